@@ -120,7 +120,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     okl_lanes e;
 @tensors    m$n += a->words[$n];
 @reads    e.m$n = m$n;
-@rebased    e.m$n += (i64)a->words[OKL_OPERANDS + OKL_UNIFORMS - 1 - $i];
+@rebased    e.m$n += (i64)(a->words[OKL_ORIGINS + $i] - a->words[$n]);
 @uniforms    e.uniforms[$n] = a->words[OKL_OPERANDS + $n];
     okl_wait_for_earlier_kernels();
 @loads    okl_list_rows(shared, a, &a->inputs[$n]);

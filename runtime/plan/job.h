@@ -33,13 +33,9 @@ static inline uint32_t okl__tensors_read(const okl_code *code) {
 }
 
 /* The tensors that are both walked and subscripted. A kernel gets their addresses at the start of
- * its walk, and for each, after the op's uniforms, the bytes from there to element [0, ..., 0]. */
+ * its walk, and after the op's uniforms, their origins: where each has its element [0, ..., 0]. */
 static inline uint32_t okl__rebased(const okl_code *code) {
     return code->subscripted & (code->map.slots | code->check.slots | okl__folded(code));
-}
-
-static inline int okl__uniform_words(const okl_code *code) {
-    return code->uniform_count + __builtin_popcount(okl__rebased(code));
 }
 
 /* The size of an operand's elements; an index counts in ones. */

@@ -24,7 +24,7 @@ static bool is_wide(const okl_job *job, const okl_layout *layout) {
         okl__reach(layout, i, &low, &high);
         if (layout->starts[i] + high > INT32_MAX) return true;
     }
-    for (int i = 0; i < job->tensor_count; i++) {
+    for (int i = 0; job->code->subscripted >> i; i++) {
         if (!okl__has(job->code->subscripted, i)) continue;
         const okl_tensor *t = job->facts.placed[i];
         uint64_t span = 0;
@@ -38,14 +38,12 @@ static bool is_wide(const okl_job *job, const okl_layout *layout) {
     return false;
 }
 
-void okl__set_start(okl_plan *plan, const okl_job *job, int operand, uint64_t start) {
-    const uint32_t rebased = okl__rebased(job->code);
-    uint64_t *words = plan->launch.words;
-    words[operand] = start;
-    if (!okl__has(rebased, operand)) return;
-    const int last = okl__operand_count(job) + okl__uniform_words(job->code) - 1;
-    words[last - __builtin_popcount(rebased & ((1U << operand) - 1))] =
-        (uint64_t)job->facts.placed[operand]->offset * (uint64_t)okl__size(job, operand) - start;
+static void put_origins(const okl_target *target, const okl_job *job, okl_plan *plan) {
+    for (uint32_t left = okl__rebased(job->code); left; left &= left - 1) {
+        const int i = __builtin_ctz(left);
+        const uint64_t offset = (uint64_t)job->facts.placed[i]->offset * okl__size(job, i);
+        okl__put_long(plan, (int64_t)(offset + target->flat * (uintptr_t)plan->launch.buffers[i]));
+    }
 }
 
 void okl__begin_plan(const okl_target *target, const okl_job *job, const okl_layout *layout,
@@ -62,11 +60,12 @@ void okl__begin_plan(const okl_target *target, const okl_job *job, const okl_lay
         launch->buffers[i] = t->context ? t->data : NULL; /* a host tensor is here only if unread */
     }
     for (int i = 0; i < layout->count; i++)
-        okl__set_start(plan, job, i, (uint64_t)layout->starts[i] * (uint64_t)okl__size(job, i));
+        launch->words[i] = (uint64_t)layout->starts[i] * (uint64_t)okl__size(job, i);
     plan->starts = (int)okl__min(job->tensor_count, layout->count);
     const int uniforms = job->code->uniform_count;
     for (int i = 0; i < uniforms; i++) launch->words[layout->count + i] = job->facts.uniforms[i];
-    plan->filled = sizeof(uint64_t) * (size_t)(layout->count + okl__uniform_words(job->code));
+    plan->filled = sizeof(uint64_t) * (size_t)(layout->count + uniforms);
+    put_origins(target, job, plan);
 }
 
 void okl__end_plan(const okl_target *target, okl_plan *plan) {

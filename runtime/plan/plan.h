@@ -72,11 +72,10 @@ int64_t okl__phase(const okl_job *job, const okl_layout *layout, int operand, in
 /* Whether every output has the first one's strides and phase. */
 bool okl__outputs_agree(const okl_job *job, const okl_layout *layout, int vector);
 
-/* Starts the launch with the buffers, and `words`: each operand's start, then the uniforms. */
+/* Starts the launch with the buffers, and `words`: each operand's start, in bytes or for an index
+ * in ones, then the uniforms, then the origins of okl__rebased. */
 void okl__begin_plan(const okl_target *target, const okl_job *job, const okl_layout *layout,
                      okl_variant variant, okl_plan *plan);
-/* Moves where the kernel starts in an operand: in bytes, or for an index, in ones. */
-void okl__set_start(okl_plan *plan, const okl_job *job, int operand, uint64_t start);
 /* Ends the arguments. */
 void okl__end_plan(const okl_target *target, okl_plan *plan);
 /* These append to the kernel's arguments, in the order of its okl_args. */

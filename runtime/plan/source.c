@@ -165,7 +165,8 @@ static void put_macros(const writer *w, okl_variant variant) {
         {"CHECK", checks ? code->check_slot : 0},
         {"BY_VALUE", variant.by_value},
         {"OPERANDS", okl__operand_count(job)},
-        {"UNIFORMS", okl__uniform_words(code)},
+        {"UNIFORMS", code->uniform_count + __builtin_popcount(okl__rebased(code))},
+        {"ORIGINS", okl__operand_count(job) + code->uniform_count},
         {"SIZE_0", okl__size(job, 0)},
     };
     for (size_t i = 0; i < sizeof macros / sizeof *macros; i++)

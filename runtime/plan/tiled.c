@@ -143,7 +143,7 @@ static void put_input(okl_plan *plan, const okl_placement *t, int operand) {
         origin = begin - low * size;
     }
     const int64_t back = operand < t->job->tensor_count ? origin : halo;
-    okl__set_start(plan, t->job, operand, plan->launch.words[operand] - (uint64_t)back);
+    plan->launch.words[operand] -= (uint64_t)back;
     put_list(plan, &in->rows);
     okl__put_divisor(plan, in->chunks);
     put_all(plan, OKL_SHAPE(in->bytes, in->lowest, in->cuts[0], in->cuts[1], in->by_a, begin,
