@@ -6,7 +6,7 @@
 @left#define okl_sum $c
 @left#define OKL_SUMS s$n
 @left#define OKL_COMPLEX OKL_COMPLEX_$c
-@left#define okl_add $c_plus
+@left#define okl_add $c_add
 @left#define okl_mad $c_mad
 @left#define okl_unpack_sums $c_unpack
 #define OKL_COMPLEX_c64 1
@@ -19,30 +19,22 @@
 #define OKL_SUM_SIZE ((int)sizeof(okl_sum))
 #define OKL_QUAD (16 / OKL_SUM_SIZE)
 
-OKL_FN i32 i32_plus(i32 a, i32 b) { return i32_add(a, b); }
 OKL_FN i32 i32_mad(i32 a, i32 b, i32 c) { return i32_add(i32_mul(a, b), c); }
 
-OKL_FN i64 i64_plus(i64 a, i64 b) { return i64_add(a, b); }
 OKL_FN i64 i64_mad(i64 a, i64 b, i64 c) { return i64_add(i64_mul(a, b), c); }
 
-OKL_FN u32 u32_plus(u32 a, u32 b) { return u32_add(a, b); }
 OKL_FN u32 u32_mad(u32 a, u32 b, u32 c) { return u32_add(u32_mul(a, b), c); }
 
-OKL_FN u64 u64_plus(u64 a, u64 b) { return u64_add(a, b); }
 OKL_FN u64 u64_mad(u64 a, u64 b, u64 c) { return u64_add(u64_mul(a, b), c); }
 
-OKL_FN f32 f32_plus(f32 a, f32 b) { return a + b; }
 OKL_FN f32 f32_mad(f32 a, f32 b, f32 c) { return f32_fma(a, b, c); }
 
-OKL_FN f64 f64_plus(f64 a, f64 b) { return a + b; }
 OKL_FN f64 f64_mad(f64 a, f64 b, f64 c) { return f64_fma(a, b, c); }
 
-OKL_FN c64 c64_plus(c64 a, c64 b) { return f32_complex(a.re + b.re, a.im + b.im); }
 OKL_FN c64 c64_mad(c64 a, c64 b, c64 c) {
     return f32_complex(f32_fma(-a.im, b.im, f32_fma(a.re, b.re, c.re)), f32_fma(a.im, b.re, f32_fma(a.re, b.im, c.im)));
 }
 
-OKL_FN c128 c128_plus(c128 a, c128 b) { return f64_complex(a.re + b.re, a.im + b.im); }
 OKL_FN c128 c128_mad(c128 a, c128 b, c128 c) {
     return f64_complex(f64_fma(-a.im, b.im, f64_fma(a.re, b.re, c.re)), f64_fma(a.im, b.re, f64_fma(a.re, b.im, c.im)));
 }
