@@ -171,7 +171,8 @@ class Part:
         picks = [
             f"lost{back} |= (j == lane) & !{type}_isfinite({terms[back]}[j]);" for back in read
         ]
-        picks += [f"{names[v]} = j == lane ? {self._names[v]} : {names[v]};" for v in picked]
+        # Given `j == lane`, a compiler may index by `lane`, and so move the slot out of registers.
+        picks += [f"{names[v]} = j <= lane ? {self._names[v]} : {names[v]};" for v in picked]
         body += _block("OKL_NEAR(lane)", picks)
         body.append(f"if (!({' | '.join(f'lost{back}' for back in read)})) continue;")
         body += self._define(outside, names)

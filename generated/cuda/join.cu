@@ -40,9 +40,7 @@ OKL_FN okl_element okl_locate(OKL_ARGS okl_args *a, u32 n) {
     return element;
 }
 
-OKL_FN const u8 *okl_source(const u8 *const *buffers, okl_element element) {
-    return buffers[0] + element.from;
-}
+#define OKL_SOURCE(element) (m0 + element.from)
 
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(u8 *out,
     const u8 *m0,
@@ -84,7 +82,6 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     const okl_args *a) {
 #endif
     okl_wait_for_earlier_kernels();
-    const u8 *const buffers[32] = {m0, m1, m2, m3, m4, m5, m6, m7, m8, m9, m10, m11, m12, m13, m14, m15, m16, m17, m18, m19, m20, m21, m22, m23, m24, m25, m26, m27, m28, m29, m30, m31};
     const u32 first = blockIdx.x * (OKL_GROUP * OKL_N) + threadIdx.x * OKL_V;
     u32 words[OKL_ITEMS][5] = { {0} }, shifts[OKL_ITEMS] = {0}, whole = 0;
     // A vector that lies inside one row of a part is read as aligned words.
@@ -92,7 +89,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         const u32 n = first + u * OKL_GROUP * OKL_V;
         if (!a->dense || n >= a->count) continue;
         const okl_element element = okl_locate(a, n);
-        const u8 *const p = okl_source(buffers, element);
+        const u8 *const p = OKL_SOURCE(element);
         const u32 shift = shifts[u] = OKL_SIZE_0 < 4 ? (u32)(u64)p % 4 : 0, margin = shift ? 4 : 0;
         if (element.before < margin || element.run < OKL_V + margin) continue;
         whole |= 1 << u;
@@ -111,7 +108,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         u32 w[4] = {0, 0, 0, 0};
         OKL_ROLLED for (i32 done = 0, end; done < wanted; done = end) {
             const okl_element element = okl_locate(a, n + done);
-            const u8 *const p = okl_source(buffers, element);
+            const u8 *const p = OKL_SOURCE(element);
             end = done + u32_min(wanted - done, element.run);
             OKL_UNROLL for (int j = 0; j < OKL_V; j++) {
                 if (j < done || j >= end) continue;

@@ -40,11 +40,8 @@ OKL_FN okl_element okl_locate(OKL_ARGS okl_args *a, u32 n) {
     return element;
 }
 
-OKL_FN __global const u8 *okl_source(__global const u8 *const *buffers, okl_element element) {
-    __global const u8 *p = element.buffer ? buffers[1] : buffers[0];
-    if (element.buffer > 1) OKL_UNROLL for (u32 i = 2; i < 32; i++) p = element.buffer == i ? buffers[i] : p;
-    return p + element.from;
-}
+// An array of the buffers would be copied into memory by every thread.
+#define OKL_SOURCE(element) ((element.buffer == 0 ? m0 : element.buffer == 1 ? m1 : element.buffer == 2 ? m2 : element.buffer == 3 ? m3 : element.buffer == 4 ? m4 : element.buffer == 5 ? m5 : element.buffer == 6 ? m6 : element.buffer == 7 ? m7 : element.buffer == 8 ? m8 : element.buffer == 9 ? m9 : element.buffer == 10 ? m10 : element.buffer == 11 ? m11 : element.buffer == 12 ? m12 : element.buffer == 13 ? m13 : element.buffer == 14 ? m14 : element.buffer == 15 ? m15 : element.buffer == 16 ? m16 : element.buffer == 17 ? m17 : element.buffer == 18 ? m18 : element.buffer == 19 ? m19 : element.buffer == 20 ? m20 : element.buffer == 21 ? m21 : element.buffer == 22 ? m22 : element.buffer == 23 ? m23 : element.buffer == 24 ? m24 : element.buffer == 25 ? m25 : element.buffer == 26 ? m26 : element.buffer == 27 ? m27 : element.buffer == 28 ? m28 : element.buffer == 29 ? m29 : element.buffer == 30 ? m30 : m31) + element.from)
 
 __kernel OKL_GROUP_IS_FIXED void okl_kernel(__global u8 *out,
     __global const u8 *m0,
@@ -86,7 +83,6 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(__global u8 *out,
     __global const okl_args *a) {
 #endif
     okl_wait_for_earlier_kernels();
-    __global const u8 *const buffers[32] = {m0, m1, m2, m3, m4, m5, m6, m7, m8, m9, m10, m11, m12, m13, m14, m15, m16, m17, m18, m19, m20, m21, m22, m23, m24, m25, m26, m27, m28, m29, m30, m31};
     const u32 first = (u32)get_group_id(0) * (OKL_GROUP * OKL_N) + (u32)get_local_id(0) * OKL_V;
     u32 words[OKL_ITEMS][5] = { {0} }, shifts[OKL_ITEMS] = {0}, whole = 0;
     // A vector that lies inside one row of a part is read as aligned words.
@@ -94,7 +90,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(__global u8 *out,
         const u32 n = first + u * OKL_GROUP * OKL_V;
         if (!a->dense || n >= a->count) continue;
         const okl_element element = okl_locate(a, n);
-        __global const u8 *const p = okl_source(buffers, element);
+        __global const u8 *const p = OKL_SOURCE(element);
         const u32 shift = shifts[u] = OKL_SIZE_0 < 4 ? (u32)(u64)p % 4 : 0, margin = shift ? 4 : 0;
         if (element.before < margin || element.run < OKL_V + margin) continue;
         whole |= 1 << u;
@@ -113,7 +109,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(__global u8 *out,
         u32 w[4] = {0, 0, 0, 0};
         OKL_ROLLED for (i32 done = 0, end; done < wanted; done = end) {
             const okl_element element = okl_locate(a, n + done);
-            __global const u8 *const p = okl_source(buffers, element);
+            __global const u8 *const p = OKL_SOURCE(element);
             end = done + u32_min(wanted - done, element.run);
             OKL_UNROLL for (int j = 0; j < OKL_V; j++) {
                 if (j < done || j >= end) continue;

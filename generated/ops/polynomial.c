@@ -43,7 +43,7 @@ OKL_FN void okl__chebyshev_t_f32_map(OKL_LANES *e) {
         f32 e11 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f32_isfinite(p4[j]);
-            e11 = j == lane ? s1[j] : e11;
+            e11 = j <= lane ? s1[j] : e11;
         }
         if (!(lost0)) continue;
         const f32 v12 = 2.0f * e11;
@@ -80,7 +80,7 @@ static const char *okl__chebyshev_t_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_t_f32_code = {
-    0x8f67deffe61dcf88u, "okl__chebyshev_t_f32", okl__chebyshev_t_f32_text,
+    0x88f84a01ba7a8a3bu, "okl__chebyshev_t_f32", okl__chebyshev_t_f32_text,
     .prepare = okl__chebyshev_t_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -126,7 +126,7 @@ OKL_FN void okl__chebyshev_t_f64_map(OKL_LANES *e) {
         f64 e11 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f64_isfinite(p4[j]);
-            e11 = j == lane ? s1[j] : e11;
+            e11 = j <= lane ? s1[j] : e11;
         }
         if (!(lost0)) continue;
         const f64 v12 = 2.0 * e11;
@@ -163,7 +163,7 @@ static const char *okl__chebyshev_t_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_t_f64_code = {
-    0xf44702ca14b1ba1au, "okl__chebyshev_t_f64", okl__chebyshev_t_f64_text,
+    0xccd85dd22e9fb98cu, "okl__chebyshev_t_f64", okl__chebyshev_t_f64_text,
     .prepare = okl__chebyshev_t_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -238,7 +238,7 @@ OKL_FN void okl__chebyshev_u_f32_map(OKL_LANES *e) {
         f32 e11 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f32_isfinite(p4[j]);
-            e11 = j == lane ? s1[j] : e11;
+            e11 = j <= lane ? s1[j] : e11;
         }
         if (!(lost0)) continue;
         const f32 v12 = 2.0f * e11;
@@ -275,7 +275,7 @@ static const char *okl__chebyshev_u_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_u_f32_code = {
-    0x51d605f10edee2c3u, "okl__chebyshev_u_f32", okl__chebyshev_u_f32_text,
+    0x1d678a9efbec4e6bu, "okl__chebyshev_u_f32", okl__chebyshev_u_f32_text,
     .prepare = okl__chebyshev_u_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -321,7 +321,7 @@ OKL_FN void okl__chebyshev_u_f64_map(OKL_LANES *e) {
         f64 e11 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f64_isfinite(p4[j]);
-            e11 = j == lane ? s1[j] : e11;
+            e11 = j <= lane ? s1[j] : e11;
         }
         if (!(lost0)) continue;
         const f64 v12 = 2.0 * e11;
@@ -358,7 +358,7 @@ static const char *okl__chebyshev_u_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_u_f64_code = {
-    0xe6a7ad8cdf7dfcd5u, "okl__chebyshev_u_f64", okl__chebyshev_u_f64_text,
+    0x77f612e79a56a661u, "okl__chebyshev_u_f64", okl__chebyshev_u_f64_text,
     .prepare = okl__chebyshev_u_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -434,7 +434,7 @@ OKL_FN void okl__chebyshev_v_f32_map(OKL_LANES *e) {
         f32 e12 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f32_isfinite(p4[j]);
-            e12 = j == lane ? s1[j] : e12;
+            e12 = j <= lane ? s1[j] : e12;
         }
         if (!(lost0)) continue;
         const f32 v13 = 2.0f * e12;
@@ -472,7 +472,7 @@ static const char *okl__chebyshev_v_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_v_f32_code = {
-    0x69da701f1ffd223du, "okl__chebyshev_v_f32", okl__chebyshev_v_f32_text,
+    0x58d9fa2755d5f8b4u, "okl__chebyshev_v_f32", okl__chebyshev_v_f32_text,
     .prepare = okl__chebyshev_v_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -519,7 +519,7 @@ OKL_FN void okl__chebyshev_v_f64_map(OKL_LANES *e) {
         f64 e12 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f64_isfinite(p4[j]);
-            e12 = j == lane ? s1[j] : e12;
+            e12 = j <= lane ? s1[j] : e12;
         }
         if (!(lost0)) continue;
         const f64 v13 = 2.0 * e12;
@@ -557,7 +557,7 @@ static const char *okl__chebyshev_v_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_v_f64_code = {
-    0xcab0f938e844b2dbu, "okl__chebyshev_v_f64", okl__chebyshev_v_f64_text,
+    0x4b43d7149463cd87u, "okl__chebyshev_v_f64", okl__chebyshev_v_f64_text,
     .prepare = okl__chebyshev_v_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -633,7 +633,7 @@ OKL_FN void okl__chebyshev_w_f32_map(OKL_LANES *e) {
         f32 e12 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f32_isfinite(p4[j]);
-            e12 = j == lane ? s1[j] : e12;
+            e12 = j <= lane ? s1[j] : e12;
         }
         if (!(lost0)) continue;
         const f32 v13 = 2.0f * e12;
@@ -671,7 +671,7 @@ static const char *okl__chebyshev_w_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_w_f32_code = {
-    0xca6e2fc777a128eeu, "okl__chebyshev_w_f32", okl__chebyshev_w_f32_text,
+    0xf98f57b54917873au, "okl__chebyshev_w_f32", okl__chebyshev_w_f32_text,
     .prepare = okl__chebyshev_w_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -718,7 +718,7 @@ OKL_FN void okl__chebyshev_w_f64_map(OKL_LANES *e) {
         f64 e12 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f64_isfinite(p4[j]);
-            e12 = j == lane ? s1[j] : e12;
+            e12 = j <= lane ? s1[j] : e12;
         }
         if (!(lost0)) continue;
         const f64 v13 = 2.0 * e12;
@@ -756,7 +756,7 @@ static const char *okl__chebyshev_w_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_w_f64_code = {
-    0xcc40794b62652410u, "okl__chebyshev_w_f64", okl__chebyshev_w_f64_text,
+    0x0709036885991d7cu, "okl__chebyshev_w_f64", okl__chebyshev_w_f64_text,
     .prepare = okl__chebyshev_w_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -865,7 +865,7 @@ OKL_FN void okl__gegenbauer_c_f32_map(OKL_LANES *e) {
         f32 e29 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f32_isfinite(p5[j]);
-            e29 = j == lane ? s1[j] : e29;
+            e29 = j <= lane ? s1[j] : e29;
         }
         if (!(lost0)) continue;
         const f32 v30 = v1 * e29;
@@ -914,7 +914,7 @@ static const char *okl__gegenbauer_c_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gegenbauer_c_f32_code = {
-    0x3a07d939215bca06u, "okl__gegenbauer_c_f32", okl__gegenbauer_c_f32_text,
+    0x9b829d84472bf1d9u, "okl__gegenbauer_c_f32", okl__gegenbauer_c_f32_text,
     .prepare = okl__gegenbauer_c_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 4,
@@ -994,7 +994,7 @@ OKL_FN void okl__gegenbauer_c_f64_map(OKL_LANES *e) {
         f64 e29 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f64_isfinite(p5[j]);
-            e29 = j == lane ? s1[j] : e29;
+            e29 = j <= lane ? s1[j] : e29;
         }
         if (!(lost0)) continue;
         const f64 v30 = v1 * e29;
@@ -1043,7 +1043,7 @@ static const char *okl__gegenbauer_c_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gegenbauer_c_f64_code = {
-    0x83543825207cf9ceu, "okl__gegenbauer_c_f64", okl__gegenbauer_c_f64_text,
+    0x2d5e15e373dc8497u, "okl__gegenbauer_c_f64", okl__gegenbauer_c_f64_text,
     .prepare = okl__gegenbauer_c_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 4,
@@ -1122,7 +1122,7 @@ OKL_FN void okl__hermite_h_f32_map(OKL_LANES *e) {
         f32 e14 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f32_isfinite(p3[j]);
-            e14 = j == lane ? s1[j] : e14;
+            e14 = j <= lane ? s1[j] : e14;
         }
         if (!(lost0)) continue;
         const f32 v15 = 2.0f * e14;
@@ -1160,7 +1160,7 @@ static const char *okl__hermite_h_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_h_f32_code = {
-    0xc8e941addda09a0au, "okl__hermite_h_f32", okl__hermite_h_f32_text,
+    0x8743a9952ad6163au, "okl__hermite_h_f32", okl__hermite_h_f32_text,
     .prepare = okl__hermite_h_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -1210,7 +1210,7 @@ OKL_FN void okl__hermite_h_f64_map(OKL_LANES *e) {
         f64 e14 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f64_isfinite(p3[j]);
-            e14 = j == lane ? s1[j] : e14;
+            e14 = j <= lane ? s1[j] : e14;
         }
         if (!(lost0)) continue;
         const f64 v15 = 2.0 * e14;
@@ -1248,7 +1248,7 @@ static const char *okl__hermite_h_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_h_f64_code = {
-    0xd33b79203c6780a7u, "okl__hermite_h_f64", okl__hermite_h_f64_text,
+    0xfc396a1f0157f133u, "okl__hermite_h_f64", okl__hermite_h_f64_text,
     .prepare = okl__hermite_h_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -1323,7 +1323,7 @@ OKL_FN void okl__hermite_he_f32_map(OKL_LANES *e) {
         f32 e11 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f32_isfinite(p3[j]);
-            e11 = j == lane ? s1[j] : e11;
+            e11 = j <= lane ? s1[j] : e11;
         }
         if (!(lost0)) continue;
         const f32 v12 = v1 ? 1.0f : e11;
@@ -1359,7 +1359,7 @@ static const char *okl__hermite_he_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_he_f32_code = {
-    0x0ce10e34d9b29391u, "okl__hermite_he_f32", okl__hermite_he_f32_text,
+    0x6b4f32214d6610ffu, "okl__hermite_he_f32", okl__hermite_he_f32_text,
     .prepare = okl__hermite_he_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -1405,7 +1405,7 @@ OKL_FN void okl__hermite_he_f64_map(OKL_LANES *e) {
         f64 e11 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f64_isfinite(p3[j]);
-            e11 = j == lane ? s1[j] : e11;
+            e11 = j <= lane ? s1[j] : e11;
         }
         if (!(lost0)) continue;
         const f64 v12 = v1 ? 1.0 : e11;
@@ -1441,7 +1441,7 @@ static const char *okl__hermite_he_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_he_f64_code = {
-    0xee2ed4ab37cb830bu, "okl__hermite_he_f64", okl__hermite_he_f64_text,
+    0x00981c98bf962a6fu, "okl__hermite_he_f64", okl__hermite_he_f64_text,
     .prepare = okl__hermite_he_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -1555,7 +1555,7 @@ OKL_FN void okl__laguerre_gen_f32_map(OKL_LANES *e) {
         f32 e34 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f32_isfinite(p6[j]);
-            e34 = j == lane ? s1[j] : e34;
+            e34 = j <= lane ? s1[j] : e34;
         }
         if (!(lost0)) continue;
         const f32 v35 = v1 - e34;
@@ -1607,7 +1607,7 @@ static const char *okl__laguerre_gen_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_gen_f32_code = {
-    0xf89801b4a12d1ec6u, "okl__laguerre_gen_f32", okl__laguerre_gen_f32_text,
+    0x41d1aeeceb30505fu, "okl__laguerre_gen_f32", okl__laguerre_gen_f32_text,
     .prepare = okl__laguerre_gen_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 4,
@@ -1692,7 +1692,7 @@ OKL_FN void okl__laguerre_gen_f64_map(OKL_LANES *e) {
         f64 e34 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f64_isfinite(p6[j]);
-            e34 = j == lane ? s1[j] : e34;
+            e34 = j <= lane ? s1[j] : e34;
         }
         if (!(lost0)) continue;
         const f64 v35 = v1 - e34;
@@ -1744,7 +1744,7 @@ static const char *okl__laguerre_gen_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_gen_f64_code = {
-    0xb996e60211e269d3u, "okl__laguerre_gen_f64", okl__laguerre_gen_f64_text,
+    0x24738447f201a48cu, "okl__laguerre_gen_f64", okl__laguerre_gen_f64_text,
     .prepare = okl__laguerre_gen_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 4,
@@ -1854,7 +1854,7 @@ OKL_FN void okl__laguerre_l_f32_map(OKL_LANES *e) {
         f32 e30 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f32_isfinite(p4[j]);
-            e30 = j == lane ? s1[j] : e30;
+            e30 = j <= lane ? s1[j] : e30;
         }
         if (!(lost0)) continue;
         const f32 v31 = 1.0f - e30;
@@ -1900,7 +1900,7 @@ static const char *okl__laguerre_l_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_l_f32_code = {
-    0x70ad1a7d70d6e6e0u, "okl__laguerre_l_f32", okl__laguerre_l_f32_text,
+    0xb490dfc58f1a85c0u, "okl__laguerre_l_f32", okl__laguerre_l_f32_text,
     .prepare = okl__laguerre_l_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -1981,7 +1981,7 @@ OKL_FN void okl__laguerre_l_f64_map(OKL_LANES *e) {
         f64 e30 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f64_isfinite(p4[j]);
-            e30 = j == lane ? s1[j] : e30;
+            e30 = j <= lane ? s1[j] : e30;
         }
         if (!(lost0)) continue;
         const f64 v31 = 1.0 - e30;
@@ -2027,7 +2027,7 @@ static const char *okl__laguerre_l_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_l_f64_code = {
-    0x96cc9db894aaf709u, "okl__laguerre_l_f64", okl__laguerre_l_f64_text,
+    0xf96e52bc709415e8u, "okl__laguerre_l_f64", okl__laguerre_l_f64_text,
     .prepare = okl__laguerre_l_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -2131,7 +2131,7 @@ OKL_FN void okl__legendre_p_f32_map(OKL_LANES *e) {
         f32 e24 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f32_isfinite(p3[j]);
-            e24 = j == lane ? s1[j] : e24;
+            e24 = j <= lane ? s1[j] : e24;
         }
         if (!(lost0)) continue;
         const f32 v25 = v1 ? 1.0f : e24;
@@ -2173,7 +2173,7 @@ static const char *okl__legendre_p_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__legendre_p_f32_code = {
-    0xe64b4a563ce7718cu, "okl__legendre_p_f32", okl__legendre_p_f32_text,
+    0x06c874474656c0bdu, "okl__legendre_p_f32", okl__legendre_p_f32_text,
     .prepare = okl__legendre_p_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -2248,7 +2248,7 @@ OKL_FN void okl__legendre_p_f64_map(OKL_LANES *e) {
         f64 e24 = s1[0];
         OKL_NEAR(lane) {
             lost0 |= (j == lane) & !f64_isfinite(p3[j]);
-            e24 = j == lane ? s1[j] : e24;
+            e24 = j <= lane ? s1[j] : e24;
         }
         if (!(lost0)) continue;
         const f64 v25 = v1 ? 1.0 : e24;
@@ -2290,7 +2290,7 @@ static const char *okl__legendre_p_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__legendre_p_f64_code = {
-    0x4448a4632e857af8u, "okl__legendre_p_f64", okl__legendre_p_f64_text,
+    0x4a01107e64c1d018u, "okl__legendre_p_f64", okl__legendre_p_f64_text,
     .prepare = okl__legendre_p_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
