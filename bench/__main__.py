@@ -6,6 +6,7 @@ import importlib.util
 import json
 import multiprocessing
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from .report import Row
 MODULES = {"torch": "torch", "compile": "torch", "cupy": "cupy", "jax": "jax", "numpy": "numpy"}
 TABLES = ["element", "layout", "axes", "matmul", "small", "first"]
 MAX_RESTARTS = 4
+FIRST_CALLS = 3
 
 
 def parse() -> argparse.Namespace:
@@ -101,7 +103,7 @@ def add_latency(args: argparse.Namespace, row: Row) -> None:
         row["errors"]["opkiln"] = f"{result['outcome']} {result['note']}"
     if row["table"] == "first" and "cupy" in contenders(args, row):
         try:
-            row["us"]["cupy"] = cupy_first_call(row)
+            row["us"]["cupy"] = statistics.median(cupy_first_call(row) for _ in range(FIRST_CALLS))
         except subprocess.SubprocessError as error:
             row["errors"]["cupy"] = type(error).__name__
 

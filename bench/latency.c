@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { BATCH = 2000 };
+enum { BATCH = 2000, FIRST_CALLS = 3 };
 
 static _Thread_local long mallocs;
 
@@ -86,10 +86,16 @@ static int remove_entry(const char *path, const struct stat *info, int kind, str
 }
 
 void measure_first(const row *r, result *res) {
-    char cache[] = "/tmp/opkiln-bench-XXXXXX";
-    if (!mkdtemp(cache)) die("cannot make a folder in /tmp");
-    res->us = time_in_new_process(r, cache);
-    res->warm_us = time_in_new_process(r, cache);
-    res->outcome = res->us > 0 && res->warm_us > 0 ? MEASURED : FAILED;
-    nftw(cache, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    double cold[FIRST_CALLS], warm[FIRST_CALLS];
+    res->outcome = MEASURED;
+    for (int i = 0; i < FIRST_CALLS; i++) {
+        char cache[] = "/tmp/opkiln-bench-XXXXXX";
+        if (!mkdtemp(cache)) die("cannot make a folder in /tmp");
+        cold[i] = time_in_new_process(r, cache);
+        warm[i] = time_in_new_process(r, cache);
+        if (cold[i] <= 0 || warm[i] <= 0) res->outcome = FAILED;
+        nftw(cache, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    }
+    res->us = median(cold, FIRST_CALLS);
+    res->warm_us = median(warm, FIRST_CALLS);
 }
