@@ -2,6 +2,7 @@
 #include "spec.h"
 #include "support/tensors.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define F32(...) LIST(OKL_F32, __VA_ARGS__)
@@ -106,6 +107,25 @@ DEVICE_TEST(inputs_are_read_before_outputs_are_written) {
         okl_tensor halves = okl_slice(okl_view_as(x, OKL_F16), 0, 0, 4, 1);
         ASSERT_OK(okl_cast(ctx, &halves, x));
         EXPECT_VALUES(halves, 1, 2, 3, 4);
+    }
+    release_temps();
+}
+
+/* These are on either side of each condition of the short way, in runtime/call/plain.c. */
+DEVICE_TEST(small_runs_at_every_distance) {
+    enum { N = 4100, ROOM = 3 * N };
+    const okl_tensor before = counting(OKL_F32, OKL_SHAPE(ROOM));
+    const int distances[] = {-N, 4 - N, -4, -1, 0, 1, 4, N - 4, N};
+    for (size_t i = 0; i < sizeof distances / sizeof *distances; i++) {
+        const int to = N + distances[i];
+        const okl_tensor memory = to_device(before), wanted = to_host(before);
+        okl_tensor x = okl_slice(memory, 0, N, N + N, 1), out = okl_slice(memory, 0, to, to + N, 1);
+        ASSERT_OK(okl_mul_scalar(ctx, &out, x, -2));
+        for (int k = 0; k < N; k++) set_value(&wanted, to + k, -2.0 * (N + k));
+        EXPECT_SAME(memory, wanted);
+        if (abs(distances[i]) < N)
+            EXPECT_ERROR(okl_sincos(ctx, &out, &x, okl_slice(to_device(before), 0, 0, N, 1)),
+                         OKL_ERROR_ARGUMENT, "may overlap");
     }
     release_temps();
 }

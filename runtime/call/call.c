@@ -4,6 +4,7 @@
 #include "../float_mode.h"
 #include "../overlap.h"
 #include "../version.h"
+#include "plain.h"
 #include "run.h"
 
 okl_status okl__blame(const okl_call_state *call, int tensor, okl_status status) {
@@ -63,12 +64,16 @@ static okl_status check(okl_call_state *call, const okl_arg *args, const okl_sca
     }
     OKL_TRY(okl__pick_form(call, dtypes));
     OKL_TRY(okl__take_scalars(call, scalars));
-    OKL_TRY(okl__find_frame(call, axes));
-    OKL_TRY(check_outputs_apart(call, args));
+    call->plain = okl__is_plain(call, axes);
+    if (!call->plain) {
+        OKL_TRY(okl__find_frame(call, axes));
+        OKL_TRY(check_outputs_apart(call, args));
+    }
     return okl__prepare(call);
 }
 
 static okl_status run(okl_call_state *call) {
+    if (call->plain) return okl__run_plain(call);
     OKL_TRY(okl__stage(call));
     if (call->extents[0].count == 0) return OKL_OK;
     /* Subscripts use the strides of the places. */

@@ -15,6 +15,7 @@ typedef struct {
     okl_extent extents[OKL_MAX_TENSORS]; /* of the given tensors */
     uint32_t fresh;                      /* the outputs that the call allocates */
     uint32_t staged;                     /* the tensors whose place is in `own`, fresh ones too */
+    bool plain;                          /* it goes the way of plain.h */
     okl_tensor own[OKL_MAX_TENSORS];
 } okl_call_state;
 

@@ -8,14 +8,11 @@
 
 #include <stdlib.h>
 
-enum {
-    COST_PER_BYTE = 9,     /* below it, computing keeps up with memory */
-    LEAST_COUNT = 1 << 20, /* below it, bringing the table to every core takes longer */
-};
+enum { COST_PER_BYTE = 9 }; /* below it, computing keeps up with memory */
 
 bool okl__suits_table(const okl_job *job, const okl_layout *layout) {
     const okl_code *code = job->code;
-    if (layout->axes[0].size < LEAST_COUNT || job->tensor_count != 2) return false;
+    if (layout->axes[0].size < OKL_TABLE_FROM || job->tensor_count != 2) return false;
     if (code->map.slots != 0x3 || code->subscripted) return false;
     const int out = okl__size(job, 0), in = okl__size(job, 1);
     return out <= 2 && in <= 2 && (int)code->map.cost >= COST_PER_BYTE * (out + in);

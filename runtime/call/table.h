@@ -5,6 +5,8 @@
 
 #include "../plan/layout.h"
 
+enum { OKL_TABLE_FROM = 1 << 20 }; /* for fewer elements, fetching the table takes too long */
+
 /* For a dense layout. */
 bool okl__suits_table(const okl_job *job, const okl_layout *layout);
 okl_status okl__run_by_table(okl_context *ctx, const okl_job *job);
