@@ -4,12 +4,13 @@ import argparse
 import difflib
 import re
 import sys
+from functools import partial
 from pathlib import Path
 
 from gen import folder, reference, version
 from gen.dtypes import BY_NAME
 from gen.errors import SpecErrors
-from gen.files import app_files, library_files
+from gen.files import app_files, faults, library_files
 from gen.front import load
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -61,9 +62,10 @@ def _run(args: argparse.Namespace) -> int:
     orphans: list[Path] = []
     if args.files:
         output = args.output or Path()
-        files = app_files(load(args.files, catalogue), args.prefix)
+        ops = load(args.files, catalogue, partial(faults, prefix=args.prefix))
+        files = app_files(ops, args.prefix)
     else:
-        ops = load([_shortest(path) for path in catalogue])
+        ops = load([_shortest(path) for path in catalogue], (), partial(faults, prefix="okl"))
         output, files = args.output or ROOT, library_files(ops)
         if not args.output:
             orphans = folder.orphans(ROOT / "generated", files)

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from gen.dtypes import ALL, BOOL, DType, Kind
-from gen.errors import error_at_op
 from gen.ir import Form, Op, Param
 
 _HEADERS = Path(__file__).resolve().parents[2] / "include" / "opkiln"
@@ -70,7 +70,7 @@ def _scalar(dtype: DType | None, name: str) -> tuple[str, str]:
     return "bool" if dtype is BOOL else f"int{8 * dtype.size}_t", f"okl_scalar_i64({name})"
 
 
-def clashes(ops: Iterable[Op], prefix: str) -> list[str]:
+def clashes(ops: Iterable[Op], prefix: str) -> list[tuple[Op, str]]:
     """An error for each op that needs a C name which something else has."""
     owners = dict.fromkeys(_header_names(), "opkiln's headers")
     owners[f"{prefix}_register"] = "the function that registers these ops"
@@ -80,14 +80,15 @@ def clashes(ops: Iterable[Op], prefix: str) -> list[str]:
         names += [_typed_name(op, form, prefix) for form in op.forms]
         taken = next((name for name in names if name in owners), None)
         if op.name.startswith("_"):
-            errors.append(error_at_op(op, "an op's name cannot start with an underscore"))
+            errors.append((op, "an op's name cannot start with an underscore"))
         elif taken:
             problem = f"'{op.name}' needs the C name '{taken}', which is taken by {owners[taken]}"
-            errors.append(error_at_op(op, f"{problem}; rename the op"))
+            errors.append((op, f"{problem}; rename the op"))
         owners |= dict.fromkeys(names, f"the op '{op.name}'")
     return errors
 
 
+@cache
 def _header_names() -> set[str]:
     names = {f"okl_{kind}_{dtype.name}" for dtype in ALL for kind in ("tensor", "host", "as")}
     for header in _HEADERS.glob("*.h"):

@@ -8,7 +8,7 @@ from gen.dtypes import BOOL, I32, I64, DType, Kind
 from gen.front import builtins, limits, operators, overloads
 from gen.front.program import Act, Family, Instruction, Program
 from gen.front.promotion import is_inexact, join
-from gen.front.report import Mistake, counted, quoted
+from gen.front.report import Excess, Mistake, counted, quoted
 from gen.front.source import Place
 from gen.front.syntax import Parameter
 from gen.front.values import (
@@ -34,6 +34,7 @@ class Failure(NamedTuple):
     message: str
     op: str  # whose text holds the place
     call: Place | None  # in the outermost op, if the place is in one that it calls
+    is_a_limit: bool = False
 
 
 @dataclass(slots=True)
@@ -87,7 +88,8 @@ class Inliner:
     def _fail(self, frame: _Frame, at: int, mistake: Mistake) -> None:
         definition = frame.program.definition
         place = Place(definition.source, at)
-        self.failures.append(Failure(place, str(mistake), definition.name, frame.call))
+        is_a_limit = isinstance(mistake, Excess)
+        self.failures.append(Failure(place, str(mistake), definition.name, frame.call, is_a_limit))
 
     def _evaluate(self, frame: _Frame, instruction: Instruction) -> Item | None:
         args = [item for slot in instruction.args if (item := frame.slots[slot]) is not None]
@@ -213,7 +215,7 @@ class Inliner:
             raise Mistake("the degree of a recurrence may depend on scalars and metadata alone")
         if node.do is Do.CONST and not back <= node.value <= limits.DEGREE:
             degree = node.value - back if node.value < back else node.value
-            raise Mistake(f"the degree of a recurrence is 0 to {limits.DEGREE:,}, not {degree:,}")
+            raise Excess(f"the degree of a recurrence is 0 to {limits.DEGREE:,}, not {degree:,}")
         return node
 
     def _require(self, condition: Item | None, text: str) -> None:

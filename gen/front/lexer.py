@@ -12,14 +12,17 @@ RESERVED = ("op", "for", "in", "where", "require")
 
 # Its kind, its text and its offset. The kind is "name", "number", "end", or else the text.
 Token = tuple[str, str, int]
+Statement = tuple[Source, int, int]  # with its start and its end
 
 # An unindented line that can only be a continuation stays with its op, which then gets one error.
 _STATEMENT = re.compile(
-    r"^(?:[^\S\n]*(?=op\b)|(?!(?:where|require|for)\b)(?=[^-+*?:=)\],&|<>#\s]))", re.MULTILINE
+    r"\n(?:[^\S\n]*(?=op\b)|(?!(?:where|require|for)\b)(?=[^-+*?:=)\],&|<>#\s]))"
 )
 _COMMENT = re.compile(r"#.*")
-# A sign after e or p may be that of an exponent.
-_ARITHMETIC = re.compile(r"[\w)\]](?<![eEpP])\s*[-+*/%](?!>)", re.ASCII)
+_NAME = re.compile(r"op\b\s*(?:#.*\n\s*)*([A-Za-z_]\w*)", re.ASCII)
+_CLAUSE = re.compile(r"#.*|\b(where|require)\b", re.ASCII)
+# A binary operator or a call, in text without spaces. A sign after e or p may be an exponent's.
+_NODE = re.compile(r"[-+*/%&|^<>?(\[](?<=[\w)\]].)(?<![eEpP][-+])(?<!require.)", re.ASCII)
 _TOKEN = re.compile(
     r"""\s*(?:
       (?P<name>[A-Za-z_]\w*)
@@ -52,10 +55,12 @@ class BadSyntax(Exception):
         self.offset = offset
 
 
-def statements(source: Source) -> Iterator[tuple[int, int]]:
-    """The start and end of each. The first is whatever stands above the first op."""
-    starts = (match.end() for match in _STATEMENT.finditer(source.text))
-    return pairwise(chain([0], starts, [len(source.text)]))
+def statements(source: Source) -> Iterator[tuple[str, Statement]]:
+    """Each with the name of its op, or "". The first is whatever stands above the first op."""
+    starts = (match.end() - 1 for match in _STATEMENT.finditer("\n" + source.text))
+    for start, end in pairwise(chain([0], starts, [len(source.text)])):
+        named = _NAME.match(source.text, start, end)
+        yield named[1] if named else "", (source, start, end)
 
 
 def tokens(text: str, start: int, end: int) -> Iterator[Token]:
@@ -74,9 +79,20 @@ def tokens(text: str, start: int, end: int) -> Iterator[Token]:
     yield "end", "", last_end
 
 
-def least_operators(text: str, start: int, end: int) -> int:
-    """A statement has at least this many, which are counted far faster than it is parsed."""
-    return len(_ARITHMETIC.findall(_COMMENT.sub("", text[start:end])))
+def without_comments(statement: Statement) -> str:
+    source, start, end = statement
+    text = source.text[start:end]
+    return _COMMENT.sub("", text) if "#" in text else text
+
+
+def least_nodes(statement: Statement) -> int:
+    """A body has at least this many, which are counted far faster than it is parsed."""
+    return len(_NODE.findall("".join(without_comments(statement).split())))
+
+
+def next_clause(text: str, start: int, end: int) -> int:
+    """The offset of the next `where` or `require`, or else the end."""
+    return next((match.start() for match in _CLAUSE.finditer(text, start, end) if match[1]), end)
 
 
 def on_one_line(text: str) -> str:

@@ -1,12 +1,12 @@
-"""Parses the ops of a file. An op with a syntax error is skipped, and the next is read afresh."""
+"""Parses a statement into the definition of an op."""
 
 from collections.abc import Callable, Sized
 from typing import TypeVar
 
 from gen.front import lexer, limits
-from gen.front.lexer import BadSyntax
+from gen.front.lexer import BadSyntax, Statement
 from gen.front.report import Report, quoted
-from gen.front.source import Place, Source
+from gen.front.source import Place
 from gen.front.syntax import Binding, Definition, Expr, Is, Parameter, Variable, Word
 
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")
@@ -20,41 +20,37 @@ class _PastALimit(BadSyntax):
     pass
 
 
-def parse(source: Source, report: Report) -> tuple[list[Definition], set[str]]:
-    """The definitions, and the names of those that had syntax errors."""
-    definitions, failed = [], set()
-    for start, end in lexer.statements(source):
-        parser = _Parser(source, start, end, report)
-        try:
-            if definition := parser.statement():
-                definitions.append(definition)
-        except BadSyntax as error:
-            report.add(Place(source, error.offset), str(error))
-            report.past_a_limit |= isinstance(error, _PastALimit)
-            failed.add(parser.name)
-    return definitions, failed
+def parse(statement: Statement, report: Report, enough: int = limits.NODES) -> Definition | None:
+    """None after a syntax error, or if it is empty.
+
+    A result with more than `enough` nodes is cut short at an operator outside all brackets. What
+    is kept is that operator's left operand, so the whole op computes all that the part does.
+    """
+    try:
+        return _Parser(statement, report, enough).statement()
+    except BadSyntax as error:
+        report.add(Place(statement[0], error.offset), str(error), isinstance(error, _PastALimit))
+        return None
 
 
 class _Parser:
-    def __init__(self, source: Source, start: int, end: int, report: Report) -> None:
-        self.name = ""
-        self._source = source
+    def __init__(self, statement: Statement, report: Report, enough: int) -> None:
+        self._source, start, self._stop = statement
         self._report = report
-        self._tokens = lexer.tokens(source.text, start, end)
+        self._tokens = lexer.tokens(self._source.text, start, self._stop)
         self._kind, self._text, self._at = "", "", start  # the token ahead
         self._end = start  # of the token behind
         self._depth = 0
         self._nodes = 0
-        self._least_nodes = lexer.least_operators(source.text, start, end)
+        self._enough = enough
+        self._is_cut_short = False
 
     def statement(self) -> Definition | None:
         self._advance()
         if self._kind == "end":
             return None
         start = self._expect("op", "'op' (only an indented line continues the one above)").at
-        self.name, at = self._expect("name", "the op's name")
-        if self._least_nodes > limits.NODES:
-            raise _PastALimit(at, limits.TOO_MANY_NODES)
+        name, at = self._expect("name", "the op's name")
         self._expect("(")
         inputs = self._list(self._parameter) if self._kind not in (";", ")") else ()
         scalars = self._list(self._parameter) if self._accept(";") and self._kind != ")" else ()
@@ -64,11 +60,15 @@ class _Parser:
         variables = self._variables()
         signature = lexer.on_one_line(self._source.text[at : self._end])
         self._expect("=")
+        is_long = self._stop - self._end > limits.NODES
+        if is_long and lexer.least_nodes((self._source, self._end, self._stop)) > limits.NODES:
+            raise _PastALimit(at, limits.TOO_MANY_NODES)
         result = self._expression()
+        self._enough = limits.NODES
         bindings, conditions = self._clauses()
         return Definition(
             source=self._source,
-            name=self.name,
+            name=name,
             at=at,
             doc=lexer.comment_above(self._source, start),
             signature=signature,
@@ -79,6 +79,7 @@ class _Parser:
             result=result,
             bindings=bindings,
             conditions=conditions,
+            is_cut_short=self._is_cut_short,
         )
 
     def _parameter(self) -> Parameter:
@@ -137,6 +138,8 @@ class _Parser:
         last = self._binary()
         while self._kind == "?":
             mark = self._advance()
+            if not self._depth:
+                self._enough = limits.NODES  # a choice cut short is no part of the op
             branches.append((last, mark, self._nested(self._expression, mark)))
             self._expect(":")
             last = self._binary()
@@ -154,8 +157,17 @@ class _Parser:
                 right = self._operator(symbol, left, right)
             if not rank:
                 return right
+            if self._nodes > self._enough and not waiting and not self._depth:
+                self._skip_to_clauses()
+                return right
             waiting.append((right, self._advance()))
             right = self._primary()
+
+    def _skip_to_clauses(self) -> None:
+        self._is_cut_short = True
+        start = lexer.next_clause(self._source.text, self._at, self._stop)
+        self._tokens = lexer.tokens(self._source.text, start, self._stop)
+        self._advance()
 
     def _primary(self) -> Expr:
         kind = self._kind

@@ -1,6 +1,6 @@
 """Collects the errors of a run."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import islice
 
@@ -16,6 +16,10 @@ _LONGEST_NAME = 60
 
 class Mistake(Exception):
     """An error on its way to the code that knows where to report it."""
+
+
+class Excess(Mistake):
+    """The mistake of passing a limit."""
 
 
 def quoted(text: str) -> str:
@@ -34,9 +38,13 @@ class Report:
     def __contains__(self, place: Place) -> bool:
         return place in self._messages
 
-    def add(self, place: Place, message: str) -> None:
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    def add(self, place: Place, message: str, is_a_limit: bool = False) -> None:
         """Keeps the first message for each place: later ones follow from it."""
         self._messages.setdefault(place, message)
+        self.past_a_limit |= is_a_limit
         if len(self._messages) == limits.ERRORS:
             self._messages[place] += f" (stopping at {limits.ERRORS:,} errors)"
             self.raise_if_any()
@@ -49,10 +57,11 @@ class Report:
         close = get_close_matches(word.lower(), by_lower_case, n=1)
         return f"; did you mean {quoted(by_lower_case[close[0]])}?" if close else ""
 
-    def raise_if_any(self) -> None:
-        if self._messages:
+    def raise_if_any(self, others: Collection[str] = ()) -> None:
+        """`others` are whole messages, which come last."""
+        if self._messages or others:
             places = sorted(self._messages, key=lambda place: (place.source.name, place.offset))
-            raise SpecErrors(map(self._format, places))
+            raise SpecErrors([*map(self._format, places), *others])
 
     def _format(self, place: Place) -> str:
         source = place.source

@@ -29,6 +29,10 @@ class Unreadable(Exception):
     pass
 
 
+class TooLong(Unreadable):
+    pass
+
+
 @dataclass(eq=False)
 class Source:
     name: str
@@ -64,7 +68,7 @@ def read(path: Path) -> Source:
     except OSError as error:
         raise Unreadable(f"cannot read this file: {error.strerror}") from None
     if len(data) > limits.FILE_BYTES:
-        raise Unreadable(f"a spec file may hold at most {limits.FILE_BYTES >> 20} MB; split it")
+        raise TooLong(f"a spec file may hold at most {limits.FILE_BYTES >> 20} MB; split it")
     text = _decode(data)
     if "\0" in text:
         raise Unreadable("this is not a text file: it holds NUL bytes")
@@ -86,5 +90,8 @@ def _decode(data: bytes) -> str:
 
 
 def _tidy(text: str) -> str:
-    text = _LINE_END.sub("\n", text.removesuffix("\x1a"))
+    text = text.removesuffix("\x1a")
+    if text.isascii() and "\r" not in text:
+        return text
+    text = _LINE_END.sub("\n", text)
     return _INVISIBLE.sub("", _ODD_SPACE.sub(" ", text)).replace("\N{MINUS SIGN}", "-")

@@ -1,12 +1,13 @@
 """Loads spec text, and writes graphs as short strings to compare."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from gen.errors import SpecErrors
-from gen.files import app_files
+from gen.files import app_files, faults
 from gen.front import load
 from gen.ir import Do
 
@@ -19,7 +20,7 @@ def ops(spec, catalogue=""):
         app.write_bytes(spec if isinstance(spec, bytes) else spec.encode())
         library.write_text(catalogue)
         try:
-            return {op.name: op for op in load([app], [library])}
+            return {op.name: op for op in load([app], [library], partial(faults, prefix="my"))}
         except SpecErrors as errors:
             raise SpecErrors(m.replace(f"{folder}/", "") for m in errors.messages) from None
 

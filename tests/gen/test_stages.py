@@ -1,10 +1,9 @@
 """How reducing ops are cut into parts."""
 
 import pytest
-from front_support import ops
+from front_support import error, ops
 
 from gen.back.code import compile_op
-from gen.back.values import Unsupported
 
 
 def code(body):
@@ -33,5 +32,4 @@ def test_the_shape_of_the_output(body, per_row):
 def test_the_limit_of_values_for_a_row():
     sums = [f"sum(x + {n})" for n in range(65)]
     assert dict(code(" + ".join(sums[:64])).fields)["row_slot_count"] == "64"
-    with pytest.raises(Unsupported, match="more than 64 values for each row"):
-        code(" + ".join(sums))
+    assert "more than 64 values for each row" in error("op f(x) for f32 = " + " + ".join(sums))
