@@ -462,7 +462,9 @@ OKL_FN f32 f32_pow(f32 a, f32 b) {
     // With the factor in the test, the work on b stays out of the branch and can be hoisted.
     if (f32_isnormal(a) & (f32_abs(rough * factor) < 125))
         return factor * f32_from_bits(f32_bits(fraction) + (f32_bits(shifted) << 23));
-    return f32_bits(a) == 0 && rough < 0 ? 0 : f32_rare_pow(a, b); // zeros are not rare
+    // Zeros are not rare, nor are negative numbers with no real power.
+    if (f32_isnormal(a) & (factor != factor)) return factor;
+    return f32_bits(a) == 0 && rough < 0 ? 0 : f32_rare_pow(a, b);
 #else
     return f32_any_pow(a, b);
 #endif
