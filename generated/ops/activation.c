@@ -113,11 +113,11 @@ static const char *okl__gelu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_f32_code = {
-    0x12f4c967eb2ccba1u, "okl__gelu_f32", okl__gelu_f32_text,
+    0x329b5fcd0e3a4621u, "okl__gelu_f32", okl__gelu_f32_text,
     .prepare = okl__gelu_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__gelu_f32_map), 0x3, 54},
+    .map = {OKL_CLONES(okl__gelu_f32_map), 0x3, 60},
 };
 
 OKL_CODE(okl__gelu_f64,
@@ -142,12 +142,12 @@ static const char *okl__gelu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_f64_code = {
-    0x95d8331638e68f98u, "okl__gelu_f64", okl__gelu_f64_text,
+    0x55deda63c4249dc2u, "okl__gelu_f64", okl__gelu_f64_text,
     .prepare = okl__gelu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__gelu_f64_map), 0x3, 54},
+    .map = {OKL_CLONES(okl__gelu_f64_map), 0x3, 60},
 };
 
 static const okl_form okl__gelu_forms[] = {

@@ -138,9 +138,9 @@ OKL_FN void okl__erfc_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__erfc_f32_map)
 static const okl_code okl__erfc_f32_code = {
-    0xe468b0d8e25d3c6fu, "okl__erfc_f32", okl__erfc_f32_text,
+    0xc6b96dd825813724u, "okl__erfc_f32", okl__erfc_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__erfc_f32_map), 0x3, 50},
+    .map = {OKL_CLONES(okl__erfc_f32_map), 0x3, 56},
 };
 
 OKL_CODE(okl__erfc_f64,
@@ -154,10 +154,10 @@ OKL_FN void okl__erfc_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__erfc_f64_map)
 static const okl_code okl__erfc_f64_code = {
-    0xe8b29232f7c03079u, "okl__erfc_f64", okl__erfc_f64_text,
+    0xa585d66246c268a9u, "okl__erfc_f64", okl__erfc_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__erfc_f64_map), 0x3, 50},
+    .map = {OKL_CLONES(okl__erfc_f64_map), 0x3, 56},
 };
 
 static const okl_form okl__erfc_forms[] = {

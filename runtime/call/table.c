@@ -8,14 +8,18 @@
 
 #include <stdlib.h>
 
-enum { COST_PER_BYTE = 9 }; /* below it, computing keeps up with memory */
+enum {
+    COST_PER_BYTE = 9,      /* below it, computing keeps up with memory */
+    F16_COST_PER_BYTE = 14, /* usual f16 values lie far apart in a table, which slows it */
+};
 
 bool okl__suits_table(const okl_job *job, const okl_layout *layout) {
     const okl_code *code = job->code;
     if (layout->axes[0].size < OKL_TABLE_FROM || job->tensor_count != 2) return false;
     if (code->map.slots != 0x3 || code->subscripted) return false;
     const int out = okl__size(job, 0), in = okl__size(job, 1);
-    return out <= 2 && in <= 2 && (int)code->map.cost >= COST_PER_BYTE * (out + in);
+    const int cost_per_byte = job->facts.dtypes[1] == OKL_F16 ? F16_COST_PER_BYTE : COST_PER_BYTE;
+    return out <= 2 && in <= 2 && (int)code->map.cost >= cost_per_byte * (out + in);
 }
 
 static void plan_whole(okl_context *ctx, const okl_job *job, okl_plan *plan) {
