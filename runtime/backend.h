@@ -18,6 +18,11 @@ typedef struct {
     bool fp64, subnormals, exact_division;
 } okl_target;
 
+/* Whether groups can be launched in clusters, which reach each other's local memory. */
+static inline bool okl__has_clusters(const okl_target *target) {
+    return target->flat && target->ptx >= 90;
+}
+
 enum { OKL_MAX_BUFFERS = 64, OKL_MAX_WORDS = 1200 };
 
 /* One run of a kernel on a one-dimensional grid. Every kernel is called `okl_kernel`. It takes the

@@ -26,6 +26,8 @@ static const struct {
     {{SMALL_GPU, OKL_BF16, 20, 0, 24, BY_ROWS, BY_ROWS, BY_ROWS}, {1, 1, 1}, {1, 20, 24}},
     {{SMALL_GPU, OKL_BF16, 2, 60000, 3, BY_ROWS, BY_COLUMNS, BY_ROWS}, {1, 2, 1}, {1, 2, 3}},
     {{SMALL_GPU, OKL_BF16, 3, 60000, 1, BY_ROWS, BY_COLUMNS, BY_ROWS}, {1, 3, 1}, {1, 3, 1}},
+    {{AS_IT_IS, OKL_BF16, 40, 2056, 72, BY_ROWS, BY_ROWS, BY_ROWS}, {2, 1, 72}, {2, 40, 72}},
+    {{AS_IT_IS, OKL_F32, 40, 900, 36, BY_ROWS, BY_ROWS, BY_ROWS}, {2, 40, 1}, {2, 40, 36}},
 };
 
 SWEEP(a_users_epilogue, sampling() ? 2 : COUNT(epilogues)) {

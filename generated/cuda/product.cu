@@ -50,9 +50,10 @@ enum { OKL_ACROSS, OKL_DOWN, OKL_BATCH, OKL_AXES = OKL_BATCH + 3 };
 
 typedef struct {
     i64 depth, slice_depth; // if the second is not 0, the last axis counts slices of the first
+    i64 piece_depth;
     i64 starts[2], depth_steps[2]; // starts and steps count bytes, but for an index
     i64 steps[OKL_AXES][OKL_OPERANDS + 2];
-    u32 columns, rows, tile_columns, tile_rows, tiles, tiles_down, band_height;
+    u32 columns, rows, tile_columns, tile_rows, tiles, tiles_down, band_height, pieces;
     okl_divisor by_band, by_matrix, by_batch[2];
 } okl_problem;
 
@@ -70,6 +71,8 @@ OKL_FN u32 okl_take_digit(u32 *n, OKL_ARGS okl_divisor *by) {
 // Tiles are numbered down the columns of a band of rows, so that those that run together read
 // few rows and columns of the factors.
 OKL_FN void okl_locate(okl_tile *tile, OKL_ARGS okl_problem *p, u32 n) {
+    const u32 piece = OKL_IN_PIECES ? n % p->pieces : 0;
+    if (OKL_IN_PIECES) n /= p->pieces;
     u32 band = okl_take_digit(&n, &p->by_matrix);
     const u32 within = okl_take_digit(&band, &p->by_band), top = band * p->band_height;
     const u32 height = u32_min(p->band_height, p->tiles_down - top), across = within / height;
@@ -80,6 +83,9 @@ OKL_FN void okl_locate(okl_tile *tile, OKL_ARGS okl_problem *p, u32 n) {
     tile->at[OKL_BATCH + 2] = n;
     tile->z = n * p->slice_depth;
     tile->depth = p->slice_depth ? i64_min(p->slice_depth, p->depth - tile->z) : p->depth;
+    if (!OKL_IN_PIECES) return;
+    tile->z += piece * p->piece_depth;
+    tile->depth = i64_min(tile->depth - piece * p->piece_depth, p->piece_depth); // in the last slice, maybe none
 }
 
 OKL_FN i64 okl_corner(OKL_ARGS okl_problem *p, const okl_tile *tile, int operand) {
@@ -242,6 +248,43 @@ OKL_FN void okl_open_panel(okl_feed *f, OKL_ARGS okl_problem *p, u8 *const *m, c
     const u32 first = threadIdx.x * OKL_RUN(side);
     if (OKL_IS_DEEP(side)) okl_open_feed(f, p, m, tile, side, first / OKL_DEPTH, first % OKL_DEPTH);
     else okl_open_feed(f, p, m, tile, side, first % OKL_WIDTH(side), first / OKL_WIDTH(side));
+}
+
+// With OKL_IN_PIECES, each group of a cluster sums a piece of one tile's depth. Then they share out
+// its parts: each takes every `pieces`-th through the epilogue, with the others' sums added in order.
+#define OKL_PIECES (OKL_IN_PIECES ? p->pieces : 1)
+#define OKL_PIECE (blockIdx.x % OKL_PIECES)
+
+// A thread has `span` sums of each of `parts` parts, from number `first` on. `board` has room for
+// all those of `threads`.
+OKL_FN void okl_join_pieces(okl_sum *sums, int span, int parts, u32 first, bool live, OKL_ARGS okl_problem *p, u8 *board, u32 threads) {
+#if OKL_IN_PIECES
+#define OKL_EACH_QUAD OKL_UNROLL for (int i = part * span; i < (part + 1) * span; i += OKL_QUAD)
+    uint4 *const mine = (uint4 *)board + threadIdx.x;
+    u32 w[4];
+    asm volatile("bar.sync 3, %0;" :: "r"(threads) : "memory"); // the board held the panels
+    OKL_UNROLL for (int part = 0; part < parts; part++) {
+        if (live && (first + part) % OKL_PIECES != OKL_PIECE) OKL_EACH_QUAD {
+@left            $c_pack(w, sums + i, OKL_QUAD);
+            mine[i / OKL_QUAD * threads] = okl_quad(w);
+        }
+    }
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+    OKL_UNROLL for (int part = 0; part < parts; part++) {
+        if (live && (first + part) % OKL_PIECES == OKL_PIECE) OKL_ROLLED for (u32 n = 1; n < OKL_PIECES; n++) {
+            u32 theirs;
+            asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(theirs) : "r"((u32)__cvta_generic_to_shared(mine)), "r"((OKL_PIECE + n) % OKL_PIECES));
+            OKL_EACH_QUAD {
+                okl_sum more[OKL_QUAD];
+                asm volatile("ld.shared::cluster.v4.u32 { %0, %1, %2, %3 }, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "r"(theirs + i * OKL_SUM_SIZE * threads));
+                okl_unpack_sums(more, w, OKL_QUAD);
+                OKL_UNROLL for (int j = 0; j < OKL_QUAD; j++) sums[i + j] = okl_add(sums[i + j], more[j]);
+            }
+        }
+    }
+    // The board is needed again, and lasts only as long as its group. Every read of it has been used.
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+#endif
 }
 
 // The epilogue

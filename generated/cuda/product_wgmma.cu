@@ -54,6 +54,12 @@ OKL_FN void okl_release(u32 barrier) {
 #endif
 }
 
+OKL_FN void okl_locate_own(okl_tile *tile, const okl_problem *p, u32 n) {
+    okl_locate(tile, p, n);
+    tile->at[OKL_DOWN] += blockIdx.x % OKL_CLUSTER * OKL_ROWS;
+    if (OKL_IN_PIECES) tile->depth = i64_max(tile->depth, 1); // the first step clears the sums
+}
+
 OKL_FN void okl_fetch_box(const okl_ring *r, const okl_problem *p, const okl_map *maps, const okl_tile *tile, int side, u32 box, u32 z) {
     const u32 to = r->panels + r->stage * OKL_STAGE + (side * OKL_ROWS / 64 + box) * OKL_BOX, x = tile->at[OKL_DOWN - side] + 64 * box;
 #define batch(i) "r"(p->steps[OKL_BATCH + i][OKL_FACTOR(side)] ? tile->at[OKL_BATCH + i] : 0)
@@ -64,10 +70,13 @@ OKL_FN void okl_fetch_box(const okl_ring *r, const okl_problem *p, const okl_map
 }
 
 OKL_FN void okl_produce(okl_ring *r, const okl_problem *p, const okl_map *maps, const okl_tile *tile) {
+    // TMA is slow to make zeros, and rows past the end need none. See also okl__factor_boxes.
+    const bool one_box = tile->at[OKL_DOWN] + 64 >= p->rows;
+    const u32 lines = OKL_COLUMNS + (!one_box ? OKL_ROWS : OKL_IS_DEEP(0) ? u32_min(p->rows, 64) : 64);
     OKL_ROLLED for (u32 z = tile->z; z < (u32)(tile->z + tile->depth); z += OKL_DEPTH, okl_advance(r)) {
         okl_await(okl_free(r), r->phase ^ 1);
-        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(okl_full(r)), "n"(OKL_STAGE) : "memory");
-        OKL_UNROLL for (int box = 0; box < OKL_ROWS / 64; box++) okl_fetch_box(r, p, maps, tile, 0, box, z);
+        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(okl_full(r)), "r"(128 * lines) : "memory");
+        OKL_UNROLL for (int box = 0; box < OKL_ROWS / 64; box++) if (!box || !one_box) okl_fetch_box(r, p, maps, tile, 0, box, z);
         OKL_UNROLL for (int box = 0; box < OKL_COLUMNS / 64; box++)
             if (box % OKL_CLUSTER == blockIdx.x % OKL_CLUSTER) okl_fetch_box(r, p, maps, tile, 1, box, z);
     }
@@ -169,8 +178,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         if (warp > OKL_WARPS || !okl_elect()) return;
         OKL_EACH_TILE {
             okl_tile tile;
-            okl_locate(&tile, p, n);
-            tile.at[OKL_DOWN] += blockIdx.x % OKL_CLUSTER * OKL_ROWS;
+            okl_locate_own(&tile, p, n);
             okl_produce(&ring, p, a->maps, &tile);
         }
         // The barriers have to outlast the releases of the other groups.
@@ -182,8 +190,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         u32 turn = 0;
         OKL_EACH_TILE {
             okl_tile tile;
-            okl_locate(&tile, p, n);
-            tile.at[OKL_DOWN] += blockIdx.x % OKL_CLUSTER * OKL_ROWS;
+            okl_locate_own(&tile, p, n);
             if (OKL_TURNS && turn++ % 2 != team) {
                 const u32 past = ring.stage + ((u32)tile.depth + OKL_DEPTH - 1) / OKL_DEPTH;
                 ring.stage = past % OKL_STAGES, ring.phase ^= past / OKL_STAGES & 1;
@@ -198,6 +205,8 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
             asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
             okl_release(last);
             OKL_UNROLL for (int i = 0; i < OKL_BOXES * OKL_COLUMNS / 2; i++) asm volatile("" : "+f"(sums[i]) :: "memory");
+            okl_join_pieces(sums, OKL_COLUMNS / 2, 1, warp, tile.at[OKL_DOWN] + 16 * warp < p->rows, p, panels, 32 * OKL_WARPS);
+            if (warp % OKL_PIECES != OKL_PIECE) return;
             OKL_ROLLED for (u32 x = 0; x < OKL_BOXES * OKL_COLUMNS; x += 64) {
                 const okl_patch patch = {patches + warp * OKL_PATCH, 64, 16, x % OKL_COLUMNS, 64 * (first_box + x / OKL_COLUMNS) + warp % 4 * 16, 1};
                 const okl_level level = ahead;

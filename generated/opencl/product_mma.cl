@@ -122,6 +122,8 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     }
     asm volatile("cp.async.wait_group 0;" ::: "memory");
     barrier(CLK_LOCAL_MEM_FENCE);
+    okl_join_pieces(sums[0], OKL_TALL, 1, warp, tile.at[OKL_DOWN] + top < p->rows, p, shared, OKL_GROUP);
+    if (warp % OKL_PIECES != OKL_PIECE) return;
     OKL_ROLLED for (u32 y = 0; y < OKL_TALL; y += 16) {
         const okl_patch patch = {shared + warp * (16 * 32 * OKL_SUM_SIZE), 32, 16, left, top + y, 1};
         OKL_UNROLL for (int i = 0; i < OKL_TALL / 16; i++) if (16 * i == y) okl_stage_fragments(&patch, sums[i]);

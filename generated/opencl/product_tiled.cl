@@ -103,7 +103,8 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
             }
         }
     }
-    OKL_ROLLED for (u32 row = 0; row < OKL_HEIGHT; row++) {
+    okl_join_pieces(sums[0], OKL_BROAD, OKL_HEIGHT, 0, true, p, shared, OKL_GROUP);
+    OKL_ROLLED for (u32 row = OKL_PIECE; row < OKL_HEIGHT; row += OKL_PIECES) {
         const okl_patch patch = {shared, OKL_COLUMNS, OKL_THREADS(0), 0, OKL_PLACE(0, 0, row), OKL_QUAD};
         barrier(CLK_LOCAL_MEM_FENCE);
         OKL_UNROLL for (int i = 0; i < OKL_HEIGHT; i++)

@@ -25,7 +25,7 @@ typedef struct {
     struct {
         const char *name; /* without its OKL_ */
         int value;
-    } macros[11]; /* the loop's own; always the same names for one loop */
+    } macros[12]; /* the loop's own; always the same names for one loop */
 } okl_variant;
 
 typedef struct {

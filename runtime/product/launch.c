@@ -43,7 +43,7 @@ static okl_variant variant_of(const okl_problem *p, const okl_tiling *t, int64_t
         .items = (uint8_t)okl__min(t->items, lanes / vector),
         .resident = (uint8_t)t->resident,
         .group = (uint16_t)t->group,
-        .macro_count = 11,
+        .macro_count = 12,
         .macros = {{"SWAP", p->swapped},
                    {"DEEP", deep_sides(p, t)},
                    {"RUN_0", t->runs[0]},
@@ -54,16 +54,18 @@ static okl_variant variant_of(const okl_problem *p, const okl_tiling *t, int64_t
                    {"HEIGHT", t->tall},
                    {"STAGES", t->stages},
                    {"TURNS", t->turns},
-                   {"CLUSTER", t->down}},
+                   {"CLUSTER", t->down},
+                   {"IN_PIECES", t->pieces > 0}},
     };
     return variant;
 }
 
-static void put_steps(const okl_problem *p, okl_plan *plan) {
+static void put_steps(const okl_problem *p, const okl_tiling *t, okl_plan *plan) {
     const okl_factor *f = p->factors;
     const int sizes[] = {okl__size(p->job, f[0].tensor), okl__size(p->job, f[1].tensor)};
     okl__put_long(plan, p->depth);
     okl__put_long(plan, p->slice_depth);
+    okl__put_long(plan, t->pieces ? okl__part_depth(p, t->pieces) : 0);
     for (int side = 0; side < 2; side++) okl__put_long(plan, f[side].start * sizes[side]);
     for (int side = 0; side < 2; side++) okl__put_long(plan, f[side].depth_stride * sizes[side]);
     for (int d = 0; d < OKL_PRODUCT_AXES; d++) {
@@ -79,14 +81,15 @@ void okl__plan_product(const okl_target *target, const okl_problem *p, const okl
     const int64_t rows = t->rows * cluster, columns = t->columns * okl__max(t->across, 1);
     const int64_t down = okl__ceil_div(okl__extent(p, OKL_DOWN), rows);
     const int64_t across = okl__ceil_div(okl__extent(p, OKL_ACROSS), columns);
-    const int64_t tiles = down * across * okl__batches(p);
+    const int64_t tiles = down * across * okl__batches(p) * okl__max(t->pieces, 1);
     const int64_t band = okl__min(down, BAND_ROWS / rows);
     okl__begin_plan(target, p->job, &p->frame, variant_of(p, t, columns), plan);
     if (p->slice_sums) plan->launch.buffers[p->factors[1].tensor] = p->slice_sums;
-    put_steps(p, plan);
+    put_steps(p, t, plan);
     const int64_t counts[] = {
         okl__extent(p, OKL_ACROSS), okl__extent(p, OKL_DOWN), columns, rows, tiles, down, band};
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) okl__put(plan, counts[i]);
+    okl__put(plan, t->pieces);
     okl__put_divisor(plan, band * across);
     okl__put_divisor(plan, down * across);
     for (int d = OKL_BATCH; d < OKL_PRODUCT_AXES - 1; d++)
@@ -96,7 +99,7 @@ void okl__plan_product(const okl_target *target, const okl_problem *p, const okl
     if (t->loop == OKL_WGMMA) groups = okl__min(tiles, target->units / cluster) * cluster;
     plan->launch.groups = (uint32_t)groups;
     plan->launch.shared_bytes = (uint32_t)t->shared_bytes;
-    plan->launch.cluster = cluster > 1 ? (uint32_t)cluster : 0;
+    plan->launch.cluster = (uint32_t)(cluster > 1 ? cluster : t->pieces);
 }
 
 void okl__end_product_plan(const okl_target *target, const okl_tensor_map *maps, okl_plan *plan) {

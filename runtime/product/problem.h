@@ -40,6 +40,10 @@ static inline int64_t okl__batches(const okl_problem *p) {
     return okl__layout_count(&p->frame) / okl__extent(p, OKL_ACROSS) / okl__extent(p, OKL_DOWN);
 }
 
+static inline int64_t okl__tile_depth(const okl_problem *p) {
+    return p->slice_depth ? p->slice_depth : p->depth;
+}
+
 static inline okl_dtype okl__factor_dtype(const okl_problem *p, int side) {
     return p->job->facts.dtypes[p->factors[side].tensor];
 }

@@ -6,7 +6,6 @@ enum {
     LEAST_SLICES = 3, /* these three make the second launch pay */
     LEAST_DEPTH = 512,
     LEAST_TERMS = 16384, /* of a tile's slice of factor 1 */
-    GRAIN = 64,          /* keeps runs and boxes aligned */
     SCRATCH_SHARE = 100, /* of the factors' bytes */
 };
 
@@ -32,9 +31,10 @@ int64_t okl__slice_depth(const okl_target *target, const okl_problem *p, const o
     const int group = tiling->loop == OKL_WGMMA ? 512 : tiling->group;
     const int64_t busy =
         okl__count_tiles(p, tiling->rows, columns) * (tiling->loop == OKL_PRIVATE ? 1 : group);
+    if (tiling->pieces && threads / busy / OKL_MOST_PIECES < 2) return 0; /* they fill the device */
     count = okl__min(count, threads / busy);
     count = okl__min(count, p->depth / okl__max(LEAST_DEPTH, LEAST_TERMS / columns));
-    return count < LEAST_SLICES ? 0 : okl__round_up(okl__ceil_div(p->depth, count), GRAIN);
+    return count < LEAST_SLICES ? 0 : okl__part_depth(p, count);
 }
 
 static void make_slicing_job(const okl_problem *p, const okl_tensor *sums, uint64_t address,

@@ -1,7 +1,9 @@
 /* Which kernel takes a problem, and with which tiles. */
 #include "tiling.h"
 
-enum { FEW_ROWS = 8, TINY = 4, BOX = 64, MOST_LENGTH = 1 << 30 };
+#include "estimate.h"
+
+enum { FEW_ROWS = 8, TINY = 4, BOX = 64, LEAST_CUT = 2048, MOST_LENGTH = 1 << 30 };
 
 static int sum_size(const okl_problem *p) {
     return (int)okl_dtype_size(p->job->code->product.dtype);
@@ -84,18 +86,17 @@ static okl_tiling vector_tiles(const okl_target *target, const okl_problem *p) {
     for (t.across = t.group; t.across > 1; t.across /= 2) {
         const int along = t.group / t.across;
         const bool idle = t.across / 2 * t.columns >= columns;
-        const bool spent = along * t.depth >= (p->slice_depth ? p->slice_depth : p->depth);
+        const bool spent = along * t.depth >= okl__tile_depth(p);
         const bool few = okl__count_tiles(p, t.rows, t.across * t.columns) < 3 * target->units / 2;
         if (!idle && (spent || t.across <= narrowest || !(few || (deep && along < 32)))) break;
     }
     return t;
 }
 
-/* Whether tiles of this size give most multiprocessors one, and mostly lie inside the matrices. */
-static bool is_filled(const okl_target *target, const okl_problem *p, int rows, int columns) {
-    const int64_t tiles = okl__count_tiles(p, rows, columns);
-    return 4 * tiles >= 3 * (int64_t)target->units &&
-           2 * okl__count_tiles(p, rows / 2, columns / 2) > 5 * tiles;
+/* Local memory holds the panels, and afterwards a piece's sums. */
+static void set_panels(const okl_problem *p, okl_tiling *t, int bytes) {
+    t->shared_bytes = (int)okl__max(bytes, t->pieces ? t->rows * t->columns * sum_size(p) : 0);
+    set_panel_runs(p, t);
 }
 
 int okl__panel_bytes(const okl_tiling *t, int size) {
@@ -103,30 +104,36 @@ int okl__panel_bytes(const okl_tiling *t, int size) {
 }
 
 static okl_tiling register_tiles(const okl_target *target, const okl_problem *p) {
-    const int size = sum_size(p);
-    okl_tiling t = {OKL_TILED, 32, 32, size > 4 ? 8 : 16, 64, .items = 1, .tall = 4};
-    if (size == 4 && target->shared_bytes >= 40 << 10 && is_filled(target, p, 128, 128))
-        t = (okl_tiling){OKL_TILED, 128, 128, 16, 256, .resident = 2, .items = 2, .tall = 8};
-    else if (is_filled(target, p, 64, 64))
-        t.rows = t.columns = 64, t.group = 256;
-    t.shared_bytes = okl__panel_bytes(&t, size);
-    set_panel_runs(p, &t);
+    const int size = sum_size(p), depth = size > 4 ? 8 : 16;
+    const okl_candidate all[] = {
+        {{OKL_TILED, 32, 32, depth, 64, .items = 1, .tall = 4}, 1.55, 7500},
+        {{OKL_TILED, 64, 64, depth, 256, .items = 1, .tall = 4}, 1.35, 10000},
+        {{OKL_TILED, 64, 128, depth, 128, .resident = 3, .items = 2, .tall = 8}, 1.07, 10000},
+        {{OKL_TILED, 128, 128, depth, 256, .resident = 2, .items = 2, .tall = 8}, 1, 17500},
+    };
+    const bool large = size == 4 && target->shared_bytes >= 40 << 10;
+    okl_tiling t = okl__fastest(target, p, all, all + (large ? 4 : 2));
+    set_panels(p, &t, okl__panel_bytes(&t, size));
     return t;
 }
 
 static okl_tiling mma_tiles(const okl_target *target, const okl_problem *p) {
-    const int size = term_size(p, 0), pad = size == 2 ? 8 : 4, columns = size == 2 ? 128 : 64;
-    okl_tiling t = {OKL_MMA, 64, 64, size == 2 ? 32 : 16, 128, 2, .items = 2};
-    if ((size == 2 || target->shared_bytes >= 64 << 10) && is_filled(target, p, 128, columns))
-        t.rows = 128, t.columns = columns, t.group = 2 * columns;
+    const bool halves = term_size(p, 0) == 2;
+    const int depth = halves ? 32 : 16, columns = halves ? 128 : 64, pad = halves ? 8 : 4;
+    const okl_candidate all[] = {
+        {{OKL_MMA, 64, 64, depth, 128, 2, .items = 2}, halves ? 1.6 : 1.2, 100 * columns},
+        {{OKL_MMA, 128, columns, depth, 2 * columns, 2, .items = 2}, 1, 160 * columns},
+    };
+    okl_tiling t =
+        okl__fastest(target, p, all, all + (halves || target->shared_bytes >= 64 << 10 ? 2 : 1));
     int stage = 0;
     for (int side = 0; side < 2; side++) {
         const int width = side ? t.columns : t.rows;
-        stage += size * (okl__is_deep(p, side) ? width * (t.depth + pad) : t.depth * (width + pad));
+        stage += term_size(p, 0) *
+                 (okl__is_deep(p, side) ? width * (depth + pad) : depth * (width + pad));
     }
-    t.stages = (int)okl__min(size == 2 ? 4 : 3, target->shared_bytes / stage);
-    t.shared_bytes = t.stages * stage;
-    set_panel_runs(p, &t);
+    t.stages = (int)okl__min(halves ? 4 : 3, target->shared_bytes / stage);
+    set_panels(p, &t, t.stages * stage);
     return t;
 }
 
@@ -141,6 +148,7 @@ okl_boxes okl__factor_boxes(const okl_problem *p, int side) {
     const okl_factor *f = &p->factors[side];
     const int own = OKL_DOWN - side, deep = okl__is_deep(p, side);
     okl_boxes boxes = {factor_address(p, side), .box = {BOX, BOX, 1, 1, 1}};
+    if (side == 0 && deep) boxes.box[1] = (uint32_t)okl__min(okl__extent(p, own), BOX);
     boxes.sizes[deep] = (uint64_t)okl__extent(p, own);
     boxes.sizes[!deep] = (uint64_t)p->depth;
     boxes.strides[0] = 2 * (uint64_t)(deep ? f->strides[own] : f->depth_stride);
@@ -161,6 +169,10 @@ static okl_tiling wgmma_tiles(const okl_target *target, const okl_problem *p) {
     }
     t.turns = p->depth <= 1024 && okl__count_tiles(p, t.rows, 128) > 2 * (int64_t)target->units;
     if (t.turns) t.columns = (int)okl__min(t.columns, 128);
+    /* Pieces pay only where they are long, and every cluster finds room at once. */
+    const int64_t room = target->units * 3 / 4 / okl__count_tiles(p, t.rows, t.columns);
+    if (t.columns == BOX && okl__tile_depth(p) >= LEAST_CUT)
+        t.pieces = okl__pieces(target, p, okl__min(room, OKL_MOST_PIECES));
     const int64_t down = okl__ceil_div(okl__extent(p, OKL_DOWN), t.rows);
     t.down = t.columns > BOX && (down % 2 == 0 || down > 32) ? 2 : 1;
     const int stage = (t.rows + t.columns) * t.depth * 2;
@@ -187,7 +199,8 @@ okl_tiling okl__choose_tiling(const okl_target *target, okl_problem *p) {
     const bool by_tma = halves && target->tensor_maps && suits_tma(p, 0) && suits_tma(p, 1);
     okl_tiling t;
     /* Tensor cores overtake the matrix-vector loop while their tiles are still nearly empty. */
-    if (okl__min(rows, columns) <= (by_tma ? FEW_ROWS / 2 : FEW_ROWS)) {
+    const int few = !by_tma ? FEW_ROWS : columns >= 512 && okl__is_deep(p, 0) ? 1 : FEW_ROWS / 2;
+    if (okl__min(rows, columns) <= few) {
         if (columns < rows) okl__transpose_problem(p);
         if (t = vector_tiles(target, p), fits(target, &t)) return t;
     }

@@ -7,6 +7,8 @@
 
 enum { OKL_PRODUCT_AXES = OKL_BATCH + 3 }; /* that a kernel walks: all that a tensor map can have */
 
+enum { OKL_MOST_PIECES = 8 }; /* the portable size of a cluster */
+
 typedef enum {
     OKL_GATHER,
     OKL_PRIVATE,
@@ -26,10 +28,17 @@ typedef struct {
     int stages;       /* mma and wgmma */
     bool turns;       /* wgmma: its teams take turns at the tiles */
     int down, across; /* a tile is this many times `rows` and `columns`; 0 counts as 1 */
+    int pieces;       /* if not 0: the groups of a cluster that share a tile's depth */
     bool general;     /* see general.h */
 } okl_tiling;
 
 int64_t okl__count_tiles(const okl_problem *p, int64_t rows, int64_t columns);
+
+/* The depth of each of `count` parts of a problem or of its slices, but for the last. */
+static inline int64_t okl__part_depth(const okl_problem *p, int64_t count) {
+    const int64_t grain = 64; /* keeps runs and boxes aligned */
+    return okl__round_up(okl__ceil_div(okl__tile_depth(p), count), grain);
+}
 
 /* The tiled loop's local memory, for terms of `size` bytes: two stages of two padded panels. */
 int okl__panel_bytes(const okl_tiling *t, int size);
