@@ -16,6 +16,7 @@ typedef struct {
     const okl_target *target;
     const okl_job *job;
     const okl_rows *rows;
+    bool per_row; /* the outputs have one element for each row */
     bool rereads; /* a row is needed more than once */
     int lanes;    /* the most that a thread can hold */
     int loaded;   /* bytes that the first stage reads for a lane */
@@ -116,8 +117,7 @@ static int64_t threads_for(const needs *n, const okl_row_shape *s, int bytes) {
 static int64_t least_team(const needs *n, const okl_row_shape *s) {
     if (n->rows->across) return 1;
     if (s->ragged) return 2 * s->vector;
-    if (n->job->code->flags & OKL_CODE_PER_ROW)
-        return s->length <= n->usual_depth ? 1 : threads_for(n, s, 16);
+    if (n->per_row) return s->length <= n->usual_depth ? 1 : threads_for(n, s, 16);
     if (s->vector == 1) return okl__min(power_above(s->length + 1) / 4, threads_for(n, s, 32));
     const bool cheap = okl__size(n->job, n->rows->lead) >= 4;
     return okl__min(power_above(s->length), threads_for(n, s, cheap ? 256 : 32));
@@ -126,8 +126,10 @@ static int64_t least_team(const needs *n, const okl_row_shape *s) {
 static bool hold_in_team(const needs *n, okl_row_shape *s) {
     const int64_t usual = okl__min(n->most_group, 256);
     const int64_t most = okl__min(n->most_group, n->rereads ? 512 : 256);
-    const int64_t team = okl__max(clamp(least_team(n, s), 1, most),
-                                  power_above(okl__ceil_div(s->length, n->usual_depth)));
+    /* Across rows, each member adds a round through local memory for each stage. */
+    const int depth = n->rows->across && n->per_row && n->rereads ? n->most_depth : n->usual_depth;
+    const int64_t team =
+        okl__max(clamp(least_team(n, s), 1, most), power_above(okl__ceil_div(s->length, depth)));
     while (n->rereads && team * s->width > most && s->width > threads_for(n, s, 64)) s->width /= 2;
     if (team * s->width > most) return false;
     s->team = (int)team;
@@ -139,16 +141,26 @@ static bool hold_in_team(const needs *n, okl_row_shape *s) {
     return true;
 }
 
+/* Narrow elements have more arithmetic for each byte, and wide ones need more registers for it. So
+ * they are more often faster to read again, from the cache, than to hold. */
+static bool gains_from_cluster(const needs *n, const okl_row_shape *s, int size) {
+    const bool fits_a_group = s->length * s->width <= (int64_t)n->most_group * n->most_depth;
+    return okl__has_clusters(n->target) &&
+           (size == 4 || (size < 4 && !fits_a_group && !n->per_row));
+}
+
 static bool hold_in_groups(const needs *n, okl_row_shape *s) {
-    const bool clusters = n->target->flat && n->target->ptx >= 90;
-    /* Narrow rows have more arithmetic for each byte, which more groups overlap better. */
-    const int least = okl__size(n->job, n->rows->lead) >= 4 ? 512 : 256;
-    for (int group = (int)okl__min(least, n->most_group); group <= n->most_group; group *= 2) {
+    const int size = okl__size(n->job, n->rows->lead);
+    const bool clusters = gains_from_cluster(n, s, size);
+    const int least = size >= 4 ? 512 : 256,
+              most = (int)okl__min(size > 4 ? 512 : 1024, n->most_group);
+    for (int group = (int)okl__min(least, most); group <= most; group *= 2) {
         s->team = group / s->width;
         const int64_t pieces = okl__ceil_div(s->length, (int64_t)s->team * n->most_depth);
         if (pieces > (clusters && s->team >= MOST_CLUSTER ? MOST_CLUSTER : 1)) continue;
         s->mode = pieces > 1 ? OKL_CLUSTER : OKL_HELD;
         s->pieces = pieces;
+        s->resident = size > 4 ? 0 : 1024 / group;
         s->depth = depth_for(s, s->team * pieces);
         return true;
     }
@@ -171,7 +183,9 @@ static bool split(const needs *n, okl_row_shape *s) {
     stream(n, s, 256);
     const int64_t tiles = okl__ceil_div(s->places, s->width);
     const int64_t room = tiles * s->width * (n->rows->across ? s->vector : 1);
-    const int64_t wanted = resident_threads(n) / s->team / s->width / tiles;
+    /* With vectors across rows, each piece has many totals to save and restore. */
+    const int64_t threads = resident_threads(n) / (n->rows->across && s->vector > 1 ? 4 : 1);
+    const int64_t wanted = threads / s->team / s->width / tiles;
     const int64_t pieces =
         okl__min(okl__min(wanted, s->chunks), okl__most_pieces(n->job, n->rows, room));
     if (s->chunks <= FEW_CHUNKS || pieces < (n->rereads ? 4 : 2)) return false;
@@ -205,8 +219,8 @@ static void choose_mode(const needs *n, okl_row_shape *s) {
 
 okl_row_shape okl__shape_rows(const okl_target *target, const okl_job *job, const okl_rows *rows) {
     const okl_code *code = job->code;
-    needs n = {target, job, rows,
-               .rereads = code->stage_count > 1 || !(code->flags & OKL_CODE_PER_ROW)};
+    const bool per_row = code->flags & OKL_CODE_PER_ROW;
+    needs n = {target, job, rows, per_row, .rereads = code->stage_count > 1 || !per_row};
     okl_row_shape s = {OKL_HELD, .bunch = 1, .width = 1, .chunks = 1, .pieces = 1};
     weigh_lanes(&n);
     n.most_group = (int)okl__min(1024, power_above(target->max_group + 1) / 2);
