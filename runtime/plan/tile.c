@@ -34,25 +34,35 @@ static void grow(const okl_layout *layout, int operand, int size, int64_t wanted
     }
 }
 
+/* A few more runs than the `fewest` are worth having if they divide a whole axis: an input's rows
+ * can then go on past it. */
+static int64_t even_runs(int64_t size, int64_t fewest) {
+    for (int64_t runs = fewest; runs <= 4 * fewest; runs++)
+        if (size % runs == 0) return runs;
+    return fewest;
+}
+
 /* Takes the axes of a run, and cuts the last into several runs if that would be too long. */
 static void take_run(okl_tile *tile, const okl_layout *layout, int size) {
     int64_t length = 1;
     for (int d = 0; d < layout->rank && tile->sizes[d] > 1; d++) {
         if (layout->axes[d].strides[0] != length || 2 * length > LONGEST_RUN) return;
-        const int64_t runs = okl__ceil_div(tile->sizes[d], LONGEST_RUN / length);
+        const bool whole = tile->sizes[d] == layout->axes[d].size;
+        const int64_t fewest = okl__ceil_div(tile->sizes[d], LONGEST_RUN / length);
+        const int64_t runs = whole ? even_runs(tile->sizes[d], fewest) : fewest;
         const int64_t run = okl__ceil_div(tile->sizes[d], runs);
         const int64_t unit = steps_per_sector(length * size);
         tile->x_rank = d + 1;
         tile->x_per_a = length;
         tile->runs = runs;
-        tile->run = runs > 1 && unit <= run ? okl__round_up(run, unit) : run;
+        tile->run = runs > 1 && unit <= run && !whole ? okl__round_up(run, unit) : run;
         tile->sizes[d] = tile->run * runs;
         if (tile->run != layout->axes[d].size) return;
         length *= tile->run;
     }
 }
 
-/* A halo is worth having if runs would share sectors, and it is small beside the tile. */
+/* A halo is worth having if tiles would share sectors, and it is small beside the tile. */
 static void add_halo(okl_tile *tile, const okl_job *job, const okl_layout *layout) {
     const int a = tile->x_rank - 1, sector = OKL_SECTOR / okl__size(job, 0);
     const int64_t size = layout->axes[a].size;
@@ -61,7 +71,7 @@ static void add_halo(okl_tile *tile, const okl_job *job, const okl_layout *layou
     const int64_t alignment = okl__min(bits & -bits, sector);
     const int64_t halo = okl__ceil_div(sector - alignment, tile->x_per_a);
     const int64_t share = halo * tile->x_per_a <= 2 * (int64_t)sector ? 3 : 8;
-    if (tile->run == size || halo == 0 || share * halo > tile->sizes[a]) return;
+    if (tile->sizes[a] >= size || halo == 0 || share * halo > tile->sizes[a]) return;
     tile->halo = halo;
     /* Moving the runs back leaves elements at the end, which should not need a tile to themselves.
      * Longer runs must start as well aligned as the halo assumes. */
@@ -71,6 +81,19 @@ static void add_halo(okl_tile *tile, const okl_job *job, const okl_layout *layou
     const int64_t least = alignment / okl__min(tile->x_per_a & -tile->x_per_a, alignment);
     tile->run = okl__round_up(okl__ceil_div(size + halo, pieces), tile->run % unit ? least : unit);
     tile->sizes[a] = tile->run * tile->runs;
+}
+
+/* Past the run, the tile's size on an axis must divide the layout's, but for B: the one that would
+ * shrink the most. */
+static void choose_b(okl_tile *tile, const okl_layout *layout) {
+    int64_t b_size = 1, b_shrunk = 1;
+    for (int d = tile->x_rank; d < layout->rank; d++) {
+        const int64_t size = tile->sizes[d];
+        while (layout->axes[d].size % tile->sizes[d]) tile->sizes[d]--;
+        if (tile->sizes[d] < size && size * b_shrunk >= b_size * tile->sizes[d])
+            tile->b = d, b_size = size, b_shrunk = tile->sizes[d];
+    }
+    if (tile->b >= 0) tile->sizes[tile->b] = b_size;
 }
 
 bool okl__choose_tile(const okl_job *job, const okl_layout *layout, int64_t write_bytes,
@@ -83,12 +106,7 @@ bool okl__choose_tile(const okl_job *job, const okl_layout *layout, int64_t writ
     take_run(tile, layout, okl__size(job, 0));
     if (tile->x_rank == 0) return false;
     add_halo(tile, job, layout);
-    for (int d = 0; d < layout->rank; d++) {
-        if (d >= tile->x_rank && tile->b < 0 && layout->axes[d].size % tile->sizes[d]) tile->b = d;
-        /* Any other axis takes a size that divides it. */
-        while (d >= tile->x_rank && d != tile->b && layout->axes[d].size % tile->sizes[d])
-            tile->sizes[d]--;
-        tile->count *= tile->sizes[d];
-    }
+    choose_b(tile, layout);
+    for (int d = 0; d < layout->rank; d++) tile->count *= tile->sizes[d];
     return true;
 }
