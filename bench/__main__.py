@@ -59,6 +59,7 @@ def contenders(args: argparse.Namespace, row: Row | None = None) -> list[str]:
             "first": {"cupy"},
             "permutations": {"torch"},
             "lengths": {"torch"},
+            "shapes": {"torch"},
         }.get(row["table"], names)
         if row["inputs"][0]["dtype"] == "bf16":
             names -= {"cupy", "numpy"}

@@ -168,7 +168,7 @@ static double tolerance(okl_dtype dtype, double want, double size) {
 
 static int64_t term_count(const job *j) {
     if (j->row->axes == OKL_AXIS(0)) return j->in->shape[0];
-    return j->row->axes || j->row->table == MATMUL ? j->in->shape[j->in->rank - 1] : 1;
+    return j->row->axes || strstr(j->row->op, "matmul") ? j->in->shape[j->in->rank - 1] : 1;
 }
 
 static bool check_element(const job *j, int output, int64_t index, char *note, size_t size) {

@@ -19,7 +19,7 @@ static const char usage[] =
     "usage: bench [OPTION...] [TABLE...]\n"
     "Times opkiln against the speed of a copy, and checks each result.\n\n"
     "TABLE is part of a name: element, layout, axes, matmul, small, first (the default is these\n"
-    "six), permutations, lengths; or all.\n"
+    "six), permutations, lengths, shapes; or all.\n"
     "  --device NAME  as okl_open takes it; by default the best one\n"
     "  --row TEXT     only rows with TEXT in their name; may be repeated\n"
     "  --scale N      1/N of the elements, 1 to 2048; by default 16 on cpu, else 1\n"

@@ -5,8 +5,8 @@
 #include <stdarg.h>
 #include <string.h>
 
-const char *const table_names[TABLES] = {"element", "layout", "axes",         "matmul",
-                                         "small",   "first",  "permutations", "lengths"};
+const char *const table_names[TABLES] = {"element", "layout",       "axes",    "matmul", "small",
+                                         "first",   "permutations", "lengths", "shapes"};
 
 /* clang-format off */
 #define OF(DTYPE, ...) .dtype = OKL_##DTYPE, .shape = {__VA_ARGS__}
@@ -170,10 +170,36 @@ static row *add_lengths(row *next, int scale, const char *op, okl_dtype dtype) {
     return next;
 }
 
+/* The tables' ops where they are hardest to make fast. */
+static row *add_shapes(row *next, int scale) {
+    const int64_t N = side(1 << 26, 1, scale), K = side(4096, 1, scale);
+    /* clang-format off */
+    const row rows[] = {
+        {SHAPES, "pow_scalar f32, N/2, half below 0", "pow_scalar", .in = {IN(F32, N)}, SCALARS(3)},
+        {SHAPES, "gelu f16, N", "gelu", .in = {IN(F16, 2 * N)}},
+        {SHAPES, "concat u8 [N, 1], [N, 2]", "concat", .in = {IN(U8, 2 * N, 1), IN(U8, 2 * N, 2)}},
+        {SHAPES, "var f32, N/2", "var", .in = {IN(F32, N)}, SCALARS(1), LAST},
+        {SHAPES, "var f32 [S, S], axis 0", "var", .in = {IN(F32, 2 * K, 8192)}, SCALARS(1), .axes = OKL_AXIS(0)},
+        {SHAPES, "softmax f32 [64, 2^20]", "softmax", .in = {IN(F32, 64, N / 64)}, LAST},
+        {SHAPES, "softmax f64 [256, 128256]", "softmax", .in = {IN(F64, side(256, 1, scale), 128256)}, LAST},
+        {SHAPES, "bf16 4 x 4096 x 11008", "matmul", .in = {IN(BF16, 4, K), IN(BF16, K, 11008)}},
+        {SHAPES, "bf16 64 x 4096 x 4096", "matmul", .in = {IN(BF16, 64, K), IN(BF16, K, 4096)}},
+        {SHAPES, "bf16 256 x 65536 x 256", "matmul", .in = {IN(BF16, 256, 16 * K), IN(BF16, 16 * K, 256)}},
+        {SHAPES, "bf16 64 x 2^20 x 64", "matmul", .in = {IN(BF16, 64, N / 64), IN(BF16, N / 64, 64)}},
+        {SHAPES, "bf16 4097^3", "matmul", .in = {IN(BF16, K + 1, 4097), IN(BF16, 4097, 4097)}},
+        {SHAPES, "f32 128 x 4096 x 4096", "matmul", .in = {IN(F32, 128, K), IN(F32, K, 4096)}},
+        {SHAPES, "f64 128 x 4096 x 4096", "matmul", .in = {IN(F64, 128, K), IN(F64, K, 4096)}},
+    };
+    /* clang-format on */
+    memcpy(next, rows, sizeof rows);
+    return next + sizeof rows / sizeof *rows;
+}
+
 int make_rows(row rows[MAX_ROWS], int scale) {
     row *next = add_permutations(add_tables(rows, scale), scale);
     for (int i = 0; i < 4; i++)
         next = add_lengths(next, scale, i < 2 ? "softmax" : "sum", i % 2 ? OKL_BF16 : OKL_F32);
+    next = add_shapes(next, scale);
     for (row *r = rows; r < next; r++)
         for (operand *o = r->in; o < r->in + input_count(r); o++)
             if (o->low == o->high) {

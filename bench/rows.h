@@ -8,7 +8,18 @@
 
 enum { MAX_ROWS = 512, MAX_RANK = 8, MAX_INPUTS = 4, MAX_OUTPUTS = 3, MAX_SCALARS = 4 };
 
-typedef enum { ELEMENT, LAYOUT, AXES, MATMUL, SMALL, FIRST, PERMUTATIONS, LENGTHS, TABLES } table;
+typedef enum {
+    ELEMENT,
+    LAYOUT,
+    AXES,
+    MATMUL,
+    SMALL,
+    FIRST,
+    PERMUTATIONS,
+    LENGTHS,
+    SHAPES,
+    TABLES
+} table;
 extern const char *const table_names[TABLES];
 
 /* A row-major tensor of random values, and the view of it that the op is given. */
