@@ -53,7 +53,7 @@ def _load(paths: Sequence[Path], catalogue: Sequence[Path], faults: Faults) -> l
             refused = [fault for op in forms.try_out(family, report) for fault in faults([op])]
             report.past_a_limit |= bool(refused)
     families = sorted(map(linker.link, own.within_reach()), key=lambda family: family.name)
-    ops = forms.build(_quick_ones(families) if report.past_a_limit else families, report)
+    ops = forms.build(_quick_ones(families, report) if report.past_a_limit else families, report)
     if refused and not report:  # the back end takes only sound ops
         refused += faults(ops)
     report.raise_if_any(dict.fromkeys(error_at_op(op, message) for op, message in refused))
@@ -73,11 +73,13 @@ def _likeliest_first(
             return
 
 
-def _quick_ones(families: list[Family]) -> list[Family]:
+def _quick_ones(families: list[Family], report: Report) -> list[Family]:
     """Ops just below a limit take long to check, and the refusal of one past it must be quick."""
     cheapest_first = sorted((family for family in families if not family.too_big), key=_work)
     totals = accumulate(map(_work, cheapest_first))
-    return [f for f, total in zip(cheapest_first, totals, strict=True) if total <= _QUICK_WORK]
+    quick = [f for f, total in zip(cheapest_first, totals, strict=True) if total <= _QUICK_WORK]
+    report.is_partial |= len(quick) < len(cheapest_first)
+    return quick
 
 
 def _work(family: Family) -> int:

@@ -56,6 +56,7 @@ class Library(Mapping[str, Family]):
         """All the ops, until a limit has been passed and the spare work is spent."""
         for name in self.statements:
             if self._report.past_a_limit and self._spare <= 0:
+                self._report.is_partial = True
                 break
             yield self[name]
 
@@ -64,6 +65,7 @@ class Library(Mapping[str, Family]):
         if name in self._families:
             return self._families[name]
         if self._report.past_a_limit and not self._afford(self.statements[name]):
+            self._report.is_partial = True
             return Family(name, faulty=True)
         parsed = [parser.parse(each, self._report, enough) for each in self.statements[name]]
         family = Family(name, [each for each in parsed if each], faulty=None in parsed)

@@ -34,6 +34,7 @@ class Report:
     def __init__(self) -> None:
         self._messages: dict[Place, str] = {}
         self.past_a_limit = False
+        self.is_partial = False  # some ops were left out because of that
 
     def __contains__(self, place: Place) -> bool:
         return place in self._messages
@@ -61,7 +62,7 @@ class Report:
         """`others` are whole messages, which come last."""
         if self._messages or others:
             places = sorted(self._messages, key=lambda place: (place.source.name, place.offset))
-            raise SpecErrors([*map(self._format, places), *others])
+            raise SpecErrors([*map(self._format, places), *others], self.is_partial)
 
     def _format(self, place: Place) -> str:
         source = place.source

@@ -1,6 +1,6 @@
 """Guesses from the text, far faster than it is parsed, which ops are past a limit.
 
-A guess only moves an op to the head of the queue: a wrong one costs time and nothing else.
+A guess only moves an op to the head of the queue: a wrong one costs time, and changes no output.
 """
 
 import math

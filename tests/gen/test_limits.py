@@ -171,6 +171,12 @@ def test_a_wrong_guess_changes_nothing(name, monkeypatch):
     assert files == generated(LOOKS_PAST_A_LIMIT[name])
 
 
+def test_a_run_that_leaves_ops_out_says_so(tmp_path):
+    small = PAST_LIMITS["8192 bits"] + "\nop g(x) for f32 = x"
+    assert "were not checked" not in refusal(small, tmp_path)[0]
+    assert "were not checked" in refusal(HEAVY + small, tmp_path)[0]
+
+
 def test_other_errors_come_with_that_of_a_limit():
     assert len(errors(PAST_LIMITS["at most 16 tensors"] + "\nop g(x) for f32 = x << 1")) == 2
 
