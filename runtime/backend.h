@@ -18,6 +18,8 @@ typedef struct {
     bool fp64, subnormals, exact_division;
 } okl_target;
 
+enum { OKL_MOST_CLUSTER = 8 }; /* groups; the portable limit */
+
 /* Whether groups can be launched in clusters, which reach each other's local memory. */
 static inline bool okl__has_clusters(const okl_target *target) {
     return target->flat && target->ptx >= 90;

@@ -251,7 +251,7 @@ OKL_FN void okl_open_panel(okl_feed *f, OKL_ARGS okl_problem *p, __global u8 *co
 }
 
 // With OKL_IN_PIECES, each group of a cluster sums a piece of one tile's depth. Then they share out
-// its parts: each takes every `pieces`-th through the epilogue, with the others' sums added in order.
+// its parts: each takes every `pieces`-th through the epilogue, and adds the others' sums in turn.
 #define OKL_PIECES (OKL_IN_PIECES ? p->pieces : 1)
 #define OKL_PIECE ((u32)get_group_id(0) % OKL_PIECES)
 

@@ -23,7 +23,7 @@ okl_tiling okl__fastest(const okl_target *target, const okl_problem *p, const ok
                         const okl_candidate *end) {
     okl_tiling best = from->tiling;
     double least = estimate(target, p, from, 0);
-    const int64_t most = okl__min(OKL_MOST_PIECES, okl__tile_depth(p) / LEAST_PIECE);
+    const int64_t most = okl__min(OKL_MOST_CLUSTER, okl__tile_depth(p) / LEAST_PIECE);
     for (const okl_candidate *c = from; c < end; c++) {
         for (int count = 1; count == 1 || count <= most; count++) {
             const int pieces = okl__pieces(target, p, count);

@@ -59,28 +59,28 @@ static okl_status run_tuned(okl_context *ctx, okl_problem *p) {
     return status;
 }
 
-static okl_status run_piece(okl_context *ctx, okl_problem *p) {
+static okl_status run_whole(okl_context *ctx, okl_problem *p) {
     const okl_status status = run_tuned(ctx, p);
     return status == OKL_ERROR_NO_DEVICE ? okl__run_general_product(ctx, p) : status;
 }
 
-/* A problem that is too much for one launch is halved until each piece fits. */
-static okl_status run_pieces(okl_context *ctx, okl_problem *p) { /* NOLINT(misc-no-recursion) */
+/* A problem that is too much for one launch is halved until each half fits. */
+static okl_status run_in_halves(okl_context *ctx, okl_problem *p) { /* NOLINT(misc-no-recursion) */
     const int axis = okl__product_axis_to_split(p);
-    if (axis < 0) return run_piece(ctx, p);
+    if (axis < 0) return run_whole(ctx, p);
     const int64_t size = okl__extent(p, axis);
     const int64_t half = size > 512 ? okl__round_up(size / 2, 256) : size / 2;
     okl_problem first = *p;
     okl__narrow_problem(&first, axis, 0, half);
-    OKL_TRY(run_pieces(ctx, &first));
+    OKL_TRY(run_in_halves(ctx, &first));
     okl__narrow_problem(p, axis, half, size - half);
-    return run_pieces(ctx, p);
+    return run_in_halves(ctx, p);
 }
 
 okl_status okl__run_product(okl_context *ctx, const okl_job *job) {
     okl_problem problem;
     okl__pose_problem(job, &problem);
-    if (ctx->target.dialect) return run_pieces(ctx, &problem);
+    if (ctx->target.dialect) return run_in_halves(ctx, &problem);
     atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
     return okl__cpu_product(ctx, &problem);
 }

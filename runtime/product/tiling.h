@@ -7,8 +7,6 @@
 
 enum { OKL_PRODUCT_AXES = OKL_BATCH + 3 }; /* that a kernel walks: all that a tensor map can have */
 
-enum { OKL_MOST_PIECES = 8 }; /* the portable size of a cluster */
-
 typedef enum {
     OKL_GATHER,
     OKL_PRIVATE,

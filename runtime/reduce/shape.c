@@ -7,7 +7,6 @@ enum {
     MOST_DEPTH = 16,
     MOST_BUNCH = 8,
     FEW_CHUNKS = 4,
-    MOST_CLUSTER = 8, /* groups; the portable limit */
     MOST_SHARED = 32 * 1024,
     WARP = 32,
 };
@@ -157,10 +156,10 @@ static bool hold_in_groups(const needs *n, okl_row_shape *s) {
     for (int group = (int)okl__min(least, most); group <= most; group *= 2) {
         s->team = group / s->width;
         const int64_t pieces = okl__ceil_div(s->length, (int64_t)s->team * n->most_depth);
-        if (pieces > (clusters && s->team >= MOST_CLUSTER ? MOST_CLUSTER : 1)) continue;
+        if (pieces > (clusters && s->team >= OKL_MOST_CLUSTER ? OKL_MOST_CLUSTER : 1)) continue;
         s->mode = pieces > 1 ? OKL_CLUSTER : OKL_HELD;
         s->pieces = pieces;
-        s->resident = size > 4 ? 0 : 1024 / group;
+        s->resident = size > 4 || group < least ? 0 : 1024 / group;
         s->depth = depth_for(s, s->team * pieces);
         return true;
     }
