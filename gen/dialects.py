@@ -28,7 +28,6 @@ class Dialect:
     shared_param: str = ""  # one of these two declares `shared`, the group's local memory
     shared_local: str = ""
     local_address: str = ""  # turns a local pointer into PTX's 32-bit address
-    global_pointer: str = ""  # turns a u64 into a pointer to global memory, if that is flat
     flat: bool = False  # a buffer is an address, to which the host adds a tensor's offset
     starts_early: bool = False  # a kernel may be started before the one ahead of it has ended
     tensor_maps: bool = False  # a kernel's arguments can describe tensors to Hopper's TMA
@@ -65,7 +64,6 @@ CUDA = Dialect(
     by_value="__grid_constant__ ",
     shared_local="extern __shared__ __align__(16) u8 shared[];",
     local_address="(u32)__cvta_generic_to_shared",
-    global_pointer="__cvta_global_to_generic",
     flat=True,
     starts_early=True,
     tensor_maps=True,

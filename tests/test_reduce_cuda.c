@@ -2,6 +2,7 @@
 #include <opkiln/opkiln.h>
 
 #include "context.h"
+#include "spec.h"
 #include "support/fake_cuda.h"
 #include "support/tensors.h"
 
@@ -42,6 +43,10 @@ static void compile_for(int arch) {
         okl_free(&x);
         okl_free(&out);
     }
+    doing("an operand that is both walked and subscripted, for sm_%d", arch);
+    okl_tensor x, out = OKL_EMPTY;
+    ASSERT_OK(okl_alloc(on, &x, OKL_F32, OKL_SHAPE(1001)));
+    EXPECT_OK(spec_variation(on, &out, x, OKL_AXIS(0)));
     okl_close(on);
 }
 

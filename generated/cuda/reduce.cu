@@ -198,7 +198,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     extern __shared__ __align__(16) u8 shared[];
     okl_lanes e;
 @reads    e.m$n = m$n;
-@rebased    e.m$n = (okl_memory)__cvta_global_to_generic(a->words[OKL_ORIGINS + $i]);
+@rebased    e.m$n = (okl_memory)a->words[OKL_ORIGINS + $i];
 @uniforms    e.uniforms[$n] = a->words[OKL_OPERANDS + $n];
     okl_wait_for_earlier_kernels();
 #if OKL_MODE == OKL_CLUSTER
