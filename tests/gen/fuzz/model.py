@@ -82,6 +82,8 @@ class Form:
         expect(len(self.products) + self.reduces <= 1 and (self.reduces or COUNT not in self.uses))
         expect(not self.reduces or not all(p.whole for p in definition.inputs))
         expect(STEP not in self.uses)
+        # No call could give a factor the rank of fewer subscripts.
+        expect(all(self.ranks.get(n, 2) >= 2 for product in self.products for n in product[:2]))
 
     def _noted(self, what):
         return [use[1:] for use in self.uses if use[0] == what]
