@@ -54,15 +54,6 @@ AMONG_HEAVY_OPS = ["at most 16 tensors", "nest at most 100 deep", "5,000 combina
 
 
 def refusal(spec, folder):
-    """The best of up to three runs, since a busy neighbour can double a process's CPU time."""
-    for _ in range(3):
-        message, seconds = refusal_once(spec, folder)
-        if seconds < 2:
-            break
-    return message, seconds
-
-
-def refusal_once(spec, folder):
     """Runs the command in 500 MB of address space, and gives its message and its CPU time."""
     (folder / "app.ops").write_text(spec)
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
