@@ -65,10 +65,9 @@ static okl_status check_fp64(const okl_call_state *call) {
 okl_status okl__pick_form(okl_call_state *call, const okl_dtype *dtypes) {
     const okl_op *op = call->op;
     const int count = call->job.tensor_count;
-    const okl_dtype last = dtypes[count - 1]; /* which rules out most forms at a glance */
     call->form = NULL;
     for (const okl_form *form = op->forms, *end = form + op->form_count; form < end; form++) {
-        if ((form->dtypes[count - 1] != last && last) || !takes(form, dtypes, 0, count)) continue;
+        if (!takes(form, dtypes, 0, count)) continue;
         if (call->form) OKL_TRY(check_settled(call, form));
         if (!call->form) call->form = form;
         if (!call->fresh) break;

@@ -1,5 +1,6 @@
 #include "plain.h"
 
+#include "../overlap.h"
 #include "run.h"
 #include "table.h"
 
@@ -7,10 +8,6 @@ enum { VECTOR_BYTES = 16 };
 
 static uint64_t first_byte(const okl_call_state *call, int i) {
     return call->job.addresses[i] + (uint64_t)call->extents[i].low * okl__size(&call->job, i);
-}
-
-static uint64_t end_byte(const okl_call_state *call, int i) {
-    return first_byte(call, i) + (uint64_t)call->extents[i].count * okl__size(&call->job, i);
 }
 
 static bool fills_frame(const okl_tensor *t, const okl_tensor *frame) {
@@ -22,11 +19,12 @@ static bool fills_frame(const okl_tensor *t, const okl_tensor *frame) {
 
 /* Whether a tensor lies apart from an output or, being an input, just where that does. */
 static bool spares(const okl_call_state *call, int i, int output) {
-    if (call->extents[i].place.space != call->extents[output].place.space) return true;
-    const uint64_t first = first_byte(call, i), end = end_byte(call, i);
-    const uint64_t out_first = first_byte(call, output), out_end = end_byte(call, output);
-    return end <= out_first || out_end <= first ||
-           (i >= call->job.out_count && first == out_first && end == out_end);
+    const okl_job *job = &call->job;
+    const okl_tensor *const *given = job->facts.given;
+    if (!okl__overlaps(given[i], &call->extents[i], given[output], &call->extents[output]))
+        return true;
+    return i >= job->out_count && first_byte(call, i) == first_byte(call, output) &&
+           okl__size(job, i) == okl__size(job, output);
 }
 
 bool okl__is_plain(okl_call_state *call, okl_axes axes) {
