@@ -2,8 +2,8 @@
 
 enum { LEAST_PIECE = 256, EPILOGUE_STEPS = 48 }; /* both along the depth */
 
-int okl__pieces(const okl_target *target, const okl_problem *p, int64_t count) {
-    if (!okl__has_clusters(target) || count < 2) return 0;
+int okl__pieces(const okl_problem *p, int64_t count) {
+    if (count < 2) return 0;
     return (int)okl__ceil_div(okl__tile_depth(p), okl__part_depth(p, count));
 }
 
@@ -23,10 +23,11 @@ okl_tiling okl__fastest(const okl_target *target, const okl_problem *p, const ok
                         const okl_candidate *end) {
     okl_tiling best = from->tiling;
     double least = estimate(target, p, from, 0);
-    const int64_t most = okl__min(OKL_MOST_CLUSTER, okl__tile_depth(p) / LEAST_PIECE);
+    const int64_t cluster = okl__has_clusters(target) ? OKL_MOST_CLUSTER : 1;
+    const int64_t most = okl__max(okl__min(cluster, okl__tile_depth(p) / LEAST_PIECE), 1);
     for (const okl_candidate *c = from; c < end; c++) {
-        for (int count = 1; count == 1 || count <= most; count++) {
-            const int pieces = okl__pieces(target, p, count);
+        for (int count = 1; count <= most; count++) {
+            const int pieces = okl__pieces(p, count);
             const double time = estimate(target, p, c, pieces);
             if (time < least) least = time, best = c->tiling, best.pieces = pieces;
         }

@@ -12,7 +12,7 @@ typedef struct {
 } okl_candidate;
 
 /* The pieces that a tile's depth falls into when it is cut in `count`; 0 if it stays whole. */
-int okl__pieces(const okl_target *target, const okl_problem *p, int64_t count);
+int okl__pieces(const okl_problem *p, int64_t count);
 
 /* The tiling of one of the candidates up to `end`, with its `pieces` set. */
 okl_tiling okl__fastest(const okl_target *target, const okl_problem *p, const okl_candidate *from,
