@@ -215,12 +215,12 @@ void okl__count_new_entry(int folder, size_t bytes) {
         openat(folder, TALLY_NAME,
                O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
     const bool counted = length_of(tally) > 0 && add_to_tally(tally, pages_of((int64_t)bytes));
-    const int64_t before = length_of(tally);
-    if (!counted || before > cap) {
-        const int64_t left = sweep(folder, cap), meanwhile = length_of(tally) - before;
-        const int64_t pages = left + (meanwhile > 0 ? meanwhile : 0);
-        if (left < 0 || !may_grow_to(pages) || ftruncate(tally, pages) != 0)
-            okl__forget_tally(folder);
+    if (!counted || length_of(tally) > cap) {
+        /* Emptied before the listing, it can count another writer's entry twice, but not lose it.
+         */
+        const bool emptied = tally >= 0 && ftruncate(tally, 0) == 0;
+        const int64_t left = sweep(folder, cap);
+        if (!emptied || left < 0 || !add_to_tally(tally, left)) okl__forget_tally(folder);
     }
     if (tally >= 0) close(tally);
 }
