@@ -420,7 +420,8 @@ OKL_FN f32 c64_headroom(c64 z) {
 // Smith's method, which divides by a real number exactly.
 OKL_FN c64 c64_div(c64 a, c64 b) {
     if (b.re == 0 && b.im == 0) return c64_times(a, f32_inf());
-    const f32 a_scale = c64_headroom(a), b_scale = c64_headroom(b);
+    const i32 on_an_axis = (b.re == 0) | (b.im == 0);
+    const f32 a_scale = on_an_axis ? 1 : c64_headroom(a), b_scale = on_an_axis ? 1 : c64_headroom(b);
     a = c64_times(a, a_scale);
     b = c64_times(b, b_scale);
     if (f32_abs(b.re) < f32_abs(b.im)) {
@@ -445,7 +446,7 @@ OKL_FN c64 c64_sqrt(c64 z) {
 OKL_FN c64 c64_exp(c64 z) {
     if (z.im == 0) return f32_complex(f32_exp(z.re), z.im);
     if (f32_isinf(z.re) && !f32_isfinite(z.im))
-        return z.re < 0 ? f32_complex(0, 0) : f32_complex(z.re, f32_nan());
+        return z.re < 0 ? f32_complex(0, f32_copysign(0, z.im)) : f32_complex(z.re, f32_nan());
     c64 w = f32_complex(f32_cos(z.im), f32_sin(z.im));
     // A small sine or cosine can bring an exp(re) that overflows back into range.
     for (int i = 0; i < 2 && z.re > 88; i++, z.re -= 88) w = c64_times(w, 1.6516363e+38f);
@@ -503,7 +504,8 @@ OKL_FN f64 c128_headroom(c128 z) {
 // Smith's method, which divides by a real number exactly.
 OKL_FN c128 c128_div(c128 a, c128 b) {
     if (b.re == 0 && b.im == 0) return c128_times(a, f64_inf());
-    const f64 a_scale = c128_headroom(a), b_scale = c128_headroom(b);
+    const i32 on_an_axis = (b.re == 0) | (b.im == 0);
+    const f64 a_scale = on_an_axis ? 1 : c128_headroom(a), b_scale = on_an_axis ? 1 : c128_headroom(b);
     a = c128_times(a, a_scale);
     b = c128_times(b, b_scale);
     if (f64_abs(b.re) < f64_abs(b.im)) {
@@ -528,7 +530,7 @@ OKL_FN c128 c128_sqrt(c128 z) {
 OKL_FN c128 c128_exp(c128 z) {
     if (z.im == 0) return f64_complex(f64_exp(z.re), z.im);
     if (f64_isinf(z.re) && !f64_isfinite(z.im))
-        return z.re < 0 ? f64_complex(0, 0) : f64_complex(z.re, f64_nan());
+        return z.re < 0 ? f64_complex(0, f64_copysign(0, z.im)) : f64_complex(z.re, f64_nan());
     c128 w = f64_complex(f64_cos(z.im), f64_sin(z.im));
     // A small sine or cosine can bring an exp(re) that overflows back into range.
     for (int i = 0; i < 2 && z.re > 709; i++, z.re -= 709) w = c128_times(w, 8.218407461554972e+307);

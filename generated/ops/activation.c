@@ -322,26 +322,32 @@ OKL_FN void okl__leaky_relu_f32_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
     OKL_EACH {
-        const i32 v1 = s1[j] > 0.0f;
-        const f32 v2 = v0 * s1[j];
-        const f32 v3 = v1 ? s1[j] : v2;
-        s0[j] = v3;
+        const i32 v2 = s1[j] > 0.0f;
+        const f32 v3 = f32_max(s1[j], v1);
+        const f32 v4 = v0 * v3;
+        const f32 v5 = v2 ? s1[j] : v4;
+        s0[j] = v5;
     }
 })
 OKL_PART(okl__leaky_relu_f32_map)
 static const char *okl__leaky_relu_f32_prepare(okl_facts *facts) {
     (void)facts;
     const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    const i32 v1 = v0 == 0.0f;
+    const f32 v2 = f32_lowest(facts->dtypes[3]);
+    const f32 v3 = v1 ? v2 : (-f32_from_bits(0x7f800000u));
     facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = f32_bits(v3);
     return NULL;
 }
 static const okl_code okl__leaky_relu_f32_code = {
-    0x04ca8dbdd49abd60u, "okl__leaky_relu_f32", okl__leaky_relu_f32_text,
+    0x616f50fa827aed5fu, "okl__leaky_relu_f32", okl__leaky_relu_f32_text,
     .prepare = okl__leaky_relu_f32_prepare,
-    .dtype_count = 3,
-    .uniform_count = 1,
-    .map = {OKL_CLONES(okl__leaky_relu_f32_map), 0x3, 3},
+    .dtype_count = 4,
+    .uniform_count = 2,
+    .map = {OKL_CLONES(okl__leaky_relu_f32_map), 0x3, 4},
 };
 
 OKL_CODE(okl__leaky_relu_f64,
@@ -349,42 +355,48 @@ OKL_FN void okl__leaky_relu_f64_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s1 = OKL_SLOT(f64, 1);
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
     OKL_EACH {
-        const i32 v1 = s1[j] > 0.0;
-        const f64 v2 = v0 * s1[j];
-        const f64 v3 = v1 ? s1[j] : v2;
-        s0[j] = v3;
+        const i32 v2 = s1[j] > 0.0;
+        const f64 v3 = f64_max(s1[j], v1);
+        const f64 v4 = v0 * v3;
+        const f64 v5 = v2 ? s1[j] : v4;
+        s0[j] = v5;
     }
 })
 OKL_PART(okl__leaky_relu_f64_map)
 static const char *okl__leaky_relu_f64_prepare(okl_facts *facts) {
     (void)facts;
     const f64 v0 = (f64)facts->scalars[0].as.f[0];
+    const i32 v1 = v0 == 0.0;
+    const f64 v2 = f64_lowest(facts->dtypes[3]);
+    const f64 v3 = v1 ? v2 : (-f64_from_bits(0x7ff0000000000000u));
     facts->uniforms[0] = f64_bits(v0);
+    facts->uniforms[1] = f64_bits(v3);
     return NULL;
 }
 static const okl_code okl__leaky_relu_f64_code = {
-    0xafcad3a64bf06442u, "okl__leaky_relu_f64", okl__leaky_relu_f64_text,
+    0x8bf5188bef6388efu, "okl__leaky_relu_f64", okl__leaky_relu_f64_text,
     .prepare = okl__leaky_relu_f64_prepare,
     .flags = OKL_CODE_F64,
-    .dtype_count = 3,
-    .uniform_count = 1,
-    .map = {OKL_CLONES(okl__leaky_relu_f64_map), 0x3, 3},
+    .dtype_count = 4,
+    .uniform_count = 2,
+    .map = {OKL_CLONES(okl__leaky_relu_f64_map), 0x3, 4},
 };
 
 static const okl_form okl__leaky_relu_forms[] = {
-    {&okl__leaky_relu_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
-    {&okl__leaky_relu_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
-    {&okl__leaky_relu_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16}},
-    {&okl__leaky_relu_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16}},
-    {&okl__leaky_relu_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32}},
-    {&okl__leaky_relu_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64}},
+    {&okl__leaky_relu_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F32}},
+    {&okl__leaky_relu_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F32}},
+    {&okl__leaky_relu_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_F32}},
+    {&okl__leaky_relu_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F32}},
+    {&okl__leaky_relu_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__leaky_relu_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64}},
 };
 const okl_op okl__leaky_relu_op = {
     .version = OKL_OP_VERSION,
     .name = "leaky_relu",
     .signature = "leaky_relu(x; slope) for float",
-    .doc = "x where it is positive, else slope times x.",
+    .doc = "x where it is positive, else slope times x. A slope of 0 gives a zero at -inf too.",
     .out_count = 1, .in_count = 1, .scalar_count = 1,
     .takes_axes = false,
     .whole = 0,
@@ -574,18 +586,30 @@ OKL_FN void okl__prelu_f32_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s2 = OKL_SLOT(f32, 2);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     OKL_EACH {
-        const i32 v0 = s1[j] > 0.0f;
-        const f32 v1 = s2[j] * s1[j];
-        const f32 v2 = v0 ? s1[j] : v1;
-        s0[j] = v2;
+        const i32 v1 = s1[j] > 0.0f;
+        const i32 v2 = s2[j] == 0.0f;
+        const f32 v3 = v2 ? v0 : (-f32_from_bits(0x7f800000u));
+        const f32 v4 = f32_max(s1[j], v3);
+        const f32 v5 = s2[j] * v4;
+        const f32 v6 = v1 ? s1[j] : v5;
+        s0[j] = v6;
     }
 })
 OKL_PART(okl__prelu_f32_map)
+static const char *okl__prelu_f32_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = f32_lowest(facts->dtypes[3]);
+    facts->uniforms[0] = f32_bits(v0);
+    return NULL;
+}
 static const okl_code okl__prelu_f32_code = {
-    0x04fd68242a9ac849u, "okl__prelu_f32", okl__prelu_f32_text,
-    .dtype_count = 3,
-    .map = {OKL_CLONES(okl__prelu_f32_map), 0x7, 3},
+    0x48bc567e2a77eac6u, "okl__prelu_f32", okl__prelu_f32_text,
+    .prepare = okl__prelu_f32_prepare,
+    .dtype_count = 4,
+    .uniform_count = 1,
+    .map = {OKL_CLONES(okl__prelu_f32_map), 0x7, 6},
 };
 
 OKL_CODE(okl__prelu_f64,
@@ -593,28 +617,40 @@ OKL_FN void okl__prelu_f64_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s1 = OKL_SLOT(f64, 1);
     f64 *const s2 = OKL_SLOT(f64, 2);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
     OKL_EACH {
-        const i32 v0 = s1[j] > 0.0;
-        const f64 v1 = s2[j] * s1[j];
-        const f64 v2 = v0 ? s1[j] : v1;
-        s0[j] = v2;
+        const i32 v1 = s1[j] > 0.0;
+        const i32 v2 = s2[j] == 0.0;
+        const f64 v3 = v2 ? v0 : (-f64_from_bits(0x7ff0000000000000u));
+        const f64 v4 = f64_max(s1[j], v3);
+        const f64 v5 = s2[j] * v4;
+        const f64 v6 = v1 ? s1[j] : v5;
+        s0[j] = v6;
     }
 })
 OKL_PART(okl__prelu_f64_map)
+static const char *okl__prelu_f64_prepare(okl_facts *facts) {
+    (void)facts;
+    const f64 v0 = f64_lowest(facts->dtypes[3]);
+    facts->uniforms[0] = f64_bits(v0);
+    return NULL;
+}
 static const okl_code okl__prelu_f64_code = {
-    0xbea19292673ef4a0u, "okl__prelu_f64", okl__prelu_f64_text,
+    0xd754e94bb4b1f9ecu, "okl__prelu_f64", okl__prelu_f64_text,
+    .prepare = okl__prelu_f64_prepare,
     .flags = OKL_CODE_F64,
-    .dtype_count = 3,
-    .map = {OKL_CLONES(okl__prelu_f64_map), 0x7, 3},
+    .dtype_count = 4,
+    .uniform_count = 1,
+    .map = {OKL_CLONES(okl__prelu_f64_map), 0x7, 6},
 };
 
 static const okl_form okl__prelu_forms[] = {
-    {&okl__prelu_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
-    {&okl__prelu_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
-    {&okl__prelu_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16}},
-    {&okl__prelu_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16}},
-    {&okl__prelu_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32}},
-    {&okl__prelu_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64}},
+    {&okl__prelu_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F32}},
+    {&okl__prelu_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F32}},
+    {&okl__prelu_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_F32}},
+    {&okl__prelu_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F32}},
+    {&okl__prelu_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__prelu_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64}},
 };
 const okl_op okl__prelu_op = {
     .version = OKL_OP_VERSION,
@@ -641,26 +677,32 @@ OKL_FN void okl__prelu_scalar_f32_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
     OKL_EACH {
-        const i32 v1 = s1[j] > 0.0f;
-        const f32 v2 = v0 * s1[j];
-        const f32 v3 = v1 ? s1[j] : v2;
-        s0[j] = v3;
+        const i32 v2 = s1[j] > 0.0f;
+        const f32 v3 = f32_max(s1[j], v1);
+        const f32 v4 = v0 * v3;
+        const f32 v5 = v2 ? s1[j] : v4;
+        s0[j] = v5;
     }
 })
 OKL_PART(okl__prelu_scalar_f32_map)
 static const char *okl__prelu_scalar_f32_prepare(okl_facts *facts) {
     (void)facts;
     const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    const i32 v1 = v0 == 0.0f;
+    const f32 v2 = f32_lowest(facts->dtypes[3]);
+    const f32 v3 = v1 ? v2 : (-f32_from_bits(0x7f800000u));
     facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = f32_bits(v3);
     return NULL;
 }
 static const okl_code okl__prelu_scalar_f32_code = {
-    0x04ca8dbdd49abd60u, "okl__prelu_scalar_f32", okl__prelu_scalar_f32_text,
+    0x616f50fa827aed5fu, "okl__prelu_scalar_f32", okl__prelu_scalar_f32_text,
     .prepare = okl__prelu_scalar_f32_prepare,
-    .dtype_count = 3,
-    .uniform_count = 1,
-    .map = {OKL_CLONES(okl__prelu_scalar_f32_map), 0x3, 3},
+    .dtype_count = 4,
+    .uniform_count = 2,
+    .map = {OKL_CLONES(okl__prelu_scalar_f32_map), 0x3, 4},
 };
 
 OKL_CODE(okl__prelu_scalar_f64,
@@ -668,36 +710,42 @@ OKL_FN void okl__prelu_scalar_f64_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s1 = OKL_SLOT(f64, 1);
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
     OKL_EACH {
-        const i32 v1 = s1[j] > 0.0;
-        const f64 v2 = v0 * s1[j];
-        const f64 v3 = v1 ? s1[j] : v2;
-        s0[j] = v3;
+        const i32 v2 = s1[j] > 0.0;
+        const f64 v3 = f64_max(s1[j], v1);
+        const f64 v4 = v0 * v3;
+        const f64 v5 = v2 ? s1[j] : v4;
+        s0[j] = v5;
     }
 })
 OKL_PART(okl__prelu_scalar_f64_map)
 static const char *okl__prelu_scalar_f64_prepare(okl_facts *facts) {
     (void)facts;
     const f64 v0 = (f64)facts->scalars[0].as.f[0];
+    const i32 v1 = v0 == 0.0;
+    const f64 v2 = f64_lowest(facts->dtypes[3]);
+    const f64 v3 = v1 ? v2 : (-f64_from_bits(0x7ff0000000000000u));
     facts->uniforms[0] = f64_bits(v0);
+    facts->uniforms[1] = f64_bits(v3);
     return NULL;
 }
 static const okl_code okl__prelu_scalar_f64_code = {
-    0xafcad3a64bf06442u, "okl__prelu_scalar_f64", okl__prelu_scalar_f64_text,
+    0x8bf5188bef6388efu, "okl__prelu_scalar_f64", okl__prelu_scalar_f64_text,
     .prepare = okl__prelu_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
-    .dtype_count = 3,
-    .uniform_count = 1,
-    .map = {OKL_CLONES(okl__prelu_scalar_f64_map), 0x3, 3},
+    .dtype_count = 4,
+    .uniform_count = 2,
+    .map = {OKL_CLONES(okl__prelu_scalar_f64_map), 0x3, 4},
 };
 
 static const okl_form okl__prelu_scalar_forms[] = {
-    {&okl__prelu_scalar_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
-    {&okl__prelu_scalar_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
-    {&okl__prelu_scalar_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16}},
-    {&okl__prelu_scalar_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16}},
-    {&okl__prelu_scalar_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32}},
-    {&okl__prelu_scalar_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64}},
+    {&okl__prelu_scalar_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F32}},
+    {&okl__prelu_scalar_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F32}},
+    {&okl__prelu_scalar_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_F32}},
+    {&okl__prelu_scalar_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F32}},
+    {&okl__prelu_scalar_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__prelu_scalar_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64}},
 };
 const okl_op okl__prelu_scalar_op = {
     .version = OKL_OP_VERSION,
@@ -1150,7 +1198,8 @@ okl_status okl_softplus(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
     return okl_call_args(ctx, &okl__softplus_op, args, NULL, 0);
 }
 
-/* swiglu(gate, up) for float */
+/* swiglu(gate, up) for f32|f64
+ * swiglu(gate, up) for f8e4m3|f8e5m2|bf16|f16 */
 
 OKL_CODE(okl__swiglu_f8e4m3,
 OKL_FN void okl__swiglu_f8e4m3_map(OKL_LANES *e) {
@@ -1161,17 +1210,22 @@ OKL_FN void okl__swiglu_f8e4m3_map(OKL_LANES *e) {
     OKL_EACH {
         const f32 v1 = f32_max(s1[j], v0);
         const i32 v2 = s1[j] < 0.0f;
-        const f32 v3 = f32_abs(s1[j]);
-        const f32 v4 = (-1.44269502f) * v3;
-        const f32 v5 = f32_exp2(v4);
-        const f32 v6 = v2 ? v5 : 1.0f;
-        const f32 v7 = 1.0f + v5;
-        const f32 v8 = v7 * v7;
-        const f32 v9 = f32_rsqrt(v8);
-        const f32 v10 = v6 * v9;
+        const i32 v3 = f32_isfinite(s2[j]);
+        const i32 v4 = s1[j] == (-f32_from_bits(0x7f800000u));
+        const i32 v5 = v3 | v4;
+        const i32 v6 = v2 & v5;
+        const f32 v7 = f32_abs(s1[j]);
+        const f32 v8 = (-0.721347511f) * v7;
+        const f32 v9 = f32_exp2(v8);
+        const f32 v10 = v6 ? v9 : 1.0f;
         const f32 v11 = v1 * v10;
-        const f32 v12 = v11 * s2[j];
-        s0[j] = v12;
+        const f32 v12 = f32_fma(v9, v9, 1.0f);
+        const f32 v13 = v12 * v12;
+        const f32 v14 = f32_rsqrt(v13);
+        const f32 v15 = v11 * v14;
+        const f32 v16 = s2[j] * v10;
+        const f32 v17 = v15 * v16;
+        s0[j] = v17;
     }
 })
 OKL_PART(okl__swiglu_f8e4m3_map)
@@ -1182,11 +1236,11 @@ static const char *okl__swiglu_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__swiglu_f8e4m3_code = {
-    0x55d81159a3822292u, "okl__swiglu_f8e4m3", okl__swiglu_f8e4m3_text,
+    0xfeddbb71874ddee3u, "okl__swiglu_f8e4m3", okl__swiglu_f8e4m3_text,
     .prepare = okl__swiglu_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__swiglu_f8e4m3_map), 0x7, 30},
+    .map = {OKL_CLONES(okl__swiglu_f8e4m3_map), 0x7, 35},
 };
 
 OKL_CODE(okl__swiglu_f32,
@@ -1196,17 +1250,30 @@ OKL_FN void okl__swiglu_f32_map(OKL_LANES *e) {
     f32 *const s2 = OKL_SLOT(f32, 2);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     OKL_EACH {
-        const f32 v1 = f32_max(s1[j], v0);
-        const i32 v2 = s1[j] < 0.0f;
-        const f32 v3 = f32_abs(s1[j]);
-        const f32 v4 = -v3;
-        const f32 v5 = f32_exp(v4);
-        const f32 v6 = v2 ? v5 : 1.0f;
-        const f32 v7 = 1.0f + v5;
-        const f32 v8 = v6 / v7;
-        const f32 v9 = v1 * v8;
-        const f32 v10 = v9 * s2[j];
-        s0[j] = v10;
+        const f32 v1 = f32_abs(s1[j]);
+        const i32 v2 = v1 < 2.3509887e-38f;
+        const f32 v3 = f32_max(s1[j], v0);
+        const i32 v4 = f32_isinf(s2[j]);
+        const i32 v5 = s1[j] > (-f32_from_bits(0x7f800000u));
+        const i32 v6 = v4 & v5;
+        const i32 v7 = s1[j] < (-80.0f);
+        const f32 v8 = 0.5f * s1[j];
+        const f32 v9 = v7 ? v8 : s1[j];
+        const i32 v10 = v9 < 0.0f;
+        const f32 v11 = f32_abs(v9);
+        const f32 v12 = -v11;
+        const f32 v13 = f32_exp(v12);
+        const f32 v14 = v10 ? v13 : 1.0f;
+        const f32 v15 = 1.0f + v13;
+        const f32 v16 = v14 / v15;
+        const f32 v17 = v6 ? 1.0f : v16;
+        const f32 v18 = v3 * v17;
+        const f32 v19 = v2 ? v3 : v18;
+        const i32 v20 = v2 | v7;
+        const f32 v21 = s2[j] * v17;
+        const f32 v22 = v20 ? v21 : s2[j];
+        const f32 v23 = v19 * v22;
+        s0[j] = v23;
     }
 })
 OKL_PART(okl__swiglu_f32_map)
@@ -1217,11 +1284,11 @@ static const char *okl__swiglu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__swiglu_f32_code = {
-    0xaf16094d81fc1d66u, "okl__swiglu_f32", okl__swiglu_f32_text,
+    0x2abba7a8f80d42b6u, "okl__swiglu_f32", okl__swiglu_f32_text,
     .prepare = okl__swiglu_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__swiglu_f32_map), 0x7, 28},
+    .map = {OKL_CLONES(okl__swiglu_f32_map), 0x7, 41},
 };
 
 OKL_CODE(okl__swiglu_f64,
@@ -1231,17 +1298,30 @@ OKL_FN void okl__swiglu_f64_map(OKL_LANES *e) {
     f64 *const s2 = OKL_SLOT(f64, 2);
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
     OKL_EACH {
-        const f64 v1 = f64_max(s1[j], v0);
-        const i32 v2 = s1[j] < 0.0;
-        const f64 v3 = f64_abs(s1[j]);
-        const f64 v4 = -v3;
-        const f64 v5 = f64_exp(v4);
-        const f64 v6 = v2 ? v5 : 1.0;
-        const f64 v7 = 1.0 + v5;
-        const f64 v8 = v6 / v7;
-        const f64 v9 = v1 * v8;
-        const f64 v10 = v9 * s2[j];
-        s0[j] = v10;
+        const f64 v1 = f64_abs(s1[j]);
+        const i32 v2 = v1 < 2.350988701644575e-38;
+        const f64 v3 = f64_max(s1[j], v0);
+        const i32 v4 = f64_isinf(s2[j]);
+        const i32 v5 = s1[j] > (-f64_from_bits(0x7ff0000000000000u));
+        const i32 v6 = v4 & v5;
+        const i32 v7 = s1[j] < (-80.0);
+        const f64 v8 = 0.5 * s1[j];
+        const f64 v9 = v7 ? v8 : s1[j];
+        const i32 v10 = v9 < 0.0;
+        const f64 v11 = f64_abs(v9);
+        const f64 v12 = -v11;
+        const f64 v13 = f64_exp(v12);
+        const f64 v14 = v10 ? v13 : 1.0;
+        const f64 v15 = 1.0 + v13;
+        const f64 v16 = v14 / v15;
+        const f64 v17 = v6 ? 1.0 : v16;
+        const f64 v18 = v3 * v17;
+        const f64 v19 = v2 ? v3 : v18;
+        const i32 v20 = v2 | v7;
+        const f64 v21 = s2[j] * v17;
+        const f64 v22 = v20 ? v21 : s2[j];
+        const f64 v23 = v19 * v22;
+        s0[j] = v23;
     }
 })
 OKL_PART(okl__swiglu_f64_map)
@@ -1252,12 +1332,12 @@ static const char *okl__swiglu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__swiglu_f64_code = {
-    0xa609ad24c624d20fu, "okl__swiglu_f64", okl__swiglu_f64_text,
+    0x044fee4dbbad9d45u, "okl__swiglu_f64", okl__swiglu_f64_text,
     .prepare = okl__swiglu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__swiglu_f64_map), 0x7, 28},
+    .map = {OKL_CLONES(okl__swiglu_f64_map), 0x7, 41},
 };
 
 static const okl_form okl__swiglu_forms[] = {
@@ -1271,7 +1351,7 @@ static const okl_form okl__swiglu_forms[] = {
 const okl_op okl__swiglu_op = {
     .version = OKL_OP_VERSION,
     .name = "swiglu",
-    .signature = "swiglu(gate, up) for float",
+    .signature = "swiglu(gate, up) for f32|f64\nswiglu(gate, up) for f8e4m3|f8e5m2|bf16|f16",
     .doc = "silu(gate) times up: the gated unit of a transformer's feed-forward layer.",
     .out_count = 1, .in_count = 2, .scalar_count = 0,
     .takes_axes = false,

@@ -1637,19 +1637,34 @@ OKL_FN void okl__lerp_f32_map(OKL_LANES *e) {
     f32 *const s2 = OKL_SLOT(f32, 2);
     const i32 v0 = (i32)OKL_UNIFORM(0);
     const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const i32 v4 = (i32)OKL_UNIFORM(4);
     OKL_EACH {
-        const f32 v2 = s2[j] - s1[j];
-        const i32 v3 = f32_isinf(v2);
-        const f32 v4 = 0.5f * s2[j];
-        const f32 v5 = 0.5f * s1[j];
-        const f32 v6 = v4 - v5;
-        const f32 v7 = v0 ? s1[j] : s2[j];
-        const f32 v8 = 0.5f * v7;
-        const f32 v9 = f32_fma(v1, v6, v8);
-        const f32 v10 = 2.0f * v9;
-        const f32 v11 = f32_fma(v1, v2, v7);
-        const f32 v12 = v3 ? v10 : v11;
-        s0[j] = v12;
+        const f32 v5 = v0 ? s2[j] : s1[j];
+        const i32 v6 = f32_isnan(v5);
+        const i32 v7 = !v6;
+        const i32 v8 = s1[j] == s2[j];
+        const i32 v9 = v8 & v3;
+        const i32 v10 = v2 ? v7 : v9;
+        const f32 v11 = v0 ? s1[j] : s2[j];
+        const f32 v12 = s2[j] - s1[j];
+        const i32 v13 = f32_isinf(v12);
+        const i32 v14 = !v13;
+        const f32 v15 = f32_fma(v1, v12, v11);
+        const i32 v16 = f32_isinf(v11);
+        const i32 v17 = v4 & v16;
+        const f32 v18 = s1[j] + s2[j];
+        const f32 v19 = 0.5f * s2[j];
+        const f32 v20 = 0.5f * s1[j];
+        const f32 v21 = v19 - v20;
+        const f32 v22 = 0.5f * v11;
+        const f32 v23 = f32_fma(v1, v21, v22);
+        const f32 v24 = 2.0f * v23;
+        const f32 v25 = v17 ? v18 : v24;
+        const f32 v26 = v14 ? v15 : v25;
+        const f32 v27 = v10 ? v11 : v26;
+        s0[j] = v27;
     }
 })
 OKL_PART(okl__lerp_f32_map)
@@ -1659,16 +1674,24 @@ static const char *okl__lerp_f32_prepare(okl_facts *facts) {
     const i32 v1 = v0 < 0.5f;
     const f32 v2 = v0 - 1.0f;
     const f32 v3 = v1 ? v0 : v2;
+    const i32 v4 = v3 == 0.0f;
+    const i32 v5 = f32_isfinite(v0);
+    const i32 v6 = 0.0f < v0;
+    const i32 v7 = v0 < 1.0f;
+    const i32 v8 = v6 & v7;
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = f32_bits(v3);
+    facts->uniforms[2] = (u64)v4;
+    facts->uniforms[3] = (u64)v5;
+    facts->uniforms[4] = (u64)v8;
     return NULL;
 }
 static const okl_code okl__lerp_f32_code = {
-    0xd0402b21f3ea447fu, "okl__lerp_f32", okl__lerp_f32_text,
+    0xe22a4e926549d537u, "okl__lerp_f32", okl__lerp_f32_text,
     .prepare = okl__lerp_f32_prepare,
     .dtype_count = 4,
-    .uniform_count = 2,
-    .map = {OKL_CLONES(okl__lerp_f32_map), 0x7, 11},
+    .uniform_count = 5,
+    .map = {OKL_CLONES(okl__lerp_f32_map), 0x7, 23},
 };
 
 OKL_CODE(okl__lerp_f64,
@@ -1678,19 +1701,34 @@ OKL_FN void okl__lerp_f64_map(OKL_LANES *e) {
     f64 *const s2 = OKL_SLOT(f64, 2);
     const i32 v0 = (i32)OKL_UNIFORM(0);
     const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const i32 v4 = (i32)OKL_UNIFORM(4);
     OKL_EACH {
-        const f64 v2 = s2[j] - s1[j];
-        const i32 v3 = f64_isinf(v2);
-        const f64 v4 = 0.5 * s2[j];
-        const f64 v5 = 0.5 * s1[j];
-        const f64 v6 = v4 - v5;
-        const f64 v7 = v0 ? s1[j] : s2[j];
-        const f64 v8 = 0.5 * v7;
-        const f64 v9 = f64_fma(v1, v6, v8);
-        const f64 v10 = 2.0 * v9;
-        const f64 v11 = f64_fma(v1, v2, v7);
-        const f64 v12 = v3 ? v10 : v11;
-        s0[j] = v12;
+        const f64 v5 = v0 ? s2[j] : s1[j];
+        const i32 v6 = f64_isnan(v5);
+        const i32 v7 = !v6;
+        const i32 v8 = s1[j] == s2[j];
+        const i32 v9 = v8 & v3;
+        const i32 v10 = v2 ? v7 : v9;
+        const f64 v11 = v0 ? s1[j] : s2[j];
+        const f64 v12 = s2[j] - s1[j];
+        const i32 v13 = f64_isinf(v12);
+        const i32 v14 = !v13;
+        const f64 v15 = f64_fma(v1, v12, v11);
+        const i32 v16 = f64_isinf(v11);
+        const i32 v17 = v4 & v16;
+        const f64 v18 = s1[j] + s2[j];
+        const f64 v19 = 0.5 * s2[j];
+        const f64 v20 = 0.5 * s1[j];
+        const f64 v21 = v19 - v20;
+        const f64 v22 = 0.5 * v11;
+        const f64 v23 = f64_fma(v1, v21, v22);
+        const f64 v24 = 2.0 * v23;
+        const f64 v25 = v17 ? v18 : v24;
+        const f64 v26 = v14 ? v15 : v25;
+        const f64 v27 = v10 ? v11 : v26;
+        s0[j] = v27;
     }
 })
 OKL_PART(okl__lerp_f64_map)
@@ -1700,17 +1738,25 @@ static const char *okl__lerp_f64_prepare(okl_facts *facts) {
     const i32 v1 = v0 < 0.5;
     const f64 v2 = v0 - 1.0;
     const f64 v3 = v1 ? v0 : v2;
+    const i32 v4 = v3 == 0.0;
+    const i32 v5 = f64_isfinite(v0);
+    const i32 v6 = 0.0 < v0;
+    const i32 v7 = v0 < 1.0;
+    const i32 v8 = v6 & v7;
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = f64_bits(v3);
+    facts->uniforms[2] = (u64)v4;
+    facts->uniforms[3] = (u64)v5;
+    facts->uniforms[4] = (u64)v8;
     return NULL;
 }
 static const okl_code okl__lerp_f64_code = {
-    0x970ec04f7dd1f90cu, "okl__lerp_f64", okl__lerp_f64_text,
+    0xa7441f5248c190ffu, "okl__lerp_f64", okl__lerp_f64_text,
     .prepare = okl__lerp_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
-    .uniform_count = 2,
-    .map = {OKL_CLONES(okl__lerp_f64_map), 0x7, 11},
+    .uniform_count = 5,
+    .map = {OKL_CLONES(okl__lerp_f64_map), 0x7, 23},
 };
 
 static const okl_form okl__lerp_forms[] = {
@@ -1725,7 +1771,7 @@ const okl_op okl__lerp_op = {
     .version = OKL_OP_VERSION,
     .name = "lerp",
     .signature = "lerp(a, b; t) for float",
-    .doc = "The point at t on the line from a (t = 0) to b (t = 1), exact at both ends.",
+    .doc = "The point at t on the line from a (t = 0) to b (t = 1), exact at both ends.\nAn infinite end outweighs a finite one at every other t. NaN passes through.",
     .out_count = 1, .in_count = 2, .scalar_count = 1,
     .takes_axes = false,
     .whole = 0,
@@ -3151,7 +3197,8 @@ okl_status okl_neg(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
     return okl_call_args(ctx, &okl__neg_op, args, NULL, 0);
 }
 
-/* recip(x) for float|complex */
+/* recip(x) for float
+ * recip(x) for complex */
 
 OKL_CODE(okl__recip_f32,
 OKL_FN void okl__recip_f32_map(OKL_LANES *e) {
@@ -3193,7 +3240,15 @@ OKL_FN void okl__recip_c64_map(OKL_LANES *e) {
     const c64 v0 = f32_complex(f32_from_bits((u32)OKL_UNIFORM(0)), f32_from_bits((u32)OKL_UNIFORM(1)));
     OKL_EACH {
         const c64 v1 = c64_div(v0, s1[j]);
-        s0[j] = v1;
+        const f32 v2 = c64_real(v1);
+        const f32 v3 = c64_real(s1[j]);
+        const f32 v4 = f32_copysign(v2, v3);
+        const f32 v5 = c64_imag(v1);
+        const f32 v6 = c64_imag(s1[j]);
+        const f32 v7 = -v6;
+        const f32 v8 = f32_copysign(v5, v7);
+        const c64 v9 = f32_complex(v4, v8);
+        s0[j] = v9;
     }
 })
 OKL_PART(okl__recip_c64_map)
@@ -3205,11 +3260,12 @@ static const char *okl__recip_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__recip_c64_code = {
-    0x61cfb6d91227cf23u, "okl__recip_c64", okl__recip_c64_text,
+    0x0f86da92c2334ca3u, "okl__recip_c64", okl__recip_c64_text,
     .prepare = okl__recip_c64_prepare,
+    .flags = OKL_CODE_SIGNS,
     .dtype_count = 2,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__recip_c64_map), 0x3, 10},
+    .map = {OKL_CLONES(okl__recip_c64_map), 0x3, 13},
 };
 
 OKL_CODE(okl__recip_c128,
@@ -3219,7 +3275,15 @@ OKL_FN void okl__recip_c128_map(OKL_LANES *e) {
     const c128 v0 = f64_complex(f64_from_bits(OKL_UNIFORM(0)), f64_from_bits(OKL_UNIFORM(1)));
     OKL_EACH {
         const c128 v1 = c128_div(v0, s1[j]);
-        s0[j] = v1;
+        const f64 v2 = c128_real(v1);
+        const f64 v3 = c128_real(s1[j]);
+        const f64 v4 = f64_copysign(v2, v3);
+        const f64 v5 = c128_imag(v1);
+        const f64 v6 = c128_imag(s1[j]);
+        const f64 v7 = -v6;
+        const f64 v8 = f64_copysign(v5, v7);
+        const c128 v9 = f64_complex(v4, v8);
+        s0[j] = v9;
     }
 })
 OKL_PART(okl__recip_c128_map)
@@ -3231,12 +3295,12 @@ static const char *okl__recip_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__recip_c128_code = {
-    0x47ca34cd249204dau, "okl__recip_c128", okl__recip_c128_text,
+    0x95b25556b8cbb270u, "okl__recip_c128", okl__recip_c128_text,
     .prepare = okl__recip_c128_prepare,
-    .flags = OKL_CODE_F64,
+    .flags = OKL_CODE_F64 | OKL_CODE_SIGNS,
     .dtype_count = 2,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__recip_c128_map), 0x3, 10},
+    .map = {OKL_CLONES(okl__recip_c128_map), 0x3, 13},
 };
 
 static const okl_form okl__recip_forms[] = {
@@ -3252,7 +3316,7 @@ static const okl_form okl__recip_forms[] = {
 const okl_op okl__recip_op = {
     .version = OKL_OP_VERSION,
     .name = "recip",
-    .signature = "recip(x) for float|complex",
+    .signature = "recip(x) for float\nrecip(x) for complex",
     .doc = "The reciprocal of x.",
     .out_count = 1, .in_count = 1, .scalar_count = 0,
     .takes_axes = false,

@@ -3,7 +3,8 @@
 
 #include <opkiln/ops/index.h>
 
-/* arange(; start, step) for real */
+/* arange(; start, step) for int
+ * arange(; start, step) for float */
 
 OKL_CODE(okl__arange_i32,
 OKL_FN void okl__arange_i32_map(OKL_LANES *e) {
@@ -143,10 +144,25 @@ OKL_FN void okl__arange_f32_map(OKL_LANES *e) {
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
     OKL_EACH {
-        const f32 v2 = f32_from_i64(s1[j]);
-        const f32 v3 = v1 * v2;
-        const f32 v4 = v0 + v3;
-        s0[j] = v4;
+        const i64 v2 = i64_shr(s1[j], (i64)24);
+        const i32 v3 = i32_from_i64(v2);
+        const f32 v4 = f32_from_i32(v3);
+        const f32 v5 = 16777216.0f * v4;
+        const i32 v6 = i32_from_i64(s1[j]);
+        const i32 v7 = v6 & 16777215;
+        const f32 v8 = f32_from_i32(v7);
+        const f32 v9 = v5 + v8;
+        const i32 v10 = v9 == 0.0f;
+        const f32 v11 = v5 - v9;
+        const f32 v12 = v11 + v8;
+        const f32 v13 = v1 * v12;
+        const f32 v14 = f32_fma(v1, v9, v13);
+        const i32 v15 = f32_isfinite(v14);
+        const f32 v16 = v0 + v14;
+        const f32 v17 = f32_fma(v1, v9, v0);
+        const f32 v18 = v15 ? v16 : v17;
+        const f32 v19 = v10 ? v0 : v18;
+        s0[j] = v19;
     }
 })
 OKL_PART(okl__arange_f32_map)
@@ -160,13 +176,13 @@ static const char *okl__arange_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_f32_code = {
-    0xb29f1c4dc9ae4fa2u, "okl__arange_f32", okl__arange_f32_text,
+    0xce64d7d7d5a954b2u, "okl__arange_f32", okl__arange_f32_text,
     .prepare = okl__arange_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 1,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__arange_f32_map), 0x3, 3},
+    .map = {OKL_CLONES(okl__arange_f32_map), 0x3, 18},
 };
 
 OKL_CODE(okl__arange_f64,
@@ -176,10 +192,25 @@ OKL_FN void okl__arange_f64_map(OKL_LANES *e) {
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
     const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
     OKL_EACH {
-        const f64 v2 = f64_from_i64(s1[j]);
-        const f64 v3 = v1 * v2;
-        const f64 v4 = v0 + v3;
-        s0[j] = v4;
+        const i64 v2 = i64_shr(s1[j], (i64)24);
+        const i32 v3 = i32_from_i64(v2);
+        const f64 v4 = f64_from_i32(v3);
+        const f64 v5 = 16777216.0 * v4;
+        const i32 v6 = i32_from_i64(s1[j]);
+        const i32 v7 = v6 & 16777215;
+        const f64 v8 = f64_from_i32(v7);
+        const f64 v9 = v5 + v8;
+        const i32 v10 = v9 == 0.0;
+        const f64 v11 = v5 - v9;
+        const f64 v12 = v11 + v8;
+        const f64 v13 = v1 * v12;
+        const f64 v14 = f64_fma(v1, v9, v13);
+        const i32 v15 = f64_isfinite(v14);
+        const f64 v16 = v0 + v14;
+        const f64 v17 = f64_fma(v1, v9, v0);
+        const f64 v18 = v15 ? v16 : v17;
+        const f64 v19 = v10 ? v0 : v18;
+        s0[j] = v19;
     }
 })
 OKL_PART(okl__arange_f64_map)
@@ -193,13 +224,13 @@ static const char *okl__arange_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_f64_code = {
-    0x0b3b32446ca510c5u, "okl__arange_f64", okl__arange_f64_text,
+    0xb4fbb913f63bef99u, "okl__arange_f64", okl__arange_f64_text,
     .prepare = okl__arange_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 1,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__arange_f64_map), 0x3, 3},
+    .map = {OKL_CLONES(okl__arange_f64_map), 0x3, 18},
 };
 
 static const okl_form okl__arange_forms[] = {
@@ -221,7 +252,7 @@ static const okl_form okl__arange_forms[] = {
 const okl_op okl__arange_op = {
     .version = OKL_OP_VERSION,
     .name = "arange",
-    .signature = "arange(; start, step) for real",
+    .signature = "arange(; start, step) for int\narange(; start, step) for float",
     .doc = "start, start + step, start + 2 step and so on, along the first axis of the output.",
     .out_count = 1, .in_count = 0, .scalar_count = 2,
     .takes_axes = false,

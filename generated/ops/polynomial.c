@@ -798,101 +798,118 @@ OKL_FN void okl__gegenbauer_c_f32_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
-    const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
-    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i32 v1 = (i32)OKL_UNIFORM(1);
+    const i32 v2 = (i32)OKL_UNIFORM(2);
     const i32 v3 = (i32)OKL_UNIFORM(3);
     const f32 v4 = f32_from_bits((u32)OKL_UNIFORM(4));
-    f32 p5[OKL_N], p6[OKL_N];
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const f32 v7 = f32_from_bits((u32)OKL_UNIFORM(7));
+    f32 p8[OKL_N], p9[OKL_N];
+    i32 a17[OKL_N];
     OKL_EACH {
-        const f32 v7 = v1 * s1[j];
-        const f32 v8 = v3 ? 1.0f : v7;
-        p5[j] = v8;
-        p6[j] = v4;
+        const i32 v10 = f32_isnan(s1[j]);
+        const i32 v11 = v1 & v10;
+        const f32 v12 = v0 * s1[j];
+        const f32 v13 = 2.0f * v12;
+        const f32 v14 = v4 * s1[j];
+        const f32 v15 = v3 ? v13 : v14;
+        const f32 v16 = v6 ? 1.0f : v15;
+        p8[j] = v16;
+        p9[j] = v7;
+        a17[j] = v11;
     }
-    for (i32 from = 1; from < (i32)v2; from += OKL_WARP) {
+    for (i32 from = 1; from < (i32)v5; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f32 v9 = f32_from_i64(k);
-        const f32 v10 = v9 + v0;
-        const f32 v11 = 2.0f * v10;
-        const f32 v12 = v9 - 1.0f;
-        const f32 v13 = v12 + v1;
-        const f32 v14 = v9 + 1.0f;
-        const f32 v15 = -v13;
-        const f32 v16 = v11 / v14;
-        const f32 v17 = v15 / v14;
-        const f32 v18 = f32_term_scale(v17);
-        const f32 v19 = f32_scale_ratio(v18);
-        const f32 v20 = v16 * v19;
-        const i32 steps = i32_min((i32)v2 - from, OKL_WARP);
-        if (f32_scales_suit(v18, steps)) {
+        const f32 v18 = f32_from_i64(k);
+        const f32 v19 = v18 + v0;
+        const f32 v20 = v18 - 1.0f;
+        const f32 v21 = v20 / 2.0f;
+        const f32 v22 = v21 + v0;
+        const f32 v23 = v18 + 1.0f;
+        const f32 v24 = v23 / 2.0f;
+        const f32 v25 = -v22;
+        const f32 v26 = v19 / v24;
+        const f32 v27 = v25 / v24;
+        const f32 v28 = f32_term_scale(v27);
+        const f32 v29 = f32_scale_ratio(v28);
+        const f32 v30 = v26 * v29;
+        const i32 steps = i32_min((i32)v5 - from, OKL_WARP);
+        if (f32_scales_suit(v28, steps)) {
             OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-                const f32 w21 = f32_share(v20, step);
+                const f32 w31 = f32_share(v30, step);
                 OKL_EACH {
-                    const f32 v22 = w21 * s1[j];
-                    const f32 v23 = f32_fma(v22, p5[j], p6[j]);
-                    const f32 next = v23;
-                    p6[j] = p5[j];
-                    p5[j] = next;
+                    const f32 v32 = w31 * s1[j];
+                    const f32 v33 = f32_fma(v32, p8[j], p9[j]);
+                    const f32 next = v33;
+                    p9[j] = p8[j];
+                    p8[j] = next;
                 }
             }
-            const f32 scale0 = f32_share(v18, steps - 1);
-            const f32 scale1 = f32_share(v18, steps - 2);
+            const f32 scale0 = f32_share(v28, steps - 1);
+            const f32 scale1 = f32_share(v28, steps - 2);
             OKL_EACH {
-                p5[j] *= scale0;
-                p6[j] *= scale1;
+                p8[j] *= scale0;
+                p9[j] *= scale1;
             }
             continue;
         }
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-            const f32 w24 = f32_share(v16, step);
-            const f32 w25 = f32_share(v17, step);
+            const f32 w34 = f32_share(v26, step);
+            const f32 w35 = f32_share(v27, step);
             OKL_EACH {
-                const f32 v26 = w24 * s1[j];
-                const f32 v27 = v26 * p5[j];
-                const f32 v28 = f32_fma(w25, p6[j], v27);
-                const f32 next = v28;
-                p6[j] = p5[j];
-                p5[j] = next;
+                const f32 v36 = w34 * s1[j];
+                const f32 v37 = v36 * p8[j];
+                const f32 v38 = f32_fma(w35, p9[j], v37);
+                const f32 next = v38;
+                p9[j] = p8[j];
+                p8[j] = next;
             }
         }
     }
-    i32 bad42 = 0;
+    i32 bad56 = 0;
     OKL_EACH {
-        bad42 |= !f32_isfinite(p5[j]);
+        bad56 |= !f32_isfinite(p8[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad42 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad56 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f32 e29 = s1[0];
+        f32 e39 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f32_isfinite(p5[j]);
-            e29 = j <= lane ? s1[j] : e29;
+            lost0 |= (j == lane) & !f32_isfinite(p8[j]);
+            e39 = j <= lane ? s1[j] : e39;
         }
         if (!(lost0)) continue;
-        const f32 v30 = v1 * e29;
-        const f32 v31 = v3 ? 1.0f : v30;
-        f32 p[4] = {v31, v4};
+        const f32 v40 = v0 * e39;
+        const f32 v41 = 2.0f * v40;
+        const f32 v42 = v4 * e39;
+        const f32 v43 = v3 ? v41 : v42;
+        const f32 v44 = v6 ? 1.0f : v43;
+        f32 p[4] = {v44, v7};
         i64 exponent = f32_scale_down(p);
-        OKL_ROLLED for (i64 k = 1; k < v2; k++) {
-            const f32 v32 = f32_from_i64(k);
-            const f32 v33 = v32 + v0;
-            const f32 v34 = 2.0f * v33;
-            const f32 v35 = v32 - 1.0f;
-            const f32 v36 = v35 + v1;
-            const f32 v37 = v32 + 1.0f;
-            const f32 v38 = -v36;
-            const f32 v39 = v34 / v37;
-            const f32 v40 = v38 / v37;
-            const f32 v41 = v39 * e29;
-            f32 factors[4] = {v41, v40};
+        OKL_ROLLED for (i64 k = 1; k < v5; k++) {
+            const f32 v45 = f32_from_i64(k);
+            const f32 v46 = v45 + v0;
+            const f32 v47 = v45 - 1.0f;
+            const f32 v48 = v47 / 2.0f;
+            const f32 v49 = v48 + v0;
+            const f32 v50 = v45 + 1.0f;
+            const f32 v51 = v50 / 2.0f;
+            const f32 v52 = -v49;
+            const f32 v53 = v46 / v51;
+            const f32 v54 = v52 / v51;
+            const f32 v55 = v53 * e39;
+            f32 factors[4] = {v55, v54};
             exponent += f32_scaled_step(p, 2, factors);
         }
         const f32 term0 = f32_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p5[j] = (j == lane) & lost0 ? term0 : p5[j];
+            p8[j] = (j == lane) & lost0 ? term0 : p8[j];
         }
     }
     OKL_EACH {
-        s0[j] = p5[j];
+        const f32 v57 = v2 ? 0.0f : p8[j];
+        const f32 v58 = a17[j] ? s1[j] : v57;
+        s0[j] = v58;
     }
 })
 OKL_PART(okl__gegenbauer_c_f32_map)
@@ -900,26 +917,48 @@ static const char *okl__gegenbauer_c_f32_prepare(okl_facts *facts) {
     (void)facts;
     const u32 v0 = (u32)facts->scalars[0].as.i;
     const f32 v1 = (f32)facts->scalars[1].as.f[0];
-    const f32 v2 = 2.0f * v1;
-    const i64 v3 = i64_from_u32(v0);
-    const i32 v4 = v3 == (i64)0;
-    const f32 v5 = v4 ? 0.0f : 1.0f;
-    const i32 v6 = (u64)v3 <= 1000000;
-    if (!v6) return "a degree from 0 to 1000000";
+    const i32 v2 = v0 > (u32)0u;
+    const i32 v3 = v1 <= 0.0f;
+    const f32 v4 = f32_floor(v1);
+    const i32 v5 = v1 == v4;
+    const i32 v6 = v3 & v5;
+    const f32 v7 = f32_from_u32(v0);
+    const f32 v8 = -v1;
+    const i32 v9 = v7 > v8;
+    const i32 v10 = v6 & v9;
+    const f32 v11 = (-2.0f) * v1;
+    const u32 v12 = u32_from_f32(v11);
+    const i32 v13 = v0 > v12;
+    const i32 v14 = v10 & v13;
+    const i32 v15 = v0 <= v12;
+    const i32 v16 = v10 & v15;
+    const u32 v17 = u32_sub(v12, v0);
+    const u32 v18 = v16 ? v17 : v0;
+    const f32 v19 = f32_abs(v1);
+    const i32 v20 = v19 > 1.0f;
+    const f32 v21 = 2.0f * v1;
+    const i64 v22 = i64_from_u32(v18);
+    const i32 v23 = v22 == (i64)0;
+    const f32 v24 = v23 ? 0.0f : 1.0f;
+    const i32 v25 = (u64)v22 <= 1000000;
+    if (!v25) return "a degree from 0 to 1000000";
     facts->uniforms[0] = f32_bits(v1);
-    facts->uniforms[1] = f32_bits(v2);
-    facts->uniforms[2] = (u64)v3;
-    facts->uniforms[3] = (u64)v4;
-    facts->uniforms[4] = f32_bits(v5);
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = (u64)v14;
+    facts->uniforms[3] = (u64)v20;
+    facts->uniforms[4] = f32_bits(v21);
+    facts->uniforms[5] = (u64)v22;
+    facts->uniforms[6] = (u64)v23;
+    facts->uniforms[7] = f32_bits(v24);
     return NULL;
 }
 static const okl_code okl__gegenbauer_c_f32_code = {
-    0x9b829d84472bf1d9u, "okl__gegenbauer_c_f32", okl__gegenbauer_c_f32_text,
+    0xbbeb6d3148fee475u, "okl__gegenbauer_c_f32", okl__gegenbauer_c_f32_text,
     .prepare = okl__gegenbauer_c_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 4,
-    .uniform_count = 5,
-    .map = {OKL_CLONES(okl__gegenbauer_c_f32_map), 0x3, 41},
+    .uniform_count = 8,
+    .map = {OKL_CLONES(okl__gegenbauer_c_f32_map), 0x3, 48},
 };
 
 OKL_CODE(okl__gegenbauer_c_f64,
@@ -927,101 +966,118 @@ OKL_FN void okl__gegenbauer_c_f64_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s1 = OKL_SLOT(f64, 1);
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
-    const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
-    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i32 v1 = (i32)OKL_UNIFORM(1);
+    const i32 v2 = (i32)OKL_UNIFORM(2);
     const i32 v3 = (i32)OKL_UNIFORM(3);
     const f64 v4 = f64_from_bits(OKL_UNIFORM(4));
-    f64 p5[OKL_N], p6[OKL_N];
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const f64 v7 = f64_from_bits(OKL_UNIFORM(7));
+    f64 p8[OKL_N], p9[OKL_N];
+    i32 a17[OKL_N];
     OKL_EACH {
-        const f64 v7 = v1 * s1[j];
-        const f64 v8 = v3 ? 1.0 : v7;
-        p5[j] = v8;
-        p6[j] = v4;
+        const i32 v10 = f64_isnan(s1[j]);
+        const i32 v11 = v1 & v10;
+        const f64 v12 = v0 * s1[j];
+        const f64 v13 = 2.0 * v12;
+        const f64 v14 = v4 * s1[j];
+        const f64 v15 = v3 ? v13 : v14;
+        const f64 v16 = v6 ? 1.0 : v15;
+        p8[j] = v16;
+        p9[j] = v7;
+        a17[j] = v11;
     }
-    for (i32 from = 1; from < (i32)v2; from += OKL_WARP) {
+    for (i32 from = 1; from < (i32)v5; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f64 v9 = f64_from_i64(k);
-        const f64 v10 = v9 + v0;
-        const f64 v11 = 2.0 * v10;
-        const f64 v12 = v9 - 1.0;
-        const f64 v13 = v12 + v1;
-        const f64 v14 = v9 + 1.0;
-        const f64 v15 = -v13;
-        const f64 v16 = v11 / v14;
-        const f64 v17 = v15 / v14;
-        const f64 v18 = f64_term_scale(v17);
-        const f64 v19 = f64_scale_ratio(v18);
-        const f64 v20 = v16 * v19;
-        const i32 steps = i32_min((i32)v2 - from, OKL_WARP);
-        if (f64_scales_suit(v18, steps)) {
+        const f64 v18 = f64_from_i64(k);
+        const f64 v19 = v18 + v0;
+        const f64 v20 = v18 - 1.0;
+        const f64 v21 = v20 / 2.0;
+        const f64 v22 = v21 + v0;
+        const f64 v23 = v18 + 1.0;
+        const f64 v24 = v23 / 2.0;
+        const f64 v25 = -v22;
+        const f64 v26 = v19 / v24;
+        const f64 v27 = v25 / v24;
+        const f64 v28 = f64_term_scale(v27);
+        const f64 v29 = f64_scale_ratio(v28);
+        const f64 v30 = v26 * v29;
+        const i32 steps = i32_min((i32)v5 - from, OKL_WARP);
+        if (f64_scales_suit(v28, steps)) {
             OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-                const f64 w21 = f64_share(v20, step);
+                const f64 w31 = f64_share(v30, step);
                 OKL_EACH {
-                    const f64 v22 = w21 * s1[j];
-                    const f64 v23 = f64_fma(v22, p5[j], p6[j]);
-                    const f64 next = v23;
-                    p6[j] = p5[j];
-                    p5[j] = next;
+                    const f64 v32 = w31 * s1[j];
+                    const f64 v33 = f64_fma(v32, p8[j], p9[j]);
+                    const f64 next = v33;
+                    p9[j] = p8[j];
+                    p8[j] = next;
                 }
             }
-            const f64 scale0 = f64_share(v18, steps - 1);
-            const f64 scale1 = f64_share(v18, steps - 2);
+            const f64 scale0 = f64_share(v28, steps - 1);
+            const f64 scale1 = f64_share(v28, steps - 2);
             OKL_EACH {
-                p5[j] *= scale0;
-                p6[j] *= scale1;
+                p8[j] *= scale0;
+                p9[j] *= scale1;
             }
             continue;
         }
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-            const f64 w24 = f64_share(v16, step);
-            const f64 w25 = f64_share(v17, step);
+            const f64 w34 = f64_share(v26, step);
+            const f64 w35 = f64_share(v27, step);
             OKL_EACH {
-                const f64 v26 = w24 * s1[j];
-                const f64 v27 = v26 * p5[j];
-                const f64 v28 = f64_fma(w25, p6[j], v27);
-                const f64 next = v28;
-                p6[j] = p5[j];
-                p5[j] = next;
+                const f64 v36 = w34 * s1[j];
+                const f64 v37 = v36 * p8[j];
+                const f64 v38 = f64_fma(w35, p9[j], v37);
+                const f64 next = v38;
+                p9[j] = p8[j];
+                p8[j] = next;
             }
         }
     }
-    i32 bad42 = 0;
+    i32 bad56 = 0;
     OKL_EACH {
-        bad42 |= !f64_isfinite(p5[j]);
+        bad56 |= !f64_isfinite(p8[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad42 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad56 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f64 e29 = s1[0];
+        f64 e39 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f64_isfinite(p5[j]);
-            e29 = j <= lane ? s1[j] : e29;
+            lost0 |= (j == lane) & !f64_isfinite(p8[j]);
+            e39 = j <= lane ? s1[j] : e39;
         }
         if (!(lost0)) continue;
-        const f64 v30 = v1 * e29;
-        const f64 v31 = v3 ? 1.0 : v30;
-        f64 p[4] = {v31, v4};
+        const f64 v40 = v0 * e39;
+        const f64 v41 = 2.0 * v40;
+        const f64 v42 = v4 * e39;
+        const f64 v43 = v3 ? v41 : v42;
+        const f64 v44 = v6 ? 1.0 : v43;
+        f64 p[4] = {v44, v7};
         i64 exponent = f64_scale_down(p);
-        OKL_ROLLED for (i64 k = 1; k < v2; k++) {
-            const f64 v32 = f64_from_i64(k);
-            const f64 v33 = v32 + v0;
-            const f64 v34 = 2.0 * v33;
-            const f64 v35 = v32 - 1.0;
-            const f64 v36 = v35 + v1;
-            const f64 v37 = v32 + 1.0;
-            const f64 v38 = -v36;
-            const f64 v39 = v34 / v37;
-            const f64 v40 = v38 / v37;
-            const f64 v41 = v39 * e29;
-            f64 factors[4] = {v41, v40};
+        OKL_ROLLED for (i64 k = 1; k < v5; k++) {
+            const f64 v45 = f64_from_i64(k);
+            const f64 v46 = v45 + v0;
+            const f64 v47 = v45 - 1.0;
+            const f64 v48 = v47 / 2.0;
+            const f64 v49 = v48 + v0;
+            const f64 v50 = v45 + 1.0;
+            const f64 v51 = v50 / 2.0;
+            const f64 v52 = -v49;
+            const f64 v53 = v46 / v51;
+            const f64 v54 = v52 / v51;
+            const f64 v55 = v53 * e39;
+            f64 factors[4] = {v55, v54};
             exponent += f64_scaled_step(p, 2, factors);
         }
         const f64 term0 = f64_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p5[j] = (j == lane) & lost0 ? term0 : p5[j];
+            p8[j] = (j == lane) & lost0 ? term0 : p8[j];
         }
     }
     OKL_EACH {
-        s0[j] = p5[j];
+        const f64 v57 = v2 ? 0.0 : p8[j];
+        const f64 v58 = a17[j] ? s1[j] : v57;
+        s0[j] = v58;
     }
 })
 OKL_PART(okl__gegenbauer_c_f64_map)
@@ -1029,26 +1085,48 @@ static const char *okl__gegenbauer_c_f64_prepare(okl_facts *facts) {
     (void)facts;
     const u32 v0 = (u32)facts->scalars[0].as.i;
     const f64 v1 = (f64)facts->scalars[1].as.f[0];
-    const f64 v2 = 2.0 * v1;
-    const i64 v3 = i64_from_u32(v0);
-    const i32 v4 = v3 == (i64)0;
-    const f64 v5 = v4 ? 0.0 : 1.0;
-    const i32 v6 = (u64)v3 <= 1000000;
-    if (!v6) return "a degree from 0 to 1000000";
+    const i32 v2 = v0 > (u32)0u;
+    const i32 v3 = v1 <= 0.0;
+    const f64 v4 = f64_floor(v1);
+    const i32 v5 = v1 == v4;
+    const i32 v6 = v3 & v5;
+    const f64 v7 = f64_from_u32(v0);
+    const f64 v8 = -v1;
+    const i32 v9 = v7 > v8;
+    const i32 v10 = v6 & v9;
+    const f64 v11 = (-2.0) * v1;
+    const u32 v12 = u32_from_f64(v11);
+    const i32 v13 = v0 > v12;
+    const i32 v14 = v10 & v13;
+    const i32 v15 = v0 <= v12;
+    const i32 v16 = v10 & v15;
+    const u32 v17 = u32_sub(v12, v0);
+    const u32 v18 = v16 ? v17 : v0;
+    const f64 v19 = f64_abs(v1);
+    const i32 v20 = v19 > 1.0;
+    const f64 v21 = 2.0 * v1;
+    const i64 v22 = i64_from_u32(v18);
+    const i32 v23 = v22 == (i64)0;
+    const f64 v24 = v23 ? 0.0 : 1.0;
+    const i32 v25 = (u64)v22 <= 1000000;
+    if (!v25) return "a degree from 0 to 1000000";
     facts->uniforms[0] = f64_bits(v1);
-    facts->uniforms[1] = f64_bits(v2);
-    facts->uniforms[2] = (u64)v3;
-    facts->uniforms[3] = (u64)v4;
-    facts->uniforms[4] = f64_bits(v5);
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = (u64)v14;
+    facts->uniforms[3] = (u64)v20;
+    facts->uniforms[4] = f64_bits(v21);
+    facts->uniforms[5] = (u64)v22;
+    facts->uniforms[6] = (u64)v23;
+    facts->uniforms[7] = f64_bits(v24);
     return NULL;
 }
 static const okl_code okl__gegenbauer_c_f64_code = {
-    0x2d5e15e373dc8497u, "okl__gegenbauer_c_f64", okl__gegenbauer_c_f64_text,
+    0xf84b56aa11d78f1bu, "okl__gegenbauer_c_f64", okl__gegenbauer_c_f64_text,
     .prepare = okl__gegenbauer_c_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 4,
-    .uniform_count = 5,
-    .map = {OKL_CLONES(okl__gegenbauer_c_f64_map), 0x3, 41},
+    .uniform_count = 8,
+    .map = {OKL_CLONES(okl__gegenbauer_c_f64_map), 0x3, 48},
 };
 
 static const okl_form okl__gegenbauer_c_forms[] = {
@@ -1484,106 +1562,112 @@ OKL_FN void okl__laguerre_gen_f32_map(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
-    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const f32 v2 = f32_from_bits((u32)OKL_UNIFORM(2));
     const f32 v3 = f32_from_bits((u32)OKL_UNIFORM(3));
-    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
     const f32 v5 = f32_from_bits((u32)OKL_UNIFORM(5));
-    f32 p6[OKL_N], p7[OKL_N];
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const f32 v7 = f32_from_bits((u32)OKL_UNIFORM(7));
+    f32 p8[OKL_N], p9[OKL_N];
+    f32 a13[OKL_N];
     OKL_EACH {
-        const f32 v8 = v1 - s1[j];
-        const f32 v9 = v4 ? 1.0f : v8;
-        p6[j] = v9;
-        p7[j] = v5;
+        const f32 v10 = s1[j] - v3;
+        const f32 v11 = v2 - v10;
+        const f32 v12 = v6 ? 1.0f : v11;
+        p8[j] = v12;
+        p9[j] = v7;
+        a13[j] = v10;
     }
-    for (i32 from = 1; from < (i32)v2; from += OKL_WARP) {
+    for (i32 from = 1; from < (i32)v4; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f32 v10 = f32_from_i64(k);
-        const f32 v11 = 2.0f * v10;
-        const f32 v12 = v11 + 1.0f;
-        const f32 v13 = v12 + v0;
-        const f32 v14 = v10 + v0;
-        const f32 v15 = v10 + 1.0f;
-        const f32 v16 = -v14;
-        const f32 v17 = v13 / v15;
-        const f32 v18 = v3 / v15;
-        const f32 v19 = v16 / v15;
-        const f32 v20 = f32_term_scale(v19);
-        const f32 v21 = f32_scale_ratio(v20);
-        const f32 v22 = v17 * v21;
-        const f32 v23 = v18 * v21;
-        const i32 steps = i32_min((i32)v2 - from, OKL_WARP);
-        if (f32_scales_suit(v20, steps)) {
+        const f32 v14 = f32_from_i64(k);
+        const f32 v15 = 2.0f * v14;
+        const f32 v16 = v15 + 1.0f;
+        const f32 v17 = v16 + v1;
+        const f32 v18 = v14 + v0;
+        const f32 v19 = v14 + 1.0f;
+        const f32 v20 = -v18;
+        const f32 v21 = v17 / v19;
+        const f32 v22 = v5 / v19;
+        const f32 v23 = v20 / v19;
+        const f32 v24 = f32_term_scale(v23);
+        const f32 v25 = f32_scale_ratio(v24);
+        const f32 v26 = v21 * v25;
+        const f32 v27 = v22 * v25;
+        const i32 steps = i32_min((i32)v4 - from, OKL_WARP);
+        if (f32_scales_suit(v24, steps)) {
             OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-                const f32 w24 = f32_share(v22, step);
-                const f32 w25 = f32_share(v23, step);
+                const f32 w28 = f32_share(v26, step);
+                const f32 w29 = f32_share(v27, step);
                 OKL_EACH {
-                    const f32 v26 = f32_fma(w25, s1[j], w24);
-                    const f32 v27 = f32_fma(v26, p6[j], p7[j]);
-                    const f32 next = v27;
-                    p7[j] = p6[j];
-                    p6[j] = next;
+                    const f32 v30 = f32_fma(w29, a13[j], w28);
+                    const f32 v31 = f32_fma(v30, p8[j], p9[j]);
+                    const f32 next = v31;
+                    p9[j] = p8[j];
+                    p8[j] = next;
                 }
             }
-            const f32 scale0 = f32_share(v20, steps - 1);
-            const f32 scale1 = f32_share(v20, steps - 2);
+            const f32 scale0 = f32_share(v24, steps - 1);
+            const f32 scale1 = f32_share(v24, steps - 2);
             OKL_EACH {
-                p6[j] *= scale0;
-                p7[j] *= scale1;
+                p8[j] *= scale0;
+                p9[j] *= scale1;
             }
             continue;
         }
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-            const f32 w28 = f32_share(v17, step);
-            const f32 w29 = f32_share(v18, step);
-            const f32 w30 = f32_share(v19, step);
+            const f32 w32 = f32_share(v21, step);
+            const f32 w33 = f32_share(v22, step);
+            const f32 w34 = f32_share(v23, step);
             OKL_EACH {
-                const f32 v31 = f32_fma(w29, s1[j], w28);
-                const f32 v32 = v31 * p6[j];
-                const f32 v33 = f32_fma(w30, p7[j], v32);
-                const f32 next = v33;
-                p7[j] = p6[j];
-                p6[j] = next;
+                const f32 v35 = f32_fma(w33, a13[j], w32);
+                const f32 v36 = v35 * p8[j];
+                const f32 v37 = f32_fma(w34, p9[j], v36);
+                const f32 next = v37;
+                p9[j] = p8[j];
+                p8[j] = next;
             }
         }
     }
-    i32 bad48 = 0;
+    i32 bad53 = 0;
     OKL_EACH {
-        bad48 |= !f32_isfinite(p6[j]);
+        bad53 |= !f32_isfinite(p8[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad48 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad53 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f32 e34 = s1[0];
+        f32 e38 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f32_isfinite(p6[j]);
-            e34 = j <= lane ? s1[j] : e34;
+            lost0 |= (j == lane) & !f32_isfinite(p8[j]);
+            e38 = j <= lane ? s1[j] : e38;
         }
         if (!(lost0)) continue;
-        const f32 v35 = v1 - e34;
-        const f32 v36 = v4 ? 1.0f : v35;
-        f32 p[4] = {v36, v5};
+        const f32 v39 = e38 - v3;
+        const f32 v40 = v2 - v39;
+        const f32 v41 = v6 ? 1.0f : v40;
+        f32 p[4] = {v41, v7};
         i64 exponent = f32_scale_down(p);
-        OKL_ROLLED for (i64 k = 1; k < v2; k++) {
-            const f32 v37 = f32_from_i64(k);
-            const f32 v38 = 2.0f * v37;
-            const f32 v39 = v38 + 1.0f;
-            const f32 v40 = v39 + v0;
-            const f32 v41 = v37 + v0;
-            const f32 v42 = v37 + 1.0f;
-            const f32 v43 = -v41;
-            const f32 v44 = v40 / v42;
-            const f32 v45 = v3 / v42;
-            const f32 v46 = v43 / v42;
-            const f32 v47 = f32_fma(v45, e34, v44);
-            f32 factors[4] = {v47, v46};
+        OKL_ROLLED for (i64 k = 1; k < v4; k++) {
+            const f32 v42 = f32_from_i64(k);
+            const f32 v43 = 2.0f * v42;
+            const f32 v44 = v43 + 1.0f;
+            const f32 v45 = v44 + v1;
+            const f32 v46 = v42 + v0;
+            const f32 v47 = v42 + 1.0f;
+            const f32 v48 = -v46;
+            const f32 v49 = v45 / v47;
+            const f32 v50 = v5 / v47;
+            const f32 v51 = v48 / v47;
+            const f32 v52 = f32_fma(v50, v39, v49);
+            f32 factors[4] = {v52, v51};
             exponent += f32_scaled_step(p, 2, factors);
         }
         const f32 term0 = f32_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p6[j] = (j == lane) & lost0 ? term0 : p6[j];
+            p8[j] = (j == lane) & lost0 ? term0 : p8[j];
         }
     }
     OKL_EACH {
-        s0[j] = p6[j];
+        s0[j] = p8[j];
     }
 })
 OKL_PART(okl__laguerre_gen_f32_map)
@@ -1591,28 +1675,34 @@ static const char *okl__laguerre_gen_f32_prepare(okl_facts *facts) {
     (void)facts;
     const u32 v0 = (u32)facts->scalars[0].as.i;
     const f32 v1 = (f32)facts->scalars[1].as.f[0];
-    const f32 v2 = 1.0f + v1;
-    const i64 v3 = i64_from_u32(v0);
-    const f32 v4 = -1.0f;
-    const i32 v5 = v3 == (i64)0;
-    const f32 v6 = v5 ? 0.0f : 1.0f;
-    const i32 v7 = (u64)v3 <= 1000000;
-    if (!v7) return "a degree from 0 to 1000000";
+    const f32 v2 = f32_abs(v1);
+    const i32 v3 = v2 > 16.0f;
+    const f32 v4 = v3 ? 0.0f : v1;
+    const f32 v5 = 1.0f + v4;
+    const f32 v6 = v3 ? v1 : 0.0f;
+    const i64 v7 = i64_from_u32(v0);
+    const f32 v8 = -1.0f;
+    const i32 v9 = v7 == (i64)0;
+    const f32 v10 = v9 ? 0.0f : 1.0f;
+    const i32 v11 = (u64)v7 <= 1000000;
+    if (!v11) return "a degree from 0 to 1000000";
     facts->uniforms[0] = f32_bits(v1);
-    facts->uniforms[1] = f32_bits(v2);
-    facts->uniforms[2] = (u64)v3;
-    facts->uniforms[3] = f32_bits(v4);
-    facts->uniforms[4] = (u64)v5;
-    facts->uniforms[5] = f32_bits(v6);
+    facts->uniforms[1] = f32_bits(v4);
+    facts->uniforms[2] = f32_bits(v5);
+    facts->uniforms[3] = f32_bits(v6);
+    facts->uniforms[4] = (u64)v7;
+    facts->uniforms[5] = f32_bits(v8);
+    facts->uniforms[6] = (u64)v9;
+    facts->uniforms[7] = f32_bits(v10);
     return NULL;
 }
 static const okl_code okl__laguerre_gen_f32_code = {
-    0x41d1aeeceb30505fu, "okl__laguerre_gen_f32", okl__laguerre_gen_f32_text,
+    0x04e873d59349652cu, "okl__laguerre_gen_f32", okl__laguerre_gen_f32_text,
     .prepare = okl__laguerre_gen_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 4,
-    .uniform_count = 6,
-    .map = {OKL_CLONES(okl__laguerre_gen_f32_map), 0x3, 41},
+    .uniform_count = 8,
+    .map = {OKL_CLONES(okl__laguerre_gen_f32_map), 0x3, 42},
 };
 
 OKL_CODE(okl__laguerre_gen_f64,
@@ -1621,106 +1711,112 @@ OKL_FN void okl__laguerre_gen_f64_map(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
     const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
-    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const f64 v2 = f64_from_bits(OKL_UNIFORM(2));
     const f64 v3 = f64_from_bits(OKL_UNIFORM(3));
-    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
     const f64 v5 = f64_from_bits(OKL_UNIFORM(5));
-    f64 p6[OKL_N], p7[OKL_N];
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const f64 v7 = f64_from_bits(OKL_UNIFORM(7));
+    f64 p8[OKL_N], p9[OKL_N];
+    f64 a13[OKL_N];
     OKL_EACH {
-        const f64 v8 = v1 - s1[j];
-        const f64 v9 = v4 ? 1.0 : v8;
-        p6[j] = v9;
-        p7[j] = v5;
+        const f64 v10 = s1[j] - v3;
+        const f64 v11 = v2 - v10;
+        const f64 v12 = v6 ? 1.0 : v11;
+        p8[j] = v12;
+        p9[j] = v7;
+        a13[j] = v10;
     }
-    for (i32 from = 1; from < (i32)v2; from += OKL_WARP) {
+    for (i32 from = 1; from < (i32)v4; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f64 v10 = f64_from_i64(k);
-        const f64 v11 = 2.0 * v10;
-        const f64 v12 = v11 + 1.0;
-        const f64 v13 = v12 + v0;
-        const f64 v14 = v10 + v0;
-        const f64 v15 = v10 + 1.0;
-        const f64 v16 = -v14;
-        const f64 v17 = v13 / v15;
-        const f64 v18 = v3 / v15;
-        const f64 v19 = v16 / v15;
-        const f64 v20 = f64_term_scale(v19);
-        const f64 v21 = f64_scale_ratio(v20);
-        const f64 v22 = v17 * v21;
-        const f64 v23 = v18 * v21;
-        const i32 steps = i32_min((i32)v2 - from, OKL_WARP);
-        if (f64_scales_suit(v20, steps)) {
+        const f64 v14 = f64_from_i64(k);
+        const f64 v15 = 2.0 * v14;
+        const f64 v16 = v15 + 1.0;
+        const f64 v17 = v16 + v1;
+        const f64 v18 = v14 + v0;
+        const f64 v19 = v14 + 1.0;
+        const f64 v20 = -v18;
+        const f64 v21 = v17 / v19;
+        const f64 v22 = v5 / v19;
+        const f64 v23 = v20 / v19;
+        const f64 v24 = f64_term_scale(v23);
+        const f64 v25 = f64_scale_ratio(v24);
+        const f64 v26 = v21 * v25;
+        const f64 v27 = v22 * v25;
+        const i32 steps = i32_min((i32)v4 - from, OKL_WARP);
+        if (f64_scales_suit(v24, steps)) {
             OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-                const f64 w24 = f64_share(v22, step);
-                const f64 w25 = f64_share(v23, step);
+                const f64 w28 = f64_share(v26, step);
+                const f64 w29 = f64_share(v27, step);
                 OKL_EACH {
-                    const f64 v26 = f64_fma(w25, s1[j], w24);
-                    const f64 v27 = f64_fma(v26, p6[j], p7[j]);
-                    const f64 next = v27;
-                    p7[j] = p6[j];
-                    p6[j] = next;
+                    const f64 v30 = f64_fma(w29, a13[j], w28);
+                    const f64 v31 = f64_fma(v30, p8[j], p9[j]);
+                    const f64 next = v31;
+                    p9[j] = p8[j];
+                    p8[j] = next;
                 }
             }
-            const f64 scale0 = f64_share(v20, steps - 1);
-            const f64 scale1 = f64_share(v20, steps - 2);
+            const f64 scale0 = f64_share(v24, steps - 1);
+            const f64 scale1 = f64_share(v24, steps - 2);
             OKL_EACH {
-                p6[j] *= scale0;
-                p7[j] *= scale1;
+                p8[j] *= scale0;
+                p9[j] *= scale1;
             }
             continue;
         }
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-            const f64 w28 = f64_share(v17, step);
-            const f64 w29 = f64_share(v18, step);
-            const f64 w30 = f64_share(v19, step);
+            const f64 w32 = f64_share(v21, step);
+            const f64 w33 = f64_share(v22, step);
+            const f64 w34 = f64_share(v23, step);
             OKL_EACH {
-                const f64 v31 = f64_fma(w29, s1[j], w28);
-                const f64 v32 = v31 * p6[j];
-                const f64 v33 = f64_fma(w30, p7[j], v32);
-                const f64 next = v33;
-                p7[j] = p6[j];
-                p6[j] = next;
+                const f64 v35 = f64_fma(w33, a13[j], w32);
+                const f64 v36 = v35 * p8[j];
+                const f64 v37 = f64_fma(w34, p9[j], v36);
+                const f64 next = v37;
+                p9[j] = p8[j];
+                p8[j] = next;
             }
         }
     }
-    i32 bad48 = 0;
+    i32 bad53 = 0;
     OKL_EACH {
-        bad48 |= !f64_isfinite(p6[j]);
+        bad53 |= !f64_isfinite(p8[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad48 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad53 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f64 e34 = s1[0];
+        f64 e38 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f64_isfinite(p6[j]);
-            e34 = j <= lane ? s1[j] : e34;
+            lost0 |= (j == lane) & !f64_isfinite(p8[j]);
+            e38 = j <= lane ? s1[j] : e38;
         }
         if (!(lost0)) continue;
-        const f64 v35 = v1 - e34;
-        const f64 v36 = v4 ? 1.0 : v35;
-        f64 p[4] = {v36, v5};
+        const f64 v39 = e38 - v3;
+        const f64 v40 = v2 - v39;
+        const f64 v41 = v6 ? 1.0 : v40;
+        f64 p[4] = {v41, v7};
         i64 exponent = f64_scale_down(p);
-        OKL_ROLLED for (i64 k = 1; k < v2; k++) {
-            const f64 v37 = f64_from_i64(k);
-            const f64 v38 = 2.0 * v37;
-            const f64 v39 = v38 + 1.0;
-            const f64 v40 = v39 + v0;
-            const f64 v41 = v37 + v0;
-            const f64 v42 = v37 + 1.0;
-            const f64 v43 = -v41;
-            const f64 v44 = v40 / v42;
-            const f64 v45 = v3 / v42;
-            const f64 v46 = v43 / v42;
-            const f64 v47 = f64_fma(v45, e34, v44);
-            f64 factors[4] = {v47, v46};
+        OKL_ROLLED for (i64 k = 1; k < v4; k++) {
+            const f64 v42 = f64_from_i64(k);
+            const f64 v43 = 2.0 * v42;
+            const f64 v44 = v43 + 1.0;
+            const f64 v45 = v44 + v1;
+            const f64 v46 = v42 + v0;
+            const f64 v47 = v42 + 1.0;
+            const f64 v48 = -v46;
+            const f64 v49 = v45 / v47;
+            const f64 v50 = v5 / v47;
+            const f64 v51 = v48 / v47;
+            const f64 v52 = f64_fma(v50, v39, v49);
+            f64 factors[4] = {v52, v51};
             exponent += f64_scaled_step(p, 2, factors);
         }
         const f64 term0 = f64_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p6[j] = (j == lane) & lost0 ? term0 : p6[j];
+            p8[j] = (j == lane) & lost0 ? term0 : p8[j];
         }
     }
     OKL_EACH {
-        s0[j] = p6[j];
+        s0[j] = p8[j];
     }
 })
 OKL_PART(okl__laguerre_gen_f64_map)
@@ -1728,28 +1824,34 @@ static const char *okl__laguerre_gen_f64_prepare(okl_facts *facts) {
     (void)facts;
     const u32 v0 = (u32)facts->scalars[0].as.i;
     const f64 v1 = (f64)facts->scalars[1].as.f[0];
-    const f64 v2 = 1.0 + v1;
-    const i64 v3 = i64_from_u32(v0);
-    const f64 v4 = -1.0;
-    const i32 v5 = v3 == (i64)0;
-    const f64 v6 = v5 ? 0.0 : 1.0;
-    const i32 v7 = (u64)v3 <= 1000000;
-    if (!v7) return "a degree from 0 to 1000000";
+    const f64 v2 = f64_abs(v1);
+    const i32 v3 = v2 > 16.0;
+    const f64 v4 = v3 ? 0.0 : v1;
+    const f64 v5 = 1.0 + v4;
+    const f64 v6 = v3 ? v1 : 0.0;
+    const i64 v7 = i64_from_u32(v0);
+    const f64 v8 = -1.0;
+    const i32 v9 = v7 == (i64)0;
+    const f64 v10 = v9 ? 0.0 : 1.0;
+    const i32 v11 = (u64)v7 <= 1000000;
+    if (!v11) return "a degree from 0 to 1000000";
     facts->uniforms[0] = f64_bits(v1);
-    facts->uniforms[1] = f64_bits(v2);
-    facts->uniforms[2] = (u64)v3;
-    facts->uniforms[3] = f64_bits(v4);
-    facts->uniforms[4] = (u64)v5;
-    facts->uniforms[5] = f64_bits(v6);
+    facts->uniforms[1] = f64_bits(v4);
+    facts->uniforms[2] = f64_bits(v5);
+    facts->uniforms[3] = f64_bits(v6);
+    facts->uniforms[4] = (u64)v7;
+    facts->uniforms[5] = f64_bits(v8);
+    facts->uniforms[6] = (u64)v9;
+    facts->uniforms[7] = f64_bits(v10);
     return NULL;
 }
 static const okl_code okl__laguerre_gen_f64_code = {
-    0x24738447f201a48cu, "okl__laguerre_gen_f64", okl__laguerre_gen_f64_text,
+    0x51c2364fff19b468u, "okl__laguerre_gen_f64", okl__laguerre_gen_f64_text,
     .prepare = okl__laguerre_gen_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 4,
-    .uniform_count = 6,
-    .map = {OKL_CLONES(okl__laguerre_gen_f64_map), 0x3, 41},
+    .uniform_count = 8,
+    .map = {OKL_CLONES(okl__laguerre_gen_f64_map), 0x3, 42},
 };
 
 static const okl_form okl__laguerre_gen_forms[] = {

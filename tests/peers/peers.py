@@ -29,7 +29,12 @@ def _gated(gate):
 
 
 def _leaky(x, slope):
-    return np.where(x > 0, x, slope * x)
+    return np.where(x > 0, x, np.where((x == -np.inf) & (slope == 0), -slope, slope * x))
+
+
+def _swiglu(gate, up):
+    silu = _gated(special.expit)(_longer(gate))
+    return np.where(np.isinf(up) & np.isfinite(gate), gate * up, silu * up).astype(float)
 
 
 def _longer(x):
@@ -78,7 +83,7 @@ CLOSE = _numpy(
     "log_sigmoid": special.log_expit,
     "softplus": special.softplus,
     "silu": _gated(special.expit),
-    "swiglu": lambda gate, up: _gated(special.expit)(gate) * up,
+    "swiglu": _swiglu,
     "mish": _gated(lambda x: np.tanh(special.softplus(x))),
     "gelu": _gated(special.ndtr),
     "gelu_tanh": gelu_tanh,

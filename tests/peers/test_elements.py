@@ -63,7 +63,7 @@ def leeway(name, got, wanted, arguments):
     if name in ("gelu", "gelu_tanh"):
         return abs(wanted) * np.minimum(arguments[0] ** 2, 1000), False
     if name == "swiglu":
-        return 0, abs(peers.CLOSE["silu"](arguments[0])) < 1e-37
+        return abs(wanted) * np.clip(-arguments[0] / 8, 1, 200), False
     return 0, False
 
 

@@ -14,6 +14,7 @@ typedef struct {
 typedef enum {
     STRICT,    /* each part within its slack, and a zero has the right sign */
     ANY_ZERO,  /* the same, with zeros of either sign */
+    ANY_SIGN,  /* the same, with infinities of either sign too */
     MOVED,     /* the bits of the input `from` */
     NONFINITE, /* a complex result with NaN or an infinity in it */
     ANYTHING   /* the design leaves it open */

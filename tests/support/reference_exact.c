@@ -131,7 +131,7 @@ static answer cast_saturate(const question *q) {
     ROW(trunc, "trunc", FLOATS, SAME_TYPE, exactly(truncl(a)))                                     \
     ROW(round, "round", FLOATS, SAME_TYPE, exactly(rintl(a)))                                      \
     ROW(leaky, "leaky_relu prelu prelu_scalar", FLOATS, SAME_TYPE,                                 \
-        exactly(a > 0 ? a : IN_C(b, *, a)))                                                        \
+        exactly(a > 0 ? a : a == -INFINITY && b == 0 ? -b : IN_C(b, *, a)))                        \
     ROW(isnan, "isnan", FLOATS, TO_BOOL, exactly(isnan(a)))                                        \
     ROW(isinf, "isinf", FLOATS, TO_BOOL, exactly(isinf(a)))                                        \
     ROW(isfinite, "isfinite", FLOATS, TO_BOOL, exactly(isfinite(a)))                               \

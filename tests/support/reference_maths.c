@@ -5,7 +5,9 @@
 #include <complex.h>
 #include <string.h>
 
-static bool part_acceptable(okl_dtype dtype, real got, real value, real slack, bool any_zero) {
+static bool part_acceptable(okl_dtype dtype, real got, real value, real slack, strictness how) {
+    const bool any_zero = how != STRICT;
+    if (how == ANY_SIGN && isinf(value)) return isinf(got);
     if (slack == 0 || !isfinite(value)) {
         const real rounded = round_to(dtype, value);
         return same_real(got, rounded) || (any_zero && got == rounded);
@@ -20,12 +22,11 @@ static bool part_acceptable(okl_dtype dtype, real got, real value, real slack, b
 bool acceptable(okl_dtype dtype, const void *got, const answer *wanted) {
     const number x = load(dtype, got);
     const okl_dtype part = part_of(dtype);
-    const bool any_zero = wanted->how == ANY_ZERO;
     if (wanted->how == ANYTHING) return true;
     if (wanted->how == NONFINITE) return !isfinite(x.re) || !isfinite(x.im);
-    return part_acceptable(part, x.re, wanted->value.re, wanted->slack.re, any_zero) &&
+    return part_acceptable(part, x.re, wanted->value.re, wanted->slack.re, wanted->how) &&
            (part == dtype ||
-            part_acceptable(part, x.im, wanted->value.im, wanted->slack.im, any_zero));
+            part_acceptable(part, x.im, wanted->value.im, wanted->slack.im, wanted->how));
 }
 
 static real unit(const question *q, real x) {
@@ -99,17 +100,18 @@ static answer logaddexp(const question *q, real a, real b) {
     return within(q, value, activation_ulps(log_add_exp, a, b, value) * unit(q, value), ANY_ZERO);
 }
 
-/* The product, as written, of silu and its error. */
+/* silu of a finite gate is zero only at zero, though even a long double may underflow. */
 static answer swiglu(const question *q, real gate, real up) {
-    const real s = silu(gate, 0), error = activation_ulps(silu, gate, 0, s) * unit(q, s);
-    if (isinf(up) && fabsl(s) <= error) return (answer){.how = ANYTHING};
-    return within(q, s * up, error * fabsl(up) + unit(q, s * up), STRICT);
+    if (isinf(up) && isfinite(gate)) return exactly(gate * up);
+    const real s = silu(gate, 0);
+    return within(q, s * up, activation_ulps(silu, gate, 0, s) * unit(q, s * up), STRICT);
 }
 
 static answer lerp(const question *q, real a, real b, real t) {
     if (isnan(a) || isnan(b) || isnan(t)) return exactly(NAN);
-    if (isinf(a) || isinf(b) || isinf(t)) return (answer){.how = ANYTHING};
-    if (t == 0 || t == 1) return (answer){.value = {t == 0 ? a : b, 0}, .how = ANY_ZERO};
+    if (t == 0 || t == 1) return exactly(t == 0 ? a : b);
+    if (a == b) return (answer){.value = {isinf(t) ? NAN : a, 0}, .how = ANY_ZERO};
+    if (isinf(a) || isinf(b)) return exactly((isinf(a) ? (1 - t) * a : 0) + (isinf(b) ? t * b : 0));
     const real size = fmaxl(fabsl(a), fabsl(b)) * fmaxl(1, fabsl(t));
     return within(q, a + t * (b - a), 4 * unit(q, size), ANY_ZERO);
 }
@@ -142,20 +144,41 @@ static answer near(const question *q, wide_complex z, real re_size, real im_size
                     .how = ANY_ZERO};
 }
 
+static bool has_finite_part(number x) {
+    return isfinite(x.re) || isfinite(x.im);
+}
+
 /* C and NumPy disagree on where the infinities and NaNs of a product or quotient go. */
 static answer arithmetic(const question *q, wide_complex z) {
     const real top = highest(compute_of(q->type)), size = fmaxl(fabsl(creall(z)), fabsl(cimagl(z)));
     if (!is_finite((number){creall(z), cimagl(z)}) || size > 1.001L * top)
         return (answer){.how = NONFINITE};
-    if (!is_finite(q->args[0]) || !is_finite(q->args[1]) || size > top)
-        return (answer){.how = ANYTHING};
+    if (size > top) return (answer){.how = ANYTHING};
     return near(q, z, cabsl(z), cabsl(z));
 }
 
-/* As C's Annex G has it, which leaves open the sign of an infinity beside a NaN. */
+/* As in NumPy, a divisor with no finite part gives NaN, where C may give 0. */
+static answer quotient(const question *q, number x, number y) {
+    if (!is_finite(x) || !has_finite_part(y)) return (answer){.how = NONFINITE};
+    if (isinf(y.re) || isinf(y.im)) return (answer){.how = ANY_ZERO};
+    return arithmetic(q, X / Y);
+}
+
+/* The parts have the signs of the conjugate's. */
+static answer reciprocal(const question *q, number x) {
+    answer wanted = quotient(q, (number){1, 0}, x);
+    if (wanted.how != ANY_ZERO) return wanted;
+    wanted.value = (number){copysignl(wanted.value.re, x.re), copysignl(wanted.value.im, -x.im)};
+    wanted.how = STRICT;
+    return wanted;
+}
+
+/* As C's Annex G has it, which leaves open the signs that come of a NaN or an infinite angle. */
 static answer function(const question *q, wide_complex z, real re_size, real im_size) {
-    if (isnan(creall(z)) || isnan(cimagl(z))) return (answer){.how = NONFINITE};
-    return near(q, z, re_size, im_size);
+    const number x = q->args[0];
+    answer wanted = near(q, z, re_size, im_size);
+    wanted.how = isnan(x.re) || isnan(x.im) || isnan(cimagl(z)) ? ANY_SIGN : STRICT;
+    return wanted;
 }
 
 static answer by_parts(const question *q, wide_complex z) {
@@ -164,7 +187,9 @@ static answer by_parts(const question *q, wide_complex z) {
 
 /* The real part's condition number is 1 over its size. */
 static answer complex_log(const question *q, wide_complex z) {
-    return function(q, z, fmaxl(1, fabsl(creall(z))), cimagl(z));
+    answer wanted = function(q, z, fmaxl(1, fabsl(creall(z))), cimagl(z));
+    if (creall(z) != 0 && fabsl(creall(z)) <= wanted.slack.re) wanted.how = ANY_ZERO;
+    return wanted;
 }
 
 /* Recurrences: p[0] = 1, and p[k+1] = u p[k] - v p[k-1] */
@@ -263,9 +288,9 @@ static answer recurrence(const question *q, step (*terms)(real, real, real)) {
     NAMED(ROW, gegenbauer_c, HAS_DEGREE, recurrence(q, gegenbauer))                                \
     ROW(laguerre, "laguerre_l laguerre_gen", FLOATS, HAS_DEGREE, recurrence(q, laguerre))          \
     ROW(complex_mul, "mul mul_scalar", COMPLEXES, SAME_TYPE, arithmetic(q, X * Y))                 \
-    ROW(complex_div, "div div_scalar", COMPLEXES, SAME_TYPE, arithmetic(q, X / Y))                 \
+    ROW(complex_div, "div div_scalar", COMPLEXES, SAME_TYPE, quotient(q, x, y))                    \
     ROW(complex_square, "square", COMPLEXES, SAME_TYPE, arithmetic(q, X * X))                      \
-    ROW(complex_recip, "recip", COMPLEXES, SAME_TYPE, arithmetic(q, 1 / X))                        \
+    ROW(complex_recip, "recip", COMPLEXES, SAME_TYPE, reciprocal(q, x))                            \
     ROW(complex_sqrt, "sqrt", COMPLEXES, SAME_TYPE, by_parts(q, csqrtl(X)))                        \
     ROW(complex_exp, "exp", COMPLEXES, SAME_TYPE, by_parts(q, cexpl(X)))                           \
     ROW(complex_ln, "ln", COMPLEXES, SAME_TYPE, complex_log(q, clogl(X)))                          \

@@ -102,7 +102,7 @@ static inline okl_status okl_gelu_tanh_f64(okl_context *ctx, okl_tensor_f64 *out
     return okl_call_args(ctx, okl_op_gelu_tanh(), args, NULL, 0);
 }
 
-/* x where it is positive, else slope times x.
+/* x where it is positive, else slope times x. A slope of 0 gives a zero at -inf too.
  * leaky_relu(x; slope) for float */
 OKL_API okl_status okl_leaky_relu(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double slope_);
 OKL_API const okl_op *okl_op_leaky_relu(void);
@@ -409,7 +409,8 @@ static inline okl_status okl_softplus_f64(okl_context *ctx, okl_tensor_f64 *out_
 }
 
 /* silu(gate) times up: the gated unit of a transformer's feed-forward layer.
- * swiglu(gate, up) for float */
+ * swiglu(gate, up) for f32|f64
+ * swiglu(gate, up) for f8e4m3|f8e5m2|bf16|f16 */
 OKL_API okl_status okl_swiglu(okl_context *ctx, okl_tensor *out_, okl_tensor gate_, okl_tensor up_);
 OKL_API const okl_op *okl_op_swiglu(void);
 static inline okl_status okl_swiglu_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 gate_, okl_tensor_f8e4m3 up_) {

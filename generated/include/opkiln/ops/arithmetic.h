@@ -618,6 +618,7 @@ static inline okl_status okl_fma_f64(okl_context *ctx, okl_tensor_f64 *out_, okl
 }
 
 /* The point at t on the line from a (t = 0) to b (t = 1), exact at both ends.
+ * An infinite end outweighs a finite one at every other t. NaN passes through.
  * lerp(a, b; t) for float */
 OKL_API okl_status okl_lerp(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_, double t_);
 OKL_API const okl_op *okl_op_lerp(void);
@@ -1211,7 +1212,8 @@ static inline okl_status okl_neg_c128(okl_context *ctx, okl_tensor_c128 *out_, o
 }
 
 /* The reciprocal of x.
- * recip(x) for float|complex */
+ * recip(x) for float
+ * recip(x) for complex */
 OKL_API okl_status okl_recip(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_recip(void);
 static inline okl_status okl_recip_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {

@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 /* start, start + step, start + 2 step and so on, along the first axis of the output.
- * arange(; start, step) for real */
+ * arange(; start, step) for int
+ * arange(; start, step) for float */
 OKL_API okl_status okl_arange(okl_context *ctx, okl_tensor *out_, double start_, double step_);
 OKL_API const okl_op *okl_op_arange(void);
 static inline okl_status okl_arange_i8(okl_context *ctx, okl_tensor_i8 *out_, int8_t start_, int8_t step_) {
