@@ -91,11 +91,24 @@ def _operands(
         yield _joined(dtype, operands)
 
 
+def _edge_scalars(op: str, dtype: str, form: Form) -> list[list[Any]]:
+    """The scalars that the special values meet, beside those of the batches."""
+    top = float(format_of(compute_type(dtype)).max)
+    if dtype in COMPLEXES or len(form.scalars) <= (op in RECURRENCES):
+        return []
+    if op in RECURRENCES:
+        return [[degree, alpha] for degree in (1, 2, 5) for alpha in (0.0, -1.0, top, -top)]
+    return [[x, 1.0][: len(form.scalars)] for x in (0.0, -0.0, 1.0, 0.75, top, -top)]
+
+
 def _elements(random: Generator, op: str, dtype: str, form: Form, count: int) -> Iterator[Call]:
     table = COMPLEX_ELEMENTS if dtype in COMPLEXES else ELEMENTS | RECURRENCES
     reference = table[op.removesuffix("_scalar")]
     for batch, ins in enumerate(_operands(random, op, dtype, form, count // BATCHES)):
         scalars = _scalars(op, dtype, form, batch)
+        yield Call(ins, scalars, ins[0].shape, _answers(reference, dtype, ins + scalars))
+    for scalars in _edge_scalars(op, dtype, form):
+        ins = inputs.combinations(inputs.special(dtype), len(form.ins))
         yield Call(ins, scalars, ins[0].shape, _answers(reference, dtype, ins + scalars))
     if op in RECURRENCES and count >= 2**16:
         x = random.uniform(-1.01, 1.01, count >> 10).astype(DTYPES[dtype])
@@ -116,8 +129,9 @@ def _casts(random: Generator, op: str, dtype: str, form: Form, count: int) -> It
 
 
 def _ranges(random: Generator, op: str, dtype: str, form: Form, count: int) -> Iterator[Call]:
-    for batch in range(BATCHES):
-        start, step = _scalars(op, dtype, form, batch)
+    top = float(format_of(compute_type(dtype)).max)
+    ranges = [_scalars(op, dtype, form, batch) for batch in range(BATCHES)]
+    for start, step in [*ranges, (-top, top / 32), (top, -top)]:
         span = exact(np.arange(count // BATCHES**2)) * step
         answer = Answer(span + start, 1, span, signed_zero=False)
         yield Call([], [start, step], (span.count,), (answer,))

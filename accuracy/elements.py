@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .exact import DOWN, INFINITE, NAN, ZERO, Exact, exact, function, mpfr, where
-from .judge import Answer, compute_type, format_of, least_normal
+from .judge import Answer, compute_type, format_of
 
 Reference = Callable[..., Answer | tuple[Answer, ...]]
 exp, log1p, sqrt = function("exp"), function("log1p"), function("sqrt")
@@ -122,13 +122,10 @@ def activation(curve: Callable[[Exact], tuple[Exact, Exact]]) -> Callable[..., A
 
 
 def _swiglu(dtype: str, gate: Exact, up: Exact) -> Answer:
-    """The product as written: where silu is subnormal, `up` magnifies its rounding."""
-    silu = activation(_silu)(dtype, gate)
-    least = least_normal(dtype)
-    tiny = abs(silu.value) < least
-    size = where(tiny, least, silu.value) * up
-    unspecified = tiny & up.is_a(INFINITE)
-    return Answer(silu.value * up, 8, size, silu.condition, unspecified=unspecified)
+    """silu of a finite gate is zero only at zero, though even MPFR may underflow."""
+    silu, slope = _silu(gate)
+    value = where(gate.finite & up.is_a(INFINITE), gate, silu) * up
+    return _conditioned(value, gate * slope * up)
 
 
 def _logaddexp(dtype: str, a: Exact, b: Exact) -> Answer:
@@ -143,8 +140,12 @@ def _logaddexp(dtype: str, a: Exact, b: Exact) -> Answer:
 
 def _lerp(dtype: str, a: Exact, b: Exact, t: Exact) -> Answer:
     size = mpfr("max", abs(a), abs(b)) * mpfr("max", 1, abs(t))
-    infinite = a.is_a(INFINITE) | b.is_a(INFINITE)
-    return Answer((1 - t) * a + t * b, 4, size, signed_zero=False, unspecified=infinite)
+    from_a, from_b, known = (1 - t) * a, t * b, ~a.is_a(NAN) & ~b.is_a(NAN)
+    level = a.is_a(INFINITE) & b.is_a(INFINITE) & (a.signbit == b.signbit)
+    value = where(level, a, from_a + from_b)
+    at_a, at_b = known & t.is_a(ZERO), known & (t - 1).is_a(ZERO)
+    value = where(at_a, a, where(at_b, b, value))
+    return Answer(value, np.where(at_a | at_b, 0, 4), size, signed_zero=bool((at_a | at_b).any()))
 
 
 def _floor_div(dtype: str, a: Exact, b: Exact) -> Answer:
@@ -170,7 +171,7 @@ def rounded(formula: Callable[..., Exact]) -> Callable[..., Answer]:
 
 
 _maximum, _minimum = _extreme("max"), _extreme("min")
-_leaky = rounded(lambda x, slope: where(x > 0, x, slope * x))
+_leaky = rounded(lambda x, slope: where(x > 0, x, slope * where(slope.is_a(ZERO) & (x < 0), -1, x)))
 
 # op(x; s) has the reference of op(a, b).
 ELEMENTS: dict[str, Reference] = {

@@ -29,7 +29,7 @@ def _chebyshev(first: Callable[..., Exact]) -> Reference:
 
 
 _laguerre = _polynomial(
-    lambda x, a: 1 + a - x, lambda x, a, k, p, q: ((2 * k + 1 + a - x) * p - (k + a) * q) / (k + 1)
+    lambda x, a: a - x + 1, lambda x, a, k, p, q: ((a - x + 2 * k + 1) * p - (k + a) * q) / (k + 1)
 )
 
 RECURRENCES: dict[str, Reference] = {
