@@ -25,8 +25,15 @@ OPTIMIZE = -O2
 VISIBILITY = -fvisibility=hidden
 TEST_FLAGS = -D_GNU_SOURCE -Iruntime -Itests -I$(BUILD)/ops
 LIBS = -lm -ldl -lpthread
-COMPILE = $(CC) $(BASE) $(OPTIMIZE) $(VISIBILITY) $(LOCAL) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
-LINK = $(CC) $(CFLAGS) $(LDFLAGS) -o $@
+# Flags that change results are dropped. In a link, some would make every app flush subnormals.
+INEXACT = -ffast-math -funsafe-math-optimizations -fassociative-math -freciprocal-math \
+          -fno-signed-zeros -ffinite-math-only -fno-honor-% -fapprox-func -ffp-contract=% \
+          -ffp-model=% -ffp-eval-method=% -fdenormal-fp-math=% -fsingle-precision-constant \
+          -mfpmath=387% -mfpmath=%387 -mfpmath=both -mdaz-ftz
+exact = $(filter-out $(INEXACT),$(patsubst -Ofast,-O3,$(1)))
+COMPILE = $(CC) $(BASE) $(OPTIMIZE) $(VISIBILITY) $(LOCAL) $(call exact,$(CPPFLAGS) $(CFLAGS)) \
+          -MMD -MP -c $< -o $@
+LINK = $(CC) $(call exact,$(CFLAGS) $(LDFLAGS)) -o $@
 
 .DELETE_ON_ERROR:
 .SUFFIXES:

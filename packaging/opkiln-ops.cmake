@@ -43,7 +43,7 @@ function(_opkiln_add_ops target)
   target_sources(${target} PRIVATE ${outputs})
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${folder}>")
   set_property(SOURCE "${folder}/${arg_PREFIX}.c" APPEND PROPERTY
-    COMPILE_OPTIONS -std=gnu11 -O3 -fno-fast-math)
+    COMPILE_OPTIONS -std=gnu11 -O3 -ffp-contract=off -fno-fast-math)
   cmake_language(EVAL CODE "cmake_language(DEFER CALL _opkiln_link [[${target}]])")
 endfunction()
 

@@ -7,25 +7,73 @@
 #if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #error "opkiln's generated code needs exact arithmetic: compile this file with -fno-fast-math"
 #endif
+#if !defined(__clang__) && defined(__SSE2__) && __FLT_EVAL_METHOD__ != 0
+#pragma GCC target("fpmath=sse")
+#elif __FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2
+#error "opkiln's generated code needs exact arithmetic: compile this file without excess precision"
+#endif
+
 #ifdef __clang__
+/* Clang's pragmas do not reach calls, negations or `?:`, so flags that loosen those are refused. No
+ * macro tells of them. This pragma is an error under most, and Clang then shows its line. */
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wignored-pragmas"
+#pragma float_control(except, on, push) /* opkiln: compile this file with -fno-fast-math */
+#pragma float_control(pop)
+/* Under the rest, the optimiser knows one of these answers. */
+__attribute__((used)) static void okl__refuse_finite_maths(float x) {
+    if (__builtin_constant_p(__builtin_isnan(x)) || __builtin_constant_p(__builtin_isinf(x)))
+        __asm__(".error \"opkiln needs NaN and infinity: compile this file with -fno-fast-math\"");
+}
+#pragma float_control(precise, on)
+#pragma clang diagnostic pop
 #pragma clang fp contract(off)
 #define OKL_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #pragma clang diagnostic ignored "-Wpass-failed"
 #else
-#pragma GCC optimize("O3", "fp-contract=off", "no-trapping-math", "no-math-errno")
+#pragma GCC optimize("O3", "no-unsafe-math-optimizations", "no-associative-math")
+#pragma GCC optimize("no-reciprocal-math", "signed-zeros", "no-single-precision-constant")
+#pragma GCC optimize("fp-contract=off", "no-trapping-math", "no-math-errno")
 #define OKL_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 #pragma GCC diagnostic ignored "-Woverlength-strings"
 #pragma GCC diagnostic ignored "-Wtype-limits"
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 
+#include <math.h>
 #include <opkiln/code.h>
-#include <opkiln/maths.h>
 
-/* Compiles op code here, and keeps its text for the devices. */
-#define OKL_CODE(name, ...)                                                                        \
-    static const char name##_text[] = #__VA_ARGS__;                                                \
+/* Under -ffp-contract=fast, Clang fuses a * b + c whatever the pragmas say, and gives no sign of it
+ * until the code runs. So op code is compiled without fma, save where a clone inlines it. */
+#if defined(__clang__) && defined(__x86_64__) && (defined(__FMA__) || defined(__FMA4__))
+#define OKL_BASE_HAS_FMA
+#define OKL_WITHOUT_FMA                                                                            \
+    _Pragma("clang attribute push(__attribute__((target(\"no-fma,no-fma4\"))), apply_to=function)")
+#define OKL_END_WITHOUT_FMA _Pragma("clang attribute pop")
+#else
+#define OKL_WITHOUT_FMA
+#define OKL_END_WITHOUT_FMA
+#endif
+
+OKL_WITHOUT_FMA
+#include <opkiln/maths.h>
+OKL_END_WITHOUT_FMA
+
+/* Compiles op code here, and keeps its text for the devices. Its `prepare`, if any, follows. */
+/* clang-format off */
+#ifdef OKL_BASE_HAS_FMA
+#define OKL_CODE(name, ...) \
+    static const char name##_text[] = #__VA_ARGS__; \
+    OKL_WITHOUT_FMA \
+    __attribute__((unused)) static const char *name##_prepare(okl_facts *facts); \
+    __VA_ARGS__ \
+    OKL_END_WITHOUT_FMA
+#else
+#define OKL_CODE(name, ...) \
+    static const char name##_text[] = #__VA_ARGS__; \
     __VA_ARGS__
+#endif
+/* clang-format on */
 
 /* Compiles `body` once for each instruction set; OKL_CLONES(name) lists the results. */
 /* clang-format off */
@@ -41,8 +89,30 @@
 #define OKL_CLONE(name, params, body) static void name##_base params body
 #define OKL_CLONES(name) {name##_base, name##_base, name##_base}
 #endif
-/* clang-format on */
+
+/* The clones of a part. One that finds itself fused hands over to `unfused`, which is slower. */
+#define OKL_PART_OR(name, unfused) \
+    OKL_CLONE(name, (const okl_lanes *e), { if (okl__fuses()) unfused(e); else name(e); })
+#ifdef OKL_BASE_HAS_FMA
+#define OKL_PART(name) \
+    OKL_WITHOUT_FMA \
+    __attribute__((noinline)) static void name##_unfused(const okl_lanes *e) { name(e); } \
+    OKL_END_WITHOUT_FMA \
+    OKL_PART_OR(name, name##_unfused)
+#elif defined(__clang__) && defined(__x86_64__)
+#define OKL_PART(name) \
+    __attribute__((noinline)) static void name##_base(const okl_lanes *e); \
+    OKL_PART_OR(name, name##_base)
+#else
 #define OKL_PART(name) OKL_CLONE(name, (const okl_lanes *e), { name(e); })
+#endif
+/* clang-format on */
+
+/* The square is 2^-24 more than `rounded`, which only a fused subtraction sees. */
+OKL_FN bool okl__fuses(void) {
+    static const volatile float root = 0x1.001p0F, rounded = 0x1.002p0F;
+    return root * root - rounded > 0x1p-25F;
+}
 
 #define OKL_LANES const okl_lanes
 #define OKL_N OKL_BLOCK
