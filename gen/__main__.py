@@ -60,12 +60,13 @@ def _arguments(installed: bool) -> argparse.Namespace:
 def _run(args: argparse.Namespace) -> int:
     catalogue = sorted((ROOT / "specs").glob("*.ops"))
     orphans: list[Path] = []
+    warn = partial(print, file=sys.stderr)
     if args.files:
         output = args.output or Path()
-        ops = load(args.files, catalogue, partial(faults, prefix=args.prefix))
+        ops = load(args.files, catalogue, partial(faults, prefix=args.prefix), warn)
         files = app_files(ops, args.prefix)
     else:
-        ops = load([_shortest(path) for path in catalogue], (), partial(faults, prefix="okl"))
+        ops = load(list(map(_shortest, catalogue)), (), partial(faults, prefix="okl"), warn)
         output, files = args.output or ROOT, library_files(ops)
         if not args.output:
             orphans = folder.orphans(ROOT / "generated", files)

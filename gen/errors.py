@@ -24,8 +24,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c in _JOINERS else " " for c in text)
 
 
-def error_at(file: str, line: int, column: int, line_text: str, message: str) -> str:
-    heading = printable(f"{file}:{line}:{column}: error: {message}")
+def error_at(
+    file: str, line: int, column: int, line_text: str, message: str, kind: str = "error"
+) -> str:
+    heading = printable(f"{file}:{line}:{column}: {kind}: {message}")
     if not line_text:
         return heading
     start, end = max(column - 1 - _SHOWN, 0), column + _SHOWN

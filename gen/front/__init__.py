@@ -4,6 +4,7 @@ source, lexer, parser   bytes to a syntax tree
 survey                  which ops to take first, as they seem to be past a limit
 library, resolve        names, cycles and sizes; each definition becomes a flat program
 forms, inline           each program is run once for each choice of types, and leaves a graph
+counting                warns of integers that a loop variable makes floats of
 """
 
 import gc
@@ -25,23 +26,32 @@ _SAMPLE_NODES = 2_000
 
 
 def load(
-    paths: Sequence[Path], catalogue: Sequence[Path] = (), faults: Faults = lambda _: []
+    paths: Sequence[Path],
+    catalogue: Sequence[Path] = (),
+    faults: Faults = lambda _: [],
+    warn: Callable[[str], None] = lambda _: None,
 ) -> list[Op]:
     """The ops of `paths`, by name, which may call those of `catalogue`. Raises SpecErrors.
 
     `faults` says what the back end would refuse, so that it need not wait for all the ops.
+    `warn` is given each warning, if there is no error.
     """
     was_collecting = gc.isenabled()
     gc.disable()  # nearly all that is made here stays alive, and scanning it doubles the time
+    report = Report()
     try:
-        return _load(paths, catalogue, faults)
+        ops = _load(paths, catalogue, faults, report)
     finally:
         if was_collecting:
             gc.enable()
+    for warning in report.warnings():
+        warn(warning)
+    return ops
 
 
-def _load(paths: Sequence[Path], catalogue: Sequence[Path], faults: Faults) -> list[Op]:
-    report = Report()
+def _load(
+    paths: Sequence[Path], catalogue: Sequence[Path], faults: Faults, report: Report
+) -> list[Op]:
     library = Library(catalogue, report)
     called = dict(library)
     own = Library(paths, report)

@@ -61,7 +61,7 @@ class _Elaborator:
             for failure in failures:
                 if failure.is_a_limit and not failure.call:
                     self._report.add(failure.place, failure.message, is_a_limit=True)
-            if built and not failures:
+            if built and all(failure.is_a_warning for failure in failures):
                 yield _assemble(family, [built[0]], takes_axes=built[1])
 
     def report_calls(self) -> None:
@@ -70,16 +70,19 @@ class _Elaborator:
             self._report.add(call, message)
 
     def _forms(self, program: Program) -> Iterator[tuple[Form, bool]]:
-        failed: dict[tuple[Place, Place | None], tuple[Failure, list[_Variables]]] = {}
+        failed: dict[tuple[Place, Place | None, bool], tuple[Failure, list[_Variables]]] = {}
         for variables in signature.combinations(program.choices):
             failures: list[Failure] = []
             if built := self._form(program, variables, failures):
                 yield built
             for failure in failures:
-                failed.setdefault((failure.place, failure.call), (failure, []))[1].append(variables)
-        for (place, message, op, call, _), cases in failed.values():
+                key = failure.place, failure.call, failure.is_a_warning
+                failed.setdefault(key, (failure, []))[1].append(variables)
+        for (place, message, op, call, _, is_a_warning), cases in failed.values():
             message += _concerning(program, cases)
-            if call:
+            if is_a_warning:
+                self._report.warn(place, message)
+            elif call:
                 self._in_calls.append((place, call, f"in {quoted(op)} at {place}: {message}"))
             else:
                 self._report.add(place, message)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from gen.dtypes import BOOL, I32, I64, DType, Kind
 from gen.front import builtins, limits, operators, overloads
+from gen.front.counting import Counts
 from gen.front.program import Act, Family, Instruction, Program
 from gen.front.promotion import is_inexact, join
-from gen.front.report import Excess, Mistake, counted, quoted
+from gen.front.report import Excess, Mistake, NotAnInteger, counted, quoted
 from gen.front.source import Place
 from gen.front.syntax import Parameter
 from gen.front.values import (
@@ -35,6 +36,7 @@ class Failure(NamedTuple):
     op: str  # whose text holds the place
     call: Place | None  # in the outermost op, if the place is in one that it calls
     is_a_limit: bool = False
+    is_a_warning: bool = False
 
 
 @dataclass(slots=True)
@@ -46,6 +48,7 @@ class _Frame:
     call: Place | None
     slots: list[Item | None] = field(default_factory=list)  # None after an error
     term_types: dict[str, DType] = field(default_factory=dict)
+    given_floats: dict[int, Instruction] = field(default_factory=dict)  # by the failure's number
 
 
 class Inliner:
@@ -72,6 +75,8 @@ class Inliner:
             frame.slots.append(self._evaluate(frame, instruction))
             if not call:
                 self.node_counts.append(len(self._builder.graph))
+        if program.in_loop:
+            self._advise(frame)
         for slot, at, text in program.conditions:
             try:
                 self._require(frame.slots[slot], text)
@@ -84,6 +89,20 @@ class Inliner:
             return None
         finally:
             self._builder.default = callers_default
+
+    def _advise(self, frame: _Frame) -> None:
+        """Of floats that come from a loop variable. A called op has had its own warnings."""
+        counts = Counts(frame.program, frame.slots, frame.types["C"])
+        for number, instruction in frame.given_floats.items():
+            if advice := counts.advice(instruction):
+                failure = self.failures[number]
+                problem = failure.message.partition("; ")[0]
+                self.failures[number] = failure._replace(message=f"{problem}; {advice}")
+        if not frame.call:
+            definition = frame.program.definition
+            for at, message in counts.warnings([output.dtype for output in frame.outputs]):
+                place = Place(definition.source, at)
+                self.failures.append(Failure(place, message, "", None, is_a_warning=True))
 
     def _fail(self, frame: _Frame, at: int, mistake: Mistake) -> None:
         definition = frame.program.definition
@@ -114,6 +133,8 @@ class Inliner:
                 return self._recurrence(frame, instruction, args)
             return Several(args) if act is Act.TUPLE else self._leaf(frame, instruction)
         except Mistake as mistake:
+            if isinstance(mistake, NotAnInteger):
+                frame.given_floats[len(self.failures)] = instruction
             self._fail(frame, instruction.at, mistake)
             return None
 

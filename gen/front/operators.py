@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gen.dtypes import BOOL, I32, U64, DType, Kind
 from gen.front import constants
 from gen.front.promotion import complex_of
-from gen.front.report import Mistake
+from gen.front.report import Mistake, NotAnInteger
 from gen.front.values import Builder, Choice, Const, Operand, Value
 from gen.ir import Do, Node
 from gen.primitives import PRIMITIVES, Gives
@@ -55,7 +55,7 @@ def working_type(
     if Kind.FLOAT in kinds:
         raise Mistake(f"'{spelling}' takes real numbers, not {dtype}")
     advice = "; write a power as pow(a, b)" if spelling == "^" else ""
-    raise Mistake(f"'{spelling}' takes integers, not {dtype}{advice}")
+    raise NotAnInteger(f"'{spelling}' takes integers, not {dtype}{advice}")
 
 
 def _call(builder: Builder, name: str, dtype: DType, *args: Node) -> Value:

@@ -8,7 +8,7 @@ from gen.front import signature
 from gen.front.builtins import BUILTINS
 from gen.front.program import Family, Program
 from gen.front.promotion import WIDER, complex_of, is_inexact, join, passes_as
-from gen.front.report import Mistake, quoted
+from gen.front.report import Mistake, NotAnInteger, quoted
 
 Given = tuple[DType | None, ...]  # the nominal dtype of each argument; None if it is untyped
 
@@ -31,7 +31,7 @@ def choose(family: Family, given: Given, default: DType) -> Match | None:
         if not best or join(*typed).kind in builtin.kinds:
             return None
     if not best:
-        raise Mistake(_no_match(family, given))
+        raise _no_match(family, given)
     return best
 
 
@@ -87,23 +87,26 @@ def _candidates(variable: str, uses: _Uses, default: DType) -> list[tuple[int, D
     return ranked
 
 
-def _no_match(family: Family, given: Given) -> str:
+def _no_match(family: Family, given: Given) -> Mistake:
     name, program = quoted(family.name), family.programs[0]
     parameters = program.definition.arguments
     fixed = {_variable_of(parameter.type.text) for parameter in parameters}
     for variable, choices in program.choices.items():
         if variable not in fixed and len(choices) > 1:
-            return (
+            return Mistake(
                 f"{name} cannot be called, as no argument fixes its type variable {variable}; "
                 "to convert a value, write the type itself, as in U(x) or f16(x)"
             )
     uses = [(p.type.text, dtype) for p, dtype in zip(parameters, given, strict=True)]
     if len(family.programs) == 1 and (number := _misfit(uses, dtypes.BY_NAME)) is not None:
         wanted, dtype = uses[number]
-        return (
+        return (NotAnInteger if dtypes.BY_NAME[wanted].is_int else Mistake)(
             f"{name} takes {quoted(parameters[number].name)} as {wanted}, not {dtype}; "
             f"calls never narrow, so convert it with {wanted}(...)"
         )
     shown = ", ".join(str(dtype or "constant") for dtype in given)
     sets = "|".join(word.text for p in family.programs for word in p.definition.variables[0].sets)
-    return f"{name} is defined for {sets}, and cannot take ({shown}); convert the arguments"
+    takes_floats = any(is_inexact(dtype) for p in family.programs for dtype in p.choices["T"])
+    return (Mistake if takes_floats else NotAnInteger)(
+        f"{name} is defined for {sets}, and cannot take ({shown}); convert the arguments"
+    )

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import Any, TypeVar
 
 from gen.front.constants import Number
-from gen.front.syntax import Choices, Definition
+from gen.front.syntax import Choices, Definition, Expr
 
 
 class Act(Enum):
@@ -30,13 +30,17 @@ class Act(Enum):
 @dataclass(eq=False, slots=True)
 class Instruction:
     act: Act
-    at: int
+    expr: Expr  # where it is first written
     args: tuple[int, ...]  # slots, which are indices of earlier instructions
     name: str
     number: int
     value: Number
     arguments: int  # a bit for each of the op's arguments that this depends on
     loop_names: frozenset[str]  # the loop variables and the terms that this depends on
+
+    @property
+    def at(self) -> int:
+        return self.expr.at
 
 
 @dataclass(eq=False, slots=True)

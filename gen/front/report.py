@@ -1,4 +1,4 @@
-"""Collects the errors of a run."""
+"""Collects the errors and the warnings of a run."""
 
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
@@ -22,6 +22,10 @@ class Excess(Mistake):
     """The mistake of passing a limit."""
 
 
+class NotAnInteger(Mistake):
+    """The mistake of giving a float for an integer. Any advice follows a semicolon."""
+
+
 def quoted(text: str) -> str:
     return f"'{text}'" if len(text) <= _LONGEST_NAME else f"'{text[:_LONGEST_NAME]}...'"
 
@@ -33,6 +37,7 @@ def counted(number: int, noun: str) -> str:
 class Report:
     def __init__(self) -> None:
         self._messages: dict[Place, str] = {}
+        self._warnings: dict[Place, str] = {}
         self.past_a_limit = False
         self.is_partial = False  # some ops were left out because of that
 
@@ -50,6 +55,12 @@ class Report:
             self._messages[place] += f" (stopping at {limits.ERRORS:,} errors)"
             self.raise_if_any()
 
+    def warn(self, place: Place, message: str) -> None:
+        self._warnings.setdefault(place, message)
+
+    def warnings(self) -> list[str]:
+        return _formatted(self._warnings, "warning")
+
     def near_miss(self, word: str, known: Iterable[str]) -> str:
         """The end of a message about an unknown word."""
         if len(self._messages) >= _SUGGESTIONS or len(word) > _LONGEST_NAME:
@@ -61,10 +72,13 @@ class Report:
     def raise_if_any(self, others: Collection[str] = ()) -> None:
         """`others` are whole messages, which come last."""
         if self._messages or others:
-            places = sorted(self._messages, key=lambda place: (place.source.name, place.offset))
-            raise SpecErrors([*map(self._format, places), *others], self.is_partial)
+            raise SpecErrors([*_formatted(self._messages, "error"), *others], self.is_partial)
 
-    def _format(self, place: Place) -> str:
-        source = place.source
+
+def _formatted(messages: dict[Place, str], kind: str) -> list[str]:
+    texts = []
+    for place in sorted(messages, key=lambda place: (place.source.name, place.offset)):
+        source, message = place.source, messages[place]
         line, column = source.locate(place.offset)
-        return error_at(source.name, line, column, source.lines[line - 1], self._messages[place])
+        texts.append(error_at(source.name, line, column, source.lines[line - 1], message, kind))
+    return texts

@@ -292,9 +292,7 @@ class _Resolver:
                 names = frozenset(sorted(names | code[arg].loop_names)[:3])
         for name in names:
             self._program.in_loop.setdefault(name, []).append(slot)
-        code.append(
-            Instruction(act, expr.at, tuple(args), expr.text, number, value, arguments, names)
-        )
+        code.append(Instruction(act, expr, tuple(args), expr.text, number, value, arguments, names))
         return slot
 
     def _fail(self, at: int, message: str) -> int:

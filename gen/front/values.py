@@ -9,7 +9,7 @@ from gen.dtypes import BOOL, I64, DType, Kind
 from gen.front import constants
 from gen.front.constants import Number
 from gen.front.promotion import join
-from gen.front.report import Mistake, quoted
+from gen.front.report import Mistake, NotAnInteger, quoted
 from gen.ir import Do, Graph, Node
 
 
@@ -146,7 +146,8 @@ class Builder:
         """A subscript, an axis or a degree, as an i64."""
         value = operand(item)
         if isinstance(value, Value) and not (value.dtype.is_int or value.dtype is BOOL):
-            raise Mistake(f"{what} must be an integer, not {value.dtype}; convert it with i64(...)")
+            advice = "convert it with i64(...)"
+            raise NotAnInteger(f"{what} must be an integer, not {value.dtype}; {advice}")
         if isinstance(value, Const) and _rounded(value.number, I64) is None:
             raise Mistake(f"{what} must be an integer of i64, not {constants.show(value.number)}")
         return self.held(value, I64)

@@ -103,3 +103,12 @@ def test_a_bad_command_line_writes_nothing(generate, arguments, wanted):
     status, message = generate(GOOD, *arguments)
     assert status == 2 and wanted in message
     assert os.listdir() == ["my ops.ops"]
+
+
+def test_a_warning_is_printed_and_the_files_are_written(generate):
+    line = "    where s[0] = base, s[k+1] = i64(base + k)"
+    status, said = generate(f"op f(x; base: i64) -> i64 for f32 = s[1]\n{line}\n")
+    heading, shown, caret = said.splitlines()
+    assert heading.startswith("my ops.ops:2:42: warning: ") and "write base + i64(k)" in heading
+    assert (status, shown, caret) == (0, f"    {line}", " " * 45 + "^")
+    assert sorted(contents()) == ["my.c", "my.h"]
