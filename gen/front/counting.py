@@ -20,8 +20,8 @@ from gen.front.values import Choice, Const, Item, Value
 _SUMS = ("+", "-", "add", "sub")
 _PRODUCTS = ("*", "mul", "square")
 _REMAINDERS = ("%", "fmod", "mod", "rem", "remainder")
-_NO_GROWTH = (*_REMAINDERS, "?", "/", "div", "floor_div", "abs", "min", "max", "clamp", "neg")
-_NO_GROWTH += ("minimum", "maximum", "floor", "ceil", "trunc", "round", "sqrt")
+_PICKS = ("?", "min", "max", "minimum", "maximum", "clamp", "floor", "ceil", "trunc", "round")
+_NO_GROWTH = (*_REMAINDERS, *_PICKS, "/", "div", "floor_div", "abs", "neg", "sqrt")
 _LONGEST_ADVICE = 80
 
 
@@ -74,6 +74,8 @@ class Counts:
         act, name = instruction.act, instruction.name
         if isinstance(item, (Const, Choice)):
             return _constant(item)
+        if act is Act.FAILED:
+            return None
         if name == "?":
             self._want(args[0])
         args = args[1:] if name == "?" or act is Act.RECURRENCE else args
@@ -161,10 +163,10 @@ def _is_bracketed(expr: Expr, text: str) -> bool:
 def _constant(item: Const | Choice) -> _Count | None:
     """Choices within a choice count as small."""
     leaves = item.branches if isinstance(item, Choice) else (item,)
-    sizes = [abs(leaf.number) if isinstance(leaf, Const) else Fraction(1) for leaf in leaves]
-    if all(isinstance(size, Fraction) and size.denominator == 1 for size in sizes):
-        return _Count(float(max(sizes))) if max(sizes) < 2**64 else None
-    return None
+    numbers = [leaf.number for leaf in leaves if isinstance(leaf, Const)]
+    sizes = [abs(n.numerator) for n in numbers if isinstance(n, Fraction) and n.denominator == 1]
+    largest = max(sizes, default=1)
+    return _Count(float(largest)) if len(sizes) == len(numbers) and largest < 2**64 else None
 
 
 def _bound(name: str, bounds: list[float]) -> float:

@@ -45,9 +45,10 @@ __attribute__((used)) static void okl__refuse_finite_maths(float x) {
 
 /* Under -ffp-contract=fast, Clang fuses a * b + c whatever the pragmas say, and gives no sign of it
  * until the code runs. So op code is compiled without fma, save where a clone inlines it. */
+/* clang-format off */
 #if defined(__clang__) && defined(__x86_64__) && (defined(__FMA__) || defined(__FMA4__))
 #define OKL_BASE_HAS_FMA
-#define OKL_WITHOUT_FMA                                                                            \
+#define OKL_WITHOUT_FMA \
     _Pragma("clang attribute push(__attribute__((target(\"no-fma,no-fma4\"))), apply_to=function)")
 #define OKL_END_WITHOUT_FMA _Pragma("clang attribute pop")
 #else
@@ -60,7 +61,6 @@ OKL_WITHOUT_FMA
 OKL_END_WITHOUT_FMA
 
 /* Compiles op code here, and keeps its text for the devices. Its `prepare`, if any, follows. */
-/* clang-format off */
 #ifdef OKL_BASE_HAS_FMA
 #define OKL_CODE(name, ...) \
     static const char name##_text[] = #__VA_ARGS__; \
