@@ -28,6 +28,7 @@ class Do(Enum):
     STEP = auto()  # k, as an i64, in the step of the nearest RECURRENCE above
     TERM = auto()  # number: p[k - number] in that step
     RECURRENCE = auto()  # args: i64 degree n, the step, p[0], p[1]...; number: yields p[n - number]
+    # and its name says how the spec wrote that degree, for messages
     COUNT = auto()  # the number of elements reduced
     REDUCE = auto()  # name: sum, prod, amax, amin, argmax, argmin, any or all; args: the term
     MATMUL = auto()  # args: two WHOLE nodes; summed in the node's type
@@ -66,7 +67,8 @@ class Graph:
         value: int | float = 0,
     ) -> Node:
         exact = value.hex() if isinstance(value, float) else value  # tells -0.0 from 0.0
-        key = (do, type, args, name, number, dtype, exact)
+        meant = "" if do is Do.RECURRENCE else name  # equal ones are one, however they are written
+        key = (do, type, args, meant, number, dtype, exact)
         found = self._nodes.get(key)
         if found is None:
             found = Node(len(self._nodes), do, type, args, name, number, dtype, value)

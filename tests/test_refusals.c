@@ -113,13 +113,22 @@ REFUSALS(overlapping_outputs) {
     EXPECT_ERROR(okl_sincos(ctx, &empty, &empty, x), OKL_ERROR_ARGUMENT, "sincos");
 }
 
+REFUSALS(a_dtype_is_tied_only_to_operands_that_restrict_it) {
+    const okl_tensor ints = LIST(OKL_I32, 0), bytes = LIST(OKL_U8, 0), mask = LIST(OKL_BOOL, 1);
+    EXPECT_ERROR(okl_embedding(ctx, &out, x, bytes), OKL_ERROR_DTYPE, "'row'", "must be i64;");
+    EXPECT_ERROR(okl_lt(ctx, &out, x, x), OKL_ERROR_DTYPE, "must be bool;");
+    EXPECT_ERROR(okl_select(ctx, &out, mask, x, ints), OKL_ERROR_DTYPE, "f32 when 'a' is f32;");
+    EXPECT_ERROR(okl_add(ctx, &out, ints, ints), OKL_ERROR_DTYPE, "i32 when 'a' is i32;");
+}
+
 REFUSALS(scalars_that_do_not_fit) {
     static const double misfits[] = {0.5, 256, -1, NAN, INFINITY};
     for (int i = 0; i < COUNT(misfits); i++)
         EXPECT_ERROR(okl_add_scalar(ctx, &empty, LIST(OKL_U8, 1), misfits[i]), OKL_ERROR_VALUE,
                      "add_scalar", "u8");
     EXPECT_ERROR(okl_add_scalar(ctx, &empty, LIST(OKL_I64, 1), 0x1p63), OKL_ERROR_VALUE, "i64");
-    EXPECT_ERROR(okl_legendre_p(ctx, &out, x, 1000001), OKL_ERROR_VALUE, "legendre_p", "degree");
+    EXPECT_ERROR(okl_legendre_p(ctx, &out, x, 1000001), OKL_ERROR_VALUE, "legendre_p",
+                 "the degree 'n' of 'p' is 1000001");
     const okl_scalar imaginary = okl_scalar_c128(1, 1), untyped = {0};
     EXPECT_ERROR(okl_call(ctx, okl_op_add_scalar(), &out, 1, &x, 1, &imaginary, 1, 0),
                  OKL_ERROR_VALUE, "add_scalar");

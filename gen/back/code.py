@@ -9,7 +9,7 @@ from gen.back.part import Part
 from gen.back.stages import FIRST_ROW_SLOT, RowSlot
 from gen.back.text import c_string
 from gen.back.uniforms import Uniforms
-from gen.back.values import LOOP, Unsupported, Value, needed
+from gen.back.values import IN_RANGE, LOOP, Unsupported, Value, needed
 from gen.dtypes import DType
 from gen.front import limits
 from gen.ir import Do, Form, Op
@@ -127,11 +127,11 @@ def _table(type: str, rows: list[str]) -> str:
 def _conditions(lowered: Lowering) -> tuple[list[tuple[Value, str]], list[tuple[Value, str]]]:
     """Those for the host and those for the device, each with its text."""
     conditions = [(lowered.value(each.condition), each.text) for each in lowered.form.requirements]
-    for degree in dict.fromkeys(lowered.degrees):
+    for degree, name in lowered.degrees.items():
         if degree.varies:
-            raise Unsupported("the degree of a recurrence cannot come from another recurrence")
-        within = lowered.make.make("i32", f"(u64){{0}} <= {limits.DEGREE}", degree)
-        conditions.append((within, f"a degree from 0 to {limits.DEGREE}"))
+            raise Unsupported(f"{name} cannot come from another recurrence")
+        within = lowered.make.make("i32", f"(u64){{0}} <= {limits.DEGREE}", degree, role=IN_RANGE)
+        conditions.append((within, f"a degree from 0 to {limits.DEGREE}, but {name} is "))
     on_device = [(value, text) for value, text in conditions if value.varies]
     return [(value, text) for value, text in conditions if not value.varies], on_device
 

@@ -26,7 +26,7 @@ class Lowering:
         self.ranks: dict[int, int] = {}  # of the subscripted tensors
         self.product: Node | None = None
         self.position = 0  # the slot of the index along a row, if there is one
-        self.degrees: list[Value] = []
+        self.degrees: dict[Value, str] = {}  # with what to call each
         self.moved, self._moves = find_moves(form)
         self._values: dict[Node, Value] = {}
         conditions = [requirement.condition for requirement in form.requirements]
@@ -86,7 +86,7 @@ class Lowering:
             case Do.TERM:
                 return make.make(type, "", varies=Varies.TERM, role=TERM, number=node.number)
             case Do.RECURRENCE:
-                self.degrees.append(args[0])
+                self.degrees.setdefault(args[0], node.name)
                 loop = recurrence.make_loop(make, args[0], args[1], args[2:])
                 return make.make(type, "", loop, role=HELD, number=node.number, cost=0)
             case Do.COUNT:

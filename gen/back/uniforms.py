@@ -1,7 +1,7 @@
 """The host's share of an op: its conditions, and the values that all elements have in common."""
 
 from gen.back.text import c_string
-from gen.back.values import LITERAL, Unsupported, Value, needed
+from gen.back.values import IN_RANGE, LITERAL, Unsupported, Value, needed
 
 MAX_WORDS = 256
 _HOIST_WORDS = 64  # past this, kernels get the scalars and metadata and work the rest out
@@ -51,7 +51,11 @@ class Uniforms:
             names[value] = text if value.role in (LITERAL, "dtype") else f"v{len(lines)}"
             if names[value] != text:
                 lines.append(f"const {value.type} {names[value]} = {text};")
-        lines += [f"if (!{names[value]}) return {c_string(text)};" for value, text in conditions]
+        for value, text in conditions:
+            refusal = f"return {c_string(text)};"
+            if value.role == IN_RANGE:  # okl__prepare looks for it there
+                refusal = f"{{ facts->uniforms[0] = (u64){names[value.args[0]]}; {refusal} }}"
+            lines.append(f"if (!{names[value]}) {refusal}")
         lines += [f"facts->axes[{i}] = {names[axis]};" for i, axis in enumerate(axes)]
         for value, word in self.words.items():
             pattern = _PACK.get(_PARTS.get(value.type, value.type), "(u64){}")

@@ -40,6 +40,7 @@ SLOT = "slot"  # number: the slot that holds it
 TERM = "term"  # number: how far back from p[k]
 LOOP = "loop"  # a recurrence; see gen.back.recurrence
 HELD = "held"  # number: how far back from p[n]; args: the LOOP
+IN_RANGE = "in_range"  # a condition whose message goes on with the value of its i64 arg
 
 _INFIX = {"eq", "ne", "lt", "le", "gt", "ge", "bit_and", "bit_or", "bit_xor", "bit_not"}
 _FLOAT_INFIX = {"add", "sub", "mul", "div", "neg"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gen.dtypes import BOOL, I32, I64, DType, Kind
-from gen.front import builtins, limits, operators, overloads
+from gen.front import builtins, lexer, limits, operators, overloads
 from gen.front.counting import Counts
 from gen.front.program import Act, Family, Instruction, Program
 from gen.front.promotion import is_inexact, join
@@ -214,7 +214,8 @@ class Inliner:
             return None
         dtype = frame.term_types[instruction.name]
         terms = [builder.held(operand(term), dtype) for term in (step, *firsts)]
-        node = builder.node(Do.RECURRENCE, dtype.loaded, count, *terms, number=instruction.number)
+        name, back = _degree_as_written(frame, instruction), instruction.number
+        node = builder.node(Do.RECURRENCE, dtype.loaded, count, *terms, name=name, number=back)
         return Value(node, dtype)
 
     def _settled_step(self, frame: _Frame, instruction: Instruction) -> Item | None:
@@ -280,3 +281,11 @@ class Inliner:
                 wide = join(item.dtype, dtype)
                 dtype = wide if dtype.kind is Kind.COMPLEX else wide.real
         return Value(self._builder.held(item, dtype), dtype)
+
+
+def _degree_as_written(frame: _Frame, instruction: Instruction) -> str:
+    definition, (subscript,) = frame.program.definition, instruction.expr.args
+    degree = subscript.args[0] if instruction.number else subscript
+    text = lexer.on_one_line(definition.source.text[degree.start : degree.end])
+    within = f" in {quoted(definition.name)}" if frame.call else ""
+    return f"the degree {quoted(text)} of {quoted(instruction.name)}{within}"

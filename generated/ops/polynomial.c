@@ -72,7 +72,7 @@ static const char *okl__chebyshev_t_f32_prepare(okl_facts *facts) {
     const i32 v3 = v1 == (i64)0;
     const f32 v4 = v3 ? 0.0f : 1.0f;
     const i32 v5 = (u64)v1 <= 1000000;
-    if (!v5) return "a degree from 0 to 1000000";
+    if (!v5) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = f32_bits(v2);
     facts->uniforms[2] = (u64)v3;
@@ -80,7 +80,7 @@ static const char *okl__chebyshev_t_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_t_f32_code = {
-    0x88f84a01ba7a8a3bu, "okl__chebyshev_t_f32", okl__chebyshev_t_f32_text,
+    0xe26520aa8b43b76cu, "okl__chebyshev_t_f32", okl__chebyshev_t_f32_text,
     .prepare = okl__chebyshev_t_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -155,7 +155,7 @@ static const char *okl__chebyshev_t_f64_prepare(okl_facts *facts) {
     const i32 v3 = v1 == (i64)0;
     const f64 v4 = v3 ? 0.0 : 1.0;
     const i32 v5 = (u64)v1 <= 1000000;
-    if (!v5) return "a degree from 0 to 1000000";
+    if (!v5) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = f64_bits(v2);
     facts->uniforms[2] = (u64)v3;
@@ -163,7 +163,7 @@ static const char *okl__chebyshev_t_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_t_f64_code = {
-    0xccd85dd22e9fb98cu, "okl__chebyshev_t_f64", okl__chebyshev_t_f64_text,
+    0x7d3ff7ab370f400bu, "okl__chebyshev_t_f64", okl__chebyshev_t_f64_text,
     .prepare = okl__chebyshev_t_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -267,7 +267,7 @@ static const char *okl__chebyshev_u_f32_prepare(okl_facts *facts) {
     const i32 v3 = v1 == (i64)0;
     const f32 v4 = v3 ? 0.0f : 1.0f;
     const i32 v5 = (u64)v1 <= 1000000;
-    if (!v5) return "a degree from 0 to 1000000";
+    if (!v5) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = f32_bits(v2);
     facts->uniforms[2] = (u64)v3;
@@ -275,7 +275,7 @@ static const char *okl__chebyshev_u_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_u_f32_code = {
-    0x1d678a9efbec4e6bu, "okl__chebyshev_u_f32", okl__chebyshev_u_f32_text,
+    0x021c26f837eabfd8u, "okl__chebyshev_u_f32", okl__chebyshev_u_f32_text,
     .prepare = okl__chebyshev_u_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -350,7 +350,7 @@ static const char *okl__chebyshev_u_f64_prepare(okl_facts *facts) {
     const i32 v3 = v1 == (i64)0;
     const f64 v4 = v3 ? 0.0 : 1.0;
     const i32 v5 = (u64)v1 <= 1000000;
-    if (!v5) return "a degree from 0 to 1000000";
+    if (!v5) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = f64_bits(v2);
     facts->uniforms[2] = (u64)v3;
@@ -358,7 +358,7 @@ static const char *okl__chebyshev_u_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_u_f64_code = {
-    0x77f612e79a56a661u, "okl__chebyshev_u_f64", okl__chebyshev_u_f64_text,
+    0x0421bcc066192ce7u, "okl__chebyshev_u_f64", okl__chebyshev_u_f64_text,
     .prepare = okl__chebyshev_u_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -464,7 +464,7 @@ static const char *okl__chebyshev_v_f32_prepare(okl_facts *facts) {
     const i32 v3 = v1 == (i64)0;
     const f32 v4 = v3 ? 0.0f : 1.0f;
     const i32 v5 = (u64)v1 <= 1000000;
-    if (!v5) return "a degree from 0 to 1000000";
+    if (!v5) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = f32_bits(v2);
     facts->uniforms[2] = (u64)v3;
@@ -472,7 +472,7 @@ static const char *okl__chebyshev_v_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_v_f32_code = {
-    0x58d9fa2755d5f8b4u, "okl__chebyshev_v_f32", okl__chebyshev_v_f32_text,
+    0xfeeda62282ff971au, "okl__chebyshev_v_f32", okl__chebyshev_v_f32_text,
     .prepare = okl__chebyshev_v_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -549,7 +549,7 @@ static const char *okl__chebyshev_v_f64_prepare(okl_facts *facts) {
     const i32 v3 = v1 == (i64)0;
     const f64 v4 = v3 ? 0.0 : 1.0;
     const i32 v5 = (u64)v1 <= 1000000;
-    if (!v5) return "a degree from 0 to 1000000";
+    if (!v5) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = f64_bits(v2);
     facts->uniforms[2] = (u64)v3;
@@ -557,7 +557,7 @@ static const char *okl__chebyshev_v_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_v_f64_code = {
-    0x4b43d7149463cd87u, "okl__chebyshev_v_f64", okl__chebyshev_v_f64_text,
+    0xbb84afc7a54dd6bdu, "okl__chebyshev_v_f64", okl__chebyshev_v_f64_text,
     .prepare = okl__chebyshev_v_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -663,7 +663,7 @@ static const char *okl__chebyshev_w_f32_prepare(okl_facts *facts) {
     const i32 v3 = v1 == (i64)0;
     const f32 v4 = v3 ? 0.0f : 1.0f;
     const i32 v5 = (u64)v1 <= 1000000;
-    if (!v5) return "a degree from 0 to 1000000";
+    if (!v5) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = f32_bits(v2);
     facts->uniforms[2] = (u64)v3;
@@ -671,7 +671,7 @@ static const char *okl__chebyshev_w_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_w_f32_code = {
-    0xf98f57b54917873au, "okl__chebyshev_w_f32", okl__chebyshev_w_f32_text,
+    0xf751c34671a8666bu, "okl__chebyshev_w_f32", okl__chebyshev_w_f32_text,
     .prepare = okl__chebyshev_w_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -748,7 +748,7 @@ static const char *okl__chebyshev_w_f64_prepare(okl_facts *facts) {
     const i32 v3 = v1 == (i64)0;
     const f64 v4 = v3 ? 0.0 : 1.0;
     const i32 v5 = (u64)v1 <= 1000000;
-    if (!v5) return "a degree from 0 to 1000000";
+    if (!v5) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = f64_bits(v2);
     facts->uniforms[2] = (u64)v3;
@@ -756,7 +756,7 @@ static const char *okl__chebyshev_w_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_w_f64_code = {
-    0x0709036885991d7cu, "okl__chebyshev_w_f64", okl__chebyshev_w_f64_text,
+    0xf0d0269a6d0b02abu, "okl__chebyshev_w_f64", okl__chebyshev_w_f64_text,
     .prepare = okl__chebyshev_w_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -941,7 +941,7 @@ static const char *okl__gegenbauer_c_f32_prepare(okl_facts *facts) {
     const i32 v23 = v22 == (i64)0;
     const f32 v24 = v23 ? 0.0f : 1.0f;
     const i32 v25 = (u64)v22 <= 1000000;
-    if (!v25) return "a degree from 0 to 1000000";
+    if (!v25) { facts->uniforms[0] = (u64)v22; return "a degree from 0 to 1000000, but the degree 'mirrored && n <= last ? last - n : n' of 'p' is "; }
     facts->uniforms[0] = f32_bits(v1);
     facts->uniforms[1] = (u64)v2;
     facts->uniforms[2] = (u64)v14;
@@ -953,7 +953,7 @@ static const char *okl__gegenbauer_c_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gegenbauer_c_f32_code = {
-    0xbbeb6d3148fee475u, "okl__gegenbauer_c_f32", okl__gegenbauer_c_f32_text,
+    0x23a8b4054e2c5e33u, "okl__gegenbauer_c_f32", okl__gegenbauer_c_f32_text,
     .prepare = okl__gegenbauer_c_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 4,
@@ -1109,7 +1109,7 @@ static const char *okl__gegenbauer_c_f64_prepare(okl_facts *facts) {
     const i32 v23 = v22 == (i64)0;
     const f64 v24 = v23 ? 0.0 : 1.0;
     const i32 v25 = (u64)v22 <= 1000000;
-    if (!v25) return "a degree from 0 to 1000000";
+    if (!v25) { facts->uniforms[0] = (u64)v22; return "a degree from 0 to 1000000, but the degree 'mirrored && n <= last ? last - n : n' of 'p' is "; }
     facts->uniforms[0] = f64_bits(v1);
     facts->uniforms[1] = (u64)v2;
     facts->uniforms[2] = (u64)v14;
@@ -1121,7 +1121,7 @@ static const char *okl__gegenbauer_c_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gegenbauer_c_f64_code = {
-    0xf84b56aa11d78f1bu, "okl__gegenbauer_c_f64", okl__gegenbauer_c_f64_text,
+    0x6ad0123769ba80e3u, "okl__gegenbauer_c_f64", okl__gegenbauer_c_f64_text,
     .prepare = okl__gegenbauer_c_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 4,
@@ -1231,14 +1231,14 @@ static const char *okl__hermite_h_f32_prepare(okl_facts *facts) {
     const i32 v2 = v1 == (i64)0;
     const f32 v3 = v2 ? 0.0f : 1.0f;
     const i32 v4 = (u64)v1 <= 1000000;
-    if (!v4) return "a degree from 0 to 1000000";
+    if (!v4) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = (u64)v2;
     facts->uniforms[2] = f32_bits(v3);
     return NULL;
 }
 static const okl_code okl__hermite_h_f32_code = {
-    0x8743a9952ad6163au, "okl__hermite_h_f32", okl__hermite_h_f32_text,
+    0x5c2d51e0f17cf73au, "okl__hermite_h_f32", okl__hermite_h_f32_text,
     .prepare = okl__hermite_h_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -1319,14 +1319,14 @@ static const char *okl__hermite_h_f64_prepare(okl_facts *facts) {
     const i32 v2 = v1 == (i64)0;
     const f64 v3 = v2 ? 0.0 : 1.0;
     const i32 v4 = (u64)v1 <= 1000000;
-    if (!v4) return "a degree from 0 to 1000000";
+    if (!v4) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = (u64)v2;
     facts->uniforms[2] = f64_bits(v3);
     return NULL;
 }
 static const okl_code okl__hermite_h_f64_code = {
-    0xfc396a1f0157f133u, "okl__hermite_h_f64", okl__hermite_h_f64_text,
+    0x3480a89da3d38efcu, "okl__hermite_h_f64", okl__hermite_h_f64_text,
     .prepare = okl__hermite_h_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -1430,14 +1430,14 @@ static const char *okl__hermite_he_f32_prepare(okl_facts *facts) {
     const i32 v2 = v1 == (i64)0;
     const f32 v3 = v2 ? 0.0f : 1.0f;
     const i32 v4 = (u64)v1 <= 1000000;
-    if (!v4) return "a degree from 0 to 1000000";
+    if (!v4) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = (u64)v2;
     facts->uniforms[2] = f32_bits(v3);
     return NULL;
 }
 static const okl_code okl__hermite_he_f32_code = {
-    0x6b4f32214d6610ffu, "okl__hermite_he_f32", okl__hermite_he_f32_text,
+    0xf53f463f16b68f8fu, "okl__hermite_he_f32", okl__hermite_he_f32_text,
     .prepare = okl__hermite_he_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -1512,14 +1512,14 @@ static const char *okl__hermite_he_f64_prepare(okl_facts *facts) {
     const i32 v2 = v1 == (i64)0;
     const f64 v3 = v2 ? 0.0 : 1.0;
     const i32 v4 = (u64)v1 <= 1000000;
-    if (!v4) return "a degree from 0 to 1000000";
+    if (!v4) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = (u64)v2;
     facts->uniforms[2] = f64_bits(v3);
     return NULL;
 }
 static const okl_code okl__hermite_he_f64_code = {
-    0x00981c98bf962a6fu, "okl__hermite_he_f64", okl__hermite_he_f64_text,
+    0x35afd7b6a3300f34u, "okl__hermite_he_f64", okl__hermite_he_f64_text,
     .prepare = okl__hermite_he_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -1685,7 +1685,7 @@ static const char *okl__laguerre_gen_f32_prepare(okl_facts *facts) {
     const i32 v9 = v7 == (i64)0;
     const f32 v10 = v9 ? 0.0f : 1.0f;
     const i32 v11 = (u64)v7 <= 1000000;
-    if (!v11) return "a degree from 0 to 1000000";
+    if (!v11) { facts->uniforms[0] = (u64)v7; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = f32_bits(v1);
     facts->uniforms[1] = f32_bits(v4);
     facts->uniforms[2] = f32_bits(v5);
@@ -1697,7 +1697,7 @@ static const char *okl__laguerre_gen_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_gen_f32_code = {
-    0x04e873d59349652cu, "okl__laguerre_gen_f32", okl__laguerre_gen_f32_text,
+    0xeef02f1c06955f7bu, "okl__laguerre_gen_f32", okl__laguerre_gen_f32_text,
     .prepare = okl__laguerre_gen_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 4,
@@ -1834,7 +1834,7 @@ static const char *okl__laguerre_gen_f64_prepare(okl_facts *facts) {
     const i32 v9 = v7 == (i64)0;
     const f64 v10 = v9 ? 0.0 : 1.0;
     const i32 v11 = (u64)v7 <= 1000000;
-    if (!v11) return "a degree from 0 to 1000000";
+    if (!v11) { facts->uniforms[0] = (u64)v7; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = f64_bits(v1);
     facts->uniforms[1] = f64_bits(v4);
     facts->uniforms[2] = f64_bits(v5);
@@ -1846,7 +1846,7 @@ static const char *okl__laguerre_gen_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_gen_f64_code = {
-    0x51c2364fff19b468u, "okl__laguerre_gen_f64", okl__laguerre_gen_f64_text,
+    0x2492cf58ead4bc02u, "okl__laguerre_gen_f64", okl__laguerre_gen_f64_text,
     .prepare = okl__laguerre_gen_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 4,
@@ -1994,7 +1994,7 @@ static const char *okl__laguerre_l_f32_prepare(okl_facts *facts) {
     const i32 v3 = v1 == (i64)0;
     const f32 v4 = v3 ? 0.0f : 1.0f;
     const i32 v5 = (u64)v1 <= 1000000;
-    if (!v5) return "a degree from 0 to 1000000";
+    if (!v5) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = f32_bits(v2);
     facts->uniforms[2] = (u64)v3;
@@ -2002,7 +2002,7 @@ static const char *okl__laguerre_l_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_l_f32_code = {
-    0xb490dfc58f1a85c0u, "okl__laguerre_l_f32", okl__laguerre_l_f32_text,
+    0x1e55e4d40e31351au, "okl__laguerre_l_f32", okl__laguerre_l_f32_text,
     .prepare = okl__laguerre_l_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -2121,7 +2121,7 @@ static const char *okl__laguerre_l_f64_prepare(okl_facts *facts) {
     const i32 v3 = v1 == (i64)0;
     const f64 v4 = v3 ? 0.0 : 1.0;
     const i32 v5 = (u64)v1 <= 1000000;
-    if (!v5) return "a degree from 0 to 1000000";
+    if (!v5) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = f64_bits(v2);
     facts->uniforms[2] = (u64)v3;
@@ -2129,7 +2129,7 @@ static const char *okl__laguerre_l_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_l_f64_code = {
-    0xf96e52bc709415e8u, "okl__laguerre_l_f64", okl__laguerre_l_f64_text,
+    0x42a5ccb52c5e5507u, "okl__laguerre_l_f64", okl__laguerre_l_f64_text,
     .prepare = okl__laguerre_l_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -2268,14 +2268,14 @@ static const char *okl__legendre_p_f32_prepare(okl_facts *facts) {
     const i32 v2 = v1 == (i64)0;
     const f32 v3 = v2 ? 0.0f : 1.0f;
     const i32 v4 = (u64)v1 <= 1000000;
-    if (!v4) return "a degree from 0 to 1000000";
+    if (!v4) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = (u64)v2;
     facts->uniforms[2] = f32_bits(v3);
     return NULL;
 }
 static const okl_code okl__legendre_p_f32_code = {
-    0x06c874474656c0bdu, "okl__legendre_p_f32", okl__legendre_p_f32_text,
+    0xe7cec887a79e88edu, "okl__legendre_p_f32", okl__legendre_p_f32_text,
     .prepare = okl__legendre_p_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -2385,14 +2385,14 @@ static const char *okl__legendre_p_f64_prepare(okl_facts *facts) {
     const i32 v2 = v1 == (i64)0;
     const f64 v3 = v2 ? 0.0 : 1.0;
     const i32 v4 = (u64)v1 <= 1000000;
-    if (!v4) return "a degree from 0 to 1000000";
+    if (!v4) { facts->uniforms[0] = (u64)v1; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = (u64)v1;
     facts->uniforms[1] = (u64)v2;
     facts->uniforms[2] = f64_bits(v3);
     return NULL;
 }
 static const okl_code okl__legendre_p_f64_code = {
-    0x4a01107e64c1d018u, "okl__legendre_p_f64", okl__legendre_p_f64_text,
+    0x0c8e517de4195de0u, "okl__legendre_p_f64", okl__legendre_p_f64_text,
     .prepare = okl__legendre_p_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,

@@ -8,6 +8,15 @@ static bool takes(const okl_form *form, const okl_dtype *dtypes, int from, int t
     return true;
 }
 
+/* The dtypes that a tensor can have beside those that are `agreed`. */
+static uint32_t choices_for(const okl_op *op, const okl_dtype *agreed, int tensor) {
+    uint32_t choices = 0;
+    for (const okl_form *form = op->forms; form < op->forms + op->form_count; form++)
+        if (takes(form, agreed, 0, op->out_count + op->in_count))
+            choices |= 1U << form->dtypes[tensor];
+    return choices;
+}
+
 static okl_status no_form(const okl_call_state *call, const okl_dtype *dtypes) {
     const okl_op *op = call->op;
     const int count = call->job.tensor_count;
@@ -17,12 +26,16 @@ static okl_status no_form(const okl_call_state *call, const okl_dtype *dtypes) {
     int blamed = 0;
     for (int n = 0; n < count; n++) {
         blamed = (n + op->out_count) % count;
-        choices = 0;
-        for (const okl_form *form = op->forms; form < op->forms + op->form_count; form++)
-            if (takes(form, agreed, 0, count)) choices |= 1U << form->dtypes[blamed];
+        choices = choices_for(op, agreed, blamed);
         const bool known = dtypes[blamed] <= OKL_C128 && okl__has(choices, (int)dtypes[blamed]);
         if (dtypes[blamed] && !known) break;
         agreed[blamed] = dtypes[blamed];
+    }
+    /* Of those, only the ones that narrow its choices are named, and the earliest that will do. */
+    for (int n = count - 1; n >= 0; n--) {
+        const int i = (n + op->out_count) % count;
+        agreed[i] = OKL_NO_DTYPE;
+        if (choices_for(op, agreed, blamed) != choices) agreed[i] = dtypes[i];
     }
     okl_text text = {0};
     okl__say(&text, "it is %s, but must be", okl_dtype_name(dtypes[blamed]));

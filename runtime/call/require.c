@@ -23,12 +23,30 @@ static void append_shapes(const okl_call_state *call, uint32_t tensors, okl_text
     }
 }
 
+/* The rest of the metadata, if the condition speaks of it. */
+static void append_layouts(const okl_call_state *call, const char *condition, okl_text *text) {
+    for (int i = 0; i < call->job.tensor_count; i++) {
+        const okl_tensor *t = call->job.facts.given[i];
+        if (strstr(condition, "stride("))
+            okl__say(text, ", '%s' has strides %s", call->op->params[i],
+                     okl__list_text(t->rank, t->strides).text);
+        if (strstr(condition, "buffer_len("))
+            okl__say(text, ", buffer_len(%s) = %zu", call->op->params[i],
+                     t->bytes / okl_dtype_size(t->dtype));
+    }
+}
+
 okl_status okl__prepare(okl_call_state *call) {
     const char *failed = call->job.code->prepare ? call->job.code->prepare(&call->job.facts) : NULL;
     if (!failed) return OKL_OK;
     okl_text text = {0};
     append_scalars(call, &text);
     append_shapes(call, UINT32_MAX, &text);
+    append_layouts(call, failed, &text);
+    /* A text that ends in a space goes on with the value at fault, which is the first uniform. */
+    if (failed[strlen(failed) - 1] == ' ')
+        return OKL_FAIL(OKL_ERROR_VALUE, "requires %s%" PRId64 ";%s", failed,
+                        (int64_t)call->job.facts.uniforms[0], text.text + 1);
     return OKL_FAIL(OKL_ERROR_VALUE, "requires %s, but%s", failed, text.text + 1);
 }
 
@@ -52,6 +70,19 @@ static okl_status append_element(const okl_call_state *call, int tensor, const i
     return OKL_OK;
 }
 
+/* The tensors whose shapes the condition speaks of. */
+static uint32_t measured_in(const okl_call_state *call, const char *condition) {
+    static const char *const measures[] = {"shape", "len", "rank"};
+    uint32_t tensors = 0;
+    for (int i = 0; i < call->job.tensor_count; i++)
+        for (size_t m = 0; m < sizeof measures / sizeof *measures; m++) {
+            okl_text wanted = {0};
+            okl__say(&wanted, "%s(%s", measures[m], call->op->params[i]);
+            if (strstr(condition, wanted.text)) tensors |= 1U << i;
+        }
+    return tensors;
+}
+
 okl_status okl__check_elements(okl_call_state *call) {
     int64_t index, position[OKL_MAX_RANK];
     OKL_TRY(okl__run_check(call->ctx, &call->job, &index));
@@ -65,7 +96,8 @@ okl_status okl__check_elements(okl_call_state *call) {
     for (int i = call->op->out_count; i < call->job.tensor_count; i++)
         if (!okl__has(call->op->whole, i)) OKL_TRY(append_element(call, i, position, &text));
     append_scalars(call, &text);
-    append_shapes(call, call->op->whole, &text);
-    return OKL_FAIL(OKL_ERROR_VALUE, "requires %s, which fails %s", call->job.code->condition,
-                    text.text);
+    const char *condition = call->job.code->condition;
+    append_shapes(call, call->op->whole | measured_in(call, condition), &text);
+    append_layouts(call, condition, &text);
+    return OKL_FAIL(OKL_ERROR_VALUE, "requires %s, which fails %s", condition, text.text);
 }
