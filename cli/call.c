@@ -29,32 +29,104 @@ static _Noreturn void refuse_dtype(const okl_op *op, int tensor, const char *nam
          list);
 }
 
-/* Each name settles the next tensor, inputs first, whose dtype is still open. */
-static const okl_form *find_form(const okl_op *op, const char *list) {
-    static const char *const none[] = {NULL};
-    const char *const *name = list ? split(list, ",") : none;
-    const int count = op->out_count + op->in_count;
-    okl_dtype chosen[OKL_MAX_TENSORS] = {0};
-    for (int n = 0; n < count; n++) {
-        const int i = (n + op->out_count) % count;
-        const uint32_t among = choices(op, chosen, i);
-        const bool open = among & (among - 1) || (op->form_count == 1 && n == 0);
-        if (open && *name) {
-            chosen[i] = find_dtype(*name);
-            if (!(among >> chosen[i] & 1)) refuse_dtype(op, i, *name, among);
-            name++;
-        } else {
-            chosen[i] = among >> OKL_F32 & 1   ? OKL_F32
-                        : among >> OKL_I32 & 1 ? OKL_I32
-                                               : (okl_dtype)__builtin_ctz(among);
+static int tensor_count(const okl_op *op) {
+    return op->out_count + op->in_count;
+}
+
+static int inputs_first(const okl_op *op, int n) {
+    return (n + op->out_count) % tensor_count(op);
+}
+
+/* The dtypes that a word of a signature stands for; none if it is not a dtype or a set. */
+static uint32_t dtypes_named(const char *word) {
+    static const struct {
+        const char *name;
+        okl_dtype first, last;
+    } sets[] = {{"sint", OKL_I8, OKL_I64},    {"uint", OKL_U8, OKL_U64},
+                {"int", OKL_I8, OKL_U64},     {"float", OKL_F8E4M3, OKL_F64},
+                {"real", OKL_I8, OKL_F64},    {"complex", OKL_C64, OKL_C128},
+                {"number", OKL_I8, OKL_C128}, {"all", OKL_BOOL, OKL_C128}};
+    for (size_t i = 0; i < sizeof sets / sizeof *sets; i++)
+        if (!strcmp(word, sets[i].name)) return (2U << sets[i].last) - (1U << sets[i].first);
+    for (int dtype = OKL_BOOL; dtype <= OKL_C128; dtype++)
+        if (!strcmp(word, okl_dtype_name(dtype))) return 1U << dtype;
+    return 0;
+}
+
+/* The dtypes that the op's type variable number `n` ranges over. Only its signature tells. */
+static uint32_t range_of(const okl_op *op, int n) {
+    uint32_t range = 0;
+    for (const char *const *line = split(op->signature, "\n"); *line; line++) {
+        const char *const *variable = split(strrchr(*line, ')') + 1, ",");
+        for (int i = 0; i < n && *variable; i++) variable++;
+        if (!*variable) return 0;
+        bool in_range = false; /* past "for" or "in" */
+        for (const char *const *word = split(*variable, " |"); *word; word++) {
+            if (in_range) range |= dtypes_named(*word);
+            in_range |= !strcmp(*word, n ? "in" : "for");
         }
     }
-    if (*name) quit(EXIT_USAGE, "%s has no use for '%s' in --dtype %s", op->name, *name, list);
+    return range;
+}
+
+/* Takes the names from the `n`th on as type variables, and gives each to an open tensor that can
+ * have it. A variable with a single dtype leaves none open. */
+static bool settle_any(const okl_op *op, const char *const *names, int n, okl_dtype *chosen) {
+    if (!names[n]) return true;
+    const okl_dtype dtype = find_dtype(names[n]);
+    const uint32_t range = range_of(op, n);
+    if (!(range >> dtype & 1)) return false;
+    if (range == 1U << dtype) return settle_any(op, names, n + 1, chosen);
+    for (int k = 0; k < tensor_count(op); k++) {
+        const int i = inputs_first(op, k);
+        const uint32_t among = choices(op, chosen, i);
+        if (!(among & (among - 1)) || !(among >> dtype & 1)) continue;
+        chosen[i] = dtype;
+        if (settle_any(op, names, n + 1, chosen)) return true;
+        chosen[i] = OKL_NO_DTYPE;
+    }
+    return false;
+}
+
+/* The form that has the chosen dtypes, and the default one for each tensor that is still open. */
+static const okl_form *form_with(const okl_op *op, okl_dtype *chosen) {
+    for (int n = 0; n < tensor_count(op); n++) {
+        const int i = inputs_first(op, n);
+        const uint32_t among = choices(op, chosen, i);
+        chosen[i] = among >> OKL_F32 & 1   ? OKL_F32
+                    : among >> OKL_I32 & 1 ? OKL_I32
+                                           : (okl_dtype)__builtin_ctz(among);
+    }
     for (const okl_form *form = op->forms;; form++) {
         int i = 0;
-        while (i < count && form->dtypes[i] == chosen[i]) i++;
-        if (i == count) return form;
+        while (i < tensor_count(op) && form->dtypes[i] == chosen[i]) i++;
+        if (i == tensor_count(op)) return form;
     }
+}
+
+/* Each name settles the next tensor, inputs first, whose dtype is still open. Names that do not
+ * fit that way are taken as the op's type variables. */
+static const okl_form *find_form(const okl_op *op, const char *list) {
+    okl_dtype chosen[OKL_MAX_TENSORS] = {0}, otherwise[OKL_MAX_TENSORS] = {0};
+    if (!list) return form_with(op, chosen);
+    const char *const *names = split(list, ","), *const *name = names;
+    int misfit = -1;
+    for (int n = 0; n < tensor_count(op) && *name && misfit < 0; n++) {
+        const int i = inputs_first(op, n);
+        const uint32_t among = choices(op, chosen, i);
+        if (!(among & (among - 1)) && (op->form_count > 1 || n > 0)) continue;
+        if (among >> find_dtype(*name) & 1)
+            chosen[i] = find_dtype(*name++);
+        else
+            misfit = i;
+    }
+    if (!*name) return form_with(op, chosen);
+    if (settle_any(op, names, 0, otherwise)) return form_with(op, otherwise);
+    if (op->form_count == 1)
+        quit(EXIT_USAGE, "%s cannot be %s: it is defined only as\n%s", op->name, list,
+             op->signature);
+    if (misfit >= 0) refuse_dtype(op, misfit, *name, choices(op, chosen, misfit));
+    quit(EXIT_USAGE, "%s has no use for '%s' in --dtype %s", op->name, *name, list);
 }
 
 static okl_axes parse_axes(const okl_op *op, const char *list) {

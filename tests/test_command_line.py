@@ -58,7 +58,11 @@ def names(folder):
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("own ops")
-    (folder / "my.ops").write_text("# 100%s <sure>\nop thrice(x) for f64 = 3 * x\n")
+    return built(folder, "# 100%s <sure>\nop thrice(x) for f64 = 3 * x\n")
+
+
+def built(folder, spec):
+    (folder / "my.ops").write_text(spec)
     for name, text in app_files(load([folder / "my.ops"]), "my").items():
         (folder / name).write_text(text)
     flags = [
@@ -341,3 +345,73 @@ def test_precompile_without_nvrtc_can_only_count(monkeypatch):
     assert "NVRTC" in complaint(SMALL, 3)
     assert re.fullmatch(r"sm_80: [1-9]\d* kernels\n", output(f"{SMALL} --dry-run"))
     assert names(".") == []
+
+
+ODD_OPS = """
+op f(q: i8, x) for bf16 = q * x
+op held(q: i8, x) -> U for bf16, U in f32|i8 = q * x
+op to_int(x) -> U for f16|f32, U in i8 = x
+op swapped(w: U, x) for f32|f64, U in i8|i16 = w * x
+op parts(re: R, im: R) for complex = complex(re, im)
+op by_scalar(q: i8; s) -> f32 for f64 = q * s
+op p(x; n: i32) for f32 = s[n] where s[0] = x, s[k+1] = s[k] + 1
+op two(x; a: i32, b: i32) for f32 = s[a] + t[2 * b - 1] + p(x, a + i32(len(x)))
+    where s[0] = x, s[k+1] = s[k], t[0] = x, t[1] = x, t[k+1] = t[k-1]
+op apart(x) for f32 = x require stride(x, 0) > 1 && buffer_len(x) > 9
+op roomy(x) for f32 = x require buffer_len(x) > 9
+op within(x) for f32 = x require x < len(x)
+"""
+
+
+@pytest.fixture(scope="module")
+def odd_ops(tmp_path_factory):
+    return built(tmp_path_factory.mktemp("odd ops"), ODD_OPS)
+
+
+@pytest.mark.parametrize(
+    ("line", "result"),
+    [
+        ("f 2 3 --dtype bf16", "6"),
+        ("f 2 3 --dtype i8", "6"),
+        ("held 2 100 --dtype bf16", "200"),
+        ("held 2 100 --dtype bf16,i8", "127"),
+        ("held 2 100 --dtype i8", "127"),
+        ("to_int 2.5 --dtype f16,i8", "2"),
+        ("swapped 200 1e300 --dtype f64,i16", repr(200 * 1e300)),
+        ("swapped 200 1e300 --dtype i16,f64", repr(200 * 1e300)),
+        ("swapped 1 1e300 --dtype f64", "1e+300"),
+        ("parts 1e300 2 --dtype c128", "1e+300+2i"),
+        ("parts 1e300 2 --dtype f64", "1e+300+2i"),
+        ("by_scalar 2 3 --dtype f64", "6"),
+    ],
+)
+def test_dtype_names_the_type_variables_or_the_open_tensors(odd_ops, line, result):
+    assert output(f"eval {line} {odd_ops}") == f"{result}\n"
+
+
+def test_every_command_takes_the_only_dtype_of_an_op(odd_ops):
+    assert "my__f_bf16" in output(f"source f --dtype bf16 --arch sm_90 {odd_ops}")
+    assert "each call" in output(f"bench f --dtype bf16 --shape 8 {odd_ops}")
+    assert "kernels" in output(f"precompile f --dtype bf16 --arch sm_90 --dry-run {odd_ops}")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("f 2 3 --dtype f16", "f(q: i8, x) for bf16"),
+        ("f 2 3 --dtype bf16,bf16", "f(q: i8, x) for bf16"),
+        ("held 2 3 --dtype f16", "cannot be f16"),
+        ("to_int 2 --dtype f16,i16", "no use for 'i16'"),
+        ("cast_checked 1 --dtype i8,f32", "'out' cannot be f32"),
+        ("abs 1 --dtype f32,f32", "no use for 'f32'"),
+        ("two 1 -1 1", "the degree 'a' of 's' is -1; a = -1, b = 1"),
+        ("two 1 1 500001", "the degree '2 * b' of 't' is 1000002; a = 1, b = 500001"),
+        ("two 1,2 999999 1", "the degree 'n' of 's' in 'p' is 1000001; a = 999999"),
+        ("apart 1,2", "'x' has strides [1]"),
+        ("roomy 1,2", "buffer_len(x) = 2"),
+        ("within 1,2", "'x' has shape [2]"),
+    ],
+)
+def test_a_refusal_names_its_cause(odd_ops, line, message):
+    done = run(f"eval {line} {odd_ops}")
+    assert done.returncode in (1, 2) and message in done.stderr
