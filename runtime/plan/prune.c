@@ -4,49 +4,71 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { NAME_BITS = 1 << 17 };
+enum { SLOTS = 4096 }; /* the maths has about a quarter as many functions */
 
-/* The hashes of the names that are mentioned. A collision only keeps a function that could go. */
+/* The functions of a text, by the hashes of their names. */
 typedef struct {
-    uint8_t bits[NAME_BITS / 8];
-} names;
+    const char *text;
+    const char *end; /* of what has not been moved yet; the functions after it are settled */
+    struct function {
+        uint32_t name : 31, mentioned : 1; /* the name's place in the text; 0 for a free slot */
+    } slots[SLOTS];
+} functions;
 
 static bool in_name(char c) {
     return c == '_' || (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z');
 }
 
-static uint32_t hash(const char *at, const char *end) {
+static uint32_t first_slot(const char *at, const char *end) {
     uint32_t h = 2166136261U;
     while (at < end) h = (h ^ (uint8_t)*at++) * 16777619U;
-    return (h ^ h >> 15) % NAME_BITS;
+    return (h ^ h >> 15) % SLOTS;
 }
 
-static void mention(names *seen, const char *at, const char *end) {
+static bool is_head(const char *line) {
+    return !strncmp(line, "OKL_FN ", 7) || !strncmp(line, "OKL_SLOW ", 9);
+}
+
+/* The slot of the function that starts at `head`, which is filled if it was free. */
+static struct function *function_at(functions *all, const char *head) {
+    const char *end = strchr(head, '('), *name = end;
+    while (in_name(name[-1])) name--;
+    uint32_t slot = first_slot(name, end);
+    while (all->slots[slot].name && all->text + all->slots[slot].name != name)
+        slot = (slot + 1) % SLOTS;
+    all->slots[slot].name = (uint32_t)(name - all->text);
+    return &all->slots[slot];
+}
+
+static void mention_name(functions *all, const char *name, size_t length) {
+    for (uint32_t slot = first_slot(name, name + length); all->slots[slot].name;
+         slot = (slot + 1) % SLOTS) {
+        const char *own = all->text + all->slots[slot].name;
+        if (own < all->end && !strncmp(own, name, length) && own[length] == '(')
+            all->slots[slot].mentioned = true;
+    }
+}
+
+static void mention(functions *all, const char *at, const char *end) {
     for (; at < end; at++) {
         if (at[0] == '/' && at[1] == '/') at = strchrnul(at, '\n');
         const char *name = at;
         while (at < end && in_name(*at)) at++;
-        if (at == name) continue;
-        const uint32_t h = hash(name, at);
-        seen->bits[h / 8] |= 1U << h % 8;
-        at--;
+        if (at > name) mention_name(all, name, (size_t)(at-- - name));
     }
 }
 
-static bool is_mentioned(const names *seen, const char *head) {
-    const char *end = strchr(head, '('), *name = end;
-    while (in_name(name[-1])) name--;
-    const uint32_t h = hash(name, end);
-    return seen->bits[h / 8] >> h % 8 & 1;
+/* False if there are too many. */
+static bool list_functions(functions *all) {
+    int count = 0;
+    for (const char *line = all->text; count < SLOTS - 1 && (line = strstr(line, "\nOKL_"));)
+        count += is_head(++line) && function_at(all, line);
+    return count < SLOTS - 1;
 }
 
 static char *line_before(char *text, char *end) {
     char *newline = end - 1 > text ? memrchr(text, '\n', (size_t)(end - 1 - text)) : NULL;
     return newline ? newline + 1 : text;
-}
-
-static bool is_head(const char *line) {
-    return !strncmp(line, "OKL_FN ", 7) || !strncmp(line, "OKL_SLOW ", 9);
 }
 
 /* The start of the definition that ends at `end`, or of the line that does. */
@@ -60,18 +82,20 @@ static char *piece_before(char *text, char *end) {
 }
 
 void okl__prune(char *text, size_t length) {
-    names seen = {{0}};
+    functions all = {text, text + length, {{0}}};
+    if (!list_functions(&all)) return;
     /* A macro may name a function that is defined after it. */
     for (const char *line = text; (line = strstr(line, "\n#define ")); line++)
-        mention(&seen, line, strchrnul(line + 1, '\n'));
+        mention(&all, line, strchrnul(line + 1, '\n'));
     char *kept = text + length;
     for (char *end = kept, *piece; end > text; end = piece) {
         piece = piece_before(text, end);
-        if (is_head(piece) && !is_mentioned(&seen, piece)) {
+        all.end = end;
+        if (is_head(piece) && !function_at(&all, piece)->mentioned) {
             while (piece > text && !strncmp(line_before(text, piece), "//", 2))
                 piece = line_before(text, piece);
         } else if (*piece != '\n' || *kept != '\n') {
-            mention(&seen, piece, end);
+            mention(&all, piece, end);
             kept = memmove(kept - (end - piece), piece, (size_t)(end - piece));
         }
     }

@@ -1,4 +1,5 @@
-/* Drops unused functions from a source, which makes it quicker to compile and easier to read. */
+/* Drops unused functions from a source. That makes it quicker to compile and easier to read, and
+ * leaves nothing of f64 for a device without it. */
 #ifndef OKL_PRUNE_H
 #define OKL_PRUNE_H
 
