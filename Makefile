@@ -65,7 +65,7 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 
 $(BUILD)/libopkiln.so: $(LIBRARY)
 	@echo "link $@"
-	@$(LINK) -shared -Wl,-soname,$(SONAME) $^ $(LIBS)
+	@$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,-z,nodelete $^ $(LIBS)
 	@ln -sf libopkiln.so $(BUILD)/$(SONAME)
 
 $(BUILD)/libopkiln.a: $(LIBRARY)
@@ -145,6 +145,7 @@ test test-full:
 	@scripts/setup test
 	@$(MAKE) $(AGAIN) all tests $(EXAMPLES)
 	@scripts/run-tests $(BUILD) $(if $(filter test-full,$@),--full) --jobs $(JOBS) $(ARGS)
+	@$(if $(filter test-full,$@),$(MAKE) --no-print-directory test-intel test-aarch64)
 
 # The benchmark
 

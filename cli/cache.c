@@ -24,7 +24,7 @@ const char *cache_folder(const cli_args *args) {
 }
 
 static int is_ours(const struct dirent *item) {
-    return okl__is_entry(item->d_name) || okl__is_part(item->d_name);
+    return okl__is_entry(item->d_name) || okl__is_part(item->d_name) || okl__is_stamp(item->d_name);
 }
 
 /* Whether two files' names start with the same label. */

@@ -33,8 +33,9 @@ okl_dtype find_dtype(const char *name) {
 }
 
 int find_architecture(const char *name) {
-    static const char *const known[] = {"sm_75",  "sm_80",  "sm_86",  "sm_87",  "sm_89",  "sm_90",
-                                        "sm_100", "sm_103", "sm_110", "sm_120", "sm_121", NULL};
+    static const char *const known[] = {"sm_50",  "sm_52",  "sm_60",  "sm_61",  "sm_70", "sm_75",
+                                        "sm_80",  "sm_86",  "sm_87",  "sm_89",  "sm_90", "sm_100",
+                                        "sm_103", "sm_110", "sm_120", "sm_121", NULL};
     const int arch = okl__parse_architecture(name);
     char meant[64] = "sm_"; /* by its digits, as in 9.0 or compute_90 */
     for (size_t i = 0, length = strlen(meant); name[i] && length + 1 < sizeof meant; i++)
@@ -42,7 +43,9 @@ int find_architecture(const char *name) {
     for (int i = 0; arch && known[i]; i++)
         if (!strcmp(known[i], meant)) return arch;
     /* NVRTC, where there is one, has the last word on the rest. */
-    if (arch && okl__check_architecture(arch) != OKL_ERROR_UNSUPPORTED) return arch;
+    const okl_nvrtc *nvrtc;
+    if (arch && okl__find_nvrtc(arch, OKL_NEWEST_NVRTC, &nvrtc) != OKL_ERROR_UNSUPPORTED)
+        return arch;
     refuse("architecture", name, meant[3] ? meant : name, nth_string, known, NULL);
 }
 

@@ -119,10 +119,10 @@ static void fill(const char *path, const char *label, const okl_op *const *ops, 
 /* So that a long run does not fail at its last architecture. */
 static void check_compiler(const char *archs) {
     for (const char *const *name = split(archs, ","); *name; name++) {
-        const okl_status status = okl__check_architecture(find_architecture(*name));
-        if (status == OKL_ERROR_UNSUPPORTED)
-            quit(EXIT_USAGE, "NVRTC %d.%d does not know the architecture %s", okl__nvrtc.major,
-                 okl__nvrtc.minor, *name);
+        const okl_nvrtc *nvrtc;
+        const okl_status status =
+            okl__find_nvrtc(find_architecture(*name), OKL_NEWEST_NVRTC, &nvrtc);
+        if (status == OKL_ERROR_UNSUPPORTED) quit(EXIT_USAGE, "%s", okl_last_error());
         must(status);
     }
 }

@@ -21,10 +21,12 @@ class Dialect:
     preamble: str = ""
     table: str = "const"  # declares an array of constants inside a function
     if_f64: str = "1"  # the preprocessor's test for double precision
+    if_fp8: str = "OKL_PTX >= 90"  # and for PTX's fp8 conversions, which 8.9 got in CUDA 12.1
     global_: str = ""  # address spaces, each with its trailing blank
     local: str = ""
     kernel: str = ""  # declares the entry point, given OKL_GROUP and OKL_RESIDENT
     by_value: str = ""  # qualifies a struct argument that is indexed at run time
+    restrict: str = "restrict"
     shared_param: str = ""  # one of these two declares `shared`, the group's local memory
     shared_local: str = ""
     local_address: str = ""  # turns a local pointer into PTX's 32-bit address
@@ -60,8 +62,16 @@ CUDA = Dialect(
     f64_bits="(u64)__double_as_longlong",
     f64_from_bits="__longlong_as_double",
     own_maths=_functions(f32="pow"),
+    preamble="""\
+#if OKL_PTX >= 70
+#define OKL_IN_PLACE __grid_constant__
+#else
+#define OKL_IN_PLACE
+#endif""",
+    if_fp8="OKL_PTX >= 90 || (OKL_PTX == 89 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ > 1200)",
     kernel='extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT)',
-    by_value="__grid_constant__ ",
+    by_value="OKL_IN_PLACE ",
+    restrict="__restrict__",
     shared_local="extern __shared__ __align__(16) u8 shared[];",
     local_address="(u32)__cvta_generic_to_shared",
     flat=True,

@@ -10,19 +10,24 @@ typedef struct {
     int ptx;             /* 90 for compute capability 9.0 if inline PTX works, in either dialect */
     int units;           /* multiprocessors, or cores */
     int max_group;       /* work-items in a group */
+    int max_cluster;     /* groups that can reach each other's local memory; 0 for no clusters */
     int shared_bytes;    /* the most local memory that a group can be given */
-    int param_bytes;     /* the most that a kernel's arguments can hold */
-    bool gpu;
+    int param_bytes;     /* the most that a kernel takes by value; 0 if a buffer does better */
+    bool gpu;            /* it runs best with many small threads */
     bool flat;        /* buffers are addresses in one space, so one can be reached from another */
     bool tensor_maps; /* it has Hopper's TMA and wgmma, and the back end has map_tensor */
     bool fp64, subnormals, exact_division;
 } okl_target;
 
-enum { OKL_MOST_CLUSTER = 8 }; /* groups; the portable limit */
+/* A kernel may have lower limits than its device. This status, which no app sees, says that a
+ * launch would pass one, and that the target has been lowered to it. */
+#define OKL_PLAN_AGAIN ((okl_status)0x100)
 
-/* Whether groups can be launched in clusters, which reach each other's local memory. */
-static inline bool okl__has_clusters(const okl_target *target) {
-    return target->flat && target->ptx >= 90;
+/* Lowers a target's `limit` to what is `allowed` if more was `asked`, and says whether it did. */
+static inline bool okl__lower(int *limit, uint32_t asked, int allowed) {
+    const bool lowers = (int64_t)asked > allowed && *limit > allowed;
+    if (lowers) *limit = allowed;
+    return lowers;
 }
 
 enum { OKL_MAX_BUFFERS = 64, OKL_MAX_WORDS = 1200 };
@@ -34,7 +39,7 @@ enum { OKL_MAX_BUFFERS = 64, OKL_MAX_WORDS = 1200 };
 typedef struct {
     uint32_t groups, group_size; /* both at least 1 */
     uint32_t shared_bytes;
-    uint32_t cluster; /* CUDA 9.0 on: groups in a cluster, up to 8; 0 for none */
+    uint32_t cluster; /* CUDA 9.0 on: groups in a cluster; 0 for none */
     int buffer_count, word_count;
     void *buffers[OKL_MAX_BUFFERS]; /* the `data` of device tensors; NULL for one never touched */
     uint64_t words[OKL_MAX_WORDS];
@@ -106,7 +111,9 @@ typedef struct okl_backend {
     okl_status (*load)(okl_context *ctx, okl_kernel *kernel, okl_blob image);
     void (*unload)(okl_context *ctx, okl_kernel *kernel);
 
-    /* The rest may be NULL. */
+    /* The rest may be NULL. `fit` yields OKL_PLAN_AGAIN if the kernel cannot take the launch. */
+    okl_status (*fit)(okl_context *ctx, okl_kernel *kernel, const okl_launch *launch,
+                      okl_target *target);
     okl_status (*check_compiler)(okl_context *ctx); /* fails if no kernel could ever be had */
     const char *(*wrap_fault)(okl_context *ctx, void *data, size_t bytes); /* for okl_wrap */
     bool (*capturing)(okl_context *ctx); /* launches are being recorded in a graph, not run */

@@ -44,12 +44,13 @@ okl_cache_target okl__cache_target(const char *label, const char *description) {
     return target;
 }
 
-bool okl__cache_serves(const okl_cache_target *target) {
+okl_cache_content okl__cache_content(const okl_cache_target *target) {
     const int folder = okl__open_cache_folder();
-    if (folder < 0) return false;
+    if (folder < 0) return OKL_NO_ENTRIES;
     const bool found = okl__folder_has_label(folder, target->label);
+    const bool stamped = okl__is_stamped(folder, target->label);
     close(folder);
-    return found;
+    return !found ? OKL_NO_ENTRIES : stamped ? OKL_OWN_ENTRIES : OKL_OTHERS_ENTRIES;
 }
 
 void okl__cache_open(okl_cache_entry *entry, const okl_cache_target *target, const char *source) {
@@ -165,6 +166,7 @@ bool okl__cache_write(okl_cache_entry *entry, okl_blob image) {
         okl__append(entry->part, &h, sizeof h) &&
         okl__append(entry->part, image.data, image.bytes) && is_current_part(entry, entry->part) &&
         renameat(entry->folder, part_of(entry).text, entry->folder, entry->name) == 0;
+    if (written) okl__stamp(entry->folder, entry->name);
     if (written && !entry->uncapped) okl__count_new_entry(entry->folder, sizeof h + image.bytes);
     return written;
 }

@@ -14,8 +14,10 @@ typedef struct {
 /* `description` holds the compiler's options and whatever tells the device from others. */
 okl_cache_target okl__cache_target(const char *label, const char *description);
 
-/* Whether the cache has any entry for targets of this label. */
-bool okl__cache_serves(const okl_cache_target *target);
+/* What the cache has for targets of this label: nothing, only what other versions of opkiln wrote,
+ * or entries of this version too. */
+typedef enum { OKL_NO_ENTRIES, OKL_OTHERS_ENTRIES, OKL_OWN_ENTRIES } okl_cache_content;
+okl_cache_content okl__cache_content(const okl_cache_target *target);
 
 typedef struct {
     int folder, part; /* descriptors, or -1; `part` is the claimed file that becomes the entry */

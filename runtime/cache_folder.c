@@ -2,6 +2,7 @@
 
 #include "error.h"
 #include "settings.h"
+#include "version.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -16,6 +17,7 @@
 /* The tally has a byte for each page of entries. Appending is atomic, so processes keep count
  * without a lock, and the folder is read only when the count passes the cap. */
 #define TALLY_NAME "opkiln.tally"
+#define STAMP_SUFFIX ".stamp"
 enum { PAGE_BYTES = 4096, PAGES_PER_MB = (1 << 20) / PAGE_BYTES, DEFAULT_CAP_MB = 512 };
 
 bool okl__cache_path(char *path, size_t size) {
@@ -71,11 +73,15 @@ int okl__open_cache_folder(void) {
     return folder;
 }
 
-/* What follows the key, if the name starts as ours do; else "". */
-static const char *suffix_of(const char *name) {
+/* What follows the label and its hyphen, if the name starts as ours do; else "". */
+static const char *after_label(const char *name) {
     const size_t label = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_");
-    if (label == 0 || name[label] != '-') return "";
-    const char *key = name + label + 1;
+    return label == 0 || name[label] != '-' ? "" : name + label + 1;
+}
+
+/* What follows the key, likewise. */
+static const char *suffix_of(const char *name) {
+    const char *key = after_label(name);
     return strspn(key, "0123456789abcdef") == OKL_KEY_DIGITS ? key + OKL_KEY_DIGITS : "";
 }
 
@@ -85,6 +91,33 @@ bool okl__is_entry(const char *name) {
 
 bool okl__is_part(const char *name) {
     return strcmp(suffix_of(name), OKL_ENTRY_SUFFIX OKL_PART_SUFFIX) == 0;
+}
+
+typedef struct {
+    char text[64];
+} stamp_name;
+
+static stamp_name stamp_of(const char *label) {
+    stamp_name name;
+    snprintf(name.text, sizeof name.text, "%.*s-" OKL_VERSION_TEXT STAMP_SUFFIX,
+             (int)strcspn(label, "-"), label);
+    return name;
+}
+
+void okl__stamp(int folder, const char *label) {
+    const int file =
+        openat(folder, stamp_of(label).text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (file >= 0) close(file);
+}
+
+bool okl__is_stamped(int folder, const char *label) {
+    return faccessat(folder, stamp_of(label).text, F_OK, 0) == 0;
+}
+
+bool okl__is_stamp(const char *name) {
+    const char *version = after_label(name);
+    const size_t length = strspn(version, "0123456789.");
+    return length > 1 && strcmp(version + length - 1, STAMP_SUFFIX) == 0;
 }
 
 static DIR *open_listing(int folder) {

@@ -26,6 +26,13 @@ bool okl__folder_has_label(int folder, const char *label);
 bool okl__is_entry(const char *name);
 bool okl__is_part(const char *name);
 
+/* An empty file, LABEL-VERSION.stamp, says that this version has written entries of that label.
+ * These take a label, or the name of an entry. */
+void okl__stamp(int folder, const char *label);
+bool okl__is_stamped(int folder, const char *label);
+/* Whether a file has the name of any version's stamp. */
+bool okl__is_stamp(const char *name);
+
 int64_t okl__cache_cap_mb(void);
 /* Has the next new entry count the folder afresh. */
 void okl__forget_tally(int folder);

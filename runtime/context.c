@@ -7,6 +7,7 @@
 #include "pool.h"
 #include "workers.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -72,8 +73,12 @@ static void enter_child(void) {
     }
 }
 
-static void watch_forks(void) {
+/* Threads will be running this code, so a plugin that has linked it in must stay loaded. */
+static void settle_in(void) {
     pthread_atfork(okl__lock_pools, okl__unlock_pools, enter_child);
+    Dl_info self;
+    if (dladdr(contexts, &self))
+        (void)dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
 static okl_context *take_slot(void) {
@@ -95,7 +100,7 @@ static void take_down(okl_context *ctx) {
 okl_status okl__open_context(okl_context **ctx, const okl_backend *backend, int device,
                              void *const *native) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+    pthread_once(&once, settle_in);
     okl_context *made = take_slot();
     if (!made) return OKL_FAIL(OKL_ERROR_MEMORY, "%d contexts are open already", MAX_CONTEXTS);
     made->backend = backend;
@@ -130,6 +135,12 @@ void okl_close(okl_context *ctx) {
 okl_status okl_sync(okl_context *ctx) {
     OKL_TRY(okl__check_context(ctx));
     return ctx->backend->sync(ctx);
+}
+
+okl_status okl_trim(okl_context *ctx) {
+    OKL_TRY(okl__check_context(ctx));
+    OKL_TRY(okl__may_wait(ctx, "okl_trim gives memory back"));
+    return okl__trim_pool(ctx);
 }
 
 void *okl_native(okl_context *ctx) {

@@ -15,7 +15,8 @@ struct okl_context {
     /* Set by the back end. */
     void *state;
     void *native;
-    uint64_t memory; /* of the device, in bytes */
+    uint64_t memory;        /* of the device, in bytes */
+    uint64_t largest_block; /* that its driver promises to allocate; 0 for no limit */
     okl_cache_target cache_target;
 
     struct okl_pool *pool;

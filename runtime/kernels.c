@@ -2,6 +2,7 @@
 
 #include "context.h"
 #include "error.h"
+#include "version.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -71,6 +72,18 @@ static okl_status build(okl_context *ctx, okl_kernel *kernel, const char *source
     return status;
 }
 
+/* The thread's message says why there is no compiler. */
+static void note_absence(const okl_context *ctx, okl_kernel *kernel) {
+    const bool is_stale = okl__cache_content(&ctx->cache_target) == OKL_OTHERS_ENTRIES;
+    okl__log("the cache lacks %s, and there is no compiler", kernel->entry.name);
+    okl__set_error("its kernel is not in the cache%s (see 'opkiln precompile'): %s",
+                   is_stale ? ", which another version of opkiln filled; precompile again with "
+                              "this one, " OKL_VERSION_TEXT
+                            : "",
+                   okl_last_error());
+    kernel->absence = strdup(okl_last_error());
+}
+
 static okl_status build_once(okl_context *ctx, okl_kernel *kernel, okl_source_fn *source,
                              const void *request) {
     okl_status status = OKL_OK;
@@ -85,12 +98,7 @@ static okl_status build_once(okl_context *ctx, okl_kernel *kernel, okl_source_fn
         status = text ? build(ctx, kernel, text)
                       : OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory for a kernel's source");
         free(text);
-        if (status == OKL_ERROR_NO_DEVICE) {
-            okl__log("the cache lacks %s, and there is no compiler", kernel->entry.name);
-            okl__set_error("its kernel is not in the cache (see 'opkiln precompile'): %s",
-                           okl_last_error());
-            kernel->absence = strdup(okl_last_error());
-        }
+        if (status == OKL_ERROR_NO_DEVICE) note_absence(ctx, kernel);
         kernel->ready = status == OKL_OK;
     }
     pthread_mutex_unlock(&kernel->lock);

@@ -24,7 +24,9 @@ struct okl_kernel {
 
     /* The back end's. */
     void *module, *function;
-    int static_shared_bytes;
+    int static_shared_bytes, max_group;
+    uint64_t grids;              /* a bit for each magnitude of grid that it has been launched on */
+    _Atomic int max_cluster;     /* 0 until it has been asked */
     _Atomic bool has_all_shared; /* it may take all of a group's local memory */
 };
 

@@ -16,6 +16,9 @@ enum { SPARE_BYTES = 16 << 20 };
 TAILQ_HEAD(block_queue, okl_pool_block);
 
 struct okl_pool {
+    okl_context *context;
+    LIST_ENTRY(okl_pool) among_all;
+    int visitors; /* threads that are taking its idle memory for another pool */
     okl_usage usage;
     uint64_t cached_bytes;
     struct block_queue held;   /* by tensors, or by graphs */
@@ -25,6 +28,8 @@ struct okl_pool {
 
 /* One lock for all pools, since they share the records. It is never held over a driver call. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t visit_ended = PTHREAD_COND_INITIALIZER;
+static LIST_HEAD(, okl_pool) pools;
 
 void okl__lock_pools(void) {
     pthread_mutex_lock(&lock);
@@ -42,7 +47,8 @@ static int bin_for(size_t bytes, size_t *capacity) {
 }
 
 static void cache(struct okl_pool *pool, okl_pool_block *block) {
-    const int bin = bin_for(block->capacity, &block->capacity);
+    size_t rounded;
+    const int bin = bin_for(block->capacity, &rounded);
     LIST_INSERT_HEAD(&pool->bins[bin], block, in_bin);
     TAILQ_INSERT_TAIL(&pool->cached, block, in_pool);
     pool->cached_bytes += block->capacity;
@@ -92,7 +98,10 @@ static bool take_cached(okl_tensor *t, int bin) {
     struct okl_pool *pool = t->context->pool;
     okl_pool_block *block = NULL;
     okl__lock_pools();
-    for (int i = 0; i <= NEARBY_BINS && !block; i++) block = LIST_FIRST(&pool->bins[bin + i]);
+    for (int i = 0; i <= NEARBY_BINS && !block; i++) {
+        block = LIST_FIRST(&pool->bins[bin + i]);
+        if (block && block->capacity < t->bytes) block = NULL; /* it was not rounded up */
+    }
     if (block) {
         uncache(pool, block);
         hand_out(block, t);
@@ -101,19 +110,52 @@ static bool take_cached(okl_tensor *t, int bin) {
     return block != NULL;
 }
 
-static okl_status allocate(okl_context *ctx, size_t capacity, void **data) {
-    /* A system that overcommits would promise more than it has, and kill the app later. */
-    if (capacity > ctx->memory)
-        return OKL_FAIL(OKL_ERROR_MEMORY, "out of memory: it has %" PRIu64 " in all", ctx->memory);
-    const okl_status status = ctx->backend->alloc(ctx, capacity, data);
-    if (status != OKL_ERROR_MEMORY || okl__capturing(ctx)) return status;
+okl_status okl__trim_pool(okl_context *ctx) {
     okl__lock_pools();
-    const bool worth_retrying = ctx->pool->cached_bytes > 0;
+    const bool any = ctx->pool->cached_bytes > 0;
     trim(ctx, 0);
     okl__unlock_pools();
-    if (!worth_retrying) return status;
-    OKL_TRY(ctx->backend->sync(ctx)); /* a driver may keep memory until its last use has run */
-    return ctx->backend->alloc(ctx, capacity, data);
+    return any ? ctx->backend->sync(ctx) : OKL_OK; /* a driver keeps memory until its last use */
+}
+
+/* Contexts of different back ends may share a GPU, or the host's memory, so all of them give way.
+ */
+static void trim_others(const okl_context *ctx) {
+    okl__lock_pools();
+    for (struct okl_pool *pool = LIST_FIRST(&pools); pool; pool = LIST_NEXT(pool, among_all)) {
+        okl_context *other = pool->context;
+        if (other == ctx || !pool->cached_bytes) continue;
+        pool->visitors++;
+        okl__unlock_pools();
+        if (okl__check_context(other) == OKL_OK && !okl__capturing(other)) okl__trim_pool(other);
+        okl__lock_pools();
+        pool->visitors--;
+        pthread_cond_broadcast(&visit_ended);
+    }
+    okl__unlock_pools();
+}
+
+/* Rounding up is given up where it is in the way. */
+static okl_status allocate(okl_context *ctx, size_t bytes, size_t *capacity, void **data) {
+    /* A system that overcommits would promise more than it has, and kill the app later. */
+    if (bytes > ctx->memory)
+        return OKL_FAIL(OKL_ERROR_MEMORY, "out of memory: it has %" PRIu64 " in all", ctx->memory);
+    const uint64_t largest = ctx->largest_block ? ctx->largest_block : ctx->memory;
+    const size_t least = bytes ? bytes : *capacity;
+    if (*capacity > largest) *capacity = least;
+    okl_status status = ctx->backend->alloc(ctx, *capacity, data);
+    for (int round = 0; round < 2 && status == OKL_ERROR_MEMORY; round++) {
+        if (round == 1)
+            trim_others(ctx);
+        else if (!okl__capturing(ctx))
+            OKL_TRY(okl__trim_pool(ctx));
+        status = ctx->backend->alloc(ctx, *capacity = least, data);
+    }
+    /* Some drivers grant more than they promise, so this is only said once they have refused. */
+    if (status != OKL_ERROR_MEMORY || bytes <= largest) return status;
+    return OKL_FAIL(status,
+                    "its largest allocation is %" PRIu64 " bytes (CL_DEVICE_MAX_MEM_ALLOC_SIZE)",
+                    largest);
 }
 
 okl_status okl__pool_take(okl_tensor *t) {
@@ -122,7 +164,7 @@ okl_status okl__pool_take(okl_tensor *t) {
     if (take_cached(t, bin_for(t->bytes, &capacity))) return OKL_OK;
 
     void *data;
-    const okl_status status = allocate(ctx, capacity, &data);
+    const okl_status status = allocate(ctx, t->bytes, &capacity, &data);
     if (status != OKL_OK)
         return OKL_FAIL(status, "cannot allocate %zu bytes on %s, with %" PRIu64 " in use: %s",
                         t->bytes, ctx->name, okl__pool_usage(ctx).in_use, okl_last_error());
@@ -191,12 +233,18 @@ okl_status okl__open_pool(okl_context *ctx) {
     if (!ctx->pool) return OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory");
     TAILQ_INIT(&ctx->pool->held);
     TAILQ_INIT(&ctx->pool->cached);
+    ctx->pool->context = ctx;
+    okl__lock_pools();
+    LIST_INSERT_HEAD(&pools, ctx->pool, among_all);
+    okl__unlock_pools();
     return OKL_OK;
 }
 
 void okl__close_pool(okl_context *ctx) {
     if (!ctx->pool) return;
     okl__lock_pools();
+    while (ctx->pool->visitors && !ctx->inherited) pthread_cond_wait(&visit_ended, &lock);
+    LIST_REMOVE(ctx->pool, among_all);
     for (okl_pool_block *block; (block = TAILQ_FIRST(&ctx->pool->held));) {
         block->id = 0;
         TAILQ_REMOVE(&ctx->pool->held, block, in_pool);

@@ -14,6 +14,9 @@ okl_status okl__open_pool(okl_context *ctx);
 void okl__close_pool(okl_context *ctx);
 okl_usage okl__pool_usage(okl_context *ctx);
 
+/* Gives the blocks that no tensor holds back to the driver, and waits until it has them. */
+okl_status okl__trim_pool(okl_context *ctx);
+
 /* Sets the `data` and `id` of a tensor whose `context` and `bytes` are set. */
 okl_status okl__pool_take(okl_tensor *t);
 /* Both fail unless the id, context, data and bytes of `t` are those of a live allocation. */

@@ -51,7 +51,7 @@ static const node *append(node *added) {
 
 okl_status okl_register_op(const okl_op *op) {
     if (!op) return OKL_FAIL(OKL_ERROR_ARGUMENT, "okl_register_op: the op is NULL");
-    if (op->version != OKL_OP_VERSION) return okl__refuse_version("okl_register_op", op->version);
+    OKL_TRY(okl__check_version("okl_register_op", op));
     if (!op->name || !*op->name)
         return OKL_FAIL(OKL_ERROR_ARGUMENT, "okl_register_op: the op has no name");
     node *added = calloc(1, sizeof *added);

@@ -89,7 +89,7 @@ TEST(the_key_covers_source_options_and_target) {
         okl__cache_close(&entries[i]);
         for (int j = 0; j < i; j++) ck_assert_mem_ne(entries[i].key, entries[j].key, 16);
     }
-    ck_assert(strncmp(entries[7].name, "sm_90a-", 7) == 0 && !okl__nvrtc.loaded);
+    ck_assert(strncmp(entries[7].name, "sm_90a-", 7) == 0 && !okl__nvrtcs->loaded);
 }
 
 TEST(any_damage_is_a_miss) {
@@ -294,7 +294,7 @@ static int use_the_cache(void) {
         okl_stat(on, "compiled") + okl_stat(on, "cache_hits") != 1)
         return FAILED;
     if (okl_stat(on, "compiled")) return COMPILED;
-    return okl__nvrtc.loaded ? LOADED_WITH_NVRTC : LOADED;
+    return okl__nvrtcs->loaded ? LOADED_WITH_NVRTC : LOADED;
 }
 
 #define EXPECT_RUN(outcome) ck_assert_int_eq(result_of(spawn(use_the_cache)), outcome)

@@ -41,7 +41,7 @@ TEST(a_call_that_waits_is_refused_before_it_records_anything) {
 }
 
 TEST(scratch_stays_the_graphs_own) {
-    if (okl__nvrtc_load(13) != OKL_OK) SKIP("NVRTC is not installed");
+    if (!real_nvrtc(90)) SKIP("NVRTC is not installed");
     okl_context *on = open_fake();
     okl_tensor x = make(on, OKL_F32, OKL_SHAPE(1 << 22)), total = make(on, OKL_F32, 0, NULL);
     okl_tensor corner = okl_reshape(total, OKL_SHAPE(1, 1));
@@ -65,7 +65,7 @@ TEST(scratch_stays_the_graphs_own) {
 }
 
 TEST(a_first_call_can_be_captured_even_if_it_would_use_a_table) {
-    if (okl__nvrtc_load(13) != OKL_OK) SKIP("NVRTC is not installed");
+    if (!real_nvrtc(90)) SKIP("NVRTC is not installed");
     okl_context *on = open_fake();
     okl_tensor x = make(on, OKL_F8E4M3, OKL_SHAPE(1 << 20));
     fake.capturing = true;

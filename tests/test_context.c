@@ -56,7 +56,7 @@ DEVICE_TEST(kernels_take_many_words_and_shared_memory) {
     if (!ctx->target.dialect) SKIP("cpu has no kernels");
     EXPECT_OK(run_probe(ctx, (probe){1, 1, true}));
     EXPECT_OK(run_probe(ctx, (probe){2, OKL_MAX_WORDS, false}));
-    if (ctx->target.param_bytes / 8 - 2 <= OKL_MAX_WORDS)
+    if (ctx->target.param_bytes && ctx->target.param_bytes / 8 - 2 <= OKL_MAX_WORDS)
         EXPECT_OK(run_probe(ctx, (probe){3, ctx->target.param_bytes / 8 - 2, true}));
 }
 

@@ -84,6 +84,7 @@ static int64_t compiled_for(int added, void (*change)(okl_context *on)) {
     okl_context *on;
     okl_tensor t = LIST(OKL_I32, 10);
     ASSERT_OK(okl_open(&on, device));
+    on->target.max_group = 32; /* which no kernel's own limit is below */
     if (change) change(on);
     ASSERT_OK(okl_call(on, &op, &t, 1, &t, 1, NULL, 0, 0));
     EXPECT_VALUES(t, 10 + added);
@@ -93,7 +94,7 @@ static int64_t compiled_for(int added, void (*change)(okl_context *on)) {
 }
 
 static void change_the_shared_text(okl_context *on) {
-    on->target.max_group = 64;
+    on->target.max_group = 16;
 }
 
 static void change_a_flag(okl_context *on) {

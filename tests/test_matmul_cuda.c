@@ -35,7 +35,7 @@ static okl_tensor on_device(okl_context *on, okl_dtype dtype, matrix_layout layo
 }
 
 TEST(each_generation_gets_its_kernels) {
-    if (okl__nvrtc_load(13) != OKL_OK) SKIP("NVRTC is not installed");
+    if (!real_nvrtc(90)) SKIP("NVRTC is not installed");
     for (int i = 0; i < COUNT(choices); i++) {
         const trial t = choices[i].product;
         okl_context *on;

@@ -155,6 +155,50 @@ TEST(the_cache_is_bounded_under_changing_sizes) {
     okl_close(on);
 }
 
+DEVICE_TEST(trimming_gives_back_all_that_is_idle) {
+    okl_context *on = open_device(device);
+    okl_tensor idle = bytes_on(on, 1 << 20), kept = bytes_on(on, 4096);
+    ASSERT_OK(okl_free(&idle));
+    ck_assert_int_eq(okl_stat(on, "bytes_reserved"), (1 << 20) + 4096);
+    for (int again = 0; again < 2; again++) EXPECT_OK(okl_trim(on));
+    ck_assert_int_eq(okl_stat(on, "bytes_reserved"), 4096);
+    EXPECT_OK(check(on, kept));
+    okl_close(on);
+    EXPECT_ERROR(okl_trim(on), OKL_ERROR_ARGUMENT, "closed");
+}
+
+static okl_status refuse(okl_context *on, size_t bytes, void **data) {
+    (void)on, (void)bytes, (void)data;
+    return OKL_ERROR_MEMORY;
+}
+
+static void *come_and_go(void *done) {
+    for (int i = 0; i < 2000; i++) {
+        okl_context *on;
+        okl_tensor t;
+        if (EXPECT_OK(okl_open(&on, "cpu")) && EXPECT_OK(okl_alloc(on, &t, OKL_U8, OKL_SHAPE(999))))
+            EXPECT_OK(okl_free(&t));
+        okl_close(on);
+    }
+    *(atomic_bool *)done = true;
+    return NULL;
+}
+
+TEST(a_context_may_close_while_it_gives_way) {
+    okl_context *on = open_device("cpu");
+    okl_backend full_up = *on->backend;
+    full_up.alloc = refuse;
+    on->backend = &full_up;
+    atomic_bool done = false;
+    pthread_t thread;
+    okl_tensor t;
+    ck_assert_int_eq(pthread_create(&thread, NULL, come_and_go, &done), 0);
+    while (!done)
+        EXPECT_ERROR(okl_alloc(on, &t, OKL_U8, OKL_SHAPE(1)), OKL_ERROR_MEMORY, "1 bytes");
+    pthread_join(thread, NULL);
+    okl_close(on);
+}
+
 TEST(many_tensors_live_at_once) {
     static okl_tensor tensors[10000];
     okl_context *on = open_device("cpu");

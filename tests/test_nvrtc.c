@@ -1,19 +1,16 @@
 /* Compiles the CUDA kernels, which needs NVRTC but no GPU. */
 #include <opkiln/opkiln.h>
 
-#include "backends/nvrtc.h"
+#include "backends/cuda_device.h"
 #include "call/moves.h"
 #include "harness.h"
 #include "plan/source.h"
+#include "support/fake_cuda.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 static const int architectures[] = {90, 75, 80, 89, 100};
-
-static okl_target gpu(int architecture) {
-    return (okl_target){.dialect = "cuda", .ptx = architecture, .max_group = 1024, .gpu = true};
-}
 
 static okl_job job_of(const okl_op *op, const okl_form *form) {
     okl_job job = {form->code, op->out_count, op->out_count + op->in_count, {0}, {.given = {0}}};
@@ -25,13 +22,15 @@ static okl_job job_of(const okl_op *op, const okl_form *form) {
 static bool compiles(const okl_target *target, const okl_job *job, okl_variant variant) {
     doing("%s, %s loop, flags %d, sm_%d", job->code->name, variant.loop, variant.flags,
           target->ptx);
+    const okl_nvrtc *nvrtc = real_nvrtc(target->ptx);
+    if (!nvrtc) return false;
     char *source = okl__source(target, job, variant);
     okl_blob image = {0};
-    const okl_status status = okl__nvrtc_compile(target->ptx, source, &image);
-    if (status != OKL_ERROR_NO_DEVICE && EXPECT_OK(status)) EXPECT(image.bytes > 0, "no image");
+    if (EXPECT_OK(okl__nvrtc_compile(nvrtc, target->ptx, source, &image)))
+        EXPECT(image.bytes > 0, "no image");
     free(image.data);
     free(source);
-    return status != OKL_ERROR_NO_DEVICE;
+    return true;
 }
 
 static bool is_per_element(const okl_op *op) {
@@ -45,7 +44,7 @@ TEST(every_op_compiles) {
         const okl_op *op = okl_nth_op(n);
         for (int f = 0; is_per_element(op) && f < op->form_count; f++) {
             if (!full && f != n * 7 % op->form_count) continue;
-            const okl_target target = gpu(architectures[turn % COUNT(architectures)]);
+            const okl_target target = okl__cuda_target(architectures[turn % COUNT(architectures)]);
             const okl_job job = job_of(op, &op->forms[f]);
             okl_variant variants[OKL_MAX_VARIANTS];
             const int count = okl__list_variants(&target, &job, variants);
@@ -56,7 +55,7 @@ TEST(every_op_compiles) {
 
 TEST(every_variant_compiles) {
     const okl_op *op = okl_op_embedding();
-    const okl_target target = gpu(90);
+    const okl_target target = okl__cuda_target(90);
     okl_job job = job_of(op, op->forms);
     okl_variant variants[OKL_MAX_VARIANTS];
     for (int i = 0, count = okl__list_variants(&target, &job, variants); i < count; i++)
@@ -71,7 +70,7 @@ TEST(every_variant_compiles) {
 
 TEST(a_source_holds_only_what_it_uses) {
     const okl_op *op = okl_op_add();
-    const okl_target target = gpu(90);
+    const okl_target target = okl__cuda_target(90);
     const okl_job job = job_of(op, op->forms);
     char *source = okl__source(&target, &job, okl__dense_variant(&target, &job));
     ck_assert_ptr_nonnull(strstr(source, "i32_add(i32"));

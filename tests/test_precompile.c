@@ -53,7 +53,7 @@ TEST(an_app_runs_its_own_op_from_a_read_only_cache) {
     EXPECT_OK(spec_positive_scale(on, &y, okl_transpose(y, 0, 1), 2));
     EXPECT_OK(okl_concat(on, &z, (okl_tensor[]){x, y}, 2, 1));
     EXPECT(okl_stat(on, "cache_hits") >= 4 && okl_stat(on, "compiled") == 0, "the counts");
-    EXPECT(!okl__nvrtc.loaded, "NVRTC was loaded");
+    EXPECT(!okl__nvrtcs->loaded, "NVRTC was loaded");
     for (int again = 0; again < 2; again++) {
         EXPECT_ERROR(okl_neg(on, &y, x), OKL_ERROR_NO_DEVICE, "neg: ", "not in the cache", "NVRTC");
         EXPECT_ERROR(okl_softmax(on, &y, x, OKL_AXIS(1)), OKL_ERROR_NO_DEVICE, "not in the cache");
@@ -77,7 +77,7 @@ TEST(the_progress_function_can_stop_it) {
     snprintf(folder, sizeof folder, "%s/kernels", scratch);
     const okl_precompile_options options = {folder, .progress = stop_at_once};
     const okl_op *op = okl_op_neg();
-    if (okl__nvrtc_load(13) != OKL_OK) SKIP("NVRTC is not installed");
+    if (!real_nvrtc(90)) SKIP("NVRTC is not installed");
     EXPECT_ERROR(okl_precompile("sm_80", &op, 1, &options), OKL_ERROR_VALUE, "stopped");
     ck_assert_int_eq(rmdir(folder), 0); /* so it was empty */
 }
@@ -93,7 +93,7 @@ TEST(the_apps_float_mode_does_not_reach_the_compiler) {
     int seen = -1;
     const okl_precompile_options options = {folder, .progress = note_rounding, .user = &seen};
     const okl_op *op = okl_op_neg();
-    if (okl__nvrtc_load(13) != OKL_OK) SKIP("NVRTC is not installed");
+    if (!real_nvrtc(90)) SKIP("NVRTC is not installed");
     fesetround(FE_UPWARD);
     EXPECT_ERROR(okl_precompile("sm_80", &op, 1, &options), OKL_ERROR_VALUE, "stopped");
     const int after = fegetround();

@@ -15,7 +15,7 @@ typedef struct {
 // An element: where it goes, where it comes from, and how many lie before it and from it on there.
 typedef struct {
     i64 to, from;
-    u32 buffer, before, run;
+    u32 buffer, before, run, gap; // rusticl 22.3 cannot copy a struct with padding
 } okl_element;
 
 OKL_FN okl_element okl_locate(OKL_ARGS okl_args *a, u32 n) {
@@ -36,7 +36,7 @@ OKL_FN okl_element okl_locate(OKL_ARGS okl_args *a, u32 n) {
         n = rest;
     }
     const u32 run = ((u32)a->table[mine + record] - along) * a->inner.size - within;
-    const okl_element element = {(i64)to, (i64)from, more / 2, (along - start) * a->inner.size + within, more % 2 ? run : 1};
+    const okl_element element = {(i64)to, (i64)from, more / 2, (along - start) * a->inner.size + within, more % 2 ? run : 1, 0};
     return element;
 }
 
@@ -76,10 +76,10 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     const u8 *m30,
     const u8 *m31,
 #if OKL_BY_VALUE
-    const __grid_constant__ okl_args args) {
+    const OKL_IN_PLACE okl_args args) {
     const okl_args *const a = &args;
 #else
-    const okl_args *a) {
+    const okl_args *__restrict__ a) {
 #endif
     okl_wait_for_earlier_kernels();
     const u32 first = blockIdx.x * (OKL_GROUP * OKL_N) + threadIdx.x * OKL_V;

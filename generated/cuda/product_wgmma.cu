@@ -145,10 +145,10 @@ typedef struct {
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(
 @tensors    u8 *m$n,
 #if OKL_BY_VALUE
-    const __grid_constant__ okl_args args) {
+    const OKL_IN_PLACE okl_args args) {
     const okl_args *const a = &args;
 #else
-    const okl_args *a) {
+    const okl_args *__restrict__ a) {
 #endif
     extern __shared__ __align__(16) u8 shared[];
     okl_lanes e;
@@ -188,6 +188,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
         const u32 team = warp / 4, first_box = OKL_TURNS ? 0 : team;
         f32 sums[OKL_BOXES * OKL_COLUMNS / 2];
+        okl_clear(sums, OKL_BOXES * OKL_COLUMNS / 2); // or NVRTC before 12.9 runs one wgmma at a time
         u32 turn = 0;
         OKL_EACH_TILE {
             okl_tile tile;

@@ -111,10 +111,10 @@ OKL_FN void okl_places(i32 *places, const u16 *entries) {
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(
 @tensors    u8 *m$n,
 #if OKL_BY_VALUE
-    const __grid_constant__ okl_args args) {
+    const OKL_IN_PLACE okl_args args) {
     const okl_args *const a = &args;
 #else
-    const okl_args *a) {
+    const okl_args *__restrict__ a) {
 #endif
     extern __shared__ __align__(16) u8 shared[];
     okl_lanes e;

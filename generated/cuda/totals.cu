@@ -23,7 +23,7 @@
 #define OKL_ENTRIES (OKL_HIGH > OKL_WARP ? OKL_GROUP / OKL_SPAN : 0)
 
 typedef struct {
-@totals    $c s$n;
+@totals    $c s$n;$f
 } okl_total;
 
 OKL_FN okl_total okl_no_total(void) {

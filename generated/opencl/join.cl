@@ -15,7 +15,7 @@ typedef struct {
 // An element: where it goes, where it comes from, and how many lie before it and from it on there.
 typedef struct {
     i64 to, from;
-    u32 buffer, before, run;
+    u32 buffer, before, run, gap; // rusticl 22.3 cannot copy a struct with padding
 } okl_element;
 
 OKL_FN okl_element okl_locate(OKL_ARGS okl_args *a, u32 n) {
@@ -36,7 +36,7 @@ OKL_FN okl_element okl_locate(OKL_ARGS okl_args *a, u32 n) {
         n = rest;
     }
     const u32 run = ((u32)a->table[mine + record] - along) * a->inner.size - within;
-    const okl_element element = {(i64)to, (i64)from, more / 2, (along - start) * a->inner.size + within, more % 2 ? run : 1};
+    const okl_element element = {(i64)to, (i64)from, more / 2, (along - start) * a->inner.size + within, more % 2 ? run : 1, 0};
     return element;
 }
 
@@ -80,7 +80,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(__global u8 *out,
     const okl_args args) {
     const okl_args *const a = &args;
 #else
-    __global const okl_args *a) {
+    __global const okl_args *restrict a) {
 #endif
     okl_wait_for_earlier_kernels();
     const u32 first = (u32)get_group_id(0) * (OKL_GROUP * OKL_N) + (u32)get_local_id(0) * OKL_V;

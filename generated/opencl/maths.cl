@@ -816,7 +816,7 @@ OKL_FN u32 f16_narrow_by_bits(f32 x) {
 }
 
 OKL_FN u32 f16_narrow2(f32 low, f32 high) {
-#if OKL_PTX >= 50
+#if OKL_PTX
     u32 pair;
 #if OKL_PTX >= 80
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
@@ -842,7 +842,7 @@ OKL_FN u32 f8e5m2_narrow_by_bits(f32 x) {
 }
 
 OKL_FN u32 f8e5m2_narrow2(f32 low, f32 high) {
-#if OKL_PTX >= 89
+#if OKL_PTX >= 90
     u32 pair;
     // The instruction saturates, at the code just below infinity.
     u16 codes;
@@ -856,7 +856,7 @@ OKL_FN u32 f8e5m2_narrow2(f32 low, f32 high) {
 OKL_FN u32 f8e5m2_narrow(f32 x) { return f8e5m2_narrow2(x, 0); }
 
 OKL_FN f32 f8e4m3_widen(u32 bits) {
-#if OKL_PTX >= 89 && !OKL_SIGNS
+#if (OKL_PTX >= 90) && !OKL_SIGNS
     u32 pair;
     asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"((u16)bits));
     return f16_widen(pair);
@@ -877,7 +877,7 @@ OKL_FN u32 f8e4m3_narrow_by_bits(f32 x) {
 }
 
 OKL_FN u32 f8e4m3_narrow2(f32 low, f32 high) {
-#if OKL_PTX >= 89
+#if OKL_PTX >= 90
     u32 pair;
     // The instruction saturates, at the code just below NaN.
     u16 codes;

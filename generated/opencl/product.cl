@@ -314,7 +314,7 @@ OKL_FN void okl_read_level(okl_level *level, OKL_ARGS okl_problem *p, __global u
 
 // Under a branch, the op's code would follow the store into it, one vector at a time.
 OKL_FN void okl_store_if(u32 live, __global u8 *at, const u32 *w, int bytes) {
-#if OKL_PTX
+#if OKL_PTX >= 70
     if (bytes == 16) {
         asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.L1::no_allocate.v4.u32 [%1], { %2, %3, %4, %5 }; }" :: "r"(live), "l"(at), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]) : "memory");
         return;

@@ -63,7 +63,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     const okl_args args) {
     const okl_args *const a = &args;
 #else
-    __global const okl_args *a) {
+    __global const okl_args *restrict a) {
 #endif
     okl_lanes e;
 @tensors    m$n += a->words[$n];

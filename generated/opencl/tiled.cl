@@ -114,7 +114,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     const okl_args args, __local uint4 *shared_quads) {
     const okl_args *const a = &args;
 #else
-    __global const okl_args *a, __local uint4 *shared_quads) {
+    __global const okl_args *restrict a, __local uint4 *shared_quads) {
 #endif
     __local u8 *const shared = (__local u8 *)shared_quads;
     okl_lanes e;

@@ -1,5 +1,6 @@
-/* How generated code describes an op to the runtime. Apps have no need of it; OKL_OP_VERSION
- * covers its layout. */
+/* How generated code describes an op to the runtime. Apps have no need of it, but they link
+ * with it: whatever changes here, the library must go on reading the ops of every earlier
+ * OKL_OP_VERSION, and the generated files of 0.2.0 and later must still compile. */
 #ifndef OPKILN_CODE_H
 #define OPKILN_CODE_H
 

@@ -107,6 +107,8 @@ OKL_API void *okl_native(okl_context *ctx);
 OKL_API const char *okl_device_name(okl_context *ctx);
 /* Waits for everything that was asked of the context. */
 OKL_API okl_status okl_sync(okl_context *ctx);
+/* Gives the memory that the context keeps for reuse back to the driver. It may wait. */
+OKL_API okl_status okl_trim(okl_context *ctx);
 /* Waits, then frees the context and whatever is still allocated in it. */
 OKL_API void okl_close(okl_context *ctx);
 /* The message of this thread's latest failure. */

@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-/* A library runs the ops of its own major and minor version only. */
+/* A library runs the ops of its own minor version and of every earlier one. */
 enum { OKL_OP_VERSION = OKL_VERSION / 1000 };
 enum { OKL_MAX_TENSORS = 16, OKL_MAX_SCALARS = 16 };
 

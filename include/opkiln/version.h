@@ -3,7 +3,7 @@
 #define OPKILN_VERSION_H
 
 #define OKL_VERSION_MAJOR 0
-#define OKL_VERSION_MINOR 1
+#define OKL_VERSION_MINOR 2
 #define OKL_VERSION_PATCH 0
 
 /* One number that orders releases: 1.2.3 is 1002003. */

@@ -153,29 +153,67 @@ static void unload(okl_context *ctx, okl_kernel *kernel) {
     end_errand(&e);
 }
 
-/* A driver runs no cubin from a later major version than its own. */
-static okl_status load_nvrtc(const okl_context *ctx) {
+/* A driver runs no cubin from a later major version than its own. An NVRTC that lacks the GPU is as
+ * good as none. */
+static okl_status find_nvrtc(const okl_context *ctx, const okl_nvrtc **nvrtc) {
     const okl_cuda_state *state = ctx->state;
-    return okl__nvrtc_load(state->driver_version / 1000);
+    const okl_status status = okl__find_nvrtc(state->arch, state->driver_version / 1000, nvrtc);
+    return status == OKL_ERROR_UNSUPPORTED ? OKL_ERROR_NO_DEVICE : status;
 }
 
 static okl_status check_compiler(okl_context *ctx) {
-    return okl__cache_serves(&ctx->cache_target) ? OKL_OK : load_nvrtc(ctx);
+    const okl_nvrtc *nvrtc;
+    return okl__cache_content(&ctx->cache_target) != OKL_NO_ENTRIES ? OKL_OK
+                                                                    : find_nvrtc(ctx, &nvrtc);
 }
 
 static okl_status compile(okl_context *ctx, okl_kernel *kernel, const char *source,
                           okl_blob *image) {
-    OKL_TRY(load_nvrtc(ctx));
-    OKL_TRY(okl__nvrtc_compile(ctx->target.ptx, source, image));
+    const okl_cuda_state *state = ctx->state;
+    const okl_nvrtc *nvrtc;
+    OKL_TRY(find_nvrtc(ctx, &nvrtc));
+    OKL_TRY(okl__nvrtc_compile(nvrtc, state->arch, source, image));
     return load(ctx, kernel, *image);
 }
 
-static unsigned allow_all_shared(const okl_context *ctx, okl_kernel *kernel) {
+static unsigned allow_shared(const okl_context *ctx, okl_kernel *kernel, const okl_launch *run) {
+    const int64_t bytes = (int64_t)run->shared_bytes + kernel->static_shared_bytes;
+    if (bytes <= DEFAULT_SHARED_BYTES || kernel->has_all_shared) return 0;
     const unsigned result = okl__cu.set_function_attribute(
         kernel->function, OKL_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
         ctx->target.shared_bytes - kernel->static_shared_bytes);
     if (!result) kernel->has_all_shared = true;
     return result;
+}
+
+static okl_cu_config config_of(const okl_context *ctx, const okl_launch *run) {
+    return (okl_cu_config){.grid = {run->groups, 1, 1},
+                           .block = {run->group_size, 1, 1},
+                           .shared_bytes = run->shared_bytes,
+                           .stream = ctx->native};
+}
+
+/* A small GPU, or a slice of one, may have no room for a kernel's usual cluster. */
+static okl_status ask_cluster(okl_context *ctx, okl_kernel *kernel, const okl_launch *run) {
+    const okl_cu_config config = config_of(ctx, run);
+    errand e;
+    int most = 0;
+    unsigned result = begin_errand(ctx, &e);
+    if (!result) result = allow_shared(ctx, kernel, run);
+    if (!result)
+        result =
+            okl__cu.max_cluster(&most, kernel->function, (const struct CUlaunchConfig_st *)&config);
+    end_errand(&e);
+    if (!result) kernel->max_cluster = most > 1 ? most : 1;
+    return okl__cuda_status(ctx, result, "asking for the size of a cluster");
+}
+
+static okl_status fit(okl_context *ctx, okl_kernel *kernel, const okl_launch *run,
+                      okl_target *target) {
+    if (run->cluster < 2) return OKL_OK;
+    if (!kernel->max_cluster) OKL_TRY(ask_cluster(ctx, kernel, run));
+    return okl__lower(&target->max_cluster, run->cluster, kernel->max_cluster) ? OKL_PLAN_AGAIN
+                                                                               : OKL_OK;
 }
 
 static unsigned enqueue(okl_context *ctx, const okl_kernel *kernel, const okl_launch *run) {
@@ -190,14 +228,9 @@ static unsigned enqueue(okl_context *ctx, const okl_kernel *kernel, const okl_la
         {OKL_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {early}},
         {OKL_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {run->cluster, 1, 1}},
     };
-    const okl_cu_config config = {
-        .grid = {run->groups, 1, 1},
-        .block = {run->group_size, 1, 1},
-        .shared_bytes = run->shared_bytes,
-        .stream = ctx->native,
-        .attributes = attributes,
-        .attribute_count = ctx->target.ptx < DEPENDENT_LAUNCH_ARCH ? 0U : 1U + (run->cluster > 0),
-    };
+    okl_cu_config config = config_of(ctx, run);
+    config.attributes = attributes;
+    config.attribute_count = ctx->target.ptx < DEPENDENT_LAUNCH_ARCH ? 0U : 1U + (run->cluster > 0);
     return okl__cu.launch((const struct CUlaunchConfig_st *)&config, kernel->function, params,
                           NULL);
 }
@@ -208,11 +241,9 @@ static okl_status launch(okl_context *ctx, okl_kernel *kernel, const okl_launch 
             OKL_ERROR_UNSUPPORTED,
             "the kernel's arguments pass the %d bytes that this device and driver allow",
             ctx->target.param_bytes);
-    const int64_t shared_bytes = (int64_t)run->shared_bytes + kernel->static_shared_bytes;
     bool pushed;
     unsigned result = okl__cuda_enter(ctx, &pushed);
-    if (!result && shared_bytes > DEFAULT_SHARED_BYTES && !kernel->has_all_shared)
-        result = allow_all_shared(ctx, kernel);
+    if (!result) result = allow_shared(ctx, kernel, run);
     if (!result) result = enqueue(ctx, kernel, run);
     okl__cuda_leave(pushed);
     return result ? okl__cuda_status(ctx, result, "launching a kernel") : OKL_OK;
@@ -248,6 +279,7 @@ const okl_backend okl__cuda_backend = {
     .compile = compile,
     .load = load,
     .unload = unload,
+    .fit = fit,
     .check_compiler = check_compiler,
     .wrap_fault = wrap_fault,
     .capturing = capturing,

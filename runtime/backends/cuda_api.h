@@ -106,6 +106,8 @@ typedef struct {
     X(unsigned, map_tensor, cuTensorMapEncodeTiled, \
       (struct CUtensorMap_st *, unsigned, uint32_t, void *, const uint64_t *, const uint64_t *, \
        const uint32_t *, const uint32_t *, unsigned, unsigned, unsigned, unsigned)) \
+    X(unsigned, max_cluster, cuOccupancyMaxPotentialClusterSize, \
+      (int *, okl_cu_function, const struct CUlaunchConfig_st *)) \
     X(unsigned, launch, cuLaunchKernelEx, \
       (const struct CUlaunchConfig_st *, okl_cu_function, void **, void **))
 /* clang-format on */

@@ -2,12 +2,13 @@
 
 #include "../error.h"
 #include "nvrtc.h"
+#include "signals.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 enum { OLDEST_DRIVER = 12000, LARGE_PARAMS_DRIVER = 12010, LARGE_PARAMS_ARCH = 70 };
-enum { SMALL_PARAM_BYTES = 4096 };
+enum { SMALL_PARAM_BYTES = 4096, CLUSTER_ARCH = 90, PORTABLE_CLUSTER = 8 };
 
 struct okl_cuda_api okl__cu;
 
@@ -69,6 +70,7 @@ okl_target okl__cuda_target(int arch) {
                         .ptx = arch,
                         .units = units,
                         .max_group = 1024,
+                        .max_cluster = arch >= CLUSTER_ARCH ? PORTABLE_CLUSTER : 0,
                         .shared_bytes = shared_kib(arch) << 10,
                         .param_bytes = arch >= LARGE_PARAMS_ARCH ? 32764 : SMALL_PARAM_BYTES,
                         .gpu = true,
@@ -98,13 +100,14 @@ static unsigned describe(okl_context *ctx, okl_cuda_state *state) {
     if (!result) result = okl__cu.device_memory(&memory, state->device);
     for (size_t i = 0; !result && i < sizeof facts / sizeof *facts; i++)
         result = okl__cu.device_attribute(facts[i].value, facts[i].name, state->device);
-    *target = okl__cuda_target(10 * major + minor);
+    state->arch = 10 * major + minor;
+    *target = okl__cuda_target(state->arch);
     target->units = units;
     target->max_group = max_group;
-    target->shared_bytes = shared_bytes;
+    if (shared_bytes) target->shared_bytes = shared_bytes; /* older GPUs have none to opt in to */
     if (state->driver_version < LARGE_PARAMS_DRIVER) target->param_bytes = SMALL_PARAM_BYTES;
     ctx->memory = memory;
-    ctx->cache_target = okl__nvrtc_cache_target(target->ptx);
+    ctx->cache_target = okl__nvrtc_cache_target(state->arch);
     return result;
 }
 
@@ -142,8 +145,11 @@ okl_status okl__cuda_open(okl_context *ctx, int ordinal, void *const *native) {
                         "the NVIDIA driver is for CUDA %d; 12 or later is needed",
                         state->driver_version / 1000);
     okl_cu_context context;
-    OKL_TRY(okl__cuda_status(ctx, okl__cu.retain_context(&context, state->device),
-                             "opening the device"));
+    okl_signal_guard guard;
+    okl__guard_signals(&guard, true);
+    const unsigned result = okl__cu.retain_context(&context, state->device);
+    okl__restore_signals(&guard);
+    OKL_TRY(okl__cuda_status(ctx, result, "opening the device"));
     state->context = context;
     bool pushed;
     OKL_TRY(okl__cuda_status(ctx, okl__cuda_enter(ctx, &pushed), "opening the device"));

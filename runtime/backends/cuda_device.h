@@ -7,7 +7,7 @@
 
 typedef struct {
     okl_cu_context context;
-    int ordinal, device, driver_version;
+    int ordinal, device, arch, driver_version;
     bool owns_stream;
 } okl_cuda_state;
 

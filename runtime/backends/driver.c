@@ -2,6 +2,7 @@
 
 #include "../error.h"
 #include "../float_mode.h"
+#include "signals.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -22,6 +23,17 @@ okl_status okl__load_library(const char *file, const char *const *symbols, void 
     return OKL_OK;
 }
 
+static okl_status start(okl_driver *driver) {
+    okl_float_mode mode;
+    okl_signal_guard guard;
+    okl__enter_default_mode(&mode);
+    okl__guard_signals(&guard, true);
+    const okl_status status = driver->start(&driver->devices);
+    okl__restore_signals(&guard);
+    okl__leave_default_mode(&mode);
+    return status;
+}
+
 okl_status okl__start_driver(okl_driver *driver, const okl_devices **devices) {
     /* This comes before the lock, which a child may have inherited in the locked state. */
     const int self = getpid();
@@ -30,10 +42,7 @@ okl_status okl__start_driver(okl_driver *driver, const okl_devices **devices) {
         return OKL_FAIL(OKL_ERROR_DEVICE, "%s was started before fork(), and a child cannot use it",
                         driver->title);
     pthread_mutex_lock(&driver->lock);
-    okl_float_mode mode;
-    okl__enter_default_mode(&mode);
-    const okl_status status = driver->devices.count ? OKL_OK : driver->start(&driver->devices);
-    okl__leave_default_mode(&mode);
+    const okl_status status = driver->devices.count ? OKL_OK : start(driver);
     if (status != OKL_OK) driver->devices.count = 0;
     driver->process = status == OKL_OK ? self : 0;
     pthread_mutex_unlock(&driver->lock);

@@ -6,11 +6,12 @@
 static okl_status alloc(okl_context *ctx, size_t bytes, void **data) {
     okl_opencl_state *state = ctx->state;
     int result = 0;
+    /* Unless told to, drivers look for the memory only at first use. That is too late for the pool
+     * to make room, and PoCL then aborts if there is none. */
+    const uint64_t flags = OKL_CL_MEM_READ_WRITE | (state->on_host ? OKL_CL_MEM_ALLOC_HOST_PTR : 0);
     pthread_mutex_lock(&state->lock);
-    okl_cl_mem buffer =
-        okl__cl.create_buffer(state->context, OKL_CL_MEM_READ_WRITE, bytes, NULL, &result);
-    /* A GPU's driver looks for the memory only at first use, too late for the pool to make room. */
-    if (!result && ctx->target.gpu) {
+    okl_cl_mem buffer = okl__cl.create_buffer(state->context, flags, bytes, NULL, &result);
+    if (!result && !state->on_host) {
         result = okl__cl.migrate(ctx->native, 1, &buffer,
                                  OKL_CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);
         if (result) okl__cl.release_buffer(buffer);
@@ -96,4 +97,5 @@ const okl_backend okl__opencl_backend = {
     .compile = okl__opencl_compile,
     .load = okl__opencl_load,
     .unload = okl__opencl_unload,
+    .fit = okl__opencl_fit,
 };

@@ -11,6 +11,9 @@ typedef struct {
     okl_cl_device device;
     okl_cl_context context;
     const char *options;
+    bool on_host;    /* the device is the host's processor */
+    bool owns_queue; /* and so nothing of the app's holds it back */
+    int local_bytes; /* as the driver reports it */
     /* Held over calls that make buffers or use the queue. The standard lets threads make them
      * together, but NVIDIA's driver crashes then. */
     pthread_mutex_t lock;
@@ -29,6 +32,8 @@ okl_status okl__opencl_compile(okl_context *ctx, okl_kernel *kernel, const char 
                                okl_blob *image);
 okl_status okl__opencl_load(okl_context *ctx, okl_kernel *kernel, okl_blob image);
 void okl__opencl_unload(okl_context *ctx, okl_kernel *kernel);
+okl_status okl__opencl_fit(okl_context *ctx, okl_kernel *kernel, const okl_launch *run,
+                           okl_target *target);
 okl_status okl__opencl_launch(okl_context *ctx, okl_kernel *kernel, const okl_launch *run);
 
 #endif

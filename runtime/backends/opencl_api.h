@@ -30,6 +30,7 @@ typedef struct _cl_event *okl_cl_event;
     X(CL_DEVICE_MAX_COMPUTE_UNITS, 0x1002) \
     X(CL_DEVICE_MAX_WORK_GROUP_SIZE, 0x1004) \
     X(CL_DEVICE_MAX_WORK_ITEM_SIZES, 0x1005) \
+    X(CL_DEVICE_MAX_MEM_ALLOC_SIZE, 0x1010) \
     X(CL_DEVICE_MAX_PARAMETER_SIZE, 0x1017) \
     X(CL_DEVICE_SINGLE_FP_CONFIG, 0x101B) \
     X(CL_DEVICE_GLOBAL_MEM_SIZE, 0x101F) \
@@ -41,6 +42,7 @@ typedef struct _cl_event *okl_cl_event;
     X(CL_DEVICE_EXTENSIONS, 0x1030) \
     X(CL_DEVICE_PLATFORM, 0x1031) \
     X(CL_DEVICE_DOUBLE_FP_CONFIG, 0x1032) \
+    X(CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, 0x103A) \
     X(CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, 0x4000) \
     X(CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV, 0x4001) \
     X(CL_FP_DENORM, 1) \
@@ -53,6 +55,7 @@ typedef struct _cl_event *okl_cl_event;
     X(CL_MEM_READ_WRITE, 1) \
     X(CL_MEM_READ_ONLY, 4) \
     X(CL_MEM_USE_HOST_PTR, 8) \
+    X(CL_MEM_ALLOC_HOST_PTR, 16) \
     X(CL_MEM_COPY_HOST_PTR, 32) \
     X(CL_MEM_OBJECT_BUFFER, 0x10F0) \
     X(CL_MEM_TYPE, 0x1100) \
@@ -67,6 +70,8 @@ typedef struct _cl_event *okl_cl_event;
     X(CL_PROGRAM_BINARY_SIZES, 0x1165) \
     X(CL_PROGRAM_BINARIES, 0x1166) \
     X(CL_PROGRAM_BUILD_LOG, 0x1183) \
+    X(CL_KERNEL_WORK_GROUP_SIZE, 0x11B0) \
+    X(CL_KERNEL_LOCAL_MEM_SIZE, 0x11B2) \
     X(CL_EVENT_COMMAND_EXECUTION_STATUS, 0x11D3) \
     X(CL_RUNNING, 1)
 
@@ -113,6 +118,7 @@ typedef struct _cl_event *okl_cl_event;
     X(int, program_info, clGetProgramInfo, (okl_cl_program, OKL_CL_QUERY)) \
     X(int, release_program, clReleaseProgram, (okl_cl_program)) \
     X(okl_cl_kernel, create_kernel, clCreateKernel, (okl_cl_program, const char *, int *)) \
+    X(int, kernel_info, clGetKernelWorkGroupInfo, (okl_cl_kernel, okl_cl_device, OKL_CL_QUERY)) \
     X(int, release_kernel, clReleaseKernel, (okl_cl_kernel)) \
     X(int, set_argument, clSetKernelArg, (okl_cl_kernel, unsigned, size_t, const void *)) \
     X(int, launch, clEnqueueNDRangeKernel, (okl_cl_queue, okl_cl_kernel, unsigned, const size_t *, \

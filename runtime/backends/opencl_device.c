@@ -1,6 +1,7 @@
 /* The OpenCL back end: devices and contexts. */
 #include "../error.h"
 #include "opencl.h"
+#include "signals.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -124,7 +125,14 @@ static int compute_capability(survey *s) {
     return (int)(10 * major + ASK(s, unsigned, OKL_CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));
 }
 
-static void survey_target(survey *s, okl_target *target) {
+/* Other drivers refuse a struct, as rusticl 22.3 does, or have every thread copy it to memory of
+ * its own, as AMD's does. */
+static bool gains_from_values(const okl_target *target, okl_cl_platform platform) {
+    const info_text name = platform_text(platform, OKL_CL_PLATFORM_NAME);
+    return target->ptx || (!target->gpu && !strcmp(name.text, "Portable Computing Language"));
+}
+
+static void survey_target(survey *s, okl_opencl_state *state, okl_target *target) {
     size_t item_sizes[16] = {0};
     ask(s, OKL_CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof item_sizes, item_sizes);
     const uint64_t floats = ASK(s, uint64_t, OKL_CL_DEVICE_SINGLE_FP_CONFIG);
@@ -132,11 +140,15 @@ static void survey_target(survey *s, okl_target *target) {
     target->ptx = compute_capability(s);
     target->units = at_most(ASK(s, unsigned, OKL_CL_DEVICE_MAX_COMPUTE_UNITS), INT32_MAX);
     target->max_group = at_most(ASK(s, size_t, OKL_CL_DEVICE_MAX_WORK_GROUP_SIZE), item_sizes[0]);
-    target->shared_bytes =
-        at_most(ASK(s, uint64_t, OKL_CL_DEVICE_LOCAL_MEM_SIZE), INT32_MAX) - DRIVERS_LOCAL_BYTES;
+    state->local_bytes = at_most(ASK(s, uint64_t, OKL_CL_DEVICE_LOCAL_MEM_SIZE), INT32_MAX);
+    target->shared_bytes = state->local_bytes - DRIVERS_LOCAL_BYTES;
     /* Past 4 KB, what a driver reports may include space that it keeps for itself. */
     target->param_bytes = at_most(ASK(s, size_t, OKL_CL_DEVICE_MAX_PARAMETER_SIZE), 4096);
-    target->gpu = ASK(s, uint64_t, OKL_CL_DEVICE_TYPE) & OKL_CL_DEVICE_TYPE_GPU;
+    const uint64_t type = ASK(s, uint64_t, OKL_CL_DEVICE_TYPE);
+    /* A device with no vectors for one thread, such as llvmpipe, puts threads side by side. */
+    target->gpu = type & OKL_CL_DEVICE_TYPE_GPU ||
+                  ASK(s, unsigned, OKL_CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT) == 1;
+    state->on_host = type & OKL_CL_DEVICE_TYPE_CPU;
     target->fp64 = ASK(s, uint64_t, OKL_CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
     target->subnormals = floats & OKL_CL_FP_DENORM;
     target->exact_division = floats & OKL_CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
@@ -161,9 +173,11 @@ static okl_cache_target survey_cache_target(survey *s, okl_cl_platform platform,
 
 static okl_status describe(okl_context *ctx, okl_opencl_state *state, okl_cl_platform *platform) {
     survey s = {.device = state->device};
-    survey_target(&s, &ctx->target);
+    survey_target(&s, state, &ctx->target);
     ctx->memory = ASK(&s, uint64_t, OKL_CL_DEVICE_GLOBAL_MEM_SIZE);
+    ctx->largest_block = ASK(&s, uint64_t, OKL_CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     *platform = ASK(&s, okl_cl_platform, OKL_CL_DEVICE_PLATFORM);
+    if (!s.result && !gains_from_values(&ctx->target, *platform)) ctx->target.param_bytes = 0;
     const bool little_endian = ASK(&s, unsigned, OKL_CL_DEVICE_ENDIAN_LITTLE);
     state->options =
         ctx->target.exact_division ? OPTIONS " -cl-fp32-correctly-rounded-divide-sqrt" : OPTIONS;
@@ -203,8 +217,12 @@ static okl_status adopt_queue(okl_context *ctx, okl_opencl_state *state, okl_cl_
 static okl_status make_queue(okl_context *ctx, okl_opencl_state *state, okl_cl_platform platform) {
     const intptr_t properties[] = {OKL_CL_CONTEXT_PLATFORM, (intptr_t)platform, 0};
     int result = 0;
+    okl_signal_guard guard;
+    okl__guard_signals(&guard, true);
     state->context = okl__cl.create_context(properties, 1, &state->device, NULL, NULL, &result);
     if (!result) ctx->native = okl__cl.create_queue(state->context, state->device, 0, &result);
+    okl__restore_signals(&guard);
+    state->owns_queue = true;
     return okl__opencl_status(result, "opening the device");
 }
 

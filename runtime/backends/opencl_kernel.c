@@ -2,11 +2,20 @@
 #include "../error.h"
 #include "../kernels.h"
 #include "opencl.h"
+#include "signals.h"
 
 #include <stdlib.h>
 #include <time.h>
 
-enum { MILESTONE_LAUNCHES = 1024, START_PATIENCE_MS = 2000 };
+enum { MILESTONE_LAUNCHES = 1024, APPS_PATIENCE_MS = 2000, OWN_PATIENCE_MS = 60000 };
+
+/* The compiler of a driver that runs on the host has static objects, which exit() destroys before
+ * it gets to the app's own. A handler that is registered after them runs before that. */
+static atomic_bool compiler_is_gone;
+
+static void note_exit(void) {
+    compiler_is_gone = true;
+}
 
 static okl_status refuse_source(const okl_opencl_state *state, okl_cl_program program) {
     size_t size = 0;
@@ -18,11 +27,32 @@ static okl_status refuse_source(const okl_opencl_state *state, okl_cl_program pr
     return OKL_ERROR_COMPILE;
 }
 
+static int ask_limits(const okl_context *ctx, okl_kernel *kernel) {
+    const okl_opencl_state *state = ctx->state;
+    size_t group = 0;
+    uint64_t local = 0;
+    int result = okl__cl.kernel_info(kernel->function, state->device, OKL_CL_KERNEL_WORK_GROUP_SIZE,
+                                     sizeof group, &group, NULL);
+    if (!result)
+        result = okl__cl.kernel_info(kernel->function, state->device, OKL_CL_KERNEL_LOCAL_MEM_SIZE,
+                                     sizeof local, &local, NULL);
+    /* NVIDIA's answers 256 for any kernel, though it compiles each for the size in its source. */
+    kernel->max_group = ctx->target.ptx || !group ? ctx->target.max_group : (int)group;
+    kernel->static_shared_bytes = (int)local;
+    if (result) okl__cl.release_kernel(kernel->function);
+    return result;
+}
+
 /* Takes over `program`, which was made with `result`. */
-static okl_status build(const okl_opencl_state *state, okl_kernel *kernel, okl_cl_program program,
+static okl_status build(const okl_context *ctx, okl_kernel *kernel, okl_cl_program program,
                         int result) {
+    const okl_opencl_state *state = ctx->state;
+    okl_signal_guard guard;
+    okl__guard_signals(&guard, false);
     if (!result) result = okl__cl.build(program, 1, &state->device, state->options, NULL, NULL);
     if (!result) kernel->function = okl__cl.create_kernel(program, "okl_kernel", &result);
+    okl__restore_signals(&guard);
+    if (!result) result = ask_limits(ctx, kernel);
     kernel->module = program;
     if (!result) return OKL_OK;
     const okl_status status = result == OKL_CL_BUILD_PROGRAM_FAILURE
@@ -36,9 +66,12 @@ okl_status okl__opencl_compile(okl_context *ctx, okl_kernel *kernel, const char 
                                okl_blob *image) {
     (void)image; /* the first launch saves it */
     const okl_opencl_state *state = ctx->state;
+    if (state->on_host && compiler_is_gone)
+        return OKL_FAIL(OKL_ERROR_UNSUPPORTED, "its kernel is not compiled yet, and the process is "
+                                               "exiting, so the OpenCL compiler is gone");
     int result = 0;
     okl_cl_program program = okl__cl.from_source(state->context, 1, &source, NULL, &result);
-    return build(state, kernel, program, result);
+    return build(ctx, kernel, program, result);
 }
 
 okl_status okl__opencl_load(okl_context *ctx, okl_kernel *kernel, okl_blob image) {
@@ -47,7 +80,7 @@ okl_status okl__opencl_load(okl_context *ctx, okl_kernel *kernel, okl_blob image
     int result = 0;
     okl_cl_program program = okl__cl.from_binary(state->context, 1, &state->device, &image.bytes,
                                                  &binary, NULL, &result);
-    return build(state, kernel, program, result);
+    return build(ctx, kernel, program, result);
 }
 
 void okl__opencl_unload(okl_context *ctx, okl_kernel *kernel) {
@@ -75,18 +108,44 @@ static okl_blob binary_of(const okl_opencl_state *state, okl_cl_program program)
     return (okl_blob){0};
 }
 
-/* PoCL makes a kernel's machine code as its launch starts, and only from then on does the binary
- * hold it. The wait is bounded, since the app may be holding its queue back. */
-static void await_start(okl_cl_queue queue, okl_cl_event event) {
-    okl__cl.flush(queue);
-    for (int waited = 0; waited < START_PATIENCE_MS; waited++) {
-        int stage;
+okl_status okl__opencl_fit(okl_context *ctx, okl_kernel *kernel, const okl_launch *run,
+                           okl_target *target) {
+    const okl_opencl_state *state = ctx->state;
+    if (!okl__lower(&target->max_group, run->group_size, kernel->max_group) &&
+        !okl__lower(&target->shared_bytes, run->shared_bytes,
+                    state->local_bytes - kernel->static_shared_bytes))
+        return OKL_OK;
+    /* It may never be launched, and the next process should not compile it only to ask. */
+    pthread_mutex_lock(&kernel->lock);
+    if (okl__wants_image(kernel)) okl__save_kernel(kernel, binary_of(state, kernel->module));
+    pthread_mutex_unlock(&kernel->lock);
+    return OKL_PLAN_AGAIN;
+}
+
+/* PoCL makes a kernel's machine code in a thread of its own as a launch starts, and again for a
+ * grid of another magnitude. Only then does the binary hold it, and until then exit() would pull
+ * the compiler from under that thread. This says whether to wait for it. */
+static bool may_compile(const okl_opencl_state *state, okl_kernel *kernel, const okl_launch *run) {
+    const uint64_t items = (uint64_t)run->groups * run->group_size;
+    const uint64_t magnitude = UINT64_C(1) << __builtin_clzll(items + 1); /* one ends at 65,534 */
+    const bool is_new = state->on_host && !(kernel->grids & magnitude);
+    kernel->grids |= magnitude;
+    return is_new;
+}
+
+/* The wait is bounded, since the app may be holding its queue back. */
+static void await_start(const okl_context *ctx, okl_cl_event event) {
+    const okl_opencl_state *state = ctx->state;
+    const int patience = state->owns_queue ? OWN_PATIENCE_MS : APPS_PATIENCE_MS;
+    okl__cl.flush(ctx->native);
+    for (int quarters = 0, stage; quarters < 4 * patience; quarters++) {
         if (okl__cl.event_info(event, OKL_CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof stage, &stage,
                                NULL) != 0 ||
             stage <= OKL_CL_RUNNING)
-            return;
-        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+            break;
+        nanosleep(&(struct timespec){.tv_nsec = 250000}, NULL);
     }
+    atexit(note_exit);
 }
 
 /* `spilled` is the buffer that holds the words, if they do not go by value. */
@@ -130,12 +189,11 @@ okl_status okl__opencl_launch(okl_context *ctx, okl_kernel *kernel, const okl_la
     const bool milestone = ++state->launches % MILESTONE_LAUNCHES == 0;
     okl_cl_event event = NULL;
     pthread_mutex_lock(&kernel->lock);
-    const bool unsaved = okl__wants_image(kernel);
-    const int result = enqueue(ctx, kernel, run, unsaved || milestone ? &event : NULL);
-    if (unsaved) {
-        if (!result && !ctx->target.gpu) await_start(ctx->native, event);
+    const bool waits = may_compile(state, kernel, run);
+    const int result = enqueue(ctx, kernel, run, waits || milestone ? &event : NULL);
+    if (waits && !result) await_start(ctx, event);
+    if (okl__wants_image(kernel))
         okl__save_kernel(kernel, result ? (okl_blob){0} : binary_of(state, kernel->module));
-    }
     pthread_mutex_unlock(&kernel->lock);
 
     /* A queue grows without limit, so each milestone waits for the one before. */

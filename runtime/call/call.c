@@ -86,7 +86,7 @@ static okl_status run(okl_call_state *call) {
 
 static okl_status check_op(const okl_op *op) {
     if (!op) return OKL_FAIL(OKL_ERROR_ARGUMENT, "okl_call: the op is NULL");
-    return op->version == OKL_OP_VERSION ? OKL_OK : okl__refuse_version("okl_call", op->version);
+    return okl__check_version("okl_call", op);
 }
 
 okl_status okl_call_args(okl_context *ctx, const okl_op *op, const okl_arg *args,

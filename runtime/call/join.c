@@ -38,8 +38,7 @@ static void put_strides(const okl_tensor *t, uint64_t *words) {
         words[d] = (uint64_t)t->strides[t->rank - 1 - d] * okl_dtype_size(t->dtype);
 }
 
-static okl_status launch(okl_join *join, const okl_tensor *share) {
-    const okl_target *target = &join->ctx->target;
+static okl_status launch(okl_join *join, okl_target *target, const okl_tensor *share) {
     okl_job job;
     OKL_TRY(okl__make_move(join->ctx, share, share, &job));
     const okl_layout offset = {.count = 1, .starts = {share->offset}};
@@ -66,14 +65,18 @@ static okl_status launch(okl_join *join, const okl_tensor *share) {
     memcpy((char *)plan.launch.words + plan.filled, join->words, sizeof join->words);
     plan.filled += sizeof join->words;
     okl__end_plan(target, &plan);
-    return okl__launch(join->ctx, &job, &plan);
+    return okl__launch(join->ctx, target, &job, &plan);
+}
+
+static okl_status copy_waiting(okl_join *join, const okl_tensor *share) {
+    if (join->count == 1) return okl__move(join->ctx, share, &join->first);
+    OKL_RETURN_FITTED(join->ctx, target, launch(join, &target, share))
 }
 
 okl_status okl__finish_join(okl_join *join) {
     if (join->count == 0) return OKL_OK;
     const okl_tensor share = take_share(join, join->waiting);
-    const okl_status status =
-        join->count == 1 ? okl__move(join->ctx, &share, &join->first) : launch(join, &share);
+    const okl_status status = copy_waiting(join, &share);
     join->count = join->buffer_count = 0;
     join->waiting = 0;
     return status;

@@ -44,14 +44,18 @@ bool okl__is_plain(okl_call_state *call, okl_axes axes) {
     return true;
 }
 
-okl_status okl__run_plain(okl_call_state *call) {
+static okl_status launch(const okl_call_state *call, okl_target *target) {
     const okl_job *job = &call->job;
     okl_layout run; /* too large to clear; the dense loop needs no more of it */
     run.count = job->tensor_count;
     run.axes[0].size = call->extents[0].count;
     for (int i = 0; i < run.count; i++) run.starts[i] = call->extents[i].low;
     okl_plan plan;
-    okl__plan_dense(&call->ctx->target, job, &run, &plan);
-    okl__end_plan(&call->ctx->target, &plan);
-    return okl__launch(call->ctx, job, &plan);
+    okl__plan_dense(target, job, &run, &plan);
+    okl__end_plan(target, &plan);
+    return okl__launch(call->ctx, target, job, &plan);
+}
+
+okl_status okl__run_plain(okl_call_state *call) {
+    OKL_RETURN_FITTED(call->ctx, target, launch(call, &target))
 }

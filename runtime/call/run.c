@@ -19,8 +19,8 @@ static uint64_t mix(uint64_t hash, uint64_t value) {
     return ((hash ^ hash >> 32) + value) * UINT64_C(0x9E3779B97F4A7C15);
 }
 
-okl_status okl__find_kernel(okl_context *ctx, const okl_job *job, const okl_plan *plan,
-                            okl_kernel **kernel) {
+okl_status okl__find_kernel(okl_context *ctx, okl_target *target, const okl_job *job,
+                            const okl_plan *plan, okl_kernel **kernel) {
     const okl_variant *v = &plan->variant;
     const uint64_t usual = v->flags | (uint64_t)v->vector << 8 | (uint64_t)v->items << 16 |
                            (uint64_t)v->resident << 24 | (uint64_t)v->group << 32 |
@@ -29,13 +29,15 @@ okl_status okl__find_kernel(okl_context *ctx, const okl_job *job, const okl_plan
     for (int i = 0; i < job->code->dtype_count; i++) rest = mix(rest, job->facts.dtypes[i]);
     for (int i = 0; i < v->macro_count; i++) rest = mix(rest, (uint64_t)v->macros[i].value);
     const okl_kernel_key key = {{job->code->hash, usual, rest}};
-    const okl_request r = {&ctx->target, job, v};
-    return okl__kernel(ctx, key, write_source, &r, kernel);
+    const okl_request r = {target, job, v};
+    OKL_TRY(okl__kernel(ctx, key, write_source, &r, kernel));
+    return ctx->backend->fit ? ctx->backend->fit(ctx, *kernel, &plan->launch, target) : OKL_OK;
 }
 
-okl_status okl__launch(okl_context *ctx, const okl_job *job, const okl_plan *plan) {
+okl_status okl__launch(okl_context *ctx, okl_target *target, const okl_job *job,
+                       const okl_plan *plan) {
     okl_kernel *kernel;
-    OKL_TRY(okl__find_kernel(ctx, job, plan, &kernel));
+    OKL_TRY(okl__find_kernel(ctx, target, job, plan, &kernel));
     atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
     return ctx->backend->launch(ctx, kernel, &plan->launch);
 }
@@ -49,20 +51,24 @@ typedef struct {
     int64_t lowest;
 } pass;
 
-static okl_status run_piece(pass *p, const okl_layout *layout) {
+static okl_status launch_piece(pass *p, okl_target *target, const okl_layout *layout) {
     okl_context *ctx = p->ctx;
     okl_plan plan;
-    okl__plan(&ctx->target, p->job, p->part, layout, &plan);
-    if (!p->verdict) return okl__launch(ctx, p->job, &plan);
+    okl__plan(target, p->job, p->part, layout, &plan);
+    if (!p->verdict) return okl__launch(ctx, target, p->job, &plan);
     uint32_t found = UINT32_MAX;
     plan.launch.buffers[0] = p->verdict;
     plan.launch.words[0] = 0;
     OKL_TRY(ctx->backend->upload(ctx, p->verdict, 0, &found, sizeof found));
-    OKL_TRY(okl__launch(ctx, p->job, &plan));
+    OKL_TRY(okl__launch(ctx, target, p->job, &plan));
     OKL_TRY(ctx->backend->download(ctx, &found, p->verdict, 0, sizeof found));
     if (found != UINT32_MAX)
         p->lowest = okl__min(p->lowest, layout->starts[p->job->code->check_slot] + found);
     return OKL_OK;
+}
+
+static okl_status run_piece(pass *p, const okl_layout *layout) {
+    OKL_RETURN_FITTED(p->ctx, target, launch_piece(p, &target, layout))
 }
 
 /* Kernels count in 32 bits, so a layout that needs more is halved until each piece fits. */

@@ -22,10 +22,10 @@ bool okl__suits_table(const okl_job *job, const okl_layout *layout) {
     return out <= 2 && in <= 2 && (int)code->map.cost >= cost_per_byte * (out + in);
 }
 
-static void plan_whole(okl_context *ctx, const okl_job *job, okl_plan *plan) {
+static void plan_whole(const okl_target *target, const okl_job *job, okl_plan *plan) {
     okl_layout layout;
     okl__lay_out(job, &job->code->map, &layout);
-    okl__plan(&ctx->target, job, &job->code->map, &layout, plan);
+    okl__plan(target, job, &job->code->map, &layout, plan);
 }
 
 /* Keeps `made` with the kernel, unless it failed to be filled or another thread was first. */
@@ -65,8 +65,8 @@ static okl_tensor list_of(okl_dtype dtype, int64_t count, okl_context *ctx) {
 
 /* A table is kept with the op's kernel. One that depends on scalars or metadata, or whose filling
  * is only being recorded in a graph, goes in `scratch` and serves one call. */
-static okl_status find_table(okl_context *ctx, const okl_job *job, okl_kernel *lookup,
-                             okl_tensor *table, okl_tensor *scratch) {
+static okl_status find_table(okl_context *ctx, okl_target *target, const okl_job *job,
+                             okl_kernel *lookup, okl_tensor *table, okl_tensor *scratch) {
     okl_tensor values = list_of(job->facts.dtypes[1], table->shape[0], ctx);
     OKL_TRY(find_values(ctx, lookup, &values));
     okl_job fill = *job;
@@ -75,19 +75,19 @@ static okl_status find_table(okl_context *ctx, const okl_job *job, okl_kernel *l
     fill.facts.placed[1] = &values;
     fill.addresses[0] = fill.addresses[1] = 0;
     okl_plan plan;
-    plan_whole(ctx, &fill, &plan);
+    plan_whole(target, &fill, &plan);
     okl_kernel *kernel;
-    OKL_TRY(okl__find_kernel(ctx, &fill, &plan, &kernel));
+    OKL_TRY(okl__find_kernel(ctx, target, &fill, &plan, &kernel));
     table->data = atomic_load(&kernel->memo);
     if (table->data) return OKL_OK;
     if (job->code->uniform_count || okl__capturing(ctx)) {
         OKL_TRY(okl_alloc(ctx, scratch, table->dtype, 1, table->shape));
         plan.launch.buffers[0] = table->data = scratch->data;
-        return okl__launch(ctx, &fill, &plan);
+        return okl__launch(ctx, target, &fill, &plan);
     }
     OKL_TRY(ctx->backend->alloc(ctx, table->bytes, &table->data));
     plan.launch.buffers[0] = table->data;
-    return keep(ctx, kernel, &table->data, okl__launch(ctx, &fill, &plan));
+    return keep(ctx, kernel, &table->data, okl__launch(ctx, target, &fill, &plan));
 }
 
 okl_job okl__lookup_job(const okl_job *job) {
@@ -98,23 +98,27 @@ okl_job okl__lookup_job(const okl_job *job) {
     return lookup;
 }
 
-okl_status okl__run_by_table(okl_context *ctx, const okl_job *job) {
+static okl_status look_up(okl_context *ctx, okl_target *target, const okl_job *job) {
     okl_job lookup = okl__lookup_job(job);
     okl_tensor table = list_of(lookup.facts.dtypes[2], 1 << 8 * okl__size(job, 1), ctx);
     okl_tensor scratch = OKL_EMPTY;
     lookup.facts.placed[2] = &table;
     okl_plan plan;
     okl_kernel *kernel;
-    plan_whole(ctx, &lookup, &plan);
-    OKL_TRY(okl__find_kernel(ctx, &lookup, &plan, &kernel));
+    plan_whole(target, &lookup, &plan);
+    OKL_TRY(okl__find_kernel(ctx, target, &lookup, &plan, &kernel));
     /* A graph cannot hold the upload that a lookup's first use needs, so it computes instead. */
     if (!atomic_load(&kernel->memo) && okl__capturing(ctx)) {
-        plan_whole(ctx, job, &plan);
-        return okl__launch(ctx, job, &plan);
+        plan_whole(target, job, &plan);
+        return okl__launch(ctx, target, job, &plan);
     }
-    okl_status status = find_table(ctx, job, kernel, &table, &scratch);
+    okl_status status = find_table(ctx, target, job, kernel, &table, &scratch);
     plan.launch.buffers[2] = table.data;
-    if (status == OKL_OK) status = okl__launch(ctx, &lookup, &plan);
+    if (status == OKL_OK) status = okl__launch(ctx, target, &lookup, &plan);
     okl_free(&scratch);
     return status;
+}
+
+okl_status okl__run_by_table(okl_context *ctx, const okl_job *job) {
+    OKL_RETURN_FITTED(ctx, target, look_up(ctx, &target, job))
 }

@@ -43,7 +43,7 @@ void okl__plan(const okl_target *target, const okl_job *job, const okl_part *par
                const okl_layout *layout, okl_plan *plan);
 
 /* Lists every variant that okl__plan can choose for a job's code and dtypes, on a device that takes
- * its arguments by value, and returns their number. */
+ * its arguments always by value or never, and returns their number. */
 enum { OKL_MAX_VARIANTS = 16 };
 int okl__list_variants(const okl_target *target, const okl_job *job, okl_variant *list);
 

@@ -6,7 +6,7 @@
  * among those repeated, $d its tensor's dtype, $s that dtype's size, and $c its compute type.
  * For reducing ops, $o is the code's name, $k a row slot's fold, $m the slot paired with it, $p the
  * position along the row, and $g the stage that writes a row slot or first reads an operand,
- * OKL_MAP if that is the map. */
+ * OKL_MAP if that is the map. $f declares the gap, if any, after a total in their struct. */
 #include "source.h"
 
 #include "prune.h"
@@ -80,6 +80,11 @@ static bool has_role(const writer *w, const char *role, int n) {
     return false;
 }
 
+/* Whether it is aligned to 8 bytes. */
+static bool is_long(const okl_row_slot *slot) {
+    return okl_dtype_size(slot->dtype) >= 8 && slot->dtype != OKL_C64;
+}
+
 static void put_stage(const writer *w, int n) {
     const okl_code *code = w->job->code;
     const okl_row_slot *slot = row_slot(code, n);
@@ -87,6 +92,20 @@ static void put_stage(const writer *w, int n) {
     while (!slot && stage < code->stage_count && !okl__has(code->stages[stage].terms.slots, n))
         stage++;
     fprintf(w->out, stage < code->stage_count ? "%d" : "OKL_MAP", slot ? slot->stage : stage);
+}
+
+/* rusticl 22.3 loses fields as it copies a struct with padding, so okl_total spells its own out. */
+static bool has_gap_after(const okl_code *code, const okl_row_slot *total) {
+    const okl_row_slot *next = NULL;
+    size_t end = 0;
+    bool has_longs = false;
+    for (const okl_row_slot *s = code->row_slots; s < code->row_slots + code->row_slot_count; s++) {
+        if (s->role == OKL_ROW_DERIVED) continue;
+        has_longs |= is_long(s);
+        if (s <= total) end = (is_long(s) ? 0 : end) + okl_dtype_size(s->dtype);
+        if (s > total && !next) next = s;
+    }
+    return end % 8 && (next ? is_long(next) : has_longs);
 }
 
 static void put_for_slot(const writer *w, const char *at, const char *end, int n, int place) {
@@ -108,6 +127,9 @@ static void put_for_slot(const writer *w, const char *at, const char *end, int n
         case 'k': fputs(slot ? folds[slot->role] : "", w->out); break;
         case 'm': fprintf(w->out, "%d", n + 1); break;
         case 'p': fprintf(w->out, "%d", w->job->code->position); break;
+        case 'f':
+            if (slot && has_gap_after(w->job->code, slot)) fprintf(w->out, " u32 gap%d;", n);
+            break;
         case 'g': put_stage(w, n); break;
         default: fputs(okl_dtype_name(slot ? slot->dtype : okl__slot_type(w->job, n)), w->out);
         }

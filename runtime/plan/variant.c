@@ -54,7 +54,7 @@ static okl_variant make(const okl_target *target, const char *loop, int flags, i
                          .vector = (uint8_t)vector,
                          .items = (uint8_t)items,
                          .group = okl__usual_group(target),
-                         .by_value = true};
+                         .by_value = target->param_bytes > 0};
 }
 
 /* A recurrence takes many registers, and smaller groups share them out with less left over. */

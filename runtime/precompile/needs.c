@@ -34,7 +34,7 @@ static okl_status note_variants(okl_context *dry, const okl_job *job, int flags)
     for (int i = 0, count = okl__list_variants(&dry->target, job, variants); i < count; i++) {
         plan.variant = variants[i];
         if ((variants[i].flags & flags) == flags)
-            OKL_TRY(okl__find_kernel(dry, job, &plan, &kernel));
+            OKL_TRY(okl__find_kernel(dry, &dry->target, job, &plan, &kernel));
     }
     return OKL_OK;
 }

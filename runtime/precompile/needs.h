@@ -15,7 +15,4 @@ okl_status okl__note_ops(okl_context *dry, const okl_op *const *ops, int op_coun
 /* The tuned kernels of a reducer or a product, for the usual shapes. */
 okl_status okl__note_usual(okl_context *dry, const okl_op *op, const okl_form *form);
 
-/* Fails if NVRTC is missing, or with OKL_ERROR_UNSUPPORTED if it refuses the architecture. */
-okl_status okl__check_architecture(int arch);
-
 #endif

@@ -21,6 +21,7 @@
 
 typedef struct {
     okl_context *dry;
+    const okl_nvrtc *nvrtc;
     const okl_precompile_options *options;
     const char *path;
     int folder;
@@ -41,7 +42,7 @@ static bool is_cached(const okl_cache_entry *entry) {
 static okl_status fill_entry(const batch *b, okl_cache_entry *entry, const char *source) {
     if (is_cached(entry) || (okl__cache_claim(entry) && is_cached(entry))) return OKL_OK;
     okl_blob image = {0};
-    if (entry->part >= 0) OKL_TRY(okl__nvrtc_compile(b->dry->target.ptx, source, &image));
+    if (entry->part >= 0) OKL_TRY(okl__nvrtc_compile(b->nvrtc, b->dry->target.ptx, source, &image));
     /* Another process may have taken the claim over, and written the entry itself. */
     const bool kept = (image.data && okl__cache_write(entry, image)) || is_cached(entry);
     free(image.data);
@@ -89,10 +90,12 @@ static void run_task(void *job, int64_t task) {
 }
 
 static okl_status compile_noted(okl_context *dry, const okl_precompile_options *options) {
+    const okl_nvrtc *nvrtc;
+    OKL_TRY(okl__find_nvrtc(dry->target.ptx, OKL_NEWEST_NVRTC, &nvrtc));
     char usual[PATH_MAX];
     if (!options->folder && !okl__cache_path(usual, sizeof usual))
         return OKL_FAIL(OKL_ERROR_ARGUMENT, "the cache is turned off, and no folder is named");
-    batch b = {dry, options, options->folder ? options->folder : usual,
+    batch b = {dry, nvrtc, options, options->folder ? options->folder : usual,
                .lock = PTHREAD_MUTEX_INITIALIZER};
     /* A folder that is named is for shipping, perhaps to an app that runs as another user. */
     b.folder = okl__open_folder(b.path, options->folder ? 0755 : 0700);
@@ -102,6 +105,8 @@ static okl_status compile_noted(okl_context *dry, const okl_precompile_options *
     b.kernels = okl__noted(dry, &b.total);
     report(&b);
     okl__parallel(dry, b.total, run_task, &b);
+    /* Another version may have left every kernel that this one needs. */
+    if (b.done) okl__stamp(b.folder, okl__nvrtc_cache_target(dry->target.ptx).label);
     okl__forget_tally(b.folder);
     close(b.folder);
     return b.status == OKL_OK ? OKL_OK : OKL_FAIL(b.status, "%s", b.message);
@@ -111,17 +116,9 @@ static okl_status check_ops(const okl_op *const *ops, int op_count) {
     if (!ops || op_count < 1) return OKL_FAIL(OKL_ERROR_ARGUMENT, "the list of ops is empty");
     for (int i = 0; i < op_count; i++) {
         if (!ops[i]) return OKL_FAIL(OKL_ERROR_ARGUMENT, "op %d of the list is NULL", i);
-        if (ops[i]->version != OKL_OP_VERSION)
-            return okl__refuse_version("the list", ops[i]->version);
+        OKL_TRY(okl__check_version("the list", ops[i]));
     }
     return OKL_OK;
-}
-
-okl_status okl__check_architecture(int arch) {
-    okl_blob image;
-    const okl_status status = okl__nvrtc_compile(arch, "__global__ void nothing() {}", &image);
-    free(image.data);
-    return status;
 }
 
 static okl_status precompile(const char *architecture, const okl_op *const *ops, int op_count,
@@ -138,7 +135,6 @@ static okl_status precompile(const char *architecture, const okl_op *const *ops,
     okl_context *dry;
     OKL_TRY(okl__open_dry(&dry, &target));
     okl_status status = okl__note_ops(dry, ops, op_count, options);
-    if (status == OKL_OK) status = okl__check_architecture(arch); /* before any folder is made */
     if (status == OKL_OK) status = compile_noted(dry, options);
     okl_close(dry);
     return status;

@@ -23,10 +23,10 @@ okl_tiling okl__fastest(const okl_target *target, const okl_problem *p, const ok
                         const okl_candidate *end) {
     okl_tiling best = from->tiling;
     double least = estimate(target, p, from, 0);
-    const int64_t cluster = okl__has_clusters(target) ? OKL_MOST_CLUSTER : 1;
-    const int64_t most = okl__max(okl__min(cluster, okl__tile_depth(p) / LEAST_PIECE), 1);
+    const int64_t most =
+        okl__max(okl__min(target->max_cluster, okl__tile_depth(p) / LEAST_PIECE), 1);
     for (const okl_candidate *c = from; c < end; c++) {
-        for (int count = 1; count <= most; count++) {
+        for (int count = 1; count <= most && c->tiling.group <= target->max_group; count++) {
             const int pieces = okl__pieces(p, count);
             const double time = estimate(target, p, c, pieces);
             if (time < least) least = time, best = c->tiling, best.pieces = pieces;

@@ -14,7 +14,8 @@ typedef struct {
 /* The pieces that a tile's depth falls into when it is cut in `count`; 0 if it stays whole. */
 int okl__pieces(const okl_problem *p, int64_t count);
 
-/* The tiling of one of the candidates up to `end`, with its `pieces` set. */
+/* The tiling of one of the candidates up to `end`, with its `pieces` set. The first must have the
+ * smallest groups. */
 okl_tiling okl__fastest(const okl_target *target, const okl_problem *p, const okl_candidate *from,
                         const okl_candidate *end);
 

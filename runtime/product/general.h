@@ -3,10 +3,11 @@
 #ifndef OKL_PRODUCT_GENERAL_H
 #define OKL_PRODUCT_GENERAL_H
 
+#include "../backend.h"
 #include "problem.h"
 
 /* The problem needs no splitting, and may be transposed. */
-okl_status okl__run_general_product(okl_context *ctx, okl_problem *p);
+okl_status okl__run_general_product(okl_context *ctx, okl_target *target, okl_problem *p);
 
 /* Launches each of them once, on a dry context. The job's tensors have rank 0. */
 okl_status okl__list_general_products(okl_context *ctx, const okl_job *job);

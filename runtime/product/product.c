@@ -29,22 +29,23 @@ okl_status okl__product_shape(const okl_job *job, const char *const *names, okl_
                     okl__list_text(b->rank, b->shape).text, fault);
 }
 
-static okl_status launch(okl_context *ctx, const okl_problem *p, okl_tiling tiling) {
+static okl_status launch(okl_context *ctx, okl_target *target, const okl_problem *p,
+                         okl_tiling tiling) {
     okl_plan plan;
     okl_tensor_map maps[2];
-    okl__plan_product(&ctx->target, p, &tiling, &plan);
+    okl__plan_product(target, p, &tiling, &plan);
     for (int side = 0; side < 2 && tiling.loop == OKL_WGMMA; side++) {
         const okl_boxes boxes = okl__factor_boxes(p, side);
         OKL_TRY(ctx->backend->map_tensor(ctx, &boxes, &maps[side]));
     }
-    okl__end_product_plan(&ctx->target, tiling.loop == OKL_WGMMA ? maps : NULL, &plan);
-    return okl__launch(ctx, p->job, &plan);
+    okl__end_product_plan(target, tiling.loop == OKL_WGMMA ? maps : NULL, &plan);
+    return okl__launch(ctx, target, p->job, &plan);
 }
 
-static okl_status run_tuned(okl_context *ctx, okl_problem *p) {
-    const okl_tiling tiling = okl__choose_tiling(&ctx->target, p);
-    const int64_t depth = okl__slice_depth(&ctx->target, p, &tiling);
-    if (!depth) return launch(ctx, p, tiling);
+static okl_status run_tuned(okl_context *ctx, okl_target *target, okl_problem *p) {
+    const okl_tiling tiling = okl__choose_tiling(target, p);
+    const int64_t depth = okl__slice_depth(target, p, &tiling);
+    if (!depth) return launch(ctx, target, p, tiling);
     okl_tensor sums;
     okl_extent extent;
     const int64_t shape[] = {okl__ceil_div(p->depth, depth), okl__layout_count(&p->frame)};
@@ -54,20 +55,20 @@ static okl_status run_tuned(okl_context *ctx, okl_problem *p) {
     okl__pose_slices(p, depth, &sums, extent.place.start, &slices);
     okl_problem *steps[] = {&slices.slicing, &slices.gathering};
     for (int i = 0; i < 2 && status == OKL_OK; i++)
-        status = launch(ctx, steps[i], okl__choose_tiling(&ctx->target, steps[i]));
+        status = launch(ctx, target, steps[i], okl__choose_tiling(target, steps[i]));
     okl_free(&sums);
     return status;
 }
 
-static okl_status run_whole(okl_context *ctx, okl_problem *p) {
-    const okl_status status = run_tuned(ctx, p);
-    return status == OKL_ERROR_NO_DEVICE ? okl__run_general_product(ctx, p) : status;
+static okl_status run_whole(okl_context *ctx, okl_target *target, okl_problem *p) {
+    const okl_status status = run_tuned(ctx, target, p);
+    return status == OKL_ERROR_NO_DEVICE ? okl__run_general_product(ctx, target, p) : status;
 }
 
 /* A problem that is too much for one launch is halved until each half fits. */
 static okl_status run_in_halves(okl_context *ctx, okl_problem *p) { /* NOLINT(misc-no-recursion) */
     const int axis = okl__product_axis_to_split(p);
-    if (axis < 0) return run_whole(ctx, p);
+    if (axis < 0) OKL_RETURN_FITTED(ctx, target, run_whole(ctx, &target, p))
     const int64_t size = okl__extent(p, axis);
     const int64_t half = size > 512 ? okl__round_up(size / 2, 256) : size / 2;
     okl_problem first = *p;

@@ -31,7 +31,7 @@ int64_t okl__slice_depth(const okl_target *target, const okl_problem *p, const o
     const int group = tiling->loop == OKL_WGMMA ? 512 : tiling->group;
     const int64_t busy =
         okl__count_tiles(p, tiling->rows, columns) * (tiling->loop == OKL_PRIVATE ? 1 : group);
-    if (tiling->pieces && threads / busy / OKL_MOST_CLUSTER < 2)
+    if (tiling->pieces && threads / busy / target->max_cluster < 2)
         return 0; /* they fill the device */
     count = okl__min(count, threads / busy);
     count = okl__min(count, p->depth / okl__max(LEAST_DEPTH, LEAST_TERMS / columns));

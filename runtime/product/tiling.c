@@ -172,9 +172,10 @@ static okl_tiling wgmma_tiles(const okl_target *target, const okl_problem *p) {
     /* Pieces pay only where they are long. Each needs a group to itself, and all room at once. */
     const int64_t room = target->units * 3 / 4 / okl__count_tiles(p, t.rows, t.columns);
     if (t.columns == BOX && okl__tile_depth(p) >= LEAST_CUT)
-        t.pieces = okl__pieces(p, okl__min(room, OKL_MOST_CLUSTER));
+        t.pieces = okl__pieces(p, okl__min(room, target->max_cluster));
     const int64_t down = okl__ceil_div(okl__extent(p, OKL_DOWN), t.rows);
-    t.down = t.columns > BOX && target->units > 1 && (down % 2 == 0 || down > 32) ? 2 : 1;
+    const bool pairs = t.columns > BOX && target->units > 1 && target->max_cluster > 1;
+    t.down = pairs && (down % 2 == 0 || down > 32) ? 2 : 1;
     const int stage = (t.rows + t.columns) * t.depth * 2;
     const int rest = 1024 + t.rows * BOX * 4 + 128; /* alignment, patches and barriers */
     t.stages = (int)okl__min(8, (target->shared_bytes - rest) / stage);

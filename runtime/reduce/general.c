@@ -33,19 +33,20 @@ static bool exists(const okl_job *job, const struct tier *tier, kind k) {
 
 static okl_row_shape shape_of(const okl_target *target, const okl_job *job, const okl_rows *rows,
                               const struct tier *tier, kind k) {
-    const int total = okl__total_bytes(job->code);
+    const int total = okl__total_bytes(job->code), group = okl__usual_group(target);
+    const int team = (int)okl__min(kinds[k].team, group);
     okl_row_shape s = {.mode = kinds[k].split ? OKL_SPLIT : OKL_STREAMED,
                        .vector = 1,
                        .depth = tier->depth,
                        .bunch = 1,
-                       .team = kinds[k].team,
-                       .width = GROUP / kinds[k].team,
+                       .team = team,
+                       .width = group / team,
                        .loose = (1U << rows->kept.count) - 1,
                        .wide = tier->wide,
                        .places = rows->count,
                        .length = rows->length,
                        .pieces = 1,
-                       .shared_bytes = okl__min(GROUP * total, MOST_SHARED)};
+                       .shared_bytes = okl__min(group * total, MOST_SHARED)};
     s.tiles = okl__ceil_div(s.places, s.width);
     s.chunks = okl__ceil_div(s.length, (int64_t)s.team * s.depth);
     if (!kinds[k].split) return s;
@@ -69,21 +70,22 @@ static void pad(okl_layout *layout, int rank) {
     while (layout->rank < rank) layout->axes[layout->rank++] = (okl_layout_axis){.size = 1};
 }
 
-static okl_status run(okl_context *ctx, const okl_job *job, const okl_rows *rows,
-                      const struct tier *tier, kind k) {
+static okl_status run(okl_context *ctx, okl_target *target, const okl_job *job,
+                      const okl_rows *rows, const struct tier *tier, kind k) {
     okl_rows padded = *rows;
     padded.across = kinds[k].across;
     pad(&padded.kept, tier->kept);
     pad(&padded.reduced, tier->reduced);
-    return okl__run_rows(ctx, job, &padded, shape_of(&ctx->target, job, rows, tier, k));
+    return okl__run_rows(ctx, target, job, &padded, shape_of(target, job, rows, tier, k));
 }
 
-okl_status okl__run_general_rows(okl_context *ctx, const okl_job *job, const okl_rows *rows) {
+okl_status okl__run_general_rows(okl_context *ctx, okl_target *target, const okl_job *job,
+                                 const okl_rows *rows) {
     okl_status status = OKL_ERROR_NO_DEVICE;
     /* Rows that need 64 bits find no kernel in the narrow tiers, and so go on to the last. */
     for (const struct tier *t = tiers; t < tiers + TIERS && status == OKL_ERROR_NO_DEVICE; t++)
         if (rows->kept.rank <= t->kept && rows->reduced.rank <= t->reduced)
-            status = run(ctx, job, rows, t, choose(&ctx->target, job, rows, t));
+            status = run(ctx, target, job, rows, t, choose(target, job, rows, t));
     return status;
 }
 
@@ -92,6 +94,6 @@ okl_status okl__list_general_rows(okl_context *ctx, const okl_job *job) {
     const okl_rows rows = {point, point, .count = 1, .length = 1};
     for (const struct tier *t = tiers; t < tiers + TIERS; t++)
         for (kind k = 0; k < KINDS; k++)
-            if (exists(job, t, k)) OKL_TRY(run(ctx, job, &rows, t, k));
+            if (exists(job, t, k)) OKL_TRY(run(ctx, &ctx->target, job, &rows, t, k));
     return OKL_OK;
 }

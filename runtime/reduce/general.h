@@ -5,7 +5,8 @@
 
 #include "shape.h"
 
-okl_status okl__run_general_rows(okl_context *ctx, const okl_job *job, const okl_rows *rows);
+okl_status okl__run_general_rows(okl_context *ctx, okl_target *target, const okl_job *job,
+                                 const okl_rows *rows);
 
 /* Launches each of them once, on a dry context. The job's tensors have rank 0. */
 okl_status okl__list_general_rows(okl_context *ctx, const okl_job *job);

@@ -76,8 +76,8 @@ static void plan_rows(const okl_target *target, const okl_job *job, const okl_ro
     put_axes(plan, &rows->reduced, rows->across ? 1 : s->vector);
 }
 
-static okl_status launch_pass(okl_context *ctx, const okl_job *job, const okl_row_shape *s,
-                              okl_plan *plan, int pass) {
+static okl_status launch_pass(okl_context *ctx, okl_target *target, const okl_job *job,
+                              const okl_row_shape *s, okl_plan *plan, int pass) {
     const bool finishes =
         s->mode == OKL_SPLIT && pass == MAP_PASS && job->code->flags & OKL_CODE_PER_ROW;
     const int64_t pieces = finishes ? 1 : s->pieces;
@@ -85,37 +85,42 @@ static okl_status launch_pass(okl_context *ctx, const okl_job *job, const okl_ro
     okl__put(plan, pieces);
     okl__put(plan, s->pieces);
     okl__put(plan, pass);
-    okl__end_plan(&ctx->target, plan);
+    okl__end_plan(target, plan);
     plan->filled = filled;
     plan->launch.groups = (uint32_t)(s->tiles * pieces);
-    return okl__launch(ctx, job, plan);
+    return okl__launch(ctx, target, job, plan);
 }
 
-okl_status okl__run_rows(okl_context *ctx, const okl_job *job, const okl_rows *rows,
-                         okl_row_shape s) {
+okl_status okl__run_rows(okl_context *ctx, okl_target *target, const okl_job *job,
+                         const okl_rows *rows, okl_row_shape s) {
     if (s.tiles > INT32_MAX / s.pieces)
         return OKL_FAIL(OKL_ERROR_UNSUPPORTED,
                         "%" PRId64 " rows of %" PRId64 " are too many for one call", rows->count,
                         rows->length);
     okl_plan plan;
-    plan_rows(&ctx->target, job, rows, &s, &plan);
+    plan_rows(target, job, rows, &s, &plan);
     okl_tensor scratch = OKL_EMPTY;
     if (s.scratch_bytes) OKL_TRY(okl_alloc(ctx, &scratch, OKL_U8, 1, &s.scratch_bytes));
     plan.launch.buffers[plan.launch.buffer_count++] = scratch.data;
     okl_status status = OKL_OK;
     for (int pass = 0; s.mode == OKL_SPLIT && pass < job->code->stage_count && status == OKL_OK;
          pass++)
-        status = launch_pass(ctx, job, &s, &plan, pass);
-    if (status == OKL_OK) status = launch_pass(ctx, job, &s, &plan, MAP_PASS);
+        status = launch_pass(ctx, target, job, &s, &plan, pass);
+    if (status == OKL_OK) status = launch_pass(ctx, target, job, &s, &plan, MAP_PASS);
     okl_free(&scratch);
     return status;
+}
+
+static okl_status run_on_device(okl_context *ctx, okl_target *target, const okl_job *job,
+                                const okl_rows *rows) {
+    const okl_status status =
+        okl__run_rows(ctx, target, job, rows, okl__shape_rows(target, job, rows));
+    return status == OKL_ERROR_NO_DEVICE ? okl__run_general_rows(ctx, target, job, rows) : status;
 }
 
 okl_status okl__run_reduction(okl_context *ctx, const okl_job *job) {
     okl_rows rows;
     okl__find_rows(job, &rows);
     if (!ctx->target.dialect) return okl__cpu_reduce(ctx, job, &rows);
-    const okl_status status =
-        okl__run_rows(ctx, job, &rows, okl__shape_rows(&ctx->target, job, &rows));
-    return status == OKL_ERROR_NO_DEVICE ? okl__run_general_rows(ctx, job, &rows) : status;
+    OKL_RETURN_FITTED(ctx, target, run_on_device(ctx, &target, job, &rows))
 }

@@ -144,19 +144,18 @@ static bool hold_in_team(const needs *n, okl_row_shape *s) {
  * they are more often faster to read again, from the cache, than to hold. */
 static bool gains_from_cluster(const needs *n, const okl_row_shape *s, int size) {
     const bool fits_a_group = s->length * s->width <= (int64_t)n->most_group * n->most_depth;
-    return okl__has_clusters(n->target) &&
-           (size == 4 || (size < 4 && !fits_a_group && !n->per_row));
+    return n->target->max_cluster > 1 && (size == 4 || (size < 4 && !fits_a_group && !n->per_row));
 }
 
 static bool hold_in_groups(const needs *n, okl_row_shape *s) {
     const int size = okl__size(n->job, n->rows->lead);
-    const bool clusters = gains_from_cluster(n, s, size);
+    const int cluster = gains_from_cluster(n, s, size) ? n->target->max_cluster : 1;
     const int least = size >= 4 ? 512 : 256,
               most = (int)okl__min(size > 4 ? 512 : 1024, n->most_group);
     for (int group = (int)okl__min(least, most); group <= most; group *= 2) {
         s->team = group / s->width;
         const int64_t pieces = okl__ceil_div(s->length, (int64_t)s->team * n->most_depth);
-        if (pieces > (clusters && s->team >= OKL_MOST_CLUSTER ? OKL_MOST_CLUSTER : 1)) continue;
+        if (pieces > (s->team >= cluster ? cluster : 1)) continue;
         s->mode = pieces > 1 ? OKL_CLUSTER : OKL_HELD;
         s->pieces = pieces;
         s->resident = size > 4 || group < least ? 0 : 1024 / group;

@@ -189,6 +189,17 @@ static unsigned set_function_attribute(okl_cu_function kernel, unsigned name, in
     ANSWER(&fake.shared_limit, value);
 }
 
+static unsigned max_cluster(int *size, okl_cu_function kernel,
+                            const struct CUlaunchConfig_st *config) {
+    IN_CONTEXT;
+    okl_cu_config asked;
+    memcpy(&asked, config, sizeof asked);
+    EXPECT(kernel && asked.block[0] && (int)asked.shared_bytes <= fake.shared_limit,
+           "a bad question");
+    fake.cluster_questions++;
+    ANSWER(size, fake.max_cluster);
+}
+
 static unsigned launch(const struct CUlaunchConfig_st *config, okl_cu_function kernel,
                        void **params, void **extra) {
     IN_CONTEXT;
@@ -198,6 +209,8 @@ static unsigned launch(const struct CUlaunchConfig_st *config, okl_cu_function k
            fake.config.attribute_count * sizeof *fake.attributes);
     for (int i = 0; i < 2; i++) memcpy(&fake.arguments[i], params[i], 8);
     EXPECT(kernel && !extra && (int)fake.config.shared_bytes <= fake.shared_limit, "a bad launch");
+    EXPECT(fake.config.attribute_count < 2 || (int)fake.attributes[1].value[0] <= fake.max_cluster,
+           "a cluster of %u", fake.attributes[1].value[0]);
     return 0;
 }
 
@@ -219,8 +232,11 @@ static unsigned map_tensor(struct CUtensorMap_st *map, unsigned type, uint32_t r
 }
 
 void install_fake_cuda(void) {
-    fake = (struct fake_cuda){
-        .arch = 90, .version = 13000, .free_bytes = 1 << 20, .shared_limit = 48 << 10};
+    fake = (struct fake_cuda){.arch = 90,
+                              .version = 13000,
+                              .max_cluster = 8,
+                              .free_bytes = 1 << 20,
+                              .shared_limit = 48 << 10};
     okl__cuda_driver.devices = (okl_devices){1, {{.name = "Fake", .gpu = true}}};
     okl__cu = (struct okl_cuda_api){
         .version = version,
@@ -250,6 +266,7 @@ void install_fake_cuda(void) {
         .function_attribute = function_attribute,
         .set_function_attribute = set_function_attribute,
         .map_tensor = map_tensor,
+        .max_cluster = max_cluster,
         .launch = launch,
     };
 }

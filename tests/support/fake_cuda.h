@@ -4,10 +4,11 @@
 #define FAKE_CUDA_H
 
 #include "backends/cuda_device.h"
+#include "backends/nvrtc.h"
 
 extern struct fake_cuda {
     /* To be set. */
-    int arch, version;
+    int arch, version, max_cluster;
     size_t free_bytes;
     bool capturing;
     unsigned failure; /* what a call returns when faults.h makes it fail */
@@ -16,7 +17,7 @@ extern struct fake_cuda {
     okl_cu_context stack[4];
     int depth;     /* of the stack */
     int resources; /* contexts, streams, blocks, modules and programs held */
-    int pushes, shared_limit, maps;
+    int pushes, shared_limit, maps, cluster_questions;
     okl_cu_config config; /* these three are of the latest launch */
     okl_cu_attribute attributes[2];
     uint64_t arguments[2];
@@ -27,5 +28,13 @@ extern struct fake_cuda {
 void install_fake_cuda(void);
 /* Without this, kernels go through the real NVRTC. */
 void install_fake_nvrtc(void);
+/* One of that major version, which has the architectures from `oldest` to `newest`. */
+void install_fake_nvrtc_for(int major, int oldest, int newest);
+
+/* NULL if none is installed that has the architecture. */
+static inline const okl_nvrtc *real_nvrtc(int arch) {
+    const okl_nvrtc *nvrtc;
+    return okl__find_nvrtc(arch, OKL_NEWEST_NVRTC, &nvrtc) == OKL_OK ? nvrtc : NULL;
+}
 
 #endif

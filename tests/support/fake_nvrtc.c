@@ -52,15 +52,39 @@ static unsigned compile_program(okl_nvrtc_program program, int count, const char
 TEXT(log, log_text)
 TEXT(cubin, image)
 
+/* An NVRTC's functions are not told whose they are, so each major version has its own. */
+static int ranges[2][2];
+
+#define ARCHS(n)                                                                                   \
+    static unsigned arch_count_##n(int *count) {                                                   \
+        *count = ranges[n][1] - ranges[n][0] + 1;                                                  \
+        return 0;                                                                                  \
+    }                                                                                              \
+    static unsigned archs_##n(int *archs) {                                                        \
+        for (int arch = ranges[n][0]; arch <= ranges[n][1]; arch++) *archs++ = arch;               \
+        return 0;                                                                                  \
+    }
+ARCHS(0)
+ARCHS(1)
+
+void install_fake_nvrtc_for(int major, int oldest, int newest) {
+    const int n = OKL_NEWEST_NVRTC - major;
+    ranges[n][0] = oldest, ranges[n][1] = newest;
+    okl__nvrtcs[n] = (okl_nvrtc){.arch_count = n ? arch_count_1 : arch_count_0,
+                                 .archs = n ? archs_1 : archs_0,
+                                 .error_name = error_name,
+                                 .create = create_program,
+                                 .destroy = destroy_program,
+                                 .compile = compile_program,
+                                 .log_size = log_size,
+                                 .log = get_log,
+                                 .cubin_size = cubin_size,
+                                 .cubin = get_cubin,
+                                 .major = major,
+                                 .loaded = true};
+}
+
 void install_fake_nvrtc(void) {
-    okl__nvrtc = (struct okl_nvrtc){.error_name = error_name,
-                                    .create = create_program,
-                                    .destroy = destroy_program,
-                                    .compile = compile_program,
-                                    .log_size = log_size,
-                                    .log = get_log,
-                                    .cubin_size = cubin_size,
-                                    .cubin = get_cubin,
-                                    .major = 13,
-                                    .loaded = true};
+    install_fake_nvrtc_for(13, 75, 121);
+    install_fake_nvrtc_for(12, 50, 90);
 }

@@ -29,6 +29,11 @@ static okl_tensor keep(okl_tensor t) {
     return t;
 }
 
+bool on_driver(const char *name) {
+    const char *brought = getenv("OPKILN_TEST_DRIVER");
+    return brought && (!name || !strcmp(brought, name)) && device && !strncmp(device, "opencl", 6);
+}
+
 bool is_simulated(void) {
     return getenv("OCLGRIND_DATA_RACES") && device && !strncmp(device, "opencl", 6);
 }

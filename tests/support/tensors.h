@@ -9,6 +9,8 @@ enum { GUARD = 0xA5 };
 
 void release_temps(void);
 
+/* Whether scripts/run-on-driver has brought that driver, or with NULL any. */
+bool on_driver(const char *name);
 /* Whether kernels run in Oclgrind. */
 bool is_simulated(void);
 /* As okl_alloc of `count` elements, and okl_free. Where AddressSanitizer or Oclgrind watches, the

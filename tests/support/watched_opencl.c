@@ -37,6 +37,7 @@ MAY_FAIL(buffer_info, (okl_cl_mem of, QUERY), (of, ASKED))
 MAY_FAIL(program_info, (okl_cl_program of, QUERY), (of, ASKED))
 MAY_FAIL(event_info, (okl_cl_event of, QUERY), (of, ASKED))
 MAY_FAIL(build_info, (okl_cl_program of, okl_cl_device on, QUERY), (of, on, ASKED))
+MAY_FAIL(kernel_info, (okl_cl_kernel of, okl_cl_device on, QUERY), (of, on, ASKED))
 MAY_FAIL(flush, (okl_cl_queue queue), (queue))
 MAY_FAIL(finish, (okl_cl_queue queue), (queue))
 MAY_FAIL(migrate,
@@ -88,7 +89,7 @@ RELEASES(okl_cl_event, release_event)
     X(flush) X(finish) X(migrate) X(upload) X(download) X(build) X(set_argument) X(launch) \
     X(create_context) X(create_queue) X(create_buffer) X(from_source) X(from_binary) \
     X(create_kernel) X(release_context) X(release_queue) X(release_buffer) X(release_program) \
-    X(release_kernel) X(release_event)
+    X(release_kernel) X(release_event) X(kernel_info)
 /* clang-format on */
 
 static int launch(okl_cl_queue queue, okl_cl_kernel kernel, unsigned rank, const size_t *offset,

@@ -93,9 +93,24 @@ static okl_tensor filled(okl_dtype dtype, matrix_layout layout, int64_t m, int64
     return t;
 }
 
+static const okl_form *form_for(const okl_op *op, okl_dtype first_input) {
+    const okl_form *form = op->forms;
+    while (form->dtypes[1] != first_input) form++;
+    return form;
+}
+
+okl_status make_blank_call(okl_context *on, const blank_call *c) {
+    const okl_op *op = okl_find_op(c->op);
+    okl_tensor t[OKL_MAX_TENSORS];
+    okl_status status = okl__make_sample(on, op, form_for(op, c->dtype), &c->sample, t);
+    if (status == OKL_OK)
+        status = okl_call(on, op, t, 1, t + 1, op->in_count, NULL, 0, c->sample.axes);
+    for (int i = 0; i <= op->in_count; i++) okl_free(&t[i]);
+    return status;
+}
+
 static void make_op_tensors(const workload *w, errand *e) {
-    const okl_form *form = e->op->forms;
-    while (form->dtypes[1] != w->dtype) form++;
+    const okl_form *form = form_for(e->op, w->dtype);
     const bool product = form->code->product.dtype, per_row = form->code->flags & OKL_CODE_PER_ROW;
     e->count = e->op->in_count;
     for (int i = 0; i < e->count; i++) {

@@ -4,6 +4,7 @@
 #ifndef SUPPORT_WORKLOADS_H
 #define SUPPORT_WORKLOADS_H
 
+#include "precompile/sample.h"
 #include "products.h"
 
 enum {
@@ -42,5 +43,13 @@ errand prepare_errand(int workload_number);
 /* Leaves the result in `e->out`. However it ends, it must leave nothing allocated in `on`. */
 okl_status run_errand(okl_context *on, const errand *e);
 bool expect_errand_right(const errand *e);
+
+/* A call of an op with no scalars, for contexts that plan it and run nothing. */
+typedef struct {
+    const char *op;
+    okl_dtype dtype;
+    okl_sample sample;
+} blank_call;
+okl_status make_blank_call(okl_context *on, const blank_call *c);
 
 #endif

@@ -22,7 +22,7 @@ bool strikes(fault_kind kind, const char *call) {
 
 OKL_API okl_status open_fake_gpu(okl_context **on);
 okl_status open_fake_gpu(okl_context **on) {
-    OKL_TRY(okl__nvrtc_load(13));
+    if (!real_nvrtc(90)) return OKL_ERROR_NO_DEVICE;
     install_fake_cuda();
     fake.free_bytes = 1 << 30;
     OKL_TRY(okl_open(on, "cuda"));
