@@ -123,7 +123,8 @@ static void run_in_check(void) {
 }
 
 static void *run_items(void *unused) {
-    for (int item; (item = this_test->next++) < this_test->count;) {
+    for (int turn; (turn = this_test->next++) < this_test->count;) {
+        const int item = (int)((int64_t)turn * this_test->items / this_test->count);
         outcome result = {.skipped = seconds_now() > this_job->deadline};
         item_outcome = &result;
         alarm(TIMEOUT_SECONDS);

@@ -12,8 +12,8 @@ enum { MAX_TESTS = 1024, MAX_SUITE = 128 };
 /* One test on one back end, in shared memory. What neither passed nor was skipped has failed. */
 typedef struct {
     const test_case *test;
-    char name[96]; /* suite.test */
-    int count;
+    char name[96];    /* suite.test */
+    int count, items; /* those of a sweep that are run, and all that it has */
     atomic_int next, passed, skipped;
 } tally;
 

@@ -19,6 +19,7 @@ static const char usage[] =
     "  --jobs N        cores to keep busy; default all\n"
     "  --threads N     threads in each process of a sweep; default 8 on cuda, else 1\n"
     "  --seconds N     skip what has not started by then\n"
+    "  --sample N      at most N items of each sweep, evenly spread\n"
     "  --list          print the names of the chosen tests\n"
     "Names with a minus are left out; put -- before the first of them.\n";
 
@@ -30,7 +31,7 @@ static struct {
     tally tallies[MAX_JOBS];
     job jobs[MAX_JOBS];
 } * shared;
-static int tally_count, job_count, cores, threads, crashes;
+static int tally_count, job_count, cores, threads, crashes, sample;
 static double deadline = 1e18;
 static char root[PATH_MAX];
 
@@ -45,7 +46,8 @@ void add_test(test_case test) {
 }
 
 static tally tally_of(const test_case *test) {
-    tally result = {.test = test, .count = test->count()};
+    tally result = {.test = test, .count = test->count(), .items = test->count()};
+    if (sample && result.count > sample) result.count = sample;
     const char *suite = strstr(test->file, "test_") + strlen("test_");
     snprintf(result.name, sizeof result.name, "%.*s%s", (int)strlen(suite) - 1, suite, test->name);
     return result;
@@ -184,6 +186,7 @@ static void make_root(void) {
     setenv("OPKILN_CACHE_DIR", "", 1);
     setenv("POCL_CACHE_DIR", root, 0);
     setenv("CUDA_CACHE_PATH", root, 0);
+    setenv("MESA_SHADER_CACHE_DIR", root, 0);
 }
 
 static int summarize(void) {
@@ -206,10 +209,10 @@ static int positive(const char *text) {
 }
 
 int main(int argc, char **argv) {
-    static const struct option options[] = {{"full", 0, NULL, 'f'},    {"devices", 1, NULL, 'd'},
-                                            {"jobs", 1, NULL, 'j'},    {"threads", 1, NULL, 't'},
-                                            {"seconds", 1, NULL, 's'}, {"list", 0, NULL, 'l'},
-                                            {"help", 0, NULL, 'h'},    {NULL, 0, NULL, 0}};
+    static const struct option options[] = {
+        {"full", 0, NULL, 'f'},    {"devices", 1, NULL, 'd'}, {"jobs", 1, NULL, 'j'},
+        {"threads", 1, NULL, 't'}, {"seconds", 1, NULL, 's'}, {"list", 0, NULL, 'l'},
+        {"sample", 1, NULL, 'n'},  {"help", 0, NULL, 'h'},    {NULL, 0, NULL, 0}};
     static char all_devices[] = "host,cpu,opencl,cuda";
     char *devices = all_devices;
     bool list = false;
@@ -222,6 +225,7 @@ int main(int argc, char **argv) {
         case 'j': cores = positive(optarg); break;
         case 't': threads = positive(optarg); break;
         case 's': deadline = seconds_now() + positive(optarg); break;
+        case 'n': sample = positive(optarg); break;
         case 'l': list = true; break;
         default: fputs(usage, option == 'h' ? stdout : stderr); return option == 'h' ? 0 : 2;
         }

@@ -1,0 +1,130 @@
+/* Kernels of every loop shape through the compilers of GPUs that are not at hand, for
+ * `make test-compilers`. */
+#include <opkiln/opkiln.h>
+
+#include "backends/cuda_device.h"
+#include "backends/nvrtc.h"
+#include "precompile/dry.h"
+#include "support/fake_cuda.h"
+#include "support/workloads.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef void check_fn(const okl_noted *kernel, const char *source, int arch);
+
+/* What the workloads lack: the fp8 conversions, and the products of tensor cores. */
+static void make_large_calls(okl_context *dry) {
+    static const blank_call calls[] = {
+        {"add", OKL_F8E4M3, {1, .shape = {4096}}},
+        {"add", OKL_F8E5M2, {1, .shape = {4096}}},
+        {"sin", OKL_F32, {1, .shape = {4096}}},
+        {"softmax", OKL_F32, {2, .shape = {2048, 50257}, OKL_AXIS(1)}},
+        {"matmul", OKL_BF16, {3, .shape = {4096, 4096, 4096}}},
+        {"matmul", OKL_F16, {3, .shape = {64, 4096, 4096}}},
+        {"matmul", OKL_F64, {3, .shape = {1024, 1024, 1024}}},
+        {"matmul_bias_gelu", OKL_BF16, {3, .shape = {16384, 768, 3072}, .lean = true}},
+    };
+    for (int i = 0; i < COUNT(calls); i++) ASSERT_OK(make_blank_call(dry, &calls[i]));
+}
+
+/* Checks the kernels of those calls, and every `step`-th of the workloads'. */
+static void check_kernels(const okl_target *target, int step, check_fn *check) {
+    okl_context *dry;
+    int64_t large, count;
+    ASSERT_OK(okl__open_dry(&dry, target));
+    make_large_calls(dry);
+    okl__noted(dry, &large);
+    for (int n = 0; n < workload_count; n++) {
+        const errand e = prepare_errand(n);
+        ASSERT_OK(run_errand(dry, &e));
+        release_temps();
+    }
+    const okl_noted *kernels = okl__noted(dry, &count);
+    ck_assert_int_ge(count, workload_count);
+    for (int64_t i = 0; i < count; i++) {
+        if (!full && i >= large && (i + target->ptx) % step) continue;
+        doing("%s, %s loop", kernels[i].code.name, kernels[i].variant.loop);
+        char *source = okl__noted_source(dry, &kernels[i]);
+        check(&kernels[i], source, target->ptx);
+        free(source);
+    }
+    okl_close(dry);
+}
+
+/* NVRTC */
+
+static okl_nvrtc older;
+
+/* A wgmma that waits for the one before is only a warning, and halves the speed. */
+static unsigned compile_and_read_log(okl_nvrtc_program program, int count,
+                                     const char *const *options) {
+    const unsigned result = okl__nvrtcs->compile(program, count, options);
+    size_t size = 0;
+    older.log_size(program, &size);
+    char *log = calloc(size + 1, 1);
+    older.log(program, log);
+    EXPECT(!strstr(log, "serialized"), "%s", log);
+    free(log);
+    return result;
+}
+
+static void compile_with_nvrtc(const okl_noted *kernel, const char *source, int arch) {
+    (void)kernel;
+    okl_blob image;
+    if (EXPECT_OK(okl__nvrtc_compile(&older, arch, source, &image)))
+        EXPECT(image.bytes, "no image");
+    free(image.data);
+}
+
+static void check_nvrtc_12(int arch, int step) {
+    const char *file = getenv("OPKILN_TEST_NVRTC_12");
+    if (!file) SKIP("only under make test-compilers");
+    setenv("OPKILN_NVRTC", file, 1);
+    ck_assert_msg(real_nvrtc(arch), "%s", okl_last_error());
+    older = *real_nvrtc(arch);
+    older.compile = compile_and_read_log;
+    ck_assert_int_eq(older.major, 12);
+    const okl_target target = okl__cuda_target(arch);
+    check_kernels(&target, step, compile_with_nvrtc);
+}
+
+/* clang-format off */
+TEST(nvrtc_12_for_sm_50) { check_nvrtc_12(50, 8); }
+TEST(nvrtc_12_for_sm_61) { check_nvrtc_12(61, 1); }
+TEST(nvrtc_12_for_sm_70) { check_nvrtc_12(70, 8); }
+TEST(nvrtc_12_for_sm_75) { check_nvrtc_12(75, 8); }
+TEST(nvrtc_12_for_sm_80) { check_nvrtc_12(80, 8); }
+TEST(nvrtc_12_for_sm_89) { check_nvrtc_12(89, 8); }
+TEST(nvrtc_12_for_sm_90) { check_nvrtc_12(90, 4); }
+/* clang-format on */
+
+/* AMD */
+
+static void compile_with_clang(const okl_noted *kernel, const char *source, int arch) {
+    (void)arch;
+    FILE *file = fopen("kernel.cl", "w");
+    ck_assert(file && fputs(source, file) >= 0 && fclose(file) == 0);
+    FILE *assembly = popen("$OPKILN_TEST_AMD_CLANG -target amdgcn-amd-amdhsa -mcpu=gfx90a -O3 -w "
+                           "-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt -S -o - kernel.cl",
+                           "r");
+    ck_assert_ptr_nonnull(assembly);
+    static const char field[] = ".amdhsa_private_segment_fixed_size";
+    long bytes = -1;
+    for (char line[256]; fgets(line, sizeof line, assembly);)
+        if (strstr(line, field)) bytes = strtol(strstr(line, field) + strlen(field), NULL, 10);
+    EXPECT(pclose(assembly) == 0 && bytes >= 0, "it did not compile");
+    const bool per_element = !kernel->code.stage_count && !kernel->code.product.dtype;
+    if (getenv("SHOW")) printf("%s %s %ld\n", kernel->code.name, kernel->variant.loop, bytes);
+    EXPECT(!per_element || bytes <= 0, "each thread has %ld bytes of scratch memory", bytes);
+}
+
+TEST(clang_for_gfx90a) {
+    if (!getenv("OPKILN_TEST_AMD_CLANG")) SKIP("only under make test-compilers");
+    ck_assert(chdir(scratch) == 0);
+    const okl_target mi200 = {"opencl",    .units = 104, .max_group = 256, .shared_bytes = 64 << 10,
+                              .gpu = true, .fp64 = true};
+    check_kernels(&mi200, 1, compile_with_clang);
+}
