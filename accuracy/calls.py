@@ -156,7 +156,7 @@ def _reductions(random: Generator, op: str, dtype: str, form: Form, count: int) 
     layouts = [(1000, 1), (count // 4 + 3, 1), (count // 64 - 1, 0)]
     for length, axis in layouts[: 1 if bits == 8 else 3]:
         length = 2 ** round(np.log2(length)) if op == "prod" else length
-        shape = (max(count // length, 8), length)
+        shape = (max(count // length, 12), length)
         ins = [_rows(random, op, dtype, shape, scaled=True)]
         for _ in form.ins[1:]:
             weights = (1, length) if op.endswith("_norm") else shape

@@ -68,7 +68,9 @@ def exponents(random: Generator, dtype: str, base: np.ndarray) -> np.ndarray:
 
 
 def rows(random: Generator, dtype: str, shape: tuple[int, ...], scaled: bool) -> np.ndarray:
-    """Rows that are in turn normal, positive, far from 0, and of mixed sizes.
+    """Rows that are in turn normal, positive, far from 0, and of mixed sizes. After every eight
+    come four harder ones: constant, constant but for one element, a few ULP wide, and with one
+    element far above the others.
 
     With `scaled`, every second four are multiplied by a power of two from all over the range; the
     first of these reach its top.
@@ -78,6 +80,10 @@ def rows(random: Generator, dtype: str, shape: tuple[int, ...], scaled: bool) ->
     x[1::4] = np.abs(x[1::4])
     x[2::4] = 8 + x[2::4] / 8
     x[3::4] *= np.exp2(random.uniform(-8, 2, x[3::4].shape))
+    x[8::12] = x[8::12, :1]
+    x[9::12] = x[9::12, :1] * (1 + 3 * float(f.eps) * (np.arange(shape[1]) == 1))
+    x[10::12] = x[10::12, :1] * (1 + float(f.eps) * random.integers(0, 4, x[10::12].shape))
+    x[11::12] = np.where(np.arange(shape[1]) == 1, 0, x[11::12] - 30)
     octaves = random.integers(f.minexp - f.nmant // 2, f.maxexp, count)
     octaves[4:8] = f.maxexp - 1
     x = np.ldexp(x.T, np.where(scaled & (np.arange(count) % 8 >= 4), octaves, 0)).T

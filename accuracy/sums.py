@@ -22,6 +22,12 @@ def _mean(x: Exact) -> Exact:
     return x.fold("add") / x.count
 
 
+def _centred(x: Exact) -> Exact:
+    """The first element comes off first, so that even a reference's mean has no rounding to show."""
+    d = x - x[..., :1]
+    return d - _mean(d)
+
+
 def _sums(dtype: str, parts: tuple[Exact, ...], sizes: Exact) -> tuple[Answer, ...]:
     """A term counts as at least a normal number. A sum may overflow where its sizes' sum does."""
     size = mpfr("max", sizes, least_normal(dtype)).fold("add")
@@ -52,11 +58,8 @@ def _prod(dtype: str, *parts: Exact) -> tuple[Answer, ...]:
 
 
 def _var(dtype: str, x: Exact, ddof: Exact) -> Answer:
-    """The square of the mean's error adds to it, even in a row of equal numbers."""
-    d, mean = x - _mean(x), _answer(_mean(abs(x)), x)
-    value = (d * d).fold("add") / (x.count - ddof)
-    slip = mean.ulps * float(format_of(compute_type(dtype)).eps)
-    return _answer(value, x, value + slip * mean.value * mean.value)
+    d = _centred(x)
+    return _answer((d * d).fold("add") / (x.count - ddof), x)
 
 
 def _exponentials(x: Exact) -> tuple[Exact, Exact, Exact]:
@@ -71,14 +74,25 @@ def _softmax(dtype: str, x: Exact) -> Answer:
     return replace(_answer(e / total, x), condition=np.clip((top - x).double(), 1, 800))
 
 
+def _log_of_sum(x: Exact) -> tuple[Exact, Exact, np.ndarray]:
+    """The greatest element, the logarithm of the exponentials' sum, and its condition number."""
+    top, e, _ = _exponentials(x)
+    is_below = (top - x).double() > 0
+    rest = (e * is_below).fold("add") + (np.sum(~is_below, -1, keepdims=True) - 1)
+    gap = np.min((top - x).double(), -1, keepdims=True, where=is_below, initial=800)
+    return top, mpfr("log1p", rest), np.clip(gap, 1, 800)
+
+
 def _log_softmax(dtype: str, x: Exact) -> Answer:
-    top, _, total = _exponentials(x)
-    return _answer(x - top - mpfr("log", total), x, exact(1))
+    top, log, condition = _log_of_sum(x)
+    answer = _answer(x - top - log, x, exact(x.count * least_normal(dtype)))
+    return replace(answer, condition=np.where((top - x).double() > 0, 1, condition))
 
 
 def _logsumexp(dtype: str, x: Exact) -> Answer:
-    top, _, total = _exponentials(x)
-    return _answer(top + mpfr("log", total), x, mpfr("max", abs(top), 1))
+    top, log, condition = _log_of_sum(x)
+    size = abs(top) + log * condition + x.count * least_normal(dtype)
+    return _answer(top + log, x, size)
 
 
 def _rms_norm(dtype: str, x: Exact, w: Exact, eps: Exact) -> Answer:
@@ -87,9 +101,9 @@ def _rms_norm(dtype: str, x: Exact, w: Exact, eps: Exact) -> Answer:
 
 
 def _layer_norm(dtype: str, x: Exact, w: Exact, b: Exact, eps: Exact) -> Answer:
-    d, least = x - _mean(x), least_normal(dtype)
+    d, least = _centred(x), least_normal(dtype)
     scale = w / sqrt(_mean(d * d) + eps)
-    return _answer(d * scale + b, x, (abs(d) + _mean(abs(x)) + least) * abs(scale) + abs(b))
+    return _answer(d * scale + b, x, (abs(d) + _mean(abs(d)) + least) * abs(scale) + abs(b))
 
 
 def _matmul(dtype: str, *parts: Exact) -> tuple[Answer, ...]:

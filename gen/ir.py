@@ -30,7 +30,7 @@ class Do(Enum):
     RECURRENCE = auto()  # args: i64 degree n, the step, p[0], p[1]...; number: yields p[n - number]
     # and its name says how the spec wrote that degree, for messages
     COUNT = auto()  # the number of elements reduced
-    REDUCE = auto()  # name: sum, prod, amax, amin, argmax, argmin, any or all; args: the term
+    REDUCE = auto()  # name: one of gen.front.builtins.REDUCERS; args: the term
     MATMUL = auto()  # args: two WHOLE nodes; summed in the node's type
     WHOLE = auto()  # number: a whole operand, as an argument of MATMUL
 

@@ -107,7 +107,8 @@ class Lowering:
             mantissa = make.function(type, f"{type}_mantissa", term, exponent, cost=6)
             totals = fold("product", mantissa, make.make("i64", "(i64){0}", exponent))
             return make.function(type, f"{type}_product_end", *totals)
-        return fold({"sum": "add", "prod": "mul", "amax": "max", "amin": "min"}[name], term)[0]
+        role = {"sum": "add", "prod": "mul", "amax": "max", "amin": "min"}[name.lstrip("_")]
+        return fold(role, term)[0]
 
     def _scalar(self, node: Node) -> Value:
         held = f"facts->scalars[{node.number}].as"

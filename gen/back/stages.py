@@ -10,7 +10,7 @@ from gen.back.values import IN_STEP, LOOP, SLOT, Unsupported, Value, Values, nee
 from gen.dtypes import BY_NAME
 
 FIRST_ROW_SLOT = 24  # OKL_MAX_OPERANDS
-MAX_ROW_SLOTS = 64
+MAX_ROW_SLOTS = 128
 
 Stores = dict[int, Value]
 

@@ -137,6 +137,7 @@ _MATHS = {name: name for name, p in PRIMITIVES.items() if not p.operator} | ALIA
 REDUCERS = {
     **_each("sum prod", Builtin(1, _total)),
     **_each("amax amin argmax argmin", Builtin(1, _extreme, _ORDERED)),
+    **_each("_amax _amin", Builtin(1, _extreme, _ORDERED)),  # these let a row be empty
     **_each("any all", Builtin(1, _quantifier)),
 }
 

@@ -1913,60 +1913,97 @@ OKL_FN void okl__layer_norm_f32_terms0(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s24 = OKL_SLOT(f32, 24);
     f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(5));
     OKL_EACH {
-        const f32 v0 = s1[j] * 9.09494702e-13f;
-        const f32 v1 = s1[j];
-        s24[j] = v1;
-        s25[j] = v0;
+        const f32 v1 = s1[j] * v0;
+        const f32 v2 = s1[j];
+        const f32 v3 = s1[j];
+        s24[j] = v2;
+        s25[j] = v3;
+        s26[j] = v1;
     }
 }
 OKL_FN void okl__layer_norm_f32_terms1(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
-    f32 *const s26 = OKL_SLOT(f32, 26);
     f32 *const s27 = OKL_SLOT(f32, 27);
     f32 *const s28 = OKL_SLOT(f32, 28);
-    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(2));
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s30 = OKL_SLOT(f32, 30);
     OKL_EACH {
-        const f32 v1 = f32_fma(0.5f, s1[j], s28[j]);
-        const f32 v2 = v1 * v1;
-        const f32 v3 = v1 * v0;
-        const f32 v4 = v3 * v3;
-        s26[j] = v2;
-        s27[j] = v4;
+        const f32 v0 = f32_fma(s1[j], s29[j], s30[j]);
+        const f32 v1 = v0 * v0;
+        s27[j] = v0;
+        s28[j] = v1;
     }
 }
 OKL_FN void okl__layer_norm_f32_row0(OKL_LANES *e) {
     f32 *const s24 = OKL_SLOT(f32, 24);
     f32 *const s25 = OKL_SLOT(f32, 25);
-    f32 *const s28 = OKL_SLOT(f32, 28);
-    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(1));
+    const i32 v1 = (i32)OKL_UNIFORM(2);
+    const i32 v2 = (i32)OKL_UNIFORM(3);
     OKL_EACH {
-        const i32 v1 = f32_isfinite(s24[j]);
-        const f32 v2 = s24[j] / v0;
-        const f32 v3 = s25[j] / v0;
-        const f32 v4 = v3 / 9.09494702e-13f;
-        const f32 v5 = v1 ? v2 : v4;
-        const f32 v6 = (-0.5f) * v5;
-        s28[j] = v6;
+        const f32 v3 = -s24[j];
+        const f32 v4 = f32_max(v3, s25[j]);
+        const f32 v5 = f32_max(v4, v0);
+        const i32 v6 = f32_ilogb(v5);
+        const i32 v7 = i32_max(v6, v1);
+        const i32 v8 = i32_min(v7, v2);
+        const i32 v9 = i32_neg(v8);
+        const f32 v10 = f32_ldexp(1.0f, v9);
+        const f32 v11 = -v10;
+        const f32 v12 = f32_max(s26[j], s24[j]);
+        const f32 v13 = f32_min(v12, s25[j]);
+        const f32 v14 = v11 * v13;
+        s29[j] = v10;
+        s30[j] = v14;
     }
 }
 OKL_FN void okl__layer_norm_f32_row1(OKL_LANES *e) {
-    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
     f32 *const s27 = OKL_SLOT(f32, 27);
-    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    f32 *const s31 = OKL_SLOT(f32, 31);
+    f32 *const s32 = OKL_SLOT(f32, 32);
+    f32 *const s33 = OKL_SLOT(f32, 33);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
-    const f32 v2 = f32_from_bits((u32)OKL_UNIFORM(2));
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const f32 v4 = f32_from_bits((u32)OKL_UNIFORM(4));
+    const f32 v5 = f32_from_bits((u32)OKL_UNIFORM(5));
+    const f32 v6 = f32_from_bits((u32)OKL_UNIFORM(6));
     OKL_EACH {
-        const i32 v3 = f32_isinf(s26[j]);
-        const f32 v4 = s27[j] / v0;
-        const f32 v5 = f32_rsqrt(v4);
-        const f32 v6 = v2 * v5;
-        const f32 v7 = s26[j] / v0;
-        const f32 v8 = v7 + v1;
-        const f32 v9 = f32_rsqrt(v8);
-        const f32 v10 = v3 ? v6 : v9;
-        s29[j] = v10;
+        const f32 v7 = -s24[j];
+        const f32 v8 = f32_max(v7, s25[j]);
+        const f32 v9 = f32_max(v8, v1);
+        const i32 v10 = f32_ilogb(v9);
+        const i32 v11 = i32_max(v10, v2);
+        const i32 v12 = i32_min(v11, v3);
+        const i32 v13 = i32_neg(v12);
+        const f32 v14 = f32_ldexp(1.0f, v13);
+        const f32 v15 = s27[j] * v5;
+        const f32 v16 = -v15;
+        const f32 v17 = f32_fma(v16, s27[j], s28[j]);
+        const f32 v18 = f32_fma(v16, v4, s27[j]);
+        const f32 v19 = v15 * v18;
+        const f32 v20 = v17 - v19;
+        const f32 v21 = f32_max(v20, 0.0f);
+        const f32 v22 = v0 * v14;
+        const f32 v23 = f32_fma(v22, v14, v6);
+        const f32 v24 = f32_fma(v21, v5, v23);
+        const f32 v25 = f32_rsqrt(v24);
+        const f32 v26 = -v18;
+        const f32 v27 = v26 * v5;
+        const f32 v28 = v27 * v25;
+        s31[j] = v15;
+        s32[j] = v25;
+        s33[j] = v28;
     }
 }
 OKL_FN void okl__layer_norm_f32_map(OKL_LANES *e) {
@@ -1974,13 +2011,16 @@ OKL_FN void okl__layer_norm_f32_map(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s2 = OKL_SLOT(f32, 2);
     f32 *const s3 = OKL_SLOT(f32, 3);
-    f32 *const s28 = OKL_SLOT(f32, 28);
     f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    f32 *const s31 = OKL_SLOT(f32, 31);
+    f32 *const s32 = OKL_SLOT(f32, 32);
+    f32 *const s33 = OKL_SLOT(f32, 33);
     OKL_EACH {
-        const f32 v0 = f32_fma(0.5f, s1[j], s28[j]);
-        const f32 v1 = v0 * s29[j];
-        const f32 v2 = v1 * s2[j];
-        const f32 v3 = v2 + s3[j];
+        const f32 v0 = f32_fma(s1[j], s29[j], s30[j]);
+        const f32 v1 = v0 - s31[j];
+        const f32 v2 = f32_fma(v1, s32[j], s33[j]);
+        const f32 v3 = f32_fma(v2, s2[j], s3[j]);
         s0[j] = v3;
     }
 })
@@ -1992,38 +2032,48 @@ OKL_PART(okl__layer_norm_f32_map)
 static const char *okl__layer_norm_f32_prepare(okl_facts *facts) {
     (void)facts;
     const f32 v0 = (f32)facts->scalars[0].as.f[0];
-    const i64 v1 = facts->row_length;
-    const f32 v2 = f32_from_i64(v1);
-    const f32 v3 = v0 / 4.0f;
-    const f32 v4 = f32_highest(facts->dtypes[5]);
-    const f32 v5 = f32_logb(v4);
-    const f32 v6 = v5 / 2.0f;
-    const f32 v7 = f32_ceil(v6);
-    const f32 v8 = v7 + 16.0f;
-    const f32 v9 = f32_exp2(v8);
-    const f32 v10 = 1.0f / v9;
-    facts->uniforms[0] = f32_bits(v2);
-    facts->uniforms[1] = f32_bits(v3);
-    facts->uniforms[2] = f32_bits(v10);
+    const f32 v1 = f32_abs(v0);
+    const f32 v2 = f32_sqrt(v1);
+    const f32 v3 = f32_highest(facts->dtypes[5]);
+    const i32 v4 = f32_ilogb(v3);
+    const i32 v5 = i32_sub(1, v4);
+    const i32 v6 = i32_sub(v4, 1);
+    const i64 v7 = facts->row_length;
+    const f32 v8 = f32_from_i64(v7);
+    const f32 v9 = 1.0f / v8;
+    const i32 v10 = v0 > 0.0f;
+    const f32 v11 = 8.0f / v3;
+    const f32 v12 = v10 ? v11 : 0.0f;
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = f32_bits(v2);
+    facts->uniforms[2] = (u64)v5;
+    facts->uniforms[3] = (u64)v6;
+    facts->uniforms[4] = f32_bits(v8);
+    facts->uniforms[5] = f32_bits(v9);
+    facts->uniforms[6] = f32_bits(v12);
     return NULL;
 }
 static const okl_code okl__layer_norm_f32_code = {
-    0xb51ccd94c06da629u, "okl__layer_norm_f32", okl__layer_norm_f32_text,
+    0xf604c028cba2532eu, "okl__layer_norm_f32", okl__layer_norm_f32_text,
     .prepare = okl__layer_norm_f32_prepare,
     .dtype_count = 6,
-    .uniform_count = 3,
+    .uniform_count = 7,
     .map = {OKL_CLONES(okl__layer_norm_f32_map), 0xf, 4},
     .stage_count = 2,
     .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__layer_norm_f32_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__layer_norm_f32_row0), 0, 33}},
-        {.terms = {OKL_CLONES(okl__layer_norm_f32_terms1), 0x2, 4}, .row = {OKL_CLONES(okl__layer_norm_f32_row1), 0, 44}},},
-    .row_slot_count = 6,
+        {.terms = {OKL_CLONES(okl__layer_norm_f32_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__layer_norm_f32_row0), 0, 30}},
+        {.terms = {OKL_CLONES(okl__layer_norm_f32_terms1), 0x2, 2}, .row = {OKL_CLONES(okl__layer_norm_f32_row1), 0, 49}},},
+    .row_slot_count = 10,
     .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_F32, 0},
+        {OKL_ROW_MIN, OKL_F32, 0},
+        {OKL_ROW_MAX, OKL_F32, 0},
         {OKL_ROW_ADD, OKL_F32, 0},
         {OKL_ROW_ADD, OKL_F32, 1},
         {OKL_ROW_ADD, OKL_F32, 1},
         {OKL_ROW_DERIVED, OKL_F32, 0},
+        {OKL_ROW_DERIVED, OKL_F32, 0},
+        {OKL_ROW_DERIVED, OKL_F32, 1},
+        {OKL_ROW_DERIVED, OKL_F32, 1},
         {OKL_ROW_DERIVED, OKL_F32, 1},},
 };
 
@@ -2032,60 +2082,97 @@ OKL_FN void okl__layer_norm_f64_terms0(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
     f64 *const s24 = OKL_SLOT(f64, 24);
     f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(5));
     OKL_EACH {
-        const f64 v0 = s1[j] * 9.094947017729282e-13;
-        const f64 v1 = s1[j];
-        s24[j] = v1;
-        s25[j] = v0;
+        const f64 v1 = s1[j] * v0;
+        const f64 v2 = s1[j];
+        const f64 v3 = s1[j];
+        s24[j] = v2;
+        s25[j] = v3;
+        s26[j] = v1;
     }
 }
 OKL_FN void okl__layer_norm_f64_terms1(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
-    f64 *const s26 = OKL_SLOT(f64, 26);
     f64 *const s27 = OKL_SLOT(f64, 27);
     f64 *const s28 = OKL_SLOT(f64, 28);
-    const f64 v0 = f64_from_bits(OKL_UNIFORM(2));
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s30 = OKL_SLOT(f64, 30);
     OKL_EACH {
-        const f64 v1 = f64_fma(0.5, s1[j], s28[j]);
-        const f64 v2 = v1 * v1;
-        const f64 v3 = v1 * v0;
-        const f64 v4 = v3 * v3;
-        s26[j] = v2;
-        s27[j] = v4;
+        const f64 v0 = f64_fma(s1[j], s29[j], s30[j]);
+        const f64 v1 = v0 * v0;
+        s27[j] = v0;
+        s28[j] = v1;
     }
 }
 OKL_FN void okl__layer_norm_f64_row0(OKL_LANES *e) {
     f64 *const s24 = OKL_SLOT(f64, 24);
     f64 *const s25 = OKL_SLOT(f64, 25);
-    f64 *const s28 = OKL_SLOT(f64, 28);
-    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(1));
+    const i32 v1 = (i32)OKL_UNIFORM(2);
+    const i32 v2 = (i32)OKL_UNIFORM(3);
     OKL_EACH {
-        const i32 v1 = f64_isfinite(s24[j]);
-        const f64 v2 = s24[j] / v0;
-        const f64 v3 = s25[j] / v0;
-        const f64 v4 = v3 / 9.094947017729282e-13;
-        const f64 v5 = v1 ? v2 : v4;
-        const f64 v6 = (-0.5) * v5;
-        s28[j] = v6;
+        const f64 v3 = -s24[j];
+        const f64 v4 = f64_max(v3, s25[j]);
+        const f64 v5 = f64_max(v4, v0);
+        const i32 v6 = f64_ilogb(v5);
+        const i32 v7 = i32_max(v6, v1);
+        const i32 v8 = i32_min(v7, v2);
+        const i32 v9 = i32_neg(v8);
+        const f64 v10 = f64_ldexp(1.0, v9);
+        const f64 v11 = -v10;
+        const f64 v12 = f64_max(s26[j], s24[j]);
+        const f64 v13 = f64_min(v12, s25[j]);
+        const f64 v14 = v11 * v13;
+        s29[j] = v10;
+        s30[j] = v14;
     }
 }
 OKL_FN void okl__layer_norm_f64_row1(OKL_LANES *e) {
-    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
     f64 *const s27 = OKL_SLOT(f64, 27);
-    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    f64 *const s31 = OKL_SLOT(f64, 31);
+    f64 *const s32 = OKL_SLOT(f64, 32);
+    f64 *const s33 = OKL_SLOT(f64, 33);
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
     const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
-    const f64 v2 = f64_from_bits(OKL_UNIFORM(2));
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const f64 v4 = f64_from_bits(OKL_UNIFORM(4));
+    const f64 v5 = f64_from_bits(OKL_UNIFORM(5));
+    const f64 v6 = f64_from_bits(OKL_UNIFORM(6));
     OKL_EACH {
-        const i32 v3 = f64_isinf(s26[j]);
-        const f64 v4 = s27[j] / v0;
-        const f64 v5 = f64_rsqrt(v4);
-        const f64 v6 = v2 * v5;
-        const f64 v7 = s26[j] / v0;
-        const f64 v8 = v7 + v1;
-        const f64 v9 = f64_rsqrt(v8);
-        const f64 v10 = v3 ? v6 : v9;
-        s29[j] = v10;
+        const f64 v7 = -s24[j];
+        const f64 v8 = f64_max(v7, s25[j]);
+        const f64 v9 = f64_max(v8, v1);
+        const i32 v10 = f64_ilogb(v9);
+        const i32 v11 = i32_max(v10, v2);
+        const i32 v12 = i32_min(v11, v3);
+        const i32 v13 = i32_neg(v12);
+        const f64 v14 = f64_ldexp(1.0, v13);
+        const f64 v15 = s27[j] * v5;
+        const f64 v16 = -v15;
+        const f64 v17 = f64_fma(v16, s27[j], s28[j]);
+        const f64 v18 = f64_fma(v16, v4, s27[j]);
+        const f64 v19 = v15 * v18;
+        const f64 v20 = v17 - v19;
+        const f64 v21 = f64_max(v20, 0.0);
+        const f64 v22 = v0 * v14;
+        const f64 v23 = f64_fma(v22, v14, v6);
+        const f64 v24 = f64_fma(v21, v5, v23);
+        const f64 v25 = f64_rsqrt(v24);
+        const f64 v26 = -v18;
+        const f64 v27 = v26 * v5;
+        const f64 v28 = v27 * v25;
+        s31[j] = v15;
+        s32[j] = v25;
+        s33[j] = v28;
     }
 }
 OKL_FN void okl__layer_norm_f64_map(OKL_LANES *e) {
@@ -2093,13 +2180,16 @@ OKL_FN void okl__layer_norm_f64_map(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
     f64 *const s2 = OKL_SLOT(f64, 2);
     f64 *const s3 = OKL_SLOT(f64, 3);
-    f64 *const s28 = OKL_SLOT(f64, 28);
     f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    f64 *const s31 = OKL_SLOT(f64, 31);
+    f64 *const s32 = OKL_SLOT(f64, 32);
+    f64 *const s33 = OKL_SLOT(f64, 33);
     OKL_EACH {
-        const f64 v0 = f64_fma(0.5, s1[j], s28[j]);
-        const f64 v1 = v0 * s29[j];
-        const f64 v2 = v1 * s2[j];
-        const f64 v3 = v2 + s3[j];
+        const f64 v0 = f64_fma(s1[j], s29[j], s30[j]);
+        const f64 v1 = v0 - s31[j];
+        const f64 v2 = f64_fma(v1, s32[j], s33[j]);
+        const f64 v3 = f64_fma(v2, s2[j], s3[j]);
         s0[j] = v3;
     }
 })
@@ -2111,39 +2201,49 @@ OKL_PART(okl__layer_norm_f64_map)
 static const char *okl__layer_norm_f64_prepare(okl_facts *facts) {
     (void)facts;
     const f64 v0 = (f64)facts->scalars[0].as.f[0];
-    const i64 v1 = facts->row_length;
-    const f64 v2 = f64_from_i64(v1);
-    const f64 v3 = v0 / 4.0;
-    const f64 v4 = f64_highest(facts->dtypes[5]);
-    const f64 v5 = f64_logb(v4);
-    const f64 v6 = v5 / 2.0;
-    const f64 v7 = f64_ceil(v6);
-    const f64 v8 = v7 + 16.0;
-    const f64 v9 = f64_exp2(v8);
-    const f64 v10 = 1.0 / v9;
-    facts->uniforms[0] = f64_bits(v2);
-    facts->uniforms[1] = f64_bits(v3);
-    facts->uniforms[2] = f64_bits(v10);
+    const f64 v1 = f64_abs(v0);
+    const f64 v2 = f64_sqrt(v1);
+    const f64 v3 = f64_highest(facts->dtypes[5]);
+    const i32 v4 = f64_ilogb(v3);
+    const i32 v5 = i32_sub(1, v4);
+    const i32 v6 = i32_sub(v4, 1);
+    const i64 v7 = facts->row_length;
+    const f64 v8 = f64_from_i64(v7);
+    const f64 v9 = 1.0 / v8;
+    const i32 v10 = v0 > 0.0;
+    const f64 v11 = 8.0 / v3;
+    const f64 v12 = v10 ? v11 : 0.0;
+    facts->uniforms[0] = f64_bits(v0);
+    facts->uniforms[1] = f64_bits(v2);
+    facts->uniforms[2] = (u64)v5;
+    facts->uniforms[3] = (u64)v6;
+    facts->uniforms[4] = f64_bits(v8);
+    facts->uniforms[5] = f64_bits(v9);
+    facts->uniforms[6] = f64_bits(v12);
     return NULL;
 }
 static const okl_code okl__layer_norm_f64_code = {
-    0xb95c458ef477cc51u, "okl__layer_norm_f64", okl__layer_norm_f64_text,
+    0x6b85d9b540d7fc91u, "okl__layer_norm_f64", okl__layer_norm_f64_text,
     .prepare = okl__layer_norm_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
-    .uniform_count = 3,
+    .uniform_count = 7,
     .map = {OKL_CLONES(okl__layer_norm_f64_map), 0xf, 4},
     .stage_count = 2,
     .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__layer_norm_f64_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__layer_norm_f64_row0), 0, 33}},
-        {.terms = {OKL_CLONES(okl__layer_norm_f64_terms1), 0x2, 4}, .row = {OKL_CLONES(okl__layer_norm_f64_row1), 0, 44}},},
-    .row_slot_count = 6,
+        {.terms = {OKL_CLONES(okl__layer_norm_f64_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__layer_norm_f64_row0), 0, 30}},
+        {.terms = {OKL_CLONES(okl__layer_norm_f64_terms1), 0x2, 2}, .row = {OKL_CLONES(okl__layer_norm_f64_row1), 0, 49}},},
+    .row_slot_count = 10,
     .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_F64, 0},
+        {OKL_ROW_MIN, OKL_F64, 0},
+        {OKL_ROW_MAX, OKL_F64, 0},
         {OKL_ROW_ADD, OKL_F64, 0},
         {OKL_ROW_ADD, OKL_F64, 1},
         {OKL_ROW_ADD, OKL_F64, 1},
         {OKL_ROW_DERIVED, OKL_F64, 0},
+        {OKL_ROW_DERIVED, OKL_F64, 0},
+        {OKL_ROW_DERIVED, OKL_F64, 1},
+        {OKL_ROW_DERIVED, OKL_F64, 1},
         {OKL_ROW_DERIVED, OKL_F64, 1},},
 };
 
@@ -2188,28 +2288,36 @@ OKL_FN void okl__log_softmax_f32_terms1(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s24 = OKL_SLOT(f32, 24);
     f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
     OKL_EACH {
         const f32 v0 = s1[j] - s24[j];
-        const f32 v1 = f32_exp(v0);
-        s25[j] = v1;
+        const i32 v1 = v0 == 0.0f;
+        const f32 v2 = f32_exp(v0);
+        const f32 v3 = v1 ? 0.0f : v2;
+        const f32 v4 = f32_from_i32(v1);
+        s25[j] = v3;
+        s26[j] = v4;
     }
 }
 OKL_FN void okl__log_softmax_f32_row1(OKL_LANES *e) {
     f32 *const s25 = OKL_SLOT(f32, 25);
     f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
     OKL_EACH {
-        const f32 v0 = f32_log(s25[j]);
-        s26[j] = v0;
+        const f32 v0 = s26[j] - 1.0f;
+        const f32 v1 = s25[j] + v0;
+        const f32 v2 = f32_log1p(v1);
+        s27[j] = v2;
     }
 }
 OKL_FN void okl__log_softmax_f32_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s24 = OKL_SLOT(f32, 24);
-    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
     OKL_EACH {
         const f32 v0 = s1[j] - s24[j];
-        const f32 v1 = v0 - s26[j];
+        const f32 v1 = v0 - s27[j];
         s0[j] = v1;
     }
 })
@@ -2218,17 +2326,18 @@ OKL_PART(okl__log_softmax_f32_terms1)
 OKL_PART(okl__log_softmax_f32_row1)
 OKL_PART(okl__log_softmax_f32_map)
 static const okl_code okl__log_softmax_f32_code = {
-    0xf6eb80386842b85eu, "okl__log_softmax_f32", okl__log_softmax_f32_text,
+    0x02c79b07de23f4c9u, "okl__log_softmax_f32", okl__log_softmax_f32_text,
     .flags = OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__log_softmax_f32_map), 0x3, 2},
     .stage_count = 2,
     .stages = (const okl_stage[]){
         {.terms = {OKL_CLONES(okl__log_softmax_f32_terms0), 0x2, 0}},
-        {.terms = {OKL_CLONES(okl__log_softmax_f32_terms1), 0x2, 11}, .row = {OKL_CLONES(okl__log_softmax_f32_row1), 0, 25}},},
-    .row_slot_count = 3,
+        {.terms = {OKL_CLONES(okl__log_softmax_f32_terms1), 0x2, 14}, .row = {OKL_CLONES(okl__log_softmax_f32_row1), 0, 27}},},
+    .row_slot_count = 4,
     .row_slots = (const okl_row_slot[]){
         {OKL_ROW_MAX, OKL_F32, 0},
+        {OKL_ROW_ADD, OKL_F32, 1},
         {OKL_ROW_ADD, OKL_F32, 1},
         {OKL_ROW_DERIVED, OKL_F32, 1},},
 };
@@ -2245,28 +2354,36 @@ OKL_FN void okl__log_softmax_f64_terms1(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
     f64 *const s24 = OKL_SLOT(f64, 24);
     f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
     OKL_EACH {
         const f64 v0 = s1[j] - s24[j];
-        const f64 v1 = f64_exp(v0);
-        s25[j] = v1;
+        const i32 v1 = v0 == 0.0;
+        const f64 v2 = f64_exp(v0);
+        const f64 v3 = v1 ? 0.0 : v2;
+        const f64 v4 = f64_from_i32(v1);
+        s25[j] = v3;
+        s26[j] = v4;
     }
 }
 OKL_FN void okl__log_softmax_f64_row1(OKL_LANES *e) {
     f64 *const s25 = OKL_SLOT(f64, 25);
     f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
     OKL_EACH {
-        const f64 v0 = f64_log(s25[j]);
-        s26[j] = v0;
+        const f64 v0 = s26[j] - 1.0;
+        const f64 v1 = s25[j] + v0;
+        const f64 v2 = f64_log1p(v1);
+        s27[j] = v2;
     }
 }
 OKL_FN void okl__log_softmax_f64_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s1 = OKL_SLOT(f64, 1);
     f64 *const s24 = OKL_SLOT(f64, 24);
-    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
     OKL_EACH {
         const f64 v0 = s1[j] - s24[j];
-        const f64 v1 = v0 - s26[j];
+        const f64 v1 = v0 - s27[j];
         s0[j] = v1;
     }
 })
@@ -2275,17 +2392,18 @@ OKL_PART(okl__log_softmax_f64_terms1)
 OKL_PART(okl__log_softmax_f64_row1)
 OKL_PART(okl__log_softmax_f64_map)
 static const okl_code okl__log_softmax_f64_code = {
-    0x5ca204b45ee0bae9u, "okl__log_softmax_f64", okl__log_softmax_f64_text,
+    0x8560314b480580b4u, "okl__log_softmax_f64", okl__log_softmax_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__log_softmax_f64_map), 0x3, 2},
     .stage_count = 2,
     .stages = (const okl_stage[]){
         {.terms = {OKL_CLONES(okl__log_softmax_f64_terms0), 0x2, 0}},
-        {.terms = {OKL_CLONES(okl__log_softmax_f64_terms1), 0x2, 11}, .row = {OKL_CLONES(okl__log_softmax_f64_row1), 0, 25}},},
-    .row_slot_count = 3,
+        {.terms = {OKL_CLONES(okl__log_softmax_f64_terms1), 0x2, 14}, .row = {OKL_CLONES(okl__log_softmax_f64_row1), 0, 27}},},
+    .row_slot_count = 4,
     .row_slots = (const okl_row_slot[]){
         {OKL_ROW_MAX, OKL_F64, 0},
+        {OKL_ROW_ADD, OKL_F64, 1},
         {OKL_ROW_ADD, OKL_F64, 1},
         {OKL_ROW_DERIVED, OKL_F64, 1},},
 };
@@ -2302,7 +2420,7 @@ const okl_op okl__log_softmax_op = {
     .version = OKL_OP_VERSION,
     .name = "log_softmax",
     .signature = "log_softmax(x) for float",
-    .doc = "ln(softmax(x)), accurate where softmax underflows.",
+    .doc = "ln(softmax(x)), accurate where softmax underflows or is close to 1.",
     .out_count = 1, .in_count = 1, .scalar_count = 0,
     .takes_axes = true,
     .whole = 0,
@@ -2330,31 +2448,39 @@ OKL_FN void okl__logsumexp_f32_terms1(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s25 = OKL_SLOT(f32, 25);
     f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
     OKL_EACH {
-        const f32 v0 = s1[j] - s26[j];
-        const f32 v1 = f32_exp(v0);
-        s25[j] = v1;
+        const f32 v0 = s1[j] - s27[j];
+        const i32 v1 = v0 == 0.0f;
+        const f32 v2 = f32_exp(v0);
+        const f32 v3 = v1 ? 0.0f : v2;
+        const f32 v4 = f32_from_i32(v1);
+        s25[j] = v3;
+        s26[j] = v4;
     }
 }
 OKL_FN void okl__logsumexp_f32_row0(OKL_LANES *e) {
     f32 *const s24 = OKL_SLOT(f32, 24);
-    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
     OKL_EACH {
         const i32 v0 = f32_isinf(s24[j]);
         const f32 v1 = v0 ? 0.0f : s24[j];
-        s26[j] = v1;
+        s27[j] = v1;
     }
 }
 OKL_FN void okl__logsumexp_f32_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s24 = OKL_SLOT(f32, 24);
     f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
     OKL_EACH {
         const i32 v0 = f32_isinf(s24[j]);
         const f32 v1 = v0 ? 0.0f : s24[j];
-        const f32 v2 = f32_log(s25[j]);
-        const f32 v3 = v1 + v2;
-        s0[j] = v3;
+        const f32 v2 = s26[j] - 1.0f;
+        const f32 v3 = s25[j] + v2;
+        const f32 v4 = f32_log1p(v3);
+        const f32 v5 = v1 + v4;
+        s0[j] = v5;
     }
 })
 OKL_PART(okl__logsumexp_f32_terms0)
@@ -2362,17 +2488,18 @@ OKL_PART(okl__logsumexp_f32_terms1)
 OKL_PART(okl__logsumexp_f32_row0)
 OKL_PART(okl__logsumexp_f32_map)
 static const okl_code okl__logsumexp_f32_code = {
-    0x43e2c42822cce943u, "okl__logsumexp_f32", okl__logsumexp_f32_text,
+    0x6bd23a991a98f9ceu, "okl__logsumexp_f32", okl__logsumexp_f32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__logsumexp_f32_map), 0x1, 28},
+    .map = {OKL_CLONES(okl__logsumexp_f32_map), 0x1, 30},
     .stage_count = 2,
     .stages = (const okl_stage[]){
         {.terms = {OKL_CLONES(okl__logsumexp_f32_terms0), 0x2, 0}, .row = {OKL_CLONES(okl__logsumexp_f32_row0), 0, 2}},
-        {.terms = {OKL_CLONES(okl__logsumexp_f32_terms1), 0x2, 11}},},
-    .row_slot_count = 3,
+        {.terms = {OKL_CLONES(okl__logsumexp_f32_terms1), 0x2, 14}},},
+    .row_slot_count = 4,
     .row_slots = (const okl_row_slot[]){
         {OKL_ROW_MAX, OKL_F32, 0},
+        {OKL_ROW_ADD, OKL_F32, 1},
         {OKL_ROW_ADD, OKL_F32, 1},
         {OKL_ROW_DERIVED, OKL_F32, 0},},
 };
@@ -2389,31 +2516,39 @@ OKL_FN void okl__logsumexp_f64_terms1(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
     f64 *const s25 = OKL_SLOT(f64, 25);
     f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
     OKL_EACH {
-        const f64 v0 = s1[j] - s26[j];
-        const f64 v1 = f64_exp(v0);
-        s25[j] = v1;
+        const f64 v0 = s1[j] - s27[j];
+        const i32 v1 = v0 == 0.0;
+        const f64 v2 = f64_exp(v0);
+        const f64 v3 = v1 ? 0.0 : v2;
+        const f64 v4 = f64_from_i32(v1);
+        s25[j] = v3;
+        s26[j] = v4;
     }
 }
 OKL_FN void okl__logsumexp_f64_row0(OKL_LANES *e) {
     f64 *const s24 = OKL_SLOT(f64, 24);
-    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
     OKL_EACH {
         const i32 v0 = f64_isinf(s24[j]);
         const f64 v1 = v0 ? 0.0 : s24[j];
-        s26[j] = v1;
+        s27[j] = v1;
     }
 }
 OKL_FN void okl__logsumexp_f64_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s24 = OKL_SLOT(f64, 24);
     f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
     OKL_EACH {
         const i32 v0 = f64_isinf(s24[j]);
         const f64 v1 = v0 ? 0.0 : s24[j];
-        const f64 v2 = f64_log(s25[j]);
-        const f64 v3 = v1 + v2;
-        s0[j] = v3;
+        const f64 v2 = s26[j] - 1.0;
+        const f64 v3 = s25[j] + v2;
+        const f64 v4 = f64_log1p(v3);
+        const f64 v5 = v1 + v4;
+        s0[j] = v5;
     }
 })
 OKL_PART(okl__logsumexp_f64_terms0)
@@ -2421,17 +2556,18 @@ OKL_PART(okl__logsumexp_f64_terms1)
 OKL_PART(okl__logsumexp_f64_row0)
 OKL_PART(okl__logsumexp_f64_map)
 static const okl_code okl__logsumexp_f64_code = {
-    0xdb9bc8a5b72e2da4u, "okl__logsumexp_f64", okl__logsumexp_f64_text,
+    0xfe421fa9a95ab4bcu, "okl__logsumexp_f64", okl__logsumexp_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__logsumexp_f64_map), 0x1, 28},
+    .map = {OKL_CLONES(okl__logsumexp_f64_map), 0x1, 30},
     .stage_count = 2,
     .stages = (const okl_stage[]){
         {.terms = {OKL_CLONES(okl__logsumexp_f64_terms0), 0x2, 0}, .row = {OKL_CLONES(okl__logsumexp_f64_row0), 0, 2}},
-        {.terms = {OKL_CLONES(okl__logsumexp_f64_terms1), 0x2, 11}},},
-    .row_slot_count = 3,
+        {.terms = {OKL_CLONES(okl__logsumexp_f64_terms1), 0x2, 14}},},
+    .row_slot_count = 4,
     .row_slots = (const okl_row_slot[]){
         {OKL_ROW_MAX, OKL_F64, 0},
+        {OKL_ROW_ADD, OKL_F64, 1},
         {OKL_ROW_ADD, OKL_F64, 1},
         {OKL_ROW_DERIVED, OKL_F64, 0},},
 };
@@ -3115,43 +3251,61 @@ OKL_FN void okl__rms_norm_f32_terms0(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s24 = OKL_SLOT(f32, 24);
     f32 *const s25 = OKL_SLOT(f32, 25);
-    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(1));
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(2));
+    const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(3));
     OKL_EACH {
-        const f32 v1 = s1[j] * s1[j];
-        const f32 v2 = s1[j] * v0;
-        const f32 v3 = v2 * v2;
-        s24[j] = v1;
-        s25[j] = v3;
+        const f32 v2 = s1[j] * s1[j];
+        const f32 v3 = s1[j] * v0;
+        const f32 v4 = v3 * v3;
+        const f32 v5 = s1[j] * v1;
+        const f32 v6 = v5 * v5;
+        s24[j] = v2;
+        s25[j] = v4;
+        s26[j] = v6;
     }
 }
 OKL_FN void okl__rms_norm_f32_row0(OKL_LANES *e) {
     f32 *const s24 = OKL_SLOT(f32, 24);
     f32 *const s25 = OKL_SLOT(f32, 25);
     f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
     const f32 v2 = f32_from_bits((u32)OKL_UNIFORM(2));
+    const f32 v3 = f32_from_bits((u32)OKL_UNIFORM(3));
+    const f32 v4 = f32_from_bits((u32)OKL_UNIFORM(4));
     OKL_EACH {
-        const i32 v3 = f32_isinf(s24[j]);
-        const f32 v4 = s25[j] / v2;
-        const f32 v5 = f32_rsqrt(v4);
-        const f32 v6 = v1 * v5;
-        const f32 v7 = s24[j] / v2;
-        const f32 v8 = v7 + v0;
-        const f32 v9 = f32_rsqrt(v8);
-        const f32 v10 = v3 ? v6 : v9;
-        s26[j] = v10;
+        const f32 v5 = s24[j] + v1;
+        const i32 v6 = v5 < v3;
+        const i32 v7 = f32_isinf(s24[j]);
+        const f32 v8 = v7 ? s26[j] : s24[j];
+        const f32 v9 = v6 ? s25[j] : v8;
+        const f32 v10 = v9 / v4;
+        const f32 v11 = v7 ? v3 : 1.0f;
+        const f32 v12 = v6 ? v2 : v11;
+        const f32 v13 = v0 * v12;
+        const f32 v14 = v13 * v12;
+        const f32 v15 = v10 + v14;
+        const f32 v16 = f32_rsqrt(v15);
+        const f32 v17 = v6 ? v2 : v16;
+        const f32 v18 = v6 ? v16 : v12;
+        s27[j] = v17;
+        s28[j] = v18;
     }
 }
 OKL_FN void okl__rms_norm_f32_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s2 = OKL_SLOT(f32, 2);
-    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
     OKL_EACH {
-        const f32 v0 = s1[j] * s26[j];
-        const f32 v1 = v0 * s2[j];
-        s0[j] = v1;
+        const f32 v0 = s1[j] * s27[j];
+        const f32 v1 = v0 * s28[j];
+        const f32 v2 = v1 * s2[j];
+        s0[j] = v2;
     }
 })
 OKL_PART(okl__rms_norm_f32_terms0)
@@ -3160,33 +3314,38 @@ OKL_PART(okl__rms_norm_f32_map)
 static const char *okl__rms_norm_f32_prepare(okl_facts *facts) {
     (void)facts;
     const f32 v0 = (f32)facts->scalars[0].as.f[0];
-    const f32 v1 = f32_highest(facts->dtypes[4]);
-    const f32 v2 = f32_logb(v1);
-    const f32 v3 = v2 / 2.0f;
-    const f32 v4 = f32_ceil(v3);
-    const f32 v5 = v4 + 16.0f;
-    const f32 v6 = f32_exp2(v5);
-    const f32 v7 = 1.0f / v6;
-    const i64 v8 = facts->row_length;
-    const f32 v9 = f32_from_i64(v8);
+    const f32 v1 = f32_abs(v0);
+    const f32 v2 = f32_highest(facts->dtypes[4]);
+    const f32 v3 = f32_logb(v2);
+    const f32 v4 = v3 / 2.0f;
+    const f32 v5 = f32_ceil(v4);
+    const f32 v6 = v5 + 30.0f;
+    const f32 v7 = f32_exp2(v6);
+    const f32 v8 = 1.0f / v7;
+    const i64 v9 = facts->row_length;
+    const f32 v10 = f32_from_i64(v9);
     facts->uniforms[0] = f32_bits(v0);
-    facts->uniforms[1] = f32_bits(v7);
-    facts->uniforms[2] = f32_bits(v9);
+    facts->uniforms[1] = f32_bits(v1);
+    facts->uniforms[2] = f32_bits(v7);
+    facts->uniforms[3] = f32_bits(v8);
+    facts->uniforms[4] = f32_bits(v10);
     return NULL;
 }
 static const okl_code okl__rms_norm_f32_code = {
-    0xbc0658d3cc284233u, "okl__rms_norm_f32", okl__rms_norm_f32_text,
+    0x032ba92a91d3d32bu, "okl__rms_norm_f32", okl__rms_norm_f32_text,
     .prepare = okl__rms_norm_f32_prepare,
     .dtype_count = 5,
-    .uniform_count = 3,
-    .map = {OKL_CLONES(okl__rms_norm_f32_map), 0x7, 2},
+    .uniform_count = 5,
+    .map = {OKL_CLONES(okl__rms_norm_f32_map), 0x7, 3},
     .stage_count = 1,
     .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__rms_norm_f32_terms0), 0x2, 3}, .row = {OKL_CLONES(okl__rms_norm_f32_row0), 0, 44}},},
-    .row_slot_count = 3,
+        {.terms = {OKL_CLONES(okl__rms_norm_f32_terms0), 0x2, 5}, .row = {OKL_CLONES(okl__rms_norm_f32_row0), 0, 32}},},
+    .row_slot_count = 5,
     .row_slots = (const okl_row_slot[]){
         {OKL_ROW_ADD, OKL_F32, 0},
         {OKL_ROW_ADD, OKL_F32, 0},
+        {OKL_ROW_ADD, OKL_F32, 0},
+        {OKL_ROW_DERIVED, OKL_F32, 0},
         {OKL_ROW_DERIVED, OKL_F32, 0},},
 };
 
@@ -3195,43 +3354,61 @@ OKL_FN void okl__rms_norm_f64_terms0(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
     f64 *const s24 = OKL_SLOT(f64, 24);
     f64 *const s25 = OKL_SLOT(f64, 25);
-    const f64 v0 = f64_from_bits(OKL_UNIFORM(1));
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(2));
+    const f64 v1 = f64_from_bits(OKL_UNIFORM(3));
     OKL_EACH {
-        const f64 v1 = s1[j] * s1[j];
-        const f64 v2 = s1[j] * v0;
-        const f64 v3 = v2 * v2;
-        s24[j] = v1;
-        s25[j] = v3;
+        const f64 v2 = s1[j] * s1[j];
+        const f64 v3 = s1[j] * v0;
+        const f64 v4 = v3 * v3;
+        const f64 v5 = s1[j] * v1;
+        const f64 v6 = v5 * v5;
+        s24[j] = v2;
+        s25[j] = v4;
+        s26[j] = v6;
     }
 }
 OKL_FN void okl__rms_norm_f64_row0(OKL_LANES *e) {
     f64 *const s24 = OKL_SLOT(f64, 24);
     f64 *const s25 = OKL_SLOT(f64, 25);
     f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
     const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
     const f64 v2 = f64_from_bits(OKL_UNIFORM(2));
+    const f64 v3 = f64_from_bits(OKL_UNIFORM(3));
+    const f64 v4 = f64_from_bits(OKL_UNIFORM(4));
     OKL_EACH {
-        const i32 v3 = f64_isinf(s24[j]);
-        const f64 v4 = s25[j] / v2;
-        const f64 v5 = f64_rsqrt(v4);
-        const f64 v6 = v1 * v5;
-        const f64 v7 = s24[j] / v2;
-        const f64 v8 = v7 + v0;
-        const f64 v9 = f64_rsqrt(v8);
-        const f64 v10 = v3 ? v6 : v9;
-        s26[j] = v10;
+        const f64 v5 = s24[j] + v1;
+        const i32 v6 = v5 < v3;
+        const i32 v7 = f64_isinf(s24[j]);
+        const f64 v8 = v7 ? s26[j] : s24[j];
+        const f64 v9 = v6 ? s25[j] : v8;
+        const f64 v10 = v9 / v4;
+        const f64 v11 = v7 ? v3 : 1.0;
+        const f64 v12 = v6 ? v2 : v11;
+        const f64 v13 = v0 * v12;
+        const f64 v14 = v13 * v12;
+        const f64 v15 = v10 + v14;
+        const f64 v16 = f64_rsqrt(v15);
+        const f64 v17 = v6 ? v2 : v16;
+        const f64 v18 = v6 ? v16 : v12;
+        s27[j] = v17;
+        s28[j] = v18;
     }
 }
 OKL_FN void okl__rms_norm_f64_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s1 = OKL_SLOT(f64, 1);
     f64 *const s2 = OKL_SLOT(f64, 2);
-    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
     OKL_EACH {
-        const f64 v0 = s1[j] * s26[j];
-        const f64 v1 = v0 * s2[j];
-        s0[j] = v1;
+        const f64 v0 = s1[j] * s27[j];
+        const f64 v1 = v0 * s28[j];
+        const f64 v2 = v1 * s2[j];
+        s0[j] = v2;
     }
 })
 OKL_PART(okl__rms_norm_f64_terms0)
@@ -3240,34 +3417,39 @@ OKL_PART(okl__rms_norm_f64_map)
 static const char *okl__rms_norm_f64_prepare(okl_facts *facts) {
     (void)facts;
     const f64 v0 = (f64)facts->scalars[0].as.f[0];
-    const f64 v1 = f64_highest(facts->dtypes[4]);
-    const f64 v2 = f64_logb(v1);
-    const f64 v3 = v2 / 2.0;
-    const f64 v4 = f64_ceil(v3);
-    const f64 v5 = v4 + 16.0;
-    const f64 v6 = f64_exp2(v5);
-    const f64 v7 = 1.0 / v6;
-    const i64 v8 = facts->row_length;
-    const f64 v9 = f64_from_i64(v8);
+    const f64 v1 = f64_abs(v0);
+    const f64 v2 = f64_highest(facts->dtypes[4]);
+    const f64 v3 = f64_logb(v2);
+    const f64 v4 = v3 / 2.0;
+    const f64 v5 = f64_ceil(v4);
+    const f64 v6 = v5 + 30.0;
+    const f64 v7 = f64_exp2(v6);
+    const f64 v8 = 1.0 / v7;
+    const i64 v9 = facts->row_length;
+    const f64 v10 = f64_from_i64(v9);
     facts->uniforms[0] = f64_bits(v0);
-    facts->uniforms[1] = f64_bits(v7);
-    facts->uniforms[2] = f64_bits(v9);
+    facts->uniforms[1] = f64_bits(v1);
+    facts->uniforms[2] = f64_bits(v7);
+    facts->uniforms[3] = f64_bits(v8);
+    facts->uniforms[4] = f64_bits(v10);
     return NULL;
 }
 static const okl_code okl__rms_norm_f64_code = {
-    0xee2df725e9a0ae3au, "okl__rms_norm_f64", okl__rms_norm_f64_text,
+    0x50f3c280f9360712u, "okl__rms_norm_f64", okl__rms_norm_f64_text,
     .prepare = okl__rms_norm_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
-    .uniform_count = 3,
-    .map = {OKL_CLONES(okl__rms_norm_f64_map), 0x7, 2},
+    .uniform_count = 5,
+    .map = {OKL_CLONES(okl__rms_norm_f64_map), 0x7, 3},
     .stage_count = 1,
     .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__rms_norm_f64_terms0), 0x2, 3}, .row = {OKL_CLONES(okl__rms_norm_f64_row0), 0, 44}},},
-    .row_slot_count = 3,
+        {.terms = {OKL_CLONES(okl__rms_norm_f64_terms0), 0x2, 5}, .row = {OKL_CLONES(okl__rms_norm_f64_row0), 0, 32}},},
+    .row_slot_count = 5,
     .row_slots = (const okl_row_slot[]){
         {OKL_ROW_ADD, OKL_F64, 0},
         {OKL_ROW_ADD, OKL_F64, 0},
+        {OKL_ROW_ADD, OKL_F64, 0},
+        {OKL_ROW_DERIVED, OKL_F64, 0},
         {OKL_ROW_DERIVED, OKL_F64, 0},},
 };
 
@@ -3763,54 +3945,83 @@ OKL_FN void okl__var_f32_terms0(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s24 = OKL_SLOT(f32, 24);
     f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(2));
     OKL_EACH {
-        const f32 v0 = s1[j] * 9.09494702e-13f;
-        const f32 v1 = s1[j];
-        s24[j] = v1;
-        s25[j] = v0;
+        const f32 v1 = s1[j] * v0;
+        const f32 v2 = s1[j];
+        const f32 v3 = s1[j];
+        s24[j] = v2;
+        s25[j] = v3;
+        s26[j] = v1;
     }
 }
 OKL_FN void okl__var_f32_terms1(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
-    f32 *const s26 = OKL_SLOT(f32, 26);
     f32 *const s27 = OKL_SLOT(f32, 27);
     f32 *const s28 = OKL_SLOT(f32, 28);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s30 = OKL_SLOT(f32, 30);
     OKL_EACH {
-        const f32 v0 = s1[j] - s28[j];
+        const f32 v0 = f32_fma(s1[j], s29[j], s30[j]);
         const f32 v1 = v0 * v0;
-        const f32 v2 = v0 * 9.53674316e-07f;
-        const f32 v3 = v2 * v2;
-        s26[j] = v1;
-        s27[j] = v3;
+        s27[j] = v0;
+        s28[j] = v1;
     }
 }
 OKL_FN void okl__var_f32_row0(OKL_LANES *e) {
     f32 *const s24 = OKL_SLOT(f32, 24);
     f32 *const s25 = OKL_SLOT(f32, 25);
-    f32 *const s28 = OKL_SLOT(f32, 28);
-    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    const i32 v0 = (i32)OKL_UNIFORM(0);
+    const i32 v1 = (i32)OKL_UNIFORM(1);
     OKL_EACH {
-        const i32 v1 = f32_isfinite(s24[j]);
-        const f32 v2 = s24[j] / v0;
-        const f32 v3 = s25[j] / v0;
-        const f32 v4 = v3 / 9.09494702e-13f;
-        const f32 v5 = v1 ? v2 : v4;
-        s28[j] = v5;
+        const f32 v2 = -s24[j];
+        const f32 v3 = f32_max(v2, s25[j]);
+        const i32 v4 = f32_ilogb(v3);
+        const i32 v5 = i32_max(v4, v0);
+        const i32 v6 = i32_min(v5, v1);
+        const i32 v7 = i32_neg(v6);
+        const f32 v8 = f32_ldexp(1.0f, v7);
+        const f32 v9 = -v8;
+        const f32 v10 = f32_max(s26[j], s24[j]);
+        const f32 v11 = f32_min(v10, s25[j]);
+        const f32 v12 = v9 * v11;
+        s29[j] = v8;
+        s30[j] = v12;
     }
 }
 OKL_FN void okl__var_f32_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
     f32 *const s27 = OKL_SLOT(f32, 27);
-    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(1));
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    const i32 v0 = (i32)OKL_UNIFORM(0);
+    const i32 v1 = (i32)OKL_UNIFORM(1);
+    const f32 v2 = f32_from_bits((u32)OKL_UNIFORM(2));
+    const f32 v3 = f32_from_bits((u32)OKL_UNIFORM(3));
+    const f32 v4 = f32_from_bits((u32)OKL_UNIFORM(4));
     OKL_EACH {
-        const i32 v1 = f32_isinf(s26[j]);
-        const f32 v2 = s27[j] / v0;
-        const f32 v3 = v2 / 9.53674316e-07f;
-        const f32 v4 = v3 / 9.53674316e-07f;
-        const f32 v5 = s26[j] / v0;
-        const f32 v6 = v1 ? v4 : v5;
-        s0[j] = v6;
+        const f32 v5 = -s24[j];
+        const f32 v6 = f32_max(v5, s25[j]);
+        const i32 v7 = f32_ilogb(v6);
+        const i32 v8 = i32_max(v7, v0);
+        const i32 v9 = i32_min(v8, v1);
+        const f32 v10 = s27[j] * v2;
+        const f32 v11 = -v10;
+        const f32 v12 = f32_fma(v11, s27[j], s28[j]);
+        const f32 v13 = f32_fma(v11, v3, s27[j]);
+        const f32 v14 = v10 * v13;
+        const f32 v15 = v12 - v14;
+        const f32 v16 = f32_max(v15, 0.0f);
+        const f32 v17 = v16 / v4;
+        const f32 v18 = f32_ldexp(1.0f, v9);
+        const f32 v19 = v17 * v18;
+        const f32 v20 = v19 * v18;
+        s0[j] = v20;
     }
 })
 OKL_PART(okl__var_f32_terms0)
@@ -3820,31 +4031,43 @@ OKL_PART(okl__var_f32_map)
 static const char *okl__var_f32_prepare(okl_facts *facts) {
     (void)facts;
     const f32 v0 = (f32)facts->scalars[0].as.f[0];
-    const i64 v1 = facts->row_length;
-    const f32 v2 = f32_from_i64(v1);
-    const f32 v3 = v2 - v0;
-    const f32 v4 = f32_max(v3, 0.0f);
-    facts->uniforms[0] = f32_bits(v2);
-    facts->uniforms[1] = f32_bits(v4);
+    const f32 v1 = f32_highest(facts->dtypes[3]);
+    const i32 v2 = f32_ilogb(v1);
+    const i32 v3 = i32_sub(1, v2);
+    const i32 v4 = i32_sub(v2, 1);
+    const i64 v5 = facts->row_length;
+    const i64 v6 = i64_max(v5, (i64)1);
+    const f32 v7 = f32_from_i64(v6);
+    const f32 v8 = 1.0f / v7;
+    const f32 v9 = f32_from_i64(v5);
+    const f32 v10 = v9 - v0;
+    const f32 v11 = f32_max(v10, 0.0f);
+    facts->uniforms[0] = (u64)v3;
+    facts->uniforms[1] = (u64)v4;
+    facts->uniforms[2] = f32_bits(v8);
+    facts->uniforms[3] = f32_bits(v9);
+    facts->uniforms[4] = f32_bits(v11);
     return NULL;
 }
 static const okl_code okl__var_f32_code = {
-    0xdfdd803500ccc4b7u, "okl__var_f32", okl__var_f32_text,
+    0x2cf1914b00f9b59fu, "okl__var_f32", okl__var_f32_text,
     .prepare = okl__var_f32_prepare,
     .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 3,
-    .uniform_count = 2,
-    .map = {OKL_CLONES(okl__var_f32_map), 0x1, 42},
+    .dtype_count = 4,
+    .uniform_count = 5,
+    .map = {OKL_CLONES(okl__var_f32_map), 0x1, 43},
     .stage_count = 2,
     .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__var_f32_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__var_f32_row0), 0, 32}},
-        {.terms = {OKL_CLONES(okl__var_f32_terms1), 0x2, 4}},},
-    .row_slot_count = 5,
+        {.terms = {OKL_CLONES(okl__var_f32_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__var_f32_row0), 0, 29}},
+        {.terms = {OKL_CLONES(okl__var_f32_terms1), 0x2, 2}},},
+    .row_slot_count = 7,
     .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_F32, 0},
+        {OKL_ROW_MIN, OKL_F32, 0},
+        {OKL_ROW_MAX, OKL_F32, 0},
         {OKL_ROW_ADD, OKL_F32, 0},
         {OKL_ROW_ADD, OKL_F32, 1},
         {OKL_ROW_ADD, OKL_F32, 1},
+        {OKL_ROW_DERIVED, OKL_F32, 0},
         {OKL_ROW_DERIVED, OKL_F32, 0},},
 };
 
@@ -3853,54 +4076,83 @@ OKL_FN void okl__var_f64_terms0(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
     f64 *const s24 = OKL_SLOT(f64, 24);
     f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(2));
     OKL_EACH {
-        const f64 v0 = s1[j] * 9.094947017729282e-13;
-        const f64 v1 = s1[j];
-        s24[j] = v1;
-        s25[j] = v0;
+        const f64 v1 = s1[j] * v0;
+        const f64 v2 = s1[j];
+        const f64 v3 = s1[j];
+        s24[j] = v2;
+        s25[j] = v3;
+        s26[j] = v1;
     }
 }
 OKL_FN void okl__var_f64_terms1(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
-    f64 *const s26 = OKL_SLOT(f64, 26);
     f64 *const s27 = OKL_SLOT(f64, 27);
     f64 *const s28 = OKL_SLOT(f64, 28);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s30 = OKL_SLOT(f64, 30);
     OKL_EACH {
-        const f64 v0 = s1[j] - s28[j];
+        const f64 v0 = f64_fma(s1[j], s29[j], s30[j]);
         const f64 v1 = v0 * v0;
-        const f64 v2 = v0 * 9.5367431640625e-07;
-        const f64 v3 = v2 * v2;
-        s26[j] = v1;
-        s27[j] = v3;
+        s27[j] = v0;
+        s28[j] = v1;
     }
 }
 OKL_FN void okl__var_f64_row0(OKL_LANES *e) {
     f64 *const s24 = OKL_SLOT(f64, 24);
     f64 *const s25 = OKL_SLOT(f64, 25);
-    f64 *const s28 = OKL_SLOT(f64, 28);
-    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    const i32 v0 = (i32)OKL_UNIFORM(0);
+    const i32 v1 = (i32)OKL_UNIFORM(1);
     OKL_EACH {
-        const i32 v1 = f64_isfinite(s24[j]);
-        const f64 v2 = s24[j] / v0;
-        const f64 v3 = s25[j] / v0;
-        const f64 v4 = v3 / 9.094947017729282e-13;
-        const f64 v5 = v1 ? v2 : v4;
-        s28[j] = v5;
+        const f64 v2 = -s24[j];
+        const f64 v3 = f64_max(v2, s25[j]);
+        const i32 v4 = f64_ilogb(v3);
+        const i32 v5 = i32_max(v4, v0);
+        const i32 v6 = i32_min(v5, v1);
+        const i32 v7 = i32_neg(v6);
+        const f64 v8 = f64_ldexp(1.0, v7);
+        const f64 v9 = -v8;
+        const f64 v10 = f64_max(s26[j], s24[j]);
+        const f64 v11 = f64_min(v10, s25[j]);
+        const f64 v12 = v9 * v11;
+        s29[j] = v8;
+        s30[j] = v12;
     }
 }
 OKL_FN void okl__var_f64_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
-    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
     f64 *const s27 = OKL_SLOT(f64, 27);
-    const f64 v0 = f64_from_bits(OKL_UNIFORM(1));
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    const i32 v0 = (i32)OKL_UNIFORM(0);
+    const i32 v1 = (i32)OKL_UNIFORM(1);
+    const f64 v2 = f64_from_bits(OKL_UNIFORM(2));
+    const f64 v3 = f64_from_bits(OKL_UNIFORM(3));
+    const f64 v4 = f64_from_bits(OKL_UNIFORM(4));
     OKL_EACH {
-        const i32 v1 = f64_isinf(s26[j]);
-        const f64 v2 = s27[j] / v0;
-        const f64 v3 = v2 / 9.5367431640625e-07;
-        const f64 v4 = v3 / 9.5367431640625e-07;
-        const f64 v5 = s26[j] / v0;
-        const f64 v6 = v1 ? v4 : v5;
-        s0[j] = v6;
+        const f64 v5 = -s24[j];
+        const f64 v6 = f64_max(v5, s25[j]);
+        const i32 v7 = f64_ilogb(v6);
+        const i32 v8 = i32_max(v7, v0);
+        const i32 v9 = i32_min(v8, v1);
+        const f64 v10 = s27[j] * v2;
+        const f64 v11 = -v10;
+        const f64 v12 = f64_fma(v11, s27[j], s28[j]);
+        const f64 v13 = f64_fma(v11, v3, s27[j]);
+        const f64 v14 = v10 * v13;
+        const f64 v15 = v12 - v14;
+        const f64 v16 = f64_max(v15, 0.0);
+        const f64 v17 = v16 / v4;
+        const f64 v18 = f64_ldexp(1.0, v9);
+        const f64 v19 = v17 * v18;
+        const f64 v20 = v19 * v18;
+        s0[j] = v20;
     }
 })
 OKL_PART(okl__var_f64_terms0)
@@ -3910,41 +4162,53 @@ OKL_PART(okl__var_f64_map)
 static const char *okl__var_f64_prepare(okl_facts *facts) {
     (void)facts;
     const f64 v0 = (f64)facts->scalars[0].as.f[0];
-    const i64 v1 = facts->row_length;
-    const f64 v2 = f64_from_i64(v1);
-    const f64 v3 = v2 - v0;
-    const f64 v4 = f64_max(v3, 0.0);
-    facts->uniforms[0] = f64_bits(v2);
-    facts->uniforms[1] = f64_bits(v4);
+    const f64 v1 = f64_highest(facts->dtypes[3]);
+    const i32 v2 = f64_ilogb(v1);
+    const i32 v3 = i32_sub(1, v2);
+    const i32 v4 = i32_sub(v2, 1);
+    const i64 v5 = facts->row_length;
+    const i64 v6 = i64_max(v5, (i64)1);
+    const f64 v7 = f64_from_i64(v6);
+    const f64 v8 = 1.0 / v7;
+    const f64 v9 = f64_from_i64(v5);
+    const f64 v10 = v9 - v0;
+    const f64 v11 = f64_max(v10, 0.0);
+    facts->uniforms[0] = (u64)v3;
+    facts->uniforms[1] = (u64)v4;
+    facts->uniforms[2] = f64_bits(v8);
+    facts->uniforms[3] = f64_bits(v9);
+    facts->uniforms[4] = f64_bits(v11);
     return NULL;
 }
 static const okl_code okl__var_f64_code = {
-    0x1b3e43cb43429280u, "okl__var_f64", okl__var_f64_text,
+    0x959d6c5d2aa47f05u, "okl__var_f64", okl__var_f64_text,
     .prepare = okl__var_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
-    .dtype_count = 3,
-    .uniform_count = 2,
-    .map = {OKL_CLONES(okl__var_f64_map), 0x1, 42},
+    .dtype_count = 4,
+    .uniform_count = 5,
+    .map = {OKL_CLONES(okl__var_f64_map), 0x1, 43},
     .stage_count = 2,
     .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__var_f64_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__var_f64_row0), 0, 32}},
-        {.terms = {OKL_CLONES(okl__var_f64_terms1), 0x2, 4}},},
-    .row_slot_count = 5,
+        {.terms = {OKL_CLONES(okl__var_f64_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__var_f64_row0), 0, 29}},
+        {.terms = {OKL_CLONES(okl__var_f64_terms1), 0x2, 2}},},
+    .row_slot_count = 7,
     .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_F64, 0},
+        {OKL_ROW_MIN, OKL_F64, 0},
+        {OKL_ROW_MAX, OKL_F64, 0},
         {OKL_ROW_ADD, OKL_F64, 0},
         {OKL_ROW_ADD, OKL_F64, 1},
         {OKL_ROW_ADD, OKL_F64, 1},
+        {OKL_ROW_DERIVED, OKL_F64, 0},
         {OKL_ROW_DERIVED, OKL_F64, 0},},
 };
 
 static const okl_form okl__var_forms[] = {
-    {&okl__var_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
-    {&okl__var_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
-    {&okl__var_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16}},
-    {&okl__var_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16}},
-    {&okl__var_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32}},
-    {&okl__var_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64}},
+    {&okl__var_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F32}},
+    {&okl__var_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F32}},
+    {&okl__var_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_F32}},
+    {&okl__var_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F32}},
+    {&okl__var_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__var_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64}},
 };
 const okl_op okl__var_op = {
     .version = OKL_OP_VERSION,

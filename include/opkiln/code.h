@@ -11,7 +11,7 @@ enum {
     OKL_MAX_UNIFORMS = 256,
     OKL_MAX_DTYPES = OKL_MAX_TENSORS + OKL_MAX_SCALARS + OKL_C128,
     OKL_MAX_OPERANDS = OKL_MAX_TENSORS + OKL_MAX_INDICES,
-    OKL_MAX_ROW_SLOTS = 64,
+    OKL_MAX_ROW_SLOTS = 128,
     OKL_MAX_SLOTS = OKL_MAX_OPERANDS + OKL_MAX_ROW_SLOTS,
     OKL_BLOCK = 512, /* the most elements that a part sees at once on the cpu */
     OKL_GRAIN = 16,  /* their number is a multiple of this */
@@ -89,7 +89,8 @@ typedef struct okl_code {
     uint64_t hash;    /* of all that follows */
     const char *name; /* its parts are the functions NAME_map, NAME_check, NAME_terms0... */
     const char *text; /* their source, for devices */
-    /* Returns NULL, or the text of the condition on scalars and metadata that failed. */
+    /* Returns NULL, or the text of the condition on scalars and metadata that failed. One that ends
+     * in a space goes on with the i64 in uniforms[0]. */
     const char *(*prepare)(okl_facts *facts);
     uint32_t flags;
     int32_t dtype_count, index_count, uniform_count;

@@ -251,7 +251,7 @@ static void size_chunks(sweep *s, int slot_bytes) {
     for (;; lanes /= lanes > OKL_GRAIN ? 2 : 1, s->width -= s->width / 2) {
         s->width = (int)okl__min(s->width, lanes);
         s->room = (int)okl__round_up(lanes + lines * s->width, OKL_GRAIN);
-        if (s->room * slot_bytes <= STACK_BYTES) break;
+        if (s->room * slot_bytes <= STACK_BYTES || (lanes <= OKL_GRAIN && s->width == 1)) break;
     }
     s->depth = (int)okl__max(1, okl__min(along, lanes / s->width));
     s->room -= (lanes - s->depth * s->width) & -OKL_GRAIN;

@@ -33,7 +33,12 @@ static bool exists(const okl_job *job, const struct tier *tier, kind k) {
 
 static okl_row_shape shape_of(const okl_target *target, const okl_job *job, const okl_rows *rows,
                               const struct tier *tier, kind k) {
-    const int total = okl__total_bytes(job->code), group = okl__usual_group(target);
+    const int total = okl__total_bytes(job->code);
+    int group = okl__usual_group(target);
+    /* Without warps, every thread has its own totals in local memory. */
+    while (target->ptx < 70 && group > 1 &&
+           group * total > okl__min(MOST_SHARED, target->shared_bytes))
+        group /= 2;
     const int team = (int)okl__min(kinds[k].team, group);
     okl_row_shape s = {.mode = kinds[k].split ? OKL_SPLIT : OKL_STREAMED,
                        .vector = 1,

@@ -86,7 +86,7 @@ def long_sum(term, count, types="f32"):
     return f"op f(x) for {types} = " + "+".join(term.replace("@", str(i)) for i in range(count))
 
 
-ROWS, WORDS = "more than 64 values for each row", "more than 256 scalars"
+ROWS, WORDS = "more than 128 values for each row", "more than 256 scalars"
 LONG_OPS = {
     "reducers": (long_sum("sum(x+@)", 20_000), ROWS),
     "reducers for all": (long_sum("sum(x+@)", 33_000, "all"), ROWS),
@@ -110,7 +110,7 @@ LATE = {
     "at most 16 axes": F + "x[" + "0, " * 16 + "0]",
     "order 1 to 4": F + "p[1] where p[4] = x",
     "0 to 1,000,000": F + "p[1000001] where p[0] = x, p[k+1] = p[k]",
-    ROWS: long_sum("sum(x+@)", 65),
+    ROWS: long_sum("sum(x+@)", 129),
     "reducers need more": long_sum("prod(x+@)", 33, "real"),
     "values for each row": long_sum("x*(m+@)", 64) + " where m = sum(x)",
     "for each row": tower("@(x + 1) * @(x * 2)", 10).replace("x * x", "sum(x)"),

@@ -92,11 +92,12 @@ static void mean(row *r) {
     give(r, 0, r->wanted[0].re / r->count, r->bound[0] / r->count);
 }
 
-/* Takes the mean off the row, and returns how far a computed one may be from it. */
-static real centre(row *r) {
-    mean(r);
-    EACH(i) X(i) -= r->wanted[0].re;
-    return r->bound[0];
+/* Takes the mean off the row. It does so twice, as the first one is rounded. */
+static void centre(row *r) {
+    for (int turn = 0; turn < 2; turn++) {
+        mean(r);
+        EACH(i) X(i) -= r->wanted[0].re;
+    }
 }
 
 static real sum_of_products(row *r, int a, int b) {
@@ -105,9 +106,9 @@ static real sum_of_products(row *r, int a, int b) {
 }
 
 static void var(row *r) {
-    const real slip = centre(r), squares = sum_of_products(r, 0, 0);
-    const real n = fmaxl(r->count - r->scalar, 0);
-    give(r, 0, squares / n, (squares * r->sum_eps + r->count * slip * slip) / n);
+    centre(r);
+    const real value = sum_of_products(r, 0, 0) / fmaxl(r->count - r->scalar, 0);
+    give(r, 0, value, value * r->sum_eps);
 }
 
 static void norm2(row *r) {
@@ -137,14 +138,22 @@ static void masked_softmax(row *r) {
     softmax(r);
 }
 
+/* The logarithm of that sum. The greatest element's term would swamp the others. */
+static real log_of_exponentials(row *r) {
+    const int64_t greatest = extreme(r, 1);
+    exponentials(r);
+    r->wanted[greatest].re -= 1;
+    return log1pl(total(r->wanted, r->count).re);
+}
+
 static void log_softmax(row *r) {
-    const real shift = logl(exponentials(r));
-    EACH(i) give(r, i, X(i) - shift, r->sum_eps + 4 * r->eps * (shift - X(i)));
+    const real shift = log_of_exponentials(r), slack = r->sum_eps * fminl(shift, 1);
+    EACH(i) give(r, i, X(i) - shift, slack + 4 * r->eps * (shift - X(i)));
 }
 
 static void logsumexp(row *r) {
-    const real top = X(extreme(r, 1)), shift = logl(exponentials(r));
-    give(r, 0, top + shift, r->sum_eps + 4 * r->eps * (shift + fabsl(top)));
+    const real top = X(extreme(r, 1)), shift = log_of_exponentials(r);
+    give(r, 0, top + shift, r->sum_eps * fminl(shift, 1) + 4 * r->eps * (shift + fabsl(top)));
 }
 
 static void normalise(row *r, real slip) {
@@ -160,7 +169,9 @@ static void rms_norm(row *r) {
 }
 
 static void layer_norm(row *r) {
-    normalise(r, centre(r));
+    centre(r);
+    mean(r); /* whose bound is in the distances from the mean */
+    normalise(r, r->bound[0]);
     EACH(i) give(r, i, r->wanted[i].re + r->in[2][i].re, r->bound[i] + r->eps * size(r->in[2][i]));
 }
 

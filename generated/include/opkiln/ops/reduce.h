@@ -504,7 +504,7 @@ static inline okl_status okl_layer_norm_f64(okl_context *ctx, okl_tensor_f64 *ou
     return okl_call_args(ctx, okl_op_layer_norm(), args, scalars, axes);
 }
 
-/* ln(softmax(x)), accurate where softmax underflows.
+/* ln(softmax(x)), accurate where softmax underflows or is close to 1.
  * log_softmax(x) for float */
 OKL_API okl_status okl_log_softmax(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes);
 OKL_API const okl_op *okl_op_log_softmax(void);
