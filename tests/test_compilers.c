@@ -4,6 +4,7 @@
 
 #include "backends/cuda_device.h"
 #include "backends/nvrtc.h"
+#include "plan/source.h"
 #include "precompile/dry.h"
 #include "support/fake_cuda.h"
 #include "support/workloads.h"
@@ -127,4 +128,19 @@ TEST(clang_for_gfx90a) {
     const okl_target mi200 = {"opencl",    .units = 104, .max_group = 256, .shared_bytes = 64 << 10,
                               .gpu = true, .fp64 = true};
     check_kernels(&mi200, 1, compile_with_clang);
+    /* And one variant after another, of one per-element op after another. */
+    const okl_op *op;
+    for (int n = 0, turn = 0; (op = okl_nth_op(n)); n += full ? 1 : 4) {
+        const okl_form *form = &op->forms[n * 7 % op->form_count];
+        if (form->code->stage_count || form->code->product.dtype) continue;
+        okl_job job = {form->code, op->out_count, .tensor_count = op->out_count + op->in_count};
+        okl__set_dtypes(&job, form->dtypes);
+        okl_variant variants[OKL_MAX_VARIANTS];
+        const int count = okl__list_variants(&mi200, &job, variants);
+        const okl_noted kernel = {*form->code, .variant = variants[turn++ % count]};
+        doing("%s %s, %s loop", op->name, okl_dtype_name(form->dtypes[0]), kernel.variant.loop);
+        char *source = okl__source(&mi200, &job, kernel.variant);
+        compile_with_clang(&kernel, source, 0);
+        free(source);
+    }
 }

@@ -195,7 +195,27 @@ static inputs_text show_inputs(const trial *t, int64_t index) {
     return shown;
 }
 
+/* A device without subnormals may take any of f32's for a zero of either sign: an operand, or a
+ * value on the way, which an operand may then magnify. */
+static bool is_right_but_flushed(const trial *t, const question *q, answer wanted,
+                                 const void *got) {
+    real largest = 1;
+    for (const number *x = q->args; x < q->args + t->op->in_count + t->op->scalar_count; x++) {
+        const float parts[] = {(float)x->re, (float)x->im};
+        if (fpclassify(parts[0]) == FP_SUBNORMAL || fpclassify(parts[1]) == FP_SUBNORMAL)
+            return true;
+        largest = fminl(fmaxl(largest, fabsl(x->re)), 128);
+    }
+    const okl_dtype dtype = t->form->out_type;
+    if (wanted.how == STRICT) wanted.how = ANY_ZERO;
+    if (fabsl(wanted.value.re) < FLT_MIN / FLT_EPSILON) wanted.slack.re += largest * FLT_MIN;
+    if (fabsl(wanted.value.im) < FLT_MIN / FLT_EPSILON) wanted.slack.im += largest * FLT_MIN;
+    return acceptable(dtype, got, &wanted);
+}
+
 static bool judge(const trial *t, int output) {
+    const bool flushes = !okl_stat(ctx, "subnormals") &&
+                         among(compute_of(t->form->type), ONLY(OKL_F32) | ONLY(OKL_C64));
     const okl_tensor *out = &t->outs[output];
     const int64_t count = count_of(out);
     question q = t->question;
@@ -210,6 +230,7 @@ static bool judge(const trial *t, int output) {
                 ? !memcmp(got, element(&t->ins[wanted.from], i), size_of(out->dtype))
                 : acceptable(out->dtype, got, &wanted))
             continue;
+        if (flushes && wanted.how != MOVED && is_right_but_flushed(t, &q, wanted, got)) continue;
         if (wanted.how == MOVED) wanted.value = q.args[wanted.from];
         EXPECT(++wrong > 2, "output %d of %s: got %s, wanted %s%.21Lg%+.21Lgi within %.3Lg", output,
                show_inputs(t, i).text, show(out->dtype, got).text,

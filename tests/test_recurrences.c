@@ -53,6 +53,7 @@ DEVICE_TEST(floats_of_order_3) {
 }
 
 DEVICE_TEST(the_highest_degree) {
+    if (on_driver("rusticl")) SKIP("llvmpipe ends a kernel's loops after 65,535 rounds");
     okl_tensor out = blank(OKL_F32, OKL_SHAPE(4));
     ASSERT_OK(okl_chebyshev_t(ctx, &out, LIST(OKL_F32, 1, -1, 0.5, -2), 1000000));
     EXPECT_VALUES(out, 1, 1, -0.5, INFINITY);

@@ -2,7 +2,11 @@
 // What op code means on a device, and how its slots are filled and emptied.
 
 #define OKL_N (OKL_V * OKL_ITEMS)
+#ifdef __AMDGCN__ // its compiler would unroll a function's loop in part before it knows the count
+#define OKL_UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define OKL_UNROLL _Pragma("unroll")
+#endif
 #define OKL_UNROLL_STEPS _Pragma("unroll 2")
 #define OKL_EACH OKL_UNROLL for (int j = 0; j < OKL_N; j++)
 #define OKL_COUNT OKL_N
@@ -103,8 +107,11 @@ OKL_SLOW void okl_store_bytes(__global u8 *p, uint4 v, int from, int to) {
     _Pragma("unroll 1") for (int i = from; i < to; i++) p[i] = (u8)((i < 4 ? v.x : i < 8 ? v.y : i < 12 ? v.z : v.w) >> 8 * (i & 3));
 }
 
+// Both words are read first. A choice between their places would put their array in memory.
+OKL_FN u32 okl_either(bool first, u32 a, u32 b) { return first ? a : b; }
+
 OKL_FN int okl_store_piece(__global u8 *p, const u32 *w, int at, int bytes) {
-    const u32 low = at & 8 ? w[2] : w[0], high = at & 8 ? w[3] : w[1];
+    const u32 low = okl_either(at & 8, w[2], w[0]), high = okl_either(at & 8, w[3], w[1]);
     const u32 piece[4] = {bytes == 8 ? low : (at & 4 ? high : low) >> (bytes == 4 ? 0 : 8 * (at & 3)), high};
     okl_store(p + at, piece, bytes);
     return at + bytes;

@@ -23,17 +23,19 @@ OKL_FN u32 okl_request(u32 *w, __global const u8 *memory, i32 at, int size, i32 
     const int bytes = OKL_V * size;
     if (step < 0) at -= OKL_V - 1;
     __global const u8 *const p = memory + (i64)at * size;
+    // Branches that each wrote other words of `w` would put it in memory on AMD's GPUs.
+    u32 low[4] = {0, 0, 0, 0}, high[4] = {0, 0, 0, 0}, shift = 0;
     if (OKL_V == 1 || step == 0) {
-        okl_load(w, p, size);
-        return 0;
+        okl_load(low, p, size);
+    } else if (OKL_RAGGED && (at - OKL_V < reach[0] || at + 2 * OKL_V > reach[1])) {
+        okl_load_some(low, p, i32_max(reach[0] - at, 0) * size, i32_min(reach[1] + 1 - at, OKL_V) * size);
+    } else {
+        shift = OKL_RAGGED ? (u32)(u64)p % bytes : 0;
+        okl_load(low, p - shift, bytes);
+        if (shift) okl_load(high, p - shift + bytes, bytes);
     }
-    if (OKL_RAGGED && (at - OKL_V < reach[0] || at + 2 * OKL_V > reach[1])) {
-        okl_load_some(w, p, i32_max(reach[0] - at, 0) * size, i32_min(reach[1] + 1 - at, OKL_V) * size);
-        return 0;
-    }
-    const u32 shift = OKL_RAGGED ? (u32)(u64)p % bytes : 0;
-    okl_load(w, p - shift, bytes);
-    if (shift) okl_load(w + (bytes + 3) / 4, p - shift + bytes, bytes);
+    OKL_UNROLL for (int i = 0; i < 4; i++) w[i] = low[i];
+    OKL_UNROLL for (int i = 0; i < 4; i++) w[(bytes + 3) / 4 + i] = high[i];
     return shift;
 }
 
@@ -42,8 +44,8 @@ OKL_FN void okl_arrange(u32 *w, int size, i32 step, u32 shift) {
     const int bytes = OKL_V * size, words = (bytes + 3) / 4, wide = size / 4;
     if (OKL_RAGGED && shift) {
         if (bytes == 2) w[0] |= w[1] << 16;
-        OKL_UNROLL for (int i = 0; i < 6; i++) w[i] = bytes > 8 && shift & 8 ? w[i + 2] : w[i];
-        OKL_UNROLL for (int i = 0; i < 5; i++) w[i] = bytes > 4 && shift & 4 ? w[i + 1] : w[i];
+        OKL_UNROLL for (int i = 0; i < 6; i++) w[i] = okl_either(bytes > 8 && shift & 8, w[i + 2], w[i]);
+        OKL_UNROLL for (int i = 0; i < 5; i++) w[i] = okl_either(bytes > 4 && shift & 4, w[i + 1], w[i]);
         OKL_UNROLL for (int i = 0; i < 4; i++) w[i] = size < 4 ? (u32)(((u64)w[i + 1] << 32 | w[i]) >> 8 * (shift & 3)) : w[i];
     }
     if (OKL_V == 1 || step > 0) return;
@@ -53,7 +55,7 @@ OKL_FN void okl_arrange(u32 *w, int size, i32 step, u32 shift) {
         const u32 swapped = (turned & 0xff00ff) << 8 | (turned >> 8 & 0xff00ff);
         if (size == 1) w[i] = step ? swapped >> (bytes == 2 ? 16 : 0) : (was[0] & 0xff) * 0x1010101;
         if (size == 2) w[i] = step ? turned : (was[0] & 0xffff) * 0x10001;
-        if (size >= 4) w[i] = step ? was[(words - 1 - i) ^ (wide - 1)] : was[i & (wide - 1)];
+        if (size >= 4) w[i] = okl_either(step, was[(words - 1 - i) ^ (wide - 1)], was[i & (wide - 1)]);
     }
 }
 

@@ -360,8 +360,9 @@ OKL_FN f32 f32_log10(f32 x) {
 // 1 + x only picks the octave; m comes from x itself, and keeps the bits that the sum loses.
 OKL_FN f32 f32_log1p(f32 x) {
     const i32 octave = f32_octave(1 + x);
-    const f32 e = (f32)octave, down = 0.25f * f32_from_bits((u32)(129 - octave) << 23);
-    const f32 m = f32_fma(x, down, down - 1);
+    const f32 e = (f32)octave, down = f32_from_bits((u32)(129 - octave) << 23);
+    // `down` is four times too large, so that it is never subnormal.
+    const f32 m = 0.25f * f32_fma(x, down, down - 4);
     const f32 y = f32_fma(e, 0.6931472f, m + f32_fma(e, -1.9046542e-09f, f32_log_tail(m)));
     return x == 0 ? x : f32_log_edges(1 + x, y);
 }
@@ -467,8 +468,9 @@ OKL_FN f64 f64_log10(f64 x) {
 // 1 + x only picks the octave; m comes from x itself, and keeps the bits that the sum loses.
 OKL_FN f64 f64_log1p(f64 x) {
     const i32 octave = f64_octave(1 + x);
-    const f64 e = (f64)octave, down = 0.25 * f64_from_bits((u64)(1025 - octave) << 52);
-    const f64 m = f64_fma(x, down, down - 1);
+    const f64 e = (f64)octave, down = f64_from_bits((u64)(1025 - octave) << 52);
+    // `down` is four times too large, so that it is never subnormal.
+    const f64 m = 0.25 * f64_fma(x, down, down - 4);
     const f64 y = f64_fma(e, 0.6931471805599453, m + f64_fma(e, 2.3190468138462996e-17, f64_log_tail(m)));
     return x == 0 ? x : f64_log_edges(1 + x, y);
 }
