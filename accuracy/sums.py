@@ -23,7 +23,7 @@ def _mean(x: Exact) -> Exact:
 
 
 def _centred(x: Exact) -> Exact:
-    """The first element comes off first, so that even a reference's mean has no rounding to show."""
+    """The first element comes off first, so that even this mean has no rounding to show."""
     d = x - x[..., :1]
     return d - _mean(d)
 

@@ -68,7 +68,8 @@ CUDA = Dialect(
 #else
 #define OKL_IN_PLACE
 #endif""",
-    if_fp8="OKL_PTX >= 90 || (OKL_PTX == 89 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ > 1200)",
+    if_fp8="OKL_PTX >= 90 || "
+    "(OKL_PTX == 89 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ > 1200)",
     kernel='extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT)',
     by_value="OKL_IN_PLACE ",
     restrict="__restrict__",

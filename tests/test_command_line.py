@@ -52,7 +52,7 @@ def complaint(line, code, **options):
 
 
 def names(folder):
-    return sorted(path.name for path in Path(folder).iterdir())
+    return sorted(path.name for path in Path(folder).iterdir() if path.suffix != ".stamp")
 
 
 @pytest.fixture(scope="module")

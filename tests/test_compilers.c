@@ -118,7 +118,6 @@ static void compile_with_clang(const okl_noted *kernel, const char *source, int 
         if (strstr(line, field)) bytes = strtol(strstr(line, field) + strlen(field), NULL, 10);
     EXPECT(pclose(assembly) == 0 && bytes >= 0, "it did not compile");
     const bool per_element = !kernel->code.stage_count && !kernel->code.product.dtype;
-    if (getenv("SHOW")) printf("%s %s %ld\n", kernel->code.name, kernel->variant.loop, bytes);
     EXPECT(!per_element || bytes <= 0, "each thread has %ld bytes of scratch memory", bytes);
 }
 

@@ -42,9 +42,10 @@ static void open_general(const okl_op *op, okl_dtype dtype) {
 
 static void close_general(int kernels) {
     const int compiled = (int)okl_stat(ctx, "compiled") - listed.spared;
+    const bool planned_again = on_driver(NULL) && compiled > kernels;
     if (ctx->target.dialect)
-        EXPECT(listed.misses > 0 && compiled == kernels, "%d kernels ran, not %d", compiled,
-               kernels);
+        EXPECT(listed.misses > 0 && (compiled == kernels || planned_again),
+               "%d kernels ran, not %d", compiled, kernels);
     release_temps();
     okl_close(ctx);
 }

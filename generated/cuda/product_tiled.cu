@@ -107,7 +107,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         const okl_patch patch = {shared, OKL_COLUMNS, OKL_THREADS(0), 0, OKL_PLACE(0, 0, row), OKL_QUAD};
         __syncthreads();
         OKL_UNROLL for (int i = 0; i < OKL_HEIGHT; i++)
-            if (i == row) OKL_UNROLL for (int j = 0; j < OKL_BROAD; j++) *okl_staged(&patch, OKL_PLACE(1, thread[1], j), thread[0]) = sums[i][j];
+            if (i == row) OKL_UNROLL for (int j = 0; j < OKL_BROAD; j++) OKL_COPY(*okl_staged(&patch, OKL_PLACE(1, thread[1], j), thread[0]), sums[i][j]);
         __syncthreads();
         okl_drain(&e, p, a->words, m, &tile, &patch, item, OKL_GROUP, 0);
     }

@@ -11,9 +11,12 @@
 @left#define okl_unpack_sums $c_unpack
 #define OKL_COMPLEX_c64 1
 #define OKL_COMPLEX_c128 1
+// Sums go to and from memory part by part: rusticl 22.3 crashes as it compiles a copy of the whole.
 #if OKL_COMPLEX
+#define OKL_COPY(to, from) OKL_SET(to, (from).re, (from).im)
 #define OKL_SET(sum, real, imaginary) (sum).re = (real), (sum).im = (imaginary)
 #else
+#define OKL_COPY(to, from) (to) = (from)
 #define OKL_SET(sum, real, imaginary) (sum) = (real)
 #endif
 #define OKL_SUM_SIZE ((int)sizeof(okl_sum))

@@ -31,7 +31,10 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     okl_feed slices;
     okl_open_feed(&slices, p, m, &tile, 1, 0, 0);
     okl_clear(e.OKL_SUMS, 1);
-    _Pragma("unroll 16") for (i32 z = 0; z < (i32)tile.depth; z++)
-        e.OKL_SUMS[0] = okl_add(e.OKL_SUMS[0], *(__global const okl_sum *)(slices.at + z * slices.z_step));
+    _Pragma("unroll 16") for (i32 z = 0; z < (i32)tile.depth; z++) {
+        okl_sum more;
+        OKL_COPY(more, *(__global const okl_sum *)(slices.at + z * slices.z_step));
+        e.OKL_SUMS[0] = okl_add(e.OKL_SUMS[0], more);
+    }
     okl_finish(&e, p, a->words, m, &tile, 0, 0, 1, 1, 0);
 }

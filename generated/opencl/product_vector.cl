@@ -68,10 +68,15 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     OKL_ROLLED for (u32 row = 0; row < OKL_ROWS; row++) {
         const okl_patch patch = {shared, p->tile_columns, 1, 0, row, 1};
         OKL_UNROLL for (int r = 0; r < OKL_ROWS; r++)
-            if (r == row) OKL_UNROLL for (int i = 0; i < OKL_COLUMNS; i++) *okl_staged(&patch, matrix.x + OKL_X(i), z) = sums[r][i];
+            if (r == row) OKL_UNROLL for (int i = 0; i < OKL_COLUMNS; i++) OKL_COPY(*okl_staged(&patch, matrix.x + OKL_X(i), z), sums[r][i]);
         barrier(CLK_LOCAL_MEM_FENCE);
         OKL_ROLLED for (u32 rest = OKL_GROUP * OKL_COLUMNS / 2; rest >= patch.columns; rest /= 2) {
-            for (u32 i = item; i < rest; i += OKL_GROUP) *okl_staged(&patch, i, 0) = okl_add(*okl_staged(&patch, i, 0), *okl_staged(&patch, i + rest, 0));
+            for (u32 i = item; i < rest; i += OKL_GROUP) {
+                okl_sum sum, more;
+                OKL_COPY(sum, *okl_staged(&patch, i, 0)), OKL_COPY(more, *okl_staged(&patch, i + rest, 0));
+                sum = okl_add(sum, more);
+                OKL_COPY(*okl_staged(&patch, i, 0), sum);
+            }
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         okl_drain(&e, p, a->words, m, &tile, &patch, item, OKL_GROUP, 0);
