@@ -16,6 +16,7 @@ typedef struct {
     bool gpu;            /* it runs best with many small threads */
     bool flat;        /* buffers are addresses in one space, so one can be reached from another */
     bool tensor_maps; /* it has Hopper's TMA and wgmma, and the back end has map_tensor */
+    bool few_rounds;  /* as llvmpipe does, it ends a thread's loops after 65,535 rounds in all */
     bool fp64, subnormals, exact_division;
 } okl_target;
 

@@ -40,10 +40,31 @@ static okl_kernel *find_or_add(_Atomic(okl_kernel *) *bucket, const okl_kernel_k
     return found;
 }
 
+static atomic_bool exiting;
+
+static void note_exit(void) {
+    exiting = true;
+}
+
+void okl__watch_for_exit(void) {
+    atexit(note_exit); /* the last handler to be registered runs first */
+}
+
+static okl_status compile(okl_context *ctx, okl_kernel *kernel, const char *source,
+                          okl_blob *image) {
+    if (exiting)
+        return OKL_FAIL(OKL_ERROR_UNSUPPORTED, "its kernel is not compiled yet, and the process is "
+                                               "exiting, so the compiler is gone");
+    const okl_status status = ctx->backend->compile(ctx, kernel, source, image);
+    okl__watch_for_exit();
+    return status;
+}
+
 static bool load_cached(okl_context *ctx, okl_kernel *kernel) {
     okl_blob image;
     if (!okl__cache_read(&kernel->entry, &image)) return false;
     const bool loaded = ctx->backend->load(ctx, kernel, image) == OKL_OK;
+    okl__watch_for_exit();
     free(image.data);
     if (loaded)
         ctx->cache_hits++;
@@ -62,7 +83,7 @@ static okl_status build(okl_context *ctx, okl_kernel *kernel, const char *source
         return OKL_OK;
     }
     okl_blob image = {0};
-    const okl_status status = ctx->backend->compile(ctx, kernel, source, &image);
+    const okl_status status = compile(ctx, kernel, source, &image);
     if (status == OKL_OK) {
         okl__log("compiled %s", entry->name);
         ctx->compiled++;

@@ -93,7 +93,7 @@ SWEEP(factors_of_two_dtypes, sampling() ? 2 : 20) {
     static const int64_t rows[] = {40, 2, 72};
     if (!supported(right[item % 5])) SKIP("no f64");
     const int64_t m = rows[item % 3];
-    const okl_tensor out = laid_out(OKL_C64, item % 2, OKL_SHAPE(m, 48));
+    okl_tensor out = laid_out(OKL_C64, item % 2, OKL_SHAPE(m, 48));
     const okl_tensor a = with_whole_values(laid_out(left[item % 4], BY_ROWS, OKL_SHAPE(m, 32)), 7);
     const okl_tensor b =
         with_whole_values(laid_out(right[item % 5], item / 2 % 2, OKL_SHAPE(32, 48)), 8);
@@ -101,7 +101,10 @@ SWEEP(factors_of_two_dtypes, sampling() ? 2 : 20) {
     const exact_sum *sums = exact_product(a, b, &out);
     for (int64_t i = 0; i < m * 48; i++) store(OKL_C64, element(&wanted, i), sums[i].value);
     if (call_as(item % 3 < 2 ? SMALL_GPU : AS_IT_IS, spec_op_mixed_product(),
-                (okl_tensor[]){out, a, b}, NULL))
+                (okl_tensor[]){out, a, b}, NULL)) {
+        /* Its fma gives -0 where terms cancel. */
+        if (on_driver("rusticl")) EXPECT_OK(okl_add_scalar(ctx, &out, out, 0));
         EXPECT_SAME(out, wanted);
+    }
     release_temps();
 }

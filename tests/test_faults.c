@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CUDA_UNKNOWN = 999, CUDA_ILLEGAL_ADDRESS = 700, CL_OUT_OF_RESOURCES = -5 };
+enum { CUDA_UNKNOWN = 999, CUDA_ILLEGAL_ADDRESS = 700 };
 
 typedef struct {
     const char *device;
@@ -78,7 +78,13 @@ static okl_status fail_once(const setting *s, const errand *e, int call) {
     return status;
 }
 
-/* Returns the number of errors. */
+/* The pool asks again for a tensor's memory, so one refusal of that need not be an error. */
+static bool was_asked_again(const setting *s) {
+    return !s->lasting && faults.struck &&
+           (!strcmp(faults.struck, "alloc") || !strcmp(faults.struck, "posix_memalign"));
+}
+
+/* Returns the number of errors, and of such refusals. */
 static int fail_each_call(setting s, int workloads_taken) {
     int errors = 0;
     for (int n = 0; n < workloads_taken; n++) {
@@ -86,7 +92,7 @@ static int fail_each_call(setting s, int workloads_taken) {
         s.opening = n == 0;
         if (!s.cold) fail_once(&s, &e, 0);
         int call = 1;
-        do errors += fail_once(&s, &e, call++) != OKL_OK;
+        do errors += fail_once(&s, &e, call++) != OKL_OK || was_asked_again(&s);
         while (faults.struck);
         release_temps();
     }
@@ -136,7 +142,7 @@ static void fail_on_opencl(setting s, int workloads_taken) {
     ASSERT_OK(okl_open(&first, device));
     okl_close(first);
     watch_opencl();
-    watched.failure = CL_OUT_OF_RESOURCES;
+    watched.failure = OKL_CL_OUT_OF_RESOURCES;
     s.device = device;
     s.computes = true;
     ck_assert_int_gt(fail_each_call(s, workloads_taken), 10 * workloads_taken);

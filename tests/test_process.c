@@ -79,7 +79,10 @@ static enum { CLOSES, LEAVES_OPEN, GROWS_FIRST, CALLS_AGAIN, CALLS_ANOTHER, ENDI
 static okl_tensor pending;
 
 static void end_late(void) {
-    if (ending == CALLS_AGAIN && okl_exp(ctx, &pending, pending) != OKL_OK) _exit(3);
+    const bool shuts_down = ctx->backend == &okl__cuda_backend; /* before this handler runs */
+    if (ending == CALLS_AGAIN && okl_exp(ctx, &pending, pending) != OKL_OK &&
+        !(shuts_down && strstr(okl_last_error(), "exiting")))
+        _exit(3);
     if (ending == CALLS_ANOTHER && okl_sin(ctx, &pending, pending) != OKL_OK &&
         !strstr(okl_last_error(), "exiting"))
         _exit(4);
@@ -102,6 +105,7 @@ static int exit_with_work_queued(void) {
 
 BACKEND_TEST(the_app_may_exit_with_work_queued) {
     if (on_driver("small-gpu")) SKIP("it hides that it compiles as a launch starts");
+    if (on_driver("rusticl")) SKIP("it compiles for every launch, in a thread that exit() races");
     for (ending = CLOSES; ending < ENDINGS; ending++) {
         const int result = result_of(spawn(exit_with_work_queued));
         EXPECT(result == 0, "ending %d gave %d", ending, result);

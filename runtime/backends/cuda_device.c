@@ -25,6 +25,8 @@ static bool is_sticky(unsigned result) {
 
 okl_status okl__cuda_status(okl_context *ctx, unsigned result, const char *doing) {
     if (result == 0) return OKL_OK;
+    if (result == OKL_CUDA_ERROR_DEINITIALIZED)
+        return OKL_FAIL(OKL_ERROR_DEVICE, "the process is exiting, and CUDA has shut down");
     const bool lost = is_sticky(result);
     if (lost) okl__lose_device(ctx);
     return OKL_FAIL(result == OKL_CUDA_ERROR_OUT_OF_MEMORY ? OKL_ERROR_MEMORY : OKL_ERROR_DEVICE,

@@ -11,6 +11,7 @@ static okl_status alloc(okl_context *ctx, size_t bytes, void **data) {
     const uint64_t flags = OKL_CL_MEM_READ_WRITE | (state->on_host ? OKL_CL_MEM_ALLOC_HOST_PTR : 0);
     pthread_mutex_lock(&state->lock);
     okl_cl_mem buffer = okl__cl.create_buffer(state->context, flags, bytes, NULL, &result);
+    if (result == OKL_CL_OUT_OF_RESOURCES) result = OKL_CL_MEM_OBJECT_ALLOCATION_FAILURE;
     if (!result && !state->on_host) {
         result = okl__cl.migrate(ctx->native, 1, &buffer,
                                  OKL_CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);

@@ -18,6 +18,7 @@ typedef struct _cl_event *okl_cl_event;
 /* clang-format off */
 #define OKL_OPENCL_CONSTANTS(X) \
     X(CL_MEM_OBJECT_ALLOCATION_FAILURE, -4) \
+    X(CL_OUT_OF_RESOURCES, -5) \
     X(CL_OUT_OF_HOST_MEMORY, -6) \
     X(CL_BUILD_PROGRAM_FAILURE, -11) \
     X(CL_INVALID_BUFFER_SIZE, -61) \

@@ -148,6 +148,7 @@ static void survey_target(survey *s, okl_opencl_state *state, okl_target *target
     /* A device with no vectors for one thread, such as llvmpipe, puts threads side by side. */
     target->gpu = type & OKL_CL_DEVICE_TYPE_GPU ||
                   ASK(s, unsigned, OKL_CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT) == 1;
+    target->few_rounds = !strncmp(device_text(s->device, OKL_CL_DEVICE_NAME).text, "llvmpipe", 8);
     state->on_host = type & OKL_CL_DEVICE_TYPE_CPU;
     target->fp64 = ASK(s, uint64_t, OKL_CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
     target->subnormals = floats & OKL_CL_FP_DENORM;

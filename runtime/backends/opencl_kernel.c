@@ -9,14 +9,6 @@
 
 enum { MILESTONE_LAUNCHES = 1024, APPS_PATIENCE_MS = 2000, OWN_PATIENCE_MS = 60000 };
 
-/* The compiler of a driver that runs on the host has static objects, which exit() destroys before
- * it gets to the app's own. A handler that is registered after them runs before that. */
-static atomic_bool compiler_is_gone;
-
-static void note_exit(void) {
-    compiler_is_gone = true;
-}
-
 static okl_status refuse_source(const okl_opencl_state *state, okl_cl_program program) {
     size_t size = 0;
     okl__cl.build_info(program, state->device, OKL_CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
@@ -66,9 +58,6 @@ okl_status okl__opencl_compile(okl_context *ctx, okl_kernel *kernel, const char 
                                okl_blob *image) {
     (void)image; /* the first launch saves it */
     const okl_opencl_state *state = ctx->state;
-    if (state->on_host && compiler_is_gone)
-        return OKL_FAIL(OKL_ERROR_UNSUPPORTED, "its kernel is not compiled yet, and the process is "
-                                               "exiting, so the OpenCL compiler is gone");
     int result = 0;
     okl_cl_program program = okl__cl.from_source(state->context, 1, &source, NULL, &result);
     return build(ctx, kernel, program, result);
@@ -145,7 +134,7 @@ static void await_start(const okl_context *ctx, okl_cl_event event) {
             break;
         nanosleep(&(struct timespec){.tv_nsec = 250000}, NULL);
     }
-    atexit(note_exit);
+    okl__watch_for_exit();
 }
 
 /* `spilled` is the buffer that holds the words, if they do not go by value. */

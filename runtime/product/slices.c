@@ -18,9 +18,9 @@ static double factor_bytes(const okl_problem *p, int side) {
 
 int64_t okl__slice_depth(const okl_target *target, const okl_problem *p, const okl_tiling *tiling) {
     const okl_code *code = p->job->code;
-    if (p->depth < LEAST_SLICES * (int64_t)LEAST_DEPTH || okl__extent(p, LAST) > 1 ||
-        okl__has(code->subscripted, p->factors[1].tensor))
-        return 0;
+    if (okl__extent(p, LAST) > 1 || okl__has(code->subscripted, p->factors[1].tensor)) return 0;
+    if (target->few_rounds) return p->depth > LEAST_DEPTH ? LEAST_DEPTH : 0;
+    if (p->depth < LEAST_SLICES * (int64_t)LEAST_DEPTH) return 0;
     const int64_t columns = tiling->columns * okl__max(tiling->across, 1);
     const int64_t threads = target->units * (int64_t)(target->gpu ? 512 : 2);
     const int64_t frame_bytes =
