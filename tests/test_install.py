@@ -5,36 +5,15 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import tarfile
-from pathlib import Path
 
 import pytest
+from install_support import BUILD, FULL, ROOT, install, run
 
 from gen import version
 
-ROOT = Path(__file__).resolve().parent.parent
-BUILD = ROOT / os.environ.get("OPKILN_BUILD", "build")
-FULL = os.environ.get("OPKILN_TEST_FULL") == "1"
-
 pytestmark = pytest.mark.skipif(not (BUILD / "opkiln").exists(), reason="run make first")
-
-
-def run(*command, cwd=ROOT, fails=False, **variables):
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
-    # This Python has Jinja2, so it is the python3 of opkiln-gen.
-    environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    environment |= {"OPKILN_DEVICE": "cpu", "LC_ALL": "C", **variables}
-    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
-    assert (done.returncode != 0) == fails, done.stdout + done.stderr
-    return done.stderr if fails else done.stdout
-
-
-def install(prefix, *more, **options):
-    """`make install` of what is built, whatever flags it was built with."""
-    settings = [f"BUILD={os.path.relpath(BUILD, ROOT)}", f"PREFIX={prefix}", "AGAIN=-s -o all"]
-    return run("make", "install", *settings, *more, **options)
 
 
 def files(folder):
@@ -114,7 +93,7 @@ def test_the_programs_run_and_say_what_they_lack(prefix, app):
     assert "needs Jinja2" in message and "Traceback" not in message
 
 
-def test_code_from_another_version_is_refused(prefix, app, tmp_path):
+def test_code_from_a_later_version_is_refused(prefix, app, tmp_path):
     later = shutil.copytree(prefix, tmp_path / "later", symlinks=True)
     for header in later.rglob("version.h"):
         header.write_text(re.sub(r"MAJOR \d+", "MAJOR 99", header.read_text()))
@@ -126,6 +105,9 @@ def test_code_from_another_version_is_refused(prefix, app, tmp_path):
     run(*cc, f"-I{later}/include", "main.c", "my.c", *link, cwd=app)
     message = run(app / "a.out", fails=True)
     assert all(word in message for word in ("regenerate", "version 99.", version.TEXT))
+
+    run(prefix / "bin/opkiln-gen", "my.ops", "--prefix", "my", cwd=app)
+    run(*cc, "-fsyntax-only", f"-I{later}/include", "main.c", "my.c", cwd=app)
 
 
 def test_uninstall_removes_only_what_was_installed(tmp_path):
@@ -162,3 +144,14 @@ def test_the_archive_holds_the_source_and_can_make_itself(tmp_path):
     assert held == {path for path in files(tmp_path / name) if not path.startswith("build/")}
     assert {"Makefile", "generated/catalogue.c", "specs/copy.ops", "gen/__main__.py"} <= held
     assert not any(re.match(r"\.git/|\.venv|.*\.(o|pyc)$", path) for path in held)
+
+
+@pytest.mark.parametrize("library", ["libopkiln.so", "libopkiln.a"])
+def test_a_plugin_can_be_unloaded_with_a_context_open(prefix, tmp_path, library):
+    cc = [os.environ.get("CC", "cc"), *shlex.split(os.environ.get("CFLAGS", ""))]
+    source, flags = ROOT / "tests/plugin.c", [f"-I{prefix}/include", "-ldl", "-lm"]
+    link = [prefix / "lib" / library, f"-Wl,-rpath,{prefix}/lib"]
+    run(*cc, "-shared", "-fPIC", source, *link, *flags, "-o", "plugin.so", cwd=tmp_path)
+    run(*cc, "-DHOST", "-D_GNU_SOURCE", source, *flags, "-o", "host", cwd=tmp_path)
+    assert run(tmp_path / "host", tmp_path / "plugin.so", OPKILN_THREADS="4") == "20 rounds\n"
+    assert "NODELETE" in run("readelf", "-d", prefix / "lib/libopkiln.so")
