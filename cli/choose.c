@@ -60,8 +60,11 @@ static const char *nearest(const char *word, name_fn *name, const void *list) {
     for (int i = 0, lowest = INT_MAX; (other = name(list, i)); i++) {
         const int apart = distance(word, other);
         const bool related = abbreviates(word, other) || abbreviates(other, word);
-        if ((apart <= near || related) && 2 * apart - related < lowest) {
-            lowest = 2 * apart - related;
+        int alike = 0; /* a longer start in common decides a tie */
+        while (alike < LONGEST - 1 && word[alike] && word[alike] == other[alike]) alike++;
+        const int score = (2 * apart - related) * LONGEST - alike;
+        if ((apart <= near || related) && score < lowest) {
+            lowest = score;
             best = other;
         }
     }

@@ -310,7 +310,7 @@ def test_an_interrupted_precompile_leaves_only_whole_kernels(number):
         finally:
             process.kill()
     assert process.returncode == -number
-    for path in Path("the cache").iterdir():
+    for path in map(Path("the cache").joinpath, names("the cache")):
         entry = path.read_bytes()
         assert path.suffix == ".okl" and len(entry) == 56 + int.from_bytes(entry[16:24], "little")
 

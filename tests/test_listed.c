@@ -206,6 +206,7 @@ TEST(the_shapes_of_a_transformer_get_their_tuned_kernels) {
     for (int i = 0; ops[i]; i++) {
         open_listed(90, ops[i], options);
         ctx->target = okl__cuda_target(90);
+        fake.most_shared = ctx->target.shared_bytes;
         for (int n = 0; n < COUNT(tokens) * COUNT(widths); n++) {
             const int64_t width = widths[n % COUNT(widths)];
             okl_tensor in[2], out = OKL_EMPTY;

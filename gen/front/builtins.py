@@ -132,12 +132,13 @@ def _each(names: str, builtin: Builtin) -> dict[str, Builtin]:
     return dict.fromkeys(names.split(), builtin)
 
 
+_LATER: frozenset[Kind] = frozenset()  # one that 0.1.0 lacked yields to any op of its name
 _MATHS = {name: name for name, p in PRIMITIVES.items() if not p.operator} | ALIASES
 
 REDUCERS = {
     **_each("sum prod", Builtin(1, _total)),
     **_each("amax amin argmax argmin", Builtin(1, _extreme, _ORDERED)),
-    **_each("_amax _amin", Builtin(1, _extreme, _ORDERED)),  # these let a row be empty
+    **_each("_amax _amin", Builtin(1, _extreme, _LATER)),  # these let a row be empty
     **_each("any all", Builtin(1, _quantifier)),
 }
 

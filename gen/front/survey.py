@@ -22,8 +22,8 @@ Statements = Mapping[str, Sequence[lexer.Statement]]  # by the op's name
 _Size = tuple[int, int, int]
 _FULL = 256
 _BUILTINS: dict[str, _Size] = {
-    **dict.fromkeys(REDUCERS, (0, 0, 4)),
-    **dict.fromkeys(("prod", "argmax", "argmin"), (0, 0, 8)),
+    **dict.fromkeys(REDUCERS, (0, 0, 2)),
+    **dict.fromkeys(("prod", "argmax", "argmin"), (0, 0, 4)),
     **dict.fromkeys(("shape", "stride", "index"), (0, 0, 1)),
 }
 _NOTHING = (0, 0, 0)

@@ -13,6 +13,7 @@
 
 enum {
     TASK_ELEMENTS = 1 << 16,
+    SMALL_ELEMENTS = 1 << 14,
     ENOUGH_TASKS = 64,
     SHORT_ROW = 64, /* shorter ones go side by side, SHORT_WIDTH at a time */
     SHORT_WIDTH = 32,
@@ -247,11 +248,13 @@ static void size_chunks(sweep *s, int slot_bytes) {
     int lanes = okl__block_lanes(s->job, rows->kept.used);
     const int64_t short_rows = okl__max(SHORT_WIDTH, lanes / okl__max(along, 1) & -OKL_GRAIN);
     const int64_t widest = rows->across ? lanes : along < SHORT_ROW ? short_rows : 1;
+    const bool small = (double)rows->count * (double)rows->length <= SMALL_ELEMENTS;
+    const int most = small ? SMALL_STACK_BYTES : STACK_BYTES; /* so it allocates nothing */
     s->width = (int)okl__min(abreast, widest);
     for (;; lanes /= lanes > OKL_GRAIN ? 2 : 1, s->width -= s->width / 2) {
         s->width = (int)okl__min(s->width, lanes);
         s->room = (int)okl__round_up(lanes + lines * s->width, OKL_GRAIN);
-        if (s->room * slot_bytes <= STACK_BYTES || (lanes <= OKL_GRAIN && s->width == 1)) break;
+        if (s->room * slot_bytes <= most || (lanes <= OKL_GRAIN && s->width == 1)) break;
     }
     s->depth = (int)okl__max(1, okl__min(along, lanes / s->width));
     s->room -= (lanes - s->depth * s->width) & -OKL_GRAIN;

@@ -111,8 +111,8 @@ LATE = {
     "order 1 to 4": F + "p[1] where p[4] = x",
     "0 to 1,000,000": F + "p[1000001] where p[0] = x, p[k+1] = p[k]",
     ROWS: long_sum("sum(x+@)", 129),
-    "reducers need more": long_sum("prod(x+@)", 33, "real"),
-    "values for each row": long_sum("x*(m+@)", 64) + " where m = sum(x)",
+    "reducers need more": long_sum("prod(x+@)", 65, "real"),
+    "values for each row": long_sum("x*(m+@)", 128) + " where m = sum(x)",
     "for each row": tower("@(x + 1) * @(x * 2)", 10).replace("x * x", "sum(x)"),
     WORDS: long_sum("x*shape(x,@)", 257),
 }

@@ -31,5 +31,5 @@ def test_the_shape_of_the_output(body, per_row):
 
 def test_the_limit_of_values_for_a_row():
     sums = [f"sum(x + {n})" for n in range(129)]
-    assert dict(code(" + ".join(sums[:64])).fields)["row_slot_count"] == "64"
+    assert dict(code(" + ".join(sums[:128])).fields)["row_slot_count"] == "128"
     assert "more than 128 values for each row" in error("op f(x) for f32 = " + " + ".join(sums))

@@ -45,8 +45,9 @@ static unsigned device_attribute(int *value, unsigned name, int handle) {
     (void)handle;
     ANSWER(value, name == OKL_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? fake.arch / 10
                   : name == OKL_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? fake.arch % 10
-                  : name == OKL_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN ? 100 << 10
-                                                                                      : 1024);
+                  : name == OKL_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+                      ? fake.most_shared
+                      : 1024);
 }
 
 static unsigned device_memory(size_t *bytes, int handle) {
@@ -185,7 +186,7 @@ static unsigned function_attribute(int *value, unsigned name, okl_cu_function ke
 static unsigned set_function_attribute(okl_cu_function kernel, unsigned name, int value) {
     (void)kernel;
     if (name != OKL_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return 0;
-    EXPECT(value + STATIC_SHARED <= 100 << 10, "more shared memory than there is");
+    EXPECT(value + STATIC_SHARED <= fake.most_shared, "more shared memory than there is");
     ANSWER(&fake.shared_limit, value);
 }
 
@@ -236,6 +237,7 @@ void install_fake_cuda(void) {
                               .version = 13000,
                               .max_cluster = 8,
                               .free_bytes = 1 << 20,
+                              .most_shared = 100 << 10,
                               .shared_limit = 48 << 10};
     okl__cuda_driver.devices = (okl_devices){1, {{.name = "Fake", .gpu = true}}};
     okl__cu = (struct okl_cuda_api){

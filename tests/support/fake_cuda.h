@@ -17,7 +17,7 @@ extern struct fake_cuda {
     okl_cu_context stack[4];
     int depth;     /* of the stack */
     int resources; /* contexts, streams, blocks, modules and programs held */
-    int pushes, shared_limit, maps, cluster_questions;
+    int pushes, most_shared, shared_limit, maps, cluster_questions;
     okl_cu_config config; /* these three are of the latest launch */
     okl_cu_attribute attributes[2];
     uint64_t arguments[2];
