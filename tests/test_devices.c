@@ -83,9 +83,11 @@ BACKEND_TEST(a_kernel_that_is_too_large_is_compiled_once) {
     for (int process = 0; process < 2; process++) {
         ASSERT_OK(okl_open(&ctx, device));
         okl_tensor x = to_device(LIST(OKL_I32, 1, 2, 3));
+        const char *const kernels = process ? "cache_hits" : "compiled";
+        const int64_t launches = okl_stat(ctx, "launches"), before = okl_stat(ctx, kernels);
         for (int call = 0; call < 2; call++) ASSERT_OK(okl_add(ctx, &x, x, x));
-        ck_assert_int_eq(okl_stat(ctx, "launches"), 2);
-        ck_assert_int_eq(okl_stat(ctx, process ? "cache_hits" : "compiled"), 2);
+        ck_assert_int_eq(okl_stat(ctx, "launches") - launches, 2);
+        ck_assert_int_eq(okl_stat(ctx, kernels) - before, 2);
         EXPECT_VALUES(x, 4, 8, 12);
         release_temps();
         okl_close(ctx);

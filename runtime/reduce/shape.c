@@ -19,7 +19,7 @@ typedef struct {
     bool rereads; /* a row is needed more than once */
     int lanes;    /* the most that a thread can hold */
     int loaded;   /* bytes that the first stage reads for a lane */
-    int usual_depth, most_depth, most_group;
+    int usual_depth, most_depth, most_group, most_shared;
 } needs;
 
 static int64_t power_above(int64_t n) {
@@ -135,7 +135,7 @@ static bool hold_in_team(const needs *n, okl_row_shape *s) {
     s->width = (int)okl__max(s->width, usual / team);
     s->depth = depth_for(s, team);
     while (!n->rows->across && !s->ragged && 2 * s->bunch * s->depth <= n->usual_depth &&
-           s->bunch < MOST_BUNCH && board_bytes(n, s, 2 * team * s->width) <= MOST_SHARED)
+           s->bunch < MOST_BUNCH && board_bytes(n, s, 2 * team * s->width) <= n->most_shared)
         s->bunch *= 2;
     return true;
 }
@@ -222,10 +222,9 @@ okl_row_shape okl__shape_rows(const okl_target *target, const okl_job *job, cons
     okl_row_shape s = {OKL_HELD, .bunch = 1, .width = 1, .chunks = 1, .pieces = 1};
     weigh_lanes(&n);
     n.most_group = (int)okl__min(1024, power_above(target->max_group + 1) / 2);
+    n.most_shared = (int)okl__min(MOST_SHARED, target->shared_bytes);
     choose_vector(&n, &s);
-    while (n.most_group > 1 &&
-           board_bytes(&n, &s, n.most_group) > okl__min(MOST_SHARED, target->shared_bytes))
-        n.most_group /= 2;
+    while (n.most_group > 1 && board_bytes(&n, &s, n.most_group) > n.most_shared) n.most_group /= 2;
     n.most_depth = (int)okl__min(n.lanes / s.vector, MOST_DEPTH);
     n.usual_depth =
         (int)okl__min(n.most_depth, power_above((rows->across && !n.rereads ? 128 : 64) /
