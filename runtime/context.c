@@ -2,6 +2,7 @@
 #include "context.h"
 
 #include "error.h"
+#include "exit.h"
 #include "float_mode.h"
 #include "kernels.h"
 #include "pool.h"
@@ -36,7 +37,10 @@ bool okl__is_open(const okl_context *ctx) {
 
 okl_status okl__check_context(okl_context *ctx) {
     switch (state_of(ctx)) {
-    case USABLE: return OKL_OK;
+    case USABLE:
+        if (!ctx->ends_at_exit || !okl__is_exiting()) return OKL_OK;
+        return OKL_FAIL(OKL_ERROR_DEVICE, "the process is exiting, and %s has shut down",
+                        ctx->name);
     case LOST:
         return OKL_FAIL(OKL_ERROR_DEVICE, "%s: the device is lost after an earlier fault",
                         ctx->name);

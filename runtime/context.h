@@ -17,6 +17,7 @@ struct okl_context {
     void *native;
     uint64_t memory;        /* of the device, in bytes */
     uint64_t largest_block; /* that its driver promises to allocate; 0 for no limit */
+    bool ends_at_exit;      /* its driver may crash on work that comes late in exit() */
     okl_cache_target cache_target;
 
     struct okl_pool *pool;

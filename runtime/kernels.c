@@ -2,6 +2,7 @@
 
 #include "context.h"
 #include "error.h"
+#include "exit.h"
 #include "version.h"
 
 #include <stdlib.h>
@@ -40,19 +41,9 @@ static okl_kernel *find_or_add(_Atomic(okl_kernel *) *bucket, const okl_kernel_k
     return found;
 }
 
-static atomic_bool exiting;
-
-static void note_exit(void) {
-    exiting = true;
-}
-
-void okl__watch_for_exit(void) {
-    atexit(note_exit); /* the last handler to be registered runs first */
-}
-
 static okl_status compile(okl_context *ctx, okl_kernel *kernel, const char *source,
                           okl_blob *image) {
-    if (exiting)
+    if (okl__is_exiting())
         return OKL_FAIL(OKL_ERROR_UNSUPPORTED, "its kernel is not compiled yet, and the process is "
                                                "exiting, so the compiler is gone");
     const okl_status status = ctx->backend->compile(ctx, kernel, source, image);

@@ -44,10 +44,6 @@ bool okl__wants_image(const okl_kernel *kernel);
 /* Hands it over and frees it. An empty image means that there will be none. */
 void okl__save_kernel(okl_kernel *kernel, okl_blob image);
 
-/* A compiler has static objects, which exit() may destroy before it gets to the app's own. From
- * then on compiling is refused. Call this after anything that can make such objects. */
-void okl__watch_for_exit(void);
-
 okl_status okl__open_kernels(okl_context *ctx);
 void okl__close_kernels(okl_context *ctx);
 

@@ -79,7 +79,7 @@ static enum { CLOSES, LEAVES_OPEN, GROWS_FIRST, CALLS_AGAIN, CALLS_ANOTHER, ENDI
 static okl_tensor pending;
 
 static void end_late(void) {
-    const bool shuts_down = ctx->backend == &okl__cuda_backend; /* before this handler runs */
+    const bool shuts_down = ctx->ends_at_exit || ctx->backend == &okl__cuda_backend;
     if (ending == CALLS_AGAIN && okl_exp(ctx, &pending, pending) != OKL_OK &&
         !(shuts_down && strstr(okl_last_error(), "exiting")))
         _exit(3);

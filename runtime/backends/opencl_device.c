@@ -125,11 +125,13 @@ static int compute_capability(survey *s) {
     return (int)(10 * major + ASK(s, unsigned, OKL_CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));
 }
 
-/* Other drivers refuse a struct, as rusticl 22.3 does, or have every thread copy it to memory of
- * its own, as AMD's does. */
-static bool gains_from_values(const okl_target *target, okl_cl_platform platform) {
+static void note_drivers_ways(okl_context *ctx, bool on_host, okl_cl_platform platform) {
     const info_text name = platform_text(platform, OKL_CL_PLATFORM_NAME);
-    return target->ptx || (!target->gpu && !strcmp(name.text, "Portable Computing Language"));
+    const bool pocl = !strcmp(name.text, "Portable Computing Language");
+    /* Other drivers refuse a struct by value, as rusticl 22.3 does, or have every thread copy it
+     * to memory of its own, as AMD's does. */
+    if (!ctx->target.ptx && (ctx->target.gpu || !pocl)) ctx->target.param_bytes = 0;
+    ctx->ends_at_exit = on_host && !pocl;
 }
 
 static void survey_target(survey *s, okl_opencl_state *state, okl_target *target) {
@@ -178,7 +180,7 @@ static okl_status describe(okl_context *ctx, okl_opencl_state *state, okl_cl_pla
     ctx->memory = ASK(&s, uint64_t, OKL_CL_DEVICE_GLOBAL_MEM_SIZE);
     ctx->largest_block = ASK(&s, uint64_t, OKL_CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     *platform = ASK(&s, okl_cl_platform, OKL_CL_DEVICE_PLATFORM);
-    if (!s.result && !gains_from_values(&ctx->target, *platform)) ctx->target.param_bytes = 0;
+    if (!s.result) note_drivers_ways(ctx, state->on_host, *platform);
     const bool little_endian = ASK(&s, unsigned, OKL_CL_DEVICE_ENDIAN_LITTLE);
     state->options =
         ctx->target.exact_division ? OPTIONS " -cl-fp32-correctly-rounded-divide-sqrt" : OPTIONS;

@@ -1,5 +1,6 @@
 /* The OpenCL back end: building and launching kernels. */
 #include "../error.h"
+#include "../exit.h"
 #include "../kernels.h"
 #include "opencl.h"
 #include "signals.h"
