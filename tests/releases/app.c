@@ -73,7 +73,7 @@ static void reducers(void) {
                    OKL_AXIS(0)));
     CHECK(near(y[0], 0.5) && y[1] == 0 && near(y[2], 0.5));
 
-    int64_t where[2];
+    int64_t where[2] = {0};
     okl_tensor spread = F32(y, 2), product = F32(y + 2, 2);
     okl_tensor most = okl_host(where, OKL_I64, OKL_SHAPE(2));
     RUN(app_summary(ctx, &spread, &most, &product, F32(((float[]){1, -4, 3, -2}), 2, 2),
