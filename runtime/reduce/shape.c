@@ -125,8 +125,9 @@ static int64_t least_team(const needs *n, const okl_row_shape *s) {
 static bool hold_in_team(const needs *n, okl_row_shape *s) {
     const int64_t usual = okl__min(n->most_group, 256);
     const int64_t most = okl__min(n->most_group, n->rereads ? 512 : 256);
-    /* Across rows, each member adds a round through local memory for each stage. */
-    const int depth = n->rows->across && n->per_row && n->rereads ? n->most_depth : n->usual_depth;
+    /* Across rows, or in a large team, each member adds much to the gathering of each stage. */
+    const bool costly = n->rows->across || s->length > 256 * (int64_t)n->usual_depth;
+    const int depth = costly && n->per_row && n->rereads ? n->most_depth : n->usual_depth;
     const int64_t team =
         okl__max(clamp(least_team(n, s), 1, most), power_above(okl__ceil_div(s->length, depth)));
     while (n->rereads && team * s->width > most && s->width > threads_for(n, s, 64)) s->width /= 2;
@@ -134,6 +135,8 @@ static bool hold_in_team(const needs *n, okl_row_shape *s) {
     s->team = (int)team;
     s->width = (int)okl__max(s->width, usual / team);
     s->depth = depth_for(s, team);
+    /* A few registers too many would leave one group alone, with no loads while it gathers. */
+    if (team * s->width > 256 && s->depth * s->vector > MOST_LANES / 2) s->resident = 2;
     while (!n->rows->across && !s->ragged && 2 * s->bunch * s->depth <= n->usual_depth &&
            s->bunch < MOST_BUNCH && board_bytes(n, s, 2 * team * s->width) <= n->most_shared)
         s->bunch *= 2;
