@@ -118,6 +118,7 @@ typedef struct okl_backend {
     okl_status (*check_compiler)(okl_context *ctx); /* fails if no kernel could ever be had */
     const char *(*wrap_fault)(okl_context *ctx, void *data, size_t bytes); /* for okl_wrap */
     bool (*capturing)(okl_context *ctx); /* launches are being recorded in a graph, not run */
+    void (*settle)(okl_context *ctx);    /* waits until released memory is free, if that is safe */
     okl_status (*map_tensor)(okl_context *ctx, const okl_boxes *boxes, okl_tensor_map *map);
     /* Takes the place of finding or building a kernel, given the `request` of okl__kernel. */
     okl_status (*note)(okl_context *ctx, const void *request);

@@ -17,7 +17,7 @@
 /* The tally has a byte for each page of entries. Appending is atomic, so processes keep count
  * without a lock, and the folder is read only when the count passes the cap. */
 #define TALLY_NAME "opkiln.tally"
-#define STAMP_SUFFIX ".stamp"
+#define STAMP_SUFFIX ".okl.stamp"
 enum { PAGE_BYTES = 4096, PAGES_PER_MB = (1 << 20) / PAGE_BYTES, DEFAULT_CAP_MB = 512 };
 
 bool okl__cache_path(char *path, size_t size) {

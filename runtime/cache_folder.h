@@ -26,7 +26,7 @@ bool okl__folder_has_label(int folder, const char *label);
 bool okl__is_entry(const char *name);
 bool okl__is_part(const char *name);
 
-/* An empty file, LABEL-VERSION.stamp, says that this version has written entries of that label.
+/* An empty file, LABEL-VERSION.okl.stamp, says that this version has written entries of that label.
  * These take a label, or the name of an entry. */
 void okl__stamp(int folder, const char *label);
 bool okl__is_stamped(int folder, const char *label);

@@ -118,8 +118,7 @@ okl_status okl__trim_pool(okl_context *ctx) {
     return any ? ctx->backend->sync(ctx) : OKL_OK; /* a driver keeps memory until its last use */
 }
 
-/* Contexts of different back ends may share a GPU, or the host's memory, so all of them give way.
- */
+/* Contexts of different back ends may share a GPU or the host's memory, so all of them give way. */
 static void trim_others(const okl_context *ctx) {
     okl__lock_pools();
     for (struct okl_pool *pool = LIST_FIRST(&pools); pool; pool = LIST_NEXT(pool, among_all)) {
@@ -127,7 +126,11 @@ static void trim_others(const okl_context *ctx) {
         if (other == ctx || !pool->cached_bytes) continue;
         pool->visitors++;
         okl__unlock_pools();
-        if (okl__check_context(other) == OKL_OK && !okl__capturing(other)) okl__trim_pool(other);
+        const bool may = okl__check_context(other) == OKL_OK && !okl__capturing(other);
+        okl__lock_pools();
+        if (may) trim(other, 0);
+        okl__unlock_pools();
+        if (may && other->backend->settle) other->backend->settle(other);
         okl__lock_pools();
         pool->visitors--;
         pthread_cond_broadcast(&visit_ended);
@@ -145,10 +148,9 @@ static okl_status allocate(okl_context *ctx, size_t bytes, size_t *capacity, voi
     if (*capacity > largest) *capacity = least;
     okl_status status = ctx->backend->alloc(ctx, *capacity, data);
     for (int round = 0; round < 2 && status == OKL_ERROR_MEMORY; round++) {
-        if (round == 1)
-            trim_others(ctx);
-        else if (!okl__capturing(ctx))
-            OKL_TRY(okl__trim_pool(ctx));
+        const bool may_wait = !okl__capturing(ctx);
+        if (may_wait && round == 0) OKL_TRY(okl__trim_pool(ctx));
+        if (may_wait && round == 1) trim_others(ctx);
         status = ctx->backend->alloc(ctx, *capacity = least, data);
     }
     /* Some drivers grant more than they promise, so this is only said once they have refused. */

@@ -23,6 +23,9 @@ ASAN_ON_CPU := -sizes -reduce_cases.more_than_2_to_the_32_elements \
 ASAN_ON_OPENCL := opencl context memory concat faults cache.damaged_entries_are_rebuilt \
     hosts.contexts_come_and_go matmul.known_values
 
+# Mesa's drivers leak as they start, in modules that are gone by the time of the report.
+test-asan test-tsan: export OCL_ICD_VENDORS ?= pocl.icd
+
 test-asan:
 	@scripts/setup sanitizers
 	+@$(call sanitized,asan,$(ASAN))

@@ -243,11 +243,12 @@ def test_cache_shows_and_clears_only_kernels():
     folder.mkdir()
     for name in f"sm_80-{key}.okl", f"opencl-{key}.okl", f"sm_90a-{key}.okl.part", "mine.okl":
         (folder / name).write_bytes(bytes(1 << 19))
-    (folder / "sm_80-0.2.0.stamp").touch()
+    for name in "sm_80-0.2.0.okl.stamp", "build-1.2.stamp":
+        (folder / name).touch()
     rows = re.findall(r"(\w+) +(\d+) kernels +([\d.]+)", output("cache show"))
     assert rows == [("opencl", "1", "0.5"), ("sm_80", "1", "0.5"), ("total", "2", "1.5")]
     assert output("cache clear").startswith("deleted 2 kernels")
-    assert os.listdir(folder) == ["mine.okl"]
+    assert sorted(os.listdir(folder)) == ["build-1.2.stamp", "mine.okl"]
     assert "Not a directory" in complaint("cache clear --folder 'the cache/mine.okl'", 1)
 
 

@@ -166,8 +166,8 @@ TEST(an_nvrtc_that_lacks_the_gpu_is_as_good_as_none) {
 
 TEST(a_miss_in_another_versions_cache_says_so) {
     char ours[4200], theirs[4200];
-    snprintf(ours, sizeof ours, "%s/cache/sm_90a-%s.stamp", scratch, okl_version());
-    snprintf(theirs, sizeof theirs, "%s/cache/sm_90a-99.0.0.stamp", scratch);
+    snprintf(ours, sizeof ours, "%s/cache/sm_90a-%s.okl.stamp", scratch, okl_version());
+    snprintf(theirs, sizeof theirs, "%s/cache/sm_90a-99.0.0.okl.stamp", scratch);
     setenv("OPKILN_NVRTC", "/no/such/libnvrtc.so", 1);
     okl_context *on = open_fake(90);
     okl_kernel *kernel;

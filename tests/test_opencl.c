@@ -79,3 +79,38 @@ DEVICE_TEST(short_and_foreign_buffers_are_refused) {
     okl_close(other);
     okl__cl.release_buffer(buffer);
 }
+
+static int waits;
+
+static int count_wait(okl_cl_queue queue) {
+    (void)queue;
+    return waits++, 0;
+}
+
+static okl_status refuse(okl_context *on, size_t bytes, void **data) {
+    (void)on, (void)bytes, (void)data;
+    return OKL_ERROR_MEMORY;
+}
+
+/* The app may be holding it back until this very call has returned. */
+BACKEND_TEST(giving_way_does_not_wait_for_an_apps_queue) {
+    if (strncmp(device, "opencl", 6) != 0) SKIP("not OpenCL");
+    okl_context *on_apps, *needy;
+    okl_tensor t;
+    ASSERT_OK(okl_open(&ctx, device));
+    ASSERT_OK(okl_open_opencl(&on_apps, okl_native(ctx)));
+    ASSERT_OK(okl_alloc(on_apps, &t, OKL_U8, OKL_SHAPE(1)));
+    ASSERT_OK(okl_free(&t));
+    ASSERT_OK(okl_open(&needy, "cpu"));
+    okl_backend full_up = *needy->backend;
+    full_up.alloc = refuse;
+    needy->backend = &full_up;
+    const struct okl_opencl_api real = okl__cl;
+    okl__cl.finish = count_wait;
+    ck_assert_int_eq(okl_alloc(needy, &t, OKL_U8, OKL_SHAPE(1)), OKL_ERROR_MEMORY);
+    okl__cl = real;
+    ck_assert(waits == 0 && okl_stat(on_apps, "bytes_reserved") == 0);
+    okl_close(needy);
+    okl_close(on_apps);
+    okl_close(ctx);
+}

@@ -2,9 +2,11 @@
 #include <opkiln/opkiln.h>
 
 #include "backends/opencl.h"
+#include "backends/signals.h"
 #include "support/children.h"
 #include "support/tensors.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -53,6 +55,18 @@ BACKEND_TEST(a_named_device_leaves_the_apps_handlers) {
     expect_handlers_kept(device);
 }
 
+/* As another thread would, from a library of its own, while a kernel is being compiled. */
+TEST(a_handler_that_the_app_sets_meanwhile_stays) {
+    void (*in_a_library)(int);
+    void *symbol = dlsym(RTLD_NEXT, "_exit");
+    memcpy(&in_a_library, &symbol, sizeof symbol);
+    okl_signal_guard guard;
+    okl__guard_signals(&guard, false);
+    signal(SIGUSR1, in_a_library);
+    okl__restore_signals(&guard);
+    ck_assert(symbol && signal(SIGUSR1, SIG_DFL) == in_a_library);
+}
+
 /* Then PoCL leaves them at first, and LLVM takes them at the first compile. */
 BACKEND_TEST(a_compiler_leaves_the_apps_handlers) {
     setenv("POCL_SIGFPE_HANDLER", "0", 1);
@@ -75,8 +89,8 @@ BACKEND_TEST(the_app_can_wait_for_a_signal) {
 
 /* Exit. A handler that is registered first runs last, as a C++ global's destructor does. */
 
-static enum { CLOSES, LEAVES_OPEN, GROWS_FIRST, CALLS_AGAIN, CALLS_ANOTHER, ENDINGS } ending;
-static okl_tensor pending;
+static enum { CLOSES, LEAVES_OPEN, GROWS_FIRST, CALLS_AGAIN, CALLS_ANOTHER, GROWS, ENDINGS } ending;
+static okl_tensor pending, large;
 
 static void end_late(void) {
     const bool shuts_down = ctx->ends_at_exit || ctx->backend == &okl__cuda_backend;
@@ -86,6 +100,9 @@ static void end_late(void) {
     if (ending == CALLS_ANOTHER && okl_sin(ctx, &pending, pending) != OKL_OK &&
         !strstr(okl_last_error(), "exiting"))
         _exit(4);
+    if (ending == GROWS && okl_exp(ctx, &large, large) != OKL_OK &&
+        !strstr(okl_last_error(), "exiting"))
+        _exit(5);
     if (ending != LEAVES_OPEN) okl_close(ctx);
 }
 
@@ -95,7 +112,9 @@ static int exit_with_work_queued(void) {
     setenv("POCL_CACHE_DIR", cold, 1);
     setenv("OPKILN_CACHE_DIR", "", 1);
     atexit(end_late);
-    if (okl_open(&ctx, device) != OKL_OK) return 1;
+    if (okl_open(&ctx, device) != OKL_OK ||
+        okl_alloc(ctx, &large, OKL_F32, OKL_SHAPE(1000000)) != OKL_OK)
+        return 1;
     for (int64_t count = 1000; count <= (ending == GROWS_FIRST ? 1000000 : 1000); count *= 1000)
         if (okl_alloc(ctx, &pending, OKL_F32, 1, &count) != OKL_OK ||
             okl_exp(ctx, &pending, pending) != OKL_OK)

@@ -98,6 +98,21 @@ def test_its_specs_are_accepted(old, new, tmp_path):
         run(new / "bin/opkiln-gen", *specs, "--prefix", "old", "-o", tmp_path)
 
 
+def test_its_catalogue_takes_tensors_where_it_did(old, new, tmp_path):
+    """An app's op may pass a tensor for any scalar but a degree."""
+    catalogue = "".join(path.read_text() for path in (old.parent / "source/specs").glob("*.ops"))
+    calls = ""
+    for name, names in dict(
+        re.findall(r"^op (\w+)\(([\w, ]+; [^)]*)\) for float ", catalogue, re.M)
+    ).items():
+        arguments = ", ".join("n" if "u32" in one else "x" for one in re.split("[,;]", names))
+        calls += f"op my_{name}(x; n: u32) for f32 = {name}({arguments})\n"
+    assert "gegenbauer_c(x, n, x)" in calls
+    (tmp_path / "calls.ops").write_text(calls)
+    for prefix in old, new:
+        run(prefix / "bin/opkiln-gen", "calls.ops", "--prefix", "my", cwd=tmp_path)
+
+
 def test_a_spec_at_its_limit_of_row_values_is_accepted(old, new, tmp_path):
     terms = " + ".join(f"layer_norm(x + {n}, x, x, 1)" for n in range(10))
     (tmp_path / "many.ops").write_text(f"op many(x) for f32 = {terms}\n")

@@ -93,6 +93,11 @@ SWEEP(norms_work_at_both_ends_of_the_range, FULL_RANGE) {
         EXPECT_NEAR(z, 0, 0.2L, 4);
         EXPECT_NEAR(z, 1, 1.4L, 4);
     }
+    /* The squares' sum is finite, but not with eps. */
+    const real half = ldexpl(1, (top - 1) / 2);
+    okl_tensor z = blank(dtype, OKL_SHAPE(1));
+    EXPECT_OK(okl_rms_norm(ctx, &z, OF(half), OF(1), (double)(3 * half * half), LAST));
+    EXPECT_NEAR(z, 0, 0.5L, 4);
     /* Beside eps, such a row has no variance at all. */
     const real tiny = ldexpl(1, 16 - top);
     const okl_tensor y = normalised(OF(-tiny, tiny), 0.25);

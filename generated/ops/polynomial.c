@@ -799,117 +799,136 @@ OKL_FN void okl__gegenbauer_c_f32_map(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     const i32 v1 = (i32)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const f32 v2 = f32_from_bits((u32)OKL_UNIFORM(2));
     const i32 v3 = (i32)OKL_UNIFORM(3);
-    const f32 v4 = f32_from_bits((u32)OKL_UNIFORM(4));
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const f32 v7 = f32_from_bits((u32)OKL_UNIFORM(7));
-    f32 p8[OKL_N], p9[OKL_N];
-    i32 a17[OKL_N];
+    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const f32 v6 = f32_from_bits((u32)OKL_UNIFORM(6));
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i32 v8 = (i32)OKL_UNIFORM(8);
+    const f32 v9 = f32_from_bits((u32)OKL_UNIFORM(9));
+    f32 p10[OKL_N], p11[OKL_N];
+    i32 a19[OKL_N];
     OKL_EACH {
-        const i32 v10 = f32_isnan(s1[j]);
-        const i32 v11 = v1 & v10;
-        const f32 v12 = v0 * s1[j];
-        const f32 v13 = 2.0f * v12;
-        const f32 v14 = v4 * s1[j];
-        const f32 v15 = v3 ? v13 : v14;
-        const f32 v16 = v6 ? 1.0f : v15;
-        p8[j] = v16;
-        p9[j] = v7;
-        a17[j] = v11;
+        const i32 v12 = f32_isnan(s1[j]);
+        const i32 v13 = v1 & v12;
+        const f32 v14 = v0 * s1[j];
+        const f32 v15 = 2.0f * v14;
+        const f32 v16 = v6 * s1[j];
+        const f32 v17 = v5 ? v15 : v16;
+        const f32 v18 = v8 ? 1.0f : v17;
+        p10[j] = v18;
+        p11[j] = v9;
+        a19[j] = v13;
     }
-    for (i32 from = 1; from < (i32)v5; from += OKL_WARP) {
+    for (i32 from = 1; from < (i32)v7; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f32 v18 = f32_from_i64(k);
-        const f32 v19 = v18 + v0;
-        const f32 v20 = v18 - 1.0f;
-        const f32 v21 = v20 / 2.0f;
-        const f32 v22 = v21 + v0;
-        const f32 v23 = v18 + 1.0f;
+        const f32 v20 = f32_from_i64(k);
+        const i32 v21 = v20 < v2;
+        const f32 v22 = v20 + v0;
+        const f32 v23 = v20 - 1.0f;
         const f32 v24 = v23 / 2.0f;
-        const f32 v25 = -v22;
-        const f32 v26 = v19 / v24;
-        const f32 v27 = v25 / v24;
-        const f32 v28 = f32_term_scale(v27);
-        const f32 v29 = f32_scale_ratio(v28);
-        const f32 v30 = v26 * v29;
-        const i32 steps = i32_min((i32)v5 - from, OKL_WARP);
-        if (f32_scales_suit(v28, steps)) {
+        const f32 v25 = v24 + v0;
+        const f32 v26 = v21 ? v25 : 0.0f;
+        const f32 v27 = v20 + 1.0f;
+        const f32 v28 = v27 / 2.0f;
+        const f32 v29 = v21 ? v28 : 1.0f;
+        const f32 v30 = -v26;
+        const f32 v31 = 1.0f / v29;
+        const f32 v32 = v30 / v29;
+        const f32 v33 = f32_term_scale(v32);
+        const f32 v34 = f32_scale_ratio(v33);
+        const f32 v35 = v31 * v34;
+        const i32 steps = i32_min((i32)v7 - from, OKL_WARP);
+        if (f32_scales_suit(v33, steps)) {
             OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-                const f32 w31 = f32_share(v30, step);
+                const i32 w36 = i32_share(v21, step);
+                const f32 w37 = f32_share(v22, step);
+                const f32 w38 = f32_share(v35, step);
                 OKL_EACH {
-                    const f32 v32 = w31 * s1[j];
-                    const f32 v33 = f32_fma(v32, p8[j], p9[j]);
-                    const f32 next = v33;
-                    p9[j] = p8[j];
-                    p8[j] = next;
+                    const f32 v39 = w37 * s1[j];
+                    const f32 v40 = w36 ? v39 : 1.0f;
+                    const f32 v41 = w38 * v40;
+                    const f32 v42 = f32_fma(v41, p10[j], p11[j]);
+                    const f32 next = v42;
+                    p11[j] = p10[j];
+                    p10[j] = next;
                 }
             }
-            const f32 scale0 = f32_share(v28, steps - 1);
-            const f32 scale1 = f32_share(v28, steps - 2);
+            const f32 scale0 = f32_share(v33, steps - 1);
+            const f32 scale1 = f32_share(v33, steps - 2);
             OKL_EACH {
-                p8[j] *= scale0;
-                p9[j] *= scale1;
+                p10[j] *= scale0;
+                p11[j] *= scale1;
             }
             continue;
         }
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-            const f32 w34 = f32_share(v26, step);
-            const f32 w35 = f32_share(v27, step);
+            const i32 w43 = i32_share(v21, step);
+            const f32 w44 = f32_share(v22, step);
+            const f32 w45 = f32_share(v31, step);
+            const f32 w46 = f32_share(v32, step);
             OKL_EACH {
-                const f32 v36 = w34 * s1[j];
-                const f32 v37 = v36 * p8[j];
-                const f32 v38 = f32_fma(w35, p9[j], v37);
-                const f32 next = v38;
-                p9[j] = p8[j];
-                p8[j] = next;
+                const f32 v47 = w44 * s1[j];
+                const f32 v48 = w43 ? v47 : 1.0f;
+                const f32 v49 = w45 * v48;
+                const f32 v50 = v49 * p10[j];
+                const f32 v51 = f32_fma(w46, p11[j], v50);
+                const f32 next = v51;
+                p11[j] = p10[j];
+                p10[j] = next;
             }
         }
     }
-    i32 bad56 = 0;
+    i32 bad74 = 0;
     OKL_EACH {
-        bad56 |= !f32_isfinite(p8[j]);
+        bad74 |= !f32_isfinite(p10[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad56 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad74 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f32 e39 = s1[0];
+        f32 e52 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f32_isfinite(p8[j]);
-            e39 = j <= lane ? s1[j] : e39;
+            lost0 |= (j == lane) & !f32_isfinite(p10[j]);
+            e52 = j <= lane ? s1[j] : e52;
         }
         if (!(lost0)) continue;
-        const f32 v40 = v0 * e39;
-        const f32 v41 = 2.0f * v40;
-        const f32 v42 = v4 * e39;
-        const f32 v43 = v3 ? v41 : v42;
-        const f32 v44 = v6 ? 1.0f : v43;
-        f32 p[4] = {v44, v7};
+        const f32 v53 = v0 * e52;
+        const f32 v54 = 2.0f * v53;
+        const f32 v55 = v6 * e52;
+        const f32 v56 = v5 ? v54 : v55;
+        const f32 v57 = v8 ? 1.0f : v56;
+        f32 p[4] = {v57, v9};
         i64 exponent = f32_scale_down(p);
-        OKL_ROLLED for (i64 k = 1; k < v5; k++) {
-            const f32 v45 = f32_from_i64(k);
-            const f32 v46 = v45 + v0;
-            const f32 v47 = v45 - 1.0f;
-            const f32 v48 = v47 / 2.0f;
-            const f32 v49 = v48 + v0;
-            const f32 v50 = v45 + 1.0f;
-            const f32 v51 = v50 / 2.0f;
-            const f32 v52 = -v49;
-            const f32 v53 = v46 / v51;
-            const f32 v54 = v52 / v51;
-            const f32 v55 = v53 * e39;
-            f32 factors[4] = {v55, v54};
+        OKL_ROLLED for (i64 k = 1; k < v7; k++) {
+            const f32 v58 = f32_from_i64(k);
+            const i32 v59 = v58 < v2;
+            const f32 v60 = v58 + v0;
+            const f32 v61 = v60 * e52;
+            const f32 v62 = v59 ? v61 : 1.0f;
+            const f32 v63 = v58 - 1.0f;
+            const f32 v64 = v63 / 2.0f;
+            const f32 v65 = v64 + v0;
+            const f32 v66 = v59 ? v65 : 0.0f;
+            const f32 v67 = v58 + 1.0f;
+            const f32 v68 = v67 / 2.0f;
+            const f32 v69 = v59 ? v68 : 1.0f;
+            const f32 v70 = -v66;
+            const f32 v71 = 1.0f / v69;
+            const f32 v72 = v70 / v69;
+            const f32 v73 = v71 * v62;
+            f32 factors[4] = {v73, v72};
             exponent += f32_scaled_step(p, 2, factors);
         }
         const f32 term0 = f32_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p8[j] = (j == lane) & lost0 ? term0 : p8[j];
+            p10[j] = (j == lane) & lost0 ? term0 : p10[j];
         }
     }
     OKL_EACH {
-        const f32 v57 = v2 ? 0.0f : p8[j];
-        const f32 v58 = a17[j] ? s1[j] : v57;
-        s0[j] = v58;
+        const f32 v75 = v4 ? 1.0f : p10[j];
+        const f32 v76 = v3 ? 0.0f : v75;
+        const f32 v77 = a19[j] ? s1[j] : v76;
+        s0[j] = v77;
     }
 })
 OKL_PART(okl__gegenbauer_c_f32_map)
@@ -927,38 +946,37 @@ static const char *okl__gegenbauer_c_f32_prepare(okl_facts *facts) {
     const i32 v9 = v7 > v8;
     const i32 v10 = v6 & v9;
     const f32 v11 = (-2.0f) * v1;
-    const u32 v12 = u32_from_f32(v11);
-    const i32 v13 = v0 > v12;
-    const i32 v14 = v10 & v13;
-    const i32 v15 = v0 <= v12;
-    const i32 v16 = v10 & v15;
-    const u32 v17 = u32_sub(v12, v0);
-    const u32 v18 = v16 ? v17 : v0;
-    const f32 v19 = f32_abs(v1);
-    const i32 v20 = v19 > 1.0f;
-    const f32 v21 = 2.0f * v1;
-    const i64 v22 = i64_from_u32(v18);
-    const i32 v23 = v22 == (i64)0;
-    const f32 v24 = v23 ? 0.0f : 1.0f;
-    const i32 v25 = (u64)v22 <= 1000000;
-    if (!v25) { facts->uniforms[0] = (u64)v22; return "a degree from 0 to 1000000, but the degree 'mirrored && n <= last ? last - n : n' of 'p' is "; }
+    const f32 v12 = v11 - v7;
+    const f32 v13 = v10 ? v12 : f32_from_bits(0x7f800000u);
+    const i32 v14 = v13 < 0.0f;
+    const i32 v15 = v13 == 0.0f;
+    const f32 v16 = f32_abs(v1);
+    const i32 v17 = v16 > 1.0f;
+    const f32 v18 = 2.0f * v1;
+    const i64 v19 = i64_from_u32(v0);
+    const i32 v20 = v19 == (i64)0;
+    const f32 v21 = v20 ? 0.0f : 1.0f;
+    const i32 v22 = (u64)v19 <= 1000000;
+    if (!v22) { facts->uniforms[0] = (u64)v19; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = f32_bits(v1);
     facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = (u64)v14;
-    facts->uniforms[3] = (u64)v20;
-    facts->uniforms[4] = f32_bits(v21);
-    facts->uniforms[5] = (u64)v22;
-    facts->uniforms[6] = (u64)v23;
-    facts->uniforms[7] = f32_bits(v24);
+    facts->uniforms[2] = f32_bits(v13);
+    facts->uniforms[3] = (u64)v14;
+    facts->uniforms[4] = (u64)v15;
+    facts->uniforms[5] = (u64)v17;
+    facts->uniforms[6] = f32_bits(v18);
+    facts->uniforms[7] = (u64)v19;
+    facts->uniforms[8] = (u64)v20;
+    facts->uniforms[9] = f32_bits(v21);
     return NULL;
 }
 static const okl_code okl__gegenbauer_c_f32_code = {
-    0x23a8b4054e2c5e33u, "okl__gegenbauer_c_f32", okl__gegenbauer_c_f32_text,
+    0x0c5005fd37525d9bu, "okl__gegenbauer_c_f32", okl__gegenbauer_c_f32_text,
     .prepare = okl__gegenbauer_c_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 4,
-    .uniform_count = 8,
-    .map = {OKL_CLONES(okl__gegenbauer_c_f32_map), 0x3, 48},
+    .uniform_count = 10,
+    .map = {OKL_CLONES(okl__gegenbauer_c_f32_map), 0x3, 51},
 };
 
 OKL_CODE(okl__gegenbauer_c_f64,
@@ -967,117 +985,136 @@ OKL_FN void okl__gegenbauer_c_f64_map(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
     const i32 v1 = (i32)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const f64 v2 = f64_from_bits(OKL_UNIFORM(2));
     const i32 v3 = (i32)OKL_UNIFORM(3);
-    const f64 v4 = f64_from_bits(OKL_UNIFORM(4));
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const f64 v7 = f64_from_bits(OKL_UNIFORM(7));
-    f64 p8[OKL_N], p9[OKL_N];
-    i32 a17[OKL_N];
+    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const f64 v6 = f64_from_bits(OKL_UNIFORM(6));
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i32 v8 = (i32)OKL_UNIFORM(8);
+    const f64 v9 = f64_from_bits(OKL_UNIFORM(9));
+    f64 p10[OKL_N], p11[OKL_N];
+    i32 a19[OKL_N];
     OKL_EACH {
-        const i32 v10 = f64_isnan(s1[j]);
-        const i32 v11 = v1 & v10;
-        const f64 v12 = v0 * s1[j];
-        const f64 v13 = 2.0 * v12;
-        const f64 v14 = v4 * s1[j];
-        const f64 v15 = v3 ? v13 : v14;
-        const f64 v16 = v6 ? 1.0 : v15;
-        p8[j] = v16;
-        p9[j] = v7;
-        a17[j] = v11;
+        const i32 v12 = f64_isnan(s1[j]);
+        const i32 v13 = v1 & v12;
+        const f64 v14 = v0 * s1[j];
+        const f64 v15 = 2.0 * v14;
+        const f64 v16 = v6 * s1[j];
+        const f64 v17 = v5 ? v15 : v16;
+        const f64 v18 = v8 ? 1.0 : v17;
+        p10[j] = v18;
+        p11[j] = v9;
+        a19[j] = v13;
     }
-    for (i32 from = 1; from < (i32)v5; from += OKL_WARP) {
+    for (i32 from = 1; from < (i32)v7; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f64 v18 = f64_from_i64(k);
-        const f64 v19 = v18 + v0;
-        const f64 v20 = v18 - 1.0;
-        const f64 v21 = v20 / 2.0;
-        const f64 v22 = v21 + v0;
-        const f64 v23 = v18 + 1.0;
+        const f64 v20 = f64_from_i64(k);
+        const i32 v21 = v20 < v2;
+        const f64 v22 = v20 + v0;
+        const f64 v23 = v20 - 1.0;
         const f64 v24 = v23 / 2.0;
-        const f64 v25 = -v22;
-        const f64 v26 = v19 / v24;
-        const f64 v27 = v25 / v24;
-        const f64 v28 = f64_term_scale(v27);
-        const f64 v29 = f64_scale_ratio(v28);
-        const f64 v30 = v26 * v29;
-        const i32 steps = i32_min((i32)v5 - from, OKL_WARP);
-        if (f64_scales_suit(v28, steps)) {
+        const f64 v25 = v24 + v0;
+        const f64 v26 = v21 ? v25 : 0.0;
+        const f64 v27 = v20 + 1.0;
+        const f64 v28 = v27 / 2.0;
+        const f64 v29 = v21 ? v28 : 1.0;
+        const f64 v30 = -v26;
+        const f64 v31 = 1.0 / v29;
+        const f64 v32 = v30 / v29;
+        const f64 v33 = f64_term_scale(v32);
+        const f64 v34 = f64_scale_ratio(v33);
+        const f64 v35 = v31 * v34;
+        const i32 steps = i32_min((i32)v7 - from, OKL_WARP);
+        if (f64_scales_suit(v33, steps)) {
             OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-                const f64 w31 = f64_share(v30, step);
+                const i32 w36 = i32_share(v21, step);
+                const f64 w37 = f64_share(v22, step);
+                const f64 w38 = f64_share(v35, step);
                 OKL_EACH {
-                    const f64 v32 = w31 * s1[j];
-                    const f64 v33 = f64_fma(v32, p8[j], p9[j]);
-                    const f64 next = v33;
-                    p9[j] = p8[j];
-                    p8[j] = next;
+                    const f64 v39 = w37 * s1[j];
+                    const f64 v40 = w36 ? v39 : 1.0;
+                    const f64 v41 = w38 * v40;
+                    const f64 v42 = f64_fma(v41, p10[j], p11[j]);
+                    const f64 next = v42;
+                    p11[j] = p10[j];
+                    p10[j] = next;
                 }
             }
-            const f64 scale0 = f64_share(v28, steps - 1);
-            const f64 scale1 = f64_share(v28, steps - 2);
+            const f64 scale0 = f64_share(v33, steps - 1);
+            const f64 scale1 = f64_share(v33, steps - 2);
             OKL_EACH {
-                p8[j] *= scale0;
-                p9[j] *= scale1;
+                p10[j] *= scale0;
+                p11[j] *= scale1;
             }
             continue;
         }
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-            const f64 w34 = f64_share(v26, step);
-            const f64 w35 = f64_share(v27, step);
+            const i32 w43 = i32_share(v21, step);
+            const f64 w44 = f64_share(v22, step);
+            const f64 w45 = f64_share(v31, step);
+            const f64 w46 = f64_share(v32, step);
             OKL_EACH {
-                const f64 v36 = w34 * s1[j];
-                const f64 v37 = v36 * p8[j];
-                const f64 v38 = f64_fma(w35, p9[j], v37);
-                const f64 next = v38;
-                p9[j] = p8[j];
-                p8[j] = next;
+                const f64 v47 = w44 * s1[j];
+                const f64 v48 = w43 ? v47 : 1.0;
+                const f64 v49 = w45 * v48;
+                const f64 v50 = v49 * p10[j];
+                const f64 v51 = f64_fma(w46, p11[j], v50);
+                const f64 next = v51;
+                p11[j] = p10[j];
+                p10[j] = next;
             }
         }
     }
-    i32 bad56 = 0;
+    i32 bad74 = 0;
     OKL_EACH {
-        bad56 |= !f64_isfinite(p8[j]);
+        bad74 |= !f64_isfinite(p10[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad56 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad74 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f64 e39 = s1[0];
+        f64 e52 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f64_isfinite(p8[j]);
-            e39 = j <= lane ? s1[j] : e39;
+            lost0 |= (j == lane) & !f64_isfinite(p10[j]);
+            e52 = j <= lane ? s1[j] : e52;
         }
         if (!(lost0)) continue;
-        const f64 v40 = v0 * e39;
-        const f64 v41 = 2.0 * v40;
-        const f64 v42 = v4 * e39;
-        const f64 v43 = v3 ? v41 : v42;
-        const f64 v44 = v6 ? 1.0 : v43;
-        f64 p[4] = {v44, v7};
+        const f64 v53 = v0 * e52;
+        const f64 v54 = 2.0 * v53;
+        const f64 v55 = v6 * e52;
+        const f64 v56 = v5 ? v54 : v55;
+        const f64 v57 = v8 ? 1.0 : v56;
+        f64 p[4] = {v57, v9};
         i64 exponent = f64_scale_down(p);
-        OKL_ROLLED for (i64 k = 1; k < v5; k++) {
-            const f64 v45 = f64_from_i64(k);
-            const f64 v46 = v45 + v0;
-            const f64 v47 = v45 - 1.0;
-            const f64 v48 = v47 / 2.0;
-            const f64 v49 = v48 + v0;
-            const f64 v50 = v45 + 1.0;
-            const f64 v51 = v50 / 2.0;
-            const f64 v52 = -v49;
-            const f64 v53 = v46 / v51;
-            const f64 v54 = v52 / v51;
-            const f64 v55 = v53 * e39;
-            f64 factors[4] = {v55, v54};
+        OKL_ROLLED for (i64 k = 1; k < v7; k++) {
+            const f64 v58 = f64_from_i64(k);
+            const i32 v59 = v58 < v2;
+            const f64 v60 = v58 + v0;
+            const f64 v61 = v60 * e52;
+            const f64 v62 = v59 ? v61 : 1.0;
+            const f64 v63 = v58 - 1.0;
+            const f64 v64 = v63 / 2.0;
+            const f64 v65 = v64 + v0;
+            const f64 v66 = v59 ? v65 : 0.0;
+            const f64 v67 = v58 + 1.0;
+            const f64 v68 = v67 / 2.0;
+            const f64 v69 = v59 ? v68 : 1.0;
+            const f64 v70 = -v66;
+            const f64 v71 = 1.0 / v69;
+            const f64 v72 = v70 / v69;
+            const f64 v73 = v71 * v62;
+            f64 factors[4] = {v73, v72};
             exponent += f64_scaled_step(p, 2, factors);
         }
         const f64 term0 = f64_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p8[j] = (j == lane) & lost0 ? term0 : p8[j];
+            p10[j] = (j == lane) & lost0 ? term0 : p10[j];
         }
     }
     OKL_EACH {
-        const f64 v57 = v2 ? 0.0 : p8[j];
-        const f64 v58 = a17[j] ? s1[j] : v57;
-        s0[j] = v58;
+        const f64 v75 = v4 ? 1.0 : p10[j];
+        const f64 v76 = v3 ? 0.0 : v75;
+        const f64 v77 = a19[j] ? s1[j] : v76;
+        s0[j] = v77;
     }
 })
 OKL_PART(okl__gegenbauer_c_f64_map)
@@ -1095,38 +1132,37 @@ static const char *okl__gegenbauer_c_f64_prepare(okl_facts *facts) {
     const i32 v9 = v7 > v8;
     const i32 v10 = v6 & v9;
     const f64 v11 = (-2.0) * v1;
-    const u32 v12 = u32_from_f64(v11);
-    const i32 v13 = v0 > v12;
-    const i32 v14 = v10 & v13;
-    const i32 v15 = v0 <= v12;
-    const i32 v16 = v10 & v15;
-    const u32 v17 = u32_sub(v12, v0);
-    const u32 v18 = v16 ? v17 : v0;
-    const f64 v19 = f64_abs(v1);
-    const i32 v20 = v19 > 1.0;
-    const f64 v21 = 2.0 * v1;
-    const i64 v22 = i64_from_u32(v18);
-    const i32 v23 = v22 == (i64)0;
-    const f64 v24 = v23 ? 0.0 : 1.0;
-    const i32 v25 = (u64)v22 <= 1000000;
-    if (!v25) { facts->uniforms[0] = (u64)v22; return "a degree from 0 to 1000000, but the degree 'mirrored && n <= last ? last - n : n' of 'p' is "; }
+    const f64 v12 = v11 - v7;
+    const f64 v13 = v10 ? v12 : f64_from_bits(0x7ff0000000000000u);
+    const i32 v14 = v13 < 0.0;
+    const i32 v15 = v13 == 0.0;
+    const f64 v16 = f64_abs(v1);
+    const i32 v17 = v16 > 1.0;
+    const f64 v18 = 2.0 * v1;
+    const i64 v19 = i64_from_u32(v0);
+    const i32 v20 = v19 == (i64)0;
+    const f64 v21 = v20 ? 0.0 : 1.0;
+    const i32 v22 = (u64)v19 <= 1000000;
+    if (!v22) { facts->uniforms[0] = (u64)v19; return "a degree from 0 to 1000000, but the degree 'n' of 'p' is "; }
     facts->uniforms[0] = f64_bits(v1);
     facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = (u64)v14;
-    facts->uniforms[3] = (u64)v20;
-    facts->uniforms[4] = f64_bits(v21);
-    facts->uniforms[5] = (u64)v22;
-    facts->uniforms[6] = (u64)v23;
-    facts->uniforms[7] = f64_bits(v24);
+    facts->uniforms[2] = f64_bits(v13);
+    facts->uniforms[3] = (u64)v14;
+    facts->uniforms[4] = (u64)v15;
+    facts->uniforms[5] = (u64)v17;
+    facts->uniforms[6] = f64_bits(v18);
+    facts->uniforms[7] = (u64)v19;
+    facts->uniforms[8] = (u64)v20;
+    facts->uniforms[9] = f64_bits(v21);
     return NULL;
 }
 static const okl_code okl__gegenbauer_c_f64_code = {
-    0x6ad0123769ba80e3u, "okl__gegenbauer_c_f64", okl__gegenbauer_c_f64_text,
+    0xf1b575ca0e67963eu, "okl__gegenbauer_c_f64", okl__gegenbauer_c_f64_text,
     .prepare = okl__gegenbauer_c_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 4,
-    .uniform_count = 8,
-    .map = {OKL_CLONES(okl__gegenbauer_c_f64_map), 0x3, 48},
+    .uniform_count = 10,
+    .map = {OKL_CLONES(okl__gegenbauer_c_f64_map), 0x3, 51},
 };
 
 static const okl_form okl__gegenbauer_c_forms[] = {

@@ -3279,7 +3279,7 @@ OKL_FN void okl__rms_norm_f32_row0(OKL_LANES *e) {
     OKL_EACH {
         const f32 v5 = s24[j] + v1;
         const i32 v6 = v5 < v3;
-        const i32 v7 = f32_isinf(s24[j]);
+        const i32 v7 = f32_isinf(v5);
         const f32 v8 = v7 ? s26[j] : s24[j];
         const f32 v9 = v6 ? s25[j] : v8;
         const f32 v10 = v9 / v4;
@@ -3332,7 +3332,7 @@ static const char *okl__rms_norm_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__rms_norm_f32_code = {
-    0x032ba92a91d3d32bu, "okl__rms_norm_f32", okl__rms_norm_f32_text,
+    0x2dbb236be265c89cu, "okl__rms_norm_f32", okl__rms_norm_f32_text,
     .prepare = okl__rms_norm_f32_prepare,
     .dtype_count = 5,
     .uniform_count = 5,
@@ -3382,7 +3382,7 @@ OKL_FN void okl__rms_norm_f64_row0(OKL_LANES *e) {
     OKL_EACH {
         const f64 v5 = s24[j] + v1;
         const i32 v6 = v5 < v3;
-        const i32 v7 = f64_isinf(s24[j]);
+        const i32 v7 = f64_isinf(v5);
         const f64 v8 = v7 ? s26[j] : s24[j];
         const f64 v9 = v6 ? s25[j] : v8;
         const f64 v10 = v9 / v4;
@@ -3435,7 +3435,7 @@ static const char *okl__rms_norm_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__rms_norm_f64_code = {
-    0x50f3c280f9360712u, "okl__rms_norm_f64", okl__rms_norm_f64_text,
+    0x12b7126e0966acfeu, "okl__rms_norm_f64", okl__rms_norm_f64_text,
     .prepare = okl__rms_norm_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,

@@ -83,6 +83,11 @@ static okl_status sync_queue(okl_context *ctx) {
     return okl__opencl_status(okl__cl.finish(ctx->native), "waiting for the device");
 }
 
+/* The app may be holding a queue of its own back. */
+static void settle(okl_context *ctx) {
+    if (((okl_opencl_state *)ctx->state)->owns_queue) okl__cl.finish(ctx->native);
+}
+
 const okl_backend okl__opencl_backend = {
     .name = "opencl",
     .list = okl__opencl_list,
@@ -99,4 +104,5 @@ const okl_backend okl__opencl_backend = {
     .load = okl__opencl_load,
     .unload = okl__opencl_unload,
     .fit = okl__opencl_fit,
+    .settle = settle,
 };

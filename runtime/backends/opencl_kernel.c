@@ -119,7 +119,7 @@ static bool may_compile(const okl_opencl_state *state, okl_kernel *kernel, const
     const uint64_t items = (uint64_t)run->groups * run->group_size;
     const uint64_t magnitude = UINT64_C(1) << __builtin_clzll(items + 1); /* one ends at 65,534 */
     const bool is_new = state->on_host && !(kernel->grids & magnitude);
-    kernel->grids |= magnitude;
+    if (!okl__is_exiting()) kernel->grids |= magnitude;
     return is_new;
 }
 
@@ -180,6 +180,10 @@ okl_status okl__opencl_launch(okl_context *ctx, okl_kernel *kernel, const okl_la
     okl_cl_event event = NULL;
     pthread_mutex_lock(&kernel->lock);
     const bool waits = may_compile(state, kernel, run);
+    if (waits && okl__is_exiting()) {
+        pthread_mutex_unlock(&kernel->lock);
+        return OKL_FAIL(OKL_ERROR_DEVICE, "the process is exiting, so the compiler is gone");
+    }
     const int result = enqueue(ctx, kernel, run, waits || milestone ? &event : NULL);
     if (waits && !result) await_start(ctx, event);
     if (okl__wants_image(kernel))

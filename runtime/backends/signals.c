@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
-#include <sys/auxv.h>
 
 enum { LAST_SIGNAL = 31 }; /* before the real-time ones */
 
@@ -26,11 +25,15 @@ void okl__guard_signals(okl_signal_guard *guard, bool starts_threads) {
 }
 
 /* Any other change was made by a thread of the app, and stays. */
-static bool is_in_a_library(const struct sigaction *action) {
-    void *handler, *headers = (void *)getauxval(AT_PHDR); /* NOLINT(performance-no-int-to-ptr) */
+static bool is_a_drivers(const struct sigaction *action) {
+    static const char *const marks[] = {"ocl", "OpenCL", "LLVM", "clang", "comgr", "libigc"};
+    void *handler;
     memcpy(&handler, &action->sa_handler, sizeof handler);
-    Dl_info its, program;
-    return dladdr(handler, &its) && dladdr(headers, &program) && its.dli_fbase != program.dli_fbase;
+    Dl_info info;
+    const char *file = dladdr(handler, &info) ? strrchr(info.dli_fname, '/') : NULL;
+    for (size_t i = 0; file && !strncmp(file, "/lib", 4) && i < sizeof marks / sizeof *marks; i++)
+        if (strstr(file, marks[i])) return true;
+    return false;
 }
 
 void okl__restore_signals(const okl_signal_guard *guard) {
@@ -38,7 +41,7 @@ void okl__restore_signals(const okl_signal_guard *guard) {
     for (int n = 1; n <= LAST_SIGNAL; n++) {
         struct sigaction now;
         if (sigaction(n, NULL, &now) != 0 || now.sa_handler == apps[n].sa_handler) continue;
-        if (is_in_a_library(&now))
+        if (is_a_drivers(&now))
             sigaction(n, &apps[n], NULL);
         else
             apps[n] = now;
