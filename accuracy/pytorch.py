@@ -75,7 +75,7 @@ class PyTorch:
         return torch.from_numpy(x.view(np.uint8).copy()).to(self.device).view(dtype)
 
     def results(self, op: str, dtype: str, call: Call) -> list[np.ndarray] | None:
-        """None if PyTorch has no such op for the dtype."""
+        """None if PyTorch has no such op for the dtype, or refuses a scalar past its range."""
         function = SPELLINGS.get(op, getattr(torch, op.removesuffix("_scalar"), None))
         if op == "cast":
             function = lambda x: x.to(TORCH_DTYPES[dtype])  # noqa: E731
@@ -85,7 +85,7 @@ class PyTorch:
         try:
             given = function(*map(self._tensor, call.ins), *call.scalars, *axis)
         except RuntimeError as error:
-            if "not implemented for" in str(error):
+            if "not implemented for" in str(error) or "without overflow" in str(error):
                 return None
             raise
         outs = [y.cpu() for y in (given if isinstance(given, tuple) else [given])]
