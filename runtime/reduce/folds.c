@@ -20,17 +20,32 @@
 enum { PICK_LANES = 32 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses,readability-non-const-parameter) */
-/* Joins the second half of the lines to the first, until one is left. */
-#define HALVE(start, join)                                                                         \
-    for (int j = 0; depth == 0 && j < width; j++) v[j] = (start);                                  \
-    for (; depth > 1; depth -= depth / 2) {                                                        \
-        const int64_t count = depth / 2 * width, far = depth * width - count;                      \
-        OKL_INDEPENDENT for (int64_t j = 0; j < count; j++)(join);                                 \
+/* Joins the second half of the lines to the first. */
+#define HALVE(join)                                                                                \
+    const int64_t count = depth / 2 * width, far = depth * width - count;                          \
+    OKL_INDEPENDENT for (int64_t j = 0; j < count; j++)(join);                                     \
+    depth -= depth / 2
+/* The same three times over, with nothing stored on the way. */
+#define TWO(f, n) f(v[j + n * far], v[j + (n + 4) * far])
+#define HALVE_THRICE(f)                                                                            \
+    const int64_t far = (depth /= 8) * width;                                                      \
+    OKL_INDEPENDENT for (int64_t j = 0; j < far; j++) v[j] =                                       \
+        f(f(TWO(f, 0), TWO(f, 2)), f(TWO(f, 1), TWO(f, 3)))
+
+#define SINGLE(type, name)                                                                         \
+    for (int j = 0; depth == 0 && j < width; j++) v[j] = type##_##name##_start();                  \
+    while (depth > 1) {                                                                            \
+        if (depth % 8 == 0) {                                                                      \
+            HALVE_THRICE(type##_##name);                                                           \
+        } else {                                                                                   \
+            HALVE(v[j] = type##_##name(v[j], v[j + far]));                                         \
+        }                                                                                          \
     }
-#define SINGLE(type, name) HALVE(type##_##name##_start(), v[j] = type##_##name(v[j], v[j + far]))
 #define PAIR(type, name)                                                                           \
-    HALVE(type##_##name##_start(&paired[j]),                                                       \
-          type##_##name(&v[j], &paired[j], v[j + far], paired[j + far]))
+    for (int j = 0; depth == 0 && j < width; j++) v[j] = type##_##name##_start(&paired[j]);        \
+    while (depth > 1) {                                                                            \
+        HALVE(type##_##name(&v[j], &paired[j], v[j + far], paired[j + far]));                      \
+    }
 
 /* The terms of a lone row: its best value is found first, and then where that first stands. */
 #define PICK_IN_ROW(type, better)                                                                  \
