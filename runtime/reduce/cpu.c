@@ -34,6 +34,8 @@ typedef struct {
     _Atomic int64_t next;
     int sizes[OKL_MAX_ROW_SLOTS];
     okl_fold_fn *folds[OKL_MAX_ROW_SLOTS];
+    /* The slots that hold a stage's totals are a list, which ends with -1. */
+    int16_t first_total[OKL_MAX_ROW_SLOTS], next_total[OKL_MAX_ROW_SLOTS];
 } sweep;
 
 typedef struct {
@@ -97,26 +99,33 @@ static okl_lines run_chunk(worker *w, const okl_part *part, int64_t chunk) {
     return (okl_lines){depth, w->width, at[code->position], step ? step : 1};
 }
 
-/* Makes the slots of a stage start at a line of their stacks. */
+/* Makes the slots of a stage's totals start at a line of their stacks. */
 static void **aim(worker *w, int stage, int line) {
-    const okl_code *code = w->s->job->code;
+    const sweep *s = w->s;
     void **slots = w->block.slots + OKL_MAX_OPERANDS;
-    for (int n = 0; n < code->row_slot_count; n++)
-        if (code->row_slots[n].stage == stage)
-            slots[n] = w->stacks[n] + (ptrdiff_t)line * w->width * w->s->sizes[n];
+    for (int n = s->first_total[stage]; n >= 0; n = s->next_total[n])
+        slots[n] = w->stacks[n] + (ptrdiff_t)line * w->width * s->sizes[n];
     return slots;
 }
 
-/* Folds the lines from `line` on into the stacks' new top. */
-static void fold(worker *w, int stage, int line, okl_lines lines) {
-    const okl_code *code = w->s->job->code;
-    void **slots = aim(w, stage, line);
-    for (int n = 0; n < code->row_slot_count; n++) {
-        if (code->row_slots[n].stage != stage || !w->s->folds[n]) continue;
-        int64_t *paired = code->row_slots[n].role >= OKL_ROW_ARGMIN ? slots[n + 1] : NULL;
-        w->s->folds[n](slots[n], paired, &lines);
+/* Folds the lines that start at `slots` into their first. */
+static void fold(const sweep *s, int stage, void **slots, okl_lines lines) {
+    for (int n = s->first_total[stage]; n >= 0; n = s->next_total[n]) {
+        const bool pairs = s->job->code->row_slots[n].role >= OKL_ROW_ARGMIN;
+        if (s->folds[n]) s->folds[n](slots[n], pairs ? slots[n + 1] : NULL, &lines);
     }
-    w->height = line + 1;
+}
+
+/* Puts a chunk's totals on top of the stacks. A lone row's terms lie a little higher, where their
+ * vectors are aligned. */
+static void push_chunk(worker *w, int stage, int64_t chunk) {
+    const sweep *s = w->s;
+    const int top = w->height++, line = w->width == 1 ? (int)okl__round_up(top, OKL_GRAIN) : top;
+    void **slots = aim(w, stage, line);
+    fold(s, stage, slots, run_chunk(w, &s->job->code->stages[stage].terms, chunk));
+    for (int n = s->first_total[stage]; n >= 0 && line > top; n = s->next_total[n])
+        for (int byte = 0; byte < s->sizes[n]; byte += 4) /* a word at a time takes no call */
+            memcpy(w->stacks[n] + (ptrdiff_t)top * s->sizes[n] + byte, (char *)slots[n] + byte, 4);
 }
 
 /* Copies a line of a stage's totals to or from where a piece's are saved. */
@@ -135,7 +144,8 @@ static void exchange(worker *w, int stage, int line, int64_t piece, bool saves) 
 }
 
 static void join_top(worker *w, int stage, int count) {
-    fold(w, stage, w->height - count, (okl_lines){.depth = count, .width = w->width});
+    w->height -= count;
+    fold(w->s, stage, aim(w, stage, w->height++), (okl_lines){.depth = count, .width = w->width});
 }
 
 /* Leaves in the first line the totals of chunks, or of saved pieces, `from` to `to`. */
@@ -143,12 +153,10 @@ static void fold_all(worker *w, int stage, int64_t from, int64_t to, bool saved)
     w->height = 0;
     join_top(w, stage, 0);
     for (int64_t n = from; n < to; n++) {
-        if (saved) {
+        if (saved)
             exchange(w, stage, w->height++, n, false);
-        } else {
-            aim(w, stage, w->height);
-            fold(w, stage, w->height, run_chunk(w, &w->s->job->code->stages[stage].terms, n));
-        }
+        else
+            push_chunk(w, stage, n);
         for (int64_t done = n - from + 1; done % 2 == 0; done /= 2) join_top(w, stage, 2);
     }
     join_top(w, stage, w->height);
@@ -204,7 +212,7 @@ static void run_thread(void *context, int64_t thread) {
     char *room = s->rooms ? s->rooms + thread * s->room_bytes : w.room;
     memset(room, 0, (size_t)s->room_bytes); /* parts also run on the lanes past the last */
     for (int n = 0; n < s->job->code->row_slot_count; n++) {
-        w.stacks[n] = room;
+        w.block.slots[OKL_MAX_OPERANDS + n] = w.stacks[n] = room;
         room += (ptrdiff_t)s->room * s->sizes[n];
     }
     for (int64_t task; (task = s->next++) < s->tasks;) {
@@ -269,9 +277,14 @@ okl_status okl__cpu_reduce(okl_context *ctx, const okl_job *job, okl_rows *rows)
     const okl_code *code = job->code;
     sweep s = {.job = job, .rows = rows};
     int slot_bytes = 0;
+    memset(s.first_total, -1, sizeof s.first_total);
     for (int n = 0; n < code->row_slot_count; n++) {
-        slot_bytes += s.sizes[n] = (int)okl_dtype_size(code->row_slots[n].dtype);
-        s.folds[n] = okl__find_fold(code->row_slots[n]);
+        const okl_row_slot slot = code->row_slots[n];
+        slot_bytes += s.sizes[n] = (int)okl_dtype_size(slot.dtype);
+        s.folds[n] = okl__find_fold(slot);
+        if (slot.role == OKL_ROW_DERIVED) continue;
+        s.next_total[n] = s.first_total[slot.stage];
+        s.first_total[slot.stage] = (int16_t)n;
     }
     lengthen(&rows->reduced);
     size_chunks(&s, slot_bytes);
