@@ -174,6 +174,8 @@ def main() -> int:
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
             "JAX_ENABLE_X64": "1",
             "JAX_PLATFORMS": args.device,
+            # Threads that spin after a reference would take cores from the `cpu` back end.
+            "OMP_WAIT_POLICY": "PASSIVE",
         }
         rows = run(args, [json.loads(line) for line in listing.stdout.splitlines()], Path(cache))
     print("", *report.summary(rows, contenders(args)), sep="\n")
