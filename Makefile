@@ -166,7 +166,7 @@ bench: $(BUILD)/bench $(BUILD)/libbench_ops.so
 
 CLANG_FORMAT ?= $(shell command -v clang-format-14 || echo clang-format)
 CLANG_TIDY ?= $(shell command -v clang-tidy-14 || echo clang-tidy)
-WRITTEN = $(call files,include runtime cli tests accuracy bench examples,*.[ch])
+WRITTEN = $(call files,include runtime cli tests bench examples,*.[ch])
 
 lint:
 	@scripts/setup lint

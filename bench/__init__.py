@@ -1,7 +1,12 @@
 """opkiln beside its peers: `python3 -m bench`."""
 
 import importlib
+import sys
+from pathlib import Path
 from typing import Any
+
+# It measures the opkiln of this checkout, and no other that is installed.
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "python"))
 
 
 def call_worker(function: str, *arguments: Any) -> Any:

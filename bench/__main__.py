@@ -37,8 +37,8 @@ def parse() -> argparse.Namespace:
     for name in ("bench", "libbench_ops.so"):
         if not (args.build / name).exists():
             parser.error(f"{args.build / name} is missing: run `make bench`, or give --build")
-    if not importlib.util.find_spec("torch"):
-        parser.error("this part needs PyTorch for its references; build/bench runs without it")
+    if not all(map(importlib.util.find_spec, ("torch", "numpy"))):
+        parser.error("this part needs PyTorch and NumPy; build/bench runs without them")
     return args
 
 
@@ -138,7 +138,8 @@ class Measurer:
 
 
 def run(args: argparse.Namespace, rows: list[Row], cache: Path) -> list[Row]:
-    measurer, names, done = Measurer(args), contenders(args), []
+    measurer, names = Measurer(args), contenders(args)
+    done: list[Row] = []
     measurer.process.submit(call_worker, "import_peers", names)
     precompile(args, rows, cache)
     try:
@@ -153,8 +154,8 @@ def run(args: argparse.Namespace, rows: list[Row], cache: Path) -> list[Row]:
             done.append(row)
             print(report.line(row, names), flush=True)
             print(json.dumps(row), file=file)
-            for who, error in row["errors"].items():
-                print(f"{row['name']}: {who}: {error[:400]}", file=sys.stderr)
+            for who, message in row["errors"].items():
+                print(f"{row['name']}: {who}: {message[:400]}", file=sys.stderr)
             if measurer.restarts > MAX_RESTARTS:
                 print("bench: too many rows stopped; giving up", file=sys.stderr)
                 break

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from . import expressions
-from .binding import DTYPES
+from .tensors import DTYPES
 
 Row = dict[str, Any]  # a line of `bench --list`
 Tensors = Sequence[torch.Tensor]
@@ -55,7 +55,8 @@ def expression(row: Row, table: expressions.Expressions, out_dtype: Any) -> Call
 
 def eager(row: Row, inputs: Tensors, outputs: Tensors) -> Run:
     if row["op"] in expressions.EAGER_IN_PLACE:
-        return expression(row, expressions.EAGER_IN_PLACE, None)(*(x.clone() for x in inputs))
+        run: Run = expression(row, expressions.EAGER_IN_PLACE, None)(*(x.clone() for x in inputs))
+        return run
     function = expression(row, expressions.EAGER, DTYPES.get(row["out"]))
     return lambda: function(*inputs)
 

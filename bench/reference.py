@@ -3,8 +3,8 @@
 import torch
 
 from . import expressions, peers
-from .binding import DTYPES
 from .peers import Row, Tensors
+from .tensors import DTYPES
 
 SUMS = ("sum", "dot", "matmul", "matmul_bias_gelu")
 RECURRENCES = ("chebyshev_t", "legendre_p", "laguerre_l")

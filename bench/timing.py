@@ -33,7 +33,7 @@ def _by_events(run: Callable[[], Any]) -> float:
         torch.cuda.synchronize()
         if stayed_ahead:
             break
-    return statistics.median(start.elapsed_time(end) for start, end in pairs) * 1e3
+    return statistics.median(float(start.elapsed_time(end)) for start, end in pairs) * 1e3
 
 
 def each(run: Callable[[], Any], on_gpu: bool) -> float:

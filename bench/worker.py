@@ -10,9 +10,11 @@ from typing import Any
 
 import torch
 
+from opkiln import Call, Context, Tensor
+
 from . import peers, reference, timing
-from .binding import Opkiln
-from .peers import Row
+from .peers import Row, Tensors
+from .tensors import open_context, wrap
 
 ROW_SECONDS = 180  # then SIGALRM ends the process
 
@@ -28,17 +30,17 @@ def import_peers(names: list[str]) -> None:
 
 
 @functools.cache
-def _open(build: Path, device: str, scale: int) -> tuple[Opkiln, float]:
+def _open(build: Path, device: str, scale: int) -> tuple[Context, float]:
     """The context, and a copy's rate in bytes per microsecond."""
-    opkiln = Opkiln(build, device)
+    context = open_context(build, device)
     source = torch.empty(2**30 // scale, dtype=torch.uint8, device=device).random_()
     copy = torch.empty_like(source)
-    return opkiln, 2 * source.nbytes / timing.each(lambda: copy.copy_(source), source.is_cuda)
+    return context, 2 * source.nbytes / timing.each(lambda: copy.copy_(source), source.is_cuda)
 
 
 def describe(build: Path, device: str, scale: int) -> str:
-    opkiln, rate = _open(build, device, scale)
-    return f"{opkiln.name}, 1/{scale} size, copy {rate / 1e3:.1f} GB/s"
+    context, rate = _open(build, device, scale)
+    return f"{context.name}, 1/{scale} size, copy {rate / 1e3:.1f} GB/s"
 
 
 @contextlib.contextmanager
@@ -47,6 +49,20 @@ def _noting(errors: dict[str, str], who: str) -> Iterator[None]:
         yield
     except Exception as error:
         errors[who] = f"{type(error).__name__}: {error}"
+
+
+def _view(x: Tensor, operand: Row) -> Tensor:
+    x = x.permute(*operand["permute"]) if operand["permute"] else x
+    return x.flip(-1) if operand["reverse"] else x
+
+
+def _bind(context: Context, row: Row, inputs: Tensors, outputs: Tensors) -> Call:
+    ins = [_view(wrap(context, x), how) for x, how in zip(inputs, row["inputs"], strict=True)]
+    outs = [wrap(context, x) for x in outputs]
+    if row["op"] == "concat":
+        return context.bind_concat(outs[0], ins, axis=-1)
+    axes = [] if row["axis"] is None else [row["axis"]]
+    return context.bind(row["op"], outs, ins, [*map(float, row["scalars"])], axes)
 
 
 def _time(row: Row, run: peers.Run, who: str, on_gpu: bool) -> float:
@@ -73,17 +89,15 @@ def _to_torch(result: Any) -> torch.Tensor:
 def measure(build: Path, device: str, scale: int, row: Row, names: list[str]) -> Row:
     """Times by name and errors by name. It raises if the device is lost."""
     signal.alarm(ROW_SECONDS)
-    opkiln, rate = _open(build, device, scale)
+    context, rate = _open(build, device, scale)
     inputs = peers.make_inputs(row, device)
     outputs, expected = reference.make_outputs(row, inputs), reference.Reference(row, inputs)
-    on_gpu, times, errors = inputs[0].is_cuda, {}, {}
+    on_gpu, times = inputs[0].is_cuda, {}
+    errors: dict[str, str] = {}
     if "opkiln" in names:
         with _noting(errors, "opkiln"):
-            operands = zip(inputs, row["inputs"], strict=True)
-            ins = [opkiln.wrap(x, how["permute"], how["reverse"]) for x, how in operands]
-            outs = [opkiln.wrap(x) for x in outputs]
-            run = opkiln.bind(row["op"], outs, ins, row["scalars"], row["axis"])
-            times["opkiln"] = _time(row, run, "opkiln", on_gpu)
+            call = _bind(context, row, inputs, outputs)
+            times["opkiln"] = _time(row, call.run, "opkiln", on_gpu)
             expected.check(outputs)
     for who in (name for name in names if name in peers.PEERS):
         with _noting(errors, who):

@@ -15,7 +15,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-from bench.binding import DTYPES, Opkiln
+from bench.tensors import DTYPES, open_context, wrap
 
 # PyTorch's own two forms of gelu cancel in the left tail, even in float64.
 ACTIVATIONS = {
@@ -40,7 +40,7 @@ def ulps(got, want, dtype, size=None):
     return ((got.double() - want).abs() / step).nan_to_num(math.inf, math.inf)
 
 
-def make_runner(opkiln, device):
+def make_runner(context, device):
     """On CUDA the ops work in PyTorch's device memory; elsewhere they take host tensors."""
     place = device if device.startswith("cuda") else "cpu"
 
@@ -49,7 +49,7 @@ def make_runner(opkiln, device):
         outs = [
             torch.full(ins[0].shape, math.nan).to(DTYPES[dtype]).to(place) for _ in range(count)
         ]
-        opkiln.bind(op, [*map(opkiln.wrap, outs)], [*map(opkiln.wrap, ins)], scalars)()
+        context.call(op, [wrap(context, x) for x in outs], [wrap(context, x) for x in ins], scalars)
         return [out.cpu() for out in outs]
 
     return run
@@ -104,14 +104,14 @@ def main():
     file = args.model / "model.safetensors" if args.model.is_dir() else args.model
     try:
         tensors = [x for x in load_file(file).values() if x.dtype == torch.float32 and x.numel()]
-        opkiln = Opkiln(args.build, args.device)
+        context = open_context(args.build, args.device)
     except (OSError, RuntimeError, SafetensorError) as error:
         sys.exit(f"checkpoint: {error}")
     if not tensors:
         sys.exit(f"checkpoint: {file} holds no f32 tensor")
-    print(f"{opkiln.name}: {len(tensors)} tensors, {sum(x.numel() for x in tensors)} weights")
+    print(f"{context.name}: {len(tensors)} tensors, {sum(x.numel() for x in tensors)} weights")
 
-    run, worst, failed = make_runner(opkiln, args.device), {}, set()
+    run, worst, failed = make_runner(context, args.device), {}, set()
     for cases in (casts, activations, adam):
         for weights in tensors:
             for name, errors, bound in cases(run, weights):

@@ -1,6 +1,6 @@
 """opkiln beside real PyTorch and CuPy: DLPack both ways, the app's stream, and CUDA graphs.
 
-usage: python3 tests/interop.py BUILD DLPACK_H [CHECK...]
+usage: PYTHONPATH=python python3 tests/interop.py BUILD DLPACK_H [CHECK...]
 
 It needs PyTorch 2.9 or later, and a dlpack.h of version 1, such as its include/ATen/dlpack.h.
 Without a GPU or CuPy, the checks that need them are skipped.
@@ -12,11 +12,12 @@ import traceback
 from pathlib import Path
 
 import torch
-from interop_binding import Context, Refused, Tensor, load
+from interop_support import Bridge, load
+
+from opkiln import ALL_AXES, OpkilnError, Tensor
 
 GPU = torch.cuda.is_available()
 DEVICE = "cuda" if GPU else "cpu"
-LAST_AXIS, ALL_AXES = 1 << 31, (1 << 32) - 1
 DTYPES = ["bool", "float16", "float32", "float64", "complex64", "complex128"]
 DTYPES += [f"{sign}int{width}" for sign in ("", "u") for width in (8, 16, 32, 64)]
 CHECKS = {}
@@ -56,7 +57,7 @@ def bits(x):
 def refusal(call):
     try:
         call()
-    except Refused as error:
+    except OpkilnError as error:
         return str(error)
     raise AssertionError("the call was not refused")
 
@@ -67,15 +68,17 @@ def torch_tensors_of_every_dtype_go_both_ways(okl):
         x = (torch.arange(35).reshape(5, 7) % 9).to(getattr(torch, name)).to(DEVICE)
         for versioned in False, True:
             part = x.T[1:, ::2]
-            assert okl.view(part, versioned).data == part.data_ptr()
+            assert okl.view(part, versioned).raw.data == part.data_ptr()
             made = okl.call("copy", okl.view(part, versioned))
-            address = made.data
-            back = torch.from_dlpack(okl.export(okl.lib.okl_transpose(made, 0, 1), versioned))
+            address = made.raw.data
+            back = torch.from_dlpack(okl.export(made.permute(1, 0), versioned))
             assert (back.dtype, back.data_ptr()) == (x.dtype, address), name
             assert torch.equal(bits(back.cpu().T), bits(x.cpu().T[1:, ::2])), name
-            assert okl.stat("bytes_in_use") == part.nbytes
+            assert okl.context.stat("bytes_in_use") == part.nbytes
             del back
-            assert okl.stat("bytes_in_use") == 0, "PyTorch's call of the deleter freed nothing"
+            assert okl.context.stat("bytes_in_use") == 0, (
+                "PyTorch's call of the deleter freed nothing"
+            )
 
 
 @check
@@ -97,16 +100,16 @@ def cupy_arrays_go_both_ways(okl):
             x = (cupy.arange(35).reshape(5, 7) % 9).astype(name)
             for versioned in False, True:
                 made = okl.call("copy", okl.view(x[::-1, 1::2], versioned))
-                address = made.data
+                address = made.raw.data
                 back = cupy.from_dlpack(okl.export(made, versioned))
                 assert (back.dtype, back.data.ptr) == (x.dtype, address), name
                 assert (back.get() == x.get()[::-1, 1::2]).all(), name
                 del back
-                assert okl.stat("bytes_in_use") == 0
+                assert okl.context.stat("bytes_in_use") == 0
         x = cupy.ndarray(6, "float32", cupy.cuda.malloc_managed(24))
         x[:] = cupy.arange(6)
         okl.call("square", x, out=x)
-        flipped = cupy.from_dlpack(okl.export(okl.lib.okl_flip(okl.view(x), LAST_AXIS)))
+        flipped = cupy.from_dlpack(okl.export(okl.view(x).flip(-1)))
         assert flipped.tolist() == [25, 16, 9, 4, 1, 0]
 
 
@@ -155,7 +158,7 @@ def graph_of_softmax(okl):
 
     def work():
         for x, out in zip(ins, outs, strict=True):
-            okl.call("softmax", x, out=out, axes=LAST_AXIS)
+            okl.call("softmax", x, out=out, axes=[-1])
 
     replay(okl, ins, outs, work, lambda *xs: [x.softmax(-1) for x in xs], tolerance=1e-5)
 
@@ -167,7 +170,7 @@ def graph_of_a_big_sum_with_a_temporary(okl):
     def work():
         squares = okl.call("square", x)
         okl.call("sum", squares, out=out, axes=ALL_AXES)
-        okl.check(okl.lib.okl_free(squares))
+        squares.free()
 
     replay(okl, [x], [out], work, lambda x: [x.square().sum()], tolerance=1e-5)
 
@@ -202,7 +205,7 @@ def graph_of_overlap_concat_and_torch_ops(okl):
     def work():
         okl.call("copy", x.T, out=x)
         x.mul_(2)
-        okl.call("concat", x, x.T, out=out)
+        okl.concat(x, x.T, out=out)
         out.neg_()
 
     replay(okl, [x], [out], work, lambda x: [-2 * torch.cat([x.T, x], 1)])
@@ -235,8 +238,8 @@ def calls_that_wait_are_refused_and_the_capture_goes_on(okl):
             lambda: okl.call("neg", x, out=host),
             lambda: okl.call("neg", host, out=x),
             lambda: okl.call("take", x, indices, out=x),
-            lambda: okl.call("concat", x, out=host),
-            lambda: okl.check(okl.lib.okl_sync(okl.ctx)),
+            lambda: okl.concat(x, out=host),
+            okl.context.sync,
         ]
         assert all("CUDA graph" in refusal(call) for call in waiting)
         okl.call("take_or_zero", x, indices, out=out)
@@ -248,16 +251,16 @@ def calls_that_wait_are_refused_and_the_capture_goes_on(okl):
 def bad_tensors_are_refused(okl):
     packed = torch.zeros(4, dtype=torch.uint8, device=DEVICE).view(torch.float8_e4m3fnuz)
     assert "no such dtype" in refusal(lambda: okl.call("copy", packed))
-    assert "OKL_EMPTY" in refusal(lambda: okl.export(Tensor()))
+    assert "OKL_EMPTY" in refusal(lambda: okl.export(Tensor(okl.library)))
 
 
 def main(build, dlpack_header, *chosen):
-    lib = load(Path(build).resolve(), dlpack_header)
+    library = load(Path(build).resolve(), dlpack_header)
     counts = dict.fromkeys(["passed", "failed", "skipped"], 0)
     for name in chosen or CHECKS:
         if GPU:
             torch.cuda.set_stream(torch.cuda.Stream())
-        okl = Context(lib, torch.cuda.current_stream().cuda_stream if GPU else None)
+        okl = Bridge(library, torch.cuda.current_stream().cuda_stream if GPU else None)
         try:
             CHECKS[name](okl)
             verdict, note = "passed", ""
@@ -268,7 +271,7 @@ def main(build, dlpack_header, *chosen):
         print(f"{verdict} {name}{note}", flush=True)
         counts[verdict] += 1
         gc.collect()
-        lib.okl_close(okl.ctx)
+        okl.context.close()
     print(", ".join(f"{count} {verdict}" for verdict, count in counts.items()))
     return counts["failed"] > 0
 

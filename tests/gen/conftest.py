@@ -2,17 +2,19 @@
 
 import pytest
 from fuzz.batch import BUILD
-from fuzz.library import Device, Failure
+from fuzz.device import Device
+
+from opkiln import OpkilnError, Status
 
 
 @pytest.fixture(scope="session", params=["cpu", "opencl", "cuda", "nvrtc"])
 def device(request, library):
     try:
         return Device(library, request.param)
-    except Failure as failure:
-        if failure.args[0] != "OKL_ERROR_NO_DEVICE":
+    except OpkilnError as error:
+        if error.status != Status.NO_DEVICE:
             raise
-        pytest.skip(f"{request.param}: {failure.args[1]}")
+        pytest.skip(f"{request.param}: {error}")
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ $(BUILD)/libfake_gpu.so: $(call objects,tests/gen/fuzz/fake_gpu.c tests/support/
 tests: $(BUILD)/libfake_gpu.so
 
 fuzz: $(BUILD)/libopkiln.so $(BUILD)/libfake_gpu.so
-	OPKILN_BUILD=$(BUILD) OPKILN_CACHE_DIR= PYTHONPATH=tests/gen $(PYTHON) -m fuzz $(ARGS)
+	OPKILN_BUILD=$(BUILD) OPKILN_CACHE_DIR= PYTHONPATH=python:tests/gen $(PYTHON) -m fuzz $(ARGS)
 
 fuzz-parser:
 	PYTHONPATH=. $(PYTHON) tests/gen/damage.py $(ARGS)

@@ -1,12 +1,13 @@
 """What a spec's comments and its file's name hold stays text in every output."""
 
-import ctypes
 import random
 import re
 
 import pytest
 from front_support import generated
 from fuzz import batch
+
+from opkiln import Op
 
 DOC = [
     "ends */ INJECTED /* and opens",
@@ -26,13 +27,6 @@ SPEC = "".join(f"# {line}\n" for line in DOC) + (
 BARE = "op f(x, y; s) for f32 = x + y * s require s != 7 || s > 8\n"
 
 
-class Op(ctypes.Structure):
-    _fields_ = (
-        ("version", ctypes.c_uint32),
-        *[(name, ctypes.c_char_p) for name in ("name", "signature", "doc")],
-    )
-
-
 @pytest.fixture(scope="module")
 def built(library):
     """It compiles as C11 and its header as C++17, with trigraphs and warnings as errors."""
@@ -40,10 +34,9 @@ def built(library):
 
 
 def test_the_descriptor_holds_the_comment_as_written(built):
-    built.my_op_f.restype = ctypes.POINTER(Op)
-    op = built.my_op_f().contents
-    assert op.signature == b"f(x, y; s) for f32"
-    lines = op.doc.decode().split("\n")
+    op = Op.generated(built, "my", "f")
+    assert op.signature == "f(x, y; s) for f32"
+    lines = op.doc.split("\n")
     # A character that would reorder the text on a screen is the one thing replaced.
     assert lines[5].endswith(" caf\xe9 \U0001f600") and "\u202e" not in lines[5]
     assert lines[:5] + lines[6:] == DOC[:5] + DOC[6:]

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from functools import cache
 
 import ml_dtypes
 import numpy as np
@@ -10,10 +9,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
+from library_support import BUILD, DTYPES, catalogue, opened
 from peers import is_integer
 
-from accuracy.binding import BUILD, DTYPES, Device, catalogue
-
+DEVICE = os.environ.get("OPKILN_TEST_DEVICE", "cpu")
 FULL = bool(os.environ.get("OPKILN_TEST_FULL"))
 MARKS = [
     pytest.mark.skipif(not (BUILD / "libopkiln.so").exists(), reason="run make first"),
@@ -30,14 +29,9 @@ def examples(count):
     )
 
 
-@cache
-def device():
-    return Device(os.environ.get("OPKILN_TEST_DEVICE", "cpu"))
-
-
 def call(op, dtypes, shape, ins, scalars=(), axes=()):
     outs = [np.empty(shape, DTYPES[name]) for name in dtypes]
-    device().call(op, outs, ins, scalars, axes)
+    opened(DEVICE).call(op, outs, ins, scalars, axes)
     return outs
 
 

@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
+from library_support import DTYPES, catalogue
 from peer_support import Values, assert_close, assert_same, call, examples, values, widened
 from peers import is_integer
 
-from accuracy.binding import DTYPES, Refused, catalogue
+from opkiln import OpkilnError
 
 pytestmark = support.MARKS
 
@@ -112,7 +113,7 @@ def compare_casts(op, operand):
         if dtype.kind not in "cb":
             low, high = limits(dtype)
             if op == "cast_checked" and not np.all((real >= low) & (real <= high)):
-                with pytest.raises(Refused, match=op):
+                with pytest.raises(OpkilnError, match=op):
                     call(op, form.outs, x.shape, [x])
                 x = x[(real >= low) & (real <= high)]
                 wanted = real = np.longdouble(widened(x).real)

@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
+from library_support import catalogue
 from peer_support import MODERATE, assert_close, call, examples, values, widened
-
-from accuracy.binding import catalogue
 
 pytestmark = support.MARKS
 

@@ -2,5 +2,5 @@
 
 syntax, numbers, maths, model   the model: a parser, arithmetic, and an evaluator
 writer                          random specs that the model accepts
-calls, library, batch           random arguments, the built library, and the comparison
+calls, device, batch            random arguments, their call on a device, and the comparison
 """

@@ -1,4 +1,4 @@
-"""A long run: PYTHONPATH=tests/gen python3 -m fuzz --seeds 100 --devices cpu,opencl,nvrtc"""
+"""A long run: `make fuzz ARGS="--seeds 100 --devices cpu,opencl,nvrtc"`."""
 
 import argparse
 import random
@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from . import batch
-from .library import Device
+from .device import Device
 from .writer import random_spec
 
 

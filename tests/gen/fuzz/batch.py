@@ -1,6 +1,5 @@
 """Builds a spec as an app would, and compares its ops with the model on each device."""
 
-import ctypes
 import os
 import random
 import subprocess
@@ -9,6 +8,8 @@ import tempfile
 from collections import Counter
 from functools import cache
 from pathlib import Path
+
+from opkiln import Library, Op
 
 from . import syntax
 from .calls import Call, every_index
@@ -53,21 +54,20 @@ def build(text, every_isa=False, name="my.ops"):
         options += os.environ.get("OPKILN_TEST_CFLAGS", "").split()
         link = [f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lopkiln", "-lm"]
         _run(os.environ.get("CC", "cc"), *options, folder / "my.c", "-o", folder / "my.so", *link)
-        return ctypes.CDLL(str(folder / "my.so"))
+        return Library(folder / "my.so")
 
 
 def check(text, built, device, calls, seed=0, most_ops=None):
     """A report of each op that departs from the model, and counts of what was compared."""
     own, reports, tally = by_name(text), [], Counter()
     for name, definitions in list(own.items())[:most_ops]:
-        getter = built[f"my_op_{name}"]
-        getter.restype = ctypes.c_void_p
+        op = Op.generated(built, "my", name)
         forms = [Form(d, choice, [own, catalogue()]) for d in definitions for choice in choices(d)]
         tally["ops"] += 1
         for number in range(calls):
             rng = random.Random(f"{seed} {name} {number}")
             call = Call(rng, forms[(seed + number) % len(forms)])
-            if fault := _fault(rng, call, device, ctypes.c_void_p(getter()), tally):
+            if fault := _fault(rng, call, device, op, tally):
                 reports.append(f"{call.form.definition.text}\n{device.name}: {call}\n{fault}")
                 break
     return reports, tally
@@ -82,13 +82,11 @@ def _fault(rng, call, device, op, tally):
     failure, buffers = device.call(op, call, len(outputs))
     tally["calls"] += 1
     if failure and not refusal:
-        return f"failed: {failure.args[0]}: {failure.args[1][:2000]}"
+        return f"failed: {failure.status.name}: {failure.message[:2000]}"
     if not device.runs:
         return None
-    if refusal and not (
-        failure and failure.args[0] == refusal[0] and refusal[1] in failure.args[1]
-    ):
-        return f"wanted {refusal}, got {failure}"
+    if refusal and not (failure and failure.status == refusal[0] and refusal[1] in failure.message):
+        return f"wanted {refusal}, got {failure!r}"
     tally["refusals"] += bool(refusal)
     indices = [] if refusal else list(every_index(outputs[0].shape))
     for t, buffer in zip(outputs, buffers, strict=True):

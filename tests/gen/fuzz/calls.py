@@ -4,6 +4,8 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 
+from opkiln import Status
+
 from .model import Point
 from .numbers import COMPLEX, FLOAT, Unsure, compute, limits, nearest, real, wrap
 from .typed import DATA, PICK
@@ -145,14 +147,14 @@ class Call:
         """The status that the call must fail with, and words of the message; or None."""
         form = self.form
         if PICK in form.uses and form.per_row and not self.count:
-            return "OKL_ERROR_SHAPE", "empty"
+            return Status.SHAPE, "empty"
         if not all(c.get(Point(self, ())) for c in form.conditions if DATA not in c.uses):
-            return "OKL_ERROR_VALUE", "requires"
+            return Status.VALUE, "requires"
         if any(use[1].get(Point(self, ())) > 100 for use in form.uses if use[0] == "degree"):
             raise Unsure  # only slow
         for index, at in enumerate(every_index(self.frame) if form.conditions else ()):
             if not all(condition.get(Point(self, at)) for condition in form.conditions):
-                return "OKL_ERROR_VALUE", f"at index {index}"
+                return Status.VALUE, f"at index {index}"
         return None
 
     def expected(self, at):

@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from library_support import DTYPES
 
-from accuracy.binding import DTYPES
 from accuracy.calls import calls
 from accuracy.exact import exact, mpfr
 from accuracy.judge import Answer, Judge

@@ -10,8 +10,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-
-from .binding import BUILD
+from library_support import BUILD
 
 NUMBER = np.dtype([("digits", "u8"), ("exponent", "i4"), ("kind", "i4")])
 NAN, INFINITE, ZERO, REGULAR = range(4)  # a kind is one of these, with the number's sign

@@ -5,8 +5,8 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from library_support import DTYPES
 
-from .binding import DTYPES
 from .exact import Exact
 
 ROUNDED = 0.5

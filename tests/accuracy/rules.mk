@@ -3,7 +3,7 @@
 
 .PHONY: accuracy accuracy-quick accuracy-now
 
-$(BUILD)/libexact.so: $(call objects,accuracy/exact.c)
+$(BUILD)/libexact.so: $(call objects,tests/accuracy/exact.c)
 	@echo "link $@"
 	@$(LINK) -shared $^ -lmpfr
 
@@ -12,5 +12,5 @@ accuracy accuracy-quick:
 	@$(MAKE) $(AGAIN) accuracy-now $(if $(filter %-quick,$@),ARGS="--devices cpu --inputs 8192")
 
 accuracy-now: $(BUILD)/libopkiln.so $(BUILD)/libexact.so
-	OPKILN_BUILD=$(BUILD) $(PYTHON) -m pytest -q accuracy
-	OPKILN_BUILD=$(BUILD) $(PYTHON) -m accuracy --jobs $(JOBS) $(ARGS)
+	OPKILN_BUILD=$(BUILD) $(PYTHON) -m pytest -q tests/accuracy
+	OPKILN_BUILD=$(BUILD) PYTHONPATH=python:tests $(PYTHON) -m accuracy --jobs $(JOBS) $(ARGS)

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from .binding import DTYPES, NAMES
+from opkiln import DTYPE_NAMES
+
 from .calls import Call
 
-TORCH_DTYPES = {name: getattr(torch, dtype.name) for name, dtype in DTYPES.items()}
+TORCH_DTYPES = {ours: getattr(torch, name) for ours, name in DTYPE_NAMES.items()}
 
 
 def _along_last(norm: Callable[..., Any]) -> Callable[..., Any]:
@@ -71,7 +72,7 @@ class PyTorch:
         self.name = f"PyTorch {torch.__version__} ({where})"
 
     def _tensor(self, x: np.ndarray) -> torch.Tensor:
-        dtype = TORCH_DTYPES[NAMES[list(DTYPES.values()).index(x.dtype)]]
+        dtype = getattr(torch, x.dtype.name)
         return torch.from_numpy(x.view(np.uint8).copy()).to(self.device).view(dtype)
 
     def results(self, op: str, dtype: str, call: Call) -> list[np.ndarray] | None:

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from library_support import COMPLEXES, DTYPES, FLOATS, catalogue
 from numpy.random import Generator
 
+from opkiln import Form
+
 from . import inputs
-from .binding import COMPLEXES, DTYPES, FLOATS, Form, catalogue
 from .complexes import COMPLEX_ELEMENTS
 from .elements import ELEMENTS, Reference
 from .exact import exact

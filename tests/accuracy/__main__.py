@@ -10,8 +10,11 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import asdict
 from pathlib import Path
 
+from library_support import COMPLEXES, FLOATS, catalogue, opened
+
+from opkiln import OpkilnError
+
 from . import report
-from .binding import COMPLEXES, FLOATS, Device, Refused, catalogue
 from .calls import forms
 from .measure import PYTORCH, Result, measure
 
@@ -50,8 +53,8 @@ def _arguments() -> argparse.Namespace:
 
 def _why_absent(device: str) -> str | None:
     try:
-        Device(device)
-    except Refused as error:
+        opened(device)
+    except OpkilnError as error:
         return str(error)
     return None
 

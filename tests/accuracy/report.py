@@ -1,6 +1,7 @@
 """Writes the tables of docs/accuracy.md."""
 
-from .binding import COMPLEXES, FLOATS, ROOT
+from library_support import COMPLEXES, FLOATS, ROOT
+
 from .elements import BUILT_INS, ELEMENTS
 from .measure import PYTORCH, Result
 from .recurrences import RECURRENCES

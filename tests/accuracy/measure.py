@@ -5,8 +5,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from library_support import DTYPES, opened
 
-from .binding import DTYPES, Device, Refused
 from .calls import Call, calls, forms, parts
 from .judge import Judge, compute_type
 
@@ -27,7 +27,7 @@ class Result:
 @cache
 def _open(device: str) -> Any:
     if device != PYTORCH:
-        return Device(device)
+        return opened(device)
     from .pytorch import PyTorch
 
     return PyTorch()
@@ -37,7 +37,7 @@ def _run(device: str, op: str, dtype: str, call: Call) -> list[np.ndarray] | Non
     if device == PYTORCH:
         return _open(device).results(op, dtype, call)
     form = forms(op)[dtype]
-    if not _open(device).fp64 and "f64" in map(compute_type, form.ins + form.outs):
+    if not _open(device).stat("fp64") and "f64" in map(compute_type, form.ins + form.outs):
         return None
     outs = [np.empty(call.shape, DTYPES[name]) for name in form.outs]
     _open(device).call(op, outs, call.ins, call.scalars, () if call.axis is None else [call.axis])
@@ -63,7 +63,7 @@ def measure(op: str, dtype: str, devices: list[str], count: int) -> list[Result]
             try:
                 if (outs := _run(device, op, dtype, call)) is None:
                     continue
-            except (Refused, RuntimeError) as error:
+            except RuntimeError as error:  # from opkiln or PyTorch
                 result.faults.append(str(error))
                 result.worst, outs = float("nan"), []
             results[device] = result

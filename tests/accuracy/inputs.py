@@ -1,9 +1,9 @@
 """The numbers that the ops are measured on."""
 
 import numpy as np
+from library_support import DTYPES
 from numpy.random import Generator
 
-from .binding import DTYPES
 from .judge import format_of
 
 
