@@ -180,7 +180,7 @@ lint-now: $(BUILD)/ops/spec.h $(BUILD)/ops/bench.h
 	shellcheck packaging/install packaging/dist scripts/setup scripts/run-* .ci/run
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check
-	$(PYTHON) -m mypy --strict gen
+	$(PYTHON) -m mypy --strict gen python/opkiln bench
 
 include $(wildcard */rules.mk */*/rules.mk)
 
