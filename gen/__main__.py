@@ -10,7 +10,7 @@ from pathlib import Path
 from gen import folder, reference, version
 from gen.dtypes import BY_NAME
 from gen.errors import SpecErrors
-from gen.files import app_files, faults, library_files
+from gen.files import app_files, library_files
 from gen.front import load
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -63,10 +63,10 @@ def _run(args: argparse.Namespace) -> int:
     warn = partial(print, file=sys.stderr)
     if args.files:
         output = args.output or Path()
-        ops = load(args.files, catalogue, partial(faults, prefix=args.prefix), warn)
+        ops = load(args.files, catalogue, warn)
         files = app_files(ops, args.prefix)
     else:
-        ops = load(list(map(_shortest, catalogue)), (), partial(faults, prefix="okl"), warn)
+        ops = load(list(map(_shortest, catalogue)), (), warn)
         output, files = args.output or ROOT, library_files(ops)
         if not args.output:
             orphans = folder.orphans(ROOT / "generated", files)

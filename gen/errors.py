@@ -5,16 +5,15 @@ from collections.abc import Iterable
 from gen.ir import Op
 
 _SHOWN = 100  # characters of a long line, on either side of the caret
-_PARTIAL = "note: a limit was passed, so some ops were not checked; mend it and run again"
 _JOINERS = "\u200c\u200d"  # invisible, but part of words in some scripts
 
 
 class SpecErrors(Exception):
     """All the errors of one run, each formatted by `error_at`."""
 
-    def __init__(self, messages: Iterable[str], is_partial: bool = False) -> None:
+    def __init__(self, messages: Iterable[str]) -> None:
         self.messages = list(messages)
-        super().__init__("\n".join(self.messages + [_PARTIAL] * is_partial))
+        super().__init__("\n".join(self.messages))
 
 
 def printable(text: str) -> str:

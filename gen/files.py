@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from gen import version
@@ -50,27 +49,16 @@ def app_files(ops: Sequence[Op], prefix: str) -> dict[str, str]:
     }
 
 
-def faults(ops: Sequence[Op], prefix: str) -> list[tuple[Op, str]]:
-    """The errors that show in the ops' names and last forms."""
-    last_forms = [replace(op, forms=op.forms[-1:]) for op in ops]
-    return _attempt(last_forms, prefix)[1] + wrappers.clashes(ops, prefix)
-
-
 def _compile(ops: Sequence[Op], prefix: str) -> list[Compiled]:
-    compiled, errors = _attempt(ops, prefix)
-    if errors := wrappers.clashes(ops, prefix) + errors:
-        raise SpecErrors(error_at_op(op, message) for op, message in errors)
-    return compiled
-
-
-def _attempt(ops: Sequence[Op], prefix: str) -> tuple[list[Compiled], list[tuple[Op, str]]]:
-    compiled, errors = [], []
+    compiled, errors = [], wrappers.clashes(ops, prefix)
     for op in ops:
         try:
             compiled.append(compile_op(op, prefix))
         except Unsupported as problem:
             errors.append((op, f"'{op.name}': {problem}"))
-    return compiled, errors
+    if errors:
+        raise SpecErrors(error_at_op(op, message) for op, message in errors)
+    return compiled
 
 
 def _from_templates(template: str, **values: object) -> str:

@@ -7,8 +7,6 @@ from gen.front.report import Report, quoted
 from gen.front.source import Place
 from gen.front.syntax import Definition, Expr, Is
 
-_HIGH_ORDER = f"a recurrence has order 1 to {limits.ORDER}, so at most as many first terms"
-
 
 @dataclass(eq=False)
 class Recurrence:
@@ -50,7 +48,7 @@ def collect(definition: Definition, report: Report) -> dict[str, Expr | Recurren
             elif error := _add_term(recurrence, target, value):
                 recurrence.faulty = True
         if error:
-            report.add(Place(definition.source, target.at), error, error == _HIGH_ORDER)
+            report.add(Place(definition.source, target.at), error)
     for found in names.values():
         if isinstance(found, Recurrence) and not found.faulty and (error := _flaw(found, names)):
             found.faulty = True
@@ -65,7 +63,7 @@ def _add_term(recurrence: Recurrence, target: Expr, value: Expr) -> str:
     number = small_literal(target.args[0])
     if number is not None:
         if number >= limits.ORDER:
-            return _HIGH_ORDER
+            return f"a recurrence has order 1 to {limits.ORDER}, so at most as many first terms"
         if number in recurrence.firsts:
             return f"{p}[{number}] is already defined"
         recurrence.firsts[number] = value

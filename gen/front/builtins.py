@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gen.dtypes import BOOL, I32, I64, DType, Kind
 from gen.front import limits
 from gen.front.operators import primitive, working_type
-from gen.front.report import Excess, Mistake, quoted
+from gen.front.report import Mistake, quoted
 from gen.front.values import ON_STEP, Builder, Const, Item, Tensor, Value, Whole, operand
 from gen.ir import Do, Node
 from gen.primitives import ALIASES, PRIMITIVES
@@ -28,7 +28,7 @@ def read(builder: Builder, target: Item, subscripts: Sequence[Item]) -> Value:
     if tensor.is_output:
         raise Mistake(f"the output {quoted(tensor.name)} cannot be read")
     if len(subscripts) > limits.RANK:
-        raise Excess(f"a tensor has at most {limits.RANK} axes, and so as many subscripts")
+        raise Mistake(f"a tensor has at most {limits.RANK} axes, and so as many subscripts")
     positions = [builder.position(item, "a subscript") for item in subscripts]
     node = builder.node(Do.READ, tensor.dtype.loaded, *positions, number=tensor.number)
     return Value(builder.cast(node, dtype.loaded), dtype)

@@ -12,7 +12,7 @@ from typing import Any
 
 from gen.dtypes import BF16, BOOL, F8E4M3, F8E5M2, F16, F32, F64, DType, Kind
 from gen.front import limits
-from gen.front.report import Excess, Mistake, quoted
+from gen.front.report import Mistake, quoted
 
 Number = Fraction | float  # a float only for what a Fraction cannot hold: inf, -inf, nan and -0.0
 
@@ -67,7 +67,7 @@ _BITWISE: _Table = {
 @lru_cache
 def parse(text: str) -> Fraction:
     if len(text) > _LONGEST_LITERAL:
-        raise Excess(f"a number may have at most {_LONGEST_LITERAL} characters")
+        raise Mistake(f"a number may have at most {_LONGEST_LITERAL} characters")
     if re.fullmatch(r"0\d+", text):
         raise Mistake(f"{quoted(text)} would be octal in C; drop the leading zero")
     if match := _HEX.fullmatch(text.lower()):
@@ -81,7 +81,7 @@ def parse(text: str) -> Fraction:
     whole, fraction, exponent = match.groups("")
     scale = int(exponent or 0) - per_digit * len(fraction)
     if abs(scale) > limits.CONSTANT_BITS:
-        raise Excess(_TOO_LONG)
+        raise Mistake(_TOO_LONG)
     return _bounded(int(whole + fraction, radix) * Fraction(base) ** scale)
 
 
@@ -133,7 +133,7 @@ def rounded(number: Number, dtype: DType) -> int | float | None:
 
 def _fold_bits(symbol: str, a: int, b: int) -> Fraction:
     if symbol in ("<<", ">>") and not 0 <= b <= limits.CONSTANT_BITS:
-        raise Excess(f"a constant may be shifted by 0 to {limits.CONSTANT_BITS} bits")
+        raise Mistake(f"a constant may be shifted by 0 to {limits.CONSTANT_BITS} bits")
     return _bounded(Fraction(_BITWISE[symbol](a, b)))
 
 
@@ -168,5 +168,5 @@ def _integer(symbol: str, number: Number) -> int:
 
 def _bounded(number: Fraction) -> Fraction:
     if max(number.numerator.bit_length(), number.denominator.bit_length()) > limits.CONSTANT_BITS:
-        raise Excess(_TOO_LONG)
+        raise Mistake(_TOO_LONG)
     return number

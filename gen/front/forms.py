@@ -25,11 +25,6 @@ def build(families: Sequence[Family], report: Report) -> list[Op]:
     return ops
 
 
-def try_out(family: Family, report: Report) -> Iterator[Op]:
-    """An op of one form for each definition. Of the errors, only those of limits are reported."""
-    return _Elaborator(report).try_out(family)
-
-
 class _Elaborator:
     def __init__(self, report: Report) -> None:
         self._report = report
@@ -53,17 +48,6 @@ class _Elaborator:
                     self._report.add(definition.place, message)
         return _assemble(family, forms, True in reduces) if forms else None
 
-    def try_out(self, family: Family) -> Iterator[Op]:
-        """Takes the last dtypes, which are the widest and so need the most of the back end."""
-        for program in family.programs:
-            failures: list[Failure] = []
-            built = self._form(program, tuple(c[-1] for c in program.choices.values()), failures)
-            for failure in failures:
-                if failure.is_a_limit and not failure.call:
-                    self._report.add(failure.place, failure.message, is_a_limit=True)
-            if built and all(failure.is_a_warning for failure in failures):
-                yield _assemble(family, [built[0]], takes_axes=built[1])
-
     def report_calls(self) -> None:
         """An error inside a called op is the caller's, unless that op has it on its own too."""
         for _, call, message in [e for e in self._in_calls if e[0] not in self._report]:
@@ -78,7 +62,7 @@ class _Elaborator:
             for failure in failures:
                 key = failure.place, failure.call, failure.is_a_warning
                 failed.setdefault(key, (failure, []))[1].append(variables)
-        for (place, message, op, call, _, is_a_warning), cases in failed.values():
+        for (place, message, op, call, is_a_warning), cases in failed.values():
             message += _concerning(program, cases)
             if is_a_warning:
                 self._report.warn(place, message)

@@ -9,7 +9,7 @@ from gen.front import builtins, lexer, limits, operators, overloads
 from gen.front.counting import Counts
 from gen.front.program import Act, Family, Instruction, Program
 from gen.front.promotion import is_inexact, join
-from gen.front.report import Excess, Mistake, NotAnInteger, counted, quoted
+from gen.front.report import Mistake, NotAnInteger, counted, quoted
 from gen.front.source import Place
 from gen.front.syntax import Parameter
 from gen.front.values import (
@@ -35,7 +35,6 @@ class Failure(NamedTuple):
     message: str
     op: str  # whose text holds the place
     call: Place | None  # in the outermost op, if the place is in one that it calls
-    is_a_limit: bool = False
     is_a_warning: bool = False
 
 
@@ -107,8 +106,7 @@ class Inliner:
     def _fail(self, frame: _Frame, at: int, mistake: Mistake) -> None:
         definition = frame.program.definition
         place = Place(definition.source, at)
-        is_a_limit = isinstance(mistake, Excess)
-        self.failures.append(Failure(place, str(mistake), definition.name, frame.call, is_a_limit))
+        self.failures.append(Failure(place, str(mistake), definition.name, frame.call))
 
     def _evaluate(self, frame: _Frame, instruction: Instruction) -> Item | None:
         args = [item for slot in instruction.args if (item := frame.slots[slot]) is not None]
@@ -237,7 +235,7 @@ class Inliner:
             raise Mistake("the degree of a recurrence may depend on scalars and metadata alone")
         if node.do is Do.CONST and not back <= node.value <= limits.DEGREE:
             degree = node.value - back if node.value < back else node.value
-            raise Excess(f"the degree of a recurrence is 0 to {limits.DEGREE:,}, not {degree:,}")
+            raise Mistake(f"the degree of a recurrence is 0 to {limits.DEGREE:,}, not {degree:,}")
         return node
 
     def _require(self, condition: Item | None, text: str) -> None:

@@ -20,9 +20,6 @@ _STATEMENT = re.compile(
 )
 _COMMENT = re.compile(r"#.*")
 _NAME = re.compile(r"op\b\s*(?:#.*\n\s*)*([A-Za-z_]\w*)", re.ASCII)
-_CLAUSE = re.compile(r"#.*|\b(where|require)\b", re.ASCII)
-# A binary operator or a call, in text without spaces. A sign after e or p may be an exponent's.
-_NODE = re.compile(r"[-+*/%&|^<>?(\[](?<=[\w)\]].)(?<![eEpP][-+])(?<!require.)", re.ASCII)
 _TOKEN = re.compile(
     r"""\s*(?:
       (?P<name>[A-Za-z_]\w*)
@@ -77,22 +74,6 @@ def tokens(text: str, start: int, end: int) -> Iterator[Token]:
         last_end = match.end()
         yield word if kind == "symbol" or word in RESERVED else kind, word, offset
     yield "end", "", last_end
-
-
-def without_comments(statement: Statement) -> str:
-    source, start, end = statement
-    text = source.text[start:end]
-    return _COMMENT.sub("", text) if "#" in text else text
-
-
-def least_nodes(statement: Statement) -> int:
-    """A body has at least this many, which are counted far faster than it is parsed."""
-    return len(_NODE.findall("".join(without_comments(statement).split())))
-
-
-def next_clause(text: str, start: int, end: int) -> int:
-    """The offset of the next `where` or `require`, or else the end."""
-    return next((match.start() for match in _CLAUSE.finditer(text, start, end) if match[1]), end)
 
 
 def on_one_line(text: str) -> str:

@@ -1,11 +1,10 @@
 """Gathers definitions by name, and checks the calls between them before any is inlined."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from gen.dtypes import DType
 from gen.front import lexer, limits, parser, signature, source
-from gen.front.lexer import Statement
 from gen.front.program import Act, Family, Program, Task, finish
 from gen.front.report import Report, quoted
 from gen.front.resolve import Layers, resolve
@@ -13,90 +12,51 @@ from gen.front.source import Place, Source
 from gen.front.syntax import Definition
 
 _LEAVES = (Act.ARGUMENT, Act.OUTPUT, Act.CONSTANT, Act.TYPE)
-_QUICK_WORK = 16_000  # in nodes; about five times the catalogue
-_BYTES_A_NODE = 8  # that take as long to parse
 
 
-class Library(Mapping[str, Family]):
-    """The ops of some files, each parsed when it is first looked up."""
+def link(paths: Sequence[Path], catalogue: Sequence[Path], report: Report) -> list[Family]:
+    """The ops of `paths`, by name. They and all that they call have their programs."""
+    files = _read(paths, report), _read(catalogue, report)
+    report.raise_if_any()
+    own, called = (_parse(sources, report) for sources in files)
+    linker = _Linker((own, called), report)
+    for family in own.values():
+        finish(linker.visit(family))
+    if any(family.too_big for family in own.values()):
+        report.raise_if_any()  # the ops that it calls may be slow to build
+    return [own[name] for name in sorted(own)]
 
-    def __init__(self, paths: Iterable[Path], report: Report) -> None:
-        self.statements: dict[str, list[Statement]] = {}
-        self._families: dict[str, Family] = {}
-        self._report = report
-        self._spare = _QUICK_WORK  # to be parsed once a limit has been passed
-        for path in dict.fromkeys(paths):
-            try:
-                self._gather(source.read(path))
-            except source.Unreadable as error:
-                place = Place(Source(str(path), ""), 0)
-                report.add(place, str(error), isinstance(error, source.TooLong))
 
-    def _gather(self, file: Source) -> None:
-        self._spare -= len(file.text) * _QUICK_WORK // limits.FILE_BYTES  # skimming takes time too
+def _read(paths: Iterable[Path], report: Report) -> list[Source]:
+    sources = []
+    for path in dict.fromkeys(paths):
+        try:
+            sources.append(source.read(path))
+        except source.Unreadable as error:
+            report.add(Place(Source(str(path), ""), 0), str(error))
+    return sources
+
+
+def _parse(sources: Iterable[Source], report: Report) -> dict[str, Family]:
+    families: dict[str, Family] = {}
+    for file in sources:
         for name, statement in lexer.statements(file):
-            if name:
-                self.statements.setdefault(name, []).append(statement)
-            else:
-                parser.parse(statement, self._report)
-
-    def __getitem__(self, name: str) -> Family:
-        return self.parse(name)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.statements
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.statements)
-
-    def __len__(self) -> int:
-        return len(self.statements)
-
-    def within_reach(self) -> Iterator[Family]:
-        """All the ops, until a limit has been passed and the spare work is spent."""
-        for name in self.statements:
-            if self._report.past_a_limit and self._spare <= 0:
-                self._report.is_partial = True
-                break
-            yield self[name]
-
-    def parse(self, name: str, enough: int = limits.NODES) -> Family:
-        """An op that is cut short at `enough` nodes is not what a later look-up gives."""
-        if name in self._families:
-            return self._families[name]
-        if self._report.past_a_limit and not self._afford(self.statements[name]):
-            self._report.is_partial = True
-            return Family(name, faulty=True)
-        parsed = [parser.parse(each, self._report, enough) for each in self.statements[name]]
-        family = Family(name, [each for each in parsed if each], faulty=None in parsed)
-        if not any(definition.is_cut_short for definition in family.definitions):
-            self._families[name] = family
-        return family
-
-    def _afford(self, statements: list[Statement]) -> bool:
-        """Takes their work from what is spare. Turning them down takes a little too."""
-        work = sum(end - start for _, start, end in statements) // _BYTES_A_NODE
-        if work <= self._spare:
-            work += sum(map(lexer.least_nodes, statements))
-        fits = work <= self._spare
-        self._spare -= work if fits else _QUICK_WORK // 100
-        return fits
+            if definition := parser.parse(statement, report):
+                families.setdefault(name, Family(name)).definitions.append(definition)
+            elif name:
+                families.setdefault(name, Family(name)).faulty = True
+    return families
 
 
-class Linker:
-    def __init__(self, own: Library, catalogue: Mapping[str, Family], report: Report) -> None:
-        self._layers = (own, catalogue)
+class _Linker:
+    def __init__(self, layers: Layers, report: Report) -> None:
+        self._layers = layers
         self._report = report
         self._seen: set[Family] = set()
         self._path: dict[Family, int] = {}  # the callers of the op in hand, and their depths
         self._names: list[str] = []
 
-    def link(self, family: Family) -> Family:
-        """Gives programs to one of the app's ops and to all that it calls."""
-        finish(self._visit(family))
-        return family
-
-    def _visit(self, family: Family) -> Task[None]:
+    def visit(self, family: Family) -> Task[None]:
         if family in self._seen:
             return
         self._seen.add(family)
@@ -109,7 +69,7 @@ class Linker:
                 if callee in self._path:
                     self._refuse_cycle(family, program, callee)
                 elif callee not in self._seen:
-                    yield self._visit(callee)
+                    yield self.visit(callee)
             self._measure(family, program)
         del self._path[family]
         self._names.pop()
@@ -172,14 +132,13 @@ class Linker:
                 nodes, depth = nodes + callee.nodes, max(depth, callee.depth + 1)
         family.nodes, family.depth = max(family.nodes, nodes), max(family.depth, depth)
         if nodes > limits.NODES:
-            least = "at least " if program.definition.is_cut_short else ""
-            message = f"{limits.TOO_MANY_NODES}, and this has {least}{nodes:,}"
+            message = f"{limits.TOO_MANY_NODES}, and this has {nodes:,}"
         elif depth > limits.NESTING:
             message = f"calls of ops may nest at most {limits.NESTING} deep"
         else:
             return
         family.too_big = family.faulty = True
-        self._report.add(program.definition.place, message, is_a_limit=True)
+        self._report.add(program.definition.place, message)
 
 
 def _interface(definition: Definition) -> object:

@@ -16,34 +16,24 @@ _ADVICE = {"=": "'==' compares", "and": "write '&&'", "or": "write '||'", "if": 
 _Item = TypeVar("_Item")
 
 
-class _PastALimit(BadSyntax):
-    pass
-
-
-def parse(statement: Statement, report: Report, enough: int = limits.NODES) -> Definition | None:
-    """None after a syntax error, or if it is empty.
-
-    A result with more than `enough` nodes is cut short at an operator outside all brackets. What
-    is kept is that operator's left operand, so the whole op computes all that the part does.
-    """
+def parse(statement: Statement, report: Report) -> Definition | None:
+    """None after a syntax error, or if it is empty."""
     try:
-        return _Parser(statement, report, enough).statement()
+        return _Parser(statement, report).statement()
     except BadSyntax as error:
-        report.add(Place(statement[0], error.offset), str(error), isinstance(error, _PastALimit))
+        report.add(Place(statement[0], error.offset), str(error))
         return None
 
 
 class _Parser:
-    def __init__(self, statement: Statement, report: Report, enough: int) -> None:
-        self._source, start, self._stop = statement
+    def __init__(self, statement: Statement, report: Report) -> None:
+        self._source, start, end = statement
         self._report = report
-        self._tokens = lexer.tokens(self._source.text, start, self._stop)
+        self._tokens = lexer.tokens(self._source.text, start, end)
         self._kind, self._text, self._at = "", "", start  # the token ahead
         self._end = start  # of the token behind
         self._depth = 0
         self._nodes = 0
-        self._enough = enough
-        self._is_cut_short = False
 
     def statement(self) -> Definition | None:
         self._advance()
@@ -60,11 +50,7 @@ class _Parser:
         variables = self._variables()
         signature = lexer.on_one_line(self._source.text[at : self._end])
         self._expect("=")
-        is_long = self._stop - self._end > limits.NODES
-        if is_long and lexer.least_nodes((self._source, self._end, self._stop)) > limits.NODES:
-            raise _PastALimit(at, limits.TOO_MANY_NODES)
         result = self._expression()
-        self._enough = limits.NODES
         bindings, conditions = self._clauses()
         return Definition(
             source=self._source,
@@ -79,7 +65,6 @@ class _Parser:
             result=result,
             bindings=bindings,
             conditions=conditions,
-            is_cut_short=self._is_cut_short,
         )
 
     def _parameter(self) -> Parameter:
@@ -138,8 +123,6 @@ class _Parser:
         last = self._binary()
         while self._kind == "?":
             mark = self._advance()
-            if not self._depth:
-                self._enough = limits.NODES  # a choice cut short is no part of the op
             branches.append((last, mark, self._nested(self._expression, mark)))
             self._expect(":")
             last = self._binary()
@@ -157,17 +140,8 @@ class _Parser:
                 right = self._operator(symbol, left, right)
             if not rank:
                 return right
-            if self._nodes > self._enough and not waiting and not self._depth:
-                self._skip_to_clauses()
-                return right
             waiting.append((right, self._advance()))
             right = self._primary()
-
-    def _skip_to_clauses(self) -> None:
-        self._is_cut_short = True
-        start = lexer.next_clause(self._source.text, self._at, self._stop)
-        self._tokens = lexer.tokens(self._source.text, start, self._stop)
-        self._advance()
 
     def _primary(self) -> Expr:
         kind = self._kind
@@ -214,9 +188,9 @@ class _Parser:
     def _nested(self, read: Callable[[], Expr], opening: Word) -> Expr:
         self._depth += 1
         if self._depth > limits.NESTING:
-            raise _PastALimit(
+            raise BadSyntax(
                 opening.at,
-                f"an expression may nest at most {limits.NESTING} deep; name its parts in 'where'",
+                f"an expression may nest at most {limits.NESTING} deep; name some of it in 'where'",
             )
         expr = read()
         self._depth -= 1
@@ -226,11 +200,11 @@ class _Parser:
         """Stops early on an op that is too big even before inlining."""
         self._nodes += 1
         if self._nodes > limits.NODES:
-            raise _PastALimit(self._at, limits.TOO_MANY_NODES)
+            raise BadSyntax(self._at, limits.TOO_MANY_NODES)
 
     def _check_length(self, items: Sized) -> None:
         if len(items) > limits.NODES:
-            raise _PastALimit(self._at, f"a list may have at most {limits.NODES:,} items")
+            raise BadSyntax(self._at, f"a list may have at most {limits.NODES:,} items")
 
     def _list(self, read: Callable[[], _Item], separator: str = ",") -> tuple[_Item, ...]:
         items = [read()]

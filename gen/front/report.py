@@ -1,6 +1,6 @@
 """Collects the errors and the warnings of a run."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
 
@@ -16,10 +16,6 @@ _LONGEST_NAME = 60
 
 class Mistake(Exception):
     """An error on its way to the code that knows where to report it."""
-
-
-class Excess(Mistake):
-    """The mistake of passing a limit."""
 
 
 class NotAnInteger(Mistake):
@@ -38,8 +34,6 @@ class Report:
     def __init__(self) -> None:
         self._messages: dict[Place, str] = {}
         self._warnings: dict[Place, str] = {}
-        self.past_a_limit = False
-        self.is_partial = False  # some ops were left out because of that
 
     def __contains__(self, place: Place) -> bool:
         return place in self._messages
@@ -47,10 +41,9 @@ class Report:
     def __len__(self) -> int:
         return len(self._messages)
 
-    def add(self, place: Place, message: str, is_a_limit: bool = False) -> None:
+    def add(self, place: Place, message: str) -> None:
         """Keeps the first message for each place: later ones follow from it."""
         self._messages.setdefault(place, message)
-        self.past_a_limit |= is_a_limit
         if len(self._messages) == limits.ERRORS:
             self._messages[place] += f" (stopping at {limits.ERRORS:,} errors)"
             self.raise_if_any()
@@ -69,10 +62,9 @@ class Report:
         close = get_close_matches(word.lower(), by_lower_case, n=1)
         return f"; did you mean {quoted(by_lower_case[close[0]])}?" if close else ""
 
-    def raise_if_any(self, others: Collection[str] = ()) -> None:
-        """`others` are whole messages, which come last."""
-        if self._messages or others:
-            raise SpecErrors([*_formatted(self._messages, "error"), *others], self.is_partial)
+    def raise_if_any(self) -> None:
+        if self._messages:
+            raise SpecErrors(_formatted(self._messages, "error"))
 
 
 def _formatted(messages: dict[Place, str], kind: str) -> list[str]:

@@ -9,7 +9,7 @@ from gen.front import bindings, constants, lexer, signature
 from gen.front.bindings import Recurrence, small_literal, split_offset
 from gen.front.builtins import BUILTINS, REDUCERS
 from gen.front.program import Act, Family, Instruction, Program, Task, finish
-from gen.front.report import Excess, Mistake, Report, counted, quoted
+from gen.front.report import Mistake, Report, counted, quoted
 from gen.front.source import Place
 from gen.front.syntax import Choices, Definition, Expr, Is
 
@@ -81,7 +81,6 @@ class _Resolver:
             try:
                 return self._emit(Act.CONSTANT, expr, value=constants.parse(expr.text))
             except Mistake as mistake:
-                self._report.past_a_limit |= isinstance(mistake, Excess)
                 return self._fail(expr.at, str(mistake))
         if expr.kind is Is.NAME:
             return (yield from self._name(expr, context))

@@ -23,17 +23,12 @@ def combinations(choices: Choices) -> Iterable[tuple[DType, ...]]:
     return product(*choices.values())
 
 
-def count_combinations(choices: Choices) -> int:
-    return math.prod(map(len, choices.values()))
-
-
 def check(definition: Definition, report: Report) -> Choices | None:
     """What the type variables range over, or None after an error."""
     choices: Choices = {}
     errors = [*_read_variables(definition, choices, report)]
-    excesses = [*_excesses(definition, choices)]
-    report.past_a_limit |= bool(excesses)
-    errors += [*excesses, *_type_errors(definition, report), *_parameter_errors(definition)]
+    errors += _excesses(definition, choices)
+    errors += [*_type_errors(definition, report), *_parameter_errors(definition)]
     for at, message in errors:
         report.add(Place(definition.source, at), message)
     return None if errors else choices
@@ -79,7 +74,7 @@ def _read_variables(definition: Definition, choices: Choices, report: Report) ->
 
 
 def _excesses(definition: Definition, choices: Choices) -> _Errors:
-    if len(choices) > limits.TENSORS or count_combinations(choices) > limits.FORMS:
+    if len(choices) > limits.TENSORS or math.prod(map(len, choices.values())) > limits.FORMS:
         yield (
             definition.variables[-1].at,
             f"a definition may have at most {limits.TENSORS} type variables "

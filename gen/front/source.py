@@ -29,10 +29,6 @@ class Unreadable(Exception):
     pass
 
 
-class TooLong(Unreadable):
-    pass
-
-
 @dataclass(eq=False)
 class Source:
     name: str
@@ -68,7 +64,7 @@ def read(path: Path) -> Source:
     except OSError as error:
         raise Unreadable(f"cannot read this file: {error.strerror}") from None
     if len(data) > limits.FILE_BYTES:
-        raise TooLong(f"a spec file may hold at most {limits.FILE_BYTES >> 20} MB; split it")
+        raise Unreadable(f"a spec file may hold at most {limits.FILE_BYTES >> 20} MB; split it")
     text = _decode(data)
     if "\0" in text:
         raise Unreadable("this is not a text file: it holds NUL bytes")

@@ -64,7 +64,6 @@ class Definition:
     result: Expr
     bindings: tuple[Binding, ...]
     conditions: tuple[Expr, ...]
-    is_cut_short: bool
 
     @property
     def place(self) -> Place:

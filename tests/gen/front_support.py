@@ -1,39 +1,42 @@
 """Loads spec text, and writes graphs as short strings to compare."""
 
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import pytest
 
 from gen.errors import SpecErrors
-from gen.files import app_files, faults
+from gen.files import app_files
 from gen.front import load
 from gen.ir import Do
 
 SPECS = sorted((Path(__file__).parents[2] / "specs").glob("*.ops"))
 
 
-def ops(spec, catalogue=""):
+def _through(finish, spec, catalogue):
     with tempfile.TemporaryDirectory() as folder:
         app, library = Path(folder, "app.ops"), Path(folder, "catalogue.ops")
         app.write_bytes(spec if isinstance(spec, bytes) else spec.encode())
         library.write_text(catalogue)
         try:
-            return {op.name: op for op in load([app], [library], partial(faults, prefix="my"))}
+            return finish(load([app], [library]))
         except SpecErrors as errors:
             raise SpecErrors(m.replace(f"{folder}/", "") for m in errors.messages) from None
 
 
+def ops(spec, catalogue=""):
+    return _through(lambda loaded: {op.name: op for op in loaded}, spec, catalogue)
+
+
 def generated(spec, catalogue=""):
     """The text of my.h and my.c."""
-    return app_files(list(ops(spec, catalogue).values()), "my")
+    return _through(lambda loaded: app_files(loaded, "my"), spec, catalogue)
 
 
 def errors(spec, catalogue=""):
     """The first line of each message."""
     with pytest.raises(SpecErrors) as raised:
-        ops(spec, catalogue)
+        generated(spec, catalogue)
     return [message.split("\n")[0] for message in raised.value.messages]
 
 

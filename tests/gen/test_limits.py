@@ -2,15 +2,10 @@
 
 import os
 import re
-import resource
-import subprocess
-import sys
 import time
 
 import pytest
-from front_support import SPECS, errors, generated, ops
-
-from gen.front import library, survey
+from front_support import SPECS, error, errors, generated, ops
 
 F = "op f(x) for f32 = "
 CATALOGUE = "\n".join(path.read_text("utf-8") for path in SPECS)
@@ -48,128 +43,9 @@ PAST_LIMITS = {
 }
 
 
-# Ops that are each within the limits, and would take many seconds to check.
-HEAVY = tower("@(@(x))", 14, "real")
-AMONG_HEAVY_OPS = ["at most 16 tensors", "nest at most 100 deep", "5,000 combinations"]
-
-
-def refusal(spec, folder):
-    """Runs the command in 500 MB of address space, and gives its message and its CPU time."""
-    (folder / "app.ops").write_text(spec)
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run(
-        [sys.executable, "-m", "gen", folder / "app.ops", "--prefix", "my", "-o", folder],
-        cwd=SPECS[0].parents[1],
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (500 * 10**6,) * 2),
-    )
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    assert done.returncode == 1 and len(re.findall(r"app\.ops:\d+:\d+: error: ", done.stderr)) == 1
-    assert [path.name for path in folder.iterdir()] == ["app.ops"]
-    return done.stderr, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
 @pytest.mark.parametrize("words", PAST_LIMITS)
-def test_past_a_limit_is_refused_in_2_s_and_500_mb(words, tmp_path):
-    message, seconds = refusal(PAST_LIMITS[words], tmp_path)
-    assert words in message and seconds < 2
-
-
-@pytest.mark.parametrize("words", AMONG_HEAVY_OPS)
-def test_heavy_ops_do_not_delay_the_refusal(words, tmp_path):
-    message, seconds = refusal(HEAVY + PAST_LIMITS[words], tmp_path)
-    assert words in message and seconds < 2
-
-
-def long_sum(term, count, types="f32"):
-    return f"op f(x) for {types} = " + "+".join(term.replace("@", str(i)) for i in range(count))
-
-
-ROWS, WORDS = "more than 128 values for each row", "more than 256 scalars"
-LONG_OPS = {
-    "reducers": (long_sum("sum(x+@)", 20_000), ROWS),
-    "reducers for all": (long_sum("sum(x+@)", 33_000, "all"), ROWS),
-    "metadata": (long_sum("x*shape(x,@)", 33_000, "float"), WORDS),
-    "calls": (HEAVY + long_sum("f9(x+@)", 30_000), "and this has at least"),
-}
-
-
-@pytest.mark.parametrize("name", LONG_OPS)
-def test_the_start_of_a_long_op_is_enough_to_refuse_it(name, tmp_path):
-    spec, words = LONG_OPS[name]
-    message, seconds = refusal(spec, tmp_path)
-    assert words in message and seconds < 2
-
-
-LATE = {
-    **{words: spec for words, spec in PAST_LIMITS.items() if len(spec) < 200_000},
-    "at most 100,000 nodes": F + "x+" * 100_001 + "x",
-    "may nest at most 100 deep;": F + "-(x ? " * 34 + "x" + " : x)" * 34,
-    "16 tensors, outputs included": f"op f(x) -> ({names('y', 16)}) for f32 = 1",
-    "at most 16 axes": F + "x[" + "0, " * 16 + "0]",
-    "order 1 to 4": F + "p[1] where p[4] = x",
-    "0 to 1,000,000": F + "p[1000001] where p[0] = x, p[k+1] = p[k]",
-    ROWS: long_sum("sum(x+@)", 129),
-    "reducers need more": long_sum("prod(x+@)", 65, "real"),
-    "values for each row": long_sum("x*(m+@)", 128) + " where m = sum(x)",
-    "for each row": tower("@(x + 1) * @(x * 2)", 10).replace("x * x", "sum(x)"),
-    WORDS: long_sum("x*shape(x,@)", 257),
-}
-
-
-def good_ops(count):
-    return "".join(f"op good{i}(x) for f32 = x * {i % 1000} + 1\n" for i in range(count))
-
-
-@pytest.mark.parametrize("words", LATE)
-def test_a_limit_is_met_before_the_ops_above_it_are_read(words, monkeypatch):
-    monkeypatch.setattr(library, "_QUICK_WORK", 0)
-    messages = errors("op above(x) for f32 = (\n" + LATE[words])
-    assert words in messages[0] and not any("app.ops:1:" in message for message in messages)
-
-
-@pytest.mark.parametrize("words", ["nest at most 100 deep", ROWS])
-def test_a_full_file_does_not_delay_the_refusal(words, tmp_path):
-    message, seconds = refusal(good_ops(110_000) + LATE[words], tmp_path)
-    assert words in message and seconds < 2
-
-
-@pytest.mark.parametrize("words", ["nest at most 100 deep", "bits to hold exactly", ROWS])
-def test_all_errors_of_an_ordinary_file_come_with_that_of_a_limit(words):
-    wrong = "\nop a(x) for f32 = (\nop b(x) for f32 = y\nop c(x) for f32 = x << 1"
-    assert len(errors(good_ops(500) + LATE[words] + wrong)) == 4
-
-
-def test_the_back_ends_errors_come_together():
-    spec = f"{LATE[ROWS]}\n{LATE[WORDS].replace('op f', 'op g')}\nop _h(x) for f32 = x"
-    assert len(errors(spec)) == 3
-
-
-LOOKS_PAST_A_LIMIT = {
-    "equal reducers": long_sum("sum(x)", 3000),
-    "unused reducers": F + "x where a = " + long_sum("sum(x+@)", 1000)[len(F) :],
-    "metadata that the host sums": long_sum("shape(x,@)", 1500) + " + x",
-    "a long op with clauses": long_sum("x*m", 1500) + " # where\n where m = sum(x) require x > 0",
-    "a long choice": long_sum("x*sum(x)", 1000) + " ? x : " + "x+" * 3000 + "1",
-}
-
-
-@pytest.mark.parametrize("name", LOOKS_PAST_A_LIMIT)
-def test_a_wrong_guess_changes_nothing(name, monkeypatch):
-    files = generated(LOOKS_PAST_A_LIMIT[name])
-    monkeypatch.setattr(survey, "suspects", lambda *_: [])
-    assert files == generated(LOOKS_PAST_A_LIMIT[name])
-
-
-def test_a_run_that_leaves_ops_out_says_so(tmp_path):
-    small = PAST_LIMITS["8192 bits"] + "\nop g(x) for f32 = x"
-    assert "were not checked" not in refusal(small, tmp_path)[0]
-    assert "were not checked" in refusal(HEAVY + small, tmp_path)[0]
-
-
-def test_other_errors_come_with_that_of_a_limit():
-    assert len(errors(PAST_LIMITS["at most 16 tensors"] + "\nop g(x) for f32 = x << 1")) == 2
+def test_past_a_limit(words):
+    assert words in error(PAST_LIMITS[words])
 
 
 WITHIN_LIMITS = {
