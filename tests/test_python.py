@@ -38,16 +38,16 @@ def declared():
 
 def switch_over(enum, values):
     """With -Werror=switch it does not compile if the package lacks a value."""
-    return f"switch (({enum})0) {{ {' '.join(f'case {x}:' for x in values)} break; }}\n"
+    cases = " ".join(f"case {value}:" for value in values)
+    return f"void every_{enum}({enum} x) {{ switch (x) {{ {cases} break; }} }}\n"
 
 
 def test_layouts_and_constants_are_those_of_the_headers():
     source = "#include <opkiln/op.h>\n"
     source += "".join(f'_Static_assert({c} == {value}, "{c}");\n' for c, value in declared())
-    switches = switch_over("okl_status", map(int, Status))
-    switches += switch_over("okl_dtype", [0, *dtypes.BY_CODE])
-    source += f"void every_value(void) {{\n{switches}}}\n"
-    flags = ["-std=c11", "-Werror=switch", f"-I{ROOT}/include", "-fsyntax-only", "-xc", "-"]
+    source += switch_over("okl_status", map(int, Status))
+    source += switch_over("okl_dtype", [0, *dtypes.BY_CODE])
+    flags = ["-std=c11", "-Werror=switch", f"-I{ROOT}/include", "-S", "-o-", "-xc", "-"]
     command = [os.environ.get("CC", "cc"), *flags]
     done = subprocess.run(command, input=source, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
