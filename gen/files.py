@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gen import version
-from gen.back import wrappers
-from gen.back.code import NAME, Compiled, compile_op
-from gen.back.text import c_comment, c_string
+from gen.back.c import wrappers
+from gen.back.c.listing import Compiled, compile_op
+from gen.back.c.text import c_comment, c_string
 from gen.back.values import Unsupported
 from gen.dialects import DEVICE_DIALECTS, C
 from gen.errors import SpecErrors, error_at_op
@@ -77,7 +77,6 @@ def _from_specs(template: str, members: list[Compiled], prefix: str, header: str
             header=header,
             guard=re.sub(r"\W", "_", f"{header}_included").upper(),
             is_app=prefix != "okl",
-            NAME=NAME,
             version=version,
             wrappers=wrappers,
             c_comment=c_comment,

@@ -4,15 +4,23 @@ of them, unless C has an operator that is right for that type."""
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from gen.dtypes import Kind
+from gen.dtypes import C64, C128, F32, I32, DType, Kind
 
 
 class Gives(Enum):
     SAME = auto()
     BOOL = auto()
     I32 = auto()
-    REAL = auto()  # the type of the real part
+    REAL = auto()  # the type of the real component
     COMPLEX = auto()
+
+    def of(self, type: DType) -> DType:
+        """The compute type of the result, given that of the first argument."""
+        if self is Gives.SAME:
+            return type
+        if self is Gives.COMPLEX:
+            return C64 if type is F32 else C128
+        return type.real if self is Gives.REAL else I32
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,7 @@ class Primitive:
     gives: Gives = Gives.SAME
     operator: str = ""  # how specs spell it, if not as a call of its name
     cost: int = 1  # roughly, in GPU instructions on f32
+    reads_sign: bool = False  # it can tell the sign of a NaN
 
 
 _BOOL = frozenset({Kind.BOOL})
@@ -75,11 +84,24 @@ PRIMITIVES: dict[str, Primitive] = {
     **_each("asinh acosh atanh", Primitive(1, _FLOAT, cost=50)),
     **_each("erfc lgamma tgamma", Primitive(1, _FLOAT, cost=56)),
     **_each("atan2 hypot remainder nextafter", Primitive(2, _FLOAT, cost=30)),
-    **_each("copysign fdim fmax fmin", Primitive(2, _FLOAT)),
+    "copysign": Primitive(2, _FLOAT, reads_sign=True),
+    **_each("fdim fmax fmin", Primitive(2, _FLOAT)),
     "fma": Primitive(3, _FLOAT),
     "ldexp": Primitive(2, _FLOAT, cost=10),  # its second argument is an i32
     "ilogb": Primitive(1, _FLOAT, Gives.I32, cost=10),
-    **_each("isnan isinf isfinite isnormal signbit", Primitive(1, _FLOAT, Gives.BOOL)),
+    **_each("isnan isinf isfinite isnormal", Primitive(1, _FLOAT, Gives.BOOL)),
+    "signbit": Primitive(1, _FLOAT, Gives.BOOL, reads_sign=True),
+}
+
+# With those that only the back end calls.
+CALLABLE = PRIMITIVES | {
+    "nonzero": Primitive(1, _NUMBER, Gives.BOOL),
+    "fits": Primitive(2, _NUMBER, Gives.BOOL, cost=3),  # these two take a dtype second
+    "saturate": Primitive(2, _INT, cost=2),
+    "exponent": Primitive(1, _FLOAT | _COMPLEX, Gives.I32, cost=4),
+    "mantissa": Primitive(2, _FLOAT | _COMPLEX, cost=6),  # these two take an exponent second
+    "product_end": Primitive(2, _FLOAT | _COMPLEX),
+    **_each("term_scale scale_ratio", Primitive(1, _FLOAT)),
 }
 
 # C's other names for them.

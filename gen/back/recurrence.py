@@ -8,10 +8,10 @@ terms that are scaled.
 
 from dataclasses import dataclass
 
-from gen.back.values import BY_LANE, IN_STEP, LOOP, TERM, Value, Values, Varies, needed
+from gen.back.values import BY_LANE, IN_STEP, Tag, Value, Values, Varies, needed
+from gen.dtypes import I64, DType, Kind
 
 _MOST_PRODUCTS = 16
-_STEP_COST = 32  # the degree is not known here
 
 Product = tuple[Value | None, Value | None]  # an atom and a term; None stands for 1
 Sum = dict[Product, Value]  # with the weight of each
@@ -19,8 +19,9 @@ Sum = dict[Product, Value]  # with the weight of each
 
 @dataclass(frozen=True)
 class Loop:
-    """The args of a LOOP value."""
+    """A LOOP value, and its args by name."""
 
+    value: Value
     degree: Value
     step: Value
     start: tuple[Value, ...]  # the terms held before the first step, newest first
@@ -32,38 +33,33 @@ class Loop:
         degree, step, *rest = loop.args
         order = loop.number
         start, factors, rescaled = rest[:order], rest[order : 2 * order], rest[2 * order :]
-        return Loop(degree, step, tuple(start), tuple(factors), tuple(rescaled))
+        return Loop(loop, degree, step, tuple(start), tuple(factors), tuple(rescaled))
 
 
 def make_loop(make: Values, degree: Value, step: Value, first: list[Value]) -> Value:
     order = len(first)
     factors: list[Value] = []
     rescaled: list[Value] = []
-    expanded = _Expander(make, step.type).expand(step) if step.type in ("f32", "f64") else None
+    expanded = _Expander(make, step.type).expand(step) if step.type.kind is Kind.FLOAT else None
     if expanded is not None:
         step, factors = _factorise(make, step.type, expanded, order)
         if len(factors) == 2 and _gains_from_rescaling(*factors):
             rescaled = _rescale(make, expanded, factors[1])
     start = [_start(make, degree, first, back) for back in range(order)]
-    args = (degree, step, *start, *factors, *rescaled)
-    return make.make(
-        step.type, "", *args, varies=Varies.ELEMENT, role=LOOP, number=order, cost=_STEP_COST
-    )
+    return make.value(Tag.LOOP, step.type, degree, step, *start, *factors, *rescaled, number=order)
 
 
 def _gains_from_rescaling(newer: Value, older: Value) -> bool:
     """Whether the newer term's factor is made anew for each element, and the older one's is not."""
-    return (
-        Varies.STEP | Varies.ELEMENT in newer.varies
-        and older.varies & (Varies.STEP | Varies.ELEMENT) == Varies.STEP
-    )
+    both = Varies.STEP | Varies.ELEMENT
+    return newer.varies & both == both and older.varies & both == Varies.STEP
 
 
 def _rescale(make: Values, step: Sum, older: Value) -> list[Value]:
     """Dividing p[k] by s[k], where s[k+1] = older * s[k-1], makes the older term's factor 1."""
     type = older.type
-    scale = make.function(type, f"{type}_term_scale", older)
-    ratio = make.function(type, f"{type}_scale_ratio", scale)
+    scale = make.call("term_scale", older)
+    ratio = make.call("scale_ratio", scale)
     scaled = {
         (atom, term): make.literal(type, 1)
         if term and term.number
@@ -78,12 +74,12 @@ def _start(make: Values, degree: Value, first: list[Value], back: int) -> Value:
     value = first[-1 - back]
     for small in range(len(first) - 1):
         held = first[small - back] if small >= back else make.literal(value.type, 0)
-        value = make.select(make.call("eq", degree, make.literal("i64", small)), held, value)
+        value = make.select(make.call("eq", degree, make.literal(I64, small)), held, value)
     return value
 
 
 class _Expander:
-    def __init__(self, make: Values, type: str) -> None:
+    def __init__(self, make: Values, type: DType) -> None:
         self.make = make
         self.type = type
         self.one = make.literal(type, 1)
@@ -92,40 +88,38 @@ class _Expander:
         """The step as a sum of products; None unless it is linear in the terms."""
         sums: dict[Value, Sum | None] = {}
         for value in needed([step], self._is_mixed):
-            parts = [sums[arg] for arg in value.args] if self._is_mixed(value) else []
-            known = [part for part in parts if part is not None]
-            found = self._combine(value, known) if parts and len(known) == len(parts) else None
+            args = [sums[arg] for arg in value.args] if self._is_mixed(value) else []
+            known = [arg for arg in args if arg is not None]
+            found = self._combine(value, known) if args and len(known) == len(args) else None
             fits = found is not None and len(found) <= _MOST_PRODUCTS
             sums[value] = found if fits else self._whole(value)
         return sums[step]
 
     def _is_mixed(self, value: Value) -> bool:
-        arithmetic = value.role in ("add", "sub", "neg", "mul", "div")
+        arithmetic = value.calls("add", "sub", "neg", "mul", "div")
         return arithmetic and bool(value.varies & IN_STEP and value.varies & BY_LANE)
 
     def _whole(self, value: Value) -> Sum | None:
-        if value.role == TERM:
+        if value.tag is Tag.TERM:
             return {(None, value): self.one}
-        if Varies.TERM in value.varies:
+        if value.varies & Varies.TERM:
             return None
-        return (
-            {(value, None): self.one} if Varies.ELEMENT in value.varies else {(None, None): value}
-        )
+        return {(value, None): self.one} if value.varies & Varies.ELEMENT else {(None, None): value}
 
-    def _combine(self, value: Value, parts: list[Sum]) -> Sum | None:
+    def _combine(self, value: Value, args: list[Sum]) -> Sum | None:
         make = self.make
-        if value.role in ("neg", "sub"):
-            parts[-1] = {key: make.call("neg", weight) for key, weight in parts[-1].items()}
-        if value.role == "mul":
-            return self._multiply(parts[0], parts[1])
-        if value.role != "div":
-            return self._add([item for part in parts for item in part.items()])
+        if value.calls("neg", "sub"):
+            args[-1] = {key: make.call("neg", weight) for key, weight in args[-1].items()}
+        if value.calls("mul"):
+            return self._multiply(args[0], args[1])
+        if not value.calls("div"):
+            return self._add([item for arg in args for item in arg.items()])
         divisor = value.args[1]
-        if Varies.TERM in divisor.varies:
+        if divisor.varies & Varies.TERM:
             return None
-        if Varies.ELEMENT in divisor.varies:
-            return self._multiply(parts[0], {(make.call("div", self.one, divisor), None): self.one})
-        return {key: make.call("div", weight, divisor) for key, weight in parts[0].items()}
+        if divisor.varies & Varies.ELEMENT:
+            return self._multiply(args[0], {(make.call("div", self.one, divisor), None): self.one})
+        return {key: make.call("div", weight, divisor) for key, weight in args[0].items()}
 
     def _add(self, items: list[tuple[Product, Value]]) -> Sum:
         total: Sum = {}
@@ -145,7 +139,7 @@ class _Expander:
         return self._add(items)
 
 
-def _factorise(make: Values, type: str, step: Sum, order: int) -> tuple[Value, list[Value]]:
+def _factorise(make: Values, type: DType, step: Sum, order: int) -> tuple[Value, list[Value]]:
     one = make.literal(type, 1)
     groups: dict[Value | None, list[tuple[Value, Value]]] = {}
     for (atom, term), weight in step.items():
@@ -177,4 +171,4 @@ def _times(make: Values, left: Value, right: Value) -> Value:
 def _sign(make: Values, value: Value) -> int:
     """1 or -1 for a value that is known to be that, else 0."""
     one = make.literal(value.type, 1)
-    return 1 if value is one else -1 if value.role == "neg" and value.args[0] is one else 0
+    return 1 if value is one else -1 if value.calls("neg") and value.args[0] is one else 0

@@ -1,66 +1,40 @@
-"""The host's share of an op: its conditions, and the values that all elements have in common."""
+"""Chooses the uniforms: values that all elements have in common, which the host works out."""
 
-from gen.back.text import c_string
-from gen.back.values import IN_RANGE, LITERAL, Unsupported, Value, needed
+from dataclasses import dataclass
+
+from gen.back.values import OFFSET, Tag, Unsupported, Value, needed
+from gen.dtypes import Kind
 
 MAX_WORDS = 256
 _HOIST_WORDS = 64  # past this, kernels get the scalars and metadata and work the rest out
-
-_PACK = {"f32": "f32_bits({})", "f64": "f64_bits({})"}
-_UNPACK = {"f32": "f32_from_bits((u32){})", "f64": "f64_from_bits({})"}
-_PARTS = {"c64": "f32", "c128": "f64"}
+_HOST_ONLY = (Tag.SCALAR, Tag.GIVEN, Tag.PLACED, Tag.FRAME, Tag.ROW_LENGTH)
 
 
+@dataclass(frozen=True)
 class Uniforms:
-    """Chooses the values that the host passes to kernels, as 64-bit words."""
+    """Kernels get them as 64-bit words: two for a complex number, and one for any other."""
 
-    def __init__(self, roots: list[Value]) -> None:
-        for hoist_all in (True, False):
-            self._hoist_all = hoist_all
-            self.words: dict[Value, int] = {}
-            self.count = 0
-            for value in needed(roots, lambda value: not self._is_passed(value)):
-                if self._is_passed(value):
-                    self.words[value] = self.count
-                    self.count += 2 if value.type in _PARTS else 1
-            if self.count <= _HOIST_WORDS:
-                break
-        if self.count > MAX_WORDS:
-            raise Unsupported(f"it reads more than {MAX_WORDS} scalars and items of metadata")
+    words: dict[Value, int]  # the first of each
+    count: int
 
-    def _is_passed(self, value: Value) -> bool:
-        if value.varies or value.role in (LITERAL, "dtype") or value.type == "okl_offset":
+
+def choose_uniforms(roots: list[Value]) -> Uniforms:
+    uniforms = _gather(roots, hoist=True)
+    if uniforms.count > _HOIST_WORDS:
+        uniforms = _gather(roots, hoist=False)
+    if uniforms.count > MAX_WORDS:
+        raise Unsupported(f"it reads more than {MAX_WORDS} scalars and items of metadata")
+    return uniforms
+
+
+def _gather(roots: list[Value], hoist: bool) -> Uniforms:
+    def is_passed(value: Value) -> bool:
+        if value.varies or value.tag in (Tag.LITERAL, Tag.DTYPE) or value.type is OFFSET:
             return False
-        return self._hoist_all or value.role == "leaf"
+        return hoist or value.tag in _HOST_ONLY
 
-    def load(self, value: Value) -> str:
-        """How a kernel gets at the value."""
-        real = _PARTS.get(value.type, value.type)
-        pattern = _UNPACK.get(real, f"({real}){{}}")
-        first, second = (pattern.format(f"OKL_UNIFORM({self.words[value] + i})") for i in (0, 1))
-        return f"{real}_complex({first}, {second})" if value.type in _PARTS else first
-
-    def prepare(self, conditions: list[tuple[Value, str]], axes: list[Value]) -> list[str]:
-        """The body of okl_code.prepare."""
-        names: dict[Value, str] = {}
-        lines: list[str] = []
-        for value in needed([*self.words, *axes, *(condition for condition, _ in conditions)]):
-            text = value.text.format(*(names[arg] for arg in value.args))
-            if value.role == "dtype":
-                text = f"facts->dtypes[{value.number}]"
-            names[value] = text if value.role in (LITERAL, "dtype") else f"v{len(lines)}"
-            if names[value] != text:
-                lines.append(f"const {value.type} {names[value]} = {text};")
-        for value, text in conditions:
-            refusal = f"return {c_string(text)};"
-            if value.role == IN_RANGE:  # okl__prepare looks for it there
-                refusal = f"{{ facts->uniforms[0] = (u64){names[value.args[0]]}; {refusal} }}"
-            lines.append(f"if (!{names[value]}) {refusal}")
-        lines += [f"facts->axes[{i}] = {names[axis]};" for i, axis in enumerate(axes)]
-        for value, word in self.words.items():
-            pattern = _PACK.get(_PARTS.get(value.type, value.type), "(u64){}")
-            for i, part in enumerate((".re", ".im") if value.type in _PARTS else ("",)):
-                lines.append(
-                    f"facts->uniforms[{word + i}] = {pattern.format(names[value] + part)};"
-                )
-        return lines
+    words, count = {}, 0
+    for value in filter(is_passed, needed(roots, lambda value: not is_passed(value))):
+        words[value] = count
+        count += 2 if value.type.kind is Kind.COMPLEX else 1
+    return Uniforms(words, count)

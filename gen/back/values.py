@@ -1,50 +1,97 @@
-"""Values as C computes them: a type, a piece of text, and what makes them vary."""
+"""Values: typed nodes of what the host and kernels compute, and what makes each of them vary."""
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from enum import Flag, auto
+from enum import IntEnum, auto
+from operator import attrgetter
 
-from gen.dtypes import BY_NAME, Kind
-from gen.primitives import PRIMITIVES, Gives
+from gen.dtypes import DType, Kind
+from gen.primitives import CALLABLE
+
+# Beside the compute types, in which a bool is an i32, values have two types that no slot holds.
+OFFSET = DType("okl_offset", Kind.UINT, 8)  # in elements; a kernel may keep it in 32 bits
+MEMORY = DType("okl_memory", Kind.UINT, 8)
 
 
-class Varies(Flag):
+class Tag(IntEnum):
+    """What a value is. A "dtype" among the args is a DTYPE value."""
+
+    LITERAL = auto()  # constant: exact in its type; of a complex one, the real component
+    SLOT = auto()  # number: the slot that holds it
+    DTYPE = auto()  # number: its place in the form's table, so that forms can share their code
+    CALL = auto()  # name: a key of gen.primitives.CALLABLE
+    SELECT = auto()
+    LIMIT = auto()  # name: lowest or highest; args: the dtype
+    CONVERT = auto()  # to another compute type
+    CONVERT_ODD = auto()  # to f32, rounding to odd, so that narrowing it rounds only once
+    WIDEN = auto()  # an i32 as an i64
+    WRAP = auto()  # args: an i32, and the narrow dtype that it must fit
+    ROUND = auto()  # the same for an f32
+
+    SCALAR = auto()  # number: counted from the first scalar
+    GIVEN = auto()  # like Do.META, of the tensor that the caller passed
+    PLACED = auto()  # the same, of the tensor that kernels find
+    FRAME = auto()  # the same, of the frame
+    ROW_LENGTH = auto()
+    ROW_MAJOR = auto()  # in place of an index's axis: the whole frame,
+    ALONG_ROW = auto()  # or the reduced axes
+
+    MEMORY = auto()  # number: a tensor; where its element [0, ..., 0] is
+    INSIDE = auto()  # args: a subscript and the size of its axis
+    INSIDE_NEAR = auto()  # the same, for a subscript that fits an offset
+    OFFSET = auto()  # args: a subscript, its stride, and the offset along earlier axes, if any
+    READ = auto()  # number: a tensor; args: its memory and dtype, whether it is inside, an offset
+
+    LOOP = auto()  # a recurrence; number: its order; args: see gen.back.recurrence.Loop
+    K = auto()  # its loop variable
+    TERM = auto()  # number: how far back from p[k]
+    HELD = auto()  # number: how far back from p[n]; args: the LOOP
+    IS_DEGREE = auto()  # whether a recurrence may take that many steps
+
+
+class Varies(IntEnum):  # not a Flag, whose operators are slow
     """A value with none of these depends on scalars and metadata alone: the host computes it."""
 
-    NOT = 0
-    DEVICE = auto()  # it reads device memory
-    ELEMENT = auto()
-    STEP = auto()  # with the k of a recurrence
-    TERM = auto()  # with the terms of a recurrence
+    DEVICE = 1  # it reads device memory
+    ELEMENT = 2
+    STEP = 4  # with the k of a recurrence
+    TERM = 8  # with the terms of a recurrence
 
 
 IN_STEP = Varies.STEP | Varies.TERM
 BY_LANE = Varies.ELEMENT | Varies.TERM
 
+_VARIES = {
+    Tag.SLOT: Varies.ELEMENT,
+    Tag.MEMORY: Varies.DEVICE,
+    Tag.LOOP: Varies.ELEMENT,
+    Tag.K: Varies.STEP,
+    Tag.TERM: Varies.TERM,
+}
+_COSTS = {Tag.SLOT: 0, Tag.HELD: 0, Tag.WRAP: 2, Tag.ROUND: 2, Tag.READ: 3, Tag.LOOP: 32}
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Value:
     serial: int  # above those of the args
-    type: str  # a C type; bool is i32
-    text: str  # a C expression, with {0}, {1}... for the args
+    tag: Tag
+    type: DType
     args: tuple["Value", ...]
-    varies: Varies
-    role: str  # a primitive's name, or one of the roles below
+    name: str
     number: int
-    cost: int
+    constant: int | float
+    varies: int  # bits of Varies
+
+    @property
+    def cost(self) -> int:
+        """Roughly, in instructions for each element. A recurrence's degree is not known here."""
+        return CALLABLE[self.name].cost if self.tag is Tag.CALL else _COSTS.get(self.tag, 1)
+
+    def calls(self, *names: str) -> bool:
+        return self.tag is Tag.CALL and self.name in names
 
 
-LITERAL = "literal"  # written out wherever it is used
-SLOT = "slot"  # number: the slot that holds it
-TERM = "term"  # number: how far back from p[k]
-LOOP = "loop"  # a recurrence; see gen.back.recurrence
-HELD = "held"  # number: how far back from p[n]; args: the LOOP
-IN_RANGE = "in_range"  # a condition whose message goes on with the value of its i64 arg
-
-_INFIX = {"eq", "ne", "lt", "le", "gt", "ge", "bit_and", "bit_or", "bit_xor", "bit_not"}
-_FLOAT_INFIX = {"add", "sub", "mul", "div", "neg"}
-_LOGIC = {"and": "{0} & {1}", "or": "{0} | {1}", "not": "!{0}"}
+Stores = dict[int, Value]  # what a part writes, by slot
 
 
 class Unsupported(Exception):
@@ -57,97 +104,43 @@ class Values:
     def __init__(self) -> None:
         self._made: dict[tuple[object, ...], Value] = {}
 
-    def make(
+    def value(
         self,
-        type: str,
-        text: str,
+        tag: Tag,
+        type: DType,
         *args: Value,
-        varies: Varies = Varies.NOT,
-        role: str = "",
+        name: str = "",
         number: int = 0,
-        cost: int = 1,
+        constant: int | float = 0,
     ) -> Value:
-        key = (type, text, args, role, number)
+        key = (tag, type, args, name, number, repr(constant))  # tells -0.0 from 0.0
         found = self._made.get(key)
         if found is None:
+            varies: int = _VARIES.get(tag, 0)
             for arg in args:
                 varies |= arg.varies
-            if role == LOOP:
+            if tag is Tag.LOOP:
                 varies &= ~IN_STEP
-            found = Value(len(self._made), type, text, args, varies, role, number, cost)
+            found = Value(len(self._made), tag, type, args, name, number, constant, varies)
             self._made[key] = found
         return found
 
     def with_args(self, old: Value, args: list[Value]) -> Value:
-        return self.make(
-            old.type,
-            old.text,
-            *args,
-            varies=old.varies,
-            role=old.role,
-            number=old.number,
-            cost=old.cost,
-        )
+        if not args:
+            return old
+        return self.value(old.tag, old.type, *args, name=old.name, number=old.number)
 
-    def slot(self, type: str, number: int) -> Value:
-        return self.make(type, "", varies=Varies.ELEMENT, role=SLOT, number=number, cost=0)
+    def slot(self, type: DType, number: int) -> Value:
+        return self.value(Tag.SLOT, type, number=number)
 
-    def literal(self, type: str, value: int | float) -> Value:
-        return self.make(type, _literal(type, value), role=LITERAL, cost=0)
-
-    def function(self, type: str, name: str, *args: Value, cost: int = 1) -> Value:
-        return self.make(type, _call_text(name, len(args)), *args, cost=cost)
+    def literal(self, type: DType, constant: int | float) -> Value:
+        return self.value(Tag.LITERAL, type, constant=constant if type.is_int else float(constant))
 
     def select(self, condition: Value, yes: Value, no: Value) -> Value:
-        return self.make(yes.type, "{0} ? {1} : {2}", condition, yes, no)
+        return self.value(Tag.SELECT, yes.type, condition, yes, no)
 
     def call(self, name: str, *args: Value) -> Value:
-        """One of gen.primitives."""
-        primitive = PRIMITIVES[name]
-        dtype = BY_NAME[args[0].type]
-        infix = dtype.kind is not Kind.COMPLEX and name in _INFIX
-        if name in _LOGIC:
-            text = _LOGIC[name]
-        elif infix or (dtype.kind is Kind.FLOAT and name in _FLOAT_INFIX):
-            sign = primitive.operator
-            text = f"{sign}{{0}}" if len(args) == 1 else f"{{0}} {sign} {{1}}"
-        else:
-            text = _call_text(f"{dtype.name}_{name}", len(args))
-        type = {
-            Gives.SAME: dtype.name,
-            Gives.REAL: dtype.real.name,
-            Gives.COMPLEX: f"c{16 * dtype.size}",
-        }.get(primitive.gives, "i32")
-        return self.make(type, text, *args, role=name, cost=primitive.cost)
-
-
-def _call_text(name: str, count: int) -> str:
-    return f"{name}({', '.join(f'{{{i}}}' for i in range(count))})"
-
-
-def _literal(type: str, value: int | float) -> str:
-    if type in ("c64", "c128"):
-        real = BY_NAME[type].real.name
-        return f"{real}_complex({_literal(real, value)}, {_literal(real, 0)})"
-    if type in ("f32", "f64"):
-        return _float_literal(type, float(value))
-    bits = int(type[1:])
-    if value == -(2 ** (bits - 1)):
-        return f"(({type}){value + 1} - 1)"
-    if type == "i32":
-        return f"({value})" if value < 0 else f"{value}"
-    return f"({type}){value}{'u' if type[0] == 'u' else ''}"
-
-
-def _float_literal(type: str, value: float) -> str:
-    if math.isfinite(value):
-        text = repr(abs(value)) if type == "f64" else repr(float(f"{abs(value):.9g}")) + "f"
-    else:
-        bits = ("0x7fc00000u", "0x7ff8000000000000u")
-        if math.isinf(value):
-            bits = ("0x7f800000u", "0x7ff0000000000000u")
-        text = f"{type}_from_bits({bits[type == 'f64']})"
-    return f"(-{text})" if math.copysign(1, value) < 0 else text
+        return self.value(Tag.CALL, CALLABLE[name].gives.of(args[0].type), *args, name=name)
 
 
 def needed(roots: Iterable[Value], expand: Callable[[Value], bool] | None = None) -> list[Value]:
@@ -157,7 +150,8 @@ def needed(roots: Iterable[Value], expand: Callable[[Value], bool] | None = None
     while pending:
         value = pending.pop()
         if expand is None or expand(value):
-            fresh = [arg for arg in dict.fromkeys(value.args) if arg not in seen]
-            seen.update(fresh)
-            pending += fresh
-    return sorted(seen, key=lambda value: value.serial)
+            for arg in value.args:
+                if arg not in seen:
+                    seen.add(arg)
+                    pending.append(arg)
+    return sorted(seen, key=attrgetter("serial"))

@@ -26,7 +26,7 @@ static const char *okl__elu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__elu_f32_code = {
-    0x2ec4522a09f04336u, "okl__elu_f32", okl__elu_f32_text,
+    0xb63e13a9f2acf426u, "okl__elu_f32", okl__elu_f32_text,
     .prepare = okl__elu_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -54,7 +54,7 @@ static const char *okl__elu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__elu_f64_code = {
-    0xaa9f4ad9569a908au, "okl__elu_f64", okl__elu_f64_text,
+    0xff31d137f866d34eu, "okl__elu_f64", okl__elu_f64_text,
     .prepare = okl__elu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -113,7 +113,7 @@ static const char *okl__gelu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_f32_code = {
-    0x329b5fcd0e3a4621u, "okl__gelu_f32", okl__gelu_f32_text,
+    0x128774776358e1bfu, "okl__gelu_f32", okl__gelu_f32_text,
     .prepare = okl__gelu_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -142,7 +142,7 @@ static const char *okl__gelu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_f64_code = {
-    0x55deda63c4249dc2u, "okl__gelu_f64", okl__gelu_f64_text,
+    0xad25ad19241a8df9u, "okl__gelu_f64", okl__gelu_f64_text,
     .prepare = okl__gelu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -209,7 +209,7 @@ static const char *okl__gelu_tanh_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_tanh_f8e4m3_code = {
-    0x6d8a77e3d772537eu, "okl__gelu_tanh_f8e4m3", okl__gelu_tanh_f8e4m3_text,
+    0x4d8b92983c7808a2u, "okl__gelu_tanh_f8e4m3", okl__gelu_tanh_f8e4m3_text,
     .prepare = okl__gelu_tanh_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -245,7 +245,7 @@ static const char *okl__gelu_tanh_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_tanh_f32_code = {
-    0x7378173c30d8e1afu, "okl__gelu_tanh_f32", okl__gelu_tanh_f32_text,
+    0x13778864e0f5c44cu, "okl__gelu_tanh_f32", okl__gelu_tanh_f32_text,
     .prepare = okl__gelu_tanh_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -281,7 +281,7 @@ static const char *okl__gelu_tanh_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_tanh_f64_code = {
-    0xd60950b010320adcu, "okl__gelu_tanh_f64", okl__gelu_tanh_f64_text,
+    0x4c955f8b47aa1121u, "okl__gelu_tanh_f64", okl__gelu_tanh_f64_text,
     .prepare = okl__gelu_tanh_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -343,7 +343,7 @@ static const char *okl__leaky_relu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__leaky_relu_f32_code = {
-    0x616f50fa827aed5fu, "okl__leaky_relu_f32", okl__leaky_relu_f32_text,
+    0x65cd893b01bdda53u, "okl__leaky_relu_f32", okl__leaky_relu_f32_text,
     .prepare = okl__leaky_relu_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
@@ -376,7 +376,7 @@ static const char *okl__leaky_relu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__leaky_relu_f64_code = {
-    0x8bf5188bef6388efu, "okl__leaky_relu_f64", okl__leaky_relu_f64_text,
+    0xbf3966884f6bb12au, "okl__leaky_relu_f64", okl__leaky_relu_f64_text,
     .prepare = okl__leaky_relu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -431,7 +431,7 @@ OKL_FN void okl__log_sigmoid_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log_sigmoid_f32_map)
 static const okl_code okl__log_sigmoid_f32_code = {
-    0x7973a236eadad4aeu, "okl__log_sigmoid_f32", okl__log_sigmoid_f32_text,
+    0xa1dc4ca0214ca196u, "okl__log_sigmoid_f32", okl__log_sigmoid_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__log_sigmoid_f32_map), 0x3, 41},
 };
@@ -454,7 +454,7 @@ OKL_FN void okl__log_sigmoid_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log_sigmoid_f64_map)
 static const okl_code okl__log_sigmoid_f64_code = {
-    0xc4232b19ff2318bau, "okl__log_sigmoid_f64", okl__log_sigmoid_f64_text,
+    0xd46bf45b1c115b76u, "okl__log_sigmoid_f64", okl__log_sigmoid_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__log_sigmoid_f64_map), 0x3, 41},
@@ -513,7 +513,7 @@ static const char *okl__mish_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mish_f32_code = {
-    0x226707927d805f79u, "okl__mish_f32", okl__mish_f32_text,
+    0x5664dd29b255ba47u, "okl__mish_f32", okl__mish_f32_text,
     .prepare = okl__mish_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -545,7 +545,7 @@ static const char *okl__mish_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mish_f64_code = {
-    0x6574adc0e3e986fau, "okl__mish_f64", okl__mish_f64_text,
+    0x9a4dc9200793eb5eu, "okl__mish_f64", okl__mish_f64_text,
     .prepare = okl__mish_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -605,7 +605,7 @@ static const char *okl__prelu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__prelu_f32_code = {
-    0x48bc567e2a77eac6u, "okl__prelu_f32", okl__prelu_f32_text,
+    0x3167ddb4091148dcu, "okl__prelu_f32", okl__prelu_f32_text,
     .prepare = okl__prelu_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -636,7 +636,7 @@ static const char *okl__prelu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__prelu_f64_code = {
-    0xd754e94bb4b1f9ecu, "okl__prelu_f64", okl__prelu_f64_text,
+    0x2bcd8786fe6decbfu, "okl__prelu_f64", okl__prelu_f64_text,
     .prepare = okl__prelu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -698,7 +698,7 @@ static const char *okl__prelu_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__prelu_scalar_f32_code = {
-    0x616f50fa827aed5fu, "okl__prelu_scalar_f32", okl__prelu_scalar_f32_text,
+    0x65cd893b01bdda53u, "okl__prelu_scalar_f32", okl__prelu_scalar_f32_text,
     .prepare = okl__prelu_scalar_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
@@ -731,7 +731,7 @@ static const char *okl__prelu_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__prelu_scalar_f64_code = {
-    0x8bf5188bef6388efu, "okl__prelu_scalar_f64", okl__prelu_scalar_f64_text,
+    0xbf3966884f6bb12au, "okl__prelu_scalar_f64", okl__prelu_scalar_f64_text,
     .prepare = okl__prelu_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -779,7 +779,7 @@ OKL_FN void okl__relu_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_i32_map)
 static const okl_code okl__relu_i32_code = {
-    0xa5965f395e09213bu, "okl__relu_i32", okl__relu_i32_text,
+    0x7dbd8dec145fa4bbu, "okl__relu_i32", okl__relu_i32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__relu_i32_map), 0x3, 1},
 };
@@ -795,7 +795,7 @@ OKL_FN void okl__relu_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_i64_map)
 static const okl_code okl__relu_i64_code = {
-    0x26570818b42b6474u, "okl__relu_i64", okl__relu_i64_text,
+    0x7449abde91777083u, "okl__relu_i64", okl__relu_i64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__relu_i64_map), 0x3, 1},
 };
@@ -811,7 +811,7 @@ OKL_FN void okl__relu_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_u32_map)
 static const okl_code okl__relu_u32_code = {
-    0xc06698115361941au, "okl__relu_u32", okl__relu_u32_text,
+    0x6c638d9a174c3e33u, "okl__relu_u32", okl__relu_u32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__relu_u32_map), 0x3, 1},
 };
@@ -827,7 +827,7 @@ OKL_FN void okl__relu_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_u64_map)
 static const okl_code okl__relu_u64_code = {
-    0xe49d4261c9155f53u, "okl__relu_u64", okl__relu_u64_text,
+    0x2dd88da30bcf5b33u, "okl__relu_u64", okl__relu_u64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__relu_u64_map), 0x3, 1},
 };
@@ -843,7 +843,7 @@ OKL_FN void okl__relu_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_f32_map)
 static const okl_code okl__relu_f32_code = {
-    0xef4d8d50561ca744u, "okl__relu_f32", okl__relu_f32_text,
+    0x46bb8f302406a2d3u, "okl__relu_f32", okl__relu_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__relu_f32_map), 0x3, 1},
 };
@@ -859,7 +859,7 @@ OKL_FN void okl__relu_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_f64_map)
 static const okl_code okl__relu_f64_code = {
-    0x8a28c17a462d46b9u, "okl__relu_f64", okl__relu_f64_text,
+    0x4ffa9ac689a5cbccu, "okl__relu_f64", okl__relu_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__relu_f64_map), 0x3, 1},
@@ -921,7 +921,7 @@ OKL_FN void okl__sigmoid_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sigmoid_f8e4m3_map)
 static const okl_code okl__sigmoid_f8e4m3_code = {
-    0xadd20773b58bd936u, "okl__sigmoid_f8e4m3", okl__sigmoid_f8e4m3_text,
+    0xa40cfc3ac5ee83bau, "okl__sigmoid_f8e4m3", okl__sigmoid_f8e4m3_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sigmoid_f8e4m3_map), 0x3, 27},
 };
@@ -943,7 +943,7 @@ OKL_FN void okl__sigmoid_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sigmoid_f32_map)
 static const okl_code okl__sigmoid_f32_code = {
-    0x7a3116f6c7a78663u, "okl__sigmoid_f32", okl__sigmoid_f32_text,
+    0x52a18ba4b728294eu, "okl__sigmoid_f32", okl__sigmoid_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sigmoid_f32_map), 0x3, 25},
 };
@@ -965,7 +965,7 @@ OKL_FN void okl__sigmoid_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sigmoid_f64_map)
 static const okl_code okl__sigmoid_f64_code = {
-    0x7a1033a25077b4afu, "okl__sigmoid_f64", okl__sigmoid_f64_text,
+    0xaa811b32822e90ebu, "okl__sigmoid_f64", okl__sigmoid_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sigmoid_f64_map), 0x3, 25},
@@ -1027,7 +1027,7 @@ static const char *okl__silu_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__silu_f8e4m3_code = {
-    0x830297eafffbec03u, "okl__silu_f8e4m3", okl__silu_f8e4m3_text,
+    0x0c2418a6a1663f2du, "okl__silu_f8e4m3", okl__silu_f8e4m3_text,
     .prepare = okl__silu_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1060,7 +1060,7 @@ static const char *okl__silu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__silu_f32_code = {
-    0x373ce5c9986be0dbu, "okl__silu_f32", okl__silu_f32_text,
+    0xaab6183635a7a58au, "okl__silu_f32", okl__silu_f32_text,
     .prepare = okl__silu_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1093,7 +1093,7 @@ static const char *okl__silu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__silu_f64_code = {
-    0x92883a952f5c533au, "okl__silu_f64", okl__silu_f64_text,
+    0x0136325221195e6au, "okl__silu_f64", okl__silu_f64_text,
     .prepare = okl__silu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -1145,7 +1145,7 @@ OKL_FN void okl__softplus_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__softplus_f32_map)
 static const okl_code okl__softplus_f32_code = {
-    0xa259b6a19597233fu, "okl__softplus_f32", okl__softplus_f32_text,
+    0xdef493d2cb204efeu, "okl__softplus_f32", okl__softplus_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__softplus_f32_map), 0x3, 39},
 };
@@ -1166,7 +1166,7 @@ OKL_FN void okl__softplus_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__softplus_f64_map)
 static const okl_code okl__softplus_f64_code = {
-    0xa0ee0c3720df39c7u, "okl__softplus_f64", okl__softplus_f64_text,
+    0x24997a3744fc084fu, "okl__softplus_f64", okl__softplus_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__softplus_f64_map), 0x3, 39},
@@ -1236,7 +1236,7 @@ static const char *okl__swiglu_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__swiglu_f8e4m3_code = {
-    0xfeddbb71874ddee3u, "okl__swiglu_f8e4m3", okl__swiglu_f8e4m3_text,
+    0xa8efae6ce4456582u, "okl__swiglu_f8e4m3", okl__swiglu_f8e4m3_text,
     .prepare = okl__swiglu_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -1284,7 +1284,7 @@ static const char *okl__swiglu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__swiglu_f32_code = {
-    0x2abba7a8f80d42b6u, "okl__swiglu_f32", okl__swiglu_f32_text,
+    0xb1d60caba736ddc2u, "okl__swiglu_f32", okl__swiglu_f32_text,
     .prepare = okl__swiglu_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -1332,7 +1332,7 @@ static const char *okl__swiglu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__swiglu_f64_code = {
-    0x044fee4dbbad9d45u, "okl__swiglu_f64", okl__swiglu_f64_text,
+    0x8a492b442cd0e8dcu, "okl__swiglu_f64", okl__swiglu_f64_text,
     .prepare = okl__swiglu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,

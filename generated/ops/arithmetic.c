@@ -16,7 +16,7 @@ OKL_FN void okl__abs_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_i32_map)
 static const okl_code okl__abs_i32_code = {
-    0x17025e70bac4d76cu, "okl__abs_i32", okl__abs_i32_text,
+    0xb765928dbaeec057u, "okl__abs_i32", okl__abs_i32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__abs_i32_map), 0x3, 1},
 };
@@ -32,7 +32,7 @@ OKL_FN void okl__abs_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_i64_map)
 static const okl_code okl__abs_i64_code = {
-    0x1ebf3e1e02553305u, "okl__abs_i64", okl__abs_i64_text,
+    0xbafccc779d0cabf7u, "okl__abs_i64", okl__abs_i64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__abs_i64_map), 0x3, 1},
 };
@@ -48,7 +48,7 @@ OKL_FN void okl__abs_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_u32_map)
 static const okl_code okl__abs_u32_code = {
-    0x55fe612bf432a1dau, "okl__abs_u32", okl__abs_u32_text,
+    0x8416334ec0a44201u, "okl__abs_u32", okl__abs_u32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__abs_u32_map), 0x3, 1},
 };
@@ -64,7 +64,7 @@ OKL_FN void okl__abs_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_u64_map)
 static const okl_code okl__abs_u64_code = {
-    0xde57372aa3ddf352u, "okl__abs_u64", okl__abs_u64_text,
+    0x164a0bbe526f86ddu, "okl__abs_u64", okl__abs_u64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__abs_u64_map), 0x3, 1},
 };
@@ -80,7 +80,7 @@ OKL_FN void okl__abs_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_f32_map)
 static const okl_code okl__abs_f32_code = {
-    0x3d1bb4a5b6f9e7b8u, "okl__abs_f32", okl__abs_f32_text,
+    0xa5cff662dfa320f2u, "okl__abs_f32", okl__abs_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__abs_f32_map), 0x3, 1},
 };
@@ -96,7 +96,7 @@ OKL_FN void okl__abs_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_f64_map)
 static const okl_code okl__abs_f64_code = {
-    0x69d463f7ef7a85c4u, "okl__abs_f64", okl__abs_f64_text,
+    0xd34875252deab62eu, "okl__abs_f64", okl__abs_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__abs_f64_map), 0x3, 1},
@@ -113,7 +113,7 @@ OKL_FN void okl__abs_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_c64_map)
 static const okl_code okl__abs_c64_code = {
-    0xcc090963fd9c18b0u, "okl__abs_c64", okl__abs_c64_text,
+    0x76981392124cffdau, "okl__abs_c64", okl__abs_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__abs_c64_map), 0x3, 1},
 };
@@ -129,7 +129,7 @@ OKL_FN void okl__abs_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_c128_map)
 static const okl_code okl__abs_c128_code = {
-    0xf440a9b4e5438922u, "okl__abs_c128", okl__abs_c128_text,
+    0x720815ea4a4f88d8u, "okl__abs_c128", okl__abs_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__abs_c128_map), 0x3, 1},
@@ -185,7 +185,7 @@ OKL_FN void okl__add_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_i32_map)
 static const okl_code okl__add_i32_code = {
-    0xf149dc781011e10cu, "okl__add_i32", okl__add_i32_text,
+    0x7da10ae13bfef417u, "okl__add_i32", okl__add_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__add_i32_map), 0x7, 1},
 };
@@ -202,7 +202,7 @@ OKL_FN void okl__add_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_i64_map)
 static const okl_code okl__add_i64_code = {
-    0x8823cbda6d644253u, "okl__add_i64", okl__add_i64_text,
+    0x803cce05aed2b7f1u, "okl__add_i64", okl__add_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__add_i64_map), 0x7, 1},
 };
@@ -219,7 +219,7 @@ OKL_FN void okl__add_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_u32_map)
 static const okl_code okl__add_u32_code = {
-    0xf2558abd20420224u, "okl__add_u32", okl__add_u32_text,
+    0x78090c01523f0f14u, "okl__add_u32", okl__add_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__add_u32_map), 0x7, 1},
 };
@@ -236,7 +236,7 @@ OKL_FN void okl__add_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_u64_map)
 static const okl_code okl__add_u64_code = {
-    0x579b259f43d85078u, "okl__add_u64", okl__add_u64_text,
+    0x9c8094bc2e80b6d5u, "okl__add_u64", okl__add_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__add_u64_map), 0x7, 1},
 };
@@ -253,7 +253,7 @@ OKL_FN void okl__add_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_f32_map)
 static const okl_code okl__add_f32_code = {
-    0xaeec83f913a1f3b9u, "okl__add_f32", okl__add_f32_text,
+    0xf94a4fd5b4cef5c4u, "okl__add_f32", okl__add_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__add_f32_map), 0x7, 1},
 };
@@ -270,7 +270,7 @@ OKL_FN void okl__add_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_f64_map)
 static const okl_code okl__add_f64_code = {
-    0x982432676d1007a7u, "okl__add_f64", okl__add_f64_text,
+    0x678735186b6fb1ebu, "okl__add_f64", okl__add_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__add_f64_map), 0x7, 1},
@@ -288,7 +288,7 @@ OKL_FN void okl__add_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_c64_map)
 static const okl_code okl__add_c64_code = {
-    0xe570b1c1634b7fe7u, "okl__add_c64", okl__add_c64_text,
+    0x94168fbddcfbb6a6u, "okl__add_c64", okl__add_c64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__add_c64_map), 0x7, 1},
 };
@@ -305,7 +305,7 @@ OKL_FN void okl__add_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_c128_map)
 static const okl_code okl__add_c128_code = {
-    0xf7c1dd0d39c19c20u, "okl__add_c128", okl__add_c128_text,
+    0xfeb71a6ddffac8e7u, "okl__add_c128", okl__add_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__add_c128_map), 0x7, 1},
@@ -367,7 +367,7 @@ static const char *okl__add_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_i32_code = {
-    0x67881df57347ee26u, "okl__add_scalar_i32", okl__add_scalar_i32_text,
+    0x8f4bb4a2e097ee6cu, "okl__add_scalar_i32", okl__add_scalar_i32_text,
     .prepare = okl__add_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -392,7 +392,7 @@ static const char *okl__add_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_i64_code = {
-    0x234faadbbd8163b1u, "okl__add_scalar_i64", okl__add_scalar_i64_text,
+    0x21bd76c51ee5d58fu, "okl__add_scalar_i64", okl__add_scalar_i64_text,
     .prepare = okl__add_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -417,7 +417,7 @@ static const char *okl__add_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_u32_code = {
-    0x3dcee6c953202a46u, "okl__add_scalar_u32", okl__add_scalar_u32_text,
+    0x68e2c10f2c383dadu, "okl__add_scalar_u32", okl__add_scalar_u32_text,
     .prepare = okl__add_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -442,7 +442,7 @@ static const char *okl__add_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_u64_code = {
-    0xaf2c8a7931a5cc7au, "okl__add_scalar_u64", okl__add_scalar_u64_text,
+    0x77c628f4ccbbcd3eu, "okl__add_scalar_u64", okl__add_scalar_u64_text,
     .prepare = okl__add_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -467,7 +467,7 @@ static const char *okl__add_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_f32_code = {
-    0x60a5fca73432782bu, "okl__add_scalar_f32", okl__add_scalar_f32_text,
+    0x9b617b561c01746fu, "okl__add_scalar_f32", okl__add_scalar_f32_text,
     .prepare = okl__add_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -492,7 +492,7 @@ static const char *okl__add_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_f64_code = {
-    0x9bac8055537c1fadu, "okl__add_scalar_f64", okl__add_scalar_f64_text,
+    0x47578ee2314180f3u, "okl__add_scalar_f64", okl__add_scalar_f64_text,
     .prepare = okl__add_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -519,7 +519,7 @@ static const char *okl__add_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_c64_code = {
-    0x99e81c1d93b49469u, "okl__add_scalar_c64", okl__add_scalar_c64_text,
+    0xd47199a622696b8au, "okl__add_scalar_c64", okl__add_scalar_c64_text,
     .prepare = okl__add_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -545,7 +545,7 @@ static const char *okl__add_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_c128_code = {
-    0x0642f2a5f085a667u, "okl__add_scalar_c128", okl__add_scalar_c128_text,
+    0x6d88b7f079c32d96u, "okl__add_scalar_c128", okl__add_scalar_c128_text,
     .prepare = okl__add_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -611,7 +611,7 @@ static const char *okl__axpy_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__axpy_f32_code = {
-    0xa1958c89bf4ba0e4u, "okl__axpy_f32", okl__axpy_f32_text,
+    0xdf42922f4cd15c8cu, "okl__axpy_f32", okl__axpy_f32_text,
     .prepare = okl__axpy_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -637,7 +637,7 @@ static const char *okl__axpy_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__axpy_f64_code = {
-    0x600380e5da68e473u, "okl__axpy_f64", okl__axpy_f64_text,
+    0xa81417363cf89215u, "okl__axpy_f64", okl__axpy_f64_text,
     .prepare = okl__axpy_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -696,7 +696,7 @@ static const char *okl__clamp_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_i32_code = {
-    0x7566d9c8849e1cb1u, "okl__clamp_i32", okl__clamp_i32_text,
+    0xff3a54b0bb386ff9u, "okl__clamp_i32", okl__clamp_i32_text,
     .prepare = okl__clamp_i32_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
@@ -725,7 +725,7 @@ static const char *okl__clamp_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_i64_code = {
-    0x9594476f1f676c1bu, "okl__clamp_i64", okl__clamp_i64_text,
+    0xb9893a9cee9c8bf6u, "okl__clamp_i64", okl__clamp_i64_text,
     .prepare = okl__clamp_i64_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
@@ -754,7 +754,7 @@ static const char *okl__clamp_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_u32_code = {
-    0xcc43cc9f13abf07cu, "okl__clamp_u32", okl__clamp_u32_text,
+    0x2bc474a7fcafbbd6u, "okl__clamp_u32", okl__clamp_u32_text,
     .prepare = okl__clamp_u32_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
@@ -783,7 +783,7 @@ static const char *okl__clamp_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_u64_code = {
-    0xbd36cc039b67a7ddu, "okl__clamp_u64", okl__clamp_u64_text,
+    0x16ce24f342fab01bu, "okl__clamp_u64", okl__clamp_u64_text,
     .prepare = okl__clamp_u64_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
@@ -812,7 +812,7 @@ static const char *okl__clamp_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_f32_code = {
-    0x08ef0bad787cff3eu, "okl__clamp_f32", okl__clamp_f32_text,
+    0x42e241ad59dbb51fu, "okl__clamp_f32", okl__clamp_f32_text,
     .prepare = okl__clamp_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
@@ -841,7 +841,7 @@ static const char *okl__clamp_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_f64_code = {
-    0xdb66aa50af9b5d12u, "okl__clamp_f64", okl__clamp_f64_text,
+    0x09ee182945342e18u, "okl__clamp_f64", okl__clamp_f64_text,
     .prepare = okl__clamp_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -898,7 +898,7 @@ OKL_FN void okl__copysign_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copysign_f32_map)
 static const okl_code okl__copysign_f32_code = {
-    0x84102247ba69f48du, "okl__copysign_f32", okl__copysign_f32_text,
+    0x10ed7bf27d5bcdfdu, "okl__copysign_f32", okl__copysign_f32_text,
     .flags = OKL_CODE_SIGNS,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__copysign_f32_map), 0x7, 1},
@@ -916,7 +916,7 @@ OKL_FN void okl__copysign_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copysign_f64_map)
 static const okl_code okl__copysign_f64_code = {
-    0x9487b274499060feu, "okl__copysign_f64", okl__copysign_f64_text,
+    0x27ef6f69df6b10a7u, "okl__copysign_f64", okl__copysign_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_SIGNS,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__copysign_f64_map), 0x7, 1},
@@ -962,7 +962,7 @@ OKL_FN void okl__div_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_i32_map)
 static const okl_code okl__div_i32_code = {
-    0x4261c4852bfc15ccu, "okl__div_i32", okl__div_i32_text,
+    0xc71e6645ca15fcd7u, "okl__div_i32", okl__div_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__div_i32_map), 0x7, 10},
 };
@@ -979,7 +979,7 @@ OKL_FN void okl__div_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_i64_map)
 static const okl_code okl__div_i64_code = {
-    0xbaf8b22189418b49u, "okl__div_i64", okl__div_i64_text,
+    0xbba35c3eef8c0d24u, "okl__div_i64", okl__div_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__div_i64_map), 0x7, 10},
 };
@@ -996,7 +996,7 @@ OKL_FN void okl__div_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_u32_map)
 static const okl_code okl__div_u32_code = {
-    0x68f9e3e7145a818bu, "okl__div_u32", okl__div_u32_text,
+    0x3beacf467cd7dd57u, "okl__div_u32", okl__div_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__div_u32_map), 0x7, 10},
 };
@@ -1013,7 +1013,7 @@ OKL_FN void okl__div_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_u64_map)
 static const okl_code okl__div_u64_code = {
-    0x389f36946beddffau, "okl__div_u64", okl__div_u64_text,
+    0x30f39e1c9ccf5fa0u, "okl__div_u64", okl__div_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__div_u64_map), 0x7, 10},
 };
@@ -1030,7 +1030,7 @@ OKL_FN void okl__div_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_f32_map)
 static const okl_code okl__div_f32_code = {
-    0x59f1429ab3aad0eeu, "okl__div_f32", okl__div_f32_text,
+    0x167327811a296545u, "okl__div_f32", okl__div_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__div_f32_map), 0x7, 10},
 };
@@ -1047,7 +1047,7 @@ OKL_FN void okl__div_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_f64_map)
 static const okl_code okl__div_f64_code = {
-    0xf93839022aeb025bu, "okl__div_f64", okl__div_f64_text,
+    0x2afd070672231831u, "okl__div_f64", okl__div_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__div_f64_map), 0x7, 10},
@@ -1065,7 +1065,7 @@ OKL_FN void okl__div_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_c64_map)
 static const okl_code okl__div_c64_code = {
-    0x7e984bc3e8d53971u, "okl__div_c64", okl__div_c64_text,
+    0xdd0931caf8909521u, "okl__div_c64", okl__div_c64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__div_c64_map), 0x7, 10},
 };
@@ -1082,7 +1082,7 @@ OKL_FN void okl__div_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_c128_map)
 static const okl_code okl__div_c128_code = {
-    0x9301dba9c8cbc86du, "okl__div_c128", okl__div_c128_text,
+    0xe30886b8d8672705u, "okl__div_c128", okl__div_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__div_c128_map), 0x7, 10},
@@ -1144,7 +1144,7 @@ static const char *okl__div_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_i32_code = {
-    0x5c6c390bcde6029bu, "okl__div_scalar_i32", okl__div_scalar_i32_text,
+    0x4587326c49906e8au, "okl__div_scalar_i32", okl__div_scalar_i32_text,
     .prepare = okl__div_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1169,7 +1169,7 @@ static const char *okl__div_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_i64_code = {
-    0x299f6a3f871f87ddu, "okl__div_scalar_i64", okl__div_scalar_i64_text,
+    0x6f13a42a95abf2ebu, "okl__div_scalar_i64", okl__div_scalar_i64_text,
     .prepare = okl__div_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1194,7 +1194,7 @@ static const char *okl__div_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_u32_code = {
-    0xa785bfe027dd7f99u, "okl__div_scalar_u32", okl__div_scalar_u32_text,
+    0x854f6472e6940181u, "okl__div_scalar_u32", okl__div_scalar_u32_text,
     .prepare = okl__div_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1219,7 +1219,7 @@ static const char *okl__div_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_u64_code = {
-    0x0ea02f5ede737540u, "okl__div_scalar_u64", okl__div_scalar_u64_text,
+    0x7722b617fc75624au, "okl__div_scalar_u64", okl__div_scalar_u64_text,
     .prepare = okl__div_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1244,7 +1244,7 @@ static const char *okl__div_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_f32_code = {
-    0xb5d59e03a2aaafb2u, "okl__div_scalar_f32", okl__div_scalar_f32_text,
+    0xc8b6947a2b1d74d8u, "okl__div_scalar_f32", okl__div_scalar_f32_text,
     .prepare = okl__div_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1269,7 +1269,7 @@ static const char *okl__div_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_f64_code = {
-    0xa9457ec0094ca4cbu, "okl__div_scalar_f64", okl__div_scalar_f64_text,
+    0x4982573da0761834u, "okl__div_scalar_f64", okl__div_scalar_f64_text,
     .prepare = okl__div_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -1296,7 +1296,7 @@ static const char *okl__div_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_c64_code = {
-    0x00b1dc9ad8756fb9u, "okl__div_scalar_c64", okl__div_scalar_c64_text,
+    0xe554a49bf224b4fdu, "okl__div_scalar_c64", okl__div_scalar_c64_text,
     .prepare = okl__div_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -1322,7 +1322,7 @@ static const char *okl__div_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_c128_code = {
-    0x843cced3d778152cu, "okl__div_scalar_c128", okl__div_scalar_c128_text,
+    0xfd0c5eece3bd922fu, "okl__div_scalar_c128", okl__div_scalar_c128_text,
     .prepare = okl__div_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -1390,7 +1390,7 @@ OKL_FN void okl__floor_div_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_i32_map)
 static const okl_code okl__floor_div_i32_code = {
-    0x97d2f21409357834u, "okl__floor_div_i32", okl__floor_div_i32_text,
+    0x8376a7eb9677fbaau, "okl__floor_div_i32", okl__floor_div_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__floor_div_i32_map), 0x7, 46},
 };
@@ -1414,7 +1414,7 @@ OKL_FN void okl__floor_div_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_i64_map)
 static const okl_code okl__floor_div_i64_code = {
-    0xb955b33a6fe92373u, "okl__floor_div_i64", okl__floor_div_i64_text,
+    0x9bf1def20ae7b474u, "okl__floor_div_i64", okl__floor_div_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__floor_div_i64_map), 0x7, 46},
 };
@@ -1431,7 +1431,7 @@ OKL_FN void okl__floor_div_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_u32_map)
 static const okl_code okl__floor_div_u32_code = {
-    0x68f9e3e7145a818bu, "okl__floor_div_u32", okl__floor_div_u32_text,
+    0x3beacf467cd7dd57u, "okl__floor_div_u32", okl__floor_div_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__floor_div_u32_map), 0x7, 10},
 };
@@ -1448,7 +1448,7 @@ OKL_FN void okl__floor_div_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_u64_map)
 static const okl_code okl__floor_div_u64_code = {
-    0x389f36946beddffau, "okl__floor_div_u64", okl__floor_div_u64_text,
+    0x30f39e1c9ccf5fa0u, "okl__floor_div_u64", okl__floor_div_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__floor_div_u64_map), 0x7, 10},
 };
@@ -1485,7 +1485,7 @@ OKL_FN void okl__floor_div_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_f32_map)
 static const okl_code okl__floor_div_f32_code = {
-    0x28286aa29fec99a4u, "okl__floor_div_f32", okl__floor_div_f32_text,
+    0xa66432921007b58bu, "okl__floor_div_f32", okl__floor_div_f32_text,
     .flags = OKL_CODE_SIGNS,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__floor_div_f32_map), 0x7, 69},
@@ -1523,7 +1523,7 @@ OKL_FN void okl__floor_div_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_f64_map)
 static const okl_code okl__floor_div_f64_code = {
-    0x0ce2c6c04eccc3c4u, "okl__floor_div_f64", okl__floor_div_f64_text,
+    0xa385be33f8420952u, "okl__floor_div_f64", okl__floor_div_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_SIGNS,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__floor_div_f64_map), 0x7, 69},
@@ -1578,7 +1578,7 @@ OKL_FN void okl__fma_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__fma_f32_map)
 static const okl_code okl__fma_f32_code = {
-    0xed864f76f203c6e8u, "okl__fma_f32", okl__fma_f32_text,
+    0xa4086ba24b941f31u, "okl__fma_f32", okl__fma_f32_text,
     .dtype_count = 4,
     .map = {OKL_CLONES(okl__fma_f32_map), 0xf, 1},
 };
@@ -1596,7 +1596,7 @@ OKL_FN void okl__fma_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__fma_f64_map)
 static const okl_code okl__fma_f64_code = {
-    0xe83e12d7071a023eu, "okl__fma_f64", okl__fma_f64_text,
+    0xef9c8c4fe9e3afeau, "okl__fma_f64", okl__fma_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .map = {OKL_CLONES(okl__fma_f64_map), 0xf, 1},
@@ -1687,7 +1687,7 @@ static const char *okl__lerp_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lerp_f32_code = {
-    0xe22a4e926549d537u, "okl__lerp_f32", okl__lerp_f32_text,
+    0x77804d19e28d0382u, "okl__lerp_f32", okl__lerp_f32_text,
     .prepare = okl__lerp_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 5,
@@ -1751,7 +1751,7 @@ static const char *okl__lerp_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lerp_f64_code = {
-    0xa7441f5248c190ffu, "okl__lerp_f64", okl__lerp_f64_text,
+    0xf8a53f511335108eu, "okl__lerp_f64", okl__lerp_f64_text,
     .prepare = okl__lerp_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -1800,7 +1800,7 @@ OKL_FN void okl__maximum_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_i32_map)
 static const okl_code okl__maximum_i32_code = {
-    0x4d8178290bba8577u, "okl__maximum_i32", okl__maximum_i32_text,
+    0xf759c3561b5f0d25u, "okl__maximum_i32", okl__maximum_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__maximum_i32_map), 0x7, 1},
 };
@@ -1817,7 +1817,7 @@ OKL_FN void okl__maximum_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_i64_map)
 static const okl_code okl__maximum_i64_code = {
-    0x0eba0545aca8fc6au, "okl__maximum_i64", okl__maximum_i64_text,
+    0x5e963e1ebb2ad3e8u, "okl__maximum_i64", okl__maximum_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__maximum_i64_map), 0x7, 1},
 };
@@ -1834,7 +1834,7 @@ OKL_FN void okl__maximum_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_u32_map)
 static const okl_code okl__maximum_u32_code = {
-    0x488c4ddcbb8a626bu, "okl__maximum_u32", okl__maximum_u32_text,
+    0x602c33c0cecac7c1u, "okl__maximum_u32", okl__maximum_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__maximum_u32_map), 0x7, 1},
 };
@@ -1851,7 +1851,7 @@ OKL_FN void okl__maximum_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_u64_map)
 static const okl_code okl__maximum_u64_code = {
-    0x6361db83abf692bcu, "okl__maximum_u64", okl__maximum_u64_text,
+    0x28272ca3b3064ab0u, "okl__maximum_u64", okl__maximum_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__maximum_u64_map), 0x7, 1},
 };
@@ -1868,7 +1868,7 @@ OKL_FN void okl__maximum_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_f32_map)
 static const okl_code okl__maximum_f32_code = {
-    0xd185e157de94f1a6u, "okl__maximum_f32", okl__maximum_f32_text,
+    0x5aa96d1b0d2e1df1u, "okl__maximum_f32", okl__maximum_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__maximum_f32_map), 0x7, 1},
 };
@@ -1885,7 +1885,7 @@ OKL_FN void okl__maximum_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_f64_map)
 static const okl_code okl__maximum_f64_code = {
-    0x7da96d97e05f7319u, "okl__maximum_f64", okl__maximum_f64_text,
+    0x896e71124bb338f1u, "okl__maximum_f64", okl__maximum_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__maximum_f64_map), 0x7, 1},
@@ -1945,7 +1945,7 @@ static const char *okl__maximum_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_i32_code = {
-    0xe7325c69dd5fa982u, "okl__maximum_scalar_i32", okl__maximum_scalar_i32_text,
+    0x86940a6945292720u, "okl__maximum_scalar_i32", okl__maximum_scalar_i32_text,
     .prepare = okl__maximum_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1970,7 +1970,7 @@ static const char *okl__maximum_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_i64_code = {
-    0xd4ffc11d47aef98au, "okl__maximum_scalar_i64", okl__maximum_scalar_i64_text,
+    0x71f85af7714dab51u, "okl__maximum_scalar_i64", okl__maximum_scalar_i64_text,
     .prepare = okl__maximum_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1995,7 +1995,7 @@ static const char *okl__maximum_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_u32_code = {
-    0x9890876ca2fa1f26u, "okl__maximum_scalar_u32", okl__maximum_scalar_u32_text,
+    0x3bbb3d65e8e2f0d0u, "okl__maximum_scalar_u32", okl__maximum_scalar_u32_text,
     .prepare = okl__maximum_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2020,7 +2020,7 @@ static const char *okl__maximum_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_u64_code = {
-    0x9711843375ae0407u, "okl__maximum_scalar_u64", okl__maximum_scalar_u64_text,
+    0x244bf2c82a3219beu, "okl__maximum_scalar_u64", okl__maximum_scalar_u64_text,
     .prepare = okl__maximum_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2045,7 +2045,7 @@ static const char *okl__maximum_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_f32_code = {
-    0x0937b516bcbde4f9u, "okl__maximum_scalar_f32", okl__maximum_scalar_f32_text,
+    0x1f8d06ed759c5a6fu, "okl__maximum_scalar_f32", okl__maximum_scalar_f32_text,
     .prepare = okl__maximum_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2070,7 +2070,7 @@ static const char *okl__maximum_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_f64_code = {
-    0x7747a26564c172fau, "okl__maximum_scalar_f64", okl__maximum_scalar_f64_text,
+    0x61759d7c7e45112cu, "okl__maximum_scalar_f64", okl__maximum_scalar_f64_text,
     .prepare = okl__maximum_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2127,7 +2127,7 @@ OKL_FN void okl__minimum_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_i32_map)
 static const okl_code okl__minimum_i32_code = {
-    0xe165991c767d0e9au, "okl__minimum_i32", okl__minimum_i32_text,
+    0x17a4fa4b11c27de0u, "okl__minimum_i32", okl__minimum_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__minimum_i32_map), 0x7, 1},
 };
@@ -2144,7 +2144,7 @@ OKL_FN void okl__minimum_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_i64_map)
 static const okl_code okl__minimum_i64_code = {
-    0x1c2d3b8de37ca6e7u, "okl__minimum_i64", okl__minimum_i64_text,
+    0x38697f49b476b9a9u, "okl__minimum_i64", okl__minimum_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__minimum_i64_map), 0x7, 1},
 };
@@ -2161,7 +2161,7 @@ OKL_FN void okl__minimum_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_u32_map)
 static const okl_code okl__minimum_u32_code = {
-    0x1d43c0d4b45a2e1eu, "okl__minimum_u32", okl__minimum_u32_text,
+    0x6b4f2c26ceb8f057u, "okl__minimum_u32", okl__minimum_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__minimum_u32_map), 0x7, 1},
 };
@@ -2178,7 +2178,7 @@ OKL_FN void okl__minimum_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_u64_map)
 static const okl_code okl__minimum_u64_code = {
-    0xc41bc4771e869226u, "okl__minimum_u64", okl__minimum_u64_text,
+    0x14229c5c002b3543u, "okl__minimum_u64", okl__minimum_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__minimum_u64_map), 0x7, 1},
 };
@@ -2195,7 +2195,7 @@ OKL_FN void okl__minimum_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_f32_map)
 static const okl_code okl__minimum_f32_code = {
-    0x43fd117094c15dc2u, "okl__minimum_f32", okl__minimum_f32_text,
+    0x90d530df01d6e536u, "okl__minimum_f32", okl__minimum_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__minimum_f32_map), 0x7, 1},
 };
@@ -2212,7 +2212,7 @@ OKL_FN void okl__minimum_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_f64_map)
 static const okl_code okl__minimum_f64_code = {
-    0x0448555b2f1a5b2eu, "okl__minimum_f64", okl__minimum_f64_text,
+    0x9e8006bcaf47896cu, "okl__minimum_f64", okl__minimum_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__minimum_f64_map), 0x7, 1},
@@ -2272,7 +2272,7 @@ static const char *okl__minimum_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_i32_code = {
-    0xa99e00ea4771fcc3u, "okl__minimum_scalar_i32", okl__minimum_scalar_i32_text,
+    0xdb6b017e5d313e75u, "okl__minimum_scalar_i32", okl__minimum_scalar_i32_text,
     .prepare = okl__minimum_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2297,7 +2297,7 @@ static const char *okl__minimum_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_i64_code = {
-    0x6526236dd0f9e2fcu, "okl__minimum_scalar_i64", okl__minimum_scalar_i64_text,
+    0x476da4c0233dcf01u, "okl__minimum_scalar_i64", okl__minimum_scalar_i64_text,
     .prepare = okl__minimum_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2322,7 +2322,7 @@ static const char *okl__minimum_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_u32_code = {
-    0x2394623fea6ae600u, "okl__minimum_scalar_u32", okl__minimum_scalar_u32_text,
+    0x5ba20ac32837775bu, "okl__minimum_scalar_u32", okl__minimum_scalar_u32_text,
     .prepare = okl__minimum_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2347,7 +2347,7 @@ static const char *okl__minimum_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_u64_code = {
-    0xf3bfb604f8137d24u, "okl__minimum_scalar_u64", okl__minimum_scalar_u64_text,
+    0x53a2d6aee048a050u, "okl__minimum_scalar_u64", okl__minimum_scalar_u64_text,
     .prepare = okl__minimum_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2372,7 +2372,7 @@ static const char *okl__minimum_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_f32_code = {
-    0xfae6effe2a64036fu, "okl__minimum_scalar_f32", okl__minimum_scalar_f32_text,
+    0xba90b65f7853dfbeu, "okl__minimum_scalar_f32", okl__minimum_scalar_f32_text,
     .prepare = okl__minimum_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2397,7 +2397,7 @@ static const char *okl__minimum_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_f64_code = {
-    0x4297413fdd154c5bu, "okl__minimum_scalar_f64", okl__minimum_scalar_f64_text,
+    0x0c1007770314f4bfu, "okl__minimum_scalar_f64", okl__minimum_scalar_f64_text,
     .prepare = okl__minimum_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2462,7 +2462,7 @@ OKL_FN void okl__mod_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_i32_map)
 static const okl_code okl__mod_i32_code = {
-    0x8ee6bd66dc1b9ad1u, "okl__mod_i32", okl__mod_i32_text,
+    0x3585fcbad99bea7eu, "okl__mod_i32", okl__mod_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__mod_i32_map), 0x7, 36},
 };
@@ -2485,7 +2485,7 @@ OKL_FN void okl__mod_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_i64_map)
 static const okl_code okl__mod_i64_code = {
-    0x7b31de1b27fdfa3eu, "okl__mod_i64", okl__mod_i64_text,
+    0xeda9313dcc2c9719u, "okl__mod_i64", okl__mod_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__mod_i64_map), 0x7, 36},
 };
@@ -2502,7 +2502,7 @@ OKL_FN void okl__mod_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_u32_map)
 static const okl_code okl__mod_u32_code = {
-    0xe834377098021264u, "okl__mod_u32", okl__mod_u32_text,
+    0xa787bb66f2b148b6u, "okl__mod_u32", okl__mod_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__mod_u32_map), 0x7, 30},
 };
@@ -2519,7 +2519,7 @@ OKL_FN void okl__mod_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_u64_map)
 static const okl_code okl__mod_u64_code = {
-    0x5d2471076c58c31bu, "okl__mod_u64", okl__mod_u64_text,
+    0x567ef4e526c7b09bu, "okl__mod_u64", okl__mod_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__mod_u64_map), 0x7, 30},
 };
@@ -2544,7 +2544,7 @@ OKL_FN void okl__mod_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_f32_map)
 static const okl_code okl__mod_f32_code = {
-    0xc302329cab960c29u, "okl__mod_f32", okl__mod_f32_text,
+    0x2330504114fc30b1u, "okl__mod_f32", okl__mod_f32_text,
     .flags = OKL_CODE_SIGNS,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__mod_f32_map), 0x7, 38},
@@ -2570,7 +2570,7 @@ OKL_FN void okl__mod_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_f64_map)
 static const okl_code okl__mod_f64_code = {
-    0xbdbf4c50b81b4554u, "okl__mod_f64", okl__mod_f64_text,
+    0xf1a3b53f144a8806u, "okl__mod_f64", okl__mod_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_SIGNS,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__mod_f64_map), 0x7, 38},
@@ -2624,7 +2624,7 @@ OKL_FN void okl__mul_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_i32_map)
 static const okl_code okl__mul_i32_code = {
-    0x55d328663f4f37aau, "okl__mul_i32", okl__mul_i32_text,
+    0x80fb2ef4bec39e5cu, "okl__mul_i32", okl__mul_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__mul_i32_map), 0x7, 1},
 };
@@ -2641,7 +2641,7 @@ OKL_FN void okl__mul_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_i64_map)
 static const okl_code okl__mul_i64_code = {
-    0x80ddc65b8a7cb132u, "okl__mul_i64", okl__mul_i64_text,
+    0x7b69e7532bb17fbbu, "okl__mul_i64", okl__mul_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__mul_i64_map), 0x7, 1},
 };
@@ -2658,7 +2658,7 @@ OKL_FN void okl__mul_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_u32_map)
 static const okl_code okl__mul_u32_code = {
-    0x8d674202e31b9338u, "okl__mul_u32", okl__mul_u32_text,
+    0xb10ff71dc84a2aa9u, "okl__mul_u32", okl__mul_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__mul_u32_map), 0x7, 1},
 };
@@ -2675,7 +2675,7 @@ OKL_FN void okl__mul_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_u64_map)
 static const okl_code okl__mul_u64_code = {
-    0xaeb9eb599f0f0bc2u, "okl__mul_u64", okl__mul_u64_text,
+    0xd7b023387d61a58au, "okl__mul_u64", okl__mul_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__mul_u64_map), 0x7, 1},
 };
@@ -2692,7 +2692,7 @@ OKL_FN void okl__mul_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_f32_map)
 static const okl_code okl__mul_f32_code = {
-    0x4555992f031485aeu, "okl__mul_f32", okl__mul_f32_text,
+    0xe93fff54e1bc20d3u, "okl__mul_f32", okl__mul_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__mul_f32_map), 0x7, 1},
 };
@@ -2709,7 +2709,7 @@ OKL_FN void okl__mul_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_f64_map)
 static const okl_code okl__mul_f64_code = {
-    0x8defa532ed1531a3u, "okl__mul_f64", okl__mul_f64_text,
+    0x70927de0f7f28bd7u, "okl__mul_f64", okl__mul_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__mul_f64_map), 0x7, 1},
@@ -2727,7 +2727,7 @@ OKL_FN void okl__mul_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_c64_map)
 static const okl_code okl__mul_c64_code = {
-    0x084f3ad444adacf0u, "okl__mul_c64", okl__mul_c64_text,
+    0xfe5e4bbde5a235abu, "okl__mul_c64", okl__mul_c64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__mul_c64_map), 0x7, 1},
 };
@@ -2744,7 +2744,7 @@ OKL_FN void okl__mul_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_c128_map)
 static const okl_code okl__mul_c128_code = {
-    0x7fadc490d3b8f519u, "okl__mul_c128", okl__mul_c128_text,
+    0x070d5b965cbaea4bu, "okl__mul_c128", okl__mul_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__mul_c128_map), 0x7, 1},
@@ -2806,7 +2806,7 @@ static const char *okl__mul_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_i32_code = {
-    0x7c22e8279214d1dbu, "okl__mul_scalar_i32", okl__mul_scalar_i32_text,
+    0xb2dd79831590f87fu, "okl__mul_scalar_i32", okl__mul_scalar_i32_text,
     .prepare = okl__mul_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2831,7 +2831,7 @@ static const char *okl__mul_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_i64_code = {
-    0x1d5f30c416835fb1u, "okl__mul_scalar_i64", okl__mul_scalar_i64_text,
+    0x7695c56d81819f31u, "okl__mul_scalar_i64", okl__mul_scalar_i64_text,
     .prepare = okl__mul_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2856,7 +2856,7 @@ static const char *okl__mul_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_u32_code = {
-    0x6da67191ef17d21bu, "okl__mul_scalar_u32", okl__mul_scalar_u32_text,
+    0x29fd8d4abbd04084u, "okl__mul_scalar_u32", okl__mul_scalar_u32_text,
     .prepare = okl__mul_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2881,7 +2881,7 @@ static const char *okl__mul_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_u64_code = {
-    0x6f66eafe624fbc1cu, "okl__mul_scalar_u64", okl__mul_scalar_u64_text,
+    0xdceb8f207c0d1ca2u, "okl__mul_scalar_u64", okl__mul_scalar_u64_text,
     .prepare = okl__mul_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2906,7 +2906,7 @@ static const char *okl__mul_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_f32_code = {
-    0xb0de0a27292e799au, "okl__mul_scalar_f32", okl__mul_scalar_f32_text,
+    0xd856eeb8eea575b8u, "okl__mul_scalar_f32", okl__mul_scalar_f32_text,
     .prepare = okl__mul_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2931,7 +2931,7 @@ static const char *okl__mul_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_f64_code = {
-    0xd9f6e2ae25283ebdu, "okl__mul_scalar_f64", okl__mul_scalar_f64_text,
+    0xe3249ed6040631e6u, "okl__mul_scalar_f64", okl__mul_scalar_f64_text,
     .prepare = okl__mul_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2958,7 +2958,7 @@ static const char *okl__mul_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_c64_code = {
-    0x75fab168d1cca1aau, "okl__mul_scalar_c64", okl__mul_scalar_c64_text,
+    0x770b0c9216bce68cu, "okl__mul_scalar_c64", okl__mul_scalar_c64_text,
     .prepare = okl__mul_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2984,7 +2984,7 @@ static const char *okl__mul_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_c128_code = {
-    0xaabf562a3de6727cu, "okl__mul_scalar_c128", okl__mul_scalar_c128_text,
+    0xcaf1d5424ae6b826u, "okl__mul_scalar_c128", okl__mul_scalar_c128_text,
     .prepare = okl__mul_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3042,7 +3042,7 @@ OKL_FN void okl__neg_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_i32_map)
 static const okl_code okl__neg_i32_code = {
-    0x56971f1953a81cd1u, "okl__neg_i32", okl__neg_i32_text,
+    0xaf33e217f4735f2au, "okl__neg_i32", okl__neg_i32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__neg_i32_map), 0x3, 1},
 };
@@ -3058,7 +3058,7 @@ OKL_FN void okl__neg_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_i64_map)
 static const okl_code okl__neg_i64_code = {
-    0x39e0118538e543fdu, "okl__neg_i64", okl__neg_i64_text,
+    0x88a2d3935de7c459u, "okl__neg_i64", okl__neg_i64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__neg_i64_map), 0x3, 1},
 };
@@ -3074,7 +3074,7 @@ OKL_FN void okl__neg_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_u32_map)
 static const okl_code okl__neg_u32_code = {
-    0x31eda8fc8c9a7883u, "okl__neg_u32", okl__neg_u32_text,
+    0x860e04d17906edc6u, "okl__neg_u32", okl__neg_u32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__neg_u32_map), 0x3, 1},
 };
@@ -3090,7 +3090,7 @@ OKL_FN void okl__neg_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_u64_map)
 static const okl_code okl__neg_u64_code = {
-    0x3cdd437e177080cdu, "okl__neg_u64", okl__neg_u64_text,
+    0xcec120d6ee8c89cdu, "okl__neg_u64", okl__neg_u64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__neg_u64_map), 0x3, 1},
 };
@@ -3106,7 +3106,7 @@ OKL_FN void okl__neg_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_f32_map)
 static const okl_code okl__neg_f32_code = {
-    0x502919e8c5dafb67u, "okl__neg_f32", okl__neg_f32_text,
+    0x4fc24d10fcfd88b9u, "okl__neg_f32", okl__neg_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__neg_f32_map), 0x3, 1},
 };
@@ -3122,7 +3122,7 @@ OKL_FN void okl__neg_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_f64_map)
 static const okl_code okl__neg_f64_code = {
-    0x93d14a74829f9941u, "okl__neg_f64", okl__neg_f64_text,
+    0xce2403232b8ba0beu, "okl__neg_f64", okl__neg_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__neg_f64_map), 0x3, 1},
@@ -3139,7 +3139,7 @@ OKL_FN void okl__neg_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_c64_map)
 static const okl_code okl__neg_c64_code = {
-    0x5022f147a22455adu, "okl__neg_c64", okl__neg_c64_text,
+    0x581352173e05eaabu, "okl__neg_c64", okl__neg_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__neg_c64_map), 0x3, 1},
 };
@@ -3155,7 +3155,7 @@ OKL_FN void okl__neg_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_c128_map)
 static const okl_code okl__neg_c128_code = {
-    0xc2dcf9a4660b7341u, "okl__neg_c128", okl__neg_c128_text,
+    0xe40a8f3df8e15886u, "okl__neg_c128", okl__neg_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__neg_c128_map), 0x3, 1},
@@ -3211,7 +3211,7 @@ OKL_FN void okl__recip_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__recip_f32_map)
 static const okl_code okl__recip_f32_code = {
-    0xf4de03f8b7db7377u, "okl__recip_f32", okl__recip_f32_text,
+    0x50b37fde2dd5fee7u, "okl__recip_f32", okl__recip_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__recip_f32_map), 0x3, 10},
 };
@@ -3227,7 +3227,7 @@ OKL_FN void okl__recip_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__recip_f64_map)
 static const okl_code okl__recip_f64_code = {
-    0xf4b284de0c90a5f8u, "okl__recip_f64", okl__recip_f64_text,
+    0xb2a276c8f32130beu, "okl__recip_f64", okl__recip_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__recip_f64_map), 0x3, 10},
@@ -3260,7 +3260,7 @@ static const char *okl__recip_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__recip_c64_code = {
-    0x0f86da92c2334ca3u, "okl__recip_c64", okl__recip_c64_text,
+    0x761971103b0cacb4u, "okl__recip_c64", okl__recip_c64_text,
     .prepare = okl__recip_c64_prepare,
     .flags = OKL_CODE_SIGNS,
     .dtype_count = 2,
@@ -3295,7 +3295,7 @@ static const char *okl__recip_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__recip_c128_code = {
-    0x95b25556b8cbb270u, "okl__recip_c128", okl__recip_c128_text,
+    0xecfc8db7d0acb42eu, "okl__recip_c128", okl__recip_c128_text,
     .prepare = okl__recip_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_SIGNS,
     .dtype_count = 2,
@@ -3345,7 +3345,7 @@ OKL_FN void okl__rem_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_i32_map)
 static const okl_code okl__rem_i32_code = {
-    0xd16577d8d5e6cba4u, "okl__rem_i32", okl__rem_i32_text,
+    0xd6fa860332c4f5f4u, "okl__rem_i32", okl__rem_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__rem_i32_map), 0x7, 30},
 };
@@ -3362,7 +3362,7 @@ OKL_FN void okl__rem_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_i64_map)
 static const okl_code okl__rem_i64_code = {
-    0x0084b1892462f452u, "okl__rem_i64", okl__rem_i64_text,
+    0x8b7cc2a92a22cebcu, "okl__rem_i64", okl__rem_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__rem_i64_map), 0x7, 30},
 };
@@ -3379,7 +3379,7 @@ OKL_FN void okl__rem_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_u32_map)
 static const okl_code okl__rem_u32_code = {
-    0xe834377098021264u, "okl__rem_u32", okl__rem_u32_text,
+    0xa787bb66f2b148b6u, "okl__rem_u32", okl__rem_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__rem_u32_map), 0x7, 30},
 };
@@ -3396,7 +3396,7 @@ OKL_FN void okl__rem_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_u64_map)
 static const okl_code okl__rem_u64_code = {
-    0x5d2471076c58c31bu, "okl__rem_u64", okl__rem_u64_text,
+    0x567ef4e526c7b09bu, "okl__rem_u64", okl__rem_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__rem_u64_map), 0x7, 30},
 };
@@ -3413,7 +3413,7 @@ OKL_FN void okl__rem_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_f32_map)
 static const okl_code okl__rem_f32_code = {
-    0x45826db7432adc4au, "okl__rem_f32", okl__rem_f32_text,
+    0xcbfec352963e45a2u, "okl__rem_f32", okl__rem_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__rem_f32_map), 0x7, 30},
 };
@@ -3430,7 +3430,7 @@ OKL_FN void okl__rem_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_f64_map)
 static const okl_code okl__rem_f64_code = {
-    0xa47625c66eb4c16du, "okl__rem_f64", okl__rem_f64_text,
+    0xb135648e7c55109bu, "okl__rem_f64", okl__rem_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__rem_f64_map), 0x7, 30},
@@ -3488,7 +3488,7 @@ OKL_FN void okl__sign_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_i32_map)
 static const okl_code okl__sign_i32_code = {
-    0x3eb087dca3970e55u, "okl__sign_i32", okl__sign_i32_text,
+    0xf2818ce149f57f9eu, "okl__sign_i32", okl__sign_i32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sign_i32_map), 0x3, 5},
 };
@@ -3508,7 +3508,7 @@ OKL_FN void okl__sign_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_i64_map)
 static const okl_code okl__sign_i64_code = {
-    0x7e353beb1e21846cu, "okl__sign_i64", okl__sign_i64_text,
+    0xd34bd110bbf8aa4au, "okl__sign_i64", okl__sign_i64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sign_i64_map), 0x3, 5},
 };
@@ -3524,7 +3524,7 @@ OKL_FN void okl__sign_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_u32_map)
 static const okl_code okl__sign_u32_code = {
-    0x1149f85ca57deae1u, "okl__sign_u32", okl__sign_u32_text,
+    0x1be9435b357f379cu, "okl__sign_u32", okl__sign_u32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sign_u32_map), 0x3, 1},
 };
@@ -3540,7 +3540,7 @@ OKL_FN void okl__sign_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_u64_map)
 static const okl_code okl__sign_u64_code = {
-    0x5394ba8d5b64d487u, "okl__sign_u64", okl__sign_u64_text,
+    0x5edf53cb5975c971u, "okl__sign_u64", okl__sign_u64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sign_u64_map), 0x3, 1},
 };
@@ -3560,7 +3560,7 @@ OKL_FN void okl__sign_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_f32_map)
 static const okl_code okl__sign_f32_code = {
-    0xa318d6d2f046cf14u, "okl__sign_f32", okl__sign_f32_text,
+    0xf67ca14097696470u, "okl__sign_f32", okl__sign_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sign_f32_map), 0x3, 5},
 };
@@ -3580,7 +3580,7 @@ OKL_FN void okl__sign_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_f64_map)
 static const okl_code okl__sign_f64_code = {
-    0x16f9765982d04ca4u, "okl__sign_f64", okl__sign_f64_text,
+    0x7c5b420f7d9eb40au, "okl__sign_f64", okl__sign_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sign_f64_map), 0x3, 5},
@@ -3633,7 +3633,7 @@ OKL_FN void okl__square_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_i32_map)
 static const okl_code okl__square_i32_code = {
-    0xdb6f1404689d7c74u, "okl__square_i32", okl__square_i32_text,
+    0x89b4c15937341f20u, "okl__square_i32", okl__square_i32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__square_i32_map), 0x3, 1},
 };
@@ -3649,7 +3649,7 @@ OKL_FN void okl__square_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_i64_map)
 static const okl_code okl__square_i64_code = {
-    0xc2b6d4ef995b5a76u, "okl__square_i64", okl__square_i64_text,
+    0x74e7d111f38957b4u, "okl__square_i64", okl__square_i64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__square_i64_map), 0x3, 1},
 };
@@ -3665,7 +3665,7 @@ OKL_FN void okl__square_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_u32_map)
 static const okl_code okl__square_u32_code = {
-    0xa7a7b1832f9e9af4u, "okl__square_u32", okl__square_u32_text,
+    0x14dbb69a622231ceu, "okl__square_u32", okl__square_u32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__square_u32_map), 0x3, 1},
 };
@@ -3681,7 +3681,7 @@ OKL_FN void okl__square_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_u64_map)
 static const okl_code okl__square_u64_code = {
-    0x8c4f995d11be93c4u, "okl__square_u64", okl__square_u64_text,
+    0x5eb7461412c6289du, "okl__square_u64", okl__square_u64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__square_u64_map), 0x3, 1},
 };
@@ -3697,7 +3697,7 @@ OKL_FN void okl__square_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_f32_map)
 static const okl_code okl__square_f32_code = {
-    0xc5f307b7b4c32afdu, "okl__square_f32", okl__square_f32_text,
+    0xd38fc7b27d35d02cu, "okl__square_f32", okl__square_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__square_f32_map), 0x3, 1},
 };
@@ -3713,7 +3713,7 @@ OKL_FN void okl__square_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_f64_map)
 static const okl_code okl__square_f64_code = {
-    0x3f9793046ba35102u, "okl__square_f64", okl__square_f64_text,
+    0x7724523d1bd39089u, "okl__square_f64", okl__square_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__square_f64_map), 0x3, 1},
@@ -3730,7 +3730,7 @@ OKL_FN void okl__square_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_c64_map)
 static const okl_code okl__square_c64_code = {
-    0x371d043978ba508eu, "okl__square_c64", okl__square_c64_text,
+    0xa3348a8540d38461u, "okl__square_c64", okl__square_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__square_c64_map), 0x3, 1},
 };
@@ -3746,7 +3746,7 @@ OKL_FN void okl__square_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_c128_map)
 static const okl_code okl__square_c128_code = {
-    0x8429aaea6efa4828u, "okl__square_c128", okl__square_c128_text,
+    0x8a164bb953a660e7u, "okl__square_c128", okl__square_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__square_c128_map), 0x3, 1},
@@ -3802,7 +3802,7 @@ OKL_FN void okl__sub_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_i32_map)
 static const okl_code okl__sub_i32_code = {
-    0xa179e4b8a6a54175u, "okl__sub_i32", okl__sub_i32_text,
+    0x849de1bee7627964u, "okl__sub_i32", okl__sub_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__sub_i32_map), 0x7, 1},
 };
@@ -3819,7 +3819,7 @@ OKL_FN void okl__sub_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_i64_map)
 static const okl_code okl__sub_i64_code = {
-    0x750a07791758c536u, "okl__sub_i64", okl__sub_i64_text,
+    0x1f485a6273095766u, "okl__sub_i64", okl__sub_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__sub_i64_map), 0x7, 1},
 };
@@ -3836,7 +3836,7 @@ OKL_FN void okl__sub_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_u32_map)
 static const okl_code okl__sub_u32_code = {
-    0x490f6cb0cb9251a2u, "okl__sub_u32", okl__sub_u32_text,
+    0x6be4d986b5d12883u, "okl__sub_u32", okl__sub_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__sub_u32_map), 0x7, 1},
 };
@@ -3853,7 +3853,7 @@ OKL_FN void okl__sub_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_u64_map)
 static const okl_code okl__sub_u64_code = {
-    0xcdd09c86d0a67448u, "okl__sub_u64", okl__sub_u64_text,
+    0x57ec46d84146e095u, "okl__sub_u64", okl__sub_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__sub_u64_map), 0x7, 1},
 };
@@ -3870,7 +3870,7 @@ OKL_FN void okl__sub_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_f32_map)
 static const okl_code okl__sub_f32_code = {
-    0x17e26fbc320f331fu, "okl__sub_f32", okl__sub_f32_text,
+    0xf8118260a2cb1bfdu, "okl__sub_f32", okl__sub_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__sub_f32_map), 0x7, 1},
 };
@@ -3887,7 +3887,7 @@ OKL_FN void okl__sub_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_f64_map)
 static const okl_code okl__sub_f64_code = {
-    0x8a6f2ac6f2361a43u, "okl__sub_f64", okl__sub_f64_text,
+    0xc73613aebc88f310u, "okl__sub_f64", okl__sub_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__sub_f64_map), 0x7, 1},
@@ -3905,7 +3905,7 @@ OKL_FN void okl__sub_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_c64_map)
 static const okl_code okl__sub_c64_code = {
-    0x66ccf2bfde05c1f1u, "okl__sub_c64", okl__sub_c64_text,
+    0xd925572c8a096eeeu, "okl__sub_c64", okl__sub_c64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__sub_c64_map), 0x7, 1},
 };
@@ -3922,7 +3922,7 @@ OKL_FN void okl__sub_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_c128_map)
 static const okl_code okl__sub_c128_code = {
-    0x347eed841b059fb2u, "okl__sub_c128", okl__sub_c128_text,
+    0x42d5f710039ad599u, "okl__sub_c128", okl__sub_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__sub_c128_map), 0x7, 1},
@@ -3984,7 +3984,7 @@ static const char *okl__sub_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_i32_code = {
-    0x64e2ddaaefc55176u, "okl__sub_scalar_i32", okl__sub_scalar_i32_text,
+    0x9e3f11ad660a4146u, "okl__sub_scalar_i32", okl__sub_scalar_i32_text,
     .prepare = okl__sub_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -4009,7 +4009,7 @@ static const char *okl__sub_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_i64_code = {
-    0x4e0fd420d3babaaau, "okl__sub_scalar_i64", okl__sub_scalar_i64_text,
+    0x019e67abfa221254u, "okl__sub_scalar_i64", okl__sub_scalar_i64_text,
     .prepare = okl__sub_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -4034,7 +4034,7 @@ static const char *okl__sub_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_u32_code = {
-    0x26eaf49a3c66c803u, "okl__sub_scalar_u32", okl__sub_scalar_u32_text,
+    0xa85ae1e8c56860cau, "okl__sub_scalar_u32", okl__sub_scalar_u32_text,
     .prepare = okl__sub_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -4059,7 +4059,7 @@ static const char *okl__sub_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_u64_code = {
-    0xb34895483567cab2u, "okl__sub_scalar_u64", okl__sub_scalar_u64_text,
+    0x8ba7bf6d523de067u, "okl__sub_scalar_u64", okl__sub_scalar_u64_text,
     .prepare = okl__sub_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -4084,7 +4084,7 @@ static const char *okl__sub_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_f32_code = {
-    0x57132cfcd2bb1863u, "okl__sub_scalar_f32", okl__sub_scalar_f32_text,
+    0x6fdaae4bffb8f62fu, "okl__sub_scalar_f32", okl__sub_scalar_f32_text,
     .prepare = okl__sub_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -4109,7 +4109,7 @@ static const char *okl__sub_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_f64_code = {
-    0xa517bab7d07f9958u, "okl__sub_scalar_f64", okl__sub_scalar_f64_text,
+    0x39139339bc11eb50u, "okl__sub_scalar_f64", okl__sub_scalar_f64_text,
     .prepare = okl__sub_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -4136,7 +4136,7 @@ static const char *okl__sub_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_c64_code = {
-    0xb21043160135499eu, "okl__sub_scalar_c64", okl__sub_scalar_c64_text,
+    0x4a786e5048feae7fu, "okl__sub_scalar_c64", okl__sub_scalar_c64_text,
     .prepare = okl__sub_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4162,7 +4162,7 @@ static const char *okl__sub_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_c128_code = {
-    0xfd90f4e8fd053562u, "okl__sub_scalar_c128", okl__sub_scalar_c128_text,
+    0xf3f4756156572838u, "okl__sub_scalar_c128", okl__sub_scalar_c128_text,
     .prepare = okl__sub_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,

@@ -17,7 +17,7 @@ OKL_FN void okl__eq_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_i32_map)
 static const okl_code okl__eq_i32_code = {
-    0xca218f01f7c3456fu, "okl__eq_i32", okl__eq_i32_text,
+    0x57b7e6f6308f08c4u, "okl__eq_i32", okl__eq_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__eq_i32_map), 0x7, 1},
 };
@@ -34,7 +34,7 @@ OKL_FN void okl__eq_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_i64_map)
 static const okl_code okl__eq_i64_code = {
-    0x814c25e85034b13au, "okl__eq_i64", okl__eq_i64_text,
+    0xe66903b12c25b895u, "okl__eq_i64", okl__eq_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__eq_i64_map), 0x7, 1},
 };
@@ -51,7 +51,7 @@ OKL_FN void okl__eq_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_u32_map)
 static const okl_code okl__eq_u32_code = {
-    0xe69a0b7870aabb83u, "okl__eq_u32", okl__eq_u32_text,
+    0xaf54c1a177cd62d7u, "okl__eq_u32", okl__eq_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__eq_u32_map), 0x7, 1},
 };
@@ -68,7 +68,7 @@ OKL_FN void okl__eq_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_u64_map)
 static const okl_code okl__eq_u64_code = {
-    0x87e7fca9df0eda83u, "okl__eq_u64", okl__eq_u64_text,
+    0xb16b69570ba7a629u, "okl__eq_u64", okl__eq_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__eq_u64_map), 0x7, 1},
 };
@@ -85,7 +85,7 @@ OKL_FN void okl__eq_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_f32_map)
 static const okl_code okl__eq_f32_code = {
-    0xf174b8fa49f4b994u, "okl__eq_f32", okl__eq_f32_text,
+    0x3d46a9dc54120819u, "okl__eq_f32", okl__eq_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__eq_f32_map), 0x7, 1},
 };
@@ -102,7 +102,7 @@ OKL_FN void okl__eq_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_f64_map)
 static const okl_code okl__eq_f64_code = {
-    0x5592b37b556fea42u, "okl__eq_f64", okl__eq_f64_text,
+    0xfc6d3a3adbe5b426u, "okl__eq_f64", okl__eq_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__eq_f64_map), 0x7, 1},
@@ -120,7 +120,7 @@ OKL_FN void okl__eq_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_c64_map)
 static const okl_code okl__eq_c64_code = {
-    0x9b2c7eabea7e4cf5u, "okl__eq_c64", okl__eq_c64_text,
+    0xf0baaac2288e7eb8u, "okl__eq_c64", okl__eq_c64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__eq_c64_map), 0x7, 1},
 };
@@ -137,7 +137,7 @@ OKL_FN void okl__eq_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_c128_map)
 static const okl_code okl__eq_c128_code = {
-    0xefec43e290b9751au, "okl__eq_c128", okl__eq_c128_text,
+    0xd285d72e688f3045u, "okl__eq_c128", okl__eq_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__eq_c128_map), 0x7, 1},
@@ -200,7 +200,7 @@ static const char *okl__eq_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_i32_code = {
-    0xbfab489d1b543209u, "okl__eq_scalar_i32", okl__eq_scalar_i32_text,
+    0x048f780c8381a922u, "okl__eq_scalar_i32", okl__eq_scalar_i32_text,
     .prepare = okl__eq_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -226,7 +226,7 @@ static const char *okl__eq_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_i8_code = {
-    0x59797f512991a0d2u, "okl__eq_scalar_i8", okl__eq_scalar_i8_text,
+    0xbe17612fc106c1f2u, "okl__eq_scalar_i8", okl__eq_scalar_i8_text,
     .prepare = okl__eq_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -251,7 +251,7 @@ static const char *okl__eq_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_i64_code = {
-    0xf72277f3fb524afcu, "okl__eq_scalar_i64", okl__eq_scalar_i64_text,
+    0x76ccbe177a9ebc89u, "okl__eq_scalar_i64", okl__eq_scalar_i64_text,
     .prepare = okl__eq_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -276,7 +276,7 @@ static const char *okl__eq_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_u32_code = {
-    0xd2380c1679c7d174u, "okl__eq_scalar_u32", okl__eq_scalar_u32_text,
+    0xacaf58e52b7efc26u, "okl__eq_scalar_u32", okl__eq_scalar_u32_text,
     .prepare = okl__eq_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -301,7 +301,7 @@ static const char *okl__eq_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_u64_code = {
-    0x61df783ed1319e86u, "okl__eq_scalar_u64", okl__eq_scalar_u64_text,
+    0x218231f37cde2faau, "okl__eq_scalar_u64", okl__eq_scalar_u64_text,
     .prepare = okl__eq_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -327,7 +327,7 @@ static const char *okl__eq_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_f8e4m3_code = {
-    0x8722def7edbbd8ceu, "okl__eq_scalar_f8e4m3", okl__eq_scalar_f8e4m3_text,
+    0xc1b57018b7be1c47u, "okl__eq_scalar_f8e4m3", okl__eq_scalar_f8e4m3_text,
     .prepare = okl__eq_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -352,7 +352,7 @@ static const char *okl__eq_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_f32_code = {
-    0xf10528a2f9f5ae65u, "okl__eq_scalar_f32", okl__eq_scalar_f32_text,
+    0x4737f0b3210ca6d3u, "okl__eq_scalar_f32", okl__eq_scalar_f32_text,
     .prepare = okl__eq_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -377,7 +377,7 @@ static const char *okl__eq_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_f64_code = {
-    0x71fbc39c32ab64bdu, "okl__eq_scalar_f64", okl__eq_scalar_f64_text,
+    0x1b88c078d085ca58u, "okl__eq_scalar_f64", okl__eq_scalar_f64_text,
     .prepare = okl__eq_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -404,7 +404,7 @@ static const char *okl__eq_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_c64_code = {
-    0x1cd3d35c5ac82287u, "okl__eq_scalar_c64", okl__eq_scalar_c64_text,
+    0xf8be16ab16f4a5e4u, "okl__eq_scalar_c64", okl__eq_scalar_c64_text,
     .prepare = okl__eq_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -430,7 +430,7 @@ static const char *okl__eq_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_c128_code = {
-    0xdac818258cd3cb51u, "okl__eq_scalar_c128", okl__eq_scalar_c128_text,
+    0x84abbf46ad4c3ce2u, "okl__eq_scalar_c128", okl__eq_scalar_c128_text,
     .prepare = okl__eq_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -490,7 +490,7 @@ OKL_FN void okl__ge_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_i32_map)
 static const okl_code okl__ge_i32_code = {
-    0x035fe2768c38f4e2u, "okl__ge_i32", okl__ge_i32_text,
+    0x25ac4ab5a3c15b46u, "okl__ge_i32", okl__ge_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__ge_i32_map), 0x7, 1},
 };
@@ -507,7 +507,7 @@ OKL_FN void okl__ge_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_i64_map)
 static const okl_code okl__ge_i64_code = {
-    0x5ac7d0fd61fd7e6bu, "okl__ge_i64", okl__ge_i64_text,
+    0x5155a12e8ed115c6u, "okl__ge_i64", okl__ge_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__ge_i64_map), 0x7, 1},
 };
@@ -524,7 +524,7 @@ OKL_FN void okl__ge_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_u32_map)
 static const okl_code okl__ge_u32_code = {
-    0x5adad3f86e123858u, "okl__ge_u32", okl__ge_u32_text,
+    0x04a4f22d7b74bb31u, "okl__ge_u32", okl__ge_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__ge_u32_map), 0x7, 1},
 };
@@ -541,7 +541,7 @@ OKL_FN void okl__ge_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_u64_map)
 static const okl_code okl__ge_u64_code = {
-    0xe909a89f695b2878u, "okl__ge_u64", okl__ge_u64_text,
+    0x3faa74625e29f5c4u, "okl__ge_u64", okl__ge_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__ge_u64_map), 0x7, 1},
 };
@@ -558,7 +558,7 @@ OKL_FN void okl__ge_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_f32_map)
 static const okl_code okl__ge_f32_code = {
-    0x7a70abfefddd944au, "okl__ge_f32", okl__ge_f32_text,
+    0xab418029e33ba4f7u, "okl__ge_f32", okl__ge_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__ge_f32_map), 0x7, 1},
 };
@@ -575,7 +575,7 @@ OKL_FN void okl__ge_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_f64_map)
 static const okl_code okl__ge_f64_code = {
-    0xe55e54ce8c536f40u, "okl__ge_f64", okl__ge_f64_text,
+    0xc42fe8aba3218579u, "okl__ge_f64", okl__ge_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__ge_f64_map), 0x7, 1},
@@ -636,7 +636,7 @@ static const char *okl__ge_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_i32_code = {
-    0x077c281d6a4d50b3u, "okl__ge_scalar_i32", okl__ge_scalar_i32_text,
+    0xf7afa184ff6edc8fu, "okl__ge_scalar_i32", okl__ge_scalar_i32_text,
     .prepare = okl__ge_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -662,7 +662,7 @@ static const char *okl__ge_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_i8_code = {
-    0x8429fb094a49a563u, "okl__ge_scalar_i8", okl__ge_scalar_i8_text,
+    0x351b5a542a5022d8u, "okl__ge_scalar_i8", okl__ge_scalar_i8_text,
     .prepare = okl__ge_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -687,7 +687,7 @@ static const char *okl__ge_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_i64_code = {
-    0x40ec7379a67a4833u, "okl__ge_scalar_i64", okl__ge_scalar_i64_text,
+    0x679ad454b0aafc67u, "okl__ge_scalar_i64", okl__ge_scalar_i64_text,
     .prepare = okl__ge_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -712,7 +712,7 @@ static const char *okl__ge_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_u32_code = {
-    0xd3669d1b5f73fb64u, "okl__ge_scalar_u32", okl__ge_scalar_u32_text,
+    0xdb26ab5a0200ceaeu, "okl__ge_scalar_u32", okl__ge_scalar_u32_text,
     .prepare = okl__ge_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -737,7 +737,7 @@ static const char *okl__ge_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_u64_code = {
-    0x7c8138e70b6bd958u, "okl__ge_scalar_u64", okl__ge_scalar_u64_text,
+    0x1f8871af4e4d75a1u, "okl__ge_scalar_u64", okl__ge_scalar_u64_text,
     .prepare = okl__ge_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -763,7 +763,7 @@ static const char *okl__ge_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_f8e4m3_code = {
-    0xc375e8bc0ea79db8u, "okl__ge_scalar_f8e4m3", okl__ge_scalar_f8e4m3_text,
+    0x9c162144523b1a79u, "okl__ge_scalar_f8e4m3", okl__ge_scalar_f8e4m3_text,
     .prepare = okl__ge_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -788,7 +788,7 @@ static const char *okl__ge_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_f32_code = {
-    0x65c0a0f4f9750abfu, "okl__ge_scalar_f32", okl__ge_scalar_f32_text,
+    0xaebee61ce30067bdu, "okl__ge_scalar_f32", okl__ge_scalar_f32_text,
     .prepare = okl__ge_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -813,7 +813,7 @@ static const char *okl__ge_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_f64_code = {
-    0x268f457e0ad31403u, "okl__ge_scalar_f64", okl__ge_scalar_f64_text,
+    0x31e56495dcd288efu, "okl__ge_scalar_f64", okl__ge_scalar_f64_text,
     .prepare = okl__ge_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -871,7 +871,7 @@ OKL_FN void okl__gt_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_i32_map)
 static const okl_code okl__gt_i32_code = {
-    0x596f31f9bdb9e758u, "okl__gt_i32", okl__gt_i32_text,
+    0x04382a39d432429au, "okl__gt_i32", okl__gt_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__gt_i32_map), 0x7, 1},
 };
@@ -888,7 +888,7 @@ OKL_FN void okl__gt_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_i64_map)
 static const okl_code okl__gt_i64_code = {
-    0xdc93d4805d502e59u, "okl__gt_i64", okl__gt_i64_text,
+    0xa46f6a5be406aa5du, "okl__gt_i64", okl__gt_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__gt_i64_map), 0x7, 1},
 };
@@ -905,7 +905,7 @@ OKL_FN void okl__gt_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_u32_map)
 static const okl_code okl__gt_u32_code = {
-    0x07ebd6ee43fbe4bdu, "okl__gt_u32", okl__gt_u32_text,
+    0x5cf671967f597077u, "okl__gt_u32", okl__gt_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__gt_u32_map), 0x7, 1},
 };
@@ -922,7 +922,7 @@ OKL_FN void okl__gt_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_u64_map)
 static const okl_code okl__gt_u64_code = {
-    0x39deab450a758d8eu, "okl__gt_u64", okl__gt_u64_text,
+    0x9ac5980ac2c27569u, "okl__gt_u64", okl__gt_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__gt_u64_map), 0x7, 1},
 };
@@ -939,7 +939,7 @@ OKL_FN void okl__gt_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_f32_map)
 static const okl_code okl__gt_f32_code = {
-    0x25746629e419b7d5u, "okl__gt_f32", okl__gt_f32_text,
+    0x9953151eb639b8a8u, "okl__gt_f32", okl__gt_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__gt_f32_map), 0x7, 1},
 };
@@ -956,7 +956,7 @@ OKL_FN void okl__gt_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_f64_map)
 static const okl_code okl__gt_f64_code = {
-    0x117becb405f2242fu, "okl__gt_f64", okl__gt_f64_text,
+    0xbc4d1a23500939a9u, "okl__gt_f64", okl__gt_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__gt_f64_map), 0x7, 1},
@@ -1017,7 +1017,7 @@ static const char *okl__gt_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_i32_code = {
-    0xa8b3b83f5ffaa82fu, "okl__gt_scalar_i32", okl__gt_scalar_i32_text,
+    0xaa1eb2c7519e9631u, "okl__gt_scalar_i32", okl__gt_scalar_i32_text,
     .prepare = okl__gt_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1043,7 +1043,7 @@ static const char *okl__gt_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_i8_code = {
-    0xf24dd20d21e60991u, "okl__gt_scalar_i8", okl__gt_scalar_i8_text,
+    0x45386f73ea98d7c4u, "okl__gt_scalar_i8", okl__gt_scalar_i8_text,
     .prepare = okl__gt_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -1068,7 +1068,7 @@ static const char *okl__gt_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_i64_code = {
-    0x227a7f9636af698au, "okl__gt_scalar_i64", okl__gt_scalar_i64_text,
+    0xe58e93f7a6d6f360u, "okl__gt_scalar_i64", okl__gt_scalar_i64_text,
     .prepare = okl__gt_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1093,7 +1093,7 @@ static const char *okl__gt_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_u32_code = {
-    0x264f27e0b4da3b7du, "okl__gt_scalar_u32", okl__gt_scalar_u32_text,
+    0x0022094af9d27337u, "okl__gt_scalar_u32", okl__gt_scalar_u32_text,
     .prepare = okl__gt_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1118,7 +1118,7 @@ static const char *okl__gt_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_u64_code = {
-    0xdb29d7c25e6d77aau, "okl__gt_scalar_u64", okl__gt_scalar_u64_text,
+    0x1f5c87d504c59fb7u, "okl__gt_scalar_u64", okl__gt_scalar_u64_text,
     .prepare = okl__gt_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1144,7 +1144,7 @@ static const char *okl__gt_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_f8e4m3_code = {
-    0x4922d3ba8e02eb87u, "okl__gt_scalar_f8e4m3", okl__gt_scalar_f8e4m3_text,
+    0xf7f149a6c621503bu, "okl__gt_scalar_f8e4m3", okl__gt_scalar_f8e4m3_text,
     .prepare = okl__gt_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -1169,7 +1169,7 @@ static const char *okl__gt_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_f32_code = {
-    0x401576b9aa6ca807u, "okl__gt_scalar_f32", okl__gt_scalar_f32_text,
+    0x7081d9233718464bu, "okl__gt_scalar_f32", okl__gt_scalar_f32_text,
     .prepare = okl__gt_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1194,7 +1194,7 @@ static const char *okl__gt_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_f64_code = {
-    0x377c19426b2f2f62u, "okl__gt_scalar_f64", okl__gt_scalar_f64_text,
+    0xc9082f52073b38a1u, "okl__gt_scalar_f64", okl__gt_scalar_f64_text,
     .prepare = okl__gt_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -1251,7 +1251,7 @@ OKL_FN void okl__isfinite_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isfinite_f32_map)
 static const okl_code okl__isfinite_f32_code = {
-    0x952796f770a81467u, "okl__isfinite_f32", okl__isfinite_f32_text,
+    0x783ae024c3bc04b4u, "okl__isfinite_f32", okl__isfinite_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__isfinite_f32_map), 0x3, 1},
 };
@@ -1267,7 +1267,7 @@ OKL_FN void okl__isfinite_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isfinite_f64_map)
 static const okl_code okl__isfinite_f64_code = {
-    0x1bb6094365db78cdu, "okl__isfinite_f64", okl__isfinite_f64_text,
+    0x97830fa4a5a04ef9u, "okl__isfinite_f64", okl__isfinite_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__isfinite_f64_map), 0x3, 1},
@@ -1312,7 +1312,7 @@ OKL_FN void okl__isinf_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isinf_f32_map)
 static const okl_code okl__isinf_f32_code = {
-    0xbfa3cc8fd3e0af39u, "okl__isinf_f32", okl__isinf_f32_text,
+    0x7fbd6e9c4875bf1bu, "okl__isinf_f32", okl__isinf_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__isinf_f32_map), 0x3, 1},
 };
@@ -1328,7 +1328,7 @@ OKL_FN void okl__isinf_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isinf_f64_map)
 static const okl_code okl__isinf_f64_code = {
-    0xbc4e5c2f47a0770fu, "okl__isinf_f64", okl__isinf_f64_text,
+    0xf7ad5a910553e83fu, "okl__isinf_f64", okl__isinf_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__isinf_f64_map), 0x3, 1},
@@ -1373,7 +1373,7 @@ OKL_FN void okl__isnan_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isnan_f32_map)
 static const okl_code okl__isnan_f32_code = {
-    0x30304cd49efcf430u, "okl__isnan_f32", okl__isnan_f32_text,
+    0x41332e8aa4e8a4ccu, "okl__isnan_f32", okl__isnan_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__isnan_f32_map), 0x3, 1},
 };
@@ -1389,7 +1389,7 @@ OKL_FN void okl__isnan_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isnan_f64_map)
 static const okl_code okl__isnan_f64_code = {
-    0x4523f245644ebb96u, "okl__isnan_f64", okl__isnan_f64_text,
+    0x078446033c966e2du, "okl__isnan_f64", okl__isnan_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__isnan_f64_map), 0x3, 1},
@@ -1435,7 +1435,7 @@ OKL_FN void okl__le_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_i32_map)
 static const okl_code okl__le_i32_code = {
-    0x187d7c49c7547f84u, "okl__le_i32", okl__le_i32_text,
+    0x013aeb0244664ab9u, "okl__le_i32", okl__le_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__le_i32_map), 0x7, 1},
 };
@@ -1452,7 +1452,7 @@ OKL_FN void okl__le_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_i64_map)
 static const okl_code okl__le_i64_code = {
-    0xbd92b0fd1f3009c4u, "okl__le_i64", okl__le_i64_text,
+    0x015f93a5f515be75u, "okl__le_i64", okl__le_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__le_i64_map), 0x7, 1},
 };
@@ -1469,7 +1469,7 @@ OKL_FN void okl__le_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_u32_map)
 static const okl_code okl__le_u32_code = {
-    0x1b8acdd22fa2df46u, "okl__le_u32", okl__le_u32_text,
+    0xad74d557539831beu, "okl__le_u32", okl__le_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__le_u32_map), 0x7, 1},
 };
@@ -1486,7 +1486,7 @@ OKL_FN void okl__le_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_u64_map)
 static const okl_code okl__le_u64_code = {
-    0x4c9ca7664ceb2241u, "okl__le_u64", okl__le_u64_text,
+    0x2bd748c7e905cfe7u, "okl__le_u64", okl__le_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__le_u64_map), 0x7, 1},
 };
@@ -1503,7 +1503,7 @@ OKL_FN void okl__le_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_f32_map)
 static const okl_code okl__le_f32_code = {
-    0xaeec1918da0823c5u, "okl__le_f32", okl__le_f32_text,
+    0x304c96c1c369733eu, "okl__le_f32", okl__le_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__le_f32_map), 0x7, 1},
 };
@@ -1520,7 +1520,7 @@ OKL_FN void okl__le_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_f64_map)
 static const okl_code okl__le_f64_code = {
-    0xbff785c0d93d4473u, "okl__le_f64", okl__le_f64_text,
+    0xfc6f1f4c0242ceb7u, "okl__le_f64", okl__le_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__le_f64_map), 0x7, 1},
@@ -1581,7 +1581,7 @@ static const char *okl__le_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_i32_code = {
-    0x6fd607fa03622379u, "okl__le_scalar_i32", okl__le_scalar_i32_text,
+    0x91f8ba5de13ba83bu, "okl__le_scalar_i32", okl__le_scalar_i32_text,
     .prepare = okl__le_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1607,7 +1607,7 @@ static const char *okl__le_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_i8_code = {
-    0x6c49fd188c2bcfc8u, "okl__le_scalar_i8", okl__le_scalar_i8_text,
+    0xc112c1c86f1ebf42u, "okl__le_scalar_i8", okl__le_scalar_i8_text,
     .prepare = okl__le_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -1632,7 +1632,7 @@ static const char *okl__le_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_i64_code = {
-    0x6e15333b2f223881u, "okl__le_scalar_i64", okl__le_scalar_i64_text,
+    0x83f72b5635f5daaau, "okl__le_scalar_i64", okl__le_scalar_i64_text,
     .prepare = okl__le_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1657,7 +1657,7 @@ static const char *okl__le_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_u32_code = {
-    0x88bf1b1082103d9du, "okl__le_scalar_u32", okl__le_scalar_u32_text,
+    0x65abb5a53441b25fu, "okl__le_scalar_u32", okl__le_scalar_u32_text,
     .prepare = okl__le_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1682,7 +1682,7 @@ static const char *okl__le_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_u64_code = {
-    0x7af7f57f36940fa6u, "okl__le_scalar_u64", okl__le_scalar_u64_text,
+    0x0602bd6b6a800f84u, "okl__le_scalar_u64", okl__le_scalar_u64_text,
     .prepare = okl__le_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1708,7 +1708,7 @@ static const char *okl__le_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_f8e4m3_code = {
-    0x92a384c7b5a854beu, "okl__le_scalar_f8e4m3", okl__le_scalar_f8e4m3_text,
+    0x69c8b2b689c7611eu, "okl__le_scalar_f8e4m3", okl__le_scalar_f8e4m3_text,
     .prepare = okl__le_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -1733,7 +1733,7 @@ static const char *okl__le_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_f32_code = {
-    0x66548aaf4f8d98adu, "okl__le_scalar_f32", okl__le_scalar_f32_text,
+    0xb397a01d8845e49fu, "okl__le_scalar_f32", okl__le_scalar_f32_text,
     .prepare = okl__le_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1758,7 +1758,7 @@ static const char *okl__le_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_f64_code = {
-    0x4d1bebbf8456ed51u, "okl__le_scalar_f64", okl__le_scalar_f64_text,
+    0xb8fc60f6d53bf01bu, "okl__le_scalar_f64", okl__le_scalar_f64_text,
     .prepare = okl__le_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -1816,7 +1816,7 @@ OKL_FN void okl__lt_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_i32_map)
 static const okl_code okl__lt_i32_code = {
-    0x1e80c217fbf64d44u, "okl__lt_i32", okl__lt_i32_text,
+    0x8ba4c07d0200d695u, "okl__lt_i32", okl__lt_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__lt_i32_map), 0x7, 1},
 };
@@ -1833,7 +1833,7 @@ OKL_FN void okl__lt_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_i64_map)
 static const okl_code okl__lt_i64_code = {
-    0x57d0972fc06dbf29u, "okl__lt_i64", okl__lt_i64_text,
+    0x5ffac4dcdfd6a5a5u, "okl__lt_i64", okl__lt_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__lt_i64_map), 0x7, 1},
 };
@@ -1850,7 +1850,7 @@ OKL_FN void okl__lt_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_u32_map)
 static const okl_code okl__lt_u32_code = {
-    0xfdbab3fb2ad54143u, "okl__lt_u32", okl__lt_u32_text,
+    0xd821ade106f87541u, "okl__lt_u32", okl__lt_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__lt_u32_map), 0x7, 1},
 };
@@ -1867,7 +1867,7 @@ OKL_FN void okl__lt_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_u64_map)
 static const okl_code okl__lt_u64_code = {
-    0x4dd141f91f44ce62u, "okl__lt_u64", okl__lt_u64_text,
+    0xc87387899dd099b2u, "okl__lt_u64", okl__lt_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__lt_u64_map), 0x7, 1},
 };
@@ -1884,7 +1884,7 @@ OKL_FN void okl__lt_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_f32_map)
 static const okl_code okl__lt_f32_code = {
-    0x11f1067fcb342c1fu, "okl__lt_f32", okl__lt_f32_text,
+    0x6b550571a0220bc2u, "okl__lt_f32", okl__lt_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__lt_f32_map), 0x7, 1},
 };
@@ -1901,7 +1901,7 @@ OKL_FN void okl__lt_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_f64_map)
 static const okl_code okl__lt_f64_code = {
-    0x3c1bbf471fe5ff39u, "okl__lt_f64", okl__lt_f64_text,
+    0x39be2526e6bdc8bau, "okl__lt_f64", okl__lt_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__lt_f64_map), 0x7, 1},
@@ -1962,7 +1962,7 @@ static const char *okl__lt_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_i32_code = {
-    0xf5152d77fd4c7afcu, "okl__lt_scalar_i32", okl__lt_scalar_i32_text,
+    0xf6256304720b29e0u, "okl__lt_scalar_i32", okl__lt_scalar_i32_text,
     .prepare = okl__lt_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1988,7 +1988,7 @@ static const char *okl__lt_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_i8_code = {
-    0x77915d8abf8d5f42u, "okl__lt_scalar_i8", okl__lt_scalar_i8_text,
+    0xb129256df67a7626u, "okl__lt_scalar_i8", okl__lt_scalar_i8_text,
     .prepare = okl__lt_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -2013,7 +2013,7 @@ static const char *okl__lt_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_i64_code = {
-    0x330c1ebe9abb650eu, "okl__lt_scalar_i64", okl__lt_scalar_i64_text,
+    0xf93714e5a1f2ac18u, "okl__lt_scalar_i64", okl__lt_scalar_i64_text,
     .prepare = okl__lt_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2038,7 +2038,7 @@ static const char *okl__lt_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_u32_code = {
-    0xade741974cadae7cu, "okl__lt_scalar_u32", okl__lt_scalar_u32_text,
+    0xbac270ef9abe7907u, "okl__lt_scalar_u32", okl__lt_scalar_u32_text,
     .prepare = okl__lt_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2063,7 +2063,7 @@ static const char *okl__lt_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_u64_code = {
-    0x3363e2ea1d2e4820u, "okl__lt_scalar_u64", okl__lt_scalar_u64_text,
+    0xad03d999e99a7c51u, "okl__lt_scalar_u64", okl__lt_scalar_u64_text,
     .prepare = okl__lt_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2089,7 +2089,7 @@ static const char *okl__lt_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_f8e4m3_code = {
-    0xc869b7a26ea73dfeu, "okl__lt_scalar_f8e4m3", okl__lt_scalar_f8e4m3_text,
+    0x8d9cdc50840ce0d2u, "okl__lt_scalar_f8e4m3", okl__lt_scalar_f8e4m3_text,
     .prepare = okl__lt_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -2114,7 +2114,7 @@ static const char *okl__lt_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_f32_code = {
-    0xb74376e98fb04713u, "okl__lt_scalar_f32", okl__lt_scalar_f32_text,
+    0x94f005f7b1b0e882u, "okl__lt_scalar_f32", okl__lt_scalar_f32_text,
     .prepare = okl__lt_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2139,7 +2139,7 @@ static const char *okl__lt_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_f64_code = {
-    0x9a4ebb17ba36d464u, "okl__lt_scalar_f64", okl__lt_scalar_f64_text,
+    0x0f81c24da1459f35u, "okl__lt_scalar_f64", okl__lt_scalar_f64_text,
     .prepare = okl__lt_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2197,7 +2197,7 @@ OKL_FN void okl__ne_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_i32_map)
 static const okl_code okl__ne_i32_code = {
-    0x22a2be0e6f7c9e8bu, "okl__ne_i32", okl__ne_i32_text,
+    0x017a91ccb3d73e94u, "okl__ne_i32", okl__ne_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__ne_i32_map), 0x7, 1},
 };
@@ -2214,7 +2214,7 @@ OKL_FN void okl__ne_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_i64_map)
 static const okl_code okl__ne_i64_code = {
-    0x26ba5d94900265d7u, "okl__ne_i64", okl__ne_i64_text,
+    0x02a76e206f650cf9u, "okl__ne_i64", okl__ne_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__ne_i64_map), 0x7, 1},
 };
@@ -2231,7 +2231,7 @@ OKL_FN void okl__ne_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_u32_map)
 static const okl_code okl__ne_u32_code = {
-    0x63bfb5293af2b855u, "okl__ne_u32", okl__ne_u32_text,
+    0x9c0a241f9f60b044u, "okl__ne_u32", okl__ne_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__ne_u32_map), 0x7, 1},
 };
@@ -2248,7 +2248,7 @@ OKL_FN void okl__ne_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_u64_map)
 static const okl_code okl__ne_u64_code = {
-    0x4cec695a5efe1a48u, "okl__ne_u64", okl__ne_u64_text,
+    0x816a79ce662e3ef9u, "okl__ne_u64", okl__ne_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__ne_u64_map), 0x7, 1},
 };
@@ -2265,7 +2265,7 @@ OKL_FN void okl__ne_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_f32_map)
 static const okl_code okl__ne_f32_code = {
-    0x96dfa7b1cf5081ccu, "okl__ne_f32", okl__ne_f32_text,
+    0x7bb2afec516e32aeu, "okl__ne_f32", okl__ne_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__ne_f32_map), 0x7, 1},
 };
@@ -2282,7 +2282,7 @@ OKL_FN void okl__ne_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_f64_map)
 static const okl_code okl__ne_f64_code = {
-    0x7a5d5340ba88b062u, "okl__ne_f64", okl__ne_f64_text,
+    0xf5dded2bd1d7f955u, "okl__ne_f64", okl__ne_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__ne_f64_map), 0x7, 1},
@@ -2300,7 +2300,7 @@ OKL_FN void okl__ne_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_c64_map)
 static const okl_code okl__ne_c64_code = {
-    0xb6988d91606b3184u, "okl__ne_c64", okl__ne_c64_text,
+    0xbf75f1ce98410a40u, "okl__ne_c64", okl__ne_c64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__ne_c64_map), 0x7, 1},
 };
@@ -2317,7 +2317,7 @@ OKL_FN void okl__ne_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_c128_map)
 static const okl_code okl__ne_c128_code = {
-    0x52d321a913b90336u, "okl__ne_c128", okl__ne_c128_text,
+    0x0a70328279db4513u, "okl__ne_c128", okl__ne_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__ne_c128_map), 0x7, 1},
@@ -2380,7 +2380,7 @@ static const char *okl__ne_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_i32_code = {
-    0x5daab34c59b3137cu, "okl__ne_scalar_i32", okl__ne_scalar_i32_text,
+    0x633ba90cddcf12e3u, "okl__ne_scalar_i32", okl__ne_scalar_i32_text,
     .prepare = okl__ne_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2406,7 +2406,7 @@ static const char *okl__ne_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_i8_code = {
-    0x0106c1131180e538u, "okl__ne_scalar_i8", okl__ne_scalar_i8_text,
+    0x93c4299799175084u, "okl__ne_scalar_i8", okl__ne_scalar_i8_text,
     .prepare = okl__ne_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -2431,7 +2431,7 @@ static const char *okl__ne_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_i64_code = {
-    0xea3a90440123fcb1u, "okl__ne_scalar_i64", okl__ne_scalar_i64_text,
+    0xb0d4ab7bc3b41a5du, "okl__ne_scalar_i64", okl__ne_scalar_i64_text,
     .prepare = okl__ne_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2456,7 +2456,7 @@ static const char *okl__ne_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_u32_code = {
-    0xd2d810c2c3ecab11u, "okl__ne_scalar_u32", okl__ne_scalar_u32_text,
+    0x1de77de18f46a04cu, "okl__ne_scalar_u32", okl__ne_scalar_u32_text,
     .prepare = okl__ne_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2481,7 +2481,7 @@ static const char *okl__ne_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_u64_code = {
-    0x399f2ce57eadb5d0u, "okl__ne_scalar_u64", okl__ne_scalar_u64_text,
+    0x580bcf1728ebcf37u, "okl__ne_scalar_u64", okl__ne_scalar_u64_text,
     .prepare = okl__ne_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2507,7 +2507,7 @@ static const char *okl__ne_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_f8e4m3_code = {
-    0xbb1e4fad60091fefu, "okl__ne_scalar_f8e4m3", okl__ne_scalar_f8e4m3_text,
+    0x94364724c6afb9b2u, "okl__ne_scalar_f8e4m3", okl__ne_scalar_f8e4m3_text,
     .prepare = okl__ne_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -2532,7 +2532,7 @@ static const char *okl__ne_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_f32_code = {
-    0xdba50ec22069f6deu, "okl__ne_scalar_f32", okl__ne_scalar_f32_text,
+    0x3bf62b8b0d85b125u, "okl__ne_scalar_f32", okl__ne_scalar_f32_text,
     .prepare = okl__ne_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2557,7 +2557,7 @@ static const char *okl__ne_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_f64_code = {
-    0xadc022c7ecf0032cu, "okl__ne_scalar_f64", okl__ne_scalar_f64_text,
+    0xecb2f2b898b6f8f1u, "okl__ne_scalar_f64", okl__ne_scalar_f64_text,
     .prepare = okl__ne_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2584,7 +2584,7 @@ static const char *okl__ne_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_c64_code = {
-    0x70cd457146248fdau, "okl__ne_scalar_c64", okl__ne_scalar_c64_text,
+    0x31c75c14adf9aa53u, "okl__ne_scalar_c64", okl__ne_scalar_c64_text,
     .prepare = okl__ne_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2610,7 +2610,7 @@ static const char *okl__ne_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_c128_code = {
-    0xe80950a25ad733b3u, "okl__ne_scalar_c128", okl__ne_scalar_c128_text,
+    0xc44e8c4a9d1b05acu, "okl__ne_scalar_c128", okl__ne_scalar_c128_text,
     .prepare = okl__ne_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,

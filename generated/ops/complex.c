@@ -18,7 +18,7 @@ OKL_FN void okl__angle_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__angle_c64_map)
 static const okl_code okl__angle_c64_code = {
-    0x743d14ec330664c2u, "okl__angle_c64", okl__angle_c64_text,
+    0x77796c4aec43f3d3u, "okl__angle_c64", okl__angle_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__angle_c64_map), 0x3, 30},
 };
@@ -36,7 +36,7 @@ OKL_FN void okl__angle_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__angle_c128_map)
 static const okl_code okl__angle_c128_code = {
-    0xd3b619e816b587b9u, "okl__angle_c128", okl__angle_c128_text,
+    0x31dc8698058db24eu, "okl__angle_c128", okl__angle_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__angle_c128_map), 0x3, 30},
@@ -78,7 +78,7 @@ OKL_FN void okl__complex_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__complex_c64_map)
 static const okl_code okl__complex_c64_code = {
-    0x7e489fdc97c22178u, "okl__complex_c64", okl__complex_c64_text,
+    0x9fe74c2a47a5a189u, "okl__complex_c64", okl__complex_c64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__complex_c64_map), 0x7, 0},
 };
@@ -95,7 +95,7 @@ OKL_FN void okl__complex_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__complex_c128_map)
 static const okl_code okl__complex_c128_code = {
-    0x985365b74c7c2fa1u, "okl__complex_c128", okl__complex_c128_text,
+    0xba9fc7f5697f7a12u, "okl__complex_c128", okl__complex_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__complex_c128_map), 0x7, 0},
@@ -136,7 +136,7 @@ OKL_FN void okl__conj_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__conj_c64_map)
 static const okl_code okl__conj_c64_code = {
-    0xb9e564e6c4319b40u, "okl__conj_c64", okl__conj_c64_text,
+    0xe7d24d62f102aa11u, "okl__conj_c64", okl__conj_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__conj_c64_map), 0x3, 1},
 };
@@ -152,7 +152,7 @@ OKL_FN void okl__conj_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__conj_c128_map)
 static const okl_code okl__conj_c128_code = {
-    0xe31e84920b481303u, "okl__conj_c128", okl__conj_c128_text,
+    0x54af58b6f4d21621u, "okl__conj_c128", okl__conj_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__conj_c128_map), 0x3, 1},
@@ -193,7 +193,7 @@ OKL_FN void okl__imag_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__imag_c64_map)
 static const okl_code okl__imag_c64_code = {
-    0xe6d421323059efc1u, "okl__imag_c64", okl__imag_c64_text,
+    0x5d0a16d577d56206u, "okl__imag_c64", okl__imag_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__imag_c64_map), 0x3, 0},
 };
@@ -209,7 +209,7 @@ OKL_FN void okl__imag_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__imag_c128_map)
 static const okl_code okl__imag_c128_code = {
-    0x787cefc533db1fc0u, "okl__imag_c128", okl__imag_c128_text,
+    0x35799ba808aae11du, "okl__imag_c128", okl__imag_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__imag_c128_map), 0x3, 0},
@@ -250,7 +250,7 @@ OKL_FN void okl__real_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__real_c64_map)
 static const okl_code okl__real_c64_code = {
-    0x40975ba388b9a1e9u, "okl__real_c64", okl__real_c64_text,
+    0x43c56db2e82b0408u, "okl__real_c64", okl__real_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__real_c64_map), 0x3, 0},
 };
@@ -266,7 +266,7 @@ OKL_FN void okl__real_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__real_c128_map)
 static const okl_code okl__real_c128_code = {
-    0xa0c4db34091812e3u, "okl__real_c128", okl__real_c128_text,
+    0x14da386f13a0fb8fu, "okl__real_c128", okl__real_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__real_c128_map), 0x3, 0},

@@ -15,7 +15,7 @@ OKL_FN void okl__cast_bool_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_bool_bool_map)
 static const okl_code okl__cast_bool_bool_code = {
-    0xaebb617c442299acu, "okl__cast_bool_bool", okl__cast_bool_bool_text,
+    0xa1a29f676bcfc3bfu, "okl__cast_bool_bool", okl__cast_bool_bool_text,
     .dtype_count = 2,
     .moved = 0x3,
     .map = {OKL_CLONES(okl__cast_bool_bool_map), 0x3, 0},
@@ -31,7 +31,7 @@ OKL_FN void okl__cast_i32_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_i32_map)
 static const okl_code okl__cast_i32_i32_code = {
-    0x11d18ea7150e9d7du, "okl__cast_i32_i32", okl__cast_i32_i32_text,
+    0x35b3e00e11796642u, "okl__cast_i32_i32", okl__cast_i32_i32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i32_i32_map), 0x3, 0},
 };
@@ -47,7 +47,7 @@ OKL_FN void okl__cast_i32_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_i64_map)
 static const okl_code okl__cast_i32_i64_code = {
-    0x2242233b720e0826u, "okl__cast_i32_i64", okl__cast_i32_i64_text,
+    0x9f529cf471ae0a4fu, "okl__cast_i32_i64", okl__cast_i32_i64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i32_i64_map), 0x3, 1},
 };
@@ -63,7 +63,7 @@ OKL_FN void okl__cast_i32_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_u32_map)
 static const okl_code okl__cast_i32_u32_code = {
-    0x3a7c659e84e9e953u, "okl__cast_i32_u32", okl__cast_i32_u32_text,
+    0xf1f329e51aa22b84u, "okl__cast_i32_u32", okl__cast_i32_u32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i32_u32_map), 0x3, 1},
 };
@@ -79,7 +79,7 @@ OKL_FN void okl__cast_i32_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_u64_map)
 static const okl_code okl__cast_i32_u64_code = {
-    0x0253eee7cc4b228cu, "okl__cast_i32_u64", okl__cast_i32_u64_text,
+    0xa9f7db7e8b635db2u, "okl__cast_i32_u64", okl__cast_i32_u64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i32_u64_map), 0x3, 1},
 };
@@ -95,7 +95,7 @@ OKL_FN void okl__cast_i32_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_f8e4m3_map)
 static const okl_code okl__cast_i32_f8e4m3_code = {
-    0xbef38bdfec6067e1u, "okl__cast_i32_f8e4m3", okl__cast_i32_f8e4m3_text,
+    0xec8e8c5e78713cffu, "okl__cast_i32_f8e4m3", okl__cast_i32_f8e4m3_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i32_f8e4m3_map), 0x3, 1},
 };
@@ -111,7 +111,7 @@ OKL_FN void okl__cast_i32_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_f32_map)
 static const okl_code okl__cast_i32_f32_code = {
-    0x7156b129a48e4569u, "okl__cast_i32_f32", okl__cast_i32_f32_text,
+    0x28e7b5b3a7827243u, "okl__cast_i32_f32", okl__cast_i32_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i32_f32_map), 0x3, 1},
 };
@@ -127,7 +127,7 @@ OKL_FN void okl__cast_i32_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_f64_map)
 static const okl_code okl__cast_i32_f64_code = {
-    0xd01980e237b55cd3u, "okl__cast_i32_f64", okl__cast_i32_f64_text,
+    0x97d2a35e897a42eeu, "okl__cast_i32_f64", okl__cast_i32_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i32_f64_map), 0x3, 1},
@@ -144,7 +144,7 @@ OKL_FN void okl__cast_i32_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_c64_map)
 static const okl_code okl__cast_i32_c64_code = {
-    0x380c29b006e3a23au, "okl__cast_i32_c64", okl__cast_i32_c64_text,
+    0xb31641db70ad11ccu, "okl__cast_i32_c64", okl__cast_i32_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i32_c64_map), 0x3, 1},
 };
@@ -160,7 +160,7 @@ OKL_FN void okl__cast_i32_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_c128_map)
 static const okl_code okl__cast_i32_c128_code = {
-    0x9fbcd3db78b95152u, "okl__cast_i32_c128", okl__cast_i32_c128_text,
+    0x3f90fd1826bac060u, "okl__cast_i32_c128", okl__cast_i32_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i32_c128_map), 0x3, 1},
@@ -177,7 +177,7 @@ OKL_FN void okl__cast_i32_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_bool_map)
 static const okl_code okl__cast_i32_bool_code = {
-    0x98bb1396d5e25e67u, "okl__cast_i32_bool", okl__cast_i32_bool_text,
+    0xc3a354b8a197169eu, "okl__cast_i32_bool", okl__cast_i32_bool_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i32_bool_map), 0x3, 1},
 };
@@ -193,7 +193,7 @@ OKL_FN void okl__cast_i64_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_bool_map)
 static const okl_code okl__cast_i64_bool_code = {
-    0xb65a382447b9b93eu, "okl__cast_i64_bool", okl__cast_i64_bool_text,
+    0xebc3be126a543cdfu, "okl__cast_i64_bool", okl__cast_i64_bool_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i64_bool_map), 0x3, 1},
 };
@@ -209,7 +209,7 @@ OKL_FN void okl__cast_i64_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_i32_map)
 static const okl_code okl__cast_i64_i32_code = {
-    0xec5ed94359c7b716u, "okl__cast_i64_i32", okl__cast_i64_i32_text,
+    0xe890db91b0cd477fu, "okl__cast_i64_i32", okl__cast_i64_i32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i64_i32_map), 0x3, 1},
 };
@@ -224,7 +224,7 @@ OKL_FN void okl__cast_i64_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_i64_map)
 static const okl_code okl__cast_i64_i64_code = {
-    0x318e0bfd814ab659u, "okl__cast_i64_i64", okl__cast_i64_i64_text,
+    0xb40eeebd9b42bd2eu, "okl__cast_i64_i64", okl__cast_i64_i64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i64_i64_map), 0x3, 0},
 };
@@ -240,7 +240,7 @@ OKL_FN void okl__cast_i64_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_u32_map)
 static const okl_code okl__cast_i64_u32_code = {
-    0xe8b6fbe5333406f0u, "okl__cast_i64_u32", okl__cast_i64_u32_text,
+    0xbc17f7dc5fabb27au, "okl__cast_i64_u32", okl__cast_i64_u32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i64_u32_map), 0x3, 1},
 };
@@ -256,7 +256,7 @@ OKL_FN void okl__cast_i64_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_u64_map)
 static const okl_code okl__cast_i64_u64_code = {
-    0xd08bd0899455c11fu, "okl__cast_i64_u64", okl__cast_i64_u64_text,
+    0x2cd6fc6fb9842a18u, "okl__cast_i64_u64", okl__cast_i64_u64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i64_u64_map), 0x3, 1},
 };
@@ -272,7 +272,7 @@ OKL_FN void okl__cast_i64_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_f8e4m3_map)
 static const okl_code okl__cast_i64_f8e4m3_code = {
-    0x2dae26f0f811dc8eu, "okl__cast_i64_f8e4m3", okl__cast_i64_f8e4m3_text,
+    0x0b2d8ad526459ac3u, "okl__cast_i64_f8e4m3", okl__cast_i64_f8e4m3_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i64_f8e4m3_map), 0x3, 1},
 };
@@ -288,7 +288,7 @@ OKL_FN void okl__cast_i64_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_f32_map)
 static const okl_code okl__cast_i64_f32_code = {
-    0xc8453b19972b85abu, "okl__cast_i64_f32", okl__cast_i64_f32_text,
+    0xa27dbef610f91937u, "okl__cast_i64_f32", okl__cast_i64_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i64_f32_map), 0x3, 1},
 };
@@ -304,7 +304,7 @@ OKL_FN void okl__cast_i64_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_f64_map)
 static const okl_code okl__cast_i64_f64_code = {
-    0xc4e4957aeb2c5998u, "okl__cast_i64_f64", okl__cast_i64_f64_text,
+    0x43a5fef197062935u, "okl__cast_i64_f64", okl__cast_i64_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i64_f64_map), 0x3, 1},
@@ -321,7 +321,7 @@ OKL_FN void okl__cast_i64_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_c64_map)
 static const okl_code okl__cast_i64_c64_code = {
-    0x7e1a438947d3c9b4u, "okl__cast_i64_c64", okl__cast_i64_c64_text,
+    0xbf76e7838de29c44u, "okl__cast_i64_c64", okl__cast_i64_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i64_c64_map), 0x3, 1},
 };
@@ -337,7 +337,7 @@ OKL_FN void okl__cast_i64_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_c128_map)
 static const okl_code okl__cast_i64_c128_code = {
-    0xda4feaedd25bb3fbu, "okl__cast_i64_c128", okl__cast_i64_c128_text,
+    0xd1d2aac0b70d9545u, "okl__cast_i64_c128", okl__cast_i64_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_i64_c128_map), 0x3, 1},
@@ -354,7 +354,7 @@ OKL_FN void okl__cast_u32_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_bool_map)
 static const okl_code okl__cast_u32_bool_code = {
-    0xb110694a89429df7u, "okl__cast_u32_bool", okl__cast_u32_bool_text,
+    0x98793d5fce81f961u, "okl__cast_u32_bool", okl__cast_u32_bool_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u32_bool_map), 0x3, 1},
 };
@@ -370,7 +370,7 @@ OKL_FN void okl__cast_u32_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_i32_map)
 static const okl_code okl__cast_u32_i32_code = {
-    0x753e5016aca4aa17u, "okl__cast_u32_i32", okl__cast_u32_i32_text,
+    0x630eee85b11ac374u, "okl__cast_u32_i32", okl__cast_u32_i32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u32_i32_map), 0x3, 1},
 };
@@ -386,7 +386,7 @@ OKL_FN void okl__cast_u32_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_i64_map)
 static const okl_code okl__cast_u32_i64_code = {
-    0x696731e494a215dfu, "okl__cast_u32_i64", okl__cast_u32_i64_text,
+    0x33cb2a0f5241c10au, "okl__cast_u32_i64", okl__cast_u32_i64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u32_i64_map), 0x3, 1},
 };
@@ -401,7 +401,7 @@ OKL_FN void okl__cast_u32_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_u32_map)
 static const okl_code okl__cast_u32_u32_code = {
-    0xf55f664b43f0c8f2u, "okl__cast_u32_u32", okl__cast_u32_u32_text,
+    0x77088d2f3563a897u, "okl__cast_u32_u32", okl__cast_u32_u32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u32_u32_map), 0x3, 0},
 };
@@ -417,7 +417,7 @@ OKL_FN void okl__cast_u32_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_u64_map)
 static const okl_code okl__cast_u32_u64_code = {
-    0x26ac58403ee35aafu, "okl__cast_u32_u64", okl__cast_u32_u64_text,
+    0x2c8452fd7eded241u, "okl__cast_u32_u64", okl__cast_u32_u64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u32_u64_map), 0x3, 1},
 };
@@ -433,7 +433,7 @@ OKL_FN void okl__cast_u32_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_f8e4m3_map)
 static const okl_code okl__cast_u32_f8e4m3_code = {
-    0x532940c49437c1ebu, "okl__cast_u32_f8e4m3", okl__cast_u32_f8e4m3_text,
+    0x53b8c9f1b3ff6404u, "okl__cast_u32_f8e4m3", okl__cast_u32_f8e4m3_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u32_f8e4m3_map), 0x3, 1},
 };
@@ -449,7 +449,7 @@ OKL_FN void okl__cast_u32_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_f32_map)
 static const okl_code okl__cast_u32_f32_code = {
-    0xd273b476045bfa53u, "okl__cast_u32_f32", okl__cast_u32_f32_text,
+    0x03ddb3754f5ff694u, "okl__cast_u32_f32", okl__cast_u32_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u32_f32_map), 0x3, 1},
 };
@@ -465,7 +465,7 @@ OKL_FN void okl__cast_u32_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_f64_map)
 static const okl_code okl__cast_u32_f64_code = {
-    0x9ff1da1127d12ed5u, "okl__cast_u32_f64", okl__cast_u32_f64_text,
+    0x083c670f1b8c9ff6u, "okl__cast_u32_f64", okl__cast_u32_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u32_f64_map), 0x3, 1},
@@ -482,7 +482,7 @@ OKL_FN void okl__cast_u32_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_c64_map)
 static const okl_code okl__cast_u32_c64_code = {
-    0x7b4d4054a79696d3u, "okl__cast_u32_c64", okl__cast_u32_c64_text,
+    0xb5ea46b8780ecdacu, "okl__cast_u32_c64", okl__cast_u32_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u32_c64_map), 0x3, 1},
 };
@@ -498,7 +498,7 @@ OKL_FN void okl__cast_u32_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_c128_map)
 static const okl_code okl__cast_u32_c128_code = {
-    0x9bf0dad306b3a122u, "okl__cast_u32_c128", okl__cast_u32_c128_text,
+    0x590c2a1ab16c84e1u, "okl__cast_u32_c128", okl__cast_u32_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u32_c128_map), 0x3, 1},
@@ -515,7 +515,7 @@ OKL_FN void okl__cast_u64_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_bool_map)
 static const okl_code okl__cast_u64_bool_code = {
-    0x2f5f9795893b894fu, "okl__cast_u64_bool", okl__cast_u64_bool_text,
+    0xf06d868ae5c9ba4cu, "okl__cast_u64_bool", okl__cast_u64_bool_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u64_bool_map), 0x3, 1},
 };
@@ -531,7 +531,7 @@ OKL_FN void okl__cast_u64_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_i32_map)
 static const okl_code okl__cast_u64_i32_code = {
-    0x6bfc9a88ced4800fu, "okl__cast_u64_i32", okl__cast_u64_i32_text,
+    0x0a70d9e86738519fu, "okl__cast_u64_i32", okl__cast_u64_i32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u64_i32_map), 0x3, 1},
 };
@@ -547,7 +547,7 @@ OKL_FN void okl__cast_u64_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_i64_map)
 static const okl_code okl__cast_u64_i64_code = {
-    0x1e96ad775823493fu, "okl__cast_u64_i64", okl__cast_u64_i64_text,
+    0xc3d3bcfdff65ac9du, "okl__cast_u64_i64", okl__cast_u64_i64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u64_i64_map), 0x3, 1},
 };
@@ -563,7 +563,7 @@ OKL_FN void okl__cast_u64_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_u32_map)
 static const okl_code okl__cast_u64_u32_code = {
-    0xab8feb6fbac7cc40u, "okl__cast_u64_u32", okl__cast_u64_u32_text,
+    0xd5594e6d658fc791u, "okl__cast_u64_u32", okl__cast_u64_u32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u64_u32_map), 0x3, 1},
 };
@@ -578,7 +578,7 @@ OKL_FN void okl__cast_u64_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_u64_map)
 static const okl_code okl__cast_u64_u64_code = {
-    0x3656667e98947288u, "okl__cast_u64_u64", okl__cast_u64_u64_text,
+    0x283f589dcfce246bu, "okl__cast_u64_u64", okl__cast_u64_u64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u64_u64_map), 0x3, 0},
 };
@@ -594,7 +594,7 @@ OKL_FN void okl__cast_u64_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_f8e4m3_map)
 static const okl_code okl__cast_u64_f8e4m3_code = {
-    0x96fc7fe0fca352dau, "okl__cast_u64_f8e4m3", okl__cast_u64_f8e4m3_text,
+    0xdb2c763e5d62cbcau, "okl__cast_u64_f8e4m3", okl__cast_u64_f8e4m3_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u64_f8e4m3_map), 0x3, 1},
 };
@@ -610,7 +610,7 @@ OKL_FN void okl__cast_u64_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_f32_map)
 static const okl_code okl__cast_u64_f32_code = {
-    0xb5d7c2ee5887cb83u, "okl__cast_u64_f32", okl__cast_u64_f32_text,
+    0x2e7cb18acaa1781bu, "okl__cast_u64_f32", okl__cast_u64_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u64_f32_map), 0x3, 1},
 };
@@ -626,7 +626,7 @@ OKL_FN void okl__cast_u64_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_f64_map)
 static const okl_code okl__cast_u64_f64_code = {
-    0x0b9533e250f53181u, "okl__cast_u64_f64", okl__cast_u64_f64_text,
+    0xcd713e199f8224bbu, "okl__cast_u64_f64", okl__cast_u64_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u64_f64_map), 0x3, 1},
@@ -643,7 +643,7 @@ OKL_FN void okl__cast_u64_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_c64_map)
 static const okl_code okl__cast_u64_c64_code = {
-    0x238f68b5df8399fdu, "okl__cast_u64_c64", okl__cast_u64_c64_text,
+    0x9be7328be0852033u, "okl__cast_u64_c64", okl__cast_u64_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u64_c64_map), 0x3, 1},
 };
@@ -659,7 +659,7 @@ OKL_FN void okl__cast_u64_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_c128_map)
 static const okl_code okl__cast_u64_c128_code = {
-    0x76f2332904988b14u, "okl__cast_u64_c128", okl__cast_u64_c128_text,
+    0x0036dc026058336au, "okl__cast_u64_c128", okl__cast_u64_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_u64_c128_map), 0x3, 1},
@@ -676,7 +676,7 @@ OKL_FN void okl__cast_f32_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_bool_map)
 static const okl_code okl__cast_f32_bool_code = {
-    0xc521f85bdd36eb0eu, "okl__cast_f32_bool", okl__cast_f32_bool_text,
+    0x51be50ce0ce1a21cu, "okl__cast_f32_bool", okl__cast_f32_bool_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f32_bool_map), 0x3, 1},
 };
@@ -694,7 +694,7 @@ OKL_FN void okl__cast_f32_i8_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_i8_map)
 static const okl_code okl__cast_f32_i8_code = {
-    0x60db90b2da353584u, "okl__cast_f32_i8", okl__cast_f32_i8_text,
+    0x384a889eea581df6u, "okl__cast_f32_i8", okl__cast_f32_i8_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__cast_f32_i8_map), 0x3, 3},
 };
@@ -710,7 +710,7 @@ OKL_FN void okl__cast_f32_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_i32_map)
 static const okl_code okl__cast_f32_i32_code = {
-    0x8cdc5440c3288334u, "okl__cast_f32_i32", okl__cast_f32_i32_text,
+    0xa3637224b6b37fc9u, "okl__cast_f32_i32", okl__cast_f32_i32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f32_i32_map), 0x3, 1},
 };
@@ -726,7 +726,7 @@ OKL_FN void okl__cast_f32_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_i64_map)
 static const okl_code okl__cast_f32_i64_code = {
-    0xdb972a9338b49d0bu, "okl__cast_f32_i64", okl__cast_f32_i64_text,
+    0xd2dadf5fb9744c0cu, "okl__cast_f32_i64", okl__cast_f32_i64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f32_i64_map), 0x3, 1},
 };
@@ -742,7 +742,7 @@ OKL_FN void okl__cast_f32_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_u32_map)
 static const okl_code okl__cast_f32_u32_code = {
-    0xc286b8a1908e2d38u, "okl__cast_f32_u32", okl__cast_f32_u32_text,
+    0x21795c4d38025017u, "okl__cast_f32_u32", okl__cast_f32_u32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f32_u32_map), 0x3, 1},
 };
@@ -758,7 +758,7 @@ OKL_FN void okl__cast_f32_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_u64_map)
 static const okl_code okl__cast_f32_u64_code = {
-    0x6d2614127f61624eu, "okl__cast_f32_u64", okl__cast_f32_u64_text,
+    0x0a48ccfc9465686eu, "okl__cast_f32_u64", okl__cast_f32_u64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f32_u64_map), 0x3, 1},
 };
@@ -773,7 +773,7 @@ OKL_FN void okl__cast_f32_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_f32_map)
 static const okl_code okl__cast_f32_f32_code = {
-    0x8e09033393a94b57u, "okl__cast_f32_f32", okl__cast_f32_f32_text,
+    0x3e5e7fa3cc787dafu, "okl__cast_f32_f32", okl__cast_f32_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f32_f32_map), 0x3, 0},
 };
@@ -789,7 +789,7 @@ OKL_FN void okl__cast_f32_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_f64_map)
 static const okl_code okl__cast_f32_f64_code = {
-    0x9cd661bb5b996ce0u, "okl__cast_f32_f64", okl__cast_f32_f64_text,
+    0x2bf682397ce6744cu, "okl__cast_f32_f64", okl__cast_f32_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f32_f64_map), 0x3, 1},
@@ -806,7 +806,7 @@ OKL_FN void okl__cast_f32_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_c64_map)
 static const okl_code okl__cast_f32_c64_code = {
-    0x31f9a303e6aaa1d5u, "okl__cast_f32_c64", okl__cast_f32_c64_text,
+    0x3473b5f3129e38b8u, "okl__cast_f32_c64", okl__cast_f32_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f32_c64_map), 0x3, 1},
 };
@@ -822,7 +822,7 @@ OKL_FN void okl__cast_f32_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_c128_map)
 static const okl_code okl__cast_f32_c128_code = {
-    0x66267efbb6af354eu, "okl__cast_f32_c128", okl__cast_f32_c128_text,
+    0x67f2d97cd108b020u, "okl__cast_f32_c128", okl__cast_f32_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f32_c128_map), 0x3, 1},
@@ -839,7 +839,7 @@ OKL_FN void okl__cast_f64_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_bool_map)
 static const okl_code okl__cast_f64_bool_code = {
-    0xf9d7888766f4308fu, "okl__cast_f64_bool", okl__cast_f64_bool_text,
+    0x4975cdf4ac930462u, "okl__cast_f64_bool", okl__cast_f64_bool_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f64_bool_map), 0x3, 1},
@@ -858,7 +858,7 @@ OKL_FN void okl__cast_f64_i8_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_i8_map)
 static const okl_code okl__cast_f64_i8_code = {
-    0x4180824a0f191327u, "okl__cast_f64_i8", okl__cast_f64_i8_text,
+    0x48812dc59b0a56f1u, "okl__cast_f64_i8", okl__cast_f64_i8_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__cast_f64_i8_map), 0x3, 3},
@@ -875,7 +875,7 @@ OKL_FN void okl__cast_f64_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_i32_map)
 static const okl_code okl__cast_f64_i32_code = {
-    0x4a9499fc71f859b6u, "okl__cast_f64_i32", okl__cast_f64_i32_text,
+    0x4419f5ca79c92f43u, "okl__cast_f64_i32", okl__cast_f64_i32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f64_i32_map), 0x3, 1},
@@ -892,7 +892,7 @@ OKL_FN void okl__cast_f64_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_i64_map)
 static const okl_code okl__cast_f64_i64_code = {
-    0xc6eda2b87fb16686u, "okl__cast_f64_i64", okl__cast_f64_i64_text,
+    0xa5ba3758f6b4f114u, "okl__cast_f64_i64", okl__cast_f64_i64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f64_i64_map), 0x3, 1},
@@ -909,7 +909,7 @@ OKL_FN void okl__cast_f64_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_u32_map)
 static const okl_code okl__cast_f64_u32_code = {
-    0x1de0cb4d3af5b294u, "okl__cast_f64_u32", okl__cast_f64_u32_text,
+    0xc1ea1ede7f851411u, "okl__cast_f64_u32", okl__cast_f64_u32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f64_u32_map), 0x3, 1},
@@ -926,7 +926,7 @@ OKL_FN void okl__cast_f64_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_u64_map)
 static const okl_code okl__cast_f64_u64_code = {
-    0x11588483ee23a364u, "okl__cast_f64_u64", okl__cast_f64_u64_text,
+    0x1ea7533e6923d669u, "okl__cast_f64_u64", okl__cast_f64_u64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f64_u64_map), 0x3, 1},
@@ -943,7 +943,7 @@ OKL_FN void okl__cast_f64_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_f8e4m3_map)
 static const okl_code okl__cast_f64_f8e4m3_code = {
-    0xd82d06d518aa9fd5u, "okl__cast_f64_f8e4m3", okl__cast_f64_f8e4m3_text,
+    0xad9cd1b904211ae5u, "okl__cast_f64_f8e4m3", okl__cast_f64_f8e4m3_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f64_f8e4m3_map), 0x3, 1},
@@ -960,7 +960,7 @@ OKL_FN void okl__cast_f64_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_f32_map)
 static const okl_code okl__cast_f64_f32_code = {
-    0x1ba7a1959e834a42u, "okl__cast_f64_f32", okl__cast_f64_f32_text,
+    0xe966d9a99d6ec49eu, "okl__cast_f64_f32", okl__cast_f64_f32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f64_f32_map), 0x3, 1},
@@ -976,7 +976,7 @@ OKL_FN void okl__cast_f64_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_f64_map)
 static const okl_code okl__cast_f64_f64_code = {
-    0x57139156c9beff51u, "okl__cast_f64_f64", okl__cast_f64_f64_text,
+    0x1e9169c3e35b0714u, "okl__cast_f64_f64", okl__cast_f64_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f64_f64_map), 0x3, 0},
@@ -993,7 +993,7 @@ OKL_FN void okl__cast_f64_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_c64_map)
 static const okl_code okl__cast_f64_c64_code = {
-    0x43b040439a11fe49u, "okl__cast_f64_c64", okl__cast_f64_c64_text,
+    0x818ad091c15a7d0cu, "okl__cast_f64_c64", okl__cast_f64_c64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f64_c64_map), 0x3, 1},
@@ -1010,7 +1010,7 @@ OKL_FN void okl__cast_f64_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_c128_map)
 static const okl_code okl__cast_f64_c128_code = {
-    0x903fc41a6a7eadd0u, "okl__cast_f64_c128", okl__cast_f64_c128_text,
+    0x982f8b44fb0da931u, "okl__cast_f64_c128", okl__cast_f64_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_f64_c128_map), 0x3, 1},
@@ -1027,7 +1027,7 @@ OKL_FN void okl__cast_c64_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_bool_map)
 static const okl_code okl__cast_c64_bool_code = {
-    0x6353787d9d6bddb2u, "okl__cast_c64_bool", okl__cast_c64_bool_text,
+    0xd03e6b70f3843f89u, "okl__cast_c64_bool", okl__cast_c64_bool_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c64_bool_map), 0x3, 1},
 };
@@ -1046,7 +1046,7 @@ OKL_FN void okl__cast_c64_i8_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_i8_map)
 static const okl_code okl__cast_c64_i8_code = {
-    0xaeda00952e08511cu, "okl__cast_c64_i8", okl__cast_c64_i8_text,
+    0x6734a012c4c59537u, "okl__cast_c64_i8", okl__cast_c64_i8_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__cast_c64_i8_map), 0x3, 3},
 };
@@ -1063,7 +1063,7 @@ OKL_FN void okl__cast_c64_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_i32_map)
 static const okl_code okl__cast_c64_i32_code = {
-    0x1018644b4963c52cu, "okl__cast_c64_i32", okl__cast_c64_i32_text,
+    0xda71cc1d2f69b147u, "okl__cast_c64_i32", okl__cast_c64_i32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c64_i32_map), 0x3, 1},
 };
@@ -1080,7 +1080,7 @@ OKL_FN void okl__cast_c64_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_i64_map)
 static const okl_code okl__cast_c64_i64_code = {
-    0x759bf11b907c3493u, "okl__cast_c64_i64", okl__cast_c64_i64_text,
+    0x0fe9b7910a8f081du, "okl__cast_c64_i64", okl__cast_c64_i64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c64_i64_map), 0x3, 1},
 };
@@ -1097,7 +1097,7 @@ OKL_FN void okl__cast_c64_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_u32_map)
 static const okl_code okl__cast_c64_u32_code = {
-    0xf2dbe511eb551c1au, "okl__cast_c64_u32", okl__cast_c64_u32_text,
+    0xc133ba2ecb8c4417u, "okl__cast_c64_u32", okl__cast_c64_u32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c64_u32_map), 0x3, 1},
 };
@@ -1114,7 +1114,7 @@ OKL_FN void okl__cast_c64_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_u64_map)
 static const okl_code okl__cast_c64_u64_code = {
-    0xbdd123ad638434b0u, "okl__cast_c64_u64", okl__cast_c64_u64_text,
+    0xa1de20efece29dbeu, "okl__cast_c64_u64", okl__cast_c64_u64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c64_u64_map), 0x3, 1},
 };
@@ -1130,7 +1130,7 @@ OKL_FN void okl__cast_c64_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_f32_map)
 static const okl_code okl__cast_c64_f32_code = {
-    0x40975ba388b9a1e9u, "okl__cast_c64_f32", okl__cast_c64_f32_text,
+    0x43c56db2e82b0408u, "okl__cast_c64_f32", okl__cast_c64_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c64_f32_map), 0x3, 0},
 };
@@ -1147,7 +1147,7 @@ OKL_FN void okl__cast_c64_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_f64_map)
 static const okl_code okl__cast_c64_f64_code = {
-    0x8e95ab0152cbbec2u, "okl__cast_c64_f64", okl__cast_c64_f64_text,
+    0xd285d5ae7d77b53bu, "okl__cast_c64_f64", okl__cast_c64_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c64_f64_map), 0x3, 1},
@@ -1163,7 +1163,7 @@ OKL_FN void okl__cast_c64_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_c64_map)
 static const okl_code okl__cast_c64_c64_code = {
-    0xdefb68556880622eu, "okl__cast_c64_c64", okl__cast_c64_c64_text,
+    0x51bfa7b780aa933du, "okl__cast_c64_c64", okl__cast_c64_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c64_c64_map), 0x3, 0},
 };
@@ -1179,7 +1179,7 @@ OKL_FN void okl__cast_c64_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_c128_map)
 static const okl_code okl__cast_c64_c128_code = {
-    0xacbdc9c3feae4977u, "okl__cast_c64_c128", okl__cast_c64_c128_text,
+    0x08bcf3aece6973e5u, "okl__cast_c64_c128", okl__cast_c64_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c64_c128_map), 0x3, 1},
@@ -1196,7 +1196,7 @@ OKL_FN void okl__cast_c128_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_bool_map)
 static const okl_code okl__cast_c128_bool_code = {
-    0xac56e6696854b7a0u, "okl__cast_c128_bool", okl__cast_c128_bool_text,
+    0x693ea268daf0e6efu, "okl__cast_c128_bool", okl__cast_c128_bool_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c128_bool_map), 0x3, 1},
@@ -1216,7 +1216,7 @@ OKL_FN void okl__cast_c128_i8_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_i8_map)
 static const okl_code okl__cast_c128_i8_code = {
-    0x9c4ff23456931a0cu, "okl__cast_c128_i8", okl__cast_c128_i8_text,
+    0x79c39d3de3763496u, "okl__cast_c128_i8", okl__cast_c128_i8_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__cast_c128_i8_map), 0x3, 3},
@@ -1234,7 +1234,7 @@ OKL_FN void okl__cast_c128_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_i32_map)
 static const okl_code okl__cast_c128_i32_code = {
-    0xcc3687dd5ad34461u, "okl__cast_c128_i32", okl__cast_c128_i32_text,
+    0xd1b0af9818cd6cfcu, "okl__cast_c128_i32", okl__cast_c128_i32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c128_i32_map), 0x3, 1},
@@ -1252,7 +1252,7 @@ OKL_FN void okl__cast_c128_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_i64_map)
 static const okl_code okl__cast_c128_i64_code = {
-    0xa41154d47fdb81cau, "okl__cast_c128_i64", okl__cast_c128_i64_text,
+    0xf5c71f3302cfc07eu, "okl__cast_c128_i64", okl__cast_c128_i64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c128_i64_map), 0x3, 1},
@@ -1270,7 +1270,7 @@ OKL_FN void okl__cast_c128_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_u32_map)
 static const okl_code okl__cast_c128_u32_code = {
-    0x0fd3d8d2238fbd83u, "okl__cast_c128_u32", okl__cast_c128_u32_text,
+    0x13a24da8747d6222u, "okl__cast_c128_u32", okl__cast_c128_u32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c128_u32_map), 0x3, 1},
@@ -1288,7 +1288,7 @@ OKL_FN void okl__cast_c128_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_u64_map)
 static const okl_code okl__cast_c128_u64_code = {
-    0x7330afb0c67190bbu, "okl__cast_c128_u64", okl__cast_c128_u64_text,
+    0x3c0d9f8d5277a551u, "okl__cast_c128_u64", okl__cast_c128_u64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c128_u64_map), 0x3, 1},
@@ -1306,7 +1306,7 @@ OKL_FN void okl__cast_c128_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_f8e4m3_map)
 static const okl_code okl__cast_c128_f8e4m3_code = {
-    0x3b589bbb408dd4b2u, "okl__cast_c128_f8e4m3", okl__cast_c128_f8e4m3_text,
+    0xf878ed9e4e45415bu, "okl__cast_c128_f8e4m3", okl__cast_c128_f8e4m3_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c128_f8e4m3_map), 0x3, 1},
@@ -1324,7 +1324,7 @@ OKL_FN void okl__cast_c128_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_f32_map)
 static const okl_code okl__cast_c128_f32_code = {
-    0xb8484f65d0c8722eu, "okl__cast_c128_f32", okl__cast_c128_f32_text,
+    0x48b94ff0c682b7fau, "okl__cast_c128_f32", okl__cast_c128_f32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c128_f32_map), 0x3, 1},
@@ -1341,7 +1341,7 @@ OKL_FN void okl__cast_c128_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_f64_map)
 static const okl_code okl__cast_c128_f64_code = {
-    0xa0c4db34091812e3u, "okl__cast_c128_f64", okl__cast_c128_f64_text,
+    0x14da386f13a0fb8fu, "okl__cast_c128_f64", okl__cast_c128_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c128_f64_map), 0x3, 0},
@@ -1358,7 +1358,7 @@ OKL_FN void okl__cast_c128_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_c64_map)
 static const okl_code okl__cast_c128_c64_code = {
-    0xa32605be2536e47du, "okl__cast_c128_c64", okl__cast_c128_c64_text,
+    0x449f19a12173afabu, "okl__cast_c128_c64", okl__cast_c128_c64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c128_c64_map), 0x3, 1},
@@ -1374,7 +1374,7 @@ OKL_FN void okl__cast_c128_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_c128_map)
 static const okl_code okl__cast_c128_c128_code = {
-    0xbf1aebc816f23ef5u, "okl__cast_c128_c128", okl__cast_c128_c128_text,
+    0xb61044ee3dbfa9bfu, "okl__cast_c128_c128", okl__cast_c128_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cast_c128_c128_map), 0x3, 0},
@@ -1718,7 +1718,7 @@ static const char *okl__cast_checked_i32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i32_i32_code = {
-    0x39c060f120a9f128u, "okl__cast_checked_i32_i32", okl__cast_checked_i32_i32_text,
+    0x6faf8f8389e05690u, "okl__cast_checked_i32_i32", okl__cast_checked_i32_i32_text,
     .prepare = okl__cast_checked_i32_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1756,7 +1756,7 @@ static const char *okl__cast_checked_i32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i32_i64_code = {
-    0x48c44459375e8c07u, "okl__cast_checked_i32_i64", okl__cast_checked_i32_i64_text,
+    0x985f4e274569aca6u, "okl__cast_checked_i32_i64", okl__cast_checked_i32_i64_text,
     .prepare = okl__cast_checked_i32_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1794,7 +1794,7 @@ static const char *okl__cast_checked_i32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i32_u32_code = {
-    0xff3540758ccdd1c4u, "okl__cast_checked_i32_u32", okl__cast_checked_i32_u32_text,
+    0xbdf09509c3b4a600u, "okl__cast_checked_i32_u32", okl__cast_checked_i32_u32_text,
     .prepare = okl__cast_checked_i32_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1832,7 +1832,7 @@ static const char *okl__cast_checked_i32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i32_u64_code = {
-    0x0a0417fa1b81b590u, "okl__cast_checked_i32_u64", okl__cast_checked_i32_u64_text,
+    0x833ad1f1620a4c79u, "okl__cast_checked_i32_u64", okl__cast_checked_i32_u64_text,
     .prepare = okl__cast_checked_i32_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1870,7 +1870,7 @@ static const char *okl__cast_checked_i64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i64_i32_code = {
-    0x7147b554b8716927u, "okl__cast_checked_i64_i32", okl__cast_checked_i64_i32_text,
+    0x2a48a36a3ebceadcu, "okl__cast_checked_i64_i32", okl__cast_checked_i64_i32_text,
     .prepare = okl__cast_checked_i64_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1907,7 +1907,7 @@ static const char *okl__cast_checked_i64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i64_i64_code = {
-    0x6b7d2d596c23c7bau, "okl__cast_checked_i64_i64", okl__cast_checked_i64_i64_text,
+    0x96771d36388a7989u, "okl__cast_checked_i64_i64", okl__cast_checked_i64_i64_text,
     .prepare = okl__cast_checked_i64_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1945,7 +1945,7 @@ static const char *okl__cast_checked_i64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i64_u32_code = {
-    0xab6458acd438264eu, "okl__cast_checked_i64_u32", okl__cast_checked_i64_u32_text,
+    0xcaa80fe2b5ea38b5u, "okl__cast_checked_i64_u32", okl__cast_checked_i64_u32_text,
     .prepare = okl__cast_checked_i64_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1983,7 +1983,7 @@ static const char *okl__cast_checked_i64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i64_u64_code = {
-    0xe95de86a5df52e46u, "okl__cast_checked_i64_u64", okl__cast_checked_i64_u64_text,
+    0xe43518634e1c34f2u, "okl__cast_checked_i64_u64", okl__cast_checked_i64_u64_text,
     .prepare = okl__cast_checked_i64_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2021,7 +2021,7 @@ static const char *okl__cast_checked_u32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u32_i32_code = {
-    0x649832601fe03577u, "okl__cast_checked_u32_i32", okl__cast_checked_u32_i32_text,
+    0x1ab02e53675e21c2u, "okl__cast_checked_u32_i32", okl__cast_checked_u32_i32_text,
     .prepare = okl__cast_checked_u32_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2059,7 +2059,7 @@ static const char *okl__cast_checked_u32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u32_i64_code = {
-    0x382387993bf28b3cu, "okl__cast_checked_u32_i64", okl__cast_checked_u32_i64_text,
+    0xfa3c880e1dc7b0a5u, "okl__cast_checked_u32_i64", okl__cast_checked_u32_i64_text,
     .prepare = okl__cast_checked_u32_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2096,7 +2096,7 @@ static const char *okl__cast_checked_u32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u32_u32_code = {
-    0x6a5af48770e855c5u, "okl__cast_checked_u32_u32", okl__cast_checked_u32_u32_text,
+    0x104990f3776d7728u, "okl__cast_checked_u32_u32", okl__cast_checked_u32_u32_text,
     .prepare = okl__cast_checked_u32_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2134,7 +2134,7 @@ static const char *okl__cast_checked_u32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u32_u64_code = {
-    0xa1419ca0ee855449u, "okl__cast_checked_u32_u64", okl__cast_checked_u32_u64_text,
+    0x3cd7ca60d5c461d7u, "okl__cast_checked_u32_u64", okl__cast_checked_u32_u64_text,
     .prepare = okl__cast_checked_u32_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2172,7 +2172,7 @@ static const char *okl__cast_checked_u64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u64_i32_code = {
-    0x96b9978067058f52u, "okl__cast_checked_u64_i32", okl__cast_checked_u64_i32_text,
+    0xca68eac29f2c65ddu, "okl__cast_checked_u64_i32", okl__cast_checked_u64_i32_text,
     .prepare = okl__cast_checked_u64_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2210,7 +2210,7 @@ static const char *okl__cast_checked_u64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u64_i64_code = {
-    0x4cf398a7ed40ec96u, "okl__cast_checked_u64_i64", okl__cast_checked_u64_i64_text,
+    0x78aa90371c55f977u, "okl__cast_checked_u64_i64", okl__cast_checked_u64_i64_text,
     .prepare = okl__cast_checked_u64_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2248,7 +2248,7 @@ static const char *okl__cast_checked_u64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u64_u32_code = {
-    0x93c462b7a6706de5u, "okl__cast_checked_u64_u32", okl__cast_checked_u64_u32_text,
+    0x09a2e690c4418ce3u, "okl__cast_checked_u64_u32", okl__cast_checked_u64_u32_text,
     .prepare = okl__cast_checked_u64_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2285,7 +2285,7 @@ static const char *okl__cast_checked_u64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u64_u64_code = {
-    0x4d1eaed16239740cu, "okl__cast_checked_u64_u64", okl__cast_checked_u64_u64_text,
+    0x2310b2d039fae945u, "okl__cast_checked_u64_u64", okl__cast_checked_u64_u64_text,
     .prepare = okl__cast_checked_u64_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2325,7 +2325,7 @@ static const char *okl__cast_checked_f32_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f32_i8_code = {
-    0x53424b2919ca83b8u, "okl__cast_checked_f32_i8", okl__cast_checked_f32_i8_text,
+    0x2387dc5c409edce3u, "okl__cast_checked_f32_i8", okl__cast_checked_f32_i8_text,
     .prepare = okl__cast_checked_f32_i8_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2363,7 +2363,7 @@ static const char *okl__cast_checked_f32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f32_i32_code = {
-    0x36545ffa35af7e4eu, "okl__cast_checked_f32_i32", okl__cast_checked_f32_i32_text,
+    0x187e0e8212f31dd6u, "okl__cast_checked_f32_i32", okl__cast_checked_f32_i32_text,
     .prepare = okl__cast_checked_f32_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2401,7 +2401,7 @@ static const char *okl__cast_checked_f32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f32_i64_code = {
-    0x8ed94eb89c5d9f90u, "okl__cast_checked_f32_i64", okl__cast_checked_f32_i64_text,
+    0x22b0411b966c7008u, "okl__cast_checked_f32_i64", okl__cast_checked_f32_i64_text,
     .prepare = okl__cast_checked_f32_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2439,7 +2439,7 @@ static const char *okl__cast_checked_f32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f32_u32_code = {
-    0x1a43ffbbc780db6fu, "okl__cast_checked_f32_u32", okl__cast_checked_f32_u32_text,
+    0x6481d49497f4f479u, "okl__cast_checked_f32_u32", okl__cast_checked_f32_u32_text,
     .prepare = okl__cast_checked_f32_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2477,7 +2477,7 @@ static const char *okl__cast_checked_f32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f32_u64_code = {
-    0x50acbb2a124b23e2u, "okl__cast_checked_f32_u64", okl__cast_checked_f32_u64_text,
+    0x8580a05478f2edb5u, "okl__cast_checked_f32_u64", okl__cast_checked_f32_u64_text,
     .prepare = okl__cast_checked_f32_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2517,7 +2517,7 @@ static const char *okl__cast_checked_f64_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f64_i8_code = {
-    0xd2ad4f0c30499e7fu, "okl__cast_checked_f64_i8", okl__cast_checked_f64_i8_text,
+    0xe099c00a921a95bfu, "okl__cast_checked_f64_i8", okl__cast_checked_f64_i8_text,
     .prepare = okl__cast_checked_f64_i8_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2556,7 +2556,7 @@ static const char *okl__cast_checked_f64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f64_i32_code = {
-    0x29e2edb2f0f6548bu, "okl__cast_checked_f64_i32", okl__cast_checked_f64_i32_text,
+    0x3f56e2e74960609au, "okl__cast_checked_f64_i32", okl__cast_checked_f64_i32_text,
     .prepare = okl__cast_checked_f64_i32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2595,7 +2595,7 @@ static const char *okl__cast_checked_f64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f64_i64_code = {
-    0x5f129d3982cabac1u, "okl__cast_checked_f64_i64", okl__cast_checked_f64_i64_text,
+    0xe767dd90b34dc9ffu, "okl__cast_checked_f64_i64", okl__cast_checked_f64_i64_text,
     .prepare = okl__cast_checked_f64_i64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2634,7 +2634,7 @@ static const char *okl__cast_checked_f64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f64_u32_code = {
-    0xa3607b9cf60ce42fu, "okl__cast_checked_f64_u32", okl__cast_checked_f64_u32_text,
+    0x41cdcebd7d38eedfu, "okl__cast_checked_f64_u32", okl__cast_checked_f64_u32_text,
     .prepare = okl__cast_checked_f64_u32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2673,7 +2673,7 @@ static const char *okl__cast_checked_f64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f64_u64_code = {
-    0xff72b92ceb5bcc36u, "okl__cast_checked_f64_u64", okl__cast_checked_f64_u64_text,
+    0x62aba03d0d58bc3au, "okl__cast_checked_f64_u64", okl__cast_checked_f64_u64_text,
     .prepare = okl__cast_checked_f64_u64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2715,7 +2715,7 @@ static const char *okl__cast_checked_c64_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c64_i8_code = {
-    0x0cf84a86bf0531a6u, "okl__cast_checked_c64_i8", okl__cast_checked_c64_i8_text,
+    0x5b9e1f476f54eca2u, "okl__cast_checked_c64_i8", okl__cast_checked_c64_i8_text,
     .prepare = okl__cast_checked_c64_i8_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2754,7 +2754,7 @@ static const char *okl__cast_checked_c64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c64_i32_code = {
-    0x77fe193d8cbb25d1u, "okl__cast_checked_c64_i32", okl__cast_checked_c64_i32_text,
+    0x8c1eb94b14f3df24u, "okl__cast_checked_c64_i32", okl__cast_checked_c64_i32_text,
     .prepare = okl__cast_checked_c64_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2793,7 +2793,7 @@ static const char *okl__cast_checked_c64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c64_i64_code = {
-    0x9c6ab1d5785b2670u, "okl__cast_checked_c64_i64", okl__cast_checked_c64_i64_text,
+    0x8031b8596d43fd9fu, "okl__cast_checked_c64_i64", okl__cast_checked_c64_i64_text,
     .prepare = okl__cast_checked_c64_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2832,7 +2832,7 @@ static const char *okl__cast_checked_c64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c64_u32_code = {
-    0xaac3047707ba92ddu, "okl__cast_checked_c64_u32", okl__cast_checked_c64_u32_text,
+    0xe07223c69aba4c7cu, "okl__cast_checked_c64_u32", okl__cast_checked_c64_u32_text,
     .prepare = okl__cast_checked_c64_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2871,7 +2871,7 @@ static const char *okl__cast_checked_c64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c64_u64_code = {
-    0xa7abd6aee3bcf074u, "okl__cast_checked_c64_u64", okl__cast_checked_c64_u64_text,
+    0xbf6ef0fb86fbdb11u, "okl__cast_checked_c64_u64", okl__cast_checked_c64_u64_text,
     .prepare = okl__cast_checked_c64_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2912,7 +2912,7 @@ static const char *okl__cast_checked_c128_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c128_i8_code = {
-    0x6ad7d8e6b2e42e1au, "okl__cast_checked_c128_i8", okl__cast_checked_c128_i8_text,
+    0xd8882ae52c81c381u, "okl__cast_checked_c128_i8", okl__cast_checked_c128_i8_text,
     .prepare = okl__cast_checked_c128_i8_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2952,7 +2952,7 @@ static const char *okl__cast_checked_c128_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c128_i32_code = {
-    0x4bf182a41834dc1cu, "okl__cast_checked_c128_i32", okl__cast_checked_c128_i32_text,
+    0x35b721306e609701u, "okl__cast_checked_c128_i32", okl__cast_checked_c128_i32_text,
     .prepare = okl__cast_checked_c128_i32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2992,7 +2992,7 @@ static const char *okl__cast_checked_c128_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c128_i64_code = {
-    0x70c3ab3a9d20992fu, "okl__cast_checked_c128_i64", okl__cast_checked_c128_i64_text,
+    0x08ef520147b08d05u, "okl__cast_checked_c128_i64", okl__cast_checked_c128_i64_text,
     .prepare = okl__cast_checked_c128_i64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3032,7 +3032,7 @@ static const char *okl__cast_checked_c128_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c128_u32_code = {
-    0x79c0fb2fcac5d818u, "okl__cast_checked_c128_u32", okl__cast_checked_c128_u32_text,
+    0x59b5dfc2653b852du, "okl__cast_checked_c128_u32", okl__cast_checked_c128_u32_text,
     .prepare = okl__cast_checked_c128_u32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3072,7 +3072,7 @@ static const char *okl__cast_checked_c128_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c128_u64_code = {
-    0x977b480a99547e47u, "okl__cast_checked_c128_u64", okl__cast_checked_c128_u64_text,
+    0xf5ae06bd75650dffu, "okl__cast_checked_c128_u64", okl__cast_checked_c128_u64_text,
     .prepare = okl__cast_checked_c128_u64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3269,7 +3269,7 @@ static const char *okl__cast_saturate_i32_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_i8_code = {
-    0x9ae082b8a763daadu, "okl__cast_saturate_i32_i8", okl__cast_saturate_i32_i8_text,
+    0x4bf64ee6ce761a1eu, "okl__cast_saturate_i32_i8", okl__cast_saturate_i32_i8_text,
     .prepare = okl__cast_saturate_i32_i8_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3303,7 +3303,7 @@ static const char *okl__cast_saturate_i32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_i32_code = {
-    0xc68c5a067202313du, "okl__cast_saturate_i32_i32", okl__cast_saturate_i32_i32_text,
+    0x80ee506682afe41bu, "okl__cast_saturate_i32_i32", okl__cast_saturate_i32_i32_text,
     .prepare = okl__cast_saturate_i32_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3338,7 +3338,7 @@ static const char *okl__cast_saturate_i32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_i64_code = {
-    0x630305f34af640c0u, "okl__cast_saturate_i32_i64", okl__cast_saturate_i32_i64_text,
+    0xa4bc200c3ea53af9u, "okl__cast_saturate_i32_i64", okl__cast_saturate_i32_i64_text,
     .prepare = okl__cast_saturate_i32_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3373,7 +3373,7 @@ static const char *okl__cast_saturate_i32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_u32_code = {
-    0x0bcdd7a135bd3be1u, "okl__cast_saturate_i32_u32", okl__cast_saturate_i32_u32_text,
+    0xa812e09934b8008bu, "okl__cast_saturate_i32_u32", okl__cast_saturate_i32_u32_text,
     .prepare = okl__cast_saturate_i32_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3408,7 +3408,7 @@ static const char *okl__cast_saturate_i32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_u64_code = {
-    0x55efafe91e3354c8u, "okl__cast_saturate_i32_u64", okl__cast_saturate_i32_u64_text,
+    0x595202a6774466ceu, "okl__cast_saturate_i32_u64", okl__cast_saturate_i32_u64_text,
     .prepare = okl__cast_saturate_i32_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3444,7 +3444,7 @@ static const char *okl__cast_saturate_i32_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_f8e4m3_code = {
-    0xe7d21623f98b41f1u, "okl__cast_saturate_i32_f8e4m3", okl__cast_saturate_i32_f8e4m3_text,
+    0x4cba20668a18544cu, "okl__cast_saturate_i32_f8e4m3", okl__cast_saturate_i32_f8e4m3_text,
     .prepare = okl__cast_saturate_i32_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3479,7 +3479,7 @@ static const char *okl__cast_saturate_i32_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_f32_code = {
-    0x62fa3047dfe65fbbu, "okl__cast_saturate_i32_f32", okl__cast_saturate_i32_f32_text,
+    0x402ad37f66b18f82u, "okl__cast_saturate_i32_f32", okl__cast_saturate_i32_f32_text,
     .prepare = okl__cast_saturate_i32_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3514,7 +3514,7 @@ static const char *okl__cast_saturate_i32_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_f64_code = {
-    0xc8b2a0fe1e7aa9e0u, "okl__cast_saturate_i32_f64", okl__cast_saturate_i32_f64_text,
+    0x7bd9a6c3be000784u, "okl__cast_saturate_i32_f64", okl__cast_saturate_i32_f64_text,
     .prepare = okl__cast_saturate_i32_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3551,7 +3551,7 @@ static const char *okl__cast_saturate_i64_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_i8_code = {
-    0x21547e7d8296769cu, "okl__cast_saturate_i64_i8", okl__cast_saturate_i64_i8_text,
+    0x5fc7e06fe68a62a7u, "okl__cast_saturate_i64_i8", okl__cast_saturate_i64_i8_text,
     .prepare = okl__cast_saturate_i64_i8_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3586,7 +3586,7 @@ static const char *okl__cast_saturate_i64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_i32_code = {
-    0x83ae7fea8308a243u, "okl__cast_saturate_i64_i32", okl__cast_saturate_i64_i32_text,
+    0x82f4700c3ad40aceu, "okl__cast_saturate_i64_i32", okl__cast_saturate_i64_i32_text,
     .prepare = okl__cast_saturate_i64_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3620,7 +3620,7 @@ static const char *okl__cast_saturate_i64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_i64_code = {
-    0x2f6025969cbd40b8u, "okl__cast_saturate_i64_i64", okl__cast_saturate_i64_i64_text,
+    0x7db820aa8e36e7d5u, "okl__cast_saturate_i64_i64", okl__cast_saturate_i64_i64_text,
     .prepare = okl__cast_saturate_i64_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3655,7 +3655,7 @@ static const char *okl__cast_saturate_i64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_u32_code = {
-    0xc3a3255ab5960841u, "okl__cast_saturate_i64_u32", okl__cast_saturate_i64_u32_text,
+    0x20e4887c0c67293cu, "okl__cast_saturate_i64_u32", okl__cast_saturate_i64_u32_text,
     .prepare = okl__cast_saturate_i64_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3690,7 +3690,7 @@ static const char *okl__cast_saturate_i64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_u64_code = {
-    0xb157071aec266f8cu, "okl__cast_saturate_i64_u64", okl__cast_saturate_i64_u64_text,
+    0xb249a2ea5fc2e9deu, "okl__cast_saturate_i64_u64", okl__cast_saturate_i64_u64_text,
     .prepare = okl__cast_saturate_i64_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3726,7 +3726,7 @@ static const char *okl__cast_saturate_i64_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_f8e4m3_code = {
-    0x68f889e0e6e3e923u, "okl__cast_saturate_i64_f8e4m3", okl__cast_saturate_i64_f8e4m3_text,
+    0xd0451b332b6dd719u, "okl__cast_saturate_i64_f8e4m3", okl__cast_saturate_i64_f8e4m3_text,
     .prepare = okl__cast_saturate_i64_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3761,7 +3761,7 @@ static const char *okl__cast_saturate_i64_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_f32_code = {
-    0xe829f44665193514u, "okl__cast_saturate_i64_f32", okl__cast_saturate_i64_f32_text,
+    0x4e77b8b1b2c26a62u, "okl__cast_saturate_i64_f32", okl__cast_saturate_i64_f32_text,
     .prepare = okl__cast_saturate_i64_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3796,7 +3796,7 @@ static const char *okl__cast_saturate_i64_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_f64_code = {
-    0x94537d8447c39989u, "okl__cast_saturate_i64_f64", okl__cast_saturate_i64_f64_text,
+    0xb027ed9d0a77a4bfu, "okl__cast_saturate_i64_f64", okl__cast_saturate_i64_f64_text,
     .prepare = okl__cast_saturate_i64_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3833,7 +3833,7 @@ static const char *okl__cast_saturate_u32_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_i8_code = {
-    0x59c3da2d5109c8d6u, "okl__cast_saturate_u32_i8", okl__cast_saturate_u32_i8_text,
+    0xfbf413cf63cbd9b9u, "okl__cast_saturate_u32_i8", okl__cast_saturate_u32_i8_text,
     .prepare = okl__cast_saturate_u32_i8_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3868,7 +3868,7 @@ static const char *okl__cast_saturate_u32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_i32_code = {
-    0x86f94e3aaf86eb9fu, "okl__cast_saturate_u32_i32", okl__cast_saturate_u32_i32_text,
+    0xf113879663b6823fu, "okl__cast_saturate_u32_i32", okl__cast_saturate_u32_i32_text,
     .prepare = okl__cast_saturate_u32_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3903,7 +3903,7 @@ static const char *okl__cast_saturate_u32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_i64_code = {
-    0xd97cbde7a0faded7u, "okl__cast_saturate_u32_i64", okl__cast_saturate_u32_i64_text,
+    0x55205d02d65281d1u, "okl__cast_saturate_u32_i64", okl__cast_saturate_u32_i64_text,
     .prepare = okl__cast_saturate_u32_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3937,7 +3937,7 @@ static const char *okl__cast_saturate_u32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_u32_code = {
-    0x11444c273e275b34u, "okl__cast_saturate_u32_u32", okl__cast_saturate_u32_u32_text,
+    0xc18c409182f99ebau, "okl__cast_saturate_u32_u32", okl__cast_saturate_u32_u32_text,
     .prepare = okl__cast_saturate_u32_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3972,7 +3972,7 @@ static const char *okl__cast_saturate_u32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_u64_code = {
-    0xfbbad57f008d2e50u, "okl__cast_saturate_u32_u64", okl__cast_saturate_u32_u64_text,
+    0xfa4610530f02f946u, "okl__cast_saturate_u32_u64", okl__cast_saturate_u32_u64_text,
     .prepare = okl__cast_saturate_u32_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4008,7 +4008,7 @@ static const char *okl__cast_saturate_u32_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_f8e4m3_code = {
-    0x7cd7e25db4e61025u, "okl__cast_saturate_u32_f8e4m3", okl__cast_saturate_u32_f8e4m3_text,
+    0x4270563c7f490165u, "okl__cast_saturate_u32_f8e4m3", okl__cast_saturate_u32_f8e4m3_text,
     .prepare = okl__cast_saturate_u32_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4043,7 +4043,7 @@ static const char *okl__cast_saturate_u32_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_f32_code = {
-    0xa56a3a667a72d0bfu, "okl__cast_saturate_u32_f32", okl__cast_saturate_u32_f32_text,
+    0x726560b0ee83d011u, "okl__cast_saturate_u32_f32", okl__cast_saturate_u32_f32_text,
     .prepare = okl__cast_saturate_u32_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4078,7 +4078,7 @@ static const char *okl__cast_saturate_u32_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_f64_code = {
-    0xc89f558b5c9473a3u, "okl__cast_saturate_u32_f64", okl__cast_saturate_u32_f64_text,
+    0x80031352357d3aacu, "okl__cast_saturate_u32_f64", okl__cast_saturate_u32_f64_text,
     .prepare = okl__cast_saturate_u32_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -4115,7 +4115,7 @@ static const char *okl__cast_saturate_u64_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_i8_code = {
-    0x35d0bd179a169e4cu, "okl__cast_saturate_u64_i8", okl__cast_saturate_u64_i8_text,
+    0xfa66473ee4acc361u, "okl__cast_saturate_u64_i8", okl__cast_saturate_u64_i8_text,
     .prepare = okl__cast_saturate_u64_i8_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4150,7 +4150,7 @@ static const char *okl__cast_saturate_u64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_i32_code = {
-    0x700d28afbbfb8d5bu, "okl__cast_saturate_u64_i32", okl__cast_saturate_u64_i32_text,
+    0x276828ef60907ca9u, "okl__cast_saturate_u64_i32", okl__cast_saturate_u64_i32_text,
     .prepare = okl__cast_saturate_u64_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4185,7 +4185,7 @@ static const char *okl__cast_saturate_u64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_i64_code = {
-    0x8e00d943eb14faacu, "okl__cast_saturate_u64_i64", okl__cast_saturate_u64_i64_text,
+    0xb7c24105b3269e05u, "okl__cast_saturate_u64_i64", okl__cast_saturate_u64_i64_text,
     .prepare = okl__cast_saturate_u64_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4220,7 +4220,7 @@ static const char *okl__cast_saturate_u64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_u32_code = {
-    0xd833e5f2054e2a3bu, "okl__cast_saturate_u64_u32", okl__cast_saturate_u64_u32_text,
+    0xc34df7706e768437u, "okl__cast_saturate_u64_u32", okl__cast_saturate_u64_u32_text,
     .prepare = okl__cast_saturate_u64_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4254,7 +4254,7 @@ static const char *okl__cast_saturate_u64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_u64_code = {
-    0x2f311302b5c47e3fu, "okl__cast_saturate_u64_u64", okl__cast_saturate_u64_u64_text,
+    0x609c4dce5ebcb18cu, "okl__cast_saturate_u64_u64", okl__cast_saturate_u64_u64_text,
     .prepare = okl__cast_saturate_u64_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4290,7 +4290,7 @@ static const char *okl__cast_saturate_u64_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_f8e4m3_code = {
-    0x8ea4653dc027f4b8u, "okl__cast_saturate_u64_f8e4m3", okl__cast_saturate_u64_f8e4m3_text,
+    0x94d92b287731f3e0u, "okl__cast_saturate_u64_f8e4m3", okl__cast_saturate_u64_f8e4m3_text,
     .prepare = okl__cast_saturate_u64_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4325,7 +4325,7 @@ static const char *okl__cast_saturate_u64_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_f32_code = {
-    0x602cbbf1e57471a9u, "okl__cast_saturate_u64_f32", okl__cast_saturate_u64_f32_text,
+    0x0fe0dd9242aafe32u, "okl__cast_saturate_u64_f32", okl__cast_saturate_u64_f32_text,
     .prepare = okl__cast_saturate_u64_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4360,7 +4360,7 @@ static const char *okl__cast_saturate_u64_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_f64_code = {
-    0xd549b1a52f708b71u, "okl__cast_saturate_u64_f64", okl__cast_saturate_u64_f64_text,
+    0xbb529664d57a8cacu, "okl__cast_saturate_u64_f64", okl__cast_saturate_u64_f64_text,
     .prepare = okl__cast_saturate_u64_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -4397,7 +4397,7 @@ static const char *okl__cast_saturate_f32_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_i8_code = {
-    0x1f37ae7f94c894a7u, "okl__cast_saturate_f32_i8", okl__cast_saturate_f32_i8_text,
+    0x838ad0fff3a3f62bu, "okl__cast_saturate_f32_i8", okl__cast_saturate_f32_i8_text,
     .prepare = okl__cast_saturate_f32_i8_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4432,7 +4432,7 @@ static const char *okl__cast_saturate_f32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_i32_code = {
-    0x053b106613781cd5u, "okl__cast_saturate_f32_i32", okl__cast_saturate_f32_i32_text,
+    0x40c104cd76cc884cu, "okl__cast_saturate_f32_i32", okl__cast_saturate_f32_i32_text,
     .prepare = okl__cast_saturate_f32_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4467,7 +4467,7 @@ static const char *okl__cast_saturate_f32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_i64_code = {
-    0x701e84e6ab2e49dfu, "okl__cast_saturate_f32_i64", okl__cast_saturate_f32_i64_text,
+    0x332b8c3db223d991u, "okl__cast_saturate_f32_i64", okl__cast_saturate_f32_i64_text,
     .prepare = okl__cast_saturate_f32_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4502,7 +4502,7 @@ static const char *okl__cast_saturate_f32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_u32_code = {
-    0xd2d47b12e36b89c8u, "okl__cast_saturate_f32_u32", okl__cast_saturate_f32_u32_text,
+    0x55a136a02fabc32cu, "okl__cast_saturate_f32_u32", okl__cast_saturate_f32_u32_text,
     .prepare = okl__cast_saturate_f32_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4537,7 +4537,7 @@ static const char *okl__cast_saturate_f32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_u64_code = {
-    0xc744145df611ef37u, "okl__cast_saturate_f32_u64", okl__cast_saturate_f32_u64_text,
+    0x6f939ea8868ad3c6u, "okl__cast_saturate_f32_u64", okl__cast_saturate_f32_u64_text,
     .prepare = okl__cast_saturate_f32_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4572,7 +4572,7 @@ static const char *okl__cast_saturate_f32_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_f8e4m3_code = {
-    0xf27d507fb0ff0ae6u, "okl__cast_saturate_f32_f8e4m3", okl__cast_saturate_f32_f8e4m3_text,
+    0x14c21a53fb615003u, "okl__cast_saturate_f32_f8e4m3", okl__cast_saturate_f32_f8e4m3_text,
     .prepare = okl__cast_saturate_f32_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4606,7 +4606,7 @@ static const char *okl__cast_saturate_f32_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_f32_code = {
-    0x723eba2263ca21eau, "okl__cast_saturate_f32_f32", okl__cast_saturate_f32_f32_text,
+    0xc74a8bf18c8854b2u, "okl__cast_saturate_f32_f32", okl__cast_saturate_f32_f32_text,
     .prepare = okl__cast_saturate_f32_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4641,7 +4641,7 @@ static const char *okl__cast_saturate_f32_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_f64_code = {
-    0x0d58ffecba7d9effu, "okl__cast_saturate_f32_f64", okl__cast_saturate_f32_f64_text,
+    0xfe01403f713f0373u, "okl__cast_saturate_f32_f64", okl__cast_saturate_f32_f64_text,
     .prepare = okl__cast_saturate_f32_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -4678,7 +4678,7 @@ static const char *okl__cast_saturate_f64_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_i8_code = {
-    0x6a50fe97fcb7a59fu, "okl__cast_saturate_f64_i8", okl__cast_saturate_f64_i8_text,
+    0x0eb5abb7e42c92c7u, "okl__cast_saturate_f64_i8", okl__cast_saturate_f64_i8_text,
     .prepare = okl__cast_saturate_f64_i8_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -4714,7 +4714,7 @@ static const char *okl__cast_saturate_f64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_i32_code = {
-    0x715e15e529ecc6d1u, "okl__cast_saturate_f64_i32", okl__cast_saturate_f64_i32_text,
+    0x35b2bb4e0de48551u, "okl__cast_saturate_f64_i32", okl__cast_saturate_f64_i32_text,
     .prepare = okl__cast_saturate_f64_i32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -4750,7 +4750,7 @@ static const char *okl__cast_saturate_f64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_i64_code = {
-    0x296526902b3f11e3u, "okl__cast_saturate_f64_i64", okl__cast_saturate_f64_i64_text,
+    0x5d951d1c5c41803bu, "okl__cast_saturate_f64_i64", okl__cast_saturate_f64_i64_text,
     .prepare = okl__cast_saturate_f64_i64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -4786,7 +4786,7 @@ static const char *okl__cast_saturate_f64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_u32_code = {
-    0x8958135bec1f535eu, "okl__cast_saturate_f64_u32", okl__cast_saturate_f64_u32_text,
+    0xacfba7ed4fc361d3u, "okl__cast_saturate_f64_u32", okl__cast_saturate_f64_u32_text,
     .prepare = okl__cast_saturate_f64_u32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -4822,7 +4822,7 @@ static const char *okl__cast_saturate_f64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_u64_code = {
-    0x37cbd6e52837f39du, "okl__cast_saturate_f64_u64", okl__cast_saturate_f64_u64_text,
+    0x27905e40c187c91eu, "okl__cast_saturate_f64_u64", okl__cast_saturate_f64_u64_text,
     .prepare = okl__cast_saturate_f64_u64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -4859,7 +4859,7 @@ static const char *okl__cast_saturate_f64_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_f8e4m3_code = {
-    0xda94ad1df452b0f2u, "okl__cast_saturate_f64_f8e4m3", okl__cast_saturate_f64_f8e4m3_text,
+    0x3e9a7b919efa1be5u, "okl__cast_saturate_f64_f8e4m3", okl__cast_saturate_f64_f8e4m3_text,
     .prepare = okl__cast_saturate_f64_f8e4m3_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -4895,7 +4895,7 @@ static const char *okl__cast_saturate_f64_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_f32_code = {
-    0x2b5ba5d9cf233fd9u, "okl__cast_saturate_f64_f32", okl__cast_saturate_f64_f32_text,
+    0x19d592ebed92cb0bu, "okl__cast_saturate_f64_f32", okl__cast_saturate_f64_f32_text,
     .prepare = okl__cast_saturate_f64_f32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -4930,7 +4930,7 @@ static const char *okl__cast_saturate_f64_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_f64_code = {
-    0x382b7bbbf924d6fau, "okl__cast_saturate_f64_f64", okl__cast_saturate_f64_f64_text,
+    0x4b783d8a9a41908cu, "okl__cast_saturate_f64_f64", okl__cast_saturate_f64_f64_text,
     .prepare = okl__cast_saturate_f64_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -5166,7 +5166,7 @@ OKL_FN void okl__copy_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_bool_map)
 static const okl_code okl__copy_bool_code = {
-    0xaebb617c442299acu, "okl__copy_bool", okl__copy_bool_text,
+    0xa1a29f676bcfc3bfu, "okl__copy_bool", okl__copy_bool_text,
     .dtype_count = 2,
     .moved = 0x3,
     .map = {OKL_CLONES(okl__copy_bool_map), 0x3, 0},
@@ -5182,7 +5182,7 @@ OKL_FN void okl__copy_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_i32_map)
 static const okl_code okl__copy_i32_code = {
-    0x11d18ea7150e9d7du, "okl__copy_i32", okl__copy_i32_text,
+    0x35b3e00e11796642u, "okl__copy_i32", okl__copy_i32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__copy_i32_map), 0x3, 0},
 };
@@ -5197,7 +5197,7 @@ OKL_FN void okl__copy_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_i64_map)
 static const okl_code okl__copy_i64_code = {
-    0x318e0bfd814ab659u, "okl__copy_i64", okl__copy_i64_text,
+    0xb40eeebd9b42bd2eu, "okl__copy_i64", okl__copy_i64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__copy_i64_map), 0x3, 0},
 };
@@ -5212,7 +5212,7 @@ OKL_FN void okl__copy_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_u32_map)
 static const okl_code okl__copy_u32_code = {
-    0xf55f664b43f0c8f2u, "okl__copy_u32", okl__copy_u32_text,
+    0x77088d2f3563a897u, "okl__copy_u32", okl__copy_u32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__copy_u32_map), 0x3, 0},
 };
@@ -5227,7 +5227,7 @@ OKL_FN void okl__copy_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_u64_map)
 static const okl_code okl__copy_u64_code = {
-    0x3656667e98947288u, "okl__copy_u64", okl__copy_u64_text,
+    0x283f589dcfce246bu, "okl__copy_u64", okl__copy_u64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__copy_u64_map), 0x3, 0},
 };
@@ -5242,7 +5242,7 @@ OKL_FN void okl__copy_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_f32_map)
 static const okl_code okl__copy_f32_code = {
-    0x8e09033393a94b57u, "okl__copy_f32", okl__copy_f32_text,
+    0x3e5e7fa3cc787dafu, "okl__copy_f32", okl__copy_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__copy_f32_map), 0x3, 0},
 };
@@ -5257,7 +5257,7 @@ OKL_FN void okl__copy_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_f64_map)
 static const okl_code okl__copy_f64_code = {
-    0x57139156c9beff51u, "okl__copy_f64", okl__copy_f64_text,
+    0x1e9169c3e35b0714u, "okl__copy_f64", okl__copy_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__copy_f64_map), 0x3, 0},
@@ -5273,7 +5273,7 @@ OKL_FN void okl__copy_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_c64_map)
 static const okl_code okl__copy_c64_code = {
-    0xdefb68556880622eu, "okl__copy_c64", okl__copy_c64_text,
+    0x51bfa7b780aa933du, "okl__copy_c64", okl__copy_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__copy_c64_map), 0x3, 0},
 };
@@ -5288,7 +5288,7 @@ OKL_FN void okl__copy_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_c128_map)
 static const okl_code okl__copy_c128_code = {
-    0xbf1aebc816f23ef5u, "okl__copy_c128", okl__copy_c128_text,
+    0xb61044ee3dbfa9bfu, "okl__copy_c128", okl__copy_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__copy_c128_map), 0x3, 0},
@@ -5349,7 +5349,7 @@ static const char *okl__fill_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_i32_code = {
-    0xaa3006933a29fac8u, "okl__fill_i32", okl__fill_i32_text,
+    0x72408d2a083451ddu, "okl__fill_i32", okl__fill_i32_text,
     .prepare = okl__fill_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -5373,7 +5373,7 @@ static const char *okl__fill_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_i64_code = {
-    0x2b5ccf622a214808u, "okl__fill_i64", okl__fill_i64_text,
+    0xf460a05fb67cb61fu, "okl__fill_i64", okl__fill_i64_text,
     .prepare = okl__fill_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -5397,7 +5397,7 @@ static const char *okl__fill_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_u32_code = {
-    0x013c485fdbdbc513u, "okl__fill_u32", okl__fill_u32_text,
+    0xa227eaf0b759a83bu, "okl__fill_u32", okl__fill_u32_text,
     .prepare = okl__fill_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -5421,7 +5421,7 @@ static const char *okl__fill_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_u64_code = {
-    0xf14c4cbecb2045feu, "okl__fill_u64", okl__fill_u64_text,
+    0xc38d1e3a03097058u, "okl__fill_u64", okl__fill_u64_text,
     .prepare = okl__fill_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -5445,7 +5445,7 @@ static const char *okl__fill_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_f32_code = {
-    0x2cbb060e7dbb0752u, "okl__fill_f32", okl__fill_f32_text,
+    0x9cbffb7feb5393aau, "okl__fill_f32", okl__fill_f32_text,
     .prepare = okl__fill_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -5469,7 +5469,7 @@ static const char *okl__fill_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_f64_code = {
-    0x1c8aaa0ff4ad129bu, "okl__fill_f64", okl__fill_f64_text,
+    0xc0e40d4c3c3a5ef1u, "okl__fill_f64", okl__fill_f64_text,
     .prepare = okl__fill_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -5494,7 +5494,7 @@ static const char *okl__fill_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_c64_code = {
-    0x48d53c2478789e4cu, "okl__fill_c64", okl__fill_c64_text,
+    0xf171d8d408534240u, "okl__fill_c64", okl__fill_c64_text,
     .prepare = okl__fill_c64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -5519,7 +5519,7 @@ static const char *okl__fill_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_c128_code = {
-    0xff1d1386bdc1f9cbu, "okl__fill_c128", okl__fill_c128_text,
+    0x4bf116ed38f9fef2u, "okl__fill_c128", okl__fill_c128_text,
     .prepare = okl__fill_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -5580,7 +5580,7 @@ OKL_FN void okl__select_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_bool_map)
 static const okl_code okl__select_bool_code = {
-    0xad52a7da1c5c9c07u, "okl__select_bool", okl__select_bool_text,
+    0x7a8c2a11af0a19a2u, "okl__select_bool", okl__select_bool_text,
     .dtype_count = 4,
     .moved = 0xd,
     .map = {OKL_CLONES(okl__select_bool_map), 0xf, 1},
@@ -5599,7 +5599,7 @@ OKL_FN void okl__select_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_i32_map)
 static const okl_code okl__select_i32_code = {
-    0xeca8c01ca37aa438u, "okl__select_i32", okl__select_i32_text,
+    0x64fb31c3ecbb1500u, "okl__select_i32", okl__select_i32_text,
     .dtype_count = 4,
     .map = {OKL_CLONES(okl__select_i32_map), 0xf, 1},
 };
@@ -5617,7 +5617,7 @@ OKL_FN void okl__select_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_i64_map)
 static const okl_code okl__select_i64_code = {
-    0xd7761637662d17bbu, "okl__select_i64", okl__select_i64_text,
+    0xbdebb5ae5c5e54a8u, "okl__select_i64", okl__select_i64_text,
     .dtype_count = 4,
     .map = {OKL_CLONES(okl__select_i64_map), 0xf, 1},
 };
@@ -5635,7 +5635,7 @@ OKL_FN void okl__select_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_u32_map)
 static const okl_code okl__select_u32_code = {
-    0x26332400e15fadeeu, "okl__select_u32", okl__select_u32_text,
+    0xce6b62b75fbdf00fu, "okl__select_u32", okl__select_u32_text,
     .dtype_count = 4,
     .map = {OKL_CLONES(okl__select_u32_map), 0xf, 1},
 };
@@ -5653,7 +5653,7 @@ OKL_FN void okl__select_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_u64_map)
 static const okl_code okl__select_u64_code = {
-    0xc304154117fab088u, "okl__select_u64", okl__select_u64_text,
+    0x22962f8a07df83dau, "okl__select_u64", okl__select_u64_text,
     .dtype_count = 4,
     .map = {OKL_CLONES(okl__select_u64_map), 0xf, 1},
 };
@@ -5671,7 +5671,7 @@ OKL_FN void okl__select_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_f32_map)
 static const okl_code okl__select_f32_code = {
-    0xde488786368d8c17u, "okl__select_f32", okl__select_f32_text,
+    0x72ae7f19fd4084dfu, "okl__select_f32", okl__select_f32_text,
     .dtype_count = 4,
     .map = {OKL_CLONES(okl__select_f32_map), 0xf, 1},
 };
@@ -5689,7 +5689,7 @@ OKL_FN void okl__select_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_f64_map)
 static const okl_code okl__select_f64_code = {
-    0x6ab574bd83e4fac6u, "okl__select_f64", okl__select_f64_text,
+    0x10402b738d65875fu, "okl__select_f64", okl__select_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .map = {OKL_CLONES(okl__select_f64_map), 0xf, 1},
@@ -5708,7 +5708,7 @@ OKL_FN void okl__select_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_c64_map)
 static const okl_code okl__select_c64_code = {
-    0x7a3f672b039352c3u, "okl__select_c64", okl__select_c64_text,
+    0x1ceba1abe2ed1f0bu, "okl__select_c64", okl__select_c64_text,
     .dtype_count = 4,
     .map = {OKL_CLONES(okl__select_c64_map), 0xf, 1},
 };
@@ -5726,7 +5726,7 @@ OKL_FN void okl__select_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_c128_map)
 static const okl_code okl__select_c128_code = {
-    0x2ccb10e49f148f5bu, "okl__select_c128", okl__select_c128_text,
+    0x75babf7f34c2d1f8u, "okl__select_c128", okl__select_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .map = {OKL_CLONES(okl__select_c128_map), 0xf, 1},

@@ -16,7 +16,7 @@ OKL_FN void okl__cbrt_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cbrt_f32_map)
 static const okl_code okl__cbrt_f32_code = {
-    0x5777ae52c0c9b529u, "okl__cbrt_f32", okl__cbrt_f32_text,
+    0x1408fa226337639bu, "okl__cbrt_f32", okl__cbrt_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cbrt_f32_map), 0x3, 25},
 };
@@ -32,7 +32,7 @@ OKL_FN void okl__cbrt_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cbrt_f64_map)
 static const okl_code okl__cbrt_f64_code = {
-    0x93bf72aac9a7acdcu, "okl__cbrt_f64", okl__cbrt_f64_text,
+    0x9a53b7327c6ec938u, "okl__cbrt_f64", okl__cbrt_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cbrt_f64_map), 0x3, 25},
@@ -77,7 +77,7 @@ OKL_FN void okl__erf_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__erf_f32_map)
 static const okl_code okl__erf_f32_code = {
-    0x6efe0663729f1e79u, "okl__erf_f32", okl__erf_f32_text,
+    0x6ffa2615a9e42f1fu, "okl__erf_f32", okl__erf_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__erf_f32_map), 0x3, 25},
 };
@@ -93,7 +93,7 @@ OKL_FN void okl__erf_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__erf_f64_map)
 static const okl_code okl__erf_f64_code = {
-    0xfc74e3094696acacu, "okl__erf_f64", okl__erf_f64_text,
+    0x1f9649229855a16au, "okl__erf_f64", okl__erf_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__erf_f64_map), 0x3, 25},
@@ -138,7 +138,7 @@ OKL_FN void okl__erfc_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__erfc_f32_map)
 static const okl_code okl__erfc_f32_code = {
-    0xc6b96dd825813724u, "okl__erfc_f32", okl__erfc_f32_text,
+    0xab132c5aff5c525fu, "okl__erfc_f32", okl__erfc_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__erfc_f32_map), 0x3, 56},
 };
@@ -154,7 +154,7 @@ OKL_FN void okl__erfc_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__erfc_f64_map)
 static const okl_code okl__erfc_f64_code = {
-    0xa585d66246c268a9u, "okl__erfc_f64", okl__erfc_f64_text,
+    0x789145e83289b807u, "okl__erfc_f64", okl__erfc_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__erfc_f64_map), 0x3, 56},
@@ -199,7 +199,7 @@ OKL_FN void okl__exp_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp_f32_map)
 static const okl_code okl__exp_f32_code = {
-    0x9b77ade1c36d0abfu, "okl__exp_f32", okl__exp_f32_text,
+    0x58bd276424eb165au, "okl__exp_f32", okl__exp_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__exp_f32_map), 0x3, 10},
 };
@@ -215,7 +215,7 @@ OKL_FN void okl__exp_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp_f64_map)
 static const okl_code okl__exp_f64_code = {
-    0xd6834c42bb55a451u, "okl__exp_f64", okl__exp_f64_text,
+    0xdb6897e746859a69u, "okl__exp_f64", okl__exp_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__exp_f64_map), 0x3, 10},
@@ -232,7 +232,7 @@ OKL_FN void okl__exp_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp_c64_map)
 static const okl_code okl__exp_c64_code = {
-    0xb0a64bf9a8468eb9u, "okl__exp_c64", okl__exp_c64_text,
+    0x1a3517ff4866fcf1u, "okl__exp_c64", okl__exp_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__exp_c64_map), 0x3, 10},
 };
@@ -248,7 +248,7 @@ OKL_FN void okl__exp_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp_c128_map)
 static const okl_code okl__exp_c128_code = {
-    0x577cdae944a35968u, "okl__exp_c128", okl__exp_c128_text,
+    0x5d625086be199ae3u, "okl__exp_c128", okl__exp_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__exp_c128_map), 0x3, 10},
@@ -295,7 +295,7 @@ OKL_FN void okl__exp10_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp10_f32_map)
 static const okl_code okl__exp10_f32_code = {
-    0x16347e510e0d8769u, "okl__exp10_f32", okl__exp10_f32_text,
+    0x0eaebcc69fcde699u, "okl__exp10_f32", okl__exp10_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__exp10_f32_map), 0x3, 10},
 };
@@ -311,7 +311,7 @@ OKL_FN void okl__exp10_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp10_f64_map)
 static const okl_code okl__exp10_f64_code = {
-    0x1564b137e1e20a1du, "okl__exp10_f64", okl__exp10_f64_text,
+    0x8ebac768b2b78ca6u, "okl__exp10_f64", okl__exp10_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__exp10_f64_map), 0x3, 10},
@@ -356,7 +356,7 @@ OKL_FN void okl__exp2_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp2_f32_map)
 static const okl_code okl__exp2_f32_code = {
-    0x4dbc0e27aea24f5au, "okl__exp2_f32", okl__exp2_f32_text,
+    0xd0731ca5c2093c09u, "okl__exp2_f32", okl__exp2_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__exp2_f32_map), 0x3, 10},
 };
@@ -372,7 +372,7 @@ OKL_FN void okl__exp2_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp2_f64_map)
 static const okl_code okl__exp2_f64_code = {
-    0xe0442d2f70df59afu, "okl__exp2_f64", okl__exp2_f64_text,
+    0x241e1dc3ff738160u, "okl__exp2_f64", okl__exp2_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__exp2_f64_map), 0x3, 10},
@@ -417,7 +417,7 @@ OKL_FN void okl__expm1_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__expm1_f32_map)
 static const okl_code okl__expm1_f32_code = {
-    0x280a93fcf6489af1u, "okl__expm1_f32", okl__expm1_f32_text,
+    0x0010f6e2ad2f6565u, "okl__expm1_f32", okl__expm1_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__expm1_f32_map), 0x3, 25},
 };
@@ -433,7 +433,7 @@ OKL_FN void okl__expm1_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__expm1_f64_map)
 static const okl_code okl__expm1_f64_code = {
-    0x7f4f2cce841625bdu, "okl__expm1_f64", okl__expm1_f64_text,
+    0xe67882de2bbaf2fau, "okl__expm1_f64", okl__expm1_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__expm1_f64_map), 0x3, 25},
@@ -478,7 +478,7 @@ OKL_FN void okl__ln_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ln_f32_map)
 static const okl_code okl__ln_f32_code = {
-    0xb5f489f4b60805fau, "okl__ln_f32", okl__ln_f32_text,
+    0x2661188cf80fb1beu, "okl__ln_f32", okl__ln_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__ln_f32_map), 0x3, 25},
 };
@@ -494,7 +494,7 @@ OKL_FN void okl__ln_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ln_f64_map)
 static const okl_code okl__ln_f64_code = {
-    0xef226780ad7d6a92u, "okl__ln_f64", okl__ln_f64_text,
+    0x81464c5b02c1a551u, "okl__ln_f64", okl__ln_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__ln_f64_map), 0x3, 25},
@@ -511,7 +511,7 @@ OKL_FN void okl__ln_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ln_c64_map)
 static const okl_code okl__ln_c64_code = {
-    0xbd142d6ebe80a9dau, "okl__ln_c64", okl__ln_c64_text,
+    0xd682947a348e1e82u, "okl__ln_c64", okl__ln_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__ln_c64_map), 0x3, 25},
 };
@@ -527,7 +527,7 @@ OKL_FN void okl__ln_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ln_c128_map)
 static const okl_code okl__ln_c128_code = {
-    0xb2e8500484315a51u, "okl__ln_c128", okl__ln_c128_text,
+    0xbf94f6430535d896u, "okl__ln_c128", okl__ln_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__ln_c128_map), 0x3, 25},
@@ -574,7 +574,7 @@ OKL_FN void okl__log10_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log10_f32_map)
 static const okl_code okl__log10_f32_code = {
-    0x46e03bfececf7270u, "okl__log10_f32", okl__log10_f32_text,
+    0x67a5cfed60417a77u, "okl__log10_f32", okl__log10_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__log10_f32_map), 0x3, 25},
 };
@@ -590,7 +590,7 @@ OKL_FN void okl__log10_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log10_f64_map)
 static const okl_code okl__log10_f64_code = {
-    0x6e5b2ace3ed66781u, "okl__log10_f64", okl__log10_f64_text,
+    0xfc134734aabe00f7u, "okl__log10_f64", okl__log10_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__log10_f64_map), 0x3, 25},
@@ -635,7 +635,7 @@ OKL_FN void okl__log1p_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log1p_f32_map)
 static const okl_code okl__log1p_f32_code = {
-    0x0cb2d4af93459734u, "okl__log1p_f32", okl__log1p_f32_text,
+    0xb9b3ef3fc52815afu, "okl__log1p_f32", okl__log1p_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__log1p_f32_map), 0x3, 25},
 };
@@ -651,7 +651,7 @@ OKL_FN void okl__log1p_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log1p_f64_map)
 static const okl_code okl__log1p_f64_code = {
-    0xfda78fe8d5a85348u, "okl__log1p_f64", okl__log1p_f64_text,
+    0xf940874efa818480u, "okl__log1p_f64", okl__log1p_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__log1p_f64_map), 0x3, 25},
@@ -696,7 +696,7 @@ OKL_FN void okl__log2_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log2_f32_map)
 static const okl_code okl__log2_f32_code = {
-    0x325b936e5a39b8c3u, "okl__log2_f32", okl__log2_f32_text,
+    0x7b7404c5ac21621du, "okl__log2_f32", okl__log2_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__log2_f32_map), 0x3, 25},
 };
@@ -712,7 +712,7 @@ OKL_FN void okl__log2_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log2_f64_map)
 static const okl_code okl__log2_f64_code = {
-    0xbbeeb3334ef51794u, "okl__log2_f64", okl__log2_f64_text,
+    0x152e14d5c976f1deu, "okl__log2_f64", okl__log2_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__log2_f64_map), 0x3, 25},
@@ -766,7 +766,7 @@ OKL_FN void okl__logaddexp_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logaddexp_f32_map)
 static const okl_code okl__logaddexp_f32_code = {
-    0xc62680c48f2306d8u, "okl__logaddexp_f32", okl__logaddexp_f32_text,
+    0xdb51d26d2fa1de19u, "okl__logaddexp_f32", okl__logaddexp_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logaddexp_f32_map), 0x7, 42},
 };
@@ -791,7 +791,7 @@ OKL_FN void okl__logaddexp_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logaddexp_f64_map)
 static const okl_code okl__logaddexp_f64_code = {
-    0x4cdf639d764e6c46u, "okl__logaddexp_f64", okl__logaddexp_f64_text,
+    0x031c4b16036c97afu, "okl__logaddexp_f64", okl__logaddexp_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logaddexp_f64_map), 0x7, 42},
@@ -837,7 +837,7 @@ OKL_FN void okl__pow_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_i32_map)
 static const okl_code okl__pow_i32_code = {
-    0xe85d24e25fbaf5d6u, "okl__pow_i32", okl__pow_i32_text,
+    0x8e28bb34d11d217fu, "okl__pow_i32", okl__pow_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__pow_i32_map), 0x7, 70},
 };
@@ -854,7 +854,7 @@ OKL_FN void okl__pow_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_i64_map)
 static const okl_code okl__pow_i64_code = {
-    0x6a4b643f7ba9a6abu, "okl__pow_i64", okl__pow_i64_text,
+    0x239ece15ee2b6b37u, "okl__pow_i64", okl__pow_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__pow_i64_map), 0x7, 70},
 };
@@ -871,7 +871,7 @@ OKL_FN void okl__pow_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_u32_map)
 static const okl_code okl__pow_u32_code = {
-    0x78eb9bb5e9acfdb2u, "okl__pow_u32", okl__pow_u32_text,
+    0x152dc51163c92ac7u, "okl__pow_u32", okl__pow_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__pow_u32_map), 0x7, 70},
 };
@@ -888,7 +888,7 @@ OKL_FN void okl__pow_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_u64_map)
 static const okl_code okl__pow_u64_code = {
-    0x30dd2057b17e58deu, "okl__pow_u64", okl__pow_u64_text,
+    0xf16df824a59773cau, "okl__pow_u64", okl__pow_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__pow_u64_map), 0x7, 70},
 };
@@ -905,7 +905,7 @@ OKL_FN void okl__pow_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_f32_map)
 static const okl_code okl__pow_f32_code = {
-    0x08b577dbca12f9e4u, "okl__pow_f32", okl__pow_f32_text,
+    0x7e790154907b10edu, "okl__pow_f32", okl__pow_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__pow_f32_map), 0x7, 70},
 };
@@ -922,7 +922,7 @@ OKL_FN void okl__pow_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_f64_map)
 static const okl_code okl__pow_f64_code = {
-    0x4357a5bf2eab43e4u, "okl__pow_f64", okl__pow_f64_text,
+    0x2ababdfd3e45bfdeu, "okl__pow_f64", okl__pow_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__pow_f64_map), 0x7, 70},
@@ -982,7 +982,7 @@ static const char *okl__pow_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_i32_code = {
-    0x656f1c3b7ff1f38bu, "okl__pow_scalar_i32", okl__pow_scalar_i32_text,
+    0x7c9e26476fc2ef68u, "okl__pow_scalar_i32", okl__pow_scalar_i32_text,
     .prepare = okl__pow_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1007,7 +1007,7 @@ static const char *okl__pow_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_i64_code = {
-    0x768a7e0cad373dc8u, "okl__pow_scalar_i64", okl__pow_scalar_i64_text,
+    0x1f724d4d0aa7d4f7u, "okl__pow_scalar_i64", okl__pow_scalar_i64_text,
     .prepare = okl__pow_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1032,7 +1032,7 @@ static const char *okl__pow_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_u32_code = {
-    0x5456f7ee4e0a78f5u, "okl__pow_scalar_u32", okl__pow_scalar_u32_text,
+    0x2a3e16125c35284eu, "okl__pow_scalar_u32", okl__pow_scalar_u32_text,
     .prepare = okl__pow_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1057,7 +1057,7 @@ static const char *okl__pow_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_u64_code = {
-    0x67ad7b51a970deb6u, "okl__pow_scalar_u64", okl__pow_scalar_u64_text,
+    0x997fb8a3cbc7bdb9u, "okl__pow_scalar_u64", okl__pow_scalar_u64_text,
     .prepare = okl__pow_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1082,7 +1082,7 @@ static const char *okl__pow_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_f32_code = {
-    0xdd48588b16f5f53du, "okl__pow_scalar_f32", okl__pow_scalar_f32_text,
+    0x550424323c13b106u, "okl__pow_scalar_f32", okl__pow_scalar_f32_text,
     .prepare = okl__pow_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1107,7 +1107,7 @@ static const char *okl__pow_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_f64_code = {
-    0xbb0a8bfa301dbd9au, "okl__pow_scalar_f64", okl__pow_scalar_f64_text,
+    0x2d3ba0708ec9ce21u, "okl__pow_scalar_f64", okl__pow_scalar_f64_text,
     .prepare = okl__pow_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -1163,7 +1163,7 @@ OKL_FN void okl__rsqrt_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rsqrt_f32_map)
 static const okl_code okl__rsqrt_f32_code = {
-    0x3da29d7a92788fc5u, "okl__rsqrt_f32", okl__rsqrt_f32_text,
+    0xabe617eaa4d351e4u, "okl__rsqrt_f32", okl__rsqrt_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__rsqrt_f32_map), 0x3, 10},
 };
@@ -1179,7 +1179,7 @@ OKL_FN void okl__rsqrt_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rsqrt_f64_map)
 static const okl_code okl__rsqrt_f64_code = {
-    0x1a346c22930ffe16u, "okl__rsqrt_f64", okl__rsqrt_f64_text,
+    0xf4d69b88ded8e51bu, "okl__rsqrt_f64", okl__rsqrt_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__rsqrt_f64_map), 0x3, 10},
@@ -1224,7 +1224,7 @@ OKL_FN void okl__sqrt_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_i32_map)
 static const okl_code okl__sqrt_i32_code = {
-    0x0f6d3b2fcb02d0b1u, "okl__sqrt_i32", okl__sqrt_i32_text,
+    0x7b3f0f3cc8b88861u, "okl__sqrt_i32", okl__sqrt_i32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sqrt_i32_map), 0x3, 10},
 };
@@ -1240,7 +1240,7 @@ OKL_FN void okl__sqrt_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_i64_map)
 static const okl_code okl__sqrt_i64_code = {
-    0x371eaf67c2c3c144u, "okl__sqrt_i64", okl__sqrt_i64_text,
+    0x02c310b4d9c86999u, "okl__sqrt_i64", okl__sqrt_i64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sqrt_i64_map), 0x3, 10},
 };
@@ -1256,7 +1256,7 @@ OKL_FN void okl__sqrt_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_u32_map)
 static const okl_code okl__sqrt_u32_code = {
-    0x45cd740dffb50c49u, "okl__sqrt_u32", okl__sqrt_u32_text,
+    0x1b91c2414f8c0b8du, "okl__sqrt_u32", okl__sqrt_u32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sqrt_u32_map), 0x3, 10},
 };
@@ -1272,7 +1272,7 @@ OKL_FN void okl__sqrt_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_u64_map)
 static const okl_code okl__sqrt_u64_code = {
-    0x9888f9937ceaf256u, "okl__sqrt_u64", okl__sqrt_u64_text,
+    0x69d9bad2d2f94848u, "okl__sqrt_u64", okl__sqrt_u64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sqrt_u64_map), 0x3, 10},
 };
@@ -1288,7 +1288,7 @@ OKL_FN void okl__sqrt_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_f32_map)
 static const okl_code okl__sqrt_f32_code = {
-    0x7e67ff843494c475u, "okl__sqrt_f32", okl__sqrt_f32_text,
+    0x2d05eaf0b3ffa4c0u, "okl__sqrt_f32", okl__sqrt_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sqrt_f32_map), 0x3, 10},
 };
@@ -1304,7 +1304,7 @@ OKL_FN void okl__sqrt_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_f64_map)
 static const okl_code okl__sqrt_f64_code = {
-    0xb47ba2049d24c96cu, "okl__sqrt_f64", okl__sqrt_f64_text,
+    0x886993d20e361322u, "okl__sqrt_f64", okl__sqrt_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sqrt_f64_map), 0x3, 10},
@@ -1321,7 +1321,7 @@ OKL_FN void okl__sqrt_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_c64_map)
 static const okl_code okl__sqrt_c64_code = {
-    0x88b37a4bfb596909u, "okl__sqrt_c64", okl__sqrt_c64_text,
+    0xd77aa76261981524u, "okl__sqrt_c64", okl__sqrt_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sqrt_c64_map), 0x3, 10},
 };
@@ -1337,7 +1337,7 @@ OKL_FN void okl__sqrt_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_c128_map)
 static const okl_code okl__sqrt_c128_code = {
-    0x11436403d046c9ebu, "okl__sqrt_c128", okl__sqrt_c128_text,
+    0x25ec7aeb4518594du, "okl__sqrt_c128", okl__sqrt_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sqrt_c128_map), 0x3, 10},

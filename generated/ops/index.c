@@ -30,7 +30,7 @@ static const char *okl__arange_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_i32_code = {
-    0x9cefad381a2e97a3u, "okl__arange_i32", okl__arange_i32_text,
+    0xe5f7ab09a6e8b6f9u, "okl__arange_i32", okl__arange_i32_text,
     .prepare = okl__arange_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -62,7 +62,7 @@ static const char *okl__arange_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_i64_code = {
-    0xf929f78611536023u, "okl__arange_i64", okl__arange_i64_text,
+    0xa3d8acb41be610fcu, "okl__arange_i64", okl__arange_i64_text,
     .prepare = okl__arange_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -95,7 +95,7 @@ static const char *okl__arange_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_u32_code = {
-    0xbd57e6dc7e474e29u, "okl__arange_u32", okl__arange_u32_text,
+    0x4f2a96faa76cafd2u, "okl__arange_u32", okl__arange_u32_text,
     .prepare = okl__arange_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -128,7 +128,7 @@ static const char *okl__arange_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_u64_code = {
-    0xe35dd2b614f27068u, "okl__arange_u64", okl__arange_u64_text,
+    0xc835a8e7fd241d53u, "okl__arange_u64", okl__arange_u64_text,
     .prepare = okl__arange_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -176,7 +176,7 @@ static const char *okl__arange_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_f32_code = {
-    0xce64d7d7d5a954b2u, "okl__arange_f32", okl__arange_f32_text,
+    0x5acd880365fd3cd1u, "okl__arange_f32", okl__arange_f32_text,
     .prepare = okl__arange_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -224,7 +224,7 @@ static const char *okl__arange_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_f64_code = {
-    0xb4fbb913f63bef99u, "okl__arange_f64", okl__arange_f64_text,
+    0xdba6addf1dfc94c7u, "okl__arange_f64", okl__arange_f64_text,
     .prepare = okl__arange_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -327,7 +327,7 @@ static const char *okl__embedding_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_bool_code = {
-    0x88791bf8ed1420f8u, "okl__embedding_bool", okl__embedding_bool_text,
+    0x882d529a13bbf8eau, "okl__embedding_bool", okl__embedding_bool_text,
     .prepare = okl__embedding_bool_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -399,7 +399,7 @@ static const char *okl__embedding_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_i32_code = {
-    0x31a109f4369c701fu, "okl__embedding_i32", okl__embedding_i32_text,
+    0xe67b603a933b6213u, "okl__embedding_i32", okl__embedding_i32_text,
     .prepare = okl__embedding_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -470,7 +470,7 @@ static const char *okl__embedding_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_i64_code = {
-    0xc5532c7bc0c2cb53u, "okl__embedding_i64", okl__embedding_i64_text,
+    0x192a17ca08baa382u, "okl__embedding_i64", okl__embedding_i64_text,
     .prepare = okl__embedding_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -541,7 +541,7 @@ static const char *okl__embedding_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_u32_code = {
-    0x0bc9c40a72f04b3eu, "okl__embedding_u32", okl__embedding_u32_text,
+    0xf14a29b2ff814c58u, "okl__embedding_u32", okl__embedding_u32_text,
     .prepare = okl__embedding_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -612,7 +612,7 @@ static const char *okl__embedding_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_u64_code = {
-    0x17c1147928ed7c36u, "okl__embedding_u64", okl__embedding_u64_text,
+    0x769e852c58fe04b9u, "okl__embedding_u64", okl__embedding_u64_text,
     .prepare = okl__embedding_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -683,7 +683,7 @@ static const char *okl__embedding_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_f32_code = {
-    0xf613f799c9f3d27du, "okl__embedding_f32", okl__embedding_f32_text,
+    0x6cb2de3036f2e654u, "okl__embedding_f32", okl__embedding_f32_text,
     .prepare = okl__embedding_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -754,7 +754,7 @@ static const char *okl__embedding_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_f64_code = {
-    0xbc17230f401ad996u, "okl__embedding_f64", okl__embedding_f64_text,
+    0x818b1f9c9065f963u, "okl__embedding_f64", okl__embedding_f64_text,
     .prepare = okl__embedding_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -825,7 +825,7 @@ static const char *okl__embedding_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_c64_code = {
-    0x9d47d58534f6941eu, "okl__embedding_c64", okl__embedding_c64_text,
+    0x95891750e7ca46b4u, "okl__embedding_c64", okl__embedding_c64_text,
     .prepare = okl__embedding_c64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -896,7 +896,7 @@ static const char *okl__embedding_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_c128_code = {
-    0x0e20569b47a24ed9u, "okl__embedding_c128", okl__embedding_c128_text,
+    0xc9956c372df0d94au, "okl__embedding_c128", okl__embedding_c128_text,
     .prepare = okl__embedding_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -991,7 +991,7 @@ static const char *okl__embedding_or_zero_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_bool_code = {
-    0xea84695184385af3u, "okl__embedding_or_zero_bool", okl__embedding_or_zero_bool_text,
+    0x4404d027f6836db5u, "okl__embedding_or_zero_bool", okl__embedding_or_zero_bool_text,
     .prepare = okl__embedding_or_zero_bool_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1045,7 +1045,7 @@ static const char *okl__embedding_or_zero_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_i32_code = {
-    0x526a1909ca247a92u, "okl__embedding_or_zero_i32", okl__embedding_or_zero_i32_text,
+    0x6852bd76fc6f3218u, "okl__embedding_or_zero_i32", okl__embedding_or_zero_i32_text,
     .prepare = okl__embedding_or_zero_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1098,7 +1098,7 @@ static const char *okl__embedding_or_zero_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_i64_code = {
-    0xbd3ccb4dcac04186u, "okl__embedding_or_zero_i64", okl__embedding_or_zero_i64_text,
+    0x34af5a24b37ab8feu, "okl__embedding_or_zero_i64", okl__embedding_or_zero_i64_text,
     .prepare = okl__embedding_or_zero_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1151,7 +1151,7 @@ static const char *okl__embedding_or_zero_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_u32_code = {
-    0x92eca7abaccf20beu, "okl__embedding_or_zero_u32", okl__embedding_or_zero_u32_text,
+    0xa8aaf0a04b5448bau, "okl__embedding_or_zero_u32", okl__embedding_or_zero_u32_text,
     .prepare = okl__embedding_or_zero_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1204,7 +1204,7 @@ static const char *okl__embedding_or_zero_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_u64_code = {
-    0xa4dfdd2a7365eca2u, "okl__embedding_or_zero_u64", okl__embedding_or_zero_u64_text,
+    0x8027b9ec9ed6c16fu, "okl__embedding_or_zero_u64", okl__embedding_or_zero_u64_text,
     .prepare = okl__embedding_or_zero_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1257,7 +1257,7 @@ static const char *okl__embedding_or_zero_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_f32_code = {
-    0x0b4c5a0213f48f35u, "okl__embedding_or_zero_f32", okl__embedding_or_zero_f32_text,
+    0x1a561e699faf71a5u, "okl__embedding_or_zero_f32", okl__embedding_or_zero_f32_text,
     .prepare = okl__embedding_or_zero_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1310,7 +1310,7 @@ static const char *okl__embedding_or_zero_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_f64_code = {
-    0xaf06e2e807483bbau, "okl__embedding_or_zero_f64", okl__embedding_or_zero_f64_text,
+    0xce14a8f8cb12b002u, "okl__embedding_or_zero_f64", okl__embedding_or_zero_f64_text,
     .prepare = okl__embedding_or_zero_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1363,7 +1363,7 @@ static const char *okl__embedding_or_zero_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_c64_code = {
-    0x51cffef1e5cff451u, "okl__embedding_or_zero_c64", okl__embedding_or_zero_c64_text,
+    0xb948741fd1402cc7u, "okl__embedding_or_zero_c64", okl__embedding_or_zero_c64_text,
     .prepare = okl__embedding_or_zero_c64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1416,7 +1416,7 @@ static const char *okl__embedding_or_zero_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_c128_code = {
-    0xfb2277c419ddc4dau, "okl__embedding_or_zero_c128", okl__embedding_or_zero_c128_text,
+    0x48c36ddc2832711eu, "okl__embedding_or_zero_c128", okl__embedding_or_zero_c128_text,
     .prepare = okl__embedding_or_zero_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1508,7 +1508,7 @@ static const char *okl__take_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_bool_code = {
-    0x80bd6f48a6585f89u, "okl__take_bool", okl__take_bool_text,
+    0x2e80e733b4d30509u, "okl__take_bool", okl__take_bool_text,
     .prepare = okl__take_bool_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1564,7 +1564,7 @@ static const char *okl__take_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_i32_code = {
-    0xd561026e228790a1u, "okl__take_i32", okl__take_i32_text,
+    0x6b2ea00328d6122eu, "okl__take_i32", okl__take_i32_text,
     .prepare = okl__take_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1619,7 +1619,7 @@ static const char *okl__take_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_i64_code = {
-    0x1fbe53cd0d827337u, "okl__take_i64", okl__take_i64_text,
+    0xf7d3e3940c7cdaaau, "okl__take_i64", okl__take_i64_text,
     .prepare = okl__take_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1674,7 +1674,7 @@ static const char *okl__take_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_u32_code = {
-    0xdff6d5582331e3cfu, "okl__take_u32", okl__take_u32_text,
+    0x685cfa3231a1bef5u, "okl__take_u32", okl__take_u32_text,
     .prepare = okl__take_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1729,7 +1729,7 @@ static const char *okl__take_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_u64_code = {
-    0xe8937ac3aad50101u, "okl__take_u64", okl__take_u64_text,
+    0xb5c75321dbaac1bdu, "okl__take_u64", okl__take_u64_text,
     .prepare = okl__take_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1784,7 +1784,7 @@ static const char *okl__take_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_f32_code = {
-    0x1c1c054a5e33b429u, "okl__take_f32", okl__take_f32_text,
+    0xa75af3e3938176ffu, "okl__take_f32", okl__take_f32_text,
     .prepare = okl__take_f32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1839,7 +1839,7 @@ static const char *okl__take_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_f64_code = {
-    0xda4e07d2a7cc0058u, "okl__take_f64", okl__take_f64_text,
+    0x27cc8095d72dd2a9u, "okl__take_f64", okl__take_f64_text,
     .prepare = okl__take_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -1895,7 +1895,7 @@ static const char *okl__take_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_c64_code = {
-    0xd759dea2b23a0756u, "okl__take_c64", okl__take_c64_text,
+    0xd884e865ca4d6ca5u, "okl__take_c64", okl__take_c64_text,
     .prepare = okl__take_c64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1950,7 +1950,7 @@ static const char *okl__take_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_c128_code = {
-    0xb15f0e790a3a67b4u, "okl__take_c128", okl__take_c128_text,
+    0x5fd7180f1b3762abu, "okl__take_c128", okl__take_c128_text,
     .prepare = okl__take_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2028,7 +2028,7 @@ static const char *okl__take_or_zero_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_bool_code = {
-    0x8426c79fdbe57915u, "okl__take_or_zero_bool", okl__take_or_zero_bool_text,
+    0xee4103bb049e8073u, "okl__take_or_zero_bool", okl__take_or_zero_bool_text,
     .prepare = okl__take_or_zero_bool_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2063,7 +2063,7 @@ static const char *okl__take_or_zero_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_i32_code = {
-    0xeeb1b93425d8d6e9u, "okl__take_or_zero_i32", okl__take_or_zero_i32_text,
+    0x904e7641c9061a75u, "okl__take_or_zero_i32", okl__take_or_zero_i32_text,
     .prepare = okl__take_or_zero_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2097,7 +2097,7 @@ static const char *okl__take_or_zero_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_i64_code = {
-    0xb2f799df40cef3b8u, "okl__take_or_zero_i64", okl__take_or_zero_i64_text,
+    0x0c4834ce2887a516u, "okl__take_or_zero_i64", okl__take_or_zero_i64_text,
     .prepare = okl__take_or_zero_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2131,7 +2131,7 @@ static const char *okl__take_or_zero_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_u32_code = {
-    0xc4da1b17c34fc8c0u, "okl__take_or_zero_u32", okl__take_or_zero_u32_text,
+    0xe7bf0085955d9100u, "okl__take_or_zero_u32", okl__take_or_zero_u32_text,
     .prepare = okl__take_or_zero_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2165,7 +2165,7 @@ static const char *okl__take_or_zero_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_u64_code = {
-    0x9e080a585711d15cu, "okl__take_or_zero_u64", okl__take_or_zero_u64_text,
+    0x20fe5859e74b6487u, "okl__take_or_zero_u64", okl__take_or_zero_u64_text,
     .prepare = okl__take_or_zero_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2199,7 +2199,7 @@ static const char *okl__take_or_zero_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_f32_code = {
-    0x83b8af67d5d5b540u, "okl__take_or_zero_f32", okl__take_or_zero_f32_text,
+    0x2c5a730789c3db79u, "okl__take_or_zero_f32", okl__take_or_zero_f32_text,
     .prepare = okl__take_or_zero_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2233,7 +2233,7 @@ static const char *okl__take_or_zero_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_f64_code = {
-    0xc99509e9818d8771u, "okl__take_or_zero_f64", okl__take_or_zero_f64_text,
+    0x6d66f3b16fa58978u, "okl__take_or_zero_f64", okl__take_or_zero_f64_text,
     .prepare = okl__take_or_zero_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2268,7 +2268,7 @@ static const char *okl__take_or_zero_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_c64_code = {
-    0x3facc7c991e13194u, "okl__take_or_zero_c64", okl__take_or_zero_c64_text,
+    0x705b6638d1b60a47u, "okl__take_or_zero_c64", okl__take_or_zero_c64_text,
     .prepare = okl__take_or_zero_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2302,7 +2302,7 @@ static const char *okl__take_or_zero_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_c128_code = {
-    0xe359b209bda9b8f6u, "okl__take_or_zero_c128", okl__take_or_zero_c128_text,
+    0x40db4597ba6a66eeu, "okl__take_or_zero_c128", okl__take_or_zero_c128_text,
     .prepare = okl__take_or_zero_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,

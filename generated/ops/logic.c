@@ -17,7 +17,7 @@ OKL_FN void okl__bit_and_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_and_i32_map)
 static const okl_code okl__bit_and_i32_code = {
-    0x270129668efd11f9u, "okl__bit_and_i32", okl__bit_and_i32_text,
+    0x762a60954887b490u, "okl__bit_and_i32", okl__bit_and_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__bit_and_i32_map), 0x7, 1},
 };
@@ -34,7 +34,7 @@ OKL_FN void okl__bit_and_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_and_i64_map)
 static const okl_code okl__bit_and_i64_code = {
-    0x289efa25680924e5u, "okl__bit_and_i64", okl__bit_and_i64_text,
+    0x9fea753d142236d7u, "okl__bit_and_i64", okl__bit_and_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__bit_and_i64_map), 0x7, 1},
 };
@@ -51,7 +51,7 @@ OKL_FN void okl__bit_and_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_and_u32_map)
 static const okl_code okl__bit_and_u32_code = {
-    0x0b2495d5277c1bc3u, "okl__bit_and_u32", okl__bit_and_u32_text,
+    0x7f4553e1e8d9c4dau, "okl__bit_and_u32", okl__bit_and_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__bit_and_u32_map), 0x7, 1},
 };
@@ -68,7 +68,7 @@ OKL_FN void okl__bit_and_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_and_u64_map)
 static const okl_code okl__bit_and_u64_code = {
-    0x9ea2b2af22b3f684u, "okl__bit_and_u64", okl__bit_and_u64_text,
+    0xdbf66f72a7fb2546u, "okl__bit_and_u64", okl__bit_and_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__bit_and_u64_map), 0x7, 1},
 };
@@ -114,7 +114,7 @@ OKL_FN void okl__bit_not_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_not_i32_map)
 static const okl_code okl__bit_not_i32_code = {
-    0x46baa127bafb8f35u, "okl__bit_not_i32", okl__bit_not_i32_text,
+    0x7c275c92ce069a7bu, "okl__bit_not_i32", okl__bit_not_i32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__bit_not_i32_map), 0x3, 1},
 };
@@ -130,7 +130,7 @@ OKL_FN void okl__bit_not_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_not_i64_map)
 static const okl_code okl__bit_not_i64_code = {
-    0xfb693dc3eff1ae93u, "okl__bit_not_i64", okl__bit_not_i64_text,
+    0x8759be5d529217bcu, "okl__bit_not_i64", okl__bit_not_i64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__bit_not_i64_map), 0x3, 1},
 };
@@ -146,7 +146,7 @@ OKL_FN void okl__bit_not_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_not_u32_map)
 static const okl_code okl__bit_not_u32_code = {
-    0xf143579915cfababu, "okl__bit_not_u32", okl__bit_not_u32_text,
+    0x191f1a75f4eb8c8du, "okl__bit_not_u32", okl__bit_not_u32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__bit_not_u32_map), 0x3, 1},
 };
@@ -162,7 +162,7 @@ OKL_FN void okl__bit_not_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_not_u64_map)
 static const okl_code okl__bit_not_u64_code = {
-    0x108fbccdd80711b8u, "okl__bit_not_u64", okl__bit_not_u64_text,
+    0x5e7506fbf0a3882au, "okl__bit_not_u64", okl__bit_not_u64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__bit_not_u64_map), 0x3, 1},
 };
@@ -209,7 +209,7 @@ OKL_FN void okl__bit_or_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_or_i32_map)
 static const okl_code okl__bit_or_i32_code = {
-    0xe0ca28d590307cb9u, "okl__bit_or_i32", okl__bit_or_i32_text,
+    0xf961be11c91222e0u, "okl__bit_or_i32", okl__bit_or_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__bit_or_i32_map), 0x7, 1},
 };
@@ -226,7 +226,7 @@ OKL_FN void okl__bit_or_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_or_i64_map)
 static const okl_code okl__bit_or_i64_code = {
-    0xeed88f9a0ae121efu, "okl__bit_or_i64", okl__bit_or_i64_text,
+    0x2df4eea387313d38u, "okl__bit_or_i64", okl__bit_or_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__bit_or_i64_map), 0x7, 1},
 };
@@ -243,7 +243,7 @@ OKL_FN void okl__bit_or_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_or_u32_map)
 static const okl_code okl__bit_or_u32_code = {
-    0xf2ade73d9d8ce9fcu, "okl__bit_or_u32", okl__bit_or_u32_text,
+    0x16c437d4a0d7da7bu, "okl__bit_or_u32", okl__bit_or_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__bit_or_u32_map), 0x7, 1},
 };
@@ -260,7 +260,7 @@ OKL_FN void okl__bit_or_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_or_u64_map)
 static const okl_code okl__bit_or_u64_code = {
-    0x458ec62dfae532b6u, "okl__bit_or_u64", okl__bit_or_u64_text,
+    0x32e81fac3b66f1d7u, "okl__bit_or_u64", okl__bit_or_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__bit_or_u64_map), 0x7, 1},
 };
@@ -307,7 +307,7 @@ OKL_FN void okl__bit_xor_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_xor_i32_map)
 static const okl_code okl__bit_xor_i32_code = {
-    0xa13f93320c0bc3a6u, "okl__bit_xor_i32", okl__bit_xor_i32_text,
+    0xeeadb1a7fcdf4daeu, "okl__bit_xor_i32", okl__bit_xor_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__bit_xor_i32_map), 0x7, 1},
 };
@@ -324,7 +324,7 @@ OKL_FN void okl__bit_xor_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_xor_i64_map)
 static const okl_code okl__bit_xor_i64_code = {
-    0xbd735b999fbd2d94u, "okl__bit_xor_i64", okl__bit_xor_i64_text,
+    0x4e62f76a521b38dbu, "okl__bit_xor_i64", okl__bit_xor_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__bit_xor_i64_map), 0x7, 1},
 };
@@ -341,7 +341,7 @@ OKL_FN void okl__bit_xor_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_xor_u32_map)
 static const okl_code okl__bit_xor_u32_code = {
-    0xacee11b7910defa6u, "okl__bit_xor_u32", okl__bit_xor_u32_text,
+    0x234ad2a670c6419au, "okl__bit_xor_u32", okl__bit_xor_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__bit_xor_u32_map), 0x7, 1},
 };
@@ -358,7 +358,7 @@ OKL_FN void okl__bit_xor_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_xor_u64_map)
 static const okl_code okl__bit_xor_u64_code = {
-    0xd13058cb7b34a94bu, "okl__bit_xor_u64", okl__bit_xor_u64_text,
+    0x9ccc6bebc85299ebu, "okl__bit_xor_u64", okl__bit_xor_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__bit_xor_u64_map), 0x7, 1},
 };
@@ -405,7 +405,7 @@ OKL_FN void okl__logical_and_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_bool_map)
 static const okl_code okl__logical_and_bool_code = {
-    0x270129668efd11f9u, "okl__logical_and_bool", okl__logical_and_bool_text,
+    0x762a60954887b490u, "okl__logical_and_bool", okl__logical_and_bool_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_and_bool_map), 0x7, 1},
 };
@@ -424,7 +424,7 @@ OKL_FN void okl__logical_and_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_i32_map)
 static const okl_code okl__logical_and_i32_code = {
-    0x0c35cd1c87f6c540u, "okl__logical_and_i32", okl__logical_and_i32_text,
+    0xe7564e7daae1e0a1u, "okl__logical_and_i32", okl__logical_and_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_and_i32_map), 0x7, 3},
 };
@@ -443,7 +443,7 @@ OKL_FN void okl__logical_and_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_i64_map)
 static const okl_code okl__logical_and_i64_code = {
-    0x2471024f843b5c0au, "okl__logical_and_i64", okl__logical_and_i64_text,
+    0xb3d60c721122a702u, "okl__logical_and_i64", okl__logical_and_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_and_i64_map), 0x7, 3},
 };
@@ -462,7 +462,7 @@ OKL_FN void okl__logical_and_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_u32_map)
 static const okl_code okl__logical_and_u32_code = {
-    0xd4bcdcd528a865ebu, "okl__logical_and_u32", okl__logical_and_u32_text,
+    0xef067733ffb9587au, "okl__logical_and_u32", okl__logical_and_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_and_u32_map), 0x7, 3},
 };
@@ -481,7 +481,7 @@ OKL_FN void okl__logical_and_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_u64_map)
 static const okl_code okl__logical_and_u64_code = {
-    0x4229a908f34f5120u, "okl__logical_and_u64", okl__logical_and_u64_text,
+    0x77273c478f6d458au, "okl__logical_and_u64", okl__logical_and_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_and_u64_map), 0x7, 3},
 };
@@ -500,7 +500,7 @@ OKL_FN void okl__logical_and_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_f32_map)
 static const okl_code okl__logical_and_f32_code = {
-    0x963d6ab6c7807606u, "okl__logical_and_f32", okl__logical_and_f32_text,
+    0x95c4a52df0d4140eu, "okl__logical_and_f32", okl__logical_and_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_and_f32_map), 0x7, 3},
 };
@@ -519,7 +519,7 @@ OKL_FN void okl__logical_and_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_f64_map)
 static const okl_code okl__logical_and_f64_code = {
-    0x37fe50a049a36a9du, "okl__logical_and_f64", okl__logical_and_f64_text,
+    0x923804735850203cu, "okl__logical_and_f64", okl__logical_and_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_and_f64_map), 0x7, 3},
@@ -539,7 +539,7 @@ OKL_FN void okl__logical_and_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_c64_map)
 static const okl_code okl__logical_and_c64_code = {
-    0xe15b8f94e9f315b6u, "okl__logical_and_c64", okl__logical_and_c64_text,
+    0xa7fcccb62bdcc624u, "okl__logical_and_c64", okl__logical_and_c64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_and_c64_map), 0x7, 3},
 };
@@ -558,7 +558,7 @@ OKL_FN void okl__logical_and_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_c128_map)
 static const okl_code okl__logical_and_c128_code = {
-    0xc7fd9baae92a8782u, "okl__logical_and_c128", okl__logical_and_c128_text,
+    0xea4e089440c4b531u, "okl__logical_and_c128", okl__logical_and_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_and_c128_map), 0x7, 3},
@@ -614,7 +614,7 @@ OKL_FN void okl__logical_not_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_bool_map)
 static const okl_code okl__logical_not_bool_code = {
-    0x9fe4bbabd293538au, "okl__logical_not_bool", okl__logical_not_bool_text,
+    0x04e629a8dcae5b46u, "okl__logical_not_bool", okl__logical_not_bool_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__logical_not_bool_map), 0x3, 1},
 };
@@ -631,7 +631,7 @@ OKL_FN void okl__logical_not_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_i32_map)
 static const okl_code okl__logical_not_i32_code = {
-    0x6181a2396dc5aebeu, "okl__logical_not_i32", okl__logical_not_i32_text,
+    0xec11e0555c6dadc0u, "okl__logical_not_i32", okl__logical_not_i32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__logical_not_i32_map), 0x3, 2},
 };
@@ -648,7 +648,7 @@ OKL_FN void okl__logical_not_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_i64_map)
 static const okl_code okl__logical_not_i64_code = {
-    0xa5c869bbf3e66103u, "okl__logical_not_i64", okl__logical_not_i64_text,
+    0xeea78b0f122277ffu, "okl__logical_not_i64", okl__logical_not_i64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__logical_not_i64_map), 0x3, 2},
 };
@@ -665,7 +665,7 @@ OKL_FN void okl__logical_not_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_u32_map)
 static const okl_code okl__logical_not_u32_code = {
-    0xc5592ce75bc3056du, "okl__logical_not_u32", okl__logical_not_u32_text,
+    0xa2e46eb0651a5830u, "okl__logical_not_u32", okl__logical_not_u32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__logical_not_u32_map), 0x3, 2},
 };
@@ -682,7 +682,7 @@ OKL_FN void okl__logical_not_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_u64_map)
 static const okl_code okl__logical_not_u64_code = {
-    0x76e83e3a388c2a83u, "okl__logical_not_u64", okl__logical_not_u64_text,
+    0x6d8eb7106d2f5622u, "okl__logical_not_u64", okl__logical_not_u64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__logical_not_u64_map), 0x3, 2},
 };
@@ -699,7 +699,7 @@ OKL_FN void okl__logical_not_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_f32_map)
 static const okl_code okl__logical_not_f32_code = {
-    0xac7c1eb4a8cc5c25u, "okl__logical_not_f32", okl__logical_not_f32_text,
+    0x653d62f4258144fbu, "okl__logical_not_f32", okl__logical_not_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__logical_not_f32_map), 0x3, 2},
 };
@@ -716,7 +716,7 @@ OKL_FN void okl__logical_not_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_f64_map)
 static const okl_code okl__logical_not_f64_code = {
-    0x8161fa207b309c0au, "okl__logical_not_f64", okl__logical_not_f64_text,
+    0x84421b93fe96f0b0u, "okl__logical_not_f64", okl__logical_not_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__logical_not_f64_map), 0x3, 2},
@@ -734,7 +734,7 @@ OKL_FN void okl__logical_not_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_c64_map)
 static const okl_code okl__logical_not_c64_code = {
-    0xfc45fb8a5e9872deu, "okl__logical_not_c64", okl__logical_not_c64_text,
+    0x1cfa47078cfa7579u, "okl__logical_not_c64", okl__logical_not_c64_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__logical_not_c64_map), 0x3, 2},
 };
@@ -751,7 +751,7 @@ OKL_FN void okl__logical_not_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_c128_map)
 static const okl_code okl__logical_not_c128_code = {
-    0x762fa7447ea02f56u, "okl__logical_not_c128", okl__logical_not_c128_text,
+    0x82f4c648d7db904au, "okl__logical_not_c128", okl__logical_not_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__logical_not_c128_map), 0x3, 2},
@@ -808,7 +808,7 @@ OKL_FN void okl__logical_or_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_bool_map)
 static const okl_code okl__logical_or_bool_code = {
-    0xe0ca28d590307cb9u, "okl__logical_or_bool", okl__logical_or_bool_text,
+    0xf961be11c91222e0u, "okl__logical_or_bool", okl__logical_or_bool_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_or_bool_map), 0x7, 1},
 };
@@ -827,7 +827,7 @@ OKL_FN void okl__logical_or_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_i32_map)
 static const okl_code okl__logical_or_i32_code = {
-    0x217d8310674a6ba8u, "okl__logical_or_i32", okl__logical_or_i32_text,
+    0xbc11c8c07a53b84eu, "okl__logical_or_i32", okl__logical_or_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_or_i32_map), 0x7, 3},
 };
@@ -846,7 +846,7 @@ OKL_FN void okl__logical_or_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_i64_map)
 static const okl_code okl__logical_or_i64_code = {
-    0xb122e078cc3f371eu, "okl__logical_or_i64", okl__logical_or_i64_text,
+    0xa5874f686cbbbcedu, "okl__logical_or_i64", okl__logical_or_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_or_i64_map), 0x7, 3},
 };
@@ -865,7 +865,7 @@ OKL_FN void okl__logical_or_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_u32_map)
 static const okl_code okl__logical_or_u32_code = {
-    0x1d4e38bf21171986u, "okl__logical_or_u32", okl__logical_or_u32_text,
+    0xc4141ad174ad4dcfu, "okl__logical_or_u32", okl__logical_or_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_or_u32_map), 0x7, 3},
 };
@@ -884,7 +884,7 @@ OKL_FN void okl__logical_or_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_u64_map)
 static const okl_code okl__logical_or_u64_code = {
-    0xbbab570dddc08961u, "okl__logical_or_u64", okl__logical_or_u64_text,
+    0x9462851dc86b8cfbu, "okl__logical_or_u64", okl__logical_or_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_or_u64_map), 0x7, 3},
 };
@@ -903,7 +903,7 @@ OKL_FN void okl__logical_or_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_f32_map)
 static const okl_code okl__logical_or_f32_code = {
-    0x189eb3abafe461eau, "okl__logical_or_f32", okl__logical_or_f32_text,
+    0x484366a0ea0e3b86u, "okl__logical_or_f32", okl__logical_or_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_or_f32_map), 0x7, 3},
 };
@@ -922,7 +922,7 @@ OKL_FN void okl__logical_or_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_f64_map)
 static const okl_code okl__logical_or_f64_code = {
-    0x04181470bb01f749u, "okl__logical_or_f64", okl__logical_or_f64_text,
+    0x26ae8b476f66a7fbu, "okl__logical_or_f64", okl__logical_or_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_or_f64_map), 0x7, 3},
@@ -942,7 +942,7 @@ OKL_FN void okl__logical_or_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_c64_map)
 static const okl_code okl__logical_or_c64_code = {
-    0x573145ac866b23cdu, "okl__logical_or_c64", okl__logical_or_c64_text,
+    0xb8822f128cb2cc3fu, "okl__logical_or_c64", okl__logical_or_c64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_or_c64_map), 0x7, 3},
 };
@@ -961,7 +961,7 @@ OKL_FN void okl__logical_or_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_c128_map)
 static const okl_code okl__logical_or_c128_code = {
-    0xa77241f2a7ae0bf5u, "okl__logical_or_c128", okl__logical_or_c128_text,
+    0x264c3832674339c4u, "okl__logical_or_c128", okl__logical_or_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_or_c128_map), 0x7, 3},
@@ -1018,7 +1018,7 @@ OKL_FN void okl__logical_xor_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_bool_map)
 static const okl_code okl__logical_xor_bool_code = {
-    0x22a2be0e6f7c9e8bu, "okl__logical_xor_bool", okl__logical_xor_bool_text,
+    0x017a91ccb3d73e94u, "okl__logical_xor_bool", okl__logical_xor_bool_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_xor_bool_map), 0x7, 1},
 };
@@ -1037,7 +1037,7 @@ OKL_FN void okl__logical_xor_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_i32_map)
 static const okl_code okl__logical_xor_i32_code = {
-    0x45881d5aacfbc3ddu, "okl__logical_xor_i32", okl__logical_xor_i32_text,
+    0xfae77f43e85989b6u, "okl__logical_xor_i32", okl__logical_xor_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_xor_i32_map), 0x7, 3},
 };
@@ -1056,7 +1056,7 @@ OKL_FN void okl__logical_xor_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_i64_map)
 static const okl_code okl__logical_xor_i64_code = {
-    0xda746577c55fefa0u, "okl__logical_xor_i64", okl__logical_xor_i64_text,
+    0x6e18286999083a90u, "okl__logical_xor_i64", okl__logical_xor_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_xor_i64_map), 0x7, 3},
 };
@@ -1075,7 +1075,7 @@ OKL_FN void okl__logical_xor_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_u32_map)
 static const okl_code okl__logical_xor_u32_code = {
-    0x6a12356309d0f6ffu, "okl__logical_xor_u32", okl__logical_xor_u32_text,
+    0x3a040ed1d80cbb7au, "okl__logical_xor_u32", okl__logical_xor_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_xor_u32_map), 0x7, 3},
 };
@@ -1094,7 +1094,7 @@ OKL_FN void okl__logical_xor_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_u64_map)
 static const okl_code okl__logical_xor_u64_code = {
-    0xaa3923ce5823ed23u, "okl__logical_xor_u64", okl__logical_xor_u64_text,
+    0x1db1f9a95aa61209u, "okl__logical_xor_u64", okl__logical_xor_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_xor_u64_map), 0x7, 3},
 };
@@ -1113,7 +1113,7 @@ OKL_FN void okl__logical_xor_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_f32_map)
 static const okl_code okl__logical_xor_f32_code = {
-    0xc592ab1cf4c34bbcu, "okl__logical_xor_f32", okl__logical_xor_f32_text,
+    0x790e03f21cc917f2u, "okl__logical_xor_f32", okl__logical_xor_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_xor_f32_map), 0x7, 3},
 };
@@ -1132,7 +1132,7 @@ OKL_FN void okl__logical_xor_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_f64_map)
 static const okl_code okl__logical_xor_f64_code = {
-    0x1fa076874ec80107u, "okl__logical_xor_f64", okl__logical_xor_f64_text,
+    0xe434e59b1ad2653cu, "okl__logical_xor_f64", okl__logical_xor_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_xor_f64_map), 0x7, 3},
@@ -1152,7 +1152,7 @@ OKL_FN void okl__logical_xor_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_c64_map)
 static const okl_code okl__logical_xor_c64_code = {
-    0x42c0ef61bc0c1cc1u, "okl__logical_xor_c64", okl__logical_xor_c64_text,
+    0x23484213d7488c0fu, "okl__logical_xor_c64", okl__logical_xor_c64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_xor_c64_map), 0x7, 3},
 };
@@ -1171,7 +1171,7 @@ OKL_FN void okl__logical_xor_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_c128_map)
 static const okl_code okl__logical_xor_c128_code = {
-    0xfed7cf77fad27272u, "okl__logical_xor_c128", okl__logical_xor_c128_text,
+    0x24e28a69e1344324u, "okl__logical_xor_c128", okl__logical_xor_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__logical_xor_c128_map), 0x7, 3},
@@ -1228,7 +1228,7 @@ OKL_FN void okl__shift_left_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_left_i32_map)
 static const okl_code okl__shift_left_i32_code = {
-    0x80ca0b4b8d510180u, "okl__shift_left_i32", okl__shift_left_i32_text,
+    0xdae5854880214750u, "okl__shift_left_i32", okl__shift_left_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__shift_left_i32_map), 0x7, 1},
 };
@@ -1245,7 +1245,7 @@ OKL_FN void okl__shift_left_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_left_i64_map)
 static const okl_code okl__shift_left_i64_code = {
-    0xb635657d94adb7a2u, "okl__shift_left_i64", okl__shift_left_i64_text,
+    0x5541845cbe922242u, "okl__shift_left_i64", okl__shift_left_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__shift_left_i64_map), 0x7, 1},
 };
@@ -1262,7 +1262,7 @@ OKL_FN void okl__shift_left_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_left_u32_map)
 static const okl_code okl__shift_left_u32_code = {
-    0x7eece158730d6d56u, "okl__shift_left_u32", okl__shift_left_u32_text,
+    0x5447afcdb532f4b2u, "okl__shift_left_u32", okl__shift_left_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__shift_left_u32_map), 0x7, 1},
 };
@@ -1279,7 +1279,7 @@ OKL_FN void okl__shift_left_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_left_u64_map)
 static const okl_code okl__shift_left_u64_code = {
-    0x54711f423f19f63cu, "okl__shift_left_u64", okl__shift_left_u64_text,
+    0x18215d78267a3e59u, "okl__shift_left_u64", okl__shift_left_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__shift_left_u64_map), 0x7, 1},
 };
@@ -1326,7 +1326,7 @@ OKL_FN void okl__shift_right_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_right_i32_map)
 static const okl_code okl__shift_right_i32_code = {
-    0x9e421ca52f800120u, "okl__shift_right_i32", okl__shift_right_i32_text,
+    0xd570f8e4440136beu, "okl__shift_right_i32", okl__shift_right_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__shift_right_i32_map), 0x7, 1},
 };
@@ -1343,7 +1343,7 @@ OKL_FN void okl__shift_right_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_right_i64_map)
 static const okl_code okl__shift_right_i64_code = {
-    0x7644278d4744484fu, "okl__shift_right_i64", okl__shift_right_i64_text,
+    0xe927582511f69332u, "okl__shift_right_i64", okl__shift_right_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__shift_right_i64_map), 0x7, 1},
 };
@@ -1360,7 +1360,7 @@ OKL_FN void okl__shift_right_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_right_u32_map)
 static const okl_code okl__shift_right_u32_code = {
-    0x683ca818b89b20beu, "okl__shift_right_u32", okl__shift_right_u32_text,
+    0xc1766379a9543fa9u, "okl__shift_right_u32", okl__shift_right_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__shift_right_u32_map), 0x7, 1},
 };
@@ -1377,7 +1377,7 @@ OKL_FN void okl__shift_right_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_right_u64_map)
 static const okl_code okl__shift_right_u64_code = {
-    0xe0ae67319bcc5d72u, "okl__shift_right_u64", okl__shift_right_u64_text,
+    0x4977acc795c41563u, "okl__shift_right_u64", okl__shift_right_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__shift_right_u64_map), 0x7, 1},
 };

@@ -15,7 +15,7 @@ OKL_FN void okl__matmul_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_i32_map)
 static const okl_code okl__matmul_i32_code = {
-    0xf2be750757e32274u, "okl__matmul_i32", okl__matmul_i32_text,
+    0xcc8713cae694bfb7u, "okl__matmul_i32", okl__matmul_i32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__matmul_i32_map), 0x1, 0},
     .product = {1, 2, OKL_I32},
@@ -31,7 +31,7 @@ OKL_FN void okl__matmul_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_i64_map)
 static const okl_code okl__matmul_i64_code = {
-    0xb99016939112df93u, "okl__matmul_i64", okl__matmul_i64_text,
+    0x1e6739953413ff2du, "okl__matmul_i64", okl__matmul_i64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__matmul_i64_map), 0x1, 0},
     .product = {1, 2, OKL_I64},
@@ -47,7 +47,7 @@ OKL_FN void okl__matmul_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_u32_map)
 static const okl_code okl__matmul_u32_code = {
-    0x46dd676a12729e7cu, "okl__matmul_u32", okl__matmul_u32_text,
+    0x501bf8b61be94258u, "okl__matmul_u32", okl__matmul_u32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__matmul_u32_map), 0x1, 0},
     .product = {1, 2, OKL_U32},
@@ -63,7 +63,7 @@ OKL_FN void okl__matmul_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_u64_map)
 static const okl_code okl__matmul_u64_code = {
-    0xb062c601f099a507u, "okl__matmul_u64", okl__matmul_u64_text,
+    0xf16c2c27abc9c128u, "okl__matmul_u64", okl__matmul_u64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__matmul_u64_map), 0x1, 0},
     .product = {1, 2, OKL_U64},
@@ -79,7 +79,7 @@ OKL_FN void okl__matmul_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_f32_map)
 static const okl_code okl__matmul_f32_code = {
-    0x9c462c3a83528104u, "okl__matmul_f32", okl__matmul_f32_text,
+    0xafb872f4fe87fb11u, "okl__matmul_f32", okl__matmul_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__matmul_f32_map), 0x1, 0},
     .product = {1, 2, OKL_F32},
@@ -95,7 +95,7 @@ OKL_FN void okl__matmul_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_f64_map)
 static const okl_code okl__matmul_f64_code = {
-    0x5b15abed3f385e12u, "okl__matmul_f64", okl__matmul_f64_text,
+    0x49b3a7a0f68abc6du, "okl__matmul_f64", okl__matmul_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__matmul_f64_map), 0x1, 0},
@@ -112,7 +112,7 @@ OKL_FN void okl__matmul_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_c64_map)
 static const okl_code okl__matmul_c64_code = {
-    0x54f502d7ea09f448u, "okl__matmul_c64", okl__matmul_c64_text,
+    0x1829bbb27fadcc45u, "okl__matmul_c64", okl__matmul_c64_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__matmul_c64_map), 0x1, 0},
     .product = {1, 2, OKL_C64},
@@ -128,7 +128,7 @@ OKL_FN void okl__matmul_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_c128_map)
 static const okl_code okl__matmul_c128_code = {
-    0xb1451040be0e9283u, "okl__matmul_c128", okl__matmul_c128_text,
+    0x939394eb6f5d3c28u, "okl__matmul_c128", okl__matmul_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__matmul_c128_map), 0x1, 0},
@@ -185,7 +185,7 @@ OKL_FN void okl__matmul_bias_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_bias_f32_map)
 static const okl_code okl__matmul_bias_f32_code = {
-    0xad340f7f69603f0fu, "okl__matmul_bias_f32", okl__matmul_bias_f32_text,
+    0x01e6728c87b5a8b9u, "okl__matmul_bias_f32", okl__matmul_bias_f32_text,
     .dtype_count = 4,
     .map = {OKL_CLONES(okl__matmul_bias_f32_map), 0x9, 1},
     .product = {1, 2, OKL_F32},
@@ -203,7 +203,7 @@ OKL_FN void okl__matmul_bias_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_bias_f64_map)
 static const okl_code okl__matmul_bias_f64_code = {
-    0x407d647c131669dcu, "okl__matmul_bias_f64", okl__matmul_bias_f64_text,
+    0xed818a8326401a88u, "okl__matmul_bias_f64", okl__matmul_bias_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .map = {OKL_CLONES(okl__matmul_bias_f64_map), 0x9, 1},
@@ -271,7 +271,7 @@ static const char *okl__matmul_bias_gelu_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__matmul_bias_gelu_f8e4m3_code = {
-    0xbff6ed83ab4b0aecu, "okl__matmul_bias_gelu_f8e4m3", okl__matmul_bias_gelu_f8e4m3_text,
+    0x12e01ea0b2870889u, "okl__matmul_bias_gelu_f8e4m3", okl__matmul_bias_gelu_f8e4m3_text,
     .prepare = okl__matmul_bias_gelu_f8e4m3_prepare,
     .dtype_count = 5,
     .uniform_count = 1,
@@ -310,7 +310,7 @@ static const char *okl__matmul_bias_gelu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__matmul_bias_gelu_f32_code = {
-    0x7ae545db98271572u, "okl__matmul_bias_gelu_f32", okl__matmul_bias_gelu_f32_text,
+    0x6f08cc50edd44dcfu, "okl__matmul_bias_gelu_f32", okl__matmul_bias_gelu_f32_text,
     .prepare = okl__matmul_bias_gelu_f32_prepare,
     .dtype_count = 5,
     .uniform_count = 1,
@@ -349,7 +349,7 @@ static const char *okl__matmul_bias_gelu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__matmul_bias_gelu_f64_code = {
-    0x724bbf287219eb2au, "okl__matmul_bias_gelu_f64", okl__matmul_bias_gelu_f64_text,
+    0xe7a787edc37cb20au, "okl__matmul_bias_gelu_f64", okl__matmul_bias_gelu_f64_text,
     .prepare = okl__matmul_bias_gelu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,

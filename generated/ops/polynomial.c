@@ -80,7 +80,7 @@ static const char *okl__chebyshev_t_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_t_f32_code = {
-    0xe26520aa8b43b76cu, "okl__chebyshev_t_f32", okl__chebyshev_t_f32_text,
+    0xe9832ff9f0d6bfbfu, "okl__chebyshev_t_f32", okl__chebyshev_t_f32_text,
     .prepare = okl__chebyshev_t_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -163,7 +163,7 @@ static const char *okl__chebyshev_t_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_t_f64_code = {
-    0x7d3ff7ab370f400bu, "okl__chebyshev_t_f64", okl__chebyshev_t_f64_text,
+    0x7d6023ad5c19f35eu, "okl__chebyshev_t_f64", okl__chebyshev_t_f64_text,
     .prepare = okl__chebyshev_t_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -275,7 +275,7 @@ static const char *okl__chebyshev_u_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_u_f32_code = {
-    0x021c26f837eabfd8u, "okl__chebyshev_u_f32", okl__chebyshev_u_f32_text,
+    0xe44545508c43347au, "okl__chebyshev_u_f32", okl__chebyshev_u_f32_text,
     .prepare = okl__chebyshev_u_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -358,7 +358,7 @@ static const char *okl__chebyshev_u_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_u_f64_code = {
-    0x0421bcc066192ce7u, "okl__chebyshev_u_f64", okl__chebyshev_u_f64_text,
+    0x7f00539baf5ae415u, "okl__chebyshev_u_f64", okl__chebyshev_u_f64_text,
     .prepare = okl__chebyshev_u_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -472,7 +472,7 @@ static const char *okl__chebyshev_v_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_v_f32_code = {
-    0xfeeda62282ff971au, "okl__chebyshev_v_f32", okl__chebyshev_v_f32_text,
+    0xe6357c77c42f622cu, "okl__chebyshev_v_f32", okl__chebyshev_v_f32_text,
     .prepare = okl__chebyshev_v_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -557,7 +557,7 @@ static const char *okl__chebyshev_v_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_v_f64_code = {
-    0xbb84afc7a54dd6bdu, "okl__chebyshev_v_f64", okl__chebyshev_v_f64_text,
+    0x9719c041504ee220u, "okl__chebyshev_v_f64", okl__chebyshev_v_f64_text,
     .prepare = okl__chebyshev_v_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -671,7 +671,7 @@ static const char *okl__chebyshev_w_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_w_f32_code = {
-    0xf751c34671a8666bu, "okl__chebyshev_w_f32", okl__chebyshev_w_f32_text,
+    0xafca3c8676505539u, "okl__chebyshev_w_f32", okl__chebyshev_w_f32_text,
     .prepare = okl__chebyshev_w_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -756,7 +756,7 @@ static const char *okl__chebyshev_w_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_w_f64_code = {
-    0xf0d0269a6d0b02abu, "okl__chebyshev_w_f64", okl__chebyshev_w_f64_text,
+    0x9aefea45b330c97eu, "okl__chebyshev_w_f64", okl__chebyshev_w_f64_text,
     .prepare = okl__chebyshev_w_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -971,7 +971,7 @@ static const char *okl__gegenbauer_c_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gegenbauer_c_f32_code = {
-    0x0c5005fd37525d9bu, "okl__gegenbauer_c_f32", okl__gegenbauer_c_f32_text,
+    0xc8b1e02e298865d3u, "okl__gegenbauer_c_f32", okl__gegenbauer_c_f32_text,
     .prepare = okl__gegenbauer_c_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 4,
@@ -1157,7 +1157,7 @@ static const char *okl__gegenbauer_c_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gegenbauer_c_f64_code = {
-    0xf1b575ca0e67963eu, "okl__gegenbauer_c_f64", okl__gegenbauer_c_f64_text,
+    0xa44ff8f4de3ff94cu, "okl__gegenbauer_c_f64", okl__gegenbauer_c_f64_text,
     .prepare = okl__gegenbauer_c_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 4,
@@ -1274,7 +1274,7 @@ static const char *okl__hermite_h_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_h_f32_code = {
-    0x5c2d51e0f17cf73au, "okl__hermite_h_f32", okl__hermite_h_f32_text,
+    0x0ff449706f277f27u, "okl__hermite_h_f32", okl__hermite_h_f32_text,
     .prepare = okl__hermite_h_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -1362,7 +1362,7 @@ static const char *okl__hermite_h_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_h_f64_code = {
-    0x3480a89da3d38efcu, "okl__hermite_h_f64", okl__hermite_h_f64_text,
+    0x91159eb7dbde8062u, "okl__hermite_h_f64", okl__hermite_h_f64_text,
     .prepare = okl__hermite_h_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -1473,7 +1473,7 @@ static const char *okl__hermite_he_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_he_f32_code = {
-    0xf53f463f16b68f8fu, "okl__hermite_he_f32", okl__hermite_he_f32_text,
+    0xbf5d9a85df83bec9u, "okl__hermite_he_f32", okl__hermite_he_f32_text,
     .prepare = okl__hermite_he_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -1555,7 +1555,7 @@ static const char *okl__hermite_he_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_he_f64_code = {
-    0x35afd7b6a3300f34u, "okl__hermite_he_f64", okl__hermite_he_f64_text,
+    0xd140179b62850ec2u, "okl__hermite_he_f64", okl__hermite_he_f64_text,
     .prepare = okl__hermite_he_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -1733,7 +1733,7 @@ static const char *okl__laguerre_gen_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_gen_f32_code = {
-    0xeef02f1c06955f7bu, "okl__laguerre_gen_f32", okl__laguerre_gen_f32_text,
+    0x57f41c5abff64081u, "okl__laguerre_gen_f32", okl__laguerre_gen_f32_text,
     .prepare = okl__laguerre_gen_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 4,
@@ -1882,7 +1882,7 @@ static const char *okl__laguerre_gen_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_gen_f64_code = {
-    0x2492cf58ead4bc02u, "okl__laguerre_gen_f64", okl__laguerre_gen_f64_text,
+    0x26ab4137898778b4u, "okl__laguerre_gen_f64", okl__laguerre_gen_f64_text,
     .prepare = okl__laguerre_gen_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 4,
@@ -2038,7 +2038,7 @@ static const char *okl__laguerre_l_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_l_f32_code = {
-    0x1e55e4d40e31351au, "okl__laguerre_l_f32", okl__laguerre_l_f32_text,
+    0x4f1930ad7c405a9au, "okl__laguerre_l_f32", okl__laguerre_l_f32_text,
     .prepare = okl__laguerre_l_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -2165,7 +2165,7 @@ static const char *okl__laguerre_l_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_l_f64_code = {
-    0x42a5ccb52c5e5507u, "okl__laguerre_l_f64", okl__laguerre_l_f64_text,
+    0x9b5365baf24793ddu, "okl__laguerre_l_f64", okl__laguerre_l_f64_text,
     .prepare = okl__laguerre_l_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -2311,7 +2311,7 @@ static const char *okl__legendre_p_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__legendre_p_f32_code = {
-    0xe7cec887a79e88edu, "okl__legendre_p_f32", okl__legendre_p_f32_text,
+    0xf660f85dba46ed29u, "okl__legendre_p_f32", okl__legendre_p_f32_text,
     .prepare = okl__legendre_p_f32_prepare,
     .flags = OKL_CODE_STEPS,
     .dtype_count = 3,
@@ -2428,7 +2428,7 @@ static const char *okl__legendre_p_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__legendre_p_f64_code = {
-    0x0c8e517de4195de0u, "okl__legendre_p_f64", okl__legendre_p_f64_text,
+    0x9326619b77c7bd7du, "okl__legendre_p_f64", okl__legendre_p_f64_text,
     .prepare = okl__legendre_p_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
     .dtype_count = 3,

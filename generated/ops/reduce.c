@@ -24,7 +24,7 @@ OKL_FN void okl__all_bool_map(OKL_LANES *e) {
 OKL_PART(okl__all_bool_terms0)
 OKL_PART(okl__all_bool_map)
 static const okl_code okl__all_bool_code = {
-    0x1326beeaed7b6064u, "okl__all_bool", okl__all_bool_text,
+    0xefcb5c81d59d80f6u, "okl__all_bool", okl__all_bool_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__all_bool_map), 0x1, 1},
@@ -56,7 +56,7 @@ OKL_FN void okl__all_i32_map(OKL_LANES *e) {
 OKL_PART(okl__all_i32_terms0)
 OKL_PART(okl__all_i32_map)
 static const okl_code okl__all_i32_code = {
-    0x520df11bdb6a24cau, "okl__all_i32", okl__all_i32_text,
+    0xc67a1c220c6d8d7cu, "okl__all_i32", okl__all_i32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__all_i32_map), 0x1, 1},
@@ -88,7 +88,7 @@ OKL_FN void okl__all_i64_map(OKL_LANES *e) {
 OKL_PART(okl__all_i64_terms0)
 OKL_PART(okl__all_i64_map)
 static const okl_code okl__all_i64_code = {
-    0xf7329c2f1210f7f7u, "okl__all_i64", okl__all_i64_text,
+    0x4fffa6f7db3887bau, "okl__all_i64", okl__all_i64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__all_i64_map), 0x1, 1},
@@ -120,7 +120,7 @@ OKL_FN void okl__all_u32_map(OKL_LANES *e) {
 OKL_PART(okl__all_u32_terms0)
 OKL_PART(okl__all_u32_map)
 static const okl_code okl__all_u32_code = {
-    0x1dc24e2f6425cc3du, "okl__all_u32", okl__all_u32_text,
+    0x2882a16914a58bb9u, "okl__all_u32", okl__all_u32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__all_u32_map), 0x1, 1},
@@ -152,7 +152,7 @@ OKL_FN void okl__all_u64_map(OKL_LANES *e) {
 OKL_PART(okl__all_u64_terms0)
 OKL_PART(okl__all_u64_map)
 static const okl_code okl__all_u64_code = {
-    0x73282739906a87e5u, "okl__all_u64", okl__all_u64_text,
+    0x0cb5e10dc4a9be07u, "okl__all_u64", okl__all_u64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__all_u64_map), 0x1, 1},
@@ -184,7 +184,7 @@ OKL_FN void okl__all_f32_map(OKL_LANES *e) {
 OKL_PART(okl__all_f32_terms0)
 OKL_PART(okl__all_f32_map)
 static const okl_code okl__all_f32_code = {
-    0x8f565e62ed265ec2u, "okl__all_f32", okl__all_f32_text,
+    0x1eab6046c647391eu, "okl__all_f32", okl__all_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__all_f32_map), 0x1, 1},
@@ -216,7 +216,7 @@ OKL_FN void okl__all_f64_map(OKL_LANES *e) {
 OKL_PART(okl__all_f64_terms0)
 OKL_PART(okl__all_f64_map)
 static const okl_code okl__all_f64_code = {
-    0x35ae386c572722d2u, "okl__all_f64", okl__all_f64_text,
+    0xb53f3da8f9dbb92cu, "okl__all_f64", okl__all_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__all_f64_map), 0x1, 1},
@@ -284,7 +284,7 @@ OKL_FN void okl__amax_bool_map(OKL_LANES *e) {
 OKL_PART(okl__amax_bool_terms0)
 OKL_PART(okl__amax_bool_map)
 static const okl_code okl__amax_bool_code = {
-    0x1a8550c2f184960du, "okl__amax_bool", okl__amax_bool_text,
+    0x88f71fb42fdda8fau, "okl__amax_bool", okl__amax_bool_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__amax_bool_map), 0x1, 1},
@@ -314,7 +314,7 @@ OKL_FN void okl__amax_i32_map(OKL_LANES *e) {
 OKL_PART(okl__amax_i32_terms0)
 OKL_PART(okl__amax_i32_map)
 static const okl_code okl__amax_i32_code = {
-    0x1ec94ca746cc8214u, "okl__amax_i32", okl__amax_i32_text,
+    0x92e969c660cda43au, "okl__amax_i32", okl__amax_i32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__amax_i32_map), 0x1, 0},
@@ -344,7 +344,7 @@ OKL_FN void okl__amax_i64_map(OKL_LANES *e) {
 OKL_PART(okl__amax_i64_terms0)
 OKL_PART(okl__amax_i64_map)
 static const okl_code okl__amax_i64_code = {
-    0x82ce968f21cdf7ecu, "okl__amax_i64", okl__amax_i64_text,
+    0x988a028a34cdc147u, "okl__amax_i64", okl__amax_i64_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__amax_i64_map), 0x1, 0},
@@ -374,7 +374,7 @@ OKL_FN void okl__amax_u32_map(OKL_LANES *e) {
 OKL_PART(okl__amax_u32_terms0)
 OKL_PART(okl__amax_u32_map)
 static const okl_code okl__amax_u32_code = {
-    0x2d148c0c2f8af514u, "okl__amax_u32", okl__amax_u32_text,
+    0x7963dd2e5db57b56u, "okl__amax_u32", okl__amax_u32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__amax_u32_map), 0x1, 0},
@@ -404,7 +404,7 @@ OKL_FN void okl__amax_u64_map(OKL_LANES *e) {
 OKL_PART(okl__amax_u64_terms0)
 OKL_PART(okl__amax_u64_map)
 static const okl_code okl__amax_u64_code = {
-    0xbe7ea9c79df8cdf1u, "okl__amax_u64", okl__amax_u64_text,
+    0x88cd8a9c4d39b70eu, "okl__amax_u64", okl__amax_u64_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__amax_u64_map), 0x1, 0},
@@ -434,7 +434,7 @@ OKL_FN void okl__amax_f32_map(OKL_LANES *e) {
 OKL_PART(okl__amax_f32_terms0)
 OKL_PART(okl__amax_f32_map)
 static const okl_code okl__amax_f32_code = {
-    0x6131896d2b7edcb3u, "okl__amax_f32", okl__amax_f32_text,
+    0xc560851c0e6f4b37u, "okl__amax_f32", okl__amax_f32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__amax_f32_map), 0x1, 0},
@@ -464,7 +464,7 @@ OKL_FN void okl__amax_f64_map(OKL_LANES *e) {
 OKL_PART(okl__amax_f64_terms0)
 OKL_PART(okl__amax_f64_map)
 static const okl_code okl__amax_f64_code = {
-    0x31e93827702ef7d8u, "okl__amax_f64", okl__amax_f64_text,
+    0xb69ed8613aa9e814u, "okl__amax_f64", okl__amax_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__amax_f64_map), 0x1, 0},
@@ -532,7 +532,7 @@ OKL_FN void okl__amin_bool_map(OKL_LANES *e) {
 OKL_PART(okl__amin_bool_terms0)
 OKL_PART(okl__amin_bool_map)
 static const okl_code okl__amin_bool_code = {
-    0x7efbdc12c30f9835u, "okl__amin_bool", okl__amin_bool_text,
+    0x6fe7b7855bdd142cu, "okl__amin_bool", okl__amin_bool_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__amin_bool_map), 0x1, 1},
@@ -562,7 +562,7 @@ OKL_FN void okl__amin_i32_map(OKL_LANES *e) {
 OKL_PART(okl__amin_i32_terms0)
 OKL_PART(okl__amin_i32_map)
 static const okl_code okl__amin_i32_code = {
-    0x15b3a6b182e7996cu, "okl__amin_i32", okl__amin_i32_text,
+    0x55512888a51fdf78u, "okl__amin_i32", okl__amin_i32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__amin_i32_map), 0x1, 0},
@@ -592,7 +592,7 @@ OKL_FN void okl__amin_i64_map(OKL_LANES *e) {
 OKL_PART(okl__amin_i64_terms0)
 OKL_PART(okl__amin_i64_map)
 static const okl_code okl__amin_i64_code = {
-    0xb71a1984a6abc5bfu, "okl__amin_i64", okl__amin_i64_text,
+    0xebd0d29d043b1cc3u, "okl__amin_i64", okl__amin_i64_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__amin_i64_map), 0x1, 0},
@@ -622,7 +622,7 @@ OKL_FN void okl__amin_u32_map(OKL_LANES *e) {
 OKL_PART(okl__amin_u32_terms0)
 OKL_PART(okl__amin_u32_map)
 static const okl_code okl__amin_u32_code = {
-    0x9765b86a3d989709u, "okl__amin_u32", okl__amin_u32_text,
+    0x6e5929b7695c3d4fu, "okl__amin_u32", okl__amin_u32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__amin_u32_map), 0x1, 0},
@@ -652,7 +652,7 @@ OKL_FN void okl__amin_u64_map(OKL_LANES *e) {
 OKL_PART(okl__amin_u64_terms0)
 OKL_PART(okl__amin_u64_map)
 static const okl_code okl__amin_u64_code = {
-    0x42c052334efcd335u, "okl__amin_u64", okl__amin_u64_text,
+    0x2e015b6336f613c3u, "okl__amin_u64", okl__amin_u64_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__amin_u64_map), 0x1, 0},
@@ -682,7 +682,7 @@ OKL_FN void okl__amin_f32_map(OKL_LANES *e) {
 OKL_PART(okl__amin_f32_terms0)
 OKL_PART(okl__amin_f32_map)
 static const okl_code okl__amin_f32_code = {
-    0x93c952278949d633u, "okl__amin_f32", okl__amin_f32_text,
+    0xf187621d40944ecfu, "okl__amin_f32", okl__amin_f32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__amin_f32_map), 0x1, 0},
@@ -712,7 +712,7 @@ OKL_FN void okl__amin_f64_map(OKL_LANES *e) {
 OKL_PART(okl__amin_f64_terms0)
 OKL_PART(okl__amin_f64_map)
 static const okl_code okl__amin_f64_code = {
-    0x3ea7572514528e6cu, "okl__amin_f64", okl__amin_f64_text,
+    0x43592b6d2f77c2ffu, "okl__amin_f64", okl__amin_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__amin_f64_map), 0x1, 0},
@@ -780,7 +780,7 @@ OKL_FN void okl__any_bool_map(OKL_LANES *e) {
 OKL_PART(okl__any_bool_terms0)
 OKL_PART(okl__any_bool_map)
 static const okl_code okl__any_bool_code = {
-    0xafb85d294d61729bu, "okl__any_bool", okl__any_bool_text,
+    0xaf5d6799066a65e8u, "okl__any_bool", okl__any_bool_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__any_bool_map), 0x1, 1},
@@ -812,7 +812,7 @@ OKL_FN void okl__any_i32_map(OKL_LANES *e) {
 OKL_PART(okl__any_i32_terms0)
 OKL_PART(okl__any_i32_map)
 static const okl_code okl__any_i32_code = {
-    0xd2b71ecfc373deadu, "okl__any_i32", okl__any_i32_text,
+    0x4b43c9bb83906057u, "okl__any_i32", okl__any_i32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__any_i32_map), 0x1, 1},
@@ -844,7 +844,7 @@ OKL_FN void okl__any_i64_map(OKL_LANES *e) {
 OKL_PART(okl__any_i64_terms0)
 OKL_PART(okl__any_i64_map)
 static const okl_code okl__any_i64_code = {
-    0x05bf1b3e8082c515u, "okl__any_i64", okl__any_i64_text,
+    0xe4bddd9d16a8837cu, "okl__any_i64", okl__any_i64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__any_i64_map), 0x1, 1},
@@ -876,7 +876,7 @@ OKL_FN void okl__any_u32_map(OKL_LANES *e) {
 OKL_PART(okl__any_u32_terms0)
 OKL_PART(okl__any_u32_map)
 static const okl_code okl__any_u32_code = {
-    0x7565c15d92c133b5u, "okl__any_u32", okl__any_u32_text,
+    0x8daf531341b3cd61u, "okl__any_u32", okl__any_u32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__any_u32_map), 0x1, 1},
@@ -908,7 +908,7 @@ OKL_FN void okl__any_u64_map(OKL_LANES *e) {
 OKL_PART(okl__any_u64_terms0)
 OKL_PART(okl__any_u64_map)
 static const okl_code okl__any_u64_code = {
-    0xb0e07e8eac39f059u, "okl__any_u64", okl__any_u64_text,
+    0xa9618e8a2addfefdu, "okl__any_u64", okl__any_u64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__any_u64_map), 0x1, 1},
@@ -940,7 +940,7 @@ OKL_FN void okl__any_f32_map(OKL_LANES *e) {
 OKL_PART(okl__any_f32_terms0)
 OKL_PART(okl__any_f32_map)
 static const okl_code okl__any_f32_code = {
-    0x2c0ccf1287636639u, "okl__any_f32", okl__any_f32_text,
+    0x4379539c12732de3u, "okl__any_f32", okl__any_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__any_f32_map), 0x1, 1},
@@ -972,7 +972,7 @@ OKL_FN void okl__any_f64_map(OKL_LANES *e) {
 OKL_PART(okl__any_f64_terms0)
 OKL_PART(okl__any_f64_map)
 static const okl_code okl__any_f64_code = {
-    0xc658b7156944e0c6u, "okl__any_f64", okl__any_f64_text,
+    0x3fc6a3e59c710d44u, "okl__any_f64", okl__any_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__any_f64_map), 0x1, 1},
@@ -1045,7 +1045,7 @@ static const char *okl__argmax_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_i32_code = {
-    0x9b5b63598f0ed73bu, "okl__argmax_i32", okl__argmax_i32_text,
+    0xc067d7a0e1bac496u, "okl__argmax_i32", okl__argmax_i32_text,
     .prepare = okl__argmax_i32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1085,7 +1085,7 @@ static const char *okl__argmax_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_i64_code = {
-    0xce3532b87a7fd2f4u, "okl__argmax_i64", okl__argmax_i64_text,
+    0x0068b1a499764c50u, "okl__argmax_i64", okl__argmax_i64_text,
     .prepare = okl__argmax_i64_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1125,7 +1125,7 @@ static const char *okl__argmax_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_u32_code = {
-    0xadebab27340d2aceu, "okl__argmax_u32", okl__argmax_u32_text,
+    0x6a95c9842d57b0c2u, "okl__argmax_u32", okl__argmax_u32_text,
     .prepare = okl__argmax_u32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1165,7 +1165,7 @@ static const char *okl__argmax_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_u64_code = {
-    0x2059071ee3ff5f17u, "okl__argmax_u64", okl__argmax_u64_text,
+    0x8bbb776dfcfe6632u, "okl__argmax_u64", okl__argmax_u64_text,
     .prepare = okl__argmax_u64_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1205,7 +1205,7 @@ static const char *okl__argmax_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_f32_code = {
-    0xd0c484fd77204e62u, "okl__argmax_f32", okl__argmax_f32_text,
+    0xc52a25e0eb830a86u, "okl__argmax_f32", okl__argmax_f32_text,
     .prepare = okl__argmax_f32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1245,7 +1245,7 @@ static const char *okl__argmax_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_f64_code = {
-    0x544eb350acd48e81u, "okl__argmax_f64", okl__argmax_f64_text,
+    0x589e6706768b1745u, "okl__argmax_f64", okl__argmax_f64_text,
     .prepare = okl__argmax_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1322,7 +1322,7 @@ static const char *okl__argmin_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_i32_code = {
-    0x27d2ac177e643301u, "okl__argmin_i32", okl__argmin_i32_text,
+    0xa6cde549fcd3db28u, "okl__argmin_i32", okl__argmin_i32_text,
     .prepare = okl__argmin_i32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1362,7 +1362,7 @@ static const char *okl__argmin_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_i64_code = {
-    0xcb9563fffcf51f4eu, "okl__argmin_i64", okl__argmin_i64_text,
+    0x2df3b6ea843f97a4u, "okl__argmin_i64", okl__argmin_i64_text,
     .prepare = okl__argmin_i64_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1402,7 +1402,7 @@ static const char *okl__argmin_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_u32_code = {
-    0xefda1b7d277324a8u, "okl__argmin_u32", okl__argmin_u32_text,
+    0xbe1bf910b7eaefdfu, "okl__argmin_u32", okl__argmin_u32_text,
     .prepare = okl__argmin_u32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1442,7 +1442,7 @@ static const char *okl__argmin_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_u64_code = {
-    0xa160367ae2654071u, "okl__argmin_u64", okl__argmin_u64_text,
+    0x8afb309eceb6ee9bu, "okl__argmin_u64", okl__argmin_u64_text,
     .prepare = okl__argmin_u64_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1482,7 +1482,7 @@ static const char *okl__argmin_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_f32_code = {
-    0x7a2471b49258113cu, "okl__argmin_f32", okl__argmin_f32_text,
+    0x5717ceeed00328ddu, "okl__argmin_f32", okl__argmin_f32_text,
     .prepare = okl__argmin_f32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1522,7 +1522,7 @@ static const char *okl__argmin_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_f64_code = {
-    0xdbdd001c8be2b01fu, "okl__argmin_f64", okl__argmin_f64_text,
+    0xca19b090060a7727u, "okl__argmin_f64", okl__argmin_f64_text,
     .prepare = okl__argmin_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1598,7 +1598,7 @@ OKL_FN void okl__dot_i32_map(OKL_LANES *e) {
 OKL_PART(okl__dot_i32_terms0)
 OKL_PART(okl__dot_i32_map)
 static const okl_code okl__dot_i32_code = {
-    0x94a01e2050ecb0a7u, "okl__dot_i32", okl__dot_i32_text,
+    0x815ba3bd297ad814u, "okl__dot_i32", okl__dot_i32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__dot_i32_map), 0x1, 1},
@@ -1630,7 +1630,7 @@ OKL_FN void okl__dot_i64_map(OKL_LANES *e) {
 OKL_PART(okl__dot_i64_terms0)
 OKL_PART(okl__dot_i64_map)
 static const okl_code okl__dot_i64_code = {
-    0x8b1c05a02095a155u, "okl__dot_i64", okl__dot_i64_text,
+    0xbe0cb3be2205e1efu, "okl__dot_i64", okl__dot_i64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__dot_i64_map), 0x1, 0},
@@ -1664,7 +1664,7 @@ OKL_FN void okl__dot_u8_map(OKL_LANES *e) {
 OKL_PART(okl__dot_u8_terms0)
 OKL_PART(okl__dot_u8_map)
 static const okl_code okl__dot_u8_code = {
-    0xf0a27898198fcc7cu, "okl__dot_u8", okl__dot_u8_text,
+    0x7760f7052aa798c2u, "okl__dot_u8", okl__dot_u8_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__dot_u8_map), 0x1, 1},
@@ -1698,7 +1698,7 @@ OKL_FN void okl__dot_u32_map(OKL_LANES *e) {
 OKL_PART(okl__dot_u32_terms0)
 OKL_PART(okl__dot_u32_map)
 static const okl_code okl__dot_u32_code = {
-    0x4167c26b03d0e221u, "okl__dot_u32", okl__dot_u32_text,
+    0x7515cc685e3b69f8u, "okl__dot_u32", okl__dot_u32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__dot_u32_map), 0x1, 1},
@@ -1730,7 +1730,7 @@ OKL_FN void okl__dot_u64_map(OKL_LANES *e) {
 OKL_PART(okl__dot_u64_terms0)
 OKL_PART(okl__dot_u64_map)
 static const okl_code okl__dot_u64_code = {
-    0xe8207a4ac0b498e3u, "okl__dot_u64", okl__dot_u64_text,
+    0x2be54b23230b8583u, "okl__dot_u64", okl__dot_u64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__dot_u64_map), 0x1, 0},
@@ -1762,7 +1762,7 @@ OKL_FN void okl__dot_f32_map(OKL_LANES *e) {
 OKL_PART(okl__dot_f32_terms0)
 OKL_PART(okl__dot_f32_map)
 static const okl_code okl__dot_f32_code = {
-    0x39923895a5fc9eecu, "okl__dot_f32", okl__dot_f32_text,
+    0x07a79d72edc7958fu, "okl__dot_f32", okl__dot_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__dot_f32_map), 0x1, 0},
@@ -1794,7 +1794,7 @@ OKL_FN void okl__dot_f64_map(OKL_LANES *e) {
 OKL_PART(okl__dot_f64_terms0)
 OKL_PART(okl__dot_f64_map)
 static const okl_code okl__dot_f64_code = {
-    0xf7f951cdec7ef73bu, "okl__dot_f64", okl__dot_f64_text,
+    0xb2d5c68254fe7b4fu, "okl__dot_f64", okl__dot_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__dot_f64_map), 0x1, 0},
@@ -1826,7 +1826,7 @@ OKL_FN void okl__dot_c64_map(OKL_LANES *e) {
 OKL_PART(okl__dot_c64_terms0)
 OKL_PART(okl__dot_c64_map)
 static const okl_code okl__dot_c64_code = {
-    0xfa7cc42e4a808ec5u, "okl__dot_c64", okl__dot_c64_text,
+    0x5a1571764c5b6a9bu, "okl__dot_c64", okl__dot_c64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__dot_c64_map), 0x1, 0},
@@ -1858,7 +1858,7 @@ OKL_FN void okl__dot_c128_map(OKL_LANES *e) {
 OKL_PART(okl__dot_c128_terms0)
 OKL_PART(okl__dot_c128_map)
 static const okl_code okl__dot_c128_code = {
-    0xd9eda77dbad5ea38u, "okl__dot_c128", okl__dot_c128_text,
+    0x3acddb628ef2a997u, "okl__dot_c128", okl__dot_c128_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__dot_c128_map), 0x1, 0},
@@ -2054,7 +2054,7 @@ static const char *okl__layer_norm_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__layer_norm_f32_code = {
-    0xf604c028cba2532eu, "okl__layer_norm_f32", okl__layer_norm_f32_text,
+    0x0fa9e08cfeedf2e4u, "okl__layer_norm_f32", okl__layer_norm_f32_text,
     .prepare = okl__layer_norm_f32_prepare,
     .dtype_count = 6,
     .uniform_count = 7,
@@ -2223,7 +2223,7 @@ static const char *okl__layer_norm_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__layer_norm_f64_code = {
-    0x6b85d9b540d7fc91u, "okl__layer_norm_f64", okl__layer_norm_f64_text,
+    0xe210f94a9904920fu, "okl__layer_norm_f64", okl__layer_norm_f64_text,
     .prepare = okl__layer_norm_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2326,7 +2326,7 @@ OKL_PART(okl__log_softmax_f32_terms1)
 OKL_PART(okl__log_softmax_f32_row1)
 OKL_PART(okl__log_softmax_f32_map)
 static const okl_code okl__log_softmax_f32_code = {
-    0x02c79b07de23f4c9u, "okl__log_softmax_f32", okl__log_softmax_f32_text,
+    0x89dfa1be207588fdu, "okl__log_softmax_f32", okl__log_softmax_f32_text,
     .flags = OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__log_softmax_f32_map), 0x3, 2},
@@ -2392,7 +2392,7 @@ OKL_PART(okl__log_softmax_f64_terms1)
 OKL_PART(okl__log_softmax_f64_row1)
 OKL_PART(okl__log_softmax_f64_map)
 static const okl_code okl__log_softmax_f64_code = {
-    0x8560314b480580b4u, "okl__log_softmax_f64", okl__log_softmax_f64_text,
+    0x5f9374c6d370f43du, "okl__log_softmax_f64", okl__log_softmax_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__log_softmax_f64_map), 0x3, 2},
@@ -2488,7 +2488,7 @@ OKL_PART(okl__logsumexp_f32_terms1)
 OKL_PART(okl__logsumexp_f32_row0)
 OKL_PART(okl__logsumexp_f32_map)
 static const okl_code okl__logsumexp_f32_code = {
-    0x6bd23a991a98f9ceu, "okl__logsumexp_f32", okl__logsumexp_f32_text,
+    0x391ff8b8ef0ca6d3u, "okl__logsumexp_f32", okl__logsumexp_f32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__logsumexp_f32_map), 0x1, 30},
@@ -2556,7 +2556,7 @@ OKL_PART(okl__logsumexp_f64_terms1)
 OKL_PART(okl__logsumexp_f64_row0)
 OKL_PART(okl__logsumexp_f64_map)
 static const okl_code okl__logsumexp_f64_code = {
-    0xfe421fa9a95ab4bcu, "okl__logsumexp_f64", okl__logsumexp_f64_text,
+    0x36a4de93e77f33f1u, "okl__logsumexp_f64", okl__logsumexp_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__logsumexp_f64_map), 0x1, 30},
@@ -2636,7 +2636,7 @@ static const char *okl__mean_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mean_f32_code = {
-    0x1c184241b6a1e4f5u, "okl__mean_f32", okl__mean_f32_text,
+    0x3873afd9cbf2d183u, "okl__mean_f32", okl__mean_f32_text,
     .prepare = okl__mean_f32_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
@@ -2687,7 +2687,7 @@ static const char *okl__mean_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mean_f64_code = {
-    0x4b42f6626b224f15u, "okl__mean_f64", okl__mean_f64_text,
+    0xd6f529acef249c97u, "okl__mean_f64", okl__mean_f64_text,
     .prepare = okl__mean_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
@@ -2785,7 +2785,7 @@ static const char *okl__norm2_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__norm2_f32_code = {
-    0xa9da1a7075cf87e2u, "okl__norm2_f32", okl__norm2_f32_text,
+    0x1afdd6ced332615cu, "okl__norm2_f32", okl__norm2_f32_text,
     .prepare = okl__norm2_f32_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
@@ -2856,7 +2856,7 @@ static const char *okl__norm2_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__norm2_f64_code = {
-    0x44045b0bc8b66d86u, "okl__norm2_f64", okl__norm2_f64_text,
+    0x58d26fd66be007fcu, "okl__norm2_f64", okl__norm2_f64_text,
     .prepare = okl__norm2_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 3,
@@ -2921,7 +2921,7 @@ OKL_FN void okl__prod_i32_map(OKL_LANES *e) {
 OKL_PART(okl__prod_i32_terms0)
 OKL_PART(okl__prod_i32_map)
 static const okl_code okl__prod_i32_code = {
-    0xf8bca18b7351d940u, "okl__prod_i32", okl__prod_i32_text,
+    0x048e3fcd7e1e7551u, "okl__prod_i32", okl__prod_i32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__prod_i32_map), 0x1, 0},
@@ -2951,7 +2951,7 @@ OKL_FN void okl__prod_i64_map(OKL_LANES *e) {
 OKL_PART(okl__prod_i64_terms0)
 OKL_PART(okl__prod_i64_map)
 static const okl_code okl__prod_i64_code = {
-    0x781833a50296edabu, "okl__prod_i64", okl__prod_i64_text,
+    0x580ee3613fcdc316u, "okl__prod_i64", okl__prod_i64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__prod_i64_map), 0x1, 0},
@@ -2982,7 +2982,7 @@ OKL_FN void okl__prod_u8_map(OKL_LANES *e) {
 OKL_PART(okl__prod_u8_terms0)
 OKL_PART(okl__prod_u8_map)
 static const okl_code okl__prod_u8_code = {
-    0xc1fc729ba658a36bu, "okl__prod_u8", okl__prod_u8_text,
+    0x3f8a2503cf25da44u, "okl__prod_u8", okl__prod_u8_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__prod_u8_map), 0x1, 0},
@@ -3013,7 +3013,7 @@ OKL_FN void okl__prod_u32_map(OKL_LANES *e) {
 OKL_PART(okl__prod_u32_terms0)
 OKL_PART(okl__prod_u32_map)
 static const okl_code okl__prod_u32_code = {
-    0x94a3ec1ffcfc5d08u, "okl__prod_u32", okl__prod_u32_text,
+    0x57b68448b6092b94u, "okl__prod_u32", okl__prod_u32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__prod_u32_map), 0x1, 0},
@@ -3043,7 +3043,7 @@ OKL_FN void okl__prod_u64_map(OKL_LANES *e) {
 OKL_PART(okl__prod_u64_terms0)
 OKL_PART(okl__prod_u64_map)
 static const okl_code okl__prod_u64_code = {
-    0xb51f98fc880c7556u, "okl__prod_u64", okl__prod_u64_text,
+    0xe9647db6435eb869u, "okl__prod_u64", okl__prod_u64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__prod_u64_map), 0x1, 0},
@@ -3080,7 +3080,7 @@ OKL_FN void okl__prod_f32_map(OKL_LANES *e) {
 OKL_PART(okl__prod_f32_terms0)
 OKL_PART(okl__prod_f32_map)
 static const okl_code okl__prod_f32_code = {
-    0x7168c308b56dc38au, "okl__prod_f32", okl__prod_f32_text,
+    0x4cf0877f6db42b92u, "okl__prod_f32", okl__prod_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__prod_f32_map), 0x1, 1},
@@ -3118,7 +3118,7 @@ OKL_FN void okl__prod_f64_map(OKL_LANES *e) {
 OKL_PART(okl__prod_f64_terms0)
 OKL_PART(okl__prod_f64_map)
 static const okl_code okl__prod_f64_code = {
-    0x25fd177274a3e6feu, "okl__prod_f64", okl__prod_f64_text,
+    0x17c6276d241827dau, "okl__prod_f64", okl__prod_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__prod_f64_map), 0x1, 1},
@@ -3156,7 +3156,7 @@ OKL_FN void okl__prod_c64_map(OKL_LANES *e) {
 OKL_PART(okl__prod_c64_terms0)
 OKL_PART(okl__prod_c64_map)
 static const okl_code okl__prod_c64_code = {
-    0x3abf9c62c2df0abdu, "okl__prod_c64", okl__prod_c64_text,
+    0x546923b5ee3a6991u, "okl__prod_c64", okl__prod_c64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__prod_c64_map), 0x1, 1},
@@ -3194,7 +3194,7 @@ OKL_FN void okl__prod_c128_map(OKL_LANES *e) {
 OKL_PART(okl__prod_c128_terms0)
 OKL_PART(okl__prod_c128_map)
 static const okl_code okl__prod_c128_code = {
-    0x725f2019a4a72c1eu, "okl__prod_c128", okl__prod_c128_text,
+    0xefcf0041c44caa38u, "okl__prod_c128", okl__prod_c128_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__prod_c128_map), 0x1, 1},
@@ -3332,7 +3332,7 @@ static const char *okl__rms_norm_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__rms_norm_f32_code = {
-    0x2dbb236be265c89cu, "okl__rms_norm_f32", okl__rms_norm_f32_text,
+    0xa506f2c785d4c590u, "okl__rms_norm_f32", okl__rms_norm_f32_text,
     .prepare = okl__rms_norm_f32_prepare,
     .dtype_count = 5,
     .uniform_count = 5,
@@ -3435,7 +3435,7 @@ static const char *okl__rms_norm_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__rms_norm_f64_code = {
-    0x12b7126e0966acfeu, "okl__rms_norm_f64", okl__rms_norm_f64_text,
+    0xe71682ebfe705fd7u, "okl__rms_norm_f64", okl__rms_norm_f64_text,
     .prepare = okl__rms_norm_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -3525,7 +3525,7 @@ OKL_PART(okl__softmax_f32_terms1)
 OKL_PART(okl__softmax_f32_row1)
 OKL_PART(okl__softmax_f32_map)
 static const okl_code okl__softmax_f32_code = {
-    0x327aa1dedb63b281u, "okl__softmax_f32", okl__softmax_f32_text,
+    0x4cc261579826ea17u, "okl__softmax_f32", okl__softmax_f32_text,
     .flags = OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__softmax_f32_map), 0x3, 12},
@@ -3583,7 +3583,7 @@ OKL_PART(okl__softmax_f64_terms1)
 OKL_PART(okl__softmax_f64_row1)
 OKL_PART(okl__softmax_f64_map)
 static const okl_code okl__softmax_f64_code = {
-    0xfc99a5e04007311du, "okl__softmax_f64", okl__softmax_f64_text,
+    0xf04c2108a696dbeau, "okl__softmax_f64", okl__softmax_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PICKS,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__softmax_f64_map), 0x3, 12},
@@ -3647,7 +3647,7 @@ OKL_FN void okl__sum_i32_map(OKL_LANES *e) {
 OKL_PART(okl__sum_i32_terms0)
 OKL_PART(okl__sum_i32_map)
 static const okl_code okl__sum_i32_code = {
-    0xc83ca48dc7af5aa1u, "okl__sum_i32", okl__sum_i32_text,
+    0x1755a336e355071cu, "okl__sum_i32", okl__sum_i32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sum_i32_map), 0x1, 0},
@@ -3677,7 +3677,7 @@ OKL_FN void okl__sum_i64_map(OKL_LANES *e) {
 OKL_PART(okl__sum_i64_terms0)
 OKL_PART(okl__sum_i64_map)
 static const okl_code okl__sum_i64_code = {
-    0x1568f36b2e199260u, "okl__sum_i64", okl__sum_i64_text,
+    0x5def1408ff50d568u, "okl__sum_i64", okl__sum_i64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sum_i64_map), 0x1, 0},
@@ -3708,7 +3708,7 @@ OKL_FN void okl__sum_u8_map(OKL_LANES *e) {
 OKL_PART(okl__sum_u8_terms0)
 OKL_PART(okl__sum_u8_map)
 static const okl_code okl__sum_u8_code = {
-    0x8aacc1d5da2ef015u, "okl__sum_u8", okl__sum_u8_text,
+    0x14206d077ff4c901u, "okl__sum_u8", okl__sum_u8_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sum_u8_map), 0x1, 0},
@@ -3739,7 +3739,7 @@ OKL_FN void okl__sum_u32_map(OKL_LANES *e) {
 OKL_PART(okl__sum_u32_terms0)
 OKL_PART(okl__sum_u32_map)
 static const okl_code okl__sum_u32_code = {
-    0x1f792b700088b58au, "okl__sum_u32", okl__sum_u32_text,
+    0x96a2399d4472e838u, "okl__sum_u32", okl__sum_u32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sum_u32_map), 0x1, 0},
@@ -3769,7 +3769,7 @@ OKL_FN void okl__sum_u64_map(OKL_LANES *e) {
 OKL_PART(okl__sum_u64_terms0)
 OKL_PART(okl__sum_u64_map)
 static const okl_code okl__sum_u64_code = {
-    0x871defed72ad056du, "okl__sum_u64", okl__sum_u64_text,
+    0x16ecc190a29da05fu, "okl__sum_u64", okl__sum_u64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sum_u64_map), 0x1, 0},
@@ -3799,7 +3799,7 @@ OKL_FN void okl__sum_f32_map(OKL_LANES *e) {
 OKL_PART(okl__sum_f32_terms0)
 OKL_PART(okl__sum_f32_map)
 static const okl_code okl__sum_f32_code = {
-    0xfd6ba8f172e001a0u, "okl__sum_f32", okl__sum_f32_text,
+    0x6ea5cfc4504d18abu, "okl__sum_f32", okl__sum_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sum_f32_map), 0x1, 0},
@@ -3829,7 +3829,7 @@ OKL_FN void okl__sum_f64_map(OKL_LANES *e) {
 OKL_PART(okl__sum_f64_terms0)
 OKL_PART(okl__sum_f64_map)
 static const okl_code okl__sum_f64_code = {
-    0x3484d7679c72e58bu, "okl__sum_f64", okl__sum_f64_text,
+    0xdd1460fed5a13042u, "okl__sum_f64", okl__sum_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sum_f64_map), 0x1, 0},
@@ -3859,7 +3859,7 @@ OKL_FN void okl__sum_c64_map(OKL_LANES *e) {
 OKL_PART(okl__sum_c64_terms0)
 OKL_PART(okl__sum_c64_map)
 static const okl_code okl__sum_c64_code = {
-    0x4933bb3323d71800u, "okl__sum_c64", okl__sum_c64_text,
+    0x552b3b473f284947u, "okl__sum_c64", okl__sum_c64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sum_c64_map), 0x1, 0},
@@ -3889,7 +3889,7 @@ OKL_FN void okl__sum_c128_map(OKL_LANES *e) {
 OKL_PART(okl__sum_c128_terms0)
 OKL_PART(okl__sum_c128_map)
 static const okl_code okl__sum_c128_code = {
-    0x36e7393f732bdb08u, "okl__sum_c128", okl__sum_c128_text,
+    0xa4cf14fa392e6659u, "okl__sum_c128", okl__sum_c128_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sum_c128_map), 0x1, 0},
@@ -4050,7 +4050,7 @@ static const char *okl__var_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__var_f32_code = {
-    0x2cf1914b00f9b59fu, "okl__var_f32", okl__var_f32_text,
+    0xa1d56cf1835da04eu, "okl__var_f32", okl__var_f32_text,
     .prepare = okl__var_f32_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -4181,7 +4181,7 @@ static const char *okl__var_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__var_f64_code = {
-    0x959d6c5d2aa47f05u, "okl__var_f64", okl__var_f64_text,
+    0x1ca44b699939dc81u, "okl__var_f64", okl__var_f64_text,
     .prepare = okl__var_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 4,

@@ -16,7 +16,7 @@ OKL_FN void okl__ceil_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ceil_f32_map)
 static const okl_code okl__ceil_f32_code = {
-    0xa8d58ebfb841b487u, "okl__ceil_f32", okl__ceil_f32_text,
+    0x8bc39d1b5c63f467u, "okl__ceil_f32", okl__ceil_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__ceil_f32_map), 0x3, 2},
 };
@@ -32,7 +32,7 @@ OKL_FN void okl__ceil_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ceil_f64_map)
 static const okl_code okl__ceil_f64_code = {
-    0x1ce930d74f4010a3u, "okl__ceil_f64", okl__ceil_f64_text,
+    0x5018036dd63f7c45u, "okl__ceil_f64", okl__ceil_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__ceil_f64_map), 0x3, 2},
@@ -77,7 +77,7 @@ OKL_FN void okl__floor_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_f32_map)
 static const okl_code okl__floor_f32_code = {
-    0xaf4f369412249e74u, "okl__floor_f32", okl__floor_f32_text,
+    0x5eeb4b82cc07850au, "okl__floor_f32", okl__floor_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__floor_f32_map), 0x3, 2},
 };
@@ -93,7 +93,7 @@ OKL_FN void okl__floor_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_f64_map)
 static const okl_code okl__floor_f64_code = {
-    0xc418a469a06431f1u, "okl__floor_f64", okl__floor_f64_text,
+    0xea7e3759e8c4617du, "okl__floor_f64", okl__floor_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__floor_f64_map), 0x3, 2},
@@ -138,7 +138,7 @@ OKL_FN void okl__round_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__round_f32_map)
 static const okl_code okl__round_f32_code = {
-    0xd5dcc5ebb93ffb61u, "okl__round_f32", okl__round_f32_text,
+    0x0a18e2626c5d3592u, "okl__round_f32", okl__round_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__round_f32_map), 0x3, 2},
 };
@@ -154,7 +154,7 @@ OKL_FN void okl__round_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__round_f64_map)
 static const okl_code okl__round_f64_code = {
-    0x33b6a42a40958b15u, "okl__round_f64", okl__round_f64_text,
+    0x0e5e2ef61a25cadeu, "okl__round_f64", okl__round_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__round_f64_map), 0x3, 2},
@@ -199,7 +199,7 @@ OKL_FN void okl__trunc_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__trunc_f32_map)
 static const okl_code okl__trunc_f32_code = {
-    0xa6cd585eff9725a5u, "okl__trunc_f32", okl__trunc_f32_text,
+    0xedb028163ac46501u, "okl__trunc_f32", okl__trunc_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__trunc_f32_map), 0x3, 2},
 };
@@ -215,7 +215,7 @@ OKL_FN void okl__trunc_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__trunc_f64_map)
 static const okl_code okl__trunc_f64_code = {
-    0x9e13438d4a5bf63cu, "okl__trunc_f64", okl__trunc_f64_text,
+    0x0244452a662900dbu, "okl__trunc_f64", okl__trunc_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__trunc_f64_map), 0x3, 2},

@@ -16,7 +16,7 @@ OKL_FN void okl__acos_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__acos_f32_map)
 static const okl_code okl__acos_f32_code = {
-    0x638ec2c27c12c295u, "okl__acos_f32", okl__acos_f32_text,
+    0x289036b277c3ebf2u, "okl__acos_f32", okl__acos_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__acos_f32_map), 0x3, 25},
 };
@@ -32,7 +32,7 @@ OKL_FN void okl__acos_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__acos_f64_map)
 static const okl_code okl__acos_f64_code = {
-    0xa750bdb88ec3cb67u, "okl__acos_f64", okl__acos_f64_text,
+    0x83cf7aec82c3c3ccu, "okl__acos_f64", okl__acos_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__acos_f64_map), 0x3, 25},
@@ -77,7 +77,7 @@ OKL_FN void okl__acosh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__acosh_f32_map)
 static const okl_code okl__acosh_f32_code = {
-    0x3a513633dfefff57u, "okl__acosh_f32", okl__acosh_f32_text,
+    0x5cd432f0b0c306edu, "okl__acosh_f32", okl__acosh_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__acosh_f32_map), 0x3, 50},
 };
@@ -93,7 +93,7 @@ OKL_FN void okl__acosh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__acosh_f64_map)
 static const okl_code okl__acosh_f64_code = {
-    0x4191f10bf01d6749u, "okl__acosh_f64", okl__acosh_f64_text,
+    0x55fa131a60a6171fu, "okl__acosh_f64", okl__acosh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__acosh_f64_map), 0x3, 50},
@@ -138,7 +138,7 @@ OKL_FN void okl__asin_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__asin_f32_map)
 static const okl_code okl__asin_f32_code = {
-    0x8da38eb215fb8421u, "okl__asin_f32", okl__asin_f32_text,
+    0x4896a74cdc4ad0e7u, "okl__asin_f32", okl__asin_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__asin_f32_map), 0x3, 25},
 };
@@ -154,7 +154,7 @@ OKL_FN void okl__asin_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__asin_f64_map)
 static const okl_code okl__asin_f64_code = {
-    0x2ce718146a471ac5u, "okl__asin_f64", okl__asin_f64_text,
+    0xa61dcdada233bddeu, "okl__asin_f64", okl__asin_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__asin_f64_map), 0x3, 25},
@@ -199,7 +199,7 @@ OKL_FN void okl__asinh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__asinh_f32_map)
 static const okl_code okl__asinh_f32_code = {
-    0x66d0108a94c43443u, "okl__asinh_f32", okl__asinh_f32_text,
+    0x49278b807ac86e59u, "okl__asinh_f32", okl__asinh_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__asinh_f32_map), 0x3, 50},
 };
@@ -215,7 +215,7 @@ OKL_FN void okl__asinh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__asinh_f64_map)
 static const okl_code okl__asinh_f64_code = {
-    0x6049c854fa53246au, "okl__asinh_f64", okl__asinh_f64_text,
+    0x31fcf802fe57c2b2u, "okl__asinh_f64", okl__asinh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__asinh_f64_map), 0x3, 50},
@@ -260,7 +260,7 @@ OKL_FN void okl__atan_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atan_f32_map)
 static const okl_code okl__atan_f32_code = {
-    0x2e6d37ebf0263f27u, "okl__atan_f32", okl__atan_f32_text,
+    0x84dcefba844ab868u, "okl__atan_f32", okl__atan_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__atan_f32_map), 0x3, 25},
 };
@@ -276,7 +276,7 @@ OKL_FN void okl__atan_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atan_f64_map)
 static const okl_code okl__atan_f64_code = {
-    0x409dd650beb5537fu, "okl__atan_f64", okl__atan_f64_text,
+    0xcb26ebc0f8674f5bu, "okl__atan_f64", okl__atan_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__atan_f64_map), 0x3, 25},
@@ -322,7 +322,7 @@ OKL_FN void okl__atan2_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atan2_f32_map)
 static const okl_code okl__atan2_f32_code = {
-    0xb5b586760a4ccd6eu, "okl__atan2_f32", okl__atan2_f32_text,
+    0x540378e8384460f0u, "okl__atan2_f32", okl__atan2_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__atan2_f32_map), 0x7, 30},
 };
@@ -339,7 +339,7 @@ OKL_FN void okl__atan2_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atan2_f64_map)
 static const okl_code okl__atan2_f64_code = {
-    0xd6bb56e105627ca4u, "okl__atan2_f64", okl__atan2_f64_text,
+    0x970a8e86ee43a047u, "okl__atan2_f64", okl__atan2_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__atan2_f64_map), 0x7, 30},
@@ -384,7 +384,7 @@ OKL_FN void okl__atanh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atanh_f32_map)
 static const okl_code okl__atanh_f32_code = {
-    0x3783e1395f5245a9u, "okl__atanh_f32", okl__atanh_f32_text,
+    0x10aabea8fde0cc1fu, "okl__atanh_f32", okl__atanh_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__atanh_f32_map), 0x3, 50},
 };
@@ -400,7 +400,7 @@ OKL_FN void okl__atanh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atanh_f64_map)
 static const okl_code okl__atanh_f64_code = {
-    0xc0da1328f89f0661u, "okl__atanh_f64", okl__atanh_f64_text,
+    0x6e071f113375f028u, "okl__atanh_f64", okl__atanh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__atanh_f64_map), 0x3, 50},
@@ -445,7 +445,7 @@ OKL_FN void okl__cos_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cos_f32_map)
 static const okl_code okl__cos_f32_code = {
-    0x24d59a6535522d3du, "okl__cos_f32", okl__cos_f32_text,
+    0x86d6c9766ba37147u, "okl__cos_f32", okl__cos_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cos_f32_map), 0x3, 36},
 };
@@ -461,7 +461,7 @@ OKL_FN void okl__cos_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cos_f64_map)
 static const okl_code okl__cos_f64_code = {
-    0x30ec194273d251eeu, "okl__cos_f64", okl__cos_f64_text,
+    0xb39cb527741b6402u, "okl__cos_f64", okl__cos_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cos_f64_map), 0x3, 36},
@@ -506,7 +506,7 @@ OKL_FN void okl__cosh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cosh_f32_map)
 static const okl_code okl__cosh_f32_code = {
-    0x8c4eea618eb93242u, "okl__cosh_f32", okl__cosh_f32_text,
+    0x0fd699194db96baeu, "okl__cosh_f32", okl__cosh_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cosh_f32_map), 0x3, 25},
 };
@@ -522,7 +522,7 @@ OKL_FN void okl__cosh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cosh_f64_map)
 static const okl_code okl__cosh_f64_code = {
-    0xae3b9c8751c95d18u, "okl__cosh_f64", okl__cosh_f64_text,
+    0x3e046ac24c6088e0u, "okl__cosh_f64", okl__cosh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__cosh_f64_map), 0x3, 25},
@@ -568,7 +568,7 @@ OKL_FN void okl__hypot_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__hypot_f32_map)
 static const okl_code okl__hypot_f32_code = {
-    0xd9e3b8c26902a553u, "okl__hypot_f32", okl__hypot_f32_text,
+    0x9c8e65501419fb5eu, "okl__hypot_f32", okl__hypot_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__hypot_f32_map), 0x7, 30},
 };
@@ -585,7 +585,7 @@ OKL_FN void okl__hypot_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__hypot_f64_map)
 static const okl_code okl__hypot_f64_code = {
-    0xd5c2acf15a3a4d51u, "okl__hypot_f64", okl__hypot_f64_text,
+    0x40863e0d5fecf46eu, "okl__hypot_f64", okl__hypot_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__hypot_f64_map), 0x7, 30},
@@ -630,7 +630,7 @@ OKL_FN void okl__sin_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sin_f32_map)
 static const okl_code okl__sin_f32_code = {
-    0x974af9523eff127du, "okl__sin_f32", okl__sin_f32_text,
+    0xf126f2e60efb5b7eu, "okl__sin_f32", okl__sin_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sin_f32_map), 0x3, 36},
 };
@@ -646,7 +646,7 @@ OKL_FN void okl__sin_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sin_f64_map)
 static const okl_code okl__sin_f64_code = {
-    0x14d5e786b1bd9b98u, "okl__sin_f64", okl__sin_f64_text,
+    0xf3783c701889c236u, "okl__sin_f64", okl__sin_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sin_f64_map), 0x3, 36},
@@ -694,7 +694,7 @@ OKL_FN void okl__sincos_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sincos_f32_map)
 static const okl_code okl__sincos_f32_code = {
-    0xd43d54e16ab2fb05u, "okl__sincos_f32", okl__sincos_f32_text,
+    0xc4d391df90969b62u, "okl__sincos_f32", okl__sincos_f32_text,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__sincos_f32_map), 0x7, 72},
 };
@@ -713,7 +713,7 @@ OKL_FN void okl__sincos_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sincos_f64_map)
 static const okl_code okl__sincos_f64_code = {
-    0x89bb353b698cdfd1u, "okl__sincos_f64", okl__sincos_f64_text,
+    0x22a87a3e22108052u, "okl__sincos_f64", okl__sincos_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .map = {OKL_CLONES(okl__sincos_f64_map), 0x7, 72},
@@ -758,7 +758,7 @@ OKL_FN void okl__sinh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sinh_f32_map)
 static const okl_code okl__sinh_f32_code = {
-    0xe3d9aa9d2c1cf5a1u, "okl__sinh_f32", okl__sinh_f32_text,
+    0xa9014ffa9ffc1e95u, "okl__sinh_f32", okl__sinh_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sinh_f32_map), 0x3, 25},
 };
@@ -774,7 +774,7 @@ OKL_FN void okl__sinh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sinh_f64_map)
 static const okl_code okl__sinh_f64_code = {
-    0x3143f46ac800f899u, "okl__sinh_f64", okl__sinh_f64_text,
+    0xfd6313b44f6709ffu, "okl__sinh_f64", okl__sinh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__sinh_f64_map), 0x3, 25},
@@ -819,7 +819,7 @@ OKL_FN void okl__tan_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__tan_f32_map)
 static const okl_code okl__tan_f32_code = {
-    0x0d55983d9073bfb5u, "okl__tan_f32", okl__tan_f32_text,
+    0x90c3f153364670e6u, "okl__tan_f32", okl__tan_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__tan_f32_map), 0x3, 36},
 };
@@ -835,7 +835,7 @@ OKL_FN void okl__tan_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__tan_f64_map)
 static const okl_code okl__tan_f64_code = {
-    0x36965ce81cbda3eau, "okl__tan_f64", okl__tan_f64_text,
+    0x7b6b42f4f3b52415u, "okl__tan_f64", okl__tan_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__tan_f64_map), 0x3, 36},
@@ -880,7 +880,7 @@ OKL_FN void okl__tanh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__tanh_f32_map)
 static const okl_code okl__tanh_f32_code = {
-    0x4de2251c771d3e9au, "okl__tanh_f32", okl__tanh_f32_text,
+    0x413cba160dabfd11u, "okl__tanh_f32", okl__tanh_f32_text,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__tanh_f32_map), 0x3, 25},
 };
@@ -896,7 +896,7 @@ OKL_FN void okl__tanh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__tanh_f64_map)
 static const okl_code okl__tanh_f64_code = {
-    0x52d7beb3a8985d14u, "okl__tanh_f64", okl__tanh_f64_text,
+    0x0e93a7e34ece1aceu, "okl__tanh_f64", okl__tanh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .map = {OKL_CLONES(okl__tanh_f64_map), 0x3, 25},

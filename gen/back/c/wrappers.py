@@ -9,7 +9,7 @@ from pathlib import Path
 from gen.dtypes import ALL, BOOL, DType, Kind
 from gen.ir import Form, Op, Param
 
-_HEADERS = Path(__file__).resolve().parents[2] / "include" / "opkiln"
+_HEADERS = Path(__file__).resolve().parents[3] / "include" / "opkiln"
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,3 @@ def c_comment(text: str, indent: str = "") -> str:
         line = re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", line)
         lines.append(line + " ." if line.endswith("\\") else line)
     return "/* " + f"\n{indent} * ".join(lines).replace(" \n", "\n") + " */"
-
-
-def indented(lines: list[str]) -> list[str]:
-    return ["    " + line for line in lines]

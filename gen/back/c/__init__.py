@@ -1,0 +1,1 @@
+"""The printer of C. Its text serves the cpu, CUDA and OpenCL alike."""

@@ -1,0 +1,43 @@
+"""Writes `prepare`, the host's share of an op, and how kernels read the uniforms that it leaves."""
+
+from gen.back.c.expression import expression
+from gen.back.c.text import c_string
+from gen.back.code import Code
+from gen.back.values import Tag, Value, needed
+from gen.dtypes import F32, F64, DType, Kind
+
+_PACK = {F32: "f32_bits({})", F64: "f64_bits({})"}
+_UNPACK = {F32: "f32_from_bits((u32){})", F64: "f64_from_bits({})"}
+
+
+def prepare_body(code: Code) -> list[str]:
+    names: dict[Value, str] = {}
+    lines: list[str] = []
+    for value in needed([*code.uniforms.words, *code.axes, *(c.holds for c in code.on_host)]):
+        if value.tag is Tag.DTYPE:
+            names[value] = f"facts->dtypes[{value.number}]"
+        elif value.tag is Tag.LITERAL:
+            names[value] = expression(value, [])
+        else:
+            text = expression(value, [names[arg] for arg in value.args])
+            names[value] = f"v{len(lines)}"
+            lines.append(f"const {value.type} {names[value]} = {text};")
+    for condition in code.on_host:
+        refusal = f"return {c_string(condition.text)};"
+        if condition.shown:  # okl__prepare looks for it there
+            refusal = f"{{ facts->uniforms[0] = (u64){names[condition.shown]}; {refusal} }}"
+        lines.append(f"if (!{names[condition.holds]}) {refusal}")
+    lines += [f"facts->axes[{i}] = {names[axis]};" for i, axis in enumerate(code.axes)]
+    for value, first in code.uniforms.words.items():
+        pack = _PACK.get(value.type.real, "(u64){}")
+        components = (".re", ".im") if value.type.kind is Kind.COMPLEX else ("",)
+        for word, component in enumerate(components, first):
+            lines.append(f"facts->uniforms[{word}] = {pack.format(names[value] + component)};")
+    return lines
+
+
+def load_uniform(type: DType, word: int) -> str:
+    real = type.real
+    if type.kind is Kind.COMPLEX:
+        return f"{real}_complex({load_uniform(real, word)}, {load_uniform(real, word + 1)})"
+    return _UNPACK.get(type, f"({type}){{}}").format(f"OKL_UNIFORM({word})")
