@@ -88,7 +88,8 @@ def _kept(passes: list[list[Value]], stores: Stores) -> set[Value]:
         for value in values:
             kept.update(arg for arg in value.args if arg not in own)
             if value.tag is Tag.LOOP:
-                kept.update(needed([Loop.of(value).step], _is_in_step))
+                loop = Loop.of(value)
+                kept.update(needed([loop.step, *loop.rescaled], _is_in_step))
     return kept
 
 
