@@ -44,7 +44,7 @@ def _maths(builder: Builder, name: str, args: Sequence[Item]) -> Item:
     return primitive(builder, ALIASES.get(name, name), [operand(arg) for arg in args], name)
 
 
-def _complex_part(builder: Builder, name: str, args: Sequence[Item]) -> Item:
+def _real_imag_conj(builder: Builder, name: str, args: Sequence[Item]) -> Item:
     value = operand(args[0])
     if isinstance(value, Value) and value.dtype.kind is Kind.COMPLEX:
         return primitive(builder, name, [value], name)
@@ -148,7 +148,7 @@ BUILTINS: dict[str, Builtin] = {
         for name, meant in _MATHS.items()
     },
     **_each("ldexp scalbn", Builtin(2, _ldexp, PRIMITIVES["ldexp"].kinds)),
-    **_each("real imag conj", Builtin(1, _complex_part)),
+    **_each("real imag conj", Builtin(1, _real_imag_conj)),
     **_each("lowest highest", Builtin(1, _limit, type_argument=0)),
     "fits": Builtin(2, _fits, type_argument=1),
     "index": Builtin(1, _index),

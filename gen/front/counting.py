@@ -31,46 +31,46 @@ class _Count(NamedTuple):
     bound: float  # of its size
     integer: str = "i64"  # the type that its integers mix with
     variable: str = ""  # the one that makes it a float, if any does
-    rounding: int | None = None  # the slot that first may be too large for that float
+    rounding: int | None = None  # the ref that first may be too large for that float
 
 
 class Counts:
-    """The counts among the slots of a program that has run."""
+    """The counts among the values of a program that has run."""
 
-    def __init__(self, program: Program, slots: Sequence[Item | None], default: DType) -> None:
-        self._program, self._slots, self._default = program, slots, default
+    def __init__(self, program: Program, items: Sequence[Item | None], default: DType) -> None:
+        self._program, self._items, self._default = program, items, default
         self._exact = 2**53 if default.real is F64 else 2**24
         self._counts: dict[int, _Count] = {}
         self._steps: dict[str, _Count] = {}  # of the recurrences that start from integers
         self._wanted: set[int | None] = set()  # the roundings that are used as integers
         if program.in_loop and is_inexact(default):
-            for slot, instruction in enumerate(program.code):
-                if count := self._count(slot, instruction):
-                    self._counts[slot] = count
+            for ref, instruction in enumerate(program.code):
+                if count := self._count(ref, instruction):
+                    self._counts[ref] = count
 
     def warnings(self, outputs: Sequence[DType]) -> Iterator[tuple[int, str]]:
         """The offset and the message of each rounding that is used as an integer."""
         code, result = self._program.code, self._program.result
         results = code[result].args if code[result].act is Act.TUPLE else (result,)
-        for slot, dtype in zip(results, outputs, strict=False):
+        for ref, dtype in zip(results, outputs, strict=False):
             if not is_inexact(dtype):
-                self._want(slot)
-        for slot in sorted(slot for slot in self._wanted if slot is not None):
-            advice = self._advice(self._counts[slot])
-            yield code[slot].at, f"{advice}, or C({self._counts[slot].variable}) if that is meant"
+                self._want(ref)
+        for ref in sorted(ref for ref in self._wanted if ref is not None):
+            advice = self._advice(self._counts[ref])
+            yield code[ref].at, f"{advice}, or C({self._counts[ref].variable}) if that is meant"
 
     def advice(self, instruction: Instruction) -> str:
         """For one that needs an integer: converting its argument as a whole would be too late."""
-        for slot in instruction.args:
-            count, arg = self._counts.get(slot), self._program.code[slot]
+        for ref in instruction.args:
+            count, arg = self._counts.get(ref), self._program.code[ref]
             if arg.act is Act.TERM:
                 count = self._steps.get(arg.name)
             if count and count.variable:
                 return self._advice(count)
         return ""
 
-    def _count(self, slot: int, instruction: Instruction) -> _Count | None:
-        item, args = self._slots[slot], instruction.args
+    def _count(self, ref: int, instruction: Instruction) -> _Count | None:
+        item, args = self._items[ref], instruction.args
         act, name = instruction.act, instruction.name
         if isinstance(item, (Const, Choice)):
             return _constant(item)
@@ -96,7 +96,7 @@ class Counts:
             return max(counts, key=lambda c: c.bound) if is_whole and self._typed(args) else None
         if not is_whole or not self._suits_integers(instruction):
             return None
-        return self._combined(slot, _bound(name, [count.bound for count in counts]), counts)
+        return self._combined(ref, _bound(name, [count.bound for count in counts]), counts)
 
     def _suits_integers(self, instruction: Instruction) -> bool:
         if instruction.act is Act.OPERATOR or instruction.name in (*_NO_GROWTH, "pow"):
@@ -105,15 +105,15 @@ class Counts:
         programs = callee.programs if callee else []
         return any(dtype.is_int for program in programs for dtype in program.choices["T"])
 
-    def _combined(self, slot: int, bound: float, counts: list[_Count]) -> _Count:
+    def _combined(self, ref: int, bound: float, counts: list[_Count]) -> _Count:
         variable = max(count.variable for count in counts)
         rounding = next((count.rounding for count in counts if count.rounding is not None), None)
         if rounding is None and variable and bound >= self._exact:
-            rounding = slot
+            rounding = ref
         return _Count(bound, max(count.integer for count in counts), variable, rounding)
 
     def _recurrence(self, name: str, step: int, firsts: Sequence[int]) -> _Count:
-        counts = [self._counts[slot] for slot in (step, *firsts)]
+        counts = [self._counts[ref] for ref in (step, *firsts)]
         if self._typed(firsts):
             count = self._combined(step, max(count.bound for count in counts), counts)
             self._counts[step] = self._steps[name] = count
@@ -122,10 +122,10 @@ class Counts:
 
     def _typed(self, firsts: Sequence[int]) -> bool:
         """First terms that are constants alone are of type C."""
-        return any(isinstance(self._slots[slot], Value) for slot in firsts)
+        return any(isinstance(self._items[ref], Value) for ref in firsts)
 
-    def _want(self, *slots: int) -> None:
-        self._wanted.update(self._counts[slot].rounding for slot in slots if slot in self._counts)
+    def _want(self, *refs: int) -> None:
+        self._wanted.update(self._counts[ref].rounding for ref in refs if ref in self._counts)
 
     def _advice(self, count: _Count) -> str:
         k, type = count.variable, self._default
@@ -135,10 +135,10 @@ class Counts:
         mended = self._mended(count.rounding) or f"{count.integer}({k})"
         return f"{cause}, so integers past {self._exact:,} are rounded; write {mended}"
 
-    def _mended(self, slot: int) -> str:
+    def _mended(self, ref: int) -> str:
         """Its text with the float operands converted, which are still exact; empty if long."""
-        instruction, text = self._program.code[slot], self._program.definition.source.text
-        expr, integer = instruction.expr, self._counts[slot].integer
+        instruction, text = self._program.code[ref], self._program.definition.source.text
+        expr, integer = instruction.expr, self._counts[ref].integer
         if expr.end - expr.start > _LONGEST_ADVICE or len(expr.args) != len(instruction.args):
             return ""
         mended, at = "", expr.start

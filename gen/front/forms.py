@@ -1,14 +1,14 @@
 """Builds each op for every combination of its type variables, and checks it as a whole."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from gen import dtypes
 from gen.dtypes import DType
 from gen.front import overloads, signature
 from gen.front.inline import Failure, Inliner
-from gen.front.program import Family, Program
+from gen.front.program import Program, Spec
 from gen.front.report import Report, quoted
 from gen.front.source import Place
 from gen.front.syntax import Definition, Parameter
@@ -18,9 +18,9 @@ from gen.ir import Do, Form, Node, Op, Param, Requirement, reachable
 _Variables = tuple[DType, ...]
 
 
-def build(families: Sequence[Family], report: Report) -> list[Op]:
+def build(specs: Iterable[Spec], report: Report) -> list[Op]:
     elaborator = _Elaborator(report)
-    ops = [op for family in families if (op := elaborator.op(family))]
+    ops = [op for spec in specs if (op := elaborator.op(spec))]
     elaborator.report_calls()
     return ops
 
@@ -31,22 +31,23 @@ class _Elaborator:
         self._choose = cache(overloads.choose)
         self._in_calls: list[tuple[Place, Place, str]] = []  # the cause, the call, the message
 
-    def op(self, family: Family) -> Op | None:
+    def op(self, spec: Spec) -> Op | None:
         forms: list[Form] = []
-        by_tensors: dict[_Variables, Form] = {}
+        by_tensors: dict[_Variables, _Variables] = {}
         reduces: set[bool] = set()
-        for program in family.programs:
+        for program in spec.programs:
             definition = program.definition
             for form, has_reducer in self._forms(program):
-                forms.append(form)
+                if not self._report:  # a run that will fail needs no graphs
+                    forms.append(form)
                 tensors = form.dtypes[: len(definition.outputs) + len(definition.inputs)]
-                if (twin := by_tensors.setdefault(tensors, form)) is not form:
-                    self._report.add(definition.place, _ambiguity(program, twin, form))
+                if (twin := by_tensors.setdefault(tensors, form.variables)) != form.variables:
+                    self._report.add(definition.place, _ambiguity(program, twin, form.variables))
                 reduces.add(has_reducer)
                 if len(reduces) > 1:
-                    message = f"{quoted(family.name)} must use reducers for all its types or none"
+                    message = f"{quoted(spec.name)} must use reducers for all its types or none"
                     self._report.add(definition.place, message)
-        return _assemble(family, forms, True in reduces) if forms else None
+        return _assemble(spec, forms, True in reduces) if forms else None
 
     def report_calls(self) -> None:
         """An error inside a called op is the caller's, unless that op has it on its own too."""
@@ -144,19 +145,17 @@ def _conflicts(definition: Definition, nodes: list[Node]) -> Iterator[tuple[Node
 
 def _concerning(program: Program, cases: list[_Variables]) -> str:
     """Names the dtypes that an error concerns, unless it concerns them all."""
-    parts = []
+    limited = []
     for number, (name, choices) in enumerate(program.choices.items()):
         concerned = {case[number] for case in cases}
         if len(concerned) < len(choices):
-            parts.append(f"{name} = {'|'.join(d.name for d in choices if d in concerned)}")
-    return f" (for {', '.join(parts)})" if parts else ""
+            limited.append(f"{name} = {'|'.join(d.name for d in choices if d in concerned)}")
+    return f" (for {', '.join(limited)})" if limited else ""
 
 
-def _ambiguity(program: Program, one: Form, other: Form) -> str:
+def _ambiguity(program: Program, one: _Variables, other: _Variables) -> str:
     name, a, b = next(
-        case
-        for case in zip(program.choices, one.variables, other.variables, strict=True)
-        if case[1] is not case[2]
+        case for case in zip(program.choices, one, other, strict=True) if case[1] is not case[2]
     )
     return (
         f"the tensors have the same dtypes for {name} = {a} and {name} = {b}, so a call "
@@ -164,13 +163,13 @@ def _ambiguity(program: Program, one: Form, other: Form) -> str:
     )
 
 
-def _assemble(family: Family, forms: list[Form], takes_axes: bool) -> Op:
-    definitions = [program.definition for program in family.programs]
+def _assemble(spec: Spec, forms: list[Form], takes_axes: bool) -> Op:
+    definitions = [program.definition for program in spec.programs]
     first = definitions[0]
     line, column = first.source.locate(first.at)
     forms.sort(key=lambda form: [dtypes.ALL.index(dtype) for dtype in form.variables])
     return Op(
-        name=family.name,
+        name=spec.name,
         doc="\n".join(dict.fromkeys(d.doc for d in definitions if d.doc)),
         signatures=tuple(d.signature for d in definitions),
         file=first.source.name,

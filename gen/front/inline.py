@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gen.dtypes import BOOL, I32, I64, DType, Kind
 from gen.front import builtins, lexer, limits, operators, overloads
 from gen.front.counting import Counts
-from gen.front.program import Act, Family, Instruction, Program
+from gen.front.program import Act, Instruction, Program, Spec
 from gen.front.promotion import is_inexact, join
 from gen.front.report import Mistake, NotAnInteger, counted, quoted
 from gen.front.source import Place
@@ -27,7 +27,7 @@ from gen.front.values import (
 )
 from gen.ir import Do, Node
 
-Chooser = Callable[[Family, overloads.Given, DType], overloads.Match | None]
+Chooser = Callable[[Spec, overloads.Given, DType], overloads.Match | None]
 
 
 class Failure(NamedTuple):
@@ -45,7 +45,7 @@ class _Frame:
     arguments: Sequence[Value | Whole]
     outputs: Sequence[Whole]
     call: Place | None
-    slots: list[Item | None] = field(default_factory=list)  # None after an error
+    items: list[Item | None] = field(default_factory=list)  # None after an error
     term_types: dict[str, DType] = field(default_factory=dict)
     given_floats: dict[int, Instruction] = field(default_factory=dict)  # by the failure's number
 
@@ -71,14 +71,14 @@ class Inliner:
         frame = _Frame(program, types, arguments, outputs, call)
         callers_default, self._builder.default = self._builder.default, types["C"]
         for instruction in program.code:
-            frame.slots.append(self._evaluate(frame, instruction))
+            frame.items.append(self._evaluate(frame, instruction))
             if not call:
                 self.node_counts.append(len(self._builder.graph))
         if program.in_loop:
             self._advise(frame)
-        for slot, at, text in program.conditions:
+        for ref, at, text in program.conditions:
             try:
-                self._require(frame.slots[slot], text)
+                self._require(frame.items[ref], text)
             except Mistake as mistake:
                 self._fail(frame, at, mistake)
         try:
@@ -91,7 +91,7 @@ class Inliner:
 
     def _advise(self, frame: _Frame) -> None:
         """Of floats that come from a loop variable. A called op has had its own warnings."""
-        counts = Counts(frame.program, frame.slots, frame.types["C"])
+        counts = Counts(frame.program, frame.items, frame.types["C"])
         for number, instruction in frame.given_floats.items():
             if advice := counts.advice(instruction):
                 failure = self.failures[number]
@@ -109,7 +109,7 @@ class Inliner:
         self.failures.append(Failure(place, str(mistake), definition.name, frame.call))
 
     def _evaluate(self, frame: _Frame, instruction: Instruction) -> Item | None:
-        args = [item for slot in instruction.args if (item := frame.slots[slot]) is not None]
+        args = [item for ref in instruction.args if (item := frame.items[ref]) is not None]
         if len(args) < len(instruction.args):
             return None
         builder, act, name = self._builder, instruction.act, instruction.name
@@ -154,17 +154,17 @@ class Inliner:
         return None
 
     def _call(self, frame: _Frame, instruction: Instruction, args: list[Item]) -> Item | None:
-        builder, family = self._builder, frame.program.callees[instruction.name]
-        if family.faulty:
+        builder, spec = self._builder, frame.program.callees[instruction.name]
+        if spec.faulty:
             return None
         passed = [arg if isinstance(arg, Whole) else operand(arg) for arg in args]
         given = tuple([arg.dtype if isinstance(arg, (Value, Whole)) else None for arg in passed])
-        match = self._choose(family, given, builder.default)
+        match = self._choose(spec, given, builder.default)
         if not match:
-            return builtins.BUILTINS[family.name].make(builder, family.name, args)
+            return builtins.BUILTINS[spec.name].make(builder, spec.name, args)
         program, types, _ = match
         arguments = [
-            self._argument(family, parameter, arg, types[parameter.type.text])
+            self._argument(spec, parameter, arg, types[parameter.type.text])
             for parameter, arg in zip(program.definition.arguments, passed, strict=True)
         ]
         key = (program, types["T"], *arguments)
@@ -178,14 +178,14 @@ class Inliner:
         return self._calls[key]
 
     def _argument(
-        self, family: Family, parameter: Parameter, arg: Operand | Whole, dtype: DType
+        self, spec: Spec, parameter: Parameter, arg: Operand | Whole, dtype: DType
     ) -> Value | Whole:
         tensor = arg.tensor if isinstance(arg, (Value, Whole)) else None
         if not parameter.whole:
             return Value(self._builder.held(operand(arg), dtype), dtype, tensor)
         if not tensor:
             raise Mistake(
-                f"{quoted(family.name)} takes {quoted(parameter.name)} whole, "
+                f"{quoted(spec.name)} takes {quoted(parameter.name)} whole, "
                 "so pass it an operand by name, not a computed value"
             )
         return Whole(tensor, dtype)
@@ -199,8 +199,8 @@ class Inliner:
     def _recurrence(self, frame: _Frame, instruction: Instruction, args: list[Item]) -> Item | None:
         builder, (degree, _, *firsts) = self._builder, args
         used = frame.program.code[instruction.args[1]].arguments
-        for slot in instruction.args[2:]:
-            used |= frame.program.code[slot].arguments
+        for ref in instruction.args[2:]:
+            used |= frame.program.code[ref].arguments
         for number, argument in enumerate(frame.arguments):
             node = argument.node if isinstance(argument, Value) else None
             if node and used >> number & 1 and builder.traits(node) & ON_STEP:
@@ -219,14 +219,14 @@ class Inliner:
     def _settled_step(self, frame: _Frame, instruction: Instruction) -> Item | None:
         """Widens the terms, and redoes what reads them, until they hold what the step gives."""
         name = instruction.name
-        while isinstance(step := frame.slots[instruction.args[1]], Value):
+        while isinstance(step := frame.items[instruction.args[1]], Value):
             joined = join(frame.term_types[name], step.dtype)
             if joined is frame.term_types[name]:
                 break
             frame.term_types[name] = joined
-            for slot in frame.program.in_loop.get(name, ()):
-                if slot < len(frame.slots):
-                    frame.slots[slot] = self._evaluate(frame, frame.program.code[slot])
+            for ref in frame.program.in_loop.get(name, ()):
+                if ref < len(frame.items):
+                    frame.items[ref] = self._evaluate(frame, frame.program.code[ref])
         return step
 
     def _degree(self, item: Item, back: int) -> Node:
@@ -249,7 +249,7 @@ class Inliner:
         self.requirements.setdefault(node, text)
 
     def _results(self, frame: _Frame) -> list[Value] | None:
-        result, outputs = frame.slots[frame.program.result], frame.program.definition.outputs
+        result, outputs = frame.items[frame.program.result], frame.program.definition.outputs
         if result is None:
             return None
         items = result.items if isinstance(result, Several) else [result]

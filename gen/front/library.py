@@ -1,11 +1,11 @@
 """Gathers definitions by name, and checks the calls between them before any is inlined."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gen.dtypes import DType
 from gen.front import lexer, limits, parser, signature, source
-from gen.front.program import Act, Family, Program, Task, finish
+from gen.front.program import Act, Program, Spec, Task, finish
 from gen.front.report import Report, quoted
 from gen.front.resolve import Layers, resolve
 from gen.front.source import Place, Source
@@ -14,17 +14,19 @@ from gen.front.syntax import Definition
 _LEAVES = (Act.ARGUMENT, Act.OUTPUT, Act.CONSTANT, Act.TYPE)
 
 
-def link(paths: Sequence[Path], catalogue: Sequence[Path], report: Report) -> list[Family]:
-    """The ops of `paths`, by name. They and all that they call have their programs."""
+def link(paths: Sequence[Path], catalogue: Sequence[Path], report: Report) -> Iterator[Spec]:
+    """The ops of `paths`, by name. They and all that they call have their programs.
+
+    All are checked before the first is given. A syntax tree is hundreds of times the size of its
+    text, so an op that no other calls is not kept meanwhile, but parsed again.
+    """
     files = _read(paths, report), _read(catalogue, report)
     report.raise_if_any()
-    own, called = (_parse(sources, report) for sources in files)
-    linker = _Linker((own, called), report)
-    for family in own.values():
-        finish(linker.visit(family))
-    if any(family.too_big for family in own.values()):
+    own, shared = (_Library(sources, report) for sources in files)
+    linker = _Linker(own, shared, report)
+    if sum(linker.link(name).too_big for name in own):
         report.raise_if_any()  # the ops that it calls may be slow to build
-    return [own[name] for name in sorted(own)]
+    return map(linker.link, sorted(own))
 
 
 def _read(paths: Iterable[Path], report: Report) -> list[Source]:
@@ -37,53 +39,74 @@ def _read(paths: Iterable[Path], report: Report) -> list[Source]:
     return sources
 
 
-def _parse(sources: Iterable[Source], report: Report) -> dict[str, Family]:
-    families: dict[str, Family] = {}
-    for file in sources:
-        for name, statement in lexer.statements(file):
-            if definition := parser.parse(statement, report):
-                families.setdefault(name, Family(name)).definitions.append(definition)
-            elif name:
-                families.setdefault(name, Family(name)).faulty = True
-    return families
+class _Library(Mapping[str, Spec]):
+    """The ops of some files, each parsed when it is looked up."""
+
+    def __init__(self, sources: Iterable[Source], report: Report) -> None:
+        self.parsed: dict[str, Spec] = {}
+        self._statements: dict[str, list[lexer.Statement]] = {}
+        self._report = report
+        for file in sources:
+            for name, statement in lexer.statements(file):
+                if name:
+                    self._statements.setdefault(name, []).append(statement)
+                else:
+                    parser.parse(statement, report)
+
+    def __getitem__(self, name: str) -> Spec:
+        if name not in self.parsed:
+            found = [parser.parse(statement, self._report) for statement in self._statements[name]]
+            self.parsed[name] = Spec(name, [each for each in found if each], faulty=None in found)
+        return self.parsed[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._statements)
+
+    def __len__(self) -> int:
+        return len(self._statements)
 
 
 class _Linker:
-    def __init__(self, layers: Layers, report: Report) -> None:
-        self._layers = layers
+    def __init__(self, own: _Library, catalogue: _Library, report: Report) -> None:
+        self._own, self._catalogue = own, catalogue
         self._report = report
-        self._seen: set[Family] = set()
-        self._path: dict[Family, int] = {}  # the callers of the op in hand, and their depths
+        self._path: dict[Spec, int] = {}  # the callers of the op in hand, and their depths
         self._names: list[str] = []
 
-    def visit(self, family: Family) -> Task[None]:
-        if family in self._seen:
+    def link(self, name: str) -> Spec:
+        spec = self._own[name]
+        finish(self._visit(spec))
+        return spec if spec.is_called else self._own.parsed.pop(name)
+
+    def _visit(self, spec: Spec) -> Task[None]:
+        if spec.is_linked:
             return
-        self._seen.add(family)
-        self._path[family] = len(self._names)
-        self._names.append(family.name)
-        is_own = self._layers[1].get(family.name) is not family
-        self._resolve(family, self._layers if is_own else self._layers[1:])
-        for program in family.programs:
+        spec.is_linked = True
+        self._path[spec] = len(self._names)
+        self._names.append(spec.name)
+        is_own = self._own.parsed.get(spec.name) is spec
+        self._resolve(spec, (self._own, self._catalogue) if is_own else (self._catalogue,))
+        for program in spec.programs:
             for callee in program.callees.values():
+                callee.is_called = True
                 if callee in self._path:
-                    self._refuse_cycle(family, program, callee)
-                elif callee not in self._seen:
-                    yield self.visit(callee)
-            self._measure(family, program)
-        del self._path[family]
+                    self._refuse_cycle(spec, program, callee)
+                else:
+                    yield self._visit(callee)
+            self._measure(spec, program)
+        del self._path[spec]
         self._names.pop()
 
-    def _resolve(self, family: Family, layers: Layers) -> None:
+    def _resolve(self, spec: Spec, layers: Layers) -> None:
         defined: dict[tuple[DType, ...], Definition] = {}
-        for definition in family.definitions:
+        for definition in spec.definitions:
             choices = signature.check(definition, self._report)
-            if choices and self._agrees(definition, family.definitions[0]):
+            if choices and self._agrees(definition, spec.definitions[0]):
                 program = resolve(definition, choices, layers, self._report)
-                if len(family.definitions) == 1 or self._is_new(program, defined):
-                    family.programs.append(program)
+                if len(spec.definitions) == 1 or self._is_new(program, defined):
+                    spec.programs.append(program)
                     continue
-            family.faulty = True
+            spec.faulty = True
 
     def _agrees(self, definition: Definition, first: Definition) -> bool:
         if definition is first or _interface(definition) == _interface(first):
@@ -107,22 +130,22 @@ class _Linker:
                 return False
         return True
 
-    def _refuse_cycle(self, family: Family, program: Program, callee: Family) -> None:
-        family.faulty = True
+    def _refuse_cycle(self, spec: Spec, program: Program, callee: Spec) -> None:
+        spec.faulty = True
         start = self._path[callee]
-        cycle = [family.name, *self._names[start : start + 6]]
-        if cycle[-1] != family.name:
-            cycle += ["...", family.name]
+        cycle = [spec.name, *self._names[start : start + 6]]
+        if cycle[-1] != spec.name:
+            cycle += ["...", spec.name]
         at = next(i.at for i in program.code if i.act is Act.CALL and i.name == callee.name)
         self._report.add(
             Place(program.definition.source, at),
             f"ops are inlined, so their calls cannot form a cycle: {' -> '.join(cycle)}",
         )
 
-    def _measure(self, family: Family, program: Program) -> None:
+    def _measure(self, spec: Spec, program: Program) -> None:
         """Counts without inlining, so that ops that double at each level cost nothing to refuse."""
         if any(callee.too_big for callee in program.callees.values()):
-            family.too_big = family.faulty = True
+            spec.too_big = spec.faulty = True
             return
         nodes, depth = 0, 0
         for instruction in program.code:
@@ -130,14 +153,14 @@ class _Linker:
             if instruction.act is Act.CALL:
                 callee = program.callees[instruction.name]
                 nodes, depth = nodes + callee.nodes, max(depth, callee.depth + 1)
-        family.nodes, family.depth = max(family.nodes, nodes), max(family.depth, depth)
+        spec.nodes, spec.depth = max(spec.nodes, nodes), max(spec.depth, depth)
         if nodes > limits.NODES:
             message = f"{limits.TOO_MANY_NODES}, and this has {nodes:,}"
         elif depth > limits.NESTING:
             message = f"calls of ops may nest at most {limits.NESTING} deep"
         else:
             return
-        family.too_big = family.faulty = True
+        spec.too_big = spec.faulty = True
         self._report.add(program.definition.place, message)
 
 

@@ -6,7 +6,7 @@ from gen import dtypes
 from gen.dtypes import BOOL, I32, DType
 from gen.front import signature
 from gen.front.builtins import BUILTINS
-from gen.front.program import Family, Program
+from gen.front.program import Program, Spec
 from gen.front.promotion import WIDER, complex_of, is_inexact, join, passes_as
 from gen.front.report import Mistake, NotAnInteger, quoted
 
@@ -19,19 +19,19 @@ class Match(NamedTuple):
     distance: int  # 0 if no variable had to widen
 
 
-def choose(family: Family, given: Given, default: DType) -> Match | None:
+def choose(spec: Spec, given: Given, default: DType) -> Match | None:
     """None stands for the built-in of the same name. `default` is the caller's C."""
-    matches = [m for program in family.programs if (m := _match(program, given, default))]
+    matches = [m for program in spec.programs if (m := _match(program, given, default))]
     best = min(matches, key=lambda match: match.distance, default=None)
     if best and best.distance == 0:
         return best
-    builtin = BUILTINS.get(family.name)
+    builtin = BUILTINS.get(spec.name)
     if builtin and builtin.arity == len(given) and builtin.type_argument < 0:
         typed = [dtype for dtype in given if dtype] or [default]
         if not best or join(*typed).kind in builtin.kinds:
             return None
     if not best:
-        raise _no_match(family, given)
+        raise _no_match(spec, given)
     return best
 
 
@@ -87,8 +87,8 @@ def _candidates(variable: str, uses: _Uses, default: DType) -> list[tuple[int, D
     return ranked
 
 
-def _no_match(family: Family, given: Given) -> Mistake:
-    name, program = quoted(family.name), family.programs[0]
+def _no_match(spec: Spec, given: Given) -> Mistake:
+    name, program = quoted(spec.name), spec.programs[0]
     parameters = program.definition.arguments
     fixed = {_variable_of(parameter.type.text) for parameter in parameters}
     for variable, choices in program.choices.items():
@@ -98,15 +98,15 @@ def _no_match(family: Family, given: Given) -> Mistake:
                 "to convert a value, write the type itself, as in U(x) or f16(x)"
             )
     uses = [(p.type.text, dtype) for p, dtype in zip(parameters, given, strict=True)]
-    if len(family.programs) == 1 and (number := _misfit(uses, dtypes.BY_NAME)) is not None:
+    if len(spec.programs) == 1 and (number := _misfit(uses, dtypes.BY_NAME)) is not None:
         wanted, dtype = uses[number]
         return (NotAnInteger if dtypes.BY_NAME[wanted].is_int else Mistake)(
             f"{name} takes {quoted(parameters[number].name)} as {wanted}, not {dtype}; "
             f"calls never narrow, so convert it with {wanted}(...)"
         )
     shown = ", ".join(str(dtype or "constant") for dtype in given)
-    sets = "|".join(word.text for p in family.programs for word in p.definition.variables[0].sets)
-    takes_floats = any(is_inexact(dtype) for p in family.programs for dtype in p.choices["T"])
+    sets = "|".join(word.text for p in spec.programs for word in p.definition.variables[0].sets)
+    takes_floats = any(is_inexact(dtype) for p in spec.programs for dtype in p.choices["T"])
     return (Mistake if takes_floats else NotAnInteger)(
         f"{name} is defined for {sets}, and cannot take ({shown}); convert the arguments"
     )

@@ -1,4 +1,7 @@
-"""A definition with its names resolved: a flat list of steps that any choice of types can run."""
+"""A definition with its names resolved: a flat list of instructions that any types can run.
+
+A ref is the index of an instruction in that list.
+"""
 
 from collections.abc import Generator
 from dataclasses import dataclass, field
@@ -31,7 +34,7 @@ class Act(Enum):
 class Instruction:
     act: Act
     expr: Expr  # where it is first written
-    args: tuple[int, ...]  # slots, which are indices of earlier instructions
+    args: tuple[int, ...]  # the refs of earlier instructions
     name: str
     number: int
     value: Number
@@ -49,19 +52,21 @@ class Program:
     choices: Choices
     code: list[Instruction] = field(default_factory=list)
     result: int = 0
-    conditions: list[tuple[int, int, str]] = field(default_factory=list)  # slot, offset, text
-    callees: dict[str, "Family"] = field(default_factory=dict)
-    in_loop: dict[str, list[int]] = field(default_factory=dict)  # the slots with each loop name
+    conditions: list[tuple[int, int, str]] = field(default_factory=list)  # ref, offset, text
+    callees: dict[str, "Spec"] = field(default_factory=dict)
+    in_loop: dict[str, list[int]] = field(default_factory=dict)  # the refs with each loop name
 
 
 @dataclass(eq=False, slots=True)
-class Family:
+class Spec:
     """The definitions of one name."""
 
     name: str
     definitions: list[Definition] = field(default_factory=list)
     programs: list[Program] = field(default_factory=list)
     faulty: bool = False  # calls of it cannot be checked, and its error has been reported
+    is_linked: bool = False
+    is_called: bool = False
     too_big: bool = False
     nodes: int = 0  # of its largest definition, inlined
     depth: int = 0  # of the calls below it

@@ -8,12 +8,12 @@ from gen import dtypes
 from gen.front import bindings, constants, lexer, signature
 from gen.front.bindings import Recurrence, small_literal, split_offset
 from gen.front.builtins import BUILTINS, REDUCERS
-from gen.front.program import Act, Family, Instruction, Program, Task, finish
+from gen.front.program import Act, Instruction, Program, Spec, Task, finish
 from gen.front.report import Mistake, Report, counted, quoted
 from gen.front.source import Place
 from gen.front.syntax import Choices, Definition, Expr, Is
 
-Layers = Sequence[Mapping[str, Family]]  # where calls look for ops, in order
+Layers = Sequence[Mapping[str, Spec]]  # where calls look for ops, in order
 
 
 class _Context(NamedTuple):
@@ -51,7 +51,7 @@ class _Resolver:
         self._parameters |= {p.name: (Act.ARGUMENT, i) for i, p in enumerate(definition.arguments)}
         self._bindings = bindings.collect(definition, report)
         self._variables = {b.variable for b in self._bindings.values() if isinstance(b, Recurrence)}
-        self._slots: dict[tuple[object, ...], int] = {}
+        self._refs: dict[tuple[object, ...], int] = {}
         self._bound: dict[Expr, int | None] = {}  # None while it is being resolved
 
     def run(self) -> Program:
@@ -68,13 +68,13 @@ class _Resolver:
         return program
 
     def _outside_loops(self, expr: Expr) -> int:
-        slot = finish(self._expr(expr, _OUTSIDE))
-        if names := self._program.code[slot].loop_names:
+        ref = finish(self._expr(expr, _OUTSIDE))
+        if names := self._program.code[ref].loop_names:
             culprit = self._program.code[self._program.in_loop[min(names)][0]]
             what = "the loop variable" if culprit.act is Act.STEP else "a running term of"
             at = culprit.at if expr.start <= culprit.at < expr.end else expr.start
             return self._fail(at, f"{what} {quoted(culprit.name)} has a value only within a step")
-        return slot
+        return ref
 
     def _expr(self, expr: Expr, context: _Context) -> Task[int]:
         if expr.kind is Is.NUMBER:
@@ -92,10 +92,10 @@ class _Resolver:
         return self._emit(Act.TUPLE if expr.kind is Is.TUPLE else Act.OPERATOR, expr, args)
 
     def _each(self, exprs: Sequence[Expr], context: _Context) -> Task[list[int]]:
-        slots = []
+        refs = []
         for expr in exprs:
-            slots.append((yield self._expr(expr, context)))
-        return slots
+            refs.append((yield self._expr(expr, context)))
+        return refs
 
     def _is_loop_variable(self, name: str, context: _Context) -> bool:
         hidden = name in self._bindings or name in self._parameters
@@ -132,9 +132,9 @@ class _Resolver:
         if expr not in self._bound:
             self._bound[expr] = None
             self._bound[expr] = yield self._expr(expr, context)
-        slot = self._bound[expr]
-        if slot is not None:
-            return slot
+        ref = self._bound[expr]
+        if ref is not None:
+            return ref
         if isinstance(self._bindings[name], Expr):
             return self._fail(at, f"{quoted(name)} is defined in terms of itself")
         return self._fail(
@@ -145,10 +145,10 @@ class _Resolver:
 
     def _call(self, expr: Expr, context: _Context) -> Task[int]:
         name, arity, type_argument = expr.text, len(expr.args), -1
-        family = None if name in self._local_types else self._find_op(name)
-        if family:
+        spec = None if name in self._local_types else self._find_op(name)
+        if spec:
             act = Act.CALL
-            arity = len(family.definitions[0].arguments) if family.definitions else arity
+            arity = len(spec.definitions[0].arguments) if spec.definitions else arity
         elif self._is_type(name):
             act, arity = Act.CONVERT, 1
         elif name in BUILTINS:
@@ -162,8 +162,8 @@ class _Resolver:
             if name in REDUCERS and arity == 1 and expr.args:
                 message += "; the axes are given when the op is called"
             return self._fail(expr.at, message)
-        if family:
-            self._program.callees[name] = family
+        if spec:
+            self._program.callees[name] = spec
         args = []
         for number, arg in enumerate(expr.args):
             if number == type_argument:
@@ -172,11 +172,9 @@ class _Resolver:
                 args.append((yield self._expr(arg, context)))
         return self._emit(act, expr, args)
 
-    def _find_op(self, name: str) -> Family | None:
-        for layer in self._layers[name == self._definition.name :]:
-            if name in layer:
-                return layer[name]
-        return None
+    def _find_op(self, name: str) -> Spec | None:
+        layers = self._layers[name == self._definition.name :]
+        return next((layer[name] for layer in layers if name in layer), None)
 
     def _unknown_function(self, name: str) -> str:
         if name == self._definition.name:
@@ -248,13 +246,13 @@ class _Resolver:
         return self._emit(Act.RECURRENCE, expr, [count, *terms], number=back)
 
     def _firsts(self, recurrence: Recurrence, at: int) -> Task[list[int]]:
-        slots = []
+        refs = []
         for _, first in sorted(recurrence.firsts.items()):
-            slot = yield from self._binding(recurrence.name, at, first)
-            if self._program.code[slot].loop_names:
-                slot = self._fail(first.start, "a first term cannot depend on a loop variable")
-            slots.append(slot)
-        return slots
+            ref = yield from self._binding(recurrence.name, at, first)
+            if self._program.code[ref].loop_names:
+                ref = self._fail(first.start, "a first term cannot depend on a loop variable")
+            refs.append(ref)
+        return refs
 
     def _step_and_firsts(self, recurrence: Recurrence, at: int) -> Task[list[int]]:
         assert recurrence.step
@@ -277,11 +275,11 @@ class _Resolver:
         number: int = 0,
         value: constants.Number = 0.0,
     ) -> int:
-        """The slot of an instruction, which is shared with any equal one."""
+        """The ref of an instruction, which is shared with any equal one."""
         code = self._program.code
-        slot = self._slots.setdefault((act, expr.text, number, *args), len(code))
-        if slot < len(code):
-            return slot
+        ref = self._refs.setdefault((act, expr.text, number, *args), len(code))
+        if ref < len(code):
+            return ref
         arguments = 1 << number if act is Act.ARGUMENT else 0
         names = frozenset([expr.text]) if act in (Act.STEP, Act.TERM) else _NO_NAMES
         for arg in args:
@@ -290,9 +288,9 @@ class _Resolver:
                 # A step may have two, so three are enough to show an error.
                 names = frozenset(sorted(names | code[arg].loop_names)[:3])
         for name in names:
-            self._program.in_loop.setdefault(name, []).append(slot)
+            self._program.in_loop.setdefault(name, []).append(ref)
         code.append(Instruction(act, expr, tuple(args), expr.text, number, value, arguments, names))
-        return slot
+        return ref
 
     def _fail(self, at: int, message: str) -> int:
         self._report.add(Place(self._definition.source, at), message)

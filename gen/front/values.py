@@ -169,8 +169,8 @@ class Builder:
 
     def _constant(self, number: Number, dtype: DType) -> Node:
         if dtype.kind is Kind.COMPLEX:
-            parts = (self._constant(part, dtype.real) for part in (number, Fraction(0)))
-            return self.node(Do.CALL, dtype, *parts, name="complex")
+            pair = (self._constant(each, dtype.real) for each in (number, Fraction(0)))
+            return self.node(Do.CALL, dtype, *pair, name="complex")
         value = _rounded(number, dtype)
         if value is None:
             raise Mistake(self._does_not_fit(number, dtype))

@@ -45,7 +45,7 @@ def damaged_spec(seed):
     own_names = [piece for piece in pieces if piece[0].isalnum()]
     for _ in range(rng.choice([1, 1, 2, 3])):
         i = rng.randrange(len(pieces))
-        # A word for a word usually still parses, and so reaches the later stages.
+        # A word for a word usually still parses, and so reaches the later checks.
         alike = rng.choice([_NAMES, own_names]) if pieces[i][0].isalnum() else _MARKS
         pieces[i] = rng.choice([*rng.choices(alike, k=6), " ", pieces[i] * 2])
     data = bytearray("".join(pieces).encode(rng.choice(["utf-8"] * 18 + ["utf-16", "utf-32-be"])))
