@@ -30,7 +30,7 @@ def old():
         shutil.rmtree(top, ignore_errors=True)
         (top / "source").mkdir(parents=True)
         subprocess.run(["tar", "x"], input=archive.stdout, cwd=top / "source", check=True)
-        settings = ["BUILD=build", "CFLAGS=-DOKL_ONE_ISA", f"PREFIX={top / 'prefix'}"]
+        settings = ["BUILD=build", "CFLAGS=-O0 -DOKL_ONE_ISA", f"PREFIX={top / 'prefix'}"]
         run("make", "install", *settings, cwd=top / "source")
         (top / "done").touch()
     return top / "prefix"
