@@ -303,6 +303,11 @@ BACKEND_TEST(processes_that_miss_together_compile_once) {
     if (strcmp(device, "cpu") == 0) SKIP("cpu has no kernels");
     pid_t children[32];
     int outcomes[4] = {0};
+    /* A process waits 5 s for another's kernel. PoCL may take longer on a busy machine, so the
+     * driver's own cache is filled first. */
+    setenv("OPKILN_CACHE_DIR", path_of("before", ""), 1);
+    EXPECT_RUN(COMPILED);
+    setenv("OPKILN_CACHE_DIR", path_of("cache", ""), 1);
     for (int i = 0; i < COUNT(children); i++) children[i] = spawn(use_the_cache);
     for (int i = 0; i < COUNT(children); i++) outcomes[result_of(children[i]) & 3]++;
     ck_assert_int_eq(outcomes[COMPILED], 1);
