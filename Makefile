@@ -141,10 +141,13 @@ $(BUILD)/opkiln-tests: $(call objects,$(wildcard tests/harness*.c) $(SUITE_FILES
 
 tests: $(BUILD)/opkiln-tests
 
+# Percentages of the tests that compile kernels. ARGS="--sample 100" takes them all.
+SAMPLE := --sample host=15,opencl=10
+
 test test-full:
 	@scripts/setup test
 	@$(MAKE) $(AGAIN) all tests $(EXAMPLES)
-	@scripts/run-tests $(BUILD) $(if $(filter test-full,$@),--full) --jobs $(JOBS) $(ARGS)
+	@scripts/run-tests $(BUILD) $(if $(filter test-full,$@),--full,$(SAMPLE)) --jobs $(JOBS) $(ARGS)
 	@$(if $(filter test-full,$@),$(MAKE) --no-print-directory test-intel test-aarch64)
 
 # The benchmark

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/times.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -32,6 +33,24 @@ double seconds_now(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static double processor_seconds(void) {
+    struct tms used;
+    times(&used);
+    const clock_t ticks = used.tms_utime + used.tms_stime + used.tms_cutime + used.tms_cstime;
+    return (double)ticks / (double)sysconf(_SC_CLK_TCK);
+}
+
+/* Steps of the golden ratio spread a sample evenly, and fall in with no period of the cases. */
+bool in_sample(int number) {
+    const uint32_t place = (uint32_t)(number - this_job->sample.seed) * 0x9E3779B9U;
+    return place * UINT64_C(100) >> 32 < (uint64_t)this_job->sample.percent;
+}
+
+/* As in_sample, and true of at least one of the `count`. */
+static bool in_sample_of(int number, int count) {
+    return in_sample(number + this_job->sample.seed / count * count);
 }
 
 uint64_t random_bits(uint64_t *state) {
@@ -125,7 +144,9 @@ static void run_in_check(void) {
 static void *run_items(void *unused) {
     for (int turn; (turn = this_test->next++) < this_test->count;) {
         const int item = (int)((int64_t)turn * this_test->items / this_test->count);
-        outcome result = {.skipped = seconds_now() > this_job->deadline};
+        const bool spared =
+            this_test->test->kind == SPREAD && !in_sample_of(turn, this_test->count);
+        outcome result = {.skipped = spared || seconds_now() > this_job->deadline};
         item_outcome = &result;
         alarm(TIMEOUT_SECONDS);
         doing("item %d", item);
@@ -154,26 +175,50 @@ static bool make_scratch(const char *root) {
     return scratch && setenv("OPKILN_CACHE_DIR", cache, 1) == 0;
 }
 
-void run_job(job *work, const char *root) {
-    this_job = work;
-    this_test = work->tallies[0];
-    device = work->device;
-    const test_kind kind = this_test->test->kind;
-    if (!EXPECT(make_scratch(root), "cannot make a folder in %s", root)) return;
-    if (kind == SPREAD && this_test->next >= this_test->count) return;
-    /* A sweep never reads a kernel back, and saving one makes PoCL compile it twice. */
-    if (kind == SPREAD) setenv("OPKILN_CACHE_DIR", "", 1);
-    const bool needs_context = kind == ON_CONTEXT || kind == SPREAD;
-    if (needs_context && seconds_now() < work->deadline && !EXPECT_OK(okl_open(&ctx, device)))
-        return;
+static void run_tests(const job *work) {
+    const double started = seconds_now(), used = processor_seconds();
     for (int i = 0; i < work->tally_count; i++) {
         this_test = work->tallies[i];
-        if (kind == SPREAD)
+        const bool spared = kind_of(work) == OF_KERNELS && !in_sample_of(i, work->tally_count);
+        if (is_sweep(kind_of(work)))
             run_sweep();
-        else if (seconds_now() > work->deadline)
+        else if (spared || seconds_now() > work->deadline)
             this_test->skipped++;
         else
             run_in_check();
     }
+    const double took = seconds_now() - started;
+    const char *name = this_test->name;
+    if (took > 2)
+        printf("ran %.*s [%s] in %.0f s, with %.1f s of CPU\n",
+               (int)strcspn(name, work->tally_count > 1 ? "." : ""), name, device ? device : "host",
+               took, processor_seconds() - used);
+}
+
+/* Each context takes PoCL as long as two kernels do, and so does saving a kernel. --full still
+ * gives each job its own, which bounds the kernels that a context holds. */
+static bool shares_context(const job *work) {
+    return !full && (kind_of(work) == OF_KERNELS || is_sweep(kind_of(work)));
+}
+
+static bool may_follow(const job *work, const job *next) {
+    return shares_context(work) && shares_context(next) && next->device == work->device &&
+           next->threads == work->threads;
+}
+
+void run_job(job *work, job *end, const char *root) {
+    this_job = work;
+    this_test = work->tallies[0];
+    device = work->device;
+    const test_kind kind = kind_of(work);
+    if (!EXPECT(make_scratch(root), "cannot make a folder in %s", root)) return;
+    if (is_sweep(kind) && this_test->next >= this_test->count) return;
+    if (is_sweep(kind) || shares_context(work)) setenv("OPKILN_CACHE_DIR", "", 1);
+    const bool needs_context = kind != ONCE && kind != PER_BACKEND;
+    if (needs_context && seconds_now() < work->deadline && !EXPECT_OK(okl_open(&ctx, device)))
+        return;
+    run_tests(work);
+    for (job *next = work + 1; next < end; next++)
+        if (may_follow(work, next) && !atomic_exchange(&next->taken, true)) run_tests(next);
     if (ctx) okl_close(ctx);
 }

@@ -4,14 +4,20 @@
  *   BACKEND_TEST(name) { ... }  once for each back end, in a process of its own that has touched no
  *                               driver yet, so it may fork and set variables; it opens `device`
  *   DEVICE_TEST(name) { ... }   once for each back end, on `ctx`, which a suite's tests share. It
- *                               is the cheapest kind, and must not fork.
+ *                               must not fork.
+ *   KERNEL_TEST(name) { ... }   the same, for a test that spends its time compiling kernels
  *   SWEEP(name, count) { ... }  for each back end and each `item` below `count`, on `ctx`, spread
  *                               over processes and threads. Each item counts as a test.
+ *   WHOLE_SWEEP(name, count)    the same, for items of which none can be spared
  *
- * Each process starts with an empty `scratch` folder and, except in a sweep, which has no disk
- * cache, with OPKILN_CACHE_DIR=scratch/cache. Check's ck_assert macros end a test. EXPECT goes on,
- * costs nothing when it passes, and is the only one for sweeps and threads. A forked child reports
- * through _exit. Helpers are in tests/support/, and the runtime's headers can be included by name.
+ * --sample skips some of each suite's kernel tests and of each SWEEP's items. Kernel tests and
+ * sweeps share `ctx` with those of other suites, so they must leave it as they found it, and cannot
+ * count on a disk cache. Any other process starts with an empty `scratch` folder and with
+ * OPKILN_CACHE_DIR=scratch/cache.
+ *
+ * Check's ck_assert macros end a test. EXPECT goes on, costs nothing when it passes, and is the
+ * only one for sweeps and threads. A forked child reports through _exit. Helpers are in
+ * tests/support/, and the runtime's headers can be included by name.
  * Include <opkiln/opkiln.h> before this header, or its parameters will shadow `ctx`.
  *
  *   make tests SUITES="views cache" && build/opkiln-tests --devices cpu views cache.some_test */
@@ -61,6 +67,9 @@ PRINTF_LIKE void doing(const char *format, ...);
         return;                                                                                    \
     } while (0)
 
+/* Whether --sample takes the case of that number, for a test that loops over costly ones. */
+bool in_sample(int number);
+
 /* The next number of a seeded sequence; any value of `*state` is a seed. */
 uint64_t random_bits(uint64_t *state);
 /* From `low` to `high`, both included. */
@@ -68,7 +77,7 @@ int64_t random_in(uint64_t *state, int64_t low, int64_t high);
 
 /* What the macros are made of. */
 
-typedef enum { ONCE, PER_BACKEND, ON_CONTEXT, SPREAD } test_kind;
+typedef enum { ONCE, PER_BACKEND, ON_CONTEXT, OF_KERNELS, SPREAD, SPREAD_WHOLE } test_kind;
 typedef struct {
     const char *file, *name;
     test_kind kind;
@@ -99,6 +108,8 @@ bool expect_status(const char *file, int line, okl_status got, okl_status wanted
 #define TEST(name) DEFINE_TEST(name, ONCE, 1)
 #define BACKEND_TEST(name) DEFINE_TEST(name, PER_BACKEND, 1)
 #define DEVICE_TEST(name) DEFINE_TEST(name, ON_CONTEXT, 1)
+#define KERNEL_TEST(name) DEFINE_TEST(name, OF_KERNELS, 1)
 #define SWEEP(name, count) DEFINE_TEST(name, SPREAD, count)
+#define WHOLE_SWEEP(name, count) DEFINE_TEST(name, SPREAD_WHOLE, count)
 
 #endif

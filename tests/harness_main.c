@@ -19,7 +19,10 @@ static const char usage[] =
     "  --jobs N        cores to keep busy; default all\n"
     "  --threads N     threads in each process of a sweep; default 8 on cuda, else 1\n"
     "  --seconds N     skip what has not started by then\n"
-    "  --sample N      at most N items of each sweep, evenly spread\n"
+    "  --sample LIST   the percentage to take of kernel tests and sweeps, on every back end or\n"
+    "                  on those named: 25, or opencl=25,host=50; default 100\n"
+    "  --seed N        take another sample; small samples of 0, 1 and 2 hardly overlap\n"
+    "  --items N       at most N items of each sweep, evenly spread\n"
     "  --list          print the names of the chosen tests\n"
     "Names with a minus are left out; put -- before the first of them.\n";
 
@@ -31,13 +34,39 @@ static struct {
     tally tallies[MAX_JOBS];
     job jobs[MAX_JOBS];
 } * shared;
-static int tally_count, job_count, cores, threads, crashes, sample;
+static int tally_count, job_count, cores, threads, crashes, most_items, seed;
+static const char *percentages = "100";
 static double deadline = 1e18;
 static char root[PATH_MAX];
 
 static void die(const char *problem, const char *detail) {
     fprintf(stderr, "opkiln-tests: %s%s\n", problem, detail);
     exit(2);
+}
+
+/* The text may go on after a comma. */
+static int number_in(const char *text, long least, long most) {
+    char *end;
+    const long value = strtol(text, &end, 10);
+    if (end == text || (*end && *end != ',') || value < least || value > most)
+        die("not a number, or out of range: ", text);
+    return (int)value;
+}
+
+static int positive(const char *text) {
+    return number_in(text, 1, 1000000);
+}
+
+/* A back end's name stands for each of its devices, as opencl does for opencl:1. */
+static sample_rule sample_on(const char *name) {
+    sample_rule sample = {100, seed};
+    for (const char *at = percentages; *at; at += strcspn(at, ","), at += *at == ',') {
+        const size_t length = strcspn(at, "=,");
+        const bool named = at[length] == '=';
+        const int percent = number_in(named ? at + length + 1 : at, 1, 100);
+        if (!named || !strncmp(at, name, length)) sample.percent = percent;
+    }
+    return sample;
 }
 
 void add_test(test_case test) {
@@ -47,7 +76,7 @@ void add_test(test_case test) {
 
 static tally tally_of(const test_case *test) {
     tally result = {.test = test, .count = test->count(), .items = test->count()};
-    if (sample && result.count > sample) result.count = sample;
+    if (most_items && result.count > most_items) result.count = most_items;
     const char *suite = strstr(test->file, "test_") + strlen("test_");
     snprintf(result.name, sizeof result.name, "%.*s%s", (int)strlen(suite) - 1, suite, test->name);
     return result;
@@ -91,10 +120,12 @@ static bool is_present(const char *name) {
 }
 
 static void add_job(const char *name, tally *test, int thread_count) {
+    const test_kind kind = test->test->kind;
     for (job *old = shared->jobs; old < shared->jobs + job_count; old++) {
         const test_case *first = old->tallies[0]->test;
-        if (test->test->kind == ON_CONTEXT && first->kind == ON_CONTEXT && old->device == name &&
-            !strcmp(first->file, test->test->file) && old->tally_count < MAX_SUITE) {
+        if ((kind == ON_CONTEXT || kind == OF_KERNELS) && first->kind == kind &&
+            old->device == name && !strcmp(first->file, test->test->file) &&
+            old->tally_count < MAX_SUITE) {
             old->tallies[old->tally_count++] = test;
             return;
         }
@@ -104,6 +135,7 @@ static void add_job(const char *name, tally *test, int thread_count) {
                                       .tallies = {test},
                                       .tally_count = 1,
                                       .threads = thread_count,
+                                      .sample = sample_on(name ? name : "host"),
                                       .deadline = deadline};
 }
 
@@ -117,6 +149,8 @@ static void add_sweep(const char *name, tally *test) {
 static void plan(const char *name) {
     const bool host = !strcmp(name, "host");
     const bool present = host || is_present(name);
+    const int percent = sample_on(name).percent;
+    if (present && percent < 100) printf("%s takes a sample of %d%%\n", name, percent);
     device = host ? NULL : name; /* a sweep's count may depend on it */
     for (const test_case *test = tests; test < tests + test_count; test++) {
         if ((test->kind == ONCE) != host) continue;
@@ -125,7 +159,7 @@ static void plan(const char *name) {
         *counts = tally_of(test);
         if (!present)
             counts->skipped = counts->count;
-        else if (test->kind == SPREAD)
+        else if (is_sweep(test->kind))
             add_sweep(name, counts);
         else
             add_job(device, counts, 1);
@@ -140,30 +174,33 @@ static int finish_a_job(void) {
     job *done = shared->jobs;
     while (done->pid != pid) done++;
     done->pid = 0;
-    const char *where = done->device ? done->device : "host", *name = done->tallies[0]->name;
-    const double took = seconds_now() - done->started;
     if (status) {
         crashes++;
-        printf("FAIL [%s] %s: %s\n", where, done->doing,
+        printf("FAIL [%s] %s: %s\n", done->device ? done->device : "host", done->doing,
                WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "the process exited");
     }
-    const int length = (int)(done->tally_count > 1 ? strcspn(name, ".") : strlen(name));
-    if (took > 2) printf("ran %.*s [%s] in %.0f s\n", length, name, where, took);
     return done->threads;
 }
 
 /* Sweeps go last: their small items even out the ends of the other jobs. */
+static int by_turn(const void *a, const void *b) {
+    const job *x = a, *y = b;
+    const int order = is_sweep(kind_of(x)) - is_sweep(kind_of(y));
+    const int kernels = (kind_of(x) == OF_KERNELS) - (kind_of(y) == OF_KERNELS);
+    return order ? order : kernels ? kernels : (int)(x->tallies[0] - y->tallies[0]);
+}
+
 static void run_jobs(void) {
     int busy = 0;
-    for (int i = 0; i < 2 * job_count; i++) {
-        job *work = &shared->jobs[i % job_count];
-        if ((work->tallies[0]->test->kind == SPREAD) != (i >= job_count)) continue;
+    job *const end = shared->jobs + job_count;
+    qsort(shared->jobs, job_count, sizeof(job), by_turn);
+    for (job *work = shared->jobs; work < end; work++) {
         while (busy >= cores) busy -= finish_a_job();
-        work->started = seconds_now();
+        if (atomic_exchange(&work->taken, true)) continue;
         const pid_t pid = fork();
         if (pid < 0) die("cannot fork", "");
         if (pid == 0) {
-            run_job(work, root);
+            run_job(work, end, root);
             exit(0);
         }
         work->pid = pid;
@@ -201,18 +238,12 @@ static int summarize(void) {
     return failed != 0;
 }
 
-static int positive(const char *text) {
-    char *end;
-    const long value = strtol(text, &end, 10);
-    if (*end || value < 1 || value > 1000000) die("not a positive number: ", text);
-    return (int)value;
-}
-
 int main(int argc, char **argv) {
     static const struct option options[] = {
         {"full", 0, NULL, 'f'},    {"devices", 1, NULL, 'd'}, {"jobs", 1, NULL, 'j'},
         {"threads", 1, NULL, 't'}, {"seconds", 1, NULL, 's'}, {"list", 0, NULL, 'l'},
-        {"sample", 1, NULL, 'n'},  {"help", 0, NULL, 'h'},    {NULL, 0, NULL, 0}};
+        {"sample", 1, NULL, 'n'},  {"seed", 1, NULL, 'e'},    {"items", 1, NULL, 'i'},
+        {"help", 0, NULL, 'h'},    {NULL, 0, NULL, 0}};
     static char all_devices[] = "host,cpu,opencl,cuda";
     char *devices = all_devices;
     bool list = false;
@@ -225,7 +256,9 @@ int main(int argc, char **argv) {
         case 'j': cores = positive(optarg); break;
         case 't': threads = positive(optarg); break;
         case 's': deadline = seconds_now() + positive(optarg); break;
-        case 'n': sample = positive(optarg); break;
+        case 'n': percentages = optarg; break;
+        case 'e': seed = number_in(optarg, 0, 1000000); break;
+        case 'i': most_items = positive(optarg); break;
         case 'l': list = true; break;
         default: fputs(usage, option == 'h' ? stdout : stderr); return option == 'h' ? 0 : 2;
         }

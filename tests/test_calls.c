@@ -7,7 +7,7 @@
 
 #define F32(...) LIST(OKL_F32, __VA_ARGS__)
 
-DEVICE_TEST(typed_wrappers_take_exact_scalars) {
+KERNEL_TEST(typed_wrappers_take_exact_scalars) {
     const int64_t big = (INT64_C(1) << 60) + 1, x[] = {big - 1, big, big + 1};
     okl_tensor_bool above = {OKL_EMPTY};
     ASSERT_OK(okl_gt_scalar_i64(ctx, &above, okl_host_i64(x, OKL_SHAPE(3)), big));
@@ -24,7 +24,7 @@ DEVICE_TEST(typed_wrappers_take_exact_scalars) {
     EXPECT_VALUES(turned.t, -2, 1);
 }
 
-DEVICE_TEST(typed_wrappers_give_the_output_its_dtype) {
+KERNEL_TEST(typed_wrappers_give_the_output_its_dtype) {
     okl_tensor_f16 half = {OKL_EMPTY};
     ASSERT_OK(okl_cast_f32_f16(ctx, &half, okl_as_f32(F32(1.5, 65520))));
     EXPECT_SAME(half.t, LIST(OKL_F16, 1.5, INFINITY));
@@ -35,7 +35,7 @@ DEVICE_TEST(typed_wrappers_give_the_output_its_dtype) {
     EXPECT_OK(okl_free(&half.t));
 }
 
-DEVICE_TEST(scalars_of_narrow_floats_keep_f32_precision) {
+KERNEL_TEST(scalars_of_narrow_floats_keep_f32_precision) {
     okl_tensor x = LIST(OKL_F16, 1);
     ASSERT_OK(okl_sub_scalar(ctx, &x, x, 1 + 0x1p-20));
     EXPECT_VALUES(x, -0x1p-20);
@@ -60,7 +60,7 @@ TEST(ops_can_be_listed_read_and_registered) {
     EXPECT_ERROR(okl_register_op(&future), OKL_ERROR_ARGUMENT, "version");
 }
 
-DEVICE_TEST(an_empty_output_is_allocated_row_major) {
+KERNEL_TEST(an_empty_output_is_allocated_row_major) {
     okl_tensor out = OKL_EMPTY;
     ASSERT_OK(okl_add(ctx, &out, column_major(counting(OKL_F32, OKL_SHAPE(2, 1, 2))),
                       counting(OKL_F32, OKL_SHAPE(3, 1))));
@@ -71,13 +71,13 @@ DEVICE_TEST(an_empty_output_is_allocated_row_major) {
     EXPECT_OK(okl_free(&out));
 }
 
-DEVICE_TEST(the_output_joins_the_frame) {
+KERNEL_TEST(the_output_joins_the_frame) {
     okl_tensor out = blank(OKL_F32, OKL_SHAPE(2, 2));
     ASSERT_OK(okl_add(ctx, &out, F32(1, 2), F32(10)));
     EXPECT_VALUES(out, 11, 12, 11, 12);
 }
 
-DEVICE_TEST(host_inputs_may_be_reused_on_return) {
+KERNEL_TEST(host_inputs_may_be_reused_on_return) {
     const okl_tensor x = noise(OKL_U8, 1, OKL_SHAPE(1 << 22)), kept = to_host(x);
     okl_tensor out = OKL_EMPTY;
     ASSERT_OK(okl_add_scalar(ctx, &out, x, 0));
@@ -87,7 +87,7 @@ DEVICE_TEST(host_inputs_may_be_reused_on_return) {
     release_temps();
 }
 
-DEVICE_TEST(inputs_are_read_before_outputs_are_written) {
+KERNEL_TEST(inputs_are_read_before_outputs_are_written) {
     enum { N = 300, COUNT = N * N };
     for (int on_device = 0; on_device < 2; on_device++) {
         const okl_tensor before = counting(OKL_F32, OKL_SHAPE(COUNT));
@@ -112,7 +112,7 @@ DEVICE_TEST(inputs_are_read_before_outputs_are_written) {
 }
 
 /* These are on either side of each condition of the short way, in runtime/call/plain.c. */
-DEVICE_TEST(small_runs_at_every_distance) {
+KERNEL_TEST(small_runs_at_every_distance) {
     enum { N = 4100, ROOM = 3 * N };
     const okl_tensor before = counting(OKL_F32, OKL_SHAPE(ROOM));
     const int distances[] = {-N, 4 - N, -4, -1, 0, 1, 4, N - 4, N};
@@ -130,7 +130,7 @@ DEVICE_TEST(small_runs_at_every_distance) {
     release_temps();
 }
 
-DEVICE_TEST(outputs_may_interleave) {
+KERNEL_TEST(outputs_may_interleave) {
     for (int on_device = 0; on_device < 2; on_device++) {
         const okl_tensor both = placed(blank(OKL_F32, OKL_SHAPE(2, 4)), on_device);
         okl_tensor even = okl_slice(both, 1, 0, OKL_END, 2),
@@ -142,7 +142,7 @@ DEVICE_TEST(outputs_may_interleave) {
 }
 
 /* Arithmetic runs as written, so plain C floats give the same bits. */
-DEVICE_TEST(adam_in_place) {
+KERNEL_TEST(adam_in_place) {
     enum { N = 10007 };
     const float rate = 1e-3f, b1 = 0.9f, b2 = 0.999f, c1 = 0.19f, c2 = 0.002f, eps = 1e-8f;
     const okl_tensor w = uniform(OKL_F32, -1, 1, OKL_SHAPE(N)),
@@ -163,7 +163,7 @@ DEVICE_TEST(adam_in_place) {
     EXPECT_SAME(v1, v);
 }
 
-DEVICE_TEST(operands_of_several_dtypes) {
+KERNEL_TEST(operands_of_several_dtypes) {
     const okl_tensor pixels = noise(OKL_U8, 1, OKL_SHAPE(41, 45, 3));
     const okl_tensor mean = okl_reshape(F32(120, 110.5, 100), OKL_SHAPE(3, 1, 1));
     const okl_tensor planes = okl_permute(pixels, OKL_SHAPE(2, 0, 1));
@@ -176,20 +176,20 @@ DEVICE_TEST(operands_of_several_dtypes) {
     EXPECT_OK(okl_free(&out));
 }
 
-DEVICE_TEST(only_written_conversions_round) {
+KERNEL_TEST(only_written_conversions_round) {
     okl_tensor inlined = LIST(OKL_F16, 9), converted = LIST(OKL_F16, 9);
     ASSERT_OK(spec_rounding(ctx, &inlined, &converted, LIST(OKL_F16, 2048), LIST(OKL_F16, 0.5)));
     EXPECT_VALUES(inlined, 0.5);
     EXPECT_VALUES(converted, 0);
 }
 
-DEVICE_TEST(awkward_names) {
+KERNEL_TEST(awkward_names) {
     okl_tensor out = F32(0);
     ASSERT_OK(spec_awkward(ctx, &out, F32(9), F32(8), F32(7), F32(6), F32(5), 4, 3, 2, 1));
     EXPECT_VALUES(out, 9 + 16 + 28 + 48 + 80 + 128 + 192 + 256 + 256);
 }
 
-DEVICE_TEST(sixteen_tensors_and_scalars_at_rank_16) {
+KERNEL_TEST(sixteen_tensors_and_scalars_at_rank_16) {
     const int64_t shape[OKL_MAX_RANK] = {2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2};
     okl_tensor ins[15], out = blank(OKL_I32, OKL_MAX_RANK, shape), wanted = to_host(out);
     okl_scalar scalars[16];

@@ -35,17 +35,17 @@ static void try_parts(okl_dtype dtype, int64_t rows, int count, int widest, bool
     release_temps();
 }
 
-DEVICE_TEST(few_large_parts) {
+KERNEL_TEST(few_large_parts) {
     try_parts(OKL_F32, 33, 1, 1001, false);
     try_parts(OKL_F32, 33, 5, 1001, true);
 }
 
-DEVICE_TEST(many_small_parts_take_few_launches) {
+KERNEL_TEST(many_small_parts_take_few_launches) {
     try_parts(OKL_F32, 2, 1000, 5, false);
     try_parts(OKL_F32, 2, 1000, 5, true);
 }
 
-DEVICE_TEST(every_element_size) {
+KERNEL_TEST(every_element_size) {
     static const okl_dtype dtypes[] = {OKL_BOOL, OKL_C128, OKL_BF16, OKL_I64};
     for (int i = 0; i < (sampling() ? 1 : COUNT(dtypes)); i++) {
         if (!supported(dtypes[i])) continue;
@@ -54,7 +54,7 @@ DEVICE_TEST(every_element_size) {
     }
 }
 
-DEVICE_TEST(allocates_its_output) {
+KERNEL_TEST(allocates_its_output) {
     const okl_tensor parts[] = {counting(OKL_F32, OKL_SHAPE(1, 2)), blank(OKL_F32, OKL_SHAPE(0, 2)),
                                 to_device(counting(OKL_F32, OKL_SHAPE(2, 2)))};
     okl_tensor out = OKL_EMPTY;
@@ -67,7 +67,7 @@ DEVICE_TEST(allocates_its_output) {
     EXPECT_OK(okl_free(&out));
 }
 
-DEVICE_TEST(parts_may_overlap_the_output) {
+KERNEL_TEST(parts_may_overlap_the_output) {
     for (int on_device = 0; on_device < 2; on_device++) {
         okl_tensor x = placed(counting(OKL_F32, OKL_SHAPE(5)), on_device);
         const okl_tensor parts[] = {okl_slice(x, 0, 2, 5, 1), okl_slice(x, 0, 0, 2, 1)};
@@ -76,7 +76,7 @@ DEVICE_TEST(parts_may_overlap_the_output) {
     }
 }
 
-DEVICE_TEST(misfits_are_refused) {
+KERNEL_TEST(misfits_are_refused) {
     const okl_tensor a = counting(OKL_F32, OKL_SHAPE(2, 3));
     okl_tensor out = to_device(blank(OKL_F32, OKL_SHAPE(4, 3))), empty = OKL_EMPTY;
 #define JOIN(to, axis, second) okl_concat(ctx, to, (okl_tensor[]){a, second}, 2, axis)

@@ -42,16 +42,23 @@ TEST(narrower_kernels_hold_nothing_of_f64) {
     okl_close(dry);
 }
 
-/* Every other round also has groups of 16 threads, and 2 KB of local memory. */
-SWEEP(every_loop_shape_runs, on_driver(NULL) ? 2 * workload_count : 0) {
-    const int n = item % workload_count;
+static void run_workload(int n, bool small_groups) {
     if (!supported(workloads[n].dtype)) SKIP("the device has no fp64");
     const okl_target own = ctx->target;
-    if (item >= workload_count) ctx->target.max_group = 16, ctx->target.shared_bytes = 2048;
+    if (small_groups) ctx->target.max_group = 16, ctx->target.shared_bytes = 2048;
     const errand e = prepare_errand(n);
     if (EXPECT_OK(run_errand(ctx, &e))) expect_errand_right(&e);
     ctx->target = own;
     release_temps();
+}
+
+WHOLE_SWEEP(every_loop_shape_runs, device &&strcmp(device, "cpu") ? workload_count : 0) {
+    if (!(workloads[item].flags & ESSENTIAL) && !in_sample(item)) SKIP("outside the sample");
+    run_workload(item, false);
+}
+
+SWEEP(loops_run_with_16_threads_and_2_kb_of_local_memory, on_driver(NULL) ? workload_count : 0) {
+    run_workload(item, true);
 }
 
 DEVICE_TEST(rusticl_lacks_what_it_is_there_to_lack) {

@@ -152,7 +152,7 @@ SWEEP(arange_spans_the_range, COUNT(floats)) {
 }
 
 /* 3 (2^24 + 1) rounds to 3 2^24 + 4, but to 3 2^24 if the index is rounded first. */
-DEVICE_TEST(arange_does_not_round_its_index) {
+KERNEL_TEST(arange_does_not_round_its_index) {
     okl_tensor y = blank(OKL_F32, OKL_SHAPE((1 << 24) + 2));
     ASSERT_OK(okl_arange(ctx, &y, 0, 3));
     EXPECT_VALUES(okl_slice(y, 0, 1 << 24, (1 << 24) + 2, 1), 50331648, 50331652);

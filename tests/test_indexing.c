@@ -81,7 +81,7 @@ SWEEP(arange, sampling() ? 1 : OKL_F64 - OKL_BOOL) {
     release_temps();
 }
 
-DEVICE_TEST(stencil) {
+KERNEL_TEST(stencil) {
     const okl_tensor u = blank(OKL_F32, OKL_SHAPE(83, 132)), wanted = to_host(u);
     uint64_t seed = 1;
     for (int64_t at = 0; at < count_of(&u); at++) set_value(&u, at, random_in(&seed, 1, 999));
@@ -101,7 +101,7 @@ DEVICE_TEST(stencil) {
     }
 }
 
-DEVICE_TEST(periodic_and_clamped_borders) {
+KERNEL_TEST(periodic_and_clamped_borders) {
     okl_tensor next = blank(OKL_I16, OKL_SHAPE(4)), before = to_host(next);
     ASSERT_OK(
         spec_neighbours(ctx, &next, &before, okl_flip(LIST(OKL_I16, 4, 3, 2, 1), OKL_ALL_AXES)));
@@ -109,7 +109,7 @@ DEVICE_TEST(periodic_and_clamped_borders) {
     EXPECT_VALUES(before, 1, 1, 2, 3);
 }
 
-DEVICE_TEST(reads_outside_a_view_give_zero) {
+KERNEL_TEST(reads_outside_a_view_give_zero) {
     const okl_tensor memory = to_device(counting(OKL_U8, OKL_SHAPE(4, 5)));
     const okl_tensor inner = okl_slice(okl_slice(memory, 0, 1, 3, 1), 1, 1, 4, 1);
     const okl_tensor i = LIST(OKL_I64, 0, 1, -1, 2, 0, 1, 0x1p32, 0, INT64_MIN, INT64_MAX);
@@ -121,7 +121,7 @@ DEVICE_TEST(reads_outside_a_view_give_zero) {
     EXPECT_VALUES(out, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
 }
 
-DEVICE_TEST(rotary_embedding) {
+KERNEL_TEST(rotary_embedding) {
     enum { POSITIONS = 70, WIDTH = 64, HALF = WIDTH / 2 };
     const okl_tensor x = uniform(OKL_F32, -1, 1, OKL_SHAPE(POSITIONS, WIDTH));
     okl_tensor out = blank(OKL_F32, 2, x.shape);
@@ -137,7 +137,7 @@ DEVICE_TEST(rotary_embedding) {
     }
 }
 
-DEVICE_TEST(bilinear_resize) {
+KERNEL_TEST(bilinear_resize) {
     enum { ROWS = 77, COLS = 19 };
     const okl_tensor image = noise(OKL_U8, 1, OKL_SHAPE(31, 45));
     okl_tensor out = blank(OKL_F32, OKL_SHAPE(ROWS, COLS));
@@ -154,7 +154,7 @@ DEVICE_TEST(bilinear_resize) {
     }
 }
 
-DEVICE_TEST(metadata_of_three_operands) {
+KERNEL_TEST(metadata_of_three_operands) {
     for (int on_device = 0; on_device < 2; on_device++) {
 #define OF(...) placed(blank(OKL_F32, OKL_SHAPE(__VA_ARGS__)), on_device)
         okl_tensor shapes = blank(OKL_I64, OKL_SHAPE(3, 4)), strides = to_host(shapes);
@@ -185,7 +185,7 @@ DEVICE_TEST(metadata_of_three_operands) {
     }
 }
 
-DEVICE_TEST(axes_from_the_end_and_absent_axes) {
+KERNEL_TEST(axes_from_the_end_and_absent_axes) {
     okl_tensor shape = blank(OKL_I64, OKL_SHAPE(18));
     ASSERT_OK(spec_shape_of(ctx, &shape, blank(OKL_F32, OKL_SHAPE(4, 0, 3))));
     EXPECT_VALUES(shape, 4, 0, 3, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1);
@@ -197,7 +197,7 @@ DEVICE_TEST(axes_from_the_end_and_absent_axes) {
 }
 
 /* A kernel walks such an operand from wherever suits it, but subscripts count from [0, 0]. */
-DEVICE_TEST(walked_and_subscripted_in_any_layout) {
+KERNEL_TEST(walked_and_subscripted_in_any_layout) {
     enum { ROWS = 67, COLS = 75 };
     const okl_tensor zeros = uniform(OKL_I16, 0, 0, OKL_SHAPE(COLS, 1));
     for (int setting = 0; setting < 8; setting++) {

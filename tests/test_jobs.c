@@ -15,7 +15,7 @@ static bool setting(int which) {
 
 #define JOB(name)                                                                                  \
     static void name(void);                                                                        \
-    DEVICE_TEST(name) {                                                                            \
+    KERNEL_TEST(name) {                                                                            \
         for (int which = 0; setting(which); which++) name();                                       \
     }                                                                                              \
     static void name(void)

@@ -79,7 +79,7 @@ static const trial kernels[] = {
 };
 
 /* With --full, each also in all four orientations. */
-SWEEP(every_kernel, sampling() ? SAMPLED : COUNT(kernels) * (full ? 4 : 1)) {
+WHOLE_SWEEP(every_kernel, sampling() ? SAMPLED : COUNT(kernels) * (full ? 4 : 1)) {
     trial t = kernels[item % COUNT(kernels)];
     const int turns = item / COUNT(kernels);
     if (t.a != SCATTERED) t.a ^= turns & 1;
@@ -148,7 +148,7 @@ static okl_tensor matrix(okl_tensor list, int64_t rows) {
     return okl_reshape(list, OKL_SHAPE(rows, list.shape[0] / rows));
 }
 
-DEVICE_TEST(known_values) {
+KERNEL_TEST(known_values) {
     const okl_tensor a = matrix(LIST(OKL_F32, 1, 2, 3, 4, 5, 6), 2);
     const okl_tensor b = matrix(LIST(OKL_F32, 7, 8, 9, 10, 11, 12), 3);
     for (int on_device = 0; on_device < 2; on_device++) {
@@ -165,7 +165,7 @@ DEVICE_TEST(known_values) {
     release_temps();
 }
 
-DEVICE_TEST(empty_sums_are_zero) {
+KERNEL_TEST(empty_sums_are_zero) {
     for (int on_device = 0; on_device < 2; on_device++) {
         okl_tensor out = placed(matrix(LIST(OKL_F32, NAN, NAN, NAN, NAN), 2), on_device);
         EXPECT_OK(okl_matmul(ctx, &out, placed(blank(OKL_F32, OKL_SHAPE(2, 0)), on_device),
@@ -180,7 +180,7 @@ DEVICE_TEST(empty_sums_are_zero) {
     release_temps();
 }
 
-DEVICE_TEST(bad_shapes_are_refused) {
+KERNEL_TEST(bad_shapes_are_refused) {
     okl_tensor out = to_device(blank(OKL_F32, OKL_SHAPE(2, 5)));
     const okl_tensor a = blank(OKL_F32, OKL_SHAPE(2, 3)), b = blank(OKL_F32, OKL_SHAPE(3, 5));
     EXPECT_ERROR(okl_matmul(ctx, &out, a, blank(OKL_F32, OKL_SHAPE(4, 5))), OKL_ERROR_SHAPE,
@@ -230,7 +230,7 @@ static okl_tensor all_ones(int64_t count) {
 }
 
 /* Sums of u8 wrap at 256, so the large ones below show only the elements that are not 1. */
-DEVICE_TEST(more_than_2_to_the_32_elements) {
+KERNEL_TEST(more_than_2_to_the_32_elements) {
     if (!full) SKIP("only with --full");
     const int64_t side = TWO_TO(16) + 16, count = side * side;
     okl_tensor all = all_ones(count), out = to_device(blank(OKL_U8, OKL_SHAPE(1, 1)));

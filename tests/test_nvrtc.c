@@ -43,7 +43,7 @@ TEST(every_op_compiles) {
     for (int n = 0; okl_nth_op(n); n++) {
         const okl_op *op = okl_nth_op(n);
         for (int f = 0; is_per_element(op) && f < op->form_count; f++) {
-            if (!full && f != n * 7 % op->form_count) continue;
+            if (!full && (f != n * 7 % op->form_count || !in_sample(n))) continue;
             const okl_target target = okl__cuda_target(architectures[turn % COUNT(architectures)]);
             const okl_job job = job_of(op, &op->forms[f]);
             okl_variant variants[OKL_MAX_VARIANTS];

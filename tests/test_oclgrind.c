@@ -11,11 +11,13 @@
 #include <string.h>
 
 /* Each is planned as for a small GPU, and as for a CPU. */
-SWEEP(workloads, is_simulated() ? 2 * workload_count : 0) {
+WHOLE_SWEEP(workloads, is_simulated() ? 2 * workload_count : 0) {
     if (workloads[item / 2].flags & LARGE) SKIP("too large for a simulator");
     const errand e = prepare_errand(item / 2);
+    const okl_target own = ctx->target;
     ctx->target.gpu = item % 2;
     if (EXPECT_OK(run_errand(ctx, &e))) expect_errand_right(&e);
+    ctx->target = own;
     release_temps();
 }
 

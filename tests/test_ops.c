@@ -96,7 +96,14 @@ typedef struct {
     okl_scalar scalars[2];
     question question;
     char label[160];
+    int item;
+    bool every_16_bits;
 } trial;
+
+/* Of the further scalars and layouts of a form with 65,536 inputs, cpu takes every third. */
+static bool is_spared(const trial *t, int turn) {
+    return t->every_16_bits && !full && !sampling() && turn > 0 && (t->item + turn) % 3;
+}
 
 static void set_scalar(trial *t, int index, okl_dtype dtype, number value) {
     const okl_dtype kept = among(dtype, BOOLS | INTS) ? dtype : compute_of(dtype);
@@ -154,11 +161,12 @@ static okl_tensor place(const okl_tensor *like, placement where) {
 /* Copies between host matrices of one shape; with `erase`, leaves guard bytes in `from`. */
 static void copy_matrix(const okl_tensor *to, const okl_tensor *from, bool erase) {
     const int64_t size = size_of(to->dtype), cols = to->shape[1];
+    const int64_t run = to->strides[1] == 1 && from->strides[1] == 1 ? cols : 1;
     for (int64_t row = 0; row < to->shape[0]; row++) {
         char *a = element(to, row * cols), *b = element(from, row * cols);
-        for (int64_t col = 0; col < cols; col++) {
-            memcpy(a + col * to->strides[1] * size, b + col * from->strides[1] * size, size);
-            if (erase) memset(b + col * from->strides[1] * size, GUARD, size);
+        for (int64_t col = 0; col < cols; col += run) {
+            memcpy(a + col * to->strides[1] * size, b + col * from->strides[1] * size, run * size);
+            if (erase) memset(b + col * from->strides[1] * size, GUARD, run * size);
         }
     }
 }
@@ -213,6 +221,11 @@ static bool is_right_but_flushed(const trial *t, const question *q, answer wante
     return acceptable(dtype, got, &wanted);
 }
 
+/* As element, without its divisions. */
+static const void *dense_element(const okl_tensor *t, int64_t index) {
+    return (const char *)t->data + index * size_of(t->dtype);
+}
+
 static bool judge(const trial *t, int output) {
     const bool flushes = !okl_stat(ctx, "subnormals") &&
                          among(compute_of(t->form->type), ONLY(OKL_F32) | ONLY(OKL_C64));
@@ -223,11 +236,11 @@ static bool judge(const trial *t, int output) {
     int64_t wrong = 0;
     for (int64_t i = 0; i < count; i++) {
         for (int n = 0; n < t->op->in_count; n++)
-            q.args[n] = load(t->ins[n].dtype, element(&t->ins[n], i));
+            q.args[n] = load(t->ins[n].dtype, dense_element(&t->ins[n], i));
         answer wanted = t->form->row->reference(&q);
-        const void *got = element(out, i);
+        const void *got = dense_element(out, i);
         if (wanted.how == MOVED
-                ? !memcmp(got, element(&t->ins[wanted.from], i), size_of(out->dtype))
+                ? !memcmp(got, dense_element(&t->ins[wanted.from], i), size_of(out->dtype))
                 : acceptable(out->dtype, got, &wanted))
             continue;
         if (flushes && wanted.how != MOVED && is_right_but_flushed(t, &q, wanted, got)) continue;
@@ -308,7 +321,7 @@ static void try_layouts(trial *t, int round) {
     if (sampling() || (round > 0 && !full)) return;
     okl_tensor results[2] = {OKL_EMPTY};
     for (int i = 1; i < COUNT(layouts); i++)
-        if (run(t, &layouts[i], results)) expect_same_bits(t, results, count);
+        if (!is_spared(t, i) && run(t, &layouts[i], results)) expect_same_bits(t, results, count);
     try_repeated(t, "broadcast row", 5, 1001, false);
     try_repeated(t, "broadcast element", 1001, 1, false);
 }
@@ -316,21 +329,22 @@ static void try_layouts(trial *t, int round) {
 SWEEP(match_references, sampling() && !narrowed ? sample_count : chosen_count) {
     const form *f = sampling() && !narrowed ? &samples[item] : &chosen[item];
     trial t = {.form = f,
+               .item = item,
                .op = okl_find_op(f->name),
                .question = {.type = f->type, .out_type = f->out_type}};
     doing("%s %s", f->name, okl_dtype_name(f->type));
     if (!EXPECT(t.op, "no such op")) return;
     if (!supported(f->type) || !supported(f->out_type)) SKIP("the device has no fp64");
     const int inputs = t.op->in_count;
-    const bool every_16_bits =
-        few_combinations(f->in_type, inputs) && inputs * size_of(f->in_type) == 2;
-    int64_t shape[] = {every_16_bits ? 259 : 131, every_16_bits ? 255 : 77};
+    t.every_16_bits = few_combinations(f->in_type, inputs) && inputs * size_of(f->in_type) == 2;
+    int64_t shape[] = {t.every_16_bits ? 259 : 131, t.every_16_bits ? 255 : 77};
     if (is_simulated()) shape[0] = 5;
     for (int i = 0; i < inputs; i++)
         t.ins[i] = blank(f->row->kind == SELECTS && i == 0 ? OKL_BOOL : f->in_type, 2, shape);
     for (int i = 0; i < t.op->out_count; i++) t.outs[i] = blank(f->out_type, 2, shape);
     fill_samples(t.ins, inputs);
     for (int round = 0; choose_scalars(&t, round); round++) {
+        if (is_spared(&t, round)) continue;
         if (!strcmp(f->name, "cast_checked")) try_refusals(&t);
         try_layouts(&t, round);
         if (is_simulated()) break;

@@ -126,6 +126,7 @@ BACKEND_TEST(the_app_may_exit_with_work_queued) {
     if (on_driver("small-gpu")) SKIP("it hides that it compiles as a launch starts");
     if (on_driver("rusticl")) SKIP("it compiles for every launch, in a thread that exit() races");
     for (ending = CLOSES; ending < ENDINGS; ending++) {
+        if (!in_sample(ending)) continue;
         const int result = result_of(spawn(exit_with_work_queued));
         EXPECT(result == 0, "ending %d gave %d", ending, result);
     }

@@ -211,7 +211,9 @@ SWEEP(same_bits_as_a_plain_loop, sampling() ? 4 : COUNT(subjects)) {
     const struct subject *s = &subjects[item];
     if (!supported(s->dtypes[0])) SKIP("the device has no fp64");
     const okl_op *op = s->rule == MARKED ? spec_op_marked() : okl_find_op(s->name);
-    const uint64_t rounds = from_environment("OPKILN_TEST_ROUNDS", full ? 1000 : 200);
+    const uint64_t rounds = from_environment("OPKILN_TEST_ROUNDS", full         ? 1000
+                                                                   : sampling() ? 200
+                                                                                : 100);
     const uint64_t first = from_environment("OPKILN_TEST_SEED", 1000000 * (uint64_t)item);
     for (uint64_t seed = first; seed - first < rounds; seed++) {
         doing("%s %s, seed %" PRIu64, s->name, okl_dtype_name(s->dtypes[0]), seed);

@@ -25,7 +25,7 @@ static okl_tensor terms(int order, okl_tensor x, int n) {
     return result;
 }
 
-DEVICE_TEST(integers_of_orders_1_to_4) {
+KERNEL_TEST(integers_of_orders_1_to_4) {
     static const int degrees[] = {0, 1, 2, 3, 4, 5, 6, 7, 64, 257, 1025, DEEPEST};
     const okl_tensor x = noise(OKL_I64, 1, OKL_SHAPE(POINTS)), bytes = noise(OKL_U8, 1, 1, x.shape);
     okl_tensor out = to_host(x), before = to_host(x), oldest = to_host(x), narrow = to_host(bytes);
@@ -44,7 +44,7 @@ DEVICE_TEST(integers_of_orders_1_to_4) {
 }
 
 /* Small whole numbers stay exact however the step is regrouped. */
-DEVICE_TEST(floats_of_order_3) {
+KERNEL_TEST(floats_of_order_3) {
     if (!supported(OKL_F64)) SKIP("the device has no fp64");
     const okl_tensor x = LIST(OKL_F64, -7, -2, 1, 4);
     okl_tensor out = to_host(x);
@@ -52,14 +52,14 @@ DEVICE_TEST(floats_of_order_3) {
         if (EXPECT_OK(spec_order3(ctx, &out, x, n))) EXPECT_SAME(out, terms(3, x, n));
 }
 
-DEVICE_TEST(the_highest_degree) {
+KERNEL_TEST(the_highest_degree) {
     if (on_driver("rusticl")) SKIP("llvmpipe ends a kernel's loops after 65,535 rounds");
     okl_tensor out = blank(OKL_F32, OKL_SHAPE(4));
     ASSERT_OK(okl_chebyshev_t(ctx, &out, LIST(OKL_F32, 1, -1, 0.5, -2), 1000000));
     EXPECT_VALUES(out, 1, 1, -0.5, INFINITY);
 }
 
-DEVICE_TEST(a_step_that_is_not_linear) {
+KERNEL_TEST(a_step_that_is_not_linear) {
     okl_tensor out = blank(OKL_F32, OKL_SHAPE(3));
     ASSERT_OK(spec_heron(ctx, &out, LIST(OKL_F32, 3, 7, -1), 1));
     EXPECT_VALUES(out, 2, 4, 0);
@@ -67,7 +67,7 @@ DEVICE_TEST(a_step_that_is_not_linear) {
     EXPECT_VALUES(out, 2, 32, NAN);
 }
 
-DEVICE_TEST(the_term_before_the_last) {
+KERNEL_TEST(the_term_before_the_last) {
     const okl_tensor x = uniform(OKL_F32, -0.75, 0.75, OKL_SHAPE(POINTS));
     okl_tensor out = to_host(x);
     ASSERT_OK(spec_legendre_slope(ctx, &out, x, 4));
@@ -79,7 +79,7 @@ DEVICE_TEST(the_term_before_the_last) {
     }
 }
 
-DEVICE_TEST(clenshaw_sum) {
+KERNEL_TEST(clenshaw_sum) {
     static const int lengths[] = {0, 1, 2, 9, 40};
     const okl_tensor x = uniform(OKL_F32, -1, 1, OKL_SHAPE(POINTS));
     okl_tensor out = to_host(x);

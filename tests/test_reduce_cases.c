@@ -40,7 +40,7 @@ static void expect_near(okl_tensor got, int64_t index, real wanted) {
            "got %Lg, wanted %Lg", value_at(&got, index), wanted);
 }
 
-DEVICE_TEST(nan_and_ties) {
+KERNEL_TEST(nan_and_ties) {
     EXPECT_GIVES(okl_amax, LIST(OKL_F32, 2, NAN, 7), LAST, NAN);
     EXPECT_GIVES(okl_argmin, LIST(OKL_I32, 4, -0x1p31, 0), LAST, 1);
     const okl_tensor x = matrix(
@@ -57,7 +57,7 @@ DEVICE_TEST(nan_and_ties) {
     EXPECT_GIVES(okl_argmax, okl_flip(zeros, LAST), LAST, 4999 - 4100);
 }
 
-DEVICE_TEST(sums_do_not_stall) {
+KERNEL_TEST(sums_do_not_stall) {
     okl_tensor ones = OKL_EMPTY;
     ASSERT_OK(okl_copy(ctx, &ones, repeated(OKL_F32, 1, OKL_SHAPE(TWO_TO(25), 2))));
     EXPECT_GIVES(okl_sum, ones, OKL_AXIS(0), 0x1p25, 0x1p25);
@@ -67,14 +67,14 @@ DEVICE_TEST(sums_do_not_stall) {
 }
 
 /* Equal terms make every rounding of a running sum go the same way. */
-DEVICE_TEST(long_sums_keep_their_bound) {
+KERNEL_TEST(long_sums_keep_their_bound) {
     const int64_t length = TWO_TO(20) + 12;
     const okl_tensor got =
         reduced(okl_sum, repeated(OKL_F32, 0.7F, OKL_SHAPE(full ? 4096 : 32, length)), LAST);
     expect_near(got, 0, (real)0.7F * length);
 }
 
-DEVICE_TEST(nothing_overflows_on_the_way) {
+KERNEL_TEST(nothing_overflows_on_the_way) {
     const okl_tensor x = matrix(LIST(OKL_F32, 0x3p125, 0x4p125, 0x3p-140, 0x4p-140), 2);
     EXPECT_GIVES(okl_norm2, x, LAST, 0x5p125, 0x5p-140);
     EXPECT_GIVES(okl_mean, LIST(OKL_F32, 0x6p125, 0x4p125), LAST, 0x5p125);
@@ -101,7 +101,7 @@ DEVICE_TEST(nothing_overflows_on_the_way) {
     EXPECT_VALUES(one, 0x9p124);
 }
 
-DEVICE_TEST(empty_rows_and_rank_0) {
+KERNEL_TEST(empty_rows_and_rank_0) {
     const okl_tensor none = blank(OKL_F32, OKL_SHAPE(0, 3));
     EXPECT_GIVES(okl_sum, none, OKL_AXIS(0), 0, 0, 0);
     EXPECT_GIVES(okl_prod, none, OKL_ALL_AXES, 1);
@@ -114,7 +114,7 @@ DEVICE_TEST(empty_rows_and_rank_0) {
     EXPECT_GIVES(okl_sum, LIST(OKL_F32, 5, 6), 0, 5, 6);
 }
 
-DEVICE_TEST(bad_calls_write_nothing) {
+KERNEL_TEST(bad_calls_write_nothing) {
     const okl_tensor x = counting(OKL_F32, OKL_SHAPE(2, 3));
     okl_tensor out = to_device(blank(OKL_F32, OKL_SHAPE(3))), fresh = OKL_EMPTY;
     EXPECT_ERROR(okl_amax(ctx, &out, blank(OKL_F32, OKL_SHAPE(0, 3)), OKL_AXIS(0)), OKL_ERROR_SHAPE,
@@ -139,7 +139,7 @@ DEVICE_TEST(bad_calls_write_nothing) {
     ck_assert(!fresh.data);
 }
 
-DEVICE_TEST(outputs_may_overlap_inputs) {
+KERNEL_TEST(outputs_may_overlap_inputs) {
     const int64_t lengths[] = {100, 70001};
     for (int i = 0; i < COUNT(lengths); i++) {
         okl_tensor x = to_device(uniform(OKL_F32, -3, 3, OKL_SHAPE(3, lengths[i])));
@@ -153,7 +153,7 @@ DEVICE_TEST(outputs_may_overlap_inputs) {
     EXPECT_SAME(v, uniform(OKL_I32, 600, 600, OKL_SHAPE(600)));
 }
 
-DEVICE_TEST(several_outputs) {
+KERNEL_TEST(several_outputs) {
     const okl_tensor x = matrix(LIST(OKL_F32, 1, 8, 3, 6, 2, 4), 2);
     okl_tensor least = OKL_EMPTY, most = blank(OKL_I64, OKL_SHAPE(2, 1));
     okl_tensor centre = blank(OKL_F32, OKL_SHAPE(2, 1));
@@ -169,7 +169,7 @@ DEVICE_TEST(several_outputs) {
     EXPECT_VALUES(centres, 3.5, 5, 3.5, 3.5, 5, 3.5);
 }
 
-DEVICE_TEST(the_rest_of_the_language_works_inside) {
+KERNEL_TEST(the_rest_of_the_language_works_inside) {
     const okl_tensor x = matrix(LIST(OKL_F32, 1, 2, 1, 4, 4, 8), 2);
     okl_tensor names = blank(OKL_F16, OKL_SHAPE(2)), powers = blank(OKL_F32, OKL_SHAPE(2));
     EXPECT_GIVES(spec_centroid, x, LAST, 1, 1.25);
@@ -182,7 +182,7 @@ DEVICE_TEST(the_rest_of_the_language_works_inside) {
     EXPECT_VALUES(powers, 4 * 6 * 6, 16 * 96 * 96);
 }
 
-DEVICE_TEST(more_than_2_to_the_32_elements) {
+KERNEL_TEST(more_than_2_to_the_32_elements) {
     const int64_t rows = TWO_TO(full ? 22 : 0) + 1, length = full ? 1025 : 5;
     const okl_tensor threes = repeated(OKL_U8, 3, OKL_SHAPE(rows * length));
     EXPECT_GIVES(okl_sum, threes, LAST, 3.0L * rows * length);
@@ -194,7 +194,7 @@ DEVICE_TEST(more_than_2_to_the_32_elements) {
     EXPECT_GIVES(okl_argmax, x, OKL_ALL_AXES, rows * length - 1);
 }
 
-DEVICE_TEST(offsets_past_2_to_the_31) {
+KERNEL_TEST(offsets_past_2_to_the_31) {
     const int64_t gap = TWO_TO(31) + 16;
     okl_tensor big = OKL_EMPTY;
     if (okl_alloc(ctx, &big, OKL_U8, OKL_SHAPE(gap + 3)) != OKL_OK) SKIP("no memory for 2 GiB");

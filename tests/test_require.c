@@ -2,7 +2,7 @@
 #include "spec.h"
 #include "support/tensors.h"
 
-DEVICE_TEST(the_lowest_row_major_index_is_named) {
+KERNEL_TEST(the_lowest_row_major_index_is_named) {
     for (int setting = 0; setting < 4; setting++) {
         doing("setting %d", setting);
         okl_tensor x = uniform(OKL_F32, 1, 2, OKL_SHAPE(301, 407));
@@ -19,7 +19,7 @@ DEVICE_TEST(the_lowest_row_major_index_is_named) {
     }
 }
 
-DEVICE_TEST(the_index_is_the_views_and_not_the_memorys) {
+KERNEL_TEST(the_index_is_the_views_and_not_the_memorys) {
     const okl_tensor x = to_device(LIST(OKL_F32, 1, -2, 3, -4, 5, 6));
     okl_tensor root = OKL_EMPTY, twice = blank(OKL_F32, OKL_SHAPE(6));
     EXPECT_ERROR(spec_safe_root(ctx, &root, &twice, okl_flip(x, OKL_ALL_AXES), 0), OKL_ERROR_VALUE,
@@ -29,7 +29,7 @@ DEVICE_TEST(the_index_is_the_views_and_not_the_memorys) {
                  OKL_ERROR_VALUE, "index 5", "-2");
 }
 
-DEVICE_TEST(a_refusal_in_place_keeps_the_input_and_the_context) {
+KERNEL_TEST(a_refusal_in_place_keeps_the_input_and_the_context) {
     okl_tensor x = to_device(LIST(OKL_F32, 4, 9, NAN)), twice = blank(OKL_F32, OKL_SHAPE(3));
     EXPECT_ERROR(spec_safe_root(ctx, &x, &twice, x, 0), OKL_ERROR_VALUE, "index 2");
     EXPECT_VALUES(x, 4, 9, NAN);
@@ -39,7 +39,7 @@ DEVICE_TEST(a_refusal_in_place_keeps_the_input_and_the_context) {
     EXPECT_VALUES(twice, 8, 18);
 }
 
-DEVICE_TEST(bad_indices_are_refused) {
+KERNEL_TEST(bad_indices_are_refused) {
     const okl_tensor table = to_device(counting(OKL_F32, OKL_SHAPE(6)));
     okl_tensor out = to_device(blank(OKL_F32, OKL_SHAPE(3, 2)));
     EXPECT_ERROR(okl_take(ctx, &out, table, LIST(OKL_I64, 5, 6)), OKL_ERROR_VALUE, "take",
@@ -54,7 +54,7 @@ DEVICE_TEST(bad_indices_are_refused) {
     EXPECT_UNTOUCHED(out);
 }
 
-DEVICE_TEST(a_caller_inherits_the_condition) {
+KERNEL_TEST(a_caller_inherits_the_condition) {
     const okl_tensor table = LIST(OKL_F32, 1, 2, 3);
     okl_tensor out = blank(OKL_F32, OKL_SHAPE(2));
     EXPECT_ERROR(spec_doubled_entry(ctx, &out, table, LIST(OKL_I64, 0, -3)), OKL_ERROR_VALUE,

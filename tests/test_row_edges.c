@@ -105,7 +105,7 @@ SWEEP(norms_work_at_both_ends_of_the_range, FULL_RANGE) {
     release_temps();
 }
 
-DEVICE_TEST(rows_with_no_variance_give_nan) {
+KERNEL_TEST(rows_with_no_variance_give_nan) {
     const okl_dtype dtype = OKL_F32;
     const okl_tensor rows[] = {blank(dtype, OKL_SHAPE(0)), OF(1, INFINITY), OF(INFINITY, INFINITY),
                                OF(-INFINITY, INFINITY), OF(1, NAN)};

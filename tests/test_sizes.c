@@ -30,23 +30,6 @@ static void expect_all(okl_tensor t, int byte) {
     release_temps();
 }
 
-DEVICE_TEST(more_than_2_to_the_32_elements) {
-    const int64_t count = TWO_TO(32) + 3;
-    okl_tensor big;
-    if (!allocate_big(&big, OKL_U8, count)) SKIP("no memory for 4 GiB");
-    const okl_tensor six = okl_strided(to_device(LIST(OKL_U8, 6)), 1, &count, (int64_t[]){0}, 0);
-    EXPECT_OK(okl_add_scalar(ctx, &big, six, 1));
-    expect_all(big, 7);
-    if (full) {
-        EXPECT_OK(okl_add_scalar(ctx, &big, big, 1));
-        expect_all(big, 8);
-        okl_tensor last = okl_slice(big, 0, count - 2, OKL_END, 1), out = okl_view_as(big, OKL_I8);
-        EXPECT_OK(okl_fill(ctx, &last, 200));
-        EXPECT_ERROR(okl_cast_checked(ctx, &out, big), OKL_ERROR_VALUE, "4294967297", "200");
-    }
-    EXPECT_OK(okl_free(&big));
-}
-
 /* Two small matrices, over 2^31 elements apart, as they are and transposed, written and read. */
 static void try_far_apart(okl_dtype dtype) {
     enum { ROWS = 70, COLS = 67 };
@@ -70,12 +53,29 @@ static void try_far_apart(okl_dtype dtype) {
     EXPECT_OK(okl_free(&big));
 }
 
-DEVICE_TEST(wide_indices) {
+KERNEL_TEST(wide_indices) {
     try_far_apart(OKL_I8);
     if (full) try_far_apart(OKL_F16);
 }
 
-DEVICE_TEST(subscripts_past_2_to_the_32) {
+KERNEL_TEST(more_than_2_to_the_32_elements) {
+    const int64_t count = TWO_TO(32) + 3;
+    okl_tensor big;
+    if (!allocate_big(&big, OKL_U8, count)) SKIP("no memory for 4 GiB");
+    const okl_tensor six = okl_strided(to_device(LIST(OKL_U8, 6)), 1, &count, (int64_t[]){0}, 0);
+    EXPECT_OK(okl_add_scalar(ctx, &big, six, 1));
+    expect_all(big, 7);
+    if (full) {
+        EXPECT_OK(okl_add_scalar(ctx, &big, big, 1));
+        expect_all(big, 8);
+        okl_tensor last = okl_slice(big, 0, count - 2, OKL_END, 1), out = okl_view_as(big, OKL_I8);
+        EXPECT_OK(okl_fill(ctx, &last, 200));
+        EXPECT_ERROR(okl_cast_checked(ctx, &out, big), OKL_ERROR_VALUE, "4294967297", "200");
+    }
+    EXPECT_OK(okl_free(&big));
+}
+
+KERNEL_TEST(subscripts_past_2_to_the_32) {
     const int64_t last = TWO_TO(32) + 2;
     okl_tensor big, got = blank(OKL_U8, OKL_SHAPE(3));
     if (!allocate_big(&big, OKL_U8, last + 1)) SKIP("no memory for 4 GiB");
@@ -86,7 +86,7 @@ DEVICE_TEST(subscripts_past_2_to_the_32) {
     EXPECT_OK(okl_free(&big));
 }
 
-DEVICE_TEST(a_size_that_wraps_is_refused) {
+KERNEL_TEST(a_size_that_wraps_is_refused) {
     okl_tensor x = to_device(LIST(OKL_U8, 6)), out = OKL_EMPTY;
     x.rank = 2;
     x.shape[0] = x.shape[1] = TWO_TO(32);
@@ -98,7 +98,7 @@ DEVICE_TEST(a_size_that_wraps_is_refused) {
     EXPECT(!out.data, "the output was allocated");
 }
 
-DEVICE_TEST(long_thin_transposes) {
+KERNEL_TEST(long_thin_transposes) {
     for (int flip = 0; flip < 2; flip++) {
         const okl_tensor x = noise(OKL_U8, 1, OKL_SHAPE(flip ? 2 : 2097153, flip ? 2097153 : 2));
         okl_tensor out = to_device(blank(OKL_U8, OKL_SHAPE(x.shape[1], x.shape[0])));

@@ -15,14 +15,14 @@ on_driver = scripts/run-on-driver $(1) $(BUILD) $(BUILD)/opkiln-tests --jobs $(J
 test-rusticl:
 	@scripts/setup rusticl
 	@$(MAKE) $(AGAIN) all tests
-	$(call on_driver,rusticl,--sample 24 -- -faults.calls_of_opencl_and_its_allocations)
+	$(call on_driver,rusticl,--items 24 -- -faults.calls_of_opencl_and_its_allocations)
 
 ON_SMALL_GPU := devices memory concat general jobs reduce matmul epilogues
 
 test-small-gpu:
 	@scripts/setup test
 	@$(MAKE) $(AGAIN) all tests $(BUILD)/libsmall_gpu.so
-	$(call on_driver,small-gpu,--sample 34 $(ON_SMALL_GPU))
+	$(call on_driver,small-gpu,--items 34 $(ON_SMALL_GPU))
 
 test-compilers:
 	@scripts/setup compilers
@@ -44,7 +44,7 @@ ifneq ($(and $(shell command -v $(AARCH64)-gcc),$(shell command -v qemu-aarch64)
 test-aarch64:
 	+@PKG_CONFIG_LIBDIR=/usr/lib/$(AARCH64)/pkgconfig $(MAKE) $(AGAIN) BUILD=$(BUILD)/aarch64 \
 	    CC=$(AARCH64)-gcc AR=$(AARCH64)-ar $(BUILD)/aarch64/opkiln-tests
-	qemu-aarch64 $(BUILD)/aarch64/opkiln-tests --jobs $(JOBS) --devices host,cpu --sample 40 $(ON_AARCH64)
+	qemu-aarch64 $(BUILD)/aarch64/opkiln-tests --jobs $(JOBS) --devices host,cpu --items 40 $(ON_AARCH64)
 else
 test-aarch64:
 	@echo "SKIP [aarch64] it needs gcc-$(AARCH64), qemu-user and check:arm64"

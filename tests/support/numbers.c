@@ -38,9 +38,12 @@ real lowest(okl_dtype dtype) {
     return among(dtype, FLOATS) ? -highest(dtype) : among(dtype, SINTS) ? -highest(dtype) - 1 : 0;
 }
 
-/* The range of a double is enough for every unit here, and its functions are far quicker. */
+/* Nearly every one is a normal double, whose bits are far quicker to write than ldexpl is. */
 static real power_of_two(int exponent) {
-    return exponent < 1024 ? ldexp(1, exponent) : ldexpl(1, exponent);
+    if (exponent < -1022 || exponent > 1023) return ldexpl(1, exponent);
+    double power;
+    memcpy(&power, &(uint64_t){(uint64_t)(exponent + 1023) << 52}, sizeof power);
+    return power;
 }
 
 static int exponent_of(const struct format *format, real x) {
