@@ -23,7 +23,8 @@ BASE = -std=c11 -Wall -Wextra -Wpedantic -Wshadow -Iinclude -Igenerated/include 
        -ffp-contract=off -fno-math-errno -fno-trapping-math
 OPTIMIZE = -O2
 VISIBILITY = -fvisibility=hidden
-TEST_FLAGS = -D_GNU_SOURCE -Iruntime -Itests -I$(BUILD)/ops
+INTERNAL = -D_GNU_SOURCE -Iruntime -Igenerated
+TEST_FLAGS = $(INTERNAL) -Itests -I$(BUILD)/ops
 LIBS = -lm -ldl -lpthread
 # Flags that change results are dropped. In a link, some would make every app flush subnormals.
 INEXACT = -ffast-math -funsafe-math-optimizations -fassociative-math -freciprocal-math \
@@ -49,12 +50,13 @@ clean:
 
 # The library
 
-LIBRARY := $(call objects,$(call files,runtime,*.c) $(wildcard generated/*.c generated/ops/*.c))
-EMBEDDED := $(patsubst generated/%.cu,$(BUILD)/embed/%.inc,$(wildcard generated/cuda/*.cu)) \
-            $(patsubst generated/%.cl,$(BUILD)/embed/%.inc,$(wildcard generated/opencl/*.cl))
+LIBRARY := $(call objects,$(call files,runtime generated,*.c))
+EMBEDDED := $(patsubst generated/%.cu,$(BUILD)/embed/%.inc,$(call files,generated,*.cu)) \
+            $(patsubst generated/%.cl,$(BUILD)/embed/%.inc,$(call files,generated,*.cl))
 
-$(BUILD)/obj/runtime/%.o: LOCAL = -D_GNU_SOURCE
-$(BUILD)/obj/runtime/cpu/%.o $(BUILD)/obj/generated/%.o $(BUILD)/ops/%.o: OPTIMIZE = -O3
+ON_CPU := $(call objects,$(addprefix runtime/,kernel/block.c kernel/convert.c families/map/cpu.c))
+$(BUILD)/obj/runtime/%.o $(BUILD)/obj/generated/loops/%.o: LOCAL = $(INTERNAL)
+$(ON_CPU) $(BUILD)/obj/generated/ops/%.o $(BUILD)/ops/%.o: OPTIMIZE = -O3
 $(BUILD)/obj/generated/sources.o: LOCAL = -I$(BUILD)/embed
 $(BUILD)/obj/generated/sources.o: $(EMBEDDED)
 

@@ -1,9 +1,8 @@
 /* opkiln bench */
 #include "cli.h"
 
-#include "context.h"
+#include "device/context.h"
 
-#include <opkiln/code.h>
 #include <opkiln/opkiln.h>
 
 #include <stdio.h>
@@ -42,13 +41,12 @@ static int ascending(const void *a, const void *b) {
 }
 
 static void print_rates(const cli_call *call, double each) {
-    const okl_code *code = call->form->code;
     double bytes = 0;
     for (int i = 0; i < call->op->out_count + call->op->in_count; i++)
         bytes += (double)call->tensors[i].bytes;
     printf("memory      %.1f GB/s, counting each tensor once\n", 1e-9 * bytes / each);
-    if (!code->product.dtype) return;
-    const okl_tensor *a = &call->tensors[code->product.a];
+    if (call->step.family != OKL_FAMILY_PRODUCT) return;
+    const okl_tensor *a = &call->tensors[call->step.product.a];
     const double terms = (double)element_count(call->tensors) * (double)a->shape[a->rank - 1];
     printf("arithmetic  %.1f GFLOP/s\n", (a->dtype >= OKL_C64 ? 8e-9 : 2e-9) * terms / each);
 }

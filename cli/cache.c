@@ -1,7 +1,7 @@
 /* opkiln cache */
 #include "cli.h"
 
-#include "cache_folder.h"
+#include "device/cache_folder.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -24,7 +24,8 @@ const char *cache_folder(const cli_args *args) {
 }
 
 static int is_ours(const struct dirent *item) {
-    return okl__is_entry(item->d_name) || okl__is_part(item->d_name) || okl__is_stamp(item->d_name);
+    return okl__is_entry(item->d_name) || okl__is_draft(item->d_name) ||
+           okl__is_stamp(item->d_name);
 }
 
 /* Whether two files' names start with the same label. */

@@ -1,10 +1,9 @@
 /* From flags to a call of an op. */
 #include "cli.h"
 
+#include "base/settings.h"
+#include "call/steps.h"
 #include "precompile/sample.h"
-#include "settings.h"
-
-#include <opkiln/code.h>
 
 #include <stdio.h>
 #include <string.h>
@@ -147,7 +146,10 @@ static okl_axes parse_axes(const okl_op *op, const char *list) {
 cli_call begin_call(const cli_args *args) {
     load_library(args);
     const okl_op *op = find_op(args->operands[0]);
-    return (cli_call){op, find_form(op, flag(args, "--dtype", NULL)),
+    const okl_form *form = find_form(op, flag(args, "--dtype", NULL));
+    okl_steps steps;
+    okl__find_steps(op, form, &steps);
+    return (cli_call){op, form, *okl__last_step(&steps),
                       .axes = parse_axes(op, flag(args, "--axes", NULL))};
 }
 
@@ -198,7 +200,7 @@ void make_sample(const cli_args *args, okl_context *ctx, cli_call *call) {
         for (int i = 0; i < op->out_count; i++) call->tensors[i].dtype = call->form->dtypes[i];
         return;
     }
-    if (!shape) shape = call->form->code->product.dtype ? "1024x1024x1024" : "4096x4096";
+    if (!shape) shape = call->step.family == OKL_FAMILY_PRODUCT ? "1024x1024x1024" : "4096x4096";
     sample.rank = parse_shape(shape, sample.shape);
     must(okl__make_sample(ctx, op, call->form, &sample, call->tensors));
 }

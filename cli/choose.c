@@ -31,10 +31,10 @@ static int distance(const char *a, const char *b) {
 }
 
 /* As "float32" is to "f32", and "-d" to "--device": one word has all the letters of the other. */
-static bool abbreviates(const char *part, const char *whole) {
-    if (*part != *whole || strlen(part) < 2) return false;
-    for (; *whole; whole++) part += *part == *whole;
-    return !*part;
+static bool abbreviates(const char *brief, const char *whole) {
+    if (*brief != *whole || strlen(brief) < 2) return false;
+    for (; *whole; whole++) brief += *brief == *whole;
+    return !*brief;
 }
 
 /* What other tools, and people, call things. */

@@ -2,10 +2,10 @@
 #ifndef OKL_CLI_H
 #define OKL_CLI_H
 
-#include "backend.h"
-#include "error.h"
+#include "base/error.h"
+#include "device/backend.h"
 
-#include <opkiln/op.h>
+#include <opkiln/code.h>
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_MISSING = 3 };
 enum { MAX_FLAGS = 12 };
@@ -61,7 +61,7 @@ OKL_PRINTF(2) _Noreturn void quit(int code, const char *format, ...);
 /* Quits with the library's message, unless `status` is OKL_OK. */
 void must(okl_status status);
 void *must_allocate(size_t count, size_t size);
-/* The parts of a text between separators, then NULL. They last as long as the process. */
+/* The fields of a text between separators, then NULL. They last as long as the process. */
 const char *const *split(const char *text, const char *separators);
 double seconds(void);
 
@@ -84,7 +84,7 @@ const okl_op *find_op(const char *name);
 okl_dtype find_dtype(const char *name);
 /* Registers the ops of --library, if it was given. Returns the index of the first op to list. */
 int load_library(const cli_args *args);
-int find_architecture(const char *name);
+const okl_cross_compiler *find_architecture(const char *name, okl_target *target);
 /* Opens --device. */
 okl_context *open_device(const cli_args *args);
 
@@ -105,6 +105,7 @@ int64_t element_count(const okl_tensor *t);
 typedef struct {
     const okl_op *op;
     const okl_form *form;
+    okl_step step;                       /* its last */
     okl_tensor tensors[OKL_MAX_TENSORS]; /* outputs first */
     okl_scalar scalars[OKL_MAX_SCALARS];
     okl_axes axes;

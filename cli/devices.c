@@ -1,7 +1,8 @@
 /* opkiln devices */
 #include "cli.h"
 
-#include "context.h"
+#include "backends/devices.h"
+#include "device/context.h"
 
 #include <stdio.h>
 

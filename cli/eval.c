@@ -1,7 +1,7 @@
 /* opkiln eval */
 #include "cli.h"
 
-#include "context.h"
+#include "device/context.h"
 
 #include <opkiln/code.h>
 

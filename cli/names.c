@@ -1,9 +1,9 @@
 /* Finds the op, dtype, architecture, device or library that a word names. */
 #include "cli.h"
 
-#include "backends/nvrtc.h"
+#include "backends/devices.h"
+#include "base/settings.h"
 #include "precompile/needs.h"
-#include "settings.h"
 
 #include <ctype.h>
 #include <dlfcn.h>
@@ -32,20 +32,18 @@ okl_dtype find_dtype(const char *name) {
     return 1 + choose("dtype", name, nth_dtype, NULL, NULL);
 }
 
-int find_architecture(const char *name) {
+const okl_cross_compiler *find_architecture(const char *name, okl_target *target) {
     static const char *const known[] = {"sm_50",  "sm_52",  "sm_60",  "sm_61",  "sm_70", "sm_75",
                                         "sm_80",  "sm_86",  "sm_87",  "sm_89",  "sm_90", "sm_100",
                                         "sm_103", "sm_110", "sm_120", "sm_121", NULL};
-    const int arch = okl__parse_architecture(name);
+    const okl_cross_compiler *compiler = okl__find_architecture(name, target);
     char meant[64] = "sm_"; /* by its digits, as in 9.0 or compute_90 */
     for (size_t i = 0, length = strlen(meant); name[i] && length + 1 < sizeof meant; i++)
         if (isdigit((unsigned char)name[i])) meant[length++] = name[i];
-    for (int i = 0; arch && known[i]; i++)
-        if (!strcmp(known[i], meant)) return arch;
+    for (int i = 0; compiler && known[i]; i++)
+        if (!strcmp(known[i], meant)) return compiler;
     /* NVRTC, where there is one, has the last word on the rest. */
-    const okl_nvrtc *nvrtc;
-    if (arch && okl__find_nvrtc(arch, OKL_NEWEST_NVRTC, &nvrtc) != OKL_ERROR_UNSUPPORTED)
-        return arch;
+    if (compiler && compiler->check(target) != OKL_ERROR_UNSUPPORTED) return compiler;
     refuse("architecture", name, meant[3] ? meant : name, nth_string, known, NULL);
 }
 

@@ -1,8 +1,8 @@
 /* Numbers and tensors as text. */
 #include "cli.h"
 
-#include "call/text.h"
-#include "cpu/cpu.h"
+#include "base/text.h"
+#include "kernel/convert.h"
 
 #include <opkiln/opkiln.h>
 

@@ -1,12 +1,10 @@
 /* opkiln precompile */
 #include "cli.h"
 
-#include "backends/cuda_device.h"
-#include "backends/nvrtc.h"
-#include "cache_folder.h"
+#include "base/settings.h"
+#include "device/cache_folder.h"
 #include "precompile/dry.h"
 #include "precompile/needs.h"
-#include "settings.h"
 
 #include <opkiln/precompile.h>
 
@@ -85,12 +83,11 @@ static const okl_op **choose_ops(const cli_args *args, uint32_t dtypes, int *cou
     return ops;
 }
 
-static int64_t count_kernels(int arch, const okl_op *const *ops, int op_count,
+static int64_t count_kernels(const okl_target *target, const okl_op *const *ops, int op_count,
                              const okl_precompile_options *options) {
-    const okl_target target = okl__cuda_target(arch);
     okl_context *dry;
     int64_t count;
-    must(okl__open_dry(&dry, &target));
+    must(okl__open_dry(&dry, target));
     must(okl__note_ops(dry, ops, op_count, options));
     okl__noted(dry, &count);
     okl_close(dry);
@@ -119,9 +116,8 @@ static void fill(const char *path, const char *label, const okl_op *const *ops, 
 /* So that a long run does not fail at its last architecture. */
 static void check_compiler(const char *archs) {
     for (const char *const *name = split(archs, ","); *name; name++) {
-        const okl_nvrtc *nvrtc;
-        const okl_status status =
-            okl__find_nvrtc(find_architecture(*name), OKL_NEWEST_NVRTC, &nvrtc);
+        okl_target target;
+        const okl_status status = find_architecture(*name, &target)->check(&target);
         if (status == OKL_ERROR_UNSUPPORTED) quit(EXIT_USAGE, "%s", okl_last_error());
         must(status);
     }
@@ -137,7 +133,9 @@ static void set_jobs(const char *jobs) {
 static void run(const cli_args *args) {
     const char *archs = flag(args, "--arch", NULL), *dtypes = flag(args, "--dtype", NULL);
     if (!archs) quit(EXIT_USAGE, "--arch is needed, as in: --arch sm_80,sm_90");
-    for (const char *const *name = split(archs, ","); *name; name++) find_architecture(*name);
+    okl_target target;
+    for (const char *const *name = split(archs, ","); *name; name++)
+        find_architecture(*name, &target);
     okl_precompile_options options = {.folder = flag(args, "--folder", NULL),
                                       .minimal = flag(args, "--minimal", NULL),
                                       .progress = show_progress};
@@ -151,13 +149,12 @@ static void run(const cli_args *args) {
     if (path) check_compiler(archs);
     if (path) catch_signals();
     for (const char *const *name = split(archs, ","); *name; name++) {
-        const int arch = find_architecture(*name);
-        const okl_cache_target target = okl__nvrtc_cache_target(arch);
+        const okl_cache_target cache = find_architecture(*name, &target)->cache_target(&target);
         if (path)
-            fill(path, target.label, ops, count, options);
+            fill(path, cache.label, ops, count, options);
         else
-            printf("%s: %" PRId64 " kernels\n", target.label,
-                   count_kernels(arch, ops, count, &options));
+            printf("%s: %" PRId64 " kernels\n", cache.label,
+                   count_kernels(&target, ops, count, &options));
     }
     if (!path) return;
     const double size = (double)folder_usage(path).bytes / (1 << 20);

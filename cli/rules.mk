@@ -1,7 +1,7 @@
 # The opkiln command. It exports the library's symbols, for the libraries of ops that it loads.
 
 COMMAND := $(call objects,$(wildcard cli/*.c))
-$(COMMAND): LOCAL = -D_GNU_SOURCE -Iruntime
+$(COMMAND): LOCAL = $(INTERNAL)
 
 $(BUILD)/opkiln: $(COMMAND) $(LIBRARY)
 	@echo "link $@"

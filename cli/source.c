@@ -1,17 +1,23 @@
 /* opkiln source */
 #include "cli.h"
 
-#include "backends/cuda_device.h"
+#include "base/settings.h"
+#include "device/context.h"
 #include "precompile/dry.h"
-#include "settings.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
+static okl_target typical(const char *architecture) {
+    okl_target target;
+    find_architecture(architecture, &target);
+    return target;
+}
+
 static okl_target find_target(const cli_args *args) {
     const char *arch = flag(args, "--arch", NULL), *device = flag(args, "--device", NULL);
     if (arch && device) quit(EXIT_USAGE, "give --arch or --device, not both");
-    if (arch) return okl__cuda_target(find_architecture(arch));
+    if (arch) return typical(arch);
     okl_context *ctx = open_device(args);
     const okl_target target = ctx->target;
     okl_close(ctx);
@@ -20,7 +26,7 @@ static okl_target find_target(const cli_args *args) {
         quit(EXIT_USAGE, "cpu compiles nothing at run time: its C is in the generator's output; "
                          "try --device opencl or --arch sm_90");
     fputs("opkiln: the default device compiles nothing, so this is for --arch sm_90\n", stderr);
-    return okl__cuda_target(90);
+    return typical("sm_90");
 }
 
 /* The op's own last kernel, unless --kernel names another. */
@@ -35,7 +41,7 @@ static int64_t pick(const cli_args *args, const cli_call *call, const okl_noted 
         return number - 1;
     }
     int64_t own = count - 1;
-    while (own > 0 && kernels[own].code.hash != call->form->code->hash) own--;
+    while (own > 0 && kernels[own].code != call->form->code) own--;
     if (count > 1)
         fprintf(stderr, "opkiln: this is kernel %d of the call's %d; --kernel picks another\n",
                 (int)own + 1, (int)count);

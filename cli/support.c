@@ -40,9 +40,9 @@ void *must_allocate(size_t count, size_t size) {
 const char *const *split(const char *text, const char *separators) {
     const size_t size = strlen(text) + 1;
     char *rest = memcpy(must_allocate(size, 1), text, size);
-    const char **parts = must_allocate(size + 1, sizeof *parts);
-    for (int i = 0; rest; i++) parts[i] = strsep(&rest, separators);
-    return parts;
+    const char **fields = must_allocate(size + 1, sizeof *fields);
+    for (int i = 0; rest; i++) fields[i] = strsep(&rest, separators);
+    return fields;
 }
 
 double seconds(void) {

@@ -12,8 +12,8 @@ from gen.dtypes import BY_NAME
 from gen.errors import SpecErrors
 from gen.files import app_files, library_files
 from gen.front import load
-
-ROOT = Path(__file__).resolve().parent.parent
+from gen.loops.source import Mistake
+from gen.render import ROOT
 
 # PREFIX.h would hide a system header of its name from the whole app.
 _SYSTEM_HEADERS = re.compile(
@@ -93,7 +93,7 @@ def _shortest(path: Path) -> Path:
 def main(installed: bool = False) -> int:
     try:
         return _run(_arguments(installed))
-    except SpecErrors as errors:
+    except (SpecErrors, Mistake) as errors:
         print(errors, file=sys.stderr)
     except (folder.Refused, OSError) as error:
         print(f"error: {error}", file=sys.stderr)

@@ -1,4 +1,7 @@
-"""Every difference between the languages that templates are rendered into."""
+"""How the languages that templates are rendered into spell what they all need.
+
+What only some devices can do is in templates/capabilities.j2.
+"""
 
 from dataclasses import dataclass
 
@@ -63,7 +66,7 @@ CUDA = Dialect(
     f64_from_bits="__longlong_as_double",
     own_maths=_functions(f32="pow"),
     preamble="""\
-#if OKL_PTX >= 70
+#if OKL_HAS_ARGS_IN_PLACE
 #define OKL_IN_PLACE __grid_constant__
 #else
 #define OKL_IN_PLACE
@@ -102,7 +105,7 @@ OPENCL = Dialect(
     own_maths=_functions("log1p tanh erf erfc", f32="pow", f64="exp sinh cosh"),
     preamble="""\
 #define asm __asm__
-#if OKL_PTX // PoCL aborts if it is asked for the binary of such a kernel while that runs
+#if OKL_HAS_FIXED_GROUPS // PoCL aborts if asked for the binary of such a kernel while that runs
 #define OKL_GROUP_IS_FIXED __attribute__((reqd_work_group_size(OKL_GROUP, 1, 1)))
 #else
 #define OKL_GROUP_IS_FIXED

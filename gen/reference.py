@@ -14,12 +14,12 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def page(ops: Sequence[Op]) -> str:
-    families: dict[str, list[tuple[str, str]]] = {}
+    topics: dict[str, list[tuple[str, str]]] = {}
     for op in sorted(ops, key=lambda op: (op.file, op.line)):
         signatures = "<br>".join(_code(signature) for signature in op.signatures)
         doc = _text(op.doc) + (" Takes `axes`." if op.takes_axes else "")
-        families.setdefault(_text(Path(op.file).stem), []).append((signatures, doc))
-    body = render("reference.md.j2", families=families, count=len(ops))
+        topics.setdefault(_text(Path(op.file).stem), []).append((signatures, doc))
+    body = render("reference.md.j2", topics=topics, count=len(ops))
     return f"{MARK} from specs/; do not edit. -->\n{body}"
 
 

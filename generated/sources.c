@@ -5,125 +5,133 @@
 static const unsigned char cuda_maths[] = {
 #include "cuda/maths.inc"
     0};
-static const unsigned char cuda_dense[] = {
-#include "cuda/dense.inc"
-    0};
-static const unsigned char cuda_join[] = {
-#include "cuda/join.inc"
-    0};
 static const unsigned char cuda_lanes[] = {
 #include "cuda/lanes.inc"
-    0};
-static const unsigned char cuda_product[] = {
-#include "cuda/product.inc"
-    0};
-static const unsigned char cuda_product_gather[] = {
-#include "cuda/product_gather.inc"
-    0};
-static const unsigned char cuda_product_mma[] = {
-#include "cuda/product_mma.inc"
-    0};
-static const unsigned char cuda_product_private[] = {
-#include "cuda/product_private.inc"
-    0};
-static const unsigned char cuda_product_tiled[] = {
-#include "cuda/product_tiled.inc"
-    0};
-static const unsigned char cuda_product_vector[] = {
-#include "cuda/product_vector.inc"
-    0};
-static const unsigned char cuda_product_wgmma[] = {
-#include "cuda/product_wgmma.inc"
-    0};
-static const unsigned char cuda_reduce[] = {
-#include "cuda/reduce.inc"
-    0};
-static const unsigned char cuda_strided[] = {
-#include "cuda/strided.inc"
-    0};
-static const unsigned char cuda_tiled[] = {
-#include "cuda/tiled.inc"
-    0};
-static const unsigned char cuda_totals[] = {
-#include "cuda/totals.inc"
     0};
 static const unsigned char opencl_maths[] = {
 #include "opencl/maths.inc"
     0};
-static const unsigned char opencl_dense[] = {
-#include "opencl/dense.inc"
-    0};
-static const unsigned char opencl_join[] = {
-#include "opencl/join.inc"
-    0};
 static const unsigned char opencl_lanes[] = {
 #include "opencl/lanes.inc"
     0};
-static const unsigned char opencl_product[] = {
-#include "opencl/product.inc"
+static const unsigned char cuda_map_shared[] = {
+#include "cuda/map/shared.inc"
+    0};
+static const unsigned char cuda_map_dense[] = {
+#include "cuda/map/dense.inc"
+    0};
+static const unsigned char cuda_map_join[] = {
+#include "cuda/map/join.inc"
+    0};
+static const unsigned char cuda_map_strided[] = {
+#include "cuda/map/strided.inc"
+    0};
+static const unsigned char cuda_map_tiled[] = {
+#include "cuda/map/tiled.inc"
+    0};
+static const unsigned char opencl_map_shared[] = {
+#include "opencl/map/shared.inc"
+    0};
+static const unsigned char opencl_map_dense[] = {
+#include "opencl/map/dense.inc"
+    0};
+static const unsigned char opencl_map_join[] = {
+#include "opencl/map/join.inc"
+    0};
+static const unsigned char opencl_map_strided[] = {
+#include "opencl/map/strided.inc"
+    0};
+static const unsigned char opencl_map_tiled[] = {
+#include "opencl/map/tiled.inc"
+    0};
+static const unsigned char cuda_product_shared[] = {
+#include "cuda/product/shared.inc"
+    0};
+static const unsigned char cuda_product_gather[] = {
+#include "cuda/product/gather.inc"
+    0};
+static const unsigned char cuda_product_mma[] = {
+#include "cuda/product/mma.inc"
+    0};
+static const unsigned char cuda_product_private[] = {
+#include "cuda/product/private.inc"
+    0};
+static const unsigned char cuda_product_tiled[] = {
+#include "cuda/product/tiled.inc"
+    0};
+static const unsigned char cuda_product_vector[] = {
+#include "cuda/product/vector.inc"
+    0};
+static const unsigned char cuda_product_wgmma[] = {
+#include "cuda/product/wgmma.inc"
+    0};
+static const unsigned char opencl_product_shared[] = {
+#include "opencl/product/shared.inc"
     0};
 static const unsigned char opencl_product_gather[] = {
-#include "opencl/product_gather.inc"
+#include "opencl/product/gather.inc"
     0};
 static const unsigned char opencl_product_mma[] = {
-#include "opencl/product_mma.inc"
+#include "opencl/product/mma.inc"
     0};
 static const unsigned char opencl_product_private[] = {
-#include "opencl/product_private.inc"
+#include "opencl/product/private.inc"
     0};
 static const unsigned char opencl_product_tiled[] = {
-#include "opencl/product_tiled.inc"
+#include "opencl/product/tiled.inc"
     0};
 static const unsigned char opencl_product_vector[] = {
-#include "opencl/product_vector.inc"
+#include "opencl/product/vector.inc"
     0};
 static const unsigned char opencl_product_wgmma[] = {
-#include "opencl/product_wgmma.inc"
+#include "opencl/product/wgmma.inc"
     0};
-static const unsigned char opencl_reduce[] = {
-#include "opencl/reduce.inc"
+static const unsigned char cuda_rows_shared[] = {
+#include "cuda/rows/shared.inc"
     0};
-static const unsigned char opencl_strided[] = {
-#include "opencl/strided.inc"
+static const unsigned char cuda_rows_reduce[] = {
+#include "cuda/rows/reduce.inc"
     0};
-static const unsigned char opencl_tiled[] = {
-#include "opencl/tiled.inc"
+static const unsigned char opencl_rows_shared[] = {
+#include "opencl/rows/shared.inc"
     0};
-static const unsigned char opencl_totals[] = {
-#include "opencl/totals.inc"
+static const unsigned char opencl_rows_reduce[] = {
+#include "opencl/rows/reduce.inc"
     0};
 
 /* Dialect, name and text of each, then NULL. */
 const char *const okl__sources[][3] = {
     {"cuda", "maths", (const char *)cuda_maths},
-    {"cuda", "dense", (const char *)cuda_dense},
-    {"cuda", "join", (const char *)cuda_join},
     {"cuda", "lanes", (const char *)cuda_lanes},
-    {"cuda", "product", (const char *)cuda_product},
-    {"cuda", "product_gather", (const char *)cuda_product_gather},
-    {"cuda", "product_mma", (const char *)cuda_product_mma},
-    {"cuda", "product_private", (const char *)cuda_product_private},
-    {"cuda", "product_tiled", (const char *)cuda_product_tiled},
-    {"cuda", "product_vector", (const char *)cuda_product_vector},
-    {"cuda", "product_wgmma", (const char *)cuda_product_wgmma},
-    {"cuda", "reduce", (const char *)cuda_reduce},
-    {"cuda", "strided", (const char *)cuda_strided},
-    {"cuda", "tiled", (const char *)cuda_tiled},
-    {"cuda", "totals", (const char *)cuda_totals},
     {"opencl", "maths", (const char *)opencl_maths},
-    {"opencl", "dense", (const char *)opencl_dense},
-    {"opencl", "join", (const char *)opencl_join},
     {"opencl", "lanes", (const char *)opencl_lanes},
-    {"opencl", "product", (const char *)opencl_product},
-    {"opencl", "product_gather", (const char *)opencl_product_gather},
-    {"opencl", "product_mma", (const char *)opencl_product_mma},
-    {"opencl", "product_private", (const char *)opencl_product_private},
-    {"opencl", "product_tiled", (const char *)opencl_product_tiled},
-    {"opencl", "product_vector", (const char *)opencl_product_vector},
-    {"opencl", "product_wgmma", (const char *)opencl_product_wgmma},
-    {"opencl", "reduce", (const char *)opencl_reduce},
-    {"opencl", "strided", (const char *)opencl_strided},
-    {"opencl", "tiled", (const char *)opencl_tiled},
-    {"opencl", "totals", (const char *)opencl_totals},
+    {"cuda", "map/shared", (const char *)cuda_map_shared},
+    {"cuda", "map/dense", (const char *)cuda_map_dense},
+    {"cuda", "map/join", (const char *)cuda_map_join},
+    {"cuda", "map/strided", (const char *)cuda_map_strided},
+    {"cuda", "map/tiled", (const char *)cuda_map_tiled},
+    {"opencl", "map/shared", (const char *)opencl_map_shared},
+    {"opencl", "map/dense", (const char *)opencl_map_dense},
+    {"opencl", "map/join", (const char *)opencl_map_join},
+    {"opencl", "map/strided", (const char *)opencl_map_strided},
+    {"opencl", "map/tiled", (const char *)opencl_map_tiled},
+    {"cuda", "product/shared", (const char *)cuda_product_shared},
+    {"cuda", "product/gather", (const char *)cuda_product_gather},
+    {"cuda", "product/mma", (const char *)cuda_product_mma},
+    {"cuda", "product/private", (const char *)cuda_product_private},
+    {"cuda", "product/tiled", (const char *)cuda_product_tiled},
+    {"cuda", "product/vector", (const char *)cuda_product_vector},
+    {"cuda", "product/wgmma", (const char *)cuda_product_wgmma},
+    {"opencl", "product/shared", (const char *)opencl_product_shared},
+    {"opencl", "product/gather", (const char *)opencl_product_gather},
+    {"opencl", "product/mma", (const char *)opencl_product_mma},
+    {"opencl", "product/private", (const char *)opencl_product_private},
+    {"opencl", "product/tiled", (const char *)opencl_product_tiled},
+    {"opencl", "product/vector", (const char *)opencl_product_vector},
+    {"opencl", "product/wgmma", (const char *)opencl_product_wgmma},
+    {"cuda", "rows/shared", (const char *)cuda_rows_shared},
+    {"cuda", "rows/reduce", (const char *)cuda_rows_reduce},
+    {"opencl", "rows/shared", (const char *)opencl_rows_shared},
+    {"opencl", "rows/reduce", (const char *)opencl_rows_reduce},
     {NULL, NULL, NULL},
 };

@@ -1,5 +1,5 @@
 /* The disk cache: first on its own, then under the back ends. */
-#include "backends/nvrtc.h"
+#include "backends/cuda/nvrtc.h"
 #include "harness.h"
 #include "support/children.h"
 #include "support/faults.h"
@@ -218,7 +218,7 @@ TEST(a_scrambled_entry_is_a_miss_unless_it_is_unchanged) {
 static int stop_while_writing(void) {
     okl_cache_entry entry = entry_for(1);
     okl__cache_claim(&entry);
-    if (write(entry.part, "the first half of a long entry", 30) == 30) raise(SIGSTOP);
+    if (write(entry.draft, "the first half of a long entry", 30) == 30) raise(SIGSTOP);
     const bool written = okl__cache_write(&entry, (okl_blob){"late", 5});
     okl__cache_close(&entry);
     return written;

@@ -2,7 +2,7 @@
  * that would spoil a capture. tests/interop.py replays real graphs. */
 #include <opkiln/opkiln.h>
 
-#include "backends/nvrtc.h"
+#include "backends/cuda/nvrtc.h"
 #include "support/fake_cuda.h"
 
 #include "harness.h"

@@ -2,9 +2,10 @@
  * `make test-compilers`. */
 #include <opkiln/opkiln.h>
 
-#include "backends/cuda_device.h"
-#include "backends/nvrtc.h"
-#include "plan/source.h"
+#include "backends/cuda/cuda_device.h"
+#include "backends/cuda/nvrtc.h"
+#include "families/map/planner.h"
+#include "kernel/source.h"
 #include "precompile/dry.h"
 #include "support/fake_cuda.h"
 #include "support/workloads.h"
@@ -47,7 +48,7 @@ static void check_kernels(const okl_target *target, int step, check_fn *check) {
     ck_assert_int_ge(count, workload_count);
     for (int64_t i = 0; i < count; i++) {
         if (!full && i >= large && (i + target->ptx) % step) continue;
-        doing("%s, %s loop", kernels[i].code.name, kernels[i].variant.loop);
+        doing("%s, %s loop", kernels[i].code->name, kernels[i].variant.loop->name);
         char *source = okl__noted_source(dry, &kernels[i]);
         check(&kernels[i], source, target->ptx);
         free(source);
@@ -117,27 +118,31 @@ static void compile_with_clang(const okl_noted *kernel, const char *source, int 
     for (char line[256]; fgets(line, sizeof line, assembly);)
         if (strstr(line, field)) bytes = strtol(strstr(line, field) + strlen(field), NULL, 10);
     EXPECT(pclose(assembly) == 0 && bytes >= 0, "it did not compile");
-    const bool per_element = !kernel->code.stage_count && !kernel->code.product.dtype;
+    const bool per_element = kernel->step.family == OKL_FAMILY_MAP;
     EXPECT(!per_element || bytes <= 0, "each thread has %ld bytes of scratch memory", bytes);
 }
 
 TEST(clang_for_gfx90a) {
     if (!getenv("OPKILN_TEST_AMD_CLANG")) SKIP("only under make test-compilers");
     ck_assert(chdir(scratch) == 0);
-    const okl_target mi200 = {"opencl",    .units = 104, .max_group = 256, .shared_bytes = 64 << 10,
-                              .gpu = true, .fp64 = true};
+    const okl_target mi200 = {
+        "opencl",    .warp = 1,   .units = 104, .max_group = 256, .shared_bytes = 64 << 10,
+        .gpu = true, .fp64 = true};
     check_kernels(&mi200, 1, compile_with_clang);
     /* And one variant after another, of one per-element op after another. */
     const okl_op *op;
     for (int n = 0, turn = 0; (op = okl_nth_op(n)); n += full ? 1 : 4) {
         const okl_form *form = &op->forms[n * 7 % op->form_count];
-        if (form->code->stage_count || form->code->product.dtype) continue;
-        okl_job job = {form->code, op->out_count, .tensor_count = op->out_count + op->in_count};
+        const okl_step *step = &form->code->steps[turn % form->code->step_count];
+        if (step->family != OKL_FAMILY_MAP) continue;
+        okl_job job = {form->code, step, op->out_count,
+                       .tensor_count = op->out_count + op->in_count};
         okl__set_dtypes(&job, form->dtypes);
         okl_variant variants[OKL_MAX_VARIANTS];
         const int count = okl__list_variants(&mi200, &job, variants);
-        const okl_noted kernel = {*form->code, .variant = variants[turn++ % count]};
-        doing("%s %s, %s loop", op->name, okl_dtype_name(form->dtypes[0]), kernel.variant.loop);
+        const okl_noted kernel = {form->code, *step, .variant = variants[turn++ % count]};
+        doing("%s %s, %s loop", op->name, okl_dtype_name(form->dtypes[0]),
+              kernel.variant.loop->name);
         char *source = okl__source(&mi200, &job, kernel.variant);
         compile_with_clang(&kernel, source, 0);
         free(source);

@@ -4,28 +4,28 @@
 
 #include <inttypes.h>
 
-/* Joins parts of [rows, width, 3] along axis 1, into the middle of guard bytes. The parts are
+/* Joins inputs of [rows, width, 3] along axis 1, into the middle of guard bytes. The inputs are
  * slices of one tensor, so the result must be that tensor; `mixed` varies where they lie. */
-static void try_parts(okl_dtype dtype, int64_t rows, int count, int widest, bool mixed) {
-    static okl_tensor parts[1000];
-    int64_t ends[COUNT(parts) + 1] = {0};
+static void try_inputs(okl_dtype dtype, int64_t rows, int count, int widest, bool mixed) {
+    static okl_tensor inputs[1000];
+    int64_t ends[COUNT(inputs) + 1] = {0};
     uint64_t seed = count;
-    doing("%d parts of %s", count, okl_dtype_name(dtype));
+    doing("%d inputs of %s", count, okl_dtype_name(dtype));
     for (int i = 0; i < count; i++) ends[i + 1] = ends[i] + random_in(&seed, i == 0, widest);
     const okl_tensor whole = noise(dtype, seed, OKL_SHAPE(rows, ends[count], 3));
     const okl_tensor homes[] = {to_device(whole), whole, to_device(column_major(whole))};
     for (int i = 0; i < count; i++) {
         const int64_t home = random_in(&seed, 0, mixed ? 3 : 0);
-        parts[i] = okl_slice(homes[home % 3], 1, ends[i], ends[i + 1], 1);
+        inputs[i] = okl_slice(homes[home % 3], 1, ends[i], ends[i + 1], 1);
         if (home == 3 || (!mixed && i % 2))
-            parts[i] = to_device(column_major(okl_slice(whole, 1, ends[i], ends[i + 1], 1)));
+            inputs[i] = to_device(column_major(okl_slice(whole, 1, ends[i], ends[i + 1], 1)));
     }
     for (int on_device = 0; on_device < 2; on_device++) {
         const okl_tensor padded =
             placed(blank(dtype, OKL_SHAPE(rows, ends[count] + 2, 3)), on_device);
         okl_tensor out = okl_slice(padded, 1, 1, ends[count] + 1, 1);
         const int64_t before = okl_stat(ctx, "launches");
-        ASSERT_OK(okl_concat(ctx, &out, parts, count, on_device ? 1 : -2));
+        ASSERT_OK(okl_concat(ctx, &out, inputs, count, on_device ? 1 : -2));
         const int64_t launches = okl_stat(ctx, "launches") - before;
         EXPECT(count < 100 || launches <= count / 10, "%" PRId64 " launches", launches);
         EXPECT_SAME(out, whole);
@@ -35,43 +35,44 @@ static void try_parts(okl_dtype dtype, int64_t rows, int count, int widest, bool
     release_temps();
 }
 
-KERNEL_TEST(few_large_parts) {
-    try_parts(OKL_F32, 33, 1, 1001, false);
-    try_parts(OKL_F32, 33, 5, 1001, true);
+KERNEL_TEST(few_large_inputs) {
+    try_inputs(OKL_F32, 33, 1, 1001, false);
+    try_inputs(OKL_F32, 33, 5, 1001, true);
 }
 
-KERNEL_TEST(many_small_parts_take_few_launches) {
-    try_parts(OKL_F32, 2, 1000, 5, false);
-    try_parts(OKL_F32, 2, 1000, 5, true);
+KERNEL_TEST(many_small_inputs_take_few_launches) {
+    try_inputs(OKL_F32, 2, 1000, 5, false);
+    try_inputs(OKL_F32, 2, 1000, 5, true);
 }
 
 KERNEL_TEST(every_element_size) {
     static const okl_dtype dtypes[] = {OKL_BOOL, OKL_C128, OKL_BF16, OKL_I64};
     for (int i = 0; i < (sampling() ? 1 : COUNT(dtypes)); i++) {
         if (!supported(dtypes[i])) continue;
-        try_parts(dtypes[i], 3, 200, 7, true);
-        try_parts(dtypes[i], 40, 3, 2000, true);
+        try_inputs(dtypes[i], 3, 200, 7, true);
+        try_inputs(dtypes[i], 40, 3, 2000, true);
     }
 }
 
 KERNEL_TEST(allocates_its_output) {
-    const okl_tensor parts[] = {counting(OKL_F32, OKL_SHAPE(1, 2)), blank(OKL_F32, OKL_SHAPE(0, 2)),
-                                to_device(counting(OKL_F32, OKL_SHAPE(2, 2)))};
+    const okl_tensor inputs[] = {counting(OKL_F32, OKL_SHAPE(1, 2)),
+                                 blank(OKL_F32, OKL_SHAPE(0, 2)),
+                                 to_device(counting(OKL_F32, OKL_SHAPE(2, 2)))};
     okl_tensor out = OKL_EMPTY;
-    ASSERT_OK(okl_concat(ctx, &out, parts, 3, 0));
+    ASSERT_OK(okl_concat(ctx, &out, inputs, 3, 0));
     EXPECT_SHAPE(out, 3, 2);
     EXPECT_VALUES(out, 0, 1, 0, 1, 2, 3);
     EXPECT_OK(okl_free(&out));
-    ASSERT_OK(okl_concat(ctx, &out, &parts[1], 1, 0));
+    ASSERT_OK(okl_concat(ctx, &out, &inputs[1], 1, 0));
     EXPECT_SHAPE(out, 0, 2);
     EXPECT_OK(okl_free(&out));
 }
 
-KERNEL_TEST(parts_may_overlap_the_output) {
+KERNEL_TEST(inputs_may_overlap_the_output) {
     for (int on_device = 0; on_device < 2; on_device++) {
         okl_tensor x = placed(counting(OKL_F32, OKL_SHAPE(5)), on_device);
-        const okl_tensor parts[] = {okl_slice(x, 0, 2, 5, 1), okl_slice(x, 0, 0, 2, 1)};
-        ASSERT_OK(okl_concat(ctx, &x, parts, 2, 0));
+        const okl_tensor inputs[] = {okl_slice(x, 0, 2, 5, 1), okl_slice(x, 0, 0, 2, 1)};
+        ASSERT_OK(okl_concat(ctx, &x, inputs, 2, 0));
         EXPECT_VALUES(x, 2, 3, 4, 0, 1);
     }
 }

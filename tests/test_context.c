@@ -1,8 +1,9 @@
 /* Opening and closing, launches, threads, fork, workers and the registry. */
+#include "backends/devices.h"
+#include "base/workers.h"
 #include "harness.h"
 #include "support/children.h"
 #include "support/probe.h"
-#include "workers.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -98,7 +99,7 @@ static void count_task(void *job, int64_t task) {
 
 static bool runs_each_task_once(okl_context *on, int count) {
     int runs[101] = {0};
-    okl__parallel(on, count, count_task, runs);
+    okl__parallel(&on->workers, count, count_task, runs);
     for (int i = 0; i < COUNT(runs); i++)
         if (runs[i] != (i < count)) return false;
     return true;
@@ -146,7 +147,7 @@ TEST(workers_run_together) {
     for (unsigned count = 1; count <= 4; count++) {
         pthread_barrier_t barrier;
         pthread_barrier_init(&barrier, NULL, count);
-        okl__parallel(on, count, meet_task, &barrier);
+        okl__parallel(&on->workers, count, meet_task, &barrier);
         pthread_barrier_destroy(&barrier);
     }
 

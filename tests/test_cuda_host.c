@@ -1,7 +1,8 @@
 /* The host's side of the CUDA back end, over a fake driver, so that it is tested with no GPU. */
-#include "backends/cuda_device.h"
-#include "backends/nvrtc.h"
-#include "error.h"
+#include "backends/cuda/cuda_device.h"
+#include "backends/cuda/nvrtc.h"
+#include "backends/devices.h"
+#include "base/error.h"
 #include "harness.h"
 #include "support/fake_cuda.h"
 #include "support/faults.h"

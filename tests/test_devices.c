@@ -2,9 +2,9 @@
  * scripts/run-on-driver, which brings such a device. */
 #include <opkiln/opkiln.h>
 
-#include "context.h"
+#include "device/context.h"
+#include "device/kernels.h"
 #include "drivers/small_gpu.h"
-#include "kernels.h"
 #include "precompile/dry.h"
 #include "precompile/needs.h"
 #include "support/probe.h"
@@ -34,8 +34,8 @@ TEST(narrower_kernels_hold_nothing_of_f64) {
         char *source = okl__noted_source(dry, &kernels[i]);
         const char *rest = strstr(source, "} c128;") + strlen("} c128;");
         regmatch_t found;
-        EXPECT(regexec(&wide, rest, 1, &found, 0), "%s, %s loop: %.80s", kernels[i].code.name,
-               kernels[i].variant.loop, rest + found.rm_so);
+        EXPECT(regexec(&wide, rest, 1, &found, 0), "%s, %s loop: %.80s", kernels[i].code->name,
+               kernels[i].variant.loop->name, rest + found.rm_so);
         free(source);
     }
     regfree(&wide);

@@ -143,7 +143,7 @@ def test_the_manual_names_the_whole_api():
     public = ("core", "op", "version", "dlpack", "precompile")
     headers = [ROOT / f"include/opkiln/{name}.h" for name in public]
     names = {n for h in headers for n in re.findall(r"\b(?:okl|OKL)_[^\W_]\w*", h.read_text())}
-    names |= set(re.findall(r'\{"(\w+)", ', (ROOT / "runtime/context.c").read_text()))
+    names |= set(re.findall(r'\{"(\w+)", ', (ROOT / "runtime/device/context.c").read_text()))
     inside = {"OKL_API", "okl_code"}
     assert names - inside - set(re.findall(r"\w+", manual)) == set()
 

@@ -1,7 +1,7 @@
 /* Each allocation, file operation and driver call fails in turn, from the opening of a context to
  * the end of a workload. The call gives an error or the right result, nothing leaks, and the
  * context goes on working or says that its device is lost. */
-#include "backends/opencl.h"
+#include "backends/opencl/opencl.h"
 #include "support/fake_cuda.h"
 #include "support/faults.h"
 #include "support/watched_opencl.h"

@@ -1,12 +1,12 @@
 /* Seeded calls of every op with tensors whose fields have been tampered with. A call is refused
  * with nothing done, or its descriptors were sound and it writes only its outputs. Under the
  * sanitizers this also finds reads outside memory, and sizes that overflow. */
-#include "context.h"
+#include "device/context.h"
 #include "support/fake_cuda.h"
+#include "support/forms.h"
 #include "support/tensors.h"
 
 #include <inttypes.h>
-#include <opkiln/code.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -87,7 +87,7 @@ static void draw_call(round_state *r) {
     r->count = op->out_count + op->in_count;
     const okl_code *code = r->form->code;
     const int64_t side = random_in(&r->seed, 0, 4), shape[OKL_MAX_RANK] = {side, side, side, 1};
-    const int rank = (int)random_in(&r->seed, code->product.dtype ? 2 : 0, 3);
+    const int rank = (int)random_in(&r->seed, is_product(r->form) ? 2 : 0, 3);
     for (int i = 0; i < r->count; i++) {
         r->tensors[i] = view_of(r, i, code->subscripted >> i & 1 ? code->ranks[i] : rank, shape);
         if (i < op->out_count && one_in(r, 3))

@@ -1,7 +1,7 @@
 /* The general kernels of reducers and products, on devices, against plain loops. */
 #include <opkiln/opkiln.h>
 
-#include "context.h"
+#include "device/context.h"
 #include "support/listed.h"
 #include "support/tensors.h"
 

@@ -2,7 +2,7 @@
  * place for a cache. */
 #include <opkiln/opkiln.h>
 
-#include "context.h"
+#include "device/context.h"
 #include "support/children.h"
 #include "support/workloads.h"
 
@@ -77,7 +77,8 @@ static int64_t compiled_for(int added, void (*change)(okl_context *on)) {
     snprintf(text, sizeof text,
              "OKL_FN void same_map(OKL_LANES *e) { OKL_EACH { e->s0[j] = e->s1[j] + %d; } }",
              added);
-    const okl_code code = {1, "same", text, .dtype_count = 2, .map.slots = 3};
+    const okl_step step = {OKL_FAMILY_MAP, .walked = 3, .map.slots = 3};
+    const okl_code code = {1, "same", text, .dtype_count = 2, .step_count = 1, .steps = &step};
     const okl_form form = {&code, (const uint8_t[]){OKL_I32, OKL_I32}};
     okl_op op = *okl_op_neg();
     op.name = "same", op.forms = &form, op.form_count = 1;

@@ -4,13 +4,12 @@
 
 #include "spec.h"
 
-#include "context.h"
-#include "error.h"
+#include "base/error.h"
+#include "device/context.h"
 #include "support/fake_cuda.h"
+#include "support/forms.h"
 #include "support/listed.h"
 #include "support/tensors.h"
-
-#include <opkiln/code.h>
 
 static const int architectures[] = {90, 75, 80, 86, 120};
 static uint64_t seed, next_address = 1 << 20;
@@ -99,21 +98,20 @@ static okl_tensor draw_tensor(okl_dtype dtype, int rank, const int64_t *shape, b
 
 static okl_status draw_call(const okl_op *op, const okl_form *form) {
     const okl_code *code = form->code;
-    const int least = code->product.dtype ? 2 : 0, mess = one_in(3) ? 1000 : 3;
+    const int least = is_product(form) ? 2 : 0, mess = one_in(3) ? 1000 : 3;
     const int rank = (int)random_in(&seed, least, one_in(8) ? OKL_MAX_RANK : 4);
     const int bits = (int)random_in(&seed, 0, one_in(6) ? 33 : 24);
     int64_t shape[OKL_MAX_RANK], depth;
     draw_shape(rank, bits, shape);
     draw_shape(1, (int)random_in(&seed, 0, bits > 24 ? 8 : 16), &depth);
-    for (int d = 0; code->product.dtype && d < rank - 5; d++)
-        shape[d] = shape[d] > 1 && d < 3 ? 2 : 1;
+    for (int d = 0; is_product(form) && d < rank - 5; d++) shape[d] = shape[d] > 1 && d < 3 ? 2 : 1;
     okl_tensor tensors[OKL_MAX_TENSORS] = {OKL_EMPTY};
     for (int i = 0; i < op->out_count + op->in_count; i++) {
         okl_tensor own = {.rank = rank};
         for (int d = 0; d < rank; d++) own.shape[d] = shape[d];
-        if (code->product.dtype && i == code->product.a) own.shape[rank - 1] = depth;
-        if (code->product.dtype && i == code->product.b) own.shape[rank - 2] = depth;
-        if (code->subscripted >> i & 1 && !code->product.dtype)
+        if (is_product(form) && i == last_step(form)->product.a) own.shape[rank - 1] = depth;
+        if (is_product(form) && i == last_step(form)->product.b) own.shape[rank - 2] = depth;
+        if (code->subscripted >> i & 1 && !is_product(form))
             draw_shape(own.rank = code->ranks[i], one_in(4) ? 33 : 10, own.shape);
         tensors[i].dtype = form->dtypes[i];
         if (i >= op->out_count || !(code->flags & OKL_CODE_PER_ROW))
@@ -153,7 +151,7 @@ static int try_form(const okl_op *op, const okl_form *form, int calls) {
         taken += status == OKL_OK;
         if (status != OKL_ERROR_SHAPE && status != OKL_ERROR_VALUE && !EXPECT_OK(status)) break;
     }
-    const bool tuned = op->takes_axes || form->code->product.dtype;
+    const bool tuned = op->takes_axes || is_product(form);
     if (!tuned) EXPECT(listed.misses == 0, "%d kernels are not listed", listed.misses);
     if (tuned && taken > calls / 4) EXPECT(listed.misses > 0, "no general kernel was tried");
     okl_close(ctx);

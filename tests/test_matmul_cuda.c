@@ -2,7 +2,7 @@
  * and launched, but not run. */
 #include <opkiln/opkiln.h>
 
-#include "backends/nvrtc.h"
+#include "backends/cuda/nvrtc.h"
 #include "support/fake_cuda.h"
 #include "support/products.h"
 

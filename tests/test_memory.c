@@ -1,7 +1,7 @@
 /* The pool, and what makes a tensor stale. */
-#include "context.h"
+#include "device/context.h"
+#include "device/tensor.h"
 #include "harness.h"
-#include "tensor.h"
 
 #include <pthread.h>
 

@@ -1,26 +1,28 @@
 /* Compiles the CUDA kernels, which needs NVRTC but no GPU. */
 #include <opkiln/opkiln.h>
 
-#include "backends/cuda_device.h"
-#include "call/moves.h"
+#include "backends/cuda/cuda_device.h"
+#include "families/map/planner.h"
 #include "harness.h"
-#include "plan/source.h"
+#include "kernel/source.h"
 #include "support/fake_cuda.h"
+#include "support/forms.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 static const int architectures[] = {90, 75, 80, 89, 100};
 
-static okl_job job_of(const okl_op *op, const okl_form *form) {
-    okl_job job = {form->code, op->out_count, op->out_count + op->in_count, {0}, {.given = {0}}};
+static okl_job job_of(const okl_op *op, const okl_form *form, int step) {
+    okl_job job = {form->code, &form->code->steps[step % form->code->step_count], op->out_count,
+                   .tensor_count = op->out_count + op->in_count};
     okl__set_dtypes(&job, form->dtypes);
     return job;
 }
 
 /* False if there is no NVRTC. */
 static bool compiles(const okl_target *target, const okl_job *job, okl_variant variant) {
-    doing("%s, %s loop, flags %d, sm_%d", job->code->name, variant.loop, variant.flags,
+    doing("%s, %s loop, flags %d, sm_%d", job->code->name, variant.loop->name, variant.flags,
           target->ptx);
     const okl_nvrtc *nvrtc = real_nvrtc(target->ptx);
     if (!nvrtc) return false;
@@ -34,7 +36,7 @@ static bool compiles(const okl_target *target, const okl_job *job, okl_variant v
 }
 
 static bool is_per_element(const okl_op *op) {
-    return !op->takes_axes && !op->forms->code->product.dtype;
+    return last_step(op->forms)->family == OKL_FAMILY_MAP;
 }
 
 /* One form and one variant of each op, all different; with --full, one variant of every form. */
@@ -45,7 +47,7 @@ TEST(every_op_compiles) {
         for (int f = 0; is_per_element(op) && f < op->form_count; f++) {
             if (!full && (f != n * 7 % op->form_count || !in_sample(n))) continue;
             const okl_target target = okl__cuda_target(architectures[turn % COUNT(architectures)]);
-            const okl_job job = job_of(op, &op->forms[f]);
+            const okl_job job = job_of(op, &op->forms[f], n + f);
             okl_variant variants[OKL_MAX_VARIANTS];
             const int count = okl__list_variants(&target, &job, variants);
             if (!compiles(&target, &job, variants[turn++ % count])) SKIP("NVRTC is not installed");
@@ -56,14 +58,16 @@ TEST(every_op_compiles) {
 TEST(every_variant_compiles) {
     const okl_op *op = okl_op_embedding();
     const okl_target target = okl__cuda_target(90);
-    okl_job job = job_of(op, op->forms);
     okl_variant variants[OKL_MAX_VARIANTS];
-    for (int i = 0, count = okl__list_variants(&target, &job, variants); i < count; i++)
-        if (!compiles(&target, &job, variants[i])) SKIP("NVRTC is not installed");
-    job = (okl_job){&okl__lookup_code, 1, 3, {0}, {.dtypes = {OKL_U16, OKL_U16, OKL_U16}}};
+    for (int step = 0; step < op->forms->code->step_count; step++) {
+        const okl_job job = job_of(op, op->forms, step);
+        for (int i = 0, count = okl__list_variants(&target, &job, variants); i < count; i++)
+            if (!compiles(&target, &job, variants[i])) SKIP("NVRTC is not installed");
+    }
+    const okl_job job = job_of(&okl__map__lookup_op, okl__map__lookup_op.forms, 0);
     okl_variant variant = okl__dense_variant(&target, &job);
     compiles(&target, &job, variant);
-    variant.loop = "join";
+    variant.loop = &okl__map_join;
     variant.vector = 8;
     compiles(&target, &job, variant);
 }
@@ -71,7 +75,7 @@ TEST(every_variant_compiles) {
 TEST(a_source_holds_only_what_it_uses) {
     const okl_op *op = okl_op_add();
     const okl_target target = okl__cuda_target(90);
-    const okl_job job = job_of(op, op->forms);
+    const okl_job job = job_of(op, op->forms, 0);
     char *source = okl__source(&target, &job, okl__dense_variant(&target, &job));
     ck_assert_ptr_nonnull(strstr(source, "i32_add(i32"));
     ck_assert_ptr_null(strstr(source, "f32_exp"));

@@ -2,8 +2,8 @@
  * races and accesses outside memory even where the result is right. */
 #include <opkiln/opkiln.h>
 
-#include "context.h"
-#include "kernels.h"
+#include "device/context.h"
+#include "device/kernels.h"
 #include "support/workloads.h"
 
 #include <stdio.h>

@@ -1,7 +1,8 @@
 /* The OpenCL back end beside an app's own queues and buffers. */
-#include "backends/opencl.h"
+#include "backends/devices.h"
+#include "backends/opencl/opencl.h"
+#include "device/overlap.h"
 #include "harness.h"
-#include "overlap.h"
 #include "support/probe.h"
 
 #include <dlfcn.h>

@@ -1,6 +1,6 @@
 /* Overlap, against marking every byte. The tensors' memory is never touched. */
+#include "device/overlap.h"
 #include "harness.h"
-#include "overlap.h"
 
 static _Alignas(16) char anchor[16];
 

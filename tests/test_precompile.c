@@ -3,14 +3,17 @@
 
 #include "spec.h"
 
-#include "backends/cuda_device.h"
-#include "backends/nvrtc.h"
+#include "backends/cuda/cuda_device.h"
+#include "backends/cuda/nvrtc.h"
 #include "harness.h"
+#include "precompile/dry.h"
+#include "precompile/needs.h"
 #include "support/children.h"
 #include "support/fake_cuda.h"
 
 #include <fenv.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 enum { FAILED, DONE, NO_NVRTC };
@@ -60,6 +63,23 @@ TEST(an_app_runs_its_own_op_from_a_read_only_cache) {
     }
     okl_close(on);
     chmod(folder, 0755);
+}
+
+/* An app may call either first, and then asks the cache for that one's source. */
+TEST(ops_that_compute_alike_each_get_their_kernels) {
+    const okl_op *ops[] = {okl_op_mod(), okl_op_rem()};
+    const okl_target target = okl__cuda_target(90);
+    okl_context *dry;
+    int64_t count, of_mod = 0, of_rem = 0;
+    ASSERT_OK(okl__open_dry(&dry, &target));
+    ASSERT_OK(okl__note_ops(dry, ops, 2, &(okl_precompile_options){.dtypes = 1 << OKL_U32}));
+    const okl_noted *kernels = okl__noted(dry, &count);
+    for (int64_t i = 0; i < count; i++) {
+        of_mod += !strcmp(kernels[i].code->name, "okl__mod_u32");
+        of_rem += !strcmp(kernels[i].code->name, "okl__rem_u32");
+    }
+    EXPECT(of_mod > 0 && of_rem == of_mod, "%d and %d kernels", (int)of_mod, (int)of_rem);
+    okl_close(dry);
 }
 
 static bool stop_at_once(void *user, int64_t done, int64_t total) {

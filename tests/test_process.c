@@ -1,7 +1,8 @@
 /* What a driver does to the app's process: its signals, its address space and its exit. */
 #include <opkiln/opkiln.h>
 
-#include "backends/opencl.h"
+#include "backends/devices.h"
+#include "backends/opencl/opencl.h"
 #include "backends/signals.h"
 #include "support/children.h"
 #include "support/tensors.h"

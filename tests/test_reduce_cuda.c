@@ -1,7 +1,7 @@
 /* Reducing kernels through NVRTC, over a fake driver, so that they are compiled with no GPU. */
 #include <opkiln/opkiln.h>
 
-#include "context.h"
+#include "device/context.h"
 #include "spec.h"
 #include "support/fake_cuda.h"
 #include "support/tensors.h"

@@ -1,7 +1,7 @@
 /* The runtime's own declarations, against the vendors' headers where those are installed. */
-#include "backends/cuda_api.h"
-#include "backends/nvrtc.h"
-#include "backends/opencl_api.h"
+#include "backends/cuda/cuda_api.h"
+#include "backends/cuda/nvrtc.h"
+#include "backends/opencl/opencl_api.h"
 #include "harness.h"
 
 #include <string.h>

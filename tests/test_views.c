@@ -1,6 +1,6 @@
 /* Views, and the checks of tensor descriptors. */
+#include "device/tensor.h"
 #include "harness.h"
-#include "tensor.h"
 
 static _Alignas(16) float memory[4096];
 

@@ -12,8 +12,8 @@ from gen.dtypes import C128, F64, DType
 from gen.ir import Do, Form, Op
 from gen.primitives import CALLABLE
 
-Family = Enum("Family", "MAP ROWS PRODUCT")
-Flag = Enum("Flag", "F64 STEPS NO_FRAME PER_ROW PICKS SIGNS CHECKS_POSITION")  # as OKL_CODE_*
+Family = Enum("Family", "MAP ROWS PRODUCT")  # as OKL_FAMILY_*
+Flag = Enum("Flag", "F64 RECURS NO_FRAME PER_ROW PICKS SIGNS CHECKS_POSITION")  # as OKL_CODE_*
 
 _PICKS = ("amax", "amin", "argmax", "argmin")
 
@@ -25,10 +25,33 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Code:
-    """include/opkiln/code.h says what the runtime makes of each field."""
-
+class Step:
     family: Family
+    map: Part
+    conditions: tuple[Condition, ...] = ()  # of the family MAP: a check, whose map tests these
+    product: Product | None = None  # of the family PRODUCT
+    stages: tuple[Stage, ...] = ()  # these three are of the family ROWS
+    row_slots: tuple[RowSlot, ...] = ()
+    position: int = 0
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        """By name. Those of the stages come first, in the order of the slots that they write."""
+        parts = {f"terms{n}": stage.terms for n, stage in enumerate(self.stages)}
+        parts |= {f"row{n}": stage.row for n, stage in enumerate(self.stages) if stage.row}
+        parts = dict(sorted(parts.items(), key=lambda item: min(item[1].stores)))
+        return parts | {"check" if self.conditions else "map": self.map}
+
+    def operands(self, *parts: Part) -> set[int]:
+        """The tensors and indices whose slots a loop must load or store for these parts."""
+        slots = {slot for part in parts for slot in part.slots if slot < FIRST_ROW_SLOT}
+        return slots - {self.product.a} if self.product else slots
+
+
+@dataclass(frozen=True)
+class Code:
+    """include/opkiln/code.h says what the runtime makes of each field, and of a step's."""
+
     flags: frozenset[Flag]
     dtypes: tuple[DType, ...]  # the form's table
     moved: frozenset[int]
@@ -37,26 +60,11 @@ class Code:
     axes: tuple[Value, ...]  # of each index
     uniforms: Uniforms
     on_host: tuple[Condition, ...]
-    on_device: tuple[Condition, ...]
-    check: Part | None  # tests those, if there are any
-    map: Part
-    product: Product | None  # of the family PRODUCT
-    stages: tuple[Stage, ...]  # these three are of the family ROWS
-    row_slots: tuple[RowSlot, ...]
-    position: int
+    steps: tuple[Step, ...]
 
     @property
     def parts(self) -> dict[str, Part]:
-        """By name. Those of the stages come first, in the order of the slots that they write."""
-        parts = {f"terms{n}": stage.terms for n, stage in enumerate(self.stages)}
-        parts |= {f"row{n}": stage.row for n, stage in enumerate(self.stages) if stage.row}
-        parts = dict(sorted(parts.items(), key=lambda item: min(item[1].stores)))
-        return parts | {"map": self.map} | ({"check": self.check} if self.check else {})
-
-    def operands(self, part: Part) -> set[int]:
-        """The tensors and indices whose slots a loop shape must load or store for the part."""
-        slots = {slot for slot in part.slots if slot < FIRST_ROW_SLOT}
-        return slots - {self.product.a} if self.product else slots
+        return {name: part for step in self.steps for name, part in step.parts.items()}
 
 
 def build_code(op: Op, form: Form) -> Code:
@@ -74,8 +82,19 @@ def build_code(op: Op, form: Form) -> Code:
     values = needed(roots, lambda value: value not in uniforms.words)
     prepares = bool(lowered.axes or uniforms.count or on_host)
     names_dtypes = prepares or any(value.tag is Tag.DTYPE for value in values)
-    return Code(
+    checks = [Step(Family.MAP, lay_out(check, uniforms), on_device)] if check else []
+    last = Step(
         family,
+        lay_out(outputs, uniforms),
+        product=lowered.product,
+        stages=tuple(
+            Stage(lay_out(terms, uniforms), lay_out(row, uniforms) if row else None)
+            for terms, row in zip(stages.terms, stages.rows, strict=True)
+        ),
+        row_slots=tuple(stages.slots),
+        position=lowered.position,
+    )
+    return Code(
         _flags(op, family, lowered, values, on_device),
         dtypes=tuple(lowered.dtypes) if names_dtypes else form.dtypes,
         moved=frozenset(lowered.moved),
@@ -84,16 +103,7 @@ def build_code(op: Op, form: Form) -> Code:
         axes=tuple(lowered.axes),
         uniforms=uniforms,
         on_host=on_host,
-        on_device=on_device,
-        check=lay_out(check, uniforms) if check else None,
-        map=lay_out(outputs, uniforms),
-        product=lowered.product,
-        stages=tuple(
-            Stage(lay_out(terms, uniforms), lay_out(row, uniforms) if row else None)
-            for terms, row in zip(stages.terms, stages.rows, strict=True)
-        ),
-        row_slots=tuple(stages.slots),
-        position=lowered.position,
+        steps=(*checks, last),
     )
 
 
@@ -107,7 +117,7 @@ def _flags(
     indexed = any(node.do is Do.INDEX for node in lowered.nodes)
     flags = {
         Flag.F64: any(value.type in (F64, C128) for value in values),
-        Flag.STEPS: any(value.tag is Tag.LOOP for value in values),
+        Flag.RECURS: any(value.tag is Tag.LOOP for value in values),
         Flag.NO_FRAME: not plain or (indexed and whole and not reduces),
         Flag.PER_ROW: reduces and not any(map(lowered.stages.by_element, lowered.results.values())),
         Flag.PICKS: any(node.do is Do.REDUCE and node.name in _PICKS for node in lowered.nodes),

@@ -26,11 +26,15 @@ static const char *okl__elu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__elu_f32_code = {
-    0xb63e13a9f2acf426u, "okl__elu_f32", okl__elu_f32_text,
+    0x18e7a79455ea54f2u, "okl__elu_f32", okl__elu_f32_text,
     .prepare = okl__elu_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__elu_f32_map), 0x3, 28},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__elu_f32_map), 0x3, 28}},},
 };
 
 OKL_CODE(okl__elu_f64,
@@ -54,12 +58,16 @@ static const char *okl__elu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__elu_f64_code = {
-    0xff31d137f866d34eu, "okl__elu_f64", okl__elu_f64_text,
+    0x731ca6f22a61896eu, "okl__elu_f64", okl__elu_f64_text,
     .prepare = okl__elu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__elu_f64_map), 0x3, 28},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__elu_f64_map), 0x3, 28}},},
 };
 
 static const okl_form okl__elu_forms[] = {
@@ -113,11 +121,15 @@ static const char *okl__gelu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_f32_code = {
-    0x128774776358e1bfu, "okl__gelu_f32", okl__gelu_f32_text,
+    0x6a91d911c39de905u, "okl__gelu_f32", okl__gelu_f32_text,
     .prepare = okl__gelu_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__gelu_f32_map), 0x3, 60},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__gelu_f32_map), 0x3, 60}},},
 };
 
 OKL_CODE(okl__gelu_f64,
@@ -142,12 +154,16 @@ static const char *okl__gelu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_f64_code = {
-    0xad25ad19241a8df9u, "okl__gelu_f64", okl__gelu_f64_text,
+    0xcc2b987f0c346574u, "okl__gelu_f64", okl__gelu_f64_text,
     .prepare = okl__gelu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__gelu_f64_map), 0x3, 60},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__gelu_f64_map), 0x3, 60}},},
 };
 
 static const okl_form okl__gelu_forms[] = {
@@ -209,11 +225,15 @@ static const char *okl__gelu_tanh_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_tanh_f8e4m3_code = {
-    0x4d8b92983c7808a2u, "okl__gelu_tanh_f8e4m3", okl__gelu_tanh_f8e4m3_text,
+    0x66d372504a5cb6b4u, "okl__gelu_tanh_f8e4m3", okl__gelu_tanh_f8e4m3_text,
     .prepare = okl__gelu_tanh_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__gelu_tanh_f8e4m3_map), 0x3, 32},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__gelu_tanh_f8e4m3_map), 0x3, 32}},},
 };
 
 OKL_CODE(okl__gelu_tanh_f32,
@@ -245,11 +265,15 @@ static const char *okl__gelu_tanh_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_tanh_f32_code = {
-    0x13778864e0f5c44cu, "okl__gelu_tanh_f32", okl__gelu_tanh_f32_text,
+    0xe59791d27f6ccec1u, "okl__gelu_tanh_f32", okl__gelu_tanh_f32_text,
     .prepare = okl__gelu_tanh_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__gelu_tanh_f32_map), 0x3, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__gelu_tanh_f32_map), 0x3, 30}},},
 };
 
 OKL_CODE(okl__gelu_tanh_f64,
@@ -281,12 +305,16 @@ static const char *okl__gelu_tanh_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_tanh_f64_code = {
-    0x4c955f8b47aa1121u, "okl__gelu_tanh_f64", okl__gelu_tanh_f64_text,
+    0xefc0d5d927d72030u, "okl__gelu_tanh_f64", okl__gelu_tanh_f64_text,
     .prepare = okl__gelu_tanh_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__gelu_tanh_f64_map), 0x3, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__gelu_tanh_f64_map), 0x3, 30}},},
 };
 
 static const okl_form okl__gelu_tanh_forms[] = {
@@ -343,11 +371,15 @@ static const char *okl__leaky_relu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__leaky_relu_f32_code = {
-    0x65cd893b01bdda53u, "okl__leaky_relu_f32", okl__leaky_relu_f32_text,
+    0xa5145e37b07c3307u, "okl__leaky_relu_f32", okl__leaky_relu_f32_text,
     .prepare = okl__leaky_relu_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__leaky_relu_f32_map), 0x3, 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__leaky_relu_f32_map), 0x3, 4}},},
 };
 
 OKL_CODE(okl__leaky_relu_f64,
@@ -376,12 +408,16 @@ static const char *okl__leaky_relu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__leaky_relu_f64_code = {
-    0xbf3966884f6bb12au, "okl__leaky_relu_f64", okl__leaky_relu_f64_text,
+    0xbc62254701a8f36bu, "okl__leaky_relu_f64", okl__leaky_relu_f64_text,
     .prepare = okl__leaky_relu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__leaky_relu_f64_map), 0x3, 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__leaky_relu_f64_map), 0x3, 4}},},
 };
 
 static const okl_form okl__leaky_relu_forms[] = {
@@ -431,9 +467,13 @@ OKL_FN void okl__log_sigmoid_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log_sigmoid_f32_map)
 static const okl_code okl__log_sigmoid_f32_code = {
-    0xa1dc4ca0214ca196u, "okl__log_sigmoid_f32", okl__log_sigmoid_f32_text,
+    0xfa06dd2634310b1eu, "okl__log_sigmoid_f32", okl__log_sigmoid_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__log_sigmoid_f32_map), 0x3, 41},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__log_sigmoid_f32_map), 0x3, 41}},},
 };
 
 OKL_CODE(okl__log_sigmoid_f64,
@@ -454,10 +494,14 @@ OKL_FN void okl__log_sigmoid_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log_sigmoid_f64_map)
 static const okl_code okl__log_sigmoid_f64_code = {
-    0xd46bf45b1c115b76u, "okl__log_sigmoid_f64", okl__log_sigmoid_f64_text,
+    0xd359c6c0f2ddc093u, "okl__log_sigmoid_f64", okl__log_sigmoid_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__log_sigmoid_f64_map), 0x3, 41},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__log_sigmoid_f64_map), 0x3, 41}},},
 };
 
 static const okl_form okl__log_sigmoid_forms[] = {
@@ -513,11 +557,15 @@ static const char *okl__mish_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mish_f32_code = {
-    0x5664dd29b255ba47u, "okl__mish_f32", okl__mish_f32_text,
+    0xbe0087ee49dd360du, "okl__mish_f32", okl__mish_f32_text,
     .prepare = okl__mish_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__mish_f32_map), 0x3, 26},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__mish_f32_map), 0x3, 26}},},
 };
 
 OKL_CODE(okl__mish_f64,
@@ -545,12 +593,16 @@ static const char *okl__mish_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mish_f64_code = {
-    0x9a4dc9200793eb5eu, "okl__mish_f64", okl__mish_f64_text,
+    0x24f2bc6ca50b6773u, "okl__mish_f64", okl__mish_f64_text,
     .prepare = okl__mish_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__mish_f64_map), 0x3, 26},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__mish_f64_map), 0x3, 26}},},
 };
 
 static const okl_form okl__mish_forms[] = {
@@ -605,11 +657,15 @@ static const char *okl__prelu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__prelu_f32_code = {
-    0x3167ddb4091148dcu, "okl__prelu_f32", okl__prelu_f32_text,
+    0x9f4abfabe9514d24u, "okl__prelu_f32", okl__prelu_f32_text,
     .prepare = okl__prelu_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__prelu_f32_map), 0x7, 6},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__prelu_f32_map), 0x7, 6}},},
 };
 
 OKL_CODE(okl__prelu_f64,
@@ -636,12 +692,16 @@ static const char *okl__prelu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__prelu_f64_code = {
-    0x2bcd8786fe6decbfu, "okl__prelu_f64", okl__prelu_f64_text,
+    0x3af3fa56c01075f6u, "okl__prelu_f64", okl__prelu_f64_text,
     .prepare = okl__prelu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__prelu_f64_map), 0x7, 6},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__prelu_f64_map), 0x7, 6}},},
 };
 
 static const okl_form okl__prelu_forms[] = {
@@ -698,11 +758,15 @@ static const char *okl__prelu_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__prelu_scalar_f32_code = {
-    0x65cd893b01bdda53u, "okl__prelu_scalar_f32", okl__prelu_scalar_f32_text,
+    0xa5145e37b07c3307u, "okl__prelu_scalar_f32", okl__prelu_scalar_f32_text,
     .prepare = okl__prelu_scalar_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__prelu_scalar_f32_map), 0x3, 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__prelu_scalar_f32_map), 0x3, 4}},},
 };
 
 OKL_CODE(okl__prelu_scalar_f64,
@@ -731,12 +795,16 @@ static const char *okl__prelu_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__prelu_scalar_f64_code = {
-    0xbf3966884f6bb12au, "okl__prelu_scalar_f64", okl__prelu_scalar_f64_text,
+    0xbc62254701a8f36bu, "okl__prelu_scalar_f64", okl__prelu_scalar_f64_text,
     .prepare = okl__prelu_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__prelu_scalar_f64_map), 0x3, 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__prelu_scalar_f64_map), 0x3, 4}},},
 };
 
 static const okl_form okl__prelu_scalar_forms[] = {
@@ -779,9 +847,13 @@ OKL_FN void okl__relu_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_i32_map)
 static const okl_code okl__relu_i32_code = {
-    0x7dbd8dec145fa4bbu, "okl__relu_i32", okl__relu_i32_text,
+    0x9b9884efb6b1f443u, "okl__relu_i32", okl__relu_i32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__relu_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__relu_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__relu_i64,
@@ -795,9 +867,13 @@ OKL_FN void okl__relu_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_i64_map)
 static const okl_code okl__relu_i64_code = {
-    0x7449abde91777083u, "okl__relu_i64", okl__relu_i64_text,
+    0x95834c7245c656a3u, "okl__relu_i64", okl__relu_i64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__relu_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__relu_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__relu_u32,
@@ -811,9 +887,13 @@ OKL_FN void okl__relu_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_u32_map)
 static const okl_code okl__relu_u32_code = {
-    0x6c638d9a174c3e33u, "okl__relu_u32", okl__relu_u32_text,
+    0x43a9ebb621c795adu, "okl__relu_u32", okl__relu_u32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__relu_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__relu_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__relu_u64,
@@ -827,9 +907,13 @@ OKL_FN void okl__relu_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_u64_map)
 static const okl_code okl__relu_u64_code = {
-    0x2dd88da30bcf5b33u, "okl__relu_u64", okl__relu_u64_text,
+    0xc65649b75b27da3du, "okl__relu_u64", okl__relu_u64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__relu_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__relu_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__relu_f32,
@@ -843,9 +927,13 @@ OKL_FN void okl__relu_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_f32_map)
 static const okl_code okl__relu_f32_code = {
-    0x46bb8f302406a2d3u, "okl__relu_f32", okl__relu_f32_text,
+    0xc124af09f1ff9486u, "okl__relu_f32", okl__relu_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__relu_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__relu_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__relu_f64,
@@ -859,10 +947,14 @@ OKL_FN void okl__relu_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_f64_map)
 static const okl_code okl__relu_f64_code = {
-    0x4ffa9ac689a5cbccu, "okl__relu_f64", okl__relu_f64_text,
+    0x5a4036cc3f239f92u, "okl__relu_f64", okl__relu_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__relu_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__relu_f64_map), 0x3, 1}},},
 };
 
 static const okl_form okl__relu_forms[] = {
@@ -921,9 +1013,13 @@ OKL_FN void okl__sigmoid_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sigmoid_f8e4m3_map)
 static const okl_code okl__sigmoid_f8e4m3_code = {
-    0xa40cfc3ac5ee83bau, "okl__sigmoid_f8e4m3", okl__sigmoid_f8e4m3_text,
+    0x9432e0012f17b760u, "okl__sigmoid_f8e4m3", okl__sigmoid_f8e4m3_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sigmoid_f8e4m3_map), 0x3, 27},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sigmoid_f8e4m3_map), 0x3, 27}},},
 };
 
 OKL_CODE(okl__sigmoid_f32,
@@ -943,9 +1039,13 @@ OKL_FN void okl__sigmoid_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sigmoid_f32_map)
 static const okl_code okl__sigmoid_f32_code = {
-    0x52a18ba4b728294eu, "okl__sigmoid_f32", okl__sigmoid_f32_text,
+    0x28310b9b20d52940u, "okl__sigmoid_f32", okl__sigmoid_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sigmoid_f32_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sigmoid_f32_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__sigmoid_f64,
@@ -965,10 +1065,14 @@ OKL_FN void okl__sigmoid_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sigmoid_f64_map)
 static const okl_code okl__sigmoid_f64_code = {
-    0xaa811b32822e90ebu, "okl__sigmoid_f64", okl__sigmoid_f64_text,
+    0xfeb4029bda960b5cu, "okl__sigmoid_f64", okl__sigmoid_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sigmoid_f64_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sigmoid_f64_map), 0x3, 25}},},
 };
 
 static const okl_form okl__sigmoid_forms[] = {
@@ -1027,11 +1131,15 @@ static const char *okl__silu_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__silu_f8e4m3_code = {
-    0x0c2418a6a1663f2du, "okl__silu_f8e4m3", okl__silu_f8e4m3_text,
+    0x3df2ecff88d71a26u, "okl__silu_f8e4m3", okl__silu_f8e4m3_text,
     .prepare = okl__silu_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__silu_f8e4m3_map), 0x3, 29},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__silu_f8e4m3_map), 0x3, 29}},},
 };
 
 OKL_CODE(okl__silu_f32,
@@ -1060,11 +1168,15 @@ static const char *okl__silu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__silu_f32_code = {
-    0xaab6183635a7a58au, "okl__silu_f32", okl__silu_f32_text,
+    0x0b3d17882a2291c1u, "okl__silu_f32", okl__silu_f32_text,
     .prepare = okl__silu_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__silu_f32_map), 0x3, 27},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__silu_f32_map), 0x3, 27}},},
 };
 
 OKL_CODE(okl__silu_f64,
@@ -1093,12 +1205,16 @@ static const char *okl__silu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__silu_f64_code = {
-    0x0136325221195e6au, "okl__silu_f64", okl__silu_f64_text,
+    0xc66b476f5b36bf93u, "okl__silu_f64", okl__silu_f64_text,
     .prepare = okl__silu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__silu_f64_map), 0x3, 27},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__silu_f64_map), 0x3, 27}},},
 };
 
 static const okl_form okl__silu_forms[] = {
@@ -1145,9 +1261,13 @@ OKL_FN void okl__softplus_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__softplus_f32_map)
 static const okl_code okl__softplus_f32_code = {
-    0xdef493d2cb204efeu, "okl__softplus_f32", okl__softplus_f32_text,
+    0x1ebbef07b79fe60eu, "okl__softplus_f32", okl__softplus_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__softplus_f32_map), 0x3, 39},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__softplus_f32_map), 0x3, 39}},},
 };
 
 OKL_CODE(okl__softplus_f64,
@@ -1166,10 +1286,14 @@ OKL_FN void okl__softplus_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__softplus_f64_map)
 static const okl_code okl__softplus_f64_code = {
-    0x24997a3744fc084fu, "okl__softplus_f64", okl__softplus_f64_text,
+    0xa97c229d634687e9u, "okl__softplus_f64", okl__softplus_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__softplus_f64_map), 0x3, 39},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__softplus_f64_map), 0x3, 39}},},
 };
 
 static const okl_form okl__softplus_forms[] = {
@@ -1236,11 +1360,15 @@ static const char *okl__swiglu_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__swiglu_f8e4m3_code = {
-    0xa8efae6ce4456582u, "okl__swiglu_f8e4m3", okl__swiglu_f8e4m3_text,
+    0x3088b08fcf613491u, "okl__swiglu_f8e4m3", okl__swiglu_f8e4m3_text,
     .prepare = okl__swiglu_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__swiglu_f8e4m3_map), 0x7, 35},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__swiglu_f8e4m3_map), 0x7, 35}},},
 };
 
 OKL_CODE(okl__swiglu_f32,
@@ -1284,11 +1412,15 @@ static const char *okl__swiglu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__swiglu_f32_code = {
-    0xb1d60caba736ddc2u, "okl__swiglu_f32", okl__swiglu_f32_text,
+    0xf24ddc1c11eba607u, "okl__swiglu_f32", okl__swiglu_f32_text,
     .prepare = okl__swiglu_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__swiglu_f32_map), 0x7, 41},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__swiglu_f32_map), 0x7, 41}},},
 };
 
 OKL_CODE(okl__swiglu_f64,
@@ -1332,12 +1464,16 @@ static const char *okl__swiglu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__swiglu_f64_code = {
-    0x8a492b442cd0e8dcu, "okl__swiglu_f64", okl__swiglu_f64_text,
+    0x184c2f754aa70554u, "okl__swiglu_f64", okl__swiglu_f64_text,
     .prepare = okl__swiglu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__swiglu_f64_map), 0x7, 41},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__swiglu_f64_map), 0x7, 41}},},
 };
 
 static const okl_form okl__swiglu_forms[] = {

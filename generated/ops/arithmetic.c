@@ -16,9 +16,13 @@ OKL_FN void okl__abs_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_i32_map)
 static const okl_code okl__abs_i32_code = {
-    0xb765928dbaeec057u, "okl__abs_i32", okl__abs_i32_text,
+    0x60cecada58829133u, "okl__abs_i32", okl__abs_i32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__abs_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__abs_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__abs_i64,
@@ -32,9 +36,13 @@ OKL_FN void okl__abs_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_i64_map)
 static const okl_code okl__abs_i64_code = {
-    0xbafccc779d0cabf7u, "okl__abs_i64", okl__abs_i64_text,
+    0x6f1c3bc795a88e21u, "okl__abs_i64", okl__abs_i64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__abs_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__abs_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__abs_u32,
@@ -48,9 +56,13 @@ OKL_FN void okl__abs_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_u32_map)
 static const okl_code okl__abs_u32_code = {
-    0x8416334ec0a44201u, "okl__abs_u32", okl__abs_u32_text,
+    0xe92a45a8e888d15au, "okl__abs_u32", okl__abs_u32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__abs_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__abs_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__abs_u64,
@@ -64,9 +76,13 @@ OKL_FN void okl__abs_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_u64_map)
 static const okl_code okl__abs_u64_code = {
-    0x164a0bbe526f86ddu, "okl__abs_u64", okl__abs_u64_text,
+    0x939156c52f7c050du, "okl__abs_u64", okl__abs_u64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__abs_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__abs_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__abs_f32,
@@ -80,9 +96,13 @@ OKL_FN void okl__abs_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_f32_map)
 static const okl_code okl__abs_f32_code = {
-    0xa5cff662dfa320f2u, "okl__abs_f32", okl__abs_f32_text,
+    0xf7002d3da204186au, "okl__abs_f32", okl__abs_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__abs_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__abs_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__abs_f64,
@@ -96,10 +116,14 @@ OKL_FN void okl__abs_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_f64_map)
 static const okl_code okl__abs_f64_code = {
-    0xd34875252deab62eu, "okl__abs_f64", okl__abs_f64_text,
+    0x1be93059213480e4u, "okl__abs_f64", okl__abs_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__abs_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__abs_f64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__abs_c64,
@@ -113,9 +137,13 @@ OKL_FN void okl__abs_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_c64_map)
 static const okl_code okl__abs_c64_code = {
-    0x76981392124cffdau, "okl__abs_c64", okl__abs_c64_text,
+    0xbb51305c3130286eu, "okl__abs_c64", okl__abs_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__abs_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__abs_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__abs_c128,
@@ -129,10 +157,14 @@ OKL_FN void okl__abs_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_c128_map)
 static const okl_code okl__abs_c128_code = {
-    0x720815ea4a4f88d8u, "okl__abs_c128", okl__abs_c128_text,
+    0xc900c68e702012b4u, "okl__abs_c128", okl__abs_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__abs_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__abs_c128_map), 0x3, 1}},},
 };
 
 static const okl_form okl__abs_forms[] = {
@@ -185,9 +217,13 @@ OKL_FN void okl__add_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_i32_map)
 static const okl_code okl__add_i32_code = {
-    0x7da10ae13bfef417u, "okl__add_i32", okl__add_i32_text,
+    0x418dfe64aa662253u, "okl__add_i32", okl__add_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__add_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__add_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__add_i64,
@@ -202,9 +238,13 @@ OKL_FN void okl__add_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_i64_map)
 static const okl_code okl__add_i64_code = {
-    0x803cce05aed2b7f1u, "okl__add_i64", okl__add_i64_text,
+    0x9c4a17b7991680a6u, "okl__add_i64", okl__add_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__add_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__add_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__add_u32,
@@ -219,9 +259,13 @@ OKL_FN void okl__add_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_u32_map)
 static const okl_code okl__add_u32_code = {
-    0x78090c01523f0f14u, "okl__add_u32", okl__add_u32_text,
+    0x4f45c467c7f30a0fu, "okl__add_u32", okl__add_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__add_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__add_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__add_u64,
@@ -236,9 +280,13 @@ OKL_FN void okl__add_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_u64_map)
 static const okl_code okl__add_u64_code = {
-    0x9c8094bc2e80b6d5u, "okl__add_u64", okl__add_u64_text,
+    0xe563a2525b2da2ccu, "okl__add_u64", okl__add_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__add_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__add_u64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__add_f32,
@@ -253,9 +301,13 @@ OKL_FN void okl__add_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_f32_map)
 static const okl_code okl__add_f32_code = {
-    0xf94a4fd5b4cef5c4u, "okl__add_f32", okl__add_f32_text,
+    0xa947b27b928179f8u, "okl__add_f32", okl__add_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__add_f32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__add_f32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__add_f64,
@@ -270,10 +322,14 @@ OKL_FN void okl__add_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_f64_map)
 static const okl_code okl__add_f64_code = {
-    0x678735186b6fb1ebu, "okl__add_f64", okl__add_f64_text,
+    0x212507de13a50b98u, "okl__add_f64", okl__add_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__add_f64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__add_f64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__add_c64,
@@ -288,9 +344,13 @@ OKL_FN void okl__add_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_c64_map)
 static const okl_code okl__add_c64_code = {
-    0x94168fbddcfbb6a6u, "okl__add_c64", okl__add_c64_text,
+    0xc2bab8ef85ad79bdu, "okl__add_c64", okl__add_c64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__add_c64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__add_c64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__add_c128,
@@ -305,10 +365,14 @@ OKL_FN void okl__add_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_c128_map)
 static const okl_code okl__add_c128_code = {
-    0xfeb71a6ddffac8e7u, "okl__add_c128", okl__add_c128_text,
+    0xf5028a64732091d0u, "okl__add_c128", okl__add_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__add_c128_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__add_c128_map), 0x7, 1}},},
 };
 
 static const okl_form okl__add_forms[] = {
@@ -367,11 +431,15 @@ static const char *okl__add_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_i32_code = {
-    0x8f4bb4a2e097ee6cu, "okl__add_scalar_i32", okl__add_scalar_i32_text,
+    0xd862a237edda54f7u, "okl__add_scalar_i32", okl__add_scalar_i32_text,
     .prepare = okl__add_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__add_scalar_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__add_scalar_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__add_scalar_i64,
@@ -392,11 +460,15 @@ static const char *okl__add_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_i64_code = {
-    0x21bd76c51ee5d58fu, "okl__add_scalar_i64", okl__add_scalar_i64_text,
+    0x7fe16b527c89d9fau, "okl__add_scalar_i64", okl__add_scalar_i64_text,
     .prepare = okl__add_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__add_scalar_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__add_scalar_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__add_scalar_u32,
@@ -417,11 +489,15 @@ static const char *okl__add_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_u32_code = {
-    0x68e2c10f2c383dadu, "okl__add_scalar_u32", okl__add_scalar_u32_text,
+    0x3a2a14fe284dca10u, "okl__add_scalar_u32", okl__add_scalar_u32_text,
     .prepare = okl__add_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__add_scalar_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__add_scalar_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__add_scalar_u64,
@@ -442,11 +518,15 @@ static const char *okl__add_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_u64_code = {
-    0x77c628f4ccbbcd3eu, "okl__add_scalar_u64", okl__add_scalar_u64_text,
+    0x76d3370c1c179ee9u, "okl__add_scalar_u64", okl__add_scalar_u64_text,
     .prepare = okl__add_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__add_scalar_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__add_scalar_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__add_scalar_f32,
@@ -467,11 +547,15 @@ static const char *okl__add_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_f32_code = {
-    0x9b617b561c01746fu, "okl__add_scalar_f32", okl__add_scalar_f32_text,
+    0xa10d49c7ac23b9bau, "okl__add_scalar_f32", okl__add_scalar_f32_text,
     .prepare = okl__add_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__add_scalar_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__add_scalar_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__add_scalar_f64,
@@ -492,12 +576,16 @@ static const char *okl__add_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_f64_code = {
-    0x47578ee2314180f3u, "okl__add_scalar_f64", okl__add_scalar_f64_text,
+    0xa86b5606677b1767u, "okl__add_scalar_f64", okl__add_scalar_f64_text,
     .prepare = okl__add_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__add_scalar_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__add_scalar_f64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__add_scalar_c64,
@@ -519,11 +607,15 @@ static const char *okl__add_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_c64_code = {
-    0xd47199a622696b8au, "okl__add_scalar_c64", okl__add_scalar_c64_text,
+    0xa695fd2935d2a2cdu, "okl__add_scalar_c64", okl__add_scalar_c64_text,
     .prepare = okl__add_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__add_scalar_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__add_scalar_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__add_scalar_c128,
@@ -545,12 +637,16 @@ static const char *okl__add_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_c128_code = {
-    0x6d88b7f079c32d96u, "okl__add_scalar_c128", okl__add_scalar_c128_text,
+    0xa97f9f7f10cda174u, "okl__add_scalar_c128", okl__add_scalar_c128_text,
     .prepare = okl__add_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__add_scalar_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__add_scalar_c128_map), 0x3, 1}},},
 };
 
 static const okl_form okl__add_scalar_forms[] = {
@@ -611,11 +707,15 @@ static const char *okl__axpy_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__axpy_f32_code = {
-    0xdf42922f4cd15c8cu, "okl__axpy_f32", okl__axpy_f32_text,
+    0x4312e323af44d95cu, "okl__axpy_f32", okl__axpy_f32_text,
     .prepare = okl__axpy_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__axpy_f32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__axpy_f32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__axpy_f64,
@@ -637,12 +737,16 @@ static const char *okl__axpy_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__axpy_f64_code = {
-    0xa81417363cf89215u, "okl__axpy_f64", okl__axpy_f64_text,
+    0xd2af7aa1ef45dbdbu, "okl__axpy_f64", okl__axpy_f64_text,
     .prepare = okl__axpy_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__axpy_f64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__axpy_f64_map), 0x7, 1}},},
 };
 
 static const okl_form okl__axpy_forms[] = {
@@ -696,11 +800,15 @@ static const char *okl__clamp_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_i32_code = {
-    0xff3a54b0bb386ff9u, "okl__clamp_i32", okl__clamp_i32_text,
+    0x0a6c411b3c217cb5u, "okl__clamp_i32", okl__clamp_i32_text,
     .prepare = okl__clamp_i32_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__clamp_i32_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__clamp_i32_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__clamp_i64,
@@ -725,11 +833,15 @@ static const char *okl__clamp_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_i64_code = {
-    0xb9893a9cee9c8bf6u, "okl__clamp_i64", okl__clamp_i64_text,
+    0x57d39a5c30e24f5bu, "okl__clamp_i64", okl__clamp_i64_text,
     .prepare = okl__clamp_i64_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__clamp_i64_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__clamp_i64_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__clamp_u32,
@@ -754,11 +866,15 @@ static const char *okl__clamp_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_u32_code = {
-    0x2bc474a7fcafbbd6u, "okl__clamp_u32", okl__clamp_u32_text,
+    0x67347c4ad0e27a65u, "okl__clamp_u32", okl__clamp_u32_text,
     .prepare = okl__clamp_u32_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__clamp_u32_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__clamp_u32_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__clamp_u64,
@@ -783,11 +899,15 @@ static const char *okl__clamp_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_u64_code = {
-    0x16ce24f342fab01bu, "okl__clamp_u64", okl__clamp_u64_text,
+    0xfc8d77ae068866bbu, "okl__clamp_u64", okl__clamp_u64_text,
     .prepare = okl__clamp_u64_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__clamp_u64_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__clamp_u64_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__clamp_f32,
@@ -812,11 +932,15 @@ static const char *okl__clamp_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_f32_code = {
-    0x42e241ad59dbb51fu, "okl__clamp_f32", okl__clamp_f32_text,
+    0xd661ba3e45ca1b49u, "okl__clamp_f32", okl__clamp_f32_text,
     .prepare = okl__clamp_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__clamp_f32_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__clamp_f32_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__clamp_f64,
@@ -841,12 +965,16 @@ static const char *okl__clamp_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_f64_code = {
-    0x09ee182945342e18u, "okl__clamp_f64", okl__clamp_f64_text,
+    0x6e3c28ec31bb7e3au, "okl__clamp_f64", okl__clamp_f64_text,
     .prepare = okl__clamp_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__clamp_f64_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__clamp_f64_map), 0x3, 2}},},
 };
 
 static const okl_form okl__clamp_forms[] = {
@@ -898,10 +1026,14 @@ OKL_FN void okl__copysign_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copysign_f32_map)
 static const okl_code okl__copysign_f32_code = {
-    0x10ed7bf27d5bcdfdu, "okl__copysign_f32", okl__copysign_f32_text,
+    0x30016843634d3b4du, "okl__copysign_f32", okl__copysign_f32_text,
     .flags = OKL_CODE_SIGNS,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__copysign_f32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__copysign_f32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__copysign_f64,
@@ -916,10 +1048,14 @@ OKL_FN void okl__copysign_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copysign_f64_map)
 static const okl_code okl__copysign_f64_code = {
-    0x27ef6f69df6b10a7u, "okl__copysign_f64", okl__copysign_f64_text,
+    0x16020e02c1986931u, "okl__copysign_f64", okl__copysign_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_SIGNS,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__copysign_f64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__copysign_f64_map), 0x7, 1}},},
 };
 
 static const okl_form okl__copysign_forms[] = {
@@ -962,9 +1098,13 @@ OKL_FN void okl__div_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_i32_map)
 static const okl_code okl__div_i32_code = {
-    0xc71e6645ca15fcd7u, "okl__div_i32", okl__div_i32_text,
+    0x4c38edce1158b5ddu, "okl__div_i32", okl__div_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__div_i32_map), 0x7, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__div_i32_map), 0x7, 10}},},
 };
 
 OKL_CODE(okl__div_i64,
@@ -979,9 +1119,13 @@ OKL_FN void okl__div_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_i64_map)
 static const okl_code okl__div_i64_code = {
-    0xbba35c3eef8c0d24u, "okl__div_i64", okl__div_i64_text,
+    0xd75fd118ec8b88e8u, "okl__div_i64", okl__div_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__div_i64_map), 0x7, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__div_i64_map), 0x7, 10}},},
 };
 
 OKL_CODE(okl__div_u32,
@@ -996,9 +1140,13 @@ OKL_FN void okl__div_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_u32_map)
 static const okl_code okl__div_u32_code = {
-    0x3beacf467cd7dd57u, "okl__div_u32", okl__div_u32_text,
+    0x1ea6d3dd9b8edac6u, "okl__div_u32", okl__div_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__div_u32_map), 0x7, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__div_u32_map), 0x7, 10}},},
 };
 
 OKL_CODE(okl__div_u64,
@@ -1013,9 +1161,13 @@ OKL_FN void okl__div_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_u64_map)
 static const okl_code okl__div_u64_code = {
-    0x30f39e1c9ccf5fa0u, "okl__div_u64", okl__div_u64_text,
+    0xe77bc629ddcf9aefu, "okl__div_u64", okl__div_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__div_u64_map), 0x7, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__div_u64_map), 0x7, 10}},},
 };
 
 OKL_CODE(okl__div_f32,
@@ -1030,9 +1182,13 @@ OKL_FN void okl__div_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_f32_map)
 static const okl_code okl__div_f32_code = {
-    0x167327811a296545u, "okl__div_f32", okl__div_f32_text,
+    0xb1a9a41c1e700c32u, "okl__div_f32", okl__div_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__div_f32_map), 0x7, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__div_f32_map), 0x7, 10}},},
 };
 
 OKL_CODE(okl__div_f64,
@@ -1047,10 +1203,14 @@ OKL_FN void okl__div_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_f64_map)
 static const okl_code okl__div_f64_code = {
-    0x2afd070672231831u, "okl__div_f64", okl__div_f64_text,
+    0xb96ef532e398edbeu, "okl__div_f64", okl__div_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__div_f64_map), 0x7, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__div_f64_map), 0x7, 10}},},
 };
 
 OKL_CODE(okl__div_c64,
@@ -1065,9 +1225,13 @@ OKL_FN void okl__div_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_c64_map)
 static const okl_code okl__div_c64_code = {
-    0xdd0931caf8909521u, "okl__div_c64", okl__div_c64_text,
+    0x258524c901eac8a7u, "okl__div_c64", okl__div_c64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__div_c64_map), 0x7, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__div_c64_map), 0x7, 10}},},
 };
 
 OKL_CODE(okl__div_c128,
@@ -1082,10 +1246,14 @@ OKL_FN void okl__div_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_c128_map)
 static const okl_code okl__div_c128_code = {
-    0xe30886b8d8672705u, "okl__div_c128", okl__div_c128_text,
+    0x55f6a0c1428f1d76u, "okl__div_c128", okl__div_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__div_c128_map), 0x7, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__div_c128_map), 0x7, 10}},},
 };
 
 static const okl_form okl__div_forms[] = {
@@ -1144,11 +1312,15 @@ static const char *okl__div_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_i32_code = {
-    0x4587326c49906e8au, "okl__div_scalar_i32", okl__div_scalar_i32_text,
+    0x0df4ebaa0ab99d38u, "okl__div_scalar_i32", okl__div_scalar_i32_text,
     .prepare = okl__div_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__div_scalar_i32_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__div_scalar_i32_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__div_scalar_i64,
@@ -1169,11 +1341,15 @@ static const char *okl__div_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_i64_code = {
-    0x6f13a42a95abf2ebu, "okl__div_scalar_i64", okl__div_scalar_i64_text,
+    0xc123a2abba27298au, "okl__div_scalar_i64", okl__div_scalar_i64_text,
     .prepare = okl__div_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__div_scalar_i64_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__div_scalar_i64_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__div_scalar_u32,
@@ -1194,11 +1370,15 @@ static const char *okl__div_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_u32_code = {
-    0x854f6472e6940181u, "okl__div_scalar_u32", okl__div_scalar_u32_text,
+    0x41ccf8d10699dcb5u, "okl__div_scalar_u32", okl__div_scalar_u32_text,
     .prepare = okl__div_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__div_scalar_u32_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__div_scalar_u32_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__div_scalar_u64,
@@ -1219,11 +1399,15 @@ static const char *okl__div_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_u64_code = {
-    0x7722b617fc75624au, "okl__div_scalar_u64", okl__div_scalar_u64_text,
+    0xe341109b5a593072u, "okl__div_scalar_u64", okl__div_scalar_u64_text,
     .prepare = okl__div_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__div_scalar_u64_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__div_scalar_u64_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__div_scalar_f32,
@@ -1244,11 +1428,15 @@ static const char *okl__div_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_f32_code = {
-    0xc8b6947a2b1d74d8u, "okl__div_scalar_f32", okl__div_scalar_f32_text,
+    0x4ac9dfff18419a48u, "okl__div_scalar_f32", okl__div_scalar_f32_text,
     .prepare = okl__div_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__div_scalar_f32_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__div_scalar_f32_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__div_scalar_f64,
@@ -1269,12 +1457,16 @@ static const char *okl__div_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_f64_code = {
-    0x4982573da0761834u, "okl__div_scalar_f64", okl__div_scalar_f64_text,
+    0x004f48fea319bd4eu, "okl__div_scalar_f64", okl__div_scalar_f64_text,
     .prepare = okl__div_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__div_scalar_f64_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__div_scalar_f64_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__div_scalar_c64,
@@ -1296,11 +1488,15 @@ static const char *okl__div_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_c64_code = {
-    0xe554a49bf224b4fdu, "okl__div_scalar_c64", okl__div_scalar_c64_text,
+    0x041ce50f7778e36fu, "okl__div_scalar_c64", okl__div_scalar_c64_text,
     .prepare = okl__div_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__div_scalar_c64_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__div_scalar_c64_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__div_scalar_c128,
@@ -1322,12 +1518,16 @@ static const char *okl__div_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_c128_code = {
-    0xfd0c5eece3bd922fu, "okl__div_scalar_c128", okl__div_scalar_c128_text,
+    0x03a7df543c9b71bdu, "okl__div_scalar_c128", okl__div_scalar_c128_text,
     .prepare = okl__div_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__div_scalar_c128_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__div_scalar_c128_map), 0x3, 10}},},
 };
 
 static const okl_form okl__div_scalar_forms[] = {
@@ -1390,9 +1590,13 @@ OKL_FN void okl__floor_div_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_i32_map)
 static const okl_code okl__floor_div_i32_code = {
-    0x8376a7eb9677fbaau, "okl__floor_div_i32", okl__floor_div_i32_text,
+    0xc267333f93c6952cu, "okl__floor_div_i32", okl__floor_div_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__floor_div_i32_map), 0x7, 46},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__floor_div_i32_map), 0x7, 46}},},
 };
 
 OKL_CODE(okl__floor_div_i64,
@@ -1414,9 +1618,13 @@ OKL_FN void okl__floor_div_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_i64_map)
 static const okl_code okl__floor_div_i64_code = {
-    0x9bf1def20ae7b474u, "okl__floor_div_i64", okl__floor_div_i64_text,
+    0x9f189dce571709c7u, "okl__floor_div_i64", okl__floor_div_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__floor_div_i64_map), 0x7, 46},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__floor_div_i64_map), 0x7, 46}},},
 };
 
 OKL_CODE(okl__floor_div_u32,
@@ -1431,9 +1639,13 @@ OKL_FN void okl__floor_div_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_u32_map)
 static const okl_code okl__floor_div_u32_code = {
-    0x3beacf467cd7dd57u, "okl__floor_div_u32", okl__floor_div_u32_text,
+    0x1ea6d3dd9b8edac6u, "okl__floor_div_u32", okl__floor_div_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__floor_div_u32_map), 0x7, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__floor_div_u32_map), 0x7, 10}},},
 };
 
 OKL_CODE(okl__floor_div_u64,
@@ -1448,9 +1660,13 @@ OKL_FN void okl__floor_div_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_u64_map)
 static const okl_code okl__floor_div_u64_code = {
-    0x30f39e1c9ccf5fa0u, "okl__floor_div_u64", okl__floor_div_u64_text,
+    0xe77bc629ddcf9aefu, "okl__floor_div_u64", okl__floor_div_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__floor_div_u64_map), 0x7, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__floor_div_u64_map), 0x7, 10}},},
 };
 
 OKL_CODE(okl__floor_div_f32,
@@ -1485,10 +1701,14 @@ OKL_FN void okl__floor_div_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_f32_map)
 static const okl_code okl__floor_div_f32_code = {
-    0xa66432921007b58bu, "okl__floor_div_f32", okl__floor_div_f32_text,
+    0x9cf059251b6e600eu, "okl__floor_div_f32", okl__floor_div_f32_text,
     .flags = OKL_CODE_SIGNS,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__floor_div_f32_map), 0x7, 69},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__floor_div_f32_map), 0x7, 69}},},
 };
 
 OKL_CODE(okl__floor_div_f64,
@@ -1523,10 +1743,14 @@ OKL_FN void okl__floor_div_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_f64_map)
 static const okl_code okl__floor_div_f64_code = {
-    0xa385be33f8420952u, "okl__floor_div_f64", okl__floor_div_f64_text,
+    0x5c16700e75fe086du, "okl__floor_div_f64", okl__floor_div_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_SIGNS,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__floor_div_f64_map), 0x7, 69},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__floor_div_f64_map), 0x7, 69}},},
 };
 
 static const okl_form okl__floor_div_forms[] = {
@@ -1578,9 +1802,13 @@ OKL_FN void okl__fma_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__fma_f32_map)
 static const okl_code okl__fma_f32_code = {
-    0xa4086ba24b941f31u, "okl__fma_f32", okl__fma_f32_text,
+    0xccd983bcc149c778u, "okl__fma_f32", okl__fma_f32_text,
     .dtype_count = 4,
-    .map = {OKL_CLONES(okl__fma_f32_map), 0xf, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xf,
+         .map = {OKL_CLONES(okl__fma_f32_map), 0xf, 1}},},
 };
 
 OKL_CODE(okl__fma_f64,
@@ -1596,10 +1824,14 @@ OKL_FN void okl__fma_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__fma_f64_map)
 static const okl_code okl__fma_f64_code = {
-    0xef9c8c4fe9e3afeau, "okl__fma_f64", okl__fma_f64_text,
+    0x5c6298cb503dcfcdu, "okl__fma_f64", okl__fma_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
-    .map = {OKL_CLONES(okl__fma_f64_map), 0xf, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xf,
+         .map = {OKL_CLONES(okl__fma_f64_map), 0xf, 1}},},
 };
 
 static const okl_form okl__fma_forms[] = {
@@ -1687,11 +1919,15 @@ static const char *okl__lerp_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lerp_f32_code = {
-    0x77804d19e28d0382u, "okl__lerp_f32", okl__lerp_f32_text,
+    0xbbf7a943aca4e937u, "okl__lerp_f32", okl__lerp_f32_text,
     .prepare = okl__lerp_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 5,
-    .map = {OKL_CLONES(okl__lerp_f32_map), 0x7, 23},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__lerp_f32_map), 0x7, 23}},},
 };
 
 OKL_CODE(okl__lerp_f64,
@@ -1751,12 +1987,16 @@ static const char *okl__lerp_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lerp_f64_code = {
-    0xf8a53f511335108eu, "okl__lerp_f64", okl__lerp_f64_text,
+    0xed5e11e218d713ecu, "okl__lerp_f64", okl__lerp_f64_text,
     .prepare = okl__lerp_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .uniform_count = 5,
-    .map = {OKL_CLONES(okl__lerp_f64_map), 0x7, 23},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__lerp_f64_map), 0x7, 23}},},
 };
 
 static const okl_form okl__lerp_forms[] = {
@@ -1800,9 +2040,13 @@ OKL_FN void okl__maximum_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_i32_map)
 static const okl_code okl__maximum_i32_code = {
-    0xf759c3561b5f0d25u, "okl__maximum_i32", okl__maximum_i32_text,
+    0x86b47bdefb359960u, "okl__maximum_i32", okl__maximum_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__maximum_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__maximum_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__maximum_i64,
@@ -1817,9 +2061,13 @@ OKL_FN void okl__maximum_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_i64_map)
 static const okl_code okl__maximum_i64_code = {
-    0x5e963e1ebb2ad3e8u, "okl__maximum_i64", okl__maximum_i64_text,
+    0x32ea70d2d2ad6817u, "okl__maximum_i64", okl__maximum_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__maximum_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__maximum_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__maximum_u32,
@@ -1834,9 +2082,13 @@ OKL_FN void okl__maximum_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_u32_map)
 static const okl_code okl__maximum_u32_code = {
-    0x602c33c0cecac7c1u, "okl__maximum_u32", okl__maximum_u32_text,
+    0x3b46d1ea68afad96u, "okl__maximum_u32", okl__maximum_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__maximum_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__maximum_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__maximum_u64,
@@ -1851,9 +2103,13 @@ OKL_FN void okl__maximum_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_u64_map)
 static const okl_code okl__maximum_u64_code = {
-    0x28272ca3b3064ab0u, "okl__maximum_u64", okl__maximum_u64_text,
+    0xcba5b76487db68cfu, "okl__maximum_u64", okl__maximum_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__maximum_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__maximum_u64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__maximum_f32,
@@ -1868,9 +2124,13 @@ OKL_FN void okl__maximum_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_f32_map)
 static const okl_code okl__maximum_f32_code = {
-    0x5aa96d1b0d2e1df1u, "okl__maximum_f32", okl__maximum_f32_text,
+    0xb2446a3b5c97ddbbu, "okl__maximum_f32", okl__maximum_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__maximum_f32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__maximum_f32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__maximum_f64,
@@ -1885,10 +2145,14 @@ OKL_FN void okl__maximum_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_f64_map)
 static const okl_code okl__maximum_f64_code = {
-    0x896e71124bb338f1u, "okl__maximum_f64", okl__maximum_f64_text,
+    0x93d7d42e0af43f99u, "okl__maximum_f64", okl__maximum_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__maximum_f64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__maximum_f64_map), 0x7, 1}},},
 };
 
 static const okl_form okl__maximum_forms[] = {
@@ -1945,11 +2209,15 @@ static const char *okl__maximum_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_i32_code = {
-    0x86940a6945292720u, "okl__maximum_scalar_i32", okl__maximum_scalar_i32_text,
+    0x4736a445292c984eu, "okl__maximum_scalar_i32", okl__maximum_scalar_i32_text,
     .prepare = okl__maximum_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__maximum_scalar_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__maximum_scalar_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__maximum_scalar_i64,
@@ -1970,11 +2238,15 @@ static const char *okl__maximum_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_i64_code = {
-    0x71f85af7714dab51u, "okl__maximum_scalar_i64", okl__maximum_scalar_i64_text,
+    0x5c85db828700c4bdu, "okl__maximum_scalar_i64", okl__maximum_scalar_i64_text,
     .prepare = okl__maximum_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__maximum_scalar_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__maximum_scalar_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__maximum_scalar_u32,
@@ -1995,11 +2267,15 @@ static const char *okl__maximum_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_u32_code = {
-    0x3bbb3d65e8e2f0d0u, "okl__maximum_scalar_u32", okl__maximum_scalar_u32_text,
+    0x7898cb51b3f0516du, "okl__maximum_scalar_u32", okl__maximum_scalar_u32_text,
     .prepare = okl__maximum_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__maximum_scalar_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__maximum_scalar_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__maximum_scalar_u64,
@@ -2020,11 +2296,15 @@ static const char *okl__maximum_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_u64_code = {
-    0x244bf2c82a3219beu, "okl__maximum_scalar_u64", okl__maximum_scalar_u64_text,
+    0xc8222ebe32253a30u, "okl__maximum_scalar_u64", okl__maximum_scalar_u64_text,
     .prepare = okl__maximum_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__maximum_scalar_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__maximum_scalar_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__maximum_scalar_f32,
@@ -2045,11 +2325,15 @@ static const char *okl__maximum_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_f32_code = {
-    0x1f8d06ed759c5a6fu, "okl__maximum_scalar_f32", okl__maximum_scalar_f32_text,
+    0x7fda424befedd652u, "okl__maximum_scalar_f32", okl__maximum_scalar_f32_text,
     .prepare = okl__maximum_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__maximum_scalar_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__maximum_scalar_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__maximum_scalar_f64,
@@ -2070,12 +2354,16 @@ static const char *okl__maximum_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_f64_code = {
-    0x61759d7c7e45112cu, "okl__maximum_scalar_f64", okl__maximum_scalar_f64_text,
+    0xfb12d8786fe57ce2u, "okl__maximum_scalar_f64", okl__maximum_scalar_f64_text,
     .prepare = okl__maximum_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__maximum_scalar_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__maximum_scalar_f64_map), 0x3, 1}},},
 };
 
 static const okl_form okl__maximum_scalar_forms[] = {
@@ -2127,9 +2415,13 @@ OKL_FN void okl__minimum_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_i32_map)
 static const okl_code okl__minimum_i32_code = {
-    0x17a4fa4b11c27de0u, "okl__minimum_i32", okl__minimum_i32_text,
+    0xbbfb90edc6d1d2c9u, "okl__minimum_i32", okl__minimum_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__minimum_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__minimum_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__minimum_i64,
@@ -2144,9 +2436,13 @@ OKL_FN void okl__minimum_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_i64_map)
 static const okl_code okl__minimum_i64_code = {
-    0x38697f49b476b9a9u, "okl__minimum_i64", okl__minimum_i64_text,
+    0x8a07f4bf81327ab0u, "okl__minimum_i64", okl__minimum_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__minimum_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__minimum_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__minimum_u32,
@@ -2161,9 +2457,13 @@ OKL_FN void okl__minimum_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_u32_map)
 static const okl_code okl__minimum_u32_code = {
-    0x6b4f2c26ceb8f057u, "okl__minimum_u32", okl__minimum_u32_text,
+    0x2e0a56d48ddd8149u, "okl__minimum_u32", okl__minimum_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__minimum_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__minimum_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__minimum_u64,
@@ -2178,9 +2478,13 @@ OKL_FN void okl__minimum_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_u64_map)
 static const okl_code okl__minimum_u64_code = {
-    0x14229c5c002b3543u, "okl__minimum_u64", okl__minimum_u64_text,
+    0xa91d8f0963b84881u, "okl__minimum_u64", okl__minimum_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__minimum_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__minimum_u64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__minimum_f32,
@@ -2195,9 +2499,13 @@ OKL_FN void okl__minimum_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_f32_map)
 static const okl_code okl__minimum_f32_code = {
-    0x90d530df01d6e536u, "okl__minimum_f32", okl__minimum_f32_text,
+    0xbb49c36dacb98d9bu, "okl__minimum_f32", okl__minimum_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__minimum_f32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__minimum_f32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__minimum_f64,
@@ -2212,10 +2520,14 @@ OKL_FN void okl__minimum_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_f64_map)
 static const okl_code okl__minimum_f64_code = {
-    0x9e8006bcaf47896cu, "okl__minimum_f64", okl__minimum_f64_text,
+    0x93c8f29b5f10206eu, "okl__minimum_f64", okl__minimum_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__minimum_f64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__minimum_f64_map), 0x7, 1}},},
 };
 
 static const okl_form okl__minimum_forms[] = {
@@ -2272,11 +2584,15 @@ static const char *okl__minimum_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_i32_code = {
-    0xdb6b017e5d313e75u, "okl__minimum_scalar_i32", okl__minimum_scalar_i32_text,
+    0x648d26cbcdf7dc68u, "okl__minimum_scalar_i32", okl__minimum_scalar_i32_text,
     .prepare = okl__minimum_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__minimum_scalar_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__minimum_scalar_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__minimum_scalar_i64,
@@ -2297,11 +2613,15 @@ static const char *okl__minimum_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_i64_code = {
-    0x476da4c0233dcf01u, "okl__minimum_scalar_i64", okl__minimum_scalar_i64_text,
+    0x748258620e120ea7u, "okl__minimum_scalar_i64", okl__minimum_scalar_i64_text,
     .prepare = okl__minimum_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__minimum_scalar_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__minimum_scalar_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__minimum_scalar_u32,
@@ -2322,11 +2642,15 @@ static const char *okl__minimum_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_u32_code = {
-    0x5ba20ac32837775bu, "okl__minimum_scalar_u32", okl__minimum_scalar_u32_text,
+    0x64835648261eedf7u, "okl__minimum_scalar_u32", okl__minimum_scalar_u32_text,
     .prepare = okl__minimum_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__minimum_scalar_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__minimum_scalar_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__minimum_scalar_u64,
@@ -2347,11 +2671,15 @@ static const char *okl__minimum_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_u64_code = {
-    0x53a2d6aee048a050u, "okl__minimum_scalar_u64", okl__minimum_scalar_u64_text,
+    0xa35d21c48af53c07u, "okl__minimum_scalar_u64", okl__minimum_scalar_u64_text,
     .prepare = okl__minimum_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__minimum_scalar_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__minimum_scalar_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__minimum_scalar_f32,
@@ -2372,11 +2700,15 @@ static const char *okl__minimum_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_f32_code = {
-    0xba90b65f7853dfbeu, "okl__minimum_scalar_f32", okl__minimum_scalar_f32_text,
+    0x6e5df639f99b52bfu, "okl__minimum_scalar_f32", okl__minimum_scalar_f32_text,
     .prepare = okl__minimum_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__minimum_scalar_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__minimum_scalar_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__minimum_scalar_f64,
@@ -2397,12 +2729,16 @@ static const char *okl__minimum_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_f64_code = {
-    0x0c1007770314f4bfu, "okl__minimum_scalar_f64", okl__minimum_scalar_f64_text,
+    0xb07e547e13258ad6u, "okl__minimum_scalar_f64", okl__minimum_scalar_f64_text,
     .prepare = okl__minimum_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__minimum_scalar_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__minimum_scalar_f64_map), 0x3, 1}},},
 };
 
 static const okl_form okl__minimum_scalar_forms[] = {
@@ -2462,9 +2798,13 @@ OKL_FN void okl__mod_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_i32_map)
 static const okl_code okl__mod_i32_code = {
-    0x3585fcbad99bea7eu, "okl__mod_i32", okl__mod_i32_text,
+    0xee34f6be9954f0fdu, "okl__mod_i32", okl__mod_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__mod_i32_map), 0x7, 36},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mod_i32_map), 0x7, 36}},},
 };
 
 OKL_CODE(okl__mod_i64,
@@ -2485,9 +2825,13 @@ OKL_FN void okl__mod_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_i64_map)
 static const okl_code okl__mod_i64_code = {
-    0xeda9313dcc2c9719u, "okl__mod_i64", okl__mod_i64_text,
+    0x347cff5233e6bc6au, "okl__mod_i64", okl__mod_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__mod_i64_map), 0x7, 36},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mod_i64_map), 0x7, 36}},},
 };
 
 OKL_CODE(okl__mod_u32,
@@ -2502,9 +2846,13 @@ OKL_FN void okl__mod_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_u32_map)
 static const okl_code okl__mod_u32_code = {
-    0xa787bb66f2b148b6u, "okl__mod_u32", okl__mod_u32_text,
+    0x1e1cf2db997bc532u, "okl__mod_u32", okl__mod_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__mod_u32_map), 0x7, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mod_u32_map), 0x7, 30}},},
 };
 
 OKL_CODE(okl__mod_u64,
@@ -2519,9 +2867,13 @@ OKL_FN void okl__mod_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_u64_map)
 static const okl_code okl__mod_u64_code = {
-    0x567ef4e526c7b09bu, "okl__mod_u64", okl__mod_u64_text,
+    0xcde94210b82ba2a5u, "okl__mod_u64", okl__mod_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__mod_u64_map), 0x7, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mod_u64_map), 0x7, 30}},},
 };
 
 OKL_CODE(okl__mod_f32,
@@ -2544,10 +2896,14 @@ OKL_FN void okl__mod_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_f32_map)
 static const okl_code okl__mod_f32_code = {
-    0x2330504114fc30b1u, "okl__mod_f32", okl__mod_f32_text,
+    0x8832d5167565e980u, "okl__mod_f32", okl__mod_f32_text,
     .flags = OKL_CODE_SIGNS,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__mod_f32_map), 0x7, 38},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mod_f32_map), 0x7, 38}},},
 };
 
 OKL_CODE(okl__mod_f64,
@@ -2570,10 +2926,14 @@ OKL_FN void okl__mod_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_f64_map)
 static const okl_code okl__mod_f64_code = {
-    0xf1a3b53f144a8806u, "okl__mod_f64", okl__mod_f64_text,
+    0x64930ae276b0ba9au, "okl__mod_f64", okl__mod_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_SIGNS,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__mod_f64_map), 0x7, 38},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mod_f64_map), 0x7, 38}},},
 };
 
 static const okl_form okl__mod_forms[] = {
@@ -2624,9 +2984,13 @@ OKL_FN void okl__mul_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_i32_map)
 static const okl_code okl__mul_i32_code = {
-    0x80fb2ef4bec39e5cu, "okl__mul_i32", okl__mul_i32_text,
+    0x7b78c89b09acd4abu, "okl__mul_i32", okl__mul_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__mul_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mul_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__mul_i64,
@@ -2641,9 +3005,13 @@ OKL_FN void okl__mul_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_i64_map)
 static const okl_code okl__mul_i64_code = {
-    0x7b69e7532bb17fbbu, "okl__mul_i64", okl__mul_i64_text,
+    0xaa3cefe9a7476170u, "okl__mul_i64", okl__mul_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__mul_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mul_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__mul_u32,
@@ -2658,9 +3026,13 @@ OKL_FN void okl__mul_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_u32_map)
 static const okl_code okl__mul_u32_code = {
-    0xb10ff71dc84a2aa9u, "okl__mul_u32", okl__mul_u32_text,
+    0xe433988e378ff491u, "okl__mul_u32", okl__mul_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__mul_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mul_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__mul_u64,
@@ -2675,9 +3047,13 @@ OKL_FN void okl__mul_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_u64_map)
 static const okl_code okl__mul_u64_code = {
-    0xd7b023387d61a58au, "okl__mul_u64", okl__mul_u64_text,
+    0x1048b742b98b7252u, "okl__mul_u64", okl__mul_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__mul_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mul_u64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__mul_f32,
@@ -2692,9 +3068,13 @@ OKL_FN void okl__mul_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_f32_map)
 static const okl_code okl__mul_f32_code = {
-    0xe93fff54e1bc20d3u, "okl__mul_f32", okl__mul_f32_text,
+    0x5afa3800ee2b812eu, "okl__mul_f32", okl__mul_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__mul_f32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mul_f32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__mul_f64,
@@ -2709,10 +3089,14 @@ OKL_FN void okl__mul_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_f64_map)
 static const okl_code okl__mul_f64_code = {
-    0x70927de0f7f28bd7u, "okl__mul_f64", okl__mul_f64_text,
+    0xb5b5606c83f15a01u, "okl__mul_f64", okl__mul_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__mul_f64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mul_f64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__mul_c64,
@@ -2727,9 +3111,13 @@ OKL_FN void okl__mul_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_c64_map)
 static const okl_code okl__mul_c64_code = {
-    0xfe5e4bbde5a235abu, "okl__mul_c64", okl__mul_c64_text,
+    0x42af87a43cc1188fu, "okl__mul_c64", okl__mul_c64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__mul_c64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mul_c64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__mul_c128,
@@ -2744,10 +3132,14 @@ OKL_FN void okl__mul_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_c128_map)
 static const okl_code okl__mul_c128_code = {
-    0x070d5b965cbaea4bu, "okl__mul_c128", okl__mul_c128_text,
+    0x82a593eace2b68c3u, "okl__mul_c128", okl__mul_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__mul_c128_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mul_c128_map), 0x7, 1}},},
 };
 
 static const okl_form okl__mul_forms[] = {
@@ -2806,11 +3198,15 @@ static const char *okl__mul_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_i32_code = {
-    0xb2dd79831590f87fu, "okl__mul_scalar_i32", okl__mul_scalar_i32_text,
+    0x3b5089f1499d513bu, "okl__mul_scalar_i32", okl__mul_scalar_i32_text,
     .prepare = okl__mul_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__mul_scalar_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__mul_scalar_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__mul_scalar_i64,
@@ -2831,11 +3227,15 @@ static const char *okl__mul_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_i64_code = {
-    0x7695c56d81819f31u, "okl__mul_scalar_i64", okl__mul_scalar_i64_text,
+    0xc899b331554987bdu, "okl__mul_scalar_i64", okl__mul_scalar_i64_text,
     .prepare = okl__mul_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__mul_scalar_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__mul_scalar_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__mul_scalar_u32,
@@ -2856,11 +3256,15 @@ static const char *okl__mul_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_u32_code = {
-    0x29fd8d4abbd04084u, "okl__mul_scalar_u32", okl__mul_scalar_u32_text,
+    0x5f2cd0aca0c5a9aeu, "okl__mul_scalar_u32", okl__mul_scalar_u32_text,
     .prepare = okl__mul_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__mul_scalar_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__mul_scalar_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__mul_scalar_u64,
@@ -2881,11 +3285,15 @@ static const char *okl__mul_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_u64_code = {
-    0xdceb8f207c0d1ca2u, "okl__mul_scalar_u64", okl__mul_scalar_u64_text,
+    0x78c2428b911ab529u, "okl__mul_scalar_u64", okl__mul_scalar_u64_text,
     .prepare = okl__mul_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__mul_scalar_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__mul_scalar_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__mul_scalar_f32,
@@ -2906,11 +3314,15 @@ static const char *okl__mul_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_f32_code = {
-    0xd856eeb8eea575b8u, "okl__mul_scalar_f32", okl__mul_scalar_f32_text,
+    0x0015c13f567d2bc9u, "okl__mul_scalar_f32", okl__mul_scalar_f32_text,
     .prepare = okl__mul_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__mul_scalar_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__mul_scalar_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__mul_scalar_f64,
@@ -2931,12 +3343,16 @@ static const char *okl__mul_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_f64_code = {
-    0xe3249ed6040631e6u, "okl__mul_scalar_f64", okl__mul_scalar_f64_text,
+    0x16013089ef937690u, "okl__mul_scalar_f64", okl__mul_scalar_f64_text,
     .prepare = okl__mul_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__mul_scalar_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__mul_scalar_f64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__mul_scalar_c64,
@@ -2958,11 +3374,15 @@ static const char *okl__mul_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_c64_code = {
-    0x770b0c9216bce68cu, "okl__mul_scalar_c64", okl__mul_scalar_c64_text,
+    0xe0b5c5ef9517fd7du, "okl__mul_scalar_c64", okl__mul_scalar_c64_text,
     .prepare = okl__mul_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__mul_scalar_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__mul_scalar_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__mul_scalar_c128,
@@ -2984,12 +3404,16 @@ static const char *okl__mul_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_c128_code = {
-    0xcaf1d5424ae6b826u, "okl__mul_scalar_c128", okl__mul_scalar_c128_text,
+    0x1686fb1a774956dau, "okl__mul_scalar_c128", okl__mul_scalar_c128_text,
     .prepare = okl__mul_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__mul_scalar_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__mul_scalar_c128_map), 0x3, 1}},},
 };
 
 static const okl_form okl__mul_scalar_forms[] = {
@@ -3042,9 +3466,13 @@ OKL_FN void okl__neg_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_i32_map)
 static const okl_code okl__neg_i32_code = {
-    0xaf33e217f4735f2au, "okl__neg_i32", okl__neg_i32_text,
+    0x7dab1647dc9f8a11u, "okl__neg_i32", okl__neg_i32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__neg_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__neg_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__neg_i64,
@@ -3058,9 +3486,13 @@ OKL_FN void okl__neg_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_i64_map)
 static const okl_code okl__neg_i64_code = {
-    0x88a2d3935de7c459u, "okl__neg_i64", okl__neg_i64_text,
+    0xa000fee3cae02451u, "okl__neg_i64", okl__neg_i64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__neg_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__neg_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__neg_u32,
@@ -3074,9 +3506,13 @@ OKL_FN void okl__neg_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_u32_map)
 static const okl_code okl__neg_u32_code = {
-    0x860e04d17906edc6u, "okl__neg_u32", okl__neg_u32_text,
+    0xc67a6ab6d9dfdd5bu, "okl__neg_u32", okl__neg_u32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__neg_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__neg_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__neg_u64,
@@ -3090,9 +3526,13 @@ OKL_FN void okl__neg_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_u64_map)
 static const okl_code okl__neg_u64_code = {
-    0xcec120d6ee8c89cdu, "okl__neg_u64", okl__neg_u64_text,
+    0xa8fd0cc31e99f206u, "okl__neg_u64", okl__neg_u64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__neg_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__neg_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__neg_f32,
@@ -3106,9 +3546,13 @@ OKL_FN void okl__neg_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_f32_map)
 static const okl_code okl__neg_f32_code = {
-    0x4fc24d10fcfd88b9u, "okl__neg_f32", okl__neg_f32_text,
+    0xc5cc11bc47cc93dbu, "okl__neg_f32", okl__neg_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__neg_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__neg_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__neg_f64,
@@ -3122,10 +3566,14 @@ OKL_FN void okl__neg_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_f64_map)
 static const okl_code okl__neg_f64_code = {
-    0xce2403232b8ba0beu, "okl__neg_f64", okl__neg_f64_text,
+    0x519304368918ef12u, "okl__neg_f64", okl__neg_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__neg_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__neg_f64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__neg_c64,
@@ -3139,9 +3587,13 @@ OKL_FN void okl__neg_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_c64_map)
 static const okl_code okl__neg_c64_code = {
-    0x581352173e05eaabu, "okl__neg_c64", okl__neg_c64_text,
+    0xb58378772b06ec28u, "okl__neg_c64", okl__neg_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__neg_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__neg_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__neg_c128,
@@ -3155,10 +3607,14 @@ OKL_FN void okl__neg_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_c128_map)
 static const okl_code okl__neg_c128_code = {
-    0xe40a8f3df8e15886u, "okl__neg_c128", okl__neg_c128_text,
+    0x04282ceec378279cu, "okl__neg_c128", okl__neg_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__neg_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__neg_c128_map), 0x3, 1}},},
 };
 
 static const okl_form okl__neg_forms[] = {
@@ -3211,9 +3667,13 @@ OKL_FN void okl__recip_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__recip_f32_map)
 static const okl_code okl__recip_f32_code = {
-    0x50b37fde2dd5fee7u, "okl__recip_f32", okl__recip_f32_text,
+    0x536159f2dc3dab1au, "okl__recip_f32", okl__recip_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__recip_f32_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__recip_f32_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__recip_f64,
@@ -3227,10 +3687,14 @@ OKL_FN void okl__recip_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__recip_f64_map)
 static const okl_code okl__recip_f64_code = {
-    0xb2a276c8f32130beu, "okl__recip_f64", okl__recip_f64_text,
+    0x54c5ab3e1b9ad234u, "okl__recip_f64", okl__recip_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__recip_f64_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__recip_f64_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__recip_c64,
@@ -3260,12 +3724,16 @@ static const char *okl__recip_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__recip_c64_code = {
-    0x761971103b0cacb4u, "okl__recip_c64", okl__recip_c64_text,
+    0x67a05792415f3408u, "okl__recip_c64", okl__recip_c64_text,
     .prepare = okl__recip_c64_prepare,
     .flags = OKL_CODE_SIGNS,
     .dtype_count = 2,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__recip_c64_map), 0x3, 13},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__recip_c64_map), 0x3, 13}},},
 };
 
 OKL_CODE(okl__recip_c128,
@@ -3295,12 +3763,16 @@ static const char *okl__recip_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__recip_c128_code = {
-    0xecfc8db7d0acb42eu, "okl__recip_c128", okl__recip_c128_text,
+    0xdaa54e3fa23170e4u, "okl__recip_c128", okl__recip_c128_text,
     .prepare = okl__recip_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_SIGNS,
     .dtype_count = 2,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__recip_c128_map), 0x3, 13},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__recip_c128_map), 0x3, 13}},},
 };
 
 static const okl_form okl__recip_forms[] = {
@@ -3345,9 +3817,13 @@ OKL_FN void okl__rem_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_i32_map)
 static const okl_code okl__rem_i32_code = {
-    0xd6fa860332c4f5f4u, "okl__rem_i32", okl__rem_i32_text,
+    0x0104122a6c59b002u, "okl__rem_i32", okl__rem_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__rem_i32_map), 0x7, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__rem_i32_map), 0x7, 30}},},
 };
 
 OKL_CODE(okl__rem_i64,
@@ -3362,9 +3838,13 @@ OKL_FN void okl__rem_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_i64_map)
 static const okl_code okl__rem_i64_code = {
-    0x8b7cc2a92a22cebcu, "okl__rem_i64", okl__rem_i64_text,
+    0xe226d9dbcf57490eu, "okl__rem_i64", okl__rem_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__rem_i64_map), 0x7, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__rem_i64_map), 0x7, 30}},},
 };
 
 OKL_CODE(okl__rem_u32,
@@ -3379,9 +3859,13 @@ OKL_FN void okl__rem_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_u32_map)
 static const okl_code okl__rem_u32_code = {
-    0xa787bb66f2b148b6u, "okl__rem_u32", okl__rem_u32_text,
+    0x1e1cf2db997bc532u, "okl__rem_u32", okl__rem_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__rem_u32_map), 0x7, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__rem_u32_map), 0x7, 30}},},
 };
 
 OKL_CODE(okl__rem_u64,
@@ -3396,9 +3880,13 @@ OKL_FN void okl__rem_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_u64_map)
 static const okl_code okl__rem_u64_code = {
-    0x567ef4e526c7b09bu, "okl__rem_u64", okl__rem_u64_text,
+    0xcde94210b82ba2a5u, "okl__rem_u64", okl__rem_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__rem_u64_map), 0x7, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__rem_u64_map), 0x7, 30}},},
 };
 
 OKL_CODE(okl__rem_f32,
@@ -3413,9 +3901,13 @@ OKL_FN void okl__rem_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_f32_map)
 static const okl_code okl__rem_f32_code = {
-    0xcbfec352963e45a2u, "okl__rem_f32", okl__rem_f32_text,
+    0x3896d005024e3760u, "okl__rem_f32", okl__rem_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__rem_f32_map), 0x7, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__rem_f32_map), 0x7, 30}},},
 };
 
 OKL_CODE(okl__rem_f64,
@@ -3430,10 +3922,14 @@ OKL_FN void okl__rem_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_f64_map)
 static const okl_code okl__rem_f64_code = {
-    0xb135648e7c55109bu, "okl__rem_f64", okl__rem_f64_text,
+    0xc5f016c746680f79u, "okl__rem_f64", okl__rem_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__rem_f64_map), 0x7, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__rem_f64_map), 0x7, 30}},},
 };
 
 static const okl_form okl__rem_forms[] = {
@@ -3488,9 +3984,13 @@ OKL_FN void okl__sign_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_i32_map)
 static const okl_code okl__sign_i32_code = {
-    0xf2818ce149f57f9eu, "okl__sign_i32", okl__sign_i32_text,
+    0xe220a550bef80523u, "okl__sign_i32", okl__sign_i32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sign_i32_map), 0x3, 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sign_i32_map), 0x3, 5}},},
 };
 
 OKL_CODE(okl__sign_i64,
@@ -3508,9 +4008,13 @@ OKL_FN void okl__sign_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_i64_map)
 static const okl_code okl__sign_i64_code = {
-    0xd34bd110bbf8aa4au, "okl__sign_i64", okl__sign_i64_text,
+    0xe776a6def637866bu, "okl__sign_i64", okl__sign_i64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sign_i64_map), 0x3, 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sign_i64_map), 0x3, 5}},},
 };
 
 OKL_CODE(okl__sign_u32,
@@ -3524,9 +4028,13 @@ OKL_FN void okl__sign_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_u32_map)
 static const okl_code okl__sign_u32_code = {
-    0x1be9435b357f379cu, "okl__sign_u32", okl__sign_u32_text,
+    0xf8193f79d6a49eeau, "okl__sign_u32", okl__sign_u32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sign_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sign_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__sign_u64,
@@ -3540,9 +4048,13 @@ OKL_FN void okl__sign_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_u64_map)
 static const okl_code okl__sign_u64_code = {
-    0x5edf53cb5975c971u, "okl__sign_u64", okl__sign_u64_text,
+    0xde705345a927acf3u, "okl__sign_u64", okl__sign_u64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sign_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sign_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__sign_f32,
@@ -3560,9 +4072,13 @@ OKL_FN void okl__sign_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_f32_map)
 static const okl_code okl__sign_f32_code = {
-    0xf67ca14097696470u, "okl__sign_f32", okl__sign_f32_text,
+    0x106645f73349bd84u, "okl__sign_f32", okl__sign_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sign_f32_map), 0x3, 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sign_f32_map), 0x3, 5}},},
 };
 
 OKL_CODE(okl__sign_f64,
@@ -3580,10 +4096,14 @@ OKL_FN void okl__sign_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_f64_map)
 static const okl_code okl__sign_f64_code = {
-    0x7c5b420f7d9eb40au, "okl__sign_f64", okl__sign_f64_text,
+    0xa2553f4ec72f483du, "okl__sign_f64", okl__sign_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sign_f64_map), 0x3, 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sign_f64_map), 0x3, 5}},},
 };
 
 static const okl_form okl__sign_forms[] = {
@@ -3633,9 +4153,13 @@ OKL_FN void okl__square_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_i32_map)
 static const okl_code okl__square_i32_code = {
-    0x89b4c15937341f20u, "okl__square_i32", okl__square_i32_text,
+    0x0178877e04de9f4fu, "okl__square_i32", okl__square_i32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__square_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__square_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__square_i64,
@@ -3649,9 +4173,13 @@ OKL_FN void okl__square_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_i64_map)
 static const okl_code okl__square_i64_code = {
-    0x74e7d111f38957b4u, "okl__square_i64", okl__square_i64_text,
+    0x7d38f44b1e490515u, "okl__square_i64", okl__square_i64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__square_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__square_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__square_u32,
@@ -3665,9 +4193,13 @@ OKL_FN void okl__square_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_u32_map)
 static const okl_code okl__square_u32_code = {
-    0x14dbb69a622231ceu, "okl__square_u32", okl__square_u32_text,
+    0x06788b8978aef662u, "okl__square_u32", okl__square_u32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__square_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__square_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__square_u64,
@@ -3681,9 +4213,13 @@ OKL_FN void okl__square_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_u64_map)
 static const okl_code okl__square_u64_code = {
-    0x5eb7461412c6289du, "okl__square_u64", okl__square_u64_text,
+    0x8a4155d6a7191994u, "okl__square_u64", okl__square_u64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__square_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__square_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__square_f32,
@@ -3697,9 +4233,13 @@ OKL_FN void okl__square_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_f32_map)
 static const okl_code okl__square_f32_code = {
-    0xd38fc7b27d35d02cu, "okl__square_f32", okl__square_f32_text,
+    0x71c795db1feeda0fu, "okl__square_f32", okl__square_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__square_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__square_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__square_f64,
@@ -3713,10 +4253,14 @@ OKL_FN void okl__square_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_f64_map)
 static const okl_code okl__square_f64_code = {
-    0x7724523d1bd39089u, "okl__square_f64", okl__square_f64_text,
+    0x1bf4b66a7aa58409u, "okl__square_f64", okl__square_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__square_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__square_f64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__square_c64,
@@ -3730,9 +4274,13 @@ OKL_FN void okl__square_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_c64_map)
 static const okl_code okl__square_c64_code = {
-    0xa3348a8540d38461u, "okl__square_c64", okl__square_c64_text,
+    0xe08b20101601cf8eu, "okl__square_c64", okl__square_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__square_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__square_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__square_c128,
@@ -3746,10 +4294,14 @@ OKL_FN void okl__square_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_c128_map)
 static const okl_code okl__square_c128_code = {
-    0x8a164bb953a660e7u, "okl__square_c128", okl__square_c128_text,
+    0x71fd365b0d9fcb27u, "okl__square_c128", okl__square_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__square_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__square_c128_map), 0x3, 1}},},
 };
 
 static const okl_form okl__square_forms[] = {
@@ -3802,9 +4354,13 @@ OKL_FN void okl__sub_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_i32_map)
 static const okl_code okl__sub_i32_code = {
-    0x849de1bee7627964u, "okl__sub_i32", okl__sub_i32_text,
+    0x27f06ce9c855b545u, "okl__sub_i32", okl__sub_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__sub_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__sub_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__sub_i64,
@@ -3819,9 +4375,13 @@ OKL_FN void okl__sub_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_i64_map)
 static const okl_code okl__sub_i64_code = {
-    0x1f485a6273095766u, "okl__sub_i64", okl__sub_i64_text,
+    0x0a549d1bcb728b1fu, "okl__sub_i64", okl__sub_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__sub_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__sub_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__sub_u32,
@@ -3836,9 +4396,13 @@ OKL_FN void okl__sub_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_u32_map)
 static const okl_code okl__sub_u32_code = {
-    0x6be4d986b5d12883u, "okl__sub_u32", okl__sub_u32_text,
+    0x6529695a2adf6319u, "okl__sub_u32", okl__sub_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__sub_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__sub_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__sub_u64,
@@ -3853,9 +4417,13 @@ OKL_FN void okl__sub_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_u64_map)
 static const okl_code okl__sub_u64_code = {
-    0x57ec46d84146e095u, "okl__sub_u64", okl__sub_u64_text,
+    0x787ec0223e59c84eu, "okl__sub_u64", okl__sub_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__sub_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__sub_u64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__sub_f32,
@@ -3870,9 +4438,13 @@ OKL_FN void okl__sub_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_f32_map)
 static const okl_code okl__sub_f32_code = {
-    0xf8118260a2cb1bfdu, "okl__sub_f32", okl__sub_f32_text,
+    0x55649f00fd855c09u, "okl__sub_f32", okl__sub_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__sub_f32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__sub_f32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__sub_f64,
@@ -3887,10 +4459,14 @@ OKL_FN void okl__sub_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_f64_map)
 static const okl_code okl__sub_f64_code = {
-    0xc73613aebc88f310u, "okl__sub_f64", okl__sub_f64_text,
+    0x259f5e44ea26fbf8u, "okl__sub_f64", okl__sub_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__sub_f64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__sub_f64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__sub_c64,
@@ -3905,9 +4481,13 @@ OKL_FN void okl__sub_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_c64_map)
 static const okl_code okl__sub_c64_code = {
-    0xd925572c8a096eeeu, "okl__sub_c64", okl__sub_c64_text,
+    0xe623de72a2da41ddu, "okl__sub_c64", okl__sub_c64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__sub_c64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__sub_c64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__sub_c128,
@@ -3922,10 +4502,14 @@ OKL_FN void okl__sub_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_c128_map)
 static const okl_code okl__sub_c128_code = {
-    0x42d5f710039ad599u, "okl__sub_c128", okl__sub_c128_text,
+    0xdbbaf970fc2d7bb3u, "okl__sub_c128", okl__sub_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__sub_c128_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__sub_c128_map), 0x7, 1}},},
 };
 
 static const okl_form okl__sub_forms[] = {
@@ -3984,11 +4568,15 @@ static const char *okl__sub_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_i32_code = {
-    0x9e3f11ad660a4146u, "okl__sub_scalar_i32", okl__sub_scalar_i32_text,
+    0xfcc7c712d520e591u, "okl__sub_scalar_i32", okl__sub_scalar_i32_text,
     .prepare = okl__sub_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__sub_scalar_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sub_scalar_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__sub_scalar_i64,
@@ -4009,11 +4597,15 @@ static const char *okl__sub_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_i64_code = {
-    0x019e67abfa221254u, "okl__sub_scalar_i64", okl__sub_scalar_i64_text,
+    0x60f5d143afdf6368u, "okl__sub_scalar_i64", okl__sub_scalar_i64_text,
     .prepare = okl__sub_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__sub_scalar_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sub_scalar_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__sub_scalar_u32,
@@ -4034,11 +4626,15 @@ static const char *okl__sub_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_u32_code = {
-    0xa85ae1e8c56860cau, "okl__sub_scalar_u32", okl__sub_scalar_u32_text,
+    0x547f2bfb1c0044abu, "okl__sub_scalar_u32", okl__sub_scalar_u32_text,
     .prepare = okl__sub_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__sub_scalar_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sub_scalar_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__sub_scalar_u64,
@@ -4059,11 +4655,15 @@ static const char *okl__sub_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_u64_code = {
-    0x8ba7bf6d523de067u, "okl__sub_scalar_u64", okl__sub_scalar_u64_text,
+    0xe22e6689ac11d60eu, "okl__sub_scalar_u64", okl__sub_scalar_u64_text,
     .prepare = okl__sub_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__sub_scalar_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sub_scalar_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__sub_scalar_f32,
@@ -4084,11 +4684,15 @@ static const char *okl__sub_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_f32_code = {
-    0x6fdaae4bffb8f62fu, "okl__sub_scalar_f32", okl__sub_scalar_f32_text,
+    0xc426b86b875dfe9eu, "okl__sub_scalar_f32", okl__sub_scalar_f32_text,
     .prepare = okl__sub_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__sub_scalar_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sub_scalar_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__sub_scalar_f64,
@@ -4109,12 +4713,16 @@ static const char *okl__sub_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_f64_code = {
-    0x39139339bc11eb50u, "okl__sub_scalar_f64", okl__sub_scalar_f64_text,
+    0x8abe2f256cd058d1u, "okl__sub_scalar_f64", okl__sub_scalar_f64_text,
     .prepare = okl__sub_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__sub_scalar_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sub_scalar_f64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__sub_scalar_c64,
@@ -4136,11 +4744,15 @@ static const char *okl__sub_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_c64_code = {
-    0x4a786e5048feae7fu, "okl__sub_scalar_c64", okl__sub_scalar_c64_text,
+    0x250a78de76e1b5d7u, "okl__sub_scalar_c64", okl__sub_scalar_c64_text,
     .prepare = okl__sub_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__sub_scalar_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sub_scalar_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__sub_scalar_c128,
@@ -4162,12 +4774,16 @@ static const char *okl__sub_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_c128_code = {
-    0xf3f4756156572838u, "okl__sub_scalar_c128", okl__sub_scalar_c128_text,
+    0x2643ea047335c3cau, "okl__sub_scalar_c128", okl__sub_scalar_c128_text,
     .prepare = okl__sub_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__sub_scalar_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sub_scalar_c128_map), 0x3, 1}},},
 };
 
 static const okl_form okl__sub_scalar_forms[] = {

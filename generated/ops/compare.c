@@ -17,9 +17,13 @@ OKL_FN void okl__eq_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_i32_map)
 static const okl_code okl__eq_i32_code = {
-    0x57b7e6f6308f08c4u, "okl__eq_i32", okl__eq_i32_text,
+    0x72f61d342828bd15u, "okl__eq_i32", okl__eq_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__eq_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__eq_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__eq_i64,
@@ -34,9 +38,13 @@ OKL_FN void okl__eq_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_i64_map)
 static const okl_code okl__eq_i64_code = {
-    0xe66903b12c25b895u, "okl__eq_i64", okl__eq_i64_text,
+    0xc80763baaed141d3u, "okl__eq_i64", okl__eq_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__eq_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__eq_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__eq_u32,
@@ -51,9 +59,13 @@ OKL_FN void okl__eq_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_u32_map)
 static const okl_code okl__eq_u32_code = {
-    0xaf54c1a177cd62d7u, "okl__eq_u32", okl__eq_u32_text,
+    0x1ad89d9b38a04a21u, "okl__eq_u32", okl__eq_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__eq_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__eq_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__eq_u64,
@@ -68,9 +80,13 @@ OKL_FN void okl__eq_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_u64_map)
 static const okl_code okl__eq_u64_code = {
-    0xb16b69570ba7a629u, "okl__eq_u64", okl__eq_u64_text,
+    0xc670bb218405ea09u, "okl__eq_u64", okl__eq_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__eq_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__eq_u64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__eq_f32,
@@ -85,9 +101,13 @@ OKL_FN void okl__eq_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_f32_map)
 static const okl_code okl__eq_f32_code = {
-    0x3d46a9dc54120819u, "okl__eq_f32", okl__eq_f32_text,
+    0x48f748fd0340174du, "okl__eq_f32", okl__eq_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__eq_f32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__eq_f32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__eq_f64,
@@ -102,10 +122,14 @@ OKL_FN void okl__eq_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_f64_map)
 static const okl_code okl__eq_f64_code = {
-    0xfc6d3a3adbe5b426u, "okl__eq_f64", okl__eq_f64_text,
+    0xca3cbe47a90b1712u, "okl__eq_f64", okl__eq_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__eq_f64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__eq_f64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__eq_c64,
@@ -120,9 +144,13 @@ OKL_FN void okl__eq_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_c64_map)
 static const okl_code okl__eq_c64_code = {
-    0xf0baaac2288e7eb8u, "okl__eq_c64", okl__eq_c64_text,
+    0x229d3a2d7993a99eu, "okl__eq_c64", okl__eq_c64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__eq_c64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__eq_c64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__eq_c128,
@@ -137,10 +165,14 @@ OKL_FN void okl__eq_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_c128_map)
 static const okl_code okl__eq_c128_code = {
-    0xd285d72e688f3045u, "okl__eq_c128", okl__eq_c128_text,
+    0xb92c19fcfb88d408u, "okl__eq_c128", okl__eq_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__eq_c128_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__eq_c128_map), 0x7, 1}},},
 };
 
 static const okl_form okl__eq_forms[] = {
@@ -200,11 +232,15 @@ static const char *okl__eq_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_i32_code = {
-    0x048f780c8381a922u, "okl__eq_scalar_i32", okl__eq_scalar_i32_text,
+    0x8b9ed1742ec1bdadu, "okl__eq_scalar_i32", okl__eq_scalar_i32_text,
     .prepare = okl__eq_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__eq_scalar_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__eq_scalar_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__eq_scalar_i8,
@@ -226,11 +262,15 @@ static const char *okl__eq_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_i8_code = {
-    0xbe17612fc106c1f2u, "okl__eq_scalar_i8", okl__eq_scalar_i8_text,
+    0x262aa2c87350039bu, "okl__eq_scalar_i8", okl__eq_scalar_i8_text,
     .prepare = okl__eq_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__eq_scalar_i8_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__eq_scalar_i8_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__eq_scalar_i64,
@@ -251,11 +291,15 @@ static const char *okl__eq_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_i64_code = {
-    0x76ccbe177a9ebc89u, "okl__eq_scalar_i64", okl__eq_scalar_i64_text,
+    0x311329cf9a221ff0u, "okl__eq_scalar_i64", okl__eq_scalar_i64_text,
     .prepare = okl__eq_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__eq_scalar_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__eq_scalar_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__eq_scalar_u32,
@@ -276,11 +320,15 @@ static const char *okl__eq_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_u32_code = {
-    0xacaf58e52b7efc26u, "okl__eq_scalar_u32", okl__eq_scalar_u32_text,
+    0x5ecf2c7f1e2f7da0u, "okl__eq_scalar_u32", okl__eq_scalar_u32_text,
     .prepare = okl__eq_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__eq_scalar_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__eq_scalar_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__eq_scalar_u64,
@@ -301,11 +349,15 @@ static const char *okl__eq_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_u64_code = {
-    0x218231f37cde2faau, "okl__eq_scalar_u64", okl__eq_scalar_u64_text,
+    0xa6c53140c4fefc2au, "okl__eq_scalar_u64", okl__eq_scalar_u64_text,
     .prepare = okl__eq_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__eq_scalar_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__eq_scalar_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__eq_scalar_f8e4m3,
@@ -327,11 +379,15 @@ static const char *okl__eq_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_f8e4m3_code = {
-    0xc1b57018b7be1c47u, "okl__eq_scalar_f8e4m3", okl__eq_scalar_f8e4m3_text,
+    0x765415a4f1ace41du, "okl__eq_scalar_f8e4m3", okl__eq_scalar_f8e4m3_text,
     .prepare = okl__eq_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__eq_scalar_f8e4m3_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__eq_scalar_f8e4m3_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__eq_scalar_f32,
@@ -352,11 +408,15 @@ static const char *okl__eq_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_f32_code = {
-    0x4737f0b3210ca6d3u, "okl__eq_scalar_f32", okl__eq_scalar_f32_text,
+    0x4e4dece4231ccf73u, "okl__eq_scalar_f32", okl__eq_scalar_f32_text,
     .prepare = okl__eq_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__eq_scalar_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__eq_scalar_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__eq_scalar_f64,
@@ -377,12 +437,16 @@ static const char *okl__eq_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_f64_code = {
-    0x1b88c078d085ca58u, "okl__eq_scalar_f64", okl__eq_scalar_f64_text,
+    0x27e87de318ad371du, "okl__eq_scalar_f64", okl__eq_scalar_f64_text,
     .prepare = okl__eq_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__eq_scalar_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__eq_scalar_f64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__eq_scalar_c64,
@@ -404,11 +468,15 @@ static const char *okl__eq_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_c64_code = {
-    0xf8be16ab16f4a5e4u, "okl__eq_scalar_c64", okl__eq_scalar_c64_text,
+    0xa49981c0f91c160fu, "okl__eq_scalar_c64", okl__eq_scalar_c64_text,
     .prepare = okl__eq_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__eq_scalar_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__eq_scalar_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__eq_scalar_c128,
@@ -430,12 +498,16 @@ static const char *okl__eq_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_c128_code = {
-    0x84abbf46ad4c3ce2u, "okl__eq_scalar_c128", okl__eq_scalar_c128_text,
+    0x8a48cb1ff4abed1au, "okl__eq_scalar_c128", okl__eq_scalar_c128_text,
     .prepare = okl__eq_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__eq_scalar_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__eq_scalar_c128_map), 0x3, 1}},},
 };
 
 static const okl_form okl__eq_scalar_forms[] = {
@@ -490,9 +562,13 @@ OKL_FN void okl__ge_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_i32_map)
 static const okl_code okl__ge_i32_code = {
-    0x25ac4ab5a3c15b46u, "okl__ge_i32", okl__ge_i32_text,
+    0xca52dc6ed83bbcbbu, "okl__ge_i32", okl__ge_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__ge_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__ge_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__ge_i64,
@@ -507,9 +583,13 @@ OKL_FN void okl__ge_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_i64_map)
 static const okl_code okl__ge_i64_code = {
-    0x5155a12e8ed115c6u, "okl__ge_i64", okl__ge_i64_text,
+    0x07a16615b8e73d91u, "okl__ge_i64", okl__ge_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__ge_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__ge_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__ge_u32,
@@ -524,9 +604,13 @@ OKL_FN void okl__ge_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_u32_map)
 static const okl_code okl__ge_u32_code = {
-    0x04a4f22d7b74bb31u, "okl__ge_u32", okl__ge_u32_text,
+    0x2da49beeca22f274u, "okl__ge_u32", okl__ge_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__ge_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__ge_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__ge_u64,
@@ -541,9 +625,13 @@ OKL_FN void okl__ge_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_u64_map)
 static const okl_code okl__ge_u64_code = {
-    0x3faa74625e29f5c4u, "okl__ge_u64", okl__ge_u64_text,
+    0xfbe1268911da5b9cu, "okl__ge_u64", okl__ge_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__ge_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__ge_u64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__ge_f32,
@@ -558,9 +646,13 @@ OKL_FN void okl__ge_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_f32_map)
 static const okl_code okl__ge_f32_code = {
-    0xab418029e33ba4f7u, "okl__ge_f32", okl__ge_f32_text,
+    0xd68886e1b0724f7du, "okl__ge_f32", okl__ge_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__ge_f32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__ge_f32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__ge_f64,
@@ -575,10 +667,14 @@ OKL_FN void okl__ge_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_f64_map)
 static const okl_code okl__ge_f64_code = {
-    0xc42fe8aba3218579u, "okl__ge_f64", okl__ge_f64_text,
+    0x2e8ad1e45f9487edu, "okl__ge_f64", okl__ge_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__ge_f64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__ge_f64_map), 0x7, 1}},},
 };
 
 static const okl_form okl__ge_forms[] = {
@@ -636,11 +732,15 @@ static const char *okl__ge_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_i32_code = {
-    0xf7afa184ff6edc8fu, "okl__ge_scalar_i32", okl__ge_scalar_i32_text,
+    0x5a1067158ac056ecu, "okl__ge_scalar_i32", okl__ge_scalar_i32_text,
     .prepare = okl__ge_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ge_scalar_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ge_scalar_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ge_scalar_i8,
@@ -662,11 +762,15 @@ static const char *okl__ge_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_i8_code = {
-    0x351b5a542a5022d8u, "okl__ge_scalar_i8", okl__ge_scalar_i8_text,
+    0xdf3c65733fcaeb19u, "okl__ge_scalar_i8", okl__ge_scalar_i8_text,
     .prepare = okl__ge_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ge_scalar_i8_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ge_scalar_i8_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ge_scalar_i64,
@@ -687,11 +791,15 @@ static const char *okl__ge_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_i64_code = {
-    0x679ad454b0aafc67u, "okl__ge_scalar_i64", okl__ge_scalar_i64_text,
+    0x36a39e7b2e92106du, "okl__ge_scalar_i64", okl__ge_scalar_i64_text,
     .prepare = okl__ge_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ge_scalar_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ge_scalar_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ge_scalar_u32,
@@ -712,11 +820,15 @@ static const char *okl__ge_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_u32_code = {
-    0xdb26ab5a0200ceaeu, "okl__ge_scalar_u32", okl__ge_scalar_u32_text,
+    0x9c295ca8e596791fu, "okl__ge_scalar_u32", okl__ge_scalar_u32_text,
     .prepare = okl__ge_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ge_scalar_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ge_scalar_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ge_scalar_u64,
@@ -737,11 +849,15 @@ static const char *okl__ge_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_u64_code = {
-    0x1f8871af4e4d75a1u, "okl__ge_scalar_u64", okl__ge_scalar_u64_text,
+    0xec3308155f37e280u, "okl__ge_scalar_u64", okl__ge_scalar_u64_text,
     .prepare = okl__ge_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ge_scalar_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ge_scalar_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ge_scalar_f8e4m3,
@@ -763,11 +879,15 @@ static const char *okl__ge_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_f8e4m3_code = {
-    0x9c162144523b1a79u, "okl__ge_scalar_f8e4m3", okl__ge_scalar_f8e4m3_text,
+    0x194d68e462f58997u, "okl__ge_scalar_f8e4m3", okl__ge_scalar_f8e4m3_text,
     .prepare = okl__ge_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ge_scalar_f8e4m3_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ge_scalar_f8e4m3_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ge_scalar_f32,
@@ -788,11 +908,15 @@ static const char *okl__ge_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_f32_code = {
-    0xaebee61ce30067bdu, "okl__ge_scalar_f32", okl__ge_scalar_f32_text,
+    0x73e95a98ba6b070cu, "okl__ge_scalar_f32", okl__ge_scalar_f32_text,
     .prepare = okl__ge_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ge_scalar_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ge_scalar_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ge_scalar_f64,
@@ -813,12 +937,16 @@ static const char *okl__ge_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_f64_code = {
-    0x31e56495dcd288efu, "okl__ge_scalar_f64", okl__ge_scalar_f64_text,
+    0xc709d10b48bca82au, "okl__ge_scalar_f64", okl__ge_scalar_f64_text,
     .prepare = okl__ge_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ge_scalar_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ge_scalar_f64_map), 0x3, 1}},},
 };
 
 static const okl_form okl__ge_scalar_forms[] = {
@@ -871,9 +999,13 @@ OKL_FN void okl__gt_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_i32_map)
 static const okl_code okl__gt_i32_code = {
-    0x04382a39d432429au, "okl__gt_i32", okl__gt_i32_text,
+    0x7687ee5e01890aa7u, "okl__gt_i32", okl__gt_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__gt_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__gt_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__gt_i64,
@@ -888,9 +1020,13 @@ OKL_FN void okl__gt_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_i64_map)
 static const okl_code okl__gt_i64_code = {
-    0xa46f6a5be406aa5du, "okl__gt_i64", okl__gt_i64_text,
+    0x66dd31f379bc43deu, "okl__gt_i64", okl__gt_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__gt_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__gt_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__gt_u32,
@@ -905,9 +1041,13 @@ OKL_FN void okl__gt_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_u32_map)
 static const okl_code okl__gt_u32_code = {
-    0x5cf671967f597077u, "okl__gt_u32", okl__gt_u32_text,
+    0x6fea3d88c9a7f46fu, "okl__gt_u32", okl__gt_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__gt_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__gt_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__gt_u64,
@@ -922,9 +1062,13 @@ OKL_FN void okl__gt_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_u64_map)
 static const okl_code okl__gt_u64_code = {
-    0x9ac5980ac2c27569u, "okl__gt_u64", okl__gt_u64_text,
+    0x9b5708ce967543cfu, "okl__gt_u64", okl__gt_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__gt_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__gt_u64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__gt_f32,
@@ -939,9 +1083,13 @@ OKL_FN void okl__gt_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_f32_map)
 static const okl_code okl__gt_f32_code = {
-    0x9953151eb639b8a8u, "okl__gt_f32", okl__gt_f32_text,
+    0xc51ccc8c1f407997u, "okl__gt_f32", okl__gt_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__gt_f32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__gt_f32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__gt_f64,
@@ -956,10 +1104,14 @@ OKL_FN void okl__gt_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_f64_map)
 static const okl_code okl__gt_f64_code = {
-    0xbc4d1a23500939a9u, "okl__gt_f64", okl__gt_f64_text,
+    0x34646d46f31cf247u, "okl__gt_f64", okl__gt_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__gt_f64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__gt_f64_map), 0x7, 1}},},
 };
 
 static const okl_form okl__gt_forms[] = {
@@ -1017,11 +1169,15 @@ static const char *okl__gt_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_i32_code = {
-    0xaa1eb2c7519e9631u, "okl__gt_scalar_i32", okl__gt_scalar_i32_text,
+    0x615db2e3d8463c5fu, "okl__gt_scalar_i32", okl__gt_scalar_i32_text,
     .prepare = okl__gt_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__gt_scalar_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__gt_scalar_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__gt_scalar_i8,
@@ -1043,11 +1199,15 @@ static const char *okl__gt_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_i8_code = {
-    0x45386f73ea98d7c4u, "okl__gt_scalar_i8", okl__gt_scalar_i8_text,
+    0x55f08a1c9ab37357u, "okl__gt_scalar_i8", okl__gt_scalar_i8_text,
     .prepare = okl__gt_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__gt_scalar_i8_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__gt_scalar_i8_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__gt_scalar_i64,
@@ -1068,11 +1228,15 @@ static const char *okl__gt_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_i64_code = {
-    0xe58e93f7a6d6f360u, "okl__gt_scalar_i64", okl__gt_scalar_i64_text,
+    0x2d96512a1b71936bu, "okl__gt_scalar_i64", okl__gt_scalar_i64_text,
     .prepare = okl__gt_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__gt_scalar_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__gt_scalar_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__gt_scalar_u32,
@@ -1093,11 +1257,15 @@ static const char *okl__gt_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_u32_code = {
-    0x0022094af9d27337u, "okl__gt_scalar_u32", okl__gt_scalar_u32_text,
+    0x84d82786adc899bcu, "okl__gt_scalar_u32", okl__gt_scalar_u32_text,
     .prepare = okl__gt_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__gt_scalar_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__gt_scalar_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__gt_scalar_u64,
@@ -1118,11 +1286,15 @@ static const char *okl__gt_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_u64_code = {
-    0x1f5c87d504c59fb7u, "okl__gt_scalar_u64", okl__gt_scalar_u64_text,
+    0xf494201e9f0a583bu, "okl__gt_scalar_u64", okl__gt_scalar_u64_text,
     .prepare = okl__gt_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__gt_scalar_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__gt_scalar_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__gt_scalar_f8e4m3,
@@ -1144,11 +1316,15 @@ static const char *okl__gt_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_f8e4m3_code = {
-    0xf7f149a6c621503bu, "okl__gt_scalar_f8e4m3", okl__gt_scalar_f8e4m3_text,
+    0x2e3dc74028984102u, "okl__gt_scalar_f8e4m3", okl__gt_scalar_f8e4m3_text,
     .prepare = okl__gt_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__gt_scalar_f8e4m3_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__gt_scalar_f8e4m3_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__gt_scalar_f32,
@@ -1169,11 +1345,15 @@ static const char *okl__gt_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_f32_code = {
-    0x7081d9233718464bu, "okl__gt_scalar_f32", okl__gt_scalar_f32_text,
+    0xf572b368fbafaeccu, "okl__gt_scalar_f32", okl__gt_scalar_f32_text,
     .prepare = okl__gt_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__gt_scalar_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__gt_scalar_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__gt_scalar_f64,
@@ -1194,12 +1374,16 @@ static const char *okl__gt_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_f64_code = {
-    0xc9082f52073b38a1u, "okl__gt_scalar_f64", okl__gt_scalar_f64_text,
+    0x8280bc0a06a74f4cu, "okl__gt_scalar_f64", okl__gt_scalar_f64_text,
     .prepare = okl__gt_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__gt_scalar_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__gt_scalar_f64_map), 0x3, 1}},},
 };
 
 static const okl_form okl__gt_scalar_forms[] = {
@@ -1251,9 +1435,13 @@ OKL_FN void okl__isfinite_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isfinite_f32_map)
 static const okl_code okl__isfinite_f32_code = {
-    0x783ae024c3bc04b4u, "okl__isfinite_f32", okl__isfinite_f32_text,
+    0xfcd838c9b7ea4026u, "okl__isfinite_f32", okl__isfinite_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__isfinite_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__isfinite_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__isfinite_f64,
@@ -1267,10 +1455,14 @@ OKL_FN void okl__isfinite_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isfinite_f64_map)
 static const okl_code okl__isfinite_f64_code = {
-    0x97830fa4a5a04ef9u, "okl__isfinite_f64", okl__isfinite_f64_text,
+    0xfcc060d7371e88ecu, "okl__isfinite_f64", okl__isfinite_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__isfinite_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__isfinite_f64_map), 0x3, 1}},},
 };
 
 static const okl_form okl__isfinite_forms[] = {
@@ -1312,9 +1504,13 @@ OKL_FN void okl__isinf_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isinf_f32_map)
 static const okl_code okl__isinf_f32_code = {
-    0x7fbd6e9c4875bf1bu, "okl__isinf_f32", okl__isinf_f32_text,
+    0x4d355c1dcd2d5967u, "okl__isinf_f32", okl__isinf_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__isinf_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__isinf_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__isinf_f64,
@@ -1328,10 +1524,14 @@ OKL_FN void okl__isinf_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isinf_f64_map)
 static const okl_code okl__isinf_f64_code = {
-    0xf7ad5a910553e83fu, "okl__isinf_f64", okl__isinf_f64_text,
+    0xccdc7e82b284b034u, "okl__isinf_f64", okl__isinf_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__isinf_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__isinf_f64_map), 0x3, 1}},},
 };
 
 static const okl_form okl__isinf_forms[] = {
@@ -1373,9 +1573,13 @@ OKL_FN void okl__isnan_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isnan_f32_map)
 static const okl_code okl__isnan_f32_code = {
-    0x41332e8aa4e8a4ccu, "okl__isnan_f32", okl__isnan_f32_text,
+    0x9934dc86a566a1f1u, "okl__isnan_f32", okl__isnan_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__isnan_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__isnan_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__isnan_f64,
@@ -1389,10 +1593,14 @@ OKL_FN void okl__isnan_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isnan_f64_map)
 static const okl_code okl__isnan_f64_code = {
-    0x078446033c966e2du, "okl__isnan_f64", okl__isnan_f64_text,
+    0x1c9e5e1da4ca2029u, "okl__isnan_f64", okl__isnan_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__isnan_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__isnan_f64_map), 0x3, 1}},},
 };
 
 static const okl_form okl__isnan_forms[] = {
@@ -1435,9 +1643,13 @@ OKL_FN void okl__le_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_i32_map)
 static const okl_code okl__le_i32_code = {
-    0x013aeb0244664ab9u, "okl__le_i32", okl__le_i32_text,
+    0x313a0955e38e3734u, "okl__le_i32", okl__le_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__le_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__le_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__le_i64,
@@ -1452,9 +1664,13 @@ OKL_FN void okl__le_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_i64_map)
 static const okl_code okl__le_i64_code = {
-    0x015f93a5f515be75u, "okl__le_i64", okl__le_i64_text,
+    0x65295bf497cd1909u, "okl__le_i64", okl__le_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__le_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__le_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__le_u32,
@@ -1469,9 +1685,13 @@ OKL_FN void okl__le_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_u32_map)
 static const okl_code okl__le_u32_code = {
-    0xad74d557539831beu, "okl__le_u32", okl__le_u32_text,
+    0xdffe49ffb2358185u, "okl__le_u32", okl__le_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__le_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__le_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__le_u64,
@@ -1486,9 +1706,13 @@ OKL_FN void okl__le_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_u64_map)
 static const okl_code okl__le_u64_code = {
-    0x2bd748c7e905cfe7u, "okl__le_u64", okl__le_u64_text,
+    0x7fbe479fe5010770u, "okl__le_u64", okl__le_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__le_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__le_u64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__le_f32,
@@ -1503,9 +1727,13 @@ OKL_FN void okl__le_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_f32_map)
 static const okl_code okl__le_f32_code = {
-    0x304c96c1c369733eu, "okl__le_f32", okl__le_f32_text,
+    0x302d9a0afb38e028u, "okl__le_f32", okl__le_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__le_f32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__le_f32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__le_f64,
@@ -1520,10 +1748,14 @@ OKL_FN void okl__le_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_f64_map)
 static const okl_code okl__le_f64_code = {
-    0xfc6f1f4c0242ceb7u, "okl__le_f64", okl__le_f64_text,
+    0x5fc94184b8db8bfau, "okl__le_f64", okl__le_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__le_f64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__le_f64_map), 0x7, 1}},},
 };
 
 static const okl_form okl__le_forms[] = {
@@ -1581,11 +1813,15 @@ static const char *okl__le_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_i32_code = {
-    0x91f8ba5de13ba83bu, "okl__le_scalar_i32", okl__le_scalar_i32_text,
+    0xe43ebae7fa69df46u, "okl__le_scalar_i32", okl__le_scalar_i32_text,
     .prepare = okl__le_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__le_scalar_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__le_scalar_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__le_scalar_i8,
@@ -1607,11 +1843,15 @@ static const char *okl__le_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_i8_code = {
-    0xc112c1c86f1ebf42u, "okl__le_scalar_i8", okl__le_scalar_i8_text,
+    0x30ca55971cc3ddd1u, "okl__le_scalar_i8", okl__le_scalar_i8_text,
     .prepare = okl__le_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__le_scalar_i8_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__le_scalar_i8_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__le_scalar_i64,
@@ -1632,11 +1872,15 @@ static const char *okl__le_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_i64_code = {
-    0x83f72b5635f5daaau, "okl__le_scalar_i64", okl__le_scalar_i64_text,
+    0xb233a5efff4c0294u, "okl__le_scalar_i64", okl__le_scalar_i64_text,
     .prepare = okl__le_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__le_scalar_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__le_scalar_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__le_scalar_u32,
@@ -1657,11 +1901,15 @@ static const char *okl__le_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_u32_code = {
-    0x65abb5a53441b25fu, "okl__le_scalar_u32", okl__le_scalar_u32_text,
+    0xe2ad94c873903c22u, "okl__le_scalar_u32", okl__le_scalar_u32_text,
     .prepare = okl__le_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__le_scalar_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__le_scalar_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__le_scalar_u64,
@@ -1682,11 +1930,15 @@ static const char *okl__le_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_u64_code = {
-    0x0602bd6b6a800f84u, "okl__le_scalar_u64", okl__le_scalar_u64_text,
+    0x8e523686a60a42e6u, "okl__le_scalar_u64", okl__le_scalar_u64_text,
     .prepare = okl__le_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__le_scalar_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__le_scalar_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__le_scalar_f8e4m3,
@@ -1708,11 +1960,15 @@ static const char *okl__le_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_f8e4m3_code = {
-    0x69c8b2b689c7611eu, "okl__le_scalar_f8e4m3", okl__le_scalar_f8e4m3_text,
+    0xc1449a8dcb8efe1bu, "okl__le_scalar_f8e4m3", okl__le_scalar_f8e4m3_text,
     .prepare = okl__le_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__le_scalar_f8e4m3_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__le_scalar_f8e4m3_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__le_scalar_f32,
@@ -1733,11 +1989,15 @@ static const char *okl__le_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_f32_code = {
-    0xb397a01d8845e49fu, "okl__le_scalar_f32", okl__le_scalar_f32_text,
+    0xd3b0d55998e14cd9u, "okl__le_scalar_f32", okl__le_scalar_f32_text,
     .prepare = okl__le_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__le_scalar_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__le_scalar_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__le_scalar_f64,
@@ -1758,12 +2018,16 @@ static const char *okl__le_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_f64_code = {
-    0xb8fc60f6d53bf01bu, "okl__le_scalar_f64", okl__le_scalar_f64_text,
+    0x199db003c09fe9d2u, "okl__le_scalar_f64", okl__le_scalar_f64_text,
     .prepare = okl__le_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__le_scalar_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__le_scalar_f64_map), 0x3, 1}},},
 };
 
 static const okl_form okl__le_scalar_forms[] = {
@@ -1816,9 +2080,13 @@ OKL_FN void okl__lt_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_i32_map)
 static const okl_code okl__lt_i32_code = {
-    0x8ba4c07d0200d695u, "okl__lt_i32", okl__lt_i32_text,
+    0xc0ce4afadecb4344u, "okl__lt_i32", okl__lt_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__lt_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__lt_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__lt_i64,
@@ -1833,9 +2101,13 @@ OKL_FN void okl__lt_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_i64_map)
 static const okl_code okl__lt_i64_code = {
-    0x5ffac4dcdfd6a5a5u, "okl__lt_i64", okl__lt_i64_text,
+    0x36feccf953cf0a5du, "okl__lt_i64", okl__lt_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__lt_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__lt_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__lt_u32,
@@ -1850,9 +2122,13 @@ OKL_FN void okl__lt_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_u32_map)
 static const okl_code okl__lt_u32_code = {
-    0xd821ade106f87541u, "okl__lt_u32", okl__lt_u32_text,
+    0x53e63d741bbc1928u, "okl__lt_u32", okl__lt_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__lt_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__lt_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__lt_u64,
@@ -1867,9 +2143,13 @@ OKL_FN void okl__lt_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_u64_map)
 static const okl_code okl__lt_u64_code = {
-    0xc87387899dd099b2u, "okl__lt_u64", okl__lt_u64_text,
+    0xa34d679c70595516u, "okl__lt_u64", okl__lt_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__lt_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__lt_u64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__lt_f32,
@@ -1884,9 +2164,13 @@ OKL_FN void okl__lt_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_f32_map)
 static const okl_code okl__lt_f32_code = {
-    0x6b550571a0220bc2u, "okl__lt_f32", okl__lt_f32_text,
+    0x31d6bb99e18c437cu, "okl__lt_f32", okl__lt_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__lt_f32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__lt_f32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__lt_f64,
@@ -1901,10 +2185,14 @@ OKL_FN void okl__lt_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_f64_map)
 static const okl_code okl__lt_f64_code = {
-    0x39be2526e6bdc8bau, "okl__lt_f64", okl__lt_f64_text,
+    0x300e350e4ed68d8du, "okl__lt_f64", okl__lt_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__lt_f64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__lt_f64_map), 0x7, 1}},},
 };
 
 static const okl_form okl__lt_forms[] = {
@@ -1962,11 +2250,15 @@ static const char *okl__lt_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_i32_code = {
-    0xf6256304720b29e0u, "okl__lt_scalar_i32", okl__lt_scalar_i32_text,
+    0x2b379fcee11bd10fu, "okl__lt_scalar_i32", okl__lt_scalar_i32_text,
     .prepare = okl__lt_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__lt_scalar_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__lt_scalar_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__lt_scalar_i8,
@@ -1988,11 +2280,15 @@ static const char *okl__lt_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_i8_code = {
-    0xb129256df67a7626u, "okl__lt_scalar_i8", okl__lt_scalar_i8_text,
+    0xb404340c620d776cu, "okl__lt_scalar_i8", okl__lt_scalar_i8_text,
     .prepare = okl__lt_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__lt_scalar_i8_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__lt_scalar_i8_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__lt_scalar_i64,
@@ -2013,11 +2309,15 @@ static const char *okl__lt_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_i64_code = {
-    0xf93714e5a1f2ac18u, "okl__lt_scalar_i64", okl__lt_scalar_i64_text,
+    0x65c9d83c9c991a53u, "okl__lt_scalar_i64", okl__lt_scalar_i64_text,
     .prepare = okl__lt_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__lt_scalar_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__lt_scalar_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__lt_scalar_u32,
@@ -2038,11 +2338,15 @@ static const char *okl__lt_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_u32_code = {
-    0xbac270ef9abe7907u, "okl__lt_scalar_u32", okl__lt_scalar_u32_text,
+    0x95807f43940ea46cu, "okl__lt_scalar_u32", okl__lt_scalar_u32_text,
     .prepare = okl__lt_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__lt_scalar_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__lt_scalar_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__lt_scalar_u64,
@@ -2063,11 +2367,15 @@ static const char *okl__lt_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_u64_code = {
-    0xad03d999e99a7c51u, "okl__lt_scalar_u64", okl__lt_scalar_u64_text,
+    0x184f0d6ce800a9bbu, "okl__lt_scalar_u64", okl__lt_scalar_u64_text,
     .prepare = okl__lt_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__lt_scalar_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__lt_scalar_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__lt_scalar_f8e4m3,
@@ -2089,11 +2397,15 @@ static const char *okl__lt_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_f8e4m3_code = {
-    0x8d9cdc50840ce0d2u, "okl__lt_scalar_f8e4m3", okl__lt_scalar_f8e4m3_text,
+    0x150b320273911fb4u, "okl__lt_scalar_f8e4m3", okl__lt_scalar_f8e4m3_text,
     .prepare = okl__lt_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__lt_scalar_f8e4m3_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__lt_scalar_f8e4m3_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__lt_scalar_f32,
@@ -2114,11 +2426,15 @@ static const char *okl__lt_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_f32_code = {
-    0x94f005f7b1b0e882u, "okl__lt_scalar_f32", okl__lt_scalar_f32_text,
+    0x84afc4aa09e697d2u, "okl__lt_scalar_f32", okl__lt_scalar_f32_text,
     .prepare = okl__lt_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__lt_scalar_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__lt_scalar_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__lt_scalar_f64,
@@ -2139,12 +2455,16 @@ static const char *okl__lt_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_f64_code = {
-    0x0f81c24da1459f35u, "okl__lt_scalar_f64", okl__lt_scalar_f64_text,
+    0x99f5b22254592948u, "okl__lt_scalar_f64", okl__lt_scalar_f64_text,
     .prepare = okl__lt_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__lt_scalar_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__lt_scalar_f64_map), 0x3, 1}},},
 };
 
 static const okl_form okl__lt_scalar_forms[] = {
@@ -2197,9 +2517,13 @@ OKL_FN void okl__ne_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_i32_map)
 static const okl_code okl__ne_i32_code = {
-    0x017a91ccb3d73e94u, "okl__ne_i32", okl__ne_i32_text,
+    0x1505b6492dc9ba43u, "okl__ne_i32", okl__ne_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__ne_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__ne_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__ne_i64,
@@ -2214,9 +2538,13 @@ OKL_FN void okl__ne_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_i64_map)
 static const okl_code okl__ne_i64_code = {
-    0x02a76e206f650cf9u, "okl__ne_i64", okl__ne_i64_text,
+    0x25aa071e6a689dc6u, "okl__ne_i64", okl__ne_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__ne_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__ne_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__ne_u32,
@@ -2231,9 +2559,13 @@ OKL_FN void okl__ne_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_u32_map)
 static const okl_code okl__ne_u32_code = {
-    0x9c0a241f9f60b044u, "okl__ne_u32", okl__ne_u32_text,
+    0x28b8a5454c4e29f4u, "okl__ne_u32", okl__ne_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__ne_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__ne_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__ne_u64,
@@ -2248,9 +2580,13 @@ OKL_FN void okl__ne_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_u64_map)
 static const okl_code okl__ne_u64_code = {
-    0x816a79ce662e3ef9u, "okl__ne_u64", okl__ne_u64_text,
+    0x4585308b38005c73u, "okl__ne_u64", okl__ne_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__ne_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__ne_u64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__ne_f32,
@@ -2265,9 +2601,13 @@ OKL_FN void okl__ne_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_f32_map)
 static const okl_code okl__ne_f32_code = {
-    0x7bb2afec516e32aeu, "okl__ne_f32", okl__ne_f32_text,
+    0x8f31f8da8e865f6au, "okl__ne_f32", okl__ne_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__ne_f32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__ne_f32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__ne_f64,
@@ -2282,10 +2622,14 @@ OKL_FN void okl__ne_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_f64_map)
 static const okl_code okl__ne_f64_code = {
-    0xf5dded2bd1d7f955u, "okl__ne_f64", okl__ne_f64_text,
+    0x5a2a649446e5f781u, "okl__ne_f64", okl__ne_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__ne_f64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__ne_f64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__ne_c64,
@@ -2300,9 +2644,13 @@ OKL_FN void okl__ne_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_c64_map)
 static const okl_code okl__ne_c64_code = {
-    0xbf75f1ce98410a40u, "okl__ne_c64", okl__ne_c64_text,
+    0x83e95716b7f0d08du, "okl__ne_c64", okl__ne_c64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__ne_c64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__ne_c64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__ne_c128,
@@ -2317,10 +2665,14 @@ OKL_FN void okl__ne_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_c128_map)
 static const okl_code okl__ne_c128_code = {
-    0x0a70328279db4513u, "okl__ne_c128", okl__ne_c128_text,
+    0xe16f24016f9f6bc9u, "okl__ne_c128", okl__ne_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__ne_c128_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__ne_c128_map), 0x7, 1}},},
 };
 
 static const okl_form okl__ne_forms[] = {
@@ -2380,11 +2732,15 @@ static const char *okl__ne_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_i32_code = {
-    0x633ba90cddcf12e3u, "okl__ne_scalar_i32", okl__ne_scalar_i32_text,
+    0xa4bee80164fbb9f8u, "okl__ne_scalar_i32", okl__ne_scalar_i32_text,
     .prepare = okl__ne_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ne_scalar_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ne_scalar_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ne_scalar_i8,
@@ -2406,11 +2762,15 @@ static const char *okl__ne_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_i8_code = {
-    0x93c4299799175084u, "okl__ne_scalar_i8", okl__ne_scalar_i8_text,
+    0x76fc5ae0d4c67727u, "okl__ne_scalar_i8", okl__ne_scalar_i8_text,
     .prepare = okl__ne_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ne_scalar_i8_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ne_scalar_i8_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ne_scalar_i64,
@@ -2431,11 +2791,15 @@ static const char *okl__ne_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_i64_code = {
-    0xb0d4ab7bc3b41a5du, "okl__ne_scalar_i64", okl__ne_scalar_i64_text,
+    0xd159c79db02ab586u, "okl__ne_scalar_i64", okl__ne_scalar_i64_text,
     .prepare = okl__ne_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ne_scalar_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ne_scalar_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ne_scalar_u32,
@@ -2456,11 +2820,15 @@ static const char *okl__ne_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_u32_code = {
-    0x1de77de18f46a04cu, "okl__ne_scalar_u32", okl__ne_scalar_u32_text,
+    0x58f71679a7777026u, "okl__ne_scalar_u32", okl__ne_scalar_u32_text,
     .prepare = okl__ne_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ne_scalar_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ne_scalar_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ne_scalar_u64,
@@ -2481,11 +2849,15 @@ static const char *okl__ne_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_u64_code = {
-    0x580bcf1728ebcf37u, "okl__ne_scalar_u64", okl__ne_scalar_u64_text,
+    0x2af8300a147d9fb7u, "okl__ne_scalar_u64", okl__ne_scalar_u64_text,
     .prepare = okl__ne_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ne_scalar_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ne_scalar_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ne_scalar_f8e4m3,
@@ -2507,11 +2879,15 @@ static const char *okl__ne_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_f8e4m3_code = {
-    0x94364724c6afb9b2u, "okl__ne_scalar_f8e4m3", okl__ne_scalar_f8e4m3_text,
+    0x9e3001e77555b85du, "okl__ne_scalar_f8e4m3", okl__ne_scalar_f8e4m3_text,
     .prepare = okl__ne_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ne_scalar_f8e4m3_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ne_scalar_f8e4m3_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ne_scalar_f32,
@@ -2532,11 +2908,15 @@ static const char *okl__ne_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_f32_code = {
-    0x3bf62b8b0d85b125u, "okl__ne_scalar_f32", okl__ne_scalar_f32_text,
+    0x270c46d14a5622bau, "okl__ne_scalar_f32", okl__ne_scalar_f32_text,
     .prepare = okl__ne_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ne_scalar_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ne_scalar_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ne_scalar_f64,
@@ -2557,12 +2937,16 @@ static const char *okl__ne_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_f64_code = {
-    0xecb2f2b898b6f8f1u, "okl__ne_scalar_f64", okl__ne_scalar_f64_text,
+    0xff4cb43b0b32fe92u, "okl__ne_scalar_f64", okl__ne_scalar_f64_text,
     .prepare = okl__ne_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__ne_scalar_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ne_scalar_f64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ne_scalar_c64,
@@ -2584,11 +2968,15 @@ static const char *okl__ne_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_c64_code = {
-    0x31c75c14adf9aa53u, "okl__ne_scalar_c64", okl__ne_scalar_c64_text,
+    0x00408ee79addfe41u, "okl__ne_scalar_c64", okl__ne_scalar_c64_text,
     .prepare = okl__ne_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__ne_scalar_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ne_scalar_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__ne_scalar_c128,
@@ -2610,12 +2998,16 @@ static const char *okl__ne_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_c128_code = {
-    0xc44e8c4a9d1b05acu, "okl__ne_scalar_c128", okl__ne_scalar_c128_text,
+    0xcaef16c85e6cb111u, "okl__ne_scalar_c128", okl__ne_scalar_c128_text,
     .prepare = okl__ne_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__ne_scalar_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ne_scalar_c128_map), 0x3, 1}},},
 };
 
 static const okl_form okl__ne_scalar_forms[] = {

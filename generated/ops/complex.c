@@ -18,9 +18,13 @@ OKL_FN void okl__angle_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__angle_c64_map)
 static const okl_code okl__angle_c64_code = {
-    0x77796c4aec43f3d3u, "okl__angle_c64", okl__angle_c64_text,
+    0x2c6740b379e5836fu, "okl__angle_c64", okl__angle_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__angle_c64_map), 0x3, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__angle_c64_map), 0x3, 30}},},
 };
 
 OKL_CODE(okl__angle_c128,
@@ -36,10 +40,14 @@ OKL_FN void okl__angle_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__angle_c128_map)
 static const okl_code okl__angle_c128_code = {
-    0x31dc8698058db24eu, "okl__angle_c128", okl__angle_c128_text,
+    0xfe2dfaca648d42a2u, "okl__angle_c128", okl__angle_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__angle_c128_map), 0x3, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__angle_c128_map), 0x3, 30}},},
 };
 
 static const okl_form okl__angle_forms[] = {
@@ -78,9 +86,13 @@ OKL_FN void okl__complex_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__complex_c64_map)
 static const okl_code okl__complex_c64_code = {
-    0x9fe74c2a47a5a189u, "okl__complex_c64", okl__complex_c64_text,
+    0xc82a5f07c9b47f21u, "okl__complex_c64", okl__complex_c64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__complex_c64_map), 0x7, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__complex_c64_map), 0x7, 0}},},
 };
 
 OKL_CODE(okl__complex_c128,
@@ -95,10 +107,14 @@ OKL_FN void okl__complex_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__complex_c128_map)
 static const okl_code okl__complex_c128_code = {
-    0xba9fc7f5697f7a12u, "okl__complex_c128", okl__complex_c128_text,
+    0x053e247bea987c53u, "okl__complex_c128", okl__complex_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__complex_c128_map), 0x7, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__complex_c128_map), 0x7, 0}},},
 };
 
 static const okl_form okl__complex_forms[] = {
@@ -136,9 +152,13 @@ OKL_FN void okl__conj_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__conj_c64_map)
 static const okl_code okl__conj_c64_code = {
-    0xe7d24d62f102aa11u, "okl__conj_c64", okl__conj_c64_text,
+    0xf6fe17e784f5b4fbu, "okl__conj_c64", okl__conj_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__conj_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__conj_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__conj_c128,
@@ -152,10 +172,14 @@ OKL_FN void okl__conj_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__conj_c128_map)
 static const okl_code okl__conj_c128_code = {
-    0x54af58b6f4d21621u, "okl__conj_c128", okl__conj_c128_text,
+    0x6ee210ef37bc2597u, "okl__conj_c128", okl__conj_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__conj_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__conj_c128_map), 0x3, 1}},},
 };
 
 static const okl_form okl__conj_forms[] = {
@@ -193,9 +217,13 @@ OKL_FN void okl__imag_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__imag_c64_map)
 static const okl_code okl__imag_c64_code = {
-    0x5d0a16d577d56206u, "okl__imag_c64", okl__imag_c64_text,
+    0x3f1a9543128e1dd1u, "okl__imag_c64", okl__imag_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__imag_c64_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__imag_c64_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__imag_c128,
@@ -209,10 +237,14 @@ OKL_FN void okl__imag_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__imag_c128_map)
 static const okl_code okl__imag_c128_code = {
-    0x35799ba808aae11du, "okl__imag_c128", okl__imag_c128_text,
+    0x20e5322db5208d4au, "okl__imag_c128", okl__imag_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__imag_c128_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__imag_c128_map), 0x3, 0}},},
 };
 
 static const okl_form okl__imag_forms[] = {
@@ -250,9 +282,13 @@ OKL_FN void okl__real_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__real_c64_map)
 static const okl_code okl__real_c64_code = {
-    0x43c56db2e82b0408u, "okl__real_c64", okl__real_c64_text,
+    0x883b58961b327bc6u, "okl__real_c64", okl__real_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__real_c64_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__real_c64_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__real_c128,
@@ -266,10 +302,14 @@ OKL_FN void okl__real_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__real_c128_map)
 static const okl_code okl__real_c128_code = {
-    0x14da386f13a0fb8fu, "okl__real_c128", okl__real_c128_text,
+    0x4675fc1379374e55u, "okl__real_c128", okl__real_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__real_c128_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__real_c128_map), 0x3, 0}},},
 };
 
 static const okl_form okl__real_forms[] = {

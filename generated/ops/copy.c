@@ -15,10 +15,14 @@ OKL_FN void okl__cast_bool_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_bool_bool_map)
 static const okl_code okl__cast_bool_bool_code = {
-    0xa1a29f676bcfc3bfu, "okl__cast_bool_bool", okl__cast_bool_bool_text,
+    0x4a7e7c619e3379feu, "okl__cast_bool_bool", okl__cast_bool_bool_text,
     .dtype_count = 2,
     .moved = 0x3,
-    .map = {OKL_CLONES(okl__cast_bool_bool_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_bool_bool_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__cast_i32_i32,
@@ -31,9 +35,13 @@ OKL_FN void okl__cast_i32_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_i32_map)
 static const okl_code okl__cast_i32_i32_code = {
-    0x35b3e00e11796642u, "okl__cast_i32_i32", okl__cast_i32_i32_text,
+    0xafd8b66a389593aau, "okl__cast_i32_i32", okl__cast_i32_i32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i32_i32_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i32_i32_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__cast_i32_i64,
@@ -47,9 +55,13 @@ OKL_FN void okl__cast_i32_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_i64_map)
 static const okl_code okl__cast_i32_i64_code = {
-    0x9f529cf471ae0a4fu, "okl__cast_i32_i64", okl__cast_i32_i64_text,
+    0x313e83a345cf81e8u, "okl__cast_i32_i64", okl__cast_i32_i64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i32_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i32_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i32_u32,
@@ -63,9 +75,13 @@ OKL_FN void okl__cast_i32_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_u32_map)
 static const okl_code okl__cast_i32_u32_code = {
-    0xf1f329e51aa22b84u, "okl__cast_i32_u32", okl__cast_i32_u32_text,
+    0x1e9e2386df71803fu, "okl__cast_i32_u32", okl__cast_i32_u32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i32_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i32_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i32_u64,
@@ -79,9 +95,13 @@ OKL_FN void okl__cast_i32_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_u64_map)
 static const okl_code okl__cast_i32_u64_code = {
-    0xa9f7db7e8b635db2u, "okl__cast_i32_u64", okl__cast_i32_u64_text,
+    0x28dc5835adfaa994u, "okl__cast_i32_u64", okl__cast_i32_u64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i32_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i32_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i32_f8e4m3,
@@ -95,9 +115,13 @@ OKL_FN void okl__cast_i32_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_f8e4m3_map)
 static const okl_code okl__cast_i32_f8e4m3_code = {
-    0xec8e8c5e78713cffu, "okl__cast_i32_f8e4m3", okl__cast_i32_f8e4m3_text,
+    0x88f815f089487cd2u, "okl__cast_i32_f8e4m3", okl__cast_i32_f8e4m3_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i32_f8e4m3_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i32_f8e4m3_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i32_f32,
@@ -111,9 +135,13 @@ OKL_FN void okl__cast_i32_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_f32_map)
 static const okl_code okl__cast_i32_f32_code = {
-    0x28e7b5b3a7827243u, "okl__cast_i32_f32", okl__cast_i32_f32_text,
+    0xae5d1f62396822aeu, "okl__cast_i32_f32", okl__cast_i32_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i32_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i32_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i32_f64,
@@ -127,10 +155,14 @@ OKL_FN void okl__cast_i32_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_f64_map)
 static const okl_code okl__cast_i32_f64_code = {
-    0x97d2a35e897a42eeu, "okl__cast_i32_f64", okl__cast_i32_f64_text,
+    0x876b70df4db2f139u, "okl__cast_i32_f64", okl__cast_i32_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i32_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i32_f64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i32_c64,
@@ -144,9 +176,13 @@ OKL_FN void okl__cast_i32_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_c64_map)
 static const okl_code okl__cast_i32_c64_code = {
-    0xb31641db70ad11ccu, "okl__cast_i32_c64", okl__cast_i32_c64_text,
+    0x7c40ab630e06af4cu, "okl__cast_i32_c64", okl__cast_i32_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i32_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i32_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i32_c128,
@@ -160,10 +196,14 @@ OKL_FN void okl__cast_i32_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_c128_map)
 static const okl_code okl__cast_i32_c128_code = {
-    0x3f90fd1826bac060u, "okl__cast_i32_c128", okl__cast_i32_c128_text,
+    0x8cbc797520c13534u, "okl__cast_i32_c128", okl__cast_i32_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i32_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i32_c128_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i32_bool,
@@ -177,9 +217,13 @@ OKL_FN void okl__cast_i32_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_bool_map)
 static const okl_code okl__cast_i32_bool_code = {
-    0xc3a354b8a197169eu, "okl__cast_i32_bool", okl__cast_i32_bool_text,
+    0x8c622097f9dc3dd8u, "okl__cast_i32_bool", okl__cast_i32_bool_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i32_bool_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i32_bool_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i64_bool,
@@ -193,9 +237,13 @@ OKL_FN void okl__cast_i64_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_bool_map)
 static const okl_code okl__cast_i64_bool_code = {
-    0xebc3be126a543cdfu, "okl__cast_i64_bool", okl__cast_i64_bool_text,
+    0x86f80dc122a8a59fu, "okl__cast_i64_bool", okl__cast_i64_bool_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i64_bool_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i64_bool_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i64_i32,
@@ -209,9 +257,13 @@ OKL_FN void okl__cast_i64_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_i32_map)
 static const okl_code okl__cast_i64_i32_code = {
-    0xe890db91b0cd477fu, "okl__cast_i64_i32", okl__cast_i64_i32_text,
+    0xf031f4c65ba1498fu, "okl__cast_i64_i32", okl__cast_i64_i32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i64_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i64_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i64_i64,
@@ -224,9 +276,13 @@ OKL_FN void okl__cast_i64_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_i64_map)
 static const okl_code okl__cast_i64_i64_code = {
-    0xb40eeebd9b42bd2eu, "okl__cast_i64_i64", okl__cast_i64_i64_text,
+    0x889450d53a1d0697u, "okl__cast_i64_i64", okl__cast_i64_i64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i64_i64_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i64_i64_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__cast_i64_u32,
@@ -240,9 +296,13 @@ OKL_FN void okl__cast_i64_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_u32_map)
 static const okl_code okl__cast_i64_u32_code = {
-    0xbc17f7dc5fabb27au, "okl__cast_i64_u32", okl__cast_i64_u32_text,
+    0x3c6fb2fba7179dc4u, "okl__cast_i64_u32", okl__cast_i64_u32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i64_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i64_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i64_u64,
@@ -256,9 +316,13 @@ OKL_FN void okl__cast_i64_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_u64_map)
 static const okl_code okl__cast_i64_u64_code = {
-    0x2cd6fc6fb9842a18u, "okl__cast_i64_u64", okl__cast_i64_u64_text,
+    0xa929ed142b2d4579u, "okl__cast_i64_u64", okl__cast_i64_u64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i64_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i64_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i64_f8e4m3,
@@ -272,9 +336,13 @@ OKL_FN void okl__cast_i64_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_f8e4m3_map)
 static const okl_code okl__cast_i64_f8e4m3_code = {
-    0x0b2d8ad526459ac3u, "okl__cast_i64_f8e4m3", okl__cast_i64_f8e4m3_text,
+    0x1b99bbe4c34315adu, "okl__cast_i64_f8e4m3", okl__cast_i64_f8e4m3_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i64_f8e4m3_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i64_f8e4m3_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i64_f32,
@@ -288,9 +356,13 @@ OKL_FN void okl__cast_i64_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_f32_map)
 static const okl_code okl__cast_i64_f32_code = {
-    0xa27dbef610f91937u, "okl__cast_i64_f32", okl__cast_i64_f32_text,
+    0x4f370a75dc066b48u, "okl__cast_i64_f32", okl__cast_i64_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i64_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i64_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i64_f64,
@@ -304,10 +376,14 @@ OKL_FN void okl__cast_i64_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_f64_map)
 static const okl_code okl__cast_i64_f64_code = {
-    0x43a5fef197062935u, "okl__cast_i64_f64", okl__cast_i64_f64_text,
+    0x33fe2546daca4b13u, "okl__cast_i64_f64", okl__cast_i64_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i64_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i64_f64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i64_c64,
@@ -321,9 +397,13 @@ OKL_FN void okl__cast_i64_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_c64_map)
 static const okl_code okl__cast_i64_c64_code = {
-    0xbf76e7838de29c44u, "okl__cast_i64_c64", okl__cast_i64_c64_text,
+    0x506db4134e43c35eu, "okl__cast_i64_c64", okl__cast_i64_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i64_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i64_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_i64_c128,
@@ -337,10 +417,14 @@ OKL_FN void okl__cast_i64_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_c128_map)
 static const okl_code okl__cast_i64_c128_code = {
-    0xd1d2aac0b70d9545u, "okl__cast_i64_c128", okl__cast_i64_c128_text,
+    0x06a255056cab7adfu, "okl__cast_i64_c128", okl__cast_i64_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_i64_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_i64_c128_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u32_bool,
@@ -354,9 +438,13 @@ OKL_FN void okl__cast_u32_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_bool_map)
 static const okl_code okl__cast_u32_bool_code = {
-    0x98793d5fce81f961u, "okl__cast_u32_bool", okl__cast_u32_bool_text,
+    0x453629686f888c92u, "okl__cast_u32_bool", okl__cast_u32_bool_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u32_bool_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u32_bool_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u32_i32,
@@ -370,9 +458,13 @@ OKL_FN void okl__cast_u32_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_i32_map)
 static const okl_code okl__cast_u32_i32_code = {
-    0x630eee85b11ac374u, "okl__cast_u32_i32", okl__cast_u32_i32_text,
+    0x00f4e360adbceac3u, "okl__cast_u32_i32", okl__cast_u32_i32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u32_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u32_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u32_i64,
@@ -386,9 +478,13 @@ OKL_FN void okl__cast_u32_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_i64_map)
 static const okl_code okl__cast_u32_i64_code = {
-    0x33cb2a0f5241c10au, "okl__cast_u32_i64", okl__cast_u32_i64_text,
+    0x8b9ba9bbbe4724e0u, "okl__cast_u32_i64", okl__cast_u32_i64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u32_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u32_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u32_u32,
@@ -401,9 +497,13 @@ OKL_FN void okl__cast_u32_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_u32_map)
 static const okl_code okl__cast_u32_u32_code = {
-    0x77088d2f3563a897u, "okl__cast_u32_u32", okl__cast_u32_u32_text,
+    0xefc3093a10469be2u, "okl__cast_u32_u32", okl__cast_u32_u32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u32_u32_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u32_u32_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__cast_u32_u64,
@@ -417,9 +517,13 @@ OKL_FN void okl__cast_u32_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_u64_map)
 static const okl_code okl__cast_u32_u64_code = {
-    0x2c8452fd7eded241u, "okl__cast_u32_u64", okl__cast_u32_u64_text,
+    0x90582bcfe2737fafu, "okl__cast_u32_u64", okl__cast_u32_u64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u32_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u32_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u32_f8e4m3,
@@ -433,9 +537,13 @@ OKL_FN void okl__cast_u32_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_f8e4m3_map)
 static const okl_code okl__cast_u32_f8e4m3_code = {
-    0x53b8c9f1b3ff6404u, "okl__cast_u32_f8e4m3", okl__cast_u32_f8e4m3_text,
+    0x8460a3d710f6787bu, "okl__cast_u32_f8e4m3", okl__cast_u32_f8e4m3_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u32_f8e4m3_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u32_f8e4m3_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u32_f32,
@@ -449,9 +557,13 @@ OKL_FN void okl__cast_u32_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_f32_map)
 static const okl_code okl__cast_u32_f32_code = {
-    0x03ddb3754f5ff694u, "okl__cast_u32_f32", okl__cast_u32_f32_text,
+    0xd9bc71289954a0d4u, "okl__cast_u32_f32", okl__cast_u32_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u32_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u32_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u32_f64,
@@ -465,10 +577,14 @@ OKL_FN void okl__cast_u32_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_f64_map)
 static const okl_code okl__cast_u32_f64_code = {
-    0x083c670f1b8c9ff6u, "okl__cast_u32_f64", okl__cast_u32_f64_text,
+    0xed0aaecbe72ac3fcu, "okl__cast_u32_f64", okl__cast_u32_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u32_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u32_f64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u32_c64,
@@ -482,9 +598,13 @@ OKL_FN void okl__cast_u32_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_c64_map)
 static const okl_code okl__cast_u32_c64_code = {
-    0xb5ea46b8780ecdacu, "okl__cast_u32_c64", okl__cast_u32_c64_text,
+    0x9db4855e7efdd0efu, "okl__cast_u32_c64", okl__cast_u32_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u32_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u32_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u32_c128,
@@ -498,10 +618,14 @@ OKL_FN void okl__cast_u32_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_c128_map)
 static const okl_code okl__cast_u32_c128_code = {
-    0x590c2a1ab16c84e1u, "okl__cast_u32_c128", okl__cast_u32_c128_text,
+    0x7c164703c9cee1e9u, "okl__cast_u32_c128", okl__cast_u32_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u32_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u32_c128_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u64_bool,
@@ -515,9 +639,13 @@ OKL_FN void okl__cast_u64_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_bool_map)
 static const okl_code okl__cast_u64_bool_code = {
-    0xf06d868ae5c9ba4cu, "okl__cast_u64_bool", okl__cast_u64_bool_text,
+    0xadda90c1e398e48fu, "okl__cast_u64_bool", okl__cast_u64_bool_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u64_bool_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u64_bool_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u64_i32,
@@ -531,9 +659,13 @@ OKL_FN void okl__cast_u64_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_i32_map)
 static const okl_code okl__cast_u64_i32_code = {
-    0x0a70d9e86738519fu, "okl__cast_u64_i32", okl__cast_u64_i32_text,
+    0x5c7326003c9493a2u, "okl__cast_u64_i32", okl__cast_u64_i32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u64_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u64_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u64_i64,
@@ -547,9 +679,13 @@ OKL_FN void okl__cast_u64_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_i64_map)
 static const okl_code okl__cast_u64_i64_code = {
-    0xc3d3bcfdff65ac9du, "okl__cast_u64_i64", okl__cast_u64_i64_text,
+    0xf77feb7e8d347c24u, "okl__cast_u64_i64", okl__cast_u64_i64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u64_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u64_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u64_u32,
@@ -563,9 +699,13 @@ OKL_FN void okl__cast_u64_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_u32_map)
 static const okl_code okl__cast_u64_u32_code = {
-    0xd5594e6d658fc791u, "okl__cast_u64_u32", okl__cast_u64_u32_text,
+    0x1c769f7c4fde6fefu, "okl__cast_u64_u32", okl__cast_u64_u32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u64_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u64_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u64_u64,
@@ -578,9 +718,13 @@ OKL_FN void okl__cast_u64_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_u64_map)
 static const okl_code okl__cast_u64_u64_code = {
-    0x283f589dcfce246bu, "okl__cast_u64_u64", okl__cast_u64_u64_text,
+    0x62e7d89fac3fa7dcu, "okl__cast_u64_u64", okl__cast_u64_u64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u64_u64_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u64_u64_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__cast_u64_f8e4m3,
@@ -594,9 +738,13 @@ OKL_FN void okl__cast_u64_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_f8e4m3_map)
 static const okl_code okl__cast_u64_f8e4m3_code = {
-    0xdb2c763e5d62cbcau, "okl__cast_u64_f8e4m3", okl__cast_u64_f8e4m3_text,
+    0x538412787966567eu, "okl__cast_u64_f8e4m3", okl__cast_u64_f8e4m3_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u64_f8e4m3_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u64_f8e4m3_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u64_f32,
@@ -610,9 +758,13 @@ OKL_FN void okl__cast_u64_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_f32_map)
 static const okl_code okl__cast_u64_f32_code = {
-    0x2e7cb18acaa1781bu, "okl__cast_u64_f32", okl__cast_u64_f32_text,
+    0x92adaf17bc5c80ebu, "okl__cast_u64_f32", okl__cast_u64_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u64_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u64_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u64_f64,
@@ -626,10 +778,14 @@ OKL_FN void okl__cast_u64_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_f64_map)
 static const okl_code okl__cast_u64_f64_code = {
-    0xcd713e199f8224bbu, "okl__cast_u64_f64", okl__cast_u64_f64_text,
+    0x0e343185261022cau, "okl__cast_u64_f64", okl__cast_u64_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u64_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u64_f64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u64_c64,
@@ -643,9 +799,13 @@ OKL_FN void okl__cast_u64_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_c64_map)
 static const okl_code okl__cast_u64_c64_code = {
-    0x9be7328be0852033u, "okl__cast_u64_c64", okl__cast_u64_c64_text,
+    0x7428ba04c4c40a32u, "okl__cast_u64_c64", okl__cast_u64_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u64_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u64_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_u64_c128,
@@ -659,10 +819,14 @@ OKL_FN void okl__cast_u64_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_c128_map)
 static const okl_code okl__cast_u64_c128_code = {
-    0x0036dc026058336au, "okl__cast_u64_c128", okl__cast_u64_c128_text,
+    0xf28f2e2625298b3eu, "okl__cast_u64_c128", okl__cast_u64_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_u64_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_u64_c128_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f32_bool,
@@ -676,9 +840,13 @@ OKL_FN void okl__cast_f32_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_bool_map)
 static const okl_code okl__cast_f32_bool_code = {
-    0x51be50ce0ce1a21cu, "okl__cast_f32_bool", okl__cast_f32_bool_text,
+    0xf6d99ccb4543f4d2u, "okl__cast_f32_bool", okl__cast_f32_bool_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f32_bool_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f32_bool_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f32_i8,
@@ -694,9 +862,13 @@ OKL_FN void okl__cast_f32_i8_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_i8_map)
 static const okl_code okl__cast_f32_i8_code = {
-    0x384a889eea581df6u, "okl__cast_f32_i8", okl__cast_f32_i8_text,
+    0x9c06d303f05d4e41u, "okl__cast_f32_i8", okl__cast_f32_i8_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__cast_f32_i8_map), 0x3, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f32_i8_map), 0x3, 3}},},
 };
 
 OKL_CODE(okl__cast_f32_i32,
@@ -710,9 +882,13 @@ OKL_FN void okl__cast_f32_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_i32_map)
 static const okl_code okl__cast_f32_i32_code = {
-    0xa3637224b6b37fc9u, "okl__cast_f32_i32", okl__cast_f32_i32_text,
+    0xed4d471f8889ddc1u, "okl__cast_f32_i32", okl__cast_f32_i32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f32_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f32_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f32_i64,
@@ -726,9 +902,13 @@ OKL_FN void okl__cast_f32_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_i64_map)
 static const okl_code okl__cast_f32_i64_code = {
-    0xd2dadf5fb9744c0cu, "okl__cast_f32_i64", okl__cast_f32_i64_text,
+    0xcb0ecfeb49daff49u, "okl__cast_f32_i64", okl__cast_f32_i64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f32_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f32_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f32_u32,
@@ -742,9 +922,13 @@ OKL_FN void okl__cast_f32_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_u32_map)
 static const okl_code okl__cast_f32_u32_code = {
-    0x21795c4d38025017u, "okl__cast_f32_u32", okl__cast_f32_u32_text,
+    0x7a000aeed719e8c2u, "okl__cast_f32_u32", okl__cast_f32_u32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f32_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f32_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f32_u64,
@@ -758,9 +942,13 @@ OKL_FN void okl__cast_f32_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_u64_map)
 static const okl_code okl__cast_f32_u64_code = {
-    0x0a48ccfc9465686eu, "okl__cast_f32_u64", okl__cast_f32_u64_text,
+    0xf1d9f829499fd079u, "okl__cast_f32_u64", okl__cast_f32_u64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f32_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f32_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f32_f32,
@@ -773,9 +961,13 @@ OKL_FN void okl__cast_f32_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_f32_map)
 static const okl_code okl__cast_f32_f32_code = {
-    0x3e5e7fa3cc787dafu, "okl__cast_f32_f32", okl__cast_f32_f32_text,
+    0xf0acf21a81cf342cu, "okl__cast_f32_f32", okl__cast_f32_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f32_f32_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f32_f32_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__cast_f32_f64,
@@ -789,10 +981,14 @@ OKL_FN void okl__cast_f32_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_f64_map)
 static const okl_code okl__cast_f32_f64_code = {
-    0x2bf682397ce6744cu, "okl__cast_f32_f64", okl__cast_f32_f64_text,
+    0x99bf72cea70c95afu, "okl__cast_f32_f64", okl__cast_f32_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f32_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f32_f64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f32_c64,
@@ -806,9 +1002,13 @@ OKL_FN void okl__cast_f32_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_c64_map)
 static const okl_code okl__cast_f32_c64_code = {
-    0x3473b5f3129e38b8u, "okl__cast_f32_c64", okl__cast_f32_c64_text,
+    0x84392de916277760u, "okl__cast_f32_c64", okl__cast_f32_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f32_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f32_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f32_c128,
@@ -822,10 +1022,14 @@ OKL_FN void okl__cast_f32_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_c128_map)
 static const okl_code okl__cast_f32_c128_code = {
-    0x67f2d97cd108b020u, "okl__cast_f32_c128", okl__cast_f32_c128_text,
+    0xbb14788c80752950u, "okl__cast_f32_c128", okl__cast_f32_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f32_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f32_c128_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f64_bool,
@@ -839,10 +1043,14 @@ OKL_FN void okl__cast_f64_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_bool_map)
 static const okl_code okl__cast_f64_bool_code = {
-    0x4975cdf4ac930462u, "okl__cast_f64_bool", okl__cast_f64_bool_text,
+    0x62714917519e9e3du, "okl__cast_f64_bool", okl__cast_f64_bool_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f64_bool_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f64_bool_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f64_i8,
@@ -858,10 +1066,14 @@ OKL_FN void okl__cast_f64_i8_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_i8_map)
 static const okl_code okl__cast_f64_i8_code = {
-    0x48812dc59b0a56f1u, "okl__cast_f64_i8", okl__cast_f64_i8_text,
+    0x60d513e062c63f4bu, "okl__cast_f64_i8", okl__cast_f64_i8_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__cast_f64_i8_map), 0x3, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f64_i8_map), 0x3, 3}},},
 };
 
 OKL_CODE(okl__cast_f64_i32,
@@ -875,10 +1087,14 @@ OKL_FN void okl__cast_f64_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_i32_map)
 static const okl_code okl__cast_f64_i32_code = {
-    0x4419f5ca79c92f43u, "okl__cast_f64_i32", okl__cast_f64_i32_text,
+    0xb398ae641884950au, "okl__cast_f64_i32", okl__cast_f64_i32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f64_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f64_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f64_i64,
@@ -892,10 +1108,14 @@ OKL_FN void okl__cast_f64_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_i64_map)
 static const okl_code okl__cast_f64_i64_code = {
-    0xa5ba3758f6b4f114u, "okl__cast_f64_i64", okl__cast_f64_i64_text,
+    0xd1a0806aa0117accu, "okl__cast_f64_i64", okl__cast_f64_i64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f64_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f64_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f64_u32,
@@ -909,10 +1129,14 @@ OKL_FN void okl__cast_f64_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_u32_map)
 static const okl_code okl__cast_f64_u32_code = {
-    0xc1ea1ede7f851411u, "okl__cast_f64_u32", okl__cast_f64_u32_text,
+    0xedbf58dc8b3dbffeu, "okl__cast_f64_u32", okl__cast_f64_u32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f64_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f64_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f64_u64,
@@ -926,10 +1150,14 @@ OKL_FN void okl__cast_f64_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_u64_map)
 static const okl_code okl__cast_f64_u64_code = {
-    0x1ea7533e6923d669u, "okl__cast_f64_u64", okl__cast_f64_u64_text,
+    0xe47d719c7ad6d5e2u, "okl__cast_f64_u64", okl__cast_f64_u64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f64_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f64_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f64_f8e4m3,
@@ -943,10 +1171,14 @@ OKL_FN void okl__cast_f64_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_f8e4m3_map)
 static const okl_code okl__cast_f64_f8e4m3_code = {
-    0xad9cd1b904211ae5u, "okl__cast_f64_f8e4m3", okl__cast_f64_f8e4m3_text,
+    0x5a58c65d4537b45du, "okl__cast_f64_f8e4m3", okl__cast_f64_f8e4m3_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f64_f8e4m3_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f64_f8e4m3_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f64_f32,
@@ -960,10 +1192,14 @@ OKL_FN void okl__cast_f64_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_f32_map)
 static const okl_code okl__cast_f64_f32_code = {
-    0xe966d9a99d6ec49eu, "okl__cast_f64_f32", okl__cast_f64_f32_text,
+    0xc07a2cf92bf656b6u, "okl__cast_f64_f32", okl__cast_f64_f32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f64_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f64_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f64_f64,
@@ -976,10 +1212,14 @@ OKL_FN void okl__cast_f64_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_f64_map)
 static const okl_code okl__cast_f64_f64_code = {
-    0x1e9169c3e35b0714u, "okl__cast_f64_f64", okl__cast_f64_f64_text,
+    0x72f4320ea72ef077u, "okl__cast_f64_f64", okl__cast_f64_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f64_f64_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f64_f64_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__cast_f64_c64,
@@ -993,10 +1233,14 @@ OKL_FN void okl__cast_f64_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_c64_map)
 static const okl_code okl__cast_f64_c64_code = {
-    0x818ad091c15a7d0cu, "okl__cast_f64_c64", okl__cast_f64_c64_text,
+    0x05e47a0e50b5bdf0u, "okl__cast_f64_c64", okl__cast_f64_c64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f64_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f64_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_f64_c128,
@@ -1010,10 +1254,14 @@ OKL_FN void okl__cast_f64_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_c128_map)
 static const okl_code okl__cast_f64_c128_code = {
-    0x982f8b44fb0da931u, "okl__cast_f64_c128", okl__cast_f64_c128_text,
+    0x5f100883bb84da65u, "okl__cast_f64_c128", okl__cast_f64_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_f64_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_f64_c128_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c64_bool,
@@ -1027,9 +1275,13 @@ OKL_FN void okl__cast_c64_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_bool_map)
 static const okl_code okl__cast_c64_bool_code = {
-    0xd03e6b70f3843f89u, "okl__cast_c64_bool", okl__cast_c64_bool_text,
+    0x822697dac1e175feu, "okl__cast_c64_bool", okl__cast_c64_bool_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c64_bool_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c64_bool_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c64_i8,
@@ -1046,9 +1298,13 @@ OKL_FN void okl__cast_c64_i8_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_i8_map)
 static const okl_code okl__cast_c64_i8_code = {
-    0x6734a012c4c59537u, "okl__cast_c64_i8", okl__cast_c64_i8_text,
+    0xdf5d2ff22018c680u, "okl__cast_c64_i8", okl__cast_c64_i8_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__cast_c64_i8_map), 0x3, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c64_i8_map), 0x3, 3}},},
 };
 
 OKL_CODE(okl__cast_c64_i32,
@@ -1063,9 +1319,13 @@ OKL_FN void okl__cast_c64_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_i32_map)
 static const okl_code okl__cast_c64_i32_code = {
-    0xda71cc1d2f69b147u, "okl__cast_c64_i32", okl__cast_c64_i32_text,
+    0x63534d1e35e84f2du, "okl__cast_c64_i32", okl__cast_c64_i32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c64_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c64_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c64_i64,
@@ -1080,9 +1340,13 @@ OKL_FN void okl__cast_c64_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_i64_map)
 static const okl_code okl__cast_c64_i64_code = {
-    0x0fe9b7910a8f081du, "okl__cast_c64_i64", okl__cast_c64_i64_text,
+    0xd6d4bfabe95ec07au, "okl__cast_c64_i64", okl__cast_c64_i64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c64_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c64_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c64_u32,
@@ -1097,9 +1361,13 @@ OKL_FN void okl__cast_c64_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_u32_map)
 static const okl_code okl__cast_c64_u32_code = {
-    0xc133ba2ecb8c4417u, "okl__cast_c64_u32", okl__cast_c64_u32_text,
+    0x97b43e9b15676670u, "okl__cast_c64_u32", okl__cast_c64_u32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c64_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c64_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c64_u64,
@@ -1114,9 +1382,13 @@ OKL_FN void okl__cast_c64_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_u64_map)
 static const okl_code okl__cast_c64_u64_code = {
-    0xa1de20efece29dbeu, "okl__cast_c64_u64", okl__cast_c64_u64_text,
+    0x6082e9980815dcf3u, "okl__cast_c64_u64", okl__cast_c64_u64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c64_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c64_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c64_f32,
@@ -1130,9 +1402,13 @@ OKL_FN void okl__cast_c64_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_f32_map)
 static const okl_code okl__cast_c64_f32_code = {
-    0x43c56db2e82b0408u, "okl__cast_c64_f32", okl__cast_c64_f32_text,
+    0x883b58961b327bc6u, "okl__cast_c64_f32", okl__cast_c64_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c64_f32_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c64_f32_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__cast_c64_f64,
@@ -1147,10 +1423,14 @@ OKL_FN void okl__cast_c64_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_f64_map)
 static const okl_code okl__cast_c64_f64_code = {
-    0xd285d5ae7d77b53bu, "okl__cast_c64_f64", okl__cast_c64_f64_text,
+    0x9556d8edd14aad91u, "okl__cast_c64_f64", okl__cast_c64_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c64_f64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c64_f64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c64_c64,
@@ -1163,9 +1443,13 @@ OKL_FN void okl__cast_c64_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_c64_map)
 static const okl_code okl__cast_c64_c64_code = {
-    0x51bfa7b780aa933du, "okl__cast_c64_c64", okl__cast_c64_c64_text,
+    0xf5709293d4f3b46fu, "okl__cast_c64_c64", okl__cast_c64_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c64_c64_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c64_c64_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__cast_c64_c128,
@@ -1179,10 +1463,14 @@ OKL_FN void okl__cast_c64_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_c128_map)
 static const okl_code okl__cast_c64_c128_code = {
-    0x08bcf3aece6973e5u, "okl__cast_c64_c128", okl__cast_c64_c128_text,
+    0x15b1289fe29103bdu, "okl__cast_c64_c128", okl__cast_c64_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c64_c128_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c64_c128_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c128_bool,
@@ -1196,10 +1484,14 @@ OKL_FN void okl__cast_c128_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_bool_map)
 static const okl_code okl__cast_c128_bool_code = {
-    0x693ea268daf0e6efu, "okl__cast_c128_bool", okl__cast_c128_bool_text,
+    0x6605ff6fb6ccf696u, "okl__cast_c128_bool", okl__cast_c128_bool_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c128_bool_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c128_bool_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c128_i8,
@@ -1216,10 +1508,14 @@ OKL_FN void okl__cast_c128_i8_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_i8_map)
 static const okl_code okl__cast_c128_i8_code = {
-    0x79c39d3de3763496u, "okl__cast_c128_i8", okl__cast_c128_i8_text,
+    0xec4b3581742c6eebu, "okl__cast_c128_i8", okl__cast_c128_i8_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__cast_c128_i8_map), 0x3, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c128_i8_map), 0x3, 3}},},
 };
 
 OKL_CODE(okl__cast_c128_i32,
@@ -1234,10 +1530,14 @@ OKL_FN void okl__cast_c128_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_i32_map)
 static const okl_code okl__cast_c128_i32_code = {
-    0xd1b0af9818cd6cfcu, "okl__cast_c128_i32", okl__cast_c128_i32_text,
+    0x500d01f998473de8u, "okl__cast_c128_i32", okl__cast_c128_i32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c128_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c128_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c128_i64,
@@ -1252,10 +1552,14 @@ OKL_FN void okl__cast_c128_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_i64_map)
 static const okl_code okl__cast_c128_i64_code = {
-    0xf5c71f3302cfc07eu, "okl__cast_c128_i64", okl__cast_c128_i64_text,
+    0x59461ce8863768e2u, "okl__cast_c128_i64", okl__cast_c128_i64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c128_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c128_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c128_u32,
@@ -1270,10 +1574,14 @@ OKL_FN void okl__cast_c128_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_u32_map)
 static const okl_code okl__cast_c128_u32_code = {
-    0x13a24da8747d6222u, "okl__cast_c128_u32", okl__cast_c128_u32_text,
+    0xcd116b93be97739eu, "okl__cast_c128_u32", okl__cast_c128_u32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c128_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c128_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c128_u64,
@@ -1288,10 +1596,14 @@ OKL_FN void okl__cast_c128_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_u64_map)
 static const okl_code okl__cast_c128_u64_code = {
-    0x3c0d9f8d5277a551u, "okl__cast_c128_u64", okl__cast_c128_u64_text,
+    0x8fa1793c2a16da3au, "okl__cast_c128_u64", okl__cast_c128_u64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c128_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c128_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c128_f8e4m3,
@@ -1306,10 +1618,14 @@ OKL_FN void okl__cast_c128_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_f8e4m3_map)
 static const okl_code okl__cast_c128_f8e4m3_code = {
-    0xf878ed9e4e45415bu, "okl__cast_c128_f8e4m3", okl__cast_c128_f8e4m3_text,
+    0xd1ae66dd60b3f441u, "okl__cast_c128_f8e4m3", okl__cast_c128_f8e4m3_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c128_f8e4m3_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c128_f8e4m3_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c128_f32,
@@ -1324,10 +1640,14 @@ OKL_FN void okl__cast_c128_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_f32_map)
 static const okl_code okl__cast_c128_f32_code = {
-    0x48b94ff0c682b7fau, "okl__cast_c128_f32", okl__cast_c128_f32_text,
+    0xff8392e278790392u, "okl__cast_c128_f32", okl__cast_c128_f32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c128_f32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c128_f32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c128_f64,
@@ -1341,10 +1661,14 @@ OKL_FN void okl__cast_c128_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_f64_map)
 static const okl_code okl__cast_c128_f64_code = {
-    0x14da386f13a0fb8fu, "okl__cast_c128_f64", okl__cast_c128_f64_text,
+    0x4675fc1379374e55u, "okl__cast_c128_f64", okl__cast_c128_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c128_f64_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c128_f64_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__cast_c128_c64,
@@ -1358,10 +1682,14 @@ OKL_FN void okl__cast_c128_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_c64_map)
 static const okl_code okl__cast_c128_c64_code = {
-    0x449f19a12173afabu, "okl__cast_c128_c64", okl__cast_c128_c64_text,
+    0x29cbcdacf85422f0u, "okl__cast_c128_c64", okl__cast_c128_c64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c128_c64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c128_c64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_c128_c128,
@@ -1374,10 +1702,14 @@ OKL_FN void okl__cast_c128_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_c128_map)
 static const okl_code okl__cast_c128_c128_code = {
-    0xb61044ee3dbfa9bfu, "okl__cast_c128_c128", okl__cast_c128_c128_text,
+    0xb984efae6186fce2u, "okl__cast_c128_c128", okl__cast_c128_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cast_c128_c128_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_c128_c128_map), 0x3, 0}},},
 };
 
 static const okl_form okl__cast_forms[] = {
@@ -1692,13 +2024,6 @@ okl_status okl_cast(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
 /* cast_checked(x) -> U for all, U in int */
 
 OKL_CODE(okl__cast_checked_i32_i32,
-OKL_FN void okl__cast_checked_i32_i32_map(OKL_LANES *e) {
-    i32 *const s0 = OKL_SLOT(i32, 0);
-    i32 *const s1 = OKL_SLOT(i32, 1);
-    OKL_EACH {
-        s0[j] = s1[j];
-    }
-}
 OKL_FN void okl__cast_checked_i32_i32_check(OKL_LANES *e) {
     i32 *const s1 = OKL_SLOT(i32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1708,9 +2033,16 @@ OKL_FN void okl__cast_checked_i32_i32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_i32_i32_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    i32 *const s1 = OKL_SLOT(i32, 1);
+    OKL_EACH {
+        s0[j] = s1[j];
+    }
 })
-OKL_PART(okl__cast_checked_i32_i32_map)
 OKL_PART(okl__cast_checked_i32_i32_check)
+OKL_PART(okl__cast_checked_i32_i32_map)
 static const char *okl__cast_checked_i32_i32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -1718,25 +2050,23 @@ static const char *okl__cast_checked_i32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i32_i32_code = {
-    0x6faf8f8389e05690u, "okl__cast_checked_i32_i32", okl__cast_checked_i32_i32_text,
+    0x41167d1a06249a93u, "okl__cast_checked_i32_i32", okl__cast_checked_i32_i32_text,
     .prepare = okl__cast_checked_i32_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_i32_i32_map), 0x3, 0},
-    .check = {OKL_CLONES(okl__cast_checked_i32_i32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_i32_i32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_i32_i32_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__cast_checked_i32_i64,
-OKL_FN void okl__cast_checked_i32_i64_map(OKL_LANES *e) {
-    i64 *const s0 = OKL_SLOT(i64, 0);
-    i32 *const s1 = OKL_SLOT(i32, 1);
-    OKL_EACH {
-        const i64 v0 = i64_from_i32(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_i32_i64_check(OKL_LANES *e) {
     i32 *const s1 = OKL_SLOT(i32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1746,9 +2076,17 @@ OKL_FN void okl__cast_checked_i32_i64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_i32_i64_map(OKL_LANES *e) {
+    i64 *const s0 = OKL_SLOT(i64, 0);
+    i32 *const s1 = OKL_SLOT(i32, 1);
+    OKL_EACH {
+        const i64 v0 = i64_from_i32(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_i32_i64_map)
 OKL_PART(okl__cast_checked_i32_i64_check)
+OKL_PART(okl__cast_checked_i32_i64_map)
 static const char *okl__cast_checked_i32_i64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -1756,25 +2094,23 @@ static const char *okl__cast_checked_i32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i32_i64_code = {
-    0x985f4e274569aca6u, "okl__cast_checked_i32_i64", okl__cast_checked_i32_i64_text,
+    0x4ed75c6f6fe69047u, "okl__cast_checked_i32_i64", okl__cast_checked_i32_i64_text,
     .prepare = okl__cast_checked_i32_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_i32_i64_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_i32_i64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_i32_i64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_i32_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_i32_u32,
-OKL_FN void okl__cast_checked_i32_u32_map(OKL_LANES *e) {
-    u32 *const s0 = OKL_SLOT(u32, 0);
-    i32 *const s1 = OKL_SLOT(i32, 1);
-    OKL_EACH {
-        const u32 v0 = u32_from_i32(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_i32_u32_check(OKL_LANES *e) {
     i32 *const s1 = OKL_SLOT(i32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1784,9 +2120,17 @@ OKL_FN void okl__cast_checked_i32_u32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_i32_u32_map(OKL_LANES *e) {
+    u32 *const s0 = OKL_SLOT(u32, 0);
+    i32 *const s1 = OKL_SLOT(i32, 1);
+    OKL_EACH {
+        const u32 v0 = u32_from_i32(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_i32_u32_map)
 OKL_PART(okl__cast_checked_i32_u32_check)
+OKL_PART(okl__cast_checked_i32_u32_map)
 static const char *okl__cast_checked_i32_u32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -1794,25 +2138,23 @@ static const char *okl__cast_checked_i32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i32_u32_code = {
-    0xbdf09509c3b4a600u, "okl__cast_checked_i32_u32", okl__cast_checked_i32_u32_text,
+    0x897464110d31ba60u, "okl__cast_checked_i32_u32", okl__cast_checked_i32_u32_text,
     .prepare = okl__cast_checked_i32_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_i32_u32_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_i32_u32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_i32_u32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_i32_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_i32_u64,
-OKL_FN void okl__cast_checked_i32_u64_map(OKL_LANES *e) {
-    u64 *const s0 = OKL_SLOT(u64, 0);
-    i32 *const s1 = OKL_SLOT(i32, 1);
-    OKL_EACH {
-        const u64 v0 = u64_from_i32(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_i32_u64_check(OKL_LANES *e) {
     i32 *const s1 = OKL_SLOT(i32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1822,9 +2164,17 @@ OKL_FN void okl__cast_checked_i32_u64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_i32_u64_map(OKL_LANES *e) {
+    u64 *const s0 = OKL_SLOT(u64, 0);
+    i32 *const s1 = OKL_SLOT(i32, 1);
+    OKL_EACH {
+        const u64 v0 = u64_from_i32(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_i32_u64_map)
 OKL_PART(okl__cast_checked_i32_u64_check)
+OKL_PART(okl__cast_checked_i32_u64_map)
 static const char *okl__cast_checked_i32_u64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -1832,25 +2182,23 @@ static const char *okl__cast_checked_i32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i32_u64_code = {
-    0x833ad1f1620a4c79u, "okl__cast_checked_i32_u64", okl__cast_checked_i32_u64_text,
+    0x4e9d7b500fdceec3u, "okl__cast_checked_i32_u64", okl__cast_checked_i32_u64_text,
     .prepare = okl__cast_checked_i32_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_i32_u64_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_i32_u64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_i32_u64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_i32_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_i64_i32,
-OKL_FN void okl__cast_checked_i64_i32_map(OKL_LANES *e) {
-    i32 *const s0 = OKL_SLOT(i32, 0);
-    i64 *const s1 = OKL_SLOT(i64, 1);
-    OKL_EACH {
-        const i32 v0 = i32_from_i64(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_i64_i32_check(OKL_LANES *e) {
     i64 *const s1 = OKL_SLOT(i64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1860,9 +2208,17 @@ OKL_FN void okl__cast_checked_i64_i32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_i64_i32_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    OKL_EACH {
+        const i32 v0 = i32_from_i64(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_i64_i32_map)
 OKL_PART(okl__cast_checked_i64_i32_check)
+OKL_PART(okl__cast_checked_i64_i32_map)
 static const char *okl__cast_checked_i64_i32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -1870,24 +2226,23 @@ static const char *okl__cast_checked_i64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i64_i32_code = {
-    0x2a48a36a3ebceadcu, "okl__cast_checked_i64_i32", okl__cast_checked_i64_i32_text,
+    0xce728d87a0e05f37u, "okl__cast_checked_i64_i32", okl__cast_checked_i64_i32_text,
     .prepare = okl__cast_checked_i64_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_i64_i32_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_i64_i32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_i64_i32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_i64_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_i64_i64,
-OKL_FN void okl__cast_checked_i64_i64_map(OKL_LANES *e) {
-    i64 *const s0 = OKL_SLOT(i64, 0);
-    i64 *const s1 = OKL_SLOT(i64, 1);
-    OKL_EACH {
-        s0[j] = s1[j];
-    }
-}
 OKL_FN void okl__cast_checked_i64_i64_check(OKL_LANES *e) {
     i64 *const s1 = OKL_SLOT(i64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1897,9 +2252,16 @@ OKL_FN void okl__cast_checked_i64_i64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_i64_i64_map(OKL_LANES *e) {
+    i64 *const s0 = OKL_SLOT(i64, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    OKL_EACH {
+        s0[j] = s1[j];
+    }
 })
-OKL_PART(okl__cast_checked_i64_i64_map)
 OKL_PART(okl__cast_checked_i64_i64_check)
+OKL_PART(okl__cast_checked_i64_i64_map)
 static const char *okl__cast_checked_i64_i64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -1907,25 +2269,23 @@ static const char *okl__cast_checked_i64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i64_i64_code = {
-    0x96771d36388a7989u, "okl__cast_checked_i64_i64", okl__cast_checked_i64_i64_text,
+    0xa5e59b67eee0446cu, "okl__cast_checked_i64_i64", okl__cast_checked_i64_i64_text,
     .prepare = okl__cast_checked_i64_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_i64_i64_map), 0x3, 0},
-    .check = {OKL_CLONES(okl__cast_checked_i64_i64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_i64_i64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_i64_i64_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__cast_checked_i64_u32,
-OKL_FN void okl__cast_checked_i64_u32_map(OKL_LANES *e) {
-    u32 *const s0 = OKL_SLOT(u32, 0);
-    i64 *const s1 = OKL_SLOT(i64, 1);
-    OKL_EACH {
-        const u32 v0 = u32_from_i64(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_i64_u32_check(OKL_LANES *e) {
     i64 *const s1 = OKL_SLOT(i64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1935,9 +2295,17 @@ OKL_FN void okl__cast_checked_i64_u32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_i64_u32_map(OKL_LANES *e) {
+    u32 *const s0 = OKL_SLOT(u32, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    OKL_EACH {
+        const u32 v0 = u32_from_i64(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_i64_u32_map)
 OKL_PART(okl__cast_checked_i64_u32_check)
+OKL_PART(okl__cast_checked_i64_u32_map)
 static const char *okl__cast_checked_i64_u32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -1945,25 +2313,23 @@ static const char *okl__cast_checked_i64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i64_u32_code = {
-    0xcaa80fe2b5ea38b5u, "okl__cast_checked_i64_u32", okl__cast_checked_i64_u32_text,
+    0x14837176c1b7a5dbu, "okl__cast_checked_i64_u32", okl__cast_checked_i64_u32_text,
     .prepare = okl__cast_checked_i64_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_i64_u32_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_i64_u32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_i64_u32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_i64_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_i64_u64,
-OKL_FN void okl__cast_checked_i64_u64_map(OKL_LANES *e) {
-    u64 *const s0 = OKL_SLOT(u64, 0);
-    i64 *const s1 = OKL_SLOT(i64, 1);
-    OKL_EACH {
-        const u64 v0 = u64_from_i64(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_i64_u64_check(OKL_LANES *e) {
     i64 *const s1 = OKL_SLOT(i64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1973,9 +2339,17 @@ OKL_FN void okl__cast_checked_i64_u64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_i64_u64_map(OKL_LANES *e) {
+    u64 *const s0 = OKL_SLOT(u64, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    OKL_EACH {
+        const u64 v0 = u64_from_i64(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_i64_u64_map)
 OKL_PART(okl__cast_checked_i64_u64_check)
+OKL_PART(okl__cast_checked_i64_u64_map)
 static const char *okl__cast_checked_i64_u64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -1983,25 +2357,23 @@ static const char *okl__cast_checked_i64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i64_u64_code = {
-    0xe43518634e1c34f2u, "okl__cast_checked_i64_u64", okl__cast_checked_i64_u64_text,
+    0xdcb5b171bfb2e232u, "okl__cast_checked_i64_u64", okl__cast_checked_i64_u64_text,
     .prepare = okl__cast_checked_i64_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_i64_u64_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_i64_u64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_i64_u64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_i64_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_u32_i32,
-OKL_FN void okl__cast_checked_u32_i32_map(OKL_LANES *e) {
-    i32 *const s0 = OKL_SLOT(i32, 0);
-    u32 *const s1 = OKL_SLOT(u32, 1);
-    OKL_EACH {
-        const i32 v0 = i32_from_u32(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_u32_i32_check(OKL_LANES *e) {
     u32 *const s1 = OKL_SLOT(u32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2011,9 +2383,17 @@ OKL_FN void okl__cast_checked_u32_i32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_u32_i32_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    u32 *const s1 = OKL_SLOT(u32, 1);
+    OKL_EACH {
+        const i32 v0 = i32_from_u32(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_u32_i32_map)
 OKL_PART(okl__cast_checked_u32_i32_check)
+OKL_PART(okl__cast_checked_u32_i32_map)
 static const char *okl__cast_checked_u32_i32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2021,25 +2401,23 @@ static const char *okl__cast_checked_u32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u32_i32_code = {
-    0x1ab02e53675e21c2u, "okl__cast_checked_u32_i32", okl__cast_checked_u32_i32_text,
+    0x86de5fae49879ba5u, "okl__cast_checked_u32_i32", okl__cast_checked_u32_i32_text,
     .prepare = okl__cast_checked_u32_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_u32_i32_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_u32_i32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_u32_i32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_u32_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_u32_i64,
-OKL_FN void okl__cast_checked_u32_i64_map(OKL_LANES *e) {
-    i64 *const s0 = OKL_SLOT(i64, 0);
-    u32 *const s1 = OKL_SLOT(u32, 1);
-    OKL_EACH {
-        const i64 v0 = i64_from_u32(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_u32_i64_check(OKL_LANES *e) {
     u32 *const s1 = OKL_SLOT(u32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2049,9 +2427,17 @@ OKL_FN void okl__cast_checked_u32_i64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_u32_i64_map(OKL_LANES *e) {
+    i64 *const s0 = OKL_SLOT(i64, 0);
+    u32 *const s1 = OKL_SLOT(u32, 1);
+    OKL_EACH {
+        const i64 v0 = i64_from_u32(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_u32_i64_map)
 OKL_PART(okl__cast_checked_u32_i64_check)
+OKL_PART(okl__cast_checked_u32_i64_map)
 static const char *okl__cast_checked_u32_i64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2059,24 +2445,23 @@ static const char *okl__cast_checked_u32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u32_i64_code = {
-    0xfa3c880e1dc7b0a5u, "okl__cast_checked_u32_i64", okl__cast_checked_u32_i64_text,
+    0x70a4c81aa0b301eeu, "okl__cast_checked_u32_i64", okl__cast_checked_u32_i64_text,
     .prepare = okl__cast_checked_u32_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_u32_i64_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_u32_i64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_u32_i64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_u32_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_u32_u32,
-OKL_FN void okl__cast_checked_u32_u32_map(OKL_LANES *e) {
-    u32 *const s0 = OKL_SLOT(u32, 0);
-    u32 *const s1 = OKL_SLOT(u32, 1);
-    OKL_EACH {
-        s0[j] = s1[j];
-    }
-}
 OKL_FN void okl__cast_checked_u32_u32_check(OKL_LANES *e) {
     u32 *const s1 = OKL_SLOT(u32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2086,9 +2471,16 @@ OKL_FN void okl__cast_checked_u32_u32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_u32_u32_map(OKL_LANES *e) {
+    u32 *const s0 = OKL_SLOT(u32, 0);
+    u32 *const s1 = OKL_SLOT(u32, 1);
+    OKL_EACH {
+        s0[j] = s1[j];
+    }
 })
-OKL_PART(okl__cast_checked_u32_u32_map)
 OKL_PART(okl__cast_checked_u32_u32_check)
+OKL_PART(okl__cast_checked_u32_u32_map)
 static const char *okl__cast_checked_u32_u32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2096,25 +2488,23 @@ static const char *okl__cast_checked_u32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u32_u32_code = {
-    0x104990f3776d7728u, "okl__cast_checked_u32_u32", okl__cast_checked_u32_u32_text,
+    0x4684b94e88973fe1u, "okl__cast_checked_u32_u32", okl__cast_checked_u32_u32_text,
     .prepare = okl__cast_checked_u32_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_u32_u32_map), 0x3, 0},
-    .check = {OKL_CLONES(okl__cast_checked_u32_u32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_u32_u32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_u32_u32_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__cast_checked_u32_u64,
-OKL_FN void okl__cast_checked_u32_u64_map(OKL_LANES *e) {
-    u64 *const s0 = OKL_SLOT(u64, 0);
-    u32 *const s1 = OKL_SLOT(u32, 1);
-    OKL_EACH {
-        const u64 v0 = u64_from_u32(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_u32_u64_check(OKL_LANES *e) {
     u32 *const s1 = OKL_SLOT(u32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2124,9 +2514,17 @@ OKL_FN void okl__cast_checked_u32_u64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_u32_u64_map(OKL_LANES *e) {
+    u64 *const s0 = OKL_SLOT(u64, 0);
+    u32 *const s1 = OKL_SLOT(u32, 1);
+    OKL_EACH {
+        const u64 v0 = u64_from_u32(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_u32_u64_map)
 OKL_PART(okl__cast_checked_u32_u64_check)
+OKL_PART(okl__cast_checked_u32_u64_map)
 static const char *okl__cast_checked_u32_u64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2134,25 +2532,23 @@ static const char *okl__cast_checked_u32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u32_u64_code = {
-    0x3cd7ca60d5c461d7u, "okl__cast_checked_u32_u64", okl__cast_checked_u32_u64_text,
+    0x71e2927c5315384au, "okl__cast_checked_u32_u64", okl__cast_checked_u32_u64_text,
     .prepare = okl__cast_checked_u32_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_u32_u64_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_u32_u64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_u32_u64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_u32_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_u64_i32,
-OKL_FN void okl__cast_checked_u64_i32_map(OKL_LANES *e) {
-    i32 *const s0 = OKL_SLOT(i32, 0);
-    u64 *const s1 = OKL_SLOT(u64, 1);
-    OKL_EACH {
-        const i32 v0 = i32_from_u64(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_u64_i32_check(OKL_LANES *e) {
     u64 *const s1 = OKL_SLOT(u64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2162,9 +2558,17 @@ OKL_FN void okl__cast_checked_u64_i32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_u64_i32_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    u64 *const s1 = OKL_SLOT(u64, 1);
+    OKL_EACH {
+        const i32 v0 = i32_from_u64(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_u64_i32_map)
 OKL_PART(okl__cast_checked_u64_i32_check)
+OKL_PART(okl__cast_checked_u64_i32_map)
 static const char *okl__cast_checked_u64_i32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2172,25 +2576,23 @@ static const char *okl__cast_checked_u64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u64_i32_code = {
-    0xca68eac29f2c65ddu, "okl__cast_checked_u64_i32", okl__cast_checked_u64_i32_text,
+    0xa1d96d6b5f6bf50du, "okl__cast_checked_u64_i32", okl__cast_checked_u64_i32_text,
     .prepare = okl__cast_checked_u64_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_u64_i32_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_u64_i32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_u64_i32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_u64_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_u64_i64,
-OKL_FN void okl__cast_checked_u64_i64_map(OKL_LANES *e) {
-    i64 *const s0 = OKL_SLOT(i64, 0);
-    u64 *const s1 = OKL_SLOT(u64, 1);
-    OKL_EACH {
-        const i64 v0 = i64_from_u64(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_u64_i64_check(OKL_LANES *e) {
     u64 *const s1 = OKL_SLOT(u64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2200,9 +2602,17 @@ OKL_FN void okl__cast_checked_u64_i64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_u64_i64_map(OKL_LANES *e) {
+    i64 *const s0 = OKL_SLOT(i64, 0);
+    u64 *const s1 = OKL_SLOT(u64, 1);
+    OKL_EACH {
+        const i64 v0 = i64_from_u64(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_u64_i64_map)
 OKL_PART(okl__cast_checked_u64_i64_check)
+OKL_PART(okl__cast_checked_u64_i64_map)
 static const char *okl__cast_checked_u64_i64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2210,25 +2620,23 @@ static const char *okl__cast_checked_u64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u64_i64_code = {
-    0x78aa90371c55f977u, "okl__cast_checked_u64_i64", okl__cast_checked_u64_i64_text,
+    0xe79f97f3a2321092u, "okl__cast_checked_u64_i64", okl__cast_checked_u64_i64_text,
     .prepare = okl__cast_checked_u64_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_u64_i64_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_u64_i64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_u64_i64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_u64_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_u64_u32,
-OKL_FN void okl__cast_checked_u64_u32_map(OKL_LANES *e) {
-    u32 *const s0 = OKL_SLOT(u32, 0);
-    u64 *const s1 = OKL_SLOT(u64, 1);
-    OKL_EACH {
-        const u32 v0 = u32_from_u64(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_u64_u32_check(OKL_LANES *e) {
     u64 *const s1 = OKL_SLOT(u64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2238,9 +2646,17 @@ OKL_FN void okl__cast_checked_u64_u32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_u64_u32_map(OKL_LANES *e) {
+    u32 *const s0 = OKL_SLOT(u32, 0);
+    u64 *const s1 = OKL_SLOT(u64, 1);
+    OKL_EACH {
+        const u32 v0 = u32_from_u64(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_u64_u32_map)
 OKL_PART(okl__cast_checked_u64_u32_check)
+OKL_PART(okl__cast_checked_u64_u32_map)
 static const char *okl__cast_checked_u64_u32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2248,24 +2664,23 @@ static const char *okl__cast_checked_u64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u64_u32_code = {
-    0x09a2e690c4418ce3u, "okl__cast_checked_u64_u32", okl__cast_checked_u64_u32_text,
+    0xd698aaf6d283fcb9u, "okl__cast_checked_u64_u32", okl__cast_checked_u64_u32_text,
     .prepare = okl__cast_checked_u64_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_u64_u32_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_u64_u32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_u64_u32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_u64_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_u64_u64,
-OKL_FN void okl__cast_checked_u64_u64_map(OKL_LANES *e) {
-    u64 *const s0 = OKL_SLOT(u64, 0);
-    u64 *const s1 = OKL_SLOT(u64, 1);
-    OKL_EACH {
-        s0[j] = s1[j];
-    }
-}
 OKL_FN void okl__cast_checked_u64_u64_check(OKL_LANES *e) {
     u64 *const s1 = OKL_SLOT(u64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2275,9 +2690,16 @@ OKL_FN void okl__cast_checked_u64_u64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_u64_u64_map(OKL_LANES *e) {
+    u64 *const s0 = OKL_SLOT(u64, 0);
+    u64 *const s1 = OKL_SLOT(u64, 1);
+    OKL_EACH {
+        s0[j] = s1[j];
+    }
 })
-OKL_PART(okl__cast_checked_u64_u64_map)
 OKL_PART(okl__cast_checked_u64_u64_check)
+OKL_PART(okl__cast_checked_u64_u64_map)
 static const char *okl__cast_checked_u64_u64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2285,27 +2707,23 @@ static const char *okl__cast_checked_u64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u64_u64_code = {
-    0x2310b2d039fae945u, "okl__cast_checked_u64_u64", okl__cast_checked_u64_u64_text,
+    0x3089887c2987aea1u, "okl__cast_checked_u64_u64", okl__cast_checked_u64_u64_text,
     .prepare = okl__cast_checked_u64_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_u64_u64_map), 0x3, 0},
-    .check = {OKL_CLONES(okl__cast_checked_u64_u64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_u64_u64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_u64_u64_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__cast_checked_f32_i8,
-OKL_FN void okl__cast_checked_f32_i8_map(OKL_LANES *e) {
-    i32 *const s0 = OKL_SLOT(i32, 0);
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    const i32 v0 = OKL_DTYPE(2);
-    OKL_EACH {
-        const i32 v1 = i32_from_f32(s1[j]);
-        const i32 v2 = i32_saturate(v1, v0);
-        s0[j] = v2;
-    }
-}
 OKL_FN void okl__cast_checked_f32_i8_check(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2315,9 +2733,19 @@ OKL_FN void okl__cast_checked_f32_i8_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_f32_i8_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    const i32 v0 = OKL_DTYPE(2);
+    OKL_EACH {
+        const i32 v1 = i32_from_f32(s1[j]);
+        const i32 v2 = i32_saturate(v1, v0);
+        s0[j] = v2;
+    }
 })
-OKL_PART(okl__cast_checked_f32_i8_map)
 OKL_PART(okl__cast_checked_f32_i8_check)
+OKL_PART(okl__cast_checked_f32_i8_map)
 static const char *okl__cast_checked_f32_i8_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2325,25 +2753,23 @@ static const char *okl__cast_checked_f32_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f32_i8_code = {
-    0x2387dc5c409edce3u, "okl__cast_checked_f32_i8", okl__cast_checked_f32_i8_text,
+    0x6f21be54a91198bau, "okl__cast_checked_f32_i8", okl__cast_checked_f32_i8_text,
     .prepare = okl__cast_checked_f32_i8_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_f32_i8_map), 0x3, 3},
-    .check = {OKL_CLONES(okl__cast_checked_f32_i8_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_f32_i8_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_f32_i8_map), 0x3, 3}},},
 };
 
 OKL_CODE(okl__cast_checked_f32_i32,
-OKL_FN void okl__cast_checked_f32_i32_map(OKL_LANES *e) {
-    i32 *const s0 = OKL_SLOT(i32, 0);
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    OKL_EACH {
-        const i32 v0 = i32_from_f32(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_f32_i32_check(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2353,9 +2779,17 @@ OKL_FN void okl__cast_checked_f32_i32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_f32_i32_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    OKL_EACH {
+        const i32 v0 = i32_from_f32(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_f32_i32_map)
 OKL_PART(okl__cast_checked_f32_i32_check)
+OKL_PART(okl__cast_checked_f32_i32_map)
 static const char *okl__cast_checked_f32_i32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2363,25 +2797,23 @@ static const char *okl__cast_checked_f32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f32_i32_code = {
-    0x187e0e8212f31dd6u, "okl__cast_checked_f32_i32", okl__cast_checked_f32_i32_text,
+    0xf281a06afa27b8cfu, "okl__cast_checked_f32_i32", okl__cast_checked_f32_i32_text,
     .prepare = okl__cast_checked_f32_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_f32_i32_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_f32_i32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_f32_i32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_f32_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_f32_i64,
-OKL_FN void okl__cast_checked_f32_i64_map(OKL_LANES *e) {
-    i64 *const s0 = OKL_SLOT(i64, 0);
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    OKL_EACH {
-        const i64 v0 = i64_from_f32(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_f32_i64_check(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2391,9 +2823,17 @@ OKL_FN void okl__cast_checked_f32_i64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_f32_i64_map(OKL_LANES *e) {
+    i64 *const s0 = OKL_SLOT(i64, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    OKL_EACH {
+        const i64 v0 = i64_from_f32(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_f32_i64_map)
 OKL_PART(okl__cast_checked_f32_i64_check)
+OKL_PART(okl__cast_checked_f32_i64_map)
 static const char *okl__cast_checked_f32_i64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2401,25 +2841,23 @@ static const char *okl__cast_checked_f32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f32_i64_code = {
-    0x22b0411b966c7008u, "okl__cast_checked_f32_i64", okl__cast_checked_f32_i64_text,
+    0x4dd0907395bf1c92u, "okl__cast_checked_f32_i64", okl__cast_checked_f32_i64_text,
     .prepare = okl__cast_checked_f32_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_f32_i64_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_f32_i64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_f32_i64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_f32_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_f32_u32,
-OKL_FN void okl__cast_checked_f32_u32_map(OKL_LANES *e) {
-    u32 *const s0 = OKL_SLOT(u32, 0);
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    OKL_EACH {
-        const u32 v0 = u32_from_f32(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_f32_u32_check(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2429,9 +2867,17 @@ OKL_FN void okl__cast_checked_f32_u32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_f32_u32_map(OKL_LANES *e) {
+    u32 *const s0 = OKL_SLOT(u32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    OKL_EACH {
+        const u32 v0 = u32_from_f32(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_f32_u32_map)
 OKL_PART(okl__cast_checked_f32_u32_check)
+OKL_PART(okl__cast_checked_f32_u32_map)
 static const char *okl__cast_checked_f32_u32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2439,25 +2885,23 @@ static const char *okl__cast_checked_f32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f32_u32_code = {
-    0x6481d49497f4f479u, "okl__cast_checked_f32_u32", okl__cast_checked_f32_u32_text,
+    0x387d5aa4e9ca1923u, "okl__cast_checked_f32_u32", okl__cast_checked_f32_u32_text,
     .prepare = okl__cast_checked_f32_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_f32_u32_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_f32_u32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_f32_u32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_f32_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_f32_u64,
-OKL_FN void okl__cast_checked_f32_u64_map(OKL_LANES *e) {
-    u64 *const s0 = OKL_SLOT(u64, 0);
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    OKL_EACH {
-        const u64 v0 = u64_from_f32(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_f32_u64_check(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2467,9 +2911,17 @@ OKL_FN void okl__cast_checked_f32_u64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_f32_u64_map(OKL_LANES *e) {
+    u64 *const s0 = OKL_SLOT(u64, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    OKL_EACH {
+        const u64 v0 = u64_from_f32(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_f32_u64_map)
 OKL_PART(okl__cast_checked_f32_u64_check)
+OKL_PART(okl__cast_checked_f32_u64_map)
 static const char *okl__cast_checked_f32_u64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2477,27 +2929,23 @@ static const char *okl__cast_checked_f32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f32_u64_code = {
-    0x8580a05478f2edb5u, "okl__cast_checked_f32_u64", okl__cast_checked_f32_u64_text,
+    0x1443bfb372e22cdau, "okl__cast_checked_f32_u64", okl__cast_checked_f32_u64_text,
     .prepare = okl__cast_checked_f32_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_f32_u64_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_f32_u64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_f32_u64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_f32_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_f64_i8,
-OKL_FN void okl__cast_checked_f64_i8_map(OKL_LANES *e) {
-    i32 *const s0 = OKL_SLOT(i32, 0);
-    f64 *const s1 = OKL_SLOT(f64, 1);
-    const i32 v0 = OKL_DTYPE(2);
-    OKL_EACH {
-        const i32 v1 = i32_from_f64(s1[j]);
-        const i32 v2 = i32_saturate(v1, v0);
-        s0[j] = v2;
-    }
-}
 OKL_FN void okl__cast_checked_f64_i8_check(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2507,9 +2955,19 @@ OKL_FN void okl__cast_checked_f64_i8_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_f64_i8_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    const i32 v0 = OKL_DTYPE(2);
+    OKL_EACH {
+        const i32 v1 = i32_from_f64(s1[j]);
+        const i32 v2 = i32_saturate(v1, v0);
+        s0[j] = v2;
+    }
 })
-OKL_PART(okl__cast_checked_f64_i8_map)
 OKL_PART(okl__cast_checked_f64_i8_check)
+OKL_PART(okl__cast_checked_f64_i8_map)
 static const char *okl__cast_checked_f64_i8_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2517,26 +2975,24 @@ static const char *okl__cast_checked_f64_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f64_i8_code = {
-    0xe099c00a921a95bfu, "okl__cast_checked_f64_i8", okl__cast_checked_f64_i8_text,
+    0x957793d1d2c2f1d3u, "okl__cast_checked_f64_i8", okl__cast_checked_f64_i8_text,
     .prepare = okl__cast_checked_f64_i8_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_f64_i8_map), 0x3, 3},
-    .check = {OKL_CLONES(okl__cast_checked_f64_i8_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_f64_i8_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_f64_i8_map), 0x3, 3}},},
 };
 
 OKL_CODE(okl__cast_checked_f64_i32,
-OKL_FN void okl__cast_checked_f64_i32_map(OKL_LANES *e) {
-    i32 *const s0 = OKL_SLOT(i32, 0);
-    f64 *const s1 = OKL_SLOT(f64, 1);
-    OKL_EACH {
-        const i32 v0 = i32_from_f64(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_f64_i32_check(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2546,9 +3002,17 @@ OKL_FN void okl__cast_checked_f64_i32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_f64_i32_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    OKL_EACH {
+        const i32 v0 = i32_from_f64(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_f64_i32_map)
 OKL_PART(okl__cast_checked_f64_i32_check)
+OKL_PART(okl__cast_checked_f64_i32_map)
 static const char *okl__cast_checked_f64_i32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2556,26 +3020,24 @@ static const char *okl__cast_checked_f64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f64_i32_code = {
-    0x3f56e2e74960609au, "okl__cast_checked_f64_i32", okl__cast_checked_f64_i32_text,
+    0x3360fdb29c7b64fau, "okl__cast_checked_f64_i32", okl__cast_checked_f64_i32_text,
     .prepare = okl__cast_checked_f64_i32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_f64_i32_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_f64_i32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_f64_i32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_f64_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_f64_i64,
-OKL_FN void okl__cast_checked_f64_i64_map(OKL_LANES *e) {
-    i64 *const s0 = OKL_SLOT(i64, 0);
-    f64 *const s1 = OKL_SLOT(f64, 1);
-    OKL_EACH {
-        const i64 v0 = i64_from_f64(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_f64_i64_check(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2585,9 +3047,17 @@ OKL_FN void okl__cast_checked_f64_i64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_f64_i64_map(OKL_LANES *e) {
+    i64 *const s0 = OKL_SLOT(i64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    OKL_EACH {
+        const i64 v0 = i64_from_f64(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_f64_i64_map)
 OKL_PART(okl__cast_checked_f64_i64_check)
+OKL_PART(okl__cast_checked_f64_i64_map)
 static const char *okl__cast_checked_f64_i64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2595,26 +3065,24 @@ static const char *okl__cast_checked_f64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f64_i64_code = {
-    0xe767dd90b34dc9ffu, "okl__cast_checked_f64_i64", okl__cast_checked_f64_i64_text,
+    0x6cc1bfa00a28fba6u, "okl__cast_checked_f64_i64", okl__cast_checked_f64_i64_text,
     .prepare = okl__cast_checked_f64_i64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_f64_i64_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_f64_i64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_f64_i64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_f64_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_f64_u32,
-OKL_FN void okl__cast_checked_f64_u32_map(OKL_LANES *e) {
-    u32 *const s0 = OKL_SLOT(u32, 0);
-    f64 *const s1 = OKL_SLOT(f64, 1);
-    OKL_EACH {
-        const u32 v0 = u32_from_f64(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_f64_u32_check(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2624,9 +3092,17 @@ OKL_FN void okl__cast_checked_f64_u32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_f64_u32_map(OKL_LANES *e) {
+    u32 *const s0 = OKL_SLOT(u32, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    OKL_EACH {
+        const u32 v0 = u32_from_f64(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_f64_u32_map)
 OKL_PART(okl__cast_checked_f64_u32_check)
+OKL_PART(okl__cast_checked_f64_u32_map)
 static const char *okl__cast_checked_f64_u32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2634,26 +3110,24 @@ static const char *okl__cast_checked_f64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f64_u32_code = {
-    0x41cdcebd7d38eedfu, "okl__cast_checked_f64_u32", okl__cast_checked_f64_u32_text,
+    0x811426267795308au, "okl__cast_checked_f64_u32", okl__cast_checked_f64_u32_text,
     .prepare = okl__cast_checked_f64_u32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_f64_u32_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_f64_u32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_f64_u32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_f64_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_f64_u64,
-OKL_FN void okl__cast_checked_f64_u64_map(OKL_LANES *e) {
-    u64 *const s0 = OKL_SLOT(u64, 0);
-    f64 *const s1 = OKL_SLOT(f64, 1);
-    OKL_EACH {
-        const u64 v0 = u64_from_f64(s1[j]);
-        s0[j] = v0;
-    }
-}
 OKL_FN void okl__cast_checked_f64_u64_check(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2663,9 +3137,17 @@ OKL_FN void okl__cast_checked_f64_u64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_f64_u64_map(OKL_LANES *e) {
+    u64 *const s0 = OKL_SLOT(u64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    OKL_EACH {
+        const u64 v0 = u64_from_f64(s1[j]);
+        s0[j] = v0;
+    }
 })
-OKL_PART(okl__cast_checked_f64_u64_map)
 OKL_PART(okl__cast_checked_f64_u64_check)
+OKL_PART(okl__cast_checked_f64_u64_map)
 static const char *okl__cast_checked_f64_u64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2673,18 +3155,34 @@ static const char *okl__cast_checked_f64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f64_u64_code = {
-    0x62aba03d0d58bc3au, "okl__cast_checked_f64_u64", okl__cast_checked_f64_u64_text,
+    0x0cb8e9363d8fa152u, "okl__cast_checked_f64_u64", okl__cast_checked_f64_u64_text,
     .prepare = okl__cast_checked_f64_u64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_f64_u64_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_f64_u64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_f64_u64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_f64_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_c64_i8,
+OKL_FN void okl__cast_checked_c64_i8_check(OKL_LANES *e) {
+    c64 *const s1 = OKL_SLOT(c64, 1);
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    const i32 v0 = OKL_DTYPE(2);
+    OKL_EACH {
+        const i32 v1 = c64_fits(s1[j], v0);
+        const i64 v2 = v1 ? (i64)-1 : s2[j];
+        s2[j] = v2;
+    }
+}
 OKL_FN void okl__cast_checked_c64_i8_map(OKL_LANES *e) {
     i32 *const s0 = OKL_SLOT(i32, 0);
     c64 *const s1 = OKL_SLOT(c64, 1);
@@ -2695,19 +3193,9 @@ OKL_FN void okl__cast_checked_c64_i8_map(OKL_LANES *e) {
         const i32 v3 = i32_saturate(v2, v0);
         s0[j] = v3;
     }
-}
-OKL_FN void okl__cast_checked_c64_i8_check(OKL_LANES *e) {
-    c64 *const s1 = OKL_SLOT(c64, 1);
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    const i32 v0 = OKL_DTYPE(2);
-    OKL_EACH {
-        const i32 v1 = c64_fits(s1[j], v0);
-        const i64 v2 = v1 ? (i64)-1 : s2[j];
-        s2[j] = v2;
-    }
 })
-OKL_PART(okl__cast_checked_c64_i8_map)
 OKL_PART(okl__cast_checked_c64_i8_check)
+OKL_PART(okl__cast_checked_c64_i8_map)
 static const char *okl__cast_checked_c64_i8_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2715,26 +3203,23 @@ static const char *okl__cast_checked_c64_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c64_i8_code = {
-    0x5b9e1f476f54eca2u, "okl__cast_checked_c64_i8", okl__cast_checked_c64_i8_text,
+    0x74fed48f076cec48u, "okl__cast_checked_c64_i8", okl__cast_checked_c64_i8_text,
     .prepare = okl__cast_checked_c64_i8_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_c64_i8_map), 0x3, 3},
-    .check = {OKL_CLONES(okl__cast_checked_c64_i8_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_c64_i8_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_c64_i8_map), 0x3, 3}},},
 };
 
 OKL_CODE(okl__cast_checked_c64_i32,
-OKL_FN void okl__cast_checked_c64_i32_map(OKL_LANES *e) {
-    i32 *const s0 = OKL_SLOT(i32, 0);
-    c64 *const s1 = OKL_SLOT(c64, 1);
-    OKL_EACH {
-        const f32 v0 = c64_real(s1[j]);
-        const i32 v1 = i32_from_f32(v0);
-        s0[j] = v1;
-    }
-}
 OKL_FN void okl__cast_checked_c64_i32_check(OKL_LANES *e) {
     c64 *const s1 = OKL_SLOT(c64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2744,9 +3229,18 @@ OKL_FN void okl__cast_checked_c64_i32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_c64_i32_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    c64 *const s1 = OKL_SLOT(c64, 1);
+    OKL_EACH {
+        const f32 v0 = c64_real(s1[j]);
+        const i32 v1 = i32_from_f32(v0);
+        s0[j] = v1;
+    }
 })
-OKL_PART(okl__cast_checked_c64_i32_map)
 OKL_PART(okl__cast_checked_c64_i32_check)
+OKL_PART(okl__cast_checked_c64_i32_map)
 static const char *okl__cast_checked_c64_i32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2754,26 +3248,23 @@ static const char *okl__cast_checked_c64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c64_i32_code = {
-    0x8c1eb94b14f3df24u, "okl__cast_checked_c64_i32", okl__cast_checked_c64_i32_text,
+    0x42036faed779e083u, "okl__cast_checked_c64_i32", okl__cast_checked_c64_i32_text,
     .prepare = okl__cast_checked_c64_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_c64_i32_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_c64_i32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_c64_i32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_c64_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_c64_i64,
-OKL_FN void okl__cast_checked_c64_i64_map(OKL_LANES *e) {
-    i64 *const s0 = OKL_SLOT(i64, 0);
-    c64 *const s1 = OKL_SLOT(c64, 1);
-    OKL_EACH {
-        const f32 v0 = c64_real(s1[j]);
-        const i64 v1 = i64_from_f32(v0);
-        s0[j] = v1;
-    }
-}
 OKL_FN void okl__cast_checked_c64_i64_check(OKL_LANES *e) {
     c64 *const s1 = OKL_SLOT(c64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2783,9 +3274,18 @@ OKL_FN void okl__cast_checked_c64_i64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_c64_i64_map(OKL_LANES *e) {
+    i64 *const s0 = OKL_SLOT(i64, 0);
+    c64 *const s1 = OKL_SLOT(c64, 1);
+    OKL_EACH {
+        const f32 v0 = c64_real(s1[j]);
+        const i64 v1 = i64_from_f32(v0);
+        s0[j] = v1;
+    }
 })
-OKL_PART(okl__cast_checked_c64_i64_map)
 OKL_PART(okl__cast_checked_c64_i64_check)
+OKL_PART(okl__cast_checked_c64_i64_map)
 static const char *okl__cast_checked_c64_i64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2793,26 +3293,23 @@ static const char *okl__cast_checked_c64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c64_i64_code = {
-    0x8031b8596d43fd9fu, "okl__cast_checked_c64_i64", okl__cast_checked_c64_i64_text,
+    0xcc373384505e1709u, "okl__cast_checked_c64_i64", okl__cast_checked_c64_i64_text,
     .prepare = okl__cast_checked_c64_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_c64_i64_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_c64_i64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_c64_i64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_c64_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_c64_u32,
-OKL_FN void okl__cast_checked_c64_u32_map(OKL_LANES *e) {
-    u32 *const s0 = OKL_SLOT(u32, 0);
-    c64 *const s1 = OKL_SLOT(c64, 1);
-    OKL_EACH {
-        const f32 v0 = c64_real(s1[j]);
-        const u32 v1 = u32_from_f32(v0);
-        s0[j] = v1;
-    }
-}
 OKL_FN void okl__cast_checked_c64_u32_check(OKL_LANES *e) {
     c64 *const s1 = OKL_SLOT(c64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2822,9 +3319,18 @@ OKL_FN void okl__cast_checked_c64_u32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_c64_u32_map(OKL_LANES *e) {
+    u32 *const s0 = OKL_SLOT(u32, 0);
+    c64 *const s1 = OKL_SLOT(c64, 1);
+    OKL_EACH {
+        const f32 v0 = c64_real(s1[j]);
+        const u32 v1 = u32_from_f32(v0);
+        s0[j] = v1;
+    }
 })
-OKL_PART(okl__cast_checked_c64_u32_map)
 OKL_PART(okl__cast_checked_c64_u32_check)
+OKL_PART(okl__cast_checked_c64_u32_map)
 static const char *okl__cast_checked_c64_u32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2832,26 +3338,23 @@ static const char *okl__cast_checked_c64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c64_u32_code = {
-    0xe07223c69aba4c7cu, "okl__cast_checked_c64_u32", okl__cast_checked_c64_u32_text,
+    0x094b898269aff7d5u, "okl__cast_checked_c64_u32", okl__cast_checked_c64_u32_text,
     .prepare = okl__cast_checked_c64_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_c64_u32_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_c64_u32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_c64_u32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_c64_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_c64_u64,
-OKL_FN void okl__cast_checked_c64_u64_map(OKL_LANES *e) {
-    u64 *const s0 = OKL_SLOT(u64, 0);
-    c64 *const s1 = OKL_SLOT(c64, 1);
-    OKL_EACH {
-        const f32 v0 = c64_real(s1[j]);
-        const u64 v1 = u64_from_f32(v0);
-        s0[j] = v1;
-    }
-}
 OKL_FN void okl__cast_checked_c64_u64_check(OKL_LANES *e) {
     c64 *const s1 = OKL_SLOT(c64, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2861,9 +3364,18 @@ OKL_FN void okl__cast_checked_c64_u64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_c64_u64_map(OKL_LANES *e) {
+    u64 *const s0 = OKL_SLOT(u64, 0);
+    c64 *const s1 = OKL_SLOT(c64, 1);
+    OKL_EACH {
+        const f32 v0 = c64_real(s1[j]);
+        const u64 v1 = u64_from_f32(v0);
+        s0[j] = v1;
+    }
 })
-OKL_PART(okl__cast_checked_c64_u64_map)
 OKL_PART(okl__cast_checked_c64_u64_check)
+OKL_PART(okl__cast_checked_c64_u64_map)
 static const char *okl__cast_checked_c64_u64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2871,17 +3383,33 @@ static const char *okl__cast_checked_c64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c64_u64_code = {
-    0xbf6ef0fb86fbdb11u, "okl__cast_checked_c64_u64", okl__cast_checked_c64_u64_text,
+    0x58cb701c43bfefcau, "okl__cast_checked_c64_u64", okl__cast_checked_c64_u64_text,
     .prepare = okl__cast_checked_c64_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_c64_u64_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_c64_u64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_c64_u64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_c64_u64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_c128_i8,
+OKL_FN void okl__cast_checked_c128_i8_check(OKL_LANES *e) {
+    c128 *const s1 = OKL_SLOT(c128, 1);
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    const i32 v0 = OKL_DTYPE(2);
+    OKL_EACH {
+        const i32 v1 = c128_fits(s1[j], v0);
+        const i64 v2 = v1 ? (i64)-1 : s2[j];
+        s2[j] = v2;
+    }
+}
 OKL_FN void okl__cast_checked_c128_i8_map(OKL_LANES *e) {
     i32 *const s0 = OKL_SLOT(i32, 0);
     c128 *const s1 = OKL_SLOT(c128, 1);
@@ -2892,19 +3420,9 @@ OKL_FN void okl__cast_checked_c128_i8_map(OKL_LANES *e) {
         const i32 v3 = i32_saturate(v2, v0);
         s0[j] = v3;
     }
-}
-OKL_FN void okl__cast_checked_c128_i8_check(OKL_LANES *e) {
-    c128 *const s1 = OKL_SLOT(c128, 1);
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    const i32 v0 = OKL_DTYPE(2);
-    OKL_EACH {
-        const i32 v1 = c128_fits(s1[j], v0);
-        const i64 v2 = v1 ? (i64)-1 : s2[j];
-        s2[j] = v2;
-    }
 })
-OKL_PART(okl__cast_checked_c128_i8_map)
 OKL_PART(okl__cast_checked_c128_i8_check)
+OKL_PART(okl__cast_checked_c128_i8_map)
 static const char *okl__cast_checked_c128_i8_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2912,27 +3430,24 @@ static const char *okl__cast_checked_c128_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c128_i8_code = {
-    0xd8882ae52c81c381u, "okl__cast_checked_c128_i8", okl__cast_checked_c128_i8_text,
+    0xdcce9d2d77bc1175u, "okl__cast_checked_c128_i8", okl__cast_checked_c128_i8_text,
     .prepare = okl__cast_checked_c128_i8_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_c128_i8_map), 0x3, 3},
-    .check = {OKL_CLONES(okl__cast_checked_c128_i8_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_c128_i8_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_c128_i8_map), 0x3, 3}},},
 };
 
 OKL_CODE(okl__cast_checked_c128_i32,
-OKL_FN void okl__cast_checked_c128_i32_map(OKL_LANES *e) {
-    i32 *const s0 = OKL_SLOT(i32, 0);
-    c128 *const s1 = OKL_SLOT(c128, 1);
-    OKL_EACH {
-        const f64 v0 = c128_real(s1[j]);
-        const i32 v1 = i32_from_f64(v0);
-        s0[j] = v1;
-    }
-}
 OKL_FN void okl__cast_checked_c128_i32_check(OKL_LANES *e) {
     c128 *const s1 = OKL_SLOT(c128, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2942,9 +3457,18 @@ OKL_FN void okl__cast_checked_c128_i32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_c128_i32_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    c128 *const s1 = OKL_SLOT(c128, 1);
+    OKL_EACH {
+        const f64 v0 = c128_real(s1[j]);
+        const i32 v1 = i32_from_f64(v0);
+        s0[j] = v1;
+    }
 })
-OKL_PART(okl__cast_checked_c128_i32_map)
 OKL_PART(okl__cast_checked_c128_i32_check)
+OKL_PART(okl__cast_checked_c128_i32_map)
 static const char *okl__cast_checked_c128_i32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2952,27 +3476,24 @@ static const char *okl__cast_checked_c128_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c128_i32_code = {
-    0x35b721306e609701u, "okl__cast_checked_c128_i32", okl__cast_checked_c128_i32_text,
+    0x01c5e787531f1cbfu, "okl__cast_checked_c128_i32", okl__cast_checked_c128_i32_text,
     .prepare = okl__cast_checked_c128_i32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_c128_i32_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_c128_i32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_c128_i32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_c128_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_c128_i64,
-OKL_FN void okl__cast_checked_c128_i64_map(OKL_LANES *e) {
-    i64 *const s0 = OKL_SLOT(i64, 0);
-    c128 *const s1 = OKL_SLOT(c128, 1);
-    OKL_EACH {
-        const f64 v0 = c128_real(s1[j]);
-        const i64 v1 = i64_from_f64(v0);
-        s0[j] = v1;
-    }
-}
 OKL_FN void okl__cast_checked_c128_i64_check(OKL_LANES *e) {
     c128 *const s1 = OKL_SLOT(c128, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -2982,9 +3503,18 @@ OKL_FN void okl__cast_checked_c128_i64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_c128_i64_map(OKL_LANES *e) {
+    i64 *const s0 = OKL_SLOT(i64, 0);
+    c128 *const s1 = OKL_SLOT(c128, 1);
+    OKL_EACH {
+        const f64 v0 = c128_real(s1[j]);
+        const i64 v1 = i64_from_f64(v0);
+        s0[j] = v1;
+    }
 })
-OKL_PART(okl__cast_checked_c128_i64_map)
 OKL_PART(okl__cast_checked_c128_i64_check)
+OKL_PART(okl__cast_checked_c128_i64_map)
 static const char *okl__cast_checked_c128_i64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -2992,27 +3522,24 @@ static const char *okl__cast_checked_c128_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c128_i64_code = {
-    0x08ef520147b08d05u, "okl__cast_checked_c128_i64", okl__cast_checked_c128_i64_text,
+    0x9bbac413a5905e96u, "okl__cast_checked_c128_i64", okl__cast_checked_c128_i64_text,
     .prepare = okl__cast_checked_c128_i64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_c128_i64_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_c128_i64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_c128_i64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_c128_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_c128_u32,
-OKL_FN void okl__cast_checked_c128_u32_map(OKL_LANES *e) {
-    u32 *const s0 = OKL_SLOT(u32, 0);
-    c128 *const s1 = OKL_SLOT(c128, 1);
-    OKL_EACH {
-        const f64 v0 = c128_real(s1[j]);
-        const u32 v1 = u32_from_f64(v0);
-        s0[j] = v1;
-    }
-}
 OKL_FN void okl__cast_checked_c128_u32_check(OKL_LANES *e) {
     c128 *const s1 = OKL_SLOT(c128, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -3022,9 +3549,18 @@ OKL_FN void okl__cast_checked_c128_u32_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_c128_u32_map(OKL_LANES *e) {
+    u32 *const s0 = OKL_SLOT(u32, 0);
+    c128 *const s1 = OKL_SLOT(c128, 1);
+    OKL_EACH {
+        const f64 v0 = c128_real(s1[j]);
+        const u32 v1 = u32_from_f64(v0);
+        s0[j] = v1;
+    }
 })
-OKL_PART(okl__cast_checked_c128_u32_map)
 OKL_PART(okl__cast_checked_c128_u32_check)
+OKL_PART(okl__cast_checked_c128_u32_map)
 static const char *okl__cast_checked_c128_u32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -3032,27 +3568,24 @@ static const char *okl__cast_checked_c128_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c128_u32_code = {
-    0x59b5dfc2653b852du, "okl__cast_checked_c128_u32", okl__cast_checked_c128_u32_text,
+    0xa9c799ff56fa3c63u, "okl__cast_checked_c128_u32", okl__cast_checked_c128_u32_text,
     .prepare = okl__cast_checked_c128_u32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_c128_u32_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_c128_u32_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_c128_u32_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_c128_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__cast_checked_c128_u64,
-OKL_FN void okl__cast_checked_c128_u64_map(OKL_LANES *e) {
-    u64 *const s0 = OKL_SLOT(u64, 0);
-    c128 *const s1 = OKL_SLOT(c128, 1);
-    OKL_EACH {
-        const f64 v0 = c128_real(s1[j]);
-        const u64 v1 = u64_from_f64(v0);
-        s0[j] = v1;
-    }
-}
 OKL_FN void okl__cast_checked_c128_u64_check(OKL_LANES *e) {
     c128 *const s1 = OKL_SLOT(c128, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -3062,9 +3595,18 @@ OKL_FN void okl__cast_checked_c128_u64_check(OKL_LANES *e) {
         const i64 v2 = v1 ? (i64)-1 : s2[j];
         s2[j] = v2;
     }
+}
+OKL_FN void okl__cast_checked_c128_u64_map(OKL_LANES *e) {
+    u64 *const s0 = OKL_SLOT(u64, 0);
+    c128 *const s1 = OKL_SLOT(c128, 1);
+    OKL_EACH {
+        const f64 v0 = c128_real(s1[j]);
+        const u64 v1 = u64_from_f64(v0);
+        s0[j] = v1;
+    }
 })
-OKL_PART(okl__cast_checked_c128_u64_map)
 OKL_PART(okl__cast_checked_c128_u64_check)
+OKL_PART(okl__cast_checked_c128_u64_map)
 static const char *okl__cast_checked_c128_u64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = OKL_ROW_MAJOR;
@@ -3072,15 +3614,21 @@ static const char *okl__cast_checked_c128_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c128_u64_code = {
-    0xf5ae06bd75650dffu, "okl__cast_checked_c128_u64", okl__cast_checked_c128_u64_text,
+    0x58b1584f3d927994u, "okl__cast_checked_c128_u64", okl__cast_checked_c128_u64_text,
     .prepare = okl__cast_checked_c128_u64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .index_count = 1,
-    .check_slot = 2,
-    .condition = "fits(x, U)",
-    .map = {OKL_CLONES(okl__cast_checked_c128_u64_map), 0x3, 1},
-    .check = {OKL_CLONES(okl__cast_checked_c128_u64_check), 0x6, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x6,
+         .map = {OKL_CLONES(okl__cast_checked_c128_u64_check), 0x6, 4},
+         .condition = "fits(x, U)",
+         .check_slot = 2},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_checked_c128_u64_map), 0x3, 1}},},
 };
 
 static const okl_form okl__cast_checked_forms[] = {
@@ -3269,11 +3817,15 @@ static const char *okl__cast_saturate_i32_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_i8_code = {
-    0x4bf64ee6ce761a1eu, "okl__cast_saturate_i32_i8", okl__cast_saturate_i32_i8_text,
+    0x3a1cf5e37152227bu, "okl__cast_saturate_i32_i8", okl__cast_saturate_i32_i8_text,
     .prepare = okl__cast_saturate_i32_i8_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i32_i8_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i32_i8_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__cast_saturate_i32_i32,
@@ -3303,11 +3855,15 @@ static const char *okl__cast_saturate_i32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_i32_code = {
-    0x80ee506682afe41bu, "okl__cast_saturate_i32_i32", okl__cast_saturate_i32_i32_text,
+    0x623ac56a37570782u, "okl__cast_saturate_i32_i32", okl__cast_saturate_i32_i32_text,
     .prepare = okl__cast_saturate_i32_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i32_i32_map), 0x3, 8},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i32_i32_map), 0x3, 8}},},
 };
 
 OKL_CODE(okl__cast_saturate_i32_i64,
@@ -3338,11 +3894,15 @@ static const char *okl__cast_saturate_i32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_i64_code = {
-    0xa4bc200c3ea53af9u, "okl__cast_saturate_i32_i64", okl__cast_saturate_i32_i64_text,
+    0xa977cabd9e49de8fu, "okl__cast_saturate_i32_i64", okl__cast_saturate_i32_i64_text,
     .prepare = okl__cast_saturate_i32_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i32_i64_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i32_i64_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_i32_u32,
@@ -3373,11 +3933,15 @@ static const char *okl__cast_saturate_i32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_u32_code = {
-    0xa812e09934b8008bu, "okl__cast_saturate_i32_u32", okl__cast_saturate_i32_u32_text,
+    0xd7f08f2054799ddeu, "okl__cast_saturate_i32_u32", okl__cast_saturate_i32_u32_text,
     .prepare = okl__cast_saturate_i32_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i32_u32_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i32_u32_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_i32_u64,
@@ -3408,11 +3972,15 @@ static const char *okl__cast_saturate_i32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_u64_code = {
-    0x595202a6774466ceu, "okl__cast_saturate_i32_u64", okl__cast_saturate_i32_u64_text,
+    0x30a1ec745a3b6580u, "okl__cast_saturate_i32_u64", okl__cast_saturate_i32_u64_text,
     .prepare = okl__cast_saturate_i32_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i32_u64_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i32_u64_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_i32_f8e4m3,
@@ -3444,11 +4012,15 @@ static const char *okl__cast_saturate_i32_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_f8e4m3_code = {
-    0x4cba20668a18544cu, "okl__cast_saturate_i32_f8e4m3", okl__cast_saturate_i32_f8e4m3_text,
+    0x6c2c2318b42a6726u, "okl__cast_saturate_i32_f8e4m3", okl__cast_saturate_i32_f8e4m3_text,
     .prepare = okl__cast_saturate_i32_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i32_f8e4m3_map), 0x3, 11},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i32_f8e4m3_map), 0x3, 11}},},
 };
 
 OKL_CODE(okl__cast_saturate_i32_f32,
@@ -3479,11 +4051,15 @@ static const char *okl__cast_saturate_i32_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_f32_code = {
-    0x402ad37f66b18f82u, "okl__cast_saturate_i32_f32", okl__cast_saturate_i32_f32_text,
+    0x2d3299e6e25495beu, "okl__cast_saturate_i32_f32", okl__cast_saturate_i32_f32_text,
     .prepare = okl__cast_saturate_i32_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i32_f32_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i32_f32_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_i32_f64,
@@ -3514,12 +4090,16 @@ static const char *okl__cast_saturate_i32_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_f64_code = {
-    0x7bd9a6c3be000784u, "okl__cast_saturate_i32_f64", okl__cast_saturate_i32_f64_text,
+    0x649c9f1ce77ce8ccu, "okl__cast_saturate_i32_f64", okl__cast_saturate_i32_f64_text,
     .prepare = okl__cast_saturate_i32_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i32_f64_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i32_f64_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_i64_i8,
@@ -3551,11 +4131,15 @@ static const char *okl__cast_saturate_i64_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_i8_code = {
-    0x5fc7e06fe68a62a7u, "okl__cast_saturate_i64_i8", okl__cast_saturate_i64_i8_text,
+    0x49b055dc91e2ad1bu, "okl__cast_saturate_i64_i8", okl__cast_saturate_i64_i8_text,
     .prepare = okl__cast_saturate_i64_i8_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i64_i8_map), 0x3, 11},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i64_i8_map), 0x3, 11}},},
 };
 
 OKL_CODE(okl__cast_saturate_i64_i32,
@@ -3586,11 +4170,15 @@ static const char *okl__cast_saturate_i64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_i32_code = {
-    0x82f4700c3ad40aceu, "okl__cast_saturate_i64_i32", okl__cast_saturate_i64_i32_text,
+    0x1453c01041cc0bc0u, "okl__cast_saturate_i64_i32", okl__cast_saturate_i64_i32_text,
     .prepare = okl__cast_saturate_i64_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i64_i32_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i64_i32_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_i64_i64,
@@ -3620,11 +4208,15 @@ static const char *okl__cast_saturate_i64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_i64_code = {
-    0x7db820aa8e36e7d5u, "okl__cast_saturate_i64_i64", okl__cast_saturate_i64_i64_text,
+    0x445b56bc0a81f944u, "okl__cast_saturate_i64_i64", okl__cast_saturate_i64_i64_text,
     .prepare = okl__cast_saturate_i64_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i64_i64_map), 0x3, 8},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i64_i64_map), 0x3, 8}},},
 };
 
 OKL_CODE(okl__cast_saturate_i64_u32,
@@ -3655,11 +4247,15 @@ static const char *okl__cast_saturate_i64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_u32_code = {
-    0x20e4887c0c67293cu, "okl__cast_saturate_i64_u32", okl__cast_saturate_i64_u32_text,
+    0x2b732d4327f0de05u, "okl__cast_saturate_i64_u32", okl__cast_saturate_i64_u32_text,
     .prepare = okl__cast_saturate_i64_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i64_u32_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i64_u32_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_i64_u64,
@@ -3690,11 +4286,15 @@ static const char *okl__cast_saturate_i64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_u64_code = {
-    0xb249a2ea5fc2e9deu, "okl__cast_saturate_i64_u64", okl__cast_saturate_i64_u64_text,
+    0x9af60a1e5c746cffu, "okl__cast_saturate_i64_u64", okl__cast_saturate_i64_u64_text,
     .prepare = okl__cast_saturate_i64_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i64_u64_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i64_u64_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_i64_f8e4m3,
@@ -3726,11 +4326,15 @@ static const char *okl__cast_saturate_i64_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_f8e4m3_code = {
-    0xd0451b332b6dd719u, "okl__cast_saturate_i64_f8e4m3", okl__cast_saturate_i64_f8e4m3_text,
+    0x824b33cd4f5d216du, "okl__cast_saturate_i64_f8e4m3", okl__cast_saturate_i64_f8e4m3_text,
     .prepare = okl__cast_saturate_i64_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i64_f8e4m3_map), 0x3, 11},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i64_f8e4m3_map), 0x3, 11}},},
 };
 
 OKL_CODE(okl__cast_saturate_i64_f32,
@@ -3761,11 +4365,15 @@ static const char *okl__cast_saturate_i64_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_f32_code = {
-    0x4e77b8b1b2c26a62u, "okl__cast_saturate_i64_f32", okl__cast_saturate_i64_f32_text,
+    0x3eb311afa8d30235u, "okl__cast_saturate_i64_f32", okl__cast_saturate_i64_f32_text,
     .prepare = okl__cast_saturate_i64_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i64_f32_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i64_f32_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_i64_f64,
@@ -3796,12 +4404,16 @@ static const char *okl__cast_saturate_i64_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_f64_code = {
-    0xb027ed9d0a77a4bfu, "okl__cast_saturate_i64_f64", okl__cast_saturate_i64_f64_text,
+    0x810846385a04c2f7u, "okl__cast_saturate_i64_f64", okl__cast_saturate_i64_f64_text,
     .prepare = okl__cast_saturate_i64_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_i64_f64_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_i64_f64_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_u32_i8,
@@ -3833,11 +4445,15 @@ static const char *okl__cast_saturate_u32_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_i8_code = {
-    0xfbf413cf63cbd9b9u, "okl__cast_saturate_u32_i8", okl__cast_saturate_u32_i8_text,
+    0xa5f41de0c6b352eau, "okl__cast_saturate_u32_i8", okl__cast_saturate_u32_i8_text,
     .prepare = okl__cast_saturate_u32_i8_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u32_i8_map), 0x3, 11},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u32_i8_map), 0x3, 11}},},
 };
 
 OKL_CODE(okl__cast_saturate_u32_i32,
@@ -3868,11 +4484,15 @@ static const char *okl__cast_saturate_u32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_i32_code = {
-    0xf113879663b6823fu, "okl__cast_saturate_u32_i32", okl__cast_saturate_u32_i32_text,
+    0x6660ab5f6b771abcu, "okl__cast_saturate_u32_i32", okl__cast_saturate_u32_i32_text,
     .prepare = okl__cast_saturate_u32_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u32_i32_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u32_i32_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_u32_i64,
@@ -3903,11 +4523,15 @@ static const char *okl__cast_saturate_u32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_i64_code = {
-    0x55205d02d65281d1u, "okl__cast_saturate_u32_i64", okl__cast_saturate_u32_i64_text,
+    0xe8550ab963f9c860u, "okl__cast_saturate_u32_i64", okl__cast_saturate_u32_i64_text,
     .prepare = okl__cast_saturate_u32_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u32_i64_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u32_i64_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_u32_u32,
@@ -3937,11 +4561,15 @@ static const char *okl__cast_saturate_u32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_u32_code = {
-    0xc18c409182f99ebau, "okl__cast_saturate_u32_u32", okl__cast_saturate_u32_u32_text,
+    0xab726cc85c5546a1u, "okl__cast_saturate_u32_u32", okl__cast_saturate_u32_u32_text,
     .prepare = okl__cast_saturate_u32_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u32_u32_map), 0x3, 8},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u32_u32_map), 0x3, 8}},},
 };
 
 OKL_CODE(okl__cast_saturate_u32_u64,
@@ -3972,11 +4600,15 @@ static const char *okl__cast_saturate_u32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_u64_code = {
-    0xfa4610530f02f946u, "okl__cast_saturate_u32_u64", okl__cast_saturate_u32_u64_text,
+    0x6dd1632747b47784u, "okl__cast_saturate_u32_u64", okl__cast_saturate_u32_u64_text,
     .prepare = okl__cast_saturate_u32_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u32_u64_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u32_u64_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_u32_f8e4m3,
@@ -4008,11 +4640,15 @@ static const char *okl__cast_saturate_u32_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_f8e4m3_code = {
-    0x4270563c7f490165u, "okl__cast_saturate_u32_f8e4m3", okl__cast_saturate_u32_f8e4m3_text,
+    0x931955e6ca871e06u, "okl__cast_saturate_u32_f8e4m3", okl__cast_saturate_u32_f8e4m3_text,
     .prepare = okl__cast_saturate_u32_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u32_f8e4m3_map), 0x3, 11},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u32_f8e4m3_map), 0x3, 11}},},
 };
 
 OKL_CODE(okl__cast_saturate_u32_f32,
@@ -4043,11 +4679,15 @@ static const char *okl__cast_saturate_u32_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_f32_code = {
-    0x726560b0ee83d011u, "okl__cast_saturate_u32_f32", okl__cast_saturate_u32_f32_text,
+    0xc0346a7188fafadbu, "okl__cast_saturate_u32_f32", okl__cast_saturate_u32_f32_text,
     .prepare = okl__cast_saturate_u32_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u32_f32_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u32_f32_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_u32_f64,
@@ -4078,12 +4718,16 @@ static const char *okl__cast_saturate_u32_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_f64_code = {
-    0x80031352357d3aacu, "okl__cast_saturate_u32_f64", okl__cast_saturate_u32_f64_text,
+    0xd973cc2c438b4f1au, "okl__cast_saturate_u32_f64", okl__cast_saturate_u32_f64_text,
     .prepare = okl__cast_saturate_u32_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u32_f64_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u32_f64_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_u64_i8,
@@ -4115,11 +4759,15 @@ static const char *okl__cast_saturate_u64_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_i8_code = {
-    0xfa66473ee4acc361u, "okl__cast_saturate_u64_i8", okl__cast_saturate_u64_i8_text,
+    0xffe60b0cf0310981u, "okl__cast_saturate_u64_i8", okl__cast_saturate_u64_i8_text,
     .prepare = okl__cast_saturate_u64_i8_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u64_i8_map), 0x3, 11},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u64_i8_map), 0x3, 11}},},
 };
 
 OKL_CODE(okl__cast_saturate_u64_i32,
@@ -4150,11 +4798,15 @@ static const char *okl__cast_saturate_u64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_i32_code = {
-    0x276828ef60907ca9u, "okl__cast_saturate_u64_i32", okl__cast_saturate_u64_i32_text,
+    0x4b81ba6304942807u, "okl__cast_saturate_u64_i32", okl__cast_saturate_u64_i32_text,
     .prepare = okl__cast_saturate_u64_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u64_i32_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u64_i32_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_u64_i64,
@@ -4185,11 +4837,15 @@ static const char *okl__cast_saturate_u64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_i64_code = {
-    0xb7c24105b3269e05u, "okl__cast_saturate_u64_i64", okl__cast_saturate_u64_i64_text,
+    0xe6172175f019a51bu, "okl__cast_saturate_u64_i64", okl__cast_saturate_u64_i64_text,
     .prepare = okl__cast_saturate_u64_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u64_i64_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u64_i64_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_u64_u32,
@@ -4220,11 +4876,15 @@ static const char *okl__cast_saturate_u64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_u32_code = {
-    0xc34df7706e768437u, "okl__cast_saturate_u64_u32", okl__cast_saturate_u64_u32_text,
+    0x593fb8a900820c96u, "okl__cast_saturate_u64_u32", okl__cast_saturate_u64_u32_text,
     .prepare = okl__cast_saturate_u64_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u64_u32_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u64_u32_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_u64_u64,
@@ -4254,11 +4914,15 @@ static const char *okl__cast_saturate_u64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_u64_code = {
-    0x609c4dce5ebcb18cu, "okl__cast_saturate_u64_u64", okl__cast_saturate_u64_u64_text,
+    0xc909cea3e5e2d84eu, "okl__cast_saturate_u64_u64", okl__cast_saturate_u64_u64_text,
     .prepare = okl__cast_saturate_u64_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u64_u64_map), 0x3, 8},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u64_u64_map), 0x3, 8}},},
 };
 
 OKL_CODE(okl__cast_saturate_u64_f8e4m3,
@@ -4290,11 +4954,15 @@ static const char *okl__cast_saturate_u64_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_f8e4m3_code = {
-    0x94d92b287731f3e0u, "okl__cast_saturate_u64_f8e4m3", okl__cast_saturate_u64_f8e4m3_text,
+    0x2273213b13c84badu, "okl__cast_saturate_u64_f8e4m3", okl__cast_saturate_u64_f8e4m3_text,
     .prepare = okl__cast_saturate_u64_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u64_f8e4m3_map), 0x3, 11},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u64_f8e4m3_map), 0x3, 11}},},
 };
 
 OKL_CODE(okl__cast_saturate_u64_f32,
@@ -4325,11 +4993,15 @@ static const char *okl__cast_saturate_u64_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_f32_code = {
-    0x0fe0dd9242aafe32u, "okl__cast_saturate_u64_f32", okl__cast_saturate_u64_f32_text,
+    0xdfb351bd19d4dc5bu, "okl__cast_saturate_u64_f32", okl__cast_saturate_u64_f32_text,
     .prepare = okl__cast_saturate_u64_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u64_f32_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u64_f32_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_u64_f64,
@@ -4360,12 +5032,16 @@ static const char *okl__cast_saturate_u64_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_f64_code = {
-    0xbb529664d57a8cacu, "okl__cast_saturate_u64_f64", okl__cast_saturate_u64_f64_text,
+    0xe875ab4fc9d8e493u, "okl__cast_saturate_u64_f64", okl__cast_saturate_u64_f64_text,
     .prepare = okl__cast_saturate_u64_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_u64_f64_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_u64_f64_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_f32_i8,
@@ -4397,11 +5073,15 @@ static const char *okl__cast_saturate_f32_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_i8_code = {
-    0x838ad0fff3a3f62bu, "okl__cast_saturate_f32_i8", okl__cast_saturate_f32_i8_text,
+    0x6bad9b427dc6b981u, "okl__cast_saturate_f32_i8", okl__cast_saturate_f32_i8_text,
     .prepare = okl__cast_saturate_f32_i8_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f32_i8_map), 0x3, 11},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f32_i8_map), 0x3, 11}},},
 };
 
 OKL_CODE(okl__cast_saturate_f32_i32,
@@ -4432,11 +5112,15 @@ static const char *okl__cast_saturate_f32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_i32_code = {
-    0x40c104cd76cc884cu, "okl__cast_saturate_f32_i32", okl__cast_saturate_f32_i32_text,
+    0xe2f9a8b75f46de23u, "okl__cast_saturate_f32_i32", okl__cast_saturate_f32_i32_text,
     .prepare = okl__cast_saturate_f32_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f32_i32_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f32_i32_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_f32_i64,
@@ -4467,11 +5151,15 @@ static const char *okl__cast_saturate_f32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_i64_code = {
-    0x332b8c3db223d991u, "okl__cast_saturate_f32_i64", okl__cast_saturate_f32_i64_text,
+    0xdc50332a4dd0edbbu, "okl__cast_saturate_f32_i64", okl__cast_saturate_f32_i64_text,
     .prepare = okl__cast_saturate_f32_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f32_i64_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f32_i64_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_f32_u32,
@@ -4502,11 +5190,15 @@ static const char *okl__cast_saturate_f32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_u32_code = {
-    0x55a136a02fabc32cu, "okl__cast_saturate_f32_u32", okl__cast_saturate_f32_u32_text,
+    0x02fd5875e1c96822u, "okl__cast_saturate_f32_u32", okl__cast_saturate_f32_u32_text,
     .prepare = okl__cast_saturate_f32_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f32_u32_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f32_u32_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_f32_u64,
@@ -4537,11 +5229,15 @@ static const char *okl__cast_saturate_f32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_u64_code = {
-    0x6f939ea8868ad3c6u, "okl__cast_saturate_f32_u64", okl__cast_saturate_f32_u64_text,
+    0xa8a1d4545fd0f2a7u, "okl__cast_saturate_f32_u64", okl__cast_saturate_f32_u64_text,
     .prepare = okl__cast_saturate_f32_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f32_u64_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f32_u64_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_f32_f8e4m3,
@@ -4572,11 +5268,15 @@ static const char *okl__cast_saturate_f32_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_f8e4m3_code = {
-    0x14c21a53fb615003u, "okl__cast_saturate_f32_f8e4m3", okl__cast_saturate_f32_f8e4m3_text,
+    0x686234cf050640afu, "okl__cast_saturate_f32_f8e4m3", okl__cast_saturate_f32_f8e4m3_text,
     .prepare = okl__cast_saturate_f32_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f32_f8e4m3_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f32_f8e4m3_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__cast_saturate_f32_f32,
@@ -4606,11 +5306,15 @@ static const char *okl__cast_saturate_f32_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_f32_code = {
-    0xc74a8bf18c8854b2u, "okl__cast_saturate_f32_f32", okl__cast_saturate_f32_f32_text,
+    0x83269bef61ca0231u, "okl__cast_saturate_f32_f32", okl__cast_saturate_f32_f32_text,
     .prepare = okl__cast_saturate_f32_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f32_f32_map), 0x3, 8},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f32_f32_map), 0x3, 8}},},
 };
 
 OKL_CODE(okl__cast_saturate_f32_f64,
@@ -4641,12 +5345,16 @@ static const char *okl__cast_saturate_f32_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_f64_code = {
-    0xfe01403f713f0373u, "okl__cast_saturate_f32_f64", okl__cast_saturate_f32_f64_text,
+    0xdcb8875e7d5f6223u, "okl__cast_saturate_f32_f64", okl__cast_saturate_f32_f64_text,
     .prepare = okl__cast_saturate_f32_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f32_f64_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f32_f64_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_f64_i8,
@@ -4678,12 +5386,16 @@ static const char *okl__cast_saturate_f64_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_i8_code = {
-    0x0eb5abb7e42c92c7u, "okl__cast_saturate_f64_i8", okl__cast_saturate_f64_i8_text,
+    0x5209f5e44509b6dfu, "okl__cast_saturate_f64_i8", okl__cast_saturate_f64_i8_text,
     .prepare = okl__cast_saturate_f64_i8_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f64_i8_map), 0x3, 11},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f64_i8_map), 0x3, 11}},},
 };
 
 OKL_CODE(okl__cast_saturate_f64_i32,
@@ -4714,12 +5426,16 @@ static const char *okl__cast_saturate_f64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_i32_code = {
-    0x35b2bb4e0de48551u, "okl__cast_saturate_f64_i32", okl__cast_saturate_f64_i32_text,
+    0x9be3fa9d2a4d8fb6u, "okl__cast_saturate_f64_i32", okl__cast_saturate_f64_i32_text,
     .prepare = okl__cast_saturate_f64_i32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f64_i32_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f64_i32_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_f64_i64,
@@ -4750,12 +5466,16 @@ static const char *okl__cast_saturate_f64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_i64_code = {
-    0x5d951d1c5c41803bu, "okl__cast_saturate_f64_i64", okl__cast_saturate_f64_i64_text,
+    0x5ccaa49f397d3d23u, "okl__cast_saturate_f64_i64", okl__cast_saturate_f64_i64_text,
     .prepare = okl__cast_saturate_f64_i64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f64_i64_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f64_i64_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_f64_u32,
@@ -4786,12 +5506,16 @@ static const char *okl__cast_saturate_f64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_u32_code = {
-    0xacfba7ed4fc361d3u, "okl__cast_saturate_f64_u32", okl__cast_saturate_f64_u32_text,
+    0x461213522bcfe6e3u, "okl__cast_saturate_f64_u32", okl__cast_saturate_f64_u32_text,
     .prepare = okl__cast_saturate_f64_u32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f64_u32_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f64_u32_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_f64_u64,
@@ -4822,12 +5546,16 @@ static const char *okl__cast_saturate_f64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_u64_code = {
-    0x27905e40c187c91eu, "okl__cast_saturate_f64_u64", okl__cast_saturate_f64_u64_text,
+    0x57069ee2d67500f3u, "okl__cast_saturate_f64_u64", okl__cast_saturate_f64_u64_text,
     .prepare = okl__cast_saturate_f64_u64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f64_u64_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f64_u64_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_f64_f8e4m3,
@@ -4859,12 +5587,16 @@ static const char *okl__cast_saturate_f64_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_f8e4m3_code = {
-    0x3e9a7b919efa1be5u, "okl__cast_saturate_f64_f8e4m3", okl__cast_saturate_f64_f8e4m3_text,
+    0xb59a8c2c37bc02ebu, "okl__cast_saturate_f64_f8e4m3", okl__cast_saturate_f64_f8e4m3_text,
     .prepare = okl__cast_saturate_f64_f8e4m3_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f64_f8e4m3_map), 0x3, 11},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f64_f8e4m3_map), 0x3, 11}},},
 };
 
 OKL_CODE(okl__cast_saturate_f64_f32,
@@ -4895,12 +5627,16 @@ static const char *okl__cast_saturate_f64_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_f32_code = {
-    0x19d592ebed92cb0bu, "okl__cast_saturate_f64_f32", okl__cast_saturate_f64_f32_text,
+    0xfe6dfd9951074f13u, "okl__cast_saturate_f64_f32", okl__cast_saturate_f64_f32_text,
     .prepare = okl__cast_saturate_f64_f32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f64_f32_map), 0x3, 9},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f64_f32_map), 0x3, 9}},},
 };
 
 OKL_CODE(okl__cast_saturate_f64_f64,
@@ -4930,12 +5666,16 @@ static const char *okl__cast_saturate_f64_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_f64_code = {
-    0x4b783d8a9a41908cu, "okl__cast_saturate_f64_f64", okl__cast_saturate_f64_f64_text,
+    0x3da5e8ded4626463u, "okl__cast_saturate_f64_f64", okl__cast_saturate_f64_f64_text,
     .prepare = okl__cast_saturate_f64_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__cast_saturate_f64_f64_map), 0x3, 8},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cast_saturate_f64_f64_map), 0x3, 8}},},
 };
 
 static const okl_form okl__cast_saturate_forms[] = {
@@ -5166,10 +5906,14 @@ OKL_FN void okl__copy_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_bool_map)
 static const okl_code okl__copy_bool_code = {
-    0xa1a29f676bcfc3bfu, "okl__copy_bool", okl__copy_bool_text,
+    0x4a7e7c619e3379feu, "okl__copy_bool", okl__copy_bool_text,
     .dtype_count = 2,
     .moved = 0x3,
-    .map = {OKL_CLONES(okl__copy_bool_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__copy_bool_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__copy_i32,
@@ -5182,9 +5926,13 @@ OKL_FN void okl__copy_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_i32_map)
 static const okl_code okl__copy_i32_code = {
-    0x35b3e00e11796642u, "okl__copy_i32", okl__copy_i32_text,
+    0xafd8b66a389593aau, "okl__copy_i32", okl__copy_i32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__copy_i32_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__copy_i32_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__copy_i64,
@@ -5197,9 +5945,13 @@ OKL_FN void okl__copy_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_i64_map)
 static const okl_code okl__copy_i64_code = {
-    0xb40eeebd9b42bd2eu, "okl__copy_i64", okl__copy_i64_text,
+    0x889450d53a1d0697u, "okl__copy_i64", okl__copy_i64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__copy_i64_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__copy_i64_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__copy_u32,
@@ -5212,9 +5964,13 @@ OKL_FN void okl__copy_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_u32_map)
 static const okl_code okl__copy_u32_code = {
-    0x77088d2f3563a897u, "okl__copy_u32", okl__copy_u32_text,
+    0xefc3093a10469be2u, "okl__copy_u32", okl__copy_u32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__copy_u32_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__copy_u32_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__copy_u64,
@@ -5227,9 +5983,13 @@ OKL_FN void okl__copy_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_u64_map)
 static const okl_code okl__copy_u64_code = {
-    0x283f589dcfce246bu, "okl__copy_u64", okl__copy_u64_text,
+    0x62e7d89fac3fa7dcu, "okl__copy_u64", okl__copy_u64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__copy_u64_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__copy_u64_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__copy_f32,
@@ -5242,9 +6002,13 @@ OKL_FN void okl__copy_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_f32_map)
 static const okl_code okl__copy_f32_code = {
-    0x3e5e7fa3cc787dafu, "okl__copy_f32", okl__copy_f32_text,
+    0xf0acf21a81cf342cu, "okl__copy_f32", okl__copy_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__copy_f32_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__copy_f32_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__copy_f64,
@@ -5257,10 +6021,14 @@ OKL_FN void okl__copy_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_f64_map)
 static const okl_code okl__copy_f64_code = {
-    0x1e9169c3e35b0714u, "okl__copy_f64", okl__copy_f64_text,
+    0x72f4320ea72ef077u, "okl__copy_f64", okl__copy_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__copy_f64_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__copy_f64_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__copy_c64,
@@ -5273,9 +6041,13 @@ OKL_FN void okl__copy_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_c64_map)
 static const okl_code okl__copy_c64_code = {
-    0x51bfa7b780aa933du, "okl__copy_c64", okl__copy_c64_text,
+    0xf5709293d4f3b46fu, "okl__copy_c64", okl__copy_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__copy_c64_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__copy_c64_map), 0x3, 0}},},
 };
 
 OKL_CODE(okl__copy_c128,
@@ -5288,10 +6060,14 @@ OKL_FN void okl__copy_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_c128_map)
 static const okl_code okl__copy_c128_code = {
-    0xb61044ee3dbfa9bfu, "okl__copy_c128", okl__copy_c128_text,
+    0xb984efae6186fce2u, "okl__copy_c128", okl__copy_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__copy_c128_map), 0x3, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__copy_c128_map), 0x3, 0}},},
 };
 
 static const okl_form okl__copy_forms[] = {
@@ -5349,12 +6125,16 @@ static const char *okl__fill_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_i32_code = {
-    0x72408d2a083451ddu, "okl__fill_i32", okl__fill_i32_text,
+    0x9897e530dc702c60u, "okl__fill_i32", okl__fill_i32_text,
     .prepare = okl__fill_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__fill_i32_map), 0x1, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__fill_i32_map), 0x1, 0}},},
 };
 
 OKL_CODE(okl__fill_i64,
@@ -5373,12 +6153,16 @@ static const char *okl__fill_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_i64_code = {
-    0xf460a05fb67cb61fu, "okl__fill_i64", okl__fill_i64_text,
+    0xc6779814dbe5f56cu, "okl__fill_i64", okl__fill_i64_text,
     .prepare = okl__fill_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__fill_i64_map), 0x1, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__fill_i64_map), 0x1, 0}},},
 };
 
 OKL_CODE(okl__fill_u32,
@@ -5397,12 +6181,16 @@ static const char *okl__fill_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_u32_code = {
-    0xa227eaf0b759a83bu, "okl__fill_u32", okl__fill_u32_text,
+    0x8d1bde8ff3a215c6u, "okl__fill_u32", okl__fill_u32_text,
     .prepare = okl__fill_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__fill_u32_map), 0x1, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__fill_u32_map), 0x1, 0}},},
 };
 
 OKL_CODE(okl__fill_u64,
@@ -5421,12 +6209,16 @@ static const char *okl__fill_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_u64_code = {
-    0xc38d1e3a03097058u, "okl__fill_u64", okl__fill_u64_text,
+    0xa42063ad0bf56dd2u, "okl__fill_u64", okl__fill_u64_text,
     .prepare = okl__fill_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__fill_u64_map), 0x1, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__fill_u64_map), 0x1, 0}},},
 };
 
 OKL_CODE(okl__fill_f32,
@@ -5445,12 +6237,16 @@ static const char *okl__fill_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_f32_code = {
-    0x9cbffb7feb5393aau, "okl__fill_f32", okl__fill_f32_text,
+    0xa0bae99abef06d1eu, "okl__fill_f32", okl__fill_f32_text,
     .prepare = okl__fill_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__fill_f32_map), 0x1, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__fill_f32_map), 0x1, 0}},},
 };
 
 OKL_CODE(okl__fill_f64,
@@ -5469,12 +6265,16 @@ static const char *okl__fill_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_f64_code = {
-    0xc0e40d4c3c3a5ef1u, "okl__fill_f64", okl__fill_f64_text,
+    0x9126d8cb03e4dd74u, "okl__fill_f64", okl__fill_f64_text,
     .prepare = okl__fill_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 2,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__fill_f64_map), 0x1, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__fill_f64_map), 0x1, 0}},},
 };
 
 OKL_CODE(okl__fill_c64,
@@ -5494,12 +6294,16 @@ static const char *okl__fill_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_c64_code = {
-    0xf171d8d408534240u, "okl__fill_c64", okl__fill_c64_text,
+    0xe622f358a1fe3c98u, "okl__fill_c64", okl__fill_c64_text,
     .prepare = okl__fill_c64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__fill_c64_map), 0x1, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__fill_c64_map), 0x1, 0}},},
 };
 
 OKL_CODE(okl__fill_c128,
@@ -5519,12 +6323,16 @@ static const char *okl__fill_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_c128_code = {
-    0x4bf116ed38f9fef2u, "okl__fill_c128", okl__fill_c128_text,
+    0x72a7ea24f1280464u, "okl__fill_c128", okl__fill_c128_text,
     .prepare = okl__fill_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 2,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__fill_c128_map), 0x1, 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__fill_c128_map), 0x1, 0}},},
 };
 
 static const okl_form okl__fill_forms[] = {
@@ -5580,10 +6388,14 @@ OKL_FN void okl__select_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_bool_map)
 static const okl_code okl__select_bool_code = {
-    0x7a8c2a11af0a19a2u, "okl__select_bool", okl__select_bool_text,
+    0x41eade630947dfcbu, "okl__select_bool", okl__select_bool_text,
     .dtype_count = 4,
     .moved = 0xd,
-    .map = {OKL_CLONES(okl__select_bool_map), 0xf, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xf,
+         .map = {OKL_CLONES(okl__select_bool_map), 0xf, 1}},},
 };
 
 OKL_CODE(okl__select_i32,
@@ -5599,9 +6411,13 @@ OKL_FN void okl__select_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_i32_map)
 static const okl_code okl__select_i32_code = {
-    0x64fb31c3ecbb1500u, "okl__select_i32", okl__select_i32_text,
+    0x262ead029f96c057u, "okl__select_i32", okl__select_i32_text,
     .dtype_count = 4,
-    .map = {OKL_CLONES(okl__select_i32_map), 0xf, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xf,
+         .map = {OKL_CLONES(okl__select_i32_map), 0xf, 1}},},
 };
 
 OKL_CODE(okl__select_i64,
@@ -5617,9 +6433,13 @@ OKL_FN void okl__select_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_i64_map)
 static const okl_code okl__select_i64_code = {
-    0xbdebb5ae5c5e54a8u, "okl__select_i64", okl__select_i64_text,
+    0x4ebb2f519023a3a9u, "okl__select_i64", okl__select_i64_text,
     .dtype_count = 4,
-    .map = {OKL_CLONES(okl__select_i64_map), 0xf, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xf,
+         .map = {OKL_CLONES(okl__select_i64_map), 0xf, 1}},},
 };
 
 OKL_CODE(okl__select_u32,
@@ -5635,9 +6455,13 @@ OKL_FN void okl__select_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_u32_map)
 static const okl_code okl__select_u32_code = {
-    0xce6b62b75fbdf00fu, "okl__select_u32", okl__select_u32_text,
+    0x4609fc00c4f47b08u, "okl__select_u32", okl__select_u32_text,
     .dtype_count = 4,
-    .map = {OKL_CLONES(okl__select_u32_map), 0xf, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xf,
+         .map = {OKL_CLONES(okl__select_u32_map), 0xf, 1}},},
 };
 
 OKL_CODE(okl__select_u64,
@@ -5653,9 +6477,13 @@ OKL_FN void okl__select_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_u64_map)
 static const okl_code okl__select_u64_code = {
-    0x22962f8a07df83dau, "okl__select_u64", okl__select_u64_text,
+    0x89fb9fcd1ed71f24u, "okl__select_u64", okl__select_u64_text,
     .dtype_count = 4,
-    .map = {OKL_CLONES(okl__select_u64_map), 0xf, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xf,
+         .map = {OKL_CLONES(okl__select_u64_map), 0xf, 1}},},
 };
 
 OKL_CODE(okl__select_f32,
@@ -5671,9 +6499,13 @@ OKL_FN void okl__select_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_f32_map)
 static const okl_code okl__select_f32_code = {
-    0x72ae7f19fd4084dfu, "okl__select_f32", okl__select_f32_text,
+    0xa80473e7ed9ff7a8u, "okl__select_f32", okl__select_f32_text,
     .dtype_count = 4,
-    .map = {OKL_CLONES(okl__select_f32_map), 0xf, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xf,
+         .map = {OKL_CLONES(okl__select_f32_map), 0xf, 1}},},
 };
 
 OKL_CODE(okl__select_f64,
@@ -5689,10 +6521,14 @@ OKL_FN void okl__select_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_f64_map)
 static const okl_code okl__select_f64_code = {
-    0x10402b738d65875fu, "okl__select_f64", okl__select_f64_text,
+    0x53f3e60f98911f5du, "okl__select_f64", okl__select_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
-    .map = {OKL_CLONES(okl__select_f64_map), 0xf, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xf,
+         .map = {OKL_CLONES(okl__select_f64_map), 0xf, 1}},},
 };
 
 OKL_CODE(okl__select_c64,
@@ -5708,9 +6544,13 @@ OKL_FN void okl__select_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_c64_map)
 static const okl_code okl__select_c64_code = {
-    0x1ceba1abe2ed1f0bu, "okl__select_c64", okl__select_c64_text,
+    0xa89f54338a9cc2fbu, "okl__select_c64", okl__select_c64_text,
     .dtype_count = 4,
-    .map = {OKL_CLONES(okl__select_c64_map), 0xf, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xf,
+         .map = {OKL_CLONES(okl__select_c64_map), 0xf, 1}},},
 };
 
 OKL_CODE(okl__select_c128,
@@ -5726,10 +6566,14 @@ OKL_FN void okl__select_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_c128_map)
 static const okl_code okl__select_c128_code = {
-    0x75babf7f34c2d1f8u, "okl__select_c128", okl__select_c128_text,
+    0xc838758e4b302aa4u, "okl__select_c128", okl__select_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
-    .map = {OKL_CLONES(okl__select_c128_map), 0xf, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xf,
+         .map = {OKL_CLONES(okl__select_c128_map), 0xf, 1}},},
 };
 
 static const okl_form okl__select_forms[] = {

@@ -16,9 +16,13 @@ OKL_FN void okl__cbrt_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cbrt_f32_map)
 static const okl_code okl__cbrt_f32_code = {
-    0x1408fa226337639bu, "okl__cbrt_f32", okl__cbrt_f32_text,
+    0xfb8d74c5d54e731eu, "okl__cbrt_f32", okl__cbrt_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cbrt_f32_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cbrt_f32_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__cbrt_f64,
@@ -32,10 +36,14 @@ OKL_FN void okl__cbrt_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cbrt_f64_map)
 static const okl_code okl__cbrt_f64_code = {
-    0x9a53b7327c6ec938u, "okl__cbrt_f64", okl__cbrt_f64_text,
+    0x92c3722d9de47930u, "okl__cbrt_f64", okl__cbrt_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cbrt_f64_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cbrt_f64_map), 0x3, 25}},},
 };
 
 static const okl_form okl__cbrt_forms[] = {
@@ -77,9 +85,13 @@ OKL_FN void okl__erf_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__erf_f32_map)
 static const okl_code okl__erf_f32_code = {
-    0x6ffa2615a9e42f1fu, "okl__erf_f32", okl__erf_f32_text,
+    0xe546c4ca518d5021u, "okl__erf_f32", okl__erf_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__erf_f32_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__erf_f32_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__erf_f64,
@@ -93,10 +105,14 @@ OKL_FN void okl__erf_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__erf_f64_map)
 static const okl_code okl__erf_f64_code = {
-    0x1f9649229855a16au, "okl__erf_f64", okl__erf_f64_text,
+    0x3b39be01f6c79d95u, "okl__erf_f64", okl__erf_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__erf_f64_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__erf_f64_map), 0x3, 25}},},
 };
 
 static const okl_form okl__erf_forms[] = {
@@ -138,9 +154,13 @@ OKL_FN void okl__erfc_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__erfc_f32_map)
 static const okl_code okl__erfc_f32_code = {
-    0xab132c5aff5c525fu, "okl__erfc_f32", okl__erfc_f32_text,
+    0x80e614f88ccab910u, "okl__erfc_f32", okl__erfc_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__erfc_f32_map), 0x3, 56},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__erfc_f32_map), 0x3, 56}},},
 };
 
 OKL_CODE(okl__erfc_f64,
@@ -154,10 +174,14 @@ OKL_FN void okl__erfc_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__erfc_f64_map)
 static const okl_code okl__erfc_f64_code = {
-    0x789145e83289b807u, "okl__erfc_f64", okl__erfc_f64_text,
+    0x1e4a6520e91aa686u, "okl__erfc_f64", okl__erfc_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__erfc_f64_map), 0x3, 56},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__erfc_f64_map), 0x3, 56}},},
 };
 
 static const okl_form okl__erfc_forms[] = {
@@ -199,9 +223,13 @@ OKL_FN void okl__exp_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp_f32_map)
 static const okl_code okl__exp_f32_code = {
-    0x58bd276424eb165au, "okl__exp_f32", okl__exp_f32_text,
+    0x77de1b7fbf67f2d6u, "okl__exp_f32", okl__exp_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__exp_f32_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__exp_f32_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__exp_f64,
@@ -215,10 +243,14 @@ OKL_FN void okl__exp_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp_f64_map)
 static const okl_code okl__exp_f64_code = {
-    0xdb6897e746859a69u, "okl__exp_f64", okl__exp_f64_text,
+    0x2a54a35678c0f988u, "okl__exp_f64", okl__exp_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__exp_f64_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__exp_f64_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__exp_c64,
@@ -232,9 +264,13 @@ OKL_FN void okl__exp_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp_c64_map)
 static const okl_code okl__exp_c64_code = {
-    0x1a3517ff4866fcf1u, "okl__exp_c64", okl__exp_c64_text,
+    0xadab9a9bf69f2a47u, "okl__exp_c64", okl__exp_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__exp_c64_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__exp_c64_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__exp_c128,
@@ -248,10 +284,14 @@ OKL_FN void okl__exp_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp_c128_map)
 static const okl_code okl__exp_c128_code = {
-    0x5d625086be199ae3u, "okl__exp_c128", okl__exp_c128_text,
+    0x80420de65a34b5adu, "okl__exp_c128", okl__exp_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__exp_c128_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__exp_c128_map), 0x3, 10}},},
 };
 
 static const okl_form okl__exp_forms[] = {
@@ -295,9 +335,13 @@ OKL_FN void okl__exp10_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp10_f32_map)
 static const okl_code okl__exp10_f32_code = {
-    0x0eaebcc69fcde699u, "okl__exp10_f32", okl__exp10_f32_text,
+    0xed894dda234174fdu, "okl__exp10_f32", okl__exp10_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__exp10_f32_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__exp10_f32_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__exp10_f64,
@@ -311,10 +355,14 @@ OKL_FN void okl__exp10_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp10_f64_map)
 static const okl_code okl__exp10_f64_code = {
-    0x8ebac768b2b78ca6u, "okl__exp10_f64", okl__exp10_f64_text,
+    0x083f6b79bcd39a21u, "okl__exp10_f64", okl__exp10_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__exp10_f64_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__exp10_f64_map), 0x3, 10}},},
 };
 
 static const okl_form okl__exp10_forms[] = {
@@ -356,9 +404,13 @@ OKL_FN void okl__exp2_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp2_f32_map)
 static const okl_code okl__exp2_f32_code = {
-    0xd0731ca5c2093c09u, "okl__exp2_f32", okl__exp2_f32_text,
+    0x92e4f456580bac58u, "okl__exp2_f32", okl__exp2_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__exp2_f32_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__exp2_f32_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__exp2_f64,
@@ -372,10 +424,14 @@ OKL_FN void okl__exp2_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp2_f64_map)
 static const okl_code okl__exp2_f64_code = {
-    0x241e1dc3ff738160u, "okl__exp2_f64", okl__exp2_f64_text,
+    0xddb06f6f70481f72u, "okl__exp2_f64", okl__exp2_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__exp2_f64_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__exp2_f64_map), 0x3, 10}},},
 };
 
 static const okl_form okl__exp2_forms[] = {
@@ -417,9 +473,13 @@ OKL_FN void okl__expm1_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__expm1_f32_map)
 static const okl_code okl__expm1_f32_code = {
-    0x0010f6e2ad2f6565u, "okl__expm1_f32", okl__expm1_f32_text,
+    0xb0f0b705cdd624ffu, "okl__expm1_f32", okl__expm1_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__expm1_f32_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__expm1_f32_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__expm1_f64,
@@ -433,10 +493,14 @@ OKL_FN void okl__expm1_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__expm1_f64_map)
 static const okl_code okl__expm1_f64_code = {
-    0xe67882de2bbaf2fau, "okl__expm1_f64", okl__expm1_f64_text,
+    0xa375299a1028068bu, "okl__expm1_f64", okl__expm1_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__expm1_f64_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__expm1_f64_map), 0x3, 25}},},
 };
 
 static const okl_form okl__expm1_forms[] = {
@@ -478,9 +542,13 @@ OKL_FN void okl__ln_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ln_f32_map)
 static const okl_code okl__ln_f32_code = {
-    0x2661188cf80fb1beu, "okl__ln_f32", okl__ln_f32_text,
+    0x6a9682cb8c68635cu, "okl__ln_f32", okl__ln_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__ln_f32_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ln_f32_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__ln_f64,
@@ -494,10 +562,14 @@ OKL_FN void okl__ln_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ln_f64_map)
 static const okl_code okl__ln_f64_code = {
-    0x81464c5b02c1a551u, "okl__ln_f64", okl__ln_f64_text,
+    0x62ed15062be7b9afu, "okl__ln_f64", okl__ln_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__ln_f64_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ln_f64_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__ln_c64,
@@ -511,9 +583,13 @@ OKL_FN void okl__ln_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ln_c64_map)
 static const okl_code okl__ln_c64_code = {
-    0xd682947a348e1e82u, "okl__ln_c64", okl__ln_c64_text,
+    0xd3ab29f46931414au, "okl__ln_c64", okl__ln_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__ln_c64_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ln_c64_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__ln_c128,
@@ -527,10 +603,14 @@ OKL_FN void okl__ln_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ln_c128_map)
 static const okl_code okl__ln_c128_code = {
-    0xbf94f6430535d896u, "okl__ln_c128", okl__ln_c128_text,
+    0xf73619a8584ed584u, "okl__ln_c128", okl__ln_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__ln_c128_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ln_c128_map), 0x3, 25}},},
 };
 
 static const okl_form okl__ln_forms[] = {
@@ -574,9 +654,13 @@ OKL_FN void okl__log10_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log10_f32_map)
 static const okl_code okl__log10_f32_code = {
-    0x67a5cfed60417a77u, "okl__log10_f32", okl__log10_f32_text,
+    0x76fbfdefc7e21cbbu, "okl__log10_f32", okl__log10_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__log10_f32_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__log10_f32_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__log10_f64,
@@ -590,10 +674,14 @@ OKL_FN void okl__log10_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log10_f64_map)
 static const okl_code okl__log10_f64_code = {
-    0xfc134734aabe00f7u, "okl__log10_f64", okl__log10_f64_text,
+    0xc3f8dffc22ffd5d9u, "okl__log10_f64", okl__log10_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__log10_f64_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__log10_f64_map), 0x3, 25}},},
 };
 
 static const okl_form okl__log10_forms[] = {
@@ -635,9 +723,13 @@ OKL_FN void okl__log1p_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log1p_f32_map)
 static const okl_code okl__log1p_f32_code = {
-    0xb9b3ef3fc52815afu, "okl__log1p_f32", okl__log1p_f32_text,
+    0x060f2f1a200dca6bu, "okl__log1p_f32", okl__log1p_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__log1p_f32_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__log1p_f32_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__log1p_f64,
@@ -651,10 +743,14 @@ OKL_FN void okl__log1p_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log1p_f64_map)
 static const okl_code okl__log1p_f64_code = {
-    0xf940874efa818480u, "okl__log1p_f64", okl__log1p_f64_text,
+    0x132eaf6c2b182e0eu, "okl__log1p_f64", okl__log1p_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__log1p_f64_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__log1p_f64_map), 0x3, 25}},},
 };
 
 static const okl_form okl__log1p_forms[] = {
@@ -696,9 +792,13 @@ OKL_FN void okl__log2_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log2_f32_map)
 static const okl_code okl__log2_f32_code = {
-    0x7b7404c5ac21621du, "okl__log2_f32", okl__log2_f32_text,
+    0x7b90ae60d211344au, "okl__log2_f32", okl__log2_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__log2_f32_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__log2_f32_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__log2_f64,
@@ -712,10 +812,14 @@ OKL_FN void okl__log2_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log2_f64_map)
 static const okl_code okl__log2_f64_code = {
-    0x152e14d5c976f1deu, "okl__log2_f64", okl__log2_f64_text,
+    0x731a8ede0e67a247u, "okl__log2_f64", okl__log2_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__log2_f64_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__log2_f64_map), 0x3, 25}},},
 };
 
 static const okl_form okl__log2_forms[] = {
@@ -766,9 +870,13 @@ OKL_FN void okl__logaddexp_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logaddexp_f32_map)
 static const okl_code okl__logaddexp_f32_code = {
-    0xdb51d26d2fa1de19u, "okl__logaddexp_f32", okl__logaddexp_f32_text,
+    0x455f174879c1d619u, "okl__logaddexp_f32", okl__logaddexp_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logaddexp_f32_map), 0x7, 42},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logaddexp_f32_map), 0x7, 42}},},
 };
 
 OKL_CODE(okl__logaddexp_f64,
@@ -791,10 +899,14 @@ OKL_FN void okl__logaddexp_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logaddexp_f64_map)
 static const okl_code okl__logaddexp_f64_code = {
-    0x031c4b16036c97afu, "okl__logaddexp_f64", okl__logaddexp_f64_text,
+    0x1490fdaf49fb2555u, "okl__logaddexp_f64", okl__logaddexp_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logaddexp_f64_map), 0x7, 42},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logaddexp_f64_map), 0x7, 42}},},
 };
 
 static const okl_form okl__logaddexp_forms[] = {
@@ -837,9 +949,13 @@ OKL_FN void okl__pow_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_i32_map)
 static const okl_code okl__pow_i32_code = {
-    0x8e28bb34d11d217fu, "okl__pow_i32", okl__pow_i32_text,
+    0x17336211bff152f4u, "okl__pow_i32", okl__pow_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__pow_i32_map), 0x7, 70},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__pow_i32_map), 0x7, 70}},},
 };
 
 OKL_CODE(okl__pow_i64,
@@ -854,9 +970,13 @@ OKL_FN void okl__pow_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_i64_map)
 static const okl_code okl__pow_i64_code = {
-    0x239ece15ee2b6b37u, "okl__pow_i64", okl__pow_i64_text,
+    0xa8236b0d7e3a9c10u, "okl__pow_i64", okl__pow_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__pow_i64_map), 0x7, 70},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__pow_i64_map), 0x7, 70}},},
 };
 
 OKL_CODE(okl__pow_u32,
@@ -871,9 +991,13 @@ OKL_FN void okl__pow_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_u32_map)
 static const okl_code okl__pow_u32_code = {
-    0x152dc51163c92ac7u, "okl__pow_u32", okl__pow_u32_text,
+    0xc29f1312d1f3c216u, "okl__pow_u32", okl__pow_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__pow_u32_map), 0x7, 70},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__pow_u32_map), 0x7, 70}},},
 };
 
 OKL_CODE(okl__pow_u64,
@@ -888,9 +1012,13 @@ OKL_FN void okl__pow_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_u64_map)
 static const okl_code okl__pow_u64_code = {
-    0xf16df824a59773cau, "okl__pow_u64", okl__pow_u64_text,
+    0xac96f8dde0d805bbu, "okl__pow_u64", okl__pow_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__pow_u64_map), 0x7, 70},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__pow_u64_map), 0x7, 70}},},
 };
 
 OKL_CODE(okl__pow_f32,
@@ -905,9 +1033,13 @@ OKL_FN void okl__pow_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_f32_map)
 static const okl_code okl__pow_f32_code = {
-    0x7e790154907b10edu, "okl__pow_f32", okl__pow_f32_text,
+    0x327d6c7705744f8fu, "okl__pow_f32", okl__pow_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__pow_f32_map), 0x7, 70},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__pow_f32_map), 0x7, 70}},},
 };
 
 OKL_CODE(okl__pow_f64,
@@ -922,10 +1054,14 @@ OKL_FN void okl__pow_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_f64_map)
 static const okl_code okl__pow_f64_code = {
-    0x2ababdfd3e45bfdeu, "okl__pow_f64", okl__pow_f64_text,
+    0x26a745e64ca80691u, "okl__pow_f64", okl__pow_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__pow_f64_map), 0x7, 70},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__pow_f64_map), 0x7, 70}},},
 };
 
 static const okl_form okl__pow_forms[] = {
@@ -982,11 +1118,15 @@ static const char *okl__pow_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_i32_code = {
-    0x7c9e26476fc2ef68u, "okl__pow_scalar_i32", okl__pow_scalar_i32_text,
+    0x0a934042aa9ce5efu, "okl__pow_scalar_i32", okl__pow_scalar_i32_text,
     .prepare = okl__pow_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__pow_scalar_i32_map), 0x3, 70},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__pow_scalar_i32_map), 0x3, 70}},},
 };
 
 OKL_CODE(okl__pow_scalar_i64,
@@ -1007,11 +1147,15 @@ static const char *okl__pow_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_i64_code = {
-    0x1f724d4d0aa7d4f7u, "okl__pow_scalar_i64", okl__pow_scalar_i64_text,
+    0x0d0efea23d9d8b22u, "okl__pow_scalar_i64", okl__pow_scalar_i64_text,
     .prepare = okl__pow_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__pow_scalar_i64_map), 0x3, 70},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__pow_scalar_i64_map), 0x3, 70}},},
 };
 
 OKL_CODE(okl__pow_scalar_u32,
@@ -1032,11 +1176,15 @@ static const char *okl__pow_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_u32_code = {
-    0x2a3e16125c35284eu, "okl__pow_scalar_u32", okl__pow_scalar_u32_text,
+    0xf092ab58b56f4a2au, "okl__pow_scalar_u32", okl__pow_scalar_u32_text,
     .prepare = okl__pow_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__pow_scalar_u32_map), 0x3, 70},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__pow_scalar_u32_map), 0x3, 70}},},
 };
 
 OKL_CODE(okl__pow_scalar_u64,
@@ -1057,11 +1205,15 @@ static const char *okl__pow_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_u64_code = {
-    0x997fb8a3cbc7bdb9u, "okl__pow_scalar_u64", okl__pow_scalar_u64_text,
+    0x9ebe9cd5a1da77d6u, "okl__pow_scalar_u64", okl__pow_scalar_u64_text,
     .prepare = okl__pow_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__pow_scalar_u64_map), 0x3, 70},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__pow_scalar_u64_map), 0x3, 70}},},
 };
 
 OKL_CODE(okl__pow_scalar_f32,
@@ -1082,11 +1234,15 @@ static const char *okl__pow_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_f32_code = {
-    0x550424323c13b106u, "okl__pow_scalar_f32", okl__pow_scalar_f32_text,
+    0x5b03c44ea57d061bu, "okl__pow_scalar_f32", okl__pow_scalar_f32_text,
     .prepare = okl__pow_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__pow_scalar_f32_map), 0x3, 70},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__pow_scalar_f32_map), 0x3, 70}},},
 };
 
 OKL_CODE(okl__pow_scalar_f64,
@@ -1107,12 +1263,16 @@ static const char *okl__pow_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_f64_code = {
-    0x2d3ba0708ec9ce21u, "okl__pow_scalar_f64", okl__pow_scalar_f64_text,
+    0x3e2b7a0be6702e27u, "okl__pow_scalar_f64", okl__pow_scalar_f64_text,
     .prepare = okl__pow_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__pow_scalar_f64_map), 0x3, 70},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__pow_scalar_f64_map), 0x3, 70}},},
 };
 
 static const okl_form okl__pow_scalar_forms[] = {
@@ -1163,9 +1323,13 @@ OKL_FN void okl__rsqrt_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rsqrt_f32_map)
 static const okl_code okl__rsqrt_f32_code = {
-    0xabe617eaa4d351e4u, "okl__rsqrt_f32", okl__rsqrt_f32_text,
+    0x85bc8b979dba5ecdu, "okl__rsqrt_f32", okl__rsqrt_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__rsqrt_f32_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__rsqrt_f32_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__rsqrt_f64,
@@ -1179,10 +1343,14 @@ OKL_FN void okl__rsqrt_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rsqrt_f64_map)
 static const okl_code okl__rsqrt_f64_code = {
-    0xf4d69b88ded8e51bu, "okl__rsqrt_f64", okl__rsqrt_f64_text,
+    0x1a641fd77c5e22abu, "okl__rsqrt_f64", okl__rsqrt_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__rsqrt_f64_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__rsqrt_f64_map), 0x3, 10}},},
 };
 
 static const okl_form okl__rsqrt_forms[] = {
@@ -1224,9 +1392,13 @@ OKL_FN void okl__sqrt_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_i32_map)
 static const okl_code okl__sqrt_i32_code = {
-    0x7b3f0f3cc8b88861u, "okl__sqrt_i32", okl__sqrt_i32_text,
+    0x75886775292c95d3u, "okl__sqrt_i32", okl__sqrt_i32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sqrt_i32_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sqrt_i32_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__sqrt_i64,
@@ -1240,9 +1412,13 @@ OKL_FN void okl__sqrt_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_i64_map)
 static const okl_code okl__sqrt_i64_code = {
-    0x02c310b4d9c86999u, "okl__sqrt_i64", okl__sqrt_i64_text,
+    0x1a8b18da5b09e0a6u, "okl__sqrt_i64", okl__sqrt_i64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sqrt_i64_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sqrt_i64_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__sqrt_u32,
@@ -1256,9 +1432,13 @@ OKL_FN void okl__sqrt_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_u32_map)
 static const okl_code okl__sqrt_u32_code = {
-    0x1b91c2414f8c0b8du, "okl__sqrt_u32", okl__sqrt_u32_text,
+    0xfd2af84307c442dbu, "okl__sqrt_u32", okl__sqrt_u32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sqrt_u32_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sqrt_u32_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__sqrt_u64,
@@ -1272,9 +1452,13 @@ OKL_FN void okl__sqrt_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_u64_map)
 static const okl_code okl__sqrt_u64_code = {
-    0x69d9bad2d2f94848u, "okl__sqrt_u64", okl__sqrt_u64_text,
+    0x36241d7b2c8d5ca8u, "okl__sqrt_u64", okl__sqrt_u64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sqrt_u64_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sqrt_u64_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__sqrt_f32,
@@ -1288,9 +1472,13 @@ OKL_FN void okl__sqrt_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_f32_map)
 static const okl_code okl__sqrt_f32_code = {
-    0x2d05eaf0b3ffa4c0u, "okl__sqrt_f32", okl__sqrt_f32_text,
+    0xec812759ae66249eu, "okl__sqrt_f32", okl__sqrt_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sqrt_f32_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sqrt_f32_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__sqrt_f64,
@@ -1304,10 +1492,14 @@ OKL_FN void okl__sqrt_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_f64_map)
 static const okl_code okl__sqrt_f64_code = {
-    0x886993d20e361322u, "okl__sqrt_f64", okl__sqrt_f64_text,
+    0x7a3e7c3f01bdbdfau, "okl__sqrt_f64", okl__sqrt_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sqrt_f64_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sqrt_f64_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__sqrt_c64,
@@ -1321,9 +1513,13 @@ OKL_FN void okl__sqrt_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_c64_map)
 static const okl_code okl__sqrt_c64_code = {
-    0xd77aa76261981524u, "okl__sqrt_c64", okl__sqrt_c64_text,
+    0xed9969bb2ecdb244u, "okl__sqrt_c64", okl__sqrt_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sqrt_c64_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sqrt_c64_map), 0x3, 10}},},
 };
 
 OKL_CODE(okl__sqrt_c128,
@@ -1337,10 +1533,14 @@ OKL_FN void okl__sqrt_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_c128_map)
 static const okl_code okl__sqrt_c128_code = {
-    0x25ec7aeb4518594du, "okl__sqrt_c128", okl__sqrt_c128_text,
+    0x1385d10c609a222bu, "okl__sqrt_c128", okl__sqrt_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sqrt_c128_map), 0x3, 10},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sqrt_c128_map), 0x3, 10}},},
 };
 
 static const okl_form okl__sqrt_forms[] = {

@@ -30,13 +30,17 @@ static const char *okl__arange_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_i32_code = {
-    0xe5f7ab09a6e8b6f9u, "okl__arange_i32", okl__arange_i32_text,
+    0x70d8d7a7b617b7cfu, "okl__arange_i32", okl__arange_i32_text,
     .prepare = okl__arange_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 1,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__arange_i32_map), 0x3, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__arange_i32_map), 0x3, 3}},},
 };
 
 OKL_CODE(okl__arange_i64,
@@ -62,13 +66,17 @@ static const char *okl__arange_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_i64_code = {
-    0xa3d8acb41be610fcu, "okl__arange_i64", okl__arange_i64_text,
+    0xa7d33dd2b1e38c7bu, "okl__arange_i64", okl__arange_i64_text,
     .prepare = okl__arange_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 1,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__arange_i64_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__arange_i64_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__arange_u32,
@@ -95,13 +103,17 @@ static const char *okl__arange_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_u32_code = {
-    0x4f2a96faa76cafd2u, "okl__arange_u32", okl__arange_u32_text,
+    0xe443b7e8c0a9fa21u, "okl__arange_u32", okl__arange_u32_text,
     .prepare = okl__arange_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 1,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__arange_u32_map), 0x3, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__arange_u32_map), 0x3, 3}},},
 };
 
 OKL_CODE(okl__arange_u64,
@@ -128,13 +140,17 @@ static const char *okl__arange_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_u64_code = {
-    0xc835a8e7fd241d53u, "okl__arange_u64", okl__arange_u64_text,
+    0xcacdc99fc6c3021cu, "okl__arange_u64", okl__arange_u64_text,
     .prepare = okl__arange_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 1,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__arange_u64_map), 0x3, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__arange_u64_map), 0x3, 3}},},
 };
 
 OKL_CODE(okl__arange_f32,
@@ -176,13 +192,17 @@ static const char *okl__arange_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_f32_code = {
-    0x5acd880365fd3cd1u, "okl__arange_f32", okl__arange_f32_text,
+    0xbfacbf0987c778feu, "okl__arange_f32", okl__arange_f32_text,
     .prepare = okl__arange_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 1,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__arange_f32_map), 0x3, 18},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__arange_f32_map), 0x3, 18}},},
 };
 
 OKL_CODE(okl__arange_f64,
@@ -224,13 +244,17 @@ static const char *okl__arange_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_f64_code = {
-    0xdba6addf1dfc94c7u, "okl__arange_f64", okl__arange_f64_text,
+    0x35d480ad376e72b4u, "okl__arange_f64", okl__arange_f64_text,
     .prepare = okl__arange_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 1,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__arange_f64_map), 0x3, 18},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__arange_f64_map), 0x3, 18}},},
 };
 
 static const okl_form okl__arange_forms[] = {
@@ -271,6 +295,18 @@ okl_status okl_arange(okl_context *ctx, okl_tensor *out_, double start_, double 
 /* embedding(table[], row: i64) for all */
 
 OKL_CODE(okl__embedding_bool,
+OKL_FN void okl__embedding_bool_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s4[j];
+        s4[j] = v4;
+    }
+}
 OKL_FN void okl__embedding_bool_map(OKL_LANES *e) {
     i32 *const s0 = OKL_SLOT(i32, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -290,21 +326,9 @@ OKL_FN void okl__embedding_bool_map(OKL_LANES *e) {
         const i32 v11 = OKL_READ(i32, 1, v4, v5, v9, v10);
         s0[j] = v11;
     }
-}
-OKL_FN void okl__embedding_bool_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s4[j];
-        s4[j] = v4;
-    }
 })
-OKL_PART(okl__embedding_bool_map)
 OKL_PART(okl__embedding_bool_check)
+OKL_PART(okl__embedding_bool_map)
 static const char *okl__embedding_bool_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -327,7 +351,7 @@ static const char *okl__embedding_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_bool_code = {
-    0x882d529a13bbf8eau, "okl__embedding_bool", okl__embedding_bool_text,
+    0x0dfd356f7a00c49du, "okl__embedding_bool", okl__embedding_bool_text,
     .prepare = okl__embedding_bool_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -336,13 +360,31 @@ static const okl_code okl__embedding_bool_code = {
     .moved = 0x3,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .check_slot = 4,
-    .condition = "row >= 0 && row < shape(table, 0)",
-    .map = {OKL_CLONES(okl__embedding_bool_map), 0xd, 8},
-    .check = {OKL_CLONES(okl__embedding_bool_check), 0x14, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x14,
+         .map = {OKL_CLONES(okl__embedding_bool_check), 0x14, 4},
+         .condition = "row >= 0 && row < shape(table, 0)",
+         .check_slot = 4},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_bool_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_i32,
+OKL_FN void okl__embedding_i32_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s4[j];
+        s4[j] = v4;
+    }
+}
 OKL_FN void okl__embedding_i32_map(OKL_LANES *e) {
     i32 *const s0 = OKL_SLOT(i32, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -362,21 +404,9 @@ OKL_FN void okl__embedding_i32_map(OKL_LANES *e) {
         const i32 v11 = OKL_READ(i32, 1, v4, v5, v9, v10);
         s0[j] = v11;
     }
-}
-OKL_FN void okl__embedding_i32_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s4[j];
-        s4[j] = v4;
-    }
 })
-OKL_PART(okl__embedding_i32_map)
 OKL_PART(okl__embedding_i32_check)
+OKL_PART(okl__embedding_i32_map)
 static const char *okl__embedding_i32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -399,7 +429,7 @@ static const char *okl__embedding_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_i32_code = {
-    0xe67b603a933b6213u, "okl__embedding_i32", okl__embedding_i32_text,
+    0x423b579f579bc5f8u, "okl__embedding_i32", okl__embedding_i32_text,
     .prepare = okl__embedding_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -407,13 +437,31 @@ static const okl_code okl__embedding_i32_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .check_slot = 4,
-    .condition = "row >= 0 && row < shape(table, 0)",
-    .map = {OKL_CLONES(okl__embedding_i32_map), 0xd, 8},
-    .check = {OKL_CLONES(okl__embedding_i32_check), 0x14, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x14,
+         .map = {OKL_CLONES(okl__embedding_i32_check), 0x14, 4},
+         .condition = "row >= 0 && row < shape(table, 0)",
+         .check_slot = 4},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_i32_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_i64,
+OKL_FN void okl__embedding_i64_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s4[j];
+        s4[j] = v4;
+    }
+}
 OKL_FN void okl__embedding_i64_map(OKL_LANES *e) {
     i64 *const s0 = OKL_SLOT(i64, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -433,21 +481,9 @@ OKL_FN void okl__embedding_i64_map(OKL_LANES *e) {
         const i64 v11 = OKL_READ(i64, 1, v4, v5, v9, v10);
         s0[j] = v11;
     }
-}
-OKL_FN void okl__embedding_i64_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s4[j];
-        s4[j] = v4;
-    }
 })
-OKL_PART(okl__embedding_i64_map)
 OKL_PART(okl__embedding_i64_check)
+OKL_PART(okl__embedding_i64_map)
 static const char *okl__embedding_i64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -470,7 +506,7 @@ static const char *okl__embedding_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_i64_code = {
-    0x192a17ca08baa382u, "okl__embedding_i64", okl__embedding_i64_text,
+    0x159d76878ddfa05au, "okl__embedding_i64", okl__embedding_i64_text,
     .prepare = okl__embedding_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -478,13 +514,31 @@ static const okl_code okl__embedding_i64_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .check_slot = 4,
-    .condition = "row >= 0 && row < shape(table, 0)",
-    .map = {OKL_CLONES(okl__embedding_i64_map), 0xd, 8},
-    .check = {OKL_CLONES(okl__embedding_i64_check), 0x14, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x14,
+         .map = {OKL_CLONES(okl__embedding_i64_check), 0x14, 4},
+         .condition = "row >= 0 && row < shape(table, 0)",
+         .check_slot = 4},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_i64_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_u32,
+OKL_FN void okl__embedding_u32_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s4[j];
+        s4[j] = v4;
+    }
+}
 OKL_FN void okl__embedding_u32_map(OKL_LANES *e) {
     u32 *const s0 = OKL_SLOT(u32, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -504,21 +558,9 @@ OKL_FN void okl__embedding_u32_map(OKL_LANES *e) {
         const u32 v11 = OKL_READ(u32, 1, v4, v5, v9, v10);
         s0[j] = v11;
     }
-}
-OKL_FN void okl__embedding_u32_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s4[j];
-        s4[j] = v4;
-    }
 })
-OKL_PART(okl__embedding_u32_map)
 OKL_PART(okl__embedding_u32_check)
+OKL_PART(okl__embedding_u32_map)
 static const char *okl__embedding_u32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -541,7 +583,7 @@ static const char *okl__embedding_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_u32_code = {
-    0xf14a29b2ff814c58u, "okl__embedding_u32", okl__embedding_u32_text,
+    0x717a8224ad2d0ba1u, "okl__embedding_u32", okl__embedding_u32_text,
     .prepare = okl__embedding_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -549,13 +591,31 @@ static const okl_code okl__embedding_u32_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .check_slot = 4,
-    .condition = "row >= 0 && row < shape(table, 0)",
-    .map = {OKL_CLONES(okl__embedding_u32_map), 0xd, 8},
-    .check = {OKL_CLONES(okl__embedding_u32_check), 0x14, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x14,
+         .map = {OKL_CLONES(okl__embedding_u32_check), 0x14, 4},
+         .condition = "row >= 0 && row < shape(table, 0)",
+         .check_slot = 4},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_u32_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_u64,
+OKL_FN void okl__embedding_u64_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s4[j];
+        s4[j] = v4;
+    }
+}
 OKL_FN void okl__embedding_u64_map(OKL_LANES *e) {
     u64 *const s0 = OKL_SLOT(u64, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -575,21 +635,9 @@ OKL_FN void okl__embedding_u64_map(OKL_LANES *e) {
         const u64 v11 = OKL_READ(u64, 1, v4, v5, v9, v10);
         s0[j] = v11;
     }
-}
-OKL_FN void okl__embedding_u64_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s4[j];
-        s4[j] = v4;
-    }
 })
-OKL_PART(okl__embedding_u64_map)
 OKL_PART(okl__embedding_u64_check)
+OKL_PART(okl__embedding_u64_map)
 static const char *okl__embedding_u64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -612,7 +660,7 @@ static const char *okl__embedding_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_u64_code = {
-    0x769e852c58fe04b9u, "okl__embedding_u64", okl__embedding_u64_text,
+    0x51d2bc1342392f14u, "okl__embedding_u64", okl__embedding_u64_text,
     .prepare = okl__embedding_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -620,13 +668,31 @@ static const okl_code okl__embedding_u64_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .check_slot = 4,
-    .condition = "row >= 0 && row < shape(table, 0)",
-    .map = {OKL_CLONES(okl__embedding_u64_map), 0xd, 8},
-    .check = {OKL_CLONES(okl__embedding_u64_check), 0x14, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x14,
+         .map = {OKL_CLONES(okl__embedding_u64_check), 0x14, 4},
+         .condition = "row >= 0 && row < shape(table, 0)",
+         .check_slot = 4},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_u64_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_f32,
+OKL_FN void okl__embedding_f32_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s4[j];
+        s4[j] = v4;
+    }
+}
 OKL_FN void okl__embedding_f32_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -646,21 +712,9 @@ OKL_FN void okl__embedding_f32_map(OKL_LANES *e) {
         const f32 v11 = OKL_READ(f32, 1, v4, v5, v9, v10);
         s0[j] = v11;
     }
-}
-OKL_FN void okl__embedding_f32_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s4[j];
-        s4[j] = v4;
-    }
 })
-OKL_PART(okl__embedding_f32_map)
 OKL_PART(okl__embedding_f32_check)
+OKL_PART(okl__embedding_f32_map)
 static const char *okl__embedding_f32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -683,7 +737,7 @@ static const char *okl__embedding_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_f32_code = {
-    0x6cb2de3036f2e654u, "okl__embedding_f32", okl__embedding_f32_text,
+    0x463c402a9546d5ffu, "okl__embedding_f32", okl__embedding_f32_text,
     .prepare = okl__embedding_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -691,13 +745,31 @@ static const okl_code okl__embedding_f32_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .check_slot = 4,
-    .condition = "row >= 0 && row < shape(table, 0)",
-    .map = {OKL_CLONES(okl__embedding_f32_map), 0xd, 8},
-    .check = {OKL_CLONES(okl__embedding_f32_check), 0x14, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x14,
+         .map = {OKL_CLONES(okl__embedding_f32_check), 0x14, 4},
+         .condition = "row >= 0 && row < shape(table, 0)",
+         .check_slot = 4},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_f32_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_f64,
+OKL_FN void okl__embedding_f64_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s4[j];
+        s4[j] = v4;
+    }
+}
 OKL_FN void okl__embedding_f64_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -717,21 +789,9 @@ OKL_FN void okl__embedding_f64_map(OKL_LANES *e) {
         const f64 v11 = OKL_READ(f64, 1, v4, v5, v9, v10);
         s0[j] = v11;
     }
-}
-OKL_FN void okl__embedding_f64_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s4[j];
-        s4[j] = v4;
-    }
 })
-OKL_PART(okl__embedding_f64_map)
 OKL_PART(okl__embedding_f64_check)
+OKL_PART(okl__embedding_f64_map)
 static const char *okl__embedding_f64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -754,7 +814,7 @@ static const char *okl__embedding_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_f64_code = {
-    0x818b1f9c9065f963u, "okl__embedding_f64", okl__embedding_f64_text,
+    0x1bd348249fddd9f0u, "okl__embedding_f64", okl__embedding_f64_text,
     .prepare = okl__embedding_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -762,13 +822,31 @@ static const okl_code okl__embedding_f64_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .check_slot = 4,
-    .condition = "row >= 0 && row < shape(table, 0)",
-    .map = {OKL_CLONES(okl__embedding_f64_map), 0xd, 8},
-    .check = {OKL_CLONES(okl__embedding_f64_check), 0x14, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x14,
+         .map = {OKL_CLONES(okl__embedding_f64_check), 0x14, 4},
+         .condition = "row >= 0 && row < shape(table, 0)",
+         .check_slot = 4},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_f64_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_c64,
+OKL_FN void okl__embedding_c64_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s4[j];
+        s4[j] = v4;
+    }
+}
 OKL_FN void okl__embedding_c64_map(OKL_LANES *e) {
     c64 *const s0 = OKL_SLOT(c64, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -788,21 +866,9 @@ OKL_FN void okl__embedding_c64_map(OKL_LANES *e) {
         const c64 v11 = OKL_READ(c64, 1, v4, v5, v9, v10);
         s0[j] = v11;
     }
-}
-OKL_FN void okl__embedding_c64_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s4[j];
-        s4[j] = v4;
-    }
 })
-OKL_PART(okl__embedding_c64_map)
 OKL_PART(okl__embedding_c64_check)
+OKL_PART(okl__embedding_c64_map)
 static const char *okl__embedding_c64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -825,7 +891,7 @@ static const char *okl__embedding_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_c64_code = {
-    0x95891750e7ca46b4u, "okl__embedding_c64", okl__embedding_c64_text,
+    0x08681cae1efb51cau, "okl__embedding_c64", okl__embedding_c64_text,
     .prepare = okl__embedding_c64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -833,13 +899,31 @@ static const okl_code okl__embedding_c64_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .check_slot = 4,
-    .condition = "row >= 0 && row < shape(table, 0)",
-    .map = {OKL_CLONES(okl__embedding_c64_map), 0xd, 8},
-    .check = {OKL_CLONES(okl__embedding_c64_check), 0x14, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x14,
+         .map = {OKL_CLONES(okl__embedding_c64_check), 0x14, 4},
+         .condition = "row >= 0 && row < shape(table, 0)",
+         .check_slot = 4},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_c64_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_c128,
+OKL_FN void okl__embedding_c128_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s4[j];
+        s4[j] = v4;
+    }
+}
 OKL_FN void okl__embedding_c128_map(OKL_LANES *e) {
     c128 *const s0 = OKL_SLOT(c128, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -859,21 +943,9 @@ OKL_FN void okl__embedding_c128_map(OKL_LANES *e) {
         const c128 v11 = OKL_READ(c128, 1, v4, v5, v9, v10);
         s0[j] = v11;
     }
-}
-OKL_FN void okl__embedding_c128_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s4[j];
-        s4[j] = v4;
-    }
 })
-OKL_PART(okl__embedding_c128_map)
 OKL_PART(okl__embedding_c128_check)
+OKL_PART(okl__embedding_c128_map)
 static const char *okl__embedding_c128_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -896,7 +968,7 @@ static const char *okl__embedding_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_c128_code = {
-    0xc9956c372df0d94au, "okl__embedding_c128", okl__embedding_c128_text,
+    0x08c931f909b86821u, "okl__embedding_c128", okl__embedding_c128_text,
     .prepare = okl__embedding_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -904,10 +976,16 @@ static const okl_code okl__embedding_c128_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .check_slot = 4,
-    .condition = "row >= 0 && row < shape(table, 0)",
-    .map = {OKL_CLONES(okl__embedding_c128_map), 0xd, 8},
-    .check = {OKL_CLONES(okl__embedding_c128_check), 0x14, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x14,
+         .map = {OKL_CLONES(okl__embedding_c128_check), 0x14, 4},
+         .condition = "row >= 0 && row < shape(table, 0)",
+         .check_slot = 4},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_c128_map), 0xd, 8}},},
 };
 
 static const okl_form okl__embedding_forms[] = {
@@ -991,7 +1069,7 @@ static const char *okl__embedding_or_zero_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_bool_code = {
-    0x4404d027f6836db5u, "okl__embedding_or_zero_bool", okl__embedding_or_zero_bool_text,
+    0xaa5286a81b412759u, "okl__embedding_or_zero_bool", okl__embedding_or_zero_bool_text,
     .prepare = okl__embedding_or_zero_bool_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1000,7 +1078,11 @@ static const okl_code okl__embedding_or_zero_bool_code = {
     .moved = 0x3,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .map = {OKL_CLONES(okl__embedding_or_zero_bool_map), 0xd, 8},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_or_zero_bool_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_or_zero_i32,
@@ -1045,7 +1127,7 @@ static const char *okl__embedding_or_zero_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_i32_code = {
-    0x6852bd76fc6f3218u, "okl__embedding_or_zero_i32", okl__embedding_or_zero_i32_text,
+    0x9f05ce431438bfe2u, "okl__embedding_or_zero_i32", okl__embedding_or_zero_i32_text,
     .prepare = okl__embedding_or_zero_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1053,7 +1135,11 @@ static const okl_code okl__embedding_or_zero_i32_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .map = {OKL_CLONES(okl__embedding_or_zero_i32_map), 0xd, 8},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_or_zero_i32_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_or_zero_i64,
@@ -1098,7 +1184,7 @@ static const char *okl__embedding_or_zero_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_i64_code = {
-    0x34af5a24b37ab8feu, "okl__embedding_or_zero_i64", okl__embedding_or_zero_i64_text,
+    0xb82d6f193c845e08u, "okl__embedding_or_zero_i64", okl__embedding_or_zero_i64_text,
     .prepare = okl__embedding_or_zero_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1106,7 +1192,11 @@ static const okl_code okl__embedding_or_zero_i64_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .map = {OKL_CLONES(okl__embedding_or_zero_i64_map), 0xd, 8},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_or_zero_i64_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_or_zero_u32,
@@ -1151,7 +1241,7 @@ static const char *okl__embedding_or_zero_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_u32_code = {
-    0xa8aaf0a04b5448bau, "okl__embedding_or_zero_u32", okl__embedding_or_zero_u32_text,
+    0xcfb8b7420892d6e3u, "okl__embedding_or_zero_u32", okl__embedding_or_zero_u32_text,
     .prepare = okl__embedding_or_zero_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1159,7 +1249,11 @@ static const okl_code okl__embedding_or_zero_u32_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .map = {OKL_CLONES(okl__embedding_or_zero_u32_map), 0xd, 8},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_or_zero_u32_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_or_zero_u64,
@@ -1204,7 +1298,7 @@ static const char *okl__embedding_or_zero_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_u64_code = {
-    0x8027b9ec9ed6c16fu, "okl__embedding_or_zero_u64", okl__embedding_or_zero_u64_text,
+    0x2575639ee827f4ebu, "okl__embedding_or_zero_u64", okl__embedding_or_zero_u64_text,
     .prepare = okl__embedding_or_zero_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1212,7 +1306,11 @@ static const okl_code okl__embedding_or_zero_u64_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .map = {OKL_CLONES(okl__embedding_or_zero_u64_map), 0xd, 8},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_or_zero_u64_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_or_zero_f32,
@@ -1257,7 +1355,7 @@ static const char *okl__embedding_or_zero_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_f32_code = {
-    0x1a561e699faf71a5u, "okl__embedding_or_zero_f32", okl__embedding_or_zero_f32_text,
+    0xa40a30c178ebd96fu, "okl__embedding_or_zero_f32", okl__embedding_or_zero_f32_text,
     .prepare = okl__embedding_or_zero_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1265,7 +1363,11 @@ static const okl_code okl__embedding_or_zero_f32_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .map = {OKL_CLONES(okl__embedding_or_zero_f32_map), 0xd, 8},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_or_zero_f32_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_or_zero_f64,
@@ -1310,7 +1412,7 @@ static const char *okl__embedding_or_zero_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_f64_code = {
-    0xce14a8f8cb12b002u, "okl__embedding_or_zero_f64", okl__embedding_or_zero_f64_text,
+    0x7784a3b822046636u, "okl__embedding_or_zero_f64", okl__embedding_or_zero_f64_text,
     .prepare = okl__embedding_or_zero_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1318,7 +1420,11 @@ static const okl_code okl__embedding_or_zero_f64_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .map = {OKL_CLONES(okl__embedding_or_zero_f64_map), 0xd, 8},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_or_zero_f64_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_or_zero_c64,
@@ -1363,7 +1469,7 @@ static const char *okl__embedding_or_zero_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_c64_code = {
-    0xb948741fd1402cc7u, "okl__embedding_or_zero_c64", okl__embedding_or_zero_c64_text,
+    0x70f734402da1da64u, "okl__embedding_or_zero_c64", okl__embedding_or_zero_c64_text,
     .prepare = okl__embedding_or_zero_c64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1371,7 +1477,11 @@ static const okl_code okl__embedding_or_zero_c64_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .map = {OKL_CLONES(okl__embedding_or_zero_c64_map), 0xd, 8},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_or_zero_c64_map), 0xd, 8}},},
 };
 
 OKL_CODE(okl__embedding_or_zero_c128,
@@ -1416,7 +1526,7 @@ static const char *okl__embedding_or_zero_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_c128_code = {
-    0x48c36ddc2832711eu, "okl__embedding_or_zero_c128", okl__embedding_or_zero_c128_text,
+    0xd5f828b210e533e6u, "okl__embedding_or_zero_c128", okl__embedding_or_zero_c128_text,
     .prepare = okl__embedding_or_zero_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1424,7 +1534,11 @@ static const okl_code okl__embedding_or_zero_c128_code = {
     .uniform_count = 4,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
-    .map = {OKL_CLONES(okl__embedding_or_zero_c128_map), 0xd, 8},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xd,
+         .map = {OKL_CLONES(okl__embedding_or_zero_c128_map), 0xd, 8}},},
 };
 
 static const okl_form okl__embedding_or_zero_forms[] = {
@@ -1467,6 +1581,18 @@ okl_status okl_embedding_or_zero(okl_context *ctx, okl_tensor *out_, okl_tensor 
 /* take(table[], i: i64) for all */
 
 OKL_CODE(okl__take_bool,
+OKL_FN void okl__take_bool_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(2);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s3[j];
+        s3[j] = v4;
+    }
+}
 OKL_FN void okl__take_bool_map(OKL_LANES *e) {
     i32 *const s0 = OKL_SLOT(i32, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1480,21 +1606,9 @@ OKL_FN void okl__take_bool_map(OKL_LANES *e) {
         const i32 v6 = OKL_READ(i32, 1, v2, v3, v4, v5);
         s0[j] = v6;
     }
-}
-OKL_FN void okl__take_bool_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    const i64 v0 = (i64)OKL_UNIFORM(2);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s3[j];
-        s3[j] = v4;
-    }
 })
-OKL_PART(okl__take_bool_map)
 OKL_PART(okl__take_bool_check)
+OKL_PART(okl__take_bool_map)
 static const char *okl__take_bool_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -1508,7 +1622,7 @@ static const char *okl__take_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_bool_code = {
-    0x2e80e733b4d30509u, "okl__take_bool", okl__take_bool_text,
+    0xef68ccab15688282u, "okl__take_bool", okl__take_bool_text,
     .prepare = okl__take_bool_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1516,13 +1630,31 @@ static const okl_code okl__take_bool_code = {
     .moved = 0x3,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .check_slot = 3,
-    .condition = "i >= 0 && i < len(table)",
-    .map = {OKL_CLONES(okl__take_bool_map), 0x5, 5},
-    .check = {OKL_CLONES(okl__take_bool_check), 0xc, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xc,
+         .map = {OKL_CLONES(okl__take_bool_check), 0xc, 4},
+         .condition = "i >= 0 && i < len(table)",
+         .check_slot = 3},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_bool_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_i32,
+OKL_FN void okl__take_i32_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(2);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s3[j];
+        s3[j] = v4;
+    }
+}
 OKL_FN void okl__take_i32_map(OKL_LANES *e) {
     i32 *const s0 = OKL_SLOT(i32, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1536,21 +1668,9 @@ OKL_FN void okl__take_i32_map(OKL_LANES *e) {
         const i32 v6 = OKL_READ(i32, 1, v2, v3, v4, v5);
         s0[j] = v6;
     }
-}
-OKL_FN void okl__take_i32_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    const i64 v0 = (i64)OKL_UNIFORM(2);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s3[j];
-        s3[j] = v4;
-    }
 })
-OKL_PART(okl__take_i32_map)
 OKL_PART(okl__take_i32_check)
+OKL_PART(okl__take_i32_map)
 static const char *okl__take_i32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -1564,20 +1684,38 @@ static const char *okl__take_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_i32_code = {
-    0x6b2ea00328d6122eu, "okl__take_i32", okl__take_i32_text,
+    0x33ec0dab2977c2c4u, "okl__take_i32", okl__take_i32_text,
     .prepare = okl__take_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
     .uniform_count = 3,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .check_slot = 3,
-    .condition = "i >= 0 && i < len(table)",
-    .map = {OKL_CLONES(okl__take_i32_map), 0x5, 5},
-    .check = {OKL_CLONES(okl__take_i32_check), 0xc, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xc,
+         .map = {OKL_CLONES(okl__take_i32_check), 0xc, 4},
+         .condition = "i >= 0 && i < len(table)",
+         .check_slot = 3},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_i32_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_i64,
+OKL_FN void okl__take_i64_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(2);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s3[j];
+        s3[j] = v4;
+    }
+}
 OKL_FN void okl__take_i64_map(OKL_LANES *e) {
     i64 *const s0 = OKL_SLOT(i64, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1591,21 +1729,9 @@ OKL_FN void okl__take_i64_map(OKL_LANES *e) {
         const i64 v6 = OKL_READ(i64, 1, v2, v3, v4, v5);
         s0[j] = v6;
     }
-}
-OKL_FN void okl__take_i64_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    const i64 v0 = (i64)OKL_UNIFORM(2);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s3[j];
-        s3[j] = v4;
-    }
 })
-OKL_PART(okl__take_i64_map)
 OKL_PART(okl__take_i64_check)
+OKL_PART(okl__take_i64_map)
 static const char *okl__take_i64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -1619,20 +1745,38 @@ static const char *okl__take_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_i64_code = {
-    0xf7d3e3940c7cdaaau, "okl__take_i64", okl__take_i64_text,
+    0x5a7f9baa9991a948u, "okl__take_i64", okl__take_i64_text,
     .prepare = okl__take_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
     .uniform_count = 3,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .check_slot = 3,
-    .condition = "i >= 0 && i < len(table)",
-    .map = {OKL_CLONES(okl__take_i64_map), 0x5, 5},
-    .check = {OKL_CLONES(okl__take_i64_check), 0xc, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xc,
+         .map = {OKL_CLONES(okl__take_i64_check), 0xc, 4},
+         .condition = "i >= 0 && i < len(table)",
+         .check_slot = 3},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_i64_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_u32,
+OKL_FN void okl__take_u32_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(2);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s3[j];
+        s3[j] = v4;
+    }
+}
 OKL_FN void okl__take_u32_map(OKL_LANES *e) {
     u32 *const s0 = OKL_SLOT(u32, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1646,21 +1790,9 @@ OKL_FN void okl__take_u32_map(OKL_LANES *e) {
         const u32 v6 = OKL_READ(u32, 1, v2, v3, v4, v5);
         s0[j] = v6;
     }
-}
-OKL_FN void okl__take_u32_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    const i64 v0 = (i64)OKL_UNIFORM(2);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s3[j];
-        s3[j] = v4;
-    }
 })
-OKL_PART(okl__take_u32_map)
 OKL_PART(okl__take_u32_check)
+OKL_PART(okl__take_u32_map)
 static const char *okl__take_u32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -1674,20 +1806,38 @@ static const char *okl__take_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_u32_code = {
-    0x685cfa3231a1bef5u, "okl__take_u32", okl__take_u32_text,
+    0xa5da5435c073e6f1u, "okl__take_u32", okl__take_u32_text,
     .prepare = okl__take_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
     .uniform_count = 3,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .check_slot = 3,
-    .condition = "i >= 0 && i < len(table)",
-    .map = {OKL_CLONES(okl__take_u32_map), 0x5, 5},
-    .check = {OKL_CLONES(okl__take_u32_check), 0xc, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xc,
+         .map = {OKL_CLONES(okl__take_u32_check), 0xc, 4},
+         .condition = "i >= 0 && i < len(table)",
+         .check_slot = 3},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_u32_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_u64,
+OKL_FN void okl__take_u64_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(2);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s3[j];
+        s3[j] = v4;
+    }
+}
 OKL_FN void okl__take_u64_map(OKL_LANES *e) {
     u64 *const s0 = OKL_SLOT(u64, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1701,21 +1851,9 @@ OKL_FN void okl__take_u64_map(OKL_LANES *e) {
         const u64 v6 = OKL_READ(u64, 1, v2, v3, v4, v5);
         s0[j] = v6;
     }
-}
-OKL_FN void okl__take_u64_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    const i64 v0 = (i64)OKL_UNIFORM(2);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s3[j];
-        s3[j] = v4;
-    }
 })
-OKL_PART(okl__take_u64_map)
 OKL_PART(okl__take_u64_check)
+OKL_PART(okl__take_u64_map)
 static const char *okl__take_u64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -1729,20 +1867,38 @@ static const char *okl__take_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_u64_code = {
-    0xb5c75321dbaac1bdu, "okl__take_u64", okl__take_u64_text,
+    0xedd1436ce69f9074u, "okl__take_u64", okl__take_u64_text,
     .prepare = okl__take_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
     .uniform_count = 3,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .check_slot = 3,
-    .condition = "i >= 0 && i < len(table)",
-    .map = {OKL_CLONES(okl__take_u64_map), 0x5, 5},
-    .check = {OKL_CLONES(okl__take_u64_check), 0xc, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xc,
+         .map = {OKL_CLONES(okl__take_u64_check), 0xc, 4},
+         .condition = "i >= 0 && i < len(table)",
+         .check_slot = 3},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_u64_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_f32,
+OKL_FN void okl__take_f32_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(2);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s3[j];
+        s3[j] = v4;
+    }
+}
 OKL_FN void okl__take_f32_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1756,21 +1912,9 @@ OKL_FN void okl__take_f32_map(OKL_LANES *e) {
         const f32 v6 = OKL_READ(f32, 1, v2, v3, v4, v5);
         s0[j] = v6;
     }
-}
-OKL_FN void okl__take_f32_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    const i64 v0 = (i64)OKL_UNIFORM(2);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s3[j];
-        s3[j] = v4;
-    }
 })
-OKL_PART(okl__take_f32_map)
 OKL_PART(okl__take_f32_check)
+OKL_PART(okl__take_f32_map)
 static const char *okl__take_f32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -1784,20 +1928,38 @@ static const char *okl__take_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_f32_code = {
-    0xa75af3e3938176ffu, "okl__take_f32", okl__take_f32_text,
+    0x3f8aa88414110f44u, "okl__take_f32", okl__take_f32_text,
     .prepare = okl__take_f32_prepare,
     .dtype_count = 3,
     .index_count = 1,
     .uniform_count = 3,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .check_slot = 3,
-    .condition = "i >= 0 && i < len(table)",
-    .map = {OKL_CLONES(okl__take_f32_map), 0x5, 5},
-    .check = {OKL_CLONES(okl__take_f32_check), 0xc, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xc,
+         .map = {OKL_CLONES(okl__take_f32_check), 0xc, 4},
+         .condition = "i >= 0 && i < len(table)",
+         .check_slot = 3},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_f32_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_f64,
+OKL_FN void okl__take_f64_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(2);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s3[j];
+        s3[j] = v4;
+    }
+}
 OKL_FN void okl__take_f64_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1811,21 +1973,9 @@ OKL_FN void okl__take_f64_map(OKL_LANES *e) {
         const f64 v6 = OKL_READ(f64, 1, v2, v3, v4, v5);
         s0[j] = v6;
     }
-}
-OKL_FN void okl__take_f64_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    const i64 v0 = (i64)OKL_UNIFORM(2);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s3[j];
-        s3[j] = v4;
-    }
 })
-OKL_PART(okl__take_f64_map)
 OKL_PART(okl__take_f64_check)
+OKL_PART(okl__take_f64_map)
 static const char *okl__take_f64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -1839,7 +1989,7 @@ static const char *okl__take_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_f64_code = {
-    0x27cc8095d72dd2a9u, "okl__take_f64", okl__take_f64_text,
+    0x4607449ac0b6c639u, "okl__take_f64", okl__take_f64_text,
     .prepare = okl__take_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -1847,13 +1997,31 @@ static const okl_code okl__take_f64_code = {
     .uniform_count = 3,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .check_slot = 3,
-    .condition = "i >= 0 && i < len(table)",
-    .map = {OKL_CLONES(okl__take_f64_map), 0x5, 5},
-    .check = {OKL_CLONES(okl__take_f64_check), 0xc, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xc,
+         .map = {OKL_CLONES(okl__take_f64_check), 0xc, 4},
+         .condition = "i >= 0 && i < len(table)",
+         .check_slot = 3},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_f64_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_c64,
+OKL_FN void okl__take_c64_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(2);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s3[j];
+        s3[j] = v4;
+    }
+}
 OKL_FN void okl__take_c64_map(OKL_LANES *e) {
     c64 *const s0 = OKL_SLOT(c64, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1867,21 +2035,9 @@ OKL_FN void okl__take_c64_map(OKL_LANES *e) {
         const c64 v6 = OKL_READ(c64, 1, v2, v3, v4, v5);
         s0[j] = v6;
     }
-}
-OKL_FN void okl__take_c64_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    const i64 v0 = (i64)OKL_UNIFORM(2);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s3[j];
-        s3[j] = v4;
-    }
 })
-OKL_PART(okl__take_c64_map)
 OKL_PART(okl__take_c64_check)
+OKL_PART(okl__take_c64_map)
 static const char *okl__take_c64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -1895,20 +2051,38 @@ static const char *okl__take_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_c64_code = {
-    0xd884e865ca4d6ca5u, "okl__take_c64", okl__take_c64_text,
+    0x6e30a1262a588240u, "okl__take_c64", okl__take_c64_text,
     .prepare = okl__take_c64_prepare,
     .dtype_count = 3,
     .index_count = 1,
     .uniform_count = 3,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .check_slot = 3,
-    .condition = "i >= 0 && i < len(table)",
-    .map = {OKL_CLONES(okl__take_c64_map), 0x5, 5},
-    .check = {OKL_CLONES(okl__take_c64_check), 0xc, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xc,
+         .map = {OKL_CLONES(okl__take_c64_check), 0xc, 4},
+         .condition = "i >= 0 && i < len(table)",
+         .check_slot = 3},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_c64_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_c128,
+OKL_FN void okl__take_c128_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(2);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s3[j];
+        s3[j] = v4;
+    }
+}
 OKL_FN void okl__take_c128_map(OKL_LANES *e) {
     c128 *const s0 = OKL_SLOT(c128, 0);
     i64 *const s2 = OKL_SLOT(i64, 2);
@@ -1922,21 +2096,9 @@ OKL_FN void okl__take_c128_map(OKL_LANES *e) {
         const c128 v6 = OKL_READ(c128, 1, v2, v3, v4, v5);
         s0[j] = v6;
     }
-}
-OKL_FN void okl__take_c128_check(OKL_LANES *e) {
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    const i64 v0 = (i64)OKL_UNIFORM(2);
-    OKL_EACH {
-        const i32 v1 = s2[j] >= (i64)0;
-        const i32 v2 = s2[j] < v0;
-        const i32 v3 = v1 & v2;
-        const i64 v4 = v3 ? (i64)-1 : s3[j];
-        s3[j] = v4;
-    }
 })
-OKL_PART(okl__take_c128_map)
 OKL_PART(okl__take_c128_check)
+OKL_PART(okl__take_c128_map)
 static const char *okl__take_c128_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
@@ -1950,7 +2112,7 @@ static const char *okl__take_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_c128_code = {
-    0x5fd7180f1b3762abu, "okl__take_c128", okl__take_c128_text,
+    0x5314873705a9c828u, "okl__take_c128", okl__take_c128_text,
     .prepare = okl__take_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -1958,10 +2120,16 @@ static const okl_code okl__take_c128_code = {
     .uniform_count = 3,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .check_slot = 3,
-    .condition = "i >= 0 && i < len(table)",
-    .map = {OKL_CLONES(okl__take_c128_map), 0x5, 5},
-    .check = {OKL_CLONES(okl__take_c128_check), 0xc, 4},
+    .step_count = 2,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0xc,
+         .map = {OKL_CLONES(okl__take_c128_check), 0xc, 4},
+         .condition = "i >= 0 && i < len(table)",
+         .check_slot = 3},
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_c128_map), 0x5, 5}},},
 };
 
 static const okl_form okl__take_forms[] = {
@@ -2028,14 +2196,18 @@ static const char *okl__take_or_zero_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_bool_code = {
-    0xee4103bb049e8073u, "okl__take_or_zero_bool", okl__take_or_zero_bool_text,
+    0x6fbee2ea4e5fb4d9u, "okl__take_or_zero_bool", okl__take_or_zero_bool_text,
     .prepare = okl__take_or_zero_bool_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
     .moved = 0x3,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .map = {OKL_CLONES(okl__take_or_zero_bool_map), 0x5, 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_or_zero_bool_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_or_zero_i32,
@@ -2063,13 +2235,17 @@ static const char *okl__take_or_zero_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_i32_code = {
-    0x904e7641c9061a75u, "okl__take_or_zero_i32", okl__take_or_zero_i32_text,
+    0x9099162eeb53c959u, "okl__take_or_zero_i32", okl__take_or_zero_i32_text,
     .prepare = okl__take_or_zero_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .map = {OKL_CLONES(okl__take_or_zero_i32_map), 0x5, 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_or_zero_i32_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_or_zero_i64,
@@ -2097,13 +2273,17 @@ static const char *okl__take_or_zero_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_i64_code = {
-    0x0c4834ce2887a516u, "okl__take_or_zero_i64", okl__take_or_zero_i64_text,
+    0xa640fe2bf974d6bbu, "okl__take_or_zero_i64", okl__take_or_zero_i64_text,
     .prepare = okl__take_or_zero_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .map = {OKL_CLONES(okl__take_or_zero_i64_map), 0x5, 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_or_zero_i64_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_or_zero_u32,
@@ -2131,13 +2311,17 @@ static const char *okl__take_or_zero_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_u32_code = {
-    0xe7bf0085955d9100u, "okl__take_or_zero_u32", okl__take_or_zero_u32_text,
+    0x17f59190e2465db2u, "okl__take_or_zero_u32", okl__take_or_zero_u32_text,
     .prepare = okl__take_or_zero_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .map = {OKL_CLONES(okl__take_or_zero_u32_map), 0x5, 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_or_zero_u32_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_or_zero_u64,
@@ -2165,13 +2349,17 @@ static const char *okl__take_or_zero_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_u64_code = {
-    0x20fe5859e74b6487u, "okl__take_or_zero_u64", okl__take_or_zero_u64_text,
+    0x693bc7b713888ca1u, "okl__take_or_zero_u64", okl__take_or_zero_u64_text,
     .prepare = okl__take_or_zero_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .map = {OKL_CLONES(okl__take_or_zero_u64_map), 0x5, 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_or_zero_u64_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_or_zero_f32,
@@ -2199,13 +2387,17 @@ static const char *okl__take_or_zero_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_f32_code = {
-    0x2c5a730789c3db79u, "okl__take_or_zero_f32", okl__take_or_zero_f32_text,
+    0xf1cfd33646a57fa5u, "okl__take_or_zero_f32", okl__take_or_zero_f32_text,
     .prepare = okl__take_or_zero_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .map = {OKL_CLONES(okl__take_or_zero_f32_map), 0x5, 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_or_zero_f32_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_or_zero_f64,
@@ -2233,14 +2425,18 @@ static const char *okl__take_or_zero_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_f64_code = {
-    0x6d66f3b16fa58978u, "okl__take_or_zero_f64", okl__take_or_zero_f64_text,
+    0x6b9f4da2ff29f12bu, "okl__take_or_zero_f64", okl__take_or_zero_f64_text,
     .prepare = okl__take_or_zero_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .map = {OKL_CLONES(okl__take_or_zero_f64_map), 0x5, 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_or_zero_f64_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_or_zero_c64,
@@ -2268,13 +2464,17 @@ static const char *okl__take_or_zero_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_c64_code = {
-    0x705b6638d1b60a47u, "okl__take_or_zero_c64", okl__take_or_zero_c64_text,
+    0xa7be484925916cf8u, "okl__take_or_zero_c64", okl__take_or_zero_c64_text,
     .prepare = okl__take_or_zero_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .map = {OKL_CLONES(okl__take_or_zero_c64_map), 0x5, 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_or_zero_c64_map), 0x5, 5}},},
 };
 
 OKL_CODE(okl__take_or_zero_c128,
@@ -2302,14 +2502,18 @@ static const char *okl__take_or_zero_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_or_zero_c128_code = {
-    0x40db4597ba6a66eeu, "okl__take_or_zero_c128", okl__take_or_zero_c128_text,
+    0x32c21bbadfeb2dc7u, "okl__take_or_zero_c128", okl__take_or_zero_c128_text,
     .prepare = okl__take_or_zero_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .uniform_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
-    .map = {OKL_CLONES(okl__take_or_zero_c128_map), 0x5, 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x5,
+         .map = {OKL_CLONES(okl__take_or_zero_c128_map), 0x5, 5}},},
 };
 
 static const okl_form okl__take_or_zero_forms[] = {

@@ -17,9 +17,13 @@ OKL_FN void okl__bit_and_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_and_i32_map)
 static const okl_code okl__bit_and_i32_code = {
-    0x762a60954887b490u, "okl__bit_and_i32", okl__bit_and_i32_text,
+    0xe2fc77e794189102u, "okl__bit_and_i32", okl__bit_and_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__bit_and_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__bit_and_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__bit_and_i64,
@@ -34,9 +38,13 @@ OKL_FN void okl__bit_and_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_and_i64_map)
 static const okl_code okl__bit_and_i64_code = {
-    0x9fea753d142236d7u, "okl__bit_and_i64", okl__bit_and_i64_text,
+    0xae7dd469567e5979u, "okl__bit_and_i64", okl__bit_and_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__bit_and_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__bit_and_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__bit_and_u32,
@@ -51,9 +59,13 @@ OKL_FN void okl__bit_and_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_and_u32_map)
 static const okl_code okl__bit_and_u32_code = {
-    0x7f4553e1e8d9c4dau, "okl__bit_and_u32", okl__bit_and_u32_text,
+    0xd5ad935c0bacd141u, "okl__bit_and_u32", okl__bit_and_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__bit_and_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__bit_and_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__bit_and_u64,
@@ -68,9 +80,13 @@ OKL_FN void okl__bit_and_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_and_u64_map)
 static const okl_code okl__bit_and_u64_code = {
-    0xdbf66f72a7fb2546u, "okl__bit_and_u64", okl__bit_and_u64_text,
+    0xcdc443de5ef1aae8u, "okl__bit_and_u64", okl__bit_and_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__bit_and_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__bit_and_u64_map), 0x7, 1}},},
 };
 
 static const okl_form okl__bit_and_forms[] = {
@@ -114,9 +130,13 @@ OKL_FN void okl__bit_not_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_not_i32_map)
 static const okl_code okl__bit_not_i32_code = {
-    0x7c275c92ce069a7bu, "okl__bit_not_i32", okl__bit_not_i32_text,
+    0xba9c2406159027edu, "okl__bit_not_i32", okl__bit_not_i32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__bit_not_i32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__bit_not_i32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__bit_not_i64,
@@ -130,9 +150,13 @@ OKL_FN void okl__bit_not_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_not_i64_map)
 static const okl_code okl__bit_not_i64_code = {
-    0x8759be5d529217bcu, "okl__bit_not_i64", okl__bit_not_i64_text,
+    0xefb211497a40159bu, "okl__bit_not_i64", okl__bit_not_i64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__bit_not_i64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__bit_not_i64_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__bit_not_u32,
@@ -146,9 +170,13 @@ OKL_FN void okl__bit_not_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_not_u32_map)
 static const okl_code okl__bit_not_u32_code = {
-    0x191f1a75f4eb8c8du, "okl__bit_not_u32", okl__bit_not_u32_text,
+    0x98d56dbb48269514u, "okl__bit_not_u32", okl__bit_not_u32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__bit_not_u32_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__bit_not_u32_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__bit_not_u64,
@@ -162,9 +190,13 @@ OKL_FN void okl__bit_not_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_not_u64_map)
 static const okl_code okl__bit_not_u64_code = {
-    0x5e7506fbf0a3882au, "okl__bit_not_u64", okl__bit_not_u64_text,
+    0x8ab2df9f212096e4u, "okl__bit_not_u64", okl__bit_not_u64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__bit_not_u64_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__bit_not_u64_map), 0x3, 1}},},
 };
 
 static const okl_form okl__bit_not_forms[] = {
@@ -209,9 +241,13 @@ OKL_FN void okl__bit_or_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_or_i32_map)
 static const okl_code okl__bit_or_i32_code = {
-    0xf961be11c91222e0u, "okl__bit_or_i32", okl__bit_or_i32_text,
+    0x2d9228be89e805d2u, "okl__bit_or_i32", okl__bit_or_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__bit_or_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__bit_or_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__bit_or_i64,
@@ -226,9 +262,13 @@ OKL_FN void okl__bit_or_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_or_i64_map)
 static const okl_code okl__bit_or_i64_code = {
-    0x2df4eea387313d38u, "okl__bit_or_i64", okl__bit_or_i64_text,
+    0xa1b2875d9c23b0f4u, "okl__bit_or_i64", okl__bit_or_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__bit_or_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__bit_or_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__bit_or_u32,
@@ -243,9 +283,13 @@ OKL_FN void okl__bit_or_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_or_u32_map)
 static const okl_code okl__bit_or_u32_code = {
-    0x16c437d4a0d7da7bu, "okl__bit_or_u32", okl__bit_or_u32_text,
+    0xcf05e0a6f16a7669u, "okl__bit_or_u32", okl__bit_or_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__bit_or_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__bit_or_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__bit_or_u64,
@@ -260,9 +304,13 @@ OKL_FN void okl__bit_or_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_or_u64_map)
 static const okl_code okl__bit_or_u64_code = {
-    0x32e81fac3b66f1d7u, "okl__bit_or_u64", okl__bit_or_u64_text,
+    0x6246468ba071fc29u, "okl__bit_or_u64", okl__bit_or_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__bit_or_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__bit_or_u64_map), 0x7, 1}},},
 };
 
 static const okl_form okl__bit_or_forms[] = {
@@ -307,9 +355,13 @@ OKL_FN void okl__bit_xor_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_xor_i32_map)
 static const okl_code okl__bit_xor_i32_code = {
-    0xeeadb1a7fcdf4daeu, "okl__bit_xor_i32", okl__bit_xor_i32_text,
+    0xe335fce622b8ed03u, "okl__bit_xor_i32", okl__bit_xor_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__bit_xor_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__bit_xor_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__bit_xor_i64,
@@ -324,9 +376,13 @@ OKL_FN void okl__bit_xor_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_xor_i64_map)
 static const okl_code okl__bit_xor_i64_code = {
-    0x4e62f76a521b38dbu, "okl__bit_xor_i64", okl__bit_xor_i64_text,
+    0x5de3b87cacd22914u, "okl__bit_xor_i64", okl__bit_xor_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__bit_xor_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__bit_xor_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__bit_xor_u32,
@@ -341,9 +397,13 @@ OKL_FN void okl__bit_xor_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_xor_u32_map)
 static const okl_code okl__bit_xor_u32_code = {
-    0x234ad2a670c6419au, "okl__bit_xor_u32", okl__bit_xor_u32_text,
+    0x500a0e1529f387e9u, "okl__bit_xor_u32", okl__bit_xor_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__bit_xor_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__bit_xor_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__bit_xor_u64,
@@ -358,9 +418,13 @@ OKL_FN void okl__bit_xor_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_xor_u64_map)
 static const okl_code okl__bit_xor_u64_code = {
-    0x9ccc6bebc85299ebu, "okl__bit_xor_u64", okl__bit_xor_u64_text,
+    0xa1fa48905dea948cu, "okl__bit_xor_u64", okl__bit_xor_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__bit_xor_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__bit_xor_u64_map), 0x7, 1}},},
 };
 
 static const okl_form okl__bit_xor_forms[] = {
@@ -405,9 +469,13 @@ OKL_FN void okl__logical_and_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_bool_map)
 static const okl_code okl__logical_and_bool_code = {
-    0x762a60954887b490u, "okl__logical_and_bool", okl__logical_and_bool_text,
+    0xe2fc77e794189102u, "okl__logical_and_bool", okl__logical_and_bool_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_and_bool_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_and_bool_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__logical_and_i32,
@@ -424,9 +492,13 @@ OKL_FN void okl__logical_and_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_i32_map)
 static const okl_code okl__logical_and_i32_code = {
-    0xe7564e7daae1e0a1u, "okl__logical_and_i32", okl__logical_and_i32_text,
+    0x6402e3df9a4212c4u, "okl__logical_and_i32", okl__logical_and_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_and_i32_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_and_i32_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_and_i64,
@@ -443,9 +515,13 @@ OKL_FN void okl__logical_and_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_i64_map)
 static const okl_code okl__logical_and_i64_code = {
-    0xb3d60c721122a702u, "okl__logical_and_i64", okl__logical_and_i64_text,
+    0x1e0da539be2caf81u, "okl__logical_and_i64", okl__logical_and_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_and_i64_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_and_i64_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_and_u32,
@@ -462,9 +538,13 @@ OKL_FN void okl__logical_and_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_u32_map)
 static const okl_code okl__logical_and_u32_code = {
-    0xef067733ffb9587au, "okl__logical_and_u32", okl__logical_and_u32_text,
+    0xf1aa1739a729ca15u, "okl__logical_and_u32", okl__logical_and_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_and_u32_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_and_u32_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_and_u64,
@@ -481,9 +561,13 @@ OKL_FN void okl__logical_and_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_u64_map)
 static const okl_code okl__logical_and_u64_code = {
-    0x77273c478f6d458au, "okl__logical_and_u64", okl__logical_and_u64_text,
+    0x7a7c1f2616b418b5u, "okl__logical_and_u64", okl__logical_and_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_and_u64_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_and_u64_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_and_f32,
@@ -500,9 +584,13 @@ OKL_FN void okl__logical_and_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_f32_map)
 static const okl_code okl__logical_and_f32_code = {
-    0x95c4a52df0d4140eu, "okl__logical_and_f32", okl__logical_and_f32_text,
+    0x61c5c23832c82c35u, "okl__logical_and_f32", okl__logical_and_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_and_f32_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_and_f32_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_and_f64,
@@ -519,10 +607,14 @@ OKL_FN void okl__logical_and_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_f64_map)
 static const okl_code okl__logical_and_f64_code = {
-    0x923804735850203cu, "okl__logical_and_f64", okl__logical_and_f64_text,
+    0xf578449863c5f871u, "okl__logical_and_f64", okl__logical_and_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_and_f64_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_and_f64_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_and_c64,
@@ -539,9 +631,13 @@ OKL_FN void okl__logical_and_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_c64_map)
 static const okl_code okl__logical_and_c64_code = {
-    0xa7fcccb62bdcc624u, "okl__logical_and_c64", okl__logical_and_c64_text,
+    0x0e395f9fae8c3985u, "okl__logical_and_c64", okl__logical_and_c64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_and_c64_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_and_c64_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_and_c128,
@@ -558,10 +654,14 @@ OKL_FN void okl__logical_and_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_c128_map)
 static const okl_code okl__logical_and_c128_code = {
-    0xea4e089440c4b531u, "okl__logical_and_c128", okl__logical_and_c128_text,
+    0xb49e518b5075503du, "okl__logical_and_c128", okl__logical_and_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_and_c128_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_and_c128_map), 0x7, 3}},},
 };
 
 static const okl_form okl__logical_and_forms[] = {
@@ -614,9 +714,13 @@ OKL_FN void okl__logical_not_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_bool_map)
 static const okl_code okl__logical_not_bool_code = {
-    0x04e629a8dcae5b46u, "okl__logical_not_bool", okl__logical_not_bool_text,
+    0xe89745f653b7b604u, "okl__logical_not_bool", okl__logical_not_bool_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__logical_not_bool_map), 0x3, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__logical_not_bool_map), 0x3, 1}},},
 };
 
 OKL_CODE(okl__logical_not_i32,
@@ -631,9 +735,13 @@ OKL_FN void okl__logical_not_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_i32_map)
 static const okl_code okl__logical_not_i32_code = {
-    0xec11e0555c6dadc0u, "okl__logical_not_i32", okl__logical_not_i32_text,
+    0x9d0a8b2d407cd1c2u, "okl__logical_not_i32", okl__logical_not_i32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__logical_not_i32_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__logical_not_i32_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__logical_not_i64,
@@ -648,9 +756,13 @@ OKL_FN void okl__logical_not_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_i64_map)
 static const okl_code okl__logical_not_i64_code = {
-    0xeea78b0f122277ffu, "okl__logical_not_i64", okl__logical_not_i64_text,
+    0xfc9ab503d74cfb82u, "okl__logical_not_i64", okl__logical_not_i64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__logical_not_i64_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__logical_not_i64_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__logical_not_u32,
@@ -665,9 +777,13 @@ OKL_FN void okl__logical_not_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_u32_map)
 static const okl_code okl__logical_not_u32_code = {
-    0xa2e46eb0651a5830u, "okl__logical_not_u32", okl__logical_not_u32_text,
+    0xa9f73e06403ef6f6u, "okl__logical_not_u32", okl__logical_not_u32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__logical_not_u32_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__logical_not_u32_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__logical_not_u64,
@@ -682,9 +798,13 @@ OKL_FN void okl__logical_not_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_u64_map)
 static const okl_code okl__logical_not_u64_code = {
-    0x6d8eb7106d2f5622u, "okl__logical_not_u64", okl__logical_not_u64_text,
+    0x143a57358933a6f3u, "okl__logical_not_u64", okl__logical_not_u64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__logical_not_u64_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__logical_not_u64_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__logical_not_f32,
@@ -699,9 +819,13 @@ OKL_FN void okl__logical_not_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_f32_map)
 static const okl_code okl__logical_not_f32_code = {
-    0x653d62f4258144fbu, "okl__logical_not_f32", okl__logical_not_f32_text,
+    0x6585cff94092a882u, "okl__logical_not_f32", okl__logical_not_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__logical_not_f32_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__logical_not_f32_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__logical_not_f64,
@@ -716,10 +840,14 @@ OKL_FN void okl__logical_not_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_f64_map)
 static const okl_code okl__logical_not_f64_code = {
-    0x84421b93fe96f0b0u, "okl__logical_not_f64", okl__logical_not_f64_text,
+    0x946b4505874ad7b6u, "okl__logical_not_f64", okl__logical_not_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__logical_not_f64_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__logical_not_f64_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__logical_not_c64,
@@ -734,9 +862,13 @@ OKL_FN void okl__logical_not_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_c64_map)
 static const okl_code okl__logical_not_c64_code = {
-    0x1cfa47078cfa7579u, "okl__logical_not_c64", okl__logical_not_c64_text,
+    0x2259424bba51daf9u, "okl__logical_not_c64", okl__logical_not_c64_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__logical_not_c64_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__logical_not_c64_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__logical_not_c128,
@@ -751,10 +883,14 @@ OKL_FN void okl__logical_not_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_c128_map)
 static const okl_code okl__logical_not_c128_code = {
-    0x82f4c648d7db904au, "okl__logical_not_c128", okl__logical_not_c128_text,
+    0xb364bda58db2ceadu, "okl__logical_not_c128", okl__logical_not_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__logical_not_c128_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__logical_not_c128_map), 0x3, 2}},},
 };
 
 static const okl_form okl__logical_not_forms[] = {
@@ -808,9 +944,13 @@ OKL_FN void okl__logical_or_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_bool_map)
 static const okl_code okl__logical_or_bool_code = {
-    0xf961be11c91222e0u, "okl__logical_or_bool", okl__logical_or_bool_text,
+    0x2d9228be89e805d2u, "okl__logical_or_bool", okl__logical_or_bool_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_or_bool_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_or_bool_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__logical_or_i32,
@@ -827,9 +967,13 @@ OKL_FN void okl__logical_or_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_i32_map)
 static const okl_code okl__logical_or_i32_code = {
-    0xbc11c8c07a53b84eu, "okl__logical_or_i32", okl__logical_or_i32_text,
+    0xb0b3b66d390b273cu, "okl__logical_or_i32", okl__logical_or_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_or_i32_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_or_i32_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_or_i64,
@@ -846,9 +990,13 @@ OKL_FN void okl__logical_or_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_i64_map)
 static const okl_code okl__logical_or_i64_code = {
-    0xa5874f686cbbbcedu, "okl__logical_or_i64", okl__logical_or_i64_text,
+    0x4e876e7b85edae8cu, "okl__logical_or_i64", okl__logical_or_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_or_i64_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_or_i64_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_or_u32,
@@ -865,9 +1013,13 @@ OKL_FN void okl__logical_or_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_u32_map)
 static const okl_code okl__logical_or_u32_code = {
-    0xc4141ad174ad4dcfu, "okl__logical_or_u32", okl__logical_or_u32_text,
+    0x082057b2a29bb784u, "okl__logical_or_u32", okl__logical_or_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_or_u32_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_or_u32_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_or_u64,
@@ -884,9 +1036,13 @@ OKL_FN void okl__logical_or_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_u64_map)
 static const okl_code okl__logical_or_u64_code = {
-    0x9462851dc86b8cfbu, "okl__logical_or_u64", okl__logical_or_u64_text,
+    0x25e94b1fa9ec646du, "okl__logical_or_u64", okl__logical_or_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_or_u64_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_or_u64_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_or_f32,
@@ -903,9 +1059,13 @@ OKL_FN void okl__logical_or_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_f32_map)
 static const okl_code okl__logical_or_f32_code = {
-    0x484366a0ea0e3b86u, "okl__logical_or_f32", okl__logical_or_f32_text,
+    0x2c0185daac61972au, "okl__logical_or_f32", okl__logical_or_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_or_f32_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_or_f32_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_or_f64,
@@ -922,10 +1082,14 @@ OKL_FN void okl__logical_or_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_f64_map)
 static const okl_code okl__logical_or_f64_code = {
-    0x26ae8b476f66a7fbu, "okl__logical_or_f64", okl__logical_or_f64_text,
+    0xb876875872580a89u, "okl__logical_or_f64", okl__logical_or_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_or_f64_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_or_f64_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_or_c64,
@@ -942,9 +1106,13 @@ OKL_FN void okl__logical_or_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_c64_map)
 static const okl_code okl__logical_or_c64_code = {
-    0xb8822f128cb2cc3fu, "okl__logical_or_c64", okl__logical_or_c64_text,
+    0x153c00732030bfa3u, "okl__logical_or_c64", okl__logical_or_c64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_or_c64_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_or_c64_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_or_c128,
@@ -961,10 +1129,14 @@ OKL_FN void okl__logical_or_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_c128_map)
 static const okl_code okl__logical_or_c128_code = {
-    0x264c3832674339c4u, "okl__logical_or_c128", okl__logical_or_c128_text,
+    0x57434d9312d4c5f2u, "okl__logical_or_c128", okl__logical_or_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_or_c128_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_or_c128_map), 0x7, 3}},},
 };
 
 static const okl_form okl__logical_or_forms[] = {
@@ -1018,9 +1190,13 @@ OKL_FN void okl__logical_xor_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_bool_map)
 static const okl_code okl__logical_xor_bool_code = {
-    0x017a91ccb3d73e94u, "okl__logical_xor_bool", okl__logical_xor_bool_text,
+    0x1505b6492dc9ba43u, "okl__logical_xor_bool", okl__logical_xor_bool_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_xor_bool_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_xor_bool_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__logical_xor_i32,
@@ -1037,9 +1213,13 @@ OKL_FN void okl__logical_xor_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_i32_map)
 static const okl_code okl__logical_xor_i32_code = {
-    0xfae77f43e85989b6u, "okl__logical_xor_i32", okl__logical_xor_i32_text,
+    0x1ee338f22572b32eu, "okl__logical_xor_i32", okl__logical_xor_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_xor_i32_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_xor_i32_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_xor_i64,
@@ -1056,9 +1236,13 @@ OKL_FN void okl__logical_xor_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_i64_map)
 static const okl_code okl__logical_xor_i64_code = {
-    0x6e18286999083a90u, "okl__logical_xor_i64", okl__logical_xor_i64_text,
+    0xef82e20ef53cae91u, "okl__logical_xor_i64", okl__logical_xor_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_xor_i64_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_xor_i64_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_xor_u32,
@@ -1075,9 +1259,13 @@ OKL_FN void okl__logical_xor_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_u32_map)
 static const okl_code okl__logical_xor_u32_code = {
-    0x3a040ed1d80cbb7au, "okl__logical_xor_u32", okl__logical_xor_u32_text,
+    0xcaa1e4a4f1a7099au, "okl__logical_xor_u32", okl__logical_xor_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_xor_u32_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_xor_u32_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_xor_u64,
@@ -1094,9 +1282,13 @@ OKL_FN void okl__logical_xor_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_u64_map)
 static const okl_code okl__logical_xor_u64_code = {
-    0x1db1f9a95aa61209u, "okl__logical_xor_u64", okl__logical_xor_u64_text,
+    0x28939de9507e38f7u, "okl__logical_xor_u64", okl__logical_xor_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_xor_u64_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_xor_u64_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_xor_f32,
@@ -1113,9 +1305,13 @@ OKL_FN void okl__logical_xor_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_f32_map)
 static const okl_code okl__logical_xor_f32_code = {
-    0x790e03f21cc917f2u, "okl__logical_xor_f32", okl__logical_xor_f32_text,
+    0x8d81016a3271c88fu, "okl__logical_xor_f32", okl__logical_xor_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_xor_f32_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_xor_f32_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_xor_f64,
@@ -1132,10 +1328,14 @@ OKL_FN void okl__logical_xor_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_f64_map)
 static const okl_code okl__logical_xor_f64_code = {
-    0xe434e59b1ad2653cu, "okl__logical_xor_f64", okl__logical_xor_f64_text,
+    0xc262cf8131a29dccu, "okl__logical_xor_f64", okl__logical_xor_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_xor_f64_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_xor_f64_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_xor_c64,
@@ -1152,9 +1352,13 @@ OKL_FN void okl__logical_xor_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_c64_map)
 static const okl_code okl__logical_xor_c64_code = {
-    0x23484213d7488c0fu, "okl__logical_xor_c64", okl__logical_xor_c64_text,
+    0xd18c6a6585604d0eu, "okl__logical_xor_c64", okl__logical_xor_c64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_xor_c64_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_xor_c64_map), 0x7, 3}},},
 };
 
 OKL_CODE(okl__logical_xor_c128,
@@ -1171,10 +1375,14 @@ OKL_FN void okl__logical_xor_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_c128_map)
 static const okl_code okl__logical_xor_c128_code = {
-    0x24e28a69e1344324u, "okl__logical_xor_c128", okl__logical_xor_c128_text,
+    0xdbadc71cf4a68e63u, "okl__logical_xor_c128", okl__logical_xor_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__logical_xor_c128_map), 0x7, 3},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__logical_xor_c128_map), 0x7, 3}},},
 };
 
 static const okl_form okl__logical_xor_forms[] = {
@@ -1228,9 +1436,13 @@ OKL_FN void okl__shift_left_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_left_i32_map)
 static const okl_code okl__shift_left_i32_code = {
-    0xdae5854880214750u, "okl__shift_left_i32", okl__shift_left_i32_text,
+    0x0d9abd39720523b9u, "okl__shift_left_i32", okl__shift_left_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__shift_left_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__shift_left_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__shift_left_i64,
@@ -1245,9 +1457,13 @@ OKL_FN void okl__shift_left_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_left_i64_map)
 static const okl_code okl__shift_left_i64_code = {
-    0x5541845cbe922242u, "okl__shift_left_i64", okl__shift_left_i64_text,
+    0xd35a77301ab797d0u, "okl__shift_left_i64", okl__shift_left_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__shift_left_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__shift_left_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__shift_left_u32,
@@ -1262,9 +1478,13 @@ OKL_FN void okl__shift_left_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_left_u32_map)
 static const okl_code okl__shift_left_u32_code = {
-    0x5447afcdb532f4b2u, "okl__shift_left_u32", okl__shift_left_u32_text,
+    0x4ed7be624fc200a3u, "okl__shift_left_u32", okl__shift_left_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__shift_left_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__shift_left_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__shift_left_u64,
@@ -1279,9 +1499,13 @@ OKL_FN void okl__shift_left_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_left_u64_map)
 static const okl_code okl__shift_left_u64_code = {
-    0x18215d78267a3e59u, "okl__shift_left_u64", okl__shift_left_u64_text,
+    0xbe36d2695fdc4f68u, "okl__shift_left_u64", okl__shift_left_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__shift_left_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__shift_left_u64_map), 0x7, 1}},},
 };
 
 static const okl_form okl__shift_left_forms[] = {
@@ -1326,9 +1550,13 @@ OKL_FN void okl__shift_right_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_right_i32_map)
 static const okl_code okl__shift_right_i32_code = {
-    0xd570f8e4440136beu, "okl__shift_right_i32", okl__shift_right_i32_text,
+    0x329558b521443333u, "okl__shift_right_i32", okl__shift_right_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__shift_right_i32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__shift_right_i32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__shift_right_i64,
@@ -1343,9 +1571,13 @@ OKL_FN void okl__shift_right_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_right_i64_map)
 static const okl_code okl__shift_right_i64_code = {
-    0xe927582511f69332u, "okl__shift_right_i64", okl__shift_right_i64_text,
+    0xdc8472ed31d39a6bu, "okl__shift_right_i64", okl__shift_right_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__shift_right_i64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__shift_right_i64_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__shift_right_u32,
@@ -1360,9 +1592,13 @@ OKL_FN void okl__shift_right_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_right_u32_map)
 static const okl_code okl__shift_right_u32_code = {
-    0xc1766379a9543fa9u, "okl__shift_right_u32", okl__shift_right_u32_text,
+    0xe8b6d87674288ac1u, "okl__shift_right_u32", okl__shift_right_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__shift_right_u32_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__shift_right_u32_map), 0x7, 1}},},
 };
 
 OKL_CODE(okl__shift_right_u64,
@@ -1377,9 +1613,13 @@ OKL_FN void okl__shift_right_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_right_u64_map)
 static const okl_code okl__shift_right_u64_code = {
-    0x4977acc795c41563u, "okl__shift_right_u64", okl__shift_right_u64_text,
+    0x0b551ab7dfe2fb55u, "okl__shift_right_u64", okl__shift_right_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__shift_right_u64_map), 0x7, 1},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__shift_right_u64_map), 0x7, 1}},},
 };
 
 static const okl_form okl__shift_right_forms[] = {

@@ -15,10 +15,14 @@ OKL_FN void okl__matmul_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_i32_map)
 static const okl_code okl__matmul_i32_code = {
-    0xcc8713cae694bfb7u, "okl__matmul_i32", okl__matmul_i32_text,
+    0x7dc7e87d976f22c2u, "okl__matmul_i32", okl__matmul_i32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__matmul_i32_map), 0x1, 0},
-    .product = {1, 2, OKL_I32},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__matmul_i32_map), 0x1, 0},
+         .product = {1, 2, OKL_I32}},},
 };
 
 OKL_CODE(okl__matmul_i64,
@@ -31,10 +35,14 @@ OKL_FN void okl__matmul_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_i64_map)
 static const okl_code okl__matmul_i64_code = {
-    0x1e6739953413ff2du, "okl__matmul_i64", okl__matmul_i64_text,
+    0x1a6bcece311d9c3bu, "okl__matmul_i64", okl__matmul_i64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__matmul_i64_map), 0x1, 0},
-    .product = {1, 2, OKL_I64},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__matmul_i64_map), 0x1, 0},
+         .product = {1, 2, OKL_I64}},},
 };
 
 OKL_CODE(okl__matmul_u32,
@@ -47,10 +55,14 @@ OKL_FN void okl__matmul_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_u32_map)
 static const okl_code okl__matmul_u32_code = {
-    0x501bf8b61be94258u, "okl__matmul_u32", okl__matmul_u32_text,
+    0xa38f56b102a80804u, "okl__matmul_u32", okl__matmul_u32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__matmul_u32_map), 0x1, 0},
-    .product = {1, 2, OKL_U32},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__matmul_u32_map), 0x1, 0},
+         .product = {1, 2, OKL_U32}},},
 };
 
 OKL_CODE(okl__matmul_u64,
@@ -63,10 +75,14 @@ OKL_FN void okl__matmul_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_u64_map)
 static const okl_code okl__matmul_u64_code = {
-    0xf16c2c27abc9c128u, "okl__matmul_u64", okl__matmul_u64_text,
+    0x7254a13ae372b5a9u, "okl__matmul_u64", okl__matmul_u64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__matmul_u64_map), 0x1, 0},
-    .product = {1, 2, OKL_U64},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__matmul_u64_map), 0x1, 0},
+         .product = {1, 2, OKL_U64}},},
 };
 
 OKL_CODE(okl__matmul_f32,
@@ -79,10 +95,14 @@ OKL_FN void okl__matmul_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_f32_map)
 static const okl_code okl__matmul_f32_code = {
-    0xafb872f4fe87fb11u, "okl__matmul_f32", okl__matmul_f32_text,
+    0xfa51eaa6d8a9c6ffu, "okl__matmul_f32", okl__matmul_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__matmul_f32_map), 0x1, 0},
-    .product = {1, 2, OKL_F32},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__matmul_f32_map), 0x1, 0},
+         .product = {1, 2, OKL_F32}},},
 };
 
 OKL_CODE(okl__matmul_f64,
@@ -95,11 +115,15 @@ OKL_FN void okl__matmul_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_f64_map)
 static const okl_code okl__matmul_f64_code = {
-    0x49b3a7a0f68abc6du, "okl__matmul_f64", okl__matmul_f64_text,
+    0x06116f484ebb2e76u, "okl__matmul_f64", okl__matmul_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__matmul_f64_map), 0x1, 0},
-    .product = {1, 2, OKL_F64},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__matmul_f64_map), 0x1, 0},
+         .product = {1, 2, OKL_F64}},},
 };
 
 OKL_CODE(okl__matmul_c64,
@@ -112,10 +136,14 @@ OKL_FN void okl__matmul_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_c64_map)
 static const okl_code okl__matmul_c64_code = {
-    0x1829bbb27fadcc45u, "okl__matmul_c64", okl__matmul_c64_text,
+    0x7c5e000a39c46777u, "okl__matmul_c64", okl__matmul_c64_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__matmul_c64_map), 0x1, 0},
-    .product = {1, 2, OKL_C64},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__matmul_c64_map), 0x1, 0},
+         .product = {1, 2, OKL_C64}},},
 };
 
 OKL_CODE(okl__matmul_c128,
@@ -128,11 +156,15 @@ OKL_FN void okl__matmul_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_c128_map)
 static const okl_code okl__matmul_c128_code = {
-    0x939394eb6f5d3c28u, "okl__matmul_c128", okl__matmul_c128_text,
+    0x41d3f352c0b26af3u, "okl__matmul_c128", okl__matmul_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__matmul_c128_map), 0x1, 0},
-    .product = {1, 2, OKL_C128},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__matmul_c128_map), 0x1, 0},
+         .product = {1, 2, OKL_C128}},},
 };
 
 static const okl_form okl__matmul_forms[] = {
@@ -185,10 +217,14 @@ OKL_FN void okl__matmul_bias_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_bias_f32_map)
 static const okl_code okl__matmul_bias_f32_code = {
-    0x01e6728c87b5a8b9u, "okl__matmul_bias_f32", okl__matmul_bias_f32_text,
+    0x7519956ced1da924u, "okl__matmul_bias_f32", okl__matmul_bias_f32_text,
     .dtype_count = 4,
-    .map = {OKL_CLONES(okl__matmul_bias_f32_map), 0x9, 1},
-    .product = {1, 2, OKL_F32},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x9,
+         .map = {OKL_CLONES(okl__matmul_bias_f32_map), 0x9, 1},
+         .product = {1, 2, OKL_F32}},},
 };
 
 OKL_CODE(okl__matmul_bias_f64,
@@ -203,11 +239,15 @@ OKL_FN void okl__matmul_bias_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_bias_f64_map)
 static const okl_code okl__matmul_bias_f64_code = {
-    0xed818a8326401a88u, "okl__matmul_bias_f64", okl__matmul_bias_f64_text,
+    0x80d3c49b04d46105u, "okl__matmul_bias_f64", okl__matmul_bias_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
-    .map = {OKL_CLONES(okl__matmul_bias_f64_map), 0x9, 1},
-    .product = {1, 2, OKL_F64},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x9,
+         .map = {OKL_CLONES(okl__matmul_bias_f64_map), 0x9, 1},
+         .product = {1, 2, OKL_F64}},},
 };
 
 static const okl_form okl__matmul_bias_forms[] = {
@@ -271,12 +311,16 @@ static const char *okl__matmul_bias_gelu_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__matmul_bias_gelu_f8e4m3_code = {
-    0x12e01ea0b2870889u, "okl__matmul_bias_gelu_f8e4m3", okl__matmul_bias_gelu_f8e4m3_text,
+    0x73c87687d6ba5aaeu, "okl__matmul_bias_gelu_f8e4m3", okl__matmul_bias_gelu_f8e4m3_text,
     .prepare = okl__matmul_bias_gelu_f8e4m3_prepare,
     .dtype_count = 5,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__matmul_bias_gelu_f8e4m3_map), 0x9, 33},
-    .product = {1, 2, OKL_F32},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x9,
+         .map = {OKL_CLONES(okl__matmul_bias_gelu_f8e4m3_map), 0x9, 33},
+         .product = {1, 2, OKL_F32}},},
 };
 
 OKL_CODE(okl__matmul_bias_gelu_f32,
@@ -310,12 +354,16 @@ static const char *okl__matmul_bias_gelu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__matmul_bias_gelu_f32_code = {
-    0x6f08cc50edd44dcfu, "okl__matmul_bias_gelu_f32", okl__matmul_bias_gelu_f32_text,
+    0xa97e27abfbbb14edu, "okl__matmul_bias_gelu_f32", okl__matmul_bias_gelu_f32_text,
     .prepare = okl__matmul_bias_gelu_f32_prepare,
     .dtype_count = 5,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__matmul_bias_gelu_f32_map), 0x9, 31},
-    .product = {1, 2, OKL_F32},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x9,
+         .map = {OKL_CLONES(okl__matmul_bias_gelu_f32_map), 0x9, 31},
+         .product = {1, 2, OKL_F32}},},
 };
 
 OKL_CODE(okl__matmul_bias_gelu_f64,
@@ -349,13 +397,17 @@ static const char *okl__matmul_bias_gelu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__matmul_bias_gelu_f64_code = {
-    0xe7a787edc37cb20au, "okl__matmul_bias_gelu_f64", okl__matmul_bias_gelu_f64_text,
+    0x241d056a34092bbbu, "okl__matmul_bias_gelu_f64", okl__matmul_bias_gelu_f64_text,
     .prepare = okl__matmul_bias_gelu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__matmul_bias_gelu_f64_map), 0x9, 31},
-    .product = {1, 2, OKL_F64},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x9,
+         .map = {OKL_CLONES(okl__matmul_bias_gelu_f64_map), 0x9, 31},
+         .product = {1, 2, OKL_F64}},},
 };
 
 static const okl_form okl__matmul_bias_gelu_forms[] = {

@@ -80,12 +80,16 @@ static const char *okl__chebyshev_t_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_t_f32_code = {
-    0xe9832ff9f0d6bfbfu, "okl__chebyshev_t_f32", okl__chebyshev_t_f32_text,
+    0x34260a4f9906439fu, "okl__chebyshev_t_f32", okl__chebyshev_t_f32_text,
     .prepare = okl__chebyshev_t_f32_prepare,
-    .flags = OKL_CODE_STEPS,
+    .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 4,
-    .map = {OKL_CLONES(okl__chebyshev_t_f32_map), 0x3, 38},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__chebyshev_t_f32_map), 0x3, 38}},},
 };
 
 OKL_CODE(okl__chebyshev_t_f64,
@@ -163,12 +167,16 @@ static const char *okl__chebyshev_t_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_t_f64_code = {
-    0x7d6023ad5c19f35eu, "okl__chebyshev_t_f64", okl__chebyshev_t_f64_text,
+    0x939f21bb135811bcu, "okl__chebyshev_t_f64", okl__chebyshev_t_f64_text,
     .prepare = okl__chebyshev_t_f64_prepare,
-    .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
+    .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 4,
-    .map = {OKL_CLONES(okl__chebyshev_t_f64_map), 0x3, 38},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__chebyshev_t_f64_map), 0x3, 38}},},
 };
 
 static const okl_form okl__chebyshev_t_forms[] = {
@@ -275,12 +283,16 @@ static const char *okl__chebyshev_u_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_u_f32_code = {
-    0xe44545508c43347au, "okl__chebyshev_u_f32", okl__chebyshev_u_f32_text,
+    0xc4e58de104c4667eu, "okl__chebyshev_u_f32", okl__chebyshev_u_f32_text,
     .prepare = okl__chebyshev_u_f32_prepare,
-    .flags = OKL_CODE_STEPS,
+    .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 4,
-    .map = {OKL_CLONES(okl__chebyshev_u_f32_map), 0x3, 38},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__chebyshev_u_f32_map), 0x3, 38}},},
 };
 
 OKL_CODE(okl__chebyshev_u_f64,
@@ -358,12 +370,16 @@ static const char *okl__chebyshev_u_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_u_f64_code = {
-    0x7f00539baf5ae415u, "okl__chebyshev_u_f64", okl__chebyshev_u_f64_text,
+    0xfba497662feda70eu, "okl__chebyshev_u_f64", okl__chebyshev_u_f64_text,
     .prepare = okl__chebyshev_u_f64_prepare,
-    .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
+    .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 4,
-    .map = {OKL_CLONES(okl__chebyshev_u_f64_map), 0x3, 38},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__chebyshev_u_f64_map), 0x3, 38}},},
 };
 
 static const okl_form okl__chebyshev_u_forms[] = {
@@ -472,12 +488,16 @@ static const char *okl__chebyshev_v_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_v_f32_code = {
-    0xe6357c77c42f622cu, "okl__chebyshev_v_f32", okl__chebyshev_v_f32_text,
+    0xc984f213f422fcb0u, "okl__chebyshev_v_f32", okl__chebyshev_v_f32_text,
     .prepare = okl__chebyshev_v_f32_prepare,
-    .flags = OKL_CODE_STEPS,
+    .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 4,
-    .map = {OKL_CLONES(okl__chebyshev_v_f32_map), 0x3, 39},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__chebyshev_v_f32_map), 0x3, 39}},},
 };
 
 OKL_CODE(okl__chebyshev_v_f64,
@@ -557,12 +577,16 @@ static const char *okl__chebyshev_v_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_v_f64_code = {
-    0x9719c041504ee220u, "okl__chebyshev_v_f64", okl__chebyshev_v_f64_text,
+    0x81236bca059e5133u, "okl__chebyshev_v_f64", okl__chebyshev_v_f64_text,
     .prepare = okl__chebyshev_v_f64_prepare,
-    .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
+    .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 4,
-    .map = {OKL_CLONES(okl__chebyshev_v_f64_map), 0x3, 39},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__chebyshev_v_f64_map), 0x3, 39}},},
 };
 
 static const okl_form okl__chebyshev_v_forms[] = {
@@ -671,12 +695,16 @@ static const char *okl__chebyshev_w_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_w_f32_code = {
-    0xafca3c8676505539u, "okl__chebyshev_w_f32", okl__chebyshev_w_f32_text,
+    0x699a28ea2cee9376u, "okl__chebyshev_w_f32", okl__chebyshev_w_f32_text,
     .prepare = okl__chebyshev_w_f32_prepare,
-    .flags = OKL_CODE_STEPS,
+    .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 4,
-    .map = {OKL_CLONES(okl__chebyshev_w_f32_map), 0x3, 39},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__chebyshev_w_f32_map), 0x3, 39}},},
 };
 
 OKL_CODE(okl__chebyshev_w_f64,
@@ -756,12 +784,16 @@ static const char *okl__chebyshev_w_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_w_f64_code = {
-    0x9aefea45b330c97eu, "okl__chebyshev_w_f64", okl__chebyshev_w_f64_text,
+    0x7e6f795bed7ae450u, "okl__chebyshev_w_f64", okl__chebyshev_w_f64_text,
     .prepare = okl__chebyshev_w_f64_prepare,
-    .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
+    .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 4,
-    .map = {OKL_CLONES(okl__chebyshev_w_f64_map), 0x3, 39},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__chebyshev_w_f64_map), 0x3, 39}},},
 };
 
 static const okl_form okl__chebyshev_w_forms[] = {
@@ -971,12 +1003,16 @@ static const char *okl__gegenbauer_c_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gegenbauer_c_f32_code = {
-    0xc8b1e02e298865d3u, "okl__gegenbauer_c_f32", okl__gegenbauer_c_f32_text,
+    0xe44fd1b2ea4ccbd0u, "okl__gegenbauer_c_f32", okl__gegenbauer_c_f32_text,
     .prepare = okl__gegenbauer_c_f32_prepare,
-    .flags = OKL_CODE_STEPS,
+    .flags = OKL_CODE_RECURS,
     .dtype_count = 4,
     .uniform_count = 10,
-    .map = {OKL_CLONES(okl__gegenbauer_c_f32_map), 0x3, 51},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__gegenbauer_c_f32_map), 0x3, 51}},},
 };
 
 OKL_CODE(okl__gegenbauer_c_f64,
@@ -1157,12 +1193,16 @@ static const char *okl__gegenbauer_c_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gegenbauer_c_f64_code = {
-    0xa44ff8f4de3ff94cu, "okl__gegenbauer_c_f64", okl__gegenbauer_c_f64_text,
+    0x7dabe899adb94c57u, "okl__gegenbauer_c_f64", okl__gegenbauer_c_f64_text,
     .prepare = okl__gegenbauer_c_f64_prepare,
-    .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
+    .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 4,
     .uniform_count = 10,
-    .map = {OKL_CLONES(okl__gegenbauer_c_f64_map), 0x3, 51},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__gegenbauer_c_f64_map), 0x3, 51}},},
 };
 
 static const okl_form okl__gegenbauer_c_forms[] = {
@@ -1274,12 +1314,16 @@ static const char *okl__hermite_h_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_h_f32_code = {
-    0x0ff449706f277f27u, "okl__hermite_h_f32", okl__hermite_h_f32_text,
+    0xeea335bdfe36e36eu, "okl__hermite_h_f32", okl__hermite_h_f32_text,
     .prepare = okl__hermite_h_f32_prepare,
-    .flags = OKL_CODE_STEPS,
+    .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 3,
-    .map = {OKL_CLONES(okl__hermite_h_f32_map), 0x3, 38},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__hermite_h_f32_map), 0x3, 38}},},
 };
 
 OKL_CODE(okl__hermite_h_f64,
@@ -1362,12 +1406,16 @@ static const char *okl__hermite_h_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_h_f64_code = {
-    0x91159eb7dbde8062u, "okl__hermite_h_f64", okl__hermite_h_f64_text,
+    0x93e17b31287c1b7bu, "okl__hermite_h_f64", okl__hermite_h_f64_text,
     .prepare = okl__hermite_h_f64_prepare,
-    .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
+    .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 3,
-    .map = {OKL_CLONES(okl__hermite_h_f64_map), 0x3, 38},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__hermite_h_f64_map), 0x3, 38}},},
 };
 
 static const okl_form okl__hermite_h_forms[] = {
@@ -1473,12 +1521,16 @@ static const char *okl__hermite_he_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_he_f32_code = {
-    0xbf5d9a85df83bec9u, "okl__hermite_he_f32", okl__hermite_he_f32_text,
+    0x713562c56cef348cu, "okl__hermite_he_f32", okl__hermite_he_f32_text,
     .prepare = okl__hermite_he_f32_prepare,
-    .flags = OKL_CODE_STEPS,
+    .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 3,
-    .map = {OKL_CLONES(okl__hermite_he_f32_map), 0x3, 37},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__hermite_he_f32_map), 0x3, 37}},},
 };
 
 OKL_CODE(okl__hermite_he_f64,
@@ -1555,12 +1607,16 @@ static const char *okl__hermite_he_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_he_f64_code = {
-    0xd140179b62850ec2u, "okl__hermite_he_f64", okl__hermite_he_f64_text,
+    0xca8abdb7baa21c21u, "okl__hermite_he_f64", okl__hermite_he_f64_text,
     .prepare = okl__hermite_he_f64_prepare,
-    .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
+    .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 3,
-    .map = {OKL_CLONES(okl__hermite_he_f64_map), 0x3, 37},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__hermite_he_f64_map), 0x3, 37}},},
 };
 
 static const okl_form okl__hermite_he_forms[] = {
@@ -1733,12 +1789,16 @@ static const char *okl__laguerre_gen_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_gen_f32_code = {
-    0x57f41c5abff64081u, "okl__laguerre_gen_f32", okl__laguerre_gen_f32_text,
+    0x0c41a23b53abcfb6u, "okl__laguerre_gen_f32", okl__laguerre_gen_f32_text,
     .prepare = okl__laguerre_gen_f32_prepare,
-    .flags = OKL_CODE_STEPS,
+    .flags = OKL_CODE_RECURS,
     .dtype_count = 4,
     .uniform_count = 8,
-    .map = {OKL_CLONES(okl__laguerre_gen_f32_map), 0x3, 42},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__laguerre_gen_f32_map), 0x3, 42}},},
 };
 
 OKL_CODE(okl__laguerre_gen_f64,
@@ -1882,12 +1942,16 @@ static const char *okl__laguerre_gen_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_gen_f64_code = {
-    0x26ab4137898778b4u, "okl__laguerre_gen_f64", okl__laguerre_gen_f64_text,
+    0xba44cb165d1005d6u, "okl__laguerre_gen_f64", okl__laguerre_gen_f64_text,
     .prepare = okl__laguerre_gen_f64_prepare,
-    .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
+    .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 4,
     .uniform_count = 8,
-    .map = {OKL_CLONES(okl__laguerre_gen_f64_map), 0x3, 42},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__laguerre_gen_f64_map), 0x3, 42}},},
 };
 
 static const okl_form okl__laguerre_gen_forms[] = {
@@ -2038,12 +2102,16 @@ static const char *okl__laguerre_l_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_l_f32_code = {
-    0x4f1930ad7c405a9au, "okl__laguerre_l_f32", okl__laguerre_l_f32_text,
+    0xec55d278fa5feddfu, "okl__laguerre_l_f32", okl__laguerre_l_f32_text,
     .prepare = okl__laguerre_l_f32_prepare,
-    .flags = OKL_CODE_STEPS,
+    .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 4,
-    .map = {OKL_CLONES(okl__laguerre_l_f32_map), 0x3, 41},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__laguerre_l_f32_map), 0x3, 41}},},
 };
 
 OKL_CODE(okl__laguerre_l_f64,
@@ -2165,12 +2233,16 @@ static const char *okl__laguerre_l_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_l_f64_code = {
-    0x9b5365baf24793ddu, "okl__laguerre_l_f64", okl__laguerre_l_f64_text,
+    0x9b15e6939753563fu, "okl__laguerre_l_f64", okl__laguerre_l_f64_text,
     .prepare = okl__laguerre_l_f64_prepare,
-    .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
+    .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 4,
-    .map = {OKL_CLONES(okl__laguerre_l_f64_map), 0x3, 41},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__laguerre_l_f64_map), 0x3, 41}},},
 };
 
 static const okl_form okl__laguerre_l_forms[] = {
@@ -2311,12 +2383,16 @@ static const char *okl__legendre_p_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__legendre_p_f32_code = {
-    0xf660f85dba46ed29u, "okl__legendre_p_f32", okl__legendre_p_f32_text,
+    0x4b72addcd694a119u, "okl__legendre_p_f32", okl__legendre_p_f32_text,
     .prepare = okl__legendre_p_f32_prepare,
-    .flags = OKL_CODE_STEPS,
+    .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 3,
-    .map = {OKL_CLONES(okl__legendre_p_f32_map), 0x3, 40},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__legendre_p_f32_map), 0x3, 40}},},
 };
 
 OKL_CODE(okl__legendre_p_f64,
@@ -2428,12 +2504,16 @@ static const char *okl__legendre_p_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__legendre_p_f64_code = {
-    0x9326619b77c7bd7du, "okl__legendre_p_f64", okl__legendre_p_f64_text,
+    0x260662f723ebdba8u, "okl__legendre_p_f64", okl__legendre_p_f64_text,
     .prepare = okl__legendre_p_f64_prepare,
-    .flags = OKL_CODE_F64 | OKL_CODE_STEPS,
+    .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,
     .uniform_count = 3,
-    .map = {OKL_CLONES(okl__legendre_p_f64_map), 0x3, 40},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__legendre_p_f64_map), 0x3, 40}},},
 };
 
 static const okl_form okl__legendre_p_forms[] = {

@@ -24,16 +24,20 @@ OKL_FN void okl__all_bool_map(OKL_LANES *e) {
 OKL_PART(okl__all_bool_terms0)
 OKL_PART(okl__all_bool_map)
 static const okl_code okl__all_bool_code = {
-    0xefcb5c81d59d80f6u, "okl__all_bool", okl__all_bool_text,
+    0x620e2a5f73f7584bu, "okl__all_bool", okl__all_bool_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__all_bool_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__all_bool_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__all_bool_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__all_bool_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__all_i32,
@@ -56,16 +60,20 @@ OKL_FN void okl__all_i32_map(OKL_LANES *e) {
 OKL_PART(okl__all_i32_terms0)
 OKL_PART(okl__all_i32_map)
 static const okl_code okl__all_i32_code = {
-    0xc67a1c220c6d8d7cu, "okl__all_i32", okl__all_i32_text,
+    0x0249d2fe8351f21au, "okl__all_i32", okl__all_i32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__all_i32_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__all_i32_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__all_i32_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__all_i32_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__all_i64,
@@ -88,16 +96,20 @@ OKL_FN void okl__all_i64_map(OKL_LANES *e) {
 OKL_PART(okl__all_i64_terms0)
 OKL_PART(okl__all_i64_map)
 static const okl_code okl__all_i64_code = {
-    0x4fffa6f7db3887bau, "okl__all_i64", okl__all_i64_text,
+    0x9143d11651869a02u, "okl__all_i64", okl__all_i64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__all_i64_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__all_i64_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__all_i64_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__all_i64_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__all_u32,
@@ -120,16 +132,20 @@ OKL_FN void okl__all_u32_map(OKL_LANES *e) {
 OKL_PART(okl__all_u32_terms0)
 OKL_PART(okl__all_u32_map)
 static const okl_code okl__all_u32_code = {
-    0x2882a16914a58bb9u, "okl__all_u32", okl__all_u32_text,
+    0x6d8ddecb0656297fu, "okl__all_u32", okl__all_u32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__all_u32_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__all_u32_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__all_u32_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__all_u32_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__all_u64,
@@ -152,16 +168,20 @@ OKL_FN void okl__all_u64_map(OKL_LANES *e) {
 OKL_PART(okl__all_u64_terms0)
 OKL_PART(okl__all_u64_map)
 static const okl_code okl__all_u64_code = {
-    0x0cb5e10dc4a9be07u, "okl__all_u64", okl__all_u64_text,
+    0x18b672c1106ad879u, "okl__all_u64", okl__all_u64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__all_u64_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__all_u64_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__all_u64_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__all_u64_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__all_f32,
@@ -184,16 +204,20 @@ OKL_FN void okl__all_f32_map(OKL_LANES *e) {
 OKL_PART(okl__all_f32_terms0)
 OKL_PART(okl__all_f32_map)
 static const okl_code okl__all_f32_code = {
-    0x1eab6046c647391eu, "okl__all_f32", okl__all_f32_text,
+    0xc1eae4b06bc63dbbu, "okl__all_f32", okl__all_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__all_f32_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__all_f32_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__all_f32_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__all_f32_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__all_f64,
@@ -216,16 +240,20 @@ OKL_FN void okl__all_f64_map(OKL_LANES *e) {
 OKL_PART(okl__all_f64_terms0)
 OKL_PART(okl__all_f64_map)
 static const okl_code okl__all_f64_code = {
-    0xb53f3da8f9dbb92cu, "okl__all_f64", okl__all_f64_text,
+    0x811b00e8ebbcd9a2u, "okl__all_f64", okl__all_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__all_f64_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__all_f64_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__all_f64_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__all_f64_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_I32, 0},}},},
 };
 
 static const okl_form okl__all_forms[] = {
@@ -284,16 +312,20 @@ OKL_FN void okl__amax_bool_map(OKL_LANES *e) {
 OKL_PART(okl__amax_bool_terms0)
 OKL_PART(okl__amax_bool_map)
 static const okl_code okl__amax_bool_code = {
-    0x88f71fb42fdda8fau, "okl__amax_bool", okl__amax_bool_text,
+    0x1df19f2191b2e027u, "okl__amax_bool", okl__amax_bool_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__amax_bool_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__amax_bool_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__amax_bool_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__amax_bool_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__amax_i32,
@@ -314,16 +346,20 @@ OKL_FN void okl__amax_i32_map(OKL_LANES *e) {
 OKL_PART(okl__amax_i32_terms0)
 OKL_PART(okl__amax_i32_map)
 static const okl_code okl__amax_i32_code = {
-    0x92e969c660cda43au, "okl__amax_i32", okl__amax_i32_text,
+    0xc33ca5f05a0aa0ceu, "okl__amax_i32", okl__amax_i32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__amax_i32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__amax_i32_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__amax_i32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__amax_i32_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__amax_i64,
@@ -344,16 +380,20 @@ OKL_FN void okl__amax_i64_map(OKL_LANES *e) {
 OKL_PART(okl__amax_i64_terms0)
 OKL_PART(okl__amax_i64_map)
 static const okl_code okl__amax_i64_code = {
-    0x988a028a34cdc147u, "okl__amax_i64", okl__amax_i64_text,
+    0x4c903473e5f6cda6u, "okl__amax_i64", okl__amax_i64_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__amax_i64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__amax_i64_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__amax_i64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__amax_i64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__amax_u32,
@@ -374,16 +414,20 @@ OKL_FN void okl__amax_u32_map(OKL_LANES *e) {
 OKL_PART(okl__amax_u32_terms0)
 OKL_PART(okl__amax_u32_map)
 static const okl_code okl__amax_u32_code = {
-    0x7963dd2e5db57b56u, "okl__amax_u32", okl__amax_u32_text,
+    0x503d2873e8cbc6b1u, "okl__amax_u32", okl__amax_u32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__amax_u32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__amax_u32_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_U32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__amax_u32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__amax_u32_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_U32, 0},}},},
 };
 
 OKL_CODE(okl__amax_u64,
@@ -404,16 +448,20 @@ OKL_FN void okl__amax_u64_map(OKL_LANES *e) {
 OKL_PART(okl__amax_u64_terms0)
 OKL_PART(okl__amax_u64_map)
 static const okl_code okl__amax_u64_code = {
-    0x88cd8a9c4d39b70eu, "okl__amax_u64", okl__amax_u64_text,
+    0xd676c69bce3c6c1du, "okl__amax_u64", okl__amax_u64_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__amax_u64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__amax_u64_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_U64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__amax_u64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__amax_u64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_U64, 0},}},},
 };
 
 OKL_CODE(okl__amax_f32,
@@ -434,16 +482,20 @@ OKL_FN void okl__amax_f32_map(OKL_LANES *e) {
 OKL_PART(okl__amax_f32_terms0)
 OKL_PART(okl__amax_f32_map)
 static const okl_code okl__amax_f32_code = {
-    0xc560851c0e6f4b37u, "okl__amax_f32", okl__amax_f32_text,
+    0xe05bdf5d2cdc74f9u, "okl__amax_f32", okl__amax_f32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__amax_f32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__amax_f32_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_F32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__amax_f32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__amax_f32_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F32, 0},}},},
 };
 
 OKL_CODE(okl__amax_f64,
@@ -464,16 +516,20 @@ OKL_FN void okl__amax_f64_map(OKL_LANES *e) {
 OKL_PART(okl__amax_f64_terms0)
 OKL_PART(okl__amax_f64_map)
 static const okl_code okl__amax_f64_code = {
-    0xb69ed8613aa9e814u, "okl__amax_f64", okl__amax_f64_text,
+    0x0ad0032a5f05753fu, "okl__amax_f64", okl__amax_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__amax_f64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__amax_f64_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_F64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__amax_f64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__amax_f64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F64, 0},}},},
 };
 
 static const okl_form okl__amax_forms[] = {
@@ -532,16 +588,20 @@ OKL_FN void okl__amin_bool_map(OKL_LANES *e) {
 OKL_PART(okl__amin_bool_terms0)
 OKL_PART(okl__amin_bool_map)
 static const okl_code okl__amin_bool_code = {
-    0x6fe7b7855bdd142cu, "okl__amin_bool", okl__amin_bool_text,
+    0xcc5b4afcdab54186u, "okl__amin_bool", okl__amin_bool_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__amin_bool_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__amin_bool_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__amin_bool_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__amin_bool_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__amin_i32,
@@ -562,16 +622,20 @@ OKL_FN void okl__amin_i32_map(OKL_LANES *e) {
 OKL_PART(okl__amin_i32_terms0)
 OKL_PART(okl__amin_i32_map)
 static const okl_code okl__amin_i32_code = {
-    0x55512888a51fdf78u, "okl__amin_i32", okl__amin_i32_text,
+    0xc4842f36f8609ce1u, "okl__amin_i32", okl__amin_i32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__amin_i32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__amin_i32_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__amin_i32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__amin_i32_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__amin_i64,
@@ -592,16 +656,20 @@ OKL_FN void okl__amin_i64_map(OKL_LANES *e) {
 OKL_PART(okl__amin_i64_terms0)
 OKL_PART(okl__amin_i64_map)
 static const okl_code okl__amin_i64_code = {
-    0xebd0d29d043b1cc3u, "okl__amin_i64", okl__amin_i64_text,
+    0xdde58a97f6e44423u, "okl__amin_i64", okl__amin_i64_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__amin_i64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__amin_i64_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__amin_i64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__amin_i64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__amin_u32,
@@ -622,16 +690,20 @@ OKL_FN void okl__amin_u32_map(OKL_LANES *e) {
 OKL_PART(okl__amin_u32_terms0)
 OKL_PART(okl__amin_u32_map)
 static const okl_code okl__amin_u32_code = {
-    0x6e5929b7695c3d4fu, "okl__amin_u32", okl__amin_u32_text,
+    0x463246cb43ce9b3du, "okl__amin_u32", okl__amin_u32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__amin_u32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__amin_u32_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_U32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__amin_u32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__amin_u32_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_U32, 0},}},},
 };
 
 OKL_CODE(okl__amin_u64,
@@ -652,16 +724,20 @@ OKL_FN void okl__amin_u64_map(OKL_LANES *e) {
 OKL_PART(okl__amin_u64_terms0)
 OKL_PART(okl__amin_u64_map)
 static const okl_code okl__amin_u64_code = {
-    0x2e015b6336f613c3u, "okl__amin_u64", okl__amin_u64_text,
+    0x718adf3dbf57e7fdu, "okl__amin_u64", okl__amin_u64_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__amin_u64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__amin_u64_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_U64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__amin_u64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__amin_u64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_U64, 0},}},},
 };
 
 OKL_CODE(okl__amin_f32,
@@ -682,16 +758,20 @@ OKL_FN void okl__amin_f32_map(OKL_LANES *e) {
 OKL_PART(okl__amin_f32_terms0)
 OKL_PART(okl__amin_f32_map)
 static const okl_code okl__amin_f32_code = {
-    0xf187621d40944ecfu, "okl__amin_f32", okl__amin_f32_text,
+    0x2b626fd011f4b5bau, "okl__amin_f32", okl__amin_f32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__amin_f32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__amin_f32_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_F32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__amin_f32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__amin_f32_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_F32, 0},}},},
 };
 
 OKL_CODE(okl__amin_f64,
@@ -712,16 +792,20 @@ OKL_FN void okl__amin_f64_map(OKL_LANES *e) {
 OKL_PART(okl__amin_f64_terms0)
 OKL_PART(okl__amin_f64_map)
 static const okl_code okl__amin_f64_code = {
-    0x43592b6d2f77c2ffu, "okl__amin_f64", okl__amin_f64_text,
+    0x35281810a7fbb4f0u, "okl__amin_f64", okl__amin_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__amin_f64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__amin_f64_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_F64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__amin_f64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__amin_f64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_F64, 0},}},},
 };
 
 static const okl_form okl__amin_forms[] = {
@@ -780,16 +864,20 @@ OKL_FN void okl__any_bool_map(OKL_LANES *e) {
 OKL_PART(okl__any_bool_terms0)
 OKL_PART(okl__any_bool_map)
 static const okl_code okl__any_bool_code = {
-    0xaf5d6799066a65e8u, "okl__any_bool", okl__any_bool_text,
+    0x859447e251875ba1u, "okl__any_bool", okl__any_bool_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__any_bool_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__any_bool_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__any_bool_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__any_bool_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__any_i32,
@@ -812,16 +900,20 @@ OKL_FN void okl__any_i32_map(OKL_LANES *e) {
 OKL_PART(okl__any_i32_terms0)
 OKL_PART(okl__any_i32_map)
 static const okl_code okl__any_i32_code = {
-    0x4b43c9bb83906057u, "okl__any_i32", okl__any_i32_text,
+    0x6b794631032ca10du, "okl__any_i32", okl__any_i32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__any_i32_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__any_i32_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__any_i32_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__any_i32_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__any_i64,
@@ -844,16 +936,20 @@ OKL_FN void okl__any_i64_map(OKL_LANES *e) {
 OKL_PART(okl__any_i64_terms0)
 OKL_PART(okl__any_i64_map)
 static const okl_code okl__any_i64_code = {
-    0xe4bddd9d16a8837cu, "okl__any_i64", okl__any_i64_text,
+    0x9a13c7753050146fu, "okl__any_i64", okl__any_i64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__any_i64_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__any_i64_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__any_i64_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__any_i64_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__any_u32,
@@ -876,16 +972,20 @@ OKL_FN void okl__any_u32_map(OKL_LANES *e) {
 OKL_PART(okl__any_u32_terms0)
 OKL_PART(okl__any_u32_map)
 static const okl_code okl__any_u32_code = {
-    0x8daf531341b3cd61u, "okl__any_u32", okl__any_u32_text,
+    0x9aa91d6793e82070u, "okl__any_u32", okl__any_u32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__any_u32_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__any_u32_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__any_u32_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__any_u32_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__any_u64,
@@ -908,16 +1008,20 @@ OKL_FN void okl__any_u64_map(OKL_LANES *e) {
 OKL_PART(okl__any_u64_terms0)
 OKL_PART(okl__any_u64_map)
 static const okl_code okl__any_u64_code = {
-    0xa9618e8a2addfefdu, "okl__any_u64", okl__any_u64_text,
+    0xc79a0c29a13f9988u, "okl__any_u64", okl__any_u64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__any_u64_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__any_u64_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__any_u64_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__any_u64_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__any_f32,
@@ -940,16 +1044,20 @@ OKL_FN void okl__any_f32_map(OKL_LANES *e) {
 OKL_PART(okl__any_f32_terms0)
 OKL_PART(okl__any_f32_map)
 static const okl_code okl__any_f32_code = {
-    0x4379539c12732de3u, "okl__any_f32", okl__any_f32_text,
+    0xddc89543e4a59a59u, "okl__any_f32", okl__any_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__any_f32_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__any_f32_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__any_f32_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__any_f32_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_I32, 0},}},},
 };
 
 OKL_CODE(okl__any_f64,
@@ -972,16 +1080,20 @@ OKL_FN void okl__any_f64_map(OKL_LANES *e) {
 OKL_PART(okl__any_f64_terms0)
 OKL_PART(okl__any_f64_map)
 static const okl_code okl__any_f64_code = {
-    0x3fc6a3e59c710d44u, "okl__any_f64", okl__any_f64_text,
+    0x2bac69e5c3360c37u, "okl__any_f64", okl__any_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__any_f64_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__any_f64_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_I32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__any_f64_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__any_f64_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_I32, 0},}},},
 };
 
 static const okl_form okl__any_forms[] = {
@@ -1045,20 +1157,24 @@ static const char *okl__argmax_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_i32_code = {
-    0xc067d7a0e1bac496u, "okl__argmax_i32", okl__argmax_i32_text,
+    0xa78d0d74c5d98439u, "okl__argmax_i32", okl__argmax_i32_text,
     .prepare = okl__argmax_i32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .index_count = 1,
-    .position = 2,
-    .map = {OKL_CLONES(okl__argmax_i32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__argmax_i32_terms0), 0x2, 0}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ARGMAX, OKL_I32, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__argmax_i32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .position = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__argmax_i32_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ARGMAX, OKL_I32, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__argmax_i64,
@@ -1085,20 +1201,24 @@ static const char *okl__argmax_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_i64_code = {
-    0x0068b1a499764c50u, "okl__argmax_i64", okl__argmax_i64_text,
+    0x82f6d2f2c310c3e8u, "okl__argmax_i64", okl__argmax_i64_text,
     .prepare = okl__argmax_i64_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .index_count = 1,
-    .position = 2,
-    .map = {OKL_CLONES(okl__argmax_i64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__argmax_i64_terms0), 0x2, 0}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ARGMAX, OKL_I64, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__argmax_i64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .position = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__argmax_i64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ARGMAX, OKL_I64, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__argmax_u32,
@@ -1125,20 +1245,24 @@ static const char *okl__argmax_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_u32_code = {
-    0x6a95c9842d57b0c2u, "okl__argmax_u32", okl__argmax_u32_text,
+    0x074143dd2dee1a5eu, "okl__argmax_u32", okl__argmax_u32_text,
     .prepare = okl__argmax_u32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .index_count = 1,
-    .position = 2,
-    .map = {OKL_CLONES(okl__argmax_u32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__argmax_u32_terms0), 0x2, 0}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ARGMAX, OKL_U32, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__argmax_u32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .position = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__argmax_u32_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ARGMAX, OKL_U32, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__argmax_u64,
@@ -1165,20 +1289,24 @@ static const char *okl__argmax_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_u64_code = {
-    0x8bbb776dfcfe6632u, "okl__argmax_u64", okl__argmax_u64_text,
+    0x037df4ad3a5ecbc1u, "okl__argmax_u64", okl__argmax_u64_text,
     .prepare = okl__argmax_u64_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .index_count = 1,
-    .position = 2,
-    .map = {OKL_CLONES(okl__argmax_u64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__argmax_u64_terms0), 0x2, 0}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ARGMAX, OKL_U64, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__argmax_u64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .position = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__argmax_u64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ARGMAX, OKL_U64, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__argmax_f32,
@@ -1205,20 +1333,24 @@ static const char *okl__argmax_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_f32_code = {
-    0xc52a25e0eb830a86u, "okl__argmax_f32", okl__argmax_f32_text,
+    0x04ee0850fc590f49u, "okl__argmax_f32", okl__argmax_f32_text,
     .prepare = okl__argmax_f32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .index_count = 1,
-    .position = 2,
-    .map = {OKL_CLONES(okl__argmax_f32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__argmax_f32_terms0), 0x2, 0}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ARGMAX, OKL_F32, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__argmax_f32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .position = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__argmax_f32_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ARGMAX, OKL_F32, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__argmax_f64,
@@ -1245,20 +1377,24 @@ static const char *okl__argmax_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_f64_code = {
-    0x589e6706768b1745u, "okl__argmax_f64", okl__argmax_f64_text,
+    0xcd8eafbc8ca32f2au, "okl__argmax_f64", okl__argmax_f64_text,
     .prepare = okl__argmax_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .index_count = 1,
-    .position = 2,
-    .map = {OKL_CLONES(okl__argmax_f64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__argmax_f64_terms0), 0x2, 0}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ARGMAX, OKL_F64, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__argmax_f64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .position = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__argmax_f64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ARGMAX, OKL_F64, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 static const okl_form okl__argmax_forms[] = {
@@ -1322,20 +1458,24 @@ static const char *okl__argmin_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_i32_code = {
-    0xa6cde549fcd3db28u, "okl__argmin_i32", okl__argmin_i32_text,
+    0xdaabcb96b71d75edu, "okl__argmin_i32", okl__argmin_i32_text,
     .prepare = okl__argmin_i32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .index_count = 1,
-    .position = 2,
-    .map = {OKL_CLONES(okl__argmin_i32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__argmin_i32_terms0), 0x2, 0}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ARGMIN, OKL_I32, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__argmin_i32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .position = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__argmin_i32_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ARGMIN, OKL_I32, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__argmin_i64,
@@ -1362,20 +1502,24 @@ static const char *okl__argmin_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_i64_code = {
-    0x2df3b6ea843f97a4u, "okl__argmin_i64", okl__argmin_i64_text,
+    0xf96a9ebcd1bb508eu, "okl__argmin_i64", okl__argmin_i64_text,
     .prepare = okl__argmin_i64_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .index_count = 1,
-    .position = 2,
-    .map = {OKL_CLONES(okl__argmin_i64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__argmin_i64_terms0), 0x2, 0}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ARGMIN, OKL_I64, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__argmin_i64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .position = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__argmin_i64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ARGMIN, OKL_I64, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__argmin_u32,
@@ -1402,20 +1546,24 @@ static const char *okl__argmin_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_u32_code = {
-    0xbe1bf910b7eaefdfu, "okl__argmin_u32", okl__argmin_u32_text,
+    0x83d01c6b7dcc10f2u, "okl__argmin_u32", okl__argmin_u32_text,
     .prepare = okl__argmin_u32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .index_count = 1,
-    .position = 2,
-    .map = {OKL_CLONES(okl__argmin_u32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__argmin_u32_terms0), 0x2, 0}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ARGMIN, OKL_U32, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__argmin_u32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .position = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__argmin_u32_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ARGMIN, OKL_U32, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__argmin_u64,
@@ -1442,20 +1590,24 @@ static const char *okl__argmin_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_u64_code = {
-    0x8afb309eceb6ee9bu, "okl__argmin_u64", okl__argmin_u64_text,
+    0x806cb01e588aa7a1u, "okl__argmin_u64", okl__argmin_u64_text,
     .prepare = okl__argmin_u64_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .index_count = 1,
-    .position = 2,
-    .map = {OKL_CLONES(okl__argmin_u64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__argmin_u64_terms0), 0x2, 0}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ARGMIN, OKL_U64, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__argmin_u64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .position = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__argmin_u64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ARGMIN, OKL_U64, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__argmin_f32,
@@ -1482,20 +1634,24 @@ static const char *okl__argmin_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_f32_code = {
-    0x5717ceeed00328ddu, "okl__argmin_f32", okl__argmin_f32_text,
+    0xb3402af01fe286cau, "okl__argmin_f32", okl__argmin_f32_text,
     .prepare = okl__argmin_f32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .index_count = 1,
-    .position = 2,
-    .map = {OKL_CLONES(okl__argmin_f32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__argmin_f32_terms0), 0x2, 0}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ARGMIN, OKL_F32, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__argmin_f32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .position = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__argmin_f32_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ARGMIN, OKL_F32, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__argmin_f64,
@@ -1522,20 +1678,24 @@ static const char *okl__argmin_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_f64_code = {
-    0xca19b090060a7727u, "okl__argmin_f64", okl__argmin_f64_text,
+    0x135f505aaa7e60e3u, "okl__argmin_f64", okl__argmin_f64_text,
     .prepare = okl__argmin_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .index_count = 1,
-    .position = 2,
-    .map = {OKL_CLONES(okl__argmin_f64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__argmin_f64_terms0), 0x2, 0}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ARGMIN, OKL_F64, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__argmin_f64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .position = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__argmin_f64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ARGMIN, OKL_F64, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 static const okl_form okl__argmin_forms[] = {
@@ -1598,16 +1758,20 @@ OKL_FN void okl__dot_i32_map(OKL_LANES *e) {
 OKL_PART(okl__dot_i32_terms0)
 OKL_PART(okl__dot_i32_map)
 static const okl_code okl__dot_i32_code = {
-    0x815ba3bd297ad814u, "okl__dot_i32", okl__dot_i32_text,
+    0x498f4e7a75a788a6u, "okl__dot_i32", okl__dot_i32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__dot_i32_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__dot_i32_terms0), 0x6, 2}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__dot_i32_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__dot_i32_terms0), 0x6, 2}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__dot_i64,
@@ -1630,16 +1794,20 @@ OKL_FN void okl__dot_i64_map(OKL_LANES *e) {
 OKL_PART(okl__dot_i64_terms0)
 OKL_PART(okl__dot_i64_map)
 static const okl_code okl__dot_i64_code = {
-    0xbe0cb3be2205e1efu, "okl__dot_i64", okl__dot_i64_text,
+    0xefc8598e8081b28cu, "okl__dot_i64", okl__dot_i64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__dot_i64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__dot_i64_terms0), 0x6, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__dot_i64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__dot_i64_terms0), 0x6, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__dot_u8,
@@ -1664,16 +1832,20 @@ OKL_FN void okl__dot_u8_map(OKL_LANES *e) {
 OKL_PART(okl__dot_u8_terms0)
 OKL_PART(okl__dot_u8_map)
 static const okl_code okl__dot_u8_code = {
-    0x7760f7052aa798c2u, "okl__dot_u8", okl__dot_u8_text,
+    0x5ba21c72da8d22b4u, "okl__dot_u8", okl__dot_u8_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__dot_u8_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__dot_u8_terms0), 0x6, 2}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_U64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__dot_u8_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__dot_u8_terms0), 0x6, 2}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_U64, 0},}},},
 };
 
 OKL_CODE(okl__dot_u32,
@@ -1698,16 +1870,20 @@ OKL_FN void okl__dot_u32_map(OKL_LANES *e) {
 OKL_PART(okl__dot_u32_terms0)
 OKL_PART(okl__dot_u32_map)
 static const okl_code okl__dot_u32_code = {
-    0x7515cc685e3b69f8u, "okl__dot_u32", okl__dot_u32_text,
+    0xf9b53fc4b1ddf52eu, "okl__dot_u32", okl__dot_u32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__dot_u32_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__dot_u32_terms0), 0x6, 2}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_U64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__dot_u32_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__dot_u32_terms0), 0x6, 2}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_U64, 0},}},},
 };
 
 OKL_CODE(okl__dot_u64,
@@ -1730,16 +1906,20 @@ OKL_FN void okl__dot_u64_map(OKL_LANES *e) {
 OKL_PART(okl__dot_u64_terms0)
 OKL_PART(okl__dot_u64_map)
 static const okl_code okl__dot_u64_code = {
-    0x2be54b23230b8583u, "okl__dot_u64", okl__dot_u64_text,
+    0x54682e5135fae033u, "okl__dot_u64", okl__dot_u64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__dot_u64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__dot_u64_terms0), 0x6, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_U64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__dot_u64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__dot_u64_terms0), 0x6, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_U64, 0},}},},
 };
 
 OKL_CODE(okl__dot_f32,
@@ -1762,16 +1942,20 @@ OKL_FN void okl__dot_f32_map(OKL_LANES *e) {
 OKL_PART(okl__dot_f32_terms0)
 OKL_PART(okl__dot_f32_map)
 static const okl_code okl__dot_f32_code = {
-    0x07a79d72edc7958fu, "okl__dot_f32", okl__dot_f32_text,
+    0x927fef9b20df57a9u, "okl__dot_f32", okl__dot_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__dot_f32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__dot_f32_terms0), 0x6, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_F32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__dot_f32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__dot_f32_terms0), 0x6, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F32, 0},}},},
 };
 
 OKL_CODE(okl__dot_f64,
@@ -1794,16 +1978,20 @@ OKL_FN void okl__dot_f64_map(OKL_LANES *e) {
 OKL_PART(okl__dot_f64_terms0)
 OKL_PART(okl__dot_f64_map)
 static const okl_code okl__dot_f64_code = {
-    0xb2d5c68254fe7b4fu, "okl__dot_f64", okl__dot_f64_text,
+    0xb4c0906e8898562fu, "okl__dot_f64", okl__dot_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__dot_f64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__dot_f64_terms0), 0x6, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_F64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__dot_f64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__dot_f64_terms0), 0x6, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F64, 0},}},},
 };
 
 OKL_CODE(okl__dot_c64,
@@ -1826,16 +2014,20 @@ OKL_FN void okl__dot_c64_map(OKL_LANES *e) {
 OKL_PART(okl__dot_c64_terms0)
 OKL_PART(okl__dot_c64_map)
 static const okl_code okl__dot_c64_code = {
-    0x5a1571764c5b6a9bu, "okl__dot_c64", okl__dot_c64_text,
+    0x79edba2ba0a937e2u, "okl__dot_c64", okl__dot_c64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__dot_c64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__dot_c64_terms0), 0x6, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_C64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__dot_c64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__dot_c64_terms0), 0x6, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_C64, 0},}},},
 };
 
 OKL_CODE(okl__dot_c128,
@@ -1858,16 +2050,20 @@ OKL_FN void okl__dot_c128_map(OKL_LANES *e) {
 OKL_PART(okl__dot_c128_terms0)
 OKL_PART(okl__dot_c128_map)
 static const okl_code okl__dot_c128_code = {
-    0x3acddb628ef2a997u, "okl__dot_c128", okl__dot_c128_text,
+    0x293828b41ef0682bu, "okl__dot_c128", okl__dot_c128_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__dot_c128_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__dot_c128_terms0), 0x6, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_C128, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__dot_c128_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__dot_c128_terms0), 0x6, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_C128, 0},}},},
 };
 
 static const okl_form okl__dot_forms[] = {
@@ -2054,27 +2250,31 @@ static const char *okl__layer_norm_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__layer_norm_f32_code = {
-    0x0fa9e08cfeedf2e4u, "okl__layer_norm_f32", okl__layer_norm_f32_text,
+    0xa3a156f10da48f3eu, "okl__layer_norm_f32", okl__layer_norm_f32_text,
     .prepare = okl__layer_norm_f32_prepare,
     .dtype_count = 6,
     .uniform_count = 7,
-    .map = {OKL_CLONES(okl__layer_norm_f32_map), 0xf, 4},
-    .stage_count = 2,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__layer_norm_f32_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__layer_norm_f32_row0), 0, 30}},
-        {.terms = {OKL_CLONES(okl__layer_norm_f32_terms1), 0x2, 2}, .row = {OKL_CLONES(okl__layer_norm_f32_row1), 0, 49}},},
-    .row_slot_count = 10,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_F32, 0},
-        {OKL_ROW_MAX, OKL_F32, 0},
-        {OKL_ROW_ADD, OKL_F32, 0},
-        {OKL_ROW_ADD, OKL_F32, 1},
-        {OKL_ROW_ADD, OKL_F32, 1},
-        {OKL_ROW_DERIVED, OKL_F32, 0},
-        {OKL_ROW_DERIVED, OKL_F32, 0},
-        {OKL_ROW_DERIVED, OKL_F32, 1},
-        {OKL_ROW_DERIVED, OKL_F32, 1},
-        {OKL_ROW_DERIVED, OKL_F32, 1},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0xf,
+         .map = {OKL_CLONES(okl__layer_norm_f32_map), 0xf, 4},
+         .stage_count = 2,
+         .row_slot_count = 10,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__layer_norm_f32_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__layer_norm_f32_row0), 0, 30}},
+            {.terms = {OKL_CLONES(okl__layer_norm_f32_terms1), 0x2, 2}, .row = {OKL_CLONES(okl__layer_norm_f32_row1), 0, 49}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_F32, 0},
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},}},},
 };
 
 OKL_CODE(okl__layer_norm_f64,
@@ -2223,28 +2423,32 @@ static const char *okl__layer_norm_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__layer_norm_f64_code = {
-    0xe210f94a9904920fu, "okl__layer_norm_f64", okl__layer_norm_f64_text,
+    0x21d249290e7e2175u, "okl__layer_norm_f64", okl__layer_norm_f64_text,
     .prepare = okl__layer_norm_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
     .uniform_count = 7,
-    .map = {OKL_CLONES(okl__layer_norm_f64_map), 0xf, 4},
-    .stage_count = 2,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__layer_norm_f64_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__layer_norm_f64_row0), 0, 30}},
-        {.terms = {OKL_CLONES(okl__layer_norm_f64_terms1), 0x2, 2}, .row = {OKL_CLONES(okl__layer_norm_f64_row1), 0, 49}},},
-    .row_slot_count = 10,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_F64, 0},
-        {OKL_ROW_MAX, OKL_F64, 0},
-        {OKL_ROW_ADD, OKL_F64, 0},
-        {OKL_ROW_ADD, OKL_F64, 1},
-        {OKL_ROW_ADD, OKL_F64, 1},
-        {OKL_ROW_DERIVED, OKL_F64, 0},
-        {OKL_ROW_DERIVED, OKL_F64, 0},
-        {OKL_ROW_DERIVED, OKL_F64, 1},
-        {OKL_ROW_DERIVED, OKL_F64, 1},
-        {OKL_ROW_DERIVED, OKL_F64, 1},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0xf,
+         .map = {OKL_CLONES(okl__layer_norm_f64_map), 0xf, 4},
+         .stage_count = 2,
+         .row_slot_count = 10,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__layer_norm_f64_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__layer_norm_f64_row0), 0, 30}},
+            {.terms = {OKL_CLONES(okl__layer_norm_f64_terms1), 0x2, 2}, .row = {OKL_CLONES(okl__layer_norm_f64_row1), 0, 49}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_F64, 0},
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},}},},
 };
 
 static const okl_form okl__layer_norm_forms[] = {
@@ -2326,20 +2530,24 @@ OKL_PART(okl__log_softmax_f32_terms1)
 OKL_PART(okl__log_softmax_f32_row1)
 OKL_PART(okl__log_softmax_f32_map)
 static const okl_code okl__log_softmax_f32_code = {
-    0x89dfa1be207588fdu, "okl__log_softmax_f32", okl__log_softmax_f32_text,
+    0x7c63c6f681c4290eu, "okl__log_softmax_f32", okl__log_softmax_f32_text,
     .flags = OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__log_softmax_f32_map), 0x3, 2},
-    .stage_count = 2,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__log_softmax_f32_terms0), 0x2, 0}},
-        {.terms = {OKL_CLONES(okl__log_softmax_f32_terms1), 0x2, 14}, .row = {OKL_CLONES(okl__log_softmax_f32_row1), 0, 27}},},
-    .row_slot_count = 4,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_F32, 0},
-        {OKL_ROW_ADD, OKL_F32, 1},
-        {OKL_ROW_ADD, OKL_F32, 1},
-        {OKL_ROW_DERIVED, OKL_F32, 1},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__log_softmax_f32_map), 0x3, 2},
+         .stage_count = 2,
+         .row_slot_count = 4,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__log_softmax_f32_terms0), 0x2, 0}},
+            {.terms = {OKL_CLONES(okl__log_softmax_f32_terms1), 0x2, 14}, .row = {OKL_CLONES(okl__log_softmax_f32_row1), 0, 27}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},}},},
 };
 
 OKL_CODE(okl__log_softmax_f64,
@@ -2392,20 +2600,24 @@ OKL_PART(okl__log_softmax_f64_terms1)
 OKL_PART(okl__log_softmax_f64_row1)
 OKL_PART(okl__log_softmax_f64_map)
 static const okl_code okl__log_softmax_f64_code = {
-    0x5f9374c6d370f43du, "okl__log_softmax_f64", okl__log_softmax_f64_text,
+    0x214751ffcdb73da8u, "okl__log_softmax_f64", okl__log_softmax_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__log_softmax_f64_map), 0x3, 2},
-    .stage_count = 2,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__log_softmax_f64_terms0), 0x2, 0}},
-        {.terms = {OKL_CLONES(okl__log_softmax_f64_terms1), 0x2, 14}, .row = {OKL_CLONES(okl__log_softmax_f64_row1), 0, 27}},},
-    .row_slot_count = 4,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_F64, 0},
-        {OKL_ROW_ADD, OKL_F64, 1},
-        {OKL_ROW_ADD, OKL_F64, 1},
-        {OKL_ROW_DERIVED, OKL_F64, 1},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__log_softmax_f64_map), 0x3, 2},
+         .stage_count = 2,
+         .row_slot_count = 4,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__log_softmax_f64_terms0), 0x2, 0}},
+            {.terms = {OKL_CLONES(okl__log_softmax_f64_terms1), 0x2, 14}, .row = {OKL_CLONES(okl__log_softmax_f64_row1), 0, 27}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},}},},
 };
 
 static const okl_form okl__log_softmax_forms[] = {
@@ -2488,20 +2700,24 @@ OKL_PART(okl__logsumexp_f32_terms1)
 OKL_PART(okl__logsumexp_f32_row0)
 OKL_PART(okl__logsumexp_f32_map)
 static const okl_code okl__logsumexp_f32_code = {
-    0x391ff8b8ef0ca6d3u, "okl__logsumexp_f32", okl__logsumexp_f32_text,
+    0x30d4a8e6945d6b25u, "okl__logsumexp_f32", okl__logsumexp_f32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__logsumexp_f32_map), 0x1, 30},
-    .stage_count = 2,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__logsumexp_f32_terms0), 0x2, 0}, .row = {OKL_CLONES(okl__logsumexp_f32_row0), 0, 2}},
-        {.terms = {OKL_CLONES(okl__logsumexp_f32_terms1), 0x2, 14}},},
-    .row_slot_count = 4,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_F32, 0},
-        {OKL_ROW_ADD, OKL_F32, 1},
-        {OKL_ROW_ADD, OKL_F32, 1},
-        {OKL_ROW_DERIVED, OKL_F32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__logsumexp_f32_map), 0x1, 30},
+         .stage_count = 2,
+         .row_slot_count = 4,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__logsumexp_f32_terms0), 0x2, 0}, .row = {OKL_CLONES(okl__logsumexp_f32_row0), 0, 2}},
+            {.terms = {OKL_CLONES(okl__logsumexp_f32_terms1), 0x2, 14}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},}},},
 };
 
 OKL_CODE(okl__logsumexp_f64,
@@ -2556,20 +2772,24 @@ OKL_PART(okl__logsumexp_f64_terms1)
 OKL_PART(okl__logsumexp_f64_row0)
 OKL_PART(okl__logsumexp_f64_map)
 static const okl_code okl__logsumexp_f64_code = {
-    0x36a4de93e77f33f1u, "okl__logsumexp_f64", okl__logsumexp_f64_text,
+    0xccac1e85a9d6df98u, "okl__logsumexp_f64", okl__logsumexp_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__logsumexp_f64_map), 0x1, 30},
-    .stage_count = 2,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__logsumexp_f64_terms0), 0x2, 0}, .row = {OKL_CLONES(okl__logsumexp_f64_row0), 0, 2}},
-        {.terms = {OKL_CLONES(okl__logsumexp_f64_terms1), 0x2, 14}},},
-    .row_slot_count = 4,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_F64, 0},
-        {OKL_ROW_ADD, OKL_F64, 1},
-        {OKL_ROW_ADD, OKL_F64, 1},
-        {OKL_ROW_DERIVED, OKL_F64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__logsumexp_f64_map), 0x1, 30},
+         .stage_count = 2,
+         .row_slot_count = 4,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__logsumexp_f64_terms0), 0x2, 0}, .row = {OKL_CLONES(okl__logsumexp_f64_row0), 0, 2}},
+            {.terms = {OKL_CLONES(okl__logsumexp_f64_terms1), 0x2, 14}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},}},},
 };
 
 static const okl_form okl__logsumexp_forms[] = {
@@ -2636,19 +2856,23 @@ static const char *okl__mean_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mean_f32_code = {
-    0x3873afd9cbf2d183u, "okl__mean_f32", okl__mean_f32_text,
+    0x561a8d7d081c5038u, "okl__mean_f32", okl__mean_f32_text,
     .prepare = okl__mean_f32_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__mean_f32_map), 0x1, 32},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__mean_f32_terms0), 0x2, 1}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_F32, 0},
-        {OKL_ROW_ADD, OKL_F32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__mean_f32_map), 0x1, 32},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__mean_f32_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 0},}},},
 };
 
 OKL_CODE(okl__mean_f64,
@@ -2687,19 +2911,23 @@ static const char *okl__mean_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mean_f64_code = {
-    0xd6f529acef249c97u, "okl__mean_f64", okl__mean_f64_text,
+    0x047d3259f0ec074bu, "okl__mean_f64", okl__mean_f64_text,
     .prepare = okl__mean_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .uniform_count = 1,
-    .map = {OKL_CLONES(okl__mean_f64_map), 0x1, 32},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__mean_f64_terms0), 0x2, 1}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_F64, 0},
-        {OKL_ROW_ADD, OKL_F64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__mean_f64_map), 0x1, 32},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__mean_f64_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 0},}},},
 };
 
 static const okl_form okl__mean_forms[] = {
@@ -2785,20 +3013,24 @@ static const char *okl__norm2_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__norm2_f32_code = {
-    0x1afdd6ced332615cu, "okl__norm2_f32", okl__norm2_f32_text,
+    0xc44a957a9d4fc79bu, "okl__norm2_f32", okl__norm2_f32_text,
     .prepare = okl__norm2_f32_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__norm2_f32_map), 0x1, 54},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__norm2_f32_terms0), 0x2, 5}},},
-    .row_slot_count = 3,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_F32, 0},
-        {OKL_ROW_ADD, OKL_F32, 0},
-        {OKL_ROW_ADD, OKL_F32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__norm2_f32_map), 0x1, 54},
+         .stage_count = 1,
+         .row_slot_count = 3,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__norm2_f32_terms0), 0x2, 5}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 0},}},},
 };
 
 OKL_CODE(okl__norm2_f64,
@@ -2856,20 +3088,24 @@ static const char *okl__norm2_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__norm2_f64_code = {
-    0x58d26fd66be007fcu, "okl__norm2_f64", okl__norm2_f64_text,
+    0xdc0b4b1069b0be69u, "okl__norm2_f64", okl__norm2_f64_text,
     .prepare = okl__norm2_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .uniform_count = 2,
-    .map = {OKL_CLONES(okl__norm2_f64_map), 0x1, 54},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__norm2_f64_terms0), 0x2, 5}},},
-    .row_slot_count = 3,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_F64, 0},
-        {OKL_ROW_ADD, OKL_F64, 0},
-        {OKL_ROW_ADD, OKL_F64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__norm2_f64_map), 0x1, 54},
+         .stage_count = 1,
+         .row_slot_count = 3,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__norm2_f64_terms0), 0x2, 5}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 0},}},},
 };
 
 static const okl_form okl__norm2_forms[] = {
@@ -2921,16 +3157,20 @@ OKL_FN void okl__prod_i32_map(OKL_LANES *e) {
 OKL_PART(okl__prod_i32_terms0)
 OKL_PART(okl__prod_i32_map)
 static const okl_code okl__prod_i32_code = {
-    0x048e3fcd7e1e7551u, "okl__prod_i32", okl__prod_i32_text,
+    0xfbdeac243d7c9804u, "okl__prod_i32", okl__prod_i32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__prod_i32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__prod_i32_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MUL, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__prod_i32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__prod_i32_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MUL, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__prod_i64,
@@ -2951,16 +3191,20 @@ OKL_FN void okl__prod_i64_map(OKL_LANES *e) {
 OKL_PART(okl__prod_i64_terms0)
 OKL_PART(okl__prod_i64_map)
 static const okl_code okl__prod_i64_code = {
-    0x580ee3613fcdc316u, "okl__prod_i64", okl__prod_i64_text,
+    0x4fbe3426962cf399u, "okl__prod_i64", okl__prod_i64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__prod_i64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__prod_i64_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MUL, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__prod_i64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__prod_i64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MUL, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__prod_u8,
@@ -2982,16 +3226,20 @@ OKL_FN void okl__prod_u8_map(OKL_LANES *e) {
 OKL_PART(okl__prod_u8_terms0)
 OKL_PART(okl__prod_u8_map)
 static const okl_code okl__prod_u8_code = {
-    0x3f8a2503cf25da44u, "okl__prod_u8", okl__prod_u8_text,
+    0xdedaabd2bb5666e2u, "okl__prod_u8", okl__prod_u8_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__prod_u8_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__prod_u8_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MUL, OKL_U64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__prod_u8_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__prod_u8_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MUL, OKL_U64, 0},}},},
 };
 
 OKL_CODE(okl__prod_u32,
@@ -3013,16 +3261,20 @@ OKL_FN void okl__prod_u32_map(OKL_LANES *e) {
 OKL_PART(okl__prod_u32_terms0)
 OKL_PART(okl__prod_u32_map)
 static const okl_code okl__prod_u32_code = {
-    0x57b68448b6092b94u, "okl__prod_u32", okl__prod_u32_text,
+    0x07e6533d6a446a16u, "okl__prod_u32", okl__prod_u32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__prod_u32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__prod_u32_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MUL, OKL_U64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__prod_u32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__prod_u32_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MUL, OKL_U64, 0},}},},
 };
 
 OKL_CODE(okl__prod_u64,
@@ -3043,16 +3295,20 @@ OKL_FN void okl__prod_u64_map(OKL_LANES *e) {
 OKL_PART(okl__prod_u64_terms0)
 OKL_PART(okl__prod_u64_map)
 static const okl_code okl__prod_u64_code = {
-    0xe9647db6435eb869u, "okl__prod_u64", okl__prod_u64_text,
+    0x19361f530d57abf8u, "okl__prod_u64", okl__prod_u64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__prod_u64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__prod_u64_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MUL, OKL_U64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__prod_u64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__prod_u64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MUL, OKL_U64, 0},}},},
 };
 
 OKL_CODE(okl__prod_f32,
@@ -3080,17 +3336,21 @@ OKL_FN void okl__prod_f32_map(OKL_LANES *e) {
 OKL_PART(okl__prod_f32_terms0)
 OKL_PART(okl__prod_f32_map)
 static const okl_code okl__prod_f32_code = {
-    0x4cf0877f6db42b92u, "okl__prod_f32", okl__prod_f32_text,
+    0x3f88d88de94563e0u, "okl__prod_f32", okl__prod_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__prod_f32_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__prod_f32_terms0), 0x2, 11}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_PRODUCT, OKL_F32, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__prod_f32_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__prod_f32_terms0), 0x2, 11}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_PRODUCT, OKL_F32, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__prod_f64,
@@ -3118,17 +3378,21 @@ OKL_FN void okl__prod_f64_map(OKL_LANES *e) {
 OKL_PART(okl__prod_f64_terms0)
 OKL_PART(okl__prod_f64_map)
 static const okl_code okl__prod_f64_code = {
-    0x17c6276d241827dau, "okl__prod_f64", okl__prod_f64_text,
+    0xf81ec89f90c630cfu, "okl__prod_f64", okl__prod_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__prod_f64_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__prod_f64_terms0), 0x2, 11}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_PRODUCT, OKL_F64, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__prod_f64_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__prod_f64_terms0), 0x2, 11}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_PRODUCT, OKL_F64, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__prod_c64,
@@ -3156,17 +3420,21 @@ OKL_FN void okl__prod_c64_map(OKL_LANES *e) {
 OKL_PART(okl__prod_c64_terms0)
 OKL_PART(okl__prod_c64_map)
 static const okl_code okl__prod_c64_code = {
-    0x546923b5ee3a6991u, "okl__prod_c64", okl__prod_c64_text,
+    0xd9f34567e4b87155u, "okl__prod_c64", okl__prod_c64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__prod_c64_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__prod_c64_terms0), 0x2, 11}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_PRODUCT, OKL_C64, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__prod_c64_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__prod_c64_terms0), 0x2, 11}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_PRODUCT, OKL_C64, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__prod_c128,
@@ -3194,17 +3462,21 @@ OKL_FN void okl__prod_c128_map(OKL_LANES *e) {
 OKL_PART(okl__prod_c128_terms0)
 OKL_PART(okl__prod_c128_map)
 static const okl_code okl__prod_c128_code = {
-    0xefcf0041c44caa38u, "okl__prod_c128", okl__prod_c128_text,
+    0x75f4df6d972cb647u, "okl__prod_c128", okl__prod_c128_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__prod_c128_map), 0x1, 1},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__prod_c128_terms0), 0x2, 11}},},
-    .row_slot_count = 2,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_PRODUCT, OKL_C128, 0},
-        {OKL_ROW_PAIRED, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__prod_c128_map), 0x1, 1},
+         .stage_count = 1,
+         .row_slot_count = 2,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__prod_c128_terms0), 0x2, 11}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_PRODUCT, OKL_C128, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
 };
 
 static const okl_form okl__prod_forms[] = {
@@ -3332,21 +3604,25 @@ static const char *okl__rms_norm_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__rms_norm_f32_code = {
-    0xa506f2c785d4c590u, "okl__rms_norm_f32", okl__rms_norm_f32_text,
+    0x79b073832c66c7e3u, "okl__rms_norm_f32", okl__rms_norm_f32_text,
     .prepare = okl__rms_norm_f32_prepare,
     .dtype_count = 5,
     .uniform_count = 5,
-    .map = {OKL_CLONES(okl__rms_norm_f32_map), 0x7, 3},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__rms_norm_f32_terms0), 0x2, 5}, .row = {OKL_CLONES(okl__rms_norm_f32_row0), 0, 32}},},
-    .row_slot_count = 5,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_F32, 0},
-        {OKL_ROW_ADD, OKL_F32, 0},
-        {OKL_ROW_ADD, OKL_F32, 0},
-        {OKL_ROW_DERIVED, OKL_F32, 0},
-        {OKL_ROW_DERIVED, OKL_F32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__rms_norm_f32_map), 0x7, 3},
+         .stage_count = 1,
+         .row_slot_count = 5,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__rms_norm_f32_terms0), 0x2, 5}, .row = {OKL_CLONES(okl__rms_norm_f32_row0), 0, 32}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 0},}},},
 };
 
 OKL_CODE(okl__rms_norm_f64,
@@ -3435,22 +3711,26 @@ static const char *okl__rms_norm_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__rms_norm_f64_code = {
-    0xe71682ebfe705fd7u, "okl__rms_norm_f64", okl__rms_norm_f64_text,
+    0x6801961a01736f25u, "okl__rms_norm_f64", okl__rms_norm_f64_text,
     .prepare = okl__rms_norm_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .uniform_count = 5,
-    .map = {OKL_CLONES(okl__rms_norm_f64_map), 0x7, 3},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__rms_norm_f64_terms0), 0x2, 5}, .row = {OKL_CLONES(okl__rms_norm_f64_row0), 0, 32}},},
-    .row_slot_count = 5,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_F64, 0},
-        {OKL_ROW_ADD, OKL_F64, 0},
-        {OKL_ROW_ADD, OKL_F64, 0},
-        {OKL_ROW_DERIVED, OKL_F64, 0},
-        {OKL_ROW_DERIVED, OKL_F64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__rms_norm_f64_map), 0x7, 3},
+         .stage_count = 1,
+         .row_slot_count = 5,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__rms_norm_f64_terms0), 0x2, 5}, .row = {OKL_CLONES(okl__rms_norm_f64_row0), 0, 32}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 0},}},},
 };
 
 static const okl_form okl__rms_norm_forms[] = {
@@ -3525,19 +3805,23 @@ OKL_PART(okl__softmax_f32_terms1)
 OKL_PART(okl__softmax_f32_row1)
 OKL_PART(okl__softmax_f32_map)
 static const okl_code okl__softmax_f32_code = {
-    0x4cc261579826ea17u, "okl__softmax_f32", okl__softmax_f32_text,
+    0xcf0e25ae809d4f0cu, "okl__softmax_f32", okl__softmax_f32_text,
     .flags = OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__softmax_f32_map), 0x3, 12},
-    .stage_count = 2,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__softmax_f32_terms0), 0x2, 0}},
-        {.terms = {OKL_CLONES(okl__softmax_f32_terms1), 0x2, 11}, .row = {OKL_CLONES(okl__softmax_f32_row1), 0, 10}},},
-    .row_slot_count = 3,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_F32, 0},
-        {OKL_ROW_ADD, OKL_F32, 1},
-        {OKL_ROW_DERIVED, OKL_F32, 1},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__softmax_f32_map), 0x3, 12},
+         .stage_count = 2,
+         .row_slot_count = 3,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__softmax_f32_terms0), 0x2, 0}},
+            {.terms = {OKL_CLONES(okl__softmax_f32_terms1), 0x2, 11}, .row = {OKL_CLONES(okl__softmax_f32_row1), 0, 10}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},}},},
 };
 
 OKL_CODE(okl__softmax_f64,
@@ -3583,19 +3867,23 @@ OKL_PART(okl__softmax_f64_terms1)
 OKL_PART(okl__softmax_f64_row1)
 OKL_PART(okl__softmax_f64_map)
 static const okl_code okl__softmax_f64_code = {
-    0xf04c2108a696dbeau, "okl__softmax_f64", okl__softmax_f64_text,
+    0xa357de459b1e5c68u, "okl__softmax_f64", okl__softmax_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PICKS,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__softmax_f64_map), 0x3, 12},
-    .stage_count = 2,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__softmax_f64_terms0), 0x2, 0}},
-        {.terms = {OKL_CLONES(okl__softmax_f64_terms1), 0x2, 11}, .row = {OKL_CLONES(okl__softmax_f64_row1), 0, 10}},},
-    .row_slot_count = 3,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MAX, OKL_F64, 0},
-        {OKL_ROW_ADD, OKL_F64, 1},
-        {OKL_ROW_DERIVED, OKL_F64, 1},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__softmax_f64_map), 0x3, 12},
+         .stage_count = 2,
+         .row_slot_count = 3,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__softmax_f64_terms0), 0x2, 0}},
+            {.terms = {OKL_CLONES(okl__softmax_f64_terms1), 0x2, 11}, .row = {OKL_CLONES(okl__softmax_f64_row1), 0, 10}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},}},},
 };
 
 static const okl_form okl__softmax_forms[] = {
@@ -3647,16 +3935,20 @@ OKL_FN void okl__sum_i32_map(OKL_LANES *e) {
 OKL_PART(okl__sum_i32_terms0)
 OKL_PART(okl__sum_i32_map)
 static const okl_code okl__sum_i32_code = {
-    0x1755a336e355071cu, "okl__sum_i32", okl__sum_i32_text,
+    0xc0272cfa2e7df229u, "okl__sum_i32", okl__sum_i32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sum_i32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__sum_i32_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sum_i32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__sum_i32_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__sum_i64,
@@ -3677,16 +3969,20 @@ OKL_FN void okl__sum_i64_map(OKL_LANES *e) {
 OKL_PART(okl__sum_i64_terms0)
 OKL_PART(okl__sum_i64_map)
 static const okl_code okl__sum_i64_code = {
-    0x5def1408ff50d568u, "okl__sum_i64", okl__sum_i64_text,
+    0x9c79746870466a62u, "okl__sum_i64", okl__sum_i64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sum_i64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__sum_i64_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_I64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sum_i64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__sum_i64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_I64, 0},}},},
 };
 
 OKL_CODE(okl__sum_u8,
@@ -3708,16 +4004,20 @@ OKL_FN void okl__sum_u8_map(OKL_LANES *e) {
 OKL_PART(okl__sum_u8_terms0)
 OKL_PART(okl__sum_u8_map)
 static const okl_code okl__sum_u8_code = {
-    0x14206d077ff4c901u, "okl__sum_u8", okl__sum_u8_text,
+    0x2605312b55cb8ef8u, "okl__sum_u8", okl__sum_u8_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sum_u8_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__sum_u8_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_U64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sum_u8_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__sum_u8_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_U64, 0},}},},
 };
 
 OKL_CODE(okl__sum_u32,
@@ -3739,16 +4039,20 @@ OKL_FN void okl__sum_u32_map(OKL_LANES *e) {
 OKL_PART(okl__sum_u32_terms0)
 OKL_PART(okl__sum_u32_map)
 static const okl_code okl__sum_u32_code = {
-    0x96a2399d4472e838u, "okl__sum_u32", okl__sum_u32_text,
+    0x5c5ae00475e718a0u, "okl__sum_u32", okl__sum_u32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sum_u32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__sum_u32_terms0), 0x2, 1}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_U64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sum_u32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__sum_u32_terms0), 0x2, 1}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_U64, 0},}},},
 };
 
 OKL_CODE(okl__sum_u64,
@@ -3769,16 +4073,20 @@ OKL_FN void okl__sum_u64_map(OKL_LANES *e) {
 OKL_PART(okl__sum_u64_terms0)
 OKL_PART(okl__sum_u64_map)
 static const okl_code okl__sum_u64_code = {
-    0x16ecc190a29da05fu, "okl__sum_u64", okl__sum_u64_text,
+    0xebc49eafad252638u, "okl__sum_u64", okl__sum_u64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sum_u64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__sum_u64_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_U64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sum_u64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__sum_u64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_U64, 0},}},},
 };
 
 OKL_CODE(okl__sum_f32,
@@ -3799,16 +4107,20 @@ OKL_FN void okl__sum_f32_map(OKL_LANES *e) {
 OKL_PART(okl__sum_f32_terms0)
 OKL_PART(okl__sum_f32_map)
 static const okl_code okl__sum_f32_code = {
-    0x6ea5cfc4504d18abu, "okl__sum_f32", okl__sum_f32_text,
+    0x104ac998023b902au, "okl__sum_f32", okl__sum_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sum_f32_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__sum_f32_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_F32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sum_f32_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__sum_f32_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F32, 0},}},},
 };
 
 OKL_CODE(okl__sum_f64,
@@ -3829,16 +4141,20 @@ OKL_FN void okl__sum_f64_map(OKL_LANES *e) {
 OKL_PART(okl__sum_f64_terms0)
 OKL_PART(okl__sum_f64_map)
 static const okl_code okl__sum_f64_code = {
-    0xdd1460fed5a13042u, "okl__sum_f64", okl__sum_f64_text,
+    0x24d9718c9101205au, "okl__sum_f64", okl__sum_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sum_f64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__sum_f64_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_F64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sum_f64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__sum_f64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F64, 0},}},},
 };
 
 OKL_CODE(okl__sum_c64,
@@ -3859,16 +4175,20 @@ OKL_FN void okl__sum_c64_map(OKL_LANES *e) {
 OKL_PART(okl__sum_c64_terms0)
 OKL_PART(okl__sum_c64_map)
 static const okl_code okl__sum_c64_code = {
-    0x552b3b473f284947u, "okl__sum_c64", okl__sum_c64_text,
+    0x0254b25f8369de30u, "okl__sum_c64", okl__sum_c64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sum_c64_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__sum_c64_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_C64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sum_c64_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__sum_c64_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_C64, 0},}},},
 };
 
 OKL_CODE(okl__sum_c128,
@@ -3889,16 +4209,20 @@ OKL_FN void okl__sum_c128_map(OKL_LANES *e) {
 OKL_PART(okl__sum_c128_terms0)
 OKL_PART(okl__sum_c128_map)
 static const okl_code okl__sum_c128_code = {
-    0xa4cf14fa392e6659u, "okl__sum_c128", okl__sum_c128_text,
+    0x6357fe85a7a61b77u, "okl__sum_c128", okl__sum_c128_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sum_c128_map), 0x1, 0},
-    .stage_count = 1,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__sum_c128_terms0), 0x2, 0}},},
-    .row_slot_count = 1,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_ADD, OKL_C128, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sum_c128_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__sum_c128_terms0), 0x2, 0}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_C128, 0},}},},
 };
 
 static const okl_form okl__sum_forms[] = {
@@ -4050,25 +4374,29 @@ static const char *okl__var_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__var_f32_code = {
-    0xa1d56cf1835da04eu, "okl__var_f32", okl__var_f32_text,
+    0x3f63e70e0cc54cd9u, "okl__var_f32", okl__var_f32_text,
     .prepare = okl__var_f32_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 4,
     .uniform_count = 5,
-    .map = {OKL_CLONES(okl__var_f32_map), 0x1, 43},
-    .stage_count = 2,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__var_f32_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__var_f32_row0), 0, 29}},
-        {.terms = {OKL_CLONES(okl__var_f32_terms1), 0x2, 2}},},
-    .row_slot_count = 7,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_F32, 0},
-        {OKL_ROW_MAX, OKL_F32, 0},
-        {OKL_ROW_ADD, OKL_F32, 0},
-        {OKL_ROW_ADD, OKL_F32, 1},
-        {OKL_ROW_ADD, OKL_F32, 1},
-        {OKL_ROW_DERIVED, OKL_F32, 0},
-        {OKL_ROW_DERIVED, OKL_F32, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__var_f32_map), 0x1, 43},
+         .stage_count = 2,
+         .row_slot_count = 7,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__var_f32_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__var_f32_row0), 0, 29}},
+            {.terms = {OKL_CLONES(okl__var_f32_terms1), 0x2, 2}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_F32, 0},
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 0},}},},
 };
 
 OKL_CODE(okl__var_f64,
@@ -4181,25 +4509,29 @@ static const char *okl__var_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__var_f64_code = {
-    0x1ca44b699939dc81u, "okl__var_f64", okl__var_f64_text,
+    0xdb56049247a69b76u, "okl__var_f64", okl__var_f64_text,
     .prepare = okl__var_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 4,
     .uniform_count = 5,
-    .map = {OKL_CLONES(okl__var_f64_map), 0x1, 43},
-    .stage_count = 2,
-    .stages = (const okl_stage[]){
-        {.terms = {OKL_CLONES(okl__var_f64_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__var_f64_row0), 0, 29}},
-        {.terms = {OKL_CLONES(okl__var_f64_terms1), 0x2, 2}},},
-    .row_slot_count = 7,
-    .row_slots = (const okl_row_slot[]){
-        {OKL_ROW_MIN, OKL_F64, 0},
-        {OKL_ROW_MAX, OKL_F64, 0},
-        {OKL_ROW_ADD, OKL_F64, 0},
-        {OKL_ROW_ADD, OKL_F64, 1},
-        {OKL_ROW_ADD, OKL_F64, 1},
-        {OKL_ROW_DERIVED, OKL_F64, 0},
-        {OKL_ROW_DERIVED, OKL_F64, 0},},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__var_f64_map), 0x1, 43},
+         .stage_count = 2,
+         .row_slot_count = 7,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__var_f64_terms0), 0x2, 1}, .row = {OKL_CLONES(okl__var_f64_row0), 0, 29}},
+            {.terms = {OKL_CLONES(okl__var_f64_terms1), 0x2, 2}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_F64, 0},
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 0},}},},
 };
 
 static const okl_form okl__var_forms[] = {

@@ -16,9 +16,13 @@ OKL_FN void okl__ceil_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ceil_f32_map)
 static const okl_code okl__ceil_f32_code = {
-    0x8bc39d1b5c63f467u, "okl__ceil_f32", okl__ceil_f32_text,
+    0xe9e98f495e6f40e2u, "okl__ceil_f32", okl__ceil_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__ceil_f32_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ceil_f32_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__ceil_f64,
@@ -32,10 +36,14 @@ OKL_FN void okl__ceil_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ceil_f64_map)
 static const okl_code okl__ceil_f64_code = {
-    0x5018036dd63f7c45u, "okl__ceil_f64", okl__ceil_f64_text,
+    0xb84e180ed289e917u, "okl__ceil_f64", okl__ceil_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__ceil_f64_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__ceil_f64_map), 0x3, 2}},},
 };
 
 static const okl_form okl__ceil_forms[] = {
@@ -77,9 +85,13 @@ OKL_FN void okl__floor_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_f32_map)
 static const okl_code okl__floor_f32_code = {
-    0x5eeb4b82cc07850au, "okl__floor_f32", okl__floor_f32_text,
+    0x3dd444f5fe3c3373u, "okl__floor_f32", okl__floor_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__floor_f32_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__floor_f32_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__floor_f64,
@@ -93,10 +105,14 @@ OKL_FN void okl__floor_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_f64_map)
 static const okl_code okl__floor_f64_code = {
-    0xea7e3759e8c4617du, "okl__floor_f64", okl__floor_f64_text,
+    0xc03f1e220bf2a50cu, "okl__floor_f64", okl__floor_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__floor_f64_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__floor_f64_map), 0x3, 2}},},
 };
 
 static const okl_form okl__floor_forms[] = {
@@ -138,9 +154,13 @@ OKL_FN void okl__round_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__round_f32_map)
 static const okl_code okl__round_f32_code = {
-    0x0a18e2626c5d3592u, "okl__round_f32", okl__round_f32_text,
+    0xd3672d7c87655620u, "okl__round_f32", okl__round_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__round_f32_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__round_f32_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__round_f64,
@@ -154,10 +174,14 @@ OKL_FN void okl__round_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__round_f64_map)
 static const okl_code okl__round_f64_code = {
-    0x0e5e2ef61a25cadeu, "okl__round_f64", okl__round_f64_text,
+    0xeb68659478004744u, "okl__round_f64", okl__round_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__round_f64_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__round_f64_map), 0x3, 2}},},
 };
 
 static const okl_form okl__round_forms[] = {
@@ -199,9 +223,13 @@ OKL_FN void okl__trunc_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__trunc_f32_map)
 static const okl_code okl__trunc_f32_code = {
-    0xedb028163ac46501u, "okl__trunc_f32", okl__trunc_f32_text,
+    0x407fed3bebb48207u, "okl__trunc_f32", okl__trunc_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__trunc_f32_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__trunc_f32_map), 0x3, 2}},},
 };
 
 OKL_CODE(okl__trunc_f64,
@@ -215,10 +243,14 @@ OKL_FN void okl__trunc_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__trunc_f64_map)
 static const okl_code okl__trunc_f64_code = {
-    0x0244452a662900dbu, "okl__trunc_f64", okl__trunc_f64_text,
+    0x792bb057713c85f3u, "okl__trunc_f64", okl__trunc_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__trunc_f64_map), 0x3, 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__trunc_f64_map), 0x3, 2}},},
 };
 
 static const okl_form okl__trunc_forms[] = {

@@ -16,9 +16,13 @@ OKL_FN void okl__acos_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__acos_f32_map)
 static const okl_code okl__acos_f32_code = {
-    0x289036b277c3ebf2u, "okl__acos_f32", okl__acos_f32_text,
+    0xdc79d58853adc4a5u, "okl__acos_f32", okl__acos_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__acos_f32_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__acos_f32_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__acos_f64,
@@ -32,10 +36,14 @@ OKL_FN void okl__acos_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__acos_f64_map)
 static const okl_code okl__acos_f64_code = {
-    0x83cf7aec82c3c3ccu, "okl__acos_f64", okl__acos_f64_text,
+    0xc66a3e456c221e9au, "okl__acos_f64", okl__acos_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__acos_f64_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__acos_f64_map), 0x3, 25}},},
 };
 
 static const okl_form okl__acos_forms[] = {
@@ -77,9 +85,13 @@ OKL_FN void okl__acosh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__acosh_f32_map)
 static const okl_code okl__acosh_f32_code = {
-    0x5cd432f0b0c306edu, "okl__acosh_f32", okl__acosh_f32_text,
+    0x53cbd7704a895aebu, "okl__acosh_f32", okl__acosh_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__acosh_f32_map), 0x3, 50},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__acosh_f32_map), 0x3, 50}},},
 };
 
 OKL_CODE(okl__acosh_f64,
@@ -93,10 +105,14 @@ OKL_FN void okl__acosh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__acosh_f64_map)
 static const okl_code okl__acosh_f64_code = {
-    0x55fa131a60a6171fu, "okl__acosh_f64", okl__acosh_f64_text,
+    0xd4282d28ad90c34du, "okl__acosh_f64", okl__acosh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__acosh_f64_map), 0x3, 50},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__acosh_f64_map), 0x3, 50}},},
 };
 
 static const okl_form okl__acosh_forms[] = {
@@ -138,9 +154,13 @@ OKL_FN void okl__asin_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__asin_f32_map)
 static const okl_code okl__asin_f32_code = {
-    0x4896a74cdc4ad0e7u, "okl__asin_f32", okl__asin_f32_text,
+    0xaf67485934ee6038u, "okl__asin_f32", okl__asin_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__asin_f32_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__asin_f32_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__asin_f64,
@@ -154,10 +174,14 @@ OKL_FN void okl__asin_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__asin_f64_map)
 static const okl_code okl__asin_f64_code = {
-    0xa61dcdada233bddeu, "okl__asin_f64", okl__asin_f64_text,
+    0xb130cd94be30ed99u, "okl__asin_f64", okl__asin_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__asin_f64_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__asin_f64_map), 0x3, 25}},},
 };
 
 static const okl_form okl__asin_forms[] = {
@@ -199,9 +223,13 @@ OKL_FN void okl__asinh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__asinh_f32_map)
 static const okl_code okl__asinh_f32_code = {
-    0x49278b807ac86e59u, "okl__asinh_f32", okl__asinh_f32_text,
+    0xe560fae7e6fc7a13u, "okl__asinh_f32", okl__asinh_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__asinh_f32_map), 0x3, 50},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__asinh_f32_map), 0x3, 50}},},
 };
 
 OKL_CODE(okl__asinh_f64,
@@ -215,10 +243,14 @@ OKL_FN void okl__asinh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__asinh_f64_map)
 static const okl_code okl__asinh_f64_code = {
-    0x31fcf802fe57c2b2u, "okl__asinh_f64", okl__asinh_f64_text,
+    0x7fdb895c75822985u, "okl__asinh_f64", okl__asinh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__asinh_f64_map), 0x3, 50},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__asinh_f64_map), 0x3, 50}},},
 };
 
 static const okl_form okl__asinh_forms[] = {
@@ -260,9 +292,13 @@ OKL_FN void okl__atan_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atan_f32_map)
 static const okl_code okl__atan_f32_code = {
-    0x84dcefba844ab868u, "okl__atan_f32", okl__atan_f32_text,
+    0xa9905fa44ec39f49u, "okl__atan_f32", okl__atan_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__atan_f32_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__atan_f32_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__atan_f64,
@@ -276,10 +312,14 @@ OKL_FN void okl__atan_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atan_f64_map)
 static const okl_code okl__atan_f64_code = {
-    0xcb26ebc0f8674f5bu, "okl__atan_f64", okl__atan_f64_text,
+    0xc11f6fc3c776e022u, "okl__atan_f64", okl__atan_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__atan_f64_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__atan_f64_map), 0x3, 25}},},
 };
 
 static const okl_form okl__atan_forms[] = {
@@ -322,9 +362,13 @@ OKL_FN void okl__atan2_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atan2_f32_map)
 static const okl_code okl__atan2_f32_code = {
-    0x540378e8384460f0u, "okl__atan2_f32", okl__atan2_f32_text,
+    0x6dd05f16e9e64aa4u, "okl__atan2_f32", okl__atan2_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__atan2_f32_map), 0x7, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__atan2_f32_map), 0x7, 30}},},
 };
 
 OKL_CODE(okl__atan2_f64,
@@ -339,10 +383,14 @@ OKL_FN void okl__atan2_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atan2_f64_map)
 static const okl_code okl__atan2_f64_code = {
-    0x970a8e86ee43a047u, "okl__atan2_f64", okl__atan2_f64_text,
+    0xae72fa5958bdac9au, "okl__atan2_f64", okl__atan2_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__atan2_f64_map), 0x7, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__atan2_f64_map), 0x7, 30}},},
 };
 
 static const okl_form okl__atan2_forms[] = {
@@ -384,9 +432,13 @@ OKL_FN void okl__atanh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atanh_f32_map)
 static const okl_code okl__atanh_f32_code = {
-    0x10aabea8fde0cc1fu, "okl__atanh_f32", okl__atanh_f32_text,
+    0x6e703608cc5033bfu, "okl__atanh_f32", okl__atanh_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__atanh_f32_map), 0x3, 50},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__atanh_f32_map), 0x3, 50}},},
 };
 
 OKL_CODE(okl__atanh_f64,
@@ -400,10 +452,14 @@ OKL_FN void okl__atanh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atanh_f64_map)
 static const okl_code okl__atanh_f64_code = {
-    0x6e071f113375f028u, "okl__atanh_f64", okl__atanh_f64_text,
+    0xb732d29f35031226u, "okl__atanh_f64", okl__atanh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__atanh_f64_map), 0x3, 50},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__atanh_f64_map), 0x3, 50}},},
 };
 
 static const okl_form okl__atanh_forms[] = {
@@ -445,9 +501,13 @@ OKL_FN void okl__cos_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cos_f32_map)
 static const okl_code okl__cos_f32_code = {
-    0x86d6c9766ba37147u, "okl__cos_f32", okl__cos_f32_text,
+    0xc87d35629154a238u, "okl__cos_f32", okl__cos_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cos_f32_map), 0x3, 36},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cos_f32_map), 0x3, 36}},},
 };
 
 OKL_CODE(okl__cos_f64,
@@ -461,10 +521,14 @@ OKL_FN void okl__cos_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cos_f64_map)
 static const okl_code okl__cos_f64_code = {
-    0xb39cb527741b6402u, "okl__cos_f64", okl__cos_f64_text,
+    0xc272d8cb785c713eu, "okl__cos_f64", okl__cos_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cos_f64_map), 0x3, 36},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cos_f64_map), 0x3, 36}},},
 };
 
 static const okl_form okl__cos_forms[] = {
@@ -506,9 +570,13 @@ OKL_FN void okl__cosh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cosh_f32_map)
 static const okl_code okl__cosh_f32_code = {
-    0x0fd699194db96baeu, "okl__cosh_f32", okl__cosh_f32_text,
+    0xb05f17128fe90417u, "okl__cosh_f32", okl__cosh_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cosh_f32_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cosh_f32_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__cosh_f64,
@@ -522,10 +590,14 @@ OKL_FN void okl__cosh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cosh_f64_map)
 static const okl_code okl__cosh_f64_code = {
-    0x3e046ac24c6088e0u, "okl__cosh_f64", okl__cosh_f64_text,
+    0x8f716eb374d13945u, "okl__cosh_f64", okl__cosh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__cosh_f64_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cosh_f64_map), 0x3, 25}},},
 };
 
 static const okl_form okl__cosh_forms[] = {
@@ -568,9 +640,13 @@ OKL_FN void okl__hypot_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__hypot_f32_map)
 static const okl_code okl__hypot_f32_code = {
-    0x9c8e65501419fb5eu, "okl__hypot_f32", okl__hypot_f32_text,
+    0xeed8f75eaeb711b6u, "okl__hypot_f32", okl__hypot_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__hypot_f32_map), 0x7, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__hypot_f32_map), 0x7, 30}},},
 };
 
 OKL_CODE(okl__hypot_f64,
@@ -585,10 +661,14 @@ OKL_FN void okl__hypot_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__hypot_f64_map)
 static const okl_code okl__hypot_f64_code = {
-    0x40863e0d5fecf46eu, "okl__hypot_f64", okl__hypot_f64_text,
+    0xebffa9c6c5c918ffu, "okl__hypot_f64", okl__hypot_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__hypot_f64_map), 0x7, 30},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__hypot_f64_map), 0x7, 30}},},
 };
 
 static const okl_form okl__hypot_forms[] = {
@@ -630,9 +710,13 @@ OKL_FN void okl__sin_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sin_f32_map)
 static const okl_code okl__sin_f32_code = {
-    0xf126f2e60efb5b7eu, "okl__sin_f32", okl__sin_f32_text,
+    0xa860a4994fb28867u, "okl__sin_f32", okl__sin_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sin_f32_map), 0x3, 36},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sin_f32_map), 0x3, 36}},},
 };
 
 OKL_CODE(okl__sin_f64,
@@ -646,10 +730,14 @@ OKL_FN void okl__sin_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sin_f64_map)
 static const okl_code okl__sin_f64_code = {
-    0xf3783c701889c236u, "okl__sin_f64", okl__sin_f64_text,
+    0xc854dc0a80205a25u, "okl__sin_f64", okl__sin_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sin_f64_map), 0x3, 36},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sin_f64_map), 0x3, 36}},},
 };
 
 static const okl_form okl__sin_forms[] = {
@@ -694,9 +782,13 @@ OKL_FN void okl__sincos_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sincos_f32_map)
 static const okl_code okl__sincos_f32_code = {
-    0xc4d391df90969b62u, "okl__sincos_f32", okl__sincos_f32_text,
+    0xfd8de27ed5c40b9cu, "okl__sincos_f32", okl__sincos_f32_text,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__sincos_f32_map), 0x7, 72},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__sincos_f32_map), 0x7, 72}},},
 };
 
 OKL_CODE(okl__sincos_f64,
@@ -713,10 +805,14 @@ OKL_FN void okl__sincos_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sincos_f64_map)
 static const okl_code okl__sincos_f64_code = {
-    0x22a87a3e22108052u, "okl__sincos_f64", okl__sincos_f64_text,
+    0x95df153aa9481894u, "okl__sincos_f64", okl__sincos_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
-    .map = {OKL_CLONES(okl__sincos_f64_map), 0x7, 72},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__sincos_f64_map), 0x7, 72}},},
 };
 
 static const okl_form okl__sincos_forms[] = {
@@ -758,9 +854,13 @@ OKL_FN void okl__sinh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sinh_f32_map)
 static const okl_code okl__sinh_f32_code = {
-    0xa9014ffa9ffc1e95u, "okl__sinh_f32", okl__sinh_f32_text,
+    0x00686402d6db0ffeu, "okl__sinh_f32", okl__sinh_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sinh_f32_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sinh_f32_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__sinh_f64,
@@ -774,10 +874,14 @@ OKL_FN void okl__sinh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sinh_f64_map)
 static const okl_code okl__sinh_f64_code = {
-    0xfd6313b44f6709ffu, "okl__sinh_f64", okl__sinh_f64_text,
+    0xd75a4faf82ddb4d9u, "okl__sinh_f64", okl__sinh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__sinh_f64_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sinh_f64_map), 0x3, 25}},},
 };
 
 static const okl_form okl__sinh_forms[] = {
@@ -819,9 +923,13 @@ OKL_FN void okl__tan_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__tan_f32_map)
 static const okl_code okl__tan_f32_code = {
-    0x90c3f153364670e6u, "okl__tan_f32", okl__tan_f32_text,
+    0x7fbb9fce573f0f31u, "okl__tan_f32", okl__tan_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__tan_f32_map), 0x3, 36},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__tan_f32_map), 0x3, 36}},},
 };
 
 OKL_CODE(okl__tan_f64,
@@ -835,10 +943,14 @@ OKL_FN void okl__tan_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__tan_f64_map)
 static const okl_code okl__tan_f64_code = {
-    0x7b6b42f4f3b52415u, "okl__tan_f64", okl__tan_f64_text,
+    0x4fd34bdfabf0916fu, "okl__tan_f64", okl__tan_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__tan_f64_map), 0x3, 36},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__tan_f64_map), 0x3, 36}},},
 };
 
 static const okl_form okl__tan_forms[] = {
@@ -880,9 +992,13 @@ OKL_FN void okl__tanh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__tanh_f32_map)
 static const okl_code okl__tanh_f32_code = {
-    0x413cba160dabfd11u, "okl__tanh_f32", okl__tanh_f32_text,
+    0xc1ee46cae97f81f1u, "okl__tanh_f32", okl__tanh_f32_text,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__tanh_f32_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__tanh_f32_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__tanh_f64,
@@ -896,10 +1012,14 @@ OKL_FN void okl__tanh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__tanh_f64_map)
 static const okl_code okl__tanh_f64_code = {
-    0x0e93a7e34ece1aceu, "okl__tanh_f64", okl__tanh_f64_text,
+    0xaa59b9214c20570cu, "okl__tanh_f64", okl__tanh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
-    .map = {OKL_CLONES(okl__tanh_f64_map), 0x3, 25},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__tanh_f64_map), 0x3, 25}},},
 };
 
 static const okl_form okl__tanh_forms[] = {

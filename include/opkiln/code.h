@@ -76,13 +76,39 @@ typedef struct okl_row_slot {
 
 enum {
     OKL_CODE_F64 = 1,      /* a device needs double precision for it */
-    OKL_CODE_STEPS = 2,    /* it has a recurrence, which gains from many elements a thread */
+    OKL_CODE_RECURS = 2,   /* it has a recurrence, which gains from many elements a thread */
     OKL_CODE_NO_FRAME = 4, /* the output's shape would be a guess, so the caller must give it */
     OKL_CODE_CHECKS_POSITION = 8, /* its condition itself reads the row-major index */
     OKL_CODE_PER_ROW = 16,        /* it reduces, and its outputs have one element for each row */
     OKL_CODE_PICKS = 32,          /* it picks an element of each row, so there must be one */
     OKL_CODE_SIGNS = 64,          /* it can tell the sign of a NaN */
 };
+
+/* Each family of kernels is a folder of runtime/families. */
+typedef enum { OKL_FAMILY_MAP, OKL_FAMILY_ROWS, OKL_FAMILY_PRODUCT } okl_family_tag;
+
+/* One run of a family's kernels over the frame. */
+typedef struct okl_step {
+    okl_family_tag family;
+    uint32_t walked; /* the tensors and indices whose slots any of its parts uses */
+    okl_part map;    /* writes the outputs */
+
+    /* OKL_FAMILY_MAP. With a `condition` the step is a check, and writes no output: `map` turns the
+     * row-major index in `check_slot` to -1 wherever the condition holds. */
+    const char *condition;
+    int32_t check_slot;
+
+    /* OKL_FAMILY_ROWS. The stages run before the map. */
+    int32_t stage_count, row_slot_count;
+    int32_t position; /* the index that is paired with the terms of argmin and argmax, or 0 */
+    const okl_stage *stages;
+    const okl_row_slot *row_slots;
+
+    /* OKL_FAMILY_PRODUCT. The map finds matmul(a, b), summed in `dtype`, in slot `a`. */
+    struct {
+        uint8_t a, b, dtype;
+    } product;
+} okl_step;
 
 /* The code of all the forms of an op that compute alike. */
 typedef struct okl_code {
@@ -97,19 +123,10 @@ typedef struct okl_code {
     uint32_t moved;       /* tensors whose values are only moved, and so handled as bits */
     uint32_t subscripted; /* tensors read through subscripts */
     uint8_t ranks[OKL_MAX_TENSORS]; /* how many subscripts each of those is given */
-    okl_part map;                   /* writes the outputs */
-    /* If `condition` is set: turns the row-major index in `check_slot` to -1 wherever it holds. */
-    okl_part check;
-    int32_t check_slot;
-    const char *condition;
-    /* If `dtype` is set: the map finds matmul(a, b), summed in that compute type, in slot `a`. */
-    struct {
-        uint8_t a, b, dtype;
-    } product;
-    int32_t stage_count, row_slot_count; /* 0 unless it reduces; the stages run before the map */
-    const okl_stage *stages;
-    const okl_row_slot *row_slots;
-    int32_t position; /* the index that is paired with the terms of argmin and argmax, or 0 */
+    /* In the order in which they run. An op of version 1 has other fields from here on, so read
+     * these through okl__find_steps. */
+    int32_t step_count;
+    const okl_step *steps;
 } okl_code;
 
 #endif

@@ -144,9 +144,9 @@ OKL_API okl_tensor okl_view_as(okl_tensor t, okl_dtype dtype);
 OKL_API okl_tensor okl_broadcast_in_dim(okl_tensor t, int rank, const int64_t *shape,
                                         const int64_t *dims);
 
-/* Joins `parts` along `axis`. An OKL_EMPTY `out` is allocated. */
-OKL_API okl_status okl_concat(okl_context *ctx, okl_tensor *out, const okl_tensor *parts, int count,
-                              int axis);
+/* Joins `inputs` along `axis`. An OKL_EMPTY `out` is allocated. */
+OKL_API okl_status okl_concat(okl_context *ctx, okl_tensor *out, const okl_tensor *inputs,
+                              int count, int axis);
 
 #ifdef __cplusplus
 }

@@ -1,7 +1,7 @@
 #include "driver.h"
 
-#include "../error.h"
-#include "../float_mode.h"
+#include "base/error.h"
+#include "base/float_mode.h"
 #include "signals.h"
 
 #include <dlfcn.h>

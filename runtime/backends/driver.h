@@ -2,7 +2,7 @@
 #ifndef OKL_DRIVER_H
 #define OKL_DRIVER_H
 
-#include "../backend.h"
+#include "device/backend.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -29,5 +29,12 @@ typedef struct {
 
 /* A back end's `list`. It fails in a child of the process that started the driver. */
 okl_status okl__start_driver(okl_driver *driver, const okl_devices **devices);
+
+/* Gives a target what inline PTX of this level can do, under any driver; 0 is for none. */
+static inline void okl__set_ptx(okl_target *target, int ptx) {
+    target->ptx = ptx;
+    target->warp = ptx >= 70 ? 32 : 1;
+    target->matrix_units = ptx >= 80;
+}
 
 #endif

@@ -1,11 +1,12 @@
-/* The way of every call: check, stage, run. Nothing is written before all checks have passed. */
+/* The way of every call: check, place, run each step. Nothing is written before all checks have
+ * passed. */
 #include "call.h"
 
-#include "../float_mode.h"
-#include "../overlap.h"
-#include "../version.h"
+#include "base/float_mode.h"
+#include "base/version.h"
+#include "device/overlap.h"
+#include "families/families.h"
 #include "plain.h"
-#include "run.h"
 
 okl_status okl__blame(const okl_call_state *call, int tensor, okl_status status) {
     return OKL_FAIL(status, "%s '%s': %s", tensor < call->op->out_count ? "output" : "input",
@@ -74,14 +75,19 @@ static okl_status check(okl_call_state *call, const okl_arg *args, const okl_sca
 
 static okl_status run(okl_call_state *call) {
     if (call->plain) return okl__run_plain(call);
-    OKL_TRY(okl__stage(call));
+    OKL_TRY(okl__place_tensors(call));
     if (call->extents[0].count == 0) return OKL_OK;
     /* Subscripts use the strides of the places. */
-    if (call->staged & call->job.code->subscripted) OKL_TRY(okl__prepare(call));
+    if (call->owned & call->job.code->subscripted) OKL_TRY(okl__prepare(call));
     const bool has_elements = !call->op->takes_axes || call->job.facts.row_length > 0;
-    if (call->job.code->condition && has_elements) OKL_TRY(okl__check_elements(call));
-    OKL_TRY(okl__run(call->ctx, &call->job));
-    return call->staged ? okl__unstage(call) : OKL_OK;
+    for (int i = 0; i < call->steps.count; i++) {
+        okl__take_step(&call->job, &call->steps, i);
+        if (!call->job.step->condition)
+            OKL_TRY(okl__run(call->ctx, &call->job));
+        else if (has_elements)
+            OKL_TRY(okl__check_elements(call));
+    }
+    return call->owned ? okl__fetch_outputs(call) : OKL_OK;
 }
 
 static okl_status check_op(const okl_op *op) {
@@ -96,7 +102,7 @@ okl_status okl_call_args(okl_context *ctx, const okl_op *op, const okl_arg *args
     okl_call_state call; /* too large to clear on every call */
     call.ctx = ctx;
     call.op = op;
-    call.fresh = call.staged = 0;
+    call.fresh = call.owned = 0;
     call.job.out_count = op->out_count;
     call.job.tensor_count = op->out_count + op->in_count;
     okl_float_mode mode;
@@ -105,8 +111,8 @@ okl_status okl_call_args(okl_context *ctx, const okl_op *op, const okl_arg *args
     if (status == OKL_OK) status = run(&call);
     okl__leave_default_mode(&mode);
     if (status != OKL_OK) okl__set_error("%s: %s", op->name, okl_last_error());
-    for (int i = 0; call.staged >> i; i++) {
-        if (!okl__has(call.staged, i)) continue;
+    for (int i = 0; call.owned >> i; i++) {
+        if (!okl__has(call.owned, i)) continue;
         if (status == OKL_OK && okl__has(call.fresh, i))
             /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): take_tensor has looked */
             *(okl_tensor *)args[i].tensor = call.own[i];

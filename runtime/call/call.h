@@ -2,19 +2,20 @@
 #ifndef OKL_CALL_H
 #define OKL_CALL_H
 
-#include "../context.h"
-#include "../error.h"
-#include "../plan/layout.h"
-#include "../tensor.h"
+#include "base/error.h"
+#include "device/context.h"
+#include "device/tensor.h"
+#include "steps.h"
 
 typedef struct {
     okl_context *ctx;
     const okl_op *op;
     const okl_form *form;
+    okl_steps steps;
     okl_job job;
     okl_extent extents[OKL_MAX_TENSORS]; /* of the given tensors */
     uint32_t fresh;                      /* the outputs that the call allocates */
-    uint32_t staged;                     /* the tensors whose place is in `own`, fresh ones too */
+    uint32_t owned;                      /* the tensors whose place is in `own`, fresh ones too */
     bool plain;                          /* it goes the way of plain.h */
     okl_tensor own[OKL_MAX_TENSORS];
 } okl_call_state;
@@ -28,13 +29,13 @@ okl_status okl__find_frame(okl_call_state *call, okl_axes axes);
 
 /* Evaluates the host's share of the op; fails on a condition that does not hold. */
 okl_status okl__prepare(okl_call_state *call);
-/* Fails at the lowest element where the op's condition does not hold. It waits for the device. */
+/* Fails at the lowest element where a check's condition does not hold. It waits for the device. */
 okl_status okl__check_elements(okl_call_state *call);
 
 /* Gives every tensor a place that kernels can use. */
-okl_status okl__stage(okl_call_state *call);
+okl_status okl__place_tensors(okl_call_state *call);
 /* Brings the results to the host outputs. */
-okl_status okl__unstage(okl_call_state *call);
+okl_status okl__fetch_outputs(okl_call_state *call);
 
 /* Puts "output 'name': " or "input 'name': " before the latest message, and yields `status`. */
 okl_status okl__blame(const okl_call_state *call, int tensor, okl_status status);

@@ -1,19 +1,20 @@
-/* okl_concat: its checks, and bringing the parts and the output to the device. */
-#include "../context.h"
-#include "../error.h"
-#include "../float_mode.h"
-#include "../overlap.h"
-#include "join.h"
+/* okl_concat: its checks, and bringing the inputs and the output to the device. */
+#include "base/error.h"
+#include "base/float_mode.h"
+#include "device/context.h"
+#include "device/overlap.h"
+#include "families/map/join.h"
+#include "families/map/moves.h"
 #include "transfer.h"
 
 #include <stdlib.h>
 
 typedef struct {
     okl_context *ctx;
-    const okl_tensor *parts;
+    const okl_tensor *inputs;
     int count, axis;
     int64_t shape[OKL_MAX_RANK], elements; /* of the result */
-    int64_t host_elements;                 /* of the parts that need uploading */
+    int64_t host_elements;                 /* of the inputs that need uploading */
     bool fresh, overlapped;
     okl_extent extent; /* of a given output */
 } concat;
@@ -22,49 +23,49 @@ static bool needs_upload(const concat *c, const okl_tensor *t) {
     return !t->context && c->ctx->target.dialect;
 }
 
-static okl_status check_fit(concat *c, const okl_tensor *part) {
-    const okl_tensor *first = c->parts;
-    if (part->dtype != first->dtype)
+static okl_status check_fit(concat *c, const okl_tensor *input) {
+    const okl_tensor *first = c->inputs;
+    if (input->dtype != first->dtype)
         return OKL_FAIL(OKL_ERROR_DTYPE,
-                        "it is %s, but part 0 is %s; nothing is promoted, so convert it with cast",
-                        okl_dtype_name(part->dtype), okl_dtype_name(first->dtype));
-    bool fits = part->rank == first->rank;
-    for (int d = 0; fits && d < part->rank; d++)
-        fits = d == c->axis || part->shape[d] == first->shape[d];
+                        "it is %s, but input 0 is %s; nothing is promoted, so convert it with cast",
+                        okl_dtype_name(input->dtype), okl_dtype_name(first->dtype));
+    bool fits = input->rank == first->rank;
+    for (int d = 0; fits && d < input->rank; d++)
+        fits = d == c->axis || input->shape[d] == first->shape[d];
     if (!fits)
         return OKL_FAIL(OKL_ERROR_SHAPE,
-                        "it has shape %s, but part 0 has %s, and they may differ only on axis %d",
-                        okl__list_text(part->rank, part->shape).text,
+                        "it has shape %s, but input 0 has %s, and they may differ only on axis %d",
+                        okl__list_text(input->rank, input->shape).text,
                         okl__list_text(first->rank, first->shape).text, c->axis);
-    if (__builtin_add_overflow(c->shape[c->axis], part->shape[c->axis], &c->shape[c->axis]))
+    if (__builtin_add_overflow(c->shape[c->axis], input->shape[c->axis], &c->shape[c->axis]))
         return OKL_FAIL(OKL_ERROR_SHAPE, "it makes axis %d too long", c->axis);
     return OKL_OK;
 }
 
-static okl_status check_part(concat *c, const okl_tensor *out, const okl_tensor *part) {
+static okl_status check_input(concat *c, const okl_tensor *out, const okl_tensor *input) {
     okl_extent extent;
-    OKL_TRY(okl__check_tensor(c->ctx, part, &extent));
-    if (part == c->parts) {
-        if (c->axis < -part->rank || c->axis >= part->rank)
+    OKL_TRY(okl__check_tensor(c->ctx, input, &extent));
+    if (input == c->inputs) {
+        if (c->axis < -input->rank || c->axis >= input->rank)
             return OKL_FAIL(OKL_ERROR_SHAPE, "axis %d is out of range for its shape %s", c->axis,
-                            okl__list_text(part->rank, part->shape).text);
-        if (c->axis < 0) c->axis += part->rank;
-        for (int d = 0; d < part->rank; d++) c->shape[d] = d == c->axis ? 0 : part->shape[d];
+                            okl__list_text(input->rank, input->shape).text);
+        if (c->axis < 0) c->axis += input->rank;
+        for (int d = 0; d < input->rank; d++) c->shape[d] = d == c->axis ? 0 : input->shape[d];
     }
-    OKL_TRY(check_fit(c, part));
-    OKL_TRY(okl__count(part->dtype, part->rank, c->shape, &c->elements));
-    if (needs_upload(c, part))
+    OKL_TRY(check_fit(c, input));
+    OKL_TRY(okl__count(input->dtype, input->rank, c->shape, &c->elements));
+    if (needs_upload(c, input))
         c->host_elements += extent.count;
     else if (!c->fresh && !c->overlapped)
-        c->overlapped = okl__overlaps(part, &extent, out, &c->extent);
+        c->overlapped = okl__overlaps(input, &extent, out, &c->extent);
     return OKL_OK;
 }
 
 static okl_status check_output(const concat *c, const okl_tensor *out) {
-    const okl_tensor *first = c->parts;
+    const okl_tensor *first = c->inputs;
     if (out->dtype && out->dtype != first->dtype)
         return OKL_FAIL(OKL_ERROR_DTYPE,
-                        "the output is %s, but the parts are %s; convert them with cast",
+                        "the output is %s, but the inputs are %s; convert them with cast",
                         okl_dtype_name(out->dtype), okl_dtype_name(first->dtype));
     if (c->fresh) return OKL_OK;
     bool fits = out->rank == first->rank;
@@ -80,48 +81,48 @@ static okl_status check_output(const concat *c, const okl_tensor *out) {
 
 static okl_status check(concat *c, const okl_tensor *out) {
     OKL_TRY(okl__check_context(c->ctx));
-    if (!out || !c->parts)
-        return OKL_FAIL(OKL_ERROR_ARGUMENT, "`%s` is NULL", out ? "parts" : "out");
+    if (!out || !c->inputs)
+        return OKL_FAIL(OKL_ERROR_ARGUMENT, "`%s` is NULL", out ? "inputs" : "out");
     if (c->count < 1)
-        return OKL_FAIL(OKL_ERROR_ARGUMENT, "it needs at least one part, but `count` is %d",
+        return OKL_FAIL(OKL_ERROR_ARGUMENT, "it needs at least one input, but `count` is %d",
                         c->count);
     c->fresh = okl__is_empty(out);
     okl_status status = c->fresh ? OKL_OK : okl__check_tensor(c->ctx, out, &c->extent);
     if (status != OKL_OK) return OKL_FAIL(status, "the output: %s", okl_last_error());
     for (int i = 0; i < c->count; i++) {
-        status = check_part(c, out, &c->parts[i]);
-        if (status != OKL_OK) return OKL_FAIL(status, "part %d: %s", i, okl_last_error());
+        status = check_input(c, out, &c->inputs[i]);
+        if (status != OKL_OK) return OKL_FAIL(status, "input %d: %s", i, okl_last_error());
     }
-    const okl_dtype dtype = c->parts->dtype;
+    const okl_dtype dtype = c->inputs->dtype;
     if (!c->ctx->target.fp64 && (dtype == OKL_F64 || dtype == OKL_C128))
-        return OKL_FAIL(OKL_ERROR_UNSUPPORTED, "the parts are %s, but %s has no fp64",
+        return OKL_FAIL(OKL_ERROR_UNSUPPORTED, "the inputs are %s, but %s has no fp64",
                         okl_dtype_name(dtype), c->ctx->name);
     return check_output(c, out);
 }
 
-/* The next row-major stretch of `packed` that has the shape of `part`. */
-static okl_tensor take_packed(const okl_tensor *packed, const okl_tensor *part, int64_t *taken) {
+/* The next row-major stretch of `packed` that has the shape of `input`. */
+static okl_tensor take_packed(const okl_tensor *packed, const okl_tensor *input, int64_t *taken) {
     okl_tensor view = *packed;
-    okl__set_row_major(&view, part->rank, part->shape);
+    okl__set_row_major(&view, input->rank, input->shape);
     view.offset = *taken;
     *taken += view.strides[0] * view.shape[0];
     return view;
 }
 
-/* All the host parts go to the device in one piece. */
-static okl_status upload_parts(const concat *c, okl_tensor *uploaded) {
-    const size_t bytes = (size_t)c->host_elements * okl_dtype_size(c->parts->dtype);
+/* All the host inputs go to the device in one piece. */
+static okl_status upload_inputs(const concat *c, okl_tensor *uploaded) {
+    const size_t bytes = (size_t)c->host_elements * okl_dtype_size(c->inputs->dtype);
     void *memory = malloc(bytes);
     if (!memory)
-        return OKL_FAIL(OKL_ERROR_MEMORY, "no host memory to pack %zu bytes of parts", bytes);
-    const okl_tensor packed = okl_host(memory, c->parts->dtype, 1, &c->host_elements);
+        return OKL_FAIL(OKL_ERROR_MEMORY, "no host memory to pack %zu bytes of inputs", bytes);
+    const okl_tensor packed = okl_host(memory, c->inputs->dtype, 1, &c->host_elements);
     okl_status status = OKL_OK;
     int64_t taken = 0;
-    for (const okl_tensor *part = c->parts; status == OKL_OK && part < c->parts + c->count;
-         part++) {
-        if (!needs_upload(c, part) || part->shape[c->axis] == 0) continue;
-        const okl_tensor view = take_packed(&packed, part, &taken);
-        status = okl__move(c->ctx, &view, part);
+    for (const okl_tensor *input = c->inputs; status == OKL_OK && input < c->inputs + c->count;
+         input++) {
+        if (!needs_upload(c, input) || input->shape[c->axis] == 0) continue;
+        const okl_tensor view = take_packed(&packed, input, &taken);
+        status = okl__move(c->ctx, &view, input);
     }
     const okl_extent extent = {.count = taken, .high = taken - 1};
     if (status == OKL_OK) status = okl__upload(c->ctx, &packed, &extent, uploaded);
@@ -129,18 +130,18 @@ static okl_status upload_parts(const concat *c, okl_tensor *uploaded) {
     return status;
 }
 
-static okl_status copy_parts(const concat *c, const okl_tensor *to) {
+static okl_status copy_inputs(const concat *c, const okl_tensor *to) {
     okl_tensor uploaded = OKL_EMPTY;
-    if (c->host_elements) OKL_TRY(upload_parts(c, &uploaded));
+    if (c->host_elements) OKL_TRY(upload_inputs(c, &uploaded));
     okl_join join = {.ctx = c->ctx, .out = *to, .axis = c->axis};
     okl_status status = OKL_OK;
     int64_t taken = 0;
-    for (const okl_tensor *part = c->parts; status == OKL_OK && part < c->parts + c->count;
-         part++) {
-        if (part->shape[c->axis] == 0) continue;
+    for (const okl_tensor *input = c->inputs; status == OKL_OK && input < c->inputs + c->count;
+         input++) {
+        if (input->shape[c->axis] == 0) continue;
         const okl_tensor placed =
-            needs_upload(c, part) ? take_packed(&uploaded, part, &taken) : *part;
-        status = okl__join_part(&join, &placed);
+            needs_upload(c, input) ? take_packed(&uploaded, input, &taken) : *input;
+        status = okl__join_input(&join, &placed);
     }
     if (status == OKL_OK) status = okl__finish_join(&join);
     okl_free(&uploaded);
@@ -151,10 +152,10 @@ static okl_status run(const concat *c, okl_tensor *out) {
     okl_tensor own = OKL_EMPTY;
     okl_status status;
     if (c->elements && (c->host_elements || (!c->fresh && needs_upload(c, out))))
-        OKL_TRY(okl__may_wait(c->ctx, "a part or the output is a host tensor"));
+        OKL_TRY(okl__may_wait(c->ctx, "an input or the output is a host tensor"));
     if (c->fresh) {
-        OKL_TRY(okl_alloc(c->ctx, &own, c->parts->dtype, c->parts->rank, c->shape));
-        status = c->elements ? copy_parts(c, &own) : OKL_OK;
+        OKL_TRY(okl_alloc(c->ctx, &own, c->inputs->dtype, c->inputs->rank, c->shape));
+        status = c->elements ? copy_inputs(c, &own) : OKL_OK;
         if (status == OKL_OK)
             *out = own;
         else
@@ -162,9 +163,9 @@ static okl_status run(const concat *c, okl_tensor *out) {
         return status;
     }
     if (c->elements == 0) return OKL_OK;
-    if (!c->overlapped && !needs_upload(c, out)) return copy_parts(c, out);
+    if (!c->overlapped && !needs_upload(c, out)) return copy_inputs(c, out);
     OKL_TRY(okl__alloc_like(c->ctx, out, &own));
-    status = copy_parts(c, &own);
+    status = copy_inputs(c, &own);
     if (status == OKL_OK)
         status = needs_upload(c, out) ? okl__download(c->ctx, &own, out, &c->extent)
                                       : okl__move(c->ctx, out, &own);
@@ -172,9 +173,9 @@ static okl_status run(const concat *c, okl_tensor *out) {
     return status;
 }
 
-okl_status okl_concat(okl_context *ctx, okl_tensor *out, const okl_tensor *parts, int count,
+okl_status okl_concat(okl_context *ctx, okl_tensor *out, const okl_tensor *inputs, int count,
                       int axis) {
-    concat c = {.ctx = ctx, .parts = parts, .count = count, .axis = axis};
+    concat c = {.ctx = ctx, .inputs = inputs, .count = count, .axis = axis};
     okl_float_mode mode;
     okl__enter_default_mode(&mode);
     okl_status status = check(&c, out);

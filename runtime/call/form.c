@@ -1,6 +1,6 @@
 /* Picks the form of an op that takes the given dtypes. */
+#include "base/text.h"
 #include "call.h"
-#include "text.h"
 
 static bool takes(const okl_form *form, const okl_dtype *dtypes, int from, int to) {
     for (int i = to - 1; i >= from; i--)
@@ -87,6 +87,8 @@ okl_status okl__pick_form(okl_call_state *call, const okl_dtype *dtypes) {
     }
     if (!call->form) return no_form(call, dtypes);
     call->job.code = call->form->code;
+    okl__find_steps(op, call->form, &call->steps);
+    okl__take_step(&call->job, &call->steps, call->steps.count - 1);
     okl__set_dtypes(&call->job, call->form->dtypes);
     return call->ctx->target.fp64 ? OKL_OK : check_fp64(call);
 }

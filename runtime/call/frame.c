@@ -1,6 +1,6 @@
 /* The shape of a call's frame, and of its outputs. */
-#include "../product/product.h"
 #include "call.h"
+#include "families/families.h"
 
 typedef struct {
     int64_t size;
@@ -106,12 +106,14 @@ okl_status okl__find_frame(okl_call_state *call, okl_axes axes) {
         return okl__blame(
             call, 0,
             OKL_FAIL(OKL_ERROR_SHAPE, "the inputs do not imply its shape: allocate it first"));
-    okl_tensor product;
+    okl_tensor made;
     broadcast all;
     all.rank = 0;
-    if (call->job.code->product.dtype) {
-        OKL_TRY(okl__product_shape(&call->job, op->params, &product));
-        OKL_TRY(join(&all, &product, "matmul"));
+    const okl_family *family = okl__families[call->job.step->family];
+    if (family->shape) {
+        const char *name;
+        OKL_TRY(family->shape(&call->job, op->params, &made, &name));
+        OKL_TRY(join(&all, &made, name));
     }
     for (int n = 0; n < (op->takes_axes ? op->in_count : call->job.tensor_count); n++) {
         const int i = n < op->in_count ? n + op->out_count : n - op->in_count;

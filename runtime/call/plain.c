@@ -1,8 +1,7 @@
 #include "plain.h"
 
-#include "../overlap.h"
-#include "run.h"
-#include "table.h"
+#include "device/overlap.h"
+#include "families/map/map.h"
 
 enum { VECTOR_BYTES = 16 };
 
@@ -29,8 +28,8 @@ static bool spares(const okl_call_state *call, int i, int output) {
 
 bool okl__is_plain(okl_call_state *call, okl_axes axes) {
     const okl_code *code = call->job.code;
-    if (axes || call->fresh || call->op->takes_axes || call->op->whole || code->subscripted ||
-        code->index_count || code->condition || !call->ctx->target.dialect)
+    if (axes || call->fresh || call->steps.count > 1 || call->job.step->family != OKL_FAMILY_MAP ||
+        call->op->whole || code->subscripted || code->index_count || !call->ctx->target.dialect)
         return false;
     if (call->extents[0].count == 0 || call->extents[0].count >= OKL_TABLE_FROM) return false;
     okl_facts *facts = &call->job.facts;
@@ -44,18 +43,10 @@ bool okl__is_plain(okl_call_state *call, okl_axes axes) {
     return true;
 }
 
-static okl_status launch(const okl_call_state *call, okl_target *target) {
-    const okl_job *job = &call->job;
-    okl_layout run; /* too large to clear; the dense loop needs no more of it */
-    run.count = job->tensor_count;
+okl_status okl__run_plain(okl_call_state *call) {
+    okl_layout run; /* too large to clear */
+    run.count = call->job.tensor_count;
     run.axes[0].size = call->extents[0].count;
     for (int i = 0; i < run.count; i++) run.starts[i] = call->extents[i].low;
-    okl_plan plan;
-    okl__plan_dense(target, job, &run, &plan);
-    okl__end_plan(target, &plan);
-    return okl__launch(call->ctx, target, job, &plan);
-}
-
-okl_status okl__run_plain(okl_call_state *call) {
-    OKL_RETURN_FITTED(call->ctx, target, launch(call, &target))
+    return okl__run_dense(call->ctx, &call->job, &run);
 }

@@ -1,5 +1,5 @@
 /* The short way for the commonest small call: a per-element op on row-major device tensors of one
- * shape. It has nothing to broadcast, stage or sort. */
+ * shape. It has nothing to broadcast, copy or sort. */
 #ifndef OKL_PLAIN_H
 #define OKL_PLAIN_H
 

@@ -1,8 +1,8 @@
 /* An op's `require`, and what is said when it fails. */
-#include "../cpu/cpu.h"
+#include "base/text.h"
 #include "call.h"
-#include "run.h"
-#include "text.h"
+#include "families/map/map.h"
+#include "kernel/convert.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -96,7 +96,7 @@ okl_status okl__check_elements(okl_call_state *call) {
     for (int i = call->op->out_count; i < call->job.tensor_count; i++)
         if (!okl__has(call->op->whole, i)) OKL_TRY(append_element(call, i, position, &text));
     append_scalars(call, &text);
-    const char *condition = call->job.code->condition;
+    const char *condition = call->job.step->condition;
     append_shapes(call, call->op->whole | measured_in(call, condition), &text);
     append_layouts(call, condition, &text);
     return OKL_FAIL(OKL_ERROR_VALUE, "requires %s, which fails %s", condition, text.text);

@@ -1,6 +1,6 @@
 /* Brings each scalar into its dtype: integers exactly or not at all, floats by one rounding. */
+#include "base/text.h"
 #include "call.h"
-#include "text.h"
 
 static bool to_integer(okl_scalar given, okl_dtype dtype, okl_scalar *taken) {
     if (given.dtype == OKL_F64) {

@@ -1,23 +1,10 @@
 #include "transfer.h"
 
-#include "../context.h"
-#include "../cpu/cpu.h"
-#include "../error.h"
-#include "moves.h"
-#include "run.h"
+#include "base/error.h"
+#include "device/context.h"
+#include "families/map/moves.h"
 
 #include <stdlib.h>
-
-okl_status okl__move(okl_context *ctx, const okl_tensor *to, const okl_tensor *from) {
-    okl_tensor ends[2] = {*to, *from};
-    for (int d = 0; d < to->rank; d++)
-        if (to->strides[d] == 0) ends[0].shape[d] = ends[1].shape[d] = 1;
-    okl_job job;
-    OKL_TRY(okl__make_move(ctx, &ends[0], &ends[1], &job));
-    if (to->context && ctx->target.dialect) return okl__run(ctx, &job);
-    okl__cpu_map(ctx, &job);
-    return OKL_OK;
-}
 
 /* `t` without its gaps, over no memory yet. */
 static okl_tensor compact(const okl_tensor *t) {

@@ -3,7 +3,7 @@
 #ifndef OKL_TRANSFER_H
 #define OKL_TRANSFER_H
 
-#include "../tensor.h"
+#include "device/tensor.h"
 
 /* Allocates a tensor with no gaps and the shape, order of axes, directions and repeats of `t`. */
 okl_status okl__alloc_like(okl_context *ctx, const okl_tensor *t, okl_tensor *made);
@@ -15,8 +15,5 @@ okl_status okl__upload(okl_context *ctx, const okl_tensor *host, const okl_exten
 /* From a tensor that okl__alloc_like made for `host`. */
 okl_status okl__download(okl_context *ctx, const okl_tensor *from, const okl_tensor *host,
                          const okl_extent *extent);
-
-/* Copies between tensors of one shape that do not overlap, both on the device or both not. */
-okl_status okl__move(okl_context *ctx, const okl_tensor *to, const okl_tensor *from);
 
 #endif

@@ -1,9 +1,9 @@
 #include "dry.h"
 
-#include "../call/run.h"
-#include "../context.h"
-#include "../error.h"
-#include "../plan/source.h"
+#include "base/error.h"
+#include "device/context.h"
+#include "kernel/launch.h"
+#include "kernel/source.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,7 +40,7 @@ static okl_status note(okl_context *ctx, const void *request) {
         all->room = 2 * all->room + 64;
     }
     okl_noted *added = &all->kernels[all->count++];
-    *added = (okl_noted){*job->code, job->out_count, job->tensor_count,
+    *added = (okl_noted){job->code, *job->step, job->out_count, job->tensor_count,
                          .variant = *((const okl_request *)request)->variant};
     memcpy(added->dtypes, job->facts.dtypes, (size_t)job->code->dtype_count);
     return OKL_OK;
@@ -101,7 +101,8 @@ const okl_noted *okl__noted(const okl_context *ctx, int64_t *count) {
 }
 
 char *okl__noted_source(const okl_context *ctx, const okl_noted *kernel) {
-    okl_job job = {&kernel->code, kernel->out_count, .tensor_count = kernel->tensor_count};
+    okl_job job = {kernel->code, &kernel->step, kernel->out_count,
+                   .tensor_count = kernel->tensor_count};
     memcpy(job.facts.dtypes, kernel->dtypes, sizeof kernel->dtypes);
     return okl__source(&ctx->target, &job, kernel->variant);
 }

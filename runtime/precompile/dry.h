@@ -3,11 +3,12 @@
 #ifndef OKL_DRY_H
 #define OKL_DRY_H
 
-#include "../plan/plan.h"
+#include "kernel/plan.h"
 
 /* A kernel, as far as its source goes. */
 typedef struct {
-    okl_code code;
+    const okl_code *code;
+    okl_step step;
     int out_count, tensor_count;
     uint8_t dtypes[OKL_MAX_DTYPES];
     okl_variant variant;

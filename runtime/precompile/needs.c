@@ -1,12 +1,10 @@
 #include "needs.h"
 
-#include "../call/moves.h"
-#include "../call/run.h"
-#include "../call/table.h"
-#include "../context.h"
-#include "../error.h"
-#include "../product/general.h"
-#include "../reduce/general.h"
+#include "base/error.h"
+#include "call/steps.h"
+#include "families/families.h"
+#include "families/map/moves.h"
+#include "sample.h"
 
 #include <opkiln/ops/copy.h>
 
@@ -26,50 +24,31 @@ bool okl__form_is_within(const okl_op *op, const okl_form *form, uint32_t dtypes
     return true;
 }
 
-/* The variants of the per-element loops that have all these flags. */
-static okl_status note_variants(okl_context *dry, const okl_job *job, int flags) {
-    okl_variant variants[OKL_MAX_VARIANTS];
-    okl_plan plan;
-    okl_kernel *kernel;
-    for (int i = 0, count = okl__list_variants(&dry->target, job, variants); i < count; i++) {
-        plan.variant = variants[i];
-        if ((variants[i].flags & flags) == flags)
-            OKL_TRY(okl__find_kernel(dry, &dry->target, job, &plan, &kernel));
-    }
-    return OKL_OK;
-}
-
 static okl_status note_moves(okl_context *dry, okl_dtype dtype) {
-    okl_tensor parts[2], joined = OKL_EMPTY;
+    okl_tensor inputs[2], joined = OKL_EMPTY;
     okl_job move;
-    OKL_TRY(okl_alloc(dry, parts, dtype, OKL_SHAPE(1)));
-    parts[1] = parts[0];
-    okl_status status = okl__make_move(dry, parts, parts, &move);
-    if (status == OKL_OK) status = note_variants(dry, &move, 0);
-    if (status == OKL_OK) status = okl_concat(dry, &joined, parts, 2, 0);
+    OKL_TRY(okl_alloc(dry, inputs, dtype, OKL_SHAPE(1)));
+    inputs[1] = inputs[0];
+    okl_status status = okl__make_move(dry, inputs, inputs, &move);
+    if (status == OKL_OK) status = okl__families[move.step->family]->list(dry, &move);
+    if (status == OKL_OK) status = okl_concat(dry, &joined, inputs, 2, 0);
     okl_free(&joined);
-    okl_free(parts);
+    okl_free(inputs);
     return status;
-}
-
-static okl_status note_map(okl_context *dry, const okl_job *job) {
-    OKL_TRY(note_variants(dry, job, 0));
-    const okl_layout endless = {.rank = 1, .axes = {{.size = INT64_MAX}}};
-    if (!okl__suits_table(job, &endless)) return OKL_OK;
-    const okl_job lookup = okl__lookup_job(job);
-    return note_variants(dry, &lookup, 0);
 }
 
 static okl_status note_form(okl_context *dry, const okl_op *op, const okl_form *form) {
     static const okl_tensor point = {.rank = 0};
-    okl_job job = {form->code, op->out_count, .tensor_count = op->out_count + op->in_count};
+    okl_job job = {form->code, .out_count = op->out_count,
+                   .tensor_count = op->out_count + op->in_count};
     okl__set_dtypes(&job, form->dtypes);
     for (int i = 0; i < job.tensor_count; i++) job.facts.given[i] = job.facts.placed[i] = &point;
-    if (job.code->product.dtype)
-        OKL_TRY(okl__list_general_products(dry, &job));
-    else
-        OKL_TRY(job.code->stage_count ? okl__list_general_rows(dry, &job) : note_map(dry, &job));
-    OKL_TRY(note_variants(dry, &job, OKL_CHECK));
+    okl_steps steps;
+    okl__find_steps(op, form, &steps);
+    for (int i = 0; i < steps.count; i++) {
+        okl__take_step(&job, &steps, i);
+        OKL_TRY(okl__families[job.step->family]->list(dry, &job));
+    }
     for (int i = 0; i < job.tensor_count; i++) OKL_TRY(note_moves(dry, form->dtypes[i]));
     return OKL_OK;
 }
@@ -83,6 +62,40 @@ static okl_status note_copies(okl_context *dry, const okl_op *op, const okl_form
     return OKL_OK;
 }
 
+typedef struct {
+    okl_context *dry;
+    const okl_op *op;
+    const okl_form *form;
+    okl_status status;
+} sampler;
+
+/* A call that the op refuses, through its `require` perhaps, needs no kernel. */
+static void try_call(void *state, okl_sample sample) {
+    sampler *s = state;
+    const okl_op *op = s->op;
+    okl_tensor tensors[OKL_MAX_TENSORS];
+    okl_scalar scalars[OKL_MAX_SCALARS];
+    for (int i = 0; i < op->scalar_count; i++) scalars[i] = okl_scalar_i64(1);
+    if (s->status != OKL_OK) return;
+    okl_status status = okl__make_sample(s->dry, op, s->form, &sample, tensors);
+    if (status == OKL_OK)
+        status = okl_call(s->dry, op, tensors, op->out_count, tensors + op->out_count, op->in_count,
+                          scalars, op->scalar_count, sample.axes);
+    for (int i = 0; i < op->out_count + op->in_count; i++) okl_free(&tensors[i]);
+    if (status == OKL_ERROR_MEMORY) s->status = status;
+}
+
+/* The tuned kernels of the usual calls. The planners say which those are. */
+static okl_status note_usual(okl_context *dry, const okl_op *op, const okl_form *form) {
+    okl_steps steps;
+    okl__find_steps(op, form, &steps);
+    const okl_step *step = okl__last_step(&steps);
+    const okl_family *family = okl__families[step->family];
+    sampler s = {dry, op, form, OKL_OK};
+    if (family->list_usual) family->list_usual(step, try_call, &s);
+    return s.status;
+}
+
 okl_status okl__note_ops(okl_context *dry, const okl_op *const *ops, int op_count,
                          const okl_precompile_options *options) {
     bool any = false;
@@ -92,7 +105,7 @@ okl_status okl__note_ops(okl_context *dry, const okl_op *const *ops, int op_coun
             if (options->dtypes && !okl__form_is_within(op, form, options->dtypes)) continue;
             OKL_TRY(note_form(dry, op, form));
             OKL_TRY(note_copies(dry, op, form));
-            if (!options->minimal) OKL_TRY(okl__note_usual(dry, op, form));
+            if (!options->minimal) OKL_TRY(note_usual(dry, op, form));
             any = true;
         }
     }

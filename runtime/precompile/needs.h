@@ -8,11 +8,8 @@
  * fixes, or that follow from the others, need not be. */
 bool okl__form_is_within(const okl_op *op, const okl_form *form, uint32_t dtypes);
 
-/* Enough kernels for every call of the ops, and for staging and joining tensors of their dtypes. */
+/* Enough kernels for every call of the ops, and for copying and joining tensors of their dtypes. */
 okl_status okl__note_ops(okl_context *dry, const okl_op *const *ops, int op_count,
                          const okl_precompile_options *options);
-
-/* The tuned kernels of a reducer or a product, for the usual shapes. */
-okl_status okl__note_usual(okl_context *dry, const okl_op *op, const okl_form *form);
 
 #endif

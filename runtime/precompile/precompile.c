@@ -1,19 +1,19 @@
 /* okl_precompile: lists the kernels on a dry context, then compiles them into the cache. */
 #include <opkiln/precompile.h>
 
-#include "../backends/cuda_device.h"
-#include "../backends/nvrtc.h"
-#include "../cache_folder.h"
-#include "../error.h"
-#include "../float_mode.h"
-#include "../version.h"
-#include "../workers.h"
+#include "backends/devices.h"
+#include "base/error.h"
+#include "base/float_mode.h"
+#include "base/version.h"
+#include "device/cache_folder.h"
+#include "device/context.h"
 #include "dry.h"
 #include "needs.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +21,7 @@
 
 typedef struct {
     okl_context *dry;
-    const okl_nvrtc *nvrtc;
+    const okl_cross_compiler *compiler;
     const okl_precompile_options *options;
     const char *path;
     int folder;
@@ -42,7 +42,7 @@ static bool is_cached(const okl_cache_entry *entry) {
 static okl_status fill_entry(const batch *b, okl_cache_entry *entry, const char *source) {
     if (is_cached(entry) || (okl__cache_claim(entry) && is_cached(entry))) return OKL_OK;
     okl_blob image = {0};
-    if (entry->part >= 0) OKL_TRY(okl__nvrtc_compile(b->nvrtc, b->dry->target.ptx, source, &image));
+    if (entry->draft >= 0) OKL_TRY(b->compiler->compile(&b->dry->target, source, &image));
     /* Another process may have taken the claim over, and written the entry itself. */
     const bool kept = (image.data && okl__cache_write(entry, image)) || is_cached(entry);
     free(image.data);
@@ -54,7 +54,7 @@ static okl_status fill_entry(const batch *b, okl_cache_entry *entry, const char 
 static okl_status compile(const batch *b, const okl_noted *kernel) {
     char *source = okl__noted_source(b->dry, kernel);
     if (!source) return OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory for a kernel's source");
-    const okl_cache_target target = okl__nvrtc_cache_target(b->dry->target.ptx);
+    const okl_cache_target target = b->compiler->cache_target(&b->dry->target);
     okl_cache_entry entry;
     okl__cache_open_in(&entry, fcntl(b->folder, F_DUPFD_CLOEXEC, 0), &target, source);
     entry.uncapped = true;
@@ -62,7 +62,7 @@ static okl_status compile(const batch *b, const okl_noted *kernel) {
     okl__cache_close(&entry);
     free(source);
     if (status != OKL_ERROR_COMPILE) return status;
-    return OKL_FAIL(status, "%s, %s loop: %s", kernel->code.name, kernel->variant.loop,
+    return OKL_FAIL(status, "%s, %s loop: %s", kernel->code->name, kernel->variant.loop->name,
                     okl_last_error());
 }
 
@@ -89,13 +89,13 @@ static void run_task(void *job, int64_t task) {
     pthread_mutex_unlock(&b->lock);
 }
 
-static okl_status compile_noted(okl_context *dry, const okl_precompile_options *options) {
-    const okl_nvrtc *nvrtc;
-    OKL_TRY(okl__find_nvrtc(dry->target.ptx, OKL_NEWEST_NVRTC, &nvrtc));
+static okl_status compile_noted(okl_context *dry, const okl_cross_compiler *compiler,
+                                const okl_precompile_options *options) {
+    OKL_TRY(compiler->check(&dry->target));
     char usual[PATH_MAX];
     if (!options->folder && !okl__cache_path(usual, sizeof usual))
         return OKL_FAIL(OKL_ERROR_ARGUMENT, "the cache is turned off, and no folder is named");
-    batch b = {dry, nvrtc, options, options->folder ? options->folder : usual,
+    batch b = {dry, compiler, options, options->folder ? options->folder : usual,
                .lock = PTHREAD_MUTEX_INITIALIZER};
     /* A folder that is named is for shipping, perhaps to an app that runs as another user. */
     b.folder = okl__open_folder(b.path, options->folder ? 0755 : 0700);
@@ -104,9 +104,9 @@ static okl_status compile_noted(okl_context *dry, const okl_precompile_options *
                         okl__folder_fault(errno));
     b.kernels = okl__noted(dry, &b.total);
     report(&b);
-    okl__parallel(dry, b.total, run_task, &b);
+    okl__parallel(&dry->workers, b.total, run_task, &b);
     /* Another version may have left every kernel that this one needs. */
-    if (b.done) okl__stamp(b.folder, okl__nvrtc_cache_target(dry->target.ptx).label);
+    if (b.done) okl__stamp(b.folder, compiler->cache_target(&dry->target).label);
     okl__forget_tally(b.folder);
     close(b.folder);
     return b.status == OKL_OK ? OKL_OK : OKL_FAIL(b.status, "%s", b.message);
@@ -123,19 +123,20 @@ static okl_status check_ops(const okl_op *const *ops, int op_count) {
 
 static okl_status precompile(const char *architecture, const okl_op *const *ops, int op_count,
                              const okl_precompile_options *options) {
-    const int arch = architecture ? okl__parse_architecture(architecture) : 0;
-    if (!arch)
+    okl_target target;
+    const okl_cross_compiler *compiler =
+        architecture ? okl__find_architecture(architecture, &target) : NULL;
+    if (!compiler)
         return OKL_FAIL(OKL_ERROR_ARGUMENT, "the architecture is '%.100s'; expected one like sm_90",
                         architecture ? architecture : "NULL");
     OKL_TRY(check_ops(ops, op_count));
     for (size_t i = 0; i < sizeof options->reserved / sizeof *options->reserved; i++)
         if (options->reserved[i])
             return OKL_FAIL(OKL_ERROR_ARGUMENT, "the options' reserved field is not 0");
-    const okl_target target = okl__cuda_target(arch);
     okl_context *dry;
     OKL_TRY(okl__open_dry(&dry, &target));
     okl_status status = okl__note_ops(dry, ops, op_count, options);
-    if (status == OKL_OK) status = compile_noted(dry, options);
+    if (status == OKL_OK) status = compile_noted(dry, compiler, options);
     okl_close(dry);
     return status;
 }

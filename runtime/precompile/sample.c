@@ -1,7 +1,7 @@
 #include "sample.h"
 
-#include "../error.h"
-#include "../plan/job.h"
+#include "base/error.h"
+#include "call/steps.h"
 
 #include <string.h>
 
@@ -28,15 +28,15 @@ static void set_rank(okl_tensor *t, int rank) {
     }
 }
 
-static void describe(const okl_op *op, const okl_code *code, const okl_sample *sample, int i,
-                     okl_tensor *t) {
+static void describe(const okl_op *op, const okl_code *code, const okl_step *step,
+                     const okl_sample *sample, int i, okl_tensor *t) {
     t->rank = sample->rank;
     memcpy(t->shape, sample->shape, sizeof t->shape);
-    if (code->product.dtype) {
+    if (step->family == OKL_FAMILY_PRODUCT) {
         const int64_t *const mkn = sample->shape + --t->rank - 2;
-        t->shape[t->rank - 2] = mkn[i == code->product.b && i != code->product.a];
-        t->shape[t->rank - 1] = mkn[i == code->product.a ? 1 : 2];
-        if (i == code->product.a || i == code->product.b) return;
+        t->shape[t->rank - 2] = mkn[i == step->product.b && i != step->product.a];
+        t->shape[t->rank - 1] = mkn[i == step->product.a ? 1 : 2];
+        if (i == step->product.a || i == step->product.b) return;
     }
     if (okl__has(code->subscripted, i))
         set_rank(t, code->ranks[i]);
@@ -47,13 +47,16 @@ static void describe(const okl_op *op, const okl_code *code, const okl_sample *s
 okl_status okl__make_sample(okl_context *ctx, const okl_op *op, const okl_form *form,
                             const okl_sample *sample, okl_tensor tensors[OKL_MAX_TENSORS]) {
     memset(tensors, 0, OKL_MAX_TENSORS * sizeof *tensors);
-    if (form->code->product.dtype && sample->rank < 3)
+    okl_steps steps;
+    okl__find_steps(op, form, &steps);
+    const okl_step *step = okl__last_step(&steps);
+    if (step->family == OKL_FAMILY_PRODUCT && sample->rank < 3)
         return OKL_FAIL(OKL_ERROR_SHAPE, "%s: a product's shape is M, K, N, after any batch axes",
                         op->name);
     for (int i = 0; i < op->out_count + op->in_count; i++) {
         tensors[i].dtype = form->dtypes[i];
         if (i < op->out_count && op->takes_axes) continue;
-        describe(op, form->code, sample, i, &tensors[i]);
+        describe(op, form->code, step, sample, i, &tensors[i]);
         OKL_TRY(okl__alloc_described(ctx, &tensors[i], okl__has(sample->transposed, i)));
     }
     return OKL_OK;

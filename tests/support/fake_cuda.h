@@ -3,8 +3,8 @@
 #ifndef FAKE_CUDA_H
 #define FAKE_CUDA_H
 
-#include "backends/cuda_device.h"
-#include "backends/nvrtc.h"
+#include "backends/cuda/cuda_device.h"
+#include "backends/cuda/nvrtc.h"
 
 extern struct fake_cuda {
     /* To be set. */

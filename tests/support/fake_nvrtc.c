@@ -1,5 +1,5 @@
 /* A stand-in for NVRTC. Its cubins are a magic number, and take no time to make. */
-#include "backends/nvrtc.h"
+#include "backends/cuda/nvrtc.h"
 #include "fake_cuda.h"
 #include "faults.h"
 

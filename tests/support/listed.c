@@ -1,7 +1,8 @@
 #include "listed.h"
 
-#include "backends/cuda_device.h"
-#include "error.h"
+#include "backends/cuda/cuda_device.h"
+#include "backends/devices.h"
+#include "base/error.h"
 #include "harness.h"
 #include "precompile/dry.h"
 #include "precompile/needs.h"

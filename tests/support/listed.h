@@ -2,7 +2,7 @@
 #ifndef SUPPORT_LISTED_H
 #define SUPPORT_LISTED_H
 
-#include "backend.h"
+#include "device/backend.h"
 
 #include <opkiln/precompile.h>
 

@@ -1,6 +1,6 @@
 #include "probe.h"
 
-#include "error.h"
+#include "base/error.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #ifndef PROBE_H
 #define PROBE_H
 
-#include "context.h"
-#include "kernels.h"
+#include "device/context.h"
+#include "device/kernels.h"
 
 /* Each of its 64 work-items writes its index + `number` + the last word to a u64. */
 typedef struct {

@@ -1,6 +1,6 @@
 #include "products.h"
 
-#include "context.h"
+#include "device/context.h"
 
 #include <pthread.h>
 #include <string.h>

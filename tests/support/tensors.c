@@ -1,7 +1,8 @@
 #include "tensors.h"
 
-#include "context.h"
-#include "error.h"
+#include "backends/devices.h"
+#include "base/error.h"
+#include "device/context.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "watched_opencl.h"
 
-#include "backends/opencl_api.h"
+#include "backends/opencl/opencl_api.h"
 #include "faults.h"
 
 struct watched_opencl watched;

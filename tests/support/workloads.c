@@ -1,9 +1,9 @@
 #include "workloads.h"
 
-#include "context.h"
-#include "error.h"
+#include "base/error.h"
+#include "device/context.h"
+#include "forms.h"
 
-#include <opkiln/code.h>
 #include <string.h>
 
 enum { DOWN = OKL_AXIS(0), ALONG = OKL_AXIS(1) };
@@ -111,7 +111,7 @@ okl_status make_blank_call(okl_context *on, const blank_call *c) {
 
 static void make_op_tensors(const workload *w, errand *e) {
     const okl_form *form = form_for(e->op, w->dtype);
-    const bool product = form->code->product.dtype, per_row = form->code->flags & OKL_CODE_PER_ROW;
+    const bool product = is_product(form), per_row = form->code->flags & OKL_CODE_PER_ROW;
     e->count = e->op->in_count;
     for (int i = 0; i < e->count; i++) {
         const bool left = product && i == 0, whole = e->op->whole >> (1 + i) & 1;

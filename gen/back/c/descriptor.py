@@ -3,16 +3,12 @@
 from collections.abc import Iterable
 
 from gen.back.c.text import c_string
-from gen.back.code import Code, Family, Flag
+from gen.back.code import Code, Flag, Step
 from gen.back.stages import RowSlot
 
 
 def fields(code: Code, name: str) -> dict[str, object]:
     """Those that follow its hash, its name and its text, where they are not 0."""
-    parts = {
-        part_name: f"{{OKL_CLONES({name}_{part_name}), {mask(code.operands(part))}, {part.cost}}}"
-        for part_name, part in code.parts.items()
-    }
     found: dict[str, object] = {
         "prepare": code.prepares and f"{name}_prepare",
         "flags": " | ".join(f"OKL_CODE_{flag.name}" for flag in Flag if flag in code.flags),
@@ -22,24 +18,36 @@ def fields(code: Code, name: str) -> dict[str, object]:
         "moved": code.moved and mask(code.moved),
         "subscripted": code.ranks and mask(code.ranks),
         "ranks": code.ranks and _braced(f"[{n}] = {rank}" for n, rank in code.ranks.items()),
-        "position": code.position,
-        "check_slot": code.check and min(code.check.stores),
-        "condition": code.check and c_string(" && ".join(each.text for each in code.on_device)),
-        "map": parts["map"],
-        "check": parts.get("check"),
-        "product": code.product
-        and f"{{{code.product.a}, {code.product.b}, {code.product.type.enum}}}",
+        "step_count": len(code.steps),
+        "steps": _table("okl_step", [_step(step, name) for step in code.steps], 2),
     }
-    if code.family is Family.ROWS:
-        stages = [
-            f".terms = {parts[f'terms{n}']}" + (f", .row = {parts[f'row{n}']}" if stage.row else "")
-            for n, stage in enumerate(code.stages)
-        ]
-        found["stage_count"] = len(stages)
-        found["stages"] = _table("okl_stage", stages)
-        found["row_slot_count"] = len(code.row_slots)
-        found["row_slots"] = _table("okl_row_slot", map(_row_slot, code.row_slots))
     return {field: value for field, value in found.items() if value}
+
+
+def _step(step: Step, name: str) -> str:
+    parts = {
+        part_name: f"{{OKL_CLONES({name}_{part_name}), {mask(step.operands(part))}, {part.cost}}}"
+        for part_name, part in step.parts.items()
+    }
+    stages = [
+        f".terms = {parts[f'terms{n}']}" + (f", .row = {parts[f'row{n}']}" if stage.row else "")
+        for n, stage in enumerate(step.stages)
+    ]
+    condition, product = " && ".join(each.text for each in step.conditions), step.product
+    found: dict[str, object] = {
+        "family": f"OKL_FAMILY_{step.family.name}",
+        "walked": mask(step.operands(*step.parts.values()) | {step.position} - {0}),
+        "map": parts["check" if condition else "map"],
+        "condition": condition and c_string(condition),
+        "check_slot": condition and min(step.map.stores),
+        "stage_count": len(stages),
+        "row_slot_count": len(step.row_slots),
+        "position": step.position,
+        "stages": stages and _table("okl_stage", stages, 3),
+        "row_slots": stages and _table("okl_row_slot", map(_row_slot, step.row_slots), 3),
+        "product": product and f"{{{product.a}, {product.b}, {product.type.enum}}}",
+    }
+    return ",\n         ".join(f".{field} = {value}" for field, value in found.items() if value)
 
 
 def mask(bits: Iterable[int]) -> str:
@@ -55,5 +63,5 @@ def _braced(items: Iterable[str]) -> str:
     return f"{{{', '.join(items)}}}"
 
 
-def _table(type: str, rows: Iterable[str]) -> str:
-    return f"(const {type}[]){{" + "".join(f"\n        {{{row}}}," for row in rows) + "}"
+def _table(type: str, rows: Iterable[str], depth: int) -> str:
+    return f"(const {type}[]){{" + "".join(f"\n{'    ' * depth}{{{row}}}," for row in rows) + "}"

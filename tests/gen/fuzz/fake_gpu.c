@@ -1,7 +1,7 @@
 /* The library over the fake CUDA driver, for Python to load: kernels are compiled but not run. */
-#include "backends/nvrtc.h"
-#include "context.h"
-#include "error.h"
+#include "backends/cuda/nvrtc.h"
+#include "base/error.h"
+#include "device/context.h"
 #include "support/fake_cuda.h"
 #include "support/faults.h"
 

@@ -1,0 +1,1 @@
+"""The loops of runtime/families: their text for each device, and the host's side of them."""

@@ -1,0 +1,113 @@
+/* Decides where kernels find each tensor of a call: where it is, or in memory of the call's own. */
+#include "call.h"
+#include "device/overlap.h"
+#include "families/families.h"
+#include "transfer.h"
+
+/* Whether each element of an input lies just where the output has the same element. */
+static bool in_place(const okl_call_state *call, int input, int output) {
+    const okl_tensor *in = call->job.facts.given[input], *out = call->job.facts.given[output];
+    const uint64_t size = okl_dtype_size(in->dtype);
+    if (okl__has(call->op->whole | call->job.code->subscripted, input)) return false;
+    if (call->job.code->flags & OKL_CODE_PER_ROW) return false;
+    if (size != okl_dtype_size(out->dtype) ||
+        call->extents[input].count != call->extents[output].count)
+        return false;
+    if (call->job.addresses[input] + (uint64_t)in->offset * size !=
+        call->job.addresses[output] + (uint64_t)out->offset * size)
+        return false;
+    for (int d = 1; d <= in->rank && d <= out->rank; d++) {
+        const int64_t length = in->shape[in->rank - d];
+        if (length != out->shape[out->rank - d]) return false;
+        if (length > 1 && in->strides[in->rank - d] != out->strides[out->rank - d]) return false;
+    }
+    return true;
+}
+
+static bool would_be_overwritten(const okl_call_state *call, int input) {
+    const okl_tensor *const *given = call->job.facts.given;
+    for (int i = 0; i < call->op->out_count; i++)
+        if (!okl__has(call->owned, i) &&
+            okl__overlaps(given[input], &call->extents[input], given[i], &call->extents[i]) &&
+            !in_place(call, input, i))
+            return true;
+    return false;
+}
+
+static okl_status adopt(okl_call_state *call, int i) {
+    okl_extent extent;
+    call->owned |= 1U << i;
+    call->job.facts.placed[i] = &call->own[i];
+    OKL_TRY(okl__check_tensor(call->ctx, &call->own[i], &extent));
+    call->job.addresses[i] = extent.place.start;
+    return OKL_OK;
+}
+
+static uint32_t tensors_read(const okl_call_state *call) {
+    uint32_t read = call->job.code->subscripted;
+    for (const okl_step *step = call->steps.items; step <= okl__last_step(&call->steps); step++) {
+        const okl_family *family = okl__families[step->family];
+        read |= step->walked | (family->whole_inputs ? family->whole_inputs(step) : 0);
+    }
+    return read;
+}
+
+/* Of a host tensor. An input whose metadata alone is read needs no memory on the device. */
+static bool must_travel(const okl_call_state *call, int i) {
+    return i < call->op->out_count ||
+           (call->extents[i].count > 0 && okl__has(tensors_read(call), i));
+}
+
+static okl_status place(okl_call_state *call, int i) {
+    okl_context *ctx = call->ctx;
+    const okl_tensor *t = call->job.facts.given[i];
+    okl_tensor *own = &call->own[i];
+    if (okl__has(call->fresh, i)) {
+        const okl_tensor described = *own;
+        OKL_TRY(okl_alloc(ctx, own, described.dtype, described.rank, described.shape));
+        return adopt(call, i);
+    }
+    if (call->extents[0].count == 0) return OKL_OK;
+    const bool is_input = i >= call->op->out_count;
+    if (!t->context && ctx->target.dialect) {
+        if (!must_travel(call, i)) return OKL_OK;
+        OKL_TRY(is_input ? okl__upload(ctx, t, &call->extents[i], own)
+                         : okl__alloc_like(ctx, t, own));
+        return adopt(call, i);
+    }
+    if (!is_input || !would_be_overwritten(call, i)) return OKL_OK;
+    OKL_TRY(okl__clone(ctx, t, own));
+    return adopt(call, i);
+}
+
+/* A call that waits is refused before it has put anything in the graph. */
+static okl_status check_capture(const okl_call_state *call) {
+    if (!call->ctx->backend->capturing) return OKL_OK;
+    for (int i = 0; i < call->job.tensor_count; i++) {
+        if (okl__has(call->fresh, i) || call->job.facts.given[i]->context || !must_travel(call, i))
+            continue;
+        const okl_status status = okl__may_wait(call->ctx, "it is a host tensor");
+        return status == OKL_OK ? OKL_OK : okl__blame(call, i, status);
+    }
+    for (int i = 0; i < call->steps.count; i++)
+        if (call->steps.items[i].condition)
+            return okl__may_wait(call->ctx, "its `require` reads elements");
+    return OKL_OK;
+}
+
+okl_status okl__place_tensors(okl_call_state *call) {
+    if (call->extents[0].count) OKL_TRY(check_capture(call));
+    for (int i = 0; i < call->job.tensor_count; i++) {
+        const okl_status status = place(call, i);
+        if (status != OKL_OK) return okl__blame(call, i, status);
+    }
+    return OKL_OK;
+}
+
+okl_status okl__fetch_outputs(okl_call_state *call) {
+    for (int i = 0; i < call->op->out_count; i++)
+        if (okl__has(call->owned & ~call->fresh, i))
+            OKL_TRY(okl__download(call->ctx, &call->own[i], call->job.facts.given[i],
+                                  &call->extents[i]));
+    return OKL_OK;
+}

@@ -1,0 +1,26 @@
+/* The steps of a form, whichever release generated it. */
+#ifndef OKL_STEPS_H
+#define OKL_STEPS_H
+
+#include "kernel/job.h"
+
+/* `items` may point into it, so it is not to be copied. */
+typedef struct {
+    const okl_step *items;
+    int count;
+    okl_step upgraded[2];
+} okl_steps;
+
+void okl__find_steps(const okl_op *op, const okl_form *form, okl_steps *steps);
+
+/* The one that writes the outputs. */
+static inline const okl_step *okl__last_step(const okl_steps *steps) {
+    return &steps->items[steps->count - 1];
+}
+
+static inline void okl__take_step(okl_job *job, const okl_steps *steps, int number) {
+    job->step = &steps->items[number];
+    job->step_number = number;
+}
+
+#endif

@@ -1,0 +1,38 @@
+#include "moves.h"
+
+#include "base/error.h"
+#include "cpu.h"
+#include "device/context.h"
+#include "device/tensor.h"
+#include "loops/map.h"
+#include "map.h"
+
+okl_status okl__make_move(okl_context *ctx, const okl_tensor *to, const okl_tensor *from,
+                          okl_job *job) {
+    const okl_dtype bits = okl__bits_type(okl_dtype_size(to->dtype));
+    job->code = okl__own_form(&okl__map__move_op, bits)->code;
+    job->step = job->code->steps;
+    job->step_number = 0;
+    job->out_count = 1;
+    job->tensor_count = 2;
+    okl__set_row_major(&job->facts.frame, to->rank, to->shape);
+    for (int i = 0; i < 2; i++) {
+        okl_extent extent;
+        job->facts.given[i] = job->facts.placed[i] = i ? from : to;
+        job->facts.dtypes[i] = bits;
+        OKL_TRY(okl__check_tensor(ctx, job->facts.placed[i], &extent));
+        job->addresses[i] = extent.place.start;
+    }
+    return OKL_OK;
+}
+
+okl_status okl__move(okl_context *ctx, const okl_tensor *to, const okl_tensor *from) {
+    okl_tensor ends[2] = {*to, *from};
+    for (int d = 0; d < to->rank; d++)
+        if (to->strides[d] == 0) ends[0].shape[d] = ends[1].shape[d] = 1;
+    okl_job job;
+    OKL_TRY(okl__make_move(ctx, &ends[0], &ends[1], &job));
+    if (to->context && ctx->target.dialect) return okl__map_family.run(ctx, &job);
+    okl__cpu_map(ctx, &job);
+    return OKL_OK;
+}

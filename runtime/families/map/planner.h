@@ -1,0 +1,40 @@
+/* The planner of per-element steps, and its loops. */
+#ifndef OKL_MAP_PLANNER_H
+#define OKL_MAP_PLANNER_H
+
+#include "loops/map.h"
+
+/* Whether the dense loop, which alone takes a layout of any size, can take this one. */
+bool okl__is_dense(const okl_job *job, const okl_layout *layout);
+/* An axis to halve before 32 bits can hold every offset; -1 if they can already. */
+int okl__axis_to_split(const okl_job *job, const okl_layout *layout);
+
+/* Plans a layout that is dense or needs no splitting. */
+void okl__plan_map(const okl_target *target, const okl_job *job, const okl_layout *layout,
+                   okl_plan *plan);
+
+/* Lists every variant that okl__plan_map can choose for a job's step and dtypes, on a device that
+ * takes its arguments always by value or never, and returns their number. */
+enum { OKL_MAX_VARIANTS = 16 };
+int okl__list_variants(const okl_target *target, const okl_job *job, okl_variant *list);
+
+/* For the loops. */
+
+enum { OKL_SECTOR = 32 }; /* the bytes that a GPU's memory writes as one */
+
+void okl__plan_dense(const okl_target *target, const okl_job *job, const okl_layout *layout,
+                     okl_plan *plan);
+void okl__plan_strided(const okl_target *target, const okl_job *job, const okl_layout *layout,
+                       okl_plan *plan);
+/* False if no tile suits the layout. */
+bool okl__plan_tiled(const okl_target *target, const okl_job *job, const okl_layout *layout,
+                     okl_plan *plan);
+
+okl_variant okl__dense_variant(const okl_target *target, const okl_job *job);
+okl_variant okl__strided_variant(const okl_target *target, const okl_job *job, bool vectors,
+                                 int flags);
+okl_variant okl__tiled_variant(const okl_target *target, const okl_job *job, int flags);
+/* Whether every output has the first one's strides and phase. */
+bool okl__outputs_agree(const okl_job *job, const okl_layout *layout, int vector);
+
+#endif

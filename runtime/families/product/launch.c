@@ -1,0 +1,136 @@
+/* From a tiling to a variant, a grid and the okl_product of shared.j2. */
+#include "tiling.h"
+
+#include "base/error.h"
+#include "device/context.h"
+#include "kernel/launch.h"
+#include "loops/product.h"
+
+#include <string.h>
+
+enum { BAND_ROWS = 2048 };
+
+static int epilogue_vector(const okl_problem *p, int64_t tile_columns) {
+    const okl_job *job = p->job;
+    const okl_layout *frame = &p->frame;
+    const int vector = okl__vector(job, frame->used);
+    bool suits = vector <= tile_columns && okl__extent(p, OKL_ACROSS) % vector == 0;
+    for (int i = 0; i < job->tensor_count; i++) {
+        const int64_t step = frame->axes[OKL_ACROSS].strides[i];
+        if (step == 0) continue;
+        suits &= step == 1 && okl__phase(job, frame, i, vector) == 0;
+        for (int d = OKL_DOWN; d < frame->rank; d++)
+            suits &= frame->axes[d].strides[i] % vector == 0;
+    }
+    return suits ? vector : 1;
+}
+
+/* Which factors are deep. One that each thread reads alone, an element at a time, takes the same
+ * kernel either way. */
+static int deep_sides(const okl_problem *p, const okl_tiling *t) {
+    int sides = 0;
+    for (int side = 0; side < 2; side++) {
+        const bool alone = t->loop <= OKL_PRIVATE || (t->loop == OKL_VECTOR && side == 0);
+        if (!alone || t->runs[side] > 1) sides |= okl__is_deep(p, side) << side;
+    }
+    return sides;
+}
+
+static okl_variant variant_of(const okl_problem *p, const okl_tiling *t, int64_t tile_columns) {
+    static const okl_loop *const loops[] = {&okl__product_gather, &okl__product_private,
+                                            &okl__product_vector, &okl__product_tiled,
+                                            &okl__product_mma,    &okl__product_wgmma};
+    const int vector = t->general ? 1 : epilogue_vector(p, tile_columns);
+    const int lanes = okl__lane_limit(&p->job->step->map);
+    const okl_variant variant = {
+        .loop = loops[t->loop],
+        .flags = t->general ? OKL_WIDE : 0,
+        .vector = (uint8_t)vector,
+        .items = (uint8_t)okl__min(t->items, lanes / vector),
+        .resident = (uint8_t)t->resident,
+        .group = (uint16_t)t->group,
+        .options = {[OKL_OPTION_SWAP] = p->swapped,
+                    [OKL_OPTION_DEEP] = deep_sides(p, t),
+                    [OKL_OPTION_RUN_0] = t->runs[0],
+                    [OKL_OPTION_RUN_1] = t->runs[1],
+                    [OKL_OPTION_ROWS] = t->rows,
+                    [OKL_OPTION_COLUMNS] = t->columns,
+                    [OKL_OPTION_DEPTH] = t->depth,
+                    [OKL_OPTION_HEIGHT] = t->tall,
+                    [OKL_OPTION_BUFFERS] = t->buffers,
+                    [OKL_OPTION_TURNS] = t->turns,
+                    [OKL_OPTION_CLUSTER] = t->down,
+                    [OKL_OPTION_IN_PIECES] = t->pieces > 0},
+    };
+    return variant;
+}
+
+static void set_steps(const okl_problem *p, okl_product *to) {
+    _Static_assert(sizeof to->steps / sizeof *to->steps == OKL_PRODUCT_AXES, "as in shared.j2");
+    for (int d = 0; d < OKL_PRODUCT_AXES; d++)
+        for (int i = 0; i < p->frame.count; i++)
+            to->steps[d][i] = p->frame.axes[d].strides[i] * okl__size(p->job, i);
+    for (int side = 0; side < 2; side++) {
+        const okl_factor *f = &p->factors[side];
+        const int size = okl__size(p->job, f->tensor);
+        to->starts[side] = f->start * size;
+        to->depth_steps[side] = f->depth_stride * size;
+        for (int d = 0; d < OKL_PRODUCT_AXES; d++)
+            to->steps[d][p->frame.count + side] = f->strides[d] * size;
+    }
+}
+
+static okl_status pack_with_maps(okl_context *ctx, const okl_problem *p, const okl_product *product,
+                                 okl_plan *plan) {
+    okl_box_map maps[2];
+    for (int side = 0; side < 2; side++) {
+        const okl_boxes boxes = okl__factor_boxes(p, side);
+        okl_tensor_map map;
+        OKL_TRY(ctx->backend->map_tensor(ctx, &boxes, &map));
+        memcpy(&maps[side], &map, sizeof *maps);
+    }
+    okl__pack_wgmma(plan, &(okl_wgmma_args){.product = *product, .maps = maps, .maps_count = 2});
+    return OKL_OK;
+}
+
+okl_status okl__launch_product(okl_context *ctx, okl_target *target, const okl_problem *p,
+                               okl_tiling t) {
+    const int64_t cluster = okl__max(t.down, 1);
+    const int64_t rows = t.rows * cluster, columns = t.columns * okl__max(t.across, 1);
+    const int64_t down = okl__ceil_div(okl__extent(p, OKL_DOWN), rows);
+    const int64_t across = okl__ceil_div(okl__extent(p, OKL_ACROSS), columns);
+    const int64_t tiles = down * across * okl__batches(p) * okl__max(t.pieces, 1);
+    const int64_t band = okl__min(down, BAND_ROWS / rows);
+    okl_product_args args = {{
+        .depth = p->depth,
+        .slice_depth = p->slice_depth,
+        .piece_depth = t.pieces ? okl__cut_depth(p, t.pieces) : 0,
+        .columns = okl__extent(p, OKL_ACROSS),
+        .rows = okl__extent(p, OKL_DOWN),
+        .tile_columns = columns,
+        .tile_rows = rows,
+        .tiles = tiles,
+        .tiles_down = down,
+        .band_height = band,
+        .pieces = t.pieces,
+        .by_band = band * across,
+        .by_matrix = down * across,
+        .by_batch = {okl__extent(p, OKL_BATCH), okl__extent(p, OKL_BATCH + 1)},
+    }};
+    set_steps(p, &args.product);
+
+    okl_plan plan;
+    const okl_variant variant = variant_of(p, &t, columns);
+    okl__begin_plan(target, p->job, &p->frame, &variant, &plan);
+    if (p->slice_sums) plan.launch.buffers[p->factors[1].tensor] = p->slice_sums;
+    int64_t groups = t.loop <= OKL_PRIVATE ? okl__ceil_div(tiles, t.group) : tiles;
+    if (t.loop == OKL_WGMMA) groups = okl__min(tiles, target->units / cluster) * cluster;
+    plan.launch.groups = (uint32_t)groups;
+    plan.launch.shared_bytes = (uint32_t)t.shared_bytes;
+    plan.launch.cluster = (uint32_t)(cluster > 1 ? cluster : t.pieces);
+    if (t.loop == OKL_WGMMA)
+        OKL_TRY(pack_with_maps(ctx, p, &args.product, &plan));
+    else
+        okl__pack_product(&plan, &args);
+    return okl__launch(ctx, target, p->job, &plan);
+}

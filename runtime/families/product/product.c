@@ -1,0 +1,113 @@
+/* The family of steps that hold a matmul. */
+#include "loops/product.h"
+#include "base/error.h"
+#include "device/context.h"
+#include "device/tensor.h"
+#include "general.h"
+#include "kernel/family.h"
+#include "kernel/launch.h"
+#include "multiply.h"
+#include "slices.h"
+
+static okl_status shape(const okl_job *job, const char *const *names, okl_tensor *product,
+                        const char **name) {
+    const int left = job->step->product.a, right = job->step->product.b;
+    const okl_tensor *a = job->facts.given[left], *b = job->facts.given[right];
+    const char *fault = NULL;
+    *name = "matmul";
+    if (a->rank < 2 || b->rank < 2)
+        fault = "both need rank 2 or more";
+    else if (a->shape[a->rank - 1] != b->shape[b->rank - 2])
+        fault = "their inner sizes differ";
+    product->rank = (int32_t)okl__max(a->rank, b->rank);
+    for (int back = 1; !fault && back <= product->rank; back++) {
+        const int64_t x = back <= a->rank && back != 1 ? a->shape[a->rank - back] : 1;
+        const int64_t y = back <= b->rank && back != 2 ? b->shape[b->rank - back] : 1;
+        if (x != y && x != 1 && y != 1) fault = "their batch axes do not broadcast";
+        product->shape[product->rank - back] = x == 1 ? y : x;
+    }
+    if (!fault) return OKL_OK;
+    return OKL_FAIL(OKL_ERROR_SHAPE, "cannot multiply '%s' of shape %s by '%s' of shape %s: %s",
+                    names[left], okl__list_text(a->rank, a->shape).text, names[right],
+                    okl__list_text(b->rank, b->shape).text, fault);
+}
+
+static okl_status run_tuned(okl_context *ctx, okl_target *target, okl_problem *p) {
+    const okl_tiling tiling = okl__choose_tiling(target, p);
+    const int64_t depth = okl__slice_depth(target, p, &tiling);
+    if (!depth) return okl__launch_product(ctx, target, p, tiling);
+    okl_tensor sums;
+    okl_extent extent;
+    const int64_t sizes[] = {okl__ceil_div(p->depth, depth), okl__layout_count(&p->frame)};
+    OKL_TRY(okl_alloc(ctx, &sums, p->job->step->product.dtype, 2, sizes));
+    okl_status status = okl__check_tensor(ctx, &sums, &extent);
+    okl_slices slices;
+    okl__pose_slices(p, depth, &sums, extent.place.start, &slices);
+    okl_problem *both[] = {&slices.slicing, &slices.gathering};
+    for (int i = 0; i < 2 && status == OKL_OK; i++)
+        status = okl__launch_product(ctx, target, both[i], okl__choose_tiling(target, both[i]));
+    okl_free(&sums);
+    return status;
+}
+
+static okl_status run_whole(okl_context *ctx, okl_target *target, okl_problem *p) {
+    const okl_status status = run_tuned(ctx, target, p);
+    return status == OKL_ERROR_NO_DEVICE ? okl__run_general_product(ctx, target, p) : status;
+}
+
+/* A problem that is too much for one launch is halved until each half fits. */
+static okl_status run_in_halves(okl_context *ctx, okl_problem *p) { /* NOLINT(misc-no-recursion) */
+    const int axis = okl__product_axis_to_split(p);
+    if (axis < 0) OKL_RETURN_FITTED(ctx, target, run_whole(ctx, &target, p))
+    const int64_t size = okl__extent(p, axis);
+    const int64_t half = size > 512 ? okl__round_up(size / 2, 256) : size / 2;
+    okl_problem first = *p;
+    okl__narrow_problem(&first, axis, 0, half);
+    OKL_TRY(run_in_halves(ctx, &first));
+    okl__narrow_problem(p, axis, half, size - half);
+    return run_in_halves(ctx, p);
+}
+
+static okl_status run(okl_context *ctx, const okl_job *job) {
+    okl_problem problem;
+    okl__pose_problem(job, &problem);
+    return run_in_halves(ctx, &problem);
+}
+
+static okl_status run_on_cpu(okl_context *ctx, const okl_job *job) {
+    okl_problem problem;
+    okl__pose_problem(job, &problem);
+    atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
+    return okl__cpu_product(ctx, &problem);
+}
+
+static void list_usual(const okl_step *step, okl_sample_fn *take, void *sampler) {
+    static const int64_t rows[] = {1, 2, 4, 8, 16, 32, 64, 128, 256, 384, 512, 1024, 4096, 0};
+    static const int64_t sizes[] = {64, 256, 768, 1024, 2048, 3072, 4096, 16384, 0};
+    for (int turned = 0; turned < 2; turned++) {
+        const uint32_t right = (uint32_t)turned << step->product.b;
+        for (const int64_t *m = rows; *m; m++) {
+            for (const int64_t *k = sizes; *k; k++)
+                for (const int64_t *n = sizes; *n; n++)
+                    take(sampler, (okl_sample){3, {*m, *k, *n}, .lean = true, .transposed = right});
+            if (*m == 1 || *m == 1024)
+                take(sampler,
+                     (okl_sample){3, {*m, 1024, 50257}, .lean = true, .transposed = right});
+        }
+    }
+}
+
+static uint32_t factors(const okl_step *step) {
+    return 1U << step->product.a | 1U << step->product.b;
+}
+
+static bool has_role(const okl_job *job, int role, int slot) {
+    switch ((okl_product_role)role) {
+    case OKL_ROLE_LEFT: return slot == job->step->product.a;
+    case OKL_ROLE_RIGHT: return slot == job->step->product.b;
+    }
+    return role == OKL_ROLE_SLOTS && slot == job->step->product.a;
+}
+
+const okl_family okl__product_family = {run,   run_on_cpu, okl__list_general_products, list_usual,
+                                        shape, factors,    .has_role = has_role};

@@ -1,0 +1,301 @@
+/* The cpu's loop over rows. A tile is `width` neighbouring rows, and a chunk is `depth` positions
+ * along them. Each chunk folds into one line of totals, and the lines join in pairs on a stack.
+ * Long rows are cut into pieces by their shape alone, so the number of threads changes no bit. */
+#include "cpu.h"
+
+#include "base/error.h"
+#include "device/context.h"
+#include "kernel/block.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    TASK_ELEMENTS = 1 << 16,
+    SMALL_ELEMENTS = 1 << 14,
+    ENOUGH_TASKS = 64,
+    SHORT_ROW = 64, /* shorter ones go side by side, SHORT_WIDTH at a time */
+    SHORT_WIDTH = 32,
+    LINES_AHEAD = 2,
+    STACK_BYTES = 96 * 1024,
+    SMALL_STACK_BYTES = 24 * 1024 /* larger ones are too much for a thread's own stack */
+};
+
+typedef struct {
+    const okl_job *job;
+    const okl_rows *rows;
+    int width, depth, room; /* room: the lanes of a row slot's stack */
+    int64_t tiles_abreast, tiles, chunks_abreast, chunks, pieces, tiles_per_task;
+    int pass;    /* the stage whose pieces are to be saved, or stage_count for the map */
+    char *saved; /* a line for each tile, piece and total */
+    char *rooms; /* each thread's stacks, unless they are small */
+    int64_t room_bytes, tasks;
+    _Atomic int64_t next;
+    int sizes[OKL_MAX_ROW_SLOTS];
+    okl_fold_fn *folds[OKL_MAX_ROW_SLOTS];
+    /* The slots that hold a stage's totals are a list, which ends with -1. */
+    int16_t first_total[OKL_MAX_ROW_SLOTS], next_total[OKL_MAX_ROW_SLOTS];
+} sweep;
+
+typedef struct {
+    const sweep *s;
+    int64_t tile, corner[OKL_MAX_OPERANDS];
+    int width, height; /* of this tile, and of the stacks */
+    okl_block block;
+    char *stacks[OKL_MAX_ROW_SLOTS];
+    _Alignas(64) char room[SMALL_STACK_BYTES];
+} worker;
+
+/* Adds the offsets of the `n`th stretch of `step` along the first axis, and returns its length. */
+static int locate(const okl_layout *layout, int64_t n, int64_t abreast, int step, int64_t *at) {
+    const int64_t first = (layout->rank > 1 ? n % abreast : n) * step;
+    for (int i = 0; i < layout->count; i++) at[i] += first * layout->axes[0].strides[i];
+    for (int d = 1; d < layout->rank; abreast = layout->axes[d++].size) {
+        n /= abreast;
+        for (int i = 0; i < layout->count; i++)
+            at[i] += n % layout->axes[d].size * layout->axes[d].strides[i];
+    }
+    return (int)okl__min(step, layout->axes[0].size - first);
+}
+
+static okl_patch patch_of(const worker *w, int operand, int depth) {
+    const int64_t between = w->s->rows->kept.axes[0].strides[operand];
+    const int64_t along = w->s->rows->reduced.axes[0].strides[operand];
+    return w->width == 1 ? (okl_patch){depth, 1, along, 0}
+                         : (okl_patch){w->width, depth, between, along};
+}
+
+/* The processor does not foresee the jump from one line of a tile to the next. */
+static void prefetch(const okl_job *job, int tensor, int64_t at, okl_patch patch) {
+    const int64_t size = okl__size(job, tensor), ahead = LINES_AHEAD * patch.row_step;
+    if (patch.rows > 1 || patch.step != 1 || ahead == 0) return;
+    const uintptr_t first =
+        (uintptr_t)job->facts.placed[tensor]->data + (uintptr_t)((at + ahead) * size);
+    /* NOLINTBEGIN(performance-no-int-to-ptr): the line may lie past the tensor */
+    for (int64_t byte = 0; byte < patch.length * size; byte += 64)
+        __builtin_prefetch((const void *)(first + (uintptr_t)byte), 0, 2);
+    /* NOLINTEND(performance-no-int-to-ptr) */
+}
+
+/* Runs a part on one chunk. */
+static okl_lines run_chunk(worker *w, const okl_part *part, int64_t chunk) {
+    const sweep *s = w->s;
+    const bool per_row = part == &s->job->step->map && s->job->code->flags & OKL_CODE_PER_ROW;
+    int64_t at[OKL_MAX_OPERANDS];
+    memcpy(at, w->corner, sizeof at);
+    const int depth =
+        per_row ? 1 : locate(&s->rows->reduced, chunk, s->chunks_abreast, s->depth, at);
+    for (int i = 0; part->slots >> i; i++) {
+        if (!okl__has(part->slots, i)) continue;
+        if (i < s->job->tensor_count) prefetch(s->job, i, at[i], patch_of(w, i, depth));
+        okl__fill_slot(&w->block, i, at[i], patch_of(w, i, depth));
+    }
+    okl__run_part(&w->block, part, depth * w->width);
+    for (int i = 0; i < s->job->out_count; i++)
+        if (okl__has(part->slots, i)) okl__empty_slot(&w->block, i, at[i], patch_of(w, i, depth));
+    const int position = s->job->step->position;
+    const int64_t step = s->rows->reduced.axes[0].strides[position];
+    return (okl_lines){depth, w->width, at[position], step ? step : 1};
+}
+
+/* Makes the slots of a stage's totals start at a line of their stacks. */
+static void **aim(worker *w, int stage, int line) {
+    const sweep *s = w->s;
+    void **slots = w->block.slots + OKL_MAX_OPERANDS;
+    for (int n = s->first_total[stage]; n >= 0; n = s->next_total[n])
+        slots[n] = w->stacks[n] + (ptrdiff_t)line * w->width * s->sizes[n];
+    return slots;
+}
+
+/* Folds the lines that start at `slots` into their first. */
+static void fold(const sweep *s, int stage, void **slots, okl_lines lines) {
+    for (int n = s->first_total[stage]; n >= 0; n = s->next_total[n]) {
+        const bool pairs = s->job->step->row_slots[n].role >= OKL_ROW_ARGMIN;
+        if (s->folds[n]) s->folds[n](slots[n], pairs ? slots[n + 1] : NULL, &lines);
+    }
+}
+
+/* Puts a chunk's totals on top of the stacks. A lone row's terms lie a little higher, where their
+ * vectors are aligned. */
+static void push_chunk(worker *w, int stage, int64_t chunk) {
+    const sweep *s = w->s;
+    const int top = w->height++, line = w->width == 1 ? (int)okl__round_up(top, OKL_GRAIN) : top;
+    void **slots = aim(w, stage, line);
+    fold(s, stage, slots, run_chunk(w, &s->job->step->stages[stage].terms, chunk));
+    for (int n = s->first_total[stage]; n >= 0 && line > top; n = s->next_total[n])
+        for (int byte = 0; byte < s->sizes[n]; byte += 4) /* a word at a time takes no call */
+            memcpy(w->stacks[n] + (ptrdiff_t)top * s->sizes[n] + byte, (char *)slots[n] + byte, 4);
+}
+
+/* Copies a line of a stage's totals to or from where a piece's are saved. */
+static void exchange(worker *w, int stage, int line, int64_t piece, bool saves) {
+    const sweep *s = w->s;
+    const okl_step *step = s->job->step;
+    void **slots = aim(w, stage, line);
+    char *saved = s->saved + (w->tile * s->pieces + piece) * s->width * okl__total_bytes(step);
+    for (int n = 0; n < step->row_slot_count; n++) {
+        if (step->row_slots[n].role == OKL_ROW_DERIVED) continue;
+        const size_t bytes = (size_t)w->width * (size_t)s->sizes[n];
+        if (step->row_slots[n].stage == stage)
+            memcpy(saves ? saved : slots[n], saves ? slots[n] : saved, bytes);
+        saved += bytes;
+    }
+}
+
+static void join_top(worker *w, int stage, int count) {
+    w->height -= count;
+    fold(w->s, stage, aim(w, stage, w->height++), (okl_lines){.depth = count, .width = w->width});
+}
+
+/* Leaves in the first line the totals of chunks, or of saved pieces, `from` to `to`. */
+static void fold_all(worker *w, int stage, int64_t from, int64_t to, bool saved) {
+    w->height = 0;
+    join_top(w, stage, 0);
+    for (int64_t n = from; n < to; n++) {
+        if (saved)
+            exchange(w, stage, w->height++, n, false);
+        else
+            push_chunk(w, stage, n);
+        for (int64_t done = n - from + 1; done % 2 == 0; done /= 2) join_top(w, stage, 2);
+    }
+    join_top(w, stage, w->height);
+}
+
+/* Derives a stage's row values, and repeats its first line for every position of a chunk. */
+static void spread(worker *w, int stage) {
+    const okl_step *step = w->s->job->step;
+    if (step->stages[stage].row.run[0])
+        okl__run_part(&w->block, &step->stages[stage].row, w->width);
+    if (stage + 1 == step->stage_count && w->s->job->code->flags & OKL_CODE_PER_ROW) return;
+    const int rest = w->s->depth - 1;
+    const okl_patch patch =
+        w->width == 1 ? (okl_patch){rest, 1, 0, 0} : (okl_patch){w->width, rest, 1, 0};
+    for (int n = 0; n < step->row_slot_count; n++)
+        if (step->row_slots[n].stage == stage)
+            okl__widen(step->row_slots[n].dtype,
+                       w->stacks[n] + (ptrdiff_t)w->width * w->s->sizes[n], w->stacks[n], patch);
+}
+
+static void run_piece(worker *w, int64_t tile, int64_t piece) {
+    const sweep *s = w->s;
+    const okl_step *step = s->job->step;
+    w->tile = tile;
+    memcpy(w->corner, s->rows->kept.starts, sizeof w->corner);
+    w->width = locate(&s->rows->kept, tile, s->tiles_abreast, s->width, w->corner);
+    const int64_t share = okl__ceil_div(s->chunks, s->pieces);
+    const int64_t from = piece * share, to = okl__min(from + share, s->chunks);
+    for (int stage = 0; stage < s->pass; stage++) {
+        fold_all(w, stage, 0, s->saved ? s->pieces : s->chunks, s->saved);
+        spread(w, stage);
+    }
+    if (s->pass < step->stage_count) {
+        fold_all(w, s->pass, from, to, false);
+        exchange(w, s->pass, 0, piece, true);
+    } else if (s->job->code->flags & OKL_CODE_PER_ROW) {
+        run_chunk(w, &step->map, 0);
+    } else {
+        for (int64_t chunk = from; chunk < to; chunk++) run_chunk(w, &step->map, chunk);
+    }
+}
+
+static int64_t pieces_of_pass(const sweep *s) {
+    const okl_step *step = s->job->step;
+    return s->pass == step->stage_count && s->job->code->flags & OKL_CODE_PER_ROW ? 1 : s->pieces;
+}
+
+static void run_thread(void *context, int64_t thread) {
+    sweep *s = context;
+    worker w;
+    w.s = s;
+    okl__open_block(&w.block, s->job, s->rows->kept.used);
+    char *room = s->rooms ? s->rooms + thread * s->room_bytes : w.room;
+    memset(room, 0, (size_t)s->room_bytes); /* parts also run on the lanes past the last */
+    for (int n = 0; n < s->job->step->row_slot_count; n++) {
+        w.block.slots[OKL_MAX_OPERANDS + n] = w.stacks[n] = room;
+        room += (ptrdiff_t)s->room * s->sizes[n];
+    }
+    for (int64_t task; (task = s->next++) < s->tasks;) {
+        const int64_t pieces = pieces_of_pass(s), first = task / pieces * s->tiles_per_task;
+        for (int64_t tile = first; tile < okl__min(first + s->tiles_per_task, s->tiles); tile++)
+            run_piece(&w, tile, task % pieces);
+    }
+}
+
+static okl_status run_passes(okl_context *ctx, sweep *s) {
+    const int64_t groups = okl__ceil_div(s->tiles, s->tiles_per_task);
+    const int64_t threads = okl__min(ctx->workers.count, groups * s->pieces);
+    if (s->room_bytes > SMALL_STACK_BYTES &&
+        !(s->rooms = aligned_alloc(64, (size_t)(threads * s->room_bytes))))
+        return OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory for the totals of rows");
+    atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
+    const int last = s->job->step->stage_count;
+    for (s->pass = s->saved ? 0 : last; s->pass <= last; s->pass++) {
+        s->tasks = groups * pieces_of_pass(s);
+        atomic_init(&s->next, 0);
+        okl__parallel(&ctx->workers, okl__min(threads, s->tasks), run_thread, s);
+    }
+    free(s->rooms);
+    return OKL_OK;
+}
+
+/* A chunk stays on one axis, so a very short one gives way to the longest. */
+static void lengthen(okl_layout *layout) {
+    const okl_layout_axis first = layout->axes[0];
+    int longest = 0;
+    for (int d = 1; d < layout->rank && first.size < OKL_GRAIN; d++)
+        if (layout->axes[d].size > layout->axes[longest].size) longest = d;
+    layout->axes[0] = layout->axes[longest];
+    layout->axes[longest] = first;
+}
+
+static void size_chunks(sweep *s, int slot_bytes) {
+    const okl_rows *rows = s->rows;
+    const int64_t abreast = rows->kept.axes[0].size, along = rows->reduced.axes[0].size;
+    const int lines = 66 - __builtin_clzll((uint64_t)rows->length + 1);
+    int lanes = okl__block_lanes(s->job, rows->kept.used);
+    const int64_t short_rows = okl__max(SHORT_WIDTH, lanes / okl__max(along, 1) & -OKL_GRAIN);
+    const int64_t widest = rows->across ? lanes : along < SHORT_ROW ? short_rows : 1;
+    const bool small = (double)rows->count * (double)rows->length <= SMALL_ELEMENTS;
+    const int most = small ? SMALL_STACK_BYTES : STACK_BYTES; /* so it allocates nothing */
+    s->width = (int)okl__min(abreast, widest);
+    for (;; lanes /= lanes > OKL_GRAIN ? 2 : 1, s->width -= s->width / 2) {
+        s->width = (int)okl__min(s->width, lanes);
+        s->room = (int)okl__round_up(lanes + lines * s->width, OKL_GRAIN);
+        if (s->room * slot_bytes <= most || (lanes <= OKL_GRAIN && s->width == 1)) break;
+    }
+    s->depth = (int)okl__max(1, okl__min(along, lanes / s->width));
+    s->room -= (lanes - s->depth * s->width) & -OKL_GRAIN;
+    s->room_bytes = (int64_t)s->room * slot_bytes;
+    s->tiles_abreast = okl__ceil_div(abreast, s->width);
+    s->tiles = rows->count / abreast * s->tiles_abreast;
+    s->chunks_abreast = okl__ceil_div(along, s->depth);
+    s->chunks = along ? rows->length / along * s->chunks_abreast : 0;
+}
+
+okl_status okl__cpu_rows(okl_context *ctx, const okl_job *job, okl_rows *rows) {
+    const okl_step *step = job->step;
+    sweep s = {.job = job, .rows = rows};
+    int slot_bytes = 0;
+    memset(s.first_total, -1, sizeof s.first_total);
+    for (int n = 0; n < step->row_slot_count; n++) {
+        const okl_row_slot slot = step->row_slots[n];
+        slot_bytes += s.sizes[n] = (int)okl_dtype_size(slot.dtype);
+        s.folds[n] = okl__find_fold(slot);
+        if (slot.role == OKL_ROW_DERIVED) continue;
+        s.next_total[n] = s.first_total[slot.stage];
+        s.first_total[slot.stage] = (int16_t)n;
+    }
+    lengthen(&rows->reduced);
+    size_chunks(&s, slot_bytes);
+    const int64_t elements = okl__max(1, okl__min(rows->length, INT32_MAX) * s.width);
+    s.tiles_per_task = okl__ceil_div(TASK_ELEMENTS, elements);
+    s.pieces = okl__max(1, okl__min(ENOUGH_TASKS / s.tiles, elements / TASK_ELEMENTS));
+    s.pieces = okl__min(s.pieces, okl__most_pieces(job, rows, s.tiles * s.width));
+    okl_tensor saved = OKL_EMPTY;
+    const int64_t bytes = s.pieces > 1 ? s.tiles * s.pieces * s.width * okl__total_bytes(step) : 0;
+    if (bytes) OKL_TRY(okl_alloc(ctx, &saved, OKL_U8, 1, &bytes));
+    s.saved = saved.data;
+    const okl_status status = run_passes(ctx, &s);
+    okl_free(&saved);
+    return status;
+}

@@ -1,0 +1,108 @@
+#include "launch.h"
+
+#include "base/error.h"
+#include "device/context.h"
+#include "kernel/launch.h"
+#include "loops/rows.h"
+
+#include <inttypes.h>
+
+enum { MAP_PASS = 255 };
+
+/* Kernels are made for ranks that are powers of two. */
+static int padded_rank(const okl_layout *layout) {
+    int rank = 1;
+    while (rank < layout->rank) rank *= 2;
+    return rank;
+}
+
+/* With the first axis counted in vectors. Returns how many there are. */
+static int list_axes(const okl_layout *layout, int vector, okl_long_axis *axes) {
+    const int rank = padded_rank(layout);
+    for (int d = 0; d < rank; d++, vector = 1) {
+        const bool real = d < layout->rank;
+        axes[d].size = real ? okl__max(layout->axes[d].size / vector, 1) : 1;
+        axes[d].by = okl__min(axes[d].size, INT32_MAX);
+        for (int i = 0; i < layout->count; i++)
+            axes[d].steps[i] = real ? layout->axes[d].strides[i] * vector : 0;
+    }
+    return rank;
+}
+
+static bool is_wide(const okl_rows *rows) {
+    const int64_t most = INT32_MAX - (1 << 24); /* the rest is for threads that run past the end */
+    bool wide = rows->count > most || rows->length > most;
+    for (int i = 0; i < rows->kept.count; i++) {
+        int64_t low[2], high[2];
+        okl__reach(&rows->kept, i, &low[0], &high[0]);
+        okl__reach(&rows->reduced, i, &low[1], &high[1]);
+        wide |= high[0] - low[0] + high[1] - low[1] > most;
+    }
+    return wide;
+}
+
+static okl_variant variant_of(const okl_job *job, const okl_rows *rows, const okl_row_shape *s) {
+    const okl_variant variant = {
+        .loop = &okl__rows_reduce,
+        .flags = (s->ragged ? OKL_RAGGED : 0) | (s->wide || is_wide(rows) ? OKL_WIDE : 0),
+        .vector = (uint8_t)s->vector,
+        .items = (uint8_t)(s->depth * s->bunch + s->ragged),
+        .resident = (uint8_t)s->resident,
+        .group = (uint16_t)(s->team * s->width),
+        .options = {[OKL_OPTION_MODE] = s->mode,
+                    [OKL_OPTION_TEAM] = s->team,
+                    [OKL_OPTION_BUNCH] = s->bunch,
+                    [OKL_OPTION_ACROSS] = rows->across,
+                    [OKL_OPTION_LOOSE] = (int)s->loose,
+                    [OKL_OPTION_KEPT] = padded_rank(&rows->kept),
+                    [OKL_OPTION_REDUCED] = padded_rank(&rows->reduced),
+                    [OKL_OPTION_PER_ROW] = !!(job->code->flags & OKL_CODE_PER_ROW)},
+    };
+    return variant;
+}
+
+static okl_status launch_passes(okl_context *ctx, okl_target *target, const okl_job *job,
+                                const okl_rows *rows, const okl_row_shape *s, okl_plan *plan) {
+    okl_long_axis kept[OKL_MAX_RANK], reduced[OKL_MAX_RANK];
+    okl_reduce_args args = {
+        .places = s->places,
+        .length = s->ragged ? rows->length : s->length,
+        .chunks = s->chunks,
+        .kept = kept,
+        .kept_count = list_axes(&rows->kept, rows->across ? s->vector : 1, kept),
+        .reduced = reduced,
+        .reduced_count = list_axes(&rows->reduced, rows->across ? 1 : s->vector, reduced),
+        .saved_pieces = s->pieces,
+    };
+    const okl_layout_axis *axis = rows->across ? rows->kept.axes : rows->reduced.axes;
+    for (int i = 0; i < rows->kept.count; i++) args.lane_steps[i] = axis->strides[i];
+    const int last = s->mode == OKL_SPLIT ? job->step->stage_count : 0;
+    for (int pass = 0; pass <= last; pass++) {
+        const bool finishes = pass > 0 && pass == last && job->code->flags & OKL_CODE_PER_ROW;
+        args.pieces = finishes ? 1 : s->pieces;
+        args.pass = pass < last ? pass : MAP_PASS;
+        okl__pack_reduce(plan, &args);
+        plan->launch.groups = (uint32_t)(s->tiles * args.pieces);
+        OKL_TRY(okl__launch(ctx, target, job, plan));
+    }
+    return OKL_OK;
+}
+
+okl_status okl__run_rows(okl_context *ctx, okl_target *target, const okl_job *job,
+                         const okl_rows *rows, okl_row_shape s) {
+    if (s.tiles > INT32_MAX / s.pieces)
+        return OKL_FAIL(OKL_ERROR_UNSUPPORTED,
+                        "%" PRId64 " rows of %" PRId64 " are too many for one call", rows->count,
+                        rows->length);
+    okl_plan plan;
+    const okl_variant variant = variant_of(job, rows, &s);
+    okl__begin_plan(target, job, &rows->kept, &variant, &plan);
+    plan.launch.shared_bytes = (uint32_t)s.shared_bytes;
+    plan.launch.cluster = s.mode == OKL_CLUSTER ? (uint32_t)s.pieces : 0;
+    okl_tensor scratch = OKL_EMPTY;
+    if (s.scratch_bytes) OKL_TRY(okl_alloc(ctx, &scratch, OKL_U8, 1, &s.scratch_bytes));
+    plan.launch.buffers[plan.launch.buffer_count++] = scratch.data;
+    const okl_status status = launch_passes(ctx, target, job, rows, &s, &plan);
+    okl_free(&scratch);
+    return status;
+}

@@ -1,0 +1,56 @@
+/* The family of steps that hold reducers. Their rows may be empty. */
+#include "cpu.h"
+#include "device/context.h"
+#include "general.h"
+#include "kernel/launch.h"
+#include "launch.h"
+#include "roles.h"
+
+enum { MOST_USUAL_ELEMENTS = 1 << 30 };
+
+static okl_status run_fitted(okl_context *ctx, okl_target *target, const okl_job *job,
+                             const okl_rows *rows) {
+    const okl_status status =
+        okl__run_rows(ctx, target, job, rows, okl__shape_rows(target, job, rows));
+    return status == OKL_ERROR_NO_DEVICE ? okl__run_general_rows(ctx, target, job, rows) : status;
+}
+
+static okl_status run(okl_context *ctx, const okl_job *job) {
+    okl_rows rows;
+    okl__find_rows(job, &rows);
+    OKL_RETURN_FITTED(ctx, target, run_fitted(ctx, &target, job, &rows))
+}
+
+static okl_status run_on_cpu(okl_context *ctx, const okl_job *job) {
+    okl_rows rows;
+    okl__find_rows(job, &rows);
+    return okl__cpu_rows(ctx, job, &rows);
+}
+
+static void list_rows(int64_t length, okl_sample_fn *take, void *sampler) {
+    static const int64_t counts[] = {1, 64, 1024, 1 << 16, 0};
+    for (const int64_t *count = counts; *count && *count * length <= MOST_USUAL_ELEMENTS; count++) {
+        take(sampler, (okl_sample){2, {*count, length}, OKL_AXIS(1), .lean = true});
+        take(sampler, (okl_sample){2, {*count, length}, OKL_AXIS(1), .lean = false});
+    }
+}
+
+static void list_usual(const okl_step *step, okl_sample_fn *take, void *sampler) {
+    (void)step;
+    for (int64_t length = 2; length <= 1 << 24; length *= 2) {
+        const int between = length < 64 ? 1 : 4; /* up to the next power of two */
+        for (int i = 0; i < between; i++) list_rows(length + i * length / between, take, sampler);
+        for (int64_t columns = 1024; length >= 16 && columns <= 1 << 16; columns *= 64)
+            if (columns * length <= MOST_USUAL_ELEMENTS)
+                take(sampler, (okl_sample){2, {length, columns}, OKL_AXIS(0), .lean = true});
+    }
+    list_rows(50257, take, sampler);
+    list_rows(1000001, take, sampler);
+}
+
+const okl_family okl__rows_family = {run,
+                                     run_on_cpu,
+                                     okl__list_general_rows,
+                                     list_usual,
+                                     .has_role = okl__has_row_role,
+                                     .spell = okl__spell_for_rows};

@@ -1,0 +1,70 @@
+/* One step of an op over a frame, on tensors that the device can reach. */
+#ifndef OKL_JOB_H
+#define OKL_JOB_H
+
+#include "base/integers.h"
+
+#include <opkiln/code.h>
+
+typedef struct {
+    const okl_code *code;
+    const okl_step *step;
+    int out_count, tensor_count;
+    int step_number;
+    uint64_t addresses[OKL_MAX_TENSORS]; /* okl_place.start of each placed tensor */
+    okl_facts facts;
+} okl_job;
+
+static inline int okl__operand_count(const okl_job *job) {
+    return job->tensor_count + job->code->index_count;
+}
+
+/* The tensors that are both walked and subscripted. A kernel gets their addresses at the start of
+ * its walk, and after the op's uniforms, their origins: where each has its element [0, ..., 0]. */
+static inline uint32_t okl__rebased(const okl_job *job) {
+    return job->code->subscripted & job->step->walked;
+}
+
+/* The size of an operand's elements; an index counts in ones. */
+static inline int okl__size(const okl_job *job, int operand) {
+    static const uint8_t sizes[] = {0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 1, 1, 2, 2, 4, 8, 8, 16};
+    return operand < job->tensor_count ? sizes[job->facts.dtypes[operand]] : 1;
+}
+
+/* The dtype that a slot holds a tensor's values in. */
+static inline okl_dtype okl__compute_type(okl_dtype dtype) {
+    if (okl_dtype_size(dtype) >= 4) return dtype;
+    return dtype >= OKL_F8E4M3 ? OKL_F32 : OKL_I32;
+}
+
+static inline bool okl__holds_product(const okl_job *job, int slot) {
+    return job->step->family == OKL_FAMILY_PRODUCT && slot == job->step->product.a;
+}
+
+static inline okl_dtype okl__slot_type(const okl_job *job, int slot) {
+    if (okl__holds_product(job, slot)) return job->step->product.dtype;
+    return slot < job->tensor_count ? okl__compute_type(job->facts.dtypes[slot]) : OKL_I64;
+}
+
+/* The dtype in which elements of this size are moved. */
+static inline okl_dtype okl__bits_type(size_t size) {
+    if (size <= 2) return size == 1 ? OKL_U8 : OKL_U16;
+    return size == 4 ? OKL_U32 : size == 8 ? OKL_U64 : OKL_C128;
+}
+
+/* The form, of an op of the runtime's own, whose output has this dtype. */
+static inline const okl_form *okl__own_form(const okl_op *op, okl_dtype dtype) {
+    const okl_form *form = op->forms;
+    while (form->dtypes[0] != dtype) form++;
+    return form;
+}
+
+/* Takes the dtypes of a form of the job's code. */
+static inline void okl__set_dtypes(okl_job *job, const uint8_t *dtypes) {
+    for (int i = 0; i < job->code->dtype_count; i++) {
+        const bool moved = i < job->tensor_count && okl__has(job->code->moved, i);
+        job->facts.dtypes[i] = moved ? okl__bits_type(okl_dtype_size(dtypes[i])) : dtypes[i];
+    }
+}
+
+#endif

@@ -1,0 +1,162 @@
+/* A source is the options, the maths, the lanes, the op's code and a loop, less the functions that
+ * nothing calls. templates/loop.j2 says what the options, roles and placeholders mean. */
+#include "source.h"
+
+#include "family.h"
+#include "loops/common.h"
+#include "prune.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+extern const char *const okl__sources[][3];
+
+typedef struct {
+    FILE *out;
+    const okl_target *target;
+    const okl_job *job;
+    const okl_loop *loop;
+} writer;
+
+static const char *find_text(const okl_target *target, const char *name) {
+    for (int i = 0; okl__sources[i][0]; i++)
+        if (!strcmp(okl__sources[i][0], target->dialect) && !strcmp(okl__sources[i][1], name))
+            return okl__sources[i][2];
+    return "";
+}
+
+static bool has_common_role(const okl_job *job, okl_common_role role, int n) {
+    const bool tensor = n < job->tensor_count;
+    const bool walked = n < okl__operand_count(job) && okl__has(job->step->walked, n);
+    const bool source = walked && n >= job->out_count;
+    switch (role) {
+    case OKL_ROLE_UNIFORMS: return n < job->code->uniform_count;
+    case OKL_ROLE_TENSORS: return tensor;
+    case OKL_ROLE_SLOTS: return walked;
+    case OKL_ROLE_STORES: return walked && !source;
+    case OKL_ROLE_SOURCES: return source;
+    case OKL_ROLE_LOADS: return source && tensor;
+    case OKL_ROLE_INDICES: return source && !tensor;
+    case OKL_ROLE_READS: return tensor && okl__has(job->code->subscripted, n);
+    case OKL_ROLE_REBASED: return tensor && okl__has(okl__rebased(job), n);
+    }
+    return false;
+}
+
+static bool has_role(const writer *w, int role, int n) {
+    const okl_family *family = w->loop->family;
+    return has_common_role(w->job, role, n) ||
+           (family->has_role && family->has_role(w->job, role, n));
+}
+
+static void spell(const writer *w, char letter, int n, int place) {
+    const okl_family *family = w->loop->family;
+    const okl_dtype dtype = n < w->job->tensor_count ? w->job->facts.dtypes[n] : OKL_I64;
+    if (family->spell && family->spell(w->out, w->job, letter, n)) return;
+    switch (letter) {
+    case 'n': fprintf(w->out, "%d", n); break;
+    case 'i': fprintf(w->out, "%d", place); break;
+    case 's': fprintf(w->out, "%zu", okl_dtype_size(dtype)); break;
+    case 'd': fputs(okl_dtype_name(dtype), w->out); break;
+    case 'c': fputs(okl_dtype_name(okl__slot_type(w->job, n)), w->out); break;
+    default: break; /* `make gen` lets no other through */
+    }
+}
+
+/* Writes the lines from `at` to `end` for each slot in the role whose name lies before them. */
+static void put_role(const writer *w, const char *name, const char *at, const char *end) {
+    const char *const *roles = w->loop->roles;
+    int role = 0;
+    while (strncmp(roles[role], name, (size_t)(at - name)) || roles[role][at - name]) role++;
+    for (int n = 0, place = 0; n < OKL_MAX_UNIFORMS; n++) {
+        if (!has_role(w, role, n)) continue;
+        if (place) fputc('\n', w->out);
+        for (const char *c = at; c < end; c++) {
+            if (*c == '$')
+                spell(w, *++c, n, place);
+            else if (*c != '@' || c[-1] != '\n')
+                fputc(*c, w->out);
+        }
+        place++;
+    }
+}
+
+static void put_template(const writer *w, const char *name) {
+    const char *at = strchr(find_text(w->target, name), '\n'); /* past the generator's mark */
+    for (const char *role; (role = strstr(at, "\n@"));) {
+        fwrite(at, 1, (size_t)(role + 1 - at), w->out);
+        role += 2;
+        const char *body = role + strspn(role, "abcdefghijklmnopqrstuvwxyz");
+        at = strchr(body, '\n');
+        while (at[1] == '@' && at[2] == ' ') at = strchr(at + 1, '\n');
+        put_role(w, role, body, at);
+    }
+    fputs(at, w->out);
+}
+
+/* The preprocessor left the op's code on one line. */
+static void put_code(FILE *out, const char *text) {
+    int blocks = 0, brackets = 0;
+    for (const char *at = text; *at; at++) {
+        const bool opens = *at == '{' && at[1] == ' ', closes = *at == '}' && at[-1] == ' ';
+        brackets += (*at == '(') - (*at == ')');
+        blocks += opens - closes;
+        fputc(*at, out);
+        if (!opens && !closes && !(*at == ';' && brackets == 0)) continue;
+        if (at[1] == ' ') at++;
+        fprintf(out, "\n%*s", 4 * (blocks - (at[1] == '}')), "");
+    }
+}
+
+static void put_options(const writer *w, okl_variant variant) {
+    const okl_job *job = w->job;
+    const okl_code *code = job->code;
+    const int common[OKL_COMMON_OPTIONS] = {
+        [OKL_OPTION_PTX] = w->target->ptx,
+        [OKL_OPTION_WARP] = w->target->warp,
+        [OKL_OPTION_GROUP] = variant.group,
+        [OKL_OPTION_RESIDENT] = variant.resident,
+        [OKL_OPTION_V] = variant.vector,
+        [OKL_OPTION_ITEMS] = variant.items,
+        [OKL_OPTION_RAGGED] = !!(variant.flags & OKL_RAGGED),
+        [OKL_OPTION_WIDE] = !!(variant.flags & OKL_WIDE),
+        [OKL_OPTION_WHOLE_WARPS] = !!(code->flags & OKL_CODE_RECURS),
+        [OKL_OPTION_SIGNS] = !!(code->flags & OKL_CODE_SIGNS),
+        [OKL_OPTION_BY_VALUE] = variant.by_value,
+        [OKL_OPTION_OPERANDS] = okl__operand_count(job),
+        [OKL_OPTION_UNIFORMS] = code->uniform_count + __builtin_popcount(okl__rebased(job)),
+        [OKL_OPTION_ORIGINS] = okl__operand_count(job) + code->uniform_count,
+        [OKL_OPTION_SIZE_0] = okl__size(job, 0),
+    };
+    for (int i = 0; w->loop->options[i]; i++)
+        fprintf(w->out, "#define OKL_%s %d\n", w->loop->options[i],
+                i < OKL_COMMON_OPTIONS ? common[i] : variant.options[i - OKL_COMMON_OPTIONS]);
+    for (int i = 0; i < code->dtype_count; i++) {
+        const okl_dtype dtype = job->facts.dtypes[i];
+        fprintf(w->out, "#define OKL_DTYPE_%d %d // %s\n", i, dtype, okl_dtype_name(dtype));
+    }
+}
+
+char *okl__source(const okl_target *target, const okl_job *job, okl_variant variant) {
+    const okl_code *code = job->code;
+    char *text = NULL;
+    size_t length = 0;
+    const writer w = {open_memstream(&text, &length), target, job, variant.loop};
+    if (!w.out) return NULL;
+    put_options(&w, variant);
+    put_template(&w, "maths");
+    put_template(&w, "lanes");
+    fputc('\n', w.out);
+    put_code(w.out, code->text);
+    fprintf(w.out, "#define okl_part %s_%s\n", code->name, job->step->condition ? "check" : "map");
+    if (variant.loop->shared) put_template(&w, variant.loop->shared);
+    put_template(&w, variant.loop->name);
+    const bool failed = ferror(w.out);
+    if (fclose(w.out) || failed) {
+        free(text);
+        return NULL;
+    }
+    if (text) okl__prune(text, length);
+    return text;
+}
