@@ -157,8 +157,8 @@ LARGE_AND_FAR_PAST = {
     "a long chain": ("at most 100,000", lambda: chain("x", "@ + 1", 100_001)),
     "reducers": (ROWS, lambda: long_sum("sum(x+@)", 19_000, "all")),
     "metadata": (WORDS, lambda: long_sum("x*shape(x,@)", 33_000, "float")),
-    "after many ops": ("100 deep", lambda: good_ops(120_000) + EDGES["brackets"][2](101)),
-    "after many built ops": (ROWS, lambda: good_ops(120_000) + long_sum("sum(x+@)", 129)),
+    "after many ops": ("100 deep", lambda: good_ops(110_000) + EDGES["brackets"][2](101)),
+    "after many built ops": (ROWS, lambda: good_ops(110_000) + long_sum("sum(x+@)", 129)),
     "after long ops": (
         "at most 100,000 nodes",
         lambda: good_ops(19, "x+" * 100_000 + "x") + F + "x+" * 100_001 + "x",
