@@ -2,7 +2,7 @@
 #include "cli.h"
 
 #include "base/text.h"
-#include "kernel/convert.h"
+#include "kernel/block.h"
 
 #include <opkiln/opkiln.h>
 

@@ -40,7 +40,7 @@ def _loop_files() -> dict[str, str]:
     loops = read_loops()
     files = {
         "sources.c": _from_templates("c/sources.c.j2", texts=loops.texts),
-        "loops/common.h": _from_templates("c/common_loops.h.j2", common=loops.words),
+        "loops/common.h": _from_templates("c/loops.h.j2", family=None, common=loops.words),
     }
     for (d, name), text in loops.texts.items():
         folder = "runtime/families" if "/" in name else "templates"

@@ -1,7 +1,7 @@
 /* The OpenCL back end beside an app's own queues and buffers. */
 #include "backends/devices.h"
 #include "backends/opencl/opencl.h"
-#include "device/overlap.h"
+#include "device/tensor.h"
 #include "harness.h"
 #include "support/probe.h"
 

@@ -1,5 +1,5 @@
 /* Overlap, against marking every byte. The tensors' memory is never touched. */
-#include "device/overlap.h"
+#include "device/tensor.h"
 #include "harness.h"
 
 static _Alignas(16) char anchor[16];

@@ -6,7 +6,7 @@
 
 extern const okl_family okl__map_family;
 
-_Static_assert(0 <= OKL_MAX_OPTIONS, "too many options");
+_Static_assert((int)OKL_MAP_OPTIONS <= OKL_MAX_OPTIONS, "too many options");
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
     "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", NULL};
@@ -14,10 +14,10 @@ static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "verdict", NULL};
 
-const okl_loop okl__map_dense = {"map/dense", "map/shared", &okl__map_family, 0, options, roles};
-const okl_loop okl__map_join = {"map/join", "map/shared", &okl__map_family, 0, options, roles};
-const okl_loop okl__map_strided = {"map/strided", "map/shared", &okl__map_family, 0, options, roles};
-const okl_loop okl__map_tiled = {"map/tiled", "map/shared", &okl__map_family, 0, options, roles};
+const okl_loop okl__map_dense = {"map/dense", "map/shared", &okl__map_family, OKL_MAP_OPTIONS, options, roles};
+const okl_loop okl__map_join = {"map/join", "map/shared", &okl__map_family, OKL_MAP_OPTIONS, options, roles};
+const okl_loop okl__map_strided = {"map/strided", "map/shared", &okl__map_family, OKL_MAP_OPTIONS, options, roles};
+const okl_loop okl__map_tiled = {"map/tiled", "map/shared", &okl__map_family, OKL_MAP_OPTIONS, options, roles};
 
 #define OKL_OPERANDS operands
 

@@ -4,16 +4,17 @@
 
 #include "common.h"
 
-extern const okl_loop okl__map_dense;
-extern const okl_loop okl__map_join;
-extern const okl_loop okl__map_strided;
-extern const okl_loop okl__map_tiled;
-extern const okl_op okl__map__lookup_op;
-extern const okl_op okl__map__move_op;
+enum {
+    OKL_MAP_OPTIONS
+};
 
 typedef enum {
     OKL_ROLE_VERDICT = 9,
 } okl_map_role;
+
+extern const okl_loop okl__map_dense, okl__map_join, okl__map_strided, okl__map_tiled;
+extern const okl_op okl__map__lookup_op;
+extern const okl_op okl__map__move_op;
 
 typedef struct {
     int64_t tail_start;

@@ -50,7 +50,7 @@ const okl_op okl__map__lookup_op = {
     .version = OKL_OP_VERSION,
     .name = "lookup",
     .signature = "lookup(x, table[]) for u16",
-    .doc = "What a table has for each element; see table.h. The job that runs it gives its tensors 8 or 16 bits.",
+    .doc = "What a table has for each element; see table.c. The job that runs it gives its tensors 8 or 16 bits.",
     .out_count = 1, .in_count = 2, .scalar_count = 0,
     .takes_axes = false,
     .whole = 0x4,

@@ -6,7 +6,7 @@
 
 extern const okl_family okl__product_family;
 
-_Static_assert(12 <= OKL_MAX_OPTIONS, "too many options");
+_Static_assert((int)OKL_PRODUCT_OPTIONS <= OKL_MAX_OPTIONS, "too many options");
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
     "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SWAP", "DEEP", "RUN_0", "RUN_1",
@@ -15,12 +15,12 @@ static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "left", "right", NULL};
 
-const okl_loop okl__product_gather = {"product/gather", "product/shared", &okl__product_family, 12, options, roles};
-const okl_loop okl__product_mma = {"product/mma", "product/shared", &okl__product_family, 12, options, roles};
-const okl_loop okl__product_private = {"product/private", "product/shared", &okl__product_family, 12, options, roles};
-const okl_loop okl__product_tiled = {"product/tiled", "product/shared", &okl__product_family, 12, options, roles};
-const okl_loop okl__product_vector = {"product/vector", "product/shared", &okl__product_family, 12, options, roles};
-const okl_loop okl__product_wgmma = {"product/wgmma", "product/shared", &okl__product_family, 12, options, roles};
+const okl_loop okl__product_gather = {"product/gather", "product/shared", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_mma = {"product/mma", "product/shared", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_private = {"product/private", "product/shared", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_tiled = {"product/tiled", "product/shared", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_vector = {"product/vector", "product/shared", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_wgmma = {"product/wgmma", "product/shared", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
 
 #define OKL_OPERANDS operands
 #define OKL_SWAP plan->variant.options[OKL_OPTION_SWAP]

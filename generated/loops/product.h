@@ -4,15 +4,6 @@
 
 #include "common.h"
 
-extern const okl_loop okl__product_gather;
-extern const okl_loop okl__product_mma;
-extern const okl_loop okl__product_private;
-extern const okl_loop okl__product_tiled;
-extern const okl_loop okl__product_vector;
-extern const okl_loop okl__product_wgmma;
-extern const okl_op okl__product__slice_op;
-
-/* Places in okl_variant.options. */
 enum {
     OKL_OPTION_SWAP,
     OKL_OPTION_DEEP,
@@ -26,12 +17,16 @@ enum {
     OKL_OPTION_TURNS,
     OKL_OPTION_CLUSTER,
     OKL_OPTION_IN_PIECES,
+    OKL_PRODUCT_OPTIONS
 };
 
 typedef enum {
     OKL_ROLE_LEFT = 9,
     OKL_ROLE_RIGHT = 10,
 } okl_product_role;
+
+extern const okl_loop okl__product_gather, okl__product_mma, okl__product_private, okl__product_tiled, okl__product_vector, okl__product_wgmma;
+extern const okl_op okl__product__slice_op;
 
 typedef struct {
     int64_t depth;

@@ -180,7 +180,7 @@ const okl_op okl__product__slice_op = {
     .version = OKL_OP_VERSION,
     .name = "slice",
     .signature = "slice(a[], b[]) for i32|u32|i64|u64|f32|f64|c64|c128",
-    .doc = "The sums of a slice; see slices.h. The job that runs it gives the factors their own dtypes.",
+    .doc = "The sums of a slice; see slices.c. The job that runs it gives the factors their own dtypes.",
     .out_count = 1, .in_count = 2, .scalar_count = 0,
     .takes_axes = false,
     .whole = 0x6,

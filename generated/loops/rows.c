@@ -6,7 +6,7 @@
 
 extern const okl_family okl__rows_family;
 
-_Static_assert(8 <= OKL_MAX_OPTIONS, "too many options");
+_Static_assert((int)OKL_ROWS_OPTIONS <= OKL_MAX_OPTIONS, "too many options");
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
     "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "MODE", "TEAM", "BUNCH",
@@ -15,7 +15,7 @@ static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "stages", "rows", "totals", "derived", "singles", "pairs", "picks", "sums", NULL};
 
-const okl_loop okl__rows_reduce = {"rows/reduce", "rows/shared", &okl__rows_family, 8, options, roles};
+const okl_loop okl__rows_reduce = {"rows/reduce", "rows/shared", &okl__rows_family, OKL_ROWS_OPTIONS, options, roles};
 
 #define OKL_OPERANDS operands
 #define OKL_MODE plan->variant.options[OKL_OPTION_MODE]

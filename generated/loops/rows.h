@@ -4,9 +4,6 @@
 
 #include "common.h"
 
-extern const okl_loop okl__rows_reduce;
-
-/* Places in okl_variant.options. */
 enum {
     OKL_OPTION_MODE,
     OKL_OPTION_TEAM,
@@ -16,6 +13,7 @@ enum {
     OKL_OPTION_KEPT,
     OKL_OPTION_REDUCED,
     OKL_OPTION_PER_ROW,
+    OKL_ROWS_OPTIONS
 };
 
 typedef enum {
@@ -28,6 +26,8 @@ typedef enum {
     OKL_ROLE_PICKS = 15,
     OKL_ROLE_SUMS = 16,
 } okl_rows_role;
+
+extern const okl_loop okl__rows_reduce;
 
 typedef struct {
     int64_t size;

@@ -422,7 +422,7 @@ const okl_op okl__matmul_bias_gelu_op = {
     .version = OKL_OP_VERSION,
     .name = "matmul_bias_gelu",
     .signature = "matmul_bias_gelu(a[], b[], bias) for float",
-    .doc = "gelu_tanh of matmul_bias, in one kernel.",
+    .doc = "gelu_tanh of matmul_bias, which is never stored.",
     .out_count = 1, .in_count = 3, .scalar_count = 0,
     .takes_axes = false,
     .whole = 0x6,

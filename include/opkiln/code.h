@@ -44,14 +44,14 @@ typedef struct okl_lanes {
     const okl_facts *facts;
 } okl_lanes;
 
-/* A function from slots to slots. Loop shapes fill the slots, call it, and empty them. */
+/* A function from slots to slots. Loops fill the slots, call it, and empty them. */
 typedef struct okl_part {
     void (*run[OKL_ISA_COUNT])(const okl_lanes *e); /* baseline, AVX2, AVX-512 */
     uint32_t slots;                                 /* those of tensors and indices that it uses */
     uint32_t cost;                                  /* roughly, in instructions an element */
 } okl_part;
 
-/* A stage of a reducing op. `terms` writes the row slots that fold, and the loop shape puts the
+/* A stage of a reducing op. `terms` writes the row slots that fold, and the loop puts the
  * row's total in every lane of each. Then `row`, if there is one, writes the derived slots. */
 typedef struct okl_stage {
     okl_part terms, row;

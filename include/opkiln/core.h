@@ -61,7 +61,7 @@ typedef enum {
     OKL_ERROR_DTYPE,       /* the op has no form for these dtypes */
     OKL_ERROR_SHAPE,       /* shapes, ranks or axes that do not fit together */
     OKL_ERROR_VALUE,       /* a scalar out of range, or a failed `require` */
-    OKL_ERROR_NO_DEVICE,   /* the named device or its driver is missing */
+    OKL_ERROR_NO_DEVICE,   /* the device, its driver, or a kernel and its compiler are missing */
     OKL_ERROR_UNSUPPORTED, /* the device cannot do this */
     OKL_ERROR_MEMORY,
     OKL_ERROR_COMPILE,

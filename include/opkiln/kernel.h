@@ -1,4 +1,4 @@
-/* What op code means on the cpu. On devices, templates/loops/lanes.j2 gives it its meaning.
+/* What op code means on the cpu. On devices, templates/lanes.j2 gives it its meaning.
  * Only generated C files include this. */
 #ifndef OPKILN_KERNEL_H
 #define OPKILN_KERNEL_H

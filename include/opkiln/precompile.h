@@ -21,7 +21,8 @@ typedef struct {
 } okl_precompile_options;
 
 /* Compiles enough kernels for every call of these ops on a CUDA architecture, such as "sm_90". It
- * needs NVRTC but no GPU, uses every core, and skips what the cache has. `options` may be NULL. */
+ * needs NVRTC but no GPU, uses every core unless OPKILN_THREADS is set, and skips what the cache
+ * has. `options` may be NULL. */
 OKL_API okl_status okl_precompile(const char *architecture, const okl_op *const *ops, int op_count,
                                   const okl_precompile_options *options);
 

@@ -4,9 +4,8 @@
 
 #include "base/float_mode.h"
 #include "base/version.h"
-#include "device/overlap.h"
+#include "device/tensor.h"
 #include "families/families.h"
-#include "plain.h"
 
 okl_status okl__blame(const okl_call_state *call, int tensor, okl_status status) {
     return OKL_FAIL(status, "%s '%s': %s", tensor < call->op->out_count ? "output" : "input",

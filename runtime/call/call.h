@@ -16,7 +16,7 @@ typedef struct {
     okl_extent extents[OKL_MAX_TENSORS]; /* of the given tensors */
     uint32_t fresh;                      /* the outputs that the call allocates */
     uint32_t owned;                      /* the tensors whose place is in `own`, fresh ones too */
-    bool plain;                          /* it goes the way of plain.h */
+    bool plain;                          /* it goes the way of plain.c */
     okl_tensor own[OKL_MAX_TENSORS];
 } okl_call_state;
 
@@ -39,5 +39,12 @@ okl_status okl__fetch_outputs(okl_call_state *call);
 
 /* Puts "output 'name': " or "input 'name': " before the latest message, and yields `status`. */
 okl_status okl__blame(const okl_call_state *call, int tensor, okl_status status);
+
+/* Whether a call whose tensors and form have been taken can go the way of plain.c. If so, it has
+ * its frame. If not, nothing has changed that the long way does not set again. */
+bool okl__is_plain(okl_call_state *call, okl_axes axes);
+
+/* Launches the kernel that the planner would choose. */
+okl_status okl__run_plain(okl_call_state *call);
 
 #endif

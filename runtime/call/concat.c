@@ -2,9 +2,8 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "device/context.h"
-#include "device/overlap.h"
-#include "families/map/join.h"
-#include "families/map/moves.h"
+#include "device/tensor.h"
+#include "families/map/map.h"
 #include "transfer.h"
 
 #include <stdlib.h>

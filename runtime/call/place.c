@@ -1,6 +1,6 @@
 /* Decides where kernels find each tensor of a call: where it is, or in memory of the call's own. */
 #include "call.h"
-#include "device/overlap.h"
+#include "device/tensor.h"
 #include "families/families.h"
 #include "transfer.h"
 

@@ -1,6 +1,8 @@
-#include "plain.h"
+/* The short way for the commonest small call: a per-element op on row-major device tensors of one
+ * shape. It has nothing to broadcast, copy or sort. */
+#include "call.h"
 
-#include "device/overlap.h"
+#include "device/tensor.h"
 #include "families/map/map.h"
 
 enum { VECTOR_BYTES = 16 };

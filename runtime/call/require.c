@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "call.h"
 #include "families/map/map.h"
-#include "kernel/convert.h"
+#include "kernel/block.h"
 
 #include <inttypes.h>
 #include <string.h>

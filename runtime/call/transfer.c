@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "device/context.h"
-#include "families/map/moves.h"
+#include "families/map/map.h"
 
 #include <stdlib.h>
 

@@ -103,7 +103,8 @@ typedef struct okl_backend {
     void (*close)(okl_context *ctx); /* also undoes an `open` that failed */
     okl_status (*alloc)(okl_context *ctx, size_t bytes, void **data);
     void (*release)(okl_context *ctx, void *data);
-    /* Finds, and as far as the driver allows checks, `bytes` of memory borrowed from the app. */
+    /* Finds, and as far as the driver allows checks, `bytes` of memory borrowed from the app. It is
+     * NULL where the target is flat. */
     okl_status (*locate)(okl_context *ctx, void *data, size_t bytes, okl_place *place);
     /* Both run in order with the launches, and are done with `host` when they return. */
     okl_status (*upload)(okl_context *ctx, void *data, size_t at, const void *host, size_t bytes);

@@ -1,6 +1,6 @@
 /* Two views meet if a sum of strides, each taken a bounded number of times, can reach a target.
  * That is a knapsack problem, but an easy one for the strides that slicing makes. */
-#include "overlap.h"
+#include "tensor.h"
 
 enum { MAX_TERMS = 2 * OKL_MAX_RANK, MAX_STEPS = 1 << 15 };
 

@@ -122,10 +122,11 @@ static okl_status locate(okl_context *ctx, const okl_tensor *t, okl_place *place
         return OKL_FAIL(OKL_ERROR_ARGUMENT, "it belongs to another context, on %s",
                         t->context->name);
     }
-    if (!t->id) return t->data ? ctx->backend->locate(ctx, t->data, t->bytes, place) : OKL_OK;
     if (ctx->target.dialect)
         *place = ctx->target.flat ? (okl_place){ctx, (uintptr_t)t->data} : (okl_place){t->data, 0};
-    return okl__pool_check(t);
+    if (t->id) return okl__pool_check(t);
+    return t->data && ctx->backend->locate ? ctx->backend->locate(ctx, t->data, t->bytes, place)
+                                           : OKL_OK;
 }
 
 /* C aligns a complex number as one of its components; a device reads both at once. */

@@ -34,4 +34,10 @@ bool okl__axes_mask(okl_axes axes, int rank, uint32_t *mask);
 /* Gives `t` a shape that okl__shape_fault has passed, and row-major strides. */
 void okl__set_row_major(okl_tensor *t, int rank, const int64_t *shape);
 
+/* Whether views share memory. "No" is always right; "yes" may stand for "too hard to tell".
+ * Both take tensors that okl__check_tensor has passed. */
+bool okl__overlaps_itself(const okl_tensor *t);
+bool okl__overlaps(const okl_tensor *a, const okl_extent *a_extent, const okl_tensor *b,
+                   const okl_extent *b_extent);
+
 #endif

@@ -12,5 +12,7 @@ const okl_family *const okl__families[] = {
 
 okl_status okl__run(okl_context *ctx, const okl_job *job) {
     const okl_family *family = okl__families[job->step->family];
-    return ctx->target.dialect ? family->run(ctx, job) : family->run_on_cpu(ctx, job);
+    if (ctx->target.dialect) return family->run(ctx, job);
+    atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
+    return family->run_on_cpu(ctx, job);
 }

@@ -1,4 +1,4 @@
-/* The table of families. Nothing else outside `call/` and their own folders names one. */
+/* The table of families. Other layers reach all but the map family through it alone. */
 #ifndef OKL_FAMILIES_H
 #define OKL_FAMILIES_H
 

@@ -1,8 +1,24 @@
-/* The slots of one thread, filled from a patch of the frame and emptied into it. */
+/* Op code on the cpu: the slots of one thread, filled from a patch of the frame and emptied into
+ * it. */
 #ifndef OKL_BLOCK_H
 #define OKL_BLOCK_H
 
-#include "convert.h"
+#include "job.h"
+
+/* Which of okl_part.run this processor can take. OPKILN_CPU_ISA=0 or 1 picks a lower one. */
+int okl__cpu_isa(void);
+
+/* A rectangle of elements: `rows` of `length`, with steps in elements. Its lanes have no gaps. */
+typedef struct {
+    int length, rows;
+    int64_t step, row_step;
+} okl_patch;
+
+/* Between the elements of a dtype and lanes of its compute type. */
+void okl__widen(okl_dtype dtype, void *lanes, const void *first, okl_patch patch);
+void okl__narrow(okl_dtype dtype, void *first, const void *lanes, okl_patch patch);
+
+okl_scalar okl__element_value(okl_dtype dtype, const void *element);
 
 enum { OKL_BLOCK_BYTES = 32 * 1024 };
 

@@ -2,7 +2,7 @@
 #include <opkiln/kernel.h>
 
 #include "base/settings.h"
-#include "convert.h"
+#include "block.h"
 
 #define AS_IT_IS(x) (x)
 #define NOT_ZERO(x) ((x) != 0)

@@ -1,4 +1,6 @@
-#include "prune.h"
+/* Drops unused functions from a source. That makes it quicker to compile and easier to read, and
+ * leaves nothing of f64 for a device without it. */
+#include "source.h"
 
 #include <stdbool.h>
 #include <stdint.h>

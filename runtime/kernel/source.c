@@ -4,7 +4,6 @@
 
 #include "family.h"
 #include "loops/common.h"
-#include "prune.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -8,4 +8,8 @@
  * step, the counts and the dtypes matter. */
 char *okl__source(const okl_target *target, const okl_job *job, okl_variant variant);
 
+/* Drops unused functions. One starts in column 0 with OKL_FN or OKL_SLOW, after its // comments,
+ * and ends with that line or at the next lone brace. It stands before its callers. */
+void okl__prune(char *text, size_t length);
+
 #endif

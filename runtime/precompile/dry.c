@@ -53,12 +53,6 @@ static okl_status alloc(okl_context *ctx, size_t bytes, void **data) {
     return OKL_OK;
 }
 
-static okl_status locate(okl_context *ctx, void *data, size_t bytes, okl_place *place) {
-    (void)bytes;
-    *place = (okl_place){ctx, (uintptr_t)data};
-    return OKL_OK;
-}
-
 /* The rest does nothing. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters) */
@@ -79,7 +73,6 @@ static const okl_backend dry = {
     .close = close_dry,
     .alloc = alloc,
     .release = release,
-    .locate = locate,
     .upload = upload,
     .download = download,
     .launch = launch,

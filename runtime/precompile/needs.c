@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "call/steps.h"
 #include "families/families.h"
-#include "families/map/moves.h"
+#include "families/map/map.h"
 #include "sample.h"
 
 #include <opkiln/ops/copy.h>

@@ -49,12 +49,6 @@ static void release(okl_context *ctx, void *data) {
     free(data);
 }
 
-static okl_status locate(okl_context *ctx, void *data, size_t bytes, okl_place *place) {
-    (void)ctx, (void)bytes;
-    *place = (okl_place){NULL, (uintptr_t)data};
-    return OKL_OK;
-}
-
 static okl_status upload(okl_context *ctx, void *data, size_t at, const void *host, size_t bytes) {
     (void)ctx;
     if (bytes) memmove((char *)data + at, host, bytes);
@@ -79,7 +73,6 @@ const okl_backend okl__cpu_backend = {
     .close = close_cpu,
     .alloc = alloc,
     .release = release,
-    .locate = locate,
     .upload = upload,
     .download = download,
     .sync = sync_cpu,

@@ -57,12 +57,6 @@ static void release(okl_context *ctx, void *data) {
     end_errand(&e);
 }
 
-static okl_status locate(okl_context *ctx, void *data, size_t bytes, okl_place *place) {
-    (void)bytes;
-    *place = (okl_place){ctx, (uintptr_t)data};
-    return OKL_OK;
-}
-
 /* A kernel that followed a bad pointer would cost the whole process its device. */
 static const char *wrap_fault(okl_context *ctx, void *data, size_t bytes) {
     const okl_cuda_state *state = ctx->state;
@@ -271,7 +265,6 @@ const okl_backend okl__cuda_backend = {
     .close = okl__cuda_close,
     .alloc = alloc,
     .release = release,
-    .locate = locate,
     .upload = upload,
     .download = download,
     .launch = launch,

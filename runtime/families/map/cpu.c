@@ -1,6 +1,6 @@
 /* The cpu's loop over a frame. Axis 0 and one other span a plane, which is cut into tiles for the
  * caches and those into patches for the slots. */
-#include "cpu.h"
+#include "planner.h"
 
 #include "device/context.h"
 #include "kernel/block.h"

@@ -1,9 +1,8 @@
-#include "join.h"
+#include "map.h"
 
 #include "base/error.h"
 #include "device/context.h"
 #include "kernel/launch.h"
-#include "moves.h"
 
 enum {
     SMALL_BYTES = 512 * 1024,    /* a launch of its own would take longer than the copy */

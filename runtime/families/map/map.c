@@ -1,11 +1,8 @@
-#include "map.h"
-
+/* The family of per-element steps. */
 #include "base/error.h"
-#include "cpu.h"
 #include "device/context.h"
 #include "kernel/launch.h"
 #include "planner.h"
-#include "table.h"
 
 /* A job on its way through the pieces of a layout. */
 typedef struct {
@@ -84,7 +81,6 @@ okl_status okl__run_check(okl_context *ctx, const okl_job *job, int64_t *index) 
 }
 
 static okl_status run_on_cpu(okl_context *ctx, const okl_job *job) {
-    atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
     okl__cpu_map(ctx, job);
     return OKL_OK;
 }

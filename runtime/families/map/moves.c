@@ -1,11 +1,8 @@
-#include "moves.h"
-
+/* The copies that the runtime makes for itself. */
 #include "base/error.h"
-#include "cpu.h"
 #include "device/context.h"
 #include "device/tensor.h"
-#include "loops/map.h"
-#include "map.h"
+#include "planner.h"
 
 okl_status okl__make_move(okl_context *ctx, const okl_tensor *to, const okl_tensor *from,
                           okl_job *job) {

@@ -1,4 +1,4 @@
-#include "placement.h"
+#include "tile.h"
 
 enum { A = 0, B = 1, LINE = 128, MOST_ENTRY = 0xFFFF, WIDTH = 8 };
 

@@ -1,8 +1,8 @@
-/* The planner of per-element steps, and its loops. */
+/* What the files of this family share. */
 #ifndef OKL_MAP_PLANNER_H
 #define OKL_MAP_PLANNER_H
 
-#include "loops/map.h"
+#include "map.h"
 
 /* Whether the dense loop, which alone takes a layout of any size, can take this one. */
 bool okl__is_dense(const okl_job *job, const okl_layout *layout);
@@ -36,5 +36,14 @@ okl_variant okl__strided_variant(const okl_target *target, const okl_job *job, b
 okl_variant okl__tiled_variant(const okl_target *target, const okl_job *job, int flags);
 /* Whether every output has the first one's strides and phase. */
 bool okl__outputs_agree(const okl_job *job, const okl_layout *layout, int vector);
+
+/* On tensors in host memory. A check gives the lowest row-major index that fails, or INT64_MAX. */
+int64_t okl__cpu_map(okl_context *ctx, const okl_job *job);
+
+/* Lookups in a table of results, for a dense layout. */
+bool okl__suits_table(const okl_job *job, const okl_layout *layout);
+okl_status okl__run_by_table(okl_context *ctx, const okl_job *job);
+/* The job that then looks the results up, less its table. */
+okl_job okl__lookup_job(const okl_job *job);
 
 #endif

@@ -1,10 +1,11 @@
-#include "table.h"
+/* A costly op of one narrow input runs once on every value that the input can have, and its
+ * elements are then looked up. The op's own kernel fills the table, so the bits are the same. */
+#include "planner.h"
 
 #include "base/error.h"
 #include "device/context.h"
 #include "device/kernels.h"
 #include "kernel/launch.h"
-#include "planner.h"
 
 #include <stdlib.h>
 
@@ -94,6 +95,7 @@ okl_job okl__lookup_job(const okl_job *job) {
     okl_job lookup = *job;
     lookup.code = okl__map__lookup_op.forms->code;
     lookup.step = lookup.code->steps;
+    lookup.step_number = 0;
     lookup.tensor_count = 3;
     for (int i = 0; i < 3; i++) lookup.facts.dtypes[i] = okl__bits_type(okl__size(job, i % 2));
     return lookup;

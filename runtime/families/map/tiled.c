@@ -1,5 +1,5 @@
 /* Plans tiled.j2. */
-#include "placement.h"
+#include "tile.h"
 
 enum { NO_SWIZZLE = 31, BANKS = 32, ENOUGH_BYTES = 256, MOST_PASSES = 16 };
 

@@ -1,4 +1,5 @@
-#include "estimate.h"
+/* Weighs sizes of tile, and numbers of pieces, by how evenly they load the multiprocessors. */
+#include "tiling.h"
 
 enum { LEAST_PIECE = 256, EPILOGUE_STEPS = 48 }; /* both along the depth */
 

@@ -1,8 +1,9 @@
-#include "general.h"
+/* The general kernels of a product: a short, fixed list that between them take any problem. They
+ * stand in for a tuned kernel that is not in the cache when there is no compiler. */
+#include "tiling.h"
 
 #include "base/error.h"
 #include "device/context.h"
-#include "tiling.h"
 
 enum { TILE_GROUP = 256, FEW_ROWS = 4, TINY = 4, TILE = 64 };
 

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "device/context.h"
 #include "kernel/block.h"
-#include "multiply.h"
+#include "problem.h"
 #include "strips.h"
 
 #include <stdlib.h>
@@ -217,8 +217,10 @@ static void choose_tiles(sweep *s, int64_t threads) {
     s->tile_count = s->tiles[0] * s->tiles[1] * okl__batches(s->p);
 }
 
-okl_status okl__cpu_product(okl_context *ctx, okl_problem *p) {
-    sweep s = {.p = p, .sum = p->job->step->product.dtype};
+okl_status okl__cpu_product(okl_context *ctx, const okl_job *job) {
+    okl_problem problem, *p = &problem;
+    okl__pose_problem(job, p);
+    sweep s = {.p = p, .sum = job->step->product.dtype};
     s.size = (int)okl_dtype_size(s.sum);
     s.reals = s.sum >= OKL_C64 ? 2 : 1;
     choose_kernel(p, &s);

@@ -22,7 +22,7 @@ typedef struct {
     okl_factor factors[2];
     int64_t depth;
     bool swapped;        /* factor 0 is matmul's second operand: this is the transposed product */
-    int64_t slice_depth; /* these two are for slices.h, and otherwise 0 */
+    int64_t slice_depth; /* these two are for slices.c, and otherwise 0 */
     void *slice_sums;
 } okl_problem;
 
@@ -54,5 +54,8 @@ static inline bool okl__is_deep(const okl_problem *p, int side) {
     return (uint64_t)okl__abs(f->depth_stride) - 1 <
            (uint64_t)okl__abs(f->strides[OKL_DOWN - side]) - 1; /* a stride of 0 comes last */
 }
+
+/* It fails only for want of memory for the threads' panels, before anything is written. */
+okl_status okl__cpu_product(okl_context *ctx, const okl_job *job);
 
 #endif

@@ -3,11 +3,10 @@
 #include "base/error.h"
 #include "device/context.h"
 #include "device/tensor.h"
-#include "general.h"
 #include "kernel/family.h"
 #include "kernel/launch.h"
-#include "multiply.h"
-#include "slices.h"
+#include "problem.h"
+#include "tiling.h"
 
 static okl_status shape(const okl_job *job, const char *const *names, okl_tensor *product,
                         const char **name) {
@@ -74,26 +73,22 @@ static okl_status run(okl_context *ctx, const okl_job *job) {
     return run_in_halves(ctx, &problem);
 }
 
-static okl_status run_on_cpu(okl_context *ctx, const okl_job *job) {
-    okl_problem problem;
-    okl__pose_problem(job, &problem);
-    atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
-    return okl__cpu_product(ctx, &problem);
+static void list_layouts(const okl_step *step, okl_sample_fn *take, void *sampler,
+                         okl_sample sample) {
+    take(sampler, sample);
+    sample.transposed = 1U << step->product.b;
+    take(sampler, sample);
 }
 
 static void list_usual(const okl_step *step, okl_sample_fn *take, void *sampler) {
     static const int64_t rows[] = {1, 2, 4, 8, 16, 32, 64, 128, 256, 384, 512, 1024, 4096, 0};
     static const int64_t sizes[] = {64, 256, 768, 1024, 2048, 3072, 4096, 16384, 0};
-    for (int turned = 0; turned < 2; turned++) {
-        const uint32_t right = (uint32_t)turned << step->product.b;
-        for (const int64_t *m = rows; *m; m++) {
-            for (const int64_t *k = sizes; *k; k++)
-                for (const int64_t *n = sizes; *n; n++)
-                    take(sampler, (okl_sample){3, {*m, *k, *n}, .lean = true, .transposed = right});
-            if (*m == 1 || *m == 1024)
-                take(sampler,
-                     (okl_sample){3, {*m, 1024, 50257}, .lean = true, .transposed = right});
-        }
+    for (const int64_t *m = rows; *m; m++) {
+        for (const int64_t *k = sizes; *k; k++)
+            for (const int64_t *n = sizes; *n; n++)
+                list_layouts(step, take, sampler, (okl_sample){3, {*m, *k, *n}, .lean = true});
+        if (*m == 1 || *m == 1024)
+            list_layouts(step, take, sampler, (okl_sample){3, {*m, 1024, 50257}, .lean = true});
     }
 }
 
@@ -109,5 +104,6 @@ static bool has_role(const okl_job *job, int role, int slot) {
     return role == OKL_ROLE_SLOTS && slot == job->step->product.a;
 }
 
-const okl_family okl__product_family = {run,   run_on_cpu, okl__list_general_products, list_usual,
-                                        shape, factors,    .has_role = has_role};
+const okl_family okl__product_family = {
+    run,   okl__cpu_product, okl__list_general_products, list_usual,
+    shape, factors,          .has_role = has_role};

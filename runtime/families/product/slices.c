@@ -1,4 +1,6 @@
-#include "slices.h"
+/* A deep product with few tiles is summed in slices of its depth, side by side. One launch leaves
+ * their sums in a scratch tensor, and a second adds those up and runs the epilogue. */
+#include "tiling.h"
 
 #include "loops/product.h"
 

@@ -1,8 +1,6 @@
 /* Which kernel takes a problem, and with which tiles. */
 #include "tiling.h"
 
-#include "estimate.h"
-
 enum { FEW_ROWS = 8, TINY = 4, BOX = 64, LEAST_CUT = 2048, MOST_LENGTH = 1 << 30 };
 
 static int sum_size(const okl_problem *p) {

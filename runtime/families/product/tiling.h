@@ -27,7 +27,7 @@ typedef struct {
     bool turns;       /* wgmma: its teams take turns at the tiles */
     int down, across; /* a tile is this many times `rows` and `columns`; 0 counts as 1 */
     int pieces;       /* if not 0: the groups of a cluster that share a tile's depth */
-    bool general;     /* see general.h */
+    bool general;     /* see general.c */
 } okl_tiling;
 
 int64_t okl__count_tiles(const okl_problem *p, int64_t rows, int64_t columns);
@@ -52,5 +52,36 @@ okl_status okl__launch_product(okl_context *ctx, okl_target *target, const okl_p
 
 /* A factor as TMA sees it. */
 okl_boxes okl__factor_boxes(const okl_problem *p, int side);
+
+/* A tiling, and how long its steps take on an H100. In the best one, each sum adds 1 to a step. */
+typedef struct {
+    okl_tiling tiling;
+    double per_sum;
+    double least; /* of a step, however few groups a multiprocessor has */
+} okl_candidate;
+
+/* The pieces that a tile's depth falls into when it is cut in `count`; 0 if it stays whole. */
+int okl__pieces(const okl_problem *p, int64_t count);
+
+/* The tiling of one of the candidates up to `end`, with its `pieces` set. The first must have the
+ * smallest groups. */
+okl_tiling okl__fastest(const okl_target *target, const okl_problem *p, const okl_candidate *from,
+                        const okl_candidate *end);
+
+/* The depth of a slice, or 0 if the problem is better left whole. */
+int64_t okl__slice_depth(const okl_target *target, const okl_problem *p, const okl_tiling *tiling);
+
+typedef struct {
+    okl_job job;
+    okl_problem slicing, gathering;
+} okl_slices;
+
+/* Poses both problems. `sums` starts at `address`, and has a frame of sums for each slice. */
+void okl__pose_slices(const okl_problem *p, int64_t depth, const okl_tensor *sums, uint64_t address,
+                      okl_slices *slices);
+
+/* With a general kernel. The problem needs no splitting, and may be transposed. */
+okl_status okl__run_general_product(okl_context *ctx, okl_target *target, okl_problem *p);
+okl_status okl__list_general_products(okl_context *ctx, const okl_job *job);
 
 #endif

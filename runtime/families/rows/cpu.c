@@ -1,7 +1,7 @@
 /* The cpu's loop over rows. A tile is `width` neighbouring rows, and a chunk is `depth` positions
  * along them. Each chunk folds into one line of totals, and the lines join in pairs on a stack.
  * Long rows are cut into pieces by their shape alone, so the number of threads changes no bit. */
-#include "cpu.h"
+#include "rows.h"
 
 #include "base/error.h"
 #include "device/context.h"
@@ -227,7 +227,6 @@ static okl_status run_passes(okl_context *ctx, sweep *s) {
     if (s->room_bytes > SMALL_STACK_BYTES &&
         !(s->rooms = aligned_alloc(64, (size_t)(threads * s->room_bytes))))
         return OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory for the totals of rows");
-    atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
     const int last = s->job->step->stage_count;
     for (s->pass = s->saved ? 0 : last; s->pass <= last; s->pass++) {
         s->tasks = groups * pieces_of_pass(s);
@@ -272,9 +271,11 @@ static void size_chunks(sweep *s, int slot_bytes) {
     s->chunks = along ? rows->length / along * s->chunks_abreast : 0;
 }
 
-okl_status okl__cpu_rows(okl_context *ctx, const okl_job *job, okl_rows *rows) {
+okl_status okl__cpu_rows(okl_context *ctx, const okl_job *job) {
     const okl_step *step = job->step;
-    sweep s = {.job = job, .rows = rows};
+    okl_rows rows;
+    okl__find_rows(job, &rows);
+    sweep s = {.job = job, .rows = &rows};
     int slot_bytes = 0;
     memset(s.first_total, -1, sizeof s.first_total);
     for (int n = 0; n < step->row_slot_count; n++) {
@@ -285,12 +286,12 @@ okl_status okl__cpu_rows(okl_context *ctx, const okl_job *job, okl_rows *rows) {
         s.next_total[n] = s.first_total[slot.stage];
         s.first_total[slot.stage] = (int16_t)n;
     }
-    lengthen(&rows->reduced);
+    lengthen(&rows.reduced);
     size_chunks(&s, slot_bytes);
-    const int64_t elements = okl__max(1, okl__min(rows->length, INT32_MAX) * s.width);
+    const int64_t elements = okl__max(1, okl__min(rows.length, INT32_MAX) * s.width);
     s.tiles_per_task = okl__ceil_div(TASK_ELEMENTS, elements);
     s.pieces = okl__max(1, okl__min(ENOUGH_TASKS / s.tiles, elements / TASK_ELEMENTS));
-    s.pieces = okl__min(s.pieces, okl__most_pieces(job, rows, s.tiles * s.width));
+    s.pieces = okl__min(s.pieces, okl__most_pieces(job, &rows, s.tiles * s.width));
     okl_tensor saved = OKL_EMPTY;
     const int64_t bytes = s.pieces > 1 ? s.tiles * s.pieces * s.width * okl__total_bytes(step) : 0;
     if (bytes) OKL_TRY(okl_alloc(ctx, &saved, OKL_U8, 1, &bytes));

@@ -1,8 +1,8 @@
 /* The folds of the cpu back end, compiled for each instruction set. */
 #include <opkiln/kernel.h>
 
-#include "cpu.h"
-#include "kernel/convert.h"
+#include "kernel/block.h"
+#include "rows.h"
 
 /* clang-format off */
 #define ORDERED(X, DTYPE, type) \

@@ -1,4 +1,5 @@
-#include "frame.h"
+/* The frame of a reducing job, as rows. */
+#include "rows.h"
 
 #include <string.h>
 

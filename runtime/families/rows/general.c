@@ -1,8 +1,9 @@
-#include "general.h"
+/* The general kernels of a reducing op: a short, fixed list that between them take any rows. They
+ * stand in for a tuned kernel that is not in the cache when there is no compiler. */
+#include "rows.h"
 
 #include "base/error.h"
 #include "device/context.h"
-#include "launch.h"
 
 enum { GROUP = 256, MOST_SHARED = 32 * 1024, GROUPS_PER_UNIT = 8 };
 enum { SHORT_ROW = 16, LONG_ROW = 2048, MANY_ROWS = 1 << 30 };

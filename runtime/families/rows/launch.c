@@ -1,9 +1,9 @@
-#include "launch.h"
+/* Launches reduce.j2. */
+#include "rows.h"
 
 #include "base/error.h"
 #include "device/context.h"
 #include "kernel/launch.h"
-#include "loops/rows.h"
 
 #include <inttypes.h>
 

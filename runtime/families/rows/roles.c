@@ -1,6 +1,5 @@
-#include "roles.h"
-
-#include "loops/rows.h"
+/* The roles and placeholders that shared.j2 declares. */
+#include "rows.h"
 
 static const okl_row_slot *row_slot(const okl_step *step, int n) {
     n -= OKL_MAX_OPERANDS;

@@ -1,10 +1,7 @@
 /* The family of steps that hold reducers. Their rows may be empty. */
-#include "cpu.h"
+#include "rows.h"
 #include "device/context.h"
-#include "general.h"
 #include "kernel/launch.h"
-#include "launch.h"
-#include "roles.h"
 
 enum { MOST_USUAL_ELEMENTS = 1 << 30 };
 
@@ -19,12 +16,6 @@ static okl_status run(okl_context *ctx, const okl_job *job) {
     okl_rows rows;
     okl__find_rows(job, &rows);
     OKL_RETURN_FITTED(ctx, target, run_fitted(ctx, &target, job, &rows))
-}
-
-static okl_status run_on_cpu(okl_context *ctx, const okl_job *job) {
-    okl_rows rows;
-    okl__find_rows(job, &rows);
-    return okl__cpu_rows(ctx, job, &rows);
 }
 
 static void list_rows(int64_t length, okl_sample_fn *take, void *sampler) {
@@ -49,7 +40,7 @@ static void list_usual(const okl_step *step, okl_sample_fn *take, void *sampler)
 }
 
 const okl_family okl__rows_family = {run,
-                                     run_on_cpu,
+                                     okl__cpu_rows,
                                      okl__list_general_rows,
                                      list_usual,
                                      .has_role = okl__has_row_role,

@@ -1,4 +1,5 @@
-#include "shape.h"
+/* Fits reduce.j2 to a job. It touches no device. */
+#include "rows.h"
 
 enum {
     MOST_LANES = 32,  /* of a thread */

@@ -107,7 +107,7 @@ static inline okl_status okl_matmul_bias_f64(okl_context *ctx, okl_tensor_f64 *o
     return okl_call_args(ctx, okl_op_matmul_bias(), args, NULL, 0);
 }
 
-/* gelu_tanh of matmul_bias, in one kernel.
+/* gelu_tanh of matmul_bias, which is never stored.
  * matmul_bias_gelu(a[], b[], bias) for float */
 OKL_API okl_status okl_matmul_bias_gelu(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_, okl_tensor bias_);
 OKL_API const okl_op *okl_op_matmul_bias_gelu(void);

@@ -1,0 +1,66 @@
+/* What the files of this family share. */
+#ifndef OKL_ROWS_H
+#define OKL_ROWS_H
+
+#include "kernel/family.h"
+#include "loops/rows.h"
+
+typedef struct {
+    okl_layout kept, reduced; /* the lead's fastest axis is first in each; `kept` has the starts */
+    int64_t count, length;
+    int64_t elements[OKL_MAX_TENSORS]; /* how many different ones each tensor has in the frame */
+    int lead;                          /* the tensor with the most bytes there */
+    bool across;                       /* the lead's fastest axis of all is a kept one */
+} okl_rows;
+
+void okl__find_rows(const okl_job *job, okl_rows *rows);
+
+/* No fewer than the bytes of all of a row's totals, in a struct. */
+int okl__total_bytes(const okl_step *step);
+
+/* The most pieces that a row can be cut into with their totals under 1% of the lead's bytes, given
+ * that room is made for `count` rows. */
+int64_t okl__most_pieces(const okl_job *job, const okl_rows *rows, int64_t count);
+
+typedef enum { OKL_HELD, OKL_CLUSTER, OKL_STREAMED, OKL_SPLIT } okl_row_mode;
+
+/* The names are those of reduce.j2. */
+typedef struct {
+    okl_row_mode mode;
+    int vector, depth, bunch, team, width, resident;
+    uint32_t loose;
+    bool ragged;
+    bool wide;              /* offsets take 64 bits even if they need not */
+    int64_t places, length; /* rows, and positions along one; whichever has vectors counts those */
+    int64_t tiles, chunks, pieces;
+    int64_t shared_bytes, scratch_bytes;
+} okl_row_shape;
+
+okl_row_shape okl__shape_rows(const okl_target *target, const okl_job *job, const okl_rows *rows);
+
+/* Runs a job on a device, with the kernel of this shape. */
+okl_status okl__run_rows(okl_context *ctx, okl_target *target, const okl_job *job,
+                         const okl_rows *rows, okl_row_shape s);
+/* And with a general one. */
+okl_status okl__run_general_rows(okl_context *ctx, okl_target *target, const okl_job *job,
+                                 const okl_rows *rows);
+
+/* For the table. */
+okl_status okl__list_general_rows(okl_context *ctx, const okl_job *job);
+bool okl__has_row_role(const okl_job *job, int role, int n);
+bool okl__spell_for_rows(FILE *out, const okl_job *job, char letter, int n);
+okl_status okl__cpu_rows(okl_context *ctx, const okl_job *job);
+
+/* `depth` lines of `width` values. Unless `step` is 0 they are terms, whose positions along the row
+ * start at `first` and are not stored. */
+typedef struct {
+    int depth, width;
+    int64_t first, step;
+} okl_lines;
+
+/* Folds the lines into the first, as a tree; with none, it writes the fold's start there. `paired`
+ * is the next slot, for the folds that have one. */
+typedef void okl_fold_fn(void *values, int64_t *paired, const okl_lines *lines);
+okl_fold_fn *okl__find_fold(okl_row_slot slot);
+
+#endif
