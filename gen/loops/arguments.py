@@ -55,10 +55,8 @@ def read_structs(sources: Sequence[Source]) -> list[Type]:
             raise user.mistake(at, f"arguments cannot hold a {name}: it must be declared just once")
         source, struct = namesakes[0]
         fields = []
-        for line in re.finditer(r"(?m)^ *(\S+) +([^;\n]*)(;?)", struct[2]):
+        for line in re.finditer(r"(?m)^ *(?!//)(\S+) *(.*?)(;?) *(?://.*)?$", struct[2]):
             at = struct.start(2) + line.start()
-            if line[1] == "//":
-                continue
             for text in line[2].split(", "):
                 if not (field := _FIELD.fullmatch(text)) or not line[3]:
                     raise source.mistake(at, f"expected fields, such as 'u32 a, b[2];', in {name}")
