@@ -14,6 +14,7 @@ from gen import version
 RELEASE = "c907f6a"
 SOURCES = ROOT / "tests/releases"
 CC = os.environ.get("CC", "cc")
+CLANG = os.environ.get("CLANG", "clang")
 
 pytestmark = pytest.mark.skipif(not (BUILD / "old-cache").exists(), reason="run make tests first")
 
@@ -30,7 +31,9 @@ def old():
         shutil.rmtree(top, ignore_errors=True)
         (top / "source").mkdir(parents=True)
         subprocess.run(["tar", "x"], input=archive.stdout, cwd=top / "source", check=True)
-        settings = ["BUILD=build", "CFLAGS=-O0 -DOKL_ONE_ISA", f"PREFIX={top / 'prefix'}"]
+        # Its speed is of no use here, and GCC optimises its loops whatever the flags say.
+        settings = [f"CC={CLANG}", "CFLAGS=-O0 -DOKL_ONE_ISA"]
+        settings += ["BUILD=build", f"PREFIX={top / 'prefix'}"]
         run("make", "install", *settings, cwd=top / "source")
         (top / "done").touch()
     return top / "prefix"
