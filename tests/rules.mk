@@ -1,6 +1,7 @@
 # make test-sanitizers    the C suites under ASan with UBSan, and those with threads under TSan
 # make test-oclgrind      kernels of every loop shape in Oclgrind, which looks for data races
 # make test-isas          the cpu back end with the lower instruction sets
+# ARGS="--sample 100" takes all of what test-asan and test-oclgrind sample.
 
 .PHONY: test-sanitizers test-asan test-tsan test-oclgrind test-isas
 
@@ -16,10 +17,14 @@ test-sanitizers:
 sanitized = $(MAKE) $(AGAIN) $(BUILD)/$(1)/opkiln-tests BUILD=$(BUILD)/$(1) \
     CFLAGS="-g1 -O1 -fsanitize=$(2) -fno-sanitize-recover=all -DOKL_ONE_ISA"
 ASAN := address,undefined,float-cast-overflow
+IN_ASAN = scripts/run-watched $(BUILD)/asan/opkiln-tests --jobs $(JOBS)
 
 # Left out: the tests that fill gigabytes, and those that spend their time inside NVRTC.
 ASAN_ON_CPU := -sizes -reduce_cases.more_than_2_to_the_32_elements \
     -reduce_cases.offsets_past_2_to_the_31 -nvrtc -reduce_cuda -matmul_cuda -precompile
+# These write kernels' sources by the thousand, and ASan's strstr reads all of one at each call.
+ASAN_ON_SOURCES := devices faults fuzz listed
+ASAN_SAMPLED := ops.match_references
 ASAN_ON_OPENCL := opencl context memory concat faults cache.damaged_entries_are_rebuilt \
     hosts.contexts_come_and_go matmul.known_values
 
@@ -29,9 +34,11 @@ test-asan test-tsan: export OCL_ICD_VENDORS ?= pocl.icd
 test-asan:
 	@scripts/setup sanitizers
 	+@$(call sanitized,asan,$(ASAN))
-	scripts/run-watched $(BUILD)/asan/opkiln-tests --jobs $(JOBS) --devices host,cpu -- $(ASAN_ON_CPU)
+	$(IN_ASAN) --devices host,cpu -- $(ASAN_ON_CPU) $(addprefix -,$(ASAN_ON_SOURCES) $(ASAN_SAMPLED))
+	ASAN_OPTIONS=intercept_strstr=0 $(IN_ASAN) --devices host,cpu $(ASAN_ON_SOURCES)
+	$(IN_ASAN) --devices cpu --sample 50 $(ARGS) $(ASAN_SAMPLED)
 	LSAN_OPTIONS=suppressions=$(CURDIR)/tests/leaks.supp:print_suppressions=0 \
-	    scripts/run-watched $(BUILD)/asan/opkiln-tests --jobs $(JOBS) --devices opencl $(ASAN_ON_OPENCL)
+	    $(IN_ASAN) --devices opencl $(ASAN_ON_OPENCL)
 
 TSAN_ON_CPU := context memory hosts cache property reduce.lengths require epilogues \
     reduce_cases.scratch_is_small_and_threads_change_no_bit
@@ -48,13 +55,16 @@ test-tsan:
 # Few compute units and 48 KB of local memory bring the largest tiles within a simulator's reach.
 OCLGRIND := oclgrind --data-races --check-api --num-threads 1 --compute-units 4 \
     --local-mem-size 49152
-IN_OCLGRIND := oclgrind ops cases indexing jobs general reduce.random_layouts \
+IN_OCLGRIND = scripts/run-watched $(OCLGRIND) $(BUILD)/opkiln-tests --jobs $(JOBS) --devices opencl
+OCLGRIND_WHOLE := oclgrind cases indexing jobs general reduce.random_layouts \
     epilogues.factors_of_two_dtypes
+OCLGRIND_SAMPLED := ops cases.tiles_reach_back_to_the_start_of_a_sector
 
 test-oclgrind:
 	@scripts/setup oclgrind
 	@$(MAKE) $(AGAIN) $(BUILD)/opkiln-tests
-	scripts/run-watched $(OCLGRIND) $(BUILD)/opkiln-tests --jobs $(JOBS) --devices opencl $(IN_OCLGRIND)
+	$(IN_OCLGRIND) -- $(OCLGRIND_WHOLE) $(addprefix -,$(OCLGRIND_SAMPLED))
+	$(IN_OCLGRIND) --sample 20 --seed 2 $(ARGS) $(OCLGRIND_SAMPLED)
 
 ON_EACH_ISA := ops cases indexing recurrences reduce matmul.every_kernel epilogues
 

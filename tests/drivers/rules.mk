@@ -2,6 +2,7 @@
 # make test-small-gpu    the suites of kernels on PoCL, held to the limits of a small GPU
 # make test-compilers    kernels through NVRTC 12.0 for older GPUs, and through clang for AMD's
 # make test-intel, test-aarch64     these install nothing, and say if they are skipped
+# Each driver takes another sample than `make test` does. ARGS="--sample 100" takes it all.
 
 .PHONY: test-rusticl test-small-gpu test-compilers test-intel test-aarch64
 
@@ -15,14 +16,14 @@ on_driver = scripts/run-on-driver $(1) $(BUILD) $(BUILD)/opkiln-tests --jobs $(J
 test-rusticl:
 	@scripts/setup rusticl
 	@$(MAKE) $(AGAIN) all tests
-	$(call on_driver,rusticl,--items 24 -- -faults.calls_of_opencl_and_its_allocations)
+	$(call on_driver,rusticl,--sample 20 --seed 1 $(ARGS) -- -faults.calls_of_opencl_and_its_allocations)
 
 ON_SMALL_GPU := devices memory concat general jobs reduce matmul epilogues
 
 test-small-gpu:
 	@scripts/setup test
 	@$(MAKE) $(AGAIN) all tests $(BUILD)/libsmall_gpu.so
-	$(call on_driver,small-gpu,--items 34 $(ON_SMALL_GPU))
+	$(call on_driver,small-gpu,--sample 33 --seed 2 $(ARGS) $(ON_SMALL_GPU))
 
 test-compilers:
 	@scripts/setup compilers

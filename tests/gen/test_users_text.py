@@ -47,9 +47,14 @@ def test_the_op_runs_as_it_would_with_no_comments(built, device):
     assert (reports, tally["calls"]) == ([], 1)
 
 
-def test_an_input_or_a_scalar_may_be_called_out(library, device):
+@pytest.fixture(scope="module")
+def called_out(library):
     spec = "op f(out) for f32 = 2 * out\nop g(x; out) for f32 = x - out\n"
-    reports, tally = batch.check(spec, batch.build(spec), device, calls=1)
+    return spec, batch.build(spec)
+
+
+def test_an_input_or_a_scalar_may_be_called_out(called_out, device):
+    reports, tally = batch.check(*called_out, device, calls=1)
     assert (reports, tally["calls"]) == ([], 2)
 
 
