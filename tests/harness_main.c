@@ -14,7 +14,7 @@
 
 static const char usage[] =
     "usage: opkiln-tests [OPTION]... [SUITE | SUITE.TEST | -SUITE | -SUITE.TEST]...\n"
-    "  --full          every op, dtype and loop shape, in place of a sample\n"
+    "  --full          every op, dtype and loop, in place of a sample\n"
     "  --devices LIST  default host,cpu,opencl,cuda; host is the tests that need no device\n"
     "  --jobs N        cores to keep busy; default all\n"
     "  --threads N     threads in each process of a sweep; default 8 on cuda, else 1\n"

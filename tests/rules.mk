@@ -1,5 +1,5 @@
 # make test-sanitizers    the C suites under ASan with UBSan, and those with threads under TSan
-# make test-oclgrind      kernels of every loop shape in Oclgrind, which looks for data races
+# make test-oclgrind      kernels of every loop in Oclgrind, which looks for data races
 # make test-isas          the cpu back end with the lower instruction sets
 # ARGS="--sample 100" takes all of what test-asan and test-oclgrind sample.
 

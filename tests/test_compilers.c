@@ -1,4 +1,4 @@
-/* Kernels of every loop shape through the compilers of GPUs that are not at hand, for
+/* Kernels of every loop through the compilers of GPUs that are not at hand, for
  * `make test-compilers`. */
 #include <opkiln/opkiln.h>
 

@@ -1,4 +1,4 @@
-/* Every loop shape at sizes that a simulator can run, for `make test-oclgrind`. Oclgrind reports
+/* Every loop at sizes that a simulator can run, for `make test-oclgrind`. Oclgrind reports
  * races and accesses outside memory even where the result is right. */
 #include <opkiln/opkiln.h>
 

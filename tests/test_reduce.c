@@ -1,5 +1,5 @@
 /* The ops that take axes against their references: every form, lengths around every boundary of the
- * loop shapes, and random axes and strides. */
+ * loop, and random axes and strides. */
 #include <opkiln/opkiln.h>
 
 #include "spec.h"

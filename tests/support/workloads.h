@@ -13,7 +13,7 @@ enum {
     OVERLAPPED = 4, /* the first input is the output, flipped */
     INEXACT = 8,    /* back ends may differ in the last bits */
     LARGE = 16,     /* too slow for a simulator */
-    ESSENTIAL = 32, /* stands for its loop shape in every sample; a product's are in `matmul` */
+    ESSENTIAL = 32, /* stands for its loop in every sample; a product's are in `matmul` */
 };
 
 /* Tensors are m by n. Whole operands are k by n, but a product's first is m by k. A concat has k

@@ -52,6 +52,12 @@ def choices(definition):
     return [dict(zip(definition.variables, row, strict=True)) for row in itertools.product(*ranges)]
 
 
+def _number(text):
+    if "x" not in text:
+        return Fraction(text)
+    return Fraction(float.fromhex(text) if "p" in text else int(text, 16))
+
+
 def _types(variables):
     derived = {"R": real(variables["T"]), "C": compute(variables["T"])}
     return {dtype: dtype for dtype in ALL} | variables | derived
@@ -124,7 +130,7 @@ class _Scope:
     def value(self, expr, in_subscript=False):
         kind, text, *args = expr
         if kind == "number":
-            return constant(Fraction(int(text, 16) if "x" in text else text))
+            return constant(_number(text))
         if kind == "name":
             return self._name(text, in_subscript)
         if kind == "operator":

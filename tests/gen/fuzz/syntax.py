@@ -6,7 +6,8 @@ from functools import lru_cache
 
 _LEVELS = ["||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %"]
 _RANKS = {symbol: rank for rank, level in enumerate(_LEVELS) for symbol in level.split()}
-_TOKEN = re.compile(r"0x\w+|[\d.]+(?:e[-+]?\d+)?|\w+|->|<<|>>|[<>=!]=|&&|\|\||\S")
+_NUMBER = r"0x[\da-f.]+(?:p[-+]?\d+)?|[\d.]+(?:e[-+]?\d+)?"
+_TOKEN = re.compile(_NUMBER + r"|\w+|->|<<|>>|[<>=!]=|&&|\|\||\S")
 
 
 @dataclass(frozen=True)

@@ -202,11 +202,14 @@ class _Writer:
             *(q.name for q in self.inputs + self.scalars + self.outputs),
             *dict(self.bindings),
         ]
+        before = len(self.bindings)
         for _ in range(rng.choice([0, 0, 2, 5]) * (not hidden)):
             self._grow(steps, accepts)
         if accepts(steps[-1]):
             self.bindings.append((p, f"{firsts}{p}[k+1] = {steps[-1]}"))
             self.pool.append(term)
+        else:
+            del self.bindings[before:]  # they may read its terms
 
     def _condition(self):
         a, b = self._operand(self.pool), self._operand(self.pool)
