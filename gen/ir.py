@@ -4,14 +4,14 @@ A value's type is bool or a compute type (i32 u32 i64 u64 f32 f64 c64 c128). Cal
 inlined, every change of type is a CONVERT node, and equal subexpressions are one node.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 from gen.dtypes import DType
+from gen.graph import Vertex
 
 
-class Do(Enum):
+class Do(IntEnum):
     """What a node does. Tensors are numbered outputs first, then inputs."""
 
     CONST = auto()  # value: exact in the node's type; an int for bool; never complex
@@ -35,57 +35,7 @@ class Do(Enum):
     WHOLE = auto()  # number: a whole operand, as an argument of MATMUL
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Node:
-    serial: int  # rises in order of creation, so it is above those of the args
-    do: Do
-    type: DType
-    args: tuple["Node", ...]
-    name: str
-    number: int
-    dtype: DType | None
-    value: int | float
-
-
-class Graph:
-    """Makes nodes, each distinct one once."""
-
-    def __init__(self) -> None:
-        self._nodes: dict[tuple[object, ...], Node] = {}
-
-    def __len__(self) -> int:
-        return len(self._nodes)
-
-    def node(
-        self,
-        do: Do,
-        type: DType,
-        *args: Node,
-        name: str = "",
-        number: int = 0,
-        dtype: DType | None = None,
-        value: int | float = 0,
-    ) -> Node:
-        exact = value.hex() if isinstance(value, float) else value  # tells -0.0 from 0.0
-        meant = "" if do is Do.RECURRENCE else name  # equal ones are one, however they are written
-        key = (do, type, args, meant, number, dtype, exact)
-        found = self._nodes.get(key)
-        if found is None:
-            found = Node(len(self._nodes), do, type, args, name, number, dtype, value)
-            self._nodes[key] = found
-        return found
-
-
-def reachable(roots: Iterable[Node]) -> list[Node]:
-    """The roots and all that they depend on, each after its args."""
-    seen = set(roots)
-    pending = list(seen)
-    while pending:
-        for arg in pending.pop().args:
-            if arg not in seen:
-                seen.add(arg)
-                pending.append(arg)
-    return sorted(seen, key=lambda node: node.serial)
+Node = Vertex[Do]
 
 
 @dataclass(frozen=True)

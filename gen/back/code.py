@@ -5,10 +5,11 @@ from enum import Enum
 
 from gen.back.lower import Condition, Lowering, Product
 from gen.back.part import Part, lay_out
-from gen.back.stages import FIRST_ROW_SLOT, RowSlot
+from gen.back.stages import FIRST_ROW_SLOT, RowSlot, is_per_row
 from gen.back.uniforms import Uniforms, choose_uniforms
-from gen.back.values import Tag, Value, needed
+from gen.back.values import Tag, Value
 from gen.dtypes import C128, F64, DType
+from gen.graph import reachable
 from gen.ir import Do, Form, Op
 from gen.primitives import CALLABLE
 
@@ -79,9 +80,9 @@ def build_code(op: Op, form: Form) -> Code:
     everything = (*stages.terms, *stages.rows, outputs, check)
     roots = [value for stores in everything for value in stores.values()]
     uniforms = choose_uniforms(roots)
-    values = needed(roots, lambda value: value not in uniforms.words)
+    values = reachable(roots, lambda value: value not in uniforms.words)
     prepares = bool(lowered.axes or uniforms.count or on_host)
-    names_dtypes = prepares or any(value.tag is Tag.DTYPE for value in values)
+    names_dtypes = prepares or any(value.do is Tag.DTYPE for value in values)
     checks = [Step(Family.MAP, lay_out(check, uniforms), on_device)] if check else []
     last = Step(
         family,
@@ -117,12 +118,12 @@ def _flags(
     indexed = any(node.do is Do.INDEX for node in lowered.nodes)
     flags = {
         Flag.F64: any(value.type in (F64, C128) for value in values),
-        Flag.RECURS: any(value.tag is Tag.LOOP for value in values),
+        Flag.RECURS: any(value.do is Tag.LOOP for value in values),
         Flag.NO_FRAME: not plain or (indexed and whole and not reduces),
-        Flag.PER_ROW: reduces and not any(map(lowered.stages.by_element, lowered.results.values())),
+        Flag.PER_ROW: reduces and is_per_row(lowered.results),
         Flag.PICKS: any(node.do is Do.REDUCE and node.name in _PICKS for node in lowered.nodes),
-        Flag.SIGNS: any(v.tag is Tag.CALL and CALLABLE[v.name].reads_sign for v in values),
+        Flag.SIGNS: any(v.do is Tag.CALL and CALLABLE[v.name].reads_sign for v in values),
         Flag.CHECKS_POSITION: bool(on_device)
-        and lowered.row_major_index() in needed(each.holds for each in on_device),
+        and lowered.row_major_index() in reachable(each.holds for each in on_device),
     }
     return frozenset(flag for flag, holds in flags.items() if holds)

@@ -10,7 +10,8 @@ from gen.back.stages import Role, Stages
 from gen.back.values import MEMORY, OFFSET, Stores, Tag, Unsupported, Value, Values
 from gen.dtypes import BOOL, I32, I64, DType, Kind
 from gen.front import limits
-from gen.ir import Do, Form, Node, Op, reachable
+from gen.graph import reachable
+from gen.ir import Do, Form, Node, Op
 
 MAX_INDICES = 8  # two are kept for the positions in the frame and in a row
 _NEAR = 2**30  # an index this far from its element still compares rightly in 32 bits
@@ -66,7 +67,7 @@ class Lowering:
             if degree.varies:
                 raise Unsupported(f"{name} cannot come from another recurrence")
             text = f"a degree from 0 to {limits.DEGREE}, but {name} is "
-            found.append(Condition(self._make.value(Tag.IS_DEGREE, I32, degree), text, degree))
+            found.append(Condition(self._make.node(Tag.IS_DEGREE, I32, degree), text, degree))
         return found
 
     def check(self, conditions: Sequence[Condition]) -> Stores:
@@ -77,13 +78,13 @@ class Lowering:
         return {index.number: make.select(holds, make.literal(I64, -1), index)}
 
     def row_major_index(self) -> Value:
-        return self._index_slot(self._make.value(Tag.ROW_MAJOR, I64))
+        return self._index_slot(self._make.node(Tag.ROW_MAJOR, I64))
 
     def _result(self, output: int) -> Value:
         """What the output's slot is given. The store narrows, so a last rounding is left to it."""
         node = self._form.results[output]
         value = self._values[node]
-        is_left = value.tag in (Tag.WRAP, Tag.ROUND) and node.dtype is self.dtypes[output]
+        is_left = value.do in (Tag.WRAP, Tag.ROUND) and node.dtype is self.dtypes[output]
         return value.args[0] if is_left else value
 
     def _lower(self, node: Node, args: list[Value]) -> Value:
@@ -95,7 +96,7 @@ class Lowering:
             case Do.INPUT:
                 return make.slot(type, node.number)
             case Do.SCALAR:
-                return make.value(Tag.SCALAR, type, number=node.number)
+                return make.node(Tag.SCALAR, type, number=node.number)
             case Do.READ:
                 return self._read(type, node, args)
             case Do.INDEX:
@@ -108,37 +109,37 @@ class Lowering:
                 arms = [arm if arm.type is type else make.literal(type, 0) for arm in args[1:]]
                 return make.select(args[0], *arms)
             case Do.CONVERT:
-                return self._convert(args[0], _target(node))
+                return self._convert(args[0], node.dtype)
             case Do.LIMIT:
-                return make.value(Tag.LIMIT, type, self._dtype(_target(node)), name=node.name)
+                return make.node(Tag.LIMIT, type, self._dtype(node.dtype), name=node.name)
             case Do.FITS:
-                return make.call("fits", args[0], self._dtype(_target(node)))
+                return make.call("fits", args[0], self._dtype(node.dtype))
             case Do.WHOLE:
                 return make.literal(I32, node.number)
             case Do.MATMUL:
                 self.product = Product(node.args[0].number, node.args[1].number, type)
                 return make.slot(type, self.product.a)
             case Do.STEP:
-                return make.value(Tag.K, I64)
+                return make.node(Tag.K, I64)
             case Do.TERM:
-                return make.value(Tag.TERM, type, number=node.number)
+                return make.node(Tag.TERM, type, number=node.number)
             case Do.RECURRENCE:
                 self._degrees.setdefault(args[0], node.name)
                 loop = recurrence.make_loop(make, args[0], args[1], args[2:])
-                return make.value(Tag.HELD, type, loop, number=node.number)
+                return make.node(Tag.HELD, type, loop, number=node.number)
             case Do.COUNT:
-                return make.value(Tag.ROW_LENGTH, I64)
+                return make.node(Tag.ROW_LENGTH, I64)
             case Do.REDUCE:
                 return self._reduce(node.name, args[0])
 
     def _reduce(self, name: str, term: Value) -> Value:
         make, role = self._make, _ROLES[name]
         if role in (Role.ARGMAX, Role.ARGMIN):
-            self.position = self._index_slot(make.value(Tag.ALONG_ROW, I64)).number
+            self.position = self._index_slot(make.node(Tag.ALONG_ROW, I64)).number
             return self.stages.position(role, term)
         if role is Role.MUL and not term.type.is_int:
             exponent = make.call("exponent", term)
-            pair = make.call("mantissa", term, exponent), make.value(Tag.WIDEN, I64, exponent)
+            pair = make.call("mantissa", term, exponent), make.node(Tag.WIDEN, I64, exponent)
             return make.call("product_end", *self.stages.fold(Role.PRODUCT, *pair))
         (total,) = self.stages.fold(role, term)
         return make.call("gt", total, make.literal(I32, 0)) if name in ("any", "all") else total
@@ -147,7 +148,7 @@ class Lowering:
         first = len(self._form.dtypes)
         if dtype not in self.dtypes[first:]:
             self.dtypes.append(dtype)
-        return self._make.value(Tag.DTYPE, I32, number=self.dtypes.index(dtype, first))
+        return self._make.node(Tag.DTYPE, I32, number=self.dtypes.index(dtype, first))
 
     def _convert(self, value: Value, to: DType) -> Value:
         make, source, wide = self._make, value.type, to.compute
@@ -157,18 +158,18 @@ class Lowering:
             return self._convert(make.call("real", value), to)
         if source is not wide:
             rounds_again = to.is_narrow and to.kind is Kind.FLOAT
-            value = make.value(Tag.CONVERT_ODD if rounds_again else Tag.CONVERT, wide, value)
+            value = make.node(Tag.CONVERT_ODD if rounds_again else Tag.CONVERT, wide, value)
         if not to.is_narrow:
             return value
         if to.is_int and source.kind is Kind.FLOAT:
             return make.call("saturate", value, self._dtype(to))
-        return make.value(Tag.WRAP if to.is_int else Tag.ROUND, wide, value, self._dtype(to))
+        return make.node(Tag.WRAP if to.is_int else Tag.ROUND, wide, value, self._dtype(to))
 
     def _meta(self, of: Tag, name: str, *axes: Value, tensor: int = 0) -> Value:
         """Only the host has metadata, so a kernel picks among those of all axes if it must."""
         make, meta = self._make, partial(self._meta, of, tensor=tensor)
         if not axes or not axes[0].varies:
-            return make.value(of, I64, *axes, name=name, number=tensor)
+            return make.node(of, I64, *axes, name=name, number=tensor)
         (axis,) = axes
         from_end = make.call("add", axis, meta("rank"))
         axis = make.select(make.call("lt", axis, make.literal(I64, 0)), from_end, axis)
@@ -198,12 +199,12 @@ class Lowering:
             size = self._meta(Tag.GIVEN, "shape", make.literal(I64, axis), tensor=tensor)
             stride = self._meta(Tag.PLACED, "stride", make.literal(I64, axis), tensor=tensor)
             test = Tag.INSIDE_NEAR if self._is_near_index(written) else Tag.INSIDE
-            fits = make.value(test, I32, subscript, size)
+            fits = make.node(test, I32, subscript, size)
             inside = make.call("and", inside, fits) if axis else fits
-            offset = make.value(Tag.OFFSET, OFFSET, subscript, stride, *([offset] if axis else []))
-        memory = make.value(Tag.MEMORY, MEMORY, number=tensor)
-        dtype = make.value(Tag.DTYPE, I32, number=tensor)
-        return make.value(Tag.READ, type, memory, dtype, inside, offset, number=tensor)
+            offset = make.node(Tag.OFFSET, OFFSET, subscript, stride, *([offset] if axis else []))
+        memory = make.node(Tag.MEMORY, MEMORY, number=tensor)
+        dtype = make.node(Tag.DTYPE, I32, number=tensor)
+        return make.node(Tag.READ, type, memory, dtype, inside, offset, number=tensor)
 
     def _is_near_index(self, node: Node) -> bool:
         """Whether a subscript is an index plus or minus a small constant."""
@@ -211,9 +212,4 @@ class Lowering:
             node, shift = node.args
             if shift.do is not Do.CONST or abs(shift.value) > _NEAR:
                 return False
-        return node.do is Do.INDEX and self._values[node].tag is Tag.SLOT
-
-
-def _target(node: Node) -> DType:
-    assert node.dtype is not None
-    return node.dtype
+        return node.do is Do.INDEX and self._values[node].do is Tag.SLOT

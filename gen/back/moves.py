@@ -5,8 +5,9 @@ Widening and narrowing change a NaN's bits, so kernels handle these tensors as u
 
 import math
 
-from gen.dtypes import DType, Kind
-from gen.ir import Do, Form, Node, reachable
+from gen.dtypes import DType
+from gen.graph import reachable
+from gen.ir import Do, Form, Node
 
 
 def find_moves(form: Form) -> tuple[set[int], set[Node]]:
@@ -16,10 +17,7 @@ def find_moves(form: Form) -> tuple[set[int], set[Node]]:
         dtype = form.dtypes[output]
         if dtype.size < 4 and not dtype.is_int and (route := _route(form, result, dtype)):
             routes[output] = route
-    while routes:
-        spoiled = _spoiled(form, routes)
-        if not spoiled:
-            break
+    while routes and (spoiled := _spoiled(form, routes)):
         for output in spoiled:
             del routes[output]
     nodes: set[Node] = set().union(*routes.values())
@@ -59,6 +57,4 @@ def _tensors(nodes: set[Node]) -> set[int]:
 
 
 def _is_zero(node: Node) -> bool:
-    if node.do is not Do.CONST or node.value != 0:
-        return False
-    return node.type.kind is Kind.BOOL or math.copysign(1, node.value) > 0
+    return node.do is Do.CONST and node.value == 0 and math.copysign(1, node.value) > 0

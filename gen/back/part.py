@@ -8,10 +8,13 @@ from dataclasses import dataclass
 
 from gen.back.recurrence import Loop
 from gen.back.uniforms import Uniforms
-from gen.back.values import BY_LANE, IN_STEP, Stores, Tag, Value, Varies, needed
+from gen.back.values import Stores, Tag, Value
 from gen.dtypes import DType
+from gen.graph import BY_LANE, IN_STEP, Varies, reachable
+from gen.primitives import CALLABLE
 
 _IN_ARRAYS = (Tag.SLOT, Tag.HELD)
+_COSTS = {Tag.SLOT: 0, Tag.HELD: 0, Tag.WRAP: 2, Tag.ROUND: 2, Tag.READ: 3, Tag.LOOP: 32}
 
 
 @dataclass(frozen=True)
@@ -61,19 +64,21 @@ class Part:
 
     @property
     def cost(self) -> int:
-        return sum(value.cost for value in self.values if value.varies & BY_LANE)
+        """Roughly, in instructions for each element. A recurrence's degree is not known here."""
+        each = (value for value in self.values if value.varies & BY_LANE)
+        return sum(CALLABLE[v.name].cost if v.do is Tag.CALL else _COSTS.get(v.do, 1) for v in each)
 
 
 def lay_out(stores: Stores, uniforms: Uniforms) -> Part:
-    values = needed(stores.values(), lambda value: value not in uniforms.words)
-    slots = {value.number: value.type for value in values if value.tag is Tag.SLOT}
+    values = reachable(stores.values(), lambda value: value not in uniforms.words)
+    slots = {value.number: value.type for value in values if value.do is Tag.SLOT}
     slots |= {slot: value.type for slot, value in stores.items()}
     once: list[Value] = []
     passes: list[list[Value]] = [[]]  # over the elements; all but the last end in a LOOP
     for value in values:
         if not value.varies & IN_STEP:
             (passes[-1] if value.varies & Varies.ELEMENT else once).append(value)
-            if value.tag is Tag.LOOP:
+            if value.do is Tag.LOOP:
                 passes.append([])
     kept = _kept(passes, stores)
     runs = [_run(Loop.of(loop), before, kept, values) for *before, loop in passes[:-1]]
@@ -87,9 +92,9 @@ def _kept(passes: list[list[Value]], stores: Stores) -> set[Value]:
         own = set(values)
         for value in values:
             kept.update(arg for arg in value.args if arg not in own)
-            if value.tag is Tag.LOOP:
+            if value.do is Tag.LOOP:
                 loop = Loop.of(value)
-                kept.update(needed([loop.step, *loop.rescaled], _is_in_step))
+                kept.update(reachable([loop.step, *loop.rescaled], _is_in_step))
     return kept
 
 
@@ -97,7 +102,7 @@ def _run(loop: Loop, before: list[Value], kept: set[Value], values: list[Value])
     return Run(
         loop,
         before,
-        kept=[value for value in before if value in kept and value.tag not in _IN_ARRAYS],
+        kept=[value for value in before if value in kept and value.do not in _IN_ARRAYS],
         by_k=[v for v in _in_step(loop.step, *loop.rescaled) if not v.varies & BY_LANE],
         plain=_advance(loop.step),
         scaled=_advance(loop.rescaled[0]) if loop.rescaled else None,
@@ -111,28 +116,28 @@ def _advance(step: Value) -> Advance:
     used = {step}.union(*(value.args for value in by_lane))
     return Advance(
         shared=[value for value in inner if value in used and not value.varies & BY_LANE],
-        terms=[value for value in by_lane if value.tag is Tag.TERM],
-        by_lane=[value for value in by_lane if value.tag is not Tag.TERM],
+        terms=[value for value in by_lane if value.do is Tag.TERM],
+        by_lane=[value for value in by_lane if value.do is not Tag.TERM],
         result=step,
     )
 
 
 def _redo(loop: Loop, values: list[Value]) -> Redo:
-    again = needed(
+    again = reachable(
         [*loop.start, *loop.factors],
-        lambda value: bool(value.varies & (IN_STEP | BY_LANE)) and value.tag is not Tag.HELD,
+        lambda value: bool(value.varies & (IN_STEP | BY_LANE)) and value.do is not Tag.HELD,
     )
     outer = [v for v in again if v.varies & Varies.ELEMENT and not _is_in_step(v)]
     return Redo(
-        read=[v.number for v in values if v.tag is Tag.HELD and v.args[0] is loop.value],
-        picked=[value for value in outer if value.tag in _IN_ARRAYS],
-        before=[value for value in outer if value.tag not in _IN_ARRAYS],
+        read=[v.number for v in values if v.do is Tag.HELD and v.args[0] is loop.value],
+        picked=[value for value in outer if value.do in _IN_ARRAYS],
+        before=[value for value in outer if value.do not in _IN_ARRAYS],
         in_step=list(filter(_is_in_step, again)),
     )
 
 
 def _in_step(*roots: Value) -> list[Value]:
-    return list(filter(_is_in_step, needed(roots, _is_in_step)))
+    return list(filter(_is_in_step, reachable(roots, _is_in_step)))
 
 
 def _is_in_step(value: Value) -> bool:

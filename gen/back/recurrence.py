@@ -8,8 +8,9 @@ terms that are scaled.
 
 from dataclasses import dataclass
 
-from gen.back.values import BY_LANE, IN_STEP, Tag, Value, Values, Varies, needed
+from gen.back.values import Tag, Value, Values
 from gen.dtypes import I64, DType, Kind
+from gen.graph import BY_LANE, IN_STEP, Varies, reachable
 
 _MOST_PRODUCTS = 16
 
@@ -46,7 +47,7 @@ def make_loop(make: Values, degree: Value, step: Value, first: list[Value]) -> V
         if len(factors) == 2 and _gains_from_rescaling(*factors):
             rescaled = _rescale(make, expanded, factors[1])
     start = [_start(make, degree, first, back) for back in range(order)]
-    return make.value(Tag.LOOP, step.type, degree, step, *start, *factors, *rescaled, number=order)
+    return make.node(Tag.LOOP, step.type, degree, step, *start, *factors, *rescaled, number=order)
 
 
 def _gains_from_rescaling(newer: Value, older: Value) -> bool:
@@ -87,7 +88,7 @@ class _Expander:
     def expand(self, step: Value) -> Sum | None:
         """The step as a sum of products; None unless it is linear in the terms."""
         sums: dict[Value, Sum | None] = {}
-        for value in needed([step], self._is_mixed):
+        for value in reachable([step], self._is_mixed):
             args = [sums[arg] for arg in value.args] if self._is_mixed(value) else []
             known = [arg for arg in args if arg is not None]
             found = self._combine(value, known) if args and len(known) == len(args) else None
@@ -96,11 +97,11 @@ class _Expander:
         return sums[step]
 
     def _is_mixed(self, value: Value) -> bool:
-        arithmetic = value.calls("add", "sub", "neg", "mul", "div")
+        arithmetic = value.name in ("add", "sub", "neg", "mul", "div")
         return arithmetic and bool(value.varies & IN_STEP and value.varies & BY_LANE)
 
     def _whole(self, value: Value) -> Sum | None:
-        if value.tag is Tag.TERM:
+        if value.do is Tag.TERM:
             return {(None, value): self.one}
         if value.varies & Varies.TERM:
             return None
@@ -108,11 +109,11 @@ class _Expander:
 
     def _combine(self, value: Value, args: list[Sum]) -> Sum | None:
         make = self.make
-        if value.calls("neg", "sub"):
+        if value.name in ("neg", "sub"):
             args[-1] = {key: make.call("neg", weight) for key, weight in args[-1].items()}
-        if value.calls("mul"):
+        if value.name == "mul":
             return self._multiply(args[0], args[1])
-        if not value.calls("div"):
+        if value.name != "div":
             return self._add([item for arg in args for item in arg.items()])
         divisor = value.args[1]
         if divisor.varies & Varies.TERM:
@@ -171,4 +172,4 @@ def _times(make: Values, left: Value, right: Value) -> Value:
 def _sign(make: Values, value: Value) -> int:
     """1 or -1 for a value that is known to be that, else 0."""
     one = make.literal(value.type, 1)
-    return 1 if value is one else -1 if value.calls("neg") and value.args[0] is one else 0
+    return 1 if value is one else -1 if value.name == "neg" and value.args[0] is one else 0

@@ -7,8 +7,9 @@ term's slot into its total, and the stage's row part then derives, once a row, w
 from dataclasses import dataclass
 from enum import Enum
 
-from gen.back.values import IN_STEP, Stores, Tag, Unsupported, Value, Values, needed
+from gen.back.values import Stores, Tag, Unsupported, Value, Values
 from gen.dtypes import ALL, I64, DType
+from gen.graph import IN_STEP, Varies, reachable
 
 FIRST_ROW_SLOT = 24  # OKL_MAX_OPERANDS
 MAX_ROW_SLOTS = 128
@@ -29,13 +30,11 @@ class Stages:
         self.slots: list[RowSlot] = []
         self.terms: list[Stores] = []  # of each stage
         self.rows: list[Stores] = []
-        # The stages that a value must wait for, and whether it changes along a row.
-        self._traits: dict[Value, tuple[int, bool]] = {}
         self._derived: dict[Value, Value] = {}
 
     def fold(self, role: Role, *terms: Value) -> list[Value]:
         """The totals of one term, or of a pair."""
-        stage = max(self._traits_of(term)[0] for term in terms)
+        stage = max(map(_stages_awaited, terms))
         if stage == len(self.terms):
             self.terms.append({})
             self.rows.append({})
@@ -50,45 +49,41 @@ class Stages:
         self.fold(role, term)
         return self._add(Role.PAIRED, I64, self.slots[-1].stage)
 
-    def by_element(self, value: Value) -> bool:
-        return self._traits_of(value)[1]
-
     def derive(self, outputs: Stores) -> Stores:
         """Moves to `rows` what depends on totals alone, and gives what is left of the outputs."""
         self.terms = [self._hoist(stores) for stores in self.terms]
-        return self._hoist(outputs) if any(map(self.by_element, outputs.values())) else outputs
+        return outputs if is_per_row(outputs) else self._hoist(outputs)
 
     def _add(self, role: Role, type: DType, stage: int) -> Value:
         if len(self.slots) == MAX_ROW_SLOTS:
             raise Unsupported(f"its reducers need more than {MAX_ROW_SLOTS} values for each row")
-        held = self._make.slot(type, FIRST_ROW_SLOT + len(self.slots))
+        number = FIRST_ROW_SLOT + len(self.slots)
         self.slots.append(RowSlot(role, type, stage))
-        self._traits[held] = (stage + 1, False)
-        return held
-
-    def _traits_of(self, root: Value) -> tuple[int, bool]:
-        for value in needed([root], lambda value: value not in self._traits):
-            if value not in self._traits:
-                args = [self._traits[arg] for arg in value.args]
-                waits = max((stages for stages, _ in args), default=0)
-                self._traits[value] = (waits, value.tag is Tag.SLOT or any(by for _, by in args))
-        return self._traits[root]
-
-    def _is_derived(self, value: Value) -> bool:
-        waits, by_element = self._traits_of(value)
-        fits = value.tag not in (Tag.SLOT, Tag.LOOP) and value.type in ALL
-        return fits and waits > 0 and not by_element and not value.varies & IN_STEP
+        return self._make.node(Tag.SLOT, type, number=number, varies=Varies.TOTAL << stage)
 
     def _hoist(self, stores: Stores) -> Stores:
         """The same stores, with what depends on totals alone read from slots."""
         new: dict[Value, Value] = {}
-        for value in needed(stores.values(), lambda value: not self._is_derived(value)):
-            if not self._is_derived(value):
+        for value in reachable(stores.values(), lambda value: not _is_derived(value)):
+            if not _is_derived(value):
                 new[value] = self._make.with_args(value, [new[arg] for arg in value.args])
                 continue
             if value not in self._derived:
-                stage = self._traits[value][0] - 1
+                stage = _stages_awaited(value) - 1
                 self._derived[value] = self._add(Role.DERIVED, value.type, stage)
                 self.rows[stage][self._derived[value].number] = value
             new[value] = self._derived[value]
         return {slot: new[value] for slot, value in stores.items()}
+
+
+def is_per_row(outputs: Stores) -> bool:
+    return not any(value.varies & Varies.ALONG_ROW for value in outputs.values())
+
+
+def _stages_awaited(value: Value) -> int:
+    return (value.varies // Varies.TOTAL).bit_length()
+
+
+def _is_derived(value: Value) -> bool:
+    fits = value.do not in (Tag.SLOT, Tag.LOOP) and value.type in ALL
+    return fits and _stages_awaited(value) > 0 and not value.varies & (Varies.ALONG_ROW | IN_STEP)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from gen.back.values import OFFSET, Tag, Unsupported, Value, needed
+from gen.back.values import OFFSET, Tag, Unsupported, Value
 from gen.dtypes import Kind
+from gen.graph import reachable
 
 MAX_WORDS = 256
 _HOIST_WORDS = 64  # past this, kernels get the scalars and metadata and work the rest out
@@ -29,12 +30,12 @@ def choose_uniforms(roots: list[Value]) -> Uniforms:
 
 def _gather(roots: list[Value], hoist: bool) -> Uniforms:
     def is_passed(value: Value) -> bool:
-        if value.varies or value.tag in (Tag.LITERAL, Tag.DTYPE) or value.type is OFFSET:
+        if value.varies or value.do in (Tag.LITERAL, Tag.DTYPE) or value.type is OFFSET:
             return False
-        return hoist or value.tag in _HOST_ONLY
+        return hoist or value.do in _HOST_ONLY
 
     words, count = {}, 0
-    for value in filter(is_passed, needed(roots, lambda value: not is_passed(value))):
+    for value in filter(is_passed, reachable(roots, lambda value: not is_passed(value))):
         words[value] = count
         count += 2 if value.type.kind is Kind.COMPLEX else 1
     return Uniforms(words, count)

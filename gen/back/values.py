@@ -1,11 +1,9 @@
-"""Values: typed nodes of what the host and kernels compute, and what makes each of them vary."""
+"""Values: typed nodes of what the host and kernels compute."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from enum import IntEnum, auto
-from operator import attrgetter
 
 from gen.dtypes import DType, Kind
+from gen.graph import Graph, Varies, Vertex
 from gen.primitives import CALLABLE
 
 # Beside the compute types, in which a bool is an i32, values have two types that no slot holds.
@@ -16,7 +14,7 @@ MEMORY = DType("okl_memory", Kind.UINT, 8)
 class Tag(IntEnum):
     """What a value is. A "dtype" among the args is a DTYPE value."""
 
-    LITERAL = auto()  # constant: exact in its type; of a complex one, the real component
+    LITERAL = auto()  # value: exact in its type; of a complex one, the real component
     SLOT = auto()  # number: the slot that holds it
     DTYPE = auto()  # number: its place in the form's table, so that forms can share their code
     CALL = auto()  # name: a key of gen.primitives.CALLABLE
@@ -49,109 +47,39 @@ class Tag(IntEnum):
     IS_DEGREE = auto()  # whether a recurrence may take that many steps
 
 
-class Varies(IntEnum):  # not a Flag, whose operators are slow
-    """A value with none of these depends on scalars and metadata alone: the host computes it."""
-
-    DEVICE = 1  # it reads device memory
-    ELEMENT = 2
-    STEP = 4  # with the k of a recurrence
-    TERM = 8  # with the terms of a recurrence
-
-
-IN_STEP = Varies.STEP | Varies.TERM
-BY_LANE = Varies.ELEMENT | Varies.TERM
+Value = Vertex[Tag]
+Stores = dict[int, Value]  # what a part writes, by slot
 
 _VARIES = {
     Tag.SLOT: Varies.ELEMENT,
-    Tag.MEMORY: Varies.DEVICE,
+    Tag.MEMORY: Varies.DATA,
     Tag.LOOP: Varies.ELEMENT,
     Tag.K: Varies.STEP,
     Tag.TERM: Varies.TERM,
 }
-_COSTS = {Tag.SLOT: 0, Tag.HELD: 0, Tag.WRAP: 2, Tag.ROUND: 2, Tag.READ: 3, Tag.LOOP: 32}
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Value:
-    serial: int  # above those of the args
-    tag: Tag
-    type: DType
-    args: tuple["Value", ...]
-    name: str
-    number: int
-    constant: int | float
-    varies: int  # bits of Varies
-
-    @property
-    def cost(self) -> int:
-        """Roughly, in instructions for each element. A recurrence's degree is not known here."""
-        return CALLABLE[self.name].cost if self.tag is Tag.CALL else _COSTS.get(self.tag, 1)
-
-    def calls(self, *names: str) -> bool:
-        return self.tag is Tag.CALL and self.name in names
-
-
-Stores = dict[int, Value]  # what a part writes, by slot
 
 
 class Unsupported(Exception):
     """An op that is well typed, but past what kernels can do."""
 
 
-class Values:
-    """Makes values, each distinct one once."""
-
+class Values(Graph[Tag]):
     def __init__(self) -> None:
-        self._made: dict[tuple[object, ...], Value] = {}
-
-    def value(
-        self,
-        tag: Tag,
-        type: DType,
-        *args: Value,
-        name: str = "",
-        number: int = 0,
-        constant: int | float = 0,
-    ) -> Value:
-        key = (tag, type, args, name, number, repr(constant))  # tells -0.0 from 0.0
-        found = self._made.get(key)
-        if found is None:
-            varies: int = _VARIES.get(tag, 0)
-            for arg in args:
-                varies |= arg.varies
-            if tag is Tag.LOOP:
-                varies &= ~IN_STEP
-            found = Value(len(self._made), tag, type, args, name, number, constant, varies)
-            self._made[key] = found
-        return found
+        super().__init__(_VARIES, Tag.LOOP)
 
     def with_args(self, old: Value, args: list[Value]) -> Value:
         if not args:
             return old
-        return self.value(old.tag, old.type, *args, name=old.name, number=old.number)
+        return self.node(old.do, old.type, *args, name=old.name, number=old.number)
 
     def slot(self, type: DType, number: int) -> Value:
-        return self.value(Tag.SLOT, type, number=number)
+        return self.node(Tag.SLOT, type, number=number, varies=Varies.ALONG_ROW)
 
-    def literal(self, type: DType, constant: int | float) -> Value:
-        return self.value(Tag.LITERAL, type, constant=constant if type.is_int else float(constant))
+    def literal(self, type: DType, value: int | float) -> Value:
+        return self.node(Tag.LITERAL, type, value=value if type.is_int else float(value))
 
     def select(self, condition: Value, yes: Value, no: Value) -> Value:
-        return self.value(Tag.SELECT, yes.type, condition, yes, no)
+        return self.node(Tag.SELECT, yes.type, condition, yes, no)
 
     def call(self, name: str, *args: Value) -> Value:
-        return self.value(Tag.CALL, CALLABLE[name].gives.of(args[0].type), *args, name=name)
-
-
-def needed(roots: Iterable[Value], expand: Callable[[Value], bool] | None = None) -> list[Value]:
-    """The roots and what they need, each after its args, looking only into what `expand` takes."""
-    seen = set(roots)
-    pending = list(seen)
-    while pending:
-        value = pending.pop()
-        if expand is None or expand(value):
-            for arg in value.args:
-                if arg not in seen:
-                    seen.add(arg)
-                    pending.append(arg)
-    return sorted(seen, key=attrgetter("serial"))
+        return self.node(Tag.CALL, CALLABLE[name].gives.of(args[0].type), *args, name=name)

@@ -8,7 +8,8 @@ from gen.dtypes import BOOL, I32, I64, DType, Kind
 from gen.front import limits
 from gen.front.operators import primitive, working_type
 from gen.front.report import Mistake, quoted
-from gen.front.values import ON_STEP, Builder, Const, Item, Tensor, Value, Whole, operand
+from gen.front.values import Builder, Const, Item, Tensor, Value, Whole, operand
+from gen.graph import IN_STEP
 from gen.ir import Do, Node
 from gen.primitives import ALIASES, PRIMITIVES
 
@@ -93,7 +94,7 @@ def _metadata(builder: Builder, name: str, args: Sequence[Item]) -> Item:
 
 
 def _reduce(builder: Builder, name: str, term: Node, dtype: DType) -> Value:
-    if builder.traits(term) & ON_STEP:
+    if term.varies & IN_STEP:
         raise Mistake(f"'{name}' cannot reduce a value that changes with each step of a recurrence")
     return Value(builder.node(Do.REDUCE, dtype.loaded, term, name=name), dtype)
 

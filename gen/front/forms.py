@@ -13,7 +13,8 @@ from gen.front.report import Report, quoted
 from gen.front.source import Place
 from gen.front.syntax import Definition, Parameter
 from gen.front.values import Builder, Tensor, Value, Whole
-from gen.ir import Do, Form, Node, Op, Param, Requirement, reachable
+from gen.graph import reachable
+from gen.ir import Do, Form, Node, Op, Param, Requirement
 
 _Variables = tuple[DType, ...]
 

@@ -12,19 +12,8 @@ from gen.front.promotion import is_inexact, join
 from gen.front.report import Mistake, NotAnInteger, counted, quoted
 from gen.front.source import Place
 from gen.front.syntax import Parameter
-from gen.front.values import (
-    ON_DATA,
-    ON_REDUCTION,
-    ON_STEP,
-    Builder,
-    Const,
-    Item,
-    Operand,
-    Several,
-    Value,
-    Whole,
-    operand,
-)
+from gen.front.values import Builder, Const, Item, Operand, Several, Value, Whole, operand
+from gen.graph import IN_STEP, Varies
 from gen.ir import Do, Node
 
 Chooser = Callable[[Spec, overloads.Given, DType], overloads.Match | None]
@@ -73,7 +62,7 @@ class Inliner:
         for instruction in program.code:
             frame.items.append(self._evaluate(frame, instruction))
             if not call:
-                self.node_counts.append(len(self._builder.graph))
+                self.node_counts.append(len(self._builder.nodes))
         if program.in_loop:
             self._advise(frame)
         for ref, at, text in program.conditions:
@@ -202,8 +191,11 @@ class Inliner:
         for ref in instruction.args[2:]:
             used |= frame.program.code[ref].arguments
         for number, argument in enumerate(frame.arguments):
-            node = argument.node if isinstance(argument, Value) else None
-            if node and used >> number & 1 and builder.traits(node) & ON_STEP:
+            if (
+                used >> number & 1
+                and isinstance(argument, Value)
+                and argument.node.varies & IN_STEP
+            ):
                 raise Mistake("a recurrence cannot depend on the k or the terms of another")
         count = self._degree(degree, instruction.number)
         self._term_type(frame, instruction.name, firsts)
@@ -231,7 +223,7 @@ class Inliner:
 
     def _degree(self, item: Item, back: int) -> Node:
         node = self._builder.position(item, "the degree of a recurrence")
-        if self._builder.traits(node) & (ON_DATA | ON_STEP):
+        if node.varies:
             raise Mistake("the degree of a recurrence may depend on scalars and metadata alone")
         if node.do is Do.CONST and not back <= node.value <= limits.DEGREE:
             degree = node.value - back if node.value < back else node.value
@@ -242,9 +234,9 @@ class Inliner:
         if condition is None:
             return
         node = self._builder.truth(operand(condition))
-        if self._builder.traits(node) & ON_REDUCTION:
+        if node.varies & Varies.TOTAL:
             raise Mistake("'require' is checked first, so it cannot depend on a reducer or matmul")
-        if self._builder.traits(node) & ON_STEP:
+        if node.varies & IN_STEP:
             raise Mistake("'require' is checked first, so it cannot depend on a recurrence's step")
         self.requirements.setdefault(node, text)
 

@@ -10,7 +10,8 @@ from gen.front import constants
 from gen.front.constants import Number
 from gen.front.promotion import join
 from gen.front.report import Mistake, NotAnInteger, quoted
-from gen.ir import Do, Graph, Node
+from gen.graph import Graph, Varies
+from gen.ir import Do, Node
 
 
 class Tensor(NamedTuple):
@@ -58,14 +59,11 @@ class Several:
 Operand = Value | Const | Choice
 Item = Operand | Whole | Several | DType
 
-# Traits of a node: what it depends on, however indirectly.
-ON_DATA = 1  # more than scalars and metadata
-ON_STEP = 2  # k or a term, of a recurrence that is still open
-ON_REDUCTION = 4  # a reducer or matmul
-_TRAITS = {
-    **dict.fromkeys((Do.INPUT, Do.READ, Do.INDEX, Do.COUNT, Do.RECURRENCE), ON_DATA),
-    **dict.fromkeys((Do.STEP, Do.TERM), ON_STEP),
-    **dict.fromkeys((Do.REDUCE, Do.MATMUL), ON_DATA | ON_REDUCTION),
+_VARIES = {
+    **dict.fromkeys((Do.INPUT, Do.READ, Do.INDEX, Do.COUNT, Do.RECURRENCE), Varies.DATA),
+    **dict.fromkeys((Do.REDUCE, Do.MATMUL), Varies.TOTAL),
+    Do.STEP: Varies.STEP,
+    Do.TERM: Varies.TERM,
 }
 
 # Typed, as -0.0 equals the Fraction 0.
@@ -83,34 +81,12 @@ def operand(item: Item) -> Operand:
     raise Mistake(f"{name} is a whole operand, so it has no current element; give it subscripts")
 
 
-class Builder:
+class Builder(Graph[Do]):
     """Makes the nodes of one form."""
 
     def __init__(self, default: DType) -> None:
-        self.graph = Graph()
+        super().__init__(_VARIES, Do.RECURRENCE)
         self.default = default  # C of the op that is being inlined
-        self._traits: list[int] = []
-
-    def traits(self, node: Node) -> int:
-        return self._traits[node.serial]
-
-    def node(
-        self,
-        do: Do,
-        type: DType,
-        *args: Node,
-        name: str = "",
-        number: int = 0,
-        dtype: DType | None = None,
-        value: int | float = 0,
-    ) -> Node:
-        node = self.graph.node(do, type, *args, name=name, number=number, dtype=dtype, value=value)
-        if node.serial == len(self._traits):
-            traits = _TRAITS.get(do, 0)
-            for arg in args:
-                traits |= self._traits[arg.serial]
-            self._traits.append(traits & ~ON_STEP if do is Do.RECURRENCE else traits)
-        return node
 
     def common_type(self, *operands: Operand | Whole) -> DType:
         typed = [item.dtype for item in operands if isinstance(item, (Value, Whole))]

@@ -8,7 +8,8 @@ from gen import dtypes
 from gen.errors import SpecErrors
 from gen.front import load
 from gen.front.builtins import BUILTINS
-from gen.ir import Do, reachable
+from gen.graph import reachable
+from gen.ir import Do
 from gen.primitives import PRIMITIVES
 
 CATALOGUE = """

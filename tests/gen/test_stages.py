@@ -31,7 +31,7 @@ def test_reducers_of_one_depth_share_a_stage():
 def test_what_totals_alone_decide_is_worked_out_once_a_row():
     parts = code("x - log(sum(exp(x - amax(x))))").parts
     assert list(parts) == ["terms0", "terms1", "row1", "map"]
-    with_log = [name for name, part in parts.items() if any(v.calls("log") for v in part.values)]
+    with_log = [name for name, part in parts.items() if any(v.name == "log" for v in part.values)]
     assert with_log == ["row1"]
 
 

@@ -38,17 +38,17 @@ _PATTERNS = {
 
 def expression(value: Value, args: list[str]) -> str:
     """Not for slots, dtypes and a recurrence's own values, whose names depend on the place."""
-    match value.tag:
+    match value.do:
         case Tag.CALL:
             return _call(value.name, value.args[0].type, args)
         case Tag.LITERAL:
-            return _literal(value.type, value.constant)
+            return _literal(value.type, value.value)
         case Tag.SCALAR:
             return _scalar(value.type, f"facts->scalars[{value.number}].as")
         case Tag.OFFSET:
             return " + ".join([f"(okl_offset){args[0]} * (okl_offset){args[1]}", *args[2:]])
     more = "".join(f", {arg}" for arg in args)
-    return _PATTERNS[value.tag].format(*args, v=value, args=", ".join(args), more=more)
+    return _PATTERNS[value.do].format(*args, v=value, args=", ".join(args), more=more)
 
 
 def _call(name: str, type: DType, args: list[str]) -> str:

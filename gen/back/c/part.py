@@ -35,7 +35,7 @@ class _Writer:
         last = self._define(part.last, names)
         results = {slot: names[value] for slot, value in part.stores.items()}
         for slot, value in part.stores.items():
-            if value.tag is Tag.SLOT and len(results) > 1:  # in place, another store may change it
+            if value.do is Tag.SLOT and len(results) > 1:  # in place, another store may change it
                 results[slot] = self._fresh("v")
                 last.append(f"const {value.type} {results[slot]} = {names[value]};")
         last += [f"s{slot}[j] = {name};" for slot, name in results.items()]
@@ -45,7 +45,7 @@ class _Writer:
         return f"{letter}{next(self._serials)}"
 
     def _array(self, value: Value) -> str:
-        if value.tag is Tag.SLOT:
+        if value.do is Tag.SLOT:
             return f"s{value.number}"
         return self._terms[value.args[0]][value.number]
 
@@ -53,11 +53,11 @@ class _Writer:
         """Gives each value a name, and a statement if it needs one."""
         lines = []
         for value in values:
-            if value.tag in (Tag.SLOT, Tag.HELD):
+            if value.do in (Tag.SLOT, Tag.HELD):
                 names[value] = f"{self._array(value)}[j]"
-            elif value.tag is Tag.LITERAL:
+            elif value.do is Tag.LITERAL:
                 names[value] = expression(value, [])
-            elif value.tag is Tag.K:
+            elif value.do is Tag.K:
                 names[value] = "k"
             else:
                 text = self._text(value, names)
@@ -68,7 +68,7 @@ class _Writer:
     def _text(self, value: Value, names: Names) -> str:
         if value in self._words:
             return load_uniform(value.type, self._words[value])
-        if value.tag is Tag.DTYPE:
+        if value.do is Tag.DTYPE:
             return f"OKL_DTYPE({value.number})"
         return expression(value, [names[arg] for arg in value.args])
 

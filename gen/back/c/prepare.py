@@ -3,8 +3,9 @@
 from gen.back.c.expression import expression
 from gen.back.c.text import c_string
 from gen.back.code import Code
-from gen.back.values import Tag, Value, needed
+from gen.back.values import Tag, Value
 from gen.dtypes import F32, F64, DType, Kind
+from gen.graph import reachable
 
 _PACK = {F32: "f32_bits({})", F64: "f64_bits({})"}
 _UNPACK = {F32: "f32_from_bits((u32){})", F64: "f64_from_bits({})"}
@@ -13,10 +14,10 @@ _UNPACK = {F32: "f32_from_bits((u32){})", F64: "f64_from_bits({})"}
 def prepare_body(code: Code) -> list[str]:
     names: dict[Value, str] = {}
     lines: list[str] = []
-    for value in needed([*code.uniforms.words, *code.axes, *(c.holds for c in code.on_host)]):
-        if value.tag is Tag.DTYPE:
+    for value in reachable([*code.uniforms.words, *code.axes, *(c.holds for c in code.on_host)]):
+        if value.do is Tag.DTYPE:
             names[value] = f"facts->dtypes[{value.number}]"
-        elif value.tag is Tag.LITERAL:
+        elif value.do is Tag.LITERAL:
             names[value] = expression(value, [])
         else:
             text = expression(value, [names[arg] for arg in value.args])
