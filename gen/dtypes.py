@@ -48,7 +48,11 @@ class DType:
 
     @property
     def real(self) -> "DType":
-        return {C64: F32, C128: F64}.get(self, self)
+        return F32 if self is C64 else F64 if self is C128 else self
+
+    @property
+    def complex(self) -> "DType":
+        return C128 if self.real is F64 else C64
 
 
 BOOL = DType("bool", Kind.BOOL, 1)

@@ -6,8 +6,10 @@ inlined, every change of type is a CONVERT node, and equal subexpressions are on
 
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from pathlib import Path
 
 from gen.dtypes import DType
+from gen.errors import Place
 from gen.graph import Vertex
 
 
@@ -68,12 +70,13 @@ class Op:
     name: str
     doc: str  # the users' text, lines joined by newlines
     signatures: tuple[str, ...]  # of each definition, such as "axpy(x, y; a) for float"
-    file: str  # the path of the first definition, as given
-    line: int
-    column: int  # of its name
-    line_text: str  # for messages
+    place: Place  # of its name in the first definition
     outputs: tuple[Param, ...]
     inputs: tuple[Param, ...]
     scalars: tuple[Param, ...]
     takes_axes: bool
     forms: tuple[Form, ...]  # sorted by their variables, in the order of okl_dtype
+
+    @property
+    def file(self) -> Path:
+        return Path(self.place.source.name)

@@ -4,7 +4,7 @@ of them, unless C has an operator that is right for that type."""
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from gen.dtypes import C64, C128, F32, I32, DType, Kind
+from gen.dtypes import BOOL, I32, DType, Kind
 
 
 class Gives(Enum):
@@ -15,12 +15,12 @@ class Gives(Enum):
     COMPLEX = auto()
 
     def of(self, type: DType) -> DType:
-        """The compute type of the result, given that of the first argument."""
+        """The type of the result, given that of the first argument."""
         if self is Gives.SAME:
             return type
         if self is Gives.COMPLEX:
-            return C64 if type is F32 else C128
-        return type.real if self is Gives.REAL else I32
+            return type.complex
+        return type.real if self is Gives.REAL else BOOL if self is Gives.BOOL else I32
 
 
 @dataclass(frozen=True)

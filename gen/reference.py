@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from gen.ir import Op
 from gen.render import render
@@ -15,10 +14,10 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 def page(ops: Sequence[Op]) -> str:
     topics: dict[str, list[tuple[str, str]]] = {}
-    for op in sorted(ops, key=lambda op: (op.file, op.line)):
+    for op in sorted(ops, key=lambda op: (op.file, op.place.offset)):
         signatures = "<br>".join(_code(signature) for signature in op.signatures)
         doc = _text(op.doc) + (" Takes `axes`." if op.takes_axes else "")
-        topics.setdefault(_text(Path(op.file).stem), []).append((signatures, doc))
+        topics.setdefault(_text(op.file.stem), []).append((signatures, doc))
     body = render("reference.md.j2", topics=topics, count=len(ops))
     return f"{MARK} from specs/; do not edit. -->\n{body}"
 

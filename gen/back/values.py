@@ -82,4 +82,4 @@ class Values(Graph[Tag]):
         return self.node(Tag.SELECT, yes.type, condition, yes, no)
 
     def call(self, name: str, *args: Value) -> Value:
-        return self.node(Tag.CALL, CALLABLE[name].gives.of(args[0].type), *args, name=name)
+        return self.node(Tag.CALL, CALLABLE[name].gives.of(args[0].type).compute, *args, name=name)

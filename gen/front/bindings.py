@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from gen.errors import Place
 from gen.front import limits
 from gen.front.report import Report, quoted
-from gen.front.source import Place
 from gen.front.syntax import Definition, Expr, Is
 
 

@@ -40,14 +40,6 @@ _LONGEST_LITERAL = 2000
 _TOO_LONG = f"a constant may take at most {limits.CONSTANT_BITS} bits to hold exactly"
 
 _Table = dict[str, Callable[[Any, Any], Any]]
-COMPARISONS: _Table = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
 _ARITHMETIC: _Table = {
     "+": operator.add,
     "-": operator.sub,
@@ -110,6 +102,7 @@ def fold(symbol: str, a: Number, b: Number) -> Number:
     return _bounded(_ARITHMETIC[symbol](a, b))
 
 
+@lru_cache(maxsize=4096, typed=True)  # typed, as -0.0 equals the Fraction 0
 def rounded(number: Number, dtype: DType) -> int | float | None:
     """The nearest value of a dtype that is not complex, or None if the number does not fit."""
     if dtype.kind is not Kind.FLOAT:

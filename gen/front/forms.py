@@ -2,101 +2,92 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from functools import cache
+from itertools import product
 
 from gen import dtypes
 from gen.dtypes import DType
-from gen.front import overloads, signature
-from gen.front.inline import Failure, Inliner
+from gen.errors import Place
+from gen.front import signature
+from gen.front.inline import Failure, Frame, Inliner
 from gen.front.program import Program, Spec
 from gen.front.report import Report, quoted
-from gen.front.source import Place
 from gen.front.syntax import Definition, Parameter
 from gen.front.values import Builder, Tensor, Value, Whole
 from gen.graph import reachable
 from gen.ir import Do, Form, Node, Op, Param, Requirement
 
 _Variables = tuple[DType, ...]
+_InCalls = list[tuple[Place, Place, str]]  # errors in called ops: the cause, the call, the message
+_Built = tuple[Form, bool]  # with whether it has a reducer
 
 
 def build(specs: Iterable[Spec], report: Report) -> list[Op]:
-    elaborator = _Elaborator(report)
-    ops = [op for spec in specs if (op := elaborator.op(spec))]
-    elaborator.report_calls()
+    in_calls: _InCalls = []
+    ops = [op for spec in specs if (op := _op(spec, report, in_calls))]
+    # An error inside a called op is the caller's, unless that op has it on its own too.
+    for _, call, message in [each for each in in_calls if each[0] not in report]:
+        report.add(call, message)
     return ops
 
 
-class _Elaborator:
-    def __init__(self, report: Report) -> None:
-        self._report = report
-        self._choose = cache(overloads.choose)
-        self._in_calls: list[tuple[Place, Place, str]] = []  # the cause, the call, the message
-
-    def op(self, spec: Spec) -> Op | None:
-        forms: list[Form] = []
-        by_tensors: dict[_Variables, _Variables] = {}
-        reduces: set[bool] = set()
-        for program in spec.programs:
-            definition = program.definition
-            for form, has_reducer in self._forms(program):
-                if not self._report:  # a run that will fail needs no graphs
-                    forms.append(form)
-                tensors = form.dtypes[: len(definition.outputs) + len(definition.inputs)]
-                if (twin := by_tensors.setdefault(tensors, form.variables)) != form.variables:
-                    self._report.add(definition.place, _ambiguity(program, twin, form.variables))
-                reduces.add(has_reducer)
-                if len(reduces) > 1:
-                    message = f"{quoted(spec.name)} must use reducers for all its types or none"
-                    self._report.add(definition.place, message)
-        return _assemble(spec, forms, True in reduces) if forms else None
-
-    def report_calls(self) -> None:
-        """An error inside a called op is the caller's, unless that op has it on its own too."""
-        for _, call, message in [e for e in self._in_calls if e[0] not in self._report]:
-            self._report.add(call, message)
-
-    def _forms(self, program: Program) -> Iterator[tuple[Form, bool]]:
-        failed: dict[tuple[Place, Place | None, bool], tuple[Failure, list[_Variables]]] = {}
-        for variables in signature.combinations(program.choices):
-            failures: list[Failure] = []
-            if built := self._form(program, variables, failures):
-                yield built
-            for failure in failures:
-                key = failure.place, failure.call, failure.is_a_warning
-                failed.setdefault(key, (failure, []))[1].append(variables)
-        for (place, message, op, call, is_a_warning), cases in failed.values():
-            message += _concerning(program, cases)
-            if is_a_warning:
-                self._report.warn(place, message)
-            elif call:
-                self._in_calls.append((place, call, f"in {quoted(op)} at {place}: {message}"))
-            else:
-                self._report.add(place, message)
-
-    def _form(
-        self, program: Program, variables: _Variables, failures: list[Failure]
-    ) -> tuple[Form, bool] | None:
+def _op(spec: Spec, report: Report, in_calls: _InCalls) -> Op | None:
+    forms: list[Form] = []
+    by_tensors: dict[_Variables, _Variables] = {}
+    reduces: set[bool] = set()
+    for program in spec.programs:
         definition = program.definition
-        types = signature.named_types(zip(program.choices, variables, strict=True))
-        builder = Builder(types["C"])
-        inliner = Inliner(builder, self._choose)
-        results = inliner.run(program, types, *_operands(builder, definition, types))
-        failures += inliner.failures
-        if results is None:
-            return None
-        roots = tuple(result.node for result in results)
-        nodes = reachable([*roots, *inliner.requirements])
-        for node, message in _conflicts(definition, nodes):
-            maker = program.code[bisect_right(inliner.node_counts, node.serial)]
-            failures.append(Failure(Place(definition.source, maker.at), message, "", None))
-        parameters = definition.outputs + definition.arguments
-        form = Form(
-            variables,
-            tuple(types[parameter.type.text] for parameter in parameters),
-            roots,
-            tuple(Requirement(node, text) for node, text in inliner.requirements.items()),
-        )
-        return form, any(node.do is Do.REDUCE for node in nodes)
+        for form, has_reducer in _forms(program, report, in_calls):
+            if not report:  # a run that will fail needs no graphs
+                forms.append(form)
+            tensors = form.dtypes[: len(definition.outputs) + len(definition.inputs)]
+            if (twin := by_tensors.setdefault(tensors, form.variables)) != form.variables:
+                report.add(definition.place, _ambiguity(program, twin, form.variables))
+            reduces.add(has_reducer)
+            if len(reduces) > 1:
+                message = f"{quoted(spec.name)} must use reducers for all its types or none"
+                report.add(definition.place, message)
+    return _assemble(spec, forms, True in reduces) if forms else None
+
+
+def _forms(program: Program, report: Report, in_calls: _InCalls) -> Iterator[_Built]:
+    failed: dict[tuple[Place, Place | None, bool], tuple[Failure, list[_Variables]]] = {}
+    for variables in product(*program.choices.values()):
+        failures: list[Failure] = []
+        if built := _form(program, variables, failures):
+            yield built
+        for failure in failures:
+            key = failure.place, failure.call, failure.is_a_warning
+            failed.setdefault(key, (failure, []))[1].append(variables)
+    for (place, message, op, call, is_a_warning), cases in failed.values():
+        message += _concerning(program, cases)
+        if is_a_warning:
+            report.warn(place, message)
+        elif call:
+            in_calls.append((place, call, f"in {quoted(op)} at {place}: {message}"))
+        else:
+            report.add(place, message)
+
+
+def _form(program: Program, variables: _Variables, failures: list[Failure]) -> _Built | None:
+    definition = program.definition
+    types = signature.named_types(zip(program.choices, variables, strict=True))
+    builder = Builder(types["C"])
+    inliner = Inliner(builder, failures)
+    results = inliner.run(Frame(program, types, *_operands(builder, definition, types)))
+    if results is None:
+        return None
+    roots = tuple(result.node for result in results)
+    nodes = reachable([*roots, *inliner.requirements])
+    for node, message in _conflicts(definition, nodes):
+        maker = program.code[bisect_right(inliner.node_counts, node.serial)]
+        failures.append(Failure(Place(definition.source, maker.at), message))
+    form = Form(
+        variables,
+        tuple(types[p.type.text] for p in definition.outputs + definition.arguments),
+        roots,
+        tuple(Requirement(node, text) for node, text in inliner.requirements.items()),
+    )
+    return form, any(node.do is Do.REDUCE for node in nodes)
 
 
 def _operands(
@@ -166,17 +157,12 @@ def _ambiguity(program: Program, one: _Variables, other: _Variables) -> str:
 
 def _assemble(spec: Spec, forms: list[Form], takes_axes: bool) -> Op:
     definitions = [program.definition for program in spec.programs]
-    first = definitions[0]
-    line, column = first.source.locate(first.at)
     forms.sort(key=lambda form: [dtypes.ALL.index(dtype) for dtype in form.variables])
     return Op(
         name=spec.name,
         doc="\n".join(dict.fromkeys(d.doc for d in definitions if d.doc)),
         signatures=tuple(d.signature for d in definitions),
-        file=first.source.name,
-        line=line,
-        column=column,
-        line_text=first.source.lines[line - 1],
+        place=definitions[0].place,
         outputs=_params([d.outputs for d in definitions]),
         inputs=_params([d.inputs for d in definitions]),
         scalars=_params([d.scalars for d in definitions]),

@@ -1,67 +1,57 @@
 """Runs programs for one choice of types, which builds their nodes and inlines their calls."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gen.dtypes import BOOL, I32, I64, DType, Kind
+from gen.errors import Place
 from gen.front import builtins, lexer, limits, operators, overloads
 from gen.front.counting import Counts
 from gen.front.program import Act, Instruction, Program, Spec
 from gen.front.promotion import is_inexact, join
 from gen.front.report import Mistake, NotAnInteger, counted, quoted
-from gen.front.source import Place
 from gen.front.syntax import Parameter
-from gen.front.values import Builder, Const, Item, Operand, Several, Value, Whole, operand
+from gen.front.values import Builder, Const, Item, Operand, Value, Whole, operand
 from gen.graph import IN_STEP, Varies
 from gen.ir import Do, Node
-
-Chooser = Callable[[Spec, overloads.Given, DType], overloads.Match | None]
 
 
 class Failure(NamedTuple):
     place: Place
     message: str
-    op: str  # whose text holds the place
-    call: Place | None  # in the outermost op, if the place is in one that it calls
+    op: str = ""  # whose text holds the place
+    call: Place | None = None  # in the outermost op, if the place is in one that it calls
     is_a_warning: bool = False
 
 
 @dataclass(slots=True)
-class _Frame:
+class Frame:
     program: Program
     types: dict[str, DType]
     arguments: Sequence[Value | Whole]
     outputs: Sequence[Whole]
-    call: Place | None
+    call: Place | None = None
     items: list[Item | None] = field(default_factory=list)  # None after an error
     term_types: dict[str, DType] = field(default_factory=dict)
     given_floats: dict[int, Instruction] = field(default_factory=dict)  # by the failure's number
 
 
 class Inliner:
-    def __init__(self, builder: Builder, choose: Chooser) -> None:
+    def __init__(self, builder: Builder, failures: list[Failure]) -> None:
         self.requirements: dict[Node, str] = {}
-        self.failures: list[Failure] = []
         self.node_counts: list[int] = []  # after each instruction of the outermost op
         self._builder = builder
-        self._choose = choose
+        self._failures = failures
         self._calls: dict[tuple[object, ...], Item | None] = {}
 
-    def run(
-        self,
-        program: Program,
-        types: dict[str, DType],
-        arguments: Sequence[Value | Whole],
-        outputs: Sequence[Whole],
-        call: Place | None = None,
-    ) -> list[Value] | None:
+    def run(self, frame: Frame) -> list[Value] | None:
         """The op's results, or None after an error."""
-        frame = _Frame(program, types, arguments, outputs, call)
-        callers_default, self._builder.default = self._builder.default, types["C"]
+        program = frame.program
+        callers_default, self._builder.default = self._builder.default, frame.types["C"]
         for instruction in program.code:
             frame.items.append(self._evaluate(frame, instruction))
-            if not call:
+            if not frame.call:
                 self.node_counts.append(len(self._builder.nodes))
         if program.in_loop:
             self._advise(frame)
@@ -78,26 +68,26 @@ class Inliner:
         finally:
             self._builder.default = callers_default
 
-    def _advise(self, frame: _Frame) -> None:
+    def _advise(self, frame: Frame) -> None:
         """Of floats that come from a loop variable. A called op has had its own warnings."""
         counts = Counts(frame.program, frame.items, frame.types["C"])
         for number, instruction in frame.given_floats.items():
             if advice := counts.advice(instruction):
-                failure = self.failures[number]
+                failure = self._failures[number]
                 problem = failure.message.partition("; ")[0]
-                self.failures[number] = failure._replace(message=f"{problem}; {advice}")
+                self._failures[number] = failure._replace(message=f"{problem}; {advice}")
         if not frame.call:
             definition = frame.program.definition
             for at, message in counts.warnings([output.dtype for output in frame.outputs]):
                 place = Place(definition.source, at)
-                self.failures.append(Failure(place, message, "", None, is_a_warning=True))
+                self._failures.append(Failure(place, message, is_a_warning=True))
 
-    def _fail(self, frame: _Frame, at: int, mistake: Mistake) -> None:
+    def _fail(self, frame: Frame, at: int, mistake: Mistake) -> None:
         definition = frame.program.definition
         place = Place(definition.source, at)
-        self.failures.append(Failure(place, str(mistake), definition.name, frame.call))
+        self._failures.append(Failure(place, str(mistake), definition.name, frame.call))
 
-    def _evaluate(self, frame: _Frame, instruction: Instruction) -> Item | None:
+    def _evaluate(self, frame: Frame, instruction: Instruction) -> Item | None:
         args = [item for ref in instruction.args if (item := frame.items[ref]) is not None]
         if len(args) < len(instruction.args):
             return None
@@ -118,14 +108,14 @@ class Inliner:
                 return Value(builder.node(Do.TERM, dtype.loaded, number=instruction.number), dtype)
             if act is Act.RECURRENCE:
                 return self._recurrence(frame, instruction, args)
-            return Several(args) if act is Act.TUPLE else self._leaf(frame, instruction)
+            return args if act is Act.TUPLE else self._leaf(frame, instruction)
         except Mistake as mistake:
             if isinstance(mistake, NotAnInteger):
-                frame.given_floats[len(self.failures)] = instruction
+                frame.given_floats[len(self._failures)] = instruction
             self._fail(frame, instruction.at, mistake)
             return None
 
-    def _leaf(self, frame: _Frame, instruction: Instruction) -> Item | None:
+    def _leaf(self, frame: Frame, instruction: Instruction) -> Item | None:
         builder, act = self._builder, instruction.act
         if act is Act.ARGUMENT:
             return frame.arguments[instruction.number]
@@ -142,13 +132,13 @@ class Inliner:
             return Value(builder.cast(builder.node(Do.STEP, I64), dtype), dtype)
         return None
 
-    def _call(self, frame: _Frame, instruction: Instruction, args: list[Item]) -> Item | None:
+    def _call(self, frame: Frame, instruction: Instruction, args: list[Item]) -> Item | None:
         builder, spec = self._builder, frame.program.callees[instruction.name]
         if spec.faulty:
             return None
         passed = [arg if isinstance(arg, Whole) else operand(arg) for arg in args]
         given = tuple([arg.dtype if isinstance(arg, (Value, Whole)) else None for arg in passed])
-        match = self._choose(spec, given, builder.default)
+        match = overloads.choose(spec, given, builder.default)
         if not match:
             return builtins.BUILTINS[spec.name].make(builder, spec.name, args)
         program, types, _ = match
@@ -159,11 +149,11 @@ class Inliner:
         key = (program, types["T"], *arguments)
         if key not in self._calls:
             call = frame.call or Place(frame.program.definition.source, instruction.at)
-            results = self.run(program, types, arguments, frame.outputs, call)
+            results = self.run(Frame(program, types, arguments, frame.outputs, call))
             if results is None:
                 self._calls[key] = None
             else:
-                self._calls[key] = results[0] if len(results) == 1 else Several([*results])
+                self._calls[key] = results[0] if len(results) == 1 else [*results]
         return self._calls[key]
 
     def _argument(
@@ -179,23 +169,20 @@ class Inliner:
             )
         return Whole(tensor, dtype)
 
-    def _term_type(self, frame: _Frame, name: str, firsts: list[Item]) -> DType:
+    def _term_type(self, frame: Frame, name: str, firsts: list[Item]) -> DType:
         if name not in frame.term_types:
             dtype = self._builder.common_type(*map(operand, firsts))
             frame.term_types[name] = I32 if dtype is BOOL else dtype
         return frame.term_types[name]
 
-    def _recurrence(self, frame: _Frame, instruction: Instruction, args: list[Item]) -> Item | None:
+    def _recurrence(self, frame: Frame, instruction: Instruction, args: list[Item]) -> Item | None:
         builder, (degree, _, *firsts) = self._builder, args
         used = frame.program.code[instruction.args[1]].arguments
         for ref in instruction.args[2:]:
             used |= frame.program.code[ref].arguments
         for number, argument in enumerate(frame.arguments):
-            if (
-                used >> number & 1
-                and isinstance(argument, Value)
-                and argument.node.varies & IN_STEP
-            ):
+            node = argument.node if isinstance(argument, Value) else None
+            if node and used >> number & 1 and node.varies & IN_STEP:
                 raise Mistake("a recurrence cannot depend on the k or the terms of another")
         count = self._degree(degree, instruction.number)
         self._term_type(frame, instruction.name, firsts)
@@ -208,7 +195,7 @@ class Inliner:
         node = builder.node(Do.RECURRENCE, dtype.loaded, count, *terms, name=name, number=back)
         return Value(node, dtype)
 
-    def _settled_step(self, frame: _Frame, instruction: Instruction) -> Item | None:
+    def _settled_step(self, frame: Frame, instruction: Instruction) -> Item | None:
         """Widens the terms, and redoes what reads them, until they hold what the step gives."""
         name = instruction.name
         while isinstance(step := frame.items[instruction.args[1]], Value):
@@ -240,11 +227,11 @@ class Inliner:
             raise Mistake("'require' is checked first, so it cannot depend on a recurrence's step")
         self.requirements.setdefault(node, text)
 
-    def _results(self, frame: _Frame) -> list[Value] | None:
+    def _results(self, frame: Frame) -> list[Value] | None:
         result, outputs = frame.items[frame.program.result], frame.program.definition.outputs
         if result is None:
             return None
-        items = result.items if isinstance(result, Several) else [result]
+        items = result if isinstance(result, list) else [result]
         if len(items) != len(outputs):
             advice = "; name the outputs, as in '-> (a, b)'" if len(items) > len(outputs) else ""
             raise Mistake(
@@ -273,7 +260,7 @@ class Inliner:
         return Value(self._builder.held(item, dtype), dtype)
 
 
-def _degree_as_written(frame: _Frame, instruction: Instruction) -> str:
+def _degree_as_written(frame: Frame, instruction: Instruction) -> str:
     definition, (subscript,) = frame.program.definition, instruction.expr.args
     degree = subscript.args[0] if instruction.number else subscript
     text = lexer.on_one_line(definition.source.text[degree.start : degree.end])

@@ -5,8 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import chain, pairwise
 
-from gen.errors import printable
-from gen.front.source import Source
+from gen.errors import Source, printable
 
 RESERVED = ("op", "for", "in", "where", "require")
 

@@ -1,14 +1,15 @@
 """Gathers definitions by name, and checks the calls between them before any is inlined."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 
 from gen.dtypes import DType
+from gen.errors import Place, Source
 from gen.front import lexer, limits, parser, signature, source
 from gen.front.program import Act, Program, Spec, Task, finish
-from gen.front.report import Report, quoted
+from gen.front.report import Mistake, Report, quoted
 from gen.front.resolve import Layers, resolve
-from gen.front.source import Place, Source
 from gen.front.syntax import Definition
 
 _LEAVES = (Act.ARGUMENT, Act.OUTPUT, Act.CONSTANT, Act.TYPE)
@@ -34,7 +35,7 @@ def _read(paths: Iterable[Path], report: Report) -> list[Source]:
     for path in dict.fromkeys(paths):
         try:
             sources.append(source.read(path))
-        except source.Unreadable as error:
+        except Mistake as error:
             report.add(Place(Source(str(path), ""), 0), str(error))
     return sources
 
@@ -120,7 +121,7 @@ class _Linker:
 
     def _is_new(self, program: Program, defined: dict[tuple[DType, ...], Definition]) -> bool:
         definition = program.definition
-        for variables in signature.combinations(program.choices):
+        for variables in product(*program.choices.values()):
             if (other := defined.setdefault(variables, definition)) is not definition:
                 self._report.add(
                     definition.place,

@@ -1,16 +1,17 @@
 """The typing of operators, and of the primitives that they and the built-ins come down to."""
 
 from collections.abc import Sequence
+from operator import eq, ge, gt, le, lt, ne
 
 from gen.dtypes import BOOL, I32, U64, DType, Kind
 from gen.front import constants
-from gen.front.promotion import complex_of
 from gen.front.report import Mistake, NotAnInteger
 from gen.front.values import Builder, Choice, Const, Operand, Value
 from gen.ir import Do, Node
-from gen.primitives import PRIMITIVES, Gives
+from gen.primitives import PRIMITIVES
 
 _BY_SYMBOL = {(p.operator, p.arity): name for name, p in PRIMITIVES.items() if p.operator}
+_COMPARISONS = {"==": eq, "!=": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
 _ON_BOOLS = {"&": "and", "|": "or", "^": "ne"}
 
 
@@ -59,21 +60,13 @@ def working_type(
 
 
 def _call(builder: Builder, name: str, dtype: DType, *args: Node) -> Value:
-    gives = PRIMITIVES[name].gives
-    if gives is Gives.BOOL:
-        dtype = BOOL
-    elif gives is Gives.I32:
-        dtype = I32
-    elif gives is Gives.REAL:
-        dtype = dtype.real
-    elif gives is Gives.COMPLEX:
-        dtype = complex_of(dtype)
+    dtype = PRIMITIVES[name].gives.of(dtype)
     return Value(builder.node(Do.CALL, dtype.loaded, *args, name=name), dtype)
 
 
 def _fold(builder: Builder, symbol: str, numbers: list[constants.Number]) -> Operand:
-    if symbol in constants.COMPARISONS:
-        holds = constants.COMPARISONS[symbol](*numbers)
+    if symbol in _COMPARISONS:
+        holds = _COMPARISONS[symbol](*numbers)
         return Value(builder.node(Do.CONST, BOOL, value=int(holds)), BOOL)
     if len(numbers) == 1:
         return Const(constants.fold_unary(symbol, *numbers))

@@ -1,5 +1,6 @@
 """Picks the definition, and the dtypes of its variables, that a call means."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from gen import dtypes
@@ -7,7 +8,7 @@ from gen.dtypes import BOOL, I32, DType
 from gen.front import signature
 from gen.front.builtins import BUILTINS
 from gen.front.program import Program, Spec
-from gen.front.promotion import WIDER, complex_of, is_inexact, join, passes_as
+from gen.front.promotion import WIDER, is_inexact, join, passes_as
 from gen.front.report import Mistake, NotAnInteger, quoted
 
 Given = tuple[DType | None, ...]  # the nominal dtype of each argument; None if it is untyped
@@ -19,6 +20,7 @@ class Match(NamedTuple):
     distance: int  # 0 if no variable had to widen
 
 
+@lru_cache(maxsize=4096)
 def choose(spec: Spec, given: Given, default: DType) -> Match | None:
     """None stands for the built-in of the same name. `default` is the caller's C."""
     matches = [m for program in spec.programs if (m := _match(program, given, default))]
@@ -83,7 +85,7 @@ def _candidates(variable: str, uses: _Uses, default: DType) -> list[tuple[int, D
         ladder += WIDER[default.real]
     ranked = list(enumerate(ladder))
     if is_inexact(basis) and all(written == "R" for written, _ in uses):
-        ranked.insert(1, (0, complex_of(basis)))
+        ranked.insert(1, (0, basis.complex))
     return ranked
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sized
 from typing import TypeVar
 
+from gen.errors import Place
 from gen.front import lexer, limits
 from gen.front.lexer import BadSyntax, Statement
 from gen.front.report import Report, quoted
-from gen.front.source import Place
 from gen.front.syntax import Binding, Definition, Expr, Is, Parameter, Variable, Word
 
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")

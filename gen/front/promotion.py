@@ -2,7 +2,7 @@
 
 from functools import cache, reduce
 
-from gen.dtypes import BOOL, BY_NAME, C64, C128, F64, DType, Kind
+from gen.dtypes import BOOL, BY_NAME, DType, Kind
 from gen.front.report import Mistake
 
 # The types that hold every value of a type, itself first and then in order of preference.
@@ -33,10 +33,6 @@ WIDER = {
 
 def is_inexact(dtype: DType) -> bool:
     return dtype.kind in (Kind.FLOAT, Kind.COMPLEX)
-
-
-def complex_of(dtype: DType) -> DType:
-    return C128 if dtype.real is F64 else C64
 
 
 def _join(a: DType, b: DType) -> DType:

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
 
-from gen.errors import SpecErrors, error_at
+from gen.errors import Place, SpecErrors
 from gen.front import limits
-from gen.front.source import Place
 
 # The search for a near miss is slow, so it is bounded.
 _SUGGESTIONS = 50
@@ -68,9 +67,5 @@ class Report:
 
 
 def _formatted(messages: dict[Place, str], kind: str) -> list[str]:
-    texts = []
-    for place in sorted(messages, key=lambda place: (place.source.name, place.offset)):
-        source, message = place.source, messages[place]
-        line, column = source.locate(place.offset)
-        texts.append(error_at(source.name, line, column, source.lines[line - 1], message, kind))
-    return texts
+    places = sorted(messages, key=lambda place: (place.source.name, place.offset))
+    return [place.message(messages[place], kind) for place in places]

@@ -5,12 +5,12 @@ from itertools import chain
 from typing import NamedTuple
 
 from gen import dtypes
+from gen.errors import Place
 from gen.front import bindings, constants, lexer, signature
 from gen.front.bindings import Recurrence, small_literal, split_offset
 from gen.front.builtins import BUILTINS, REDUCERS
 from gen.front.program import Act, Instruction, Program, Spec, Task, finish
 from gen.front.report import Mistake, Report, counted, quoted
-from gen.front.source import Place
 from gen.front.syntax import Choices, Definition, Expr, Is
 
 Layers = Sequence[Mapping[str, Spec]]  # where calls look for ops, in order

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterable
-from itertools import product
 
 from gen import dtypes
 from gen.dtypes import DType
+from gen.errors import Place
 from gen.front import limits
 from gen.front.report import Report, quoted
-from gen.front.source import Place
 from gen.front.syntax import Choices, Definition
 
 DERIVED = ("R", "C")  # from T
@@ -17,10 +16,6 @@ DERIVED = ("R", "C")  # from T
 def named_types(variables: Iterable[tuple[str, DType]]) -> dict[str, DType]:
     types = {**dtypes.BY_NAME, **dict(variables)}
     return types | {"R": types["T"].real, "C": types["T"].compute}
-
-
-def combinations(choices: Choices) -> Iterable[tuple[DType, ...]]:
-    return product(*choices.values())
 
 
 def check(definition: Definition, report: Report) -> Choices | None:

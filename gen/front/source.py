@@ -1,16 +1,11 @@
 """Turns a spec file, however it was saved, into text."""
 
 import re
-from array import array
-from bisect import bisect_right
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
 
+from gen.errors import Source
 from gen.front import limits
+from gen.front.report import Mistake
 
 # A byte order mark, or else the zero bytes of the ASCII character that a spec starts with.
 _WIDE_ENCODINGS = {
@@ -25,49 +20,17 @@ _ODD_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u3000]")
 _INVISIBLE = re.compile("[\ufeff\u200b\u2060]")
 
 
-class Unreadable(Exception):
-    pass
-
-
-@dataclass(eq=False)
-class Source:
-    name: str
-    text: str
-
-    @cached_property
-    def lines(self) -> list[str]:
-        return self.text.split("\n")
-
-    @cached_property
-    def _line_starts(self) -> Sequence[int]:
-        return array("q", accumulate((len(line) + 1 for line in self.lines), initial=0))
-
-    def locate(self, offset: int) -> tuple[int, int]:
-        """The line and the column, both from 1."""
-        line = bisect_right(self._line_starts, offset)
-        return line, offset - self._line_starts[line - 1] + 1
-
-
-class Place(NamedTuple):
-    source: Source
-    offset: int
-
-    def __str__(self) -> str:
-        line, column = self.source.locate(self.offset)
-        return f"{self.source.name}:{line}:{column}"
-
-
 def read(path: Path) -> Source:
     try:
         with open(path, "rb") as file:
             data = file.read(limits.FILE_BYTES + 1)
     except OSError as error:
-        raise Unreadable(f"cannot read this file: {error.strerror}") from None
+        raise Mistake(f"cannot read this file: {error.strerror}") from None
     if len(data) > limits.FILE_BYTES:
-        raise Unreadable(f"a spec file may hold at most {limits.FILE_BYTES >> 20} MB; split it")
+        raise Mistake(f"a spec file may hold at most {limits.FILE_BYTES >> 20} MB; split it")
     text = _decode(data)
     if "\0" in text:
-        raise Unreadable("this is not a text file: it holds NUL bytes")
+        raise Mistake("this is not a text file: it holds NUL bytes")
     return Source(str(path), _tidy(text))
 
 
@@ -77,7 +40,7 @@ def _decode(data: bytes) -> str:
         try:
             return data.decode(wide)
         except UnicodeDecodeError as error:
-            raise Unreadable(
+            raise Mistake(
                 f"this file starts as {wide.upper()} but is damaged at byte {error.start}; "
                 "save it as UTF-8"
             ) from None

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from gen.dtypes import DType
-from gen.front.source import Place, Source
+from gen.errors import Place, Source
 
 
 class Is(Enum):

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import lru_cache
 from typing import NamedTuple
 
 from gen.dtypes import BOOL, I64, DType, Kind
@@ -51,13 +50,8 @@ class Choice:
     nodes: dict[DType, Node] = field(default_factory=dict)
 
 
-@dataclass(eq=False, slots=True)
-class Several:
-    items: list["Item"]
-
-
 Operand = Value | Const | Choice
-Item = Operand | Whole | Several | DType
+Item = Operand | Whole | DType | list["Item"]  # a list holds the values of several outputs
 
 _VARIES = {
     **dict.fromkeys((Do.INPUT, Do.READ, Do.INDEX, Do.COUNT, Do.RECURRENCE), Varies.DATA),
@@ -65,9 +59,6 @@ _VARIES = {
     Do.STEP: Varies.STEP,
     Do.TERM: Varies.TERM,
 }
-
-# Typed, as -0.0 equals the Fraction 0.
-_rounded = lru_cache(maxsize=4096, typed=True)(constants.rounded)
 
 
 def operand(item: Item) -> Operand:
@@ -124,7 +115,7 @@ class Builder(Graph[Do]):
         if isinstance(value, Value) and not (value.dtype.is_int or value.dtype is BOOL):
             advice = "convert it with i64(...)"
             raise NotAnInteger(f"{what} must be an integer, not {value.dtype}; {advice}")
-        if isinstance(value, Const) and _rounded(value.number, I64) is None:
+        if isinstance(value, Const) and constants.rounded(value.number, I64) is None:
             raise Mistake(f"{what} must be an integer of i64, not {constants.show(value.number)}")
         return self.held(value, I64)
 
@@ -147,14 +138,14 @@ class Builder(Graph[Do]):
         if dtype.kind is Kind.COMPLEX:
             pair = (self._constant(each, dtype.real) for each in (number, Fraction(0)))
             return self.node(Do.CALL, dtype, *pair, name="complex")
-        value = _rounded(number, dtype)
+        value = constants.rounded(number, dtype)
         if value is None:
             raise Mistake(self._does_not_fit(number, dtype))
         return self.node(Do.CONST, dtype.loaded, value=value)
 
     def _does_not_fit(self, number: Number, dtype: DType) -> str:
         message = f"the constant {constants.show(number)} does not fit {dtype}"
-        if dtype.kind is Kind.FLOAT or _rounded(number, I64) is not None:
+        if dtype.kind is Kind.FLOAT or constants.rounded(number, I64) is not None:
             return message
         conversion = "f32" if self.default.is_int else "C"
         return f"{message}; to compute in a float, convert the integer with {conversion}(...)"

@@ -3,7 +3,7 @@
 import pytest
 from front_support import error, errors, ops
 
-from gen.errors import SpecErrors, error_at_op
+from gen.errors import SpecErrors
 from gen.front import load
 
 CATALOGUE = """
@@ -146,7 +146,7 @@ def test_unreadable_files(tmp_path):
 
 
 def test_error_at_op():
-    message = error_at_op(ops("\n" + F + "x")["f"], "clash")
+    message = ops("\n" + F + "x")["f"].place.message("clash")
     assert message.endswith(f"app.ops:2:4: error: clash\n    {F}x\n       ^")
 
 

@@ -30,7 +30,8 @@ def test_saved_another_way(name):
     loaded = ops(VARIANTS[name])
     assert [*map(summary, loaded.values())] == [*map(summary, ops(SAMPLE).values())]
     assert loaded["f"].doc == 'Caf\xe9 au lait: */ \\ " {{ x }}'
-    assert loaded["g"].line == 6
+    source, offset = loaded["g"].place
+    assert source.locate(offset)[0] == 6
 
 
 def test_the_output_is_the_same_to_the_byte():

@@ -144,7 +144,8 @@ op f(t[], i: i64; s) -> bool for bool = any(t[i])
     op = ops(spec)["f"]
     assert op.doc == "First,\n  indented.\nSecond."
     assert op.signatures[0] == "f(t[], i: i64; s: u8) -> bool for f32|f16"
-    assert (op.line, op.column, op.takes_axes) == (5, 4, True)
+    assert str(op.place).endswith("app.ops:5:4")
+    assert op.takes_axes
     assert op.outputs == (Param("out", fixed=dtypes.BOOL),)
     assert op.inputs == (Param("t", whole=True), Param("i", fixed=dtypes.I64))
     assert op.scalars == (Param("s"),)
