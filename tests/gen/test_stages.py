@@ -21,7 +21,7 @@ def code(body, head="f(x)"):
     ],
 )
 def test_the_family(head, body, family):
-    assert code(body, head).family is family
+    assert code(body, head).steps[-1].family is family
 
 
 def test_reducers_of_one_depth_share_a_stage():
@@ -45,14 +45,15 @@ def test_the_shape_of_the_output(body, per_row):
 
 def test_the_limit_of_values_for_a_row():
     sums = [f"sum(x + {n})" for n in range(129)]
-    assert len(code(" + ".join(sums[:128])).row_slots) == 128
+    assert len(code(" + ".join(sums[:128])).steps[-1].row_slots) == 128
     assert "more than 128 values for each row" in error("op f(x) for f32 = " + " + ".join(sums))
 
 
 def test_what_only_the_scaled_step_reads_is_kept():
     """The plain step reads 2 * cos(x); the scaled one has the 2 in a weight, and reads cos(x)."""
     step = "2 * p[k] * cos(x) + k * sin(x) * p[k] - k * p[k-1]"
-    (run,) = code(f"p[n] where p[0] = 1, p[1] = x, p[k+1] = {step}", "f(x; n: u32)").map.runs
+    body = f"p[n] where p[0] = 1, p[1] = x, p[k+1] = {step}"
+    (run,) = code(body, "f(x; n: u32)").parts["map"].runs
     read = {arg for value in run.scaled.by_lane for arg in value.args if arg in run.before}
     assert {value.name for value in read} == {"cos", "sin"}
     assert read <= set(run.kept)
