@@ -3,10 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from gen import version
 from gen.back.c import wrappers
 from gen.back.c.listing import Compiled, compile_op
-from gen.back.c.text import c_comment, c_string
+from gen.back.c.text import c_comment
 from gen.back.values import Unsupported
 from gen.dialects import C
 from gen.errors import SpecErrors
@@ -29,9 +28,8 @@ def library_files(ops: Sequence[Op]) -> dict[str, str]:
         header = f"opkiln/ops/{topic}.h"
         files[f"include/{header}"] = _from_specs("c/ops.h.j2", members, "okl", header)
         files[f"ops/{topic}.c"] = _from_specs("c/ops.c.j2", members, "okl", header)
-    values = {"ops": ops, "topics": topics}
-    files["catalogue.c"] = _from_templates("c/catalogue.c.j2", **values)
-    files["include/opkiln/ops.h"] = _from_templates("c/all_ops.h.j2", **values)
+    files["catalogue.c"] = _from_templates("c/catalogue.c.j2", ops=ops)
+    files["include/opkiln/ops.h"] = _from_templates("c/all_ops.h.j2", topics=topics)
     return files | _loop_files()
 
 
@@ -58,9 +56,8 @@ def _loop_files() -> dict[str, str]:
 
 def app_files(ops: Sequence[Op], prefix: str) -> dict[str, str]:
     members = _compile(ops, prefix)
-    header = f"{prefix}.h"
     return {
-        f"{prefix}.{kind}": _from_specs(f"c/ops.{kind}.j2", members, prefix, header)
+        f"{prefix}.{kind}": _from_specs(f"c/ops.{kind}.j2", members, prefix, f"{prefix}.h")
         for kind in "hc"
     }
 
@@ -81,25 +78,19 @@ def _from_templates(template: str, **values: object) -> str:
     return _marked(f"templates/{template}", render(template, **values))
 
 
-def _marked(origin: str, text: str) -> str:
-    return f"{MARK} from {origin}; do not edit. */\n{text}"
-
-
 def _from_specs(template: str, members: list[Compiled], prefix: str, header: str) -> str:
     specs = ", ".join(sorted({member.op.file.name for member in members})) or "no ops"
-    return (
-        c_comment(f"{MARK[3:]} from {specs}; do not edit.")
-        + "\n"
-        + render(
-            template,
-            members=members,
-            prefix=prefix,
-            header=header,
-            guard=re.sub(r"\W", "_", f"{header}_included").upper(),
-            is_app=prefix.split("_")[0] != "okl",
-            version=version,
-            wrappers=wrappers,
-            c_comment=c_comment,
-            c_string=c_string,
-        )
+    text = render(
+        template,
+        members=members,
+        prefix=prefix,
+        header=header,
+        guard=re.sub(r"\W", "_", f"{header}_included").upper(),
+        is_app=prefix.split("_")[0] != "okl",
+        wrap=wrappers.wrap,
     )
+    return _marked(specs, text)
+
+
+def _marked(origin: str, text: str) -> str:
+    return c_comment(f"{MARK[3:]} from {origin}; do not edit.") + f"\n{text}"

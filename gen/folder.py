@@ -18,12 +18,8 @@ def stale(folder: Path, files: dict[str, str]) -> list[Path]:
 
 
 def orphans(folder: Path, files: dict[str, str]) -> list[Path]:
-    found = (path for path in sorted(folder.rglob("*")) if path.is_file())
-    return [
-        path
-        for path in found
-        if path.relative_to(folder).as_posix() not in files and _is_ours(path)
-    ]
+    ours = filter(_is_ours, sorted(folder.rglob("*")))
+    return [path for path in ours if path.relative_to(folder).as_posix() not in files]
 
 
 def write(folder: Path, files: dict[str, str]) -> None:

@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from gen.dtypes import ALL, BOOL, DType, Kind
 from gen.ir import Form, Op, Param
-
-_HEADERS = Path(__file__).resolve().parents[3] / "include" / "opkiln"
+from gen.render import ROOT
 
 
 @dataclass(frozen=True)
@@ -21,19 +19,8 @@ class Wrapper:
     axes: str
 
 
-def exported(op: Op, prefix: str) -> Wrapper:
-    return _wrapper(op, f"{prefix}_{op.name}", None)
-
-
-def typed(op: Op, prefix: str) -> list[Wrapper]:
-    return [_wrapper(op, _typed_name(op, form, prefix), form) for form in op.forms]
-
-
-def _typed_name(op: Op, form: Form, prefix: str) -> str:
-    return "_".join([prefix, op.name, *(dtype.name for dtype in form.variables)])
-
-
-def _wrapper(op: Op, name: str, form: Form | None) -> Wrapper:
+def wrap(op: Op, prefix: str, form: Form | None = None) -> Wrapper:
+    """The inline function of a form or, with none, the exported one."""
     params, args, scalars = ["okl_context *ctx"], [], []
     all_params = (*op.outputs, *op.inputs, *op.scalars)
     for i, param in enumerate(all_params):
@@ -49,7 +36,12 @@ def _wrapper(op: Op, name: str, form: Form | None) -> Wrapper:
         args.append(f"{{{'' if is_output else '&'}{own}, OKL_{dtype.upper() or 'NO_DTYPE'}}}")
     if op.takes_axes:
         params.append("okl_axes axes")
+    name = _name(op, prefix, form)
     return Wrapper(name, params, args, scalars, "axes" if op.takes_axes else "0")
+
+
+def _name(op: Op, prefix: str, form: Form | None = None) -> str:
+    return "_".join([prefix, op.name, *map(str, form.variables if form else ())])
 
 
 def _c_name(param: Param, earlier: tuple[Param, ...]) -> str:
@@ -76,8 +68,8 @@ def clashes(ops: Iterable[Op], prefix: str) -> list[tuple[Op, str]]:
     owners[f"{prefix}_register"] = "the function that registers these ops"
     errors = []
     for op in ops:
-        names = [f"{prefix}_{op.name}", f"{prefix}_op_{op.name}"]
-        names += [_typed_name(op, form, prefix) for form in op.forms]
+        names = [_name(op, prefix), f"{prefix}_op_{op.name}"]
+        names += [_name(op, prefix, form) for form in op.forms]
         taken = next((name for name in names if name in owners), None)
         if op.name.startswith("_"):
             errors.append((op, "an op's name cannot start with an underscore"))
@@ -91,7 +83,7 @@ def clashes(ops: Iterable[Op], prefix: str) -> list[tuple[Op, str]]:
 @cache
 def _header_names() -> set[str]:
     names = {f"okl_{kind}_{dtype.name}" for dtype in ALL for kind in ("tensor", "host", "as")}
-    for header in _HEADERS.glob("*.h"):
+    for header in ROOT.glob("include/opkiln/*.h"):
         code = re.sub(r"/\*.*?\*/", "", header.read_text(encoding="utf-8"), flags=re.DOTALL)
         names.update(re.findall(r"\w+_\w+", code))
     return names
