@@ -16,6 +16,7 @@ from gen.ir import Do, Form, Node, Op
 MAX_INDICES = 8  # two are kept for the positions in the frame and in a row
 _NEAR = 2**30  # an index this far from its element still compares rightly in 32 bits
 
+_LEAVES = {Do.SCALAR: Tag.SCALAR, Do.STEP: Tag.K, Do.TERM: Tag.TERM, Do.COUNT: Tag.ROW_LENGTH}
 _ROLES = {
     "sum": Role.ADD,
     "prod": Role.MUL,
@@ -95,8 +96,8 @@ class Lowering:
                 return make.literal(type, node.value)
             case Do.INPUT:
                 return make.slot(type, node.number)
-            case Do.SCALAR:
-                return make.node(Tag.SCALAR, type, number=node.number)
+            case Do.SCALAR | Do.STEP | Do.TERM | Do.COUNT:
+                return make.node(_LEAVES[node.do], type, number=node.number)
             case Do.READ:
                 return self._read(type, node, args)
             case Do.INDEX:
@@ -119,16 +120,10 @@ class Lowering:
             case Do.MATMUL:
                 self.product = Product(node.args[0].number, node.args[1].number, type)
                 return make.slot(type, self.product.a)
-            case Do.STEP:
-                return make.node(Tag.K, I64)
-            case Do.TERM:
-                return make.node(Tag.TERM, type, number=node.number)
             case Do.RECURRENCE:
                 self._degrees.setdefault(args[0], node.name)
                 loop = recurrence.make_loop(make, args[0], args[1], args[2:])
                 return make.node(Tag.HELD, type, loop, number=node.number)
-            case Do.COUNT:
-                return make.node(Tag.ROW_LENGTH, I64)
             case Do.REDUCE:
                 return self._reduce(node.name, args[0])
 

@@ -30,7 +30,7 @@ class Stages:
         self.slots: list[RowSlot] = []
         self.terms: list[Stores] = []  # of each stage
         self.rows: list[Stores] = []
-        self._derived: dict[Value, Value] = {}
+        self._hoisted: dict[Value, Value] = {}  # what stands for each value in the parts
 
     def fold(self, role: Role, *terms: Value) -> list[Value]:
         """The totals of one term, or of a pair."""
@@ -63,16 +63,14 @@ class Stages:
 
     def _hoist(self, stores: Stores) -> Stores:
         """The same stores, with what depends on totals alone read from slots."""
-        new: dict[Value, Value] = {}
+        new = self._hoisted
         for value in reachable(stores.values(), lambda value: not _is_derived(value)):
             if not _is_derived(value):
                 new[value] = self._make.with_args(value, [new[arg] for arg in value.args])
-                continue
-            if value not in self._derived:
+            elif value not in new:
                 stage = _stages_awaited(value) - 1
-                self._derived[value] = self._add(Role.DERIVED, value.type, stage)
-                self.rows[stage][self._derived[value].number] = value
-            new[value] = self._derived[value]
+                new[value] = self._add(Role.DERIVED, value.type, stage)
+                self.rows[stage][new[value].number] = value
         return {slot: new[value] for slot, value in stores.items()}
 
 

@@ -20,12 +20,10 @@ class Uniforms:
 
 
 def choose_uniforms(roots: list[Value]) -> Uniforms:
-    uniforms = _gather(roots, hoist=True)
-    if uniforms.count > _HOIST_WORDS:
-        uniforms = _gather(roots, hoist=False)
-    if uniforms.count > MAX_WORDS:
-        raise Unsupported(f"it reads more than {MAX_WORDS} scalars and items of metadata")
-    return uniforms
+    for hoist, most in ((True, _HOIST_WORDS), (False, MAX_WORDS)):
+        if (uniforms := _gather(roots, hoist)).count <= most:
+            return uniforms
+    raise Unsupported(f"it reads more than {MAX_WORDS} scalars and items of metadata")
 
 
 def _gather(roots: list[Value], hoist: bool) -> Uniforms:

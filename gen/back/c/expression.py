@@ -3,7 +3,7 @@
 import math
 
 from gen.back.values import OFFSET, Tag, Value
-from gen.dtypes import F64, I32, DType, Kind
+from gen.dtypes import F32, F64, I32, DType, Kind
 from gen.front import limits
 
 # The primitives for which C's operator is right, by the kind of their args.
@@ -13,8 +13,12 @@ _FOR_INT = _FOR_REAL | _FOR_BOOL | {"bit_and": "&", "bit_or": "|", "bit_xor": "^
 _FOR_FLOAT = _FOR_REAL | {"add": "+", "sub": "-", "mul": "*", "div": "/", "neg": "-"}
 _OPERATORS = {Kind.SINT: _FOR_INT, Kind.UINT: _FOR_INT, Kind.FLOAT: _FOR_FLOAT, Kind.COMPLEX: {}}
 
+_INF = {F32: "0x7f800000u", F64: "0x7ff0000000000000u"}
+_NAN = {F32: "0x7fc00000u", F64: "0x7ff8000000000000u"}
+
 # Of a value `v`: {0}, {1}... are its args, {args} is all of them, and {more} has a comma first.
 _PATTERNS = {
+    Tag.DTYPE: "OKL_DTYPE({v.number})",
     Tag.SELECT: "{0} ? {1} : {2}",
     Tag.LIMIT: "{v.type}_{v.name}({0})",
     Tag.CONVERT: "{v.type}_from_{v.args[0].type}({0})",
@@ -37,7 +41,7 @@ _PATTERNS = {
 
 
 def expression(value: Value, args: list[str]) -> str:
-    """Not for slots, dtypes and a recurrence's own values, whose names depend on the place."""
+    """Not for slots and a recurrence's own values, whose names depend on the place."""
     match value.do:
         case Tag.CALL:
             return _call(value.name, value.args[0].type, args)
@@ -81,8 +85,5 @@ def _float(type: DType, number: float) -> str:
     if math.isfinite(number):
         text = repr(abs(number)) if type is F64 else repr(float(f"{abs(number):.9g}")) + "f"
     else:
-        bits = ("0x7fc00000u", "0x7ff8000000000000u")
-        if math.isinf(number):
-            bits = ("0x7f800000u", "0x7ff0000000000000u")
-        text = f"{type}_from_bits({bits[type is F64]})"
+        text = f"{type}_from_bits({(_INF if math.isinf(number) else _NAN)[type]})"
     return f"(-{text})" if math.copysign(1, number) < 0 else text

@@ -68,8 +68,6 @@ class _Writer:
     def _text(self, value: Value, names: Names) -> str:
         if value in self._words:
             return load_uniform(value.type, self._words[value])
-        if value.do is Tag.DTYPE:
-            return f"OKL_DTYPE({value.number})"
         return expression(value, [names[arg] for arg in value.args])
 
     def _start(self, run: Run, names: Names) -> list[str]:
