@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from gen.front import forms, library
-from gen.front.report import Report
+from gen.front.report import Report, formatted
 from gen.ir import Op
 
 
@@ -31,6 +31,6 @@ def load(
     finally:
         gc.enable()
     report.raise_if_any()
-    for warning in report.warnings():
+    for warning in formatted(report.warnings, "warning"):
         warn(warning)
     return ops

@@ -87,8 +87,6 @@ def show(number: Number) -> str:
 def fold_unary(symbol: str, a: Number) -> Number:
     if symbol == "~":
         return Fraction(~_integer(symbol, a))
-    if symbol == "+":
-        return a
     return -a if isinstance(a, Fraction) and a else _exact(-float(a))
 
 

@@ -43,7 +43,7 @@ class Counts:
         self._counts: dict[int, _Count] = {}
         self._steps: dict[str, _Count] = {}  # of the recurrences that start from integers
         self._wanted: set[int | None] = set()  # the roundings that are used as integers
-        if program.in_loop and is_inexact(default):
+        if is_inexact(default):
             for ref, instruction in enumerate(program.code):
                 if count := self._count(ref, instruction):
                     self._counts[ref] = count

@@ -25,7 +25,7 @@ def build(specs: Iterable[Spec], report: Report) -> list[Op]:
     in_calls: _InCalls = []
     ops = [op for spec in specs if (op := _op(spec, report, in_calls))]
     # An error inside a called op is the caller's, unless that op has it on its own too.
-    for _, call, message in [each for each in in_calls if each[0] not in report]:
+    for _, call, message in [each for each in in_calls if each[0] not in report.errors]:
         report.add(call, message)
     return ops
 
@@ -37,7 +37,7 @@ def _op(spec: Spec, report: Report, in_calls: _InCalls) -> Op | None:
     for program in spec.programs:
         definition = program.definition
         for form, has_reducer in _forms(program, report, in_calls):
-            if not report:  # a run that will fail needs no graphs
+            if not report.errors:  # a run that will fail needs no graphs
                 forms.append(form)
             tensors = form.dtypes[: len(definition.outputs) + len(definition.inputs)]
             if (twin := by_tensors.setdefault(tensors, form.variables)) != form.variables:
@@ -61,7 +61,7 @@ def _forms(program: Program, report: Report, in_calls: _InCalls) -> Iterator[_Bu
     for (place, message, op, call, is_a_warning), cases in failed.values():
         message += _concerning(program, cases)
         if is_a_warning:
-            report.warn(place, message)
+            report.warnings.setdefault(place, message)
         elif call:
             in_calls.append((place, call, f"in {quoted(op)} at {place}: {message}"))
         else:

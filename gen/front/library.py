@@ -101,35 +101,16 @@ class _Linker:
     def _resolve(self, spec: Spec, layers: Layers) -> None:
         defined: dict[tuple[DType, ...], Definition] = {}
         for definition in spec.definitions:
-            choices = signature.check(definition, self._report)
-            if choices and self._agrees(definition, spec.definitions[0]):
-                program = resolve(definition, choices, layers, self._report)
-                if len(spec.definitions) == 1 or self._is_new(program, defined):
+            if choices := signature.check(definition, self._report):
+                try:
+                    _check_agreement(definition, spec.definitions[0])
+                    program = resolve(definition, choices, layers, self._report)
+                    if len(spec.definitions) > 1:
+                        _claim_types(program, defined)
                     spec.programs.append(program)
-                    continue
-            spec.faulty = True
-
-    def _agrees(self, definition: Definition, first: Definition) -> bool:
-        if definition is first or _interface(definition) == _interface(first):
-            return True
-        self._report.add(
-            definition.place,
-            f"every definition of {quoted(first.name)} needs the same parameters, outputs and "
-            f"number of type variables as {quoted(first.signature)} at {first.place}",
-        )
-        return False
-
-    def _is_new(self, program: Program, defined: dict[tuple[DType, ...], Definition]) -> bool:
-        definition = program.definition
-        for variables in product(*program.choices.values()):
-            if (other := defined.setdefault(variables, definition)) is not definition:
-                self._report.add(
-                    definition.place,
-                    f"{quoted(definition.name)} is already defined for "
-                    f"{', '.join(map(str, variables))} at {other.place}",
-                )
-                return False
-        return True
+                except Mistake as mistake:
+                    self._report.add(definition.place, str(mistake))
+        spec.faulty |= len(spec.programs) < len(spec.definitions)
 
     def _refuse_cycle(self, spec: Spec, program: Program, callee: Spec) -> None:
         spec.faulty = True
@@ -163,6 +144,21 @@ class _Linker:
             return
         spec.too_big = spec.faulty = True
         self._report.add(program.definition.place, message)
+
+
+def _check_agreement(definition: Definition, first: Definition) -> None:
+    if _interface(definition) != _interface(first):
+        raise Mistake(
+            f"every definition of {quoted(first.name)} needs the same parameters, outputs and "
+            f"number of type variables as {quoted(first.signature)} at {first.place}"
+        )
+
+
+def _claim_types(program: Program, defined: dict[tuple[DType, ...], Definition]) -> None:
+    for variables in product(*program.choices.values()):
+        if (other := defined.setdefault(variables, program.definition)) is not program.definition:
+            types = ", ".join(map(str, variables))
+            raise Mistake(f"{quoted(other.name)} is already defined for {types} at {other.place}")
 
 
 def _interface(definition: Definition) -> object:

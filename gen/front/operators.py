@@ -21,14 +21,14 @@ def apply(builder: Builder, symbol: str, operands: Sequence[Operand]) -> Operand
     if symbol in ("&&", "||", "!"):
         truths = map(builder.truth, operands)
         return _call(builder, _BY_SYMBOL[symbol, len(operands)], BOOL, *truths)
+    if symbol == "+" and len(operands) == 1:
+        return operands[0]
     numbers = [item.number for item in operands if isinstance(item, Const)]
     if len(numbers) == len(operands):
         return _fold(builder, symbol, numbers)
-    if symbol == "+" and len(operands) == 1:
-        return operands[0]
     if symbol in ("<<", ">>"):
         return _shift(builder, symbol, *operands)
-    if symbol in _ON_BOOLS and all(_is_bool(item) for item in operands):
+    if symbol in _ON_BOOLS and all(isinstance(x, Value) and x.dtype is BOOL for x in operands):
         type = I32 if symbol == "^" else BOOL
         return _call(builder, _ON_BOOLS[symbol], type, *(builder.held(x, type) for x in operands))
     return primitive(builder, _BY_SYMBOL[symbol, len(operands)], operands, symbol)
@@ -71,10 +71,6 @@ def _fold(builder: Builder, symbol: str, numbers: list[constants.Number]) -> Ope
     if len(numbers) == 1:
         return Const(constants.fold_unary(symbol, *numbers))
     return Const(constants.fold(symbol, *numbers))
-
-
-def _is_bool(item: Operand) -> bool:
-    return isinstance(item, Value) and item.dtype is BOOL
 
 
 def _select(builder: Builder, condition: Operand, a: Operand, b: Operand) -> Operand:

@@ -6,7 +6,7 @@ A ref is the index of an instruction in that list.
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from gen.front.constants import Number
 from gen.front.syntax import Choices, Definition, Expr
@@ -87,5 +87,4 @@ def finish(task: Task[_Result]) -> _Result:
         except StopIteration as stop:
             stack.pop()
             result = stop.value
-    outcome: _Result = result
-    return outcome
+    return cast(_Result, result)

@@ -31,41 +31,29 @@ def counted(number: int, noun: str) -> str:
 
 class Report:
     def __init__(self) -> None:
-        self._messages: dict[Place, str] = {}
-        self._warnings: dict[Place, str] = {}
-
-    def __contains__(self, place: Place) -> bool:
-        return place in self._messages
-
-    def __len__(self) -> int:
-        return len(self._messages)
+        self.errors: dict[Place, str] = {}
+        self.warnings: dict[Place, str] = {}
 
     def add(self, place: Place, message: str) -> None:
         """Keeps the first message for each place: later ones follow from it."""
-        self._messages.setdefault(place, message)
-        if len(self._messages) == limits.ERRORS:
-            self._messages[place] += f" (stopping at {limits.ERRORS:,} errors)"
+        self.errors.setdefault(place, message)
+        if len(self.errors) == limits.ERRORS:
+            self.errors[place] += f" (stopping at {limits.ERRORS:,} errors)"
             self.raise_if_any()
-
-    def warn(self, place: Place, message: str) -> None:
-        self._warnings.setdefault(place, message)
-
-    def warnings(self) -> list[str]:
-        return _formatted(self._warnings, "warning")
 
     def near_miss(self, word: str, known: Iterable[str]) -> str:
         """The end of a message about an unknown word."""
-        if len(self._messages) >= _SUGGESTIONS or len(word) > _LONGEST_NAME:
+        if len(self.errors) >= _SUGGESTIONS or len(word) > _LONGEST_NAME:
             return ""
         by_lower_case = {name.lower(): name for name in islice(known, _CANDIDATES)}
         close = get_close_matches(word.lower(), by_lower_case, n=1)
         return f"; did you mean {quoted(by_lower_case[close[0]])}?" if close else ""
 
     def raise_if_any(self) -> None:
-        if self._messages:
-            raise SpecErrors(_formatted(self._messages, "error"))
+        if self.errors:
+            raise SpecErrors(formatted(self.errors, "error"))
 
 
-def _formatted(messages: dict[Place, str], kind: str) -> list[str]:
+def formatted(messages: dict[Place, str], kind: str) -> list[str]:
     places = sorted(messages, key=lambda place: (place.source.name, place.offset))
     return [place.message(messages[place], kind) for place in places]

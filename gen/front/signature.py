@@ -11,6 +11,7 @@ from gen.front.report import Report, quoted
 from gen.front.syntax import Choices, Definition
 
 DERIVED = ("R", "C")  # from T
+_MEMBERS = dtypes.SETS | {dtype.name: (dtype,) for dtype in dtypes.ALL}  # of what follows `for`
 
 
 def named_types(variables: Iterable[tuple[str, DType]]) -> dict[str, DType]:
@@ -54,16 +55,14 @@ def _near_dtype(name: str, known: list[str], report: Report) -> str:
 
 def _read_variables(definition: Definition, choices: Choices, report: Report) -> _Errors:
     for name, at, sets in definition.variables:
-        if name in choices or name in DERIVED or name in dtypes.BY_NAME or name in dtypes.SETS:
+        if name in choices or name in DERIVED or name in _MEMBERS:
             yield at, f"{quoted(name)} already names a type; call this variable U or V, say"
         members: set[DType] = set()
         for word in sets:
-            if word.text in dtypes.SETS:
-                members.update(dtypes.SETS[word.text])
-            elif word.text in dtypes.BY_NAME:
-                members.add(dtypes.BY_NAME[word.text])
+            if word.text in _MEMBERS:
+                members.update(_MEMBERS[word.text])
             else:
-                near = _near_dtype(word.text, [*dtypes.SETS, *dtypes.BY_NAME], report)
+                near = _near_dtype(word.text, [*_MEMBERS], report)
                 yield word.at, f"unknown dtype or set {quoted(word.text)}{near}"
         choices[name] = tuple(dtype for dtype in dtypes.ALL if dtype in members)
 

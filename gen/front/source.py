@@ -49,8 +49,5 @@ def _decode(data: bytes) -> str:
 
 
 def _tidy(text: str) -> str:
-    text = text.removesuffix("\x1a")
-    if text.isascii() and "\r" not in text:
-        return text
-    text = _LINE_END.sub("\n", text)
+    text = _LINE_END.sub("\n", text.removesuffix("\x1a"))
     return _INVISIBLE.sub("", _ODD_SPACE.sub(" ", text)).replace("\N{MINUS SIGN}", "-")

@@ -138,14 +138,10 @@ class Builder(Graph[Do]):
         if dtype.kind is Kind.COMPLEX:
             pair = (self._constant(each, dtype.real) for each in (number, Fraction(0)))
             return self.node(Do.CALL, dtype, *pair, name="complex")
-        value = constants.rounded(number, dtype)
-        if value is None:
-            raise Mistake(self._does_not_fit(number, dtype))
-        return self.node(Do.CONST, dtype.loaded, value=value)
-
-    def _does_not_fit(self, number: Number, dtype: DType) -> str:
+        if (value := constants.rounded(number, dtype)) is not None:
+            return self.node(Do.CONST, dtype.loaded, value=value)
         message = f"the constant {constants.show(number)} does not fit {dtype}"
-        if dtype.kind is Kind.FLOAT or constants.rounded(number, I64) is not None:
-            return message
-        conversion = "f32" if self.default.is_int else "C"
-        return f"{message}; to compute in a float, convert the integer with {conversion}(...)"
+        if dtype.kind is not Kind.FLOAT and constants.rounded(number, I64) is None:
+            conversion = "f32" if self.default.is_int else "C"
+            message += f"; to compute in a float, convert the integer with {conversion}(...)"
+        raise Mistake(message)
