@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gen.back.c import wrappers
 from gen.back.c.listing import Compiled, compile_op
@@ -44,7 +45,7 @@ def _loop_files() -> dict[str, str]:
         files[f"{d.name}/{name}.{d.suffix}"] = _marked(f"{folder}/{name}.j2", text)
     for family in loops.families:
         name = family.name
-        ops = load(sorted((FAMILIES / name).glob("*.ops")))
+        ops = [replace(op, trusted=True) for op in load(sorted((FAMILIES / name).glob("*.ops")))]
         for kind in "hc":
             text = render(f"c/loops.{kind}.j2", family=family, common=loops.words, ops=ops)
             files[f"loops/{name}.{kind}"] = _marked(f"runtime/families/{name}", text)

@@ -76,6 +76,7 @@ class Op:
     scalars: tuple[Param, ...]
     takes_axes: bool
     forms: tuple[Form, ...]  # sorted by their variables, in the order of okl_dtype
+    trusted: bool = False  # it subscripts only lists with no gaps, and never past their ends
 
     @property
     def file(self) -> Path:

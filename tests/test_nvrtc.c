@@ -65,7 +65,7 @@ TEST(every_variant_compiles) {
             if (!compiles(&target, &job, variants[i])) SKIP("NVRTC is not installed");
     }
     const okl_job job = job_of(&okl__map__lookup_op, okl__map__lookup_op.forms, 0);
-    okl_variant variant = okl__dense_variant(&target, &job);
+    okl_variant variant = okl__direct_variant(&target, &job, &okl__map_dense, true, 0);
     compiles(&target, &job, variant);
     variant.loop = &okl__map_join;
     variant.vector = 8;
@@ -76,7 +76,8 @@ TEST(a_source_holds_only_what_it_uses) {
     const okl_op *op = okl_op_add();
     const okl_target target = okl__cuda_target(90);
     const okl_job job = job_of(op, op->forms, 0);
-    char *source = okl__source(&target, &job, okl__dense_variant(&target, &job));
+    char *source =
+        okl__source(&target, &job, okl__direct_variant(&target, &job, &okl__map_dense, true, 0));
     ck_assert_ptr_nonnull(strstr(source, "i32_add(i32"));
     ck_assert_ptr_null(strstr(source, "f32_exp"));
     ck_assert_ptr_null(strstr(source, "#include"));

@@ -4,7 +4,7 @@ A template declares them as okl_NAME_args. Fields are u32, i32, u64, i64, okl_di
 family's own such structs, or arrays of those; lengths may use the options. The host gets a struct
 of the same name and fields, and okl__pack_NAME to lay it out as the device does. There every number
 and divisor is an int64_t, and an array of structs is a pointer and FIELD_count, past which the
-device finds zeros. A first field called `words` is left to okl__begin_plan.
+device finds zeros; OKL_NAME_FIELD is its length. A first field `words` is left to okl__begin_plan.
 """
 
 import re

@@ -50,7 +50,7 @@ static inline size_t put_okl_join_args(char *to, size_t at, const okl_join_args 
     for (int i = 0; i < 16; i++) at = okl__put_divisor(to, at, s->sizes[i]);
     at = okl__put_32(to, at, s->dense);
     at = okl__put_zeros(to, at, -at % 8);
-    for (int i = 0; i < 440; i++) at = okl__put_64(to, at, s->table[i]);
+    memcpy(to + at, s->table, sizeof s->table), at += sizeof s->table;
     at = okl__put_zeros(to, at, -at % 8);
     return at;
 }

@@ -56,6 +56,7 @@ typedef struct {
     const okl_axis *axes;
     int axes_count;
 } okl_strided_args;
+enum { OKL_STRIDED_AXES = 17 };
 void okl__pack_strided(okl_plan *plan, const okl_strided_args *args);
 
 typedef struct {
@@ -102,6 +103,7 @@ typedef struct {
     const okl_axis *axes;
     int axes_count;
 } okl_tiled_args;
+enum { OKL_TILED_AXES = 32 };
 void okl__pack_tiled(okl_plan *plan, const okl_tiled_args *args);
 
 #endif

@@ -8,39 +8,26 @@ OKL_CODE(okl__map__lookup_u16,
 OKL_FN void okl__map__lookup_u16_map(OKL_LANES *e) {
     i32 *const s0 = OKL_SLOT(i32, 0);
     i32 *const s1 = OKL_SLOT(i32, 1);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const okl_memory v2 = OKL_MEMORY(2);
-    const i32 v3 = OKL_DTYPE(2);
+    const okl_memory v0 = OKL_MEMORY(2);
+    const i32 v1 = OKL_DTYPE(2);
     OKL_EACH {
-        const i64 v4 = i64_from_i32(s1[j]);
-        const i32 v5 = (u64)v4 < (u64)v0;
-        const okl_offset v6 = (okl_offset)v4 * (okl_offset)v1;
-        const i32 v7 = OKL_READ(i32, 2, v2, v3, v5, v6);
-        s0[j] = v7;
+        const i64 v2 = i64_from_i32(s1[j]);
+        const okl_offset v3 = (okl_offset)v2 * (okl_offset)(i64)1;
+        const i32 v4 = OKL_READ(i32, 2, v0, v1, 1, v3);
+        s0[j] = v4;
     }
 })
 OKL_PART(okl__map__lookup_u16_map)
-static const char *okl__map__lookup_u16_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__shape(facts->given[2], (i64)0);
-    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    return NULL;
-}
 static const okl_code okl__map__lookup_u16_code = {
-    0x574971f406e60dafu, "okl__map__lookup_u16", okl__map__lookup_u16_text,
-    .prepare = okl__map__lookup_u16_prepare,
+    0xd1bed6173db647d1u, "okl__map__lookup_u16", okl__map__lookup_u16_text,
     .dtype_count = 3,
-    .uniform_count = 2,
     .subscripted = 0x4,
     .ranks = {[2] = 1},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_MAP,
          .walked = 0x3,
-         .map = {OKL_CLONES(okl__map__lookup_u16_map), 0x3, 6}},},
+         .map = {OKL_CLONES(okl__map__lookup_u16_map), 0x3, 5}},},
 };
 
 static const okl_form okl__map__lookup_forms[] = {

@@ -42,8 +42,8 @@ static inline size_t put_okl_product(char *to, size_t at, const okl_product *s, 
     at = okl__put_64(to, at, s->depth);
     at = okl__put_64(to, at, s->slice_depth);
     at = okl__put_64(to, at, s->piece_depth);
-    for (int i = 0; i < 2; i++) at = okl__put_64(to, at, s->starts[i]);
-    for (int i = 0; i < 2; i++) at = okl__put_64(to, at, s->depth_steps[i]);
+    memcpy(to + at, s->starts, sizeof s->starts), at += sizeof s->starts;
+    memcpy(to + at, s->depth_steps, sizeof s->depth_steps), at += sizeof s->depth_steps;
     for (int i = 0; i < 5; i++) for (int j = 0; j < OKL_OPERANDS + 2; j++) at = okl__put_64(to, at, s->steps[i][j]);
     at = okl__put_32(to, at, s->columns);
     at = okl__put_32(to, at, s->rows);
@@ -76,7 +76,7 @@ void okl__pack_product(okl_plan *plan, const okl_product_args *args) {
 static inline size_t put_okl_box_map(char *to, size_t at, const okl_box_map *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;
     at = okl__put_zeros(to, at, -at % 128);
-    for (int i = 0; i < 16; i++) at = okl__put_64(to, at, s->opaque[i]);
+    memcpy(to + at, s->opaque, sizeof s->opaque), at += sizeof s->opaque;
     at = okl__put_zeros(to, at, -at % 128);
     return at;
 }

@@ -62,6 +62,7 @@ typedef struct {
     const okl_box_map *maps;
     int maps_count;
 } okl_wgmma_args;
+enum { OKL_WGMMA_MAPS = 2 };
 void okl__pack_wgmma(okl_plan *plan, const okl_wgmma_args *args);
 
 #endif

@@ -112,7 +112,7 @@ typedef struct okl_step {
 
 /* The code of all the forms of an op that compute alike. */
 typedef struct okl_code {
-    uint64_t hash;    /* of all that follows */
+    uint64_t hash;    /* of all that follows, less the name */
     const char *name; /* its parts are the functions NAME_map, NAME_check, NAME_terms0... */
     const char *text; /* their source, for devices */
     /* Returns NULL, or the text of the condition on scalars and metadata that failed. One that ends

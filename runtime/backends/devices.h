@@ -1,4 +1,4 @@
-/* The list of back ends. Nothing else outside their own folders names one. */
+/* The list of back ends. The rest of the runtime names none outside its own folder. */
 #ifndef OKL_DEVICES_H
 #define OKL_DEVICES_H
 

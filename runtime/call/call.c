@@ -4,7 +4,6 @@
 
 #include "base/float_mode.h"
 #include "base/version.h"
-#include "device/tensor.h"
 #include "families/families.h"
 
 okl_status okl__blame(const okl_call_state *call, int tensor, okl_status status) {

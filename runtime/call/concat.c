@@ -2,7 +2,6 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "device/context.h"
-#include "device/tensor.h"
 #include "families/map/map.h"
 #include "transfer.h"
 

@@ -111,9 +111,8 @@ okl_status okl__find_frame(okl_call_state *call, okl_axes axes) {
     all.rank = 0;
     const okl_family *family = okl__families[call->job.step->family];
     if (family->shape) {
-        const char *name;
-        OKL_TRY(family->shape(&call->job, op->params, &made, &name));
-        OKL_TRY(join(&all, &made, name));
+        OKL_TRY(family->shape(&call->job, op->params, &made));
+        OKL_TRY(join(&all, &made, family->made_name));
     }
     for (int n = 0; n < (op->takes_axes ? op->in_count : call->job.tensor_count); n++) {
         const int i = n < op->in_count ? n + op->out_count : n - op->in_count;

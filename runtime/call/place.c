@@ -1,7 +1,7 @@
 /* Decides where kernels find each tensor of a call: where it is, or in memory of the call's own. */
 #include "call.h"
-#include "device/tensor.h"
 #include "families/families.h"
+#include "families/map/map.h"
 #include "transfer.h"
 
 /* Whether each element of an input lies just where the output has the same element. */
@@ -35,12 +35,8 @@ static bool would_be_overwritten(const okl_call_state *call, int input) {
 }
 
 static okl_status adopt(okl_call_state *call, int i) {
-    okl_extent extent;
     call->owned |= 1U << i;
-    call->job.facts.placed[i] = &call->own[i];
-    OKL_TRY(okl__check_tensor(call->ctx, &call->own[i], &extent));
-    call->job.addresses[i] = extent.place.start;
-    return OKL_OK;
+    return okl__place(call->ctx, &call->job, i, &call->own[i]);
 }
 
 static uint32_t tensors_read(const okl_call_state *call) {
@@ -76,8 +72,9 @@ static okl_status place(okl_call_state *call, int i) {
         return adopt(call, i);
     }
     if (!is_input || !would_be_overwritten(call, i)) return OKL_OK;
-    OKL_TRY(okl__clone(ctx, t, own));
-    return adopt(call, i);
+    OKL_TRY(okl__alloc_like(ctx, t, own));
+    OKL_TRY(adopt(call, i));
+    return okl__move(ctx, own, t);
 }
 
 /* A call that waits is refused before it has put anything in the graph. */

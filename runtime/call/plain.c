@@ -2,7 +2,6 @@
  * shape. It has nothing to broadcast, copy or sort. */
 #include "call.h"
 
-#include "device/tensor.h"
 #include "families/map/map.h"
 
 enum { VECTOR_BYTES = 16 };

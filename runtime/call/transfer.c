@@ -43,19 +43,9 @@ static okl_status back_on_host(okl_tensor *t) {
                    : OKL_FAIL(OKL_ERROR_MEMORY, "no host memory for a copy of %zu bytes", t->bytes);
 }
 
-static okl_status free_on_failure(okl_status status, okl_tensor *t) {
-    if (status != OKL_OK) okl_free(t);
-    return status;
-}
-
 okl_status okl__alloc_like(okl_context *ctx, const okl_tensor *t, okl_tensor *made) {
     *made = compact(t);
     return back(ctx, made);
-}
-
-okl_status okl__clone(okl_context *ctx, const okl_tensor *t, okl_tensor *made) {
-    OKL_TRY(okl__alloc_like(ctx, t, made));
-    return free_on_failure(okl__move(ctx, made, t), made);
 }
 
 /* Uploads all the bytes from the lowest element to the highest. */
@@ -66,7 +56,9 @@ static okl_status upload_span(okl_context *ctx, const okl_tensor *host, int64_t 
     made->bytes = bytes;
     OKL_TRY(back(ctx, made));
     const char *start = (const char *)host->data + (size_t)low * okl_dtype_size(host->dtype);
-    return free_on_failure(ctx->backend->upload(ctx, made->data, 0, start, bytes), made);
+    const okl_status status = ctx->backend->upload(ctx, made->data, 0, start, bytes);
+    if (status != OKL_OK) okl_free(made);
+    return status;
 }
 
 okl_status okl__upload(okl_context *ctx, const okl_tensor *host, const okl_extent *extent,

@@ -7,8 +7,6 @@
 
 /* Allocates a tensor with no gaps and the shape, order of axes, directions and repeats of `t`. */
 okl_status okl__alloc_like(okl_context *ctx, const okl_tensor *t, okl_tensor *made);
-/* The same with the values of `t`, which is on the device. */
-okl_status okl__clone(okl_context *ctx, const okl_tensor *t, okl_tensor *made);
 /* A new device tensor with the values of `host`. */
 okl_status okl__upload(okl_context *ctx, const okl_tensor *host, const okl_extent *extent,
                        okl_tensor *made);

@@ -112,6 +112,7 @@ okl_status okl__open_context(okl_context **ctx, const okl_backend *backend, int 
     okl__enter_default_mode(&mode);
     okl_status status = backend->open(made, device, native);
     okl__leave_default_mode(&mode);
+    if (!made->target.warp) made->target.warp = 1;
     if (status == OKL_OK) status = okl__open_pool(made);
     if (status == OKL_OK && made->target.dialect) status = okl__open_kernels(made);
     if (status != OKL_OK) {

@@ -3,7 +3,6 @@
 #define OKL_KERNELS_H
 
 #include "backend.h"
-#include "cache.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

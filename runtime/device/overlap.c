@@ -2,6 +2,8 @@
  * That is a knapsack problem, but an easy one for the strides that slicing makes. */
 #include "tensor.h"
 
+#include "base/integers.h"
+
 enum { MAX_TERMS = 2 * OKL_MAX_RANK, MAX_STEPS = 1 << 15 };
 
 typedef struct {
@@ -35,9 +37,7 @@ static void add_term(problem *p, int64_t stride, int64_t most) {
 
 static void add_axes(problem *p, const okl_tensor *t, int64_t unit) {
     for (int i = 0; i < t->rank; i++)
-        if (t->shape[i] > 1)
-            add_term(p, (t->strides[i] < 0 ? -t->strides[i] : t->strides[i]) * unit,
-                     t->shape[i] - 1);
+        if (t->shape[i] > 1) add_term(p, okl__abs(t->strides[i]) * unit, t->shape[i] - 1);
 }
 
 /* Folds each term into the next smaller one wherever that one fills the gaps between its steps. */
@@ -71,8 +71,7 @@ static int64_t fewest_steps(const term *t, int64_t least_sum) {
     const int64_t nearly_all = t->most - (next->stride / common - 1);
     const int64_t traded =
         steps_to_cover(least_sum - (next->reach - tradable * next->stride), t->stride);
-    const int64_t enough = nearly_all < traded ? nearly_all : traded;
-    return enough > fewest ? enough : fewest;
+    return okl__max(okl__min(nearly_all, traded), fewest);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): one level for each term */
@@ -83,7 +82,7 @@ static bool search(problem *p, int index, int64_t target) {
     if (target % t->gcd > p->slack) return false;
     if (index == p->count - 1) return true;
     const int64_t fewest = fewest_steps(t, target - p->slack), fitting = target / t->stride;
-    for (int64_t steps = fitting < t->most ? fitting : t->most; steps >= fewest; steps--)
+    for (int64_t steps = okl__min(fitting, t->most); steps >= fewest; steps--)
         if (++p->steps > MAX_STEPS || search(p, index + 1, target - steps * t->stride)) return true;
     return false;
 }

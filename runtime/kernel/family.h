@@ -1,4 +1,4 @@
-/* What a family of kernels provides. Each has tuned kernels, and general ones that take any job. */
+/* What a family of kernels provides. */
 #ifndef OKL_FAMILY_H
 #define OKL_FAMILY_H
 
@@ -24,12 +24,11 @@ typedef struct okl_family {
     /* Asks a dry context for enough kernels to run the step on any tensors. These have rank 0. */
     okl_status (*list)(okl_context *dry, const okl_job *job);
 
-    /* The rest may be NULL. This hands over the usual calls, whose tuned kernels are worth having.
-     */
+    /* The rest may be NULL. This hands over the calls whose tuned kernels are worth having. */
     void (*list_usual)(const okl_step *step, okl_sample_fn *take, void *sampler);
     /* For whole inputs that shape the frame: what they make, its name, and which they are. */
-    okl_status (*shape)(const okl_job *job, const char *const *params, okl_tensor *made,
-                        const char **name);
+    okl_status (*shape)(const okl_job *job, const char *const *params, okl_tensor *made);
+    const char *made_name;
     uint32_t (*whole_inputs)(const okl_step *step);
     /* What it adds to the roles and placeholders of templates/loop.j2. `spell` says if it did. */
     bool (*has_role)(const okl_job *job, int role, int slot);

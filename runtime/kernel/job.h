@@ -3,6 +3,7 @@
 #define OKL_JOB_H
 
 #include "base/integers.h"
+#include "device/tensor.h"
 
 #include <opkiln/code.h>
 
@@ -14,6 +15,15 @@ typedef struct {
     uint64_t addresses[OKL_MAX_TENSORS]; /* okl_place.start of each placed tensor */
     okl_facts facts;
 } okl_job;
+
+/* Checks a tensor, and has kernels find the job's tensor `i` there. */
+static inline okl_status okl__place(okl_context *on, okl_job *job, int i, const okl_tensor *t) {
+    okl_extent extent = {0};
+    const okl_status status = okl__check_tensor(on, t, &extent);
+    job->facts.placed[i] = t;
+    job->addresses[i] = extent.place.start;
+    return status;
+}
 
 static inline int okl__operand_count(const okl_job *job) {
     return job->tensor_count + job->code->index_count;
@@ -37,12 +47,9 @@ static inline okl_dtype okl__compute_type(okl_dtype dtype) {
     return dtype >= OKL_F8E4M3 ? OKL_F32 : OKL_I32;
 }
 
-static inline bool okl__holds_product(const okl_job *job, int slot) {
-    return job->step->family == OKL_FAMILY_PRODUCT && slot == job->step->product.a;
-}
-
 static inline okl_dtype okl__slot_type(const okl_job *job, int slot) {
-    if (okl__holds_product(job, slot)) return job->step->product.dtype;
+    const okl_step *step = job->step;
+    if (step->family == OKL_FAMILY_PRODUCT && slot == step->product.a) return step->product.dtype;
     return slot < job->tensor_count ? okl__compute_type(job->facts.dtypes[slot]) : OKL_I64;
 }
 

@@ -19,8 +19,7 @@ okl_status okl__launch(okl_context *ctx, okl_target *target, const okl_job *job,
                        const okl_plan *plan);
 
 /* Returns the status of `attempt`, which plans for `limits` and writes no output until its kernels
- * fit. Each call starts from the device's own limits, so that no result depends on earlier calls.
- */
+ * fit. Each call starts from the device's own limits, so no result depends on earlier calls. */
 #define OKL_RETURN_FITTED(ctx, limits, attempt)                                                    \
     for (okl_target limits = (ctx)->target;;) { /* NOLINT(bugprone-macro-parentheses): a name */   \
         const okl_status attempted = (attempt);                                                    \

@@ -2,8 +2,6 @@
  * leaves nothing of f64 for a device without it. */
 #include "source.h"
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <string.h>
 
 enum { BUCKETS = 4096 }; /* the maths has about a quarter as many functions */

@@ -5,7 +5,6 @@
 #include "family.h"
 #include "loops/common.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,12 +42,6 @@ static bool has_common_role(const okl_job *job, okl_common_role role, int n) {
     return false;
 }
 
-static bool has_role(const writer *w, int role, int n) {
-    const okl_family *family = w->loop->family;
-    return has_common_role(w->job, role, n) ||
-           (family->has_role && family->has_role(w->job, role, n));
-}
-
 static void spell(const writer *w, char letter, int n, int place) {
     const okl_family *family = w->loop->family;
     const okl_dtype dtype = n < w->job->tensor_count ? w->job->facts.dtypes[n] : OKL_I64;
@@ -65,11 +58,12 @@ static void spell(const writer *w, char letter, int n, int place) {
 
 /* Writes the lines from `at` to `end` for each slot in the role whose name lies before them. */
 static void put_role(const writer *w, const char *name, const char *at, const char *end) {
+    bool (*const has_own)(const okl_job *, int, int) = w->loop->family->has_role;
     const char *const *roles = w->loop->roles;
     int role = 0;
     while (strncmp(roles[role], name, (size_t)(at - name)) || roles[role][at - name]) role++;
     for (int n = 0, place = 0; n < OKL_MAX_UNIFORMS; n++) {
-        if (!has_role(w, role, n)) continue;
+        if (!has_common_role(w->job, role, n) && !(has_own && has_own(w->job, role, n))) continue;
         if (place) fputc('\n', w->out);
         for (const char *c = at; c < end; c++) {
             if (*c == '$')

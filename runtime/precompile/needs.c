@@ -37,31 +37,6 @@ static okl_status note_moves(okl_context *dry, okl_dtype dtype) {
     return status;
 }
 
-static okl_status note_form(okl_context *dry, const okl_op *op, const okl_form *form) {
-    static const okl_tensor point = {.rank = 0};
-    okl_job job = {form->code, .out_count = op->out_count,
-                   .tensor_count = op->out_count + op->in_count};
-    okl__set_dtypes(&job, form->dtypes);
-    for (int i = 0; i < job.tensor_count; i++) job.facts.given[i] = job.facts.placed[i] = &point;
-    okl_steps steps;
-    okl__find_steps(op, form, &steps);
-    for (int i = 0; i < steps.count; i++) {
-        okl__take_step(&job, &steps, i);
-        OKL_TRY(okl__families[job.step->family]->list(dry, &job));
-    }
-    for (int i = 0; i < job.tensor_count; i++) OKL_TRY(note_moves(dry, form->dtypes[i]));
-    return OKL_OK;
-}
-
-/* Apps upload and download with okl_copy, so it comes along: for argmax's i64, too. */
-static okl_status note_copies(okl_context *dry, const okl_op *op, const okl_form *form) {
-    const okl_op *copy = okl_op_copy();
-    for (const okl_form *each = copy->forms; each < copy->forms + copy->form_count; each++)
-        if (memchr(form->dtypes, each->dtypes[0], (size_t)op->out_count + op->in_count))
-            OKL_TRY(note_form(dry, copy, each));
-    return OKL_OK;
-}
-
 typedef struct {
     okl_context *dry;
     const okl_op *op;
@@ -85,15 +60,34 @@ static void try_call(void *state, okl_sample sample) {
     if (status == OKL_ERROR_MEMORY) s->status = status;
 }
 
-/* The tuned kernels of the usual calls. The planners say which those are. */
-static okl_status note_usual(okl_context *dry, const okl_op *op, const okl_form *form) {
+/* With `usual`, also the tuned kernels of the calls that each family takes for usual. */
+static okl_status note_form(okl_context *dry, const okl_op *op, const okl_form *form, bool usual) {
+    static const okl_tensor point = {.rank = 0};
+    okl_job job = {form->code, .out_count = op->out_count,
+                   .tensor_count = op->out_count + op->in_count};
+    okl__set_dtypes(&job, form->dtypes);
+    for (int i = 0; i < job.tensor_count; i++) job.facts.given[i] = job.facts.placed[i] = &point;
     okl_steps steps;
     okl__find_steps(op, form, &steps);
-    const okl_step *step = okl__last_step(&steps);
-    const okl_family *family = okl__families[step->family];
     sampler s = {dry, op, form, OKL_OK};
-    if (family->list_usual) family->list_usual(step, try_call, &s);
-    return s.status;
+    for (int i = 0; i < steps.count; i++) {
+        okl__take_step(&job, &steps, i);
+        const okl_family *family = okl__families[job.step->family];
+        OKL_TRY(family->list(dry, &job));
+        if (usual && family->list_usual) family->list_usual(job.step, try_call, &s);
+        OKL_TRY(s.status);
+    }
+    for (int i = 0; i < job.tensor_count; i++) OKL_TRY(note_moves(dry, form->dtypes[i]));
+    return OKL_OK;
+}
+
+/* Apps upload and download with okl_copy, so it comes along: for argmax's i64, too. */
+static okl_status note_copies(okl_context *dry, const okl_op *op, const okl_form *form) {
+    const okl_op *copy = okl_op_copy();
+    for (const okl_form *each = copy->forms; each < copy->forms + copy->form_count; each++)
+        if (memchr(form->dtypes, each->dtypes[0], (size_t)op->out_count + op->in_count))
+            OKL_TRY(note_form(dry, copy, each, false));
+    return OKL_OK;
 }
 
 okl_status okl__note_ops(okl_context *dry, const okl_op *const *ops, int op_count,
@@ -103,9 +97,8 @@ okl_status okl__note_ops(okl_context *dry, const okl_op *const *ops, int op_coun
         const okl_op *op = ops[i];
         for (const okl_form *form = op->forms; form < op->forms + op->form_count; form++) {
             if (options->dtypes && !okl__form_is_within(op, form, options->dtypes)) continue;
-            OKL_TRY(note_form(dry, op, form));
+            OKL_TRY(note_form(dry, op, form, !options->minimal));
             OKL_TRY(note_copies(dry, op, form));
-            if (!options->minimal) OKL_TRY(note_usual(dry, op, form));
             any = true;
         }
     }

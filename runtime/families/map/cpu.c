@@ -4,7 +4,6 @@
 
 #include "device/context.h"
 #include "kernel/block.h"
-#include "kernel/layout.h"
 
 #include <stdatomic.h>
 

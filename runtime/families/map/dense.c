@@ -15,7 +15,7 @@ bool okl__is_dense(const okl_job *job, const okl_layout *layout) {
 
 void okl__plan_dense(const okl_target *target, const okl_job *job, const okl_layout *layout,
                      okl_plan *plan) {
-    const okl_variant variant = okl__dense_variant(target, job);
+    const okl_variant variant = okl__direct_variant(target, job, &okl__map_dense, true, 0);
     okl__begin_plan(target, job, layout, &variant, plan);
     const int64_t count = layout->axes[0].size, tail = count & (variant.vector - 1);
     const int64_t vectors = count >> __builtin_ctz(variant.vector);

@@ -10,12 +10,6 @@ enum {
     MOST_ELEMENTS = 1 << 30,
 };
 
-/* The share of the output that the next `length` steps of the axis take. */
-static okl_tensor take_share(okl_join *join, int64_t length) {
-    join->done += length;
-    return okl_slice(join->out, join->axis, join->done - length, join->done, 1);
-}
-
 static int64_t elements(const okl_tensor *t, int from_axis) {
     int64_t count = 1;
     for (int d = from_axis; d < t->rank; d++) count *= t->shape[d];
@@ -71,10 +65,11 @@ static okl_status copy_waiting(okl_join *join, const okl_tensor *share) {
 
 okl_status okl__finish_join(okl_join *join) {
     if (join->count == 0) return OKL_OK;
-    const okl_tensor share = take_share(join, join->waiting);
+    const int64_t end = join->done + join->waiting;
+    const okl_tensor share = okl_slice(join->out, join->axis, join->done, end, 1);
     const okl_status status = copy_waiting(join, &share);
     join->count = join->buffer_count = 0;
-    join->waiting = 0;
+    join->done = end, join->waiting = 0;
     return status;
 }
 

@@ -28,14 +28,10 @@ static okl_status launch_piece(pass *p, okl_target *target, const okl_layout *la
     return OKL_OK;
 }
 
-static okl_status run_piece(pass *p, const okl_layout *layout) {
-    OKL_RETURN_FITTED(p->ctx, target, launch_piece(p, &target, layout))
-}
-
 /* Kernels count in 32 bits, so a layout that needs more is halved until each piece fits. */
 static okl_status run_pieces(pass *p, const okl_layout *layout) { /* NOLINT(misc-no-recursion) */
     const int d = okl__axis_to_split(p->job, layout);
-    if (d < 0) return run_piece(p, layout);
+    if (d < 0) OKL_RETURN_FITTED(p->ctx, target, launch_piece(p, &target, layout))
     const int64_t size = layout->axes[d].size;
     const int64_t half = size > 256 ? okl__round_up(size / 2, 128) : size / 2;
     okl_layout piece = *layout;
@@ -61,7 +57,8 @@ static okl_status run(okl_context *ctx, const okl_job *job) {
     okl__lay_out(job, &layout);
     pass p = {.ctx = ctx, .job = job};
     if (!okl__is_dense(job, &layout)) return run_pieces(&p, &layout);
-    return okl__suits_table(job, &layout) ? okl__run_by_table(ctx, job) : run_piece(&p, &layout);
+    if (okl__suits_table(job, &layout)) return okl__run_by_table(ctx, job);
+    return okl__run_dense(ctx, job, &layout);
 }
 
 okl_status okl__run_check(okl_context *ctx, const okl_job *job, int64_t *index) {

@@ -1,7 +1,6 @@
 /* The copies that the runtime makes for itself. */
 #include "base/error.h"
 #include "device/context.h"
-#include "device/tensor.h"
 #include "planner.h"
 
 okl_status okl__make_move(okl_context *ctx, const okl_tensor *to, const okl_tensor *from,
@@ -14,11 +13,9 @@ okl_status okl__make_move(okl_context *ctx, const okl_tensor *to, const okl_tens
     job->tensor_count = 2;
     okl__set_row_major(&job->facts.frame, to->rank, to->shape);
     for (int i = 0; i < 2; i++) {
-        okl_extent extent;
-        job->facts.given[i] = job->facts.placed[i] = i ? from : to;
+        job->facts.given[i] = i ? from : to;
         job->facts.dtypes[i] = bits;
-        OKL_TRY(okl__check_tensor(ctx, job->facts.placed[i], &extent));
-        job->addresses[i] = extent.place.start;
+        OKL_TRY(okl__place(ctx, job, i, job->facts.given[i]));
     }
     return OKL_OK;
 }

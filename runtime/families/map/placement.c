@@ -5,7 +5,7 @@ enum { A = 0, B = 1, LINE = 128, MOST_ENTRY = 0xFFFF, WIDTH = 8 };
 static bool add_axis(okl_placement *t, okl_tile_list *to, const okl_axis *axis) {
     /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): a run has an axis */
     if (axis->size == 1) return true;
-    if (t->axis_count == OKL_TILE_AXES) return false;
+    if (t->axis_count == OKL_TILED_AXES) return false;
     if (to->rank++ == 0) to->first = t->axis_count;
     to->count *= axis->size;
     t->axes[t->axis_count++] = *axis;

@@ -26,13 +26,13 @@ void okl__plan_dense(const okl_target *target, const okl_job *job, const okl_lay
                      okl_plan *plan);
 void okl__plan_strided(const okl_target *target, const okl_job *job, const okl_layout *layout,
                        okl_plan *plan);
-/* False if no tile suits the layout. */
-bool okl__plan_tiled(const okl_target *target, const okl_job *job, const okl_layout *layout,
+/* It leaves the plan as it is if no tile suits the layout. */
+void okl__plan_tiled(const okl_target *target, const okl_job *job, const okl_layout *layout,
                      okl_plan *plan);
 
-okl_variant okl__dense_variant(const okl_target *target, const okl_job *job);
-okl_variant okl__strided_variant(const okl_target *target, const okl_job *job, bool vectors,
-                                 int flags);
+/* Of the dense or the strided loop, which go straight from memory to memory. */
+okl_variant okl__direct_variant(const okl_target *target, const okl_job *job, const okl_loop *loop,
+                                bool vectors, int flags);
 okl_variant okl__tiled_variant(const okl_target *target, const okl_job *job, int flags);
 /* Whether every output has the first one's strides and phase. */
 bool okl__outputs_agree(const okl_job *job, const okl_layout *layout, int vector);

@@ -1,7 +1,8 @@
 /* Plans strided.j2. */
 #include "planner.h"
 
-enum { ROOM = OKL_MAX_RANK + 1, X = 0, Y = 1 };
+enum { X = 0, Y = 1 };
+_Static_assert((int)OKL_STRIDED_AXES > OKL_MAX_RANK, "spread_items may add an axis");
 
 static bool steps_suit_vectors(const okl_job *job, const okl_layout *layout, int vector) {
     for (int i = 0; i < job->tensor_count; i++) {
@@ -23,14 +24,15 @@ static bool is_aligned(const okl_job *job, const okl_layout *layout, int operand
 static okl_variant choose(const okl_target *target, const okl_job *job, const okl_layout *layout) {
     const int vector = okl__vector(job, layout->used);
     if (job->step->condition || !steps_suit_vectors(job, layout, vector))
-        return okl__strided_variant(target, job, false, 0);
+        return okl__direct_variant(target, job, &okl__map_strided, false, 0);
     const int64_t row = layout->axes[0].size;
     bool aligned = row % vector == 0;
     for (int i = 0; i < job->tensor_count; i++) aligned &= is_aligned(job, layout, i, vector);
     /* A ragged row wastes the threads at its ends, so it has to be long. */
     const bool ragged = !aligned && row >= (layout->rank == 1 ? 1 : 16) * (int64_t)vector &&
                         okl__outputs_agree(job, layout, vector);
-    return okl__strided_variant(target, job, aligned || ragged, ragged ? OKL_RAGGED : 0);
+    return okl__direct_variant(target, job, &okl__map_strided, aligned || ragged,
+                               ragged ? OKL_RAGGED : 0);
 }
 
 /* The elements that the threads of a row are aligned to; 1 if they need not be moved. */
@@ -82,7 +84,7 @@ void okl__plan_strided(const okl_target *target, const okl_job *job, const okl_l
     const int vector = variant.vector, count = layout->count;
     okl__begin_plan(target, job, layout, &variant, plan);
 
-    okl_axis axes[ROOM];
+    okl_axis axes[OKL_STRIDED_AXES];
     int rank = layout->rank;
     for (int d = 0; d < rank; d++) {
         axes[d] = (okl_axis){.size = layout->axes[d].size, .bounds = {d == 0}};

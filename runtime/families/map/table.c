@@ -105,8 +105,7 @@ static okl_status look_up(okl_context *ctx, okl_target *target, const okl_job *j
     okl_job lookup = okl__lookup_job(job);
     okl_tensor table = list_of(lookup.facts.dtypes[2], 1 << 8 * okl__size(job, 1), ctx);
     okl_tensor scratch = OKL_EMPTY;
-    lookup.facts.given[2] = lookup.facts.placed[2] = &table;
-    lookup.code->prepare(&lookup.facts);
+    lookup.facts.placed[2] = &table;
     okl_plan plan;
     okl_kernel *kernel;
     plan_whole(target, &lookup, &plan);

@@ -25,7 +25,7 @@ static inline bool okl__is_near(int64_t stride_bytes, int64_t bytes) {
     return okl__abs(stride_bytes) < bytes + 16;
 }
 
-enum { OKL_TILE_AXES = 32, OKL_CHUNK = 16 };
+enum { OKL_CHUNK = 16 };
 
 /* Where a tile's inputs and tables lie in local memory. */
 typedef struct {
@@ -37,7 +37,7 @@ typedef struct {
     okl_tile_input inputs[OKL_MAX_OPERANDS];
     bool aligned[OKL_MAX_OPERANDS]; /* an input's rows start on sectors */
     int axis_count;
-    okl_axis axes[OKL_TILE_AXES];
+    okl_axis axes[OKL_TILED_AXES];
     int64_t width, turns, entries, shared_bytes;
     bool ragged;
     bool splits; /* runs share sectors with each other */

@@ -142,7 +142,7 @@ static void find_origin(okl_plan *plan, okl_placement *t, int operand) {
     in->origin = origin - halo * size;
 }
 
-bool okl__plan_tiled(const okl_target *target, const okl_job *job, const okl_layout *layout,
+void okl__plan_tiled(const okl_target *target, const okl_job *job, const okl_layout *layout,
                      okl_plan *plan) {
     okl_placement t;
     t.job = job;
@@ -151,7 +151,7 @@ bool okl__plan_tiled(const okl_target *target, const okl_job *job, const okl_lay
     const int64_t budget =
         okl__min(target->shared_bytes, okl__size(job, 0) >= 8 ? 64 << 10 : 40 << 10);
     const int64_t enough = okl__max(okl__layout_count(layout) / (4 * (int64_t)target->units), 2048);
-    if (!okl__outputs_agree(job, layout, t.vector) || !choose(&t, budget, enough)) return false;
+    if (!okl__outputs_agree(job, layout, t.vector) || !choose(&t, budget, enough)) return;
     choose_width(&t);
 
     const okl_variant variant = okl__tiled_variant(target, job, t.ragged ? OKL_RAGGED : 0);
@@ -184,5 +184,4 @@ bool okl__plan_tiled(const okl_target *target, const okl_job *job, const okl_lay
         .axes_count = t.axis_count,
     };
     okl__pack_tiled(plan, &args);
-    return true;
 }

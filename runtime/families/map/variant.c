@@ -29,23 +29,13 @@ static okl_variant make(const okl_target *target, const okl_loop *loop, int flag
                          .by_value = target->param_bytes > 0};
 }
 
-/* A recurrence takes many registers, and smaller groups share them out with less left over. */
-static okl_variant in_small_groups(const okl_job *job, okl_variant variant) {
+okl_variant okl__direct_variant(const okl_target *target, const okl_job *job, const okl_loop *loop,
+                                bool vectors, int flags) {
+    const int vector = vectors ? okl__vector(job, job->step->walked) : 1;
+    okl_variant variant = make(target, loop, flags, vector, items_for(target, job, vector));
+    /* A recurrence takes many registers, and smaller groups share them out with less left over. */
     if (job->code->flags & OKL_CODE_RECURS && variant.group == OKL_USUAL_GROUP) variant.group /= 2;
     return variant;
-}
-
-okl_variant okl__dense_variant(const okl_target *target, const okl_job *job) {
-    const int vector = okl__vector(job, job->step->walked);
-    return in_small_groups(
-        job, make(target, &okl__map_dense, 0, vector, items_for(target, job, vector)));
-}
-
-okl_variant okl__strided_variant(const okl_target *target, const okl_job *job, bool vectors,
-                                 int flags) {
-    const int vector = vectors ? okl__vector(job, job->step->walked) : 1;
-    return in_small_groups(
-        job, make(target, &okl__map_strided, flags, vector, items_for(target, job, vector)));
 }
 
 okl_variant okl__tiled_variant(const okl_target *target, const okl_job *job, int flags) {
@@ -57,14 +47,12 @@ int okl__list_variants(const okl_target *target, const okl_job *job, okl_variant
     const bool can_be_wide = code->index_count || code->subscripted;
     int count = 0;
     for (int wide = 0; wide <= (can_be_wide ? OKL_WIDE : 0); wide += OKL_WIDE) {
-        if (job->step->walked >> job->tensor_count == 0) {
-            list[count] = okl__dense_variant(target, job);
-            list[count++].flags |= wide;
-        }
-        list[count++] = okl__strided_variant(target, job, false, wide);
+        if (job->step->walked >> job->tensor_count == 0)
+            list[count++] = okl__direct_variant(target, job, &okl__map_dense, true, wide);
+        list[count++] = okl__direct_variant(target, job, &okl__map_strided, false, wide);
         if (job->step->condition) continue;
         for (int flags = wide; flags <= (wide | OKL_RAGGED); flags += OKL_RAGGED) {
-            list[count] = okl__strided_variant(target, job, true, flags);
+            list[count] = okl__direct_variant(target, job, &okl__map_strided, true, flags);
             count += list[count].vector > 1;
             list[count++] = okl__tiled_variant(target, job, flags);
         }

@@ -2,18 +2,14 @@
 #include "loops/product.h"
 #include "base/error.h"
 #include "device/context.h"
-#include "device/tensor.h"
 #include "kernel/family.h"
 #include "kernel/launch.h"
-#include "problem.h"
 #include "tiling.h"
 
-static okl_status shape(const okl_job *job, const char *const *names, okl_tensor *product,
-                        const char **name) {
+static okl_status shape(const okl_job *job, const char *const *names, okl_tensor *product) {
     const int left = job->step->product.a, right = job->step->product.b;
     const okl_tensor *a = job->facts.given[left], *b = job->facts.given[right];
     const char *fault = NULL;
-    *name = "matmul";
     if (a->rank < 2 || b->rank < 2)
         fault = "both need rank 2 or more";
     else if (a->shape[a->rank - 1] != b->shape[b->rank - 2])
@@ -31,26 +27,8 @@ static okl_status shape(const okl_job *job, const char *const *names, okl_tensor
                     okl__list_text(b->rank, b->shape).text, fault);
 }
 
-static okl_status run_tuned(okl_context *ctx, okl_target *target, okl_problem *p) {
-    const okl_tiling tiling = okl__choose_tiling(target, p);
-    const int64_t depth = okl__slice_depth(target, p, &tiling);
-    if (!depth) return okl__launch_product(ctx, target, p, tiling);
-    okl_tensor sums;
-    okl_extent extent;
-    const int64_t sizes[] = {okl__ceil_div(p->depth, depth), okl__layout_count(&p->frame)};
-    OKL_TRY(okl_alloc(ctx, &sums, p->job->step->product.dtype, 2, sizes));
-    okl_status status = okl__check_tensor(ctx, &sums, &extent);
-    okl_slices slices;
-    okl__pose_slices(p, depth, &sums, extent.place.start, &slices);
-    okl_problem *both[] = {&slices.slicing, &slices.gathering};
-    for (int i = 0; i < 2 && status == OKL_OK; i++)
-        status = okl__launch_product(ctx, target, both[i], okl__choose_tiling(target, both[i]));
-    okl_free(&sums);
-    return status;
-}
-
 static okl_status run_whole(okl_context *ctx, okl_target *target, okl_problem *p) {
-    const okl_status status = run_tuned(ctx, target, p);
+    const okl_status status = okl__run_tuned_product(ctx, target, p);
     return status == OKL_ERROR_NO_DEVICE ? okl__run_general_product(ctx, target, p) : status;
 }
 
@@ -105,5 +83,5 @@ static bool has_role(const okl_job *job, int role, int slot) {
 }
 
 const okl_family okl__product_family = {
-    run,   okl__cpu_product, okl__list_general_products, list_usual,
-    shape, factors,          .has_role = has_role};
+    run,      okl__cpu_product, okl__list_general_products, list_usual, shape,
+    "matmul", factors,          .has_role = has_role};

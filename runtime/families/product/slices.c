@@ -2,6 +2,7 @@
  * their sums in a scratch tensor, and a second adds those up and runs the epilogue. */
 #include "tiling.h"
 
+#include "base/error.h"
 #include "loops/product.h"
 
 enum {
@@ -20,7 +21,9 @@ static double factor_bytes(const okl_problem *p, int side) {
     return bytes;
 }
 
-int64_t okl__slice_depth(const okl_target *target, const okl_problem *p, const okl_tiling *tiling) {
+/* 0 if the problem is better left whole. */
+static int64_t slice_depth(const okl_target *target, const okl_problem *p,
+                           const okl_tiling *tiling) {
     if (okl__extent(p, LAST) > 1 || okl__has(p->job->code->subscripted, p->factors[1].tensor))
         return 0;
     if (target->few_rounds) return p->depth > LEAST_DEPTH ? LEAST_DEPTH : 0;
@@ -42,29 +45,22 @@ int64_t okl__slice_depth(const okl_target *target, const okl_problem *p, const o
     return count < LEAST_SLICES ? 0 : okl__cut_depth(p, count);
 }
 
-static void make_slicing_job(const okl_problem *p, const okl_tensor *sums, uint64_t address,
-                             okl_slices *s) {
-    const okl_code *code = okl__own_form(&okl__product__slice_op, sums->dtype)->code;
-    s->job = (okl_job){code,
-                       code->steps,
-                       1,
-                       3,
-                       .addresses = {address},
-                       .facts = {.placed = {sums}, .dtypes = {sums->dtype}}};
+static okl_job slicing_job(const okl_problem *p) {
+    const okl_dtype dtype = p->job->step->product.dtype;
+    const okl_code *code = okl__own_form(&okl__product__slice_op, dtype)->code;
+    okl_job job = {code, code->steps, 1, 3, .facts = {.dtypes = {dtype}}};
     for (int side = 0; side < 2; side++) {
         const int tensor = p->factors[side].tensor;
-        s->job.addresses[1 + side] = p->job->addresses[tensor];
-        s->job.facts.placed[1 + side] = p->job->facts.placed[tensor];
-        s->job.facts.dtypes[1 + side] = p->job->facts.dtypes[tensor];
+        job.addresses[1 + side] = p->job->addresses[tensor];
+        job.facts.placed[1 + side] = p->job->facts.placed[tensor];
+        job.facts.dtypes[1 + side] = p->job->facts.dtypes[tensor];
     }
+    return job;
 }
 
-void okl__pose_slices(const okl_problem *p, int64_t depth, const okl_tensor *sums, uint64_t address,
-                      okl_slices *s) {
-    okl_problem *first = &s->slicing, *second = &s->gathering;
-    make_slicing_job(p, sums, address, s);
-    *first = *second = *p;
-    first->job = &s->job;
+/* Makes the problems of both launches from copies of `p`. `sums` has a frame for each slice. */
+static void pose(const okl_problem *p, int64_t depth, const okl_tensor *sums, okl_problem *first,
+                 okl_problem *second) {
     first->swapped = false;
     first->slice_depth = depth;
     first->frame = (okl_layout){.used = 1, .count = 3, .rank = OKL_PRODUCT_AXES};
@@ -88,4 +84,22 @@ void okl__pose_slices(const okl_problem *p, int64_t depth, const okl_tensor *sum
     gathered->depth_stride = stride * scale;
     gathered->start = second->frame.starts[gathered->tensor] = 0;
     second->slice_sums = sums->data;
+}
+
+okl_status okl__run_tuned_product(okl_context *ctx, okl_target *target, okl_problem *p) {
+    const okl_tiling tiling = okl__choose_tiling(target, p);
+    const int64_t depth = slice_depth(target, p, &tiling);
+    if (!depth) return okl__launch_product(ctx, target, p, tiling);
+    okl_tensor sums;
+    const int64_t sizes[] = {okl__ceil_div(p->depth, depth), okl__layout_count(&p->frame)};
+    OKL_TRY(okl_alloc(ctx, &sums, p->job->step->product.dtype, 2, sizes));
+    okl_job job = slicing_job(p);
+    okl_status status = okl__place(ctx, &job, 0, &sums);
+    okl_problem both[] = {*p, *p};
+    both[0].job = &job;
+    pose(p, depth, &sums, &both[0], &both[1]);
+    for (int i = 0; i < 2 && status == OKL_OK; i++)
+        status = okl__launch_product(ctx, target, &both[i], okl__choose_tiling(target, &both[i]));
+    okl_free(&sums);
+    return status;
 }

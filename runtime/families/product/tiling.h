@@ -68,19 +68,8 @@ int okl__pieces(const okl_problem *p, int64_t count);
 okl_tiling okl__fastest(const okl_target *target, const okl_problem *p, const okl_candidate *from,
                         const okl_candidate *end);
 
-/* The depth of a slice, or 0 if the problem is better left whole. */
-int64_t okl__slice_depth(const okl_target *target, const okl_problem *p, const okl_tiling *tiling);
-
-typedef struct {
-    okl_job job;
-    okl_problem slicing, gathering;
-} okl_slices;
-
-/* Poses both problems. `sums` starts at `address`, and has a frame of sums for each slice. */
-void okl__pose_slices(const okl_problem *p, int64_t depth, const okl_tensor *sums, uint64_t address,
-                      okl_slices *slices);
-
-/* With a general kernel. The problem needs no splitting, and may be transposed. */
+/* With tuned kernels, or a general one. The problem needs no splitting, and may be transposed. */
+okl_status okl__run_tuned_product(okl_context *ctx, okl_target *target, okl_problem *p);
 okl_status okl__run_general_product(okl_context *ctx, okl_target *target, okl_problem *p);
 okl_status okl__list_general_products(okl_context *ctx, const okl_job *job);
 
