@@ -26,7 +26,7 @@ static void show_device(const okl_backend *backend, int number) {
 static void run(const cli_args *args) {
     for (const okl_backend *const *backend = okl__backends; *backend; backend++) {
         const okl_devices *devices;
-        if ((*backend)->list(&devices) != OKL_OK)
+        if (okl__list_devices(*backend, &devices) != OKL_OK)
             printf("%s: none: %s\n", (*backend)->name, okl_last_error());
         else
             for (int i = 0; i < devices->count; i++) show_device(*backend, i);

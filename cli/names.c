@@ -3,7 +3,7 @@
 
 #include "backends/devices.h"
 #include "base/settings.h"
-#include "precompile/needs.h"
+#include "precompile/dry.h"
 
 #include <ctype.h>
 #include <dlfcn.h>

@@ -4,7 +4,6 @@
 #include "base/settings.h"
 #include "device/cache_folder.h"
 #include "precompile/dry.h"
-#include "precompile/needs.h"
 
 #include <opkiln/precompile.h>
 

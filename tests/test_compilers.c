@@ -5,7 +5,7 @@
 #include "backends/cuda/cuda_device.h"
 #include "backends/cuda/nvrtc.h"
 #include "families/map/planner.h"
-#include "kernel/source.h"
+#include "kernel/launch.h"
 #include "precompile/dry.h"
 #include "support/fake_cuda.h"
 #include "support/workloads.h"
@@ -143,7 +143,7 @@ TEST(clang_for_gfx90a) {
         const okl_noted kernel = {form->code, *step, .variant = variants[turn++ % count]};
         doing("%s %s, %s loop", op->name, okl_dtype_name(form->dtypes[0]),
               kernel.variant.loop->name);
-        char *source = okl__source(&mi200, &job, kernel.variant);
+        char *source = okl__source(&(okl_request){&mi200, &job, &kernel.variant});
         compile_with_clang(&kernel, source, 0);
         free(source);
     }

@@ -6,7 +6,6 @@
 #include "device/kernels.h"
 #include "drivers/small_gpu.h"
 #include "precompile/dry.h"
-#include "precompile/needs.h"
 #include "support/probe.h"
 #include "support/workloads.h"
 

@@ -4,7 +4,7 @@
 #include "backends/cuda/cuda_device.h"
 #include "families/map/planner.h"
 #include "harness.h"
-#include "kernel/source.h"
+#include "kernel/launch.h"
 #include "support/fake_cuda.h"
 #include "support/forms.h"
 
@@ -26,7 +26,7 @@ static bool compiles(const okl_target *target, const okl_job *job, okl_variant v
           target->ptx);
     const okl_nvrtc *nvrtc = real_nvrtc(target->ptx);
     if (!nvrtc) return false;
-    char *source = okl__source(target, job, variant);
+    char *source = okl__source(&(okl_request){target, job, &variant});
     okl_blob image = {0};
     if (EXPECT_OK(okl__nvrtc_compile(nvrtc, target->ptx, source, &image)))
         EXPECT(image.bytes > 0, "no image");
@@ -76,8 +76,8 @@ TEST(a_source_holds_only_what_it_uses) {
     const okl_op *op = okl_op_add();
     const okl_target target = okl__cuda_target(90);
     const okl_job job = job_of(op, op->forms, 0);
-    char *source =
-        okl__source(&target, &job, okl__direct_variant(&target, &job, &okl__map_dense, true, 0));
+    const okl_variant variant = okl__direct_variant(&target, &job, &okl__map_dense, true, 0);
+    char *source = okl__source(&(okl_request){&target, &job, &variant});
     ck_assert_ptr_nonnull(strstr(source, "i32_add(i32"));
     ck_assert_ptr_null(strstr(source, "f32_exp"));
     ck_assert_ptr_null(strstr(source, "#include"));

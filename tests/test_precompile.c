@@ -7,7 +7,6 @@
 #include "backends/cuda/nvrtc.h"
 #include "harness.h"
 #include "precompile/dry.h"
-#include "precompile/needs.h"
 #include "support/children.h"
 #include "support/fake_cuda.h"
 

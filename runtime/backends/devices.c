@@ -21,7 +21,7 @@ const okl_cross_compiler *okl__find_architecture(const char *name, okl_target *t
 static okl_status open_numbered(okl_context **ctx, const okl_backend *backend, int64_t device,
                                 void *const *native) {
     const okl_devices *devices;
-    OKL_TRY(backend->list(&devices));
+    OKL_TRY(okl__list_devices(backend, &devices));
     if (device < 0 || device >= devices->count)
         return OKL_FAIL(OKL_ERROR_NO_DEVICE, "there is no %s device of that number", backend->name);
     return okl__open_context(ctx, backend, (int)device, native);
@@ -51,7 +51,7 @@ static okl_status open_usable(okl_context **ctx, const okl_backend *backend, int
 static okl_status open_best(okl_context **ctx) {
     for (int i = 0; okl__backends[i]; i++) {
         const okl_devices *devices;
-        if (okl__backends[i]->list(&devices) != OKL_OK) {
+        if (okl__list_devices(okl__backends[i], &devices) != OKL_OK) {
             okl__log("passing over %s: %s", okl__backends[i]->name, okl_last_error());
             continue;
         }
@@ -65,12 +65,12 @@ static okl_status open_best(okl_context **ctx) {
 }
 
 /* Adds the devices that exist to the thread's message. */
-static void list_devices(void) {
+static void name_devices(void) {
     char text[2048];
     size_t length = (size_t)snprintf(text, sizeof text, "%.1000s; devices here:", okl_last_error());
     for (int i = 0; okl__backends[i]; i++) {
         const okl_devices *devices;
-        if (okl__backends[i] == &okl__cpu_backend || okl__backends[i]->list(&devices) != OKL_OK)
+        if (!okl__backends[i]->driver || okl__list_devices(okl__backends[i], &devices) != OKL_OK)
             continue;
         for (int device = 0; device < devices->count && length < sizeof text; device++)
             length += (size_t)snprintf(text + length, sizeof text - length, " %s:%d (%s),",
@@ -82,7 +82,7 @@ static void list_devices(void) {
 static okl_status explain(okl_status status, const char *name, const char *origin) {
     if (status == OKL_OK) return status;
     okl__set_error("cannot open '%.100s'%s: %s", name, origin, okl_last_error());
-    if (status == OKL_ERROR_NO_DEVICE) list_devices();
+    if (status == OKL_ERROR_NO_DEVICE) name_devices();
     return status;
 }
 

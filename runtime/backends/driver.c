@@ -34,7 +34,11 @@ static okl_status start(okl_driver *driver) {
     return status;
 }
 
-okl_status okl__start_driver(okl_driver *driver, const okl_devices **devices) {
+okl_status okl__list_devices(const okl_backend *backend, const okl_devices **devices) {
+    static const okl_devices host = {.count = 1};
+    okl_driver *driver = backend->driver;
+    *devices = driver ? &driver->devices : &host;
+    if (!driver) return OKL_OK;
     /* This comes before the lock, which a child may have inherited in the locked state. */
     const int self = getpid();
     int starter = 0;
@@ -46,6 +50,5 @@ okl_status okl__start_driver(okl_driver *driver, const okl_devices **devices) {
     if (status != OKL_OK) driver->devices.count = 0;
     driver->process = status == OKL_OK ? self : 0;
     pthread_mutex_unlock(&driver->lock);
-    *devices = &driver->devices;
     return status;
 }

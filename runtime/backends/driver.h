@@ -1,6 +1,5 @@
 /* Vendors' libraries, loaded at run time from one list of symbols each. */
-#ifndef OKL_DRIVER_H
-#define OKL_DRIVER_H
+#pragma once
 
 #include "device/backend.h"
 
@@ -18,7 +17,18 @@
  * NULL. The library stays loaded. A NULL `file` is the process itself. */
 okl_status okl__load_library(const char *file, const char *const *symbols, void *table);
 
+enum { OKL_MAX_DEVICES = 64 };
+
 typedef struct {
+    int count;
+    struct okl_device {
+        char name[96];
+        bool gpu;
+        void *handle;
+    } items[OKL_MAX_DEVICES];
+} okl_devices;
+
+typedef struct okl_driver {
     const char *title;
     /* Loads the library and lists at least one device. It runs until it has succeeded once. */
     okl_status (*start)(okl_devices *devices);
@@ -27,8 +37,9 @@ typedef struct {
     okl_devices devices;
 } okl_driver;
 
-/* A back end's `list`. It fails in a child of the process that started the driver. */
-okl_status okl__start_driver(okl_driver *driver, const okl_devices **devices);
+/* Starts a back end's driver, and fails in a child of the process that did. The list is never
+ * empty, and lasts as long as the process. */
+okl_status okl__list_devices(const okl_backend *backend, const okl_devices **devices);
 
 /* Gives a target what inline PTX of this level can do, under any driver; 0 is for none. */
 static inline void okl__set_ptx(okl_target *target, int ptx) {
@@ -36,5 +47,3 @@ static inline void okl__set_ptx(okl_target *target, int ptx) {
     target->warp = ptx >= 70 ? 32 : 1;
     target->matrix_units = ptx >= 80;
 }
-
-#endif

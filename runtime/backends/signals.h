@@ -1,7 +1,6 @@
 /* Keeps the app's signal handlers its own. PoCL takes SIGFPE as it starts, and the LLVM inside many
  * drivers takes a dozen more, then or at its first compile. */
-#ifndef OKL_SIGNALS_H
-#define OKL_SIGNALS_H
+#pragma once
 
 #include <signal.h>
 #include <stdbool.h>
@@ -15,5 +14,3 @@ typedef struct {
  * signals to the app's threads, and signals wait meanwhile. */
 void okl__guard_signals(okl_signal_guard *guard, bool starts_threads);
 void okl__restore_signals(const okl_signal_guard *guard);
-
-#endif

@@ -1,6 +1,5 @@
 /* The thread's last error, and the log. */
-#ifndef OKL_ERROR_H
-#define OKL_ERROR_H
+#pragma once
 
 #include <opkiln/core.h>
 
@@ -27,5 +26,3 @@ typedef struct {
     char text[OKL_MAX_RANK * 22 + 3];
 } okl_list_text;
 okl_list_text okl__list_text(int count, const int64_t *items);
-
-#endif

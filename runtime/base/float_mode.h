@@ -1,7 +1,6 @@
 /* An app may round another way, flush subnormals or trap. None of that may reach scalars, the cpu's
  * loops, a compiler, or the threads that are started meanwhile, which inherit the mode. */
-#ifndef OKL_FLOAT_MODE_H
-#define OKL_FLOAT_MODE_H
+#pragma once
 
 #include <fenv.h>
 #include <stdbool.h>
@@ -29,5 +28,3 @@ static inline void okl__enter_default_mode(okl_float_mode *mode) {
 static inline void okl__leave_default_mode(const okl_float_mode *mode) {
     if (mode->switched) fesetenv(&mode->apps);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Arithmetic on sizes and masks. */
-#ifndef OKL_INTEGERS_H
-#define OKL_INTEGERS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -23,5 +22,3 @@ static inline int64_t okl__ceil_div(int64_t a, int64_t b) {
 static inline int64_t okl__round_up(int64_t a, int64_t b) {
     return okl__ceil_div(a, b) * b;
 }
-
-#endif

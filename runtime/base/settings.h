@@ -1,6 +1,5 @@
 /* Environment variables. */
-#ifndef OKL_SETTINGS_H
-#define OKL_SETTINGS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -12,5 +11,3 @@ int64_t okl__number_setting(const char *name, int64_t least, int64_t most, int64
 
 /* The value of a string of at most 18 decimal digits, else -1. */
 int64_t okl__parse_number(const char *text);
-
-#endif

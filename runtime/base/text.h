@@ -1,6 +1,5 @@
 /* Builds a message piece by piece. */
-#ifndef OKL_TEXT_H
-#define OKL_TEXT_H
+#pragma once
 
 #include "error.h"
 
@@ -15,5 +14,3 @@ OKL_PRINTF(2) void okl__say(okl_text *to, const char *format, ...);
 
 /* With as few digits as give the value back; an f32's if `single`. No locale changes the text. */
 void okl__say_scalar(okl_text *to, okl_scalar value, bool single);
-
-#endif

@@ -1,6 +1,5 @@
 /* Threads for the cpu back end, and for compiling ahead of time. */
-#ifndef OKL_WORKERS_H
-#define OKL_WORKERS_H
+#pragma once
 
 #include <opkiln/core.h>
 
@@ -21,5 +20,3 @@ void okl__parallel(okl_workers *workers, int64_t count, okl_task_fn *run, void *
 int okl__thread_count(void);
 
 void okl__stop_workers(okl_workers *workers);
-
-#endif

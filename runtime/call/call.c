@@ -71,6 +71,13 @@ static okl_status check(okl_call_state *call, const okl_arg *args, const okl_sca
     return okl__prepare(call);
 }
 
+static okl_status run_step(okl_context *ctx, const okl_job *job) {
+    const okl_family *family = okl__families[job->step->family];
+    if (ctx->target.dialect) return family->run(ctx, job);
+    atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
+    return family->run_on_cpu(ctx, job);
+}
+
 static okl_status run(okl_call_state *call) {
     if (call->plain) return okl__run_plain(call);
     OKL_TRY(okl__place_tensors(call));
@@ -81,7 +88,7 @@ static okl_status run(okl_call_state *call) {
     for (int i = 0; i < call->steps.count; i++) {
         okl__take_step(&call->job, &call->steps, i);
         if (!call->job.step->condition)
-            OKL_TRY(okl__run(call->ctx, &call->job));
+            OKL_TRY(run_step(call->ctx, &call->job));
         else if (has_elements)
             OKL_TRY(okl__check_elements(call));
     }

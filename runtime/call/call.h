@@ -1,12 +1,11 @@
-/* A call of an op, on its way from the caller's arguments to a job. */
-#ifndef OKL_CALL_H
-#define OKL_CALL_H
+/* What the files of this layer share. */
+#pragma once
 
 #include "base/error.h"
 #include "device/context.h"
-#include "device/tensor.h"
 #include "steps.h"
 
+/* A call of an op, on its way from the caller's arguments to a job. */
 typedef struct {
     okl_context *ctx;
     const okl_op *op;
@@ -47,4 +46,11 @@ bool okl__is_plain(okl_call_state *call, okl_axes axes);
 /* Launches the kernel that the planner would choose. */
 okl_status okl__run_plain(okl_call_state *call);
 
-#endif
+/* Allocates a tensor with no gaps and the shape, order of axes, directions and repeats of `t`. */
+okl_status okl__alloc_like(okl_context *ctx, const okl_tensor *t, okl_tensor *made);
+/* A new device tensor with the values of `host`. */
+okl_status okl__upload(okl_context *ctx, const okl_tensor *host, const okl_extent *extent,
+                       okl_tensor *made);
+/* From a tensor that okl__alloc_like made for `host`. */
+okl_status okl__download(okl_context *ctx, const okl_tensor *from, const okl_tensor *host,
+                         const okl_extent *extent);

@@ -1,9 +1,7 @@
 /* okl_concat: its checks, and bringing the inputs and the output to the device. */
-#include "base/error.h"
 #include "base/float_mode.h"
-#include "device/context.h"
+#include "call.h"
 #include "families/map/map.h"
-#include "transfer.h"
 
 #include <stdlib.h>
 
@@ -66,9 +64,7 @@ static okl_status check_output(const concat *c, const okl_tensor *out) {
                         "the output is %s, but the inputs are %s; convert them with cast",
                         okl_dtype_name(out->dtype), okl_dtype_name(first->dtype));
     if (c->fresh) return OKL_OK;
-    bool fits = out->rank == first->rank;
-    for (int d = 0; fits && d < out->rank; d++) fits = out->shape[d] == c->shape[d];
-    if (!fits)
+    if (!okl__has_shape(out, first->rank, c->shape))
         return OKL_FAIL(OKL_ERROR_SHAPE, "the output has shape %s, but the result has %s",
                         okl__list_text(out->rank, out->shape).text,
                         okl__list_text(first->rank, c->shape).text);

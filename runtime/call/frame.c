@@ -45,16 +45,10 @@ static okl_status check_subscripts(const okl_call_state *call) {
     return OKL_OK;
 }
 
-static bool has_shape(const okl_tensor *t, int rank, const int64_t *shape) {
-    bool same = t->rank == rank;
-    for (int d = 0; same && d < rank; d++) same = t->shape[d] == shape[d];
-    return same;
-}
-
 static okl_status take_output(okl_call_state *call, int i, int rank, const int64_t *shape) {
     const okl_tensor *given = call->job.facts.given[i];
     if (!okl__has(call->fresh, i)) {
-        if (has_shape(given, rank, shape)) return OKL_OK;
+        if (okl__has_shape(given, rank, shape)) return OKL_OK;
         return OKL_FAIL(OKL_ERROR_SHAPE, "it has shape %s, but the result has %s",
                         shape_text(given).text, okl__list_text(rank, shape).text);
     }

@@ -2,7 +2,6 @@
 #include "call.h"
 #include "families/families.h"
 #include "families/map/map.h"
-#include "transfer.h"
 
 /* Whether each element of an input lies just where the output has the same element. */
 static bool in_place(const okl_call_state *call, int input, int output) {

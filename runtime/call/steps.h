@@ -1,6 +1,5 @@
 /* The steps of a form, whichever release generated it. */
-#ifndef OKL_STEPS_H
-#define OKL_STEPS_H
+#pragma once
 
 #include "kernel/job.h"
 
@@ -22,5 +21,3 @@ static inline void okl__take_step(okl_job *job, const okl_steps *steps, int numb
     job->step = &steps->items[number];
     job->step_number = number;
 }
-
-#endif

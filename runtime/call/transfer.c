@@ -1,7 +1,5 @@
-#include "transfer.h"
-
-#include "base/error.h"
-#include "device/context.h"
+/* Copies of checked tensors that are not empty. On failure nothing stays allocated. */
+#include "call.h"
 #include "families/map/map.h"
 
 #include <stdlib.h>

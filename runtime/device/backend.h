@@ -1,6 +1,5 @@
 /* What a back end provides. Checks, planning, the pool and the kernel cache lie above it. */
-#ifndef OKL_BACKEND_H
-#define OKL_BACKEND_H
+#pragma once
 
 #include "cache.h"
 
@@ -73,17 +72,6 @@ typedef struct {
 
 typedef struct okl_kernel okl_kernel;
 
-enum { OKL_MAX_DEVICES = 64 };
-
-typedef struct {
-    int count;
-    struct okl_device {
-        char name[96];
-        bool gpu;
-        void *handle;
-    } items[OKL_MAX_DEVICES];
-} okl_devices;
-
 /* Compiles for a device that need not be present. */
 typedef struct {
     /* A typical device of an architecture, such as "sm_90"; false if the name is not its own. */
@@ -96,11 +84,10 @@ typedef struct {
 /* Every function may be called from several threads at once. */
 typedef struct okl_backend {
     const char *name;
-    /* Loads the driver. The list is never empty, and lasts as long as the process. */
-    okl_status (*list)(const okl_devices **devices);
+    size_t state_bytes;        /* of ctx->state, which `open` finds zeroed */
+    struct okl_driver *driver; /* see backends/driver.h; NULL for the host */
     /* Sets up `ctx` on the app's stream or queue at `native`, or on a new one if that is NULL. */
     okl_status (*open)(okl_context *ctx, int device, void *const *native);
-    void (*close)(okl_context *ctx); /* also undoes an `open` that failed */
     okl_status (*alloc)(okl_context *ctx, size_t bytes, void **data);
     void (*release)(okl_context *ctx, void *data);
     /* Finds, and as far as the driver allows checks, `bytes` of memory borrowed from the app. It is
@@ -122,6 +109,7 @@ typedef struct okl_backend {
     /* The rest may be NULL. `fit` yields OKL_PLAN_AGAIN if the kernel cannot take the launch. */
     okl_status (*fit)(okl_context *ctx, okl_kernel *kernel, const okl_launch *launch,
                       okl_target *target);
+    void (*close)(okl_context *ctx);                /* also undoes an `open` that failed */
     okl_status (*check_compiler)(okl_context *ctx); /* fails if no kernel could ever be had */
     const char *(*wrap_fault)(okl_context *ctx, void *data, size_t bytes); /* for okl_wrap */
     bool (*capturing)(okl_context *ctx); /* launches are being recorded in a graph, not run */
@@ -131,5 +119,3 @@ typedef struct okl_backend {
     okl_status (*note)(okl_context *ctx, const void *request);
     const okl_cross_compiler *cross;
 } okl_backend;
-
-#endif

@@ -1,7 +1,6 @@
 /* The records of all allocations in the process. Records are reused but never freed, so an id can
  * be looked up whatever has become of its memory or its context. */
-#ifndef OKL_BLOCKS_H
-#define OKL_BLOCKS_H
+#pragma once
 
 #include <opkiln/core.h>
 #include <stdatomic.h>
@@ -26,5 +25,3 @@ void okl__drop_block(okl_pool_block *block);
 /* Gives the block an id that no other has had or will have. */
 uint64_t okl__issue_id(okl_pool_block *block);
 bool okl__has_ids_left(const okl_pool_block *block);
-
-#endif

@@ -1,7 +1,6 @@
 /* Entries of the disk cache, which docs/cache.md describes. Nothing here fails or sets the thread's
  * message: a cache that cannot be used only misses. It needs no context and no driver. */
-#ifndef OKL_CACHE_H
-#define OKL_CACHE_H
+#pragma once
 
 #include <opkiln/core.h>
 
@@ -48,5 +47,3 @@ bool okl__cache_claim(okl_cache_entry *entry);
 bool okl__cache_write(okl_cache_entry *entry, okl_blob image);
 /* Gives up the claim, if any. It may be called again. */
 void okl__cache_close(okl_cache_entry *entry);
-
-#endif

@@ -1,6 +1,5 @@
 /* The disk cache's folder: where it is, whether to trust it, and keeping it under its cap. */
-#ifndef OKL_CACHE_FOLDER_H
-#define OKL_CACHE_FOLDER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -41,5 +40,3 @@ void okl__count_new_entry(int folder, size_t bytes);
 
 /* Writes all of `data` at the file's end. Past the limit on file sizes it fails, with no signal. */
 bool okl__append(int descriptor, const void *data, size_t bytes);
-
-#endif

@@ -9,6 +9,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Contexts lie in one table, so any pointer can be checked without following it. Entries are taken
@@ -96,7 +97,8 @@ static void take_down(okl_context *ctx) {
     okl__stop_workers(&ctx->workers);
     okl__close_kernels(ctx);
     okl__close_pool(ctx);
-    ctx->backend->close(ctx);
+    if (ctx->backend->close && ctx->state) ctx->backend->close(ctx);
+    free(ctx->state);
     change_state(ctx, CHANGING, VACANT);
 }
 
@@ -110,7 +112,9 @@ okl_status okl__open_context(okl_context **ctx, const okl_backend *backend, int 
     made->workers.count = okl__thread_count();
     okl_float_mode mode;
     okl__enter_default_mode(&mode);
-    okl_status status = backend->open(made, device, native);
+    made->state = calloc(1, backend->state_bytes + 1); /* as 0 may give NULL */
+    okl_status status = made->state ? backend->open(made, device, native)
+                                    : OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory");
     okl__leave_default_mode(&mode);
     if (!made->target.warp) made->target.warp = 1;
     if (status == OKL_OK) status = okl__open_pool(made);

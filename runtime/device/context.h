@@ -1,6 +1,5 @@
 /* An open device. */
-#ifndef OKL_CONTEXT_H
-#define OKL_CONTEXT_H
+#pragma once
 
 #include "backend.h"
 #include "base/workers.h"
@@ -45,5 +44,3 @@ void okl__lose_device(okl_context *ctx);
 /* Opens a context; `device` and `native` go to the back end's `open`. */
 okl_status okl__open_context(okl_context **ctx, const okl_backend *backend, int device,
                              void *const *native);
-
-#endif

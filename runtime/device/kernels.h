@@ -1,6 +1,5 @@
 /* A context's compiled kernels: in memory, else from the disk cache, else compiled. */
-#ifndef OKL_KERNELS_H
-#define OKL_KERNELS_H
+#pragma once
 
 #include "backend.h"
 
@@ -45,5 +44,3 @@ void okl__save_kernel(okl_kernel *kernel, okl_blob image);
 
 okl_status okl__open_kernels(okl_context *ctx);
 void okl__close_kernels(okl_context *ctx);
-
-#endif

@@ -1,7 +1,6 @@
 /* Device memory. A freed block is reused at once, which is safe because all of a context's work
  * runs in order on one stream or queue. */
-#ifndef OKL_POOL_H
-#define OKL_POOL_H
+#pragma once
 
 #include <opkiln/core.h>
 
@@ -26,5 +25,3 @@ okl_status okl__pool_give(const okl_tensor *t);
 /* Held across fork(), so that a child finds the pools whole. */
 void okl__lock_pools(void);
 void okl__unlock_pools(void);
-
-#endif

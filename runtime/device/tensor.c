@@ -76,6 +76,12 @@ void okl__set_row_major(okl_tensor *t, int rank, const int64_t *shape) {
     }
 }
 
+bool okl__has_shape(const okl_tensor *t, int rank, const int64_t *shape) {
+    bool same = t->rank == rank;
+    for (int d = 0; same && d < rank; d++) same = t->shape[d] == shape[d];
+    return same;
+}
+
 static bool inside_memory(const okl_tensor *t, okl_extent *extent) {
     int64_t low = t->offset, high = t->offset;
     for (int i = 0; i < t->rank; i++) {
@@ -154,8 +160,6 @@ bool okl__axes_mask(okl_axes axes, int rank, uint32_t *mask) {
 }
 
 okl_status okl__resolve_axes(okl_axes axes, int rank, uint32_t *mask) {
-    if (rank < 0 || rank > OKL_MAX_RANK)
-        return OKL_FAIL(OKL_ERROR_SHAPE, "rank %d is not from 0 to %d", rank, OKL_MAX_RANK);
     if (okl__axes_mask(axes, rank, mask)) return OKL_OK;
     const int bit = rank + __builtin_ctz(axes >> rank);
     return OKL_FAIL(OKL_ERROR_SHAPE, "axis %d is out of range for rank %d",

@@ -1,6 +1,5 @@
 /* Checks of the tensors that callers pass. */
-#ifndef OKL_TENSOR_H
-#define OKL_TENSOR_H
+#pragma once
 
 #include "backend.h"
 
@@ -31,6 +30,7 @@ const char *okl__shape_fault(okl_dtype dtype, int rank, const int64_t *shape, in
 const char *okl__layout_fault(const okl_tensor *t, okl_extent *extent);
 bool okl__axes_mask(okl_axes axes, int rank, uint32_t *mask);
 
+bool okl__has_shape(const okl_tensor *t, int rank, const int64_t *shape);
 /* Gives `t` a shape that okl__shape_fault has passed, and row-major strides. */
 void okl__set_row_major(okl_tensor *t, int rank, const int64_t *shape);
 
@@ -39,5 +39,3 @@ void okl__set_row_major(okl_tensor *t, int rank, const int64_t *shape);
 bool okl__overlaps_itself(const okl_tensor *t);
 bool okl__overlaps(const okl_tensor *a, const okl_extent *a_extent, const okl_tensor *b,
                    const okl_extent *b_extent);
-
-#endif

@@ -1,7 +1,6 @@
 /* Op code on the cpu: the slots of one thread, filled from a patch of the frame and emptied into
  * it. */
-#ifndef OKL_BLOCK_H
-#define OKL_BLOCK_H
+#pragma once
 
 #include "job.h"
 
@@ -42,5 +41,3 @@ void okl__empty_slot(const okl_block *block, int operand, int64_t at, okl_patch 
 
 /* Runs a part on the first `count` lanes. */
 void okl__run_part(okl_block *block, const okl_part *part, int count);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a family of kernels provides. */
-#ifndef OKL_FAMILY_H
-#define OKL_FAMILY_H
+#pragma once
 
 #include "job.h"
 
@@ -34,5 +33,3 @@ typedef struct okl_family {
     bool (*has_role)(const okl_job *job, int role, int slot);
     bool (*spell)(FILE *out, const okl_job *job, char letter, int slot);
 } okl_family;
-
-#endif

@@ -1,6 +1,5 @@
 /* One step of an op over a frame, on tensors that the device can reach. */
-#ifndef OKL_JOB_H
-#define OKL_JOB_H
+#pragma once
 
 #include "base/integers.h"
 #include "device/tensor.h"
@@ -59,11 +58,15 @@ static inline okl_dtype okl__bits_type(size_t size) {
     return size == 4 ? OKL_U32 : size == 8 ? OKL_U64 : OKL_C128;
 }
 
-/* The form, of an op of the runtime's own, whose output has this dtype. */
-static inline const okl_form *okl__own_form(const okl_op *op, okl_dtype dtype) {
+/* Gives a job the one step of an op of the runtime's own, in the form with this output. */
+static inline void okl__take_own_op(okl_job *job, const okl_op *op, okl_dtype dtype) {
     const okl_form *form = op->forms;
     while (form->dtypes[0] != dtype) form++;
-    return form;
+    job->code = form->code;
+    job->step = form->code->steps;
+    job->step_number = 0;
+    job->out_count = op->out_count;
+    job->tensor_count = op->out_count + op->in_count;
 }
 
 /* Takes the dtypes of a form of the job's code. */
@@ -73,5 +76,3 @@ static inline void okl__set_dtypes(okl_job *job, const uint8_t *dtypes) {
         job->facts.dtypes[i] = moved ? okl__bits_type(okl_dtype_size(dtypes[i])) : dtypes[i];
     }
 }
-
-#endif

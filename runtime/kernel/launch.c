@@ -3,12 +3,6 @@
 #include "base/error.h"
 #include "device/context.h"
 #include "device/kernels.h"
-#include "source.h"
-
-static char *write_source(const void *asked) {
-    const okl_request *r = asked;
-    return okl__source(r->target, r->job, *r->variant);
-}
 
 static uint64_t mix(uint64_t hash, uint64_t value) {
     return ((hash ^ hash >> 32) + value) * UINT64_C(0x9E3779B97F4A7C15);
@@ -28,7 +22,7 @@ okl_status okl__find_kernel(okl_context *ctx, okl_target *target, const okl_job 
     for (int i = 0; i < v->loop->option_count; i++) rest = mix(rest, (uint64_t)v->options[i]);
     const okl_kernel_key key = {{job->code->hash, usual, rest}};
     const okl_request r = {target, job, v};
-    OKL_TRY(okl__kernel(ctx, key, write_source, &r, kernel));
+    OKL_TRY(okl__kernel(ctx, key, okl__source, &r, kernel));
     return ctx->backend->fit ? ctx->backend->fit(ctx, *kernel, &plan->launch, target) : OKL_OK;
 }
 

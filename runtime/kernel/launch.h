@@ -1,6 +1,5 @@
 /* From a plan to a kernel that runs. */
-#ifndef OKL_LAUNCH_H
-#define OKL_LAUNCH_H
+#pragma once
 
 #include "plan.h"
 
@@ -10,6 +9,14 @@ typedef struct {
     const okl_job *job;
     const okl_variant *variant;
 } okl_request;
+
+/* One self-contained file for an okl_request, from malloc; NULL if memory ran out. Of the job,
+ * only the code, the step, the counts and the dtypes matter. */
+char *okl__source(const void *request);
+
+/* Drops unused functions. One starts in column 0 with OKL_FN or OKL_SLOW, after its // comments,
+ * and ends with that line or at the next lone brace. It stands before its callers. */
+void okl__prune(char *text, size_t length);
 
 /* Finds the kernel of a plan that was made for `target`, and launches it. Both may lower the target
  * instead, and yield OKL_PLAN_AGAIN. */
@@ -25,5 +32,3 @@ okl_status okl__launch(okl_context *ctx, okl_target *target, const okl_job *job,
         const okl_status attempted = (attempt);                                                    \
         if (attempted != OKL_PLAN_AGAIN) return attempted;                                         \
     }
-
-#endif

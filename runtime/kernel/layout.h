@@ -1,7 +1,6 @@
 /* The frame of a job, broadcast, sorted and merged. An operand is a tensor or an index: an index
  * is like a tensor with no memory, whose offset is its value. */
-#ifndef OKL_LAYOUT_H
-#define OKL_LAYOUT_H
+#pragma once
 
 #include "job.h"
 
@@ -37,5 +36,3 @@ int okl__fastest_axis(const okl_layout *layout, int operand);
 
 /* How many elements an operand's start lies past a multiple of `vector` elements. */
 int64_t okl__phase(const okl_job *job, const okl_layout *layout, int operand, int vector);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the packers in generated/loops are made of. Each writes at byte `at` of the arguments, and
  * returns where it ends. */
-#ifndef OKL_PACK_H
-#define OKL_PACK_H
+#pragma once
 
 #include "plan.h"
 
@@ -29,5 +28,3 @@ static inline size_t okl__put_zeros(char *to, size_t at, size_t bytes) {
     if (bytes) memset(to + at, 0, bytes);
     return at + bytes;
 }
-
-#endif

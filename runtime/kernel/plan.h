@@ -1,7 +1,6 @@
 /* A plan is a kernel and its launch. Making one takes a job and a description of the device, and
  * touches no device and no memory of the job. */
-#ifndef OKL_PLAN_H
-#define OKL_PLAN_H
+#pragma once
 
 #include "device/backend.h"
 #include "layout.h"
@@ -53,5 +52,3 @@ void okl__begin_plan(const okl_target *target, const okl_job *job, const okl_lay
                      const okl_variant *variant, okl_plan *plan);
 /* For okl__pack_NAME, once the arguments have come to so many bytes. */
 void okl__end_plan(okl_plan *plan, size_t bytes);
-
-#endif

@@ -1,6 +1,6 @@
 /* Drops unused functions from a source. That makes it quicker to compile and easier to read, and
  * leaves nothing of f64 for a device without it. */
-#include "source.h"
+#include "launch.h"
 
 #include <string.h>
 

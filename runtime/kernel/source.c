@@ -1,6 +1,6 @@
 /* A source is the options, the maths, the lanes, the op's code and a loop, less the functions that
  * nothing calls. templates/loop.j2 says what the options, roles and placeholders mean. */
-#include "source.h"
+#include "launch.h"
 
 #include "family.h"
 #include "loops/common.h"
@@ -131,20 +131,22 @@ static void put_options(const writer *w, okl_variant variant) {
     }
 }
 
-char *okl__source(const okl_target *target, const okl_job *job, okl_variant variant) {
-    const okl_code *code = job->code;
+char *okl__source(const void *request) {
+    const okl_request *r = request;
+    const okl_code *code = r->job->code;
     char *text = NULL;
     size_t length = 0;
-    const writer w = {open_memstream(&text, &length), target, job, variant.loop};
+    const writer w = {open_memstream(&text, &length), r->target, r->job, r->variant->loop};
     if (!w.out) return NULL;
-    put_options(&w, variant);
+    put_options(&w, *r->variant);
     put_template(&w, "maths");
     put_template(&w, "lanes");
     fputc('\n', w.out);
     put_code(w.out, code->text);
-    fprintf(w.out, "#define okl_part %s_%s\n", code->name, job->step->condition ? "check" : "map");
-    if (variant.loop->shared) put_template(&w, variant.loop->shared);
-    put_template(&w, variant.loop->name);
+    fprintf(w.out, "#define okl_part %s_%s\n", code->name,
+            w.job->step->condition ? "check" : "map");
+    if (w.loop->shared) put_template(&w, w.loop->shared);
+    put_template(&w, w.loop->name);
     const bool failed = ferror(w.out);
     if (fclose(w.out) || failed) {
         free(text);

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "device/context.h"
 #include "kernel/launch.h"
-#include "kernel/source.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,14 +19,11 @@ static okl_status open_dry(okl_context *ctx, int device, void *const *target) {
     ctx->target = *(const okl_target *)*target;
     ctx->memory = UINT64_C(1) << 48;
     snprintf(ctx->name, sizeof ctx->name, "a %s target", ctx->target.dialect);
-    ctx->state = calloc(1, sizeof(notes));
-    return ctx->state ? OKL_OK : OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory");
+    return OKL_OK;
 }
 
 static void close_dry(okl_context *ctx) {
-    notes *all = ctx->state;
-    if (all) free(all->kernels);
-    free(all);
+    free(((notes *)ctx->state)->kernels);
 }
 
 static okl_status note(okl_context *ctx, const void *request) {
@@ -69,6 +65,7 @@ static okl_status sync_dry(okl_context *c) { return OKL_OK; }
 
 static const okl_backend dry = {
     .name = "dry",
+    .state_bytes = sizeof(notes),
     .open = open_dry,
     .close = close_dry,
     .alloc = alloc,
@@ -97,5 +94,5 @@ char *okl__noted_source(const okl_context *ctx, const okl_noted *kernel) {
     okl_job job = {kernel->code, &kernel->step, kernel->out_count,
                    .tensor_count = kernel->tensor_count};
     memcpy(job.facts.dtypes, kernel->dtypes, sizeof kernel->dtypes);
-    return okl__source(&ctx->target, &job, kernel->variant);
+    return okl__source(&(okl_request){&ctx->target, &job, &kernel->variant});
 }

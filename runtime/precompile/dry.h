@@ -1,9 +1,10 @@
 /* A dry context plans calls for a target as a real one would, but has no memory and runs nothing:
  * it notes each kernel that is asked of it, once. Only one thread may call on it. */
-#ifndef OKL_DRY_H
-#define OKL_DRY_H
+#pragma once
 
 #include "kernel/plan.h"
+
+#include <opkiln/precompile.h>
 
 /* A kernel, as far as its source goes. */
 typedef struct {
@@ -22,4 +23,10 @@ const okl_noted *okl__noted(const okl_context *ctx, int64_t *count);
 /* From malloc; NULL if memory ran out. Any thread may ask. */
 char *okl__noted_source(const okl_context *ctx, const okl_noted *kernel);
 
-#endif
+/* Whether every dtype that a caller chooses to get this form is in the mask. Those that the op
+ * fixes, or that follow from the others, need not be. */
+bool okl__form_is_within(const okl_op *op, const okl_form *form, uint32_t dtypes);
+
+/* Enough kernels for every call of the ops, and for copying and joining tensors of their dtypes. */
+okl_status okl__note_ops(okl_context *dry, const okl_op *const *ops, int op_count,
+                         const okl_precompile_options *options);

@@ -1,4 +1,5 @@
-#include "needs.h"
+/* Which kernels ops need. These ask a dry context for them. */
+#include "dry.h"
 
 #include "base/error.h"
 #include "call/steps.h"

@@ -8,7 +8,6 @@
 #include "device/cache_folder.h"
 #include "device/context.h"
 #include "dry.h"
-#include "needs.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,5 @@
 /* The tensors of a sample call. */
-#ifndef OKL_SAMPLE_H
-#define OKL_SAMPLE_H
+#pragma once
 
 #include "kernel/family.h"
 
@@ -11,5 +10,3 @@ okl_status okl__alloc_described(okl_context *ctx, okl_tensor *t, bool transposed
  * op are left to the call. Whatever it returns, the caller frees them all. */
 okl_status okl__make_sample(okl_context *ctx, const okl_op *op, const okl_form *form,
                             const okl_sample *sample, okl_tensor tensors[OKL_MAX_TENSORS]);
-
-#endif

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "harness.h"
 #include "precompile/dry.h"
-#include "precompile/needs.h"
 #include "tensors.h"
 
 #include <stdlib.h>

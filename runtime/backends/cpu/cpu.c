@@ -10,12 +10,6 @@
 
 enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
 
-static okl_status list(const okl_devices **devices) {
-    static const okl_devices host = {.count = 1};
-    *devices = &host;
-    return OKL_OK;
-}
-
 static okl_status open_cpu(okl_context *ctx, int device, void *const *native) {
     (void)device, (void)native;
     ctx->target = (okl_target){.units = ctx->workers.count,
@@ -29,10 +23,6 @@ static okl_status open_cpu(okl_context *ctx, int device, void *const *native) {
     snprintf(ctx->name, sizeof ctx->name, "cpu (%d thread%s)", ctx->workers.count,
              ctx->workers.count == 1 ? "" : "s");
     return OKL_OK;
-}
-
-static void close_cpu(okl_context *ctx) {
-    (void)ctx;
 }
 
 static okl_status alloc(okl_context *ctx, size_t bytes, void **data) {
@@ -68,9 +58,7 @@ static okl_status sync_cpu(okl_context *ctx) {
 
 const okl_backend okl__cpu_backend = {
     .name = "cpu",
-    .list = list,
     .open = open_cpu,
-    .close = close_cpu,
     .alloc = alloc,
     .release = release,
     .upload = upload,

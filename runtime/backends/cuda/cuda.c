@@ -260,7 +260,8 @@ static okl_status map_tensor(okl_context *ctx, const okl_boxes *boxes, okl_tenso
 
 const okl_backend okl__cuda_backend = {
     .name = "cuda",
-    .list = okl__cuda_list,
+    .state_bytes = sizeof(okl_cuda_state),
+    .driver = &okl__cuda_driver,
     .open = okl__cuda_open,
     .close = okl__cuda_close,
     .alloc = alloc,

@@ -1,7 +1,6 @@
 /* The part of the CUDA driver API that opkiln uses. tests/test_vendor.c holds it against cuda.h.
  * Symbols carry the version suffix that cuda.h would give them. */
-#ifndef OKL_CUDA_API_H
-#define OKL_CUDA_API_H
+#pragma once
 
 #include "backends/driver.h"
 
@@ -116,5 +115,3 @@ typedef struct {
 enum { OKL_CUDA_CONSTANTS(OKL_AS_CONSTANT) };
 
 extern struct okl_cuda_api { OKL_CUDA_SYMBOLS(OKL_AS_FIELD) } okl__cu;
-
-#endif

@@ -5,7 +5,6 @@
 #include "nvrtc.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 enum { OLDEST_DRIVER = 12000, LARGE_PARAMS_DRIVER = 12010, LARGE_PARAMS_ARCH = 70 };
 enum { SMALL_PARAM_BYTES = 4096, CLUSTER_ARCH = 90, PORTABLE_CLUSTER = 8 };
@@ -55,10 +54,6 @@ static okl_status start(okl_devices *devices) {
 }
 
 okl_driver okl__cuda_driver = {.title = "CUDA", .start = start, .lock = PTHREAD_MUTEX_INITIALIZER};
-
-okl_status okl__cuda_list(const okl_devices **devices) {
-    return okl__start_driver(&okl__cuda_driver, devices);
-}
 
 static int shared_kib(int arch) {
     if (arch < 80) return arch < 70 ? 48 : arch == 75 ? 64 : 96;
@@ -137,8 +132,7 @@ static okl_status adopt_stream(okl_context *ctx, const okl_cuda_state *state, vo
 }
 
 okl_status okl__cuda_open(okl_context *ctx, int ordinal, void *const *native) {
-    okl_cuda_state *state = ctx->state = calloc(1, sizeof *state);
-    if (!state) return OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory");
+    okl_cuda_state *state = ctx->state;
     state->ordinal = ordinal;
     snprintf(ctx->name, sizeof ctx->name, "cuda:%d (%s)", ordinal,
              okl__cuda_driver.devices.items[ordinal].name);
@@ -164,10 +158,9 @@ okl_status okl__cuda_open(okl_context *ctx, int ordinal, void *const *native) {
 void okl__cuda_close(okl_context *ctx) {
     okl_cuda_state *state = ctx->state;
     bool pushed;
-    if (state && state->owns_stream && okl__cuda_enter(ctx, &pushed) == 0) {
+    if (state->owns_stream && okl__cuda_enter(ctx, &pushed) == 0) {
         okl__cu.destroy_stream(ctx->native);
         okl__cuda_leave(pushed);
     }
-    if (state && state->context) okl__cu.release_context(state->device);
-    free(state);
+    if (state->context) okl__cu.release_context(state->device);
 }

@@ -1,6 +1,5 @@
 /* What the files of the CUDA back end share: devices and contexts. */
-#ifndef OKL_CUDA_DEVICE_H
-#define OKL_CUDA_DEVICE_H
+#pragma once
 
 #include "cuda_api.h"
 #include "device/context.h"
@@ -17,7 +16,6 @@ extern const okl_cross_compiler okl__cuda_cross;
 /* A typical GPU of an architecture, 90 for compute capability 9.0. It needs no driver. */
 okl_target okl__cuda_target(int arch);
 
-okl_status okl__cuda_list(const okl_devices **devices);
 okl_status okl__cuda_open(okl_context *ctx, int ordinal, void *const *native);
 void okl__cuda_close(okl_context *ctx);
 
@@ -40,5 +38,3 @@ static inline void okl__cuda_leave(bool pushed) {
     okl_cu_context popped;
     if (pushed) okl__cu.pop_context(&popped);
 }
-
-#endif

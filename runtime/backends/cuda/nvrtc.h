@@ -1,9 +1,7 @@
 /* CUDA source to cubins, through NVRTC. None of this needs a driver or a GPU. */
-#ifndef OKL_NVRTC_H
-#define OKL_NVRTC_H
+#pragma once
 
 #include "backends/driver.h"
-#include "device/cache.h"
 
 typedef struct okl_nvrtc okl_nvrtc;
 
@@ -55,5 +53,3 @@ struct okl_nvrtc {
 
 /* One for each major version, the newest first, which is also the place of OPKILN_NVRTC's. */
 extern okl_nvrtc okl__nvrtcs[OKL_NEWEST_NVRTC - OKL_OLDEST_NVRTC + 1];
-
-#endif

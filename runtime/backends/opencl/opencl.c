@@ -90,7 +90,8 @@ static void settle(okl_context *ctx) {
 
 const okl_backend okl__opencl_backend = {
     .name = "opencl",
-    .list = okl__opencl_list,
+    .state_bytes = sizeof(okl_opencl_state),
+    .driver = &okl__opencl_driver,
     .open = okl__opencl_open,
     .close = okl__opencl_close,
     .alloc = alloc,

@@ -1,6 +1,5 @@
 /* What the files of the OpenCL back end share. */
-#ifndef OKL_OPENCL_H
-#define OKL_OPENCL_H
+#pragma once
 
 #include "device/context.h"
 #include "opencl_api.h"
@@ -24,7 +23,7 @@ typedef struct {
 /* Turns a driver's result into a status and a message. `doing` reads as "launching a kernel". */
 okl_status okl__opencl_status(int result, const char *doing);
 
-okl_status okl__opencl_list(const okl_devices **devices);
+extern okl_driver okl__opencl_driver;
 okl_status okl__opencl_open(okl_context *ctx, int index, void *const *native);
 void okl__opencl_close(okl_context *ctx);
 
@@ -35,5 +34,3 @@ void okl__opencl_unload(okl_context *ctx, okl_kernel *kernel);
 okl_status okl__opencl_fit(okl_context *ctx, okl_kernel *kernel, const okl_launch *run,
                            okl_target *target);
 okl_status okl__opencl_launch(okl_context *ctx, okl_kernel *kernel, const okl_launch *run);
-
-#endif

@@ -1,6 +1,5 @@
 /* The part of OpenCL 1.2 that opkiln uses. tests/test_vendor.c holds it against CL/cl.h. */
-#ifndef OKL_OPENCL_API_H
-#define OKL_OPENCL_API_H
+#pragma once
 
 #include "backends/driver.h"
 
@@ -132,5 +131,3 @@ typedef struct _cl_event *okl_cl_event;
 enum { OKL_OPENCL_CONSTANTS(OKL_AS_CONSTANT) };
 
 extern struct okl_opencl_api { OKL_OPENCL_SYMBOLS(OKL_AS_FIELD) } okl__cl;
-
-#endif

@@ -87,11 +87,7 @@ static okl_status start(okl_devices *devices) {
                           : OKL_FAIL(OKL_ERROR_NO_DEVICE, "no OpenCL driver offers a device");
 }
 
-static okl_driver driver = {.title = "OpenCL", .start = start, .lock = PTHREAD_MUTEX_INITIALIZER};
-
-okl_status okl__opencl_list(const okl_devices **devices) {
-    return okl__start_driver(&driver, devices);
-}
+okl_driver okl__opencl_driver = {"OpenCL", start, .lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* Asks about a device, and keeps the first failure. */
 typedef struct {
@@ -189,7 +185,7 @@ static okl_status describe(okl_context *ctx, okl_opencl_state *state, okl_cl_pla
     if (!little_endian) return OKL_FAIL(OKL_ERROR_UNSUPPORTED, "the device is big-endian");
 
     const info_text name = device_text(s.device, OKL_CL_DEVICE_NAME);
-    const int index = index_of(&driver.devices, s.device);
+    const int index = index_of(&okl__opencl_driver.devices, s.device);
     if (index < 0) /* an app's sub-device has no number */
         snprintf(ctx->name, sizeof ctx->name, "opencl (%.95s)", name.text);
     else
@@ -230,10 +226,9 @@ static okl_status make_queue(okl_context *ctx, okl_opencl_state *state, okl_cl_p
 }
 
 okl_status okl__opencl_open(okl_context *ctx, int index, void *const *native) {
-    okl_opencl_state *state = ctx->state = calloc(1, sizeof *state);
-    if (!state) return OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory");
+    okl_opencl_state *state = ctx->state;
     state->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    state->device = driver.devices.items[index].handle;
+    state->device = okl__opencl_driver.devices.items[index].handle;
     if (native) OKL_TRY(adopt_queue(ctx, state, *native));
     okl_cl_platform platform;
     OKL_TRY(describe(ctx, state, &platform));
@@ -242,9 +237,7 @@ okl_status okl__opencl_open(okl_context *ctx, int index, void *const *native) {
 
 void okl__opencl_close(okl_context *ctx) {
     okl_opencl_state *state = ctx->state;
-    if (!state) return;
     if (state->milestone) okl__cl.release_event(state->milestone);
     if (ctx->native) okl__cl.release_queue(ctx->native);
     if (state->context) okl__cl.release_context(state->context);
-    free(state);
 }

@@ -1,6 +1,5 @@
 /* What calls need of the map family beyond its table: checks, moves and joins. */
-#ifndef OKL_MAP_H
-#define OKL_MAP_H
+#pragma once
 
 #include "kernel/family.h"
 #include "loops/map.h"
@@ -46,5 +45,3 @@ typedef struct {
  * apart from the output. */
 okl_status okl__join_input(okl_join *join, const okl_tensor *input);
 okl_status okl__finish_join(okl_join *join);
-
-#endif

@@ -6,11 +6,7 @@
 okl_status okl__make_move(okl_context *ctx, const okl_tensor *to, const okl_tensor *from,
                           okl_job *job) {
     const okl_dtype bits = okl__bits_type(okl_dtype_size(to->dtype));
-    job->code = okl__own_form(&okl__map__move_op, bits)->code;
-    job->step = job->code->steps;
-    job->step_number = 0;
-    job->out_count = 1;
-    job->tensor_count = 2;
+    okl__take_own_op(job, &okl__map__move_op, bits);
     okl__set_row_major(&job->facts.frame, to->rank, to->shape);
     for (int i = 0; i < 2; i++) {
         job->facts.given[i] = i ? from : to;
@@ -26,7 +22,6 @@ okl_status okl__move(okl_context *ctx, const okl_tensor *to, const okl_tensor *f
         if (to->strides[d] == 0) ends[0].shape[d] = ends[1].shape[d] = 1;
     okl_job job;
     OKL_TRY(okl__make_move(ctx, &ends[0], &ends[1], &job));
-    if (to->context && ctx->target.dialect) return okl__map_family.run(ctx, &job);
-    okl__cpu_map(ctx, &job);
-    return OKL_OK;
+    const bool on_device = to->context && ctx->target.dialect;
+    return (on_device ? okl__map_family.run : okl__map_family.run_on_cpu)(ctx, &job);
 }

@@ -1,6 +1,5 @@
 /* What the files of this family share. */
-#ifndef OKL_MAP_PLANNER_H
-#define OKL_MAP_PLANNER_H
+#pragma once
 
 #include "map.h"
 
@@ -45,5 +44,3 @@ bool okl__suits_table(const okl_job *job, const okl_layout *layout);
 okl_status okl__run_by_table(okl_context *ctx, const okl_job *job);
 /* The job that then looks the results up, less its table. */
 okl_job okl__lookup_job(const okl_job *job);
-
-#endif

@@ -93,10 +93,7 @@ static okl_status find_table(okl_context *ctx, okl_target *target, const okl_job
 
 okl_job okl__lookup_job(const okl_job *job) {
     okl_job lookup = *job;
-    lookup.code = okl__map__lookup_op.forms->code;
-    lookup.step = lookup.code->steps;
-    lookup.step_number = 0;
-    lookup.tensor_count = 3;
+    okl__take_own_op(&lookup, &okl__map__lookup_op, OKL_U16);
     for (int i = 0; i < 3; i++) lookup.facts.dtypes[i] = okl__bits_type(okl__size(job, i % 2));
     return lookup;
 }

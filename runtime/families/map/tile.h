@@ -1,6 +1,5 @@
 /* The box of the frame that the tiled loop takes at a time, and its place in local memory. */
-#ifndef OKL_TILE_H
-#define OKL_TILE_H
+#pragma once
 
 #include "planner.h"
 
@@ -45,5 +44,3 @@ typedef struct {
 
 /* Works out the rest from the first four fields; false if the kernel could not describe it. */
 bool okl__place_tile(okl_placement *t);
-
-#endif

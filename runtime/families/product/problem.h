@@ -1,6 +1,5 @@
 /* A job with a matmul, as matrices with strides. */
-#ifndef OKL_PROBLEM_H
-#define OKL_PROBLEM_H
+#pragma once
 
 #include "kernel/layout.h"
 
@@ -57,5 +56,3 @@ static inline bool okl__is_deep(const okl_problem *p, int side) {
 
 /* It fails only for want of memory for the threads' panels, before anything is written. */
 okl_status okl__cpu_product(okl_context *ctx, const okl_job *job);
-
-#endif

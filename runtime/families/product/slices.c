@@ -47,8 +47,8 @@ static int64_t slice_depth(const okl_target *target, const okl_problem *p,
 
 static okl_job slicing_job(const okl_problem *p) {
     const okl_dtype dtype = p->job->step->product.dtype;
-    const okl_code *code = okl__own_form(&okl__product__slice_op, dtype)->code;
-    okl_job job = {code, code->steps, 1, 3, .facts = {.dtypes = {dtype}}};
+    okl_job job = {.facts = {.dtypes = {dtype}}};
+    okl__take_own_op(&job, &okl__product__slice_op, dtype);
     for (int side = 0; side < 2; side++) {
         const int tensor = p->factors[side].tensor;
         job.addresses[1 + side] = p->job->addresses[tensor];

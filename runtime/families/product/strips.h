@@ -1,6 +1,5 @@
 /* The inner loops of a product on the cpu, over packed operands. */
-#ifndef OKL_STRIPS_H
-#define OKL_STRIPS_H
+#pragma once
 
 #include <opkiln/code.h>
 
@@ -28,5 +27,3 @@ typedef struct {
 
 /* `isa` is at most okl__cpu_isa(). */
 okl_strip_kernels okl__strip_kernels(okl_dtype sum, int isa);
-
-#endif

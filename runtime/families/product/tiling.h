@@ -1,6 +1,5 @@
 /* Plans the kernels of products. */
-#ifndef OKL_TILING_H
-#define OKL_TILING_H
+#pragma once
 
 #include "kernel/plan.h"
 #include "problem.h"
@@ -72,5 +71,3 @@ okl_tiling okl__fastest(const okl_target *target, const okl_problem *p, const ok
 okl_status okl__run_tuned_product(okl_context *ctx, okl_target *target, okl_problem *p);
 okl_status okl__run_general_product(okl_context *ctx, okl_target *target, okl_problem *p);
 okl_status okl__list_general_products(okl_context *ctx, const okl_job *job);
-
-#endif

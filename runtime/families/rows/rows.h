@@ -1,6 +1,5 @@
 /* What the files of this family share. */
-#ifndef OKL_ROWS_H
-#define OKL_ROWS_H
+#pragma once
 
 #include "kernel/family.h"
 #include "loops/rows.h"
@@ -62,5 +61,3 @@ typedef struct {
  * is the next slot, for the folds that have one. */
 typedef void okl_fold_fn(void *values, int64_t *paired, const okl_lines *lines);
 okl_fold_fn *okl__find_fold(okl_row_slot slot);
-
-#endif
