@@ -51,7 +51,7 @@ static void run_workload(int n, bool small_groups) {
     release_temps();
 }
 
-WHOLE_SWEEP(every_loop_shape_runs, device &&strcmp(device, "cpu") ? workload_count : 0) {
+WHOLE_SWEEP(every_loop_runs, device &&strcmp(device, "cpu") ? workload_count : 0) {
     if (!(workloads[item].flags & ESSENTIAL) && !in_sample(item)) SKIP("outside the sample");
     run_workload(item, false);
 }

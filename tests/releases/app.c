@@ -64,6 +64,16 @@ static void requirements(void) {
     CHECK(app_checked_log(ctx, &out, F32(((float[]){8, -1}), 2), 2) == OKL_ERROR_VALUE);
     CHECK(strstr(okl_last_error(), "index 1") && near(y[0], 3));
     CHECK(app_checked_log(ctx, &out, out, 1) == OKL_ERROR_VALUE);
+
+    const okl_tensor square = F32(((float[]){1, 2, 3, 4}), 2, 2);
+    const okl_tensor shut = F32(((float[]){1, 1, 0, 1}), 2, 2);
+    RUN(app_checked_sum(ctx, &out, square, square, OKL_AXIS(1)));
+    CHECK(app_checked_sum(ctx, &out, shut, shut, OKL_AXIS(1)) == OKL_ERROR_VALUE);
+    CHECK(strstr(okl_last_error(), "index 2") && y[0] == 3 && y[1] == 7);
+    out = F32(y, 2, 2);
+    RUN(app_checked_product(ctx, &out, square, square, square));
+    CHECK(app_checked_product(ctx, &out, shut, shut, shut) == OKL_ERROR_VALUE);
+    CHECK(strstr(okl_last_error(), "index 2") && y[0] == 7 && y[3] == 22);
 }
 
 static void reducers(void) {
