@@ -113,7 +113,8 @@ class _Writer:
             text = self._expression(pool)
             if accepts(text):
                 if len(self.unused) > 4 and (len(text) > _LONGEST or self.rng.random() < 0.15):
-                    name = self.unused.pop()
+                    # What reads a step's terms must not catch later uses of a built-in's name.
+                    name = self.unused.pop() + ("" if pool is self.pool else "_in_step")
                     if name != "k" and not re.search(
                         rf"\b{name}\b", f"{pool} {self.bindings}{text}"
                     ):
@@ -202,14 +203,11 @@ class _Writer:
             *(q.name for q in self.inputs + self.scalars + self.outputs),
             *dict(self.bindings),
         ]
-        before = len(self.bindings)
         for _ in range(rng.choice([0, 0, 2, 5]) * (not hidden)):
             self._grow(steps, accepts)
         if accepts(steps[-1]):
             self.bindings.append((p, f"{firsts}{p}[k+1] = {steps[-1]}"))
             self.pool.append(term)
-        else:
-            del self.bindings[before:]  # they may read its terms
 
     def _condition(self):
         a, b = self._operand(self.pool), self._operand(self.pool)
