@@ -12,7 +12,7 @@ struct okl_context {
     _Atomic int64_t launches, compiled, cache_hits;
 
     /* Set by the back end. */
-    void *state;
+    void *state; /* the context allocates it */
     void *native;
     uint64_t memory;        /* of the device, in bytes */
     uint64_t largest_block; /* that its driver promises to allocate; 0 for no limit */
