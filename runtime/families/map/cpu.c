@@ -17,7 +17,7 @@ typedef struct {
 } sweep;
 
 static void note_failures(sweep *s, const int64_t *verdicts, int count) {
-    uint64_t found = INT64_MAX;
+    uint64_t found = OKL_NO_FAILURE;
     for (int j = 0; j < count; j++)
         found = (uint64_t)verdicts[j] < found ? (uint64_t)verdicts[j] : found;
     int64_t lowest = atomic_load(&s->lowest);
@@ -88,7 +88,7 @@ static bool turn(const okl_job *job, okl_layout *layout) {
 int64_t okl__cpu_map(okl_context *ctx, const okl_job *job) {
     sweep s;
     s.job = job;
-    atomic_init(&s.lowest, INT64_MAX);
+    atomic_init(&s.lowest, OKL_NO_FAILURE);
     okl__lay_out(job, &s.layout);
     const bool turned = turn(job, &s.layout);
     const int64_t lanes = okl__block_lanes(job, s.layout.used);

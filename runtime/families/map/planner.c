@@ -12,7 +12,6 @@ bool okl__outputs_agree(const okl_job *job, const okl_layout *layout, int vector
 }
 
 int okl__axis_to_split(const okl_job *job, const okl_layout *layout) {
-    const int64_t most = INT32_MAX - (1 << 24); /* the rest is for threads that run past the end */
     for (int i = 0; i < layout->count; i++) {
         int widest = 0;
         int64_t span = 0, widest_span = 0;
@@ -21,7 +20,7 @@ int okl__axis_to_split(const okl_job *job, const okl_layout *layout) {
             if (far > widest_span) widest_span = far, widest = d;
             span += far;
         }
-        if (span * okl__size(job, i) > most) return widest;
+        if (span * okl__size(job, i) > OKL_MOST_IN_32_BITS) return widest;
     }
     return -1;
 }

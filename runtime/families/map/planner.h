@@ -36,7 +36,7 @@ okl_variant okl__tiled_variant(const okl_target *target, const okl_job *job, int
 /* Whether every output has the first one's strides and phase. */
 bool okl__outputs_agree(const okl_job *job, const okl_layout *layout, int vector);
 
-/* On tensors in host memory. A check gives the lowest row-major index that fails, or INT64_MAX. */
+/* On tensors in host memory. A check gives the same index as okl__run_check. */
 int64_t okl__cpu_map(okl_context *ctx, const okl_job *job);
 
 /* Lookups in a table of results, for a dense layout. */

@@ -30,13 +30,12 @@ static int list_axes(const okl_layout *layout, int vector, okl_long_axis *axes) 
 }
 
 static bool is_wide(const okl_rows *rows) {
-    const int64_t most = INT32_MAX - (1 << 24); /* the rest is for threads that run past the end */
-    bool wide = rows->count > most || rows->length > most;
+    bool wide = rows->count > OKL_MOST_IN_32_BITS || rows->length > OKL_MOST_IN_32_BITS;
     for (int i = 0; i < rows->kept.count; i++) {
         int64_t low[2], high[2];
         okl__reach(&rows->kept, i, &low[0], &high[0]);
         okl__reach(&rows->reduced, i, &low[1], &high[1]);
-        wide |= high[0] - low[0] + high[1] - low[1] > most;
+        wide |= high[0] - low[0] + high[1] - low[1] > OKL_MOST_IN_32_BITS;
     }
     return wide;
 }
