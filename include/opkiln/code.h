@@ -42,6 +42,7 @@ typedef struct okl_lanes {
     void *const *slots;
     const void *const *memory; /* of each subscripted tensor: its element [0, ..., 0] */
     const okl_facts *facts;
+    struct okl_reader *reader; /* in OKL_FAMILY_WINDOW; see kernel.h */
 } okl_lanes;
 
 /* A function from slots to slots. Loops fill the slots, call it, and empty them. */
@@ -85,7 +86,20 @@ enum {
 };
 
 /* Each family of kernels is a folder of runtime/families. */
-typedef enum { OKL_FAMILY_MAP, OKL_FAMILY_ROWS, OKL_FAMILY_PRODUCT } okl_family_tag;
+typedef enum {
+    OKL_FAMILY_MAP,
+    OKL_FAMILY_ROWS,
+    OKL_FAMILY_PRODUCT,
+    OKL_FAMILY_WINDOW,
+    OKL_FAMILY_UNEVEN,
+    OKL_FAMILY_SCATTER
+} okl_family_tag;
+
+/* How a scatter's value meets what the output holds. */
+typedef enum { OKL_WRITE_SET, OKL_WRITE_ADD, OKL_WRITE_MIN, OKL_WRITE_MAX } okl_write;
+
+/* As the place of a scatter's value: outside the output. */
+#define OKL_NOWHERE INT64_MIN
 
 /* One run of a family's kernels over the frame. */
 typedef struct okl_step {
@@ -108,6 +122,26 @@ typedef struct okl_step {
     struct {
         uint8_t a, b, dtype;
     } product;
+
+    /* OKL_FAMILY_ROWS, where the map runs for each element. Outputs in `once` have stride 0 along
+     * the row, and their slots hold one value for all of it; they are written for an empty row too.
+     * Outputs in `across` have stride 0 from row to row, and get the sum of the rows' values. */
+    uint32_t once, across;
+
+    /* OKL_FAMILY_WINDOW. */
+    const struct okl_window *window;
+
+    /* OKL_FAMILY_UNEVEN: each element of the frame is a row. `aim` writes the row's first position
+     * to the index slot `position`, and where it ends, which is no less, to `end`. The one stage
+     * then finds each position of the row in slot `position`, and the map runs once a row.
+     * facts.row_length is the size of the axis that positions run along, or 0 if there is none.
+     *
+     * OKL_FAMILY_SCATTER: the map gives a value for the one output, which steps only along the
+     * frame's axes that `aim` does not depend on. Tensor 1 has the output's other axes. `aim`
+     * writes the offset along those, in elements, or OKL_NOWHERE, to the index slot `position`. */
+    okl_part aim;
+    int32_t end;
+    okl_write write;
 } okl_step;
 
 /* The code of all the forms of an op that compute alike. */
@@ -127,6 +161,8 @@ typedef struct okl_code {
      * these through okl__find_steps. */
     int32_t step_count;
     const okl_step *steps;
+    uint32_t takes_i32;          /* the inputs that are declared i64 */
+    const struct okl_nest *nest; /* of an op with named indices, whose `steps` only describe it */
 } okl_code;
 
 #endif

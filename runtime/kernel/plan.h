@@ -22,7 +22,7 @@ enum {
 /* The most that a kernel may count in 32 bits. The rest is for threads that run past the end. */
 enum { OKL_MOST_IN_32_BITS = INT32_MAX - (1 << 24) };
 
-enum { OKL_USUAL_GROUP = 256, OKL_MAX_OPTIONS = 12 };
+enum { OKL_USUAL_GROUP = 256, OKL_MAX_OPTIONS = 32 };
 
 /* With a job's step and dtypes, this fixes a kernel's source. */
 typedef struct {

@@ -145,6 +145,7 @@ char *okl__source(const void *request) {
     put_code(w.out, code->text);
     fprintf(w.out, "#define okl_part %s_%s\n", code->name,
             w.job->step->condition ? "check" : "map");
+    if (w.job->step->aim.run[0]) fprintf(w.out, "#define okl_aim %s_aim\n", code->name);
     if (w.loop->shared) put_template(&w, w.loop->shared);
     put_template(&w, w.loop->name);
     const bool failed = ferror(w.out);

@@ -1,0 +1,131 @@
+/* How generated code describes named indices and subscripts. code.h says what may change here. */
+#ifndef OPKILN_INDICES_H
+#define OPKILN_INDICES_H
+
+#include <opkiln/code.h>
+
+enum { OKL_MAX_NAMED = 256, OKL_MAX_SCRATCH = 32, OKL_MAX_CHOICES = 64 };
+
+/* An op with named indices is a nest: a list of passes. Each runs a code of its own over a frame of
+ * indices, on views of the call's tensors and of scratch memory. */
+
+typedef struct okl_tensor_axis {
+    uint8_t tensor, axis;
+} okl_tensor_axis;
+
+/* What an index asks of the axes of inputs in which it stands alone. */
+typedef enum { OKL_AXES_AGREE, OKL_AXES_HOLD_IT, OKL_AXES_CUT_IT } okl_axes_rule;
+
+typedef struct okl_named {
+    const char *name;
+    okl_axes_rule rule;
+    int32_t axis_count;
+    const okl_tensor_axis *axes; /* outputs' too, which must have its extent */
+} okl_named;
+
+/* A list of indices: a frame, or the shape of a tensor. */
+typedef struct okl_space {
+    int32_t rank;
+    uint8_t indices[OKL_MAX_RANK];
+} okl_space;
+
+typedef enum {
+    OKL_VIEW_WHOLE,  /* the tensor as it is */
+    OKL_VIEW_WALKED, /* in the frame's shape, less the axes that follow none of the frame's */
+    OKL_VIEW_REST    /* just those axes */
+} okl_view_kind;
+
+typedef struct okl_view {
+    uint8_t tensor; /* of the call; scratch is numbered from OKL_MAX_TENSORS */
+    uint8_t kind;
+    uint8_t follows[OKL_MAX_RANK]; /* for each of the tensor's axes, 1 + the frame's, or 0 */
+} okl_view;
+
+typedef struct okl_pass {
+    const okl_code *code;  /* its `given` tensors are the call's, and its `placed` ones the views */
+    const uint8_t *dtypes; /* where the form's table has each entry of the code's */
+    uint64_t when, unless; /* the choices that must have been made, and must not */
+    okl_space frame;       /* of rank -1 for the call's own */
+    uint32_t reduced;
+    int32_t out_count, view_count;
+    const okl_view *views;
+} okl_pass;
+
+typedef struct okl_scratch {
+    uint8_t dtype; /* where the form's table has it */
+    okl_space shape;
+} okl_scratch;
+
+typedef struct okl_measures {
+    int64_t extents[OKL_MAX_NAMED];
+    uint64_t choices; /* among passes that do the same work, by which suits these sizes */
+} okl_measures;
+
+typedef struct okl_nest {
+    /* Reads scalars and the `given` tensors, but no output that the call may allocate. */
+    void (*measure)(const okl_facts *facts, okl_measures *to);
+    bool named_outputs; /* so the call has no frame */
+    uint32_t needed;    /* the outputs that the caller must give */
+    uint32_t kept;      /* those that keep some of their values, or add to them */
+    uint32_t single;    /* the inputs that must have one element */
+    int32_t named_count, scratch_count, pass_count;
+    const okl_named *named;
+    const okl_scratch *scratch;
+    const okl_pass *passes;
+} okl_nest;
+
+/* A step of OKL_FAMILY_WINDOW reads through sites. A site is a tensor and a subscript for each of
+ * its axes and each element in hand. A read adds shifts that are the same for all those elements,
+ * so the taps of a stencil or a filter share one site. */
+
+/* How a subscript is made, so that a planner can tell how it changes along the frame. */
+typedef enum {
+    OKL_TERM_NUMBER,  /* a */
+    OKL_TERM_UNIFORM, /* the i64 in word a */
+    OKL_TERM_SLOT,    /* of operand a */
+    OKL_TERM_UNKNOWN, /* but the same for all elements in hand */
+    OKL_TERM_ADD,     /* from here on a and b are earlier terms */
+    OKL_TERM_SUB,
+    OKL_TERM_MUL,
+    OKL_TERM_DIV,
+    OKL_TERM_REM,
+    OKL_TERM_LESS,
+    OKL_TERM_EITHER, /* a or b, as term c says */
+    OKL_TERM_OTHER   /* any function of the two */
+} okl_term_kind;
+
+typedef struct okl_term {
+    okl_term_kind kind;
+    int32_t a, b, c;
+} okl_term;
+
+typedef struct okl_site_axis {
+    int32_t term;
+    int32_t least, most; /* of the constants in its shifts */
+    int32_t pace;        /* the largest constant that a counter is multiplied by in them */
+    uint32_t counters;   /* the loops of those counters; all bits if shifts hold anything else */
+} okl_site_axis;
+
+typedef struct okl_site {
+    uint8_t tensor;
+    int32_t reads;
+    uint32_t within; /* the loops around its reads */
+    const okl_site_axis *axes;
+} okl_site;
+
+/* A loop over a folded index, which the elements in hand go through together. */
+typedef struct okl_counter {
+    int32_t length; /* a term: a number or a uniform */
+    int32_t outer;  /* the loop around it, which comes earlier, or -1 */
+    int32_t cost;   /* of a round, less the loops in it, as in okl_part */
+} okl_counter;
+
+typedef struct okl_window {
+    int32_t term_count, site_count, counter_count;
+    int32_t room; /* bytes of arrays for each element in hand, on the cpu */
+    const okl_term *terms;
+    const okl_site *sites;
+    const okl_counter *counters;
+} okl_window;
+
+#endif
