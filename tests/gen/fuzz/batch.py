@@ -11,10 +11,10 @@ from pathlib import Path
 
 from opkiln import Library, Op
 
-from . import syntax
 from .calls import Call, every_index
 from .model import Form, choices
 from .numbers import Range, Unsure, agrees
+from .syntax import by_name
 
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = ROOT / os.environ.get("OPKILN_BUILD", "build")
@@ -23,16 +23,15 @@ _FLAGS += [f"-I{ROOT}/include", f"-I{ROOT}/generated/include"]
 _MOST_COMPARED = 24  # elements of an output
 
 
-def by_name(text):
-    ops = {}
-    for definition in syntax.parse(text):
-        ops.setdefault(definition.name, []).append(definition)
-    return ops
-
-
 @cache
 def catalogue():
-    return by_name("\n".join(p.read_text("utf-8") for p in sorted(ROOT.glob("specs/*.ops"))))
+    """Its ops that have no named indices."""
+    ops = by_name("\n".join(p.read_text("utf-8") for p in sorted(ROOT.glob("specs/*.ops"))))
+    return {
+        name: definitions
+        for name, definitions in ops.items()
+        if not any(d.indices or d.operator or d.outputs[0].whole for d in definitions)
+    }
 
 
 def _run(*command):

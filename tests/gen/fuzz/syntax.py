@@ -1,4 +1,7 @@
-"""Parses well-formed specs. An expression is a tuple: its kind, its text, then its arguments."""
+"""Parses well-formed specs. An expression is a tuple: its kind, its text, then its arguments.
+
+`f(x for j in range(n))` is a "fold" of the call and of an "index", whose arguments are its bounds.
+"""
 
 import re
 from dataclasses import dataclass
@@ -15,6 +18,7 @@ class Parameter:
     name: str
     type: str = "T"
     whole: bool = False
+    subscripts: tuple = ()  # of an output that has brackets
 
 
 @dataclass(eq=False)
@@ -28,11 +32,24 @@ class Definition:
     result: tuple
     bindings: list  # of a target and a value
     conditions: list
+    operator: str  # what stands before the `=`: nothing, +, max or min
+    indices: list  # each "index" after `for` and `where`
+    constants: dict
 
 
 def parse(text):
-    statements = re.findall(r"^op .*(?:\n .*)*", re.sub("#.*", "", text), re.MULTILINE)
-    return [_Parser(statement).definition() for statement in statements]
+    text = re.sub("#.*", "", text)
+    named = re.findall(r"^const (\w+) =(.*(?:\n .*)*)", text, re.MULTILINE)
+    constants = {name: expression(value) for name, value in named}
+    statements = re.findall(r"^op .*(?:\n .*)*", text, re.MULTILINE)
+    return [_Parser(statement).definition(constants) for statement in statements]
+
+
+def by_name(text):
+    ops = {}
+    for definition in parse(text):
+        ops.setdefault(definition.name, []).append(definition)
+    return ops
 
 
 @lru_cache(maxsize=4096)
@@ -44,6 +61,7 @@ class _Parser:
     def __init__(self, text):
         self.text = text
         self.tokens = ["", *reversed(_TOKEN.findall(text))]
+        self.indices = []
 
     def accept(self, token):
         return self.tokens[-1] == token and bool(self.tokens.pop())
@@ -61,32 +79,42 @@ class _Parser:
             items.append(read())
         return items
 
-    def definition(self):
+    def definition(self, constants):
         name = self.after("op").word()
         inputs = self.after("(").list(self.parameter)
         scalars = self.list(self.parameter) if self.accept(";") else []
         outputs = [Parameter("out")]
         if self.after(")").accept("->"):
-            named = self.accept("(")
+            named = self.accept("(") or self.tokens[-2] == "["
             outputs = self.list(self.parameter) if named else [Parameter("out", self.word())]
             self.accept(")")
         variables = {"T": self.after("for").list(self.word, "|")}
         while self.accept(","):
             variable = self.word()
             variables[variable] = self.after("in").list(self.word, "|")
+        operator = "" if self.tokens[-1] == "=" else self.word()
         result = self.after("=").expression()
-        bindings = self.list(self.binding) if self.accept("where") else []
+        entries = self.list(self.binding) if self.accept("where") else []
+        bindings = [entry for entry in entries if entry[0] != "index"]
         conditions = [self.expression()] if self.accept("require") else []
         assert self.tokens == [""], self.text
-        return Definition(
-            self.text, name, inputs, scalars, outputs, variables, result, bindings, conditions
-        )
+        head = self.text, name, inputs, scalars, outputs, variables
+        return Definition(*head, result, bindings, conditions, operator, self.indices, constants)
 
     def parameter(self):
-        name, whole = self.word(), self.accept("[") and self.accept("]")
-        return Parameter(name, self.word() if self.accept(":") else "T", whole)
+        name, whole = self.word(), self.accept("[")
+        subscripts = tuple(self.closed("]")) if whole else ()
+        return Parameter(name, self.word() if self.accept(":") else "T", whole, subscripts)
+
+    def index(self):
+        name = self.word()
+        bounds = self.after("range").after("(").closed(")") if self.accept("in") else []
+        self.indices.append(("index", name, *bounds))
+        return self.indices[-1]
 
     def binding(self):
+        if self.tokens[-2] == "in":
+            return self.index()
         return self.primary(), self.after("=").expression()
 
     def expression(self):
@@ -111,7 +139,10 @@ class _Parser:
             items = self.closed(")")
             return items[0] if len(items) == 1 else ("tuple", "", *items)
         if self.accept("("):
-            return ("call", word, *self.closed(")"))
+            call = ("call", word, *self.list(self.expression, ",;"))
+            indices = self.list(self.index) if self.accept("for") else []
+            self.after(")")
+            return ("fold", "", call, *indices) if indices else call
         return ("subscript", word, *self.closed("]")) if self.accept("[") else ("name", word)
 
     def closed(self, bracket):
