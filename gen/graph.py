@@ -1,6 +1,6 @@
 """Graphs of typed nodes. The front end's are of gen.ir.Do, and the back end's of its own tags."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from operator import attrgetter
@@ -15,11 +15,12 @@ class Varies(IntEnum):  # not a Flag, whose operators are slow
     """A node with none of these depends on scalars and metadata alone: the host computes it."""
 
     DATA = 1  # with the tensors
-    ELEMENT = 2  # with the slots
+    ELEMENT = 2  # with the element of the frame
     ALONG_ROW = 4  # with a slot that is not one of a row's own
     STEP = 8  # with the k of a recurrence
     TERM = 16  # with the terms of a recurrence
-    TOTAL = 32  # with a reducer or matmul; in the back end, shifted left by the reducer's stage
+    BARE = 32  # with a reducer or a count that has no index of its own; in the front end alone
+    TOTAL = 64  # with a reducer or matmul; in the back end, shifted left by the reducer's stage
 
 
 IN_STEP = Varies.STEP | Varies.TERM
@@ -37,13 +38,16 @@ class Vertex(Generic[_Do]):
     dtype: DType
     value: int | float
     varies: int  # bits of Varies: its own and those of its args
+    free: int  # a bit for each named index that it depends on
+    bound: int  # and for each that it folds
 
 
 class Graph(Generic[_Do]):
     """Makes nodes, each distinct one once."""
 
-    def __init__(self, varies: Mapping[_Do, int], recurrence: _Do) -> None:
-        self._varies, self._recurrence = varies, recurrence
+    def __init__(self, varies: Mapping[_Do, int], recurrence: _Do, index: _Do, range: _Do) -> None:
+        """A node folds the indices whose ranges are among its args. Both have the index's number."""
+        self._varies, self._recurrence, self._index, self._range = varies, recurrence, index, range
         self.nodes: dict[tuple[object, ...], Vertex[_Do]] = {}
 
     def node(
@@ -59,14 +63,49 @@ class Graph(Generic[_Do]):
     ) -> Vertex[_Do]:
         recurs = do is self._recurrence
         meant = "" if recurs else name  # equal ones are one, however they are written
+        dtype = dtype or type
         key = (do, type, args, meant, number, dtype, repr(value))  # tells -0.0 from 0.0
         if found := self.nodes.get(key):
             return found
         varies |= self._varies.get(do, 0)
+        free, bound = 1 << number if do is self._index else 0, 0
         for arg in args:
             varies |= arg.varies & ~IN_STEP if recurs else arg.varies
-        made = Vertex(len(self.nodes), do, type, args, name, number, dtype or type, value, varies)
+            free |= arg.free
+            if arg.do is self._range:
+                bound |= 1 << arg.number
+        serial, free = len(self.nodes), free & ~bound
+        made = Vertex(serial, do, type, args, name, number, dtype, value, varies, free, bound)
         return self.nodes.setdefault(key, made)
+
+    def with_args(self, old: Vertex[_Do], args: Sequence[Vertex[_Do]]) -> Vertex[_Do]:
+        if tuple(args) == old.args:
+            return old
+        return self.node(old.do, old.type, *args, name=old.name, number=old.number, dtype=old.dtype)
+
+    def rewrite(
+        self,
+        roots: Sequence[Vertex[_Do]],
+        change: Callable[[Vertex[_Do]], Vertex[_Do]],
+        within: Callable[[Vertex[_Do]], bool] = lambda _: True,
+    ) -> list[Vertex[_Do]]:
+        """The roots after `change` has had each node that `within` takes, with its new args."""
+        new: dict[Vertex[_Do], Vertex[_Do]] = {}
+        for node in filter(within, reachable(roots, within)):
+            new[node] = change(self.with_args(node, [new.get(arg, arg) for arg in node.args]))
+        return [new.get(root, root) for root in roots]
+
+
+def bits(mask: int) -> list[int]:
+    found = []
+    while mask:
+        found.append((mask & -mask).bit_length() - 1)
+        mask &= mask - 1
+    return found
+
+
+def mask_of(numbers: Iterable[int]) -> int:
+    return sum(1 << number for number in set(numbers))
 
 
 def reachable(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gen.dtypes import DType
 from gen.errors import Place
-from gen.graph import Vertex
+from gen.graph import Graph, Vertex
 
 
 class Do(IntEnum):
@@ -32,9 +32,13 @@ class Do(IntEnum):
     RECURRENCE = auto()  # args: i64 degree n, the step, p[0], p[1]...; number: yields p[n - number]
     # and its name says how the spec wrote that degree, for messages
     COUNT = auto()  # the number of elements reduced
-    REDUCE = auto()  # name: one of gen.front.builtins.REDUCERS; args: the term
+    REDUCE = auto()  # name: one of gen.front.builtins.REDUCERS; args: the term; dtype: nominal
     MATMUL = auto()  # args: two WHOLE nodes; summed in the node's type
     WHOLE = auto()  # number: a whole operand, as an argument of MATMUL
+    NAMED = auto()  # number: an index
+    RANGE = auto()  # number: an index; args: the bounds that are written for it, if any
+    FOLD = auto()  # as REDUCE, or named count; args: the term, then the RANGE of each index
+    POSITION = auto()  # in a pass over rows of uneven length: the folded index
 
 
 Node = Vertex[Do]
@@ -47,6 +51,25 @@ class Requirement:
 
 
 @dataclass(frozen=True)
+class Index:
+    name: str
+    node: Node
+    bounds: tuple[Node, ...]  # none, or the first value and the end
+    axes: tuple[tuple[int, int], ...]  # those of inputs in which it stands alone: tensor and axis
+    of_output: bool
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """What a form has if it names indices or its outputs' axes."""
+
+    graph: Graph[Do]  # that made its nodes
+    indices: dict[int, Index]
+    places: tuple[tuple[Node, ...], ...]  # the subscripts of each output, unless it has a frame
+    write: str  # "=", "+=", "min=" or "max="
+
+
+@dataclass(frozen=True)
 class Form:
     """An op for one choice of its type variables."""
 
@@ -54,6 +77,8 @@ class Form:
     dtypes: tuple[DType, ...]  # of the outputs, the inputs and the scalars
     results: tuple[Node, ...]  # one for each output, of type dtype.loaded; the store narrows it
     requirements: tuple[Requirement, ...]
+    takes_i32: frozenset[int] = frozenset()  # the inputs that are declared i64
+    indexed: Indexed | None = None
 
 
 @dataclass(frozen=True)

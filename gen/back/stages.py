@@ -83,5 +83,5 @@ def _stages_awaited(value: Value) -> int:
 
 
 def _is_derived(value: Value) -> bool:
-    fits = value.do not in (Tag.SLOT, Tag.LOOP) and value.type in ALL
+    fits = value.do not in (Tag.SLOT, Tag.LOOP) and value.type in ALL and not value.free
     return fits and _stages_awaited(value) > 0 and not value.varies & (Varies.ALONG_ROW | IN_STEP)

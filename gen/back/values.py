@@ -6,9 +6,10 @@ from gen.dtypes import DType, Kind
 from gen.graph import Graph, Varies, Vertex
 from gen.primitives import CALLABLE
 
-# Beside the compute types, in which a bool is an i32, values have two types that no slot holds.
+# Beside the compute types, in which a bool is an i32, values have three types that no slot holds.
 OFFSET = DType("okl_offset", Kind.UINT, 8)  # in elements; a kernel may keep it in 32 bits
 MEMORY = DType("okl_memory", Kind.UINT, 8)
+NOTHING = DType("void", Kind.UINT, 8)  # of what only other values refer to, such as a loop
 
 
 class Tag(IntEnum):
@@ -46,13 +47,24 @@ class Tag(IntEnum):
     HELD = auto()  # number: how far back from p[n]; args: the LOOP
     IS_DEGREE = auto()  # whether a recurrence may take that many steps
 
+    COUNTER = auto()  # number: of a folded index, as in gen.passes.framing
+    RANGE = auto()  # number: a counter; args: its first value, and where it ends
+    FOLD = auto()  # a loop over counters; args: see gen.back.folds.Fold
+    CARRIED = auto()  # what a FOLD holds so far; its name, number and args only tell it from others
+    FOLDED = auto()  # number: which of those, after the last round; args: the FOLD
+
+    SITE = auto()  # number: a tensor; args: see gen.back.sites
+    FETCH = auto()  # args: a SITE, then a far and a near shift for each axis
+    NEAR = auto()  # args: a COUNTER; the share of it that a kernel unrolls,
+    FAR = auto()  # and the rest
+
 
 Value = Vertex[Tag]
 Stores = dict[int, Value]  # what a part writes, by slot
 
 _VARIES = {
     Tag.SLOT: Varies.ELEMENT,
-    Tag.MEMORY: Varies.DATA,
+    **dict.fromkeys((Tag.MEMORY, Tag.COUNTER, Tag.RANGE, Tag.SITE), Varies.DATA),
     Tag.LOOP: Varies.ELEMENT,
     Tag.K: Varies.STEP,
     Tag.TERM: Varies.TERM,
@@ -65,12 +77,7 @@ class Unsupported(Exception):
 
 class Values(Graph[Tag]):
     def __init__(self) -> None:
-        super().__init__(_VARIES, Tag.LOOP)
-
-    def with_args(self, old: Value, args: list[Value]) -> Value:
-        if not args:
-            return old
-        return self.node(old.do, old.type, *args, name=old.name, number=old.number)
+        super().__init__(_VARIES, Tag.LOOP, Tag.COUNTER, Tag.RANGE)
 
     def slot(self, type: DType, number: int) -> Value:
         return self.node(Tag.SLOT, type, number=number, varies=Varies.ALONG_ROW)

@@ -76,7 +76,7 @@ class Builder(Graph[Do]):
     """Makes the nodes of one form."""
 
     def __init__(self, default: DType) -> None:
-        super().__init__(_VARIES, Do.RECURRENCE)
+        super().__init__(_VARIES, Do.RECURRENCE, Do.NAMED, Do.RANGE)
         self.default = default  # C of the op that is being inlined
 
     def common_type(self, *operands: Operand | Whole) -> DType:

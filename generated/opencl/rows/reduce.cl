@@ -221,6 +221,12 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     if (OKL_MODE == OKL_SPLIT && a->pass != OKL_MAP) return;
 #if OKL_PER_ROW
     if (!OKL_ACROSS && t.member >= OKL_WARP) return;
+    // The map may read operands that are the same all along a row. The compiler drops the others.
+    OKL_EACH {
+        const int b = OKL_ACROSS ? 0 : OKL_ROW_OF(j), v = OKL_ACROSS ? j % OKL_V : 0;
+@loads        e.s$n[j] = $d_read(t.m$n, t.has_row[b] && t.member == 0 && t.piece == 0, t.starts[b][$n] + v * okl_lane_step(a, $n));
+@indices        e.s$n[j] = (okl_offset)(a->words[$n] + t.starts[b][$n] + v * okl_lane_step(a, $n));
+    }
     okl_part(&e);
     OKL_UNROLL for (int b = 0; b < OKL_BUNCH; b++) {
         i64 at[OKL_OPERANDS];
