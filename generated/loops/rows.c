@@ -10,10 +10,12 @@ _Static_assert((int)OKL_ROWS_OPTIONS <= OKL_MAX_OPTIONS, "too many options");
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
     "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "MODE", "TEAM", "BUNCH",
-    "ACROSS", "LOOSE", "KEPT", "REDUCED", "PER_ROW", NULL};
+    "ACROSS", "LOOSE", "KEPT", "REDUCED", "PER_ROW", "ONCE", "SUMMED", "STEADY", "COMMON",
+    "ROUNDS", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
-    "rebased", "stages", "rows", "totals", "derived", "singles", "pairs", "picks", "sums", NULL};
+    "rebased", "stages", "rows", "totals", "derived", "singles", "pairs", "picks", "sums",
+    "summed", NULL};
 
 const okl_loop okl__rows_reduce = {"rows/reduce", "rows/shared", &okl__rows_family, OKL_ROWS_OPTIONS, options, roles};
 
@@ -26,6 +28,11 @@ const okl_loop okl__rows_reduce = {"rows/reduce", "rows/shared", &okl__rows_fami
 #define OKL_KEPT plan->variant.options[OKL_OPTION_KEPT]
 #define OKL_REDUCED plan->variant.options[OKL_OPTION_REDUCED]
 #define OKL_PER_ROW plan->variant.options[OKL_OPTION_PER_ROW]
+#define OKL_ONCE plan->variant.options[OKL_OPTION_ONCE]
+#define OKL_SUMMED plan->variant.options[OKL_OPTION_SUMMED]
+#define OKL_STEADY plan->variant.options[OKL_OPTION_STEADY]
+#define OKL_COMMON plan->variant.options[OKL_OPTION_COMMON]
+#define OKL_ROUNDS plan->variant.options[OKL_OPTION_ROUNDS]
 
 static inline size_t put_okl_long_axis(char *to, size_t at, const okl_long_axis *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;
@@ -43,6 +50,8 @@ static inline size_t put_okl_reduce_args(char *to, size_t at, const okl_reduce_a
     at = okl__put_64(to, at, s->places);
     at = okl__put_64(to, at, s->length);
     at = okl__put_64(to, at, s->chunks);
+    at = okl__put_64(to, at, s->abreast);
+    for (int i = 0; i < OKL_OPERANDS; i++) at = okl__put_64(to, at, s->partials[i]);
     for (int i = 0; i < OKL_OPERANDS; i++) at = okl__put_64(to, at, s->lane_steps[i]);
     for (int i = 0; i < s->kept_count; i++) at = put_okl_long_axis(to, at, &s->kept[i], plan);
     at = okl__put_zeros(to, at, (OKL_KEPT - s->kept_count) * (okl__round_up(okl__round_up(0 + 8, 8) + 8 * (OKL_OPERANDS) + 12, 8)));
@@ -51,6 +60,9 @@ static inline size_t put_okl_reduce_args(char *to, size_t at, const okl_reduce_a
     at = okl__put_32(to, at, s->pieces);
     at = okl__put_32(to, at, s->saved_pieces);
     at = okl__put_32(to, at, s->pass);
+    at = okl__put_32(to, at, s->tiles);
+    at = okl__put_32(to, at, s->runs);
+    at = okl__put_32(to, at, s->steady);
     at = okl__put_zeros(to, at, -at % 8);
     return at;
 }

@@ -13,6 +13,11 @@ enum {
     OKL_OPTION_KEPT,
     OKL_OPTION_REDUCED,
     OKL_OPTION_PER_ROW,
+    OKL_OPTION_ONCE,
+    OKL_OPTION_SUMMED,
+    OKL_OPTION_STEADY,
+    OKL_OPTION_COMMON,
+    OKL_OPTION_ROUNDS,
     OKL_ROWS_OPTIONS
 };
 
@@ -25,9 +30,11 @@ typedef enum {
     OKL_ROLE_PAIRS = 14,
     OKL_ROLE_PICKS = 15,
     OKL_ROLE_SUMS = 16,
+    OKL_ROLE_SUMMED = 17,
 } okl_rows_role;
 
 extern const okl_loop okl__rows_reduce;
+extern const okl_op okl__rows__total_op;
 
 typedef struct {
     int64_t size;
@@ -39,6 +46,8 @@ typedef struct {
     int64_t places;
     int64_t length;
     int64_t chunks;
+    int64_t abreast;
+    int64_t partials[OKL_MAX_OPERANDS];
     int64_t lane_steps[OKL_MAX_OPERANDS];
     const okl_long_axis *kept;
     int kept_count;
@@ -47,6 +56,9 @@ typedef struct {
     int64_t pieces;
     int64_t saved_pieces;
     int64_t pass;
+    int64_t tiles;
+    int64_t runs;
+    int64_t steady;
 } okl_reduce_args;
 void okl__pack_reduce(okl_plan *plan, const okl_reduce_args *args);
 

@@ -5,12 +5,18 @@
 //
 // With OKL_RAGGED, vectors cover the aligned middle of a row, and one more lane takes its ends.
 // With OKL_SPLIT there is a launch for each stage, which leaves each piece's totals in `scratch`.
+//
+// Operands in OKL_STEADY are the same all along a row, and those in OKL_COMMON for all of a thread's
+// rows. With OKL_ROUNDS the rows of a bunch are long, and neighbours, so that one load serves them all.
+//
+// Outputs in OKL_ONCE have an element for each row. Those in OKL_SUMMED are summed across rows: a
+// group takes several tiles of them, and each of a tile's rows has a line of partial sums in `scratch`.
 
 #define OKL_VECTORS (OKL_ITEMS - OKL_RAGGED)
 #define OKL_DEPTH (OKL_VECTORS / OKL_BUNCH)
 #define OKL_ROW_OF(j) (OKL_ACROSS ? (j) % OKL_V : (j) / (OKL_DEPTH * OKL_V) % OKL_BUNCH)
 #define OKL_LANE_OF(r) (OKL_ACROSS ? (r) : (r) * OKL_DEPTH * OKL_V)
-#define OKL_IS_LOOSE(n) (OKL_LOOSE >> (n) & 1)
+#define OKL_IS(mask, n) (OKL_##mask >> (n) & 1)
 #define OKL_EACH_VECTOR OKL_UNROLL for (int u = 0; u < OKL_VECTORS; u++)
 #define OKL_EACH_LANE OKL_UNROLL for (int v = 0; v < OKL_V; v++)
 #define OKL_EACH_OF_ROW OKL_UNROLL for (int j = 0; j < OKL_VECTORS * OKL_V; j++) if (OKL_ROW_OF(j) == r && t->live[j / OKL_V])
@@ -26,9 +32,12 @@ typedef struct {
 typedef struct {
     u64 words[OKL_OPERANDS + OKL_UNIFORMS];
     u64 places, length, chunks; // length: in vectors, but with OKL_RAGGED in elements
+    u64 abreast; // with OKL_ROUNDS, the size of kept[0] before it was rounded up to whole bunches
+    u64 partials[OKL_OPERANDS]; // where in `scratch` each output's lines start
     u64 lane_steps[OKL_OPERANDS];
     okl_long_axis kept[OKL_KEPT], reduced[OKL_REDUCED]; // fastest first
-    u32 pieces, saved_pieces, pass;
+    u32 pieces, saved_pieces, pass, tiles, runs; // runs: how many tiles are taken side by side
+    u32 steady; // the inputs that are so, of which a general kernel's OKL_STEADY has none
 } okl_reduce_args;
 
 typedef struct {
@@ -41,6 +50,7 @@ typedef struct {
     okl_signed_offset edge;
     i64 at[OKL_ITEMS][OKL_OPERANDS]; // of the current chunk
     bool live[OKL_ITEMS];
+@summed    $c partials$n[OKL_N];
 } okl_thread;
 
 // Splits `n` into coordinates, and adds their steps to `at`.
@@ -53,19 +63,27 @@ OKL_FN void okl_advance(okl_offset *at, OKL_ARGS okl_long_axis *axes, int rank, 
     }
 }
 
-OKL_FN i64 okl_lane_step(OKL_ARGS okl_reduce_args *a, int operand) { return OKL_IS_LOOSE(operand) ? (okl_signed_offset)a->lane_steps[operand] : 1; }
+OKL_FN i64 okl_lane_step(OKL_ARGS okl_reduce_args *a, int operand) {
+    if (OKL_ACROSS ? OKL_IS(COMMON, operand) : OKL_IS(STEADY, operand)) return 0;
+    return OKL_IS(LOOSE, operand) ? (okl_signed_offset)a->lane_steps[operand] : 1;
+}
+
+OKL_FN okl_offset okl_place(const okl_thread *t, u32 tile, int b) { return OKL_ROUNDS ? ((okl_offset)tile * OKL_WIDTH + t->team) * OKL_BUNCH + b : ((okl_offset)tile * OKL_BUNCH + b) * OKL_WIDTH + t->team; }
 
 OKL_FN void okl_find_rows(okl_thread *t, OKL_ARGS okl_reduce_args *a, u32 tile) {
     OKL_UNROLL for (int b = 0; b < OKL_BUNCH; b++) {
-        const okl_offset place = ((okl_offset)tile * OKL_BUNCH + b) * OKL_WIDTH + t->team;
+        const okl_offset place = okl_place(t, tile, b);
         t->has_row[b] = OKL_WIDTH * OKL_BUNCH == 1 || place < (okl_offset)a->places;
+        if (OKL_ROUNDS) t->has_row[b] &= (OKL_KEPT > 1 ? place % (okl_offset)a->kept[0].size : place) < (okl_offset)a->abreast;
         OKL_EACH_OPERAND t->starts[b][i] = 0;
-        okl_advance(t->starts[b], a->kept, OKL_KEPT, place);
+        // Whole chunks are read with no test, so the first row stands in for one that is not there.
+        okl_advance(t->starts[b], a->kept, OKL_KEPT, OKL_ROUNDS && !t->has_row[b] ? 0 : place);
+        OKL_EACH_OPERAND if (OKL_ROUNDS && OKL_IS(COMMON, i)) t->starts[b][i] = t->starts[0][i];
     }
     t->length = a->length;
 #if OKL_RAGGED
     u32 head = 0;
-@tensors    if (!OKL_IS_LOOSE($n)) head = -((u32)(u64)t->m$n / $s + (u32)t->starts[0][$n]) % OKL_V;
+@tensors    if (!OKL_IS(LOOSE, $n)) head = -((u32)(u64)t->m$n / $s + (u32)t->starts[0][$n]) % OKL_V;
     OKL_EACH_OPERAND t->starts[0][i] += head * (okl_offset)okl_lane_step(a, i);
     t->length = (t->length - head) / OKL_V;
     t->edge = (okl_offset)t->member - head + (t->member < head ? 0 : t->length * OKL_V);
@@ -73,17 +91,17 @@ OKL_FN void okl_find_rows(okl_thread *t, OKL_ARGS okl_reduce_args *a, u32 tile) 
 #endif
 }
 
-OKL_FN void okl_seek(okl_thread *t, OKL_ARGS okl_reduce_args *a, okl_offset chunk) {
+OKL_FN void okl_seek(okl_thread *t, OKL_ARGS okl_reduce_args *a, okl_offset chunk, bool whole) {
     const okl_offset first = chunk * (OKL_DEPTH * OKL_TEAM) + t->member;
     OKL_EACH_VECTOR {
         const int b = u / OKL_DEPTH, ahead = u % OKL_DEPTH * OKL_TEAM;
-        t->live[u] = (okl_signed_offset)(t->has_row[b] ? t->length - first : 0) > ahead;
+        t->live[u] = whole || (okl_signed_offset)(t->has_row[b] ? t->length - first : 0) > ahead;
         okl_offset at[OKL_OPERANDS];
         OKL_EACH_OPERAND at[i] = t->starts[b][i];
         if (OKL_REDUCED > 1) okl_advance(at, a->reduced, OKL_REDUCED, first + ahead);
         OKL_EACH_OPERAND {
             // A constant step lets the vectors of a chunk share one address.
-            const i64 step = OKL_REDUCED > 1 ? 0 : OKL_ACROSS ? (okl_signed_offset)a->reduced[0].steps[i] : OKL_V * okl_lane_step(a, i);
+            const i64 step = OKL_REDUCED > 1 || OKL_IS(STEADY, i) ? 0 : OKL_ACROSS ? (okl_signed_offset)a->reduced[0].steps[i] : OKL_V * okl_lane_step(a, i);
             t->at[u][i] = (okl_signed_offset)(at[i] + first * (okl_offset)step) + ahead * step;
         }
     }
@@ -93,14 +111,23 @@ OKL_FN void okl_seek(okl_thread *t, OKL_ARGS okl_reduce_args *a, okl_offset chun
 #endif
 }
 
-// Fills the slots. A row that is held is read once, each operand when it is first needed.
+// Fills the slots of the inputs in `mask` with each row's first element, or with 0 if they are not steady.
+OKL_FN void okl_fill_rows(okl_lanes *e, const okl_thread *t, OKL_ARGS okl_reduce_args *a, u32 mask, u32 steady) {
+@loads    if (mask >> $n & 1) {
+@        $c own[OKL_ROWS];
+@        OKL_EACH_ROW own[r] = $d_read(t->m$n, t->has_row[r % OKL_BUNCH] && steady >> $n & 1, t->starts[r % OKL_BUNCH][$n] + OKL_ACROSS * r * okl_lane_step(a, $n));
+@        OKL_EACH e->s$n[j] = own[OKL_ROW_OF(j)];
+@    }
+}
+
+// Fills the other slots. A row that is held is read once, each operand when it is first needed.
 OKL_FN void okl_fill(okl_lanes *e, const okl_thread *t, OKL_ARGS okl_reduce_args *a, int stage) {
 @loads    u32 w$n[OKL_VECTORS][4] = { {0} };
-@    const bool reads$n = OKL_MODE >= OKL_STREAMED ? stage >= $g : stage == $g;
-@    OKL_EACH_VECTOR if (reads$n && !OKL_IS_LOOSE($n) && t->live[u]) okl_load(w$n[u], t->m$n + t->at[u][$n] * $s, OKL_V * $s);
+@    const bool reads$n = !OKL_IS(STEADY, $n) && (OKL_MODE >= OKL_STREAMED ? stage >= $g : stage == $g);
+@    OKL_EACH_VECTOR if (reads$n && !OKL_IS(LOOSE, $n) && t->live[u]) okl_load(w$n[u], t->m$n + t->at[u][$n] * $s, OKL_V * $s);
 @loads    if (reads$n) {
 @        if (OKL_RAGGED) OKL_EACH_LANE e->s$n[OKL_N - OKL_V + v] = $d_read(t->m$n, t->live[OKL_ITEMS - 1], t->at[OKL_ITEMS - 1][$n]);
-@        OKL_EACH_VECTOR if (!OKL_IS_LOOSE($n)) $d_unpack(e->s$n + u * OKL_V, w$n[u], OKL_V);
+@        OKL_EACH_VECTOR if (!OKL_IS(LOOSE, $n)) $d_unpack(e->s$n + u * OKL_V, w$n[u], OKL_V);
 @        else OKL_EACH_LANE e->s$n[u * OKL_V + v] = $d_read(t->m$n, t->live[u], t->at[u][$n] + v * okl_lane_step(a, $n));
 @    }
 @indices    OKL_EACH e->s$n[j] = (okl_offset)(a->words[$n] + t->at[j / OKL_V][$n] + j % OKL_V * okl_lane_step(a, $n));
@@ -136,7 +163,7 @@ OKL_FN void okl_fold(okl_total *totals, okl_lanes *e, const okl_thread *t, int s
 }
 
 // Every other pass goes backwards, and so starts with what is still in the cache.
-OKL_FN okl_offset okl_in_turn(OKL_ARGS okl_reduce_args *a, okl_offset chunk, int pass) { return pass % 2 ? (okl_offset)a->chunks - 1 - chunk : chunk; }
+OKL_FN okl_offset okl_in_turn(OKL_ARGS okl_reduce_args *a, okl_offset chunk, int pass) { return pass % 2 && !OKL_ROUNDS ? (okl_offset)a->chunks - 1 - chunk : chunk; }
 
 OKL_FN void okl_run_stage(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *a, int stage) {
     okl_total totals[OKL_ROWS], lost[OKL_ROWS], more[OKL_ROWS];
@@ -147,8 +174,24 @@ OKL_FN void okl_run_stage(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args 
     OKL_EACH_ROW okl_join(&totals[r], more[r], stage);
 #else
     const okl_offset chunks = OKL_MODE == OKL_SPLIT && stage != a->pass ? 0 : a->chunks;
-    OKL_ROLLED for (okl_offset chunk = t->piece; chunk < chunks; chunk += t->pieces) {
-        okl_seek(t, a, okl_in_turn(a, chunk, stage));
+    okl_offset chunk = t->piece;
+#if OKL_ROUNDS
+    // Here every instruction counts. So totals are carried only after some rounds of whole chunks.
+    const okl_offset whole = chunks ? t->length / (OKL_DEPTH * OKL_TEAM) : 0;
+    OKL_ROLLED while (chunk < whole) {
+        okl_total recent[OKL_ROWS];
+        OKL_EACH_ROW recent[r] = okl_no_total();
+        OKL_ROLLED for (const okl_offset end = min(whole, chunk + OKL_ROUNDS * t->pieces); chunk < end; chunk += t->pieces) {
+            okl_seek(t, a, chunk, true);
+            okl_fill(e, t, a, stage);
+            okl_fold(more, e, t, stage);
+            OKL_EACH_ROW okl_join(&recent[r], more[r], stage);
+        }
+        OKL_EACH_ROW okl_carry(&totals[r], &lost[r], recent[r], stage);
+    }
+#endif
+    OKL_ROLLED for (; chunk < chunks; chunk += t->pieces) {
+        okl_seek(t, a, okl_in_turn(a, chunk, stage), false);
         okl_fill(e, t, a, stage);
         okl_fold(more, e, t, stage);
         OKL_EACH_ROW okl_carry(&totals[r], &lost[r], more[r], stage);
@@ -169,21 +212,67 @@ OKL_FN void okl_run_stage(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args 
 @derived    if (stage == $g) OKL_EACH e->s$n[j] = e->s$n[OKL_LANE_OF(OKL_ROW_OF(j))];
 }
 
-// Writes `count` lanes from lane `j` on.
-OKL_FN void okl_empty(const okl_lanes *e, const okl_thread *t, OKL_ARGS okl_reduce_args *a, int j, int count, const i64 *at) {
+// Writes `count` lanes of the outputs in `mask`, from lane `j` on.
+OKL_FN void okl_empty(const okl_lanes *e, const okl_thread *t, OKL_ARGS okl_reduce_args *a, u32 mask, int j, int count, const i64 *at) {
     u32 w[4];
-@stores    if (OKL_IS_LOOSE($n)) {
+@stores    if (mask >> $n & 1 && OKL_IS(LOOSE, $n)) {
 @        OKL_EACH_LANE if (v < count) $d_pack(w, e->s$n + j + v, 1), okl_store(t->m$n + (at[$n] + v * okl_lane_step(a, $n)) * $s, w, $s);
-@    } else {
+@    } else if (mask >> $n & 1) {
 @        $d_pack(w, e->s$n + j, count), okl_store(t->m$n + at[$n] * $s, w, count * $s);
 @    }
 }
 
-OKL_FN void okl_map_chunk(okl_lanes *e, const okl_thread *t, OKL_ARGS okl_reduce_args *a) {
+OKL_FN void okl_map_chunk(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *a) {
+    const u32 plain = ~(OKL_ONCE | OKL_SUMMED);
     okl_fill(e, t, a, OKL_MAP);
     okl_part(e);
-    OKL_EACH_VECTOR if (t->live[u]) okl_empty(e, t, a, u * OKL_V, OKL_V, t->at[u]);
-    if (OKL_RAGGED && t->live[OKL_ITEMS - 1]) okl_empty(e, t, a, OKL_N - OKL_V, 1, t->at[OKL_ITEMS - 1]);
+    OKL_EACH_VECTOR if (t->live[u]) okl_empty(e, t, a, plain, u * OKL_V, OKL_V, t->at[u]);
+    if (OKL_RAGGED && t->live[OKL_ITEMS - 1]) okl_empty(e, t, a, plain, OKL_N - OKL_V, 1, t->at[OKL_ITEMS - 1]);
+@summed    OKL_EACH if (t->live[j / OKL_V]) t->partials$n[j] += e->s$n[j];
+}
+
+// The map once more, for the outputs in OKL_ONCE. The compiler drops all that they do not need.
+OKL_FN void okl_map_rows(okl_lanes *e, const okl_thread *t, OKL_ARGS okl_reduce_args *a) {
+    okl_fill_rows(e, t, a, ~OKL_STEADY, t->member == 0 && t->piece == 0 ? a->steady : 0);
+@indices    OKL_EACH e->s$n[j] = (okl_offset)(a->words[$n] + t->starts[OKL_ROW_OF(j) % OKL_BUNCH][$n] + OKL_ACROSS * OKL_ROW_OF(j) * okl_lane_step(a, $n));
+    okl_part(e);
+    OKL_UNROLL for (int b = 0; b < OKL_BUNCH; b++) {
+        i64 at[OKL_OPERANDS];
+        OKL_EACH_OPERAND at[i] = (okl_signed_offset)t->starts[b][i];
+        if (t->has_row[b] && t->member == 0 && t->piece == 0) okl_empty(e, t, a, OKL_ONCE, OKL_LANE_OF(b), OKL_ACROSS ? OKL_V : 1, at);
+    }
+}
+
+OKL_FN void okl_run_tile(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *a, __global u8 *scratch, u32 tile) {
+    t->saved = (__global okl_total *)scratch + ((u64)tile * a->saved_pieces * OKL_WIDTH + t->team) * OKL_ROWS;
+    okl_find_rows(t, a, tile);
+    okl_fill_rows(e, t, a, OKL_STEADY, OKL_STEADY);
+    okl_seek(t, a, t->piece, false);
+    int stages = 0;
+@stages    okl_run_stage(e, t, a, stages++);
+    if (OKL_MODE == OKL_SPLIT && a->pass != OKL_MAP) return;
+#if !OKL_PER_ROW && OKL_MODE < OKL_STREAMED
+    okl_map_chunk(e, t, a);
+#elif !OKL_PER_ROW
+    OKL_ROLLED for (okl_offset chunk = t->piece; chunk < (okl_offset)a->chunks; chunk += t->pieces) {
+        okl_seek(t, a, okl_in_turn(a, chunk, stages), false);
+        okl_map_chunk(e, t, a);
+    }
+#endif
+    if (OKL_ONCE && (OKL_ACROSS || t->member < OKL_WARP)) okl_map_rows(e, t, a);
+}
+
+// A thread has had the same chunk of each of its rows. Their lines are those of its first tile.
+OKL_FN void okl_save_partials(const okl_thread *t, OKL_ARGS okl_reduce_args *a, __global u8 *scratch, u32 tile) {
+    int stages = 0;
+@stages    stages++;
+    const u64 first = (u64)okl_in_turn(a, t->piece, stages) * (OKL_DEPTH * OKL_TEAM) + t->member;
+    OKL_EACH {
+        const int u = j / OKL_V, v = j % OKL_V;
+        const u64 place = okl_place(t, tile, u / OKL_DEPTH), along = first + u % OKL_DEPTH * OKL_TEAM;
+        const u64 at = OKL_ACROSS ? (place * OKL_V + v) * a->length + along : (place * a->length + along) * OKL_V + v;
+@summed        if (place < a->places && along < a->length) ((__global $c *)(scratch + a->partials[$n]))[at] = t->partials$n[j];
+    }
 }
 
 __kernel OKL_GROUP_IS_FIXED void okl_kernel(
@@ -213,32 +302,14 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     const u32 tile = (u32)get_group_id(0) / t.pieces;
     t.piece = (u32)get_group_id(0) - tile * t.pieces;
     t.board = (__local okl_total *)shared;
-    t.saved = (__global okl_total *)scratch + ((u64)tile * a->saved_pieces * OKL_WIDTH + t.team) * OKL_ROWS;
-    okl_find_rows(&t, a, tile);
-    okl_seek(&t, a, t.piece);
-    int stages = 0;
-@stages    okl_run_stage(&e, &t, a, stages++);
-    if (OKL_MODE == OKL_SPLIT && a->pass != OKL_MAP) return;
-#if OKL_PER_ROW
-    if (!OKL_ACROSS && t.member >= OKL_WARP) return;
-    // The map may read operands that are the same all along a row. The compiler drops the others.
-    OKL_EACH {
-        const int b = OKL_ACROSS ? 0 : OKL_ROW_OF(j), v = OKL_ACROSS ? j % OKL_V : 0;
-@loads        e.s$n[j] = $d_read(t.m$n, t.has_row[b] && t.member == 0 && t.piece == 0, t.starts[b][$n] + v * okl_lane_step(a, $n));
-@indices        e.s$n[j] = (okl_offset)(a->words[$n] + t.starts[b][$n] + v * okl_lane_step(a, $n));
+#if OKL_SUMMED
+@summed    OKL_EACH t.partials$n[j] = 0;
+    OKL_ROLLED for (u32 next = tile; next < a->tiles; next += a->runs) {
+        okl_run_tile(&e, &t, a, scratch, next);
+        if (OKL_ENTRIES > 0) barrier(CLK_LOCAL_MEM_FENCE); // all have read the board
     }
-    okl_part(&e);
-    OKL_UNROLL for (int b = 0; b < OKL_BUNCH; b++) {
-        i64 at[OKL_OPERANDS];
-        OKL_EACH_OPERAND at[i] = (okl_signed_offset)t.starts[b][i];
-        if (t.has_row[b] && t.member == 0 && t.piece == 0) okl_empty(&e, &t, a, OKL_LANE_OF(b), OKL_ACROSS ? OKL_V : 1, at);
-    }
-#elif OKL_MODE < OKL_STREAMED
-    okl_map_chunk(&e, &t, a);
+    if (a->pass == OKL_MAP) okl_save_partials(&t, a, scratch, tile);
 #else
-    OKL_ROLLED for (okl_offset chunk = t.piece; chunk < (okl_offset)a->chunks; chunk += t.pieces) {
-        okl_seek(&t, a, okl_in_turn(a, chunk, stages));
-        okl_map_chunk(&e, &t, a);
-    }
+    okl_run_tile(&e, &t, a, scratch, tile);
 #endif
 }

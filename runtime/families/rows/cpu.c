@@ -17,6 +17,7 @@ enum {
     SHORT_ROW = 64, /* shorter ones go side by side, SHORT_WIDTH at a time */
     SHORT_WIDTH = 32,
     LINES_AHEAD = 2,
+    LEAST_SUMMED = 16, /* rows for each line of partial sums */
     STACK_BYTES = 96 * 1024,
     SMALL_STACK_BYTES = 24 * 1024 /* larger ones are too much for a thread's own stack */
 };
@@ -24,11 +25,13 @@ enum {
 typedef struct {
     const okl_job *job;
     const okl_rows *rows;
+    uint32_t steady;        /* the inputs whose slots are filled just once for a tile */
     int width, depth, room; /* room: the lanes of a row slot's stack */
     int64_t tiles_abreast, tiles, chunks_abreast, chunks, pieces, tiles_per_task;
-    int pass;    /* the stage whose pieces are to be saved, or stage_count for the map */
-    char *saved; /* a line for each tile, piece and total */
-    char *rooms; /* each thread's stacks, unless they are small */
+    int pass;              /* the stage whose pieces are to be saved, or stage_count for the map */
+    char *saved;           /* a line for each tile, piece and total */
+    char *rooms;           /* each thread's stacks, unless they are small */
+    okl_partials partials; /* each task has a line for each of a tile's rows */
     int64_t room_bytes, tasks;
     _Atomic int64_t next;
     int sizes[OKL_MAX_ROW_SLOTS];
@@ -77,25 +80,74 @@ static void prefetch(const okl_job *job, int tensor, int64_t at, okl_patch patch
     /* NOLINTEND(performance-no-int-to-ptr) */
 }
 
+/* Runs a part on `depth` positions from `at` on. It fills the slots of the operands in `operands`,
+ * and empties those that are outputs. */
+static void run_patch(worker *w, const okl_part *part, uint32_t operands, const int64_t *at,
+                      int depth) {
+    const okl_job *job = w->s->job;
+    for (int i = 0; part->slots >> i; i++) {
+        if (okl__has(operands, i)) {
+            if (i < job->tensor_count) prefetch(job, i, at[i], patch_of(w, i, depth));
+            okl__fill_slot(&w->block, i, at[i], patch_of(w, i, depth));
+        } else if (i < job->out_count) {
+            w->block.slots[i] = w->block.buffers[i];
+        }
+    }
+    okl__run_part(&w->block, part, depth * w->width);
+    for (int i = 0; i < job->out_count; i++)
+        if (okl__has(operands, i)) okl__empty_slot(&w->block, i, at[i], patch_of(w, i, depth));
+}
+
 /* Runs a part on one chunk. */
 static okl_lines run_chunk(worker *w, const okl_part *part, int64_t chunk) {
     const sweep *s = w->s;
-    const bool per_row = part == &s->job->step->map && s->job->code->flags & OKL_CODE_PER_ROW;
+    const okl_step *step = s->job->step;
     int64_t at[OKL_MAX_OPERANDS];
     memcpy(at, w->corner, sizeof at);
-    const int depth =
-        per_row ? 1 : locate(&s->rows->reduced, chunk, s->chunks_abreast, s->depth, at);
-    for (int i = 0; part->slots >> i; i++) {
-        if (!okl__has(part->slots, i)) continue;
-        if (i < s->job->tensor_count) prefetch(s->job, i, at[i], patch_of(w, i, depth));
-        okl__fill_slot(&w->block, i, at[i], patch_of(w, i, depth));
+    const int depth = locate(&s->rows->reduced, chunk, s->chunks_abreast, s->depth, at);
+    run_patch(w, part, part->slots & ~(s->steady | step->once | step->across), at, depth);
+    const int64_t pace = s->rows->reduced.axes[0].strides[step->position];
+    return (okl_lines){depth, w->width, at[step->position], pace ? pace : 1};
+}
+
+/* Runs the map for the outputs that have an element for each row. They need no other inputs than
+ * steady ones, and the others may be empty. */
+static void map_rows(worker *w) {
+    const okl_job *job = w->s->job;
+    const okl_part *map = &job->step->map;
+    const uint32_t inputs = map->slots & ~0U << job->out_count;
+    for (int i = 0; inputs >> i; i++) {
+        if (!okl__has(inputs & ~w->s->rows->steady, i)) continue;
+        const size_t lanes = (size_t)okl__round_up(w->width, OKL_GRAIN);
+        w->block.slots[i] =
+            memset(w->block.buffers[i], 0, lanes * okl_dtype_size(okl__slot_type(job, i)));
     }
-    okl__run_part(&w->block, part, depth * w->width);
-    for (int i = 0; i < s->job->out_count; i++)
-        if (okl__has(part->slots, i)) okl__empty_slot(&w->block, i, at[i], patch_of(w, i, depth));
-    const int position = s->job->step->position;
-    const int64_t step = s->rows->reduced.axes[0].strides[position];
-    return (okl_lines){depth, w->width, at[position], step ? step : 1};
+    run_patch(w, map, okl__once(job) | (inputs & w->s->rows->steady & ~w->s->steady), w->corner, 1);
+}
+
+#define ADD_LINES(type)                                                                            \
+    for (int64_t y = 0; y < height; y++)                                                           \
+        for (int64_t x = 0; x < width; x++)                                                        \
+    ((type *)sums)[first + y * p->position_step + x] +=                                            \
+        ((const type *)w->block.slots[i])[y * width + x]
+
+/* Adds what the map made of a chunk to the task's partial sums. */
+static void add_partials(const worker *w, int64_t chunk, int depth) {
+    const sweep *s = w->s;
+    const okl_partials *p = &s->partials;
+    const int64_t position = chunk / s->chunks_abreast * s->rows->reduced.axes[0].size +
+                             chunk % s->chunks_abreast * s->depth;
+    const int64_t first =
+        w->tile / s->tiles_per_task * s->width * p->line_step + position * p->position_step;
+    const int64_t width = s->width == 1 ? depth : w->width, height = s->width == 1 ? 1 : depth;
+    for (int i = 0; i < s->job->out_count; i++) {
+        if (!okl__has(s->job->step->across, i)) continue;
+        void *sums = (char *)p->memory.data + p->starts[i];
+        if (okl__slot_type(s->job, i) == OKL_F32)
+            ADD_LINES(float);
+        else
+            ADD_LINES(double);
+    }
 }
 
 /* Makes the slots of a stage's totals start at a line of their stacks. */
@@ -182,6 +234,9 @@ static void run_piece(worker *w, int64_t tile, int64_t piece) {
     w->tile = tile;
     memcpy(w->corner, s->rows->kept.starts, sizeof w->corner);
     w->width = locate(&s->rows->kept, tile, s->tiles_abreast, s->width, w->corner);
+    for (int i = 0; s->steady >> i; i++)
+        if (okl__has(s->steady, i))
+            okl__fill_slot(&w->block, i, w->corner[i], patch_of(w, i, s->depth));
     const int64_t share = okl__ceil_div(s->chunks, s->pieces);
     const int64_t from = piece * share, to = okl__min(from + share, s->chunks);
     for (int stage = 0; stage < s->pass; stage++) {
@@ -191,11 +246,13 @@ static void run_piece(worker *w, int64_t tile, int64_t piece) {
     if (s->pass < step->stage_count) {
         fold_all(w, s->pass, from, to, false);
         exchange(w, s->pass, 0, piece, true);
-    } else if (s->job->code->flags & OKL_CODE_PER_ROW) {
-        run_chunk(w, &step->map, 0);
-    } else {
-        for (int64_t chunk = from; chunk < to; chunk++) run_chunk(w, &step->map, chunk);
+        return;
     }
+    for (int64_t chunk = from; chunk < to && !(s->job->code->flags & OKL_CODE_PER_ROW); chunk++) {
+        const int depth = run_chunk(w, &step->map, chunk).depth;
+        if (step->across) add_partials(w, chunk, depth);
+    }
+    if (piece == 0 && okl__once(s->job)) map_rows(w);
 }
 
 static int64_t pieces_of_pass(const sweep *s) {
@@ -207,7 +264,7 @@ static void run_thread(void *context, int64_t thread) {
     sweep *s = context;
     worker w;
     w.s = s;
-    okl__open_block(&w.block, s->job, s->rows->kept.used);
+    okl__open_block(&w.block, s->job, s->job->step->walked);
     char *room = s->rooms ? s->rooms + thread * s->room_bytes : w.room;
     memset(room, 0, (size_t)s->room_bytes); /* parts also run on the lanes past the last */
     for (int n = 0; n < s->job->step->row_slot_count; n++) {
@@ -251,7 +308,7 @@ static void size_chunks(sweep *s, int slot_bytes) {
     const okl_rows *rows = s->rows;
     const int64_t abreast = rows->kept.axes[0].size, along = rows->reduced.axes[0].size;
     const int lines = 66 - __builtin_clzll((uint64_t)rows->length + 1);
-    int lanes = okl__block_lanes(s->job, rows->kept.used);
+    int lanes = okl__block_lanes(s->job, s->job->step->walked);
     const int64_t short_rows = okl__max(SHORT_WIDTH, lanes / okl__max(along, 1) & -OKL_GRAIN);
     const int64_t widest = rows->across ? lanes : along < SHORT_ROW ? short_rows : 1;
     const bool small = (double)rows->count * (double)rows->length <= SMALL_ELEMENTS;
@@ -271,11 +328,30 @@ static void size_chunks(sweep *s, int slot_bytes) {
     s->chunks = along ? rows->length / along * s->chunks_abreast : 0;
 }
 
+static void share_out(sweep *s) {
+    const int64_t length = s->rows->length;
+    const int64_t elements = okl__max(1, okl__min(length, INT32_MAX) * s->width);
+    int64_t tasks = s->tiles;
+    s->tiles_per_task = okl__ceil_div(TASK_ELEMENTS, elements);
+    if (s->job->step->across) {
+        const int64_t even = okl__max(okl__ceil_div(s->tiles, ENOUGH_TASKS), s->tiles_per_task);
+        s->tiles_per_task = okl__min(okl__max(even, LEAST_SUMMED), OKL_MOST_PLAIN_TERMS);
+        tasks = okl__ceil_div(s->tiles, s->tiles_per_task);
+        const int64_t lines = tasks * s->width;
+        s->partials.lines = lines;
+        s->partials.line_step = s->width == 1 ? length : 1;
+        s->partials.position_step = s->width == 1 ? 1 : lines;
+    }
+    s->pieces = okl__max(1, okl__min(ENOUGH_TASKS / tasks, elements / TASK_ELEMENTS));
+    s->pieces = okl__min(s->pieces, okl__most_pieces(s->job, s->rows, s->tiles * s->width));
+}
+
 okl_status okl__cpu_rows(okl_context *ctx, const okl_job *job) {
     const okl_step *step = job->step;
     okl_rows rows;
     okl__find_rows(job, &rows);
-    sweep s = {.job = job, .rows = &rows};
+    if (!rows.count) return okl__sum_partials(ctx, job, &rows, &(okl_partials){0});
+    sweep s = {.job = job, .rows = &rows, .steady = rows.steady & ~0U << job->out_count};
     int slot_bytes = 0;
     memset(s.first_total, -1, sizeof s.first_total);
     for (int n = 0; n < step->row_slot_count; n++) {
@@ -288,15 +364,14 @@ okl_status okl__cpu_rows(okl_context *ctx, const okl_job *job) {
     }
     lengthen(&rows.reduced);
     size_chunks(&s, slot_bytes);
-    const int64_t elements = okl__max(1, okl__min(rows.length, INT32_MAX) * s.width);
-    s.tiles_per_task = okl__ceil_div(TASK_ELEMENTS, elements);
-    s.pieces = okl__max(1, okl__min(ENOUGH_TASKS / s.tiles, elements / TASK_ELEMENTS));
-    s.pieces = okl__min(s.pieces, okl__most_pieces(job, &rows, s.tiles * s.width));
-    okl_tensor saved = OKL_EMPTY;
-    const int64_t bytes = s.pieces > 1 ? s.tiles * s.pieces * s.width * okl__total_bytes(step) : 0;
-    if (bytes) OKL_TRY(okl_alloc(ctx, &saved, OKL_U8, 1, &bytes));
-    s.saved = saved.data;
-    const okl_status status = run_passes(ctx, &s);
-    okl_free(&saved);
+    share_out(&s);
+    const int64_t saved = s.pieces > 1 ? s.tiles * s.pieces * s.width * okl__total_bytes(step) : 0;
+    OKL_TRY(okl__make_partials(ctx, job, &rows, saved, &s.partials));
+    const okl_tensor *memory = &s.partials.memory;
+    if (step->across && memory->data) memset(memory->data, 0, memory->bytes);
+    s.saved = saved ? memory->data : NULL;
+    okl_status status = run_passes(ctx, &s);
+    if (status == OKL_OK) status = okl__sum_partials(ctx, job, &rows, &s.partials);
+    okl_free(&s.partials.memory);
     return status;
 }

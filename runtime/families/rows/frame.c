@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+enum { LONG_ROW = 64, LEAST_ABREAST = 8 };
+
 static int64_t elements_in(const okl_layout *layout, int operand) {
     int64_t count = 1;
     for (int d = 0; d < layout->rank; d++)
@@ -10,36 +12,82 @@ static int64_t elements_in(const okl_layout *layout, int operand) {
     return count;
 }
 
+static void put_first(okl_layout *layout, int d) {
+    if (d <= 0) return;
+    const okl_layout_axis axis = layout->axes[d];
+    memmove(&layout->axes[1], &layout->axes[0], (size_t)d * sizeof axis);
+    layout->axes[0] = axis;
+}
+
 static void arrange(okl_layout *layout, int lead) {
     okl__face_forward(layout, lead);
     okl__merge_axes(layout);
-    const int d = okl__fastest_axis(layout, lead);
-    if (d <= 0) return;
-    const okl_layout_axis fastest = layout->axes[d];
-    memmove(&layout->axes[1], &layout->axes[0], (size_t)d * sizeof fastest);
-    layout->axes[0] = fastest;
+    put_first(layout, okl__fastest_axis(layout, lead));
+}
+
+/* The operands that do not move along an axis. */
+static uint32_t still_on(const okl_layout *layout, int d) {
+    uint32_t still = 0;
+    for (int i = 0; i < layout->count; i++) still |= (uint32_t)!layout->axes[d].strides[i] << i;
+    return still & layout->used;
+}
+
+/* The strides of an empty tensor may be anything. */
+static uint32_t find_used(const okl_job *job) {
+    uint32_t used = job->facts.row_length ? job->step->walked : job->step->map.slots;
+    for (int i = 0; i < job->tensor_count; i++) {
+        const okl_tensor *t = job->facts.placed[i];
+        for (int d = 0; d < t->rank; d++) used &= ~((uint32_t)!t->shape[d] << i);
+    }
+    return used;
 }
 
 static double bytes_of(const okl_job *job, const okl_rows *rows, int tensor) {
     return (double)rows->elements[tensor] * okl__size(job, tensor);
 }
 
+static bool leads_better(const okl_job *job, const okl_rows *rows, int i) {
+    if (job->code->flags & OKL_CODE_PER_ROW && rows->lead < job->out_count) return true;
+    /* What is read once a row matters little to a long one. */
+    const bool steady = okl__has(rows->steady, i);
+    if (rows->length >= LONG_ROW && steady != okl__has(rows->steady, rows->lead)) return !steady;
+    return bytes_of(job, rows, i) > bytes_of(job, rows, rows->lead);
+}
+
+/* Where every input is broadcast, looks for the kept axis along which most of them are shared. Any
+ * other must lie along the row. */
+static bool find_tiles(const okl_job *job, okl_rows *rows) {
+    if (rows->across || rows->length < LONG_ROW || job->step->across) return false;
+    uint32_t moving = 0, strided = 0;
+    for (int i = job->out_count; i < job->tensor_count; i++) {
+        if (!okl__has(rows->kept.used & ~rows->steady, i)) continue;
+        if (rows->elements[i] / rows->length > rows->count / LEAST_ABREAST) return false;
+        moving |= 1U << i;
+        strided |= (uint32_t)(okl__abs(rows->reduced.axes[0].strides[i]) > 1) << i;
+    }
+    int best = -1, most = 0;
+    for (int d = 0; d < rows->kept.rank; d++) {
+        const uint32_t shared = still_on(&rows->kept, d) & moving;
+        if (rows->kept.axes[d].size < LEAST_ABREAST || strided & ~shared) continue;
+        if (__builtin_popcount(shared) > most) best = d, most = __builtin_popcount(shared);
+    }
+    put_first(&rows->kept, best);
+    return best >= 0;
+}
+
 void okl__find_rows(const okl_job *job, okl_rows *rows) {
-    const okl_code *code = job->code;
     okl_layout *kept = &rows->kept, *reduced = &rows->reduced;
     rows->length = job->facts.row_length;
-    /* The strides of an empty input may be anything. */
-    const uint32_t used = rows->length ? job->step->walked : job->step->map.slots;
+    const uint32_t used = find_used(job);
     okl__take_axes(job, used, ~job->facts.reduced, kept);
     okl__take_axes(job, used, rows->length ? job->facts.reduced : 0, reduced);
     rows->count = okl__layout_count(kept);
+    rows->steady = used;
+    for (int d = 0; d < reduced->rank; d++) rows->steady &= still_on(reduced, d);
     rows->lead = 0;
     for (int i = 0; i < job->tensor_count; i++) {
         rows->elements[i] = okl__has(used, i) ? elements_in(kept, i) * elements_in(reduced, i) : 0;
-        const bool folds = code->flags & OKL_CODE_PER_ROW && rows->lead < job->out_count;
-        if (rows->elements[i] &&
-            (folds || bytes_of(job, rows, i) > bytes_of(job, rows, rows->lead)))
-            rows->lead = i;
+        if (rows->elements[i] && leads_better(job, rows, i)) rows->lead = i;
     }
     memset(reduced->starts, 0, sizeof reduced->starts);
     arrange(kept, rows->lead);
@@ -49,6 +97,8 @@ void okl__find_rows(const okl_job *job, okl_rows *rows) {
     const int64_t between = kept->axes[0].strides[rows->lead];
     const int64_t along = reduced->axes[0].strides[rows->lead];
     rows->across = between && (!along || between < along);
+    rows->tiled = find_tiles(job, rows);
+    rows->common = still_on(kept, 0);
 }
 
 int okl__total_bytes(const okl_step *step) {

@@ -41,7 +41,7 @@ static okl_row_shape shape_of(const okl_target *target, const okl_job *job, cons
            group * total > okl__min(MOST_SHARED, target->shared_bytes))
         group /= 2;
     const int team = (int)okl__min(kinds[k].team, group);
-    okl_row_shape s = {.mode = kinds[k].split ? OKL_SPLIT : OKL_STREAMED,
+    okl_row_shape s = {.mode = kinds[k].split || job->step->across ? OKL_SPLIT : OKL_STREAMED,
                        .vector = 1,
                        .depth = tier->depth,
                        .bunch = 1,
@@ -55,9 +55,10 @@ static okl_row_shape shape_of(const okl_target *target, const okl_job *job, cons
                        .shared_bytes = okl__min(group * total, MOST_SHARED)};
     s.tiles = okl__ceil_div(s.places, s.width);
     s.chunks = okl__ceil_div(s.length, (int64_t)s.team * s.depth);
-    if (!kinds[k].split) return s;
+    if (s.mode != OKL_SPLIT) return s;
     const int64_t room = s.tiles * s.width, wanted = GROUPS_PER_UNIT * target->units / s.tiles;
-    s.pieces = okl__max(1, okl__min(okl__min(wanted, s.chunks), okl__most_pieces(job, rows, room)));
+    const int64_t most = kinds[k].split ? okl__most_pieces(job, rows, room) : 1;
+    s.pieces = okl__max(1, okl__min(okl__min(wanted, s.chunks), most));
     s.scratch_bytes = room * s.pieces * total;
     return s;
 }
@@ -97,9 +98,9 @@ okl_status okl__run_general_rows(okl_context *ctx, okl_target *target, const okl
 
 okl_status okl__list_general_rows(okl_context *ctx, const okl_job *job) {
     const okl_layout point = {.count = okl__operand_count(job)};
-    const okl_rows rows = {point, point, .count = 1, .length = 1};
+    const okl_rows rows = {point, point, .count = 1}; /* empty, so that no sums follow */
     for (const struct tier *t = tiers; t < tiers + TIERS; t++)
         for (kind k = 0; k < KINDS; k++)
             if (exists(job, t, k)) OKL_TRY(run(ctx, &ctx->target, job, &rows, t, k));
-    return OKL_OK;
+    return okl__list_partial_sums(ctx, job);
 }

@@ -55,13 +55,32 @@ static okl_variant variant_of(const okl_job *job, const okl_rows *rows, const ok
                     [OKL_OPTION_LOOSE] = (int)s->loose,
                     [OKL_OPTION_KEPT] = padded_rank(&rows->kept),
                     [OKL_OPTION_REDUCED] = padded_rank(&rows->reduced),
-                    [OKL_OPTION_PER_ROW] = !!(job->code->flags & OKL_CODE_PER_ROW)},
+                    [OKL_OPTION_PER_ROW] = !!(job->code->flags & OKL_CODE_PER_ROW),
+                    [OKL_OPTION_ONCE] = (int)okl__once(job),
+                    [OKL_OPTION_SUMMED] = (int)job->step->across,
+                    [OKL_OPTION_STEADY] = (int)s->steady,
+                    [OKL_OPTION_COMMON] = (int)s->common,
+                    [OKL_OPTION_ROUNDS] = s->rounds},
     };
     return variant;
 }
 
+static int64_t pieces_of_map(const okl_job *job, const okl_row_shape *s) {
+    if (job->step->across) return okl__max(s->chunks, 1); /* a thread keeps to its columns */
+    return s->mode == OKL_SPLIT && job->code->flags & OKL_CODE_PER_ROW ? 1 : s->pieces;
+}
+
+/* How many tiles the map takes side by side. With sums across rows, a few for each unit. */
+static int64_t count_runs(const okl_target *target, const okl_job *job, const okl_row_shape *s) {
+    if (!job->step->across) return s->tiles;
+    const int groups = s->resident ? s->resident : target->gpu ? 4 : 1;
+    const int64_t wave = okl__ceil_div((int64_t)target->units * groups, pieces_of_map(job, s));
+    return okl__min(s->tiles, okl__round_up(okl__ceil_div(s->tiles, OKL_MOST_PLAIN_TERMS), wave));
+}
+
 static okl_status launch_passes(okl_context *ctx, okl_target *target, const okl_job *job,
-                                const okl_rows *rows, const okl_row_shape *s, okl_plan *plan) {
+                                const okl_rows *rows, const okl_row_shape *s,
+                                const okl_partials *partials, okl_plan *plan) {
     okl_long_axis kept[OKL_MAX_RANK], reduced[OKL_MAX_RANK];
     okl_reduce_args args = {
         .places = s->places,
@@ -71,17 +90,25 @@ static okl_status launch_passes(okl_context *ctx, okl_target *target, const okl_
         .kept_count = list_axes(&rows->kept, rows->across ? s->vector : 1, kept),
         .reduced = reduced,
         .reduced_count = list_axes(&rows->reduced, rows->across ? 1 : s->vector, reduced),
+        .abreast = rows->kept.axes[0].size,
         .saved_pieces = s->pieces,
+        .tiles = s->tiles,
+        .steady = rows->steady,
     };
+    if (s->rounds) {
+        kept[0].size = okl__round_up(kept[0].size, s->bunch);
+        kept[0].by = okl__min(kept[0].size, INT32_MAX);
+    }
+    for (int i = 0; i < job->out_count; i++) args.partials[i] = partials->starts[i];
     const okl_layout_axis *axis = rows->across ? rows->kept.axes : rows->reduced.axes;
     for (int i = 0; i < rows->kept.count; i++) args.lane_steps[i] = axis->strides[i];
     const int last = s->mode == OKL_SPLIT ? job->step->stage_count : 0;
     for (int pass = 0; pass <= last; pass++) {
-        const bool finishes = pass > 0 && pass == last && job->code->flags & OKL_CODE_PER_ROW;
-        args.pieces = finishes ? 1 : s->pieces;
+        args.pieces = pass == last ? pieces_of_map(job, s) : s->pieces;
+        args.runs = pass == last ? count_runs(target, job, s) : s->tiles;
         args.pass = pass < last ? pass : MAP_PASS;
         okl__pack_reduce(plan, &args);
-        plan->launch.groups = (uint32_t)(s->tiles * args.pieces);
+        plan->launch.groups = (uint32_t)(args.runs * args.pieces);
         OKL_TRY(okl__launch(ctx, target, job, plan));
     }
     return OKL_OK;
@@ -89,7 +116,7 @@ static okl_status launch_passes(okl_context *ctx, okl_target *target, const okl_
 
 okl_status okl__run_rows(okl_context *ctx, okl_target *target, const okl_job *job,
                          const okl_rows *rows, okl_row_shape s) {
-    if (s.tiles > INT32_MAX / s.pieces)
+    if (s.tiles > INT32_MAX / okl__max(s.pieces, pieces_of_map(job, &s)))
         return OKL_FAIL(OKL_ERROR_UNSUPPORTED,
                         "%" PRId64 " rows of %" PRId64 " are too many for one call", rows->count,
                         rows->length);
@@ -98,10 +125,13 @@ okl_status okl__run_rows(okl_context *ctx, okl_target *target, const okl_job *jo
     okl__begin_plan(target, job, &rows->kept, &variant, &plan);
     plan.launch.shared_bytes = (uint32_t)s.shared_bytes;
     plan.launch.cluster = s.mode == OKL_CLUSTER ? (uint32_t)s.pieces : 0;
-    okl_tensor scratch = OKL_EMPTY;
-    if (s.scratch_bytes) OKL_TRY(okl_alloc(ctx, &scratch, OKL_U8, 1, &s.scratch_bytes));
-    plan.launch.buffers[plan.launch.buffer_count++] = scratch.data;
-    const okl_status status = launch_passes(ctx, target, job, rows, &s, &plan);
-    okl_free(&scratch);
+    const int64_t in_tile = (int64_t)s.width * (rows->across ? s.vector : s.bunch);
+    okl_partials partials = {okl__min(rows->count, count_runs(target, job, &s) * in_tile),
+                             .line_step = rows->length, .position_step = 1};
+    OKL_TRY(okl__make_partials(ctx, job, rows, s.scratch_bytes, &partials));
+    plan.launch.buffers[plan.launch.buffer_count++] = partials.memory.data;
+    okl_status status = launch_passes(ctx, target, job, rows, &s, &partials, &plan);
+    if (status == OKL_OK) status = okl__sum_partials(ctx, job, rows, &partials);
+    okl_free(&partials.memory);
     return status;
 }

@@ -18,6 +18,7 @@ bool okl__has_row_role(const okl_job *job, int role, int n) {
     case OKL_ROLE_PAIRS: return s && s->role >= OKL_ROW_ARGMIN && s->role < OKL_ROW_PAIRED;
     case OKL_ROLE_PICKS: return s && (s->role == OKL_ROW_ARGMIN || s->role == OKL_ROW_ARGMAX);
     case OKL_ROLE_SUMS: return s && s->role == OKL_ROW_ADD && s->dtype >= OKL_F32;
+    case OKL_ROLE_SUMMED: return n < job->out_count && okl__has(step->across, n);
     }
     return s && role == OKL_ROLE_SLOTS;
 }

@@ -12,9 +12,10 @@ static okl_status run_fitted(okl_context *ctx, okl_target *target, const okl_job
     return status == OKL_ERROR_NO_DEVICE ? okl__run_general_rows(ctx, target, job, rows) : status;
 }
 
-static okl_status run(okl_context *ctx, const okl_job *job) {
+okl_status okl__device_rows(okl_context *ctx, const okl_job *job) {
     okl_rows rows;
     okl__find_rows(job, &rows);
+    if (!rows.count) return okl__sum_partials(ctx, job, &rows, &(okl_partials){0});
     OKL_RETURN_FITTED(ctx, target, run_fitted(ctx, &target, job, &rows))
 }
 
@@ -39,7 +40,7 @@ static void list_usual(const okl_step *step, okl_sample_fn *take, void *sampler)
     list_rows(1000001, take, sampler);
 }
 
-const okl_family okl__rows_family = {run,
+const okl_family okl__rows_family = {okl__device_rows,
                                      okl__cpu_rows,
                                      okl__list_general_rows,
                                      list_usual,

@@ -10,9 +10,16 @@ typedef struct {
     int64_t elements[OKL_MAX_TENSORS]; /* how many different ones each tensor has in the frame */
     int lead;                          /* the tensor with the most bytes there */
     bool across;                       /* the lead's fastest axis of all is a kept one */
+    bool tiled;                        /* all pairs: neighbouring rows share much of their input */
+    uint32_t steady, common; /* the operands that stay put along a row; along kept.axes[0] */
 } okl_rows;
 
 void okl__find_rows(const okl_job *job, okl_rows *rows);
+
+/* The outputs that have an element for each row. */
+static inline uint32_t okl__once(const okl_job *job) {
+    return job->code->flags & OKL_CODE_PER_ROW ? (1U << job->out_count) - 1 : job->step->once;
+}
 
 /* No fewer than the bytes of all of a row's totals, in a struct. */
 int okl__total_bytes(const okl_step *step);
@@ -26,8 +33,8 @@ typedef enum { OKL_HELD, OKL_CLUSTER, OKL_STREAMED, OKL_SPLIT } okl_row_mode;
 /* The names are those of reduce.j2. */
 typedef struct {
     okl_row_mode mode;
-    int vector, depth, bunch, team, width, resident;
-    uint32_t loose;
+    int vector, depth, bunch, team, width, resident, rounds;
+    uint32_t loose, steady, common;
     bool ragged;
     bool wide;              /* offsets take 64 bits even if they need not */
     int64_t places, length; /* rows, and positions along one; whichever has vectors counts those */
@@ -44,7 +51,28 @@ okl_status okl__run_rows(okl_context *ctx, okl_target *target, const okl_job *jo
 okl_status okl__run_general_rows(okl_context *ctx, okl_target *target, const okl_job *job,
                                  const okl_rows *rows);
 
+/* The most terms that a plain running sum takes, which keeps it within the bound of any sum. */
+enum { OKL_MOST_PLAIN_TERMS = 64 };
+
+/* Partial sums of the outputs that are summed across rows: `lines` rows of them for each, whose
+ * positions follow rows->reduced. Steps count elements, and starts count bytes of `memory`. */
+typedef struct {
+    int64_t lines, line_step, position_step;
+    int64_t starts[OKL_MAX_TENSORS];
+    okl_tensor memory;
+} okl_partials;
+
+/* Allocates `memory`, with `before` bytes at its start for other uses. */
+okl_status okl__make_partials(okl_context *ctx, const okl_job *job, const okl_rows *rows,
+                              int64_t before, okl_partials *partials);
+/* Adds up the lines, and writes those outputs. */
+okl_status okl__sum_partials(okl_context *ctx, const okl_job *job, const okl_rows *rows,
+                             const okl_partials *partials);
+/* Asks a dry context for the kernels that may take. */
+okl_status okl__list_partial_sums(okl_context *ctx, const okl_job *job);
+
 /* For the table. */
+okl_status okl__device_rows(okl_context *ctx, const okl_job *job);
 okl_status okl__list_general_rows(okl_context *ctx, const okl_job *job);
 bool okl__has_row_role(const okl_job *job, int role, int n);
 bool okl__spell_for_rows(FILE *out, const okl_job *job, char letter, int n);
