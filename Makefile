@@ -54,7 +54,8 @@ LIBRARY := $(call objects,$(call files,runtime generated,*.c))
 EMBEDDED := $(patsubst generated/%.cu,$(BUILD)/embed/%.inc,$(call files,generated,*.cu)) \
             $(patsubst generated/%.cl,$(BUILD)/embed/%.inc,$(call files,generated,*.cl))
 
-ON_CPU := $(call objects,$(addprefix runtime/,kernel/block.c kernel/convert.c families/map/cpu.c))
+ON_CPU := $(call objects,$(addprefix runtime/,kernel/block.c kernel/convert.c families/map/cpu.c \
+                                               families/window/reader.c))
 $(BUILD)/obj/runtime/%.o $(BUILD)/obj/generated/loops/%.o: LOCAL = $(INTERNAL)
 $(ON_CPU) $(BUILD)/obj/generated/ops/%.o $(BUILD)/ops/%.o: OPTIMIZE = -O3
 $(BUILD)/obj/generated/sources.o: LOCAL = -I$(BUILD)/embed

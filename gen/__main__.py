@@ -10,7 +10,7 @@ from pathlib import Path
 from gen import folder, reference, version
 from gen.dtypes import BY_NAME
 from gen.errors import SpecErrors
-from gen.files import app_files, library_files
+from gen.files import app_files, explanations, library_files
 from gen.front import load
 from gen.loops.source import Mistake
 from gen.render import ROOT
@@ -36,6 +36,11 @@ def _arguments(installed: bool) -> argparse.Namespace:
     parser.add_argument("--prefix", help="what the C names of the ops start with, such as 'my'")
     parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="where to write")
     parser.add_argument("--check", action="store_true", help="write nothing; fail if out of date")
+    parser.add_argument(
+        "--explain",
+        action="store_true",
+        help="write nothing; print each op's steps and scratch memory",
+    )
     parser.add_argument("--version", action="version", version=f"opkiln-gen {version.TEXT}")
     args, unknown = parser.parse_known_intermixed_args()
     if unknown:
@@ -45,6 +50,8 @@ def _arguments(installed: bool) -> argparse.Namespace:
         parser.error(f"unknown option {unknown[0]!r}{hint}")
     if installed and not args.files:
         parser.error("give a spec file and a prefix, as in: opkiln-gen my.ops --prefix my")
+    if args.explain and args.files:
+        args.prefix = args.prefix or "my"
     if bool(args.files) != (args.prefix is not None):
         parser.error("spec files and --prefix go together")
     if args.files:
@@ -61,6 +68,10 @@ def _run(args: argparse.Namespace) -> int:
     catalogue = sorted((ROOT / "specs").glob("*.ops"))
     orphans: list[Path] = []
     warn = partial(print, file=sys.stderr)
+    if args.explain:
+        ops = load(args.files or catalogue, catalogue if args.files else (), warn)
+        print(explanations(ops, args.prefix or "okl"))
+        return 0
     if args.files:
         output = args.output or Path()
         ops = load(args.files, catalogue, warn)

@@ -46,7 +46,7 @@ class Graph(Generic[_Do]):
     """Makes nodes, each distinct one once."""
 
     def __init__(self, varies: Mapping[_Do, int], recurrence: _Do, index: _Do, range: _Do) -> None:
-        """A node folds the indices whose ranges are among its args. Both have the index's number."""
+        """A node folds the indices whose ranges are among its args. Both have its number."""
         self._varies, self._recurrence, self._index, self._range = varies, recurrence, index, range
         self.nodes: dict[tuple[object, ...], Vertex[_Do]] = {}
 
@@ -82,6 +82,15 @@ class Graph(Generic[_Do]):
         if tuple(args) == old.args:
             return old
         return self.node(old.do, old.type, *args, name=old.name, number=old.number, dtype=old.dtype)
+
+    def replace(
+        self, roots: Sequence[Vertex[_Do]], new: Mapping[Vertex[_Do], Vertex[_Do]]
+    ) -> list[Vertex[_Do]]:
+        done = dict(new)
+        for node in reachable(roots, lambda node: node not in new) if new else ():
+            if node not in new:
+                done[node] = self.with_args(node, [done[arg] for arg in node.args])
+        return [done.get(root, root) for root in roots]
 
     def rewrite(
         self,

@@ -20,6 +20,7 @@ class Do(IntEnum):
     INPUT = auto()  # number: a plain operand, at the frame's current element
     SCALAR = auto()  # number: counted from the first scalar
     READ = auto()  # number: an input; args: its i64 subscripts
+    # and in a pass, its name has a 1 for each of those that cannot be outside
     INDEX = auto()  # args: the i64 axis
     META = auto()  # name: shape, stride (args: the i64 axis), rank, len, buffer_len; number: tensor
     CALL = auto()  # name: a key of gen.primitives.PRIMITIVES; args: of one type, unless noted there
@@ -32,7 +33,8 @@ class Do(IntEnum):
     RECURRENCE = auto()  # args: i64 degree n, the step, p[0], p[1]...; number: yields p[n - number]
     # and its name says how the spec wrote that degree, for messages
     COUNT = auto()  # the number of elements reduced
-    REDUCE = auto()  # name: one of gen.front.builtins.REDUCERS; args: the term; dtype: nominal
+    REDUCE = auto()  # name: one of gen.front.builtins.REDUCERS; args: the term
+    # and its dtype is the narrow integer or bool, if any, whose limit an empty range gives
     MATMUL = auto()  # args: two WHOLE nodes; summed in the node's type
     WHOLE = auto()  # number: a whole operand, as an argument of MATMUL
     NAMED = auto()  # number: an index

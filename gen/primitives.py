@@ -101,6 +101,7 @@ CALLABLE = PRIMITIVES | {
     "exponent": Primitive(1, _FLOAT | _COMPLEX, Gives.I32, cost=4),
     "mantissa": Primitive(2, _FLOAT | _COMPLEX, cost=6),  # these two take an exponent second
     "product_end": Primitive(2, _FLOAT | _COMPLEX),
+    "lost": Primitive(3, _FLOAT | _COMPLEX, cost=4),
     **_each("term_scale scale_ratio", Primitive(1, _FLOAT)),
 }
 

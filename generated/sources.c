@@ -98,6 +98,18 @@ static const unsigned char opencl_rows_shared[] = {
 static const unsigned char opencl_rows_reduce[] = {
 #include "opencl/rows/reduce.inc"
     0};
+static const unsigned char cuda_window_before[] = {
+#include "cuda/window/before.inc"
+    0};
+static const unsigned char cuda_window_slide[] = {
+#include "cuda/window/slide.inc"
+    0};
+static const unsigned char opencl_window_before[] = {
+#include "opencl/window/before.inc"
+    0};
+static const unsigned char opencl_window_slide[] = {
+#include "opencl/window/slide.inc"
+    0};
 
 /* Dialect, name and text of each, then NULL. */
 const char *const okl__sources[][3] = {
@@ -133,5 +145,9 @@ const char *const okl__sources[][3] = {
     {"cuda", "rows/reduce", (const char *)cuda_rows_reduce},
     {"opencl", "rows/shared", (const char *)opencl_rows_shared},
     {"opencl", "rows/reduce", (const char *)opencl_rows_reduce},
+    {"cuda", "window/before", (const char *)cuda_window_before},
+    {"cuda", "window/slide", (const char *)cuda_window_slide},
+    {"opencl", "window/before", (const char *)opencl_window_before},
+    {"opencl", "window/slide", (const char *)opencl_window_slide},
     {NULL, NULL, NULL},
 };

@@ -3,17 +3,20 @@
 from dataclasses import dataclass
 from enum import Enum
 
+from gen.back.folds import fuse
 from gen.back.lower import Condition, Lowering, Product
 from gen.back.part import Part, lay_out
+from gen.back.sites import Sites
 from gen.back.stages import FIRST_ROW_SLOT, RowSlot, is_per_row
 from gen.back.uniforms import Uniforms, choose_uniforms
-from gen.back.values import Tag, Value
+from gen.back.values import Stores, Tag, Value
+from gen.back.window import Window, lay_out_window
 from gen.dtypes import C128, F64, DType
 from gen.graph import reachable
-from gen.ir import Do, Form, Op
+from gen.ir import Do
+from gen.passes.work import Family, Work
 from gen.primitives import CALLABLE
 
-Family = Enum("Family", "MAP ROWS PRODUCT")  # as OKL_FAMILY_*
 Flag = Enum("Flag", "F64 RECURS NO_FRAME PER_ROW PICKS SIGNS CHECKS_POSITION")  # as OKL_CODE_*
 
 _PICKS = ("amax", "amin", "argmax", "argmin")
@@ -28,22 +31,28 @@ class Stage:
 @dataclass(frozen=True)
 class Step:
     family: Family
-    map: Part
+    map: Part | Window
     conditions: tuple[Condition, ...] = ()  # of the family MAP: a check, whose map tests these
     product: Product | None = None  # of the family PRODUCT
     stages: tuple[Stage, ...] = ()  # these three are of the family ROWS
     row_slots: tuple[RowSlot, ...] = ()
     position: int = 0
+    once: int = 0
+    across: int = 0
+    aim: Part | None = None  # these three are of UNEVEN or SCATTER
+    end: int = 0
+    write: str = "="
 
     @property
-    def parts(self) -> dict[str, Part]:
+    def parts(self) -> dict[str, Part | Window]:
         """By name. Those of the stages come first, in the order of the slots that they write."""
         parts = {f"terms{n}": stage.terms for n, stage in enumerate(self.stages)}
         parts |= {f"row{n}": stage.row for n, stage in enumerate(self.stages) if stage.row}
         parts = dict(sorted(parts.items(), key=lambda item: min(item[1].stores)))
-        return parts | {"check" if self.conditions else "map": self.map}
+        aim = {"aim": self.aim} if self.aim else {}
+        return {**parts, **aim, "check" if self.conditions else "map": self.map}
 
-    def operands(self, *parts: Part) -> set[int]:
+    def operands(self, *parts: Part | Window) -> set[int]:
         """The tensors and indices whose slots a loop must load or store for these parts."""
         slots = {slot for part in parts for slot in part.slots if slot < FIRST_ROW_SLOT}
         return slots - {self.product.a} if self.product else slots
@@ -62,22 +71,23 @@ class Code:
     uniforms: Uniforms
     on_host: tuple[Condition, ...]
     steps: tuple[Step, ...]
+    takes_i32: frozenset[int] = frozenset()
 
     @property
-    def parts(self) -> dict[str, Part]:
+    def parts(self) -> dict[str, Part | Window]:
         return {name: part for step in self.steps for name, part in step.parts.items()}
 
 
-def build_code(op: Op, form: Form) -> Code:
-    lowered = Lowering(op, form)
-    family = Family.PRODUCT if lowered.product else Family.ROWS if op.takes_axes else Family.MAP
+def build_code(work: Work) -> Code:
+    lowered, family = Lowering(work), work.family
     stages, conditions = lowered.stages, lowered.conditions()
     on_host = tuple(each for each in conditions if not each.holds.varies)
     on_device = tuple(each for each in conditions if each.holds.varies)
-    outputs = stages.derive(lowered.results) if family is Family.ROWS else lowered.results
+    sites = Sites(lowered.make)
+    outputs = _outputs(work, lowered, sites)
     check = lowered.check(on_device) if on_device else {}
 
-    everything = (*stages.terms, *stages.rows, outputs, check)
+    everything = (*stages.terms, *stages.rows, outputs, check, lowered.aim)
     roots = [value for stores in everything for value in stores.values()]
     uniforms = choose_uniforms(roots)
     values = reachable(roots, lambda value: value not in uniforms.words)
@@ -86,7 +96,9 @@ def build_code(op: Op, form: Form) -> Code:
     checks = [Step(Family.MAP, lay_out(check, uniforms), on_device)] if check else []
     last = Step(
         family,
-        lay_out(outputs, uniforms),
+        lay_out_window(outputs, uniforms, sites.shifts)
+        if family is Family.WINDOW
+        else lay_out(outputs, uniforms),
         product=lowered.product,
         stages=tuple(
             Stage(lay_out(terms, uniforms), lay_out(row, uniforms) if row else None)
@@ -94,33 +106,44 @@ def build_code(op: Op, form: Form) -> Code:
         ),
         row_slots=tuple(stages.slots),
         position=lowered.position,
+        once=work.once,
+        across=work.across,
+        aim=lay_out(lowered.aim, uniforms) if lowered.aim else None,
+        end=lowered.end,
+        write=work.write,
     )
     return Code(
-        _flags(op, family, lowered, values, on_device),
-        dtypes=tuple(lowered.dtypes) if names_dtypes else form.dtypes,
+        _flags(work, lowered, values, on_device),
+        dtypes=tuple(lowered.dtypes) if names_dtypes else work.dtypes,
         moved=frozenset(lowered.moved),
         ranks=lowered.ranks,
         prepares=prepares,
         axes=tuple(lowered.axes),
         uniforms=uniforms,
         on_host=on_host,
-        steps=(*checks, last),
+        steps=(*checks, last) if outputs else tuple(checks),
     )
 
 
+def _outputs(work: Work, lowered: Lowering, sites: Sites) -> Stores:
+    results = lowered.results
+    if work.family is Family.WINDOW:
+        return dict(enumerate(sites.rewrite(fuse(lowered.make, list(results.values())))))
+    if work.family is Family.ROWS and not work.per_row:
+        return lowered.stages.derive(results)
+    lowered.stages.derive({})
+    return results
+
+
 def _flags(
-    op: Op, family: Family, lowered: Lowering, values: list[Value], on_device: tuple[Condition, ...]
+    work: Work, lowered: Lowering, values: list[Value], on_device: tuple[Condition, ...]
 ) -> frozenset[Flag]:
     """`values` are those that the parts hold."""
-    reduces = family is Family.ROWS
-    plain = any(not param.whole for param in op.inputs) or family is Family.PRODUCT
-    whole = any(param.whole for param in op.inputs)
-    indexed = any(node.do is Do.INDEX for node in lowered.nodes)
+    follows = work.family is Family.ROWS and work.per_row is None
     flags = {
         Flag.F64: any(value.type in (F64, C128) for value in values),
-        Flag.RECURS: any(value.do is Tag.LOOP for value in values),
-        Flag.NO_FRAME: not plain or (indexed and whole and not reduces),
-        Flag.PER_ROW: reduces and is_per_row(lowered.results),
+        Flag.RECURS: any(value.do is Tag.LOOP and not value.free for value in values),
+        Flag.PER_ROW: is_per_row(lowered.results) if follows else work.per_row,
         Flag.PICKS: any(node.do is Do.REDUCE and node.name in _PICKS for node in lowered.nodes),
         Flag.SIGNS: any(v.do is Tag.CALL and CALLABLE[v.name].reads_sign for v in values),
         Flag.CHECKS_POSITION: bool(on_device)

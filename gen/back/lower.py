@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from gen.back import recurrence
+from gen.back.folds import Folds, split
 from gen.back.moves import find_moves
 from gen.back.stages import Role, Stages
-from gen.back.values import MEMORY, OFFSET, Stores, Tag, Unsupported, Value, Values
+from gen.back.values import MEMORY, NOTHING, OFFSET, Stores, Tag, Value, Values
 from gen.dtypes import BOOL, I32, I64, DType, Kind
 from gen.front import limits
 from gen.graph import reachable
-from gen.ir import Do, Form, Node, Op
+from gen.ir import Do, Node
+from gen.passes.work import Family, Unsupported, Work
 
 MAX_INDICES = 8  # two are kept for the positions in the frame and in a row
 _NEAR = 2**30  # an index this far from its element still compares rightly in 32 bits
@@ -42,54 +44,96 @@ class Product:
 
 
 class Lowering:
-    """The values of one form, and the tables that they refer to."""
+    """The values of one piece of work, and the tables that they refer to."""
 
-    def __init__(self, op: Op, form: Form) -> None:
-        self._make = Values()
-        self._form, self._trusted = form, op.trusted
-        self._tensor_count = len(op.outputs) + len(op.inputs)
+    def __init__(self, work: Work) -> None:
+        self.make = Values()
+        self._work, self._folds = work, Folds(self.make)
         self._degrees: dict[Value, str] = {}  # with what to call each
         self._values: dict[Node, Value] = {}
-        self.stages = Stages(self._make)
-        self.dtypes = list(form.dtypes)  # then those that conversions name
+        self.stages = Stages(self.make)
+        self.dtypes = list(work.dtypes)  # then those that conversions name
         self.axes: list[Value] = []  # of each index
         self.ranks: dict[int, int] = {}  # of the subscripted tensors
         self.product: Product | None = None
         self.position = 0  # the slot of the index along a row, if there is one
-        self.moved, self._moves = find_moves(form)
-        self.nodes = reachable([*form.results, *(each.condition for each in form.requirements)])
-        for node in self.nodes:
-            self._values[node] = self._lower(node, [self._values[arg] for arg in node.args])
-        self.results: Stores = {out: self._result(out) for out in range(len(form.results))}
+        self.moved, self._moves = find_moves(work)
+        self.end = 0  # and of where an uneven row ends
+        roots = [*work.results, *work.aim, *(each.condition for each in work.requirements)]
+        self.nodes = self._lower_all(roots)
+        self.results: Stores = {out: self._result(out) for out in range(len(work.results))}
+        self.aim = self._aim([self._values[node] for node in work.aim])
+
+    def value(self, node: Node) -> Value:
+        self._lower_all([node])
+        return self._values[node]
+
+    def note_degree(self, recurrence: Node) -> None:
+        self._degrees.setdefault(self.value(recurrence.args[0]), recurrence.name)
+
+    def entry(self, dtype: DType) -> int:
+        """Its place in the table of dtypes, after those of the parameters."""
+        first = len(self._work.dtypes)
+        if dtype not in self.dtypes[first:]:
+            self.dtypes.append(dtype)
+        return self.dtypes.index(dtype, first)
 
     def conditions(self) -> list[Condition]:
-        found = [Condition(self._values[r.condition], r.text) for r in self._form.requirements]
+        found = [Condition(self._values[r.condition], r.text) for r in self._work.requirements]
         for degree, name in self._degrees.items():
             if degree.varies:
                 raise Unsupported(f"{name} cannot come from another recurrence")
             text = f"a degree from 0 to {limits.DEGREE}, but {name} is "
-            found.append(Condition(self._make.node(Tag.IS_DEGREE, I32, degree), text, degree))
+            found.append(Condition(self.make.node(Tag.IS_DEGREE, I32, degree), text, degree))
         return found
 
     def check(self, conditions: Sequence[Condition]) -> Stores:
         """Turns the row-major index to -1 wherever they all hold."""
-        make = self._make
+        make = self.make
         holds = reduce(partial(make.call, "and"), (each.holds for each in conditions))
         index = self.row_major_index()
         return {index.number: make.select(holds, make.literal(I64, -1), index)}
 
     def row_major_index(self) -> Value:
-        return self._index_slot(self._make.node(Tag.ROW_MAJOR, I64))
+        return self._index_slot(self.make.node(Tag.ROW_MAJOR, I64))
+
+    def _lower_all(self, roots: Sequence[Node]) -> list[Node]:
+        nodes = reachable(roots, lambda node: node not in self._values)
+        for node in nodes:
+            if node not in self._values:
+                self._values[node] = self._lower(node, [self._values[arg] for arg in node.args])
+        return nodes
+
+    def _position(self) -> Value:
+        slot = self._index_slot(self.make.node(Tag.ALONG_ROW, I64))
+        self.position = slot.number
+        return slot
+
+    def _aim(self, values: list[Value]) -> Stores:
+        make = self.make
+        if self._work.family is Family.UNEVEN:
+            first = self._position().number
+            self.end = self._index_slot(make.node(Tag.ALONG_ROW, I64, number=1)).number
+            return {first: values[0], self.end: values[1]}
+        if self._work.family is not Family.SCATTER:
+            return {}
+        inside, offset = make.literal(I32, 1), make.literal(I64, 0)
+        for axis, subscript in enumerate(values):
+            size, stride = make.size_and_stride(1, axis)
+            inside = make.call("and", inside, make.node(Tag.INSIDE, I32, subscript, size))
+            offset = make.call("add", offset, make.call("mul", subscript, stride))
+        return {self._position().number: make.select(inside, offset, make.literal(I64, -(2**63)))}
 
     def _result(self, output: int) -> Value:
         """What the output's slot is given. The store narrows, so a last rounding is left to it."""
-        node = self._form.results[output]
+        node = self._work.results[output]
         value = self._values[node]
         is_left = value.do in (Tag.WRAP, Tag.ROUND) and node.dtype is self.dtypes[output]
-        return value.args[0] if is_left else value
+        is_last = self._work.write == "=" and not self._work.across >> output & 1
+        return value.args[0] if is_left and is_last else value
 
     def _lower(self, node: Node, args: list[Value]) -> Value:
-        make = self._make
+        make = self.make
         type = I32 if node in self._moves else node.type.compute
         match node.do:
             case Do.CONST:
@@ -121,32 +165,35 @@ class Lowering:
                 self.product = Product(node.args[0].number, node.args[1].number, type)
                 return make.slot(type, self.product.a)
             case Do.RECURRENCE:
-                self._degrees.setdefault(args[0], node.name)
+                self.note_degree(node)
                 loop = recurrence.make_loop(make, args[0], args[1], args[2:])
                 return make.node(Tag.HELD, type, loop, number=node.number)
             case Do.REDUCE:
                 return self._reduce(node.name, args[0])
+            case Do.NAMED:
+                return make.node(Tag.COUNTER, I64, number=node.number)
+            case Do.RANGE:
+                return make.node(Tag.RANGE, NOTHING, *args, number=node.number)
+            case Do.FOLD:
+                return self._folds.total(node.name, args)
+            case Do.POSITION:
+                return self._position()
 
     def _reduce(self, name: str, term: Value) -> Value:
-        make, role = self._make, _ROLES[name]
+        make, role = self.make, _ROLES[name]
         if role in (Role.ARGMAX, Role.ARGMIN):
-            self.position = self._index_slot(make.node(Tag.ALONG_ROW, I64)).number
+            self._position()
             return self.stages.position(role, term)
         if role is Role.MUL and not term.type.is_int:
-            exponent = make.call("exponent", term)
-            pair = make.call("mantissa", term, exponent), make.node(Tag.WIDEN, I64, exponent)
-            return make.call("product_end", *self.stages.fold(Role.PRODUCT, *pair))
+            return make.call("product_end", *self.stages.fold(Role.PRODUCT, *split(make, term)))
         (total,) = self.stages.fold(role, term)
         return make.call("gt", total, make.literal(I32, 0)) if name in ("any", "all") else total
 
     def _dtype(self, dtype: DType) -> Value:
-        first = len(self._form.dtypes)
-        if dtype not in self.dtypes[first:]:
-            self.dtypes.append(dtype)
-        return self._make.node(Tag.DTYPE, I32, number=self.dtypes.index(dtype, first))
+        return self.make.node(Tag.DTYPE, I32, number=self.entry(dtype))
 
     def _convert(self, value: Value, to: DType) -> Value:
-        make, source, wide = self._make, value.type, to.compute
+        make, source, wide = self.make, value.type, to.compute
         if to is BOOL:
             return make.call("nonzero", value)
         if source.kind is Kind.COMPLEX and to.kind is not Kind.COMPLEX:
@@ -162,7 +209,7 @@ class Lowering:
 
     def _meta(self, of: Tag, name: str, *axes: Value, tensor: int = 0) -> Value:
         """Only the host has metadata, so a kernel picks among those of all axes if it must."""
-        make, meta = self._make, partial(self._meta, of, tensor=tensor)
+        make, meta = self.make, partial(self._meta, of, tensor=tensor)
         if not axes or not axes[0].varies:
             return make.node(of, I64, *axes, name=name, number=tensor)
         (axis,) = axes
@@ -177,31 +224,34 @@ class Lowering:
         if not axis.varies and (axis in self.axes or len(self.axes) < MAX_INDICES - 2):
             return self._index_slot(axis)
         # An axis that is not there has stride 0, and dividing by 0 gives 0.
-        make = self._make
+        make = self.make
         along = make.call("div", self.row_major_index(), self._meta(Tag.FRAME, "stride", axis))
         return make.call("rem", along, self._meta(Tag.FRAME, "shape", axis))
 
     def _index_slot(self, axis: Value) -> Value:
         if axis not in self.axes:
             self.axes.append(axis)
-        return self._make.slot(I64, self._tensor_count + self.axes.index(axis))
+        return self.make.slot(I64, self._work.tensor_count + self.axes.index(axis))
 
     def _read(self, type: DType, node: Node, subscripts: list[Value]) -> Value:
-        make, tensor = self._make, node.number
+        make, tensor = self.make, node.number
         self.ranks[tensor] = len(subscripts)
         inside, offset = make.literal(I32, 1), make.literal(OFFSET, 0)
         for axis, (written, subscript) in enumerate(zip(node.args, subscripts, strict=True)):
-            size = self._meta(Tag.GIVEN, "shape", make.literal(I64, axis), tensor=tensor)
-            stride = self._meta(Tag.PLACED, "stride", make.literal(I64, axis), tensor=tensor)
+            size, stride = make.size_and_stride(tensor, axis)
             test = Tag.INSIDE_NEAR if self._is_near_index(written) else Tag.INSIDE
             fits = make.node(test, I32, subscript, size)
-            if self._trusted:
+            if node.name[axis : axis + 1] == "1":
+                fits = make.literal(I32, 1)
+            if self._work.trusted:
                 fits, stride = make.literal(I32, 1), make.literal(I64, 1)
             inside = make.call("and", inside, fits) if axis else fits
             offset = make.node(Tag.OFFSET, OFFSET, subscript, stride, *([offset] if axis else []))
         memory = make.node(Tag.MEMORY, MEMORY, number=tensor)
         dtype = make.node(Tag.DTYPE, I32, number=tensor)
-        return make.node(Tag.READ, type, memory, dtype, inside, offset, number=tensor)
+        return make.node(
+            Tag.READ, type, memory, dtype, inside, offset, name=node.name, number=tensor
+        )
 
     def _is_near_index(self, node: Node) -> bool:
         """Whether a subscript is an index plus or minus a small constant."""
@@ -209,4 +259,6 @@ class Lowering:
             node, shift = node.args
             if shift.do is not Do.CONST or abs(shift.value) > _NEAR:
                 return False
+        elif node.do is Do.POSITION:  # which is cut to the axes in which it stands alone
+            return True
         return node.do is Do.INDEX and self._values[node].do is Tag.SLOT

@@ -7,24 +7,25 @@ import math
 
 from gen.dtypes import DType
 from gen.graph import reachable
-from gen.ir import Do, Form, Node
+from gen.ir import Do, Node
+from gen.passes.work import Work
 
 
-def find_moves(form: Form) -> tuple[set[int], set[Node]]:
+def find_moves(work: Work) -> tuple[set[int], set[Node]]:
     """The moved tensors, and the nodes that carry their bits."""
     routes = {}
-    for output, result in enumerate(form.results):
-        dtype = form.dtypes[output]
-        if dtype.size < 4 and not dtype.is_int and (route := _route(form, result, dtype)):
+    for output, result in enumerate(work.results if work.write == "=" else ()):
+        dtype = work.dtypes[output]
+        if dtype.size < 4 and not dtype.is_int and (route := _route(work, result, dtype)):
             routes[output] = route
-    while routes and (spoiled := _spoiled(form, routes)):
+    while routes and (spoiled := _spoiled(work, routes)):
         for output in spoiled:
             del routes[output]
     nodes: set[Node] = set().union(*routes.values())
     return set(routes) | _tensors(nodes), nodes
 
 
-def _route(form: Form, result: Node, dtype: DType) -> set[Node]:
+def _route(work: Work, result: Node, dtype: DType) -> set[Node]:
     """The selects and loads that `result` consists of; none if it needs arithmetic."""
     route = set()
     pending = [result]
@@ -35,15 +36,15 @@ def _route(form: Form, result: Node, dtype: DType) -> set[Node]:
         route.add(node)
         if node.do is Do.SELECT:
             pending += node.args[1:]
-        elif node.do not in (Do.INPUT, Do.READ) or form.dtypes[node.number] is not dtype:
+        elif node.do not in (Do.INPUT, Do.READ) or work.dtypes[node.number] is not dtype:
             return set()
     return route
 
 
-def _spoiled(form: Form, routes: dict[int, set[Node]]) -> list[int]:
+def _spoiled(work: Work, routes: dict[int, set[Node]]) -> list[int]:
     """The outputs whose routes hold something that is also computed with."""
-    roots = [result for output, result in enumerate(form.results) if output not in routes]
-    roots += [requirement.condition for requirement in form.requirements]
+    roots = [result for output, result in enumerate(work.results) if output not in routes]
+    roots += [*work.aim, *(requirement.condition for requirement in work.requirements)]
     for route in routes.values():
         for node in route:
             roots += node.args[:1] if node.do is Do.SELECT else node.args

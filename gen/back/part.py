@@ -4,17 +4,24 @@ A recurrence runs outside the loop over the elements, so that they step together
 loop in two, and what the second half needs of the first is kept in arrays.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gen.back.recurrence import Loop
 from gen.back.uniforms import Uniforms
-from gen.back.values import Stores, Tag, Value
+from gen.back.values import NOTHING, Stores, Tag, Value
 from gen.dtypes import DType
 from gen.graph import BY_LANE, IN_STEP, Varies, reachable
 from gen.primitives import CALLABLE
+from gen.scopes import Scopes
 
 _IN_ARRAYS = (Tag.SLOT, Tag.HELD)
-_COSTS = {Tag.SLOT: 0, Tag.HELD: 0, Tag.WRAP: 2, Tag.ROUND: 2, Tag.READ: 3, Tag.LOOP: 32}
+_COSTS = {
+    **dict.fromkeys((Tag.SLOT, Tag.HELD, Tag.CARRIED, Tag.FOLDED, Tag.RANGE, Tag.SITE), 0),
+    **dict.fromkeys((Tag.WRAP, Tag.ROUND), 2),
+    **dict.fromkeys((Tag.READ, Tag.FETCH), 3),
+    **dict.fromkeys((Tag.LOOP, Tag.FOLD), 32),
+}
 
 
 @dataclass(frozen=True)
@@ -61,12 +68,16 @@ class Part:
     once: list[Value]  # the same for all elements
     runs: list[Run]
     last: list[Value]  # for each element, just before the stores
+    scopes: Scopes[Tag]  # what is in the loops of folds is in no other list but `values`
 
     @property
     def cost(self) -> int:
         """Roughly, in instructions for each element. A recurrence's degree is not known here."""
-        each = (value for value in self.values if value.varies & BY_LANE)
-        return sum(CALLABLE[v.name].cost if v.do is Tag.CALL else _COSTS.get(v.do, 1) for v in each)
+        return cost_of(value for value in self.values if value.varies & BY_LANE)
+
+
+def cost_of(values: Iterable[Value]) -> int:
+    return sum(CALLABLE[v.name].cost if v.do is Tag.CALL else _COSTS.get(v.do, 1) for v in values)
 
 
 def lay_out(stores: Stores, uniforms: Uniforms) -> Part:
@@ -76,26 +87,28 @@ def lay_out(stores: Stores, uniforms: Uniforms) -> Part:
     once: list[Value] = []
     passes: list[list[Value]] = [[]]  # over the elements; all but the last end in a LOOP
     for value in values:
-        if not value.varies & IN_STEP:
+        if not value.varies & IN_STEP and not value.free:
             (passes[-1] if value.varies & Varies.ELEMENT else once).append(value)
             if value.do is Tag.LOOP:
                 passes.append([])
-    kept = _kept(passes, stores)
+    scopes = Scopes(stores.values())
+    kept = _kept(passes, stores, scopes)
     runs = [_run(Loop.of(loop), before, kept, values) for *before, loop in passes[:-1]]
-    return Part(stores, dict(sorted(slots.items())), values, once, runs, passes[-1])
+    return Part(stores, dict(sorted(slots.items())), values, once, runs, passes[-1], scopes)
 
 
-def _kept(passes: list[list[Value]], stores: Stores) -> set[Value]:
+def _kept(passes: list[list[Value]], stores: Stores, scopes: Scopes[Tag]) -> set[Value]:
     """The values that are used after their own pass."""
     kept = set(stores.values())
     for values in passes:
         own = set(values)
         for value in values:
-            kept.update(arg for arg in value.args if arg not in own)
+            kept.update(need for need in scopes.needs(value) if need not in own)
             if value.do is Tag.LOOP:
                 loop = Loop.of(value)
                 kept.update(reachable([loop.step, *loop.rescaled], _is_in_step))
-    return kept
+    kept.update(arg for value in [*kept] if value.do is Tag.RANGE for arg in value.args)
+    return {value for value in kept if value.type is not NOTHING}
 
 
 def _run(loop: Loop, before: list[Value], kept: set[Value], values: list[Value]) -> Run:
@@ -103,7 +116,7 @@ def _run(loop: Loop, before: list[Value], kept: set[Value], values: list[Value])
         loop,
         before,
         kept=[value for value in before if value in kept and value.do not in _IN_ARRAYS],
-        by_k=[v for v in _in_step(loop.step, *loop.rescaled) if not v.varies & BY_LANE],
+        by_k=[v for v in in_step(loop.step, *loop.rescaled) if not v.varies & BY_LANE],
         plain=_advance(loop.step),
         scaled=_advance(loop.rescaled[0]) if loop.rescaled else None,
         redo=_redo(loop, values) if loop.factors else None,
@@ -111,7 +124,7 @@ def _run(loop: Loop, before: list[Value], kept: set[Value], values: list[Value])
 
 
 def _advance(step: Value) -> Advance:
-    inner = _in_step(step)
+    inner = in_step(step)
     by_lane = [value for value in inner if value.varies & BY_LANE]
     used = {step}.union(*(value.args for value in by_lane))
     return Advance(
@@ -125,18 +138,21 @@ def _advance(step: Value) -> Advance:
 def _redo(loop: Loop, values: list[Value]) -> Redo:
     again = reachable(
         [*loop.start, *loop.factors],
-        lambda value: bool(value.varies & (IN_STEP | BY_LANE)) and value.do is not Tag.HELD,
+        lambda value: (
+            bool(value.varies & (IN_STEP | BY_LANE))
+            and (value.do is not Tag.HELD or bool(value.free))
+        ),
     )
-    outer = [v for v in again if v.varies & Varies.ELEMENT and not _is_in_step(v)]
+    outer = [v for v in again if v.varies & Varies.ELEMENT and not _is_in_step(v) and not v.free]
     return Redo(
         read=[v.number for v in values if v.do is Tag.HELD and v.args[0] is loop.value],
         picked=[value for value in outer if value.do in _IN_ARRAYS],
         before=[value for value in outer if value.do not in _IN_ARRAYS],
-        in_step=list(filter(_is_in_step, again)),
+        in_step=in_step(*loop.factors),
     )
 
 
-def _in_step(*roots: Value) -> list[Value]:
+def in_step(*roots: Value) -> list[Value]:
     return list(filter(_is_in_step, reachable(roots, _is_in_step)))
 
 

@@ -44,7 +44,8 @@ def make_loop(make: Values, degree: Value, step: Value, first: list[Value]) -> V
     expanded = _Expander(make, step.type).expand(step) if step.type.kind is Kind.FLOAT else None
     if expanded is not None:
         step, factors = _factorise(make, step.type, expanded, order)
-        if len(factors) == 2 and _gains_from_rescaling(*factors):
+        is_alone = any(value.free for value in (step, *first))  # in a fold, away from its warp
+        if len(factors) == 2 and not is_alone and _gains_from_rescaling(*factors):
             rescaled = _rescale(make, expanded, factors[1])
     start = [_start(make, degree, first, back) for back in range(order)]
     return make.node(Tag.LOOP, step.type, degree, step, *start, *factors, *rescaled, number=order)

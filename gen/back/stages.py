@@ -7,9 +7,10 @@ term's slot into its total, and the stage's row part then derives, once a row, w
 from dataclasses import dataclass
 from enum import Enum
 
-from gen.back.values import Stores, Tag, Unsupported, Value, Values
+from gen.back.values import Stores, Tag, Value, Values
 from gen.dtypes import ALL, I64, DType
 from gen.graph import IN_STEP, Varies, reachable
+from gen.passes.work import Unsupported
 
 FIRST_ROW_SLOT = 24  # OKL_MAX_OPERANDS
 MAX_ROW_SLOTS = 128

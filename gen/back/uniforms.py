@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from gen.back.values import OFFSET, Tag, Unsupported, Value
+from gen.back.values import OFFSET, Tag, Value
 from gen.dtypes import Kind
 from gen.graph import reachable
+from gen.passes.work import Unsupported
 
 MAX_WORDS = 256
 _HOIST_WORDS = 64  # past this, kernels get the scalars and metadata and work the rest out

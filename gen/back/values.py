@@ -2,7 +2,7 @@
 
 from enum import IntEnum, auto
 
-from gen.dtypes import DType, Kind
+from gen.dtypes import I64, DType, Kind
 from gen.graph import Graph, Varies, Vertex
 from gen.primitives import CALLABLE
 
@@ -71,10 +71,6 @@ _VARIES = {
 }
 
 
-class Unsupported(Exception):
-    """An op that is well typed, but past what kernels can do."""
-
-
 class Values(Graph[Tag]):
     def __init__(self) -> None:
         super().__init__(_VARIES, Tag.LOOP, Tag.COUNTER, Tag.RANGE)
@@ -84,6 +80,12 @@ class Values(Graph[Tag]):
 
     def literal(self, type: DType, value: int | float) -> Value:
         return self.node(Tag.LITERAL, type, value=value if type.is_int else float(value))
+
+    def size_and_stride(self, tensor: int, axis: int) -> list[Value]:
+        number = self.literal(I64, axis)
+        return [
+            self.node(Tag.PLACED, I64, number, name=n, number=tensor) for n in ("shape", "stride")
+        ]
 
     def select(self, condition: Value, yes: Value, no: Value) -> Value:
         return self.node(Tag.SELECT, yes.type, condition, yes, no)

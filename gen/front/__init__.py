@@ -3,6 +3,8 @@
 source, lexer, parser   bytes to a syntax tree
 library, resolve        names, cycles and sizes; each definition becomes a flat program
 forms, inline           each program is run once for each choice of types, and leaves a graph
+declarations, folding   named indices, and the reducers that run over them
+indexing                the axes of each index, and what is wrong with the indices as a whole
 counting                warns of integers that a loop variable makes floats of
 """
 

@@ -93,10 +93,12 @@ def _metadata(builder: Builder, name: str, args: Sequence[Item]) -> Item:
     return Value(builder.node(Do.META, I64, *axis, name=name, number=tensor.number), I64)
 
 
-def _reduce(builder: Builder, name: str, term: Node, dtype: DType) -> Value:
+def _reduce(
+    builder: Builder, name: str, term: Node, dtype: DType, nominal: DType | None = None
+) -> Value:
     if term.varies & IN_STEP:
         raise Mistake(f"'{name}' cannot reduce a value that changes with each step of a recurrence")
-    return Value(builder.node(Do.REDUCE, dtype.loaded, term, name=name), dtype)
+    return Value(builder.node(Do.REDUCE, dtype.loaded, term, name=name, dtype=nominal), dtype)
 
 
 def _total(builder: Builder, name: str, args: Sequence[Item]) -> Item:
@@ -109,10 +111,12 @@ def _total(builder: Builder, name: str, args: Sequence[Item]) -> Item:
 def _extreme(builder: Builder, name: str, args: Sequence[Item]) -> Item:
     term = operand(args[0])
     dtype = working_type(builder, [term], _ORDERED, name)
-    found = _reduce(builder, name, builder.held(term, dtype), I64 if "arg" in name else dtype)
-    if "arg" not in name and builder.common_type(term) is BOOL:
-        return builder.converted(found, BOOL)
-    return found
+    if "arg" in name:
+        return _reduce(builder, name, builder.held(term, dtype), I64)
+    nominal = builder.common_type(term)
+    is_short = nominal is BOOL or (nominal.is_int and nominal.is_narrow)
+    found = _reduce(builder, name, builder.held(term, dtype), dtype, nominal if is_short else None)
+    return builder.converted(found, BOOL) if nominal is BOOL else found
 
 
 def _quantifier(builder: Builder, name: str, args: Sequence[Item]) -> Item:

@@ -2,18 +2,17 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import product
+from itertools import chain, product
 
 from gen import dtypes
 from gen.dtypes import DType
 from gen.errors import Place
-from gen.front import signature
+from gen.front import indexing, signature
 from gen.front.inline import Failure, Frame, Inliner
 from gen.front.program import Program, Spec
 from gen.front.report import Report, quoted
-from gen.front.syntax import Definition, Parameter
+from gen.front.syntax import CONSTANT, Definition, Parameter
 from gen.front.values import Builder, Tensor, Value, Whole
-from gen.graph import reachable
 from gen.ir import Do, Form, Node, Op, Param, Requirement
 
 _Variables = tuple[DType, ...]
@@ -46,7 +45,11 @@ def _op(spec: Spec, report: Report, in_calls: _InCalls) -> Op | None:
             if len(reduces) > 1:
                 message = f"{quoted(spec.name)} must use reducers for all its types or none"
                 report.add(definition.place, message)
-    return _assemble(spec, forms, True in reduces) if forms else None
+    return (
+        _assemble(spec, forms, True in reduces)
+        if forms and not spec.name.startswith(CONSTANT)
+        else None
+    )
 
 
 def _forms(program: Program, report: Report, in_calls: _InCalls) -> Iterator[_Built]:
@@ -73,19 +76,27 @@ def _form(program: Program, variables: _Variables, failures: list[Failure]) -> _
     types = signature.named_types(zip(program.choices, variables, strict=True))
     builder = Builder(types["C"])
     inliner = Inliner(builder, failures)
-    results = inliner.run(Frame(program, types, *_operands(builder, definition, types)))
-    if results is None:
+    frame = Frame(program, types, *_operands(builder, definition, types))
+    results, places = inliner.run(frame), inliner.places(frame)
+    if results is None or places is None or any(frame.items[r] is None for r in program.ranges):
         return None
     roots = tuple(result.node for result in results)
-    nodes = reachable([*roots, *inliner.requirements])
-    for node, message in _conflicts(definition, nodes):
-        maker = program.code[bisect_right(inliner.node_counts, node.serial)]
-        failures.append(Failure(Place(definition.source, maker.at), message))
+    table = tuple(types[p.type.text] for p in definition.outputs + definition.arguments)
+    nodes = indexing.with_ranges(builder, [*roots, *inliner.requirements, *chain(*places)])
+    indexed = indexing.describe(builder, definition, nodes, places)
+    errors = indexing.errors(definition, indexed, nodes, roots, table) if indexed else ()
+    for at, message in chain(errors, _conflicts(definition, nodes)):
+        if not isinstance(at, int):
+            at = program.code[bisect_right(inliner.node_counts, at.serial)].at
+        failures.append(Failure(Place(definition.source, at), message))
+    inputs = enumerate(definition.inputs, len(definition.outputs))
     form = Form(
         variables,
-        tuple(types[p.type.text] for p in definition.outputs + definition.arguments),
+        table,
         roots,
         tuple(Requirement(node, text) for node, text in inliner.requirements.items()),
+        frozenset(number for number, input in inputs if input.type.text == "i64"),
+        indexed,
     )
     return form, any(node.do is Do.REDUCE for node in nodes)
 
@@ -97,10 +108,11 @@ def _operands(
     outputs = []
     for number, parameter in enumerate(definition.outputs + definition.inputs):
         dtype, is_output = types[parameter.type.text], number < len(definition.outputs)
-        tensor = Tensor(parameter.name, number, dtype, parameter.whole, is_output)
+        whole = parameter.whole or definition.names_axes
+        tensor = Tensor(parameter.name, number, dtype, whole, is_output)
         if is_output:
             outputs.append(Whole(tensor, dtype))
-        elif parameter.whole:
+        elif parameter.whole and not definition.names_axes:
             arguments.append(Whole(tensor, dtype))
         else:
             node = builder.node(Do.INPUT, dtype.loaded, number=number)
@@ -117,12 +129,20 @@ def _conflicts(definition: Definition, nodes: list[Node]) -> Iterator[tuple[Node
         [node for node in nodes if node.do is do]
         for do in (Do.REDUCE, Do.MATMUL, Do.COUNT, Do.READ)
     )
+    if definition.name.startswith(CONSTANT):
+        for node in nodes:
+            if node.do in (Do.INDEX, Do.COUNT, Do.REDUCE):
+                yield node, "a constant has no frame; define this as an op"
     if len(products) > 1:
         yield products[1], "an op may use 'matmul' only once"
     if products and reducers:
         yield reducers[0], "an op cannot use both 'matmul' and a reducer; split it in two"
     elif reducers and all(parameter.whole for parameter in definition.inputs):
-        yield reducers[0], "a reducer runs over the axes of plain operands, and this op has none"
+        yield (
+            reducers[0],
+            "a reducer runs over the axes of plain operands, and this op has none; "
+            "give it an index, as in sum(x[j] for j)",
+        )
     if counts and not reducers:
         yield counts[0], "'count' is the number of elements reduced, and this op has no reducer"
     ranks: dict[int, int] = {}
@@ -164,17 +184,17 @@ def _assemble(spec: Spec, forms: list[Form], takes_axes: bool) -> Op:
         signatures=tuple(d.signature for d in definitions),
         place=definitions[0].place,
         outputs=_params([d.outputs for d in definitions]),
-        inputs=_params([d.inputs for d in definitions]),
+        inputs=_params([d.inputs for d in definitions], definitions[0].names_axes),
         scalars=_params([d.scalars for d in definitions]),
         takes_axes=takes_axes,
         forms=tuple(forms),
     )
 
 
-def _params(lists: list[tuple[Parameter, ...]]) -> tuple[Param, ...]:
+def _params(lists: list[tuple[Parameter, ...]], whole: bool = False) -> tuple[Param, ...]:
     params = []
     for first, *others in zip(*lists, strict=True):
         agreed = all(other.type.text == first.type.text for other in others)
         fixed = dtypes.BY_NAME.get(first.type.text) if agreed else None
-        params.append(Param(first.name, first.whole, fixed))
+        params.append(Param(first.name, whole or first.whole, fixed))
     return tuple(params)

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from gen.dtypes import BOOL, I32, I64, DType, Kind
 from gen.errors import Place
-from gen.front import builtins, lexer, limits, operators, overloads
+from gen.front import builtins, folding, lexer, limits, operators, overloads
 from gen.front.counting import Counts
 from gen.front.program import Act, Instruction, Program, Spec
 from gen.front.promotion import is_inexact, join
 from gen.front.report import Mistake, NotAnInteger, counted, quoted
-from gen.front.syntax import Parameter
+from gen.front.syntax import CONSTANT, Parameter
 from gen.front.values import Builder, Const, Item, Operand, Value, Whole, operand
 from gen.graph import IN_STEP, Varies
 from gen.ir import Do, Node
@@ -49,10 +49,7 @@ class Inliner:
         """The op's results, or None after an error."""
         program = frame.program
         callers_default, self._builder.default = self._builder.default, frame.types["C"]
-        for instruction in program.code:
-            frame.items.append(self._evaluate(frame, instruction))
-            if not frame.call:
-                self.node_counts.append(len(self._builder.nodes))
+        self._execute(frame)
         if program.in_loop:
             self._advise(frame)
         for ref, at, text in program.conditions:
@@ -67,6 +64,30 @@ class Inliner:
             return None
         finally:
             self._builder.default = callers_default
+
+    def places(self, frame: Frame) -> list[tuple[Node, ...]] | None:
+        """The subscripts of the outputs of an op that has run, or None after an error."""
+        places = []
+        for refs, output in zip(
+            frame.program.places, frame.program.definition.outputs, strict=False
+        ):
+            nodes = []
+            for ref, written in zip(refs, output.subscripts or (), strict=True):
+                if (item := frame.items[ref]) is None:
+                    return None
+                try:
+                    nodes.append(self._builder.position(item, "a subscript"))
+                except Mistake as mistake:
+                    self._fail(frame, written.start, mistake)
+                    return None
+            places.append(tuple(nodes))
+        return places
+
+    def _execute(self, frame: Frame) -> None:
+        for instruction in frame.program.code:
+            frame.items.append(self._evaluate(frame, instruction))
+            if not frame.call:
+                self.node_counts.append(len(self._builder.nodes))
 
     def _advise(self, frame: Frame) -> None:
         """Of floats that come from a loop variable. A called op has had its own warnings."""
@@ -108,6 +129,12 @@ class Inliner:
                 return Value(builder.node(Do.TERM, dtype.loaded, number=instruction.number), dtype)
             if act is Act.RECURRENCE:
                 return self._recurrence(frame, instruction, args)
+            if act is Act.RANGE:
+                return folding.span(builder, args[0], args[1:])
+            if act is Act.FOLD:
+                return folding.bind(builder, name, args[0], args[1:])
+            if act is Act.PICK:
+                return _picked(args[0], *map(int, name.split()))
             return args if act is Act.TUPLE else self._leaf(frame, instruction)
         except Mistake as mistake:
             if isinstance(mistake, NotAnInteger):
@@ -125,6 +152,8 @@ class Inliner:
             return frame.outputs[0 if frame.call else instruction.number]
         if act is Act.TYPE:
             return frame.types[instruction.name]
+        if act is Act.INDEX:
+            return folding.new_index(builder, instruction.name)
         if act is Act.COUNT:
             return Value(builder.node(Do.COUNT, I64), I64)
         if act is Act.STEP:
@@ -136,6 +165,8 @@ class Inliner:
         builder, spec = self._builder, frame.program.callees[instruction.name]
         if spec.faulty:
             return None
+        if spec.name.startswith(CONSTANT):
+            return self._constant(frame, instruction, spec.programs[0])
         passed = [arg if isinstance(arg, Whole) else operand(arg) for arg in args]
         given = tuple([arg.dtype if isinstance(arg, (Value, Whole)) else None for arg in passed])
         match = overloads.choose(spec, given, builder.default)
@@ -149,11 +180,24 @@ class Inliner:
         key = (program, types["T"], *arguments)
         if key not in self._calls:
             call = frame.call or Place(frame.program.definition.source, instruction.at)
+            if spec.folds:
+                arguments = [cast(Value | Whole, folding.shield(builder, a, 1)) for a in arguments]
             results = self.run(Frame(program, types, arguments, frame.outputs, call))
             if results is None:
                 self._calls[key] = None
             else:
-                self._calls[key] = results[0] if len(results) == 1 else [*results]
+                result: Item = results[0] if len(results) == 1 else [*results]
+                self._calls[key] = folding.shield(builder, result, -1) if spec.folds else result
+        return self._calls[key]
+
+    def _constant(self, frame: Frame, instruction: Instruction, program: Program) -> Item | None:
+        """It is worked out in the types of the op that names it, and may stay untyped."""
+        key = (program, frame.types["T"])
+        if key not in self._calls:
+            call = frame.call or Place(frame.program.definition.source, instruction.at)
+            own = Frame(program, frame.types, (), frame.outputs, call)
+            self._execute(own)
+            self._calls[key] = own.items[program.result]
         return self._calls[key]
 
     def _argument(
@@ -239,6 +283,8 @@ class Inliner:
                 f"but its result is {counted(len(items), 'value')}{advice}"
             )
         deliver = self._returned if frame.call else self._stored
+        if frame.program.definition.write:
+            deliver = self._unrounded
         return [
             deliver(operand(item), frame.types[output.type.text])
             for item, output in zip(items, outputs, strict=True)
@@ -249,6 +295,10 @@ class Inliner:
             return self._builder.converted(item, dtype)
         return Value(self._builder.held(item, dtype), dtype)
 
+    def _unrounded(self, item: Operand, dtype: DType) -> Value:
+        """What is added to a float is rounded only with the sum."""
+        return self._builder.converted(item, dtype.loaded if is_inexact(dtype) else dtype)
+
     def _returned(self, item: Operand, dtype: DType) -> Value:
         """A call's result has its output's kind of type, but is not rounded to that type."""
         if isinstance(item, Value) and is_inexact(item.dtype):
@@ -258,6 +308,13 @@ class Inliner:
                 wide = join(item.dtype, dtype)
                 dtype = wide if dtype.kind is Kind.COMPLEX else wide.real
         return Value(self._builder.held(item, dtype), dtype)
+
+
+def _picked(item: Item, number: int, count: int) -> Item:
+    items = item if isinstance(item, list) else [item]
+    if len(items) != count:
+        raise Mistake(f"this unpacks {counted(count, 'value')}, but is given {len(items)}")
+    return items[number]
 
 
 def _degree_as_written(frame: Frame, instruction: Instruction) -> str:

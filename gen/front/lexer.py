@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, pairwise
 
 from gen.errors import Source, printable
+from gen.front.syntax import CONSTANT
 
 RESERVED = ("op", "for", "in", "where", "require")
 
@@ -18,7 +19,7 @@ _STATEMENT = re.compile(
     r"\n(?:[^\S\n]*(?=op\b)|(?!(?:where|require|for)\b)(?=[^-+*?:=)\],&|<>#\s]))"
 )
 _COMMENT = re.compile(r"#.*")
-_NAME = re.compile(r"op\b\s*(?:#.*\n\s*)*([A-Za-z_]\w*)", re.ASCII)
+_NAME = re.compile(r"(?:op|(const))\b\s*(?:#.*\n\s*)*([A-Za-z_]\w*)", re.ASCII)
 _TOKEN = re.compile(
     r"""\s*(?:
       (?P<name>[A-Za-z_]\w*)
@@ -56,7 +57,7 @@ def statements(source: Source) -> Iterator[tuple[str, Statement]]:
     starts = (match.end() - 1 for match in _STATEMENT.finditer("\n" + source.text))
     for start, end in pairwise(chain([0], starts, [len(source.text)])):
         named = _NAME.match(source.text, start, end)
-        yield named[1] if named else "", (source, start, end)
+        yield (CONSTANT if named[1] else "") + named[2] if named else "", (source, start, end)
 
 
 def tokens(text: str, start: int, end: int) -> Iterator[Token]:

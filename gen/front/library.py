@@ -7,10 +7,11 @@ from pathlib import Path
 from gen.dtypes import DType
 from gen.errors import Place, Source
 from gen.front import lexer, limits, parser, signature, source
-from gen.front.program import Act, Program, Spec, Task, finish
+from gen.front.program import Act, Program, Spec
 from gen.front.report import Mistake, Report, quoted
 from gen.front.resolve import Layers, resolve
-from gen.front.syntax import Definition
+from gen.front.syntax import CONSTANT, Definition
+from gen.tasks import Task, finish
 
 _LEAVES = (Act.ARGUMENT, Act.OUTPUT, Act.CONSTANT, Act.TYPE)
 
@@ -130,7 +131,9 @@ class _Linker:
             spec.too_big = spec.faulty = True
             return
         nodes, depth = 0, 0
+        spec.folds |= any(callee.folds for callee in program.callees.values())
         for instruction in program.code:
+            spec.folds |= instruction.act is Act.FOLD
             nodes += instruction.act not in _LEAVES
             if instruction.act is Act.CALL:
                 callee = program.callees[instruction.name]
@@ -147,6 +150,8 @@ class _Linker:
 
 
 def _check_agreement(definition: Definition, first: Definition) -> None:
+    if definition is not first and definition.name.startswith(CONSTANT):
+        raise Mistake(f"{quoted(first.name)} is already defined at {first.place}")
     if _interface(definition) != _interface(first):
         raise Mistake(
             f"every definition of {quoted(first.name)} needs the same parameters, outputs and "
@@ -163,4 +168,6 @@ def _claim_types(program: Program, defined: dict[tuple[DType, ...], Definition])
 
 def _interface(definition: Definition) -> object:
     groups = (definition.outputs, definition.inputs, definition.scalars)
-    return [[(p.name, p.whole) for p in group] for group in groups], len(definition.variables)
+    ranks = [len(p.subscripts) for p in definition.outputs if p.subscripts is not None]
+    names = [[(p.name, p.whole or definition.names_axes) for p in group] for group in groups]
+    return names, ranks, len(definition.variables)

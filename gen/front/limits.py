@@ -7,6 +7,7 @@ RANK = 16
 NESTING = 100  # of brackets within an op, and of ops that call ops
 NODES = 100_000  # of an op, and items of a list
 FORMS = 5_000  # of one definition; enough for three variables over all dtypes
+INDICES = 128  # of an op, after inlining
 ORDER = 4
 DEGREE = 1_000_000
 ERRORS = 10_000  # in one run

@@ -1,13 +1,24 @@
 """Parses a statement into the definition of an op."""
 
 from collections.abc import Callable, Sized
+from itertools import chain
 from typing import TypeVar
 
 from gen.errors import Place
 from gen.front import lexer, limits
 from gen.front.lexer import BadSyntax, Statement
 from gen.front.report import Report, quoted
-from gen.front.syntax import Binding, Definition, Expr, Is, Parameter, Variable, Word
+from gen.front.syntax import (
+    CONSTANT,
+    Binding,
+    Declared,
+    Definition,
+    Expr,
+    Is,
+    Parameter,
+    Variable,
+    Word,
+)
 
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {symbol: rank for rank, level in enumerate(_LEVELS, 1) for symbol in level.split()}
@@ -34,11 +45,14 @@ class _Parser:
         self._end = start  # of the token behind
         self._depth = 0
         self._nodes = 0
+        self._indices: list[Declared] = []
 
     def statement(self) -> Definition | None:
         self._advance()
         if self._kind == "end":
             return None
+        if self._text == "const":
+            return self._constant()
         start = self._expect("op", "'op' (only an indented line continues the one above)").at
         name, at = self._expect("name", "the op's name")
         self._expect("(")
@@ -49,7 +63,7 @@ class _Parser:
         self._expect("for", "'for' and the op's types, as in 'for float'")
         variables = self._variables()
         signature = lexer.on_one_line(self._source.text[at : self._end])
-        self._expect("=")
+        write = self._write()
         result = self._expression()
         bindings, conditions = self._clauses()
         return Definition(
@@ -65,22 +79,55 @@ class _Parser:
             result=result,
             bindings=bindings,
             conditions=conditions,
+            indices=tuple(self._indices),
+            write=write,
         )
+
+    def _constant(self) -> Definition:
+        self._advance()
+        name, at = self._expect("name", "the constant's name")
+        self._expect("=")
+        value = self._expression()
+        if self._kind != "end":
+            raise self._unexpected("an operator or the end of the constant")
+        outputs = (Parameter("", at, Word("T", at)),)
+        variables = (Variable("T", at, (Word("f64", at),)),)
+        return Definition(
+            self._source, CONSTANT + name, at, "", "", outputs, (), (), variables, value
+        )
+
+    def _write(self) -> Word | None:
+        if self._text in ("-", "*", "/", "&", "^") and self._source.text.startswith(
+            "=", self._at + 1
+        ):
+            raise BadSyntax(
+                self._at, "a result may follow '=', '+=', 'max=' or 'min=', and no other"
+            )
+        word = self._advance() if self._text in ("+", "max", "min") else None
+        self._expect("=")
+        return word and Word(f"{word.text}=", word.at)
 
     def _parameter(self) -> Parameter:
         name, at = self._expect("name", "a parameter's name")
         whole = self._accept("[")
         if whole:
             self._expect("]")
-        type = self._expect("name", "a type") if self._accept(":") else Word("T", at)
-        return Parameter(name, at, type, whole)
+        return Parameter(name, at, self._type(at), whole)
+
+    def _type(self, at: int) -> Word:
+        return self._expect("name", "a type") if self._accept(":") else Word("T", at)
+
+    def _output(self, name: Word) -> Parameter:
+        subscripts = self._arguments(name, "]") if self._accept("[") else None
+        return Parameter(name.text, name.at, self._type(name.at), subscripts=subscripts)
 
     def _outputs(self, at: int) -> tuple[Parameter, ...]:
         if not self._accept("->"):
             return (Parameter("out", at, Word("T", at)),)
         if not self._accept("("):
-            return (Parameter("out", at, self._expect("name", "a type, or outputs in brackets")),)
-        outputs = self._list(self._parameter)
+            word = self._expect("name", "a type, or outputs in brackets")
+            return (self._output(word) if self._kind == "[" else Parameter("out", at, word),)
+        outputs = self._list(lambda: self._output(self._expect("name", "a parameter's name")))
         self._expect(")", "',' or ')'")
         return outputs
 
@@ -102,20 +149,57 @@ class _Parser:
         conditions = []
         while self._kind != "end":
             if self._accept("where"):
-                bindings += self._list(self._binding)
+                bindings += chain.from_iterable(self._list(self._entry))
             else:
                 self._expect("require", "an operator or the end of the op")
                 conditions.append(self._expression())
         return tuple(bindings), tuple(conditions)
 
-    def _binding(self) -> Binding:
+    def _entry(self) -> list[Binding]:
+        if self._accept("("):
+            return self._unpacked()
         if self._kind != "name":
             raise self._unexpected("a name to define")
         target = self._primary()
         if target.kind is Is.CALL:
             raise BadSyntax(target.at, "'where' names values; define a function as an op")
+        if target.kind is Is.NAME and self._kind == "in":
+            self._declare(target)
+            return []
         self._expect("=")
-        return Binding(target, self._expression())
+        return [Binding(target, self._expression())]
+
+    def _unpacked(self) -> list[Binding]:
+        names = self._list(lambda: self._name("a name to define"))
+        self._expect(")", "',' or ')'")
+        self._expect("=")
+        value = self._expression()
+        return [
+            Binding(
+                name,
+                Expr(Is.PICK, f"{n} {len(names)}", (value,), names[0].at, value.start, value.end),
+            )
+            for n, name in enumerate(names)
+        ]
+
+    def _name(self, wanted: str) -> Expr:
+        text, at = self._expect("name", wanted)
+        return Expr(Is.NAME, text, (), at, at, self._end)
+
+    def _declare(self, name: Expr) -> Expr:
+        """Reads the range of an index, if one follows."""
+        bounds = None
+        if self._accept("in"):
+            if self._text != "range":
+                raise self._unexpected("range(n) or range(lo, hi)")
+            bounds = self._nested(self._primary, Word(self._text, self._at))
+            if bounds.kind is not Is.CALL or len(bounds.args) not in (1, 2):
+                advice = f"; for a step, write it in the subscript, as in 2 * {name.text}"
+                raise BadSyntax(
+                    bounds.at, f"write range(n) or range(lo, hi){advice if bounds.args[2:] else ''}"
+                )
+        self._indices.append(Declared(name.text, name.at, bounds))
+        return name
 
     def _expression(self) -> Expr:
         """Reads `a ? b : c ? d : e` in a loop, so that a long chain is not deep."""
@@ -158,7 +242,7 @@ class _Parser:
         elif kind != "name":
             return self._operator(word, self._nested(self._primary, word))
         elif self._accept("("):
-            what, args = Is.CALL, self._arguments(word, ")")
+            return self._call(word)
         elif self._accept("["):
             what, args = Is.SUBSCRIPT, self._arguments(word, "]")
         else:
@@ -166,18 +250,35 @@ class _Parser:
         self._count_node()
         return Expr(what, word.text, args, word.at, word.at, self._end)
 
+    def _call(self, name: Word) -> Expr:
+        """It may set its scalars apart with a semicolon, as its op does."""
+        self._accept(";")
+        args = self._items(name, ")", ";")
+        indices: tuple[Expr, ...] = ()
+        while args and self._accept("for"):
+            indices += self._list(lambda: self._declare(self._name("the name of an index")))
+            args += self._items(name, ")") if self._accept(";") else ()
+        self._expect(")")
+        self._count_node()
+        call = Expr(Is.CALL, name.text, args, name.at, name.at, self._end)
+        if not indices:
+            return call
+        return Expr(Is.FOLD, name.text, (call, *indices), name.at, name.at, self._end)
+
     def _arguments(self, opening: Word, closing: str) -> tuple[Expr, ...]:
-        """A call may set its scalars apart with a semicolon, as its op does."""
+        args = self._items(opening, closing)
+        if args and self._kind == "for" and opening.text == "(":
+            raise BadSyntax(self._at, "'for' belongs in a call that reduces, as in sum(x[j] for j)")
+        self._expect(closing)
+        return args
+
+    def _items(self, opening: Word, closing: str, separator: str = ",") -> tuple[Expr, ...]:
         args = []
-        is_call = closing == ")" and opening.text != "("
-        if is_call:
-            self._accept(";")
         while self._kind != closing:
             args.append(self._nested(self._expression, opening))
             self._check_length(args)
-            if not (self._accept(",") or (is_call and self._accept(";"))):
+            if not (self._accept(",") or self._accept(separator)):
                 break
-        self._expect(closing)
         return tuple(args)
 
     def _operator(self, symbol: Word, *args: Expr) -> Expr:

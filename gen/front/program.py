@@ -3,10 +3,8 @@
 A ref is the index of an instruction in that list.
 """
 
-from collections.abc import Generator
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, TypeVar, cast
 
 from gen.front.constants import Number
 from gen.front.syntax import Choices, Definition, Expr
@@ -28,6 +26,10 @@ class Act(Enum):
     STEP = auto()  # name: the loop variable; number: 1 in a subscript
     TERM = auto()  # name: the recurrence; number: how far back; args: its first terms
     RECURRENCE = auto()  # name and number as for TERM; args: the degree, the step, the first terms
+    INDEX = auto()  # name
+    RANGE = auto()  # args: an index, then its bounds, if it has any
+    FOLD = auto()  # args: a call, then the RANGE of each index that it runs over
+    PICK = auto()  # name: as in Is.PICK
 
 
 @dataclass(eq=False, slots=True)
@@ -53,6 +55,8 @@ class Program:
     code: list[Instruction] = field(default_factory=list)
     result: int = 0
     conditions: list[tuple[int, int, str]] = field(default_factory=list)  # ref, offset, text
+    places: list[list[int]] = field(default_factory=list)  # the subscripts of each output
+    ranges: list[int] = field(default_factory=list)  # of its indices
     callees: dict[str, "Spec"] = field(default_factory=dict)
     in_loop: dict[str, list[int]] = field(default_factory=dict)  # the refs with each loop name
 
@@ -70,21 +74,4 @@ class Spec:
     too_big: bool = False
     nodes: int = 0  # of its largest definition, inlined
     depth: int = 0  # of the calls below it
-
-
-_Result = TypeVar("_Result")
-Task = Generator[Any, Any, _Result]
-
-
-def finish(task: Task[_Result]) -> _Result:
-    """Recursion without Python's stack: a task yields a subtask, and is sent its result."""
-    stack: list[Task[Any]] = [task]
-    result: Any = None
-    while stack:
-        try:
-            stack.append(stack[-1].send(result))
-            result = None
-        except StopIteration as stop:
-            stack.pop()
-            result = stop.value
-    return cast(_Result, result)
+    folds: bool = False  # it, or an op that it calls, has a `for`

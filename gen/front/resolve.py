@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from gen import dtypes
 from gen.errors import Place
-from gen.front import bindings, constants, lexer, signature
+from gen.front import bindings, constants, declarations, lexer, signature
 from gen.front.bindings import Recurrence, small_literal, split_offset
 from gen.front.builtins import BUILTINS, REDUCERS
-from gen.front.program import Act, Instruction, Program, Spec, Task, finish
+from gen.front.program import Act, Instruction, Program, Spec
 from gen.front.report import Mistake, Report, counted, quoted
-from gen.front.syntax import Choices, Definition, Expr, Is
+from gen.front.syntax import CONSTANT, Choices, Definition, Expr, Is
+from gen.tasks import Task, finish
 
 Layers = Sequence[Mapping[str, Spec]]  # where calls look for ops, in order
 
@@ -22,6 +23,7 @@ class _Context(NamedTuple):
 
 
 _OUTSIDE = _Context()
+_ACTS = {Is.OPERATOR: Act.OPERATOR, Is.TUPLE: Act.TUPLE, Is.PICK: Act.PICK}
 _NO_NAMES: frozenset[str] = frozenset()
 _SPELLINGS = {"true": "1", "false": "0", "I": "complex(0, 1)"}  # of other languages' constants
 
@@ -51,11 +53,16 @@ class _Resolver:
         self._parameters |= {p.name: (Act.ARGUMENT, i) for i, p in enumerate(definition.arguments)}
         self._bindings = bindings.collect(definition, report)
         self._variables = {b.variable for b in self._bindings.values() if isinstance(b, Recurrence)}
+        self._indices = declarations.collect(definition, self._bindings, layers[0], report)
+        self._ranges: dict[str, int | None] = {}  # None while it is being resolved
         self._refs: dict[tuple[object, ...], int] = {}
         self._bound: dict[Expr, int | None] = {}  # None while it is being resolved
 
     def run(self) -> Program:
         program, text = self._program, self._definition.source.text
+        for output in self._definition.outputs:
+            if output.subscripts is not None:
+                program.places.append(list(map(self._outside_loops, output.subscripts)))
         program.result = self._outside_loops(self._definition.result)
         for expr in _conjuncts(self._definition.conditions):
             written = lexer.on_one_line(text[expr.start : expr.end])
@@ -65,6 +72,8 @@ class _Resolver:
                 finish(self._binding(name, bound.at, bound))
             elif not bound.faulty:
                 finish(self._step_and_firsts(bound, bound.at))
+        for declared in self._definition.indices:
+            program.ranges.append(finish(self._range(declared.name, declared.at)))
         return program
 
     def _outside_loops(self, expr: Expr) -> int:
@@ -88,8 +97,49 @@ class _Resolver:
             return (yield from self._call(expr, context))
         if expr.kind is Is.SUBSCRIPT:
             return (yield from self._subscript(expr, context))
+        if expr.kind is Is.FOLD:
+            return (yield from self._fold(expr, context))
         args = yield from self._each(expr.args, context)
-        return self._emit(Act.TUPLE if expr.kind is Is.TUPLE else Act.OPERATOR, expr, args)
+        return self._emit(_ACTS[expr.kind], expr, args)
+
+    def _fold(self, expr: Expr, context: _Context) -> Task[int]:
+        call, *names = expr.args
+        refs = [(yield self._expr(call, context))]
+        for name in names:
+            refs.append((yield self._range(name.text, name.at)))
+        if len(set(refs)) < len(refs) and len({name.text for name in names}) < len(names):
+            return self._fail(names[-1].at, "this 'for' names an index twice")
+        return self._emit(Act.FOLD, expr, refs)
+
+    def _range(self, name: str, at: int) -> Task[int]:
+        index = Expr(Is.NAME, name, (), at, at, at + len(name))
+        if name not in self._indices:
+            return self._emit(Act.FAILED, index)
+        if name not in self._ranges:
+            self._ranges[name] = None
+            found = []
+            for written in self._indices[name]:
+                found.append((yield from self._bounds(written, index)))
+                if found[-1] != found[0]:
+                    self._fail(
+                        written.at,
+                        f"{quoted(name)} already has a range in this op, and one name is one "
+                        "index; give this one another name",
+                    )
+            refs = [self._emit(Act.INDEX, index), *(found[0] if found else ())]
+            self._ranges[name] = self._emit(Act.RANGE, index, refs)
+        ref = self._ranges[name]
+        if ref is None:
+            return self._fail(at, f"the range of {quoted(name)} is defined in terms of itself")
+        return ref
+
+    def _bounds(self, written: Expr, index: Expr) -> Task[list[int]]:
+        zero = Expr(Is.NUMBER, "0", (), written.at, written.start, written.end)
+        refs = yield from self._each((zero, *written.args)[-2:], _Context(in_subscript=True))
+        if any(self._program.code[ref].loop_names for ref in refs):
+            message = f"the range of {quoted(index.text)} cannot depend on a recurrence's step"
+            return [self._fail(written.at, message)]
+        return refs
 
     def _each(self, exprs: Sequence[Expr], context: _Context) -> Task[list[int]]:
         refs = []
@@ -109,6 +159,8 @@ class _Resolver:
             if isinstance(bound, Recurrence):
                 return self._fail(expr.at, f"{quoted(name)} is a recurrence; read a term, as [n]")
             return (yield from self._binding(name, expr.at, bound))
+        if name in self._indices:
+            return self._emit(Act.INDEX, expr)
         if name in self._parameters:
             act, number = self._parameters[name]
             return self._emit(act, expr, number=number)
@@ -116,17 +168,29 @@ class _Resolver:
             return self._emit(Act.CONSTANT, expr, value=constants.NAMED[name])
         if name == "count":
             return self._emit(Act.COUNT, expr)
-        return self._fail(expr.at, self._unknown_name(name))
+        if (key := CONSTANT + name) in self._layers[0]:
+            self._program.callees[key] = self._layers[0][key]
+            return self._emit(Act.CALL, Expr(Is.CALL, key, (), expr.at, expr.start, expr.end))
+        return self._fail(expr.at, self._unknown_name(name, context))
 
-    def _unknown_name(self, name: str) -> str:
+    def _unknown_name(self, name: str, context: _Context) -> str:
         if self._is_type(name):
             return f"'{name}' is a type, not a value; {name}(x) converts x"
         if name in BUILTINS or self._find_op(name):
             return f"unknown name {quoted(name)}; to call that function, give it arguments"
         if name in _SPELLINGS:
             return f"unknown name '{name}'; write {_SPELLINGS[name]}"
-        known = chain(self._parameters, constants.NAMED, ["count"], self._bindings)
-        return f"unknown name {quoted(name)}{self._report.near_miss(name, known)}"
+        named = (key[len(CONSTANT) :] for key in self._layers[0] if key.startswith(CONSTANT))
+        known = chain(
+            self._parameters, constants.NAMED, ["count"], self._bindings, self._indices, named
+        )
+        advice = self._report.near_miss(name, known)
+        if not advice and context.in_subscript and (self._indices or self._definition.names_axes):
+            advice = (
+                f"; if it is an index, fold it, as in sum(... for {name}), or name it in an "
+                "output's brackets"
+            )
+        return f"unknown name {quoted(name)}{advice}"
 
     def _binding(self, name: str, at: int, expr: Expr, context: _Context = _OUTSIDE) -> Task[int]:
         if expr not in self._bound:
@@ -146,6 +210,12 @@ class _Resolver:
     def _call(self, expr: Expr, context: _Context) -> Task[int]:
         name, arity, type_argument = expr.text, len(expr.args), -1
         spec = None if name in self._local_types else self._find_op(name)
+        if spec and spec.definitions and spec.definitions[0].names_axes:
+            return self._fail(
+                expr.at,
+                f"{quoted(name)} names its outputs' axes, so other ops cannot call it; put the "
+                "shared maths in an op that takes its indices as arguments",
+            )
         if spec:
             act = Act.CALL
             arity = len(spec.definitions[0].arguments) if spec.definitions else arity
@@ -179,14 +249,16 @@ class _Resolver:
     def _unknown_function(self, name: str) -> str:
         if name == self._definition.name:
             return f"{quoted(name)} calls itself; ops are inlined, so write a loop as a recurrence"
-        if name == "count" or name in constants.NAMED:
+        if name == "range":
+            return "'range' follows an index, as in sum(x[j] for j in range(n))"
+        if name == "count" or name in constants.NAMED or CONSTANT + name in self._layers[0]:
             return f"'{name}' is a value, not a function; drop the brackets"
         if name in dtypes.SETS:
             return signature.unknown_type(name, (), self._report)
         if name.endswith("f") and name[:-1] in BUILTINS:
             return f"unknown function '{name}'; '{name[:-1]}' takes every float"
         known = chain(BUILTINS, dtypes.BY_NAME, *reversed(self._layers))
-        others = (other for other in known if other != self._definition.name)
+        others = (other for other in known if other != self._definition.name and " " not in other)
         return f"unknown function {quoted(name)}{self._report.near_miss(name, others)}"
 
     def _is_type(self, name: str) -> bool:

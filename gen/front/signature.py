@@ -25,6 +25,7 @@ def check(definition: Definition, report: Report) -> Choices | None:
     errors = [*_read_variables(definition, choices, report)]
     errors += _excesses(definition, choices)
     errors += [*_type_errors(definition, report), *_parameter_errors(definition)]
+    errors += _output_errors(definition)
     for at, message in errors:
         report.add(Place(definition.source, at), message)
     return None if errors else choices
@@ -97,7 +98,7 @@ def _type_errors(definition: Definition, report: Report) -> _Errors:
 
 
 def _parameter_errors(definition: Definition) -> _Errors:
-    for parameter in definition.outputs + definition.scalars:
+    for parameter in definition.scalars:
         if parameter.whole:
             yield parameter.at, "only an input tensor can be marked whole with '[]'"
     seen = set()
@@ -106,3 +107,18 @@ def _parameter_errors(definition: Definition) -> _Errors:
         if parameter.name in seen and parameter.at != definition.at:
             yield parameter.at, f"{quoted(parameter.name)} is already a parameter of this op"
         seen.add(parameter.name)
+
+
+def _output_errors(definition: Definition) -> _Errors:
+    for output in definition.outputs:
+        if output.subscripts is None and any(o.subscripts is not None for o in definition.outputs):
+            yield (
+                output.at,
+                "either every output names its axes or none does; for one with no axes, "
+                f"write {output.name}[]",
+            )
+        if len(output.subscripts or ()) > limits.RANK:
+            yield output.at, f"a tensor has at most {limits.RANK} axes, and so as many subscripts"
+    if definition.write and not definition.names_axes:
+        text, at = definition.write
+        yield at, f"'{text}' needs outputs that name their axes, as in '-> out[i]'"

@@ -15,6 +15,8 @@ class Is(Enum):
     CALL = auto()
     SUBSCRIPT = auto()
     TUPLE = auto()
+    FOLD = auto()  # args: a call, then the names after its `for`
+    PICK = auto()  # text: which value of how many, as in "0 2"; args: what gives them
 
 
 @dataclass(eq=False, slots=True)
@@ -37,6 +39,7 @@ class Parameter(NamedTuple):
     at: int
     type: Word  # T, where none is written
     whole: bool = False
+    subscripts: tuple[Expr, ...] | None = None  # of an output that names its axes
 
 
 class Variable(NamedTuple):
@@ -48,6 +51,17 @@ class Variable(NamedTuple):
 class Binding(NamedTuple):
     target: Expr  # a name, or a term of a recurrence
     value: Expr
+
+
+class Declared(NamedTuple):
+    """An index after `for`, or in `where`."""
+
+    name: str
+    at: int
+    range: Expr | None  # the call
+
+
+CONSTANT = "const "  # a constant is defined like an op, whose name starts with this
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -62,8 +76,14 @@ class Definition:
     scalars: tuple[Parameter, ...]
     variables: tuple[Variable, ...]  # T first
     result: Expr
-    bindings: tuple[Binding, ...]
-    conditions: tuple[Expr, ...]
+    bindings: tuple[Binding, ...] = ()
+    conditions: tuple[Expr, ...] = ()
+    indices: tuple[Declared, ...] = ()
+    write: Word | None = None  # the operator before the result, if that is not "="
+
+    @property
+    def names_axes(self) -> bool:
+        return self.outputs[0].subscripts is not None
 
     @property
     def place(self) -> Place:

@@ -50,12 +50,22 @@ class Choice:
     nodes: dict[DType, Node] = field(default_factory=dict)
 
 
+class Span(NamedTuple):
+    """An index with its range."""
+
+    node: Node
+
+
 Operand = Value | Const | Choice
-Item = Operand | Whole | DType | list["Item"]  # a list holds the values of several outputs
+Item = Operand | Whole | Span | DType | list["Item"]  # a list holds the values of several outputs
 
 _VARIES = {
-    **dict.fromkeys((Do.INPUT, Do.READ, Do.INDEX, Do.COUNT, Do.RECURRENCE), Varies.DATA),
-    **dict.fromkeys((Do.REDUCE, Do.MATMUL), Varies.TOTAL),
+    **dict.fromkeys((Do.READ, Do.RECURRENCE, Do.NAMED, Do.RANGE), Varies.DATA),
+    **dict.fromkeys((Do.INPUT, Do.INDEX, Do.POSITION), Varies.DATA | Varies.ELEMENT),
+    Do.COUNT: Varies.DATA | Varies.ELEMENT | Varies.BARE,
+    Do.REDUCE: Varies.TOTAL | Varies.ELEMENT | Varies.BARE,
+    Do.MATMUL: Varies.TOTAL | Varies.ELEMENT,
+    Do.FOLD: Varies.TOTAL,
     Do.STEP: Varies.STEP,
     Do.TERM: Varies.TERM,
 }
@@ -65,7 +75,10 @@ def operand(item: Item) -> Operand:
     if isinstance(item, (Value, Const, Choice)):
         return item
     if not isinstance(item, Whole):
-        raise Mistake("expected one value, found several; they can only be an op's whole result")
+        raise Mistake(
+            "expected one value, found several; they can only be an op's whole result, "
+            "or be unpacked, as in 'where (a, b) = ...'"
+        )
     name = quoted(item.tensor.name)
     if item.tensor.is_output:
         raise Mistake(f"the output {name} cannot be read, only described by shape, len and so on")
@@ -78,6 +91,8 @@ class Builder(Graph[Do]):
     def __init__(self, default: DType) -> None:
         super().__init__(_VARIES, Do.RECURRENCE, Do.NAMED, Do.RANGE)
         self.default = default  # C of the op that is being inlined
+        self.index_names: list[str] = []
+        self.ranges: dict[int, Node] = {}  # of the indices that `for` or `where` names
 
     def common_type(self, *operands: Operand | Whole) -> DType:
         typed = [item.dtype for item in operands if isinstance(item, (Value, Whole))]

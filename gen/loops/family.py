@@ -23,7 +23,7 @@ class Words:
 class Family:
     name: str
     loops: tuple[str, ...]
-    has_shared: bool
+    others: tuple[str, ...]  # its templates that are no loops
     words: Words  # beyond the common ones
     structs: tuple[Type, ...]
 
@@ -43,9 +43,9 @@ def read_loops() -> Loops:
     texts = _render(TEMPLATES, ["maths", "lanes"], {}, options)
     families = []
     for folder in sorted({path.parent for path in FAMILIES.glob("*/*.j2")}):
-        loops = sorted(path.stem for path in folder.glob("*.j2") if path.stem != "shared")
-        shared = ["shared"] if (folder / "shared.j2").exists() else []
-        own_options, own_roles = _declared(f"{folder.name}/shared.j2") if shared else ((), {})
+        shared = [name for name in ("before", "shared") if (folder / f"{name}.j2").exists()]
+        loops = sorted(path.stem for path in folder.glob("*.j2") if path.stem not in shared)
+        own_options, own_roles = _declared(f"{folder.name}/{shared[0]}.j2") if shared else ((), {})
         sources = [Source.read(folder / f"{name}.j2") for name in shared + loops]
         all_roles = {r: roles.get(r, "") + own_roles.get(r, "") for r in (*roles, *own_roles)}
         for source in sources:
@@ -54,7 +54,7 @@ def read_loops() -> Loops:
         texts |= _render(FAMILIES, names, texts, options + own_options)
         words = Words(own_options, tuple(role for role in own_roles if role not in roles))
         structs = tuple(read_structs(sources))
-        families.append(Family(folder.name, tuple(loops), bool(shared), words, structs))
+        families.append(Family(folder.name, tuple(loops), tuple(shared), words, structs))
     return Loops(Words(options, tuple(roles)), tuple(families), texts)
 
 
@@ -78,5 +78,5 @@ def _render(
         for name in names:
             texts[d, name] = text = render(f"{name}.j2", d=d)
             check_conditions(root / f"{name}.j2", text, before, options)
-            before += text if name.endswith(("maths", "shared")) else ""
+            before += text if name.endswith(("maths", "before", "shared")) else ""
     return texts

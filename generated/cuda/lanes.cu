@@ -477,3 +477,9 @@ OKL_FN c128 c128_read(okl_memory memory, i32 inside, okl_offset at) {
     c128_unpack(&value, w, 1);
     return value;
 }
+
+// An i32 tensor that is given for an i64 input.
+OKL_FN void i32_as_i64_unpack(i64 *to, const u32 *w, int n) {
+    OKL_UNROLL for (int i = 0; i < n; i++) to[i] = (i32)w[i];
+}
+OKL_FN i64 i32_as_i64_read(okl_memory memory, i32 inside, okl_offset at) { return i32_read(memory, inside, at); }

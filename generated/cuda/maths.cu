@@ -23,6 +23,7 @@
 #endif
 #define OKL_FN static __device__ __forceinline__
 #define OKL_SLOW static __device__ __noinline__
+#define OKL_SUM_BLOCK 256 // a window adds up this many terms before it adds them to the rest
 
 typedef signed char i8;
 typedef short i16;

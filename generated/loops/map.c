@@ -14,10 +14,10 @@ static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "verdict", NULL};
 
-const okl_loop okl__map_dense = {"map/dense", "map/shared", &okl__map_family, OKL_MAP_OPTIONS, options, roles};
-const okl_loop okl__map_join = {"map/join", "map/shared", &okl__map_family, OKL_MAP_OPTIONS, options, roles};
-const okl_loop okl__map_strided = {"map/strided", "map/shared", &okl__map_family, OKL_MAP_OPTIONS, options, roles};
-const okl_loop okl__map_tiled = {"map/tiled", "map/shared", &okl__map_family, OKL_MAP_OPTIONS, options, roles};
+const okl_loop okl__map_dense = {"map/dense", "map/shared", NULL, &okl__map_family, OKL_MAP_OPTIONS, options, roles};
+const okl_loop okl__map_join = {"map/join", "map/shared", NULL, &okl__map_family, OKL_MAP_OPTIONS, options, roles};
+const okl_loop okl__map_strided = {"map/strided", "map/shared", NULL, &okl__map_family, OKL_MAP_OPTIONS, options, roles};
+const okl_loop okl__map_tiled = {"map/tiled", "map/shared", NULL, &okl__map_family, OKL_MAP_OPTIONS, options, roles};
 
 #define OKL_OPERANDS operands
 

@@ -19,7 +19,7 @@ OKL_FN void okl__map__lookup_u16_map(OKL_LANES *e) {
 })
 OKL_PART(okl__map__lookup_u16_map)
 static const okl_code okl__map__lookup_u16_code = {
-    0xd1bed6173db647d1u, "okl__map__lookup_u16", okl__map__lookup_u16_text,
+    0x884ba4b7dc5a2d6cu, "okl__map__lookup_u16", okl__map__lookup_u16_text,
     .dtype_count = 3,
     .subscripted = 0x4,
     .ranks = {[2] = 1},
@@ -58,7 +58,7 @@ OKL_FN void okl__map__move_u8_map(OKL_LANES *e) {
 })
 OKL_PART(okl__map__move_u8_map)
 static const okl_code okl__map__move_u8_code = {
-    0xafd8b66a389593aau, "okl__map__move_u8", okl__map__move_u8_text,
+    0x54f1177f4f739681u, "okl__map__move_u8", okl__map__move_u8_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -77,7 +77,7 @@ OKL_FN void okl__map__move_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__map__move_u32_map)
 static const okl_code okl__map__move_u32_code = {
-    0xefc3093a10469be2u, "okl__map__move_u32", okl__map__move_u32_text,
+    0xc030aa762993a4dcu, "okl__map__move_u32", okl__map__move_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -96,7 +96,7 @@ OKL_FN void okl__map__move_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__map__move_u64_map)
 static const okl_code okl__map__move_u64_code = {
-    0x62e7d89fac3fa7dcu, "okl__map__move_u64", okl__map__move_u64_text,
+    0x047c1ec937ba6f74u, "okl__map__move_u64", okl__map__move_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -115,7 +115,7 @@ OKL_FN void okl__map__move_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__map__move_c128_map)
 static const okl_code okl__map__move_c128_code = {
-    0xb984efae6186fce2u, "okl__map__move_c128", okl__map__move_c128_text,
+    0xb67630e2b8e5d41au, "okl__map__move_c128", okl__map__move_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,

@@ -15,12 +15,12 @@ static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "left", "right", NULL};
 
-const okl_loop okl__product_gather = {"product/gather", "product/shared", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
-const okl_loop okl__product_mma = {"product/mma", "product/shared", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
-const okl_loop okl__product_private = {"product/private", "product/shared", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
-const okl_loop okl__product_tiled = {"product/tiled", "product/shared", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
-const okl_loop okl__product_vector = {"product/vector", "product/shared", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
-const okl_loop okl__product_wgmma = {"product/wgmma", "product/shared", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_gather = {"product/gather", "product/shared", NULL, &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_mma = {"product/mma", "product/shared", NULL, &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_private = {"product/private", "product/shared", NULL, &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_tiled = {"product/tiled", "product/shared", NULL, &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_vector = {"product/vector", "product/shared", NULL, &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_wgmma = {"product/wgmma", "product/shared", NULL, &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
 
 #define OKL_OPERANDS operands
 #define OKL_SWAP plan->variant.options[OKL_OPTION_SWAP]

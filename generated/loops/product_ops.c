@@ -14,7 +14,7 @@ OKL_FN void okl__product__slice_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__product__slice_i32_map)
 static const okl_code okl__product__slice_i32_code = {
-    0x7dc7e87d976f22c2u, "okl__product__slice_i32", okl__product__slice_i32_text,
+    0x12016739daf4af6cu, "okl__product__slice_i32", okl__product__slice_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -34,7 +34,7 @@ OKL_FN void okl__product__slice_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__product__slice_i64_map)
 static const okl_code okl__product__slice_i64_code = {
-    0x1a6bcece311d9c3bu, "okl__product__slice_i64", okl__product__slice_i64_text,
+    0x889b66ee6b15f9c8u, "okl__product__slice_i64", okl__product__slice_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -54,7 +54,7 @@ OKL_FN void okl__product__slice_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__product__slice_u32_map)
 static const okl_code okl__product__slice_u32_code = {
-    0xa38f56b102a80804u, "okl__product__slice_u32", okl__product__slice_u32_text,
+    0x3d3e255b70d4fa88u, "okl__product__slice_u32", okl__product__slice_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -74,7 +74,7 @@ OKL_FN void okl__product__slice_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__product__slice_u64_map)
 static const okl_code okl__product__slice_u64_code = {
-    0x7254a13ae372b5a9u, "okl__product__slice_u64", okl__product__slice_u64_text,
+    0x97488cadfddd13b0u, "okl__product__slice_u64", okl__product__slice_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -94,7 +94,7 @@ OKL_FN void okl__product__slice_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__product__slice_f32_map)
 static const okl_code okl__product__slice_f32_code = {
-    0xfa51eaa6d8a9c6ffu, "okl__product__slice_f32", okl__product__slice_f32_text,
+    0x6b3adc985214e5bfu, "okl__product__slice_f32", okl__product__slice_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -114,7 +114,7 @@ OKL_FN void okl__product__slice_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__product__slice_f64_map)
 static const okl_code okl__product__slice_f64_code = {
-    0x06116f484ebb2e76u, "okl__product__slice_f64", okl__product__slice_f64_text,
+    0x5a55bb04633a2478u, "okl__product__slice_f64", okl__product__slice_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -135,7 +135,7 @@ OKL_FN void okl__product__slice_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__product__slice_c64_map)
 static const okl_code okl__product__slice_c64_code = {
-    0x7c5e000a39c46777u, "okl__product__slice_c64", okl__product__slice_c64_text,
+    0xd60389bb4f9fc259u, "okl__product__slice_c64", okl__product__slice_c64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -155,7 +155,7 @@ OKL_FN void okl__product__slice_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__product__slice_c128_map)
 static const okl_code okl__product__slice_c128_code = {
-    0x41d3f352c0b26af3u, "okl__product__slice_c128", okl__product__slice_c128_text,
+    0x21f08c005af5dc87u, "okl__product__slice_c128", okl__product__slice_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,

@@ -17,7 +17,7 @@ static const char *const roles[] = {
     "rebased", "stages", "rows", "totals", "derived", "singles", "pairs", "picks", "sums",
     "summed", NULL};
 
-const okl_loop okl__rows_reduce = {"rows/reduce", "rows/shared", &okl__rows_family, OKL_ROWS_OPTIONS, options, roles};
+const okl_loop okl__rows_reduce = {"rows/reduce", "rows/shared", NULL, &okl__rows_family, OKL_ROWS_OPTIONS, options, roles};
 
 #define OKL_OPERANDS operands
 #define OKL_MODE plan->variant.options[OKL_OPTION_MODE]

@@ -22,7 +22,7 @@ OKL_FN void okl__rows__total_f32_map(OKL_LANES *e) {
 OKL_PART(okl__rows__total_f32_terms0)
 OKL_PART(okl__rows__total_f32_map)
 static const okl_code okl__rows__total_f32_code = {
-    0x104ac998023b902au, "okl__rows__total_f32", okl__rows__total_f32_text,
+    0xa3609ce07ec20dd1u, "okl__rows__total_f32", okl__rows__total_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -56,7 +56,7 @@ OKL_FN void okl__rows__total_f64_map(OKL_LANES *e) {
 OKL_PART(okl__rows__total_f64_terms0)
 OKL_PART(okl__rows__total_f64_map)
 static const okl_code okl__rows__total_f64_code = {
-    0x24d9718c9101205au, "okl__rows__total_f64", okl__rows__total_f64_text,
+    0xe44c1ad0fc912212u, "okl__rows__total_f64", okl__rows__total_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,

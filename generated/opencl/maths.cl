@@ -28,6 +28,7 @@
 #endif
 #define OKL_FN static inline __attribute__((always_inline))
 #define OKL_SLOW static __attribute__((noinline))
+#define OKL_SUM_BLOCK 256 // a window adds up this many terms before it adds them to the rest
 
 typedef signed char i8;
 typedef short i16;

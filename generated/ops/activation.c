@@ -26,7 +26,7 @@ static const char *okl__elu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__elu_f32_code = {
-    0x18e7a79455ea54f2u, "okl__elu_f32", okl__elu_f32_text,
+    0x0ba7c20632310aa3u, "okl__elu_f32", okl__elu_f32_text,
     .prepare = okl__elu_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -58,7 +58,7 @@ static const char *okl__elu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__elu_f64_code = {
-    0x731ca6f22a61896eu, "okl__elu_f64", okl__elu_f64_text,
+    0xa4a27ce73c52fb57u, "okl__elu_f64", okl__elu_f64_text,
     .prepare = okl__elu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -121,7 +121,7 @@ static const char *okl__gelu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_f32_code = {
-    0x6a91d911c39de905u, "okl__gelu_f32", okl__gelu_f32_text,
+    0xc5aaa31828d28901u, "okl__gelu_f32", okl__gelu_f32_text,
     .prepare = okl__gelu_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -154,7 +154,7 @@ static const char *okl__gelu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_f64_code = {
-    0xcc2b987f0c346574u, "okl__gelu_f64", okl__gelu_f64_text,
+    0xc3434307ab75efb6u, "okl__gelu_f64", okl__gelu_f64_text,
     .prepare = okl__gelu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -225,7 +225,7 @@ static const char *okl__gelu_tanh_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_tanh_f8e4m3_code = {
-    0x66d372504a5cb6b4u, "okl__gelu_tanh_f8e4m3", okl__gelu_tanh_f8e4m3_text,
+    0x64b7ac458d249754u, "okl__gelu_tanh_f8e4m3", okl__gelu_tanh_f8e4m3_text,
     .prepare = okl__gelu_tanh_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -265,7 +265,7 @@ static const char *okl__gelu_tanh_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_tanh_f32_code = {
-    0xe59791d27f6ccec1u, "okl__gelu_tanh_f32", okl__gelu_tanh_f32_text,
+    0x76ff3e42a1a59bdcu, "okl__gelu_tanh_f32", okl__gelu_tanh_f32_text,
     .prepare = okl__gelu_tanh_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -305,7 +305,7 @@ static const char *okl__gelu_tanh_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gelu_tanh_f64_code = {
-    0xefc0d5d927d72030u, "okl__gelu_tanh_f64", okl__gelu_tanh_f64_text,
+    0x9b25b42c94fa4e5au, "okl__gelu_tanh_f64", okl__gelu_tanh_f64_text,
     .prepare = okl__gelu_tanh_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -371,7 +371,7 @@ static const char *okl__leaky_relu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__leaky_relu_f32_code = {
-    0xa5145e37b07c3307u, "okl__leaky_relu_f32", okl__leaky_relu_f32_text,
+    0x5678cc4b632071dau, "okl__leaky_relu_f32", okl__leaky_relu_f32_text,
     .prepare = okl__leaky_relu_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
@@ -408,7 +408,7 @@ static const char *okl__leaky_relu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__leaky_relu_f64_code = {
-    0xbc62254701a8f36bu, "okl__leaky_relu_f64", okl__leaky_relu_f64_text,
+    0x3a95ba8c0fca39f2u, "okl__leaky_relu_f64", okl__leaky_relu_f64_text,
     .prepare = okl__leaky_relu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -467,7 +467,7 @@ OKL_FN void okl__log_sigmoid_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log_sigmoid_f32_map)
 static const okl_code okl__log_sigmoid_f32_code = {
-    0xfa06dd2634310b1eu, "okl__log_sigmoid_f32", okl__log_sigmoid_f32_text,
+    0x5137e720920e9b87u, "okl__log_sigmoid_f32", okl__log_sigmoid_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -494,7 +494,7 @@ OKL_FN void okl__log_sigmoid_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log_sigmoid_f64_map)
 static const okl_code okl__log_sigmoid_f64_code = {
-    0xd359c6c0f2ddc093u, "okl__log_sigmoid_f64", okl__log_sigmoid_f64_text,
+    0x370c4d18c4d1721fu, "okl__log_sigmoid_f64", okl__log_sigmoid_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -557,7 +557,7 @@ static const char *okl__mish_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mish_f32_code = {
-    0xbe0087ee49dd360du, "okl__mish_f32", okl__mish_f32_text,
+    0x612f934763a8669bu, "okl__mish_f32", okl__mish_f32_text,
     .prepare = okl__mish_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -593,7 +593,7 @@ static const char *okl__mish_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mish_f64_code = {
-    0x24f2bc6ca50b6773u, "okl__mish_f64", okl__mish_f64_text,
+    0x0ce00370c8b7bde4u, "okl__mish_f64", okl__mish_f64_text,
     .prepare = okl__mish_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -657,7 +657,7 @@ static const char *okl__prelu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__prelu_f32_code = {
-    0x9f4abfabe9514d24u, "okl__prelu_f32", okl__prelu_f32_text,
+    0xb77a7bfbaf238433u, "okl__prelu_f32", okl__prelu_f32_text,
     .prepare = okl__prelu_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -692,7 +692,7 @@ static const char *okl__prelu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__prelu_f64_code = {
-    0x3af3fa56c01075f6u, "okl__prelu_f64", okl__prelu_f64_text,
+    0xf77d283dd0a2b99fu, "okl__prelu_f64", okl__prelu_f64_text,
     .prepare = okl__prelu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -758,7 +758,7 @@ static const char *okl__prelu_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__prelu_scalar_f32_code = {
-    0xa5145e37b07c3307u, "okl__prelu_scalar_f32", okl__prelu_scalar_f32_text,
+    0x5678cc4b632071dau, "okl__prelu_scalar_f32", okl__prelu_scalar_f32_text,
     .prepare = okl__prelu_scalar_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
@@ -795,7 +795,7 @@ static const char *okl__prelu_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__prelu_scalar_f64_code = {
-    0xbc62254701a8f36bu, "okl__prelu_scalar_f64", okl__prelu_scalar_f64_text,
+    0x3a95ba8c0fca39f2u, "okl__prelu_scalar_f64", okl__prelu_scalar_f64_text,
     .prepare = okl__prelu_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -847,7 +847,7 @@ OKL_FN void okl__relu_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_i32_map)
 static const okl_code okl__relu_i32_code = {
-    0x9b9884efb6b1f443u, "okl__relu_i32", okl__relu_i32_text,
+    0x3c618386dae0a96cu, "okl__relu_i32", okl__relu_i32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -867,7 +867,7 @@ OKL_FN void okl__relu_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_i64_map)
 static const okl_code okl__relu_i64_code = {
-    0x95834c7245c656a3u, "okl__relu_i64", okl__relu_i64_text,
+    0x0d508686115924c2u, "okl__relu_i64", okl__relu_i64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -887,7 +887,7 @@ OKL_FN void okl__relu_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_u32_map)
 static const okl_code okl__relu_u32_code = {
-    0x43a9ebb621c795adu, "okl__relu_u32", okl__relu_u32_text,
+    0xf10b92c7fab0c98du, "okl__relu_u32", okl__relu_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -907,7 +907,7 @@ OKL_FN void okl__relu_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_u64_map)
 static const okl_code okl__relu_u64_code = {
-    0xc65649b75b27da3du, "okl__relu_u64", okl__relu_u64_text,
+    0x635c446fe52428b5u, "okl__relu_u64", okl__relu_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -927,7 +927,7 @@ OKL_FN void okl__relu_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_f32_map)
 static const okl_code okl__relu_f32_code = {
-    0xc124af09f1ff9486u, "okl__relu_f32", okl__relu_f32_text,
+    0x52c3a9fc630024dbu, "okl__relu_f32", okl__relu_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -947,7 +947,7 @@ OKL_FN void okl__relu_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__relu_f64_map)
 static const okl_code okl__relu_f64_code = {
-    0x5a4036cc3f239f92u, "okl__relu_f64", okl__relu_f64_text,
+    0x4be76c777ab006cfu, "okl__relu_f64", okl__relu_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1013,7 +1013,7 @@ OKL_FN void okl__sigmoid_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sigmoid_f8e4m3_map)
 static const okl_code okl__sigmoid_f8e4m3_code = {
-    0x9432e0012f17b760u, "okl__sigmoid_f8e4m3", okl__sigmoid_f8e4m3_text,
+    0x5286dfc024efb540u, "okl__sigmoid_f8e4m3", okl__sigmoid_f8e4m3_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1039,7 +1039,7 @@ OKL_FN void okl__sigmoid_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sigmoid_f32_map)
 static const okl_code okl__sigmoid_f32_code = {
-    0x28310b9b20d52940u, "okl__sigmoid_f32", okl__sigmoid_f32_text,
+    0x7633ed6d0432da59u, "okl__sigmoid_f32", okl__sigmoid_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1065,7 +1065,7 @@ OKL_FN void okl__sigmoid_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sigmoid_f64_map)
 static const okl_code okl__sigmoid_f64_code = {
-    0xfeb4029bda960b5cu, "okl__sigmoid_f64", okl__sigmoid_f64_text,
+    0x9c14c52bda029c64u, "okl__sigmoid_f64", okl__sigmoid_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1131,7 +1131,7 @@ static const char *okl__silu_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__silu_f8e4m3_code = {
-    0x3df2ecff88d71a26u, "okl__silu_f8e4m3", okl__silu_f8e4m3_text,
+    0x1567e2997c721092u, "okl__silu_f8e4m3", okl__silu_f8e4m3_text,
     .prepare = okl__silu_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1168,7 +1168,7 @@ static const char *okl__silu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__silu_f32_code = {
-    0x0b3d17882a2291c1u, "okl__silu_f32", okl__silu_f32_text,
+    0x361b417f9bc1144cu, "okl__silu_f32", okl__silu_f32_text,
     .prepare = okl__silu_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1205,7 +1205,7 @@ static const char *okl__silu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__silu_f64_code = {
-    0xc66b476f5b36bf93u, "okl__silu_f64", okl__silu_f64_text,
+    0xb2b0010544c3019au, "okl__silu_f64", okl__silu_f64_text,
     .prepare = okl__silu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -1261,7 +1261,7 @@ OKL_FN void okl__softplus_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__softplus_f32_map)
 static const okl_code okl__softplus_f32_code = {
-    0x1ebbef07b79fe60eu, "okl__softplus_f32", okl__softplus_f32_text,
+    0xd76aedf94d264e6cu, "okl__softplus_f32", okl__softplus_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1286,7 +1286,7 @@ OKL_FN void okl__softplus_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__softplus_f64_map)
 static const okl_code okl__softplus_f64_code = {
-    0xa97c229d634687e9u, "okl__softplus_f64", okl__softplus_f64_text,
+    0x906b509cabe3ad4bu, "okl__softplus_f64", okl__softplus_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1360,7 +1360,7 @@ static const char *okl__swiglu_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__swiglu_f8e4m3_code = {
-    0x3088b08fcf613491u, "okl__swiglu_f8e4m3", okl__swiglu_f8e4m3_text,
+    0x9c9a724d12f6e315u, "okl__swiglu_f8e4m3", okl__swiglu_f8e4m3_text,
     .prepare = okl__swiglu_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -1412,7 +1412,7 @@ static const char *okl__swiglu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__swiglu_f32_code = {
-    0xf24ddc1c11eba607u, "okl__swiglu_f32", okl__swiglu_f32_text,
+    0xd4544ac20fcd48c8u, "okl__swiglu_f32", okl__swiglu_f32_text,
     .prepare = okl__swiglu_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -1464,7 +1464,7 @@ static const char *okl__swiglu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__swiglu_f64_code = {
-    0x184c2f754aa70554u, "okl__swiglu_f64", okl__swiglu_f64_text,
+    0xa7535442a476f652u, "okl__swiglu_f64", okl__swiglu_f64_text,
     .prepare = okl__swiglu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,

@@ -16,7 +16,7 @@ OKL_FN void okl__abs_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_i32_map)
 static const okl_code okl__abs_i32_code = {
-    0x60cecada58829133u, "okl__abs_i32", okl__abs_i32_text,
+    0x1f5b2c9d4e603cd0u, "okl__abs_i32", okl__abs_i32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -36,7 +36,7 @@ OKL_FN void okl__abs_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_i64_map)
 static const okl_code okl__abs_i64_code = {
-    0x6f1c3bc795a88e21u, "okl__abs_i64", okl__abs_i64_text,
+    0x058ebd7842b80d98u, "okl__abs_i64", okl__abs_i64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -56,7 +56,7 @@ OKL_FN void okl__abs_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_u32_map)
 static const okl_code okl__abs_u32_code = {
-    0xe92a45a8e888d15au, "okl__abs_u32", okl__abs_u32_text,
+    0x3d2c98b84911ff98u, "okl__abs_u32", okl__abs_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -76,7 +76,7 @@ OKL_FN void okl__abs_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_u64_map)
 static const okl_code okl__abs_u64_code = {
-    0x939156c52f7c050du, "okl__abs_u64", okl__abs_u64_text,
+    0xa2fef48914b7ba91u, "okl__abs_u64", okl__abs_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -96,7 +96,7 @@ OKL_FN void okl__abs_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_f32_map)
 static const okl_code okl__abs_f32_code = {
-    0xf7002d3da204186au, "okl__abs_f32", okl__abs_f32_text,
+    0xff34f9200c66fdc2u, "okl__abs_f32", okl__abs_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -116,7 +116,7 @@ OKL_FN void okl__abs_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_f64_map)
 static const okl_code okl__abs_f64_code = {
-    0x1be93059213480e4u, "okl__abs_f64", okl__abs_f64_text,
+    0x8a78edca48eca0c9u, "okl__abs_f64", okl__abs_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -137,7 +137,7 @@ OKL_FN void okl__abs_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_c64_map)
 static const okl_code okl__abs_c64_code = {
-    0xbb51305c3130286eu, "okl__abs_c64", okl__abs_c64_text,
+    0x3812fe9691a38d62u, "okl__abs_c64", okl__abs_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -157,7 +157,7 @@ OKL_FN void okl__abs_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__abs_c128_map)
 static const okl_code okl__abs_c128_code = {
-    0xc900c68e702012b4u, "okl__abs_c128", okl__abs_c128_text,
+    0xd312dd9c1e491441u, "okl__abs_c128", okl__abs_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -217,7 +217,7 @@ OKL_FN void okl__add_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_i32_map)
 static const okl_code okl__add_i32_code = {
-    0x418dfe64aa662253u, "okl__add_i32", okl__add_i32_text,
+    0x9d5dd32ce0e47709u, "okl__add_i32", okl__add_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -238,7 +238,7 @@ OKL_FN void okl__add_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_i64_map)
 static const okl_code okl__add_i64_code = {
-    0x9c4a17b7991680a6u, "okl__add_i64", okl__add_i64_text,
+    0x5cfb9f5bd8f0b78du, "okl__add_i64", okl__add_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -259,7 +259,7 @@ OKL_FN void okl__add_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_u32_map)
 static const okl_code okl__add_u32_code = {
-    0x4f45c467c7f30a0fu, "okl__add_u32", okl__add_u32_text,
+    0x6f9ce94f569e6d20u, "okl__add_u32", okl__add_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -280,7 +280,7 @@ OKL_FN void okl__add_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_u64_map)
 static const okl_code okl__add_u64_code = {
-    0xe563a2525b2da2ccu, "okl__add_u64", okl__add_u64_text,
+    0x960abac34a57177eu, "okl__add_u64", okl__add_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -301,7 +301,7 @@ OKL_FN void okl__add_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_f32_map)
 static const okl_code okl__add_f32_code = {
-    0xa947b27b928179f8u, "okl__add_f32", okl__add_f32_text,
+    0x60f9f0f41ca7ca06u, "okl__add_f32", okl__add_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -322,7 +322,7 @@ OKL_FN void okl__add_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_f64_map)
 static const okl_code okl__add_f64_code = {
-    0x212507de13a50b98u, "okl__add_f64", okl__add_f64_text,
+    0xccfd795a18864ec2u, "okl__add_f64", okl__add_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -344,7 +344,7 @@ OKL_FN void okl__add_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_c64_map)
 static const okl_code okl__add_c64_code = {
-    0xc2bab8ef85ad79bdu, "okl__add_c64", okl__add_c64_text,
+    0xebfda4535dce222eu, "okl__add_c64", okl__add_c64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -365,7 +365,7 @@ OKL_FN void okl__add_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__add_c128_map)
 static const okl_code okl__add_c128_code = {
-    0xf5028a64732091d0u, "okl__add_c128", okl__add_c128_text,
+    0x43e74e6345feefefu, "okl__add_c128", okl__add_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -431,7 +431,7 @@ static const char *okl__add_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_i32_code = {
-    0xd862a237edda54f7u, "okl__add_scalar_i32", okl__add_scalar_i32_text,
+    0x8dbaa8170c758b77u, "okl__add_scalar_i32", okl__add_scalar_i32_text,
     .prepare = okl__add_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -460,7 +460,7 @@ static const char *okl__add_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_i64_code = {
-    0x7fe16b527c89d9fau, "okl__add_scalar_i64", okl__add_scalar_i64_text,
+    0x4a008cd2e56d2562u, "okl__add_scalar_i64", okl__add_scalar_i64_text,
     .prepare = okl__add_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -489,7 +489,7 @@ static const char *okl__add_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_u32_code = {
-    0x3a2a14fe284dca10u, "okl__add_scalar_u32", okl__add_scalar_u32_text,
+    0xb447eb0dc5f4c122u, "okl__add_scalar_u32", okl__add_scalar_u32_text,
     .prepare = okl__add_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -518,7 +518,7 @@ static const char *okl__add_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_u64_code = {
-    0x76d3370c1c179ee9u, "okl__add_scalar_u64", okl__add_scalar_u64_text,
+    0x03994c2809d7e872u, "okl__add_scalar_u64", okl__add_scalar_u64_text,
     .prepare = okl__add_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -547,7 +547,7 @@ static const char *okl__add_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_f32_code = {
-    0xa10d49c7ac23b9bau, "okl__add_scalar_f32", okl__add_scalar_f32_text,
+    0xcd8c1d4bd967ff5eu, "okl__add_scalar_f32", okl__add_scalar_f32_text,
     .prepare = okl__add_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -576,7 +576,7 @@ static const char *okl__add_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_f64_code = {
-    0xa86b5606677b1767u, "okl__add_scalar_f64", okl__add_scalar_f64_text,
+    0x354dbb69eab179adu, "okl__add_scalar_f64", okl__add_scalar_f64_text,
     .prepare = okl__add_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -607,7 +607,7 @@ static const char *okl__add_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_c64_code = {
-    0xa695fd2935d2a2cdu, "okl__add_scalar_c64", okl__add_scalar_c64_text,
+    0xe0f92994150a7a77u, "okl__add_scalar_c64", okl__add_scalar_c64_text,
     .prepare = okl__add_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -637,7 +637,7 @@ static const char *okl__add_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__add_scalar_c128_code = {
-    0xa97f9f7f10cda174u, "okl__add_scalar_c128", okl__add_scalar_c128_text,
+    0x834340d1ff856ce3u, "okl__add_scalar_c128", okl__add_scalar_c128_text,
     .prepare = okl__add_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -707,7 +707,7 @@ static const char *okl__axpy_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__axpy_f32_code = {
-    0x4312e323af44d95cu, "okl__axpy_f32", okl__axpy_f32_text,
+    0xcfc8ca25842e9315u, "okl__axpy_f32", okl__axpy_f32_text,
     .prepare = okl__axpy_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -737,7 +737,7 @@ static const char *okl__axpy_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__axpy_f64_code = {
-    0xd2af7aa1ef45dbdbu, "okl__axpy_f64", okl__axpy_f64_text,
+    0xb0a84bc41ac011deu, "okl__axpy_f64", okl__axpy_f64_text,
     .prepare = okl__axpy_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -800,7 +800,7 @@ static const char *okl__clamp_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_i32_code = {
-    0x0a6c411b3c217cb5u, "okl__clamp_i32", okl__clamp_i32_text,
+    0x4e64402030049687u, "okl__clamp_i32", okl__clamp_i32_text,
     .prepare = okl__clamp_i32_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
@@ -833,7 +833,7 @@ static const char *okl__clamp_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_i64_code = {
-    0x57d39a5c30e24f5bu, "okl__clamp_i64", okl__clamp_i64_text,
+    0x52016cec1f03e94bu, "okl__clamp_i64", okl__clamp_i64_text,
     .prepare = okl__clamp_i64_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
@@ -866,7 +866,7 @@ static const char *okl__clamp_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_u32_code = {
-    0x67347c4ad0e27a65u, "okl__clamp_u32", okl__clamp_u32_text,
+    0xf6cd972fc0ac9cd2u, "okl__clamp_u32", okl__clamp_u32_text,
     .prepare = okl__clamp_u32_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
@@ -899,7 +899,7 @@ static const char *okl__clamp_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_u64_code = {
-    0xfc8d77ae068866bbu, "okl__clamp_u64", okl__clamp_u64_text,
+    0xff840e7861380040u, "okl__clamp_u64", okl__clamp_u64_text,
     .prepare = okl__clamp_u64_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
@@ -932,7 +932,7 @@ static const char *okl__clamp_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_f32_code = {
-    0xd661ba3e45ca1b49u, "okl__clamp_f32", okl__clamp_f32_text,
+    0x6b6a889495b2a3e2u, "okl__clamp_f32", okl__clamp_f32_text,
     .prepare = okl__clamp_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 2,
@@ -965,7 +965,7 @@ static const char *okl__clamp_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__clamp_f64_code = {
-    0x6e3c28ec31bb7e3au, "okl__clamp_f64", okl__clamp_f64_text,
+    0xa88cf9e7f622e4adu, "okl__clamp_f64", okl__clamp_f64_text,
     .prepare = okl__clamp_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -1026,7 +1026,7 @@ OKL_FN void okl__copysign_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copysign_f32_map)
 static const okl_code okl__copysign_f32_code = {
-    0x30016843634d3b4du, "okl__copysign_f32", okl__copysign_f32_text,
+    0xab0fd55473664fd7u, "okl__copysign_f32", okl__copysign_f32_text,
     .flags = OKL_CODE_SIGNS,
     .dtype_count = 3,
     .step_count = 1,
@@ -1048,7 +1048,7 @@ OKL_FN void okl__copysign_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copysign_f64_map)
 static const okl_code okl__copysign_f64_code = {
-    0x16020e02c1986931u, "okl__copysign_f64", okl__copysign_f64_text,
+    0x861fc4cbecb77ab4u, "okl__copysign_f64", okl__copysign_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_SIGNS,
     .dtype_count = 3,
     .step_count = 1,
@@ -1098,7 +1098,7 @@ OKL_FN void okl__div_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_i32_map)
 static const okl_code okl__div_i32_code = {
-    0x4c38edce1158b5ddu, "okl__div_i32", okl__div_i32_text,
+    0xbbe7e45a20c64a67u, "okl__div_i32", okl__div_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1119,7 +1119,7 @@ OKL_FN void okl__div_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_i64_map)
 static const okl_code okl__div_i64_code = {
-    0xd75fd118ec8b88e8u, "okl__div_i64", okl__div_i64_text,
+    0x08bf498b6a2c7d2eu, "okl__div_i64", okl__div_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1140,7 +1140,7 @@ OKL_FN void okl__div_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_u32_map)
 static const okl_code okl__div_u32_code = {
-    0x1ea6d3dd9b8edac6u, "okl__div_u32", okl__div_u32_text,
+    0x1c2c664a3f0a3ad5u, "okl__div_u32", okl__div_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1161,7 +1161,7 @@ OKL_FN void okl__div_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_u64_map)
 static const okl_code okl__div_u64_code = {
-    0xe77bc629ddcf9aefu, "okl__div_u64", okl__div_u64_text,
+    0x18a672872bce8197u, "okl__div_u64", okl__div_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1182,7 +1182,7 @@ OKL_FN void okl__div_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_f32_map)
 static const okl_code okl__div_f32_code = {
-    0xb1a9a41c1e700c32u, "okl__div_f32", okl__div_f32_text,
+    0xc9c7caace4958d3du, "okl__div_f32", okl__div_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1203,7 +1203,7 @@ OKL_FN void okl__div_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_f64_map)
 static const okl_code okl__div_f64_code = {
-    0xb96ef532e398edbeu, "okl__div_f64", okl__div_f64_text,
+    0x028d569493ce39a8u, "okl__div_f64", okl__div_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -1225,7 +1225,7 @@ OKL_FN void okl__div_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_c64_map)
 static const okl_code okl__div_c64_code = {
-    0x258524c901eac8a7u, "okl__div_c64", okl__div_c64_text,
+    0xc044ddc5f9224378u, "okl__div_c64", okl__div_c64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1246,7 +1246,7 @@ OKL_FN void okl__div_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__div_c128_map)
 static const okl_code okl__div_c128_code = {
-    0x55f6a0c1428f1d76u, "okl__div_c128", okl__div_c128_text,
+    0x16a2d081701a8381u, "okl__div_c128", okl__div_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -1312,7 +1312,7 @@ static const char *okl__div_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_i32_code = {
-    0x0df4ebaa0ab99d38u, "okl__div_scalar_i32", okl__div_scalar_i32_text,
+    0x33b3f3076f4dc02du, "okl__div_scalar_i32", okl__div_scalar_i32_text,
     .prepare = okl__div_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1341,7 +1341,7 @@ static const char *okl__div_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_i64_code = {
-    0xc123a2abba27298au, "okl__div_scalar_i64", okl__div_scalar_i64_text,
+    0xc11ed77bfbbaf57du, "okl__div_scalar_i64", okl__div_scalar_i64_text,
     .prepare = okl__div_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1370,7 +1370,7 @@ static const char *okl__div_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_u32_code = {
-    0x41ccf8d10699dcb5u, "okl__div_scalar_u32", okl__div_scalar_u32_text,
+    0x722313d9f93fead4u, "okl__div_scalar_u32", okl__div_scalar_u32_text,
     .prepare = okl__div_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1399,7 +1399,7 @@ static const char *okl__div_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_u64_code = {
-    0xe341109b5a593072u, "okl__div_scalar_u64", okl__div_scalar_u64_text,
+    0xed0bd17c5163bf1du, "okl__div_scalar_u64", okl__div_scalar_u64_text,
     .prepare = okl__div_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1428,7 +1428,7 @@ static const char *okl__div_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_f32_code = {
-    0x4ac9dfff18419a48u, "okl__div_scalar_f32", okl__div_scalar_f32_text,
+    0x5f2da07650b50643u, "okl__div_scalar_f32", okl__div_scalar_f32_text,
     .prepare = okl__div_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1457,7 +1457,7 @@ static const char *okl__div_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_f64_code = {
-    0x004f48fea319bd4eu, "okl__div_scalar_f64", okl__div_scalar_f64_text,
+    0x85f398382abc6b0bu, "okl__div_scalar_f64", okl__div_scalar_f64_text,
     .prepare = okl__div_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -1488,7 +1488,7 @@ static const char *okl__div_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_c64_code = {
-    0x041ce50f7778e36fu, "okl__div_scalar_c64", okl__div_scalar_c64_text,
+    0x8ad25c0e30e66a38u, "okl__div_scalar_c64", okl__div_scalar_c64_text,
     .prepare = okl__div_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -1518,7 +1518,7 @@ static const char *okl__div_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__div_scalar_c128_code = {
-    0x03a7df543c9b71bdu, "okl__div_scalar_c128", okl__div_scalar_c128_text,
+    0xbafe9275779c8f3bu, "okl__div_scalar_c128", okl__div_scalar_c128_text,
     .prepare = okl__div_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -1590,7 +1590,7 @@ OKL_FN void okl__floor_div_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_i32_map)
 static const okl_code okl__floor_div_i32_code = {
-    0xc267333f93c6952cu, "okl__floor_div_i32", okl__floor_div_i32_text,
+    0x8fd62ea49a71457du, "okl__floor_div_i32", okl__floor_div_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1618,7 +1618,7 @@ OKL_FN void okl__floor_div_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_i64_map)
 static const okl_code okl__floor_div_i64_code = {
-    0x9f189dce571709c7u, "okl__floor_div_i64", okl__floor_div_i64_text,
+    0xe3864428b62f05deu, "okl__floor_div_i64", okl__floor_div_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1639,7 +1639,7 @@ OKL_FN void okl__floor_div_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_u32_map)
 static const okl_code okl__floor_div_u32_code = {
-    0x1ea6d3dd9b8edac6u, "okl__floor_div_u32", okl__floor_div_u32_text,
+    0x1c2c664a3f0a3ad5u, "okl__floor_div_u32", okl__floor_div_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1660,7 +1660,7 @@ OKL_FN void okl__floor_div_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_u64_map)
 static const okl_code okl__floor_div_u64_code = {
-    0xe77bc629ddcf9aefu, "okl__floor_div_u64", okl__floor_div_u64_text,
+    0x18a672872bce8197u, "okl__floor_div_u64", okl__floor_div_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1701,7 +1701,7 @@ OKL_FN void okl__floor_div_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_f32_map)
 static const okl_code okl__floor_div_f32_code = {
-    0x9cf059251b6e600eu, "okl__floor_div_f32", okl__floor_div_f32_text,
+    0x74cbdc024eb7a9dbu, "okl__floor_div_f32", okl__floor_div_f32_text,
     .flags = OKL_CODE_SIGNS,
     .dtype_count = 3,
     .step_count = 1,
@@ -1743,7 +1743,7 @@ OKL_FN void okl__floor_div_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_div_f64_map)
 static const okl_code okl__floor_div_f64_code = {
-    0x5c16700e75fe086du, "okl__floor_div_f64", okl__floor_div_f64_text,
+    0xa0a8a3c14e28efbfu, "okl__floor_div_f64", okl__floor_div_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_SIGNS,
     .dtype_count = 3,
     .step_count = 1,
@@ -1802,7 +1802,7 @@ OKL_FN void okl__fma_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__fma_f32_map)
 static const okl_code okl__fma_f32_code = {
-    0xccd983bcc149c778u, "okl__fma_f32", okl__fma_f32_text,
+    0x74e9a89f29a280c0u, "okl__fma_f32", okl__fma_f32_text,
     .dtype_count = 4,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1824,7 +1824,7 @@ OKL_FN void okl__fma_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__fma_f64_map)
 static const okl_code okl__fma_f64_code = {
-    0x5c6298cb503dcfcdu, "okl__fma_f64", okl__fma_f64_text,
+    0x00c3a644306c4f12u, "okl__fma_f64", okl__fma_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .step_count = 1,
@@ -1919,7 +1919,7 @@ static const char *okl__lerp_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lerp_f32_code = {
-    0xbbf7a943aca4e937u, "okl__lerp_f32", okl__lerp_f32_text,
+    0x847dbe57f256bac3u, "okl__lerp_f32", okl__lerp_f32_text,
     .prepare = okl__lerp_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 5,
@@ -1987,7 +1987,7 @@ static const char *okl__lerp_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lerp_f64_code = {
-    0xed5e11e218d713ecu, "okl__lerp_f64", okl__lerp_f64_text,
+    0x2e970e230f5c8809u, "okl__lerp_f64", okl__lerp_f64_text,
     .prepare = okl__lerp_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -2040,7 +2040,7 @@ OKL_FN void okl__maximum_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_i32_map)
 static const okl_code okl__maximum_i32_code = {
-    0x86b47bdefb359960u, "okl__maximum_i32", okl__maximum_i32_text,
+    0xcc6642f229327364u, "okl__maximum_i32", okl__maximum_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2061,7 +2061,7 @@ OKL_FN void okl__maximum_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_i64_map)
 static const okl_code okl__maximum_i64_code = {
-    0x32ea70d2d2ad6817u, "okl__maximum_i64", okl__maximum_i64_text,
+    0xd5fce8218bd28ae8u, "okl__maximum_i64", okl__maximum_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2082,7 +2082,7 @@ OKL_FN void okl__maximum_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_u32_map)
 static const okl_code okl__maximum_u32_code = {
-    0x3b46d1ea68afad96u, "okl__maximum_u32", okl__maximum_u32_text,
+    0xa4a92f98c1699b46u, "okl__maximum_u32", okl__maximum_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2103,7 +2103,7 @@ OKL_FN void okl__maximum_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_u64_map)
 static const okl_code okl__maximum_u64_code = {
-    0xcba5b76487db68cfu, "okl__maximum_u64", okl__maximum_u64_text,
+    0x34706cb45bee34a7u, "okl__maximum_u64", okl__maximum_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2124,7 +2124,7 @@ OKL_FN void okl__maximum_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_f32_map)
 static const okl_code okl__maximum_f32_code = {
-    0xb2446a3b5c97ddbbu, "okl__maximum_f32", okl__maximum_f32_text,
+    0x8f8f10d37f377390u, "okl__maximum_f32", okl__maximum_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2145,7 +2145,7 @@ OKL_FN void okl__maximum_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__maximum_f64_map)
 static const okl_code okl__maximum_f64_code = {
-    0x93d7d42e0af43f99u, "okl__maximum_f64", okl__maximum_f64_text,
+    0xa0d33d300d39ed64u, "okl__maximum_f64", okl__maximum_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -2209,7 +2209,7 @@ static const char *okl__maximum_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_i32_code = {
-    0x4736a445292c984eu, "okl__maximum_scalar_i32", okl__maximum_scalar_i32_text,
+    0x393f40354996be9eu, "okl__maximum_scalar_i32", okl__maximum_scalar_i32_text,
     .prepare = okl__maximum_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2238,7 +2238,7 @@ static const char *okl__maximum_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_i64_code = {
-    0x5c85db828700c4bdu, "okl__maximum_scalar_i64", okl__maximum_scalar_i64_text,
+    0xfabd7444e90afd00u, "okl__maximum_scalar_i64", okl__maximum_scalar_i64_text,
     .prepare = okl__maximum_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2267,7 +2267,7 @@ static const char *okl__maximum_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_u32_code = {
-    0x7898cb51b3f0516du, "okl__maximum_scalar_u32", okl__maximum_scalar_u32_text,
+    0x009a86442dff1d80u, "okl__maximum_scalar_u32", okl__maximum_scalar_u32_text,
     .prepare = okl__maximum_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2296,7 +2296,7 @@ static const char *okl__maximum_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_u64_code = {
-    0xc8222ebe32253a30u, "okl__maximum_scalar_u64", okl__maximum_scalar_u64_text,
+    0x389f713b10028d6eu, "okl__maximum_scalar_u64", okl__maximum_scalar_u64_text,
     .prepare = okl__maximum_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2325,7 +2325,7 @@ static const char *okl__maximum_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_f32_code = {
-    0x7fda424befedd652u, "okl__maximum_scalar_f32", okl__maximum_scalar_f32_text,
+    0x2cedd6e9d3ef5c49u, "okl__maximum_scalar_f32", okl__maximum_scalar_f32_text,
     .prepare = okl__maximum_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2354,7 +2354,7 @@ static const char *okl__maximum_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__maximum_scalar_f64_code = {
-    0xfb12d8786fe57ce2u, "okl__maximum_scalar_f64", okl__maximum_scalar_f64_text,
+    0x6f7a6c93dce03b66u, "okl__maximum_scalar_f64", okl__maximum_scalar_f64_text,
     .prepare = okl__maximum_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2415,7 +2415,7 @@ OKL_FN void okl__minimum_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_i32_map)
 static const okl_code okl__minimum_i32_code = {
-    0xbbfb90edc6d1d2c9u, "okl__minimum_i32", okl__minimum_i32_text,
+    0x216a8e852e8b0cacu, "okl__minimum_i32", okl__minimum_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2436,7 +2436,7 @@ OKL_FN void okl__minimum_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_i64_map)
 static const okl_code okl__minimum_i64_code = {
-    0x8a07f4bf81327ab0u, "okl__minimum_i64", okl__minimum_i64_text,
+    0x5f4f827f71eaa203u, "okl__minimum_i64", okl__minimum_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2457,7 +2457,7 @@ OKL_FN void okl__minimum_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_u32_map)
 static const okl_code okl__minimum_u32_code = {
-    0x2e0a56d48ddd8149u, "okl__minimum_u32", okl__minimum_u32_text,
+    0x04d6bc23cd44c087u, "okl__minimum_u32", okl__minimum_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2478,7 +2478,7 @@ OKL_FN void okl__minimum_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_u64_map)
 static const okl_code okl__minimum_u64_code = {
-    0xa91d8f0963b84881u, "okl__minimum_u64", okl__minimum_u64_text,
+    0x668000d6ffd03aebu, "okl__minimum_u64", okl__minimum_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2499,7 +2499,7 @@ OKL_FN void okl__minimum_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_f32_map)
 static const okl_code okl__minimum_f32_code = {
-    0xbb49c36dacb98d9bu, "okl__minimum_f32", okl__minimum_f32_text,
+    0x36ee8daea372d407u, "okl__minimum_f32", okl__minimum_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2520,7 +2520,7 @@ OKL_FN void okl__minimum_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__minimum_f64_map)
 static const okl_code okl__minimum_f64_code = {
-    0x93c8f29b5f10206eu, "okl__minimum_f64", okl__minimum_f64_text,
+    0xaa321b64a2f09a0fu, "okl__minimum_f64", okl__minimum_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -2584,7 +2584,7 @@ static const char *okl__minimum_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_i32_code = {
-    0x648d26cbcdf7dc68u, "okl__minimum_scalar_i32", okl__minimum_scalar_i32_text,
+    0x7563e08d6544ee46u, "okl__minimum_scalar_i32", okl__minimum_scalar_i32_text,
     .prepare = okl__minimum_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2613,7 +2613,7 @@ static const char *okl__minimum_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_i64_code = {
-    0x748258620e120ea7u, "okl__minimum_scalar_i64", okl__minimum_scalar_i64_text,
+    0xe06d16996657789cu, "okl__minimum_scalar_i64", okl__minimum_scalar_i64_text,
     .prepare = okl__minimum_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2642,7 +2642,7 @@ static const char *okl__minimum_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_u32_code = {
-    0x64835648261eedf7u, "okl__minimum_scalar_u32", okl__minimum_scalar_u32_text,
+    0xf637605ddd3834b6u, "okl__minimum_scalar_u32", okl__minimum_scalar_u32_text,
     .prepare = okl__minimum_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2671,7 +2671,7 @@ static const char *okl__minimum_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_u64_code = {
-    0xa35d21c48af53c07u, "okl__minimum_scalar_u64", okl__minimum_scalar_u64_text,
+    0x8c06bbed987f3d50u, "okl__minimum_scalar_u64", okl__minimum_scalar_u64_text,
     .prepare = okl__minimum_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2700,7 +2700,7 @@ static const char *okl__minimum_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_f32_code = {
-    0x6e5df639f99b52bfu, "okl__minimum_scalar_f32", okl__minimum_scalar_f32_text,
+    0xc3c45f665287a28bu, "okl__minimum_scalar_f32", okl__minimum_scalar_f32_text,
     .prepare = okl__minimum_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2729,7 +2729,7 @@ static const char *okl__minimum_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__minimum_scalar_f64_code = {
-    0xb07e547e13258ad6u, "okl__minimum_scalar_f64", okl__minimum_scalar_f64_text,
+    0xea828405138e63a0u, "okl__minimum_scalar_f64", okl__minimum_scalar_f64_text,
     .prepare = okl__minimum_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2798,7 +2798,7 @@ OKL_FN void okl__mod_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_i32_map)
 static const okl_code okl__mod_i32_code = {
-    0xee34f6be9954f0fdu, "okl__mod_i32", okl__mod_i32_text,
+    0xbedaac59db60ea36u, "okl__mod_i32", okl__mod_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2825,7 +2825,7 @@ OKL_FN void okl__mod_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_i64_map)
 static const okl_code okl__mod_i64_code = {
-    0x347cff5233e6bc6au, "okl__mod_i64", okl__mod_i64_text,
+    0x009990e8ee049d59u, "okl__mod_i64", okl__mod_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2846,7 +2846,7 @@ OKL_FN void okl__mod_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_u32_map)
 static const okl_code okl__mod_u32_code = {
-    0x1e1cf2db997bc532u, "okl__mod_u32", okl__mod_u32_text,
+    0xbd45954475386a6fu, "okl__mod_u32", okl__mod_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2867,7 +2867,7 @@ OKL_FN void okl__mod_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_u64_map)
 static const okl_code okl__mod_u64_code = {
-    0xcde94210b82ba2a5u, "okl__mod_u64", okl__mod_u64_text,
+    0x8482143f8a62c81eu, "okl__mod_u64", okl__mod_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2896,7 +2896,7 @@ OKL_FN void okl__mod_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_f32_map)
 static const okl_code okl__mod_f32_code = {
-    0x8832d5167565e980u, "okl__mod_f32", okl__mod_f32_text,
+    0xf9a9882ab4c8eb4bu, "okl__mod_f32", okl__mod_f32_text,
     .flags = OKL_CODE_SIGNS,
     .dtype_count = 3,
     .step_count = 1,
@@ -2926,7 +2926,7 @@ OKL_FN void okl__mod_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mod_f64_map)
 static const okl_code okl__mod_f64_code = {
-    0x64930ae276b0ba9au, "okl__mod_f64", okl__mod_f64_text,
+    0x3b24beceda10b261u, "okl__mod_f64", okl__mod_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_SIGNS,
     .dtype_count = 3,
     .step_count = 1,
@@ -2984,7 +2984,7 @@ OKL_FN void okl__mul_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_i32_map)
 static const okl_code okl__mul_i32_code = {
-    0x7b78c89b09acd4abu, "okl__mul_i32", okl__mul_i32_text,
+    0xe29780f2a99c6622u, "okl__mul_i32", okl__mul_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3005,7 +3005,7 @@ OKL_FN void okl__mul_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_i64_map)
 static const okl_code okl__mul_i64_code = {
-    0xaa3cefe9a7476170u, "okl__mul_i64", okl__mul_i64_text,
+    0x2e1dacb17f7fa908u, "okl__mul_i64", okl__mul_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3026,7 +3026,7 @@ OKL_FN void okl__mul_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_u32_map)
 static const okl_code okl__mul_u32_code = {
-    0xe433988e378ff491u, "okl__mul_u32", okl__mul_u32_text,
+    0xc652a448c59ffc28u, "okl__mul_u32", okl__mul_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3047,7 +3047,7 @@ OKL_FN void okl__mul_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_u64_map)
 static const okl_code okl__mul_u64_code = {
-    0x1048b742b98b7252u, "okl__mul_u64", okl__mul_u64_text,
+    0x32e5e5d47914a04eu, "okl__mul_u64", okl__mul_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3068,7 +3068,7 @@ OKL_FN void okl__mul_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_f32_map)
 static const okl_code okl__mul_f32_code = {
-    0x5afa3800ee2b812eu, "okl__mul_f32", okl__mul_f32_text,
+    0xb7e17ca8e897717bu, "okl__mul_f32", okl__mul_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3089,7 +3089,7 @@ OKL_FN void okl__mul_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_f64_map)
 static const okl_code okl__mul_f64_code = {
-    0xb5b5606c83f15a01u, "okl__mul_f64", okl__mul_f64_text,
+    0x13427e51a1fd74f5u, "okl__mul_f64", okl__mul_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -3111,7 +3111,7 @@ OKL_FN void okl__mul_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_c64_map)
 static const okl_code okl__mul_c64_code = {
-    0x42af87a43cc1188fu, "okl__mul_c64", okl__mul_c64_text,
+    0x583aa2a16971afddu, "okl__mul_c64", okl__mul_c64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3132,7 +3132,7 @@ OKL_FN void okl__mul_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__mul_c128_map)
 static const okl_code okl__mul_c128_code = {
-    0x82a593eace2b68c3u, "okl__mul_c128", okl__mul_c128_text,
+    0x5f99de976a1362e5u, "okl__mul_c128", okl__mul_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -3198,7 +3198,7 @@ static const char *okl__mul_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_i32_code = {
-    0x3b5089f1499d513bu, "okl__mul_scalar_i32", okl__mul_scalar_i32_text,
+    0xfb69bcc3bb93f990u, "okl__mul_scalar_i32", okl__mul_scalar_i32_text,
     .prepare = okl__mul_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -3227,7 +3227,7 @@ static const char *okl__mul_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_i64_code = {
-    0xc899b331554987bdu, "okl__mul_scalar_i64", okl__mul_scalar_i64_text,
+    0xa43029be3458e2cau, "okl__mul_scalar_i64", okl__mul_scalar_i64_text,
     .prepare = okl__mul_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -3256,7 +3256,7 @@ static const char *okl__mul_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_u32_code = {
-    0x5f2cd0aca0c5a9aeu, "okl__mul_scalar_u32", okl__mul_scalar_u32_text,
+    0x83c1d665481aa572u, "okl__mul_scalar_u32", okl__mul_scalar_u32_text,
     .prepare = okl__mul_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -3285,7 +3285,7 @@ static const char *okl__mul_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_u64_code = {
-    0x78c2428b911ab529u, "okl__mul_scalar_u64", okl__mul_scalar_u64_text,
+    0x0ae0353753718c79u, "okl__mul_scalar_u64", okl__mul_scalar_u64_text,
     .prepare = okl__mul_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -3314,7 +3314,7 @@ static const char *okl__mul_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_f32_code = {
-    0x0015c13f567d2bc9u, "okl__mul_scalar_f32", okl__mul_scalar_f32_text,
+    0xafd8b517f70a88d2u, "okl__mul_scalar_f32", okl__mul_scalar_f32_text,
     .prepare = okl__mul_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -3343,7 +3343,7 @@ static const char *okl__mul_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_f64_code = {
-    0x16013089ef937690u, "okl__mul_scalar_f64", okl__mul_scalar_f64_text,
+    0x1d329be95473e055u, "okl__mul_scalar_f64", okl__mul_scalar_f64_text,
     .prepare = okl__mul_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3374,7 +3374,7 @@ static const char *okl__mul_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_c64_code = {
-    0xe0b5c5ef9517fd7du, "okl__mul_scalar_c64", okl__mul_scalar_c64_text,
+    0xe7ddbf6762aae724u, "okl__mul_scalar_c64", okl__mul_scalar_c64_text,
     .prepare = okl__mul_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3404,7 +3404,7 @@ static const char *okl__mul_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mul_scalar_c128_code = {
-    0x1686fb1a774956dau, "okl__mul_scalar_c128", okl__mul_scalar_c128_text,
+    0xe68756efb1922b98u, "okl__mul_scalar_c128", okl__mul_scalar_c128_text,
     .prepare = okl__mul_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3466,7 +3466,7 @@ OKL_FN void okl__neg_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_i32_map)
 static const okl_code okl__neg_i32_code = {
-    0x7dab1647dc9f8a11u, "okl__neg_i32", okl__neg_i32_text,
+    0x55691299d2abcb44u, "okl__neg_i32", okl__neg_i32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3486,7 +3486,7 @@ OKL_FN void okl__neg_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_i64_map)
 static const okl_code okl__neg_i64_code = {
-    0xa000fee3cae02451u, "okl__neg_i64", okl__neg_i64_text,
+    0xff831dfc29b4cff9u, "okl__neg_i64", okl__neg_i64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3506,7 +3506,7 @@ OKL_FN void okl__neg_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_u32_map)
 static const okl_code okl__neg_u32_code = {
-    0xc67a6ab6d9dfdd5bu, "okl__neg_u32", okl__neg_u32_text,
+    0xf3232ded0c9156a0u, "okl__neg_u32", okl__neg_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3526,7 +3526,7 @@ OKL_FN void okl__neg_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_u64_map)
 static const okl_code okl__neg_u64_code = {
-    0xa8fd0cc31e99f206u, "okl__neg_u64", okl__neg_u64_text,
+    0xd40276c591d8ab3eu, "okl__neg_u64", okl__neg_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3546,7 +3546,7 @@ OKL_FN void okl__neg_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_f32_map)
 static const okl_code okl__neg_f32_code = {
-    0xc5cc11bc47cc93dbu, "okl__neg_f32", okl__neg_f32_text,
+    0x04e69aedd4635364u, "okl__neg_f32", okl__neg_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3566,7 +3566,7 @@ OKL_FN void okl__neg_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_f64_map)
 static const okl_code okl__neg_f64_code = {
-    0x519304368918ef12u, "okl__neg_f64", okl__neg_f64_text,
+    0xb2be59c2645f2fbcu, "okl__neg_f64", okl__neg_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -3587,7 +3587,7 @@ OKL_FN void okl__neg_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_c64_map)
 static const okl_code okl__neg_c64_code = {
-    0xb58378772b06ec28u, "okl__neg_c64", okl__neg_c64_text,
+    0xeb2c47f358c0622au, "okl__neg_c64", okl__neg_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3607,7 +3607,7 @@ OKL_FN void okl__neg_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__neg_c128_map)
 static const okl_code okl__neg_c128_code = {
-    0x04282ceec378279cu, "okl__neg_c128", okl__neg_c128_text,
+    0xf75ca51c21980aadu, "okl__neg_c128", okl__neg_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -3667,7 +3667,7 @@ OKL_FN void okl__recip_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__recip_f32_map)
 static const okl_code okl__recip_f32_code = {
-    0x536159f2dc3dab1au, "okl__recip_f32", okl__recip_f32_text,
+    0x52f828e2119402eeu, "okl__recip_f32", okl__recip_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3687,7 +3687,7 @@ OKL_FN void okl__recip_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__recip_f64_map)
 static const okl_code okl__recip_f64_code = {
-    0x54c5ab3e1b9ad234u, "okl__recip_f64", okl__recip_f64_text,
+    0x62e3869a0deaa5e6u, "okl__recip_f64", okl__recip_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -3724,7 +3724,7 @@ static const char *okl__recip_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__recip_c64_code = {
-    0x67a05792415f3408u, "okl__recip_c64", okl__recip_c64_text,
+    0x85a75c71fc5e6456u, "okl__recip_c64", okl__recip_c64_text,
     .prepare = okl__recip_c64_prepare,
     .flags = OKL_CODE_SIGNS,
     .dtype_count = 2,
@@ -3763,7 +3763,7 @@ static const char *okl__recip_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__recip_c128_code = {
-    0xdaa54e3fa23170e4u, "okl__recip_c128", okl__recip_c128_text,
+    0xb79cfdfac7f64477u, "okl__recip_c128", okl__recip_c128_text,
     .prepare = okl__recip_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_SIGNS,
     .dtype_count = 2,
@@ -3817,7 +3817,7 @@ OKL_FN void okl__rem_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_i32_map)
 static const okl_code okl__rem_i32_code = {
-    0x0104122a6c59b002u, "okl__rem_i32", okl__rem_i32_text,
+    0x746ede3df0ce3f6eu, "okl__rem_i32", okl__rem_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3838,7 +3838,7 @@ OKL_FN void okl__rem_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_i64_map)
 static const okl_code okl__rem_i64_code = {
-    0xe226d9dbcf57490eu, "okl__rem_i64", okl__rem_i64_text,
+    0xcf2264611453d6a7u, "okl__rem_i64", okl__rem_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3859,7 +3859,7 @@ OKL_FN void okl__rem_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_u32_map)
 static const okl_code okl__rem_u32_code = {
-    0x1e1cf2db997bc532u, "okl__rem_u32", okl__rem_u32_text,
+    0xbd45954475386a6fu, "okl__rem_u32", okl__rem_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3880,7 +3880,7 @@ OKL_FN void okl__rem_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_u64_map)
 static const okl_code okl__rem_u64_code = {
-    0xcde94210b82ba2a5u, "okl__rem_u64", okl__rem_u64_text,
+    0x8482143f8a62c81eu, "okl__rem_u64", okl__rem_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3901,7 +3901,7 @@ OKL_FN void okl__rem_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_f32_map)
 static const okl_code okl__rem_f32_code = {
-    0x3896d005024e3760u, "okl__rem_f32", okl__rem_f32_text,
+    0x77122d14b26057f7u, "okl__rem_f32", okl__rem_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -3922,7 +3922,7 @@ OKL_FN void okl__rem_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rem_f64_map)
 static const okl_code okl__rem_f64_code = {
-    0xc5f016c746680f79u, "okl__rem_f64", okl__rem_f64_text,
+    0x04da8e338c00f796u, "okl__rem_f64", okl__rem_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -3984,7 +3984,7 @@ OKL_FN void okl__sign_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_i32_map)
 static const okl_code okl__sign_i32_code = {
-    0xe220a550bef80523u, "okl__sign_i32", okl__sign_i32_text,
+    0x5d94806970822906u, "okl__sign_i32", okl__sign_i32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4008,7 +4008,7 @@ OKL_FN void okl__sign_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_i64_map)
 static const okl_code okl__sign_i64_code = {
-    0xe776a6def637866bu, "okl__sign_i64", okl__sign_i64_text,
+    0xe3f53c00340924e6u, "okl__sign_i64", okl__sign_i64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4028,7 +4028,7 @@ OKL_FN void okl__sign_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_u32_map)
 static const okl_code okl__sign_u32_code = {
-    0xf8193f79d6a49eeau, "okl__sign_u32", okl__sign_u32_text,
+    0x5c10cf1b67ad7304u, "okl__sign_u32", okl__sign_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4048,7 +4048,7 @@ OKL_FN void okl__sign_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_u64_map)
 static const okl_code okl__sign_u64_code = {
-    0xde705345a927acf3u, "okl__sign_u64", okl__sign_u64_text,
+    0x0099623a77c67942u, "okl__sign_u64", okl__sign_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4072,7 +4072,7 @@ OKL_FN void okl__sign_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_f32_map)
 static const okl_code okl__sign_f32_code = {
-    0x106645f73349bd84u, "okl__sign_f32", okl__sign_f32_text,
+    0xa01f5721430d8ba7u, "okl__sign_f32", okl__sign_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4096,7 +4096,7 @@ OKL_FN void okl__sign_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sign_f64_map)
 static const okl_code okl__sign_f64_code = {
-    0xa2553f4ec72f483du, "okl__sign_f64", okl__sign_f64_text,
+    0x957c0a5d45b69ce3u, "okl__sign_f64", okl__sign_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -4153,7 +4153,7 @@ OKL_FN void okl__square_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_i32_map)
 static const okl_code okl__square_i32_code = {
-    0x0178877e04de9f4fu, "okl__square_i32", okl__square_i32_text,
+    0x4416608d873eebeau, "okl__square_i32", okl__square_i32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4173,7 +4173,7 @@ OKL_FN void okl__square_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_i64_map)
 static const okl_code okl__square_i64_code = {
-    0x7d38f44b1e490515u, "okl__square_i64", okl__square_i64_text,
+    0xea784a65f08cc88du, "okl__square_i64", okl__square_i64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4193,7 +4193,7 @@ OKL_FN void okl__square_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_u32_map)
 static const okl_code okl__square_u32_code = {
-    0x06788b8978aef662u, "okl__square_u32", okl__square_u32_text,
+    0x8bf7dd6a95fd68e3u, "okl__square_u32", okl__square_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4213,7 +4213,7 @@ OKL_FN void okl__square_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_u64_map)
 static const okl_code okl__square_u64_code = {
-    0x8a4155d6a7191994u, "okl__square_u64", okl__square_u64_text,
+    0xa94830cd024b47d1u, "okl__square_u64", okl__square_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4233,7 +4233,7 @@ OKL_FN void okl__square_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_f32_map)
 static const okl_code okl__square_f32_code = {
-    0x71c795db1feeda0fu, "okl__square_f32", okl__square_f32_text,
+    0x6be418aed6a92de0u, "okl__square_f32", okl__square_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4253,7 +4253,7 @@ OKL_FN void okl__square_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_f64_map)
 static const okl_code okl__square_f64_code = {
-    0x1bf4b66a7aa58409u, "okl__square_f64", okl__square_f64_text,
+    0x312eacacbf4425f0u, "okl__square_f64", okl__square_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -4274,7 +4274,7 @@ OKL_FN void okl__square_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_c64_map)
 static const okl_code okl__square_c64_code = {
-    0xe08b20101601cf8eu, "okl__square_c64", okl__square_c64_text,
+    0xf4f5123e3919910du, "okl__square_c64", okl__square_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4294,7 +4294,7 @@ OKL_FN void okl__square_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__square_c128_map)
 static const okl_code okl__square_c128_code = {
-    0x71fd365b0d9fcb27u, "okl__square_c128", okl__square_c128_text,
+    0xfe278fae01ff89a5u, "okl__square_c128", okl__square_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -4354,7 +4354,7 @@ OKL_FN void okl__sub_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_i32_map)
 static const okl_code okl__sub_i32_code = {
-    0x27f06ce9c855b545u, "okl__sub_i32", okl__sub_i32_text,
+    0x5640cd54b6c0363du, "okl__sub_i32", okl__sub_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4375,7 +4375,7 @@ OKL_FN void okl__sub_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_i64_map)
 static const okl_code okl__sub_i64_code = {
-    0x0a549d1bcb728b1fu, "okl__sub_i64", okl__sub_i64_text,
+    0xf76c243bf5ea8754u, "okl__sub_i64", okl__sub_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4396,7 +4396,7 @@ OKL_FN void okl__sub_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_u32_map)
 static const okl_code okl__sub_u32_code = {
-    0x6529695a2adf6319u, "okl__sub_u32", okl__sub_u32_text,
+    0x0a287e3d2dd1fef9u, "okl__sub_u32", okl__sub_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4417,7 +4417,7 @@ OKL_FN void okl__sub_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_u64_map)
 static const okl_code okl__sub_u64_code = {
-    0x787ec0223e59c84eu, "okl__sub_u64", okl__sub_u64_text,
+    0x824c217f050e152du, "okl__sub_u64", okl__sub_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4438,7 +4438,7 @@ OKL_FN void okl__sub_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_f32_map)
 static const okl_code okl__sub_f32_code = {
-    0x55649f00fd855c09u, "okl__sub_f32", okl__sub_f32_text,
+    0x5765cba9b1dfd2abu, "okl__sub_f32", okl__sub_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4459,7 +4459,7 @@ OKL_FN void okl__sub_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_f64_map)
 static const okl_code okl__sub_f64_code = {
-    0x259f5e44ea26fbf8u, "okl__sub_f64", okl__sub_f64_text,
+    0x6b0a3d71531a7723u, "okl__sub_f64", okl__sub_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -4481,7 +4481,7 @@ OKL_FN void okl__sub_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_c64_map)
 static const okl_code okl__sub_c64_code = {
-    0xe623de72a2da41ddu, "okl__sub_c64", okl__sub_c64_text,
+    0xe965c752679e5989u, "okl__sub_c64", okl__sub_c64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -4502,7 +4502,7 @@ OKL_FN void okl__sub_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sub_c128_map)
 static const okl_code okl__sub_c128_code = {
-    0xdbbaf970fc2d7bb3u, "okl__sub_c128", okl__sub_c128_text,
+    0x46a7c6303c1d0be0u, "okl__sub_c128", okl__sub_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -4568,7 +4568,7 @@ static const char *okl__sub_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_i32_code = {
-    0xfcc7c712d520e591u, "okl__sub_scalar_i32", okl__sub_scalar_i32_text,
+    0x07c6fdba3bea5ab3u, "okl__sub_scalar_i32", okl__sub_scalar_i32_text,
     .prepare = okl__sub_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -4597,7 +4597,7 @@ static const char *okl__sub_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_i64_code = {
-    0x60f5d143afdf6368u, "okl__sub_scalar_i64", okl__sub_scalar_i64_text,
+    0xaf2365a969c99255u, "okl__sub_scalar_i64", okl__sub_scalar_i64_text,
     .prepare = okl__sub_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -4626,7 +4626,7 @@ static const char *okl__sub_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_u32_code = {
-    0x547f2bfb1c0044abu, "okl__sub_scalar_u32", okl__sub_scalar_u32_text,
+    0xab38081a4a8a5915u, "okl__sub_scalar_u32", okl__sub_scalar_u32_text,
     .prepare = okl__sub_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -4655,7 +4655,7 @@ static const char *okl__sub_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_u64_code = {
-    0xe22e6689ac11d60eu, "okl__sub_scalar_u64", okl__sub_scalar_u64_text,
+    0xec91bb2d662c40f9u, "okl__sub_scalar_u64", okl__sub_scalar_u64_text,
     .prepare = okl__sub_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -4684,7 +4684,7 @@ static const char *okl__sub_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_f32_code = {
-    0xc426b86b875dfe9eu, "okl__sub_scalar_f32", okl__sub_scalar_f32_text,
+    0x6e46583736088419u, "okl__sub_scalar_f32", okl__sub_scalar_f32_text,
     .prepare = okl__sub_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -4713,7 +4713,7 @@ static const char *okl__sub_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_f64_code = {
-    0x8abe2f256cd058d1u, "okl__sub_scalar_f64", okl__sub_scalar_f64_text,
+    0x1b9a1a35f96b9a74u, "okl__sub_scalar_f64", okl__sub_scalar_f64_text,
     .prepare = okl__sub_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -4744,7 +4744,7 @@ static const char *okl__sub_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_c64_code = {
-    0x250a78de76e1b5d7u, "okl__sub_scalar_c64", okl__sub_scalar_c64_text,
+    0xd03dda59210d5cf6u, "okl__sub_scalar_c64", okl__sub_scalar_c64_text,
     .prepare = okl__sub_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4774,7 +4774,7 @@ static const char *okl__sub_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sub_scalar_c128_code = {
-    0x2643ea047335c3cau, "okl__sub_scalar_c128", okl__sub_scalar_c128_text,
+    0xa2ff354b85de35b8u, "okl__sub_scalar_c128", okl__sub_scalar_c128_text,
     .prepare = okl__sub_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,

@@ -17,7 +17,7 @@ OKL_FN void okl__eq_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_i32_map)
 static const okl_code okl__eq_i32_code = {
-    0x72f61d342828bd15u, "okl__eq_i32", okl__eq_i32_text,
+    0x976092bb78051f9eu, "okl__eq_i32", okl__eq_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -38,7 +38,7 @@ OKL_FN void okl__eq_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_i64_map)
 static const okl_code okl__eq_i64_code = {
-    0xc80763baaed141d3u, "okl__eq_i64", okl__eq_i64_text,
+    0xc1d13c1c6a373058u, "okl__eq_i64", okl__eq_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -59,7 +59,7 @@ OKL_FN void okl__eq_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_u32_map)
 static const okl_code okl__eq_u32_code = {
-    0x1ad89d9b38a04a21u, "okl__eq_u32", okl__eq_u32_text,
+    0x2357771e40f37ab2u, "okl__eq_u32", okl__eq_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -80,7 +80,7 @@ OKL_FN void okl__eq_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_u64_map)
 static const okl_code okl__eq_u64_code = {
-    0xc670bb218405ea09u, "okl__eq_u64", okl__eq_u64_text,
+    0xcd2d6b5a5c99e2ffu, "okl__eq_u64", okl__eq_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -101,7 +101,7 @@ OKL_FN void okl__eq_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_f32_map)
 static const okl_code okl__eq_f32_code = {
-    0x48f748fd0340174du, "okl__eq_f32", okl__eq_f32_text,
+    0x50408cff18444081u, "okl__eq_f32", okl__eq_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -122,7 +122,7 @@ OKL_FN void okl__eq_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_f64_map)
 static const okl_code okl__eq_f64_code = {
-    0xca3cbe47a90b1712u, "okl__eq_f64", okl__eq_f64_text,
+    0xe231015a8a94ae4fu, "okl__eq_f64", okl__eq_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -144,7 +144,7 @@ OKL_FN void okl__eq_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_c64_map)
 static const okl_code okl__eq_c64_code = {
-    0x229d3a2d7993a99eu, "okl__eq_c64", okl__eq_c64_text,
+    0x57bc0f7264dfd115u, "okl__eq_c64", okl__eq_c64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -165,7 +165,7 @@ OKL_FN void okl__eq_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__eq_c128_map)
 static const okl_code okl__eq_c128_code = {
-    0xb92c19fcfb88d408u, "okl__eq_c128", okl__eq_c128_text,
+    0x0f6b8187d8d91842u, "okl__eq_c128", okl__eq_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -232,7 +232,7 @@ static const char *okl__eq_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_i32_code = {
-    0x8b9ed1742ec1bdadu, "okl__eq_scalar_i32", okl__eq_scalar_i32_text,
+    0x780fc3108ef7b0e2u, "okl__eq_scalar_i32", okl__eq_scalar_i32_text,
     .prepare = okl__eq_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -262,7 +262,7 @@ static const char *okl__eq_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_i8_code = {
-    0x262aa2c87350039bu, "okl__eq_scalar_i8", okl__eq_scalar_i8_text,
+    0xd90a75f90e8b4c41u, "okl__eq_scalar_i8", okl__eq_scalar_i8_text,
     .prepare = okl__eq_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -291,7 +291,7 @@ static const char *okl__eq_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_i64_code = {
-    0x311329cf9a221ff0u, "okl__eq_scalar_i64", okl__eq_scalar_i64_text,
+    0xfad13144fe836c84u, "okl__eq_scalar_i64", okl__eq_scalar_i64_text,
     .prepare = okl__eq_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -320,7 +320,7 @@ static const char *okl__eq_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_u32_code = {
-    0x5ecf2c7f1e2f7da0u, "okl__eq_scalar_u32", okl__eq_scalar_u32_text,
+    0x8fe19a844342cdb7u, "okl__eq_scalar_u32", okl__eq_scalar_u32_text,
     .prepare = okl__eq_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -349,7 +349,7 @@ static const char *okl__eq_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_u64_code = {
-    0xa6c53140c4fefc2au, "okl__eq_scalar_u64", okl__eq_scalar_u64_text,
+    0x15d2dde19763cc2eu, "okl__eq_scalar_u64", okl__eq_scalar_u64_text,
     .prepare = okl__eq_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -379,7 +379,7 @@ static const char *okl__eq_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_f8e4m3_code = {
-    0x765415a4f1ace41du, "okl__eq_scalar_f8e4m3", okl__eq_scalar_f8e4m3_text,
+    0x47488908c488281eu, "okl__eq_scalar_f8e4m3", okl__eq_scalar_f8e4m3_text,
     .prepare = okl__eq_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -408,7 +408,7 @@ static const char *okl__eq_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_f32_code = {
-    0x4e4dece4231ccf73u, "okl__eq_scalar_f32", okl__eq_scalar_f32_text,
+    0x8a6fce8a2e3ebaabu, "okl__eq_scalar_f32", okl__eq_scalar_f32_text,
     .prepare = okl__eq_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -437,7 +437,7 @@ static const char *okl__eq_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_f64_code = {
-    0x27e87de318ad371du, "okl__eq_scalar_f64", okl__eq_scalar_f64_text,
+    0xf70088ebbec79c46u, "okl__eq_scalar_f64", okl__eq_scalar_f64_text,
     .prepare = okl__eq_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -468,7 +468,7 @@ static const char *okl__eq_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_c64_code = {
-    0xa49981c0f91c160fu, "okl__eq_scalar_c64", okl__eq_scalar_c64_text,
+    0x896d378865ded176u, "okl__eq_scalar_c64", okl__eq_scalar_c64_text,
     .prepare = okl__eq_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -498,7 +498,7 @@ static const char *okl__eq_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__eq_scalar_c128_code = {
-    0x8a48cb1ff4abed1au, "okl__eq_scalar_c128", okl__eq_scalar_c128_text,
+    0xa05673f60204e697u, "okl__eq_scalar_c128", okl__eq_scalar_c128_text,
     .prepare = okl__eq_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -562,7 +562,7 @@ OKL_FN void okl__ge_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_i32_map)
 static const okl_code okl__ge_i32_code = {
-    0xca52dc6ed83bbcbbu, "okl__ge_i32", okl__ge_i32_text,
+    0x77bc04e56274874au, "okl__ge_i32", okl__ge_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -583,7 +583,7 @@ OKL_FN void okl__ge_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_i64_map)
 static const okl_code okl__ge_i64_code = {
-    0x07a16615b8e73d91u, "okl__ge_i64", okl__ge_i64_text,
+    0xdf621c811150ce1au, "okl__ge_i64", okl__ge_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -604,7 +604,7 @@ OKL_FN void okl__ge_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_u32_map)
 static const okl_code okl__ge_u32_code = {
-    0x2da49beeca22f274u, "okl__ge_u32", okl__ge_u32_text,
+    0xab266e1d0ec70bc4u, "okl__ge_u32", okl__ge_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -625,7 +625,7 @@ OKL_FN void okl__ge_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_u64_map)
 static const okl_code okl__ge_u64_code = {
-    0xfbe1268911da5b9cu, "okl__ge_u64", okl__ge_u64_text,
+    0xdc4140701039c46cu, "okl__ge_u64", okl__ge_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -646,7 +646,7 @@ OKL_FN void okl__ge_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_f32_map)
 static const okl_code okl__ge_f32_code = {
-    0xd68886e1b0724f7du, "okl__ge_f32", okl__ge_f32_text,
+    0xe96b4febbae255d8u, "okl__ge_f32", okl__ge_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -667,7 +667,7 @@ OKL_FN void okl__ge_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ge_f64_map)
 static const okl_code okl__ge_f64_code = {
-    0x2e8ad1e45f9487edu, "okl__ge_f64", okl__ge_f64_text,
+    0x26c613eee8e5942eu, "okl__ge_f64", okl__ge_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -732,7 +732,7 @@ static const char *okl__ge_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_i32_code = {
-    0x5a1067158ac056ecu, "okl__ge_scalar_i32", okl__ge_scalar_i32_text,
+    0xb431be83f0e91397u, "okl__ge_scalar_i32", okl__ge_scalar_i32_text,
     .prepare = okl__ge_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -762,7 +762,7 @@ static const char *okl__ge_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_i8_code = {
-    0xdf3c65733fcaeb19u, "okl__ge_scalar_i8", okl__ge_scalar_i8_text,
+    0x9bb7423e4e636021u, "okl__ge_scalar_i8", okl__ge_scalar_i8_text,
     .prepare = okl__ge_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -791,7 +791,7 @@ static const char *okl__ge_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_i64_code = {
-    0x36a39e7b2e92106du, "okl__ge_scalar_i64", okl__ge_scalar_i64_text,
+    0x1074805f23c752a1u, "okl__ge_scalar_i64", okl__ge_scalar_i64_text,
     .prepare = okl__ge_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -820,7 +820,7 @@ static const char *okl__ge_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_u32_code = {
-    0x9c295ca8e596791fu, "okl__ge_scalar_u32", okl__ge_scalar_u32_text,
+    0x239ceb19fc1dfa91u, "okl__ge_scalar_u32", okl__ge_scalar_u32_text,
     .prepare = okl__ge_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -849,7 +849,7 @@ static const char *okl__ge_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_u64_code = {
-    0xec3308155f37e280u, "okl__ge_scalar_u64", okl__ge_scalar_u64_text,
+    0x57e3333f6afc723cu, "okl__ge_scalar_u64", okl__ge_scalar_u64_text,
     .prepare = okl__ge_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -879,7 +879,7 @@ static const char *okl__ge_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_f8e4m3_code = {
-    0x194d68e462f58997u, "okl__ge_scalar_f8e4m3", okl__ge_scalar_f8e4m3_text,
+    0x7fd3d86e767c6d0fu, "okl__ge_scalar_f8e4m3", okl__ge_scalar_f8e4m3_text,
     .prepare = okl__ge_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -908,7 +908,7 @@ static const char *okl__ge_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_f32_code = {
-    0x73e95a98ba6b070cu, "okl__ge_scalar_f32", okl__ge_scalar_f32_text,
+    0xca6e782593c384a8u, "okl__ge_scalar_f32", okl__ge_scalar_f32_text,
     .prepare = okl__ge_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -937,7 +937,7 @@ static const char *okl__ge_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ge_scalar_f64_code = {
-    0xc709d10b48bca82au, "okl__ge_scalar_f64", okl__ge_scalar_f64_text,
+    0x84f0a5f31a06fbf8u, "okl__ge_scalar_f64", okl__ge_scalar_f64_text,
     .prepare = okl__ge_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -999,7 +999,7 @@ OKL_FN void okl__gt_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_i32_map)
 static const okl_code okl__gt_i32_code = {
-    0x7687ee5e01890aa7u, "okl__gt_i32", okl__gt_i32_text,
+    0x208c1ee3892690c3u, "okl__gt_i32", okl__gt_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1020,7 +1020,7 @@ OKL_FN void okl__gt_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_i64_map)
 static const okl_code okl__gt_i64_code = {
-    0x66dd31f379bc43deu, "okl__gt_i64", okl__gt_i64_text,
+    0xe75b9eb8f5a083e8u, "okl__gt_i64", okl__gt_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1041,7 +1041,7 @@ OKL_FN void okl__gt_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_u32_map)
 static const okl_code okl__gt_u32_code = {
-    0x6fea3d88c9a7f46fu, "okl__gt_u32", okl__gt_u32_text,
+    0x6855c342b43b9329u, "okl__gt_u32", okl__gt_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1062,7 +1062,7 @@ OKL_FN void okl__gt_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_u64_map)
 static const okl_code okl__gt_u64_code = {
-    0x9b5708ce967543cfu, "okl__gt_u64", okl__gt_u64_text,
+    0x72b39646fd89e184u, "okl__gt_u64", okl__gt_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1083,7 +1083,7 @@ OKL_FN void okl__gt_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_f32_map)
 static const okl_code okl__gt_f32_code = {
-    0xc51ccc8c1f407997u, "okl__gt_f32", okl__gt_f32_text,
+    0x8264f7ead210b4e8u, "okl__gt_f32", okl__gt_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1104,7 +1104,7 @@ OKL_FN void okl__gt_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__gt_f64_map)
 static const okl_code okl__gt_f64_code = {
-    0x34646d46f31cf247u, "okl__gt_f64", okl__gt_f64_text,
+    0x67d0ae064199c1afu, "okl__gt_f64", okl__gt_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -1169,7 +1169,7 @@ static const char *okl__gt_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_i32_code = {
-    0x615db2e3d8463c5fu, "okl__gt_scalar_i32", okl__gt_scalar_i32_text,
+    0x4ee2368bd7b90235u, "okl__gt_scalar_i32", okl__gt_scalar_i32_text,
     .prepare = okl__gt_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1199,7 +1199,7 @@ static const char *okl__gt_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_i8_code = {
-    0x55f08a1c9ab37357u, "okl__gt_scalar_i8", okl__gt_scalar_i8_text,
+    0x75b8d20f98b71667u, "okl__gt_scalar_i8", okl__gt_scalar_i8_text,
     .prepare = okl__gt_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -1228,7 +1228,7 @@ static const char *okl__gt_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_i64_code = {
-    0x2d96512a1b71936bu, "okl__gt_scalar_i64", okl__gt_scalar_i64_text,
+    0xabaf61a640ce5526u, "okl__gt_scalar_i64", okl__gt_scalar_i64_text,
     .prepare = okl__gt_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1257,7 +1257,7 @@ static const char *okl__gt_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_u32_code = {
-    0x84d82786adc899bcu, "okl__gt_scalar_u32", okl__gt_scalar_u32_text,
+    0x0398558e2cc84e84u, "okl__gt_scalar_u32", okl__gt_scalar_u32_text,
     .prepare = okl__gt_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1286,7 +1286,7 @@ static const char *okl__gt_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_u64_code = {
-    0xf494201e9f0a583bu, "okl__gt_scalar_u64", okl__gt_scalar_u64_text,
+    0x143a56a1e13b7799u, "okl__gt_scalar_u64", okl__gt_scalar_u64_text,
     .prepare = okl__gt_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1316,7 +1316,7 @@ static const char *okl__gt_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_f8e4m3_code = {
-    0x2e3dc74028984102u, "okl__gt_scalar_f8e4m3", okl__gt_scalar_f8e4m3_text,
+    0x7b7856f32b8866c3u, "okl__gt_scalar_f8e4m3", okl__gt_scalar_f8e4m3_text,
     .prepare = okl__gt_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -1345,7 +1345,7 @@ static const char *okl__gt_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_f32_code = {
-    0xf572b368fbafaeccu, "okl__gt_scalar_f32", okl__gt_scalar_f32_text,
+    0x6f4c17f2348114afu, "okl__gt_scalar_f32", okl__gt_scalar_f32_text,
     .prepare = okl__gt_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1374,7 +1374,7 @@ static const char *okl__gt_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gt_scalar_f64_code = {
-    0x8280bc0a06a74f4cu, "okl__gt_scalar_f64", okl__gt_scalar_f64_text,
+    0xa3a164f4507c7222u, "okl__gt_scalar_f64", okl__gt_scalar_f64_text,
     .prepare = okl__gt_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -1435,7 +1435,7 @@ OKL_FN void okl__isfinite_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isfinite_f32_map)
 static const okl_code okl__isfinite_f32_code = {
-    0xfcd838c9b7ea4026u, "okl__isfinite_f32", okl__isfinite_f32_text,
+    0x9bf6bd4aaf279fd9u, "okl__isfinite_f32", okl__isfinite_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1455,7 +1455,7 @@ OKL_FN void okl__isfinite_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isfinite_f64_map)
 static const okl_code okl__isfinite_f64_code = {
-    0xfcc060d7371e88ecu, "okl__isfinite_f64", okl__isfinite_f64_text,
+    0x3df2525f1144f075u, "okl__isfinite_f64", okl__isfinite_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1504,7 +1504,7 @@ OKL_FN void okl__isinf_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isinf_f32_map)
 static const okl_code okl__isinf_f32_code = {
-    0x4d355c1dcd2d5967u, "okl__isinf_f32", okl__isinf_f32_text,
+    0x572edd077a99d532u, "okl__isinf_f32", okl__isinf_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1524,7 +1524,7 @@ OKL_FN void okl__isinf_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isinf_f64_map)
 static const okl_code okl__isinf_f64_code = {
-    0xccdc7e82b284b034u, "okl__isinf_f64", okl__isinf_f64_text,
+    0x625ba8170d2f5475u, "okl__isinf_f64", okl__isinf_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1573,7 +1573,7 @@ OKL_FN void okl__isnan_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isnan_f32_map)
 static const okl_code okl__isnan_f32_code = {
-    0x9934dc86a566a1f1u, "okl__isnan_f32", okl__isnan_f32_text,
+    0xc762cfe0f0489811u, "okl__isnan_f32", okl__isnan_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1593,7 +1593,7 @@ OKL_FN void okl__isnan_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__isnan_f64_map)
 static const okl_code okl__isnan_f64_code = {
-    0x1c9e5e1da4ca2029u, "okl__isnan_f64", okl__isnan_f64_text,
+    0x7165973a9273841au, "okl__isnan_f64", okl__isnan_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1643,7 +1643,7 @@ OKL_FN void okl__le_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_i32_map)
 static const okl_code okl__le_i32_code = {
-    0x313a0955e38e3734u, "okl__le_i32", okl__le_i32_text,
+    0xfe58f745bef25c71u, "okl__le_i32", okl__le_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1664,7 +1664,7 @@ OKL_FN void okl__le_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_i64_map)
 static const okl_code okl__le_i64_code = {
-    0x65295bf497cd1909u, "okl__le_i64", okl__le_i64_text,
+    0x83b52bb87ae41b57u, "okl__le_i64", okl__le_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1685,7 +1685,7 @@ OKL_FN void okl__le_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_u32_map)
 static const okl_code okl__le_u32_code = {
-    0xdffe49ffb2358185u, "okl__le_u32", okl__le_u32_text,
+    0x5d62110c8f2cf366u, "okl__le_u32", okl__le_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1706,7 +1706,7 @@ OKL_FN void okl__le_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_u64_map)
 static const okl_code okl__le_u64_code = {
-    0x7fbe479fe5010770u, "okl__le_u64", okl__le_u64_text,
+    0x7ceeee2f65e04136u, "okl__le_u64", okl__le_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1727,7 +1727,7 @@ OKL_FN void okl__le_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_f32_map)
 static const okl_code okl__le_f32_code = {
-    0x302d9a0afb38e028u, "okl__le_f32", okl__le_f32_text,
+    0xd20e45a9748346dfu, "okl__le_f32", okl__le_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1748,7 +1748,7 @@ OKL_FN void okl__le_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__le_f64_map)
 static const okl_code okl__le_f64_code = {
-    0x5fc94184b8db8bfau, "okl__le_f64", okl__le_f64_text,
+    0x7abce01d197344a3u, "okl__le_f64", okl__le_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -1813,7 +1813,7 @@ static const char *okl__le_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_i32_code = {
-    0xe43ebae7fa69df46u, "okl__le_scalar_i32", okl__le_scalar_i32_text,
+    0xba1115bca03239afu, "okl__le_scalar_i32", okl__le_scalar_i32_text,
     .prepare = okl__le_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1843,7 +1843,7 @@ static const char *okl__le_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_i8_code = {
-    0x30ca55971cc3ddd1u, "okl__le_scalar_i8", okl__le_scalar_i8_text,
+    0xe6346d65356b1ca6u, "okl__le_scalar_i8", okl__le_scalar_i8_text,
     .prepare = okl__le_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -1872,7 +1872,7 @@ static const char *okl__le_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_i64_code = {
-    0xb233a5efff4c0294u, "okl__le_scalar_i64", okl__le_scalar_i64_text,
+    0xfcb9c7b8fd5eaabdu, "okl__le_scalar_i64", okl__le_scalar_i64_text,
     .prepare = okl__le_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1901,7 +1901,7 @@ static const char *okl__le_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_u32_code = {
-    0xe2ad94c873903c22u, "okl__le_scalar_u32", okl__le_scalar_u32_text,
+    0x82fc7cd78ef9095cu, "okl__le_scalar_u32", okl__le_scalar_u32_text,
     .prepare = okl__le_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1930,7 +1930,7 @@ static const char *okl__le_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_u64_code = {
-    0x8e523686a60a42e6u, "okl__le_scalar_u64", okl__le_scalar_u64_text,
+    0x1e5d1de8b04ae243u, "okl__le_scalar_u64", okl__le_scalar_u64_text,
     .prepare = okl__le_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1960,7 +1960,7 @@ static const char *okl__le_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_f8e4m3_code = {
-    0xc1449a8dcb8efe1bu, "okl__le_scalar_f8e4m3", okl__le_scalar_f8e4m3_text,
+    0x0b6272e32b5ab375u, "okl__le_scalar_f8e4m3", okl__le_scalar_f8e4m3_text,
     .prepare = okl__le_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -1989,7 +1989,7 @@ static const char *okl__le_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_f32_code = {
-    0xd3b0d55998e14cd9u, "okl__le_scalar_f32", okl__le_scalar_f32_text,
+    0x8bce3117c96806fbu, "okl__le_scalar_f32", okl__le_scalar_f32_text,
     .prepare = okl__le_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2018,7 +2018,7 @@ static const char *okl__le_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__le_scalar_f64_code = {
-    0x199db003c09fe9d2u, "okl__le_scalar_f64", okl__le_scalar_f64_text,
+    0x9f72a34b7f532fb7u, "okl__le_scalar_f64", okl__le_scalar_f64_text,
     .prepare = okl__le_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2080,7 +2080,7 @@ OKL_FN void okl__lt_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_i32_map)
 static const okl_code okl__lt_i32_code = {
-    0xc0ce4afadecb4344u, "okl__lt_i32", okl__lt_i32_text,
+    0x03100734447675d4u, "okl__lt_i32", okl__lt_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2101,7 +2101,7 @@ OKL_FN void okl__lt_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_i64_map)
 static const okl_code okl__lt_i64_code = {
-    0x36feccf953cf0a5du, "okl__lt_i64", okl__lt_i64_text,
+    0xa1ae324b13e2ee06u, "okl__lt_i64", okl__lt_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2122,7 +2122,7 @@ OKL_FN void okl__lt_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_u32_map)
 static const okl_code okl__lt_u32_code = {
-    0x53e63d741bbc1928u, "okl__lt_u32", okl__lt_u32_text,
+    0x0fdee9aa44b3c86cu, "okl__lt_u32", okl__lt_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2143,7 +2143,7 @@ OKL_FN void okl__lt_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_u64_map)
 static const okl_code okl__lt_u64_code = {
-    0xa34d679c70595516u, "okl__lt_u64", okl__lt_u64_text,
+    0x9d2dedfc79cfd72au, "okl__lt_u64", okl__lt_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2164,7 +2164,7 @@ OKL_FN void okl__lt_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_f32_map)
 static const okl_code okl__lt_f32_code = {
-    0x31d6bb99e18c437cu, "okl__lt_f32", okl__lt_f32_text,
+    0xc3897e6ab5daaea6u, "okl__lt_f32", okl__lt_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2185,7 +2185,7 @@ OKL_FN void okl__lt_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__lt_f64_map)
 static const okl_code okl__lt_f64_code = {
-    0x300e350e4ed68d8du, "okl__lt_f64", okl__lt_f64_text,
+    0x72ec1ba39f36e125u, "okl__lt_f64", okl__lt_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -2250,7 +2250,7 @@ static const char *okl__lt_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_i32_code = {
-    0x2b379fcee11bd10fu, "okl__lt_scalar_i32", okl__lt_scalar_i32_text,
+    0x528b4d699e222996u, "okl__lt_scalar_i32", okl__lt_scalar_i32_text,
     .prepare = okl__lt_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2280,7 +2280,7 @@ static const char *okl__lt_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_i8_code = {
-    0xb404340c620d776cu, "okl__lt_scalar_i8", okl__lt_scalar_i8_text,
+    0x903b69a27cf38201u, "okl__lt_scalar_i8", okl__lt_scalar_i8_text,
     .prepare = okl__lt_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -2309,7 +2309,7 @@ static const char *okl__lt_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_i64_code = {
-    0x65c9d83c9c991a53u, "okl__lt_scalar_i64", okl__lt_scalar_i64_text,
+    0x24d8d0f938a92c35u, "okl__lt_scalar_i64", okl__lt_scalar_i64_text,
     .prepare = okl__lt_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2338,7 +2338,7 @@ static const char *okl__lt_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_u32_code = {
-    0x95807f43940ea46cu, "okl__lt_scalar_u32", okl__lt_scalar_u32_text,
+    0xa2e05e3e98372a6bu, "okl__lt_scalar_u32", okl__lt_scalar_u32_text,
     .prepare = okl__lt_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2367,7 +2367,7 @@ static const char *okl__lt_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_u64_code = {
-    0x184f0d6ce800a9bbu, "okl__lt_scalar_u64", okl__lt_scalar_u64_text,
+    0xa1c1a1c09477ef73u, "okl__lt_scalar_u64", okl__lt_scalar_u64_text,
     .prepare = okl__lt_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2397,7 +2397,7 @@ static const char *okl__lt_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_f8e4m3_code = {
-    0x150b320273911fb4u, "okl__lt_scalar_f8e4m3", okl__lt_scalar_f8e4m3_text,
+    0x094ffef951ae4ca7u, "okl__lt_scalar_f8e4m3", okl__lt_scalar_f8e4m3_text,
     .prepare = okl__lt_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -2426,7 +2426,7 @@ static const char *okl__lt_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_f32_code = {
-    0x84afc4aa09e697d2u, "okl__lt_scalar_f32", okl__lt_scalar_f32_text,
+    0xe0e2d7ff644b230bu, "okl__lt_scalar_f32", okl__lt_scalar_f32_text,
     .prepare = okl__lt_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2455,7 +2455,7 @@ static const char *okl__lt_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__lt_scalar_f64_code = {
-    0x99f5b22254592948u, "okl__lt_scalar_f64", okl__lt_scalar_f64_text,
+    0x34a50d1a7412af22u, "okl__lt_scalar_f64", okl__lt_scalar_f64_text,
     .prepare = okl__lt_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2517,7 +2517,7 @@ OKL_FN void okl__ne_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_i32_map)
 static const okl_code okl__ne_i32_code = {
-    0x1505b6492dc9ba43u, "okl__ne_i32", okl__ne_i32_text,
+    0x83ef7288c15d4f52u, "okl__ne_i32", okl__ne_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2538,7 +2538,7 @@ OKL_FN void okl__ne_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_i64_map)
 static const okl_code okl__ne_i64_code = {
-    0x25aa071e6a689dc6u, "okl__ne_i64", okl__ne_i64_text,
+    0x302240b682027e1au, "okl__ne_i64", okl__ne_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2559,7 +2559,7 @@ OKL_FN void okl__ne_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_u32_map)
 static const okl_code okl__ne_u32_code = {
-    0x28b8a5454c4e29f4u, "okl__ne_u32", okl__ne_u32_text,
+    0x869e643d88766619u, "okl__ne_u32", okl__ne_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2580,7 +2580,7 @@ OKL_FN void okl__ne_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_u64_map)
 static const okl_code okl__ne_u64_code = {
-    0x4585308b38005c73u, "okl__ne_u64", okl__ne_u64_text,
+    0xbb77f90bad438350u, "okl__ne_u64", okl__ne_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2601,7 +2601,7 @@ OKL_FN void okl__ne_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_f32_map)
 static const okl_code okl__ne_f32_code = {
-    0x8f31f8da8e865f6au, "okl__ne_f32", okl__ne_f32_text,
+    0x73c4179db4c1fa3fu, "okl__ne_f32", okl__ne_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2622,7 +2622,7 @@ OKL_FN void okl__ne_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_f64_map)
 static const okl_code okl__ne_f64_code = {
-    0x5a2a649446e5f781u, "okl__ne_f64", okl__ne_f64_text,
+    0x697d57365200c9b8u, "okl__ne_f64", okl__ne_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -2644,7 +2644,7 @@ OKL_FN void okl__ne_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_c64_map)
 static const okl_code okl__ne_c64_code = {
-    0x83e95716b7f0d08du, "okl__ne_c64", okl__ne_c64_text,
+    0x6a9add214eb456a7u, "okl__ne_c64", okl__ne_c64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -2665,7 +2665,7 @@ OKL_FN void okl__ne_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ne_c128_map)
 static const okl_code okl__ne_c128_code = {
-    0xe16f24016f9f6bc9u, "okl__ne_c128", okl__ne_c128_text,
+    0xa36931036775aeb1u, "okl__ne_c128", okl__ne_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -2732,7 +2732,7 @@ static const char *okl__ne_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_i32_code = {
-    0xa4bee80164fbb9f8u, "okl__ne_scalar_i32", okl__ne_scalar_i32_text,
+    0x5d31929dd97d2b36u, "okl__ne_scalar_i32", okl__ne_scalar_i32_text,
     .prepare = okl__ne_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2762,7 +2762,7 @@ static const char *okl__ne_scalar_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_i8_code = {
-    0x76fc5ae0d4c67727u, "okl__ne_scalar_i8", okl__ne_scalar_i8_text,
+    0xdcd7338e7aba5022u, "okl__ne_scalar_i8", okl__ne_scalar_i8_text,
     .prepare = okl__ne_scalar_i8_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -2791,7 +2791,7 @@ static const char *okl__ne_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_i64_code = {
-    0xd159c79db02ab586u, "okl__ne_scalar_i64", okl__ne_scalar_i64_text,
+    0xdf3621b9665b2b71u, "okl__ne_scalar_i64", okl__ne_scalar_i64_text,
     .prepare = okl__ne_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2820,7 +2820,7 @@ static const char *okl__ne_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_u32_code = {
-    0x58f71679a7777026u, "okl__ne_scalar_u32", okl__ne_scalar_u32_text,
+    0x53ba2c97939a35f7u, "okl__ne_scalar_u32", okl__ne_scalar_u32_text,
     .prepare = okl__ne_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2849,7 +2849,7 @@ static const char *okl__ne_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_u64_code = {
-    0x2af8300a147d9fb7u, "okl__ne_scalar_u64", okl__ne_scalar_u64_text,
+    0xc006930899c796a0u, "okl__ne_scalar_u64", okl__ne_scalar_u64_text,
     .prepare = okl__ne_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2879,7 +2879,7 @@ static const char *okl__ne_scalar_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_f8e4m3_code = {
-    0x9e3001e77555b85du, "okl__ne_scalar_f8e4m3", okl__ne_scalar_f8e4m3_text,
+    0x2848ddb85998f738u, "okl__ne_scalar_f8e4m3", okl__ne_scalar_f8e4m3_text,
     .prepare = okl__ne_scalar_f8e4m3_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -2908,7 +2908,7 @@ static const char *okl__ne_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_f32_code = {
-    0x270c46d14a5622bau, "okl__ne_scalar_f32", okl__ne_scalar_f32_text,
+    0x7fd302d35b773ebbu, "okl__ne_scalar_f32", okl__ne_scalar_f32_text,
     .prepare = okl__ne_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -2937,7 +2937,7 @@ static const char *okl__ne_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_f64_code = {
-    0xff4cb43b0b32fe92u, "okl__ne_scalar_f64", okl__ne_scalar_f64_text,
+    0x813425f6f5ab1d3eu, "okl__ne_scalar_f64", okl__ne_scalar_f64_text,
     .prepare = okl__ne_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2968,7 +2968,7 @@ static const char *okl__ne_scalar_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_c64_code = {
-    0x00408ee79addfe41u, "okl__ne_scalar_c64", okl__ne_scalar_c64_text,
+    0x531ec1a790f73b34u, "okl__ne_scalar_c64", okl__ne_scalar_c64_text,
     .prepare = okl__ne_scalar_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2998,7 +2998,7 @@ static const char *okl__ne_scalar_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__ne_scalar_c128_code = {
-    0xcaef16c85e6cb111u, "okl__ne_scalar_c128", okl__ne_scalar_c128_text,
+    0x0ad85fdf2dceba3au, "okl__ne_scalar_c128", okl__ne_scalar_c128_text,
     .prepare = okl__ne_scalar_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,

@@ -18,7 +18,7 @@ OKL_FN void okl__angle_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__angle_c64_map)
 static const okl_code okl__angle_c64_code = {
-    0x2c6740b379e5836fu, "okl__angle_c64", okl__angle_c64_text,
+    0x0e7cf5dc6c488053u, "okl__angle_c64", okl__angle_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -40,7 +40,7 @@ OKL_FN void okl__angle_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__angle_c128_map)
 static const okl_code okl__angle_c128_code = {
-    0xfe2dfaca648d42a2u, "okl__angle_c128", okl__angle_c128_text,
+    0xddfada9142ee9515u, "okl__angle_c128", okl__angle_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -86,7 +86,7 @@ OKL_FN void okl__complex_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__complex_c64_map)
 static const okl_code okl__complex_c64_code = {
-    0xc82a5f07c9b47f21u, "okl__complex_c64", okl__complex_c64_text,
+    0x2c002d1335671a06u, "okl__complex_c64", okl__complex_c64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -107,7 +107,7 @@ OKL_FN void okl__complex_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__complex_c128_map)
 static const okl_code okl__complex_c128_code = {
-    0x053e247bea987c53u, "okl__complex_c128", okl__complex_c128_text,
+    0x78c8f51d70197ed8u, "okl__complex_c128", okl__complex_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -152,7 +152,7 @@ OKL_FN void okl__conj_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__conj_c64_map)
 static const okl_code okl__conj_c64_code = {
-    0xf6fe17e784f5b4fbu, "okl__conj_c64", okl__conj_c64_text,
+    0x77a0dac3cd87c375u, "okl__conj_c64", okl__conj_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -172,7 +172,7 @@ OKL_FN void okl__conj_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__conj_c128_map)
 static const okl_code okl__conj_c128_code = {
-    0x6ee210ef37bc2597u, "okl__conj_c128", okl__conj_c128_text,
+    0x9dd428827f9ea017u, "okl__conj_c128", okl__conj_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -217,7 +217,7 @@ OKL_FN void okl__imag_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__imag_c64_map)
 static const okl_code okl__imag_c64_code = {
-    0x3f1a9543128e1dd1u, "okl__imag_c64", okl__imag_c64_text,
+    0xc83d03485882178bu, "okl__imag_c64", okl__imag_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -237,7 +237,7 @@ OKL_FN void okl__imag_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__imag_c128_map)
 static const okl_code okl__imag_c128_code = {
-    0x20e5322db5208d4au, "okl__imag_c128", okl__imag_c128_text,
+    0xbd84bb3251223ff3u, "okl__imag_c128", okl__imag_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -282,7 +282,7 @@ OKL_FN void okl__real_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__real_c64_map)
 static const okl_code okl__real_c64_code = {
-    0x883b58961b327bc6u, "okl__real_c64", okl__real_c64_text,
+    0x460b79b4799f4d2au, "okl__real_c64", okl__real_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -302,7 +302,7 @@ OKL_FN void okl__real_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__real_c128_map)
 static const okl_code okl__real_c128_code = {
-    0x4675fc1379374e55u, "okl__real_c128", okl__real_c128_text,
+    0x56dc965d6edbcdb8u, "okl__real_c128", okl__real_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,

@@ -15,7 +15,7 @@ OKL_FN void okl__cast_bool_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_bool_bool_map)
 static const okl_code okl__cast_bool_bool_code = {
-    0x4a7e7c619e3379feu, "okl__cast_bool_bool", okl__cast_bool_bool_text,
+    0xb449308cf49bc703u, "okl__cast_bool_bool", okl__cast_bool_bool_text,
     .dtype_count = 2,
     .moved = 0x3,
     .step_count = 1,
@@ -35,7 +35,7 @@ OKL_FN void okl__cast_i32_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_i32_map)
 static const okl_code okl__cast_i32_i32_code = {
-    0xafd8b66a389593aau, "okl__cast_i32_i32", okl__cast_i32_i32_text,
+    0x54f1177f4f739681u, "okl__cast_i32_i32", okl__cast_i32_i32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -55,7 +55,7 @@ OKL_FN void okl__cast_i32_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_i64_map)
 static const okl_code okl__cast_i32_i64_code = {
-    0x313e83a345cf81e8u, "okl__cast_i32_i64", okl__cast_i32_i64_text,
+    0xe9cf61ed28bd1be9u, "okl__cast_i32_i64", okl__cast_i32_i64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -75,7 +75,7 @@ OKL_FN void okl__cast_i32_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_u32_map)
 static const okl_code okl__cast_i32_u32_code = {
-    0x1e9e2386df71803fu, "okl__cast_i32_u32", okl__cast_i32_u32_text,
+    0xb18abdd7c2ff7989u, "okl__cast_i32_u32", okl__cast_i32_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -95,7 +95,7 @@ OKL_FN void okl__cast_i32_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_u64_map)
 static const okl_code okl__cast_i32_u64_code = {
-    0x28dc5835adfaa994u, "okl__cast_i32_u64", okl__cast_i32_u64_text,
+    0xa6bff998f2c72d15u, "okl__cast_i32_u64", okl__cast_i32_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -115,7 +115,7 @@ OKL_FN void okl__cast_i32_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_f8e4m3_map)
 static const okl_code okl__cast_i32_f8e4m3_code = {
-    0x88f815f089487cd2u, "okl__cast_i32_f8e4m3", okl__cast_i32_f8e4m3_text,
+    0x26c93566e0a72102u, "okl__cast_i32_f8e4m3", okl__cast_i32_f8e4m3_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -135,7 +135,7 @@ OKL_FN void okl__cast_i32_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_f32_map)
 static const okl_code okl__cast_i32_f32_code = {
-    0xae5d1f62396822aeu, "okl__cast_i32_f32", okl__cast_i32_f32_text,
+    0x17dbd8c9fcc8a7ebu, "okl__cast_i32_f32", okl__cast_i32_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -155,7 +155,7 @@ OKL_FN void okl__cast_i32_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_f64_map)
 static const okl_code okl__cast_i32_f64_code = {
-    0x876b70df4db2f139u, "okl__cast_i32_f64", okl__cast_i32_f64_text,
+    0xf22c71585d6fc629u, "okl__cast_i32_f64", okl__cast_i32_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -176,7 +176,7 @@ OKL_FN void okl__cast_i32_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_c64_map)
 static const okl_code okl__cast_i32_c64_code = {
-    0x7c40ab630e06af4cu, "okl__cast_i32_c64", okl__cast_i32_c64_text,
+    0x811a0a3dc0faf408u, "okl__cast_i32_c64", okl__cast_i32_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -196,7 +196,7 @@ OKL_FN void okl__cast_i32_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_c128_map)
 static const okl_code okl__cast_i32_c128_code = {
-    0x8cbc797520c13534u, "okl__cast_i32_c128", okl__cast_i32_c128_text,
+    0x7c54be3504c58600u, "okl__cast_i32_c128", okl__cast_i32_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -217,7 +217,7 @@ OKL_FN void okl__cast_i32_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i32_bool_map)
 static const okl_code okl__cast_i32_bool_code = {
-    0x8c622097f9dc3dd8u, "okl__cast_i32_bool", okl__cast_i32_bool_text,
+    0xa5c94f8546be006eu, "okl__cast_i32_bool", okl__cast_i32_bool_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -237,7 +237,7 @@ OKL_FN void okl__cast_i64_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_bool_map)
 static const okl_code okl__cast_i64_bool_code = {
-    0x86f80dc122a8a59fu, "okl__cast_i64_bool", okl__cast_i64_bool_text,
+    0x2032a5acdddd66ecu, "okl__cast_i64_bool", okl__cast_i64_bool_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -257,7 +257,7 @@ OKL_FN void okl__cast_i64_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_i32_map)
 static const okl_code okl__cast_i64_i32_code = {
-    0xf031f4c65ba1498fu, "okl__cast_i64_i32", okl__cast_i64_i32_text,
+    0xdaa3248b655e6b5eu, "okl__cast_i64_i32", okl__cast_i64_i32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -276,7 +276,7 @@ OKL_FN void okl__cast_i64_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_i64_map)
 static const okl_code okl__cast_i64_i64_code = {
-    0x889450d53a1d0697u, "okl__cast_i64_i64", okl__cast_i64_i64_text,
+    0x756530be241c3d7du, "okl__cast_i64_i64", okl__cast_i64_i64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -296,7 +296,7 @@ OKL_FN void okl__cast_i64_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_u32_map)
 static const okl_code okl__cast_i64_u32_code = {
-    0x3c6fb2fba7179dc4u, "okl__cast_i64_u32", okl__cast_i64_u32_text,
+    0x5f580e55b8ddf8deu, "okl__cast_i64_u32", okl__cast_i64_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -316,7 +316,7 @@ OKL_FN void okl__cast_i64_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_u64_map)
 static const okl_code okl__cast_i64_u64_code = {
-    0xa929ed142b2d4579u, "okl__cast_i64_u64", okl__cast_i64_u64_text,
+    0xc54d2a83cca9f05au, "okl__cast_i64_u64", okl__cast_i64_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -336,7 +336,7 @@ OKL_FN void okl__cast_i64_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_f8e4m3_map)
 static const okl_code okl__cast_i64_f8e4m3_code = {
-    0x1b99bbe4c34315adu, "okl__cast_i64_f8e4m3", okl__cast_i64_f8e4m3_text,
+    0x39c147528b87d3f9u, "okl__cast_i64_f8e4m3", okl__cast_i64_f8e4m3_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -356,7 +356,7 @@ OKL_FN void okl__cast_i64_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_f32_map)
 static const okl_code okl__cast_i64_f32_code = {
-    0x4f370a75dc066b48u, "okl__cast_i64_f32", okl__cast_i64_f32_text,
+    0x02a22a0ceb21fc3du, "okl__cast_i64_f32", okl__cast_i64_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -376,7 +376,7 @@ OKL_FN void okl__cast_i64_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_f64_map)
 static const okl_code okl__cast_i64_f64_code = {
-    0x33fe2546daca4b13u, "okl__cast_i64_f64", okl__cast_i64_f64_text,
+    0xc967ae36f418a326u, "okl__cast_i64_f64", okl__cast_i64_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -397,7 +397,7 @@ OKL_FN void okl__cast_i64_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_c64_map)
 static const okl_code okl__cast_i64_c64_code = {
-    0x506db4134e43c35eu, "okl__cast_i64_c64", okl__cast_i64_c64_text,
+    0xca4a207eb17f310fu, "okl__cast_i64_c64", okl__cast_i64_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -417,7 +417,7 @@ OKL_FN void okl__cast_i64_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_i64_c128_map)
 static const okl_code okl__cast_i64_c128_code = {
-    0x06a255056cab7adfu, "okl__cast_i64_c128", okl__cast_i64_c128_text,
+    0x29cfa680e3bc6714u, "okl__cast_i64_c128", okl__cast_i64_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -438,7 +438,7 @@ OKL_FN void okl__cast_u32_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_bool_map)
 static const okl_code okl__cast_u32_bool_code = {
-    0x453629686f888c92u, "okl__cast_u32_bool", okl__cast_u32_bool_text,
+    0x80892666a1a24a6cu, "okl__cast_u32_bool", okl__cast_u32_bool_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -458,7 +458,7 @@ OKL_FN void okl__cast_u32_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_i32_map)
 static const okl_code okl__cast_u32_i32_code = {
-    0x00f4e360adbceac3u, "okl__cast_u32_i32", okl__cast_u32_i32_text,
+    0xb97d28b936804a18u, "okl__cast_u32_i32", okl__cast_u32_i32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -478,7 +478,7 @@ OKL_FN void okl__cast_u32_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_i64_map)
 static const okl_code okl__cast_u32_i64_code = {
-    0x8b9ba9bbbe4724e0u, "okl__cast_u32_i64", okl__cast_u32_i64_text,
+    0x0809ec5961ea8fdbu, "okl__cast_u32_i64", okl__cast_u32_i64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -497,7 +497,7 @@ OKL_FN void okl__cast_u32_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_u32_map)
 static const okl_code okl__cast_u32_u32_code = {
-    0xefc3093a10469be2u, "okl__cast_u32_u32", okl__cast_u32_u32_text,
+    0xc030aa762993a4dcu, "okl__cast_u32_u32", okl__cast_u32_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -517,7 +517,7 @@ OKL_FN void okl__cast_u32_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_u64_map)
 static const okl_code okl__cast_u32_u64_code = {
-    0x90582bcfe2737fafu, "okl__cast_u32_u64", okl__cast_u32_u64_text,
+    0x928668f5cbaf3a2au, "okl__cast_u32_u64", okl__cast_u32_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -537,7 +537,7 @@ OKL_FN void okl__cast_u32_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_f8e4m3_map)
 static const okl_code okl__cast_u32_f8e4m3_code = {
-    0x8460a3d710f6787bu, "okl__cast_u32_f8e4m3", okl__cast_u32_f8e4m3_text,
+    0x12b74ae977132759u, "okl__cast_u32_f8e4m3", okl__cast_u32_f8e4m3_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -557,7 +557,7 @@ OKL_FN void okl__cast_u32_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_f32_map)
 static const okl_code okl__cast_u32_f32_code = {
-    0xd9bc71289954a0d4u, "okl__cast_u32_f32", okl__cast_u32_f32_text,
+    0x62df3c05483dbf0eu, "okl__cast_u32_f32", okl__cast_u32_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -577,7 +577,7 @@ OKL_FN void okl__cast_u32_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_f64_map)
 static const okl_code okl__cast_u32_f64_code = {
-    0xed0aaecbe72ac3fcu, "okl__cast_u32_f64", okl__cast_u32_f64_text,
+    0x5232877ba8063163u, "okl__cast_u32_f64", okl__cast_u32_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -598,7 +598,7 @@ OKL_FN void okl__cast_u32_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_c64_map)
 static const okl_code okl__cast_u32_c64_code = {
-    0x9db4855e7efdd0efu, "okl__cast_u32_c64", okl__cast_u32_c64_text,
+    0x8541abd542a51c22u, "okl__cast_u32_c64", okl__cast_u32_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -618,7 +618,7 @@ OKL_FN void okl__cast_u32_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u32_c128_map)
 static const okl_code okl__cast_u32_c128_code = {
-    0x7c164703c9cee1e9u, "okl__cast_u32_c128", okl__cast_u32_c128_text,
+    0xe44e82995b30134bu, "okl__cast_u32_c128", okl__cast_u32_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -639,7 +639,7 @@ OKL_FN void okl__cast_u64_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_bool_map)
 static const okl_code okl__cast_u64_bool_code = {
-    0xadda90c1e398e48fu, "okl__cast_u64_bool", okl__cast_u64_bool_text,
+    0x67c5d04d5139fdc7u, "okl__cast_u64_bool", okl__cast_u64_bool_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -659,7 +659,7 @@ OKL_FN void okl__cast_u64_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_i32_map)
 static const okl_code okl__cast_u64_i32_code = {
-    0x5c7326003c9493a2u, "okl__cast_u64_i32", okl__cast_u64_i32_text,
+    0x45b448f88b212009u, "okl__cast_u64_i32", okl__cast_u64_i32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -679,7 +679,7 @@ OKL_FN void okl__cast_u64_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_i64_map)
 static const okl_code okl__cast_u64_i64_code = {
-    0xf77feb7e8d347c24u, "okl__cast_u64_i64", okl__cast_u64_i64_text,
+    0x164c67b2cd7871fcu, "okl__cast_u64_i64", okl__cast_u64_i64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -699,7 +699,7 @@ OKL_FN void okl__cast_u64_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_u32_map)
 static const okl_code okl__cast_u64_u32_code = {
-    0x1c769f7c4fde6fefu, "okl__cast_u64_u32", okl__cast_u64_u32_text,
+    0x3cc551110397aa3du, "okl__cast_u64_u32", okl__cast_u64_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -718,7 +718,7 @@ OKL_FN void okl__cast_u64_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_u64_map)
 static const okl_code okl__cast_u64_u64_code = {
-    0x62e7d89fac3fa7dcu, "okl__cast_u64_u64", okl__cast_u64_u64_text,
+    0x047c1ec937ba6f74u, "okl__cast_u64_u64", okl__cast_u64_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -738,7 +738,7 @@ OKL_FN void okl__cast_u64_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_f8e4m3_map)
 static const okl_code okl__cast_u64_f8e4m3_code = {
-    0x538412787966567eu, "okl__cast_u64_f8e4m3", okl__cast_u64_f8e4m3_text,
+    0xf5697ab0a50656c0u, "okl__cast_u64_f8e4m3", okl__cast_u64_f8e4m3_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -758,7 +758,7 @@ OKL_FN void okl__cast_u64_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_f32_map)
 static const okl_code okl__cast_u64_f32_code = {
-    0x92adaf17bc5c80ebu, "okl__cast_u64_f32", okl__cast_u64_f32_text,
+    0x437c8dc98727e924u, "okl__cast_u64_f32", okl__cast_u64_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -778,7 +778,7 @@ OKL_FN void okl__cast_u64_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_f64_map)
 static const okl_code okl__cast_u64_f64_code = {
-    0x0e343185261022cau, "okl__cast_u64_f64", okl__cast_u64_f64_text,
+    0x991888bbb9f65717u, "okl__cast_u64_f64", okl__cast_u64_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -799,7 +799,7 @@ OKL_FN void okl__cast_u64_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_c64_map)
 static const okl_code okl__cast_u64_c64_code = {
-    0x7428ba04c4c40a32u, "okl__cast_u64_c64", okl__cast_u64_c64_text,
+    0x0405df3d54a7f925u, "okl__cast_u64_c64", okl__cast_u64_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -819,7 +819,7 @@ OKL_FN void okl__cast_u64_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_u64_c128_map)
 static const okl_code okl__cast_u64_c128_code = {
-    0xf28f2e2625298b3eu, "okl__cast_u64_c128", okl__cast_u64_c128_text,
+    0x0b4c7005053fed57u, "okl__cast_u64_c128", okl__cast_u64_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -840,7 +840,7 @@ OKL_FN void okl__cast_f32_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_bool_map)
 static const okl_code okl__cast_f32_bool_code = {
-    0xf6d99ccb4543f4d2u, "okl__cast_f32_bool", okl__cast_f32_bool_text,
+    0xfb3091fba1141143u, "okl__cast_f32_bool", okl__cast_f32_bool_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -862,7 +862,7 @@ OKL_FN void okl__cast_f32_i8_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_i8_map)
 static const okl_code okl__cast_f32_i8_code = {
-    0x9c06d303f05d4e41u, "okl__cast_f32_i8", okl__cast_f32_i8_text,
+    0xce7577ffeb688501u, "okl__cast_f32_i8", okl__cast_f32_i8_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -882,7 +882,7 @@ OKL_FN void okl__cast_f32_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_i32_map)
 static const okl_code okl__cast_f32_i32_code = {
-    0xed4d471f8889ddc1u, "okl__cast_f32_i32", okl__cast_f32_i32_text,
+    0xd3e794a6042cce21u, "okl__cast_f32_i32", okl__cast_f32_i32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -902,7 +902,7 @@ OKL_FN void okl__cast_f32_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_i64_map)
 static const okl_code okl__cast_f32_i64_code = {
-    0xcb0ecfeb49daff49u, "okl__cast_f32_i64", okl__cast_f32_i64_text,
+    0x40345751ea037219u, "okl__cast_f32_i64", okl__cast_f32_i64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -922,7 +922,7 @@ OKL_FN void okl__cast_f32_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_u32_map)
 static const okl_code okl__cast_f32_u32_code = {
-    0x7a000aeed719e8c2u, "okl__cast_f32_u32", okl__cast_f32_u32_text,
+    0x49753578d8be8489u, "okl__cast_f32_u32", okl__cast_f32_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -942,7 +942,7 @@ OKL_FN void okl__cast_f32_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_u64_map)
 static const okl_code okl__cast_f32_u64_code = {
-    0xf1d9f829499fd079u, "okl__cast_f32_u64", okl__cast_f32_u64_text,
+    0x2975be37c48b77fdu, "okl__cast_f32_u64", okl__cast_f32_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -961,7 +961,7 @@ OKL_FN void okl__cast_f32_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_f32_map)
 static const okl_code okl__cast_f32_f32_code = {
-    0xf0acf21a81cf342cu, "okl__cast_f32_f32", okl__cast_f32_f32_text,
+    0x1e51b6d71ce827e8u, "okl__cast_f32_f32", okl__cast_f32_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -981,7 +981,7 @@ OKL_FN void okl__cast_f32_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_f64_map)
 static const okl_code okl__cast_f32_f64_code = {
-    0x99bf72cea70c95afu, "okl__cast_f32_f64", okl__cast_f32_f64_text,
+    0x77c84825b3106e5fu, "okl__cast_f32_f64", okl__cast_f32_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1002,7 +1002,7 @@ OKL_FN void okl__cast_f32_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_c64_map)
 static const okl_code okl__cast_f32_c64_code = {
-    0x84392de916277760u, "okl__cast_f32_c64", okl__cast_f32_c64_text,
+    0x869ba2cad99f29e0u, "okl__cast_f32_c64", okl__cast_f32_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1022,7 +1022,7 @@ OKL_FN void okl__cast_f32_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f32_c128_map)
 static const okl_code okl__cast_f32_c128_code = {
-    0xbb14788c80752950u, "okl__cast_f32_c128", okl__cast_f32_c128_text,
+    0x0cba07524a39d004u, "okl__cast_f32_c128", okl__cast_f32_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1043,7 +1043,7 @@ OKL_FN void okl__cast_f64_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_bool_map)
 static const okl_code okl__cast_f64_bool_code = {
-    0x62714917519e9e3du, "okl__cast_f64_bool", okl__cast_f64_bool_text,
+    0x43c61ec4440d449cu, "okl__cast_f64_bool", okl__cast_f64_bool_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1066,7 +1066,7 @@ OKL_FN void okl__cast_f64_i8_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_i8_map)
 static const okl_code okl__cast_f64_i8_code = {
-    0x60d513e062c63f4bu, "okl__cast_f64_i8", okl__cast_f64_i8_text,
+    0xbd2849a332a3e27cu, "okl__cast_f64_i8", okl__cast_f64_i8_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -1087,7 +1087,7 @@ OKL_FN void okl__cast_f64_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_i32_map)
 static const okl_code okl__cast_f64_i32_code = {
-    0xb398ae641884950au, "okl__cast_f64_i32", okl__cast_f64_i32_text,
+    0xdc09813724ca9ad4u, "okl__cast_f64_i32", okl__cast_f64_i32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1108,7 +1108,7 @@ OKL_FN void okl__cast_f64_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_i64_map)
 static const okl_code okl__cast_f64_i64_code = {
-    0xd1a0806aa0117accu, "okl__cast_f64_i64", okl__cast_f64_i64_text,
+    0x84ade6deceaae953u, "okl__cast_f64_i64", okl__cast_f64_i64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1129,7 +1129,7 @@ OKL_FN void okl__cast_f64_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_u32_map)
 static const okl_code okl__cast_f64_u32_code = {
-    0xedbf58dc8b3dbffeu, "okl__cast_f64_u32", okl__cast_f64_u32_text,
+    0x21a93fa7956a48b7u, "okl__cast_f64_u32", okl__cast_f64_u32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1150,7 +1150,7 @@ OKL_FN void okl__cast_f64_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_u64_map)
 static const okl_code okl__cast_f64_u64_code = {
-    0xe47d719c7ad6d5e2u, "okl__cast_f64_u64", okl__cast_f64_u64_text,
+    0xda2fb8ea144ff3a6u, "okl__cast_f64_u64", okl__cast_f64_u64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1171,7 +1171,7 @@ OKL_FN void okl__cast_f64_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_f8e4m3_map)
 static const okl_code okl__cast_f64_f8e4m3_code = {
-    0x5a58c65d4537b45du, "okl__cast_f64_f8e4m3", okl__cast_f64_f8e4m3_text,
+    0xc2f65bc006c9efbau, "okl__cast_f64_f8e4m3", okl__cast_f64_f8e4m3_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1192,7 +1192,7 @@ OKL_FN void okl__cast_f64_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_f32_map)
 static const okl_code okl__cast_f64_f32_code = {
-    0xc07a2cf92bf656b6u, "okl__cast_f64_f32", okl__cast_f64_f32_text,
+    0x59db0c6675385437u, "okl__cast_f64_f32", okl__cast_f64_f32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1212,7 +1212,7 @@ OKL_FN void okl__cast_f64_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_f64_map)
 static const okl_code okl__cast_f64_f64_code = {
-    0x72f4320ea72ef077u, "okl__cast_f64_f64", okl__cast_f64_f64_text,
+    0x151c8ec3d03b21cbu, "okl__cast_f64_f64", okl__cast_f64_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1233,7 +1233,7 @@ OKL_FN void okl__cast_f64_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_c64_map)
 static const okl_code okl__cast_f64_c64_code = {
-    0x05e47a0e50b5bdf0u, "okl__cast_f64_c64", okl__cast_f64_c64_text,
+    0xb20af201db7c782eu, "okl__cast_f64_c64", okl__cast_f64_c64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1254,7 +1254,7 @@ OKL_FN void okl__cast_f64_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_f64_c128_map)
 static const okl_code okl__cast_f64_c128_code = {
-    0x5f100883bb84da65u, "okl__cast_f64_c128", okl__cast_f64_c128_text,
+    0x2ef52be3e2a10ef1u, "okl__cast_f64_c128", okl__cast_f64_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1275,7 +1275,7 @@ OKL_FN void okl__cast_c64_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_bool_map)
 static const okl_code okl__cast_c64_bool_code = {
-    0x822697dac1e175feu, "okl__cast_c64_bool", okl__cast_c64_bool_text,
+    0xdd0aea016ebd48aeu, "okl__cast_c64_bool", okl__cast_c64_bool_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1298,7 +1298,7 @@ OKL_FN void okl__cast_c64_i8_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_i8_map)
 static const okl_code okl__cast_c64_i8_code = {
-    0xdf5d2ff22018c680u, "okl__cast_c64_i8", okl__cast_c64_i8_text,
+    0x27a81f1aaa7509aeu, "okl__cast_c64_i8", okl__cast_c64_i8_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1319,7 +1319,7 @@ OKL_FN void okl__cast_c64_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_i32_map)
 static const okl_code okl__cast_c64_i32_code = {
-    0x63534d1e35e84f2du, "okl__cast_c64_i32", okl__cast_c64_i32_text,
+    0xeac7d3da3959a535u, "okl__cast_c64_i32", okl__cast_c64_i32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1340,7 +1340,7 @@ OKL_FN void okl__cast_c64_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_i64_map)
 static const okl_code okl__cast_c64_i64_code = {
-    0xd6d4bfabe95ec07au, "okl__cast_c64_i64", okl__cast_c64_i64_text,
+    0x642f20e9016e0936u, "okl__cast_c64_i64", okl__cast_c64_i64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1361,7 +1361,7 @@ OKL_FN void okl__cast_c64_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_u32_map)
 static const okl_code okl__cast_c64_u32_code = {
-    0x97b43e9b15676670u, "okl__cast_c64_u32", okl__cast_c64_u32_text,
+    0x12f01007bbb78e27u, "okl__cast_c64_u32", okl__cast_c64_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1382,7 +1382,7 @@ OKL_FN void okl__cast_c64_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_u64_map)
 static const okl_code okl__cast_c64_u64_code = {
-    0x6082e9980815dcf3u, "okl__cast_c64_u64", okl__cast_c64_u64_text,
+    0x0698e05ad797ca81u, "okl__cast_c64_u64", okl__cast_c64_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1402,7 +1402,7 @@ OKL_FN void okl__cast_c64_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_f32_map)
 static const okl_code okl__cast_c64_f32_code = {
-    0x883b58961b327bc6u, "okl__cast_c64_f32", okl__cast_c64_f32_text,
+    0x460b79b4799f4d2au, "okl__cast_c64_f32", okl__cast_c64_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1423,7 +1423,7 @@ OKL_FN void okl__cast_c64_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_f64_map)
 static const okl_code okl__cast_c64_f64_code = {
-    0x9556d8edd14aad91u, "okl__cast_c64_f64", okl__cast_c64_f64_text,
+    0x49140148b5217b90u, "okl__cast_c64_f64", okl__cast_c64_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1443,7 +1443,7 @@ OKL_FN void okl__cast_c64_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_c64_map)
 static const okl_code okl__cast_c64_c64_code = {
-    0xf5709293d4f3b46fu, "okl__cast_c64_c64", okl__cast_c64_c64_text,
+    0x014e2e9ebdca7395u, "okl__cast_c64_c64", okl__cast_c64_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1463,7 +1463,7 @@ OKL_FN void okl__cast_c64_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c64_c128_map)
 static const okl_code okl__cast_c64_c128_code = {
-    0x15b1289fe29103bdu, "okl__cast_c64_c128", okl__cast_c64_c128_text,
+    0x172efbbbe43c3b13u, "okl__cast_c64_c128", okl__cast_c64_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1484,7 +1484,7 @@ OKL_FN void okl__cast_c128_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_bool_map)
 static const okl_code okl__cast_c128_bool_code = {
-    0x6605ff6fb6ccf696u, "okl__cast_c128_bool", okl__cast_c128_bool_text,
+    0x23ecb142bf4b37d6u, "okl__cast_c128_bool", okl__cast_c128_bool_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1508,7 +1508,7 @@ OKL_FN void okl__cast_c128_i8_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_i8_map)
 static const okl_code okl__cast_c128_i8_code = {
-    0xec4b3581742c6eebu, "okl__cast_c128_i8", okl__cast_c128_i8_text,
+    0x865e06133ccc6d03u, "okl__cast_c128_i8", okl__cast_c128_i8_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -1530,7 +1530,7 @@ OKL_FN void okl__cast_c128_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_i32_map)
 static const okl_code okl__cast_c128_i32_code = {
-    0x500d01f998473de8u, "okl__cast_c128_i32", okl__cast_c128_i32_text,
+    0xa63254ded7b83570u, "okl__cast_c128_i32", okl__cast_c128_i32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1552,7 +1552,7 @@ OKL_FN void okl__cast_c128_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_i64_map)
 static const okl_code okl__cast_c128_i64_code = {
-    0x59461ce8863768e2u, "okl__cast_c128_i64", okl__cast_c128_i64_text,
+    0x3172f7094d171d8bu, "okl__cast_c128_i64", okl__cast_c128_i64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1574,7 +1574,7 @@ OKL_FN void okl__cast_c128_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_u32_map)
 static const okl_code okl__cast_c128_u32_code = {
-    0xcd116b93be97739eu, "okl__cast_c128_u32", okl__cast_c128_u32_text,
+    0x5892b1e8d4b8446fu, "okl__cast_c128_u32", okl__cast_c128_u32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1596,7 +1596,7 @@ OKL_FN void okl__cast_c128_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_u64_map)
 static const okl_code okl__cast_c128_u64_code = {
-    0x8fa1793c2a16da3au, "okl__cast_c128_u64", okl__cast_c128_u64_text,
+    0x6d7710b728f14ecfu, "okl__cast_c128_u64", okl__cast_c128_u64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1618,7 +1618,7 @@ OKL_FN void okl__cast_c128_f8e4m3_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_f8e4m3_map)
 static const okl_code okl__cast_c128_f8e4m3_code = {
-    0xd1ae66dd60b3f441u, "okl__cast_c128_f8e4m3", okl__cast_c128_f8e4m3_text,
+    0x3577b5c090192a6eu, "okl__cast_c128_f8e4m3", okl__cast_c128_f8e4m3_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1640,7 +1640,7 @@ OKL_FN void okl__cast_c128_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_f32_map)
 static const okl_code okl__cast_c128_f32_code = {
-    0xff8392e278790392u, "okl__cast_c128_f32", okl__cast_c128_f32_text,
+    0xf41cf0313d3d3bd3u, "okl__cast_c128_f32", okl__cast_c128_f32_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1661,7 +1661,7 @@ OKL_FN void okl__cast_c128_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_f64_map)
 static const okl_code okl__cast_c128_f64_code = {
-    0x4675fc1379374e55u, "okl__cast_c128_f64", okl__cast_c128_f64_text,
+    0x56dc965d6edbcdb8u, "okl__cast_c128_f64", okl__cast_c128_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1682,7 +1682,7 @@ OKL_FN void okl__cast_c128_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_c64_map)
 static const okl_code okl__cast_c128_c64_code = {
-    0x29cbcdacf85422f0u, "okl__cast_c128_c64", okl__cast_c128_c64_text,
+    0x410cf74988437a33u, "okl__cast_c128_c64", okl__cast_c128_c64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1702,7 +1702,7 @@ OKL_FN void okl__cast_c128_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cast_c128_c128_map)
 static const okl_code okl__cast_c128_c128_code = {
-    0xb984efae6186fce2u, "okl__cast_c128_c128", okl__cast_c128_c128_text,
+    0xb67630e2b8e5d41au, "okl__cast_c128_c128", okl__cast_c128_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -2050,7 +2050,7 @@ static const char *okl__cast_checked_i32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i32_i32_code = {
-    0x41167d1a06249a93u, "okl__cast_checked_i32_i32", okl__cast_checked_i32_i32_text,
+    0x5c623f5d36fdfc2eu, "okl__cast_checked_i32_i32", okl__cast_checked_i32_i32_text,
     .prepare = okl__cast_checked_i32_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2094,7 +2094,7 @@ static const char *okl__cast_checked_i32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i32_i64_code = {
-    0x4ed75c6f6fe69047u, "okl__cast_checked_i32_i64", okl__cast_checked_i32_i64_text,
+    0x71bdc2e9fb06328bu, "okl__cast_checked_i32_i64", okl__cast_checked_i32_i64_text,
     .prepare = okl__cast_checked_i32_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2138,7 +2138,7 @@ static const char *okl__cast_checked_i32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i32_u32_code = {
-    0x897464110d31ba60u, "okl__cast_checked_i32_u32", okl__cast_checked_i32_u32_text,
+    0x363a61f3e98b78e3u, "okl__cast_checked_i32_u32", okl__cast_checked_i32_u32_text,
     .prepare = okl__cast_checked_i32_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2182,7 +2182,7 @@ static const char *okl__cast_checked_i32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i32_u64_code = {
-    0x4e9d7b500fdceec3u, "okl__cast_checked_i32_u64", okl__cast_checked_i32_u64_text,
+    0xc56906905439f679u, "okl__cast_checked_i32_u64", okl__cast_checked_i32_u64_text,
     .prepare = okl__cast_checked_i32_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2226,7 +2226,7 @@ static const char *okl__cast_checked_i64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i64_i32_code = {
-    0xce728d87a0e05f37u, "okl__cast_checked_i64_i32", okl__cast_checked_i64_i32_text,
+    0x44eeeb369d2da956u, "okl__cast_checked_i64_i32", okl__cast_checked_i64_i32_text,
     .prepare = okl__cast_checked_i64_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2269,7 +2269,7 @@ static const char *okl__cast_checked_i64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i64_i64_code = {
-    0xa5e59b67eee0446cu, "okl__cast_checked_i64_i64", okl__cast_checked_i64_i64_text,
+    0x18460cac4978ddf5u, "okl__cast_checked_i64_i64", okl__cast_checked_i64_i64_text,
     .prepare = okl__cast_checked_i64_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2313,7 +2313,7 @@ static const char *okl__cast_checked_i64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i64_u32_code = {
-    0x14837176c1b7a5dbu, "okl__cast_checked_i64_u32", okl__cast_checked_i64_u32_text,
+    0xe0b6d3f3c610beddu, "okl__cast_checked_i64_u32", okl__cast_checked_i64_u32_text,
     .prepare = okl__cast_checked_i64_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2357,7 +2357,7 @@ static const char *okl__cast_checked_i64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_i64_u64_code = {
-    0xdcb5b171bfb2e232u, "okl__cast_checked_i64_u64", okl__cast_checked_i64_u64_text,
+    0xc8f7d4118a95ec8au, "okl__cast_checked_i64_u64", okl__cast_checked_i64_u64_text,
     .prepare = okl__cast_checked_i64_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2401,7 +2401,7 @@ static const char *okl__cast_checked_u32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u32_i32_code = {
-    0x86de5fae49879ba5u, "okl__cast_checked_u32_i32", okl__cast_checked_u32_i32_text,
+    0x40c7bb0067b3d485u, "okl__cast_checked_u32_i32", okl__cast_checked_u32_i32_text,
     .prepare = okl__cast_checked_u32_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2445,7 +2445,7 @@ static const char *okl__cast_checked_u32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u32_i64_code = {
-    0x70a4c81aa0b301eeu, "okl__cast_checked_u32_i64", okl__cast_checked_u32_i64_text,
+    0xca44c04556f9b3b0u, "okl__cast_checked_u32_i64", okl__cast_checked_u32_i64_text,
     .prepare = okl__cast_checked_u32_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2488,7 +2488,7 @@ static const char *okl__cast_checked_u32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u32_u32_code = {
-    0x4684b94e88973fe1u, "okl__cast_checked_u32_u32", okl__cast_checked_u32_u32_text,
+    0xcbaa4eddb67324c4u, "okl__cast_checked_u32_u32", okl__cast_checked_u32_u32_text,
     .prepare = okl__cast_checked_u32_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2532,7 +2532,7 @@ static const char *okl__cast_checked_u32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u32_u64_code = {
-    0x71e2927c5315384au, "okl__cast_checked_u32_u64", okl__cast_checked_u32_u64_text,
+    0xebcf6f4f19b4daafu, "okl__cast_checked_u32_u64", okl__cast_checked_u32_u64_text,
     .prepare = okl__cast_checked_u32_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2576,7 +2576,7 @@ static const char *okl__cast_checked_u64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u64_i32_code = {
-    0xa1d96d6b5f6bf50du, "okl__cast_checked_u64_i32", okl__cast_checked_u64_i32_text,
+    0x65d4754597443d18u, "okl__cast_checked_u64_i32", okl__cast_checked_u64_i32_text,
     .prepare = okl__cast_checked_u64_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2620,7 +2620,7 @@ static const char *okl__cast_checked_u64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u64_i64_code = {
-    0xe79f97f3a2321092u, "okl__cast_checked_u64_i64", okl__cast_checked_u64_i64_text,
+    0xe6f2a5fd7add7611u, "okl__cast_checked_u64_i64", okl__cast_checked_u64_i64_text,
     .prepare = okl__cast_checked_u64_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2664,7 +2664,7 @@ static const char *okl__cast_checked_u64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u64_u32_code = {
-    0xd698aaf6d283fcb9u, "okl__cast_checked_u64_u32", okl__cast_checked_u64_u32_text,
+    0x78d134c4b021a7cdu, "okl__cast_checked_u64_u32", okl__cast_checked_u64_u32_text,
     .prepare = okl__cast_checked_u64_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2707,7 +2707,7 @@ static const char *okl__cast_checked_u64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_u64_u64_code = {
-    0x3089887c2987aea1u, "okl__cast_checked_u64_u64", okl__cast_checked_u64_u64_text,
+    0x1efe470c80936810u, "okl__cast_checked_u64_u64", okl__cast_checked_u64_u64_text,
     .prepare = okl__cast_checked_u64_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2753,7 +2753,7 @@ static const char *okl__cast_checked_f32_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f32_i8_code = {
-    0x6f21be54a91198bau, "okl__cast_checked_f32_i8", okl__cast_checked_f32_i8_text,
+    0xb3423c98c9b9cb48u, "okl__cast_checked_f32_i8", okl__cast_checked_f32_i8_text,
     .prepare = okl__cast_checked_f32_i8_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2797,7 +2797,7 @@ static const char *okl__cast_checked_f32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f32_i32_code = {
-    0xf281a06afa27b8cfu, "okl__cast_checked_f32_i32", okl__cast_checked_f32_i32_text,
+    0xeb9d5086602cf398u, "okl__cast_checked_f32_i32", okl__cast_checked_f32_i32_text,
     .prepare = okl__cast_checked_f32_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2841,7 +2841,7 @@ static const char *okl__cast_checked_f32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f32_i64_code = {
-    0x4dd0907395bf1c92u, "okl__cast_checked_f32_i64", okl__cast_checked_f32_i64_text,
+    0x8b096f9caa189033u, "okl__cast_checked_f32_i64", okl__cast_checked_f32_i64_text,
     .prepare = okl__cast_checked_f32_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2885,7 +2885,7 @@ static const char *okl__cast_checked_f32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f32_u32_code = {
-    0x387d5aa4e9ca1923u, "okl__cast_checked_f32_u32", okl__cast_checked_f32_u32_text,
+    0xbd33aaa86f7dceceu, "okl__cast_checked_f32_u32", okl__cast_checked_f32_u32_text,
     .prepare = okl__cast_checked_f32_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2929,7 +2929,7 @@ static const char *okl__cast_checked_f32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f32_u64_code = {
-    0x1443bfb372e22cdau, "okl__cast_checked_f32_u64", okl__cast_checked_f32_u64_text,
+    0xb6621e355491492eu, "okl__cast_checked_f32_u64", okl__cast_checked_f32_u64_text,
     .prepare = okl__cast_checked_f32_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2975,7 +2975,7 @@ static const char *okl__cast_checked_f64_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f64_i8_code = {
-    0x957793d1d2c2f1d3u, "okl__cast_checked_f64_i8", okl__cast_checked_f64_i8_text,
+    0x6863f8f0ebd541d8u, "okl__cast_checked_f64_i8", okl__cast_checked_f64_i8_text,
     .prepare = okl__cast_checked_f64_i8_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3020,7 +3020,7 @@ static const char *okl__cast_checked_f64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f64_i32_code = {
-    0x3360fdb29c7b64fau, "okl__cast_checked_f64_i32", okl__cast_checked_f64_i32_text,
+    0xd33d0cdf49f88a50u, "okl__cast_checked_f64_i32", okl__cast_checked_f64_i32_text,
     .prepare = okl__cast_checked_f64_i32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3065,7 +3065,7 @@ static const char *okl__cast_checked_f64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f64_i64_code = {
-    0x6cc1bfa00a28fba6u, "okl__cast_checked_f64_i64", okl__cast_checked_f64_i64_text,
+    0x2e4df4fa74ae36d2u, "okl__cast_checked_f64_i64", okl__cast_checked_f64_i64_text,
     .prepare = okl__cast_checked_f64_i64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3110,7 +3110,7 @@ static const char *okl__cast_checked_f64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f64_u32_code = {
-    0x811426267795308au, "okl__cast_checked_f64_u32", okl__cast_checked_f64_u32_text,
+    0x0fb6262dff08dd19u, "okl__cast_checked_f64_u32", okl__cast_checked_f64_u32_text,
     .prepare = okl__cast_checked_f64_u32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3155,7 +3155,7 @@ static const char *okl__cast_checked_f64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_f64_u64_code = {
-    0x0cb8e9363d8fa152u, "okl__cast_checked_f64_u64", okl__cast_checked_f64_u64_text,
+    0x301c5bef47f379a9u, "okl__cast_checked_f64_u64", okl__cast_checked_f64_u64_text,
     .prepare = okl__cast_checked_f64_u64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3203,7 +3203,7 @@ static const char *okl__cast_checked_c64_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c64_i8_code = {
-    0x74fed48f076cec48u, "okl__cast_checked_c64_i8", okl__cast_checked_c64_i8_text,
+    0x2670bc4129767790u, "okl__cast_checked_c64_i8", okl__cast_checked_c64_i8_text,
     .prepare = okl__cast_checked_c64_i8_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -3248,7 +3248,7 @@ static const char *okl__cast_checked_c64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c64_i32_code = {
-    0x42036faed779e083u, "okl__cast_checked_c64_i32", okl__cast_checked_c64_i32_text,
+    0x1660b2798d8a9716u, "okl__cast_checked_c64_i32", okl__cast_checked_c64_i32_text,
     .prepare = okl__cast_checked_c64_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -3293,7 +3293,7 @@ static const char *okl__cast_checked_c64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c64_i64_code = {
-    0xcc373384505e1709u, "okl__cast_checked_c64_i64", okl__cast_checked_c64_i64_text,
+    0xda782d0b66ad5329u, "okl__cast_checked_c64_i64", okl__cast_checked_c64_i64_text,
     .prepare = okl__cast_checked_c64_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -3338,7 +3338,7 @@ static const char *okl__cast_checked_c64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c64_u32_code = {
-    0x094b898269aff7d5u, "okl__cast_checked_c64_u32", okl__cast_checked_c64_u32_text,
+    0xa5c4e5a8d460c06du, "okl__cast_checked_c64_u32", okl__cast_checked_c64_u32_text,
     .prepare = okl__cast_checked_c64_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -3383,7 +3383,7 @@ static const char *okl__cast_checked_c64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c64_u64_code = {
-    0x58cb701c43bfefcau, "okl__cast_checked_c64_u64", okl__cast_checked_c64_u64_text,
+    0xc98df8fb35158578u, "okl__cast_checked_c64_u64", okl__cast_checked_c64_u64_text,
     .prepare = okl__cast_checked_c64_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -3430,7 +3430,7 @@ static const char *okl__cast_checked_c128_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c128_i8_code = {
-    0xdcce9d2d77bc1175u, "okl__cast_checked_c128_i8", okl__cast_checked_c128_i8_text,
+    0x7dcfaa23c882bec3u, "okl__cast_checked_c128_i8", okl__cast_checked_c128_i8_text,
     .prepare = okl__cast_checked_c128_i8_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3476,7 +3476,7 @@ static const char *okl__cast_checked_c128_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c128_i32_code = {
-    0x01c5e787531f1cbfu, "okl__cast_checked_c128_i32", okl__cast_checked_c128_i32_text,
+    0xf968ee2be6941e42u, "okl__cast_checked_c128_i32", okl__cast_checked_c128_i32_text,
     .prepare = okl__cast_checked_c128_i32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3522,7 +3522,7 @@ static const char *okl__cast_checked_c128_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c128_i64_code = {
-    0x9bbac413a5905e96u, "okl__cast_checked_c128_i64", okl__cast_checked_c128_i64_text,
+    0x821bf7d52be50e07u, "okl__cast_checked_c128_i64", okl__cast_checked_c128_i64_text,
     .prepare = okl__cast_checked_c128_i64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3568,7 +3568,7 @@ static const char *okl__cast_checked_c128_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c128_u32_code = {
-    0xa9c799ff56fa3c63u, "okl__cast_checked_c128_u32", okl__cast_checked_c128_u32_text,
+    0x16b66ca4c2a40a0bu, "okl__cast_checked_c128_u32", okl__cast_checked_c128_u32_text,
     .prepare = okl__cast_checked_c128_u32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3614,7 +3614,7 @@ static const char *okl__cast_checked_c128_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_checked_c128_u64_code = {
-    0x58b1584f3d927994u, "okl__cast_checked_c128_u64", okl__cast_checked_c128_u64_text,
+    0xfe8144bbcd8c5a08u, "okl__cast_checked_c128_u64", okl__cast_checked_c128_u64_text,
     .prepare = okl__cast_checked_c128_u64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3817,7 +3817,7 @@ static const char *okl__cast_saturate_i32_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_i8_code = {
-    0x3a1cf5e37152227bu, "okl__cast_saturate_i32_i8", okl__cast_saturate_i32_i8_text,
+    0x6a360708999cd592u, "okl__cast_saturate_i32_i8", okl__cast_saturate_i32_i8_text,
     .prepare = okl__cast_saturate_i32_i8_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3855,7 +3855,7 @@ static const char *okl__cast_saturate_i32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_i32_code = {
-    0x623ac56a37570782u, "okl__cast_saturate_i32_i32", okl__cast_saturate_i32_i32_text,
+    0x88725878ccb8cdbeu, "okl__cast_saturate_i32_i32", okl__cast_saturate_i32_i32_text,
     .prepare = okl__cast_saturate_i32_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3894,7 +3894,7 @@ static const char *okl__cast_saturate_i32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_i64_code = {
-    0xa977cabd9e49de8fu, "okl__cast_saturate_i32_i64", okl__cast_saturate_i32_i64_text,
+    0x60a4acf225789d36u, "okl__cast_saturate_i32_i64", okl__cast_saturate_i32_i64_text,
     .prepare = okl__cast_saturate_i32_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3933,7 +3933,7 @@ static const char *okl__cast_saturate_i32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_u32_code = {
-    0xd7f08f2054799ddeu, "okl__cast_saturate_i32_u32", okl__cast_saturate_i32_u32_text,
+    0xf01f93b7c6556abcu, "okl__cast_saturate_i32_u32", okl__cast_saturate_i32_u32_text,
     .prepare = okl__cast_saturate_i32_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -3972,7 +3972,7 @@ static const char *okl__cast_saturate_i32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_u64_code = {
-    0x30a1ec745a3b6580u, "okl__cast_saturate_i32_u64", okl__cast_saturate_i32_u64_text,
+    0x7d373980103613c5u, "okl__cast_saturate_i32_u64", okl__cast_saturate_i32_u64_text,
     .prepare = okl__cast_saturate_i32_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4012,7 +4012,7 @@ static const char *okl__cast_saturate_i32_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_f8e4m3_code = {
-    0x6c2c2318b42a6726u, "okl__cast_saturate_i32_f8e4m3", okl__cast_saturate_i32_f8e4m3_text,
+    0xfa4ab342ad274e3au, "okl__cast_saturate_i32_f8e4m3", okl__cast_saturate_i32_f8e4m3_text,
     .prepare = okl__cast_saturate_i32_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4051,7 +4051,7 @@ static const char *okl__cast_saturate_i32_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_f32_code = {
-    0x2d3299e6e25495beu, "okl__cast_saturate_i32_f32", okl__cast_saturate_i32_f32_text,
+    0x1e46fd7a256b0744u, "okl__cast_saturate_i32_f32", okl__cast_saturate_i32_f32_text,
     .prepare = okl__cast_saturate_i32_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4090,7 +4090,7 @@ static const char *okl__cast_saturate_i32_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i32_f64_code = {
-    0x649c9f1ce77ce8ccu, "okl__cast_saturate_i32_f64", okl__cast_saturate_i32_f64_text,
+    0xfbd4636308db64f3u, "okl__cast_saturate_i32_f64", okl__cast_saturate_i32_f64_text,
     .prepare = okl__cast_saturate_i32_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -4131,7 +4131,7 @@ static const char *okl__cast_saturate_i64_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_i8_code = {
-    0x49b055dc91e2ad1bu, "okl__cast_saturate_i64_i8", okl__cast_saturate_i64_i8_text,
+    0xfa20c4f5dc1ef15du, "okl__cast_saturate_i64_i8", okl__cast_saturate_i64_i8_text,
     .prepare = okl__cast_saturate_i64_i8_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4170,7 +4170,7 @@ static const char *okl__cast_saturate_i64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_i32_code = {
-    0x1453c01041cc0bc0u, "okl__cast_saturate_i64_i32", okl__cast_saturate_i64_i32_text,
+    0x05940a7bbd47ad20u, "okl__cast_saturate_i64_i32", okl__cast_saturate_i64_i32_text,
     .prepare = okl__cast_saturate_i64_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4208,7 +4208,7 @@ static const char *okl__cast_saturate_i64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_i64_code = {
-    0x445b56bc0a81f944u, "okl__cast_saturate_i64_i64", okl__cast_saturate_i64_i64_text,
+    0x6e1bd6465c6e45eeu, "okl__cast_saturate_i64_i64", okl__cast_saturate_i64_i64_text,
     .prepare = okl__cast_saturate_i64_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4247,7 +4247,7 @@ static const char *okl__cast_saturate_i64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_u32_code = {
-    0x2b732d4327f0de05u, "okl__cast_saturate_i64_u32", okl__cast_saturate_i64_u32_text,
+    0xffabfd6890db4c22u, "okl__cast_saturate_i64_u32", okl__cast_saturate_i64_u32_text,
     .prepare = okl__cast_saturate_i64_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4286,7 +4286,7 @@ static const char *okl__cast_saturate_i64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_u64_code = {
-    0x9af60a1e5c746cffu, "okl__cast_saturate_i64_u64", okl__cast_saturate_i64_u64_text,
+    0x32800f9c9d6c3ec2u, "okl__cast_saturate_i64_u64", okl__cast_saturate_i64_u64_text,
     .prepare = okl__cast_saturate_i64_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4326,7 +4326,7 @@ static const char *okl__cast_saturate_i64_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_f8e4m3_code = {
-    0x824b33cd4f5d216du, "okl__cast_saturate_i64_f8e4m3", okl__cast_saturate_i64_f8e4m3_text,
+    0xf24ef8a89748871cu, "okl__cast_saturate_i64_f8e4m3", okl__cast_saturate_i64_f8e4m3_text,
     .prepare = okl__cast_saturate_i64_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4365,7 +4365,7 @@ static const char *okl__cast_saturate_i64_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_f32_code = {
-    0x3eb311afa8d30235u, "okl__cast_saturate_i64_f32", okl__cast_saturate_i64_f32_text,
+    0x57554eca327e8694u, "okl__cast_saturate_i64_f32", okl__cast_saturate_i64_f32_text,
     .prepare = okl__cast_saturate_i64_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4404,7 +4404,7 @@ static const char *okl__cast_saturate_i64_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_i64_f64_code = {
-    0x810846385a04c2f7u, "okl__cast_saturate_i64_f64", okl__cast_saturate_i64_f64_text,
+    0xc2a10fc67b8a9eb7u, "okl__cast_saturate_i64_f64", okl__cast_saturate_i64_f64_text,
     .prepare = okl__cast_saturate_i64_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -4445,7 +4445,7 @@ static const char *okl__cast_saturate_u32_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_i8_code = {
-    0xa5f41de0c6b352eau, "okl__cast_saturate_u32_i8", okl__cast_saturate_u32_i8_text,
+    0x221c053d57cdaaabu, "okl__cast_saturate_u32_i8", okl__cast_saturate_u32_i8_text,
     .prepare = okl__cast_saturate_u32_i8_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4484,7 +4484,7 @@ static const char *okl__cast_saturate_u32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_i32_code = {
-    0x6660ab5f6b771abcu, "okl__cast_saturate_u32_i32", okl__cast_saturate_u32_i32_text,
+    0xb12ee7e18e0b189cu, "okl__cast_saturate_u32_i32", okl__cast_saturate_u32_i32_text,
     .prepare = okl__cast_saturate_u32_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4523,7 +4523,7 @@ static const char *okl__cast_saturate_u32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_i64_code = {
-    0xe8550ab963f9c860u, "okl__cast_saturate_u32_i64", okl__cast_saturate_u32_i64_text,
+    0xc63ceec0a37e7788u, "okl__cast_saturate_u32_i64", okl__cast_saturate_u32_i64_text,
     .prepare = okl__cast_saturate_u32_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4561,7 +4561,7 @@ static const char *okl__cast_saturate_u32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_u32_code = {
-    0xab726cc85c5546a1u, "okl__cast_saturate_u32_u32", okl__cast_saturate_u32_u32_text,
+    0xf861ee1a19435d6eu, "okl__cast_saturate_u32_u32", okl__cast_saturate_u32_u32_text,
     .prepare = okl__cast_saturate_u32_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4600,7 +4600,7 @@ static const char *okl__cast_saturate_u32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_u64_code = {
-    0x6dd1632747b47784u, "okl__cast_saturate_u32_u64", okl__cast_saturate_u32_u64_text,
+    0x84d58b6bc09eb28fu, "okl__cast_saturate_u32_u64", okl__cast_saturate_u32_u64_text,
     .prepare = okl__cast_saturate_u32_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4640,7 +4640,7 @@ static const char *okl__cast_saturate_u32_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_f8e4m3_code = {
-    0x931955e6ca871e06u, "okl__cast_saturate_u32_f8e4m3", okl__cast_saturate_u32_f8e4m3_text,
+    0x721f5a1236175394u, "okl__cast_saturate_u32_f8e4m3", okl__cast_saturate_u32_f8e4m3_text,
     .prepare = okl__cast_saturate_u32_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4679,7 +4679,7 @@ static const char *okl__cast_saturate_u32_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_f32_code = {
-    0xc0346a7188fafadbu, "okl__cast_saturate_u32_f32", okl__cast_saturate_u32_f32_text,
+    0xcaa795e4eb2f6a41u, "okl__cast_saturate_u32_f32", okl__cast_saturate_u32_f32_text,
     .prepare = okl__cast_saturate_u32_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4718,7 +4718,7 @@ static const char *okl__cast_saturate_u32_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u32_f64_code = {
-    0xd973cc2c438b4f1au, "okl__cast_saturate_u32_f64", okl__cast_saturate_u32_f64_text,
+    0x99d15464c53d9df8u, "okl__cast_saturate_u32_f64", okl__cast_saturate_u32_f64_text,
     .prepare = okl__cast_saturate_u32_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -4759,7 +4759,7 @@ static const char *okl__cast_saturate_u64_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_i8_code = {
-    0xffe60b0cf0310981u, "okl__cast_saturate_u64_i8", okl__cast_saturate_u64_i8_text,
+    0xcdbbc602ebaf95d5u, "okl__cast_saturate_u64_i8", okl__cast_saturate_u64_i8_text,
     .prepare = okl__cast_saturate_u64_i8_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4798,7 +4798,7 @@ static const char *okl__cast_saturate_u64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_i32_code = {
-    0x4b81ba6304942807u, "okl__cast_saturate_u64_i32", okl__cast_saturate_u64_i32_text,
+    0x7e2e89940e6b0e30u, "okl__cast_saturate_u64_i32", okl__cast_saturate_u64_i32_text,
     .prepare = okl__cast_saturate_u64_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4837,7 +4837,7 @@ static const char *okl__cast_saturate_u64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_i64_code = {
-    0xe6172175f019a51bu, "okl__cast_saturate_u64_i64", okl__cast_saturate_u64_i64_text,
+    0x408867efdf400e27u, "okl__cast_saturate_u64_i64", okl__cast_saturate_u64_i64_text,
     .prepare = okl__cast_saturate_u64_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4876,7 +4876,7 @@ static const char *okl__cast_saturate_u64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_u32_code = {
-    0x593fb8a900820c96u, "okl__cast_saturate_u64_u32", okl__cast_saturate_u64_u32_text,
+    0x871984e4ff4c8ee2u, "okl__cast_saturate_u64_u32", okl__cast_saturate_u64_u32_text,
     .prepare = okl__cast_saturate_u64_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4914,7 +4914,7 @@ static const char *okl__cast_saturate_u64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_u64_code = {
-    0xc909cea3e5e2d84eu, "okl__cast_saturate_u64_u64", okl__cast_saturate_u64_u64_text,
+    0x2df99260c5cd8643u, "okl__cast_saturate_u64_u64", okl__cast_saturate_u64_u64_text,
     .prepare = okl__cast_saturate_u64_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4954,7 +4954,7 @@ static const char *okl__cast_saturate_u64_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_f8e4m3_code = {
-    0x2273213b13c84badu, "okl__cast_saturate_u64_f8e4m3", okl__cast_saturate_u64_f8e4m3_text,
+    0x7b7756571a70f104u, "okl__cast_saturate_u64_f8e4m3", okl__cast_saturate_u64_f8e4m3_text,
     .prepare = okl__cast_saturate_u64_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -4993,7 +4993,7 @@ static const char *okl__cast_saturate_u64_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_f32_code = {
-    0xdfb351bd19d4dc5bu, "okl__cast_saturate_u64_f32", okl__cast_saturate_u64_f32_text,
+    0x8c2b36242b245465u, "okl__cast_saturate_u64_f32", okl__cast_saturate_u64_f32_text,
     .prepare = okl__cast_saturate_u64_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -5032,7 +5032,7 @@ static const char *okl__cast_saturate_u64_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_u64_f64_code = {
-    0xe875ab4fc9d8e493u, "okl__cast_saturate_u64_f64", okl__cast_saturate_u64_f64_text,
+    0xa6f87b317e843d51u, "okl__cast_saturate_u64_f64", okl__cast_saturate_u64_f64_text,
     .prepare = okl__cast_saturate_u64_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -5073,7 +5073,7 @@ static const char *okl__cast_saturate_f32_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_i8_code = {
-    0x6bad9b427dc6b981u, "okl__cast_saturate_f32_i8", okl__cast_saturate_f32_i8_text,
+    0xc07b6ffa88cd3bd7u, "okl__cast_saturate_f32_i8", okl__cast_saturate_f32_i8_text,
     .prepare = okl__cast_saturate_f32_i8_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -5112,7 +5112,7 @@ static const char *okl__cast_saturate_f32_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_i32_code = {
-    0xe2f9a8b75f46de23u, "okl__cast_saturate_f32_i32", okl__cast_saturate_f32_i32_text,
+    0x6244c0299b34694eu, "okl__cast_saturate_f32_i32", okl__cast_saturate_f32_i32_text,
     .prepare = okl__cast_saturate_f32_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -5151,7 +5151,7 @@ static const char *okl__cast_saturate_f32_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_i64_code = {
-    0xdc50332a4dd0edbbu, "okl__cast_saturate_f32_i64", okl__cast_saturate_f32_i64_text,
+    0xd433eaaf8e1ff018u, "okl__cast_saturate_f32_i64", okl__cast_saturate_f32_i64_text,
     .prepare = okl__cast_saturate_f32_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -5190,7 +5190,7 @@ static const char *okl__cast_saturate_f32_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_u32_code = {
-    0x02fd5875e1c96822u, "okl__cast_saturate_f32_u32", okl__cast_saturate_f32_u32_text,
+    0x3d1e3fb62728b83fu, "okl__cast_saturate_f32_u32", okl__cast_saturate_f32_u32_text,
     .prepare = okl__cast_saturate_f32_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -5229,7 +5229,7 @@ static const char *okl__cast_saturate_f32_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_u64_code = {
-    0xa8a1d4545fd0f2a7u, "okl__cast_saturate_f32_u64", okl__cast_saturate_f32_u64_text,
+    0x177eff4817155d3bu, "okl__cast_saturate_f32_u64", okl__cast_saturate_f32_u64_text,
     .prepare = okl__cast_saturate_f32_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -5268,7 +5268,7 @@ static const char *okl__cast_saturate_f32_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_f8e4m3_code = {
-    0x686234cf050640afu, "okl__cast_saturate_f32_f8e4m3", okl__cast_saturate_f32_f8e4m3_text,
+    0xd3310afab1043c38u, "okl__cast_saturate_f32_f8e4m3", okl__cast_saturate_f32_f8e4m3_text,
     .prepare = okl__cast_saturate_f32_f8e4m3_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -5306,7 +5306,7 @@ static const char *okl__cast_saturate_f32_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_f32_code = {
-    0x83269bef61ca0231u, "okl__cast_saturate_f32_f32", okl__cast_saturate_f32_f32_text,
+    0xc347f5566f67f430u, "okl__cast_saturate_f32_f32", okl__cast_saturate_f32_f32_text,
     .prepare = okl__cast_saturate_f32_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -5345,7 +5345,7 @@ static const char *okl__cast_saturate_f32_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f32_f64_code = {
-    0xdcb8875e7d5f6223u, "okl__cast_saturate_f32_f64", okl__cast_saturate_f32_f64_text,
+    0x49d92f5d2d77cd8bu, "okl__cast_saturate_f32_f64", okl__cast_saturate_f32_f64_text,
     .prepare = okl__cast_saturate_f32_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -5386,7 +5386,7 @@ static const char *okl__cast_saturate_f64_i8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_i8_code = {
-    0x5209f5e44509b6dfu, "okl__cast_saturate_f64_i8", okl__cast_saturate_f64_i8_text,
+    0x505875ff6ff7604au, "okl__cast_saturate_f64_i8", okl__cast_saturate_f64_i8_text,
     .prepare = okl__cast_saturate_f64_i8_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -5426,7 +5426,7 @@ static const char *okl__cast_saturate_f64_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_i32_code = {
-    0x9be3fa9d2a4d8fb6u, "okl__cast_saturate_f64_i32", okl__cast_saturate_f64_i32_text,
+    0x9ec110460f90244bu, "okl__cast_saturate_f64_i32", okl__cast_saturate_f64_i32_text,
     .prepare = okl__cast_saturate_f64_i32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -5466,7 +5466,7 @@ static const char *okl__cast_saturate_f64_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_i64_code = {
-    0x5ccaa49f397d3d23u, "okl__cast_saturate_f64_i64", okl__cast_saturate_f64_i64_text,
+    0x5bab4096577281cdu, "okl__cast_saturate_f64_i64", okl__cast_saturate_f64_i64_text,
     .prepare = okl__cast_saturate_f64_i64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -5506,7 +5506,7 @@ static const char *okl__cast_saturate_f64_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_u32_code = {
-    0x461213522bcfe6e3u, "okl__cast_saturate_f64_u32", okl__cast_saturate_f64_u32_text,
+    0x2a80903e633cc737u, "okl__cast_saturate_f64_u32", okl__cast_saturate_f64_u32_text,
     .prepare = okl__cast_saturate_f64_u32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -5546,7 +5546,7 @@ static const char *okl__cast_saturate_f64_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_u64_code = {
-    0x57069ee2d67500f3u, "okl__cast_saturate_f64_u64", okl__cast_saturate_f64_u64_text,
+    0xcefdd85aa3329c9au, "okl__cast_saturate_f64_u64", okl__cast_saturate_f64_u64_text,
     .prepare = okl__cast_saturate_f64_u64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -5587,7 +5587,7 @@ static const char *okl__cast_saturate_f64_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_f8e4m3_code = {
-    0xb59a8c2c37bc02ebu, "okl__cast_saturate_f64_f8e4m3", okl__cast_saturate_f64_f8e4m3_text,
+    0x610701dfd16b3b96u, "okl__cast_saturate_f64_f8e4m3", okl__cast_saturate_f64_f8e4m3_text,
     .prepare = okl__cast_saturate_f64_f8e4m3_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -5627,7 +5627,7 @@ static const char *okl__cast_saturate_f64_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_f32_code = {
-    0xfe6dfd9951074f13u, "okl__cast_saturate_f64_f32", okl__cast_saturate_f64_f32_text,
+    0xd5fe76e3dc98f9d7u, "okl__cast_saturate_f64_f32", okl__cast_saturate_f64_f32_text,
     .prepare = okl__cast_saturate_f64_f32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -5666,7 +5666,7 @@ static const char *okl__cast_saturate_f64_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cast_saturate_f64_f64_code = {
-    0x3da5e8ded4626463u, "okl__cast_saturate_f64_f64", okl__cast_saturate_f64_f64_text,
+    0x121d54834201e64eu, "okl__cast_saturate_f64_f64", okl__cast_saturate_f64_f64_text,
     .prepare = okl__cast_saturate_f64_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -5906,7 +5906,7 @@ OKL_FN void okl__copy_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_bool_map)
 static const okl_code okl__copy_bool_code = {
-    0x4a7e7c619e3379feu, "okl__copy_bool", okl__copy_bool_text,
+    0xb449308cf49bc703u, "okl__copy_bool", okl__copy_bool_text,
     .dtype_count = 2,
     .moved = 0x3,
     .step_count = 1,
@@ -5926,7 +5926,7 @@ OKL_FN void okl__copy_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_i32_map)
 static const okl_code okl__copy_i32_code = {
-    0xafd8b66a389593aau, "okl__copy_i32", okl__copy_i32_text,
+    0x54f1177f4f739681u, "okl__copy_i32", okl__copy_i32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -5945,7 +5945,7 @@ OKL_FN void okl__copy_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_i64_map)
 static const okl_code okl__copy_i64_code = {
-    0x889450d53a1d0697u, "okl__copy_i64", okl__copy_i64_text,
+    0x756530be241c3d7du, "okl__copy_i64", okl__copy_i64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -5964,7 +5964,7 @@ OKL_FN void okl__copy_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_u32_map)
 static const okl_code okl__copy_u32_code = {
-    0xefc3093a10469be2u, "okl__copy_u32", okl__copy_u32_text,
+    0xc030aa762993a4dcu, "okl__copy_u32", okl__copy_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -5983,7 +5983,7 @@ OKL_FN void okl__copy_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_u64_map)
 static const okl_code okl__copy_u64_code = {
-    0x62e7d89fac3fa7dcu, "okl__copy_u64", okl__copy_u64_text,
+    0x047c1ec937ba6f74u, "okl__copy_u64", okl__copy_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -6002,7 +6002,7 @@ OKL_FN void okl__copy_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_f32_map)
 static const okl_code okl__copy_f32_code = {
-    0xf0acf21a81cf342cu, "okl__copy_f32", okl__copy_f32_text,
+    0x1e51b6d71ce827e8u, "okl__copy_f32", okl__copy_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -6021,7 +6021,7 @@ OKL_FN void okl__copy_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_f64_map)
 static const okl_code okl__copy_f64_code = {
-    0x72f4320ea72ef077u, "okl__copy_f64", okl__copy_f64_text,
+    0x151c8ec3d03b21cbu, "okl__copy_f64", okl__copy_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -6041,7 +6041,7 @@ OKL_FN void okl__copy_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_c64_map)
 static const okl_code okl__copy_c64_code = {
-    0xf5709293d4f3b46fu, "okl__copy_c64", okl__copy_c64_text,
+    0x014e2e9ebdca7395u, "okl__copy_c64", okl__copy_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -6060,7 +6060,7 @@ OKL_FN void okl__copy_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__copy_c128_map)
 static const okl_code okl__copy_c128_code = {
-    0xb984efae6186fce2u, "okl__copy_c128", okl__copy_c128_text,
+    0xb67630e2b8e5d41au, "okl__copy_c128", okl__copy_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -6125,7 +6125,7 @@ static const char *okl__fill_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_i32_code = {
-    0x9897e530dc702c60u, "okl__fill_i32", okl__fill_i32_text,
+    0x653bc0897873f171u, "okl__fill_i32", okl__fill_i32_text,
     .prepare = okl__fill_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -6153,7 +6153,7 @@ static const char *okl__fill_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_i64_code = {
-    0xc6779814dbe5f56cu, "okl__fill_i64", okl__fill_i64_text,
+    0x90cd620cd459cd21u, "okl__fill_i64", okl__fill_i64_text,
     .prepare = okl__fill_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -6181,7 +6181,7 @@ static const char *okl__fill_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_u32_code = {
-    0x8d1bde8ff3a215c6u, "okl__fill_u32", okl__fill_u32_text,
+    0xad60e347e4413dd4u, "okl__fill_u32", okl__fill_u32_text,
     .prepare = okl__fill_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -6209,7 +6209,7 @@ static const char *okl__fill_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_u64_code = {
-    0xa42063ad0bf56dd2u, "okl__fill_u64", okl__fill_u64_text,
+    0xf8674758bcb630abu, "okl__fill_u64", okl__fill_u64_text,
     .prepare = okl__fill_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -6237,7 +6237,7 @@ static const char *okl__fill_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_f32_code = {
-    0xa0bae99abef06d1eu, "okl__fill_f32", okl__fill_f32_text,
+    0x1cb06a5a34078a9bu, "okl__fill_f32", okl__fill_f32_text,
     .prepare = okl__fill_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -6265,7 +6265,7 @@ static const char *okl__fill_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_f64_code = {
-    0x9126d8cb03e4dd74u, "okl__fill_f64", okl__fill_f64_text,
+    0xc5cc6a63ef8f8ea2u, "okl__fill_f64", okl__fill_f64_text,
     .prepare = okl__fill_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -6294,7 +6294,7 @@ static const char *okl__fill_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_c64_code = {
-    0xe622f358a1fe3c98u, "okl__fill_c64", okl__fill_c64_text,
+    0xf24662af60301b9au, "okl__fill_c64", okl__fill_c64_text,
     .prepare = okl__fill_c64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -6323,7 +6323,7 @@ static const char *okl__fill_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__fill_c128_code = {
-    0x72a7ea24f1280464u, "okl__fill_c128", okl__fill_c128_text,
+    0xc07a47e5ea7f8d91u, "okl__fill_c128", okl__fill_c128_text,
     .prepare = okl__fill_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 2,
@@ -6388,7 +6388,7 @@ OKL_FN void okl__select_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_bool_map)
 static const okl_code okl__select_bool_code = {
-    0x41eade630947dfcbu, "okl__select_bool", okl__select_bool_text,
+    0xbeca683199e2670eu, "okl__select_bool", okl__select_bool_text,
     .dtype_count = 4,
     .moved = 0xd,
     .step_count = 1,
@@ -6411,7 +6411,7 @@ OKL_FN void okl__select_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_i32_map)
 static const okl_code okl__select_i32_code = {
-    0x262ead029f96c057u, "okl__select_i32", okl__select_i32_text,
+    0xe687ec4516802517u, "okl__select_i32", okl__select_i32_text,
     .dtype_count = 4,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -6433,7 +6433,7 @@ OKL_FN void okl__select_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_i64_map)
 static const okl_code okl__select_i64_code = {
-    0x4ebb2f519023a3a9u, "okl__select_i64", okl__select_i64_text,
+    0x85c10467905d4511u, "okl__select_i64", okl__select_i64_text,
     .dtype_count = 4,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -6455,7 +6455,7 @@ OKL_FN void okl__select_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_u32_map)
 static const okl_code okl__select_u32_code = {
-    0x4609fc00c4f47b08u, "okl__select_u32", okl__select_u32_text,
+    0x7275f6289d2479c3u, "okl__select_u32", okl__select_u32_text,
     .dtype_count = 4,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -6477,7 +6477,7 @@ OKL_FN void okl__select_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_u64_map)
 static const okl_code okl__select_u64_code = {
-    0x89fb9fcd1ed71f24u, "okl__select_u64", okl__select_u64_text,
+    0x4692eef762f6135bu, "okl__select_u64", okl__select_u64_text,
     .dtype_count = 4,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -6499,7 +6499,7 @@ OKL_FN void okl__select_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_f32_map)
 static const okl_code okl__select_f32_code = {
-    0xa80473e7ed9ff7a8u, "okl__select_f32", okl__select_f32_text,
+    0x6c436b0f8972ccf2u, "okl__select_f32", okl__select_f32_text,
     .dtype_count = 4,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -6521,7 +6521,7 @@ OKL_FN void okl__select_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_f64_map)
 static const okl_code okl__select_f64_code = {
-    0x53f3e60f98911f5du, "okl__select_f64", okl__select_f64_text,
+    0x93d62e412302850cu, "okl__select_f64", okl__select_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .step_count = 1,
@@ -6544,7 +6544,7 @@ OKL_FN void okl__select_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_c64_map)
 static const okl_code okl__select_c64_code = {
-    0xa89f54338a9cc2fbu, "okl__select_c64", okl__select_c64_text,
+    0x2acda499c0b6feceu, "okl__select_c64", okl__select_c64_text,
     .dtype_count = 4,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -6566,7 +6566,7 @@ OKL_FN void okl__select_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__select_c128_map)
 static const okl_code okl__select_c128_code = {
-    0xc838758e4b302aa4u, "okl__select_c128", okl__select_c128_text,
+    0xd7662a65e4087366u, "okl__select_c128", okl__select_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .step_count = 1,

@@ -16,7 +16,7 @@ OKL_FN void okl__cbrt_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cbrt_f32_map)
 static const okl_code okl__cbrt_f32_code = {
-    0xfb8d74c5d54e731eu, "okl__cbrt_f32", okl__cbrt_f32_text,
+    0xeb7ab59188b01decu, "okl__cbrt_f32", okl__cbrt_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -36,7 +36,7 @@ OKL_FN void okl__cbrt_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cbrt_f64_map)
 static const okl_code okl__cbrt_f64_code = {
-    0x92c3722d9de47930u, "okl__cbrt_f64", okl__cbrt_f64_text,
+    0x4550f04de3ecbb1fu, "okl__cbrt_f64", okl__cbrt_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -85,7 +85,7 @@ OKL_FN void okl__erf_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__erf_f32_map)
 static const okl_code okl__erf_f32_code = {
-    0xe546c4ca518d5021u, "okl__erf_f32", okl__erf_f32_text,
+    0x3224f7895eb4a0acu, "okl__erf_f32", okl__erf_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -105,7 +105,7 @@ OKL_FN void okl__erf_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__erf_f64_map)
 static const okl_code okl__erf_f64_code = {
-    0x3b39be01f6c79d95u, "okl__erf_f64", okl__erf_f64_text,
+    0x69ae07ea123d141bu, "okl__erf_f64", okl__erf_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -154,7 +154,7 @@ OKL_FN void okl__erfc_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__erfc_f32_map)
 static const okl_code okl__erfc_f32_code = {
-    0x80e614f88ccab910u, "okl__erfc_f32", okl__erfc_f32_text,
+    0xc6d084c96ba2e787u, "okl__erfc_f32", okl__erfc_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -174,7 +174,7 @@ OKL_FN void okl__erfc_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__erfc_f64_map)
 static const okl_code okl__erfc_f64_code = {
-    0x1e4a6520e91aa686u, "okl__erfc_f64", okl__erfc_f64_text,
+    0xb0126831aa1af9f8u, "okl__erfc_f64", okl__erfc_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -223,7 +223,7 @@ OKL_FN void okl__exp_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp_f32_map)
 static const okl_code okl__exp_f32_code = {
-    0x77de1b7fbf67f2d6u, "okl__exp_f32", okl__exp_f32_text,
+    0x124d4a5d98da8c46u, "okl__exp_f32", okl__exp_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -243,7 +243,7 @@ OKL_FN void okl__exp_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp_f64_map)
 static const okl_code okl__exp_f64_code = {
-    0x2a54a35678c0f988u, "okl__exp_f64", okl__exp_f64_text,
+    0x771bd2517d7886aeu, "okl__exp_f64", okl__exp_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -264,7 +264,7 @@ OKL_FN void okl__exp_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp_c64_map)
 static const okl_code okl__exp_c64_code = {
-    0xadab9a9bf69f2a47u, "okl__exp_c64", okl__exp_c64_text,
+    0x6e7bda056ec7c8b6u, "okl__exp_c64", okl__exp_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -284,7 +284,7 @@ OKL_FN void okl__exp_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp_c128_map)
 static const okl_code okl__exp_c128_code = {
-    0x80420de65a34b5adu, "okl__exp_c128", okl__exp_c128_text,
+    0xb5ee535e2c18c7edu, "okl__exp_c128", okl__exp_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -335,7 +335,7 @@ OKL_FN void okl__exp10_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp10_f32_map)
 static const okl_code okl__exp10_f32_code = {
-    0xed894dda234174fdu, "okl__exp10_f32", okl__exp10_f32_text,
+    0x0ffa47465746c371u, "okl__exp10_f32", okl__exp10_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -355,7 +355,7 @@ OKL_FN void okl__exp10_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp10_f64_map)
 static const okl_code okl__exp10_f64_code = {
-    0x083f6b79bcd39a21u, "okl__exp10_f64", okl__exp10_f64_text,
+    0xf94cf9346c4a91bfu, "okl__exp10_f64", okl__exp10_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -404,7 +404,7 @@ OKL_FN void okl__exp2_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp2_f32_map)
 static const okl_code okl__exp2_f32_code = {
-    0x92e4f456580bac58u, "okl__exp2_f32", okl__exp2_f32_text,
+    0xa6e46987fc28d3e7u, "okl__exp2_f32", okl__exp2_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -424,7 +424,7 @@ OKL_FN void okl__exp2_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__exp2_f64_map)
 static const okl_code okl__exp2_f64_code = {
-    0xddb06f6f70481f72u, "okl__exp2_f64", okl__exp2_f64_text,
+    0x0b33bdc10d98ca72u, "okl__exp2_f64", okl__exp2_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -473,7 +473,7 @@ OKL_FN void okl__expm1_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__expm1_f32_map)
 static const okl_code okl__expm1_f32_code = {
-    0xb0f0b705cdd624ffu, "okl__expm1_f32", okl__expm1_f32_text,
+    0x6cfa6e4edeca36a0u, "okl__expm1_f32", okl__expm1_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -493,7 +493,7 @@ OKL_FN void okl__expm1_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__expm1_f64_map)
 static const okl_code okl__expm1_f64_code = {
-    0xa375299a1028068bu, "okl__expm1_f64", okl__expm1_f64_text,
+    0x789fec26cd2c0709u, "okl__expm1_f64", okl__expm1_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -542,7 +542,7 @@ OKL_FN void okl__ln_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ln_f32_map)
 static const okl_code okl__ln_f32_code = {
-    0x6a9682cb8c68635cu, "okl__ln_f32", okl__ln_f32_text,
+    0x7d98b6889b2ca821u, "okl__ln_f32", okl__ln_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -562,7 +562,7 @@ OKL_FN void okl__ln_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ln_f64_map)
 static const okl_code okl__ln_f64_code = {
-    0x62ed15062be7b9afu, "okl__ln_f64", okl__ln_f64_text,
+    0x36394eac34ba5752u, "okl__ln_f64", okl__ln_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -583,7 +583,7 @@ OKL_FN void okl__ln_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ln_c64_map)
 static const okl_code okl__ln_c64_code = {
-    0xd3ab29f46931414au, "okl__ln_c64", okl__ln_c64_text,
+    0xfabd46d2866c7484u, "okl__ln_c64", okl__ln_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -603,7 +603,7 @@ OKL_FN void okl__ln_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ln_c128_map)
 static const okl_code okl__ln_c128_code = {
-    0xf73619a8584ed584u, "okl__ln_c128", okl__ln_c128_text,
+    0x8edf000a12d82b96u, "okl__ln_c128", okl__ln_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -654,7 +654,7 @@ OKL_FN void okl__log10_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log10_f32_map)
 static const okl_code okl__log10_f32_code = {
-    0x76fbfdefc7e21cbbu, "okl__log10_f32", okl__log10_f32_text,
+    0xb71f7c859a64b93au, "okl__log10_f32", okl__log10_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -674,7 +674,7 @@ OKL_FN void okl__log10_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log10_f64_map)
 static const okl_code okl__log10_f64_code = {
-    0xc3f8dffc22ffd5d9u, "okl__log10_f64", okl__log10_f64_text,
+    0xd53586c5adaf5863u, "okl__log10_f64", okl__log10_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -723,7 +723,7 @@ OKL_FN void okl__log1p_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log1p_f32_map)
 static const okl_code okl__log1p_f32_code = {
-    0x060f2f1a200dca6bu, "okl__log1p_f32", okl__log1p_f32_text,
+    0x513cee182078850au, "okl__log1p_f32", okl__log1p_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -743,7 +743,7 @@ OKL_FN void okl__log1p_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log1p_f64_map)
 static const okl_code okl__log1p_f64_code = {
-    0x132eaf6c2b182e0eu, "okl__log1p_f64", okl__log1p_f64_text,
+    0x2ffafcf73a328b91u, "okl__log1p_f64", okl__log1p_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -792,7 +792,7 @@ OKL_FN void okl__log2_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log2_f32_map)
 static const okl_code okl__log2_f32_code = {
-    0x7b90ae60d211344au, "okl__log2_f32", okl__log2_f32_text,
+    0xc860912e93ad0010u, "okl__log2_f32", okl__log2_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -812,7 +812,7 @@ OKL_FN void okl__log2_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__log2_f64_map)
 static const okl_code okl__log2_f64_code = {
-    0x731a8ede0e67a247u, "okl__log2_f64", okl__log2_f64_text,
+    0xdee88ce39c5f6a5au, "okl__log2_f64", okl__log2_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -870,7 +870,7 @@ OKL_FN void okl__logaddexp_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logaddexp_f32_map)
 static const okl_code okl__logaddexp_f32_code = {
-    0x455f174879c1d619u, "okl__logaddexp_f32", okl__logaddexp_f32_text,
+    0xac7c53ef23ab2154u, "okl__logaddexp_f32", okl__logaddexp_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -899,7 +899,7 @@ OKL_FN void okl__logaddexp_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logaddexp_f64_map)
 static const okl_code okl__logaddexp_f64_code = {
-    0x1490fdaf49fb2555u, "okl__logaddexp_f64", okl__logaddexp_f64_text,
+    0x8a206f1a7f4c4b51u, "okl__logaddexp_f64", okl__logaddexp_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -949,7 +949,7 @@ OKL_FN void okl__pow_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_i32_map)
 static const okl_code okl__pow_i32_code = {
-    0x17336211bff152f4u, "okl__pow_i32", okl__pow_i32_text,
+    0x1366ae1b9796fd06u, "okl__pow_i32", okl__pow_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -970,7 +970,7 @@ OKL_FN void okl__pow_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_i64_map)
 static const okl_code okl__pow_i64_code = {
-    0xa8236b0d7e3a9c10u, "okl__pow_i64", okl__pow_i64_text,
+    0x95c1414d2722dbc0u, "okl__pow_i64", okl__pow_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -991,7 +991,7 @@ OKL_FN void okl__pow_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_u32_map)
 static const okl_code okl__pow_u32_code = {
-    0xc29f1312d1f3c216u, "okl__pow_u32", okl__pow_u32_text,
+    0x9cb92f556f156136u, "okl__pow_u32", okl__pow_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1012,7 +1012,7 @@ OKL_FN void okl__pow_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_u64_map)
 static const okl_code okl__pow_u64_code = {
-    0xac96f8dde0d805bbu, "okl__pow_u64", okl__pow_u64_text,
+    0x63da236d5f0c5ea3u, "okl__pow_u64", okl__pow_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1033,7 +1033,7 @@ OKL_FN void okl__pow_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_f32_map)
 static const okl_code okl__pow_f32_code = {
-    0x327d6c7705744f8fu, "okl__pow_f32", okl__pow_f32_text,
+    0x26d81998a535fb3eu, "okl__pow_f32", okl__pow_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1054,7 +1054,7 @@ OKL_FN void okl__pow_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__pow_f64_map)
 static const okl_code okl__pow_f64_code = {
-    0x26a745e64ca80691u, "okl__pow_f64", okl__pow_f64_text,
+    0x70d56949997055b0u, "okl__pow_f64", okl__pow_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -1118,7 +1118,7 @@ static const char *okl__pow_scalar_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_i32_code = {
-    0x0a934042aa9ce5efu, "okl__pow_scalar_i32", okl__pow_scalar_i32_text,
+    0x8cfce485c687aee1u, "okl__pow_scalar_i32", okl__pow_scalar_i32_text,
     .prepare = okl__pow_scalar_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1147,7 +1147,7 @@ static const char *okl__pow_scalar_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_i64_code = {
-    0x0d0efea23d9d8b22u, "okl__pow_scalar_i64", okl__pow_scalar_i64_text,
+    0x2de00ef37db2f470u, "okl__pow_scalar_i64", okl__pow_scalar_i64_text,
     .prepare = okl__pow_scalar_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1176,7 +1176,7 @@ static const char *okl__pow_scalar_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_u32_code = {
-    0xf092ab58b56f4a2au, "okl__pow_scalar_u32", okl__pow_scalar_u32_text,
+    0x24f27a9998988414u, "okl__pow_scalar_u32", okl__pow_scalar_u32_text,
     .prepare = okl__pow_scalar_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1205,7 +1205,7 @@ static const char *okl__pow_scalar_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_u64_code = {
-    0x9ebe9cd5a1da77d6u, "okl__pow_scalar_u64", okl__pow_scalar_u64_text,
+    0x6cff7e55ee0a2504u, "okl__pow_scalar_u64", okl__pow_scalar_u64_text,
     .prepare = okl__pow_scalar_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1234,7 +1234,7 @@ static const char *okl__pow_scalar_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_f32_code = {
-    0x5b03c44ea57d061bu, "okl__pow_scalar_f32", okl__pow_scalar_f32_text,
+    0x68963a641a25628au, "okl__pow_scalar_f32", okl__pow_scalar_f32_text,
     .prepare = okl__pow_scalar_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 1,
@@ -1263,7 +1263,7 @@ static const char *okl__pow_scalar_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__pow_scalar_f64_code = {
-    0x3e2b7a0be6702e27u, "okl__pow_scalar_f64", okl__pow_scalar_f64_text,
+    0xe388255fad203bc4u, "okl__pow_scalar_f64", okl__pow_scalar_f64_text,
     .prepare = okl__pow_scalar_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -1323,7 +1323,7 @@ OKL_FN void okl__rsqrt_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rsqrt_f32_map)
 static const okl_code okl__rsqrt_f32_code = {
-    0x85bc8b979dba5ecdu, "okl__rsqrt_f32", okl__rsqrt_f32_text,
+    0x0a56c7a66fbbfc8bu, "okl__rsqrt_f32", okl__rsqrt_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1343,7 +1343,7 @@ OKL_FN void okl__rsqrt_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__rsqrt_f64_map)
 static const okl_code okl__rsqrt_f64_code = {
-    0x1a641fd77c5e22abu, "okl__rsqrt_f64", okl__rsqrt_f64_text,
+    0x896dc92c36833916u, "okl__rsqrt_f64", okl__rsqrt_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1392,7 +1392,7 @@ OKL_FN void okl__sqrt_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_i32_map)
 static const okl_code okl__sqrt_i32_code = {
-    0x75886775292c95d3u, "okl__sqrt_i32", okl__sqrt_i32_text,
+    0x70e0a1c261d65a8du, "okl__sqrt_i32", okl__sqrt_i32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1412,7 +1412,7 @@ OKL_FN void okl__sqrt_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_i64_map)
 static const okl_code okl__sqrt_i64_code = {
-    0x1a8b18da5b09e0a6u, "okl__sqrt_i64", okl__sqrt_i64_text,
+    0x245d1a447f3470bcu, "okl__sqrt_i64", okl__sqrt_i64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1432,7 +1432,7 @@ OKL_FN void okl__sqrt_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_u32_map)
 static const okl_code okl__sqrt_u32_code = {
-    0xfd2af84307c442dbu, "okl__sqrt_u32", okl__sqrt_u32_text,
+    0x93ef630f07507d16u, "okl__sqrt_u32", okl__sqrt_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1452,7 +1452,7 @@ OKL_FN void okl__sqrt_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_u64_map)
 static const okl_code okl__sqrt_u64_code = {
-    0x36241d7b2c8d5ca8u, "okl__sqrt_u64", okl__sqrt_u64_text,
+    0x0b596be950490fadu, "okl__sqrt_u64", okl__sqrt_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1472,7 +1472,7 @@ OKL_FN void okl__sqrt_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_f32_map)
 static const okl_code okl__sqrt_f32_code = {
-    0xec812759ae66249eu, "okl__sqrt_f32", okl__sqrt_f32_text,
+    0xd20858640506b576u, "okl__sqrt_f32", okl__sqrt_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1492,7 +1492,7 @@ OKL_FN void okl__sqrt_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_f64_map)
 static const okl_code okl__sqrt_f64_code = {
-    0x7a3e7c3f01bdbdfau, "okl__sqrt_f64", okl__sqrt_f64_text,
+    0xecb4cef11f6c7111u, "okl__sqrt_f64", okl__sqrt_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -1513,7 +1513,7 @@ OKL_FN void okl__sqrt_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_c64_map)
 static const okl_code okl__sqrt_c64_code = {
-    0xed9969bb2ecdb244u, "okl__sqrt_c64", okl__sqrt_c64_text,
+    0x26adf1045012b5d7u, "okl__sqrt_c64", okl__sqrt_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1533,7 +1533,7 @@ OKL_FN void okl__sqrt_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sqrt_c128_map)
 static const okl_code okl__sqrt_c128_code = {
-    0x1385d10c609a222bu, "okl__sqrt_c128", okl__sqrt_c128_text,
+    0x60ea81466578afe5u, "okl__sqrt_c128", okl__sqrt_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,

@@ -30,7 +30,7 @@ static const char *okl__arange_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_i32_code = {
-    0x70d8d7a7b617b7cfu, "okl__arange_i32", okl__arange_i32_text,
+    0xa95749302a03e95au, "okl__arange_i32", okl__arange_i32_text,
     .prepare = okl__arange_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -66,7 +66,7 @@ static const char *okl__arange_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_i64_code = {
-    0xa7d33dd2b1e38c7bu, "okl__arange_i64", okl__arange_i64_text,
+    0x7c60319e72cdc082u, "okl__arange_i64", okl__arange_i64_text,
     .prepare = okl__arange_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -103,7 +103,7 @@ static const char *okl__arange_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_u32_code = {
-    0xe443b7e8c0a9fa21u, "okl__arange_u32", okl__arange_u32_text,
+    0x030215828fc41940u, "okl__arange_u32", okl__arange_u32_text,
     .prepare = okl__arange_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -140,7 +140,7 @@ static const char *okl__arange_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_u64_code = {
-    0xcacdc99fc6c3021cu, "okl__arange_u64", okl__arange_u64_text,
+    0x50bdc8ca24234550u, "okl__arange_u64", okl__arange_u64_text,
     .prepare = okl__arange_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -192,7 +192,7 @@ static const char *okl__arange_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_f32_code = {
-    0xbfacbf0987c778feu, "okl__arange_f32", okl__arange_f32_text,
+    0xb859fe8ae4355fa9u, "okl__arange_f32", okl__arange_f32_text,
     .prepare = okl__arange_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -244,7 +244,7 @@ static const char *okl__arange_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__arange_f64_code = {
-    0x35d480ad376e72b4u, "okl__arange_f64", okl__arange_f64_text,
+    0xc22c319ee55fef29u, "okl__arange_f64", okl__arange_f64_text,
     .prepare = okl__arange_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -298,7 +298,7 @@ OKL_CODE(okl__embedding_bool,
 OKL_FN void okl__embedding_bool_check(OKL_LANES *e) {
     i64 *const s2 = OKL_SLOT(i64, 2);
     i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v0 = (i64)OKL_UNIFORM(4);
     OKL_EACH {
         const i32 v1 = s2[j] >= (i64)0;
         const i32 v2 = s2[j] < v0;
@@ -315,48 +315,52 @@ OKL_FN void okl__embedding_bool_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const i32 v11 = OKL_READ(i32, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(i32, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_bool_check)
 OKL_PART(okl__embedding_bool_map)
 static const char *okl__embedding_bool_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
-    const i64 v8 = OKL_ROW_MAJOR;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
+    const i64 v9 = okl__shape(facts->given[1], (i64)0);
+    const i64 v10 = OKL_ROW_MAJOR;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
-    facts->axes[1] = v8;
+    facts->axes[1] = v10;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v9;
     return NULL;
 }
 static const okl_code okl__embedding_bool_code = {
-    0x0dfd356f7a00c49du, "okl__embedding_bool", okl__embedding_bool_text,
+    0xc4acc1f91af0f401u, "okl__embedding_bool", okl__embedding_bool_text,
     .prepare = okl__embedding_bool_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 2,
-    .uniform_count = 4,
+    .uniform_count = 5,
     .moved = 0x3,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
@@ -367,16 +371,21 @@ static const okl_code okl__embedding_bool_code = {
          .map = {OKL_CLONES(okl__embedding_bool_check), 0x14, 4},
          .condition = "row >= 0 && row < shape(table, 0)",
          .check_slot = 4},
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_bool_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_bool_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_i32,
 OKL_FN void okl__embedding_i32_check(OKL_LANES *e) {
     i64 *const s2 = OKL_SLOT(i64, 2);
     i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v0 = (i64)OKL_UNIFORM(4);
     OKL_EACH {
         const i32 v1 = s2[j] >= (i64)0;
         const i32 v2 = s2[j] < v0;
@@ -393,48 +402,52 @@ OKL_FN void okl__embedding_i32_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const i32 v11 = OKL_READ(i32, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(i32, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_i32_check)
 OKL_PART(okl__embedding_i32_map)
 static const char *okl__embedding_i32_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
-    const i64 v8 = OKL_ROW_MAJOR;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
+    const i64 v9 = okl__shape(facts->given[1], (i64)0);
+    const i64 v10 = OKL_ROW_MAJOR;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
-    facts->axes[1] = v8;
+    facts->axes[1] = v10;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v9;
     return NULL;
 }
 static const okl_code okl__embedding_i32_code = {
-    0x423b579f579bc5f8u, "okl__embedding_i32", okl__embedding_i32_text,
+    0xbe4d6266f33da569u, "okl__embedding_i32", okl__embedding_i32_text,
     .prepare = okl__embedding_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 2,
-    .uniform_count = 4,
+    .uniform_count = 5,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
     .step_count = 2,
@@ -444,16 +457,21 @@ static const okl_code okl__embedding_i32_code = {
          .map = {OKL_CLONES(okl__embedding_i32_check), 0x14, 4},
          .condition = "row >= 0 && row < shape(table, 0)",
          .check_slot = 4},
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_i32_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_i32_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_i64,
 OKL_FN void okl__embedding_i64_check(OKL_LANES *e) {
     i64 *const s2 = OKL_SLOT(i64, 2);
     i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v0 = (i64)OKL_UNIFORM(4);
     OKL_EACH {
         const i32 v1 = s2[j] >= (i64)0;
         const i32 v2 = s2[j] < v0;
@@ -470,48 +488,52 @@ OKL_FN void okl__embedding_i64_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const i64 v11 = OKL_READ(i64, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(i64, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_i64_check)
 OKL_PART(okl__embedding_i64_map)
 static const char *okl__embedding_i64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
-    const i64 v8 = OKL_ROW_MAJOR;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
+    const i64 v9 = okl__shape(facts->given[1], (i64)0);
+    const i64 v10 = OKL_ROW_MAJOR;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
-    facts->axes[1] = v8;
+    facts->axes[1] = v10;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v9;
     return NULL;
 }
 static const okl_code okl__embedding_i64_code = {
-    0x159d76878ddfa05au, "okl__embedding_i64", okl__embedding_i64_text,
+    0x22a89fdc1e0c2ddfu, "okl__embedding_i64", okl__embedding_i64_text,
     .prepare = okl__embedding_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 2,
-    .uniform_count = 4,
+    .uniform_count = 5,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
     .step_count = 2,
@@ -521,16 +543,21 @@ static const okl_code okl__embedding_i64_code = {
          .map = {OKL_CLONES(okl__embedding_i64_check), 0x14, 4},
          .condition = "row >= 0 && row < shape(table, 0)",
          .check_slot = 4},
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_i64_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_i64_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_u32,
 OKL_FN void okl__embedding_u32_check(OKL_LANES *e) {
     i64 *const s2 = OKL_SLOT(i64, 2);
     i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v0 = (i64)OKL_UNIFORM(4);
     OKL_EACH {
         const i32 v1 = s2[j] >= (i64)0;
         const i32 v2 = s2[j] < v0;
@@ -547,48 +574,52 @@ OKL_FN void okl__embedding_u32_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const u32 v11 = OKL_READ(u32, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(u32, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_u32_check)
 OKL_PART(okl__embedding_u32_map)
 static const char *okl__embedding_u32_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
-    const i64 v8 = OKL_ROW_MAJOR;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
+    const i64 v9 = okl__shape(facts->given[1], (i64)0);
+    const i64 v10 = OKL_ROW_MAJOR;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
-    facts->axes[1] = v8;
+    facts->axes[1] = v10;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v9;
     return NULL;
 }
 static const okl_code okl__embedding_u32_code = {
-    0x717a8224ad2d0ba1u, "okl__embedding_u32", okl__embedding_u32_text,
+    0xd9af699ad1882985u, "okl__embedding_u32", okl__embedding_u32_text,
     .prepare = okl__embedding_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 2,
-    .uniform_count = 4,
+    .uniform_count = 5,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
     .step_count = 2,
@@ -598,16 +629,21 @@ static const okl_code okl__embedding_u32_code = {
          .map = {OKL_CLONES(okl__embedding_u32_check), 0x14, 4},
          .condition = "row >= 0 && row < shape(table, 0)",
          .check_slot = 4},
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_u32_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_u32_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_u64,
 OKL_FN void okl__embedding_u64_check(OKL_LANES *e) {
     i64 *const s2 = OKL_SLOT(i64, 2);
     i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v0 = (i64)OKL_UNIFORM(4);
     OKL_EACH {
         const i32 v1 = s2[j] >= (i64)0;
         const i32 v2 = s2[j] < v0;
@@ -624,48 +660,52 @@ OKL_FN void okl__embedding_u64_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const u64 v11 = OKL_READ(u64, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(u64, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_u64_check)
 OKL_PART(okl__embedding_u64_map)
 static const char *okl__embedding_u64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
-    const i64 v8 = OKL_ROW_MAJOR;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
+    const i64 v9 = okl__shape(facts->given[1], (i64)0);
+    const i64 v10 = OKL_ROW_MAJOR;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
-    facts->axes[1] = v8;
+    facts->axes[1] = v10;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v9;
     return NULL;
 }
 static const okl_code okl__embedding_u64_code = {
-    0x51d2bc1342392f14u, "okl__embedding_u64", okl__embedding_u64_text,
+    0x70da288d42ed08c2u, "okl__embedding_u64", okl__embedding_u64_text,
     .prepare = okl__embedding_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 2,
-    .uniform_count = 4,
+    .uniform_count = 5,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
     .step_count = 2,
@@ -675,16 +715,21 @@ static const okl_code okl__embedding_u64_code = {
          .map = {OKL_CLONES(okl__embedding_u64_check), 0x14, 4},
          .condition = "row >= 0 && row < shape(table, 0)",
          .check_slot = 4},
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_u64_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_u64_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_f32,
 OKL_FN void okl__embedding_f32_check(OKL_LANES *e) {
     i64 *const s2 = OKL_SLOT(i64, 2);
     i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v0 = (i64)OKL_UNIFORM(4);
     OKL_EACH {
         const i32 v1 = s2[j] >= (i64)0;
         const i32 v2 = s2[j] < v0;
@@ -701,48 +746,52 @@ OKL_FN void okl__embedding_f32_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const f32 v11 = OKL_READ(f32, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f32, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_f32_check)
 OKL_PART(okl__embedding_f32_map)
 static const char *okl__embedding_f32_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
-    const i64 v8 = OKL_ROW_MAJOR;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
+    const i64 v9 = okl__shape(facts->given[1], (i64)0);
+    const i64 v10 = OKL_ROW_MAJOR;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
-    facts->axes[1] = v8;
+    facts->axes[1] = v10;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v9;
     return NULL;
 }
 static const okl_code okl__embedding_f32_code = {
-    0x463c402a9546d5ffu, "okl__embedding_f32", okl__embedding_f32_text,
+    0xf9b579a98a4d0701u, "okl__embedding_f32", okl__embedding_f32_text,
     .prepare = okl__embedding_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 2,
-    .uniform_count = 4,
+    .uniform_count = 5,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
     .step_count = 2,
@@ -752,16 +801,21 @@ static const okl_code okl__embedding_f32_code = {
          .map = {OKL_CLONES(okl__embedding_f32_check), 0x14, 4},
          .condition = "row >= 0 && row < shape(table, 0)",
          .check_slot = 4},
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_f32_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_f32_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_f64,
 OKL_FN void okl__embedding_f64_check(OKL_LANES *e) {
     i64 *const s2 = OKL_SLOT(i64, 2);
     i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v0 = (i64)OKL_UNIFORM(4);
     OKL_EACH {
         const i32 v1 = s2[j] >= (i64)0;
         const i32 v2 = s2[j] < v0;
@@ -778,48 +832,52 @@ OKL_FN void okl__embedding_f64_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const f64 v11 = OKL_READ(f64, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f64, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_f64_check)
 OKL_PART(okl__embedding_f64_map)
 static const char *okl__embedding_f64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
-    const i64 v8 = OKL_ROW_MAJOR;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
+    const i64 v9 = okl__shape(facts->given[1], (i64)0);
+    const i64 v10 = OKL_ROW_MAJOR;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
-    facts->axes[1] = v8;
+    facts->axes[1] = v10;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v9;
     return NULL;
 }
 static const okl_code okl__embedding_f64_code = {
-    0x1bd348249fddd9f0u, "okl__embedding_f64", okl__embedding_f64_text,
+    0xc076111f5eab2003u, "okl__embedding_f64", okl__embedding_f64_text,
     .prepare = okl__embedding_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 2,
-    .uniform_count = 4,
+    .uniform_count = 5,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
     .step_count = 2,
@@ -829,16 +887,21 @@ static const okl_code okl__embedding_f64_code = {
          .map = {OKL_CLONES(okl__embedding_f64_check), 0x14, 4},
          .condition = "row >= 0 && row < shape(table, 0)",
          .check_slot = 4},
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_f64_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_f64_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_c64,
 OKL_FN void okl__embedding_c64_check(OKL_LANES *e) {
     i64 *const s2 = OKL_SLOT(i64, 2);
     i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v0 = (i64)OKL_UNIFORM(4);
     OKL_EACH {
         const i32 v1 = s2[j] >= (i64)0;
         const i32 v2 = s2[j] < v0;
@@ -855,48 +918,52 @@ OKL_FN void okl__embedding_c64_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const c64 v11 = OKL_READ(c64, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(c64, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_c64_check)
 OKL_PART(okl__embedding_c64_map)
 static const char *okl__embedding_c64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
-    const i64 v8 = OKL_ROW_MAJOR;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
+    const i64 v9 = okl__shape(facts->given[1], (i64)0);
+    const i64 v10 = OKL_ROW_MAJOR;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
-    facts->axes[1] = v8;
+    facts->axes[1] = v10;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v9;
     return NULL;
 }
 static const okl_code okl__embedding_c64_code = {
-    0x08681cae1efb51cau, "okl__embedding_c64", okl__embedding_c64_text,
+    0x19efdf01ddc63883u, "okl__embedding_c64", okl__embedding_c64_text,
     .prepare = okl__embedding_c64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 2,
-    .uniform_count = 4,
+    .uniform_count = 5,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
     .step_count = 2,
@@ -906,16 +973,21 @@ static const okl_code okl__embedding_c64_code = {
          .map = {OKL_CLONES(okl__embedding_c64_check), 0x14, 4},
          .condition = "row >= 0 && row < shape(table, 0)",
          .check_slot = 4},
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_c64_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_c64_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_c128,
 OKL_FN void okl__embedding_c128_check(OKL_LANES *e) {
     i64 *const s2 = OKL_SLOT(i64, 2);
     i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v0 = (i64)OKL_UNIFORM(4);
     OKL_EACH {
         const i32 v1 = s2[j] >= (i64)0;
         const i32 v2 = s2[j] < v0;
@@ -932,48 +1004,52 @@ OKL_FN void okl__embedding_c128_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const c128 v11 = OKL_READ(c128, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(c128, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_c128_check)
 OKL_PART(okl__embedding_c128_map)
 static const char *okl__embedding_c128_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
-    const i64 v8 = OKL_ROW_MAJOR;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
+    const i64 v9 = okl__shape(facts->given[1], (i64)0);
+    const i64 v10 = OKL_ROW_MAJOR;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
-    facts->axes[1] = v8;
+    facts->axes[1] = v10;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v9;
     return NULL;
 }
 static const okl_code okl__embedding_c128_code = {
-    0x08c931f909b86821u, "okl__embedding_c128", okl__embedding_c128_text,
+    0x0a8f9212cd3136a7u, "okl__embedding_c128", okl__embedding_c128_text,
     .prepare = okl__embedding_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
     .index_count = 2,
-    .uniform_count = 4,
+    .uniform_count = 5,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
     .step_count = 2,
@@ -983,9 +1059,14 @@ static const okl_code okl__embedding_c128_code = {
          .map = {OKL_CLONES(okl__embedding_c128_check), 0x14, 4},
          .condition = "row >= 0 && row < shape(table, 0)",
          .check_slot = 4},
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_c128_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_c128_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 32, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 static const okl_form okl__embedding_forms[] = {
@@ -1036,31 +1117,33 @@ OKL_FN void okl__embedding_or_zero_bool_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const i32 v11 = OKL_READ(i32, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(i32, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_or_zero_bool_map)
 static const char *okl__embedding_or_zero_bool_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
@@ -1069,7 +1152,7 @@ static const char *okl__embedding_or_zero_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_bool_code = {
-    0xaa5286a81b412759u, "okl__embedding_or_zero_bool", okl__embedding_or_zero_bool_text,
+    0x78c453bea0b7e743u, "okl__embedding_or_zero_bool", okl__embedding_or_zero_bool_text,
     .prepare = okl__embedding_or_zero_bool_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1080,9 +1163,14 @@ static const okl_code okl__embedding_or_zero_bool_code = {
     .ranks = {[1] = 2},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_or_zero_bool_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_or_zero_bool_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_or_zero_i32,
@@ -1094,31 +1182,33 @@ OKL_FN void okl__embedding_or_zero_i32_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const i32 v11 = OKL_READ(i32, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(i32, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_or_zero_i32_map)
 static const char *okl__embedding_or_zero_i32_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
@@ -1127,7 +1217,7 @@ static const char *okl__embedding_or_zero_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_i32_code = {
-    0x9f05ce431438bfe2u, "okl__embedding_or_zero_i32", okl__embedding_or_zero_i32_text,
+    0x990018b77493a5f0u, "okl__embedding_or_zero_i32", okl__embedding_or_zero_i32_text,
     .prepare = okl__embedding_or_zero_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1137,9 +1227,14 @@ static const okl_code okl__embedding_or_zero_i32_code = {
     .ranks = {[1] = 2},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_or_zero_i32_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_or_zero_i32_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_or_zero_i64,
@@ -1151,31 +1246,33 @@ OKL_FN void okl__embedding_or_zero_i64_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const i64 v11 = OKL_READ(i64, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(i64, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_or_zero_i64_map)
 static const char *okl__embedding_or_zero_i64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
@@ -1184,7 +1281,7 @@ static const char *okl__embedding_or_zero_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_i64_code = {
-    0xb82d6f193c845e08u, "okl__embedding_or_zero_i64", okl__embedding_or_zero_i64_text,
+    0x40e433be2ccfcbf7u, "okl__embedding_or_zero_i64", okl__embedding_or_zero_i64_text,
     .prepare = okl__embedding_or_zero_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1194,9 +1291,14 @@ static const okl_code okl__embedding_or_zero_i64_code = {
     .ranks = {[1] = 2},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_or_zero_i64_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_or_zero_i64_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_or_zero_u32,
@@ -1208,31 +1310,33 @@ OKL_FN void okl__embedding_or_zero_u32_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const u32 v11 = OKL_READ(u32, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(u32, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_or_zero_u32_map)
 static const char *okl__embedding_or_zero_u32_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
@@ -1241,7 +1345,7 @@ static const char *okl__embedding_or_zero_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_u32_code = {
-    0xcfb8b7420892d6e3u, "okl__embedding_or_zero_u32", okl__embedding_or_zero_u32_text,
+    0x4b8c13336719661au, "okl__embedding_or_zero_u32", okl__embedding_or_zero_u32_text,
     .prepare = okl__embedding_or_zero_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1251,9 +1355,14 @@ static const okl_code okl__embedding_or_zero_u32_code = {
     .ranks = {[1] = 2},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_or_zero_u32_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_or_zero_u32_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_or_zero_u64,
@@ -1265,31 +1374,33 @@ OKL_FN void okl__embedding_or_zero_u64_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const u64 v11 = OKL_READ(u64, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(u64, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_or_zero_u64_map)
 static const char *okl__embedding_or_zero_u64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
@@ -1298,7 +1409,7 @@ static const char *okl__embedding_or_zero_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_u64_code = {
-    0x2575639ee827f4ebu, "okl__embedding_or_zero_u64", okl__embedding_or_zero_u64_text,
+    0x7eaa03946216e806u, "okl__embedding_or_zero_u64", okl__embedding_or_zero_u64_text,
     .prepare = okl__embedding_or_zero_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1308,9 +1419,14 @@ static const okl_code okl__embedding_or_zero_u64_code = {
     .ranks = {[1] = 2},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_or_zero_u64_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_or_zero_u64_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_or_zero_f32,
@@ -1322,31 +1438,33 @@ OKL_FN void okl__embedding_or_zero_f32_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const f32 v11 = OKL_READ(f32, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f32, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_or_zero_f32_map)
 static const char *okl__embedding_or_zero_f32_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
@@ -1355,7 +1473,7 @@ static const char *okl__embedding_or_zero_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_f32_code = {
-    0xa40a30c178ebd96fu, "okl__embedding_or_zero_f32", okl__embedding_or_zero_f32_text,
+    0xa66793ace142d8f7u, "okl__embedding_or_zero_f32", okl__embedding_or_zero_f32_text,
     .prepare = okl__embedding_or_zero_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1365,9 +1483,14 @@ static const okl_code okl__embedding_or_zero_f32_code = {
     .ranks = {[1] = 2},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_or_zero_f32_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_or_zero_f32_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_or_zero_f64,
@@ -1379,31 +1502,33 @@ OKL_FN void okl__embedding_or_zero_f64_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const f64 v11 = OKL_READ(f64, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f64, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_or_zero_f64_map)
 static const char *okl__embedding_or_zero_f64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
@@ -1412,7 +1537,7 @@ static const char *okl__embedding_or_zero_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_f64_code = {
-    0x7784a3b822046636u, "okl__embedding_or_zero_f64", okl__embedding_or_zero_f64_text,
+    0x915d4b4cb7ca7fb3u, "okl__embedding_or_zero_f64", okl__embedding_or_zero_f64_text,
     .prepare = okl__embedding_or_zero_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1422,9 +1547,14 @@ static const okl_code okl__embedding_or_zero_f64_code = {
     .ranks = {[1] = 2},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_or_zero_f64_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_or_zero_f64_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_or_zero_c64,
@@ -1436,31 +1566,33 @@ OKL_FN void okl__embedding_or_zero_c64_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const c64 v11 = OKL_READ(c64, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(c64, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_or_zero_c64_map)
 static const char *okl__embedding_or_zero_c64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
@@ -1469,7 +1601,7 @@ static const char *okl__embedding_or_zero_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_c64_code = {
-    0x70f734402da1da64u, "okl__embedding_or_zero_c64", okl__embedding_or_zero_c64_text,
+    0x5566b9e5b5c97325u, "okl__embedding_or_zero_c64", okl__embedding_or_zero_c64_text,
     .prepare = okl__embedding_or_zero_c64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1479,9 +1611,14 @@ static const okl_code okl__embedding_or_zero_c64_code = {
     .ranks = {[1] = 2},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_or_zero_c64_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_or_zero_c64_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__embedding_or_zero_c128,
@@ -1493,31 +1630,33 @@ OKL_FN void okl__embedding_or_zero_c128_map(OKL_LANES *e) {
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const okl_memory v4 = OKL_MEMORY(1);
-    const i32 v5 = OKL_DTYPE(1);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
     OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s3[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s3[j] * (okl_offset)v3 + v7;
-        const c128 v11 = OKL_READ(c128, 1, v4, v5, v9, v10);
-        s0[j] = v11;
+        p4[0 * OKL_N + j] = s2[j];
+        p4[1 * OKL_N + j] = s3[j];
+    }
+    OKL_AIM(p4, 1);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(c128, r5, 16, p4, 0, 1, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
     }
 })
 OKL_PART(okl__embedding_or_zero_c128_map)
 static const char *okl__embedding_or_zero_c128_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
     const i64 v3 = okl__stride(facts->placed[1], (i64)1);
     const i64 v4 = okl__shape(facts->given[2], (i64)-1);
     const i32 v5 = v4 == (i64)1;
     const i64 v6 = okl__shape(facts->given[0], (i64)-1);
-    const i32 v7 = v6 == v2;
+    const i64 v7 = okl__shape(facts->given[1], (i64)1);
+    const i32 v8 = v6 == v7;
     if (!v5) return "shape(row, -1) == 1";
-    if (!v7) return "shape(out, -1) == shape(table, 1)";
+    if (!v8) return "shape(out, -1) == shape(table, 1)";
     facts->axes[0] = (i64)-1;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
@@ -1526,7 +1665,7 @@ static const char *okl__embedding_or_zero_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_c128_code = {
-    0xd5f828b210e533e6u, "okl__embedding_or_zero_c128", okl__embedding_or_zero_c128_text,
+    0x8c4112af8d0058a0u, "okl__embedding_or_zero_c128", okl__embedding_or_zero_c128_text,
     .prepare = okl__embedding_or_zero_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1536,9 +1675,14 @@ static const okl_code okl__embedding_or_zero_c128_code = {
     .ranks = {[1] = 2},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_MAP,
+        {.family = OKL_FAMILY_WINDOW,
          .walked = 0xd,
-         .map = {OKL_CLONES(okl__embedding_or_zero_c128_map), 0xd, 8}},},
+         .map = {OKL_CLONES(okl__embedding_or_zero_c128_map), 0xd, 3},
+         .window = &(const okl_window){2, 1, 0, 32, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+    .takes_i32 = 0x4,
 };
 
 static const okl_form okl__embedding_or_zero_forms[] = {
@@ -1611,7 +1755,7 @@ OKL_PART(okl__take_bool_check)
 OKL_PART(okl__take_bool_map)
 static const char *okl__take_bool_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     const i64 v2 = okl__len(facts->given[1]);
     const i64 v3 = OKL_ROW_MAJOR;
@@ -1622,7 +1766,7 @@ static const char *okl__take_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_bool_code = {
-    0xef68ccab15688282u, "okl__take_bool", okl__take_bool_text,
+    0x650d1efc04e39b52u, "okl__take_bool", okl__take_bool_text,
     .prepare = okl__take_bool_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1640,6 +1784,7 @@ static const okl_code okl__take_bool_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_bool_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_i32,
@@ -1673,7 +1818,7 @@ OKL_PART(okl__take_i32_check)
 OKL_PART(okl__take_i32_map)
 static const char *okl__take_i32_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     const i64 v2 = okl__len(facts->given[1]);
     const i64 v3 = OKL_ROW_MAJOR;
@@ -1684,7 +1829,7 @@ static const char *okl__take_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_i32_code = {
-    0x33ec0dab2977c2c4u, "okl__take_i32", okl__take_i32_text,
+    0x6d833cc0ca9b3de9u, "okl__take_i32", okl__take_i32_text,
     .prepare = okl__take_i32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1701,6 +1846,7 @@ static const okl_code okl__take_i32_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_i32_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_i64,
@@ -1734,7 +1880,7 @@ OKL_PART(okl__take_i64_check)
 OKL_PART(okl__take_i64_map)
 static const char *okl__take_i64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     const i64 v2 = okl__len(facts->given[1]);
     const i64 v3 = OKL_ROW_MAJOR;
@@ -1745,7 +1891,7 @@ static const char *okl__take_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_i64_code = {
-    0x5a7f9baa9991a948u, "okl__take_i64", okl__take_i64_text,
+    0xfc79c13cfcdaa0d6u, "okl__take_i64", okl__take_i64_text,
     .prepare = okl__take_i64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1762,6 +1908,7 @@ static const okl_code okl__take_i64_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_i64_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_u32,
@@ -1795,7 +1942,7 @@ OKL_PART(okl__take_u32_check)
 OKL_PART(okl__take_u32_map)
 static const char *okl__take_u32_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     const i64 v2 = okl__len(facts->given[1]);
     const i64 v3 = OKL_ROW_MAJOR;
@@ -1806,7 +1953,7 @@ static const char *okl__take_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_u32_code = {
-    0xa5da5435c073e6f1u, "okl__take_u32", okl__take_u32_text,
+    0x6205d44fcd51329au, "okl__take_u32", okl__take_u32_text,
     .prepare = okl__take_u32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1823,6 +1970,7 @@ static const okl_code okl__take_u32_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_u32_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_u64,
@@ -1856,7 +2004,7 @@ OKL_PART(okl__take_u64_check)
 OKL_PART(okl__take_u64_map)
 static const char *okl__take_u64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     const i64 v2 = okl__len(facts->given[1]);
     const i64 v3 = OKL_ROW_MAJOR;
@@ -1867,7 +2015,7 @@ static const char *okl__take_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_u64_code = {
-    0xedd1436ce69f9074u, "okl__take_u64", okl__take_u64_text,
+    0x9af80b102cb30f6eu, "okl__take_u64", okl__take_u64_text,
     .prepare = okl__take_u64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1884,6 +2032,7 @@ static const okl_code okl__take_u64_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_u64_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_f32,
@@ -1917,7 +2066,7 @@ OKL_PART(okl__take_f32_check)
 OKL_PART(okl__take_f32_map)
 static const char *okl__take_f32_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     const i64 v2 = okl__len(facts->given[1]);
     const i64 v3 = OKL_ROW_MAJOR;
@@ -1928,7 +2077,7 @@ static const char *okl__take_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_f32_code = {
-    0x3f8aa88414110f44u, "okl__take_f32", okl__take_f32_text,
+    0x43aab31aba2816a3u, "okl__take_f32", okl__take_f32_text,
     .prepare = okl__take_f32_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -1945,6 +2094,7 @@ static const okl_code okl__take_f32_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_f32_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_f64,
@@ -1978,7 +2128,7 @@ OKL_PART(okl__take_f64_check)
 OKL_PART(okl__take_f64_map)
 static const char *okl__take_f64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     const i64 v2 = okl__len(facts->given[1]);
     const i64 v3 = OKL_ROW_MAJOR;
@@ -1989,7 +2139,7 @@ static const char *okl__take_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_f64_code = {
-    0x4607449ac0b6c639u, "okl__take_f64", okl__take_f64_text,
+    0x5ea20d51acbd7888u, "okl__take_f64", okl__take_f64_text,
     .prepare = okl__take_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2007,6 +2157,7 @@ static const okl_code okl__take_f64_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_f64_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_c64,
@@ -2040,7 +2191,7 @@ OKL_PART(okl__take_c64_check)
 OKL_PART(okl__take_c64_map)
 static const char *okl__take_c64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     const i64 v2 = okl__len(facts->given[1]);
     const i64 v3 = OKL_ROW_MAJOR;
@@ -2051,7 +2202,7 @@ static const char *okl__take_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_c64_code = {
-    0x6e30a1262a588240u, "okl__take_c64", okl__take_c64_text,
+    0xf8bc553ae5fec600u, "okl__take_c64", okl__take_c64_text,
     .prepare = okl__take_c64_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2068,6 +2219,7 @@ static const okl_code okl__take_c64_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_c64_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_c128,
@@ -2101,7 +2253,7 @@ OKL_PART(okl__take_c128_check)
 OKL_PART(okl__take_c128_map)
 static const char *okl__take_c128_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     const i64 v2 = okl__len(facts->given[1]);
     const i64 v3 = OKL_ROW_MAJOR;
@@ -2112,7 +2264,7 @@ static const char *okl__take_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_c128_code = {
-    0x5314873705a9c828u, "okl__take_c128", okl__take_c128_text,
+    0x3bb935cd92864362u, "okl__take_c128", okl__take_c128_text,
     .prepare = okl__take_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2130,6 +2282,7 @@ static const okl_code okl__take_c128_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_c128_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 static const okl_form okl__take_forms[] = {
@@ -2189,14 +2342,14 @@ OKL_FN void okl__take_or_zero_bool_map(OKL_LANES *e) {
 OKL_PART(okl__take_or_zero_bool_map)
 static const char *okl__take_or_zero_bool_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     return NULL;
 }
 static const okl_code okl__take_or_zero_bool_code = {
-    0x6fbee2ea4e5fb4d9u, "okl__take_or_zero_bool", okl__take_or_zero_bool_text,
+    0x9bbd491b6888be2cu, "okl__take_or_zero_bool", okl__take_or_zero_bool_text,
     .prepare = okl__take_or_zero_bool_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2208,6 +2361,7 @@ static const okl_code okl__take_or_zero_bool_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_or_zero_bool_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_or_zero_i32,
@@ -2228,14 +2382,14 @@ OKL_FN void okl__take_or_zero_i32_map(OKL_LANES *e) {
 OKL_PART(okl__take_or_zero_i32_map)
 static const char *okl__take_or_zero_i32_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     return NULL;
 }
 static const okl_code okl__take_or_zero_i32_code = {
-    0x9099162eeb53c959u, "okl__take_or_zero_i32", okl__take_or_zero_i32_text,
+    0xf114f87872adcbfeu, "okl__take_or_zero_i32", okl__take_or_zero_i32_text,
     .prepare = okl__take_or_zero_i32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2246,6 +2400,7 @@ static const okl_code okl__take_or_zero_i32_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_or_zero_i32_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_or_zero_i64,
@@ -2266,14 +2421,14 @@ OKL_FN void okl__take_or_zero_i64_map(OKL_LANES *e) {
 OKL_PART(okl__take_or_zero_i64_map)
 static const char *okl__take_or_zero_i64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     return NULL;
 }
 static const okl_code okl__take_or_zero_i64_code = {
-    0xa640fe2bf974d6bbu, "okl__take_or_zero_i64", okl__take_or_zero_i64_text,
+    0x31b76b0908bf4ff4u, "okl__take_or_zero_i64", okl__take_or_zero_i64_text,
     .prepare = okl__take_or_zero_i64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2284,6 +2439,7 @@ static const okl_code okl__take_or_zero_i64_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_or_zero_i64_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_or_zero_u32,
@@ -2304,14 +2460,14 @@ OKL_FN void okl__take_or_zero_u32_map(OKL_LANES *e) {
 OKL_PART(okl__take_or_zero_u32_map)
 static const char *okl__take_or_zero_u32_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     return NULL;
 }
 static const okl_code okl__take_or_zero_u32_code = {
-    0x17f59190e2465db2u, "okl__take_or_zero_u32", okl__take_or_zero_u32_text,
+    0x1375206a85b67512u, "okl__take_or_zero_u32", okl__take_or_zero_u32_text,
     .prepare = okl__take_or_zero_u32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2322,6 +2478,7 @@ static const okl_code okl__take_or_zero_u32_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_or_zero_u32_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_or_zero_u64,
@@ -2342,14 +2499,14 @@ OKL_FN void okl__take_or_zero_u64_map(OKL_LANES *e) {
 OKL_PART(okl__take_or_zero_u64_map)
 static const char *okl__take_or_zero_u64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     return NULL;
 }
 static const okl_code okl__take_or_zero_u64_code = {
-    0x693bc7b713888ca1u, "okl__take_or_zero_u64", okl__take_or_zero_u64_text,
+    0x8c50664921ccccc3u, "okl__take_or_zero_u64", okl__take_or_zero_u64_text,
     .prepare = okl__take_or_zero_u64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2360,6 +2517,7 @@ static const okl_code okl__take_or_zero_u64_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_or_zero_u64_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_or_zero_f32,
@@ -2380,14 +2538,14 @@ OKL_FN void okl__take_or_zero_f32_map(OKL_LANES *e) {
 OKL_PART(okl__take_or_zero_f32_map)
 static const char *okl__take_or_zero_f32_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     return NULL;
 }
 static const okl_code okl__take_or_zero_f32_code = {
-    0xf1cfd33646a57fa5u, "okl__take_or_zero_f32", okl__take_or_zero_f32_text,
+    0xd729473d2fb7600bu, "okl__take_or_zero_f32", okl__take_or_zero_f32_text,
     .prepare = okl__take_or_zero_f32_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2398,6 +2556,7 @@ static const okl_code okl__take_or_zero_f32_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_or_zero_f32_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_or_zero_f64,
@@ -2418,14 +2577,14 @@ OKL_FN void okl__take_or_zero_f64_map(OKL_LANES *e) {
 OKL_PART(okl__take_or_zero_f64_map)
 static const char *okl__take_or_zero_f64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     return NULL;
 }
 static const okl_code okl__take_or_zero_f64_code = {
-    0x6b9f4da2ff29f12bu, "okl__take_or_zero_f64", okl__take_or_zero_f64_text,
+    0x2bb836b4b8db8007u, "okl__take_or_zero_f64", okl__take_or_zero_f64_text,
     .prepare = okl__take_or_zero_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2437,6 +2596,7 @@ static const okl_code okl__take_or_zero_f64_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_or_zero_f64_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_or_zero_c64,
@@ -2457,14 +2617,14 @@ OKL_FN void okl__take_or_zero_c64_map(OKL_LANES *e) {
 OKL_PART(okl__take_or_zero_c64_map)
 static const char *okl__take_or_zero_c64_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     return NULL;
 }
 static const okl_code okl__take_or_zero_c64_code = {
-    0xa7be484925916cf8u, "okl__take_or_zero_c64", okl__take_or_zero_c64_text,
+    0xa806f82f67b7050bu, "okl__take_or_zero_c64", okl__take_or_zero_c64_text,
     .prepare = okl__take_or_zero_c64_prepare,
     .dtype_count = 3,
     .uniform_count = 2,
@@ -2475,6 +2635,7 @@ static const okl_code okl__take_or_zero_c64_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_or_zero_c64_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 OKL_CODE(okl__take_or_zero_c128,
@@ -2495,14 +2656,14 @@ OKL_FN void okl__take_or_zero_c128_map(OKL_LANES *e) {
 OKL_PART(okl__take_or_zero_c128_map)
 static const char *okl__take_or_zero_c128_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     return NULL;
 }
 static const okl_code okl__take_or_zero_c128_code = {
-    0x32c21bbadfeb2dc7u, "okl__take_or_zero_c128", okl__take_or_zero_c128_text,
+    0x6c9919b8a796ccc6u, "okl__take_or_zero_c128", okl__take_or_zero_c128_text,
     .prepare = okl__take_or_zero_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2514,6 +2675,7 @@ static const okl_code okl__take_or_zero_c128_code = {
         {.family = OKL_FAMILY_MAP,
          .walked = 0x5,
          .map = {OKL_CLONES(okl__take_or_zero_c128_map), 0x5, 5}},},
+    .takes_i32 = 0x4,
 };
 
 static const okl_form okl__take_or_zero_forms[] = {

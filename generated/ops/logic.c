@@ -17,7 +17,7 @@ OKL_FN void okl__bit_and_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_and_i32_map)
 static const okl_code okl__bit_and_i32_code = {
-    0xe2fc77e794189102u, "okl__bit_and_i32", okl__bit_and_i32_text,
+    0x3a8764bd6d751ceau, "okl__bit_and_i32", okl__bit_and_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -38,7 +38,7 @@ OKL_FN void okl__bit_and_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_and_i64_map)
 static const okl_code okl__bit_and_i64_code = {
-    0xae7dd469567e5979u, "okl__bit_and_i64", okl__bit_and_i64_text,
+    0x1b4a6e17c816a4f2u, "okl__bit_and_i64", okl__bit_and_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -59,7 +59,7 @@ OKL_FN void okl__bit_and_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_and_u32_map)
 static const okl_code okl__bit_and_u32_code = {
-    0xd5ad935c0bacd141u, "okl__bit_and_u32", okl__bit_and_u32_text,
+    0xb534c9f4e64356a3u, "okl__bit_and_u32", okl__bit_and_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -80,7 +80,7 @@ OKL_FN void okl__bit_and_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_and_u64_map)
 static const okl_code okl__bit_and_u64_code = {
-    0xcdc443de5ef1aae8u, "okl__bit_and_u64", okl__bit_and_u64_text,
+    0xde1b20e2ade98197u, "okl__bit_and_u64", okl__bit_and_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -130,7 +130,7 @@ OKL_FN void okl__bit_not_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_not_i32_map)
 static const okl_code okl__bit_not_i32_code = {
-    0xba9c2406159027edu, "okl__bit_not_i32", okl__bit_not_i32_text,
+    0xa0daf393c5e24083u, "okl__bit_not_i32", okl__bit_not_i32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -150,7 +150,7 @@ OKL_FN void okl__bit_not_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_not_i64_map)
 static const okl_code okl__bit_not_i64_code = {
-    0xefb211497a40159bu, "okl__bit_not_i64", okl__bit_not_i64_text,
+    0xe83a4bddf210a4e5u, "okl__bit_not_i64", okl__bit_not_i64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -170,7 +170,7 @@ OKL_FN void okl__bit_not_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_not_u32_map)
 static const okl_code okl__bit_not_u32_code = {
-    0x98d56dbb48269514u, "okl__bit_not_u32", okl__bit_not_u32_text,
+    0x031caa666bcbe0dfu, "okl__bit_not_u32", okl__bit_not_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -190,7 +190,7 @@ OKL_FN void okl__bit_not_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_not_u64_map)
 static const okl_code okl__bit_not_u64_code = {
-    0x8ab2df9f212096e4u, "okl__bit_not_u64", okl__bit_not_u64_text,
+    0xf709670cbc8083afu, "okl__bit_not_u64", okl__bit_not_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -241,7 +241,7 @@ OKL_FN void okl__bit_or_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_or_i32_map)
 static const okl_code okl__bit_or_i32_code = {
-    0x2d9228be89e805d2u, "okl__bit_or_i32", okl__bit_or_i32_text,
+    0x90b1aa459fa52526u, "okl__bit_or_i32", okl__bit_or_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -262,7 +262,7 @@ OKL_FN void okl__bit_or_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_or_i64_map)
 static const okl_code okl__bit_or_i64_code = {
-    0xa1b2875d9c23b0f4u, "okl__bit_or_i64", okl__bit_or_i64_text,
+    0x5898afacbcc3f43du, "okl__bit_or_i64", okl__bit_or_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -283,7 +283,7 @@ OKL_FN void okl__bit_or_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_or_u32_map)
 static const okl_code okl__bit_or_u32_code = {
-    0xcf05e0a6f16a7669u, "okl__bit_or_u32", okl__bit_or_u32_text,
+    0x9fadd857cca45cffu, "okl__bit_or_u32", okl__bit_or_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -304,7 +304,7 @@ OKL_FN void okl__bit_or_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_or_u64_map)
 static const okl_code okl__bit_or_u64_code = {
-    0x6246468ba071fc29u, "okl__bit_or_u64", okl__bit_or_u64_text,
+    0x0eef3b1727577fc7u, "okl__bit_or_u64", okl__bit_or_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -355,7 +355,7 @@ OKL_FN void okl__bit_xor_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_xor_i32_map)
 static const okl_code okl__bit_xor_i32_code = {
-    0xe335fce622b8ed03u, "okl__bit_xor_i32", okl__bit_xor_i32_text,
+    0x77811c7d5a474a5au, "okl__bit_xor_i32", okl__bit_xor_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -376,7 +376,7 @@ OKL_FN void okl__bit_xor_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_xor_i64_map)
 static const okl_code okl__bit_xor_i64_code = {
-    0x5de3b87cacd22914u, "okl__bit_xor_i64", okl__bit_xor_i64_text,
+    0xe2d8fe8cc9f43e10u, "okl__bit_xor_i64", okl__bit_xor_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -397,7 +397,7 @@ OKL_FN void okl__bit_xor_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_xor_u32_map)
 static const okl_code okl__bit_xor_u32_code = {
-    0x500a0e1529f387e9u, "okl__bit_xor_u32", okl__bit_xor_u32_text,
+    0xd4a73ae54a2944d6u, "okl__bit_xor_u32", okl__bit_xor_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -418,7 +418,7 @@ OKL_FN void okl__bit_xor_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__bit_xor_u64_map)
 static const okl_code okl__bit_xor_u64_code = {
-    0xa1fa48905dea948cu, "okl__bit_xor_u64", okl__bit_xor_u64_text,
+    0x1811a5657d5fc9f6u, "okl__bit_xor_u64", okl__bit_xor_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -469,7 +469,7 @@ OKL_FN void okl__logical_and_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_bool_map)
 static const okl_code okl__logical_and_bool_code = {
-    0xe2fc77e794189102u, "okl__logical_and_bool", okl__logical_and_bool_text,
+    0x3a8764bd6d751ceau, "okl__logical_and_bool", okl__logical_and_bool_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -492,7 +492,7 @@ OKL_FN void okl__logical_and_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_i32_map)
 static const okl_code okl__logical_and_i32_code = {
-    0x6402e3df9a4212c4u, "okl__logical_and_i32", okl__logical_and_i32_text,
+    0x90f9479b3aaa6d01u, "okl__logical_and_i32", okl__logical_and_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -515,7 +515,7 @@ OKL_FN void okl__logical_and_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_i64_map)
 static const okl_code okl__logical_and_i64_code = {
-    0x1e0da539be2caf81u, "okl__logical_and_i64", okl__logical_and_i64_text,
+    0x5d32257c1ae3f6feu, "okl__logical_and_i64", okl__logical_and_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -538,7 +538,7 @@ OKL_FN void okl__logical_and_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_u32_map)
 static const okl_code okl__logical_and_u32_code = {
-    0xf1aa1739a729ca15u, "okl__logical_and_u32", okl__logical_and_u32_text,
+    0x4b67fc860e1972abu, "okl__logical_and_u32", okl__logical_and_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -561,7 +561,7 @@ OKL_FN void okl__logical_and_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_u64_map)
 static const okl_code okl__logical_and_u64_code = {
-    0x7a7c1f2616b418b5u, "okl__logical_and_u64", okl__logical_and_u64_text,
+    0xb6411b7a0e44d55eu, "okl__logical_and_u64", okl__logical_and_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -584,7 +584,7 @@ OKL_FN void okl__logical_and_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_f32_map)
 static const okl_code okl__logical_and_f32_code = {
-    0x61c5c23832c82c35u, "okl__logical_and_f32", okl__logical_and_f32_text,
+    0x8136f3c3f1c09c71u, "okl__logical_and_f32", okl__logical_and_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -607,7 +607,7 @@ OKL_FN void okl__logical_and_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_f64_map)
 static const okl_code okl__logical_and_f64_code = {
-    0xf578449863c5f871u, "okl__logical_and_f64", okl__logical_and_f64_text,
+    0x82c60f5044751b63u, "okl__logical_and_f64", okl__logical_and_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -631,7 +631,7 @@ OKL_FN void okl__logical_and_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_c64_map)
 static const okl_code okl__logical_and_c64_code = {
-    0x0e395f9fae8c3985u, "okl__logical_and_c64", okl__logical_and_c64_text,
+    0xdc2469c946052a7du, "okl__logical_and_c64", okl__logical_and_c64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -654,7 +654,7 @@ OKL_FN void okl__logical_and_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_and_c128_map)
 static const okl_code okl__logical_and_c128_code = {
-    0xb49e518b5075503du, "okl__logical_and_c128", okl__logical_and_c128_text,
+    0xc62711336a33df47u, "okl__logical_and_c128", okl__logical_and_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -714,7 +714,7 @@ OKL_FN void okl__logical_not_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_bool_map)
 static const okl_code okl__logical_not_bool_code = {
-    0xe89745f653b7b604u, "okl__logical_not_bool", okl__logical_not_bool_text,
+    0xcf096d4b4c55b7c4u, "okl__logical_not_bool", okl__logical_not_bool_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -735,7 +735,7 @@ OKL_FN void okl__logical_not_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_i32_map)
 static const okl_code okl__logical_not_i32_code = {
-    0x9d0a8b2d407cd1c2u, "okl__logical_not_i32", okl__logical_not_i32_text,
+    0x4120ea7fc31c4971u, "okl__logical_not_i32", okl__logical_not_i32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -756,7 +756,7 @@ OKL_FN void okl__logical_not_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_i64_map)
 static const okl_code okl__logical_not_i64_code = {
-    0xfc9ab503d74cfb82u, "okl__logical_not_i64", okl__logical_not_i64_text,
+    0xdb77ef9e96b3cd67u, "okl__logical_not_i64", okl__logical_not_i64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -777,7 +777,7 @@ OKL_FN void okl__logical_not_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_u32_map)
 static const okl_code okl__logical_not_u32_code = {
-    0xa9f73e06403ef6f6u, "okl__logical_not_u32", okl__logical_not_u32_text,
+    0xf7c9dd6e6f480ee9u, "okl__logical_not_u32", okl__logical_not_u32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -798,7 +798,7 @@ OKL_FN void okl__logical_not_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_u64_map)
 static const okl_code okl__logical_not_u64_code = {
-    0x143a57358933a6f3u, "okl__logical_not_u64", okl__logical_not_u64_text,
+    0x51f526aca9ccd261u, "okl__logical_not_u64", okl__logical_not_u64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -819,7 +819,7 @@ OKL_FN void okl__logical_not_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_f32_map)
 static const okl_code okl__logical_not_f32_code = {
-    0x6585cff94092a882u, "okl__logical_not_f32", okl__logical_not_f32_text,
+    0x39c5de860c359f3fu, "okl__logical_not_f32", okl__logical_not_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -840,7 +840,7 @@ OKL_FN void okl__logical_not_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_f64_map)
 static const okl_code okl__logical_not_f64_code = {
-    0x946b4505874ad7b6u, "okl__logical_not_f64", okl__logical_not_f64_text,
+    0x7ec077e284a70e8bu, "okl__logical_not_f64", okl__logical_not_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -862,7 +862,7 @@ OKL_FN void okl__logical_not_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_c64_map)
 static const okl_code okl__logical_not_c64_code = {
-    0x2259424bba51daf9u, "okl__logical_not_c64", okl__logical_not_c64_text,
+    0x7f01ce78dea45213u, "okl__logical_not_c64", okl__logical_not_c64_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -883,7 +883,7 @@ OKL_FN void okl__logical_not_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_not_c128_map)
 static const okl_code okl__logical_not_c128_code = {
-    0xb364bda58db2ceadu, "okl__logical_not_c128", okl__logical_not_c128_text,
+    0x8c6e922bf23a6717u, "okl__logical_not_c128", okl__logical_not_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -944,7 +944,7 @@ OKL_FN void okl__logical_or_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_bool_map)
 static const okl_code okl__logical_or_bool_code = {
-    0x2d9228be89e805d2u, "okl__logical_or_bool", okl__logical_or_bool_text,
+    0x90b1aa459fa52526u, "okl__logical_or_bool", okl__logical_or_bool_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -967,7 +967,7 @@ OKL_FN void okl__logical_or_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_i32_map)
 static const okl_code okl__logical_or_i32_code = {
-    0xb0b3b66d390b273cu, "okl__logical_or_i32", okl__logical_or_i32_text,
+    0x28227da50031f203u, "okl__logical_or_i32", okl__logical_or_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -990,7 +990,7 @@ OKL_FN void okl__logical_or_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_i64_map)
 static const okl_code okl__logical_or_i64_code = {
-    0x4e876e7b85edae8cu, "okl__logical_or_i64", okl__logical_or_i64_text,
+    0x4df5f06f801bea46u, "okl__logical_or_i64", okl__logical_or_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1013,7 +1013,7 @@ OKL_FN void okl__logical_or_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_u32_map)
 static const okl_code okl__logical_or_u32_code = {
-    0x082057b2a29bb784u, "okl__logical_or_u32", okl__logical_or_u32_text,
+    0x44fb56913e0f0ca3u, "okl__logical_or_u32", okl__logical_or_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1036,7 +1036,7 @@ OKL_FN void okl__logical_or_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_u64_map)
 static const okl_code okl__logical_or_u64_code = {
-    0x25e94b1fa9ec646du, "okl__logical_or_u64", okl__logical_or_u64_text,
+    0x00f0763bb3a9450cu, "okl__logical_or_u64", okl__logical_or_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1059,7 +1059,7 @@ OKL_FN void okl__logical_or_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_f32_map)
 static const okl_code okl__logical_or_f32_code = {
-    0x2c0185daac61972au, "okl__logical_or_f32", okl__logical_or_f32_text,
+    0xf66e3b1552ac084bu, "okl__logical_or_f32", okl__logical_or_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1082,7 +1082,7 @@ OKL_FN void okl__logical_or_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_f64_map)
 static const okl_code okl__logical_or_f64_code = {
-    0xb876875872580a89u, "okl__logical_or_f64", okl__logical_or_f64_text,
+    0xb8fbf0041741646au, "okl__logical_or_f64", okl__logical_or_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -1106,7 +1106,7 @@ OKL_FN void okl__logical_or_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_c64_map)
 static const okl_code okl__logical_or_c64_code = {
-    0x153c00732030bfa3u, "okl__logical_or_c64", okl__logical_or_c64_text,
+    0x13749186f8c6233fu, "okl__logical_or_c64", okl__logical_or_c64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1129,7 +1129,7 @@ OKL_FN void okl__logical_or_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_or_c128_map)
 static const okl_code okl__logical_or_c128_code = {
-    0x57434d9312d4c5f2u, "okl__logical_or_c128", okl__logical_or_c128_text,
+    0xda6bf8a315dd144bu, "okl__logical_or_c128", okl__logical_or_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -1190,7 +1190,7 @@ OKL_FN void okl__logical_xor_bool_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_bool_map)
 static const okl_code okl__logical_xor_bool_code = {
-    0x1505b6492dc9ba43u, "okl__logical_xor_bool", okl__logical_xor_bool_text,
+    0x83ef7288c15d4f52u, "okl__logical_xor_bool", okl__logical_xor_bool_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1213,7 +1213,7 @@ OKL_FN void okl__logical_xor_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_i32_map)
 static const okl_code okl__logical_xor_i32_code = {
-    0x1ee338f22572b32eu, "okl__logical_xor_i32", okl__logical_xor_i32_text,
+    0x30285256cb5d26b6u, "okl__logical_xor_i32", okl__logical_xor_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1236,7 +1236,7 @@ OKL_FN void okl__logical_xor_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_i64_map)
 static const okl_code okl__logical_xor_i64_code = {
-    0xef82e20ef53cae91u, "okl__logical_xor_i64", okl__logical_xor_i64_text,
+    0x092b4eedfdc03a8cu, "okl__logical_xor_i64", okl__logical_xor_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1259,7 +1259,7 @@ OKL_FN void okl__logical_xor_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_u32_map)
 static const okl_code okl__logical_xor_u32_code = {
-    0xcaa1e4a4f1a7099au, "okl__logical_xor_u32", okl__logical_xor_u32_text,
+    0xec203cf57083cb41u, "okl__logical_xor_u32", okl__logical_xor_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1282,7 +1282,7 @@ OKL_FN void okl__logical_xor_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_u64_map)
 static const okl_code okl__logical_xor_u64_code = {
-    0x28939de9507e38f7u, "okl__logical_xor_u64", okl__logical_xor_u64_text,
+    0x596583ca33cda093u, "okl__logical_xor_u64", okl__logical_xor_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1305,7 +1305,7 @@ OKL_FN void okl__logical_xor_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_f32_map)
 static const okl_code okl__logical_xor_f32_code = {
-    0x8d81016a3271c88fu, "okl__logical_xor_f32", okl__logical_xor_f32_text,
+    0xb259bfff3b03c190u, "okl__logical_xor_f32", okl__logical_xor_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1328,7 +1328,7 @@ OKL_FN void okl__logical_xor_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_f64_map)
 static const okl_code okl__logical_xor_f64_code = {
-    0xc262cf8131a29dccu, "okl__logical_xor_f64", okl__logical_xor_f64_text,
+    0x922bd0d69162ae00u, "okl__logical_xor_f64", okl__logical_xor_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -1352,7 +1352,7 @@ OKL_FN void okl__logical_xor_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_c64_map)
 static const okl_code okl__logical_xor_c64_code = {
-    0xd18c6a6585604d0eu, "okl__logical_xor_c64", okl__logical_xor_c64_text,
+    0xb9a5948b3b6ccdc9u, "okl__logical_xor_c64", okl__logical_xor_c64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1375,7 +1375,7 @@ OKL_FN void okl__logical_xor_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__logical_xor_c128_map)
 static const okl_code okl__logical_xor_c128_code = {
-    0xdbadc71cf4a68e63u, "okl__logical_xor_c128", okl__logical_xor_c128_text,
+    0x58e6da48e08b6976u, "okl__logical_xor_c128", okl__logical_xor_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -1436,7 +1436,7 @@ OKL_FN void okl__shift_left_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_left_i32_map)
 static const okl_code okl__shift_left_i32_code = {
-    0x0d9abd39720523b9u, "okl__shift_left_i32", okl__shift_left_i32_text,
+    0xd5e9eda1830c24b8u, "okl__shift_left_i32", okl__shift_left_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1457,7 +1457,7 @@ OKL_FN void okl__shift_left_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_left_i64_map)
 static const okl_code okl__shift_left_i64_code = {
-    0xd35a77301ab797d0u, "okl__shift_left_i64", okl__shift_left_i64_text,
+    0xffd60989fd9b1c84u, "okl__shift_left_i64", okl__shift_left_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1478,7 +1478,7 @@ OKL_FN void okl__shift_left_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_left_u32_map)
 static const okl_code okl__shift_left_u32_code = {
-    0x4ed7be624fc200a3u, "okl__shift_left_u32", okl__shift_left_u32_text,
+    0x95653a0c534e294bu, "okl__shift_left_u32", okl__shift_left_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1499,7 +1499,7 @@ OKL_FN void okl__shift_left_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_left_u64_map)
 static const okl_code okl__shift_left_u64_code = {
-    0xbe36d2695fdc4f68u, "okl__shift_left_u64", okl__shift_left_u64_text,
+    0x17565f2c2b7d3b01u, "okl__shift_left_u64", okl__shift_left_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1550,7 +1550,7 @@ OKL_FN void okl__shift_right_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_right_i32_map)
 static const okl_code okl__shift_right_i32_code = {
-    0x329558b521443333u, "okl__shift_right_i32", okl__shift_right_i32_text,
+    0xedd33bb64bab6a0bu, "okl__shift_right_i32", okl__shift_right_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1571,7 +1571,7 @@ OKL_FN void okl__shift_right_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_right_i64_map)
 static const okl_code okl__shift_right_i64_code = {
-    0xdc8472ed31d39a6bu, "okl__shift_right_i64", okl__shift_right_i64_text,
+    0x5ab70fd8f17d2e2du, "okl__shift_right_i64", okl__shift_right_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1592,7 +1592,7 @@ OKL_FN void okl__shift_right_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_right_u32_map)
 static const okl_code okl__shift_right_u32_code = {
-    0xe8b6d87674288ac1u, "okl__shift_right_u32", okl__shift_right_u32_text,
+    0x654741dc0e4b4cb2u, "okl__shift_right_u32", okl__shift_right_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1613,7 +1613,7 @@ OKL_FN void okl__shift_right_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__shift_right_u64_map)
 static const okl_code okl__shift_right_u64_code = {
-    0x0b551ab7dfe2fb55u, "okl__shift_right_u64", okl__shift_right_u64_text,
+    0x4076148ddeaee3b4u, "okl__shift_right_u64", okl__shift_right_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){

@@ -15,7 +15,7 @@ OKL_FN void okl__matmul_i32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_i32_map)
 static const okl_code okl__matmul_i32_code = {
-    0x7dc7e87d976f22c2u, "okl__matmul_i32", okl__matmul_i32_text,
+    0x12016739daf4af6cu, "okl__matmul_i32", okl__matmul_i32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -35,7 +35,7 @@ OKL_FN void okl__matmul_i64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_i64_map)
 static const okl_code okl__matmul_i64_code = {
-    0x1a6bcece311d9c3bu, "okl__matmul_i64", okl__matmul_i64_text,
+    0x889b66ee6b15f9c8u, "okl__matmul_i64", okl__matmul_i64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -55,7 +55,7 @@ OKL_FN void okl__matmul_u32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_u32_map)
 static const okl_code okl__matmul_u32_code = {
-    0xa38f56b102a80804u, "okl__matmul_u32", okl__matmul_u32_text,
+    0x3d3e255b70d4fa88u, "okl__matmul_u32", okl__matmul_u32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -75,7 +75,7 @@ OKL_FN void okl__matmul_u64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_u64_map)
 static const okl_code okl__matmul_u64_code = {
-    0x7254a13ae372b5a9u, "okl__matmul_u64", okl__matmul_u64_text,
+    0x97488cadfddd13b0u, "okl__matmul_u64", okl__matmul_u64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -95,7 +95,7 @@ OKL_FN void okl__matmul_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_f32_map)
 static const okl_code okl__matmul_f32_code = {
-    0xfa51eaa6d8a9c6ffu, "okl__matmul_f32", okl__matmul_f32_text,
+    0x6b3adc985214e5bfu, "okl__matmul_f32", okl__matmul_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -115,7 +115,7 @@ OKL_FN void okl__matmul_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_f64_map)
 static const okl_code okl__matmul_f64_code = {
-    0x06116f484ebb2e76u, "okl__matmul_f64", okl__matmul_f64_text,
+    0x5a55bb04633a2478u, "okl__matmul_f64", okl__matmul_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -136,7 +136,7 @@ OKL_FN void okl__matmul_c64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_c64_map)
 static const okl_code okl__matmul_c64_code = {
-    0x7c5e000a39c46777u, "okl__matmul_c64", okl__matmul_c64_text,
+    0xd60389bb4f9fc259u, "okl__matmul_c64", okl__matmul_c64_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -156,7 +156,7 @@ OKL_FN void okl__matmul_c128_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_c128_map)
 static const okl_code okl__matmul_c128_code = {
-    0x41d3f352c0b26af3u, "okl__matmul_c128", okl__matmul_c128_text,
+    0x21f08c005af5dc87u, "okl__matmul_c128", okl__matmul_c128_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -217,7 +217,7 @@ OKL_FN void okl__matmul_bias_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_bias_f32_map)
 static const okl_code okl__matmul_bias_f32_code = {
-    0x7519956ced1da924u, "okl__matmul_bias_f32", okl__matmul_bias_f32_text,
+    0x667cc5b75a523d6du, "okl__matmul_bias_f32", okl__matmul_bias_f32_text,
     .dtype_count = 4,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -239,7 +239,7 @@ OKL_FN void okl__matmul_bias_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__matmul_bias_f64_map)
 static const okl_code okl__matmul_bias_f64_code = {
-    0x80d3c49b04d46105u, "okl__matmul_bias_f64", okl__matmul_bias_f64_text,
+    0x29c743f77c22e03du, "okl__matmul_bias_f64", okl__matmul_bias_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
     .step_count = 1,
@@ -311,7 +311,7 @@ static const char *okl__matmul_bias_gelu_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__matmul_bias_gelu_f8e4m3_code = {
-    0x73c87687d6ba5aaeu, "okl__matmul_bias_gelu_f8e4m3", okl__matmul_bias_gelu_f8e4m3_text,
+    0x23665b8a19495cc6u, "okl__matmul_bias_gelu_f8e4m3", okl__matmul_bias_gelu_f8e4m3_text,
     .prepare = okl__matmul_bias_gelu_f8e4m3_prepare,
     .dtype_count = 5,
     .uniform_count = 1,
@@ -354,7 +354,7 @@ static const char *okl__matmul_bias_gelu_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__matmul_bias_gelu_f32_code = {
-    0xa97e27abfbbb14edu, "okl__matmul_bias_gelu_f32", okl__matmul_bias_gelu_f32_text,
+    0x0ecb21ffeb6048aau, "okl__matmul_bias_gelu_f32", okl__matmul_bias_gelu_f32_text,
     .prepare = okl__matmul_bias_gelu_f32_prepare,
     .dtype_count = 5,
     .uniform_count = 1,
@@ -397,7 +397,7 @@ static const char *okl__matmul_bias_gelu_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__matmul_bias_gelu_f64_code = {
-    0x241d056a34092bbbu, "okl__matmul_bias_gelu_f64", okl__matmul_bias_gelu_f64_text,
+    0xe887482937fe6c11u, "okl__matmul_bias_gelu_f64", okl__matmul_bias_gelu_f64_text,
     .prepare = okl__matmul_bias_gelu_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,

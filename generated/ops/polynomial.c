@@ -13,54 +13,54 @@ OKL_FN void okl__chebyshev_t_f32_map(OKL_LANES *e) {
     const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
     const i32 v2 = (i32)OKL_UNIFORM(2);
     const f32 v3 = f32_from_bits((u32)OKL_UNIFORM(3));
-    f32 p4[OKL_N], p5[OKL_N];
-    f32 a8[OKL_N];
+    f32 p4_0[OKL_N], p4_1[OKL_N];
+    f32 a7[OKL_N];
     OKL_EACH {
-        const f32 v6 = 2.0f * s1[j];
-        const f32 v7 = v2 ? 1.0f : s1[j];
-        p4[j] = v7;
-        p5[j] = v3;
-        a8[j] = v6;
+        const f32 v5 = 2.0f * s1[j];
+        const f32 v6 = v2 ? 1.0f : s1[j];
+        p4_0[j] = v6;
+        p4_1[j] = v3;
+        a7[j] = v5;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
             OKL_EACH {
-                const f32 v9 = -p5[j];
-                const f32 v10 = f32_fma(a8[j], p4[j], v9);
-                const f32 next = v10;
-                p5[j] = p4[j];
-                p4[j] = next;
+                const f32 v8 = -p4_1[j];
+                const f32 v9 = f32_fma(a7[j], p4_0[j], v8);
+                const f32 next = v9;
+                p4_1[j] = p4_0[j];
+                p4_0[j] = next;
             }
         }
     }
-    i32 bad14 = 0;
+    i32 bad13 = 0;
     OKL_EACH {
-        bad14 |= !f32_isfinite(p4[j]);
+        bad13 |= !f32_isfinite(p4_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad14 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad13 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f32 e11 = s1[0];
+        f32 e10 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f32_isfinite(p4[j]);
-            e11 = j <= lane ? s1[j] : e11;
+            lost0 |= (j == lane) & !f32_isfinite(p4_0[j]);
+            e10 = j <= lane ? s1[j] : e10;
         }
         if (!(lost0)) continue;
-        const f32 v12 = 2.0f * e11;
-        const f32 v13 = v2 ? 1.0f : e11;
-        f32 p[4] = {v13, v3};
+        const f32 v11 = 2.0f * e10;
+        const f32 v12 = v2 ? 1.0f : e10;
+        f32 p[4] = {v12, v3};
         i64 exponent = f32_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            f32 factors[4] = {v12, v1};
+            f32 factors[4] = {v11, v1};
             exponent += f32_scaled_step(p, 2, factors);
         }
         const f32 term0 = f32_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p4[j] = (j == lane) & lost0 ? term0 : p4[j];
+            p4_0[j] = (j == lane) & lost0 ? term0 : p4_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p4[j];
+        s0[j] = p4_0[j];
     }
 })
 OKL_PART(okl__chebyshev_t_f32_map)
@@ -80,7 +80,7 @@ static const char *okl__chebyshev_t_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_t_f32_code = {
-    0x34260a4f9906439fu, "okl__chebyshev_t_f32", okl__chebyshev_t_f32_text,
+    0x7a1edc0cf9ef8cabu, "okl__chebyshev_t_f32", okl__chebyshev_t_f32_text,
     .prepare = okl__chebyshev_t_f32_prepare,
     .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
@@ -100,54 +100,54 @@ OKL_FN void okl__chebyshev_t_f64_map(OKL_LANES *e) {
     const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
     const i32 v2 = (i32)OKL_UNIFORM(2);
     const f64 v3 = f64_from_bits(OKL_UNIFORM(3));
-    f64 p4[OKL_N], p5[OKL_N];
-    f64 a8[OKL_N];
+    f64 p4_0[OKL_N], p4_1[OKL_N];
+    f64 a7[OKL_N];
     OKL_EACH {
-        const f64 v6 = 2.0 * s1[j];
-        const f64 v7 = v2 ? 1.0 : s1[j];
-        p4[j] = v7;
-        p5[j] = v3;
-        a8[j] = v6;
+        const f64 v5 = 2.0 * s1[j];
+        const f64 v6 = v2 ? 1.0 : s1[j];
+        p4_0[j] = v6;
+        p4_1[j] = v3;
+        a7[j] = v5;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
             OKL_EACH {
-                const f64 v9 = -p5[j];
-                const f64 v10 = f64_fma(a8[j], p4[j], v9);
-                const f64 next = v10;
-                p5[j] = p4[j];
-                p4[j] = next;
+                const f64 v8 = -p4_1[j];
+                const f64 v9 = f64_fma(a7[j], p4_0[j], v8);
+                const f64 next = v9;
+                p4_1[j] = p4_0[j];
+                p4_0[j] = next;
             }
         }
     }
-    i32 bad14 = 0;
+    i32 bad13 = 0;
     OKL_EACH {
-        bad14 |= !f64_isfinite(p4[j]);
+        bad13 |= !f64_isfinite(p4_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad14 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad13 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f64 e11 = s1[0];
+        f64 e10 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f64_isfinite(p4[j]);
-            e11 = j <= lane ? s1[j] : e11;
+            lost0 |= (j == lane) & !f64_isfinite(p4_0[j]);
+            e10 = j <= lane ? s1[j] : e10;
         }
         if (!(lost0)) continue;
-        const f64 v12 = 2.0 * e11;
-        const f64 v13 = v2 ? 1.0 : e11;
-        f64 p[4] = {v13, v3};
+        const f64 v11 = 2.0 * e10;
+        const f64 v12 = v2 ? 1.0 : e10;
+        f64 p[4] = {v12, v3};
         i64 exponent = f64_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            f64 factors[4] = {v12, v1};
+            f64 factors[4] = {v11, v1};
             exponent += f64_scaled_step(p, 2, factors);
         }
         const f64 term0 = f64_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p4[j] = (j == lane) & lost0 ? term0 : p4[j];
+            p4_0[j] = (j == lane) & lost0 ? term0 : p4_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p4[j];
+        s0[j] = p4_0[j];
     }
 })
 OKL_PART(okl__chebyshev_t_f64_map)
@@ -167,7 +167,7 @@ static const char *okl__chebyshev_t_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_t_f64_code = {
-    0x939f21bb135811bcu, "okl__chebyshev_t_f64", okl__chebyshev_t_f64_text,
+    0x5774f761cbdbfb52u, "okl__chebyshev_t_f64", okl__chebyshev_t_f64_text,
     .prepare = okl__chebyshev_t_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,
@@ -216,54 +216,54 @@ OKL_FN void okl__chebyshev_u_f32_map(OKL_LANES *e) {
     const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
     const i32 v2 = (i32)OKL_UNIFORM(2);
     const f32 v3 = f32_from_bits((u32)OKL_UNIFORM(3));
-    f32 p4[OKL_N], p5[OKL_N];
-    f32 a8[OKL_N];
+    f32 p4_0[OKL_N], p4_1[OKL_N];
+    f32 a7[OKL_N];
     OKL_EACH {
-        const f32 v6 = 2.0f * s1[j];
-        const f32 v7 = v2 ? 1.0f : v6;
-        p4[j] = v7;
-        p5[j] = v3;
-        a8[j] = v6;
+        const f32 v5 = 2.0f * s1[j];
+        const f32 v6 = v2 ? 1.0f : v5;
+        p4_0[j] = v6;
+        p4_1[j] = v3;
+        a7[j] = v5;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
             OKL_EACH {
-                const f32 v9 = -p5[j];
-                const f32 v10 = f32_fma(a8[j], p4[j], v9);
-                const f32 next = v10;
-                p5[j] = p4[j];
-                p4[j] = next;
+                const f32 v8 = -p4_1[j];
+                const f32 v9 = f32_fma(a7[j], p4_0[j], v8);
+                const f32 next = v9;
+                p4_1[j] = p4_0[j];
+                p4_0[j] = next;
             }
         }
     }
-    i32 bad14 = 0;
+    i32 bad13 = 0;
     OKL_EACH {
-        bad14 |= !f32_isfinite(p4[j]);
+        bad13 |= !f32_isfinite(p4_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad14 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad13 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f32 e11 = s1[0];
+        f32 e10 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f32_isfinite(p4[j]);
-            e11 = j <= lane ? s1[j] : e11;
+            lost0 |= (j == lane) & !f32_isfinite(p4_0[j]);
+            e10 = j <= lane ? s1[j] : e10;
         }
         if (!(lost0)) continue;
-        const f32 v12 = 2.0f * e11;
-        const f32 v13 = v2 ? 1.0f : v12;
-        f32 p[4] = {v13, v3};
+        const f32 v11 = 2.0f * e10;
+        const f32 v12 = v2 ? 1.0f : v11;
+        f32 p[4] = {v12, v3};
         i64 exponent = f32_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            f32 factors[4] = {v12, v1};
+            f32 factors[4] = {v11, v1};
             exponent += f32_scaled_step(p, 2, factors);
         }
         const f32 term0 = f32_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p4[j] = (j == lane) & lost0 ? term0 : p4[j];
+            p4_0[j] = (j == lane) & lost0 ? term0 : p4_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p4[j];
+        s0[j] = p4_0[j];
     }
 })
 OKL_PART(okl__chebyshev_u_f32_map)
@@ -283,7 +283,7 @@ static const char *okl__chebyshev_u_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_u_f32_code = {
-    0xc4e58de104c4667eu, "okl__chebyshev_u_f32", okl__chebyshev_u_f32_text,
+    0x011cf50549089638u, "okl__chebyshev_u_f32", okl__chebyshev_u_f32_text,
     .prepare = okl__chebyshev_u_f32_prepare,
     .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
@@ -303,54 +303,54 @@ OKL_FN void okl__chebyshev_u_f64_map(OKL_LANES *e) {
     const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
     const i32 v2 = (i32)OKL_UNIFORM(2);
     const f64 v3 = f64_from_bits(OKL_UNIFORM(3));
-    f64 p4[OKL_N], p5[OKL_N];
-    f64 a8[OKL_N];
+    f64 p4_0[OKL_N], p4_1[OKL_N];
+    f64 a7[OKL_N];
     OKL_EACH {
-        const f64 v6 = 2.0 * s1[j];
-        const f64 v7 = v2 ? 1.0 : v6;
-        p4[j] = v7;
-        p5[j] = v3;
-        a8[j] = v6;
+        const f64 v5 = 2.0 * s1[j];
+        const f64 v6 = v2 ? 1.0 : v5;
+        p4_0[j] = v6;
+        p4_1[j] = v3;
+        a7[j] = v5;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
             OKL_EACH {
-                const f64 v9 = -p5[j];
-                const f64 v10 = f64_fma(a8[j], p4[j], v9);
-                const f64 next = v10;
-                p5[j] = p4[j];
-                p4[j] = next;
+                const f64 v8 = -p4_1[j];
+                const f64 v9 = f64_fma(a7[j], p4_0[j], v8);
+                const f64 next = v9;
+                p4_1[j] = p4_0[j];
+                p4_0[j] = next;
             }
         }
     }
-    i32 bad14 = 0;
+    i32 bad13 = 0;
     OKL_EACH {
-        bad14 |= !f64_isfinite(p4[j]);
+        bad13 |= !f64_isfinite(p4_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad14 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad13 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f64 e11 = s1[0];
+        f64 e10 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f64_isfinite(p4[j]);
-            e11 = j <= lane ? s1[j] : e11;
+            lost0 |= (j == lane) & !f64_isfinite(p4_0[j]);
+            e10 = j <= lane ? s1[j] : e10;
         }
         if (!(lost0)) continue;
-        const f64 v12 = 2.0 * e11;
-        const f64 v13 = v2 ? 1.0 : v12;
-        f64 p[4] = {v13, v3};
+        const f64 v11 = 2.0 * e10;
+        const f64 v12 = v2 ? 1.0 : v11;
+        f64 p[4] = {v12, v3};
         i64 exponent = f64_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            f64 factors[4] = {v12, v1};
+            f64 factors[4] = {v11, v1};
             exponent += f64_scaled_step(p, 2, factors);
         }
         const f64 term0 = f64_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p4[j] = (j == lane) & lost0 ? term0 : p4[j];
+            p4_0[j] = (j == lane) & lost0 ? term0 : p4_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p4[j];
+        s0[j] = p4_0[j];
     }
 })
 OKL_PART(okl__chebyshev_u_f64_map)
@@ -370,7 +370,7 @@ static const char *okl__chebyshev_u_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_u_f64_code = {
-    0xfba497662feda70eu, "okl__chebyshev_u_f64", okl__chebyshev_u_f64_text,
+    0xee855836d7688f55u, "okl__chebyshev_u_f64", okl__chebyshev_u_f64_text,
     .prepare = okl__chebyshev_u_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,
@@ -419,56 +419,56 @@ OKL_FN void okl__chebyshev_v_f32_map(OKL_LANES *e) {
     const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
     const i32 v2 = (i32)OKL_UNIFORM(2);
     const f32 v3 = f32_from_bits((u32)OKL_UNIFORM(3));
-    f32 p4[OKL_N], p5[OKL_N];
-    f32 a9[OKL_N];
+    f32 p4_0[OKL_N], p4_1[OKL_N];
+    f32 a8[OKL_N];
     OKL_EACH {
-        const f32 v6 = 2.0f * s1[j];
-        const f32 v7 = v6 - 1.0f;
-        const f32 v8 = v2 ? 1.0f : v7;
-        p4[j] = v8;
-        p5[j] = v3;
-        a9[j] = v6;
+        const f32 v5 = 2.0f * s1[j];
+        const f32 v6 = v5 - 1.0f;
+        const f32 v7 = v2 ? 1.0f : v6;
+        p4_0[j] = v7;
+        p4_1[j] = v3;
+        a8[j] = v5;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
             OKL_EACH {
-                const f32 v10 = -p5[j];
-                const f32 v11 = f32_fma(a9[j], p4[j], v10);
-                const f32 next = v11;
-                p5[j] = p4[j];
-                p4[j] = next;
+                const f32 v9 = -p4_1[j];
+                const f32 v10 = f32_fma(a8[j], p4_0[j], v9);
+                const f32 next = v10;
+                p4_1[j] = p4_0[j];
+                p4_0[j] = next;
             }
         }
     }
-    i32 bad16 = 0;
+    i32 bad15 = 0;
     OKL_EACH {
-        bad16 |= !f32_isfinite(p4[j]);
+        bad15 |= !f32_isfinite(p4_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad16 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad15 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f32 e12 = s1[0];
+        f32 e11 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f32_isfinite(p4[j]);
-            e12 = j <= lane ? s1[j] : e12;
+            lost0 |= (j == lane) & !f32_isfinite(p4_0[j]);
+            e11 = j <= lane ? s1[j] : e11;
         }
         if (!(lost0)) continue;
-        const f32 v13 = 2.0f * e12;
-        const f32 v14 = v13 - 1.0f;
-        const f32 v15 = v2 ? 1.0f : v14;
-        f32 p[4] = {v15, v3};
+        const f32 v12 = 2.0f * e11;
+        const f32 v13 = v12 - 1.0f;
+        const f32 v14 = v2 ? 1.0f : v13;
+        f32 p[4] = {v14, v3};
         i64 exponent = f32_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            f32 factors[4] = {v13, v1};
+            f32 factors[4] = {v12, v1};
             exponent += f32_scaled_step(p, 2, factors);
         }
         const f32 term0 = f32_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p4[j] = (j == lane) & lost0 ? term0 : p4[j];
+            p4_0[j] = (j == lane) & lost0 ? term0 : p4_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p4[j];
+        s0[j] = p4_0[j];
     }
 })
 OKL_PART(okl__chebyshev_v_f32_map)
@@ -488,7 +488,7 @@ static const char *okl__chebyshev_v_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_v_f32_code = {
-    0xc984f213f422fcb0u, "okl__chebyshev_v_f32", okl__chebyshev_v_f32_text,
+    0x0942e814bbe2f285u, "okl__chebyshev_v_f32", okl__chebyshev_v_f32_text,
     .prepare = okl__chebyshev_v_f32_prepare,
     .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
@@ -508,56 +508,56 @@ OKL_FN void okl__chebyshev_v_f64_map(OKL_LANES *e) {
     const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
     const i32 v2 = (i32)OKL_UNIFORM(2);
     const f64 v3 = f64_from_bits(OKL_UNIFORM(3));
-    f64 p4[OKL_N], p5[OKL_N];
-    f64 a9[OKL_N];
+    f64 p4_0[OKL_N], p4_1[OKL_N];
+    f64 a8[OKL_N];
     OKL_EACH {
-        const f64 v6 = 2.0 * s1[j];
-        const f64 v7 = v6 - 1.0;
-        const f64 v8 = v2 ? 1.0 : v7;
-        p4[j] = v8;
-        p5[j] = v3;
-        a9[j] = v6;
+        const f64 v5 = 2.0 * s1[j];
+        const f64 v6 = v5 - 1.0;
+        const f64 v7 = v2 ? 1.0 : v6;
+        p4_0[j] = v7;
+        p4_1[j] = v3;
+        a8[j] = v5;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
             OKL_EACH {
-                const f64 v10 = -p5[j];
-                const f64 v11 = f64_fma(a9[j], p4[j], v10);
-                const f64 next = v11;
-                p5[j] = p4[j];
-                p4[j] = next;
+                const f64 v9 = -p4_1[j];
+                const f64 v10 = f64_fma(a8[j], p4_0[j], v9);
+                const f64 next = v10;
+                p4_1[j] = p4_0[j];
+                p4_0[j] = next;
             }
         }
     }
-    i32 bad16 = 0;
+    i32 bad15 = 0;
     OKL_EACH {
-        bad16 |= !f64_isfinite(p4[j]);
+        bad15 |= !f64_isfinite(p4_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad16 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad15 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f64 e12 = s1[0];
+        f64 e11 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f64_isfinite(p4[j]);
-            e12 = j <= lane ? s1[j] : e12;
+            lost0 |= (j == lane) & !f64_isfinite(p4_0[j]);
+            e11 = j <= lane ? s1[j] : e11;
         }
         if (!(lost0)) continue;
-        const f64 v13 = 2.0 * e12;
-        const f64 v14 = v13 - 1.0;
-        const f64 v15 = v2 ? 1.0 : v14;
-        f64 p[4] = {v15, v3};
+        const f64 v12 = 2.0 * e11;
+        const f64 v13 = v12 - 1.0;
+        const f64 v14 = v2 ? 1.0 : v13;
+        f64 p[4] = {v14, v3};
         i64 exponent = f64_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            f64 factors[4] = {v13, v1};
+            f64 factors[4] = {v12, v1};
             exponent += f64_scaled_step(p, 2, factors);
         }
         const f64 term0 = f64_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p4[j] = (j == lane) & lost0 ? term0 : p4[j];
+            p4_0[j] = (j == lane) & lost0 ? term0 : p4_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p4[j];
+        s0[j] = p4_0[j];
     }
 })
 OKL_PART(okl__chebyshev_v_f64_map)
@@ -577,7 +577,7 @@ static const char *okl__chebyshev_v_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_v_f64_code = {
-    0x81236bca059e5133u, "okl__chebyshev_v_f64", okl__chebyshev_v_f64_text,
+    0xcaa119406b440e79u, "okl__chebyshev_v_f64", okl__chebyshev_v_f64_text,
     .prepare = okl__chebyshev_v_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,
@@ -626,56 +626,56 @@ OKL_FN void okl__chebyshev_w_f32_map(OKL_LANES *e) {
     const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
     const i32 v2 = (i32)OKL_UNIFORM(2);
     const f32 v3 = f32_from_bits((u32)OKL_UNIFORM(3));
-    f32 p4[OKL_N], p5[OKL_N];
-    f32 a9[OKL_N];
+    f32 p4_0[OKL_N], p4_1[OKL_N];
+    f32 a8[OKL_N];
     OKL_EACH {
-        const f32 v6 = 2.0f * s1[j];
-        const f32 v7 = v6 + 1.0f;
-        const f32 v8 = v2 ? 1.0f : v7;
-        p4[j] = v8;
-        p5[j] = v3;
-        a9[j] = v6;
+        const f32 v5 = 2.0f * s1[j];
+        const f32 v6 = v5 + 1.0f;
+        const f32 v7 = v2 ? 1.0f : v6;
+        p4_0[j] = v7;
+        p4_1[j] = v3;
+        a8[j] = v5;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
             OKL_EACH {
-                const f32 v10 = -p5[j];
-                const f32 v11 = f32_fma(a9[j], p4[j], v10);
-                const f32 next = v11;
-                p5[j] = p4[j];
-                p4[j] = next;
+                const f32 v9 = -p4_1[j];
+                const f32 v10 = f32_fma(a8[j], p4_0[j], v9);
+                const f32 next = v10;
+                p4_1[j] = p4_0[j];
+                p4_0[j] = next;
             }
         }
     }
-    i32 bad16 = 0;
+    i32 bad15 = 0;
     OKL_EACH {
-        bad16 |= !f32_isfinite(p4[j]);
+        bad15 |= !f32_isfinite(p4_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad16 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad15 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f32 e12 = s1[0];
+        f32 e11 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f32_isfinite(p4[j]);
-            e12 = j <= lane ? s1[j] : e12;
+            lost0 |= (j == lane) & !f32_isfinite(p4_0[j]);
+            e11 = j <= lane ? s1[j] : e11;
         }
         if (!(lost0)) continue;
-        const f32 v13 = 2.0f * e12;
-        const f32 v14 = v13 + 1.0f;
-        const f32 v15 = v2 ? 1.0f : v14;
-        f32 p[4] = {v15, v3};
+        const f32 v12 = 2.0f * e11;
+        const f32 v13 = v12 + 1.0f;
+        const f32 v14 = v2 ? 1.0f : v13;
+        f32 p[4] = {v14, v3};
         i64 exponent = f32_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            f32 factors[4] = {v13, v1};
+            f32 factors[4] = {v12, v1};
             exponent += f32_scaled_step(p, 2, factors);
         }
         const f32 term0 = f32_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p4[j] = (j == lane) & lost0 ? term0 : p4[j];
+            p4_0[j] = (j == lane) & lost0 ? term0 : p4_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p4[j];
+        s0[j] = p4_0[j];
     }
 })
 OKL_PART(okl__chebyshev_w_f32_map)
@@ -695,7 +695,7 @@ static const char *okl__chebyshev_w_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_w_f32_code = {
-    0x699a28ea2cee9376u, "okl__chebyshev_w_f32", okl__chebyshev_w_f32_text,
+    0xf3154c19447b043eu, "okl__chebyshev_w_f32", okl__chebyshev_w_f32_text,
     .prepare = okl__chebyshev_w_f32_prepare,
     .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
@@ -715,56 +715,56 @@ OKL_FN void okl__chebyshev_w_f64_map(OKL_LANES *e) {
     const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
     const i32 v2 = (i32)OKL_UNIFORM(2);
     const f64 v3 = f64_from_bits(OKL_UNIFORM(3));
-    f64 p4[OKL_N], p5[OKL_N];
-    f64 a9[OKL_N];
+    f64 p4_0[OKL_N], p4_1[OKL_N];
+    f64 a8[OKL_N];
     OKL_EACH {
-        const f64 v6 = 2.0 * s1[j];
-        const f64 v7 = v6 + 1.0;
-        const f64 v8 = v2 ? 1.0 : v7;
-        p4[j] = v8;
-        p5[j] = v3;
-        a9[j] = v6;
+        const f64 v5 = 2.0 * s1[j];
+        const f64 v6 = v5 + 1.0;
+        const f64 v7 = v2 ? 1.0 : v6;
+        p4_0[j] = v7;
+        p4_1[j] = v3;
+        a8[j] = v5;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
             OKL_EACH {
-                const f64 v10 = -p5[j];
-                const f64 v11 = f64_fma(a9[j], p4[j], v10);
-                const f64 next = v11;
-                p5[j] = p4[j];
-                p4[j] = next;
+                const f64 v9 = -p4_1[j];
+                const f64 v10 = f64_fma(a8[j], p4_0[j], v9);
+                const f64 next = v10;
+                p4_1[j] = p4_0[j];
+                p4_0[j] = next;
             }
         }
     }
-    i32 bad16 = 0;
+    i32 bad15 = 0;
     OKL_EACH {
-        bad16 |= !f64_isfinite(p4[j]);
+        bad15 |= !f64_isfinite(p4_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad16 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad15 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f64 e12 = s1[0];
+        f64 e11 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f64_isfinite(p4[j]);
-            e12 = j <= lane ? s1[j] : e12;
+            lost0 |= (j == lane) & !f64_isfinite(p4_0[j]);
+            e11 = j <= lane ? s1[j] : e11;
         }
         if (!(lost0)) continue;
-        const f64 v13 = 2.0 * e12;
-        const f64 v14 = v13 + 1.0;
-        const f64 v15 = v2 ? 1.0 : v14;
-        f64 p[4] = {v15, v3};
+        const f64 v12 = 2.0 * e11;
+        const f64 v13 = v12 + 1.0;
+        const f64 v14 = v2 ? 1.0 : v13;
+        f64 p[4] = {v14, v3};
         i64 exponent = f64_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            f64 factors[4] = {v13, v1};
+            f64 factors[4] = {v12, v1};
             exponent += f64_scaled_step(p, 2, factors);
         }
         const f64 term0 = f64_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p4[j] = (j == lane) & lost0 ? term0 : p4[j];
+            p4_0[j] = (j == lane) & lost0 ? term0 : p4_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p4[j];
+        s0[j] = p4_0[j];
     }
 })
 OKL_PART(okl__chebyshev_w_f64_map)
@@ -784,7 +784,7 @@ static const char *okl__chebyshev_w_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__chebyshev_w_f64_code = {
-    0x7e6f795bed7ae450u, "okl__chebyshev_w_f64", okl__chebyshev_w_f64_text,
+    0x32714bfd66efab04u, "okl__chebyshev_w_f64", okl__chebyshev_w_f64_text,
     .prepare = okl__chebyshev_w_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,
@@ -839,128 +839,128 @@ OKL_FN void okl__gegenbauer_c_f32_map(OKL_LANES *e) {
     const i64 v7 = (i64)OKL_UNIFORM(7);
     const i32 v8 = (i32)OKL_UNIFORM(8);
     const f32 v9 = f32_from_bits((u32)OKL_UNIFORM(9));
-    f32 p10[OKL_N], p11[OKL_N];
-    i32 a19[OKL_N];
+    f32 p10_0[OKL_N], p10_1[OKL_N];
+    i32 a18[OKL_N];
     OKL_EACH {
-        const i32 v12 = f32_isnan(s1[j]);
-        const i32 v13 = v1 & v12;
-        const f32 v14 = v0 * s1[j];
-        const f32 v15 = 2.0f * v14;
-        const f32 v16 = v6 * s1[j];
-        const f32 v17 = v5 ? v15 : v16;
-        const f32 v18 = v8 ? 1.0f : v17;
-        p10[j] = v18;
-        p11[j] = v9;
-        a19[j] = v13;
+        const i32 v11 = f32_isnan(s1[j]);
+        const i32 v12 = v1 & v11;
+        const f32 v13 = v0 * s1[j];
+        const f32 v14 = 2.0f * v13;
+        const f32 v15 = v6 * s1[j];
+        const f32 v16 = v5 ? v14 : v15;
+        const f32 v17 = v8 ? 1.0f : v16;
+        p10_0[j] = v17;
+        p10_1[j] = v9;
+        a18[j] = v12;
     }
     for (i32 from = 1; from < (i32)v7; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f32 v20 = f32_from_i64(k);
-        const i32 v21 = v20 < v2;
-        const f32 v22 = v20 + v0;
-        const f32 v23 = v20 - 1.0f;
-        const f32 v24 = v23 / 2.0f;
-        const f32 v25 = v24 + v0;
-        const f32 v26 = v21 ? v25 : 0.0f;
-        const f32 v27 = v20 + 1.0f;
-        const f32 v28 = v27 / 2.0f;
-        const f32 v29 = v21 ? v28 : 1.0f;
-        const f32 v30 = -v26;
-        const f32 v31 = 1.0f / v29;
-        const f32 v32 = v30 / v29;
-        const f32 v33 = f32_term_scale(v32);
-        const f32 v34 = f32_scale_ratio(v33);
-        const f32 v35 = v31 * v34;
+        const f32 v19 = f32_from_i64(k);
+        const i32 v20 = v19 < v2;
+        const f32 v21 = v19 + v0;
+        const f32 v22 = v19 - 1.0f;
+        const f32 v23 = v22 / 2.0f;
+        const f32 v24 = v23 + v0;
+        const f32 v25 = v20 ? v24 : 0.0f;
+        const f32 v26 = v19 + 1.0f;
+        const f32 v27 = v26 / 2.0f;
+        const f32 v28 = v20 ? v27 : 1.0f;
+        const f32 v29 = -v25;
+        const f32 v30 = 1.0f / v28;
+        const f32 v31 = v29 / v28;
+        const f32 v32 = f32_term_scale(v31);
+        const f32 v33 = f32_scale_ratio(v32);
+        const f32 v34 = v30 * v33;
         const i32 steps = i32_min((i32)v7 - from, OKL_WARP);
-        if (f32_scales_suit(v33, steps)) {
+        if (f32_scales_suit(v32, steps)) {
             OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-                const i32 w36 = i32_share(v21, step);
-                const f32 w37 = f32_share(v22, step);
-                const f32 w38 = f32_share(v35, step);
+                const i32 w35 = i32_share(v20, step);
+                const f32 w36 = f32_share(v21, step);
+                const f32 w37 = f32_share(v34, step);
                 OKL_EACH {
-                    const f32 v39 = w37 * s1[j];
-                    const f32 v40 = w36 ? v39 : 1.0f;
-                    const f32 v41 = w38 * v40;
-                    const f32 v42 = f32_fma(v41, p10[j], p11[j]);
-                    const f32 next = v42;
-                    p11[j] = p10[j];
-                    p10[j] = next;
+                    const f32 v38 = w36 * s1[j];
+                    const f32 v39 = w35 ? v38 : 1.0f;
+                    const f32 v40 = w37 * v39;
+                    const f32 v41 = f32_fma(v40, p10_0[j], p10_1[j]);
+                    const f32 next = v41;
+                    p10_1[j] = p10_0[j];
+                    p10_0[j] = next;
                 }
             }
-            const f32 scale0 = f32_share(v33, steps - 1);
-            const f32 scale1 = f32_share(v33, steps - 2);
+            const f32 scale0 = f32_share(v32, steps - 1);
+            const f32 scale1 = f32_share(v32, steps - 2);
             OKL_EACH {
-                p10[j] *= scale0;
-                p11[j] *= scale1;
+                p10_0[j] *= scale0;
+                p10_1[j] *= scale1;
             }
             continue;
         }
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-            const i32 w43 = i32_share(v21, step);
-            const f32 w44 = f32_share(v22, step);
+            const i32 w42 = i32_share(v20, step);
+            const f32 w43 = f32_share(v21, step);
+            const f32 w44 = f32_share(v30, step);
             const f32 w45 = f32_share(v31, step);
-            const f32 w46 = f32_share(v32, step);
             OKL_EACH {
-                const f32 v47 = w44 * s1[j];
-                const f32 v48 = w43 ? v47 : 1.0f;
-                const f32 v49 = w45 * v48;
-                const f32 v50 = v49 * p10[j];
-                const f32 v51 = f32_fma(w46, p11[j], v50);
-                const f32 next = v51;
-                p11[j] = p10[j];
-                p10[j] = next;
+                const f32 v46 = w43 * s1[j];
+                const f32 v47 = w42 ? v46 : 1.0f;
+                const f32 v48 = w44 * v47;
+                const f32 v49 = v48 * p10_0[j];
+                const f32 v50 = f32_fma(w45, p10_1[j], v49);
+                const f32 next = v50;
+                p10_1[j] = p10_0[j];
+                p10_0[j] = next;
             }
         }
     }
-    i32 bad74 = 0;
+    i32 bad73 = 0;
     OKL_EACH {
-        bad74 |= !f32_isfinite(p10[j]);
+        bad73 |= !f32_isfinite(p10_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad74 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad73 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f32 e52 = s1[0];
+        f32 e51 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f32_isfinite(p10[j]);
-            e52 = j <= lane ? s1[j] : e52;
+            lost0 |= (j == lane) & !f32_isfinite(p10_0[j]);
+            e51 = j <= lane ? s1[j] : e51;
         }
         if (!(lost0)) continue;
-        const f32 v53 = v0 * e52;
-        const f32 v54 = 2.0f * v53;
-        const f32 v55 = v6 * e52;
-        const f32 v56 = v5 ? v54 : v55;
-        const f32 v57 = v8 ? 1.0f : v56;
-        f32 p[4] = {v57, v9};
+        const f32 v52 = v0 * e51;
+        const f32 v53 = 2.0f * v52;
+        const f32 v54 = v6 * e51;
+        const f32 v55 = v5 ? v53 : v54;
+        const f32 v56 = v8 ? 1.0f : v55;
+        f32 p[4] = {v56, v9};
         i64 exponent = f32_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v7; k++) {
-            const f32 v58 = f32_from_i64(k);
-            const i32 v59 = v58 < v2;
-            const f32 v60 = v58 + v0;
-            const f32 v61 = v60 * e52;
-            const f32 v62 = v59 ? v61 : 1.0f;
-            const f32 v63 = v58 - 1.0f;
-            const f32 v64 = v63 / 2.0f;
-            const f32 v65 = v64 + v0;
-            const f32 v66 = v59 ? v65 : 0.0f;
-            const f32 v67 = v58 + 1.0f;
-            const f32 v68 = v67 / 2.0f;
-            const f32 v69 = v59 ? v68 : 1.0f;
-            const f32 v70 = -v66;
-            const f32 v71 = 1.0f / v69;
-            const f32 v72 = v70 / v69;
-            const f32 v73 = v71 * v62;
-            f32 factors[4] = {v73, v72};
+            const f32 v57 = f32_from_i64(k);
+            const i32 v58 = v57 < v2;
+            const f32 v59 = v57 + v0;
+            const f32 v60 = v59 * e51;
+            const f32 v61 = v58 ? v60 : 1.0f;
+            const f32 v62 = v57 - 1.0f;
+            const f32 v63 = v62 / 2.0f;
+            const f32 v64 = v63 + v0;
+            const f32 v65 = v58 ? v64 : 0.0f;
+            const f32 v66 = v57 + 1.0f;
+            const f32 v67 = v66 / 2.0f;
+            const f32 v68 = v58 ? v67 : 1.0f;
+            const f32 v69 = -v65;
+            const f32 v70 = 1.0f / v68;
+            const f32 v71 = v69 / v68;
+            const f32 v72 = v70 * v61;
+            f32 factors[4] = {v72, v71};
             exponent += f32_scaled_step(p, 2, factors);
         }
         const f32 term0 = f32_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p10[j] = (j == lane) & lost0 ? term0 : p10[j];
+            p10_0[j] = (j == lane) & lost0 ? term0 : p10_0[j];
         }
     }
     OKL_EACH {
-        const f32 v75 = v4 ? 1.0f : p10[j];
-        const f32 v76 = v3 ? 0.0f : v75;
-        const f32 v77 = a19[j] ? s1[j] : v76;
-        s0[j] = v77;
+        const f32 v74 = v4 ? 1.0f : p10_0[j];
+        const f32 v75 = v3 ? 0.0f : v74;
+        const f32 v76 = a18[j] ? s1[j] : v75;
+        s0[j] = v76;
     }
 })
 OKL_PART(okl__gegenbauer_c_f32_map)
@@ -1003,7 +1003,7 @@ static const char *okl__gegenbauer_c_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gegenbauer_c_f32_code = {
-    0xe44fd1b2ea4ccbd0u, "okl__gegenbauer_c_f32", okl__gegenbauer_c_f32_text,
+    0x0eed3fdd08420429u, "okl__gegenbauer_c_f32", okl__gegenbauer_c_f32_text,
     .prepare = okl__gegenbauer_c_f32_prepare,
     .flags = OKL_CODE_RECURS,
     .dtype_count = 4,
@@ -1029,128 +1029,128 @@ OKL_FN void okl__gegenbauer_c_f64_map(OKL_LANES *e) {
     const i64 v7 = (i64)OKL_UNIFORM(7);
     const i32 v8 = (i32)OKL_UNIFORM(8);
     const f64 v9 = f64_from_bits(OKL_UNIFORM(9));
-    f64 p10[OKL_N], p11[OKL_N];
-    i32 a19[OKL_N];
+    f64 p10_0[OKL_N], p10_1[OKL_N];
+    i32 a18[OKL_N];
     OKL_EACH {
-        const i32 v12 = f64_isnan(s1[j]);
-        const i32 v13 = v1 & v12;
-        const f64 v14 = v0 * s1[j];
-        const f64 v15 = 2.0 * v14;
-        const f64 v16 = v6 * s1[j];
-        const f64 v17 = v5 ? v15 : v16;
-        const f64 v18 = v8 ? 1.0 : v17;
-        p10[j] = v18;
-        p11[j] = v9;
-        a19[j] = v13;
+        const i32 v11 = f64_isnan(s1[j]);
+        const i32 v12 = v1 & v11;
+        const f64 v13 = v0 * s1[j];
+        const f64 v14 = 2.0 * v13;
+        const f64 v15 = v6 * s1[j];
+        const f64 v16 = v5 ? v14 : v15;
+        const f64 v17 = v8 ? 1.0 : v16;
+        p10_0[j] = v17;
+        p10_1[j] = v9;
+        a18[j] = v12;
     }
     for (i32 from = 1; from < (i32)v7; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f64 v20 = f64_from_i64(k);
-        const i32 v21 = v20 < v2;
-        const f64 v22 = v20 + v0;
-        const f64 v23 = v20 - 1.0;
-        const f64 v24 = v23 / 2.0;
-        const f64 v25 = v24 + v0;
-        const f64 v26 = v21 ? v25 : 0.0;
-        const f64 v27 = v20 + 1.0;
-        const f64 v28 = v27 / 2.0;
-        const f64 v29 = v21 ? v28 : 1.0;
-        const f64 v30 = -v26;
-        const f64 v31 = 1.0 / v29;
-        const f64 v32 = v30 / v29;
-        const f64 v33 = f64_term_scale(v32);
-        const f64 v34 = f64_scale_ratio(v33);
-        const f64 v35 = v31 * v34;
+        const f64 v19 = f64_from_i64(k);
+        const i32 v20 = v19 < v2;
+        const f64 v21 = v19 + v0;
+        const f64 v22 = v19 - 1.0;
+        const f64 v23 = v22 / 2.0;
+        const f64 v24 = v23 + v0;
+        const f64 v25 = v20 ? v24 : 0.0;
+        const f64 v26 = v19 + 1.0;
+        const f64 v27 = v26 / 2.0;
+        const f64 v28 = v20 ? v27 : 1.0;
+        const f64 v29 = -v25;
+        const f64 v30 = 1.0 / v28;
+        const f64 v31 = v29 / v28;
+        const f64 v32 = f64_term_scale(v31);
+        const f64 v33 = f64_scale_ratio(v32);
+        const f64 v34 = v30 * v33;
         const i32 steps = i32_min((i32)v7 - from, OKL_WARP);
-        if (f64_scales_suit(v33, steps)) {
+        if (f64_scales_suit(v32, steps)) {
             OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-                const i32 w36 = i32_share(v21, step);
-                const f64 w37 = f64_share(v22, step);
-                const f64 w38 = f64_share(v35, step);
+                const i32 w35 = i32_share(v20, step);
+                const f64 w36 = f64_share(v21, step);
+                const f64 w37 = f64_share(v34, step);
                 OKL_EACH {
-                    const f64 v39 = w37 * s1[j];
-                    const f64 v40 = w36 ? v39 : 1.0;
-                    const f64 v41 = w38 * v40;
-                    const f64 v42 = f64_fma(v41, p10[j], p11[j]);
-                    const f64 next = v42;
-                    p11[j] = p10[j];
-                    p10[j] = next;
+                    const f64 v38 = w36 * s1[j];
+                    const f64 v39 = w35 ? v38 : 1.0;
+                    const f64 v40 = w37 * v39;
+                    const f64 v41 = f64_fma(v40, p10_0[j], p10_1[j]);
+                    const f64 next = v41;
+                    p10_1[j] = p10_0[j];
+                    p10_0[j] = next;
                 }
             }
-            const f64 scale0 = f64_share(v33, steps - 1);
-            const f64 scale1 = f64_share(v33, steps - 2);
+            const f64 scale0 = f64_share(v32, steps - 1);
+            const f64 scale1 = f64_share(v32, steps - 2);
             OKL_EACH {
-                p10[j] *= scale0;
-                p11[j] *= scale1;
+                p10_0[j] *= scale0;
+                p10_1[j] *= scale1;
             }
             continue;
         }
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-            const i32 w43 = i32_share(v21, step);
-            const f64 w44 = f64_share(v22, step);
+            const i32 w42 = i32_share(v20, step);
+            const f64 w43 = f64_share(v21, step);
+            const f64 w44 = f64_share(v30, step);
             const f64 w45 = f64_share(v31, step);
-            const f64 w46 = f64_share(v32, step);
             OKL_EACH {
-                const f64 v47 = w44 * s1[j];
-                const f64 v48 = w43 ? v47 : 1.0;
-                const f64 v49 = w45 * v48;
-                const f64 v50 = v49 * p10[j];
-                const f64 v51 = f64_fma(w46, p11[j], v50);
-                const f64 next = v51;
-                p11[j] = p10[j];
-                p10[j] = next;
+                const f64 v46 = w43 * s1[j];
+                const f64 v47 = w42 ? v46 : 1.0;
+                const f64 v48 = w44 * v47;
+                const f64 v49 = v48 * p10_0[j];
+                const f64 v50 = f64_fma(w45, p10_1[j], v49);
+                const f64 next = v50;
+                p10_1[j] = p10_0[j];
+                p10_0[j] = next;
             }
         }
     }
-    i32 bad74 = 0;
+    i32 bad73 = 0;
     OKL_EACH {
-        bad74 |= !f64_isfinite(p10[j]);
+        bad73 |= !f64_isfinite(p10_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad74 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad73 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f64 e52 = s1[0];
+        f64 e51 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f64_isfinite(p10[j]);
-            e52 = j <= lane ? s1[j] : e52;
+            lost0 |= (j == lane) & !f64_isfinite(p10_0[j]);
+            e51 = j <= lane ? s1[j] : e51;
         }
         if (!(lost0)) continue;
-        const f64 v53 = v0 * e52;
-        const f64 v54 = 2.0 * v53;
-        const f64 v55 = v6 * e52;
-        const f64 v56 = v5 ? v54 : v55;
-        const f64 v57 = v8 ? 1.0 : v56;
-        f64 p[4] = {v57, v9};
+        const f64 v52 = v0 * e51;
+        const f64 v53 = 2.0 * v52;
+        const f64 v54 = v6 * e51;
+        const f64 v55 = v5 ? v53 : v54;
+        const f64 v56 = v8 ? 1.0 : v55;
+        f64 p[4] = {v56, v9};
         i64 exponent = f64_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v7; k++) {
-            const f64 v58 = f64_from_i64(k);
-            const i32 v59 = v58 < v2;
-            const f64 v60 = v58 + v0;
-            const f64 v61 = v60 * e52;
-            const f64 v62 = v59 ? v61 : 1.0;
-            const f64 v63 = v58 - 1.0;
-            const f64 v64 = v63 / 2.0;
-            const f64 v65 = v64 + v0;
-            const f64 v66 = v59 ? v65 : 0.0;
-            const f64 v67 = v58 + 1.0;
-            const f64 v68 = v67 / 2.0;
-            const f64 v69 = v59 ? v68 : 1.0;
-            const f64 v70 = -v66;
-            const f64 v71 = 1.0 / v69;
-            const f64 v72 = v70 / v69;
-            const f64 v73 = v71 * v62;
-            f64 factors[4] = {v73, v72};
+            const f64 v57 = f64_from_i64(k);
+            const i32 v58 = v57 < v2;
+            const f64 v59 = v57 + v0;
+            const f64 v60 = v59 * e51;
+            const f64 v61 = v58 ? v60 : 1.0;
+            const f64 v62 = v57 - 1.0;
+            const f64 v63 = v62 / 2.0;
+            const f64 v64 = v63 + v0;
+            const f64 v65 = v58 ? v64 : 0.0;
+            const f64 v66 = v57 + 1.0;
+            const f64 v67 = v66 / 2.0;
+            const f64 v68 = v58 ? v67 : 1.0;
+            const f64 v69 = -v65;
+            const f64 v70 = 1.0 / v68;
+            const f64 v71 = v69 / v68;
+            const f64 v72 = v70 * v61;
+            f64 factors[4] = {v72, v71};
             exponent += f64_scaled_step(p, 2, factors);
         }
         const f64 term0 = f64_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p10[j] = (j == lane) & lost0 ? term0 : p10[j];
+            p10_0[j] = (j == lane) & lost0 ? term0 : p10_0[j];
         }
     }
     OKL_EACH {
-        const f64 v75 = v4 ? 1.0 : p10[j];
-        const f64 v76 = v3 ? 0.0 : v75;
-        const f64 v77 = a19[j] ? s1[j] : v76;
-        s0[j] = v77;
+        const f64 v74 = v4 ? 1.0 : p10_0[j];
+        const f64 v75 = v3 ? 0.0 : v74;
+        const f64 v76 = a18[j] ? s1[j] : v75;
+        s0[j] = v76;
     }
 })
 OKL_PART(okl__gegenbauer_c_f64_map)
@@ -1193,7 +1193,7 @@ static const char *okl__gegenbauer_c_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gegenbauer_c_f64_code = {
-    0x7dabe899adb94c57u, "okl__gegenbauer_c_f64", okl__gegenbauer_c_f64_text,
+    0x6a65962700e80960u, "okl__gegenbauer_c_f64", okl__gegenbauer_c_f64_text,
     .prepare = okl__gegenbauer_c_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 4,
@@ -1241,62 +1241,62 @@ OKL_FN void okl__hermite_h_f32_map(OKL_LANES *e) {
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i32 v1 = (i32)OKL_UNIFORM(1);
     const f32 v2 = f32_from_bits((u32)OKL_UNIFORM(2));
-    f32 p3[OKL_N], p4[OKL_N];
-    f32 a7[OKL_N];
+    f32 p3_0[OKL_N], p3_1[OKL_N];
+    f32 a6[OKL_N];
     OKL_EACH {
-        const f32 v5 = 2.0f * s1[j];
-        const f32 v6 = v1 ? 1.0f : v5;
-        p3[j] = v6;
-        p4[j] = v2;
-        a7[j] = v5;
+        const f32 v4 = 2.0f * s1[j];
+        const f32 v5 = v1 ? 1.0f : v4;
+        p3_0[j] = v5;
+        p3_1[j] = v2;
+        a6[j] = v4;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f32 v8 = f32_from_i64(k);
-        const f32 v9 = 2.0f * v8;
-        const f32 v10 = -v9;
+        const f32 v7 = f32_from_i64(k);
+        const f32 v8 = 2.0f * v7;
+        const f32 v9 = -v8;
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-            const f32 w11 = f32_share(v10, step);
+            const f32 w10 = f32_share(v9, step);
             OKL_EACH {
-                const f32 v12 = a7[j] * p3[j];
-                const f32 v13 = f32_fma(w11, p4[j], v12);
-                const f32 next = v13;
-                p4[j] = p3[j];
-                p3[j] = next;
+                const f32 v11 = a6[j] * p3_0[j];
+                const f32 v12 = f32_fma(w10, p3_1[j], v11);
+                const f32 next = v12;
+                p3_1[j] = p3_0[j];
+                p3_0[j] = next;
             }
         }
     }
-    i32 bad20 = 0;
+    i32 bad19 = 0;
     OKL_EACH {
-        bad20 |= !f32_isfinite(p3[j]);
+        bad19 |= !f32_isfinite(p3_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad20 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad19 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f32 e14 = s1[0];
+        f32 e13 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f32_isfinite(p3[j]);
-            e14 = j <= lane ? s1[j] : e14;
+            lost0 |= (j == lane) & !f32_isfinite(p3_0[j]);
+            e13 = j <= lane ? s1[j] : e13;
         }
         if (!(lost0)) continue;
-        const f32 v15 = 2.0f * e14;
-        const f32 v16 = v1 ? 1.0f : v15;
-        f32 p[4] = {v16, v2};
+        const f32 v14 = 2.0f * e13;
+        const f32 v15 = v1 ? 1.0f : v14;
+        f32 p[4] = {v15, v2};
         i64 exponent = f32_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            const f32 v17 = f32_from_i64(k);
-            const f32 v18 = 2.0f * v17;
-            const f32 v19 = -v18;
-            f32 factors[4] = {v15, v19};
+            const f32 v16 = f32_from_i64(k);
+            const f32 v17 = 2.0f * v16;
+            const f32 v18 = -v17;
+            f32 factors[4] = {v14, v18};
             exponent += f32_scaled_step(p, 2, factors);
         }
         const f32 term0 = f32_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p3[j] = (j == lane) & lost0 ? term0 : p3[j];
+            p3_0[j] = (j == lane) & lost0 ? term0 : p3_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p3[j];
+        s0[j] = p3_0[j];
     }
 })
 OKL_PART(okl__hermite_h_f32_map)
@@ -1314,7 +1314,7 @@ static const char *okl__hermite_h_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_h_f32_code = {
-    0xeea335bdfe36e36eu, "okl__hermite_h_f32", okl__hermite_h_f32_text,
+    0x554bec07c3da3d1au, "okl__hermite_h_f32", okl__hermite_h_f32_text,
     .prepare = okl__hermite_h_f32_prepare,
     .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
@@ -1333,62 +1333,62 @@ OKL_FN void okl__hermite_h_f64_map(OKL_LANES *e) {
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i32 v1 = (i32)OKL_UNIFORM(1);
     const f64 v2 = f64_from_bits(OKL_UNIFORM(2));
-    f64 p3[OKL_N], p4[OKL_N];
-    f64 a7[OKL_N];
+    f64 p3_0[OKL_N], p3_1[OKL_N];
+    f64 a6[OKL_N];
     OKL_EACH {
-        const f64 v5 = 2.0 * s1[j];
-        const f64 v6 = v1 ? 1.0 : v5;
-        p3[j] = v6;
-        p4[j] = v2;
-        a7[j] = v5;
+        const f64 v4 = 2.0 * s1[j];
+        const f64 v5 = v1 ? 1.0 : v4;
+        p3_0[j] = v5;
+        p3_1[j] = v2;
+        a6[j] = v4;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f64 v8 = f64_from_i64(k);
-        const f64 v9 = 2.0 * v8;
-        const f64 v10 = -v9;
+        const f64 v7 = f64_from_i64(k);
+        const f64 v8 = 2.0 * v7;
+        const f64 v9 = -v8;
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-            const f64 w11 = f64_share(v10, step);
+            const f64 w10 = f64_share(v9, step);
             OKL_EACH {
-                const f64 v12 = a7[j] * p3[j];
-                const f64 v13 = f64_fma(w11, p4[j], v12);
-                const f64 next = v13;
-                p4[j] = p3[j];
-                p3[j] = next;
+                const f64 v11 = a6[j] * p3_0[j];
+                const f64 v12 = f64_fma(w10, p3_1[j], v11);
+                const f64 next = v12;
+                p3_1[j] = p3_0[j];
+                p3_0[j] = next;
             }
         }
     }
-    i32 bad20 = 0;
+    i32 bad19 = 0;
     OKL_EACH {
-        bad20 |= !f64_isfinite(p3[j]);
+        bad19 |= !f64_isfinite(p3_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad20 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad19 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f64 e14 = s1[0];
+        f64 e13 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f64_isfinite(p3[j]);
-            e14 = j <= lane ? s1[j] : e14;
+            lost0 |= (j == lane) & !f64_isfinite(p3_0[j]);
+            e13 = j <= lane ? s1[j] : e13;
         }
         if (!(lost0)) continue;
-        const f64 v15 = 2.0 * e14;
-        const f64 v16 = v1 ? 1.0 : v15;
-        f64 p[4] = {v16, v2};
+        const f64 v14 = 2.0 * e13;
+        const f64 v15 = v1 ? 1.0 : v14;
+        f64 p[4] = {v15, v2};
         i64 exponent = f64_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            const f64 v17 = f64_from_i64(k);
-            const f64 v18 = 2.0 * v17;
-            const f64 v19 = -v18;
-            f64 factors[4] = {v15, v19};
+            const f64 v16 = f64_from_i64(k);
+            const f64 v17 = 2.0 * v16;
+            const f64 v18 = -v17;
+            f64 factors[4] = {v14, v18};
             exponent += f64_scaled_step(p, 2, factors);
         }
         const f64 term0 = f64_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p3[j] = (j == lane) & lost0 ? term0 : p3[j];
+            p3_0[j] = (j == lane) & lost0 ? term0 : p3_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p3[j];
+        s0[j] = p3_0[j];
     }
 })
 OKL_PART(okl__hermite_h_f64_map)
@@ -1406,7 +1406,7 @@ static const char *okl__hermite_h_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_h_f64_code = {
-    0x93e17b31287c1b7bu, "okl__hermite_h_f64", okl__hermite_h_f64_text,
+    0x4c94fe67c6ed0d21u, "okl__hermite_h_f64", okl__hermite_h_f64_text,
     .prepare = okl__hermite_h_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,
@@ -1454,56 +1454,56 @@ OKL_FN void okl__hermite_he_f32_map(OKL_LANES *e) {
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i32 v1 = (i32)OKL_UNIFORM(1);
     const f32 v2 = f32_from_bits((u32)OKL_UNIFORM(2));
-    f32 p3[OKL_N], p4[OKL_N];
+    f32 p3_0[OKL_N], p3_1[OKL_N];
     OKL_EACH {
-        const f32 v5 = v1 ? 1.0f : s1[j];
-        p3[j] = v5;
-        p4[j] = v2;
+        const f32 v4 = v1 ? 1.0f : s1[j];
+        p3_0[j] = v4;
+        p3_1[j] = v2;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f32 v6 = f32_from_i64(k);
-        const f32 v7 = -v6;
+        const f32 v5 = f32_from_i64(k);
+        const f32 v6 = -v5;
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-            const f32 w8 = f32_share(v7, step);
+            const f32 w7 = f32_share(v6, step);
             OKL_EACH {
-                const f32 v9 = s1[j] * p3[j];
-                const f32 v10 = f32_fma(w8, p4[j], v9);
-                const f32 next = v10;
-                p4[j] = p3[j];
-                p3[j] = next;
+                const f32 v8 = s1[j] * p3_0[j];
+                const f32 v9 = f32_fma(w7, p3_1[j], v8);
+                const f32 next = v9;
+                p3_1[j] = p3_0[j];
+                p3_0[j] = next;
             }
         }
     }
-    i32 bad15 = 0;
+    i32 bad14 = 0;
     OKL_EACH {
-        bad15 |= !f32_isfinite(p3[j]);
+        bad14 |= !f32_isfinite(p3_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad15 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad14 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f32 e11 = s1[0];
+        f32 e10 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f32_isfinite(p3[j]);
-            e11 = j <= lane ? s1[j] : e11;
+            lost0 |= (j == lane) & !f32_isfinite(p3_0[j]);
+            e10 = j <= lane ? s1[j] : e10;
         }
         if (!(lost0)) continue;
-        const f32 v12 = v1 ? 1.0f : e11;
-        f32 p[4] = {v12, v2};
+        const f32 v11 = v1 ? 1.0f : e10;
+        f32 p[4] = {v11, v2};
         i64 exponent = f32_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            const f32 v13 = f32_from_i64(k);
-            const f32 v14 = -v13;
-            f32 factors[4] = {e11, v14};
+            const f32 v12 = f32_from_i64(k);
+            const f32 v13 = -v12;
+            f32 factors[4] = {e10, v13};
             exponent += f32_scaled_step(p, 2, factors);
         }
         const f32 term0 = f32_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p3[j] = (j == lane) & lost0 ? term0 : p3[j];
+            p3_0[j] = (j == lane) & lost0 ? term0 : p3_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p3[j];
+        s0[j] = p3_0[j];
     }
 })
 OKL_PART(okl__hermite_he_f32_map)
@@ -1521,7 +1521,7 @@ static const char *okl__hermite_he_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_he_f32_code = {
-    0x713562c56cef348cu, "okl__hermite_he_f32", okl__hermite_he_f32_text,
+    0x3399b529f9b6fb2eu, "okl__hermite_he_f32", okl__hermite_he_f32_text,
     .prepare = okl__hermite_he_f32_prepare,
     .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
@@ -1540,56 +1540,56 @@ OKL_FN void okl__hermite_he_f64_map(OKL_LANES *e) {
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i32 v1 = (i32)OKL_UNIFORM(1);
     const f64 v2 = f64_from_bits(OKL_UNIFORM(2));
-    f64 p3[OKL_N], p4[OKL_N];
+    f64 p3_0[OKL_N], p3_1[OKL_N];
     OKL_EACH {
-        const f64 v5 = v1 ? 1.0 : s1[j];
-        p3[j] = v5;
-        p4[j] = v2;
+        const f64 v4 = v1 ? 1.0 : s1[j];
+        p3_0[j] = v4;
+        p3_1[j] = v2;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f64 v6 = f64_from_i64(k);
-        const f64 v7 = -v6;
+        const f64 v5 = f64_from_i64(k);
+        const f64 v6 = -v5;
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-            const f64 w8 = f64_share(v7, step);
+            const f64 w7 = f64_share(v6, step);
             OKL_EACH {
-                const f64 v9 = s1[j] * p3[j];
-                const f64 v10 = f64_fma(w8, p4[j], v9);
-                const f64 next = v10;
-                p4[j] = p3[j];
-                p3[j] = next;
+                const f64 v8 = s1[j] * p3_0[j];
+                const f64 v9 = f64_fma(w7, p3_1[j], v8);
+                const f64 next = v9;
+                p3_1[j] = p3_0[j];
+                p3_0[j] = next;
             }
         }
     }
-    i32 bad15 = 0;
+    i32 bad14 = 0;
     OKL_EACH {
-        bad15 |= !f64_isfinite(p3[j]);
+        bad14 |= !f64_isfinite(p3_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad15 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad14 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f64 e11 = s1[0];
+        f64 e10 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f64_isfinite(p3[j]);
-            e11 = j <= lane ? s1[j] : e11;
+            lost0 |= (j == lane) & !f64_isfinite(p3_0[j]);
+            e10 = j <= lane ? s1[j] : e10;
         }
         if (!(lost0)) continue;
-        const f64 v12 = v1 ? 1.0 : e11;
-        f64 p[4] = {v12, v2};
+        const f64 v11 = v1 ? 1.0 : e10;
+        f64 p[4] = {v11, v2};
         i64 exponent = f64_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            const f64 v13 = f64_from_i64(k);
-            const f64 v14 = -v13;
-            f64 factors[4] = {e11, v14};
+            const f64 v12 = f64_from_i64(k);
+            const f64 v13 = -v12;
+            f64 factors[4] = {e10, v13};
             exponent += f64_scaled_step(p, 2, factors);
         }
         const f64 term0 = f64_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p3[j] = (j == lane) & lost0 ? term0 : p3[j];
+            p3_0[j] = (j == lane) & lost0 ? term0 : p3_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p3[j];
+        s0[j] = p3_0[j];
     }
 })
 OKL_PART(okl__hermite_he_f64_map)
@@ -1607,7 +1607,7 @@ static const char *okl__hermite_he_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__hermite_he_f64_code = {
-    0xca8abdb7baa21c21u, "okl__hermite_he_f64", okl__hermite_he_f64_text,
+    0xf02948405c5a790fu, "okl__hermite_he_f64", okl__hermite_he_f64_text,
     .prepare = okl__hermite_he_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,
@@ -1660,106 +1660,106 @@ OKL_FN void okl__laguerre_gen_f32_map(OKL_LANES *e) {
     const f32 v5 = f32_from_bits((u32)OKL_UNIFORM(5));
     const i32 v6 = (i32)OKL_UNIFORM(6);
     const f32 v7 = f32_from_bits((u32)OKL_UNIFORM(7));
-    f32 p8[OKL_N], p9[OKL_N];
-    f32 a13[OKL_N];
+    f32 p8_0[OKL_N], p8_1[OKL_N];
+    f32 a12[OKL_N];
     OKL_EACH {
-        const f32 v10 = s1[j] - v3;
-        const f32 v11 = v2 - v10;
-        const f32 v12 = v6 ? 1.0f : v11;
-        p8[j] = v12;
-        p9[j] = v7;
-        a13[j] = v10;
+        const f32 v9 = s1[j] - v3;
+        const f32 v10 = v2 - v9;
+        const f32 v11 = v6 ? 1.0f : v10;
+        p8_0[j] = v11;
+        p8_1[j] = v7;
+        a12[j] = v9;
     }
     for (i32 from = 1; from < (i32)v4; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f32 v14 = f32_from_i64(k);
-        const f32 v15 = 2.0f * v14;
-        const f32 v16 = v15 + 1.0f;
-        const f32 v17 = v16 + v1;
-        const f32 v18 = v14 + v0;
-        const f32 v19 = v14 + 1.0f;
-        const f32 v20 = -v18;
-        const f32 v21 = v17 / v19;
-        const f32 v22 = v5 / v19;
-        const f32 v23 = v20 / v19;
-        const f32 v24 = f32_term_scale(v23);
-        const f32 v25 = f32_scale_ratio(v24);
-        const f32 v26 = v21 * v25;
-        const f32 v27 = v22 * v25;
+        const f32 v13 = f32_from_i64(k);
+        const f32 v14 = 2.0f * v13;
+        const f32 v15 = v14 + 1.0f;
+        const f32 v16 = v15 + v1;
+        const f32 v17 = v13 + v0;
+        const f32 v18 = v13 + 1.0f;
+        const f32 v19 = -v17;
+        const f32 v20 = v16 / v18;
+        const f32 v21 = v5 / v18;
+        const f32 v22 = v19 / v18;
+        const f32 v23 = f32_term_scale(v22);
+        const f32 v24 = f32_scale_ratio(v23);
+        const f32 v25 = v20 * v24;
+        const f32 v26 = v21 * v24;
         const i32 steps = i32_min((i32)v4 - from, OKL_WARP);
-        if (f32_scales_suit(v24, steps)) {
+        if (f32_scales_suit(v23, steps)) {
             OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
+                const f32 w27 = f32_share(v25, step);
                 const f32 w28 = f32_share(v26, step);
-                const f32 w29 = f32_share(v27, step);
                 OKL_EACH {
-                    const f32 v30 = f32_fma(w29, a13[j], w28);
-                    const f32 v31 = f32_fma(v30, p8[j], p9[j]);
-                    const f32 next = v31;
-                    p9[j] = p8[j];
-                    p8[j] = next;
+                    const f32 v29 = f32_fma(w28, a12[j], w27);
+                    const f32 v30 = f32_fma(v29, p8_0[j], p8_1[j]);
+                    const f32 next = v30;
+                    p8_1[j] = p8_0[j];
+                    p8_0[j] = next;
                 }
             }
-            const f32 scale0 = f32_share(v24, steps - 1);
-            const f32 scale1 = f32_share(v24, steps - 2);
+            const f32 scale0 = f32_share(v23, steps - 1);
+            const f32 scale1 = f32_share(v23, steps - 2);
             OKL_EACH {
-                p8[j] *= scale0;
-                p9[j] *= scale1;
+                p8_0[j] *= scale0;
+                p8_1[j] *= scale1;
             }
             continue;
         }
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
+            const f32 w31 = f32_share(v20, step);
             const f32 w32 = f32_share(v21, step);
             const f32 w33 = f32_share(v22, step);
-            const f32 w34 = f32_share(v23, step);
             OKL_EACH {
-                const f32 v35 = f32_fma(w33, a13[j], w32);
-                const f32 v36 = v35 * p8[j];
-                const f32 v37 = f32_fma(w34, p9[j], v36);
-                const f32 next = v37;
-                p9[j] = p8[j];
-                p8[j] = next;
+                const f32 v34 = f32_fma(w32, a12[j], w31);
+                const f32 v35 = v34 * p8_0[j];
+                const f32 v36 = f32_fma(w33, p8_1[j], v35);
+                const f32 next = v36;
+                p8_1[j] = p8_0[j];
+                p8_0[j] = next;
             }
         }
     }
-    i32 bad53 = 0;
+    i32 bad52 = 0;
     OKL_EACH {
-        bad53 |= !f32_isfinite(p8[j]);
+        bad52 |= !f32_isfinite(p8_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad53 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad52 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f32 e38 = s1[0];
+        f32 e37 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f32_isfinite(p8[j]);
-            e38 = j <= lane ? s1[j] : e38;
+            lost0 |= (j == lane) & !f32_isfinite(p8_0[j]);
+            e37 = j <= lane ? s1[j] : e37;
         }
         if (!(lost0)) continue;
-        const f32 v39 = e38 - v3;
-        const f32 v40 = v2 - v39;
-        const f32 v41 = v6 ? 1.0f : v40;
-        f32 p[4] = {v41, v7};
+        const f32 v38 = e37 - v3;
+        const f32 v39 = v2 - v38;
+        const f32 v40 = v6 ? 1.0f : v39;
+        f32 p[4] = {v40, v7};
         i64 exponent = f32_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v4; k++) {
-            const f32 v42 = f32_from_i64(k);
-            const f32 v43 = 2.0f * v42;
-            const f32 v44 = v43 + 1.0f;
-            const f32 v45 = v44 + v1;
-            const f32 v46 = v42 + v0;
-            const f32 v47 = v42 + 1.0f;
-            const f32 v48 = -v46;
-            const f32 v49 = v45 / v47;
-            const f32 v50 = v5 / v47;
-            const f32 v51 = v48 / v47;
-            const f32 v52 = f32_fma(v50, v39, v49);
-            f32 factors[4] = {v52, v51};
+            const f32 v41 = f32_from_i64(k);
+            const f32 v42 = 2.0f * v41;
+            const f32 v43 = v42 + 1.0f;
+            const f32 v44 = v43 + v1;
+            const f32 v45 = v41 + v0;
+            const f32 v46 = v41 + 1.0f;
+            const f32 v47 = -v45;
+            const f32 v48 = v44 / v46;
+            const f32 v49 = v5 / v46;
+            const f32 v50 = v47 / v46;
+            const f32 v51 = f32_fma(v49, v38, v48);
+            f32 factors[4] = {v51, v50};
             exponent += f32_scaled_step(p, 2, factors);
         }
         const f32 term0 = f32_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p8[j] = (j == lane) & lost0 ? term0 : p8[j];
+            p8_0[j] = (j == lane) & lost0 ? term0 : p8_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p8[j];
+        s0[j] = p8_0[j];
     }
 })
 OKL_PART(okl__laguerre_gen_f32_map)
@@ -1789,7 +1789,7 @@ static const char *okl__laguerre_gen_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_gen_f32_code = {
-    0x0c41a23b53abcfb6u, "okl__laguerre_gen_f32", okl__laguerre_gen_f32_text,
+    0x31aa9ae8b7c20801u, "okl__laguerre_gen_f32", okl__laguerre_gen_f32_text,
     .prepare = okl__laguerre_gen_f32_prepare,
     .flags = OKL_CODE_RECURS,
     .dtype_count = 4,
@@ -1813,106 +1813,106 @@ OKL_FN void okl__laguerre_gen_f64_map(OKL_LANES *e) {
     const f64 v5 = f64_from_bits(OKL_UNIFORM(5));
     const i32 v6 = (i32)OKL_UNIFORM(6);
     const f64 v7 = f64_from_bits(OKL_UNIFORM(7));
-    f64 p8[OKL_N], p9[OKL_N];
-    f64 a13[OKL_N];
+    f64 p8_0[OKL_N], p8_1[OKL_N];
+    f64 a12[OKL_N];
     OKL_EACH {
-        const f64 v10 = s1[j] - v3;
-        const f64 v11 = v2 - v10;
-        const f64 v12 = v6 ? 1.0 : v11;
-        p8[j] = v12;
-        p9[j] = v7;
-        a13[j] = v10;
+        const f64 v9 = s1[j] - v3;
+        const f64 v10 = v2 - v9;
+        const f64 v11 = v6 ? 1.0 : v10;
+        p8_0[j] = v11;
+        p8_1[j] = v7;
+        a12[j] = v9;
     }
     for (i32 from = 1; from < (i32)v4; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f64 v14 = f64_from_i64(k);
-        const f64 v15 = 2.0 * v14;
-        const f64 v16 = v15 + 1.0;
-        const f64 v17 = v16 + v1;
-        const f64 v18 = v14 + v0;
-        const f64 v19 = v14 + 1.0;
-        const f64 v20 = -v18;
-        const f64 v21 = v17 / v19;
-        const f64 v22 = v5 / v19;
-        const f64 v23 = v20 / v19;
-        const f64 v24 = f64_term_scale(v23);
-        const f64 v25 = f64_scale_ratio(v24);
-        const f64 v26 = v21 * v25;
-        const f64 v27 = v22 * v25;
+        const f64 v13 = f64_from_i64(k);
+        const f64 v14 = 2.0 * v13;
+        const f64 v15 = v14 + 1.0;
+        const f64 v16 = v15 + v1;
+        const f64 v17 = v13 + v0;
+        const f64 v18 = v13 + 1.0;
+        const f64 v19 = -v17;
+        const f64 v20 = v16 / v18;
+        const f64 v21 = v5 / v18;
+        const f64 v22 = v19 / v18;
+        const f64 v23 = f64_term_scale(v22);
+        const f64 v24 = f64_scale_ratio(v23);
+        const f64 v25 = v20 * v24;
+        const f64 v26 = v21 * v24;
         const i32 steps = i32_min((i32)v4 - from, OKL_WARP);
-        if (f64_scales_suit(v24, steps)) {
+        if (f64_scales_suit(v23, steps)) {
             OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
+                const f64 w27 = f64_share(v25, step);
                 const f64 w28 = f64_share(v26, step);
-                const f64 w29 = f64_share(v27, step);
                 OKL_EACH {
-                    const f64 v30 = f64_fma(w29, a13[j], w28);
-                    const f64 v31 = f64_fma(v30, p8[j], p9[j]);
-                    const f64 next = v31;
-                    p9[j] = p8[j];
-                    p8[j] = next;
+                    const f64 v29 = f64_fma(w28, a12[j], w27);
+                    const f64 v30 = f64_fma(v29, p8_0[j], p8_1[j]);
+                    const f64 next = v30;
+                    p8_1[j] = p8_0[j];
+                    p8_0[j] = next;
                 }
             }
-            const f64 scale0 = f64_share(v24, steps - 1);
-            const f64 scale1 = f64_share(v24, steps - 2);
+            const f64 scale0 = f64_share(v23, steps - 1);
+            const f64 scale1 = f64_share(v23, steps - 2);
             OKL_EACH {
-                p8[j] *= scale0;
-                p9[j] *= scale1;
+                p8_0[j] *= scale0;
+                p8_1[j] *= scale1;
             }
             continue;
         }
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
+            const f64 w31 = f64_share(v20, step);
             const f64 w32 = f64_share(v21, step);
             const f64 w33 = f64_share(v22, step);
-            const f64 w34 = f64_share(v23, step);
             OKL_EACH {
-                const f64 v35 = f64_fma(w33, a13[j], w32);
-                const f64 v36 = v35 * p8[j];
-                const f64 v37 = f64_fma(w34, p9[j], v36);
-                const f64 next = v37;
-                p9[j] = p8[j];
-                p8[j] = next;
+                const f64 v34 = f64_fma(w32, a12[j], w31);
+                const f64 v35 = v34 * p8_0[j];
+                const f64 v36 = f64_fma(w33, p8_1[j], v35);
+                const f64 next = v36;
+                p8_1[j] = p8_0[j];
+                p8_0[j] = next;
             }
         }
     }
-    i32 bad53 = 0;
+    i32 bad52 = 0;
     OKL_EACH {
-        bad53 |= !f64_isfinite(p8[j]);
+        bad52 |= !f64_isfinite(p8_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad53 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad52 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f64 e38 = s1[0];
+        f64 e37 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f64_isfinite(p8[j]);
-            e38 = j <= lane ? s1[j] : e38;
+            lost0 |= (j == lane) & !f64_isfinite(p8_0[j]);
+            e37 = j <= lane ? s1[j] : e37;
         }
         if (!(lost0)) continue;
-        const f64 v39 = e38 - v3;
-        const f64 v40 = v2 - v39;
-        const f64 v41 = v6 ? 1.0 : v40;
-        f64 p[4] = {v41, v7};
+        const f64 v38 = e37 - v3;
+        const f64 v39 = v2 - v38;
+        const f64 v40 = v6 ? 1.0 : v39;
+        f64 p[4] = {v40, v7};
         i64 exponent = f64_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v4; k++) {
-            const f64 v42 = f64_from_i64(k);
-            const f64 v43 = 2.0 * v42;
-            const f64 v44 = v43 + 1.0;
-            const f64 v45 = v44 + v1;
-            const f64 v46 = v42 + v0;
-            const f64 v47 = v42 + 1.0;
-            const f64 v48 = -v46;
-            const f64 v49 = v45 / v47;
-            const f64 v50 = v5 / v47;
-            const f64 v51 = v48 / v47;
-            const f64 v52 = f64_fma(v50, v39, v49);
-            f64 factors[4] = {v52, v51};
+            const f64 v41 = f64_from_i64(k);
+            const f64 v42 = 2.0 * v41;
+            const f64 v43 = v42 + 1.0;
+            const f64 v44 = v43 + v1;
+            const f64 v45 = v41 + v0;
+            const f64 v46 = v41 + 1.0;
+            const f64 v47 = -v45;
+            const f64 v48 = v44 / v46;
+            const f64 v49 = v5 / v46;
+            const f64 v50 = v47 / v46;
+            const f64 v51 = f64_fma(v49, v38, v48);
+            f64 factors[4] = {v51, v50};
             exponent += f64_scaled_step(p, 2, factors);
         }
         const f64 term0 = f64_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p8[j] = (j == lane) & lost0 ? term0 : p8[j];
+            p8_0[j] = (j == lane) & lost0 ? term0 : p8_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p8[j];
+        s0[j] = p8_0[j];
     }
 })
 OKL_PART(okl__laguerre_gen_f64_map)
@@ -1942,7 +1942,7 @@ static const char *okl__laguerre_gen_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_gen_f64_code = {
-    0xba44cb165d1005d6u, "okl__laguerre_gen_f64", okl__laguerre_gen_f64_text,
+    0xe27182b7a1439008u, "okl__laguerre_gen_f64", okl__laguerre_gen_f64_text,
     .prepare = okl__laguerre_gen_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 4,
@@ -1991,98 +1991,98 @@ OKL_FN void okl__laguerre_l_f32_map(OKL_LANES *e) {
     const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
     const i32 v2 = (i32)OKL_UNIFORM(2);
     const f32 v3 = f32_from_bits((u32)OKL_UNIFORM(3));
-    f32 p4[OKL_N], p5[OKL_N];
+    f32 p4_0[OKL_N], p4_1[OKL_N];
     OKL_EACH {
-        const f32 v6 = 1.0f - s1[j];
-        const f32 v7 = v2 ? 1.0f : v6;
-        p4[j] = v7;
-        p5[j] = v3;
+        const f32 v5 = 1.0f - s1[j];
+        const f32 v6 = v2 ? 1.0f : v5;
+        p4_0[j] = v6;
+        p4_1[j] = v3;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f32 v8 = f32_from_i64(k);
-        const f32 v9 = 2.0f * v8;
-        const f32 v10 = v9 + 1.0f;
-        const f32 v11 = v8 + 1.0f;
-        const f32 v12 = -v8;
-        const f32 v13 = v10 / v11;
-        const f32 v14 = v1 / v11;
-        const f32 v15 = v12 / v11;
-        const f32 v16 = f32_term_scale(v15);
-        const f32 v17 = f32_scale_ratio(v16);
-        const f32 v18 = v13 * v17;
-        const f32 v19 = v14 * v17;
+        const f32 v7 = f32_from_i64(k);
+        const f32 v8 = 2.0f * v7;
+        const f32 v9 = v8 + 1.0f;
+        const f32 v10 = v7 + 1.0f;
+        const f32 v11 = -v7;
+        const f32 v12 = v9 / v10;
+        const f32 v13 = v1 / v10;
+        const f32 v14 = v11 / v10;
+        const f32 v15 = f32_term_scale(v14);
+        const f32 v16 = f32_scale_ratio(v15);
+        const f32 v17 = v12 * v16;
+        const f32 v18 = v13 * v16;
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
-        if (f32_scales_suit(v16, steps)) {
+        if (f32_scales_suit(v15, steps)) {
             OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
+                const f32 w19 = f32_share(v17, step);
                 const f32 w20 = f32_share(v18, step);
-                const f32 w21 = f32_share(v19, step);
                 OKL_EACH {
-                    const f32 v22 = f32_fma(w21, s1[j], w20);
-                    const f32 v23 = f32_fma(v22, p4[j], p5[j]);
-                    const f32 next = v23;
-                    p5[j] = p4[j];
-                    p4[j] = next;
+                    const f32 v21 = f32_fma(w20, s1[j], w19);
+                    const f32 v22 = f32_fma(v21, p4_0[j], p4_1[j]);
+                    const f32 next = v22;
+                    p4_1[j] = p4_0[j];
+                    p4_0[j] = next;
                 }
             }
-            const f32 scale0 = f32_share(v16, steps - 1);
-            const f32 scale1 = f32_share(v16, steps - 2);
+            const f32 scale0 = f32_share(v15, steps - 1);
+            const f32 scale1 = f32_share(v15, steps - 2);
             OKL_EACH {
-                p4[j] *= scale0;
-                p5[j] *= scale1;
+                p4_0[j] *= scale0;
+                p4_1[j] *= scale1;
             }
             continue;
         }
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
+            const f32 w23 = f32_share(v12, step);
             const f32 w24 = f32_share(v13, step);
             const f32 w25 = f32_share(v14, step);
-            const f32 w26 = f32_share(v15, step);
             OKL_EACH {
-                const f32 v27 = f32_fma(w25, s1[j], w24);
-                const f32 v28 = v27 * p4[j];
-                const f32 v29 = f32_fma(w26, p5[j], v28);
-                const f32 next = v29;
-                p5[j] = p4[j];
-                p4[j] = next;
+                const f32 v26 = f32_fma(w24, s1[j], w23);
+                const f32 v27 = v26 * p4_0[j];
+                const f32 v28 = f32_fma(w25, p4_1[j], v27);
+                const f32 next = v28;
+                p4_1[j] = p4_0[j];
+                p4_0[j] = next;
             }
         }
     }
-    i32 bad42 = 0;
+    i32 bad41 = 0;
     OKL_EACH {
-        bad42 |= !f32_isfinite(p4[j]);
+        bad41 |= !f32_isfinite(p4_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad42 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad41 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f32 e30 = s1[0];
+        f32 e29 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f32_isfinite(p4[j]);
-            e30 = j <= lane ? s1[j] : e30;
+            lost0 |= (j == lane) & !f32_isfinite(p4_0[j]);
+            e29 = j <= lane ? s1[j] : e29;
         }
         if (!(lost0)) continue;
-        const f32 v31 = 1.0f - e30;
-        const f32 v32 = v2 ? 1.0f : v31;
-        f32 p[4] = {v32, v3};
+        const f32 v30 = 1.0f - e29;
+        const f32 v31 = v2 ? 1.0f : v30;
+        f32 p[4] = {v31, v3};
         i64 exponent = f32_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            const f32 v33 = f32_from_i64(k);
-            const f32 v34 = 2.0f * v33;
-            const f32 v35 = v34 + 1.0f;
-            const f32 v36 = v33 + 1.0f;
-            const f32 v37 = -v33;
-            const f32 v38 = v35 / v36;
-            const f32 v39 = v1 / v36;
-            const f32 v40 = v37 / v36;
-            const f32 v41 = f32_fma(v39, e30, v38);
-            f32 factors[4] = {v41, v40};
+            const f32 v32 = f32_from_i64(k);
+            const f32 v33 = 2.0f * v32;
+            const f32 v34 = v33 + 1.0f;
+            const f32 v35 = v32 + 1.0f;
+            const f32 v36 = -v32;
+            const f32 v37 = v34 / v35;
+            const f32 v38 = v1 / v35;
+            const f32 v39 = v36 / v35;
+            const f32 v40 = f32_fma(v38, e29, v37);
+            f32 factors[4] = {v40, v39};
             exponent += f32_scaled_step(p, 2, factors);
         }
         const f32 term0 = f32_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p4[j] = (j == lane) & lost0 ? term0 : p4[j];
+            p4_0[j] = (j == lane) & lost0 ? term0 : p4_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p4[j];
+        s0[j] = p4_0[j];
     }
 })
 OKL_PART(okl__laguerre_l_f32_map)
@@ -2102,7 +2102,7 @@ static const char *okl__laguerre_l_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_l_f32_code = {
-    0xec55d278fa5feddfu, "okl__laguerre_l_f32", okl__laguerre_l_f32_text,
+    0x7b9cf0d9f0666892u, "okl__laguerre_l_f32", okl__laguerre_l_f32_text,
     .prepare = okl__laguerre_l_f32_prepare,
     .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
@@ -2122,98 +2122,98 @@ OKL_FN void okl__laguerre_l_f64_map(OKL_LANES *e) {
     const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
     const i32 v2 = (i32)OKL_UNIFORM(2);
     const f64 v3 = f64_from_bits(OKL_UNIFORM(3));
-    f64 p4[OKL_N], p5[OKL_N];
+    f64 p4_0[OKL_N], p4_1[OKL_N];
     OKL_EACH {
-        const f64 v6 = 1.0 - s1[j];
-        const f64 v7 = v2 ? 1.0 : v6;
-        p4[j] = v7;
-        p5[j] = v3;
+        const f64 v5 = 1.0 - s1[j];
+        const f64 v6 = v2 ? 1.0 : v5;
+        p4_0[j] = v6;
+        p4_1[j] = v3;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f64 v8 = f64_from_i64(k);
-        const f64 v9 = 2.0 * v8;
-        const f64 v10 = v9 + 1.0;
-        const f64 v11 = v8 + 1.0;
-        const f64 v12 = -v8;
-        const f64 v13 = v10 / v11;
-        const f64 v14 = v1 / v11;
-        const f64 v15 = v12 / v11;
-        const f64 v16 = f64_term_scale(v15);
-        const f64 v17 = f64_scale_ratio(v16);
-        const f64 v18 = v13 * v17;
-        const f64 v19 = v14 * v17;
+        const f64 v7 = f64_from_i64(k);
+        const f64 v8 = 2.0 * v7;
+        const f64 v9 = v8 + 1.0;
+        const f64 v10 = v7 + 1.0;
+        const f64 v11 = -v7;
+        const f64 v12 = v9 / v10;
+        const f64 v13 = v1 / v10;
+        const f64 v14 = v11 / v10;
+        const f64 v15 = f64_term_scale(v14);
+        const f64 v16 = f64_scale_ratio(v15);
+        const f64 v17 = v12 * v16;
+        const f64 v18 = v13 * v16;
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
-        if (f64_scales_suit(v16, steps)) {
+        if (f64_scales_suit(v15, steps)) {
             OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
+                const f64 w19 = f64_share(v17, step);
                 const f64 w20 = f64_share(v18, step);
-                const f64 w21 = f64_share(v19, step);
                 OKL_EACH {
-                    const f64 v22 = f64_fma(w21, s1[j], w20);
-                    const f64 v23 = f64_fma(v22, p4[j], p5[j]);
-                    const f64 next = v23;
-                    p5[j] = p4[j];
-                    p4[j] = next;
+                    const f64 v21 = f64_fma(w20, s1[j], w19);
+                    const f64 v22 = f64_fma(v21, p4_0[j], p4_1[j]);
+                    const f64 next = v22;
+                    p4_1[j] = p4_0[j];
+                    p4_0[j] = next;
                 }
             }
-            const f64 scale0 = f64_share(v16, steps - 1);
-            const f64 scale1 = f64_share(v16, steps - 2);
+            const f64 scale0 = f64_share(v15, steps - 1);
+            const f64 scale1 = f64_share(v15, steps - 2);
             OKL_EACH {
-                p4[j] *= scale0;
-                p5[j] *= scale1;
+                p4_0[j] *= scale0;
+                p4_1[j] *= scale1;
             }
             continue;
         }
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
+            const f64 w23 = f64_share(v12, step);
             const f64 w24 = f64_share(v13, step);
             const f64 w25 = f64_share(v14, step);
-            const f64 w26 = f64_share(v15, step);
             OKL_EACH {
-                const f64 v27 = f64_fma(w25, s1[j], w24);
-                const f64 v28 = v27 * p4[j];
-                const f64 v29 = f64_fma(w26, p5[j], v28);
-                const f64 next = v29;
-                p5[j] = p4[j];
-                p4[j] = next;
+                const f64 v26 = f64_fma(w24, s1[j], w23);
+                const f64 v27 = v26 * p4_0[j];
+                const f64 v28 = f64_fma(w25, p4_1[j], v27);
+                const f64 next = v28;
+                p4_1[j] = p4_0[j];
+                p4_0[j] = next;
             }
         }
     }
-    i32 bad42 = 0;
+    i32 bad41 = 0;
     OKL_EACH {
-        bad42 |= !f64_isfinite(p4[j]);
+        bad41 |= !f64_isfinite(p4_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad42 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad41 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f64 e30 = s1[0];
+        f64 e29 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f64_isfinite(p4[j]);
-            e30 = j <= lane ? s1[j] : e30;
+            lost0 |= (j == lane) & !f64_isfinite(p4_0[j]);
+            e29 = j <= lane ? s1[j] : e29;
         }
         if (!(lost0)) continue;
-        const f64 v31 = 1.0 - e30;
-        const f64 v32 = v2 ? 1.0 : v31;
-        f64 p[4] = {v32, v3};
+        const f64 v30 = 1.0 - e29;
+        const f64 v31 = v2 ? 1.0 : v30;
+        f64 p[4] = {v31, v3};
         i64 exponent = f64_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            const f64 v33 = f64_from_i64(k);
-            const f64 v34 = 2.0 * v33;
-            const f64 v35 = v34 + 1.0;
-            const f64 v36 = v33 + 1.0;
-            const f64 v37 = -v33;
-            const f64 v38 = v35 / v36;
-            const f64 v39 = v1 / v36;
-            const f64 v40 = v37 / v36;
-            const f64 v41 = f64_fma(v39, e30, v38);
-            f64 factors[4] = {v41, v40};
+            const f64 v32 = f64_from_i64(k);
+            const f64 v33 = 2.0 * v32;
+            const f64 v34 = v33 + 1.0;
+            const f64 v35 = v32 + 1.0;
+            const f64 v36 = -v32;
+            const f64 v37 = v34 / v35;
+            const f64 v38 = v1 / v35;
+            const f64 v39 = v36 / v35;
+            const f64 v40 = f64_fma(v38, e29, v37);
+            f64 factors[4] = {v40, v39};
             exponent += f64_scaled_step(p, 2, factors);
         }
         const f64 term0 = f64_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p4[j] = (j == lane) & lost0 ? term0 : p4[j];
+            p4_0[j] = (j == lane) & lost0 ? term0 : p4_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p4[j];
+        s0[j] = p4_0[j];
     }
 })
 OKL_PART(okl__laguerre_l_f64_map)
@@ -2233,7 +2233,7 @@ static const char *okl__laguerre_l_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__laguerre_l_f64_code = {
-    0x9b15e6939753563fu, "okl__laguerre_l_f64", okl__laguerre_l_f64_text,
+    0x80c6c578b5145353u, "okl__laguerre_l_f64", okl__laguerre_l_f64_text,
     .prepare = okl__laguerre_l_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,
@@ -2281,91 +2281,91 @@ OKL_FN void okl__legendre_p_f32_map(OKL_LANES *e) {
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i32 v1 = (i32)OKL_UNIFORM(1);
     const f32 v2 = f32_from_bits((u32)OKL_UNIFORM(2));
-    f32 p3[OKL_N], p4[OKL_N];
+    f32 p3_0[OKL_N], p3_1[OKL_N];
     OKL_EACH {
-        const f32 v5 = v1 ? 1.0f : s1[j];
-        p3[j] = v5;
-        p4[j] = v2;
+        const f32 v4 = v1 ? 1.0f : s1[j];
+        p3_0[j] = v4;
+        p3_1[j] = v2;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f32 v6 = f32_from_i64(k);
-        const f32 v7 = 2.0f * v6;
-        const f32 v8 = v7 + 1.0f;
-        const f32 v9 = v6 + 1.0f;
-        const f32 v10 = -v6;
-        const f32 v11 = v8 / v9;
-        const f32 v12 = v10 / v9;
-        const f32 v13 = f32_term_scale(v12);
-        const f32 v14 = f32_scale_ratio(v13);
-        const f32 v15 = v11 * v14;
+        const f32 v5 = f32_from_i64(k);
+        const f32 v6 = 2.0f * v5;
+        const f32 v7 = v6 + 1.0f;
+        const f32 v8 = v5 + 1.0f;
+        const f32 v9 = -v5;
+        const f32 v10 = v7 / v8;
+        const f32 v11 = v9 / v8;
+        const f32 v12 = f32_term_scale(v11);
+        const f32 v13 = f32_scale_ratio(v12);
+        const f32 v14 = v10 * v13;
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
-        if (f32_scales_suit(v13, steps)) {
+        if (f32_scales_suit(v12, steps)) {
             OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-                const f32 w16 = f32_share(v15, step);
+                const f32 w15 = f32_share(v14, step);
                 OKL_EACH {
-                    const f32 v17 = w16 * s1[j];
-                    const f32 v18 = f32_fma(v17, p3[j], p4[j]);
-                    const f32 next = v18;
-                    p4[j] = p3[j];
-                    p3[j] = next;
+                    const f32 v16 = w15 * s1[j];
+                    const f32 v17 = f32_fma(v16, p3_0[j], p3_1[j]);
+                    const f32 next = v17;
+                    p3_1[j] = p3_0[j];
+                    p3_0[j] = next;
                 }
             }
-            const f32 scale0 = f32_share(v13, steps - 1);
-            const f32 scale1 = f32_share(v13, steps - 2);
+            const f32 scale0 = f32_share(v12, steps - 1);
+            const f32 scale1 = f32_share(v12, steps - 2);
             OKL_EACH {
-                p3[j] *= scale0;
-                p4[j] *= scale1;
+                p3_0[j] *= scale0;
+                p3_1[j] *= scale1;
             }
             continue;
         }
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
+            const f32 w18 = f32_share(v10, step);
             const f32 w19 = f32_share(v11, step);
-            const f32 w20 = f32_share(v12, step);
             OKL_EACH {
-                const f32 v21 = w19 * s1[j];
-                const f32 v22 = v21 * p3[j];
-                const f32 v23 = f32_fma(w20, p4[j], v22);
-                const f32 next = v23;
-                p4[j] = p3[j];
-                p3[j] = next;
+                const f32 v20 = w18 * s1[j];
+                const f32 v21 = v20 * p3_0[j];
+                const f32 v22 = f32_fma(w19, p3_1[j], v21);
+                const f32 next = v22;
+                p3_1[j] = p3_0[j];
+                p3_0[j] = next;
             }
         }
     }
-    i32 bad34 = 0;
+    i32 bad33 = 0;
     OKL_EACH {
-        bad34 |= !f32_isfinite(p3[j]);
+        bad33 |= !f32_isfinite(p3_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad34 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad33 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f32 e24 = s1[0];
+        f32 e23 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f32_isfinite(p3[j]);
-            e24 = j <= lane ? s1[j] : e24;
+            lost0 |= (j == lane) & !f32_isfinite(p3_0[j]);
+            e23 = j <= lane ? s1[j] : e23;
         }
         if (!(lost0)) continue;
-        const f32 v25 = v1 ? 1.0f : e24;
-        f32 p[4] = {v25, v2};
+        const f32 v24 = v1 ? 1.0f : e23;
+        f32 p[4] = {v24, v2};
         i64 exponent = f32_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            const f32 v26 = f32_from_i64(k);
-            const f32 v27 = 2.0f * v26;
-            const f32 v28 = v27 + 1.0f;
-            const f32 v29 = v26 + 1.0f;
-            const f32 v30 = -v26;
-            const f32 v31 = v28 / v29;
-            const f32 v32 = v30 / v29;
-            const f32 v33 = v31 * e24;
-            f32 factors[4] = {v33, v32};
+            const f32 v25 = f32_from_i64(k);
+            const f32 v26 = 2.0f * v25;
+            const f32 v27 = v26 + 1.0f;
+            const f32 v28 = v25 + 1.0f;
+            const f32 v29 = -v25;
+            const f32 v30 = v27 / v28;
+            const f32 v31 = v29 / v28;
+            const f32 v32 = v30 * e23;
+            f32 factors[4] = {v32, v31};
             exponent += f32_scaled_step(p, 2, factors);
         }
         const f32 term0 = f32_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p3[j] = (j == lane) & lost0 ? term0 : p3[j];
+            p3_0[j] = (j == lane) & lost0 ? term0 : p3_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p3[j];
+        s0[j] = p3_0[j];
     }
 })
 OKL_PART(okl__legendre_p_f32_map)
@@ -2383,7 +2383,7 @@ static const char *okl__legendre_p_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__legendre_p_f32_code = {
-    0x4b72addcd694a119u, "okl__legendre_p_f32", okl__legendre_p_f32_text,
+    0xd1c3a01d3af6de0bu, "okl__legendre_p_f32", okl__legendre_p_f32_text,
     .prepare = okl__legendre_p_f32_prepare,
     .flags = OKL_CODE_RECURS,
     .dtype_count = 3,
@@ -2402,91 +2402,91 @@ OKL_FN void okl__legendre_p_f64_map(OKL_LANES *e) {
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i32 v1 = (i32)OKL_UNIFORM(1);
     const f64 v2 = f64_from_bits(OKL_UNIFORM(2));
-    f64 p3[OKL_N], p4[OKL_N];
+    f64 p3_0[OKL_N], p3_1[OKL_N];
     OKL_EACH {
-        const f64 v5 = v1 ? 1.0 : s1[j];
-        p3[j] = v5;
-        p4[j] = v2;
+        const f64 v4 = v1 ? 1.0 : s1[j];
+        p3_0[j] = v4;
+        p3_1[j] = v2;
     }
     for (i32 from = 1; from < (i32)v0; from += OKL_WARP) {
         const i64 k = from + OKL_WARP_LANE;
-        const f64 v6 = f64_from_i64(k);
-        const f64 v7 = 2.0 * v6;
-        const f64 v8 = v7 + 1.0;
-        const f64 v9 = v6 + 1.0;
-        const f64 v10 = -v6;
-        const f64 v11 = v8 / v9;
-        const f64 v12 = v10 / v9;
-        const f64 v13 = f64_term_scale(v12);
-        const f64 v14 = f64_scale_ratio(v13);
-        const f64 v15 = v11 * v14;
+        const f64 v5 = f64_from_i64(k);
+        const f64 v6 = 2.0 * v5;
+        const f64 v7 = v6 + 1.0;
+        const f64 v8 = v5 + 1.0;
+        const f64 v9 = -v5;
+        const f64 v10 = v7 / v8;
+        const f64 v11 = v9 / v8;
+        const f64 v12 = f64_term_scale(v11);
+        const f64 v13 = f64_scale_ratio(v12);
+        const f64 v14 = v10 * v13;
         const i32 steps = i32_min((i32)v0 - from, OKL_WARP);
-        if (f64_scales_suit(v13, steps)) {
+        if (f64_scales_suit(v12, steps)) {
             OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
-                const f64 w16 = f64_share(v15, step);
+                const f64 w15 = f64_share(v14, step);
                 OKL_EACH {
-                    const f64 v17 = w16 * s1[j];
-                    const f64 v18 = f64_fma(v17, p3[j], p4[j]);
-                    const f64 next = v18;
-                    p4[j] = p3[j];
-                    p3[j] = next;
+                    const f64 v16 = w15 * s1[j];
+                    const f64 v17 = f64_fma(v16, p3_0[j], p3_1[j]);
+                    const f64 next = v17;
+                    p3_1[j] = p3_0[j];
+                    p3_0[j] = next;
                 }
             }
-            const f64 scale0 = f64_share(v13, steps - 1);
-            const f64 scale1 = f64_share(v13, steps - 2);
+            const f64 scale0 = f64_share(v12, steps - 1);
+            const f64 scale1 = f64_share(v12, steps - 2);
             OKL_EACH {
-                p3[j] *= scale0;
-                p4[j] *= scale1;
+                p3_0[j] *= scale0;
+                p3_1[j] *= scale1;
             }
             continue;
         }
         OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++) {
+            const f64 w18 = f64_share(v10, step);
             const f64 w19 = f64_share(v11, step);
-            const f64 w20 = f64_share(v12, step);
             OKL_EACH {
-                const f64 v21 = w19 * s1[j];
-                const f64 v22 = v21 * p3[j];
-                const f64 v23 = f64_fma(w20, p4[j], v22);
-                const f64 next = v23;
-                p4[j] = p3[j];
-                p3[j] = next;
+                const f64 v20 = w18 * s1[j];
+                const f64 v21 = v20 * p3_0[j];
+                const f64 v22 = f64_fma(w19, p3_1[j], v21);
+                const f64 next = v22;
+                p3_1[j] = p3_0[j];
+                p3_0[j] = next;
             }
         }
     }
-    i32 bad34 = 0;
+    i32 bad33 = 0;
     OKL_EACH {
-        bad34 |= !f64_isfinite(p3[j]);
+        bad33 |= !f64_isfinite(p3_0[j]);
     }
-    OKL_ROLLED for (int lane = 0; bad34 && lane < OKL_COUNT; lane++) {
+    OKL_ROLLED for (int lane = 0; bad33 && lane < OKL_COUNT; lane++) {
         i32 lost0 = 0;
-        f64 e24 = s1[0];
+        f64 e23 = s1[0];
         OKL_NEAR(lane) {
-            lost0 |= (j == lane) & !f64_isfinite(p3[j]);
-            e24 = j <= lane ? s1[j] : e24;
+            lost0 |= (j == lane) & !f64_isfinite(p3_0[j]);
+            e23 = j <= lane ? s1[j] : e23;
         }
         if (!(lost0)) continue;
-        const f64 v25 = v1 ? 1.0 : e24;
-        f64 p[4] = {v25, v2};
+        const f64 v24 = v1 ? 1.0 : e23;
+        f64 p[4] = {v24, v2};
         i64 exponent = f64_scale_down(p);
         OKL_ROLLED for (i64 k = 1; k < v0; k++) {
-            const f64 v26 = f64_from_i64(k);
-            const f64 v27 = 2.0 * v26;
-            const f64 v28 = v27 + 1.0;
-            const f64 v29 = v26 + 1.0;
-            const f64 v30 = -v26;
-            const f64 v31 = v28 / v29;
-            const f64 v32 = v30 / v29;
-            const f64 v33 = v31 * e24;
-            f64 factors[4] = {v33, v32};
+            const f64 v25 = f64_from_i64(k);
+            const f64 v26 = 2.0 * v25;
+            const f64 v27 = v26 + 1.0;
+            const f64 v28 = v25 + 1.0;
+            const f64 v29 = -v25;
+            const f64 v30 = v27 / v28;
+            const f64 v31 = v29 / v28;
+            const f64 v32 = v30 * e23;
+            f64 factors[4] = {v32, v31};
             exponent += f64_scaled_step(p, 2, factors);
         }
         const f64 term0 = f64_scaled_term(p[0], exponent);
         OKL_NEAR(lane) {
-            p3[j] = (j == lane) & lost0 ? term0 : p3[j];
+            p3_0[j] = (j == lane) & lost0 ? term0 : p3_0[j];
         }
     }
     OKL_EACH {
-        s0[j] = p3[j];
+        s0[j] = p3_0[j];
     }
 })
 OKL_PART(okl__legendre_p_f64_map)
@@ -2504,7 +2504,7 @@ static const char *okl__legendre_p_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__legendre_p_f64_code = {
-    0x260662f723ebdba8u, "okl__legendre_p_f64", okl__legendre_p_f64_text,
+    0x307c89b3f09c391bu, "okl__legendre_p_f64", okl__legendre_p_f64_text,
     .prepare = okl__legendre_p_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_RECURS,
     .dtype_count = 3,

@@ -24,7 +24,7 @@ OKL_FN void okl__all_bool_map(OKL_LANES *e) {
 OKL_PART(okl__all_bool_terms0)
 OKL_PART(okl__all_bool_map)
 static const okl_code okl__all_bool_code = {
-    0x620e2a5f73f7584bu, "okl__all_bool", okl__all_bool_text,
+    0x16753fd59e28ff58u, "okl__all_bool", okl__all_bool_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -60,7 +60,7 @@ OKL_FN void okl__all_i32_map(OKL_LANES *e) {
 OKL_PART(okl__all_i32_terms0)
 OKL_PART(okl__all_i32_map)
 static const okl_code okl__all_i32_code = {
-    0x0249d2fe8351f21au, "okl__all_i32", okl__all_i32_text,
+    0x09ae06dfd5907e89u, "okl__all_i32", okl__all_i32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -96,7 +96,7 @@ OKL_FN void okl__all_i64_map(OKL_LANES *e) {
 OKL_PART(okl__all_i64_terms0)
 OKL_PART(okl__all_i64_map)
 static const okl_code okl__all_i64_code = {
-    0x9143d11651869a02u, "okl__all_i64", okl__all_i64_text,
+    0x833d3134dc096eb0u, "okl__all_i64", okl__all_i64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -132,7 +132,7 @@ OKL_FN void okl__all_u32_map(OKL_LANES *e) {
 OKL_PART(okl__all_u32_terms0)
 OKL_PART(okl__all_u32_map)
 static const okl_code okl__all_u32_code = {
-    0x6d8ddecb0656297fu, "okl__all_u32", okl__all_u32_text,
+    0xd5aef4014e1bf741u, "okl__all_u32", okl__all_u32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -168,7 +168,7 @@ OKL_FN void okl__all_u64_map(OKL_LANES *e) {
 OKL_PART(okl__all_u64_terms0)
 OKL_PART(okl__all_u64_map)
 static const okl_code okl__all_u64_code = {
-    0x18b672c1106ad879u, "okl__all_u64", okl__all_u64_text,
+    0xa568ac4653a4d05eu, "okl__all_u64", okl__all_u64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -204,7 +204,7 @@ OKL_FN void okl__all_f32_map(OKL_LANES *e) {
 OKL_PART(okl__all_f32_terms0)
 OKL_PART(okl__all_f32_map)
 static const okl_code okl__all_f32_code = {
-    0xc1eae4b06bc63dbbu, "okl__all_f32", okl__all_f32_text,
+    0xa6ab07c5cfe1c6e6u, "okl__all_f32", okl__all_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -240,7 +240,7 @@ OKL_FN void okl__all_f64_map(OKL_LANES *e) {
 OKL_PART(okl__all_f64_terms0)
 OKL_PART(okl__all_f64_map)
 static const okl_code okl__all_f64_code = {
-    0x811b00e8ebbcd9a2u, "okl__all_f64", okl__all_f64_text,
+    0xf176f6b1e6fa8e5du, "okl__all_f64", okl__all_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -312,7 +312,7 @@ OKL_FN void okl__amax_bool_map(OKL_LANES *e) {
 OKL_PART(okl__amax_bool_terms0)
 OKL_PART(okl__amax_bool_map)
 static const okl_code okl__amax_bool_code = {
-    0x1df19f2191b2e027u, "okl__amax_bool", okl__amax_bool_text,
+    0xf7571764aa290609u, "okl__amax_bool", okl__amax_bool_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -346,7 +346,7 @@ OKL_FN void okl__amax_i32_map(OKL_LANES *e) {
 OKL_PART(okl__amax_i32_terms0)
 OKL_PART(okl__amax_i32_map)
 static const okl_code okl__amax_i32_code = {
-    0xc33ca5f05a0aa0ceu, "okl__amax_i32", okl__amax_i32_text,
+    0xc65492c7618bbeacu, "okl__amax_i32", okl__amax_i32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -380,7 +380,7 @@ OKL_FN void okl__amax_i64_map(OKL_LANES *e) {
 OKL_PART(okl__amax_i64_terms0)
 OKL_PART(okl__amax_i64_map)
 static const okl_code okl__amax_i64_code = {
-    0x4c903473e5f6cda6u, "okl__amax_i64", okl__amax_i64_text,
+    0x0f476c3eb41f9a54u, "okl__amax_i64", okl__amax_i64_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -414,7 +414,7 @@ OKL_FN void okl__amax_u32_map(OKL_LANES *e) {
 OKL_PART(okl__amax_u32_terms0)
 OKL_PART(okl__amax_u32_map)
 static const okl_code okl__amax_u32_code = {
-    0x503d2873e8cbc6b1u, "okl__amax_u32", okl__amax_u32_text,
+    0x043b482e7f12b2bfu, "okl__amax_u32", okl__amax_u32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -448,7 +448,7 @@ OKL_FN void okl__amax_u64_map(OKL_LANES *e) {
 OKL_PART(okl__amax_u64_terms0)
 OKL_PART(okl__amax_u64_map)
 static const okl_code okl__amax_u64_code = {
-    0xd676c69bce3c6c1du, "okl__amax_u64", okl__amax_u64_text,
+    0x667941621ec8f712u, "okl__amax_u64", okl__amax_u64_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -482,7 +482,7 @@ OKL_FN void okl__amax_f32_map(OKL_LANES *e) {
 OKL_PART(okl__amax_f32_terms0)
 OKL_PART(okl__amax_f32_map)
 static const okl_code okl__amax_f32_code = {
-    0xe05bdf5d2cdc74f9u, "okl__amax_f32", okl__amax_f32_text,
+    0xb7d4fc2b8ce1aac0u, "okl__amax_f32", okl__amax_f32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -516,7 +516,7 @@ OKL_FN void okl__amax_f64_map(OKL_LANES *e) {
 OKL_PART(okl__amax_f64_terms0)
 OKL_PART(okl__amax_f64_map)
 static const okl_code okl__amax_f64_code = {
-    0x0ad0032a5f05753fu, "okl__amax_f64", okl__amax_f64_text,
+    0x49a91f9c4f9fa104u, "okl__amax_f64", okl__amax_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -588,7 +588,7 @@ OKL_FN void okl__amin_bool_map(OKL_LANES *e) {
 OKL_PART(okl__amin_bool_terms0)
 OKL_PART(okl__amin_bool_map)
 static const okl_code okl__amin_bool_code = {
-    0xcc5b4afcdab54186u, "okl__amin_bool", okl__amin_bool_text,
+    0xee5230f1205f3b60u, "okl__amin_bool", okl__amin_bool_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -622,7 +622,7 @@ OKL_FN void okl__amin_i32_map(OKL_LANES *e) {
 OKL_PART(okl__amin_i32_terms0)
 OKL_PART(okl__amin_i32_map)
 static const okl_code okl__amin_i32_code = {
-    0xc4842f36f8609ce1u, "okl__amin_i32", okl__amin_i32_text,
+    0x754955957fa31a56u, "okl__amin_i32", okl__amin_i32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -656,7 +656,7 @@ OKL_FN void okl__amin_i64_map(OKL_LANES *e) {
 OKL_PART(okl__amin_i64_terms0)
 OKL_PART(okl__amin_i64_map)
 static const okl_code okl__amin_i64_code = {
-    0xdde58a97f6e44423u, "okl__amin_i64", okl__amin_i64_text,
+    0xe29d902ecff75a4eu, "okl__amin_i64", okl__amin_i64_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -690,7 +690,7 @@ OKL_FN void okl__amin_u32_map(OKL_LANES *e) {
 OKL_PART(okl__amin_u32_terms0)
 OKL_PART(okl__amin_u32_map)
 static const okl_code okl__amin_u32_code = {
-    0x463246cb43ce9b3du, "okl__amin_u32", okl__amin_u32_text,
+    0x3c1833fae5b07568u, "okl__amin_u32", okl__amin_u32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -724,7 +724,7 @@ OKL_FN void okl__amin_u64_map(OKL_LANES *e) {
 OKL_PART(okl__amin_u64_terms0)
 OKL_PART(okl__amin_u64_map)
 static const okl_code okl__amin_u64_code = {
-    0x718adf3dbf57e7fdu, "okl__amin_u64", okl__amin_u64_text,
+    0xabf44bf01ea52b68u, "okl__amin_u64", okl__amin_u64_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -758,7 +758,7 @@ OKL_FN void okl__amin_f32_map(OKL_LANES *e) {
 OKL_PART(okl__amin_f32_terms0)
 OKL_PART(okl__amin_f32_map)
 static const okl_code okl__amin_f32_code = {
-    0x2b626fd011f4b5bau, "okl__amin_f32", okl__amin_f32_text,
+    0x1cda889544b1b7e1u, "okl__amin_f32", okl__amin_f32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -792,7 +792,7 @@ OKL_FN void okl__amin_f64_map(OKL_LANES *e) {
 OKL_PART(okl__amin_f64_terms0)
 OKL_PART(okl__amin_f64_map)
 static const okl_code okl__amin_f64_code = {
-    0x35281810a7fbb4f0u, "okl__amin_f64", okl__amin_f64_text,
+    0x2cb8defe4b1d85f0u, "okl__amin_f64", okl__amin_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -864,7 +864,7 @@ OKL_FN void okl__any_bool_map(OKL_LANES *e) {
 OKL_PART(okl__any_bool_terms0)
 OKL_PART(okl__any_bool_map)
 static const okl_code okl__any_bool_code = {
-    0x859447e251875ba1u, "okl__any_bool", okl__any_bool_text,
+    0xd75556c5d3c3baf4u, "okl__any_bool", okl__any_bool_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -900,7 +900,7 @@ OKL_FN void okl__any_i32_map(OKL_LANES *e) {
 OKL_PART(okl__any_i32_terms0)
 OKL_PART(okl__any_i32_map)
 static const okl_code okl__any_i32_code = {
-    0x6b794631032ca10du, "okl__any_i32", okl__any_i32_text,
+    0x9bb474cde6ddd4bdu, "okl__any_i32", okl__any_i32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -936,7 +936,7 @@ OKL_FN void okl__any_i64_map(OKL_LANES *e) {
 OKL_PART(okl__any_i64_terms0)
 OKL_PART(okl__any_i64_map)
 static const okl_code okl__any_i64_code = {
-    0x9a13c7753050146fu, "okl__any_i64", okl__any_i64_text,
+    0xc14ae192466d696bu, "okl__any_i64", okl__any_i64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -972,7 +972,7 @@ OKL_FN void okl__any_u32_map(OKL_LANES *e) {
 OKL_PART(okl__any_u32_terms0)
 OKL_PART(okl__any_u32_map)
 static const okl_code okl__any_u32_code = {
-    0x9aa91d6793e82070u, "okl__any_u32", okl__any_u32_text,
+    0x06ada1873b11a30eu, "okl__any_u32", okl__any_u32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -1008,7 +1008,7 @@ OKL_FN void okl__any_u64_map(OKL_LANES *e) {
 OKL_PART(okl__any_u64_terms0)
 OKL_PART(okl__any_u64_map)
 static const okl_code okl__any_u64_code = {
-    0xc79a0c29a13f9988u, "okl__any_u64", okl__any_u64_text,
+    0xd3e74f5e4d339f86u, "okl__any_u64", okl__any_u64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -1044,7 +1044,7 @@ OKL_FN void okl__any_f32_map(OKL_LANES *e) {
 OKL_PART(okl__any_f32_terms0)
 OKL_PART(okl__any_f32_map)
 static const okl_code okl__any_f32_code = {
-    0xddc89543e4a59a59u, "okl__any_f32", okl__any_f32_text,
+    0x5b9df05a91322fa3u, "okl__any_f32", okl__any_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -1080,7 +1080,7 @@ OKL_FN void okl__any_f64_map(OKL_LANES *e) {
 OKL_PART(okl__any_f64_terms0)
 OKL_PART(okl__any_f64_map)
 static const okl_code okl__any_f64_code = {
-    0x2bac69e5c3360c37u, "okl__any_f64", okl__any_f64_text,
+    0x8b10c1479d499d1eu, "okl__any_f64", okl__any_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -1157,7 +1157,7 @@ static const char *okl__argmax_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_i32_code = {
-    0xa78d0d74c5d98439u, "okl__argmax_i32", okl__argmax_i32_text,
+    0x8bac68c3c74249a7u, "okl__argmax_i32", okl__argmax_i32_text,
     .prepare = okl__argmax_i32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1201,7 +1201,7 @@ static const char *okl__argmax_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_i64_code = {
-    0x82f6d2f2c310c3e8u, "okl__argmax_i64", okl__argmax_i64_text,
+    0xf4a06a8c00c77579u, "okl__argmax_i64", okl__argmax_i64_text,
     .prepare = okl__argmax_i64_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1245,7 +1245,7 @@ static const char *okl__argmax_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_u32_code = {
-    0x074143dd2dee1a5eu, "okl__argmax_u32", okl__argmax_u32_text,
+    0x1483e4704daf221au, "okl__argmax_u32", okl__argmax_u32_text,
     .prepare = okl__argmax_u32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1289,7 +1289,7 @@ static const char *okl__argmax_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_u64_code = {
-    0x037df4ad3a5ecbc1u, "okl__argmax_u64", okl__argmax_u64_text,
+    0x05cdf95f3bf4e515u, "okl__argmax_u64", okl__argmax_u64_text,
     .prepare = okl__argmax_u64_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1333,7 +1333,7 @@ static const char *okl__argmax_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_f32_code = {
-    0x04ee0850fc590f49u, "okl__argmax_f32", okl__argmax_f32_text,
+    0x968092dc155b9362u, "okl__argmax_f32", okl__argmax_f32_text,
     .prepare = okl__argmax_f32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1377,7 +1377,7 @@ static const char *okl__argmax_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmax_f64_code = {
-    0xcd8eafbc8ca32f2au, "okl__argmax_f64", okl__argmax_f64_text,
+    0xcb727dc997980079u, "okl__argmax_f64", okl__argmax_f64_text,
     .prepare = okl__argmax_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1458,7 +1458,7 @@ static const char *okl__argmin_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_i32_code = {
-    0xdaabcb96b71d75edu, "okl__argmin_i32", okl__argmin_i32_text,
+    0x34c7afb84e878220u, "okl__argmin_i32", okl__argmin_i32_text,
     .prepare = okl__argmin_i32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1502,7 +1502,7 @@ static const char *okl__argmin_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_i64_code = {
-    0xf96a9ebcd1bb508eu, "okl__argmin_i64", okl__argmin_i64_text,
+    0x855b2bfeb59d6affu, "okl__argmin_i64", okl__argmin_i64_text,
     .prepare = okl__argmin_i64_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1546,7 +1546,7 @@ static const char *okl__argmin_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_u32_code = {
-    0x83d01c6b7dcc10f2u, "okl__argmin_u32", okl__argmin_u32_text,
+    0x9715dd193c1f8eb6u, "okl__argmin_u32", okl__argmin_u32_text,
     .prepare = okl__argmin_u32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1590,7 +1590,7 @@ static const char *okl__argmin_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_u64_code = {
-    0x806cb01e588aa7a1u, "okl__argmin_u64", okl__argmin_u64_text,
+    0xfa7db047d51225cdu, "okl__argmin_u64", okl__argmin_u64_text,
     .prepare = okl__argmin_u64_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1634,7 +1634,7 @@ static const char *okl__argmin_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_f32_code = {
-    0xb3402af01fe286cau, "okl__argmin_f32", okl__argmin_f32_text,
+    0x8fc9024995827334u, "okl__argmin_f32", okl__argmin_f32_text,
     .prepare = okl__argmin_f32_prepare,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1678,7 +1678,7 @@ static const char *okl__argmin_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__argmin_f64_code = {
-    0x135f505aaa7e60e3u, "okl__argmin_f64", okl__argmin_f64_text,
+    0xec9f13ebc49e7046u, "okl__argmin_f64", okl__argmin_f64_text,
     .prepare = okl__argmin_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
@@ -1758,7 +1758,7 @@ OKL_FN void okl__dot_i32_map(OKL_LANES *e) {
 OKL_PART(okl__dot_i32_terms0)
 OKL_PART(okl__dot_i32_map)
 static const okl_code okl__dot_i32_code = {
-    0x498f4e7a75a788a6u, "okl__dot_i32", okl__dot_i32_text,
+    0x3b61f35b4a551444u, "okl__dot_i32", okl__dot_i32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .step_count = 1,
@@ -1794,7 +1794,7 @@ OKL_FN void okl__dot_i64_map(OKL_LANES *e) {
 OKL_PART(okl__dot_i64_terms0)
 OKL_PART(okl__dot_i64_map)
 static const okl_code okl__dot_i64_code = {
-    0xefc8598e8081b28cu, "okl__dot_i64", okl__dot_i64_text,
+    0x5296b274b302262bu, "okl__dot_i64", okl__dot_i64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .step_count = 1,
@@ -1832,7 +1832,7 @@ OKL_FN void okl__dot_u8_map(OKL_LANES *e) {
 OKL_PART(okl__dot_u8_terms0)
 OKL_PART(okl__dot_u8_map)
 static const okl_code okl__dot_u8_code = {
-    0x5ba21c72da8d22b4u, "okl__dot_u8", okl__dot_u8_text,
+    0x8e36e85cd70515a2u, "okl__dot_u8", okl__dot_u8_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .step_count = 1,
@@ -1870,7 +1870,7 @@ OKL_FN void okl__dot_u32_map(OKL_LANES *e) {
 OKL_PART(okl__dot_u32_terms0)
 OKL_PART(okl__dot_u32_map)
 static const okl_code okl__dot_u32_code = {
-    0xf9b53fc4b1ddf52eu, "okl__dot_u32", okl__dot_u32_text,
+    0xf37cc1af4d8e401du, "okl__dot_u32", okl__dot_u32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .step_count = 1,
@@ -1906,7 +1906,7 @@ OKL_FN void okl__dot_u64_map(OKL_LANES *e) {
 OKL_PART(okl__dot_u64_terms0)
 OKL_PART(okl__dot_u64_map)
 static const okl_code okl__dot_u64_code = {
-    0x54682e5135fae033u, "okl__dot_u64", okl__dot_u64_text,
+    0x8b797d98b116ea09u, "okl__dot_u64", okl__dot_u64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .step_count = 1,
@@ -1942,7 +1942,7 @@ OKL_FN void okl__dot_f32_map(OKL_LANES *e) {
 OKL_PART(okl__dot_f32_terms0)
 OKL_PART(okl__dot_f32_map)
 static const okl_code okl__dot_f32_code = {
-    0x927fef9b20df57a9u, "okl__dot_f32", okl__dot_f32_text,
+    0x7e5e5f98e35facc4u, "okl__dot_f32", okl__dot_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .step_count = 1,
@@ -1978,7 +1978,7 @@ OKL_FN void okl__dot_f64_map(OKL_LANES *e) {
 OKL_PART(okl__dot_f64_terms0)
 OKL_PART(okl__dot_f64_map)
 static const okl_code okl__dot_f64_code = {
-    0xb4c0906e8898562fu, "okl__dot_f64", okl__dot_f64_text,
+    0x7eb50cfd027404b5u, "okl__dot_f64", okl__dot_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .step_count = 1,
@@ -2014,7 +2014,7 @@ OKL_FN void okl__dot_c64_map(OKL_LANES *e) {
 OKL_PART(okl__dot_c64_terms0)
 OKL_PART(okl__dot_c64_map)
 static const okl_code okl__dot_c64_code = {
-    0x79edba2ba0a937e2u, "okl__dot_c64", okl__dot_c64_text,
+    0x31bcffca9ed9c4e9u, "okl__dot_c64", okl__dot_c64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .step_count = 1,
@@ -2050,7 +2050,7 @@ OKL_FN void okl__dot_c128_map(OKL_LANES *e) {
 OKL_PART(okl__dot_c128_terms0)
 OKL_PART(okl__dot_c128_map)
 static const okl_code okl__dot_c128_code = {
-    0x293828b41ef0682bu, "okl__dot_c128", okl__dot_c128_text,
+    0xeac67a289c00be83u, "okl__dot_c128", okl__dot_c128_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .step_count = 1,
@@ -2250,7 +2250,7 @@ static const char *okl__layer_norm_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__layer_norm_f32_code = {
-    0xa3a156f10da48f3eu, "okl__layer_norm_f32", okl__layer_norm_f32_text,
+    0x24e1715061d06529u, "okl__layer_norm_f32", okl__layer_norm_f32_text,
     .prepare = okl__layer_norm_f32_prepare,
     .dtype_count = 6,
     .uniform_count = 7,
@@ -2423,7 +2423,7 @@ static const char *okl__layer_norm_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__layer_norm_f64_code = {
-    0x21d249290e7e2175u, "okl__layer_norm_f64", okl__layer_norm_f64_text,
+    0x1a8396b376abfec2u, "okl__layer_norm_f64", okl__layer_norm_f64_text,
     .prepare = okl__layer_norm_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2530,7 +2530,7 @@ OKL_PART(okl__log_softmax_f32_terms1)
 OKL_PART(okl__log_softmax_f32_row1)
 OKL_PART(okl__log_softmax_f32_map)
 static const okl_code okl__log_softmax_f32_code = {
-    0x7c63c6f681c4290eu, "okl__log_softmax_f32", okl__log_softmax_f32_text,
+    0x303c3e995bed8d32u, "okl__log_softmax_f32", okl__log_softmax_f32_text,
     .flags = OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -2600,7 +2600,7 @@ OKL_PART(okl__log_softmax_f64_terms1)
 OKL_PART(okl__log_softmax_f64_row1)
 OKL_PART(okl__log_softmax_f64_map)
 static const okl_code okl__log_softmax_f64_code = {
-    0x214751ffcdb73da8u, "okl__log_softmax_f64", okl__log_softmax_f64_text,
+    0x563251068a153eb5u, "okl__log_softmax_f64", okl__log_softmax_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -2700,7 +2700,7 @@ OKL_PART(okl__logsumexp_f32_terms1)
 OKL_PART(okl__logsumexp_f32_row0)
 OKL_PART(okl__logsumexp_f32_map)
 static const okl_code okl__logsumexp_f32_code = {
-    0x30d4a8e6945d6b25u, "okl__logsumexp_f32", okl__logsumexp_f32_text,
+    0x6349a554c9788dd5u, "okl__logsumexp_f32", okl__logsumexp_f32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -2772,7 +2772,7 @@ OKL_PART(okl__logsumexp_f64_terms1)
 OKL_PART(okl__logsumexp_f64_row0)
 OKL_PART(okl__logsumexp_f64_map)
 static const okl_code okl__logsumexp_f64_code = {
-    0xccac1e85a9d6df98u, "okl__logsumexp_f64", okl__logsumexp_f64_text,
+    0x0fbe7427bb65c854u, "okl__logsumexp_f64", okl__logsumexp_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -2856,7 +2856,7 @@ static const char *okl__mean_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mean_f32_code = {
-    0x561a8d7d081c5038u, "okl__mean_f32", okl__mean_f32_text,
+    0xb827dcb220ced970u, "okl__mean_f32", okl__mean_f32_text,
     .prepare = okl__mean_f32_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
@@ -2911,7 +2911,7 @@ static const char *okl__mean_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mean_f64_code = {
-    0x047d3259f0ec074bu, "okl__mean_f64", okl__mean_f64_text,
+    0x268b0ba3c552fa27u, "okl__mean_f64", okl__mean_f64_text,
     .prepare = okl__mean_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
@@ -3013,7 +3013,7 @@ static const char *okl__norm2_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__norm2_f32_code = {
-    0xc44a957a9d4fc79bu, "okl__norm2_f32", okl__norm2_f32_text,
+    0x7cc122fc68f2367fu, "okl__norm2_f32", okl__norm2_f32_text,
     .prepare = okl__norm2_f32_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
@@ -3088,7 +3088,7 @@ static const char *okl__norm2_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__norm2_f64_code = {
-    0xdc0b4b1069b0be69u, "okl__norm2_f64", okl__norm2_f64_text,
+    0x402ccdb039a57654u, "okl__norm2_f64", okl__norm2_f64_text,
     .prepare = okl__norm2_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 3,
@@ -3157,7 +3157,7 @@ OKL_FN void okl__prod_i32_map(OKL_LANES *e) {
 OKL_PART(okl__prod_i32_terms0)
 OKL_PART(okl__prod_i32_map)
 static const okl_code okl__prod_i32_code = {
-    0xfbdeac243d7c9804u, "okl__prod_i32", okl__prod_i32_text,
+    0x3ff6122dcd014eb8u, "okl__prod_i32", okl__prod_i32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -3191,7 +3191,7 @@ OKL_FN void okl__prod_i64_map(OKL_LANES *e) {
 OKL_PART(okl__prod_i64_terms0)
 OKL_PART(okl__prod_i64_map)
 static const okl_code okl__prod_i64_code = {
-    0x4fbe3426962cf399u, "okl__prod_i64", okl__prod_i64_text,
+    0x8111761fc7afd048u, "okl__prod_i64", okl__prod_i64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -3226,7 +3226,7 @@ OKL_FN void okl__prod_u8_map(OKL_LANES *e) {
 OKL_PART(okl__prod_u8_terms0)
 OKL_PART(okl__prod_u8_map)
 static const okl_code okl__prod_u8_code = {
-    0xdedaabd2bb5666e2u, "okl__prod_u8", okl__prod_u8_text,
+    0x5c815371a4b892e2u, "okl__prod_u8", okl__prod_u8_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -3261,7 +3261,7 @@ OKL_FN void okl__prod_u32_map(OKL_LANES *e) {
 OKL_PART(okl__prod_u32_terms0)
 OKL_PART(okl__prod_u32_map)
 static const okl_code okl__prod_u32_code = {
-    0x07e6533d6a446a16u, "okl__prod_u32", okl__prod_u32_text,
+    0x3782b9ae22c626b3u, "okl__prod_u32", okl__prod_u32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -3295,7 +3295,7 @@ OKL_FN void okl__prod_u64_map(OKL_LANES *e) {
 OKL_PART(okl__prod_u64_terms0)
 OKL_PART(okl__prod_u64_map)
 static const okl_code okl__prod_u64_code = {
-    0x19361f530d57abf8u, "okl__prod_u64", okl__prod_u64_text,
+    0x1de23d8d558a6087u, "okl__prod_u64", okl__prod_u64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -3336,7 +3336,7 @@ OKL_FN void okl__prod_f32_map(OKL_LANES *e) {
 OKL_PART(okl__prod_f32_terms0)
 OKL_PART(okl__prod_f32_map)
 static const okl_code okl__prod_f32_code = {
-    0x3f88d88de94563e0u, "okl__prod_f32", okl__prod_f32_text,
+    0xab36777b7aac5009u, "okl__prod_f32", okl__prod_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -3378,7 +3378,7 @@ OKL_FN void okl__prod_f64_map(OKL_LANES *e) {
 OKL_PART(okl__prod_f64_terms0)
 OKL_PART(okl__prod_f64_map)
 static const okl_code okl__prod_f64_code = {
-    0xf81ec89f90c630cfu, "okl__prod_f64", okl__prod_f64_text,
+    0x744813d69cee29e9u, "okl__prod_f64", okl__prod_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -3420,7 +3420,7 @@ OKL_FN void okl__prod_c64_map(OKL_LANES *e) {
 OKL_PART(okl__prod_c64_terms0)
 OKL_PART(okl__prod_c64_map)
 static const okl_code okl__prod_c64_code = {
-    0xd9f34567e4b87155u, "okl__prod_c64", okl__prod_c64_text,
+    0x024d9e06fb880ae6u, "okl__prod_c64", okl__prod_c64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -3462,7 +3462,7 @@ OKL_FN void okl__prod_c128_map(OKL_LANES *e) {
 OKL_PART(okl__prod_c128_terms0)
 OKL_PART(okl__prod_c128_map)
 static const okl_code okl__prod_c128_code = {
-    0x75f4df6d972cb647u, "okl__prod_c128", okl__prod_c128_text,
+    0x126f42b2c7260b29u, "okl__prod_c128", okl__prod_c128_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -3604,7 +3604,7 @@ static const char *okl__rms_norm_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__rms_norm_f32_code = {
-    0x79b073832c66c7e3u, "okl__rms_norm_f32", okl__rms_norm_f32_text,
+    0xb01cf0d1edaf8332u, "okl__rms_norm_f32", okl__rms_norm_f32_text,
     .prepare = okl__rms_norm_f32_prepare,
     .dtype_count = 5,
     .uniform_count = 5,
@@ -3711,7 +3711,7 @@ static const char *okl__rms_norm_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__rms_norm_f64_code = {
-    0x6801961a01736f25u, "okl__rms_norm_f64", okl__rms_norm_f64_text,
+    0x20cda98b743bb551u, "okl__rms_norm_f64", okl__rms_norm_f64_text,
     .prepare = okl__rms_norm_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -3805,7 +3805,7 @@ OKL_PART(okl__softmax_f32_terms1)
 OKL_PART(okl__softmax_f32_row1)
 OKL_PART(okl__softmax_f32_map)
 static const okl_code okl__softmax_f32_code = {
-    0xcf0e25ae809d4f0cu, "okl__softmax_f32", okl__softmax_f32_text,
+    0x38617311a8753b8eu, "okl__softmax_f32", okl__softmax_f32_text,
     .flags = OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -3867,7 +3867,7 @@ OKL_PART(okl__softmax_f64_terms1)
 OKL_PART(okl__softmax_f64_row1)
 OKL_PART(okl__softmax_f64_map)
 static const okl_code okl__softmax_f64_code = {
-    0xa357de459b1e5c68u, "okl__softmax_f64", okl__softmax_f64_text,
+    0x96d9983a7c8d0977u, "okl__softmax_f64", okl__softmax_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -3935,7 +3935,7 @@ OKL_FN void okl__sum_i32_map(OKL_LANES *e) {
 OKL_PART(okl__sum_i32_terms0)
 OKL_PART(okl__sum_i32_map)
 static const okl_code okl__sum_i32_code = {
-    0xc0272cfa2e7df229u, "okl__sum_i32", okl__sum_i32_text,
+    0x259bd979fa90b635u, "okl__sum_i32", okl__sum_i32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -3969,7 +3969,7 @@ OKL_FN void okl__sum_i64_map(OKL_LANES *e) {
 OKL_PART(okl__sum_i64_terms0)
 OKL_PART(okl__sum_i64_map)
 static const okl_code okl__sum_i64_code = {
-    0x9c79746870466a62u, "okl__sum_i64", okl__sum_i64_text,
+    0xcbbec183451f5d7du, "okl__sum_i64", okl__sum_i64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -4004,7 +4004,7 @@ OKL_FN void okl__sum_u8_map(OKL_LANES *e) {
 OKL_PART(okl__sum_u8_terms0)
 OKL_PART(okl__sum_u8_map)
 static const okl_code okl__sum_u8_code = {
-    0x2605312b55cb8ef8u, "okl__sum_u8", okl__sum_u8_text,
+    0x8a997c71668fbaa2u, "okl__sum_u8", okl__sum_u8_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -4039,7 +4039,7 @@ OKL_FN void okl__sum_u32_map(OKL_LANES *e) {
 OKL_PART(okl__sum_u32_terms0)
 OKL_PART(okl__sum_u32_map)
 static const okl_code okl__sum_u32_code = {
-    0x5c5ae00475e718a0u, "okl__sum_u32", okl__sum_u32_text,
+    0x838da7406e0aacd1u, "okl__sum_u32", okl__sum_u32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -4073,7 +4073,7 @@ OKL_FN void okl__sum_u64_map(OKL_LANES *e) {
 OKL_PART(okl__sum_u64_terms0)
 OKL_PART(okl__sum_u64_map)
 static const okl_code okl__sum_u64_code = {
-    0xebc49eafad252638u, "okl__sum_u64", okl__sum_u64_text,
+    0xfcf36af6a6a94b6fu, "okl__sum_u64", okl__sum_u64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -4107,7 +4107,7 @@ OKL_FN void okl__sum_f32_map(OKL_LANES *e) {
 OKL_PART(okl__sum_f32_terms0)
 OKL_PART(okl__sum_f32_map)
 static const okl_code okl__sum_f32_code = {
-    0x104ac998023b902au, "okl__sum_f32", okl__sum_f32_text,
+    0xa3609ce07ec20dd1u, "okl__sum_f32", okl__sum_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -4141,7 +4141,7 @@ OKL_FN void okl__sum_f64_map(OKL_LANES *e) {
 OKL_PART(okl__sum_f64_terms0)
 OKL_PART(okl__sum_f64_map)
 static const okl_code okl__sum_f64_code = {
-    0x24d9718c9101205au, "okl__sum_f64", okl__sum_f64_text,
+    0xe44c1ad0fc912212u, "okl__sum_f64", okl__sum_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -4175,7 +4175,7 @@ OKL_FN void okl__sum_c64_map(OKL_LANES *e) {
 OKL_PART(okl__sum_c64_terms0)
 OKL_PART(okl__sum_c64_map)
 static const okl_code okl__sum_c64_code = {
-    0x0254b25f8369de30u, "okl__sum_c64", okl__sum_c64_text,
+    0x9286cfc6b16a6725u, "okl__sum_c64", okl__sum_c64_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -4209,7 +4209,7 @@ OKL_FN void okl__sum_c128_map(OKL_LANES *e) {
 OKL_PART(okl__sum_c128_terms0)
 OKL_PART(okl__sum_c128_map)
 static const okl_code okl__sum_c128_code = {
-    0x6357fe85a7a61b77u, "okl__sum_c128", okl__sum_c128_text,
+    0xbc6995aef3f710cfu, "okl__sum_c128", okl__sum_c128_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 2,
     .step_count = 1,
@@ -4374,7 +4374,7 @@ static const char *okl__var_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__var_f32_code = {
-    0x3f63e70e0cc54cd9u, "okl__var_f32", okl__var_f32_text,
+    0x8419e765a84a7c43u, "okl__var_f32", okl__var_f32_text,
     .prepare = okl__var_f32_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -4509,7 +4509,7 @@ static const char *okl__var_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__var_f64_code = {
-    0xdb56049247a69b76u, "okl__var_f64", okl__var_f64_text,
+    0x54ad81238dbe24e8u, "okl__var_f64", okl__var_f64_text,
     .prepare = okl__var_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 4,

@@ -16,7 +16,7 @@ OKL_FN void okl__ceil_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ceil_f32_map)
 static const okl_code okl__ceil_f32_code = {
-    0xe9e98f495e6f40e2u, "okl__ceil_f32", okl__ceil_f32_text,
+    0x4cfd1e70a0dddc47u, "okl__ceil_f32", okl__ceil_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -36,7 +36,7 @@ OKL_FN void okl__ceil_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__ceil_f64_map)
 static const okl_code okl__ceil_f64_code = {
-    0xb84e180ed289e917u, "okl__ceil_f64", okl__ceil_f64_text,
+    0x7dcf053f2ab202f5u, "okl__ceil_f64", okl__ceil_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -85,7 +85,7 @@ OKL_FN void okl__floor_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_f32_map)
 static const okl_code okl__floor_f32_code = {
-    0x3dd444f5fe3c3373u, "okl__floor_f32", okl__floor_f32_text,
+    0xd913d63621887368u, "okl__floor_f32", okl__floor_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -105,7 +105,7 @@ OKL_FN void okl__floor_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__floor_f64_map)
 static const okl_code okl__floor_f64_code = {
-    0xc03f1e220bf2a50cu, "okl__floor_f64", okl__floor_f64_text,
+    0xa59d461862a4dcf7u, "okl__floor_f64", okl__floor_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -154,7 +154,7 @@ OKL_FN void okl__round_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__round_f32_map)
 static const okl_code okl__round_f32_code = {
-    0xd3672d7c87655620u, "okl__round_f32", okl__round_f32_text,
+    0x117ce002d6e072d2u, "okl__round_f32", okl__round_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -174,7 +174,7 @@ OKL_FN void okl__round_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__round_f64_map)
 static const okl_code okl__round_f64_code = {
-    0xeb68659478004744u, "okl__round_f64", okl__round_f64_text,
+    0xf2694000a0268f7du, "okl__round_f64", okl__round_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -223,7 +223,7 @@ OKL_FN void okl__trunc_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__trunc_f32_map)
 static const okl_code okl__trunc_f32_code = {
-    0x407fed3bebb48207u, "okl__trunc_f32", okl__trunc_f32_text,
+    0xfeabab6a2822164du, "okl__trunc_f32", okl__trunc_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -243,7 +243,7 @@ OKL_FN void okl__trunc_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__trunc_f64_map)
 static const okl_code okl__trunc_f64_code = {
-    0x792bb057713c85f3u, "okl__trunc_f64", okl__trunc_f64_text,
+    0x43fdad2f1bfe3798u, "okl__trunc_f64", okl__trunc_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,

@@ -16,7 +16,7 @@ OKL_FN void okl__acos_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__acos_f32_map)
 static const okl_code okl__acos_f32_code = {
-    0xdc79d58853adc4a5u, "okl__acos_f32", okl__acos_f32_text,
+    0xce114579842b9dd3u, "okl__acos_f32", okl__acos_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -36,7 +36,7 @@ OKL_FN void okl__acos_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__acos_f64_map)
 static const okl_code okl__acos_f64_code = {
-    0xc66a3e456c221e9au, "okl__acos_f64", okl__acos_f64_text,
+    0x5f0684c82c376a72u, "okl__acos_f64", okl__acos_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -85,7 +85,7 @@ OKL_FN void okl__acosh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__acosh_f32_map)
 static const okl_code okl__acosh_f32_code = {
-    0x53cbd7704a895aebu, "okl__acosh_f32", okl__acosh_f32_text,
+    0xd9a482ee3647468cu, "okl__acosh_f32", okl__acosh_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -105,7 +105,7 @@ OKL_FN void okl__acosh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__acosh_f64_map)
 static const okl_code okl__acosh_f64_code = {
-    0xd4282d28ad90c34du, "okl__acosh_f64", okl__acosh_f64_text,
+    0x8d50d95da0201b67u, "okl__acosh_f64", okl__acosh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -154,7 +154,7 @@ OKL_FN void okl__asin_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__asin_f32_map)
 static const okl_code okl__asin_f32_code = {
-    0xaf67485934ee6038u, "okl__asin_f32", okl__asin_f32_text,
+    0x4ca0f3071a1668a6u, "okl__asin_f32", okl__asin_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -174,7 +174,7 @@ OKL_FN void okl__asin_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__asin_f64_map)
 static const okl_code okl__asin_f64_code = {
-    0xb130cd94be30ed99u, "okl__asin_f64", okl__asin_f64_text,
+    0xc010a0528870b8efu, "okl__asin_f64", okl__asin_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -223,7 +223,7 @@ OKL_FN void okl__asinh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__asinh_f32_map)
 static const okl_code okl__asinh_f32_code = {
-    0xe560fae7e6fc7a13u, "okl__asinh_f32", okl__asinh_f32_text,
+    0xa103110fb7684cf7u, "okl__asinh_f32", okl__asinh_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -243,7 +243,7 @@ OKL_FN void okl__asinh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__asinh_f64_map)
 static const okl_code okl__asinh_f64_code = {
-    0x7fdb895c75822985u, "okl__asinh_f64", okl__asinh_f64_text,
+    0x22c10e82b214f734u, "okl__asinh_f64", okl__asinh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -292,7 +292,7 @@ OKL_FN void okl__atan_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atan_f32_map)
 static const okl_code okl__atan_f32_code = {
-    0xa9905fa44ec39f49u, "okl__atan_f32", okl__atan_f32_text,
+    0x26412aa5490be861u, "okl__atan_f32", okl__atan_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -312,7 +312,7 @@ OKL_FN void okl__atan_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atan_f64_map)
 static const okl_code okl__atan_f64_code = {
-    0xc11f6fc3c776e022u, "okl__atan_f64", okl__atan_f64_text,
+    0x4b6c2cd30b2a6e65u, "okl__atan_f64", okl__atan_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -362,7 +362,7 @@ OKL_FN void okl__atan2_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atan2_f32_map)
 static const okl_code okl__atan2_f32_code = {
-    0x6dd05f16e9e64aa4u, "okl__atan2_f32", okl__atan2_f32_text,
+    0x095583bdc80007cfu, "okl__atan2_f32", okl__atan2_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -383,7 +383,7 @@ OKL_FN void okl__atan2_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atan2_f64_map)
 static const okl_code okl__atan2_f64_code = {
-    0xae72fa5958bdac9au, "okl__atan2_f64", okl__atan2_f64_text,
+    0xb717ade291d9212du, "okl__atan2_f64", okl__atan2_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -432,7 +432,7 @@ OKL_FN void okl__atanh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atanh_f32_map)
 static const okl_code okl__atanh_f32_code = {
-    0x6e703608cc5033bfu, "okl__atanh_f32", okl__atanh_f32_text,
+    0x128a2d26d5e3649bu, "okl__atanh_f32", okl__atanh_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -452,7 +452,7 @@ OKL_FN void okl__atanh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__atanh_f64_map)
 static const okl_code okl__atanh_f64_code = {
-    0xb732d29f35031226u, "okl__atanh_f64", okl__atanh_f64_text,
+    0x6cc4a8659b0f9b10u, "okl__atanh_f64", okl__atanh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -501,7 +501,7 @@ OKL_FN void okl__cos_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cos_f32_map)
 static const okl_code okl__cos_f32_code = {
-    0xc87d35629154a238u, "okl__cos_f32", okl__cos_f32_text,
+    0x60b130812cb2bb76u, "okl__cos_f32", okl__cos_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -521,7 +521,7 @@ OKL_FN void okl__cos_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cos_f64_map)
 static const okl_code okl__cos_f64_code = {
-    0xc272d8cb785c713eu, "okl__cos_f64", okl__cos_f64_text,
+    0x4f2eb15609be570fu, "okl__cos_f64", okl__cos_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -570,7 +570,7 @@ OKL_FN void okl__cosh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cosh_f32_map)
 static const okl_code okl__cosh_f32_code = {
-    0xb05f17128fe90417u, "okl__cosh_f32", okl__cosh_f32_text,
+    0x23c477f708b021f9u, "okl__cosh_f32", okl__cosh_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -590,7 +590,7 @@ OKL_FN void okl__cosh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__cosh_f64_map)
 static const okl_code okl__cosh_f64_code = {
-    0x8f716eb374d13945u, "okl__cosh_f64", okl__cosh_f64_text,
+    0xd98c0514d99461d0u, "okl__cosh_f64", okl__cosh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -640,7 +640,7 @@ OKL_FN void okl__hypot_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__hypot_f32_map)
 static const okl_code okl__hypot_f32_code = {
-    0xeed8f75eaeb711b6u, "okl__hypot_f32", okl__hypot_f32_text,
+    0x64e31ee0a62afb7eu, "okl__hypot_f32", okl__hypot_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -661,7 +661,7 @@ OKL_FN void okl__hypot_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__hypot_f64_map)
 static const okl_code okl__hypot_f64_code = {
-    0xebffa9c6c5c918ffu, "okl__hypot_f64", okl__hypot_f64_text,
+    0x53eb763be5e79ee9u, "okl__hypot_f64", okl__hypot_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -710,7 +710,7 @@ OKL_FN void okl__sin_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sin_f32_map)
 static const okl_code okl__sin_f32_code = {
-    0xa860a4994fb28867u, "okl__sin_f32", okl__sin_f32_text,
+    0x750a07f4fd119856u, "okl__sin_f32", okl__sin_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -730,7 +730,7 @@ OKL_FN void okl__sin_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sin_f64_map)
 static const okl_code okl__sin_f64_code = {
-    0xc854dc0a80205a25u, "okl__sin_f64", okl__sin_f64_text,
+    0x8d63a2a9a03edad8u, "okl__sin_f64", okl__sin_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -782,7 +782,7 @@ OKL_FN void okl__sincos_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sincos_f32_map)
 static const okl_code okl__sincos_f32_code = {
-    0xfd8de27ed5c40b9cu, "okl__sincos_f32", okl__sincos_f32_text,
+    0x6052d5f78bffa89eu, "okl__sincos_f32", okl__sincos_f32_text,
     .dtype_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -805,7 +805,7 @@ OKL_FN void okl__sincos_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sincos_f64_map)
 static const okl_code okl__sincos_f64_code = {
-    0x95df153aa9481894u, "okl__sincos_f64", okl__sincos_f64_text,
+    0x74db3efbf09309a6u, "okl__sincos_f64", okl__sincos_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .step_count = 1,
@@ -854,7 +854,7 @@ OKL_FN void okl__sinh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sinh_f32_map)
 static const okl_code okl__sinh_f32_code = {
-    0x00686402d6db0ffeu, "okl__sinh_f32", okl__sinh_f32_text,
+    0x2710dee0ab0d1a90u, "okl__sinh_f32", okl__sinh_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -874,7 +874,7 @@ OKL_FN void okl__sinh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__sinh_f64_map)
 static const okl_code okl__sinh_f64_code = {
-    0xd75a4faf82ddb4d9u, "okl__sinh_f64", okl__sinh_f64_text,
+    0x1dd4e8c551f67db5u, "okl__sinh_f64", okl__sinh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -923,7 +923,7 @@ OKL_FN void okl__tan_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__tan_f32_map)
 static const okl_code okl__tan_f32_code = {
-    0x7fbb9fce573f0f31u, "okl__tan_f32", okl__tan_f32_text,
+    0x74b310f7b72afa08u, "okl__tan_f32", okl__tan_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -943,7 +943,7 @@ OKL_FN void okl__tan_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__tan_f64_map)
 static const okl_code okl__tan_f64_code = {
-    0x4fd34bdfabf0916fu, "okl__tan_f64", okl__tan_f64_text,
+    0x4901046e99bd1e28u, "okl__tan_f64", okl__tan_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,
@@ -992,7 +992,7 @@ OKL_FN void okl__tanh_f32_map(OKL_LANES *e) {
 })
 OKL_PART(okl__tanh_f32_map)
 static const okl_code okl__tanh_f32_code = {
-    0xc1ee46cae97f81f1u, "okl__tanh_f32", okl__tanh_f32_text,
+    0x6f8857735b340874u, "okl__tanh_f32", okl__tanh_f32_text,
     .dtype_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
@@ -1012,7 +1012,7 @@ OKL_FN void okl__tanh_f64_map(OKL_LANES *e) {
 })
 OKL_PART(okl__tanh_f64_map)
 static const okl_code okl__tanh_f64_code = {
-    0xaa59b9214c20570cu, "okl__tanh_f64", okl__tanh_f64_text,
+    0xfefaf829dabe61c9u, "okl__tanh_f64", okl__tanh_f64_text,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .step_count = 1,

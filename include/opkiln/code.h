@@ -22,6 +22,9 @@ enum {
 #define OKL_ROW_MAJOR INT64_MIN
 #define OKL_ALONG_ROW (INT64_MIN + 1)
 
+/* In okl_facts.dtypes: an i32 tensor that is given for an i64 input. */
+enum { OKL_I32_AS_I64 = OKL_C128 + 1 };
+
 /* A call as the host sees it. `prepare` reads the first half and fills the second. */
 typedef struct okl_facts {
     const okl_tensor *given[OKL_MAX_TENSORS];  /* as the caller passed them, outputs first */
@@ -42,7 +45,7 @@ typedef struct okl_lanes {
     void *const *slots;
     const void *const *memory; /* of each subscripted tensor: its element [0, ..., 0] */
     const okl_facts *facts;
-    struct okl_reader *reader; /* in OKL_FAMILY_WINDOW; see kernel.h */
+    struct okl_reader *reader; /* in OKL_FAMILY_WINDOW; see indices.h */
 } okl_lanes;
 
 /* A function from slots to slots. Loops fill the slots, call it, and empty them. */

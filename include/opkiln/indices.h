@@ -35,6 +35,8 @@ typedef enum {
     OKL_VIEW_REST    /* just those axes */
 } okl_view_kind;
 
+/* An axis that follows one past the frame's last goes with the position in an uneven row. It is
+ * then the view's first, before those of the frame. */
 typedef struct okl_view {
     uint8_t tensor; /* of the call; scratch is numbered from OKL_MAX_TENSORS */
     uint8_t kind;
@@ -47,6 +49,7 @@ typedef struct okl_pass {
     uint64_t when, unless; /* the choices that must have been made, and must not */
     okl_space frame;       /* of rank -1 for the call's own */
     uint32_t reduced;
+    int32_t along; /* of OKL_FAMILY_UNEVEN: the index whose extent is facts.row_length, or -1 */
     int32_t out_count, view_count;
     const okl_view *views;
 } okl_pass;
@@ -68,6 +71,8 @@ typedef struct okl_nest {
     uint32_t needed;    /* the outputs that the caller must give */
     uint32_t kept;      /* those that keep some of their values, or add to them */
     uint32_t single;    /* the inputs that must have one element */
+    uint8_t out_ranks[OKL_MAX_TENSORS];
+    uint16_t in_place[OKL_MAX_TENSORS]; /* for each output, the inputs that it may be */
     int32_t named_count, scratch_count, pass_count;
     const okl_named *named;
     const okl_scratch *scratch;
@@ -77,6 +82,19 @@ typedef struct okl_nest {
 /* A step of OKL_FAMILY_WINDOW reads through sites. A site is a tensor and a subscript for each of
  * its axes and each element in hand. A read adds shifts that are the same for all those elements,
  * so the taps of a stencil or a filter share one site. */
+
+/* On the cpu. A site has OKL_BLOCK subscripts for each axis, and a read two shifts for each. */
+typedef struct okl_reader {
+    char *room;
+    /* Whether the subscripts go up or down in even steps. */
+    bool (*aim)(const okl_lanes *e, int tensor, const int64_t *site);
+    /* The values of the elements in hand: in `to`, or where they lie. */
+    const void *(*fetch)(const okl_lanes *e, int tensor, const int64_t *site, bool even,
+                         const int64_t *shifts, void *to);
+    /* For a site with one subscript for each axis. */
+    void (*fetch_one)(const okl_lanes *e, int tensor, const int64_t *site, const int64_t *shifts,
+                      void *to);
+} okl_reader;
 
 /* How a subscript is made, so that a planner can tell how it changes along the frame. */
 typedef enum {

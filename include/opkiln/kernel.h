@@ -41,7 +41,7 @@ __attribute__((used)) static void okl__refuse_finite_maths(float x) {
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 
 #include <math.h>
-#include <opkiln/code.h>
+#include <opkiln/indices.h>
 
 /* Under -ffp-contract=fast, Clang fuses a * b + c whatever the pragmas say, and gives no sign of it
  * until the code runs. So op code is compiled without fma, save where a clone inlines it. */
@@ -128,6 +128,29 @@ OKL_FN bool okl__fuses(void) {
 #define OKL_READ(type, tensor, memory, dtype, inside, at) type##_read(memory, dtype, inside, at)
 
 #define OKL_UNROLL_STEPS
+
+/* What the part of a window uses. Sizes and strides, and `number`, `rank` and `sure`, are for
+ * devices. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names */
+#define OKL_ROOM(at) (void *)(e->reader->room + (size_t)(at)*OKL_N)
+#define OKL_ARRAY(type, name, at) type *const name = OKL_ROOM(at)
+#define OKL_SITE(name, rank, at) OKL_ARRAY(i64, name, at)
+#define OKL_AIM(site, tensor) const bool site##_even = e->reader->aim(e, tensor, site)
+#define OKL_FETCH(type, name, at, site, number, tensor, rank, sure)                                \
+    (void)site##_axes;                                                                             \
+    const type *const name =                                                                       \
+        e->reader->fetch(e, tensor, site, site##_even, name##_shifts, OKL_ROOM(at))
+#define OKL_FETCH_ONE(type, name, site, number, tensor, rank, sure)                                \
+    (void)site##_axes;                                                                             \
+    type name##_found;                                                                             \
+    e->reader->fetch_one(e, tensor, site, name##_shifts, &name##_found);                           \
+    const type name = name##_found
+/* NOLINTEND(bugprone-macro-parentheses) */
+#define OKL_BLOCKS(n, length) for (i64 from##n = 0; from##n < (length); from##n += OKL_SUM_BLOCK)
+#define OKL_BLOCK_END(n, length) i64_min(from##n + OKL_SUM_BLOCK, length)
+#define OKL_ROUNDS(n, from, to)                                                                    \
+    for (i64 far##n = from, near##n = 0; far##n + near##n < (to); far##n++)
+#define OKL_ROUND(n) far##n
 
 typedef const void *okl_memory;
 typedef uint64_t okl_offset;

@@ -22,6 +22,8 @@ static okl_status take_tensor(okl_call_state *call, int i, okl_arg arg, okl_dtyp
         call->job.addresses[i] = call->extents[i].place.start;
     }
     *dtype = t->dtype ? t->dtype : arg.dtype;
+    if (arg.dtype == OKL_I64 && *dtype == OKL_I32 && okl__has(okl__takes_i32(call->op), i))
+        return OKL_OK;
     if (arg.dtype && *dtype != arg.dtype)
         return OKL_FAIL(OKL_ERROR_DTYPE, "it is %s, but this typed wrapper takes %s; see cast",
                         okl_dtype_name(*dtype), okl_dtype_name(arg.dtype));
@@ -68,7 +70,8 @@ static okl_status check(okl_call_state *call, const okl_arg *args, const okl_sca
         OKL_TRY(okl__find_frame(call, axes));
         OKL_TRY(check_outputs_apart(call, args));
     }
-    return okl__prepare(call);
+    OKL_TRY(okl__prepare(call));
+    return call->steps.nest ? okl__check_indices(call) : OKL_OK;
 }
 
 static okl_status run_step(okl_context *ctx, const okl_job *job) {
@@ -78,19 +81,29 @@ static okl_status run_step(okl_context *ctx, const okl_job *job) {
     return family->run_on_cpu(ctx, job);
 }
 
+okl_status okl__run_steps(okl_call_state *call, okl_job *job, const okl_steps *steps,
+                          const okl_pass *pass) {
+    const bool has_elements = !call->op->takes_axes || job->facts.row_length > 0;
+    for (int i = 0; i < steps->count; i++) {
+        okl__take_step(job, steps, i);
+        if (!job->step->condition)
+            OKL_TRY(run_step(call->ctx, job));
+        else if (has_elements)
+            OKL_TRY(okl__check_elements(call, job, pass));
+    }
+    return OKL_OK;
+}
+
 static okl_status run(okl_call_state *call) {
     if (call->plain) return okl__run_plain(call);
     OKL_TRY(okl__place_tensors(call));
-    if (call->extents[0].count == 0) return OKL_OK;
-    /* Subscripts use the strides of the places. */
-    if (call->owned & call->job.code->subscripted) OKL_TRY(okl__prepare(call));
-    const bool has_elements = !call->op->takes_axes || call->job.facts.row_length > 0;
-    for (int i = 0; i < call->steps.count; i++) {
-        okl__take_step(&call->job, &call->steps, i);
-        if (!call->job.step->condition)
-            OKL_TRY(run_step(call->ctx, &call->job));
-        else if (has_elements)
-            OKL_TRY(okl__check_elements(call));
+    if (okl__is_idle(call)) return OKL_OK;
+    if (call->steps.nest) {
+        OKL_TRY(okl__run_passes(call));
+    } else {
+        /* Subscripts use the strides of the places. */
+        if (call->owned & call->job.code->subscripted) OKL_TRY(okl__prepare(call));
+        OKL_TRY(okl__run_steps(call, &call->job, &call->steps, NULL));
     }
     return call->owned ? okl__fetch_outputs(call) : OKL_OK;
 }

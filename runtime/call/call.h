@@ -17,19 +17,43 @@ typedef struct {
     uint32_t owned;                      /* the tensors whose place is in `own`, fresh ones too */
     bool plain;                          /* it goes the way of plain.c */
     okl_tensor own[OKL_MAX_TENSORS];
+    okl_measures measures; /* of an op with named indices */
 } okl_call_state;
 
-/* Picks the form from the given dtypes, where OKL_NO_DTYPE leaves an output's open. */
-okl_status okl__pick_form(okl_call_state *call, const okl_dtype *dtypes);
+/* Picks the form from the given dtypes, where OKL_NO_DTYPE leaves an output's open. An i32 that
+ * stands for an i64 becomes that. */
+okl_status okl__pick_form(okl_call_state *call, okl_dtype *dtypes);
 /* Checks each scalar against its dtype in the form. */
 okl_status okl__take_scalars(okl_call_state *call, const okl_scalar *scalars);
 /* Finds the frame, checks every shape against it, and describes the fresh outputs. */
 okl_status okl__find_frame(okl_call_state *call, okl_axes axes);
+/* Checks an output's shape, or gives it to a fresh one. */
+okl_status okl__take_output(okl_call_state *call, int i, int rank, const int64_t *shape);
+
+/* For an op with named indices. The first stands in for the frame if it names its outputs' axes. */
+okl_status okl__find_named_outputs(okl_call_state *call);
+okl_status okl__check_indices(okl_call_state *call);
+okl_status okl__run_passes(okl_call_state *call);
+
+static inline bool okl__names_outputs(const okl_call_state *call) {
+    return call->steps.nest && call->steps.nest->named_outputs;
+}
+
+/* Whether every output is empty. */
+static inline bool okl__is_idle(const okl_call_state *call) {
+    for (int i = 0; i < call->op->out_count; i++)
+        if (call->extents[i].count) return false;
+    return true;
+}
+
+/* Runs the call's own job, or that of a pass. */
+okl_status okl__run_steps(okl_call_state *call, okl_job *job, const okl_steps *steps,
+                          const okl_pass *pass);
 
 /* Evaluates the host's share of the op; fails on a condition that does not hold. */
 okl_status okl__prepare(okl_call_state *call);
 /* Fails at the lowest element where a check's condition does not hold. It waits for the device. */
-okl_status okl__check_elements(okl_call_state *call);
+okl_status okl__check_elements(okl_call_state *call, const okl_job *job, const okl_pass *pass);
 
 /* Gives every tensor a place that kernels can use. */
 okl_status okl__place_tensors(okl_call_state *call);

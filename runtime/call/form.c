@@ -17,6 +17,18 @@ static uint32_t choices_for(const okl_op *op, const okl_dtype *agreed, int tenso
     return choices;
 }
 
+/* With i64 for each i32 that some form takes in its place. Returns a mask of those. */
+static uint32_t widen_indices(const okl_op *op, okl_dtype *dtypes) {
+    const uint32_t takes_i32 = okl__takes_i32(op);
+    uint32_t widened = 0;
+    for (int i = 0; takes_i32 >> i; i++) {
+        if (!okl__has(takes_i32, i) || dtypes[i] != OKL_I32) continue;
+        dtypes[i] = OKL_I64;
+        widened |= 1U << i;
+    }
+    return widened;
+}
+
 static okl_status no_form(const okl_call_state *call, const okl_dtype *dtypes) {
     const okl_op *op = call->op;
     const int count = call->job.tensor_count;
@@ -75,20 +87,29 @@ static okl_status check_fp64(const okl_call_state *call) {
     return OKL_OK;
 }
 
-okl_status okl__pick_form(okl_call_state *call, const okl_dtype *dtypes) {
+static okl_status find_form(okl_call_state *call, const okl_dtype *dtypes) {
     const okl_op *op = call->op;
-    const int count = call->job.tensor_count;
-    call->form = NULL;
     for (const okl_form *form = op->forms, *end = form + op->form_count; form < end; form++) {
-        if (!takes(form, dtypes, 0, count)) continue;
+        if (!takes(form, dtypes, 0, call->job.tensor_count)) continue;
         if (call->form) OKL_TRY(check_settled(call, form));
         if (!call->form) call->form = form;
         if (!call->fresh) break;
     }
+    return OKL_OK;
+}
+
+okl_status okl__pick_form(okl_call_state *call, okl_dtype *dtypes) {
+    const okl_op *op = call->op;
+    call->form = NULL;
+    OKL_TRY(find_form(call, dtypes));
+    const uint32_t widened = call->form ? 0 : widen_indices(op, dtypes);
+    if (widened) OKL_TRY(find_form(call, dtypes));
     if (!call->form) return no_form(call, dtypes);
     call->job.code = call->form->code;
     okl__find_steps(op, call->form, &call->steps);
     okl__take_step(&call->job, &call->steps, call->steps.count - 1);
     okl__set_dtypes(&call->job, call->form->dtypes);
+    for (int i = 0; widened >> i; i++)
+        if (okl__has(widened, i)) call->job.facts.dtypes[i] = OKL_I32_AS_I64;
     return call->ctx->target.fp64 ? OKL_OK : check_fp64(call);
 }

@@ -45,7 +45,7 @@ static okl_status check_subscripts(const okl_call_state *call) {
     return OKL_OK;
 }
 
-static okl_status take_output(okl_call_state *call, int i, int rank, const int64_t *shape) {
+okl_status okl__take_output(okl_call_state *call, int i, int rank, const int64_t *shape) {
     const okl_tensor *given = call->job.facts.given[i];
     if (!okl__has(call->fresh, i)) {
         if (okl__has_shape(given, rank, shape)) return OKL_OK;
@@ -96,6 +96,7 @@ okl_status okl__find_frame(okl_call_state *call, okl_axes axes) {
     if (axes && !op->takes_axes)
         return OKL_FAIL(OKL_ERROR_ARGUMENT, "it takes no axes, so `axes` must be 0");
     OKL_TRY(check_subscripts(call));
+    if (okl__names_outputs(call)) return okl__find_named_outputs(call);
     if (call->job.code->flags & OKL_CODE_NO_FRAME && call->fresh == (1U << op->out_count) - 1)
         return okl__blame(
             call, 0,
@@ -122,7 +123,7 @@ okl_status okl__find_frame(okl_call_state *call, okl_axes axes) {
         OKL_TRY(find_rows(call, axes, &all.rank, shape));
     }
     for (int i = 0; i < op->out_count; i++) {
-        const okl_status status = take_output(call, i, all.rank, shape);
+        const okl_status status = okl__take_output(call, i, all.rank, shape);
         if (status != OKL_OK) return okl__blame(call, i, status);
     }
     if (!op->takes_axes) okl__set_row_major(&call->job.facts.frame, all.rank, shape);

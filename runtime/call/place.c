@@ -7,7 +7,9 @@
 static bool in_place(const okl_call_state *call, int input, int output) {
     const okl_tensor *in = call->job.facts.given[input], *out = call->job.facts.given[output];
     const uint64_t size = okl_dtype_size(in->dtype);
-    if (okl__has(call->op->whole | call->job.code->subscripted, input)) return false;
+    if (okl__names_outputs(call) ? !okl__has(call->steps.nest->in_place[output], input)
+                                 : okl__has(call->op->whole | call->job.code->subscripted, input))
+        return false;
     if (call->job.code->flags & OKL_CODE_PER_ROW) return false;
     if (size != okl_dtype_size(out->dtype) ||
         call->extents[input].count != call->extents[output].count)
@@ -40,6 +42,8 @@ static okl_status adopt(okl_call_state *call, int i) {
 
 static uint32_t tensors_read(const okl_call_state *call) {
     uint32_t read = call->job.code->subscripted;
+    if (call->steps.nest) read |= call->steps.nest->single;
+    if (okl__names_outputs(call)) return read;
     for (const okl_step *step = call->steps.items; step <= okl__last_step(&call->steps); step++) {
         const okl_family *family = okl__families[step->family];
         read |= step->walked | (family->whole_inputs ? family->whole_inputs(step) : 0);
@@ -49,8 +53,8 @@ static uint32_t tensors_read(const okl_call_state *call) {
 
 /* Of a host tensor. An input whose metadata alone is read needs no memory on the device. */
 static bool must_travel(const okl_call_state *call, int i) {
-    return i < call->op->out_count ||
-           (call->extents[i].count > 0 && okl__has(tensors_read(call), i));
+    return call->extents[i].count > 0 &&
+           (i < call->op->out_count || okl__has(tensors_read(call), i));
 }
 
 static okl_status place(okl_call_state *call, int i) {
@@ -62,12 +66,13 @@ static okl_status place(okl_call_state *call, int i) {
         OKL_TRY(okl_alloc(ctx, own, described.dtype, described.rank, described.shape));
         return adopt(call, i);
     }
-    if (call->extents[0].count == 0) return OKL_OK;
+    if (okl__is_idle(call)) return OKL_OK;
     const bool is_input = i >= call->op->out_count;
     if (!t->context && ctx->target.dialect) {
         if (!must_travel(call, i)) return OKL_OK;
-        OKL_TRY(is_input ? okl__upload(ctx, t, &call->extents[i], own)
-                         : okl__alloc_like(ctx, t, own));
+        const bool is_kept = call->steps.nest && okl__has(call->steps.nest->kept, i);
+        OKL_TRY(is_input || is_kept ? okl__upload(ctx, t, &call->extents[i], own)
+                                    : okl__alloc_like(ctx, t, own));
         return adopt(call, i);
     }
     if (!is_input || !would_be_overwritten(call, i)) return OKL_OK;
@@ -85,14 +90,14 @@ static okl_status check_capture(const okl_call_state *call) {
         const okl_status status = okl__may_wait(call->ctx, "it is a host tensor");
         return status == OKL_OK ? OKL_OK : okl__blame(call, i, status);
     }
-    for (int i = 0; i < call->steps.count; i++)
-        if (call->steps.items[i].condition)
-            return okl__may_wait(call->ctx, "its `require` reads elements");
-    return OKL_OK;
+    bool checks = call->steps.items->condition;
+    for (int i = 0; call->steps.nest && i < call->steps.nest->pass_count; i++)
+        checks |= call->steps.nest->passes[i].code->steps->condition != NULL;
+    return checks ? okl__may_wait(call->ctx, "its `require` reads elements") : OKL_OK;
 }
 
 okl_status okl__place_tensors(okl_call_state *call) {
-    if (call->extents[0].count) OKL_TRY(check_capture(call));
+    if (!okl__is_idle(call)) OKL_TRY(check_capture(call));
     for (int i = 0; i < call->job.tensor_count; i++) {
         const okl_status status = place(call, i);
         if (status != OKL_OK) return okl__blame(call, i, status);

@@ -29,8 +29,9 @@ static bool spares(const okl_call_state *call, int i, int output) {
 
 bool okl__is_plain(okl_call_state *call, okl_axes axes) {
     const okl_code *code = call->job.code;
-    if (axes || call->fresh || call->steps.count > 1 || call->job.step->family != OKL_FAMILY_MAP ||
-        call->op->whole || code->subscripted || code->index_count || !call->ctx->target.dialect)
+    if (axes || call->fresh || call->steps.nest || call->steps.count > 1 ||
+        call->job.step->family != OKL_FAMILY_MAP || call->op->whole || code->subscripted ||
+        code->index_count || !call->ctx->target.dialect)
         return false;
     if (call->extents[0].count == 0 || call->extents[0].count >= OKL_TABLE_FROM) return false;
     okl_facts *facts = &call->job.facts;

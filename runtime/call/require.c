@@ -50,14 +50,14 @@ okl_status okl__prepare(okl_call_state *call) {
     return OKL_FAIL(OKL_ERROR_VALUE, "requires %s, but%s", failed, text.text + 1);
 }
 
-static okl_status append_element(const okl_call_state *call, int tensor, const int64_t *position,
-                                 okl_text *text) {
-    const okl_tensor *t = call->job.facts.placed[tensor];
+/* Of the job's tensor `i`, which is the call's `tensor`. */
+static okl_status append_element(const okl_call_state *call, const okl_job *job, int i, int tensor,
+                                 const int64_t *position, okl_text *text) {
+    const okl_tensor *t = job->facts.placed[i];
     const size_t size = okl_dtype_size(t->dtype);
     int64_t at = t->offset;
     for (int d = 0; d < t->rank; d++)
-        if (t->shape[d] > 1)
-            at += position[call->job.facts.frame.rank - t->rank + d] * t->strides[d];
+        if (t->shape[d] > 1) at += position[job->facts.frame.rank - t->rank + d] * t->strides[d];
     uint64_t element[2];
     okl_context *ctx = call->ctx;
     if (t->context)
@@ -83,21 +83,39 @@ static uint32_t measured_in(const okl_call_state *call, const char *condition) {
     return tensors;
 }
 
-okl_status okl__check_elements(okl_call_state *call) {
-    int64_t index, position[OKL_MAX_RANK];
-    OKL_TRY(okl__run_check(call->ctx, &call->job, &index));
-    if (index == OKL_NO_FAILURE) return OKL_OK;
-    const okl_tensor *frame = &call->job.facts.frame;
+/* Says which element of a check's frame it is, and what the inputs hold there. */
+static okl_status append_place(const okl_call_state *call, const okl_job *job, const okl_pass *pass,
+                               int64_t index, okl_text *text) {
+    const okl_tensor *frame = &job->facts.frame;
+    int64_t position[OKL_MAX_RANK];
     for (int d = 0; d < frame->rank; d++) position[d] = index / frame->strides[d] % frame->shape[d];
+    if (!okl__names_outputs(call)) {
+        okl__say(text, " at index %" PRId64, index);
+        if (frame->rank > 1)
+            okl__say(text, " (element %s)", okl__list_text(frame->rank, position).text);
+        for (int i = call->op->out_count; i < call->job.tensor_count; i++)
+            if (!okl__has(call->op->whole, i))
+                OKL_TRY(append_element(call, job, i, i, position, text));
+        return OKL_OK;
+    }
+    for (int d = 0; d < frame->rank; d++)
+        okl__say(text, "%s %s = %" PRId64, d ? "," : " at",
+                 call->steps.nest->named[pass->frame.indices[d]].name, position[d]);
+    for (int i = 0; i < pass->view_count; i++)
+        if (pass->views[i].kind == OKL_VIEW_WALKED)
+            OKL_TRY(append_element(call, job, i, pass->views[i].tensor, position, text));
+    return OKL_OK;
+}
+
+okl_status okl__check_elements(okl_call_state *call, const okl_job *job, const okl_pass *pass) {
+    int64_t index;
+    OKL_TRY(okl__run_check(call->ctx, job, &index));
+    if (index == OKL_NO_FAILURE) return OKL_OK;
     okl_text text = {0};
-    okl__say(&text, "at index %" PRId64, index);
-    if (frame->rank > 1)
-        okl__say(&text, " (element %s)", okl__list_text(frame->rank, position).text);
-    for (int i = call->op->out_count; i < call->job.tensor_count; i++)
-        if (!okl__has(call->op->whole, i)) OKL_TRY(append_element(call, i, position, &text));
+    OKL_TRY(append_place(call, job, pass, index, &text));
     append_scalars(call, &text);
-    const char *condition = call->job.step->condition;
+    const char *condition = job->step->condition;
     append_shapes(call, call->op->whole | measured_in(call, condition), &text);
     append_layouts(call, condition, &text);
-    return OKL_FAIL(OKL_ERROR_VALUE, "requires %s, which fails %s", condition, text.text);
+    return OKL_FAIL(OKL_ERROR_VALUE, "requires %s, which fails%s", condition, text.text);
 }

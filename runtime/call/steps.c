@@ -39,10 +39,20 @@ static void upgrade(const okl_code *code, okl_steps *steps) {
 }
 
 void okl__find_steps(const okl_op *op, const okl_form *form, okl_steps *steps) {
+    steps->nest = op->version == 1 ? NULL : form->code->nest;
     if (op->version == 1) {
         upgrade(form->code, steps);
         return;
     }
-    steps->items = form->code->steps;
-    steps->count = form->code->step_count;
+    const okl_nest *nest = steps->nest;
+    const okl_code *code = nest ? nest->passes[nest->pass_count - 1].code : form->code;
+    steps->items = code->steps;
+    steps->count = code->step_count;
+}
+
+uint32_t okl__takes_i32(const okl_op *op) {
+    uint32_t inputs = 0;
+    for (int i = 0; i < op->form_count && op->version > 1; i++)
+        inputs |= op->forms[i].code->takes_i32;
+    return inputs;
 }

@@ -3,14 +3,20 @@
 
 #include "kernel/job.h"
 
+#include <opkiln/indices.h>
+
 /* `items` may point into it, so it is not to be copied. */
 typedef struct {
     const okl_step *items;
     int count;
+    const okl_nest *nest; /* NULL, or the passes; the items are then those of the last */
     okl_step upgraded[2];
 } okl_steps;
 
 void okl__find_steps(const okl_op *op, const okl_form *form, okl_steps *steps);
+
+/* The inputs for which an i32 tensor does as well as an i64 one. */
+uint32_t okl__takes_i32(const okl_op *op);
 
 /* The one that writes the outputs. */
 static inline const okl_step *okl__last_step(const okl_steps *steps) {

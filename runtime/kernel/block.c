@@ -34,7 +34,7 @@ void okl__open_block(okl_block *block, const okl_job *job, uint32_t used) {
 }
 
 static bool is_direct(const okl_job *job, int operand, okl_patch patch) {
-    return okl__size(job, operand) >= 4 && patch.step == 1 &&
+    return operand < job->tensor_count && okl__is_as_slot(job, operand) && patch.step == 1 &&
            patch.length * patch.rows % OKL_GRAIN == 0 &&
            (patch.rows == 1 || patch.row_step == patch.length);
 }

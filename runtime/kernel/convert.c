@@ -18,6 +18,7 @@
     X(F8E5M2, u8, f32, f8e5m2_widen, (u8)f8e5m2_narrow)                                            \
     X(BF16, u16, f32, bf16_widen, (u16)bf16_narrow)                                                \
     X(F16, u16, f32, f16_widen, (u16)f16_narrow)                                                   \
+    X(I32_AS_I64, i32, i64, AS_IT_IS, (i32))                                                       \
     X(U32, word, word, AS_IT_IS, AS_IT_IS)                                                         \
     X(U64, pair, pair, AS_IT_IS, AS_IT_IS)                                                         \
     X(C128, quad, quad, AS_IT_IS, AS_IT_IS)

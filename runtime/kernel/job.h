@@ -36,12 +36,13 @@ static inline uint32_t okl__rebased(const okl_job *job) {
 
 /* The size of an operand's elements; an index counts in ones. */
 static inline int okl__size(const okl_job *job, int operand) {
-    static const uint8_t sizes[] = {0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 1, 1, 2, 2, 4, 8, 8, 16};
+    static const uint8_t sizes[] = {0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 1, 1, 2, 2, 4, 8, 8, 16, 4};
     return operand < job->tensor_count ? sizes[job->facts.dtypes[operand]] : 1;
 }
 
 /* The dtype that a slot holds a tensor's values in. */
 static inline okl_dtype okl__compute_type(okl_dtype dtype) {
+    if ((int)dtype == OKL_I32_AS_I64) return OKL_I64;
     if (okl_dtype_size(dtype) >= 4) return dtype;
     return dtype >= OKL_F8E4M3 ? OKL_F32 : OKL_I32;
 }
@@ -50,6 +51,11 @@ static inline okl_dtype okl__slot_type(const okl_job *job, int slot) {
     const okl_step *step = job->step;
     if (step->family == OKL_FAMILY_PRODUCT && slot == step->product.a) return step->product.dtype;
     return slot < job->tensor_count ? okl__compute_type(job->facts.dtypes[slot]) : OKL_I64;
+}
+
+/* Whether a tensor's elements are already as its slot holds them. */
+static inline bool okl__is_as_slot(const okl_job *job, int tensor) {
+    return okl__size(job, tensor) >= 4 && job->facts.dtypes[tensor] != OKL_I32_AS_I64;
 }
 
 /* The dtype in which elements of this size are moved. */

@@ -9,6 +9,7 @@
 typedef struct {
     const char *name;   /* such as "map/dense" */
     const char *shared; /* NULL, or the template that goes before it */
+    const char *before; /* NULL, or the one that goes before the op's code */
     const struct okl_family *family;
     int option_count;                          /* of its family */
     const char *const *options, *const *roles; /* the common ones, the family's, then NULL */

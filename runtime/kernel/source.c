@@ -42,6 +42,10 @@ static bool has_common_role(const okl_job *job, okl_common_role role, int n) {
     return false;
 }
 
+static const char *dtype_name(okl_dtype dtype) {
+    return (int)dtype == OKL_I32_AS_I64 ? "i32_as_i64" : okl_dtype_name(dtype);
+}
+
 static void spell(const writer *w, char letter, int n, int place) {
     const okl_family *family = w->loop->family;
     const okl_dtype dtype = n < w->job->tensor_count ? w->job->facts.dtypes[n] : OKL_I64;
@@ -49,8 +53,8 @@ static void spell(const writer *w, char letter, int n, int place) {
     switch (letter) {
     case 'n': fprintf(w->out, "%d", n); break;
     case 'i': fprintf(w->out, "%d", place); break;
-    case 's': fprintf(w->out, "%zu", okl_dtype_size(dtype)); break;
-    case 'd': fputs(okl_dtype_name(dtype), w->out); break;
+    case 's': fprintf(w->out, "%d", n < w->job->tensor_count ? okl__size(w->job, n) : 8); break;
+    case 'd': fputs(dtype_name(dtype), w->out); break;
     case 'c': fputs(okl_dtype_name(okl__slot_type(w->job, n)), w->out); break;
     default: break; /* `make gen` lets no other through */
     }
@@ -127,7 +131,7 @@ static void put_options(const writer *w, okl_variant variant) {
                 i < OKL_COMMON_OPTIONS ? common[i] : variant.options[i - OKL_COMMON_OPTIONS]);
     for (int i = 0; i < code->dtype_count; i++) {
         const okl_dtype dtype = job->facts.dtypes[i];
-        fprintf(w->out, "#define OKL_DTYPE_%d %d // %s\n", i, dtype, okl_dtype_name(dtype));
+        fprintf(w->out, "#define OKL_DTYPE_%d %d // %s\n", i, dtype, dtype_name(dtype));
     }
 }
 
@@ -141,6 +145,7 @@ char *okl__source(const void *request) {
     put_options(&w, *r->variant);
     put_template(&w, "maths");
     put_template(&w, "lanes");
+    if (w.loop->before) put_template(&w, w.loop->before);
     fputc('\n', w.out);
     put_code(w.out, code->text);
     fprintf(w.out, "#define okl_part %s_%s\n", code->name,

@@ -1,9 +1,11 @@
 """Writes the initialiser of an okl_code."""
 
-from collections.abc import Iterable
-
-from gen.back.c.text import c_string
+from gen.back.c.text import c_string, mask, table
+from gen.back.c.window import window_tables
 from gen.back.code import Code, Flag, Step
+from gen.back.window import Window
+
+_WRITES = {"+=": "OKL_WRITE_ADD", "min=": "OKL_WRITE_MIN", "max=": "OKL_WRITE_MAX"}
 
 
 def fields(code: Code, name: str) -> dict[str, object]:
@@ -19,7 +21,8 @@ def fields(code: Code, name: str) -> dict[str, object]:
         "subscripted": code.ranks and mask(code.ranks),
         "ranks": ranks and f"{{{ranks}}}",
         "step_count": len(code.steps),
-        "steps": _table("okl_step", [_step(step, name) for step in code.steps], 2),
+        "steps": code.steps and table("okl_step", [_step(step, name) for step in code.steps], 2),
+        "takes_i32": code.takes_i32 and mask(code.takes_i32),
     }
     return {field: value for field, value in found.items() if value}
 
@@ -44,17 +47,14 @@ def _step(step: Step, name: str) -> str:
         "stage_count": len(stages),
         "row_slot_count": len(step.row_slots),
         "position": step.position,
-        "stages": stages and _table("okl_stage", stages, 3),
-        "row_slots": stages and _table("okl_row_slot", slots, 3),
+        "stages": stages and table("okl_stage", stages, 3),
+        "row_slots": stages and table("okl_row_slot", slots, 3),
         "product": product and f"{{{product.a}, {product.b}, {product.type.enum}}}",
+        "once": step.once,
+        "across": step.across,
+        "window": isinstance(step.map, Window) and window_tables(step.map),
+        "aim": parts.get("aim"),
+        "end": step.end,
+        "write": _WRITES.get(step.write),
     }
     return ",\n         ".join(f".{field} = {value}" for field, value in found.items() if value)
-
-
-def mask(bits: Iterable[int]) -> str:
-    total = sum(1 << bit for bit in bits)
-    return f"{total:#x}" if total else "0"
-
-
-def _table(type: str, rows: Iterable[str], depth: int) -> str:
-    return f"(const {type}[]){{" + "".join(f"\n{'    ' * depth}{{{row}}}," for row in rows) + "}"

@@ -3,10 +3,15 @@
 import hashlib
 from dataclasses import dataclass
 
-from gen.back.c.descriptor import fields, mask
+from gen.back.c.descriptor import fields
+from gen.back.c.nest import measure_body, nest_tables
 from gen.back.c.part import part_body
 from gen.back.c.prepare import prepare_body
-from gen.back.code import build_code
+from gen.back.c.text import mask
+from gen.back.c.window import window_body
+from gen.back.code import Code
+from gen.back.nest import Passes, build_whole
+from gen.back.window import Window
 from gen.dtypes import DType
 from gen.ir import Form, Op
 
@@ -19,7 +24,9 @@ class Listing:
     hash: str  # of all the rest, whatever its name
     parts: dict[str, list[str]]  # the body of each
     prepare: list[str]
+    measure: list[str]
     fields: dict[str, object]
+    passes: list["Listing"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class Compiled:
     op: Op
     listings: list[Listing]
     forms: list[tuple[str, tuple[DType, ...]]]  # the name of its code, and its table of dtypes
+    explanation: str  # of its steps
 
     @property
     def whole(self) -> str:
@@ -37,18 +45,49 @@ class Compiled:
 def compile_op(op: Op, prefix: str) -> Compiled:
     listings: dict[str, Listing] = {}  # by hash
     made: dict[tuple[DType, ...], tuple[Listing, tuple[DType, ...]]] = {}
+    explained: dict[tuple[DType, ...], str] = {}
     for form in sorted(op.forms, key=_narrow_count):  # a code is named after its widest form
-        code = build_code(op, form)
-        parts = {name: part_body(part, code.uniforms) for name, part in code.parts.items()}
-        prepare = prepare_body(code)
-        hash = hashlib.sha256(repr((parts, prepare, fields(code, ""))).encode()).hexdigest()[:16]
-        if hash not in listings:
-            name = "_".join([f"{prefix}__{op.name}", *(dtype.name for dtype in form.variables)])
-            listings[hash] = Listing(name, hash, parts, prepare, fields(code, name))
-        made[form.variables] = listings[hash], code.dtypes
+        whole = build_whole(op, form)
+        name = "_".join([f"{prefix}__{op.name}", *(dtype.name for dtype in form.variables)])
+        made[form.variables] = _list(whole.code, whole.passes, name, listings), whole.code.dtypes
+        explained[form.variables] = "\n".join(whole.explanation)
     in_order = [made[form.variables] for form in op.forms]
-    distinct = {listing.name: listing for listing, _ in in_order}
-    return Compiled(op, list(distinct.values()), [(each.name, table) for each, table in in_order])
+    distinct = {each.name: each for listing, _ in in_order for each in (*listing.passes, listing)}
+    forms = [(listing.name, table) for listing, table in in_order]
+    return Compiled(op, list(distinct.values()), forms, _explanation(op, explained))
+
+
+def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, Listing]) -> Listing:
+    parts = {
+        key: window_body(part, code.uniforms)
+        if isinstance(part, Window)
+        else part_body(part, code.uniforms)
+        for key, part in code.parts.items()
+    }
+    prepare, measure = prepare_body(code), measure_body(passes) if passes else []
+    inner = [
+        _list(each, None, f"{name}__{number}", listings)
+        for number, each in enumerate(passes.codes if passes else (), 1)
+    ]
+
+    def all_fields(own: str, others: list[str]) -> dict[str, object]:
+        return fields(code, own) | ({"nest": nest_tables(passes, own, others)} if passes else {})
+
+    nameless = parts, prepare, measure, all_fields("", [each.hash for each in inner])
+    hash = hashlib.sha256(repr(nameless).encode()).hexdigest()[:16]
+    if hash not in listings:
+        named = all_fields(name, [each.name for each in inner])
+        listings[hash] = Listing(name, hash, parts, prepare, measure, named, inner)
+    return listings[hash]
+
+
+def _explanation(op: Op, explained: dict[tuple[DType, ...], str]) -> str:
+    alike: dict[str, list[str]] = {}
+    for form in op.forms:
+        alike.setdefault(explained[form.variables], []).append("/".join(map(str, form.variables)))
+    if len(alike) == 1:
+        return next(iter(alike))
+    return "\n".join(f"For {', '.join(types)}:\n{text}" for text, types in alike.items())
 
 
 def _narrow_count(form: Form) -> int:

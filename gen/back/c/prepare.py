@@ -1,5 +1,7 @@
 """Writes `prepare`, the host's share of an op, and how kernels read the uniforms that it leaves."""
 
+from collections.abc import Iterable
+
 from gen.back.c.expression import expression
 from gen.back.c.text import c_string
 from gen.back.code import Code
@@ -11,10 +13,11 @@ _PACK = {F32: "f32_bits({})", F64: "f64_bits({})"}
 _UNPACK = {F32: "f32_from_bits((u32){})", F64: "f64_from_bits({})"}
 
 
-def prepare_body(code: Code) -> list[str]:
+def host_values(roots: Iterable[Value]) -> tuple[list[str], dict[Value, str]]:
+    """The statements that work them out, and the name of each."""
     names: dict[Value, str] = {}
     lines: list[str] = []
-    for value in reachable([*code.uniforms.words, *code.axes, *(c.holds for c in code.on_host)]):
+    for value in reachable(roots):
         if value.do is Tag.DTYPE:
             names[value] = f"facts->dtypes[{value.number}]"
         elif value.do is Tag.LITERAL:
@@ -23,6 +26,11 @@ def prepare_body(code: Code) -> list[str]:
             text = expression(value, [names[arg] for arg in value.args])
             names[value] = f"v{len(lines)}"
             lines.append(f"const {value.type} {names[value]} = {text};")
+    return lines, names
+
+
+def prepare_body(code: Code) -> list[str]:
+    lines, names = host_values([*code.uniforms.words, *code.axes, *(c.holds for c in code.on_host)])
     for condition in code.on_host:
         refusal = f"return {c_string(condition.text)};"
         if condition.shown:  # okl__prepare looks for it there

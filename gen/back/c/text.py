@@ -1,6 +1,7 @@
-"""Users' text, made safe for C."""
+"""Small pieces of C. Users' text is made safe for it here."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 from gen.errors import printable
 
@@ -20,3 +21,15 @@ def c_comment(text: str, indent: str = "") -> str:
         line = re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", line)
         lines.append(line + " ." if line.endswith("\\") else line)
     return "/* " + f"\n{indent} * ".join(lines).replace(" \n", "\n") + " */"
+
+
+def mask(bits: Iterable[int]) -> str:
+    total = sum(1 << bit for bit in bits)
+    return f"{total:#x}" if total else "0"
+
+
+def table(type: str, rows: Sequence[str], depth: int = 0) -> str:
+    """An array of structs: on one line, or with each on its own at that depth."""
+    start = f"\n{'    ' * depth}" if depth else ""
+    body = "".join(f"{start}{{{row}}}," for row in rows)
+    return f"(const {type}[]){{{body}}}" if rows else "NULL"

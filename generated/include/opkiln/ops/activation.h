@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 /* x where it is positive, else alpha (exp(x) - 1).
- * elu(x; alpha) for float */
+ * elu(x; alpha) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_elu(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double alpha_);
 OKL_API const okl_op *okl_op_elu(void);
 static inline okl_status okl_elu_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, float alpha_) {
@@ -45,7 +46,8 @@ static inline okl_status okl_elu_f64(okl_context *ctx, okl_tensor_f64 *out_, okl
 }
 
 /* x times the standard normal distribution function at x.
- * gelu(x) for float */
+ * gelu(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_gelu(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_gelu(void);
 static inline okl_status okl_gelu_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -74,7 +76,8 @@ static inline okl_status okl_gelu_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* The approximation of gelu by x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2.
- * gelu_tanh(x) for float */
+ * gelu_tanh(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_gelu_tanh(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_gelu_tanh(void);
 static inline okl_status okl_gelu_tanh_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -103,7 +106,8 @@ static inline okl_status okl_gelu_tanh_f64(okl_context *ctx, okl_tensor_f64 *out
 }
 
 /* x where it is positive, else slope times x. A slope of 0 gives a zero at -inf too.
- * leaky_relu(x; slope) for float */
+ * leaky_relu(x; slope) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_leaky_relu(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double slope_);
 OKL_API const okl_op *okl_op_leaky_relu(void);
 static inline okl_status okl_leaky_relu_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, float slope_) {
@@ -138,7 +142,8 @@ static inline okl_status okl_leaky_relu_f64(okl_context *ctx, okl_tensor_f64 *ou
 }
 
 /* ln(sigmoid(x)).
- * log_sigmoid(x) for float */
+ * log_sigmoid(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_log_sigmoid(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_log_sigmoid(void);
 static inline okl_status okl_log_sigmoid_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -167,7 +172,8 @@ static inline okl_status okl_log_sigmoid_f64(okl_context *ctx, okl_tensor_f64 *o
 }
 
 /* x tanh(softplus(x)).
- * mish(x) for float */
+ * mish(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_mish(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_mish(void);
 static inline okl_status okl_mish_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -196,7 +202,8 @@ static inline okl_status okl_mish_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* leaky_relu with a tensor of slopes.
- * prelu(x, slope) for float */
+ * prelu(x, slope) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_prelu(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor slope_);
 OKL_API const okl_op *okl_op_prelu(void);
 static inline okl_status okl_prelu_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 slope_) {
@@ -225,7 +232,8 @@ static inline okl_status okl_prelu_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* prelu with one slope for all elements.
- * prelu_scalar(x; slope) for float */
+ * prelu_scalar(x; slope) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_prelu_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double slope_);
 OKL_API const okl_op *okl_op_prelu_scalar(void);
 static inline okl_status okl_prelu_scalar_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, float slope_) {
@@ -260,7 +268,8 @@ static inline okl_status okl_prelu_scalar_f64(okl_context *ctx, okl_tensor_f64 *
 }
 
 /* x where it is positive, else 0. NaN passes through.
- * relu(x) for real */
+ * relu(x) for real
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_relu(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_relu(void);
 static inline okl_status okl_relu_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_) {
@@ -322,7 +331,8 @@ static inline okl_status okl_relu_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 
 /* The logistic function, 1 / (1 + exp(-x)).
  * sigmoid(x) for f32|f64
- * sigmoid(x) for f8e4m3|f8e5m2|bf16|f16 */
+ * sigmoid(x) for f8e4m3|f8e5m2|bf16|f16
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_sigmoid(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_sigmoid(void);
 static inline okl_status okl_sigmoid_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -351,7 +361,8 @@ static inline okl_status okl_sigmoid_f64(okl_context *ctx, okl_tensor_f64 *out_,
 }
 
 /* x sigmoid(x), also called swish.
- * silu(x) for float */
+ * silu(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_silu(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_silu(void);
 static inline okl_status okl_silu_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -380,7 +391,8 @@ static inline okl_status okl_silu_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* ln(1 + exp(x)), a smooth relu.
- * softplus(x) for float */
+ * softplus(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_softplus(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_softplus(void);
 static inline okl_status okl_softplus_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -410,7 +422,8 @@ static inline okl_status okl_softplus_f64(okl_context *ctx, okl_tensor_f64 *out_
 
 /* silu(gate) times up: the gated unit of a transformer's feed-forward layer.
  * swiglu(gate, up) for f32|f64
- * swiglu(gate, up) for f8e4m3|f8e5m2|bf16|f16 */
+ * swiglu(gate, up) for f8e4m3|f8e5m2|bf16|f16
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_swiglu(okl_context *ctx, okl_tensor *out_, okl_tensor gate_, okl_tensor up_);
 OKL_API const okl_op *okl_op_swiglu(void);
 static inline okl_status okl_swiglu_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 gate_, okl_tensor_f8e4m3 up_) {

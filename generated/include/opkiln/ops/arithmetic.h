@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 /* The magnitude of x, real for a complex x. The lowest signed integer stays as it is.
- * abs(x) -> R for number */
+ * abs(x) -> R for number
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_abs(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_abs(void);
 static inline okl_status okl_abs_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_) {
@@ -79,7 +80,8 @@ static inline okl_status okl_abs_c128(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* a + b. Integers wrap.
- * add(a, b) for number */
+ * add(a, b) for number
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_add(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_add(void);
 static inline okl_status okl_add_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
@@ -148,7 +150,8 @@ static inline okl_status okl_add_c128(okl_context *ctx, okl_tensor_c128 *out_, o
 }
 
 /* x + s.
- * add_scalar(x; s) for number */
+ * add_scalar(x; s) for number
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_add_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double s_);
 OKL_API const okl_op *okl_op_add_scalar(void);
 static inline okl_status okl_add_scalar_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_, int8_t s_) {
@@ -233,7 +236,8 @@ static inline okl_status okl_add_scalar_c128(okl_context *ctx, okl_tensor_c128 *
 }
 
 /* a times x plus y, with no rounding of the product.
- * axpy(x, y; a) for float */
+ * axpy(x, y; a) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_axpy(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor y_, double a_);
 OKL_API const okl_op *okl_op_axpy(void);
 static inline okl_status okl_axpy_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 y_, float a_) {
@@ -268,7 +272,8 @@ static inline okl_status okl_axpy_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* x held between lo and hi; hi wins if they cross. NaN passes through.
- * clamp(x; lo, hi) for real */
+ * clamp(x; lo, hi) for real
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_clamp(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double lo_, double hi_);
 OKL_API const okl_op *okl_op_clamp(void);
 static inline okl_status okl_clamp_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_, int8_t lo_, int8_t hi_) {
@@ -343,7 +348,8 @@ static inline okl_status okl_clamp_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* The magnitude of a with the sign of b.
- * copysign(a, b) for float */
+ * copysign(a, b) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_copysign(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_copysign(void);
 static inline okl_status okl_copysign_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 a_, okl_tensor_f8e4m3 b_) {
@@ -372,7 +378,8 @@ static inline okl_status okl_copysign_f64(okl_context *ctx, okl_tensor_f64 *out_
 }
 
 /* a over b. Integers truncate, and give 0 where b is 0.
- * div(a, b) for number */
+ * div(a, b) for number
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_div(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_div(void);
 static inline okl_status okl_div_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
@@ -441,7 +448,8 @@ static inline okl_status okl_div_c128(okl_context *ctx, okl_tensor_c128 *out_, o
 }
 
 /* x over s: a true division, not a product with the reciprocal.
- * div_scalar(x; s) for number */
+ * div_scalar(x; s) for number
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_div_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double s_);
 OKL_API const okl_op *okl_op_div_scalar(void);
 static inline okl_status okl_div_scalar_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_, int8_t s_) {
@@ -528,7 +536,8 @@ static inline okl_status okl_div_scalar_c128(okl_context *ctx, okl_tensor_c128 *
 /* The quotient rounded down, as in Python. Integers give 0 where b is 0.
  * floor_div(a, b) for u32|u64
  * floor_div(a, b) for sint|u8|u16
- * floor_div(a, b) for float */
+ * floor_div(a, b) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_floor_div(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_floor_div(void);
 static inline okl_status okl_floor_div_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
@@ -589,7 +598,8 @@ static inline okl_status okl_floor_div_f64(okl_context *ctx, okl_tensor_f64 *out
 }
 
 /* a times b plus c, with no rounding of the product.
- * fma(a, b, c) for float */
+ * fma(a, b, c) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_fma(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_, okl_tensor c_);
 OKL_API const okl_op *okl_op_fma(void);
 static inline okl_status okl_fma_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 a_, okl_tensor_f8e4m3 b_, okl_tensor_f8e4m3 c_) {
@@ -619,7 +629,8 @@ static inline okl_status okl_fma_f64(okl_context *ctx, okl_tensor_f64 *out_, okl
 
 /* The point at t on the line from a (t = 0) to b (t = 1), exact at both ends.
  * An infinite end outweighs a finite one at every other t. NaN passes through.
- * lerp(a, b; t) for float */
+ * lerp(a, b; t) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_lerp(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_, double t_);
 OKL_API const okl_op *okl_op_lerp(void);
 static inline okl_status okl_lerp_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 a_, okl_tensor_f8e4m3 b_, float t_) {
@@ -654,7 +665,8 @@ static inline okl_status okl_lerp_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* The greater of a and b. NaN passes through, and +0 is above -0.
- * maximum(a, b) for real */
+ * maximum(a, b) for real
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_maximum(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_maximum(void);
 static inline okl_status okl_maximum_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
@@ -715,7 +727,8 @@ static inline okl_status okl_maximum_f64(okl_context *ctx, okl_tensor_f64 *out_,
 }
 
 /* The greater of x and s. NaN passes through.
- * maximum_scalar(x; s) for real */
+ * maximum_scalar(x; s) for real
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_maximum_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double s_);
 OKL_API const okl_op *okl_op_maximum_scalar(void);
 static inline okl_status okl_maximum_scalar_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_, int8_t s_) {
@@ -790,7 +803,8 @@ static inline okl_status okl_maximum_scalar_f64(okl_context *ctx, okl_tensor_f64
 }
 
 /* The lesser of a and b. NaN passes through, and -0 is below +0.
- * minimum(a, b) for real */
+ * minimum(a, b) for real
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_minimum(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_minimum(void);
 static inline okl_status okl_minimum_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
@@ -851,7 +865,8 @@ static inline okl_status okl_minimum_f64(okl_context *ctx, okl_tensor_f64 *out_,
 }
 
 /* The lesser of x and s. NaN passes through.
- * minimum_scalar(x; s) for real */
+ * minimum_scalar(x; s) for real
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_minimum_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double s_);
 OKL_API const okl_op *okl_op_minimum_scalar(void);
 static inline okl_status okl_minimum_scalar_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_, int8_t s_) {
@@ -928,7 +943,8 @@ static inline okl_status okl_minimum_scalar_f64(okl_context *ctx, okl_tensor_f64
 /* The remainder with the sign of b, as in Python. Integers give 0 where b is 0.
  * mod(a, b) for u32|u64
  * mod(a, b) for sint|u8|u16
- * mod(a, b) for float */
+ * mod(a, b) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_mod(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_mod(void);
 static inline okl_status okl_mod_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
@@ -989,7 +1005,8 @@ static inline okl_status okl_mod_f64(okl_context *ctx, okl_tensor_f64 *out_, okl
 }
 
 /* a times b. Integers wrap.
- * mul(a, b) for number */
+ * mul(a, b) for number
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_mul(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_mul(void);
 static inline okl_status okl_mul_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
@@ -1058,7 +1075,8 @@ static inline okl_status okl_mul_c128(okl_context *ctx, okl_tensor_c128 *out_, o
 }
 
 /* x times s.
- * mul_scalar(x; s) for number */
+ * mul_scalar(x; s) for number
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_mul_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double s_);
 OKL_API const okl_op *okl_op_mul_scalar(void);
 static inline okl_status okl_mul_scalar_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_, int8_t s_) {
@@ -1143,7 +1161,8 @@ static inline okl_status okl_mul_scalar_c128(okl_context *ctx, okl_tensor_c128 *
 }
 
 /* -x. Integers wrap.
- * neg(x) for number */
+ * neg(x) for number
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_neg(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_neg(void);
 static inline okl_status okl_neg_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_) {
@@ -1213,7 +1232,8 @@ static inline okl_status okl_neg_c128(okl_context *ctx, okl_tensor_c128 *out_, o
 
 /* The reciprocal of x.
  * recip(x) for float
- * recip(x) for complex */
+ * recip(x) for complex
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_recip(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_recip(void);
 static inline okl_status okl_recip_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -1250,7 +1270,8 @@ static inline okl_status okl_recip_c128(okl_context *ctx, okl_tensor_c128 *out_,
 }
 
 /* The remainder with the sign of a, as in C. Integers give 0 where b is 0.
- * rem(a, b) for real */
+ * rem(a, b) for real
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_rem(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_rem(void);
 static inline okl_status okl_rem_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
@@ -1312,7 +1333,8 @@ static inline okl_status okl_rem_f64(okl_context *ctx, okl_tensor_f64 *out_, okl
 
 /* -1, 0 or 1. NaN passes through.
  * sign(x) for sint|u8|u16|float
- * sign(x) for u32|u64 */
+ * sign(x) for u32|u64
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_sign(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_sign(void);
 static inline okl_status okl_sign_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_) {
@@ -1373,7 +1395,8 @@ static inline okl_status okl_sign_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* x times x.
- * square(x) for number */
+ * square(x) for number
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_square(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_square(void);
 static inline okl_status okl_square_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_) {
@@ -1442,7 +1465,8 @@ static inline okl_status okl_square_c128(okl_context *ctx, okl_tensor_c128 *out_
 }
 
 /* a - b. Integers wrap.
- * sub(a, b) for number */
+ * sub(a, b) for number
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_sub(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_sub(void);
 static inline okl_status okl_sub_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
@@ -1511,7 +1535,8 @@ static inline okl_status okl_sub_c128(okl_context *ctx, okl_tensor_c128 *out_, o
 }
 
 /* x - s.
- * sub_scalar(x; s) for number */
+ * sub_scalar(x; s) for number
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_sub_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double s_);
 OKL_API const okl_op *okl_op_sub_scalar(void);
 static inline okl_status okl_sub_scalar_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_, int8_t s_) {

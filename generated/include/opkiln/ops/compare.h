@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 /* Whether a equals b. False if either is NaN.
- * eq(a, b) -> bool for all */
+ * eq(a, b) -> bool for all
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_eq(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_eq(void);
 static inline okl_status okl_eq_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool a_, okl_tensor_bool b_) {
@@ -83,7 +84,8 @@ static inline okl_status okl_eq_c128(okl_context *ctx, okl_tensor_bool *out_, ok
 }
 
 /* Whether x equals s, once s is rounded to the dtype of x.
- * eq_scalar(x; s) -> bool for all */
+ * eq_scalar(x; s) -> bool for all
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_eq_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double s_);
 OKL_API const okl_op *okl_op_eq_scalar(void);
 static inline okl_status okl_eq_scalar_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool x_, bool s_) {
@@ -173,7 +175,8 @@ static inline okl_status okl_eq_scalar_c128(okl_context *ctx, okl_tensor_bool *o
 }
 
 /* Whether a is at least b. False if either is NaN.
- * ge(a, b) -> bool for real|bool */
+ * ge(a, b) -> bool for real|bool
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_ge(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_ge(void);
 static inline okl_status okl_ge_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool a_, okl_tensor_bool b_) {
@@ -238,7 +241,8 @@ static inline okl_status okl_ge_f64(okl_context *ctx, okl_tensor_bool *out_, okl
 }
 
 /* Whether x is at least s, once s is rounded to the dtype of x.
- * ge_scalar(x; s) -> bool for real|bool */
+ * ge_scalar(x; s) -> bool for real|bool
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_ge_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double s_);
 OKL_API const okl_op *okl_op_ge_scalar(void);
 static inline okl_status okl_ge_scalar_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool x_, bool s_) {
@@ -318,7 +322,8 @@ static inline okl_status okl_ge_scalar_f64(okl_context *ctx, okl_tensor_bool *ou
 }
 
 /* Whether a is greater than b. False if either is NaN.
- * gt(a, b) -> bool for real|bool */
+ * gt(a, b) -> bool for real|bool
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_gt(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_gt(void);
 static inline okl_status okl_gt_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool a_, okl_tensor_bool b_) {
@@ -383,7 +388,8 @@ static inline okl_status okl_gt_f64(okl_context *ctx, okl_tensor_bool *out_, okl
 }
 
 /* Whether x is greater than s, once s is rounded to the dtype of x.
- * gt_scalar(x; s) -> bool for real|bool */
+ * gt_scalar(x; s) -> bool for real|bool
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_gt_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double s_);
 OKL_API const okl_op *okl_op_gt_scalar(void);
 static inline okl_status okl_gt_scalar_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool x_, bool s_) {
@@ -463,7 +469,8 @@ static inline okl_status okl_gt_scalar_f64(okl_context *ctx, okl_tensor_bool *ou
 }
 
 /* Whether x is neither NaN nor an infinity.
- * isfinite(x) -> bool for float */
+ * isfinite(x) -> bool for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_isfinite(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_isfinite(void);
 static inline okl_status okl_isfinite_f8e4m3(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_f8e4m3 x_) {
@@ -492,7 +499,8 @@ static inline okl_status okl_isfinite_f64(okl_context *ctx, okl_tensor_bool *out
 }
 
 /* Whether x is an infinity of either sign.
- * isinf(x) -> bool for float */
+ * isinf(x) -> bool for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_isinf(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_isinf(void);
 static inline okl_status okl_isinf_f8e4m3(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_f8e4m3 x_) {
@@ -521,7 +529,8 @@ static inline okl_status okl_isinf_f64(okl_context *ctx, okl_tensor_bool *out_, 
 }
 
 /* Whether x is NaN.
- * isnan(x) -> bool for float */
+ * isnan(x) -> bool for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_isnan(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_isnan(void);
 static inline okl_status okl_isnan_f8e4m3(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_f8e4m3 x_) {
@@ -550,7 +559,8 @@ static inline okl_status okl_isnan_f64(okl_context *ctx, okl_tensor_bool *out_, 
 }
 
 /* Whether a is at most b. False if either is NaN.
- * le(a, b) -> bool for real|bool */
+ * le(a, b) -> bool for real|bool
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_le(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_le(void);
 static inline okl_status okl_le_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool a_, okl_tensor_bool b_) {
@@ -615,7 +625,8 @@ static inline okl_status okl_le_f64(okl_context *ctx, okl_tensor_bool *out_, okl
 }
 
 /* Whether x is at most s, once s is rounded to the dtype of x.
- * le_scalar(x; s) -> bool for real|bool */
+ * le_scalar(x; s) -> bool for real|bool
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_le_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double s_);
 OKL_API const okl_op *okl_op_le_scalar(void);
 static inline okl_status okl_le_scalar_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool x_, bool s_) {
@@ -695,7 +706,8 @@ static inline okl_status okl_le_scalar_f64(okl_context *ctx, okl_tensor_bool *ou
 }
 
 /* Whether a is less than b. False if either is NaN.
- * lt(a, b) -> bool for real|bool */
+ * lt(a, b) -> bool for real|bool
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_lt(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_lt(void);
 static inline okl_status okl_lt_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool a_, okl_tensor_bool b_) {
@@ -760,7 +772,8 @@ static inline okl_status okl_lt_f64(okl_context *ctx, okl_tensor_bool *out_, okl
 }
 
 /* Whether x is less than s, once s is rounded to the dtype of x.
- * lt_scalar(x; s) -> bool for real|bool */
+ * lt_scalar(x; s) -> bool for real|bool
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_lt_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double s_);
 OKL_API const okl_op *okl_op_lt_scalar(void);
 static inline okl_status okl_lt_scalar_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool x_, bool s_) {
@@ -840,7 +853,8 @@ static inline okl_status okl_lt_scalar_f64(okl_context *ctx, okl_tensor_bool *ou
 }
 
 /* Whether a differs from b. True if either is NaN.
- * ne(a, b) -> bool for all */
+ * ne(a, b) -> bool for all
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_ne(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_ne(void);
 static inline okl_status okl_ne_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool a_, okl_tensor_bool b_) {
@@ -913,7 +927,8 @@ static inline okl_status okl_ne_c128(okl_context *ctx, okl_tensor_bool *out_, ok
 }
 
 /* Whether x differs from s, once s is rounded to the dtype of x.
- * ne_scalar(x; s) -> bool for all */
+ * ne_scalar(x; s) -> bool for all
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_ne_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double s_);
 OKL_API const okl_op *okl_op_ne_scalar(void);
 static inline okl_status okl_ne_scalar_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool x_, bool s_) {

@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 /* The argument, from -pi to pi.
- * angle(x) -> R for complex */
+ * angle(x) -> R for complex
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_angle(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_angle(void);
 static inline okl_status okl_angle_c64(okl_context *ctx, okl_tensor_f32 *out_, okl_tensor_c64 x_) {
@@ -23,7 +24,8 @@ static inline okl_status okl_angle_c128(okl_context *ctx, okl_tensor_f64 *out_, 
 }
 
 /* The complex number re + i im.
- * complex(re: R, im: R) for complex */
+ * complex(re: R, im: R) for complex
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_complex(okl_context *ctx, okl_tensor *out_, okl_tensor re_, okl_tensor im_);
 OKL_API const okl_op *okl_op_complex(void);
 static inline okl_status okl_complex_c64(okl_context *ctx, okl_tensor_c64 *out_, okl_tensor_f32 re_, okl_tensor_f32 im_) {
@@ -36,7 +38,8 @@ static inline okl_status okl_complex_c128(okl_context *ctx, okl_tensor_c128 *out
 }
 
 /* The complex conjugate.
- * conj(x) for complex */
+ * conj(x) for complex
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_conj(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_conj(void);
 static inline okl_status okl_conj_c64(okl_context *ctx, okl_tensor_c64 *out_, okl_tensor_c64 x_) {
@@ -49,7 +52,8 @@ static inline okl_status okl_conj_c128(okl_context *ctx, okl_tensor_c128 *out_, 
 }
 
 /* The imaginary part.
- * imag(x) -> R for complex */
+ * imag(x) -> R for complex
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_imag(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_imag(void);
 static inline okl_status okl_imag_c64(okl_context *ctx, okl_tensor_f32 *out_, okl_tensor_c64 x_) {
@@ -62,7 +66,8 @@ static inline okl_status okl_imag_c128(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* The real part.
- * real(x) -> R for complex */
+ * real(x) -> R for complex
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_real(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_real(void);
 static inline okl_status okl_real_c64(okl_context *ctx, okl_tensor_f32 *out_, okl_tensor_c64 x_) {

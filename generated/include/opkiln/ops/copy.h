@@ -11,7 +11,8 @@ extern "C" {
 
 /* x in the dtype of the output, rounded once.
  * Floats go to integers by truncating and saturating, NaN to 0; integers wrap.
- * cast(x) -> U for all, U in all */
+ * cast(x) -> U for all, U in all
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_cast(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_cast(void);
 static inline okl_status okl_cast_bool_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool x_) {
@@ -1172,7 +1173,8 @@ static inline okl_status okl_cast_c128_c128(okl_context *ctx, okl_tensor_c128 *o
 }
 
 /* cast that refuses NaN and values outside the range of the output. It waits for the device.
- * cast_checked(x) -> U for all, U in int */
+ * cast_checked(x) -> U for all, U in int
+ * Steps: a check that waits, then map. Scratch: none. */
 OKL_API okl_status okl_cast_checked(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_cast_checked(void);
 static inline okl_status okl_cast_checked_bool_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_bool x_) {
@@ -1721,7 +1723,8 @@ static inline okl_status okl_cast_checked_c128_u64(okl_context *ctx, okl_tensor_
 }
 
 /* cast that clamps to the finite range of the output.
- * cast_saturate(x) -> U for real, U in real */
+ * cast_saturate(x) -> U for real, U in real
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_cast_saturate(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_cast_saturate(void);
 static inline okl_status okl_cast_saturate_i8_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_) {
@@ -2510,7 +2513,8 @@ static inline okl_status okl_cast_saturate_f64_f64(okl_context *ctx, okl_tensor_
 }
 
 /* x, bit for bit. Through views it also transposes, reverses, gathers, uploads and downloads.
- * copy(x) for all */
+ * copy(x) for all
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_copy(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_copy(void);
 static inline okl_status okl_copy_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool x_) {
@@ -2583,7 +2587,8 @@ static inline okl_status okl_copy_c128(okl_context *ctx, okl_tensor_c128 *out_, 
 }
 
 /* Sets every element of the output to value.
- * fill(; value) for all */
+ * fill(; value) for all
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_fill(okl_context *ctx, okl_tensor *out_, double value_);
 OKL_API const okl_op *okl_op_fill(void);
 static inline okl_status okl_fill_bool(okl_context *ctx, okl_tensor_bool *out_, bool value_) {
@@ -2673,7 +2678,8 @@ static inline okl_status okl_fill_c128(okl_context *ctx, okl_tensor_c128 *out_, 
 }
 
 /* a where c is true, else b.
- * select(c: bool, a, b) for all */
+ * select(c: bool, a, b) for all
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_select(okl_context *ctx, okl_tensor *out_, okl_tensor c_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_select(void);
 static inline okl_status okl_select_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool c_, okl_tensor_bool a_, okl_tensor_bool b_) {

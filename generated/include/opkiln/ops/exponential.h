@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 /* The cube root, with the sign of x.
- * cbrt(x) for float */
+ * cbrt(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_cbrt(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_cbrt(void);
 static inline okl_status okl_cbrt_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -39,7 +40,8 @@ static inline okl_status okl_cbrt_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* The error function.
- * erf(x) for float */
+ * erf(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_erf(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_erf(void);
 static inline okl_status okl_erf_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -68,7 +70,8 @@ static inline okl_status okl_erf_f64(okl_context *ctx, okl_tensor_f64 *out_, okl
 }
 
 /* 1 - erf(x), accurate for large x.
- * erfc(x) for float */
+ * erfc(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_erfc(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_erfc(void);
 static inline okl_status okl_erfc_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -97,7 +100,8 @@ static inline okl_status okl_erfc_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* e to the power x.
- * exp(x) for float|complex */
+ * exp(x) for float|complex
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_exp(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_exp(void);
 static inline okl_status okl_exp_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -134,7 +138,8 @@ static inline okl_status okl_exp_c128(okl_context *ctx, okl_tensor_c128 *out_, o
 }
 
 /* 10 to the power x.
- * exp10(x) for float */
+ * exp10(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_exp10(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_exp10(void);
 static inline okl_status okl_exp10_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -163,7 +168,8 @@ static inline okl_status okl_exp10_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* 2 to the power x.
- * exp2(x) for float */
+ * exp2(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_exp2(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_exp2(void);
 static inline okl_status okl_exp2_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -192,7 +198,8 @@ static inline okl_status okl_exp2_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* exp(x) - 1, accurate near 0.
- * expm1(x) for float */
+ * expm1(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_expm1(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_expm1(void);
 static inline okl_status okl_expm1_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -221,7 +228,8 @@ static inline okl_status okl_expm1_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* The natural logarithm.
- * ln(x) for float|complex */
+ * ln(x) for float|complex
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_ln(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_ln(void);
 static inline okl_status okl_ln_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -258,7 +266,8 @@ static inline okl_status okl_ln_c128(okl_context *ctx, okl_tensor_c128 *out_, ok
 }
 
 /* The logarithm to base 10.
- * log10(x) for float */
+ * log10(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_log10(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_log10(void);
 static inline okl_status okl_log10_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -287,7 +296,8 @@ static inline okl_status okl_log10_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* ln(1 + x), accurate near 0.
- * log1p(x) for float */
+ * log1p(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_log1p(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_log1p(void);
 static inline okl_status okl_log1p_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -316,7 +326,8 @@ static inline okl_status okl_log1p_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* The logarithm to base 2.
- * log2(x) for float */
+ * log2(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_log2(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_log2(void);
 static inline okl_status okl_log2_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -345,7 +356,8 @@ static inline okl_status okl_log2_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* ln(exp(a) + exp(b)), without overflow.
- * logaddexp(a, b) for float */
+ * logaddexp(a, b) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_logaddexp(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_logaddexp(void);
 static inline okl_status okl_logaddexp_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 a_, okl_tensor_f8e4m3 b_) {
@@ -374,7 +386,8 @@ static inline okl_status okl_logaddexp_f64(okl_context *ctx, okl_tensor_f64 *out
 }
 
 /* a to the power b. Exact for integers, where a negative b gives 0 unless a is 1 or -1.
- * pow(a, b) for real */
+ * pow(a, b) for real
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_pow(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_pow(void);
 static inline okl_status okl_pow_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
@@ -435,7 +448,8 @@ static inline okl_status okl_pow_f64(okl_context *ctx, okl_tensor_f64 *out_, okl
 }
 
 /* x to the power s.
- * pow_scalar(x; s) for real */
+ * pow_scalar(x; s) for real
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_pow_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double s_);
 OKL_API const okl_op *okl_op_pow_scalar(void);
 static inline okl_status okl_pow_scalar_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_, int8_t s_) {
@@ -510,7 +524,8 @@ static inline okl_status okl_pow_scalar_f64(okl_context *ctx, okl_tensor_f64 *ou
 }
 
 /* The reciprocal of the square root.
- * rsqrt(x) for float */
+ * rsqrt(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_rsqrt(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_rsqrt(void);
 static inline okl_status okl_rsqrt_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -539,7 +554,8 @@ static inline okl_status okl_rsqrt_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* The square root. Integers give its floor, and 0 below zero.
- * sqrt(x) for number */
+ * sqrt(x) for number
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_sqrt(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_sqrt(void);
 static inline okl_status okl_sqrt_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_) {

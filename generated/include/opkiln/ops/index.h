@@ -11,7 +11,8 @@ extern "C" {
 
 /* start, start + step, start + 2 step and so on, along the first axis of the output.
  * arange(; start, step) for int
- * arange(; start, step) for float */
+ * arange(; start, step) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_arange(okl_context *ctx, okl_tensor *out_, double start_, double step_);
 OKL_API const okl_op *okl_op_arange(void);
 static inline okl_status okl_arange_i8(okl_context *ctx, okl_tensor_i8 *out_, int8_t start_, int8_t step_) {
@@ -87,7 +88,8 @@ static inline okl_status okl_arange_f64(okl_context *ctx, okl_tensor_f64 *out_, 
 
 /* The rows of a [rows, width] table: row has shape [..., 1] and the output [..., width].
  * It waits for the device, to refuse a bad row.
- * embedding(table[], row: i64) for all */
+ * embedding(table[], row: i64) for all
+ * Steps: a check that waits, then window. Scratch: none. */
 OKL_API okl_status okl_embedding(okl_context *ctx, okl_tensor *out_, okl_tensor table_, okl_tensor row_);
 OKL_API const okl_op *okl_op_embedding(void);
 static inline okl_status okl_embedding_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool table_, okl_tensor_i64 row_) {
@@ -160,7 +162,8 @@ static inline okl_status okl_embedding_c128(okl_context *ctx, okl_tensor_c128 *o
 }
 
 /* embedding that gives zeros for a bad row, and never waits.
- * embedding_or_zero(table[], row: i64) for all */
+ * embedding_or_zero(table[], row: i64) for all
+ * Steps: window. Scratch: none. */
 OKL_API okl_status okl_embedding_or_zero(okl_context *ctx, okl_tensor *out_, okl_tensor table_, okl_tensor row_);
 OKL_API const okl_op *okl_op_embedding_or_zero(void);
 static inline okl_status okl_embedding_or_zero_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool table_, okl_tensor_i64 row_) {
@@ -233,7 +236,8 @@ static inline okl_status okl_embedding_or_zero_c128(okl_context *ctx, okl_tensor
 }
 
 /* The elements of a rank-1 table at the indices i. It waits for the device, to refuse a bad index.
- * take(table[], i: i64) for all */
+ * take(table[], i: i64) for all
+ * Steps: a check that waits, then map. Scratch: none. */
 OKL_API okl_status okl_take(okl_context *ctx, okl_tensor *out_, okl_tensor table_, okl_tensor i_);
 OKL_API const okl_op *okl_op_take(void);
 static inline okl_status okl_take_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool table_, okl_tensor_i64 i_) {
@@ -306,7 +310,8 @@ static inline okl_status okl_take_c128(okl_context *ctx, okl_tensor_c128 *out_, 
 }
 
 /* take that gives 0 for a bad index, and never waits.
- * take_or_zero(table[], i: i64) for all */
+ * take_or_zero(table[], i: i64) for all
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_take_or_zero(okl_context *ctx, okl_tensor *out_, okl_tensor table_, okl_tensor i_);
 OKL_API const okl_op *okl_op_take_or_zero(void);
 static inline okl_status okl_take_or_zero_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool table_, okl_tensor_i64 i_) {

@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 /* The bits that are set in both a and b.
- * bit_and(a, b) for int */
+ * bit_and(a, b) for int
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_bit_and(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_bit_and(void);
 static inline okl_status okl_bit_and_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
@@ -47,7 +48,8 @@ static inline okl_status okl_bit_and_u64(okl_context *ctx, okl_tensor_u64 *out_,
 }
 
 /* x with every bit flipped.
- * bit_not(x) for int */
+ * bit_not(x) for int
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_bit_not(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_bit_not(void);
 static inline okl_status okl_bit_not_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_) {
@@ -84,7 +86,8 @@ static inline okl_status okl_bit_not_u64(okl_context *ctx, okl_tensor_u64 *out_,
 }
 
 /* The bits that are set in a or b.
- * bit_or(a, b) for int */
+ * bit_or(a, b) for int
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_bit_or(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_bit_or(void);
 static inline okl_status okl_bit_or_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
@@ -121,7 +124,8 @@ static inline okl_status okl_bit_or_u64(okl_context *ctx, okl_tensor_u64 *out_, 
 }
 
 /* The bits in which a and b differ.
- * bit_xor(a, b) for int */
+ * bit_xor(a, b) for int
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_bit_xor(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_bit_xor(void);
 static inline okl_status okl_bit_xor_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
@@ -158,7 +162,8 @@ static inline okl_status okl_bit_xor_u64(okl_context *ctx, okl_tensor_u64 *out_,
 }
 
 /* Whether neither a nor b is zero. NaN is not zero.
- * logical_and(a, b) -> bool for all */
+ * logical_and(a, b) -> bool for all
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_logical_and(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_logical_and(void);
 static inline okl_status okl_logical_and_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool a_, okl_tensor_bool b_) {
@@ -231,7 +236,8 @@ static inline okl_status okl_logical_and_c128(okl_context *ctx, okl_tensor_bool 
 }
 
 /* Whether x is zero.
- * logical_not(x) -> bool for all */
+ * logical_not(x) -> bool for all
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_logical_not(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_logical_not(void);
 static inline okl_status okl_logical_not_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool x_) {
@@ -304,7 +310,8 @@ static inline okl_status okl_logical_not_c128(okl_context *ctx, okl_tensor_bool 
 }
 
 /* Whether a or b is not zero.
- * logical_or(a, b) -> bool for all */
+ * logical_or(a, b) -> bool for all
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_logical_or(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_logical_or(void);
 static inline okl_status okl_logical_or_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool a_, okl_tensor_bool b_) {
@@ -377,7 +384,8 @@ static inline okl_status okl_logical_or_c128(okl_context *ctx, okl_tensor_bool *
 }
 
 /* Whether exactly one of a and b is zero.
- * logical_xor(a, b) -> bool for all */
+ * logical_xor(a, b) -> bool for all
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_logical_xor(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_logical_xor(void);
 static inline okl_status okl_logical_xor_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool a_, okl_tensor_bool b_) {
@@ -450,7 +458,8 @@ static inline okl_status okl_logical_xor_c128(okl_context *ctx, okl_tensor_bool 
 }
 
 /* a shifted left by b bits; 0 if b is negative or past the width.
- * shift_left(a, b) for int */
+ * shift_left(a, b) for int
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_shift_left(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_shift_left(void);
 static inline okl_status okl_shift_left_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
@@ -487,7 +496,8 @@ static inline okl_status okl_shift_left_u64(okl_context *ctx, okl_tensor_u64 *ou
 }
 
 /* a shifted right by b bits, keeping its sign, which is all that a negative or long shift leaves.
- * shift_right(a, b) for int */
+ * shift_right(a, b) for int
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_shift_right(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_shift_right(void);
 static inline okl_status okl_shift_right_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {

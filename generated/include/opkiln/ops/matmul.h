@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 /* The matrix product over the last two axes; the others broadcast.
- * matmul(a[], b[]) for number */
+ * matmul(a[], b[]) for number
+ * Steps: product. Scratch: none. */
 OKL_API okl_status okl_matmul(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_matmul(void);
 static inline okl_status okl_matmul_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
@@ -79,7 +80,8 @@ static inline okl_status okl_matmul_c128(okl_context *ctx, okl_tensor_c128 *out_
 }
 
 /* matmul plus a bias that broadcasts against the product.
- * matmul_bias(a[], b[], bias) for float */
+ * matmul_bias(a[], b[], bias) for float
+ * Steps: product. Scratch: none. */
 OKL_API okl_status okl_matmul_bias(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_, okl_tensor bias_);
 OKL_API const okl_op *okl_op_matmul_bias(void);
 static inline okl_status okl_matmul_bias_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 a_, okl_tensor_f8e4m3 b_, okl_tensor_f8e4m3 bias_) {
@@ -108,7 +110,8 @@ static inline okl_status okl_matmul_bias_f64(okl_context *ctx, okl_tensor_f64 *o
 }
 
 /* gelu_tanh of matmul_bias, which is never stored.
- * matmul_bias_gelu(a[], b[], bias) for float */
+ * matmul_bias_gelu(a[], b[], bias) for float
+ * Steps: product. Scratch: none. */
 OKL_API okl_status okl_matmul_bias_gelu(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_, okl_tensor bias_);
 OKL_API const okl_op *okl_op_matmul_bias_gelu(void);
 static inline okl_status okl_matmul_bias_gelu_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 a_, okl_tensor_f8e4m3 b_, okl_tensor_f8e4m3 bias_) {

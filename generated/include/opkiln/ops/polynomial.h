@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 /* The Chebyshev polynomial of the first kind, of degree n.
- * chebyshev_t(x; n: u32) for float */
+ * chebyshev_t(x; n: u32) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_chebyshev_t(okl_context *ctx, okl_tensor *out_, okl_tensor x_, uint32_t n_);
 OKL_API const okl_op *okl_op_chebyshev_t(void);
 static inline okl_status okl_chebyshev_t_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, uint32_t n_) {
@@ -45,7 +46,8 @@ static inline okl_status okl_chebyshev_t_f64(okl_context *ctx, okl_tensor_f64 *o
 }
 
 /* The Chebyshev polynomial of the second kind, of degree n.
- * chebyshev_u(x; n: u32) for float */
+ * chebyshev_u(x; n: u32) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_chebyshev_u(okl_context *ctx, okl_tensor *out_, okl_tensor x_, uint32_t n_);
 OKL_API const okl_op *okl_op_chebyshev_u(void);
 static inline okl_status okl_chebyshev_u_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, uint32_t n_) {
@@ -80,7 +82,8 @@ static inline okl_status okl_chebyshev_u_f64(okl_context *ctx, okl_tensor_f64 *o
 }
 
 /* The Chebyshev polynomial of the third kind, of degree n.
- * chebyshev_v(x; n: u32) for float */
+ * chebyshev_v(x; n: u32) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_chebyshev_v(okl_context *ctx, okl_tensor *out_, okl_tensor x_, uint32_t n_);
 OKL_API const okl_op *okl_op_chebyshev_v(void);
 static inline okl_status okl_chebyshev_v_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, uint32_t n_) {
@@ -115,7 +118,8 @@ static inline okl_status okl_chebyshev_v_f64(okl_context *ctx, okl_tensor_f64 *o
 }
 
 /* The Chebyshev polynomial of the fourth kind, of degree n.
- * chebyshev_w(x; n: u32) for float */
+ * chebyshev_w(x; n: u32) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_chebyshev_w(okl_context *ctx, okl_tensor *out_, okl_tensor x_, uint32_t n_);
 OKL_API const okl_op *okl_op_chebyshev_w(void);
 static inline okl_status okl_chebyshev_w_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, uint32_t n_) {
@@ -150,7 +154,8 @@ static inline okl_status okl_chebyshev_w_f64(okl_context *ctx, okl_tensor_f64 *o
 }
 
 /* The Gegenbauer polynomial of degree n, as SciPy's eval_gegenbauer.
- * gegenbauer_c(x; n: u32, alpha) for float */
+ * gegenbauer_c(x; n: u32, alpha) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_gegenbauer_c(okl_context *ctx, okl_tensor *out_, okl_tensor x_, uint32_t n_, double alpha_);
 OKL_API const okl_op *okl_op_gegenbauer_c(void);
 static inline okl_status okl_gegenbauer_c_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, uint32_t n_, float alpha_) {
@@ -185,7 +190,8 @@ static inline okl_status okl_gegenbauer_c_f64(okl_context *ctx, okl_tensor_f64 *
 }
 
 /* The physicists' Hermite polynomial of degree n.
- * hermite_h(x; n: u32) for float */
+ * hermite_h(x; n: u32) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_hermite_h(okl_context *ctx, okl_tensor *out_, okl_tensor x_, uint32_t n_);
 OKL_API const okl_op *okl_op_hermite_h(void);
 static inline okl_status okl_hermite_h_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, uint32_t n_) {
@@ -220,7 +226,8 @@ static inline okl_status okl_hermite_h_f64(okl_context *ctx, okl_tensor_f64 *out
 }
 
 /* The probabilists' Hermite polynomial of degree n.
- * hermite_he(x; n: u32) for float */
+ * hermite_he(x; n: u32) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_hermite_he(okl_context *ctx, okl_tensor *out_, okl_tensor x_, uint32_t n_);
 OKL_API const okl_op *okl_op_hermite_he(void);
 static inline okl_status okl_hermite_he_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, uint32_t n_) {
@@ -255,7 +262,8 @@ static inline okl_status okl_hermite_he_f64(okl_context *ctx, okl_tensor_f64 *ou
 }
 
 /* The generalised Laguerre polynomial of degree n, as SciPy's eval_genlaguerre.
- * laguerre_gen(x; n: u32, alpha) for float */
+ * laguerre_gen(x; n: u32, alpha) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_laguerre_gen(okl_context *ctx, okl_tensor *out_, okl_tensor x_, uint32_t n_, double alpha_);
 OKL_API const okl_op *okl_op_laguerre_gen(void);
 static inline okl_status okl_laguerre_gen_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, uint32_t n_, float alpha_) {
@@ -290,7 +298,8 @@ static inline okl_status okl_laguerre_gen_f64(okl_context *ctx, okl_tensor_f64 *
 }
 
 /* The Laguerre polynomial of degree n.
- * laguerre_l(x; n: u32) for float */
+ * laguerre_l(x; n: u32) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_laguerre_l(okl_context *ctx, okl_tensor *out_, okl_tensor x_, uint32_t n_);
 OKL_API const okl_op *okl_op_laguerre_l(void);
 static inline okl_status okl_laguerre_l_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, uint32_t n_) {
@@ -325,7 +334,8 @@ static inline okl_status okl_laguerre_l_f64(okl_context *ctx, okl_tensor_f64 *ou
 }
 
 /* The Legendre polynomial of degree n.
- * legendre_p(x; n: u32) for float */
+ * legendre_p(x; n: u32) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_legendre_p(okl_context *ctx, okl_tensor *out_, okl_tensor x_, uint32_t n_);
 OKL_API const okl_op *okl_op_legendre_p(void);
 static inline okl_status okl_legendre_p_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, uint32_t n_) {

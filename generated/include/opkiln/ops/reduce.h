@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 /* Whether no element over the axes is zero.
- * all(x) -> bool for real|bool */
+ * all(x) -> bool for real|bool
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_all(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes);
 OKL_API const okl_op *okl_op_all(void);
 static inline okl_status okl_all_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool x_, okl_axes axes) {
@@ -75,7 +76,8 @@ static inline okl_status okl_all_f64(okl_context *ctx, okl_tensor_bool *out_, ok
 }
 
 /* The greatest element over the axes, which must not be empty. NaN passes through.
- * amax(x) for real|bool */
+ * amax(x) for real|bool
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_amax(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes);
 OKL_API const okl_op *okl_op_amax(void);
 static inline okl_status okl_amax_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool x_, okl_axes axes) {
@@ -140,7 +142,8 @@ static inline okl_status okl_amax_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* The least element over the axes, which must not be empty. NaN passes through.
- * amin(x) for real|bool */
+ * amin(x) for real|bool
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_amin(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes);
 OKL_API const okl_op *okl_op_amin(void);
 static inline okl_status okl_amin_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool x_, okl_axes axes) {
@@ -205,7 +208,8 @@ static inline okl_status okl_amin_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* Whether some element over the axes is not zero.
- * any(x) -> bool for real|bool */
+ * any(x) -> bool for real|bool
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_any(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes);
 OKL_API const okl_op *okl_op_any(void);
 static inline okl_status okl_any_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool x_, okl_axes axes) {
@@ -270,7 +274,8 @@ static inline okl_status okl_any_f64(okl_context *ctx, okl_tensor_bool *out_, ok
 }
 
 /* The row-major index, over the axes, of the first NaN or else the first greatest element.
- * argmax(x) -> i64 for real|bool */
+ * argmax(x) -> i64 for real|bool
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_argmax(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes);
 OKL_API const okl_op *okl_op_argmax(void);
 static inline okl_status okl_argmax_bool(okl_context *ctx, okl_tensor_i64 *out_, okl_tensor_bool x_, okl_axes axes) {
@@ -335,7 +340,8 @@ static inline okl_status okl_argmax_f64(okl_context *ctx, okl_tensor_i64 *out_, 
 }
 
 /* The row-major index, over the axes, of the first NaN or else the first least element.
- * argmin(x) -> i64 for real|bool */
+ * argmin(x) -> i64 for real|bool
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_argmin(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes);
 OKL_API const okl_op *okl_op_argmin(void);
 static inline okl_status okl_argmin_bool(okl_context *ctx, okl_tensor_i64 *out_, okl_tensor_bool x_, okl_axes axes) {
@@ -401,7 +407,8 @@ static inline okl_status okl_argmin_f64(okl_context *ctx, okl_tensor_i64 *out_, 
 
 /* The sum of a times b over the axes, with no conjugate. Integers wrap in their own dtype.
  * dot(a, b) for float|complex
- * dot(a, b) for int */
+ * dot(a, b) for int
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_dot(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_, okl_axes axes);
 OKL_API const okl_op *okl_op_dot(void);
 static inline okl_status okl_dot_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_, okl_axes axes) {
@@ -470,7 +477,8 @@ static inline okl_status okl_dot_c128(okl_context *ctx, okl_tensor_c128 *out_, o
 }
 
 /* x brought to mean 0 and variance 1 along the axes (eps is added to the variance), times w, plus b.
- * layer_norm(x, w, b; eps) for float */
+ * layer_norm(x, w, b; eps) for float
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_layer_norm(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor w_, okl_tensor b_, double eps_, okl_axes axes);
 OKL_API const okl_op *okl_op_layer_norm(void);
 static inline okl_status okl_layer_norm_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 w_, okl_tensor_f8e4m3 b_, float eps_, okl_axes axes) {
@@ -505,7 +513,8 @@ static inline okl_status okl_layer_norm_f64(okl_context *ctx, okl_tensor_f64 *ou
 }
 
 /* ln(softmax(x)), accurate where softmax underflows or is close to 1.
- * log_softmax(x) for float */
+ * log_softmax(x) for float
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_log_softmax(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes);
 OKL_API const okl_op *okl_op_log_softmax(void);
 static inline okl_status okl_log_softmax_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, okl_axes axes) {
@@ -534,7 +543,8 @@ static inline okl_status okl_log_softmax_f64(okl_context *ctx, okl_tensor_f64 *o
 }
 
 /* ln of the sum of exp(x) over the axes, without overflow.
- * logsumexp(x) for float */
+ * logsumexp(x) for float
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_logsumexp(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes);
 OKL_API const okl_op *okl_op_logsumexp(void);
 static inline okl_status okl_logsumexp_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, okl_axes axes) {
@@ -563,7 +573,8 @@ static inline okl_status okl_logsumexp_f64(okl_context *ctx, okl_tensor_f64 *out
 }
 
 /* The mean over the axes.
- * mean(x) for float */
+ * mean(x) for float
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_mean(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes);
 OKL_API const okl_op *okl_op_mean(void);
 static inline okl_status okl_mean_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, okl_axes axes) {
@@ -592,7 +603,8 @@ static inline okl_status okl_mean_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* The Euclidean length over the axes.
- * norm2(x) for float */
+ * norm2(x) for float
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_norm2(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes);
 OKL_API const okl_op *okl_op_norm2(void);
 static inline okl_status okl_norm2_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, okl_axes axes) {
@@ -623,7 +635,8 @@ static inline okl_status okl_norm2_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 /* The product over the axes; 1 if they are empty. Integers and bool multiply in 64 bits.
  * prod(x) for float|complex
  * prod(x) -> i64 for bool|sint
- * prod(x) -> u64 for uint */
+ * prod(x) -> u64 for uint
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_prod(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes);
 OKL_API const okl_op *okl_op_prod(void);
 static inline okl_status okl_prod_bool(okl_context *ctx, okl_tensor_i64 *out_, okl_tensor_bool x_, okl_axes axes) {
@@ -696,7 +709,8 @@ static inline okl_status okl_prod_c128(okl_context *ctx, okl_tensor_c128 *out_, 
 }
 
 /* x over its root mean square along the axes (eps is added under the root), times w.
- * rms_norm(x, w; eps) for float */
+ * rms_norm(x, w; eps) for float
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_rms_norm(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor w_, double eps_, okl_axes axes);
 OKL_API const okl_op *okl_op_rms_norm(void);
 static inline okl_status okl_rms_norm_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 w_, float eps_, okl_axes axes) {
@@ -731,7 +745,8 @@ static inline okl_status okl_rms_norm_f64(okl_context *ctx, okl_tensor_f64 *out_
 }
 
 /* exp(x), scaled so that it sums to 1 over the axes.
- * softmax(x) for float */
+ * softmax(x) for float
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_softmax(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes);
 OKL_API const okl_op *okl_op_softmax(void);
 static inline okl_status okl_softmax_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, okl_axes axes) {
@@ -762,7 +777,8 @@ static inline okl_status okl_softmax_f64(okl_context *ctx, okl_tensor_f64 *out_,
 /* The sum over the axes; 0 if they are empty. Integers and bool add up in 64 bits.
  * sum(x) for float|complex
  * sum(x) -> i64 for bool|sint
- * sum(x) -> u64 for uint */
+ * sum(x) -> u64 for uint
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_sum(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes);
 OKL_API const okl_op *okl_op_sum(void);
 static inline okl_status okl_sum_bool(okl_context *ctx, okl_tensor_i64 *out_, okl_tensor_bool x_, okl_axes axes) {
@@ -835,7 +851,8 @@ static inline okl_status okl_sum_c128(okl_context *ctx, okl_tensor_c128 *out_, o
 }
 
 /* The variance over the axes: the squared distances from the mean, summed, over count - ddof.
- * var(x; ddof) for float */
+ * var(x; ddof) for float
+ * Steps: rows. Scratch: none. */
 OKL_API okl_status okl_var(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double ddof_, okl_axes axes);
 OKL_API const okl_op *okl_op_var(void);
 static inline okl_status okl_var_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, float ddof_, okl_axes axes) {

@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 /* The least whole number that is not below x.
- * ceil(x) for float */
+ * ceil(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_ceil(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_ceil(void);
 static inline okl_status okl_ceil_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -39,7 +40,8 @@ static inline okl_status okl_ceil_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* The greatest whole number that is not above x.
- * floor(x) for float */
+ * floor(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_floor(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_floor(void);
 static inline okl_status okl_floor_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -68,7 +70,8 @@ static inline okl_status okl_floor_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* The nearest whole number; a half goes to the even one.
- * round(x) for float */
+ * round(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_round(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_round(void);
 static inline okl_status okl_round_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -97,7 +100,8 @@ static inline okl_status okl_round_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* x without its fraction.
- * trunc(x) for float */
+ * trunc(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_trunc(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_trunc(void);
 static inline okl_status okl_trunc_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {

@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 /* The inverse cosine, from 0 to pi.
- * acos(x) for float */
+ * acos(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_acos(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_acos(void);
 static inline okl_status okl_acos_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -39,7 +40,8 @@ static inline okl_status okl_acos_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* The inverse hyperbolic cosine.
- * acosh(x) for float */
+ * acosh(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_acosh(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_acosh(void);
 static inline okl_status okl_acosh_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -68,7 +70,8 @@ static inline okl_status okl_acosh_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* The inverse sine, from -pi/2 to pi/2.
- * asin(x) for float */
+ * asin(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_asin(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_asin(void);
 static inline okl_status okl_asin_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -97,7 +100,8 @@ static inline okl_status okl_asin_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* The inverse hyperbolic sine.
- * asinh(x) for float */
+ * asinh(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_asinh(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_asinh(void);
 static inline okl_status okl_asinh_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -126,7 +130,8 @@ static inline okl_status okl_asinh_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* The inverse tangent, from -pi/2 to pi/2.
- * atan(x) for float */
+ * atan(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_atan(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_atan(void);
 static inline okl_status okl_atan_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -155,7 +160,8 @@ static inline okl_status okl_atan_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* The angle of the point with y = a and x = b, from -pi to pi.
- * atan2(a, b) for float */
+ * atan2(a, b) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_atan2(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_atan2(void);
 static inline okl_status okl_atan2_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 a_, okl_tensor_f8e4m3 b_) {
@@ -184,7 +190,8 @@ static inline okl_status okl_atan2_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* The inverse hyperbolic tangent.
- * atanh(x) for float */
+ * atanh(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_atanh(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_atanh(void);
 static inline okl_status okl_atanh_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -213,7 +220,8 @@ static inline okl_status okl_atanh_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* The cosine of x radians.
- * cos(x) for float */
+ * cos(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_cos(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_cos(void);
 static inline okl_status okl_cos_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -242,7 +250,8 @@ static inline okl_status okl_cos_f64(okl_context *ctx, okl_tensor_f64 *out_, okl
 }
 
 /* The hyperbolic cosine.
- * cosh(x) for float */
+ * cosh(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_cosh(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_cosh(void);
 static inline okl_status okl_cosh_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -271,7 +280,8 @@ static inline okl_status okl_cosh_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* The distance from the origin to the point (a, b).
- * hypot(a, b) for float */
+ * hypot(a, b) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_hypot(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_hypot(void);
 static inline okl_status okl_hypot_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 a_, okl_tensor_f8e4m3 b_) {
@@ -300,7 +310,8 @@ static inline okl_status okl_hypot_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* The sine of x radians.
- * sin(x) for float */
+ * sin(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_sin(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_sin(void);
 static inline okl_status okl_sin_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -329,7 +340,8 @@ static inline okl_status okl_sin_f64(okl_context *ctx, okl_tensor_f64 *out_, okl
 }
 
 /* The sine and the cosine of x radians, from one read of x.
- * sincos(x) -> (s, c) for float */
+ * sincos(x) -> (s, c) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_sincos(okl_context *ctx, okl_tensor *s_, okl_tensor *c_, okl_tensor x_);
 OKL_API const okl_op *okl_op_sincos(void);
 static inline okl_status okl_sincos_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *s_, okl_tensor_f8e4m3 *c_, okl_tensor_f8e4m3 x_) {
@@ -358,7 +370,8 @@ static inline okl_status okl_sincos_f64(okl_context *ctx, okl_tensor_f64 *s_, ok
 }
 
 /* The hyperbolic sine.
- * sinh(x) for float */
+ * sinh(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_sinh(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_sinh(void);
 static inline okl_status okl_sinh_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -387,7 +400,8 @@ static inline okl_status okl_sinh_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 }
 
 /* The tangent of x radians.
- * tan(x) for float */
+ * tan(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_tan(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_tan(void);
 static inline okl_status okl_tan_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
@@ -416,7 +430,8 @@ static inline okl_status okl_tan_f64(okl_context *ctx, okl_tensor_f64 *out_, okl
 }
 
 /* The hyperbolic tangent.
- * tanh(x) for float */
+ * tanh(x) for float
+ * Steps: map. Scratch: none. */
 OKL_API okl_status okl_tanh(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_tanh(void);
 static inline okl_status okl_tanh_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {

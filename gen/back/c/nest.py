@@ -1,0 +1,77 @@
+"""Writes an okl_nest, and its `measure`."""
+
+from collections.abc import Sequence
+
+from gen.back.c.prepare import host_values
+from gen.back.c.text import c_string, mask, table
+from gen.back.nest import Passes
+from gen.passes.nest import Nest
+from gen.passes.work import Axis, Pass, View
+
+
+def measure_body(passes: Passes) -> list[str]:
+    lines, names = host_values([*passes.extents, *passes.choices])
+    lines += [f"to->extents[{n}] = {names[value]};" for n, value in enumerate(passes.extents)]
+    made = [f"(u64){names[value]} << {n}" for n, value in enumerate(passes.choices)]
+    return [*lines, f"to->choices = {' | '.join(made) or 0};"]
+
+
+def nest_tables(passes: Passes, name: str, codes: Sequence[str]) -> str:
+    """The initialiser of okl_code.nest, given the names of the passes' codes."""
+    nest = passes.nest
+    named = [
+        f"{c_string(axis.name)}, OKL_AXES_{axis.rule.name}, {len(axis.stands_in)}, "
+        + table("okl_tensor_axis", [f"{tensor}, {d}" for tensor, d in axis.stands_in])
+        for axis in nest.axes
+    ]
+    scratch = [
+        f"{entry}, {_space(nest, its.axes)}"
+        for entry, its in zip(passes.scratch, nest.scratch, strict=True)
+    ]
+    rows = [_pass(nest, *each) for each in zip(nest.passes, codes, passes.entries, strict=True)]
+    found = {
+        "measure": f"{name}_measure",
+        "named_outputs": int(nest.named_outputs),
+        "needed": nest.needed,
+        "kept": nest.kept,
+        "single": nest.single,
+        "out_ranks": any(nest.out_ranks) and _numbers(nest.out_ranks),
+        "in_place": any(nest.in_place) and _numbers(nest.in_place),
+        "named_count": len(named),
+        "scratch_count": len(scratch),
+        "pass_count": len(rows),
+        "named": named and table("okl_named", named, 3),
+        "scratch": scratch and table("okl_scratch", scratch, 3),
+        "passes": table("okl_pass", rows, 3),
+    }
+    fields = "".join(f"\n        .{field} = {value}," for field, value in found.items() if value)
+    return f"&(const okl_nest){{{fields}}}"
+
+
+def _pass(nest: Nest, its: Pass, code: str, entries: Sequence[int]) -> str:
+    when, unless = (
+        mask(nest.choices.index(choice) for choice, holds in its.choices if holds is wanted)
+        for wanted in (True, False)
+    )
+    rank = len(its.frame or ())
+    frame = "{-1, {0}}" if its.frame is None else _space(nest, its.frame)
+    along = nest.axes.index(its.along) if its.along else -1
+    return (
+        f"&{code}_code, (const uint8_t[]){_numbers(entries)}, {when}, {unless}, {frame}, "
+        f"{mask(range(rank - its.reduced, rank))}, {along}, {max(len(its.work.results), 1)}, "
+        f"{len(its.views)},\n             {table('okl_view', list(map(_view, its.views)))}"
+    )
+
+
+def _view(view: View) -> str:
+    return (
+        f"{view.tensor}, OKL_VIEW_{view.kind.name}, {_numbers([axis + 1 for axis in view.follows])}"
+    )
+
+
+def _space(nest: Nest, axes: Sequence[Axis]) -> str:
+    return f"{{{len(axes)}, {_numbers([nest.axes.index(axis) for axis in axes])}}}"
+
+
+def _numbers(numbers: Sequence[int]) -> str:
+    return f"{{{', '.join(map(str, numbers)) or 0}}}"

@@ -1,0 +1,133 @@
+"""Writes the statements that work values out for one element, loops of its own included."""
+
+from collections.abc import Iterable, Sequence
+from itertools import count
+
+from gen.back.c.expression import expression
+from gen.back.c.prepare import load_uniform
+from gen.back.folds import Fold
+from gen.back.part import in_step
+from gen.back.recurrence import Loop
+from gen.back.uniforms import Uniforms
+from gen.back.values import Stores, Tag, Value
+from gen.dtypes import DType
+from gen.graph import IN_STEP
+from gen.scopes import Scopes
+
+Names = dict[Value, str]  # those that are in scope
+
+
+class Statements:
+    def __init__(self, uniforms: Uniforms, scopes: Scopes[Tag]) -> None:
+        self._words, self._scopes = uniforms.words, scopes
+        self._serials = count()
+        self.counters: dict[int, str] = {}  # of the loops that are open
+
+    def fresh(self, letter: str) -> str:
+        return f"{letter}{next(self._serials)}"
+
+    def define(self, values: Iterable[Value], names: Names) -> list[str]:
+        """Gives each value a name, and statements if it needs any."""
+        lines = []
+        for value in values:
+            if value in self._words or value.do not in (Tag.FOLD, Tag.LOOP, Tag.RANGE, Tag.CARRIED):
+                lines += self._simple(value, names)
+            elif value.do is Tag.FOLD:
+                lines += self._fold(Fold.of(value), names)
+            elif value.do is Tag.LOOP:
+                lines += self._recurrence(Loop.of(value), names)
+        return lines
+
+    def stores(self, stores: Stores, names: Names) -> list[str]:
+        lines, results = [], {slot: names[value] for slot, value in stores.items()}
+        for slot, value in stores.items():
+            if value.do is Tag.SLOT and len(results) > 1:  # in place, another store may change it
+                results[slot] = self.fresh("v")
+                lines.append(f"const {value.type} {results[slot]} = {names[value]};")
+        return lines + [f"s{slot}[j] = {name};" for slot, name in results.items()]
+
+    def scaled_steps(self, loop: Loop, values: list[Value], names: Names) -> list[str]:
+        """Leaves the terms of a recurrence in `p`, scaled by `exponent` so as not to overflow."""
+        type, order = loop.value.type, len(loop.start)
+        lines = [
+            f"{type} p[4] = {listed(loop.start, names)};",
+            f"i64 exponent = {type}_scale_down(p);",
+        ]
+        step = self.define(values, names)
+        step.append(f"{type} factors[4] = {listed(loop.factors, names)};")
+        step.append(f"exponent += {type}_scaled_step(p, {order}, factors);")
+        return lines + block(
+            f"OKL_ROLLED for (i64 k = {order - 1}; k < {names[loop.degree]}; k++)", step
+        )
+
+    def _simple(self, value: Value, names: Names) -> list[str]:
+        match value.do:
+            case Tag.SLOT:
+                names[value] = f"s{value.number}[j]"
+            case Tag.HELD | Tag.FOLDED:
+                names[value] = names[value.args[0]].format(value.number)
+            case Tag.LITERAL:
+                names[value] = expression(value, [])
+            case Tag.K:
+                names[value] = "k"
+            case Tag.COUNTER:
+                names[value] = self.counters[value.number]
+            case _:
+                if value in self._words:
+                    text = load_uniform(value.type, self._words[value])
+                else:
+                    text = expression(value, [names[arg] for arg in value.args])
+                names[value] = self.fresh("v")
+                return [f"const {value.type} {names[value]} = {text};"]
+        return []
+
+    def _fold(self, fold: Fold, names: Names) -> list[str]:
+        held = names[fold.value] = self.fresh("t") + "_{}"
+        lines = [f"{s.type} {held.format(n)} = {names[s]};" for n, s in enumerate(fold.starts)]
+        inner = names | {value: held.format(n) for n, value in enumerate(fold.carried)}
+        body = [value for value in self._scopes.body(fold.value) if not value.varies & IN_STEP]
+        outer, loops = dict(self.counters), []
+        for depth, span in enumerate(fold.ranges):
+            c = self.counters[span.number] = self.fresh("c")
+            head = f"for (i64 {c} = {inner[span.args[0]]}; {c} < {inner[span.args[1]]}; {c}++)"
+            loops.append((head, self.define((v for v in body if fold.depth_of(v) == depth), inner)))
+        self.counters = outer
+        rest = [f"{held.format(n)} = {inner[value]};" for n, value in enumerate(fold.nexts)]
+        for head, statements in reversed(loops):
+            rest = block(head, statements + rest)
+        return lines + rest
+
+    def _recurrence(self, loop: Loop, names: Names) -> list[str]:
+        type, order = loop.value.type, len(loop.start)
+        held = names[loop.value] = self.fresh("t") + "_{}"
+        terms = [held.format(back) for back in range(order)]
+        lines = [
+            f"{type} {t} = {names[first]};" for t, first in zip(terms, loop.start, strict=True)
+        ]
+        values = in_step(loop.step)
+        inner = names | {v: terms[v.number] for v in values if v.do is Tag.TERM}
+        step = self.define((value for value in values if value.do is not Tag.TERM), inner)
+        step.append(f"const {type} next = {inner[loop.step]};")
+        step += [f"{terms[i]} = {terms[i - 1] if i else 'next'};" for i in reversed(range(order))]
+        lines += block(f"for (i64 k = {order - 1}; k < {names[loop.degree]}; k++)", step)
+        if not loop.factors:
+            return [*lines, f"(void){terms[-1]};"]
+        again = self.scaled_steps(loop, in_step(*loop.factors), dict(names))
+        for back, term in enumerate(terms):
+            again.append(
+                f"if (!{type}_isfinite({term})) {term} = {type}_scaled_term(p[{back}], exponent);"
+            )
+        finite = " & ".join(f"{type}_isfinite({term})" for term in terms)
+        return lines + block(f"if (!({finite}))", again)
+
+
+def slot_lines(slots: dict[int, DType]) -> list[str]:
+    return [f"{type} *const s{n} = OKL_SLOT({type}, {n});" for n, type in slots.items()]
+
+
+def listed(values: Sequence[Value], names: Names) -> str:
+    return f"{{{', '.join(names[value] for value in values)}}}"
+
+
+def block(head: str, lines: list[str]) -> list[str]:
+    return [f"{head} {{", *("    " + line for line in lines), "}"]

@@ -1,0 +1,147 @@
+"""Writes the part of a window, and the tables that describe it.
+
+include/opkiln/kernel.h says what its macros mean on the cpu, and
+runtime/families/window/before.j2 on a device.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from gen.back.c.statements import Names, Statements, block, listed, slot_lines
+from gen.back.c.text import table
+from gen.back.sites import subscripts_of
+from gen.back.uniforms import Uniforms
+from gen.back.values import Tag, Value
+from gen.back.window import Block, Rounds, Scope, Window
+
+
+def window_body(window: Window, uniforms: Uniforms) -> list[str]:
+    names = {value: f"s{value.number}[j]" for value in window.values if value.do is Tag.SLOT}
+    return slot_lines(window.slots) + _Writer(window, uniforms).scope(window.scope, names, ())
+
+
+class _Writer:
+    def __init__(self, window: Window, uniforms: Uniforms) -> None:
+        self._window, self._write = window, Statements(uniforms, window.scopes)
+        self._numbers = {site: number for number, site in enumerate(window.sites)}
+        self._results: dict[Value, list[Value]] = {}
+        for value in window.values:
+            if value.do is Tag.FOLDED:
+                self._results.setdefault(value.args[0], []).append(value)
+
+    def scope(self, scope: Scope, names: Names, carried: Sequence[Value]) -> list[str]:
+        """Its results go to `carried`, or with none of those to the outputs."""
+        lines = []
+        for value in scope.once:
+            if value.do is Tag.SITE:
+                lines += self._site(value, names)
+                lines.append(f"const i64 {names[value]}[] = {listed(subscripts_of(value), names)};")
+            elif value.do is Tag.FETCH:
+                lines += self._fetch(value, names, None)
+            elif value.do in (Tag.FAR, Tag.NEAR):
+                names[value] = f"{value.do.name.lower()}{self._loop_of(value, names)}"
+            else:
+                lines += self._write.define([value], names)
+        for statement in scope.statements:
+            if isinstance(statement, Block):
+                lines += self._block(statement, scope, names, carried)
+            else:
+                lines += self._rounds(statement, scope, names)
+        return lines
+
+    def _loop_of(self, share: Value, names: Names) -> str:
+        return names[share.args[0]].removeprefix("OKL_ROUND(").removesuffix(")")
+
+    def _site(self, site: Value, names: Names) -> list[str]:
+        names[site] = self._write.fresh("p")
+        axes = site.args[len(subscripts_of(site)) :]
+        return [f"const i64 {names[site]}_axes[] = {listed(axes, names)};"]
+
+    def _fetch(self, fetch: Value, names: Names, offset: int | None) -> list[str]:
+        (site, *shifts), name = fetch.args, self._write.fresh("r")
+        sure = int(fetch.name[::-1] or "0", 2)
+        how = f"{names[site]}, {self._numbers[site]}, {site.number}, {len(shifts) // 2}, {sure}"
+        names[fetch] = name if offset is None else f"{name}[j]"
+        call = (
+            f"OKL_FETCH_ONE({fetch.type}, {name}"
+            if offset is None
+            else f"OKL_FETCH({fetch.type}, {name}, {offset}"
+        )
+        return [f"const i64 {name}_shifts[] = {listed(shifts, names)};", f"{call}, {how});"]
+
+    def _block(self, its: Block, scope: Scope, names: Names, carried: Sequence[Value]) -> list[str]:
+        lines, each, after = [], [], []
+        for fetch in its.fetches:
+            lines += self._fetch(fetch, names, scope.offsets[fetch])
+        for value in its.values:
+            if value.do is not Tag.SITE:
+                each += self._write.define([value], names)
+                continue
+            lines += self._site(value, names)
+            site, subscripts = names[value], subscripts_of(value)
+            lines.append(f"OKL_SITE({site}, {len(subscripts)}, {scope.offsets[value]});")
+            each += [f"{site}[{d} * OKL_N + j] = {names[s]};" for d, s in enumerate(subscripts)]
+            after.append(f"OKL_AIM({site}, {value.number});")
+        if its.results and carried:
+            each += [
+                f"{names[to]} = {names[v]};" for to, v in zip(carried, its.results, strict=True)
+            ]
+        elif its.results:
+            each += self._write.stores(self._window.stores, names)
+        for value in its.kept:
+            array = self._write.fresh("a")
+            lines.append(f"OKL_ARRAY({value.type}, {array}, {scope.offsets[value]});")
+            each.append(f"{array}[j] = {names[value]};")
+            names[value] = f"{array}[j]"
+        return lines + (block("OKL_EACH", each) if each else []) + after
+
+    def _rounds(self, rounds: Rounds, scope: Scope, names: Names) -> list[str]:
+        """Floats are summed in blocks of terms, so that a long sum loses less."""
+        lines, starts, inner = [], [], dict(names)
+        fresh, added = [], []
+        for fold in [] if rounds.depth else rounds.folds:
+            held = self._write.fresh("t") + "_{}"
+            for n, (value, start) in enumerate(zip(fold.carried, fold.starts, strict=True)):
+                array, offset = held.format(n), scope.offsets[value]
+                lines.append(f"OKL_ARRAY({value.type}, {array}, {offset});")
+                starts.append(f"{array}[j] = {names[start]};")
+                inner[value] = f"{array}[j]"
+                if fold.sums_floats:
+                    lines.append(
+                        f"OKL_ARRAY({value.type}, {array}_new, {offset + value.type.size});"
+                    )
+                    fresh.append(f"{array}_new[j] = {names[start]};")
+                    added.append(f"{array}[j] = {value.type}_add({array}[j], {array}_new[j]);")
+                    inner[value] = f"{array}_new[j]"
+            results = self._results.get(fold.value, ())
+            names |= {value: f"{held.format(value.number)}[j]" for value in results}
+        number, length = rounds.number, names[rounds.range.args[1]]
+        outer = self._write.counters
+        self._write.counters = outer | {rounds.range.number: f"OKL_ROUND({number})"}
+        body = self.scope(rounds.body, inner, [c for fold in rounds.folds for c in fold.carried])
+        self._write.counters = outer
+        lines += block("OKL_EACH", starts) if starts else []
+        if not added:
+            return lines + block(f"OKL_ROUNDS({number}, 0, {length})", body)
+        body = block(f"OKL_ROUNDS({number}, from{number}, OKL_BLOCK_END({number}, {length}))", body)
+        body = [*block("OKL_EACH", fresh), *body, *block("OKL_EACH", added)]
+        return lines + block(f"OKL_BLOCKS({number}, {length})", body)
+
+
+def window_tables(window: Window) -> str:
+    """The initialiser of okl_step.window."""
+    terms = [f"OKL_TERM_{t.kind.name}, {t.a}, {t.b}, {t.c}" for t in window.terms]
+    sites = [
+        f"{site.tensor}, {site.reads}, {site.within:#x}, (const okl_site_axis[]){{"
+        + _braced(f"{a.term}, {a.least}, {a.most}, {a.pace}, {a.counters:#x}" for a in site.axes)
+        + "}"
+        for site in window.sites.values()
+    ]
+    counters = [f"{each.length}, {each.outer}, {each.cost}" for each in window.counters]
+    lists = {"okl_term": terms, "okl_site": sites, "okl_counter": counters}
+    counts = ", ".join(str(len(rows)) for rows in lists.values())
+    tables = ", ".join(table(type, rows, 3) for type, rows in lists.items())
+    return f"&(const okl_window){{{counts}, {window.room}, {tables}}}"
+
+
+def _braced(rows: Iterable[str]) -> str:
+    return ", ".join(f"{{{row}}}" for row in rows)

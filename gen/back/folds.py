@@ -1,0 +1,153 @@
+"""A fold that a part runs itself, as a loop that carries values from round to round."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gen.back.values import NOTHING, Tag, Value, Values
+from gen.dtypes import I64, DType, Kind
+from gen.graph import Varies, reachable
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A FOLD value, and its args by name."""
+
+    value: Value
+    starts: tuple[Value, ...]
+    carried: tuple[Value, ...]
+    nexts: tuple[Value, ...]
+    ranges: tuple[Value, ...]  # from the outside in
+
+    @staticmethod
+    def of(fold: Value) -> "Fold":
+        n, args = fold.number, fold.args
+        return Fold(fold, args[:n], args[n : 2 * n], args[2 * n : 3 * n], args[3 * n :])
+
+    @property
+    def is_together(self) -> bool:
+        """Whether the elements in hand go round together; see gen.passes.framing."""
+        return self.ranges[0].number % 2 == 0
+
+    @property
+    def sums_floats(self) -> bool:
+        return self.value.name == "sum" and not self.starts[0].type.is_int
+
+    def depth_of(self, value: Value) -> int:
+        """The loop that a value of the body belongs in."""
+        return max((n for n, r in enumerate(self.ranges) if value.free >> r.number & 1), default=0)
+
+
+class Folds:
+    def __init__(self, make: Values) -> None:
+        self._make = make
+        self._numbers: dict[object, int] = {}
+
+    def total(self, name: str, args: Sequence[Value]) -> Value:
+        """`args` are the term, perhaps a mask, and the ranges."""
+        make, term = self._make, args[0]
+        ranges = [arg for arg in args if arg.do is Tag.RANGE]
+        mask = args[1 : -len(ranges)]
+        together = ranges[0].number % 2 == 0
+        varies = Varies.ELEMENT if together else 0
+        for arg in args:
+            varies |= arg.varies
+        starts = _starts(make, name, term.type, together)
+        counter = make.node(Tag.COUNTER, I64, number=ranges[-1].number)
+        carried = [
+            make.node(
+                Tag.CARRIED, start.type, counter, number=self._number(name, n, *args), varies=varies
+            )
+            for n, start in enumerate(starts)
+        ]
+        if name.startswith("arg"):
+            nexts = self._pick(name, term, carried, ranges)
+        else:
+            nexts = self._round(name, term, carried)
+        nexts = [
+            make.select(mask[0], a, b) if mask else a for a, b in zip(nexts, carried, strict=True)
+        ]
+        fold = make.node(
+            Tag.FOLD, NOTHING, *starts, *carried, *nexts, *ranges, name=name, number=len(starts)
+        )
+        if name == "prod" and not term.type.is_int:
+            return make.call("product_end", *(self._result(fold, n) for n in (0, 1)))
+        return self._result(fold, int(name.startswith("arg")))
+
+    def _number(self, *key: object) -> int:
+        return self._numbers.setdefault(key, len(self._numbers))
+
+    def _result(self, fold: Value, number: int) -> Value:
+        return self._make.node(Tag.FOLDED, fold.args[number].type, fold, number=number)
+
+    def _round(self, name: str, term: Value, carried: list[Value]) -> list[Value]:
+        make, total = self._make, carried[0]
+        if len(carried) == 1:
+            return [make.call(_JOINS[name], total, term)]
+        if name == "sum":  # what it loses to rounding goes into the next term
+            more = make.call("add", term, carried[1])
+            after = make.call("add", total, more)
+            return [after, make.call("lost", total, more, after)]
+        mantissa, exponent = split(make, term)
+        mantissa, over = split(make, make.call("mul", total, mantissa))
+        return [mantissa, make.call("add", carried[1], make.call("add", exponent, over))]
+
+    def _pick(
+        self, name: str, term: Value, carried: list[Value], ranges: list[Value]
+    ) -> list[Value]:
+        make, (best, at, *counted) = self._make, carried
+        wins = make.call("not", make.call("ge" if name == "argmax" else "le", best, term))
+        if not term.type.is_int:
+            wins = make.call("and", wins, make.call("eq", best, best))
+        if counted:
+            position, counted = counted[0], [make.call("add", counted[0], make.literal(I64, 1))]
+        else:
+            position, *counters = (make.node(Tag.COUNTER, I64, number=r.number) for r in ranges)
+            for counter, its in zip(counters, ranges[1:], strict=True):
+                position = make.call("add", make.call("mul", position, its.args[1]), counter)
+        return [make.select(wins, term, best), make.select(wins, position, at), *counted]
+
+
+_JOINS = {"sum": "add", "prod": "mul", "amax": "max", "any": "max", "amin": "min", "all": "min"}
+
+
+def split(make: Values, value: Value) -> tuple[Value, Value]:
+    """A float as a mantissa near 1 and a power of two."""
+    exponent = make.call("exponent", value)
+    return make.call("mantissa", value, exponent), make.node(Tag.WIDEN, I64, exponent)
+
+
+def _starts(make: Values, name: str, type: DType, together: bool) -> list[Value]:
+    zero = make.literal(I64, 0)
+    if name.endswith(("max", "min")):
+        bits, is_signed = 8 * type.size, type.kind is Kind.SINT
+        ends = -is_signed << bits - 1, (1 << bits - is_signed) - 1
+        worst = make.literal(
+            type, (ends if type.is_int else (-math.inf, math.inf))[name.endswith("min")]
+        )
+        return [worst, *[zero] * (2 - together)] if name.startswith("arg") else [worst]
+    start = make.literal(type, int(name in ("prod", "all")))
+    if type.is_int:
+        return [start]
+    return [start, zero] if name == "prod" else [start] * (2 - together)
+
+
+def fuse(make: Values, roots: Sequence[Value]) -> list[Value]:
+    """Joins each sum in a loop with a product that nothing else uses."""
+    values = reachable(roots)
+    uses = Counter(arg for value in values for arg in value.args) + Counter(roots)
+    new: dict[Value, Value] = {}
+    for value in values:
+        args = [new[arg] for arg in value.args]
+        new[value] = make.with_args(value, args)
+        if not (value.free and value.name in ("add", "sub") and value.type.kind is Kind.FLOAT):
+            continue
+        for side in (1, 0):
+            if args[side].name == "mul" and args[side].free and uses[value.args[side]] == 1:
+                terms = [*args[side].args, args[1 - side]]
+                if value.name == "sub":
+                    terms[0 if side else 2] = make.call("neg", terms[0 if side else 2])
+                new[value] = make.call("fma", *terms)
+                break
+    return [new[root] for root in roots]

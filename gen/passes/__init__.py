@@ -1,0 +1,9 @@
+"""From a form to the work of kernels. An op with named indices is cut into passes.
+
+ranges    how far each index runs, and folds in their plainest shape
+cutting   which passes there are, and what goes through scratch memory
+framing   one pass as if it were an op with a frame
+nest      all of an op's passes, and what the host must know of them
+work      the records that the back end takes
+explain   the same in words
+"""

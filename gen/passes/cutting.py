@@ -1,0 +1,286 @@
+"""Cuts an op with named indices into passes, and picks the family of each."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from gen.dtypes import DType, Kind
+from gen.graph import bits, reachable
+from gen.ir import Do, Form, Node, Op, Requirement
+from gen.passes.framing import Output, Request, frame_pass
+from gen.passes.ranges import Ranges, Runs, indices_of
+from gen.passes.storing import FRAME, Search
+from gen.passes.work import FIRST_SCRATCH, Axis, Choice, Family, Pass, Scratch, Unsupported
+from gen.scopes import Scopes
+
+MOST_SCRATCH = 32  # OKL_MAX_SCRATCH
+
+# A window gives each output one thread. Past these sizes, those would be too few and too long.
+_FEW_OUTPUTS, _SHORT_FOLD = 16384, 255
+
+_Over = tuple[Node, ...]  # the ranges of a fold
+_Verdict = Callable[[Node], bool | None]
+
+
+class Cutter:
+    """With `fuses`, folds inside others stay there. `cheap` says when that would do no harm."""
+
+    def __init__(
+        self, op: Op, form: Form, ranges: Ranges, scratch: list[Scratch], fuses: bool
+    ) -> None:
+        self._form, self._ranges, self._fuses = form, ranges, fuses
+        self._own = len(op.outputs) + len(op.inputs)
+        self._stored: dict[Node, Node] = {}  # with the read of each
+        self._scratch = scratch
+        self.passes: list[Pass] = []
+        self.cheap: list[Node] = []
+
+    def over_frame(self, results: Sequence[Node], requirements: Sequence[Requirement]) -> None:
+        results, repeats = self._settle(results, FRAME)
+        outputs = tuple(Output(number, (), value) for number, value in enumerate(results))
+        checks = tuple(self._closed(each, lambda _: False) for each in requirements)
+        self._add(Request(None, outputs, requirements=checks), repeats)
+
+    def check(self, requirement: Requirement) -> None:
+        ranges, zero = self._ranges, self._ranges.number(0)
+        requirement = self._closed(
+            requirement, lambda n: ranges.of[n].first is zero and ranges.of[n].runs is Runs.FIXED
+        )
+        frame = self.axes(bits(requirement.condition.free))
+        self._add(Request(frame, (), Family.MAP, requirements=(requirement,)))
+
+    def scatter(self, output: int, place: Sequence[Node], value: Node, write: str) -> None:
+        free = [subscript.free for subscript in place]
+        frame = self.axes(list(dict.fromkeys(number for mask in free for number in bits(mask))))
+        carried = [
+            subscript.do is Do.NAMED and sum(mask >> subscript.number & 1 for mask in free) == 1
+            for subscript in place
+        ]
+        axes = tuple(
+            self.axes([s.number])[0] if its else None for s, its in zip(place, carried, strict=True)
+        )
+        computed = [subscript for subscript, its in zip(place, carried, strict=True) if not its]
+        (value, *aim), repeats = self._settle(
+            [value, *computed], indices_of(frame) << 1, lambda _: True
+        )
+        request = Request(frame, (Output(output, axes, value),), Family.SCATTER, aim=tuple(aim))
+        self._add(request, repeats, write=write)
+
+    def write(self, outputs: Sequence[Output], lets_ride: bool) -> None:
+        """Outputs with the same indices share a pass, and those with fewer may ride in it."""
+        groups = sorted(self._groups(outputs), key=lambda group: -len(group[0].axes))
+        while groups:
+            group = groups.pop(0)
+            over = self._along(group)
+            for other in [*groups] if lets_ride else []:
+                if rides := self._rides(other, group, over):
+                    groups.remove(other)
+                    group, over = group + other, rides
+            self._pass(group, over)
+
+    def axes(self, numbers: Sequence[int]) -> tuple[Axis, ...]:
+        return tuple(filter(None, (self._ranges.of[number].own for number in numbers)))
+
+    def _closed(self, requirement: Requirement, is_axis: Callable[[int], bool]) -> Requirement:
+        """The same, for all values of each index that the check's frame will not have."""
+        ranges, holds = self._ranges, requirement.condition
+        while left := [number for number in bits(holds.free) if not is_axis(number)]:
+            inner = max(left, key=self._nesting)
+            holds = ranges.graph.node(Do.FOLD, holds.type, holds, ranges.span(inner), name="all")
+        return replace(requirement, condition=holds)
+
+    def _nesting(self, number: int) -> int:
+        """More than that of any index in its range."""
+        depth, outer = 0, 1 << number
+        while outer and depth <= len(self._ranges.of):
+            depth, inner, outer = depth + 1, outer, 0
+            for each in bits(inner):
+                outer |= self._ranges.of[each].free
+        return depth
+
+    def _groups(self, outputs: Sequence[Output]) -> list[list[Output]]:
+        """By their axes, and by what their last fold runs over. One with none joins any."""
+        groups: dict[tuple[frozenset[Axis | None], _Over], list[Output]] = {}
+        keyed = [(self._folds([each], _indices(each)), each) for each in outputs]
+        for folds, output in sorted(keyed, key=lambda pair: not pair[0]):
+            key = frozenset(output.axes), folds[-1].args[1:] if folds else ()
+            if not folds:
+                key = next((other for other in groups if other[0] == key[0]), key)
+            groups.setdefault(key, []).append(output)
+        return list(groups.values())
+
+    def _folds(self, outputs: Sequence[Output], free: int | None = None) -> list[Node]:
+        """Those outside all loops, or the ones among them with just these indices."""
+        roots = self._now([output.value for output in outputs])
+        nodes = Scopes(roots).outside(roots)
+        return [node for node in nodes if node.do is Do.FOLD and free in (None, node.free)]
+
+    def _along(self, group: Sequence[Output]) -> _Over:
+        """What a fold runs over, if that makes rows of the outputs' own axes."""
+        indices = _indices(group[0])
+        folds = [] if self._folds(group, indices) else self._folds(group)
+        rows = (f for f in folds if f.free | f.bound == indices and self._is_fixed(f.args[1:]))
+        return next((fold.args[1:] for fold in rows), ())
+
+    def _is_fixed(self, over: _Over) -> bool:
+        return all(self._ranges.of[span.number].runs is Runs.FIXED for span in over)
+
+    def _rides(self, riders: Sequence[Output], group: Sequence[Output], over: _Over) -> _Over:
+        """What the rows run over, if the riders are totals of those rows, or sums across them."""
+        indices, own = _indices(group[0]), _indices(riders[0])
+        folds = self._folds(riders, own)
+        if not folds or own | folds[-1].bound != indices or self._folds(group, indices):
+            return ()
+        its = folds[-1].args[1:]
+        if over in ((), its):
+            return its
+        is_across = own == _indices_in(over) and all(self._summed(each, its) for each in riders)
+        return over if is_across else ()
+
+    def _summed(self, output: Output, over: _Over) -> Node | None:
+        """Its term, if it is a sum of floats and no more."""
+        (fold,) = self._now([output.value])
+        is_sum = fold.do is Do.FOLD and fold.name == "sum" and fold.type.kind is Kind.FLOAT
+        return fold.args[0] if is_sum and fold.args[1:] == over else None
+
+    def _pass(self, group: Sequence[Output], along: _Over) -> None:
+        frame = tuple(filter(None, group[0].axes))
+        folds = self._folds(group, indices_of(frame))
+        if along:
+            self._rows(group, frame, along)
+        elif not folds:
+            self._per_element(group, frame)
+        elif any(self._ranges.of[s.number].runs is Runs.UNEVEN for s in folds[-1].args[1:]):
+            self._uneven(group, frame, folds)
+        else:
+            self._folded(group, frame, folds)
+
+    def _per_element(self, group: Sequence[Output], frame: tuple[Axis, ...]) -> None:
+        outputs, repeats = self._settled(group, frame)
+        self._add(Request(frame, outputs), repeats)
+
+    def _rows(self, group: Sequence[Output], frame: tuple[Axis, ...], over: _Over) -> None:
+        row, whole = _indices_in(over), indices_of(frame)
+        across = [
+            n for n, each in enumerate(group) if _indices(each) != whole and _indices(each) & row
+        ]
+        once = [n for n, each in enumerate(group) if not _indices(each) & row]
+        terms = [
+            each._replace(value=self._now([each.value])[0].args[0]) if n in across else each
+            for n, each in enumerate(group)
+        ]
+        outputs, repeats = self._settled(
+            terms, frame, lambda fold: fold.args[1:] != over or fold.free != whole & ~row
+        )
+        kept = tuple(axis for axis in frame if not row >> axis.index & 1)
+        request = Request(kept + self._axes_of(over), outputs, Family.ROWS, over)
+        self._add(
+            request, repeats, once=sum(1 << n for n in once), across=sum(1 << n for n in across)
+        )
+
+    def _uneven(self, group: Sequence[Output], frame: tuple[Axis, ...], folds: list[Node]) -> None:
+        over = folds[-1].args[1:]
+        if len(over) > 1:
+            self._per_element(group, frame)
+            return
+        earlier = set(reachable(arg for fold in folds for arg in fold.args))
+        outputs, repeats = self._settled(
+            group, frame, lambda fold: fold not in folds or fold in earlier or fold.args[1:] != over
+        )
+        self._add(Request(frame, outputs, Family.UNEVEN, self._now(over)), repeats, per_row=True)
+
+    def _folded(self, group: Sequence[Output], frame: tuple[Axis, ...], folds: list[Node]) -> None:
+        ranges, over, indices = self._ranges, folds[-1].args[1:], indices_of(frame)
+        streams = not frame or _streams([fold for fold in folds if fold.args[1:] == over])
+        outputs, repeats = self._settled(
+            group, frame, lambda fold: fold not in folds or (streams and fold.args[1:] != over)
+        )
+        in_rows = Request(frame + self._axes_of(over), outputs, Family.ROWS, self._now(over))
+        if streams:
+            self._add(in_rows, repeats, per_row=True)
+            return
+        is_long = ranges.call("not", ranges.is_at_most(folds[-1].bound, _SHORT_FOLD))
+        holds = ranges.call("and", ranges.is_at_most(indices, _FEW_OUTPUTS), is_long)
+        choice = Choice(holds, f"for up to {_FEW_OUTPUTS} results of over {_SHORT_FOLD} terms")
+        self._add(in_rows, repeats, ((choice, True),), per_row=True)
+        self._add(Request(frame, outputs), repeats, ((choice, False),))
+
+    def _now(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
+        """With reads of what has been stored so far."""
+        return tuple(self._ranges.graph.replace(nodes, self._stored))
+
+    def _axes_of(self, over: _Over) -> tuple[Axis, ...]:
+        return self.axes([span.number for span in over])
+
+    def _settled(
+        self, group: Sequence[Output], frame: Sequence[Axis], verdict: _Verdict = lambda _: None
+    ) -> tuple[tuple[Output, ...], bool]:
+        values, repeats = self._settle(
+            [each.value for each in group], indices_of(frame) << 1, verdict
+        )
+        return tuple(o._replace(value=v) for o, v in zip(group, values, strict=True)), repeats
+
+    def _settle(
+        self, roots: Sequence[Node], context: int, verdict: _Verdict = lambda _: None
+    ) -> tuple[tuple[Node, ...], bool]:
+        """The roots, after passes have stored what they would waste; and whether waste is left."""
+        roots = self._now(roots)
+        waste = Search(self._ranges, roots, verdict, self._fuses).run(context)
+        self.cheap += waste.cheap
+        nodes = sorted(waste.stored, key=lambda node: node.serial)
+        for group in self._groups([Output(0, waste.stored[node], node) for node in nodes]):
+            self._store([output for output in group if output.value not in self._stored])
+        return self._now(roots), waste.remains
+
+    def _store(self, group: Sequence[Output]) -> None:
+        ranges, outputs, reads = self._ranges, [], {}
+        for _, axes, value in group:
+            if len(self._scratch) == MOST_SCRATCH:
+                raise Unsupported(f"it needs more than {MOST_SCRATCH} tensors of scratch memory")
+            tensor, own = FIRST_SCRATCH + len(self._scratch), tuple(filter(None, axes))
+            self._scratch.append(Scratch(value.type, own))
+            outputs.append(Output(tensor, own, value))
+            subscripts = [ranges.call("sub", ranges.index(axis.index), axis.start) for axis in own]
+            reads[value] = ranges.graph.node(Do.READ, value.type, *subscripts, number=tensor)
+        if outputs:
+            self._pass(outputs, self._along(outputs))
+        self._stored |= reads
+
+    def _add(
+        self,
+        request: Request,
+        repeats: bool = False,
+        choices: tuple[tuple[Choice, bool], ...] = (),
+        *,
+        per_row: bool = False,
+        once: int = 0,
+        across: int = 0,
+        write: str = "=",
+    ) -> None:
+        made = frame_pass(
+            request, self._ranges, self._dtype, self._own, self._form.dtypes[self._own :]
+        )
+        rows = None if request.frame is None else per_row
+        work = replace(made.work, per_row=rows, once=once, across=across, write=write)
+        self.passes.append(replace(made, work=work, choices=choices, repeats=repeats))
+
+    def _dtype(self, tensor: int) -> DType:
+        if tensor < FIRST_SCRATCH:
+            return self._form.dtypes[tensor]
+        return self._scratch[tensor - FIRST_SCRATCH].dtype
+
+
+def _indices(output: Output) -> int:
+    return indices_of(filter(None, output.axes))
+
+
+def _indices_in(over: _Over) -> int:
+    return sum(1 << span.number for span in over)
+
+
+def _streams(folds: Sequence[Node]) -> bool:
+    """Whether the terms go through a tensor, element by element, and have no loops of their own."""
+    scopes, indices = Scopes(folds), folds[0].free | folds[0].bound
+    nodes = [node for fold in folds for node in scopes.body(fold)]
+    reads = (n for n in nodes if n.do is Do.READ and all(a.do is Do.NAMED for a in n.args))
+    has_loops = any(node.do is Do.FOLD and node.free == indices for node in nodes)
+    return not has_loops and any(read.free == indices for read in reads)

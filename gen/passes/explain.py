@@ -1,0 +1,53 @@
+"""Says what an op's steps are, and what scratch memory they take."""
+
+from collections.abc import Sequence
+
+from gen.ir import Op
+from gen.passes.nest import Nest
+from gen.passes.work import FIRST_SCRATCH, Axis, Family, Pass, Work
+
+_SORTS = "a scatter that adds floats takes up to 3 times its inputs"
+
+
+def explain(op: Op, work: Work, nest: Nest | None) -> list[str]:
+    """For one form."""
+    if not nest:
+        return [f"Steps: {_with_check(work)}. Scratch: none."]
+    lines, names = ["Steps:"], [param.name for param in op.outputs]
+    names += [""] * (FIRST_SCRATCH - len(names))
+    names += [f"scratch {number + 1}" for number in range(len(nest.scratch))]
+    for each in nest.passes:
+        when = [choice.text if holds else "otherwise" for choice, holds in each.choices]
+        lines.append(f"  {''.join(f'{text}: ' for text in when)}{_step(each, names)}")
+    sizes = [
+        f"{number + 1} is {its.dtype}[{_listed(its.axes)}]"
+        for number, its in enumerate(nest.scratch)
+    ]
+    for its in (each.work for each in nest.passes):
+        if its.family is Family.SCATTER and its.write == "+=" and not its.dtypes[0].is_int:
+            sizes.append(_SORTS)
+    return [*lines, f"Scratch: {'; '.join(dict.fromkeys(sizes)) or 'none'}."]
+
+
+def _with_check(work: Work) -> str:
+    checks = any(each.condition.varies for each in work.requirements)
+    steps = ["a check that waits"] * checks + [work.family.name.lower()] * bool(work.results)
+    return ", then ".join(steps)
+
+
+def _step(step: Pass, names: Sequence[str]) -> str:
+    kept = step.frame or ()
+    if step.work.per_row:
+        kept = kept[: len(kept) - step.reduced]
+    text = _with_check(step.work)
+    if kept or step.frame is None:
+        text += f" over {_listed(kept) or 'the frame'}"
+    if step.loops:
+        text += f", folding {', '.join(step.loops)}"
+    if written := [names[view.tensor] for view in step.views[: len(step.work.results)]]:
+        text += f", writes {', '.join(written)}"
+    return text + " (and repeats a fold that scratch memory cannot hold)" * step.repeats
+
+
+def _listed(axes: Sequence[Axis]) -> str:
+    return ", ".join(axis.name for axis in axes)

@@ -1,0 +1,242 @@
+"""Makes one pass look like an op with a frame, which the back end knows how to lower.
+
+The frame's indices become coordinates, and reads by those alone become plain operands. The folds
+that the family runs become bare reducers. Any other fold gets counters, numbered from the outside
+in: even ones where the elements in hand go round together, and odd ones where each goes alone.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from gen.dtypes import BOOL, I64, DType, Kind
+from gen.front import limits
+from gen.graph import bits, reachable
+from gen.ir import Do, Node, Requirement
+from gen.passes.ranges import Ranges, Runs
+from gen.passes.work import Axis, Family, Pass, Unsupported, View, ViewKind, Work, family_over_frame
+from gen.tasks import Task, finish
+
+MOST_LOOPS = 24  # inside one another
+ALONE = int("10" * MOST_LOOPS, 2)  # the odd counters
+
+
+class Output(NamedTuple):
+    tensor: int
+    axes: tuple[Axis | None, ...]  # None where a scatter's subscript is computed
+    value: Node
+
+
+@dataclass(frozen=True)
+class Request:
+    """A pass, in terms of the op's own indices and tensors."""
+
+    frame: tuple[Axis, ...] | None
+    outputs: tuple[Output, ...]
+    family: Family | None = None  # None: whichever suits the results
+    over: tuple[Node, ...] = ()  # the ranges of the folds that ROWS or UNEVEN runs
+    aim: tuple[Node, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+
+
+class _Meaning(NamedTuple):
+    node: Node
+    axis: int = -1  # of the frame, if it is just the coordinate along that
+    is_sure: bool = False  # it is never outside the axes in which it stands alone
+
+
+_Scope = Mapping[int, _Meaning]
+
+
+class _Crowded(Exception):
+    pass
+
+
+def frame_pass(
+    request: Request,
+    ranges: Ranges,
+    dtype_of: Callable[[int], DType],
+    own: int,
+    scalars: Sequence[DType],
+) -> Pass:
+    """The op has `own` tensors. A tensor may be walked in several ways, if there is room."""
+    for walks in (True, False):
+        try:
+            return _Framer(request, ranges, walks, own).build(dtype_of, scalars)
+        except _Crowded:
+            continue
+    raise Unsupported(
+        f"one of its steps needs more than {limits.TENSORS} tensors, with those in scratch memory; "
+        "split it in two"
+    )
+
+
+class _Framer:
+    def __init__(self, request: Request, ranges: Ranges, walks: bool, own: int) -> None:
+        self._request, self._ranges, self._make = request, ranges, ranges.graph.node
+        self._walks = walks and request.frame is not None
+        self._frame = request.frame or ()
+        if len(self._frame) > limits.RANK:
+            raise Unsupported(f"one of its steps runs over more than {limits.RANK} indices")
+        self._done: dict[tuple[object, ...], Node] = {}
+        self._loops: dict[str, None] = {}
+        self._views = [View(tensor, ViewKind.WHOLE) for tensor in range(own)]
+        if request.frame is not None:
+            # A check has no output, and reports in the place of one.
+            self._views = [self._view_of(output) for output in request.outputs] or self._views[:1]
+        if request.family is Family.SCATTER:
+            self._views.append(replace(self._views[0], kind=ViewKind.REST))
+        self._first_input = max(len(request.outputs), 1)
+        self._over = sum(1 << span.number for span in request.over)
+        self._kept = sum(1 << axis.index for axis in self._frame) & ~self._over
+        nodes = reachable(output.value for output in request.outputs)
+        recurs = any(node.do is Do.RECURRENCE for node in nodes)
+        is_special = any(node.do in (Do.REDUCE, Do.MATMUL) for node in nodes)
+        self._together = request.family is None and not recurs and not is_special
+        self._scope: dict[int, _Meaning] = {}
+
+    def build(self, dtype_of: Callable[[int], DType], scalars: Sequence[DType]) -> Pass:
+        request = self._request
+        self._name_axes()
+        aim = request.over[0].args if request.family is Family.UNEVEN else request.aim
+        results = self._all([output.value for output in request.outputs])
+        self._together, self._done = False, {}
+        holds = self._all([each.condition for each in request.requirements])
+        aim = self._all(aim)
+        if len(self._views) > limits.TENSORS:
+            raise _Crowded
+        work = Work(
+            request.family or family_over_frame(results),
+            (*(dtype_of(view.tensor) for view in self._views), *scalars),
+            len(self._views),
+            results,
+            tuple(
+                replace(r, condition=c) for r, c in zip(request.requirements, holds, strict=True)
+            ),
+            aim=aim,
+        )
+        reduced = len(request.over) if request.family is Family.ROWS else 0
+        along = self._ranges.of[request.over[0].number].dense if aim and request.over else None
+        return Pass(
+            work, request.frame, reduced, tuple(self._views), along, loops=tuple(self._loops)
+        )
+
+    def _view_of(self, output: Output) -> View:
+        follows = [self._frame.index(axis) if axis else -1 for axis in output.axes]
+        return View(output.tensor, ViewKind.WALKED, tuple(follows))
+
+    def _name_axes(self) -> None:
+        """An axis may start at a place that depends on others."""
+        ranges, waiting = self._ranges, dict(enumerate(self._frame))
+        while waiting:
+            known = sum(1 << number for number in self._scope)
+            at = next(at for at, axis in waiting.items() if not axis.start.free & ~known)
+            axis = waiting.pop(at)
+            coordinate = self._make(Do.INDEX, I64, ranges.number(at))
+            (start,) = self._all([axis.start])
+            node = ranges.call("add", start, coordinate)
+            self._scope[axis.index] = _Meaning(node, at if node is coordinate else -1)
+        if self._request.family is Family.UNEVEN:
+            at = len(self._frame) if len(self._frame) < limits.RANK else -1
+            self._scope[self._request.over[0].number] = _Meaning(self._make(Do.POSITION, I64), at)
+
+    def _all(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
+        return tuple(finish(self._node(node, self._scope)) for node in nodes)
+
+    def _node(self, node: Node, scope: _Scope) -> Task[Node]:
+        if node.do is Do.NAMED:
+            return scope[node.number].node
+        if not node.varies:
+            return node
+        key = (node, *(scope[number] for number in bits(node.free)))
+        if key not in self._done:
+            if node.do is Do.FOLD:
+                self._done[key] = yield from self._fold(node, scope)
+            elif node.do is Do.READ:
+                self._done[key] = yield from self._read(node, scope)
+            else:
+                args = yield from self._each(node.args, scope)
+                self._done[key] = self._ranges.graph.with_args(node, args)
+        return self._done[key]
+
+    def _each(self, nodes: Sequence[Node], scope: _Scope) -> Task[list[Node]]:
+        done = []
+        for node in nodes:
+            done.append((yield self._node(node, scope)))
+        return done
+
+    def _read(self, node: Node, scope: _Scope) -> Task[Node]:
+        alone = [scope[a.number] if a.do is Do.NAMED else _Meaning(a) for a in node.args]
+        if self._walks and alone and all(each.axis >= 0 for each in alone):
+            view = View(node.number, ViewKind.WALKED, tuple(each.axis for each in alone))
+            return self._make(Do.INPUT, node.type, number=self._input(view))
+        subscripts = yield from self._each(node.args, scope)
+        number = self._input(View(node.number, ViewKind.WHOLE))
+        sure = "".join("1" if each.is_sure else "0" for each in alone)
+        return self._make(Do.READ, node.type, *subscripts, name=sure.rstrip("0"), number=number)
+
+    def _input(self, view: View) -> int:
+        if view not in self._views[self._first_input :]:
+            self._views.append(view)
+        return self._views.index(view, self._first_input)
+
+    def _fold(self, node: Node, scope: _Scope) -> Task[Node]:
+        ranges, (term, *spans) = self._ranges, node.args
+        self._loops |= dict.fromkeys(ranges.name(span.number) for span in spans)
+        is_outermost = all(scope[number] == self._scope.get(number) for number in bits(node.free))
+        if is_outermost and node.free == self._kept and tuple(spans) == self._request.over:
+            return (yield from self._reducer(node))
+        outer = 0
+        for number in bits(node.free):
+            outer |= scope[number].node.free
+        is_even = all(ranges.of[span.number].runs is not Runs.UNEVEN for span in spans)
+        together = self._together and is_even and not outer & ALONE
+        inner, counters = dict(scope), []
+        for depth, span in enumerate(spans, (outer.bit_length() + 1) // 2):
+            if depth >= MOST_LOOPS:
+                raise Unsupported(f"its folds run more than {MOST_LOOPS} indices deep")
+            counter = self._make(Do.NAMED, I64, number=2 * depth + (not together))
+            if together:
+                its = ranges.of[span.number]
+                assert its.own
+                start = yield self._node(its.own.start, inner)
+                bounds, index = (
+                    [ranges.number(0), its.own.extent],
+                    ranges.call("add", start, counter),
+                )
+                inner[span.number] = _Meaning(index, is_sure=its.runs is Runs.FIXED)
+            else:
+                bounds = yield from self._each(span.args, inner)
+                inner[span.number] = _Meaning(counter, is_sure=True)
+            counters.append(self._make(Do.RANGE, I64, *bounds, number=counter.number))
+        mask = self._mask(spans) if together else None
+        parts = yield from self._each([term, mask] if mask else [term], inner)
+        return self._make(Do.FOLD, node.type, *parts, *counters, name=node.name)
+
+    def _mask(self, spans: Sequence[Node]) -> Node | None:
+        mask = None
+        for inside in filter(None, (self._ranges.inside(span.number) for span in spans)):
+            mask = self._ranges.call("and", mask, inside) if mask else inside
+        return mask
+
+    def _reducer(self, node: Node) -> Task[Node]:
+        ranges, (term, *spans) = self._ranges, node.args
+        if mask := self._mask(spans):
+            term = ranges.select(mask, term, self._nothing(node.name, term.type))
+        term = yield self._node(term, self._scope)
+        name = f"_{node.name}" if node.name in ("amax", "amin") else node.name
+        total = self._make(Do.REDUCE, node.type, term, name=name)
+        if self._request.family is Family.UNEVEN and name.startswith("arg"):
+            return ranges.call("sub", total, (yield self._node(spans[0].args[0], self._scope)))
+        return total
+
+    def _nothing(self, name: str, type: DType) -> Node:
+        """The term that changes no total."""
+        if name in ("amax", "amin") and type.is_int:
+            return self._make(Do.LIMIT, type, name="lowest" if name == "amax" else "highest")
+        value = {"amax": -math.inf, "amin": math.inf, "prod": 1, "all": 1}.get(name, 0)
+        real = self._make(
+            Do.CONST, type.real, value=value if type.is_int or type is BOOL else float(value)
+        )
+        return self._make(Do.CONVERT, type, real) if type.kind is Kind.COMPLEX else real

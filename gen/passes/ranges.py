@@ -1,0 +1,192 @@
+"""How far each index runs. Folds come out with cut ranges, and with empty ones seen to."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial, reduce
+
+from gen.dtypes import I64, U64
+from gen.graph import bits, mask_of, reachable
+from gen.ir import Do, Index, Indexed, Node
+from gen.linear import Linear
+from gen.passes.work import Axis, Rule
+from gen.primitives import PRIMITIVES
+
+_LARGE = 1 << 24  # sizes that are only compared stop growing here
+
+
+class Runs(Enum):
+    FIXED = auto()  # between bounds that the host knows
+    SLIDING = auto()  # for a length that it knows, less what is cut off at the ends of the axes
+    UNEVEN = auto()
+
+
+@dataclass(frozen=True)
+class Range:
+    runs: Runs
+    first: Node  # these two are cut to the axes, and the end is no less than the first
+    end: Node
+    own: Axis | None  # that has just its values, unless it is UNEVEN
+    dense: Axis | None  # that has every value that it can take, if there is an end to those
+    is_cut: bool
+    is_sparse: bool  # it starts at a row pointer
+
+    @property
+    def free(self) -> int:
+        return self.first.free | self.end.free
+
+
+class Ranges:
+    def __init__(self, indexed: Indexed, roots: Sequence[Node], given: Sequence[int]) -> None:
+        """`given` lists the outputs, those that the caller must give anyway first."""
+        self.graph, self._indexed, self._given = indexed.graph, indexed, given
+        self.of: dict[int, Range] = {}
+        self.needed: set[int] = set()  # the outputs that an extent comes from
+        self._linear = Linear(self.graph, Do.CONST, Do.CALL)
+        self._picked = 0  # the indices of argmax and argmin
+        for node in reachable(roots):
+            self._picked |= node.bound if node.name.startswith("arg") else 0
+        spans = [
+            self.graph.node(Do.RANGE, I64, *index.bounds, number=number)
+            for number, index in indexed.indices.items()
+        ]
+        self.roots = self.graph.rewrite([*roots, *spans], self._simplify)[: len(roots)]
+
+    def number(self, value: int) -> Node:
+        return self.graph.node(Do.CONST, I64, value=value)
+
+    def call(self, name: str, *args: Node) -> Node:
+        if name in ("add", "sub") and args[1] is self.number(0):
+            return args[0]
+        if name == "add" and args[0] is self.number(0):
+            return args[1]
+        return self.graph.node(Do.CALL, PRIMITIVES[name].gives.of(args[0].type), *args, name=name)
+
+    def select(self, condition: Node, yes: Node, no: Node) -> Node:
+        return self.graph.node(Do.SELECT, yes.type, condition, yes, no)
+
+    def index(self, number: int) -> Node:
+        return self._indexed.indices[number].node
+
+    def name(self, number: int) -> str:
+        return self._indexed.indices[number].name
+
+    def span(self, number: int) -> Node:
+        return self.graph.node(
+            Do.RANGE, I64, self.of[number].first, self.of[number].end, number=number
+        )
+
+    def inside(self, number: int) -> Node | None:
+        """Whether a sliding index is in what is left of its range."""
+        its = self.of[number]
+        if its.runs is not Runs.SLIDING or not its.is_cut:
+            return None
+        past = self.call("sub", self.index(number), its.first), self._length(number)
+        return self.call("lt", *(self.graph.node(Do.CONVERT, U64, each) for each in past))
+
+    def is_at_most(self, indices: int, most: int) -> Node:
+        """Whether those indices have so few values between them, as far as the host can tell."""
+        large, count = self.number(_LARGE), self.number(1)
+        for its in (self.of[number] for number in bits(indices)):
+            axis = its.own or its.dense
+            extent = self.call("min", axis.extent, large) if axis else large
+            count = self.call("min", self.call("mul", count, extent), large)
+        return self.call("le", count, self.number(most))
+
+    def _length(self, number: int) -> Node:
+        its = self.of[number]
+        if its.own and its.runs is Runs.FIXED:
+            return its.own.extent
+        return self.call("sub", its.end, its.first)
+
+    def _simplify(self, node: Node) -> Node:
+        if node.do is Do.RANGE:
+            self.of[node.number] = self._range(node.number, node.args)
+            return self.span(node.number)
+        if node.do is Do.INPUT and self._indexed.places:
+            return self.graph.node(Do.READ, node.type, number=node.number)
+        if node.do is not Do.FOLD:
+            return node
+        term, *spans = node.args
+        if node.name == "count":
+            return self._count(spans)
+        if node.name.startswith("arg"):  # from here on it counts the rounds before its pick
+            found = self.call("add", node, spans[0].args[0]) if len(spans) == 1 else node
+            return self.select(self._has_any(spans), found, self.number(-1))
+        total = self._fold(node.name, term, spans)
+        if node.dtype is node.type:
+            return total
+        name = "lowest" if node.name == "amax" else "highest"
+        limit = self.graph.node(Do.LIMIT, node.type, name=name, dtype=node.dtype)
+        return self.select(self._has_any(spans), total, limit)
+
+    def _fold(self, name: str, term: Node, spans: Sequence[Node]) -> Node:
+        """One with an uneven range has no other."""
+        is_even = all(self.of[span.number].runs is not Runs.UNEVEN for span in spans)
+        for group in [spans] if is_even else [[span] for span in reversed(spans)]:
+            term = self.graph.node(Do.FOLD, term.type, term, *group, name=name)
+        return term
+
+    def _count(self, spans: Sequence[Node]) -> Node:
+        count = self._length(spans[-1].number)
+        for span in reversed(spans[:-1]):
+            if count.free >> span.number & 1:
+                count = self._fold("sum", count, [span])
+            else:
+                count = self.call("mul", self._length(span.number), count)
+        return count
+
+    def _has_any(self, spans: Sequence[Node]) -> Node:
+        return self.call("gt", self._count(spans), self.number(0))
+
+    def _range(self, number: int, bounds: Sequence[Node]) -> Range:
+        index, zero, call = self._indexed.indices[number], self.number(0), self.call
+        sizes = [self._size(*axis) for axis in index.axes]
+        if index.of_output or not bounds:
+            whole = self._whole(number, index, bounds, sizes)
+            return Range(Runs.FIXED, zero, whole.extent, whole, whole, bool(sizes), False)
+        axis = partial(Axis, number, index.name)
+        (low, high), size = bounds, reduce(partial(call, "min"), sizes) if sizes else None
+        first = low if not size or low is zero else call("min", call("max", low, zero), size)
+        end = call("max", call("min", high, size) if size else high, first)
+        if not low.varies and not high.varies:
+            own = axis(first, call("sub", end, first))
+            return Range(Runs.FIXED, first, end, own, own, bool(size), False)
+        dense = axis(zero, size) if size else None
+        apart = self._linear.difference(high, low)
+        if self._picked >> number & 1 or any(factor.varies for each in apart for factor in each):
+            is_sparse = (low.args[0] if low.do is Do.CONVERT else low).do is Do.READ
+            return Range(Runs.UNEVEN, first, end, None, dense, bool(size), is_sparse)
+        length = call("max", self._linear.node(apart), zero)
+        if size:  # a window that is longer than its axis goes over all of that instead
+            low, length = (
+                self.select(call("le", length, size), low, zero),
+                call("min", length, size),
+            )
+        return Range(Runs.SLIDING, first, end, axis(low, length), dense, bool(size), False)
+
+    def _whole(self, number: int, index: Index, bounds: Sequence[Node], sizes: list[Node]) -> Axis:
+        """Of an index that its axes check, and do not cut."""
+        places = self._indexed.places
+        written = [
+            (output, axis)
+            for output in self._given
+            for axis, subscript in enumerate(places[output] if places else ())
+            if subscript is index.node
+        ]
+        if bounds:
+            extent = self.call("max", bounds[1], self.number(0))
+        else:
+            extent = sizes[0] if sizes else self._size(*written[0])
+        if index.of_output:
+            described = (node.number for node in reachable([extent]) if node.do is Do.META)
+            self.needed.update(tensor for tensor in described if tensor < len(places))
+        rule = Rule.HOLD_IT if bounds else Rule.AGREE
+        return Axis(number, index.name, self.number(0), extent, rule, (*index.axes, *written))
+
+    def _size(self, tensor: int, axis: int) -> Node:
+        return self.graph.node(Do.META, I64, self.number(axis), name="shape", number=tensor)
+
+
+def indices_of(axes: Iterable[Axis]) -> int:
+    return mask_of(axis.index for axis in axes)

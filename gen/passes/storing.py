@@ -1,0 +1,127 @@
+"""Finds what a pass would work out again and again, and so should take from scratch memory.
+
+A fold is worked out in the outermost loop that has all its indices. That wastes work if there are
+other indices around it too, as for the inner one of two chained products.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from gen.graph import IN_STEP, Varies, bits, reachable
+from gen.ir import Do, Node
+from gen.passes.ranges import Ranges, Runs
+from gen.passes.work import Axis
+from gen.scopes import Scopes
+
+FRAME = 1  # in a context, stands for the frame of an op that has one; its indices follow
+
+# A fold inside another that is this short, or repeated this often, costs less than its scratch.
+_SHORT, _FEW_REPEATS = 4, 8
+
+
+@dataclass
+class Waste:
+    stored: dict[Node, tuple[Axis, ...]] = field(default_factory=dict)  # with the axes of each
+    cheap: list[Node] = field(default_factory=list)  # whether those inside folds could be left
+    remains: bool = False  # some that can be long is left
+
+
+def context_of(node: Node) -> int:
+    return node.free << 1 | bool(node.varies & Varies.ELEMENT)
+
+
+class Search:
+    """`verdict` says of a fold outside all loops whether to store it, or None to find out."""
+
+    def __init__(
+        self,
+        ranges: Ranges,
+        roots: Sequence[Node],
+        verdict: Callable[[Node], bool | None],
+        fuses: bool,
+    ) -> None:
+        self._ranges, self._roots, self._verdict, self._fuses = ranges, roots, verdict, fuses
+        self._scopes = Scopes(roots)
+        self._refolded: dict[int, int] = {}  # for each index, those folded where it has a value
+        self._depth: dict[int, int] = {}  # how near the end of a read's subscripts each index comes
+        self._seen: set[tuple[Node, int]] = set()
+        for node in reachable(roots):
+            for number in bits(node.free) if node.bound else ():
+                self._refolded[number] = self._refolded.get(number, 0) | node.bound
+            for back, subscript in enumerate(reversed(node.args) if node.do is Do.READ else ()):
+                for number in bits(subscript.free):
+                    self._depth[number] = min(self._depth.get(number, back), back)
+        self.waste = Waste()
+
+    def run(self, context: int) -> Waste:
+        pending = self._search(self._scopes.outside(self._roots), self._roots, context, False)
+        while pending:
+            fold, around = pending.pop()
+            if (fold, around) not in self._seen:
+                self._seen.add((fold, around))
+                pending += self._search(self._scopes.body(fold), fold.args, around, True)
+        return self.waste
+
+    def _search(
+        self, nodes: list[Node], roots: Sequence[Node], context: int, is_inner: bool
+    ) -> list[tuple[Node, int]]:
+        """Gives the folds that stay. Around one that is stored, all with its indices goes too."""
+        goes: dict[Node, bool] = {}  # of the nodes that hold folds with just their own indices
+        lengths: dict[Node, list[int]] = {}
+        for node in nodes:
+            alike = [
+                n
+                for n in self._scopes.needs(node)
+                if n in goes and context_of(n) == context_of(node)
+            ]
+            if node.do is Do.FOLD:
+                goes[node] = self._is_wasted(node, context, is_inner)
+            elif alike:
+                goes[node] = all(goes[each] for each in alike)
+            if node in goes:
+                own = [node.bound] if node.do is Do.FOLD else []
+                lengths[node] = list(
+                    dict.fromkeys(own + [m for each in alike for m in lengths[each]])
+                )
+        wanted, staying = set(roots), []
+        for node in filter(wanted.__contains__, reversed(nodes)):
+            axes = self._axes(node) if goes.get(node) else None
+            if axes is not None and node.do is not Do.RANGE and not node.varies & IN_STEP:
+                self.waste.stored[node] = axes
+                if is_inner and len(axes) > 1:
+                    self.waste.cheap.append(
+                        self._is_cheap(context >> 1 & ~node.free, lengths[node])
+                    )
+                continue
+            wanted.update(self._scopes.needs(node))
+            if node.do is Do.FOLD:
+                self.waste.remains |= goes[node]
+                staying.append((node, context | node.bound << 1))
+        return staying
+
+    def _is_wasted(self, fold: Node, context: int, is_inner: bool) -> bool:
+        if not is_inner and (verdict := self._verdict(fold)) is not None:
+            return verdict
+        if self._fuses and is_inner and fold.free.bit_count() > 1 and self._axes(fold) is not None:
+            return False
+        return context_of(fold) != context
+
+    def _is_cheap(self, repeated: int, folds: list[int]) -> Node:
+        ranges = self._ranges
+        short = ranges.is_at_most(folds[0], _SHORT)
+        for fold in folds[1:]:
+            short = ranges.call("and", short, ranges.is_at_most(fold, _SHORT))
+        return ranges.call("or", ranges.is_at_most(repeated, _FEW_REPEATS), short)
+
+    def _axes(self, node: Node) -> tuple[Axis, ...] | None:
+        """Those of its scratch memory; None if that would have no bound, or be mostly unused."""
+        axes = []
+        for number in sorted(bits(node.free), key=lambda number: -self._depth.get(number, 0)):
+            its = self._ranges.of[number]
+            slides = not its.free & (~node.free | self._refolded.get(number, 0))
+            if its.runs is Runs.FIXED or (its.runs is Runs.SLIDING and slides):
+                axes.append(its.own)
+            else:
+                axes.append(None if its.is_sparse and its.free & node.free else its.dense)
+        found = tuple(filter(None, axes))
+        return found if len(found) == len(axes) and not node.varies & Varies.ELEMENT else None

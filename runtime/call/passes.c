@@ -1,0 +1,141 @@
+/* Runs the passes of an op with named indices, each as a job of its own. */
+#include "call.h"
+
+#include <string.h>
+
+typedef struct {
+    okl_call_state *call;
+    uint32_t allocated;
+    okl_tensor scratch[OKL_MAX_SCRATCH];
+} memory;
+
+static void shape_of(const okl_call_state *call, const okl_space *space, int64_t *shape) {
+    for (int d = 0; d < space->rank; d++) shape[d] = call->measures.extents[space->indices[d]];
+}
+
+/* So that a pass that is too large fails before any has written. */
+static okl_status make_room(memory *m, const okl_pass *pass) {
+    const okl_call_state *call = m->call;
+    int64_t shape[OKL_MAX_RANK], count;
+    shape_of(call, &pass->frame, shape);
+    if (pass->frame.rank > 0 && okl__count(OKL_U8, pass->frame.rank, shape, &count) != OKL_OK)
+        return OKL_FAIL(OKL_ERROR_SHAPE, "its indices have too many values: %s", okl_last_error());
+    for (int i = 0; i < pass->out_count; i++) {
+        const int n = pass->views[i].tensor - OKL_MAX_TENSORS;
+        if (n < 0 || okl__has(m->allocated, n)) continue;
+        const okl_scratch *its = &call->steps.nest->scratch[n];
+        shape_of(call, &its->shape, shape);
+        const okl_status status = okl_alloc(call->ctx, &m->scratch[n],
+                                            call->form->dtypes[its->dtype], its->shape.rank, shape);
+        if (status != OKL_OK)
+            return OKL_FAIL(status, "scratch of shape %s: %s",
+                            okl__list_text(its->shape.rank, shape).text, okl_last_error());
+        m->allocated |= 1U << n;
+    }
+    return OKL_OK;
+}
+
+static void make_view(const okl_tensor *t, const okl_view *view, const okl_tensor *frame,
+                      okl_tensor *to) {
+    memcpy(to, t, offsetof(okl_tensor, rank));
+    to->reserved = 0;
+    const bool leads = memchr(view->follows, frame->rank + 1, (size_t)t->rank);
+    to->rank = view->kind == OKL_VIEW_WALKED ? frame->rank + leads : 0;
+    for (int d = 0; d < to->rank; d++) to->shape[d] = 1, to->strides[d] = 0;
+    for (int d = 0; d < t->rank; d++) {
+        const int follows = view->follows[d] - 1;
+        if ((follows >= 0) != (view->kind == OKL_VIEW_WALKED)) continue;
+        const int own = follows >= 0 ? (follows + leads) % to->rank : to->rank++;
+        if (follows < 0) to->strides[own] = 0;
+        to->shape[own] =
+            follows >= 0 && follows < frame->rank ? frame->shape[follows] : t->shape[d];
+        /* The strides of an empty tensor, or of an axis of size 1, may be anything. */
+        if (t->shape[d] > 1)
+            to->strides[own] = (int64_t)((uint64_t)to->strides[own] + (uint64_t)t->strides[d]);
+    }
+}
+
+static void set_frame(const okl_call_state *call, const okl_pass *pass, okl_facts *facts) {
+    if (pass->frame.rank < 0) {
+        facts->frame = call->job.facts.frame;
+        facts->reduced = call->op->takes_axes ? call->job.facts.reduced : 0;
+        facts->row_length = call->op->takes_axes ? call->job.facts.row_length : 1;
+        return;
+    }
+    int64_t shape[OKL_MAX_RANK];
+    shape_of(call, &pass->frame, shape);
+    okl__set_row_major(&facts->frame, pass->frame.rank, shape);
+    facts->reduced = pass->reduced;
+    facts->row_length = pass->along >= 0 ? call->measures.extents[pass->along] : pass->reduced != 0;
+    for (int d = 0; d < pass->frame.rank; d++)
+        if (okl__has(pass->reduced, d)) facts->row_length *= shape[d];
+}
+
+static bool has_elements(const okl_tensor *t) {
+    for (int d = 0; d < t->rank; d++)
+        if (t->shape[d] == 0) return false;
+    return true;
+}
+
+static bool has_work(const okl_job *job, const okl_pass *pass) {
+    const okl_step *step = pass->code->steps;
+    if (step->family == OKL_FAMILY_SCATTER && !has_elements(job->facts.placed[1])) return false;
+    if (step->family != OKL_FAMILY_ROWS && pass->frame.rank >= 0)
+        return has_elements(&job->facts.frame);
+    for (int i = 0; i < job->out_count; i++)
+        if (has_elements(job->facts.placed[i])) return true;
+    return false;
+}
+
+static okl_status run_pass(memory *m, const okl_pass *pass) {
+    okl_call_state *call = m->call;
+    const okl_facts *whole = &call->job.facts;
+    okl_job job; /* too large to clear */
+    okl_tensor views[OKL_MAX_TENSORS];
+    job.code = pass->code;
+    job.out_count = pass->out_count;
+    job.tensor_count = pass->view_count;
+    memcpy(job.facts.given, whole->given, sizeof whole->given);
+    memcpy(job.facts.scalars, whole->scalars, (size_t)call->op->scalar_count * sizeof(okl_scalar));
+    uint8_t dtypes[OKL_MAX_DTYPES];
+    for (int i = 0; i < pass->code->dtype_count; i++) dtypes[i] = whole->dtypes[pass->dtypes[i]];
+    okl__set_dtypes(&job, dtypes);
+    set_frame(call, pass, &job.facts);
+    for (int i = 0; i < pass->view_count; i++) {
+        const okl_view *view = &pass->views[i];
+        if (view->tensor >= OKL_MAX_TENSORS) {
+            OKL_TRY(okl__place(call->ctx, &job, i, &m->scratch[view->tensor - OKL_MAX_TENSORS]));
+        } else {
+            job.facts.placed[i] = whole->placed[view->tensor];
+            job.addresses[i] = call->job.addresses[view->tensor];
+        }
+        if (view->kind == OKL_VIEW_WHOLE) continue;
+        make_view(job.facts.placed[i], view, &job.facts.frame, &views[i]);
+        job.facts.placed[i] = &views[i];
+    }
+    if (!has_work(&job, pass)) return OKL_OK;
+    if (job.code->prepare) job.code->prepare(&job.facts); /* the call's own has tested the same */
+    okl_steps steps;
+    steps.items = job.code->steps;
+    steps.count = job.code->step_count;
+    return okl__run_steps(call, &job, &steps, pass);
+}
+
+static okl_status for_each_pass(memory *m, okl_status (*act)(memory *, const okl_pass *)) {
+    const okl_nest *nest = m->call->steps.nest;
+    for (const okl_pass *pass = nest->passes; pass < nest->passes + nest->pass_count; pass++)
+        if ((m->call->measures.choices & (pass->when | pass->unless)) == pass->when)
+            OKL_TRY(act(m, pass));
+    return OKL_OK;
+}
+
+okl_status okl__run_passes(okl_call_state *call) {
+    memory m;
+    m.call = call;
+    m.allocated = 0;
+    okl_status status = for_each_pass(&m, make_room);
+    if (status == OKL_OK) status = for_each_pass(&m, run_pass);
+    for (uint32_t left = m.allocated; left; left &= left - 1)
+        okl_free(&m.scratch[__builtin_ctz(left)]);
+    return status;
+}
