@@ -9,6 +9,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "python"))
 
 
-def call_worker(function: str, *arguments: Any) -> Any:
-    """Lets the main process name a function of bench.worker without importing PyTorch."""
-    return getattr(importlib.import_module("bench.worker"), function)(*arguments)
+def call_worker(name: str, *arguments: Any) -> Any:
+    """Lets the main process name a function, as in "worker.measure", without importing PyTorch."""
+    module, function = name.rsplit(".", 1)
+    return getattr(importlib.import_module(f"bench.{module}"), function)(*arguments)

@@ -13,10 +13,19 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from . import call_worker, report
+from . import call_worker, indices, report
+from .indices import report as indices_report
 from .report import Row
 
 MODULES = {"torch": "torch", "compile": "torch", "cupy": "cupy", "jax": "jax", "numpy": "numpy"}
+# `indices` names the library that does the work, and --peer the one that it is reached through.
+THROUGH = {
+    "cuDNN": "torch",
+    "cuSPARSE": "torch",
+    "repeatable": "torch",
+    "NumPy": "numpy",
+    "SciPy": "numpy",
+}
 TABLES = ["element", "layout", "axes", "matmul", "small", "first"]
 MAX_RESTARTS = 4
 FIRST_CALLS = 3
@@ -25,16 +34,21 @@ FIRST_CALLS = 3
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
     add = parser.add_argument
-    add("tables", nargs="*", default=TABLES, metavar="TABLE", help="as for build/bench")
-    add("--device", default="cuda", choices=["cuda", "cpu"])
+    add("tables", nargs="*", default=TABLES, metavar="TABLE", help="as for build/bench, or indices")
+    add("--device", default="cuda", choices=["cuda", "opencl", "cpu"])
     add("--row", action="append", default=[], help="only rows with this in their name; repeatable")
     add("--peer", action="append", choices=list(MODULES), help="only this peer; repeatable")
+    add("--alone", action="store_true", help="no peers; so it always is on opencl")
     add("--scale", type=int, help="1/SCALE of the elements; by default 16 on cpu, else 1")
     add("--build", type=Path, default=Path("build"), help="holds bench and libbench_ops.so")
     add("--json", type=Path, help="write every result there, one a line")
     args = parser.parse_args()
     args.scale = args.scale or (16 if args.device == "cpu" else 1)
-    for name in ("bench", "libbench_ops.so"):
+    args.alone |= args.device == "opencl"
+    args.c_tables = [table for table in args.tables if table != indices.TABLE]
+    if args.device == "opencl" and args.c_tables:
+        parser.error("on opencl this part has only the table `indices`; build/bench has the others")
+    for name in ("libbench_ops.so", *(["bench"] if args.c_tables else [])):
         if not (args.build / name).exists():
             parser.error(f"{args.build / name} is missing: run `make bench`, or give --build")
     if not all(map(importlib.util.find_spec, ("torch", "numpy"))):
@@ -51,7 +65,9 @@ def c_part(args: argparse.Namespace, *arguments: str) -> subprocess.CompletedPro
 def contenders(args: argparse.Namespace, row: Row | None = None) -> list[str]:
     """opkiln and its peers, in the whole run or in one row."""
     names = {name for name in args.peer or MODULES if importlib.util.find_spec(MODULES[name])}
-    names -= {"cupy" if args.device == "cpu" else "numpy"}
+    names -= set(MODULES) if args.alone else {"cupy" if args.device == "cpu" else "numpy"}
+    if row is not None and row["table"] == indices.TABLE:
+        return ["opkiln", *(who for who in row["peers"] if THROUGH.get(who, who) in names)]
     if row is not None:
         names &= {
             "matmul": {"torch", "numpy"} | ({"compile"} if row["op"] != "matmul" else set()),
@@ -73,13 +89,20 @@ def pool(size: int) -> concurrent.futures.ProcessPoolExecutor:
 def precompile(args: argparse.Namespace, rows: list[Row], cache: Path) -> None:
     jobs = [(row, [n for n in contenders(args, row) if n in ("compile", "cupy")]) for row in rows]
     jobs = [job for job in jobs if job[1] and job[0]["table"] not in ("small", "first")]
-    size = min(len(jobs) // 2, (os.cpu_count() or 1) - 2, 14)
+    # A row of `indices` takes long enough to compile to be worth a process of its own.
+    shares = sum(2 if row["table"] == indices.TABLE else 1 for row, _ in jobs)
+    size = min(shares // 2, (os.cpu_count() or 1) - 2, 14)
     if size < 2:
         return
     print(f"compiling the peers' kernels in {size} processes", file=sys.stderr)
     with pool(size) as workers:
-        for job in jobs:
-            workers.submit(call_worker, "precompile", args.device, *job)
+        for row, names in jobs:
+            if row["table"] == indices.TABLE:
+                workers.submit(
+                    call_worker, "indices.worker.precompile", args.device, args.scale, row
+                )
+            else:
+                workers.submit(call_worker, "worker.precompile", args.device, row, names)
     # These were chosen by timing on a crowded device, so torch.compile is to choose again.
     for choice in cache.rglob("*.best_config"):
         choice.unlink()
@@ -121,38 +144,60 @@ class Measurer:
             call_worker, function, args.build, args.device, args.scale, *arguments
         )
 
+    def restart(self) -> None:
+        self.process.shutdown()
+        self.restarts, self.process = self.restarts + 1, pool(1)
+
     def measure(self, row: Row) -> None:
         row |= {"floor_us": 0, "us": {}, "errors": {}}
         names = contenders(self.args, row)
         try:
-            if row["table"] != "first":
+            if row["table"] == indices.TABLE:
+                row |= self.submit("indices.worker.measure", row, names).result()
+            elif row["table"] != "first":
                 timed_here = names[1:] if row["table"] == "small" else names
-                row |= self.submit("measure", row, timed_here).result()
+                row |= self.submit("worker.measure", row, timed_here).result()
         except Exception as error:
             row["errors"]["opkiln"] = f"the row stopped: {type(error).__name__}: {error}"
-            self.process.shutdown()
-            self.restarts, self.process = self.restarts + 1, pool(1)
+            self.restart()
         if row["table"] in ("small", "first"):
             add_latency(self.args, row)
-        row["verdict"] = report.verdict(row, self.args.device == "cuda")
+        if row["table"] == indices.TABLE:
+            row["verdict"] = indices_report.verdict(row)
+        else:
+            row["verdict"] = report.verdict(row, self.args.device == "cuda")
+
+
+def prepare(measurer: Measurer, rows: list[Row], cache: Path) -> None:
+    """Compiles what it can ahead, side by side."""
+    args = measurer.args
+    used = {who for row in rows for who in contenders(args, row)}
+    measurer.process.submit(call_worker, "worker.import_peers", sorted(used))
+    ahead = [row for row in rows if row["table"] == indices.TABLE and args.device == "cuda"]
+    warming = measurer.submit("indices.worker.warm_up", ahead) if len(ahead) > 2 else None
+    precompile(args, rows, cache)
+    if warming and warming.exception():  # the row at fault shows when it is measured
+        measurer.restart()
 
 
 def run(args: argparse.Namespace, rows: list[Row], cache: Path) -> list[Row]:
     measurer, names = Measurer(args), contenders(args)
     done: list[Row] = []
-    measurer.process.submit(call_worker, "import_peers", names)
-    precompile(args, rows, cache)
+    prepare(measurer, rows, cache)
     try:
-        print(measurer.submit("describe").result())
+        print(measurer.submit("worker.describe").result())
     except (RuntimeError, OSError) as error:
         sys.exit(f"bench: {error}")
     with open(args.json or os.devnull, "w", buffering=1) as file:
         for row in rows:
+            by_indices = row["table"] == indices.TABLE
             if not done or done[-1]["table"] != row["table"]:
-                print(report.heading(row["table"], names))
+                print(
+                    indices_report.heading() if by_indices else report.heading(row["table"], names)
+                )
             measurer.measure(row)
             done.append(row)
-            print(report.line(row, names), flush=True)
+            print(indices_report.line(row) if by_indices else report.line(row, names), flush=True)
             print(json.dumps(row), file=file)
             for who, message in row["errors"].items():
                 print(f"{row['name']}: {who}: {message[:400]}", file=sys.stderr)
@@ -163,10 +208,22 @@ def run(args: argparse.Namespace, rows: list[Row], cache: Path) -> list[Row]:
     return done
 
 
+def choose_rows(args: argparse.Namespace) -> list[Row]:
+    """None if the choice is bad, which has then been said."""
+    own = indices.rows(args.row, args.device) if {indices.TABLE, "all"} & {*args.tables} else []
+    if not args.c_tables:
+        if not own:
+            print("bench: no row of `indices` has that in its name", file=sys.stderr)
+        return own
+    listing = c_part(args, "--list", *(f"--row={text}" for text in args.row), *args.c_tables)
+    if listing.returncode and not (own and args.row):  # the texts may fit only rows of `indices`
+        return []
+    return [*map(json.loads, listing.stdout.splitlines()), *own]
+
+
 def main() -> int:
     args = parse()
-    listing = c_part(args, "--list", *(f"--row={text}" for text in args.row), *args.tables)
-    if listing.returncode:
+    if not (rows := choose_rows(args)):
         return 2
     with tempfile.TemporaryDirectory() as cache:
         os.environ |= {
@@ -178,8 +235,9 @@ def main() -> int:
             # Threads that spin after a reference would take cores from the `cpu` back end.
             "OMP_WAIT_POLICY": "PASSIVE",
         }
-        rows = run(args, [json.loads(line) for line in listing.stdout.splitlines()], Path(cache))
-    print("", *report.summary(rows, contenders(args)), sep="\n")
+        rows = run(args, rows, Path(cache))
+    mean = indices_report.summary([row for row in rows if row["table"] == indices.TABLE])
+    print("", *mean, *report.summary(rows, contenders(args)), sep="\n")
     return any(row["verdict"] == "FAILED" for row in rows)
 
 

@@ -1,5 +1,9 @@
 """A row's result from PyTorch in float64, and how far others may be from it."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
 import torch
 
 from . import expressions, peers
@@ -10,28 +14,24 @@ SUMS = ("sum", "dot", "matmul", "matmul_bias_gelu")
 RECURRENCES = ("chebyshev_t", "legendre_p", "laguerre_l")
 
 
-def make_outputs(row: Row, inputs: Tensors) -> list[torch.Tensor]:
+def poisoned(shape: Sequence[int], dtype: torch.dtype, device: Any) -> torch.Tensor:
     """With every bit set, so that an element left unwritten shows."""
+    out = torch.empty(shape, dtype=dtype, device=device)
+    out.view(-1).view(torch.uint8).fill_(255)
+    return out
+
+
+def make_outputs(row: Row, inputs: Tensors) -> list[torch.Tensor]:
     function = peers.expression(row, expressions.TORCH, DTYPES.get(row["out"]))
-    models = peers.as_tuple(function(*inputs))
-    outputs = [torch.empty(x.shape, dtype=x.dtype, device=x.device) for x in models]
-    for out in outputs:
-        out.view(-1).view(torch.uint8).fill_(255)
-    return outputs
+    return [poisoned(x.shape, x.dtype, x.device) for x in peers.as_tuple(function(*inputs))]
 
 
+@dataclass
 class Reference:
-    def __init__(self, row: Row, inputs: Tensors) -> None:
-        function = peers.expression(row, expressions.TORCH, torch.float64)
-        wide = [x.double() if x.is_floating_point() else x for x in inputs]
-        self.values = peers.as_tuple(function(*wide))
-        # Rounding errors go by the size of the terms, which may cancel in the result.
-        if row["op"] in SUMS:
-            self.sizes = peers.as_tuple(function(*(x.abs() for x in wide)))
-        else:
-            self.sizes = tuple(x.double().square().mean().sqrt() for x in self.values)
-        self.steps = 4 * (row["scalars"][0] + 1) ** 2 if row["op"] in RECURRENCES else 64
-        self.exact = row["op"] in ("copy", "concat")
+    values: Tensors
+    sizes: Tensors  # rounding errors go by the size of the terms, which may cancel in the result
+    steps: int = 64
+    exact: bool = False
 
     def check(self, outputs: Tensors) -> None:
         """Every element is within one rounding to its dtype, plus `steps` in its compute type."""
@@ -58,3 +58,17 @@ class Reference:
                 raise ArithmeticError(f"gave shape {got.shape} with strides {got.stride()}")
             if not (got.double() - want.double()).abs().mean() <= 0.02 * size.mean():
                 raise ArithmeticError("gave other values")
+
+
+def of_row(row: Row, inputs: Tensors) -> Reference:
+    function = peers.expression(row, expressions.TORCH, torch.float64)
+    wide = [x.double() if x.is_floating_point() else x for x in inputs]
+    values = peers.as_tuple(function(*wide))
+    if row["op"] in SUMS:
+        sizes = peers.as_tuple(function(*(x.abs() for x in wide)))
+    else:
+        sizes = tuple(x.double().square().mean().sqrt() for x in values)
+    reference = Reference(values, sizes, exact=row["op"] in ("copy", "concat"))
+    if row["op"] in RECURRENCES:
+        reference.steps = 4 * (row["scalars"][0] + 1) ** 2
+    return reference

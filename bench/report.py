@@ -43,22 +43,30 @@ def verdict(row: Row, on_gpu: bool) -> str:
     return f"MISSED {', '.join(missed)}" if missed else "met" if known else "-"
 
 
-def _line(cells: Sequence[str]) -> str:
+def figure(us: float | None) -> str:
+    return f"{us:.{1 if us >= 20 else 2}f}" if us else "-"
+
+
+def line_of(cells: Sequence[str]) -> str:
     return f"| {' | '.join(cells)} |"
+
+
+def heading_of(table: str, columns: Sequence[str]) -> str:
+    rule = line_of(["---"] * len(columns))
+    return f"\n## {table}, in microseconds\n\n{line_of(columns)}\n{rule}"
 
 
 def heading(table: str, names: Sequence[str]) -> str:
     floor = "bare launch" if table == "small" else "floor"
-    columns = ["row", floor, *names, "/ best", f"/ {floor}", "target"]
-    return f"\n## {table}, in microseconds\n\n{_line(columns)}\n{_line(['---'] * len(columns))}"
+    return heading_of(table, ["row", floor, *names, "/ best", f"/ {floor}", "target"])
 
 
 def line(row: Row, names: Sequence[str]) -> str:
     ours, floor = row["us"].get("opkiln"), row["floor_us"]
     times = [floor, *(row["us"].get(who) for who in names)]
-    cells = [f"{us:.{1 if us >= 20 else 2}f}" if us else "-" for us in times]
+    cells = [figure(us) for us in times]
     cells += [f"{ours / us:.3f}" if ours and us else "-" for us in (best_peer(row), floor)]
-    return _line([row["name"], *cells, row["verdict"]])
+    return line_of([row["name"], *cells, row["verdict"]])
 
 
 def summary(rows: Sequence[Row], names: Sequence[str]) -> list[str]:

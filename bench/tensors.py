@@ -7,7 +7,7 @@ import torch
 from opkiln import DTYPE_NAMES, Context, Library, Status, Tensor
 
 DTYPES = {ours: getattr(torch, name) for ours, name in DTYPE_NAMES.items()}
-_NAMES = {dtype: ours for ours, dtype in DTYPES.items()}
+NAMES = {dtype: ours for ours, dtype in DTYPES.items()}
 
 
 def open_context(build: Path, device: str) -> Context:
@@ -25,5 +25,5 @@ def open_context(build: Path, device: str) -> Context:
 def wrap(context: Context, x: torch.Tensor) -> Tensor:
     assert x.is_contiguous()
     if x.is_cuda:
-        return context.wrap(x.data_ptr(), x.nbytes, _NAMES[x.dtype], x.shape, owner=x)
-    return Tensor.host(context.library, x.data_ptr(), _NAMES[x.dtype], x.shape, owner=x)
+        return context.wrap(x.data_ptr(), x.nbytes, NAMES[x.dtype], x.shape, owner=x)
+    return Tensor.host(context.library, x.data_ptr(), NAMES[x.dtype], x.shape, owner=x)

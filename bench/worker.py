@@ -29,22 +29,43 @@ def import_peers(names: list[str]) -> None:
             importlib.import_module("torch._inductor.compile_fx" if name == "compile" else name)
 
 
+_open = functools.cache(open_context)
+
+
+def home(device: str) -> str:
+    """Where PyTorch holds a row's tensors."""
+    return "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
+
+
 @functools.cache
-def _open(build: Path, device: str, scale: int) -> tuple[Context, float]:
-    """The context, and a copy's rate in bytes per microsecond."""
-    context = open_context(build, device)
-    source = torch.empty(2**30 // scale, dtype=torch.uint8, device=device).random_()
+def copy_rate(build: Path, device: str, scale: int) -> float:
+    """In bytes per microsecond."""
+    context, size = _open(build, device), 2**30 // scale
+    if device == "opencl":  # where PyTorch cannot copy
+        [ours] = context.call("copy", [None], [wrap(context, torch.ones(size, dtype=torch.uint8))])
+        call = context.bind("copy", [None], [ours])
+        return 2 * size / timing.in_batches(call.run, lambda _: context.sync(), 2)
+    source = torch.empty(size, dtype=torch.uint8, device=device).random_()
     copy = torch.empty_like(source)
-    return context, 2 * source.nbytes / timing.each(lambda: copy.copy_(source), source.is_cuda)
+    return 2 * size / timing.each(lambda: copy.copy_(source), source.is_cuda)
 
 
 def describe(build: Path, device: str, scale: int) -> str:
-    context, rate = _open(build, device, scale)
-    return f"{context.name}, 1/{scale} size, copy {rate / 1e3:.1f} GB/s"
+    rate = copy_rate(build, device, scale)
+    return f"{_open(build, device).name}, 1/{scale} size, copy {rate / 1e3:.1f} GB/s"
+
+
+def release_memory(device: str) -> None:
+    """After a row. It raises if the device is lost."""
+    if home(device) == "cuda":
+        torch.cuda.synchronize()
+        free, total = torch.cuda.mem_get_info()
+        if free < total / 2:  # the other libraries cannot take what PyTorch has cached
+            torch.cuda.empty_cache()
 
 
 @contextlib.contextmanager
-def _noting(errors: dict[str, str], who: str) -> Iterator[None]:
+def noting(errors: dict[str, str], who: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -89,26 +110,22 @@ def _to_torch(result: Any) -> torch.Tensor:
 def measure(build: Path, device: str, scale: int, row: Row, names: list[str]) -> Row:
     """Times by name and errors by name. It raises if the device is lost."""
     signal.alarm(ROW_SECONDS)
-    context, rate = _open(build, device, scale)
+    context, rate = _open(build, device), copy_rate(build, device, scale)
     inputs = peers.make_inputs(row, device)
-    outputs, expected = reference.make_outputs(row, inputs), reference.Reference(row, inputs)
+    outputs, expected = reference.make_outputs(row, inputs), reference.of_row(row, inputs)
     on_gpu, times = inputs[0].is_cuda, {}
     errors: dict[str, str] = {}
     if "opkiln" in names:
-        with _noting(errors, "opkiln"):
+        with noting(errors, "opkiln"):
             call = _bind(context, row, inputs, outputs)
             times["opkiln"] = _time(row, call.run, "opkiln", on_gpu)
             expected.check(outputs)
     for who in (name for name in names if name in peers.PEERS):
-        with _noting(errors, who):
+        with noting(errors, who):
             run = peers.PEERS[who](row, inputs, outputs)
             expected.check_peer([_to_torch(x).to(device) for x in peers.as_tuple(run())])
             times[who] = _time(row, run, who, on_gpu)
-    if on_gpu:
-        torch.cuda.synchronize()
-        free, total = torch.cuda.mem_get_info()
-        if free < total / 2:  # the other libraries cannot take what PyTorch has cached
-            torch.cuda.empty_cache()
+    release_memory(device)
     signal.alarm(0)
     floor = sum(x.nbytes for x in (*inputs, *outputs)) / rate
     return {"floor_us": floor, "us": times, "errors": errors}

@@ -1,0 +1,51 @@
+"""The table in Markdown. Each row has peers and a target of its own."""
+
+import statistics
+from collections.abc import Sequence
+
+from ..report import Row, figure, heading_of, line_of
+
+COLUMNS = ["row", "floor", "opkiln", "peers", "reached", "target", "", "launches", "scratch"]
+
+
+def _reached(row: Row) -> float | None:
+    """opkiln's time over that of the target's basis."""
+    ours, basis = (
+        row["us"].get("opkiln"),
+        (row["us"] | {"floor": row["floor_us"]}).get(row["target"][1]),
+    )
+    return float(ours / basis) if ours and basis else None
+
+
+def verdict(row: Row) -> str:
+    if "opkiln" in row["errors"]:
+        return "FAILED"
+    reached = _reached(row)
+    return "-" if reached is None else "met" if reached <= row["target"][0] else "MISSED"
+
+
+def _bytes(count: int) -> str:
+    return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} KB" if count else "0"
+
+
+def heading() -> str:
+    return heading_of("indices", COLUMNS)
+
+
+def line(row: Row) -> str:
+    peers = sorted((us, who) for who, us in row["us"].items() if who != "opkiln")
+    reached, (factor, basis) = _reached(row), row["target"]
+    cells = [row["name"], figure(row["floor_us"]), figure(row["us"].get("opkiln"))]
+    cells += [", ".join(f"{who} {figure(us)}" for us, who in peers) or "-"]
+    cells += [f"{reached:.3f}" if reached else "-", f"{factor} of {basis}", row["verdict"]]
+    cells += [str(row["launches"]), _bytes(row["scratch"])] if "scratch" in row else ["-", "-"]
+    return line_of(cells)
+
+
+def summary(rows: Sequence[Row]) -> list[str]:
+    times = [row["us"] for row in rows if "opkiln" not in row["errors"] and len(row["us"]) > 1]
+    ratios = [us["opkiln"] / min(us[who] for who in us if who != "opkiln") for us in times]
+    if not ratios:
+        return []
+    mean = statistics.geometric_mean(ratios)
+    return [f"indices, opkiln / best peer: {mean:.3f}, the geometric mean of {len(ratios)} rows"]
