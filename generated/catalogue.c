@@ -19,7 +19,9 @@ extern const okl_op okl__asinh_op;
 extern const okl_op okl__atan_op;
 extern const okl_op okl__atan2_op;
 extern const okl_op okl__atanh_op;
+extern const okl_op okl__avg_pool2d_op;
 extern const okl_op okl__axpy_op;
+extern const okl_op okl__bincount_op;
 extern const okl_op okl__bit_and_op;
 extern const okl_op okl__bit_not_op;
 extern const okl_op okl__bit_or_op;
@@ -40,6 +42,10 @@ extern const okl_op okl__copy_op;
 extern const okl_op okl__copysign_op;
 extern const okl_op okl__cos_op;
 extern const okl_op okl__cosh_op;
+extern const okl_op okl__cross_entropy_op;
+extern const okl_op okl__csr_matmul_op;
+extern const okl_op okl__csr_matvec_op;
+extern const okl_op okl__depthwise_conv2d_op;
 extern const okl_op okl__div_op;
 extern const okl_op okl__div_scalar_op;
 extern const okl_op okl__dot_op;
@@ -67,8 +73,12 @@ extern const okl_op okl__gt_op;
 extern const okl_op okl__gt_scalar_op;
 extern const okl_op okl__hermite_h_op;
 extern const okl_op okl__hermite_he_op;
+extern const okl_op okl__histogram_op;
 extern const okl_op okl__hypot_op;
 extern const okl_op okl__imag_op;
+extern const okl_op okl__index_add_op;
+extern const okl_op okl__index_max_op;
+extern const okl_op okl__index_put_op;
 extern const okl_op okl__isfinite_op;
 extern const okl_op okl__isinf_op;
 extern const okl_op okl__isnan_op;
@@ -97,6 +107,7 @@ extern const okl_op okl__lt_scalar_op;
 extern const okl_op okl__matmul_op;
 extern const okl_op okl__matmul_bias_op;
 extern const okl_op okl__matmul_bias_gelu_op;
+extern const okl_op okl__max_pool2d_op;
 extern const okl_op okl__maximum_op;
 extern const okl_op okl__maximum_scalar_op;
 extern const okl_op okl__mean_op;
@@ -119,6 +130,7 @@ extern const okl_op okl__real_op;
 extern const okl_op okl__recip_op;
 extern const okl_op okl__relu_op;
 extern const okl_op okl__rem_op;
+extern const okl_op okl__resize_bilinear_op;
 extern const okl_op okl__rms_norm_op;
 extern const okl_op okl__round_op;
 extern const okl_op okl__rsqrt_op;
@@ -140,6 +152,7 @@ extern const okl_op okl__sub_scalar_op;
 extern const okl_op okl__sum_op;
 extern const okl_op okl__swiglu_op;
 extern const okl_op okl__take_op;
+extern const okl_op okl__take_along_op;
 extern const okl_op okl__take_or_zero_op;
 extern const okl_op okl__tan_op;
 extern const okl_op okl__tanh_op;
@@ -165,7 +178,9 @@ const okl_op *const okl__catalogue[] = {
     &okl__atan_op,
     &okl__atan2_op,
     &okl__atanh_op,
+    &okl__avg_pool2d_op,
     &okl__axpy_op,
+    &okl__bincount_op,
     &okl__bit_and_op,
     &okl__bit_not_op,
     &okl__bit_or_op,
@@ -186,6 +201,10 @@ const okl_op *const okl__catalogue[] = {
     &okl__copysign_op,
     &okl__cos_op,
     &okl__cosh_op,
+    &okl__cross_entropy_op,
+    &okl__csr_matmul_op,
+    &okl__csr_matvec_op,
+    &okl__depthwise_conv2d_op,
     &okl__div_op,
     &okl__div_scalar_op,
     &okl__dot_op,
@@ -213,8 +232,12 @@ const okl_op *const okl__catalogue[] = {
     &okl__gt_scalar_op,
     &okl__hermite_h_op,
     &okl__hermite_he_op,
+    &okl__histogram_op,
     &okl__hypot_op,
     &okl__imag_op,
+    &okl__index_add_op,
+    &okl__index_max_op,
+    &okl__index_put_op,
     &okl__isfinite_op,
     &okl__isinf_op,
     &okl__isnan_op,
@@ -243,6 +266,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__matmul_op,
     &okl__matmul_bias_op,
     &okl__matmul_bias_gelu_op,
+    &okl__max_pool2d_op,
     &okl__maximum_op,
     &okl__maximum_scalar_op,
     &okl__mean_op,
@@ -265,6 +289,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__recip_op,
     &okl__relu_op,
     &okl__rem_op,
+    &okl__resize_bilinear_op,
     &okl__rms_norm_op,
     &okl__round_op,
     &okl__rsqrt_op,
@@ -286,6 +311,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__sum_op,
     &okl__swiglu_op,
     &okl__take_op,
+    &okl__take_along_op,
     &okl__take_or_zero_op,
     &okl__tan_op,
     &okl__tanh_op,

@@ -360,6 +360,7 @@ TEST(every_op_has_a_reference) {
     const okl_op *op;
     for (int n = 0; (op = okl_nth_op(n)); n++) {
         if (holds(indexing, op->name) || holds(products, op->name) || op->takes_axes) continue;
+        if (op->forms->code->nest) continue; /* the index_ops suite asks this of those */
         int count = 0;
         for (int i = 0; i < form_count; i++) count += !strcmp(forms[i].name, op->name);
         EXPECT(count == op->form_count, "%s has %d forms, and references for %d", op->name,

@@ -2322,6 +2322,806 @@ okl_status okl_take(okl_context *ctx, okl_tensor *out_, okl_tensor table_, okl_t
     return okl_call_args(ctx, &okl__take_op, args, NULL, 0);
 }
 
+/* take_along(x, i: i64) -> out[r, k] for all */
+
+OKL_CODE(okl__take_along_bool__1,
+OKL_FN void okl__take_along_bool__1_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
+    OKL_EACH {
+        p4[0 * OKL_N + j] = s3[j];
+        p4[1 * OKL_N + j] = s1[j];
+    }
+    OKL_AIM(p4, 2);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(i32, r5, 16, p4, 0, 2, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
+    }
+})
+OKL_PART(okl__take_along_bool__1_map)
+static const char *okl__take_along_bool__1_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
+    facts->axes[0] = (i64)0;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    return NULL;
+}
+static const okl_code okl__take_along_bool__1_code = {
+    0x08b66bb79ad4bf4du, "okl__take_along_bool__1", okl__take_along_bool__1_text,
+    .prepare = okl__take_along_bool__1_prepare,
+    .dtype_count = 3,
+    .index_count = 1,
+    .uniform_count = 4,
+    .moved = 0x5,
+    .subscripted = 0x4,
+    .ranks = {[2] = 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0xb,
+         .map = {OKL_CLONES(okl__take_along_bool__1_map), 0xb, 3},
+         .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+static void okl__take_along_bool_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[2], (i64)0);
+    const i64 v1 = okl__shape(facts->given[2], (i64)1);
+    to->extents[0] = v0;
+    to->extents[1] = v1;
+    to->choices = 0;
+}
+static const okl_code okl__take_along_bool_code = {
+    0xf73d1f7c80a8f359u, "okl__take_along_bool", NULL,
+    .dtype_count = 3,
+    .subscripted = 0x6,
+    .ranks = {[2] = 2, [1] = 2},
+    .takes_i32 = 0x4,
+    .nest = &(const okl_nest){
+        .measure = okl__take_along_bool_measure,
+        .named_outputs = 1,
+        .out_ranks = {2},
+        .in_place = {4},
+        .named_count = 2,
+        .pass_count = 1,
+        .named = (const okl_named[]){
+            {"r", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{1, 0},{0, 0},}},
+            {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
+        .passes = (const okl_pass[]){
+            {&okl__take_along_bool__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+};
+
+OKL_CODE(okl__take_along_i32__1,
+OKL_FN void okl__take_along_i32__1_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
+    OKL_EACH {
+        p4[0 * OKL_N + j] = s3[j];
+        p4[1 * OKL_N + j] = s1[j];
+    }
+    OKL_AIM(p4, 2);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(i32, r5, 16, p4, 0, 2, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
+    }
+})
+OKL_PART(okl__take_along_i32__1_map)
+static const char *okl__take_along_i32__1_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
+    facts->axes[0] = (i64)0;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    return NULL;
+}
+static const okl_code okl__take_along_i32__1_code = {
+    0x1f5c4a65c5ff6e71u, "okl__take_along_i32__1", okl__take_along_i32__1_text,
+    .prepare = okl__take_along_i32__1_prepare,
+    .dtype_count = 3,
+    .index_count = 1,
+    .uniform_count = 4,
+    .subscripted = 0x4,
+    .ranks = {[2] = 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0xb,
+         .map = {OKL_CLONES(okl__take_along_i32__1_map), 0xb, 3},
+         .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+static void okl__take_along_i32_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[2], (i64)0);
+    const i64 v1 = okl__shape(facts->given[2], (i64)1);
+    to->extents[0] = v0;
+    to->extents[1] = v1;
+    to->choices = 0;
+}
+static const okl_code okl__take_along_i32_code = {
+    0xf12957dbe1ca135eu, "okl__take_along_i32", NULL,
+    .dtype_count = 3,
+    .subscripted = 0x6,
+    .ranks = {[2] = 2, [1] = 2},
+    .takes_i32 = 0x4,
+    .nest = &(const okl_nest){
+        .measure = okl__take_along_i32_measure,
+        .named_outputs = 1,
+        .out_ranks = {2},
+        .in_place = {4},
+        .named_count = 2,
+        .pass_count = 1,
+        .named = (const okl_named[]){
+            {"r", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{1, 0},{0, 0},}},
+            {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
+        .passes = (const okl_pass[]){
+            {&okl__take_along_i32__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+};
+
+OKL_CODE(okl__take_along_i64__1,
+OKL_FN void okl__take_along_i64__1_map(OKL_LANES *e) {
+    i64 *const s0 = OKL_SLOT(i64, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
+    OKL_EACH {
+        p4[0 * OKL_N + j] = s3[j];
+        p4[1 * OKL_N + j] = s1[j];
+    }
+    OKL_AIM(p4, 2);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(i64, r5, 16, p4, 0, 2, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
+    }
+})
+OKL_PART(okl__take_along_i64__1_map)
+static const char *okl__take_along_i64__1_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
+    facts->axes[0] = (i64)0;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    return NULL;
+}
+static const okl_code okl__take_along_i64__1_code = {
+    0xa0a0864e86489fd8u, "okl__take_along_i64__1", okl__take_along_i64__1_text,
+    .prepare = okl__take_along_i64__1_prepare,
+    .dtype_count = 3,
+    .index_count = 1,
+    .uniform_count = 4,
+    .subscripted = 0x4,
+    .ranks = {[2] = 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0xb,
+         .map = {OKL_CLONES(okl__take_along_i64__1_map), 0xb, 3},
+         .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+static void okl__take_along_i64_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[2], (i64)0);
+    const i64 v1 = okl__shape(facts->given[2], (i64)1);
+    to->extents[0] = v0;
+    to->extents[1] = v1;
+    to->choices = 0;
+}
+static const okl_code okl__take_along_i64_code = {
+    0x9e44849e0ef38786u, "okl__take_along_i64", NULL,
+    .dtype_count = 3,
+    .subscripted = 0x6,
+    .ranks = {[2] = 2, [1] = 2},
+    .takes_i32 = 0x4,
+    .nest = &(const okl_nest){
+        .measure = okl__take_along_i64_measure,
+        .named_outputs = 1,
+        .out_ranks = {2},
+        .in_place = {4},
+        .named_count = 2,
+        .pass_count = 1,
+        .named = (const okl_named[]){
+            {"r", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{1, 0},{0, 0},}},
+            {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
+        .passes = (const okl_pass[]){
+            {&okl__take_along_i64__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+};
+
+OKL_CODE(okl__take_along_u32__1,
+OKL_FN void okl__take_along_u32__1_map(OKL_LANES *e) {
+    u32 *const s0 = OKL_SLOT(u32, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
+    OKL_EACH {
+        p4[0 * OKL_N + j] = s3[j];
+        p4[1 * OKL_N + j] = s1[j];
+    }
+    OKL_AIM(p4, 2);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(u32, r5, 16, p4, 0, 2, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
+    }
+})
+OKL_PART(okl__take_along_u32__1_map)
+static const char *okl__take_along_u32__1_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
+    facts->axes[0] = (i64)0;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    return NULL;
+}
+static const okl_code okl__take_along_u32__1_code = {
+    0x9a69f9584b579734u, "okl__take_along_u32__1", okl__take_along_u32__1_text,
+    .prepare = okl__take_along_u32__1_prepare,
+    .dtype_count = 3,
+    .index_count = 1,
+    .uniform_count = 4,
+    .subscripted = 0x4,
+    .ranks = {[2] = 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0xb,
+         .map = {OKL_CLONES(okl__take_along_u32__1_map), 0xb, 3},
+         .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+static void okl__take_along_u32_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[2], (i64)0);
+    const i64 v1 = okl__shape(facts->given[2], (i64)1);
+    to->extents[0] = v0;
+    to->extents[1] = v1;
+    to->choices = 0;
+}
+static const okl_code okl__take_along_u32_code = {
+    0x870b17e0de520f61u, "okl__take_along_u32", NULL,
+    .dtype_count = 3,
+    .subscripted = 0x6,
+    .ranks = {[2] = 2, [1] = 2},
+    .takes_i32 = 0x4,
+    .nest = &(const okl_nest){
+        .measure = okl__take_along_u32_measure,
+        .named_outputs = 1,
+        .out_ranks = {2},
+        .in_place = {4},
+        .named_count = 2,
+        .pass_count = 1,
+        .named = (const okl_named[]){
+            {"r", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{1, 0},{0, 0},}},
+            {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
+        .passes = (const okl_pass[]){
+            {&okl__take_along_u32__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+};
+
+OKL_CODE(okl__take_along_u64__1,
+OKL_FN void okl__take_along_u64__1_map(OKL_LANES *e) {
+    u64 *const s0 = OKL_SLOT(u64, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
+    OKL_EACH {
+        p4[0 * OKL_N + j] = s3[j];
+        p4[1 * OKL_N + j] = s1[j];
+    }
+    OKL_AIM(p4, 2);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(u64, r5, 16, p4, 0, 2, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
+    }
+})
+OKL_PART(okl__take_along_u64__1_map)
+static const char *okl__take_along_u64__1_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
+    facts->axes[0] = (i64)0;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    return NULL;
+}
+static const okl_code okl__take_along_u64__1_code = {
+    0x8c9ee9bbbe4621beu, "okl__take_along_u64__1", okl__take_along_u64__1_text,
+    .prepare = okl__take_along_u64__1_prepare,
+    .dtype_count = 3,
+    .index_count = 1,
+    .uniform_count = 4,
+    .subscripted = 0x4,
+    .ranks = {[2] = 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0xb,
+         .map = {OKL_CLONES(okl__take_along_u64__1_map), 0xb, 3},
+         .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+static void okl__take_along_u64_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[2], (i64)0);
+    const i64 v1 = okl__shape(facts->given[2], (i64)1);
+    to->extents[0] = v0;
+    to->extents[1] = v1;
+    to->choices = 0;
+}
+static const okl_code okl__take_along_u64_code = {
+    0xb8ccc17152be35b9u, "okl__take_along_u64", NULL,
+    .dtype_count = 3,
+    .subscripted = 0x6,
+    .ranks = {[2] = 2, [1] = 2},
+    .takes_i32 = 0x4,
+    .nest = &(const okl_nest){
+        .measure = okl__take_along_u64_measure,
+        .named_outputs = 1,
+        .out_ranks = {2},
+        .in_place = {4},
+        .named_count = 2,
+        .pass_count = 1,
+        .named = (const okl_named[]){
+            {"r", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{1, 0},{0, 0},}},
+            {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
+        .passes = (const okl_pass[]){
+            {&okl__take_along_u64__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+};
+
+OKL_CODE(okl__take_along_f32__1,
+OKL_FN void okl__take_along_f32__1_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
+    OKL_EACH {
+        p4[0 * OKL_N + j] = s3[j];
+        p4[1 * OKL_N + j] = s1[j];
+    }
+    OKL_AIM(p4, 2);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f32, r5, 16, p4, 0, 2, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
+    }
+})
+OKL_PART(okl__take_along_f32__1_map)
+static const char *okl__take_along_f32__1_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
+    facts->axes[0] = (i64)0;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    return NULL;
+}
+static const okl_code okl__take_along_f32__1_code = {
+    0x6757e57a7cc7333eu, "okl__take_along_f32__1", okl__take_along_f32__1_text,
+    .prepare = okl__take_along_f32__1_prepare,
+    .dtype_count = 3,
+    .index_count = 1,
+    .uniform_count = 4,
+    .subscripted = 0x4,
+    .ranks = {[2] = 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0xb,
+         .map = {OKL_CLONES(okl__take_along_f32__1_map), 0xb, 3},
+         .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+static void okl__take_along_f32_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[2], (i64)0);
+    const i64 v1 = okl__shape(facts->given[2], (i64)1);
+    to->extents[0] = v0;
+    to->extents[1] = v1;
+    to->choices = 0;
+}
+static const okl_code okl__take_along_f32_code = {
+    0x54abb31e8695d5a5u, "okl__take_along_f32", NULL,
+    .dtype_count = 3,
+    .subscripted = 0x6,
+    .ranks = {[2] = 2, [1] = 2},
+    .takes_i32 = 0x4,
+    .nest = &(const okl_nest){
+        .measure = okl__take_along_f32_measure,
+        .named_outputs = 1,
+        .out_ranks = {2},
+        .in_place = {4},
+        .named_count = 2,
+        .pass_count = 1,
+        .named = (const okl_named[]){
+            {"r", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{1, 0},{0, 0},}},
+            {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
+        .passes = (const okl_pass[]){
+            {&okl__take_along_f32__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+};
+
+OKL_CODE(okl__take_along_f64__1,
+OKL_FN void okl__take_along_f64__1_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
+    OKL_EACH {
+        p4[0 * OKL_N + j] = s3[j];
+        p4[1 * OKL_N + j] = s1[j];
+    }
+    OKL_AIM(p4, 2);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f64, r5, 16, p4, 0, 2, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
+    }
+})
+OKL_PART(okl__take_along_f64__1_map)
+static const char *okl__take_along_f64__1_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
+    facts->axes[0] = (i64)0;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    return NULL;
+}
+static const okl_code okl__take_along_f64__1_code = {
+    0xbfb1aa298be5c8b8u, "okl__take_along_f64__1", okl__take_along_f64__1_text,
+    .prepare = okl__take_along_f64__1_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 3,
+    .index_count = 1,
+    .uniform_count = 4,
+    .subscripted = 0x4,
+    .ranks = {[2] = 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0xb,
+         .map = {OKL_CLONES(okl__take_along_f64__1_map), 0xb, 3},
+         .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+static void okl__take_along_f64_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[2], (i64)0);
+    const i64 v1 = okl__shape(facts->given[2], (i64)1);
+    to->extents[0] = v0;
+    to->extents[1] = v1;
+    to->choices = 0;
+}
+static const okl_code okl__take_along_f64_code = {
+    0xa8099a232e3ea1efu, "okl__take_along_f64", NULL,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 3,
+    .subscripted = 0x6,
+    .ranks = {[2] = 2, [1] = 2},
+    .takes_i32 = 0x4,
+    .nest = &(const okl_nest){
+        .measure = okl__take_along_f64_measure,
+        .named_outputs = 1,
+        .out_ranks = {2},
+        .in_place = {4},
+        .named_count = 2,
+        .pass_count = 1,
+        .named = (const okl_named[]){
+            {"r", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{1, 0},{0, 0},}},
+            {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
+        .passes = (const okl_pass[]){
+            {&okl__take_along_f64__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+};
+
+OKL_CODE(okl__take_along_c64__1,
+OKL_FN void okl__take_along_c64__1_map(OKL_LANES *e) {
+    c64 *const s0 = OKL_SLOT(c64, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
+    OKL_EACH {
+        p4[0 * OKL_N + j] = s3[j];
+        p4[1 * OKL_N + j] = s1[j];
+    }
+    OKL_AIM(p4, 2);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(c64, r5, 16, p4, 0, 2, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
+    }
+})
+OKL_PART(okl__take_along_c64__1_map)
+static const char *okl__take_along_c64__1_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
+    facts->axes[0] = (i64)0;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    return NULL;
+}
+static const okl_code okl__take_along_c64__1_code = {
+    0xb5f7615efed3b927u, "okl__take_along_c64__1", okl__take_along_c64__1_text,
+    .prepare = okl__take_along_c64__1_prepare,
+    .dtype_count = 3,
+    .index_count = 1,
+    .uniform_count = 4,
+    .subscripted = 0x4,
+    .ranks = {[2] = 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0xb,
+         .map = {OKL_CLONES(okl__take_along_c64__1_map), 0xb, 3},
+         .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+static void okl__take_along_c64_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[2], (i64)0);
+    const i64 v1 = okl__shape(facts->given[2], (i64)1);
+    to->extents[0] = v0;
+    to->extents[1] = v1;
+    to->choices = 0;
+}
+static const okl_code okl__take_along_c64_code = {
+    0x0bab5acd4f68c34bu, "okl__take_along_c64", NULL,
+    .dtype_count = 3,
+    .subscripted = 0x6,
+    .ranks = {[2] = 2, [1] = 2},
+    .takes_i32 = 0x4,
+    .nest = &(const okl_nest){
+        .measure = okl__take_along_c64_measure,
+        .named_outputs = 1,
+        .out_ranks = {2},
+        .in_place = {4},
+        .named_count = 2,
+        .pass_count = 1,
+        .named = (const okl_named[]){
+            {"r", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{1, 0},{0, 0},}},
+            {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
+        .passes = (const okl_pass[]){
+            {&okl__take_along_c64__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+};
+
+OKL_CODE(okl__take_along_c128__1,
+OKL_FN void okl__take_along_c128__1_map(OKL_LANES *e) {
+    c128 *const s0 = OKL_SLOT(c128, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 p4_axes[] = {v0, v1, v2, v3};
+    OKL_SITE(p4, 2, 0);
+    OKL_EACH {
+        p4[0 * OKL_N + j] = s3[j];
+        p4[1 * OKL_N + j] = s1[j];
+    }
+    OKL_AIM(p4, 2);
+    const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(c128, r5, 16, p4, 0, 2, 2, 0);
+    OKL_EACH {
+        s0[j] = r5[j];
+    }
+})
+OKL_PART(okl__take_along_c128__1_map)
+static const char *okl__take_along_c128__1_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
+    facts->axes[0] = (i64)0;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    return NULL;
+}
+static const okl_code okl__take_along_c128__1_code = {
+    0xb6ce65b72e3dcabbu, "okl__take_along_c128__1", okl__take_along_c128__1_text,
+    .prepare = okl__take_along_c128__1_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 3,
+    .index_count = 1,
+    .uniform_count = 4,
+    .subscripted = 0x4,
+    .ranks = {[2] = 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0xb,
+         .map = {OKL_CLONES(okl__take_along_c128__1_map), 0xb, 3},
+         .window = &(const okl_window){2, 1, 0, 32, (const okl_term[]){
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+static void okl__take_along_c128_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[2], (i64)0);
+    const i64 v1 = okl__shape(facts->given[2], (i64)1);
+    to->extents[0] = v0;
+    to->extents[1] = v1;
+    to->choices = 0;
+}
+static const okl_code okl__take_along_c128_code = {
+    0x45478af0386e8a2fu, "okl__take_along_c128", NULL,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 3,
+    .subscripted = 0x6,
+    .ranks = {[2] = 2, [1] = 2},
+    .takes_i32 = 0x4,
+    .nest = &(const okl_nest){
+        .measure = okl__take_along_c128_measure,
+        .named_outputs = 1,
+        .out_ranks = {2},
+        .in_place = {4},
+        .named_count = 2,
+        .pass_count = 1,
+        .named = (const okl_named[]){
+            {"r", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{1, 0},{0, 0},}},
+            {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
+        .passes = (const okl_pass[]){
+            {&okl__take_along_c128__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+};
+
+static const okl_form okl__take_along_forms[] = {
+    {&okl__take_along_bool_code, (const uint8_t[]){OKL_BOOL, OKL_BOOL, OKL_I64}},
+    {&okl__take_along_i32_code, (const uint8_t[]){OKL_I8, OKL_I8, OKL_I64}},
+    {&okl__take_along_i32_code, (const uint8_t[]){OKL_I16, OKL_I16, OKL_I64}},
+    {&okl__take_along_i32_code, (const uint8_t[]){OKL_I32, OKL_I32, OKL_I64}},
+    {&okl__take_along_i64_code, (const uint8_t[]){OKL_I64, OKL_I64, OKL_I64}},
+    {&okl__take_along_i32_code, (const uint8_t[]){OKL_U8, OKL_U8, OKL_I64}},
+    {&okl__take_along_i32_code, (const uint8_t[]){OKL_U16, OKL_U16, OKL_I64}},
+    {&okl__take_along_u32_code, (const uint8_t[]){OKL_U32, OKL_U32, OKL_I64}},
+    {&okl__take_along_u64_code, (const uint8_t[]){OKL_U64, OKL_U64, OKL_I64}},
+    {&okl__take_along_bool_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_I64}},
+    {&okl__take_along_bool_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_I64}},
+    {&okl__take_along_bool_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_I64}},
+    {&okl__take_along_bool_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_I64}},
+    {&okl__take_along_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_I64}},
+    {&okl__take_along_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_I64}},
+    {&okl__take_along_c64_code, (const uint8_t[]){OKL_C64, OKL_C64, OKL_I64}},
+    {&okl__take_along_c128_code, (const uint8_t[]){OKL_C128, OKL_C128, OKL_I64}},
+};
+const okl_op okl__take_along_op = {
+    .version = OKL_OP_VERSION,
+    .name = "take_along",
+    .signature = "take_along(x, i: i64) -> out[r, k] for all",
+    .doc = "For each row of the matrix x, its elements at that row of i. A bad index gives 0.",
+    .out_count = 1, .in_count = 2, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0x6,
+    .params = (const char *const[]){"out", "x", "i"},
+    .form_count = 17,
+    .forms = okl__take_along_forms,
+};
+const okl_op *okl_op_take_along(void) { return &okl__take_along_op; }
+okl_status okl_take_along(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor i_) {
+    const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&i_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__take_along_op, args, NULL, 0);
+}
+
 /* take_or_zero(table[], i: i64) for all */
 
 OKL_CODE(okl__take_or_zero_bool,

@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,8 @@ from . import inputs
 from .complexes import COMPLEX_ELEMENTS
 from .elements import ELEMENTS, Reference
 from .exact import exact
-from .judge import Answer, compute_type, format_of
+from .indices import INDEXED
+from .judge import Answer, Call, compute_type, format_of
 from .recurrences import RECURRENCES
 from .sums import PRODUCTS, REDUCERS
 
@@ -23,7 +23,7 @@ from .sums import PRODUCTS, REDUCERS
 # fmt: off
 UNMEASURED = {
     "copy", "fill", "select", "take", "take_or_zero", "embedding", "embedding_or_zero",
-    "complex", "real", "imag", "conj", "amax", "amin",
+    "complex", "real", "imag", "conj", "amax", "amin", "max_pool2d",
 }
 # fmt: on
 
@@ -33,15 +33,6 @@ SCALARS = (0.1, -2.5, 1 / 3, 2.0, 7.0, -1e-3, 1234.5, 0.5)
 DEGREES = (1, 2, 3, 4, 6, 9, 16, 37)
 ALPHAS = (0.1, -0.25, 1.0, 2.5, 0.75, 10.0, -0.4, 1.5)
 HIGH_DEGREE = 1000
-
-
-@dataclass(frozen=True)
-class Call:
-    ins: list[np.ndarray]
-    scalars: list[Any]
-    shape: tuple[int, ...]  # of the outputs
-    answers: tuple[Answer, ...]  # for each output, or each part of it
-    axis: int | None = None  # if 0, the answers are transposed
 
 
 def parts(arrays: list[Any]) -> list[Any]:
@@ -183,6 +174,8 @@ def _products(random: Generator, op: str, dtype: str, form: Form, count: int) ->
 
 def forms(op: str) -> dict[str, Form]:
     """The op's measured forms, by dtype."""
+    if op in INDEXED:
+        return {f.outs[0]: f for f in catalogue()[op] if f.outs[0] in FLOATS}
     floats = FLOATS + COMPLEXES
     chosen = [f for f in catalogue()[op] if {*f.outs, *f.ins} <= {*floats} and op not in UNMEASURED]
     if op.startswith("cast"):
@@ -195,4 +188,6 @@ def calls(op: str, dtype: str, count: int) -> Iterator[Call]:
     kinds = {"cast": _casts, "cast_saturate": _casts, "arange": _ranges}
     kinds |= dict.fromkeys(REDUCERS, _reductions) | dict.fromkeys(PRODUCTS, _products)
     random = np.random.default_rng(zlib.crc32(f"{op} {dtype}".encode()))
+    if op in INDEXED:
+        return INDEXED[op](random, dtype, count)
     return kinds.get(op, _elements)(random, op, dtype, forms(op)[dtype], count)

@@ -44,6 +44,16 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Call:
+    ins: list[np.ndarray]
+    scalars: list[Any]
+    shape: tuple[int, ...]  # of the outputs
+    answers: tuple[Answer, ...]  # for each output, or each part of it
+    axis: int | None = None  # if 0, the answers are transposed
+    start: np.ndarray | None = None  # what the output holds, if the op adds to that
+
+
+@dataclass(frozen=True)
 class Verdict:
     worst: float  # in ULP, among the results that are finite if and only if they should be
     wild: bool  # some result is not

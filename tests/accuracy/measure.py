@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from library_support import DTYPES, opened
 
-from .calls import Call, calls, forms, parts
-from .judge import Judge, compute_type
+from .calls import calls, forms, parts
+from .judge import Call, Judge, compute_type
 
 PYTORCH = "pytorch"
 
@@ -40,6 +40,8 @@ def _run(device: str, op: str, dtype: str, call: Call) -> list[np.ndarray] | Non
     if not _open(device).stat("fp64") and "f64" in map(compute_type, form.ins + form.outs):
         return None
     outs = [np.empty(call.shape, DTYPES[name]) for name in form.outs]
+    if call.start is not None:
+        outs[0][...] = call.start
     _open(device).call(op, outs, call.ins, call.scalars, () if call.axis is None else [call.axis])
     return outs
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from opkiln import DTYPE_NAMES
 
-from .calls import Call
+from .judge import Call
 
 TORCH_DTYPES = {ours: getattr(torch, name) for ours, name in DTYPE_NAMES.items()}
 
@@ -59,6 +59,11 @@ SPELLINGS: dict[str, Callable[..., Any] | None] = {
     "layer_norm": _along_last(F.layer_norm),
     "matmul_bias": lambda a, b, bias: torch.addmm(bias[0], a, b),
     "matmul_bias_gelu": lambda a, b, bias: F.gelu(torch.addmm(bias[0], a, b), approximate="tanh"),
+    "depthwise_conv2d": lambda x, w, stride, pad: F.conv2d(x, w, None, stride, pad, 1, len(w)),
+    "avg_pool2d": F.avg_pool2d,
+    "cross_entropy": lambda x, target: F.cross_entropy(x, target, reduction="none"),
+    "csr_matvec": None,
+    "csr_matmul": None,
 }
 
 
@@ -78,6 +83,10 @@ class PyTorch:
     def results(self, op: str, dtype: str, call: Call) -> list[np.ndarray] | None:
         """None if PyTorch has no such op for the dtype, or refuses a scalar past its range."""
         function = SPELLINGS.get(op, getattr(torch, op.removesuffix("_scalar"), None))
+        if op == "resize_bilinear":
+            function = lambda x: F.interpolate(x, call.shape[2:], mode="bilinear")  # noqa: E731
+        elif op == "index_add":
+            function = lambda x, row: self._tensor(call.start).index_add(0, row, x)  # noqa: E731
         if op == "cast":
             function = lambda x: x.to(TORCH_DTYPES[dtype])  # noqa: E731
         elif function is None or dtype.startswith("f8"):

@@ -3,6 +3,7 @@
 from library_support import COMPLEXES, FLOATS, ROOT
 
 from .elements import BUILT_INS, ELEMENTS
+from .indices import INDEXED
 from .measure import PYTORCH, Result
 from .recurrences import RECURRENCES
 from .sums import PRODUCTS, REDUCERS
@@ -49,6 +50,8 @@ def _family(op: str) -> str:
         return "Built-in functions"
     if op in names[: names.index("lerp")]:
         return "Activations"
+    if op in INDEXED:
+        return "Named indices"
     if op in RECURRENCES:
         return "Polynomials"
     return "Reducers and products" if op in REDUCERS | PRODUCTS else "Arithmetic"

@@ -74,7 +74,7 @@ def _softmax(dtype: str, x: Exact) -> Answer:
     return replace(_answer(e / total, x), condition=np.clip((top - x).double(), 1, 800))
 
 
-def _log_of_sum(x: Exact) -> tuple[Exact, Exact, np.ndarray]:
+def log_of_sum(x: Exact) -> tuple[Exact, Exact, np.ndarray]:
     """The greatest element, the logarithm of the exponentials' sum, and its condition number."""
     top, e, _ = _exponentials(x)
     is_below = (top - x).double() > 0
@@ -84,13 +84,13 @@ def _log_of_sum(x: Exact) -> tuple[Exact, Exact, np.ndarray]:
 
 
 def _log_softmax(dtype: str, x: Exact) -> Answer:
-    top, log, condition = _log_of_sum(x)
+    top, log, condition = log_of_sum(x)
     answer = _answer(x - top - log, x, exact(x.count * least_normal(dtype)))
     return replace(answer, condition=np.where((top - x).double() > 0, 1, condition))
 
 
 def _logsumexp(dtype: str, x: Exact) -> Answer:
-    top, log, condition = _log_of_sum(x)
+    top, log, condition = log_of_sum(x)
     size = abs(top) + log * condition + x.count * least_normal(dtype)
     return _answer(top + log, x, size)
 

@@ -1,7 +1,8 @@
 """Each op as NumPy or SciPy spells it. docs/numbers.md lists where opkiln means to differ."""
 
 import numpy as np
-from scipy import special
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage, signal, special
 
 
 def is_integer(x):
@@ -145,3 +146,42 @@ PRODUCTS = {
     "matmul_bias": lambda a, b, bias: a @ b + bias,
     "matmul_bias_gelu": lambda a, b, bias: gelu_tanh(a @ b + bias),
 }
+
+
+def _padded(x, pad, mode="constant"):
+    return np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)], mode)
+
+
+def _depthwise_conv2d(x, w, stride, pad):
+    planes = [
+        [signal.correlate2d(plane, one[0], "valid") for plane, one in zip(image, w, strict=True)]
+        for image in _padded(x, pad)
+    ]
+    return np.array(planes)[..., ::stride, ::stride]
+
+
+def _pool(fold, mode):
+    def over_windows(x, size, stride, pad):
+        windows = sliding_window_view(_padded(x, pad, mode), (size, size), (2, 3))
+        return fold(windows[:, :, ::stride, ::stride], (4, 5))
+
+    return over_windows
+
+
+def _resize_bilinear(x, height, width):
+    factors = 1, 1, height / x.shape[2], width / x.shape[3]
+    return ndimage.zoom(x, factors, order=1, mode="nearest", grid_mode=True)
+
+
+WINDOWS = {
+    "depthwise_conv2d": _depthwise_conv2d,
+    "max_pool2d": _pool(np.max, "edge"),  # a window that holds a copy holds the original too
+    "avg_pool2d": _pool(np.mean, "constant"),
+    "resize_bilinear": _resize_bilinear,
+}
+
+SCATTERS = {"index_add": np.add, "index_max": np.maximum}
+
+
+def cross_entropy(x, target):
+    return np.where(target < 0, 0, -special.log_softmax(x, -1)[np.arange(len(x)), target])

@@ -166,4 +166,6 @@ def test_fill_and_arange(operand, start, step, count):
 def test_every_op_has_a_peer():
     tables = peers.EXACT, peers.CLOSE, peers.SUMS, peers.POLYNOMIALS, peers.REDUCERS, peers.PRODUCTS
     others = "cast cast_checked cast_saturate take take_or_zero embedding embedding_or_zero"
+    tables += peers.WINDOWS, peers.SCATTERS
+    others += " csr_matvec csr_matmul take_along index_put bincount histogram cross_entropy"
     assert set(catalogue()) == {*support.ops_of(*tables), *others.split(), "fill", "arange"}

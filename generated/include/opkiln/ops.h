@@ -7,8 +7,12 @@
 #include <opkiln/ops/exponential.h>
 #include <opkiln/ops/index.h>
 #include <opkiln/ops/logic.h>
+#include <opkiln/ops/loss.h>
 #include <opkiln/ops/matmul.h>
 #include <opkiln/ops/polynomial.h>
 #include <opkiln/ops/reduce.h>
 #include <opkiln/ops/rounding.h>
+#include <opkiln/ops/scatter.h>
+#include <opkiln/ops/sparse.h>
 #include <opkiln/ops/trigonometry.h>
+#include <opkiln/ops/window.h>

@@ -309,6 +309,82 @@ static inline okl_status okl_take_c128(okl_context *ctx, okl_tensor_c128 *out_, 
     return okl_call_args(ctx, okl_op_take(), args, NULL, 0);
 }
 
+/* For each row of the matrix x, its elements at that row of i. A bad index gives 0.
+ * take_along(x, i: i64) -> out[r, k] for all
+ * Steps:
+ *   window over r, k, writes out
+ * Scratch: none. */
+OKL_API okl_status okl_take_along(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor i_);
+OKL_API const okl_op *okl_op_take_along(void);
+static inline okl_status okl_take_along_bool(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_bool x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_BOOL}, {&x_, OKL_BOOL}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_I8}, {&x_, OKL_I8}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_i16(okl_context *ctx, okl_tensor_i16 *out_, okl_tensor_i16 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_I16}, {&x_, OKL_I16}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_i32(okl_context *ctx, okl_tensor_i32 *out_, okl_tensor_i32 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_I32}, {&x_, OKL_I32}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_i64(okl_context *ctx, okl_tensor_i64 *out_, okl_tensor_i64 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_I64}, {&x_, OKL_I64}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_u8(okl_context *ctx, okl_tensor_u8 *out_, okl_tensor_u8 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_U8}, {&x_, OKL_U8}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_u16(okl_context *ctx, okl_tensor_u16 *out_, okl_tensor_u16 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_U16}, {&x_, OKL_U16}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_u32(okl_context *ctx, okl_tensor_u32 *out_, okl_tensor_u32 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_U32}, {&x_, OKL_U32}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_u64(okl_context *ctx, okl_tensor_u64 *out_, okl_tensor_u64 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_U64}, {&x_, OKL_U64}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *out_, okl_tensor_f8e5m2 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_bf16(okl_context *ctx, okl_tensor_bf16 *out_, okl_tensor_bf16 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_BF16}, {&x_, OKL_BF16}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_f16(okl_context *ctx, okl_tensor_f16 *out_, okl_tensor_f16 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_F16}, {&x_, OKL_F16}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_f32(okl_context *ctx, okl_tensor_f32 *out_, okl_tensor_f32 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_F32}, {&x_, OKL_F32}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_f64(okl_context *ctx, okl_tensor_f64 *out_, okl_tensor_f64 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_c64(okl_context *ctx, okl_tensor_c64 *out_, okl_tensor_c64 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_C64}, {&x_, OKL_C64}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+static inline okl_status okl_take_along_c128(okl_context *ctx, okl_tensor_c128 *out_, okl_tensor_c128 x_, okl_tensor_i64 i_) {
+    const okl_arg args[] = {{out_, OKL_C128}, {&x_, OKL_C128}, {&i_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_take_along(), args, NULL, 0);
+}
+
 /* take that gives 0 for a bad index, and never waits.
  * take_or_zero(table[], i: i64) for all
  * Steps: map. Scratch: none. */
