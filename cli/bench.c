@@ -1,6 +1,9 @@
 /* opkiln bench */
 #include "cli.h"
 
+#include "base/integers.h"
+#include "base/settings.h"
+#include "base/text.h"
 #include "device/context.h"
 
 #include <opkiln/opkiln.h>
@@ -25,6 +28,41 @@ static void fill(okl_context *ctx, const okl_tensor *t, unsigned seed) {
         must(ctx->backend->upload(ctx, t->data, at, pattern.data, bytes));
     }
     okl_free(&pattern);
+}
+
+/* "N" draws each element from 0 to N - 1, and "+N" counts from 0 in steps of N. */
+static void fill_integers(okl_context *ctx, const okl_tensor *t, const char *name, const char *rule,
+                          unsigned seed) {
+    const bool counts = *rule == '+';
+    const int64_t n = okl__parse_number(rule + counts), count = element_count(t);
+    if (n < !counts)
+        quit(EXIT_USAGE, "--integers: '%.100s' is neither a bound, as in %s=1000, nor a step, +8",
+             rule, name);
+    int64_t *values = must_allocate((size_t)count, sizeof *values);
+    for (int64_t i = 0; i < count; i++) {
+        const uint64_t high = (uint64_t)rand_r(&seed), bits = high << 31 | (uint64_t)rand_r(&seed);
+        values[i] = (int64_t)(counts ? (uint64_t)i * (uint64_t)n : bits % (uint64_t)n);
+    }
+    okl_tensor held = {.dtype = t->dtype};
+    if (t->dtype < OKL_I8 || t->dtype > OKL_U64 ||
+        okl_cast_checked(host_context(), &held, okl_host(values, OKL_I64, 1, &count)) != OKL_OK)
+        quit(EXIT_USAGE, "--integers: '%s' is %s, which is not for the integers of %.100s", name,
+             okl_dtype_name(t->dtype), rule);
+    if (count) must(ctx->backend->upload(ctx, t->data, 0, held.data, held.bytes));
+    okl_free(&held);
+}
+
+static void fill_tensors(const cli_args *args, okl_context *ctx, const cli_call *call) {
+    const okl_op *op = call->op;
+    for (int i = 0; i < op->out_count + op->in_count; i++)
+        if (i >= op->out_count || (call->nest && okl__has(call->nest->kept, i)))
+            fill(ctx, &call->tensors[i], 1U + (unsigned)(i - op->out_count));
+    const char *list = flag(args, "--integers", NULL);
+    for (const char *const *item = list ? split(list, ",") : NULL; item && *item; item++) {
+        const char *const *sides = split(*item, "=");
+        const int i = find_tensor(op, sides[0]);
+        fill_integers(ctx, &call->tensors[i], sides[0], sides[1] ? sides[1] : "", 1U + (unsigned)i);
+    }
 }
 
 /* Seconds for each of so many calls in a row. */
@@ -56,7 +94,7 @@ static void run(const cli_args *args) {
     const okl_op *op = call.op;
     okl_context *ctx = open_device(args);
     make_sample(args, ctx, &call);
-    for (int i = 0; i < op->in_count; i++) fill(ctx, &call.tensors[op->out_count + i], 1U + i);
+    fill_tensors(args, ctx, &call);
 
     const double first = time_calls(ctx, &call, 1);
     int count = 1;
@@ -70,6 +108,11 @@ static void run(const cli_args *args) {
         const okl_tensor *t = &call.tensors[i];
         printf("  %-9s %s %s\n", op->params[i], okl_dtype_name(t->dtype),
                okl__list_text(t->rank, t->shape).text);
+    }
+    for (int i = 0; i < op->scalar_count; i++) {
+        okl_text text = {0};
+        okl__say_scalar(&text, call.scalars[i], false);
+        printf("  %-9s %s\n", op->params[op->out_count + op->in_count + i], text.text);
     }
     printf("first call  %.1f ms (kernels: %d compiled, %d from the cache)\n", 1e3 * first,
            (int)okl_stat(ctx, "compiled"), (int)okl_stat(ctx, "cache_hits"));
@@ -87,9 +130,14 @@ const cli_command bench_command = {
         "Times calls of an op on tensors that are on the device. The figure is the median of\n"
         "batches of calls in a row, by the host's clock, so it includes their launches.\n\n"
         "  opkiln bench softmax --dtype bf16 --shape 8192x4096\n"
-        "  opkiln bench rms_norm --inputs 8192x4096,4096 --scalars 1e-5",
+        "  opkiln bench rms_norm --inputs 8192x4096,4096 --scalars 1e-5\n"
+        "  opkiln bench csr_matvec --inputs 100001,800000,800000,100000 --integers "
+        "ptr=+8,col=100000",
     .least = 1,
     .most = 1,
-    .flags = {CALL_FLAGS, SAMPLE_FLAGS, LIBRARY_FLAGS},
+    .flags = {CALL_FLAGS,
+              SAMPLE_FLAGS,
+              {"--integers", "LIST", "NAME=N draws them below N, and NAME=+N counts in steps"},
+              LIBRARY_FLAGS},
     .run = run,
 };

@@ -3,7 +3,6 @@
 
 #include "base/settings.h"
 #include "call/steps.h"
-#include "precompile/sample.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -56,7 +55,9 @@ static uint32_t dtypes_named(const char *word) {
 static uint32_t range_of(const okl_op *op, int n) {
     uint32_t range = 0;
     for (const char *const *line = split(op->signature, "\n"); *line; line++) {
-        const char *const *variable = split(strrchr(*line, ')') + 1, ",");
+        const char *types = *line + strlen(*line);
+        while (!strchr(")]", types[-1])) types--;
+        const char *const *variable = split(types, ",");
         for (int i = 0; i < n && *variable; i++) variable++;
         if (!*variable) return 0;
         bool in_range = false; /* past "for" or "in" */
@@ -143,14 +144,40 @@ static okl_axes parse_axes(const okl_op *op, const char *list) {
     return axes;
 }
 
+static const char *nth_tensor(const void *list, int index) {
+    const okl_op *op = list;
+    return index < tensor_count(op) ? op->params[index] : NULL;
+}
+
+int find_tensor(const okl_op *op, const char *name) {
+    return choose("tensor", name, nth_tensor, op, NULL);
+}
+
+uint32_t named_tensors(const cli_args *args, const okl_op *op, const char *name) {
+    const char *list = flag(args, name, NULL);
+    uint32_t tensors = 0;
+    for (const char *const *each = list ? split(list, ",") : NULL; each && *each; each++)
+        tensors |= 1U << find_tensor(op, *each);
+    return tensors;
+}
+
 cli_call begin_call(const cli_args *args) {
     load_library(args);
     const okl_op *op = find_op(args->operands[0]);
     const okl_form *form = find_form(op, flag(args, "--dtype", NULL));
     okl_steps steps;
     okl__find_steps(op, form, &steps);
-    return (cli_call){op, form, *okl__last_step(&steps),
-                      .axes = parse_axes(op, flag(args, "--axes", NULL))};
+    cli_call call = {op, form, *okl__last_step(&steps), steps.nest,
+                     .axes = parse_axes(op, flag(args, "--axes", NULL))};
+    const uint32_t narrow = named_tensors(args, op, "--i32");
+    for (int i = 0; i < tensor_count(op); i++) {
+        if (okl__has(narrow & ~okl__takes_i32(op), i))
+            quit(EXIT_USAGE, "--i32 is for inputs that are declared i64, and '%s' is not\n%s",
+                 op->params[i], op->signature);
+        const bool narrowed = okl__has(narrow, i) && form->dtypes[i] == OKL_I64;
+        call.tensors[i].dtype = narrowed ? OKL_I32 : form->dtypes[i];
+    }
+    return call;
 }
 
 int parse_shape(const char *text, int64_t *shape) {
@@ -161,55 +188,15 @@ int parse_shape(const char *text, int64_t *shape) {
     return rank;
 }
 
-/* The items of a flag's list, or NULL if it was not given. */
-static const char *const *one_each(const cli_args *args, const char *name, int wanted) {
+const char *const *one_each(const cli_args *args, const char *name, const char *separator,
+                            int wanted) {
     if (!flag(args, name, NULL)) return NULL;
-    const char *const *items = split(flag(args, name, NULL), ",");
+    const char *const *items = split(flag(args, name, NULL), separator);
     int count = 0;
     while (items[count]) count++;
     if (count != wanted)
         quit(EXIT_USAGE, "%s lists %d, but %s has %d", name, count, args->operands[0], wanted);
     return items;
-}
-
-static const char *nth_tensor(const void *list, int index) {
-    const okl_op *op = list;
-    return index < op->out_count + op->in_count ? op->params[index] : NULL;
-}
-
-void make_sample(const cli_args *args, okl_context *ctx, cli_call *call) {
-    const okl_op *op = call->op;
-    const char *const *scalars = one_each(args, "--scalars", op->scalar_count);
-    const char *const *names = op->params + op->out_count + op->in_count;
-    for (int i = 0; i < op->scalar_count; i++)
-        call->scalars[i] = scalars ? parse_scalar(names[i], scalars[i]) : okl_scalar_i64(1);
-
-    okl_sample sample = {0};
-    const char *transposed = flag(args, "--transpose", NULL), *shape = flag(args, "--shape", NULL);
-    for (names = transposed ? split(transposed, ",") : NULL; names && *names; names++)
-        sample.transposed |= 1U << choose("tensor", *names, nth_tensor, op, NULL);
-    const char *const *inputs = one_each(args, "--inputs", op->in_count);
-    if (inputs) {
-        /* The call then finds the outputs' shape, unless it is given. */
-        for (int i = shape ? 0 : op->out_count; i < op->out_count + op->in_count; i++) {
-            okl_tensor *t = &call->tensors[i];
-            t->dtype = call->form->dtypes[i];
-            t->rank = parse_shape(i < op->out_count ? shape : inputs[i - op->out_count], t->shape);
-            must(okl__alloc_described(ctx, t, sample.transposed >> i & 1));
-        }
-        for (int i = 0; i < op->out_count; i++) call->tensors[i].dtype = call->form->dtypes[i];
-        return;
-    }
-    if (!shape) shape = call->step.family == OKL_FAMILY_PRODUCT ? "1024x1024x1024" : "4096x4096";
-    sample.rank = parse_shape(shape, sample.shape);
-    must(okl__make_sample(ctx, op, call->form, &sample, call->tensors));
-}
-
-void run_sample(okl_context *ctx, cli_call *call) {
-    const okl_status status = run_call(ctx, call);
-    if (status == OKL_ERROR_VALUE || status == OKL_ERROR_SHAPE)
-        quit(EXIT_USAGE, "%s\n--shape, --inputs and --scalars set the operands", okl_last_error());
-    must(status);
 }
 
 okl_status run_call(okl_context *ctx, cli_call *call) {

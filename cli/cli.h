@@ -5,10 +5,10 @@
 #include "base/error.h"
 #include "device/backend.h"
 
-#include <opkiln/code.h>
+#include <opkiln/indices.h>
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_MISSING = 3 };
-enum { MAX_FLAGS = 12 };
+enum { MAX_FLAGS = 16 };
 
 typedef struct {
     const char *name;
@@ -41,13 +41,16 @@ extern const cli_command devices_command, ops_command, eval_command, source_comm
     {"--prefix", "NAME", "their prefix (default: NAME of libNAME.so)"}
 #define CALL_FLAGS \
     {"--dtype", "T[,U]", "the dtype, or two as in cast's f32,i8 (default: f32)"}, \
+    {"--i32", "NAMES", "inputs that are declared i64, to pass as i32"}, \
     {"--axes", "LIST", "the axes to reduce, such as 0,2 or all (default: -1)"}, \
     {"--device", "NAME", "cuda, cuda:1, opencl or cpu (default: as for an app)"}
 #define SAMPLE_FLAGS \
     {"--shape", "SHAPE", "of every tensor (default: 4096x4096); MxKxN for matmul"}, \
     {"--inputs", "SHAPES", "of each input, where they differ: 64x768,768"}, \
+    {"--outputs", "SHAPES", "of each output, where the inputs do not imply them"}, \
     {"--transpose", "NAMES", "tensors whose last two axes are swapped in memory"}, \
-    {"--scalars", "LIST", "the scalars (default: all 1)"}
+    {"--channels-last", "NAMES", "tensors whose axis 1 comes last in memory"}, \
+    {"--scalars", "LIST", "the scalars (default: all 1, if the op takes that)"}
 /* clang-format on */
 
 /* main.c */
@@ -106,20 +109,30 @@ typedef struct {
     const okl_op *op;
     const okl_form *form;
     okl_step step;                       /* its last */
+    const okl_nest *nest;                /* if it has named indices */
     okl_tensor tensors[OKL_MAX_TENSORS]; /* outputs first */
     okl_scalar scalars[OKL_MAX_SCALARS];
     okl_axes axes;
 } cli_call;
 
-/* The op of the first operand, with the form of --dtype and the axes of --axes. */
+/* The op of the first operand, the axes of --axes, and empty tensors with their dtypes. */
 cli_call begin_call(const cli_args *args);
+int find_tensor(const okl_op *op, const char *name);
+/* A bit for each tensor that the flag lists. */
+uint32_t named_tensors(const cli_args *args, const okl_op *op, const char *name);
 /* Reads "4096x768", and returns the rank. */
 int parse_shape(const char *text, int64_t *shape);
+/* The items of a flag's list, or NULL if it was not given. */
+const char *const *one_each(const cli_args *args, const char *name, const char *separator,
+                            int wanted);
+okl_status run_call(okl_context *ctx, cli_call *call);
+
+/* sample.c */
+
 /* Gives the call tensors, whose elements are not set, and scalars, by SAMPLE_FLAGS. */
 void make_sample(const cli_args *args, okl_context *ctx, cli_call *call);
 /* Quits if the call fails, and says which flags change the sample. */
 void run_sample(okl_context *ctx, cli_call *call);
-okl_status run_call(okl_context *ctx, cli_call *call);
 
 /* cache.c */
 

@@ -34,7 +34,7 @@ static void show_command_help(const cli_command *command) {
            command->flags->name ? " [FLAGS]" : "", command->details);
     if (command->flags->name) puts("\nflags:");
     for (const cli_flag *f = command->flags; f->name; f++)
-        printf("  %s %-*s%s\n", f->name, 20 - (int)strlen(f->name), f->value, f->help);
+        printf("  %s %-*s%s\n", f->name, 22 - (int)strlen(f->name), f->value, f->help);
 }
 
 static bool asks_for_help(const char *word) {

@@ -29,6 +29,12 @@ static okl_target find_target(const cli_args *args) {
     return typical("sm_90");
 }
 
+static bool is_own(const cli_call *call, const okl_code *code) {
+    for (int i = 0; call->nest && i < call->nest->pass_count; i++)
+        if (call->nest->passes[i].code == code) return true;
+    return code == call->form->code;
+}
+
 /* The op's own last kernel, unless --kernel names another. */
 static int64_t pick(const cli_args *args, const cli_call *call, const okl_noted *kernels,
                     int64_t count) {
@@ -41,7 +47,7 @@ static int64_t pick(const cli_args *args, const cli_call *call, const okl_noted 
         return number - 1;
     }
     int64_t own = count - 1;
-    while (own > 0 && kernels[own].code != call->form->code) own--;
+    while (own > 0 && !is_own(call, kernels[own].code)) own--;
     if (count > 1)
         fprintf(stderr, "opkiln: this is kernel %d of the call's %d; --kernel picks another\n",
                 (int)own + 1, (int)count);

@@ -157,6 +157,17 @@ def test_a_mistyped_word_gets_a_suggestion(line, meant):
         ("eval add 1,2 1,2,3", 2, "broadcast"),
         ("eval neg 1 --axes 0", 2, "reduces nothing"),
         ("eval arange 0 1", 2, "needs --shape"),
+        ("eval bincount 0,1", 2, "needs --shape or --into"),
+        ("eval bincount 0,1 --shape 2 --into 0,0", 2, "only one of"),
+        ("eval take 1,2 0 --i32 table", 2, "'table' is not"),
+        ("eval cross_entropy [[1,2]] 0,1", 2, "'target'"),
+        ("bench max_pool2d --scalars 2,0,0", 2, "stride >= 1"),
+        ("bench resize_bilinear --inputs 1x1x4x4", 2, "--outputs"),
+        ("bench index_add --shape 4x4 --outputs 4x4,4", 2, "--outputs lists 2"),
+        ("bench index_add --shape 4x4 --integers row=many", 2, "neither a bound"),
+        ("bench index_add --shape 4x4 --integers x=3", 2, "'x' is f32"),
+        ("bench bincount --dtype u8 --shape 300 --integers x=+1", 2, "'x' is u8"),
+        ("bench neg --transpose x --channels-last x", 2, "both"),
         ("eval take 1,2 5", 1, "i = 5"),
         ("eval neg 1 --device cpu:7", 3, "cpu:7"),
         ("bench neg --shape 4y4", 2, "not a shape"),
@@ -212,6 +223,10 @@ def test_ops_lists_the_catalogue():
         ("sum 5", "5"),
         ("sum [[1,2],[3,4]] --axes all", "10"),
         ("neg []", "[]"),
+        ("take 5,6,7 2,0 --i32 i", "[7, 5]"),
+        ("max_pool2d [[[[1,2],[4,3]]]] 2 2 0 --dtype u8", "[[[[4]]]]"),
+        ("resize_bilinear [[[[0,8]]]] --shape 1x1x1x4", "[[[[0, 2, 6, 8]]]]"),
+        ("bincount 0,2,2 --into 10,20,30", "[11, 20, 32]"),
     ],
 )
 def test_eval(line, printed):
@@ -229,6 +244,52 @@ def test_bench_rates_agree_with_its_time():
     micro, gbs, flops = (float(re.search(rf"([\d.]+) {u}", text)[1]) for u in ("us", "GB", "GF"))
     assert gbs == pytest.approx(4e-3 * (64 * 16 + 64 * 32 + 32 * 16) / micro, rel=0.02, abs=0.06)
     assert flops == pytest.approx(2e-3 * 64 * 32 * 16 / micro, rel=0.02, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("line", "operands"),
+    [
+        (
+            "depthwise_conv2d --shape 2x4x8x9",
+            "f32 [2, 4, 8, 9]; f32 [2, 4, 8, 9]; f32 [4, 1, 3, 3]; 1; 1",
+        ),
+        (
+            "max_pool2d --shape 2x4x8x9 --channels-last x,out",
+            "f32 [2, 4, 4, 5]; f32 [2, 4, 8, 9]; 3; 2; 1",
+        ),
+        ("cross_entropy --shape 5x7 --i32 target", "f32 [5]; f32 [5, 7]; i32 [5]"),
+        ("histogram --shape 100 --outputs 8", "i64 [8]; f32 [100]; 0; 1"),
+        (
+            "csr_matmul --inputs 5,12,12,9x2 --integers ptr=+3,col=9",
+            "f32 [4, 2]; i64 [5]; i64 [12]; f32 [12]; f32 [9, 2]",
+        ),
+    ],
+)
+def test_bench_makes_operands_that_fit_the_indices(line, operands):
+    assert re.findall(r"^  \w+ +(.*)", output(f"bench {line}"), re.M) == operands.split("; ")
+
+
+def test_every_op_with_named_outputs_has_a_source():
+    specs = "".join(path.read_text() for path in ROOT.glob("specs/*.ops"))
+    named = set(re.findall(r"^op (\w+)\(.*\) -> \(?\w+\[", specs, re.M))
+    assert len(named) >= 13
+    for op in named:
+        done = run(f"source {op} --arch sm_90")
+        assert done.returncode == 0 and f"okl__{op}_" in done.stdout, done.stderr
+
+
+def test_source_follows_the_dtype_of_the_indices():
+    line = "source take_or_zero --arch sm_90"
+    assert output(line) != output(f"{line} --i32 i")
+
+
+def test_outputs_of_two_shapes(tmp_path):
+    spec = "op both(x) -> (rows[i], twice[i, j]) for f64 = (sum(x[i, j] for j), 2 * x[i, j])\n"
+    own = built(tmp_path, spec)
+    for flags in "", "--outputs 1,1x2", "--into '[9];[[9,9]]'":
+        assert output(f"eval both [[1,2]] {own} {flags}") == "rows = [3]\ntwice = [[2, 4]]\n"
+    shapes = re.findall(r"f64 (\[.*\])", output(f"bench both --shape 3x5 {own}"))
+    assert shapes == ["[3]", "[3, 5]", "[3, 5]"]
 
 
 def test_an_apps_own_ops(library):

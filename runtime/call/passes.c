@@ -92,14 +92,9 @@ static okl_status run_pass(memory *m, const okl_pass *pass) {
     const okl_facts *whole = &call->job.facts;
     okl_job job; /* too large to clear */
     okl_tensor views[OKL_MAX_TENSORS];
-    job.code = pass->code;
-    job.out_count = pass->out_count;
-    job.tensor_count = pass->view_count;
+    okl__take_pass(&job, pass, whole->dtypes);
     memcpy(job.facts.given, whole->given, sizeof whole->given);
     memcpy(job.facts.scalars, whole->scalars, (size_t)call->op->scalar_count * sizeof(okl_scalar));
-    uint8_t dtypes[OKL_MAX_DTYPES];
-    for (int i = 0; i < pass->code->dtype_count; i++) dtypes[i] = whole->dtypes[pass->dtypes[i]];
-    okl__set_dtypes(&job, dtypes);
     set_frame(call, pass, &job.facts);
     for (int i = 0; i < pass->view_count; i++) {
         const okl_view *view = &pass->views[i];

@@ -23,6 +23,16 @@ static inline const okl_step *okl__last_step(const okl_steps *steps) {
     return &steps->items[steps->count - 1];
 }
 
+/* Gives a job the code of a pass. `whole` holds the call's dtypes, and may be the job's own. */
+static inline void okl__take_pass(okl_job *job, const okl_pass *pass, const uint8_t *whole) {
+    uint8_t dtypes[OKL_MAX_DTYPES];
+    for (int i = 0; i < pass->code->dtype_count; i++) dtypes[i] = whole[pass->dtypes[i]];
+    job->code = pass->code;
+    job->out_count = pass->out_count;
+    job->tensor_count = pass->view_count;
+    okl__set_dtypes(job, dtypes);
+}
+
 static inline void okl__take_step(okl_job *job, const okl_steps *steps, int number) {
     job->step = &steps->items[number];
     job->step_number = number;

@@ -38,55 +38,105 @@ static okl_status note_moves(okl_context *dry, okl_dtype dtype) {
     return status;
 }
 
+/* Up to so many i64 inputs of one step are listed with i32 tensors in every mix. */
+enum { MOST_MIXED = 4 };
+
 typedef struct {
     okl_context *dry;
     const okl_op *op;
     const okl_form *form;
+    bool usual; /* also the tuned kernels of the calls that each family takes for usual */
     okl_status status;
-} sampler;
+} lister;
 
-/* A call that the op refuses, through its `require` perhaps, needs no kernel. */
-static void try_call(void *state, okl_sample sample) {
-    sampler *s = state;
-    const okl_op *op = s->op;
-    okl_tensor tensors[OKL_MAX_TENSORS];
-    okl_scalar scalars[OKL_MAX_SCALARS];
-    for (int i = 0; i < op->scalar_count; i++) scalars[i] = okl_scalar_i64(1);
-    if (s->status != OKL_OK) return;
-    okl_status status = okl__make_sample(s->dry, op, s->form, &sample, tensors);
-    if (status == OKL_OK)
-        status = okl_call(s->dry, op, tensors, op->out_count, tensors + op->out_count, op->in_count,
-                          scalars, op->scalar_count, sample.axes);
-    for (int i = 0; i < op->out_count + op->in_count; i++) okl_free(&tensors[i]);
-    if (status == OKL_ERROR_MEMORY) s->status = status;
+/* The inputs for which an i32 tensor leads to this form, if to no other. */
+static uint32_t narrowable(const okl_op *op, const okl_form *form) {
+    uint32_t inputs = okl__takes_i32(op);
+    for (int i = 0; inputs >> i; i++)
+        if (form->dtypes[i] != OKL_I64) inputs &= ~(1U << i);
+    return inputs;
 }
 
-/* With `usual`, also the tuned kernels of the calls that each family takes for usual. */
-static okl_status note_form(okl_context *dry, const okl_op *op, const okl_form *form, bool usual) {
+/* A call that the op refuses, through its `require` perhaps, needs no kernel. Nor does one whose
+ * named outputs are too large for any device. */
+static void try_call(lister *l, const okl_sample *sample, uint32_t narrow) {
+    const okl_op *op = l->op;
+    const int count = op->out_count + op->in_count;
+    okl_tensor tensors[OKL_MAX_TENSORS];
+    okl_scalar scalars[OKL_MAX_SCALARS];
+    uint8_t dtypes[OKL_MAX_TENSORS];
+    for (int i = 0; i < count; i++) dtypes[i] = okl__has(narrow, i) ? OKL_I32 : l->form->dtypes[i];
+    okl_status status =
+        okl__make_sample(l->dry, op, &(okl_form){l->form->code, dtypes}, sample, tensors);
+    if (status == OKL_OK)
+        status =
+            okl__call_with_guesses(l->dry, op, tensors, scalars, op->takes_axes ? sample->axes : 0);
+    for (int i = 0; i < count; i++) okl_free(&tensors[i]);
+    if (status == OKL_ERROR_MEMORY && okl__leading_rank(op, l->form) < 0) l->status = status;
+}
+
+static void try_sample(void *state, okl_sample sample) {
+    lister *l = state;
+    const uint32_t narrow = narrowable(l->op, l->form);
+    if (l->status == OKL_OK) try_call(l, &sample, 0);
+    if (l->status == OKL_OK && narrow) try_call(l, &sample, narrow);
+}
+
+/* Lists the steps of the form, or of one of its passes, with i32 tensors for those in `narrow`. */
+static okl_status note_steps(lister *l, const okl_pass *pass, okl_steps *steps, uint32_t narrow) {
     static const okl_tensor point = {.rank = 0};
-    okl_job job = {form->code, .out_count = op->out_count,
-                   .tensor_count = op->out_count + op->in_count};
-    okl__set_dtypes(&job, form->dtypes);
-    for (int i = 0; i < job.tensor_count; i++) job.facts.given[i] = job.facts.placed[i] = &point;
-    okl_steps steps;
-    okl__find_steps(op, form, &steps);
-    sampler s = {dry, op, form, OKL_OK};
-    for (int i = 0; i < steps.count; i++) {
-        okl__take_step(&job, &steps, i);
-        const okl_family *family = okl__families[job.step->family];
-        OKL_TRY(family->list(dry, &job));
-        if (usual && family->list_usual) family->list_usual(job.step, try_call, &s);
-        OKL_TRY(s.status);
+    okl_job job = {l->form->code, .out_count = l->op->out_count,
+                   .tensor_count = l->op->out_count + l->op->in_count};
+    okl__set_dtypes(&job, l->form->dtypes);
+    for (int i = 0; i < OKL_MAX_TENSORS; i++) {
+        job.facts.given[i] = job.facts.placed[i] = &point;
+        if (okl__has(narrow, i)) job.facts.dtypes[i] = OKL_I32_AS_I64;
     }
-    for (int i = 0; i < job.tensor_count; i++) OKL_TRY(note_moves(dry, form->dtypes[i]));
+    if (pass) okl__take_pass(&job, pass, job.facts.dtypes);
+    for (int i = 0; i < steps->count; i++) {
+        okl__take_step(&job, steps, i);
+        const okl_family *family = okl__families[job.step->family];
+        OKL_TRY(family->list(l->dry, &job));
+        if (l->usual && !narrow && family->list_usual) family->list_usual(job.step, try_sample, l);
+        OKL_TRY(l->status);
+    }
     return OKL_OK;
 }
 
-/* Apps upload and download with okl_copy, so it comes along: for argmax's i64, too. */
+static okl_status note_mixes(lister *l, const okl_pass *pass, okl_steps *steps) {
+    uint32_t seen = pass ? 0 : UINT32_MAX;
+    for (int i = 0; pass && i < pass->code->dtype_count; i++)
+        if (pass->dtypes[i] < OKL_MAX_TENSORS) seen |= 1U << pass->dtypes[i];
+    const uint32_t all = narrowable(l->op, l->form) & seen;
+    const bool mixes = __builtin_popcount(all) <= MOST_MIXED;
+    for (uint32_t narrow = all; narrow; narrow = mixes ? (narrow - 1) & all : 0)
+        OKL_TRY(note_steps(l, pass, steps, narrow));
+    return note_steps(l, pass, steps, 0);
+}
+
+static okl_status note_form(okl_context *dry, const okl_op *op, const okl_form *form, bool usual) {
+    lister l = {dry, op, form, usual, OKL_OK};
+    okl_steps steps;
+    okl__find_steps(op, form, &steps);
+    if (!steps.nest) OKL_TRY(note_mixes(&l, NULL, &steps));
+    for (int i = 0; steps.nest && i < steps.nest->pass_count; i++) {
+        const okl_pass *pass = &steps.nest->passes[i];
+        steps.items = pass->code->steps;
+        steps.count = pass->code->step_count;
+        OKL_TRY(note_mixes(&l, pass, &steps));
+    }
+    for (int i = 0; i < op->out_count + op->in_count; i++)
+        OKL_TRY(note_moves(dry, form->dtypes[i]));
+    return OKL_OK;
+}
+
+/* Apps upload and download with okl_copy, so it comes along: for argmax's i64 and i32 indices too.
+ */
 static okl_status note_copies(okl_context *dry, const okl_op *op, const okl_form *form) {
     const okl_op *copy = okl_op_copy();
     for (const okl_form *each = copy->forms; each < copy->forms + copy->form_count; each++)
-        if (memchr(form->dtypes, each->dtypes[0], (size_t)op->out_count + op->in_count))
+        if (memchr(form->dtypes, each->dtypes[0], (size_t)op->out_count + op->in_count) ||
+            (each->dtypes[0] == OKL_I32 && narrowable(op, form)))
             OKL_TRY(note_form(dry, copy, each, false));
     return OKL_OK;
 }
