@@ -3,6 +3,7 @@
 #define OKL_HAS_ROUGH_RECIP (OKL_PTX >= 50)
 #define OKL_HAS_THREAD_BRANCHES (OKL_PTX >= 50) // a branch that few threads take costs the others little
 #define OKL_HAS_FIXED_GROUPS (OKL_PTX >= 50) // a kernel may state its group's size
+#define OKL_HAS_EMPTY_ASM (OKL_PTX >= 50) // to hide from the compiler what becomes of a value
 #define OKL_HAS_STORE_HINTS (OKL_PTX >= 70)
 #define OKL_HAS_ARGS_IN_PLACE (OKL_PTX >= 70) // a kernel can index its arguments without copying them
 #define OKL_HAS_ASYNC_COPY (OKL_PTX >= 80)
@@ -28,7 +29,6 @@
 #endif
 #define OKL_FN static inline __attribute__((always_inline))
 #define OKL_SLOW static __attribute__((noinline))
-#define OKL_SUM_BLOCK 256 // a window adds up this many terms before it adds them to the rest
 
 typedef signed char i8;
 typedef short i16;

@@ -254,7 +254,7 @@ OKL_FN void okl__avg_pool2d_f32__2_map(OKL_LANES *e) {
             }
         }
         OKL_EACH {
-            t45_0[j] = f32_add(t45_0[j], t45_0_new[j]);
+            t45_0[j] = from0 ? f32_add(t45_0[j], t45_0_new[j]) : t45_0_new[j];
         }
     }
     OKL_EACH {
@@ -310,7 +310,7 @@ static const char *okl__avg_pool2d_f32__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f32__2_code = {
-    0x88aacfd6be4d4dd5u, "okl__avg_pool2d_f32__2", okl__avg_pool2d_f32__2_text,
+    0xdd438d55c16eec50u, "okl__avg_pool2d_f32__2", okl__avg_pool2d_f32__2_text,
     .prepare = okl__avg_pool2d_f32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -428,7 +428,7 @@ static void okl__avg_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__avg_pool2d_f32_code = {
-    0xad05aba83f717241u, "okl__avg_pool2d_f32", NULL,
+    0xbada8d6bfb1c013du, "okl__avg_pool2d_f32", NULL,
     .prepare = okl__avg_pool2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -704,7 +704,7 @@ OKL_FN void okl__avg_pool2d_f64__2_map(OKL_LANES *e) {
             }
         }
         OKL_EACH {
-            t45_0[j] = f64_add(t45_0[j], t45_0_new[j]);
+            t45_0[j] = from0 ? f64_add(t45_0[j], t45_0_new[j]) : t45_0_new[j];
         }
     }
     OKL_EACH {
@@ -760,7 +760,7 @@ static const char *okl__avg_pool2d_f64__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f64__2_code = {
-    0x1a32e07e72d6f12fu, "okl__avg_pool2d_f64__2", okl__avg_pool2d_f64__2_text,
+    0x802790592783c1deu, "okl__avg_pool2d_f64__2", okl__avg_pool2d_f64__2_text,
     .prepare = okl__avg_pool2d_f64__2_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -879,7 +879,7 @@ static void okl__avg_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__avg_pool2d_f64_code = {
-    0x3c739009010336e6u, "okl__avg_pool2d_f64", NULL,
+    0x12785fcd05cb35f0u, "okl__avg_pool2d_f64", NULL,
     .prepare = okl__avg_pool2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -1148,7 +1148,7 @@ OKL_FN void okl__depthwise_conv2d_f32__2_map(OKL_LANES *e) {
             }
         }
         OKL_EACH {
-            t26_0[j] = f32_add(t26_0[j], t26_0_new[j]);
+            t26_0[j] = from0 ? f32_add(t26_0[j], t26_0_new[j]) : t26_0_new[j];
         }
     }
     OKL_EACH {
@@ -1206,7 +1206,7 @@ static const char *okl__depthwise_conv2d_f32__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__depthwise_conv2d_f32__2_code = {
-    0xd9f4a6f6abf9f29au, "okl__depthwise_conv2d_f32__2", okl__depthwise_conv2d_f32__2_text,
+    0xbac50c94fa8953e2u, "okl__depthwise_conv2d_f32__2", okl__depthwise_conv2d_f32__2_text,
     .prepare = okl__depthwise_conv2d_f32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -1316,7 +1316,7 @@ static void okl__depthwise_conv2d_f32_measure(const okl_facts *facts, okl_measur
     to->choices = (u64)v40 << 0;
 }
 static const okl_code okl__depthwise_conv2d_f32_code = {
-    0x27feacb1ba9c43bbu, "okl__depthwise_conv2d_f32", NULL,
+    0xb7bfc4db33a9ebd8u, "okl__depthwise_conv2d_f32", NULL,
     .prepare = okl__depthwise_conv2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -1553,7 +1553,7 @@ OKL_FN void okl__depthwise_conv2d_f64__2_map(OKL_LANES *e) {
             }
         }
         OKL_EACH {
-            t26_0[j] = f64_add(t26_0[j], t26_0_new[j]);
+            t26_0[j] = from0 ? f64_add(t26_0[j], t26_0_new[j]) : t26_0_new[j];
         }
     }
     OKL_EACH {
@@ -1611,7 +1611,7 @@ static const char *okl__depthwise_conv2d_f64__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__depthwise_conv2d_f64__2_code = {
-    0x5e0a60b727d99154u, "okl__depthwise_conv2d_f64__2", okl__depthwise_conv2d_f64__2_text,
+    0x55d965fe9874f03fu, "okl__depthwise_conv2d_f64__2", okl__depthwise_conv2d_f64__2_text,
     .prepare = okl__depthwise_conv2d_f64__2_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -1722,7 +1722,7 @@ static void okl__depthwise_conv2d_f64_measure(const okl_facts *facts, okl_measur
     to->choices = (u64)v40 << 0;
 }
 static const okl_code okl__depthwise_conv2d_f64_code = {
-    0x335449352e446848u, "okl__depthwise_conv2d_f64", NULL,
+    0x3a45b559e2378ac9u, "okl__depthwise_conv2d_f64", NULL,
     .prepare = okl__depthwise_conv2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,

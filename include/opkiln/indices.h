@@ -131,6 +131,9 @@ typedef struct okl_site {
     const okl_site_axis *axes;
 } okl_site;
 
+/* A window adds up this many terms of a sum before it adds them to the rest. */
+enum { OKL_SUM_BLOCK = 256 };
+
 /* A loop over a folded index, which the elements in hand go through together. */
 typedef struct okl_counter {
     int32_t length; /* a term: a number or a uniform */

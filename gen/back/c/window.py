@@ -110,7 +110,8 @@ class _Writer:
                         f"OKL_ARRAY({value.type}, {array}_new, {offset + value.type.size});"
                     )
                     fresh.append(f"{array}_new[j] = {names[start]};")
-                    added.append(f"{array}[j] = {value.type}_add({array}[j], {array}_new[j]);")
+                    total = f"{value.type}_add({array}[j], {array}_new[j])"
+                    added.append(f"{array}[j] = from{rounds.number} ? {total} : {array}_new[j];")
                     inner[value] = f"{array}_new[j]"
             results = self._results.get(fold.value, ())
             names |= {value: f"{held.format(value.number)}[j]" for value in results}

@@ -9,16 +9,31 @@
 #define OKL_SITE_OPTION(n) (n == 0 ? OKL_SITE_0 : n == 1 ? OKL_SITE_1 : n == 2 ? OKL_SITE_2 : n == 3 ? OKL_SITE_3 : n == 4 ? OKL_SITE_4 : n == 5 ? OKL_SITE_5 : n == 6 ? OKL_SITE_6 : n == 7 ? OKL_SITE_7 : n == 8 ? OKL_SITE_8 : n == 9 ? OKL_SITE_9 : n == 10 ? OKL_SITE_10 : n == 11 ? OKL_SITE_11 : n == 12 ? OKL_SITE_12 : n == 13 ? OKL_SITE_13 : n == 14 ? OKL_SITE_14 : n == 15 ? OKL_SITE_15 : 0)
 #define OKL_FIELD(how, at, bits) ((how) >> (at) & ((1 << (bits)) - 1))
 #define OKL_LOOP_OPTION(n) ((n / 3 == 0 ? OKL_LOOPS_0 : n / 3 == 1 ? OKL_LOOPS_1 : n / 3 == 2 ? OKL_LOOPS_2 : 0) >> n % 3 * 10)
-#define OKL_UNROLLED(n) (OKL_FIELD(OKL_LOOP_OPTION(n), 0, 8) + 1)
+#define OKL_UNROLLED(n) (OKL_FIELD(OKL_LOOP_OPTION(n), 0, 7) + 1)
 #define OKL_DIVIDES(n) (OKL_UNROLLED(n) == 1 || OKL_FIELD(OKL_LOOP_OPTION(n), 8, 1))
+#define OKL_IS_SHORT(n) OKL_FIELD(OKL_LOOP_OPTION(n), 7, 1)
 #define OKL_IS_WHOLE(n) OKL_FIELD(OKL_LOOP_OPTION(n), 9, 1)
+
+#define OKL_SUM_BLOCK 256 // as in indices.h
 
 // A loop that is unrolled whole must vanish early, before the compiler compares the loads.
 #define OKL_STEPS(name, from, to, step, once) OKL_ROLLED for (okl_signed_offset name = from, name##_goes = (once) || name < (okl_signed_offset)(to); name##_goes; name##_goes = !(once) && (name += step) < (okl_signed_offset)(to))
-#define OKL_BLOCKS(n, length) OKL_STEPS(from##n, 0, length, OKL_SUM_BLOCK, OKL_IS_WHOLE(n))
+#define OKL_BLOCKS(n, length) OKL_STEPS(from##n, 0, length, OKL_SUM_BLOCK, OKL_IS_SHORT(n))
 #define OKL_BLOCK_END(n, length) min(from##n + OKL_SUM_BLOCK, (okl_signed_offset)(length))
 #define OKL_ROUNDS(n, from, to) OKL_STEPS(far##n, from, to, OKL_UNROLLED(n), OKL_IS_WHOLE(n)) OKL_UNROLL for (int near##n = 0; near##n < OKL_UNROLLED(n); near##n++) if (OKL_DIVIDES(n) || far##n + near##n < (okl_signed_offset)(to))
 #define OKL_ROUND(n) (i64)(far##n + near##n)
+
+// As okl_load, but gives zeros unless `inside`. A load in a branch would not be shared, so one from
+// outside takes the first element, if the tensor is `filled`.
+OKL_FN void okl_load_if(u32 *w, okl_memory memory, okl_offset at, int size, int width, bool inside, bool filled) {
+    w[0] = w[1] = w[2] = w[3] = 0;
+    if (filled || inside) okl_load(w, memory + (i64)(okl_signed_offset)(inside ? at : 0) * size, width * size);
+    OKL_UNROLL for (int i = 0; i < 4; i++) w[i] = inside ? w[i] : 0;
+#if OKL_HAS_EMPTY_ASM // Seeing one element in use, the compiler would load just that, and share nothing.
+    if (width > 1 && width * size == 16) asm("" : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3]));
+    if (width > 1 && width * size == 8) asm("" : "+r"(w[0]), "+r"(w[1]));
+#endif
+}
 
 // The words that hold element j of a fetch, which lie at their start. `site` has `pitch` subscripts
 // for each axis, and `sure` a bit for each axis on which they cannot be outside.
@@ -39,10 +54,9 @@ OKL_FN void okl_fetch_words(u32 *w, okl_memory memory, int size, int how, int ra
         if (!(sure >> d & 1)) inside &= OKL_FIELD(how, 1, 1) ? (okl_offset)first + (okl_offset)known < (okl_offset)axes[2 * d] : first + (u64)known < (u64)axes[2 * d];
         base += (okl_offset)first * stride, moved += (okl_offset)known * stride;
     }
-    // A load under a condition would not be shared, so one from outside takes the first element.
-    u32 found[4] = {0, 0, 0, 0};
-    if (how & 1 || inside) okl_load(found, memory + (i64)(okl_signed_offset)(inside ? base + moved : 0) * size, width * size);
-    OKL_UNROLL for (int i = 0; i < (size + 3) / 4; i++) w[i] = (inside ? found[lane * size / 4 + i] : 0) >> 8 * (lane * size % 4);
+    u32 found[4];
+    okl_load_if(found, memory, base + moved, size, width, inside, how & 1);
+    OKL_UNROLL for (int i = 0; i < (size + 3) / 4; i++) w[i] = found[lane * size / 4 + i] >> 8 * (lane * size % 4);
 }
 @reads#define okl_size_$n $s
 @reads#define okl_unpack_$n $d_unpack

@@ -15,7 +15,7 @@ static int site_option(const okl_reading *r) {
 }
 
 static int loop_option(int rounds, int64_t length) {
-    return (rounds - 1) | (rounds > 1 && length % rounds == 0) << 8 | (length == rounds) << 9;
+    return (rounds - 1) | (length <= OKL_SUM_BLOCK) << 7 | (rounds > 1 && length % rounds == 0) << 8 | (length == rounds) << 9;
 }
 
 static void tune(const okl_job *job, const okl_layout *layout, const okl_window_tile *tile,
