@@ -29,6 +29,9 @@ static const unsigned char cuda_map_strided[] = {
 static const unsigned char cuda_map_tiled[] = {
 #include "cuda/map/tiled.inc"
     0};
+static const unsigned char cuda_map_weave[] = {
+#include "cuda/map/weave.inc"
+    0};
 static const unsigned char opencl_map_shared[] = {
 #include "opencl/map/shared.inc"
     0};
@@ -43,6 +46,9 @@ static const unsigned char opencl_map_strided[] = {
     0};
 static const unsigned char opencl_map_tiled[] = {
 #include "opencl/map/tiled.inc"
+    0};
+static const unsigned char opencl_map_weave[] = {
+#include "opencl/map/weave.inc"
     0};
 static const unsigned char cuda_product_shared[] = {
 #include "cuda/product/shared.inc"
@@ -122,11 +128,13 @@ const char *const okl__sources[][3] = {
     {"cuda", "map/join", (const char *)cuda_map_join},
     {"cuda", "map/strided", (const char *)cuda_map_strided},
     {"cuda", "map/tiled", (const char *)cuda_map_tiled},
+    {"cuda", "map/weave", (const char *)cuda_map_weave},
     {"opencl", "map/shared", (const char *)opencl_map_shared},
     {"opencl", "map/dense", (const char *)opencl_map_dense},
     {"opencl", "map/join", (const char *)opencl_map_join},
     {"opencl", "map/strided", (const char *)opencl_map_strided},
     {"opencl", "map/tiled", (const char *)opencl_map_tiled},
+    {"opencl", "map/weave", (const char *)opencl_map_weave},
     {"cuda", "product/shared", (const char *)cuda_product_shared},
     {"cuda", "product/gather", (const char *)cuda_product_gather},
     {"cuda", "product/mma", (const char *)cuda_product_mma},

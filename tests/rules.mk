@@ -57,7 +57,7 @@ OCLGRIND := oclgrind --data-races --check-api --num-threads 1 --compute-units 4 
     --local-mem-size 49152
 IN_OCLGRIND = scripts/run-watched $(OCLGRIND) $(BUILD)/opkiln-tests --jobs $(JOBS) --devices opencl
 OCLGRIND_WHOLE := oclgrind cases indexing jobs general reduce.random_layouts \
-    epilogues.factors_of_two_dtypes
+    epilogues.factors_of_two_dtypes concat.many_short_rows
 OCLGRIND_SAMPLED := ops cases.tiles_reach_back_to_the_start_of_a_sector
 
 test-oclgrind:

@@ -54,6 +54,40 @@ KERNEL_TEST(every_element_size) {
     }
 }
 
+/* Inputs of [2, rows, width], by turns whole tensors, columns of a wider one, and upside down. */
+static void try_narrow(okl_dtype dtype, int64_t rows, const int64_t *widths) {
+    okl_tensor inputs[8];
+    int64_t ends[COUNT(inputs) + 1] = {0};
+    int count = 0;
+    for (; widths[count]; count++) ends[count + 1] = ends[count] + widths[count];
+    doing("%s, rows of %" PRId64, okl_dtype_name(dtype), ends[count]);
+    const okl_tensor whole = noise(dtype, count, OKL_SHAPE(2, rows, ends[count]));
+    const okl_axes down = OKL_AXIS(0) | OKL_AXIS(1);
+    for (int i = 0; i < count; i++) {
+        const okl_tensor part = okl_slice(whole, 2, ends[i], ends[i + 1], 1);
+        inputs[i] = i % 3 == 1 ? okl_slice(to_device(whole), 2, ends[i], ends[i + 1], 1)
+                               : to_device(blank(dtype, OKL_SHAPE(2, rows, widths[i])));
+        if (i % 3 == 2) inputs[i] = okl_flip(inputs[i], down);
+        ASSERT_OK(okl_copy(ctx, &inputs[i], part));
+    }
+    const okl_tensor padded = to_device(blank(dtype, OKL_SHAPE(3, rows, ends[count])));
+    okl_tensor out = okl_slice(padded, 0, 0, 2, 1);
+    ASSERT_OK(okl_concat(ctx, &out, inputs, count, 2));
+    EXPECT_SAME(out, whole);
+    EXPECT_SAME(okl_slice(padded, 0, 2, 3, 1), blank(dtype, OKL_SHAPE(1, rows, ends[count])));
+    release_temps();
+}
+
+KERNEL_TEST(many_short_rows) {
+    static const okl_dtype dtypes[] = {OKL_U8, OKL_BF16, OKL_F32, OKL_C128};
+    for (int i = 0; i < (sampling() ? 1 : COUNT(dtypes)); i++) {
+        if (!supported(dtypes[i])) continue;
+        try_narrow(dtypes[i], 6007, (const int64_t[]){1, 2, 0});
+        try_narrow(dtypes[i], 1001, (const int64_t[]){3, 1, 2, 1, 5, 1, 16, 0});
+        try_narrow(dtypes[i], 131, (const int64_t[]){37, 100, 64, 1, 0});
+    }
+}
+
 KERNEL_TEST(allocates_its_output) {
     const okl_tensor inputs[] = {counting(OKL_F32, OKL_SHAPE(1, 2)),
                                  blank(OKL_F32, OKL_SHAPE(0, 2)),

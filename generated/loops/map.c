@@ -18,6 +18,7 @@ const okl_loop okl__map_dense = {"map/dense", "map/shared", NULL, &okl__map_fami
 const okl_loop okl__map_join = {"map/join", "map/shared", NULL, &okl__map_family, OKL_MAP_OPTIONS, options, roles};
 const okl_loop okl__map_strided = {"map/strided", "map/shared", NULL, &okl__map_family, OKL_MAP_OPTIONS, options, roles};
 const okl_loop okl__map_tiled = {"map/tiled", "map/shared", NULL, &okl__map_family, OKL_MAP_OPTIONS, options, roles};
+const okl_loop okl__map_weave = {"map/weave", "map/shared", NULL, &okl__map_family, OKL_MAP_OPTIONS, options, roles};
 
 #define OKL_OPERANDS operands
 
@@ -144,4 +145,23 @@ static inline size_t put_okl_tiled_args(char *to, size_t at, const okl_tiled_arg
 void okl__pack_tiled(okl_plan *plan, const okl_tiled_args *args) {
     const size_t words = sizeof(uint64_t) * (size_t)plan->word_count;
     okl__end_plan(plan, put_okl_tiled_args((char *)plan->launch.words, words, args, plan));
+}
+
+static inline size_t put_okl_weave_args(char *to, size_t at, const okl_weave_args *s, const okl_plan *plan) {
+    __attribute__((unused)) const int operands = plan->operands;
+    at = okl__put_zeros(to, at, -at % 8);
+    at = okl__put_64(to, at, s->offset);
+    at = okl__put_32(to, at, s->rows);
+    at = okl__put_32(to, at, s->columns);
+    at = okl__put_32(to, at, s->inputs);
+    at = okl__put_divisor(to, at, s->height);
+    at = okl__put_zeros(to, at, -at % 8);
+    memcpy(to + at, s->table, sizeof s->table), at += sizeof s->table;
+    at = okl__put_zeros(to, at, -at % 8);
+    return at;
+}
+
+void okl__pack_weave(okl_plan *plan, const okl_weave_args *args) {
+    const size_t words = sizeof(uint64_t) * (size_t)plan->word_count;
+    okl__end_plan(plan, put_okl_weave_args((char *)plan->launch.words, words, args, plan));
 }

@@ -12,7 +12,7 @@ typedef enum {
     OKL_ROLE_VERDICT = 9,
 } okl_map_role;
 
-extern const okl_loop okl__map_dense, okl__map_join, okl__map_strided, okl__map_tiled;
+extern const okl_loop okl__map_dense, okl__map_join, okl__map_strided, okl__map_tiled, okl__map_weave;
 extern const okl_op okl__map__lookup_op;
 extern const okl_op okl__map__move_op;
 
@@ -105,5 +105,15 @@ typedef struct {
 } okl_tiled_args;
 enum { OKL_TILED_AXES = 32 };
 void okl__pack_tiled(okl_plan *plan, const okl_tiled_args *args);
+
+typedef struct {
+    int64_t offset;
+    int64_t rows;
+    int64_t columns;
+    int64_t inputs;
+    int64_t height;
+    int64_t table[384];
+} okl_weave_args;
+void okl__pack_weave(okl_plan *plan, const okl_weave_args *args);
 
 #endif

@@ -28,12 +28,14 @@ bool okl__form_is_within(const okl_op *op, const okl_form *form, uint32_t dtypes
 static okl_status note_moves(okl_context *dry, okl_dtype dtype) {
     okl_tensor inputs[2], joined = OKL_EMPTY;
     okl_job move;
-    OKL_TRY(okl_alloc(dry, inputs, dtype, OKL_SHAPE(1)));
+    OKL_TRY(okl_alloc(dry, inputs, dtype, OKL_SHAPE(1 << 14, 1)));
     inputs[1] = inputs[0];
     okl_status status = okl__make_move(dry, inputs, inputs, &move);
     if (status == OKL_OK) status = okl__families[move.step->family]->list(dry, &move);
-    if (status == OKL_OK) status = okl_concat(dry, &joined, inputs, 2, 0);
-    okl_free(&joined);
+    for (int axis = 0; axis < 2 && status == OKL_OK; axis++) { /* long rows, and short ones */
+        status = okl_concat(dry, &joined, inputs, 2, axis);
+        okl_free(&joined);
+    }
     okl_free(inputs);
     return status;
 }

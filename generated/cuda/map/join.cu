@@ -40,7 +40,7 @@ OKL_FN okl_element okl_locate(OKL_ARGS okl_join_args *a, u32 n) {
     return element;
 }
 
-#define OKL_SOURCE(element) (m0 + element.from)
+#define OKL_BUFFER(n) m0
 
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(u8 *out,
     const u8 *m0,
@@ -89,7 +89,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         const u32 n = first + u * OKL_GROUP * OKL_V;
         if (!a->dense || n >= a->count) continue;
         const okl_element element = okl_locate(a, n);
-        const u8 *const p = OKL_SOURCE(element);
+        const u8 *const p = OKL_BUFFER(element.buffer) + element.from;
         const u32 shift = shifts[u] = OKL_SIZE_0 < 4 ? (u32)(u64)p % 4 : 0, margin = shift ? 4 : 0;
         if (element.before < margin || element.run < OKL_V + margin) continue;
         whole |= 1 << u;
@@ -108,7 +108,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         u32 w[4] = {0, 0, 0, 0};
         OKL_ROLLED for (i32 done = 0, end; done < wanted; done = end) {
             const okl_element element = okl_locate(a, n + done);
-            const u8 *const p = OKL_SOURCE(element);
+            const u8 *const p = OKL_BUFFER(element.buffer) + element.from;
             end = done + u32_min(wanted - done, element.run);
             OKL_UNROLL for (int j = 0; j < OKL_V; j++) {
                 if (j < done || j >= end) continue;

@@ -41,7 +41,7 @@ OKL_FN okl_element okl_locate(OKL_ARGS okl_join_args *a, u32 n) {
 }
 
 // An array of the buffers would be copied into memory by every thread.
-#define OKL_SOURCE(element) ((element.buffer == 0 ? m0 : element.buffer == 1 ? m1 : element.buffer == 2 ? m2 : element.buffer == 3 ? m3 : element.buffer == 4 ? m4 : element.buffer == 5 ? m5 : element.buffer == 6 ? m6 : element.buffer == 7 ? m7 : element.buffer == 8 ? m8 : element.buffer == 9 ? m9 : element.buffer == 10 ? m10 : element.buffer == 11 ? m11 : element.buffer == 12 ? m12 : element.buffer == 13 ? m13 : element.buffer == 14 ? m14 : element.buffer == 15 ? m15 : element.buffer == 16 ? m16 : element.buffer == 17 ? m17 : element.buffer == 18 ? m18 : element.buffer == 19 ? m19 : element.buffer == 20 ? m20 : element.buffer == 21 ? m21 : element.buffer == 22 ? m22 : element.buffer == 23 ? m23 : element.buffer == 24 ? m24 : element.buffer == 25 ? m25 : element.buffer == 26 ? m26 : element.buffer == 27 ? m27 : element.buffer == 28 ? m28 : element.buffer == 29 ? m29 : element.buffer == 30 ? m30 : m31) + element.from)
+#define OKL_BUFFER(n) ((n) == 0 ? m0 : (n) == 1 ? m1 : (n) == 2 ? m2 : (n) == 3 ? m3 : (n) == 4 ? m4 : (n) == 5 ? m5 : (n) == 6 ? m6 : (n) == 7 ? m7 : (n) == 8 ? m8 : (n) == 9 ? m9 : (n) == 10 ? m10 : (n) == 11 ? m11 : (n) == 12 ? m12 : (n) == 13 ? m13 : (n) == 14 ? m14 : (n) == 15 ? m15 : (n) == 16 ? m16 : (n) == 17 ? m17 : (n) == 18 ? m18 : (n) == 19 ? m19 : (n) == 20 ? m20 : (n) == 21 ? m21 : (n) == 22 ? m22 : (n) == 23 ? m23 : (n) == 24 ? m24 : (n) == 25 ? m25 : (n) == 26 ? m26 : (n) == 27 ? m27 : (n) == 28 ? m28 : (n) == 29 ? m29 : (n) == 30 ? m30 : m31)
 
 __kernel OKL_GROUP_IS_FIXED void okl_kernel(__global u8 *out,
     __global const u8 *m0,
@@ -90,7 +90,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(__global u8 *out,
         const u32 n = first + u * OKL_GROUP * OKL_V;
         if (!a->dense || n >= a->count) continue;
         const okl_element element = okl_locate(a, n);
-        __global const u8 *const p = OKL_SOURCE(element);
+        __global const u8 *const p = OKL_BUFFER(element.buffer) + element.from;
         const u32 shift = shifts[u] = OKL_SIZE_0 < 4 ? (u32)(u64)p % 4 : 0, margin = shift ? 4 : 0;
         if (element.before < margin || element.run < OKL_V + margin) continue;
         whole |= 1 << u;
@@ -109,7 +109,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(__global u8 *out,
         u32 w[4] = {0, 0, 0, 0};
         OKL_ROLLED for (i32 done = 0, end; done < wanted; done = end) {
             const okl_element element = okl_locate(a, n + done);
-            __global const u8 *const p = OKL_SOURCE(element);
+            __global const u8 *const p = OKL_BUFFER(element.buffer) + element.from;
             end = done + u32_min(wanted - done, element.run);
             OKL_UNROLL for (int j = 0; j < OKL_V; j++) {
                 if (j < done || j >= end) continue;
