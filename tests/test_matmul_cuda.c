@@ -14,7 +14,7 @@ static const struct {
     int maps;
 } choices[] = {
     {90, {.dtype = OKL_BF16, 128, 64, 128, BY_ROWS, BY_ROWS}, 384, 2},
-    {90, {.dtype = OKL_F16, 33, 65, 17, PADDED_COLUMNS, PADDED_COLUMNS}, 384, 2},
+    {90, {.dtype = OKL_F16, 33, 65, 17, PADDED_COLUMNS, PADDED_COLUMNS}, 256, 2},
     {90, {.dtype = OKL_BF16, 33, 65, 17, BY_ROWS, BY_ROWS}, 128, 0},
     {90, {.dtype = OKL_F64, 64, 64, 64, BY_ROWS, BY_COLUMNS}, 128, 0},
     {90, {.dtype = OKL_BF16, 1, 512, 512, BY_ROWS, BY_ROWS}, 256, 0},

@@ -10,7 +10,7 @@ _Static_assert((int)OKL_PRODUCT_OPTIONS <= OKL_MAX_OPTIONS, "too many options");
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
     "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SWAP", "DEEP", "RUN_0", "RUN_1",
-    "ROWS", "COLUMNS", "DEPTH", "HEIGHT", "BUFFERS", "TURNS", "CLUSTER", "IN_PIECES", NULL};
+    "ROWS", "COLUMNS", "DEPTH", "HEIGHT", "BUFFERS", "TURNS", "CLUSTER", "IN_PIECES", "TEAMS", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "left", "right", NULL};
@@ -35,6 +35,7 @@ const okl_loop okl__product_wgmma = {"product/wgmma", "product/shared", NULL, &o
 #define OKL_TURNS plan->variant.options[OKL_OPTION_TURNS]
 #define OKL_CLUSTER plan->variant.options[OKL_OPTION_CLUSTER]
 #define OKL_IN_PIECES plan->variant.options[OKL_OPTION_IN_PIECES]
+#define OKL_TEAMS plan->variant.options[OKL_OPTION_TEAMS]
 
 static inline size_t put_okl_product(char *to, size_t at, const okl_product *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;

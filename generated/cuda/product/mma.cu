@@ -30,6 +30,12 @@ OKL_FN void okl_request(u8 *buffer, u32 (*w)[4], okl_feed *f, int side, i64 rema
     f->at += OKL_DEPTH * f->z_step;
 }
 
+OKL_FN void okl_end_requests(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Just after a barrier the tensor cores would idle while the requests are made. Multiplies of f64 are
+// long enough to hide them, given a buffer to spare.
+#define OKL_ASKS_LATE (OKL_SIZE == 8 && OKL_BUFFERS > 2)
+
 OKL_FN void okl_deposit(u8 *buffer, u32 (*w)[4], const okl_feed *f, int side) {
     if (OKL_RUN(side) * OKL_SIZE > 2) return;
     OKL_UNROLL for (int i = 0; i < OKL_PASSES(side); i++)
@@ -103,15 +109,18 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         u32 w[2][OKL_ROWS * OKL_DEPTH / OKL_GROUP][4];
         asm volatile("cp.async.wait_group %0;" :: "n"(OKL_BUFFERS - 2) : "memory");
         __syncthreads();
-        OKL_SIDES okl_request(filled, w[side], &feeds[side], side, tile.depth - done - (OKL_BUFFERS - 1) * OKL_DEPTH);
-        asm volatile("cp.async.commit_group;" ::: "memory");
+        const i64 remaining = tile.depth - done - (OKL_BUFFERS - 1) * OKL_DEPTH;
+        if (!OKL_ASKS_LATE || done < 0) OKL_SIDES okl_request(filled, w[side], &feeds[side], side, remaining);
+        if (!OKL_ASKS_LATE) okl_end_requests();
         if (done >= 0) OKL_UNROLL for (int z = 0; z < OKL_DEPTH; z += OKL_SLICE) {
             okl_quarter rows[OKL_TALL / 16][4], columns[2][4];
             OKL_UNROLL for (int j = 0; j < 2; j++) okl_take_fragment(columns[j], shared + buffer * OKL_BUFFER, 1, left + 16 * j, z);
             OKL_UNROLL for (int i = 0; i < OKL_TALL / 16; i++) okl_take_fragment(rows[i], shared + buffer * OKL_BUFFER, 0, top + 16 * i, z);
+            if (OKL_ASKS_LATE && z == OKL_DEPTH - OKL_SLICE) OKL_SIDES okl_request(filled, w[side], &feeds[side], side, remaining);
             OKL_UNROLL for (int i = 0; i < OKL_TALL / 16; i++)
                 OKL_UNROLL for (int j = 0; j < 4; j++) okl_multiply(sums[i] + 4 * j, rows[i], columns[j / 2] + j % 2);
         }
+        if (OKL_ASKS_LATE) okl_end_requests();
         OKL_SIDES okl_deposit(filled, w[side], &feeds[side], side);
     }
     asm volatile("cp.async.wait_group 0;" ::: "memory");

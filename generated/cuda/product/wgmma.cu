@@ -4,13 +4,13 @@
 // two teams of four warps multiply with wgmma. They each take 64 of a tile's 128 rows, or with
 // OKL_TURNS every other tile, so that one's epilogue runs while the other multiplies. The groups of
 // a cluster lie one below the other, and each fetches its share of the columns' panel for all.
-// With OKL_IN_PIECES, a group has one piece of one tile, and no more.
+// Tiles of 64 rows have one team. With OKL_IN_PIECES, a group has one piece of one tile, and no more.
 
 @left#define OKL_TYPE "$d"
 // A panel is made of boxes of 64 by 64 elements, in lines of 128 swizzled bytes.
 #define OKL_BOX 8192
 #define OKL_BUFFER ((OKL_ROWS + OKL_COLUMNS) / 64 * OKL_BOX)
-#define OKL_WARPS 8 // that multiply
+#define OKL_WARPS (OKL_ROWS / 16) // that multiply
 #define OKL_BOXES (1 + OKL_TURNS) // of rows, for a team
 #define OKL_PATCH (16 * 64 * OKL_SUM_SIZE)
 
@@ -128,13 +128,14 @@ OKL_FN void okl_multiply(f32 *s, u64 rows, u64 columns, u32 adds) {
 // of the last, which they are still reading.
 OKL_FN u32 okl_consume(okl_ring *r, f32 *sums, u32 depth, u32 first_box) {
     u32 last = 0;
-    OKL_ROLLED for (u32 done = 0; done < depth; done += OKL_DEPTH, okl_advance(r)) {
+    // A piece's depth is never 0, but unless the compiler sees that, it runs one wgmma at a time.
+    OKL_ROLLED for (u32 done = 0; done < depth || (OKL_IN_PIECES && !done); done += OKL_DEPTH, okl_advance(r)) {
         const u32 buffer = r->panels + r->buffer * OKL_BUFFER;
         okl_await(okl_full(r), r->phase);
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
         OKL_UNROLL for (int z = 0; z < OKL_DEPTH; z += 16)
             OKL_UNROLL for (int i = 0; i < OKL_BOXES; i++)
-                okl_multiply(sums + i * OKL_COLUMNS / 2, okl_describe(buffer + (first_box + i) * OKL_BOX, 0, z), okl_describe(buffer + 2 * OKL_BOX, 1, z), z ? 1 : done);
+                okl_multiply(sums + i * OKL_COLUMNS / 2, okl_describe(buffer + (first_box + i) * OKL_BOX, 0, z), okl_describe(buffer + OKL_ROWS / 64 * OKL_BOX, 1, z), z ? 1 : done);
         asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;" ::: "memory");
         if (done) okl_release(last);
         last = okl_free(r);
@@ -175,7 +176,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
 #endif
 #define OKL_EACH_TILE OKL_ROLLED for (u32 n = blockIdx.x / OKL_CLUSTER; n < p->tiles; n += gridDim.x / OKL_CLUSTER)
     if (warp >= OKL_WARPS) {
-        asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+        if (OKL_WARPS == 8) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
         if (warp > OKL_WARPS || !okl_elect()) return;
         OKL_EACH_TILE {
             okl_tile tile;
@@ -185,7 +186,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         // The barriers have to outlast the releases of the other groups.
         for (int i = 0; OKL_CLUSTER > 1 && i < OKL_BUFFERS; i++, okl_advance(&ring)) okl_await(okl_free(&ring), ring.phase ^ 1);
     } else {
-        asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+        if (OKL_WARPS == 8) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
         const u32 team = warp / 4, first_box = OKL_TURNS ? 0 : team;
         f32 sums[OKL_BOXES * OKL_COLUMNS / 2];
         okl_clear(sums, OKL_BOXES * OKL_COLUMNS / 2); // or NVRTC before 12.9 runs one wgmma at a time
@@ -207,17 +208,19 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
             asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
             okl_release(last);
             OKL_UNROLL for (int i = 0; i < OKL_BOXES * OKL_COLUMNS / 2; i++) asm volatile("" : "+f"(sums[i]) :: "memory");
-            okl_join_pieces(sums, OKL_COLUMNS / 2, 1, warp, tile.at[OKL_DOWN] + 16 * warp < p->rows, p, panels, 32 * OKL_WARPS);
-            if (warp % OKL_PIECES != OKL_PIECE) return;
+            const u32 first_span = warp * (OKL_COLUMNS / 64);
+            okl_join_pieces(sums, 32, OKL_COLUMNS / 64, first_span, tile.at[OKL_DOWN] + 16 * warp < p->rows, p, panels, 32 * OKL_WARPS);
             OKL_ROLLED for (u32 x = 0; x < OKL_BOXES * OKL_COLUMNS; x += 64) {
                 const okl_patch patch = {patches + warp * OKL_PATCH, 64, 16, x % OKL_COLUMNS, 64 * (first_box + x / OKL_COLUMNS) + warp % 4 * 16, 1};
                 const okl_level level = ahead;
                 okl_read_level(&ahead, p, m, &tile, (x + 64) % OKL_COLUMNS + threadIdx.x % (64 / OKL_V) * OKL_V);
+                if ((first_span + x / 64) % OKL_PIECES != OKL_PIECE) continue;
                 OKL_UNROLL for (int i = 0; i < OKL_BOXES * OKL_COLUMNS; i += 64) if (i == x) okl_put_fragments(&patch, sums + i / 2);
                 okl_sync_warp();
                 okl_drain(&e, p, a->words, m, &tile, &patch, threadIdx.x % 32, 32, &level);
                 okl_sync_warp();
             }
+            if (OKL_IN_PIECES) return; // or the sums would be copied, and waited for, at every step
         }
     }
 }

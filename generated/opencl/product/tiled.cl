@@ -3,7 +3,13 @@
 // columns, which it takes 16 bytes at a time from panels in local memory. While it uses one pair of
 // panels the next is on its way, and so are its next terms while it multiplies.
 
-#define OKL_BROAD (OKL_ROWS * OKL_COLUMNS / OKL_GROUP / OKL_HEIGHT)
+// The group may have several OKL_TEAMS. Each sums its share of every panel's depth, for the whole tile.
+#define OKL_TEAM_SIZE (OKL_GROUP / OKL_TEAMS)
+#define OKL_TEAM (OKL_TEAMS > 1 ? (u32)(u32)get_local_id(0) / OKL_TEAM_SIZE : 0)
+#define OKL_MEMBER ((u32)(u32)get_local_id(0) - OKL_TEAM * OKL_TEAM_SIZE)
+#define OKL_TEAM_DEPTH (OKL_DEPTH / OKL_TEAMS)
+
+#define OKL_BROAD (OKL_ROWS * OKL_COLUMNS / OKL_TEAM_SIZE / OKL_HEIGHT)
 #define OKL_HELD(side) ((side) ? OKL_BROAD : OKL_HEIGHT)
 #define OKL_THREADS(side) (OKL_WIDTH(side) / OKL_HELD(side))
 #define OKL_PITCH(side) (OKL_WIDTH(side) + OKL_QUAD)
@@ -42,9 +48,31 @@ OKL_FN void okl_deposit(__local okl_sum *buffer, u32 (*w)[4], const okl_feed *f,
 OKL_FN void okl_take_terms(okl_sum *terms, __local okl_sum *buffer, int side, int thread, int z) {
     OKL_UNROLL for (int i = 0; i < OKL_HELD(side); i += OKL_QUAD) {
         u32 w[4];
-        okl_fetch(w, (__local u8 *)okl_in_panel(buffer, side, OKL_PLACE(side, thread, i), z), 16);
+        okl_fetch(w, (__local u8 *)okl_in_panel(buffer, side, OKL_PLACE(side, thread, i), OKL_TEAM * OKL_TEAM_DEPTH + z), 16);
         okl_unpack_sums(terms + i, w, OKL_QUAD);
     }
+}
+
+// Adds the other teams' sums to the first's, in order. `board` has room for a tile of each.
+OKL_FN void okl_join_teams(okl_sum *sums, __local u8 *board) {
+#if OKL_TEAMS > 1
+    __local uint4 *const mine = (__local uint4 *)board + (u32)get_local_id(0);
+    u32 w[4];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (OKL_TEAM) OKL_UNROLL for (int i = 0; i < OKL_HEIGHT * OKL_BROAD; i += OKL_QUAD) {
+@left        $c_pack(w, sums + i, OKL_QUAD);
+        mine[i / OKL_QUAD * OKL_GROUP] = okl_quad(w);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (!OKL_TEAM) OKL_ROLLED for (int team = 1; team < OKL_TEAMS; team++) {
+        OKL_UNROLL for (int i = 0; i < OKL_HEIGHT * OKL_BROAD; i += OKL_QUAD) {
+            okl_sum more[OKL_QUAD];
+            okl_fetch(w, (__local u8 *)(mine + i / OKL_QUAD * OKL_GROUP + team * OKL_TEAM_SIZE), 16);
+            okl_unpack_sums(more, w, OKL_QUAD);
+            OKL_UNROLL for (int j = 0; j < OKL_QUAD; j++) sums[i + j] = okl_add(sums[i + j], more[j]);
+        }
+    }
+#endif
 }
 
 __kernel OKL_GROUP_IS_FIXED void okl_kernel(
@@ -68,7 +96,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     okl_tile tile;
     okl_locate(&tile, p, (u32)get_group_id(0));
     // A warp is 4 threads by 8, in an order that lets pairs of them share each read.
-    const u32 item = (u32)get_local_id(0), warp = item / 32, warps_across = OKL_THREADS(1) / 8;
+    const u32 item = (u32)get_local_id(0), warp = OKL_MEMBER / 32, warps_across = OKL_THREADS(1) / 8;
     const u32 thread[2] = {warp / warps_across * 4 + (item >> 3 & 2) + (item & 1), warp % warps_across * 8 + (item >> 1 & 7)};
     __local okl_sum *const panels = (__local okl_sum *)shared;
     okl_feed feeds[2];
@@ -80,16 +108,22 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     OKL_SIDES okl_deposit(panels, w[side], &feeds[side], side);
     barrier(CLK_LOCAL_MEM_FENCE);
     OKL_SIDES okl_take_terms(terms[0][side], panels, side, thread[side], 0);
+    // Teams have no other group to cover their waits, but the registers to ask a whole step ahead.
+    const bool early = OKL_TEAMS > 1;
+    if (early) OKL_SIDES okl_request(w[side], &feeds[side], side, tile.depth - OKL_DEPTH);
     u32 buffer = 0;
     OKL_ROLLED for (i64 remaining = tile.depth - OKL_DEPTH; remaining > -OKL_DEPTH; remaining -= OKL_DEPTH) {
-        OKL_SIDES okl_request(w[side], &feeds[side], side, remaining);
-        OKL_UNROLL for (int z = 0; z < OKL_DEPTH; z++) {
-            OKL_SIDES if (z == OKL_DEPTH - 5 + 2 * side) okl_deposit(panels + (buffer ^ OKL_BUFFER), w[side], &feeds[side], side);
-            if (z == OKL_DEPTH - 1) {
+        if (!early) OKL_SIDES okl_request(w[side], &feeds[side], side, remaining);
+        OKL_UNROLL for (int z = 0; z < OKL_TEAM_DEPTH; z++) {
+            OKL_SIDES if (z == OKL_TEAM_DEPTH - 5 + 2 * side) {
+                okl_deposit(panels + (buffer ^ OKL_BUFFER), w[side], &feeds[side], side);
+                if (early) okl_request(w[side], &feeds[side], side, remaining - OKL_DEPTH);
+            }
+            if (z == OKL_TEAM_DEPTH - 1) {
                 buffer ^= OKL_BUFFER;
                 barrier(CLK_LOCAL_MEM_FENCE);
             }
-            OKL_SIDES okl_take_terms(terms[~z & 1][side], panels + buffer, side, thread[side], (z + 1) % OKL_DEPTH);
+            OKL_SIDES okl_take_terms(terms[~z & 1][side], panels + buffer, side, thread[side], (z + 1) % OKL_TEAM_DEPTH);
             OKL_UNROLL for (int i = 0; i < OKL_HEIGHT; i++) {
                 OKL_UNROLL for (int n = 0; n < OKL_BROAD; n++) {
                     const int j = i & 1 ? OKL_BROAD - 1 - n : n; // each step keeps one of its terms
@@ -98,12 +132,13 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
             }
         }
     }
-    okl_join_pieces(sums[0], OKL_BROAD, OKL_HEIGHT, 0, true, p, shared, OKL_GROUP);
+    okl_join_teams(sums[0], shared);
+    okl_join_pieces(sums[0], OKL_BROAD, OKL_HEIGHT, 0, !OKL_TEAM, p, shared, OKL_GROUP);
     OKL_ROLLED for (u32 row = OKL_PIECE; row < OKL_HEIGHT; row += OKL_PIECES) {
         const okl_patch patch = {shared, OKL_COLUMNS, OKL_THREADS(0), 0, OKL_PLACE(0, 0, row), OKL_QUAD};
         barrier(CLK_LOCAL_MEM_FENCE);
         OKL_UNROLL for (int i = 0; i < OKL_HEIGHT; i++)
-            if (i == row) OKL_UNROLL for (int j = 0; j < OKL_BROAD; j++) OKL_COPY(*okl_in_patch(&patch, OKL_PLACE(1, thread[1], j), thread[0]), sums[i][j]);
+            if (i == row && !OKL_TEAM) OKL_UNROLL for (int j = 0; j < OKL_BROAD; j++) OKL_COPY(*okl_in_patch(&patch, OKL_PLACE(1, thread[1], j), thread[0]), sums[i][j]);
         barrier(CLK_LOCAL_MEM_FENCE);
         okl_drain(&e, p, a->words, m, &tile, &patch, item, OKL_GROUP, 0);
     }

@@ -4,4 +4,4 @@
 // two teams of four warps multiply with wgmma. They each take 64 of a tile's 128 rows, or with
 // OKL_TURNS every other tile, so that one's epilogue runs while the other multiplies. The groups of
 // a cluster lie one below the other, and each fetches its share of the columns' panel for all.
-// With OKL_IN_PIECES, a group has one piece of one tile, and no more.
+// Tiles of 64 rows have one team. With OKL_IN_PIECES, a group has one piece of one tile, and no more.

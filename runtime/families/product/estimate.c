@@ -16,7 +16,8 @@ static double estimate(const okl_target *target, const okl_problem *p, const okl
     const int64_t units = okl__max(count > 2 ? target->units * 7 / 8 : target->units, 1);
     const int64_t rounds = okl__ceil_div(okl__count_tiles(p, t->rows, t->columns) * count, units);
     const double step = (double)(rounds * t->rows * t->columns) * c->per_sum;
-    const int64_t steps = okl__cut_depth(p, count) + (pieces ? 2 : 1) * EPILOGUE_STEPS;
+    const int64_t steps =
+        okl__cut_depth(p, count) + (1 + (pieces > 0) + (t->teams > 1)) * EPILOGUE_STEPS;
     return (step > c->least ? step : c->least) * (double)steps;
 }
 
@@ -34,4 +35,33 @@ okl_tiling okl__fastest(const okl_target *target, const okl_problem *p, const ok
         }
     }
     return best;
+}
+
+/* In nanoseconds on an H100, less what every tiling takes. */
+static double wgmma_time(const okl_problem *p, const okl_tiling *t, int64_t tiles) {
+    const double step = t->rows > 64 ? 2.2 * (t->columns + 16) : 1.3 * (t->columns + 32);
+    const double busy = step * (double)okl__cut_depth(p, okl__max(t->pieces, 1)) / t->depth;
+    if (!t->pieces) return busy;
+    /* Larger clusters keep apart the groups that read the same panels, so each reads the L2 cache.
+     */
+    const double bytes = 2.0 * (double)(tiles * okl__tile_depth(p)) * (t->rows + t->columns);
+    const double fed = t->pieces > 2 ? bytes / 9200 : 0;
+    const double join = 2000 + 0.1 * t->rows * t->columns + 100 * t->pieces;
+    return (busy > fed ? busy : fed) + join;
+}
+
+void okl__weigh_wgmma_pieces(const okl_target *target, const okl_problem *p, okl_tiling *t) {
+    const int64_t whole = okl__count_tiles(p, t->rows, t->columns);
+    if (2 * whole > target->units) return;
+    double least = wgmma_time(p, t, whole);
+    for (okl_tiling cut = *t; cut.columns <= 128; cut.columns += 64) {
+        const int64_t tiles = okl__count_tiles(p, cut.rows, cut.columns);
+        for (int count = 2; count <= target->max_cluster; count++) {
+            /* Each piece needs a group to itself, and all need room at once. */
+            if (tiles * count > (count > 2 ? target->units * 3 / 4 : target->units)) break;
+            cut.pieces = okl__pieces(p, count);
+            const double time = wgmma_time(p, &cut, tiles);
+            if (time < least) least = time, *t = cut;
+        }
+    }
 }

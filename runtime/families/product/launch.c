@@ -60,7 +60,8 @@ static okl_variant variant_of(const okl_problem *p, const okl_tiling *t, int64_t
                     [OKL_OPTION_BUFFERS] = t->buffers,
                     [OKL_OPTION_TURNS] = t->turns,
                     [OKL_OPTION_CLUSTER] = t->down,
-                    [OKL_OPTION_IN_PIECES] = t->pieces > 0},
+                    [OKL_OPTION_IN_PIECES] = t->pieces > 0,
+                    [OKL_OPTION_TEAMS] = (int)okl__max(t->teams, 1)},
     };
     return variant;
 }
@@ -100,7 +101,8 @@ okl_status okl__launch_product(okl_context *ctx, okl_target *target, const okl_p
     const int64_t down = okl__ceil_div(okl__extent(p, OKL_DOWN), rows);
     const int64_t across = okl__ceil_div(okl__extent(p, OKL_ACROSS), columns);
     const int64_t tiles = down * across * okl__batches(p) * okl__max(t.pieces, 1);
-    const int64_t band = okl__min(down, BAND_ROWS / rows);
+    /* Neighbouring threads of `gather` go across, as the slices' sums lie. */
+    const int64_t band = t.loop == OKL_GATHER ? 1 : okl__min(down, BAND_ROWS / rows);
     okl_product_args args = {{
         .depth = p->depth,
         .slice_depth = p->slice_depth,

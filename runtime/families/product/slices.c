@@ -11,6 +11,7 @@ enum {
     LEAST_SLICES = 3, /* these three make the second launch pay */
     LEAST_DEPTH = 512,
     LEAST_TERMS = 16384, /* of a tile's slice of factor 1 */
+    DEEP = 32768,        /* from here on two slices pay */
     SCRATCH_SHARE = 100, /* of the factors' bytes */
 };
 
@@ -42,7 +43,7 @@ static int64_t slice_depth(const okl_target *target, const okl_problem *p,
         return 0; /* they fill the device */
     count = okl__min(count, threads / busy);
     count = okl__min(count, p->depth / okl__max(LEAST_DEPTH, LEAST_TERMS / columns));
-    return count < LEAST_SLICES ? 0 : okl__cut_depth(p, count);
+    return count < (p->depth < DEEP ? LEAST_SLICES : 2) ? 0 : okl__cut_depth(p, count);
 }
 
 static okl_job slicing_job(const okl_problem *p) {

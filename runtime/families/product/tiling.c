@@ -91,9 +91,10 @@ static okl_tiling vector_tiles(const okl_target *target, const okl_problem *p) {
     return t;
 }
 
-/* Local memory holds the panels, and afterwards a piece's sums. */
+/* Local memory holds the panels, and afterwards the sums of teams and pieces. */
 static void set_panels(const okl_problem *p, okl_tiling *t, int bytes) {
-    t->shared_bytes = (int)okl__max(bytes, t->pieces ? t->rows * t->columns * sum_size(p) : 0);
+    const int tiles = t->teams ? t->teams : t->pieces > 0;
+    t->shared_bytes = (int)okl__max(bytes, tiles * t->rows * t->columns * sum_size(p));
     set_panel_runs(p, t);
 }
 
@@ -106,11 +107,15 @@ static okl_tiling register_tiles(const okl_target *target, const okl_problem *p)
     const okl_candidate all[] = {
         {{OKL_TILED, 32, 32, depth, 64, .items = 1, .tall = 4}, 1.55, 7500},
         {{OKL_TILED, 64, 64, depth, 256, .items = 1, .tall = 4}, 1.35, 10000},
-        {{OKL_TILED, 64, 128, depth, 128, .resident = 3, .items = 2, .tall = 8}, 1.07, 10000},
+        {{OKL_TILED, 64, 128, depth, 128, .resident = 3, .items = 2, .tall = 8}, 1.07, 11000},
         {{OKL_TILED, 128, 128, depth, 256, .resident = 2, .items = 2, .tall = 8}, 1, 17500},
+        {{OKL_TILED, 64, 128, depth, 256, .resident = 1, .items = 2, .tall = 8, .teams = 2},
+         1.17,
+         0},
     };
     const bool large = size == 4 && target->shared_bytes >= 40 << 10;
-    okl_tiling t = okl__fastest(target, p, all, all + (large ? 4 : 2));
+    const bool roomy = target->shared_bytes >= 64 << 10; /* for the sums of two teams */
+    okl_tiling t = okl__fastest(target, p, all, all + (large ? 4 + roomy : 2));
     set_panels(p, &t, okl__panel_bytes(&t, size));
     return t;
 }
@@ -121,16 +126,19 @@ static okl_tiling mma_tiles(const okl_target *target, const okl_problem *p) {
     const okl_candidate all[] = {
         {{OKL_MMA, 64, 64, depth, 128, 2, .items = 2}, halves ? 1.6 : 1.2, 100 * columns},
         {{OKL_MMA, 128, columns, depth, 2 * columns, 2, .items = 2}, 1, 160 * columns},
+        /* These eight warps keep a multiprocessor busy with one tile of f64. */
+        {{OKL_MMA, 128, 64, 32, 256, 1, .items = 2}, 1.1, 0},
     };
-    okl_tiling t =
-        okl__fastest(target, p, all, all + (halves || target->shared_bytes >= 64 << 10 ? 2 : 1));
+    const int room = target->shared_bytes >> 10;
+    const int count = halves ? 2 : 1 + (room >= 64) + (room >= 160);
+    okl_tiling t = okl__fastest(target, p, all, all + count);
     int buffer = 0;
     for (int side = 0; side < 2; side++) {
         const int width = side ? t.columns : t.rows;
         buffer += term_size(p, 0) *
-                  (okl__is_deep(p, side) ? width * (depth + pad) : depth * (width + pad));
+                  (okl__is_deep(p, side) ? width * (t.depth + pad) : t.depth * (width + pad));
     }
-    t.buffers = (int)okl__min(halves ? 4 : 3, target->shared_bytes / buffer);
+    t.buffers = (int)okl__min(t.depth == 32 ? 4 : 3, target->shared_bytes / buffer);
     set_panels(p, &t, t.buffers * buffer);
     return t;
 }
@@ -167,12 +175,10 @@ static okl_tiling wgmma_tiles(const okl_target *target, const okl_problem *p) {
     }
     t.turns = p->depth <= 1024 && okl__count_tiles(p, t.rows, 128) > 2 * (int64_t)target->units;
     if (t.turns) t.columns = (int)okl__min(t.columns, 128);
-    /* Pieces pay only where they are long. Each needs a group to itself, and all room at once. */
-    const int64_t room = target->units * 3 / 4 / okl__count_tiles(p, t.rows, t.columns);
-    if (t.columns == BOX && okl__tile_depth(p) >= LEAST_CUT)
-        t.pieces = okl__pieces(p, okl__min(room, target->max_cluster));
+    if (!t.turns && okl__extent(p, OKL_DOWN) <= BOX) t.rows = BOX, t.group = 256;
+    if (okl__tile_depth(p) >= LEAST_CUT) okl__weigh_wgmma_pieces(target, p, &t);
     const int64_t down = okl__ceil_div(okl__extent(p, OKL_DOWN), t.rows);
-    const bool pairs = t.columns > BOX && target->units > 1 && target->max_cluster > 1;
+    const bool pairs = t.columns > BOX && !t.pieces && target->units > 1 && target->max_cluster > 1;
     t.down = pairs && (down % 2 == 0 || down > 32) ? 2 : 1;
     const int buffer = (t.rows + t.columns) * t.depth * 2;
     const int rest = 1024 + t.rows * BOX * 4 + 128; /* alignment, patches and barriers */

@@ -22,6 +22,7 @@ typedef struct {
     int runs[2];      /* elements that each factor is read by */
     int items;        /* the most vectors that a thread can bring to the epilogue at once */
     int tall;         /* tiled: a thread's rows */
+    int teams;        /* tiled: the teams that share each panel's depth; 0 counts as 1 */
     int buffers;      /* mma and wgmma */
     bool turns;       /* wgmma: its teams take turns at the tiles */
     int down, across; /* a tile is this many times `rows` and `columns`; 0 counts as 1 */
@@ -66,6 +67,9 @@ int okl__pieces(const okl_problem *p, int64_t count);
  * smallest groups. */
 okl_tiling okl__fastest(const okl_target *target, const okl_problem *p, const okl_candidate *from,
                         const okl_candidate *end);
+
+/* Sets the columns and pieces of a wgmma tiling, where cutting its tiles' depth is faster. */
+void okl__weigh_wgmma_pieces(const okl_target *target, const okl_problem *p, okl_tiling *t);
 
 /* With tuned kernels, or a general one. The problem needs no splitting, and may be transposed. */
 okl_status okl__run_tuned_product(okl_context *ctx, okl_target *target, okl_problem *p);
