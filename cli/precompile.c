@@ -177,7 +177,7 @@ const cli_command precompile_command = {
     .flags = {{"--arch", "LIST", "the architectures, such as sm_80,sm_90"},
               {"--dtype", "LIST", "the dtypes (default: all)"},
               {"--folder", "DIR", "the cache (default: the one that apps use)"},
-              {"--minimal", "", "leave out the tuned kernels of reducers and matmul"},
+              {"--minimal", "", "leave out the tuned kernels of usual shapes"},
               {"--jobs", "N", "compiles at once (default: one for each core)"},
               {"--dry-run", "", "only count the kernels"},
               LIBRARY_FLAGS},

@@ -17,7 +17,7 @@
 
 typedef void check_fn(const okl_noted *kernel, const char *source, int arch);
 
-/* What the workloads lack: the fp8 conversions, and the products of tensor cores. */
+/* What the workloads lack: the fp8 conversions, and the kernels that only large calls get. */
 static void make_large_calls(okl_context *dry) {
     static const blank_call calls[] = {
         {"add", OKL_F8E4M3, {1, .shape = {4096}}},
@@ -28,6 +28,11 @@ static void make_large_calls(okl_context *dry) {
         {"matmul", OKL_F16, {3, .shape = {64, 4096, 4096}}},
         {"matmul", OKL_F64, {3, .shape = {1024, 1024, 1024}}},
         {"matmul_bias_gelu", OKL_BF16, {3, .shape = {16384, 768, 3072}, .lean = true}},
+        {"depthwise_conv2d", OKL_BF16, {4, .shape = {64, 128, 56, 56}}},
+        {"csr_matvec", OKL_F32, {1, .shape = {1 << 22}}},
+        {"index_add", OKL_F32, {2, .shape = {65536, 1024}}},
+        {"bincount", OKL_U8, {1, .shape = {1 << 24}}},
+        {"cross_entropy", OKL_BF16, {2, .shape = {8192, 128256}}},
     };
     for (int i = 0; i < COUNT(calls); i++) ASSERT_OK(make_blank_call(dry, &calls[i]));
 }
@@ -133,6 +138,7 @@ TEST(clang_for_gfx90a) {
     const okl_op *op;
     for (int n = 0, turn = 0; (op = okl_nth_op(n)); n += full ? 1 : 4) {
         const okl_form *form = &op->forms[n * 7 % op->form_count];
+        if (form->code->nest) continue; /* the workloads have those */
         const okl_step *step = &form->code->steps[turn % form->code->step_count];
         if (step->family != OKL_FAMILY_MAP) continue;
         okl_job job = {form->code, step, op->out_count,

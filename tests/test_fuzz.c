@@ -89,7 +89,15 @@ static void draw_call(round_state *r) {
     const int64_t side = random_in(&r->seed, 0, 4), shape[OKL_MAX_RANK] = {side, side, side, 1};
     const int rank = (int)random_in(&r->seed, is_product(r->form) ? 2 : 0, 3);
     for (int i = 0; i < r->count; i++) {
-        r->tensors[i] = view_of(r, i, code->subscripted >> i & 1 ? code->ranks[i] : rank, shape);
+        const int own = code->subscripted >> i & 1 ? code->ranks[i]
+                        : !names_outputs(r->form)  ? rank
+                        : i < op->out_count        ? code->nest->out_ranks[i]
+                                                   : 0;
+        r->tensors[i] = view_of(r, i, own, shape);
+        if (code->takes_i32 >> i & 1 && one_in(r, 2)) r->tensors[i].dtype = OKL_I32;
+        /* Some of these ops need unequal sides, as a filter has. */
+        if (code->nest && own && one_in(r, 3))
+            r->tensors[i].shape[random_in(&r->seed, 0, own - 1)] = random_in(&r->seed, 1, 2);
         if (i < op->out_count && one_in(r, 3))
             r->tensors[i] = (okl_tensor){.dtype = r->form->dtypes[i]};
     }

@@ -1,4 +1,5 @@
-/* The catalogue's ops with named indices: windows, sparse rows, gathers, scatters and losses. */
+/* The catalogue's ops with named indices: windows, sparse rows, gathers, scatters and losses.
+ * OPKILN_TEST_OPS="bincount histogram" leaves the others out of the sweep. */
 #include <opkiln/opkiln.h>
 
 #include "support/reference_indices.h"
@@ -6,6 +7,7 @@
 #include <opkiln/code.h>
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Against the references */
@@ -48,7 +50,7 @@ static void judge(const index_problem *p, okl_tensor out) {
         const index_answer *answer = &p->answers[i];
         const number got = load(out.dtype, element(&out, i)), wanted = answer->value;
         if (!EXPECT(is_near(part, got.re, wanted.re, answer) &&
-                        is_near(part, got.im, wanted.im, answer),
+                        (part == out.dtype || is_near(part, got.im, wanted.im, answer)),
                     "element %" PRId64 ": got %.17Lg%+Lgi, wanted %.17Lg%+Lgi", i, got.re, got.im,
                     wanted.re, wanted.im))
             return;
@@ -95,6 +97,8 @@ SWEEP(match_references, index_reference_count *(sampling() ? INDEX_SIZES : OKL_C
     const index_reference *reference = &index_references[item % index_reference_count];
     const int n = item / index_reference_count, turn = n + item % index_reference_count;
     const okl_dtype dtype = nth_of(reference->types, sampling() ? 5 * turn : n);
+    const char *chosen = getenv("OPKILN_TEST_OPS");
+    if (chosen && !strstr(chosen, reference->name)) SKIP("not in OPKILN_TEST_OPS");
     if (!supported(dtype)) SKIP("the device has no fp64");
     const int sizes = is_simulated() ? SMALL_SIZES : INDEX_SIZES;
     if (sampling()) {

@@ -6,10 +6,13 @@
 
 #include "base/error.h"
 #include "device/context.h"
+#include "precompile/sample.h"
 #include "support/fake_cuda.h"
 #include "support/forms.h"
 #include "support/listed.h"
-#include "support/tensors.h"
+#include "support/reference_indices.h"
+
+#include <string.h>
 
 static const int architectures[] = {90, 75, 80, 86, 120};
 static uint64_t seed, next_address = 1 << 20;
@@ -96,6 +99,42 @@ static okl_tensor draw_tensor(okl_dtype dtype, int rank, const int64_t *shape, b
     return okl_strided(memory, rank, shape, strides, offset);
 }
 
+static okl_dtype draw_dtype(const okl_form *form, int i) {
+    return form->code->takes_i32 >> i & 1 && one_in(2) ? OKL_I32 : form->dtypes[i];
+}
+
+/* The shapes follow from the indices. Outputs that are left to a first call are given to a second.
+ */
+static okl_status draw_named_call(const okl_op *op, const okl_form *form) {
+    const int leading = okl__leading_rank(op, form), mess = one_in(3) ? 1000 : 3;
+    okl_sample sample = {.rank = leading >= 0 ? leading : (int)random_in(&seed, 1, 3)};
+    /* An output may have an element for each pair of the inputs'. */
+    const bool is_own = strncmp(form->code->name, "okl_", 4) != 0;
+    draw_shape(sample.rank,
+               (int)random_in(&seed, 0,
+                              is_own      ? 18
+                              : one_in(6) ? 33
+                                          : 24),
+               sample.shape);
+    okl_tensor t[OKL_MAX_TENSORS];
+    okl_scalar scalars[OKL_MAX_SCALARS];
+    uint32_t left;
+    OKL_TRY(okl__describe_sample(op, form, &sample, t, &left));
+    for (int i = 0; i < op->out_count + op->in_count; i++) {
+        /* The axes of a needed output that no index runs along may have any size. */
+        if (leading > 0 && i < op->out_count && t[i].rank && one_in(8))
+            draw_shape(1, (int)random_in(&seed, 0, 12), t[i].shape);
+        if (!(left >> i & 1))
+            t[i] =
+                draw_tensor(draw_dtype(form, i), t[i].rank, t[i].shape, i >= op->out_count, mess);
+    }
+    const okl_axes axes = op->takes_axes ? OKL_AXIS(-1) : 0;
+    OKL_TRY(okl__call_with_guesses(ctx, op, t, scalars, axes));
+    for (int i = 0; i < op->out_count; i++)
+        t[i] = draw_tensor(t[i].dtype, t[i].rank, t[i].shape, false, mess);
+    return okl__call_with_guesses(ctx, op, t, scalars, axes);
+}
+
 static okl_status draw_call(const okl_op *op, const okl_form *form) {
     const okl_code *code = form->code;
     const int least = is_product(form) ? 2 : 0, mess = one_in(3) ? 1000 : 3;
@@ -116,7 +155,7 @@ static okl_status draw_call(const okl_op *op, const okl_form *form) {
         tensors[i].dtype = form->dtypes[i];
         if (i >= op->out_count || !(code->flags & OKL_CODE_PER_ROW))
             tensors[i] =
-                draw_tensor(form->dtypes[i], own.rank, own.shape, i >= op->out_count, mess);
+                draw_tensor(draw_dtype(form, i), own.rank, own.shape, i >= op->out_count, mess);
     }
     okl_tensor ins[OKL_MAX_TENSORS] = {OKL_EMPTY};
     for (int i = 0; i < op->in_count; i++) ins[i] = tensors[op->out_count + i];
@@ -137,6 +176,15 @@ static okl_status draw_call(const okl_op *op, const okl_form *form) {
     return status;
 }
 
+/* Every kernel of that family is listed. */
+static bool only_maps(const okl_form *form) {
+    const okl_nest *nest = form->code->nest;
+    for (int i = 0; nest && i < nest->pass_count; i++)
+        if (last_step(&(okl_form){.code = nest->passes[i].code})->family != OKL_FAMILY_MAP)
+            return false;
+    return last_step(form)->family == OKL_FAMILY_MAP;
+}
+
 /* Returns how many calls the op took. The rest must fail on their shapes, or its `require`. */
 static int try_form(const okl_op *op, const okl_form *form, int calls) {
     okl_op alone = *op;
@@ -147,19 +195,20 @@ static int try_form(const okl_op *op, const okl_form *form, int calls) {
     int taken = 0;
     for (int i = 0; i < calls; i++) {
         doing("%s, form %d, sm_%d, call %d", op->name, (int)(form - op->forms), arch, i);
-        const okl_status status = draw_call(&alone, form);
+        const okl_status status = (form->code->nest ? draw_named_call : draw_call)(&alone, form);
         taken += status == OKL_OK;
         if (status != OKL_ERROR_SHAPE && status != OKL_ERROR_VALUE && !EXPECT_OK(status)) break;
     }
     const bool tuned = op->takes_axes || is_product(form);
-    if (!tuned) EXPECT(listed.misses == 0, "%d kernels are not listed", listed.misses);
+    if (only_maps(form)) EXPECT(listed.misses == 0, "%d kernels are not listed", listed.misses);
     if (tuned && taken > calls / 4) EXPECT(listed.misses > 0, "no general kernel was tried");
     okl_close(ctx);
     ctx = NULL;
     return taken;
 }
 
-/* One form of every third op, of the catalogue and the tests; with --full, every form of all. */
+/* One form of every third op, of the catalogue and the tests, and of each of the catalogue's with
+ * named indices; with --full, every form of all. */
 TEST(random_calls_need_only_listed_kernels) {
     ASSERT_OK(spec_register());
     int made = 0, taken = 0;
@@ -167,7 +216,9 @@ TEST(random_calls_need_only_listed_kernels) {
         const okl_op *op = okl_nth_op(n);
         const int calls = (op->takes_axes || op->whole ? 60 : 100) * (full ? 4 : 1);
         for (int f = 0; f < op->form_count; f++) {
-            if (!full && (n % 3 || f != n * 7 % op->form_count)) continue;
+            if (!full &&
+                ((n % 3 && !find_index_reference(op->name)) || f != n * 7 % op->form_count))
+                continue;
             seed = 1000 * (uint64_t)n + (uint64_t)f;
             taken += try_form(op, &op->forms[f], calls);
             made += calls;
@@ -193,6 +244,19 @@ TEST(an_output_of_another_dtype_can_be_downloaded) {
     ASSERT_OK(okl_alloc(ctx, &x, OKL_F32, OKL_SHAPE(8, 100)));
     EXPECT_OK(okl_argmax(ctx, &best, x, OKL_AXIS(1)));
     EXPECT_OK(okl_copy(ctx, &host, best));
+    okl_close(ctx);
+}
+
+TEST(i32_indices_can_be_uploaded_and_get_tuned_kernels) {
+    open_listed(90, okl_op_cross_entropy(), (okl_precompile_options){.dtypes = 1 << OKL_BF16});
+    ctx->target = okl__cuda_target(90);
+    fake.most_shared = ctx->target.shared_bytes;
+    okl_tensor x, target, loss = OKL_EMPTY;
+    ASSERT_OK(okl_alloc(ctx, &x, OKL_BF16, OKL_SHAPE(1024, 50257)));
+    ASSERT_OK(okl_alloc(ctx, &target, OKL_I32, OKL_SHAPE(1024)));
+    EXPECT_OK(okl_copy(ctx, &target, okl_host(host_memory, OKL_I32, OKL_SHAPE(1024))));
+    EXPECT_OK(okl_cross_entropy(ctx, &loss, x, target));
+    ck_assert_int_eq(listed.misses, 0);
     okl_close(ctx);
 }
 

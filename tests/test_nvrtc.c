@@ -5,6 +5,8 @@
 #include "families/map/planner.h"
 #include "harness.h"
 #include "kernel/launch.h"
+#include "precompile/dry.h"
+#include "precompile/sample.h"
 #include "support/fake_cuda.h"
 #include "support/forms.h"
 
@@ -36,7 +38,7 @@ static bool compiles(const okl_target *target, const okl_job *job, okl_variant v
 }
 
 static bool is_per_element(const okl_op *op) {
-    return last_step(op->forms)->family == OKL_FAMILY_MAP;
+    return !op->forms->code->nest && last_step(op->forms)->family == OKL_FAMILY_MAP;
 }
 
 /* One form and one variant of each op, all different; with --full, one variant of every form. */
@@ -51,6 +53,53 @@ TEST(every_op_compiles) {
             okl_variant variants[OKL_MAX_VARIANTS];
             const int count = okl__list_variants(&target, &job, variants);
             if (!compiles(&target, &job, variants[turn++ % count])) SKIP("NVRTC is not installed");
+        }
+    }
+}
+
+/* Notes the kernels of a large call, and then those that okl_precompile lists. */
+static void note_named(okl_context *dry, const okl_op *op) {
+    okl_sample sample = {.rank = okl__leading_rank(op, op->forms)};
+    for (int d = 0; d < sample.rank; d++) sample.shape[d] = 1 << 24 / sample.rank;
+    okl_tensor tensors[OKL_MAX_TENSORS];
+    okl_scalar scalars[OKL_MAX_SCALARS];
+    ASSERT_OK(okl__make_sample(dry, op, op->forms, &sample, tensors));
+    ASSERT_OK(okl__call_with_guesses(dry, op, tensors, scalars, 0));
+    ASSERT_OK(okl__note_ops(dry, &op, 1, &(okl_precompile_options){.minimal = true}));
+}
+
+/* Compiles every `step`-th kernel of the op's passes. */
+static void compile_passes(const okl_op *op, int arch, int step) {
+    const okl_target target = okl__cuda_target(arch);
+    const okl_nest *nest = op->forms->code->nest;
+    okl_context *dry;
+    ASSERT_OK(okl__open_dry(&dry, &target));
+    note_named(dry, op);
+    int64_t count, own = 0;
+    const okl_noted *kernels = okl__noted(dry, &count);
+    for (const okl_noted *k = kernels; k < kernels + count; k++) {
+        for (int i = 0; i < nest->pass_count; i++) {
+            if (nest->passes[i].code != k->code || own++ % step) continue;
+            okl_job job = {k->code, &k->step, k->out_count, .tensor_count = k->tensor_count};
+            memcpy(job.facts.dtypes, k->dtypes, sizeof k->dtypes);
+            compiles(&target, &job, k->variant);
+        }
+    }
+    EXPECT(own > 0, "%s has no kernel", op->name);
+    okl_close(dry);
+}
+
+/* One form of each; with --full, every kernel of every form. */
+TEST(every_op_with_named_indices_compiles) {
+    for (int n = 0, turn = 0; okl_nth_op(n); n++) {
+        const okl_op *op = okl_nth_op(n);
+        for (int f = 0; op->forms->code->nest && f < op->form_count; f++) {
+            if (!full && (f != n * 7 % op->form_count || !in_sample(turn++))) continue;
+            const int arch = architectures[(n + f) % COUNT(architectures)];
+            if (!real_nvrtc(arch)) SKIP("NVRTC is not installed");
+            okl_op alone = *op;
+            alone.forms += f, alone.form_count = 1;
+            compile_passes(&alone, arch, full ? 1 : 5);
         }
     }
 }

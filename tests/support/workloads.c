@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "device/context.h"
 #include "forms.h"
+#include "reference_indices.h"
 
 #include <string.h>
 
@@ -21,6 +22,8 @@ const workload workloads[] = {
     {"gelu", OKL_F8E4M3, 1024, 0, 1024, .flags = INEXACT | LARGE | ESSENTIAL},
     {"elu", OKL_F16, 1024, 0, 1024, .flags = INEXACT | LARGE | FRESH},
     {"softmax", OKL_F32, 300, 0, 512, .axes = DOWN, .flags = INEXACT | LARGE},
+    {"csr_matvec", OKL_I32, 0, .flags = ON_HOST | WITH_I32 | ESSENTIAL},
+    {"index_add", OKL_BF16, 0, .flags = INEXACT | ESSENTIAL},
 
     {"copy", OKL_U8, 3, 0, 700, PADDED_ROWS, .flags = 0},
     {"mul", OKL_F16, 24, 0, 64, PADDED_ROWS, .flags = 0},
@@ -44,14 +47,27 @@ const workload workloads[] = {
     {"matmul", OKL_C64, 31, 17, 33, BY_COLUMNS, SCATTERED, SCATTERED, .flags = 0},
     {"matmul", OKL_I32, 60, 9, 124, .flags = 0},
     {"matmul", OKL_F32, 124, 20, 380, .out = PADDED_ROWS},
+    {"depthwise_conv2d", OKL_BF16, 1, .flags = INEXACT | ESSENTIAL},
+    {"depthwise_conv2d", OKL_F16, 4, .flags = INEXACT | LARGE},
+    {"max_pool2d", OKL_F32, 0, .flags = FRESH},
+    {"resize_bilinear", OKL_F32, 0, .flags = INEXACT},
+    {"take_along", OKL_U8, 0, .flags = WITH_I32},
+    {"csr_matvec", OKL_BF16, 4, .flags = INEXACT | LARGE},
+    {"csr_matmul", OKL_I64, 0, .flags = FRESH},
+    {"index_put", OKL_C64, 0, .flags = WITH_I32},
+    {"index_add", OKL_I16, 1, .flags = 0},
+    {"index_add", OKL_F16, 4, .flags = INEXACT | LARGE},
+    {"index_max", OKL_F32, 0, .flags = 0},
+    {"bincount", OKL_U8, 0, .flags = ESSENTIAL},
+    {"histogram", OKL_F32, 2, .flags = 0},
+    {"cross_entropy", OKL_F32, 1, .flags = INEXACT | WITH_I32},
 };
 const int workload_count = COUNT(workloads);
 
 static okl_status call(okl_context *on, const errand *e, okl_tensor *out, const okl_tensor *ins) {
-    const okl_scalar three = okl_scalar_i64(3);
-    return e->op
-               ? okl_call(on, e->op, out, 1, ins, e->count, &three, e->op->scalar_count, e->w->axes)
-               : okl_concat(on, out, ins, e->count, 1);
+    return e->op ? okl_call(on, e->op, out, 1, ins, e->count, e->scalars, e->op->scalar_count,
+                            e->w->axes)
+                 : okl_concat(on, out, ins, e->count, 1);
 }
 
 static okl_status run_on_device(okl_context *on, const errand *e, okl_tensor *out,
@@ -66,7 +82,7 @@ static okl_status run_on_device(okl_context *on, const errand *e, okl_tensor *ou
         EXPECT(status == OKL_OK || (!out->data && !out->rank), "a failure changed OKL_EMPTY");
         OKL_TRY(status);
     } else {
-        OKL_TRY(upload_exactly(on, &e->out, out));
+        OKL_TRY(upload_exactly(on, e->start.data ? &e->start : &e->out, out));
         OKL_TRY(call(on, e, out, ins));
     }
     return on->backend->download(on, e->out.data, result->data, 0, e->out.bytes);
@@ -93,18 +109,20 @@ static okl_tensor filled(okl_dtype dtype, matrix_layout layout, int64_t m, int64
     return t;
 }
 
-static const okl_form *form_for(const okl_op *op, okl_dtype first_input) {
+/* By the dtype of the first input that is not for indices. */
+static const okl_form *form_for(const okl_op *op, okl_dtype dtype) {
     const okl_form *form = op->forms;
-    while (form->dtypes[1] != first_input) form++;
+    const int input = __builtin_ctz(~(form->code->takes_i32 | 1));
+    while (form->dtypes[input] != dtype) form++;
     return form;
 }
 
 okl_status make_blank_call(okl_context *on, const blank_call *c) {
     const okl_op *op = okl_find_op(c->op);
     okl_tensor t[OKL_MAX_TENSORS];
+    okl_scalar scalars[OKL_MAX_SCALARS];
     okl_status status = okl__make_sample(on, op, form_for(op, c->dtype), &c->sample, t);
-    if (status == OKL_OK)
-        status = okl_call(on, op, t, 1, t + 1, op->in_count, NULL, 0, c->sample.axes);
+    if (status == OKL_OK) status = okl__call_with_guesses(on, op, t, scalars, c->sample.axes);
     for (int i = 0; i <= op->in_count; i++) okl_free(&t[i]);
     return status;
 }
@@ -127,11 +145,23 @@ static void make_op_tensors(const workload *w, errand *e) {
         OKL_SHAPE(per_row && w->axes & DOWN ? 1 : w->m, per_row && w->axes & ALONG ? 1 : w->n));
 }
 
+static void pose(const workload *w, errand *e) {
+    const index_problem p = pose_index_problem(find_index_reference(w->op), w->dtype,
+                                               w->flags & WITH_I32 ? OKL_I32 : OKL_I64, (int)w->m);
+    e->count = e->op->in_count;
+    memcpy(e->ins, p.ins, sizeof p.ins);
+    for (int i = 0; i < COUNT(p.scalars); i++) e->scalars[i] = okl_scalar_f64((double)p.scalars[i]);
+    e->start = p.out;
+    e->out = blank(p.out.dtype, p.out.rank, p.out.shape);
+}
+
 errand prepare_errand(int workload_number) {
     const workload *w = &workloads[workload_number];
-    errand e = {w, okl_find_op(w->op), .count = (int)w->k};
+    errand e = {w, okl_find_op(w->op), .count = (int)w->k, .scalars = {okl_scalar_i64(3)}};
     doing("workload %d, %s %s", workload_number, w->op, okl_dtype_name(w->dtype));
-    if (e.op) {
+    if (e.op && names_outputs(e.op->forms)) {
+        pose(w, &e);
+    } else if (e.op) {
         make_op_tensors(w, &e);
     } else {
         for (int i = 0; i < e.count; i++)

@@ -14,10 +14,11 @@ enum {
     INEXACT = 8,    /* back ends may differ in the last bits */
     LARGE = 16,     /* too slow for a simulator */
     ESSENTIAL = 32, /* stands for its loop in every sample; a product's are in `matmul` */
+    WITH_I32 = 64,  /* for the inputs that are declared i64 */
 };
 
 /* Tensors are m by n. Whole operands are k by n, but a product's first is m by k. A concat has k
- * parts. */
+ * parts. An op with named indices has the tensors of size m of reference_indices.h. */
 typedef struct {
     const char *op;
     okl_dtype dtype;
@@ -28,7 +29,7 @@ typedef struct {
 } workload;
 
 /* The first CORE_WORKLOADS take each path of the host's code; the rest, the other kernels. */
-enum { CORE_WORKLOADS = 12, MOST_INPUTS = 5 };
+enum { CORE_WORKLOADS = 14, MOST_INPUTS = 5 };
 extern const workload workloads[];
 extern const int workload_count;
 
@@ -38,6 +39,8 @@ typedef struct {
     const okl_op *op; /* NULL for a concat */
     int count;
     okl_tensor ins[MOST_INPUTS], out, wanted;
+    okl_tensor start; /* what the output holds beforehand, if the op has named indices */
+    okl_scalar scalars[3];
 } errand;
 
 errand prepare_errand(int workload_number);
@@ -45,7 +48,7 @@ errand prepare_errand(int workload_number);
 okl_status run_errand(okl_context *on, const errand *e);
 bool expect_errand_right(const errand *e);
 
-/* A call of an op with no scalars, for contexts that plan it and run nothing. */
+/* A call of an op with guessed scalars, for contexts that plan it and run nothing. */
 typedef struct {
     const char *op;
     okl_dtype dtype;
