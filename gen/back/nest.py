@@ -38,7 +38,7 @@ def build_whole(op: Op, form: Form) -> Whole:
     code, passes = _with_passes(work, nest) if nest else (build_code(work), None)
     flags = code.flags | {Flag.NO_FRAME} if _guesses_frame(op, form, family) else code.flags
     return Whole(
-        replace(code, flags=flags, takes_i32=form.takes_i32), passes, explain(op, work, nest)
+        replace(code, flags=flags, takes_i32=form.takes_i32), passes, explain(op, form, work, nest)
     )
 
 

@@ -1,6 +1,7 @@
 """The front end: from spec files to the ops of gen.ir.
 
-source, lexer, parser   bytes to a syntax tree
+source, lexer           bytes to tokens
+parser, expressions     those to a syntax tree
 library, resolve        names, cycles and sizes; each definition becomes a flat program
 forms, inline           each program is run once for each choice of types, and leaves a graph
 declarations, folding   named indices, and the reducers that run over them

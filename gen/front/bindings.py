@@ -7,6 +7,8 @@ from gen.front import limits
 from gen.front.report import Report, quoted
 from gen.front.syntax import Definition, Expr, Is
 
+_NO_SUBSCRIPTS = "; a value that depends on indices needs none: write {0} = ..., and use {0}"
+
 
 @dataclass(eq=False)
 class Recurrence:
@@ -59,7 +61,7 @@ def collect(definition: Definition, report: Report) -> dict[str, Expr | Recurren
 def _add_term(recurrence: Recurrence, target: Expr, value: Expr) -> str:
     p = recurrence.name
     if len(target.args) != 1:
-        return "a term of a recurrence has one subscript"
+        return f"a term of a recurrence has one subscript{_NO_SUBSCRIPTS.format(p)}"
     number = small_literal(target.args[0])
     if number is not None:
         if number >= limits.ORDER:
@@ -70,7 +72,9 @@ def _add_term(recurrence: Recurrence, target: Expr, value: Expr) -> str:
         return ""
     variable, offset = split_offset(target.args[0], "+")
     if variable.kind is not Is.NAME or offset != 1:
-        return f"define first terms as {p}[0], {p}[1] and so on, and the step as {p}[k+1]"
+        return f"define first terms as {p}[0], {p}[1] and so on, and the step as {p}[k+1]" + (
+            _NO_SUBSCRIPTS.format(p) if target.args[0].kind is Is.NAME else ""
+        )
     if recurrence.step:
         return f"{quoted(p)} already has a step"
     recurrence.step, recurrence.variable = value, variable.text

@@ -124,7 +124,11 @@ def _quantifier(builder: Builder, name: str, args: Sequence[Item]) -> Item:
 
 
 def _matmul(builder: Builder, name: str, args: Sequence[Item]) -> Item:
-    factors = [arg for arg in args if isinstance(arg, Whole) and arg.tensor.whole]
+    factors = [
+        Whole(a.tensor, a.dtype)
+        for a in args
+        if isinstance(a, (Value, Whole)) and a.tensor and a.tensor.whole
+    ]
     if len(factors) != len(args):
         raise Mistake("'matmul' takes two whole operands; declare them as in 'op f(a[], b[])'")
     dtype = builder.common_type(*factors)

@@ -22,9 +22,9 @@ def new_index(builder: Builder, name: str) -> Value:
 
 def span(builder: Builder, index: Item, bounds: Sequence[Item]) -> Span:
     assert isinstance(index, Value)
-    nodes = [builder.position(bound, "a bound of a range") for bound in bounds]
     number = index.node.number
     name = quoted(builder.index_names[number])
+    nodes = [builder.position(bound, f"a bound of the range of {name}") for bound in bounds]
     if any(node.free >> number & 1 for node in nodes):
         raise Mistake(f"the range of {name} is defined in terms of itself")
     if any(node.varies & Varies.BARE for node in nodes):

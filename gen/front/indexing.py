@@ -78,7 +78,12 @@ def errors(
     alone = {node for place in indexed.places for node in place}
     for index in indexed.indices.values():
         if message := _range_error(index, index.node in alone):
-            yield index.node, message
+            span = (
+                indexed.graph.node(Do.RANGE, I64, *index.bounds, number=index.node.number)
+                if index.bounds
+                else None
+            )
+            yield span or index.node, message
     for number, (output, result) in enumerate(zip(definition.outputs, results, strict=True)):
         named = _free(indexed.places[number]) if indexed.places else 0
         for stray in bits(result.free & ~named):

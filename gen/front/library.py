@@ -120,10 +120,10 @@ class _Linker:
         if cycle[-1] != spec.name:
             cycle += ["...", spec.name]
         at = next(i.at for i in program.code if i.act is Act.CALL and i.name == callee.name)
-        self._report.add(
-            Place(program.definition.source, at),
-            f"ops are inlined, so their calls cannot form a cycle: {' -> '.join(cycle)}",
-        )
+        problem = "ops are inlined, so their calls cannot form a cycle"
+        if callee.name.startswith(CONSTANT):
+            problem = "a constant cannot be defined in terms of itself"
+        self._report.add(Place(program.definition.source, at), f"{problem}: {' -> '.join(cycle)}")
 
     def _measure(self, spec: Spec, program: Program) -> None:
         """Counts without inlining, so that ops that double at each level cost nothing to refuse."""
@@ -170,4 +170,4 @@ def _interface(definition: Definition) -> object:
     groups = (definition.outputs, definition.inputs, definition.scalars)
     ranks = [len(p.subscripts) for p in definition.outputs if p.subscripts is not None]
     names = [[(p.name, p.whole or definition.names_axes) for p in group] for group in groups]
-    return names, ranks, len(definition.variables)
+    return names, ranks, definition.write and definition.write.text, len(definition.variables)

@@ -1,6 +1,7 @@
 """Resolves the names of a definition, and reports the errors that no choice of types affects."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ class _Context(NamedTuple):
 
 _OUTSIDE = _Context()
 _ACTS = {Is.OPERATOR: Act.OPERATOR, Is.TUPLE: Act.TUPLE, Is.PICK: Act.PICK}
+_MEANT = {"max": "amax(... for {})", "min": "amin(... for {})", "count": "sum(i64(1) for {})"}
 _NO_NAMES: frozenset[str] = frozenset()
 _SPELLINGS = {"true": "1", "false": "0", "I": "complex(0, 1)"}  # of other languages' constants
 
@@ -55,6 +57,7 @@ class _Resolver:
         self._variables = {b.variable for b in self._bindings.values() if isinstance(b, Recurrence)}
         self._indices = declarations.collect(definition, self._bindings, layers[0], report)
         self._ranges: dict[str, int | None] = {}  # None while it is being resolved
+        self._unused: list[str] = []  # of the `where` names
         self._refs: dict[tuple[object, ...], int] = {}
         self._bound: dict[Expr, int | None] = {}  # None while it is being resolved
 
@@ -67,6 +70,7 @@ class _Resolver:
         for expr in _conjuncts(self._definition.conditions):
             written = lexer.on_one_line(text[expr.start : expr.end])
             program.conditions.append((self._outside_loops(expr), expr.start, written))
+        self._unused = [n for n, b in self._bindings.items() if b not in self._bound]
         for name, bound in self._bindings.items():  # unused ones may have errors too
             if isinstance(bound, Expr):
                 finish(self._binding(name, bound.at, bound))
@@ -74,7 +78,29 @@ class _Resolver:
                 finish(self._step_and_firsts(bound, bound.at))
         for declared in self._definition.indices:
             program.ranges.append(finish(self._range(declared.name, declared.at)))
+        self._warn()
         return program
+
+    def _warn(self) -> None:
+        """Of outputs and indices that are sound, but seldom what was meant."""
+        definition, code = self._definition, self._program.code
+        warnings = {}
+        for output, refs in zip(definition.outputs, self._program.places, strict=False):
+            for written, ref in zip(output.subscripts or (), refs, strict=True):
+                if written.kind is Is.NAME and code[ref].name.startswith(CONSTANT):
+                    warnings[written.at] = (
+                        f"{quoted(written.text)} is a place here, not a size; for that many "
+                        f"elements write an index, with 'where i in range({written.text})'"
+                    )
+        for name in self._indices.keys() - {declared.name for declared in definition.indices}:
+            first = self._refs.get((Act.INDEX, name, 0))
+            if first is not None and (near := self._unused_twin(name)):
+                warnings[code[first].at] = f"{quoted(name)} is a new index{near}"
+        for at, message in warnings.items():
+            self._report.warnings.setdefault(Place(definition.source, at), message)
+
+    def _unused_twin(self, name: str) -> str:
+        return self._report.near_miss(name, self._unused) if len(name) > 2 else ""
 
     def _outside_loops(self, expr: Expr) -> int:
         ref = finish(self._expr(expr, _OUTSIDE))
@@ -104,6 +130,9 @@ class _Resolver:
 
     def _fold(self, expr: Expr, context: _Context) -> Task[int]:
         call, *names = expr.args
+        if call.text in _MEANT and len(call.args) == 1 and not self._find_op(call.text):
+            meant = _MEANT[call.text].format(names[0].text)
+            return self._fail(expr.at, f"'{call.text}' is no reducer; write {meant}")
         refs = [(yield self._expr(call, context))]
         for name in names:
             refs.append((yield self._range(name.text, name.at)))
@@ -127,7 +156,8 @@ class _Resolver:
                         "index; give this one another name",
                     )
             refs = [self._emit(Act.INDEX, index), *(found[0] if found else ())]
-            self._ranges[name] = self._emit(Act.RANGE, index, refs)
+            at = self._indices[name][0].at if found else at
+            self._ranges[name] = self._emit(Act.RANGE, replace(index, at=at), refs)
         ref = self._ranges[name]
         if ref is None:
             return self._fail(at, f"the range of {quoted(name)} is defined in terms of itself")
@@ -181,11 +211,12 @@ class _Resolver:
         if name in _SPELLINGS:
             return f"unknown name '{name}'; write {_SPELLINGS[name]}"
         named = (key[len(CONSTANT) :] for key in self._layers[0] if key.startswith(CONSTANT))
-        known = chain(
-            self._parameters, constants.NAMED, ["count"], self._bindings, self._indices, named
-        )
+        known = chain(self._parameters, self._bindings, self._indices, named)
+        has_indices = bool(self._indices) or self._definition.names_axes
+        if not (has_indices and len(name) == 1):
+            known = chain(known, constants.NAMED, ["count"])
         advice = self._report.near_miss(name, known)
-        if not advice and context.in_subscript and (self._indices or self._definition.names_axes):
+        if not advice and has_indices and (context.in_subscript or len(name) == 1):
             advice = (
                 f"; if it is an index, fold it, as in sum(... for {name}), or name it in an "
                 "output's brackets"
@@ -279,6 +310,8 @@ class _Resolver:
         if isinstance(bound, Recurrence):
             return (yield from self._term(bound, expr, inside))
         tensor = yield from self._name(expr, context)
+        if bound and self._program.code[tensor].act is Act.READ:
+            return self._fail(expr.at, f"{quoted(expr.text)} is a value; use it with no subscripts")
         subscripts = yield from self._each(expr.args, inside)
         return self._emit(Act.READ, expr, [tensor, *subscripts])
 

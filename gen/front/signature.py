@@ -117,6 +117,8 @@ def _output_errors(definition: Definition) -> _Errors:
                 "either every output names its axes or none does; for one with no axes, "
                 f"write {output.name}[]",
             )
+        if output.subscripts is not None and output.name in dtypes.BY_NAME:
+            yield output.at, f"an output's type follows its name and axes: out[i]: {output.name}"
         if len(output.subscripts or ()) > limits.RANK:
             yield output.at, f"a tensor has at most {limits.RANK} axes, and so as many subscripts"
     if definition.write and not definition.names_axes:

@@ -2,31 +2,40 @@
 
 from collections.abc import Sequence
 
-from gen.ir import Op
+from gen.dtypes import DType
+from gen.ir import Form, Op
 from gen.passes.nest import Nest
-from gen.passes.work import FIRST_SCRATCH, Axis, Family, Pass, Work
+from gen.passes.work import FIRST_SCRATCH, Axis, Choice, Family, Pass, Work
 
 _SORTS = "a scatter that adds floats takes up to 3 times its inputs"
 
 
-def explain(op: Op, work: Work, nest: Nest | None) -> list[str]:
+def explain(op: Op, form: Form, work: Work, nest: Nest | None) -> list[str]:
     """For one form."""
     if not nest:
         return [f"Steps: {_with_check(work)}. Scratch: none."]
     lines, names = ["Steps:"], [param.name for param in op.outputs]
     names += [""] * (FIRST_SCRATCH - len(names))
     names += [f"scratch {number + 1}" for number in range(len(nest.scratch))]
+    under: tuple[tuple[Choice, bool], ...] = ()
     for each in nest.passes:
-        when = [choice.text if holds else "otherwise" for choice, holds in each.choices]
-        lines.append(f"  {''.join(f'{text}: ' for text in when)}{_step(each, names)}")
+        for depth, (choice, holds) in enumerate(each.choices):
+            if under[: depth + 1] != each.choices[: depth + 1]:
+                lines.append("  " * (depth + 1) + (f"{choice.text}:" if holds else "otherwise:"))
+        under = each.choices
+        lines.append(f"{'  ' * (len(under) + 1)}- {_step(each, names)}")
     sizes = [
-        f"{number + 1} is {its.dtype}[{_listed(its.axes)}]"
+        f"{number + 1} is {_type(its.dtype, form)}[{_listed(its.axes)}]"
         for number, its in enumerate(nest.scratch)
     ]
     for its in (each.work for each in nest.passes):
         if its.family is Family.SCATTER and its.write == "+=" and not its.dtypes[0].is_int:
             sizes.append(_SORTS)
     return [*lines, f"Scratch: {'; '.join(dict.fromkeys(sizes)) or 'none'}."]
+
+
+def _type(dtype: DType, form: Form) -> str:
+    return "C" if dtype is form.variables[0].compute else dtype.name
 
 
 def _with_check(work: Work) -> str:

@@ -88,7 +88,7 @@ class Statements:
         body = [value for value in self._scopes.body(fold.value) if not value.varies & IN_STEP]
         outer, loops = dict(self.counters), []
         for depth, span in enumerate(fold.ranges):
-            c = self.counters[span.number] = self.fresh("c")
+            c = self.counters[span.number] = self.fresh("n")
             head = f"for (i64 {c} = {inner[span.args[0]]}; {c} < {inner[span.args[1]]}; {c}++)"
             loops.append((head, self.define((v for v in body if fold.depth_of(v) == depth), inner)))
         self.counters = outer

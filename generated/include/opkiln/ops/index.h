@@ -312,7 +312,7 @@ static inline okl_status okl_take_c128(okl_context *ctx, okl_tensor_c128 *out_, 
 /* For each row of the matrix x, its elements at that row of i. A bad index gives 0.
  * take_along(x, i: i64) -> out[r, k] for all
  * Steps:
- *   window over r, k, writes out
+ *   - window over r, k, writes out
  * Scratch: none. */
 OKL_API okl_status okl_take_along(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor i_);
 OKL_API const okl_op *okl_op_take_along(void);

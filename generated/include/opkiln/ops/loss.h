@@ -13,7 +13,7 @@ extern "C" {
  * A negative target gives 0, and one past the row gives NaN.
  * cross_entropy(x, target: i64) -> loss[i] for float
  * Steps:
- *   rows over i, folding j, writes loss
+ *   - rows over i, folding j, writes loss
  * Scratch: none. */
 OKL_API okl_status okl_cross_entropy(okl_context *ctx, okl_tensor *loss_, okl_tensor x_, okl_tensor target_);
 OKL_API const okl_op *okl_op_cross_entropy(void);

@@ -12,7 +12,7 @@ extern "C" {
 /* Adds 1 to counts[v] for each v in the vector x. Values outside counts are dropped.
  * bincount(x) -> counts[i64(x[e])]: i64 for int|bool
  * Steps:
- *   scatter over e, writes counts
+ *   - scatter over e, writes counts
  * Scratch: none. */
 OKL_API okl_status okl_bincount(okl_context *ctx, okl_tensor *counts_, okl_tensor x_);
 OKL_API const okl_op *okl_op_bincount(void);
@@ -57,7 +57,7 @@ static inline okl_status okl_bincount_u64(okl_context *ctx, okl_tensor_i64 *coun
  * As in NumPy, a bin holds its lower edge, and the last one holds hi too.
  * histogram(x; lo, hi) -> counts[bin]: i64 for float
  * Steps:
- *   scatter over e, writes counts
+ *   - scatter over e, writes counts
  * Scratch: none. */
 OKL_API okl_status okl_histogram(okl_context *ctx, okl_tensor *counts_, okl_tensor x_, double lo_, double hi_);
 OKL_API const okl_op *okl_op_histogram(void);
@@ -97,11 +97,11 @@ static inline okl_status okl_histogram_f64(okl_context *ctx, okl_tensor_i64 *cou
  * index_add(x, row: i64) -> table[row[e], c] for number
  * For i8, i16, i32, i64, u8, u16, u32, u64:
  * Steps:
- *   scatter over e, c, writes table
+ *   - scatter over e, c, writes table
  * Scratch: none.
  * For f8e4m3, f8e5m2, bf16, f16, f32, f64, c64, c128:
  * Steps:
- *   scatter over e, c, writes table
+ *   - scatter over e, c, writes table
  * Scratch: a scatter that adds floats takes up to 3 times its inputs. */
 OKL_API okl_status okl_index_add(okl_context *ctx, okl_tensor *table_, okl_tensor x_, okl_tensor row_);
 OKL_API const okl_op *okl_op_index_add(void);
@@ -173,7 +173,7 @@ static inline okl_status okl_index_add_c128(okl_context *ctx, okl_tensor_c128 *t
 /* index_add that keeps the greater element in place of the sum. NaN passes through.
  * index_max(x, row: i64) -> table[row[e], c] for real
  * Steps:
- *   scatter over e, c, writes table
+ *   - scatter over e, c, writes table
  * Scratch: none. */
 OKL_API okl_status okl_index_max(okl_context *ctx, okl_tensor *table_, okl_tensor x_, okl_tensor row_);
 OKL_API const okl_op *okl_op_index_max(void);
@@ -238,7 +238,7 @@ static inline okl_status okl_index_max_f64(okl_context *ctx, okl_tensor_f64 *tab
  * An element that is written twice holds one of those values.
  * index_put(x, row: i64) -> table[row[e], c] for all
  * Steps:
- *   scatter over e, c, writes table
+ *   - scatter over e, c, writes table
  * Scratch: none. */
 OKL_API okl_status okl_index_put(okl_context *ctx, okl_tensor *table_, okl_tensor x_, okl_tensor row_);
 OKL_API const okl_op *okl_op_index_put(void);

@@ -12,7 +12,7 @@ extern "C" {
 /* A CSR matrix, as in csr_matvec, times the dense matrix x.
  * csr_matmul(ptr: i64, col: i64, a, x) -> out[i, j] for number
  * Steps:
- *   uneven over i, j, folding p, writes out
+ *   - uneven over i, j, folding p, writes out
  * Scratch: none. */
 OKL_API okl_status okl_csr_matmul(okl_context *ctx, okl_tensor *out_, okl_tensor ptr_, okl_tensor col_, okl_tensor a_, okl_tensor x_);
 OKL_API const okl_op *okl_op_csr_matmul(void);
@@ -85,7 +85,7 @@ static inline okl_status okl_csr_matmul_c128(okl_context *ctx, okl_tensor_c128 *
  * Rows are cut to the entries that exist, and a column outside x reads 0.
  * csr_matvec(ptr: i64, col: i64, a, x) -> out[i] for number
  * Steps:
- *   uneven over i, folding p, writes out
+ *   - uneven over i, folding p, writes out
  * Scratch: none. */
 OKL_API okl_status okl_csr_matvec(okl_context *ctx, okl_tensor *out_, okl_tensor ptr_, okl_tensor col_, okl_tensor a_, okl_tensor x_);
 OKL_API const okl_op *okl_op_csr_matvec(void);

@@ -13,8 +13,10 @@ extern "C" {
  * As in PyTorch, those zeros count.
  * avg_pool2d(x; size: i64, stride: i64, pad: i64) -> out[n, c, i, j] for float
  * Steps:
- *   for up to 16384 results of over 255 terms: rows over n, c, i, j, folding a, b, writes out
- *   otherwise: window over n, c, i, j, folding a, b, writes out
+ *   for up to 16384 results of over 255 terms:
+ *     - rows over n, c, i, j, folding a, b, writes out
+ *   otherwise:
+ *     - window over n, c, i, j, folding a, b, writes out
  * Scratch: none. */
 OKL_API okl_status okl_avg_pool2d(okl_context *ctx, okl_tensor *out_, okl_tensor x_, int64_t size_, int64_t stride_, int64_t pad_);
 OKL_API const okl_op *okl_op_avg_pool2d(void);
@@ -53,8 +55,10 @@ static inline okl_status okl_avg_pool2d_f64(okl_context *ctx, okl_tensor_f64 *ou
  * As in PyTorch, w is [channels, 1, height, width] and is not flipped.
  * depthwise_conv2d(x, w; stride: i64, pad: i64) -> out[n, c, i, j] for float
  * Steps:
- *   for up to 16384 results of over 255 terms: rows over n, c, i, j, folding a, b, writes out
- *   otherwise: window over n, c, i, j, folding a, b, writes out
+ *   for up to 16384 results of over 255 terms:
+ *     - rows over n, c, i, j, folding a, b, writes out
+ *   otherwise:
+ *     - window over n, c, i, j, folding a, b, writes out
  * Scratch: none. */
 OKL_API okl_status okl_depthwise_conv2d(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor w_, int64_t stride_, int64_t pad_);
 OKL_API const okl_op *okl_op_depthwise_conv2d(void);
@@ -93,8 +97,10 @@ static inline okl_status okl_depthwise_conv2d_f64(okl_context *ctx, okl_tensor_f
  * Windows start pad elements before the border, and hold only what is inside it.
  * max_pool2d(x; size: i64, stride: i64, pad: i64) -> out[n, c, i, j] for real
  * Steps:
- *   for up to 16384 results of over 255 terms: rows over n, c, i, j, folding a, b, writes out
- *   otherwise: window over n, c, i, j, folding a, b, writes out
+ *   for up to 16384 results of over 255 terms:
+ *     - rows over n, c, i, j, folding a, b, writes out
+ *   otherwise:
+ *     - window over n, c, i, j, folding a, b, writes out
  * Scratch: none. */
 OKL_API okl_status okl_max_pool2d(okl_context *ctx, okl_tensor *out_, okl_tensor x_, int64_t size_, int64_t stride_, int64_t pad_);
 OKL_API const okl_op *okl_op_max_pool2d(void);
@@ -173,7 +179,7 @@ static inline okl_status okl_max_pool2d_f64(okl_context *ctx, okl_tensor_f64 *ou
  * Pixels lie at the centres of their cells, as with PyTorch's align_corners=False.
  * resize_bilinear(x) -> out[n, c, i, j] for float
  * Steps:
- *   window over n, c, i, j, writes out
+ *   - window over n, c, i, j, writes out
  * Scratch: none. */
 OKL_API okl_status okl_resize_bilinear(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_resize_bilinear(void);
