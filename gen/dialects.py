@@ -41,7 +41,15 @@ class Dialect:
     groups: str = ""
     barrier: str = ""
     mul_hi: str = ""
-    atomic_min: str = ""
+    popcount: str = ""  # of a u32
+    atomic_min: str = ""  # these are for 32 bits, in global or local memory
+    atomic_max: str = ""
+    atomic_add: str = ""
+    atomic_or: str = ""
+    atomic_cas: str = ""
+    long_atomics: str = ""  # the line that turns on the next two, which are for 64 bits
+    long_atomic_add: str = ""
+    long_atomic_cas: str = ""
     swap_halves: str = "{0} << 16 | {0} >> 16"  # of a u32
 
 
@@ -86,7 +94,14 @@ CUDA = Dialect(
     groups="gridDim.x",
     barrier="__syncthreads()",
     mul_hi="__umulhi",
+    popcount="__popc",
     atomic_min="atomicMin",
+    atomic_max="atomicMax",
+    atomic_add="atomicAdd",
+    atomic_or="atomicOr",
+    atomic_cas="atomicCAS",
+    long_atomic_add="atomicAdd",
+    long_atomic_cas="atomicCAS",
 )
 
 OPENCL = Dialect(
@@ -126,7 +141,15 @@ OPENCL = Dialect(
     groups="(u32)get_num_groups(0)",
     barrier="barrier(CLK_LOCAL_MEM_FENCE)",
     mul_hi="mul_hi",
+    popcount="popcount",
     atomic_min="atomic_min",
+    atomic_max="atomic_max",
+    atomic_add="atomic_add",
+    atomic_or="atomic_or",
+    atomic_cas="atomic_cmpxchg",
+    long_atomics="#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable",
+    long_atomic_add="atom_add",
+    long_atomic_cas="atom_cmpxchg",
     swap_halves="rotate({0}, 16u)",  # shifts would compile to llvm.fshl, which Oclgrind cannot run
 )
 

@@ -104,6 +104,48 @@ static const unsigned char opencl_rows_shared[] = {
 static const unsigned char opencl_rows_reduce[] = {
 #include "opencl/rows/reduce.inc"
     0};
+static const unsigned char cuda_scatter_shared[] = {
+#include "cuda/scatter/shared.inc"
+    0};
+static const unsigned char cuda_scatter_aim[] = {
+#include "cuda/scatter/aim.inc"
+    0};
+static const unsigned char cuda_scatter_fold[] = {
+#include "cuda/scatter/fold.inc"
+    0};
+static const unsigned char cuda_scatter_meet[] = {
+#include "cuda/scatter/meet.inc"
+    0};
+static const unsigned char cuda_scatter_put[] = {
+#include "cuda/scatter/put.inc"
+    0};
+static const unsigned char cuda_scatter_settle[] = {
+#include "cuda/scatter/settle.inc"
+    0};
+static const unsigned char cuda_scatter_sort[] = {
+#include "cuda/scatter/sort.inc"
+    0};
+static const unsigned char opencl_scatter_shared[] = {
+#include "opencl/scatter/shared.inc"
+    0};
+static const unsigned char opencl_scatter_aim[] = {
+#include "opencl/scatter/aim.inc"
+    0};
+static const unsigned char opencl_scatter_fold[] = {
+#include "opencl/scatter/fold.inc"
+    0};
+static const unsigned char opencl_scatter_meet[] = {
+#include "opencl/scatter/meet.inc"
+    0};
+static const unsigned char opencl_scatter_put[] = {
+#include "opencl/scatter/put.inc"
+    0};
+static const unsigned char opencl_scatter_settle[] = {
+#include "opencl/scatter/settle.inc"
+    0};
+static const unsigned char opencl_scatter_sort[] = {
+#include "opencl/scatter/sort.inc"
+    0};
 static const unsigned char cuda_window_before[] = {
 #include "cuda/window/before.inc"
     0};
@@ -153,6 +195,20 @@ const char *const okl__sources[][3] = {
     {"cuda", "rows/reduce", (const char *)cuda_rows_reduce},
     {"opencl", "rows/shared", (const char *)opencl_rows_shared},
     {"opencl", "rows/reduce", (const char *)opencl_rows_reduce},
+    {"cuda", "scatter/shared", (const char *)cuda_scatter_shared},
+    {"cuda", "scatter/aim", (const char *)cuda_scatter_aim},
+    {"cuda", "scatter/fold", (const char *)cuda_scatter_fold},
+    {"cuda", "scatter/meet", (const char *)cuda_scatter_meet},
+    {"cuda", "scatter/put", (const char *)cuda_scatter_put},
+    {"cuda", "scatter/settle", (const char *)cuda_scatter_settle},
+    {"cuda", "scatter/sort", (const char *)cuda_scatter_sort},
+    {"opencl", "scatter/shared", (const char *)opencl_scatter_shared},
+    {"opencl", "scatter/aim", (const char *)opencl_scatter_aim},
+    {"opencl", "scatter/fold", (const char *)opencl_scatter_fold},
+    {"opencl", "scatter/meet", (const char *)opencl_scatter_meet},
+    {"opencl", "scatter/put", (const char *)opencl_scatter_put},
+    {"opencl", "scatter/settle", (const char *)opencl_scatter_settle},
+    {"opencl", "scatter/sort", (const char *)opencl_scatter_sort},
     {"cuda", "window/before", (const char *)cuda_window_before},
     {"cuda", "window/slide", (const char *)cuda_window_slide},
     {"opencl", "window/before", (const char *)opencl_window_before},

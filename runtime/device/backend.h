@@ -8,12 +8,14 @@ typedef struct {
     const char *dialect; /* "cuda" or "opencl"; NULL where ops run as compiled C */
     int ptx; /* 90 for compute capability 9.0 if inline PTX works. Planners never ask, and templates
               * only through templates/capabilities.j2. */
-    int warp;          /* threads that can swap values in registers; 1 if none can */
-    int units;         /* multiprocessors, or cores */
-    int max_group;     /* work-items in a group */
-    int max_cluster;   /* groups that can reach each other's local memory; 0 for no clusters */
-    int shared_bytes;  /* the most local memory that a group can be given */
-    int param_bytes;   /* the most that a kernel takes by value; 0 if a buffer does better */
+    int warp;         /* threads that can swap values in registers; 1 if none can */
+    int units;        /* multiprocessors, or cores */
+    int max_group;    /* work-items in a group */
+    int max_cluster;  /* groups that can reach each other's local memory; 0 for no clusters */
+    int shared_bytes; /* the most local memory that a group can be given */
+    int param_bytes;  /* the most that a kernel takes by value; 0 if a buffer does better */
+    int whole_bytes; /* the widest plain access that stays whole when threads race; 0 if none may */
+    bool long_atomics; /* it can add, and compare and swap, 64 bits */
     bool gpu;          /* it runs best with many small threads */
     bool flat;         /* buffers are addresses in one space, so one can be reached from another */
     bool matrix_units; /* a warp can multiply fragments of f16, bf16 and f64 */

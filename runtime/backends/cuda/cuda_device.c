@@ -69,6 +69,8 @@ okl_target okl__cuda_target(int arch) {
                          .max_cluster = arch >= CLUSTER_ARCH ? PORTABLE_CLUSTER : 0,
                          .shared_bytes = shared_kib(arch) << 10,
                          .param_bytes = arch >= LARGE_PARAMS_ARCH ? 32764 : SMALL_PARAM_BYTES,
+                         .whole_bytes = 16,
+                         .long_atomics = true,
                          .gpu = true,
                          .flat = true,
                          .tensor_maps = arch == 90, /* later GPUs have no wgmma */

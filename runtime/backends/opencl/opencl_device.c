@@ -107,16 +107,20 @@ static int at_most(uint64_t value, uint64_t limit) {
     return (int)(value < limit ? value : limit);
 }
 
-static int compute_capability(survey *s) {
+static bool has_extension(survey *s, const char *name) {
     size_t size = 0;
     if (!s->result)
         s->result = okl__cl.device_info(s->device, OKL_CL_DEVICE_EXTENSIONS, 0, NULL, &size);
     char *extensions = calloc(size + 1, 1);
     if (!extensions) s->result = OKL_CL_OUT_OF_HOST_MEMORY;
     ask(s, OKL_CL_DEVICE_EXTENSIONS, size, extensions);
-    const bool nvidia = extensions && strstr(extensions, "cl_nv_device_attribute_query");
+    const bool has = extensions && strstr(extensions, name);
     free(extensions);
-    if (!nvidia) return 0;
+    return has;
+}
+
+static int compute_capability(survey *s) {
+    if (!has_extension(s, "cl_nv_device_attribute_query")) return 0;
     const unsigned major = ASK(s, unsigned, OKL_CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV);
     return (int)(10 * major + ASK(s, unsigned, OKL_CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));
 }
@@ -127,6 +131,8 @@ static void note_drivers_ways(okl_context *ctx, bool on_host, okl_cl_platform pl
     /* Other drivers refuse a struct by value, as rusticl 22.3 does, or have every thread copy it
      * to memory of its own, as AMD's does. */
     if (!ctx->target.ptx && (ctx->target.gpu || !pocl)) ctx->target.param_bytes = 0;
+    /* OpenCL promises nothing of a race, and a compiler may cut a wide access into words. */
+    ctx->target.whole_bytes = ctx->target.ptx ? 16 : pocl || !on_host ? 4 : 0;
     ctx->ends_at_exit = on_host && !pocl;
 }
 
@@ -148,6 +154,7 @@ static void survey_target(survey *s, okl_opencl_state *state, okl_target *target
                   ASK(s, unsigned, OKL_CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT) == 1;
     target->few_rounds = !strncmp(device_text(s->device, OKL_CL_DEVICE_NAME).text, "llvmpipe", 8);
     state->on_host = type & OKL_CL_DEVICE_TYPE_CPU;
+    target->long_atomics = has_extension(s, "cl_khr_int64_base_atomics");
     target->fp64 = ASK(s, uint64_t, OKL_CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
     target->subnormals = floats & OKL_CL_FP_DENORM;
     target->exact_division = floats & OKL_CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
