@@ -98,11 +98,17 @@ static const unsigned char cuda_rows_shared[] = {
 static const unsigned char cuda_rows_reduce[] = {
 #include "cuda/rows/reduce.inc"
     0};
+static const unsigned char cuda_rows_uneven[] = {
+#include "cuda/rows/uneven.inc"
+    0};
 static const unsigned char opencl_rows_shared[] = {
 #include "opencl/rows/shared.inc"
     0};
 static const unsigned char opencl_rows_reduce[] = {
 #include "opencl/rows/reduce.inc"
+    0};
+static const unsigned char opencl_rows_uneven[] = {
+#include "opencl/rows/uneven.inc"
     0};
 static const unsigned char cuda_scatter_shared[] = {
 #include "cuda/scatter/shared.inc"
@@ -193,8 +199,10 @@ const char *const okl__sources[][3] = {
     {"opencl", "product/wgmma", (const char *)opencl_product_wgmma},
     {"cuda", "rows/shared", (const char *)cuda_rows_shared},
     {"cuda", "rows/reduce", (const char *)cuda_rows_reduce},
+    {"cuda", "rows/uneven", (const char *)cuda_rows_uneven},
     {"opencl", "rows/shared", (const char *)opencl_rows_shared},
     {"opencl", "rows/reduce", (const char *)opencl_rows_reduce},
+    {"opencl", "rows/uneven", (const char *)opencl_rows_uneven},
     {"cuda", "scatter/shared", (const char *)cuda_scatter_shared},
     {"cuda", "scatter/aim", (const char *)cuda_scatter_aim},
     {"cuda", "scatter/fold", (const char *)cuda_scatter_fold},

@@ -11,13 +11,14 @@ static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
     "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "MODE", "TEAM", "BUNCH",
     "ACROSS", "LOOSE", "KEPT", "REDUCED", "PER_ROW", "ONCE", "SUMMED", "STEADY", "COMMON",
-    "ROUNDS", NULL};
+    "ROUNDS", "POSITION", "STOP", "SHARING", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "stages", "rows", "totals", "derived", "singles", "pairs", "picks", "sums",
     "summed", NULL};
 
 const okl_loop okl__rows_reduce = {"rows/reduce", "rows/shared", NULL, &okl__rows_family, OKL_ROWS_OPTIONS, options, roles};
+const okl_loop okl__rows_uneven = {"rows/uneven", "rows/shared", NULL, &okl__rows_family, OKL_ROWS_OPTIONS, options, roles};
 
 #define OKL_OPERANDS operands
 #define OKL_MODE plan->variant.options[OKL_OPTION_MODE]
@@ -33,6 +34,9 @@ const okl_loop okl__rows_reduce = {"rows/reduce", "rows/shared", NULL, &okl__row
 #define OKL_STEADY plan->variant.options[OKL_OPTION_STEADY]
 #define OKL_COMMON plan->variant.options[OKL_OPTION_COMMON]
 #define OKL_ROUNDS plan->variant.options[OKL_OPTION_ROUNDS]
+#define OKL_POSITION plan->variant.options[OKL_OPTION_POSITION]
+#define OKL_STOP plan->variant.options[OKL_OPTION_STOP]
+#define OKL_SHARING plan->variant.options[OKL_OPTION_SHARING]
 
 static inline size_t put_okl_long_axis(char *to, size_t at, const okl_long_axis *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;
@@ -70,4 +74,39 @@ static inline size_t put_okl_reduce_args(char *to, size_t at, const okl_reduce_a
 void okl__pack_reduce(okl_plan *plan, const okl_reduce_args *args) {
     const size_t words = sizeof(uint64_t) * (size_t)plan->word_count;
     okl__end_plan(plan, put_okl_reduce_args((char *)plan->launch.words, words, args, plan));
+}
+
+static inline size_t put_okl_frame_axis(char *to, size_t at, const okl_frame_axis *s, const okl_plan *plan) {
+    __attribute__((unused)) const int operands = plan->operands;
+    at = okl__put_zeros(to, at, -at % 8);
+    at = okl__put_64(to, at, s->size);
+    for (int i = 0; i < OKL_OPERANDS; i++) at = okl__put_64(to, at, s->steps[i]);
+    at = okl__put_divisor(to, at, s->by);
+    at = okl__put_zeros(to, at, -at % 8);
+    return at;
+}
+
+static inline size_t put_okl_uneven_args(char *to, size_t at, const okl_uneven_args *s, const okl_plan *plan) {
+    __attribute__((unused)) const int operands = plan->operands;
+    at = okl__put_zeros(to, at, -at % 8);
+    at = okl__put_64(to, at, s->places);
+    for (int i = 0; i < OKL_OPERANDS; i++) at = okl__put_64(to, at, s->along[i]);
+    at = put_okl_frame_axis(to, at, &s->columns, plan);
+    for (int i = 0; i < s->kept_count; i++) at = put_okl_frame_axis(to, at, &s->kept[i], plan);
+    at = okl__put_zeros(to, at, (OKL_KEPT - s->kept_count) * (okl__round_up(okl__round_up(0 + 8, 8) + 8 * (OKL_OPERANDS) + 12, 8)));
+    at = okl__put_divisor(to, at, s->abreast);
+    at = okl__put_32(to, at, s->rank);
+    at = okl__put_32(to, at, s->rows);
+    at = okl__put_32(to, at, s->tiles);
+    at = okl__put_32(to, at, s->limit);
+    at = okl__put_32(to, at, s->joins);
+    at = okl__put_32(to, at, s->walking);
+    at = okl__put_32(to, at, s->by_row);
+    at = okl__put_zeros(to, at, -at % 8);
+    return at;
+}
+
+void okl__pack_uneven(okl_plan *plan, const okl_uneven_args *args) {
+    const size_t words = sizeof(uint64_t) * (size_t)plan->word_count;
+    okl__end_plan(plan, put_okl_uneven_args((char *)plan->launch.words, words, args, plan));
 }

@@ -18,6 +18,9 @@ enum {
     OKL_OPTION_STEADY,
     OKL_OPTION_COMMON,
     OKL_OPTION_ROUNDS,
+    OKL_OPTION_POSITION,
+    OKL_OPTION_STOP,
+    OKL_OPTION_SHARING,
     OKL_ROWS_OPTIONS
 };
 
@@ -33,7 +36,7 @@ typedef enum {
     OKL_ROLE_SUMMED = 17,
 } okl_rows_role;
 
-extern const okl_loop okl__rows_reduce;
+extern const okl_loop okl__rows_reduce, okl__rows_uneven;
 extern const okl_op okl__rows__total_op;
 
 typedef struct {
@@ -61,5 +64,28 @@ typedef struct {
     int64_t steady;
 } okl_reduce_args;
 void okl__pack_reduce(okl_plan *plan, const okl_reduce_args *args);
+
+typedef struct {
+    int64_t size;
+    int64_t steps[OKL_MAX_OPERANDS];
+    int64_t by;
+} okl_frame_axis;
+
+typedef struct {
+    int64_t places;
+    int64_t along[OKL_MAX_OPERANDS];
+    okl_frame_axis columns;
+    const okl_frame_axis *kept;
+    int kept_count;
+    int64_t abreast;
+    int64_t rank;
+    int64_t rows;
+    int64_t tiles;
+    int64_t limit;
+    int64_t joins;
+    int64_t walking;
+    int64_t by_row;
+} okl_uneven_args;
+void okl__pack_uneven(okl_plan *plan, const okl_uneven_args *args);
 
 #endif
