@@ -315,7 +315,7 @@ def histogram(make: Maker) -> Case:
     counts = torch.zeros(256, dtype=torch.int64, device=make.device)
 
     def reference() -> Reference:
-        return exactly(torch.stack([(x == value).count_nonzero() for value in range(256)]))
+        return exactly(counts.index_add(0, x.int(), counts.new_ones(1).expand(len(x))))
 
     peers = {
         "torch": lambda: x.bincount(minlength=256),
