@@ -150,7 +150,7 @@ int main(void) {
 
 @pytest.mark.parametrize("operands", [1, 2, 5])
 def test_the_packing_matches_a_compilers_layout(tmp_path, operands):
-    family = Family("my", ("loop",), False, Words(("COUNT",)), read_structs([source(STRUCTS)]))
+    family = Family("my", ("loop",), (), Words(("COUNT",)), read_structs([source(STRUCTS)]))
     for kind in "hc":
         text = render(f"c/loops.{kind}.j2", family=family, common=Words(("V",), ("loads",)), ops=[])
         (tmp_path / f"my.{kind}").write_text(text)

@@ -3,13 +3,14 @@
 import pytest
 from front_support import error, ops
 
-from gen.back.code import Family, Flag, build_code
+from gen.back.code import Family, Flag
+from gen.back.nest import build_whole
 
 
 def code(body, head="f(x)"):
     op = ops(f"op {head} for f32 = {body}")["f"]
     (form,) = op.forms
-    return build_code(op, form)
+    return build_whole(op, form).code
 
 
 @pytest.mark.parametrize(
