@@ -5,10 +5,13 @@ import random
 
 import pytest
 from fuzz import batch
+from fuzz.named import writer as named_writer
+from fuzz.syntax import by_name
 from fuzz.writer import random_spec
 
 FULL = bool(os.environ.get("OPKILN_TEST_FULL"))
 OPS = 30 if FULL else 14
+NAMED_OPS = 20 if FULL else 16
 
 
 @pytest.fixture(scope="module", params=range(5 if FULL else 1))
@@ -19,7 +22,22 @@ def spec(request, library):
 
 def test_random_specs_agree_with_the_model(spec, device):
     calls, ops = (10, OPS) if device.name == "cpu" else (2, OPS) if FULL else (1, 4)
-    reports, tally = batch.check(*spec, device, calls, most_ops=ops)
+    reports, tally = batch.check(*spec, device, calls, names=list(by_name(spec[0]))[:ops])
     assert not reports, "\n\n".join(reports)
     assert tally["calls"] >= calls * ops * 0.7
     assert not device.runs or tally["exact"] + tally["bounded"] > tally["unsure"]
+
+
+@pytest.fixture(scope="module", params=range(8 if FULL else 1))
+def named_spec(request, library):
+    text = named_writer.random_spec(random.Random(request.param), NAMED_OPS)
+    return text, batch.build(text, every_isa=FULL)
+
+
+def test_random_specs_with_indices_agree_with_the_model(named_spec, device):
+    calls, ops = (12, NAMED_OPS) if device.name == "cpu" else (2, NAMED_OPS) if FULL else (1, 3)
+    names = list(by_name(named_spec[0]))[-ops:]
+    reports, tally = batch.check(*named_spec, device, calls, names=names, named=True)
+    assert not reports, "\n\n".join(reports)
+    assert tally["calls"] >= calls * ops * 0.7
+    assert not device.runs or tally["exact"] > tally["bounded"] + tally["unsure"]

@@ -7,38 +7,63 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from . import batch
+from opkiln import Library
+
+from . import batch, writer
 from .device import Device
-from .writer import random_spec
+from .named import writer as named_writer
+
+
+def _arguments():
+    parser = argparse.ArgumentParser(prog="fuzz", description="Checks ops against the model.")
+    add = parser.add_argument
+    add("file", nargs="?", type=Path, help="a spec, in place of random ones")
+    add("--named", action="store_true", help="ops with named indices, and stencils")
+    add("--first", type=int, default=1, help="the first seed")
+    add("--seeds", type=int, default=1, help="each gives one spec")
+    add("--ops", type=int, default=30, help="in each spec")
+    add("--only", nargs="+", metavar="OP", help="call no others")
+    add("--calls", type=int, default=2, help="of each op; five times as many on cpu")
+    add("--devices", default="cpu", help="nvrtc compiles for cuda with no GPU")
+    add("--every-isa", action="store_true", help="slower to build")
+    add("--seconds", type=float, default=1e9, help="start no seed after this")
+    add("--save", type=Path, metavar="FOLDER", help="keep each spec and its library there")
+    add("--load", type=Path, metavar="FOLDER", help="run what --save kept; it needs no compiler")
+    return parser.parse_args()
+
+
+def _text(args, seed):
+    if path := args.load / f"{seed}.ops" if args.load else args.file:
+        return path.read_text("utf-8")
+    if args.named:
+        return named_writer.random_spec(random.Random(seed), args.ops)
+    return writer.random_spec(random.Random(seed), args.ops, batch.catalogue())
+
+
+def _library(args, seed, text):
+    if args.load:
+        return Library(args.load.resolve() / f"{seed}.so")
+    if args.save:
+        args.save.mkdir(parents=True, exist_ok=True)
+        (args.save / f"{seed}.ops").write_text(text, "utf-8")
+    return batch.build(text, args.every_isa, keep=args.save and args.save / f"{seed}.so")
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="fuzz", description="Checks ops against the model.")
-    parser.add_argument("file", nargs="?", type=Path, help="a spec, in place of random ones")
-    parser.add_argument("--first", type=int, default=1, help="the first seed")
-    parser.add_argument("--seeds", type=int, default=1, help="each gives one spec")
-    parser.add_argument("--ops", type=int, default=30, help="in each spec")
-    parser.add_argument(
-        "--calls", type=int, default=2, help="of each op; five times as many on cpu"
-    )
-    parser.add_argument("--devices", default="cpu", help="nvrtc compiles for cuda with no GPU")
-    parser.add_argument("--every-isa", action="store_true", help="slower to build")
-    parser.add_argument("--seconds", type=float, default=1e9, help="start no seed after this")
-    args = parser.parse_args()
-    devices = [Device(batch.BUILD, name) for name in args.devices.split(",")]
+    args = _arguments()
+    devices = [Device(batch.BUILD, name) for name in args.devices.split(",") if name]
     tallies, failed, end = {d.name: Counter() for d in devices}, 0, time.monotonic() + args.seconds
     for seed in range(args.first, args.first + args.seeds):
         if time.monotonic() > end:
             break
-        text = args.file and args.file.read_text("utf-8")
-        text = text or random_spec(random.Random(seed), args.ops, batch.catalogue())
+        text = _text(args, seed)
         try:
-            built, reports = batch.build(text, args.every_isa), []
+            built, reports = _library(args, seed, text), []
         except AssertionError as error:
             built, reports = None, [str(error)]
         for device in devices if built else ():
             calls = args.calls * (5 if device.name == "cpu" else 1)
-            found, tally = batch.check(text, built, device, calls, seed)
+            found, tally = batch.check(text, built, device, calls, seed, args.only, args.named)
             reports += found
             tallies[device.name] += tally
         for report in reports:

@@ -4,10 +4,24 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from opkiln import Status
 
 from .model import Point
-from .numbers import COMPLEX, FLOAT, Unsure, compute, limits, nearest, real, wrap
+from .numbers import (
+    COMPLEX,
+    FLOAT,
+    SIZE,
+    Unsure,
+    compute,
+    decode,
+    encode,
+    limits,
+    nearest,
+    real,
+    wrap,
+)
 from .typed import DATA, PICK
 
 _SIZES = [1, 2, 2, 3, 3, 4, 5, 8]
@@ -22,6 +36,13 @@ class Tensor:
     strides: tuple
     offset: int
     values: list  # of its whole buffer
+    home = "device"
+
+    def encoded(self):
+        return np.frombuffer(bytearray().join(encode(x, self.dtype) for x in self.values), np.uint8)
+
+    def decoded(self, data):
+        return [decode(each.tobytes(), self.dtype) for each in data.reshape(-1, SIZE[self.dtype])]
 
     def place(self, at):
         return self.offset + sum(i * stride for i, stride in zip(at, self.strides, strict=True))

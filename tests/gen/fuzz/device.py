@@ -2,23 +2,15 @@
 
 from ctypes import POINTER
 
-import numpy as np
+from opkiln import Context, Library, OpkilnError, Status, Tensor, abi
 
-from opkiln import Context, Library, OpkilnError, Status, abi
-
-from .numbers import COMPLEX, FLOAT, SIZE, decode, encode
+from .numbers import COMPLEX, FLOAT
 
 
 def _scalar(value, dtype):
-    return complex(*value) if dtype in COMPLEX else float(value) if dtype in FLOAT else value
-
-
-def _bytes(tensor):
-    return np.frombuffer(bytearray().join(encode(x, tensor.dtype) for x in tensor.values), np.uint8)
-
-
-def _values(data, dtype):
-    return [decode(element.tobytes(), dtype) for element in data.reshape(-1, SIZE[dtype])]
+    if dtype in COMPLEX:
+        return complex(*value) if isinstance(value, tuple) else complex(value)
+    return float(value) if dtype in FLOAT else int(value)
 
 
 class Device:
@@ -34,23 +26,34 @@ class Device:
             self._context = Context(fake, opener)
 
     def call(self, op, call, outputs):
-        """The error or None, and what the buffer of each output then holds."""
+        """The error or None, and the bytes that the buffer of each output then holds."""
         context, error = self._context, None
-        hosts = [_bytes(t) for t in call.tensors]
-        buffers = [context.call("copy", [None], [host])[0] for host in hosts]
+        hosts = [t.encoded() for t in call.tensors]
+        buffers = [
+            context.call("copy", [None], [host])[0]
+            if t.home == "device"
+            else Tensor.from_numpy(context.library, host)
+            for t, host in zip(call.tensors, hosts, strict=True)
+        ]
         views = [
             buffer.view_as(t.dtype).strided(t.shape, t.strides, t.offset)
             for t, buffer in zip(call.tensors, buffers, strict=True)
         ]
+        new = [number for number in range(outputs) if call.tensors[number].home == "new"]
+        given = [None if number in new else views[number] for number in range(outputs)]
         scalars = [*map(_scalar, call.scalars, call.form.dtypes[len(views) :])]
         try:
-            context.call(op, views[:outputs], views[outputs:], scalars, call.axes)
+            made = context.call(op, given, views[outputs:], scalars, call.axes)
+            for number in new:
+                raw = made[number].raw
+                assert tuple(raw.shape[: raw.rank]) == call.tensors[number].shape, call
+                context.call("copy", [views[number]], [made[number]])
+                made[number].free()
         except OpkilnError as raised:
             error = raised
-        results = []
-        for t, host, buffer in zip(call.tensors[:outputs], hosts, buffers, strict=False):
-            context.call("copy", [host], [buffer])
-            results.append(_values(host, t.dtype))
-        for buffer in buffers:
-            buffer.free()
-        return error, results
+        for number, (t, buffer) in enumerate(zip(call.tensors, buffers, strict=True)):
+            if t.home == "device":
+                if number < outputs:
+                    context.call("copy", [hosts[number]], [buffer])
+                buffer.free()
+        return error, hosts[:outputs]

@@ -58,7 +58,7 @@ def _number(text):
     return Fraction(float.fromhex(text) if "p" in text else int(text, 16))
 
 
-def _types(variables):
+def types_of(variables):
     derived = {"R": real(variables["T"]), "C": compute(variables["T"])}
     return {dtype: dtype for dtype in ALL} | variables | derived
 
@@ -67,7 +67,7 @@ class Form:
     """A definition for one choice of dtypes. `layers` hold the ops that it may call."""
 
     def __init__(self, definition, variables, layers):
-        self.definition, types = definition, _types(variables)
+        self.definition, types = definition, types_of(variables)
         self.tensors = definition.outputs + definition.inputs
         self.dtypes = [types[p.type] for p in self.tensors + definition.scalars]
         self.conditions = []
@@ -183,7 +183,7 @@ class _Scope:
             return None
         dtype = meet(own, self.default)
         dtype = "i32" if dtype == "bool" and not all(arg.dtype for arg in own) else dtype
-        return _types({"T": dtype}) if {"T": dtype} in choices(callee) else None
+        return types_of({"T": dtype}) if {"T": dtype} in choices(callee) else None
 
     def _inline(self, callee, types, args, layers):
         expect(len(callee.outputs) == 1)

@@ -1,0 +1,270 @@
+"""Evaluates an op with named indices, by the rules of docs/indices.md."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..builtins import REDUCERS
+from ..model import choices, types_of
+from ..numbers import COMPLEX, SIZE, compute
+from ..syntax import by_name
+from ..typed import DATA, ELEMENT, REDUCER, expect, holds, inexact, join, meet
+from . import nodes
+from .arrays import Value
+from .nodes import FOLD, FRAME, Index, Node, constant, converted, held, position
+
+# What the catalogue's ops mean. `rough` allows for the way in which it works them out.
+CATALOGUE = by_name("""
+op square(x) for number = x * x
+op relu(x) for real = max(x, 0)
+op clamp(x; lo, hi) for real = min(max(x, lo), hi)
+op mod(a, b) for sint = r != 0 && (r < 0) != (b < 0) ? r + b : r where r = a % b
+op dot(a, b) for float|complex = sum(a * b)
+op dot(a, b) for sint = T(sum(a * b))
+op mean(x) for float = sum(x) / count
+op norm2(x) for float = sqrt(sum(x * x))
+op var(x; ddof) for float = rough(sum(square(x - rough(mean(x)))) / max(count - ddof, 0))
+op rms_norm(x, w; eps) for float = x / rough(sqrt(sum(x * x) / count + eps)) * w
+op layer_norm(x, w, b; eps) for float = rough((x - rough(mean(x))) / sqrt(var(x, 0) + eps) * w) + b
+op logsumexp(x) for float = count == 0 ? -inf : rough(amax(x)) + log(sum(exp(x - amax(x))))
+op softmax(x) for float = e / sum(e) where e = exp(x - amax(x))
+op log_softmax(x) for float = rough(d) - log(sum(exp(d))) where d = x - amax(x)
+""")
+
+
+class Form:
+    """A definition for one choice of dtypes. `ops` are the app's own."""
+
+    def __init__(self, definition, variables, ops):
+        self.definition, self.ops, types = definition, ops, types_of(variables)
+        self.outputs = len(definition.outputs)
+        self.named = definition.outputs[0].whole
+        self.tensors = definition.outputs + definition.inputs
+        self.dtypes = [types[p.type] for p in self.tensors + definition.scalars]
+        self.conditions = []
+        args = [self._argument(number) for number in range(len(self.dtypes))]
+        scope = _Scope(self, definition, types, args[: self.outputs], args[self.outputs :], ())
+        self.places = [
+            [position(scope.value(each)) for each in p.subscripts] for p in definition.outputs
+        ]
+        self.results = [
+            result if result.dtype else held(result, dtype)
+            for result, dtype in zip(scope.results(), self.dtypes[: self.outputs], strict=True)
+        ]
+        self.loops = [in_order(nodes.needs(*at)[0]) for at in self.places]
+        self.spanning = in_order({index for loop in self.loops for index in loop})
+        tested = in_order(nodes.needs(*self.conditions)[0] - {FRAME})
+        roots = [*self.results, *self.conditions, *(each for at in self.places for each in at)]
+        roots += [bound for index in self.spanning + tested for bound in index.bounds]
+        self.uses = nodes.needs(*roots)[1]
+        self.reduces = REDUCER in self.uses
+        self.per_row = self.reduces and not any(ELEMENT in each.uses for each in self.results)
+        self.ranks = dict(self.noted("rank"))
+        self.indices = in_order({*self.spanning, *tested, *(i for (i,) in self.noted("folded"))})
+        alone = self.noted("alone")
+        self.axes = {i: sorted(use[:2] for use in alone if use[2] is i) for i in self.indices}
+        self.computed = [
+            bool(definition.operator) or len({each.index for each in at} - {None}) < len(at)
+            for at in self.places
+        ]
+        self._check(scope)
+
+    def _check(self, scope):
+        expect(len(self.ranks) == len(self.noted("rank")) and len(self.tensors) <= 16)
+        expect(not self.named or not self.uses & {REDUCER, ELEMENT})
+        expect(not self.reduces or not all(p.whole for p in self.definition.inputs))
+        barred = {"": [], "+": ["bool"]}.get(self.definition.operator, COMPLEX)
+        expect(not any(dtype in barred for dtype in self.dtypes[: self.outputs]))
+        for result, loop in zip(self.results, self.loops, strict=True):
+            expect(result.free <= {*loop, FRAME})
+        for index in self.spanning:
+            free, uses = nodes.needs(*index.bounds)
+            expect(not free and DATA not in uses and len(scope.ranges.get(index.name, ())) < 2)
+        sized = {each.index for at in self.places for each in at}
+        expect(all(i.bounds or self.axes[i] or i in sized for i in self.indices))
+
+    def noted(self, what):
+        return [use[1:] for use in self.uses if use[0] == what]
+
+    def _argument(self, number):
+        dtype = self.dtypes[number]
+        if number >= len(self.tensors):
+            return Node(dtype, lambda at: Value(at.call.scalars[number - len(self.tensors)]))
+        if number < self.outputs or (self.tensors[number].whole and not self.named):
+            return Node(dtype, None, tensor=number)
+
+        def get(place):
+            tensor = place.call.tensors[number]
+            at = [0] * len(tensor.shape) if self.named else place.bound[FRAME].arrays
+            at = zip(at[len(at) - len(tensor.shape) :], tensor.shape, strict=True)
+            return Value(tensor.elements([0 if size == 1 else i for i, size in at]))
+
+        if self.named:
+            return Node(dtype, get, uses=frozenset([DATA, ("single", number)]), tensor=number)
+        return Node(dtype, get, frozenset([FRAME]), frozenset([ELEMENT, DATA]), tensor=number)
+
+
+def in_order(indices):
+    """Those and the indices that their ranges depend on, each after the ones that it needs."""
+    ordered = {}
+    for index in sorted(indices, key=lambda index: (index.name, index.serial)):
+        ordered |= dict.fromkeys([*in_order(nodes.needs(*index.bounds)[0] - {FRAME}), index])
+    return list(ordered)
+
+
+def _mentions(expr, name):
+    kind, text, *args = expr
+    return text == name or (kind != "index" and any(_mentions(arg, name) for arg in args))
+
+
+class _Scope:
+    """`over` holds the indices that a bare reducer folds, or none for the call's axes."""
+
+    def __init__(self, form, definition, types, outputs, arguments, over):
+        self.form, self.definition, self.types, self.outputs = form, definition, types, outputs
+        self.default, self.over = types["C"], over
+        parameters = definition.outputs + definition.inputs + definition.scalars
+        self.names = {p.name: arg for p, arg in zip(parameters, outputs + arguments, strict=True)}
+        self.bound, self.lines, self.made = dict(definition.constants), {}, {}
+        for (kind, name, *parts), value in definition.bindings:
+            if kind == "subscript":
+                self.lines.setdefault(name, []).append((parts[0], value))
+            for number, (_, each) in enumerate(parts if kind == "tuple" else ()):
+                self.bound[each] = "output", number, value
+            self.bound |= {name: value} if kind == "name" else {}
+        self.ranges = {name: bounds for _, name, *bounds in definition.indices if bounds}
+        self.loop = None  # within a step: the recurrence's name, its variable, its Index and dtype
+
+    def results(self):
+        for expr in self.definition.conditions:
+            self.form.conditions.append(nodes.truth(self.value(expr), self.default))
+            expect(not self.form.conditions[-1].uses & {FOLD, REDUCER})
+        return self.values(self.definition.result)
+
+    def values(self, expr):
+        kind, text, *args = expr
+        if kind == "tuple":
+            return [self.value(arg) for arg in args]
+        if kind == "call":
+            return self._call(text, args)
+        if kind != "fold":
+            return [self.value(expr)]
+        outer, self.over = self.over, tuple(self._name(index[1]).index for index in args[1:])
+        expect(None not in self.over and len(set(self.over)) == len(self.over))
+        results, self.over = self.values(args[0]), outer
+        return results
+
+    def value(self, expr, in_subscript=False):
+        kind, text, *args = expr
+        if kind == "number":
+            return constant(int(text) if text.isdigit() else float(text))
+        if kind == "name":
+            return self._name(text, in_subscript)
+        if kind == "operator":
+            return nodes.operate(text, [self.value(a, in_subscript) for a in args], self.default)
+        if kind == "output":
+            if (args[0], self.over) not in self.made:
+                self.made[args[0], self.over] = self.values(args[0])
+            return self.made[args[0], self.over][text]
+        if kind != "subscript":
+            results = self._call(text, args, in_subscript) if kind == "call" else self.values(expr)
+            expect(len(results) == 1)
+            return results[0]
+        if text in self.lines:
+            return self._term(text, args[0])
+        target = self._name(text)
+        expect(target.tensor is not None and target.tensor >= self.form.outputs)
+        return nodes.read(target, [position(self.value(arg, True)) for arg in args])
+
+    def _name(self, name, in_subscript=False):
+        if self.loop and name == self.loop[1]:
+            k = replace(nodes.variable(self.loop[2]), index=None)
+            return k if in_subscript else converted(k, self.default)
+        if name in self.names:
+            return self.names[name]
+        if name in ("count", "inf") and name not in self.bound:
+            one = held(constant(1), "i64")
+            return constant(math.inf) if name == "inf" else nodes.fold("sum", one, self.over, "i64")
+        key = name, self.over if name in self.bound else None
+        if key not in self.made:
+            self.made[key], outer, self.loop = None, self.loop, None
+            self.made[key] = self.value(self.bound[name]) if name in self.bound else self._new(name)
+            self.loop = outer
+        expect(self.made[key])
+        return self.made[key]
+
+    def _new(self, name):
+        declared = [self.definition.indices, *(p.subscripts for p in self.definition.outputs)]
+        expect(any(_mentions(expr, name) for exprs in declared for expr in exprs))
+        bounds = [position(self.value(bound, True)) for bound in self.ranges.get(name, ())]
+        return nodes.variable(Index(name, (*[position(constant(0))][: len(bounds) % 2], *bounds)))
+
+    def _call(self, name, exprs, in_subscript=False):
+        args = [self.value(expr, in_subscript) for expr in exprs]
+        if name in self.types:
+            dtype = self.types[name]
+            return [
+                converted(nodes.truth(*args, self.default) if dtype == "bool" else args[0], dtype)
+            ]
+        for callee in self.form.ops.get(name) or CATALOGUE.get(name, []):
+            pairs = list(zip(callee.inputs + callee.scalars, args, strict=True))
+            own = [arg for p, arg in pairs if p.type == "T"]
+            expect(own)
+            if (choice := {"T": meet(own, self.default)}) in choices(callee):
+                return self._inline(callee, types_of(choice), pairs)
+        return [self._built_in(name, args)]
+
+    def _built_in(self, name, args):
+        if name in REDUCERS:
+            return nodes.fold(name, *args, self.over, self.default)
+        if name == "rough":
+            return nodes.rough(*args)
+        if name not in ("index", "shape", "len"):
+            return nodes.primitive(name, args, self.default)
+        number, axis = args[0].tensor, (*args[-1].constants, None)[0]
+
+        def get(place):
+            items = place.bound[FRAME].arrays if name == "index" else place.call.shapes[number]
+            if name == "len":
+                return Value(np.asarray(math.prod(items)))
+            there = -len(items) <= axis < len(items)
+            return Value(np.asarray(items[axis] if there else int(name == "shape")))
+
+        if name == "index":
+            return Node("i64", get, frozenset([FRAME]), frozenset([ELEMENT, DATA, ("axis", axis)]))
+        expect(number is not None)
+        return Node("i64", get, uses=frozenset([("measured", number)]))
+
+    def _inline(self, callee, types, pairs):
+        expect(not callee.outputs[0].whole)
+        passed = []
+        for parameter, arg in pairs:
+            dtype = types[parameter.type]
+            expect(not arg.dtype or holds(dtype, arg.dtype) or inexact(dtype) > inexact(arg.dtype))
+            expect(not parameter.whole or (arg.tensor is not None and arg.dtype == dtype))
+            passed.append(replace(arg, compute=None) if parameter.whole else held(arg, dtype))
+        outputs = self.outputs[:1] * len(callee.outputs)
+        results = _Scope(self.form, callee, types, outputs, passed, self.over).results()
+        dtypes = [types[p.type] for p in callee.outputs]
+        for result, dtype in zip(results, dtypes, strict=True):
+            if result.dtype and inexact(result.dtype):  # the model of 0.1.0 covers narrowing
+                expect(inexact(dtype) and SIZE[compute(result.dtype)] <= SIZE[compute(dtype)])
+        return list(map(held, results, dtypes))
+
+    def _term(self, name, subscript):
+        if self.loop and self.loop[0] == name:
+            back = int(subscript[3][1]) if subscript[0] == "operator" else 0
+            return nodes.term(*self.loop[2:], back)
+        *firsts, (following, step) = self.lines[name]
+        outer, self.loop = self.loop, None
+        degree = position(self.value(subscript, True))
+        starts = [self.value(value) for _, value in firsts]
+        dtype, loop = meet(starts, self.default), Index(name)
+        dtype = "i32" if dtype == "bool" else dtype
+        while not self.loop or self.loop[3] != dtype:
+            self.loop = name, following[2][1], loop, dtype
+            latest = self.value(step)
+            dtype = join(dtype, latest.dtype or dtype)
+        self.loop = outer
+        return nodes.recurrence(loop, degree, held(latest, dtype), [held(x, dtype) for x in starts])
