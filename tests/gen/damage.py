@@ -25,23 +25,47 @@ op f(x, t[]; n: u32) -> (a, b: bool) for f16|f64 = (p[n - 1] - t[index(0)], x > 
 op g(x) for float = x / sum(e) * count where e = exp(x - amax(x))
 op h(a[], b[]) -> U for i8, U in sint = U(matmul(a, b) << 2) & highest(U)
 """
+WITH_INDICES = [
+    """const R = 1
+op blur(u, w; s: i64) -> out[i, j] for f32 = sum(w[a, b] * u[s*i + a - R, j + b - R] for a, b)
+    + amax(u[c, j] for c in range(2*i - 1, 2*i + 2))
+""",
+    """op spmv(ptr: i32, col: i64, a, x) -> (y[i], n[]: i64) for f16
+    = (sum(a[p] * x[col[p]] / C(count) for p in range(ptr[i], ptr[i + 1])), argmax(x[q] for q))
+    where i in range(len(ptr) - 1) require col[p] >= 0
+""",
+    """op tally(x, at: i64; lo) -> (counts[bin, c]: i64, sums[at[e] + c, e]) for f32 += (1, v)
+    where e in range(len(x)), v = x[e, c], bin = lo <= v ? min(i64(v - lo), len(counts)) : -1
+""",
+    """op soft(x) -> (p, top) for f64 = (e / sum(e), amax(x)) where e = exp(x - amax(x))
+op mix(q, k, g) -> o[i, d] for f64 = sum(p * k[j, d] for j in range(i + 1)) + g * top
+    where (p, top) = soft(sum(q[i, c] * k[j, c] for c) for j)
+""",
+    """op near(t[], i: i64; n: u32) for i8 = amin(p[n] for j in range(i, i + 3))
+    where p[0] = t[j], p[k+1] = p[k] * t[j + k] - 1
+op f(x, t[]; n: u32) for i8 = x - sum(x * near(t, index(0), n)) + any(near(t, j, 2) > t[j] for j)
+""",
+]
 _CATALOGUE = "\n".join(path.read_text("utf-8") for path in SPECS)
 _OWN = "\n".join(
     p.read_text("utf-8") for p in sorted(SPECS[0].parents[1].glob("tests/specs/*.ops"))
 )
 # Ops with a second type variable have hundreds of forms, and would take most of the time.
 _STATEMENTS = [
-    s for s in re.findall(r"^op .*(?:\n .*)*", f"{_CATALOGUE}\n{_OWN}", re.M) if " in " not in s
+    statement
+    for statement in re.findall(r"^op .*(?:\n .*)*", f"{_CATALOGUE}\n{_OWN}", re.M)
+    if not re.search(" in (?!range)", statement)
 ]
 _WORDS = {*re.findall(r"\w+|\S", SAMPLE), "inf", "nan", "out", "T", "c64", "bool", "1e400", "0x"}
-_WORDS |= {*re.findall(r"\w+|[<>=!&|-]{2}|\S", " ".join(_STATEMENTS[::4]))}
+_WORDS |= {*re.findall(r"\w+|[<>=!&|-]{2}|\S", " ".join(_STATEMENTS[::4] + WITH_INDICES))}
 _NAMES, _MARKS = (sorted(w for w in _WORDS if w[0].isalnum() == kind) for kind in (True, False))
 _PATIENCE = 10  # seconds of CPU time for one spec
 
 
 def damaged_spec(seed):
     rng = random.Random(seed)
-    pieces = re.findall(r"\w+|\s+|.", SAMPLE if rng.random() < 0.3 else rng.choice(_STATEMENTS))
+    sample = rng.choice(rng.choice([[SAMPLE], WITH_INDICES, _STATEMENTS]))
+    pieces = re.findall(r"\w+|\s+|.", sample)
     own_names = [piece for piece in pieces if piece[0].isalnum()]
     for _ in range(rng.choice([1, 1, 2, 3])):
         i = rng.randrange(len(pieces))

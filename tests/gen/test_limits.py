@@ -233,6 +233,48 @@ def test_work_grows_in_step_with_an_op(name):
     assert work(generated, big) < 4.2 * work(generated, small)
 
 
+Y = "op f(x, w) -> y[i] for f32 = "
+
+
+def terms(term, count):
+    return " + ".join(term.replace("@", str(i)) for i in range(count))
+
+
+def links(first, body, length):
+    """`where` values, in which @ is the one before and # its number."""
+    bodies = (body.replace("@", "a#").replace("#", str(i)) for i in range(length))
+    return f" where a0 = {first}" + "".join(f", a{i + 1} = {text}" for i, text in enumerate(bodies))
+
+
+GROWING_WITH_INDICES = {
+    "taps": (50, lambda n: Y + terms("x[i + @]", n)),
+    "gathers": (25, lambda n: Y + terms("x[i * i + @ * i]", n)),
+    "a long term": (50, lambda n: f"{Y}sum({terms('x[i, j] * @', n)} for j)"),
+    "folds of one row": (25, lambda n: Y + terms("sum(x[i, j] * @ for j)", n)),
+    "filters": (10, lambda n: Y + terms("sum(w[j] * x[i + j + @] for j)", n)),
+    "folds in folds": (10, lambda n: f"{Y}a{n}" + links("x[i]", "sum(@ * w[j#] for j#)", n)),
+    "gathers in gathers": (50, lambda n: f"{Y}C(a{n})" + links("i", "i64(x[@])", n)),
+    "a subscript that doubles": (50, lambda n: f"{Y}x[a{n}]" + links("i", "@ + @ + #", n)),
+}
+
+
+@pytest.mark.parametrize("name", GROWING_WITH_INDICES)
+def test_work_grows_in_step_with_an_op_that_has_indices(name):
+    size, spec = GROWING_WITH_INDICES[name]
+    assert work(generated, spec(4 * size)) < 4.4 * work(generated, spec(size))
+
+
+@pytest.mark.parametrize(
+    ("term", "count", "words"),
+    [
+        ("sum(x[i] for j@ in range(2))", limits.INDICES, "at most 128 indices"),
+        ("sum(x[i, j@] * @ for j@)", 100, "more than 32 tensors of scratch memory"),
+    ],
+)
+def test_too_many_indices_or_steps_are_refused(term, count, words):
+    assert re.match(rf"app\.ops:1:4: error: .*{words}", error(Y + terms(term, count)))
+
+
 def test_work_and_memory_grow_in_step_with_the_ops():
     few, many = (good_ops(n, "g(x) * @") + "op g(x) for f32 = x + 1" for n in (25, 100))
     assert work(generated, many) < 4.2 * work(generated, few)
