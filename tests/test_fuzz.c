@@ -78,6 +78,12 @@ static okl_tensor view_of(round_state *r, int operand, int rank, const int64_t *
     return t;
 }
 
+static int rank_of(const okl_op *op, const okl_code *code, int tensor, int of_frame) {
+    if (code->subscripted >> tensor & 1) return code->ranks[tensor];
+    if (!code->nest || !code->nest->named_outputs) return of_frame;
+    return tensor < op->out_count ? code->nest->out_ranks[tensor] : 0;
+}
+
 static void draw_call(round_state *r) {
     static const double values[] = {0, 1, 2, 3, 3, 3, -1, 0.5, NAN, INFINITY, 0x1p63, -0x1p63};
     const okl_op *op = r->op = okl_nth_op((int)random_in(&r->seed, 0, op_count - 1));
@@ -89,10 +95,7 @@ static void draw_call(round_state *r) {
     const int64_t side = random_in(&r->seed, 0, 4), shape[OKL_MAX_RANK] = {side, side, side, 1};
     const int rank = (int)random_in(&r->seed, is_product(r->form) ? 2 : 0, 3);
     for (int i = 0; i < r->count; i++) {
-        const int own = code->subscripted >> i & 1 ? code->ranks[i]
-                        : !names_outputs(r->form)  ? rank
-                        : i < op->out_count        ? code->nest->out_ranks[i]
-                                                   : 0;
+        const int own = rank_of(op, code, i, rank);
         r->tensors[i] = view_of(r, i, own, shape);
         if (code->takes_i32 >> i & 1 && one_in(r, 2)) r->tensors[i].dtype = OKL_I32;
         /* Some of these ops need unequal sides, as a filter has. */

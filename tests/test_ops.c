@@ -3,6 +3,8 @@
 #include "support/reference.h"
 #include "support/samples.h"
 
+#include <opkiln/code.h>
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
