@@ -12,8 +12,6 @@
 #include "support/listed.h"
 #include "support/reference_indices.h"
 
-#include <string.h>
-
 static const int architectures[] = {90, 75, 80, 86, 120};
 static uint64_t seed, next_address = 1 << 20;
 static char host_memory[1 << 16] __attribute__((aligned(16)));
@@ -108,21 +106,19 @@ static okl_dtype draw_dtype(const okl_form *form, int i) {
 static okl_status draw_named_call(const okl_op *op, const okl_form *form) {
     const int leading = okl__leading_rank(op, form), mess = one_in(3) ? 1000 : 3;
     okl_sample sample = {.rank = leading >= 0 ? leading : (int)random_in(&seed, 1, 3)};
-    /* An output may have an element for each pair of the inputs'. */
-    const bool is_own = strncmp(form->code->name, "okl_", 4) != 0;
-    draw_shape(sample.rank,
-               (int)random_in(&seed, 0,
-                              is_own      ? 18
-                              : one_in(6) ? 33
-                                          : 24),
-               sample.shape);
+    /* An output may have an element for each pair of the inputs': that of a sparse product with a
+     * matrix does, and those of the tests' own ops may. */
+    const bool pairs = !find_index_reference(op->name) ||
+                       (last_step(form)->family == OKL_FAMILY_UNEVEN && leading > 1);
+    const int bits = (int)random_in(&seed, 0, pairs ? 18 : one_in(6) ? 33 : 24);
+    draw_shape(sample.rank, bits, sample.shape);
     okl_tensor t[OKL_MAX_TENSORS];
     okl_scalar scalars[OKL_MAX_SCALARS];
     uint32_t left;
     OKL_TRY(okl__describe_sample(op, form, &sample, t, &left));
     for (int i = 0; i < op->out_count + op->in_count; i++) {
         /* The axes of a needed output that no index runs along may have any size. */
-        if (leading > 0 && i < op->out_count && t[i].rank && one_in(8))
+        if (leading > 0 && i < op->out_count && t[i].rank && bits <= 24 && one_in(8))
             draw_shape(1, (int)random_in(&seed, 0, 12), t[i].shape);
         if (!(left >> i & 1))
             t[i] =
@@ -142,7 +138,9 @@ static okl_status draw_call(const okl_op *op, const okl_form *form) {
     const int bits = (int)random_in(&seed, 0, one_in(6) ? 33 : 24);
     int64_t shape[OKL_MAX_RANK], depth;
     draw_shape(rank, bits, shape);
-    draw_shape(1, (int)random_in(&seed, 0, bits > 24 ? 8 : 16), &depth);
+    const bool square =
+        is_product(form) && last_step(form)->product.a == last_step(form)->product.b;
+    draw_shape(1, (int)random_in(&seed, 0, bits > 24 || (square && bits > 8) ? 8 : 16), &depth);
     for (int d = 0; is_product(form) && d < rank - 5; d++) shape[d] = shape[d] > 1 && d < 3 ? 2 : 1;
     okl_tensor tensors[OKL_MAX_TENSORS] = {OKL_EMPTY};
     for (int i = 0; i < op->out_count + op->in_count; i++) {
