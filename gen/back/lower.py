@@ -117,12 +117,13 @@ class Lowering:
             return {first: values[0], self.end: values[1]}
         if self._work.family is not Family.SCATTER:
             return {}
-        inside, offset = make.literal(I32, 1), make.literal(I64, 0)
+        inside, offset = make.literal(I32, 1), make.literal(OFFSET, 0)
         for axis, subscript in enumerate(values):
             size, stride = make.size_and_stride(1, axis)
             inside = make.call("and", inside, make.node(Tag.INSIDE, I32, subscript, size))
-            offset = make.call("add", offset, make.call("mul", subscript, stride))
-        return {self._position().number: make.select(inside, offset, make.literal(I64, -(2**63)))}
+            offset = make.node(Tag.OFFSET, OFFSET, subscript, stride, *([offset] if axis else []))
+        place = make.node(Tag.WIDEN, I64, offset)
+        return {self._position().number: make.select(inside, place, make.literal(I64, -(2**63)))}
 
     def _result(self, output: int) -> Value:
         """What the output's slot is given. The store narrows, so a last rounding is left to it."""

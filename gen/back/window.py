@@ -60,7 +60,8 @@ class SiteAxis:
     term: int
     least: int
     most: int
-    pace: int = 0
+    back: int = 0
+    ahead: int = 0
     counters: int = 0
 
 
@@ -77,6 +78,7 @@ class Counter:
     length: int
     outer: int
     cost: int
+    sums: bool
 
 
 @dataclass(frozen=True)
@@ -219,9 +221,9 @@ class _Layout:
         )
         values = [value for value in body if first.depth_of(value) == depth]
         length = self._terms.of(first.ranges[depth].args[1])
-        self._counters.append(
-            Counter(length, around[-1] if around else -1, cost_of(filter(_by_lane, values)))
-        )
+        cost = cost_of(filter(_by_lane, values))
+        sums = not around and all(fold.sums_floats for fold in folds)
+        self._counters.append(Counter(length, around[-1] if around else -1, cost, sums))
         loops, around = loops | {first.ranges[depth].number: number}, (*around, number)
         if depth + 1 < len(first.ranges):
             scope = self._scope(
@@ -256,7 +258,8 @@ class _Layout:
         noted.within |= sum(1 << loop for loop in around) & _ALL_LOOPS
         for axis, shift in zip(noted.axes, shifts, strict=True):
             axis.least, axis.most = min(axis.least, shift.constant), max(axis.most, shift.constant)
-            axis.pace = max([axis.pace, *map(abs, shift.paces.values())])
+            axis.back = min([axis.back, *shift.paces.values()])
+            axis.ahead = max([axis.ahead, *shift.paces.values()])
             counters = sum(1 << loops[counter] for counter in shift.paces)
             axis.counters |= _ALL_LOOPS if shift.is_loose or counters > _ALL_LOOPS else counters
 

@@ -9,17 +9,24 @@ extern const okl_family okl__window_family;
 _Static_assert((int)OKL_WINDOW_OPTIONS <= OKL_MAX_OPTIONS, "too many options");
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
-    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "TURNS", "ONE_STEP", "STILL_V",
-    "STILL_R", "LOOPS_0", "LOOPS_1", "LOOPS_2", "SITE_0", "SITE_1", "SITE_2", "SITE_3",
-    "SITE_4", "SITE_5", "SITE_6", "SITE_7", "SITE_8", "SITE_9", "SITE_10", "SITE_11",
-    "SITE_12", "SITE_13", "SITE_14", "SITE_15", NULL};
+    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "TEAMS", "TEAM_LOOPS", "RANK",
+    "ROW_AXIS", "BOX_0", "BOX_1", "BOX_2", "ONE_STEP", "STILL_V", "STILL_R", "LOOPS_0",
+    "LOOPS_1", "LOOPS_2", "SITE_0", "SITE_1", "SITE_2", "SITE_3", "SITE_4", "SITE_5",
+    "SITE_6", "SITE_7", "SITE_8", "SITE_9", "SITE_10", "SITE_11", "SITE_12", "SITE_13",
+    "SITE_14", "SITE_15", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads", "rebased", NULL};
 
 const okl_loop okl__window_slide = {"window/slide", NULL, "window/before", &okl__window_family, OKL_WINDOW_OPTIONS, options, roles};
 
 #define OKL_OPERANDS operands
-#define OKL_TURNS plan->variant.options[OKL_OPTION_TURNS]
+#define OKL_TEAMS plan->variant.options[OKL_OPTION_TEAMS]
+#define OKL_TEAM_LOOPS plan->variant.options[OKL_OPTION_TEAM_LOOPS]
+#define OKL_RANK plan->variant.options[OKL_OPTION_RANK]
+#define OKL_ROW_AXIS plan->variant.options[OKL_OPTION_ROW_AXIS]
+#define OKL_BOX_0 plan->variant.options[OKL_OPTION_BOX_0]
+#define OKL_BOX_1 plan->variant.options[OKL_OPTION_BOX_1]
+#define OKL_BOX_2 plan->variant.options[OKL_OPTION_BOX_2]
 #define OKL_ONE_STEP plan->variant.options[OKL_OPTION_ONE_STEP]
 #define OKL_STILL_V plan->variant.options[OKL_OPTION_STILL_V]
 #define OKL_STILL_R plan->variant.options[OKL_OPTION_STILL_R]
@@ -43,12 +50,12 @@ const okl_loop okl__window_slide = {"window/slide", NULL, "window/before", &okl_
 #define OKL_SITE_14 plan->variant.options[OKL_OPTION_SITE_14]
 #define OKL_SITE_15 plan->variant.options[OKL_OPTION_SITE_15]
 
-static inline size_t put_okl_turn(char *to, size_t at, const okl_turn *s, const okl_plan *plan) {
+static inline size_t put_okl_tiled_axis(char *to, size_t at, const okl_tiled_axis *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;
     at = okl__put_zeros(to, at, -at % 8);
     for (int i = 0; i < OKL_OPERANDS; i++) at = okl__put_64(to, at, s->steps[i]);
-    at = okl__put_divisor(to, at, s->size);
-    for (int i = 0; i < 3; i++) at = okl__put_32(to, at, s->moves[i]);
+    at = okl__put_divisor(to, at, s->boxes);
+    at = okl__put_32(to, at, s->size);
     at = okl__put_zeros(to, at, -at % 8);
     return at;
 }
@@ -56,13 +63,8 @@ static inline size_t put_okl_turn(char *to, size_t at, const okl_turn *s, const 
 static inline size_t put_okl_slide_args(char *to, size_t at, const okl_slide_args *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;
     at = okl__put_zeros(to, at, -at % 8);
-    for (int i = 0; i < OKL_OPERANDS; i++) at = okl__put_64(to, at, s->lane_steps[i]);
-    for (int i = 0; i < OKL_OPERANDS; i++) at = okl__put_64(to, at, s->row_steps[i]);
-    at = okl__put_32(to, at, s->threads);
-    for (int i = 0; i < 3; i++) at = okl__put_32(to, at, s->ends[i]);
-    at = okl__put_zeros(to, at, -at % 8);
-    for (int i = 0; i < s->turns_count; i++) at = put_okl_turn(to, at, &s->turns[i], plan);
-    at = okl__put_zeros(to, at, (OKL_TURNS - s->turns_count) * (okl__round_up(0 + 8 * (OKL_OPERANDS) + 12 + 4 * (3), 8)));
+    for (int i = 0; i < s->axes_count; i++) at = put_okl_tiled_axis(to, at, &s->axes[i], plan);
+    at = okl__put_zeros(to, at, (OKL_RANK - s->axes_count) * (okl__round_up(0 + 8 * (OKL_OPERANDS) + 12 + 4, 8)));
     at = okl__put_zeros(to, at, -at % 8);
     return at;
 }

@@ -5,7 +5,13 @@
 #include "common.h"
 
 enum {
-    OKL_OPTION_TURNS,
+    OKL_OPTION_TEAMS,
+    OKL_OPTION_TEAM_LOOPS,
+    OKL_OPTION_RANK,
+    OKL_OPTION_ROW_AXIS,
+    OKL_OPTION_BOX_0,
+    OKL_OPTION_BOX_1,
+    OKL_OPTION_BOX_2,
     OKL_OPTION_ONE_STEP,
     OKL_OPTION_STILL_V,
     OKL_OPTION_STILL_R,
@@ -36,17 +42,13 @@ extern const okl_op okl__window__repack_op;
 
 typedef struct {
     int64_t steps[OKL_MAX_OPERANDS];
+    int64_t boxes;
     int64_t size;
-    int64_t moves[3];
-} okl_turn;
+} okl_tiled_axis;
 
 typedef struct {
-    int64_t lane_steps[OKL_MAX_OPERANDS];
-    int64_t row_steps[OKL_MAX_OPERANDS];
-    int64_t threads;
-    int64_t ends[3];
-    const okl_turn *turns;
-    int turns_count;
+    const okl_tiled_axis *axes;
+    int axes_count;
 } okl_slide_args;
 void okl__pack_slide(okl_plan *plan, const okl_slide_args *args);
 

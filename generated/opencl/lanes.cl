@@ -33,6 +33,7 @@ typedef struct {
 @slots    $c s$n[OKL_N];
 @reads    okl_memory m$n;
     u64 uniforms[OKL_UNIFORMS + 1];
+    __local u8 *board; // for a part whose threads work together
 } okl_lanes;
 
 // The kernel may have been started before those ahead of it in the stream have ended.

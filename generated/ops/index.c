@@ -355,7 +355,7 @@ static const char *okl__embedding_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_bool_code = {
-    0xc4acc1f91af0f401u, "okl__embedding_bool", okl__embedding_bool_text,
+    0xcfbc738601bcce88u, "okl__embedding_bool", okl__embedding_bool_text,
     .prepare = okl__embedding_bool_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -377,7 +377,7 @@ static const okl_code okl__embedding_bool_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -442,7 +442,7 @@ static const char *okl__embedding_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_i32_code = {
-    0xbe4d6266f33da569u, "okl__embedding_i32", okl__embedding_i32_text,
+    0x14645aba8e1d5a8au, "okl__embedding_i32", okl__embedding_i32_text,
     .prepare = okl__embedding_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -463,7 +463,7 @@ static const okl_code okl__embedding_i32_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -528,7 +528,7 @@ static const char *okl__embedding_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_i64_code = {
-    0x22a89fdc1e0c2ddfu, "okl__embedding_i64", okl__embedding_i64_text,
+    0xb6dc12d72c1d9045u, "okl__embedding_i64", okl__embedding_i64_text,
     .prepare = okl__embedding_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -549,7 +549,7 @@ static const okl_code okl__embedding_i64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -614,7 +614,7 @@ static const char *okl__embedding_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_u32_code = {
-    0xd9af699ad1882985u, "okl__embedding_u32", okl__embedding_u32_text,
+    0x740557c0c2970945u, "okl__embedding_u32", okl__embedding_u32_text,
     .prepare = okl__embedding_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -635,7 +635,7 @@ static const okl_code okl__embedding_u32_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -700,7 +700,7 @@ static const char *okl__embedding_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_u64_code = {
-    0x70da288d42ed08c2u, "okl__embedding_u64", okl__embedding_u64_text,
+    0xfa256343a0e43edbu, "okl__embedding_u64", okl__embedding_u64_text,
     .prepare = okl__embedding_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -721,7 +721,7 @@ static const okl_code okl__embedding_u64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -786,7 +786,7 @@ static const char *okl__embedding_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_f32_code = {
-    0xf9b579a98a4d0701u, "okl__embedding_f32", okl__embedding_f32_text,
+    0x771b1d0315a37d9fu, "okl__embedding_f32", okl__embedding_f32_text,
     .prepare = okl__embedding_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -807,7 +807,7 @@ static const okl_code okl__embedding_f32_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -872,7 +872,7 @@ static const char *okl__embedding_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_f64_code = {
-    0xc076111f5eab2003u, "okl__embedding_f64", okl__embedding_f64_text,
+    0xda482412225adc97u, "okl__embedding_f64", okl__embedding_f64_text,
     .prepare = okl__embedding_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -893,7 +893,7 @@ static const okl_code okl__embedding_f64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -958,7 +958,7 @@ static const char *okl__embedding_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_c64_code = {
-    0x19efdf01ddc63883u, "okl__embedding_c64", okl__embedding_c64_text,
+    0xd1d9429aa39e2c08u, "okl__embedding_c64", okl__embedding_c64_text,
     .prepare = okl__embedding_c64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -979,7 +979,7 @@ static const okl_code okl__embedding_c64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1044,7 +1044,7 @@ static const char *okl__embedding_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_c128_code = {
-    0x0a8f9212cd3136a7u, "okl__embedding_c128", okl__embedding_c128_text,
+    0x5d1f693353929895u, "okl__embedding_c128", okl__embedding_c128_text,
     .prepare = okl__embedding_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1065,7 +1065,7 @@ static const okl_code okl__embedding_c128_code = {
          .window = &(const okl_window){2, 1, 0, 32, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1152,7 +1152,7 @@ static const char *okl__embedding_or_zero_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_bool_code = {
-    0x78c453bea0b7e743u, "okl__embedding_or_zero_bool", okl__embedding_or_zero_bool_text,
+    0xed2806aebfa78a0fu, "okl__embedding_or_zero_bool", okl__embedding_or_zero_bool_text,
     .prepare = okl__embedding_or_zero_bool_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1169,7 +1169,7 @@ static const okl_code okl__embedding_or_zero_bool_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1217,7 +1217,7 @@ static const char *okl__embedding_or_zero_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_i32_code = {
-    0x990018b77493a5f0u, "okl__embedding_or_zero_i32", okl__embedding_or_zero_i32_text,
+    0x910f532bc4e6174eu, "okl__embedding_or_zero_i32", okl__embedding_or_zero_i32_text,
     .prepare = okl__embedding_or_zero_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1233,7 +1233,7 @@ static const okl_code okl__embedding_or_zero_i32_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1281,7 +1281,7 @@ static const char *okl__embedding_or_zero_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_i64_code = {
-    0x40e433be2ccfcbf7u, "okl__embedding_or_zero_i64", okl__embedding_or_zero_i64_text,
+    0xa813e7ffdd885401u, "okl__embedding_or_zero_i64", okl__embedding_or_zero_i64_text,
     .prepare = okl__embedding_or_zero_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1297,7 +1297,7 @@ static const okl_code okl__embedding_or_zero_i64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1345,7 +1345,7 @@ static const char *okl__embedding_or_zero_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_u32_code = {
-    0x4b8c13336719661au, "okl__embedding_or_zero_u32", okl__embedding_or_zero_u32_text,
+    0x5f40f7b2e2e81e0au, "okl__embedding_or_zero_u32", okl__embedding_or_zero_u32_text,
     .prepare = okl__embedding_or_zero_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1361,7 +1361,7 @@ static const okl_code okl__embedding_or_zero_u32_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1409,7 +1409,7 @@ static const char *okl__embedding_or_zero_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_u64_code = {
-    0x7eaa03946216e806u, "okl__embedding_or_zero_u64", okl__embedding_or_zero_u64_text,
+    0x86505285535b5715u, "okl__embedding_or_zero_u64", okl__embedding_or_zero_u64_text,
     .prepare = okl__embedding_or_zero_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1425,7 +1425,7 @@ static const okl_code okl__embedding_or_zero_u64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1473,7 +1473,7 @@ static const char *okl__embedding_or_zero_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_f32_code = {
-    0xa66793ace142d8f7u, "okl__embedding_or_zero_f32", okl__embedding_or_zero_f32_text,
+    0x1a2883bb722852c8u, "okl__embedding_or_zero_f32", okl__embedding_or_zero_f32_text,
     .prepare = okl__embedding_or_zero_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1489,7 +1489,7 @@ static const okl_code okl__embedding_or_zero_f32_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1537,7 +1537,7 @@ static const char *okl__embedding_or_zero_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_f64_code = {
-    0x915d4b4cb7ca7fb3u, "okl__embedding_or_zero_f64", okl__embedding_or_zero_f64_text,
+    0xf7cea0ec4457a2d2u, "okl__embedding_or_zero_f64", okl__embedding_or_zero_f64_text,
     .prepare = okl__embedding_or_zero_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1553,7 +1553,7 @@ static const okl_code okl__embedding_or_zero_f64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1601,7 +1601,7 @@ static const char *okl__embedding_or_zero_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_c64_code = {
-    0x5566b9e5b5c97325u, "okl__embedding_or_zero_c64", okl__embedding_or_zero_c64_text,
+    0x2b260cf632c21cbeu, "okl__embedding_or_zero_c64", okl__embedding_or_zero_c64_text,
     .prepare = okl__embedding_or_zero_c64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1617,7 +1617,7 @@ static const okl_code okl__embedding_or_zero_c64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1665,7 +1665,7 @@ static const char *okl__embedding_or_zero_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_c128_code = {
-    0x8c4112af8d0058a0u, "okl__embedding_or_zero_c128", okl__embedding_or_zero_c128_text,
+    0x387841411362bef0u, "okl__embedding_or_zero_c128", okl__embedding_or_zero_c128_text,
     .prepare = okl__embedding_or_zero_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1681,7 +1681,7 @@ static const okl_code okl__embedding_or_zero_c128_code = {
          .window = &(const okl_window){2, 1, 0, 32, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -2361,7 +2361,7 @@ static const char *okl__take_along_bool__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_bool__1_code = {
-    0x08b66bb79ad4bf4du, "okl__take_along_bool__1", okl__take_along_bool__1_text,
+    0x73bb31145a22e9bbu, "okl__take_along_bool__1", okl__take_along_bool__1_text,
     .prepare = okl__take_along_bool__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2377,7 +2377,7 @@ static const okl_code okl__take_along_bool__1_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_bool_measure(const okl_facts *facts, okl_measures *to) {
@@ -2389,7 +2389,7 @@ static void okl__take_along_bool_measure(const okl_facts *facts, okl_measures *t
     to->choices = 0;
 }
 static const okl_code okl__take_along_bool_code = {
-    0xf73d1f7c80a8f359u, "okl__take_along_bool", NULL,
+    0xd6aef17a0c4c18beu, "okl__take_along_bool", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2446,7 +2446,7 @@ static const char *okl__take_along_i32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_i32__1_code = {
-    0x1f5c4a65c5ff6e71u, "okl__take_along_i32__1", okl__take_along_i32__1_text,
+    0x0c1cd866e06f0427u, "okl__take_along_i32__1", okl__take_along_i32__1_text,
     .prepare = okl__take_along_i32__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2461,7 +2461,7 @@ static const okl_code okl__take_along_i32__1_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_i32_measure(const okl_facts *facts, okl_measures *to) {
@@ -2473,7 +2473,7 @@ static void okl__take_along_i32_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__take_along_i32_code = {
-    0xf12957dbe1ca135eu, "okl__take_along_i32", NULL,
+    0xa0a489efa6187eb9u, "okl__take_along_i32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2530,7 +2530,7 @@ static const char *okl__take_along_i64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_i64__1_code = {
-    0xa0a0864e86489fd8u, "okl__take_along_i64__1", okl__take_along_i64__1_text,
+    0x85a68df8e30839cau, "okl__take_along_i64__1", okl__take_along_i64__1_text,
     .prepare = okl__take_along_i64__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2545,7 +2545,7 @@ static const okl_code okl__take_along_i64__1_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_i64_measure(const okl_facts *facts, okl_measures *to) {
@@ -2557,7 +2557,7 @@ static void okl__take_along_i64_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__take_along_i64_code = {
-    0x9e44849e0ef38786u, "okl__take_along_i64", NULL,
+    0x1cbd85e317a36c5du, "okl__take_along_i64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2614,7 +2614,7 @@ static const char *okl__take_along_u32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_u32__1_code = {
-    0x9a69f9584b579734u, "okl__take_along_u32__1", okl__take_along_u32__1_text,
+    0xd69c9747efe480a6u, "okl__take_along_u32__1", okl__take_along_u32__1_text,
     .prepare = okl__take_along_u32__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2629,7 +2629,7 @@ static const okl_code okl__take_along_u32__1_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_u32_measure(const okl_facts *facts, okl_measures *to) {
@@ -2641,7 +2641,7 @@ static void okl__take_along_u32_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__take_along_u32_code = {
-    0x870b17e0de520f61u, "okl__take_along_u32", NULL,
+    0xbfdee29fec83368eu, "okl__take_along_u32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2698,7 +2698,7 @@ static const char *okl__take_along_u64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_u64__1_code = {
-    0x8c9ee9bbbe4621beu, "okl__take_along_u64__1", okl__take_along_u64__1_text,
+    0x44a74b91cfef1abbu, "okl__take_along_u64__1", okl__take_along_u64__1_text,
     .prepare = okl__take_along_u64__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2713,7 +2713,7 @@ static const okl_code okl__take_along_u64__1_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_u64_measure(const okl_facts *facts, okl_measures *to) {
@@ -2725,7 +2725,7 @@ static void okl__take_along_u64_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__take_along_u64_code = {
-    0xb8ccc17152be35b9u, "okl__take_along_u64", NULL,
+    0x97915e0f123c0693u, "okl__take_along_u64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2782,7 +2782,7 @@ static const char *okl__take_along_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_f32__1_code = {
-    0x6757e57a7cc7333eu, "okl__take_along_f32__1", okl__take_along_f32__1_text,
+    0xa35a815024e2e17eu, "okl__take_along_f32__1", okl__take_along_f32__1_text,
     .prepare = okl__take_along_f32__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2797,7 +2797,7 @@ static const okl_code okl__take_along_f32__1_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_f32_measure(const okl_facts *facts, okl_measures *to) {
@@ -2809,7 +2809,7 @@ static void okl__take_along_f32_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__take_along_f32_code = {
-    0x54abb31e8695d5a5u, "okl__take_along_f32", NULL,
+    0x262de50a00411e6eu, "okl__take_along_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2866,7 +2866,7 @@ static const char *okl__take_along_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_f64__1_code = {
-    0xbfb1aa298be5c8b8u, "okl__take_along_f64__1", okl__take_along_f64__1_text,
+    0x9ccfbacb88b5a011u, "okl__take_along_f64__1", okl__take_along_f64__1_text,
     .prepare = okl__take_along_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2882,7 +2882,7 @@ static const okl_code okl__take_along_f64__1_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_f64_measure(const okl_facts *facts, okl_measures *to) {
@@ -2894,7 +2894,7 @@ static void okl__take_along_f64_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__take_along_f64_code = {
-    0xa8099a232e3ea1efu, "okl__take_along_f64", NULL,
+    0x474d39fb002018fcu, "okl__take_along_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -2952,7 +2952,7 @@ static const char *okl__take_along_c64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_c64__1_code = {
-    0xb5f7615efed3b927u, "okl__take_along_c64__1", okl__take_along_c64__1_text,
+    0x8cbcb117b8bf1676u, "okl__take_along_c64__1", okl__take_along_c64__1_text,
     .prepare = okl__take_along_c64__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2967,7 +2967,7 @@ static const okl_code okl__take_along_c64__1_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_c64_measure(const okl_facts *facts, okl_measures *to) {
@@ -2979,7 +2979,7 @@ static void okl__take_along_c64_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__take_along_c64_code = {
-    0x0bab5acd4f68c34bu, "okl__take_along_c64", NULL,
+    0x5e04af0389348485u, "okl__take_along_c64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -3036,7 +3036,7 @@ static const char *okl__take_along_c128__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_c128__1_code = {
-    0xb6ce65b72e3dcabbu, "okl__take_along_c128__1", okl__take_along_c128__1_text,
+    0x1e1e13e035c4e6fdu, "okl__take_along_c128__1", okl__take_along_c128__1_text,
     .prepare = okl__take_along_c128__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3052,7 +3052,7 @@ static const okl_code okl__take_along_c128__1_code = {
          .window = &(const okl_window){2, 1, 0, 32, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_c128_measure(const okl_facts *facts, okl_measures *to) {
@@ -3064,7 +3064,7 @@ static void okl__take_along_c128_measure(const okl_facts *facts, okl_measures *t
     to->choices = 0;
 }
 static const okl_code okl__take_along_c128_code = {
-    0x45478af0386e8a2fu, "okl__take_along_c128", NULL,
+    0x9a337c0f1ed7c9e2u, "okl__take_along_c128", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,

@@ -15,8 +15,8 @@ OKL_FN void okl__bincount_i32__1_aim(OKL_LANES *e) {
         const i64 v2 = i64_from_i32(s2[j]);
         const i32 v3 = (u64)v2 < (u64)v0;
         const i32 v4 = 1 & v3;
-        const i64 v5 = i64_mul(v2, v1);
-        const i64 v6 = i64_add((i64)0, v5);
+        const okl_offset v5 = (okl_offset)v2 * (okl_offset)v1;
+        const i64 v6 = (i64)v5;
         const i64 v7 = v4 ? v6 : ((i64)-9223372036854775807 - 1);
         s3[j] = v7;
     }
@@ -40,7 +40,7 @@ static const char *okl__bincount_i32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__bincount_i32__1_code = {
-    0x1d508912f273a322u, "okl__bincount_i32__1", okl__bincount_i32__1_text,
+    0x3e2e87c6ca21644eu, "okl__bincount_i32__1", okl__bincount_i32__1_text,
     .prepare = okl__bincount_i32__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -62,7 +62,7 @@ static void okl__bincount_i32_measure(const okl_facts *facts, okl_measures *to) 
     to->choices = 0;
 }
 static const okl_code okl__bincount_i32_code = {
-    0x98ca27553c61be54u, "okl__bincount_i32", NULL,
+    0x68223c657b86b454u, "okl__bincount_i32", NULL,
     .dtype_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
@@ -90,8 +90,8 @@ OKL_FN void okl__bincount_i64__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s2[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s2[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s2[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s3[j] = v6;
     }
@@ -115,7 +115,7 @@ static const char *okl__bincount_i64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__bincount_i64__1_code = {
-    0x8058a013cbe2221cu, "okl__bincount_i64__1", okl__bincount_i64__1_text,
+    0xa6af76cb7bf24932u, "okl__bincount_i64__1", okl__bincount_i64__1_text,
     .prepare = okl__bincount_i64__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -137,7 +137,7 @@ static void okl__bincount_i64_measure(const okl_facts *facts, okl_measures *to) 
     to->choices = 0;
 }
 static const okl_code okl__bincount_i64_code = {
-    0xece5dbf83307331bu, "okl__bincount_i64", NULL,
+    0x966e5c1d64344461u, "okl__bincount_i64", NULL,
     .dtype_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
@@ -166,8 +166,8 @@ OKL_FN void okl__bincount_u32__1_aim(OKL_LANES *e) {
         const i64 v2 = i64_from_u32(s2[j]);
         const i32 v3 = (u64)v2 < (u64)v0;
         const i32 v4 = 1 & v3;
-        const i64 v5 = i64_mul(v2, v1);
-        const i64 v6 = i64_add((i64)0, v5);
+        const okl_offset v5 = (okl_offset)v2 * (okl_offset)v1;
+        const i64 v6 = (i64)v5;
         const i64 v7 = v4 ? v6 : ((i64)-9223372036854775807 - 1);
         s3[j] = v7;
     }
@@ -191,7 +191,7 @@ static const char *okl__bincount_u32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__bincount_u32__1_code = {
-    0x7f43ee26e40b15f4u, "okl__bincount_u32__1", okl__bincount_u32__1_text,
+    0x01cb609f2e200d3bu, "okl__bincount_u32__1", okl__bincount_u32__1_text,
     .prepare = okl__bincount_u32__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -213,7 +213,7 @@ static void okl__bincount_u32_measure(const okl_facts *facts, okl_measures *to) 
     to->choices = 0;
 }
 static const okl_code okl__bincount_u32_code = {
-    0x1cc499bef01bc6aeu, "okl__bincount_u32", NULL,
+    0xd2dc32d7df769567u, "okl__bincount_u32", NULL,
     .dtype_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
@@ -242,8 +242,8 @@ OKL_FN void okl__bincount_u64__1_aim(OKL_LANES *e) {
         const i64 v2 = i64_from_u64(s2[j]);
         const i32 v3 = (u64)v2 < (u64)v0;
         const i32 v4 = 1 & v3;
-        const i64 v5 = i64_mul(v2, v1);
-        const i64 v6 = i64_add((i64)0, v5);
+        const okl_offset v5 = (okl_offset)v2 * (okl_offset)v1;
+        const i64 v6 = (i64)v5;
         const i64 v7 = v4 ? v6 : ((i64)-9223372036854775807 - 1);
         s3[j] = v7;
     }
@@ -267,7 +267,7 @@ static const char *okl__bincount_u64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__bincount_u64__1_code = {
-    0xe97e76db5854d834u, "okl__bincount_u64__1", okl__bincount_u64__1_text,
+    0x82d5cce19e8e4a24u, "okl__bincount_u64__1", okl__bincount_u64__1_text,
     .prepare = okl__bincount_u64__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -289,7 +289,7 @@ static void okl__bincount_u64_measure(const okl_facts *facts, okl_measures *to) 
     to->choices = 0;
 }
 static const okl_code okl__bincount_u64_code = {
-    0x7a2b7704a5bf5aa4u, "okl__bincount_u64", NULL,
+    0x3e725175c8431348u, "okl__bincount_u64", NULL,
     .dtype_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
@@ -372,8 +372,8 @@ OKL_FN void okl__histogram_f32__1_aim(OKL_LANES *e) {
         const i64 v25 = v9 ? v24 : (i64)-1;
         const i32 v26 = (u64)v25 < (u64)v5;
         const i32 v27 = 1 & v26;
-        const i64 v28 = i64_mul(v25, v6);
-        const i64 v29 = i64_add((i64)0, v28);
+        const okl_offset v28 = (okl_offset)v25 * (okl_offset)v6;
+        const i64 v29 = (i64)v28;
         const i64 v30 = v27 ? v29 : ((i64)-9223372036854775807 - 1);
         s3[j] = v30;
     }
@@ -410,7 +410,7 @@ static const char *okl__histogram_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__histogram_f32__1_code = {
-    0xb3bdcd9fa8457ac9u, "okl__histogram_f32__1", okl__histogram_f32__1_text,
+    0x04ebf05e99ce5bfdu, "okl__histogram_f32__1", okl__histogram_f32__1_text,
     .prepare = okl__histogram_f32__1_prepare,
     .dtype_count = 5,
     .index_count = 1,
@@ -449,7 +449,7 @@ static void okl__histogram_f32_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__histogram_f32_code = {
-    0xc3a1f8b0c661c420u, "okl__histogram_f32", NULL,
+    0x1b80299b0712da12u, "okl__histogram_f32", NULL,
     .prepare = okl__histogram_f32_prepare,
     .dtype_count = 4,
     .subscripted = 0x2,
@@ -502,8 +502,8 @@ OKL_FN void okl__histogram_f64__1_aim(OKL_LANES *e) {
         const i64 v25 = v9 ? v24 : (i64)-1;
         const i32 v26 = (u64)v25 < (u64)v5;
         const i32 v27 = 1 & v26;
-        const i64 v28 = i64_mul(v25, v6);
-        const i64 v29 = i64_add((i64)0, v28);
+        const okl_offset v28 = (okl_offset)v25 * (okl_offset)v6;
+        const i64 v29 = (i64)v28;
         const i64 v30 = v27 ? v29 : ((i64)-9223372036854775807 - 1);
         s3[j] = v30;
     }
@@ -540,7 +540,7 @@ static const char *okl__histogram_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__histogram_f64__1_code = {
-    0x3b66bf7a5f9fac33u, "okl__histogram_f64__1", okl__histogram_f64__1_text,
+    0x54e50b2828413863u, "okl__histogram_f64__1", okl__histogram_f64__1_text,
     .prepare = okl__histogram_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -580,7 +580,7 @@ static void okl__histogram_f64_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__histogram_f64_code = {
-    0xa3aa7b80321fac3eu, "okl__histogram_f64", NULL,
+    0x82616c5ace1d79eeu, "okl__histogram_f64", NULL,
     .prepare = okl__histogram_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -639,8 +639,8 @@ OKL_FN void okl__index_add_i8__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -667,7 +667,7 @@ static const char *okl__index_add_i8__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_add_i8__1_code = {
-    0x8e44f8db066fc86fu, "okl__index_add_i8__1", okl__index_add_i8__1_text,
+    0x137c05964e809e84u, "okl__index_add_i8__1", okl__index_add_i8__1_text,
     .prepare = okl__index_add_i8__1_prepare,
     .dtype_count = 5,
     .index_count = 1,
@@ -691,7 +691,7 @@ static void okl__index_add_i8_measure(const okl_facts *facts, okl_measures *to) 
     to->choices = 0;
 }
 static const okl_code okl__index_add_i8_code = {
-    0xbdf55e6ab4e2d6d0u, "okl__index_add_i8", NULL,
+    0x66ef2f22b59cb409u, "okl__index_add_i8", NULL,
     .dtype_count = 4,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -721,8 +721,8 @@ OKL_FN void okl__index_add_i32__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -747,7 +747,7 @@ static const char *okl__index_add_i32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_add_i32__1_code = {
-    0xe46ab66b11c916f3u, "okl__index_add_i32__1", okl__index_add_i32__1_text,
+    0x8f6af70789009f2fu, "okl__index_add_i32__1", okl__index_add_i32__1_text,
     .prepare = okl__index_add_i32__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -771,7 +771,7 @@ static void okl__index_add_i32_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_add_i32_code = {
-    0x73d181a4f302e3d3u, "okl__index_add_i32", NULL,
+    0x5978d6da3f8c7d38u, "okl__index_add_i32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -801,8 +801,8 @@ OKL_FN void okl__index_add_i64__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -827,7 +827,7 @@ static const char *okl__index_add_i64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_add_i64__1_code = {
-    0xd63f8fd4a264d5d3u, "okl__index_add_i64__1", okl__index_add_i64__1_text,
+    0x6afba643966ad05du, "okl__index_add_i64__1", okl__index_add_i64__1_text,
     .prepare = okl__index_add_i64__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -851,7 +851,7 @@ static void okl__index_add_i64_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_add_i64_code = {
-    0xe88ff13fa756ee75u, "okl__index_add_i64", NULL,
+    0x7b4cb117df9f66d0u, "okl__index_add_i64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -881,8 +881,8 @@ OKL_FN void okl__index_add_u32__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -907,7 +907,7 @@ static const char *okl__index_add_u32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_add_u32__1_code = {
-    0x0fb0e2b87270537fu, "okl__index_add_u32__1", okl__index_add_u32__1_text,
+    0x86f20e3576290602u, "okl__index_add_u32__1", okl__index_add_u32__1_text,
     .prepare = okl__index_add_u32__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -931,7 +931,7 @@ static void okl__index_add_u32_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_add_u32_code = {
-    0xe2fe4cdf91f15722u, "okl__index_add_u32", NULL,
+    0x12e2d8e8c053a1dcu, "okl__index_add_u32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -961,8 +961,8 @@ OKL_FN void okl__index_add_u64__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -987,7 +987,7 @@ static const char *okl__index_add_u64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_add_u64__1_code = {
-    0x7150399be7aae730u, "okl__index_add_u64__1", okl__index_add_u64__1_text,
+    0x355fc52652e1bb54u, "okl__index_add_u64__1", okl__index_add_u64__1_text,
     .prepare = okl__index_add_u64__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -1011,7 +1011,7 @@ static void okl__index_add_u64_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_add_u64_code = {
-    0x39e60aa8470abacdu, "okl__index_add_u64", NULL,
+    0xef0992ba1c11cba0u, "okl__index_add_u64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1041,8 +1041,8 @@ OKL_FN void okl__index_add_f32__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -1067,7 +1067,7 @@ static const char *okl__index_add_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_add_f32__1_code = {
-    0x1bb61bd6d43e5488u, "okl__index_add_f32__1", okl__index_add_f32__1_text,
+    0x60d51e08172e58adu, "okl__index_add_f32__1", okl__index_add_f32__1_text,
     .prepare = okl__index_add_f32__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -1091,7 +1091,7 @@ static void okl__index_add_f32_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_add_f32_code = {
-    0xed3ebd71ea33a0ffu, "okl__index_add_f32", NULL,
+    0xc0e895c1ff6ed79eu, "okl__index_add_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1121,8 +1121,8 @@ OKL_FN void okl__index_add_f64__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -1147,7 +1147,7 @@ static const char *okl__index_add_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_add_f64__1_code = {
-    0xe08392183d3fb876u, "okl__index_add_f64__1", okl__index_add_f64__1_text,
+    0x09a8b040fc7329adu, "okl__index_add_f64__1", okl__index_add_f64__1_text,
     .prepare = okl__index_add_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -1172,7 +1172,7 @@ static void okl__index_add_f64_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_add_f64_code = {
-    0x643bf519cbb4c231u, "okl__index_add_f64", NULL,
+    0x3c88915b7585cb2bu, "okl__index_add_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -1203,8 +1203,8 @@ OKL_FN void okl__index_add_c64__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -1229,7 +1229,7 @@ static const char *okl__index_add_c64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_add_c64__1_code = {
-    0x85b524c9d5c960f3u, "okl__index_add_c64__1", okl__index_add_c64__1_text,
+    0x0f23dcebdfbcdd4au, "okl__index_add_c64__1", okl__index_add_c64__1_text,
     .prepare = okl__index_add_c64__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -1253,7 +1253,7 @@ static void okl__index_add_c64_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_add_c64_code = {
-    0x468936a29ef678dcu, "okl__index_add_c64", NULL,
+    0x5bbe936f249a32d0u, "okl__index_add_c64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1283,8 +1283,8 @@ OKL_FN void okl__index_add_c128__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -1309,7 +1309,7 @@ static const char *okl__index_add_c128__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_add_c128__1_code = {
-    0xef0850a837b90ac1u, "okl__index_add_c128__1", okl__index_add_c128__1_text,
+    0x2ae05d24f71b2dcau, "okl__index_add_c128__1", okl__index_add_c128__1_text,
     .prepare = okl__index_add_c128__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -1334,7 +1334,7 @@ static void okl__index_add_c128_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__index_add_c128_code = {
-    0x2cc1edcbccba1d35u, "okl__index_add_c128", NULL,
+    0x26276f3e3c636eaau, "okl__index_add_c128", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -1403,8 +1403,8 @@ OKL_FN void okl__index_max_i8__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -1431,7 +1431,7 @@ static const char *okl__index_max_i8__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_max_i8__1_code = {
-    0x10ff899ffaf44672u, "okl__index_max_i8__1", okl__index_max_i8__1_text,
+    0x3c922d49b8c2069cu, "okl__index_max_i8__1", okl__index_max_i8__1_text,
     .prepare = okl__index_max_i8__1_prepare,
     .dtype_count = 5,
     .index_count = 1,
@@ -1455,7 +1455,7 @@ static void okl__index_max_i8_measure(const okl_facts *facts, okl_measures *to) 
     to->choices = 0;
 }
 static const okl_code okl__index_max_i8_code = {
-    0x1772459fc0260212u, "okl__index_max_i8", NULL,
+    0xd8fc89b1feb6a651u, "okl__index_max_i8", NULL,
     .dtype_count = 4,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1485,8 +1485,8 @@ OKL_FN void okl__index_max_i32__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -1511,7 +1511,7 @@ static const char *okl__index_max_i32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_max_i32__1_code = {
-    0x575b3a2ed0fa0fb1u, "okl__index_max_i32__1", okl__index_max_i32__1_text,
+    0x4aa9dc9b3e209f2au, "okl__index_max_i32__1", okl__index_max_i32__1_text,
     .prepare = okl__index_max_i32__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -1535,7 +1535,7 @@ static void okl__index_max_i32_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_max_i32_code = {
-    0x3a99d6a4edb0c306u, "okl__index_max_i32", NULL,
+    0xc3db8b2490342127u, "okl__index_max_i32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1565,8 +1565,8 @@ OKL_FN void okl__index_max_i64__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -1591,7 +1591,7 @@ static const char *okl__index_max_i64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_max_i64__1_code = {
-    0x709f51d77653d4a8u, "okl__index_max_i64__1", okl__index_max_i64__1_text,
+    0x393b78efb3697c69u, "okl__index_max_i64__1", okl__index_max_i64__1_text,
     .prepare = okl__index_max_i64__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -1615,7 +1615,7 @@ static void okl__index_max_i64_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_max_i64_code = {
-    0xf22e112288e4ebf3u, "okl__index_max_i64", NULL,
+    0x9a9b175d25ab3163u, "okl__index_max_i64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1645,8 +1645,8 @@ OKL_FN void okl__index_max_u32__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -1671,7 +1671,7 @@ static const char *okl__index_max_u32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_max_u32__1_code = {
-    0x6c7f971c49cb2957u, "okl__index_max_u32__1", okl__index_max_u32__1_text,
+    0x465064247f6f2834u, "okl__index_max_u32__1", okl__index_max_u32__1_text,
     .prepare = okl__index_max_u32__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -1695,7 +1695,7 @@ static void okl__index_max_u32_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_max_u32_code = {
-    0x5c363aa43df9ea9fu, "okl__index_max_u32", NULL,
+    0x2c85b69cbc7187a7u, "okl__index_max_u32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1725,8 +1725,8 @@ OKL_FN void okl__index_max_u64__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -1751,7 +1751,7 @@ static const char *okl__index_max_u64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_max_u64__1_code = {
-    0xf32a0abbfc0f5462u, "okl__index_max_u64__1", okl__index_max_u64__1_text,
+    0xe2e781343c975ca9u, "okl__index_max_u64__1", okl__index_max_u64__1_text,
     .prepare = okl__index_max_u64__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -1775,7 +1775,7 @@ static void okl__index_max_u64_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_max_u64_code = {
-    0x942a9de2568bdce7u, "okl__index_max_u64", NULL,
+    0x3bf489622fdcaf0au, "okl__index_max_u64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1805,8 +1805,8 @@ OKL_FN void okl__index_max_f32__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -1831,7 +1831,7 @@ static const char *okl__index_max_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_max_f32__1_code = {
-    0x07fb5d3f5a040997u, "okl__index_max_f32__1", okl__index_max_f32__1_text,
+    0x55b8a4434034852du, "okl__index_max_f32__1", okl__index_max_f32__1_text,
     .prepare = okl__index_max_f32__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -1855,7 +1855,7 @@ static void okl__index_max_f32_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_max_f32_code = {
-    0x4ddee0a513b4c8a4u, "okl__index_max_f32", NULL,
+    0x281eb580b0a32ec1u, "okl__index_max_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1885,8 +1885,8 @@ OKL_FN void okl__index_max_f64__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -1911,7 +1911,7 @@ static const char *okl__index_max_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_max_f64__1_code = {
-    0x112fb00e5f419f75u, "okl__index_max_f64__1", okl__index_max_f64__1_text,
+    0x151fa5309b9931dau, "okl__index_max_f64__1", okl__index_max_f64__1_text,
     .prepare = okl__index_max_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -1936,7 +1936,7 @@ static void okl__index_max_f64_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_max_f64_code = {
-    0x9204d0d6f4ed63c3u, "okl__index_max_f64", NULL,
+    0x30876cadf71b63c8u, "okl__index_max_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -2003,8 +2003,8 @@ OKL_FN void okl__index_put_bool__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -2029,7 +2029,7 @@ static const char *okl__index_put_bool__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_put_bool__1_code = {
-    0x0e8248f8af0b708eu, "okl__index_put_bool__1", okl__index_put_bool__1_text,
+    0xbe4f4659d4207cfau, "okl__index_put_bool__1", okl__index_put_bool__1_text,
     .prepare = okl__index_put_bool__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -2053,7 +2053,7 @@ static void okl__index_put_bool_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__index_put_bool_code = {
-    0x8981b421bd542faeu, "okl__index_put_bool", NULL,
+    0x521bdbd460a54f8au, "okl__index_put_bool", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2083,8 +2083,8 @@ OKL_FN void okl__index_put_i32__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -2109,7 +2109,7 @@ static const char *okl__index_put_i32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_put_i32__1_code = {
-    0x42a0b2989fa92c2au, "okl__index_put_i32__1", okl__index_put_i32__1_text,
+    0x3998e587ec415afbu, "okl__index_put_i32__1", okl__index_put_i32__1_text,
     .prepare = okl__index_put_i32__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -2132,7 +2132,7 @@ static void okl__index_put_i32_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_put_i32_code = {
-    0x5b6a1d4f6599ecb8u, "okl__index_put_i32", NULL,
+    0x6b9fef1314777722u, "okl__index_put_i32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2162,8 +2162,8 @@ OKL_FN void okl__index_put_i64__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -2188,7 +2188,7 @@ static const char *okl__index_put_i64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_put_i64__1_code = {
-    0xef44962acb349116u, "okl__index_put_i64__1", okl__index_put_i64__1_text,
+    0x3bebe551aeca4792u, "okl__index_put_i64__1", okl__index_put_i64__1_text,
     .prepare = okl__index_put_i64__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -2211,7 +2211,7 @@ static void okl__index_put_i64_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_put_i64_code = {
-    0xab1858a8328c59a6u, "okl__index_put_i64", NULL,
+    0xbbf5c2bc857f20d6u, "okl__index_put_i64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2241,8 +2241,8 @@ OKL_FN void okl__index_put_u32__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -2267,7 +2267,7 @@ static const char *okl__index_put_u32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_put_u32__1_code = {
-    0x207dd578b71c279bu, "okl__index_put_u32__1", okl__index_put_u32__1_text,
+    0xb612ee8217603412u, "okl__index_put_u32__1", okl__index_put_u32__1_text,
     .prepare = okl__index_put_u32__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -2290,7 +2290,7 @@ static void okl__index_put_u32_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_put_u32_code = {
-    0x24a01bd9b2d94cb3u, "okl__index_put_u32", NULL,
+    0x5883f8554ad70a8au, "okl__index_put_u32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2320,8 +2320,8 @@ OKL_FN void okl__index_put_u64__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -2346,7 +2346,7 @@ static const char *okl__index_put_u64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_put_u64__1_code = {
-    0xa436d7eae1a0a902u, "okl__index_put_u64__1", okl__index_put_u64__1_text,
+    0x90fbde2fd290b34bu, "okl__index_put_u64__1", okl__index_put_u64__1_text,
     .prepare = okl__index_put_u64__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -2369,7 +2369,7 @@ static void okl__index_put_u64_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_put_u64_code = {
-    0xfa4edfecf1e32c4eu, "okl__index_put_u64", NULL,
+    0x9bd19df4d6cc2b55u, "okl__index_put_u64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2399,8 +2399,8 @@ OKL_FN void okl__index_put_f32__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -2425,7 +2425,7 @@ static const char *okl__index_put_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_put_f32__1_code = {
-    0xe54158a80f8145b0u, "okl__index_put_f32__1", okl__index_put_f32__1_text,
+    0x6e89d84c71faca1cu, "okl__index_put_f32__1", okl__index_put_f32__1_text,
     .prepare = okl__index_put_f32__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -2448,7 +2448,7 @@ static void okl__index_put_f32_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_put_f32_code = {
-    0xc55885d032fd1816u, "okl__index_put_f32", NULL,
+    0x2280d35640231d5fu, "okl__index_put_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2478,8 +2478,8 @@ OKL_FN void okl__index_put_f64__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -2504,7 +2504,7 @@ static const char *okl__index_put_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_put_f64__1_code = {
-    0x120f59db9f3d485du, "okl__index_put_f64__1", okl__index_put_f64__1_text,
+    0x117c6149c88389e8u, "okl__index_put_f64__1", okl__index_put_f64__1_text,
     .prepare = okl__index_put_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -2528,7 +2528,7 @@ static void okl__index_put_f64_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_put_f64_code = {
-    0x7bc8fbf73ea7e43bu, "okl__index_put_f64", NULL,
+    0xd22b7ba81c3109f2u, "okl__index_put_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -2559,8 +2559,8 @@ OKL_FN void okl__index_put_c64__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -2585,7 +2585,7 @@ static const char *okl__index_put_c64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_put_c64__1_code = {
-    0x15cdfe50d1ad1e75u, "okl__index_put_c64__1", okl__index_put_c64__1_text,
+    0x32a065239a7060fcu, "okl__index_put_c64__1", okl__index_put_c64__1_text,
     .prepare = okl__index_put_c64__1_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -2608,7 +2608,7 @@ static void okl__index_put_c64_measure(const okl_facts *facts, okl_measures *to)
     to->choices = 0;
 }
 static const okl_code okl__index_put_c64_code = {
-    0x576a7ffd0d22142bu, "okl__index_put_c64", NULL,
+    0xa5d95877e9e0f0cau, "okl__index_put_c64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2638,8 +2638,8 @@ OKL_FN void okl__index_put_c128__1_aim(OKL_LANES *e) {
     OKL_EACH {
         const i32 v2 = (u64)s3[j] < (u64)v0;
         const i32 v3 = 1 & v2;
-        const i64 v4 = i64_mul(s3[j], v1);
-        const i64 v5 = i64_add((i64)0, v4);
+        const okl_offset v4 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i64 v5 = (i64)v4;
         const i64 v6 = v3 ? v5 : ((i64)-9223372036854775807 - 1);
         s4[j] = v6;
     }
@@ -2664,7 +2664,7 @@ static const char *okl__index_put_c128__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__index_put_c128__1_code = {
-    0x6e016801bf119a4cu, "okl__index_put_c128__1", okl__index_put_c128__1_text,
+    0x801f70c86bbd7ea0u, "okl__index_put_c128__1", okl__index_put_c128__1_text,
     .prepare = okl__index_put_c128__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -2688,7 +2688,7 @@ static void okl__index_put_c128_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__index_put_c128_code = {
-    0xdb19b741ee2c990du, "okl__index_put_c128", NULL,
+    0xbd542d7fc3fe5810u, "okl__index_put_c128", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,

@@ -257,6 +257,7 @@ OKL_FN void okl__avg_pool2d_f32__2_map(OKL_LANES *e) {
             t45_0[j] = from0 ? f32_add(t45_0[j], t45_0_new[j]) : t45_0_new[j];
         }
     }
+    OKL_JOIN(0, f32, t45_0);
     OKL_EACH {
         const f32 v59 = t45_0[j] / v3;
         s0[j] = v59;
@@ -310,7 +311,7 @@ static const char *okl__avg_pool2d_f32__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f32__2_code = {
-    0xdd438d55c16eec50u, "okl__avg_pool2d_f32__2", okl__avg_pool2d_f32__2_text,
+    0x5e30bd25a01d954eu, "okl__avg_pool2d_f32__2", okl__avg_pool2d_f32__2_text,
     .prepare = okl__avg_pool2d_f32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -340,9 +341,9 @@ static const okl_code okl__avg_pool2d_f32__2_code = {
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0x0}, {11, 0, 0, 1, 0x1}, {16, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4},
-            {1, 0, 10},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 1},
+            {1, 0, 10, 0},}}},},
 };
 
 static const char *okl__avg_pool2d_f32_prepare(okl_facts *facts) {
@@ -428,7 +429,7 @@ static void okl__avg_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__avg_pool2d_f32_code = {
-    0xbada8d6bfb1c013du, "okl__avg_pool2d_f32", NULL,
+    0x278b0a050d88f503u, "okl__avg_pool2d_f32", NULL,
     .prepare = okl__avg_pool2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -707,6 +708,7 @@ OKL_FN void okl__avg_pool2d_f64__2_map(OKL_LANES *e) {
             t45_0[j] = from0 ? f64_add(t45_0[j], t45_0_new[j]) : t45_0_new[j];
         }
     }
+    OKL_JOIN(0, f64, t45_0);
     OKL_EACH {
         const f64 v59 = t45_0[j] / v3;
         s0[j] = v59;
@@ -760,7 +762,7 @@ static const char *okl__avg_pool2d_f64__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f64__2_code = {
-    0x802790592783c1deu, "okl__avg_pool2d_f64__2", okl__avg_pool2d_f64__2_text,
+    0x5f20462627827c61u, "okl__avg_pool2d_f64__2", okl__avg_pool2d_f64__2_text,
     .prepare = okl__avg_pool2d_f64__2_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -791,9 +793,9 @@ static const okl_code okl__avg_pool2d_f64__2_code = {
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0x0}, {11, 0, 0, 1, 0x1}, {16, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4},
-            {1, 0, 10},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 1},
+            {1, 0, 10, 0},}}},},
 };
 
 static const char *okl__avg_pool2d_f64_prepare(okl_facts *facts) {
@@ -879,7 +881,7 @@ static void okl__avg_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__avg_pool2d_f64_code = {
-    0x12785fcd05cb35f0u, "okl__avg_pool2d_f64", NULL,
+    0xd0a83b20d16a145cu, "okl__avg_pool2d_f64", NULL,
     .prepare = okl__avg_pool2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -1151,6 +1153,7 @@ OKL_FN void okl__depthwise_conv2d_f32__2_map(OKL_LANES *e) {
             t26_0[j] = from0 ? f32_add(t26_0[j], t26_0_new[j]) : t26_0_new[j];
         }
     }
+    OKL_JOIN(0, f32, t26_0);
     OKL_EACH {
         s0[j] = t26_0[j];
     }
@@ -1206,7 +1209,7 @@ static const char *okl__depthwise_conv2d_f32__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__depthwise_conv2d_f32__2_code = {
-    0xbac50c94fa8953e2u, "okl__depthwise_conv2d_f32__2", okl__depthwise_conv2d_f32__2_text,
+    0xac0d9af4e3c9af81u, "okl__depthwise_conv2d_f32__2", okl__depthwise_conv2d_f32__2_text,
     .prepare = okl__depthwise_conv2d_f32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -1232,10 +1235,10 @@ static const okl_code okl__depthwise_conv2d_f32__2_code = {
             {OKL_TERM_MUL, 4, 9, 0},
             {OKL_TERM_ADD, 7, 10, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0x0}, {8, 0, 0, 1, 0x1}, {11, 0, 0, 1, 0x2}}},
-            {2, 1, 0x3, (const okl_site_axis[]){{3, 0, 0, 0, 0x0}, {12, 0, 0, 0, 0x0}, {12, 0, 0, 1, 0x1}, {12, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 0},
-            {1, 0, 7},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {8, 0, 0, 0, 1, 0x1}, {11, 0, 0, 0, 1, 0x2}}},
+            {2, 1, 0x3, (const okl_site_axis[]){{3, 0, 0, 0, 0, 0x0}, {12, 0, 0, 0, 0, 0x0}, {12, 0, 0, 0, 1, 0x1}, {12, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 0, 1},
+            {1, 0, 7, 0},}}},},
 };
 
 static const char *okl__depthwise_conv2d_f32_prepare(okl_facts *facts) {
@@ -1316,7 +1319,7 @@ static void okl__depthwise_conv2d_f32_measure(const okl_facts *facts, okl_measur
     to->choices = (u64)v40 << 0;
 }
 static const okl_code okl__depthwise_conv2d_f32_code = {
-    0xb7bfc4db33a9ebd8u, "okl__depthwise_conv2d_f32", NULL,
+    0x9b34dfce7f6de68bu, "okl__depthwise_conv2d_f32", NULL,
     .prepare = okl__depthwise_conv2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -1556,6 +1559,7 @@ OKL_FN void okl__depthwise_conv2d_f64__2_map(OKL_LANES *e) {
             t26_0[j] = from0 ? f64_add(t26_0[j], t26_0_new[j]) : t26_0_new[j];
         }
     }
+    OKL_JOIN(0, f64, t26_0);
     OKL_EACH {
         s0[j] = t26_0[j];
     }
@@ -1611,7 +1615,7 @@ static const char *okl__depthwise_conv2d_f64__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__depthwise_conv2d_f64__2_code = {
-    0x55d965fe9874f03fu, "okl__depthwise_conv2d_f64__2", okl__depthwise_conv2d_f64__2_text,
+    0x6b472115bfdd1ec2u, "okl__depthwise_conv2d_f64__2", okl__depthwise_conv2d_f64__2_text,
     .prepare = okl__depthwise_conv2d_f64__2_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -1638,10 +1642,10 @@ static const okl_code okl__depthwise_conv2d_f64__2_code = {
             {OKL_TERM_MUL, 4, 9, 0},
             {OKL_TERM_ADD, 7, 10, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0x0}, {8, 0, 0, 1, 0x1}, {11, 0, 0, 1, 0x2}}},
-            {2, 1, 0x3, (const okl_site_axis[]){{3, 0, 0, 0, 0x0}, {12, 0, 0, 0, 0x0}, {12, 0, 0, 1, 0x1}, {12, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 0},
-            {1, 0, 7},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {8, 0, 0, 0, 1, 0x1}, {11, 0, 0, 0, 1, 0x2}}},
+            {2, 1, 0x3, (const okl_site_axis[]){{3, 0, 0, 0, 0, 0x0}, {12, 0, 0, 0, 0, 0x0}, {12, 0, 0, 0, 1, 0x1}, {12, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 0, 1},
+            {1, 0, 7, 0},}}},},
 };
 
 static const char *okl__depthwise_conv2d_f64_prepare(okl_facts *facts) {
@@ -1722,7 +1726,7 @@ static void okl__depthwise_conv2d_f64_measure(const okl_facts *facts, okl_measur
     to->choices = (u64)v40 << 0;
 }
 static const okl_code okl__depthwise_conv2d_f64_code = {
-    0x3a45b559e2378ac9u, "okl__depthwise_conv2d_f64", NULL,
+    0x556c3c287e0082efu, "okl__depthwise_conv2d_f64", NULL,
     .prepare = okl__depthwise_conv2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2105,7 +2109,7 @@ static const char *okl__max_pool2d_i8__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__max_pool2d_i8__2_code = {
-    0x9a85adb23790107du, "okl__max_pool2d_i8__2", okl__max_pool2d_i8__2_text,
+    0x418c0d17fad7dafdu, "okl__max_pool2d_i8__2", okl__max_pool2d_i8__2_text,
     .prepare = okl__max_pool2d_i8__2_prepare,
     .dtype_count = 6,
     .index_count = 4,
@@ -2135,9 +2139,9 @@ static const okl_code okl__max_pool2d_i8__2_code = {
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0x0}, {11, 0, 0, 1, 0x1}, {16, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4},
-            {1, 0, 10},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 0},
+            {1, 0, 10, 0},}}},},
 };
 
 static const char *okl__max_pool2d_i8_prepare(okl_facts *facts) {
@@ -2223,7 +2227,7 @@ static void okl__max_pool2d_i8_measure(const okl_facts *facts, okl_measures *to)
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__max_pool2d_i8_code = {
-    0xfcd50359bea2b321u, "okl__max_pool2d_i8", NULL,
+    0x49cd5043c0106195u, "okl__max_pool2d_i8", NULL,
     .prepare = okl__max_pool2d_i8_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -2539,7 +2543,7 @@ static const char *okl__max_pool2d_i32__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__max_pool2d_i32__2_code = {
-    0x8c1673d31fb1e5bbu, "okl__max_pool2d_i32__2", okl__max_pool2d_i32__2_text,
+    0xb3af47ae843c5dd4u, "okl__max_pool2d_i32__2", okl__max_pool2d_i32__2_text,
     .prepare = okl__max_pool2d_i32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -2569,9 +2573,9 @@ static const okl_code okl__max_pool2d_i32__2_code = {
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0x0}, {11, 0, 0, 1, 0x1}, {16, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4},
-            {1, 0, 10},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 0},
+            {1, 0, 10, 0},}}},},
 };
 
 static const char *okl__max_pool2d_i32_prepare(okl_facts *facts) {
@@ -2657,7 +2661,7 @@ static void okl__max_pool2d_i32_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__max_pool2d_i32_code = {
-    0xbf1a2c30fea9fb83u, "okl__max_pool2d_i32", NULL,
+    0x4abace8e4ae36213u, "okl__max_pool2d_i32", NULL,
     .prepare = okl__max_pool2d_i32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -2973,7 +2977,7 @@ static const char *okl__max_pool2d_i64__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__max_pool2d_i64__2_code = {
-    0x4c6e16e484024dafu, "okl__max_pool2d_i64__2", okl__max_pool2d_i64__2_text,
+    0x4d91195474587ea0u, "okl__max_pool2d_i64__2", okl__max_pool2d_i64__2_text,
     .prepare = okl__max_pool2d_i64__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -3003,9 +3007,9 @@ static const okl_code okl__max_pool2d_i64__2_code = {
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0x0}, {11, 0, 0, 1, 0x1}, {16, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4},
-            {1, 0, 10},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 0},
+            {1, 0, 10, 0},}}},},
 };
 
 static const char *okl__max_pool2d_i64_prepare(okl_facts *facts) {
@@ -3091,7 +3095,7 @@ static void okl__max_pool2d_i64_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__max_pool2d_i64_code = {
-    0xa29c017c1bf4d6c3u, "okl__max_pool2d_i64", NULL,
+    0x8b9a8d5673e18b43u, "okl__max_pool2d_i64", NULL,
     .prepare = okl__max_pool2d_i64_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -3407,7 +3411,7 @@ static const char *okl__max_pool2d_u32__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__max_pool2d_u32__2_code = {
-    0x64918a6e40a50e70u, "okl__max_pool2d_u32__2", okl__max_pool2d_u32__2_text,
+    0xb4fbdf0a73ad2e9au, "okl__max_pool2d_u32__2", okl__max_pool2d_u32__2_text,
     .prepare = okl__max_pool2d_u32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -3437,9 +3441,9 @@ static const okl_code okl__max_pool2d_u32__2_code = {
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0x0}, {11, 0, 0, 1, 0x1}, {16, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4},
-            {1, 0, 10},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 0},
+            {1, 0, 10, 0},}}},},
 };
 
 static const char *okl__max_pool2d_u32_prepare(okl_facts *facts) {
@@ -3525,7 +3529,7 @@ static void okl__max_pool2d_u32_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__max_pool2d_u32_code = {
-    0x5bdfcb9a88db67d3u, "okl__max_pool2d_u32", NULL,
+    0xcd91418b4ac60f99u, "okl__max_pool2d_u32", NULL,
     .prepare = okl__max_pool2d_u32_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -3841,7 +3845,7 @@ static const char *okl__max_pool2d_u64__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__max_pool2d_u64__2_code = {
-    0xd5500191e6ff5778u, "okl__max_pool2d_u64__2", okl__max_pool2d_u64__2_text,
+    0x6eb1d76cb3fcfc8fu, "okl__max_pool2d_u64__2", okl__max_pool2d_u64__2_text,
     .prepare = okl__max_pool2d_u64__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -3871,9 +3875,9 @@ static const okl_code okl__max_pool2d_u64__2_code = {
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0x0}, {11, 0, 0, 1, 0x1}, {16, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4},
-            {1, 0, 10},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 0},
+            {1, 0, 10, 0},}}},},
 };
 
 static const char *okl__max_pool2d_u64_prepare(okl_facts *facts) {
@@ -3959,7 +3963,7 @@ static void okl__max_pool2d_u64_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__max_pool2d_u64_code = {
-    0x6ff0ec4eb30748f1u, "okl__max_pool2d_u64", NULL,
+    0x082d805c22d870e2u, "okl__max_pool2d_u64", NULL,
     .prepare = okl__max_pool2d_u64_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -4272,7 +4276,7 @@ static const char *okl__max_pool2d_f32__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__max_pool2d_f32__2_code = {
-    0xfff2517741d68a81u, "okl__max_pool2d_f32__2", okl__max_pool2d_f32__2_text,
+    0xad77d1c669f1409au, "okl__max_pool2d_f32__2", okl__max_pool2d_f32__2_text,
     .prepare = okl__max_pool2d_f32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -4302,9 +4306,9 @@ static const okl_code okl__max_pool2d_f32__2_code = {
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0x0}, {11, 0, 0, 1, 0x1}, {16, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4},
-            {1, 0, 10},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 0},
+            {1, 0, 10, 0},}}},},
 };
 
 static const char *okl__max_pool2d_f32_prepare(okl_facts *facts) {
@@ -4390,7 +4394,7 @@ static void okl__max_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__max_pool2d_f32_code = {
-    0x7ab9ebcc5132e7e6u, "okl__max_pool2d_f32", NULL,
+    0x45033e69e433d7a0u, "okl__max_pool2d_f32", NULL,
     .prepare = okl__max_pool2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -4703,7 +4707,7 @@ static const char *okl__max_pool2d_f64__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__max_pool2d_f64__2_code = {
-    0x20e2c3879cc5eaaeu, "okl__max_pool2d_f64__2", okl__max_pool2d_f64__2_text,
+    0xcd4c5fabc9d97de4u, "okl__max_pool2d_f64__2", okl__max_pool2d_f64__2_text,
     .prepare = okl__max_pool2d_f64__2_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -4734,9 +4738,9 @@ static const okl_code okl__max_pool2d_f64__2_code = {
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0x0}, {11, 0, 0, 1, 0x1}, {16, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4},
-            {1, 0, 10},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 0},
+            {1, 0, 10, 0},}}},},
 };
 
 static const char *okl__max_pool2d_f64_prepare(okl_facts *facts) {
@@ -4822,7 +4826,7 @@ static void okl__max_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__max_pool2d_f64_code = {
-    0xb9300b04d073ab6bu, "okl__max_pool2d_f64", NULL,
+    0x40d0b611cbee3a8bu, "okl__max_pool2d_f64", NULL,
     .prepare = okl__max_pool2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -5129,7 +5133,7 @@ static const char *okl__resize_bilinear_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__resize_bilinear_f32__1_code = {
-    0xe6ca0031ac593225u, "okl__resize_bilinear_f32__1", okl__resize_bilinear_f32__1_text,
+    0x359dda3fa2d96777u, "okl__resize_bilinear_f32__1", okl__resize_bilinear_f32__1_text,
     .prepare = okl__resize_bilinear_f32__1_prepare,
     .dtype_count = 2,
     .index_count = 4,
@@ -5177,10 +5181,10 @@ static const okl_code okl__resize_bilinear_f32__1_code = {
             {OKL_TERM_ADD, 31, 3, 0},
             {OKL_TERM_LESS, 32, 23, 0},
             {OKL_TERM_EITHER, 32, 23, 33},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}, {19, 0, 0, 0, 0x0}, {34, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}, {19, 0, 0, 0, 0x0}, {31, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}, {16, 0, 0, 0, 0x0}, {34, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}, {16, 0, 0, 0, 0x0}, {31, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {19, 0, 0, 0, 0, 0x0}, {34, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {19, 0, 0, 0, 0, 0x0}, {31, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {16, 0, 0, 0, 0, 0x0}, {34, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {16, 0, 0, 0, 0, 0x0}, {31, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static const char *okl__resize_bilinear_f32_prepare(okl_facts *facts) {
@@ -5206,7 +5210,7 @@ static void okl__resize_bilinear_f32_measure(const okl_facts *facts, okl_measure
     to->choices = 0;
 }
 static const okl_code okl__resize_bilinear_f32_code = {
-    0x1a960cb912e5016eu, "okl__resize_bilinear_f32", NULL,
+    0x05b77c2bdc534db4u, "okl__resize_bilinear_f32", NULL,
     .prepare = okl__resize_bilinear_f32_prepare,
     .dtype_count = 2,
     .subscripted = 0x2,
@@ -5470,7 +5474,7 @@ static const char *okl__resize_bilinear_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__resize_bilinear_f64__1_code = {
-    0x725c554192a2f255u, "okl__resize_bilinear_f64__1", okl__resize_bilinear_f64__1_text,
+    0xa58ced142e92a9cbu, "okl__resize_bilinear_f64__1", okl__resize_bilinear_f64__1_text,
     .prepare = okl__resize_bilinear_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
@@ -5519,10 +5523,10 @@ static const okl_code okl__resize_bilinear_f64__1_code = {
             {OKL_TERM_ADD, 31, 3, 0},
             {OKL_TERM_LESS, 32, 23, 0},
             {OKL_TERM_EITHER, 32, 23, 33},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}, {19, 0, 0, 0, 0x0}, {34, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}, {19, 0, 0, 0, 0x0}, {31, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}, {16, 0, 0, 0, 0x0}, {34, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0x0}, {16, 0, 0, 0, 0x0}, {31, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {19, 0, 0, 0, 0, 0x0}, {34, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {19, 0, 0, 0, 0, 0x0}, {31, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {16, 0, 0, 0, 0, 0x0}, {34, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {16, 0, 0, 0, 0, 0x0}, {31, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static const char *okl__resize_bilinear_f64_prepare(okl_facts *facts) {
@@ -5548,7 +5552,7 @@ static void okl__resize_bilinear_f64_measure(const okl_facts *facts, okl_measure
     to->choices = 0;
 }
 static const okl_code okl__resize_bilinear_f64_code = {
-    0x99bb942ef041b468u, "okl__resize_bilinear_f64", NULL,
+    0xeada315172c79655u, "okl__resize_bilinear_f64", NULL,
     .prepare = okl__resize_bilinear_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,

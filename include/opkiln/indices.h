@@ -120,7 +120,7 @@ typedef struct okl_term {
 typedef struct okl_site_axis {
     int32_t term;
     int32_t least, most; /* of the constants in its shifts */
-    int32_t pace;        /* the largest constant that a counter is multiplied by in them */
+    int32_t back, ahead; /* the least and the greatest factor of a counter in them, or 0 */
     uint32_t counters;   /* the loops of those counters; all bits if shifts hold anything else */
 } okl_site_axis;
 
@@ -139,6 +139,7 @@ typedef struct okl_counter {
     int32_t length; /* a term: a number or a uniform */
     int32_t outer;  /* the loop around it, which comes earlier, or -1 */
     int32_t cost;   /* of a round, less the loops in it, as in okl_part */
+    bool sums;      /* it only sums floats, so threads can share its blocks out */
 } okl_counter;
 
 typedef struct okl_window {

@@ -150,6 +150,7 @@ OKL_FN bool okl__fuses(void) {
 #define OKL_BLOCK_END(n, length) i64_min(from##n + OKL_SUM_BLOCK, length)
 #define OKL_ROUNDS(n, from, to)                                                                    \
     for (i64 far##n = from, near##n = 0; far##n + near##n < (to); far##n++)
+#define OKL_JOIN(n, type, sums)
 #define OKL_ROUND(n) far##n
 
 typedef const void *okl_memory;

@@ -97,7 +97,7 @@ class _Writer:
     def _rounds(self, rounds: Rounds, scope: Scope, names: Names) -> list[str]:
         """Floats are summed in blocks of terms, so that a long sum loses less."""
         lines, starts, inner = [], [], dict(names)
-        fresh, added = [], []
+        fresh, added, joins = [], [], []
         for fold in [] if rounds.depth else rounds.folds:
             held = self._write.fresh("t") + "_{}"
             for n, (value, start) in enumerate(zip(fold.carried, fold.starts, strict=True)):
@@ -113,6 +113,7 @@ class _Writer:
                     total = f"{value.type}_add({array}[j], {array}_new[j])"
                     added.append(f"{array}[j] = from{rounds.number} ? {total} : {array}_new[j];")
                     inner[value] = f"{array}_new[j]"
+                    joins.append(f"OKL_JOIN({rounds.number}, {value.type}, {array});")
             results = self._results.get(fold.value, ())
             names |= {value: f"{held.format(value.number)}[j]" for value in results}
         number, length = rounds.number, names[rounds.range.args[1]]
@@ -125,7 +126,8 @@ class _Writer:
             return lines + block(f"OKL_ROUNDS({number}, 0, {length})", body)
         body = block(f"OKL_ROUNDS({number}, from{number}, OKL_BLOCK_END({number}, {length}))", body)
         body = [*block("OKL_EACH", fresh), *body, *block("OKL_EACH", added)]
-        return lines + block(f"OKL_BLOCKS({number}, {length})", body)
+        lines += block(f"OKL_BLOCKS({number}, {length})", body)
+        return lines + joins if self._window.counters[number].sums else lines
 
 
 def window_tables(window: Window) -> str:
@@ -133,11 +135,16 @@ def window_tables(window: Window) -> str:
     terms = [f"OKL_TERM_{t.kind.name}, {t.a}, {t.b}, {t.c}" for t in window.terms]
     sites = [
         f"{site.tensor}, {site.reads}, {site.within:#x}, (const okl_site_axis[]){{"
-        + _braced(f"{a.term}, {a.least}, {a.most}, {a.pace}, {a.counters:#x}" for a in site.axes)
+        + _braced(
+            f"{a.term}, {a.least}, {a.most}, {a.back}, {a.ahead}, {a.counters:#x}"
+            for a in site.axes
+        )
         + "}"
         for site in window.sites.values()
     ]
-    counters = [f"{each.length}, {each.outer}, {each.cost}" for each in window.counters]
+    counters = [
+        f"{each.length}, {each.outer}, {each.cost}, {each.sums:d}" for each in window.counters
+    ]
     lists = {"okl_term": terms, "okl_site": sites, "okl_counter": counters}
     counts = ", ".join(str(len(rows)) for rows in lists.values())
     tables = ", ".join(table(type, rows, 3) for type, rows in lists.items())

@@ -8,6 +8,7 @@
 // The fields of a site's option and of a loop's are those of window.h.
 #define OKL_SITE_OPTION(n) (n == 0 ? OKL_SITE_0 : n == 1 ? OKL_SITE_1 : n == 2 ? OKL_SITE_2 : n == 3 ? OKL_SITE_3 : n == 4 ? OKL_SITE_4 : n == 5 ? OKL_SITE_5 : n == 6 ? OKL_SITE_6 : n == 7 ? OKL_SITE_7 : n == 8 ? OKL_SITE_8 : n == 9 ? OKL_SITE_9 : n == 10 ? OKL_SITE_10 : n == 11 ? OKL_SITE_11 : n == 12 ? OKL_SITE_12 : n == 13 ? OKL_SITE_13 : n == 14 ? OKL_SITE_14 : n == 15 ? OKL_SITE_15 : 0)
 #define OKL_FIELD(how, at, bits) ((how) >> (at) & ((1 << (bits)) - 1))
+enum { OKL_ANYWHERE, OKL_FILLED, OKL_NEARBY, OKL_INSIDE };
 #define OKL_LOOP_OPTION(n) ((n / 3 == 0 ? OKL_LOOPS_0 : n / 3 == 1 ? OKL_LOOPS_1 : n / 3 == 2 ? OKL_LOOPS_2 : 0) >> n % 3 * 10)
 #define OKL_UNROLLED(n) (OKL_FIELD(OKL_LOOP_OPTION(n), 0, 7) + 1)
 #define OKL_DIVIDES(n) (OKL_UNROLLED(n) == 1 || OKL_FIELD(OKL_LOOP_OPTION(n), 8, 1))
@@ -16,15 +17,22 @@
 
 #define OKL_SUM_BLOCK 256 // as in indices.h
 
+// A group is OKL_TEAMS teams, each with one tile. Their members take the blocks of the loops in the
+// mask OKL_TEAM_LOOPS in turn, and then add up their sums.
+#define OKL_MEMBERS (OKL_GROUP / OKL_TEAMS)
+#define OKL_MEMBER ((i32)((u32)get_local_id(0) / OKL_TEAMS))
+#define OKL_IS_SHARED(n) (n < 31 && OKL_TEAM_LOOPS >> n % 32 & 1)
+#define OKL_JOIN(n, type, sums) if (OKL_IS_SHARED(n)) OKL_EACH { __local type *const board = (__local type *)e->board; board[(u32)get_local_id(0)] = sums[j]; barrier(CLK_LOCAL_MEM_FENCE); sums[j] = board[(u32)get_local_id(0) % OKL_TEAMS]; OKL_UNROLL for (int m = 1; m < OKL_MEMBERS; m++) sums[j] = type##_add(sums[j], board[m * OKL_TEAMS + (u32)get_local_id(0) % OKL_TEAMS]); barrier(CLK_LOCAL_MEM_FENCE); }
+
 // A loop that is unrolled whole must vanish early, before the compiler compares the loads.
 #define OKL_STEPS(name, from, to, step, once) OKL_ROLLED for (okl_signed_offset name = from, name##_goes = (once) || name < (okl_signed_offset)(to); name##_goes; name##_goes = !(once) && (name += step) < (okl_signed_offset)(to))
-#define OKL_BLOCKS(n, length) OKL_STEPS(from##n, 0, length, OKL_SUM_BLOCK, OKL_IS_SHORT(n))
+#define OKL_BLOCKS(n, length) OKL_STEPS(from##n, (OKL_IS_SHARED(n) ? OKL_MEMBER * OKL_SUM_BLOCK : 0), length, (OKL_IS_SHARED(n) ? OKL_MEMBERS : 1) * OKL_SUM_BLOCK, OKL_IS_SHORT(n))
 #define OKL_BLOCK_END(n, length) min(from##n + OKL_SUM_BLOCK, (okl_signed_offset)(length))
 #define OKL_ROUNDS(n, from, to) OKL_STEPS(far##n, from, to, OKL_UNROLLED(n), OKL_IS_WHOLE(n)) OKL_UNROLL for (int near##n = 0; near##n < OKL_UNROLLED(n); near##n++) if (OKL_DIVIDES(n) || far##n + near##n < (okl_signed_offset)(to))
 #define OKL_ROUND(n) (i64)(far##n + near##n)
 
 // As okl_load, but gives zeros unless `inside`. A load in a branch would not be shared, so one from
-// outside takes the first element, if the tensor is `filled`.
+// outside goes to the first element, if the tensor is `filled`.
 OKL_FN void okl_load_if(u32 *w, okl_memory memory, okl_offset at, int size, int width, bool inside, bool filled) {
     w[0] = w[1] = w[2] = w[3] = 0;
     if (filled || inside) okl_load(w, memory + (i64)(okl_signed_offset)(inside ? at : 0) * size, width * size);
@@ -39,6 +47,7 @@ OKL_FN void okl_load_if(u32 *w, okl_memory memory, okl_offset at, int size, int 
 // for each axis, and `sure` a bit for each axis on which they cannot be outside.
 OKL_FN void okl_fetch_words(u32 *w, okl_memory memory, int size, int how, int rank, int sure, const i64 *axes, const i64 *site, int pitch, int j, const i64 *shifts) {
     const int by_v = OKL_FIELD(how, 2, 1), by_r = OKL_FIELD(how, 3, 1), width = 1 << OKL_FIELD(how, 24, 3);
+    const int reach = OKL_FIELD(how, 0, 2);
     const int v = by_v ? j % OKL_V : 0, r = by_r ? j / OKL_V : 0;
     okl_offset base = 0, moved = 0;
     bool inside = true;
@@ -51,11 +60,11 @@ OKL_FN void okl_fetch_words(u32 *w, okl_memory memory, int size, int how, int ra
         if (d == OKL_FIELD(how, 12, 4)) known += r * (OKL_FIELD(how, 16, 4) - 8);
         if (has_vectors) lane = (int)(known + OKL_FIELD(how, 27, 4)) & (width - 1), known -= lane;
         const okl_offset stride = has_vectors ? 1 : (okl_offset)axes[2 * d + 1];
-        if (!(sure >> d & 1)) inside &= OKL_FIELD(how, 1, 1) ? (okl_offset)first + (okl_offset)known < (okl_offset)axes[2 * d] : first + (u64)known < (u64)axes[2 * d];
+        if (!(sure >> d & 1) && reach != OKL_INSIDE) inside &= reach == OKL_NEARBY ? (okl_offset)first + (okl_offset)known < (okl_offset)axes[2 * d] : first + (u64)known < (u64)axes[2 * d];
         base += (okl_offset)first * stride, moved += (okl_offset)known * stride;
     }
     u32 found[4];
-    okl_load_if(found, memory, base + moved, size, width, inside, how & 1);
+    okl_load_if(found, memory, base + moved, size, width, inside, reach != OKL_ANYWHERE);
     OKL_UNROLL for (int i = 0; i < (size + 3) / 4; i++) w[i] = found[lane * size / 4 + i] >> 8 * (lane * size % 4);
 }
 @reads#define okl_size_$n $s

@@ -5,17 +5,16 @@
 #include <stdlib.h>
 #define KNOB(name, usual) (getenv("K_" name) ? atoi(getenv("K_" name)) : (usual))
 
-enum { MOST_TURNS = OKL_MAX_RANK + 2, GROUP_ROW = 32, LONGEST_FLAT_ROW = 48, SPREAD = 2 };
-
 /* As before.j2 takes them apart. */
 static int site_option(const okl_reading *r) {
-    return r->filled | r->near << 1 | r->steady[0] << 2 | r->steady[1] << 3 | r->axis[0] << 4 |
+    return (int)r->reach | r->steady[0] << 2 | r->steady[1] << 3 | r->axis[0] << 4 |
            (r->slope[0] + 8) << 8 | r->axis[1] << 12 | (r->slope[1] + 8) << 16 |
            r->vector_axis << 20 | __builtin_ctz((unsigned)r->width) << 24 | r->phase << 27;
 }
 
 static int loop_option(int rounds, int64_t length) {
-    return (rounds - 1) | (length <= OKL_SUM_BLOCK) << 7 | (rounds > 1 && length % rounds == 0) << 8 | (length == rounds) << 9;
+    return (rounds - 1) | (length <= OKL_SUM_BLOCK) << 7 |
+           (rounds > 1 && length % rounds == 0) << 8 | (length == rounds) << 9;
 }
 
 static void tune(const okl_job *job, const okl_layout *layout, const okl_window_tile *tile,
@@ -28,6 +27,8 @@ static void tune(const okl_job *job, const okl_layout *layout, const okl_window_
     for (int i = 0; i < window->counter_count && i < OKL_TUNED_LOOPS; i++)
         options[OKL_OPTION_LOOPS_0 + i / 3] |=
             loop_option(tile->unrolled[i], okl__loop_length(job, i)) << i % 3 * 10;
+    for (int i = 0; i < window->counter_count && i < OKL_TUNED_LOOPS; i++)
+        options[OKL_OPTION_TEAM_LOOPS] |= (tile->members > 1 && okl__is_shared(job, i)) << i;
     for (int i = 0; i < layout->count; i++) {
         if (!okl__has(layout->used, i)) continue;
         const int64_t along = tile->lanes[0] > 1 ? layout->axes[0].strides[i] : 0;
@@ -52,83 +53,62 @@ static bool is_wide(const okl_job *job, const okl_layout *layout) {
     return wide;
 }
 
-/* The same turn in steps of `factor`. */
-static okl_turn coarser(const okl_turn *turn, int64_t factor, int count) {
-    okl_turn made;
-    made.size = okl__ceil_div(turn->size, factor);
-    for (int i = 0; i < count; i++) made.steps[i] = turn->steps[i] * factor;
-    for (int k = 0; k < 3; k++) made.moves[k] = turn->moves[k] * factor;
-    return made;
-}
-
-static okl_turn turn_of(const okl_layout *layout, const okl_window_tile *tile, int d) {
-    okl_turn turn;
-    turn.size = layout->axes[d].size;
-    for (int i = 0; i < layout->count; i++) turn.steps[i] = layout->axes[d].strides[i];
-    turn.moves[OKL_ALONG] = d == 0;
-    turn.moves[OKL_BETWEEN] = d && d == tile->row_axis;
-    turn.moves[SPREAD] = d && d == tile->group_axis;
-    return coarser(&turn,
-                   d == 0                ? tile->lanes[0]
-                   : d == tile->row_axis ? tile->lanes[1]
-                                         : 1,
-                   layout->count);
-}
-
-/* A group is a piece of a row by some steps along its other axis, or takes whole short rows. */
-static int list_turns(const okl_layout *layout, const okl_window_tile *tile, int group,
-                      okl_turn *turns) {
-    int count = 0;
-    turns[count++] = turn_of(layout, tile, 0);
-    if (tile->group_axis) turns[count++] = turn_of(layout, tile, tile->group_axis);
-    const int row = KNOB("GX", GROUP_ROW);
-    if (tile->group_axis && turns[0].size > LONGEST_FLAT_ROW && group > row) {
-        const int64_t across = okl__min(group / row, turns[1].size);
-        turns[count++] = coarser(&turns[0], row, layout->count);
-        turns[count++] = coarser(&turns[1], across, layout->count);
-        turns[0].size = row, turns[1].size = across;
+/* The row axis and the one that a group spreads over come next after axis 0. Returns how many. */
+static int list_axes(const okl_layout *layout, const okl_window_tile *tile, okl_tiled_axis *axes,
+                     int *options) {
+    int order[OKL_MAX_RANK] = {0}, rank = 1;
+    if (tile->group_axis) order[rank++] = tile->group_axis;
+    if (tile->row_axis && tile->row_axis != tile->group_axis && tile->box[2] > 1)
+        order[rank++] = tile->row_axis;
+    for (int d = 1, first = rank; d < layout->rank; d++)
+        if ((first < 2 || d != order[1]) && (first < 3 || d != order[2])) order[rank++] = d;
+    for (int n = 0; n < rank; n++) {
+        const okl_layout_axis *axis = &layout->axes[order[n]];
+        const bool has_rows = n && order[n] == tile->row_axis;
+        const int box = n < 3 ? tile->box[n] : 1, lanes = n == 0     ? tile->lanes[0]
+                                                          : has_rows ? tile->lanes[1]
+                                                                     : 1;
+        if (n < 3) options[OKL_OPTION_BOX_0 + n] = box;
+        if (has_rows) options[OKL_OPTION_ROW_AXIS] = n;
+        axes[n].size = axis->size;
+        axes[n].boxes = okl__ceil_div(axis->size, (int64_t)box * lanes);
+        for (int i = 0; i < layout->count; i++) axes[n].steps[i] = axis->strides[i];
     }
-    for (int d = 1; d < layout->rank; d++)
-        if (d != tile->group_axis) turns[count++] = turn_of(layout, tile, d);
-    return count;
+    return rank;
 }
 
 okl_status okl__launch_window(okl_context *ctx, okl_target *target, const okl_job *job,
                               const okl_layout *layout, const okl_window_tile *tile) {
-    static const okl_window_tile single = {.lanes = {1, 1}};
+    const okl_window_tile single = {
+        {1, 1}, .group = okl__usual_group(target), .members = 1, .box = {1, 1, 1}};
     const bool is_general = !tile;
     if (is_general) tile = &single;
     okl_variant variant = {.loop = &okl__window_slide,
                            .flags = is_general || is_wide(job, layout) ? OKL_WIDE : 0,
                            .vector = (uint8_t)tile->lanes[0],
                            .items = (uint8_t)tile->lanes[1],
-                           .resident = (uint8_t)KNOB("RES", 0),
-                           .group = KNOB("G", okl__usual_group(target))};
-    okl_turn turns[MOST_TURNS];
-    okl_slide_args args = {.threads = 1, .turns = turns};
-    args.turns_count = list_turns(layout, tile, variant.group, turns);
-    variant.options[OKL_OPTION_TURNS] = is_general ? OKL_MAX_RANK : args.turns_count;
-    while (args.turns_count < variant.options[OKL_OPTION_TURNS])
-        turns[args.turns_count++] = (okl_turn){.size = 1};
+                           .resident = (uint8_t)tile->resident,
+                           .group = (uint16_t)tile->group,
+                           .options = {[OKL_OPTION_BOX_0] = 1, 1, 1}};
+    okl_tiled_axis axes[OKL_MAX_RANK];
+    okl_slide_args args = {axes, list_axes(layout, tile, axes, variant.options)};
+    while (is_general && args.axes_count < OKL_MAX_RANK)
+        axes[args.axes_count++] = (okl_tiled_axis){.boxes = 1, .size = 1};
+    const int teams = variant.options[OKL_OPTION_TEAMS] = tile->group / tile->members;
+    variant.options[OKL_OPTION_RANK] = args.axes_count;
     if (!is_general) tune(job, layout, tile, variant.options);
-    if (KNOB("SHOW", 0)) {
-        fprintf(stderr, "tile %dx%d ra %d ga %d U %d %d %d sites", tile->lanes[0], tile->lanes[1],
-                tile->row_axis, tile->group_axis, tile->unrolled[0], tile->unrolled[1],
-                tile->unrolled[2]);
-        for (int i = 0; i < 4; i++) fprintf(stderr, " %x", variant.options[OKL_OPTION_SITE_0 + i]);
-        fprintf(stderr, "\n");
-    }
-    for (int d = 0; d < args.turns_count; d++) args.threads *= turns[d].size;
-    for (int i = 0; i < layout->count; i++) {
-        args.lane_steps[i] = layout->axes[0].strides[i];
-        args.row_steps[i] = layout->axes[tile->row_axis].strides[i];
-    }
-    args.ends[OKL_ALONG] = layout->axes[0].size;
-    args.ends[OKL_BETWEEN] = layout->axes[tile->row_axis].size;
-    args.ends[SPREAD] = layout->axes[tile->group_axis].size;
+    if (getenv("K_SHOW"))
+        fprintf(stderr, "tile %dx%d/%d,%d U%d,%d box%d,%d,%d G%d*%d/%d\n", tile->lanes[0],
+                tile->lanes[1], tile->row_axis, tile->group_axis, tile->unrolled[0],
+                tile->unrolled[1], tile->box[0], tile->box[1], tile->box[2], tile->group,
+                tile->resident, tile->members);
+    int64_t boxes = 1;
+    for (int d = 0; d < args.axes_count; d++) boxes *= axes[d].boxes;
+    const bool in_boxes = tile->box[0] * tile->box[1] * tile->box[2] > 1;
     okl_plan plan;
     okl__begin_plan(target, job, layout, &variant, &plan);
-    plan.launch.groups = (uint32_t)okl__ceil_div(args.threads, variant.group);
+    plan.launch.groups = (uint32_t)okl__ceil_div(boxes, in_boxes ? 1 : teams);
+    plan.launch.shared_bytes = tile->members > 1 ? 16U * (uint32_t)tile->group : 16;
     okl__pack_slide(&plan, &args);
     return okl__launch(ctx, target, job, &plan);
 }

@@ -192,13 +192,19 @@ int64_t okl__loop_length(const okl_job *job, int loop) {
     return term->kind == OKL_TERM_NUMBER ? term->a : INT64_MAX;
 }
 
-static bool is_near(const analysis *all, const okl_site_axis *axis) {
+static okl_reach reach_of(const analysis *all, const okl_site_axis *axis, int64_t size) {
+    if (size == 0 || axis->counters == UINT32_MAX) return size ? OKL_FILLED : OKL_ANYWHERE;
     const fact *f = fact_of(all, axis);
-    double reach = fmax(-f->low, f->high) + fmax(-axis->least, axis->most);
-    if (axis->counters == UINT32_MAX) return false;
-    for (uint32_t left = axis->counters; left; left &= left - 1)
-        reach += axis->pace * (double)okl__loop_length(all->job, __builtin_ctz(left));
-    return reach < 0x1p30;
+    double low = f->low + axis->least, high = f->high + axis->most;
+    for (uint32_t left = axis->counters; left; left &= left - 1) {
+        const double last = fmax((double)okl__loop_length(all->job, __builtin_ctz(left)) - 1, 0);
+        low += axis->back * last, high += axis->ahead * last;
+    }
+    if (!(low > -0x1p30 && high < 0x1p30)) return OKL_FILLED;
+    const okl_layout_axis *axes = all->layout->axes;
+    const bool hangs_over = axes[0].size % all->tile->lanes[OKL_ALONG] ||
+                            axes[all->tile->row_axis].size % all->tile->lanes[OKL_BETWEEN];
+    return low >= 0 && high < (double)size && !hangs_over ? OKL_INSIDE : OKL_NEARBY;
 }
 
 static void find_slopes(const analysis *all, const okl_site *site, int rank, int k,
@@ -230,7 +236,7 @@ static void find_vectors(const analysis *all, const okl_site *site, int d, okl_r
     for (uint32_t left = axis->counters; left; left &= left - 1) {
         const int loop = __builtin_ctz(left), rounds = all->tile->unrolled[loop];
         if (rounds != okl__loop_length(job, loop)) bits |= (uint64_t)rounds;
-        span += (int64_t)axis->pace * (rounds - 1);
+        span += ((int64_t)axis->ahead - axis->back) * (rounds - 1);
     }
     for (int k = 0; k < 2; k++) {
         if (!r->steady[k]) bits |= f->steady[k] ? (uint64_t)f->slope[k] : 1;
@@ -244,13 +250,11 @@ static void find_vectors(const analysis *all, const okl_site *site, int d, okl_r
 
 static okl_reading reading_of(const analysis *all, const okl_site *site) {
     const okl_tensor *t = all->job->facts.placed[site->tensor];
-    okl_reading r = {.filled = true, .near = true, .width = 1};
-    for (int d = 0; d < t->rank; d++) {
-        r.filled &= t->shape[d] > 0;
-        r.near &= is_near(all, &site->axes[d]);
-    }
+    okl_reading r = {OKL_INSIDE, .width = 1};
+    for (int d = 0; d < t->rank; d++)
+        r.reach = (okl_reach)okl__min(r.reach, reach_of(all, &site->axes[d], t->shape[d]));
     for (int k = 0; k < 2; k++) find_slopes(all, site, t->rank, k, &r);
-    for (int d = 0; d < t->rank && r.filled; d++)
+    for (int d = 0; d < t->rank && r.reach != OKL_ANYWHERE; d++)
         if (t->strides[d] == 1) find_vectors(all, site, d, &r);
     return r;
 }

@@ -43,7 +43,8 @@ static okl_status run_pieces(okl_context *ctx, const okl_job *job, const okl_lay
 static int axis_to_repack(const okl_job *job, const okl_layout *layout, const okl_site *site,
                           const okl_reading *r) {
     const okl_tensor *t = job->facts.placed[site->tensor];
-    if (!site->within || !r->filled || !r->slope[OKL_ALONG] || okl__has(layout->used, site->tensor))
+    if (!site->within || r->reach == OKL_ANYWHERE || !r->slope[OKL_ALONG] ||
+        okl__has(layout->used, site->tensor))
         return -1;
     double count = 1;
     for (int d = 0; d < t->rank; d++) count *= (double)t->shape[d];

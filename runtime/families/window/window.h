@@ -18,14 +18,24 @@ enum {
 
 typedef struct {
     int lanes[2];
-    int row_axis, group_axis;      /* of the layout; 0 for none */
+    int row_axis, group_axis; /* of the layout; 0 for none */
+    int group, resident;
+    int members; /* of a team, which shares out the loops that okl__is_shared takes */
+    int box[3];  /* a group's threads along axis 0, the group axis and the row axis; or all 1 */
     int unrolled[OKL_TUNED_LOOPS]; /* rounds */
 } okl_window_tile;
 
+/* What is known of a site's subscripts. Each says more than the one before. */
+typedef enum {
+    OKL_ANYWHERE,
+    OKL_FILLED, /* its tensor has an element */
+    OKL_NEARBY, /* they fit an offset */
+    OKL_INSIDE
+} okl_reach;
+
 /* How a kernel can read a site. */
 typedef struct {
-    bool filled;    /* its tensor has an element */
-    bool near;      /* its subscripts fit an offset */
+    okl_reach reach;
     bool steady[2]; /* in that direction one subscript steps by a constant, and no other changes */
     int axis[2], slope[2];
     int vector_axis, width; /* vectors of that many elements lie along that axis */
@@ -35,8 +45,12 @@ typedef struct {
 /* That of a step with no sites has no entries. */
 const okl_window *okl__window_of(const okl_job *job);
 int64_t okl__loop_length(const okl_job *job, int loop);
+bool okl__is_shared(const okl_job *job, int loop);
 /* Of one element, with every round of its loops, as in okl_part. */
 double okl__window_cost(const okl_job *job);
+
+/* The loads of a whole tile, after those that are the same have been merged. */
+double okl__window_loads(const okl_job *job, const okl_layout *layout, const okl_window_tile *tile);
 
 /* For each of the first OKL_TUNED_SITES sites. */
 void okl__find_readings(const okl_job *job, const okl_layout *layout, const okl_window_tile *tile,
