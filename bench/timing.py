@@ -9,12 +9,20 @@ from typing import Any
 import torch
 
 REPEATS = 15
+FEWEST, PATIENCE = 3, 3e6  # runs by the clock; after so many microseconds, those are enough
 
 
 def _wall(run: Callable[[], Any]) -> float:
     start = time.perf_counter()
     run()
     return (time.perf_counter() - start) * 1e6
+
+
+def _by_clock(run: Callable[[], Any]) -> float:
+    times: list[float] = []
+    while len(times) < (REPEATS if sum(times) < PATIENCE else FEWEST):
+        times.append(_wall(run))
+    return statistics.median(times)
 
 
 def _by_events(run: Callable[[], Any]) -> float:
@@ -39,7 +47,7 @@ def _by_events(run: Callable[[], Any]) -> float:
 def each(run: Callable[[], Any], on_gpu: bool) -> float:
     """The median of 15 after a warm-up, by device events or by the clock."""
     run()
-    return _by_events(run) if on_gpu else statistics.median(_wall(run) for _ in range(REPEATS))
+    return _by_events(run) if on_gpu else _by_clock(run)
 
 
 def in_batches(run: Callable[[], Any], wait: Callable[[Any], Any], count: int) -> float:
@@ -55,4 +63,5 @@ def in_batches(run: Callable[[], Any], wait: Callable[[Any], Any], count: int) -
         statistics.median(_wall(partial(batch, size)) for _ in range(5))
         for size in (count, 5 * count)
     )
-    return (long - short) / (4 * count)
+    # On a busy host the longer batch may even come out faster. Then it alone counts.
+    return (long - short) / (4 * count) if long > short else long / (5 * count)

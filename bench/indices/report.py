@@ -25,7 +25,9 @@ def verdict(row: Row) -> str:
 
 
 def _bytes(count: int) -> str:
-    return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} KB" if count else "0"
+    if count < 1e3:
+        return f"{count} B" if count else "0"
+    return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} KB"
 
 
 def heading() -> str:
