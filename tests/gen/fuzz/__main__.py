@@ -19,6 +19,7 @@ def _arguments():
     add = parser.add_argument
     add("file", nargs="?", type=Path, help="a spec, in place of random ones")
     add("--named", action="store_true", help="ops with named indices, and stencils")
+    add("--large", action="store_true", help="with --named, calls of millions of terms")
     add("--first", type=int, default=1, help="the first seed")
     add("--seeds", type=int, default=1, help="each gives one spec")
     add("--ops", type=int, default=30, help="in each spec")
@@ -63,7 +64,9 @@ def main():
             built, reports = None, [str(error)]
         for device in devices if built else ():
             calls = args.calls * (5 if device.name == "cpu" else 1)
-            found, tally = batch.check(text, built, device, calls, seed, args.only, args.named)
+            found, tally = batch.check(
+                text, built, device, calls, seed, args.only, args.named, args.large
+            )
             reports += found
             tallies[device.name] += tally
         for report in reports:

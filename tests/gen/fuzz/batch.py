@@ -7,10 +7,10 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from opkiln import Library, Op
+from opkiln import Library, Op, OpkilnError
 
 from . import compare
 from .model import Form, choices
@@ -59,10 +59,10 @@ def build(text, every_isa=False, name="my.ops", keep=None):
         return Library(folder / "my.so")
 
 
-def check(text, built, device, calls, seed=0, names=None, named=False):
+def check(text, built, device, calls, seed=0, names=None, named=False, large=False):
     """A report of each op that departs from the model, and counts of what was compared."""
     own, reports, tally = by_name(text), [], Counter()
-    trial = named_compare.trial if named else compare.trial
+    trial = partial(named_compare.trial, large=large) if named else compare.trial
     for name in names or own:
         op = Op.generated(built, "my", name)
         forms = [
@@ -76,7 +76,10 @@ def check(text, built, device, calls, seed=0, names=None, named=False):
                 random.Random(f"{seed} {name} {number}"),
                 forms[(seed + number) % len(forms)],
             )
-            call, fault = trial(rng, form, device, op, tally)
+            try:
+                call, fault = trial(rng, form, device, op, tally)
+            except OpkilnError as error:  # from a copy, so the device may be lost
+                return [*reports, f"{form.definition.text}\n{device.name}: {error}"], tally
             if fault:
                 reports.append(f"{form.definition.text}\n{device.name}: {call}\n{fault}")
                 break

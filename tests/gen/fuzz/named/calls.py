@@ -16,7 +16,7 @@ from .nodes import FRAME, Place, TooLarge
 
 _SIZES = [[1, 2, 3, 3, 4, 5, 7], [1, 2, 3, 4, 5, 8, 9, 12, 16, 17, 24, 33], [4, 8, 8, 16, 32, 64]]
 _LONG = [18, 40, 100, 128, 255, 256, 300, 512, 777, 1024, 2049, 4096, 5000]
-_MOST_ELEMENTS = 300_000  # of a tensor
+_HUGE = [9000, 16385, 20000, 65536, 100_003, 1 << 20]
 _TOP_HALF_OF = {"bf16": ("float32", "uint16"), "f8e5m2": ("float16", "uint8")}
 
 
@@ -88,8 +88,9 @@ def _plain(shape):
 class Call:
     """Raises TooLarge where the sizes that it draws are too much for the model."""
 
-    def __init__(self, rng, form):
-        self.form, self._rng = form, rng
+    def __init__(self, rng, form, large=False):
+        self.form, self._rng, self._large = form, rng, large
+        self.most_elements = 6_000_000 if large else 600_000  # of any array
         self._draw = np.random.default_rng(rng.getrandbits(32))
         self._wildness, self._whole = rng.choice([0, 0, 0, 0.01, 0.2]), rng.random() < 0.75
         self._tidy = rng.random() < 0.45
@@ -140,14 +141,15 @@ class Call:
         self._misfit = rng.random() < 0.04
         if self._misfit and form.named and (shape := rng.choice(self.shapes)):
             shape[rng.randrange(len(shape))] += 1
-        if any(math.prod(shape) > _MOST_ELEMENTS for shape in self.shapes):
+        if any(math.prod(shape) > self.most_elements / 2 for shape in self.shapes):
             raise TooLarge
 
     def _sizes(self, groups, used):
         """A size for each group of axes. One that is read near others is often about as long."""
         rng, form, usual = self._rng, self.form, self._rng.choice(_SIZES)
         sizes = {group: rng.choice(usual) for group in used}
-        for chance, among in (0.5, _LONG), (0.15, _LONG[:7]), (0.07, [0]):
+        rare = [(0.5, _LONG), (0.15, _LONG[:7]), (0.07, [0])]
+        for chance, among in [(1, _LONG), (0.5, _LONG), (0.7, _HUGE)] if self._large else rare:
             if sizes and rng.random() < chance:
                 sizes[rng.choice(list(sizes))] = rng.choice(among)
         named = {groups.of(index) for index in form.indices if not index.bounds}
@@ -167,7 +169,7 @@ class Call:
     def _fit(self, index, axes, sizes):
         """Lengthens the axes that an output's index would overrun."""
         for n, axis in self.form.axes[index]:
-            sizes[axes[n][axis]] = max(sizes[axes[n][axis]], min(self.extent(index), 10_000))
+            sizes[axes[n][axis]] = max(sizes[axes[n][axis]], min(self.extent(index), _HUGE[-1]))
 
     def _frame_and_axes(self):
         rng, form = self._rng, self.form

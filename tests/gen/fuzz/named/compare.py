@@ -80,11 +80,11 @@ def _difference(name, tensor, data, where, wanted):
 
 
 @np.errstate(all="ignore")
-def trial(rng, form, device, op, tally):
+def trial(rng, form, device, op, tally, large=False):
     """The call, and what went wrong in it or None."""
     for _ in range(_TRIES):
         try:
-            call = Call(rng, form)
+            call = Call(rng, form, large)
             refusal = call.refusal()
             untouched = [(np.arange(0), Value(t.values[:0])) for t in call.tensors[: form.outputs]]
             expected = untouched if refusal else list(_expected(call))

@@ -14,7 +14,6 @@ from . import arrays
 from .arrays import Value
 
 FOLD = "fold"
-_MOST_ELEMENTS = 600_000  # of an array
 
 
 class TooLarge(Unsure):
@@ -69,7 +68,7 @@ class Place:
 
     def afford(self, indices, *shapes):
         shapes = [*shapes, *(np.shape(a) for index in indices for a in self.bound[index].arrays)]
-        if math.prod(np.broadcast_shapes(*shapes)) > _MOST_ELEMENTS:
+        if math.prod(np.broadcast_shapes(*shapes)) > self.call.most_elements:
             raise TooLarge
 
     def binding(self, index, *values):
@@ -77,7 +76,7 @@ class Place:
 
     def counting(self, length):
         """One loop further in, and its counter. An empty loop has one round, to be masked."""
-        if length > _MOST_ELEMENTS:
+        if length > self.call.most_elements:
             raise TooLarge
         counter = np.arange(max(length, 1)).reshape(-1, *[1] * self.depth)
         return replace(self, depth=self.depth + 1), counter
