@@ -36,7 +36,7 @@ def named_spec(request, library):
 
 def test_random_specs_with_indices_agree_with_the_model(named_spec, device):
     calls, ops = (12, NAMED_OPS) if device.name == "cpu" else (2, NAMED_OPS) if FULL else (1, 2)
-    names = list(by_name(named_spec[0]))[-ops:]
+    names = named_writer.random_ops(named_spec[0])[:ops]
     reports, tally = batch.check(*named_spec, device, calls, names=names, named=True)
     assert not reports, "\n\n".join(reports)
     assert tally["calls"] >= calls * ops * 0.7

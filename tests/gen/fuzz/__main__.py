@@ -62,10 +62,11 @@ def main():
             built, reports = _library(args, seed, text), []
         except AssertionError as error:
             built, reports = None, [str(error)]
+        names = args.only or (named_writer.random_ops(text) if args.named else None)
         for device in devices if built else ():
             calls = args.calls * (5 if device.name == "cpu" else 1)
             found, tally = batch.check(
-                text, built, device, calls, seed, args.only, args.named, args.large
+                text, built, device, calls, seed, names, args.named, args.large
             )
             reports += found
             tallies[device.name] += tally

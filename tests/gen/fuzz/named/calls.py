@@ -89,6 +89,8 @@ class Call:
     """Raises TooLarge where the sizes that it draws are too much for the model."""
 
     def __init__(self, rng, form, large=False):
+        if "f8e4m3" in form.dtypes:  # which NumPy cannot encode
+            raise Unsure
         self.form, self._rng, self._large = form, rng, large
         self.most_elements = 6_000_000 if large else 600_000  # of any array
         self._draw = np.random.default_rng(rng.getrandbits(32))

@@ -11,10 +11,10 @@ from .values import Values
 
 _CONSTANTS = "const ONE = 1\nconst TAPS = 2 * ONE + 1\n"
 # Ops to be called with `for`, and to be unpacked.
-_SHARED = """op spread(x) for real = amax(x) - amin(x)
-op centred(x, y) for number = x * T(count) - T(sum(x * y))
-op ends(x) -> (least, at: i64) for real = (amin(x), argmax(x))
-op both(x, y) -> (plus, times) for number = (x + y, x * y)
+_SHARED = """op spread(x) for i32|i64|f16|f32|f64 = amax(x) - amin(x)
+op centred(x, y) for i32|i64|f16|f32|f64|c64 = x * T(count) - T(sum(x * y))
+op ends(x) -> (least, at: i64) for i32|i64|f16|f32|f64 = (amin(x), argmax(x))
+op both(x, y) -> (plus, times) for i32|i64|f16|f32|f64|c64 = (x + y, x * y)
 """
 _KINDS = ["named"] * 6 + ["scatter"] * 3 + ["frame", "frame", "stencil", "called"]
 _LONGEST = 700
@@ -33,6 +33,11 @@ def random_spec(rng, count):
                 ops[name], text = [definition], text + written
                 called += [form] if kind == "called" else []
     return text
+
+
+def random_ops(text):
+    """The names of a spec's ops, less the shared ones."""
+    return [name for name in syntax.by_name(text) if name not in syntax.by_name(_SHARED)]
 
 
 def _accepted(definition, ops):
