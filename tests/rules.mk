@@ -56,9 +56,9 @@ test-tsan:
 OCLGRIND := oclgrind --data-races --check-api --num-threads 1 --compute-units 4 \
     --local-mem-size 49152
 IN_OCLGRIND = scripts/run-watched $(OCLGRIND) $(BUILD)/opkiln-tests --jobs $(JOBS) --devices opencl
-OCLGRIND_WHOLE := oclgrind cases indexing jobs general reduce.random_layouts \
+OCLGRIND_WHOLE := oclgrind named cases indexing jobs general reduce.random_layouts \
     epilogues.factors_of_two_dtypes concat.many_short_rows
-OCLGRIND_SAMPLED := ops index_ops cases.tiles_reach_back_to_the_start_of_a_sector
+OCLGRIND_SAMPLED := ops window index_ops cases.tiles_reach_back_to_the_start_of_a_sector
 
 test-oclgrind:
 	@scripts/setup oclgrind
@@ -66,7 +66,7 @@ test-oclgrind:
 	$(IN_OCLGRIND) -- $(OCLGRIND_WHOLE) $(addprefix -,$(OCLGRIND_SAMPLED))
 	$(IN_OCLGRIND) --sample 20 --seed 2 $(ARGS) $(OCLGRIND_SAMPLED)
 
-ON_EACH_ISA := ops cases indexing index_ops recurrences reduce matmul.every_kernel epilogues
+ON_EACH_ISA := ops window cases indexing index_ops recurrences reduce matmul.every_kernel epilogues
 
 test-isas:
 	@scripts/setup test

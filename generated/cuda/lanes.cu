@@ -13,6 +13,7 @@
 #define OKL_DTYPE(number) OKL_DTYPE_##number
 #define OKL_MEMORY(tensor) e->m##tensor
 #define OKL_READ(type, tensor, memory, dtype, inside, at) okl_read_##tensor(memory, inside, at)
+#define OKL_READ_BY_CALL OKL_READ
 @reads#define okl_read_$n $d_read
 #if OKL_BY_VALUE
 #define OKL_ARGS const

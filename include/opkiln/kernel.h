@@ -126,6 +126,8 @@ OKL_FN bool okl__fuses(void) {
 #define OKL_DTYPE(number) e->facts->dtypes[number]
 #define OKL_MEMORY(tensor) e->memory[tensor]
 #define OKL_READ(type, tensor, memory, dtype, inside, at) type##_read(memory, dtype, inside, at)
+#define OKL_READ_BY_CALL(type, tensor, memory, dtype, inside, at)                                  \
+    type##_read_by_call(memory, dtype, inside, at)
 
 #define OKL_UNROLL_STEPS
 

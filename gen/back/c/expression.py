@@ -40,7 +40,7 @@ _PATTERNS = {
 }
 
 
-def expression(value: Value, args: list[str]) -> str:
+def expression(value: Value, args: list[str], inlines_reads: bool = True) -> str:
     """Not for slots and a recurrence's own values, whose names depend on the place."""
     match value.do:
         case Tag.CALL:
@@ -49,6 +49,8 @@ def expression(value: Value, args: list[str]) -> str:
             return _literal(value.type, value.value)
         case Tag.SCALAR:
             return _scalar(value.type, f"facts->scalars[{value.number}].as")
+        case Tag.READ if not inlines_reads:
+            return f"OKL_READ_BY_CALL({value.type}, {value.number}, {', '.join(args)})"
         case Tag.OFFSET:
             return " + ".join([f"(okl_offset){args[0]} * (okl_offset){args[1]}", *args[2:]])
     more = "".join(f", {arg}" for arg in args)

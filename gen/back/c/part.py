@@ -11,7 +11,7 @@ from gen.back.values import OFFSET, Tag, Value
 
 
 def part_body(part: Part, uniforms: Uniforms) -> list[str]:
-    return _Writer(uniforms, part.scopes).body(part)
+    return _Writer(uniforms, part.scopes, part.values).body(part)
 
 
 class _Writer(Statements):

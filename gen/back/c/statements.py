@@ -16,9 +16,12 @@ from gen.scopes import Scopes
 
 Names = dict[Value, str]  # those that are in scope
 
+_MOST_INLINED_READS = 16  # of a part, on the cpu: GCC takes a tenth of a second over each
+
 
 class Statements:
-    def __init__(self, uniforms: Uniforms, scopes: Scopes[Tag]) -> None:
+    def __init__(self, uniforms: Uniforms, scopes: Scopes[Tag], values: Iterable[Value]) -> None:
+        self._inlines_reads = sum(value.do is Tag.READ for value in values) <= _MOST_INLINED_READS
         self._words, self._scopes = uniforms.words, scopes
         self._serials = count()
         self.counters: dict[int, str] = {}  # of the loops that are open
@@ -76,7 +79,9 @@ class Statements:
                 if value in self._words:
                     text = load_uniform(value.type, self._words[value])
                 else:
-                    text = expression(value, [names[arg] for arg in value.args])
+                    text = expression(
+                        value, [names[arg] for arg in value.args], self._inlines_reads
+                    )
                 names[value] = self.fresh("v")
                 return [f"const {value.type} {names[value]} = {text};"]
         return []

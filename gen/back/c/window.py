@@ -21,7 +21,7 @@ def window_body(window: Window, uniforms: Uniforms) -> list[str]:
 
 class _Writer:
     def __init__(self, window: Window, uniforms: Uniforms) -> None:
-        self._window, self._write = window, Statements(uniforms, window.scopes)
+        self._window, self._write = window, Statements(uniforms, window.scopes, window.values)
         self._numbers = {site: number for number, site in enumerate(window.sites)}
         self._results: dict[Value, list[Value]] = {}
         for value in window.values:

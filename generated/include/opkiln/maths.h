@@ -1564,6 +1564,7 @@ OKL_FN i32 i32_read(const void *memory, int dtype, i32 inside, u64 at) {
     default: return ((const i32 *)memory)[(i64)at];
     }
 }
+OKL_SLOW i32 i32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return i32_read(memory, dtype, inside, at); }
 OKL_FN i64 i64_read(const void *memory, int dtype, i32 inside, u64 at) {
     const i64 zero = {0};
     if (!inside) return zero;
@@ -1573,6 +1574,7 @@ OKL_FN i64 i64_read(const void *memory, int dtype, i32 inside, u64 at) {
     default: return ((const i64 *)memory)[(i64)at];
     }
 }
+OKL_SLOW i64 i64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return i64_read(memory, dtype, inside, at); }
 OKL_FN u32 u32_read(const void *memory, int dtype, i32 inside, u64 at) {
     const u32 zero = {0};
     if (!inside) return zero;
@@ -1581,6 +1583,7 @@ OKL_FN u32 u32_read(const void *memory, int dtype, i32 inside, u64 at) {
     default: return ((const u32 *)memory)[(i64)at];
     }
 }
+OKL_SLOW u32 u32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return u32_read(memory, dtype, inside, at); }
 OKL_FN u64 u64_read(const void *memory, int dtype, i32 inside, u64 at) {
     const u64 zero = {0};
     if (!inside) return zero;
@@ -1589,6 +1592,7 @@ OKL_FN u64 u64_read(const void *memory, int dtype, i32 inside, u64 at) {
     default: return ((const u64 *)memory)[(i64)at];
     }
 }
+OKL_SLOW u64 u64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return u64_read(memory, dtype, inside, at); }
 OKL_FN f32 f32_read(const void *memory, int dtype, i32 inside, u64 at) {
     const f32 zero = {0};
     if (!inside) return zero;
@@ -1601,6 +1605,7 @@ OKL_FN f32 f32_read(const void *memory, int dtype, i32 inside, u64 at) {
     default: return ((const f32 *)memory)[(i64)at];
     }
 }
+OKL_SLOW f32 f32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return f32_read(memory, dtype, inside, at); }
 OKL_FN f64 f64_read(const void *memory, int dtype, i32 inside, u64 at) {
     const f64 zero = {0};
     if (!inside) return zero;
@@ -1609,6 +1614,7 @@ OKL_FN f64 f64_read(const void *memory, int dtype, i32 inside, u64 at) {
     default: return ((const f64 *)memory)[(i64)at];
     }
 }
+OKL_SLOW f64 f64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return f64_read(memory, dtype, inside, at); }
 OKL_FN c64 c64_read(const void *memory, int dtype, i32 inside, u64 at) {
     const c64 zero = {0};
     if (!inside) return zero;
@@ -1617,6 +1623,7 @@ OKL_FN c64 c64_read(const void *memory, int dtype, i32 inside, u64 at) {
     default: return ((const c64 *)memory)[(i64)at];
     }
 }
+OKL_SLOW c64 c64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return c64_read(memory, dtype, inside, at); }
 OKL_FN c128 c128_read(const void *memory, int dtype, i32 inside, u64 at) {
     const c128 zero = {0};
     if (!inside) return zero;
@@ -1625,4 +1632,5 @@ OKL_FN c128 c128_read(const void *memory, int dtype, i32 inside, u64 at) {
     default: return ((const c128 *)memory)[(i64)at];
     }
 }
+OKL_SLOW c128 c128_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return c128_read(memory, dtype, inside, at); }
 #endif
