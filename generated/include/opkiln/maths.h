@@ -1550,11 +1550,11 @@ OKL_FN void c128_product(c128 *a, i64 *a_exponent, c128 b, i64 b_exponent) {
 }
 OKL_FN c128 c128_product_end(c128 z, i64 exponent) { return f64_complex(f64_product_end(z.re, exponent), f64_product_end(z.im, exponent)); }
 
-// An element of a subscripted tensor, or 0 from outside it.
-OKL_FN i32 i32_read(const void *memory, int dtype, i32 inside, u64 at) {
+// An element of a subscripted tensor, or 0 from outside it. GCC takes tests of the dtype out of a
+// loop only if they are few, so the rare dtypes cost a call.
+__attribute__((pure)) OKL_SLOW i32 i32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const i32 zero = {0};
     if (!inside) return zero;
-    if (dtype == OKL_I32) return ((const i32 *)memory)[(i64)at]; // a test that loops hoist
     switch (dtype) {
     case OKL_BOOL: return ((const u8 *)memory)[(i64)at] != 0;
     case OKL_I8: return ((const i8 *)memory)[(i64)at];
@@ -1564,39 +1564,54 @@ OKL_FN i32 i32_read(const void *memory, int dtype, i32 inside, u64 at) {
     default: return ((const i32 *)memory)[(i64)at];
     }
 }
-OKL_SLOW i32 i32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return i32_read(memory, dtype, inside, at); }
-OKL_FN i64 i64_read(const void *memory, int dtype, i32 inside, u64 at) {
+OKL_FN i32 i32_read(const void *memory, int dtype, i32 inside, u64 at) {
+    const i32 zero = {0};
+    if (dtype == OKL_U8) return inside ? ((const u8 *)memory)[(i64)at] : zero;
+    if (dtype != OKL_I32) return i32_read_by_call(memory, dtype, inside, at);
+    (void)dtype;
+    return inside ? ((const i32 *)memory)[(i64)at] : zero;
+}
+__attribute__((pure)) OKL_SLOW i64 i64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const i64 zero = {0};
     if (!inside) return zero;
-    if (dtype == OKL_I64) return ((const i64 *)memory)[(i64)at]; // a test that loops hoist
     switch (dtype) {
     case OKL_I32_AS_I64: return ((const i32 *)memory)[(i64)at];
     default: return ((const i64 *)memory)[(i64)at];
     }
 }
-OKL_SLOW i64 i64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return i64_read(memory, dtype, inside, at); }
-OKL_FN u32 u32_read(const void *memory, int dtype, i32 inside, u64 at) {
+OKL_FN i64 i64_read(const void *memory, int dtype, i32 inside, u64 at) {
+    const i64 zero = {0};
+    if (dtype == OKL_I32_AS_I64) return inside ? ((const i32 *)memory)[(i64)at] : zero;
+    (void)dtype;
+    return inside ? ((const i64 *)memory)[(i64)at] : zero;
+}
+__attribute__((pure)) OKL_SLOW u32 u32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const u32 zero = {0};
     if (!inside) return zero;
-    if (dtype == OKL_U32) return ((const u32 *)memory)[(i64)at]; // a test that loops hoist
     switch (dtype) {
     default: return ((const u32 *)memory)[(i64)at];
     }
 }
-OKL_SLOW u32 u32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return u32_read(memory, dtype, inside, at); }
-OKL_FN u64 u64_read(const void *memory, int dtype, i32 inside, u64 at) {
+OKL_FN u32 u32_read(const void *memory, int dtype, i32 inside, u64 at) {
+    const u32 zero = {0};
+    (void)dtype;
+    return inside ? ((const u32 *)memory)[(i64)at] : zero;
+}
+__attribute__((pure)) OKL_SLOW u64 u64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const u64 zero = {0};
     if (!inside) return zero;
-    if (dtype == OKL_U64) return ((const u64 *)memory)[(i64)at]; // a test that loops hoist
     switch (dtype) {
     default: return ((const u64 *)memory)[(i64)at];
     }
 }
-OKL_SLOW u64 u64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return u64_read(memory, dtype, inside, at); }
-OKL_FN f32 f32_read(const void *memory, int dtype, i32 inside, u64 at) {
+OKL_FN u64 u64_read(const void *memory, int dtype, i32 inside, u64 at) {
+    const u64 zero = {0};
+    (void)dtype;
+    return inside ? ((const u64 *)memory)[(i64)at] : zero;
+}
+__attribute__((pure)) OKL_SLOW f32 f32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const f32 zero = {0};
     if (!inside) return zero;
-    if (dtype == OKL_F32) return ((const f32 *)memory)[(i64)at]; // a test that loops hoist
     switch (dtype) {
     case OKL_F8E4M3: return f8e4m3_widen(((const u8 *)memory)[(i64)at]);
     case OKL_F8E5M2: return f8e5m2_widen(((const u8 *)memory)[(i64)at]);
@@ -1605,32 +1620,47 @@ OKL_FN f32 f32_read(const void *memory, int dtype, i32 inside, u64 at) {
     default: return ((const f32 *)memory)[(i64)at];
     }
 }
-OKL_SLOW f32 f32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return f32_read(memory, dtype, inside, at); }
-OKL_FN f64 f64_read(const void *memory, int dtype, i32 inside, u64 at) {
+OKL_FN f32 f32_read(const void *memory, int dtype, i32 inside, u64 at) {
+    const f32 zero = {0};
+    if (dtype == OKL_BF16) return inside ? bf16_widen(((const u16 *)memory)[(i64)at]) : zero;
+    if (dtype != OKL_F32) return f32_read_by_call(memory, dtype, inside, at);
+    (void)dtype;
+    return inside ? ((const f32 *)memory)[(i64)at] : zero;
+}
+__attribute__((pure)) OKL_SLOW f64 f64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const f64 zero = {0};
     if (!inside) return zero;
-    if (dtype == OKL_F64) return ((const f64 *)memory)[(i64)at]; // a test that loops hoist
     switch (dtype) {
     default: return ((const f64 *)memory)[(i64)at];
     }
 }
-OKL_SLOW f64 f64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return f64_read(memory, dtype, inside, at); }
-OKL_FN c64 c64_read(const void *memory, int dtype, i32 inside, u64 at) {
+OKL_FN f64 f64_read(const void *memory, int dtype, i32 inside, u64 at) {
+    const f64 zero = {0};
+    (void)dtype;
+    return inside ? ((const f64 *)memory)[(i64)at] : zero;
+}
+__attribute__((pure)) OKL_SLOW c64 c64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const c64 zero = {0};
     if (!inside) return zero;
-    if (dtype == OKL_C64) return ((const c64 *)memory)[(i64)at]; // a test that loops hoist
     switch (dtype) {
     default: return ((const c64 *)memory)[(i64)at];
     }
 }
-OKL_SLOW c64 c64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return c64_read(memory, dtype, inside, at); }
-OKL_FN c128 c128_read(const void *memory, int dtype, i32 inside, u64 at) {
+OKL_FN c64 c64_read(const void *memory, int dtype, i32 inside, u64 at) {
+    const c64 zero = {0};
+    (void)dtype;
+    return inside ? ((const c64 *)memory)[(i64)at] : zero;
+}
+__attribute__((pure)) OKL_SLOW c128 c128_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const c128 zero = {0};
     if (!inside) return zero;
-    if (dtype == OKL_C128) return ((const c128 *)memory)[(i64)at]; // a test that loops hoist
     switch (dtype) {
     default: return ((const c128 *)memory)[(i64)at];
     }
 }
-OKL_SLOW c128 c128_read_by_call(const void *memory, int dtype, i32 inside, u64 at) { return c128_read(memory, dtype, inside, at); }
+OKL_FN c128 c128_read(const void *memory, int dtype, i32 inside, u64 at) {
+    const c128 zero = {0};
+    (void)dtype;
+    return inside ? ((const c128 *)memory)[(i64)at] : zero;
+}
 #endif
