@@ -57,7 +57,8 @@ OCLGRIND := oclgrind --data-races --check-api --num-threads 1 --compute-units 4 
     --local-mem-size 49152
 IN_OCLGRIND = scripts/run-watched $(OCLGRIND) $(BUILD)/opkiln-tests --jobs $(JOBS) --devices opencl
 OCLGRIND_WHOLE := oclgrind named cases indexing jobs general reduce.random_layouts \
-    epilogues.factors_of_two_dtypes concat.many_short_rows
+    epilogues.factors_of_two_dtypes concat.many_short_rows \
+    row_outputs.each_output_gets_its_shape pairs.sums joins.the_catalogue_keeps_its_bounds
 OCLGRIND_SAMPLED := ops window index_ops cases.tiles_reach_back_to_the_start_of_a_sector
 
 test-oclgrind:

@@ -15,7 +15,10 @@ static const struct call {
 } calls[] = {
     {"softmax", OKL_BF16, {4096, 4096}, 1, 1, false},
     {"softmax", OKL_F32, {2048, 50257}, 1, 1, true},
-    {"log_softmax", OKL_F64, {2, 1 << 22}, 1, 3, false},
+    {"log_softmax", OKL_F64, {2, 1 << 22}, 1, 2, false},
+    {"log_softmax", OKL_BF16, {8192, 128256}, 1, 1, true},
+    {"softmax", OKL_F16, {4096, 50257}, 1, 1, true},
+    {"logsumexp", OKL_F32, {2048, 50257}, 1, 1, false},
     {"softmax", OKL_F16, {2048, 8192}, 0, 1, true},
     {"argmax", OKL_F8E4M3, {2048, 50257}, 1, 1, false},
     {"sum", OKL_I8, {100000, 3}, 1, 1, false},
@@ -47,6 +50,10 @@ static void compile_for(int arch) {
     okl_tensor x, out = OKL_EMPTY;
     ASSERT_OK(okl_alloc(on, &x, OKL_F32, OKL_SHAPE(1001)));
     EXPECT_OK(spec_variation(on, &out, x, OKL_AXIS(0)));
+    doing("all pairs, for sm_%d", arch);
+    okl_tensor fx = OKL_EMPTY, fy = OKL_EMPTY;
+    const okl_tensor p = okl_reshape(x, OKL_SHAPE(1001, 1));
+    EXPECT_OK(spec_pull(on, &fx, &fy, p, p, x, x, x, OKL_AXIS(1)));
     okl_close(on);
 }
 

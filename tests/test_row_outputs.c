@@ -3,8 +3,8 @@
 #include <opkiln/opkiln.h>
 
 #include "device/context.h"
-#include "families/rows/rows.h"
 #include "spec.h"
+#include "support/listed.h"
 #include "support/tensors.h"
 
 #include <stdlib.h>
@@ -31,46 +31,29 @@ static const trial trials[] = {
 /* Whole numbers from -1 to 1, so that sums are exact in any order, on the axes in `axes`. */
 static okl_tensor make(const trial *t, uint32_t axes, uint64_t seed) {
     int64_t shape[4];
-    for (int d = 0; d < 4; d++) shape[d] = axes >> d & 1 ? t->shape[d] : 1;
-    const okl_tensor made = blank(t->dtype, 4, shape);
+    int rank = 0;
+    for (int d = 0; d < 4; d++)
+        if (axes >> d & 1) shape[rank++] = t->shape[d];
+    const okl_tensor made = blank(t->dtype, rank, shape);
     for (int64_t i = 0; seed && i < count_of(&made); i++)
         set_value(&made, i, random_in(&seed, -1, 1));
     return t->by_columns && count_of(&made) ? column_major(made) : made;
 }
 
-static void run(const trial *t, bool sums, bool general, const okl_tensor *outs,
-                const okl_tensor *ins) {
-    const okl_op *op = sums ? spec_op_three_ways() : spec_op_two_ways();
-    const okl_form *form = op->forms;
-    while (form->dtypes[0] != t->dtype) form++;
-    okl_step step = form->code->steps[0];
-    step.once = 2, step.across = sums ? 4 : 0;
-    okl_job job = {form->code, &step, op->out_count, .tensor_count = op->out_count + op->in_count};
-    okl__set_dtypes(&job, form->dtypes);
-    for (int i = 0; i < job.tensor_count; i++) {
-        job.facts.given[i] = i < op->out_count ? &outs[i] : &ins[i - op->out_count];
-        EXPECT_OK(okl__place(ctx, &job, i, job.facts.given[i]));
-    }
-    job.facts.frame = blank(t->dtype, 4, t->shape);
-    job.facts.reduced = PER_COLUMN;
-    job.facts.row_length = t->shape[1] * t->shape[3];
-    form->code->prepare(&job.facts);
-    okl_rows rows;
-    okl__find_rows(&job, &rows);
-    okl_target target = ctx->target;
-    EXPECT_OK(!target.dialect         ? okl__cpu_rows(ctx, &job)
-              : general && rows.count ? okl__run_general_rows(ctx, &target, &job, &rows)
-                                      : okl__device_rows(ctx, &job));
+static const okl_op *op_with(bool sums) {
+    return sums ? spec_op_three_ways() : spec_op_two_ways();
 }
 
-static void check(const trial *t, bool sums, bool general) {
-    if (!supported(t->dtype)) SKIP("the device has no fp64");
+static void check(const trial *t, bool sums) {
     doing("trial %d%s", (int)(t - trials), sums ? ", with sums across rows" : "");
     const uint32_t axes[OUTPUTS] = {ALL, PER_ROW, PER_COLUMN};
     const okl_tensor x = make(t, ALL, 1), w = make(t, PER_COLUMN, 2), own = make(t, PER_ROW, 3);
     okl_tensor outs[OUTPUTS], wanted[OUTPUTS];
     for (int i = 0; i < OUTPUTS; i++) outs[i] = to_device(wanted[i] = make(t, axes[i], 0));
-    run(t, sums, general, outs, (okl_tensor[]){to_device(x), to_device(w), to_device(own)});
+    const okl_tensor ins[] = {to_device(x), to_device(w), to_device(own)};
+    const int64_t before = okl_stat(ctx, "launches");
+    EXPECT_OK(okl_call(ctx, op_with(sums), outs, OUTPUTS - !sums, ins, 3, NULL, 0, 0));
+    EXPECT(ctx->target.dialect || okl_stat(ctx, "launches") - before <= 1, "it took several steps");
     const int64_t *n = t->shape, length = n[1] * n[3];
     real *columns = calloc((size_t)length + 1, sizeof *columns);
 #define AT(p) (((row / n[2] * n[1] + (p) / n[3]) * n[2] + row % n[2]) * n[3] + (p) % n[3])
@@ -94,10 +77,68 @@ static void check(const trial *t, bool sums, bool general) {
 }
 
 SWEEP(each_output_gets_its_shape, 2 * COUNT(trials)) {
-    check(&trials[item / 2], item % 2, false);
+    if (!supported(trials[item / 2].dtype)) SKIP("the device has no fp64");
+    const int64_t *n = trials[item / 2].shape;
+    if (is_simulated() && n[0] * n[1] * n[2] * n[3] > 20000) SKIP("too large for a simulator");
+    check(&trials[item / 2], item % 2);
 }
 
-SWEEP(general_kernels_take_them_too, 2 * COUNT(trials)) {
+BACKEND_TEST(general_kernels_take_them_too) {
+    ASSERT_OK(okl_open(&ctx, device));
     if (!ctx->target.dialect) SKIP("cpu has one loop");
-    check(&trials[item / 2], item % 2, true);
+    const okl_precompile_options options = {.dtypes = 1U << OKL_F32, .minimal = true};
+    keep_to_listed(ctx, op_with(true), options);
+    listed.spares_bytes = true;
+    for (int i = 0; i < COUNT(trials); i++)
+        if (trials[i].dtype == OKL_F32 && (full || i == 2 || i == 12)) check(&trials[i], true);
+    EXPECT(listed.misses > 0, "the tuned kernels ran");
+    okl_close(ctx);
+}
+
+/* The outputs for each element need no total, so they are written as the row is summed. */
+SWEEP(a_step_in_place_with_its_length, 3) {
+    const int64_t shapes[][2] = {{7, 100}, {300, 9001}, {1, 400003}}, *shape = shapes[item];
+    const trial t = {{shape[0], shape[1], 1, 1}, OKL_F32, false};
+    const okl_tensor r = make(&t, 0x3, 1), p = make(&t, 0x3, 2), lengths = make(&t, 0x1, 0);
+    okl_tensor next = to_device(r), got = to_device(lengths);
+    EXPECT_OK(spec_descend(ctx, &next, &got, next, to_device(p), 2));
+    for (int64_t i = 0, at = 0; i < shape[0]; i++) {
+        real sum = 0;
+        for (int64_t j = 0; j < shape[1]; j++, at++) {
+            const real v = value_at(&r, at) - 2 * value_at(&p, at);
+            set_value(&r, at, v);
+            sum += v * v;
+        }
+        set_value(&lengths, i, sum);
+    }
+    EXPECT_SAME(next, r);
+    EXPECT_SAME(got, lengths);
+    release_temps();
+}
+
+/* On a GPU with clusters, these are held by a team, by a group's local memory and by a cluster's.
+ */
+SWEEP(cross_entropy_with_its_gradient, 4) {
+    const int64_t length = (int64_t[]){1000, 20000, 50257, 128256}[item];
+    const int64_t count = ctx->target.max_cluster > 1 ? 2 * ctx->target.units : 3;
+    const okl_tensor x = uniform(OKL_BF16, -4, 4, OKL_SHAPE(count, length));
+    const okl_tensor t = blank(OKL_I64, OKL_SHAPE(count));
+    for (int64_t i = 0; i < count; i++) set_value(&t, i, (i * 7919 + length - 1) % length);
+    okl_tensor loss = blank(OKL_F32, OKL_SHAPE(count)), dx = blank(OKL_BF16, 2, x.shape);
+    EXPECT_OK(spec_loss_and_slope(ctx, &loss, &dx, x, t));
+    for (int64_t i = 0; i < count; i += 1 + count / 9) {
+        const int64_t first = i * length, target = (int64_t)value_at(&t, i);
+        real sum = 0;
+        int wrong = 0;
+        for (int64_t j = 0; j < length; j++) sum += exp((double)value_at(&x, first + j));
+        for (int64_t j = 0; j < length; j++) {
+            const real wanted = exp((double)value_at(&x, first + j)) / sum - (j == target);
+            wrong += !(fabsl(value_at(&dx, first + j) - wanted) <= 0.51L * ulp(OKL_BF16, wanted));
+        }
+        const real wanted = logl(sum) - value_at(&x, first + target);
+        EXPECT(!wrong && fabsl(value_at(&loss, i) - wanted) <= 8 * ulp(OKL_F32, 16),
+               "row %d: %d wrong, and a loss of %Lg for %Lg", (int)i, wrong, value_at(&loss, i),
+               wanted);
+    }
+    release_temps();
 }

@@ -1,20 +1,21 @@
 """Gathers the code of one form: the record that a printer turns into an okl_code and its parts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from gen.back.folds import fuse
+from gen.back.joins import JoinedStages
 from gen.back.lower import Condition, Lowering, Product
 from gen.back.part import Part, lay_out
 from gen.back.sites import Sites
-from gen.back.stages import FIRST_ROW_SLOT, RowSlot, is_per_row
+from gen.back.stages import FIRST_ROW_SLOT, RowSlot, is_per_row, stages_awaited
 from gen.back.uniforms import Uniforms, choose_uniforms
 from gen.back.values import Stores, Tag, Value
 from gen.back.window import Window, lay_out_window
 from gen.dtypes import C128, F64, DType
 from gen.graph import reachable
 from gen.ir import Do
-from gen.passes.work import Family, Work
+from gen.passes.work import Family, Unsupported, Work
 from gen.primitives import CALLABLE
 
 Flag = Enum("Flag", "F64 RECURS NO_FRAME PER_ROW PICKS SIGNS CHECKS_POSITION")  # as OKL_CODE_*
@@ -39,6 +40,9 @@ class Step:
     position: int = 0
     once: int = 0
     across: int = 0
+    early: bool = False  # these three are its traits
+    adds: Part | None = None
+    move: Part | None = None
     aim: Part | None = None  # these three are of UNEVEN or SCATTER
     end: int = 0
     write: str = "="
@@ -51,6 +55,11 @@ class Step:
         parts = dict(sorted(parts.items(), key=lambda item: min(item[1].stores)))
         aim = {"aim": self.aim} if self.aim else {}
         return {**parts, **aim, "check" if self.conditions else "map": self.map}
+
+    @property
+    def extras(self) -> dict[str, Part]:
+        """The parts that only devices run."""
+        return {name: part for name, part in (("adds", self.adds), ("move", self.move)) if part}
 
     def operands(self, *parts: Part | Window) -> set[int]:
         """The tensors and indices whose slots a loop must load or store for these parts."""
@@ -72,28 +81,47 @@ class Code:
     on_host: tuple[Condition, ...]
     steps: tuple[Step, ...]
     takes_i32: frozenset[int] = frozenset()
+    joined: "Code | None" = None  # of its last step
 
     @property
     def parts(self) -> dict[str, Part | Window]:
-        return {name: part for step in self.steps for name, part in step.parts.items()}
+        return {name: part for s in self.steps for name, part in (s.parts | s.extras).items()}
+
+    @property
+    def on_cpu(self) -> list[str]:
+        return [name for step in self.steps if not step.move for name in step.parts]
 
 
 def build_code(work: Work) -> Code:
-    lowered, family = Lowering(work), work.family
-    stages, conditions = lowered.stages, lowered.conditions()
+    code = _build(work, Lowering(work))
+    if not code.steps or len(code.steps[-1].stages) < 2 or work.across:
+        return code
+    try:
+        twin = _build(work, Lowering(work, JoinedStages))
+    except Unsupported:
+        return code
+    return replace(
+        code, joined=replace(twin, dtypes=code.dtypes, on_host=(), steps=twin.steps[-1:])
+    )
+
+
+def _build(work: Work, lowered: Lowering) -> Code:
+    family, stages, conditions = work.family, lowered.stages, lowered.conditions()
     on_host = tuple(each for each in conditions if not each.holds.varies)
     on_device = tuple(each for each in conditions if each.holds.varies)
     sites = Sites(lowered.make)
     outputs = _outputs(work, lowered, sites)
     check = lowered.check(on_device) if on_device else {}
 
-    everything = (*stages.terms, *stages.rows, outputs, check, lowered.aim)
+    everything = (*stages.terms, *stages.rows, stages.moves, outputs, check, lowered.aim)
     roots = [value for stores in everything for value in stores.values()]
     uniforms = choose_uniforms(roots)
     values = reachable(roots, lambda value: value not in uniforms.words)
     prepares = bool(lowered.axes or uniforms.count or on_host)
     names_dtypes = prepares or any(value.do is Tag.DTYPE for value in values)
     checks = [Step(Family.MAP, lay_out(check, uniforms), on_device)] if check else []
+    additions = stages.additions() if family is Family.ROWS else {}
+    each = [value for slot, value in outputs.items() if not work.once >> slot & 1]
     last = Step(
         family,
         lay_out_window(outputs, uniforms, sites.shifts)
@@ -108,6 +136,9 @@ def build_code(work: Work) -> Code:
         position=lowered.position,
         once=work.once,
         across=work.across,
+        early=bool(work.once) and not work.across and not any(map(stages_awaited, each)),
+        adds=lay_out(additions, uniforms) if additions else None,
+        move=lay_out(stages.moves, uniforms) if stages.moves else None,
         aim=lay_out(lowered.aim, uniforms) if lowered.aim else None,
         end=lowered.end,
         write=work.write,

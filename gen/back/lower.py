@@ -46,12 +46,12 @@ class Product:
 class Lowering:
     """The values of one piece of work, and the tables that they refer to."""
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: Work, stages: type[Stages] = Stages) -> None:
         self.make = Values()
         self._work, self._folds = work, Folds(self.make)
         self._degrees: dict[Value, str] = {}  # with what to call each
         self._values: dict[Node, Value] = {}
-        self.stages = Stages(self.make)
+        self.stages = stages(self.make)
         self.dtypes = list(work.dtypes)  # then those that conversions name
         self.axes: list[Value] = []  # of each index
         self.ranks: dict[int, int] = {}  # of the subscripted tensors

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from gen.back.values import Stores, Tag, Value, Values
-from gen.dtypes import ALL, I64, DType
+from gen.dtypes import ALL, I64, DType, Kind
 from gen.graph import IN_STEP, Varies, reachable
 from gen.passes.work import Unsupported
 
@@ -31,11 +31,14 @@ class Stages:
         self.slots: list[RowSlot] = []
         self.terms: list[Stores] = []  # of each stage
         self.rows: list[Stores] = []
+        self.moves: Stores = {}  # see gen.back.joins
         self._hoisted: dict[Value, Value] = {}  # what stands for each value in the parts
 
     def fold(self, role: Role, *terms: Value) -> list[Value]:
         """The totals of one term, or of a pair."""
-        stage = max(map(_stages_awaited, terms))
+        return self.fold_in(max(map(stages_awaited, terms)), role, *terms)
+
+    def fold_in(self, stage: int, role: Role, *terms: Value) -> list[Value]:
         if stage == len(self.terms):
             self.terms.append({})
             self.rows.append({})
@@ -50,6 +53,23 @@ class Stages:
         self.fold(role, term)
         return self._add(Role.PAIRED, I64, self.slots[-1].stage)
 
+    def role_of(self, total: Value) -> Role:
+        return self.slots[total.number - FIRST_ROW_SLOT].role
+
+    def additions(self) -> Stores:
+        """The first stage as additions to its slots, if all-pairs would save instructions so: it
+        has several operands and only sums of floats, some of them of products."""
+        call, terms = self._make.call, self.terms[0] if self.terms else {}
+        stores = {}
+        for number, term in terms.items():
+            total = self._slot(number, term.type, 0)
+            if self.role_of(total) is not Role.ADD or term.type.kind is not Kind.FLOAT:
+                return {}
+            fuses = term.do is Tag.CALL and term.name == "mul"
+            stores[number] = call("fma", *term.args, total) if fuses else call("add", term, total)
+        operands = sum(value.do is Tag.SLOT for value in reachable(terms.values()))
+        return stores if operands > 1 and any(s.name == "fma" for s in stores.values()) else {}
+
     def derive(self, outputs: Stores) -> Stores:
         """Moves to `rows` what depends on totals alone, and gives what is left of the outputs."""
         self.terms = [self._hoist(stores) for stores in self.terms]
@@ -60,6 +80,9 @@ class Stages:
             raise Unsupported(f"its reducers need more than {MAX_ROW_SLOTS} values for each row")
         number = FIRST_ROW_SLOT + len(self.slots)
         self.slots.append(RowSlot(role, type, stage))
+        return self._slot(number, type, stage)
+
+    def _slot(self, number: int, type: DType, stage: int) -> Value:
         return self._make.node(Tag.SLOT, type, number=number, varies=Varies.TOTAL << stage)
 
     def _hoist(self, stores: Stores) -> Stores:
@@ -69,7 +92,7 @@ class Stages:
             if not _is_derived(value):
                 new[value] = self._make.with_args(value, [new[arg] for arg in value.args])
             elif value not in new:
-                stage = _stages_awaited(value) - 1
+                stage = stages_awaited(value) - 1
                 new[value] = self._add(Role.DERIVED, value.type, stage)
                 self.rows[stage][new[value].number] = value
         return {slot: new[value] for slot, value in stores.items()}
@@ -79,10 +102,10 @@ def is_per_row(outputs: Stores) -> bool:
     return not any(value.varies & Varies.ALONG_ROW for value in outputs.values())
 
 
-def _stages_awaited(value: Value) -> int:
+def stages_awaited(value: Value) -> int:
     return (value.varies // Varies.TOTAL).bit_length()
 
 
 def _is_derived(value: Value) -> bool:
     fits = value.do not in (Tag.SLOT, Tag.LOOP) and value.type in ALL and not value.free
-    return fits and _stages_awaited(value) > 0 and not value.varies & (Varies.ALONG_ROW | IN_STEP)
+    return fits and stages_awaited(value) > 0 and not value.varies & (Varies.ALONG_ROW | IN_STEP)

@@ -11,7 +11,7 @@ static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
     "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "MODE", "TEAM", "BUNCH",
     "ACROSS", "LOOSE", "KEPT", "REDUCED", "PER_ROW", "ONCE", "SUMMED", "STEADY", "COMMON",
-    "ROUNDS", "POSITION", "STOP", "SHARING", NULL};
+    "ROUNDS", "ADDS", "MOVES", "EARLY", "STASHED", "POSITION", "STOP", "SHARING", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "stages", "rows", "totals", "derived", "singles", "pairs", "picks", "sums",
@@ -34,6 +34,10 @@ const okl_loop okl__rows_uneven = {"rows/uneven", "rows/shared", NULL, &okl__row
 #define OKL_STEADY plan->variant.options[OKL_OPTION_STEADY]
 #define OKL_COMMON plan->variant.options[OKL_OPTION_COMMON]
 #define OKL_ROUNDS plan->variant.options[OKL_OPTION_ROUNDS]
+#define OKL_ADDS plan->variant.options[OKL_OPTION_ADDS]
+#define OKL_MOVES plan->variant.options[OKL_OPTION_MOVES]
+#define OKL_EARLY plan->variant.options[OKL_OPTION_EARLY]
+#define OKL_STASHED plan->variant.options[OKL_OPTION_STASHED]
 #define OKL_POSITION plan->variant.options[OKL_OPTION_POSITION]
 #define OKL_STOP plan->variant.options[OKL_OPTION_STOP]
 #define OKL_SHARING plan->variant.options[OKL_OPTION_SHARING]
@@ -66,6 +70,8 @@ static inline size_t put_okl_reduce_args(char *to, size_t at, const okl_reduce_a
     at = okl__put_32(to, at, s->pass);
     at = okl__put_32(to, at, s->tiles);
     at = okl__put_32(to, at, s->runs);
+    at = okl__put_divisor(to, at, s->by_pieces);
+    at = okl__put_32(to, at, s->stash);
     at = okl__put_32(to, at, s->steady);
     at = okl__put_zeros(to, at, -at % 8);
     return at;

@@ -18,6 +18,10 @@ enum {
     OKL_OPTION_STEADY,
     OKL_OPTION_COMMON,
     OKL_OPTION_ROUNDS,
+    OKL_OPTION_ADDS,
+    OKL_OPTION_MOVES,
+    OKL_OPTION_EARLY,
+    OKL_OPTION_STASHED,
     OKL_OPTION_POSITION,
     OKL_OPTION_STOP,
     OKL_OPTION_SHARING,
@@ -61,6 +65,8 @@ typedef struct {
     int64_t pass;
     int64_t tiles;
     int64_t runs;
+    int64_t by_pieces;
+    int64_t stash;
     int64_t steady;
 } okl_reduce_args;
 void okl__pack_reduce(okl_plan *plan, const okl_reduce_args *args);

@@ -1938,11 +1938,20 @@ OKL_FN void okl__dot_f32_map(OKL_LANES *e) {
     OKL_EACH {
         s0[j] = s24[j];
     }
+}
+OKL_FN void okl__dot_f32_adds(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    OKL_EACH {
+        const f32 v0 = f32_fma(s1[j], s2[j], s24[j]);
+        s24[j] = v0;
+    }
 })
 OKL_PART(okl__dot_f32_terms0)
 OKL_PART(okl__dot_f32_map)
 static const okl_code okl__dot_f32_code = {
-    0x7e5e5f98e35facc4u, "okl__dot_f32", okl__dot_f32_text,
+    0x90d8f94c7cd22b77u, "okl__dot_f32", okl__dot_f32_text,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .step_count = 1,
@@ -1955,7 +1964,8 @@ static const okl_code okl__dot_f32_code = {
          .stages = (const okl_stage[]){
             {.terms = {OKL_CLONES(okl__dot_f32_terms0), 0x6, 1}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},}},},
+            {OKL_ROW_ADD, OKL_F32, 0},},
+         .traits = OKL_STEP_ADDS},},
 };
 
 OKL_CODE(okl__dot_f64,
@@ -1974,11 +1984,20 @@ OKL_FN void okl__dot_f64_map(OKL_LANES *e) {
     OKL_EACH {
         s0[j] = s24[j];
     }
+}
+OKL_FN void okl__dot_f64_adds(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    OKL_EACH {
+        const f64 v0 = f64_fma(s1[j], s2[j], s24[j]);
+        s24[j] = v0;
+    }
 })
 OKL_PART(okl__dot_f64_terms0)
 OKL_PART(okl__dot_f64_map)
 static const okl_code okl__dot_f64_code = {
-    0x7eb50cfd027404b5u, "okl__dot_f64", okl__dot_f64_text,
+    0x211cb9bc80e75fabu, "okl__dot_f64", okl__dot_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 3,
     .step_count = 1,
@@ -1991,7 +2010,8 @@ static const okl_code okl__dot_f64_code = {
          .stages = (const okl_stage[]){
             {.terms = {OKL_CLONES(okl__dot_f64_terms0), 0x6, 1}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F64, 0},}},},
+            {OKL_ROW_ADD, OKL_F64, 0},},
+         .traits = OKL_STEP_ADDS},},
 };
 
 OKL_CODE(okl__dot_c64,
@@ -2104,13 +2124,298 @@ okl_status okl_dot(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor
 
 /* layer_norm(x, w, b; eps) for float */
 
+OKL_CODE(okl__layer_norm_f32__joined,
+OKL_FN void okl__layer_norm_f32__joined_terms0(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(4));
+    OKL_EACH {
+        const f32 v1 = s1[j] * v0;
+        const f32 v2 = s1[j];
+        const f32 v3 = s1[j];
+        s24[j] = v2;
+        s25[j] = v3;
+        s26[j] = v1;
+        s27[j] = 1.0f;
+    }
+}
+OKL_FN void okl__layer_norm_f32__joined_terms1(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    f32 *const s31 = OKL_SLOT(f32, 31);
+    f32 *const s32 = OKL_SLOT(f32, 32);
+    f32 *const s33 = OKL_SLOT(f32, 33);
+    f32 *const s34 = OKL_SLOT(f32, 34);
+    f32 *const s35 = OKL_SLOT(f32, 35);
+    f32 *const s36 = OKL_SLOT(f32, 36);
+    OKL_EACH {
+        const f32 v0 = f32_fma(s1[j], s35[j], s36[j]);
+        const f32 v1 = v0 * v0;
+        const f32 v2 = s34[j];
+        const f32 v3 = s33[j];
+        s28[j] = 1.0f;
+        s29[j] = v2;
+        s30[j] = v3;
+        s31[j] = v0;
+        s32[j] = v1;
+    }
+}
+OKL_FN void okl__layer_norm_f32__joined_row0(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s33 = OKL_SLOT(f32, 33);
+    f32 *const s34 = OKL_SLOT(f32, 34);
+    f32 *const s35 = OKL_SLOT(f32, 35);
+    f32 *const s36 = OKL_SLOT(f32, 36);
+    f32 *const s37 = OKL_SLOT(f32, 37);
+    f32 *const s38 = OKL_SLOT(f32, 38);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(1));
+    const i32 v1 = (i32)OKL_UNIFORM(2);
+    const i32 v2 = (i32)OKL_UNIFORM(3);
+    const f32 v3 = f32_from_bits((u32)OKL_UNIFORM(4));
+    OKL_EACH {
+        const f32 v4 = -s24[j];
+        const f32 v5 = f32_max(v4, s25[j]);
+        const f32 v6 = f32_max(v5, v0);
+        const i32 v7 = f32_ilogb(v6);
+        const i32 v8 = i32_max(v7, v1);
+        const i32 v9 = i32_min(v8, v2);
+        const i32 v10 = i32_neg(v9);
+        const f32 v11 = f32_ldexp(1.0f, v10);
+        const f32 v12 = -v11;
+        const f32 v13 = f32_max(s26[j], s24[j]);
+        const f32 v14 = f32_min(v13, s25[j]);
+        const f32 v15 = v12 * v14;
+        const f32 v16 = s27[j] * v3;
+        const f32 v17 = s26[j] / v16;
+        const f32 v18 = f32_max(v17, s24[j]);
+        const f32 v19 = f32_min(v18, s25[j]);
+        const i32 v20 = f32_exponent(v5);
+        const i32 v21 = i32_max(v20, (-126));
+        const i32 v22 = i32_min(v21, 126);
+        const i32 v23 = i32_neg(v22);
+        const f32 v24 = f32_mantissa(1.0f, v23);
+        const f32 v25 = f32_mantissa(1.0f, v22);
+        const f32 v26 = -v25;
+        const f32 v27 = v26 * v19;
+        s33[j] = v19;
+        s34[j] = v24;
+        s35[j] = v25;
+        s36[j] = v27;
+        s37[j] = v11;
+        s38[j] = v15;
+    }
+}
+OKL_FN void okl__layer_norm_f32__joined_row1(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    f32 *const s31 = OKL_SLOT(f32, 31);
+    f32 *const s32 = OKL_SLOT(f32, 32);
+    f32 *const s39 = OKL_SLOT(f32, 39);
+    f32 *const s40 = OKL_SLOT(f32, 40);
+    f32 *const s41 = OKL_SLOT(f32, 41);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const f32 v4 = f32_from_bits((u32)OKL_UNIFORM(4));
+    const f32 v5 = f32_from_bits((u32)OKL_UNIFORM(5));
+    const f32 v6 = f32_from_bits((u32)OKL_UNIFORM(6));
+    OKL_EACH {
+        const f32 v7 = -s24[j];
+        const f32 v8 = f32_max(v7, s25[j]);
+        const f32 v9 = f32_max(v8, v1);
+        const i32 v10 = f32_ilogb(v9);
+        const i32 v11 = i32_max(v10, v2);
+        const i32 v12 = i32_min(v11, v3);
+        const i32 v13 = i32_neg(v12);
+        const f32 v14 = f32_ldexp(1.0f, v13);
+        const f32 v15 = -v14;
+        const f32 v16 = f32_max(s26[j], s24[j]);
+        const f32 v17 = f32_min(v16, s25[j]);
+        const f32 v18 = v15 * v17;
+        const f32 v19 = s27[j] * v4;
+        const f32 v20 = s26[j] / v19;
+        const f32 v21 = f32_max(v20, s24[j]);
+        const f32 v22 = f32_min(v21, s25[j]);
+        const i32 v23 = f32_exponent(v8);
+        const i32 v24 = i32_max(v23, (-126));
+        const i32 v25 = i32_min(v24, 126);
+        const i32 v26 = i32_neg(v25);
+        const f32 v27 = f32_mantissa(1.0f, v26);
+        const f32 v28 = v14 * v27;
+        const f32 v29 = f32_fma(v22, v14, v18);
+        const f32 v30 = v28 * s31[j];
+        const f32 v31 = f32_fma(s28[j], v29, v30);
+        const f32 v32 = v31 * v4;
+        const f32 v33 = -v32;
+        const f32 v34 = s32[j] * v28;
+        const f32 v35 = v34 * v28;
+        const f32 v36 = v30 + v31;
+        const f32 v37 = f32_fma(v29, v36, v35);
+        const i32 v38 = f32_isinf(v35);
+        const f32 v39 = v38 ? v35 : v37;
+        const f32 v40 = f32_max(v39, 0.0f);
+        const f32 v41 = f32_fma(v33, v31, v40);
+        const f32 v42 = f32_fma(v33, v5, v31);
+        const f32 v43 = v32 * v42;
+        const f32 v44 = v41 - v43;
+        const f32 v45 = f32_max(v44, 0.0f);
+        const f32 v46 = v0 * v14;
+        const f32 v47 = f32_fma(v46, v14, v6);
+        const f32 v48 = f32_fma(v45, v4, v47);
+        const f32 v49 = f32_rsqrt(v48);
+        const f32 v50 = -v42;
+        const f32 v51 = v50 * v4;
+        const f32 v52 = v51 * v49;
+        s39[j] = v32;
+        s40[j] = v49;
+        s41[j] = v52;
+    }
+}
+OKL_FN void okl__layer_norm_f32__joined_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    f32 *const s37 = OKL_SLOT(f32, 37);
+    f32 *const s38 = OKL_SLOT(f32, 38);
+    f32 *const s39 = OKL_SLOT(f32, 39);
+    f32 *const s40 = OKL_SLOT(f32, 40);
+    f32 *const s41 = OKL_SLOT(f32, 41);
+    OKL_EACH {
+        const f32 v0 = f32_fma(s1[j], s37[j], s38[j]);
+        const f32 v1 = v0 - s39[j];
+        const f32 v2 = f32_fma(v1, s40[j], s41[j]);
+        const f32 v3 = f32_fma(v2, s2[j], s3[j]);
+        s0[j] = v3;
+    }
+}
+OKL_FN void okl__layer_norm_f32__joined_move(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    f32 *const s31 = OKL_SLOT(f32, 31);
+    f32 *const s32 = OKL_SLOT(f32, 32);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(4));
+    OKL_EACH {
+        const f32 v1 = -s24[j];
+        const f32 v2 = f32_max(v1, s25[j]);
+        const f32 v3 = s27[j] * v0;
+        const f32 v4 = s26[j] / v3;
+        const f32 v5 = f32_max(v4, s24[j]);
+        const f32 v6 = f32_min(v5, s25[j]);
+        const i32 v7 = f32_exponent(v2);
+        const i32 v8 = i32_max(v7, (-126));
+        const i32 v9 = i32_min(v8, 126);
+        const i32 v10 = i32_neg(v9);
+        const f32 v11 = f32_mantissa(1.0f, v10);
+        const f32 v12 = f32_mantissa(1.0f, v9);
+        const i32 v13 = s28[j] > 0.0f;
+        const f32 v14 = s29[j] * v12;
+        const f32 v15 = v13 ? v14 : 0.0f;
+        const f32 v16 = -v12;
+        const f32 v17 = v16 * v6;
+        const f32 v18 = f32_fma(s30[j], v12, v17);
+        const f32 v19 = v13 ? v18 : 0.0f;
+        const f32 v20 = v15 * s31[j];
+        const f32 v21 = f32_fma(s28[j], v19, v20);
+        const f32 v22 = s32[j] * v15;
+        const f32 v23 = v22 * v15;
+        const f32 v24 = v20 + v21;
+        const f32 v25 = f32_fma(v19, v24, v23);
+        const i32 v26 = f32_isinf(v23);
+        const f32 v27 = v26 ? v23 : v25;
+        s29[j] = v11;
+        s30[j] = v6;
+        s31[j] = v21;
+        s32[j] = v27;
+    }
+})
+static const char *okl__layer_norm_f32__joined_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    const f32 v1 = f32_abs(v0);
+    const f32 v2 = f32_sqrt(v1);
+    const f32 v3 = f32_highest(facts->dtypes[5]);
+    const i32 v4 = f32_ilogb(v3);
+    const i32 v5 = i32_sub(1, v4);
+    const i32 v6 = i32_sub(v4, 1);
+    const i64 v7 = facts->row_length;
+    const i64 v8 = i64_max(v7, (i64)1);
+    const f32 v9 = f32_from_i64(v8);
+    const f32 v10 = 1.0f / v9;
+    const f32 v11 = f32_from_i64(v7);
+    const i32 v12 = v0 > 0.0f;
+    const f32 v13 = 8.0f / v3;
+    const f32 v14 = v12 ? v13 : 0.0f;
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = f32_bits(v2);
+    facts->uniforms[2] = (u64)v5;
+    facts->uniforms[3] = (u64)v6;
+    facts->uniforms[4] = f32_bits(v10);
+    facts->uniforms[5] = f32_bits(v11);
+    facts->uniforms[6] = f32_bits(v14);
+    return NULL;
+}
+static const okl_code okl__layer_norm_f32__joined_code = {
+    0xb8dd87b313dec2d3u, "okl__layer_norm_f32__joined", okl__layer_norm_f32__joined_text,
+    .prepare = okl__layer_norm_f32__joined_prepare,
+    .dtype_count = 6,
+    .uniform_count = 7,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0xf,
+         .map = {{0}, 0xf, 4},
+         .stage_count = 2,
+         .row_slot_count = 18,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x2, 1}, .row = {{0}, 0, 64}},
+            {.terms = {{0}, 0x2, 2}, .row = {{0}, 0, 90}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_F32, 0},
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_MAX, OKL_F32, 1},
+            {OKL_ROW_MAX, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},},
+         .traits = OKL_STEP_MOVES},},
+};
+
 OKL_CODE(okl__layer_norm_f32,
 OKL_FN void okl__layer_norm_f32_terms0(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s24 = OKL_SLOT(f32, 24);
     f32 *const s25 = OKL_SLOT(f32, 25);
     f32 *const s26 = OKL_SLOT(f32, 26);
-    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(5));
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(4));
     OKL_EACH {
         const f32 v1 = s1[j] * v0;
         const f32 v2 = s1[j];
@@ -2183,19 +2488,19 @@ OKL_FN void okl__layer_norm_f32_row1(OKL_LANES *e) {
         const i32 v12 = i32_min(v11, v3);
         const i32 v13 = i32_neg(v12);
         const f32 v14 = f32_ldexp(1.0f, v13);
-        const f32 v15 = s27[j] * v5;
+        const f32 v15 = s27[j] * v4;
         const f32 v16 = -v15;
         const f32 v17 = f32_fma(v16, s27[j], s28[j]);
-        const f32 v18 = f32_fma(v16, v4, s27[j]);
+        const f32 v18 = f32_fma(v16, v5, s27[j]);
         const f32 v19 = v15 * v18;
         const f32 v20 = v17 - v19;
         const f32 v21 = f32_max(v20, 0.0f);
         const f32 v22 = v0 * v14;
         const f32 v23 = f32_fma(v22, v14, v6);
-        const f32 v24 = f32_fma(v21, v5, v23);
+        const f32 v24 = f32_fma(v21, v4, v23);
         const f32 v25 = f32_rsqrt(v24);
         const f32 v26 = -v18;
-        const f32 v27 = v26 * v5;
+        const f32 v27 = v26 * v4;
         const f32 v28 = v27 * v25;
         s31[j] = v15;
         s32[j] = v25;
@@ -2235,22 +2540,24 @@ static const char *okl__layer_norm_f32_prepare(okl_facts *facts) {
     const i32 v5 = i32_sub(1, v4);
     const i32 v6 = i32_sub(v4, 1);
     const i64 v7 = facts->row_length;
-    const f32 v8 = f32_from_i64(v7);
-    const f32 v9 = 1.0f / v8;
-    const i32 v10 = v0 > 0.0f;
-    const f32 v11 = 8.0f / v3;
-    const f32 v12 = v10 ? v11 : 0.0f;
+    const i64 v8 = i64_max(v7, (i64)1);
+    const f32 v9 = f32_from_i64(v8);
+    const f32 v10 = 1.0f / v9;
+    const f32 v11 = f32_from_i64(v7);
+    const i32 v12 = v0 > 0.0f;
+    const f32 v13 = 8.0f / v3;
+    const f32 v14 = v12 ? v13 : 0.0f;
     facts->uniforms[0] = f32_bits(v0);
     facts->uniforms[1] = f32_bits(v2);
     facts->uniforms[2] = (u64)v5;
     facts->uniforms[3] = (u64)v6;
-    facts->uniforms[4] = f32_bits(v8);
-    facts->uniforms[5] = f32_bits(v9);
-    facts->uniforms[6] = f32_bits(v12);
+    facts->uniforms[4] = f32_bits(v10);
+    facts->uniforms[5] = f32_bits(v11);
+    facts->uniforms[6] = f32_bits(v14);
     return NULL;
 }
 static const okl_code okl__layer_norm_f32_code = {
-    0x24e1715061d06529u, "okl__layer_norm_f32", okl__layer_norm_f32_text,
+    0x3304e42eaca3468au, "okl__layer_norm_f32", okl__layer_norm_f32_text,
     .prepare = okl__layer_norm_f32_prepare,
     .dtype_count = 6,
     .uniform_count = 7,
@@ -2274,7 +2581,294 @@ static const okl_code okl__layer_norm_f32_code = {
             {OKL_ROW_DERIVED, OKL_F32, 0},
             {OKL_ROW_DERIVED, OKL_F32, 1},
             {OKL_ROW_DERIVED, OKL_F32, 1},
-            {OKL_ROW_DERIVED, OKL_F32, 1},}},},
+            {OKL_ROW_DERIVED, OKL_F32, 1},},
+         .joined = &okl__layer_norm_f32__joined_code},},
+};
+
+OKL_CODE(okl__layer_norm_f64__joined,
+OKL_FN void okl__layer_norm_f64__joined_terms0(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(4));
+    OKL_EACH {
+        const f64 v1 = s1[j] * v0;
+        const f64 v2 = s1[j];
+        const f64 v3 = s1[j];
+        s24[j] = v2;
+        s25[j] = v3;
+        s26[j] = v1;
+        s27[j] = 1.0;
+    }
+}
+OKL_FN void okl__layer_norm_f64__joined_terms1(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    f64 *const s31 = OKL_SLOT(f64, 31);
+    f64 *const s32 = OKL_SLOT(f64, 32);
+    f64 *const s33 = OKL_SLOT(f64, 33);
+    f64 *const s34 = OKL_SLOT(f64, 34);
+    f64 *const s35 = OKL_SLOT(f64, 35);
+    f64 *const s36 = OKL_SLOT(f64, 36);
+    OKL_EACH {
+        const f64 v0 = f64_fma(s1[j], s35[j], s36[j]);
+        const f64 v1 = v0 * v0;
+        const f64 v2 = s34[j];
+        const f64 v3 = s33[j];
+        s28[j] = 1.0;
+        s29[j] = v2;
+        s30[j] = v3;
+        s31[j] = v0;
+        s32[j] = v1;
+    }
+}
+OKL_FN void okl__layer_norm_f64__joined_row0(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s33 = OKL_SLOT(f64, 33);
+    f64 *const s34 = OKL_SLOT(f64, 34);
+    f64 *const s35 = OKL_SLOT(f64, 35);
+    f64 *const s36 = OKL_SLOT(f64, 36);
+    f64 *const s37 = OKL_SLOT(f64, 37);
+    f64 *const s38 = OKL_SLOT(f64, 38);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(1));
+    const i32 v1 = (i32)OKL_UNIFORM(2);
+    const i32 v2 = (i32)OKL_UNIFORM(3);
+    const f64 v3 = f64_from_bits(OKL_UNIFORM(4));
+    OKL_EACH {
+        const f64 v4 = -s24[j];
+        const f64 v5 = f64_max(v4, s25[j]);
+        const f64 v6 = f64_max(v5, v0);
+        const i32 v7 = f64_ilogb(v6);
+        const i32 v8 = i32_max(v7, v1);
+        const i32 v9 = i32_min(v8, v2);
+        const i32 v10 = i32_neg(v9);
+        const f64 v11 = f64_ldexp(1.0, v10);
+        const f64 v12 = -v11;
+        const f64 v13 = f64_max(s26[j], s24[j]);
+        const f64 v14 = f64_min(v13, s25[j]);
+        const f64 v15 = v12 * v14;
+        const f64 v16 = s27[j] * v3;
+        const f64 v17 = s26[j] / v16;
+        const f64 v18 = f64_max(v17, s24[j]);
+        const f64 v19 = f64_min(v18, s25[j]);
+        const i32 v20 = f64_exponent(v5);
+        const i32 v21 = i32_max(v20, (-1022));
+        const i32 v22 = i32_min(v21, 1022);
+        const i32 v23 = i32_neg(v22);
+        const f64 v24 = f64_mantissa(1.0, v23);
+        const f64 v25 = f64_mantissa(1.0, v22);
+        const f64 v26 = -v25;
+        const f64 v27 = v26 * v19;
+        s33[j] = v19;
+        s34[j] = v24;
+        s35[j] = v25;
+        s36[j] = v27;
+        s37[j] = v11;
+        s38[j] = v15;
+    }
+}
+OKL_FN void okl__layer_norm_f64__joined_row1(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    f64 *const s31 = OKL_SLOT(f64, 31);
+    f64 *const s32 = OKL_SLOT(f64, 32);
+    f64 *const s39 = OKL_SLOT(f64, 39);
+    f64 *const s40 = OKL_SLOT(f64, 40);
+    f64 *const s41 = OKL_SLOT(f64, 41);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const f64 v4 = f64_from_bits(OKL_UNIFORM(4));
+    const f64 v5 = f64_from_bits(OKL_UNIFORM(5));
+    const f64 v6 = f64_from_bits(OKL_UNIFORM(6));
+    OKL_EACH {
+        const f64 v7 = -s24[j];
+        const f64 v8 = f64_max(v7, s25[j]);
+        const f64 v9 = f64_max(v8, v1);
+        const i32 v10 = f64_ilogb(v9);
+        const i32 v11 = i32_max(v10, v2);
+        const i32 v12 = i32_min(v11, v3);
+        const i32 v13 = i32_neg(v12);
+        const f64 v14 = f64_ldexp(1.0, v13);
+        const f64 v15 = -v14;
+        const f64 v16 = f64_max(s26[j], s24[j]);
+        const f64 v17 = f64_min(v16, s25[j]);
+        const f64 v18 = v15 * v17;
+        const f64 v19 = s27[j] * v4;
+        const f64 v20 = s26[j] / v19;
+        const f64 v21 = f64_max(v20, s24[j]);
+        const f64 v22 = f64_min(v21, s25[j]);
+        const i32 v23 = f64_exponent(v8);
+        const i32 v24 = i32_max(v23, (-1022));
+        const i32 v25 = i32_min(v24, 1022);
+        const i32 v26 = i32_neg(v25);
+        const f64 v27 = f64_mantissa(1.0, v26);
+        const f64 v28 = v14 * v27;
+        const f64 v29 = f64_fma(v22, v14, v18);
+        const f64 v30 = v28 * s31[j];
+        const f64 v31 = f64_fma(s28[j], v29, v30);
+        const f64 v32 = v31 * v4;
+        const f64 v33 = -v32;
+        const f64 v34 = s32[j] * v28;
+        const f64 v35 = v34 * v28;
+        const f64 v36 = v30 + v31;
+        const f64 v37 = f64_fma(v29, v36, v35);
+        const i32 v38 = f64_isinf(v35);
+        const f64 v39 = v38 ? v35 : v37;
+        const f64 v40 = f64_max(v39, 0.0);
+        const f64 v41 = f64_fma(v33, v31, v40);
+        const f64 v42 = f64_fma(v33, v5, v31);
+        const f64 v43 = v32 * v42;
+        const f64 v44 = v41 - v43;
+        const f64 v45 = f64_max(v44, 0.0);
+        const f64 v46 = v0 * v14;
+        const f64 v47 = f64_fma(v46, v14, v6);
+        const f64 v48 = f64_fma(v45, v4, v47);
+        const f64 v49 = f64_rsqrt(v48);
+        const f64 v50 = -v42;
+        const f64 v51 = v50 * v4;
+        const f64 v52 = v51 * v49;
+        s39[j] = v32;
+        s40[j] = v49;
+        s41[j] = v52;
+    }
+}
+OKL_FN void okl__layer_norm_f64__joined_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s3 = OKL_SLOT(f64, 3);
+    f64 *const s37 = OKL_SLOT(f64, 37);
+    f64 *const s38 = OKL_SLOT(f64, 38);
+    f64 *const s39 = OKL_SLOT(f64, 39);
+    f64 *const s40 = OKL_SLOT(f64, 40);
+    f64 *const s41 = OKL_SLOT(f64, 41);
+    OKL_EACH {
+        const f64 v0 = f64_fma(s1[j], s37[j], s38[j]);
+        const f64 v1 = v0 - s39[j];
+        const f64 v2 = f64_fma(v1, s40[j], s41[j]);
+        const f64 v3 = f64_fma(v2, s2[j], s3[j]);
+        s0[j] = v3;
+    }
+}
+OKL_FN void okl__layer_norm_f64__joined_move(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    f64 *const s31 = OKL_SLOT(f64, 31);
+    f64 *const s32 = OKL_SLOT(f64, 32);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(4));
+    OKL_EACH {
+        const f64 v1 = -s24[j];
+        const f64 v2 = f64_max(v1, s25[j]);
+        const f64 v3 = s27[j] * v0;
+        const f64 v4 = s26[j] / v3;
+        const f64 v5 = f64_max(v4, s24[j]);
+        const f64 v6 = f64_min(v5, s25[j]);
+        const i32 v7 = f64_exponent(v2);
+        const i32 v8 = i32_max(v7, (-1022));
+        const i32 v9 = i32_min(v8, 1022);
+        const i32 v10 = i32_neg(v9);
+        const f64 v11 = f64_mantissa(1.0, v10);
+        const f64 v12 = f64_mantissa(1.0, v9);
+        const i32 v13 = s28[j] > 0.0;
+        const f64 v14 = s29[j] * v12;
+        const f64 v15 = v13 ? v14 : 0.0;
+        const f64 v16 = -v12;
+        const f64 v17 = v16 * v6;
+        const f64 v18 = f64_fma(s30[j], v12, v17);
+        const f64 v19 = v13 ? v18 : 0.0;
+        const f64 v20 = v15 * s31[j];
+        const f64 v21 = f64_fma(s28[j], v19, v20);
+        const f64 v22 = s32[j] * v15;
+        const f64 v23 = v22 * v15;
+        const f64 v24 = v20 + v21;
+        const f64 v25 = f64_fma(v19, v24, v23);
+        const i32 v26 = f64_isinf(v23);
+        const f64 v27 = v26 ? v23 : v25;
+        s29[j] = v11;
+        s30[j] = v6;
+        s31[j] = v21;
+        s32[j] = v27;
+    }
+})
+static const char *okl__layer_norm_f64__joined_prepare(okl_facts *facts) {
+    (void)facts;
+    const f64 v0 = (f64)facts->scalars[0].as.f[0];
+    const f64 v1 = f64_abs(v0);
+    const f64 v2 = f64_sqrt(v1);
+    const f64 v3 = f64_highest(facts->dtypes[5]);
+    const i32 v4 = f64_ilogb(v3);
+    const i32 v5 = i32_sub(1, v4);
+    const i32 v6 = i32_sub(v4, 1);
+    const i64 v7 = facts->row_length;
+    const i64 v8 = i64_max(v7, (i64)1);
+    const f64 v9 = f64_from_i64(v8);
+    const f64 v10 = 1.0 / v9;
+    const f64 v11 = f64_from_i64(v7);
+    const i32 v12 = v0 > 0.0;
+    const f64 v13 = 8.0 / v3;
+    const f64 v14 = v12 ? v13 : 0.0;
+    facts->uniforms[0] = f64_bits(v0);
+    facts->uniforms[1] = f64_bits(v2);
+    facts->uniforms[2] = (u64)v5;
+    facts->uniforms[3] = (u64)v6;
+    facts->uniforms[4] = f64_bits(v10);
+    facts->uniforms[5] = f64_bits(v11);
+    facts->uniforms[6] = f64_bits(v14);
+    return NULL;
+}
+static const okl_code okl__layer_norm_f64__joined_code = {
+    0x63c46ec474d1bfa9u, "okl__layer_norm_f64__joined", okl__layer_norm_f64__joined_text,
+    .prepare = okl__layer_norm_f64__joined_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 6,
+    .uniform_count = 7,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0xf,
+         .map = {{0}, 0xf, 4},
+         .stage_count = 2,
+         .row_slot_count = 18,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x2, 1}, .row = {{0}, 0, 64}},
+            {.terms = {{0}, 0x2, 2}, .row = {{0}, 0, 90}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_F64, 0},
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_MAX, OKL_F64, 1},
+            {OKL_ROW_MAX, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},},
+         .traits = OKL_STEP_MOVES},},
 };
 
 OKL_CODE(okl__layer_norm_f64,
@@ -2283,7 +2877,7 @@ OKL_FN void okl__layer_norm_f64_terms0(OKL_LANES *e) {
     f64 *const s24 = OKL_SLOT(f64, 24);
     f64 *const s25 = OKL_SLOT(f64, 25);
     f64 *const s26 = OKL_SLOT(f64, 26);
-    const f64 v0 = f64_from_bits(OKL_UNIFORM(5));
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(4));
     OKL_EACH {
         const f64 v1 = s1[j] * v0;
         const f64 v2 = s1[j];
@@ -2356,19 +2950,19 @@ OKL_FN void okl__layer_norm_f64_row1(OKL_LANES *e) {
         const i32 v12 = i32_min(v11, v3);
         const i32 v13 = i32_neg(v12);
         const f64 v14 = f64_ldexp(1.0, v13);
-        const f64 v15 = s27[j] * v5;
+        const f64 v15 = s27[j] * v4;
         const f64 v16 = -v15;
         const f64 v17 = f64_fma(v16, s27[j], s28[j]);
-        const f64 v18 = f64_fma(v16, v4, s27[j]);
+        const f64 v18 = f64_fma(v16, v5, s27[j]);
         const f64 v19 = v15 * v18;
         const f64 v20 = v17 - v19;
         const f64 v21 = f64_max(v20, 0.0);
         const f64 v22 = v0 * v14;
         const f64 v23 = f64_fma(v22, v14, v6);
-        const f64 v24 = f64_fma(v21, v5, v23);
+        const f64 v24 = f64_fma(v21, v4, v23);
         const f64 v25 = f64_rsqrt(v24);
         const f64 v26 = -v18;
-        const f64 v27 = v26 * v5;
+        const f64 v27 = v26 * v4;
         const f64 v28 = v27 * v25;
         s31[j] = v15;
         s32[j] = v25;
@@ -2408,22 +3002,24 @@ static const char *okl__layer_norm_f64_prepare(okl_facts *facts) {
     const i32 v5 = i32_sub(1, v4);
     const i32 v6 = i32_sub(v4, 1);
     const i64 v7 = facts->row_length;
-    const f64 v8 = f64_from_i64(v7);
-    const f64 v9 = 1.0 / v8;
-    const i32 v10 = v0 > 0.0;
-    const f64 v11 = 8.0 / v3;
-    const f64 v12 = v10 ? v11 : 0.0;
+    const i64 v8 = i64_max(v7, (i64)1);
+    const f64 v9 = f64_from_i64(v8);
+    const f64 v10 = 1.0 / v9;
+    const f64 v11 = f64_from_i64(v7);
+    const i32 v12 = v0 > 0.0;
+    const f64 v13 = 8.0 / v3;
+    const f64 v14 = v12 ? v13 : 0.0;
     facts->uniforms[0] = f64_bits(v0);
     facts->uniforms[1] = f64_bits(v2);
     facts->uniforms[2] = (u64)v5;
     facts->uniforms[3] = (u64)v6;
-    facts->uniforms[4] = f64_bits(v8);
-    facts->uniforms[5] = f64_bits(v9);
-    facts->uniforms[6] = f64_bits(v12);
+    facts->uniforms[4] = f64_bits(v10);
+    facts->uniforms[5] = f64_bits(v11);
+    facts->uniforms[6] = f64_bits(v14);
     return NULL;
 }
 static const okl_code okl__layer_norm_f64_code = {
-    0x1a8396b376abfec2u, "okl__layer_norm_f64", okl__layer_norm_f64_text,
+    0xd00f1d95b831d8ddu, "okl__layer_norm_f64", okl__layer_norm_f64_text,
     .prepare = okl__layer_norm_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2448,7 +3044,8 @@ static const okl_code okl__layer_norm_f64_code = {
             {OKL_ROW_DERIVED, OKL_F64, 0},
             {OKL_ROW_DERIVED, OKL_F64, 1},
             {OKL_ROW_DERIVED, OKL_F64, 1},
-            {OKL_ROW_DERIVED, OKL_F64, 1},}},},
+            {OKL_ROW_DERIVED, OKL_F64, 1},},
+         .joined = &okl__layer_norm_f64__joined_code},},
 };
 
 static const okl_form okl__layer_norm_forms[] = {
@@ -2479,6 +3076,117 @@ okl_status okl_layer_norm(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl
 }
 
 /* log_softmax(x) for float */
+
+OKL_CODE(okl__log_softmax_f32__joined,
+OKL_FN void okl__log_softmax_f32__joined_terms0(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    OKL_EACH {
+        s24[j] = s1[j];
+    }
+}
+OKL_FN void okl__log_softmax_f32__joined_terms1(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    OKL_EACH {
+        const f32 v0 = s1[j] - s28[j];
+        const i32 v1 = v0 == 0.0f;
+        const f32 v2 = f32_from_i32(v1);
+        const f32 v3 = f32_exp(v0);
+        const f32 v4 = v3 - v2;
+        const f32 v5 = s28[j];
+        s25[j] = v2;
+        s26[j] = v4;
+        s27[j] = v5;
+    }
+}
+OKL_FN void okl__log_softmax_f32__joined_row0(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        s28[j] = v1;
+    }
+}
+OKL_FN void okl__log_softmax_f32__joined_row1(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        const f32 v2 = s26[j] + s25[j];
+        const i32 v3 = v1 == s24[j];
+        const f32 v4 = v1 - s24[j];
+        const f32 v5 = f32_exp(v4);
+        const f32 v6 = v2 * v5;
+        const f32 v7 = v3 ? s25[j] : 0.0f;
+        const f32 v8 = v3 ? s26[j] : v6;
+        const f32 v9 = v7 - 1.0f;
+        const f32 v10 = v8 + v9;
+        const f32 v11 = f32_log1p(v10);
+        s29[j] = v11;
+    }
+}
+OKL_FN void okl__log_softmax_f32__joined_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    OKL_EACH {
+        const f32 v0 = s1[j] - s24[j];
+        const f32 v1 = v0 - s29[j];
+        s0[j] = v1;
+    }
+}
+OKL_FN void okl__log_softmax_f32__joined_move(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        const f32 v2 = s26[j] + s25[j];
+        const i32 v3 = s27[j] == v1;
+        const f32 v4 = s27[j] - v1;
+        const f32 v5 = f32_exp(v4);
+        const f32 v6 = v2 * v5;
+        const f32 v7 = v3 ? s25[j] : 0.0f;
+        const f32 v8 = v3 ? s26[j] : v6;
+        s27[j] = v1;
+        s25[j] = v7;
+        s26[j] = v8;
+    }
+})
+static const okl_code okl__log_softmax_f32__joined_code = {
+    0xa609670c9adf2f58u, "okl__log_softmax_f32__joined", okl__log_softmax_f32__joined_text,
+    .flags = OKL_CODE_PICKS,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {{0}, 0x3, 2},
+         .stage_count = 2,
+         .row_slot_count = 6,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x2, 0}, .row = {{0}, 0, 2}},
+            {.terms = {{0}, 0x2, 14}, .row = {{0}, 0, 45}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_MAX, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 1},},
+         .traits = OKL_STEP_MOVES},},
+};
 
 OKL_CODE(okl__log_softmax_f32,
 OKL_FN void okl__log_softmax_f32_terms0(OKL_LANES *e) {
@@ -2530,7 +3238,7 @@ OKL_PART(okl__log_softmax_f32_terms1)
 OKL_PART(okl__log_softmax_f32_row1)
 OKL_PART(okl__log_softmax_f32_map)
 static const okl_code okl__log_softmax_f32_code = {
-    0x303c3e995bed8d32u, "okl__log_softmax_f32", okl__log_softmax_f32_text,
+    0xd2ca052d15e0f89eu, "okl__log_softmax_f32", okl__log_softmax_f32_text,
     .flags = OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -2547,7 +3255,119 @@ static const okl_code okl__log_softmax_f32_code = {
             {OKL_ROW_MAX, OKL_F32, 0},
             {OKL_ROW_ADD, OKL_F32, 1},
             {OKL_ROW_ADD, OKL_F32, 1},
-            {OKL_ROW_DERIVED, OKL_F32, 1},}},},
+            {OKL_ROW_DERIVED, OKL_F32, 1},},
+         .joined = &okl__log_softmax_f32__joined_code},},
+};
+
+OKL_CODE(okl__log_softmax_f64__joined,
+OKL_FN void okl__log_softmax_f64__joined_terms0(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    OKL_EACH {
+        s24[j] = s1[j];
+    }
+}
+OKL_FN void okl__log_softmax_f64__joined_terms1(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    OKL_EACH {
+        const f64 v0 = s1[j] - s28[j];
+        const i32 v1 = v0 == 0.0;
+        const f64 v2 = f64_from_i32(v1);
+        const f64 v3 = f64_exp(v0);
+        const f64 v4 = v3 - v2;
+        const f64 v5 = s28[j];
+        s25[j] = v2;
+        s26[j] = v4;
+        s27[j] = v5;
+    }
+}
+OKL_FN void okl__log_softmax_f64__joined_row0(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        s28[j] = v1;
+    }
+}
+OKL_FN void okl__log_softmax_f64__joined_row1(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        const f64 v2 = s26[j] + s25[j];
+        const i32 v3 = v1 == s24[j];
+        const f64 v4 = v1 - s24[j];
+        const f64 v5 = f64_exp(v4);
+        const f64 v6 = v2 * v5;
+        const f64 v7 = v3 ? s25[j] : 0.0;
+        const f64 v8 = v3 ? s26[j] : v6;
+        const f64 v9 = v7 - 1.0;
+        const f64 v10 = v8 + v9;
+        const f64 v11 = f64_log1p(v10);
+        s29[j] = v11;
+    }
+}
+OKL_FN void okl__log_softmax_f64__joined_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    OKL_EACH {
+        const f64 v0 = s1[j] - s24[j];
+        const f64 v1 = v0 - s29[j];
+        s0[j] = v1;
+    }
+}
+OKL_FN void okl__log_softmax_f64__joined_move(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        const f64 v2 = s26[j] + s25[j];
+        const i32 v3 = s27[j] == v1;
+        const f64 v4 = s27[j] - v1;
+        const f64 v5 = f64_exp(v4);
+        const f64 v6 = v2 * v5;
+        const f64 v7 = v3 ? s25[j] : 0.0;
+        const f64 v8 = v3 ? s26[j] : v6;
+        s27[j] = v1;
+        s25[j] = v7;
+        s26[j] = v8;
+    }
+})
+static const okl_code okl__log_softmax_f64__joined_code = {
+    0x181a82d9a93e12dfu, "okl__log_softmax_f64__joined", okl__log_softmax_f64__joined_text,
+    .flags = OKL_CODE_F64 | OKL_CODE_PICKS,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {{0}, 0x3, 2},
+         .stage_count = 2,
+         .row_slot_count = 6,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x2, 0}, .row = {{0}, 0, 2}},
+            {.terms = {{0}, 0x2, 14}, .row = {{0}, 0, 45}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_MAX, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 1},},
+         .traits = OKL_STEP_MOVES},},
 };
 
 OKL_CODE(okl__log_softmax_f64,
@@ -2600,7 +3420,7 @@ OKL_PART(okl__log_softmax_f64_terms1)
 OKL_PART(okl__log_softmax_f64_row1)
 OKL_PART(okl__log_softmax_f64_map)
 static const okl_code okl__log_softmax_f64_code = {
-    0x563251068a153eb5u, "okl__log_softmax_f64", okl__log_softmax_f64_text,
+    0x70118994ced33c29u, "okl__log_softmax_f64", okl__log_softmax_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -2617,7 +3437,8 @@ static const okl_code okl__log_softmax_f64_code = {
             {OKL_ROW_MAX, OKL_F64, 0},
             {OKL_ROW_ADD, OKL_F64, 1},
             {OKL_ROW_ADD, OKL_F64, 1},
-            {OKL_ROW_DERIVED, OKL_F64, 1},}},},
+            {OKL_ROW_DERIVED, OKL_F64, 1},},
+         .joined = &okl__log_softmax_f64__joined_code},},
 };
 
 static const okl_form okl__log_softmax_forms[] = {
@@ -2648,6 +3469,108 @@ okl_status okl_log_softmax(okl_context *ctx, okl_tensor *out_, okl_tensor x_, ok
 
 /* logsumexp(x) for float */
 
+OKL_CODE(okl__logsumexp_f32__joined,
+OKL_FN void okl__logsumexp_f32__joined_terms0(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    OKL_EACH {
+        s24[j] = s1[j];
+    }
+}
+OKL_FN void okl__logsumexp_f32__joined_terms1(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    OKL_EACH {
+        const f32 v0 = s1[j] - s28[j];
+        const i32 v1 = v0 == 0.0f;
+        const f32 v2 = f32_from_i32(v1);
+        const f32 v3 = f32_exp(v0);
+        const f32 v4 = v3 - v2;
+        const f32 v5 = s28[j];
+        s25[j] = v2;
+        s26[j] = v4;
+        s27[j] = v5;
+    }
+}
+OKL_FN void okl__logsumexp_f32__joined_row0(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        s28[j] = v1;
+    }
+}
+OKL_FN void okl__logsumexp_f32__joined_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    OKL_EACH {
+        const i32 v0 = f32_isinf(s24[j]);
+        const f32 v1 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v2 = f32_min(v1, 3.40282347e+38f);
+        const f32 v3 = s26[j] + s25[j];
+        const i32 v4 = v2 == s24[j];
+        const f32 v5 = v2 - s24[j];
+        const f32 v6 = f32_exp(v5);
+        const f32 v7 = v3 * v6;
+        const f32 v8 = v4 ? s25[j] : 0.0f;
+        const f32 v9 = v4 ? s26[j] : v7;
+        const f32 v10 = v8 - 1.0f;
+        const f32 v11 = v9 + v10;
+        const f32 v12 = f32_log1p(v11);
+        const f32 v13 = s24[j] + v12;
+        const f32 v14 = v0 ? s24[j] : v13;
+        s0[j] = v14;
+    }
+}
+OKL_FN void okl__logsumexp_f32__joined_move(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        const f32 v2 = s26[j] + s25[j];
+        const i32 v3 = s27[j] == v1;
+        const f32 v4 = s27[j] - v1;
+        const f32 v5 = f32_exp(v4);
+        const f32 v6 = v2 * v5;
+        const f32 v7 = v3 ? s25[j] : 0.0f;
+        const f32 v8 = v3 ? s26[j] : v6;
+        s27[j] = v1;
+        s25[j] = v7;
+        s26[j] = v8;
+    }
+})
+static const okl_code okl__logsumexp_f32__joined_code = {
+    0x666772f3139ce24bu, "okl__logsumexp_f32__joined", okl__logsumexp_f32__joined_text,
+    .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {{0}, 0x1, 48},
+         .stage_count = 2,
+         .row_slot_count = 5,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x2, 0}, .row = {{0}, 0, 2}},
+            {.terms = {{0}, 0x2, 14}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_MAX, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},},
+         .traits = OKL_STEP_MOVES},},
+};
+
 OKL_CODE(okl__logsumexp_f32,
 OKL_FN void okl__logsumexp_f32_terms0(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
@@ -2658,26 +3581,17 @@ OKL_FN void okl__logsumexp_f32_terms0(OKL_LANES *e) {
 }
 OKL_FN void okl__logsumexp_f32_terms1(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s24 = OKL_SLOT(f32, 24);
     f32 *const s25 = OKL_SLOT(f32, 25);
     f32 *const s26 = OKL_SLOT(f32, 26);
-    f32 *const s27 = OKL_SLOT(f32, 27);
     OKL_EACH {
-        const f32 v0 = s1[j] - s27[j];
+        const f32 v0 = s1[j] - s24[j];
         const i32 v1 = v0 == 0.0f;
         const f32 v2 = f32_exp(v0);
         const f32 v3 = v1 ? 0.0f : v2;
         const f32 v4 = f32_from_i32(v1);
         s25[j] = v3;
         s26[j] = v4;
-    }
-}
-OKL_FN void okl__logsumexp_f32_row0(OKL_LANES *e) {
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    f32 *const s27 = OKL_SLOT(f32, 27);
-    OKL_EACH {
-        const i32 v0 = f32_isinf(s24[j]);
-        const f32 v1 = v0 ? 0.0f : s24[j];
-        s27[j] = v1;
     }
 }
 OKL_FN void okl__logsumexp_f32_map(OKL_LANES *e) {
@@ -2687,20 +3601,19 @@ OKL_FN void okl__logsumexp_f32_map(OKL_LANES *e) {
     f32 *const s26 = OKL_SLOT(f32, 26);
     OKL_EACH {
         const i32 v0 = f32_isinf(s24[j]);
-        const f32 v1 = v0 ? 0.0f : s24[j];
-        const f32 v2 = s26[j] - 1.0f;
-        const f32 v3 = s25[j] + v2;
-        const f32 v4 = f32_log1p(v3);
-        const f32 v5 = v1 + v4;
+        const f32 v1 = s26[j] - 1.0f;
+        const f32 v2 = s25[j] + v1;
+        const f32 v3 = f32_log1p(v2);
+        const f32 v4 = s24[j] + v3;
+        const f32 v5 = v0 ? s24[j] : v4;
         s0[j] = v5;
     }
 })
 OKL_PART(okl__logsumexp_f32_terms0)
 OKL_PART(okl__logsumexp_f32_terms1)
-OKL_PART(okl__logsumexp_f32_row0)
 OKL_PART(okl__logsumexp_f32_map)
 static const okl_code okl__logsumexp_f32_code = {
-    0x6349a554c9788dd5u, "okl__logsumexp_f32", okl__logsumexp_f32_text,
+    0x0b2c0abb26bf313fu, "okl__logsumexp_f32", okl__logsumexp_f32_text,
     .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -2709,15 +3622,117 @@ static const okl_code okl__logsumexp_f32_code = {
          .walked = 0x3,
          .map = {OKL_CLONES(okl__logsumexp_f32_map), 0x1, 30},
          .stage_count = 2,
-         .row_slot_count = 4,
+         .row_slot_count = 3,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__logsumexp_f32_terms0), 0x2, 0}, .row = {OKL_CLONES(okl__logsumexp_f32_row0), 0, 2}},
+            {.terms = {OKL_CLONES(okl__logsumexp_f32_terms0), 0x2, 0}},
             {.terms = {OKL_CLONES(okl__logsumexp_f32_terms1), 0x2, 14}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_F32, 0},
             {OKL_ROW_ADD, OKL_F32, 1},
-            {OKL_ROW_ADD, OKL_F32, 1},
-            {OKL_ROW_DERIVED, OKL_F32, 0},}},},
+            {OKL_ROW_ADD, OKL_F32, 1},},
+         .joined = &okl__logsumexp_f32__joined_code},},
+};
+
+OKL_CODE(okl__logsumexp_f64__joined,
+OKL_FN void okl__logsumexp_f64__joined_terms0(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    OKL_EACH {
+        s24[j] = s1[j];
+    }
+}
+OKL_FN void okl__logsumexp_f64__joined_terms1(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    OKL_EACH {
+        const f64 v0 = s1[j] - s28[j];
+        const i32 v1 = v0 == 0.0;
+        const f64 v2 = f64_from_i32(v1);
+        const f64 v3 = f64_exp(v0);
+        const f64 v4 = v3 - v2;
+        const f64 v5 = s28[j];
+        s25[j] = v2;
+        s26[j] = v4;
+        s27[j] = v5;
+    }
+}
+OKL_FN void okl__logsumexp_f64__joined_row0(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        s28[j] = v1;
+    }
+}
+OKL_FN void okl__logsumexp_f64__joined_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    OKL_EACH {
+        const i32 v0 = f64_isinf(s24[j]);
+        const f64 v1 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v2 = f64_min(v1, 1.7976931348623157e+308);
+        const f64 v3 = s26[j] + s25[j];
+        const i32 v4 = v2 == s24[j];
+        const f64 v5 = v2 - s24[j];
+        const f64 v6 = f64_exp(v5);
+        const f64 v7 = v3 * v6;
+        const f64 v8 = v4 ? s25[j] : 0.0;
+        const f64 v9 = v4 ? s26[j] : v7;
+        const f64 v10 = v8 - 1.0;
+        const f64 v11 = v9 + v10;
+        const f64 v12 = f64_log1p(v11);
+        const f64 v13 = s24[j] + v12;
+        const f64 v14 = v0 ? s24[j] : v13;
+        s0[j] = v14;
+    }
+}
+OKL_FN void okl__logsumexp_f64__joined_move(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        const f64 v2 = s26[j] + s25[j];
+        const i32 v3 = s27[j] == v1;
+        const f64 v4 = s27[j] - v1;
+        const f64 v5 = f64_exp(v4);
+        const f64 v6 = v2 * v5;
+        const f64 v7 = v3 ? s25[j] : 0.0;
+        const f64 v8 = v3 ? s26[j] : v6;
+        s27[j] = v1;
+        s25[j] = v7;
+        s26[j] = v8;
+    }
+})
+static const okl_code okl__logsumexp_f64__joined_code = {
+    0xcd2de381a83607e7u, "okl__logsumexp_f64__joined", okl__logsumexp_f64__joined_text,
+    .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {{0}, 0x1, 48},
+         .stage_count = 2,
+         .row_slot_count = 5,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x2, 0}, .row = {{0}, 0, 2}},
+            {.terms = {{0}, 0x2, 14}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_MAX, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},},
+         .traits = OKL_STEP_MOVES},},
 };
 
 OKL_CODE(okl__logsumexp_f64,
@@ -2730,26 +3745,17 @@ OKL_FN void okl__logsumexp_f64_terms0(OKL_LANES *e) {
 }
 OKL_FN void okl__logsumexp_f64_terms1(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s24 = OKL_SLOT(f64, 24);
     f64 *const s25 = OKL_SLOT(f64, 25);
     f64 *const s26 = OKL_SLOT(f64, 26);
-    f64 *const s27 = OKL_SLOT(f64, 27);
     OKL_EACH {
-        const f64 v0 = s1[j] - s27[j];
+        const f64 v0 = s1[j] - s24[j];
         const i32 v1 = v0 == 0.0;
         const f64 v2 = f64_exp(v0);
         const f64 v3 = v1 ? 0.0 : v2;
         const f64 v4 = f64_from_i32(v1);
         s25[j] = v3;
         s26[j] = v4;
-    }
-}
-OKL_FN void okl__logsumexp_f64_row0(OKL_LANES *e) {
-    f64 *const s24 = OKL_SLOT(f64, 24);
-    f64 *const s27 = OKL_SLOT(f64, 27);
-    OKL_EACH {
-        const i32 v0 = f64_isinf(s24[j]);
-        const f64 v1 = v0 ? 0.0 : s24[j];
-        s27[j] = v1;
     }
 }
 OKL_FN void okl__logsumexp_f64_map(OKL_LANES *e) {
@@ -2759,20 +3765,19 @@ OKL_FN void okl__logsumexp_f64_map(OKL_LANES *e) {
     f64 *const s26 = OKL_SLOT(f64, 26);
     OKL_EACH {
         const i32 v0 = f64_isinf(s24[j]);
-        const f64 v1 = v0 ? 0.0 : s24[j];
-        const f64 v2 = s26[j] - 1.0;
-        const f64 v3 = s25[j] + v2;
-        const f64 v4 = f64_log1p(v3);
-        const f64 v5 = v1 + v4;
+        const f64 v1 = s26[j] - 1.0;
+        const f64 v2 = s25[j] + v1;
+        const f64 v3 = f64_log1p(v2);
+        const f64 v4 = s24[j] + v3;
+        const f64 v5 = v0 ? s24[j] : v4;
         s0[j] = v5;
     }
 })
 OKL_PART(okl__logsumexp_f64_terms0)
 OKL_PART(okl__logsumexp_f64_terms1)
-OKL_PART(okl__logsumexp_f64_row0)
 OKL_PART(okl__logsumexp_f64_map)
 static const okl_code okl__logsumexp_f64_code = {
-    0x0fbe7427bb65c854u, "okl__logsumexp_f64", okl__logsumexp_f64_text,
+    0x00168c1704970c63u, "okl__logsumexp_f64", okl__logsumexp_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -2781,15 +3786,15 @@ static const okl_code okl__logsumexp_f64_code = {
          .walked = 0x3,
          .map = {OKL_CLONES(okl__logsumexp_f64_map), 0x1, 30},
          .stage_count = 2,
-         .row_slot_count = 4,
+         .row_slot_count = 3,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__logsumexp_f64_terms0), 0x2, 0}, .row = {OKL_CLONES(okl__logsumexp_f64_row0), 0, 2}},
+            {.terms = {OKL_CLONES(okl__logsumexp_f64_terms0), 0x2, 0}},
             {.terms = {OKL_CLONES(okl__logsumexp_f64_terms1), 0x2, 14}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_F64, 0},
             {OKL_ROW_ADD, OKL_F64, 1},
-            {OKL_ROW_ADD, OKL_F64, 1},
-            {OKL_ROW_DERIVED, OKL_F64, 0},}},},
+            {OKL_ROW_ADD, OKL_F64, 1},},
+         .joined = &okl__logsumexp_f64__joined_code},},
 };
 
 static const okl_form okl__logsumexp_forms[] = {
@@ -3762,6 +4767,99 @@ okl_status okl_rms_norm(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_t
 
 /* softmax(x) for float */
 
+OKL_CODE(okl__softmax_f32__joined,
+OKL_FN void okl__softmax_f32__joined_terms0(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    OKL_EACH {
+        s24[j] = s1[j];
+    }
+}
+OKL_FN void okl__softmax_f32__joined_terms1(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    OKL_EACH {
+        const f32 v0 = s1[j] - s27[j];
+        const f32 v1 = f32_exp(v0);
+        const f32 v2 = s27[j];
+        s25[j] = v1;
+        s26[j] = v2;
+    }
+}
+OKL_FN void okl__softmax_f32__joined_row0(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        s27[j] = v1;
+    }
+}
+OKL_FN void okl__softmax_f32__joined_row1(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        const f32 v2 = v1 - s24[j];
+        const f32 v3 = f32_exp(v2);
+        const f32 v4 = s25[j] * v3;
+        const f32 v5 = 1.0f / v4;
+        s28[j] = v5;
+    }
+}
+OKL_FN void okl__softmax_f32__joined_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    OKL_EACH {
+        const f32 v0 = s1[j] - s24[j];
+        const f32 v1 = f32_exp(v0);
+        const f32 v2 = v1 * s28[j];
+        s0[j] = v2;
+    }
+}
+OKL_FN void okl__softmax_f32__joined_move(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        const f32 v2 = s26[j] - v1;
+        const f32 v3 = f32_exp(v2);
+        const f32 v4 = s25[j] * v3;
+        s26[j] = v1;
+        s25[j] = v4;
+    }
+})
+static const okl_code okl__softmax_f32__joined_code = {
+    0x75009bb51c93dc3au, "okl__softmax_f32__joined", okl__softmax_f32__joined_text,
+    .flags = OKL_CODE_PICKS,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {{0}, 0x3, 12},
+         .stage_count = 2,
+         .row_slot_count = 5,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x2, 0}, .row = {{0}, 0, 2}},
+            {.terms = {{0}, 0x2, 11}, .row = {{0}, 0, 24}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_MAX, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 1},},
+         .traits = OKL_STEP_MOVES},},
+};
+
 OKL_CODE(okl__softmax_f32,
 OKL_FN void okl__softmax_f32_terms0(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
@@ -3805,7 +4903,7 @@ OKL_PART(okl__softmax_f32_terms1)
 OKL_PART(okl__softmax_f32_row1)
 OKL_PART(okl__softmax_f32_map)
 static const okl_code okl__softmax_f32_code = {
-    0x38617311a8753b8eu, "okl__softmax_f32", okl__softmax_f32_text,
+    0xe4552355306135e7u, "okl__softmax_f32", okl__softmax_f32_text,
     .flags = OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -3821,7 +4919,101 @@ static const okl_code okl__softmax_f32_code = {
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_F32, 0},
             {OKL_ROW_ADD, OKL_F32, 1},
-            {OKL_ROW_DERIVED, OKL_F32, 1},}},},
+            {OKL_ROW_DERIVED, OKL_F32, 1},},
+         .joined = &okl__softmax_f32__joined_code},},
+};
+
+OKL_CODE(okl__softmax_f64__joined,
+OKL_FN void okl__softmax_f64__joined_terms0(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    OKL_EACH {
+        s24[j] = s1[j];
+    }
+}
+OKL_FN void okl__softmax_f64__joined_terms1(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    OKL_EACH {
+        const f64 v0 = s1[j] - s27[j];
+        const f64 v1 = f64_exp(v0);
+        const f64 v2 = s27[j];
+        s25[j] = v1;
+        s26[j] = v2;
+    }
+}
+OKL_FN void okl__softmax_f64__joined_row0(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        s27[j] = v1;
+    }
+}
+OKL_FN void okl__softmax_f64__joined_row1(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        const f64 v2 = v1 - s24[j];
+        const f64 v3 = f64_exp(v2);
+        const f64 v4 = s25[j] * v3;
+        const f64 v5 = 1.0 / v4;
+        s28[j] = v5;
+    }
+}
+OKL_FN void okl__softmax_f64__joined_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    OKL_EACH {
+        const f64 v0 = s1[j] - s24[j];
+        const f64 v1 = f64_exp(v0);
+        const f64 v2 = v1 * s28[j];
+        s0[j] = v2;
+    }
+}
+OKL_FN void okl__softmax_f64__joined_move(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        const f64 v2 = s26[j] - v1;
+        const f64 v3 = f64_exp(v2);
+        const f64 v4 = s25[j] * v3;
+        s26[j] = v1;
+        s25[j] = v4;
+    }
+})
+static const okl_code okl__softmax_f64__joined_code = {
+    0x4af69fca1a4cb2cfu, "okl__softmax_f64__joined", okl__softmax_f64__joined_text,
+    .flags = OKL_CODE_F64 | OKL_CODE_PICKS,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {{0}, 0x3, 12},
+         .stage_count = 2,
+         .row_slot_count = 5,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x2, 0}, .row = {{0}, 0, 2}},
+            {.terms = {{0}, 0x2, 11}, .row = {{0}, 0, 24}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_MAX, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 1},},
+         .traits = OKL_STEP_MOVES},},
 };
 
 OKL_CODE(okl__softmax_f64,
@@ -3867,7 +5059,7 @@ OKL_PART(okl__softmax_f64_terms1)
 OKL_PART(okl__softmax_f64_row1)
 OKL_PART(okl__softmax_f64_map)
 static const okl_code okl__softmax_f64_code = {
-    0x96d9983a7c8d0977u, "okl__softmax_f64", okl__softmax_f64_text,
+    0x9926772c82dfd734u, "okl__softmax_f64", okl__softmax_f64_text,
     .flags = OKL_CODE_F64 | OKL_CODE_PICKS,
     .dtype_count = 2,
     .step_count = 1,
@@ -3883,7 +5075,8 @@ static const okl_code okl__softmax_f64_code = {
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_F64, 0},
             {OKL_ROW_ADD, OKL_F64, 1},
-            {OKL_ROW_DERIVED, OKL_F64, 1},}},},
+            {OKL_ROW_DERIVED, OKL_F64, 1},},
+         .joined = &okl__softmax_f64__joined_code},},
 };
 
 static const okl_form okl__softmax_forms[] = {
@@ -4264,6 +5457,237 @@ okl_status okl_sum(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes a
 
 /* var(x; ddof) for float */
 
+OKL_CODE(okl__var_f32__joined,
+OKL_FN void okl__var_f32__joined_terms0(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(2));
+    OKL_EACH {
+        const f32 v1 = s1[j] * v0;
+        const f32 v2 = s1[j];
+        const f32 v3 = s1[j];
+        s24[j] = v2;
+        s25[j] = v3;
+        s26[j] = v1;
+        s27[j] = 1.0f;
+    }
+}
+OKL_FN void okl__var_f32__joined_terms1(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    f32 *const s31 = OKL_SLOT(f32, 31);
+    f32 *const s32 = OKL_SLOT(f32, 32);
+    f32 *const s33 = OKL_SLOT(f32, 33);
+    f32 *const s34 = OKL_SLOT(f32, 34);
+    f32 *const s35 = OKL_SLOT(f32, 35);
+    f32 *const s36 = OKL_SLOT(f32, 36);
+    OKL_EACH {
+        const f32 v0 = f32_fma(s1[j], s35[j], s36[j]);
+        const f32 v1 = v0 * v0;
+        const f32 v2 = s34[j];
+        const f32 v3 = s33[j];
+        s28[j] = 1.0f;
+        s29[j] = v2;
+        s30[j] = v3;
+        s31[j] = v0;
+        s32[j] = v1;
+    }
+}
+OKL_FN void okl__var_f32__joined_row0(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s33 = OKL_SLOT(f32, 33);
+    f32 *const s34 = OKL_SLOT(f32, 34);
+    f32 *const s35 = OKL_SLOT(f32, 35);
+    f32 *const s36 = OKL_SLOT(f32, 36);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(2));
+    OKL_EACH {
+        const f32 v1 = -s24[j];
+        const f32 v2 = f32_max(v1, s25[j]);
+        const f32 v3 = s27[j] * v0;
+        const f32 v4 = s26[j] / v3;
+        const f32 v5 = f32_max(v4, s24[j]);
+        const f32 v6 = f32_min(v5, s25[j]);
+        const i32 v7 = f32_exponent(v2);
+        const i32 v8 = i32_max(v7, (-126));
+        const i32 v9 = i32_min(v8, 126);
+        const i32 v10 = i32_neg(v9);
+        const f32 v11 = f32_mantissa(1.0f, v10);
+        const f32 v12 = f32_mantissa(1.0f, v9);
+        const f32 v13 = -v12;
+        const f32 v14 = v13 * v6;
+        s33[j] = v6;
+        s34[j] = v11;
+        s35[j] = v12;
+        s36[j] = v14;
+    }
+}
+OKL_FN void okl__var_f32__joined_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    f32 *const s31 = OKL_SLOT(f32, 31);
+    f32 *const s32 = OKL_SLOT(f32, 32);
+    const i32 v0 = (i32)OKL_UNIFORM(0);
+    const i32 v1 = (i32)OKL_UNIFORM(1);
+    const f32 v2 = f32_from_bits((u32)OKL_UNIFORM(2));
+    const f32 v3 = f32_from_bits((u32)OKL_UNIFORM(3));
+    const f32 v4 = f32_from_bits((u32)OKL_UNIFORM(4));
+    OKL_EACH {
+        const f32 v5 = -s24[j];
+        const f32 v6 = f32_max(v5, s25[j]);
+        const i32 v7 = f32_ilogb(v6);
+        const i32 v8 = i32_max(v7, v0);
+        const i32 v9 = i32_min(v8, v1);
+        const i32 v10 = i32_neg(v9);
+        const f32 v11 = f32_ldexp(1.0f, v10);
+        const f32 v12 = -v11;
+        const f32 v13 = f32_max(s26[j], s24[j]);
+        const f32 v14 = f32_min(v13, s25[j]);
+        const f32 v15 = v12 * v14;
+        const f32 v16 = s27[j] * v2;
+        const f32 v17 = s26[j] / v16;
+        const f32 v18 = f32_max(v17, s24[j]);
+        const f32 v19 = f32_min(v18, s25[j]);
+        const i32 v20 = f32_exponent(v6);
+        const i32 v21 = i32_max(v20, (-126));
+        const i32 v22 = i32_min(v21, 126);
+        const i32 v23 = i32_neg(v22);
+        const f32 v24 = f32_mantissa(1.0f, v23);
+        const f32 v25 = v11 * v24;
+        const f32 v26 = f32_fma(v19, v11, v15);
+        const f32 v27 = v25 * s31[j];
+        const f32 v28 = f32_fma(s28[j], v26, v27);
+        const f32 v29 = v28 * v2;
+        const f32 v30 = -v29;
+        const f32 v31 = s32[j] * v25;
+        const f32 v32 = v31 * v25;
+        const f32 v33 = v27 + v28;
+        const f32 v34 = f32_fma(v26, v33, v32);
+        const i32 v35 = f32_isinf(v32);
+        const f32 v36 = v35 ? v32 : v34;
+        const f32 v37 = f32_max(v36, 0.0f);
+        const f32 v38 = f32_fma(v30, v28, v37);
+        const f32 v39 = f32_fma(v30, v3, v28);
+        const f32 v40 = v29 * v39;
+        const f32 v41 = v38 - v40;
+        const f32 v42 = f32_max(v41, 0.0f);
+        const f32 v43 = v42 / v4;
+        const f32 v44 = f32_ldexp(1.0f, v9);
+        const f32 v45 = v43 * v44;
+        const f32 v46 = v45 * v44;
+        s0[j] = v46;
+    }
+}
+OKL_FN void okl__var_f32__joined_move(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    f32 *const s31 = OKL_SLOT(f32, 31);
+    f32 *const s32 = OKL_SLOT(f32, 32);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(2));
+    OKL_EACH {
+        const f32 v1 = -s24[j];
+        const f32 v2 = f32_max(v1, s25[j]);
+        const f32 v3 = s27[j] * v0;
+        const f32 v4 = s26[j] / v3;
+        const f32 v5 = f32_max(v4, s24[j]);
+        const f32 v6 = f32_min(v5, s25[j]);
+        const i32 v7 = f32_exponent(v2);
+        const i32 v8 = i32_max(v7, (-126));
+        const i32 v9 = i32_min(v8, 126);
+        const i32 v10 = i32_neg(v9);
+        const f32 v11 = f32_mantissa(1.0f, v10);
+        const f32 v12 = f32_mantissa(1.0f, v9);
+        const i32 v13 = s28[j] > 0.0f;
+        const f32 v14 = s29[j] * v12;
+        const f32 v15 = v13 ? v14 : 0.0f;
+        const f32 v16 = -v12;
+        const f32 v17 = v16 * v6;
+        const f32 v18 = f32_fma(s30[j], v12, v17);
+        const f32 v19 = v13 ? v18 : 0.0f;
+        const f32 v20 = v15 * s31[j];
+        const f32 v21 = f32_fma(s28[j], v19, v20);
+        const f32 v22 = s32[j] * v15;
+        const f32 v23 = v22 * v15;
+        const f32 v24 = v20 + v21;
+        const f32 v25 = f32_fma(v19, v24, v23);
+        const i32 v26 = f32_isinf(v23);
+        const f32 v27 = v26 ? v23 : v25;
+        s29[j] = v11;
+        s30[j] = v6;
+        s31[j] = v21;
+        s32[j] = v27;
+    }
+})
+static const char *okl__var_f32__joined_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    const f32 v1 = f32_highest(facts->dtypes[3]);
+    const i32 v2 = f32_ilogb(v1);
+    const i32 v3 = i32_sub(1, v2);
+    const i32 v4 = i32_sub(v2, 1);
+    const i64 v5 = facts->row_length;
+    const i64 v6 = i64_max(v5, (i64)1);
+    const f32 v7 = f32_from_i64(v6);
+    const f32 v8 = 1.0f / v7;
+    const f32 v9 = f32_from_i64(v5);
+    const f32 v10 = v9 - v0;
+    const f32 v11 = f32_max(v10, 0.0f);
+    facts->uniforms[0] = (u64)v3;
+    facts->uniforms[1] = (u64)v4;
+    facts->uniforms[2] = f32_bits(v8);
+    facts->uniforms[3] = f32_bits(v9);
+    facts->uniforms[4] = f32_bits(v11);
+    return NULL;
+}
+static const okl_code okl__var_f32__joined_code = {
+    0x693a04638a5c7a5cu, "okl__var_f32__joined", okl__var_f32__joined_text,
+    .prepare = okl__var_f32__joined_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 4,
+    .uniform_count = 5,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {{0}, 0x1, 95},
+         .stage_count = 2,
+         .row_slot_count = 13,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x2, 1}, .row = {{0}, 0, 36}},
+            {.terms = {{0}, 0x2, 2}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_F32, 0},
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_MAX, OKL_F32, 1},
+            {OKL_ROW_MAX, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 0},},
+         .traits = OKL_STEP_MOVES},},
+};
+
 OKL_CODE(okl__var_f32,
 OKL_FN void okl__var_f32_terms0(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
@@ -4374,7 +5798,7 @@ static const char *okl__var_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__var_f32_code = {
-    0x8419e765a84a7c43u, "okl__var_f32", okl__var_f32_text,
+    0x7332d113e06f51d5u, "okl__var_f32", okl__var_f32_text,
     .prepare = okl__var_f32_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -4396,7 +5820,239 @@ static const okl_code okl__var_f32_code = {
             {OKL_ROW_ADD, OKL_F32, 1},
             {OKL_ROW_ADD, OKL_F32, 1},
             {OKL_ROW_DERIVED, OKL_F32, 0},
-            {OKL_ROW_DERIVED, OKL_F32, 0},}},},
+            {OKL_ROW_DERIVED, OKL_F32, 0},},
+         .joined = &okl__var_f32__joined_code},},
+};
+
+OKL_CODE(okl__var_f64__joined,
+OKL_FN void okl__var_f64__joined_terms0(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(2));
+    OKL_EACH {
+        const f64 v1 = s1[j] * v0;
+        const f64 v2 = s1[j];
+        const f64 v3 = s1[j];
+        s24[j] = v2;
+        s25[j] = v3;
+        s26[j] = v1;
+        s27[j] = 1.0;
+    }
+}
+OKL_FN void okl__var_f64__joined_terms1(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    f64 *const s31 = OKL_SLOT(f64, 31);
+    f64 *const s32 = OKL_SLOT(f64, 32);
+    f64 *const s33 = OKL_SLOT(f64, 33);
+    f64 *const s34 = OKL_SLOT(f64, 34);
+    f64 *const s35 = OKL_SLOT(f64, 35);
+    f64 *const s36 = OKL_SLOT(f64, 36);
+    OKL_EACH {
+        const f64 v0 = f64_fma(s1[j], s35[j], s36[j]);
+        const f64 v1 = v0 * v0;
+        const f64 v2 = s34[j];
+        const f64 v3 = s33[j];
+        s28[j] = 1.0;
+        s29[j] = v2;
+        s30[j] = v3;
+        s31[j] = v0;
+        s32[j] = v1;
+    }
+}
+OKL_FN void okl__var_f64__joined_row0(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s33 = OKL_SLOT(f64, 33);
+    f64 *const s34 = OKL_SLOT(f64, 34);
+    f64 *const s35 = OKL_SLOT(f64, 35);
+    f64 *const s36 = OKL_SLOT(f64, 36);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(2));
+    OKL_EACH {
+        const f64 v1 = -s24[j];
+        const f64 v2 = f64_max(v1, s25[j]);
+        const f64 v3 = s27[j] * v0;
+        const f64 v4 = s26[j] / v3;
+        const f64 v5 = f64_max(v4, s24[j]);
+        const f64 v6 = f64_min(v5, s25[j]);
+        const i32 v7 = f64_exponent(v2);
+        const i32 v8 = i32_max(v7, (-1022));
+        const i32 v9 = i32_min(v8, 1022);
+        const i32 v10 = i32_neg(v9);
+        const f64 v11 = f64_mantissa(1.0, v10);
+        const f64 v12 = f64_mantissa(1.0, v9);
+        const f64 v13 = -v12;
+        const f64 v14 = v13 * v6;
+        s33[j] = v6;
+        s34[j] = v11;
+        s35[j] = v12;
+        s36[j] = v14;
+    }
+}
+OKL_FN void okl__var_f64__joined_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    f64 *const s31 = OKL_SLOT(f64, 31);
+    f64 *const s32 = OKL_SLOT(f64, 32);
+    const i32 v0 = (i32)OKL_UNIFORM(0);
+    const i32 v1 = (i32)OKL_UNIFORM(1);
+    const f64 v2 = f64_from_bits(OKL_UNIFORM(2));
+    const f64 v3 = f64_from_bits(OKL_UNIFORM(3));
+    const f64 v4 = f64_from_bits(OKL_UNIFORM(4));
+    OKL_EACH {
+        const f64 v5 = -s24[j];
+        const f64 v6 = f64_max(v5, s25[j]);
+        const i32 v7 = f64_ilogb(v6);
+        const i32 v8 = i32_max(v7, v0);
+        const i32 v9 = i32_min(v8, v1);
+        const i32 v10 = i32_neg(v9);
+        const f64 v11 = f64_ldexp(1.0, v10);
+        const f64 v12 = -v11;
+        const f64 v13 = f64_max(s26[j], s24[j]);
+        const f64 v14 = f64_min(v13, s25[j]);
+        const f64 v15 = v12 * v14;
+        const f64 v16 = s27[j] * v2;
+        const f64 v17 = s26[j] / v16;
+        const f64 v18 = f64_max(v17, s24[j]);
+        const f64 v19 = f64_min(v18, s25[j]);
+        const i32 v20 = f64_exponent(v6);
+        const i32 v21 = i32_max(v20, (-1022));
+        const i32 v22 = i32_min(v21, 1022);
+        const i32 v23 = i32_neg(v22);
+        const f64 v24 = f64_mantissa(1.0, v23);
+        const f64 v25 = v11 * v24;
+        const f64 v26 = f64_fma(v19, v11, v15);
+        const f64 v27 = v25 * s31[j];
+        const f64 v28 = f64_fma(s28[j], v26, v27);
+        const f64 v29 = v28 * v2;
+        const f64 v30 = -v29;
+        const f64 v31 = s32[j] * v25;
+        const f64 v32 = v31 * v25;
+        const f64 v33 = v27 + v28;
+        const f64 v34 = f64_fma(v26, v33, v32);
+        const i32 v35 = f64_isinf(v32);
+        const f64 v36 = v35 ? v32 : v34;
+        const f64 v37 = f64_max(v36, 0.0);
+        const f64 v38 = f64_fma(v30, v28, v37);
+        const f64 v39 = f64_fma(v30, v3, v28);
+        const f64 v40 = v29 * v39;
+        const f64 v41 = v38 - v40;
+        const f64 v42 = f64_max(v41, 0.0);
+        const f64 v43 = v42 / v4;
+        const f64 v44 = f64_ldexp(1.0, v9);
+        const f64 v45 = v43 * v44;
+        const f64 v46 = v45 * v44;
+        s0[j] = v46;
+    }
+}
+OKL_FN void okl__var_f64__joined_move(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    f64 *const s31 = OKL_SLOT(f64, 31);
+    f64 *const s32 = OKL_SLOT(f64, 32);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(2));
+    OKL_EACH {
+        const f64 v1 = -s24[j];
+        const f64 v2 = f64_max(v1, s25[j]);
+        const f64 v3 = s27[j] * v0;
+        const f64 v4 = s26[j] / v3;
+        const f64 v5 = f64_max(v4, s24[j]);
+        const f64 v6 = f64_min(v5, s25[j]);
+        const i32 v7 = f64_exponent(v2);
+        const i32 v8 = i32_max(v7, (-1022));
+        const i32 v9 = i32_min(v8, 1022);
+        const i32 v10 = i32_neg(v9);
+        const f64 v11 = f64_mantissa(1.0, v10);
+        const f64 v12 = f64_mantissa(1.0, v9);
+        const i32 v13 = s28[j] > 0.0;
+        const f64 v14 = s29[j] * v12;
+        const f64 v15 = v13 ? v14 : 0.0;
+        const f64 v16 = -v12;
+        const f64 v17 = v16 * v6;
+        const f64 v18 = f64_fma(s30[j], v12, v17);
+        const f64 v19 = v13 ? v18 : 0.0;
+        const f64 v20 = v15 * s31[j];
+        const f64 v21 = f64_fma(s28[j], v19, v20);
+        const f64 v22 = s32[j] * v15;
+        const f64 v23 = v22 * v15;
+        const f64 v24 = v20 + v21;
+        const f64 v25 = f64_fma(v19, v24, v23);
+        const i32 v26 = f64_isinf(v23);
+        const f64 v27 = v26 ? v23 : v25;
+        s29[j] = v11;
+        s30[j] = v6;
+        s31[j] = v21;
+        s32[j] = v27;
+    }
+})
+static const char *okl__var_f64__joined_prepare(okl_facts *facts) {
+    (void)facts;
+    const f64 v0 = (f64)facts->scalars[0].as.f[0];
+    const f64 v1 = f64_highest(facts->dtypes[3]);
+    const i32 v2 = f64_ilogb(v1);
+    const i32 v3 = i32_sub(1, v2);
+    const i32 v4 = i32_sub(v2, 1);
+    const i64 v5 = facts->row_length;
+    const i64 v6 = i64_max(v5, (i64)1);
+    const f64 v7 = f64_from_i64(v6);
+    const f64 v8 = 1.0 / v7;
+    const f64 v9 = f64_from_i64(v5);
+    const f64 v10 = v9 - v0;
+    const f64 v11 = f64_max(v10, 0.0);
+    facts->uniforms[0] = (u64)v3;
+    facts->uniforms[1] = (u64)v4;
+    facts->uniforms[2] = f64_bits(v8);
+    facts->uniforms[3] = f64_bits(v9);
+    facts->uniforms[4] = f64_bits(v11);
+    return NULL;
+}
+static const okl_code okl__var_f64__joined_code = {
+    0xd33abb3998cafb06u, "okl__var_f64__joined", okl__var_f64__joined_text,
+    .prepare = okl__var_f64__joined_prepare,
+    .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
+    .dtype_count = 4,
+    .uniform_count = 5,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3,
+         .map = {{0}, 0x1, 95},
+         .stage_count = 2,
+         .row_slot_count = 13,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x2, 1}, .row = {{0}, 0, 36}},
+            {.terms = {{0}, 0x2, 2}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_F64, 0},
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_MAX, OKL_F64, 1},
+            {OKL_ROW_MAX, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 0},},
+         .traits = OKL_STEP_MOVES},},
 };
 
 OKL_CODE(okl__var_f64,
@@ -4509,7 +6165,7 @@ static const char *okl__var_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__var_f64_code = {
-    0x54ad81238dbe24e8u, "okl__var_f64", okl__var_f64_text,
+    0x38200f22798d1715u, "okl__var_f64", okl__var_f64_text,
     .prepare = okl__var_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -4531,7 +6187,8 @@ static const okl_code okl__var_f64_code = {
             {OKL_ROW_ADD, OKL_F64, 1},
             {OKL_ROW_ADD, OKL_F64, 1},
             {OKL_ROW_DERIVED, OKL_F64, 0},
-            {OKL_ROW_DERIVED, OKL_F64, 0},}},},
+            {OKL_ROW_DERIVED, OKL_F64, 0},},
+         .joined = &okl__var_f64__joined_code},},
 };
 
 static const okl_form okl__var_forms[] = {

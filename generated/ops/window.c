@@ -1009,6 +1009,70 @@ OKL_FN void okl__depthwise_conv2d_f32__1_map(OKL_LANES *e) {
     OKL_EACH {
         s0[j] = s24[j];
     }
+}
+OKL_FN void okl__depthwise_conv2d_f32__1_adds(OKL_LANES *e) {
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const okl_memory v10 = OKL_MEMORY(1);
+    const i32 v11 = OKL_DTYPE(1);
+    const i64 v12 = (i64)OKL_UNIFORM(10);
+    const i64 v13 = (i64)OKL_UNIFORM(11);
+    const i64 v14 = (i64)OKL_UNIFORM(12);
+    const i32 v15 = (i32)OKL_UNIFORM(13);
+    const i64 v16 = (i64)OKL_UNIFORM(14);
+    const i64 v17 = (i64)OKL_UNIFORM(15);
+    const i64 v18 = (i64)OKL_UNIFORM(16);
+    const i64 v19 = (i64)OKL_UNIFORM(17);
+    const okl_memory v20 = OKL_MEMORY(2);
+    const i32 v21 = OKL_DTYPE(2);
+    OKL_EACH {
+        const i64 v22 = i64_mul(v0, s5[j]);
+        const i64 v23 = i64_add(v22, s7[j]);
+        const i64 v24 = i64_sub(v23, v1);
+        const i64 v25 = i64_mul(v0, s6[j]);
+        const i64 v26 = i64_add(v25, s8[j]);
+        const i64 v27 = i64_sub(v26, v1);
+        const i32 v28 = (okl_offset)s3[j] < (okl_offset)v2;
+        const okl_offset v29 = (okl_offset)s3[j] * (okl_offset)v3;
+        const i32 v30 = (okl_offset)s4[j] < (okl_offset)v4;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s4[j] * (okl_offset)v5 + v29;
+        const i32 v33 = (u64)v24 < (u64)v6;
+        const i32 v34 = v31 & v33;
+        const okl_offset v35 = (okl_offset)v24 * (okl_offset)v7 + v32;
+        const i32 v36 = (u64)v27 < (u64)v8;
+        const i32 v37 = v34 & v36;
+        const okl_offset v38 = (okl_offset)v27 * (okl_offset)v9 + v35;
+        const f32 v39 = OKL_READ(f32, 1, v10, v11, v37, v38);
+        const i32 v40 = (okl_offset)s4[j] < (okl_offset)v12;
+        const okl_offset v41 = (okl_offset)s4[j] * (okl_offset)v13;
+        const i32 v42 = v40 & v15;
+        const okl_offset v43 = (okl_offset)(i64)0 * (okl_offset)v14 + v41;
+        const i32 v44 = (okl_offset)s7[j] < (okl_offset)v16;
+        const i32 v45 = v42 & v44;
+        const okl_offset v46 = (okl_offset)s7[j] * (okl_offset)v17 + v43;
+        const i32 v47 = (okl_offset)s8[j] < (okl_offset)v18;
+        const i32 v48 = v45 & v47;
+        const okl_offset v49 = (okl_offset)s8[j] * (okl_offset)v19 + v46;
+        const f32 v50 = OKL_READ(f32, 2, v20, v21, v48, v49);
+        const f32 v51 = f32_fma(v39, v50, s24[j]);
+        s24[j] = v51;
+    }
 })
 OKL_PART(okl__depthwise_conv2d_f32__1_terms0)
 OKL_PART(okl__depthwise_conv2d_f32__1_map)
@@ -1060,7 +1124,7 @@ static const char *okl__depthwise_conv2d_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__depthwise_conv2d_f32__1_code = {
-    0x95df36a2e94f2c01u, "okl__depthwise_conv2d_f32__1", okl__depthwise_conv2d_f32__1_text,
+    0xe3f06824f2d3bb7eu, "okl__depthwise_conv2d_f32__1", okl__depthwise_conv2d_f32__1_text,
     .prepare = okl__depthwise_conv2d_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -1078,7 +1142,8 @@ static const okl_code okl__depthwise_conv2d_f32__1_code = {
          .stages = (const okl_stage[]){
             {.terms = {OKL_CLONES(okl__depthwise_conv2d_f32__1_terms0), 0x1f8, 34}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},}},},
+            {OKL_ROW_ADD, OKL_F32, 0},},
+         .traits = OKL_STEP_ADDS},},
 };
 
 OKL_CODE(okl__depthwise_conv2d_f32__2,
@@ -1319,7 +1384,7 @@ static void okl__depthwise_conv2d_f32_measure(const okl_facts *facts, okl_measur
     to->choices = (u64)v40 << 0;
 }
 static const okl_code okl__depthwise_conv2d_f32_code = {
-    0x9b34dfce7f6de68bu, "okl__depthwise_conv2d_f32", NULL,
+    0x0f7202a7fd46853du, "okl__depthwise_conv2d_f32", NULL,
     .prepare = okl__depthwise_conv2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -1415,6 +1480,70 @@ OKL_FN void okl__depthwise_conv2d_f64__1_map(OKL_LANES *e) {
     OKL_EACH {
         s0[j] = s24[j];
     }
+}
+OKL_FN void okl__depthwise_conv2d_f64__1_adds(OKL_LANES *e) {
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const okl_memory v10 = OKL_MEMORY(1);
+    const i32 v11 = OKL_DTYPE(1);
+    const i64 v12 = (i64)OKL_UNIFORM(10);
+    const i64 v13 = (i64)OKL_UNIFORM(11);
+    const i64 v14 = (i64)OKL_UNIFORM(12);
+    const i32 v15 = (i32)OKL_UNIFORM(13);
+    const i64 v16 = (i64)OKL_UNIFORM(14);
+    const i64 v17 = (i64)OKL_UNIFORM(15);
+    const i64 v18 = (i64)OKL_UNIFORM(16);
+    const i64 v19 = (i64)OKL_UNIFORM(17);
+    const okl_memory v20 = OKL_MEMORY(2);
+    const i32 v21 = OKL_DTYPE(2);
+    OKL_EACH {
+        const i64 v22 = i64_mul(v0, s5[j]);
+        const i64 v23 = i64_add(v22, s7[j]);
+        const i64 v24 = i64_sub(v23, v1);
+        const i64 v25 = i64_mul(v0, s6[j]);
+        const i64 v26 = i64_add(v25, s8[j]);
+        const i64 v27 = i64_sub(v26, v1);
+        const i32 v28 = (okl_offset)s3[j] < (okl_offset)v2;
+        const okl_offset v29 = (okl_offset)s3[j] * (okl_offset)v3;
+        const i32 v30 = (okl_offset)s4[j] < (okl_offset)v4;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s4[j] * (okl_offset)v5 + v29;
+        const i32 v33 = (u64)v24 < (u64)v6;
+        const i32 v34 = v31 & v33;
+        const okl_offset v35 = (okl_offset)v24 * (okl_offset)v7 + v32;
+        const i32 v36 = (u64)v27 < (u64)v8;
+        const i32 v37 = v34 & v36;
+        const okl_offset v38 = (okl_offset)v27 * (okl_offset)v9 + v35;
+        const f64 v39 = OKL_READ(f64, 1, v10, v11, v37, v38);
+        const i32 v40 = (okl_offset)s4[j] < (okl_offset)v12;
+        const okl_offset v41 = (okl_offset)s4[j] * (okl_offset)v13;
+        const i32 v42 = v40 & v15;
+        const okl_offset v43 = (okl_offset)(i64)0 * (okl_offset)v14 + v41;
+        const i32 v44 = (okl_offset)s7[j] < (okl_offset)v16;
+        const i32 v45 = v42 & v44;
+        const okl_offset v46 = (okl_offset)s7[j] * (okl_offset)v17 + v43;
+        const i32 v47 = (okl_offset)s8[j] < (okl_offset)v18;
+        const i32 v48 = v45 & v47;
+        const okl_offset v49 = (okl_offset)s8[j] * (okl_offset)v19 + v46;
+        const f64 v50 = OKL_READ(f64, 2, v20, v21, v48, v49);
+        const f64 v51 = f64_fma(v39, v50, s24[j]);
+        s24[j] = v51;
+    }
 })
 OKL_PART(okl__depthwise_conv2d_f64__1_terms0)
 OKL_PART(okl__depthwise_conv2d_f64__1_map)
@@ -1466,7 +1595,7 @@ static const char *okl__depthwise_conv2d_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__depthwise_conv2d_f64__1_code = {
-    0xbd488d52eda7ebdfu, "okl__depthwise_conv2d_f64__1", okl__depthwise_conv2d_f64__1_text,
+    0x8653216d074125c0u, "okl__depthwise_conv2d_f64__1", okl__depthwise_conv2d_f64__1_text,
     .prepare = okl__depthwise_conv2d_f64__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -1484,7 +1613,8 @@ static const okl_code okl__depthwise_conv2d_f64__1_code = {
          .stages = (const okl_stage[]){
             {.terms = {OKL_CLONES(okl__depthwise_conv2d_f64__1_terms0), 0x1f8, 34}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F64, 0},}},},
+            {OKL_ROW_ADD, OKL_F64, 0},},
+         .traits = OKL_STEP_ADDS},},
 };
 
 OKL_CODE(okl__depthwise_conv2d_f64__2,
@@ -1726,7 +1856,7 @@ static void okl__depthwise_conv2d_f64_measure(const okl_facts *facts, okl_measur
     to->choices = (u64)v40 << 0;
 }
 static const okl_code okl__depthwise_conv2d_f64_code = {
-    0x556c3c287e0082efu, "okl__depthwise_conv2d_f64", NULL,
+    0x91ca8493156815c1u, "okl__depthwise_conv2d_f64", NULL,
     .prepare = okl__depthwise_conv2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,

@@ -101,6 +101,13 @@ typedef enum {
 /* How a scatter's value meets what the output holds. */
 typedef enum { OKL_WRITE_SET, OKL_WRITE_ADD, OKL_WRITE_MIN, OKL_WRITE_MAX } okl_write;
 
+/* What a device's kernels can do with a step of rows. The parts named here are only in the text. */
+enum {
+    OKL_STEP_EARLY = 1, /* no output for each element needs a total */
+    OKL_STEP_ADDS = 2,  /* NAME_adds is NAME_terms0, but adds its terms to what their slots hold */
+    OKL_STEP_MOVES = 4, /* NAME_move is as gen/back/joins.py says; no part has a `run` */
+};
+
 /* As the place of a scatter's value: outside the output. */
 #define OKL_NOWHERE INT64_MIN
 
@@ -130,6 +137,8 @@ typedef struct okl_step {
      * the row, and their slots hold one value for all of it; they are written for an empty row too.
      * Outputs in `across` have stride 0 from row to row, and get the sum of the rows' values. */
     uint32_t once, across;
+    uint32_t traits;
+    const struct okl_code *joined; /* the same work in one step with OKL_STEP_MOVES, or NULL */
 
     /* OKL_FAMILY_WINDOW. */
     const struct okl_window *window;

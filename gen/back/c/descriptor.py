@@ -8,8 +8,10 @@ from gen.back.window import Window
 _WRITES = {"+=": "OKL_WRITE_ADD", "min=": "OKL_WRITE_MIN", "max=": "OKL_WRITE_MAX"}
 
 
-def fields(code: Code, name: str) -> dict[str, object]:
-    """Those that follow its hash, its name and its text, where they are not 0."""
+def fields(code: Code, name: str, joined: str) -> dict[str, object]:
+    """Those that follow its hash, its name and its text, where they are not 0. `joined` is the name
+    of that code, if it has one."""
+    steps = [_step(step, name, joined if step.stages else "") for step in code.steps]
     ranks = ", ".join(f"[{n}] = {rank}" for n, rank in code.ranks.items())
     found: dict[str, object] = {
         "prepare": code.prepares and f"{name}_prepare",
@@ -21,15 +23,19 @@ def fields(code: Code, name: str) -> dict[str, object]:
         "subscripted": code.ranks and mask(code.ranks),
         "ranks": ranks and f"{{{ranks}}}",
         "step_count": len(code.steps),
-        "steps": code.steps and table("okl_step", [_step(step, name) for step in code.steps], 2),
+        "steps": steps and table("okl_step", steps, 2),
         "takes_i32": code.takes_i32 and mask(code.takes_i32),
     }
     return {field: value for field, value in found.items() if value}
 
 
-def _step(step: Step, name: str) -> str:
+def _step(step: Step, name: str, joined: str) -> str:
+    def run(part_name: str) -> str:
+        return "{0}" if step.move else f"OKL_CLONES({name}_{part_name})"
+
+    traits = {"EARLY": step.early, "ADDS": step.adds, "MOVES": step.move}
     parts = {
-        part_name: f"{{OKL_CLONES({name}_{part_name}), {mask(step.operands(part))}, {part.cost}}}"
+        part_name: f"{{{run(part_name)}, {mask(step.operands(part))}, {part.cost}}}"
         for part_name, part in step.parts.items()
     }
     stages = [
@@ -52,6 +58,8 @@ def _step(step: Step, name: str) -> str:
         "product": product and f"{{{product.a}, {product.b}, {product.type.enum}}}",
         "once": step.once,
         "across": step.across,
+        "traits": " | ".join(f"OKL_STEP_{trait}" for trait, has in traits.items() if has),
+        "joined": joined and f"&{joined}_code",
         "window": isinstance(step.map, Window) and window_tables(step.map),
         "aim": parts.get("aim"),
         "end": step.end,

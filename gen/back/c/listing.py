@@ -1,7 +1,9 @@
 """Prints the code of each form of an op. Forms whose code comes out alike share it."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 
 from gen.back.c.descriptor import fields
 from gen.back.c.nest import measure_body, nest_tables
@@ -23,10 +25,11 @@ class Listing:
     name: str
     hash: str  # of all the rest, whatever its name
     parts: dict[str, list[str]]  # the body of each
+    on_cpu: list[str]  # those of them that are compiled with the app
     prepare: list[str]
     measure: list[str]
     fields: dict[str, object]
-    passes: list["Listing"]
+    inner: list["Listing"]  # the codes that it names, each after those that that one does
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ def compile_op(op: Op, prefix: str) -> Compiled:
         made[form.variables] = _list(whole.code, whole.passes, name, listings), whole.code.dtypes
         explained[form.variables] = "\n".join(whole.explanation)
     in_order = [made[form.variables] for form in op.forms]
-    distinct = {each.name: each for listing, _ in in_order for each in (*listing.passes, listing)}
+    distinct = {each.name: each for listing, _ in in_order for each in (*listing.inner, listing)}
     forms = [(listing.name, table) for listing, table in in_order]
     return Compiled(op, list(distinct.values()), forms, _explanation(op, explained))
 
@@ -69,15 +72,18 @@ def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, List
         _list(each, None, f"{name}__{number}", listings)
         for number, each in enumerate(passes.codes if passes else (), 1)
     ]
+    twin = _list(code.joined, None, f"{name}__joined", listings) if code.joined else None
 
-    def all_fields(own: str, others: list[str]) -> dict[str, object]:
-        return fields(code, own) | ({"nest": nest_tables(passes, own, others)} if passes else {})
+    def all_fields(own: str, called: Callable[[Listing], str]) -> dict[str, object]:
+        nest = {"nest": nest_tables(passes, own, list(map(called, inner)))} if passes else {}
+        return fields(code, own, called(twin) if twin else "") | nest
 
-    nameless = parts, prepare, measure, all_fields("", [each.hash for each in inner])
+    nameless = parts, prepare, measure, all_fields("", attrgetter("hash"))
     hash = hashlib.sha256(repr(nameless).encode()).hexdigest()[:16]
     if hash not in listings:
-        named = all_fields(name, [each.name for each in inner])
-        listings[hash] = Listing(name, hash, parts, prepare, measure, named, inner)
+        named = all_fields(name, attrgetter("name"))
+        needed = [twin] if twin else [one for each in inner for one in (*each.inner, each)]
+        listings[hash] = Listing(name, hash, parts, code.on_cpu, prepare, measure, named, needed)
     return listings[hash]
 
 

@@ -9,6 +9,11 @@
 // Operands in OKL_STEADY are the same all along a row, and those in OKL_COMMON for all of a thread's
 // rows. With OKL_ROUNDS the rows of a bunch are long, and neighbours, so that one load serves them all.
 //
+// With OKL_MOVES, stages 0 and 1 share a pass; see gen/back/joins.py. With OKL_EARLY, the outputs for
+// each element are written in the pass of the stage before that number.
+//
+// Inputs in OKL_STASHED are first copied to local memory, where each thread finds its own again.
+//
 // Outputs in OKL_ONCE have an element for each row. Those in OKL_SUMMED are summed across rows: a
 // group takes several tiles of them, and each of a tile's rows has a line of partial sums in `scratch`.
 
@@ -37,6 +42,8 @@ typedef struct {
     u64 lane_steps[OKL_OPERANDS];
     okl_long_axis kept[OKL_KEPT], reduced[OKL_REDUCED]; // fastest first
     u32 pieces, saved_pieces, pass, tiles, runs; // runs: how many tiles are taken side by side
+    okl_divisor by_pieces;
+    u32 stash; // where OKL_STASHED starts in local memory
     u32 steady; // the inputs that are so, of which a general kernel's OKL_STEADY has none
 } okl_reduce_args;
 
@@ -50,6 +57,9 @@ typedef struct {
     okl_signed_offset edge;
     i64 at[OKL_ITEMS][OKL_OPERANDS]; // of the current chunk
     bool live[OKL_ITEMS];
+    __local u8 *stash;
+    u32 turn; // of the current chunk, among the piece's
+    okl_total ahead[OKL_ROWS]; // of stage 1, while stage 0 runs
 @summed    $c partials$n[OKL_N];
 } okl_thread;
 
@@ -77,8 +87,8 @@ OKL_FN void okl_find_rows(okl_thread *t, OKL_ARGS okl_reduce_args *a, u32 tile) 
         if (OKL_ROUNDS) t->has_row[b] &= (OKL_KEPT > 1 ? place % (okl_offset)a->kept[0].size : place) < (okl_offset)a->abreast;
         OKL_EACH_OPERAND t->starts[b][i] = 0;
         // Whole chunks are read with no test, so the first row stands in for one that is not there.
-        okl_advance(t->starts[b], a->kept, OKL_KEPT, OKL_ROUNDS && !t->has_row[b] ? 0 : place);
-        OKL_EACH_OPERAND if (OKL_ROUNDS && OKL_IS(COMMON, i)) t->starts[b][i] = t->starts[0][i];
+        okl_advance(t->starts[b], a->kept, OKL_KEPT, (OKL_ROUNDS || OKL_MOVES) && !t->has_row[b] ? 0 : place);
+        OKL_EACH_OPERAND if (OKL_ROUNDS && OKL_IS(COMMON, i)) t->starts[b][i] = OKL_KEPT > 1 ? t->starts[0][i] : 0;
     }
     t->length = a->length;
 #if OKL_RAGGED
@@ -93,6 +103,7 @@ OKL_FN void okl_find_rows(okl_thread *t, OKL_ARGS okl_reduce_args *a, u32 tile) 
 
 OKL_FN void okl_seek(okl_thread *t, OKL_ARGS okl_reduce_args *a, okl_offset chunk, bool whole) {
     const okl_offset first = chunk * (OKL_DEPTH * OKL_TEAM) + t->member;
+    t->turn = okl_divide(chunk, &a->by_pieces);
     OKL_EACH_VECTOR {
         const int b = u / OKL_DEPTH, ahead = u % OKL_DEPTH * OKL_TEAM;
         t->live[u] = whole || (okl_signed_offset)(t->has_row[b] ? t->length - first : 0) > ahead;
@@ -120,17 +131,41 @@ OKL_FN void okl_fill_rows(okl_lanes *e, const okl_thread *t, OKL_ARGS okl_reduce
 @    }
 }
 
+// Where the thread keeps a vector of the current chunk.
+OKL_FN __local u8 *okl_stashed(const okl_thread *t, int operand, int size, int u) {
+    int before = 0, all = 0;
+@loads    if (OKL_IS(STASHED, $n)) all += $s, before += $n < operand ? $s : 0;
+    return t->stash + (((t->turn * OKL_VECTORS + u) * all + before) * OKL_GROUP + (u32)get_local_id(0) * size) * OKL_V;
+}
+
+// Starts all of the thread's loads at once, with zeros past the row's end, and waits for them.
+OKL_FN void okl_stash(okl_thread *t, OKL_ARGS okl_reduce_args *a) {
+#if OKL_STASHED
+    OKL_ROLLED for (okl_offset chunk = t->piece; chunk < (okl_offset)a->chunks; chunk += t->pieces) {
+        okl_seek(t, a, chunk, false);
+@loads        if (OKL_IS(STASHED, $n)) OKL_EACH_VECTOR
+@            asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"((u32)(u64)(okl_stashed(t, $n, $s, u))), "l"(t->m$n + (t->live[u] ? t->at[u][$n] : 0) * $s), "r"(t->live[u] ? 16 : 0) : "memory");
+    }
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+OKL_FN void okl_fill_indices(okl_lanes *e, const okl_thread *t, OKL_ARGS okl_reduce_args *a) {
+@indices    OKL_EACH e->s$n[j] = (okl_offset)(a->words[$n] + t->at[j / OKL_V][$n] + j % OKL_V * okl_lane_step(a, $n));
+}
+
 // Fills the other slots. A row that is held is read once, each operand when it is first needed.
 OKL_FN void okl_fill(okl_lanes *e, const okl_thread *t, OKL_ARGS okl_reduce_args *a, int stage) {
 @loads    u32 w$n[OKL_VECTORS][4] = { {0} };
 @    const bool reads$n = !OKL_IS(STEADY, $n) && (OKL_MODE >= OKL_STREAMED ? stage >= $g : stage == $g);
-@    OKL_EACH_VECTOR if (reads$n && !OKL_IS(LOOSE, $n) && t->live[u]) okl_load(w$n[u], t->m$n + t->at[u][$n] * $s, OKL_V * $s);
+@    OKL_EACH_VECTOR if (reads$n && OKL_IS(STASHED, $n)) okl_fetch(w$n[u], okl_stashed(t, $n, $s, u), OKL_V * $s);
+@    else if (reads$n && !OKL_IS(LOOSE, $n) && t->live[u]) okl_load(w$n[u], t->m$n + t->at[u][$n] * $s, OKL_V * $s);
 @loads    if (reads$n) {
 @        if (OKL_RAGGED) OKL_EACH_LANE e->s$n[OKL_N - OKL_V + v] = $d_read(t->m$n, t->live[OKL_ITEMS - 1], t->at[OKL_ITEMS - 1][$n]);
 @        OKL_EACH_VECTOR if (!OKL_IS(LOOSE, $n)) $d_unpack(e->s$n + u * OKL_V, w$n[u], OKL_V);
 @        else OKL_EACH_LANE e->s$n[u * OKL_V + v] = $d_read(t->m$n, t->live[u], t->at[u][$n] + v * okl_lane_step(a, $n));
 @    }
-@indices    OKL_EACH e->s$n[j] = (okl_offset)(a->words[$n] + t->at[j / OKL_V][$n] + j % OKL_V * okl_lane_step(a, $n));
+    okl_fill_indices(e, t, a);
 }
 
 // The thread's totals of one chunk.
@@ -162,54 +197,21 @@ OKL_FN void okl_fold(okl_total *totals, okl_lanes *e, const okl_thread *t, int s
     if (OKL_RAGGED) okl_join(totals, lanes[OKL_N - OKL_V], stage);
 }
 
-// Every other pass goes backwards, and so starts with what is still in the cache.
-OKL_FN okl_offset okl_in_turn(OKL_ARGS okl_reduce_args *a, okl_offset chunk, int pass) { return pass % 2 && !OKL_ROUNDS ? (okl_offset)a->chunks - 1 - chunk : chunk; }
-
-OKL_FN void okl_run_stage(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *a, int stage) {
-    okl_total totals[OKL_ROWS], lost[OKL_ROWS], more[OKL_ROWS];
-    OKL_EACH_ROW totals[r] = lost[r] = okl_no_total();
-#if OKL_MODE < OKL_STREAMED
-    okl_fill(e, t, a, stage);
-    okl_fold(more, e, t, stage);
-    OKL_EACH_ROW okl_join(&totals[r], more[r], stage);
-#else
-    const okl_offset chunks = OKL_MODE == OKL_SPLIT && stage != a->pass ? 0 : a->chunks;
-    okl_offset chunk = t->piece;
-#if OKL_ROUNDS
-    // Here every instruction counts. So totals are carried only after some rounds of whole chunks.
-    const okl_offset whole = chunks ? t->length / (OKL_DEPTH * OKL_TEAM) : 0;
-    OKL_ROLLED while (chunk < whole) {
-        okl_total recent[OKL_ROWS];
-        OKL_EACH_ROW recent[r] = okl_no_total();
-        OKL_ROLLED for (const okl_offset end = min(whole, chunk + OKL_ROUNDS * t->pieces); chunk < end; chunk += t->pieces) {
-            okl_seek(t, a, chunk, true);
-            okl_fill(e, t, a, stage);
-            okl_fold(more, e, t, stage);
-            OKL_EACH_ROW okl_join(&recent[r], more[r], stage);
-        }
-        OKL_EACH_ROW okl_carry(&totals[r], &lost[r], recent[r], stage);
-    }
-#endif
-    OKL_ROLLED for (; chunk < chunks; chunk += t->pieces) {
-        okl_seek(t, a, okl_in_turn(a, chunk, stage), false);
-        okl_fill(e, t, a, stage);
-        okl_fold(more, e, t, stage);
-        OKL_EACH_ROW okl_carry(&totals[r], &lost[r], more[r], stage);
-    }
-#endif
-#if OKL_MODE == OKL_SPLIT
-    const u32 saved = stage < a->pass ? a->saved_pieces : 0;
-    _Pragma("unroll 4") for (u32 piece = t->member; piece < saved; piece += OKL_TEAM)
-        OKL_EACH_ROW okl_carry(&totals[r], &lost[r], okl_restore(t->saved + piece * (OKL_WIDTH * OKL_ROWS) + r, stage), stage);
-#endif
-    okl_gather(totals, t->board, stage);
-    okl_gather_cluster(totals, t->board, t->team, t->member, t->piece, t->pieces, stage);
-    if (OKL_MODE == OKL_SPLIT && stage == a->pass && t->member == 0)
-        OKL_EACH_ROW okl_save(t->saved + t->piece * (OKL_WIDTH * OKL_ROWS) + r, totals[r], stage);
+// Puts a stage's totals in every lane, with what follows from them.
+OKL_FN void okl_spread(okl_lanes *e, const okl_total *totals, int stage) {
 @totals    if (stage == $g) OKL_EACH e->s$n[j] = totals[OKL_ROW_OF(j)].s$n;
 @rows    if (stage == $n) $o_row$n(e);
     // With one lane of each row passed on, the compiler drops the work of the others.
 @derived    if (stage == $g) OKL_EACH e->s$n[j] = e->s$n[OKL_LANE_OF(OKL_ROW_OF(j))];
+}
+
+// Makes totals of stage 1 agree with those of stage 0 that are in the slots.
+OKL_FN void okl_move(okl_total *totals, okl_lanes *e) {
+#if OKL_MOVES
+@totals    if ($g == 1) OKL_EACH e->s$n[j] = totals[OKL_ROW_OF(j)].s$n;
+@stages    if ($n == 1) $o_move(e);
+@totals    if ($g == 1) OKL_EACH_ROW totals[r].s$n = e->s$n[OKL_LANE_OF(r)];
+#endif
 }
 
 // Writes `count` lanes of the outputs in `mask`, from lane `j` on.
@@ -224,11 +226,114 @@ OKL_FN void okl_empty(const okl_lanes *e, const okl_thread *t, OKL_ARGS okl_redu
 
 OKL_FN void okl_map_chunk(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *a) {
     const u32 plain = ~(OKL_ONCE | OKL_SUMMED);
-    okl_fill(e, t, a, OKL_MAP);
     okl_part(e);
     OKL_EACH_VECTOR if (t->live[u]) okl_empty(e, t, a, plain, u * OKL_V, OKL_V, t->at[u]);
     if (OKL_RAGGED && t->live[OKL_ITEMS - 1]) okl_empty(e, t, a, plain, OKL_N - OKL_V, 1, t->at[OKL_ITEMS - 1]);
 @summed    OKL_EACH if (t->live[j / OKL_V]) t->partials$n[j] += e->s$n[j];
+}
+
+// Every other pass goes backwards, and so starts with what is still in the cache.
+OKL_FN okl_offset okl_in_turn(OKL_ARGS okl_reduce_args *a, okl_offset chunk, int pass) { return (pass + (OKL_MOVES && pass > 0)) % 2 && !OKL_ROUNDS && !OKL_STASHED ? (okl_offset)a->chunks - 1 - chunk : chunk; }
+
+// Adds a chunk's terms to plain running totals.
+OKL_FN void okl_add_terms(okl_total *totals, okl_lanes *e, const okl_thread *t, int stage) {
+#if OKL_ADDS
+    // The part is run for one lane of each row at a time, and the compiler drops the others.
+    OKL_UNROLL for (int lane = 0; lane < OKL_DEPTH * OKL_V && stage == 0; lane++) {
+@sums        if ($g == 0) OKL_EACH e->s$n[j] = totals[OKL_ROW_OF(j)].s$n;
+@stages        if ($n == 0) $o_adds(e);
+@sums        if ($g == 0) OKL_EACH_ROW totals[r].s$n = e->s$n[OKL_LANE_OF(r) + lane];
+    }
+    if (stage == 0) return;
+#endif
+    okl_total more[OKL_ROWS];
+    okl_fold(more, e, t, stage);
+    OKL_EACH_ROW okl_join(&totals[r], more[r], stage);
+}
+
+// In all-pairs every instruction counts. So each chunk is loaded during the one before it, they go
+// two by two, and totals are carried only after some rounds. Returns the first chunk that is left.
+OKL_FN okl_offset okl_fold_rounds(okl_total *totals, okl_total *lost, okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *a, okl_offset whole, int stage) {
+    okl_offset chunk = t->piece;
+    if (chunk + t->pieces >= whole) return chunk;
+    okl_lanes next;
+    okl_seek(t, a, chunk, true);
+    okl_fill(&next, t, a, stage);
+    OKL_ROLLED do {
+        okl_total recent[OKL_ROWS];
+        OKL_EACH_ROW recent[r] = lost[r];
+        const okl_offset end = min(whole - t->pieces, chunk + OKL_ROUNDS * t->pieces);
+        OKL_ROLLED do {
+            OKL_UNROLL for (int second = 0; second < 2; second++) {
+                okl_seek(t, a, chunk, true);
+                okl_fill_indices(e, t, a);
+@loads                if (!OKL_IS(STEADY, $n) && stage >= $g) OKL_EACH e->s$n[j] = next.s$n[j];
+                chunk += t->pieces;
+                okl_seek(t, a, second ? min(chunk, whole - 1) : chunk, true);
+                okl_fill(&next, t, a, stage);
+                okl_add_terms(recent, e, t, stage);
+            }
+        } while (chunk < end);
+        OKL_EACH_ROW lost[r] = okl_settle(&totals[r], recent[r], stage);
+    } while (chunk + t->pieces < whole);
+    return chunk;
+}
+
+OKL_FN void okl_fold_chunk(okl_total *totals, okl_total *lost, okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *a, okl_offset chunk, bool whole, int stage) {
+    okl_total more[OKL_ROWS];
+    okl_seek(t, a, chunk, whole);
+    okl_fill(e, t, a, stage + 1 == OKL_EARLY ? OKL_MAP : OKL_MOVES && stage == 0 ? 1 : stage);
+    okl_fold(more, e, t, stage);
+    OKL_EACH_ROW okl_carry(&totals[r], &lost[r], more[r], stage);
+    if (stage + 1 == OKL_EARLY) okl_map_chunk(e, t, a);
+    if (!OKL_MOVES || stage > 0) return;
+    okl_spread(e, totals, 0);
+    okl_move(t->ahead, e);
+    okl_fold(more, e, t, 1);
+    OKL_EACH_ROW okl_join(&t->ahead[r], more[r], 1);
+}
+
+// The thread's totals of all its chunks.
+OKL_FN void okl_stream(okl_total *totals, okl_total *lost, okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *a, int stage) {
+    const okl_offset whole = OKL_ROUNDS || OKL_STASHED || (OKL_MOVES && stage == 0) ? t->length / (OKL_DEPTH * OKL_TEAM) : 0;
+#if OKL_ROUNDS
+    okl_offset chunk = okl_fold_rounds(totals, lost, e, t, a, whole, stage);
+#else
+    okl_offset chunk = t->piece;
+    OKL_ROLLED for (; chunk < whole; chunk += t->pieces) okl_fold_chunk(totals, lost, e, t, a, chunk, true, stage);
+#endif
+    OKL_ROLLED for (; chunk < (okl_offset)a->chunks; chunk += t->pieces) okl_fold_chunk(totals, lost, e, t, a, okl_in_turn(a, chunk, stage), false, stage);
+}
+
+OKL_FN void okl_run_stage(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *a, int stage) {
+    okl_total totals[OKL_ROWS], lost[OKL_ROWS], more[OKL_ROWS];
+    const bool rides = OKL_MOVES && stage == 1, in_pass = OKL_MODE != OKL_SPLIT || a->pass == stage - rides;
+    OKL_EACH_ROW totals[r] = lost[r] = okl_no_total();
+    if (stage == 0) OKL_EACH_ROW t->ahead[r] = okl_no_total();
+#if OKL_MODE < OKL_STREAMED
+    okl_fill(e, t, a, stage);
+    okl_fold(more, e, t, stage);
+    OKL_EACH_ROW okl_join(&totals[r], more[r], stage);
+#else
+    if (in_pass && !rides) okl_stream(totals, lost, e, t, a, stage);
+    if (in_pass && rides) {
+        okl_move(t->ahead, e);
+        OKL_EACH_ROW totals[r] = t->ahead[r];
+    }
+#endif
+#if OKL_MODE == OKL_SPLIT
+    const u32 saved = stage < a->pass ? a->saved_pieces : 0;
+    _Pragma("unroll 4") for (u32 piece = t->member; piece < saved; piece += OKL_TEAM) {
+        OKL_EACH_ROW more[r] = okl_restore(t->saved + piece * (OKL_WIDTH * OKL_ROWS) + r, stage);
+        if (rides) okl_move(more, e);
+        OKL_EACH_ROW okl_carry(&totals[r], &lost[r], more[r], stage);
+    }
+#endif
+    okl_gather(totals, t->board, stage);
+    okl_gather_cluster(totals, t->board, t->team, t->member, t->piece, t->pieces, stage);
+    if (OKL_MODE == OKL_SPLIT && in_pass && t->member == 0)
+        OKL_EACH_ROW okl_save(t->saved + t->piece * (OKL_WIDTH * OKL_ROWS) + r, totals[r], stage);
+    okl_spread(e, totals, stage);
 }
 
 // The map once more, for the outputs in OKL_ONCE. The compiler drops all that they do not need.
@@ -247,15 +352,18 @@ OKL_FN void okl_run_tile(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *
     t->saved = (__global okl_total *)scratch + ((u64)tile * a->saved_pieces * OKL_WIDTH + t->team) * OKL_ROWS;
     okl_find_rows(t, a, tile);
     okl_fill_rows(e, t, a, OKL_STEADY, OKL_STEADY);
+    okl_stash(t, a);
     okl_seek(t, a, t->piece, false);
     int stages = 0;
 @stages    okl_run_stage(e, t, a, stages++);
     if (OKL_MODE == OKL_SPLIT && a->pass != OKL_MAP) return;
 #if !OKL_PER_ROW && OKL_MODE < OKL_STREAMED
+    okl_fill(e, t, a, OKL_MAP);
     okl_map_chunk(e, t, a);
-#elif !OKL_PER_ROW
+#elif !OKL_PER_ROW && !OKL_EARLY
     OKL_ROLLED for (okl_offset chunk = t->piece; chunk < (okl_offset)a->chunks; chunk += t->pieces) {
         okl_seek(t, a, okl_in_turn(a, chunk, stages), false);
+        okl_fill(e, t, a, OKL_MAP);
         okl_map_chunk(e, t, a);
     }
 #endif
@@ -291,16 +399,17 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
 @rebased    e.m$n += (i64)(a->words[OKL_ORIGINS + $i] - a->words[$n]);
 @uniforms    e.uniforms[$n] = a->words[OKL_OPERANDS + $n];
     okl_wait_for_earlier_kernels();
-#if OKL_MODE == OKL_CLUSTER
+#if OKL_IN_CLUSTER
     asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 #endif
     okl_thread t;
 @tensors    t.m$n = m$n;
     t.team = OKL_ACROSS ? (u32)get_local_id(0) % OKL_WIDTH : (u32)get_local_id(0) / OKL_TEAM % OKL_WIDTH;
     t.member = (u32)get_local_id(0) / OKL_LOW % OKL_TEAM;
-    t.pieces = OKL_MODE == OKL_CLUSTER || OKL_MODE == OKL_SPLIT ? a->pieces : 1;
+    t.pieces = OKL_IN_CLUSTER || OKL_MODE == OKL_SPLIT ? a->pieces : 1;
     const u32 tile = (u32)get_group_id(0) / t.pieces;
     t.piece = (u32)get_group_id(0) - tile * t.pieces;
+    t.stash = shared + a->stash;
     t.board = (__local okl_total *)shared;
 #if OKL_SUMMED
 @summed    OKL_EACH t.partials$n[j] = 0;

@@ -6,11 +6,13 @@
 // team are neighbours, unless OKL_ACROSS: then neighbours have neighbouring rows.
 
 // Where a row is: in a team's registers, in a cluster's, read anew for each stage, or so and cut
-// into pieces for several groups.
+// into pieces for several launches' groups, or for a cluster's.
 #define OKL_HELD 0
 #define OKL_CLUSTER 1
 #define OKL_STREAMED 2
 #define OKL_SPLIT 3
+#define OKL_STREAMED_CLUSTER 4
+#define OKL_IN_CLUSTER (OKL_MODE == OKL_CLUSTER || OKL_MODE == OKL_STREAMED_CLUSTER)
 #define OKL_MAP 255 // stands for the map among the stages
 #define OKL_WIDTH (OKL_GROUP / OKL_TEAM)
 #define OKL_ROWS (OKL_ACROSS ? OKL_V : OKL_BUNCH)
@@ -38,12 +40,19 @@ OKL_FN void okl_join(okl_total *t, okl_total more, int stage) {
 @pairs    if (stage == $g) $c_$k(&t->s$n, &t->s$m, more.s$n, more.s$m);
 }
 
+// Joins `more`, and returns totals of nothing but what its sums lost to rounding.
+OKL_FN okl_total okl_settle(okl_total *t, okl_total more, int stage) {
+    const okl_total before = *t;
+    okl_total lost = okl_no_total();
+    okl_join(t, more, stage);
+@sums    if (stage == $g) lost.s$n = $c_lost(before.s$n, more.s$n, t->s$n);
+    return lost;
+}
+
 // Joins one of a long series: what a sum loses to rounding goes into the next (Kahan's method).
 OKL_FN void okl_carry(okl_total *t, okl_total *lost, okl_total more, int stage) {
-    const okl_total before = *t;
 @sums    if (stage == $g) more.s$n = $c_add(more.s$n, lost->s$n);
-    okl_join(t, more, stage);
-@sums    if (stage == $g) lost->s$n = $c_lost(before.s$n, more.s$n, t->s$n);
+    *lost = okl_settle(t, more, stage);
 }
 
 // Joins up to 16 totals into the first, as a tree.
@@ -100,7 +109,7 @@ OKL_FN void okl_gather(okl_total *totals, __local okl_total *board, int stage) {
 
 // The same among the groups of a cluster: each posts its totals to all of them.
 OKL_FN void okl_gather_cluster(okl_total *totals, __local okl_total *board, u32 team, u32 member, u32 piece, u32 pieces, int stage) {
-#if OKL_MODE == OKL_CLUSTER
+#if OKL_IN_CLUSTER
     board += OKL_ROWS * (OKL_ENTRIES + team);
     if (stage == 0) asm volatile("barrier.cluster.wait;" ::: "memory"); // all have started
     if (member < pieces) {

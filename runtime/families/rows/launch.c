@@ -60,14 +60,19 @@ static okl_variant variant_of(const okl_job *job, const okl_rows *rows, const ok
                     [OKL_OPTION_SUMMED] = (int)job->step->across,
                     [OKL_OPTION_STEADY] = (int)s->steady,
                     [OKL_OPTION_COMMON] = (int)s->common,
-                    [OKL_OPTION_ROUNDS] = s->rounds},
+                    [OKL_OPTION_ROUNDS] = s->rounds,
+                    [OKL_OPTION_ADDS] = s->rounds && job->step->traits & OKL_STEP_ADDS,
+                    [OKL_OPTION_MOVES] = !!(job->step->traits & OKL_STEP_MOVES),
+                    [OKL_OPTION_STASHED] = (int)s->stashed,
+                    [OKL_OPTION_EARLY] = s->early ? job->step->stage_count : 0},
     };
     return variant;
 }
 
 static int64_t pieces_of_map(const okl_job *job, const okl_row_shape *s) {
     if (job->step->across) return okl__max(s->chunks, 1); /* a thread keeps to its columns */
-    return s->mode == OKL_SPLIT && job->code->flags & OKL_CODE_PER_ROW ? 1 : s->pieces;
+    const bool only_finishes = s->early || job->code->flags & OKL_CODE_PER_ROW;
+    return s->mode == OKL_SPLIT && only_finishes ? 1 : s->pieces;
 }
 
 /* How many tiles the map takes side by side. With sums across rows, a few for each unit. */
@@ -93,6 +98,8 @@ static okl_status launch_passes(okl_context *ctx, okl_target *target, const okl_
         .abreast = rows->kept.axes[0].size,
         .saved_pieces = s->pieces,
         .tiles = s->tiles,
+        .by_pieces = s->pieces,
+        .stash = s->shared_bytes - s->stash_bytes,
         .steady = rows->steady,
     };
     if (s->rounds) {
@@ -104,6 +111,7 @@ static okl_status launch_passes(okl_context *ctx, okl_target *target, const okl_
     for (int i = 0; i < rows->kept.count; i++) args.lane_steps[i] = axis->strides[i];
     const int last = s->mode == OKL_SPLIT ? job->step->stage_count : 0;
     for (int pass = 0; pass <= last; pass++) {
+        if (pass == 1 && job->step->traits & OKL_STEP_MOVES) continue; /* it rode in pass 0 */
         args.pieces = pass == last ? pieces_of_map(job, s) : s->pieces;
         args.runs = pass == last ? count_runs(target, job, s) : s->tiles;
         args.pass = pass < last ? pass : MAP_PASS;
@@ -124,7 +132,7 @@ okl_status okl__run_rows(okl_context *ctx, okl_target *target, const okl_job *jo
     const okl_variant variant = variant_of(job, rows, &s);
     okl__begin_plan(target, job, &rows->kept, &variant, &plan);
     plan.launch.shared_bytes = (uint32_t)s.shared_bytes;
-    plan.launch.cluster = s.mode == OKL_CLUSTER ? (uint32_t)s.pieces : 0;
+    plan.launch.cluster = okl__in_cluster(&s) ? (uint32_t)s.pieces : 0;
     const int64_t in_tile = (int64_t)s.width * (rows->across ? s.vector : s.bunch);
     okl_partials partials = {okl__min(rows->count, count_runs(target, job, &s) * in_tile),
                              .line_step = rows->length, .position_step = 1};

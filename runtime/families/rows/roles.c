@@ -6,12 +6,18 @@ static const okl_row_slot *row_slot(const okl_step *step, int n) {
     return n >= 0 && n < step->row_slot_count ? &step->row_slots[n] : NULL;
 }
 
+static bool derives(const okl_step *step, int stage) {
+    for (const okl_row_slot *s = step->row_slots; s < step->row_slots + step->row_slot_count; s++)
+        if (s->role == OKL_ROW_DERIVED && s->stage == stage) return true;
+    return false;
+}
+
 bool okl__has_row_role(const okl_job *job, int role, int n) {
     const okl_step *step = job->step;
     const okl_row_slot *s = row_slot(step, n);
     switch ((okl_rows_role)role) {
     case OKL_ROLE_STAGES: return n < step->stage_count;
-    case OKL_ROLE_ROWS: return n < step->stage_count && step->stages[n].row.run[0];
+    case OKL_ROLE_ROWS: return derives(step, n);
     case OKL_ROLE_TOTALS: return s && s->role != OKL_ROW_DERIVED;
     case OKL_ROLE_DERIVED: return s && s->role == OKL_ROW_DERIVED;
     case OKL_ROLE_SINGLES: return s && s->role < OKL_ROW_ARGMIN;

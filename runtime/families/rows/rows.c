@@ -5,10 +5,22 @@
 
 enum { MOST_USUAL_ELEMENTS = 1 << 30 };
 
+/* The job's twin reads long rows once less. */
+static okl_status run_joined(okl_context *ctx, okl_target *target, const okl_job *job,
+                             const okl_rows *rows, okl_row_shape shape) {
+    okl_job twin = *job;
+    twin.code = job->step->joined;
+    twin.step = twin.code->steps;
+    if (twin.code->prepare) twin.code->prepare(&twin.facts); /* it has no conditions */
+    const bool joins = okl__shape_joined_rows(target, &twin, rows, &shape);
+    return okl__run_rows(ctx, target, joins ? &twin : job, rows, shape);
+}
+
 static okl_status run_fitted(okl_context *ctx, okl_target *target, const okl_job *job,
                              const okl_rows *rows) {
-    const okl_status status =
-        okl__run_rows(ctx, target, job, rows, okl__shape_rows(target, job, rows));
+    const okl_row_shape shape = okl__shape_rows(target, job, rows);
+    const bool joins = job->step->joined && shape.mode != OKL_HELD && !rows->tiled;
+    const okl_status status = (joins ? run_joined : okl__run_rows)(ctx, target, job, rows, shape);
     return status == OKL_ERROR_NO_DEVICE ? okl__run_general_rows(ctx, target, job, rows) : status;
 }
 

@@ -28,21 +28,30 @@ int okl__total_bytes(const okl_step *step);
  * that room is made for `count` rows. */
 int64_t okl__most_pieces(const okl_job *job, const okl_rows *rows, int64_t count);
 
-typedef enum { OKL_HELD, OKL_CLUSTER, OKL_STREAMED, OKL_SPLIT } okl_row_mode;
+typedef enum { OKL_HELD, OKL_CLUSTER, OKL_STREAMED, OKL_SPLIT, OKL_STREAMED_CLUSTER } okl_row_mode;
 
 /* The names are those of reduce.j2. */
 typedef struct {
     okl_row_mode mode;
     int vector, depth, bunch, team, width, resident, rounds;
-    uint32_t loose, steady, common;
+    uint32_t loose, steady, common, stashed;
     bool ragged;
+    bool early;             /* the last stage's pass writes the outputs for each element */
     bool wide;              /* offsets take 64 bits even if they need not */
     int64_t places, length; /* rows, and positions along one; whichever has vectors counts those */
     int64_t tiles, chunks, pieces;
-    int64_t shared_bytes, scratch_bytes;
+    int64_t shared_bytes, stash_bytes, scratch_bytes; /* the first includes the second */
 } okl_row_shape;
 
+static inline bool okl__in_cluster(const okl_row_shape *s) {
+    return s->mode == OKL_CLUSTER || s->mode == OKL_STREAMED_CLUSTER;
+}
+
 okl_row_shape okl__shape_rows(const okl_target *target, const okl_job *job, const okl_rows *rows);
+/* For a step with OKL_STEP_MOVES. Replaces `shape`, which is that of its stages run apart, if it
+ * would do better. */
+bool okl__shape_joined_rows(const okl_target *target, const okl_job *job, const okl_rows *rows,
+                            okl_row_shape *shape);
 
 /* Runs a job on a device, with the kernel of this shape. */
 okl_status okl__run_rows(okl_context *ctx, okl_target *target, const okl_job *job,

@@ -1,120 +1,14 @@
 /* Fits reduce.j2 to a job. It touches no device. */
-#include "rows.h"
+#include "needs.h"
 
 enum {
-    MOST_LANES = 32,  /* of a thread */
-    MOST_HELD = 128,  /* bytes of registers for its inputs, and as many for its totals */
-    MOST_COST = 2048, /* lanes times instructions, which bounds the time to compile */
-    MOST_DEPTH = 16,
     MOST_BUNCH = 8,
     FEW_CHUNKS = 4,
-    MOST_SHARED = 32 * 1024,
-    WARP = 32,
+    MANY_CHUNKS = 128,
+    MOST_MOVES = 32,
+    MOST_REJOINED = 4096,   /* pieces, where each piece's group joins the totals of them all */
+    MOST_STASH = 64 * 1024, /* bytes of a group, so that three fit on a multiprocessor */
 };
-
-typedef struct {
-    const okl_target *target;
-    const okl_job *job;
-    const okl_rows *rows;
-    bool per_row; /* the outputs have one element for each row */
-    bool rereads; /* a row is needed more than once */
-    bool sums;    /* some outputs are summed across rows */
-    int lanes;    /* the most that a thread can hold */
-    int loaded;   /* bytes that the first stage reads for a lane */
-    int64_t cost; /* of all the parts, for a lane */
-    int usual_depth, most_depth, most_group, most_shared;
-} needs;
-
-static int64_t power_above(int64_t n) {
-    return n <= 1 ? 1 : INT64_C(2) << (63 - __builtin_clzll((uint64_t)n - 1));
-}
-
-static int64_t clamp(int64_t n, int64_t low, int64_t high) {
-    return okl__min(okl__max(n, low), high);
-}
-
-static void weigh_lanes(needs *n, uint32_t steady) {
-    const okl_job *job = n->job;
-    const okl_step *step = job->step;
-    uint32_t folded = 0;
-    int64_t held = 0, cost = step->map.cost;
-    for (int s = 0; s < step->stage_count; s++) {
-        cost += step->stages[s].terms.cost;
-        folded |= step->stages[s].terms.slots;
-    }
-    n->cost = okl__max(cost, 1);
-    for (int i = job->out_count; i < job->tensor_count; i++) {
-        if (okl__has(steady, i)) continue;
-        if (okl__has(folded, i)) held += okl__max(4, okl__size(job, i));
-        if (okl__has(step->stages[0].terms.slots, i)) n->loaded += okl__size(job, i);
-    }
-    for (int i = 0; i < job->out_count; i++)
-        if (okl__has(step->across, i)) held += okl__max(4, okl__size(job, i));
-    /* Such a thread stays for many rows, and does best with many registers. */
-    const int room = n->sums ? 3 * MOST_HELD : MOST_HELD;
-    n->lanes = n->target->gpu ? MOST_LANES : MOST_LANES / 4;
-    while (n->lanes > 1 && (n->lanes * held > room || n->lanes * cost > MOST_COST)) n->lanes /= 2;
-}
-
-/* The tensors that cannot go by such vectors. In ragged rows they need only be as far from
- * alignment as the lead is. */
-static uint32_t find_loose(const okl_job *job, const okl_rows *rows, int vector, bool ragged) {
-    const okl_layout *both[] = {&rows->kept, &rows->reduced};
-    const okl_layout_axis *axis = both[!rows->across]->axes;
-    const int64_t phase = ragged ? okl__phase(job, &rows->kept, rows->lead, vector) : 0;
-    uint32_t loose = 0;
-    for (int i = job->tensor_count; i < rows->kept.count; i++)
-        loose |= (uint32_t)(axis->strides[i] != 1) << i;
-    for (int i = 0; i < job->tensor_count; i++) {
-        bool fits = axis->strides[i] == 1 && vector * okl__size(job, i) <= 16 &&
-                    okl__phase(job, &rows->kept, i, vector) == phase;
-        for (int k = 0; k < 2; k++)
-            for (const okl_layout_axis *a = both[k]->axes; a < both[k]->axes + both[k]->rank; a++)
-                fits &= a == axis ||
-                        !((a->strides[i] - ragged * a->strides[rows->lead]) & (vector - 1));
-        loose |= (uint32_t)!fits << i;
-    }
-    return loose;
-}
-
-static bool ragged_pays(const needs *n, int vector) {
-    const okl_rows *rows = n->rows;
-    return vector * okl__size(n->job, rows->lead) >= (vector > 2 ? 8 : 16) && !rows->across &&
-           !rows->tiled && !n->sums && rows->reduced.rank == 1 && n->most_group >= WARP &&
-           rows->length / vector / vector >= 4;
-}
-
-/* Going an element at a time costs little for a tensor that is small or constant along a vector. */
-static bool try_vector(const needs *n, okl_row_shape *s, int vector, bool ragged) {
-    const okl_rows *rows = n->rows;
-    const okl_layout_axis *axis = rows->across ? rows->kept.axes : rows->reduced.axes;
-    if (ragged ? !ragged_pays(n, vector) : axis->size % vector != 0) return false;
-    s->vector = vector;
-    s->ragged = ragged;
-    s->loose = find_loose(n->job, rows, vector, ragged);
-    for (int i = 0; i < n->job->tensor_count && vector > 1; i++) {
-        const bool matters = axis->strides[i] && !okl__has(n->job->step->across, i) &&
-                             rows->elements[i] > rows->elements[rows->lead] / 4;
-        if (okl__has(s->loose, i) && (matters || i == rows->lead)) return false;
-    }
-    return true;
-}
-
-static void choose_vector(const needs *n, okl_row_shape *s) {
-    int vector = (int)okl__min(16 / okl__size(n->job, n->rows->lead), n->lanes);
-    while (n->rows->across && vector > 1 && vector * okl__total_bytes(n->job->step) > MOST_HELD)
-        vector /= 2;
-    while (!try_vector(n, s, vector, false) && !try_vector(n, s, vector, true)) vector /= 2;
-    s->places = n->rows->count / (n->rows->across ? vector : 1);
-    s->length = n->rows->length / (n->rows->across ? 1 : vector);
-}
-
-/* Bytes of local memory for each thread of a group, at most. */
-static int64_t board_bytes(const needs *n, const okl_row_shape *s, int64_t threads) {
-    const int64_t each = okl__total_bytes(n->job->step);
-    if (n->rows->across) return threads * s->vector * each;
-    return okl__ceil_div(threads, n->target->warp) * s->bunch * each;
-}
 
 /* The fewest vectors a member, from a short list, with which `threads` cover a row. */
 static int depth_for(const okl_row_shape *s, int64_t threads) {
@@ -195,20 +89,29 @@ static void stream(const needs *n, okl_row_shape *s, int64_t group) {
     s->chunks = okl__ceil_div(s->length, (int64_t)s->team * s->depth);
 }
 
+/* The rows of all tiles. */
+static int64_t room_for(const needs *n, const okl_row_shape *s) {
+    const int64_t places = okl__round_up(s->places, (int64_t)s->width * s->bunch);
+    return places * (n->rows->across ? s->vector : 1);
+}
+
+static void cut(const needs *n, okl_row_shape *s, int64_t pieces) {
+    s->mode = OKL_SPLIT;
+    s->pieces = okl__ceil_div(s->chunks, okl__ceil_div(s->chunks, pieces));
+    s->scratch_bytes = room_for(n, s) * s->pieces * okl__total_bytes(n->job->step);
+}
+
 /* Cuts rows into pieces if there are too few of them to fill the device. */
 static bool split(const needs *n, okl_row_shape *s) {
     const int64_t tiles = okl__ceil_div(s->places, (int64_t)s->width * s->bunch);
-    const int64_t room = tiles * s->width * (n->rows->across ? s->vector : s->bunch);
     /* With vectors across rows, each piece has many totals to save and restore. */
     const int64_t threads = resident_threads(n) / (n->rows->across && s->vector > 1 ? 4 : 1);
     const int64_t wanted = threads / s->team / s->width / tiles;
     const int64_t pieces =
-        okl__min(okl__min(wanted, s->chunks), okl__most_pieces(n->job, n->rows, room));
+        okl__min(okl__min(wanted, s->chunks), okl__most_pieces(n->job, n->rows, room_for(n, s)));
     /* Sums across rows need the rows' totals first, so that the map can go down the columns. */
     if (!n->sums && (s->chunks <= FEW_CHUNKS || pieces < (n->rereads ? 4 : 2))) return false;
-    s->mode = OKL_SPLIT;
-    s->pieces = okl__ceil_div(s->chunks, okl__ceil_div(s->chunks, okl__max(pieces, 1)));
-    s->scratch_bytes = room * s->pieces * okl__total_bytes(n->job->step);
+    cut(n, s, okl__max(pieces, 1));
     return true;
 }
 
@@ -223,8 +126,42 @@ static void shrink_team(const needs *n, okl_row_shape *s) {
     stream(n, s, (int64_t)s->width * team);
 }
 
+/* Keeps the large inputs of a row, as they are stored, in the local memory of a group or a cluster:
+ * `room` bytes of it for each `group` threads. */
+static bool stash_in(const needs *n, okl_row_shape *shape, int group, int64_t room) {
+    okl_row_shape s = *shape;
+    for (int i = n->job->out_count; i < n->job->tensor_count; i++) {
+        const bool large = n->rows->elements[i] > n->rows->elements[n->rows->lead] / 4;
+        const bool follows = okl__has(n->folded & ~s.loose, i);
+        s.stashed |= (uint32_t)(large && follows && s.vector * okl__size(n->job, i) == 16) << i;
+    }
+    stream(n, &s, group);
+    const int64_t each = 16 * (int64_t)__builtin_popcount(s.stashed) * s.team * s.depth;
+    if (!each || each > room) return false;
+    s.pieces = okl__ceil_div(s.chunks, okl__min(room / each, MOST_MOVES));
+    if (s.pieces > n->target->max_cluster || s.places * s.pieces < n->target->units) return false;
+    s.stash_bytes = okl__ceil_div(s.chunks, s.pieces) * each;
+    s.mode = s.pieces > 1 ? OKL_STREAMED_CLUSTER : OKL_STREAMED;
+    *shape = s;
+    return true;
+}
+
+/* In a large cluster, more groups that are smaller hide each other's waits better. */
+static bool stash(const needs *n, okl_row_shape *s) {
+    if (!n->rereads || n->sums || n->rows->across || n->target->max_cluster < 2) return false;
+    const int64_t room = okl__min(MOST_STASH, n->target->shared_bytes / 3);
+    okl_row_shape halved = *s;
+    if (!stash_in(n, s, 256, room)) return false;
+    if (s->pieces >= 4 && stash_in(n, &halved, 128, room / 2)) *s = halved;
+    return true;
+}
+
 static void choose_mode(const needs *n, okl_row_shape *s) {
-    if (hold_in_team(n, s) || (n->rereads && hold_in_groups(n, s))) return;
+    if (hold_in_team(n, s)) return;
+    /* Narrow elements take less room in local memory than in registers. */
+    const bool packs = okl__size(n->job, n->rows->lead) < 4 && !n->per_row;
+    if (packs && stash(n, s)) return;
+    if (n->rereads && (hold_in_groups(n, s) || stash(n, s))) return;
     stream(n, s, 256);
     if (split(n, s)) return;
     /* Rows that are read again do best in few large groups, so that they stay in the cache. */
@@ -236,54 +173,41 @@ static void choose_mode(const needs *n, okl_row_shape *s) {
     s->chunks = okl__ceil_div(s->chunks, 2);
 }
 
-/* All pairs. A thread takes a bunch of rows, and teams are as small as still fills the device. */
+/* All pairs: a thread takes a bunch of rows. Large teams share the work out most evenly, but must
+ * have many chunks to pay for their gathering, unless the device would not be full. */
 static void tile(const needs *n, okl_row_shape *s) {
-    const okl_rows *rows = n->rows;
-    const int64_t abreast = rows->kept.axes[0].size, group = okl__min(n->most_group, 128);
+    const int64_t abreast = n->rows->kept.axes[0].size, group = okl__min(n->most_group, 128);
+    const int64_t lanes = okl__min(MOST_LANES / 2, MOST_COST / n->cost);
     const int each = okl__total_bytes(n->job->step);
-    const int lanes = n->target->gpu ? MOST_LANES : MOST_LANES / 2;
     s->bunch = MOST_BUNCH;
-    while (s->bunch > 1 && (s->bunch * each > MOST_HELD || s->bunch * s->vector > lanes ||
-                            s->bunch * s->vector * n->cost > MOST_COST ||
+    while (s->bunch > 1 && (s->bunch * each > MOST_HELD || (int64_t)s->bunch * s->vector > lanes ||
                             board_bytes(n, s, group) > n->most_shared))
         s->bunch /= 2;
-    s->depth = (int)clamp(okl__min(lanes, MOST_COST / n->cost) / (s->bunch * s->vector), 1, 4);
-    s->rounds = OKL_MOST_PLAIN_TERMS / 2;
-    s->places = rows->count / abreast * okl__round_up(abreast, s->bunch);
-    const int64_t wanted = power_above(resident_threads(n) / (s->places / s->bunch));
-    const int64_t most = power_above(s->length / s->depth / FEW_CHUNKS + 1) / 2;
+    s->depth = (int)clamp(lanes / s->bunch / s->vector, 1, 4);
+    s->rounds = OKL_MOST_PLAIN_TERMS / (s->depth * s->vector) & ~1;
+    s->places = n->rows->count / abreast * okl__round_up(abreast, s->bunch);
+    const int64_t steps = s->length / s->depth;
+    const int64_t filling =
+        okl__min(resident_threads(n) / (s->places / s->bunch), steps / FEW_CHUNKS / 2);
+    const int64_t team = power_above(okl__max(filling, steps / MANY_CHUNKS));
     s->mode = OKL_STREAMED;
-    s->team = (int)clamp(okl__max(okl__min(wanted, most), threads_for(n, s, 64)), 1, group);
+    s->team = (int)okl__min(okl__max(team, threads_for(n, s, 64)), group);
     s->width = (int)group / s->team;
-    s->resident = 0;
     s->chunks = okl__ceil_div(s->length, (int64_t)s->team * s->depth);
     split(n, s);
 }
 
+static void finish(const needs *n, okl_row_shape *s) {
+    s->early &= s->mode >= OKL_STREAMED;
+    s->tiles = okl__ceil_div(s->places, (int64_t)s->width * s->bunch);
+    s->shared_bytes = board_bytes(n, s, (int64_t)s->team * s->width);
+    if (okl__in_cluster(s)) s->shared_bytes += s->pieces * board_bytes(n, s, s->width);
+    if (s->stashed) s->shared_bytes = okl__round_up(s->shared_bytes, 16) + s->stash_bytes;
+}
+
 okl_row_shape okl__shape_rows(const okl_target *target, const okl_job *job, const okl_rows *rows) {
-    const bool per_row = job->code->flags & OKL_CODE_PER_ROW;
-    needs n = {target,
-               job,
-               rows,
-               per_row,
-               .rereads = job->step->stage_count > 1 || !per_row,
-               .sums = job->step->across != 0};
-    okl_row_shape s = {OKL_HELD, .bunch = 1, .width = 1, .chunks = 1, .pieces = 1};
-    /* The lead goes by vectors whatever it is. */
-    s.steady = rows->steady & ~(rows->length ? 1U << rows->lead : 0);
-    s.common = rows->across || rows->tiled ? rows->common : 0;
-    weigh_lanes(&n, s.steady);
-    n.most_group = (int)okl__min(1024, power_above(target->max_group + 1) / 2);
-    n.most_shared = (int)okl__min(MOST_SHARED, target->shared_bytes);
-    choose_vector(&n, &s);
-    while (n.most_group > 1 && board_bytes(&n, &s, n.most_group) > n.most_shared) n.most_group /= 2;
-    n.most_depth = (int)okl__min(n.lanes / s.vector, MOST_DEPTH);
-    n.usual_depth =
-        (int)okl__min(n.most_depth, power_above((rows->across && !n.rereads ? 128 : 64) /
-                                                (s.vector * okl__max(n.loaded, 1))));
-    if (rows->across)
-        s.width = (int)okl__min(okl__min(WARP, n.most_group),
-                                power_above(rows->kept.axes[0].size / s.vector));
+    needs n;
+    okl_row_shape s = okl__weigh_rows(target, job, rows, &n);
     if (rows->tiled)
         tile(&n, &s);
     else
@@ -292,8 +216,32 @@ okl_row_shape okl__shape_rows(const okl_target *target, const okl_job *job, cons
     /* Asking for few threads leaves the compiler the registers to start all of a chunk's loads. */
     if (n.sums || (!n.rereads && (rows->across || s.mode == OKL_HELD)))
         s.resident = 512 / (s.team * s.width);
-    s.tiles = okl__ceil_div(s.places, (int64_t)s.width * s.bunch);
-    s.shared_bytes = board_bytes(&n, &s, (int64_t)s.team * s.width);
-    if (s.mode == OKL_CLUSTER) s.shared_bytes += s.pieces * board_bytes(&n, &s, s.width);
+    finish(&n, &s);
     return s;
+}
+
+static bool stream_joined(const needs *n, okl_row_shape *s) {
+    stream(n, s, 256);
+    if (!split(n, s) && n->rereads) stream(n, s, 1024);
+    /* Each move rounds, so a thread may make only so many. */
+    if (s->chunks > MOST_MOVES * s->pieces) {
+        stream(n, s, 256);
+        cut(n, s, okl__ceil_div(s->chunks, MOST_MOVES));
+    }
+    return s->pieces <= okl__most_pieces(n->job, n->rows, room_for(n, s)) &&
+           (!n->rereads || s->pieces <= MOST_REJOINED);
+}
+
+bool okl__shape_joined_rows(const okl_target *target, const okl_job *job, const okl_rows *rows,
+                            okl_row_shape *shape) {
+    needs n;
+    okl_row_shape s = okl__weigh_rows(target, job, rows, &n);
+    n.rereads = !n.per_row || job->step->stage_count > 2;
+    /* A cluster reads a row once too, and in one launch, but its groups wait for each other. */
+    const bool many = shape->tiles * shape->pieces >= 2 * (int64_t)target->units;
+    if (shape->mode == OKL_CLUSTER && (n.rereads || !many)) return false;
+    if (!(shape->stashed && n.rereads ? stash(&n, &s) : stream_joined(&n, &s))) return false;
+    finish(&n, &s);
+    *shape = s;
+    return true;
 }
