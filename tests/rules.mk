@@ -41,6 +41,7 @@ test-asan:
 	    $(IN_ASAN) --devices opencl $(ASAN_ON_OPENCL)
 
 TSAN_ON_CPU := context memory hosts cache property reduce.lengths require epilogues \
+    uneven.scratch_is_small_and_threads_change_no_bit \
     reduce_cases.scratch_is_small_and_threads_change_no_bit
 TSAN_ON_OPENCL := hosts.sixteen_threads_share_a_cold_context memory.threads_share_the_pool \
     context.threads_that_miss_together_compile_once
@@ -59,7 +60,8 @@ IN_OCLGRIND = scripts/run-watched $(OCLGRIND) $(BUILD)/opkiln-tests --jobs $(JOB
 OCLGRIND_WHOLE := oclgrind named cases indexing jobs general reduce.random_layouts \
     epilogues.factors_of_two_dtypes concat.many_short_rows \
     row_outputs.each_output_gets_its_shape pairs.sums joins.the_catalogue_keeps_its_bounds
-OCLGRIND_SAMPLED := ops window index_ops cases.tiles_reach_back_to_the_start_of_a_sector
+OCLGRIND_SAMPLED := ops window index_ops uneven.a_matrix_times_a_vector uneven.a_matrix_times_a_matrix \
+    cases.tiles_reach_back_to_the_start_of_a_sector
 
 test-oclgrind:
 	@scripts/setup oclgrind
@@ -67,7 +69,7 @@ test-oclgrind:
 	$(IN_OCLGRIND) -- $(OCLGRIND_WHOLE) $(addprefix -,$(OCLGRIND_SAMPLED))
 	$(IN_OCLGRIND) --sample 20 --seed 2 $(ARGS) $(OCLGRIND_SAMPLED)
 
-ON_EACH_ISA := ops window cases indexing index_ops recurrences reduce matmul.every_kernel epilogues
+ON_EACH_ISA := ops window cases indexing index_ops recurrences reduce uneven matmul.every_kernel epilogues
 
 test-isas:
 	@scripts/setup test

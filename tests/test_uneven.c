@@ -103,7 +103,7 @@ SWEEP(a_matrix_times_a_vector, COUNT(dtypes)) {
 }
 
 /* Too few columns to share a range; one for each thread; several; and more than a tile has. */
-static const int64_t widths[][2] = {{3, 23000}, {5, 23000}, {19, 9000}, {131, 2100}};
+static const int64_t widths[][2] = {{3, 23000}, {5, 23000}, {19, 17000}, {131, 4500}};
 
 SWEEP(a_matrix_times_a_matrix, COUNT(widths)) {
     for (pattern kind = 0; kind < PATTERNS; kind++) {
@@ -115,7 +115,8 @@ SWEEP(a_matrix_times_a_matrix, COUNT(widths)) {
     }
 }
 
-/* With the values, the columns and the output backwards in memory, and the batch fastest. */
+/* With `strided` the values, columns and output run backwards in memory, and the batch is fastest.
+ */
 static void check_pull(pattern kind, int64_t batch, bool strided) {
     doing("pattern %d, a batch of %d, %s", kind, (int)batch, strided ? "strided" : "dense");
     matrix m = make_matrix(OKL_I32, OKL_F32, kind, giant());
@@ -142,10 +143,10 @@ static void check_pull(pattern kind, int64_t batch, bool strided) {
     release_temps();
 }
 
-SWEEP(terms_that_read_their_row, 3) {
-    static const int64_t batches[] = {1, 2, 4};
-    check_pull(POWER_LAW, batches[item], item == 2);
-    check_pull(GIANTS, batches[item], item == 2);
+SWEEP(terms_that_read_their_row, 4) {
+    static const int64_t batches[] = {1, 2, 4, 8};
+    check_pull(POWER_LAW, batches[item], item >= 2);
+    check_pull(GIANTS, batches[item], item >= 2);
 }
 
 /* Ranges that overlap, run backwards, and hang over both ends of an axis. A few are long. */
@@ -219,7 +220,7 @@ static void check_picks(int64_t columns) {
 }
 
 KERNEL_TEST(picks_side_by_side_take_the_first) {
-    check_picks(6);
+    check_picks(9);
 }
 
 /* Every tile is a large one, and positions are negative or need more than 32 bits. */
@@ -283,6 +284,7 @@ KERNEL_TEST(long_sums_keep_their_bound) {
 }
 
 BACKEND_TEST(scratch_is_small_and_threads_change_no_bit) {
+    if (strcmp(device, "cpu") && !in_sample(1)) SKIP("outside the sample");
     const okl_tensor ptr = pointers(OKL_I32, GIANTS, 5000, 1 << 21);
     const int64_t entries = index_at(&ptr, 5000);
     const okl_tensor col = whole_numbers(OKL_I32, 0, POINTS - 1, OKL_SHAPE(entries));
@@ -304,6 +306,7 @@ BACKEND_TEST(scratch_is_small_and_threads_change_no_bit) {
 
 BACKEND_TEST(the_general_kernels_take_any_rows) {
     if (!strcmp(device, "cpu")) SKIP("cpu has no kernels to miss");
+    if (!in_sample(2)) SKIP("outside the sample");
     ASSERT_OK(okl_open(&ctx, device));
     keep_to_listed(ctx, spec_op_span_picks(), (okl_precompile_options){.minimal = true});
     listed.spares_bytes = true;

@@ -18,7 +18,7 @@ test-rusticl:
 	@$(MAKE) $(AGAIN) all tests
 	$(call on_driver,rusticl,--sample 20 --seed 1 $(ARGS) -- -faults.calls_of_opencl_and_its_allocations)
 
-ON_SMALL_GPU := devices memory concat general jobs reduce matmul epilogues index_ops
+ON_SMALL_GPU := devices memory concat general jobs reduce matmul epilogues index_ops uneven
 
 test-small-gpu:
 	@scripts/setup test
@@ -38,7 +38,7 @@ test-intel:
 
 AARCH64 := aarch64-linux-gnu
 ON_AARCH64 := abi views overlap calls refusals cases indexing recurrences require jobs concat \
-    ops index_ops reduce matmul epilogues hosts.the_apps_floating_point_mode_changes_nothing
+    ops index_ops reduce uneven matmul epilogues hosts.the_apps_floating_point_mode_changes_nothing
 
 ifneq ($(and $(shell command -v $(AARCH64)-gcc),$(shell command -v qemu-aarch64), \
              $(wildcard /usr/lib/$(AARCH64)/libcheck*.a)),)

@@ -33,7 +33,7 @@ typedef struct {
     int team, width, vector, items, depth, resident;
 } tiling;
 
-static bool is_same_along(const okl_part *part, const okl_layout_axis *axis) {
+bool okl__is_same_along(const okl_part *part, const okl_layout_axis *axis) {
     for (int i = 0; part->slots >> i; i++)
         if (okl__has(part->slots, i) && axis->strides[i]) return false;
     return true;
@@ -51,10 +51,11 @@ void okl__find_uneven_rows(const okl_job *job, okl_uneven_rows *rows) {
         rows->walking |= 1U << i;
         rows->along[i] = t->shape[0] > 1 ? t->strides[0] : 0;
     }
+    rows->along[step->position] = 1;
     for (int d = 0; d < rows->frame.rank; d++) {
         const okl_layout_axis *axis = &rows->frame.axes[d];
-        rows->by_row |= !is_same_along(&step->stages[0].terms, axis);
-        if (!is_same_along(&step->aim, axis))
+        rows->by_row |= !okl__is_same_along(&step->stages[0].terms, axis);
+        if (!okl__is_same_along(&step->aim, axis))
             rows->usual_length = okl__ceil_div(rows->usual_length, axis->size);
     }
     if (!rows->usual_length) rows->usual_length = UNKNOWN_LENGTH;
@@ -101,7 +102,8 @@ static tiling choose(const okl_target *target, const okl_job *job, const okl_une
         okl__max(1, okl__min(MOST_COST / (step->stages[0].terms.cost + 1),
                              okl__min(MOST_HELD / lane_bytes(job) + 1, MOST_LANES)));
     tiling t = {.general = general, .width = 1, .vector = 1, .depth = MOST_DEPTH};
-    t.across = !general && columns->size >= LEAST_COLUMNS && is_same_along(&step->aim, columns);
+    t.across =
+        !general && columns->size >= LEAST_COLUMNS && okl__is_same_along(&step->aim, columns);
     /* Columns of one thread share the reads that do not depend on them. */
     while (t.across && t.width * t.vector < columns->size) {
         if (t.width >= SECTOR_THREADS && t.vector < MOST_VECTOR && 4 * t.vector <= lanes)
@@ -142,9 +144,9 @@ static bool is_wide(const okl_job *job, const okl_uneven_rows *rows) {
 static uint32_t find_loose(const okl_job *job, const okl_uneven_rows *rows, bool all) {
     uint32_t loose = 0;
     for (int i = 0; i < rows->frame.count; i++) {
-        bool plain = !all && rows->along[i] == 1;
+        bool plain = rows->along[i] == 1 && !all;
         for (int d = 0; d < rows->frame.rank; d++) plain &= !rows->frame.axes[d].strides[i];
-        loose |= (uint32_t)(!plain && i != job->step->position) << i;
+        loose |= (uint32_t)!plain << i;
     }
     return loose & job->step->stages[0].terms.slots;
 }
