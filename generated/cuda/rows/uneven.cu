@@ -146,7 +146,7 @@ OKL_FN void okl_line_up(okl_lanes *e, okl_thread *t, OKL_ARGS okl_uneven_args *a
     if (!abut) before = okl_scan(&all, leaves, room->board, OKL_WIDTH);
     t->from = before, t->to = before + leaves, t->left = all;
     t->origin = first - (okl_offset)before * OKL_RUN;
-    t->in_order = !OKL_ACROSS && abut && !(OKL_LOOSE && a->by_row);
+    t->in_order = abut & !OKL_ACROSS & (OKL_LOOSE ? !a->by_row : 1);
 }
 
 OKL_FN void okl_skip(okl_thread *t, i64 leaves) {
@@ -268,7 +268,7 @@ OKL_FN void okl_finish(okl_lanes *e, const okl_thread *t, OKL_ARGS okl_uneven_ar
     okl_fill_row(e, t, a, member);
 @totals    OKL_EACH e->s$n[j] = totals[j % OKL_V].s$n;
     okl_part(e);
-    OKL_EACH_ROW if (writes && t->corner + member <= t->last && (!OKL_ACROSS || t->column + r * OKL_WIDTH < (okl_offset)a->columns.size)) {
+    OKL_EACH_ROW if (writes && t->corner + member <= t->last && t->column + r * OKL_WIDTH < (okl_offset)a->columns.size) {
         okl_offset at[OKL_OPERANDS];
         u32 w[4];
         okl_locate(at, t, a, member, r);
