@@ -101,7 +101,7 @@ SWEEP(a_step_in_place_with_its_length, 3) {
     const trial t = {{shape[0], shape[1], 1, 1}, OKL_F32, false};
     const okl_tensor r = make(&t, 0x3, 1), p = make(&t, 0x3, 2), lengths = make(&t, 0x1, 0);
     okl_tensor next = to_device(r), got = to_device(lengths);
-    EXPECT_OK(spec_descend(ctx, &next, &got, next, to_device(p), 2));
+    EXPECT_OK(spec_row_step(ctx, &next, &got, next, to_device(p), 2));
     for (int64_t i = 0, at = 0; i < shape[0]; i++) {
         real sum = 0;
         for (int64_t j = 0; j < shape[1]; j++, at++) {
