@@ -221,6 +221,12 @@ class _Resolver:
                 f"; if it is an index, fold it, as in sum(... for {name}), or name it in an "
                 "output's brackets"
             )
+            if any(
+                e.kind is not Is.NAME or e.text in self._bindings
+                for o in self._definition.outputs
+                for e in o.subscripts or ()
+            ):
+                advice += f", or, if only a computed place has it, in 'where {name} in range(n)'"
         return f"unknown name {quoted(name)}{advice}"
 
     def _binding(self, name: str, at: int, expr: Expr, context: _Context = _OUTSIDE) -> Task[int]:

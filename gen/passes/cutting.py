@@ -8,7 +8,7 @@ from gen.graph import bits, reachable
 from gen.ir import Do, Form, Node, Op, Requirement
 from gen.passes.framing import Output, Request, frame_pass
 from gen.passes.ranges import Ranges, Runs, indices_of
-from gen.passes.storing import FRAME, Search
+from gen.passes.storing import FRAME, Search, streams
 from gen.passes.work import FIRST_SCRATCH, Axis, Choice, Family, Pass, Scratch, Unsupported
 from gen.scopes import Scopes
 
@@ -65,20 +65,35 @@ class Cutter:
         request = Request(frame, (Output(output, axes, value),), Family.SCATTER, aim=tuple(aim))
         self._add(request, repeats, write=write)
 
-    def write(self, outputs: Sequence[Output], lets_ride: bool) -> None:
-        """Outputs with the same indices share a pass, and those with fewer may ride in it."""
+    def write(self, outputs: Sequence[Output], replaces: bool) -> None:
+        """Outputs with the same indices share a pass, and those with fewer may ride in it, if
+        each `replaces` what it held."""
         groups = sorted(self._groups(outputs), key=lambda group: -len(group[0].axes))
         while groups:
             group = groups.pop(0)
             over = self._along(group)
-            for other in [*groups] if lets_ride else []:
+            for other in [*groups] if replaces else []:
                 if rides := self._rides(other, group, over):
                     groups.remove(other)
                     group, over = group + other, rides
             self._pass(group, over)
+            for output in group if replaces else []:
+                self._remember(output)
 
     def axes(self, numbers: Sequence[int]) -> tuple[Axis, ...]:
         return tuple(filter(None, (self._ranges.of[number].own for number in numbers)))
+
+    def _remember(self, output: Output) -> None:
+        """Later passes read a total back from an output that holds it unrounded."""
+        (value,) = self._now([output.value])
+        axes = tuple(filter(None, output.axes))
+        if value.type is self._dtype(output.tensor) and self._folds([output], indices_of(axes)):
+            self._stored[value] = self._read(output.tensor, axes, value.type)
+
+    def _read(self, tensor: int, axes: Sequence[Axis], type: DType) -> Node:
+        ranges = self._ranges
+        subscripts = [ranges.call("sub", ranges.index(axis.index), axis.start) for axis in axes]
+        return ranges.graph.node(Do.READ, type, *subscripts, number=tensor)
 
     def _closed(self, requirement: Requirement, is_axis: Callable[[int], bool]) -> Requirement:
         """The same, for all values of each index that the check's frame will not have."""
@@ -190,12 +205,13 @@ class Cutter:
 
     def _folded(self, group: Sequence[Output], frame: tuple[Axis, ...], folds: list[Node]) -> None:
         ranges, over, indices = self._ranges, folds[-1].args[1:], indices_of(frame)
-        streams = not frame or _streams([fold for fold in folds if fold.args[1:] == over])
+        alike = [fold for fold in folds if fold.args[1:] == over]
+        is_rows = not frame or streams(alike, Scopes(alike))
         outputs, repeats = self._settled(
-            group, frame, lambda fold: fold not in folds or (streams and fold.args[1:] != over)
+            group, frame, lambda fold: fold not in folds or (is_rows and fold.args[1:] != over)
         )
         in_rows = Request(frame + self._axes_of(over), outputs, Family.ROWS, self._now(over))
-        if streams:
+        if is_rows:
             self._add(in_rows, repeats, per_row=True)
             return
         is_long = ranges.call("not", ranges.is_at_most(folds[-1].bound, _SHORT_FOLD))
@@ -232,15 +248,14 @@ class Cutter:
         return self._now(roots), waste.remains
 
     def _store(self, group: Sequence[Output]) -> None:
-        ranges, outputs, reads = self._ranges, [], {}
+        outputs, reads = [], {}
         for _, axes, value in group:
             if len(self._scratch) == MOST_SCRATCH:
                 raise Unsupported(f"it needs more than {MOST_SCRATCH} tensors of scratch memory")
             tensor, own = FIRST_SCRATCH + len(self._scratch), tuple(filter(None, axes))
             self._scratch.append(Scratch(value.type, own))
             outputs.append(Output(tensor, own, value))
-            subscripts = [ranges.call("sub", ranges.index(axis.index), axis.start) for axis in own]
-            reads[value] = ranges.graph.node(Do.READ, value.type, *subscripts, number=tensor)
+            reads[value] = self._read(tensor, own, value.type)
         if outputs:
             self._pass(outputs, self._along(outputs))
         self._stored |= reads
@@ -275,12 +290,3 @@ def _indices(output: Output) -> int:
 
 def _indices_in(over: _Over) -> int:
     return sum(1 << span.number for span in over)
-
-
-def _streams(folds: Sequence[Node]) -> bool:
-    """Whether the terms go through a tensor, element by element, and have no loops of their own."""
-    scopes, indices = Scopes(folds), folds[0].free | folds[0].bound
-    nodes = [node for fold in folds for node in scopes.body(fold)]
-    reads = (n for n in nodes if n.do is Do.READ and all(a.do is Do.NAMED for a in n.args))
-    has_loops = any(node.do is Do.FOLD and node.free == indices for node in nodes)
-    return not has_loops and any(read.free == indices for read in reads)

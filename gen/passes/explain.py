@@ -8,6 +8,7 @@ from gen.passes.nest import Nest
 from gen.passes.work import FIRST_SCRATCH, Axis, Choice, Family, Pass, Work
 
 _SORTS = "a scatter that adds floats takes up to 3 times its inputs"
+_ACROSS = "a sum across rows takes about 1/64 of its terms"
 
 
 def explain(op: Op, form: Form, work: Work, nest: Nest | None) -> list[str]:
@@ -31,6 +32,7 @@ def explain(op: Op, form: Form, work: Work, nest: Nest | None) -> list[str]:
     for its in (each.work for each in nest.passes):
         if its.family is Family.SCATTER and its.write == "+=" and not its.dtypes[0].is_int:
             sizes.append(_SORTS)
+        sizes += [_ACROSS] if its.across else []
     return [*lines, f"Scratch: {'; '.join(dict.fromkeys(sizes)) or 'none'}."]
 
 

@@ -115,7 +115,7 @@ def _cut(
                 old = ranges.graph.node(Do.READ, value.type, *place, number=output)
                 value = ranges.call(_JOINS[write][value.type is BOOL], old, value)
             plain.append(Output(output, cutter.axes([node.number for node in place]), value))
-    cutter.write(plain, lets_ride=write == "=")
+    cutter.write(plain, replaces=write == "=")
     for output, (place, value) in enumerate(zip(places, results, strict=True)):
         if not _is_plain(place):
             cutter.scatter(output, place, value, write)

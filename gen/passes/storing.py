@@ -88,7 +88,7 @@ class Search:
             axes = self._axes(node) if goes.get(node) else None
             if axes is not None and node.do is not Do.RANGE and not node.varies & IN_STEP:
                 self.waste.stored[node] = axes
-                if is_inner and len(axes) > 1:
+                if is_inner and len(axes) > 1 and context_of(node) != context:
                     self.waste.cheap.append(
                         self._is_cheap(context >> 1 & ~node.free, lengths[node])
                     )
@@ -102,9 +102,16 @@ class Search:
     def _is_wasted(self, fold: Node, context: int, is_inner: bool) -> bool:
         if not is_inner and (verdict := self._verdict(fold)) is not None:
             return verdict
+        if is_inner and self._needs_own_pass(fold):
+            return True
         if self._fuses and is_inner and fold.free.bit_count() > 1 and self._axes(fold) is not None:
             return False
         return context_of(fold) != context
+
+    def _needs_own_pass(self, fold: Node) -> bool:
+        """One thread would go slowly along a row of a tensor, whose totals take little room."""
+        is_sparse = any(self._ranges.of[number].is_sparse for number in bits(fold.bound))
+        return (is_sparse or streams([fold], self._scopes)) and self._axes(fold) is not None
 
     def _is_cheap(self, repeated: int, folds: list[int]) -> Node:
         ranges = self._ranges
@@ -125,3 +132,12 @@ class Search:
                 axes.append(None if its.is_sparse and its.free & node.free else its.dense)
         found = tuple(filter(None, axes))
         return found if len(found) == len(axes) and not node.varies & Varies.ELEMENT else None
+
+
+def streams(folds: Sequence[Node], scopes: Scopes[Do]) -> bool:
+    """Whether the terms go through a tensor, element by element, and have no loops of their own."""
+    indices = folds[0].free | folds[0].bound
+    nodes = [node for fold in folds for node in scopes.body(fold)]
+    reads = (n for n in nodes if n.do is Do.READ and all(a.do is Do.NAMED for a in n.args))
+    has_loops = any(node.do is Do.FOLD and node.free == indices for node in nodes)
+    return not has_loops and any(read.free == indices for read in reads)

@@ -2,8 +2,6 @@
 #include "window.h"
 
 #include "kernel/launch.h"
-#include <stdlib.h>
-#define KNOB(name, usual) (getenv("K_" name) ? atoi(getenv("K_" name)) : (usual))
 
 /* As before.j2 takes them apart. */
 static int site_option(const okl_reading *r) {
@@ -97,11 +95,6 @@ okl_status okl__launch_window(okl_context *ctx, okl_target *target, const okl_jo
     const int teams = variant.options[OKL_OPTION_TEAMS] = tile->group / tile->members;
     variant.options[OKL_OPTION_RANK] = args.axes_count;
     if (!is_general) tune(job, layout, tile, variant.options);
-    if (getenv("K_SHOW"))
-        fprintf(stderr, "tile %dx%d/%d,%d U%d,%d box%d,%d,%d G%d*%d/%d\n", tile->lanes[0],
-                tile->lanes[1], tile->row_axis, tile->group_axis, tile->unrolled[0],
-                tile->unrolled[1], tile->box[0], tile->box[1], tile->box[2], tile->group,
-                tile->resident, tile->members);
     int64_t boxes = 1;
     for (int d = 0; d < args.axes_count; d++) boxes *= axes[d].boxes;
     const bool in_boxes = tile->box[0] * tile->box[1] * tile->box[2] > 1;

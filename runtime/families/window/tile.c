@@ -5,8 +5,6 @@
 #include "kernel/plan.h"
 
 #include <math.h>
-#include <stdlib.h>
-#define KNOB(name, usual) (getenv("K_" name) ? atoi(getenv("K_" name)) : (usual))
 
 enum {
     MOST_ROWS = 8,
@@ -18,6 +16,7 @@ enum {
     FEW_BYTES = 192,    /* a tile that loads no more leaves registers for many other threads */
     HEAVY = 160, /* the cost of an element from which memory is no longer what it waits for */
     ENOUGH_THREADS = 768,  /* for each multiprocessor */
+    BUSY_THREADS = 512,    /* that keep one busy, given all its registers */
     LONGEST_FLAT_ROW = 48, /* in tiles */
 };
 
@@ -58,7 +57,7 @@ static void unroll(const needs *n, okl_window_tile *tile) {
         bool stays = true;
         if (loop < OKL_TUNED_LOOPS) {
             const int64_t length = okl__loop_length(n->job, loop);
-            int rounds = is_open[loop] ? 1 : KNOB("U", MOST_ROUNDS);
+            int rounds = is_open[loop] ? 1 : MOST_ROUNDS;
             cost += inside[loop];
             stays = is_open[loop] || length < 1 || length > LONGEST_WHOLE || length * cost > most;
             while (rounds > 1 && (4 * cost * rounds > most || 4 * (int64_t)rounds > length))
@@ -147,34 +146,42 @@ static void grow(const needs *n, okl_window_tile *tile) {
     }
 }
 
+/* Long rows are cut into pieces, so that a group also spreads over the axes that share loads. */
+static bool choose_box(const needs *n, okl_window_tile *tile) {
+    const okl_layout_axis *axes = n->layout->axes;
+    const int rows = tile->lanes[OKL_BETWEEN];
+    if (!tile->group_axis || axes[0].size / tile->lanes[OKL_ALONG] <= LONGEST_FLAT_ROW)
+        return false;
+    const bool is_apart = tile->row_axis != tile->group_axis;
+    const bool is_solid =
+        is_apart && !n->is_heavy && axes[tile->row_axis].size >= 16 * (int64_t)rows;
+    const int64_t across = okl__ceil_div(axes[tile->group_axis].size, is_apart ? 1 : rows);
+    const int side = is_solid ? 4 : 8;
+    if (4 * across < 3 * okl__round_up(across, side)) return false;
+    tile->box[1] = side, tile->box[2] = is_solid ? side : 1;
+    tile->box[0] = OKL_USUAL_GROUP / tile->box[1] / tile->box[2];
+    if (is_solid && lanes_of(tile) <= 4) tile->resident = 4;
+    return true;
+}
+
 static void choose_group(const needs *n, okl_window_tile *tile) {
     const int usual = okl__usual_group(n->target), lanes = lanes_of(tile);
     tile->members = tile->box[0] = tile->box[1] = tile->box[2] = 1;
     while (tile->members < n->most_members && !fills_device(n, lanes, tile->members))
         tile->members *= 2;
-    tile->members = KNOB("T", tile->members);
-    const bool in_boxes = tile->group_axis && tile->members == 1 && usual == OKL_USUAL_GROUP &&
-                          n->layout->axes[0].size / tile->lanes[OKL_ALONG] > LONGEST_FLAT_ROW;
-    tile->group =
-        KNOB("G", in_boxes || tile->members > 1 || usual < OKL_USUAL_GROUP ? usual : usual / 2);
+    tile->group = usual;
+    if (tile->members > 1) {
+        const bool has_many = okl__layout_count(n->layout) / lanes * tile->members >=
+                              (int64_t)n->target->units * BUSY_THREADS;
+        if (has_many && n->target->max_group >= BUSY_THREADS &&
+            n->target->shared_bytes >= 16 * BUSY_THREADS)
+            tile->group = BUSY_THREADS;
+    } else if (usual == OKL_USUAL_GROUP && !choose_box(n, tile)) {
+        tile->group = usual / 2;
+    }
     /* Left to itself, the compiler keeps too few registers to start a long loop's loads early. */
-    if (!fills_device(n, 2 * lanes, tile->members) && n->is_heavy)
-        tile->resident = 512 / tile->group;
-    tile->resident = KNOB("RES", tile->resident);
-    if (!in_boxes) return;
-    const bool is_solid =
-        tile->row_axis != tile->group_axis && !n->is_heavy &&
-        n->layout->axes[tile->row_axis].size >= 16 * (int64_t)tile->lanes[OKL_BETWEEN];
-    tile->box[0] = KNOB("X", is_solid ? 16 : 32);
-    tile->box[2] = KNOB("Z", is_solid ? 4 : 1);
-    tile->box[1] = tile->group / tile->box[0] / tile->box[2];
-    const int64_t across =
-        okl__ceil_div(n->layout->axes[tile->group_axis].size,
-                      tile->row_axis == tile->group_axis ? tile->lanes[OKL_BETWEEN] : 1);
-    if (4 * across < 3 * okl__round_up(across, tile->box[1]))
-        tile->box[0] = tile->box[1] = tile->box[2] = 1;
-    else if (is_solid && lanes <= 4)
-        tile->resident = KNOB("RES", 4);
+    if (n->is_heavy && !fills_device(n, 2 * lanes, tile->members))
+        tile->resident = (int)okl__min(BUSY_THREADS / tile->group, 16);
 }
 
 static needs needs_of(const okl_target *target, const okl_job *job, const okl_layout *layout) {
@@ -182,7 +189,7 @@ static needs needs_of(const okl_target *target, const okl_job *job, const okl_la
                job,
                layout,
                okl__window_of(job),
-               KNOB("CODE", target->gpu ? MOST_CODE : MOST_CODE / 16),
+               target->gpu ? MOST_CODE : MOST_CODE / 16,
                .most_members = 1};
     n.is_heavy = okl__window_cost(job) >= HEAVY;
     int64_t cost = job->step->map.cost;
@@ -208,13 +215,10 @@ okl_window_tile okl__choose_window_tile(const okl_target *target, const okl_job 
                                         const okl_layout *layout) {
     const needs n = needs_of(target, job, layout);
     okl_window_tile tile = {.lanes = {first_lanes(&n), 1}};
-    if (fills_device(&n, 2 * tile.lanes[OKL_ALONG], n.most_members) || KNOB("V", 0)) {
+    if (fills_device(&n, 2 * tile.lanes[OKL_ALONG], n.most_members)) {
         choose_axes(&n, &tile);
         grow(&n, &tile);
     }
-    if (KNOB("V", 0))
-        tile.lanes[0] = KNOB("V", 0), tile.lanes[1] = KNOB("R", 1),
-        tile.row_axis = KNOB("RA", tile.row_axis), tile.group_axis = KNOB("GA", tile.group_axis);
     unroll(&n, &tile);
     choose_group(&n, &tile);
     return tile;
