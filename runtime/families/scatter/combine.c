@@ -23,6 +23,13 @@
     X(F32, f32, f32, AS_IT_IS, AS_IT_IS)                                                           \
     X(F64, f64, f64, AS_IT_IS, AS_IT_IS)
 
+/* Asks for an element that a later round will write. Its number may be anything. */
+enum { AHEAD = 24, CACHED_SUMS = 1 << 14 };
+static inline void ask_for(const void *first, int64_t number, size_t size) {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    __builtin_prefetch((const void *)((uintptr_t)first + (uint64_t)number * size), 1);
+}
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and casts */
 #define WRITER(name, element, lane, result)                                                        \
     static void name(void *out, const int64_t *places, const void *values, int count) {            \
@@ -31,8 +38,10 @@
         if (!places)                                                                               \
             for (int64_t j = 0, at = 0; j < count; at = ++j) to[at] = result;                      \
         else                                                                                       \
-            for (int64_t j = 0, at; j < count; j++)                                                \
+            for (int64_t j = 0, at; j < count; j++) {                                              \
+                if (j + AHEAD < count) ask_for(to, places[j + AHEAD], sizeof *to);                 \
                 if ((at = places[j]) != OKL_NOWHERE) to[at] = result;                              \
+            }                                                                                      \
     }
 #define ANY_WRITERS(NAME, element, lane, widen, narrow)                                            \
     WRITER(set_##NAME, element, lane, narrow(from[j]))                                             \
@@ -91,17 +100,12 @@ static inline f64 long_finish(long_sum a) {
         }                                                                                          \
         const okl_grid grid = *of;                                                                 \
         for (int64_t j = 0; j < count; j++) {                                                      \
+            if (grid.count > CACHED_SUMS && j + AHEAD < count)                                     \
+                ask_for(to, okl__key_of(&grid, places[j + AHEAD]), parts * sizeof *to);            \
             if (places[j] == OKL_NOWHERE) continue;                                                \
             sum *const own = to + parts * okl__key_of(&grid, places[j]);                           \
             EACH_PART(parts) own[k] = add(own[k], from[parts * j + k]);                            \
         }                                                                                          \
-    }                                                                                              \
-    static void gather_##name(void *one, const uint64_t *run, uint64_t mask, const void *values,   \
-                              int64_t count) {                                                     \
-        sum *restrict to = one;                                                                    \
-        const lane *restrict from = values;                                                        \
-        for (int64_t j = 0; j < count; j++)                                                        \
-            EACH_PART(parts) to[k] = add(to[k], from[parts * (run[j] & mask) + k]);                \
     }                                                                                              \
     static void join_##name(void *sums, const void *more, int64_t count) {                         \
         sum *restrict to = sums;                                                                   \
@@ -111,7 +115,7 @@ static inline f64 long_finish(long_sum a) {
         EACH_PART(parts *(int64_t)count)((lane *)values)[k] = finish(((const sum *)sums)[k]);      \
     }                                                                                              \
     static const okl_summer name##_summer = {parts * sizeof(sum), clear_##name, add_##name,        \
-                                             gather_##name,       join_##name,  finish_##name};
+                                             join_##name, finish_##name};
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 SUMMER(u32, 1, u32, u32, 0, PLUS, PLUS, AS_IT_IS)

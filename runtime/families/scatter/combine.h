@@ -14,9 +14,6 @@ typedef struct {
     /* Value j goes to the sum whose key is that of places[j]; with no places, to sum j. */
     void (*add)(void *sums, const okl_grid *grid, const int64_t *places, const void *values,
                 int count);
-    /* Adds the values that a run of a sorted list names, by the bits in `mask`, to one sum. */
-    void (*gather)(void *sum, const uint64_t *run, uint64_t mask, const void *values,
-                   int64_t count);
     void (*join)(void *sums, const void *more, int64_t count);
     void (*finish)(void *values, const void *sums, int count);
 } okl_summer;

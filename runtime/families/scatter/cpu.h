@@ -29,7 +29,9 @@ void okl__add_columns(okl_hand *h, const okl_layout *layout);
 /* Takes a piece of the frame, and finds the offset and the value of each write. */
 int okl__take_writes(okl_hand *h, int64_t first, int64_t end);
 
-/* These sort, in batches: the entries, which suits wide rows; or the writes of a sum. */
-okl_status okl__cpu_fold_rows(okl_context *ctx, const okl_scatter *s);
-okl_status okl__cpu_sum_sorted(okl_context *ctx, const okl_scatter *s);
 enum { OKL_TASK_WRITES = 1 << 16 };
+
+okl_status okl__cpu_fold_rows(okl_context *ctx, const okl_scatter *s);
+/* For `+=`: through so many tables of all the cells, or through one of those that are written. */
+okl_status okl__cpu_sum_in_tables(okl_context *ctx, const okl_scatter *s, int64_t count);
+okl_status okl__cpu_sum_hashed(okl_context *ctx, const okl_scatter *s);

@@ -79,11 +79,12 @@ static int64_t largest_batch(const okl_grid *grid) {
     return okl__min(INT64_C(1) << bits, OKL_MOST_IN_32_BITS);
 }
 
-bool okl__can_sort(const okl_scatter *s, int64_t count, const okl_grid *grid) {
-    return !okl__rounds_sums(s->job) || count <= largest_batch(grid);
+bool okl__can_sort(const okl_scatter *s) {
+    return !okl__rounds_sums(s->job) || s->entry_count <= largest_batch(&s->places);
 }
 
-int64_t okl__batch(const okl_scatter *s, int64_t count, const okl_grid *grid, int64_t wanted) {
-    if (okl__rounds_sums(s->job)) return count;
-    return okl__ceil_div(count, okl__ceil_div(count, okl__min(wanted, largest_batch(grid))));
+int64_t okl__batch(const okl_scatter *s, int64_t wanted) {
+    if (okl__rounds_sums(s->job)) return s->entry_count;
+    const int64_t most = okl__min(wanted, largest_batch(&s->places));
+    return okl__ceil_div(s->entry_count, okl__ceil_div(s->entry_count, most));
 }

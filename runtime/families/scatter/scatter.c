@@ -22,7 +22,7 @@ static bool suits_fixed_point(const okl_scatter *s) {
     const int64_t bytes = okl__fixed_bytes(s), budget = okl__scatter_budget(s);
     if (bytes == INT64_MAX) return false;
     const int64_t sorted = s->entry_count * OKL_SORTED_BYTES;
-    if (!okl__can_sort(s, s->entry_count, &s->places)) return true;
+    if (!okl__can_sort(s)) return true;
     if (okl__rounds_sums(s->job) && sorted > budget && bytes < sorted) return true;
     return bytes <= budget && s->cells.count <= okl__max(CELLS_PER_WRITE * s->writes, FEW_CELLS) &&
            s->width < WIDE_ROW / 2 && step->map.cost + step->aim.cost < COSTLY;

@@ -31,13 +31,14 @@ static inline bool okl__rounds_sums(const okl_job *job) {
     return okl__adds_floats(job) && okl__size(job, 0) < 4;
 }
 
-/* For sorting `count` things by their keys in a grid: whether that can be done, and how many to
- * take at a time, which is at most `wanted` if there is a choice. */
-bool okl__can_sort(const okl_scatter *s, int64_t count, const okl_grid *grid);
-int64_t okl__batch(const okl_scatter *s, int64_t count, const okl_grid *grid, int64_t wanted);
+/* Whether the entries can be sorted, and how many to take at a time: at most `wanted`, if there is
+ * a choice. */
+bool okl__can_sort(const okl_scatter *s);
+int64_t okl__batch(const okl_scatter *s, int64_t wanted);
 
 static inline int64_t okl__key_of(const okl_grid *grid, int64_t offset) {
-    return (int64_t)(((uint64_t)(offset - grid->low) >> grid->shift) * (uint64_t)grid->inverse);
+    return (int64_t)((((uint64_t)offset - (uint64_t)grid->low) >> grid->shift) *
+                     (uint64_t)grid->inverse);
 }
 
 /* How many bits `n` has. */

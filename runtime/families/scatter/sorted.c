@@ -32,7 +32,7 @@ static int64_t lay_out(sorting *p) {
     const int64_t budget = okl__scatter_budget(s);
     int64_t most = okl__min(USUAL_BATCH, budget / (OKL_SORTED_BYTES + 2));
     if (p->ctx->largest_block) most = okl__min(most, (int64_t)p->ctx->largest_block / 64);
-    p->batch = okl__batch(s, s->entry_count, &s->places, most);
+    p->batch = okl__batch(s, most);
     p->entry_bits = okl__bit_length((p->batch - 1) | 1);
     int64_t bytes = p->levels_at = okl__round_up(okl__lay_out_words(p->batch, &p->words), 16);
     const int64_t room = okl__max(budget - bytes, bytes / 16) * 7 / 8;
