@@ -21,7 +21,8 @@ IN_ASAN = scripts/run-watched $(BUILD)/asan/opkiln-tests --jobs $(JOBS)
 
 # Left out: the tests that fill gigabytes, and those that spend their time inside NVRTC.
 ASAN_ON_CPU := -sizes -reduce_cases.more_than_2_to_the_32_elements \
-    -reduce_cases.offsets_past_2_to_the_31 -nvrtc -reduce_cuda -matmul_cuda -precompile
+    -reduce_cases.offsets_past_2_to_the_31 -nvrtc -reduce_cuda -matmul_cuda -precompile \
+    -scatter.hopper_compiles_and_captures -scatter.turing_compiles_and_captures
 # These write kernels' sources by the thousand, and ASan's strstr reads all of one at each call.
 ASAN_ON_SOURCES := devices faults fuzz listed
 ASAN_SAMPLED := ops.match_references
@@ -42,7 +43,7 @@ test-asan:
 
 TSAN_ON_CPU := context memory hosts cache property reduce.lengths require epilogues \
     uneven.scratch_is_small_and_threads_change_no_bit \
-    reduce_cases.scratch_is_small_and_threads_change_no_bit
+    reduce_cases.scratch_is_small_and_threads_change_no_bit scatter.sums_are_close_and_repeat
 TSAN_ON_OPENCL := hosts.sixteen_threads_share_a_cold_context memory.threads_share_the_pool \
     context.threads_that_miss_together_compile_once
 
@@ -60,7 +61,7 @@ IN_OCLGRIND = scripts/run-watched $(OCLGRIND) $(BUILD)/opkiln-tests --jobs $(JOB
 OCLGRIND_WHOLE := oclgrind named cases indexing jobs general reduce.random_layouts \
     epilogues.factors_of_two_dtypes concat.many_short_rows \
     row_outputs.each_output_gets_its_shape pairs.sums joins.the_catalogue_keeps_its_bounds
-OCLGRIND_SAMPLED := ops window index_ops uneven.a_matrix_times_a_vector uneven.a_matrix_times_a_matrix \
+OCLGRIND_SAMPLED := ops scatter window index_ops uneven.a_matrix_times_a_vector uneven.a_matrix_times_a_matrix \
     cases.tiles_reach_back_to_the_start_of_a_sector
 
 test-oclgrind:

@@ -219,6 +219,7 @@ static const struct way {
     {ADD, OKL_F16, {30, 64, 9, SKEWED, PLAIN}, 3, false},
     {ADD, OKL_C64, {4100, 1, 300, SKEWED, PLAIN}, 8, false},
     {SET, OKL_C128, {600, 2, 9, SPREAD_OUT, PLAIN}, 6, false},
+    {ADD, OKL_F32, {33000, 1, 9000, SKEWED, PLAIN}, 4, false},
     {SET, OKL_U8, {1, 77, 3, ONE_PLACE, PLAIN}, 1, false},
 };
 
@@ -238,7 +239,7 @@ static void try_way(const struct way *w) {
 BACKEND_TEST(every_way_as_on_a_gpu) {
     ASSERT_OK(okl_open(&ctx, device));
     for (int i = 0; ctx->target.dialect && i < COUNT(ways); i++)
-        if (in_sample(i)) try_way(&ways[i]);
+        if (in_sample(i + 1)) try_way(&ways[i]);
     if (!ctx->target.dialect) skip_because("it has no kernels");
     okl_close(ctx);
 }
@@ -373,7 +374,7 @@ BACKEND_TEST(sums_are_close_and_repeat) {
     ASSERT_OK(okl_open(&ctx, device));
     for (int i = 0; i < 2 * COUNT(sums); i++) {
         const okl_dtype dtype = i % 2 ? OKL_F64 : OKL_F32;
-        if (in_sample(i) && supported(dtype)) try_accuracy(dtype, &sums[i / 2]);
+        if (in_sample(i + 1) && supported(dtype)) try_accuracy(dtype, &sums[i / 2]);
     }
     okl_close(ctx);
 }
@@ -475,7 +476,7 @@ static void try_convolving(okl_dtype dtype, int64_t n) {
 BACKEND_TEST(scratch_is_small) {
     enum { ENTRIES = 3000, WIDTH = 4096, TALL = 1 << 22, BUDGET = 4 << 20 };
     if (is_simulated()) SKIP("too large to simulate");
-    if (!in_sample(0)) SKIP("not in the sample");
+    if (!in_sample(1)) SKIP("not in the sample");
     ASSERT_OK(okl_open(&ctx, device));
     try_convolving(OKL_C64, 900);
     try_convolving(OKL_BF16, 900);

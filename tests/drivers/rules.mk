@@ -18,7 +18,7 @@ test-rusticl:
 	@$(MAKE) $(AGAIN) all tests
 	$(call on_driver,rusticl,--sample 20 --seed 1 $(ARGS) -- -faults.calls_of_opencl_and_its_allocations)
 
-ON_SMALL_GPU := devices memory concat general jobs reduce matmul epilogues index_ops uneven
+ON_SMALL_GPU := devices memory concat general jobs reduce matmul epilogues index_ops uneven scatter
 
 test-small-gpu:
 	@scripts/setup test

@@ -4,8 +4,9 @@
 // The table has all the cells, in copies that keep neighbouring threads apart. With OKL_TAGGED it
 // has those that come first, which the crowded ones do, and the others go straight to global memory.
 
-// Unless OKL_GAPS, a place is its own key. The cells are the output's elements; or for a sum of floats they are in `scratch`, as fixed.c
-// describes: first each key's top exponent, and then its two limbs.
+// The cells are the output's elements; or for a sum of floats they are in `scratch`, as fixed.c
+// describes: first each key's top, and then its two limbs. Unless OKL_GAPS, a place is its own key.
+// OKL_RACES lets a cell be read while others change it.
 #define OKL_PLAIN 0
 #define OKL_TOPS 1
 #define OKL_LIMBS 2

@@ -2,12 +2,15 @@
 #include "planner.h"
 
 enum {
-    TAGGED_SLOTS = 1024,
+    FEW_SLOTS = 1024,        /* of a table with tags, */
+    MANY_SLOTS = 4096,       /* and of one in a large call */
     TAGGED_WRITES = 1 << 14, /* after so many, another group starts afresh */
     MOST_WRITES = 1 << 20,   /* of any group; see OKL_SMALL */
     MOST_COPIES = 32,        /* one for each bank of local memory */
-    USUAL_BYTES = 40 << 10,  /* of a table with copies */
+    COPIED_BYTES = 40 << 10, /* the most of a table with copies */
     WRITES_PER_SLOT = 8,     /* that pay for clearing it and passing it on */
+    LARGE_GROUP = 1024,
+    THREADS_PER_UNIT = 2048,
     FEW_ROUNDS = 256,
 };
 
@@ -35,25 +38,29 @@ static int64_t lay_out(const okl_job *job, okl_phase phase, bool tagged, okl_mee
     return okl__round_up(4 * args->table_words, 16);
 }
 
+/* Whether there is work for the largest groups, which need the fewest tables. */
+static bool is_large(const okl_target *target, const okl_scatter *s) {
+    return target->gpu && !s->general && s->writes / target->units >= TAGGED_WRITES;
+}
+
 /* Chooses the table, and says whether it needs tags. */
 static bool size_table(const okl_target *target, const okl_scatter *s, okl_phase phase,
                        okl_meet_args *args) {
     const int64_t worthwhile = s->writes / target->units / WRITES_PER_SLOT;
-    const int64_t usual = okl__min(USUAL_BYTES, target->shared_bytes);
     args->slots = s->cells.count * (phase == OKL_LIMBS ? 2 : 1);
     args->copies = 1;
-    if (s->general || args->slots > okl__max(worthwhile, TAGGED_SLOTS) ||
+    if (s->general || args->slots > okl__max(worthwhile, FEW_SLOTS) ||
         lay_out(s->job, phase, false, args) > target->shared_bytes) {
-        args->slots = TAGGED_SLOTS;
-        while (lay_out(s->job, phase, true, args) > usual && args->slots > 1) args->slots /= 2;
+        args->slots = is_large(target, s) ? MANY_SLOTS : FEW_SLOTS;
+        while (lay_out(s->job, phase, true, args) > target->shared_bytes && args->slots > 1)
+            args->slots /= 2;
         return true;
     }
-    args->copies = target->gpu ? MOST_COPIES : 1;
-    while (
-        (lay_out(s->job, phase, false, args) > usual || args->slots * args->copies > worthwhile) &&
-        args->copies > 1)
-        args->copies /= 2;
-    return false;
+    const int64_t room = okl__min(COPIED_BYTES, target->shared_bytes);
+    for (args->copies = target->gpu ? MOST_COPIES : 1;; args->copies /= 2) {
+        const bool fits = lay_out(s->job, phase, false, args) <= room;
+        if (args->copies == 1 || (fits && args->slots * args->copies <= worthwhile)) return false;
+    }
 }
 
 /* How many vectors a group should take: whole tiles, and enough to pay for its table. */
@@ -61,7 +68,7 @@ static int64_t share_of(const okl_target *target, const okl_variant *variant,
                         const okl_meet_args *args) {
     const int64_t tile = (int64_t)variant->group * variant->items;
     const int64_t resident = okl__min(okl__max(target->shared_bytes / (4 * args->table_words), 1),
-                                      2048 / variant->group);
+                                      THREADS_PER_UNIT / variant->group);
     int64_t share = okl__ceil_div(args->vectors, target->units * (target->gpu ? resident : 1));
     const int64_t most = variant->options[OKL_OPTION_TAGGED] ? TAGGED_WRITES : MOST_WRITES;
     share = okl__max(okl__min(share, most / variant->vector),
@@ -75,9 +82,8 @@ void okl__plan_meet(const okl_target *target, const okl_scatter *s, okl_phase ph
     const bool tagged = size_table(target, s, phase, &args);
     okl_variant variant = okl__scalar_variant(target, s, &okl__scatter_meet, s->frame.rank, 4);
     okl__take_vectors(s, &s->frame, true, 2, &variant);
-    /* Few groups with large tables fit on a multiprocessor, so each needs more threads. */
-    const int wanted = 4 * args.table_words > USUAL_BYTES ? 1024 : tagged ? 256 : 512;
-    while (target->gpu && 2 * variant.group <= okl__min(wanted, target->max_group))
+    while (is_large(target, s) && !okl__is_costly(s->job) &&
+           2 * variant.group <= okl__min(LARGE_GROUP, target->max_group))
         variant.group *= 2;
     variant.options[OKL_OPTION_PHASE] = phase;
     variant.options[OKL_OPTION_GAPS] =

@@ -23,6 +23,11 @@ typedef enum { OKL_PLAIN, OKL_TOPS, OKL_LIMBS } okl_phase;
 void okl__plan_meet(const okl_target *target, const okl_scatter *s, okl_phase phase,
                     okl_meet_args args, void *scratch, okl_plan *plan);
 
+/* Whether the parts take many registers, and are not worth running twice. */
+static inline bool okl__is_costly(const okl_job *job) {
+    return job->step->map.cost + job->step->aim.cost >= 256;
+}
+
 /* A kernel that walks `rank` axes an element at a time, with up to so many in hand. */
 okl_variant okl__scalar_variant(const okl_target *target, const okl_scatter *s,
                                 const okl_loop *loop, int rank, int lanes);

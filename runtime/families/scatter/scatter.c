@@ -10,22 +10,22 @@ enum {
     FEW_WRITES = 1 << 22, /* so many atomics take about as long as the launches of a sort */
     CELLS_PER_WRITE = 4,  /* the most that are worth clearing */
     FEW_CELLS = 1 << 16,  /* cost no more than a launch */
-    COSTLY = 256,         /* a part that is not worth running twice */
 };
 
 static bool suits_atomics(const okl_scatter *s) {
     return s->width < WIDE_ROW || s->writes <= FEW_WRITES;
 }
 
+/* It goes over the writes twice, so its rows must be narrower. */
 static bool suits_fixed_point(const okl_scatter *s) {
-    const okl_step *step = s->job->step;
     const int64_t bytes = okl__fixed_bytes(s), budget = okl__scatter_budget(s);
     if (bytes == INT64_MAX) return false;
     const int64_t sorted = s->entry_count * OKL_SORTED_BYTES;
+    /* A narrow sum is sorted in one batch, which may be too long or take more memory. */
     if (!okl__can_sort(s)) return true;
     if (okl__rounds_sums(s->job) && sorted > budget && bytes < sorted) return true;
     return bytes <= budget && s->cells.count <= okl__max(CELLS_PER_WRITE * s->writes, FEW_CELLS) &&
-           s->width < WIDE_ROW / 2 && step->map.cost + step->aim.cost < COSTLY;
+           s->width < WIDE_ROW / 2 && !okl__is_costly(s->job);
 }
 
 static okl_status run_best(okl_context *ctx, okl_target *target, okl_scatter *s) {
@@ -58,7 +58,7 @@ static okl_status list(okl_context *dry, const okl_job *job) {
     if (okl__can_put(target, &s)) OKL_TRY(okl__put(dry, target, &s));
     if (okl__can_meet(target, &s)) OKL_TRY(okl__meet(dry, target, &s));
     if (okl__fixed_bytes(&s) < INT64_MAX) OKL_TRY(okl__sum_fixed(dry, target, &s));
-    s.entry_count = 2;
+    s.entry_count = 2; /* which may collide */
     const bool sorts = !okl__can_put(target, &s);
     s.entry_count = 1;
     return sorts ? okl__fold_sorted(dry, target, &s) : OKL_OK;

@@ -127,7 +127,7 @@ static okl_status run_batches(sorting *p) {
 
 okl_status okl__fold_sorted(okl_context *ctx, okl_target *target, const okl_scatter *s) {
     okl_tensor scratch;
-    sorting p = {ctx, target, s, .words = {&scratch}};
+    sorting p = {ctx, target, s, .words = {.memory = &scratch}};
     const int64_t bytes = lay_out(&p);
     OKL_TRY(okl_alloc(ctx, &scratch, OKL_U8, 1, &bytes));
     const okl_status status = run_batches(&p);
