@@ -117,8 +117,12 @@ def _fault(rng, call, refusal, expected, device, op, tally):
             tally["unsure" if np.isinf(usual) else "bounded" if usual else "exact"] += 1
         if difference := _difference(p.name, tensor, data, where, wanted):
             return difference
-    if rng.random() < 0.2 and not all(
-        map(np.array_equal, buffers, device.call(op, call, form.outputs)[1])
+    again = device.call(op, call, form.outputs)[1] if rng.random() < 0.2 else []
+    for tensor, first, second, (where, _) in zip(
+        call.tensors, buffers, again, expected, strict=False
     ):
-        return "a second run gave other bits"
+        changed = (first != second).reshape(len(tensor.values), -1).any(axis=1)
+        # Where `=` writes one element twice, either value may stay.
+        if np.any(changed & (np.bincount(where, minlength=len(changed)) < 2)):
+            return "a second run gave other bits"
     return None
