@@ -8,11 +8,13 @@
 
 enum { USUAL_BITS = 24 };
 
-/* With named outputs, the tensor that takes the shape gets about 2^24 elements. */
+/* About 2^24 elements, with as many axes as the op has subscripts for a tensor. */
 static okl_sample usual_sample(const cli_call *call) {
     if (call->step.family == OKL_FAMILY_PRODUCT)
         return (okl_sample){3, .shape = {1024, 1024, 1024}};
-    const int rank = okl__leading_rank(call->op, call->form);
+    int rank = okl__leading_rank(call->op, call->form);
+    for (int i = 0; i < OKL_MAX_TENSORS; i++)
+        if (call->form->code->ranks[i] > rank) rank = call->form->code->ranks[i];
     okl_sample sample = {.rank = rank > 2 ? rank : 2};
     for (int d = 0; d < sample.rank; d++) sample.shape[d] = 1 << USUAL_BITS / sample.rank;
     return sample;

@@ -205,8 +205,8 @@ static int try_form(const okl_op *op, const okl_form *form, int calls) {
     return taken;
 }
 
-/* One form of every third op, of the catalogue and the tests, and of each of the catalogue's with
- * named indices; with --full, every form of all. */
+/* One form of every third op, of the catalogue and the tests, and of each with named indices;
+ * with --full, every form of all. */
 TEST(random_calls_need_only_listed_kernels) {
     ASSERT_OK(spec_register());
     int made = 0, taken = 0;
@@ -214,8 +214,7 @@ TEST(random_calls_need_only_listed_kernels) {
         const okl_op *op = okl_nth_op(n);
         const int calls = (op->takes_axes || op->whole ? 60 : 100) * (full ? 4 : 1);
         for (int f = 0; f < op->form_count; f++) {
-            if (!full &&
-                ((n % 3 && !find_index_reference(op->name)) || f != n * 7 % op->form_count))
+            if (!full && ((n % 3 && !op->forms->code->nest) || f != n * 7 % op->form_count))
                 continue;
             seed = 1000 * (uint64_t)n + (uint64_t)f;
             taken += try_form(op, &op->forms[f], calls);
