@@ -7,62 +7,28 @@
 
 OKL_CODE(okl__cross_entropy_f32__1__joined,
 OKL_FN void okl__cross_entropy_f32__1__joined_terms0(OKL_LANES *e) {
-    i64 *const s1 = OKL_SLOT(i64, 1);
     f32 *const s2 = OKL_SLOT(f32, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
     f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(1);
-    const i64 v1 = (i64)OKL_UNIFORM(2);
-    const i64 v2 = (i64)OKL_UNIFORM(3);
-    const i64 v3 = (i64)OKL_UNIFORM(4);
-    const okl_memory v4 = OKL_MEMORY(3);
-    const i32 v5 = OKL_DTYPE(3);
     OKL_EACH {
-        const i32 v6 = (okl_offset)s4[j] < (okl_offset)v0;
-        const okl_offset v7 = (okl_offset)s4[j] * (okl_offset)v1;
-        const i32 v8 = (u64)s1[j] < (u64)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s1[j] * (okl_offset)v3 + v7;
-        const f32 v11 = OKL_READ(f32, 3, v4, v5, v9, v10);
-        const i32 v12 = f32_isinf(v11);
-        const f32 v13 = v12 ? 0.0f : v11;
-        const f32 v14 = s2[j] - v13;
-        s24[j] = v14;
+        s24[j] = s2[j];
     }
 }
 OKL_FN void okl__cross_entropy_f32__1__joined_terms1(OKL_LANES *e) {
-    i64 *const s1 = OKL_SLOT(i64, 1);
     f32 *const s2 = OKL_SLOT(f32, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
     f32 *const s25 = OKL_SLOT(f32, 25);
     f32 *const s26 = OKL_SLOT(f32, 26);
     f32 *const s27 = OKL_SLOT(f32, 27);
     f32 *const s28 = OKL_SLOT(f32, 28);
-    const i64 v0 = (i64)OKL_UNIFORM(1);
-    const i64 v1 = (i64)OKL_UNIFORM(2);
-    const i64 v2 = (i64)OKL_UNIFORM(3);
-    const i64 v3 = (i64)OKL_UNIFORM(4);
-    const okl_memory v4 = OKL_MEMORY(3);
-    const i32 v5 = OKL_DTYPE(3);
     OKL_EACH {
-        const i32 v6 = (okl_offset)s4[j] < (okl_offset)v0;
-        const okl_offset v7 = (okl_offset)s4[j] * (okl_offset)v1;
-        const i32 v8 = (u64)s1[j] < (u64)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s1[j] * (okl_offset)v3 + v7;
-        const f32 v11 = OKL_READ(f32, 3, v4, v5, v9, v10);
-        const i32 v12 = f32_isinf(v11);
-        const f32 v13 = v12 ? 0.0f : v11;
-        const f32 v14 = s2[j] - v13;
-        const f32 v15 = v14 - s28[j];
-        const i32 v16 = v15 == 0.0f;
-        const f32 v17 = f32_from_i32(v16);
-        const f32 v18 = f32_exp(v15);
-        const f32 v19 = v18 - v17;
-        const f32 v20 = s28[j];
-        s25[j] = v17;
-        s26[j] = v19;
-        s27[j] = v20;
+        const f32 v0 = s2[j] - s28[j];
+        const i32 v1 = v0 == 0.0f;
+        const f32 v2 = f32_from_i32(v1);
+        const f32 v3 = f32_exp(v0);
+        const f32 v4 = v3 - v2;
+        const f32 v5 = s28[j];
+        s25[j] = v2;
+        s26[j] = v4;
+        s27[j] = v5;
     }
 }
 OKL_FN void okl__cross_entropy_f32__1__joined_row0(OKL_LANES *e) {
@@ -97,28 +63,23 @@ OKL_FN void okl__cross_entropy_f32__1__joined_map(OKL_LANES *e) {
         const i32 v12 = v9 & v11;
         const okl_offset v13 = (okl_offset)s1[j] * (okl_offset)v4 + v10;
         const f32 v14 = OKL_READ(f32, 3, v5, v6, v12, v13);
-        const i32 v15 = f32_isinf(v14);
-        const f32 v16 = v15 ? 0.0f : v14;
-        const i32 v17 = f32_isinf(s24[j]);
-        const f32 v18 = f32_max(s24[j], (-3.40282347e+38f));
-        const f32 v19 = f32_min(v18, 3.40282347e+38f);
-        const f32 v20 = s26[j] + s25[j];
-        const i32 v21 = v19 == s24[j];
-        const f32 v22 = v19 - s24[j];
-        const f32 v23 = f32_exp(v22);
-        const f32 v24 = v20 * v23;
-        const f32 v25 = v21 ? s25[j] : 0.0f;
-        const f32 v26 = v21 ? s26[j] : v24;
-        const f32 v27 = v25 - 1.0f;
-        const f32 v28 = v26 + v27;
-        const f32 v29 = f32_log1p(v28);
-        const f32 v30 = s24[j] + v29;
-        const f32 v31 = v17 ? s24[j] : v30;
-        const f32 v32 = v16 - v14;
-        const f32 v33 = v31 + v32;
-        const f32 v34 = v8 ? f32_from_bits(0x7fc00000u) : v33;
-        const f32 v35 = v7 ? 0.0f : v34;
-        s0[j] = v35;
+        const f32 v15 = s24[j] - v14;
+        const f32 v16 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v17 = f32_min(v16, 3.40282347e+38f);
+        const f32 v18 = s26[j] + s25[j];
+        const i32 v19 = v17 == s24[j];
+        const f32 v20 = v17 - s24[j];
+        const f32 v21 = f32_exp(v20);
+        const f32 v22 = v18 * v21;
+        const f32 v23 = v19 ? s25[j] : 0.0f;
+        const f32 v24 = v19 ? s26[j] : v22;
+        const f32 v25 = v23 - 1.0f;
+        const f32 v26 = v24 + v25;
+        const f32 v27 = f32_log1p(v26);
+        const f32 v28 = v15 + v27;
+        const f32 v29 = v8 ? f32_from_bits(0x7fc00000u) : v28;
+        const f32 v30 = v7 ? 0.0f : v29;
+        s0[j] = v30;
     }
 }
 OKL_FN void okl__cross_entropy_f32__1__joined_move(OKL_LANES *e) {
@@ -157,7 +118,7 @@ static const char *okl__cross_entropy_f32__1__joined_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cross_entropy_f32__1__joined_code = {
-    0xb48af962fdd483f8u, "okl__cross_entropy_f32__1__joined", okl__cross_entropy_f32__1__joined_text,
+    0xa5bcb493e0e8440cu, "okl__cross_entropy_f32__1__joined", okl__cross_entropy_f32__1__joined_text,
     .prepare = okl__cross_entropy_f32__1__joined_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -169,12 +130,12 @@ static const okl_code okl__cross_entropy_f32__1__joined_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ROWS,
          .walked = 0x17,
-         .map = {{0}, 0x13, 64},
+         .map = {{0}, 0x13, 59},
          .stage_count = 2,
          .row_slot_count = 5,
          .stages = (const okl_stage[]){
-            {.terms = {{0}, 0x16, 11}, .row = {{0}, 0, 2}},
-            {.terms = {{0}, 0x16, 25}},},
+            {.terms = {{0}, 0x4, 0}, .row = {{0}, 0, 2}},
+            {.terms = {{0}, 0x4, 14}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_F32, 0},
             {OKL_ROW_ADD, OKL_F32, 1},
@@ -186,59 +147,25 @@ static const okl_code okl__cross_entropy_f32__1__joined_code = {
 
 OKL_CODE(okl__cross_entropy_f32__1,
 OKL_FN void okl__cross_entropy_f32__1_terms0(OKL_LANES *e) {
-    i64 *const s1 = OKL_SLOT(i64, 1);
     f32 *const s2 = OKL_SLOT(f32, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
     f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(1);
-    const i64 v1 = (i64)OKL_UNIFORM(2);
-    const i64 v2 = (i64)OKL_UNIFORM(3);
-    const i64 v3 = (i64)OKL_UNIFORM(4);
-    const okl_memory v4 = OKL_MEMORY(3);
-    const i32 v5 = OKL_DTYPE(3);
     OKL_EACH {
-        const i32 v6 = (okl_offset)s4[j] < (okl_offset)v0;
-        const okl_offset v7 = (okl_offset)s4[j] * (okl_offset)v1;
-        const i32 v8 = (u64)s1[j] < (u64)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s1[j] * (okl_offset)v3 + v7;
-        const f32 v11 = OKL_READ(f32, 3, v4, v5, v9, v10);
-        const i32 v12 = f32_isinf(v11);
-        const f32 v13 = v12 ? 0.0f : v11;
-        const f32 v14 = s2[j] - v13;
-        s24[j] = v14;
+        s24[j] = s2[j];
     }
 }
 OKL_FN void okl__cross_entropy_f32__1_terms1(OKL_LANES *e) {
-    i64 *const s1 = OKL_SLOT(i64, 1);
     f32 *const s2 = OKL_SLOT(f32, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
     f32 *const s24 = OKL_SLOT(f32, 24);
     f32 *const s25 = OKL_SLOT(f32, 25);
     f32 *const s26 = OKL_SLOT(f32, 26);
-    const i64 v0 = (i64)OKL_UNIFORM(1);
-    const i64 v1 = (i64)OKL_UNIFORM(2);
-    const i64 v2 = (i64)OKL_UNIFORM(3);
-    const i64 v3 = (i64)OKL_UNIFORM(4);
-    const okl_memory v4 = OKL_MEMORY(3);
-    const i32 v5 = OKL_DTYPE(3);
     OKL_EACH {
-        const i32 v6 = (okl_offset)s4[j] < (okl_offset)v0;
-        const okl_offset v7 = (okl_offset)s4[j] * (okl_offset)v1;
-        const i32 v8 = (u64)s1[j] < (u64)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s1[j] * (okl_offset)v3 + v7;
-        const f32 v11 = OKL_READ(f32, 3, v4, v5, v9, v10);
-        const i32 v12 = f32_isinf(v11);
-        const f32 v13 = v12 ? 0.0f : v11;
-        const f32 v14 = s2[j] - v13;
-        const f32 v15 = v14 - s24[j];
-        const i32 v16 = v15 == 0.0f;
-        const f32 v17 = f32_exp(v15);
-        const f32 v18 = v16 ? 0.0f : v17;
-        const f32 v19 = f32_from_i32(v16);
-        s25[j] = v18;
-        s26[j] = v19;
+        const f32 v0 = s2[j] - s24[j];
+        const i32 v1 = v0 == 0.0f;
+        const f32 v2 = f32_exp(v0);
+        const f32 v3 = v1 ? 0.0f : v2;
+        const f32 v4 = f32_from_i32(v1);
+        s25[j] = v3;
+        s26[j] = v4;
     }
 }
 OKL_FN void okl__cross_entropy_f32__1_map(OKL_LANES *e) {
@@ -264,19 +191,14 @@ OKL_FN void okl__cross_entropy_f32__1_map(OKL_LANES *e) {
         const i32 v12 = v9 & v11;
         const okl_offset v13 = (okl_offset)s1[j] * (okl_offset)v4 + v10;
         const f32 v14 = OKL_READ(f32, 3, v5, v6, v12, v13);
-        const i32 v15 = f32_isinf(v14);
-        const f32 v16 = v15 ? 0.0f : v14;
-        const i32 v17 = f32_isinf(s24[j]);
-        const f32 v18 = s26[j] - 1.0f;
-        const f32 v19 = s25[j] + v18;
-        const f32 v20 = f32_log1p(v19);
-        const f32 v21 = s24[j] + v20;
-        const f32 v22 = v17 ? s24[j] : v21;
-        const f32 v23 = v16 - v14;
-        const f32 v24 = v22 + v23;
-        const f32 v25 = v8 ? f32_from_bits(0x7fc00000u) : v24;
-        const f32 v26 = v7 ? 0.0f : v25;
-        s0[j] = v26;
+        const f32 v15 = s24[j] - v14;
+        const f32 v16 = s26[j] - 1.0f;
+        const f32 v17 = s25[j] + v16;
+        const f32 v18 = f32_log1p(v17);
+        const f32 v19 = v15 + v18;
+        const f32 v20 = v8 ? f32_from_bits(0x7fc00000u) : v19;
+        const f32 v21 = v7 ? 0.0f : v20;
+        s0[j] = v21;
     }
 })
 OKL_PART(okl__cross_entropy_f32__1_terms0)
@@ -298,7 +220,7 @@ static const char *okl__cross_entropy_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cross_entropy_f32__1_code = {
-    0x4165b102f70a237au, "okl__cross_entropy_f32__1", okl__cross_entropy_f32__1_text,
+    0x59ed3d2acd63de1eu, "okl__cross_entropy_f32__1", okl__cross_entropy_f32__1_text,
     .prepare = okl__cross_entropy_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -310,12 +232,12 @@ static const okl_code okl__cross_entropy_f32__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ROWS,
          .walked = 0x17,
-         .map = {OKL_CLONES(okl__cross_entropy_f32__1_map), 0x13, 46},
+         .map = {OKL_CLONES(okl__cross_entropy_f32__1_map), 0x13, 41},
          .stage_count = 2,
          .row_slot_count = 3,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__cross_entropy_f32__1_terms0), 0x16, 11}},
-            {.terms = {OKL_CLONES(okl__cross_entropy_f32__1_terms1), 0x16, 25}},},
+            {.terms = {OKL_CLONES(okl__cross_entropy_f32__1_terms0), 0x4, 0}},
+            {.terms = {OKL_CLONES(okl__cross_entropy_f32__1_terms1), 0x4, 14}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_F32, 0},
             {OKL_ROW_ADD, OKL_F32, 1},
@@ -332,7 +254,7 @@ static void okl__cross_entropy_f32_measure(const okl_facts *facts, okl_measures 
     to->choices = 0;
 }
 static const okl_code okl__cross_entropy_f32_code = {
-    0x51387c32de3ecbf6u, "okl__cross_entropy_f32", NULL,
+    0x8704776c8a9a4e9cu, "okl__cross_entropy_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -353,62 +275,28 @@ static const okl_code okl__cross_entropy_f32_code = {
 
 OKL_CODE(okl__cross_entropy_f64__1__joined,
 OKL_FN void okl__cross_entropy_f64__1__joined_terms0(OKL_LANES *e) {
-    i64 *const s1 = OKL_SLOT(i64, 1);
     f64 *const s2 = OKL_SLOT(f64, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
     f64 *const s24 = OKL_SLOT(f64, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(1);
-    const i64 v1 = (i64)OKL_UNIFORM(2);
-    const i64 v2 = (i64)OKL_UNIFORM(3);
-    const i64 v3 = (i64)OKL_UNIFORM(4);
-    const okl_memory v4 = OKL_MEMORY(3);
-    const i32 v5 = OKL_DTYPE(3);
     OKL_EACH {
-        const i32 v6 = (okl_offset)s4[j] < (okl_offset)v0;
-        const okl_offset v7 = (okl_offset)s4[j] * (okl_offset)v1;
-        const i32 v8 = (u64)s1[j] < (u64)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s1[j] * (okl_offset)v3 + v7;
-        const f64 v11 = OKL_READ(f64, 3, v4, v5, v9, v10);
-        const i32 v12 = f64_isinf(v11);
-        const f64 v13 = v12 ? 0.0 : v11;
-        const f64 v14 = s2[j] - v13;
-        s24[j] = v14;
+        s24[j] = s2[j];
     }
 }
 OKL_FN void okl__cross_entropy_f64__1__joined_terms1(OKL_LANES *e) {
-    i64 *const s1 = OKL_SLOT(i64, 1);
     f64 *const s2 = OKL_SLOT(f64, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
     f64 *const s25 = OKL_SLOT(f64, 25);
     f64 *const s26 = OKL_SLOT(f64, 26);
     f64 *const s27 = OKL_SLOT(f64, 27);
     f64 *const s28 = OKL_SLOT(f64, 28);
-    const i64 v0 = (i64)OKL_UNIFORM(1);
-    const i64 v1 = (i64)OKL_UNIFORM(2);
-    const i64 v2 = (i64)OKL_UNIFORM(3);
-    const i64 v3 = (i64)OKL_UNIFORM(4);
-    const okl_memory v4 = OKL_MEMORY(3);
-    const i32 v5 = OKL_DTYPE(3);
     OKL_EACH {
-        const i32 v6 = (okl_offset)s4[j] < (okl_offset)v0;
-        const okl_offset v7 = (okl_offset)s4[j] * (okl_offset)v1;
-        const i32 v8 = (u64)s1[j] < (u64)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s1[j] * (okl_offset)v3 + v7;
-        const f64 v11 = OKL_READ(f64, 3, v4, v5, v9, v10);
-        const i32 v12 = f64_isinf(v11);
-        const f64 v13 = v12 ? 0.0 : v11;
-        const f64 v14 = s2[j] - v13;
-        const f64 v15 = v14 - s28[j];
-        const i32 v16 = v15 == 0.0;
-        const f64 v17 = f64_from_i32(v16);
-        const f64 v18 = f64_exp(v15);
-        const f64 v19 = v18 - v17;
-        const f64 v20 = s28[j];
-        s25[j] = v17;
-        s26[j] = v19;
-        s27[j] = v20;
+        const f64 v0 = s2[j] - s28[j];
+        const i32 v1 = v0 == 0.0;
+        const f64 v2 = f64_from_i32(v1);
+        const f64 v3 = f64_exp(v0);
+        const f64 v4 = v3 - v2;
+        const f64 v5 = s28[j];
+        s25[j] = v2;
+        s26[j] = v4;
+        s27[j] = v5;
     }
 }
 OKL_FN void okl__cross_entropy_f64__1__joined_row0(OKL_LANES *e) {
@@ -443,28 +331,23 @@ OKL_FN void okl__cross_entropy_f64__1__joined_map(OKL_LANES *e) {
         const i32 v12 = v9 & v11;
         const okl_offset v13 = (okl_offset)s1[j] * (okl_offset)v4 + v10;
         const f64 v14 = OKL_READ(f64, 3, v5, v6, v12, v13);
-        const i32 v15 = f64_isinf(v14);
-        const f64 v16 = v15 ? 0.0 : v14;
-        const i32 v17 = f64_isinf(s24[j]);
-        const f64 v18 = f64_max(s24[j], (-1.7976931348623157e+308));
-        const f64 v19 = f64_min(v18, 1.7976931348623157e+308);
-        const f64 v20 = s26[j] + s25[j];
-        const i32 v21 = v19 == s24[j];
-        const f64 v22 = v19 - s24[j];
-        const f64 v23 = f64_exp(v22);
-        const f64 v24 = v20 * v23;
-        const f64 v25 = v21 ? s25[j] : 0.0;
-        const f64 v26 = v21 ? s26[j] : v24;
-        const f64 v27 = v25 - 1.0;
-        const f64 v28 = v26 + v27;
-        const f64 v29 = f64_log1p(v28);
-        const f64 v30 = s24[j] + v29;
-        const f64 v31 = v17 ? s24[j] : v30;
-        const f64 v32 = v16 - v14;
-        const f64 v33 = v31 + v32;
-        const f64 v34 = v8 ? f64_from_bits(0x7ff8000000000000u) : v33;
-        const f64 v35 = v7 ? 0.0 : v34;
-        s0[j] = v35;
+        const f64 v15 = s24[j] - v14;
+        const f64 v16 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v17 = f64_min(v16, 1.7976931348623157e+308);
+        const f64 v18 = s26[j] + s25[j];
+        const i32 v19 = v17 == s24[j];
+        const f64 v20 = v17 - s24[j];
+        const f64 v21 = f64_exp(v20);
+        const f64 v22 = v18 * v21;
+        const f64 v23 = v19 ? s25[j] : 0.0;
+        const f64 v24 = v19 ? s26[j] : v22;
+        const f64 v25 = v23 - 1.0;
+        const f64 v26 = v24 + v25;
+        const f64 v27 = f64_log1p(v26);
+        const f64 v28 = v15 + v27;
+        const f64 v29 = v8 ? f64_from_bits(0x7ff8000000000000u) : v28;
+        const f64 v30 = v7 ? 0.0 : v29;
+        s0[j] = v30;
     }
 }
 OKL_FN void okl__cross_entropy_f64__1__joined_move(OKL_LANES *e) {
@@ -503,7 +386,7 @@ static const char *okl__cross_entropy_f64__1__joined_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cross_entropy_f64__1__joined_code = {
-    0xe5c27442f69a20e2u, "okl__cross_entropy_f64__1__joined", okl__cross_entropy_f64__1__joined_text,
+    0x8672de52f44daa74u, "okl__cross_entropy_f64__1__joined", okl__cross_entropy_f64__1__joined_text,
     .prepare = okl__cross_entropy_f64__1__joined_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -515,12 +398,12 @@ static const okl_code okl__cross_entropy_f64__1__joined_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ROWS,
          .walked = 0x17,
-         .map = {{0}, 0x13, 64},
+         .map = {{0}, 0x13, 59},
          .stage_count = 2,
          .row_slot_count = 5,
          .stages = (const okl_stage[]){
-            {.terms = {{0}, 0x16, 11}, .row = {{0}, 0, 2}},
-            {.terms = {{0}, 0x16, 25}},},
+            {.terms = {{0}, 0x4, 0}, .row = {{0}, 0, 2}},
+            {.terms = {{0}, 0x4, 14}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_F64, 0},
             {OKL_ROW_ADD, OKL_F64, 1},
@@ -532,59 +415,25 @@ static const okl_code okl__cross_entropy_f64__1__joined_code = {
 
 OKL_CODE(okl__cross_entropy_f64__1,
 OKL_FN void okl__cross_entropy_f64__1_terms0(OKL_LANES *e) {
-    i64 *const s1 = OKL_SLOT(i64, 1);
     f64 *const s2 = OKL_SLOT(f64, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
     f64 *const s24 = OKL_SLOT(f64, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(1);
-    const i64 v1 = (i64)OKL_UNIFORM(2);
-    const i64 v2 = (i64)OKL_UNIFORM(3);
-    const i64 v3 = (i64)OKL_UNIFORM(4);
-    const okl_memory v4 = OKL_MEMORY(3);
-    const i32 v5 = OKL_DTYPE(3);
     OKL_EACH {
-        const i32 v6 = (okl_offset)s4[j] < (okl_offset)v0;
-        const okl_offset v7 = (okl_offset)s4[j] * (okl_offset)v1;
-        const i32 v8 = (u64)s1[j] < (u64)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s1[j] * (okl_offset)v3 + v7;
-        const f64 v11 = OKL_READ(f64, 3, v4, v5, v9, v10);
-        const i32 v12 = f64_isinf(v11);
-        const f64 v13 = v12 ? 0.0 : v11;
-        const f64 v14 = s2[j] - v13;
-        s24[j] = v14;
+        s24[j] = s2[j];
     }
 }
 OKL_FN void okl__cross_entropy_f64__1_terms1(OKL_LANES *e) {
-    i64 *const s1 = OKL_SLOT(i64, 1);
     f64 *const s2 = OKL_SLOT(f64, 2);
-    i64 *const s4 = OKL_SLOT(i64, 4);
     f64 *const s24 = OKL_SLOT(f64, 24);
     f64 *const s25 = OKL_SLOT(f64, 25);
     f64 *const s26 = OKL_SLOT(f64, 26);
-    const i64 v0 = (i64)OKL_UNIFORM(1);
-    const i64 v1 = (i64)OKL_UNIFORM(2);
-    const i64 v2 = (i64)OKL_UNIFORM(3);
-    const i64 v3 = (i64)OKL_UNIFORM(4);
-    const okl_memory v4 = OKL_MEMORY(3);
-    const i32 v5 = OKL_DTYPE(3);
     OKL_EACH {
-        const i32 v6 = (okl_offset)s4[j] < (okl_offset)v0;
-        const okl_offset v7 = (okl_offset)s4[j] * (okl_offset)v1;
-        const i32 v8 = (u64)s1[j] < (u64)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s1[j] * (okl_offset)v3 + v7;
-        const f64 v11 = OKL_READ(f64, 3, v4, v5, v9, v10);
-        const i32 v12 = f64_isinf(v11);
-        const f64 v13 = v12 ? 0.0 : v11;
-        const f64 v14 = s2[j] - v13;
-        const f64 v15 = v14 - s24[j];
-        const i32 v16 = v15 == 0.0;
-        const f64 v17 = f64_exp(v15);
-        const f64 v18 = v16 ? 0.0 : v17;
-        const f64 v19 = f64_from_i32(v16);
-        s25[j] = v18;
-        s26[j] = v19;
+        const f64 v0 = s2[j] - s24[j];
+        const i32 v1 = v0 == 0.0;
+        const f64 v2 = f64_exp(v0);
+        const f64 v3 = v1 ? 0.0 : v2;
+        const f64 v4 = f64_from_i32(v1);
+        s25[j] = v3;
+        s26[j] = v4;
     }
 }
 OKL_FN void okl__cross_entropy_f64__1_map(OKL_LANES *e) {
@@ -610,19 +459,14 @@ OKL_FN void okl__cross_entropy_f64__1_map(OKL_LANES *e) {
         const i32 v12 = v9 & v11;
         const okl_offset v13 = (okl_offset)s1[j] * (okl_offset)v4 + v10;
         const f64 v14 = OKL_READ(f64, 3, v5, v6, v12, v13);
-        const i32 v15 = f64_isinf(v14);
-        const f64 v16 = v15 ? 0.0 : v14;
-        const i32 v17 = f64_isinf(s24[j]);
-        const f64 v18 = s26[j] - 1.0;
-        const f64 v19 = s25[j] + v18;
-        const f64 v20 = f64_log1p(v19);
-        const f64 v21 = s24[j] + v20;
-        const f64 v22 = v17 ? s24[j] : v21;
-        const f64 v23 = v16 - v14;
-        const f64 v24 = v22 + v23;
-        const f64 v25 = v8 ? f64_from_bits(0x7ff8000000000000u) : v24;
-        const f64 v26 = v7 ? 0.0 : v25;
-        s0[j] = v26;
+        const f64 v15 = s24[j] - v14;
+        const f64 v16 = s26[j] - 1.0;
+        const f64 v17 = s25[j] + v16;
+        const f64 v18 = f64_log1p(v17);
+        const f64 v19 = v15 + v18;
+        const f64 v20 = v8 ? f64_from_bits(0x7ff8000000000000u) : v19;
+        const f64 v21 = v7 ? 0.0 : v20;
+        s0[j] = v21;
     }
 })
 OKL_PART(okl__cross_entropy_f64__1_terms0)
@@ -644,7 +488,7 @@ static const char *okl__cross_entropy_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cross_entropy_f64__1_code = {
-    0xb55194d98beb30bfu, "okl__cross_entropy_f64__1", okl__cross_entropy_f64__1_text,
+    0x255040bc285c0d1bu, "okl__cross_entropy_f64__1", okl__cross_entropy_f64__1_text,
     .prepare = okl__cross_entropy_f64__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -656,12 +500,12 @@ static const okl_code okl__cross_entropy_f64__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ROWS,
          .walked = 0x17,
-         .map = {OKL_CLONES(okl__cross_entropy_f64__1_map), 0x13, 46},
+         .map = {OKL_CLONES(okl__cross_entropy_f64__1_map), 0x13, 41},
          .stage_count = 2,
          .row_slot_count = 3,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__cross_entropy_f64__1_terms0), 0x16, 11}},
-            {.terms = {OKL_CLONES(okl__cross_entropy_f64__1_terms1), 0x16, 25}},},
+            {.terms = {OKL_CLONES(okl__cross_entropy_f64__1_terms0), 0x4, 0}},
+            {.terms = {OKL_CLONES(okl__cross_entropy_f64__1_terms1), 0x4, 14}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_F64, 0},
             {OKL_ROW_ADD, OKL_F64, 1},
@@ -678,7 +522,7 @@ static void okl__cross_entropy_f64_measure(const okl_facts *facts, okl_measures 
     to->choices = 0;
 }
 static const okl_code okl__cross_entropy_f64_code = {
-    0x40f0a0b2908d5470u, "okl__cross_entropy_f64", NULL,
+    0x35f10f5cd62b12e3u, "okl__cross_entropy_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,

@@ -5100,7 +5100,7 @@ OKL_FN void okl__resize_bilinear_f32__1_map(OKL_LANES *e) {
         const i64 v38 = i64_mul(v23, v2);
         const i64 v39 = i64_sub(v22, v38);
         const f32 v40 = f32_from_i64(v39);
-        const f32 v41 = v40 / v9;
+        const f32 v41 = v40 * v9;
         const i32 v42 = v41 < 0.5f;
         const f32 v43 = v41 - 1.0f;
         const f32 v44 = v42 ? v41 : v43;
@@ -5108,7 +5108,7 @@ OKL_FN void okl__resize_bilinear_f32__1_map(OKL_LANES *e) {
         const i64 v46 = i64_mul(v29, v5);
         const i64 v47 = i64_sub(v28, v46);
         const f32 v48 = f32_from_i64(v47);
-        const f32 v49 = v48 / v7;
+        const f32 v49 = v48 * v7;
         const i32 v50 = v49 < 0.5f;
         const f32 v51 = v49 - 1.0f;
         const f32 v52 = v50 ? v49 : v51;
@@ -5228,16 +5228,18 @@ static const char *okl__resize_bilinear_f32__1_prepare(okl_facts *facts) {
     const i64 v5 = i64_mul((i64)2, v4);
     const i64 v6 = i64_sub(v3, (i64)1);
     const f32 v7 = f32_from_i64(v5);
-    const i64 v8 = i64_sub(v0, (i64)1);
-    const f32 v9 = f32_from_i64(v2);
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const f32 v8 = 1.0f / v7;
+    const i64 v9 = i64_sub(v0, (i64)1);
+    const f32 v10 = f32_from_i64(v2);
+    const f32 v11 = 1.0f / v10;
+    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -5249,21 +5251,21 @@ static const char *okl__resize_bilinear_f32__1_prepare(okl_facts *facts) {
     facts->uniforms[4] = (u64)v4;
     facts->uniforms[5] = (u64)v5;
     facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = f32_bits(v7);
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = f32_bits(v9);
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
-    facts->uniforms[16] = (u64)v16;
-    facts->uniforms[17] = (u64)v17;
+    facts->uniforms[7] = f32_bits(v8);
+    facts->uniforms[8] = (u64)v9;
+    facts->uniforms[9] = f32_bits(v11);
+    facts->uniforms[10] = (u64)v12;
+    facts->uniforms[11] = (u64)v13;
+    facts->uniforms[12] = (u64)v14;
+    facts->uniforms[13] = (u64)v15;
+    facts->uniforms[14] = (u64)v16;
+    facts->uniforms[15] = (u64)v17;
+    facts->uniforms[16] = (u64)v18;
+    facts->uniforms[17] = (u64)v19;
     return NULL;
 }
 static const okl_code okl__resize_bilinear_f32__1_code = {
-    0x359dda3fa2d96777u, "okl__resize_bilinear_f32__1", okl__resize_bilinear_f32__1_text,
+    0xd7afc6f9c298d901u, "okl__resize_bilinear_f32__1", okl__resize_bilinear_f32__1_text,
     .prepare = okl__resize_bilinear_f32__1_prepare,
     .dtype_count = 2,
     .index_count = 4,
@@ -5274,7 +5276,7 @@ static const okl_code okl__resize_bilinear_f32__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__resize_bilinear_f32__1_map), 0x3d, 157},
+         .map = {OKL_CLONES(okl__resize_bilinear_f32__1_map), 0x3d, 139},
          .window = &(const okl_window){35, 4, 0, 184, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
@@ -5340,7 +5342,7 @@ static void okl__resize_bilinear_f32_measure(const okl_facts *facts, okl_measure
     to->choices = 0;
 }
 static const okl_code okl__resize_bilinear_f32_code = {
-    0x05b77c2bdc534db4u, "okl__resize_bilinear_f32", NULL,
+    0xcfd3e88cd0099660u, "okl__resize_bilinear_f32", NULL,
     .prepare = okl__resize_bilinear_f32_prepare,
     .dtype_count = 2,
     .subscripted = 0x2,
@@ -5441,7 +5443,7 @@ OKL_FN void okl__resize_bilinear_f64__1_map(OKL_LANES *e) {
         const i64 v38 = i64_mul(v23, v2);
         const i64 v39 = i64_sub(v22, v38);
         const f64 v40 = f64_from_i64(v39);
-        const f64 v41 = v40 / v9;
+        const f64 v41 = v40 * v9;
         const i32 v42 = v41 < 0.5;
         const f64 v43 = v41 - 1.0;
         const f64 v44 = v42 ? v41 : v43;
@@ -5449,7 +5451,7 @@ OKL_FN void okl__resize_bilinear_f64__1_map(OKL_LANES *e) {
         const i64 v46 = i64_mul(v29, v5);
         const i64 v47 = i64_sub(v28, v46);
         const f64 v48 = f64_from_i64(v47);
-        const f64 v49 = v48 / v7;
+        const f64 v49 = v48 * v7;
         const i32 v50 = v49 < 0.5;
         const f64 v51 = v49 - 1.0;
         const f64 v52 = v50 ? v49 : v51;
@@ -5569,16 +5571,18 @@ static const char *okl__resize_bilinear_f64__1_prepare(okl_facts *facts) {
     const i64 v5 = i64_mul((i64)2, v4);
     const i64 v6 = i64_sub(v3, (i64)1);
     const f64 v7 = f64_from_i64(v5);
-    const i64 v8 = i64_sub(v0, (i64)1);
-    const f64 v9 = f64_from_i64(v2);
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const f64 v8 = 1.0 / v7;
+    const i64 v9 = i64_sub(v0, (i64)1);
+    const f64 v10 = f64_from_i64(v2);
+    const f64 v11 = 1.0 / v10;
+    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -5590,21 +5594,21 @@ static const char *okl__resize_bilinear_f64__1_prepare(okl_facts *facts) {
     facts->uniforms[4] = (u64)v4;
     facts->uniforms[5] = (u64)v5;
     facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = f64_bits(v7);
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = f64_bits(v9);
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
-    facts->uniforms[16] = (u64)v16;
-    facts->uniforms[17] = (u64)v17;
+    facts->uniforms[7] = f64_bits(v8);
+    facts->uniforms[8] = (u64)v9;
+    facts->uniforms[9] = f64_bits(v11);
+    facts->uniforms[10] = (u64)v12;
+    facts->uniforms[11] = (u64)v13;
+    facts->uniforms[12] = (u64)v14;
+    facts->uniforms[13] = (u64)v15;
+    facts->uniforms[14] = (u64)v16;
+    facts->uniforms[15] = (u64)v17;
+    facts->uniforms[16] = (u64)v18;
+    facts->uniforms[17] = (u64)v19;
     return NULL;
 }
 static const okl_code okl__resize_bilinear_f64__1_code = {
-    0xa58ced142e92a9cbu, "okl__resize_bilinear_f64__1", okl__resize_bilinear_f64__1_text,
+    0x88457bdbf3fa20d8u, "okl__resize_bilinear_f64__1", okl__resize_bilinear_f64__1_text,
     .prepare = okl__resize_bilinear_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
@@ -5616,7 +5620,7 @@ static const okl_code okl__resize_bilinear_f64__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__resize_bilinear_f64__1_map), 0x3d, 157},
+         .map = {OKL_CLONES(okl__resize_bilinear_f64__1_map), 0x3d, 139},
          .window = &(const okl_window){35, 4, 0, 208, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
@@ -5682,7 +5686,7 @@ static void okl__resize_bilinear_f64_measure(const okl_facts *facts, okl_measure
     to->choices = 0;
 }
 static const okl_code okl__resize_bilinear_f64_code = {
-    0xeada315172c79655u, "okl__resize_bilinear_f64", NULL,
+    0x885d51569705f00cu, "okl__resize_bilinear_f64", NULL,
     .prepare = okl__resize_bilinear_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
