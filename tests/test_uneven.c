@@ -198,18 +198,19 @@ KERNEL_TEST(totals_of_every_kind_over_any_ranges) {
 }
 
 static void check_picks(int64_t columns) {
-    const int64_t rows = 40, axis = giant();
+    const int64_t rows = 20, axis = giant();
     okl_tensor lo, hi;
     make_spans(&lo, &hi, rows, axis);
-    const okl_tensor x = whole_numbers(OKL_F32, 0, 2000, OKL_SHAPE(axis, columns));
+    const okl_tensor x = whole_numbers(OKL_F32, 0, 2000, OKL_SHAPE(2, axis, columns));
     set_value(&x, axis / 3 * columns + 1, NAN), set_value(&x, axis / 2 * columns + 1, NAN);
-    const okl_tensor wanted = blank(OKL_I64, OKL_SHAPE(rows, columns));
+    const okl_tensor wanted = blank(OKL_I64, OKL_SHAPE(2, rows, columns));
     okl_tensor got = to_device(wanted);
-    for (int64_t i = 0; i < rows * columns; i++) {
+    for (int64_t i = 0; i < count_of(&wanted); i++) {
+        const int64_t b = i / columns / rows, row = i / columns % rows;
         int64_t best = -1;
         real least = INFINITY;
-        for (int64_t p = cut_to(&lo, i / columns, axis); p < cut_to(&hi, i / columns, axis); p++) {
-            const real v = value_at(&x, p * columns + i % columns);
+        for (int64_t p = cut_to(&lo, row, axis); p < cut_to(&hi, row, axis); p++) {
+            const real v = value_at(&x, (b * axis + p) * columns + i % columns);
             if (!isnan(least) && !(v >= least)) least = v, best = p;
         }
         set_value(&wanted, i, best);
@@ -219,8 +220,8 @@ static void check_picks(int64_t columns) {
     release_temps();
 }
 
-KERNEL_TEST(picks_side_by_side_take_the_first) {
-    check_picks(9);
+SWEEP(picks_take_the_first, 2) {
+    check_picks(item ? 9 : 2);
 }
 
 /* Every tile is a large one, and positions are negative or need more than 32 bits. */
@@ -310,8 +311,7 @@ BACKEND_TEST(the_general_kernels_take_any_rows) {
     ASSERT_OK(okl_open(&ctx, device));
     keep_to_listed(ctx, spec_op_span_picks(), (okl_precompile_options){.minimal = true});
     listed.spares_bytes = true;
-    check_picks(2);
-    check_picks(6);
+    check_picks(4);
     EXPECT(listed.misses > 0, "the tuned kernels were listed");
     okl_close(ctx);
 }
