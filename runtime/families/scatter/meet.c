@@ -81,7 +81,7 @@ void okl__plan_meet(const okl_target *target, const okl_scatter *s, okl_phase ph
                     okl_meet_args args, void *scratch, okl_plan *plan) {
     const bool tagged = size_table(target, s, phase, &args);
     okl_variant variant = okl__scalar_variant(target, s, &okl__scatter_meet, s->frame.rank, 4);
-    okl__take_vectors(s, &s->frame, true, 2, &variant);
+    okl__take_vectors(s, &s->frame, true, tagged ? 1 : 2, &variant);
     while (is_large(target, s) && !okl__is_costly(s->job) &&
            2 * variant.group <= okl__min(LARGE_GROUP, target->max_group))
         variant.group *= 2;
