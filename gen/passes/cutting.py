@@ -6,7 +6,7 @@ from dataclasses import replace
 from gen.dtypes import DType, Kind
 from gen.graph import bits, reachable
 from gen.ir import Do, Form, Node, Op, Requirement
-from gen.passes.framing import Output, Request, frame_pass
+from gen.passes.framing import Crowded, Output, Request, frame_pass
 from gen.passes.ranges import Ranges, Runs, indices_of
 from gen.passes.storing import FRAME, Search, streams
 from gen.passes.work import FIRST_SCRATCH, Axis, Choice, Family, Pass, Scratch, Unsupported
@@ -38,7 +38,7 @@ class Cutter:
         results, repeats = self._settle(results, FRAME)
         outputs = tuple(Output(number, (), value) for number, value in enumerate(results))
         checks = tuple(self._closed(each, lambda _: False) for each in requirements)
-        self._add(Request(None, outputs, requirements=checks), repeats)
+        self.passes.append(self._framed(Request(None, outputs, requirements=checks), repeats))
 
     def check(self, requirement: Requirement) -> None:
         ranges, zero = self._ranges, self._ranges.number(0)
@@ -46,7 +46,9 @@ class Cutter:
             requirement, lambda n: ranges.of[n].first is zero and ranges.of[n].runs is Runs.FIXED
         )
         frame = self.axes(bits(requirement.condition.free))
-        self._add(Request(frame, (), Family.MAP, requirements=(requirement,)))
+        self.passes.append(
+            self._framed(Request(frame, (), Family.MAP, requirements=(requirement,)))
+        )
 
     def scatter(self, output: int, place: Sequence[Node], value: Node, write: str) -> None:
         free = [subscript.free for subscript in place]
@@ -63,7 +65,7 @@ class Cutter:
             [value, *computed], indices_of(frame) << 1, lambda _: True
         )
         request = Request(frame, (Output(output, axes, value),), Family.SCATTER, aim=tuple(aim))
-        self._add(request, repeats, write=write)
+        self.passes.append(self._framed(request, repeats, write=write))
 
     def write(self, outputs: Sequence[Output], replaces: bool) -> None:
         """Outputs with the same indices share a pass, and those with fewer may ride in it, if
@@ -132,7 +134,8 @@ class Cutter:
     def _along(self, group: Sequence[Output]) -> _Over:
         """What a fold runs over, if that makes rows of the outputs' own axes."""
         indices = _indices(group[0])
-        folds = [] if self._folds(group, indices) else self._folds(group)
+        roots = () if self._folds(group, indices) else self._now([each.value for each in group])
+        folds = (node for node in reachable(roots, lambda n: not n.bound) if node.do is Do.FOLD)
         rows = (f for f in folds if f.free | f.bound == indices and self._is_fixed(f.args[1:]))
         return next((fold.args[1:] for fold in rows), ())
 
@@ -158,6 +161,15 @@ class Cutter:
         return fold.args[0] if is_sum and fold.args[1:] == over else None
 
     def _pass(self, group: Sequence[Output], along: _Over) -> None:
+        try:
+            self._shared_pass(group, along)
+        except Crowded:
+            if len(group) == 1:
+                raise
+            for output in group:
+                self._pass([output], self._along([output]))
+
+    def _shared_pass(self, group: Sequence[Output], along: _Over) -> None:
         frame = tuple(filter(None, group[0].axes))
         folds = self._folds(group, indices_of(frame))
         if along:
@@ -171,7 +183,7 @@ class Cutter:
 
     def _per_element(self, group: Sequence[Output], frame: tuple[Axis, ...]) -> None:
         outputs, repeats = self._settled(group, frame)
-        self._add(Request(frame, outputs), repeats)
+        self.passes.append(self._framed(Request(frame, outputs), repeats))
 
     def _rows(self, group: Sequence[Output], frame: tuple[Axis, ...], over: _Over) -> None:
         row, whole = _indices_in(over), indices_of(frame)
@@ -186,10 +198,14 @@ class Cutter:
         outputs, repeats = self._settled(
             terms, frame, lambda fold: fold.args[1:] != over or fold.free != whole & ~row
         )
+        if self._is_recut(group, outputs, over):
+            return
         kept = tuple(axis for axis in frame if not row >> axis.index & 1)
         request = Request(kept + self._axes_of(over), outputs, Family.ROWS, over)
-        self._add(
-            request, repeats, once=sum(1 << n for n in once), across=sum(1 << n for n in across)
+        self.passes.append(
+            self._framed(
+                request, repeats, once=sum(1 << n for n in once), across=sum(1 << n for n in across)
+            )
         )
 
     def _uneven(self, group: Sequence[Output], frame: tuple[Axis, ...], folds: list[Node]) -> None:
@@ -201,7 +217,13 @@ class Cutter:
         outputs, repeats = self._settled(
             group, frame, lambda fold: fold not in folds or fold in earlier or fold.args[1:] != over
         )
-        self._add(Request(frame, outputs, Family.UNEVEN, self._now(over)), repeats, per_row=True)
+        if self._is_recut(group, outputs, over):
+            return
+        self.passes.append(
+            self._framed(
+                Request(frame, outputs, Family.UNEVEN, self._now(over)), repeats, per_row=True
+            )
+        )
 
     def _folded(self, group: Sequence[Output], frame: tuple[Axis, ...], folds: list[Node]) -> None:
         ranges, over, indices = self._ranges, folds[-1].args[1:], indices_of(frame)
@@ -210,15 +232,27 @@ class Cutter:
         outputs, repeats = self._settled(
             group, frame, lambda fold: fold not in folds or (is_rows and fold.args[1:] != over)
         )
+        if self._is_recut(group, outputs, over):
+            return
         in_rows = Request(frame + self._axes_of(over), outputs, Family.ROWS, self._now(over))
         if is_rows:
-            self._add(in_rows, repeats, per_row=True)
+            self.passes.append(self._framed(in_rows, repeats, per_row=True))
             return
         is_long = ranges.call("not", ranges.is_at_most(folds[-1].bound, _SHORT_FOLD))
         holds = ranges.call("and", ranges.is_at_most(indices, _FEW_OUTPUTS), is_long)
         choice = Choice(holds, f"for up to {_FEW_OUTPUTS} results of over {_SHORT_FOLD} terms")
-        self._add(in_rows, repeats, ((choice, True),), per_row=True)
-        self._add(Request(frame, outputs), repeats, ((choice, False),))
+        self.passes += [
+            replace(self._framed(in_rows, repeats, per_row=True), choices=((choice, True),)),
+            replace(self._framed(Request(frame, outputs), repeats), choices=((choice, False),)),
+        ]
+
+    def _is_recut(self, group: Sequence[Output], settled: Sequence[Output], over: _Over) -> bool:
+        """Starts again if the folds that the pass was to run were stored, for use in others."""
+        if any(fold.args[1:] == self._now(over) for fold in self._folds(settled)):
+            return False
+        for part in self._groups(group):
+            self._pass(part, self._along(part))
+        return True
 
     def _now(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
         """With reads of what has been stored so far."""
@@ -260,23 +294,22 @@ class Cutter:
             self._pass(outputs, self._along(outputs))
         self._stored |= reads
 
-    def _add(
+    def _framed(
         self,
         request: Request,
         repeats: bool = False,
-        choices: tuple[tuple[Choice, bool], ...] = (),
         *,
         per_row: bool = False,
         once: int = 0,
         across: int = 0,
         write: str = "=",
-    ) -> None:
+    ) -> Pass:
         made = frame_pass(
             request, self._ranges, self._dtype, self._own, self._form.dtypes[self._own :]
         )
         rows = None if request.frame is None else per_row
         work = replace(made.work, per_row=rows, once=once, across=across, write=write)
-        self.passes.append(replace(made, work=work, choices=choices, repeats=repeats))
+        return replace(made, work=work, repeats=repeats)
 
     def _dtype(self, tensor: int) -> DType:
         if tensor < FIRST_SCRATCH:

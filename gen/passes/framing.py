@@ -49,8 +49,12 @@ class _Meaning(NamedTuple):
 _Scope = Mapping[int, _Meaning]
 
 
-class _Crowded(Exception):
-    pass
+class Crowded(Unsupported):
+    def __init__(self) -> None:
+        super().__init__(
+            f"one of its steps needs more than {limits.TENSORS} tensors, "
+            "with those in scratch memory; split it in two"
+        )
 
 
 def frame_pass(
@@ -61,15 +65,10 @@ def frame_pass(
     scalars: Sequence[DType],
 ) -> Pass:
     """The op has `own` tensors. A tensor may be walked in several ways, if there is room."""
-    for walks in (True, False):
-        try:
-            return _Framer(request, ranges, walks, own).build(dtype_of, scalars)
-        except _Crowded:
-            continue
-    raise Unsupported(
-        f"one of its steps needs more than {limits.TENSORS} tensors, with those in scratch memory; "
-        "split it in two"
-    )
+    try:
+        return _Framer(request, ranges, True, own).build(dtype_of, scalars)
+    except Crowded:
+        return _Framer(request, ranges, False, own).build(dtype_of, scalars)
 
 
 class _Framer:
@@ -105,7 +104,7 @@ class _Framer:
         holds = self._all([each.condition for each in request.requirements])
         aim = self._all(aim)
         if len(self._views) > limits.TENSORS:
-            raise _Crowded
+            raise Crowded
         work = Work(
             request.family or family_over_frame(results),
             (*(dtype_of(view.tensor) for view in self._views), *scalars),

@@ -45,7 +45,10 @@ class Search:
         self._refolded: dict[int, int] = {}  # for each index, those folded where it has a value
         self._depth: dict[int, int] = {}  # how near the end of a read's subscripts each index comes
         self._seen: set[tuple[Node, int]] = set()
-        for node in reachable(roots):
+        self._anchored: set[Node] = set()  # the folds that stay, and what is made from them
+        nodes = reachable(roots)
+        self._coordinates = {node for node in nodes if node.do is Do.INDEX}
+        for node in nodes:
             for number in bits(node.free) if node.bound else ():
                 self._refolded[number] = self._refolded.get(number, 0) | node.bound
             for back, subscript in enumerate(reversed(node.args) if node.do is Do.READ else ()):
@@ -76,8 +79,11 @@ class Search:
             ]
             if node.do is Do.FOLD:
                 goes[node] = self._is_wasted(node, context, is_inner)
+                self._anchored |= set() if goes[node] else {node}
+            elif not self._anchored.isdisjoint(self._scopes.needs(node)):
+                self._anchored.add(node)
             elif alike:
-                goes[node] = all(goes[each] for each in alike)
+                goes[node] = True
             if node in goes:
                 own = [node.bound] if node.do is Do.FOLD else []
                 lengths[node] = list(
@@ -106,7 +112,14 @@ class Search:
             return True
         if self._fuses and is_inner and fold.free.bit_count() > 1 and self._axes(fold) is not None:
             return False
-        return context_of(fold) != context
+        return context_of(fold) != context or (is_inner and self._skips_an_axis(fold))
+
+    def _skips_an_axis(self, fold: Node) -> bool:
+        """Whether it depends on only some coordinates of the frame's element."""
+        if not fold.varies & Varies.ELEMENT:
+            return False
+        own = {node for node in reachable([fold]) if node.do in (Do.INDEX, Do.INPUT)}
+        return own < self._coordinates
 
     def _needs_own_pass(self, fold: Node) -> bool:
         """One thread would go slowly along a row of a tensor, whose totals take little room."""

@@ -213,6 +213,28 @@ def test_two_chained_products_are_two_steps(command):
     assert "Scratch: 1 is C[i, k]." in text
 
 
+def test_a_pass_whose_fold_was_stored_is_a_map(command):
+    spec = "op f(x) -> y[i, j] for f32 = softmax(sum(x[i, j, a] for a) for i)"
+    _, text, _ = command(spec, "--explain")
+    assert steps(text)[-1] == "map over i, j, writes y"
+    assert text.count("C[i, j]") == 1
+
+
+def test_outputs_with_too_many_tensors_for_one_step_get_one_each(command):
+    sums = ", ".join(f"sum(n * w{n}[j, k] for j) + b{n}[k]" for n in "qkv")
+    spec = f"""op f(x, g, b, wq, wk, wv, bq, bk, bv) -> (p[i, k], q[i, k], r[i, k]) for f32
+        = ({sums}) where n = layer_norm(x[i, j], g[j], b[j], 0.5 for j)"""
+    status, text, _ = command(spec, "--explain")
+    assert status == 0
+    assert {step.split("writes ")[1] for step in steps(text)[1:]} == {"p", "q", "r"}
+
+
+def test_explain_tells_of_a_fold_that_a_frame_repeats(command):
+    inner = "sum(a[index(0), j] * b[j, k] for j)"
+    spec = f"op f(a[], b[], c[]) for f32 = sum({inner} * c[k, index(1)] for k)"
+    assert "repeats a fold" in command(spec, "--explain")[1]
+
+
 @pytest.mark.parametrize("spec", [CHAIN, "op f(x, at: i64) -> y[at[e]] for f32 += x[e]"])
 def test_the_comment_above_a_wrapper_is_the_explanation(command, tmp_path, spec):
     _, text, _ = command(spec, "--explain")
