@@ -18,6 +18,7 @@ enum {
     MOST_COST = 1024, /* lanes times instructions, which bounds the time to compile */
     MOST_HELD = 160,  /* bytes of registers for a thread's operands and terms */
     MOST_SHARED = 32 * 1024,
+    LOOP_REGISTERS = 19, /* that the plainest kernel needs beside its terms */
     LEAST_COLUMNS = 4,
     SECTOR_THREADS = 8,
     LINE_THREADS = 32,
@@ -88,7 +89,7 @@ static int resident_groups(const okl_job *job, const okl_uneven_rows *rows, cons
     const okl_step *step = job->step;
     const int64_t cost = step->aim.cost + step->stages[0].terms.cost + step->map.cost;
     if (t->across || t->general || cost > 64) return cost > 256 ? 2 : 4;
-    const int64_t others = rows->by_row || !job->facts.row_length ? 20 : 19;
+    const int64_t others = LOOP_REGISTERS + (rows->by_row || !job->facts.row_length);
     const int64_t registers = okl__round_up(others + t->items * lane_bytes(job) / 4, 8);
     return (int)okl__max(2, okl__min(65536 / OKL_USUAL_GROUP / registers, 6));
 }

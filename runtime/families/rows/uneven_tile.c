@@ -186,16 +186,18 @@ static void fold_each_row(okl_uneven_tile *tile, int n, int first, const int *le
 /* Folds as many short rows from `first` on as one block holds, and returns their number. */
 static int fold_short_rows(okl_uneven_tile *tile, int first) {
     const okl_uneven_tiling *all = tile->all;
-    int lengths[OKL_BLOCK], count = 0;
+    const uint64_t *firsts = tile->firsts + first, *ends = tile->ends + first;
+    const int rows = tile->width - first;
+    int lengths[OKL_BLOCK], count = 0, room = all->lanes - VECTOR;
     run r = {0};
-    for (int row = first; row < tile->width; row++) {
-        const uint64_t length = tile->ends[row] - tile->firsts[row];
-        if (length > SHORT_ROW || r.lane + r.count + (int)length > all->lanes - VECTOR) break;
-        lengths[count++] = (int)length;
+    for (; count < rows; count++) {
+        const uint64_t length = ends[count] - firsts[count];
+        if (length > SHORT_ROW || (room -= (int)length) < 0) break;
+        lengths[count] = (int)length;
         if (!length) continue;
-        if (!r.count || !all->rows_run_on || tile->firsts[row] != r.position + (uint64_t)r.count) {
+        if (firsts[count] != r.position + (uint64_t)r.count || !r.count || !all->rows_run_on) {
             if (r.count) fill_run(tile, r);
-            r = (run){r.lane + r.count, 0, row, tile->firsts[row]};
+            r = (run){r.lane + r.count, 0, first + count, firsts[count]};
         }
         r.count += (int)length;
     }
@@ -218,10 +220,12 @@ static void fold_long_rows(okl_uneven_tile *tile, int row, int width) {
     const okl_uneven_tiling *all = tile->all;
     void **terms = okl__totals_of(&tile->terms);
     uint64_t at = tile->firsts[row], left = tile->ends[row] - at;
+    const uint32_t moving = all->rows.walking | 1U << all->job->step->position;
     int height = 0;
     for (uint64_t blocks = 1; left; blocks++) {
         const int count = (int)u64_min(left, (uint64_t)(all->lanes / width));
-        fill_block(tile, terms_of(tile)->slots, row, width, at, count);
+        fill_block(tile, terms_of(tile)->slots & (blocks == 1 ? ~0U : moving), row, width, at,
+                   count);
         okl__run_part(&tile->terms, terms_of(tile), count * width);
         okl__fold_totals(all, terms, 0, (okl_lines){count, width, (int64_t)at, 1});
         okl__copy_totals(all, tile->stacks, height * width, terms, 0, width);
