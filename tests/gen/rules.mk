@@ -3,7 +3,8 @@
 
 .PHONY: fuzz fuzz-parser
 
-$(BUILD)/libfake_gpu.so: $(call objects,tests/gen/fuzz/fake_gpu.c tests/support/fake_cuda.c) $(LIBRARY)
+$(BUILD)/libfake_gpu.so: $(call objects,tests/gen/fuzz/fake_gpu.c tests/support/fake_cuda.c \
+                                        tests/support/fake_nvrtc.c) $(LIBRARY)
 	@echo "link $@"
 	@$(LINK) -shared -Wl,-Bsymbolic $(if $(findstring -fsanitize,$(CFLAGS)),,-z defs) $^ $(LIBS)
 

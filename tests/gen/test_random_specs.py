@@ -2,12 +2,17 @@
 
 import os
 import random
+import time
 
+import numpy as np
 import pytest
 from fuzz import batch
+from fuzz.device import Device
 from fuzz.named import writer as named_writer
 from fuzz.syntax import by_name
 from fuzz.writer import random_spec
+
+from opkiln import Context, Op
 
 FULL = bool(os.environ.get("OPKILN_TEST_FULL"))
 OPS = 30 if FULL else 14
@@ -41,3 +46,22 @@ def test_random_specs_with_indices_agree_with_the_model(named_spec, device):
     assert not reports, "\n\n".join(reports)
     assert tally["calls"] >= calls * ops * 0.7
     assert not device.runs or tally["exact"] > tally["bounded"] + tally["unsure"]
+
+
+def test_a_gpus_planners_take_random_specs_with_indices(named_spec, library):
+    names = named_writer.random_ops(named_spec[0])
+    reports, tally = batch.check(*named_spec, Device(library, "plans"), 6, names=names, named=True)
+    assert not reports, "\n\n".join(reports)
+    assert tally["calls"] >= 6 * NAMED_OPS * 0.7
+
+
+def test_two_chained_products_cost_two_products(library):
+    built = batch.build(
+        "op f(x, w) -> y[l] for f64 = sum(sum(x[j] * w[j, k] for j) * w[k, l] for k)"
+    )
+    n, cpu = 3000, Context.open(built, "cpu")
+    y, start = np.empty(n), time.process_time()
+    cpu.call(Op.generated(built, "my", "f"), [y], [np.ones(n), np.broadcast_to(np.ones(n), (n, n))])
+    # That is 2 n^2 terms. As written it would be n^3, which takes several seconds at the least.
+    assert time.process_time() - start < 2 and (y == n * n).all()
+    cpu.close()

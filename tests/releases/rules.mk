@@ -1,7 +1,8 @@
 # What tests/test_releases.py needs.
 
 $(BUILD)/old-cache: $(call objects,tests/releases/old_cache.c tests/gen/fuzz/fake_gpu.c \
-                                   tests/support/fake_cuda.c) $(BUILD)/libopkiln.a
+                                   tests/support/fake_cuda.c tests/support/fake_nvrtc.c) \
+                    $(BUILD)/libopkiln.a
 	@echo "link $@"
 	@$(LINK) $^ $(LIBS)
 

@@ -25,7 +25,7 @@ def _arguments():
     add("--ops", type=int, default=30, help="in each spec")
     add("--only", nargs="+", metavar="OP", help="call no others")
     add("--calls", type=int, default=2, help="of each op; five times as many on cpu")
-    add("--devices", default="cpu", help="nvrtc compiles for cuda with no GPU")
+    add("--devices", default="cpu", help="or, for cuda with no GPU, nvrtc and plans")
     add("--every-isa", action="store_true", help="slower to build")
     add("--seconds", type=float, default=1e9, help="start no seed after this")
     add("--save", type=Path, metavar="FOLDER", help="keep each spec and its library there")
@@ -64,7 +64,7 @@ def main():
             built, reports = None, [str(error)]
         names = args.only or (named_writer.random_ops(text) if args.named else None)
         for device in devices if built else ():
-            calls = args.calls * (5 if device.name == "cpu" else 1)
+            calls = args.calls * (5 if device.name in ("cpu", "plans") else 1)
             found, tally = batch.check(
                 text, built, device, calls, seed, names, args.named, args.large
             )

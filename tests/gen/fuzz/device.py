@@ -1,10 +1,14 @@
 """Makes the model's calls on a device."""
 
+import shutil
+import tempfile
 from ctypes import POINTER
 
 from opkiln import Context, Library, OpkilnError, Status, Tensor, abi
 
 from .numbers import COMPLEX, FLOAT
+
+_FAKES = {"nvrtc": "open_fake_gpu", "plans": "open_fake_gpu_and_compiler"}
 
 
 def _scalar(value, dtype):
@@ -14,15 +18,16 @@ def _scalar(value, dtype):
 
 
 class Device:
-    """`nvrtc` stands for `cuda` over a fake driver: kernels are compiled, but do not run."""
+    """`nvrtc` and `plans` are `cuda` over a fake driver, and run nothing. Only `nvrtc` compiles."""
 
     def __init__(self, build, name):
-        self.name, self.runs = name, name != "nvrtc"
+        self.name, self.runs = name, name not in _FAKES
         if self.runs:
             self._context = Context.open(Library(build / "libopkiln.so"), name)
         else:
-            fake = Library(build / "libfake_gpu.so")
-            opener = fake.function("open_fake_gpu", Status, POINTER(abi.CONTEXT))
+            with tempfile.TemporaryDirectory() as folder:  # each fake needs a copy of its own
+                fake = Library(shutil.copy(build / "libfake_gpu.so", folder))
+            opener = fake.function(_FAKES[name], Status, POINTER(abi.CONTEXT))
             self._context = Context(fake, opener)
 
     def call(self, op, call, outputs):

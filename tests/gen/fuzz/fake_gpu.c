@@ -29,3 +29,10 @@ okl_status open_fake_gpu(okl_context **on) {
     (*on)->target.units = 132;
     return OKL_OK;
 }
+
+/* Kernels are only planned. That holds for every context of this copy of the library. */
+OKL_API okl_status open_fake_gpu_and_compiler(okl_context **on);
+okl_status open_fake_gpu_and_compiler(okl_context **on) {
+    install_fake_nvrtc();
+    return open_fake_gpu(on);
+}
