@@ -3,6 +3,7 @@
 import os
 import random
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from opkiln import Context, Op
 
 FULL = bool(os.environ.get("OPKILN_TEST_FULL"))
 OPS = 30 if FULL else 14
-NAMED_OPS = 20 if FULL else 16
+NAMED_OPS = 20 if FULL else 12
 
 
 @pytest.fixture(scope="module", params=range(5 if FULL else 1))
@@ -53,6 +54,15 @@ def test_a_gpus_planners_take_random_specs_with_indices(named_spec, library):
     reports, tally = batch.check(*named_spec, Device(library, "plans"), 6, names=names, named=True)
     assert not reports, "\n\n".join(reports)
     assert tally["calls"] >= 6 * NAMED_OPS * 0.7
+
+
+def test_corners_of_named_indices(library):
+    text = Path(__file__).with_name("fuzz").joinpath("named/corners.ops").read_text()
+    built = batch.build(text)
+    for name in "cpu", "plans":
+        reports, tally = batch.check(text, built, Device(library, name), 8, named=True)
+        assert not reports, "\n\n".join(reports)
+        assert tally["calls"] >= 8 * tally["ops"] * 0.7
 
 
 def test_two_chained_products_cost_two_products(library):
