@@ -117,7 +117,7 @@ static void expect_near(okl_tensor got, int64_t at, real wanted, real scale) {
            "element %d: got %.10Lg, wanted %.10Lg", (int)at, value_at(&got, at), wanted);
 }
 
-KERNEL_TEST(an_apps_own_specs) {
+SWEEP(an_apps_own_specs, 4) {
     const okl_tensor both = make_rows(OKL_F32, 2, KINDS, LENGTH, true);
     const okl_tensor v = okl_slice(both, 0, 0, 1, 1), x = okl_slice(both, 0, 1, 2, 1);
     real exps = 0, weighted = 0, logs = 0, mean = 0, squares = 0, products = 0;
@@ -132,14 +132,14 @@ KERNEL_TEST(an_apps_own_specs) {
         products += (value_at(&x, i) - mean) * value_at(&v, i) / LENGTH;
     }
     okl_tensor one = blank(OKL_F32, OKL_SHAPE(1)), y = blank(OKL_F32, OKL_SHAPE(1, LENGTH));
-    EXPECT_OK(spec_expected(ctx, &one, x, v, LAST));
-    expect_near(one, 0, weighted / exps, weighted / exps);
-    EXPECT_OK(spec_covariance(ctx, &one, x, v, LAST));
-    expect_near(one, 0, products, products);
-    EXPECT_OK(spec_entropy(ctx, &one, x, LAST));
-    expect_near(one, 0, logl(exps) - logs / exps, logl(exps));
-    EXPECT_OK(spec_standard(ctx, &y, x, LAST));
-    expect_near(y, 0, -mean / sqrtl(squares), 2);
+    if (item == 0 && EXPECT_OK(spec_expected(ctx, &one, x, v, LAST)))
+        expect_near(one, 0, weighted / exps, weighted / exps);
+    if (item == 1 && EXPECT_OK(spec_covariance(ctx, &one, x, v, LAST)))
+        expect_near(one, 0, products, products);
+    if (item == 2 && EXPECT_OK(spec_entropy(ctx, &one, x, LAST)))
+        expect_near(one, 0, logl(exps) - logs / exps, logl(exps));
+    if (item == 3 && EXPECT_OK(spec_standard(ctx, &y, x, LAST)))
+        expect_near(y, 0, -mean / sqrtl(squares), 2);
     release_temps();
 }
 

@@ -259,11 +259,11 @@ OKL_FN okl_offset okl_fold_rounds(okl_total *totals, okl_total *lost, okl_lanes 
     okl_lanes next;
     okl_seek(t, a, chunk, true);
     okl_fill(&next, t, a, stage);
-    OKL_ROLLED do {
+    OKL_ROLLED while (chunk + t->pieces < whole) {
         okl_total recent[OKL_ROWS];
         OKL_EACH_ROW recent[r] = lost[r];
         const okl_offset end = min(whole - t->pieces, chunk + OKL_ROUNDS * t->pieces);
-        OKL_ROLLED do {
+        OKL_ROLLED while (chunk < end) {
             OKL_UNROLL for (int second = 0; second < 2; second++) {
                 okl_seek(t, a, chunk, true);
                 okl_fill_indices(e, t, a);
@@ -273,9 +273,9 @@ OKL_FN okl_offset okl_fold_rounds(okl_total *totals, okl_total *lost, okl_lanes 
                 okl_fill(&next, t, a, stage);
                 okl_add_terms(recent, e, t, stage);
             }
-        } while (chunk < end);
+        }
         OKL_EACH_ROW lost[r] = okl_settle(&totals[r], recent[r], stage);
-    } while (chunk + t->pieces < whole);
+    }
     return chunk;
 }
 
@@ -285,12 +285,15 @@ OKL_FN void okl_fold_chunk(okl_total *totals, okl_total *lost, okl_lanes *e, okl
     okl_fill(e, t, a, stage + 1 == OKL_EARLY ? OKL_MAP : OKL_MOVES && stage == 0 ? 1 : stage);
     okl_fold(more, e, t, stage);
     OKL_EACH_ROW okl_carry(&totals[r], &lost[r], more[r], stage);
+#if OKL_EARLY
     if (stage + 1 == OKL_EARLY) okl_map_chunk(e, t, a);
-    if (!OKL_MOVES || stage > 0) return;
+#elif OKL_MOVES
+    if (stage > 0) return;
     okl_spread(e, totals, 0);
     okl_move(t->ahead, e);
     okl_fold(more, e, t, 1);
     OKL_EACH_ROW okl_join(&t->ahead[r], more[r], 1);
+#endif
 }
 
 // The thread's totals of all its chunks.
@@ -300,6 +303,8 @@ OKL_FN void okl_stream(okl_total *totals, okl_total *lost, okl_lanes *e, okl_thr
     okl_offset chunk = okl_fold_rounds(totals, lost, e, t, a, whole, stage);
 #else
     okl_offset chunk = t->piece;
+#endif
+#if OKL_STASHED || (OKL_MOVES && OKL_WARP > 1) // where it pays for the longer code
     OKL_ROLLED for (; chunk < whole; chunk += t->pieces) okl_fold_chunk(totals, lost, e, t, a, chunk, true, stage);
 #endif
     OKL_ROLLED for (; chunk < (okl_offset)a->chunks; chunk += t->pieces) okl_fold_chunk(totals, lost, e, t, a, okl_in_turn(a, chunk, stage), false, stage);
@@ -316,6 +321,8 @@ OKL_FN void okl_run_stage(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args 
     OKL_EACH_ROW okl_join(&totals[r], more[r], stage);
 #else
     if (in_pass && !rides) okl_stream(totals, lost, e, t, a, stage);
+#endif
+#if OKL_MOVES
     if (in_pass && rides) {
         okl_move(t->ahead, e);
         OKL_EACH_ROW totals[r] = t->ahead[r];
@@ -367,7 +374,9 @@ OKL_FN void okl_run_tile(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *
         okl_map_chunk(e, t, a);
     }
 #endif
-    if (OKL_ONCE && (OKL_ACROSS || t->member < OKL_WARP)) okl_map_rows(e, t, a);
+#if OKL_ONCE
+    if (OKL_ACROSS || t->member < OKL_WARP) okl_map_rows(e, t, a);
+#endif
 }
 
 // A thread has had the same chunk of each of its rows. Their lines are those of its first tile.
