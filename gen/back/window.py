@@ -25,7 +25,7 @@ class Block:
     """Fetches, then one loop over the elements."""
 
     fetches: list[Value] = field(default_factory=list)
-    values: list[Value] = field(default_factory=list)  # sites among them
+    values: list[Value] = field(default_factory=list)  # a block with a site works out nothing else
     kept: list[Value] = field(default_factory=list)  # those that go in arrays
     results: Sequence[Value] = ()  # the scope's, in its last block
 
@@ -179,17 +179,34 @@ class _Layout:
             statements.append(self._rounds(waiting, 0, loops, around))
         block.results = results
         statements += [block, inner] if inner else [block]
-        statements = [
-            s for s in statements if isinstance(s, Rounds) or s.fetches or s.values or s.results
-        ]
+        return Scope([value for value in values if not _by_lane(value)], self._split(statements))
+
+    def _split(self, statements: list[Block | Rounds]) -> list[Block | Rounds]:
+        """Gives sites blocks of their own, which the cpu can cut short, and finds what is kept."""
         used: set[Value] = set()
+        split: list[Block | Rounds] = []
         for statement in reversed(statements):
-            if isinstance(statement, Block):
-                statement.kept = [
-                    v for v in statement.values if v in used and v.type is not NOTHING
-                ]
-            used |= self._uses(statement)
-        return Scope([value for value in values if not _by_lane(value)], statements)
+            aims = [self._take_aims(statement, used)] if isinstance(statement, Block) else []
+            for piece in (*aims, statement):
+                if isinstance(piece, Block):
+                    piece.kept = [v for v in piece.values if v in used and v.type is not NOTHING]
+                if isinstance(piece, Rounds) or piece.fetches or piece.values or piece.results:
+                    split.append(piece)
+                    used |= self._uses(piece)
+        return split[::-1]
+
+    def _take_aims(self, block: Block, used: set[Value]) -> Block:
+        """Takes a block's sites out of it, with the arithmetic that nothing else needs."""
+        needed, taken = used | {*block.results}, set()
+        for value in reversed(block.values):
+            is_plain = all(each.type is not NOTHING for each in (value, *value.args))
+            if value.do is Tag.SITE or (is_plain and value not in needed):
+                taken.add(value)
+            else:
+                needed.update(self._scopes.needs(value))
+        aims = Block(values=[value for value in block.values if value in taken])
+        block.values = [value for value in block.values if value not in taken]
+        return aims
 
     def _in_order(self, values: list[Value]) -> list[Value]:
         """What sites and loops wait for goes first, in few waves. The rest keeps its order."""

@@ -317,11 +317,11 @@ OKL_FN void okl__embedding_bool_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(i32, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -355,7 +355,7 @@ static const char *okl__embedding_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_bool_code = {
-    0xcfbc738601bcce88u, "okl__embedding_bool", okl__embedding_bool_text,
+    0x3346b476b63f8dfcu, "okl__embedding_bool", okl__embedding_bool_text,
     .prepare = okl__embedding_bool_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -404,11 +404,11 @@ OKL_FN void okl__embedding_i32_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(i32, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -442,7 +442,7 @@ static const char *okl__embedding_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_i32_code = {
-    0x14645aba8e1d5a8au, "okl__embedding_i32", okl__embedding_i32_text,
+    0xa4b874d7e1db1d77u, "okl__embedding_i32", okl__embedding_i32_text,
     .prepare = okl__embedding_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -490,11 +490,11 @@ OKL_FN void okl__embedding_i64_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(i64, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -528,7 +528,7 @@ static const char *okl__embedding_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_i64_code = {
-    0xb6dc12d72c1d9045u, "okl__embedding_i64", okl__embedding_i64_text,
+    0x042aa388d3784a29u, "okl__embedding_i64", okl__embedding_i64_text,
     .prepare = okl__embedding_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -576,11 +576,11 @@ OKL_FN void okl__embedding_u32_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(u32, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -614,7 +614,7 @@ static const char *okl__embedding_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_u32_code = {
-    0x740557c0c2970945u, "okl__embedding_u32", okl__embedding_u32_text,
+    0x1d1e44c9cf014d07u, "okl__embedding_u32", okl__embedding_u32_text,
     .prepare = okl__embedding_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -662,11 +662,11 @@ OKL_FN void okl__embedding_u64_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(u64, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -700,7 +700,7 @@ static const char *okl__embedding_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_u64_code = {
-    0xfa256343a0e43edbu, "okl__embedding_u64", okl__embedding_u64_text,
+    0xe0c4b99cf3685c36u, "okl__embedding_u64", okl__embedding_u64_text,
     .prepare = okl__embedding_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -748,11 +748,11 @@ OKL_FN void okl__embedding_f32_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(f32, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -786,7 +786,7 @@ static const char *okl__embedding_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_f32_code = {
-    0x771b1d0315a37d9fu, "okl__embedding_f32", okl__embedding_f32_text,
+    0x1a72a2d7e8c2af86u, "okl__embedding_f32", okl__embedding_f32_text,
     .prepare = okl__embedding_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -834,11 +834,11 @@ OKL_FN void okl__embedding_f64_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(f64, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -872,7 +872,7 @@ static const char *okl__embedding_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_f64_code = {
-    0xda482412225adc97u, "okl__embedding_f64", okl__embedding_f64_text,
+    0x214a9bc70c9b071bu, "okl__embedding_f64", okl__embedding_f64_text,
     .prepare = okl__embedding_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -920,11 +920,11 @@ OKL_FN void okl__embedding_c64_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(c64, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -958,7 +958,7 @@ static const char *okl__embedding_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_c64_code = {
-    0xd1d9429aa39e2c08u, "okl__embedding_c64", okl__embedding_c64_text,
+    0xf70f9f338c224f90u, "okl__embedding_c64", okl__embedding_c64_text,
     .prepare = okl__embedding_c64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1006,11 +1006,11 @@ OKL_FN void okl__embedding_c128_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(c128, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -1044,7 +1044,7 @@ static const char *okl__embedding_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_c128_code = {
-    0x5d1f693353929895u, "okl__embedding_c128", okl__embedding_c128_text,
+    0xa215cd74c8fddc59u, "okl__embedding_c128", okl__embedding_c128_text,
     .prepare = okl__embedding_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1119,11 +1119,11 @@ OKL_FN void okl__embedding_or_zero_bool_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(i32, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -1152,7 +1152,7 @@ static const char *okl__embedding_or_zero_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_bool_code = {
-    0xed2806aebfa78a0fu, "okl__embedding_or_zero_bool", okl__embedding_or_zero_bool_text,
+    0x8132c1347c740675u, "okl__embedding_or_zero_bool", okl__embedding_or_zero_bool_text,
     .prepare = okl__embedding_or_zero_bool_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1184,11 +1184,11 @@ OKL_FN void okl__embedding_or_zero_i32_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(i32, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -1217,7 +1217,7 @@ static const char *okl__embedding_or_zero_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_i32_code = {
-    0x910f532bc4e6174eu, "okl__embedding_or_zero_i32", okl__embedding_or_zero_i32_text,
+    0x1d4057593f4a8fa2u, "okl__embedding_or_zero_i32", okl__embedding_or_zero_i32_text,
     .prepare = okl__embedding_or_zero_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1248,11 +1248,11 @@ OKL_FN void okl__embedding_or_zero_i64_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(i64, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -1281,7 +1281,7 @@ static const char *okl__embedding_or_zero_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_i64_code = {
-    0xa813e7ffdd885401u, "okl__embedding_or_zero_i64", okl__embedding_or_zero_i64_text,
+    0x036cc0316a23e2e8u, "okl__embedding_or_zero_i64", okl__embedding_or_zero_i64_text,
     .prepare = okl__embedding_or_zero_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1312,11 +1312,11 @@ OKL_FN void okl__embedding_or_zero_u32_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(u32, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -1345,7 +1345,7 @@ static const char *okl__embedding_or_zero_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_u32_code = {
-    0x5f40f7b2e2e81e0au, "okl__embedding_or_zero_u32", okl__embedding_or_zero_u32_text,
+    0xa8ed1154a3837c7bu, "okl__embedding_or_zero_u32", okl__embedding_or_zero_u32_text,
     .prepare = okl__embedding_or_zero_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1376,11 +1376,11 @@ OKL_FN void okl__embedding_or_zero_u64_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(u64, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -1409,7 +1409,7 @@ static const char *okl__embedding_or_zero_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_u64_code = {
-    0x86505285535b5715u, "okl__embedding_or_zero_u64", okl__embedding_or_zero_u64_text,
+    0x73af8609e7d21bb7u, "okl__embedding_or_zero_u64", okl__embedding_or_zero_u64_text,
     .prepare = okl__embedding_or_zero_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1440,11 +1440,11 @@ OKL_FN void okl__embedding_or_zero_f32_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(f32, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -1473,7 +1473,7 @@ static const char *okl__embedding_or_zero_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_f32_code = {
-    0x1a2883bb722852c8u, "okl__embedding_or_zero_f32", okl__embedding_or_zero_f32_text,
+    0x0716757b304d3d9cu, "okl__embedding_or_zero_f32", okl__embedding_or_zero_f32_text,
     .prepare = okl__embedding_or_zero_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1504,11 +1504,11 @@ OKL_FN void okl__embedding_or_zero_f64_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(f64, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -1537,7 +1537,7 @@ static const char *okl__embedding_or_zero_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_f64_code = {
-    0xf7cea0ec4457a2d2u, "okl__embedding_or_zero_f64", okl__embedding_or_zero_f64_text,
+    0x0feb055d2b461f64u, "okl__embedding_or_zero_f64", okl__embedding_or_zero_f64_text,
     .prepare = okl__embedding_or_zero_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1568,11 +1568,11 @@ OKL_FN void okl__embedding_or_zero_c64_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(c64, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -1601,7 +1601,7 @@ static const char *okl__embedding_or_zero_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_c64_code = {
-    0x2b260cf632c21cbeu, "okl__embedding_or_zero_c64", okl__embedding_or_zero_c64_text,
+    0xf09806634ca1a495u, "okl__embedding_or_zero_c64", okl__embedding_or_zero_c64_text,
     .prepare = okl__embedding_or_zero_c64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1632,11 +1632,11 @@ OKL_FN void okl__embedding_or_zero_c128_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s2[j];
         p4[1 * OKL_N + j] = s3[j];
     }
-    OKL_AIM(p4, 1);
+    OKL_AIM(p4, 0, 1);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(c128, r5, 16, p4, 0, 1, 2, 0);
     OKL_EACH {
@@ -1665,7 +1665,7 @@ static const char *okl__embedding_or_zero_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_c128_code = {
-    0x387841411362bef0u, "okl__embedding_or_zero_c128", okl__embedding_or_zero_c128_text,
+    0x92e988b113aeac3cu, "okl__embedding_or_zero_c128", okl__embedding_or_zero_c128_text,
     .prepare = okl__embedding_or_zero_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -2335,11 +2335,11 @@ OKL_FN void okl__take_along_bool__1_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s3[j];
         p4[1 * OKL_N + j] = s1[j];
     }
-    OKL_AIM(p4, 2);
+    OKL_AIM(p4, 0, 2);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(i32, r5, 16, p4, 0, 2, 2, 0);
     OKL_EACH {
@@ -2361,7 +2361,7 @@ static const char *okl__take_along_bool__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_bool__1_code = {
-    0x73bb31145a22e9bbu, "okl__take_along_bool__1", okl__take_along_bool__1_text,
+    0x657e9807da72391du, "okl__take_along_bool__1", okl__take_along_bool__1_text,
     .prepare = okl__take_along_bool__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2389,7 +2389,7 @@ static void okl__take_along_bool_measure(const okl_facts *facts, okl_measures *t
     to->choices = 0;
 }
 static const okl_code okl__take_along_bool_code = {
-    0xd6aef17a0c4c18beu, "okl__take_along_bool", NULL,
+    0xea3cea502923c38bu, "okl__take_along_bool", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2420,11 +2420,11 @@ OKL_FN void okl__take_along_i32__1_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s3[j];
         p4[1 * OKL_N + j] = s1[j];
     }
-    OKL_AIM(p4, 2);
+    OKL_AIM(p4, 0, 2);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(i32, r5, 16, p4, 0, 2, 2, 0);
     OKL_EACH {
@@ -2446,7 +2446,7 @@ static const char *okl__take_along_i32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_i32__1_code = {
-    0x0c1cd866e06f0427u, "okl__take_along_i32__1", okl__take_along_i32__1_text,
+    0xa9b9965cac6169d2u, "okl__take_along_i32__1", okl__take_along_i32__1_text,
     .prepare = okl__take_along_i32__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2473,7 +2473,7 @@ static void okl__take_along_i32_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__take_along_i32_code = {
-    0xa0a489efa6187eb9u, "okl__take_along_i32", NULL,
+    0x4aa0b6f47993b82du, "okl__take_along_i32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2504,11 +2504,11 @@ OKL_FN void okl__take_along_i64__1_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s3[j];
         p4[1 * OKL_N + j] = s1[j];
     }
-    OKL_AIM(p4, 2);
+    OKL_AIM(p4, 0, 2);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(i64, r5, 16, p4, 0, 2, 2, 0);
     OKL_EACH {
@@ -2530,7 +2530,7 @@ static const char *okl__take_along_i64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_i64__1_code = {
-    0x85a68df8e30839cau, "okl__take_along_i64__1", okl__take_along_i64__1_text,
+    0x45329a839eee8047u, "okl__take_along_i64__1", okl__take_along_i64__1_text,
     .prepare = okl__take_along_i64__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2557,7 +2557,7 @@ static void okl__take_along_i64_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__take_along_i64_code = {
-    0x1cbd85e317a36c5du, "okl__take_along_i64", NULL,
+    0x996a27061bb92fddu, "okl__take_along_i64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2588,11 +2588,11 @@ OKL_FN void okl__take_along_u32__1_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s3[j];
         p4[1 * OKL_N + j] = s1[j];
     }
-    OKL_AIM(p4, 2);
+    OKL_AIM(p4, 0, 2);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(u32, r5, 16, p4, 0, 2, 2, 0);
     OKL_EACH {
@@ -2614,7 +2614,7 @@ static const char *okl__take_along_u32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_u32__1_code = {
-    0xd69c9747efe480a6u, "okl__take_along_u32__1", okl__take_along_u32__1_text,
+    0xe4e34b8a57104180u, "okl__take_along_u32__1", okl__take_along_u32__1_text,
     .prepare = okl__take_along_u32__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2641,7 +2641,7 @@ static void okl__take_along_u32_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__take_along_u32_code = {
-    0xbfdee29fec83368eu, "okl__take_along_u32", NULL,
+    0x0deba342fbdec3fdu, "okl__take_along_u32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2672,11 +2672,11 @@ OKL_FN void okl__take_along_u64__1_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s3[j];
         p4[1 * OKL_N + j] = s1[j];
     }
-    OKL_AIM(p4, 2);
+    OKL_AIM(p4, 0, 2);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(u64, r5, 16, p4, 0, 2, 2, 0);
     OKL_EACH {
@@ -2698,7 +2698,7 @@ static const char *okl__take_along_u64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_u64__1_code = {
-    0x44a74b91cfef1abbu, "okl__take_along_u64__1", okl__take_along_u64__1_text,
+    0x98fa445d901d9a5fu, "okl__take_along_u64__1", okl__take_along_u64__1_text,
     .prepare = okl__take_along_u64__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2725,7 +2725,7 @@ static void okl__take_along_u64_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__take_along_u64_code = {
-    0x97915e0f123c0693u, "okl__take_along_u64", NULL,
+    0x6dd54297c5fd7baeu, "okl__take_along_u64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2756,11 +2756,11 @@ OKL_FN void okl__take_along_f32__1_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s3[j];
         p4[1 * OKL_N + j] = s1[j];
     }
-    OKL_AIM(p4, 2);
+    OKL_AIM(p4, 0, 2);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(f32, r5, 16, p4, 0, 2, 2, 0);
     OKL_EACH {
@@ -2782,7 +2782,7 @@ static const char *okl__take_along_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_f32__1_code = {
-    0xa35a815024e2e17eu, "okl__take_along_f32__1", okl__take_along_f32__1_text,
+    0x4c4957857cff107cu, "okl__take_along_f32__1", okl__take_along_f32__1_text,
     .prepare = okl__take_along_f32__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2809,7 +2809,7 @@ static void okl__take_along_f32_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__take_along_f32_code = {
-    0x262de50a00411e6eu, "okl__take_along_f32", NULL,
+    0xb691205b6fb16adcu, "okl__take_along_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2840,11 +2840,11 @@ OKL_FN void okl__take_along_f64__1_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s3[j];
         p4[1 * OKL_N + j] = s1[j];
     }
-    OKL_AIM(p4, 2);
+    OKL_AIM(p4, 0, 2);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(f64, r5, 16, p4, 0, 2, 2, 0);
     OKL_EACH {
@@ -2866,7 +2866,7 @@ static const char *okl__take_along_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_f64__1_code = {
-    0x9ccfbacb88b5a011u, "okl__take_along_f64__1", okl__take_along_f64__1_text,
+    0xc0acb13fda468303u, "okl__take_along_f64__1", okl__take_along_f64__1_text,
     .prepare = okl__take_along_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2894,7 +2894,7 @@ static void okl__take_along_f64_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__take_along_f64_code = {
-    0x474d39fb002018fcu, "okl__take_along_f64", NULL,
+    0x56266130a421693au, "okl__take_along_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -2926,11 +2926,11 @@ OKL_FN void okl__take_along_c64__1_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s3[j];
         p4[1 * OKL_N + j] = s1[j];
     }
-    OKL_AIM(p4, 2);
+    OKL_AIM(p4, 0, 2);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(c64, r5, 16, p4, 0, 2, 2, 0);
     OKL_EACH {
@@ -2952,7 +2952,7 @@ static const char *okl__take_along_c64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_c64__1_code = {
-    0x8cbcb117b8bf1676u, "okl__take_along_c64__1", okl__take_along_c64__1_text,
+    0xd65aefdf7eaad399u, "okl__take_along_c64__1", okl__take_along_c64__1_text,
     .prepare = okl__take_along_c64__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2979,7 +2979,7 @@ static void okl__take_along_c64_measure(const okl_facts *facts, okl_measures *to
     to->choices = 0;
 }
 static const okl_code okl__take_along_c64_code = {
-    0x5e04af0389348485u, "okl__take_along_c64", NULL,
+    0x858ece980139a518u, "okl__take_along_c64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -3010,11 +3010,11 @@ OKL_FN void okl__take_along_c128__1_map(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 p4_axes[] = {v0, v1, v2, v3};
     OKL_SITE(p4, 2, 0);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x1u) {
         p4[0 * OKL_N + j] = s3[j];
         p4[1 * OKL_N + j] = s1[j];
     }
-    OKL_AIM(p4, 2);
+    OKL_AIM(p4, 0, 2);
     const i64 r5_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
     OKL_FETCH(c128, r5, 16, p4, 0, 2, 2, 0);
     OKL_EACH {
@@ -3036,7 +3036,7 @@ static const char *okl__take_along_c128__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_c128__1_code = {
-    0x1e1e13e035c4e6fdu, "okl__take_along_c128__1", okl__take_along_c128__1_text,
+    0xb2e3b1273139b1dau, "okl__take_along_c128__1", okl__take_along_c128__1_text,
     .prepare = okl__take_along_c128__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3064,7 +3064,7 @@ static void okl__take_along_c128_measure(const okl_facts *facts, okl_measures *t
     to->choices = 0;
 }
 static const okl_code okl__take_along_c128_code = {
-    0x9a337c0f1ed7c9e2u, "okl__take_along_c128", NULL,
+    0x513437288fc6d309u, "okl__take_along_c128", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,

@@ -179,14 +179,12 @@ OKL_FN void okl__avg_pool2d_f32__2_map(OKL_LANES *e) {
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
-    const i64 p38_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p38, 4, 0);
-    OKL_ARRAY(i64, a39, 32);
-    OKL_ARRAY(i64, a40, 40);
-    OKL_ARRAY(i64, a41, 48);
-    OKL_ARRAY(u64, a42, 56);
-    OKL_ARRAY(i64, a43, 64);
-    OKL_ARRAY(u64, a44, 72);
+    OKL_ARRAY(i64, a38, 0);
+    OKL_ARRAY(i64, a39, 8);
+    OKL_ARRAY(i64, a40, 16);
+    OKL_ARRAY(u64, a41, 24);
+    OKL_ARRAY(i64, a42, 32);
+    OKL_ARRAY(u64, a43, 40);
     OKL_EACH {
         const i64 v18 = i64_mul(v1, s4[j]);
         const i64 v19 = i64_sub(v18, v2);
@@ -208,18 +206,22 @@ OKL_FN void okl__avg_pool2d_f32__2_map(OKL_LANES *e) {
         const i64 v35 = i64_max(v34, v32);
         const i64 v36 = i64_sub(v35, v32);
         const u64 v37 = u64_from_i64(v36);
-        p38[0 * OKL_N + j] = s2[j];
-        p38[1 * OKL_N + j] = s3[j];
-        p38[2 * OKL_N + j] = v20;
-        p38[3 * OKL_N + j] = v23;
-        a39[j] = v20;
-        a40[j] = v23;
-        a41[j] = v25;
-        a42[j] = v30;
-        a43[j] = v32;
-        a44[j] = v37;
+        a38[j] = v20;
+        a39[j] = v23;
+        a40[j] = v25;
+        a41[j] = v30;
+        a42[j] = v32;
+        a43[j] = v37;
     }
-    OKL_AIM(p38, 1);
+    const i64 p44_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p44, 4, 48);
+    OKL_EACH_AIMED(0x1u) {
+        p44[0 * OKL_N + j] = s2[j];
+        p44[1 * OKL_N + j] = s3[j];
+        p44[2 * OKL_N + j] = a38[j];
+        p44[3 * OKL_N + j] = a39[j];
+    }
+    OKL_AIM(p44, 0, 1);
     OKL_ARRAY(f32, t45_0, 80);
     OKL_ARRAY(f32, t45_0_new, 84);
     OKL_EACH {
@@ -232,20 +234,20 @@ OKL_FN void okl__avg_pool2d_f32__2_map(OKL_LANES *e) {
         OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v7)) {
             OKL_ARRAY(i32, a50, 88);
             OKL_EACH {
-                const i64 v46 = i64_add(a39[j], OKL_ROUND(0));
-                const i64 v47 = i64_sub(v46, a41[j]);
+                const i64 v46 = i64_add(a38[j], OKL_ROUND(0));
+                const i64 v47 = i64_sub(v46, a40[j]);
                 const u64 v48 = u64_from_i64(v47);
-                const i32 v49 = v48 < a42[j];
+                const i32 v49 = v48 < a41[j];
                 a50[j] = v49;
             }
             OKL_ROUNDS(1, 0, v9) {
                 const i64 r51_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-                OKL_FETCH(f32, r51, 92, p38, 0, 1, 4, 0);
+                OKL_FETCH(f32, r51, 92, p44, 0, 1, 4, 0);
                 OKL_EACH {
-                    const i64 v52 = i64_add(a40[j], OKL_ROUND(1));
-                    const i64 v53 = i64_sub(v52, a43[j]);
+                    const i64 v52 = i64_add(a39[j], OKL_ROUND(1));
+                    const i64 v53 = i64_sub(v52, a42[j]);
                     const u64 v54 = u64_from_i64(v53);
-                    const i32 v55 = v54 < a44[j];
+                    const i32 v55 = v54 < a43[j];
                     const i32 v56 = a50[j] & v55;
                     const f32 v57 = t45_0_new[j] + r51[j];
                     const f32 v58 = v56 ? v57 : t45_0_new[j];
@@ -311,7 +313,7 @@ static const char *okl__avg_pool2d_f32__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f32__2_code = {
-    0x5e30bd25a01d954eu, "okl__avg_pool2d_f32__2", okl__avg_pool2d_f32__2_text,
+    0xf36102c19eb2db2au, "okl__avg_pool2d_f32__2", okl__avg_pool2d_f32__2_text,
     .prepare = okl__avg_pool2d_f32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -429,7 +431,7 @@ static void okl__avg_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__avg_pool2d_f32_code = {
-    0x278b0a050d88f503u, "okl__avg_pool2d_f32", NULL,
+    0x31811774d3e0236du, "okl__avg_pool2d_f32", NULL,
     .prepare = okl__avg_pool2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -630,14 +632,12 @@ OKL_FN void okl__avg_pool2d_f64__2_map(OKL_LANES *e) {
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
-    const i64 p38_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p38, 4, 0);
-    OKL_ARRAY(i64, a39, 32);
-    OKL_ARRAY(i64, a40, 40);
-    OKL_ARRAY(i64, a41, 48);
-    OKL_ARRAY(u64, a42, 56);
-    OKL_ARRAY(i64, a43, 64);
-    OKL_ARRAY(u64, a44, 72);
+    OKL_ARRAY(i64, a38, 0);
+    OKL_ARRAY(i64, a39, 8);
+    OKL_ARRAY(i64, a40, 16);
+    OKL_ARRAY(u64, a41, 24);
+    OKL_ARRAY(i64, a42, 32);
+    OKL_ARRAY(u64, a43, 40);
     OKL_EACH {
         const i64 v18 = i64_mul(v1, s4[j]);
         const i64 v19 = i64_sub(v18, v2);
@@ -659,18 +659,22 @@ OKL_FN void okl__avg_pool2d_f64__2_map(OKL_LANES *e) {
         const i64 v35 = i64_max(v34, v32);
         const i64 v36 = i64_sub(v35, v32);
         const u64 v37 = u64_from_i64(v36);
-        p38[0 * OKL_N + j] = s2[j];
-        p38[1 * OKL_N + j] = s3[j];
-        p38[2 * OKL_N + j] = v20;
-        p38[3 * OKL_N + j] = v23;
-        a39[j] = v20;
-        a40[j] = v23;
-        a41[j] = v25;
-        a42[j] = v30;
-        a43[j] = v32;
-        a44[j] = v37;
+        a38[j] = v20;
+        a39[j] = v23;
+        a40[j] = v25;
+        a41[j] = v30;
+        a42[j] = v32;
+        a43[j] = v37;
     }
-    OKL_AIM(p38, 1);
+    const i64 p44_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p44, 4, 48);
+    OKL_EACH_AIMED(0x1u) {
+        p44[0 * OKL_N + j] = s2[j];
+        p44[1 * OKL_N + j] = s3[j];
+        p44[2 * OKL_N + j] = a38[j];
+        p44[3 * OKL_N + j] = a39[j];
+    }
+    OKL_AIM(p44, 0, 1);
     OKL_ARRAY(f64, t45_0, 80);
     OKL_ARRAY(f64, t45_0_new, 88);
     OKL_EACH {
@@ -683,20 +687,20 @@ OKL_FN void okl__avg_pool2d_f64__2_map(OKL_LANES *e) {
         OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v7)) {
             OKL_ARRAY(i32, a50, 96);
             OKL_EACH {
-                const i64 v46 = i64_add(a39[j], OKL_ROUND(0));
-                const i64 v47 = i64_sub(v46, a41[j]);
+                const i64 v46 = i64_add(a38[j], OKL_ROUND(0));
+                const i64 v47 = i64_sub(v46, a40[j]);
                 const u64 v48 = u64_from_i64(v47);
-                const i32 v49 = v48 < a42[j];
+                const i32 v49 = v48 < a41[j];
                 a50[j] = v49;
             }
             OKL_ROUNDS(1, 0, v9) {
                 const i64 r51_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-                OKL_FETCH(f64, r51, 100, p38, 0, 1, 4, 0);
+                OKL_FETCH(f64, r51, 100, p44, 0, 1, 4, 0);
                 OKL_EACH {
-                    const i64 v52 = i64_add(a40[j], OKL_ROUND(1));
-                    const i64 v53 = i64_sub(v52, a43[j]);
+                    const i64 v52 = i64_add(a39[j], OKL_ROUND(1));
+                    const i64 v53 = i64_sub(v52, a42[j]);
                     const u64 v54 = u64_from_i64(v53);
-                    const i32 v55 = v54 < a44[j];
+                    const i32 v55 = v54 < a43[j];
                     const i32 v56 = a50[j] & v55;
                     const f64 v57 = t45_0_new[j] + r51[j];
                     const f64 v58 = v56 ? v57 : t45_0_new[j];
@@ -762,7 +766,7 @@ static const char *okl__avg_pool2d_f64__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f64__2_code = {
-    0x5f20462627827c61u, "okl__avg_pool2d_f64__2", okl__avg_pool2d_f64__2_text,
+    0x3f563771f5399b11u, "okl__avg_pool2d_f64__2", okl__avg_pool2d_f64__2_text,
     .prepare = okl__avg_pool2d_f64__2_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -881,7 +885,7 @@ static void okl__avg_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__avg_pool2d_f64_code = {
-    0xd0a83b20d16a145cu, "okl__avg_pool2d_f64", NULL,
+    0x517863b34983399du, "okl__avg_pool2d_f64", NULL,
     .prepare = okl__avg_pool2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -1177,7 +1181,7 @@ OKL_FN void okl__depthwise_conv2d_f32__2_map(OKL_LANES *e) {
     OKL_SITE(p24, 4, 0);
     const i64 p25_axes[] = {v11, v12, v13, v14, v15, v16, v17, v18};
     OKL_SITE(p25, 4, 32);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x3u) {
         const i64 v20 = i64_mul(v0, s5[j]);
         const i64 v21 = i64_mul(v0, s6[j]);
         const i64 v22 = i64_add(v19, v20);
@@ -1191,8 +1195,8 @@ OKL_FN void okl__depthwise_conv2d_f32__2_map(OKL_LANES *e) {
         p25[2 * OKL_N + j] = (i64)0;
         p25[3 * OKL_N + j] = (i64)0;
     }
-    OKL_AIM(p24, 1);
-    OKL_AIM(p25, 2);
+    OKL_AIM(p24, 0, 1);
+    OKL_AIM(p25, 1, 2);
     OKL_ARRAY(f32, t26_0, 64);
     OKL_ARRAY(f32, t26_0_new, 68);
     OKL_EACH {
@@ -1274,7 +1278,7 @@ static const char *okl__depthwise_conv2d_f32__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__depthwise_conv2d_f32__2_code = {
-    0xac0d9af4e3c9af81u, "okl__depthwise_conv2d_f32__2", okl__depthwise_conv2d_f32__2_text,
+    0x77e4a0b95001de0au, "okl__depthwise_conv2d_f32__2", okl__depthwise_conv2d_f32__2_text,
     .prepare = okl__depthwise_conv2d_f32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -1384,7 +1388,7 @@ static void okl__depthwise_conv2d_f32_measure(const okl_facts *facts, okl_measur
     to->choices = (u64)v40 << 0;
 }
 static const okl_code okl__depthwise_conv2d_f32_code = {
-    0x0f7202a7fd46853du, "okl__depthwise_conv2d_f32", NULL,
+    0xd0c30e70e1aecd0fu, "okl__depthwise_conv2d_f32", NULL,
     .prepare = okl__depthwise_conv2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -1648,7 +1652,7 @@ OKL_FN void okl__depthwise_conv2d_f64__2_map(OKL_LANES *e) {
     OKL_SITE(p24, 4, 0);
     const i64 p25_axes[] = {v11, v12, v13, v14, v15, v16, v17, v18};
     OKL_SITE(p25, 4, 32);
-    OKL_EACH {
+    OKL_EACH_AIMED(0x3u) {
         const i64 v20 = i64_mul(v0, s5[j]);
         const i64 v21 = i64_mul(v0, s6[j]);
         const i64 v22 = i64_add(v19, v20);
@@ -1662,8 +1666,8 @@ OKL_FN void okl__depthwise_conv2d_f64__2_map(OKL_LANES *e) {
         p25[2 * OKL_N + j] = (i64)0;
         p25[3 * OKL_N + j] = (i64)0;
     }
-    OKL_AIM(p24, 1);
-    OKL_AIM(p25, 2);
+    OKL_AIM(p24, 0, 1);
+    OKL_AIM(p25, 1, 2);
     OKL_ARRAY(f64, t26_0, 64);
     OKL_ARRAY(f64, t26_0_new, 72);
     OKL_EACH {
@@ -1745,7 +1749,7 @@ static const char *okl__depthwise_conv2d_f64__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__depthwise_conv2d_f64__2_code = {
-    0x6b472115bfdd1ec2u, "okl__depthwise_conv2d_f64__2", okl__depthwise_conv2d_f64__2_text,
+    0xd522849c57490137u, "okl__depthwise_conv2d_f64__2", okl__depthwise_conv2d_f64__2_text,
     .prepare = okl__depthwise_conv2d_f64__2_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -1856,7 +1860,7 @@ static void okl__depthwise_conv2d_f64_measure(const okl_facts *facts, okl_measur
     to->choices = (u64)v40 << 0;
 }
 static const okl_code okl__depthwise_conv2d_f64_code = {
-    0x91ca8493156815c1u, "okl__depthwise_conv2d_f64", NULL,
+    0xfa92b59d00997c86u, "okl__depthwise_conv2d_f64", NULL,
     .prepare = okl__depthwise_conv2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2112,16 +2116,14 @@ OKL_FN void okl__max_pool2d_i8__2_map(OKL_LANES *e) {
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
-    const i64 p38_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p38, 4, 0);
-    OKL_ARRAY(i64, a39, 32);
-    OKL_ARRAY(i64, a40, 40);
-    OKL_ARRAY(i64, a41, 48);
-    OKL_ARRAY(i64, a42, 56);
-    OKL_ARRAY(i64, a43, 64);
-    OKL_ARRAY(i64, a44, 72);
-    OKL_ARRAY(u64, a45, 80);
-    OKL_ARRAY(u64, a46, 88);
+    OKL_ARRAY(i64, a38, 0);
+    OKL_ARRAY(i64, a39, 8);
+    OKL_ARRAY(i64, a40, 16);
+    OKL_ARRAY(i64, a41, 24);
+    OKL_ARRAY(i64, a42, 32);
+    OKL_ARRAY(i64, a43, 40);
+    OKL_ARRAY(u64, a44, 48);
+    OKL_ARRAY(u64, a45, 56);
     OKL_EACH {
         const i64 v18 = i64_mul(v1, s4[j]);
         const i64 v19 = i64_sub(v18, v2);
@@ -2143,20 +2145,24 @@ OKL_FN void okl__max_pool2d_i8__2_map(OKL_LANES *e) {
         const i64 v35 = i64_sub(v34, v33);
         const u64 v36 = u64_from_i64(v29);
         const u64 v37 = u64_from_i64(v35);
-        p38[0 * OKL_N + j] = s2[j];
-        p38[1 * OKL_N + j] = s3[j];
-        p38[2 * OKL_N + j] = v20;
-        p38[3 * OKL_N + j] = v23;
-        a39[j] = v20;
-        a40[j] = v23;
-        a41[j] = v27;
-        a42[j] = v29;
-        a43[j] = v33;
-        a44[j] = v35;
-        a45[j] = v36;
-        a46[j] = v37;
+        a38[j] = v20;
+        a39[j] = v23;
+        a40[j] = v27;
+        a41[j] = v29;
+        a42[j] = v33;
+        a43[j] = v35;
+        a44[j] = v36;
+        a45[j] = v37;
     }
-    OKL_AIM(p38, 1);
+    const i64 p46_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p46, 4, 64);
+    OKL_EACH_AIMED(0x1u) {
+        p46[0 * OKL_N + j] = s2[j];
+        p46[1 * OKL_N + j] = s3[j];
+        p46[2 * OKL_N + j] = a38[j];
+        p46[3 * OKL_N + j] = a39[j];
+    }
+    OKL_AIM(p46, 0, 1);
     OKL_ARRAY(i32, t47_0, 96);
     OKL_EACH {
         t47_0[j] = ((i32)-2147483647 - 1);
@@ -2164,20 +2170,20 @@ OKL_FN void okl__max_pool2d_i8__2_map(OKL_LANES *e) {
     OKL_ROUNDS(0, 0, v6) {
         OKL_ARRAY(i32, a52, 104);
         OKL_EACH {
-            const i64 v48 = i64_add(a39[j], OKL_ROUND(0));
-            const i64 v49 = i64_sub(v48, a41[j]);
+            const i64 v48 = i64_add(a38[j], OKL_ROUND(0));
+            const i64 v49 = i64_sub(v48, a40[j]);
             const u64 v50 = u64_from_i64(v49);
-            const i32 v51 = v50 < a45[j];
+            const i32 v51 = v50 < a44[j];
             a52[j] = v51;
         }
         OKL_ROUNDS(1, 0, v8) {
             const i64 r53_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(i32, r53, 108, p38, 0, 1, 4, 0);
+            OKL_FETCH(i32, r53, 108, p46, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v54 = i64_add(a40[j], OKL_ROUND(1));
-                const i64 v55 = i64_sub(v54, a43[j]);
+                const i64 v54 = i64_add(a39[j], OKL_ROUND(1));
+                const i64 v55 = i64_sub(v54, a42[j]);
                 const u64 v56 = u64_from_i64(v55);
-                const i32 v57 = v56 < a46[j];
+                const i32 v57 = v56 < a45[j];
                 const i32 v58 = a52[j] & v57;
                 const i32 v59 = i32_max(t47_0[j], r53[j]);
                 const i32 v60 = v58 ? v59 : t47_0[j];
@@ -2186,7 +2192,7 @@ OKL_FN void okl__max_pool2d_i8__2_map(OKL_LANES *e) {
         }
     }
     OKL_EACH {
-        const i64 v61 = i64_mul(a42[j], a44[j]);
+        const i64 v61 = i64_mul(a41[j], a43[j]);
         const i32 v62 = v61 > (i64)0;
         const i32 v63 = v62 ? t47_0[j] : v9;
         s0[j] = v63;
@@ -2239,7 +2245,7 @@ static const char *okl__max_pool2d_i8__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__max_pool2d_i8__2_code = {
-    0x418c0d17fad7dafdu, "okl__max_pool2d_i8__2", okl__max_pool2d_i8__2_text,
+    0xe3c9ca9d154cb159u, "okl__max_pool2d_i8__2", okl__max_pool2d_i8__2_text,
     .prepare = okl__max_pool2d_i8__2_prepare,
     .dtype_count = 6,
     .index_count = 4,
@@ -2357,7 +2363,7 @@ static void okl__max_pool2d_i8_measure(const okl_facts *facts, okl_measures *to)
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__max_pool2d_i8_code = {
-    0x49cd5043c0106195u, "okl__max_pool2d_i8", NULL,
+    0x2fb3406dd2251eaeu, "okl__max_pool2d_i8", NULL,
     .prepare = okl__max_pool2d_i8_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -2555,14 +2561,12 @@ OKL_FN void okl__max_pool2d_i32__2_map(OKL_LANES *e) {
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
-    const i64 p37_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
-    OKL_SITE(p37, 4, 0);
-    OKL_ARRAY(i64, a38, 32);
-    OKL_ARRAY(i64, a39, 40);
-    OKL_ARRAY(i64, a40, 48);
-    OKL_ARRAY(u64, a41, 56);
-    OKL_ARRAY(i64, a42, 64);
-    OKL_ARRAY(u64, a43, 72);
+    OKL_ARRAY(i64, a37, 0);
+    OKL_ARRAY(i64, a38, 8);
+    OKL_ARRAY(i64, a39, 16);
+    OKL_ARRAY(u64, a40, 24);
+    OKL_ARRAY(i64, a41, 32);
+    OKL_ARRAY(u64, a42, 40);
     OKL_EACH {
         const i64 v17 = i64_mul(v1, s4[j]);
         const i64 v18 = i64_sub(v17, v2);
@@ -2584,18 +2588,22 @@ OKL_FN void okl__max_pool2d_i32__2_map(OKL_LANES *e) {
         const i64 v34 = i64_max(v33, v31);
         const i64 v35 = i64_sub(v34, v31);
         const u64 v36 = u64_from_i64(v35);
-        p37[0 * OKL_N + j] = s2[j];
-        p37[1 * OKL_N + j] = s3[j];
-        p37[2 * OKL_N + j] = v19;
-        p37[3 * OKL_N + j] = v22;
-        a38[j] = v19;
-        a39[j] = v22;
-        a40[j] = v24;
-        a41[j] = v29;
-        a42[j] = v31;
-        a43[j] = v36;
+        a37[j] = v19;
+        a38[j] = v22;
+        a39[j] = v24;
+        a40[j] = v29;
+        a41[j] = v31;
+        a42[j] = v36;
     }
-    OKL_AIM(p37, 1);
+    const i64 p43_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
+    OKL_SITE(p43, 4, 48);
+    OKL_EACH_AIMED(0x1u) {
+        p43[0 * OKL_N + j] = s2[j];
+        p43[1 * OKL_N + j] = s3[j];
+        p43[2 * OKL_N + j] = a37[j];
+        p43[3 * OKL_N + j] = a38[j];
+    }
+    OKL_AIM(p43, 0, 1);
     OKL_ARRAY(i32, t44_0, 80);
     OKL_EACH {
         t44_0[j] = ((i32)-2147483647 - 1);
@@ -2603,20 +2611,20 @@ OKL_FN void okl__max_pool2d_i32__2_map(OKL_LANES *e) {
     OKL_ROUNDS(0, 0, v6) {
         OKL_ARRAY(i32, a49, 88);
         OKL_EACH {
-            const i64 v45 = i64_add(a38[j], OKL_ROUND(0));
-            const i64 v46 = i64_sub(v45, a40[j]);
+            const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
+            const i64 v46 = i64_sub(v45, a39[j]);
             const u64 v47 = u64_from_i64(v46);
-            const i32 v48 = v47 < a41[j];
+            const i32 v48 = v47 < a40[j];
             a49[j] = v48;
         }
         OKL_ROUNDS(1, 0, v8) {
             const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(i32, r50, 92, p37, 0, 1, 4, 0);
+            OKL_FETCH(i32, r50, 92, p43, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v51 = i64_add(a39[j], OKL_ROUND(1));
-                const i64 v52 = i64_sub(v51, a42[j]);
+                const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
+                const i64 v52 = i64_sub(v51, a41[j]);
                 const u64 v53 = u64_from_i64(v52);
-                const i32 v54 = v53 < a43[j];
+                const i32 v54 = v53 < a42[j];
                 const i32 v55 = a49[j] & v54;
                 const i32 v56 = i32_max(t44_0[j], r50[j]);
                 const i32 v57 = v55 ? v56 : t44_0[j];
@@ -2673,7 +2681,7 @@ static const char *okl__max_pool2d_i32__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__max_pool2d_i32__2_code = {
-    0xb3af47ae843c5dd4u, "okl__max_pool2d_i32__2", okl__max_pool2d_i32__2_text,
+    0x4a3044f8a77b4681u, "okl__max_pool2d_i32__2", okl__max_pool2d_i32__2_text,
     .prepare = okl__max_pool2d_i32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -2791,7 +2799,7 @@ static void okl__max_pool2d_i32_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__max_pool2d_i32_code = {
-    0x4abace8e4ae36213u, "okl__max_pool2d_i32", NULL,
+    0x621d65ddfe6fff88u, "okl__max_pool2d_i32", NULL,
     .prepare = okl__max_pool2d_i32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -2989,14 +2997,12 @@ OKL_FN void okl__max_pool2d_i64__2_map(OKL_LANES *e) {
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
-    const i64 p37_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
-    OKL_SITE(p37, 4, 0);
-    OKL_ARRAY(i64, a38, 32);
-    OKL_ARRAY(i64, a39, 40);
-    OKL_ARRAY(i64, a40, 48);
-    OKL_ARRAY(u64, a41, 56);
-    OKL_ARRAY(i64, a42, 64);
-    OKL_ARRAY(u64, a43, 72);
+    OKL_ARRAY(i64, a37, 0);
+    OKL_ARRAY(i64, a38, 8);
+    OKL_ARRAY(i64, a39, 16);
+    OKL_ARRAY(u64, a40, 24);
+    OKL_ARRAY(i64, a41, 32);
+    OKL_ARRAY(u64, a42, 40);
     OKL_EACH {
         const i64 v17 = i64_mul(v1, s4[j]);
         const i64 v18 = i64_sub(v17, v2);
@@ -3018,18 +3024,22 @@ OKL_FN void okl__max_pool2d_i64__2_map(OKL_LANES *e) {
         const i64 v34 = i64_max(v33, v31);
         const i64 v35 = i64_sub(v34, v31);
         const u64 v36 = u64_from_i64(v35);
-        p37[0 * OKL_N + j] = s2[j];
-        p37[1 * OKL_N + j] = s3[j];
-        p37[2 * OKL_N + j] = v19;
-        p37[3 * OKL_N + j] = v22;
-        a38[j] = v19;
-        a39[j] = v22;
-        a40[j] = v24;
-        a41[j] = v29;
-        a42[j] = v31;
-        a43[j] = v36;
+        a37[j] = v19;
+        a38[j] = v22;
+        a39[j] = v24;
+        a40[j] = v29;
+        a41[j] = v31;
+        a42[j] = v36;
     }
-    OKL_AIM(p37, 1);
+    const i64 p43_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
+    OKL_SITE(p43, 4, 48);
+    OKL_EACH_AIMED(0x1u) {
+        p43[0 * OKL_N + j] = s2[j];
+        p43[1 * OKL_N + j] = s3[j];
+        p43[2 * OKL_N + j] = a37[j];
+        p43[3 * OKL_N + j] = a38[j];
+    }
+    OKL_AIM(p43, 0, 1);
     OKL_ARRAY(i64, t44_0, 80);
     OKL_EACH {
         t44_0[j] = ((i64)-9223372036854775807 - 1);
@@ -3037,20 +3047,20 @@ OKL_FN void okl__max_pool2d_i64__2_map(OKL_LANES *e) {
     OKL_ROUNDS(0, 0, v6) {
         OKL_ARRAY(i32, a49, 96);
         OKL_EACH {
-            const i64 v45 = i64_add(a38[j], OKL_ROUND(0));
-            const i64 v46 = i64_sub(v45, a40[j]);
+            const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
+            const i64 v46 = i64_sub(v45, a39[j]);
             const u64 v47 = u64_from_i64(v46);
-            const i32 v48 = v47 < a41[j];
+            const i32 v48 = v47 < a40[j];
             a49[j] = v48;
         }
         OKL_ROUNDS(1, 0, v8) {
             const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(i64, r50, 100, p37, 0, 1, 4, 0);
+            OKL_FETCH(i64, r50, 100, p43, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v51 = i64_add(a39[j], OKL_ROUND(1));
-                const i64 v52 = i64_sub(v51, a42[j]);
+                const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
+                const i64 v52 = i64_sub(v51, a41[j]);
                 const u64 v53 = u64_from_i64(v52);
-                const i32 v54 = v53 < a43[j];
+                const i32 v54 = v53 < a42[j];
                 const i32 v55 = a49[j] & v54;
                 const i64 v56 = i64_max(t44_0[j], r50[j]);
                 const i64 v57 = v55 ? v56 : t44_0[j];
@@ -3107,7 +3117,7 @@ static const char *okl__max_pool2d_i64__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__max_pool2d_i64__2_code = {
-    0x4d91195474587ea0u, "okl__max_pool2d_i64__2", okl__max_pool2d_i64__2_text,
+    0xeaba8a0a5d8c3919u, "okl__max_pool2d_i64__2", okl__max_pool2d_i64__2_text,
     .prepare = okl__max_pool2d_i64__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -3225,7 +3235,7 @@ static void okl__max_pool2d_i64_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__max_pool2d_i64_code = {
-    0x8b9a8d5673e18b43u, "okl__max_pool2d_i64", NULL,
+    0xa58ff3186aa3defbu, "okl__max_pool2d_i64", NULL,
     .prepare = okl__max_pool2d_i64_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -3423,14 +3433,12 @@ OKL_FN void okl__max_pool2d_u32__2_map(OKL_LANES *e) {
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
-    const i64 p37_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
-    OKL_SITE(p37, 4, 0);
-    OKL_ARRAY(i64, a38, 32);
-    OKL_ARRAY(i64, a39, 40);
-    OKL_ARRAY(i64, a40, 48);
-    OKL_ARRAY(u64, a41, 56);
-    OKL_ARRAY(i64, a42, 64);
-    OKL_ARRAY(u64, a43, 72);
+    OKL_ARRAY(i64, a37, 0);
+    OKL_ARRAY(i64, a38, 8);
+    OKL_ARRAY(i64, a39, 16);
+    OKL_ARRAY(u64, a40, 24);
+    OKL_ARRAY(i64, a41, 32);
+    OKL_ARRAY(u64, a42, 40);
     OKL_EACH {
         const i64 v17 = i64_mul(v1, s4[j]);
         const i64 v18 = i64_sub(v17, v2);
@@ -3452,18 +3460,22 @@ OKL_FN void okl__max_pool2d_u32__2_map(OKL_LANES *e) {
         const i64 v34 = i64_max(v33, v31);
         const i64 v35 = i64_sub(v34, v31);
         const u64 v36 = u64_from_i64(v35);
-        p37[0 * OKL_N + j] = s2[j];
-        p37[1 * OKL_N + j] = s3[j];
-        p37[2 * OKL_N + j] = v19;
-        p37[3 * OKL_N + j] = v22;
-        a38[j] = v19;
-        a39[j] = v22;
-        a40[j] = v24;
-        a41[j] = v29;
-        a42[j] = v31;
-        a43[j] = v36;
+        a37[j] = v19;
+        a38[j] = v22;
+        a39[j] = v24;
+        a40[j] = v29;
+        a41[j] = v31;
+        a42[j] = v36;
     }
-    OKL_AIM(p37, 1);
+    const i64 p43_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
+    OKL_SITE(p43, 4, 48);
+    OKL_EACH_AIMED(0x1u) {
+        p43[0 * OKL_N + j] = s2[j];
+        p43[1 * OKL_N + j] = s3[j];
+        p43[2 * OKL_N + j] = a37[j];
+        p43[3 * OKL_N + j] = a38[j];
+    }
+    OKL_AIM(p43, 0, 1);
     OKL_ARRAY(u32, t44_0, 80);
     OKL_EACH {
         t44_0[j] = (u32)0u;
@@ -3471,20 +3483,20 @@ OKL_FN void okl__max_pool2d_u32__2_map(OKL_LANES *e) {
     OKL_ROUNDS(0, 0, v6) {
         OKL_ARRAY(i32, a49, 88);
         OKL_EACH {
-            const i64 v45 = i64_add(a38[j], OKL_ROUND(0));
-            const i64 v46 = i64_sub(v45, a40[j]);
+            const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
+            const i64 v46 = i64_sub(v45, a39[j]);
             const u64 v47 = u64_from_i64(v46);
-            const i32 v48 = v47 < a41[j];
+            const i32 v48 = v47 < a40[j];
             a49[j] = v48;
         }
         OKL_ROUNDS(1, 0, v8) {
             const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(u32, r50, 92, p37, 0, 1, 4, 0);
+            OKL_FETCH(u32, r50, 92, p43, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v51 = i64_add(a39[j], OKL_ROUND(1));
-                const i64 v52 = i64_sub(v51, a42[j]);
+                const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
+                const i64 v52 = i64_sub(v51, a41[j]);
                 const u64 v53 = u64_from_i64(v52);
-                const i32 v54 = v53 < a43[j];
+                const i32 v54 = v53 < a42[j];
                 const i32 v55 = a49[j] & v54;
                 const u32 v56 = u32_max(t44_0[j], r50[j]);
                 const u32 v57 = v55 ? v56 : t44_0[j];
@@ -3541,7 +3553,7 @@ static const char *okl__max_pool2d_u32__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__max_pool2d_u32__2_code = {
-    0xb4fbdf0a73ad2e9au, "okl__max_pool2d_u32__2", okl__max_pool2d_u32__2_text,
+    0x49ad3dde2ec3a366u, "okl__max_pool2d_u32__2", okl__max_pool2d_u32__2_text,
     .prepare = okl__max_pool2d_u32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -3659,7 +3671,7 @@ static void okl__max_pool2d_u32_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__max_pool2d_u32_code = {
-    0xcd91418b4ac60f99u, "okl__max_pool2d_u32", NULL,
+    0xb2de96d7c9e28a57u, "okl__max_pool2d_u32", NULL,
     .prepare = okl__max_pool2d_u32_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -3857,14 +3869,12 @@ OKL_FN void okl__max_pool2d_u64__2_map(OKL_LANES *e) {
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
-    const i64 p37_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
-    OKL_SITE(p37, 4, 0);
-    OKL_ARRAY(i64, a38, 32);
-    OKL_ARRAY(i64, a39, 40);
-    OKL_ARRAY(i64, a40, 48);
-    OKL_ARRAY(u64, a41, 56);
-    OKL_ARRAY(i64, a42, 64);
-    OKL_ARRAY(u64, a43, 72);
+    OKL_ARRAY(i64, a37, 0);
+    OKL_ARRAY(i64, a38, 8);
+    OKL_ARRAY(i64, a39, 16);
+    OKL_ARRAY(u64, a40, 24);
+    OKL_ARRAY(i64, a41, 32);
+    OKL_ARRAY(u64, a42, 40);
     OKL_EACH {
         const i64 v17 = i64_mul(v1, s4[j]);
         const i64 v18 = i64_sub(v17, v2);
@@ -3886,18 +3896,22 @@ OKL_FN void okl__max_pool2d_u64__2_map(OKL_LANES *e) {
         const i64 v34 = i64_max(v33, v31);
         const i64 v35 = i64_sub(v34, v31);
         const u64 v36 = u64_from_i64(v35);
-        p37[0 * OKL_N + j] = s2[j];
-        p37[1 * OKL_N + j] = s3[j];
-        p37[2 * OKL_N + j] = v19;
-        p37[3 * OKL_N + j] = v22;
-        a38[j] = v19;
-        a39[j] = v22;
-        a40[j] = v24;
-        a41[j] = v29;
-        a42[j] = v31;
-        a43[j] = v36;
+        a37[j] = v19;
+        a38[j] = v22;
+        a39[j] = v24;
+        a40[j] = v29;
+        a41[j] = v31;
+        a42[j] = v36;
     }
-    OKL_AIM(p37, 1);
+    const i64 p43_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
+    OKL_SITE(p43, 4, 48);
+    OKL_EACH_AIMED(0x1u) {
+        p43[0 * OKL_N + j] = s2[j];
+        p43[1 * OKL_N + j] = s3[j];
+        p43[2 * OKL_N + j] = a37[j];
+        p43[3 * OKL_N + j] = a38[j];
+    }
+    OKL_AIM(p43, 0, 1);
     OKL_ARRAY(u64, t44_0, 80);
     OKL_EACH {
         t44_0[j] = (u64)0u;
@@ -3905,20 +3919,20 @@ OKL_FN void okl__max_pool2d_u64__2_map(OKL_LANES *e) {
     OKL_ROUNDS(0, 0, v6) {
         OKL_ARRAY(i32, a49, 96);
         OKL_EACH {
-            const i64 v45 = i64_add(a38[j], OKL_ROUND(0));
-            const i64 v46 = i64_sub(v45, a40[j]);
+            const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
+            const i64 v46 = i64_sub(v45, a39[j]);
             const u64 v47 = u64_from_i64(v46);
-            const i32 v48 = v47 < a41[j];
+            const i32 v48 = v47 < a40[j];
             a49[j] = v48;
         }
         OKL_ROUNDS(1, 0, v8) {
             const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(u64, r50, 100, p37, 0, 1, 4, 0);
+            OKL_FETCH(u64, r50, 100, p43, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v51 = i64_add(a39[j], OKL_ROUND(1));
-                const i64 v52 = i64_sub(v51, a42[j]);
+                const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
+                const i64 v52 = i64_sub(v51, a41[j]);
                 const u64 v53 = u64_from_i64(v52);
-                const i32 v54 = v53 < a43[j];
+                const i32 v54 = v53 < a42[j];
                 const i32 v55 = a49[j] & v54;
                 const u64 v56 = u64_max(t44_0[j], r50[j]);
                 const u64 v57 = v55 ? v56 : t44_0[j];
@@ -3975,7 +3989,7 @@ static const char *okl__max_pool2d_u64__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__max_pool2d_u64__2_code = {
-    0x6eb1d76cb3fcfc8fu, "okl__max_pool2d_u64__2", okl__max_pool2d_u64__2_text,
+    0x942c5ffc31a48b77u, "okl__max_pool2d_u64__2", okl__max_pool2d_u64__2_text,
     .prepare = okl__max_pool2d_u64__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -4093,7 +4107,7 @@ static void okl__max_pool2d_u64_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__max_pool2d_u64_code = {
-    0x082d805c22d870e2u, "okl__max_pool2d_u64", NULL,
+    0xe11bfa5e2d5168e2u, "okl__max_pool2d_u64", NULL,
     .prepare = okl__max_pool2d_u64_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -4288,14 +4302,12 @@ OKL_FN void okl__max_pool2d_f32__2_map(OKL_LANES *e) {
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
-    const i64 p37_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
-    OKL_SITE(p37, 4, 0);
-    OKL_ARRAY(i64, a38, 32);
-    OKL_ARRAY(i64, a39, 40);
-    OKL_ARRAY(i64, a40, 48);
-    OKL_ARRAY(u64, a41, 56);
-    OKL_ARRAY(i64, a42, 64);
-    OKL_ARRAY(u64, a43, 72);
+    OKL_ARRAY(i64, a37, 0);
+    OKL_ARRAY(i64, a38, 8);
+    OKL_ARRAY(i64, a39, 16);
+    OKL_ARRAY(u64, a40, 24);
+    OKL_ARRAY(i64, a41, 32);
+    OKL_ARRAY(u64, a42, 40);
     OKL_EACH {
         const i64 v17 = i64_mul(v1, s4[j]);
         const i64 v18 = i64_sub(v17, v2);
@@ -4317,18 +4329,22 @@ OKL_FN void okl__max_pool2d_f32__2_map(OKL_LANES *e) {
         const i64 v34 = i64_max(v33, v31);
         const i64 v35 = i64_sub(v34, v31);
         const u64 v36 = u64_from_i64(v35);
-        p37[0 * OKL_N + j] = s2[j];
-        p37[1 * OKL_N + j] = s3[j];
-        p37[2 * OKL_N + j] = v19;
-        p37[3 * OKL_N + j] = v22;
-        a38[j] = v19;
-        a39[j] = v22;
-        a40[j] = v24;
-        a41[j] = v29;
-        a42[j] = v31;
-        a43[j] = v36;
+        a37[j] = v19;
+        a38[j] = v22;
+        a39[j] = v24;
+        a40[j] = v29;
+        a41[j] = v31;
+        a42[j] = v36;
     }
-    OKL_AIM(p37, 1);
+    const i64 p43_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
+    OKL_SITE(p43, 4, 48);
+    OKL_EACH_AIMED(0x1u) {
+        p43[0 * OKL_N + j] = s2[j];
+        p43[1 * OKL_N + j] = s3[j];
+        p43[2 * OKL_N + j] = a37[j];
+        p43[3 * OKL_N + j] = a38[j];
+    }
+    OKL_AIM(p43, 0, 1);
     OKL_ARRAY(f32, t44_0, 80);
     OKL_EACH {
         t44_0[j] = (-f32_from_bits(0x7f800000u));
@@ -4336,20 +4352,20 @@ OKL_FN void okl__max_pool2d_f32__2_map(OKL_LANES *e) {
     OKL_ROUNDS(0, 0, v6) {
         OKL_ARRAY(i32, a49, 88);
         OKL_EACH {
-            const i64 v45 = i64_add(a38[j], OKL_ROUND(0));
-            const i64 v46 = i64_sub(v45, a40[j]);
+            const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
+            const i64 v46 = i64_sub(v45, a39[j]);
             const u64 v47 = u64_from_i64(v46);
-            const i32 v48 = v47 < a41[j];
+            const i32 v48 = v47 < a40[j];
             a49[j] = v48;
         }
         OKL_ROUNDS(1, 0, v8) {
             const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(f32, r50, 92, p37, 0, 1, 4, 0);
+            OKL_FETCH(f32, r50, 92, p43, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v51 = i64_add(a39[j], OKL_ROUND(1));
-                const i64 v52 = i64_sub(v51, a42[j]);
+                const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
+                const i64 v52 = i64_sub(v51, a41[j]);
                 const u64 v53 = u64_from_i64(v52);
-                const i32 v54 = v53 < a43[j];
+                const i32 v54 = v53 < a42[j];
                 const i32 v55 = a49[j] & v54;
                 const f32 v56 = f32_max(t44_0[j], r50[j]);
                 const f32 v57 = v55 ? v56 : t44_0[j];
@@ -4406,7 +4422,7 @@ static const char *okl__max_pool2d_f32__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__max_pool2d_f32__2_code = {
-    0xad77d1c669f1409au, "okl__max_pool2d_f32__2", okl__max_pool2d_f32__2_text,
+    0x753a668143a56bddu, "okl__max_pool2d_f32__2", okl__max_pool2d_f32__2_text,
     .prepare = okl__max_pool2d_f32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -4524,7 +4540,7 @@ static void okl__max_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__max_pool2d_f32_code = {
-    0x45033e69e433d7a0u, "okl__max_pool2d_f32", NULL,
+    0xfbf85b634e3cbf45u, "okl__max_pool2d_f32", NULL,
     .prepare = okl__max_pool2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -4719,14 +4735,12 @@ OKL_FN void okl__max_pool2d_f64__2_map(OKL_LANES *e) {
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
-    const i64 p37_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
-    OKL_SITE(p37, 4, 0);
-    OKL_ARRAY(i64, a38, 32);
-    OKL_ARRAY(i64, a39, 40);
-    OKL_ARRAY(i64, a40, 48);
-    OKL_ARRAY(u64, a41, 56);
-    OKL_ARRAY(i64, a42, 64);
-    OKL_ARRAY(u64, a43, 72);
+    OKL_ARRAY(i64, a37, 0);
+    OKL_ARRAY(i64, a38, 8);
+    OKL_ARRAY(i64, a39, 16);
+    OKL_ARRAY(u64, a40, 24);
+    OKL_ARRAY(i64, a41, 32);
+    OKL_ARRAY(u64, a42, 40);
     OKL_EACH {
         const i64 v17 = i64_mul(v1, s4[j]);
         const i64 v18 = i64_sub(v17, v2);
@@ -4748,18 +4762,22 @@ OKL_FN void okl__max_pool2d_f64__2_map(OKL_LANES *e) {
         const i64 v34 = i64_max(v33, v31);
         const i64 v35 = i64_sub(v34, v31);
         const u64 v36 = u64_from_i64(v35);
-        p37[0 * OKL_N + j] = s2[j];
-        p37[1 * OKL_N + j] = s3[j];
-        p37[2 * OKL_N + j] = v19;
-        p37[3 * OKL_N + j] = v22;
-        a38[j] = v19;
-        a39[j] = v22;
-        a40[j] = v24;
-        a41[j] = v29;
-        a42[j] = v31;
-        a43[j] = v36;
+        a37[j] = v19;
+        a38[j] = v22;
+        a39[j] = v24;
+        a40[j] = v29;
+        a41[j] = v31;
+        a42[j] = v36;
     }
-    OKL_AIM(p37, 1);
+    const i64 p43_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
+    OKL_SITE(p43, 4, 48);
+    OKL_EACH_AIMED(0x1u) {
+        p43[0 * OKL_N + j] = s2[j];
+        p43[1 * OKL_N + j] = s3[j];
+        p43[2 * OKL_N + j] = a37[j];
+        p43[3 * OKL_N + j] = a38[j];
+    }
+    OKL_AIM(p43, 0, 1);
     OKL_ARRAY(f64, t44_0, 80);
     OKL_EACH {
         t44_0[j] = (-f64_from_bits(0x7ff0000000000000u));
@@ -4767,20 +4785,20 @@ OKL_FN void okl__max_pool2d_f64__2_map(OKL_LANES *e) {
     OKL_ROUNDS(0, 0, v6) {
         OKL_ARRAY(i32, a49, 96);
         OKL_EACH {
-            const i64 v45 = i64_add(a38[j], OKL_ROUND(0));
-            const i64 v46 = i64_sub(v45, a40[j]);
+            const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
+            const i64 v46 = i64_sub(v45, a39[j]);
             const u64 v47 = u64_from_i64(v46);
-            const i32 v48 = v47 < a41[j];
+            const i32 v48 = v47 < a40[j];
             a49[j] = v48;
         }
         OKL_ROUNDS(1, 0, v8) {
             const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(f64, r50, 100, p37, 0, 1, 4, 0);
+            OKL_FETCH(f64, r50, 100, p43, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v51 = i64_add(a39[j], OKL_ROUND(1));
-                const i64 v52 = i64_sub(v51, a42[j]);
+                const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
+                const i64 v52 = i64_sub(v51, a41[j]);
                 const u64 v53 = u64_from_i64(v52);
-                const i32 v54 = v53 < a43[j];
+                const i32 v54 = v53 < a42[j];
                 const i32 v55 = a49[j] & v54;
                 const f64 v56 = f64_max(t44_0[j], r50[j]);
                 const f64 v57 = v55 ? v56 : t44_0[j];
@@ -4837,7 +4855,7 @@ static const char *okl__max_pool2d_f64__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__max_pool2d_f64__2_code = {
-    0xcd4c5fabc9d97de4u, "okl__max_pool2d_f64__2", okl__max_pool2d_f64__2_text,
+    0x99f6bbbf28e25d63u, "okl__max_pool2d_f64__2", okl__max_pool2d_f64__2_text,
     .prepare = okl__max_pool2d_f64__2_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -4956,7 +4974,7 @@ static void okl__max_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     to->choices = (u64)v42 << 0;
 }
 static const okl_code okl__max_pool2d_f64_code = {
-    0x40d0b611cbee3a8bu, "okl__max_pool2d_f64", NULL,
+    0x1105516a2207d92du, "okl__max_pool2d_f64", NULL,
     .prepare = okl__max_pool2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -5046,24 +5064,18 @@ OKL_FN void okl__resize_bilinear_f32__1_map(OKL_LANES *e) {
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
-    const i64 p34_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p34, 4, 0);
-    const i64 p35_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p35, 4, 32);
-    const i64 p36_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p36, 4, 64);
-    const i64 p37_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p37, 4, 96);
-    OKL_ARRAY(i32, a62, 128);
-    OKL_ARRAY(f32, a63, 132);
-    OKL_ARRAY(i32, a64, 136);
-    OKL_ARRAY(i32, a65, 140);
-    OKL_ARRAY(f32, a66, 144);
-    OKL_ARRAY(i32, a67, 148);
-    OKL_ARRAY(i32, a68, 152);
-    OKL_ARRAY(i32, a69, 156);
-    OKL_ARRAY(i32, a70, 160);
-    OKL_ARRAY(i32, a71, 164);
+    OKL_ARRAY(i64, a54, 0);
+    OKL_ARRAY(i64, a55, 8);
+    OKL_ARRAY(i32, a56, 16);
+    OKL_ARRAY(f32, a57, 20);
+    OKL_ARRAY(i32, a58, 24);
+    OKL_ARRAY(i32, a59, 28);
+    OKL_ARRAY(f32, a60, 32);
+    OKL_ARRAY(i32, a61, 36);
+    OKL_ARRAY(i32, a62, 40);
+    OKL_ARRAY(i32, a63, 44);
+    OKL_ARRAY(i32, a64, 48);
+    OKL_ARRAY(i32, a65, 52);
     OKL_EACH {
         const i64 v18 = i64_mul((i64)2, s4[j]);
         const i64 v19 = i64_add(v18, (i64)1);
@@ -5077,144 +5089,156 @@ OKL_FN void okl__resize_bilinear_f32__1_map(OKL_LANES *e) {
         const i64 v27 = i64_sub(v26, v4);
         const i64 v28 = i64_max(v27, (i64)0);
         const i64 v29 = i64_div(v28, v5);
-        const i64 v30 = i64_add(v23, (i64)1);
-        const i64 v31 = i64_min(v30, v8);
-        const i64 v32 = i64_add(v29, (i64)1);
-        const i64 v33 = i64_min(v32, v6);
-        p34[0 * OKL_N + j] = s2[j];
-        p34[1 * OKL_N + j] = s3[j];
-        p34[2 * OKL_N + j] = v31;
-        p34[3 * OKL_N + j] = v33;
-        p35[0 * OKL_N + j] = s2[j];
-        p35[1 * OKL_N + j] = s3[j];
-        p35[2 * OKL_N + j] = v31;
-        p35[3 * OKL_N + j] = v29;
-        p36[0 * OKL_N + j] = s2[j];
-        p36[1 * OKL_N + j] = s3[j];
-        p36[2 * OKL_N + j] = v23;
-        p36[3 * OKL_N + j] = v33;
-        p37[0 * OKL_N + j] = s2[j];
-        p37[1 * OKL_N + j] = s3[j];
-        p37[2 * OKL_N + j] = v23;
-        p37[3 * OKL_N + j] = v29;
-        const i64 v38 = i64_mul(v23, v2);
-        const i64 v39 = i64_sub(v22, v38);
+        const i64 v30 = i64_mul(v23, v2);
+        const i64 v31 = i64_sub(v22, v30);
+        const f32 v32 = f32_from_i64(v31);
+        const f32 v33 = v32 * v9;
+        const i32 v34 = v33 < 0.5f;
+        const f32 v35 = v33 - 1.0f;
+        const f32 v36 = v34 ? v33 : v35;
+        const i32 v37 = v36 == 0.0f;
+        const i64 v38 = i64_mul(v29, v5);
+        const i64 v39 = i64_sub(v28, v38);
         const f32 v40 = f32_from_i64(v39);
-        const f32 v41 = v40 * v9;
+        const f32 v41 = v40 * v7;
         const i32 v42 = v41 < 0.5f;
         const f32 v43 = v41 - 1.0f;
         const f32 v44 = v42 ? v41 : v43;
         const i32 v45 = v44 == 0.0f;
-        const i64 v46 = i64_mul(v29, v5);
-        const i64 v47 = i64_sub(v28, v46);
-        const f32 v48 = f32_from_i64(v47);
-        const f32 v49 = v48 * v7;
-        const i32 v50 = v49 < 0.5f;
-        const f32 v51 = v49 - 1.0f;
-        const f32 v52 = v50 ? v49 : v51;
-        const i32 v53 = v52 == 0.0f;
-        const i32 v54 = f32_isfinite(v49);
-        const i32 v55 = 0.0f < v49;
-        const i32 v56 = v49 < 1.0f;
-        const i32 v57 = v55 & v56;
-        const i32 v58 = f32_isfinite(v41);
-        const i32 v59 = 0.0f < v41;
-        const i32 v60 = v41 < 1.0f;
-        const i32 v61 = v59 & v60;
-        a62[j] = v42;
-        a63[j] = v44;
-        a64[j] = v45;
-        a65[j] = v50;
-        a66[j] = v52;
-        a67[j] = v53;
-        a68[j] = v54;
-        a69[j] = v57;
-        a70[j] = v58;
-        a71[j] = v61;
+        const i32 v46 = f32_isfinite(v41);
+        const i32 v47 = 0.0f < v41;
+        const i32 v48 = v41 < 1.0f;
+        const i32 v49 = v47 & v48;
+        const i32 v50 = f32_isfinite(v33);
+        const i32 v51 = 0.0f < v33;
+        const i32 v52 = v33 < 1.0f;
+        const i32 v53 = v51 & v52;
+        a54[j] = v23;
+        a55[j] = v29;
+        a56[j] = v34;
+        a57[j] = v36;
+        a58[j] = v37;
+        a59[j] = v42;
+        a60[j] = v44;
+        a61[j] = v45;
+        a62[j] = v46;
+        a63[j] = v49;
+        a64[j] = v50;
+        a65[j] = v53;
     }
-    OKL_AIM(p34, 1);
-    OKL_AIM(p35, 1);
-    OKL_AIM(p36, 1);
-    OKL_AIM(p37, 1);
-    const i64 r72_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f32, r72, 168, p34, 0, 1, 4, 0);
-    const i64 r73_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f32, r73, 172, p35, 1, 1, 4, 0);
+    const i64 p70_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p70, 4, 56);
+    const i64 p71_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p71, 4, 88);
+    const i64 p72_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p72, 4, 120);
+    const i64 p73_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p73, 4, 152);
+    OKL_EACH_AIMED(0xfu) {
+        const i64 v66 = i64_add(a54[j], (i64)1);
+        const i64 v67 = i64_min(v66, v8);
+        const i64 v68 = i64_add(a55[j], (i64)1);
+        const i64 v69 = i64_min(v68, v6);
+        p70[0 * OKL_N + j] = s2[j];
+        p70[1 * OKL_N + j] = s3[j];
+        p70[2 * OKL_N + j] = v67;
+        p70[3 * OKL_N + j] = v69;
+        p71[0 * OKL_N + j] = s2[j];
+        p71[1 * OKL_N + j] = s3[j];
+        p71[2 * OKL_N + j] = v67;
+        p71[3 * OKL_N + j] = a55[j];
+        p72[0 * OKL_N + j] = s2[j];
+        p72[1 * OKL_N + j] = s3[j];
+        p72[2 * OKL_N + j] = a54[j];
+        p72[3 * OKL_N + j] = v69;
+        p73[0 * OKL_N + j] = s2[j];
+        p73[1 * OKL_N + j] = s3[j];
+        p73[2 * OKL_N + j] = a54[j];
+        p73[3 * OKL_N + j] = a55[j];
+    }
+    OKL_AIM(p70, 0, 1);
+    OKL_AIM(p71, 1, 1);
+    OKL_AIM(p72, 2, 1);
+    OKL_AIM(p73, 3, 1);
     const i64 r74_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f32, r74, 176, p36, 2, 1, 4, 0);
+    OKL_FETCH(f32, r74, 184, p70, 0, 1, 4, 0);
     const i64 r75_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f32, r75, 180, p37, 3, 1, 4, 0);
+    OKL_FETCH(f32, r75, 188, p71, 1, 1, 4, 0);
+    const i64 r76_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f32, r76, 192, p72, 2, 1, 4, 0);
+    const i64 r77_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f32, r77, 196, p73, 3, 1, 4, 0);
     OKL_EACH {
-        const f32 v76 = a65[j] ? r72[j] : r73[j];
-        const i32 v77 = f32_isnan(v76);
-        const i32 v78 = !v77;
-        const i32 v79 = r73[j] == r72[j];
-        const i32 v80 = v79 & a68[j];
-        const i32 v81 = a67[j] ? v78 : v80;
-        const f32 v82 = a65[j] ? r73[j] : r72[j];
-        const f32 v83 = r72[j] - r73[j];
-        const i32 v84 = f32_isinf(v83);
-        const i32 v85 = !v84;
-        const f32 v86 = f32_fma(a66[j], v83, v82);
-        const i32 v87 = f32_isinf(v82);
-        const i32 v88 = a69[j] & v87;
-        const f32 v89 = r73[j] + r72[j];
-        const f32 v90 = 0.5f * r72[j];
-        const f32 v91 = 0.5f * r73[j];
-        const f32 v92 = v90 - v91;
-        const f32 v93 = 0.5f * v82;
-        const f32 v94 = f32_fma(a66[j], v92, v93);
-        const f32 v95 = 2.0f * v94;
-        const f32 v96 = v88 ? v89 : v95;
-        const f32 v97 = v85 ? v86 : v96;
-        const f32 v98 = v81 ? v82 : v97;
-        const f32 v99 = a65[j] ? r74[j] : r75[j];
-        const i32 v100 = f32_isnan(v99);
-        const i32 v101 = !v100;
-        const i32 v102 = r75[j] == r74[j];
-        const i32 v103 = v102 & a68[j];
-        const i32 v104 = a67[j] ? v101 : v103;
-        const f32 v105 = a65[j] ? r75[j] : r74[j];
-        const f32 v106 = r74[j] - r75[j];
-        const i32 v107 = f32_isinf(v106);
-        const i32 v108 = !v107;
-        const f32 v109 = f32_fma(a66[j], v106, v105);
-        const i32 v110 = f32_isinf(v105);
-        const i32 v111 = a69[j] & v110;
-        const f32 v112 = r75[j] + r74[j];
-        const f32 v113 = 0.5f * r74[j];
-        const f32 v114 = 0.5f * r75[j];
-        const f32 v115 = v113 - v114;
-        const f32 v116 = 0.5f * v105;
-        const f32 v117 = f32_fma(a66[j], v115, v116);
-        const f32 v118 = 2.0f * v117;
-        const f32 v119 = v111 ? v112 : v118;
-        const f32 v120 = v108 ? v109 : v119;
-        const f32 v121 = v104 ? v105 : v120;
-        const f32 v122 = a62[j] ? v98 : v121;
-        const i32 v123 = f32_isnan(v122);
-        const i32 v124 = !v123;
-        const i32 v125 = v121 == v98;
-        const i32 v126 = v125 & a70[j];
-        const i32 v127 = a64[j] ? v124 : v126;
-        const f32 v128 = a62[j] ? v121 : v98;
-        const f32 v129 = v98 - v121;
-        const i32 v130 = f32_isinf(v129);
-        const i32 v131 = !v130;
-        const f32 v132 = f32_fma(a63[j], v129, v128);
-        const i32 v133 = f32_isinf(v128);
-        const i32 v134 = a71[j] & v133;
-        const f32 v135 = v121 + v98;
-        const f32 v136 = 0.5f * v98;
-        const f32 v137 = 0.5f * v121;
-        const f32 v138 = v136 - v137;
-        const f32 v139 = 0.5f * v128;
-        const f32 v140 = f32_fma(a63[j], v138, v139);
-        const f32 v141 = 2.0f * v140;
-        const f32 v142 = v134 ? v135 : v141;
-        const f32 v143 = v131 ? v132 : v142;
-        const f32 v144 = v127 ? v128 : v143;
-        s0[j] = v144;
+        const f32 v78 = a59[j] ? r74[j] : r75[j];
+        const i32 v79 = f32_isnan(v78);
+        const i32 v80 = !v79;
+        const i32 v81 = r75[j] == r74[j];
+        const i32 v82 = v81 & a62[j];
+        const i32 v83 = a61[j] ? v80 : v82;
+        const f32 v84 = a59[j] ? r75[j] : r74[j];
+        const f32 v85 = r74[j] - r75[j];
+        const i32 v86 = f32_isinf(v85);
+        const i32 v87 = !v86;
+        const f32 v88 = f32_fma(a60[j], v85, v84);
+        const i32 v89 = f32_isinf(v84);
+        const i32 v90 = a63[j] & v89;
+        const f32 v91 = r75[j] + r74[j];
+        const f32 v92 = 0.5f * r74[j];
+        const f32 v93 = 0.5f * r75[j];
+        const f32 v94 = v92 - v93;
+        const f32 v95 = 0.5f * v84;
+        const f32 v96 = f32_fma(a60[j], v94, v95);
+        const f32 v97 = 2.0f * v96;
+        const f32 v98 = v90 ? v91 : v97;
+        const f32 v99 = v87 ? v88 : v98;
+        const f32 v100 = v83 ? v84 : v99;
+        const f32 v101 = a59[j] ? r76[j] : r77[j];
+        const i32 v102 = f32_isnan(v101);
+        const i32 v103 = !v102;
+        const i32 v104 = r77[j] == r76[j];
+        const i32 v105 = v104 & a62[j];
+        const i32 v106 = a61[j] ? v103 : v105;
+        const f32 v107 = a59[j] ? r77[j] : r76[j];
+        const f32 v108 = r76[j] - r77[j];
+        const i32 v109 = f32_isinf(v108);
+        const i32 v110 = !v109;
+        const f32 v111 = f32_fma(a60[j], v108, v107);
+        const i32 v112 = f32_isinf(v107);
+        const i32 v113 = a63[j] & v112;
+        const f32 v114 = r77[j] + r76[j];
+        const f32 v115 = 0.5f * r76[j];
+        const f32 v116 = 0.5f * r77[j];
+        const f32 v117 = v115 - v116;
+        const f32 v118 = 0.5f * v107;
+        const f32 v119 = f32_fma(a60[j], v117, v118);
+        const f32 v120 = 2.0f * v119;
+        const f32 v121 = v113 ? v114 : v120;
+        const f32 v122 = v110 ? v111 : v121;
+        const f32 v123 = v106 ? v107 : v122;
+        const f32 v124 = a56[j] ? v100 : v123;
+        const i32 v125 = f32_isnan(v124);
+        const i32 v126 = !v125;
+        const i32 v127 = v123 == v100;
+        const i32 v128 = v127 & a64[j];
+        const i32 v129 = a58[j] ? v126 : v128;
+        const f32 v130 = a56[j] ? v123 : v100;
+        const f32 v131 = v100 - v123;
+        const i32 v132 = f32_isinf(v131);
+        const i32 v133 = !v132;
+        const f32 v134 = f32_fma(a57[j], v131, v130);
+        const i32 v135 = f32_isinf(v130);
+        const i32 v136 = a65[j] & v135;
+        const f32 v137 = v123 + v100;
+        const f32 v138 = 0.5f * v100;
+        const f32 v139 = 0.5f * v123;
+        const f32 v140 = v138 - v139;
+        const f32 v141 = 0.5f * v130;
+        const f32 v142 = f32_fma(a57[j], v140, v141);
+        const f32 v143 = 2.0f * v142;
+        const f32 v144 = v136 ? v137 : v143;
+        const f32 v145 = v133 ? v134 : v144;
+        const f32 v146 = v129 ? v130 : v145;
+        s0[j] = v146;
     }
 })
 OKL_PART(okl__resize_bilinear_f32__1_map)
@@ -5265,7 +5289,7 @@ static const char *okl__resize_bilinear_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__resize_bilinear_f32__1_code = {
-    0xd7afc6f9c298d901u, "okl__resize_bilinear_f32__1", okl__resize_bilinear_f32__1_text,
+    0x52c47aac5b86d2b5u, "okl__resize_bilinear_f32__1", okl__resize_bilinear_f32__1_text,
     .prepare = okl__resize_bilinear_f32__1_prepare,
     .dtype_count = 2,
     .index_count = 4,
@@ -5277,7 +5301,7 @@ static const okl_code okl__resize_bilinear_f32__1_code = {
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
          .map = {OKL_CLONES(okl__resize_bilinear_f32__1_map), 0x3d, 139},
-         .window = &(const okl_window){35, 4, 0, 184, (const okl_term[]){
+         .window = &(const okl_window){35, 4, 0, 200, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_NUMBER, 2, 0, 0},
@@ -5342,7 +5366,7 @@ static void okl__resize_bilinear_f32_measure(const okl_facts *facts, okl_measure
     to->choices = 0;
 }
 static const okl_code okl__resize_bilinear_f32_code = {
-    0xcfd3e88cd0099660u, "okl__resize_bilinear_f32", NULL,
+    0xc729eb82f0a1af8cu, "okl__resize_bilinear_f32", NULL,
     .prepare = okl__resize_bilinear_f32_prepare,
     .dtype_count = 2,
     .subscripted = 0x2,
@@ -5389,24 +5413,18 @@ OKL_FN void okl__resize_bilinear_f64__1_map(OKL_LANES *e) {
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
-    const i64 p34_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p34, 4, 0);
-    const i64 p35_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p35, 4, 32);
-    const i64 p36_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p36, 4, 64);
-    const i64 p37_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p37, 4, 96);
-    OKL_ARRAY(i32, a62, 128);
-    OKL_ARRAY(f64, a63, 132);
-    OKL_ARRAY(i32, a64, 140);
-    OKL_ARRAY(i32, a65, 144);
-    OKL_ARRAY(f64, a66, 148);
-    OKL_ARRAY(i32, a67, 156);
-    OKL_ARRAY(i32, a68, 160);
-    OKL_ARRAY(i32, a69, 164);
-    OKL_ARRAY(i32, a70, 168);
-    OKL_ARRAY(i32, a71, 172);
+    OKL_ARRAY(i64, a54, 0);
+    OKL_ARRAY(i64, a55, 8);
+    OKL_ARRAY(i32, a56, 16);
+    OKL_ARRAY(f64, a57, 20);
+    OKL_ARRAY(i32, a58, 28);
+    OKL_ARRAY(i32, a59, 32);
+    OKL_ARRAY(f64, a60, 36);
+    OKL_ARRAY(i32, a61, 44);
+    OKL_ARRAY(i32, a62, 48);
+    OKL_ARRAY(i32, a63, 52);
+    OKL_ARRAY(i32, a64, 56);
+    OKL_ARRAY(i32, a65, 60);
     OKL_EACH {
         const i64 v18 = i64_mul((i64)2, s4[j]);
         const i64 v19 = i64_add(v18, (i64)1);
@@ -5420,144 +5438,156 @@ OKL_FN void okl__resize_bilinear_f64__1_map(OKL_LANES *e) {
         const i64 v27 = i64_sub(v26, v4);
         const i64 v28 = i64_max(v27, (i64)0);
         const i64 v29 = i64_div(v28, v5);
-        const i64 v30 = i64_add(v23, (i64)1);
-        const i64 v31 = i64_min(v30, v8);
-        const i64 v32 = i64_add(v29, (i64)1);
-        const i64 v33 = i64_min(v32, v6);
-        p34[0 * OKL_N + j] = s2[j];
-        p34[1 * OKL_N + j] = s3[j];
-        p34[2 * OKL_N + j] = v31;
-        p34[3 * OKL_N + j] = v33;
-        p35[0 * OKL_N + j] = s2[j];
-        p35[1 * OKL_N + j] = s3[j];
-        p35[2 * OKL_N + j] = v31;
-        p35[3 * OKL_N + j] = v29;
-        p36[0 * OKL_N + j] = s2[j];
-        p36[1 * OKL_N + j] = s3[j];
-        p36[2 * OKL_N + j] = v23;
-        p36[3 * OKL_N + j] = v33;
-        p37[0 * OKL_N + j] = s2[j];
-        p37[1 * OKL_N + j] = s3[j];
-        p37[2 * OKL_N + j] = v23;
-        p37[3 * OKL_N + j] = v29;
-        const i64 v38 = i64_mul(v23, v2);
-        const i64 v39 = i64_sub(v22, v38);
+        const i64 v30 = i64_mul(v23, v2);
+        const i64 v31 = i64_sub(v22, v30);
+        const f64 v32 = f64_from_i64(v31);
+        const f64 v33 = v32 * v9;
+        const i32 v34 = v33 < 0.5;
+        const f64 v35 = v33 - 1.0;
+        const f64 v36 = v34 ? v33 : v35;
+        const i32 v37 = v36 == 0.0;
+        const i64 v38 = i64_mul(v29, v5);
+        const i64 v39 = i64_sub(v28, v38);
         const f64 v40 = f64_from_i64(v39);
-        const f64 v41 = v40 * v9;
+        const f64 v41 = v40 * v7;
         const i32 v42 = v41 < 0.5;
         const f64 v43 = v41 - 1.0;
         const f64 v44 = v42 ? v41 : v43;
         const i32 v45 = v44 == 0.0;
-        const i64 v46 = i64_mul(v29, v5);
-        const i64 v47 = i64_sub(v28, v46);
-        const f64 v48 = f64_from_i64(v47);
-        const f64 v49 = v48 * v7;
-        const i32 v50 = v49 < 0.5;
-        const f64 v51 = v49 - 1.0;
-        const f64 v52 = v50 ? v49 : v51;
-        const i32 v53 = v52 == 0.0;
-        const i32 v54 = f64_isfinite(v49);
-        const i32 v55 = 0.0 < v49;
-        const i32 v56 = v49 < 1.0;
-        const i32 v57 = v55 & v56;
-        const i32 v58 = f64_isfinite(v41);
-        const i32 v59 = 0.0 < v41;
-        const i32 v60 = v41 < 1.0;
-        const i32 v61 = v59 & v60;
-        a62[j] = v42;
-        a63[j] = v44;
-        a64[j] = v45;
-        a65[j] = v50;
-        a66[j] = v52;
-        a67[j] = v53;
-        a68[j] = v54;
-        a69[j] = v57;
-        a70[j] = v58;
-        a71[j] = v61;
+        const i32 v46 = f64_isfinite(v41);
+        const i32 v47 = 0.0 < v41;
+        const i32 v48 = v41 < 1.0;
+        const i32 v49 = v47 & v48;
+        const i32 v50 = f64_isfinite(v33);
+        const i32 v51 = 0.0 < v33;
+        const i32 v52 = v33 < 1.0;
+        const i32 v53 = v51 & v52;
+        a54[j] = v23;
+        a55[j] = v29;
+        a56[j] = v34;
+        a57[j] = v36;
+        a58[j] = v37;
+        a59[j] = v42;
+        a60[j] = v44;
+        a61[j] = v45;
+        a62[j] = v46;
+        a63[j] = v49;
+        a64[j] = v50;
+        a65[j] = v53;
     }
-    OKL_AIM(p34, 1);
-    OKL_AIM(p35, 1);
-    OKL_AIM(p36, 1);
-    OKL_AIM(p37, 1);
-    const i64 r72_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f64, r72, 176, p34, 0, 1, 4, 0);
-    const i64 r73_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f64, r73, 184, p35, 1, 1, 4, 0);
+    const i64 p70_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p70, 4, 64);
+    const i64 p71_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p71, 4, 96);
+    const i64 p72_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p72, 4, 128);
+    const i64 p73_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p73, 4, 160);
+    OKL_EACH_AIMED(0xfu) {
+        const i64 v66 = i64_add(a54[j], (i64)1);
+        const i64 v67 = i64_min(v66, v8);
+        const i64 v68 = i64_add(a55[j], (i64)1);
+        const i64 v69 = i64_min(v68, v6);
+        p70[0 * OKL_N + j] = s2[j];
+        p70[1 * OKL_N + j] = s3[j];
+        p70[2 * OKL_N + j] = v67;
+        p70[3 * OKL_N + j] = v69;
+        p71[0 * OKL_N + j] = s2[j];
+        p71[1 * OKL_N + j] = s3[j];
+        p71[2 * OKL_N + j] = v67;
+        p71[3 * OKL_N + j] = a55[j];
+        p72[0 * OKL_N + j] = s2[j];
+        p72[1 * OKL_N + j] = s3[j];
+        p72[2 * OKL_N + j] = a54[j];
+        p72[3 * OKL_N + j] = v69;
+        p73[0 * OKL_N + j] = s2[j];
+        p73[1 * OKL_N + j] = s3[j];
+        p73[2 * OKL_N + j] = a54[j];
+        p73[3 * OKL_N + j] = a55[j];
+    }
+    OKL_AIM(p70, 0, 1);
+    OKL_AIM(p71, 1, 1);
+    OKL_AIM(p72, 2, 1);
+    OKL_AIM(p73, 3, 1);
     const i64 r74_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f64, r74, 192, p36, 2, 1, 4, 0);
+    OKL_FETCH(f64, r74, 8, p70, 0, 1, 4, 0);
     const i64 r75_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f64, r75, 200, p37, 3, 1, 4, 0);
+    OKL_FETCH(f64, r75, 0, p71, 1, 1, 4, 0);
+    const i64 r76_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f64, r76, 192, p72, 2, 1, 4, 0);
+    const i64 r77_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f64, r77, 200, p73, 3, 1, 4, 0);
     OKL_EACH {
-        const f64 v76 = a65[j] ? r72[j] : r73[j];
-        const i32 v77 = f64_isnan(v76);
-        const i32 v78 = !v77;
-        const i32 v79 = r73[j] == r72[j];
-        const i32 v80 = v79 & a68[j];
-        const i32 v81 = a67[j] ? v78 : v80;
-        const f64 v82 = a65[j] ? r73[j] : r72[j];
-        const f64 v83 = r72[j] - r73[j];
-        const i32 v84 = f64_isinf(v83);
-        const i32 v85 = !v84;
-        const f64 v86 = f64_fma(a66[j], v83, v82);
-        const i32 v87 = f64_isinf(v82);
-        const i32 v88 = a69[j] & v87;
-        const f64 v89 = r73[j] + r72[j];
-        const f64 v90 = 0.5 * r72[j];
-        const f64 v91 = 0.5 * r73[j];
-        const f64 v92 = v90 - v91;
-        const f64 v93 = 0.5 * v82;
-        const f64 v94 = f64_fma(a66[j], v92, v93);
-        const f64 v95 = 2.0 * v94;
-        const f64 v96 = v88 ? v89 : v95;
-        const f64 v97 = v85 ? v86 : v96;
-        const f64 v98 = v81 ? v82 : v97;
-        const f64 v99 = a65[j] ? r74[j] : r75[j];
-        const i32 v100 = f64_isnan(v99);
-        const i32 v101 = !v100;
-        const i32 v102 = r75[j] == r74[j];
-        const i32 v103 = v102 & a68[j];
-        const i32 v104 = a67[j] ? v101 : v103;
-        const f64 v105 = a65[j] ? r75[j] : r74[j];
-        const f64 v106 = r74[j] - r75[j];
-        const i32 v107 = f64_isinf(v106);
-        const i32 v108 = !v107;
-        const f64 v109 = f64_fma(a66[j], v106, v105);
-        const i32 v110 = f64_isinf(v105);
-        const i32 v111 = a69[j] & v110;
-        const f64 v112 = r75[j] + r74[j];
-        const f64 v113 = 0.5 * r74[j];
-        const f64 v114 = 0.5 * r75[j];
-        const f64 v115 = v113 - v114;
-        const f64 v116 = 0.5 * v105;
-        const f64 v117 = f64_fma(a66[j], v115, v116);
-        const f64 v118 = 2.0 * v117;
-        const f64 v119 = v111 ? v112 : v118;
-        const f64 v120 = v108 ? v109 : v119;
-        const f64 v121 = v104 ? v105 : v120;
-        const f64 v122 = a62[j] ? v98 : v121;
-        const i32 v123 = f64_isnan(v122);
-        const i32 v124 = !v123;
-        const i32 v125 = v121 == v98;
-        const i32 v126 = v125 & a70[j];
-        const i32 v127 = a64[j] ? v124 : v126;
-        const f64 v128 = a62[j] ? v121 : v98;
-        const f64 v129 = v98 - v121;
-        const i32 v130 = f64_isinf(v129);
-        const i32 v131 = !v130;
-        const f64 v132 = f64_fma(a63[j], v129, v128);
-        const i32 v133 = f64_isinf(v128);
-        const i32 v134 = a71[j] & v133;
-        const f64 v135 = v121 + v98;
-        const f64 v136 = 0.5 * v98;
-        const f64 v137 = 0.5 * v121;
-        const f64 v138 = v136 - v137;
-        const f64 v139 = 0.5 * v128;
-        const f64 v140 = f64_fma(a63[j], v138, v139);
-        const f64 v141 = 2.0 * v140;
-        const f64 v142 = v134 ? v135 : v141;
-        const f64 v143 = v131 ? v132 : v142;
-        const f64 v144 = v127 ? v128 : v143;
-        s0[j] = v144;
+        const f64 v78 = a59[j] ? r74[j] : r75[j];
+        const i32 v79 = f64_isnan(v78);
+        const i32 v80 = !v79;
+        const i32 v81 = r75[j] == r74[j];
+        const i32 v82 = v81 & a62[j];
+        const i32 v83 = a61[j] ? v80 : v82;
+        const f64 v84 = a59[j] ? r75[j] : r74[j];
+        const f64 v85 = r74[j] - r75[j];
+        const i32 v86 = f64_isinf(v85);
+        const i32 v87 = !v86;
+        const f64 v88 = f64_fma(a60[j], v85, v84);
+        const i32 v89 = f64_isinf(v84);
+        const i32 v90 = a63[j] & v89;
+        const f64 v91 = r75[j] + r74[j];
+        const f64 v92 = 0.5 * r74[j];
+        const f64 v93 = 0.5 * r75[j];
+        const f64 v94 = v92 - v93;
+        const f64 v95 = 0.5 * v84;
+        const f64 v96 = f64_fma(a60[j], v94, v95);
+        const f64 v97 = 2.0 * v96;
+        const f64 v98 = v90 ? v91 : v97;
+        const f64 v99 = v87 ? v88 : v98;
+        const f64 v100 = v83 ? v84 : v99;
+        const f64 v101 = a59[j] ? r76[j] : r77[j];
+        const i32 v102 = f64_isnan(v101);
+        const i32 v103 = !v102;
+        const i32 v104 = r77[j] == r76[j];
+        const i32 v105 = v104 & a62[j];
+        const i32 v106 = a61[j] ? v103 : v105;
+        const f64 v107 = a59[j] ? r77[j] : r76[j];
+        const f64 v108 = r76[j] - r77[j];
+        const i32 v109 = f64_isinf(v108);
+        const i32 v110 = !v109;
+        const f64 v111 = f64_fma(a60[j], v108, v107);
+        const i32 v112 = f64_isinf(v107);
+        const i32 v113 = a63[j] & v112;
+        const f64 v114 = r77[j] + r76[j];
+        const f64 v115 = 0.5 * r76[j];
+        const f64 v116 = 0.5 * r77[j];
+        const f64 v117 = v115 - v116;
+        const f64 v118 = 0.5 * v107;
+        const f64 v119 = f64_fma(a60[j], v117, v118);
+        const f64 v120 = 2.0 * v119;
+        const f64 v121 = v113 ? v114 : v120;
+        const f64 v122 = v110 ? v111 : v121;
+        const f64 v123 = v106 ? v107 : v122;
+        const f64 v124 = a56[j] ? v100 : v123;
+        const i32 v125 = f64_isnan(v124);
+        const i32 v126 = !v125;
+        const i32 v127 = v123 == v100;
+        const i32 v128 = v127 & a64[j];
+        const i32 v129 = a58[j] ? v126 : v128;
+        const f64 v130 = a56[j] ? v123 : v100;
+        const f64 v131 = v100 - v123;
+        const i32 v132 = f64_isinf(v131);
+        const i32 v133 = !v132;
+        const f64 v134 = f64_fma(a57[j], v131, v130);
+        const i32 v135 = f64_isinf(v130);
+        const i32 v136 = a65[j] & v135;
+        const f64 v137 = v123 + v100;
+        const f64 v138 = 0.5 * v100;
+        const f64 v139 = 0.5 * v123;
+        const f64 v140 = v138 - v139;
+        const f64 v141 = 0.5 * v130;
+        const f64 v142 = f64_fma(a57[j], v140, v141);
+        const f64 v143 = 2.0 * v142;
+        const f64 v144 = v136 ? v137 : v143;
+        const f64 v145 = v133 ? v134 : v144;
+        const f64 v146 = v129 ? v130 : v145;
+        s0[j] = v146;
     }
 })
 OKL_PART(okl__resize_bilinear_f64__1_map)
@@ -5608,7 +5638,7 @@ static const char *okl__resize_bilinear_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__resize_bilinear_f64__1_code = {
-    0x88457bdbf3fa20d8u, "okl__resize_bilinear_f64__1", okl__resize_bilinear_f64__1_text,
+    0xa04f02cb2d69d9ccu, "okl__resize_bilinear_f64__1", okl__resize_bilinear_f64__1_text,
     .prepare = okl__resize_bilinear_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
@@ -5686,7 +5716,7 @@ static void okl__resize_bilinear_f64_measure(const okl_facts *facts, okl_measure
     to->choices = 0;
 }
 static const okl_code okl__resize_bilinear_f64_code = {
-    0x885d51569705f00cu, "okl__resize_bilinear_f64", NULL,
+    0x0076bbaea6a257e4u, "okl__resize_bilinear_f64", NULL,
     .prepare = okl__resize_bilinear_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,

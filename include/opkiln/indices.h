@@ -86,10 +86,11 @@ typedef struct okl_nest {
 /* On the cpu. A site has OKL_BLOCK subscripts for each axis, and a read two shifts for each. */
 typedef struct okl_reader {
     char *room;
-    /* Whether the subscripts go up or down in even steps. */
-    bool (*aim)(const okl_lanes *e, int tensor, const int64_t *site);
+    uint32_t steady; /* the sites known to step evenly, of which two subscripts are enough */
+    /* The axes whose subscripts do not go up or down in even steps. */
+    uint32_t (*aim)(const okl_lanes *e, int tensor, const int64_t *site);
     /* The values of the elements in hand: in `to`, or where they lie. */
-    const void *(*fetch)(const okl_lanes *e, int tensor, const int64_t *site, bool even,
+    const void *(*fetch)(const okl_lanes *e, int tensor, const int64_t *site, uint32_t odd,
                          const int64_t *shifts, void *to);
     /* For a site with one subscript for each axis. */
     void (*fetch_one)(const okl_lanes *e, int tensor, const int64_t *site, const int64_t *shifts,

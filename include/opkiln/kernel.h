@@ -137,11 +137,14 @@ OKL_FN bool okl__fuses(void) {
 #define OKL_ROOM(at) (void *)(e->reader->room + (size_t)(at)*OKL_N)
 #define OKL_ARRAY(type, name, at) type *const name = OKL_ROOM(at)
 #define OKL_SITE(name, rank, at) OKL_ARRAY(i64, name, at)
-#define OKL_AIM(site, tensor) const bool site##_even = e->reader->aim(e, tensor, site)
+#define OKL_EACH_AIMED(sites)                                                                      \
+    for (int j = 0, count = ~e->reader->steady & (sites) ? e->count : 2; j < count; j++)
+#define OKL_AIM(site, number, tensor)                                                              \
+    const u32 site##_odd = e->reader->steady >> (number)&1 ? 0 : e->reader->aim(e, tensor, site)
 #define OKL_FETCH(type, name, at, site, number, tensor, rank, sure)                                \
     (void)site##_axes;                                                                             \
     const type *const name =                                                                       \
-        e->reader->fetch(e, tensor, site, site##_even, name##_shifts, OKL_ROOM(at))
+        e->reader->fetch(e, tensor, site, site##_odd, name##_shifts, OKL_ROOM(at))
 #define OKL_FETCH_ONE(type, name, site, number, tensor, rank, sure)                                \
     (void)site##_axes;                                                                             \
     type name##_found;                                                                             \

@@ -12,6 +12,9 @@ from gen.back.sites import subscripts_of
 from gen.back.uniforms import Uniforms
 from gen.back.values import Tag, Value
 from gen.back.window import Block, Rounds, Scope, Window
+from gen.graph import mask_of
+
+_LAST_BIT = 31  # of okl_reader.steady, which is never set
 
 
 def window_body(window: Window, uniforms: Uniforms) -> list[str]:
@@ -69,7 +72,7 @@ class _Writer:
         return [f"const i64 {name}_shifts[] = {listed(shifts, names)};", f"{call}, {how});"]
 
     def _block(self, its: Block, scope: Scope, names: Names, carried: Sequence[Value]) -> list[str]:
-        lines, each, after = [], [], []
+        lines, each, after, sites = [], [], [], []
         for fetch in its.fetches:
             lines += self._fetch(fetch, names, scope.offsets[fetch])
         for value in its.values:
@@ -80,7 +83,8 @@ class _Writer:
             site, subscripts = names[value], subscripts_of(value)
             lines.append(f"OKL_SITE({site}, {len(subscripts)}, {scope.offsets[value]});")
             each += [f"{site}[{d} * OKL_N + j] = {names[s]};" for d, s in enumerate(subscripts)]
-            after.append(f"OKL_AIM({site}, {value.number});")
+            sites.append(min(self._numbers[value], _LAST_BIT))
+            after.append(f"OKL_AIM({site}, {sites[-1]}, {value.number});")
         if its.results and carried:
             each += [
                 f"{names[to]} = {names[v]};" for to, v in zip(carried, its.results, strict=True)
@@ -92,7 +96,8 @@ class _Writer:
             lines.append(f"OKL_ARRAY({value.type}, {array}, {scope.offsets[value]});")
             each.append(f"{array}[j] = {names[value]};")
             names[value] = f"{array}[j]"
-        return lines + (block("OKL_EACH", each) if each else []) + after
+        loop = f"OKL_EACH_AIMED({mask_of(set(sites)):#x}u)" if sites else "OKL_EACH"
+        return lines + (block(loop, each) if each else []) + after
 
     def _rounds(self, rounds: Rounds, scope: Scope, names: Names) -> list[str]:
         """Floats are summed in blocks of terms, so that a long sum loses less."""

@@ -72,7 +72,8 @@ OKL_FN void okl_fetch_words(u32 *w, okl_memory memory, int size, int how, int ra
 
 #define OKL_ARRAY(type, name, at) type name[OKL_N]
 #define OKL_SITE(name, rank, at) i64 name[rank * OKL_N]
-#define OKL_AIM(site, tensor)
+#define OKL_EACH_AIMED(sites) OKL_EACH
+#define OKL_AIM(site, number, tensor)
 #define OKL_FETCH_AT(to, name, site, pitch, j, number, tensor, rank, sure) { u32 w[4]; okl_fetch_words(w, e->m##tensor, okl_size_##tensor, OKL_SITE_OPTION(number), rank, sure, site##_axes, site, pitch, j, name##_shifts); okl_unpack_##tensor(to, w, 1); }
 #define OKL_FETCH(type, name, at, site, number, tensor, rank, sure) type name[OKL_N]; OKL_EACH OKL_FETCH_AT(name + j, name, site, OKL_N, j, number, tensor, rank, sure)
 #define OKL_FETCH_ONE(type, name, site, number, tensor, rank, sure) type name; OKL_FETCH_AT(&name, name, site, 1, 0, number, tensor, rank, sure)

@@ -14,7 +14,8 @@ typedef struct {
     const okl_job *job;
     okl_layout layout;
     int64_t lanes, abreast, runs, runs_per_task, room_bytes;
-    char *rooms; /* one for each thread, unless they are small */
+    uint32_t steady; /* as in okl_reader */
+    char *rooms;     /* one for each thread, unless they are small */
     _Atomic int64_t next;
 } sweep;
 
@@ -41,7 +42,7 @@ static void run_thread(void *context, int64_t thread) {
     okl_block block;
     _Alignas(64) char room[SMALL_ROOM];
     okl_cpu_reader reader =
-        okl__cpu_reader(s->job, s->rooms ? s->rooms + thread * s->room_bytes : room);
+        okl__cpu_reader(s->job, s->steady, s->rooms ? s->rooms + thread * s->room_bytes : room);
     okl__open_block(&block, s->job, s->layout.used);
     block.lanes.reader = &reader.base;
     for (int64_t run; (run = atomic_fetch_add(&s->next, s->runs_per_task)) < s->runs;)
@@ -59,13 +60,32 @@ static void lengthen(okl_layout *layout) {
     layout->axes[0] = chosen;
 }
 
+static uint32_t steady_sites(const sweep *s, int64_t lanes) {
+    okl_window_tile tile = {.lanes = {(int)lanes, 1}};
+    okl_reading readings[OKL_TUNED_SITES];
+    uint32_t steady = 0;
+    okl__find_readings(s->job, &s->layout, &tile, readings);
+    for (int i = 0; i < s->job->step->window->site_count && i < OKL_TUNED_SITES; i++)
+        steady |= (uint32_t)readings[i].steady[OKL_ALONG] << i;
+    return steady;
+}
+
+/* Shorter runs can stay within a period of `%` or `/`, and so make more sites steady. */
+static void choose_lanes(sweep *s) {
+    s->lanes = okl__min(okl__block_lanes(s->job, s->layout.used), s->layout.axes[0].size);
+    s->steady = steady_sites(s, s->lanes);
+    const uint32_t most = s->lanes > SHORT_RUN ? steady_sites(s, SHORT_RUN) : 0;
+    for (int64_t lanes = OKL_BLOCK; most & ~s->steady; lanes /= 2)
+        if (lanes < s->lanes) s->lanes = lanes, s->steady = steady_sites(s, lanes);
+}
+
 okl_status okl__cpu_window(okl_context *ctx, const okl_job *job) {
     sweep s;
     s.job = job;
     okl__lay_out(job, &s.layout);
     lengthen(&s.layout);
+    choose_lanes(&s);
     const int64_t length = s.layout.axes[0].size;
-    s.lanes = okl__min(okl__block_lanes(job, s.layout.used), length);
     s.abreast = okl__ceil_div(length, s.lanes);
     s.runs = okl__layout_count(&s.layout) / length * s.abreast;
     s.runs_per_task = (int64_t)fmax(1, TASK_COST / ((double)s.lanes * (okl__window_cost(job) + 4)));

@@ -75,4 +75,4 @@ typedef struct {
     int live;
 } okl_cpu_reader;
 
-okl_cpu_reader okl__cpu_reader(const okl_job *job, char *room);
+okl_cpu_reader okl__cpu_reader(const okl_job *job, uint32_t steady, char *room);
