@@ -45,6 +45,14 @@ KERNEL_TEST(outputs_that_are_updated_keep_their_values) {
     }
 }
 
+/* A whole team folds each row, and a race checker sees whether more than one reads the old total.
+ */
+KERNEL_TEST(long_rows_are_added_to_old_totals) {
+    okl_tensor totals = to_device(LIST(OKL_F32, 1, 2));
+    EXPECT_OK(spec_row_totals(ctx, &totals, counting(OKL_F32, OKL_SHAPE(2, 1000))));
+    EXPECT_VALUES(totals, 499501, 1499502);
+}
+
 DEVICE_TEST(axes_that_disagree_are_named) {
     okl_tensor next = blank(OKL_F32, OKL_SHAPE(3)), length = blank(OKL_F32, 0, NULL),
                none = OKL_EMPTY;

@@ -255,8 +255,9 @@ class Cutter:
         return True
 
     def _now(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
-        """With reads of what has been stored so far."""
-        return tuple(self._ranges.graph.replace(nodes, self._stored))
+        """With reads of what has been stored so far, which may itself have had such reads."""
+        now = tuple(self._ranges.graph.replace(nodes, self._stored))
+        return now if now == tuple(nodes) else self._now(now)
 
     def _axes_of(self, over: _Over) -> tuple[Axis, ...]:
         return self.axes([span.number for span in over])

@@ -358,7 +358,9 @@ OKL_FN void okl_map_rows(okl_lanes *e, const okl_thread *t, OKL_ARGS okl_reduce_
 OKL_FN void okl_run_tile(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *a, u8 *scratch, u32 tile) {
     t->saved = (okl_total *)scratch + ((u64)tile * a->saved_pieces * OKL_WIDTH + t->team) * OKL_ROWS;
     okl_find_rows(t, a, tile);
-    okl_fill_rows(e, t, a, OKL_STEADY, OKL_STEADY);
+    u32 read = OKL_STEADY; // What only a row's writer needs may be the output's old value.
+@loads    if (OKL_PER_ROW && $g == OKL_MAP && (t->member || t->piece)) read &= ~(1u << $n);
+    okl_fill_rows(e, t, a, OKL_STEADY, read);
     okl_stash(t, a);
     okl_seek(t, a, t->piece, false);
     int stages = 0;
