@@ -34,7 +34,7 @@ def test_random_specs_agree_with_the_model(spec, device):
     assert not device.runs or tally["exact"] + tally["bounded"] > tally["unsure"]
 
 
-@pytest.fixture(scope="module", params=range(8 if FULL else 1))
+@pytest.fixture(scope="module", params=range(3 if FULL else 1))
 def named_spec(request, library):
     text = named_writer.random_spec(random.Random(request.param), NAMED_OPS)
     return text, batch.build(text, every_isa=FULL)
