@@ -109,6 +109,8 @@ static inline size_t put_okl_meet_args(char *to, size_t at, const okl_meet_args 
     at = okl__put_64(to, at, s->writes);
     at = okl__put_64(to, at, s->share);
     at = okl__put_64(to, at, s->tops_at);
+    at = okl__put_64(to, at, s->first_key);
+    at = okl__put_64(to, at, s->keys);
     at = put_okl_grid(to, at, &s->grid, plan);
     for (int i = 0; i < s->axes_count; i++) at = put_okl_scatter_axis(to, at, &s->axes[i], plan);
     at = okl__put_zeros(to, at, (OKL_RANK - s->axes_count) * (okl__round_up(okl__round_up(0 + 8, 8) + 8 * (OKL_OPERANDS) + 12, 8)));

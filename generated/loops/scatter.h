@@ -74,6 +74,8 @@ typedef struct {
     int64_t writes;
     int64_t share;
     int64_t tops_at;
+    int64_t first_key;
+    int64_t keys;
     okl_grid grid;
     const okl_scatter_axis *axes;
     int axes_count;

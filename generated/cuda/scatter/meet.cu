@@ -31,6 +31,7 @@ typedef struct {
     u64 words[OKL_OPERANDS + OKL_UNIFORMS];
     u64 vectors, writes, share; // share: a group's vectors
     u64 tops_at; // in bytes
+    u64 first_key, keys; // those whose limbs this launch adds up
     okl_grid grid;
     okl_scatter_axis axes[OKL_RANK];
     u32 slots, slot_bits, copies, slot_bytes, limb_bits;
@@ -188,6 +189,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
             values[j] = bits == (u64)1 << (OKL_SIZE_0 == 8 ? 63 : 31) ? 0 : u32_max(exponent, 1);
 #else
             const okl_memory top = scratch + a->tops_at + (u64)cells[j] * OKL_TOP_BYTES;
+            counts[j] &= cells[j] - (okl_offset)a->first_key < (okl_offset)a->keys;
             if (counts[j]) seen[j] = OKL_TOP_BYTES == 2 ? *(const u16 *)top : *top;
 #endif
             if (!OKL_ADDS && OKL_TAGGED && counts[j]) seen[j] = OKL_PEEK(okl_holder(&t, a, cells[j]));

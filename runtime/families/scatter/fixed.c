@@ -10,6 +10,12 @@
 
 enum { LIMB_BYTES = 2 * 8, LOST_BITS = 6 }; /* the terms' roundings come to at most 32 ULP */
 
+enum {
+    CACHED_BYTES = 20 << 20, /* of an H100's L2, where atomics are done */
+    MOST_SLICES = 4,
+    WRITES_PER_CELL = 4, /* from which misses cost more than reading the writes again */
+};
+
 static int limb_bits(const okl_scatter *s) {
     return 63 - okl__bit_length((s->entry_count - 1) | 1);
 }
@@ -38,12 +44,25 @@ static okl_status settle(okl_context *ctx, okl_target *target, const okl_scatter
     return OKL_OK;
 }
 
+/* Limbs that are a few times too many for the cache are added up a slice at a time. */
+static int64_t slices_of(const okl_target *target, const okl_scatter *s) {
+    const int64_t busy = s->cells.count * (okl__slot_type(s->job, 0) == OKL_F64 ? 18 : 9);
+    const int64_t slices = okl__ceil_div(busy, CACHED_BYTES);
+    const bool pays = target->gpu && s->writes / WRITES_PER_CELL >= s->cells.count;
+    return pays && slices <= MOST_SLICES && !okl__is_costly(s->job) ? slices : 1;
+}
+
 static okl_status meet(okl_context *ctx, okl_target *target, const okl_scatter *s, void *scratch,
                        okl_phase phase) {
-    const okl_meet_args args = {.tops_at = s->cells.count * LIMB_BYTES, .limb_bits = limb_bits(s)};
-    okl_plan plan;
-    okl__plan_meet(target, s, phase, args, scratch, &plan);
-    return okl__launch(ctx, target, s->job, &plan);
+    const int64_t count = s->cells.count;
+    okl_meet_args args = {.tops_at = count * LIMB_BYTES, .limb_bits = limb_bits(s)};
+    args.keys = phase == OKL_LIMBS ? okl__ceil_div(count, slices_of(target, s)) : count;
+    for (; args.first_key < count; args.first_key += args.keys) {
+        okl_plan plan;
+        okl__plan_meet(target, s, phase, args, scratch, &plan);
+        OKL_TRY(okl__launch(ctx, target, s->job, &plan));
+    }
+    return OKL_OK;
 }
 
 okl_status okl__sum_fixed(okl_context *ctx, okl_target *target, const okl_scatter *s) {
