@@ -105,7 +105,7 @@ TEST(every_op_with_named_indices_compiles) {
 }
 
 TEST(every_variant_compiles) {
-    const okl_op *op = okl_op_embedding();
+    const okl_op *op = okl_op_cast_checked();
     const okl_target target = okl__cuda_target(90);
     okl_variant variants[OKL_MAX_VARIANTS];
     for (int step = 0; step < op->forms->code->step_count; step++) {

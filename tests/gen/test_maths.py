@@ -9,7 +9,7 @@ from gen.dialects import CUDA, OPENCL, C
 
 GENERATED = Path(__file__).resolve().parents[2] / "generated"
 FILES = ["cuda/maths.cu", "opencl/maths.cl", "include/opkiln/maths.h"]
-DEFINITION = re.compile(r"^OKL_(?:FN|SLOW) \w+ (\w+)\(", re.MULTILINE)
+DEFINITION = re.compile(r"^OKL_(?:FN|SLOW) (?:__attribute__\S+ )?\w+ (\w+)\(", re.MULTILINE)
 CALL = re.compile(r"\b((?:f32|f64|c64|c128|[iu]32|[iu]64)_\w+)\(")
 
 

@@ -1552,7 +1552,7 @@ OKL_FN c128 c128_product_end(c128 z, i64 exponent) { return f64_complex(f64_prod
 
 // An element of a subscripted tensor, or 0 from outside it. GCC takes tests of the dtype out of a
 // loop only if they are few, so the rare dtypes cost a call.
-__attribute__((pure)) OKL_SLOW i32 i32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
+OKL_SLOW __attribute__((pure)) i32 i32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const i32 zero = {0};
     if (!inside) return zero;
     switch (dtype) {
@@ -1571,7 +1571,7 @@ OKL_FN i32 i32_read(const void *memory, int dtype, i32 inside, u64 at) {
     (void)dtype;
     return inside ? ((const i32 *)memory)[(i64)at] : zero;
 }
-__attribute__((pure)) OKL_SLOW i64 i64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
+OKL_SLOW __attribute__((pure)) i64 i64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const i64 zero = {0};
     if (!inside) return zero;
     switch (dtype) {
@@ -1585,7 +1585,7 @@ OKL_FN i64 i64_read(const void *memory, int dtype, i32 inside, u64 at) {
     (void)dtype;
     return inside ? ((const i64 *)memory)[(i64)at] : zero;
 }
-__attribute__((pure)) OKL_SLOW u32 u32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
+OKL_SLOW __attribute__((pure)) u32 u32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const u32 zero = {0};
     if (!inside) return zero;
     switch (dtype) {
@@ -1597,7 +1597,7 @@ OKL_FN u32 u32_read(const void *memory, int dtype, i32 inside, u64 at) {
     (void)dtype;
     return inside ? ((const u32 *)memory)[(i64)at] : zero;
 }
-__attribute__((pure)) OKL_SLOW u64 u64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
+OKL_SLOW __attribute__((pure)) u64 u64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const u64 zero = {0};
     if (!inside) return zero;
     switch (dtype) {
@@ -1609,7 +1609,7 @@ OKL_FN u64 u64_read(const void *memory, int dtype, i32 inside, u64 at) {
     (void)dtype;
     return inside ? ((const u64 *)memory)[(i64)at] : zero;
 }
-__attribute__((pure)) OKL_SLOW f32 f32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
+OKL_SLOW __attribute__((pure)) f32 f32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const f32 zero = {0};
     if (!inside) return zero;
     switch (dtype) {
@@ -1627,7 +1627,7 @@ OKL_FN f32 f32_read(const void *memory, int dtype, i32 inside, u64 at) {
     (void)dtype;
     return inside ? ((const f32 *)memory)[(i64)at] : zero;
 }
-__attribute__((pure)) OKL_SLOW f64 f64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
+OKL_SLOW __attribute__((pure)) f64 f64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const f64 zero = {0};
     if (!inside) return zero;
     switch (dtype) {
@@ -1639,7 +1639,7 @@ OKL_FN f64 f64_read(const void *memory, int dtype, i32 inside, u64 at) {
     (void)dtype;
     return inside ? ((const f64 *)memory)[(i64)at] : zero;
 }
-__attribute__((pure)) OKL_SLOW c64 c64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
+OKL_SLOW __attribute__((pure)) c64 c64_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const c64 zero = {0};
     if (!inside) return zero;
     switch (dtype) {
@@ -1651,7 +1651,7 @@ OKL_FN c64 c64_read(const void *memory, int dtype, i32 inside, u64 at) {
     (void)dtype;
     return inside ? ((const c64 *)memory)[(i64)at] : zero;
 }
-__attribute__((pure)) OKL_SLOW c128 c128_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
+OKL_SLOW __attribute__((pure)) c128 c128_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {
     const c128 zero = {0};
     if (!inside) return zero;
     switch (dtype) {
