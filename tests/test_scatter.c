@@ -244,6 +244,16 @@ BACKEND_TEST(every_way_as_on_a_gpu) {
     okl_close(ctx);
 }
 
+BACKEND_TEST(sums_too_large_for_a_cache_go_in_slices) {
+    if (!full) SKIP("only with --full");
+    ASSERT_OK(okl_open(&ctx, device));
+    if (!ctx->target.dialect)
+        skip_because("it has no kernels");
+    else
+        try_way(&(struct way){ADD, OKL_F32, {9400000, 1, 2340001, SPREAD_OUT, PLAIN}, 5, true});
+    okl_close(ctx);
+}
+
 BACKEND_TEST(the_listed_kernels_take_any_call) {
     static const okl_dtype dtypes[] = {OKL_F32, OKL_BF16, OKL_I32, OKL_I8};
     if (!strcmp(device, "cpu")) SKIP("it has no kernels");

@@ -106,6 +106,7 @@ enum {
     OKL_STEP_EARLY = 1, /* no output for each element needs a total */
     OKL_STEP_ADDS = 2,  /* NAME_adds is NAME_terms0, but adds its terms to what their slots hold */
     OKL_STEP_MOVES = 4, /* NAME_move is as gen/back/joins.py says; no part has a `run` */
+    OKL_STEP_NESTS = 8, /* a part has folds of its own */
 };
 
 /* As the place of a scatter's value: outside the output. */

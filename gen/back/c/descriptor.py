@@ -33,7 +33,8 @@ def _step(step: Step, name: str, joined: str) -> str:
     def run(part_name: str) -> str:
         return "{0}" if step.move else f"OKL_CLONES({name}_{part_name})"
 
-    traits = {"EARLY": step.early, "ADDS": step.adds, "MOVES": step.move}
+    nests = step.stages and any(v.bound for part in step.parts.values() for v in part.values)
+    traits = {"EARLY": step.early, "ADDS": step.adds, "MOVES": step.move, "NESTS": nests}
     parts = {
         part_name: f"{{{run(part_name)}, {mask(step.operands(part))}, {part.cost}}}"
         for part_name, part in step.parts.items()

@@ -94,7 +94,8 @@ OKL_FN void okl_gather(okl_total *totals, __local okl_total *board, int stage) {
     const int first = OKL_LOW > OKL_WARP ? OKL_LOW : OKL_WARP;
     OKL_UNROLL for (int bit = first; bit < OKL_HIGH; bit *= 8) {
         const int count = OKL_HIGH / bit < 8 ? OKL_HIGH / bit : 8;
-        if (bit > first) barrier(CLK_LOCAL_MEM_FENCE);
+        // Joined stages have many totals, and a compiler may read a stage's with one of the next.
+        if (bit > first || (OKL_MOVES && stage > 0)) barrier(CLK_LOCAL_MEM_FENCE);
         OKL_EACH_ROW if (item % OKL_SPAN == 0) okl_post(board + r * OKL_ENTRIES + item / OKL_SPAN, totals[r], stage);
         barrier(CLK_LOCAL_MEM_FENCE);
         const u32 entry = (item & ~((count - 1) * bit)) / OKL_SPAN;

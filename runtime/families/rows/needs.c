@@ -21,6 +21,8 @@ static void weigh_lanes(needs *n, uint32_t steady) {
     /* Such a thread stays for many rows, and does best with many registers. */
     const int room = n->sums ? 3 * MOST_HELD : MOST_HELD;
     n->lanes = n->target->gpu ? MOST_LANES : MOST_LANES / 4;
+    /* PoCL 3.1 may never finish compiling several copies of a nest of loops. */
+    if (!n->target->gpu && step->traits & OKL_STEP_NESTS) n->lanes = 1;
     while (n->lanes > 1 && (n->lanes * held > room || n->lanes * cost > MOST_COST)) n->lanes /= 2;
 }
 

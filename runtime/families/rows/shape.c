@@ -136,6 +136,12 @@ static bool stash_in(const needs *n, okl_row_shape *shape, int group, int64_t ro
         s.stashed |= (uint32_t)(large && follows && s.vector * okl__size(n->job, i) == 16) << i;
     }
     stream(n, &s, group);
+    /* Small groups have the registers for longer chunks, and so move their totals less often. */
+    const bool is_light = __builtin_popcount(s.stashed) == 1 && n->lanes == MOST_LANES;
+    if (group <= 128 && is_light && s.vector == 8 && s.depth == n->most_depth) {
+        s.depth *= 2;
+        s.chunks = okl__ceil_div(s.chunks, 2);
+    }
     const int64_t each = 16 * (int64_t)__builtin_popcount(s.stashed) * s.team * s.depth;
     if (!each || each > room) return false;
     s.pieces = okl__ceil_div(s.chunks, okl__min(room / each, MOST_MOVES));

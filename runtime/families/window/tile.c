@@ -18,6 +18,7 @@ enum {
     ENOUGH_THREADS = 768,  /* for each multiprocessor */
     BUSY_THREADS = 512,    /* that keep one busy, given all its registers */
     LONGEST_FLAT_ROW = 48, /* in tiles */
+    FEW_TAPS = 9,          /* loads, which leave room for the sums in 32 registers */
 };
 
 typedef struct {
@@ -179,6 +180,11 @@ static void choose_group(const needs *n, okl_window_tile *tile) {
     } else if (usual == OKL_USUAL_GROUP && !choose_box(n, tile)) {
         tile->group = usual / 2;
     }
+    /* A small window waits for memory, so it gains from every thread that a device can hold. */
+    if (!n->is_heavy && n->window->counter_count && tile->group == OKL_USUAL_GROUP / 2 &&
+        lanes <= 8 && n->job->out_count == 1 && okl__size(n->job, 0) <= 4 &&
+        okl__window_loads(n->job, n->layout, tile) <= FEW_TAPS)
+        tile->resident = 16;
     /* Left to itself, the compiler keeps too few registers to start a long loop's loads early. */
     if (n->is_heavy && !fills_device(n, 2 * lanes, tile->members))
         tile->resident = (int)okl__min(BUSY_THREADS / tile->group, 16);
