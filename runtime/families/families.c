@@ -1,7 +1,7 @@
 #include "families.h"
 
-extern const okl_family okl__map_family, okl__rows_family, okl__product_family,
-    okl__window_family, okl__uneven_family, okl__scatter_family;
+extern const okl_family okl__map_family, okl__rows_family, okl__product_family, okl__window_family,
+    okl__uneven_family, okl__scatter_family;
 
 const okl_family *const okl__families[] = {
     [OKL_FAMILY_MAP] = &okl__map_family,         [OKL_FAMILY_ROWS] = &okl__rows_family,
