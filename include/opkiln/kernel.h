@@ -154,7 +154,7 @@ OKL_FN bool okl__fuses(void) {
 #define OKL_BLOCKS(n, length) for (i64 from##n = 0; from##n < (length); from##n += OKL_SUM_BLOCK)
 #define OKL_BLOCK_END(n, length) i64_min(from##n + OKL_SUM_BLOCK, length)
 #define OKL_ROUNDS(n, from, to)                                                                    \
-    for (i64 far##n = from, near##n = 0; far##n + near##n < (to); far##n++)
+    for (i64 far##n = (from), near##n = 0; far##n + near##n < (to); far##n++)
 #define OKL_JOIN(n, type, sums)
 #define OKL_ROUND(n) far##n
 
