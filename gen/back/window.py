@@ -13,7 +13,7 @@ from gen.back.sites import Shift, Term, Terms, subscripts_of
 from gen.back.uniforms import Uniforms
 from gen.back.values import NOTHING, Stores, Tag, Value
 from gen.dtypes import DType
-from gen.graph import Varies, reachable
+from gen.graph import Varies, mask_of, reachable
 from gen.scopes import Scopes
 
 _MOST_FETCHES = 16  # before one loop over the elements
@@ -272,12 +272,12 @@ class _Layout:
             self._sites[site] = Site(site.number, axes)
         noted = self._sites[site]
         noted.reads += 1
-        noted.within |= sum(1 << loop for loop in around) & _ALL_LOOPS
+        noted.within |= mask_of(around) & _ALL_LOOPS
         for axis, shift in zip(noted.axes, shifts, strict=True):
             axis.least, axis.most = min(axis.least, shift.constant), max(axis.most, shift.constant)
             axis.back = min([axis.back, *shift.paces.values()])
             axis.ahead = max([axis.ahead, *shift.paces.values()])
-            counters = sum(1 << loops[counter] for counter in shift.paces)
+            counters = mask_of(loops[counter] for counter in shift.paces)
             axis.counters |= _ALL_LOOPS if shift.is_loose or counters > _ALL_LOOPS else counters
 
     def _allot(self, scope: Scope, top: int) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from gen.dtypes import DType, Kind
-from gen.graph import bits, reachable
+from gen.graph import bits, mask_of, reachable
 from gen.ir import Do, Form, Node, Op, Requirement
 from gen.passes.framing import Crowded, Output, Request, frame_pass
 from gen.passes.ranges import Ranges, Runs, indices_of
@@ -203,9 +203,7 @@ class Cutter:
         kept = tuple(axis for axis in frame if not row >> axis.index & 1)
         request = Request(kept + self._axes_of(over), outputs, Family.ROWS, over)
         self.passes.append(
-            self._framed(
-                request, repeats, once=sum(1 << n for n in once), across=sum(1 << n for n in across)
-            )
+            self._framed(request, repeats, once=mask_of(once), across=mask_of(across))
         )
 
     def _uneven(self, group: Sequence[Output], frame: tuple[Axis, ...], folds: list[Node]) -> None:
@@ -323,4 +321,4 @@ def _indices(output: Output) -> int:
 
 
 def _indices_in(over: _Over) -> int:
-    return sum(1 << span.number for span in over)
+    return mask_of(span.number for span in over)

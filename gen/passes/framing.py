@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from gen.dtypes import BOOL, I64, DType, Kind
 from gen.front import limits
-from gen.graph import bits, reachable
+from gen.graph import bits, mask_of, reachable
 from gen.ir import Do, Node, Requirement
 from gen.passes.ranges import Ranges, Runs
 from gen.passes.work import Axis, Family, Pass, Unsupported, View, ViewKind, Work, family_over_frame
@@ -87,8 +87,8 @@ class _Framer:
         if request.family is Family.SCATTER:
             self._views.append(replace(self._views[0], kind=ViewKind.REST))
         self._first_input = max(len(request.outputs), 1)
-        self._over = sum(1 << span.number for span in request.over)
-        self._kept = sum(1 << axis.index for axis in self._frame) & ~self._over
+        self._over = mask_of(span.number for span in request.over)
+        self._kept = mask_of(axis.index for axis in self._frame) & ~self._over
         nodes = reachable(output.value for output in request.outputs)
         recurs = any(node.do is Do.RECURRENCE for node in nodes)
         is_special = any(node.do in (Do.REDUCE, Do.MATMUL) for node in nodes)
@@ -129,7 +129,7 @@ class _Framer:
         """An axis may start at a place that depends on others."""
         ranges, waiting = self._ranges, dict(enumerate(self._frame))
         while waiting:
-            known = sum(1 << number for number in self._scope)
+            known = mask_of(self._scope)
             at = next(at for at, axis in waiting.items() if not axis.start.free & ~known)
             axis = waiting.pop(at)
             coordinate = self._make(Do.INDEX, I64, ranges.number(at))
