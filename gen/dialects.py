@@ -41,6 +41,7 @@ class Dialect:
     groups: str = ""
     barrier: str = ""
     mul_hi: str = ""
+    long_mul_hi: str = ""  # of two u64
     popcount: str = ""  # of a u32
     atomic_min: str = ""  # these are for 32 bits, in global or local memory
     atomic_max: str = ""
@@ -94,6 +95,7 @@ CUDA = Dialect(
     groups="gridDim.x",
     barrier="__syncthreads()",
     mul_hi="__umulhi",
+    long_mul_hi="__umul64hi({0}, {1})",
     popcount="__popc",
     atomic_min="atomicMin",
     atomic_max="atomicMax",
@@ -141,6 +143,7 @@ OPENCL = Dialect(
     groups="(u32)get_num_groups(0)",
     barrier="barrier(CLK_LOCAL_MEM_FENCE)",
     mul_hi="mul_hi",
+    long_mul_hi="mul_hi({0}, {1})",
     popcount="popcount",
     atomic_min="atomic_min",
     atomic_max="atomic_max",
@@ -179,6 +182,7 @@ C = Dialect(
 #define OKL_F64_BITS(x) ((union { double f; uint64_t u; }){.f = (x)}.u)
 #define OKL_F64_FROM_BITS(x) ((union { double f; uint64_t u; }){.u = (x)}.f)""",
     table="static const",
+    long_mul_hi="(u64)(__extension__(unsigned __int128){0} * {1} >> 64)",
 )
 
 DEVICE_DIALECTS = (CUDA, OPENCL)

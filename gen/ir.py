@@ -39,7 +39,9 @@ class Do(IntEnum):
     WHOLE = auto()  # number: a whole operand, as an argument of MATMUL
     NAMED = auto()  # number: an index
     RANGE = auto()  # number: an index; args: the bounds that are written for it, if any
-    FOLD = auto()  # as REDUCE, or named count; args: the term, then the RANGE of each index
+    # As REDUCE, or named count; args: the term, then the RANGE of each index. Once it is framed, a
+    # round may have `number` more terms.
+    FOLD = auto()
     POSITION = auto()  # in a pass over rows of uneven length: the folded index
 
 

@@ -101,6 +101,9 @@ CALLABLE = PRIMITIVES | {
     "exponent": Primitive(1, _FLOAT | _COMPLEX, Gives.I32, cost=4),
     "mantissa": Primitive(2, _FLOAT | _COMPLEX, cost=6),  # these two take an exponent second
     "product_end": Primitive(2, _FLOAT | _COMPLEX),
+    "divisor_shift": Primitive(1, _INT, Gives.I32),
+    "divisor_magic": Primitive(1, _INT),
+    **_each("div_by rem_by", Primitive(4, _INT, cost=10)),  # those two come before the divisor
     "lost": Primitive(3, _FLOAT | _COMPLEX, cost=4),
     **_each("term_scale scale_ratio", Primitive(1, _FLOAT)),
 }

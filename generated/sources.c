@@ -8,11 +8,17 @@ static const unsigned char cuda_maths[] = {
 static const unsigned char cuda_lanes[] = {
 #include "cuda/lanes.inc"
     0};
+static const unsigned char cuda_sites[] = {
+#include "cuda/sites.inc"
+    0};
 static const unsigned char opencl_maths[] = {
 #include "opencl/maths.inc"
     0};
 static const unsigned char opencl_lanes[] = {
 #include "opencl/lanes.inc"
+    0};
+static const unsigned char opencl_sites[] = {
+#include "opencl/sites.inc"
     0};
 static const unsigned char cuda_map_shared[] = {
 #include "cuda/map/shared.inc"
@@ -169,8 +175,10 @@ static const unsigned char opencl_window_slide[] = {
 const char *const okl__sources[][3] = {
     {"cuda", "maths", (const char *)cuda_maths},
     {"cuda", "lanes", (const char *)cuda_lanes},
+    {"cuda", "sites", (const char *)cuda_sites},
     {"opencl", "maths", (const char *)opencl_maths},
     {"opencl", "lanes", (const char *)opencl_lanes},
+    {"opencl", "sites", (const char *)opencl_sites},
     {"cuda", "map/shared", (const char *)cuda_map_shared},
     {"cuda", "map/dense", (const char *)cuda_map_dense},
     {"cuda", "map/join", (const char *)cuda_map_join},

@@ -61,7 +61,7 @@ IN_OCLGRIND = scripts/run-watched $(OCLGRIND) $(BUILD)/opkiln-tests --jobs $(JOB
 OCLGRIND_WHOLE := oclgrind named cases indexing jobs general reduce.random_layouts \
     epilogues.factors_of_two_dtypes concat.many_short_rows \
     row_outputs.each_output_gets_its_shape pairs.sums joins.the_catalogue_keeps_its_bounds
-OCLGRIND_SAMPLED := ops scatter window index_ops uneven.a_matrix_times_a_vector uneven.a_matrix_times_a_matrix \
+OCLGRIND_SAMPLED := ops scatter window sites nested index_ops uneven.a_matrix_times_a_vector uneven.a_matrix_times_a_matrix \
     cases.tiles_reach_back_to_the_start_of_a_sector
 
 test-oclgrind:
@@ -70,7 +70,7 @@ test-oclgrind:
 	$(IN_OCLGRIND) -- $(OCLGRIND_WHOLE) $(addprefix -,$(OCLGRIND_SAMPLED))
 	$(IN_OCLGRIND) --sample 20 --seed 2 $(ARGS) $(OCLGRIND_SAMPLED)
 
-ON_EACH_ISA := ops window cases indexing index_ops recurrences reduce uneven matmul.every_kernel epilogues
+ON_EACH_ISA := ops window nested cases indexing index_ops recurrences reduce uneven matmul.every_kernel epilogues
 
 test-isas:
 	@scripts/setup test

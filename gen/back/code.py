@@ -7,6 +7,7 @@ from gen.back.folds import fuse
 from gen.back.joins import JoinedStages
 from gen.back.lower import Condition, Lowering, Product
 from gen.back.part import Part, lay_out
+from gen.back.reads import Reads, find_reads, sizes_read
 from gen.back.sites import Sites
 from gen.back.stages import FIRST_ROW_SLOT, RowSlot, is_per_row, stages_awaited
 from gen.back.uniforms import Uniforms, choose_uniforms
@@ -46,6 +47,13 @@ class Step:
     aim: Part | None = None  # these three are of UNEVEN or SCATTER
     end: int = 0
     write: str = "="
+    reads: Reads | None = None  # the sites of `by_element`
+
+    @property
+    def by_element(self) -> list[Part]:
+        """The parts whose elements are the frame's, if they are no window's."""
+        parts = [*(stage.terms for stage in self.stages), self.adds, self.map]
+        return [part for part in parts if isinstance(part, Part)]
 
     @property
     def parts(self) -> dict[str, Part | Window]:
@@ -115,6 +123,8 @@ def _build(work: Work, lowered: Lowering) -> Code:
 
     everything = (*stages.terms, *stages.rows, stages.moves, outputs, check, lowered.aim)
     roots = [value for stores in everything for value in stores.values()]
+    has_sites = family in (Family.ROWS, Family.UNEVEN, Family.SCATTER) and not work.trusted
+    roots += sizes_read(lowered.make, roots, work.tensor_count) if has_sites else []
     uniforms = choose_uniforms(roots)
     values = reachable(roots, lambda value: value not in uniforms.words)
     prepares = bool(lowered.axes or uniforms.count or on_host)
@@ -143,6 +153,9 @@ def _build(work: Work, lowered: Lowering) -> Code:
         end=lowered.end,
         write=work.write,
     )
+    if has_sites:
+        reads = find_reads(lowered.make, uniforms, last.by_element, work.tensor_count)
+        last = replace(last, reads=reads) if reads.sites else last
     return Code(
         _flags(work, lowered, values, on_device),
         dtypes=tuple(lowered.dtypes) if names_dtypes else work.dtypes,

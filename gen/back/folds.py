@@ -34,6 +34,12 @@ class Fold:
     def sums_floats(self) -> bool:
         return self.value.name == "sum" and not self.starts[0].type.is_int
 
+    @property
+    def join(self) -> str:
+        """The function that joins two totals, or two picks. A product of floats has none."""
+        name, type = self.value.name, self.starts[0].type
+        return "" if name == "prod" and not type.is_int else f"{type}_{_JOINS.get(name, name)}"
+
     def depth_of(self, value: Value) -> int:
         """The loop that a value of the body belongs in."""
         return max((n for n, r in enumerate(self.ranges) if value.free >> r.number & 1), default=0)
@@ -44,11 +50,11 @@ class Folds:
         self._make = make
         self._numbers: dict[object, int] = {}
 
-    def total(self, name: str, args: Sequence[Value]) -> Value:
-        """`args` are the term, perhaps a mask, and the ranges."""
+    def total(self, name: str, args: Sequence[Value], ways: int) -> Value:
+        """`args` are the `ways` terms of a round, perhaps a mask, and the ranges."""
         make, term = self._make, args[0]
         ranges = [arg for arg in args if arg.do is Tag.RANGE]
-        mask = args[1 : -len(ranges)]
+        mask = args[ways : -len(ranges)]
         together = ranges[0].number % 2 == 0
         varies = Varies.ELEMENT if together else 0
         for arg in args:
@@ -61,10 +67,14 @@ class Folds:
             )
             for n, start in enumerate(starts)
         ]
-        if name.startswith("arg"):
-            nexts = self._pick(name, term, carried, ranges)
-        else:
-            nexts = self._round(name, term, carried)
+        terms, nexts = args[:ways], carried
+        while name == "sum" and len(terms) > 1:  # as a tree, so that a round loses no more
+            terms = [make.call("add", *pair) for pair in zip(terms[::2], terms[1::2], strict=True)]
+        for way, each in enumerate(terms):
+            if name.startswith("arg"):
+                nexts = self._pick(name, each, nexts, self._position(ranges, way, ways))
+            else:
+                nexts = self._round(name, each, nexts)
         nexts = [
             make.select(mask[0], a, b) if mask else a for a, b in zip(nexts, carried, strict=True)
         ]
@@ -93,19 +103,24 @@ class Folds:
         mantissa, over = split(make, make.call("mul", total, mantissa))
         return [mantissa, make.call("add", carried[1], make.call("add", exponent, over))]
 
-    def _pick(
-        self, name: str, term: Value, carried: list[Value], ranges: list[Value]
-    ) -> list[Value]:
+    def _position(self, ranges: list[Value], way: int, ways: int) -> Value:
+        """Of a term, where the elements go round together."""
+        make = self._make
+        position, *counters = (make.node(Tag.COUNTER, I64, number=r.number) for r in ranges)
+        steps = [(its.args[1], counter) for its, counter in zip(ranges[1:], counters, strict=True)]
+        if ways > 1:
+            steps.append((make.literal(I64, ways), make.literal(I64, way)))
+        for length, step in steps:
+            position = make.call("add", make.call("mul", position, length), step)
+        return position
+
+    def _pick(self, name: str, term: Value, carried: list[Value], position: Value) -> list[Value]:
         make, (best, at, *counted) = self._make, carried
         wins = make.call("not", make.call("ge" if name == "argmax" else "le", best, term))
         if not term.type.is_int:
             wins = make.call("and", wins, make.call("eq", best, best))
         if counted:
             position, counted = counted[0], [make.call("add", counted[0], make.literal(I64, 1))]
-        else:
-            position, *counters = (make.node(Tag.COUNTER, I64, number=r.number) for r in ranges)
-            for counter, its in zip(counters, ranges[1:], strict=True):
-                position = make.call("add", make.call("mul", position, its.args[1]), counter)
         return [make.select(wins, term, best), make.select(wins, position, at), *counted]
 
 

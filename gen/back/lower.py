@@ -150,7 +150,7 @@ class Lowering:
             case Do.META:
                 return self._meta(Tag.GIVEN, node.name, *args, tensor=node.number)
             case Do.CALL:
-                return make.call(node.name, *args)
+                return self._call(node.name, args)
             case Do.SELECT:
                 arms = [arm if arm.type is type else make.literal(type, 0) for arm in args[1:]]
                 return make.select(args[0], *arms)
@@ -176,9 +176,17 @@ class Lowering:
             case Do.RANGE:
                 return make.node(Tag.RANGE, NOTHING, *args, number=node.number)
             case Do.FOLD:
-                return self._folds.total(node.name, args)
+                return self._folds.total(node.name, args, 1 + node.number)
             case Do.POSITION:
                 return self._position()
+
+    def _call(self, name: str, args: list[Value]) -> Value:
+        make, by = self.make, args[-1]
+        is_prepared = by.type is I64 and not by.varies and by.do is not Tag.LITERAL
+        if name in ("div", "rem") and args[0].varies and is_prepared:
+            prepared = (make.call(f"divisor_{each}", by) for each in ("magic", "shift"))
+            return make.call(f"{name}_by", args[0], *prepared, by)
+        return make.call(name, *args)
 
     def _reduce(self, name: str, term: Value) -> Value:
         make, role = self.make, _ROLES[name]

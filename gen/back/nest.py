@@ -21,6 +21,7 @@ class Passes:
     scratch: list[int]  # and of each tensor of scratch memory
     extents: list[Value]
     choices: list[Value]
+    cpu_choices: list[Value]
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ def _with_passes(work: Work, nest: Nest) -> tuple[Code, Passes]:
     ]
     extents = [host.value(axis.extent) for axis in nest.axes]
     choices = [host.value(choice.holds) for choice in nest.choices]
+    cpu_choices = [host.value(choice.on_cpu or choice.holds) for choice in nest.choices]
     flags = {Flag.F64 for code in codes if Flag.F64 in code.flags}
     if not nest.named_outputs:
         flags |= codes[-1].flags & {Flag.PER_ROW, Flag.PICKS}
@@ -87,4 +89,4 @@ def _with_passes(work: Work, nest: Nest) -> tuple[Code, Passes]:
         on_host=conditions,
         steps=(),
     )
-    return code, Passes(nest, codes, entries, scratch, extents, choices)
+    return code, Passes(nest, codes, entries, scratch, extents, choices, cpu_choices)

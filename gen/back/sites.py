@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
+from gen.back.stages import FIRST_ROW_SLOT
 from gen.back.uniforms import Uniforms
 from gen.back.values import NOTHING, Tag, Value, Values
 from gen.dtypes import I32, I64
-from gen.graph import Varies, reachable
+from gen.graph import Varies, mask_of, reachable
 from gen.linear import Linear, Sum, part
 from gen.passes.framing import ALONE
 
@@ -30,6 +31,28 @@ class Shift:
     is_loose: bool  # it holds more than those
 
 
+@dataclass
+class SiteAxis:
+    term: int
+    slots: int
+    least: int
+    most: int
+    back: int = 0
+    ahead: int = 0
+    counters: int = 0
+
+    def reach(self, shift: int) -> None:
+        self.least, self.most = min(self.least, shift), max(self.most, shift)
+
+
+@dataclass
+class Site:
+    tensor: int
+    axes: list[SiteAxis]
+    reads: int = 0
+    within: int = 0
+
+
 class Sites:
     def __init__(self, make: Values) -> None:
         self._make = make
@@ -40,11 +63,9 @@ class Sites:
         return self._make.rewrite(roots, self._fetch)
 
     def _fetch(self, read: Value) -> Value:
-        if read.do is not Tag.READ or read.free & ALONE or read.args[-1].do is not Tag.OFFSET:
+        if read.do is not Tag.READ or read.free & ALONE or not offsets_of(read):
             return read
-        make, offsets = self._make, [read.args[-1]]
-        while len(offsets[0].args) > 2:
-            offsets.insert(0, offsets[0].args[2])
+        make, offsets = self._make, offsets_of(read)
         subscripts, axes, moves, shifts = [], [], [], []
         for axis, offset in enumerate(offsets):
             total = self._linear.expand(offset.args[0])
@@ -80,6 +101,20 @@ def _is_of_site(factors: Sequence[Value]) -> bool:
     return is_uniform or any(factor.varies & Varies.ELEMENT for factor in factors)
 
 
+def offsets_of(read: Value) -> list[Value]:
+    """For each axis."""
+    offsets = [read.args[-1]] if read.args[-1].do is Tag.OFFSET else []
+    while offsets and len(offsets[0].args) > 2:
+        offsets.insert(0, offsets[0].args[2])
+    return offsets
+
+
+def slots_in(values: Sequence[Value]) -> int:
+    """A mask of the operands that they depend on."""
+    slots = (value.number for value in reachable(values) if value.do is Tag.SLOT)
+    return mask_of(slot for slot in slots if slot < FIRST_ROW_SLOT)
+
+
 def subscripts_of(site: Value) -> tuple[Value, ...]:
     return site.args[: len(site.args) // 3]
 
@@ -108,6 +143,10 @@ class Terms:
             if value not in known:
                 known[value] = self._plain(value) if self._is_plain(value) else self._leaf(value)
         return known[root]
+
+    def less(self, value: Value, constant: int) -> int:
+        term = self.of(value)
+        return self._add(Is.SUB, term, self._add(Is.NUMBER, constant)) if constant else term
 
     def _add(self, kind: Is, *args: int) -> int:
         return self.table.setdefault(Term(kind, *args), len(self.table))
@@ -152,7 +191,8 @@ class Terms:
         return term
 
 
-_SAME = {"add": Is.ADD, "sub": Is.SUB, "mul": Is.MUL, "div": Is.DIV, "rem": Is.REM}
+_SAME = {"add": Is.ADD, "sub": Is.SUB, "mul": Is.MUL}
+_SAME |= {"div": Is.DIV, "div_by": Is.DIV, "rem": Is.REM, "rem_by": Is.REM}
 _ORDERS = ("lt", "le", "gt", "ge")
 _LOGIC = ("and", "or", "not")
 

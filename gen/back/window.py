@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from gen.back.folds import Fold
 from gen.back.part import cost_of
-from gen.back.sites import Shift, Term, Terms, subscripts_of
+from gen.back.sites import Shift, Site, SiteAxis, Term, Terms, slots_in, subscripts_of
 from gen.back.uniforms import Uniforms
 from gen.back.values import NOTHING, Stores, Tag, Value
 from gen.dtypes import DType
@@ -55,30 +55,13 @@ class Scope:
     offsets: dict[Value, int] = field(default_factory=dict)  # of its arrays in the room
 
 
-@dataclass
-class SiteAxis:
-    term: int
-    least: int
-    most: int
-    back: int = 0
-    ahead: int = 0
-    counters: int = 0
-
-
-@dataclass
-class Site:
-    tensor: int
-    axes: list[SiteAxis]
-    reads: int = 0
-    within: int = 0
-
-
 @dataclass(frozen=True)
 class Counter:
     length: int
     outer: int
     cost: int
-    sums: bool
+    joins: bool
+    held: int
 
 
 @dataclass(frozen=True)
@@ -239,8 +222,9 @@ class _Layout:
         values = [value for value in body if first.depth_of(value) == depth]
         length = self._terms.of(first.ranges[depth].args[1])
         cost = cost_of(filter(_by_lane, values))
-        sums = not around and all(fold.sums_floats for fold in folds)
-        self._counters.append(Counter(length, around[-1] if around else -1, cost, sums))
+        joins = not around and all(fold.join for fold in folds)
+        held = 0 if depth else sum(each.type.size for fold in folds for each in fold.carried)
+        self._counters.append(Counter(length, around[-1] if around else -1, cost, joins, held))
         loops, around = loops | {first.ranges[depth].number: number}, (*around, number)
         if depth + 1 < len(first.ranges):
             scope = self._scope(
@@ -267,14 +251,16 @@ class _Layout:
     def _note(self, fetch: Value, loops: dict[int, int], around: Iterable[int]) -> None:
         site, shifts = fetch.args[0], self._shifts[fetch]
         if site not in self._sites:
-            terms = map(self._terms.of, subscripts_of(site))
-            axes = [SiteAxis(t, s.constant, s.constant) for t, s in zip(terms, shifts, strict=True)]
+            axes = [
+                SiteAxis(self._terms.of(its), slots_in([its]), shift.constant, shift.constant)
+                for its, shift in zip(subscripts_of(site), shifts, strict=True)
+            ]
             self._sites[site] = Site(site.number, axes)
         noted = self._sites[site]
         noted.reads += 1
         noted.within |= mask_of(around) & _ALL_LOOPS
         for axis, shift in zip(noted.axes, shifts, strict=True):
-            axis.least, axis.most = min(axis.least, shift.constant), max(axis.most, shift.constant)
+            axis.reach(shift.constant)
             axis.back = min([axis.back, *shift.paces.values()])
             axis.ahead = max([axis.ahead, *shift.paces.values()])
             counters = mask_of(loops[counter] for counter in shift.paces)

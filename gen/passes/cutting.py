@@ -6,16 +6,14 @@ from dataclasses import replace
 from gen.dtypes import DType, Kind
 from gen.graph import bits, mask_of, reachable
 from gen.ir import Do, Form, Node, Op, Requirement
+from gen.passes.folding import Way, find_ways
 from gen.passes.framing import Crowded, Output, Request, frame_pass
 from gen.passes.ranges import Ranges, Runs, indices_of
 from gen.passes.storing import FRAME, Search, streams
-from gen.passes.work import FIRST_SCRATCH, Axis, Choice, Family, Pass, Scratch, Unsupported
+from gen.passes.work import FIRST_SCRATCH, Axis, Family, Pass, Scratch, Unsupported
 from gen.scopes import Scopes
 
 MOST_SCRATCH = 32  # OKL_MAX_SCRATCH
-
-# A window gives each output one thread. Past these sizes, those would be too few and too long.
-_FEW_OUTPUTS, _SHORT_FOLD = 16384, 255
 
 _Over = tuple[Node, ...]  # the ranges of a fold
 _Verdict = Callable[[Node], bool | None]
@@ -224,7 +222,7 @@ class Cutter:
         )
 
     def _folded(self, group: Sequence[Output], frame: tuple[Axis, ...], folds: list[Node]) -> None:
-        ranges, over, indices = self._ranges, folds[-1].args[1:], indices_of(frame)
+        over = folds[-1].args[1:]
         alike = [fold for fold in folds if fold.args[1:] == over]
         is_rows = not frame or streams(alike, Scopes(alike))
         outputs, repeats = self._settled(
@@ -232,17 +230,15 @@ class Cutter:
         )
         if self._is_recut(group, outputs, over):
             return
-        in_rows = Request(frame + self._axes_of(over), outputs, Family.ROWS, self._now(over))
-        if is_rows:
-            self.passes.append(self._framed(in_rows, repeats, per_row=True))
-            return
-        is_long = ranges.call("not", ranges.is_at_most(folds[-1].bound, _SHORT_FOLD))
-        holds = ranges.call("and", ranges.is_at_most(indices, _FEW_OUTPUTS), is_long)
-        choice = Choice(holds, f"for up to {_FEW_OUTPUTS} results of over {_SHORT_FOLD} terms")
-        self.passes += [
-            replace(self._framed(in_rows, repeats, per_row=True), choices=((choice, True),)),
-            replace(self._framed(Request(frame, outputs), repeats), choices=((choice, False),)),
-        ]
+        over = self._now(over)
+        alike = [fold for fold in self._folds(outputs) if fold.args[1:] == over]
+        for way in [Way(Family.ROWS)] if is_rows else find_ways(self._ranges, alike):
+            per_row = way.family is Family.ROWS
+            request = Request(frame, outputs, jam=(over[0].number, way.jam))
+            if per_row:
+                request = Request(frame + self._axes_of(over), outputs, Family.ROWS, over)
+            made = self._framed(request, repeats, per_row=per_row)
+            self.passes.append(replace(made, choices=way.choices))
 
     def _is_recut(self, group: Sequence[Output], settled: Sequence[Output], over: _Over) -> bool:
         """Starts again if the folds that the pass was to run were stored, for use in others."""

@@ -38,6 +38,7 @@ class Request:
     over: tuple[Node, ...] = ()  # the ranges of the folds that ROWS or UNEVEN runs
     aim: tuple[Node, ...] = ()
     requirements: tuple[Requirement, ...] = ()
+    jam: tuple[int, int] = (0, 1)  # an index, and how many of its values a window takes in a round
 
 
 class _Meaning(NamedTuple):
@@ -191,6 +192,9 @@ class _Framer:
             outer |= scope[number].node.free
         is_even = all(ranges.of[span.number].runs is not Runs.UNEVEN for span in spans)
         together = self._together and is_even and not outer & ALONE
+        jammed, ways = self._request.jam
+        if together and ways > 1 and node.bound == 1 << jammed and not outer:
+            return (yield from self._jammed(node, scope))
         inner, counters = dict(scope), []
         for depth, span in enumerate(spans, (outer.bit_length() + 1) // 2):
             if depth >= MOST_LOOPS:
@@ -212,6 +216,22 @@ class _Framer:
         mask = self._mask(spans) if together else None
         parts = yield from self._each([term, mask] if mask else [term], inner)
         return self._make(Do.FOLD, node.type, *parts, *counters, name=node.name)
+
+    def _jammed(self, node: Node, scope: _Scope) -> Task[Node]:
+        """A fold with several terms in each round. Those past the end change nothing."""
+        ranges, call, (index, ways) = self._ranges, self._ranges.call, self._request.jam
+        axis, step, one = ranges.of[index].own, ranges.number(ways), ranges.number(1)
+        assert axis
+        first, terms = call("mul", self._make(Do.NAMED, I64), step), []
+        for way in range(ways):
+            at = call("add", first, ranges.number(way))
+            meaning = _Meaning(call("add", axis.start, at), is_sure=not way)
+            term = yield self._node(node.args[0], {**scope, index: meaning})
+            nothing = self._nothing(node.name.replace("arg", "a"), term.type)
+            terms.append(ranges.select(call("lt", at, axis.extent), term, nothing) if way else term)
+        rounds = call("div", call("add", axis.extent, call("sub", step, one)), step)
+        counter = self._make(Do.RANGE, I64, ranges.number(0), rounds)
+        return self._make(Do.FOLD, node.type, *terms, counter, name=node.name, number=ways - 1)
 
     def _mask(self, spans: Sequence[Node]) -> Node | None:
         mask = None

@@ -28,8 +28,9 @@ class Range:
     end: Node
     own: Axis | None  # that has just its values, unless it is UNEVEN
     dense: Axis | None  # that has every value that it can take, if there is an end to those
-    is_cut: bool
     is_sparse: bool  # it starts at a row pointer
+    # If it slides and is cut: which values of `own` it has, as the first and their number.
+    keeps: tuple[Node, Node] | None = None
 
     @property
     def free(self) -> int:
@@ -78,10 +79,9 @@ class Ranges:
 
     def inside(self, number: int) -> Node | None:
         """Whether a sliding index is in what is left of its range."""
-        its = self.of[number]
-        if its.runs is not Runs.SLIDING or not its.is_cut:
+        if not (keeps := self.of[number].keeps):
             return None
-        past = self.call("sub", self.index(number), its.first), self._length(number)
+        past = self.call("sub", self.index(number), keeps[0]), keeps[1]
         return self.call("lt", *(self.graph.node(Do.CONVERT, U64, each) for each in past))
 
     def is_at_most(self, indices: int, most: int) -> Node:
@@ -144,26 +144,29 @@ class Ranges:
         sizes = [self._size(*axis) for axis in index.axes]
         if index.of_output or not bounds:
             whole = self._whole(number, index, bounds, sizes)
-            return Range(Runs.FIXED, zero, whole.extent, whole, whole, bool(sizes), False)
+            return Range(Runs.FIXED, zero, whole.extent, whole, whole, False)
         axis = partial(Axis, number, index.name)
         (low, high), size = bounds, reduce(partial(call, "min"), sizes) if sizes else None
         first = low if not size or low is zero else call("min", call("max", low, zero), size)
         end = call("max", call("min", high, size) if size else high, first)
         if not low.varies and not high.varies:
             own = axis(first, call("sub", end, first))
-            return Range(Runs.FIXED, first, end, own, own, bool(size), False)
+            return Range(Runs.FIXED, first, end, own, own, False)
         dense = axis(zero, size) if size else None
         apart = self._linear.difference(high, low)
         if self._picked >> number & 1 or any(factor.varies for each in apart for factor in each):
             is_sparse = (low.args[0] if low.do is Do.CONVERT else low).do is Do.READ
-            return Range(Runs.UNEVEN, first, end, None, dense, bool(size), is_sparse)
+            return Range(Runs.UNEVEN, first, end, None, dense, is_sparse)
         length = call("max", self._linear.node(apart), zero)
-        if size:  # a window that is longer than its axis goes over all of that instead
-            low, length = (
-                self.select(call("le", length, size), low, zero),
-                call("min", length, size),
-            )
-        return Range(Runs.SLIDING, first, end, axis(low, length), dense, bool(size), False)
+        if not size:
+            return Range(Runs.SLIDING, first, end, axis(low, length), dense, False)
+        # A window that is longer than its axis goes over all of that instead.
+        pick = partial(self.select, call("le", length, size))
+        own, keeps = (
+            axis(pick(low, zero), pick(length, size)),
+            (pick(zero, low), pick(size, length)),
+        )
+        return Range(Runs.SLIDING, first, end, own, dense, False, keeps)
 
     def _whole(self, number: int, index: Index, bounds: Sequence[Node], sizes: list[Node]) -> Axis:
         """Of an index that its axes check, and do not cut."""

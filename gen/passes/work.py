@@ -70,7 +70,8 @@ class Pass:
 @dataclass(frozen=True)
 class Choice:
     holds: Node
-    text: str
+    text: str  # for a device
+    on_cpu: Node | None = None  # if that goes by other sizes
 
 
 @dataclass(frozen=True)

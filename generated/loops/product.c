@@ -9,8 +9,9 @@ extern const okl_family okl__product_family;
 _Static_assert((int)OKL_PRODUCT_OPTIONS <= OKL_MAX_OPTIONS, "too many options");
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
-    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SWAP", "DEEP", "RUN_0", "RUN_1",
-    "ROWS", "COLUMNS", "DEPTH", "HEIGHT", "BUFFERS", "TURNS", "CLUSTER", "IN_PIECES", "TEAMS", NULL};
+    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "SWAP", "DEEP", "RUN_0",
+    "RUN_1", "ROWS", "COLUMNS", "DEPTH", "HEIGHT", "BUFFERS", "TURNS", "CLUSTER", "IN_PIECES",
+    "TEAMS", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "left", "right", NULL};

@@ -9,9 +9,10 @@ extern const okl_family okl__rows_family;
 _Static_assert((int)OKL_ROWS_OPTIONS <= OKL_MAX_OPTIONS, "too many options");
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
-    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "MODE", "TEAM", "BUNCH",
+    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "MODE", "TEAM", "BUNCH",
     "ACROSS", "LOOSE", "KEPT", "REDUCED", "PER_ROW", "ONCE", "SUMMED", "STEADY", "COMMON",
-    "ROUNDS", "ADDS", "MOVES", "EARLY", "STASHED", "POSITION", "STOP", "SHARING", NULL};
+    "ROUNDS", "ADDS", "MOVES", "EARLY", "STASHED", "POSITION", "STOP", "SHARING", "ADJACENT",
+    "PACKED", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "stages", "rows", "totals", "derived", "singles", "pairs", "picks", "sums",
@@ -41,6 +42,8 @@ const okl_loop okl__rows_uneven = {"rows/uneven", "rows/shared", NULL, &okl__row
 #define OKL_POSITION plan->variant.options[OKL_OPTION_POSITION]
 #define OKL_STOP plan->variant.options[OKL_OPTION_STOP]
 #define OKL_SHARING plan->variant.options[OKL_OPTION_SHARING]
+#define OKL_ADJACENT plan->variant.options[OKL_OPTION_ADJACENT]
+#define OKL_PACKED plan->variant.options[OKL_OPTION_PACKED]
 
 static inline size_t put_okl_long_axis(char *to, size_t at, const okl_long_axis *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;

@@ -9,11 +9,9 @@ extern const okl_family okl__window_family;
 _Static_assert((int)OKL_WINDOW_OPTIONS <= OKL_MAX_OPTIONS, "too many options");
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
-    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "TEAMS", "TEAM_LOOPS", "RANK",
-    "ROW_AXIS", "BOX_0", "BOX_1", "BOX_2", "ONE_STEP", "STILL_V", "STILL_R", "LOOPS_0",
-    "LOOPS_1", "LOOPS_2", "SITE_0", "SITE_1", "SITE_2", "SITE_3", "SITE_4", "SITE_5",
-    "SITE_6", "SITE_7", "SITE_8", "SITE_9", "SITE_10", "SITE_11", "SITE_12", "SITE_13",
-    "SITE_14", "SITE_15", NULL};
+    "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "TEAMS", "TEAM_LOOPS",
+    "RANK", "ROW_AXIS", "BOX_0", "BOX_1", "BOX_2", "ONE_STEP", "STILL_V", "STILL_R",
+    "LOOPS_0", "LOOPS_1", "LOOPS_2", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads", "rebased", NULL};
 
@@ -33,22 +31,6 @@ const okl_loop okl__window_slide = {"window/slide", NULL, "window/before", &okl_
 #define OKL_LOOPS_0 plan->variant.options[OKL_OPTION_LOOPS_0]
 #define OKL_LOOPS_1 plan->variant.options[OKL_OPTION_LOOPS_1]
 #define OKL_LOOPS_2 plan->variant.options[OKL_OPTION_LOOPS_2]
-#define OKL_SITE_0 plan->variant.options[OKL_OPTION_SITE_0]
-#define OKL_SITE_1 plan->variant.options[OKL_OPTION_SITE_1]
-#define OKL_SITE_2 plan->variant.options[OKL_OPTION_SITE_2]
-#define OKL_SITE_3 plan->variant.options[OKL_OPTION_SITE_3]
-#define OKL_SITE_4 plan->variant.options[OKL_OPTION_SITE_4]
-#define OKL_SITE_5 plan->variant.options[OKL_OPTION_SITE_5]
-#define OKL_SITE_6 plan->variant.options[OKL_OPTION_SITE_6]
-#define OKL_SITE_7 plan->variant.options[OKL_OPTION_SITE_7]
-#define OKL_SITE_8 plan->variant.options[OKL_OPTION_SITE_8]
-#define OKL_SITE_9 plan->variant.options[OKL_OPTION_SITE_9]
-#define OKL_SITE_10 plan->variant.options[OKL_OPTION_SITE_10]
-#define OKL_SITE_11 plan->variant.options[OKL_OPTION_SITE_11]
-#define OKL_SITE_12 plan->variant.options[OKL_OPTION_SITE_12]
-#define OKL_SITE_13 plan->variant.options[OKL_OPTION_SITE_13]
-#define OKL_SITE_14 plan->variant.options[OKL_OPTION_SITE_14]
-#define OKL_SITE_15 plan->variant.options[OKL_OPTION_SITE_15]
 
 static inline size_t put_okl_tiled_axis(char *to, size_t at, const okl_tiled_axis *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;

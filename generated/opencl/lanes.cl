@@ -7,6 +7,7 @@
 #define OKL_COUNT OKL_N
 #define OKL_NEAR(lane) OKL_EACH // registers cannot be indexed at run time
 #define OKL_ROLLED _Pragma("unroll 1")
+#define OKL_FIELD(how, at, bits) ((how) >> (at) & ((1 << (bits)) - 1)) // of an option
 #define OKL_LANES okl_lanes
 #define OKL_SLOT(type, slot) e->s##slot
 #define OKL_UNIFORM(word) e->uniforms[word]
@@ -33,6 +34,7 @@ typedef i32 okl_signed_offset;
 typedef struct {
 @slots    $c s$n[OKL_N];
 @reads    okl_memory m$n;
+    okl_memory zeros; // for sites
     u64 uniforms[OKL_UNIFORMS + 1];
     __local u8 *board; // for a part whose threads work together
 } okl_lanes;

@@ -1328,23 +1328,29 @@ OKL_FN void okl__div_scalar_i64_map(OKL_LANES *e) {
     i64 *const s0 = OKL_SLOT(i64, 0);
     i64 *const s1 = OKL_SLOT(i64, 1);
     const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i32 v2 = (i32)OKL_UNIFORM(2);
     OKL_EACH {
-        const i64 v1 = i64_div(s1[j], v0);
-        s0[j] = v1;
+        const i64 v3 = i64_div_by(s1[j], v1, v2, v0);
+        s0[j] = v3;
     }
 })
 OKL_PART(okl__div_scalar_i64_map)
 static const char *okl__div_scalar_i64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = (i64)facts->scalars[0].as.i;
+    const i64 v1 = i64_divisor_magic(v0);
+    const i32 v2 = i64_divisor_shift(v0);
     facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
     return NULL;
 }
 static const okl_code okl__div_scalar_i64_code = {
-    0xc11ed77bfbbaf57du, "okl__div_scalar_i64", okl__div_scalar_i64_text,
+    0xdfa8fb75aff97f58u, "okl__div_scalar_i64", okl__div_scalar_i64_text,
     .prepare = okl__div_scalar_i64_prepare,
     .dtype_count = 3,
-    .uniform_count = 1,
+    .uniform_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_MAP,

@@ -355,7 +355,7 @@ static const char *okl__embedding_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_bool_code = {
-    0x3346b476b63f8dfcu, "okl__embedding_bool", okl__embedding_bool_text,
+    0x8709d45762fa65ecu, "okl__embedding_bool", okl__embedding_bool_text,
     .prepare = okl__embedding_bool_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -377,7 +377,7 @@ static const okl_code okl__embedding_bool_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -442,7 +442,7 @@ static const char *okl__embedding_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_i32_code = {
-    0xa4b874d7e1db1d77u, "okl__embedding_i32", okl__embedding_i32_text,
+    0x2b82674af777c2e6u, "okl__embedding_i32", okl__embedding_i32_text,
     .prepare = okl__embedding_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -463,7 +463,7 @@ static const okl_code okl__embedding_i32_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -528,7 +528,7 @@ static const char *okl__embedding_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_i64_code = {
-    0x042aa388d3784a29u, "okl__embedding_i64", okl__embedding_i64_text,
+    0xff6581d40c700e30u, "okl__embedding_i64", okl__embedding_i64_text,
     .prepare = okl__embedding_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -549,7 +549,7 @@ static const okl_code okl__embedding_i64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -614,7 +614,7 @@ static const char *okl__embedding_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_u32_code = {
-    0x1d1e44c9cf014d07u, "okl__embedding_u32", okl__embedding_u32_text,
+    0x45a98244d16d87bfu, "okl__embedding_u32", okl__embedding_u32_text,
     .prepare = okl__embedding_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -635,7 +635,7 @@ static const okl_code okl__embedding_u32_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -700,7 +700,7 @@ static const char *okl__embedding_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_u64_code = {
-    0xe0c4b99cf3685c36u, "okl__embedding_u64", okl__embedding_u64_text,
+    0x23a6c764d7078988u, "okl__embedding_u64", okl__embedding_u64_text,
     .prepare = okl__embedding_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -721,7 +721,7 @@ static const okl_code okl__embedding_u64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -786,7 +786,7 @@ static const char *okl__embedding_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_f32_code = {
-    0x1a72a2d7e8c2af86u, "okl__embedding_f32", okl__embedding_f32_text,
+    0x678ccac4c40534acu, "okl__embedding_f32", okl__embedding_f32_text,
     .prepare = okl__embedding_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -807,7 +807,7 @@ static const okl_code okl__embedding_f32_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -872,7 +872,7 @@ static const char *okl__embedding_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_f64_code = {
-    0x214a9bc70c9b071bu, "okl__embedding_f64", okl__embedding_f64_text,
+    0x82b39a3ea6f502aeu, "okl__embedding_f64", okl__embedding_f64_text,
     .prepare = okl__embedding_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -893,7 +893,7 @@ static const okl_code okl__embedding_f64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -958,7 +958,7 @@ static const char *okl__embedding_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_c64_code = {
-    0xf70f9f338c224f90u, "okl__embedding_c64", okl__embedding_c64_text,
+    0x80f1ba03aa53670du, "okl__embedding_c64", okl__embedding_c64_text,
     .prepare = okl__embedding_c64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -979,7 +979,7 @@ static const okl_code okl__embedding_c64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1044,7 +1044,7 @@ static const char *okl__embedding_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_c128_code = {
-    0xa215cd74c8fddc59u, "okl__embedding_c128", okl__embedding_c128_text,
+    0x314094f466bd83a0u, "okl__embedding_c128", okl__embedding_c128_text,
     .prepare = okl__embedding_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1065,7 +1065,7 @@ static const okl_code okl__embedding_c128_code = {
          .window = &(const okl_window){2, 1, 0, 32, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1152,7 +1152,7 @@ static const char *okl__embedding_or_zero_bool_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_bool_code = {
-    0x8132c1347c740675u, "okl__embedding_or_zero_bool", okl__embedding_or_zero_bool_text,
+    0x5493ef815b7d7b3bu, "okl__embedding_or_zero_bool", okl__embedding_or_zero_bool_text,
     .prepare = okl__embedding_or_zero_bool_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1169,7 +1169,7 @@ static const okl_code okl__embedding_or_zero_bool_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1217,7 +1217,7 @@ static const char *okl__embedding_or_zero_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_i32_code = {
-    0x1d4057593f4a8fa2u, "okl__embedding_or_zero_i32", okl__embedding_or_zero_i32_text,
+    0x8a9de6120af69e0eu, "okl__embedding_or_zero_i32", okl__embedding_or_zero_i32_text,
     .prepare = okl__embedding_or_zero_i32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1233,7 +1233,7 @@ static const okl_code okl__embedding_or_zero_i32_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1281,7 +1281,7 @@ static const char *okl__embedding_or_zero_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_i64_code = {
-    0x036cc0316a23e2e8u, "okl__embedding_or_zero_i64", okl__embedding_or_zero_i64_text,
+    0x5497c468a30bdb30u, "okl__embedding_or_zero_i64", okl__embedding_or_zero_i64_text,
     .prepare = okl__embedding_or_zero_i64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1297,7 +1297,7 @@ static const okl_code okl__embedding_or_zero_i64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1345,7 +1345,7 @@ static const char *okl__embedding_or_zero_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_u32_code = {
-    0xa8ed1154a3837c7bu, "okl__embedding_or_zero_u32", okl__embedding_or_zero_u32_text,
+    0xa1d6772c880798d0u, "okl__embedding_or_zero_u32", okl__embedding_or_zero_u32_text,
     .prepare = okl__embedding_or_zero_u32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1361,7 +1361,7 @@ static const okl_code okl__embedding_or_zero_u32_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1409,7 +1409,7 @@ static const char *okl__embedding_or_zero_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_u64_code = {
-    0x73af8609e7d21bb7u, "okl__embedding_or_zero_u64", okl__embedding_or_zero_u64_text,
+    0x679701ad10d45650u, "okl__embedding_or_zero_u64", okl__embedding_or_zero_u64_text,
     .prepare = okl__embedding_or_zero_u64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1425,7 +1425,7 @@ static const okl_code okl__embedding_or_zero_u64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1473,7 +1473,7 @@ static const char *okl__embedding_or_zero_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_f32_code = {
-    0x0716757b304d3d9cu, "okl__embedding_or_zero_f32", okl__embedding_or_zero_f32_text,
+    0xc6770233b475fa8du, "okl__embedding_or_zero_f32", okl__embedding_or_zero_f32_text,
     .prepare = okl__embedding_or_zero_f32_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1489,7 +1489,7 @@ static const okl_code okl__embedding_or_zero_f32_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1537,7 +1537,7 @@ static const char *okl__embedding_or_zero_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_f64_code = {
-    0x0feb055d2b461f64u, "okl__embedding_or_zero_f64", okl__embedding_or_zero_f64_text,
+    0x06c44b33c07b9cdcu, "okl__embedding_or_zero_f64", okl__embedding_or_zero_f64_text,
     .prepare = okl__embedding_or_zero_f64_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1553,7 +1553,7 @@ static const okl_code okl__embedding_or_zero_f64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1601,7 +1601,7 @@ static const char *okl__embedding_or_zero_c64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_c64_code = {
-    0xf09806634ca1a495u, "okl__embedding_or_zero_c64", okl__embedding_or_zero_c64_text,
+    0xb817c4ea16439c2au, "okl__embedding_or_zero_c64", okl__embedding_or_zero_c64_text,
     .prepare = okl__embedding_or_zero_c64_prepare,
     .flags = OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1617,7 +1617,7 @@ static const okl_code okl__embedding_or_zero_c64_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -1665,7 +1665,7 @@ static const char *okl__embedding_or_zero_c128_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__embedding_or_zero_c128_code = {
-    0x92e988b113aeac3cu, "okl__embedding_or_zero_c128", okl__embedding_or_zero_c128_text,
+    0x7d01851c10b2da82u, "okl__embedding_or_zero_c128", okl__embedding_or_zero_c128_text,
     .prepare = okl__embedding_or_zero_c128_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
     .dtype_count = 3,
@@ -1681,7 +1681,7 @@ static const okl_code okl__embedding_or_zero_c128_code = {
          .window = &(const okl_window){2, 1, 0, 32, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL}},},
     .takes_i32 = 0x4,
 };
 
@@ -2361,7 +2361,7 @@ static const char *okl__take_along_bool__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_bool__1_code = {
-    0x657e9807da72391du, "okl__take_along_bool__1", okl__take_along_bool__1_text,
+    0x4b911a89ac8a8ce9u, "okl__take_along_bool__1", okl__take_along_bool__1_text,
     .prepare = okl__take_along_bool__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2377,7 +2377,7 @@ static const okl_code okl__take_along_bool__1_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_bool_measure(const okl_facts *facts, okl_measures *to) {
@@ -2387,9 +2387,10 @@ static void okl__take_along_bool_measure(const okl_facts *facts, okl_measures *t
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_bool_code = {
-    0xea3cea502923c38bu, "okl__take_along_bool", NULL,
+    0xb7856f50800de7eau, "okl__take_along_bool", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2446,7 +2447,7 @@ static const char *okl__take_along_i32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_i32__1_code = {
-    0xa9b9965cac6169d2u, "okl__take_along_i32__1", okl__take_along_i32__1_text,
+    0xde298e2e01575559u, "okl__take_along_i32__1", okl__take_along_i32__1_text,
     .prepare = okl__take_along_i32__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2461,7 +2462,7 @@ static const okl_code okl__take_along_i32__1_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_i32_measure(const okl_facts *facts, okl_measures *to) {
@@ -2471,9 +2472,10 @@ static void okl__take_along_i32_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_i32_code = {
-    0x4aa0b6f47993b82du, "okl__take_along_i32", NULL,
+    0xcac4a992e51d467fu, "okl__take_along_i32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2530,7 +2532,7 @@ static const char *okl__take_along_i64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_i64__1_code = {
-    0x45329a839eee8047u, "okl__take_along_i64__1", okl__take_along_i64__1_text,
+    0x7ac3e46dfa40f101u, "okl__take_along_i64__1", okl__take_along_i64__1_text,
     .prepare = okl__take_along_i64__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2545,7 +2547,7 @@ static const okl_code okl__take_along_i64__1_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_i64_measure(const okl_facts *facts, okl_measures *to) {
@@ -2555,9 +2557,10 @@ static void okl__take_along_i64_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_i64_code = {
-    0x996a27061bb92fddu, "okl__take_along_i64", NULL,
+    0x68e22949bb1ef140u, "okl__take_along_i64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2614,7 +2617,7 @@ static const char *okl__take_along_u32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_u32__1_code = {
-    0xe4e34b8a57104180u, "okl__take_along_u32__1", okl__take_along_u32__1_text,
+    0xb214447fd0824e0fu, "okl__take_along_u32__1", okl__take_along_u32__1_text,
     .prepare = okl__take_along_u32__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2629,7 +2632,7 @@ static const okl_code okl__take_along_u32__1_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_u32_measure(const okl_facts *facts, okl_measures *to) {
@@ -2639,9 +2642,10 @@ static void okl__take_along_u32_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_u32_code = {
-    0x0deba342fbdec3fdu, "okl__take_along_u32", NULL,
+    0x61d221bb7ef6d49bu, "okl__take_along_u32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2698,7 +2702,7 @@ static const char *okl__take_along_u64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_u64__1_code = {
-    0x98fa445d901d9a5fu, "okl__take_along_u64__1", okl__take_along_u64__1_text,
+    0x6f7a6507bb7a54e0u, "okl__take_along_u64__1", okl__take_along_u64__1_text,
     .prepare = okl__take_along_u64__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2713,7 +2717,7 @@ static const okl_code okl__take_along_u64__1_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_u64_measure(const okl_facts *facts, okl_measures *to) {
@@ -2723,9 +2727,10 @@ static void okl__take_along_u64_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_u64_code = {
-    0x6dd54297c5fd7baeu, "okl__take_along_u64", NULL,
+    0x5c006c2880cc7182u, "okl__take_along_u64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2782,7 +2787,7 @@ static const char *okl__take_along_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_f32__1_code = {
-    0x4c4957857cff107cu, "okl__take_along_f32__1", okl__take_along_f32__1_text,
+    0xba154ac3eafb8629u, "okl__take_along_f32__1", okl__take_along_f32__1_text,
     .prepare = okl__take_along_f32__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2797,7 +2802,7 @@ static const okl_code okl__take_along_f32__1_code = {
          .window = &(const okl_window){2, 1, 0, 20, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_f32_measure(const okl_facts *facts, okl_measures *to) {
@@ -2807,9 +2812,10 @@ static void okl__take_along_f32_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_f32_code = {
-    0xb691205b6fb16adcu, "okl__take_along_f32", NULL,
+    0x756a787a9c8184a7u, "okl__take_along_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2866,7 +2872,7 @@ static const char *okl__take_along_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_f64__1_code = {
-    0xc0acb13fda468303u, "okl__take_along_f64__1", okl__take_along_f64__1_text,
+    0xae65598bbbbece54u, "okl__take_along_f64__1", okl__take_along_f64__1_text,
     .prepare = okl__take_along_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -2882,7 +2888,7 @@ static const okl_code okl__take_along_f64__1_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_f64_measure(const okl_facts *facts, okl_measures *to) {
@@ -2892,9 +2898,10 @@ static void okl__take_along_f64_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_f64_code = {
-    0x56266130a421693au, "okl__take_along_f64", NULL,
+    0x9f0db7b8562d1192u, "okl__take_along_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -2952,7 +2959,7 @@ static const char *okl__take_along_c64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_c64__1_code = {
-    0xd65aefdf7eaad399u, "okl__take_along_c64__1", okl__take_along_c64__1_text,
+    0x392d9a863061927bu, "okl__take_along_c64__1", okl__take_along_c64__1_text,
     .prepare = okl__take_along_c64__1_prepare,
     .dtype_count = 3,
     .index_count = 1,
@@ -2967,7 +2974,7 @@ static const okl_code okl__take_along_c64__1_code = {
          .window = &(const okl_window){2, 1, 0, 24, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_c64_measure(const okl_facts *facts, okl_measures *to) {
@@ -2977,9 +2984,10 @@ static void okl__take_along_c64_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_c64_code = {
-    0x858ece980139a518u, "okl__take_along_c64", NULL,
+    0x55fc14a9aed66fc3u, "okl__take_along_c64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -3036,7 +3044,7 @@ static const char *okl__take_along_c128__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__take_along_c128__1_code = {
-    0xb2e3b1273139b1dau, "okl__take_along_c128__1", okl__take_along_c128__1_text,
+    0xdae981888452ced6u, "okl__take_along_c128__1", okl__take_along_c128__1_text,
     .prepare = okl__take_along_c128__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
@@ -3052,7 +3060,7 @@ static const okl_code okl__take_along_c128__1_code = {
          .window = &(const okl_window){2, 1, 0, 32, (const okl_term[]){
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__take_along_c128_measure(const okl_facts *facts, okl_measures *to) {
@@ -3062,9 +3070,10 @@ static void okl__take_along_c128_measure(const okl_facts *facts, okl_measures *t
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_c128_code = {
-    0x513437288fc6d309u, "okl__take_along_c128", NULL,
+    0x59ddef85d6422d0eu, "okl__take_along_c128", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,

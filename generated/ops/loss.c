@@ -54,6 +54,8 @@ OKL_FN void okl__cross_entropy_f32__1__joined_map(OKL_LANES *e) {
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const okl_memory v5 = OKL_MEMORY(3);
     const i32 v6 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4)};
+    OKL_PLACES(site0, 2);
     OKL_EACH {
         const i32 v7 = s1[j] < (i64)0;
         const i32 v8 = s1[j] >= v0;
@@ -62,8 +64,11 @@ OKL_FN void okl__cross_entropy_f32__1__joined_map(OKL_LANES *e) {
         const i32 v11 = (u64)s1[j] < (u64)v3;
         const i32 v12 = v9 & v11;
         const okl_offset v13 = (okl_offset)s1[j] * (okl_offset)v4 + v10;
-        const f32 v14 = OKL_READ(f32, 3, v5, v6, v12, v13);
-        const f32 v15 = s24[j] - v14;
+        OKL_PLACE_AT(site0, 0, i64_sub(s4[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s1[j], 0));
+        const i64 r14_shifts[] = {0, 0, 0, 0};
+        OKL_READ_AT(f32, r14, OKL_READ(f32, 3, v5, v6, v12, v13), site0, 0, 3, 2);
+        const f32 v15 = s24[j] - r14;
         const f32 v16 = f32_max(s24[j], (-3.40282347e+38f));
         const f32 v17 = f32_min(v16, 3.40282347e+38f);
         const f32 v18 = s26[j] + s25[j];
@@ -118,7 +123,7 @@ static const char *okl__cross_entropy_f32__1__joined_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cross_entropy_f32__1__joined_code = {
-    0xa5bcb493e0e8440cu, "okl__cross_entropy_f32__1__joined", okl__cross_entropy_f32__1__joined_text,
+    0x972ebb94452bc4b8u, "okl__cross_entropy_f32__1__joined", okl__cross_entropy_f32__1__joined_text,
     .prepare = okl__cross_entropy_f32__1__joined_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -142,7 +147,11 @@ static const okl_code okl__cross_entropy_f32__1__joined_code = {
             {OKL_ROW_ADD, OKL_F32, 1},
             {OKL_ROW_MAX, OKL_F32, 1},
             {OKL_ROW_DERIVED, OKL_F32, 0},},
-         .traits = OKL_STEP_MOVES},},
+         .traits = OKL_STEP_MOVES,
+         .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x10, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__cross_entropy_f32__1,
@@ -182,6 +191,8 @@ OKL_FN void okl__cross_entropy_f32__1_map(OKL_LANES *e) {
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const okl_memory v5 = OKL_MEMORY(3);
     const i32 v6 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4)};
+    OKL_PLACES(site0, 2);
     OKL_EACH {
         const i32 v7 = s1[j] < (i64)0;
         const i32 v8 = s1[j] >= v0;
@@ -190,8 +201,11 @@ OKL_FN void okl__cross_entropy_f32__1_map(OKL_LANES *e) {
         const i32 v11 = (u64)s1[j] < (u64)v3;
         const i32 v12 = v9 & v11;
         const okl_offset v13 = (okl_offset)s1[j] * (okl_offset)v4 + v10;
-        const f32 v14 = OKL_READ(f32, 3, v5, v6, v12, v13);
-        const f32 v15 = s24[j] - v14;
+        OKL_PLACE_AT(site0, 0, i64_sub(s4[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s1[j], 0));
+        const i64 r14_shifts[] = {0, 0, 0, 0};
+        OKL_READ_AT(f32, r14, OKL_READ(f32, 3, v5, v6, v12, v13), site0, 0, 3, 2);
+        const f32 v15 = s24[j] - r14;
         const f32 v16 = s26[j] - 1.0f;
         const f32 v17 = s25[j] + v16;
         const f32 v18 = f32_log1p(v17);
@@ -220,7 +234,7 @@ static const char *okl__cross_entropy_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cross_entropy_f32__1_code = {
-    0x59ed3d2acd63de1eu, "okl__cross_entropy_f32__1", okl__cross_entropy_f32__1_text,
+    0x08e91b13a80b88efu, "okl__cross_entropy_f32__1", okl__cross_entropy_f32__1_text,
     .prepare = okl__cross_entropy_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -242,7 +256,11 @@ static const okl_code okl__cross_entropy_f32__1_code = {
             {OKL_ROW_MAX, OKL_F32, 0},
             {OKL_ROW_ADD, OKL_F32, 1},
             {OKL_ROW_ADD, OKL_F32, 1},},
-         .joined = &okl__cross_entropy_f32__1__joined_code},},
+         .joined = &okl__cross_entropy_f32__1__joined_code,
+         .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x10, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__cross_entropy_f32_measure(const okl_facts *facts, okl_measures *to) {
@@ -252,9 +270,10 @@ static void okl__cross_entropy_f32_measure(const okl_facts *facts, okl_measures 
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__cross_entropy_f32_code = {
-    0x8704776c8a9a4e9cu, "okl__cross_entropy_f32", NULL,
+    0x0de62576ee0c9d18u, "okl__cross_entropy_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -322,6 +341,8 @@ OKL_FN void okl__cross_entropy_f64__1__joined_map(OKL_LANES *e) {
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const okl_memory v5 = OKL_MEMORY(3);
     const i32 v6 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4)};
+    OKL_PLACES(site0, 2);
     OKL_EACH {
         const i32 v7 = s1[j] < (i64)0;
         const i32 v8 = s1[j] >= v0;
@@ -330,8 +351,11 @@ OKL_FN void okl__cross_entropy_f64__1__joined_map(OKL_LANES *e) {
         const i32 v11 = (u64)s1[j] < (u64)v3;
         const i32 v12 = v9 & v11;
         const okl_offset v13 = (okl_offset)s1[j] * (okl_offset)v4 + v10;
-        const f64 v14 = OKL_READ(f64, 3, v5, v6, v12, v13);
-        const f64 v15 = s24[j] - v14;
+        OKL_PLACE_AT(site0, 0, i64_sub(s4[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s1[j], 0));
+        const i64 r14_shifts[] = {0, 0, 0, 0};
+        OKL_READ_AT(f64, r14, OKL_READ(f64, 3, v5, v6, v12, v13), site0, 0, 3, 2);
+        const f64 v15 = s24[j] - r14;
         const f64 v16 = f64_max(s24[j], (-1.7976931348623157e+308));
         const f64 v17 = f64_min(v16, 1.7976931348623157e+308);
         const f64 v18 = s26[j] + s25[j];
@@ -386,7 +410,7 @@ static const char *okl__cross_entropy_f64__1__joined_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cross_entropy_f64__1__joined_code = {
-    0x8672de52f44daa74u, "okl__cross_entropy_f64__1__joined", okl__cross_entropy_f64__1__joined_text,
+    0xca620bc6619b0363u, "okl__cross_entropy_f64__1__joined", okl__cross_entropy_f64__1__joined_text,
     .prepare = okl__cross_entropy_f64__1__joined_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -410,7 +434,11 @@ static const okl_code okl__cross_entropy_f64__1__joined_code = {
             {OKL_ROW_ADD, OKL_F64, 1},
             {OKL_ROW_MAX, OKL_F64, 1},
             {OKL_ROW_DERIVED, OKL_F64, 0},},
-         .traits = OKL_STEP_MOVES},},
+         .traits = OKL_STEP_MOVES,
+         .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x10, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__cross_entropy_f64__1,
@@ -450,6 +478,8 @@ OKL_FN void okl__cross_entropy_f64__1_map(OKL_LANES *e) {
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const okl_memory v5 = OKL_MEMORY(3);
     const i32 v6 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4)};
+    OKL_PLACES(site0, 2);
     OKL_EACH {
         const i32 v7 = s1[j] < (i64)0;
         const i32 v8 = s1[j] >= v0;
@@ -458,8 +488,11 @@ OKL_FN void okl__cross_entropy_f64__1_map(OKL_LANES *e) {
         const i32 v11 = (u64)s1[j] < (u64)v3;
         const i32 v12 = v9 & v11;
         const okl_offset v13 = (okl_offset)s1[j] * (okl_offset)v4 + v10;
-        const f64 v14 = OKL_READ(f64, 3, v5, v6, v12, v13);
-        const f64 v15 = s24[j] - v14;
+        OKL_PLACE_AT(site0, 0, i64_sub(s4[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s1[j], 0));
+        const i64 r14_shifts[] = {0, 0, 0, 0};
+        OKL_READ_AT(f64, r14, OKL_READ(f64, 3, v5, v6, v12, v13), site0, 0, 3, 2);
+        const f64 v15 = s24[j] - r14;
         const f64 v16 = s26[j] - 1.0;
         const f64 v17 = s25[j] + v16;
         const f64 v18 = f64_log1p(v17);
@@ -488,7 +521,7 @@ static const char *okl__cross_entropy_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__cross_entropy_f64__1_code = {
-    0x255040bc285c0d1bu, "okl__cross_entropy_f64__1", okl__cross_entropy_f64__1_text,
+    0x5cac704c1f64e93du, "okl__cross_entropy_f64__1", okl__cross_entropy_f64__1_text,
     .prepare = okl__cross_entropy_f64__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -510,7 +543,11 @@ static const okl_code okl__cross_entropy_f64__1_code = {
             {OKL_ROW_MAX, OKL_F64, 0},
             {OKL_ROW_ADD, OKL_F64, 1},
             {OKL_ROW_ADD, OKL_F64, 1},},
-         .joined = &okl__cross_entropy_f64__1__joined_code},},
+         .joined = &okl__cross_entropy_f64__1__joined_code,
+         .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x10, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static void okl__cross_entropy_f64_measure(const okl_facts *facts, okl_measures *to) {
@@ -520,9 +557,10 @@ static void okl__cross_entropy_f64_measure(const okl_facts *facts, okl_measures 
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__cross_entropy_f64_code = {
-    0x35f10f5cd62b12e3u, "okl__cross_entropy_f64", NULL,
+    0xe08734ec650e075eu, "okl__cross_entropy_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,

@@ -60,9 +60,10 @@ static void okl__bincount_i32_measure(const okl_facts *facts, okl_measures *to) 
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
     to->extents[0] = v0;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__bincount_i32_code = {
-    0x68223c657b86b454u, "okl__bincount_i32", NULL,
+    0x7485586fe02391f2u, "okl__bincount_i32", NULL,
     .dtype_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
@@ -135,9 +136,10 @@ static void okl__bincount_i64_measure(const okl_facts *facts, okl_measures *to) 
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
     to->extents[0] = v0;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__bincount_i64_code = {
-    0x966e5c1d64344461u, "okl__bincount_i64", NULL,
+    0x1e22b42d893f5c6au, "okl__bincount_i64", NULL,
     .dtype_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
@@ -211,9 +213,10 @@ static void okl__bincount_u32_measure(const okl_facts *facts, okl_measures *to) 
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
     to->extents[0] = v0;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__bincount_u32_code = {
-    0xd2dc32d7df769567u, "okl__bincount_u32", NULL,
+    0x64cf30cfa7394649u, "okl__bincount_u32", NULL,
     .dtype_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
@@ -287,9 +290,10 @@ static void okl__bincount_u64_measure(const okl_facts *facts, okl_measures *to) 
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
     to->extents[0] = v0;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__bincount_u64_code = {
-    0x3e725175c8431348u, "okl__bincount_u64", NULL,
+    0x305458e2221d3055u, "okl__bincount_u64", NULL,
     .dtype_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
@@ -447,9 +451,10 @@ static void okl__histogram_f32_measure(const okl_facts *facts, okl_measures *to)
     const i64 v1 = i64_max(v0, (i64)0);
     to->extents[0] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__histogram_f32_code = {
-    0x1b80299b0712da12u, "okl__histogram_f32", NULL,
+    0xe8421c6b49de9055u, "okl__histogram_f32", NULL,
     .prepare = okl__histogram_f32_prepare,
     .dtype_count = 4,
     .subscripted = 0x2,
@@ -578,9 +583,10 @@ static void okl__histogram_f64_measure(const okl_facts *facts, okl_measures *to)
     const i64 v1 = i64_max(v0, (i64)0);
     to->extents[0] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__histogram_f64_code = {
-    0x82616c5ace1d79eeu, "okl__histogram_f64", NULL,
+    0x629eee0dd1108722u, "okl__histogram_f64", NULL,
     .prepare = okl__histogram_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -689,9 +695,10 @@ static void okl__index_add_i8_measure(const okl_facts *facts, okl_measures *to) 
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_i8_code = {
-    0x66ef2f22b59cb409u, "okl__index_add_i8", NULL,
+    0x2be05bba892d2116u, "okl__index_add_i8", NULL,
     .dtype_count = 4,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -769,9 +776,10 @@ static void okl__index_add_i32_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_i32_code = {
-    0x5978d6da3f8c7d38u, "okl__index_add_i32", NULL,
+    0x00367cecdb8f3817u, "okl__index_add_i32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -849,9 +857,10 @@ static void okl__index_add_i64_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_i64_code = {
-    0x7b4cb117df9f66d0u, "okl__index_add_i64", NULL,
+    0x11e0225849afa129u, "okl__index_add_i64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -929,9 +938,10 @@ static void okl__index_add_u32_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_u32_code = {
-    0x12e2d8e8c053a1dcu, "okl__index_add_u32", NULL,
+    0x30b3790287016891u, "okl__index_add_u32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1009,9 +1019,10 @@ static void okl__index_add_u64_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_u64_code = {
-    0xef0992ba1c11cba0u, "okl__index_add_u64", NULL,
+    0x3d8110fa5198378fu, "okl__index_add_u64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1089,9 +1100,10 @@ static void okl__index_add_f32_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_f32_code = {
-    0xc0e895c1ff6ed79eu, "okl__index_add_f32", NULL,
+    0x9768af0d4bfb5298u, "okl__index_add_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1170,9 +1182,10 @@ static void okl__index_add_f64_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_f64_code = {
-    0x3c88915b7585cb2bu, "okl__index_add_f64", NULL,
+    0x11c72335aa9d7cf1u, "okl__index_add_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -1251,9 +1264,10 @@ static void okl__index_add_c64_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_c64_code = {
-    0x5bbe936f249a32d0u, "okl__index_add_c64", NULL,
+    0xdad698dd59e18e2du, "okl__index_add_c64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1332,9 +1346,10 @@ static void okl__index_add_c128_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_c128_code = {
-    0x26276f3e3c636eaau, "okl__index_add_c128", NULL,
+    0xd6209d0796a72f25u, "okl__index_add_c128", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -1453,9 +1468,10 @@ static void okl__index_max_i8_measure(const okl_facts *facts, okl_measures *to) 
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_max_i8_code = {
-    0xd8fc89b1feb6a651u, "okl__index_max_i8", NULL,
+    0x62113c82fa144755u, "okl__index_max_i8", NULL,
     .dtype_count = 4,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1533,9 +1549,10 @@ static void okl__index_max_i32_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_max_i32_code = {
-    0xc3db8b2490342127u, "okl__index_max_i32", NULL,
+    0x1daf75a12c0a4296u, "okl__index_max_i32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1613,9 +1630,10 @@ static void okl__index_max_i64_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_max_i64_code = {
-    0x9a9b175d25ab3163u, "okl__index_max_i64", NULL,
+    0xf25ef5e9ae3d1d5eu, "okl__index_max_i64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1693,9 +1711,10 @@ static void okl__index_max_u32_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_max_u32_code = {
-    0x2c85b69cbc7187a7u, "okl__index_max_u32", NULL,
+    0xaad0ff8989f5be84u, "okl__index_max_u32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1773,9 +1792,10 @@ static void okl__index_max_u64_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_max_u64_code = {
-    0x3bf489622fdcaf0au, "okl__index_max_u64", NULL,
+    0xee01e23eec049c1cu, "okl__index_max_u64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1853,9 +1873,10 @@ static void okl__index_max_f32_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_max_f32_code = {
-    0x281eb580b0a32ec1u, "okl__index_max_f32", NULL,
+    0xcfeca88677d549fbu, "okl__index_max_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1934,9 +1955,10 @@ static void okl__index_max_f64_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_max_f64_code = {
-    0x30876cadf71b63c8u, "okl__index_max_f64", NULL,
+    0x9afb58b6e7e1cd90u, "okl__index_max_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -2051,9 +2073,10 @@ static void okl__index_put_bool_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_bool_code = {
-    0x521bdbd460a54f8au, "okl__index_put_bool", NULL,
+    0x2ec1a60608f57290u, "okl__index_put_bool", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2130,9 +2153,10 @@ static void okl__index_put_i32_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_i32_code = {
-    0x6b9fef1314777722u, "okl__index_put_i32", NULL,
+    0xfd7c50847fb380e8u, "okl__index_put_i32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2209,9 +2233,10 @@ static void okl__index_put_i64_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_i64_code = {
-    0xbbf5c2bc857f20d6u, "okl__index_put_i64", NULL,
+    0x989ba0c6cc9396cbu, "okl__index_put_i64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2288,9 +2313,10 @@ static void okl__index_put_u32_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_u32_code = {
-    0x5883f8554ad70a8au, "okl__index_put_u32", NULL,
+    0x10f34559a4519ebau, "okl__index_put_u32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2367,9 +2393,10 @@ static void okl__index_put_u64_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_u64_code = {
-    0x9bd19df4d6cc2b55u, "okl__index_put_u64", NULL,
+    0x3af8ec08900ddfe1u, "okl__index_put_u64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2446,9 +2473,10 @@ static void okl__index_put_f32_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_f32_code = {
-    0x2280d35640231d5fu, "okl__index_put_f32", NULL,
+    0x3aa9f93a8567bb6cu, "okl__index_put_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2526,9 +2554,10 @@ static void okl__index_put_f64_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_f64_code = {
-    0xd22b7ba81c3109f2u, "okl__index_put_f64", NULL,
+    0xd945e6c1a41c7c49u, "okl__index_put_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -2606,9 +2635,10 @@ static void okl__index_put_c64_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_c64_code = {
-    0xa5d95877e9e0f0cau, "okl__index_put_c64", NULL,
+    0x3e64b7ab1498f90du, "okl__index_put_c64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2686,9 +2716,10 @@ static void okl__index_put_c128_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_c128_code = {
-    0xbd542d7fc3fe5810u, "okl__index_put_c128", NULL,
+    0x7f532b259c8baf6du, "okl__index_put_c128", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,

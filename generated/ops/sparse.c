@@ -17,14 +17,19 @@ OKL_FN void okl__csr_matmul_i8__1_terms0(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(4);
     const okl_memory v4 = OKL_MEMORY(3);
     const i32 v5 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4)};
+    OKL_PLACES(site0, 2);
     OKL_EACH {
         const i32 v6 = (u64)s2[j] < (u64)v0;
         const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
         const i32 v8 = (okl_offset)s7[j] < (okl_offset)v2;
         const i32 v9 = v6 & v8;
         const okl_offset v10 = (okl_offset)s7[j] * (okl_offset)v3 + v7;
-        const i32 v11 = OKL_READ(i32, 3, v4, v5, v9, v10);
-        const i32 v12 = i32_mul(s1[j], v11);
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s7[j], 0));
+        const i64 r11_shifts[] = {0, 0, 0, 0};
+        OKL_READ_AT(i32, r11, OKL_READ(i32, 3, v4, v5, v9, v10), site0, 0, 3, 2);
+        const i32 v12 = i32_mul(s1[j], r11);
         const i64 v13 = i64_from_i32(v12);
         s24[j] = v13;
     }
@@ -90,7 +95,7 @@ static const char *okl__csr_matmul_i8__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matmul_i8__1_code = {
-    0x70be403545891becu, "okl__csr_matmul_i8__1", okl__csr_matmul_i8__1_text,
+    0xac35033d33655b59u, "okl__csr_matmul_i8__1", okl__csr_matmul_i8__1_text,
     .prepare = okl__csr_matmul_i8__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
@@ -110,6 +115,10 @@ static const okl_code okl__csr_matmul_i8__1_code = {
             {.terms = {OKL_CLONES(okl__csr_matmul_i8__1_terms0), 0x86, 10}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_I64, 0},},
+         .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL},
          .aim = {OKL_CLONES(okl__csr_matmul_i8__1_aim), 0x350, 10},
          .end = 9},},
 };
@@ -138,9 +147,10 @@ static void okl__csr_matmul_i8_measure(const okl_facts *facts, okl_measures *to)
     to->extents[1] = v5;
     to->extents[2] = v6;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_i8_code = {
-    0xa9583c415561d2e6u, "okl__csr_matmul_i8", NULL,
+    0x1562cb9aa307c4a1u, "okl__csr_matmul_i8", NULL,
     .prepare = okl__csr_matmul_i8_prepare,
     .dtype_count = 6,
     .subscripted = 0x1e,
@@ -173,14 +183,19 @@ OKL_FN void okl__csr_matmul_i32__1_terms0(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(4);
     const okl_memory v4 = OKL_MEMORY(3);
     const i32 v5 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4)};
+    OKL_PLACES(site0, 2);
     OKL_EACH {
         const i32 v6 = (u64)s2[j] < (u64)v0;
         const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
         const i32 v8 = (okl_offset)s7[j] < (okl_offset)v2;
         const i32 v9 = v6 & v8;
         const okl_offset v10 = (okl_offset)s7[j] * (okl_offset)v3 + v7;
-        const i32 v11 = OKL_READ(i32, 3, v4, v5, v9, v10);
-        const i32 v12 = i32_mul(s1[j], v11);
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s7[j], 0));
+        const i64 r11_shifts[] = {0, 0, 0, 0};
+        OKL_READ_AT(i32, r11, OKL_READ(i32, 3, v4, v5, v9, v10), site0, 0, 3, 2);
+        const i32 v12 = i32_mul(s1[j], r11);
         const i64 v13 = i64_from_i32(v12);
         s24[j] = v13;
     }
@@ -246,7 +261,7 @@ static const char *okl__csr_matmul_i32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matmul_i32__1_code = {
-    0xb81d8a41d347edecu, "okl__csr_matmul_i32__1", okl__csr_matmul_i32__1_text,
+    0x7eb54b061f473c8au, "okl__csr_matmul_i32__1", okl__csr_matmul_i32__1_text,
     .prepare = okl__csr_matmul_i32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -266,6 +281,10 @@ static const okl_code okl__csr_matmul_i32__1_code = {
             {.terms = {OKL_CLONES(okl__csr_matmul_i32__1_terms0), 0x86, 10}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_I64, 0},},
+         .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL},
          .aim = {OKL_CLONES(okl__csr_matmul_i32__1_aim), 0x350, 10},
          .end = 9},},
 };
@@ -294,9 +313,10 @@ static void okl__csr_matmul_i32_measure(const okl_facts *facts, okl_measures *to
     to->extents[1] = v5;
     to->extents[2] = v6;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_i32_code = {
-    0x738386e9ddd67fcau, "okl__csr_matmul_i32", NULL,
+    0x6d13b57231be680du, "okl__csr_matmul_i32", NULL,
     .prepare = okl__csr_matmul_i32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -329,14 +349,19 @@ OKL_FN void okl__csr_matmul_i64__1_terms0(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(4);
     const okl_memory v4 = OKL_MEMORY(3);
     const i32 v5 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4)};
+    OKL_PLACES(site0, 2);
     OKL_EACH {
         const i32 v6 = (u64)s2[j] < (u64)v0;
         const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
         const i32 v8 = (okl_offset)s7[j] < (okl_offset)v2;
         const i32 v9 = v6 & v8;
         const okl_offset v10 = (okl_offset)s7[j] * (okl_offset)v3 + v7;
-        const i64 v11 = OKL_READ(i64, 3, v4, v5, v9, v10);
-        const i64 v12 = i64_mul(s1[j], v11);
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s7[j], 0));
+        const i64 r11_shifts[] = {0, 0, 0, 0};
+        OKL_READ_AT(i64, r11, OKL_READ(i64, 3, v4, v5, v9, v10), site0, 0, 3, 2);
+        const i64 v12 = i64_mul(s1[j], r11);
         s24[j] = v12;
     }
 }
@@ -400,7 +425,7 @@ static const char *okl__csr_matmul_i64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matmul_i64__1_code = {
-    0x1c1bc184d04f962cu, "okl__csr_matmul_i64__1", okl__csr_matmul_i64__1_text,
+    0x00784531bf3abbafu, "okl__csr_matmul_i64__1", okl__csr_matmul_i64__1_text,
     .prepare = okl__csr_matmul_i64__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -420,6 +445,10 @@ static const okl_code okl__csr_matmul_i64__1_code = {
             {.terms = {OKL_CLONES(okl__csr_matmul_i64__1_terms0), 0x86, 9}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_I64, 0},},
+         .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL},
          .aim = {OKL_CLONES(okl__csr_matmul_i64__1_aim), 0x350, 10},
          .end = 9},},
 };
@@ -448,9 +477,10 @@ static void okl__csr_matmul_i64_measure(const okl_facts *facts, okl_measures *to
     to->extents[1] = v5;
     to->extents[2] = v6;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_i64_code = {
-    0xc3e78bd8cb5a4e60u, "okl__csr_matmul_i64", NULL,
+    0x98e17cd6fe32b318u, "okl__csr_matmul_i64", NULL,
     .prepare = okl__csr_matmul_i64_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -483,14 +513,19 @@ OKL_FN void okl__csr_matmul_u8__1_terms0(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(4);
     const okl_memory v4 = OKL_MEMORY(3);
     const i32 v5 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4)};
+    OKL_PLACES(site0, 2);
     OKL_EACH {
         const i32 v6 = (u64)s2[j] < (u64)v0;
         const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
         const i32 v8 = (okl_offset)s7[j] < (okl_offset)v2;
         const i32 v9 = v6 & v8;
         const okl_offset v10 = (okl_offset)s7[j] * (okl_offset)v3 + v7;
-        const i32 v11 = OKL_READ(i32, 3, v4, v5, v9, v10);
-        const i32 v12 = i32_mul(s1[j], v11);
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s7[j], 0));
+        const i64 r11_shifts[] = {0, 0, 0, 0};
+        OKL_READ_AT(i32, r11, OKL_READ(i32, 3, v4, v5, v9, v10), site0, 0, 3, 2);
+        const i32 v12 = i32_mul(s1[j], r11);
         const u64 v13 = u64_from_i32(v12);
         s24[j] = v13;
     }
@@ -556,7 +591,7 @@ static const char *okl__csr_matmul_u8__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matmul_u8__1_code = {
-    0x2b218d1845321eb1u, "okl__csr_matmul_u8__1", okl__csr_matmul_u8__1_text,
+    0x7bce289458292452u, "okl__csr_matmul_u8__1", okl__csr_matmul_u8__1_text,
     .prepare = okl__csr_matmul_u8__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
@@ -576,6 +611,10 @@ static const okl_code okl__csr_matmul_u8__1_code = {
             {.terms = {OKL_CLONES(okl__csr_matmul_u8__1_terms0), 0x86, 10}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_U64, 0},},
+         .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL},
          .aim = {OKL_CLONES(okl__csr_matmul_u8__1_aim), 0x350, 10},
          .end = 9},},
 };
@@ -604,9 +643,10 @@ static void okl__csr_matmul_u8_measure(const okl_facts *facts, okl_measures *to)
     to->extents[1] = v5;
     to->extents[2] = v6;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_u8_code = {
-    0x60bda586b98c90beu, "okl__csr_matmul_u8", NULL,
+    0xb6b09acf904d55b0u, "okl__csr_matmul_u8", NULL,
     .prepare = okl__csr_matmul_u8_prepare,
     .dtype_count = 6,
     .subscripted = 0x1e,
@@ -639,14 +679,19 @@ OKL_FN void okl__csr_matmul_u32__1_terms0(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(4);
     const okl_memory v4 = OKL_MEMORY(3);
     const i32 v5 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4)};
+    OKL_PLACES(site0, 2);
     OKL_EACH {
         const i32 v6 = (u64)s2[j] < (u64)v0;
         const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
         const i32 v8 = (okl_offset)s7[j] < (okl_offset)v2;
         const i32 v9 = v6 & v8;
         const okl_offset v10 = (okl_offset)s7[j] * (okl_offset)v3 + v7;
-        const u32 v11 = OKL_READ(u32, 3, v4, v5, v9, v10);
-        const u32 v12 = u32_mul(s1[j], v11);
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s7[j], 0));
+        const i64 r11_shifts[] = {0, 0, 0, 0};
+        OKL_READ_AT(u32, r11, OKL_READ(u32, 3, v4, v5, v9, v10), site0, 0, 3, 2);
+        const u32 v12 = u32_mul(s1[j], r11);
         const u64 v13 = u64_from_u32(v12);
         s24[j] = v13;
     }
@@ -712,7 +757,7 @@ static const char *okl__csr_matmul_u32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matmul_u32__1_code = {
-    0xa88861d385b74d7au, "okl__csr_matmul_u32__1", okl__csr_matmul_u32__1_text,
+    0x2b975a5144da34adu, "okl__csr_matmul_u32__1", okl__csr_matmul_u32__1_text,
     .prepare = okl__csr_matmul_u32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -732,6 +777,10 @@ static const okl_code okl__csr_matmul_u32__1_code = {
             {.terms = {OKL_CLONES(okl__csr_matmul_u32__1_terms0), 0x86, 10}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_U64, 0},},
+         .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL},
          .aim = {OKL_CLONES(okl__csr_matmul_u32__1_aim), 0x350, 10},
          .end = 9},},
 };
@@ -760,9 +809,10 @@ static void okl__csr_matmul_u32_measure(const okl_facts *facts, okl_measures *to
     to->extents[1] = v5;
     to->extents[2] = v6;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_u32_code = {
-    0x105a7bf190ef0dccu, "okl__csr_matmul_u32", NULL,
+    0x413d2e7eea65b94fu, "okl__csr_matmul_u32", NULL,
     .prepare = okl__csr_matmul_u32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -795,14 +845,19 @@ OKL_FN void okl__csr_matmul_u64__1_terms0(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(4);
     const okl_memory v4 = OKL_MEMORY(3);
     const i32 v5 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4)};
+    OKL_PLACES(site0, 2);
     OKL_EACH {
         const i32 v6 = (u64)s2[j] < (u64)v0;
         const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
         const i32 v8 = (okl_offset)s7[j] < (okl_offset)v2;
         const i32 v9 = v6 & v8;
         const okl_offset v10 = (okl_offset)s7[j] * (okl_offset)v3 + v7;
-        const u64 v11 = OKL_READ(u64, 3, v4, v5, v9, v10);
-        const u64 v12 = u64_mul(s1[j], v11);
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s7[j], 0));
+        const i64 r11_shifts[] = {0, 0, 0, 0};
+        OKL_READ_AT(u64, r11, OKL_READ(u64, 3, v4, v5, v9, v10), site0, 0, 3, 2);
+        const u64 v12 = u64_mul(s1[j], r11);
         s24[j] = v12;
     }
 }
@@ -866,7 +921,7 @@ static const char *okl__csr_matmul_u64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matmul_u64__1_code = {
-    0x0496b2e0d7783885u, "okl__csr_matmul_u64__1", okl__csr_matmul_u64__1_text,
+    0x976d9726c5f37382u, "okl__csr_matmul_u64__1", okl__csr_matmul_u64__1_text,
     .prepare = okl__csr_matmul_u64__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -886,6 +941,10 @@ static const okl_code okl__csr_matmul_u64__1_code = {
             {.terms = {OKL_CLONES(okl__csr_matmul_u64__1_terms0), 0x86, 9}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_U64, 0},},
+         .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL},
          .aim = {OKL_CLONES(okl__csr_matmul_u64__1_aim), 0x350, 10},
          .end = 9},},
 };
@@ -914,9 +973,10 @@ static void okl__csr_matmul_u64_measure(const okl_facts *facts, okl_measures *to
     to->extents[1] = v5;
     to->extents[2] = v6;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_u64_code = {
-    0x6e0bbfc17044bbe3u, "okl__csr_matmul_u64", NULL,
+    0x77998920411304fcu, "okl__csr_matmul_u64", NULL,
     .prepare = okl__csr_matmul_u64_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -949,14 +1009,19 @@ OKL_FN void okl__csr_matmul_f32__1_terms0(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(4);
     const okl_memory v4 = OKL_MEMORY(3);
     const i32 v5 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4)};
+    OKL_PLACES(site0, 2);
     OKL_EACH {
         const i32 v6 = (u64)s2[j] < (u64)v0;
         const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
         const i32 v8 = (okl_offset)s7[j] < (okl_offset)v2;
         const i32 v9 = v6 & v8;
         const okl_offset v10 = (okl_offset)s7[j] * (okl_offset)v3 + v7;
-        const f32 v11 = OKL_READ(f32, 3, v4, v5, v9, v10);
-        const f32 v12 = s1[j] * v11;
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s7[j], 0));
+        const i64 r11_shifts[] = {0, 0, 0, 0};
+        OKL_READ_AT(f32, r11, OKL_READ(f32, 3, v4, v5, v9, v10), site0, 0, 3, 2);
+        const f32 v12 = s1[j] * r11;
         s24[j] = v12;
     }
 }
@@ -1020,7 +1085,7 @@ static const char *okl__csr_matmul_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matmul_f32__1_code = {
-    0xceb658daacad1292u, "okl__csr_matmul_f32__1", okl__csr_matmul_f32__1_text,
+    0xbfd4088cf0476fbdu, "okl__csr_matmul_f32__1", okl__csr_matmul_f32__1_text,
     .prepare = okl__csr_matmul_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -1040,6 +1105,10 @@ static const okl_code okl__csr_matmul_f32__1_code = {
             {.terms = {OKL_CLONES(okl__csr_matmul_f32__1_terms0), 0x86, 9}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_F32, 0},},
+         .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL},
          .aim = {OKL_CLONES(okl__csr_matmul_f32__1_aim), 0x350, 10},
          .end = 9},},
 };
@@ -1068,9 +1137,10 @@ static void okl__csr_matmul_f32_measure(const okl_facts *facts, okl_measures *to
     to->extents[1] = v5;
     to->extents[2] = v6;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_f32_code = {
-    0x3852c8654a2dd77eu, "okl__csr_matmul_f32", NULL,
+    0xc999433402bcece8u, "okl__csr_matmul_f32", NULL,
     .prepare = okl__csr_matmul_f32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -1103,14 +1173,19 @@ OKL_FN void okl__csr_matmul_f64__1_terms0(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(4);
     const okl_memory v4 = OKL_MEMORY(3);
     const i32 v5 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4)};
+    OKL_PLACES(site0, 2);
     OKL_EACH {
         const i32 v6 = (u64)s2[j] < (u64)v0;
         const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
         const i32 v8 = (okl_offset)s7[j] < (okl_offset)v2;
         const i32 v9 = v6 & v8;
         const okl_offset v10 = (okl_offset)s7[j] * (okl_offset)v3 + v7;
-        const f64 v11 = OKL_READ(f64, 3, v4, v5, v9, v10);
-        const f64 v12 = s1[j] * v11;
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s7[j], 0));
+        const i64 r11_shifts[] = {0, 0, 0, 0};
+        OKL_READ_AT(f64, r11, OKL_READ(f64, 3, v4, v5, v9, v10), site0, 0, 3, 2);
+        const f64 v12 = s1[j] * r11;
         s24[j] = v12;
     }
 }
@@ -1174,7 +1249,7 @@ static const char *okl__csr_matmul_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matmul_f64__1_code = {
-    0xa80d0330102cbb20u, "okl__csr_matmul_f64__1", okl__csr_matmul_f64__1_text,
+    0xfac51a7c5cd63229u, "okl__csr_matmul_f64__1", okl__csr_matmul_f64__1_text,
     .prepare = okl__csr_matmul_f64__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -1194,6 +1269,10 @@ static const okl_code okl__csr_matmul_f64__1_code = {
             {.terms = {OKL_CLONES(okl__csr_matmul_f64__1_terms0), 0x86, 9}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_F64, 0},},
+         .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL},
          .aim = {OKL_CLONES(okl__csr_matmul_f64__1_aim), 0x350, 10},
          .end = 9},},
 };
@@ -1222,9 +1301,10 @@ static void okl__csr_matmul_f64_measure(const okl_facts *facts, okl_measures *to
     to->extents[1] = v5;
     to->extents[2] = v6;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_f64_code = {
-    0xb5bf5594143019dau, "okl__csr_matmul_f64", NULL,
+    0xe3b08a3ca23721ffu, "okl__csr_matmul_f64", NULL,
     .prepare = okl__csr_matmul_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -1258,14 +1338,19 @@ OKL_FN void okl__csr_matmul_c64__1_terms0(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(4);
     const okl_memory v4 = OKL_MEMORY(3);
     const i32 v5 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4)};
+    OKL_PLACES(site0, 2);
     OKL_EACH {
         const i32 v6 = (u64)s2[j] < (u64)v0;
         const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
         const i32 v8 = (okl_offset)s7[j] < (okl_offset)v2;
         const i32 v9 = v6 & v8;
         const okl_offset v10 = (okl_offset)s7[j] * (okl_offset)v3 + v7;
-        const c64 v11 = OKL_READ(c64, 3, v4, v5, v9, v10);
-        const c64 v12 = c64_mul(s1[j], v11);
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s7[j], 0));
+        const i64 r11_shifts[] = {0, 0, 0, 0};
+        OKL_READ_AT(c64, r11, OKL_READ(c64, 3, v4, v5, v9, v10), site0, 0, 3, 2);
+        const c64 v12 = c64_mul(s1[j], r11);
         s24[j] = v12;
     }
 }
@@ -1329,7 +1414,7 @@ static const char *okl__csr_matmul_c64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matmul_c64__1_code = {
-    0x40a2ffa5def702a9u, "okl__csr_matmul_c64__1", okl__csr_matmul_c64__1_text,
+    0x9adb97e5c6d6117cu, "okl__csr_matmul_c64__1", okl__csr_matmul_c64__1_text,
     .prepare = okl__csr_matmul_c64__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -1349,6 +1434,10 @@ static const okl_code okl__csr_matmul_c64__1_code = {
             {.terms = {OKL_CLONES(okl__csr_matmul_c64__1_terms0), 0x86, 9}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_C64, 0},},
+         .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL},
          .aim = {OKL_CLONES(okl__csr_matmul_c64__1_aim), 0x350, 10},
          .end = 9},},
 };
@@ -1377,9 +1466,10 @@ static void okl__csr_matmul_c64_measure(const okl_facts *facts, okl_measures *to
     to->extents[1] = v5;
     to->extents[2] = v6;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_c64_code = {
-    0xc7f507246001d5bau, "okl__csr_matmul_c64", NULL,
+    0xd49b96cbc5ad42bdu, "okl__csr_matmul_c64", NULL,
     .prepare = okl__csr_matmul_c64_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -1412,14 +1502,19 @@ OKL_FN void okl__csr_matmul_c128__1_terms0(OKL_LANES *e) {
     const i64 v3 = (i64)OKL_UNIFORM(4);
     const okl_memory v4 = OKL_MEMORY(3);
     const i32 v5 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4)};
+    OKL_PLACES(site0, 2);
     OKL_EACH {
         const i32 v6 = (u64)s2[j] < (u64)v0;
         const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
         const i32 v8 = (okl_offset)s7[j] < (okl_offset)v2;
         const i32 v9 = v6 & v8;
         const okl_offset v10 = (okl_offset)s7[j] * (okl_offset)v3 + v7;
-        const c128 v11 = OKL_READ(c128, 3, v4, v5, v9, v10);
-        const c128 v12 = c128_mul(s1[j], v11);
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s7[j], 0));
+        const i64 r11_shifts[] = {0, 0, 0, 0};
+        OKL_READ_AT(c128, r11, OKL_READ(c128, 3, v4, v5, v9, v10), site0, 0, 3, 2);
+        const c128 v12 = c128_mul(s1[j], r11);
         s24[j] = v12;
     }
 }
@@ -1483,7 +1578,7 @@ static const char *okl__csr_matmul_c128__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matmul_c128__1_code = {
-    0xa9ad1040c5c88d0fu, "okl__csr_matmul_c128__1", okl__csr_matmul_c128__1_text,
+    0x888cf5cd51ec417cu, "okl__csr_matmul_c128__1", okl__csr_matmul_c128__1_text,
     .prepare = okl__csr_matmul_c128__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -1503,6 +1598,10 @@ static const okl_code okl__csr_matmul_c128__1_code = {
             {.terms = {OKL_CLONES(okl__csr_matmul_c128__1_terms0), 0x86, 9}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_C128, 0},},
+         .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL},
          .aim = {OKL_CLONES(okl__csr_matmul_c128__1_aim), 0x350, 10},
          .end = 9},},
 };
@@ -1531,9 +1630,10 @@ static void okl__csr_matmul_c128_measure(const okl_facts *facts, okl_measures *t
     to->extents[1] = v5;
     to->extents[2] = v6;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_c128_code = {
-    0x709c7e231f269518u, "okl__csr_matmul_c128", NULL,
+    0xa7508d588ee38186u, "okl__csr_matmul_c128", NULL,
     .prepare = okl__csr_matmul_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -1713,9 +1813,10 @@ static void okl__csr_matvec_i8_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v3;
     to->extents[1] = v5;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_i8_code = {
-    0xd1613d054ae4b950u, "okl__csr_matvec_i8", NULL,
+    0x659f08df7e6f68a3u, "okl__csr_matvec_i8", NULL,
     .prepare = okl__csr_matvec_i8_prepare,
     .dtype_count = 6,
     .subscripted = 0x1e,
@@ -1855,9 +1956,10 @@ static void okl__csr_matvec_i32_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v3;
     to->extents[1] = v5;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_i32_code = {
-    0x14caf8567321d86eu, "okl__csr_matvec_i32", NULL,
+    0x96ea40bc3678fc05u, "okl__csr_matvec_i32", NULL,
     .prepare = okl__csr_matvec_i32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -1995,9 +2097,10 @@ static void okl__csr_matvec_i64_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v3;
     to->extents[1] = v5;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_i64_code = {
-    0x3b8efd8b0051a1b3u, "okl__csr_matvec_i64", NULL,
+    0xc530627999baa4e0u, "okl__csr_matvec_i64", NULL,
     .prepare = okl__csr_matvec_i64_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -2137,9 +2240,10 @@ static void okl__csr_matvec_u8_measure(const okl_facts *facts, okl_measures *to)
     to->extents[0] = v3;
     to->extents[1] = v5;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_u8_code = {
-    0x96bab4377932176fu, "okl__csr_matvec_u8", NULL,
+    0x99e084c3eef6413cu, "okl__csr_matvec_u8", NULL,
     .prepare = okl__csr_matvec_u8_prepare,
     .dtype_count = 6,
     .subscripted = 0x1e,
@@ -2279,9 +2383,10 @@ static void okl__csr_matvec_u32_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v3;
     to->extents[1] = v5;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_u32_code = {
-    0x1141a6c93d714347u, "okl__csr_matvec_u32", NULL,
+    0x943099a96c163204u, "okl__csr_matvec_u32", NULL,
     .prepare = okl__csr_matvec_u32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -2419,9 +2524,10 @@ static void okl__csr_matvec_u64_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v3;
     to->extents[1] = v5;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_u64_code = {
-    0xd9b54a2e4caaa588u, "okl__csr_matvec_u64", NULL,
+    0x329cc41cbbcc52dfu, "okl__csr_matvec_u64", NULL,
     .prepare = okl__csr_matvec_u64_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -2559,9 +2665,10 @@ static void okl__csr_matvec_f32_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v3;
     to->extents[1] = v5;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_f32_code = {
-    0x2071e31acabd6c97u, "okl__csr_matvec_f32", NULL,
+    0xd9eeaa8ddf825ddau, "okl__csr_matvec_f32", NULL,
     .prepare = okl__csr_matvec_f32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -2699,9 +2806,10 @@ static void okl__csr_matvec_f64_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v3;
     to->extents[1] = v5;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_f64_code = {
-    0x612bf04db5938c3au, "okl__csr_matvec_f64", NULL,
+    0xbb4d4344268e3259u, "okl__csr_matvec_f64", NULL,
     .prepare = okl__csr_matvec_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -2840,9 +2948,10 @@ static void okl__csr_matvec_c64_measure(const okl_facts *facts, okl_measures *to
     to->extents[0] = v3;
     to->extents[1] = v5;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_c64_code = {
-    0x3f0b2da8e790c37au, "okl__csr_matvec_c64", NULL,
+    0x981bc51aa2d79c28u, "okl__csr_matvec_c64", NULL,
     .prepare = okl__csr_matvec_c64_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -2980,9 +3089,10 @@ static void okl__csr_matvec_c128_measure(const okl_facts *facts, okl_measures *t
     to->extents[0] = v3;
     to->extents[1] = v5;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_c128_code = {
-    0xc7f155b6d7af1609u, "okl__csr_matvec_c128", NULL,
+    0xff7e78d2a47cb85fu, "okl__csr_matvec_c128", NULL,
     .prepare = okl__csr_matvec_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,

@@ -16,11 +16,11 @@ OKL_FN void okl__avg_pool2d_f32__1_terms0(OKL_LANES *e) {
     f32 *const s24 = OKL_SLOT(f32, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(4);
-    const i64 v4 = (i64)OKL_UNIFORM(5);
-    const i32 v5 = (i32)OKL_UNIFORM(6);
-    const i32 v6 = (i32)OKL_UNIFORM(7);
+    const i32 v2 = (i32)OKL_UNIFORM(3);
+    const i32 v3 = (i32)OKL_UNIFORM(4);
+    const u64 v4 = (u64)OKL_UNIFORM(5);
+    const u64 v5 = (u64)OKL_UNIFORM(6);
+    const i64 v6 = (i64)OKL_UNIFORM(7);
     const i64 v7 = (i64)OKL_UNIFORM(8);
     const i64 v8 = (i64)OKL_UNIFORM(9);
     const i64 v9 = (i64)OKL_UNIFORM(10);
@@ -28,59 +28,53 @@ OKL_FN void okl__avg_pool2d_f32__1_terms0(OKL_LANES *e) {
     const i64 v11 = (i64)OKL_UNIFORM(12);
     const i64 v12 = (i64)OKL_UNIFORM(13);
     const i64 v13 = (i64)OKL_UNIFORM(14);
-    const i64 v14 = (i64)OKL_UNIFORM(15);
-    const okl_memory v15 = OKL_MEMORY(1);
-    const i32 v16 = OKL_DTYPE(1);
+    const okl_memory v14 = OKL_MEMORY(1);
+    const i32 v15 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14)};
+    OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v17 = i64_mul(v1, s4[j]);
-        const i64 v18 = i64_sub(v17, v2);
-        const i64 v19 = v5 ? v18 : (i64)0;
-        const i64 v20 = i64_add(v19, s6[j]);
-        const i64 v21 = i64_mul(v1, s5[j]);
-        const i64 v22 = i64_sub(v21, v2);
-        const i64 v23 = v6 ? v22 : (i64)0;
-        const i64 v24 = i64_add(v23, s7[j]);
-        const i64 v25 = i64_max(v18, (i64)0);
-        const i64 v26 = i64_min(v25, v3);
-        const i64 v27 = i64_sub(v20, v26);
-        const u64 v28 = u64_from_i64(v27);
-        const i64 v29 = i64_add(v18, v0);
-        const i64 v30 = i64_min(v29, v3);
-        const i64 v31 = i64_max(v30, v26);
-        const i64 v32 = i64_sub(v31, v26);
-        const u64 v33 = u64_from_i64(v32);
-        const i32 v34 = v28 < v33;
-        const i64 v35 = i64_max(v22, (i64)0);
-        const i64 v36 = i64_min(v35, v4);
-        const i64 v37 = i64_sub(v24, v36);
-        const u64 v38 = u64_from_i64(v37);
-        const i64 v39 = i64_add(v22, v0);
-        const i64 v40 = i64_min(v39, v4);
-        const i64 v41 = i64_max(v40, v36);
-        const i64 v42 = i64_sub(v41, v36);
-        const u64 v43 = u64_from_i64(v42);
-        const i32 v44 = v38 < v43;
-        const i32 v45 = v34 & v44;
-        const i32 v46 = (okl_offset)s2[j] < (okl_offset)v7;
-        const okl_offset v47 = (okl_offset)s2[j] * (okl_offset)v8;
-        const i32 v48 = (okl_offset)s3[j] < (okl_offset)v9;
-        const i32 v49 = v46 & v48;
-        const okl_offset v50 = (okl_offset)s3[j] * (okl_offset)v10 + v47;
-        const i32 v51 = (u64)v20 < (u64)v11;
-        const i32 v52 = v49 & v51;
-        const okl_offset v53 = (okl_offset)v20 * (okl_offset)v12 + v50;
-        const i32 v54 = (u64)v24 < (u64)v13;
-        const i32 v55 = v52 & v54;
-        const okl_offset v56 = (okl_offset)v24 * (okl_offset)v14 + v53;
-        const f32 v57 = OKL_READ(f32, 1, v15, v16, v55, v56);
-        const f32 v58 = v45 ? v57 : 0.0f;
-        s24[j] = v58;
+        const i64 v16 = i64_mul(v0, s4[j]);
+        const i64 v17 = i64_sub(v16, v1);
+        const i64 v18 = v2 ? v17 : (i64)0;
+        const i64 v19 = i64_add(v18, s6[j]);
+        const i64 v20 = i64_mul(v0, s5[j]);
+        const i64 v21 = i64_sub(v20, v1);
+        const i64 v22 = v3 ? v21 : (i64)0;
+        const i64 v23 = i64_add(v22, s7[j]);
+        const i64 v24 = v2 ? (i64)0 : v17;
+        const i64 v25 = i64_sub(v19, v24);
+        const u64 v26 = u64_from_i64(v25);
+        const i32 v27 = v26 < v4;
+        const i64 v28 = v3 ? (i64)0 : v21;
+        const i64 v29 = i64_sub(v23, v28);
+        const u64 v30 = u64_from_i64(v29);
+        const i32 v31 = v30 < v5;
+        const i32 v32 = v27 & v31;
+        const i32 v33 = (okl_offset)s2[j] < (okl_offset)v6;
+        const okl_offset v34 = (okl_offset)s2[j] * (okl_offset)v7;
+        const i32 v35 = (okl_offset)s3[j] < (okl_offset)v8;
+        const i32 v36 = v33 & v35;
+        const okl_offset v37 = (okl_offset)s3[j] * (okl_offset)v9 + v34;
+        const i32 v38 = (u64)v19 < (u64)v10;
+        const i32 v39 = v36 & v38;
+        const okl_offset v40 = (okl_offset)v19 * (okl_offset)v11 + v37;
+        const i32 v41 = (u64)v23 < (u64)v12;
+        const i32 v42 = v39 & v41;
+        const okl_offset v43 = (okl_offset)v23 * (okl_offset)v13 + v40;
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v23, 0));
+        const i64 r44_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r44, OKL_READ(f32, 1, v14, v15, v42, v43), site0, 0, 1, 4);
+        const f32 v45 = v32 ? r44 : 0.0f;
+        s24[j] = v45;
     }
 }
 OKL_FN void okl__avg_pool2d_f32__1_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s24 = OKL_SLOT(f32, 24);
-    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(3));
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(2));
     OKL_EACH {
         const f32 v1 = s24[j] / v0;
         s0[j] = v1;
@@ -99,46 +93,49 @@ static const char *okl__avg_pool2d_f32__1_prepare(okl_facts *facts) {
     const i64 v6 = okl__shape(facts->given[1], (i64)3);
     const i64 v7 = i64_max(v0, (i64)0);
     const i32 v8 = v7 <= v5;
-    const i32 v9 = v7 <= v6;
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v9 = v8 ? v5 : v7;
+    const i32 v10 = v7 <= v6;
+    const i64 v11 = v10 ? v6 : v7;
+    const u64 v12 = u64_from_i64(v9);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = f32_bits(v4);
-    facts->uniforms[4] = (u64)v5;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v8;
-    facts->uniforms[7] = (u64)v9;
-    facts->uniforms[8] = (u64)v10;
-    facts->uniforms[9] = (u64)v11;
-    facts->uniforms[10] = (u64)v12;
-    facts->uniforms[11] = (u64)v13;
-    facts->uniforms[12] = (u64)v14;
-    facts->uniforms[13] = (u64)v15;
-    facts->uniforms[14] = (u64)v16;
-    facts->uniforms[15] = (u64)v17;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = f32_bits(v4);
+    facts->uniforms[3] = (u64)v8;
+    facts->uniforms[4] = (u64)v10;
+    facts->uniforms[5] = (u64)v12;
+    facts->uniforms[6] = (u64)v13;
+    facts->uniforms[7] = (u64)v14;
+    facts->uniforms[8] = (u64)v15;
+    facts->uniforms[9] = (u64)v16;
+    facts->uniforms[10] = (u64)v17;
+    facts->uniforms[11] = (u64)v18;
+    facts->uniforms[12] = (u64)v19;
+    facts->uniforms[13] = (u64)v20;
+    facts->uniforms[14] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f32__1_code = {
-    0xce4953a42bbafde9u, "okl__avg_pool2d_f32__1", okl__avg_pool2d_f32__1_text,
+    0x9a6d22b6290340c6u, "okl__avg_pool2d_f32__1", okl__avg_pool2d_f32__1_text,
     .prepare = okl__avg_pool2d_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .index_count = 6,
-    .uniform_count = 16,
+    .uniform_count = 15,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -149,9 +146,30 @@ static const okl_code okl__avg_pool2d_f32__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__avg_pool2d_f32__1_terms0), 0xfc, 44}},},
+            {.terms = {OKL_CLONES(okl__avg_pool2d_f32__1_terms0), 0xfc, 32}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},}},},
+            {OKL_ROW_ADD, OKL_F32, 0},},
+         .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_MUL, 2, 6, 0},
+            {OKL_TERM_SUB, 8, 3, 0},
+            {OKL_TERM_EITHER, 9, 4, 5},
+            {OKL_TERM_ADD, 10, 7, 0},
+            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_MUL, 2, 13, 0},
+            {OKL_TERM_SUB, 15, 3, 0},
+            {OKL_TERM_EITHER, 16, 4, 12},
+            {OKL_TERM_ADD, 17, 14, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x50, 0, 0, 0, 0, 0x0}, {18, 0xa0, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__avg_pool2d_f32__2,
@@ -163,13 +181,13 @@ OKL_FN void okl__avg_pool2d_f32__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const f32 v3 = f32_from_bits((u32)OKL_UNIFORM(3));
+    const f32 v2 = f32_from_bits((u32)OKL_UNIFORM(2));
+    const i32 v3 = (i32)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i32 v8 = (i32)OKL_UNIFORM(8);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const u64 v7 = (u64)OKL_UNIFORM(7);
+    const u64 v8 = (u64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
@@ -178,91 +196,74 @@ OKL_FN void okl__avg_pool2d_f32__2_map(OKL_LANES *e) {
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
-    const i64 v17 = (i64)OKL_UNIFORM(17);
-    OKL_ARRAY(i64, a38, 0);
-    OKL_ARRAY(i64, a39, 8);
-    OKL_ARRAY(i64, a40, 16);
-    OKL_ARRAY(u64, a41, 24);
-    OKL_ARRAY(i64, a42, 32);
-    OKL_ARRAY(u64, a43, 40);
+    OKL_ARRAY(i64, a25, 0);
+    OKL_ARRAY(i64, a26, 8);
+    OKL_ARRAY(i64, a27, 16);
+    OKL_ARRAY(i64, a28, 24);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v6 ? v19 : (i64)0;
-        const i64 v21 = i64_mul(v1, s5[j]);
-        const i64 v22 = i64_sub(v21, v2);
-        const i64 v23 = v8 ? v22 : (i64)0;
-        const i64 v24 = i64_max(v19, (i64)0);
-        const i64 v25 = i64_min(v24, v4);
-        const i64 v26 = i64_add(v19, v0);
-        const i64 v27 = i64_min(v26, v4);
-        const i64 v28 = i64_max(v27, v25);
-        const i64 v29 = i64_sub(v28, v25);
-        const u64 v30 = u64_from_i64(v29);
-        const i64 v31 = i64_max(v22, (i64)0);
-        const i64 v32 = i64_min(v31, v5);
-        const i64 v33 = i64_add(v22, v0);
-        const i64 v34 = i64_min(v33, v5);
-        const i64 v35 = i64_max(v34, v32);
-        const i64 v36 = i64_sub(v35, v32);
-        const u64 v37 = u64_from_i64(v36);
-        a38[j] = v20;
-        a39[j] = v23;
-        a40[j] = v25;
-        a41[j] = v30;
-        a42[j] = v32;
-        a43[j] = v37;
+        const i64 v17 = i64_mul(v0, s4[j]);
+        const i64 v18 = i64_sub(v17, v1);
+        const i64 v19 = v3 ? v18 : (i64)0;
+        const i64 v20 = i64_mul(v0, s5[j]);
+        const i64 v21 = i64_sub(v20, v1);
+        const i64 v22 = v5 ? v21 : (i64)0;
+        const i64 v23 = v3 ? (i64)0 : v18;
+        const i64 v24 = v5 ? (i64)0 : v21;
+        a25[j] = v19;
+        a26[j] = v22;
+        a27[j] = v23;
+        a28[j] = v24;
     }
-    const i64 p44_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p44, 4, 48);
+    const i64 p29_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
+    OKL_SITE(p29, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p44[0 * OKL_N + j] = s2[j];
-        p44[1 * OKL_N + j] = s3[j];
-        p44[2 * OKL_N + j] = a38[j];
-        p44[3 * OKL_N + j] = a39[j];
+        p29[0 * OKL_N + j] = s2[j];
+        p29[1 * OKL_N + j] = s3[j];
+        p29[2 * OKL_N + j] = a25[j];
+        p29[3 * OKL_N + j] = a26[j];
     }
-    OKL_AIM(p44, 0, 1);
-    OKL_ARRAY(f32, t45_0, 80);
-    OKL_ARRAY(f32, t45_0_new, 84);
+    OKL_AIM(p29, 0, 1);
+    OKL_ARRAY(f32, t30_0, 64);
+    OKL_ARRAY(f32, t30_0_new, 68);
     OKL_EACH {
-        t45_0[j] = 0.0f;
+        t30_0[j] = 0.0f;
     }
-    OKL_BLOCKS(0, v7) {
+    OKL_BLOCKS(0, v4) {
         OKL_EACH {
-            t45_0_new[j] = 0.0f;
+            t30_0_new[j] = 0.0f;
         }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v7)) {
-            OKL_ARRAY(i32, a50, 88);
+        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v4)) {
+            OKL_ARRAY(i32, a35, 72);
             OKL_EACH {
-                const i64 v46 = i64_add(a38[j], OKL_ROUND(0));
-                const i64 v47 = i64_sub(v46, a40[j]);
-                const u64 v48 = u64_from_i64(v47);
-                const i32 v49 = v48 < a41[j];
-                a50[j] = v49;
+                const i64 v31 = i64_add(a25[j], OKL_ROUND(0));
+                const i64 v32 = i64_sub(v31, a27[j]);
+                const u64 v33 = u64_from_i64(v32);
+                const i32 v34 = v33 < v7;
+                a35[j] = v34;
             }
-            OKL_ROUNDS(1, 0, v9) {
-                const i64 r51_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-                OKL_FETCH(f32, r51, 92, p44, 0, 1, 4, 0);
+            OKL_ROUNDS(1, 0, v6) {
+                const i64 r36_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+                OKL_FETCH(f32, r36, 76, p29, 0, 1, 4, 0);
                 OKL_EACH {
-                    const i64 v52 = i64_add(a39[j], OKL_ROUND(1));
-                    const i64 v53 = i64_sub(v52, a42[j]);
-                    const u64 v54 = u64_from_i64(v53);
-                    const i32 v55 = v54 < a43[j];
-                    const i32 v56 = a50[j] & v55;
-                    const f32 v57 = t45_0_new[j] + r51[j];
-                    const f32 v58 = v56 ? v57 : t45_0_new[j];
-                    t45_0_new[j] = v58;
+                    const i64 v37 = i64_add(a26[j], OKL_ROUND(1));
+                    const i64 v38 = i64_sub(v37, a28[j]);
+                    const u64 v39 = u64_from_i64(v38);
+                    const i32 v40 = v39 < v8;
+                    const i32 v41 = a35[j] & v40;
+                    const f32 v42 = t30_0_new[j] + r36[j];
+                    const f32 v43 = v41 ? v42 : t30_0_new[j];
+                    t30_0_new[j] = v43;
                 }
             }
         }
         OKL_EACH {
-            t45_0[j] = from0 ? f32_add(t45_0[j], t45_0_new[j]) : t45_0_new[j];
+            t30_0[j] = from0 ? f32_add(t30_0[j], t30_0_new[j]) : t30_0_new[j];
         }
     }
-    OKL_JOIN(0, f32, t45_0);
+    OKL_JOIN(0, f32, f32_add, t30_0);
     OKL_EACH {
-        const f32 v59 = t45_0[j] / v3;
-        s0[j] = v59;
+        const f32 v44 = t30_0[j] / v2;
+        s0[j] = v44;
     }
 })
 OKL_PART(okl__avg_pool2d_f32__2_map)
@@ -277,75 +278,78 @@ static const char *okl__avg_pool2d_f32__2_prepare(okl_facts *facts) {
     const i64 v6 = okl__shape(facts->given[1], (i64)3);
     const i64 v7 = i64_max(v0, (i64)0);
     const i32 v8 = v7 <= v5;
-    const i64 v9 = i64_min(v7, v5);
-    const i32 v10 = v7 <= v6;
-    const i64 v11 = i64_min(v7, v6);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v9 = v8 ? v7 : v5;
+    const i64 v10 = v8 ? v5 : v7;
+    const i32 v11 = v7 <= v6;
+    const i64 v12 = v11 ? v7 : v6;
+    const i64 v13 = v11 ? v6 : v7;
+    const u64 v14 = u64_from_i64(v10);
+    const u64 v15 = u64_from_i64(v13);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v22 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v23 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = f32_bits(v4);
-    facts->uniforms[4] = (u64)v5;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v8;
-    facts->uniforms[7] = (u64)v9;
-    facts->uniforms[8] = (u64)v10;
-    facts->uniforms[9] = (u64)v11;
-    facts->uniforms[10] = (u64)v12;
-    facts->uniforms[11] = (u64)v13;
-    facts->uniforms[12] = (u64)v14;
-    facts->uniforms[13] = (u64)v15;
-    facts->uniforms[14] = (u64)v16;
-    facts->uniforms[15] = (u64)v17;
-    facts->uniforms[16] = (u64)v18;
-    facts->uniforms[17] = (u64)v19;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = f32_bits(v4);
+    facts->uniforms[3] = (u64)v8;
+    facts->uniforms[4] = (u64)v9;
+    facts->uniforms[5] = (u64)v11;
+    facts->uniforms[6] = (u64)v12;
+    facts->uniforms[7] = (u64)v14;
+    facts->uniforms[8] = (u64)v15;
+    facts->uniforms[9] = (u64)v16;
+    facts->uniforms[10] = (u64)v17;
+    facts->uniforms[11] = (u64)v18;
+    facts->uniforms[12] = (u64)v19;
+    facts->uniforms[13] = (u64)v20;
+    facts->uniforms[14] = (u64)v21;
+    facts->uniforms[15] = (u64)v22;
+    facts->uniforms[16] = (u64)v23;
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f32__2_code = {
-    0xf36102c19eb2db2au, "okl__avg_pool2d_f32__2", okl__avg_pool2d_f32__2_text,
+    0x3e6d472809611437u, "okl__avg_pool2d_f32__2", okl__avg_pool2d_f32__2_text,
     .prepare = okl__avg_pool2d_f32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 18,
+    .uniform_count = 17,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__avg_pool2d_f32__2_map), 0x3d, 62},
-         .window = &(const okl_window){17, 1, 2, 96, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 7, 0, 0},
-            {OKL_TERM_UNIFORM, 9, 0, 0},
+         .map = {OKL_CLONES(okl__avg_pool2d_f32__2_map), 0x3d, 50},
+         .window = &(const okl_window){17, 1, 2, 80, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4, 1},
-            {1, 0, 10, 0},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x10, 0, 0, 0, 1, 0x1}, {16, 0x20, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 1, 4},
+            {1, 0, 10, 0, 0},}}},},
 };
 
 static const char *okl__avg_pool2d_f32_prepare(okl_facts *facts) {
@@ -384,54 +388,57 @@ static void okl__avg_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     const i64 v4 = i64_mul((i64)2, v2);
     const i64 v5 = okl__shape(facts->given[1], (i64)3);
     const i64 v6 = i64_max(v0, (i64)0);
-    const i64 v7 = i64_min(v6, v3);
-    const i64 v8 = i64_min(v6, v5);
-    const i64 v9 = i64_add(v3, v4);
-    const i64 v10 = i64_sub(v9, v0);
-    const i64 v11 = i64_div(v10, v1);
-    const i64 v12 = i64_add(v11, (i64)1);
-    const i64 v13 = i64_max(v12, (i64)0);
-    const i64 v14 = i64_add(v5, v4);
-    const i64 v15 = i64_sub(v14, v0);
-    const i64 v16 = i64_div(v15, v1);
-    const i64 v17 = i64_add(v16, (i64)1);
-    const i64 v18 = i64_max(v17, (i64)0);
-    const i64 v19 = okl__shape(facts->given[1], (i64)0);
-    const i64 v20 = okl__shape(facts->given[1], (i64)1);
-    const i64 v21 = i64_min(v7, (i64)16777216);
-    const i64 v22 = i64_mul((i64)1, v21);
-    const i64 v23 = i64_min(v22, (i64)16777216);
-    const i64 v24 = i64_min(v8, (i64)16777216);
-    const i64 v25 = i64_mul(v23, v24);
-    const i64 v26 = i64_min(v25, (i64)16777216);
-    const i32 v27 = v26 <= (i64)255;
-    const i32 v28 = !v27;
-    const i64 v29 = i64_min(v19, (i64)16777216);
-    const i64 v30 = i64_mul((i64)1, v29);
-    const i64 v31 = i64_min(v30, (i64)16777216);
-    const i64 v32 = i64_min(v20, (i64)16777216);
-    const i64 v33 = i64_mul(v31, v32);
-    const i64 v34 = i64_min(v33, (i64)16777216);
-    const i64 v35 = i64_min(v13, (i64)16777216);
-    const i64 v36 = i64_mul(v34, v35);
-    const i64 v37 = i64_min(v36, (i64)16777216);
-    const i64 v38 = i64_min(v18, (i64)16777216);
-    const i64 v39 = i64_mul(v37, v38);
-    const i64 v40 = i64_min(v39, (i64)16777216);
-    const i32 v41 = v40 <= (i64)16384;
-    const i32 v42 = v41 & v28;
-    to->extents[0] = v7;
+    const i32 v7 = v6 <= v3;
+    const i64 v8 = v7 ? v6 : v3;
+    const i32 v9 = v6 <= v5;
+    const i64 v10 = v9 ? v6 : v5;
+    const i64 v11 = i64_add(v3, v4);
+    const i64 v12 = i64_sub(v11, v0);
+    const i64 v13 = i64_div(v12, v1);
+    const i64 v14 = i64_add(v13, (i64)1);
+    const i64 v15 = i64_max(v14, (i64)0);
+    const i64 v16 = i64_add(v5, v4);
+    const i64 v17 = i64_sub(v16, v0);
+    const i64 v18 = i64_div(v17, v1);
+    const i64 v19 = i64_add(v18, (i64)1);
+    const i64 v20 = i64_max(v19, (i64)0);
+    const i64 v21 = okl__shape(facts->given[1], (i64)0);
+    const i64 v22 = okl__shape(facts->given[1], (i64)1);
+    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v24 = i64_mul((i64)1, v23);
+    const i64 v25 = i64_min(v24, (i64)16777216);
+    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v27 = i64_mul(v25, v26);
+    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i32 v29 = v28 <= (i64)255;
+    const i32 v30 = !v29;
+    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v32 = i64_mul((i64)1, v31);
+    const i64 v33 = i64_min(v32, (i64)16777216);
+    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v35 = i64_mul(v33, v34);
+    const i64 v36 = i64_min(v35, (i64)16777216);
+    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v38 = i64_mul(v36, v37);
+    const i64 v39 = i64_min(v38, (i64)16777216);
+    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v41 = i64_mul(v39, v40);
+    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i32 v43 = v42 <= (i64)16384;
+    const i32 v44 = v43 & v30;
+    to->extents[0] = v8;
     to->extents[1] = v3;
-    to->extents[2] = v8;
+    to->extents[2] = v10;
     to->extents[3] = v5;
-    to->extents[4] = v13;
-    to->extents[5] = v18;
-    to->extents[6] = v19;
-    to->extents[7] = v20;
-    to->choices = (u64)v42 << 0;
+    to->extents[4] = v15;
+    to->extents[5] = v20;
+    to->extents[6] = v21;
+    to->extents[7] = v22;
+    to->choices = (u64)v44 << 0;
+    to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__avg_pool2d_f32_code = {
-    0x31811774d3e0236du, "okl__avg_pool2d_f32", NULL,
+    0xf81e539d70d2faaau, "okl__avg_pool2d_f32", NULL,
     .prepare = okl__avg_pool2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -469,11 +476,11 @@ OKL_FN void okl__avg_pool2d_f64__1_terms0(OKL_LANES *e) {
     f64 *const s24 = OKL_SLOT(f64, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(4);
-    const i64 v4 = (i64)OKL_UNIFORM(5);
-    const i32 v5 = (i32)OKL_UNIFORM(6);
-    const i32 v6 = (i32)OKL_UNIFORM(7);
+    const i32 v2 = (i32)OKL_UNIFORM(3);
+    const i32 v3 = (i32)OKL_UNIFORM(4);
+    const u64 v4 = (u64)OKL_UNIFORM(5);
+    const u64 v5 = (u64)OKL_UNIFORM(6);
+    const i64 v6 = (i64)OKL_UNIFORM(7);
     const i64 v7 = (i64)OKL_UNIFORM(8);
     const i64 v8 = (i64)OKL_UNIFORM(9);
     const i64 v9 = (i64)OKL_UNIFORM(10);
@@ -481,59 +488,53 @@ OKL_FN void okl__avg_pool2d_f64__1_terms0(OKL_LANES *e) {
     const i64 v11 = (i64)OKL_UNIFORM(12);
     const i64 v12 = (i64)OKL_UNIFORM(13);
     const i64 v13 = (i64)OKL_UNIFORM(14);
-    const i64 v14 = (i64)OKL_UNIFORM(15);
-    const okl_memory v15 = OKL_MEMORY(1);
-    const i32 v16 = OKL_DTYPE(1);
+    const okl_memory v14 = OKL_MEMORY(1);
+    const i32 v15 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14)};
+    OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v17 = i64_mul(v1, s4[j]);
-        const i64 v18 = i64_sub(v17, v2);
-        const i64 v19 = v5 ? v18 : (i64)0;
-        const i64 v20 = i64_add(v19, s6[j]);
-        const i64 v21 = i64_mul(v1, s5[j]);
-        const i64 v22 = i64_sub(v21, v2);
-        const i64 v23 = v6 ? v22 : (i64)0;
-        const i64 v24 = i64_add(v23, s7[j]);
-        const i64 v25 = i64_max(v18, (i64)0);
-        const i64 v26 = i64_min(v25, v3);
-        const i64 v27 = i64_sub(v20, v26);
-        const u64 v28 = u64_from_i64(v27);
-        const i64 v29 = i64_add(v18, v0);
-        const i64 v30 = i64_min(v29, v3);
-        const i64 v31 = i64_max(v30, v26);
-        const i64 v32 = i64_sub(v31, v26);
-        const u64 v33 = u64_from_i64(v32);
-        const i32 v34 = v28 < v33;
-        const i64 v35 = i64_max(v22, (i64)0);
-        const i64 v36 = i64_min(v35, v4);
-        const i64 v37 = i64_sub(v24, v36);
-        const u64 v38 = u64_from_i64(v37);
-        const i64 v39 = i64_add(v22, v0);
-        const i64 v40 = i64_min(v39, v4);
-        const i64 v41 = i64_max(v40, v36);
-        const i64 v42 = i64_sub(v41, v36);
-        const u64 v43 = u64_from_i64(v42);
-        const i32 v44 = v38 < v43;
-        const i32 v45 = v34 & v44;
-        const i32 v46 = (okl_offset)s2[j] < (okl_offset)v7;
-        const okl_offset v47 = (okl_offset)s2[j] * (okl_offset)v8;
-        const i32 v48 = (okl_offset)s3[j] < (okl_offset)v9;
-        const i32 v49 = v46 & v48;
-        const okl_offset v50 = (okl_offset)s3[j] * (okl_offset)v10 + v47;
-        const i32 v51 = (u64)v20 < (u64)v11;
-        const i32 v52 = v49 & v51;
-        const okl_offset v53 = (okl_offset)v20 * (okl_offset)v12 + v50;
-        const i32 v54 = (u64)v24 < (u64)v13;
-        const i32 v55 = v52 & v54;
-        const okl_offset v56 = (okl_offset)v24 * (okl_offset)v14 + v53;
-        const f64 v57 = OKL_READ(f64, 1, v15, v16, v55, v56);
-        const f64 v58 = v45 ? v57 : 0.0;
-        s24[j] = v58;
+        const i64 v16 = i64_mul(v0, s4[j]);
+        const i64 v17 = i64_sub(v16, v1);
+        const i64 v18 = v2 ? v17 : (i64)0;
+        const i64 v19 = i64_add(v18, s6[j]);
+        const i64 v20 = i64_mul(v0, s5[j]);
+        const i64 v21 = i64_sub(v20, v1);
+        const i64 v22 = v3 ? v21 : (i64)0;
+        const i64 v23 = i64_add(v22, s7[j]);
+        const i64 v24 = v2 ? (i64)0 : v17;
+        const i64 v25 = i64_sub(v19, v24);
+        const u64 v26 = u64_from_i64(v25);
+        const i32 v27 = v26 < v4;
+        const i64 v28 = v3 ? (i64)0 : v21;
+        const i64 v29 = i64_sub(v23, v28);
+        const u64 v30 = u64_from_i64(v29);
+        const i32 v31 = v30 < v5;
+        const i32 v32 = v27 & v31;
+        const i32 v33 = (okl_offset)s2[j] < (okl_offset)v6;
+        const okl_offset v34 = (okl_offset)s2[j] * (okl_offset)v7;
+        const i32 v35 = (okl_offset)s3[j] < (okl_offset)v8;
+        const i32 v36 = v33 & v35;
+        const okl_offset v37 = (okl_offset)s3[j] * (okl_offset)v9 + v34;
+        const i32 v38 = (u64)v19 < (u64)v10;
+        const i32 v39 = v36 & v38;
+        const okl_offset v40 = (okl_offset)v19 * (okl_offset)v11 + v37;
+        const i32 v41 = (u64)v23 < (u64)v12;
+        const i32 v42 = v39 & v41;
+        const okl_offset v43 = (okl_offset)v23 * (okl_offset)v13 + v40;
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v23, 0));
+        const i64 r44_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r44, OKL_READ(f64, 1, v14, v15, v42, v43), site0, 0, 1, 4);
+        const f64 v45 = v32 ? r44 : 0.0;
+        s24[j] = v45;
     }
 }
 OKL_FN void okl__avg_pool2d_f64__1_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s24 = OKL_SLOT(f64, 24);
-    const f64 v0 = f64_from_bits(OKL_UNIFORM(3));
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(2));
     OKL_EACH {
         const f64 v1 = s24[j] / v0;
         s0[j] = v1;
@@ -552,46 +553,49 @@ static const char *okl__avg_pool2d_f64__1_prepare(okl_facts *facts) {
     const i64 v6 = okl__shape(facts->given[1], (i64)3);
     const i64 v7 = i64_max(v0, (i64)0);
     const i32 v8 = v7 <= v5;
-    const i32 v9 = v7 <= v6;
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v9 = v8 ? v5 : v7;
+    const i32 v10 = v7 <= v6;
+    const i64 v11 = v10 ? v6 : v7;
+    const u64 v12 = u64_from_i64(v9);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = f64_bits(v4);
-    facts->uniforms[4] = (u64)v5;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v8;
-    facts->uniforms[7] = (u64)v9;
-    facts->uniforms[8] = (u64)v10;
-    facts->uniforms[9] = (u64)v11;
-    facts->uniforms[10] = (u64)v12;
-    facts->uniforms[11] = (u64)v13;
-    facts->uniforms[12] = (u64)v14;
-    facts->uniforms[13] = (u64)v15;
-    facts->uniforms[14] = (u64)v16;
-    facts->uniforms[15] = (u64)v17;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = f64_bits(v4);
+    facts->uniforms[3] = (u64)v8;
+    facts->uniforms[4] = (u64)v10;
+    facts->uniforms[5] = (u64)v12;
+    facts->uniforms[6] = (u64)v13;
+    facts->uniforms[7] = (u64)v14;
+    facts->uniforms[8] = (u64)v15;
+    facts->uniforms[9] = (u64)v16;
+    facts->uniforms[10] = (u64)v17;
+    facts->uniforms[11] = (u64)v18;
+    facts->uniforms[12] = (u64)v19;
+    facts->uniforms[13] = (u64)v20;
+    facts->uniforms[14] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f64__1_code = {
-    0xdf6191618b12a36bu, "okl__avg_pool2d_f64__1", okl__avg_pool2d_f64__1_text,
+    0x70d587300aebf01cu, "okl__avg_pool2d_f64__1", okl__avg_pool2d_f64__1_text,
     .prepare = okl__avg_pool2d_f64__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .index_count = 6,
-    .uniform_count = 16,
+    .uniform_count = 15,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -602,9 +606,30 @@ static const okl_code okl__avg_pool2d_f64__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__avg_pool2d_f64__1_terms0), 0xfc, 44}},},
+            {.terms = {OKL_CLONES(okl__avg_pool2d_f64__1_terms0), 0xfc, 32}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F64, 0},}},},
+            {OKL_ROW_ADD, OKL_F64, 0},},
+         .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_MUL, 2, 6, 0},
+            {OKL_TERM_SUB, 8, 3, 0},
+            {OKL_TERM_EITHER, 9, 4, 5},
+            {OKL_TERM_ADD, 10, 7, 0},
+            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_MUL, 2, 13, 0},
+            {OKL_TERM_SUB, 15, 3, 0},
+            {OKL_TERM_EITHER, 16, 4, 12},
+            {OKL_TERM_ADD, 17, 14, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x50, 0, 0, 0, 0, 0x0}, {18, 0xa0, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__avg_pool2d_f64__2,
@@ -616,13 +641,13 @@ OKL_FN void okl__avg_pool2d_f64__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const f64 v3 = f64_from_bits(OKL_UNIFORM(3));
+    const f64 v2 = f64_from_bits(OKL_UNIFORM(2));
+    const i32 v3 = (i32)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i32 v8 = (i32)OKL_UNIFORM(8);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const u64 v7 = (u64)OKL_UNIFORM(7);
+    const u64 v8 = (u64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
@@ -631,91 +656,74 @@ OKL_FN void okl__avg_pool2d_f64__2_map(OKL_LANES *e) {
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
-    const i64 v17 = (i64)OKL_UNIFORM(17);
-    OKL_ARRAY(i64, a38, 0);
-    OKL_ARRAY(i64, a39, 8);
-    OKL_ARRAY(i64, a40, 16);
-    OKL_ARRAY(u64, a41, 24);
-    OKL_ARRAY(i64, a42, 32);
-    OKL_ARRAY(u64, a43, 40);
+    OKL_ARRAY(i64, a25, 0);
+    OKL_ARRAY(i64, a26, 8);
+    OKL_ARRAY(i64, a27, 16);
+    OKL_ARRAY(i64, a28, 24);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v6 ? v19 : (i64)0;
-        const i64 v21 = i64_mul(v1, s5[j]);
-        const i64 v22 = i64_sub(v21, v2);
-        const i64 v23 = v8 ? v22 : (i64)0;
-        const i64 v24 = i64_max(v19, (i64)0);
-        const i64 v25 = i64_min(v24, v4);
-        const i64 v26 = i64_add(v19, v0);
-        const i64 v27 = i64_min(v26, v4);
-        const i64 v28 = i64_max(v27, v25);
-        const i64 v29 = i64_sub(v28, v25);
-        const u64 v30 = u64_from_i64(v29);
-        const i64 v31 = i64_max(v22, (i64)0);
-        const i64 v32 = i64_min(v31, v5);
-        const i64 v33 = i64_add(v22, v0);
-        const i64 v34 = i64_min(v33, v5);
-        const i64 v35 = i64_max(v34, v32);
-        const i64 v36 = i64_sub(v35, v32);
-        const u64 v37 = u64_from_i64(v36);
-        a38[j] = v20;
-        a39[j] = v23;
-        a40[j] = v25;
-        a41[j] = v30;
-        a42[j] = v32;
-        a43[j] = v37;
+        const i64 v17 = i64_mul(v0, s4[j]);
+        const i64 v18 = i64_sub(v17, v1);
+        const i64 v19 = v3 ? v18 : (i64)0;
+        const i64 v20 = i64_mul(v0, s5[j]);
+        const i64 v21 = i64_sub(v20, v1);
+        const i64 v22 = v5 ? v21 : (i64)0;
+        const i64 v23 = v3 ? (i64)0 : v18;
+        const i64 v24 = v5 ? (i64)0 : v21;
+        a25[j] = v19;
+        a26[j] = v22;
+        a27[j] = v23;
+        a28[j] = v24;
     }
-    const i64 p44_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p44, 4, 48);
+    const i64 p29_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
+    OKL_SITE(p29, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p44[0 * OKL_N + j] = s2[j];
-        p44[1 * OKL_N + j] = s3[j];
-        p44[2 * OKL_N + j] = a38[j];
-        p44[3 * OKL_N + j] = a39[j];
+        p29[0 * OKL_N + j] = s2[j];
+        p29[1 * OKL_N + j] = s3[j];
+        p29[2 * OKL_N + j] = a25[j];
+        p29[3 * OKL_N + j] = a26[j];
     }
-    OKL_AIM(p44, 0, 1);
-    OKL_ARRAY(f64, t45_0, 80);
-    OKL_ARRAY(f64, t45_0_new, 88);
+    OKL_AIM(p29, 0, 1);
+    OKL_ARRAY(f64, t30_0, 64);
+    OKL_ARRAY(f64, t30_0_new, 72);
     OKL_EACH {
-        t45_0[j] = 0.0;
+        t30_0[j] = 0.0;
     }
-    OKL_BLOCKS(0, v7) {
+    OKL_BLOCKS(0, v4) {
         OKL_EACH {
-            t45_0_new[j] = 0.0;
+            t30_0_new[j] = 0.0;
         }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v7)) {
-            OKL_ARRAY(i32, a50, 96);
+        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v4)) {
+            OKL_ARRAY(i32, a35, 80);
             OKL_EACH {
-                const i64 v46 = i64_add(a38[j], OKL_ROUND(0));
-                const i64 v47 = i64_sub(v46, a40[j]);
-                const u64 v48 = u64_from_i64(v47);
-                const i32 v49 = v48 < a41[j];
-                a50[j] = v49;
+                const i64 v31 = i64_add(a25[j], OKL_ROUND(0));
+                const i64 v32 = i64_sub(v31, a27[j]);
+                const u64 v33 = u64_from_i64(v32);
+                const i32 v34 = v33 < v7;
+                a35[j] = v34;
             }
-            OKL_ROUNDS(1, 0, v9) {
-                const i64 r51_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-                OKL_FETCH(f64, r51, 100, p44, 0, 1, 4, 0);
+            OKL_ROUNDS(1, 0, v6) {
+                const i64 r36_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+                OKL_FETCH(f64, r36, 84, p29, 0, 1, 4, 0);
                 OKL_EACH {
-                    const i64 v52 = i64_add(a39[j], OKL_ROUND(1));
-                    const i64 v53 = i64_sub(v52, a42[j]);
-                    const u64 v54 = u64_from_i64(v53);
-                    const i32 v55 = v54 < a43[j];
-                    const i32 v56 = a50[j] & v55;
-                    const f64 v57 = t45_0_new[j] + r51[j];
-                    const f64 v58 = v56 ? v57 : t45_0_new[j];
-                    t45_0_new[j] = v58;
+                    const i64 v37 = i64_add(a26[j], OKL_ROUND(1));
+                    const i64 v38 = i64_sub(v37, a28[j]);
+                    const u64 v39 = u64_from_i64(v38);
+                    const i32 v40 = v39 < v8;
+                    const i32 v41 = a35[j] & v40;
+                    const f64 v42 = t30_0_new[j] + r36[j];
+                    const f64 v43 = v41 ? v42 : t30_0_new[j];
+                    t30_0_new[j] = v43;
                 }
             }
         }
         OKL_EACH {
-            t45_0[j] = from0 ? f64_add(t45_0[j], t45_0_new[j]) : t45_0_new[j];
+            t30_0[j] = from0 ? f64_add(t30_0[j], t30_0_new[j]) : t30_0_new[j];
         }
     }
-    OKL_JOIN(0, f64, t45_0);
+    OKL_JOIN(0, f64, f64_add, t30_0);
     OKL_EACH {
-        const f64 v59 = t45_0[j] / v3;
-        s0[j] = v59;
+        const f64 v44 = t30_0[j] / v2;
+        s0[j] = v44;
     }
 })
 OKL_PART(okl__avg_pool2d_f64__2_map)
@@ -730,76 +738,79 @@ static const char *okl__avg_pool2d_f64__2_prepare(okl_facts *facts) {
     const i64 v6 = okl__shape(facts->given[1], (i64)3);
     const i64 v7 = i64_max(v0, (i64)0);
     const i32 v8 = v7 <= v5;
-    const i64 v9 = i64_min(v7, v5);
-    const i32 v10 = v7 <= v6;
-    const i64 v11 = i64_min(v7, v6);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v9 = v8 ? v7 : v5;
+    const i64 v10 = v8 ? v5 : v7;
+    const i32 v11 = v7 <= v6;
+    const i64 v12 = v11 ? v7 : v6;
+    const i64 v13 = v11 ? v6 : v7;
+    const u64 v14 = u64_from_i64(v10);
+    const u64 v15 = u64_from_i64(v13);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v22 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v23 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = f64_bits(v4);
-    facts->uniforms[4] = (u64)v5;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v8;
-    facts->uniforms[7] = (u64)v9;
-    facts->uniforms[8] = (u64)v10;
-    facts->uniforms[9] = (u64)v11;
-    facts->uniforms[10] = (u64)v12;
-    facts->uniforms[11] = (u64)v13;
-    facts->uniforms[12] = (u64)v14;
-    facts->uniforms[13] = (u64)v15;
-    facts->uniforms[14] = (u64)v16;
-    facts->uniforms[15] = (u64)v17;
-    facts->uniforms[16] = (u64)v18;
-    facts->uniforms[17] = (u64)v19;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = f64_bits(v4);
+    facts->uniforms[3] = (u64)v8;
+    facts->uniforms[4] = (u64)v9;
+    facts->uniforms[5] = (u64)v11;
+    facts->uniforms[6] = (u64)v12;
+    facts->uniforms[7] = (u64)v14;
+    facts->uniforms[8] = (u64)v15;
+    facts->uniforms[9] = (u64)v16;
+    facts->uniforms[10] = (u64)v17;
+    facts->uniforms[11] = (u64)v18;
+    facts->uniforms[12] = (u64)v19;
+    facts->uniforms[13] = (u64)v20;
+    facts->uniforms[14] = (u64)v21;
+    facts->uniforms[15] = (u64)v22;
+    facts->uniforms[16] = (u64)v23;
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f64__2_code = {
-    0x3f563771f5399b11u, "okl__avg_pool2d_f64__2", okl__avg_pool2d_f64__2_text,
+    0xfb058c8b361e54dcu, "okl__avg_pool2d_f64__2", okl__avg_pool2d_f64__2_text,
     .prepare = okl__avg_pool2d_f64__2_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 18,
+    .uniform_count = 17,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__avg_pool2d_f64__2_map), 0x3d, 62},
-         .window = &(const okl_window){17, 1, 2, 108, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 7, 0, 0},
-            {OKL_TERM_UNIFORM, 9, 0, 0},
+         .map = {OKL_CLONES(okl__avg_pool2d_f64__2_map), 0x3d, 50},
+         .window = &(const okl_window){17, 1, 2, 92, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4, 1},
-            {1, 0, 10, 0},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x10, 0, 0, 0, 1, 0x1}, {16, 0x20, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 1, 8},
+            {1, 0, 10, 0, 0},}}},},
 };
 
 static const char *okl__avg_pool2d_f64_prepare(okl_facts *facts) {
@@ -838,54 +849,57 @@ static void okl__avg_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     const i64 v4 = i64_mul((i64)2, v2);
     const i64 v5 = okl__shape(facts->given[1], (i64)3);
     const i64 v6 = i64_max(v0, (i64)0);
-    const i64 v7 = i64_min(v6, v3);
-    const i64 v8 = i64_min(v6, v5);
-    const i64 v9 = i64_add(v3, v4);
-    const i64 v10 = i64_sub(v9, v0);
-    const i64 v11 = i64_div(v10, v1);
-    const i64 v12 = i64_add(v11, (i64)1);
-    const i64 v13 = i64_max(v12, (i64)0);
-    const i64 v14 = i64_add(v5, v4);
-    const i64 v15 = i64_sub(v14, v0);
-    const i64 v16 = i64_div(v15, v1);
-    const i64 v17 = i64_add(v16, (i64)1);
-    const i64 v18 = i64_max(v17, (i64)0);
-    const i64 v19 = okl__shape(facts->given[1], (i64)0);
-    const i64 v20 = okl__shape(facts->given[1], (i64)1);
-    const i64 v21 = i64_min(v7, (i64)16777216);
-    const i64 v22 = i64_mul((i64)1, v21);
-    const i64 v23 = i64_min(v22, (i64)16777216);
-    const i64 v24 = i64_min(v8, (i64)16777216);
-    const i64 v25 = i64_mul(v23, v24);
-    const i64 v26 = i64_min(v25, (i64)16777216);
-    const i32 v27 = v26 <= (i64)255;
-    const i32 v28 = !v27;
-    const i64 v29 = i64_min(v19, (i64)16777216);
-    const i64 v30 = i64_mul((i64)1, v29);
-    const i64 v31 = i64_min(v30, (i64)16777216);
-    const i64 v32 = i64_min(v20, (i64)16777216);
-    const i64 v33 = i64_mul(v31, v32);
-    const i64 v34 = i64_min(v33, (i64)16777216);
-    const i64 v35 = i64_min(v13, (i64)16777216);
-    const i64 v36 = i64_mul(v34, v35);
-    const i64 v37 = i64_min(v36, (i64)16777216);
-    const i64 v38 = i64_min(v18, (i64)16777216);
-    const i64 v39 = i64_mul(v37, v38);
-    const i64 v40 = i64_min(v39, (i64)16777216);
-    const i32 v41 = v40 <= (i64)16384;
-    const i32 v42 = v41 & v28;
-    to->extents[0] = v7;
+    const i32 v7 = v6 <= v3;
+    const i64 v8 = v7 ? v6 : v3;
+    const i32 v9 = v6 <= v5;
+    const i64 v10 = v9 ? v6 : v5;
+    const i64 v11 = i64_add(v3, v4);
+    const i64 v12 = i64_sub(v11, v0);
+    const i64 v13 = i64_div(v12, v1);
+    const i64 v14 = i64_add(v13, (i64)1);
+    const i64 v15 = i64_max(v14, (i64)0);
+    const i64 v16 = i64_add(v5, v4);
+    const i64 v17 = i64_sub(v16, v0);
+    const i64 v18 = i64_div(v17, v1);
+    const i64 v19 = i64_add(v18, (i64)1);
+    const i64 v20 = i64_max(v19, (i64)0);
+    const i64 v21 = okl__shape(facts->given[1], (i64)0);
+    const i64 v22 = okl__shape(facts->given[1], (i64)1);
+    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v24 = i64_mul((i64)1, v23);
+    const i64 v25 = i64_min(v24, (i64)16777216);
+    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v27 = i64_mul(v25, v26);
+    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i32 v29 = v28 <= (i64)255;
+    const i32 v30 = !v29;
+    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v32 = i64_mul((i64)1, v31);
+    const i64 v33 = i64_min(v32, (i64)16777216);
+    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v35 = i64_mul(v33, v34);
+    const i64 v36 = i64_min(v35, (i64)16777216);
+    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v38 = i64_mul(v36, v37);
+    const i64 v39 = i64_min(v38, (i64)16777216);
+    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v41 = i64_mul(v39, v40);
+    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i32 v43 = v42 <= (i64)16384;
+    const i32 v44 = v43 & v30;
+    to->extents[0] = v8;
     to->extents[1] = v3;
-    to->extents[2] = v8;
+    to->extents[2] = v10;
     to->extents[3] = v5;
-    to->extents[4] = v13;
-    to->extents[5] = v18;
-    to->extents[6] = v19;
-    to->extents[7] = v20;
-    to->choices = (u64)v42 << 0;
+    to->extents[4] = v15;
+    to->extents[5] = v20;
+    to->extents[6] = v21;
+    to->extents[7] = v22;
+    to->choices = (u64)v44 << 0;
+    to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__avg_pool2d_f64_code = {
-    0x517863b34983399du, "okl__avg_pool2d_f64", NULL,
+    0x65ac8e5306e9ea46u, "okl__avg_pool2d_f64", NULL,
     .prepare = okl__avg_pool2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -965,14 +979,18 @@ OKL_FN void okl__depthwise_conv2d_f32__1_terms0(OKL_LANES *e) {
     const i32 v11 = OKL_DTYPE(1);
     const i64 v12 = (i64)OKL_UNIFORM(10);
     const i64 v13 = (i64)OKL_UNIFORM(11);
-    const i64 v14 = (i64)OKL_UNIFORM(12);
-    const i32 v15 = (i32)OKL_UNIFORM(13);
-    const i64 v16 = (i64)OKL_UNIFORM(14);
-    const i64 v17 = (i64)OKL_UNIFORM(15);
-    const i64 v18 = (i64)OKL_UNIFORM(16);
-    const i64 v19 = (i64)OKL_UNIFORM(17);
+    const i64 v14 = (i64)OKL_UNIFORM(13);
+    const i32 v15 = (i32)OKL_UNIFORM(14);
+    const i64 v16 = (i64)OKL_UNIFORM(15);
+    const i64 v17 = (i64)OKL_UNIFORM(16);
+    const i64 v18 = (i64)OKL_UNIFORM(17);
+    const i64 v19 = (i64)OKL_UNIFORM(18);
     const okl_memory v20 = OKL_MEMORY(2);
     const i32 v21 = OKL_DTYPE(2);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9)};
+    OKL_PLACES(site0, 4);
+    const i64 site1_axes[] = {(i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16), (i64)OKL_UNIFORM(17), (i64)OKL_UNIFORM(18)};
+    OKL_PLACES(site1, 4);
     OKL_EACH {
         const i64 v22 = i64_mul(v0, s5[j]);
         const i64 v23 = i64_add(v22, s7[j]);
@@ -991,7 +1009,12 @@ OKL_FN void okl__depthwise_conv2d_f32__1_terms0(OKL_LANES *e) {
         const i32 v36 = (u64)v27 < (u64)v8;
         const i32 v37 = v34 & v36;
         const okl_offset v38 = (okl_offset)v27 * (okl_offset)v9 + v35;
-        const f32 v39 = OKL_READ(f32, 1, v10, v11, v37, v38);
+        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s4[j], 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v24, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v27, 0));
+        const i64 r39_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r39, OKL_READ(f32, 1, v10, v11, v37, v38), site0, 0, 1, 4);
         const i32 v40 = (okl_offset)s4[j] < (okl_offset)v12;
         const okl_offset v41 = (okl_offset)s4[j] * (okl_offset)v13;
         const i32 v42 = v40 & v15;
@@ -1002,8 +1025,13 @@ OKL_FN void okl__depthwise_conv2d_f32__1_terms0(OKL_LANES *e) {
         const i32 v47 = (okl_offset)s8[j] < (okl_offset)v18;
         const i32 v48 = v45 & v47;
         const okl_offset v49 = (okl_offset)s8[j] * (okl_offset)v19 + v46;
-        const f32 v50 = OKL_READ(f32, 2, v20, v21, v48, v49);
-        const f32 v51 = v39 * v50;
+        OKL_PLACE_AT(site1, 0, i64_sub(s4[j], 0));
+        OKL_PLACE_AT(site1, 1, i64_sub((i64)0, 0));
+        OKL_PLACE_AT(site1, 2, i64_sub(s7[j], 0));
+        OKL_PLACE_AT(site1, 3, i64_sub(s8[j], 0));
+        const i64 r50_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r50, OKL_READ(f32, 2, v20, v21, v48, v49), site1, 1, 2, 4);
+        const f32 v51 = r39 * r50;
         s24[j] = v51;
     }
 }
@@ -1036,14 +1064,18 @@ OKL_FN void okl__depthwise_conv2d_f32__1_adds(OKL_LANES *e) {
     const i32 v11 = OKL_DTYPE(1);
     const i64 v12 = (i64)OKL_UNIFORM(10);
     const i64 v13 = (i64)OKL_UNIFORM(11);
-    const i64 v14 = (i64)OKL_UNIFORM(12);
-    const i32 v15 = (i32)OKL_UNIFORM(13);
-    const i64 v16 = (i64)OKL_UNIFORM(14);
-    const i64 v17 = (i64)OKL_UNIFORM(15);
-    const i64 v18 = (i64)OKL_UNIFORM(16);
-    const i64 v19 = (i64)OKL_UNIFORM(17);
+    const i64 v14 = (i64)OKL_UNIFORM(13);
+    const i32 v15 = (i32)OKL_UNIFORM(14);
+    const i64 v16 = (i64)OKL_UNIFORM(15);
+    const i64 v17 = (i64)OKL_UNIFORM(16);
+    const i64 v18 = (i64)OKL_UNIFORM(17);
+    const i64 v19 = (i64)OKL_UNIFORM(18);
     const okl_memory v20 = OKL_MEMORY(2);
     const i32 v21 = OKL_DTYPE(2);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9)};
+    OKL_PLACES(site0, 4);
+    const i64 site1_axes[] = {(i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16), (i64)OKL_UNIFORM(17), (i64)OKL_UNIFORM(18)};
+    OKL_PLACES(site1, 4);
     OKL_EACH {
         const i64 v22 = i64_mul(v0, s5[j]);
         const i64 v23 = i64_add(v22, s7[j]);
@@ -1062,7 +1094,12 @@ OKL_FN void okl__depthwise_conv2d_f32__1_adds(OKL_LANES *e) {
         const i32 v36 = (u64)v27 < (u64)v8;
         const i32 v37 = v34 & v36;
         const okl_offset v38 = (okl_offset)v27 * (okl_offset)v9 + v35;
-        const f32 v39 = OKL_READ(f32, 1, v10, v11, v37, v38);
+        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s4[j], 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v24, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v27, 0));
+        const i64 r39_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r39, OKL_READ(f32, 1, v10, v11, v37, v38), site0, 0, 1, 4);
         const i32 v40 = (okl_offset)s4[j] < (okl_offset)v12;
         const okl_offset v41 = (okl_offset)s4[j] * (okl_offset)v13;
         const i32 v42 = v40 & v15;
@@ -1073,8 +1110,13 @@ OKL_FN void okl__depthwise_conv2d_f32__1_adds(OKL_LANES *e) {
         const i32 v47 = (okl_offset)s8[j] < (okl_offset)v18;
         const i32 v48 = v45 & v47;
         const okl_offset v49 = (okl_offset)s8[j] * (okl_offset)v19 + v46;
-        const f32 v50 = OKL_READ(f32, 2, v20, v21, v48, v49);
-        const f32 v51 = f32_fma(v39, v50, s24[j]);
+        OKL_PLACE_AT(site1, 0, i64_sub(s4[j], 0));
+        OKL_PLACE_AT(site1, 1, i64_sub((i64)0, 0));
+        OKL_PLACE_AT(site1, 2, i64_sub(s7[j], 0));
+        OKL_PLACE_AT(site1, 3, i64_sub(s8[j], 0));
+        const i64 r50_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r50, OKL_READ(f32, 2, v20, v21, v48, v49), site1, 1, 2, 4);
+        const f32 v51 = f32_fma(r39, r50, s24[j]);
         s24[j] = v51;
     }
 })
@@ -1119,21 +1161,22 @@ static const char *okl__depthwise_conv2d_f32__1_prepare(okl_facts *facts) {
     facts->uniforms[9] = (u64)v9;
     facts->uniforms[10] = (u64)v10;
     facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
-    facts->uniforms[16] = (u64)v17;
-    facts->uniforms[17] = (u64)v18;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[17] = (u64)v17;
+    facts->uniforms[18] = (u64)v18;
     return NULL;
 }
 static const okl_code okl__depthwise_conv2d_f32__1_code = {
-    0xe3f06824f2d3bb7eu, "okl__depthwise_conv2d_f32__1", okl__depthwise_conv2d_f32__1_text,
+    0xecf0c2680dde80b8u, "okl__depthwise_conv2d_f32__1", okl__depthwise_conv2d_f32__1_text,
     .prepare = okl__depthwise_conv2d_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .index_count = 6,
-    .uniform_count = 18,
+    .uniform_count = 19,
     .subscripted = 0x6,
     .ranks = {[1] = 4, [2] = 4},
     .step_count = 1,
@@ -1147,7 +1190,25 @@ static const okl_code okl__depthwise_conv2d_f32__1_code = {
             {.terms = {OKL_CLONES(okl__depthwise_conv2d_f32__1_terms0), 0x1f8, 34}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_F32, 0},},
-         .traits = OKL_STEP_ADDS},},
+         .traits = OKL_STEP_ADDS,
+         .window = &(const okl_window){15, 2, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_MUL, 2, 4, 0},
+            {OKL_TERM_ADD, 6, 5, 0},
+            {OKL_TERM_SUB, 7, 3, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_SLOT, 8, 0, 0},
+            {OKL_TERM_MUL, 2, 9, 0},
+            {OKL_TERM_ADD, 11, 10, 0},
+            {OKL_TERM_SUB, 12, 3, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {1, 0x10, 0, 0, 0, 0, 0x0}, {8, 0xa0, 0, 0, 0, 0, 0x0}, {13, 0x140, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{1, 0x10, 0, 0, 0, 0, 0x0}, {14, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x80, 0, 0, 0, 0, 0x0}, {10, 0x100, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__depthwise_conv2d_f32__2,
@@ -1222,7 +1283,7 @@ OKL_FN void okl__depthwise_conv2d_f32__2_map(OKL_LANES *e) {
             t26_0[j] = from0 ? f32_add(t26_0[j], t26_0_new[j]) : t26_0_new[j];
         }
     }
-    OKL_JOIN(0, f32, t26_0);
+    OKL_JOIN(0, f32, f32_add, t26_0);
     OKL_EACH {
         s0[j] = t26_0[j];
     }
@@ -1278,7 +1339,7 @@ static const char *okl__depthwise_conv2d_f32__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__depthwise_conv2d_f32__2_code = {
-    0x77e4a0b95001de0au, "okl__depthwise_conv2d_f32__2", okl__depthwise_conv2d_f32__2_text,
+    0xaa37d5d771ed42d0u, "okl__depthwise_conv2d_f32__2", okl__depthwise_conv2d_f32__2_text,
     .prepare = okl__depthwise_conv2d_f32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
@@ -1304,10 +1365,10 @@ static const okl_code okl__depthwise_conv2d_f32__2_code = {
             {OKL_TERM_MUL, 4, 9, 0},
             {OKL_TERM_ADD, 7, 10, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {8, 0, 0, 0, 1, 0x1}, {11, 0, 0, 0, 1, 0x2}}},
-            {2, 1, 0x3, (const okl_site_axis[]){{3, 0, 0, 0, 0, 0x0}, {12, 0, 0, 0, 0, 0x0}, {12, 0, 0, 0, 1, 0x1}, {12, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 0, 1},
-            {1, 0, 7, 0},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 1, 0x1}, {11, 0x40, 0, 0, 0, 1, 0x2}}},
+            {2, 1, 0x3, (const okl_site_axis[]){{3, 0x10, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 1, 0x1}, {12, 0x0, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 0, 1, 4},
+            {1, 0, 7, 0, 0},}}},},
 };
 
 static const char *okl__depthwise_conv2d_f32_prepare(okl_facts *facts) {
@@ -1386,9 +1447,10 @@ static void okl__depthwise_conv2d_f32_measure(const okl_facts *facts, okl_measur
     to->extents[4] = v17;
     to->extents[5] = v18;
     to->choices = (u64)v40 << 0;
+    to->cpu_choices = (u64)v40 << 0;
 }
 static const okl_code okl__depthwise_conv2d_f32_code = {
-    0xd0c30e70e1aecd0fu, "okl__depthwise_conv2d_f32", NULL,
+    0x66a95cecfc005b28u, "okl__depthwise_conv2d_f32", NULL,
     .prepare = okl__depthwise_conv2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -1436,14 +1498,18 @@ OKL_FN void okl__depthwise_conv2d_f64__1_terms0(OKL_LANES *e) {
     const i32 v11 = OKL_DTYPE(1);
     const i64 v12 = (i64)OKL_UNIFORM(10);
     const i64 v13 = (i64)OKL_UNIFORM(11);
-    const i64 v14 = (i64)OKL_UNIFORM(12);
-    const i32 v15 = (i32)OKL_UNIFORM(13);
-    const i64 v16 = (i64)OKL_UNIFORM(14);
-    const i64 v17 = (i64)OKL_UNIFORM(15);
-    const i64 v18 = (i64)OKL_UNIFORM(16);
-    const i64 v19 = (i64)OKL_UNIFORM(17);
+    const i64 v14 = (i64)OKL_UNIFORM(13);
+    const i32 v15 = (i32)OKL_UNIFORM(14);
+    const i64 v16 = (i64)OKL_UNIFORM(15);
+    const i64 v17 = (i64)OKL_UNIFORM(16);
+    const i64 v18 = (i64)OKL_UNIFORM(17);
+    const i64 v19 = (i64)OKL_UNIFORM(18);
     const okl_memory v20 = OKL_MEMORY(2);
     const i32 v21 = OKL_DTYPE(2);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9)};
+    OKL_PLACES(site0, 4);
+    const i64 site1_axes[] = {(i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16), (i64)OKL_UNIFORM(17), (i64)OKL_UNIFORM(18)};
+    OKL_PLACES(site1, 4);
     OKL_EACH {
         const i64 v22 = i64_mul(v0, s5[j]);
         const i64 v23 = i64_add(v22, s7[j]);
@@ -1462,7 +1528,12 @@ OKL_FN void okl__depthwise_conv2d_f64__1_terms0(OKL_LANES *e) {
         const i32 v36 = (u64)v27 < (u64)v8;
         const i32 v37 = v34 & v36;
         const okl_offset v38 = (okl_offset)v27 * (okl_offset)v9 + v35;
-        const f64 v39 = OKL_READ(f64, 1, v10, v11, v37, v38);
+        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s4[j], 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v24, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v27, 0));
+        const i64 r39_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r39, OKL_READ(f64, 1, v10, v11, v37, v38), site0, 0, 1, 4);
         const i32 v40 = (okl_offset)s4[j] < (okl_offset)v12;
         const okl_offset v41 = (okl_offset)s4[j] * (okl_offset)v13;
         const i32 v42 = v40 & v15;
@@ -1473,8 +1544,13 @@ OKL_FN void okl__depthwise_conv2d_f64__1_terms0(OKL_LANES *e) {
         const i32 v47 = (okl_offset)s8[j] < (okl_offset)v18;
         const i32 v48 = v45 & v47;
         const okl_offset v49 = (okl_offset)s8[j] * (okl_offset)v19 + v46;
-        const f64 v50 = OKL_READ(f64, 2, v20, v21, v48, v49);
-        const f64 v51 = v39 * v50;
+        OKL_PLACE_AT(site1, 0, i64_sub(s4[j], 0));
+        OKL_PLACE_AT(site1, 1, i64_sub((i64)0, 0));
+        OKL_PLACE_AT(site1, 2, i64_sub(s7[j], 0));
+        OKL_PLACE_AT(site1, 3, i64_sub(s8[j], 0));
+        const i64 r50_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r50, OKL_READ(f64, 2, v20, v21, v48, v49), site1, 1, 2, 4);
+        const f64 v51 = r39 * r50;
         s24[j] = v51;
     }
 }
@@ -1507,14 +1583,18 @@ OKL_FN void okl__depthwise_conv2d_f64__1_adds(OKL_LANES *e) {
     const i32 v11 = OKL_DTYPE(1);
     const i64 v12 = (i64)OKL_UNIFORM(10);
     const i64 v13 = (i64)OKL_UNIFORM(11);
-    const i64 v14 = (i64)OKL_UNIFORM(12);
-    const i32 v15 = (i32)OKL_UNIFORM(13);
-    const i64 v16 = (i64)OKL_UNIFORM(14);
-    const i64 v17 = (i64)OKL_UNIFORM(15);
-    const i64 v18 = (i64)OKL_UNIFORM(16);
-    const i64 v19 = (i64)OKL_UNIFORM(17);
+    const i64 v14 = (i64)OKL_UNIFORM(13);
+    const i32 v15 = (i32)OKL_UNIFORM(14);
+    const i64 v16 = (i64)OKL_UNIFORM(15);
+    const i64 v17 = (i64)OKL_UNIFORM(16);
+    const i64 v18 = (i64)OKL_UNIFORM(17);
+    const i64 v19 = (i64)OKL_UNIFORM(18);
     const okl_memory v20 = OKL_MEMORY(2);
     const i32 v21 = OKL_DTYPE(2);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9)};
+    OKL_PLACES(site0, 4);
+    const i64 site1_axes[] = {(i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16), (i64)OKL_UNIFORM(17), (i64)OKL_UNIFORM(18)};
+    OKL_PLACES(site1, 4);
     OKL_EACH {
         const i64 v22 = i64_mul(v0, s5[j]);
         const i64 v23 = i64_add(v22, s7[j]);
@@ -1533,7 +1613,12 @@ OKL_FN void okl__depthwise_conv2d_f64__1_adds(OKL_LANES *e) {
         const i32 v36 = (u64)v27 < (u64)v8;
         const i32 v37 = v34 & v36;
         const okl_offset v38 = (okl_offset)v27 * (okl_offset)v9 + v35;
-        const f64 v39 = OKL_READ(f64, 1, v10, v11, v37, v38);
+        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s4[j], 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v24, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v27, 0));
+        const i64 r39_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r39, OKL_READ(f64, 1, v10, v11, v37, v38), site0, 0, 1, 4);
         const i32 v40 = (okl_offset)s4[j] < (okl_offset)v12;
         const okl_offset v41 = (okl_offset)s4[j] * (okl_offset)v13;
         const i32 v42 = v40 & v15;
@@ -1544,8 +1629,13 @@ OKL_FN void okl__depthwise_conv2d_f64__1_adds(OKL_LANES *e) {
         const i32 v47 = (okl_offset)s8[j] < (okl_offset)v18;
         const i32 v48 = v45 & v47;
         const okl_offset v49 = (okl_offset)s8[j] * (okl_offset)v19 + v46;
-        const f64 v50 = OKL_READ(f64, 2, v20, v21, v48, v49);
-        const f64 v51 = f64_fma(v39, v50, s24[j]);
+        OKL_PLACE_AT(site1, 0, i64_sub(s4[j], 0));
+        OKL_PLACE_AT(site1, 1, i64_sub((i64)0, 0));
+        OKL_PLACE_AT(site1, 2, i64_sub(s7[j], 0));
+        OKL_PLACE_AT(site1, 3, i64_sub(s8[j], 0));
+        const i64 r50_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r50, OKL_READ(f64, 2, v20, v21, v48, v49), site1, 1, 2, 4);
+        const f64 v51 = f64_fma(r39, r50, s24[j]);
         s24[j] = v51;
     }
 })
@@ -1590,21 +1680,22 @@ static const char *okl__depthwise_conv2d_f64__1_prepare(okl_facts *facts) {
     facts->uniforms[9] = (u64)v9;
     facts->uniforms[10] = (u64)v10;
     facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
-    facts->uniforms[16] = (u64)v17;
-    facts->uniforms[17] = (u64)v18;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[17] = (u64)v17;
+    facts->uniforms[18] = (u64)v18;
     return NULL;
 }
 static const okl_code okl__depthwise_conv2d_f64__1_code = {
-    0x8653216d074125c0u, "okl__depthwise_conv2d_f64__1", okl__depthwise_conv2d_f64__1_text,
+    0xe1c04f16f8ba3d8cu, "okl__depthwise_conv2d_f64__1", okl__depthwise_conv2d_f64__1_text,
     .prepare = okl__depthwise_conv2d_f64__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .index_count = 6,
-    .uniform_count = 18,
+    .uniform_count = 19,
     .subscripted = 0x6,
     .ranks = {[1] = 4, [2] = 4},
     .step_count = 1,
@@ -1618,7 +1709,25 @@ static const okl_code okl__depthwise_conv2d_f64__1_code = {
             {.terms = {OKL_CLONES(okl__depthwise_conv2d_f64__1_terms0), 0x1f8, 34}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_F64, 0},},
-         .traits = OKL_STEP_ADDS},},
+         .traits = OKL_STEP_ADDS,
+         .window = &(const okl_window){15, 2, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_MUL, 2, 4, 0},
+            {OKL_TERM_ADD, 6, 5, 0},
+            {OKL_TERM_SUB, 7, 3, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_SLOT, 8, 0, 0},
+            {OKL_TERM_MUL, 2, 9, 0},
+            {OKL_TERM_ADD, 11, 10, 0},
+            {OKL_TERM_SUB, 12, 3, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {1, 0x10, 0, 0, 0, 0, 0x0}, {8, 0xa0, 0, 0, 0, 0, 0x0}, {13, 0x140, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{1, 0x10, 0, 0, 0, 0, 0x0}, {14, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x80, 0, 0, 0, 0, 0x0}, {10, 0x100, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__depthwise_conv2d_f64__2,
@@ -1693,7 +1802,7 @@ OKL_FN void okl__depthwise_conv2d_f64__2_map(OKL_LANES *e) {
             t26_0[j] = from0 ? f64_add(t26_0[j], t26_0_new[j]) : t26_0_new[j];
         }
     }
-    OKL_JOIN(0, f64, t26_0);
+    OKL_JOIN(0, f64, f64_add, t26_0);
     OKL_EACH {
         s0[j] = t26_0[j];
     }
@@ -1749,7 +1858,7 @@ static const char *okl__depthwise_conv2d_f64__2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__depthwise_conv2d_f64__2_code = {
-    0xd522849c57490137u, "okl__depthwise_conv2d_f64__2", okl__depthwise_conv2d_f64__2_text,
+    0x26e4eea75084c902u, "okl__depthwise_conv2d_f64__2", okl__depthwise_conv2d_f64__2_text,
     .prepare = okl__depthwise_conv2d_f64__2_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -1776,10 +1885,10 @@ static const okl_code okl__depthwise_conv2d_f64__2_code = {
             {OKL_TERM_MUL, 4, 9, 0},
             {OKL_TERM_ADD, 7, 10, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {8, 0, 0, 0, 1, 0x1}, {11, 0, 0, 0, 1, 0x2}}},
-            {2, 1, 0x3, (const okl_site_axis[]){{3, 0, 0, 0, 0, 0x0}, {12, 0, 0, 0, 0, 0x0}, {12, 0, 0, 0, 1, 0x1}, {12, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 0, 1},
-            {1, 0, 7, 0},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 1, 0x1}, {11, 0x40, 0, 0, 0, 1, 0x2}}},
+            {2, 1, 0x3, (const okl_site_axis[]){{3, 0x10, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 1, 0x1}, {12, 0x0, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 0, 1, 8},
+            {1, 0, 7, 0, 0},}}},},
 };
 
 static const char *okl__depthwise_conv2d_f64_prepare(okl_facts *facts) {
@@ -1858,9 +1967,10 @@ static void okl__depthwise_conv2d_f64_measure(const okl_facts *facts, okl_measur
     to->extents[4] = v17;
     to->extents[5] = v18;
     to->choices = (u64)v40 << 0;
+    to->cpu_choices = (u64)v40 << 0;
 }
 static const okl_code okl__depthwise_conv2d_f64_code = {
-    0xfa92b59d00997c86u, "okl__depthwise_conv2d_f64", NULL,
+    0x0dc2c20445a8ceb1u, "okl__depthwise_conv2d_f64", NULL,
     .prepare = okl__depthwise_conv2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -1924,68 +2034,62 @@ OKL_FN void okl__max_pool2d_i8__1_terms0(OKL_LANES *e) {
     i64 *const s6 = OKL_SLOT(i64, 6);
     i64 *const s7 = OKL_SLOT(i64, 7);
     i32 *const s24 = OKL_SLOT(i32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(8);
-    const i64 v8 = (i64)OKL_UNIFORM(9);
-    const i64 v9 = (i64)OKL_UNIFORM(10);
-    const i64 v10 = (i64)OKL_UNIFORM(11);
-    const i64 v11 = (i64)OKL_UNIFORM(12);
-    const i64 v12 = (i64)OKL_UNIFORM(13);
-    const i64 v13 = (i64)OKL_UNIFORM(14);
-    const i64 v14 = (i64)OKL_UNIFORM(15);
-    const i64 v15 = (i64)OKL_UNIFORM(16);
-    const okl_memory v16 = OKL_MEMORY(1);
-    const i32 v17 = OKL_DTYPE(1);
+    const i64 v0 = (i64)OKL_UNIFORM(1);
+    const i64 v1 = (i64)OKL_UNIFORM(2);
+    const i32 v2 = (i32)OKL_UNIFORM(5);
+    const i32 v3 = (i32)OKL_UNIFORM(6);
+    const u64 v4 = (u64)OKL_UNIFORM(8);
+    const u64 v5 = (u64)OKL_UNIFORM(9);
+    const i32 v6 = (i32)OKL_UNIFORM(10);
+    const i64 v7 = (i64)OKL_UNIFORM(11);
+    const i64 v8 = (i64)OKL_UNIFORM(12);
+    const i64 v9 = (i64)OKL_UNIFORM(13);
+    const i64 v10 = (i64)OKL_UNIFORM(14);
+    const i64 v11 = (i64)OKL_UNIFORM(15);
+    const i64 v12 = (i64)OKL_UNIFORM(16);
+    const i64 v13 = (i64)OKL_UNIFORM(17);
+    const i64 v14 = (i64)OKL_UNIFORM(18);
+    const okl_memory v15 = OKL_MEMORY(1);
+    const i32 v16 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16), (i64)OKL_UNIFORM(17), (i64)OKL_UNIFORM(18)};
+    OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v5 ? v19 : (i64)0;
-        const i64 v21 = i64_add(v20, s6[j]);
-        const i64 v22 = i64_mul(v1, s5[j]);
-        const i64 v23 = i64_sub(v22, v2);
-        const i64 v24 = v6 ? v23 : (i64)0;
-        const i64 v25 = i64_add(v24, s7[j]);
-        const i64 v26 = i64_add(v19, v0);
-        const i64 v27 = i64_min(v26, v3);
-        const i64 v28 = i64_max(v19, (i64)0);
-        const i64 v29 = i64_min(v28, v3);
-        const i64 v30 = i64_max(v27, v29);
-        const i64 v31 = i64_sub(v30, v29);
-        const i64 v32 = i64_add(v23, v0);
-        const i64 v33 = i64_min(v32, v4);
-        const i64 v34 = i64_max(v23, (i64)0);
-        const i64 v35 = i64_min(v34, v4);
-        const i64 v36 = i64_max(v33, v35);
-        const i64 v37 = i64_sub(v36, v35);
-        const i64 v38 = i64_sub(v21, v29);
-        const u64 v39 = u64_from_i64(v38);
-        const u64 v40 = u64_from_i64(v31);
-        const i32 v41 = v39 < v40;
-        const i64 v42 = i64_sub(v25, v35);
-        const u64 v43 = u64_from_i64(v42);
-        const u64 v44 = u64_from_i64(v37);
-        const i32 v45 = v43 < v44;
-        const i32 v46 = v41 & v45;
-        const i32 v47 = (okl_offset)s2[j] < (okl_offset)v8;
-        const okl_offset v48 = (okl_offset)s2[j] * (okl_offset)v9;
-        const i32 v49 = (okl_offset)s3[j] < (okl_offset)v10;
-        const i32 v50 = v47 & v49;
-        const okl_offset v51 = (okl_offset)s3[j] * (okl_offset)v11 + v48;
-        const i32 v52 = (u64)v21 < (u64)v12;
-        const i32 v53 = v50 & v52;
-        const okl_offset v54 = (okl_offset)v21 * (okl_offset)v13 + v51;
-        const i32 v55 = (u64)v25 < (u64)v14;
-        const i32 v56 = v53 & v55;
-        const okl_offset v57 = (okl_offset)v25 * (okl_offset)v15 + v54;
-        const i32 v58 = OKL_READ(i32, 1, v16, v17, v56, v57);
-        const i32 v59 = v46 ? v58 : v7;
-        s24[j] = v59;
+        const i64 v17 = i64_mul(v0, s4[j]);
+        const i64 v18 = i64_sub(v17, v1);
+        const i64 v19 = v2 ? v18 : (i64)0;
+        const i64 v20 = i64_add(v19, s6[j]);
+        const i64 v21 = i64_mul(v0, s5[j]);
+        const i64 v22 = i64_sub(v21, v1);
+        const i64 v23 = v3 ? v22 : (i64)0;
+        const i64 v24 = i64_add(v23, s7[j]);
+        const i64 v25 = v2 ? (i64)0 : v18;
+        const i64 v26 = i64_sub(v20, v25);
+        const u64 v27 = u64_from_i64(v26);
+        const i32 v28 = v27 < v4;
+        const i64 v29 = v3 ? (i64)0 : v22;
+        const i64 v30 = i64_sub(v24, v29);
+        const u64 v31 = u64_from_i64(v30);
+        const i32 v32 = v31 < v5;
+        const i32 v33 = v28 & v32;
+        const i32 v34 = (okl_offset)s2[j] < (okl_offset)v7;
+        const okl_offset v35 = (okl_offset)s2[j] * (okl_offset)v8;
+        const i32 v36 = (okl_offset)s3[j] < (okl_offset)v9;
+        const i32 v37 = v34 & v36;
+        const okl_offset v38 = (okl_offset)s3[j] * (okl_offset)v10 + v35;
+        const i32 v39 = (u64)v20 < (u64)v11;
+        const i32 v40 = v37 & v39;
+        const okl_offset v41 = (okl_offset)v20 * (okl_offset)v12 + v38;
+        const i32 v42 = (u64)v24 < (u64)v13;
+        const i32 v43 = v40 & v42;
+        const okl_offset v44 = (okl_offset)v24 * (okl_offset)v14 + v41;
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v24, 0));
+        const i64 r45_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(i32, r45, OKL_READ(i32, 1, v15, v16, v43, v44), site0, 0, 1, 4);
+        const i32 v46 = v33 ? r45 : v6;
+        s24[j] = v46;
     }
 }
 OKL_FN void okl__max_pool2d_i8__1_map(OKL_LANES *e) {
@@ -2033,17 +2137,21 @@ static const char *okl__max_pool2d_i8__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i32 v7 = v5 <= v4;
-    const i32 v8 = i32_lowest(facts->dtypes[5]);
-    const i32 v9 = i32_lowest(facts->dtypes[6]);
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v3 : v5;
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v4 : v5;
+    const i32 v10 = i32_lowest(facts->dtypes[5]);
+    const u64 v11 = u64_from_i64(v7);
+    const u64 v12 = u64_from_i64(v9);
+    const i32 v13 = i32_lowest(facts->dtypes[6]);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -2056,26 +2164,28 @@ static const char *okl__max_pool2d_i8__1_prepare(okl_facts *facts) {
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
     facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
-    facts->uniforms[16] = (u64)v17;
+    facts->uniforms[6] = (u64)v8;
+    facts->uniforms[7] = (u64)v10;
+    facts->uniforms[8] = (u64)v11;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
+    facts->uniforms[17] = (u64)v20;
+    facts->uniforms[18] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i8__1_code = {
-    0x626757d587f6f631u, "okl__max_pool2d_i8__1", okl__max_pool2d_i8__1_text,
+    0x19d5344545f84124u, "okl__max_pool2d_i8__1", okl__max_pool2d_i8__1_text,
     .prepare = okl__max_pool2d_i8__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
     .index_count = 6,
-    .uniform_count = 17,
+    .uniform_count = 19,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -2086,9 +2196,30 @@ static const okl_code okl__max_pool2d_i8__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_i8__1_terms0), 0xfc, 44}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_i8__1_terms0), 0xfc, 32}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_MAX, OKL_I32, 0},}},},
+            {OKL_ROW_MAX, OKL_I32, 0},},
+         .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_MUL, 2, 6, 0},
+            {OKL_TERM_SUB, 8, 3, 0},
+            {OKL_TERM_EITHER, 9, 4, 5},
+            {OKL_TERM_ADD, 10, 7, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_MUL, 2, 13, 0},
+            {OKL_TERM_SUB, 15, 3, 0},
+            {OKL_TERM_EITHER, 16, 4, 12},
+            {OKL_TERM_ADD, 17, 14, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x50, 0, 0, 0, 0, 0x0}, {18, 0xa0, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__max_pool2d_i8__2,
@@ -2108,93 +2239,92 @@ OKL_FN void okl__max_pool2d_i8__2_map(OKL_LANES *e) {
     const i32 v7 = (i32)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i32 v9 = (i32)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const u64 v10 = (u64)OKL_UNIFORM(10);
+    const u64 v11 = (u64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
-    OKL_ARRAY(i64, a38, 0);
-    OKL_ARRAY(i64, a39, 8);
-    OKL_ARRAY(i64, a40, 16);
-    OKL_ARRAY(i64, a41, 24);
-    OKL_ARRAY(i64, a42, 32);
-    OKL_ARRAY(i64, a43, 40);
-    OKL_ARRAY(u64, a44, 48);
-    OKL_ARRAY(u64, a45, 56);
+    const i64 v18 = (i64)OKL_UNIFORM(18);
+    const i64 v19 = (i64)OKL_UNIFORM(19);
+    OKL_ARRAY(i64, a28, 0);
+    OKL_ARRAY(i64, a29, 8);
+    OKL_ARRAY(i64, a30, 16);
+    OKL_ARRAY(i64, a31, 24);
+    OKL_ARRAY(i64, a32, 32);
+    OKL_ARRAY(i64, a33, 40);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v5 ? v19 : (i64)0;
-        const i64 v21 = i64_mul(v1, s5[j]);
-        const i64 v22 = i64_sub(v21, v2);
-        const i64 v23 = v7 ? v22 : (i64)0;
-        const i64 v24 = i64_add(v19, v0);
-        const i64 v25 = i64_min(v24, v3);
-        const i64 v26 = i64_max(v19, (i64)0);
-        const i64 v27 = i64_min(v26, v3);
-        const i64 v28 = i64_max(v25, v27);
-        const i64 v29 = i64_sub(v28, v27);
-        const i64 v30 = i64_add(v22, v0);
-        const i64 v31 = i64_min(v30, v4);
-        const i64 v32 = i64_max(v22, (i64)0);
-        const i64 v33 = i64_min(v32, v4);
-        const i64 v34 = i64_max(v31, v33);
-        const i64 v35 = i64_sub(v34, v33);
-        const u64 v36 = u64_from_i64(v29);
-        const u64 v37 = u64_from_i64(v35);
-        a38[j] = v20;
-        a39[j] = v23;
-        a40[j] = v27;
-        a41[j] = v29;
-        a42[j] = v33;
-        a43[j] = v35;
-        a44[j] = v36;
-        a45[j] = v37;
+        const i64 v20 = i64_mul(v1, s4[j]);
+        const i64 v21 = i64_sub(v20, v2);
+        const i64 v22 = v5 ? v21 : (i64)0;
+        const i64 v23 = i64_mul(v1, s5[j]);
+        const i64 v24 = i64_sub(v23, v2);
+        const i64 v25 = v7 ? v24 : (i64)0;
+        const i64 v26 = v5 ? (i64)0 : v21;
+        const i64 v27 = v7 ? (i64)0 : v24;
+        a28[j] = v21;
+        a29[j] = v22;
+        a30[j] = v24;
+        a31[j] = v25;
+        a32[j] = v26;
+        a33[j] = v27;
     }
-    const i64 p46_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p46, 4, 64);
+    const i64 p34_axes[] = {v12, v13, v14, v15, v16, v17, v18, v19};
+    OKL_SITE(p34, 4, 48);
     OKL_EACH_AIMED(0x1u) {
-        p46[0 * OKL_N + j] = s2[j];
-        p46[1 * OKL_N + j] = s3[j];
-        p46[2 * OKL_N + j] = a38[j];
-        p46[3 * OKL_N + j] = a39[j];
+        p34[0 * OKL_N + j] = s2[j];
+        p34[1 * OKL_N + j] = s3[j];
+        p34[2 * OKL_N + j] = a29[j];
+        p34[3 * OKL_N + j] = a31[j];
     }
-    OKL_AIM(p46, 0, 1);
-    OKL_ARRAY(i32, t47_0, 96);
+    OKL_AIM(p34, 0, 1);
+    OKL_ARRAY(i32, t35_0, 80);
     OKL_EACH {
-        t47_0[j] = ((i32)-2147483647 - 1);
+        t35_0[j] = ((i32)-2147483647 - 1);
     }
     OKL_ROUNDS(0, 0, v6) {
-        OKL_ARRAY(i32, a52, 104);
+        OKL_ARRAY(i32, a40, 88);
         OKL_EACH {
-            const i64 v48 = i64_add(a38[j], OKL_ROUND(0));
-            const i64 v49 = i64_sub(v48, a40[j]);
-            const u64 v50 = u64_from_i64(v49);
-            const i32 v51 = v50 < a44[j];
-            a52[j] = v51;
+            const i64 v36 = i64_add(a29[j], OKL_ROUND(0));
+            const i64 v37 = i64_sub(v36, a32[j]);
+            const u64 v38 = u64_from_i64(v37);
+            const i32 v39 = v38 < v10;
+            a40[j] = v39;
         }
         OKL_ROUNDS(1, 0, v8) {
-            const i64 r53_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(i32, r53, 108, p46, 0, 1, 4, 0);
+            const i64 r41_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(i32, r41, 92, p34, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v54 = i64_add(a39[j], OKL_ROUND(1));
-                const i64 v55 = i64_sub(v54, a42[j]);
-                const u64 v56 = u64_from_i64(v55);
-                const i32 v57 = v56 < a45[j];
-                const i32 v58 = a52[j] & v57;
-                const i32 v59 = i32_max(t47_0[j], r53[j]);
-                const i32 v60 = v58 ? v59 : t47_0[j];
-                t47_0[j] = v60;
+                const i64 v42 = i64_add(a31[j], OKL_ROUND(1));
+                const i64 v43 = i64_sub(v42, a33[j]);
+                const u64 v44 = u64_from_i64(v43);
+                const i32 v45 = v44 < v11;
+                const i32 v46 = a40[j] & v45;
+                const i32 v47 = i32_max(t35_0[j], r41[j]);
+                const i32 v48 = v46 ? v47 : t35_0[j];
+                t35_0[j] = v48;
             }
         }
     }
+    OKL_JOIN(0, i32, i32_max, t35_0);
     OKL_EACH {
-        const i64 v61 = i64_mul(a41[j], a43[j]);
+        const i64 v49 = i64_add(a28[j], v0);
+        const i64 v50 = i64_min(v49, v3);
+        const i64 v51 = i64_max(a28[j], (i64)0);
+        const i64 v52 = i64_min(v51, v3);
+        const i64 v53 = i64_max(v50, v52);
+        const i64 v54 = i64_sub(v53, v52);
+        const i64 v55 = i64_add(a30[j], v0);
+        const i64 v56 = i64_min(v55, v4);
+        const i64 v57 = i64_max(a30[j], (i64)0);
+        const i64 v58 = i64_min(v57, v4);
+        const i64 v59 = i64_max(v56, v58);
+        const i64 v60 = i64_sub(v59, v58);
+        const i64 v61 = i64_mul(v54, v60);
         const i32 v62 = v61 > (i64)0;
-        const i32 v63 = v62 ? t47_0[j] : v9;
+        const i32 v63 = v62 ? t35_0[j] : v9;
         s0[j] = v63;
     }
 })
@@ -2208,18 +2338,22 @@ static const char *okl__max_pool2d_i8__2_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i64 v7 = i64_min(v5, v3);
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = i64_min(v5, v4);
-    const i32 v10 = i32_lowest(facts->dtypes[5]);
-    const i64 v11 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v12 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v13 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v14 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v17 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v18 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v5 : v3;
+    const i64 v8 = v6 ? v3 : v5;
+    const i32 v9 = v5 <= v4;
+    const i64 v10 = v9 ? v5 : v4;
+    const i64 v11 = v9 ? v4 : v5;
+    const i32 v12 = i32_lowest(facts->dtypes[5]);
+    const u64 v13 = u64_from_i64(v8);
+    const u64 v14 = u64_from_i64(v11);
+    const i64 v15 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v16 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v17 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v18 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v19 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v20 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v21 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v22 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -2231,25 +2365,27 @@ static const char *okl__max_pool2d_i8__2_prepare(okl_facts *facts) {
     facts->uniforms[4] = (u64)v4;
     facts->uniforms[5] = (u64)v6;
     facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
-    facts->uniforms[16] = (u64)v17;
-    facts->uniforms[17] = (u64)v18;
+    facts->uniforms[7] = (u64)v9;
+    facts->uniforms[8] = (u64)v10;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
+    facts->uniforms[17] = (u64)v20;
+    facts->uniforms[18] = (u64)v21;
+    facts->uniforms[19] = (u64)v22;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i8__2_code = {
-    0xe3c9ca9d154cb159u, "okl__max_pool2d_i8__2", okl__max_pool2d_i8__2_text,
+    0x67fbe227fa0abe9bu, "okl__max_pool2d_i8__2", okl__max_pool2d_i8__2_text,
     .prepare = okl__max_pool2d_i8__2_prepare,
     .dtype_count = 6,
     .index_count = 4,
-    .uniform_count = 18,
+    .uniform_count = 20,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -2257,7 +2393,7 @@ static const okl_code okl__max_pool2d_i8__2_code = {
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
          .map = {OKL_CLONES(okl__max_pool2d_i8__2_map), 0x3d, 55},
-         .window = &(const okl_window){17, 1, 2, 112, (const okl_term[]){
+         .window = &(const okl_window){17, 1, 2, 96, (const okl_term[]){
             {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
@@ -2275,9 +2411,9 @@ static const okl_code okl__max_pool2d_i8__2_code = {
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4, 0},
-            {1, 0, 10, 0},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x10, 0, 0, 0, 1, 0x1}, {16, 0x20, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 1, 4},
+            {1, 0, 10, 0, 0},}}},},
 };
 
 static const char *okl__max_pool2d_i8_prepare(okl_facts *facts) {
@@ -2316,54 +2452,57 @@ static void okl__max_pool2d_i8_measure(const okl_facts *facts, okl_measures *to)
     const i64 v4 = i64_mul((i64)2, v2);
     const i64 v5 = okl__shape(facts->given[1], (i64)3);
     const i64 v6 = i64_max(v0, (i64)0);
-    const i64 v7 = i64_min(v6, v3);
-    const i64 v8 = i64_min(v6, v5);
-    const i64 v9 = i64_add(v3, v4);
-    const i64 v10 = i64_sub(v9, v0);
-    const i64 v11 = i64_div(v10, v1);
-    const i64 v12 = i64_add(v11, (i64)1);
-    const i64 v13 = i64_max(v12, (i64)0);
-    const i64 v14 = i64_add(v5, v4);
-    const i64 v15 = i64_sub(v14, v0);
-    const i64 v16 = i64_div(v15, v1);
-    const i64 v17 = i64_add(v16, (i64)1);
-    const i64 v18 = i64_max(v17, (i64)0);
-    const i64 v19 = okl__shape(facts->given[1], (i64)0);
-    const i64 v20 = okl__shape(facts->given[1], (i64)1);
-    const i64 v21 = i64_min(v7, (i64)16777216);
-    const i64 v22 = i64_mul((i64)1, v21);
-    const i64 v23 = i64_min(v22, (i64)16777216);
-    const i64 v24 = i64_min(v8, (i64)16777216);
-    const i64 v25 = i64_mul(v23, v24);
-    const i64 v26 = i64_min(v25, (i64)16777216);
-    const i32 v27 = v26 <= (i64)255;
-    const i32 v28 = !v27;
-    const i64 v29 = i64_min(v19, (i64)16777216);
-    const i64 v30 = i64_mul((i64)1, v29);
-    const i64 v31 = i64_min(v30, (i64)16777216);
-    const i64 v32 = i64_min(v20, (i64)16777216);
-    const i64 v33 = i64_mul(v31, v32);
-    const i64 v34 = i64_min(v33, (i64)16777216);
-    const i64 v35 = i64_min(v13, (i64)16777216);
-    const i64 v36 = i64_mul(v34, v35);
-    const i64 v37 = i64_min(v36, (i64)16777216);
-    const i64 v38 = i64_min(v18, (i64)16777216);
-    const i64 v39 = i64_mul(v37, v38);
-    const i64 v40 = i64_min(v39, (i64)16777216);
-    const i32 v41 = v40 <= (i64)16384;
-    const i32 v42 = v41 & v28;
-    to->extents[0] = v7;
+    const i32 v7 = v6 <= v3;
+    const i64 v8 = v7 ? v6 : v3;
+    const i32 v9 = v6 <= v5;
+    const i64 v10 = v9 ? v6 : v5;
+    const i64 v11 = i64_add(v3, v4);
+    const i64 v12 = i64_sub(v11, v0);
+    const i64 v13 = i64_div(v12, v1);
+    const i64 v14 = i64_add(v13, (i64)1);
+    const i64 v15 = i64_max(v14, (i64)0);
+    const i64 v16 = i64_add(v5, v4);
+    const i64 v17 = i64_sub(v16, v0);
+    const i64 v18 = i64_div(v17, v1);
+    const i64 v19 = i64_add(v18, (i64)1);
+    const i64 v20 = i64_max(v19, (i64)0);
+    const i64 v21 = okl__shape(facts->given[1], (i64)0);
+    const i64 v22 = okl__shape(facts->given[1], (i64)1);
+    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v24 = i64_mul((i64)1, v23);
+    const i64 v25 = i64_min(v24, (i64)16777216);
+    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v27 = i64_mul(v25, v26);
+    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i32 v29 = v28 <= (i64)255;
+    const i32 v30 = !v29;
+    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v32 = i64_mul((i64)1, v31);
+    const i64 v33 = i64_min(v32, (i64)16777216);
+    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v35 = i64_mul(v33, v34);
+    const i64 v36 = i64_min(v35, (i64)16777216);
+    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v38 = i64_mul(v36, v37);
+    const i64 v39 = i64_min(v38, (i64)16777216);
+    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v41 = i64_mul(v39, v40);
+    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i32 v43 = v42 <= (i64)16384;
+    const i32 v44 = v43 & v30;
+    to->extents[0] = v8;
     to->extents[1] = v3;
-    to->extents[2] = v8;
+    to->extents[2] = v10;
     to->extents[3] = v5;
-    to->extents[4] = v13;
-    to->extents[5] = v18;
-    to->extents[6] = v19;
-    to->extents[7] = v20;
-    to->choices = (u64)v42 << 0;
+    to->extents[4] = v15;
+    to->extents[5] = v20;
+    to->extents[6] = v21;
+    to->extents[7] = v22;
+    to->choices = (u64)v44 << 0;
+    to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_i8_code = {
-    0x2fb3406dd2251eaeu, "okl__max_pool2d_i8", NULL,
+    0x1c917d96911fa6e1u, "okl__max_pool2d_i8", NULL,
     .prepare = okl__max_pool2d_i8_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -2401,12 +2540,12 @@ OKL_FN void okl__max_pool2d_i32__1_terms0(OKL_LANES *e) {
     i32 *const s24 = OKL_SLOT(i32, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const u64 v4 = (u64)OKL_UNIFORM(4);
+    const u64 v5 = (u64)OKL_UNIFORM(5);
     const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
@@ -2414,53 +2553,47 @@ OKL_FN void okl__max_pool2d_i32__1_terms0(OKL_LANES *e) {
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
-    const i64 v15 = (i64)OKL_UNIFORM(15);
-    const okl_memory v16 = OKL_MEMORY(1);
-    const i32 v17 = OKL_DTYPE(1);
+    const okl_memory v15 = OKL_MEMORY(1);
+    const i32 v16 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14)};
+    OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v5 ? v19 : (i64)0;
-        const i64 v21 = i64_add(v20, s6[j]);
-        const i64 v22 = i64_mul(v1, s5[j]);
-        const i64 v23 = i64_sub(v22, v2);
-        const i64 v24 = v6 ? v23 : (i64)0;
-        const i64 v25 = i64_add(v24, s7[j]);
-        const i64 v26 = i64_max(v19, (i64)0);
-        const i64 v27 = i64_min(v26, v3);
-        const i64 v28 = i64_sub(v21, v27);
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = i64_add(v19, v0);
-        const i64 v31 = i64_min(v30, v3);
-        const i64 v32 = i64_max(v31, v27);
-        const i64 v33 = i64_sub(v32, v27);
-        const u64 v34 = u64_from_i64(v33);
-        const i32 v35 = v29 < v34;
-        const i64 v36 = i64_max(v23, (i64)0);
-        const i64 v37 = i64_min(v36, v4);
-        const i64 v38 = i64_sub(v25, v37);
-        const u64 v39 = u64_from_i64(v38);
-        const i64 v40 = i64_add(v23, v0);
-        const i64 v41 = i64_min(v40, v4);
-        const i64 v42 = i64_max(v41, v37);
-        const i64 v43 = i64_sub(v42, v37);
-        const u64 v44 = u64_from_i64(v43);
-        const i32 v45 = v39 < v44;
-        const i32 v46 = v35 & v45;
-        const i32 v47 = (okl_offset)s2[j] < (okl_offset)v8;
-        const okl_offset v48 = (okl_offset)s2[j] * (okl_offset)v9;
-        const i32 v49 = (okl_offset)s3[j] < (okl_offset)v10;
-        const i32 v50 = v47 & v49;
-        const okl_offset v51 = (okl_offset)s3[j] * (okl_offset)v11 + v48;
-        const i32 v52 = (u64)v21 < (u64)v12;
-        const i32 v53 = v50 & v52;
-        const okl_offset v54 = (okl_offset)v21 * (okl_offset)v13 + v51;
-        const i32 v55 = (u64)v25 < (u64)v14;
-        const i32 v56 = v53 & v55;
-        const okl_offset v57 = (okl_offset)v25 * (okl_offset)v15 + v54;
-        const i32 v58 = OKL_READ(i32, 1, v16, v17, v56, v57);
-        const i32 v59 = v46 ? v58 : v7;
-        s24[j] = v59;
+        const i64 v17 = i64_mul(v0, s4[j]);
+        const i64 v18 = i64_sub(v17, v1);
+        const i64 v19 = v2 ? v18 : (i64)0;
+        const i64 v20 = i64_add(v19, s6[j]);
+        const i64 v21 = i64_mul(v0, s5[j]);
+        const i64 v22 = i64_sub(v21, v1);
+        const i64 v23 = v3 ? v22 : (i64)0;
+        const i64 v24 = i64_add(v23, s7[j]);
+        const i64 v25 = v2 ? (i64)0 : v18;
+        const i64 v26 = i64_sub(v20, v25);
+        const u64 v27 = u64_from_i64(v26);
+        const i32 v28 = v27 < v4;
+        const i64 v29 = v3 ? (i64)0 : v22;
+        const i64 v30 = i64_sub(v24, v29);
+        const u64 v31 = u64_from_i64(v30);
+        const i32 v32 = v31 < v5;
+        const i32 v33 = v28 & v32;
+        const i32 v34 = (okl_offset)s2[j] < (okl_offset)v7;
+        const okl_offset v35 = (okl_offset)s2[j] * (okl_offset)v8;
+        const i32 v36 = (okl_offset)s3[j] < (okl_offset)v9;
+        const i32 v37 = v34 & v36;
+        const okl_offset v38 = (okl_offset)s3[j] * (okl_offset)v10 + v35;
+        const i32 v39 = (u64)v20 < (u64)v11;
+        const i32 v40 = v37 & v39;
+        const okl_offset v41 = (okl_offset)v20 * (okl_offset)v12 + v38;
+        const i32 v42 = (u64)v24 < (u64)v13;
+        const i32 v43 = v40 & v42;
+        const okl_offset v44 = (okl_offset)v24 * (okl_offset)v14 + v41;
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v24, 0));
+        const i64 r45_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(i32, r45, OKL_READ(i32, 1, v15, v16, v43, v44), site0, 0, 1, 4);
+        const i32 v46 = v33 ? r45 : v6;
+        s24[j] = v46;
     }
 }
 OKL_FN void okl__max_pool2d_i32__1_map(OKL_LANES *e) {
@@ -2481,47 +2614,50 @@ static const char *okl__max_pool2d_i32__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i32 v7 = v5 <= v4;
-    const i32 v8 = i32_lowest(facts->dtypes[5]);
-    const i64 v9 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v10 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v11 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v12 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v13 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v14 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v3 : v5;
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v4 : v5;
+    const u64 v10 = u64_from_i64(v7);
+    const u64 v11 = u64_from_i64(v9);
+    const i32 v12 = i32_lowest(facts->dtypes[5]);
+    const i64 v13 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v14 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v15 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v16 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v17 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v18 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v19 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v20 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = (u64)v6;
+    facts->uniforms[3] = (u64)v8;
+    facts->uniforms[4] = (u64)v10;
+    facts->uniforms[5] = (u64)v11;
+    facts->uniforms[6] = (u64)v12;
+    facts->uniforms[7] = (u64)v13;
+    facts->uniforms[8] = (u64)v14;
+    facts->uniforms[9] = (u64)v15;
+    facts->uniforms[10] = (u64)v16;
+    facts->uniforms[11] = (u64)v17;
+    facts->uniforms[12] = (u64)v18;
+    facts->uniforms[13] = (u64)v19;
+    facts->uniforms[14] = (u64)v20;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i32__1_code = {
-    0xab9eceb43d51221cu, "okl__max_pool2d_i32__1", okl__max_pool2d_i32__1_text,
+    0x6fa5add1aa21f286u, "okl__max_pool2d_i32__1", okl__max_pool2d_i32__1_text,
     .prepare = okl__max_pool2d_i32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .index_count = 6,
-    .uniform_count = 16,
+    .uniform_count = 15,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -2532,9 +2668,30 @@ static const okl_code okl__max_pool2d_i32__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_i32__1_terms0), 0xfc, 44}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_i32__1_terms0), 0xfc, 32}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_MAX, OKL_I32, 0},}},},
+            {OKL_ROW_MAX, OKL_I32, 0},},
+         .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_MUL, 2, 6, 0},
+            {OKL_TERM_SUB, 8, 3, 0},
+            {OKL_TERM_EITHER, 9, 4, 5},
+            {OKL_TERM_ADD, 10, 7, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_MUL, 2, 13, 0},
+            {OKL_TERM_SUB, 15, 3, 0},
+            {OKL_TERM_EITHER, 16, 4, 12},
+            {OKL_TERM_ADD, 17, 14, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x50, 0, 0, 0, 0, 0x0}, {18, 0xa0, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__max_pool2d_i32__2,
@@ -2546,12 +2703,12 @@ OKL_FN void okl__max_pool2d_i32__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i32 v2 = (i32)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const u64 v6 = (u64)OKL_UNIFORM(6);
+    const u64 v7 = (u64)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
@@ -2560,80 +2717,64 @@ OKL_FN void okl__max_pool2d_i32__2_map(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
-    const i64 v16 = (i64)OKL_UNIFORM(16);
-    OKL_ARRAY(i64, a37, 0);
-    OKL_ARRAY(i64, a38, 8);
-    OKL_ARRAY(i64, a39, 16);
-    OKL_ARRAY(u64, a40, 24);
-    OKL_ARRAY(i64, a41, 32);
-    OKL_ARRAY(u64, a42, 40);
+    OKL_ARRAY(i64, a24, 0);
+    OKL_ARRAY(i64, a25, 8);
+    OKL_ARRAY(i64, a26, 16);
+    OKL_ARRAY(i64, a27, 24);
     OKL_EACH {
-        const i64 v17 = i64_mul(v1, s4[j]);
-        const i64 v18 = i64_sub(v17, v2);
-        const i64 v19 = v5 ? v18 : (i64)0;
-        const i64 v20 = i64_mul(v1, s5[j]);
-        const i64 v21 = i64_sub(v20, v2);
-        const i64 v22 = v7 ? v21 : (i64)0;
-        const i64 v23 = i64_max(v18, (i64)0);
-        const i64 v24 = i64_min(v23, v3);
-        const i64 v25 = i64_add(v18, v0);
-        const i64 v26 = i64_min(v25, v3);
-        const i64 v27 = i64_max(v26, v24);
-        const i64 v28 = i64_sub(v27, v24);
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = i64_max(v21, (i64)0);
-        const i64 v31 = i64_min(v30, v4);
-        const i64 v32 = i64_add(v21, v0);
-        const i64 v33 = i64_min(v32, v4);
-        const i64 v34 = i64_max(v33, v31);
-        const i64 v35 = i64_sub(v34, v31);
-        const u64 v36 = u64_from_i64(v35);
-        a37[j] = v19;
-        a38[j] = v22;
-        a39[j] = v24;
-        a40[j] = v29;
-        a41[j] = v31;
-        a42[j] = v36;
+        const i64 v16 = i64_mul(v0, s4[j]);
+        const i64 v17 = i64_sub(v16, v1);
+        const i64 v18 = v2 ? v17 : (i64)0;
+        const i64 v19 = i64_mul(v0, s5[j]);
+        const i64 v20 = i64_sub(v19, v1);
+        const i64 v21 = v4 ? v20 : (i64)0;
+        const i64 v22 = v2 ? (i64)0 : v17;
+        const i64 v23 = v4 ? (i64)0 : v20;
+        a24[j] = v18;
+        a25[j] = v21;
+        a26[j] = v22;
+        a27[j] = v23;
     }
-    const i64 p43_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
-    OKL_SITE(p43, 4, 48);
+    const i64 p28_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
+    OKL_SITE(p28, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p43[0 * OKL_N + j] = s2[j];
-        p43[1 * OKL_N + j] = s3[j];
-        p43[2 * OKL_N + j] = a37[j];
-        p43[3 * OKL_N + j] = a38[j];
+        p28[0 * OKL_N + j] = s2[j];
+        p28[1 * OKL_N + j] = s3[j];
+        p28[2 * OKL_N + j] = a24[j];
+        p28[3 * OKL_N + j] = a25[j];
     }
-    OKL_AIM(p43, 0, 1);
-    OKL_ARRAY(i32, t44_0, 80);
+    OKL_AIM(p28, 0, 1);
+    OKL_ARRAY(i32, t29_0, 64);
     OKL_EACH {
-        t44_0[j] = ((i32)-2147483647 - 1);
+        t29_0[j] = ((i32)-2147483647 - 1);
     }
-    OKL_ROUNDS(0, 0, v6) {
-        OKL_ARRAY(i32, a49, 88);
+    OKL_ROUNDS(0, 0, v3) {
+        OKL_ARRAY(i32, a34, 72);
         OKL_EACH {
-            const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
-            const i64 v46 = i64_sub(v45, a39[j]);
-            const u64 v47 = u64_from_i64(v46);
-            const i32 v48 = v47 < a40[j];
-            a49[j] = v48;
+            const i64 v30 = i64_add(a24[j], OKL_ROUND(0));
+            const i64 v31 = i64_sub(v30, a26[j]);
+            const u64 v32 = u64_from_i64(v31);
+            const i32 v33 = v32 < v6;
+            a34[j] = v33;
         }
-        OKL_ROUNDS(1, 0, v8) {
-            const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(i32, r50, 92, p43, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v5) {
+            const i64 r35_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(i32, r35, 76, p28, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
-                const i64 v52 = i64_sub(v51, a41[j]);
-                const u64 v53 = u64_from_i64(v52);
-                const i32 v54 = v53 < a42[j];
-                const i32 v55 = a49[j] & v54;
-                const i32 v56 = i32_max(t44_0[j], r50[j]);
-                const i32 v57 = v55 ? v56 : t44_0[j];
-                t44_0[j] = v57;
+                const i64 v36 = i64_add(a25[j], OKL_ROUND(1));
+                const i64 v37 = i64_sub(v36, a27[j]);
+                const u64 v38 = u64_from_i64(v37);
+                const i32 v39 = v38 < v7;
+                const i32 v40 = a34[j] & v39;
+                const i32 v41 = i32_max(t29_0[j], r35[j]);
+                const i32 v42 = v40 ? v41 : t29_0[j];
+                t29_0[j] = v42;
             }
         }
     }
+    OKL_JOIN(0, i32, i32_max, t29_0);
     OKL_EACH {
-        s0[j] = t44_0[j];
+        s0[j] = t29_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_i32__2_map)
@@ -2646,74 +2787,77 @@ static const char *okl__max_pool2d_i32__2_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i64 v7 = i64_min(v5, v3);
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = i64_min(v5, v4);
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v5 : v3;
+    const i64 v8 = v6 ? v3 : v5;
+    const i32 v9 = v5 <= v4;
+    const i64 v10 = v9 ? v5 : v4;
+    const i64 v11 = v9 ? v4 : v5;
+    const u64 v12 = u64_from_i64(v8);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
-    facts->uniforms[16] = (u64)v17;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = (u64)v6;
+    facts->uniforms[3] = (u64)v7;
+    facts->uniforms[4] = (u64)v9;
+    facts->uniforms[5] = (u64)v10;
+    facts->uniforms[6] = (u64)v12;
+    facts->uniforms[7] = (u64)v13;
+    facts->uniforms[8] = (u64)v14;
+    facts->uniforms[9] = (u64)v15;
+    facts->uniforms[10] = (u64)v16;
+    facts->uniforms[11] = (u64)v17;
+    facts->uniforms[12] = (u64)v18;
+    facts->uniforms[13] = (u64)v19;
+    facts->uniforms[14] = (u64)v20;
+    facts->uniforms[15] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i32__2_code = {
-    0x4a3044f8a77b4681u, "okl__max_pool2d_i32__2", okl__max_pool2d_i32__2_text,
+    0x34ef73dce0b3713fu, "okl__max_pool2d_i32__2", okl__max_pool2d_i32__2_text,
     .prepare = okl__max_pool2d_i32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 17,
+    .uniform_count = 16,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_i32__2_map), 0x3d, 52},
-         .window = &(const okl_window){17, 1, 2, 96, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 6, 0, 0},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_i32__2_map), 0x3d, 40},
+         .window = &(const okl_window){17, 1, 2, 80, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 4, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4, 0},
-            {1, 0, 10, 0},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x10, 0, 0, 0, 1, 0x1}, {16, 0x20, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 1, 4},
+            {1, 0, 10, 0, 0},}}},},
 };
 
 static const char *okl__max_pool2d_i32_prepare(okl_facts *facts) {
@@ -2752,54 +2896,57 @@ static void okl__max_pool2d_i32_measure(const okl_facts *facts, okl_measures *to
     const i64 v4 = i64_mul((i64)2, v2);
     const i64 v5 = okl__shape(facts->given[1], (i64)3);
     const i64 v6 = i64_max(v0, (i64)0);
-    const i64 v7 = i64_min(v6, v3);
-    const i64 v8 = i64_min(v6, v5);
-    const i64 v9 = i64_add(v3, v4);
-    const i64 v10 = i64_sub(v9, v0);
-    const i64 v11 = i64_div(v10, v1);
-    const i64 v12 = i64_add(v11, (i64)1);
-    const i64 v13 = i64_max(v12, (i64)0);
-    const i64 v14 = i64_add(v5, v4);
-    const i64 v15 = i64_sub(v14, v0);
-    const i64 v16 = i64_div(v15, v1);
-    const i64 v17 = i64_add(v16, (i64)1);
-    const i64 v18 = i64_max(v17, (i64)0);
-    const i64 v19 = okl__shape(facts->given[1], (i64)0);
-    const i64 v20 = okl__shape(facts->given[1], (i64)1);
-    const i64 v21 = i64_min(v7, (i64)16777216);
-    const i64 v22 = i64_mul((i64)1, v21);
-    const i64 v23 = i64_min(v22, (i64)16777216);
-    const i64 v24 = i64_min(v8, (i64)16777216);
-    const i64 v25 = i64_mul(v23, v24);
-    const i64 v26 = i64_min(v25, (i64)16777216);
-    const i32 v27 = v26 <= (i64)255;
-    const i32 v28 = !v27;
-    const i64 v29 = i64_min(v19, (i64)16777216);
-    const i64 v30 = i64_mul((i64)1, v29);
-    const i64 v31 = i64_min(v30, (i64)16777216);
-    const i64 v32 = i64_min(v20, (i64)16777216);
-    const i64 v33 = i64_mul(v31, v32);
-    const i64 v34 = i64_min(v33, (i64)16777216);
-    const i64 v35 = i64_min(v13, (i64)16777216);
-    const i64 v36 = i64_mul(v34, v35);
-    const i64 v37 = i64_min(v36, (i64)16777216);
-    const i64 v38 = i64_min(v18, (i64)16777216);
-    const i64 v39 = i64_mul(v37, v38);
-    const i64 v40 = i64_min(v39, (i64)16777216);
-    const i32 v41 = v40 <= (i64)16384;
-    const i32 v42 = v41 & v28;
-    to->extents[0] = v7;
+    const i32 v7 = v6 <= v3;
+    const i64 v8 = v7 ? v6 : v3;
+    const i32 v9 = v6 <= v5;
+    const i64 v10 = v9 ? v6 : v5;
+    const i64 v11 = i64_add(v3, v4);
+    const i64 v12 = i64_sub(v11, v0);
+    const i64 v13 = i64_div(v12, v1);
+    const i64 v14 = i64_add(v13, (i64)1);
+    const i64 v15 = i64_max(v14, (i64)0);
+    const i64 v16 = i64_add(v5, v4);
+    const i64 v17 = i64_sub(v16, v0);
+    const i64 v18 = i64_div(v17, v1);
+    const i64 v19 = i64_add(v18, (i64)1);
+    const i64 v20 = i64_max(v19, (i64)0);
+    const i64 v21 = okl__shape(facts->given[1], (i64)0);
+    const i64 v22 = okl__shape(facts->given[1], (i64)1);
+    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v24 = i64_mul((i64)1, v23);
+    const i64 v25 = i64_min(v24, (i64)16777216);
+    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v27 = i64_mul(v25, v26);
+    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i32 v29 = v28 <= (i64)255;
+    const i32 v30 = !v29;
+    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v32 = i64_mul((i64)1, v31);
+    const i64 v33 = i64_min(v32, (i64)16777216);
+    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v35 = i64_mul(v33, v34);
+    const i64 v36 = i64_min(v35, (i64)16777216);
+    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v38 = i64_mul(v36, v37);
+    const i64 v39 = i64_min(v38, (i64)16777216);
+    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v41 = i64_mul(v39, v40);
+    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i32 v43 = v42 <= (i64)16384;
+    const i32 v44 = v43 & v30;
+    to->extents[0] = v8;
     to->extents[1] = v3;
-    to->extents[2] = v8;
+    to->extents[2] = v10;
     to->extents[3] = v5;
-    to->extents[4] = v13;
-    to->extents[5] = v18;
-    to->extents[6] = v19;
-    to->extents[7] = v20;
-    to->choices = (u64)v42 << 0;
+    to->extents[4] = v15;
+    to->extents[5] = v20;
+    to->extents[6] = v21;
+    to->extents[7] = v22;
+    to->choices = (u64)v44 << 0;
+    to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_i32_code = {
-    0x621d65ddfe6fff88u, "okl__max_pool2d_i32", NULL,
+    0xb9e248be4587c7b6u, "okl__max_pool2d_i32", NULL,
     .prepare = okl__max_pool2d_i32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -2837,11 +2984,11 @@ OKL_FN void okl__max_pool2d_i64__1_terms0(OKL_LANES *e) {
     i64 *const s24 = OKL_SLOT(i64, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const u64 v4 = (u64)OKL_UNIFORM(4);
+    const u64 v5 = (u64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
     const i64 v7 = (i64)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
@@ -2850,53 +2997,47 @@ OKL_FN void okl__max_pool2d_i64__1_terms0(OKL_LANES *e) {
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
-    const i64 v15 = (i64)OKL_UNIFORM(15);
-    const okl_memory v16 = OKL_MEMORY(1);
-    const i32 v17 = OKL_DTYPE(1);
+    const okl_memory v15 = OKL_MEMORY(1);
+    const i32 v16 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14)};
+    OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v5 ? v19 : (i64)0;
-        const i64 v21 = i64_add(v20, s6[j]);
-        const i64 v22 = i64_mul(v1, s5[j]);
-        const i64 v23 = i64_sub(v22, v2);
-        const i64 v24 = v6 ? v23 : (i64)0;
-        const i64 v25 = i64_add(v24, s7[j]);
-        const i64 v26 = i64_max(v19, (i64)0);
-        const i64 v27 = i64_min(v26, v3);
-        const i64 v28 = i64_sub(v21, v27);
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = i64_add(v19, v0);
-        const i64 v31 = i64_min(v30, v3);
-        const i64 v32 = i64_max(v31, v27);
-        const i64 v33 = i64_sub(v32, v27);
-        const u64 v34 = u64_from_i64(v33);
-        const i32 v35 = v29 < v34;
-        const i64 v36 = i64_max(v23, (i64)0);
-        const i64 v37 = i64_min(v36, v4);
-        const i64 v38 = i64_sub(v25, v37);
-        const u64 v39 = u64_from_i64(v38);
-        const i64 v40 = i64_add(v23, v0);
-        const i64 v41 = i64_min(v40, v4);
-        const i64 v42 = i64_max(v41, v37);
-        const i64 v43 = i64_sub(v42, v37);
-        const u64 v44 = u64_from_i64(v43);
-        const i32 v45 = v39 < v44;
-        const i32 v46 = v35 & v45;
-        const i32 v47 = (okl_offset)s2[j] < (okl_offset)v8;
-        const okl_offset v48 = (okl_offset)s2[j] * (okl_offset)v9;
-        const i32 v49 = (okl_offset)s3[j] < (okl_offset)v10;
-        const i32 v50 = v47 & v49;
-        const okl_offset v51 = (okl_offset)s3[j] * (okl_offset)v11 + v48;
-        const i32 v52 = (u64)v21 < (u64)v12;
-        const i32 v53 = v50 & v52;
-        const okl_offset v54 = (okl_offset)v21 * (okl_offset)v13 + v51;
-        const i32 v55 = (u64)v25 < (u64)v14;
-        const i32 v56 = v53 & v55;
-        const okl_offset v57 = (okl_offset)v25 * (okl_offset)v15 + v54;
-        const i64 v58 = OKL_READ(i64, 1, v16, v17, v56, v57);
-        const i64 v59 = v46 ? v58 : v7;
-        s24[j] = v59;
+        const i64 v17 = i64_mul(v0, s4[j]);
+        const i64 v18 = i64_sub(v17, v1);
+        const i64 v19 = v2 ? v18 : (i64)0;
+        const i64 v20 = i64_add(v19, s6[j]);
+        const i64 v21 = i64_mul(v0, s5[j]);
+        const i64 v22 = i64_sub(v21, v1);
+        const i64 v23 = v3 ? v22 : (i64)0;
+        const i64 v24 = i64_add(v23, s7[j]);
+        const i64 v25 = v2 ? (i64)0 : v18;
+        const i64 v26 = i64_sub(v20, v25);
+        const u64 v27 = u64_from_i64(v26);
+        const i32 v28 = v27 < v4;
+        const i64 v29 = v3 ? (i64)0 : v22;
+        const i64 v30 = i64_sub(v24, v29);
+        const u64 v31 = u64_from_i64(v30);
+        const i32 v32 = v31 < v5;
+        const i32 v33 = v28 & v32;
+        const i32 v34 = (okl_offset)s2[j] < (okl_offset)v7;
+        const okl_offset v35 = (okl_offset)s2[j] * (okl_offset)v8;
+        const i32 v36 = (okl_offset)s3[j] < (okl_offset)v9;
+        const i32 v37 = v34 & v36;
+        const okl_offset v38 = (okl_offset)s3[j] * (okl_offset)v10 + v35;
+        const i32 v39 = (u64)v20 < (u64)v11;
+        const i32 v40 = v37 & v39;
+        const okl_offset v41 = (okl_offset)v20 * (okl_offset)v12 + v38;
+        const i32 v42 = (u64)v24 < (u64)v13;
+        const i32 v43 = v40 & v42;
+        const okl_offset v44 = (okl_offset)v24 * (okl_offset)v14 + v41;
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v24, 0));
+        const i64 r45_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(i64, r45, OKL_READ(i64, 1, v15, v16, v43, v44), site0, 0, 1, 4);
+        const i64 v46 = v33 ? r45 : v6;
+        s24[j] = v46;
     }
 }
 OKL_FN void okl__max_pool2d_i64__1_map(OKL_LANES *e) {
@@ -2917,47 +3058,50 @@ static const char *okl__max_pool2d_i64__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i32 v7 = v5 <= v4;
-    const i64 v8 = i64_lowest(facts->dtypes[5]);
-    const i64 v9 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v10 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v11 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v12 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v13 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v14 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v3 : v5;
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v4 : v5;
+    const u64 v10 = u64_from_i64(v7);
+    const u64 v11 = u64_from_i64(v9);
+    const i64 v12 = i64_lowest(facts->dtypes[5]);
+    const i64 v13 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v14 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v15 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v16 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v17 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v18 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v19 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v20 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = (u64)v6;
+    facts->uniforms[3] = (u64)v8;
+    facts->uniforms[4] = (u64)v10;
+    facts->uniforms[5] = (u64)v11;
+    facts->uniforms[6] = (u64)v12;
+    facts->uniforms[7] = (u64)v13;
+    facts->uniforms[8] = (u64)v14;
+    facts->uniforms[9] = (u64)v15;
+    facts->uniforms[10] = (u64)v16;
+    facts->uniforms[11] = (u64)v17;
+    facts->uniforms[12] = (u64)v18;
+    facts->uniforms[13] = (u64)v19;
+    facts->uniforms[14] = (u64)v20;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i64__1_code = {
-    0x7acca54edafb80efu, "okl__max_pool2d_i64__1", okl__max_pool2d_i64__1_text,
+    0xe81ad1fe374f3ef1u, "okl__max_pool2d_i64__1", okl__max_pool2d_i64__1_text,
     .prepare = okl__max_pool2d_i64__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .index_count = 6,
-    .uniform_count = 16,
+    .uniform_count = 15,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -2968,9 +3112,30 @@ static const okl_code okl__max_pool2d_i64__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_i64__1_terms0), 0xfc, 44}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_i64__1_terms0), 0xfc, 32}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_MAX, OKL_I64, 0},}},},
+            {OKL_ROW_MAX, OKL_I64, 0},},
+         .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_MUL, 2, 6, 0},
+            {OKL_TERM_SUB, 8, 3, 0},
+            {OKL_TERM_EITHER, 9, 4, 5},
+            {OKL_TERM_ADD, 10, 7, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_MUL, 2, 13, 0},
+            {OKL_TERM_SUB, 15, 3, 0},
+            {OKL_TERM_EITHER, 16, 4, 12},
+            {OKL_TERM_ADD, 17, 14, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x50, 0, 0, 0, 0, 0x0}, {18, 0xa0, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__max_pool2d_i64__2,
@@ -2982,12 +3147,12 @@ OKL_FN void okl__max_pool2d_i64__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i32 v2 = (i32)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const u64 v6 = (u64)OKL_UNIFORM(6);
+    const u64 v7 = (u64)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
@@ -2996,80 +3161,64 @@ OKL_FN void okl__max_pool2d_i64__2_map(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
-    const i64 v16 = (i64)OKL_UNIFORM(16);
-    OKL_ARRAY(i64, a37, 0);
-    OKL_ARRAY(i64, a38, 8);
-    OKL_ARRAY(i64, a39, 16);
-    OKL_ARRAY(u64, a40, 24);
-    OKL_ARRAY(i64, a41, 32);
-    OKL_ARRAY(u64, a42, 40);
+    OKL_ARRAY(i64, a24, 0);
+    OKL_ARRAY(i64, a25, 8);
+    OKL_ARRAY(i64, a26, 16);
+    OKL_ARRAY(i64, a27, 24);
     OKL_EACH {
-        const i64 v17 = i64_mul(v1, s4[j]);
-        const i64 v18 = i64_sub(v17, v2);
-        const i64 v19 = v5 ? v18 : (i64)0;
-        const i64 v20 = i64_mul(v1, s5[j]);
-        const i64 v21 = i64_sub(v20, v2);
-        const i64 v22 = v7 ? v21 : (i64)0;
-        const i64 v23 = i64_max(v18, (i64)0);
-        const i64 v24 = i64_min(v23, v3);
-        const i64 v25 = i64_add(v18, v0);
-        const i64 v26 = i64_min(v25, v3);
-        const i64 v27 = i64_max(v26, v24);
-        const i64 v28 = i64_sub(v27, v24);
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = i64_max(v21, (i64)0);
-        const i64 v31 = i64_min(v30, v4);
-        const i64 v32 = i64_add(v21, v0);
-        const i64 v33 = i64_min(v32, v4);
-        const i64 v34 = i64_max(v33, v31);
-        const i64 v35 = i64_sub(v34, v31);
-        const u64 v36 = u64_from_i64(v35);
-        a37[j] = v19;
-        a38[j] = v22;
-        a39[j] = v24;
-        a40[j] = v29;
-        a41[j] = v31;
-        a42[j] = v36;
+        const i64 v16 = i64_mul(v0, s4[j]);
+        const i64 v17 = i64_sub(v16, v1);
+        const i64 v18 = v2 ? v17 : (i64)0;
+        const i64 v19 = i64_mul(v0, s5[j]);
+        const i64 v20 = i64_sub(v19, v1);
+        const i64 v21 = v4 ? v20 : (i64)0;
+        const i64 v22 = v2 ? (i64)0 : v17;
+        const i64 v23 = v4 ? (i64)0 : v20;
+        a24[j] = v18;
+        a25[j] = v21;
+        a26[j] = v22;
+        a27[j] = v23;
     }
-    const i64 p43_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
-    OKL_SITE(p43, 4, 48);
+    const i64 p28_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
+    OKL_SITE(p28, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p43[0 * OKL_N + j] = s2[j];
-        p43[1 * OKL_N + j] = s3[j];
-        p43[2 * OKL_N + j] = a37[j];
-        p43[3 * OKL_N + j] = a38[j];
+        p28[0 * OKL_N + j] = s2[j];
+        p28[1 * OKL_N + j] = s3[j];
+        p28[2 * OKL_N + j] = a24[j];
+        p28[3 * OKL_N + j] = a25[j];
     }
-    OKL_AIM(p43, 0, 1);
-    OKL_ARRAY(i64, t44_0, 80);
+    OKL_AIM(p28, 0, 1);
+    OKL_ARRAY(i64, t29_0, 64);
     OKL_EACH {
-        t44_0[j] = ((i64)-9223372036854775807 - 1);
+        t29_0[j] = ((i64)-9223372036854775807 - 1);
     }
-    OKL_ROUNDS(0, 0, v6) {
-        OKL_ARRAY(i32, a49, 96);
+    OKL_ROUNDS(0, 0, v3) {
+        OKL_ARRAY(i32, a34, 80);
         OKL_EACH {
-            const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
-            const i64 v46 = i64_sub(v45, a39[j]);
-            const u64 v47 = u64_from_i64(v46);
-            const i32 v48 = v47 < a40[j];
-            a49[j] = v48;
+            const i64 v30 = i64_add(a24[j], OKL_ROUND(0));
+            const i64 v31 = i64_sub(v30, a26[j]);
+            const u64 v32 = u64_from_i64(v31);
+            const i32 v33 = v32 < v6;
+            a34[j] = v33;
         }
-        OKL_ROUNDS(1, 0, v8) {
-            const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(i64, r50, 100, p43, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v5) {
+            const i64 r35_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(i64, r35, 84, p28, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
-                const i64 v52 = i64_sub(v51, a41[j]);
-                const u64 v53 = u64_from_i64(v52);
-                const i32 v54 = v53 < a42[j];
-                const i32 v55 = a49[j] & v54;
-                const i64 v56 = i64_max(t44_0[j], r50[j]);
-                const i64 v57 = v55 ? v56 : t44_0[j];
-                t44_0[j] = v57;
+                const i64 v36 = i64_add(a25[j], OKL_ROUND(1));
+                const i64 v37 = i64_sub(v36, a27[j]);
+                const u64 v38 = u64_from_i64(v37);
+                const i32 v39 = v38 < v7;
+                const i32 v40 = a34[j] & v39;
+                const i64 v41 = i64_max(t29_0[j], r35[j]);
+                const i64 v42 = v40 ? v41 : t29_0[j];
+                t29_0[j] = v42;
             }
         }
     }
+    OKL_JOIN(0, i64, i64_max, t29_0);
     OKL_EACH {
-        s0[j] = t44_0[j];
+        s0[j] = t29_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_i64__2_map)
@@ -3082,74 +3231,77 @@ static const char *okl__max_pool2d_i64__2_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i64 v7 = i64_min(v5, v3);
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = i64_min(v5, v4);
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v5 : v3;
+    const i64 v8 = v6 ? v3 : v5;
+    const i32 v9 = v5 <= v4;
+    const i64 v10 = v9 ? v5 : v4;
+    const i64 v11 = v9 ? v4 : v5;
+    const u64 v12 = u64_from_i64(v8);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
-    facts->uniforms[16] = (u64)v17;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = (u64)v6;
+    facts->uniforms[3] = (u64)v7;
+    facts->uniforms[4] = (u64)v9;
+    facts->uniforms[5] = (u64)v10;
+    facts->uniforms[6] = (u64)v12;
+    facts->uniforms[7] = (u64)v13;
+    facts->uniforms[8] = (u64)v14;
+    facts->uniforms[9] = (u64)v15;
+    facts->uniforms[10] = (u64)v16;
+    facts->uniforms[11] = (u64)v17;
+    facts->uniforms[12] = (u64)v18;
+    facts->uniforms[13] = (u64)v19;
+    facts->uniforms[14] = (u64)v20;
+    facts->uniforms[15] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i64__2_code = {
-    0xeaba8a0a5d8c3919u, "okl__max_pool2d_i64__2", okl__max_pool2d_i64__2_text,
+    0xf06549e462a1e16eu, "okl__max_pool2d_i64__2", okl__max_pool2d_i64__2_text,
     .prepare = okl__max_pool2d_i64__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 17,
+    .uniform_count = 16,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_i64__2_map), 0x3d, 52},
-         .window = &(const okl_window){17, 1, 2, 108, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 6, 0, 0},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_i64__2_map), 0x3d, 40},
+         .window = &(const okl_window){17, 1, 2, 92, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 4, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4, 0},
-            {1, 0, 10, 0},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x10, 0, 0, 0, 1, 0x1}, {16, 0x20, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 1, 8},
+            {1, 0, 10, 0, 0},}}},},
 };
 
 static const char *okl__max_pool2d_i64_prepare(okl_facts *facts) {
@@ -3188,54 +3340,57 @@ static void okl__max_pool2d_i64_measure(const okl_facts *facts, okl_measures *to
     const i64 v4 = i64_mul((i64)2, v2);
     const i64 v5 = okl__shape(facts->given[1], (i64)3);
     const i64 v6 = i64_max(v0, (i64)0);
-    const i64 v7 = i64_min(v6, v3);
-    const i64 v8 = i64_min(v6, v5);
-    const i64 v9 = i64_add(v3, v4);
-    const i64 v10 = i64_sub(v9, v0);
-    const i64 v11 = i64_div(v10, v1);
-    const i64 v12 = i64_add(v11, (i64)1);
-    const i64 v13 = i64_max(v12, (i64)0);
-    const i64 v14 = i64_add(v5, v4);
-    const i64 v15 = i64_sub(v14, v0);
-    const i64 v16 = i64_div(v15, v1);
-    const i64 v17 = i64_add(v16, (i64)1);
-    const i64 v18 = i64_max(v17, (i64)0);
-    const i64 v19 = okl__shape(facts->given[1], (i64)0);
-    const i64 v20 = okl__shape(facts->given[1], (i64)1);
-    const i64 v21 = i64_min(v7, (i64)16777216);
-    const i64 v22 = i64_mul((i64)1, v21);
-    const i64 v23 = i64_min(v22, (i64)16777216);
-    const i64 v24 = i64_min(v8, (i64)16777216);
-    const i64 v25 = i64_mul(v23, v24);
-    const i64 v26 = i64_min(v25, (i64)16777216);
-    const i32 v27 = v26 <= (i64)255;
-    const i32 v28 = !v27;
-    const i64 v29 = i64_min(v19, (i64)16777216);
-    const i64 v30 = i64_mul((i64)1, v29);
-    const i64 v31 = i64_min(v30, (i64)16777216);
-    const i64 v32 = i64_min(v20, (i64)16777216);
-    const i64 v33 = i64_mul(v31, v32);
-    const i64 v34 = i64_min(v33, (i64)16777216);
-    const i64 v35 = i64_min(v13, (i64)16777216);
-    const i64 v36 = i64_mul(v34, v35);
-    const i64 v37 = i64_min(v36, (i64)16777216);
-    const i64 v38 = i64_min(v18, (i64)16777216);
-    const i64 v39 = i64_mul(v37, v38);
-    const i64 v40 = i64_min(v39, (i64)16777216);
-    const i32 v41 = v40 <= (i64)16384;
-    const i32 v42 = v41 & v28;
-    to->extents[0] = v7;
+    const i32 v7 = v6 <= v3;
+    const i64 v8 = v7 ? v6 : v3;
+    const i32 v9 = v6 <= v5;
+    const i64 v10 = v9 ? v6 : v5;
+    const i64 v11 = i64_add(v3, v4);
+    const i64 v12 = i64_sub(v11, v0);
+    const i64 v13 = i64_div(v12, v1);
+    const i64 v14 = i64_add(v13, (i64)1);
+    const i64 v15 = i64_max(v14, (i64)0);
+    const i64 v16 = i64_add(v5, v4);
+    const i64 v17 = i64_sub(v16, v0);
+    const i64 v18 = i64_div(v17, v1);
+    const i64 v19 = i64_add(v18, (i64)1);
+    const i64 v20 = i64_max(v19, (i64)0);
+    const i64 v21 = okl__shape(facts->given[1], (i64)0);
+    const i64 v22 = okl__shape(facts->given[1], (i64)1);
+    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v24 = i64_mul((i64)1, v23);
+    const i64 v25 = i64_min(v24, (i64)16777216);
+    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v27 = i64_mul(v25, v26);
+    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i32 v29 = v28 <= (i64)255;
+    const i32 v30 = !v29;
+    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v32 = i64_mul((i64)1, v31);
+    const i64 v33 = i64_min(v32, (i64)16777216);
+    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v35 = i64_mul(v33, v34);
+    const i64 v36 = i64_min(v35, (i64)16777216);
+    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v38 = i64_mul(v36, v37);
+    const i64 v39 = i64_min(v38, (i64)16777216);
+    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v41 = i64_mul(v39, v40);
+    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i32 v43 = v42 <= (i64)16384;
+    const i32 v44 = v43 & v30;
+    to->extents[0] = v8;
     to->extents[1] = v3;
-    to->extents[2] = v8;
+    to->extents[2] = v10;
     to->extents[3] = v5;
-    to->extents[4] = v13;
-    to->extents[5] = v18;
-    to->extents[6] = v19;
-    to->extents[7] = v20;
-    to->choices = (u64)v42 << 0;
+    to->extents[4] = v15;
+    to->extents[5] = v20;
+    to->extents[6] = v21;
+    to->extents[7] = v22;
+    to->choices = (u64)v44 << 0;
+    to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_i64_code = {
-    0xa58ff3186aa3defbu, "okl__max_pool2d_i64", NULL,
+    0x06ac357d97c043c7u, "okl__max_pool2d_i64", NULL,
     .prepare = okl__max_pool2d_i64_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -3273,12 +3428,12 @@ OKL_FN void okl__max_pool2d_u32__1_terms0(OKL_LANES *e) {
     u32 *const s24 = OKL_SLOT(u32, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const u32 v7 = (u32)OKL_UNIFORM(7);
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const u64 v4 = (u64)OKL_UNIFORM(4);
+    const u64 v5 = (u64)OKL_UNIFORM(5);
+    const u32 v6 = (u32)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
@@ -3286,53 +3441,47 @@ OKL_FN void okl__max_pool2d_u32__1_terms0(OKL_LANES *e) {
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
-    const i64 v15 = (i64)OKL_UNIFORM(15);
-    const okl_memory v16 = OKL_MEMORY(1);
-    const i32 v17 = OKL_DTYPE(1);
+    const okl_memory v15 = OKL_MEMORY(1);
+    const i32 v16 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14)};
+    OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v5 ? v19 : (i64)0;
-        const i64 v21 = i64_add(v20, s6[j]);
-        const i64 v22 = i64_mul(v1, s5[j]);
-        const i64 v23 = i64_sub(v22, v2);
-        const i64 v24 = v6 ? v23 : (i64)0;
-        const i64 v25 = i64_add(v24, s7[j]);
-        const i64 v26 = i64_max(v19, (i64)0);
-        const i64 v27 = i64_min(v26, v3);
-        const i64 v28 = i64_sub(v21, v27);
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = i64_add(v19, v0);
-        const i64 v31 = i64_min(v30, v3);
-        const i64 v32 = i64_max(v31, v27);
-        const i64 v33 = i64_sub(v32, v27);
-        const u64 v34 = u64_from_i64(v33);
-        const i32 v35 = v29 < v34;
-        const i64 v36 = i64_max(v23, (i64)0);
-        const i64 v37 = i64_min(v36, v4);
-        const i64 v38 = i64_sub(v25, v37);
-        const u64 v39 = u64_from_i64(v38);
-        const i64 v40 = i64_add(v23, v0);
-        const i64 v41 = i64_min(v40, v4);
-        const i64 v42 = i64_max(v41, v37);
-        const i64 v43 = i64_sub(v42, v37);
-        const u64 v44 = u64_from_i64(v43);
-        const i32 v45 = v39 < v44;
-        const i32 v46 = v35 & v45;
-        const i32 v47 = (okl_offset)s2[j] < (okl_offset)v8;
-        const okl_offset v48 = (okl_offset)s2[j] * (okl_offset)v9;
-        const i32 v49 = (okl_offset)s3[j] < (okl_offset)v10;
-        const i32 v50 = v47 & v49;
-        const okl_offset v51 = (okl_offset)s3[j] * (okl_offset)v11 + v48;
-        const i32 v52 = (u64)v21 < (u64)v12;
-        const i32 v53 = v50 & v52;
-        const okl_offset v54 = (okl_offset)v21 * (okl_offset)v13 + v51;
-        const i32 v55 = (u64)v25 < (u64)v14;
-        const i32 v56 = v53 & v55;
-        const okl_offset v57 = (okl_offset)v25 * (okl_offset)v15 + v54;
-        const u32 v58 = OKL_READ(u32, 1, v16, v17, v56, v57);
-        const u32 v59 = v46 ? v58 : v7;
-        s24[j] = v59;
+        const i64 v17 = i64_mul(v0, s4[j]);
+        const i64 v18 = i64_sub(v17, v1);
+        const i64 v19 = v2 ? v18 : (i64)0;
+        const i64 v20 = i64_add(v19, s6[j]);
+        const i64 v21 = i64_mul(v0, s5[j]);
+        const i64 v22 = i64_sub(v21, v1);
+        const i64 v23 = v3 ? v22 : (i64)0;
+        const i64 v24 = i64_add(v23, s7[j]);
+        const i64 v25 = v2 ? (i64)0 : v18;
+        const i64 v26 = i64_sub(v20, v25);
+        const u64 v27 = u64_from_i64(v26);
+        const i32 v28 = v27 < v4;
+        const i64 v29 = v3 ? (i64)0 : v22;
+        const i64 v30 = i64_sub(v24, v29);
+        const u64 v31 = u64_from_i64(v30);
+        const i32 v32 = v31 < v5;
+        const i32 v33 = v28 & v32;
+        const i32 v34 = (okl_offset)s2[j] < (okl_offset)v7;
+        const okl_offset v35 = (okl_offset)s2[j] * (okl_offset)v8;
+        const i32 v36 = (okl_offset)s3[j] < (okl_offset)v9;
+        const i32 v37 = v34 & v36;
+        const okl_offset v38 = (okl_offset)s3[j] * (okl_offset)v10 + v35;
+        const i32 v39 = (u64)v20 < (u64)v11;
+        const i32 v40 = v37 & v39;
+        const okl_offset v41 = (okl_offset)v20 * (okl_offset)v12 + v38;
+        const i32 v42 = (u64)v24 < (u64)v13;
+        const i32 v43 = v40 & v42;
+        const okl_offset v44 = (okl_offset)v24 * (okl_offset)v14 + v41;
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v24, 0));
+        const i64 r45_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(u32, r45, OKL_READ(u32, 1, v15, v16, v43, v44), site0, 0, 1, 4);
+        const u32 v46 = v33 ? r45 : v6;
+        s24[j] = v46;
     }
 }
 OKL_FN void okl__max_pool2d_u32__1_map(OKL_LANES *e) {
@@ -3353,47 +3502,50 @@ static const char *okl__max_pool2d_u32__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i32 v7 = v5 <= v4;
-    const u32 v8 = u32_lowest(facts->dtypes[5]);
-    const i64 v9 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v10 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v11 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v12 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v13 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v14 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v3 : v5;
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v4 : v5;
+    const u64 v10 = u64_from_i64(v7);
+    const u64 v11 = u64_from_i64(v9);
+    const u32 v12 = u32_lowest(facts->dtypes[5]);
+    const i64 v13 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v14 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v15 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v16 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v17 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v18 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v19 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v20 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = (u64)v6;
+    facts->uniforms[3] = (u64)v8;
+    facts->uniforms[4] = (u64)v10;
+    facts->uniforms[5] = (u64)v11;
+    facts->uniforms[6] = (u64)v12;
+    facts->uniforms[7] = (u64)v13;
+    facts->uniforms[8] = (u64)v14;
+    facts->uniforms[9] = (u64)v15;
+    facts->uniforms[10] = (u64)v16;
+    facts->uniforms[11] = (u64)v17;
+    facts->uniforms[12] = (u64)v18;
+    facts->uniforms[13] = (u64)v19;
+    facts->uniforms[14] = (u64)v20;
     return NULL;
 }
 static const okl_code okl__max_pool2d_u32__1_code = {
-    0x63c91df9b1d5782eu, "okl__max_pool2d_u32__1", okl__max_pool2d_u32__1_text,
+    0x132e7be1c921ac21u, "okl__max_pool2d_u32__1", okl__max_pool2d_u32__1_text,
     .prepare = okl__max_pool2d_u32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .index_count = 6,
-    .uniform_count = 16,
+    .uniform_count = 15,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -3404,9 +3556,30 @@ static const okl_code okl__max_pool2d_u32__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_u32__1_terms0), 0xfc, 44}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_u32__1_terms0), 0xfc, 32}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_MAX, OKL_U32, 0},}},},
+            {OKL_ROW_MAX, OKL_U32, 0},},
+         .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_MUL, 2, 6, 0},
+            {OKL_TERM_SUB, 8, 3, 0},
+            {OKL_TERM_EITHER, 9, 4, 5},
+            {OKL_TERM_ADD, 10, 7, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_MUL, 2, 13, 0},
+            {OKL_TERM_SUB, 15, 3, 0},
+            {OKL_TERM_EITHER, 16, 4, 12},
+            {OKL_TERM_ADD, 17, 14, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x50, 0, 0, 0, 0, 0x0}, {18, 0xa0, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__max_pool2d_u32__2,
@@ -3418,12 +3591,12 @@ OKL_FN void okl__max_pool2d_u32__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i32 v2 = (i32)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const u64 v6 = (u64)OKL_UNIFORM(6);
+    const u64 v7 = (u64)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
@@ -3432,80 +3605,64 @@ OKL_FN void okl__max_pool2d_u32__2_map(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
-    const i64 v16 = (i64)OKL_UNIFORM(16);
-    OKL_ARRAY(i64, a37, 0);
-    OKL_ARRAY(i64, a38, 8);
-    OKL_ARRAY(i64, a39, 16);
-    OKL_ARRAY(u64, a40, 24);
-    OKL_ARRAY(i64, a41, 32);
-    OKL_ARRAY(u64, a42, 40);
+    OKL_ARRAY(i64, a24, 0);
+    OKL_ARRAY(i64, a25, 8);
+    OKL_ARRAY(i64, a26, 16);
+    OKL_ARRAY(i64, a27, 24);
     OKL_EACH {
-        const i64 v17 = i64_mul(v1, s4[j]);
-        const i64 v18 = i64_sub(v17, v2);
-        const i64 v19 = v5 ? v18 : (i64)0;
-        const i64 v20 = i64_mul(v1, s5[j]);
-        const i64 v21 = i64_sub(v20, v2);
-        const i64 v22 = v7 ? v21 : (i64)0;
-        const i64 v23 = i64_max(v18, (i64)0);
-        const i64 v24 = i64_min(v23, v3);
-        const i64 v25 = i64_add(v18, v0);
-        const i64 v26 = i64_min(v25, v3);
-        const i64 v27 = i64_max(v26, v24);
-        const i64 v28 = i64_sub(v27, v24);
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = i64_max(v21, (i64)0);
-        const i64 v31 = i64_min(v30, v4);
-        const i64 v32 = i64_add(v21, v0);
-        const i64 v33 = i64_min(v32, v4);
-        const i64 v34 = i64_max(v33, v31);
-        const i64 v35 = i64_sub(v34, v31);
-        const u64 v36 = u64_from_i64(v35);
-        a37[j] = v19;
-        a38[j] = v22;
-        a39[j] = v24;
-        a40[j] = v29;
-        a41[j] = v31;
-        a42[j] = v36;
+        const i64 v16 = i64_mul(v0, s4[j]);
+        const i64 v17 = i64_sub(v16, v1);
+        const i64 v18 = v2 ? v17 : (i64)0;
+        const i64 v19 = i64_mul(v0, s5[j]);
+        const i64 v20 = i64_sub(v19, v1);
+        const i64 v21 = v4 ? v20 : (i64)0;
+        const i64 v22 = v2 ? (i64)0 : v17;
+        const i64 v23 = v4 ? (i64)0 : v20;
+        a24[j] = v18;
+        a25[j] = v21;
+        a26[j] = v22;
+        a27[j] = v23;
     }
-    const i64 p43_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
-    OKL_SITE(p43, 4, 48);
+    const i64 p28_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
+    OKL_SITE(p28, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p43[0 * OKL_N + j] = s2[j];
-        p43[1 * OKL_N + j] = s3[j];
-        p43[2 * OKL_N + j] = a37[j];
-        p43[3 * OKL_N + j] = a38[j];
+        p28[0 * OKL_N + j] = s2[j];
+        p28[1 * OKL_N + j] = s3[j];
+        p28[2 * OKL_N + j] = a24[j];
+        p28[3 * OKL_N + j] = a25[j];
     }
-    OKL_AIM(p43, 0, 1);
-    OKL_ARRAY(u32, t44_0, 80);
+    OKL_AIM(p28, 0, 1);
+    OKL_ARRAY(u32, t29_0, 64);
     OKL_EACH {
-        t44_0[j] = (u32)0u;
+        t29_0[j] = (u32)0u;
     }
-    OKL_ROUNDS(0, 0, v6) {
-        OKL_ARRAY(i32, a49, 88);
+    OKL_ROUNDS(0, 0, v3) {
+        OKL_ARRAY(i32, a34, 72);
         OKL_EACH {
-            const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
-            const i64 v46 = i64_sub(v45, a39[j]);
-            const u64 v47 = u64_from_i64(v46);
-            const i32 v48 = v47 < a40[j];
-            a49[j] = v48;
+            const i64 v30 = i64_add(a24[j], OKL_ROUND(0));
+            const i64 v31 = i64_sub(v30, a26[j]);
+            const u64 v32 = u64_from_i64(v31);
+            const i32 v33 = v32 < v6;
+            a34[j] = v33;
         }
-        OKL_ROUNDS(1, 0, v8) {
-            const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(u32, r50, 92, p43, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v5) {
+            const i64 r35_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(u32, r35, 76, p28, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
-                const i64 v52 = i64_sub(v51, a41[j]);
-                const u64 v53 = u64_from_i64(v52);
-                const i32 v54 = v53 < a42[j];
-                const i32 v55 = a49[j] & v54;
-                const u32 v56 = u32_max(t44_0[j], r50[j]);
-                const u32 v57 = v55 ? v56 : t44_0[j];
-                t44_0[j] = v57;
+                const i64 v36 = i64_add(a25[j], OKL_ROUND(1));
+                const i64 v37 = i64_sub(v36, a27[j]);
+                const u64 v38 = u64_from_i64(v37);
+                const i32 v39 = v38 < v7;
+                const i32 v40 = a34[j] & v39;
+                const u32 v41 = u32_max(t29_0[j], r35[j]);
+                const u32 v42 = v40 ? v41 : t29_0[j];
+                t29_0[j] = v42;
             }
         }
     }
+    OKL_JOIN(0, u32, u32_max, t29_0);
     OKL_EACH {
-        s0[j] = t44_0[j];
+        s0[j] = t29_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_u32__2_map)
@@ -3518,74 +3675,77 @@ static const char *okl__max_pool2d_u32__2_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i64 v7 = i64_min(v5, v3);
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = i64_min(v5, v4);
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v5 : v3;
+    const i64 v8 = v6 ? v3 : v5;
+    const i32 v9 = v5 <= v4;
+    const i64 v10 = v9 ? v5 : v4;
+    const i64 v11 = v9 ? v4 : v5;
+    const u64 v12 = u64_from_i64(v8);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
-    facts->uniforms[16] = (u64)v17;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = (u64)v6;
+    facts->uniforms[3] = (u64)v7;
+    facts->uniforms[4] = (u64)v9;
+    facts->uniforms[5] = (u64)v10;
+    facts->uniforms[6] = (u64)v12;
+    facts->uniforms[7] = (u64)v13;
+    facts->uniforms[8] = (u64)v14;
+    facts->uniforms[9] = (u64)v15;
+    facts->uniforms[10] = (u64)v16;
+    facts->uniforms[11] = (u64)v17;
+    facts->uniforms[12] = (u64)v18;
+    facts->uniforms[13] = (u64)v19;
+    facts->uniforms[14] = (u64)v20;
+    facts->uniforms[15] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__max_pool2d_u32__2_code = {
-    0x49ad3dde2ec3a366u, "okl__max_pool2d_u32__2", okl__max_pool2d_u32__2_text,
+    0x5e1eee46f6335533u, "okl__max_pool2d_u32__2", okl__max_pool2d_u32__2_text,
     .prepare = okl__max_pool2d_u32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 17,
+    .uniform_count = 16,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_u32__2_map), 0x3d, 52},
-         .window = &(const okl_window){17, 1, 2, 96, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 6, 0, 0},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_u32__2_map), 0x3d, 40},
+         .window = &(const okl_window){17, 1, 2, 80, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 4, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4, 0},
-            {1, 0, 10, 0},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x10, 0, 0, 0, 1, 0x1}, {16, 0x20, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 1, 4},
+            {1, 0, 10, 0, 0},}}},},
 };
 
 static const char *okl__max_pool2d_u32_prepare(okl_facts *facts) {
@@ -3624,54 +3784,57 @@ static void okl__max_pool2d_u32_measure(const okl_facts *facts, okl_measures *to
     const i64 v4 = i64_mul((i64)2, v2);
     const i64 v5 = okl__shape(facts->given[1], (i64)3);
     const i64 v6 = i64_max(v0, (i64)0);
-    const i64 v7 = i64_min(v6, v3);
-    const i64 v8 = i64_min(v6, v5);
-    const i64 v9 = i64_add(v3, v4);
-    const i64 v10 = i64_sub(v9, v0);
-    const i64 v11 = i64_div(v10, v1);
-    const i64 v12 = i64_add(v11, (i64)1);
-    const i64 v13 = i64_max(v12, (i64)0);
-    const i64 v14 = i64_add(v5, v4);
-    const i64 v15 = i64_sub(v14, v0);
-    const i64 v16 = i64_div(v15, v1);
-    const i64 v17 = i64_add(v16, (i64)1);
-    const i64 v18 = i64_max(v17, (i64)0);
-    const i64 v19 = okl__shape(facts->given[1], (i64)0);
-    const i64 v20 = okl__shape(facts->given[1], (i64)1);
-    const i64 v21 = i64_min(v7, (i64)16777216);
-    const i64 v22 = i64_mul((i64)1, v21);
-    const i64 v23 = i64_min(v22, (i64)16777216);
-    const i64 v24 = i64_min(v8, (i64)16777216);
-    const i64 v25 = i64_mul(v23, v24);
-    const i64 v26 = i64_min(v25, (i64)16777216);
-    const i32 v27 = v26 <= (i64)255;
-    const i32 v28 = !v27;
-    const i64 v29 = i64_min(v19, (i64)16777216);
-    const i64 v30 = i64_mul((i64)1, v29);
-    const i64 v31 = i64_min(v30, (i64)16777216);
-    const i64 v32 = i64_min(v20, (i64)16777216);
-    const i64 v33 = i64_mul(v31, v32);
-    const i64 v34 = i64_min(v33, (i64)16777216);
-    const i64 v35 = i64_min(v13, (i64)16777216);
-    const i64 v36 = i64_mul(v34, v35);
-    const i64 v37 = i64_min(v36, (i64)16777216);
-    const i64 v38 = i64_min(v18, (i64)16777216);
-    const i64 v39 = i64_mul(v37, v38);
-    const i64 v40 = i64_min(v39, (i64)16777216);
-    const i32 v41 = v40 <= (i64)16384;
-    const i32 v42 = v41 & v28;
-    to->extents[0] = v7;
+    const i32 v7 = v6 <= v3;
+    const i64 v8 = v7 ? v6 : v3;
+    const i32 v9 = v6 <= v5;
+    const i64 v10 = v9 ? v6 : v5;
+    const i64 v11 = i64_add(v3, v4);
+    const i64 v12 = i64_sub(v11, v0);
+    const i64 v13 = i64_div(v12, v1);
+    const i64 v14 = i64_add(v13, (i64)1);
+    const i64 v15 = i64_max(v14, (i64)0);
+    const i64 v16 = i64_add(v5, v4);
+    const i64 v17 = i64_sub(v16, v0);
+    const i64 v18 = i64_div(v17, v1);
+    const i64 v19 = i64_add(v18, (i64)1);
+    const i64 v20 = i64_max(v19, (i64)0);
+    const i64 v21 = okl__shape(facts->given[1], (i64)0);
+    const i64 v22 = okl__shape(facts->given[1], (i64)1);
+    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v24 = i64_mul((i64)1, v23);
+    const i64 v25 = i64_min(v24, (i64)16777216);
+    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v27 = i64_mul(v25, v26);
+    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i32 v29 = v28 <= (i64)255;
+    const i32 v30 = !v29;
+    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v32 = i64_mul((i64)1, v31);
+    const i64 v33 = i64_min(v32, (i64)16777216);
+    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v35 = i64_mul(v33, v34);
+    const i64 v36 = i64_min(v35, (i64)16777216);
+    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v38 = i64_mul(v36, v37);
+    const i64 v39 = i64_min(v38, (i64)16777216);
+    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v41 = i64_mul(v39, v40);
+    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i32 v43 = v42 <= (i64)16384;
+    const i32 v44 = v43 & v30;
+    to->extents[0] = v8;
     to->extents[1] = v3;
-    to->extents[2] = v8;
+    to->extents[2] = v10;
     to->extents[3] = v5;
-    to->extents[4] = v13;
-    to->extents[5] = v18;
-    to->extents[6] = v19;
-    to->extents[7] = v20;
-    to->choices = (u64)v42 << 0;
+    to->extents[4] = v15;
+    to->extents[5] = v20;
+    to->extents[6] = v21;
+    to->extents[7] = v22;
+    to->choices = (u64)v44 << 0;
+    to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_u32_code = {
-    0xb2de96d7c9e28a57u, "okl__max_pool2d_u32", NULL,
+    0xc52718890fdfcc3au, "okl__max_pool2d_u32", NULL,
     .prepare = okl__max_pool2d_u32_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -3709,12 +3872,12 @@ OKL_FN void okl__max_pool2d_u64__1_terms0(OKL_LANES *e) {
     u64 *const s24 = OKL_SLOT(u64, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const u64 v7 = (u64)OKL_UNIFORM(7);
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const u64 v4 = (u64)OKL_UNIFORM(4);
+    const u64 v5 = (u64)OKL_UNIFORM(5);
+    const u64 v6 = (u64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
@@ -3722,53 +3885,47 @@ OKL_FN void okl__max_pool2d_u64__1_terms0(OKL_LANES *e) {
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
-    const i64 v15 = (i64)OKL_UNIFORM(15);
-    const okl_memory v16 = OKL_MEMORY(1);
-    const i32 v17 = OKL_DTYPE(1);
+    const okl_memory v15 = OKL_MEMORY(1);
+    const i32 v16 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14)};
+    OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v5 ? v19 : (i64)0;
-        const i64 v21 = i64_add(v20, s6[j]);
-        const i64 v22 = i64_mul(v1, s5[j]);
-        const i64 v23 = i64_sub(v22, v2);
-        const i64 v24 = v6 ? v23 : (i64)0;
-        const i64 v25 = i64_add(v24, s7[j]);
-        const i64 v26 = i64_max(v19, (i64)0);
-        const i64 v27 = i64_min(v26, v3);
-        const i64 v28 = i64_sub(v21, v27);
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = i64_add(v19, v0);
-        const i64 v31 = i64_min(v30, v3);
-        const i64 v32 = i64_max(v31, v27);
-        const i64 v33 = i64_sub(v32, v27);
-        const u64 v34 = u64_from_i64(v33);
-        const i32 v35 = v29 < v34;
-        const i64 v36 = i64_max(v23, (i64)0);
-        const i64 v37 = i64_min(v36, v4);
-        const i64 v38 = i64_sub(v25, v37);
-        const u64 v39 = u64_from_i64(v38);
-        const i64 v40 = i64_add(v23, v0);
-        const i64 v41 = i64_min(v40, v4);
-        const i64 v42 = i64_max(v41, v37);
-        const i64 v43 = i64_sub(v42, v37);
-        const u64 v44 = u64_from_i64(v43);
-        const i32 v45 = v39 < v44;
-        const i32 v46 = v35 & v45;
-        const i32 v47 = (okl_offset)s2[j] < (okl_offset)v8;
-        const okl_offset v48 = (okl_offset)s2[j] * (okl_offset)v9;
-        const i32 v49 = (okl_offset)s3[j] < (okl_offset)v10;
-        const i32 v50 = v47 & v49;
-        const okl_offset v51 = (okl_offset)s3[j] * (okl_offset)v11 + v48;
-        const i32 v52 = (u64)v21 < (u64)v12;
-        const i32 v53 = v50 & v52;
-        const okl_offset v54 = (okl_offset)v21 * (okl_offset)v13 + v51;
-        const i32 v55 = (u64)v25 < (u64)v14;
-        const i32 v56 = v53 & v55;
-        const okl_offset v57 = (okl_offset)v25 * (okl_offset)v15 + v54;
-        const u64 v58 = OKL_READ(u64, 1, v16, v17, v56, v57);
-        const u64 v59 = v46 ? v58 : v7;
-        s24[j] = v59;
+        const i64 v17 = i64_mul(v0, s4[j]);
+        const i64 v18 = i64_sub(v17, v1);
+        const i64 v19 = v2 ? v18 : (i64)0;
+        const i64 v20 = i64_add(v19, s6[j]);
+        const i64 v21 = i64_mul(v0, s5[j]);
+        const i64 v22 = i64_sub(v21, v1);
+        const i64 v23 = v3 ? v22 : (i64)0;
+        const i64 v24 = i64_add(v23, s7[j]);
+        const i64 v25 = v2 ? (i64)0 : v18;
+        const i64 v26 = i64_sub(v20, v25);
+        const u64 v27 = u64_from_i64(v26);
+        const i32 v28 = v27 < v4;
+        const i64 v29 = v3 ? (i64)0 : v22;
+        const i64 v30 = i64_sub(v24, v29);
+        const u64 v31 = u64_from_i64(v30);
+        const i32 v32 = v31 < v5;
+        const i32 v33 = v28 & v32;
+        const i32 v34 = (okl_offset)s2[j] < (okl_offset)v7;
+        const okl_offset v35 = (okl_offset)s2[j] * (okl_offset)v8;
+        const i32 v36 = (okl_offset)s3[j] < (okl_offset)v9;
+        const i32 v37 = v34 & v36;
+        const okl_offset v38 = (okl_offset)s3[j] * (okl_offset)v10 + v35;
+        const i32 v39 = (u64)v20 < (u64)v11;
+        const i32 v40 = v37 & v39;
+        const okl_offset v41 = (okl_offset)v20 * (okl_offset)v12 + v38;
+        const i32 v42 = (u64)v24 < (u64)v13;
+        const i32 v43 = v40 & v42;
+        const okl_offset v44 = (okl_offset)v24 * (okl_offset)v14 + v41;
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v24, 0));
+        const i64 r45_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(u64, r45, OKL_READ(u64, 1, v15, v16, v43, v44), site0, 0, 1, 4);
+        const u64 v46 = v33 ? r45 : v6;
+        s24[j] = v46;
     }
 }
 OKL_FN void okl__max_pool2d_u64__1_map(OKL_LANES *e) {
@@ -3789,47 +3946,50 @@ static const char *okl__max_pool2d_u64__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i32 v7 = v5 <= v4;
-    const u64 v8 = u64_lowest(facts->dtypes[5]);
-    const i64 v9 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v10 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v11 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v12 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v13 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v14 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v3 : v5;
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v4 : v5;
+    const u64 v10 = u64_from_i64(v7);
+    const u64 v11 = u64_from_i64(v9);
+    const u64 v12 = u64_lowest(facts->dtypes[5]);
+    const i64 v13 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v14 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v15 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v16 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v17 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v18 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v19 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v20 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = (u64)v6;
+    facts->uniforms[3] = (u64)v8;
+    facts->uniforms[4] = (u64)v10;
+    facts->uniforms[5] = (u64)v11;
+    facts->uniforms[6] = (u64)v12;
+    facts->uniforms[7] = (u64)v13;
+    facts->uniforms[8] = (u64)v14;
+    facts->uniforms[9] = (u64)v15;
+    facts->uniforms[10] = (u64)v16;
+    facts->uniforms[11] = (u64)v17;
+    facts->uniforms[12] = (u64)v18;
+    facts->uniforms[13] = (u64)v19;
+    facts->uniforms[14] = (u64)v20;
     return NULL;
 }
 static const okl_code okl__max_pool2d_u64__1_code = {
-    0xc273172e485afb15u, "okl__max_pool2d_u64__1", okl__max_pool2d_u64__1_text,
+    0x5c31daf086a1982eu, "okl__max_pool2d_u64__1", okl__max_pool2d_u64__1_text,
     .prepare = okl__max_pool2d_u64__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .index_count = 6,
-    .uniform_count = 16,
+    .uniform_count = 15,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -3840,9 +4000,30 @@ static const okl_code okl__max_pool2d_u64__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_u64__1_terms0), 0xfc, 44}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_u64__1_terms0), 0xfc, 32}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_MAX, OKL_U64, 0},}},},
+            {OKL_ROW_MAX, OKL_U64, 0},},
+         .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_MUL, 2, 6, 0},
+            {OKL_TERM_SUB, 8, 3, 0},
+            {OKL_TERM_EITHER, 9, 4, 5},
+            {OKL_TERM_ADD, 10, 7, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_MUL, 2, 13, 0},
+            {OKL_TERM_SUB, 15, 3, 0},
+            {OKL_TERM_EITHER, 16, 4, 12},
+            {OKL_TERM_ADD, 17, 14, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x50, 0, 0, 0, 0, 0x0}, {18, 0xa0, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__max_pool2d_u64__2,
@@ -3854,12 +4035,12 @@ OKL_FN void okl__max_pool2d_u64__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i32 v2 = (i32)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const u64 v6 = (u64)OKL_UNIFORM(6);
+    const u64 v7 = (u64)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
@@ -3868,80 +4049,64 @@ OKL_FN void okl__max_pool2d_u64__2_map(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
-    const i64 v16 = (i64)OKL_UNIFORM(16);
-    OKL_ARRAY(i64, a37, 0);
-    OKL_ARRAY(i64, a38, 8);
-    OKL_ARRAY(i64, a39, 16);
-    OKL_ARRAY(u64, a40, 24);
-    OKL_ARRAY(i64, a41, 32);
-    OKL_ARRAY(u64, a42, 40);
+    OKL_ARRAY(i64, a24, 0);
+    OKL_ARRAY(i64, a25, 8);
+    OKL_ARRAY(i64, a26, 16);
+    OKL_ARRAY(i64, a27, 24);
     OKL_EACH {
-        const i64 v17 = i64_mul(v1, s4[j]);
-        const i64 v18 = i64_sub(v17, v2);
-        const i64 v19 = v5 ? v18 : (i64)0;
-        const i64 v20 = i64_mul(v1, s5[j]);
-        const i64 v21 = i64_sub(v20, v2);
-        const i64 v22 = v7 ? v21 : (i64)0;
-        const i64 v23 = i64_max(v18, (i64)0);
-        const i64 v24 = i64_min(v23, v3);
-        const i64 v25 = i64_add(v18, v0);
-        const i64 v26 = i64_min(v25, v3);
-        const i64 v27 = i64_max(v26, v24);
-        const i64 v28 = i64_sub(v27, v24);
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = i64_max(v21, (i64)0);
-        const i64 v31 = i64_min(v30, v4);
-        const i64 v32 = i64_add(v21, v0);
-        const i64 v33 = i64_min(v32, v4);
-        const i64 v34 = i64_max(v33, v31);
-        const i64 v35 = i64_sub(v34, v31);
-        const u64 v36 = u64_from_i64(v35);
-        a37[j] = v19;
-        a38[j] = v22;
-        a39[j] = v24;
-        a40[j] = v29;
-        a41[j] = v31;
-        a42[j] = v36;
+        const i64 v16 = i64_mul(v0, s4[j]);
+        const i64 v17 = i64_sub(v16, v1);
+        const i64 v18 = v2 ? v17 : (i64)0;
+        const i64 v19 = i64_mul(v0, s5[j]);
+        const i64 v20 = i64_sub(v19, v1);
+        const i64 v21 = v4 ? v20 : (i64)0;
+        const i64 v22 = v2 ? (i64)0 : v17;
+        const i64 v23 = v4 ? (i64)0 : v20;
+        a24[j] = v18;
+        a25[j] = v21;
+        a26[j] = v22;
+        a27[j] = v23;
     }
-    const i64 p43_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
-    OKL_SITE(p43, 4, 48);
+    const i64 p28_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
+    OKL_SITE(p28, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p43[0 * OKL_N + j] = s2[j];
-        p43[1 * OKL_N + j] = s3[j];
-        p43[2 * OKL_N + j] = a37[j];
-        p43[3 * OKL_N + j] = a38[j];
+        p28[0 * OKL_N + j] = s2[j];
+        p28[1 * OKL_N + j] = s3[j];
+        p28[2 * OKL_N + j] = a24[j];
+        p28[3 * OKL_N + j] = a25[j];
     }
-    OKL_AIM(p43, 0, 1);
-    OKL_ARRAY(u64, t44_0, 80);
+    OKL_AIM(p28, 0, 1);
+    OKL_ARRAY(u64, t29_0, 64);
     OKL_EACH {
-        t44_0[j] = (u64)0u;
+        t29_0[j] = (u64)0u;
     }
-    OKL_ROUNDS(0, 0, v6) {
-        OKL_ARRAY(i32, a49, 96);
+    OKL_ROUNDS(0, 0, v3) {
+        OKL_ARRAY(i32, a34, 80);
         OKL_EACH {
-            const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
-            const i64 v46 = i64_sub(v45, a39[j]);
-            const u64 v47 = u64_from_i64(v46);
-            const i32 v48 = v47 < a40[j];
-            a49[j] = v48;
+            const i64 v30 = i64_add(a24[j], OKL_ROUND(0));
+            const i64 v31 = i64_sub(v30, a26[j]);
+            const u64 v32 = u64_from_i64(v31);
+            const i32 v33 = v32 < v6;
+            a34[j] = v33;
         }
-        OKL_ROUNDS(1, 0, v8) {
-            const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(u64, r50, 100, p43, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v5) {
+            const i64 r35_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(u64, r35, 84, p28, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
-                const i64 v52 = i64_sub(v51, a41[j]);
-                const u64 v53 = u64_from_i64(v52);
-                const i32 v54 = v53 < a42[j];
-                const i32 v55 = a49[j] & v54;
-                const u64 v56 = u64_max(t44_0[j], r50[j]);
-                const u64 v57 = v55 ? v56 : t44_0[j];
-                t44_0[j] = v57;
+                const i64 v36 = i64_add(a25[j], OKL_ROUND(1));
+                const i64 v37 = i64_sub(v36, a27[j]);
+                const u64 v38 = u64_from_i64(v37);
+                const i32 v39 = v38 < v7;
+                const i32 v40 = a34[j] & v39;
+                const u64 v41 = u64_max(t29_0[j], r35[j]);
+                const u64 v42 = v40 ? v41 : t29_0[j];
+                t29_0[j] = v42;
             }
         }
     }
+    OKL_JOIN(0, u64, u64_max, t29_0);
     OKL_EACH {
-        s0[j] = t44_0[j];
+        s0[j] = t29_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_u64__2_map)
@@ -3954,74 +4119,77 @@ static const char *okl__max_pool2d_u64__2_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i64 v7 = i64_min(v5, v3);
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = i64_min(v5, v4);
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v5 : v3;
+    const i64 v8 = v6 ? v3 : v5;
+    const i32 v9 = v5 <= v4;
+    const i64 v10 = v9 ? v5 : v4;
+    const i64 v11 = v9 ? v4 : v5;
+    const u64 v12 = u64_from_i64(v8);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
-    facts->uniforms[16] = (u64)v17;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = (u64)v6;
+    facts->uniforms[3] = (u64)v7;
+    facts->uniforms[4] = (u64)v9;
+    facts->uniforms[5] = (u64)v10;
+    facts->uniforms[6] = (u64)v12;
+    facts->uniforms[7] = (u64)v13;
+    facts->uniforms[8] = (u64)v14;
+    facts->uniforms[9] = (u64)v15;
+    facts->uniforms[10] = (u64)v16;
+    facts->uniforms[11] = (u64)v17;
+    facts->uniforms[12] = (u64)v18;
+    facts->uniforms[13] = (u64)v19;
+    facts->uniforms[14] = (u64)v20;
+    facts->uniforms[15] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__max_pool2d_u64__2_code = {
-    0x942c5ffc31a48b77u, "okl__max_pool2d_u64__2", okl__max_pool2d_u64__2_text,
+    0x58353256e8a6d090u, "okl__max_pool2d_u64__2", okl__max_pool2d_u64__2_text,
     .prepare = okl__max_pool2d_u64__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 17,
+    .uniform_count = 16,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_u64__2_map), 0x3d, 52},
-         .window = &(const okl_window){17, 1, 2, 108, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 6, 0, 0},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_u64__2_map), 0x3d, 40},
+         .window = &(const okl_window){17, 1, 2, 92, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 4, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4, 0},
-            {1, 0, 10, 0},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x10, 0, 0, 0, 1, 0x1}, {16, 0x20, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 1, 8},
+            {1, 0, 10, 0, 0},}}},},
 };
 
 static const char *okl__max_pool2d_u64_prepare(okl_facts *facts) {
@@ -4060,54 +4228,57 @@ static void okl__max_pool2d_u64_measure(const okl_facts *facts, okl_measures *to
     const i64 v4 = i64_mul((i64)2, v2);
     const i64 v5 = okl__shape(facts->given[1], (i64)3);
     const i64 v6 = i64_max(v0, (i64)0);
-    const i64 v7 = i64_min(v6, v3);
-    const i64 v8 = i64_min(v6, v5);
-    const i64 v9 = i64_add(v3, v4);
-    const i64 v10 = i64_sub(v9, v0);
-    const i64 v11 = i64_div(v10, v1);
-    const i64 v12 = i64_add(v11, (i64)1);
-    const i64 v13 = i64_max(v12, (i64)0);
-    const i64 v14 = i64_add(v5, v4);
-    const i64 v15 = i64_sub(v14, v0);
-    const i64 v16 = i64_div(v15, v1);
-    const i64 v17 = i64_add(v16, (i64)1);
-    const i64 v18 = i64_max(v17, (i64)0);
-    const i64 v19 = okl__shape(facts->given[1], (i64)0);
-    const i64 v20 = okl__shape(facts->given[1], (i64)1);
-    const i64 v21 = i64_min(v7, (i64)16777216);
-    const i64 v22 = i64_mul((i64)1, v21);
-    const i64 v23 = i64_min(v22, (i64)16777216);
-    const i64 v24 = i64_min(v8, (i64)16777216);
-    const i64 v25 = i64_mul(v23, v24);
-    const i64 v26 = i64_min(v25, (i64)16777216);
-    const i32 v27 = v26 <= (i64)255;
-    const i32 v28 = !v27;
-    const i64 v29 = i64_min(v19, (i64)16777216);
-    const i64 v30 = i64_mul((i64)1, v29);
-    const i64 v31 = i64_min(v30, (i64)16777216);
-    const i64 v32 = i64_min(v20, (i64)16777216);
-    const i64 v33 = i64_mul(v31, v32);
-    const i64 v34 = i64_min(v33, (i64)16777216);
-    const i64 v35 = i64_min(v13, (i64)16777216);
-    const i64 v36 = i64_mul(v34, v35);
-    const i64 v37 = i64_min(v36, (i64)16777216);
-    const i64 v38 = i64_min(v18, (i64)16777216);
-    const i64 v39 = i64_mul(v37, v38);
-    const i64 v40 = i64_min(v39, (i64)16777216);
-    const i32 v41 = v40 <= (i64)16384;
-    const i32 v42 = v41 & v28;
-    to->extents[0] = v7;
+    const i32 v7 = v6 <= v3;
+    const i64 v8 = v7 ? v6 : v3;
+    const i32 v9 = v6 <= v5;
+    const i64 v10 = v9 ? v6 : v5;
+    const i64 v11 = i64_add(v3, v4);
+    const i64 v12 = i64_sub(v11, v0);
+    const i64 v13 = i64_div(v12, v1);
+    const i64 v14 = i64_add(v13, (i64)1);
+    const i64 v15 = i64_max(v14, (i64)0);
+    const i64 v16 = i64_add(v5, v4);
+    const i64 v17 = i64_sub(v16, v0);
+    const i64 v18 = i64_div(v17, v1);
+    const i64 v19 = i64_add(v18, (i64)1);
+    const i64 v20 = i64_max(v19, (i64)0);
+    const i64 v21 = okl__shape(facts->given[1], (i64)0);
+    const i64 v22 = okl__shape(facts->given[1], (i64)1);
+    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v24 = i64_mul((i64)1, v23);
+    const i64 v25 = i64_min(v24, (i64)16777216);
+    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v27 = i64_mul(v25, v26);
+    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i32 v29 = v28 <= (i64)255;
+    const i32 v30 = !v29;
+    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v32 = i64_mul((i64)1, v31);
+    const i64 v33 = i64_min(v32, (i64)16777216);
+    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v35 = i64_mul(v33, v34);
+    const i64 v36 = i64_min(v35, (i64)16777216);
+    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v38 = i64_mul(v36, v37);
+    const i64 v39 = i64_min(v38, (i64)16777216);
+    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v41 = i64_mul(v39, v40);
+    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i32 v43 = v42 <= (i64)16384;
+    const i32 v44 = v43 & v30;
+    to->extents[0] = v8;
     to->extents[1] = v3;
-    to->extents[2] = v8;
+    to->extents[2] = v10;
     to->extents[3] = v5;
-    to->extents[4] = v13;
-    to->extents[5] = v18;
-    to->extents[6] = v19;
-    to->extents[7] = v20;
-    to->choices = (u64)v42 << 0;
+    to->extents[4] = v15;
+    to->extents[5] = v20;
+    to->extents[6] = v21;
+    to->extents[7] = v22;
+    to->choices = (u64)v44 << 0;
+    to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_u64_code = {
-    0xe11bfa5e2d5168e2u, "okl__max_pool2d_u64", NULL,
+    0x5c39eac0c20a7effu, "okl__max_pool2d_u64", NULL,
     .prepare = okl__max_pool2d_u64_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -4145,11 +4316,11 @@ OKL_FN void okl__max_pool2d_f32__1_terms0(OKL_LANES *e) {
     f32 *const s24 = OKL_SLOT(f32, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const u64 v4 = (u64)OKL_UNIFORM(4);
+    const u64 v5 = (u64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
     const i64 v7 = (i64)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
@@ -4157,53 +4328,47 @@ OKL_FN void okl__max_pool2d_f32__1_terms0(OKL_LANES *e) {
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
-    const i64 v14 = (i64)OKL_UNIFORM(14);
-    const okl_memory v15 = OKL_MEMORY(1);
-    const i32 v16 = OKL_DTYPE(1);
+    const okl_memory v14 = OKL_MEMORY(1);
+    const i32 v15 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13)};
+    OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v17 = i64_mul(v1, s4[j]);
-        const i64 v18 = i64_sub(v17, v2);
-        const i64 v19 = v5 ? v18 : (i64)0;
-        const i64 v20 = i64_add(v19, s6[j]);
-        const i64 v21 = i64_mul(v1, s5[j]);
-        const i64 v22 = i64_sub(v21, v2);
-        const i64 v23 = v6 ? v22 : (i64)0;
-        const i64 v24 = i64_add(v23, s7[j]);
-        const i64 v25 = i64_max(v18, (i64)0);
-        const i64 v26 = i64_min(v25, v3);
-        const i64 v27 = i64_sub(v20, v26);
-        const u64 v28 = u64_from_i64(v27);
-        const i64 v29 = i64_add(v18, v0);
-        const i64 v30 = i64_min(v29, v3);
-        const i64 v31 = i64_max(v30, v26);
-        const i64 v32 = i64_sub(v31, v26);
-        const u64 v33 = u64_from_i64(v32);
-        const i32 v34 = v28 < v33;
-        const i64 v35 = i64_max(v22, (i64)0);
-        const i64 v36 = i64_min(v35, v4);
-        const i64 v37 = i64_sub(v24, v36);
-        const u64 v38 = u64_from_i64(v37);
-        const i64 v39 = i64_add(v22, v0);
-        const i64 v40 = i64_min(v39, v4);
-        const i64 v41 = i64_max(v40, v36);
-        const i64 v42 = i64_sub(v41, v36);
-        const u64 v43 = u64_from_i64(v42);
-        const i32 v44 = v38 < v43;
-        const i32 v45 = v34 & v44;
-        const i32 v46 = (okl_offset)s2[j] < (okl_offset)v7;
-        const okl_offset v47 = (okl_offset)s2[j] * (okl_offset)v8;
-        const i32 v48 = (okl_offset)s3[j] < (okl_offset)v9;
-        const i32 v49 = v46 & v48;
-        const okl_offset v50 = (okl_offset)s3[j] * (okl_offset)v10 + v47;
-        const i32 v51 = (u64)v20 < (u64)v11;
-        const i32 v52 = v49 & v51;
-        const okl_offset v53 = (okl_offset)v20 * (okl_offset)v12 + v50;
-        const i32 v54 = (u64)v24 < (u64)v13;
-        const i32 v55 = v52 & v54;
-        const okl_offset v56 = (okl_offset)v24 * (okl_offset)v14 + v53;
-        const f32 v57 = OKL_READ(f32, 1, v15, v16, v55, v56);
-        const f32 v58 = v45 ? v57 : (-f32_from_bits(0x7f800000u));
-        s24[j] = v58;
+        const i64 v16 = i64_mul(v0, s4[j]);
+        const i64 v17 = i64_sub(v16, v1);
+        const i64 v18 = v2 ? v17 : (i64)0;
+        const i64 v19 = i64_add(v18, s6[j]);
+        const i64 v20 = i64_mul(v0, s5[j]);
+        const i64 v21 = i64_sub(v20, v1);
+        const i64 v22 = v3 ? v21 : (i64)0;
+        const i64 v23 = i64_add(v22, s7[j]);
+        const i64 v24 = v2 ? (i64)0 : v17;
+        const i64 v25 = i64_sub(v19, v24);
+        const u64 v26 = u64_from_i64(v25);
+        const i32 v27 = v26 < v4;
+        const i64 v28 = v3 ? (i64)0 : v21;
+        const i64 v29 = i64_sub(v23, v28);
+        const u64 v30 = u64_from_i64(v29);
+        const i32 v31 = v30 < v5;
+        const i32 v32 = v27 & v31;
+        const i32 v33 = (okl_offset)s2[j] < (okl_offset)v6;
+        const okl_offset v34 = (okl_offset)s2[j] * (okl_offset)v7;
+        const i32 v35 = (okl_offset)s3[j] < (okl_offset)v8;
+        const i32 v36 = v33 & v35;
+        const okl_offset v37 = (okl_offset)s3[j] * (okl_offset)v9 + v34;
+        const i32 v38 = (u64)v19 < (u64)v10;
+        const i32 v39 = v36 & v38;
+        const okl_offset v40 = (okl_offset)v19 * (okl_offset)v11 + v37;
+        const i32 v41 = (u64)v23 < (u64)v12;
+        const i32 v42 = v39 & v41;
+        const okl_offset v43 = (okl_offset)v23 * (okl_offset)v13 + v40;
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v23, 0));
+        const i64 r44_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r44, OKL_READ(f32, 1, v14, v15, v42, v43), site0, 0, 1, 4);
+        const f32 v45 = v32 ? r44 : (-f32_from_bits(0x7f800000u));
+        s24[j] = v45;
     }
 }
 OKL_FN void okl__max_pool2d_f32__1_map(OKL_LANES *e) {
@@ -4224,45 +4389,48 @@ static const char *okl__max_pool2d_f32__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i32 v7 = v5 <= v4;
-    const i64 v8 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v9 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v10 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v3 : v5;
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v4 : v5;
+    const u64 v10 = u64_from_i64(v7);
+    const u64 v11 = u64_from_i64(v9);
+    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = (u64)v6;
+    facts->uniforms[3] = (u64)v8;
+    facts->uniforms[4] = (u64)v10;
+    facts->uniforms[5] = (u64)v11;
+    facts->uniforms[6] = (u64)v12;
+    facts->uniforms[7] = (u64)v13;
+    facts->uniforms[8] = (u64)v14;
+    facts->uniforms[9] = (u64)v15;
+    facts->uniforms[10] = (u64)v16;
+    facts->uniforms[11] = (u64)v17;
+    facts->uniforms[12] = (u64)v18;
+    facts->uniforms[13] = (u64)v19;
     return NULL;
 }
 static const okl_code okl__max_pool2d_f32__1_code = {
-    0x6643abf691290e56u, "okl__max_pool2d_f32__1", okl__max_pool2d_f32__1_text,
+    0x411ead06efffa0e5u, "okl__max_pool2d_f32__1", okl__max_pool2d_f32__1_text,
     .prepare = okl__max_pool2d_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .index_count = 6,
-    .uniform_count = 15,
+    .uniform_count = 14,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -4273,9 +4441,30 @@ static const okl_code okl__max_pool2d_f32__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_f32__1_terms0), 0xfc, 44}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_f32__1_terms0), 0xfc, 32}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_MAX, OKL_F32, 0},}},},
+            {OKL_ROW_MAX, OKL_F32, 0},},
+         .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_MUL, 2, 6, 0},
+            {OKL_TERM_SUB, 8, 3, 0},
+            {OKL_TERM_EITHER, 9, 4, 5},
+            {OKL_TERM_ADD, 10, 7, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_MUL, 2, 13, 0},
+            {OKL_TERM_SUB, 15, 3, 0},
+            {OKL_TERM_EITHER, 16, 4, 12},
+            {OKL_TERM_ADD, 17, 14, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x50, 0, 0, 0, 0, 0x0}, {18, 0xa0, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__max_pool2d_f32__2,
@@ -4287,12 +4476,12 @@ OKL_FN void okl__max_pool2d_f32__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i32 v2 = (i32)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const u64 v6 = (u64)OKL_UNIFORM(6);
+    const u64 v7 = (u64)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
@@ -4301,80 +4490,64 @@ OKL_FN void okl__max_pool2d_f32__2_map(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
-    const i64 v16 = (i64)OKL_UNIFORM(16);
-    OKL_ARRAY(i64, a37, 0);
-    OKL_ARRAY(i64, a38, 8);
-    OKL_ARRAY(i64, a39, 16);
-    OKL_ARRAY(u64, a40, 24);
-    OKL_ARRAY(i64, a41, 32);
-    OKL_ARRAY(u64, a42, 40);
+    OKL_ARRAY(i64, a24, 0);
+    OKL_ARRAY(i64, a25, 8);
+    OKL_ARRAY(i64, a26, 16);
+    OKL_ARRAY(i64, a27, 24);
     OKL_EACH {
-        const i64 v17 = i64_mul(v1, s4[j]);
-        const i64 v18 = i64_sub(v17, v2);
-        const i64 v19 = v5 ? v18 : (i64)0;
-        const i64 v20 = i64_mul(v1, s5[j]);
-        const i64 v21 = i64_sub(v20, v2);
-        const i64 v22 = v7 ? v21 : (i64)0;
-        const i64 v23 = i64_max(v18, (i64)0);
-        const i64 v24 = i64_min(v23, v3);
-        const i64 v25 = i64_add(v18, v0);
-        const i64 v26 = i64_min(v25, v3);
-        const i64 v27 = i64_max(v26, v24);
-        const i64 v28 = i64_sub(v27, v24);
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = i64_max(v21, (i64)0);
-        const i64 v31 = i64_min(v30, v4);
-        const i64 v32 = i64_add(v21, v0);
-        const i64 v33 = i64_min(v32, v4);
-        const i64 v34 = i64_max(v33, v31);
-        const i64 v35 = i64_sub(v34, v31);
-        const u64 v36 = u64_from_i64(v35);
-        a37[j] = v19;
-        a38[j] = v22;
-        a39[j] = v24;
-        a40[j] = v29;
-        a41[j] = v31;
-        a42[j] = v36;
+        const i64 v16 = i64_mul(v0, s4[j]);
+        const i64 v17 = i64_sub(v16, v1);
+        const i64 v18 = v2 ? v17 : (i64)0;
+        const i64 v19 = i64_mul(v0, s5[j]);
+        const i64 v20 = i64_sub(v19, v1);
+        const i64 v21 = v4 ? v20 : (i64)0;
+        const i64 v22 = v2 ? (i64)0 : v17;
+        const i64 v23 = v4 ? (i64)0 : v20;
+        a24[j] = v18;
+        a25[j] = v21;
+        a26[j] = v22;
+        a27[j] = v23;
     }
-    const i64 p43_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
-    OKL_SITE(p43, 4, 48);
+    const i64 p28_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
+    OKL_SITE(p28, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p43[0 * OKL_N + j] = s2[j];
-        p43[1 * OKL_N + j] = s3[j];
-        p43[2 * OKL_N + j] = a37[j];
-        p43[3 * OKL_N + j] = a38[j];
+        p28[0 * OKL_N + j] = s2[j];
+        p28[1 * OKL_N + j] = s3[j];
+        p28[2 * OKL_N + j] = a24[j];
+        p28[3 * OKL_N + j] = a25[j];
     }
-    OKL_AIM(p43, 0, 1);
-    OKL_ARRAY(f32, t44_0, 80);
+    OKL_AIM(p28, 0, 1);
+    OKL_ARRAY(f32, t29_0, 64);
     OKL_EACH {
-        t44_0[j] = (-f32_from_bits(0x7f800000u));
+        t29_0[j] = (-f32_from_bits(0x7f800000u));
     }
-    OKL_ROUNDS(0, 0, v6) {
-        OKL_ARRAY(i32, a49, 88);
+    OKL_ROUNDS(0, 0, v3) {
+        OKL_ARRAY(i32, a34, 72);
         OKL_EACH {
-            const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
-            const i64 v46 = i64_sub(v45, a39[j]);
-            const u64 v47 = u64_from_i64(v46);
-            const i32 v48 = v47 < a40[j];
-            a49[j] = v48;
+            const i64 v30 = i64_add(a24[j], OKL_ROUND(0));
+            const i64 v31 = i64_sub(v30, a26[j]);
+            const u64 v32 = u64_from_i64(v31);
+            const i32 v33 = v32 < v6;
+            a34[j] = v33;
         }
-        OKL_ROUNDS(1, 0, v8) {
-            const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(f32, r50, 92, p43, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v5) {
+            const i64 r35_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(f32, r35, 76, p28, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
-                const i64 v52 = i64_sub(v51, a41[j]);
-                const u64 v53 = u64_from_i64(v52);
-                const i32 v54 = v53 < a42[j];
-                const i32 v55 = a49[j] & v54;
-                const f32 v56 = f32_max(t44_0[j], r50[j]);
-                const f32 v57 = v55 ? v56 : t44_0[j];
-                t44_0[j] = v57;
+                const i64 v36 = i64_add(a25[j], OKL_ROUND(1));
+                const i64 v37 = i64_sub(v36, a27[j]);
+                const u64 v38 = u64_from_i64(v37);
+                const i32 v39 = v38 < v7;
+                const i32 v40 = a34[j] & v39;
+                const f32 v41 = f32_max(t29_0[j], r35[j]);
+                const f32 v42 = v40 ? v41 : t29_0[j];
+                t29_0[j] = v42;
             }
         }
     }
+    OKL_JOIN(0, f32, f32_max, t29_0);
     OKL_EACH {
-        s0[j] = t44_0[j];
+        s0[j] = t29_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_f32__2_map)
@@ -4387,74 +4560,77 @@ static const char *okl__max_pool2d_f32__2_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i64 v7 = i64_min(v5, v3);
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = i64_min(v5, v4);
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v5 : v3;
+    const i64 v8 = v6 ? v3 : v5;
+    const i32 v9 = v5 <= v4;
+    const i64 v10 = v9 ? v5 : v4;
+    const i64 v11 = v9 ? v4 : v5;
+    const u64 v12 = u64_from_i64(v8);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
-    facts->uniforms[16] = (u64)v17;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = (u64)v6;
+    facts->uniforms[3] = (u64)v7;
+    facts->uniforms[4] = (u64)v9;
+    facts->uniforms[5] = (u64)v10;
+    facts->uniforms[6] = (u64)v12;
+    facts->uniforms[7] = (u64)v13;
+    facts->uniforms[8] = (u64)v14;
+    facts->uniforms[9] = (u64)v15;
+    facts->uniforms[10] = (u64)v16;
+    facts->uniforms[11] = (u64)v17;
+    facts->uniforms[12] = (u64)v18;
+    facts->uniforms[13] = (u64)v19;
+    facts->uniforms[14] = (u64)v20;
+    facts->uniforms[15] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__max_pool2d_f32__2_code = {
-    0x753a668143a56bddu, "okl__max_pool2d_f32__2", okl__max_pool2d_f32__2_text,
+    0xd4aa3ec14a460298u, "okl__max_pool2d_f32__2", okl__max_pool2d_f32__2_text,
     .prepare = okl__max_pool2d_f32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 17,
+    .uniform_count = 16,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_f32__2_map), 0x3d, 52},
-         .window = &(const okl_window){17, 1, 2, 96, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 6, 0, 0},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_f32__2_map), 0x3d, 40},
+         .window = &(const okl_window){17, 1, 2, 80, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 4, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4, 0},
-            {1, 0, 10, 0},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x10, 0, 0, 0, 1, 0x1}, {16, 0x20, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 1, 4},
+            {1, 0, 10, 0, 0},}}},},
 };
 
 static const char *okl__max_pool2d_f32_prepare(okl_facts *facts) {
@@ -4493,54 +4669,57 @@ static void okl__max_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     const i64 v4 = i64_mul((i64)2, v2);
     const i64 v5 = okl__shape(facts->given[1], (i64)3);
     const i64 v6 = i64_max(v0, (i64)0);
-    const i64 v7 = i64_min(v6, v3);
-    const i64 v8 = i64_min(v6, v5);
-    const i64 v9 = i64_add(v3, v4);
-    const i64 v10 = i64_sub(v9, v0);
-    const i64 v11 = i64_div(v10, v1);
-    const i64 v12 = i64_add(v11, (i64)1);
-    const i64 v13 = i64_max(v12, (i64)0);
-    const i64 v14 = i64_add(v5, v4);
-    const i64 v15 = i64_sub(v14, v0);
-    const i64 v16 = i64_div(v15, v1);
-    const i64 v17 = i64_add(v16, (i64)1);
-    const i64 v18 = i64_max(v17, (i64)0);
-    const i64 v19 = okl__shape(facts->given[1], (i64)0);
-    const i64 v20 = okl__shape(facts->given[1], (i64)1);
-    const i64 v21 = i64_min(v7, (i64)16777216);
-    const i64 v22 = i64_mul((i64)1, v21);
-    const i64 v23 = i64_min(v22, (i64)16777216);
-    const i64 v24 = i64_min(v8, (i64)16777216);
-    const i64 v25 = i64_mul(v23, v24);
-    const i64 v26 = i64_min(v25, (i64)16777216);
-    const i32 v27 = v26 <= (i64)255;
-    const i32 v28 = !v27;
-    const i64 v29 = i64_min(v19, (i64)16777216);
-    const i64 v30 = i64_mul((i64)1, v29);
-    const i64 v31 = i64_min(v30, (i64)16777216);
-    const i64 v32 = i64_min(v20, (i64)16777216);
-    const i64 v33 = i64_mul(v31, v32);
-    const i64 v34 = i64_min(v33, (i64)16777216);
-    const i64 v35 = i64_min(v13, (i64)16777216);
-    const i64 v36 = i64_mul(v34, v35);
-    const i64 v37 = i64_min(v36, (i64)16777216);
-    const i64 v38 = i64_min(v18, (i64)16777216);
-    const i64 v39 = i64_mul(v37, v38);
-    const i64 v40 = i64_min(v39, (i64)16777216);
-    const i32 v41 = v40 <= (i64)16384;
-    const i32 v42 = v41 & v28;
-    to->extents[0] = v7;
+    const i32 v7 = v6 <= v3;
+    const i64 v8 = v7 ? v6 : v3;
+    const i32 v9 = v6 <= v5;
+    const i64 v10 = v9 ? v6 : v5;
+    const i64 v11 = i64_add(v3, v4);
+    const i64 v12 = i64_sub(v11, v0);
+    const i64 v13 = i64_div(v12, v1);
+    const i64 v14 = i64_add(v13, (i64)1);
+    const i64 v15 = i64_max(v14, (i64)0);
+    const i64 v16 = i64_add(v5, v4);
+    const i64 v17 = i64_sub(v16, v0);
+    const i64 v18 = i64_div(v17, v1);
+    const i64 v19 = i64_add(v18, (i64)1);
+    const i64 v20 = i64_max(v19, (i64)0);
+    const i64 v21 = okl__shape(facts->given[1], (i64)0);
+    const i64 v22 = okl__shape(facts->given[1], (i64)1);
+    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v24 = i64_mul((i64)1, v23);
+    const i64 v25 = i64_min(v24, (i64)16777216);
+    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v27 = i64_mul(v25, v26);
+    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i32 v29 = v28 <= (i64)255;
+    const i32 v30 = !v29;
+    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v32 = i64_mul((i64)1, v31);
+    const i64 v33 = i64_min(v32, (i64)16777216);
+    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v35 = i64_mul(v33, v34);
+    const i64 v36 = i64_min(v35, (i64)16777216);
+    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v38 = i64_mul(v36, v37);
+    const i64 v39 = i64_min(v38, (i64)16777216);
+    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v41 = i64_mul(v39, v40);
+    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i32 v43 = v42 <= (i64)16384;
+    const i32 v44 = v43 & v30;
+    to->extents[0] = v8;
     to->extents[1] = v3;
-    to->extents[2] = v8;
+    to->extents[2] = v10;
     to->extents[3] = v5;
-    to->extents[4] = v13;
-    to->extents[5] = v18;
-    to->extents[6] = v19;
-    to->extents[7] = v20;
-    to->choices = (u64)v42 << 0;
+    to->extents[4] = v15;
+    to->extents[5] = v20;
+    to->extents[6] = v21;
+    to->extents[7] = v22;
+    to->choices = (u64)v44 << 0;
+    to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_f32_code = {
-    0xfbf85b634e3cbf45u, "okl__max_pool2d_f32", NULL,
+    0xe8b1fdc9ca02fe6cu, "okl__max_pool2d_f32", NULL,
     .prepare = okl__max_pool2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -4578,11 +4757,11 @@ OKL_FN void okl__max_pool2d_f64__1_terms0(OKL_LANES *e) {
     f64 *const s24 = OKL_SLOT(f64, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const u64 v4 = (u64)OKL_UNIFORM(4);
+    const u64 v5 = (u64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
     const i64 v7 = (i64)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
@@ -4590,53 +4769,47 @@ OKL_FN void okl__max_pool2d_f64__1_terms0(OKL_LANES *e) {
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
-    const i64 v14 = (i64)OKL_UNIFORM(14);
-    const okl_memory v15 = OKL_MEMORY(1);
-    const i32 v16 = OKL_DTYPE(1);
+    const okl_memory v14 = OKL_MEMORY(1);
+    const i32 v15 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13)};
+    OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v17 = i64_mul(v1, s4[j]);
-        const i64 v18 = i64_sub(v17, v2);
-        const i64 v19 = v5 ? v18 : (i64)0;
-        const i64 v20 = i64_add(v19, s6[j]);
-        const i64 v21 = i64_mul(v1, s5[j]);
-        const i64 v22 = i64_sub(v21, v2);
-        const i64 v23 = v6 ? v22 : (i64)0;
-        const i64 v24 = i64_add(v23, s7[j]);
-        const i64 v25 = i64_max(v18, (i64)0);
-        const i64 v26 = i64_min(v25, v3);
-        const i64 v27 = i64_sub(v20, v26);
-        const u64 v28 = u64_from_i64(v27);
-        const i64 v29 = i64_add(v18, v0);
-        const i64 v30 = i64_min(v29, v3);
-        const i64 v31 = i64_max(v30, v26);
-        const i64 v32 = i64_sub(v31, v26);
-        const u64 v33 = u64_from_i64(v32);
-        const i32 v34 = v28 < v33;
-        const i64 v35 = i64_max(v22, (i64)0);
-        const i64 v36 = i64_min(v35, v4);
-        const i64 v37 = i64_sub(v24, v36);
-        const u64 v38 = u64_from_i64(v37);
-        const i64 v39 = i64_add(v22, v0);
-        const i64 v40 = i64_min(v39, v4);
-        const i64 v41 = i64_max(v40, v36);
-        const i64 v42 = i64_sub(v41, v36);
-        const u64 v43 = u64_from_i64(v42);
-        const i32 v44 = v38 < v43;
-        const i32 v45 = v34 & v44;
-        const i32 v46 = (okl_offset)s2[j] < (okl_offset)v7;
-        const okl_offset v47 = (okl_offset)s2[j] * (okl_offset)v8;
-        const i32 v48 = (okl_offset)s3[j] < (okl_offset)v9;
-        const i32 v49 = v46 & v48;
-        const okl_offset v50 = (okl_offset)s3[j] * (okl_offset)v10 + v47;
-        const i32 v51 = (u64)v20 < (u64)v11;
-        const i32 v52 = v49 & v51;
-        const okl_offset v53 = (okl_offset)v20 * (okl_offset)v12 + v50;
-        const i32 v54 = (u64)v24 < (u64)v13;
-        const i32 v55 = v52 & v54;
-        const okl_offset v56 = (okl_offset)v24 * (okl_offset)v14 + v53;
-        const f64 v57 = OKL_READ(f64, 1, v15, v16, v55, v56);
-        const f64 v58 = v45 ? v57 : (-f64_from_bits(0x7ff0000000000000u));
-        s24[j] = v58;
+        const i64 v16 = i64_mul(v0, s4[j]);
+        const i64 v17 = i64_sub(v16, v1);
+        const i64 v18 = v2 ? v17 : (i64)0;
+        const i64 v19 = i64_add(v18, s6[j]);
+        const i64 v20 = i64_mul(v0, s5[j]);
+        const i64 v21 = i64_sub(v20, v1);
+        const i64 v22 = v3 ? v21 : (i64)0;
+        const i64 v23 = i64_add(v22, s7[j]);
+        const i64 v24 = v2 ? (i64)0 : v17;
+        const i64 v25 = i64_sub(v19, v24);
+        const u64 v26 = u64_from_i64(v25);
+        const i32 v27 = v26 < v4;
+        const i64 v28 = v3 ? (i64)0 : v21;
+        const i64 v29 = i64_sub(v23, v28);
+        const u64 v30 = u64_from_i64(v29);
+        const i32 v31 = v30 < v5;
+        const i32 v32 = v27 & v31;
+        const i32 v33 = (okl_offset)s2[j] < (okl_offset)v6;
+        const okl_offset v34 = (okl_offset)s2[j] * (okl_offset)v7;
+        const i32 v35 = (okl_offset)s3[j] < (okl_offset)v8;
+        const i32 v36 = v33 & v35;
+        const okl_offset v37 = (okl_offset)s3[j] * (okl_offset)v9 + v34;
+        const i32 v38 = (u64)v19 < (u64)v10;
+        const i32 v39 = v36 & v38;
+        const okl_offset v40 = (okl_offset)v19 * (okl_offset)v11 + v37;
+        const i32 v41 = (u64)v23 < (u64)v12;
+        const i32 v42 = v39 & v41;
+        const okl_offset v43 = (okl_offset)v23 * (okl_offset)v13 + v40;
+        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v23, 0));
+        const i64 r44_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r44, OKL_READ(f64, 1, v14, v15, v42, v43), site0, 0, 1, 4);
+        const f64 v45 = v32 ? r44 : (-f64_from_bits(0x7ff0000000000000u));
+        s24[j] = v45;
     }
 }
 OKL_FN void okl__max_pool2d_f64__1_map(OKL_LANES *e) {
@@ -4657,45 +4830,48 @@ static const char *okl__max_pool2d_f64__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i32 v7 = v5 <= v4;
-    const i64 v8 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v9 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v10 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v3 : v5;
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v4 : v5;
+    const u64 v10 = u64_from_i64(v7);
+    const u64 v11 = u64_from_i64(v9);
+    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = (u64)v6;
+    facts->uniforms[3] = (u64)v8;
+    facts->uniforms[4] = (u64)v10;
+    facts->uniforms[5] = (u64)v11;
+    facts->uniforms[6] = (u64)v12;
+    facts->uniforms[7] = (u64)v13;
+    facts->uniforms[8] = (u64)v14;
+    facts->uniforms[9] = (u64)v15;
+    facts->uniforms[10] = (u64)v16;
+    facts->uniforms[11] = (u64)v17;
+    facts->uniforms[12] = (u64)v18;
+    facts->uniforms[13] = (u64)v19;
     return NULL;
 }
 static const okl_code okl__max_pool2d_f64__1_code = {
-    0x49bec83e19326bb1u, "okl__max_pool2d_f64__1", okl__max_pool2d_f64__1_text,
+    0x5e664849354bdae0u, "okl__max_pool2d_f64__1", okl__max_pool2d_f64__1_text,
     .prepare = okl__max_pool2d_f64__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .index_count = 6,
-    .uniform_count = 15,
+    .uniform_count = 14,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -4706,9 +4882,30 @@ static const okl_code okl__max_pool2d_f64__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_f64__1_terms0), 0xfc, 44}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_f64__1_terms0), 0xfc, 32}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_MAX, OKL_F64, 0},}},},
+            {OKL_ROW_MAX, OKL_F64, 0},},
+         .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_MUL, 2, 6, 0},
+            {OKL_TERM_SUB, 8, 3, 0},
+            {OKL_TERM_EITHER, 9, 4, 5},
+            {OKL_TERM_ADD, 10, 7, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_MUL, 2, 13, 0},
+            {OKL_TERM_SUB, 15, 3, 0},
+            {OKL_TERM_EITHER, 16, 4, 12},
+            {OKL_TERM_ADD, 17, 14, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x50, 0, 0, 0, 0, 0x0}, {18, 0xa0, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__max_pool2d_f64__2,
@@ -4720,12 +4917,12 @@ OKL_FN void okl__max_pool2d_f64__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i32 v2 = (i32)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const u64 v6 = (u64)OKL_UNIFORM(6);
+    const u64 v7 = (u64)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
@@ -4734,80 +4931,64 @@ OKL_FN void okl__max_pool2d_f64__2_map(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
-    const i64 v16 = (i64)OKL_UNIFORM(16);
-    OKL_ARRAY(i64, a37, 0);
-    OKL_ARRAY(i64, a38, 8);
-    OKL_ARRAY(i64, a39, 16);
-    OKL_ARRAY(u64, a40, 24);
-    OKL_ARRAY(i64, a41, 32);
-    OKL_ARRAY(u64, a42, 40);
+    OKL_ARRAY(i64, a24, 0);
+    OKL_ARRAY(i64, a25, 8);
+    OKL_ARRAY(i64, a26, 16);
+    OKL_ARRAY(i64, a27, 24);
     OKL_EACH {
-        const i64 v17 = i64_mul(v1, s4[j]);
-        const i64 v18 = i64_sub(v17, v2);
-        const i64 v19 = v5 ? v18 : (i64)0;
-        const i64 v20 = i64_mul(v1, s5[j]);
-        const i64 v21 = i64_sub(v20, v2);
-        const i64 v22 = v7 ? v21 : (i64)0;
-        const i64 v23 = i64_max(v18, (i64)0);
-        const i64 v24 = i64_min(v23, v3);
-        const i64 v25 = i64_add(v18, v0);
-        const i64 v26 = i64_min(v25, v3);
-        const i64 v27 = i64_max(v26, v24);
-        const i64 v28 = i64_sub(v27, v24);
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = i64_max(v21, (i64)0);
-        const i64 v31 = i64_min(v30, v4);
-        const i64 v32 = i64_add(v21, v0);
-        const i64 v33 = i64_min(v32, v4);
-        const i64 v34 = i64_max(v33, v31);
-        const i64 v35 = i64_sub(v34, v31);
-        const u64 v36 = u64_from_i64(v35);
-        a37[j] = v19;
-        a38[j] = v22;
-        a39[j] = v24;
-        a40[j] = v29;
-        a41[j] = v31;
-        a42[j] = v36;
+        const i64 v16 = i64_mul(v0, s4[j]);
+        const i64 v17 = i64_sub(v16, v1);
+        const i64 v18 = v2 ? v17 : (i64)0;
+        const i64 v19 = i64_mul(v0, s5[j]);
+        const i64 v20 = i64_sub(v19, v1);
+        const i64 v21 = v4 ? v20 : (i64)0;
+        const i64 v22 = v2 ? (i64)0 : v17;
+        const i64 v23 = v4 ? (i64)0 : v20;
+        a24[j] = v18;
+        a25[j] = v21;
+        a26[j] = v22;
+        a27[j] = v23;
     }
-    const i64 p43_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
-    OKL_SITE(p43, 4, 48);
+    const i64 p28_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
+    OKL_SITE(p28, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p43[0 * OKL_N + j] = s2[j];
-        p43[1 * OKL_N + j] = s3[j];
-        p43[2 * OKL_N + j] = a37[j];
-        p43[3 * OKL_N + j] = a38[j];
+        p28[0 * OKL_N + j] = s2[j];
+        p28[1 * OKL_N + j] = s3[j];
+        p28[2 * OKL_N + j] = a24[j];
+        p28[3 * OKL_N + j] = a25[j];
     }
-    OKL_AIM(p43, 0, 1);
-    OKL_ARRAY(f64, t44_0, 80);
+    OKL_AIM(p28, 0, 1);
+    OKL_ARRAY(f64, t29_0, 64);
     OKL_EACH {
-        t44_0[j] = (-f64_from_bits(0x7ff0000000000000u));
+        t29_0[j] = (-f64_from_bits(0x7ff0000000000000u));
     }
-    OKL_ROUNDS(0, 0, v6) {
-        OKL_ARRAY(i32, a49, 96);
+    OKL_ROUNDS(0, 0, v3) {
+        OKL_ARRAY(i32, a34, 80);
         OKL_EACH {
-            const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
-            const i64 v46 = i64_sub(v45, a39[j]);
-            const u64 v47 = u64_from_i64(v46);
-            const i32 v48 = v47 < a40[j];
-            a49[j] = v48;
+            const i64 v30 = i64_add(a24[j], OKL_ROUND(0));
+            const i64 v31 = i64_sub(v30, a26[j]);
+            const u64 v32 = u64_from_i64(v31);
+            const i32 v33 = v32 < v6;
+            a34[j] = v33;
         }
-        OKL_ROUNDS(1, 0, v8) {
-            const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(f64, r50, 100, p43, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v5) {
+            const i64 r35_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(f64, r35, 84, p28, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
-                const i64 v52 = i64_sub(v51, a41[j]);
-                const u64 v53 = u64_from_i64(v52);
-                const i32 v54 = v53 < a42[j];
-                const i32 v55 = a49[j] & v54;
-                const f64 v56 = f64_max(t44_0[j], r50[j]);
-                const f64 v57 = v55 ? v56 : t44_0[j];
-                t44_0[j] = v57;
+                const i64 v36 = i64_add(a25[j], OKL_ROUND(1));
+                const i64 v37 = i64_sub(v36, a27[j]);
+                const u64 v38 = u64_from_i64(v37);
+                const i32 v39 = v38 < v7;
+                const i32 v40 = a34[j] & v39;
+                const f64 v41 = f64_max(t29_0[j], r35[j]);
+                const f64 v42 = v40 ? v41 : t29_0[j];
+                t29_0[j] = v42;
             }
         }
     }
+    OKL_JOIN(0, f64, f64_max, t29_0);
     OKL_EACH {
-        s0[j] = t44_0[j];
+        s0[j] = t29_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_f64__2_map)
@@ -4820,75 +5001,78 @@ static const char *okl__max_pool2d_f64__2_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i64 v7 = i64_min(v5, v3);
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = i64_min(v5, v4);
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v5 : v3;
+    const i64 v8 = v6 ? v3 : v5;
+    const i32 v9 = v5 <= v4;
+    const i64 v10 = v9 ? v5 : v4;
+    const i64 v11 = v9 ? v4 : v5;
+    const u64 v12 = u64_from_i64(v8);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
-    facts->uniforms[16] = (u64)v17;
+    facts->uniforms[0] = (u64)v1;
+    facts->uniforms[1] = (u64)v2;
+    facts->uniforms[2] = (u64)v6;
+    facts->uniforms[3] = (u64)v7;
+    facts->uniforms[4] = (u64)v9;
+    facts->uniforms[5] = (u64)v10;
+    facts->uniforms[6] = (u64)v12;
+    facts->uniforms[7] = (u64)v13;
+    facts->uniforms[8] = (u64)v14;
+    facts->uniforms[9] = (u64)v15;
+    facts->uniforms[10] = (u64)v16;
+    facts->uniforms[11] = (u64)v17;
+    facts->uniforms[12] = (u64)v18;
+    facts->uniforms[13] = (u64)v19;
+    facts->uniforms[14] = (u64)v20;
+    facts->uniforms[15] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__max_pool2d_f64__2_code = {
-    0x99f6bbbf28e25d63u, "okl__max_pool2d_f64__2", okl__max_pool2d_f64__2_text,
+    0x0b9b1bbd264d672eu, "okl__max_pool2d_f64__2", okl__max_pool2d_f64__2_text,
     .prepare = okl__max_pool2d_f64__2_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 17,
+    .uniform_count = 16,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_f64__2_map), 0x3d, 52},
-         .window = &(const okl_window){17, 1, 2, 108, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 6, 0, 0},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_f64__2_map), 0x3d, 40},
+         .window = &(const okl_window){17, 1, 2, 92, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 4, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
             {OKL_TERM_EITHER, 15, 6, 12},}, (const okl_site[]){
-            {1, 1, 0x3, (const okl_site_axis[]){{2, 0, 0, 0, 0, 0x0}, {3, 0, 0, 0, 0, 0x0}, {11, 0, 0, 0, 1, 0x1}, {16, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
-            {0, -1, 4, 0},
-            {1, 0, 10, 0},}}},},
+            {1, 1, 0x3, (const okl_site_axis[]){{2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {11, 0x10, 0, 0, 0, 1, 0x1}, {16, 0x20, 0, 0, 0, 1, 0x2}}},}, (const okl_counter[]){
+            {0, -1, 4, 1, 8},
+            {1, 0, 10, 0, 0},}}},},
 };
 
 static const char *okl__max_pool2d_f64_prepare(okl_facts *facts) {
@@ -4927,54 +5111,57 @@ static void okl__max_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     const i64 v4 = i64_mul((i64)2, v2);
     const i64 v5 = okl__shape(facts->given[1], (i64)3);
     const i64 v6 = i64_max(v0, (i64)0);
-    const i64 v7 = i64_min(v6, v3);
-    const i64 v8 = i64_min(v6, v5);
-    const i64 v9 = i64_add(v3, v4);
-    const i64 v10 = i64_sub(v9, v0);
-    const i64 v11 = i64_div(v10, v1);
-    const i64 v12 = i64_add(v11, (i64)1);
-    const i64 v13 = i64_max(v12, (i64)0);
-    const i64 v14 = i64_add(v5, v4);
-    const i64 v15 = i64_sub(v14, v0);
-    const i64 v16 = i64_div(v15, v1);
-    const i64 v17 = i64_add(v16, (i64)1);
-    const i64 v18 = i64_max(v17, (i64)0);
-    const i64 v19 = okl__shape(facts->given[1], (i64)0);
-    const i64 v20 = okl__shape(facts->given[1], (i64)1);
-    const i64 v21 = i64_min(v7, (i64)16777216);
-    const i64 v22 = i64_mul((i64)1, v21);
-    const i64 v23 = i64_min(v22, (i64)16777216);
-    const i64 v24 = i64_min(v8, (i64)16777216);
-    const i64 v25 = i64_mul(v23, v24);
-    const i64 v26 = i64_min(v25, (i64)16777216);
-    const i32 v27 = v26 <= (i64)255;
-    const i32 v28 = !v27;
-    const i64 v29 = i64_min(v19, (i64)16777216);
-    const i64 v30 = i64_mul((i64)1, v29);
-    const i64 v31 = i64_min(v30, (i64)16777216);
-    const i64 v32 = i64_min(v20, (i64)16777216);
-    const i64 v33 = i64_mul(v31, v32);
-    const i64 v34 = i64_min(v33, (i64)16777216);
-    const i64 v35 = i64_min(v13, (i64)16777216);
-    const i64 v36 = i64_mul(v34, v35);
-    const i64 v37 = i64_min(v36, (i64)16777216);
-    const i64 v38 = i64_min(v18, (i64)16777216);
-    const i64 v39 = i64_mul(v37, v38);
-    const i64 v40 = i64_min(v39, (i64)16777216);
-    const i32 v41 = v40 <= (i64)16384;
-    const i32 v42 = v41 & v28;
-    to->extents[0] = v7;
+    const i32 v7 = v6 <= v3;
+    const i64 v8 = v7 ? v6 : v3;
+    const i32 v9 = v6 <= v5;
+    const i64 v10 = v9 ? v6 : v5;
+    const i64 v11 = i64_add(v3, v4);
+    const i64 v12 = i64_sub(v11, v0);
+    const i64 v13 = i64_div(v12, v1);
+    const i64 v14 = i64_add(v13, (i64)1);
+    const i64 v15 = i64_max(v14, (i64)0);
+    const i64 v16 = i64_add(v5, v4);
+    const i64 v17 = i64_sub(v16, v0);
+    const i64 v18 = i64_div(v17, v1);
+    const i64 v19 = i64_add(v18, (i64)1);
+    const i64 v20 = i64_max(v19, (i64)0);
+    const i64 v21 = okl__shape(facts->given[1], (i64)0);
+    const i64 v22 = okl__shape(facts->given[1], (i64)1);
+    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v24 = i64_mul((i64)1, v23);
+    const i64 v25 = i64_min(v24, (i64)16777216);
+    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v27 = i64_mul(v25, v26);
+    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i32 v29 = v28 <= (i64)255;
+    const i32 v30 = !v29;
+    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v32 = i64_mul((i64)1, v31);
+    const i64 v33 = i64_min(v32, (i64)16777216);
+    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v35 = i64_mul(v33, v34);
+    const i64 v36 = i64_min(v35, (i64)16777216);
+    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v38 = i64_mul(v36, v37);
+    const i64 v39 = i64_min(v38, (i64)16777216);
+    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v41 = i64_mul(v39, v40);
+    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i32 v43 = v42 <= (i64)16384;
+    const i32 v44 = v43 & v30;
+    to->extents[0] = v8;
     to->extents[1] = v3;
-    to->extents[2] = v8;
+    to->extents[2] = v10;
     to->extents[3] = v5;
-    to->extents[4] = v13;
-    to->extents[5] = v18;
-    to->extents[6] = v19;
-    to->extents[7] = v20;
-    to->choices = (u64)v42 << 0;
+    to->extents[4] = v15;
+    to->extents[5] = v20;
+    to->extents[6] = v21;
+    to->extents[7] = v22;
+    to->choices = (u64)v44 << 0;
+    to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_f64_code = {
-    0x1105516a2207d92du, "okl__max_pool2d_f64", NULL,
+    0x727e0f89535f48a7u, "okl__max_pool2d_f64", NULL,
     .prepare = okl__max_pool2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -5049,196 +5236,124 @@ OKL_FN void okl__resize_bilinear_f32__1_map(OKL_LANES *e) {
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const f32 v3 = f32_from_bits((u32)OKL_UNIFORM(3));
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
     const i64 v6 = (i64)OKL_UNIFORM(6);
     const f32 v7 = f32_from_bits((u32)OKL_UNIFORM(7));
     const i64 v8 = (i64)OKL_UNIFORM(8);
-    const f32 v9 = f32_from_bits((u32)OKL_UNIFORM(9));
+    const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i32 v11 = (i32)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
-    const i64 v13 = (i64)OKL_UNIFORM(13);
+    const i32 v13 = (i32)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
-    OKL_ARRAY(i64, a54, 0);
-    OKL_ARRAY(i64, a55, 8);
-    OKL_ARRAY(i32, a56, 16);
-    OKL_ARRAY(f32, a57, 20);
-    OKL_ARRAY(i32, a58, 24);
-    OKL_ARRAY(i32, a59, 28);
-    OKL_ARRAY(f32, a60, 32);
-    OKL_ARRAY(i32, a61, 36);
-    OKL_ARRAY(i32, a62, 40);
-    OKL_ARRAY(i32, a63, 44);
-    OKL_ARRAY(i32, a64, 48);
-    OKL_ARRAY(i32, a65, 52);
+    const i64 v18 = (i64)OKL_UNIFORM(18);
+    const i64 v19 = (i64)OKL_UNIFORM(19);
+    const i64 v20 = (i64)OKL_UNIFORM(20);
+    const i64 v21 = (i64)OKL_UNIFORM(21);
+    OKL_ARRAY(i64, a50, 0);
+    OKL_ARRAY(i64, a51, 8);
+    OKL_ARRAY(f32, a52, 16);
+    OKL_ARRAY(i32, a53, 20);
+    OKL_ARRAY(f32, a54, 24);
+    OKL_ARRAY(i32, a55, 28);
+    OKL_ARRAY(f32, a56, 32);
+    OKL_ARRAY(f32, a57, 36);
     OKL_EACH {
-        const i64 v18 = i64_mul((i64)2, s4[j]);
-        const i64 v19 = i64_add(v18, (i64)1);
-        const i64 v20 = i64_mul(v19, v0);
-        const i64 v21 = i64_sub(v20, v1);
-        const i64 v22 = i64_max(v21, (i64)0);
-        const i64 v23 = i64_div(v22, v2);
-        const i64 v24 = i64_mul((i64)2, s5[j]);
-        const i64 v25 = i64_add(v24, (i64)1);
-        const i64 v26 = i64_mul(v25, v3);
-        const i64 v27 = i64_sub(v26, v4);
-        const i64 v28 = i64_max(v27, (i64)0);
-        const i64 v29 = i64_div(v28, v5);
-        const i64 v30 = i64_mul(v23, v2);
-        const i64 v31 = i64_sub(v22, v30);
-        const f32 v32 = f32_from_i64(v31);
-        const f32 v33 = v32 * v9;
-        const i32 v34 = v33 < 0.5f;
-        const f32 v35 = v33 - 1.0f;
-        const f32 v36 = v34 ? v33 : v35;
-        const i32 v37 = v36 == 0.0f;
-        const i64 v38 = i64_mul(v29, v5);
-        const i64 v39 = i64_sub(v28, v38);
-        const f32 v40 = f32_from_i64(v39);
-        const f32 v41 = v40 * v7;
-        const i32 v42 = v41 < 0.5f;
-        const f32 v43 = v41 - 1.0f;
-        const f32 v44 = v42 ? v41 : v43;
-        const i32 v45 = v44 == 0.0f;
-        const i32 v46 = f32_isfinite(v41);
-        const i32 v47 = 0.0f < v41;
-        const i32 v48 = v41 < 1.0f;
-        const i32 v49 = v47 & v48;
-        const i32 v50 = f32_isfinite(v33);
-        const i32 v51 = 0.0f < v33;
-        const i32 v52 = v33 < 1.0f;
-        const i32 v53 = v51 & v52;
-        a54[j] = v23;
-        a55[j] = v29;
-        a56[j] = v34;
-        a57[j] = v36;
-        a58[j] = v37;
-        a59[j] = v42;
-        a60[j] = v44;
-        a61[j] = v45;
-        a62[j] = v46;
-        a63[j] = v49;
-        a64[j] = v50;
-        a65[j] = v53;
+        const i64 v22 = i64_mul((i64)2, s4[j]);
+        const i64 v23 = i64_add(v22, (i64)1);
+        const i64 v24 = i64_mul(v23, v0);
+        const i64 v25 = i64_sub(v24, v1);
+        const i64 v26 = i64_max(v25, (i64)0);
+        const i64 v27 = i64_div_by(v26, v10, v11, v2);
+        const i64 v28 = i64_mul((i64)2, s5[j]);
+        const i64 v29 = i64_add(v28, (i64)1);
+        const i64 v30 = i64_mul(v29, v4);
+        const i64 v31 = i64_sub(v30, v5);
+        const i64 v32 = i64_max(v31, (i64)0);
+        const i64 v33 = i64_div_by(v32, v12, v13, v6);
+        const i64 v34 = i64_mul(v27, v2);
+        const i64 v35 = i64_sub(v26, v34);
+        const f32 v36 = f32_from_i64(v35);
+        const f32 v37 = v36 * v3;
+        const f32 v38 = 1.0f - v37;
+        const f32 v39 = 1.0f - v38;
+        const i32 v40 = v39 == 0.0f;
+        const i64 v41 = i64_mul(v33, v6);
+        const i64 v42 = i64_sub(v32, v41);
+        const f32 v43 = f32_from_i64(v42);
+        const f32 v44 = v43 * v7;
+        const f32 v45 = 1.0f - v44;
+        const f32 v46 = 1.0f - v45;
+        const i32 v47 = v46 == 0.0f;
+        const f32 v48 = 1.0f - v46;
+        const f32 v49 = 1.0f - v39;
+        a50[j] = v27;
+        a51[j] = v33;
+        a52[j] = v39;
+        a53[j] = v40;
+        a54[j] = v46;
+        a55[j] = v47;
+        a56[j] = v48;
+        a57[j] = v49;
     }
-    const i64 p70_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p70, 4, 56);
-    const i64 p71_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p71, 4, 88);
-    const i64 p72_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p72, 4, 120);
-    const i64 p73_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p73, 4, 152);
+    const i64 p62_axes[] = {v14, v15, v16, v17, v18, v19, v20, v21};
+    OKL_SITE(p62, 4, 40);
+    const i64 p63_axes[] = {v14, v15, v16, v17, v18, v19, v20, v21};
+    OKL_SITE(p63, 4, 72);
+    const i64 p64_axes[] = {v14, v15, v16, v17, v18, v19, v20, v21};
+    OKL_SITE(p64, 4, 104);
+    const i64 p65_axes[] = {v14, v15, v16, v17, v18, v19, v20, v21};
+    OKL_SITE(p65, 4, 136);
     OKL_EACH_AIMED(0xfu) {
-        const i64 v66 = i64_add(a54[j], (i64)1);
-        const i64 v67 = i64_min(v66, v8);
-        const i64 v68 = i64_add(a55[j], (i64)1);
-        const i64 v69 = i64_min(v68, v6);
-        p70[0 * OKL_N + j] = s2[j];
-        p70[1 * OKL_N + j] = s3[j];
-        p70[2 * OKL_N + j] = v67;
-        p70[3 * OKL_N + j] = v69;
-        p71[0 * OKL_N + j] = s2[j];
-        p71[1 * OKL_N + j] = s3[j];
-        p71[2 * OKL_N + j] = v67;
-        p71[3 * OKL_N + j] = a55[j];
-        p72[0 * OKL_N + j] = s2[j];
-        p72[1 * OKL_N + j] = s3[j];
-        p72[2 * OKL_N + j] = a54[j];
-        p72[3 * OKL_N + j] = v69;
-        p73[0 * OKL_N + j] = s2[j];
-        p73[1 * OKL_N + j] = s3[j];
-        p73[2 * OKL_N + j] = a54[j];
-        p73[3 * OKL_N + j] = a55[j];
+        const i64 v58 = i64_add(a51[j], (i64)1);
+        const i64 v59 = i64_min(v58, v8);
+        const i64 v60 = i64_add(a50[j], (i64)1);
+        const i64 v61 = i64_min(v60, v9);
+        p62[0 * OKL_N + j] = s2[j];
+        p62[1 * OKL_N + j] = s3[j];
+        p62[2 * OKL_N + j] = a50[j];
+        p62[3 * OKL_N + j] = a51[j];
+        p63[0 * OKL_N + j] = s2[j];
+        p63[1 * OKL_N + j] = s3[j];
+        p63[2 * OKL_N + j] = a50[j];
+        p63[3 * OKL_N + j] = v59;
+        p64[0 * OKL_N + j] = s2[j];
+        p64[1 * OKL_N + j] = s3[j];
+        p64[2 * OKL_N + j] = v61;
+        p64[3 * OKL_N + j] = a51[j];
+        p65[0 * OKL_N + j] = s2[j];
+        p65[1 * OKL_N + j] = s3[j];
+        p65[2 * OKL_N + j] = v61;
+        p65[3 * OKL_N + j] = v59;
     }
-    OKL_AIM(p70, 0, 1);
-    OKL_AIM(p71, 1, 1);
-    OKL_AIM(p72, 2, 1);
-    OKL_AIM(p73, 3, 1);
-    const i64 r74_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f32, r74, 184, p70, 0, 1, 4, 0);
-    const i64 r75_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f32, r75, 188, p71, 1, 1, 4, 0);
-    const i64 r76_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f32, r76, 192, p72, 2, 1, 4, 0);
-    const i64 r77_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f32, r77, 196, p73, 3, 1, 4, 0);
+    OKL_AIM(p62, 0, 1);
+    OKL_AIM(p63, 1, 1);
+    OKL_AIM(p64, 2, 1);
+    OKL_AIM(p65, 3, 1);
+    const i64 r66_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f32, r66, 168, p62, 0, 1, 4, 0);
+    const i64 r67_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f32, r67, 172, p63, 1, 1, 4, 0);
+    const i64 r68_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f32, r68, 176, p64, 2, 1, 4, 0);
+    const i64 r69_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f32, r69, 180, p65, 3, 1, 4, 0);
     OKL_EACH {
-        const f32 v78 = a59[j] ? r74[j] : r75[j];
-        const i32 v79 = f32_isnan(v78);
-        const i32 v80 = !v79;
-        const i32 v81 = r75[j] == r74[j];
-        const i32 v82 = v81 & a62[j];
-        const i32 v83 = a61[j] ? v80 : v82;
-        const f32 v84 = a59[j] ? r75[j] : r74[j];
-        const f32 v85 = r74[j] - r75[j];
-        const i32 v86 = f32_isinf(v85);
-        const i32 v87 = !v86;
-        const f32 v88 = f32_fma(a60[j], v85, v84);
-        const i32 v89 = f32_isinf(v84);
-        const i32 v90 = a63[j] & v89;
-        const f32 v91 = r75[j] + r74[j];
-        const f32 v92 = 0.5f * r74[j];
-        const f32 v93 = 0.5f * r75[j];
-        const f32 v94 = v92 - v93;
-        const f32 v95 = 0.5f * v84;
-        const f32 v96 = f32_fma(a60[j], v94, v95);
-        const f32 v97 = 2.0f * v96;
-        const f32 v98 = v90 ? v91 : v97;
-        const f32 v99 = v87 ? v88 : v98;
-        const f32 v100 = v83 ? v84 : v99;
-        const f32 v101 = a59[j] ? r76[j] : r77[j];
-        const i32 v102 = f32_isnan(v101);
-        const i32 v103 = !v102;
-        const i32 v104 = r77[j] == r76[j];
-        const i32 v105 = v104 & a62[j];
-        const i32 v106 = a61[j] ? v103 : v105;
-        const f32 v107 = a59[j] ? r77[j] : r76[j];
-        const f32 v108 = r76[j] - r77[j];
-        const i32 v109 = f32_isinf(v108);
-        const i32 v110 = !v109;
-        const f32 v111 = f32_fma(a60[j], v108, v107);
-        const i32 v112 = f32_isinf(v107);
-        const i32 v113 = a63[j] & v112;
-        const f32 v114 = r77[j] + r76[j];
-        const f32 v115 = 0.5f * r76[j];
-        const f32 v116 = 0.5f * r77[j];
-        const f32 v117 = v115 - v116;
-        const f32 v118 = 0.5f * v107;
-        const f32 v119 = f32_fma(a60[j], v117, v118);
-        const f32 v120 = 2.0f * v119;
-        const f32 v121 = v113 ? v114 : v120;
-        const f32 v122 = v110 ? v111 : v121;
-        const f32 v123 = v106 ? v107 : v122;
-        const f32 v124 = a56[j] ? v100 : v123;
-        const i32 v125 = f32_isnan(v124);
-        const i32 v126 = !v125;
-        const i32 v127 = v123 == v100;
-        const i32 v128 = v127 & a64[j];
-        const i32 v129 = a58[j] ? v126 : v128;
-        const f32 v130 = a56[j] ? v123 : v100;
-        const f32 v131 = v100 - v123;
-        const i32 v132 = f32_isinf(v131);
-        const i32 v133 = !v132;
-        const f32 v134 = f32_fma(a57[j], v131, v130);
-        const i32 v135 = f32_isinf(v130);
-        const i32 v136 = a65[j] & v135;
-        const f32 v137 = v123 + v100;
-        const f32 v138 = 0.5f * v100;
-        const f32 v139 = 0.5f * v123;
-        const f32 v140 = v138 - v139;
-        const f32 v141 = 0.5f * v130;
-        const f32 v142 = f32_fma(a57[j], v140, v141);
-        const f32 v143 = 2.0f * v142;
-        const f32 v144 = v136 ? v137 : v143;
-        const f32 v145 = v133 ? v134 : v144;
-        const f32 v146 = v129 ? v130 : v145;
-        s0[j] = v146;
+        const f32 v70 = a56[j] * r66[j];
+        const f32 v71 = f32_fma(a54[j], r67[j], v70);
+        const f32 v72 = a55[j] ? r66[j] : v71;
+        const f32 v73 = a56[j] * r68[j];
+        const f32 v74 = f32_fma(a54[j], r69[j], v73);
+        const f32 v75 = a55[j] ? r68[j] : v74;
+        const f32 v76 = a57[j] * v72;
+        const f32 v77 = f32_fma(a52[j], v75, v76);
+        const f32 v78 = a53[j] ? v72 : v77;
+        s0[j] = v78;
     }
 })
 OKL_PART(okl__resize_bilinear_f32__1_map)
@@ -5247,23 +5362,27 @@ static const char *okl__resize_bilinear_f32__1_prepare(okl_facts *facts) {
     const i64 v0 = okl__shape(facts->given[1], (i64)2);
     const i64 v1 = okl__shape(facts->given[0], (i64)2);
     const i64 v2 = i64_mul((i64)2, v1);
-    const i64 v3 = okl__shape(facts->given[1], (i64)3);
-    const i64 v4 = okl__shape(facts->given[0], (i64)3);
-    const i64 v5 = i64_mul((i64)2, v4);
-    const i64 v6 = i64_sub(v3, (i64)1);
-    const f32 v7 = f32_from_i64(v5);
-    const f32 v8 = 1.0f / v7;
-    const i64 v9 = i64_sub(v0, (i64)1);
-    const f32 v10 = f32_from_i64(v2);
-    const f32 v11 = 1.0f / v10;
-    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
+    const f32 v3 = f32_from_i64(v2);
+    const f32 v4 = 1.0f / v3;
+    const i64 v5 = okl__shape(facts->given[1], (i64)3);
+    const i64 v6 = okl__shape(facts->given[0], (i64)3);
+    const i64 v7 = i64_mul((i64)2, v6);
+    const f32 v8 = f32_from_i64(v7);
+    const f32 v9 = 1.0f / v8;
+    const i64 v10 = i64_sub(v5, (i64)1);
+    const i64 v11 = i64_sub(v0, (i64)1);
+    const i64 v12 = i64_divisor_magic(v2);
+    const i32 v13 = i64_divisor_shift(v2);
+    const i64 v14 = i64_divisor_magic(v7);
+    const i32 v15 = i64_divisor_shift(v7);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v22 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v23 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -5271,13 +5390,13 @@ static const char *okl__resize_bilinear_f32__1_prepare(okl_facts *facts) {
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = f32_bits(v8);
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = f32_bits(v11);
+    facts->uniforms[3] = f32_bits(v4);
+    facts->uniforms[4] = (u64)v5;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v7;
+    facts->uniforms[7] = f32_bits(v9);
+    facts->uniforms[8] = (u64)v10;
+    facts->uniforms[9] = (u64)v11;
     facts->uniforms[10] = (u64)v12;
     facts->uniforms[11] = (u64)v13;
     facts->uniforms[12] = (u64)v14;
@@ -5286,22 +5405,26 @@ static const char *okl__resize_bilinear_f32__1_prepare(okl_facts *facts) {
     facts->uniforms[15] = (u64)v17;
     facts->uniforms[16] = (u64)v18;
     facts->uniforms[17] = (u64)v19;
+    facts->uniforms[18] = (u64)v20;
+    facts->uniforms[19] = (u64)v21;
+    facts->uniforms[20] = (u64)v22;
+    facts->uniforms[21] = (u64)v23;
     return NULL;
 }
 static const okl_code okl__resize_bilinear_f32__1_code = {
-    0x52c47aac5b86d2b5u, "okl__resize_bilinear_f32__1", okl__resize_bilinear_f32__1_text,
+    0x435f4943de2494a8u, "okl__resize_bilinear_f32__1", okl__resize_bilinear_f32__1_text,
     .prepare = okl__resize_bilinear_f32__1_prepare,
     .dtype_count = 2,
     .index_count = 4,
-    .uniform_count = 18,
+    .uniform_count = 22,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__resize_bilinear_f32__1_map), 0x3d, 139},
-         .window = &(const okl_window){35, 4, 0, 200, (const okl_term[]){
+         .map = {OKL_CLONES(okl__resize_bilinear_f32__1_map), 0x3d, 71},
+         .window = &(const okl_window){39, 4, 0, 184, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_NUMBER, 2, 0, 0},
@@ -5310,37 +5433,41 @@ static const okl_code okl__resize_bilinear_f32__1_code = {
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_MUL, 2, 9, 0},
-            {OKL_TERM_ADD, 10, 3, 0},
-            {OKL_TERM_MUL, 11, 4, 0},
-            {OKL_TERM_SUB, 12, 5, 0},
-            {OKL_TERM_LESS, 13, 6, 0},
-            {OKL_TERM_EITHER, 6, 13, 14},
-            {OKL_TERM_DIV, 15, 7, 0},
-            {OKL_TERM_ADD, 16, 3, 0},
-            {OKL_TERM_LESS, 17, 8, 0},
-            {OKL_TERM_EITHER, 17, 8, 18},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_MUL, 2, 8, 0},
+            {OKL_TERM_ADD, 9, 3, 0},
+            {OKL_TERM_MUL, 10, 4, 0},
+            {OKL_TERM_SUB, 11, 5, 0},
+            {OKL_TERM_LESS, 12, 6, 0},
+            {OKL_TERM_EITHER, 6, 12, 13},
+            {OKL_TERM_UNIFORM, 10, 0, 0},
+            {OKL_TERM_UNIFORM, 11, 0, 0},
+            {OKL_TERM_DIV, 14, 7, 0},
             {OKL_TERM_UNIFORM, 4, 0, 0},
             {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
-            {OKL_TERM_MUL, 2, 24, 0},
-            {OKL_TERM_ADD, 25, 3, 0},
-            {OKL_TERM_MUL, 26, 20, 0},
-            {OKL_TERM_SUB, 27, 21, 0},
-            {OKL_TERM_LESS, 28, 6, 0},
-            {OKL_TERM_EITHER, 6, 28, 29},
-            {OKL_TERM_DIV, 30, 22, 0},
-            {OKL_TERM_ADD, 31, 3, 0},
-            {OKL_TERM_LESS, 32, 23, 0},
-            {OKL_TERM_EITHER, 32, 23, 33},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {19, 0, 0, 0, 0, 0x0}, {34, 0, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {19, 0, 0, 0, 0, 0x0}, {31, 0, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {16, 0, 0, 0, 0, 0x0}, {34, 0, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {16, 0, 0, 0, 0, 0x0}, {31, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {OKL_TERM_MUL, 2, 21, 0},
+            {OKL_TERM_ADD, 22, 3, 0},
+            {OKL_TERM_MUL, 23, 18, 0},
+            {OKL_TERM_SUB, 24, 19, 0},
+            {OKL_TERM_LESS, 25, 6, 0},
+            {OKL_TERM_EITHER, 6, 25, 26},
+            {OKL_TERM_UNIFORM, 12, 0, 0},
+            {OKL_TERM_UNIFORM, 13, 0, 0},
+            {OKL_TERM_DIV, 27, 20, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
+            {OKL_TERM_ADD, 30, 3, 0},
+            {OKL_TERM_LESS, 32, 31, 0},
+            {OKL_TERM_EITHER, 32, 31, 33},
+            {OKL_TERM_UNIFORM, 9, 0, 0},
+            {OKL_TERM_ADD, 17, 3, 0},
+            {OKL_TERM_LESS, 36, 35, 0},
+            {OKL_TERM_EITHER, 36, 35, 37},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {17, 0x10, 0, 0, 0, 0, 0x0}, {30, 0x20, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {17, 0x10, 0, 0, 0, 0, 0x0}, {34, 0x20, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {38, 0x10, 0, 0, 0, 0, 0x0}, {30, 0x20, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {38, 0x10, 0, 0, 0, 0, 0x0}, {34, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static const char *okl__resize_bilinear_f32_prepare(okl_facts *facts) {
@@ -5364,9 +5491,10 @@ static void okl__resize_bilinear_f32_measure(const okl_facts *facts, okl_measure
     to->extents[2] = v2;
     to->extents[3] = v3;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__resize_bilinear_f32_code = {
-    0xc729eb82f0a1af8cu, "okl__resize_bilinear_f32", NULL,
+    0x77668648879d1c16u, "okl__resize_bilinear_f32", NULL,
     .prepare = okl__resize_bilinear_f32_prepare,
     .dtype_count = 2,
     .subscripted = 0x2,
@@ -5398,196 +5526,124 @@ OKL_FN void okl__resize_bilinear_f64__1_map(OKL_LANES *e) {
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const f64 v3 = f64_from_bits(OKL_UNIFORM(3));
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
     const i64 v6 = (i64)OKL_UNIFORM(6);
     const f64 v7 = f64_from_bits(OKL_UNIFORM(7));
     const i64 v8 = (i64)OKL_UNIFORM(8);
-    const f64 v9 = f64_from_bits(OKL_UNIFORM(9));
+    const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i32 v11 = (i32)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
-    const i64 v13 = (i64)OKL_UNIFORM(13);
+    const i32 v13 = (i32)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
-    OKL_ARRAY(i64, a54, 0);
-    OKL_ARRAY(i64, a55, 8);
-    OKL_ARRAY(i32, a56, 16);
-    OKL_ARRAY(f64, a57, 20);
-    OKL_ARRAY(i32, a58, 28);
-    OKL_ARRAY(i32, a59, 32);
-    OKL_ARRAY(f64, a60, 36);
-    OKL_ARRAY(i32, a61, 44);
-    OKL_ARRAY(i32, a62, 48);
-    OKL_ARRAY(i32, a63, 52);
-    OKL_ARRAY(i32, a64, 56);
-    OKL_ARRAY(i32, a65, 60);
+    const i64 v18 = (i64)OKL_UNIFORM(18);
+    const i64 v19 = (i64)OKL_UNIFORM(19);
+    const i64 v20 = (i64)OKL_UNIFORM(20);
+    const i64 v21 = (i64)OKL_UNIFORM(21);
+    OKL_ARRAY(i64, a50, 0);
+    OKL_ARRAY(i64, a51, 8);
+    OKL_ARRAY(f64, a52, 16);
+    OKL_ARRAY(i32, a53, 24);
+    OKL_ARRAY(f64, a54, 28);
+    OKL_ARRAY(i32, a55, 36);
+    OKL_ARRAY(f64, a56, 40);
+    OKL_ARRAY(f64, a57, 48);
     OKL_EACH {
-        const i64 v18 = i64_mul((i64)2, s4[j]);
-        const i64 v19 = i64_add(v18, (i64)1);
-        const i64 v20 = i64_mul(v19, v0);
-        const i64 v21 = i64_sub(v20, v1);
-        const i64 v22 = i64_max(v21, (i64)0);
-        const i64 v23 = i64_div(v22, v2);
-        const i64 v24 = i64_mul((i64)2, s5[j]);
-        const i64 v25 = i64_add(v24, (i64)1);
-        const i64 v26 = i64_mul(v25, v3);
-        const i64 v27 = i64_sub(v26, v4);
-        const i64 v28 = i64_max(v27, (i64)0);
-        const i64 v29 = i64_div(v28, v5);
-        const i64 v30 = i64_mul(v23, v2);
-        const i64 v31 = i64_sub(v22, v30);
-        const f64 v32 = f64_from_i64(v31);
-        const f64 v33 = v32 * v9;
-        const i32 v34 = v33 < 0.5;
-        const f64 v35 = v33 - 1.0;
-        const f64 v36 = v34 ? v33 : v35;
-        const i32 v37 = v36 == 0.0;
-        const i64 v38 = i64_mul(v29, v5);
-        const i64 v39 = i64_sub(v28, v38);
-        const f64 v40 = f64_from_i64(v39);
-        const f64 v41 = v40 * v7;
-        const i32 v42 = v41 < 0.5;
-        const f64 v43 = v41 - 1.0;
-        const f64 v44 = v42 ? v41 : v43;
-        const i32 v45 = v44 == 0.0;
-        const i32 v46 = f64_isfinite(v41);
-        const i32 v47 = 0.0 < v41;
-        const i32 v48 = v41 < 1.0;
-        const i32 v49 = v47 & v48;
-        const i32 v50 = f64_isfinite(v33);
-        const i32 v51 = 0.0 < v33;
-        const i32 v52 = v33 < 1.0;
-        const i32 v53 = v51 & v52;
-        a54[j] = v23;
-        a55[j] = v29;
-        a56[j] = v34;
-        a57[j] = v36;
-        a58[j] = v37;
-        a59[j] = v42;
-        a60[j] = v44;
-        a61[j] = v45;
-        a62[j] = v46;
-        a63[j] = v49;
-        a64[j] = v50;
-        a65[j] = v53;
+        const i64 v22 = i64_mul((i64)2, s4[j]);
+        const i64 v23 = i64_add(v22, (i64)1);
+        const i64 v24 = i64_mul(v23, v0);
+        const i64 v25 = i64_sub(v24, v1);
+        const i64 v26 = i64_max(v25, (i64)0);
+        const i64 v27 = i64_div_by(v26, v10, v11, v2);
+        const i64 v28 = i64_mul((i64)2, s5[j]);
+        const i64 v29 = i64_add(v28, (i64)1);
+        const i64 v30 = i64_mul(v29, v4);
+        const i64 v31 = i64_sub(v30, v5);
+        const i64 v32 = i64_max(v31, (i64)0);
+        const i64 v33 = i64_div_by(v32, v12, v13, v6);
+        const i64 v34 = i64_mul(v27, v2);
+        const i64 v35 = i64_sub(v26, v34);
+        const f64 v36 = f64_from_i64(v35);
+        const f64 v37 = v36 * v3;
+        const f64 v38 = 1.0 - v37;
+        const f64 v39 = 1.0 - v38;
+        const i32 v40 = v39 == 0.0;
+        const i64 v41 = i64_mul(v33, v6);
+        const i64 v42 = i64_sub(v32, v41);
+        const f64 v43 = f64_from_i64(v42);
+        const f64 v44 = v43 * v7;
+        const f64 v45 = 1.0 - v44;
+        const f64 v46 = 1.0 - v45;
+        const i32 v47 = v46 == 0.0;
+        const f64 v48 = 1.0 - v46;
+        const f64 v49 = 1.0 - v39;
+        a50[j] = v27;
+        a51[j] = v33;
+        a52[j] = v39;
+        a53[j] = v40;
+        a54[j] = v46;
+        a55[j] = v47;
+        a56[j] = v48;
+        a57[j] = v49;
     }
-    const i64 p70_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p70, 4, 64);
-    const i64 p71_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p71, 4, 96);
-    const i64 p72_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p72, 4, 128);
-    const i64 p73_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p73, 4, 160);
+    const i64 p62_axes[] = {v14, v15, v16, v17, v18, v19, v20, v21};
+    OKL_SITE(p62, 4, 56);
+    const i64 p63_axes[] = {v14, v15, v16, v17, v18, v19, v20, v21};
+    OKL_SITE(p63, 4, 88);
+    const i64 p64_axes[] = {v14, v15, v16, v17, v18, v19, v20, v21};
+    OKL_SITE(p64, 4, 120);
+    const i64 p65_axes[] = {v14, v15, v16, v17, v18, v19, v20, v21};
+    OKL_SITE(p65, 4, 152);
     OKL_EACH_AIMED(0xfu) {
-        const i64 v66 = i64_add(a54[j], (i64)1);
-        const i64 v67 = i64_min(v66, v8);
-        const i64 v68 = i64_add(a55[j], (i64)1);
-        const i64 v69 = i64_min(v68, v6);
-        p70[0 * OKL_N + j] = s2[j];
-        p70[1 * OKL_N + j] = s3[j];
-        p70[2 * OKL_N + j] = v67;
-        p70[3 * OKL_N + j] = v69;
-        p71[0 * OKL_N + j] = s2[j];
-        p71[1 * OKL_N + j] = s3[j];
-        p71[2 * OKL_N + j] = v67;
-        p71[3 * OKL_N + j] = a55[j];
-        p72[0 * OKL_N + j] = s2[j];
-        p72[1 * OKL_N + j] = s3[j];
-        p72[2 * OKL_N + j] = a54[j];
-        p72[3 * OKL_N + j] = v69;
-        p73[0 * OKL_N + j] = s2[j];
-        p73[1 * OKL_N + j] = s3[j];
-        p73[2 * OKL_N + j] = a54[j];
-        p73[3 * OKL_N + j] = a55[j];
+        const i64 v58 = i64_add(a51[j], (i64)1);
+        const i64 v59 = i64_min(v58, v8);
+        const i64 v60 = i64_add(a50[j], (i64)1);
+        const i64 v61 = i64_min(v60, v9);
+        p62[0 * OKL_N + j] = s2[j];
+        p62[1 * OKL_N + j] = s3[j];
+        p62[2 * OKL_N + j] = a50[j];
+        p62[3 * OKL_N + j] = a51[j];
+        p63[0 * OKL_N + j] = s2[j];
+        p63[1 * OKL_N + j] = s3[j];
+        p63[2 * OKL_N + j] = a50[j];
+        p63[3 * OKL_N + j] = v59;
+        p64[0 * OKL_N + j] = s2[j];
+        p64[1 * OKL_N + j] = s3[j];
+        p64[2 * OKL_N + j] = v61;
+        p64[3 * OKL_N + j] = a51[j];
+        p65[0 * OKL_N + j] = s2[j];
+        p65[1 * OKL_N + j] = s3[j];
+        p65[2 * OKL_N + j] = v61;
+        p65[3 * OKL_N + j] = v59;
     }
-    OKL_AIM(p70, 0, 1);
-    OKL_AIM(p71, 1, 1);
-    OKL_AIM(p72, 2, 1);
-    OKL_AIM(p73, 3, 1);
-    const i64 r74_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f64, r74, 8, p70, 0, 1, 4, 0);
-    const i64 r75_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f64, r75, 0, p71, 1, 1, 4, 0);
-    const i64 r76_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f64, r76, 192, p72, 2, 1, 4, 0);
-    const i64 r77_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f64, r77, 200, p73, 3, 1, 4, 0);
+    OKL_AIM(p62, 0, 1);
+    OKL_AIM(p63, 1, 1);
+    OKL_AIM(p64, 2, 1);
+    OKL_AIM(p65, 3, 1);
+    const i64 r66_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f64, r66, 8, p62, 0, 1, 4, 0);
+    const i64 r67_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f64, r67, 0, p63, 1, 1, 4, 0);
+    const i64 r68_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f64, r68, 184, p64, 2, 1, 4, 0);
+    const i64 r69_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f64, r69, 192, p65, 3, 1, 4, 0);
     OKL_EACH {
-        const f64 v78 = a59[j] ? r74[j] : r75[j];
-        const i32 v79 = f64_isnan(v78);
-        const i32 v80 = !v79;
-        const i32 v81 = r75[j] == r74[j];
-        const i32 v82 = v81 & a62[j];
-        const i32 v83 = a61[j] ? v80 : v82;
-        const f64 v84 = a59[j] ? r75[j] : r74[j];
-        const f64 v85 = r74[j] - r75[j];
-        const i32 v86 = f64_isinf(v85);
-        const i32 v87 = !v86;
-        const f64 v88 = f64_fma(a60[j], v85, v84);
-        const i32 v89 = f64_isinf(v84);
-        const i32 v90 = a63[j] & v89;
-        const f64 v91 = r75[j] + r74[j];
-        const f64 v92 = 0.5 * r74[j];
-        const f64 v93 = 0.5 * r75[j];
-        const f64 v94 = v92 - v93;
-        const f64 v95 = 0.5 * v84;
-        const f64 v96 = f64_fma(a60[j], v94, v95);
-        const f64 v97 = 2.0 * v96;
-        const f64 v98 = v90 ? v91 : v97;
-        const f64 v99 = v87 ? v88 : v98;
-        const f64 v100 = v83 ? v84 : v99;
-        const f64 v101 = a59[j] ? r76[j] : r77[j];
-        const i32 v102 = f64_isnan(v101);
-        const i32 v103 = !v102;
-        const i32 v104 = r77[j] == r76[j];
-        const i32 v105 = v104 & a62[j];
-        const i32 v106 = a61[j] ? v103 : v105;
-        const f64 v107 = a59[j] ? r77[j] : r76[j];
-        const f64 v108 = r76[j] - r77[j];
-        const i32 v109 = f64_isinf(v108);
-        const i32 v110 = !v109;
-        const f64 v111 = f64_fma(a60[j], v108, v107);
-        const i32 v112 = f64_isinf(v107);
-        const i32 v113 = a63[j] & v112;
-        const f64 v114 = r77[j] + r76[j];
-        const f64 v115 = 0.5 * r76[j];
-        const f64 v116 = 0.5 * r77[j];
-        const f64 v117 = v115 - v116;
-        const f64 v118 = 0.5 * v107;
-        const f64 v119 = f64_fma(a60[j], v117, v118);
-        const f64 v120 = 2.0 * v119;
-        const f64 v121 = v113 ? v114 : v120;
-        const f64 v122 = v110 ? v111 : v121;
-        const f64 v123 = v106 ? v107 : v122;
-        const f64 v124 = a56[j] ? v100 : v123;
-        const i32 v125 = f64_isnan(v124);
-        const i32 v126 = !v125;
-        const i32 v127 = v123 == v100;
-        const i32 v128 = v127 & a64[j];
-        const i32 v129 = a58[j] ? v126 : v128;
-        const f64 v130 = a56[j] ? v123 : v100;
-        const f64 v131 = v100 - v123;
-        const i32 v132 = f64_isinf(v131);
-        const i32 v133 = !v132;
-        const f64 v134 = f64_fma(a57[j], v131, v130);
-        const i32 v135 = f64_isinf(v130);
-        const i32 v136 = a65[j] & v135;
-        const f64 v137 = v123 + v100;
-        const f64 v138 = 0.5 * v100;
-        const f64 v139 = 0.5 * v123;
-        const f64 v140 = v138 - v139;
-        const f64 v141 = 0.5 * v130;
-        const f64 v142 = f64_fma(a57[j], v140, v141);
-        const f64 v143 = 2.0 * v142;
-        const f64 v144 = v136 ? v137 : v143;
-        const f64 v145 = v133 ? v134 : v144;
-        const f64 v146 = v129 ? v130 : v145;
-        s0[j] = v146;
+        const f64 v70 = a56[j] * r66[j];
+        const f64 v71 = f64_fma(a54[j], r67[j], v70);
+        const f64 v72 = a55[j] ? r66[j] : v71;
+        const f64 v73 = a56[j] * r68[j];
+        const f64 v74 = f64_fma(a54[j], r69[j], v73);
+        const f64 v75 = a55[j] ? r68[j] : v74;
+        const f64 v76 = a57[j] * v72;
+        const f64 v77 = f64_fma(a52[j], v75, v76);
+        const f64 v78 = a53[j] ? v72 : v77;
+        s0[j] = v78;
     }
 })
 OKL_PART(okl__resize_bilinear_f64__1_map)
@@ -5596,23 +5652,27 @@ static const char *okl__resize_bilinear_f64__1_prepare(okl_facts *facts) {
     const i64 v0 = okl__shape(facts->given[1], (i64)2);
     const i64 v1 = okl__shape(facts->given[0], (i64)2);
     const i64 v2 = i64_mul((i64)2, v1);
-    const i64 v3 = okl__shape(facts->given[1], (i64)3);
-    const i64 v4 = okl__shape(facts->given[0], (i64)3);
-    const i64 v5 = i64_mul((i64)2, v4);
-    const i64 v6 = i64_sub(v3, (i64)1);
-    const f64 v7 = f64_from_i64(v5);
-    const f64 v8 = 1.0 / v7;
-    const i64 v9 = i64_sub(v0, (i64)1);
-    const f64 v10 = f64_from_i64(v2);
-    const f64 v11 = 1.0 / v10;
-    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
+    const f64 v3 = f64_from_i64(v2);
+    const f64 v4 = 1.0 / v3;
+    const i64 v5 = okl__shape(facts->given[1], (i64)3);
+    const i64 v6 = okl__shape(facts->given[0], (i64)3);
+    const i64 v7 = i64_mul((i64)2, v6);
+    const f64 v8 = f64_from_i64(v7);
+    const f64 v9 = 1.0 / v8;
+    const i64 v10 = i64_sub(v5, (i64)1);
+    const i64 v11 = i64_sub(v0, (i64)1);
+    const i64 v12 = i64_divisor_magic(v2);
+    const i32 v13 = i64_divisor_shift(v2);
+    const i64 v14 = i64_divisor_magic(v7);
+    const i32 v15 = i64_divisor_shift(v7);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v22 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v23 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -5620,13 +5680,13 @@ static const char *okl__resize_bilinear_f64__1_prepare(okl_facts *facts) {
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = f64_bits(v8);
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = f64_bits(v11);
+    facts->uniforms[3] = f64_bits(v4);
+    facts->uniforms[4] = (u64)v5;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v7;
+    facts->uniforms[7] = f64_bits(v9);
+    facts->uniforms[8] = (u64)v10;
+    facts->uniforms[9] = (u64)v11;
     facts->uniforms[10] = (u64)v12;
     facts->uniforms[11] = (u64)v13;
     facts->uniforms[12] = (u64)v14;
@@ -5635,23 +5695,27 @@ static const char *okl__resize_bilinear_f64__1_prepare(okl_facts *facts) {
     facts->uniforms[15] = (u64)v17;
     facts->uniforms[16] = (u64)v18;
     facts->uniforms[17] = (u64)v19;
+    facts->uniforms[18] = (u64)v20;
+    facts->uniforms[19] = (u64)v21;
+    facts->uniforms[20] = (u64)v22;
+    facts->uniforms[21] = (u64)v23;
     return NULL;
 }
 static const okl_code okl__resize_bilinear_f64__1_code = {
-    0xa04f02cb2d69d9ccu, "okl__resize_bilinear_f64__1", okl__resize_bilinear_f64__1_text,
+    0xf61c41ae722a010fu, "okl__resize_bilinear_f64__1", okl__resize_bilinear_f64__1_text,
     .prepare = okl__resize_bilinear_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
     .index_count = 4,
-    .uniform_count = 18,
+    .uniform_count = 22,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__resize_bilinear_f64__1_map), 0x3d, 139},
-         .window = &(const okl_window){35, 4, 0, 208, (const okl_term[]){
+         .map = {OKL_CLONES(okl__resize_bilinear_f64__1_map), 0x3d, 71},
+         .window = &(const okl_window){39, 4, 0, 200, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_NUMBER, 2, 0, 0},
@@ -5660,37 +5724,41 @@ static const okl_code okl__resize_bilinear_f64__1_code = {
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_MUL, 2, 9, 0},
-            {OKL_TERM_ADD, 10, 3, 0},
-            {OKL_TERM_MUL, 11, 4, 0},
-            {OKL_TERM_SUB, 12, 5, 0},
-            {OKL_TERM_LESS, 13, 6, 0},
-            {OKL_TERM_EITHER, 6, 13, 14},
-            {OKL_TERM_DIV, 15, 7, 0},
-            {OKL_TERM_ADD, 16, 3, 0},
-            {OKL_TERM_LESS, 17, 8, 0},
-            {OKL_TERM_EITHER, 17, 8, 18},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_MUL, 2, 8, 0},
+            {OKL_TERM_ADD, 9, 3, 0},
+            {OKL_TERM_MUL, 10, 4, 0},
+            {OKL_TERM_SUB, 11, 5, 0},
+            {OKL_TERM_LESS, 12, 6, 0},
+            {OKL_TERM_EITHER, 6, 12, 13},
+            {OKL_TERM_UNIFORM, 10, 0, 0},
+            {OKL_TERM_UNIFORM, 11, 0, 0},
+            {OKL_TERM_DIV, 14, 7, 0},
             {OKL_TERM_UNIFORM, 4, 0, 0},
             {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
-            {OKL_TERM_MUL, 2, 24, 0},
-            {OKL_TERM_ADD, 25, 3, 0},
-            {OKL_TERM_MUL, 26, 20, 0},
-            {OKL_TERM_SUB, 27, 21, 0},
-            {OKL_TERM_LESS, 28, 6, 0},
-            {OKL_TERM_EITHER, 6, 28, 29},
-            {OKL_TERM_DIV, 30, 22, 0},
-            {OKL_TERM_ADD, 31, 3, 0},
-            {OKL_TERM_LESS, 32, 23, 0},
-            {OKL_TERM_EITHER, 32, 23, 33},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {19, 0, 0, 0, 0, 0x0}, {34, 0, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {19, 0, 0, 0, 0, 0x0}, {31, 0, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {16, 0, 0, 0, 0, 0x0}, {34, 0, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0, 0, 0, 0, 0x0}, {1, 0, 0, 0, 0, 0x0}, {16, 0, 0, 0, 0, 0x0}, {31, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {OKL_TERM_MUL, 2, 21, 0},
+            {OKL_TERM_ADD, 22, 3, 0},
+            {OKL_TERM_MUL, 23, 18, 0},
+            {OKL_TERM_SUB, 24, 19, 0},
+            {OKL_TERM_LESS, 25, 6, 0},
+            {OKL_TERM_EITHER, 6, 25, 26},
+            {OKL_TERM_UNIFORM, 12, 0, 0},
+            {OKL_TERM_UNIFORM, 13, 0, 0},
+            {OKL_TERM_DIV, 27, 20, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
+            {OKL_TERM_ADD, 30, 3, 0},
+            {OKL_TERM_LESS, 32, 31, 0},
+            {OKL_TERM_EITHER, 32, 31, 33},
+            {OKL_TERM_UNIFORM, 9, 0, 0},
+            {OKL_TERM_ADD, 17, 3, 0},
+            {OKL_TERM_LESS, 36, 35, 0},
+            {OKL_TERM_EITHER, 36, 35, 37},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {17, 0x10, 0, 0, 0, 0, 0x0}, {30, 0x20, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {17, 0x10, 0, 0, 0, 0, 0x0}, {34, 0x20, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {38, 0x10, 0, 0, 0, 0, 0x0}, {30, 0x20, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x8, 0, 0, 0, 0, 0x0}, {38, 0x10, 0, 0, 0, 0, 0x0}, {34, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 static const char *okl__resize_bilinear_f64_prepare(okl_facts *facts) {
@@ -5714,9 +5782,10 @@ static void okl__resize_bilinear_f64_measure(const okl_facts *facts, okl_measure
     to->extents[2] = v2;
     to->extents[3] = v3;
     to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__resize_bilinear_f64_code = {
-    0x0076bbaea6a257e4u, "okl__resize_bilinear_f64", NULL,
+    0xfadda6d5316adac6u, "okl__resize_bilinear_f64", NULL,
     .prepare = okl__resize_bilinear_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,

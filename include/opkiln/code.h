@@ -141,7 +141,7 @@ typedef struct okl_step {
     uint32_t traits;
     const struct okl_code *joined; /* the same work in one step with OKL_STEP_MOVES, or NULL */
 
-    /* OKL_FAMILY_WINDOW. */
+    /* The sites and loops of OKL_FAMILY_WINDOW. Other steps may have sites, and no loops. */
     const struct okl_window *window;
 
     /* OKL_FAMILY_UNEVEN: each element of the frame is a row. `aim` writes the row's first position

@@ -61,7 +61,9 @@ typedef struct okl_scratch {
 
 typedef struct okl_measures {
     int64_t extents[OKL_MAX_NAMED];
-    uint64_t choices; /* among passes that do the same work, by which suits these sizes */
+    /* Among passes that do the same work, by which suits these sizes on a device, and on the cpu.
+     */
+    uint64_t choices, cpu_choices;
 } okl_measures;
 
 typedef struct okl_nest {
@@ -79,9 +81,13 @@ typedef struct okl_nest {
     const okl_pass *passes;
 } okl_nest;
 
-/* A step of OKL_FAMILY_WINDOW reads through sites. A site is a tensor and a subscript for each of
- * its axes and each element in hand. A read adds shifts that are the same for all those elements,
- * so the taps of a stencil or a filter share one site. */
+/* A step of OKL_FAMILY_WINDOW reads through sites, and on a device so may one of rows or a scatter.
+ * A site is a tensor and a subscript for each of its axes and each element in hand. A read adds
+ * shifts that are the same for all those elements, so the taps of a stencil share one site. */
+
+/* The lanes that an array has room for. With just OKL_BLOCK, arrays would fight for a cache's sets.
+ */
+enum { OKL_ROOM_LANES = OKL_BLOCK + OKL_GRAIN };
 
 /* On the cpu. A site has OKL_BLOCK subscripts for each axis, and a read two shifts for each. */
 typedef struct okl_reader {
@@ -120,6 +126,7 @@ typedef struct okl_term {
 
 typedef struct okl_site_axis {
     int32_t term;
+    uint32_t slots;      /* of the operands in that */
     int32_t least, most; /* of the constants in its shifts */
     int32_t back, ahead; /* the least and the greatest factor of a counter in them, or 0 */
     uint32_t counters;   /* the loops of those counters; all bits if shifts hold anything else */
@@ -140,7 +147,8 @@ typedef struct okl_counter {
     int32_t length; /* a term: a number or a uniform */
     int32_t outer;  /* the loop around it, which comes earlier, or -1 */
     int32_t cost;   /* of a round, less the loops in it, as in okl_part */
-    bool sums;      /* it only sums floats, so threads can share its blocks out */
+    bool joins;     /* threads can share its rounds out, and join their totals */
+    int32_t held;   /* bytes that each element carries through it */
 } okl_counter;
 
 typedef struct okl_window {

@@ -131,10 +131,17 @@ OKL_FN bool okl__fuses(void) {
 
 #define OKL_UNROLL_STEPS
 
+/* Any other part has sites for devices alone, and here does each `read` as it is written. */
+#define OKL_PLACES(site, rank) (void)site##_axes
+#define OKL_PLACE_AT(site, axis, subscript)
+#define OKL_READ_AT(type, name, read, site, number, tensor, rank)                                  \
+    (void)name##_shifts;                                                                           \
+    const type name = read
+
 /* What the part of a window uses. Sizes and strides, and `number`, `rank` and `sure`, are for
  * devices. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names */
-#define OKL_ROOM(at) (void *)(e->reader->room + (size_t)(at)*OKL_N)
+#define OKL_ROOM(at) (void *)(e->reader->room + (size_t)(at)*OKL_ROOM_LANES)
 #define OKL_ARRAY(type, name, at) type *const name = OKL_ROOM(at)
 #define OKL_SITE(name, rank, at) OKL_ARRAY(i64, name, at)
 #define OKL_EACH_AIMED(sites)                                                                      \
@@ -155,7 +162,8 @@ OKL_FN bool okl__fuses(void) {
 #define OKL_BLOCK_END(n, length) i64_min(from##n + OKL_SUM_BLOCK, length)
 #define OKL_ROUNDS(n, from, to)                                                                    \
     for (i64 far##n = (from), near##n = 0; far##n + near##n < (to); far##n++)
-#define OKL_JOIN(n, type, sums)
+#define OKL_JOIN(n, type, join, totals)
+#define OKL_JOIN_PICKS(n, type, join, best, at)
 #define OKL_ROUND(n) far##n
 
 typedef const void *okl_memory;

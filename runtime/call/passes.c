@@ -118,9 +118,10 @@ static okl_status run_pass(memory *m, const okl_pass *pass) {
 
 static okl_status for_each_pass(memory *m, okl_status (*act)(memory *, const okl_pass *)) {
     const okl_nest *nest = m->call->steps.nest;
+    const okl_measures *its = &m->call->measures;
+    const uint64_t choices = m->call->ctx->target.dialect ? its->choices : its->cpu_choices;
     for (const okl_pass *pass = nest->passes; pass < nest->passes + nest->pass_count; pass++)
-        if ((m->call->measures.choices & (pass->when | pass->unless)) == pass->when)
-            OKL_TRY(act(m, pass));
+        if ((choices & (pass->when | pass->unless)) == pass->when) OKL_TRY(act(m, pass));
     return OKL_OK;
 }
 

@@ -20,6 +20,8 @@ okl_status okl__find_kernel(okl_context *ctx, okl_target *target, const okl_job 
         mix(mix((uintptr_t)v->loop, (uintptr_t)job->code->name), (uint64_t)job->tensor_count);
     for (int i = 0; i < job->code->dtype_count; i++) rest = mix(rest, job->facts.dtypes[i]);
     for (int i = 0; i < v->loop->option_count; i++) rest = mix(rest, (uint64_t)v->options[i]);
+    for (int i = 0; job->step->window && i < OKL_TUNED_SITES; i++)
+        rest = mix(rest, (uint64_t)v->sites[i]);
     const okl_kernel_key key = {{job->code->hash, usual, rest}};
     const okl_request r = {target, job, v};
     OKL_TRY(okl__kernel(ctx, key, okl__source, &r, kernel));

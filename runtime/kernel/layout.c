@@ -126,6 +126,12 @@ void okl__reach(const okl_layout *layout, int operand, int64_t *low, int64_t *hi
     }
 }
 
+int64_t okl__span(const okl_layout *layout, int operand) {
+    int64_t low, high;
+    okl__reach(layout, operand, &low, &high);
+    return high - low;
+}
+
 int okl__fastest_axis(const okl_layout *layout, int operand) {
     int fastest = -1;
     int64_t least = INT64_MAX;

@@ -31,6 +31,9 @@ int64_t okl__layout_count(const okl_layout *layout);
 /* The lowest and highest offsets of an operand, from its start. */
 void okl__reach(const okl_layout *layout, int operand, int64_t *low, int64_t *high);
 
+/* How far apart those are. */
+int64_t okl__span(const okl_layout *layout, int operand);
+
 /* The axis on which an operand has its smallest stride but 0; -1 if it has none. */
 int okl__fastest_axis(const okl_layout *layout, int operand);
 

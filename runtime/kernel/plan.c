@@ -42,7 +42,7 @@ static bool is_wide(const okl_job *job, const okl_layout *layout) {
             if (t->shape[d] > 1)
                 span += (uint64_t)(t->shape[d] - 1) * (uint64_t)okl__abs(t->strides[d]);
         }
-        if (span > INT32_MAX) return true;
+        if (span > OKL_MOST_IN_32_BITS) return true;
     }
     return false;
 }

@@ -23,7 +23,8 @@ enum {
 /* The most that a kernel may count in 32 bits. The rest is for threads that run past the end. */
 enum { OKL_MOST_IN_32_BITS = INT32_MAX - (1 << 24) };
 
-enum { OKL_USUAL_GROUP = 256, OKL_MAX_OPTIONS = 32 };
+enum { OKL_USUAL_GROUP = 256, OKL_MAX_OPTIONS = 24 };
+enum { OKL_TUNED_SITES = 16 }; /* any further ones are read an element at a time */
 
 /* With a job's step and dtypes, this fixes a kernel's source. */
 typedef struct {
@@ -34,6 +35,7 @@ typedef struct {
     uint16_t group;               /* threads */
     bool by_value;                /* see okl__words_by_value */
     int options[OKL_MAX_OPTIONS]; /* the family's own */
+    int sites[OKL_TUNED_SITES];   /* see sites.h */
 } okl_variant;
 
 typedef struct {

@@ -4,6 +4,7 @@
 
 #include "family.h"
 #include "loops/common.h"
+#include "sites.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -125,6 +126,7 @@ static void put_options(const writer *w, okl_variant variant) {
         [OKL_OPTION_UNIFORMS] = code->uniform_count + __builtin_popcount(okl__rebased(job)),
         [OKL_OPTION_ORIGINS] = okl__operand_count(job) + code->uniform_count,
         [OKL_OPTION_SIZE_0] = okl__size(job, 0),
+        [OKL_OPTION_SITES] = okl__window_of(job)->site_count,
     };
     for (int i = 0; w->loop->options[i]; i++)
         fprintf(w->out, "#define OKL_%s %d\n", w->loop->options[i],
@@ -133,6 +135,14 @@ static void put_options(const writer *w, okl_variant variant) {
         const okl_dtype dtype = job->facts.dtypes[i];
         fprintf(w->out, "#define OKL_DTYPE_%d %d // %s\n", i, dtype, dtype_name(dtype));
     }
+}
+
+static void put_sites(const writer *w, const okl_variant *variant) {
+    fputs("\n#define OKL_SITE_OPTION(n) (", w->out);
+    for (int i = 0; i < OKL_TUNED_SITES; i++)
+        if (variant->sites[i]) fprintf(w->out, "n == %d ? %d : ", i, variant->sites[i]);
+    fputs("0)", w->out);
+    put_template(w, "sites");
 }
 
 char *okl__source(const void *request) {
@@ -145,6 +155,7 @@ char *okl__source(const void *request) {
     put_options(&w, *r->variant);
     put_template(&w, "maths");
     put_template(&w, "lanes");
+    if (okl__window_of(r->job)->site_count) put_sites(&w, r->variant);
     if (w.loop->before) put_template(&w, w.loop->before);
     fputc('\n', w.out);
     put_code(w.out, code->text);

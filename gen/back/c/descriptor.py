@@ -1,9 +1,11 @@
 """Writes the initialiser of an okl_code."""
 
+from collections.abc import Iterable, Sequence
+
 from gen.back.c.text import c_string, mask, table
-from gen.back.c.window import window_tables
 from gen.back.code import Code, Flag, Step
-from gen.back.window import Window
+from gen.back.sites import Site, Term
+from gen.back.window import Counter, Window
 
 _WRITES = {"+=": "OKL_WRITE_ADD", "min=": "OKL_WRITE_MIN", "max=": "OKL_WRITE_MAX"}
 
@@ -61,9 +63,38 @@ def _step(step: Step, name: str, joined: str) -> str:
         "across": step.across,
         "traits": " | ".join(f"OKL_STEP_{trait}" for trait, has in traits.items() if has),
         "joined": joined and f"&{joined}_code",
-        "window": isinstance(step.map, Window) and window_tables(step.map),
+        "window": _window(step),
         "aim": parts.get("aim"),
         "end": step.end,
         "write": _WRITES.get(step.write),
     }
     return ",\n         ".join(f".{field} = {value}" for field, value in found.items() if value)
+
+
+def _window(step: Step) -> str:
+    if isinstance(its := step.map, Window):
+        return _tables(its.terms, its.sites.values(), its.counters, its.room)
+    return _tables(step.reads.terms, step.reads.sites, (), 0) if step.reads else ""
+
+
+def _tables(
+    terms: Sequence[Term], sites: Iterable[Site], counters: Sequence[Counter], room: int
+) -> str:
+    lists = {
+        "okl_term": [f"OKL_TERM_{t.kind.name}, {t.a}, {t.b}, {t.c}" for t in terms],
+        "okl_site": list(map(_site, sites)),
+        "okl_counter": [
+            f"{c.length}, {c.outer}, {c.cost}, {c.joins:d}, {c.held}" for c in counters
+        ],
+    }
+    counts = ", ".join(str(len(rows)) for rows in lists.values())
+    tables = ", ".join(table(type, rows, 3) for type, rows in lists.items())
+    return f"&(const okl_window){{{counts}, {room}, {tables}}}"
+
+
+def _site(site: Site) -> str:
+    axes = ", ".join(
+        f"{{{a.term}, {a.slots:#x}, {a.least}, {a.most}, {a.back}, {a.ahead}, {a.counters:#x}}}"
+        for a in site.axes
+    )
+    return f"{site.tensor}, {site.reads}, {site.within:#x}, (const okl_site_axis[]){{{axes}}}"

@@ -61,10 +61,11 @@ def compile_op(op: Op, prefix: str) -> Compiled:
 
 
 def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, Listing]) -> Listing:
+    reads = {id(part): step.reads for step in code.steps for part in step.by_element}
     parts = {
         key: window_body(part, code.uniforms)
         if isinstance(part, Window)
-        else part_body(part, code.uniforms)
+        else part_body(part, code.uniforms, reads.get(id(part)))
         for key, part in code.parts.items()
     }
     prepare, measure = prepare_body(code), measure_body(passes) if passes else []

@@ -10,10 +10,12 @@ from gen.passes.work import Axis, Pass, View
 
 
 def measure_body(passes: Passes) -> list[str]:
-    lines, names = host_values([*passes.extents, *passes.choices])
+    lines, names = host_values([*passes.extents, *passes.choices, *passes.cpu_choices])
     lines += [f"to->extents[{n}] = {names[value]};" for n, value in enumerate(passes.extents)]
-    made = [f"(u64){names[value]} << {n}" for n, value in enumerate(passes.choices)]
-    return [*lines, f"to->choices = {' | '.join(made) or 0};"]
+    for field, choices in (("choices", passes.choices), ("cpu_choices", passes.cpu_choices)):
+        made = [f"(u64){names[value]} << {n}" for n, value in enumerate(choices)]
+        lines.append(f"to->{field} = {' | '.join(made) or 0};")
+    return lines
 
 
 def nest_tables(passes: Passes, name: str, codes: Sequence[str]) -> str:

@@ -5,26 +5,52 @@ OKL_EACH runs `j` over the elements: a few registers on a GPU, a vectorised loop
 
 from gen.back.c.statements import Names, Statements, block, slot_lines
 from gen.back.part import Advance, Part, Redo, Run
+from gen.back.reads import Read, Reads
 from gen.back.recurrence import Loop
 from gen.back.uniforms import Uniforms
 from gen.back.values import OFFSET, Tag, Value
 
 
-def part_body(part: Part, uniforms: Uniforms) -> list[str]:
-    return _Writer(uniforms, part.scopes, part.values).body(part)
+def part_body(part: Part, uniforms: Uniforms, reads: Reads | None) -> list[str]:
+    found = reads.found if reads and not part.runs else {}
+    return _Writer(uniforms, part.scopes, part.values).body(part, found)
 
 
 class _Writer(Statements):
-    def body(self, part: Part) -> list[str]:
+    def body(self, part: Part, reads: dict[Value, Read]) -> list[str]:
         names: Names = {}
         self._terms: dict[Value, list[str]] = {}  # each LOOP's arrays, newest first
         lines = slot_lines(part.slots) + self.define(part.once, names)
         for run in part.runs:
             lines += self._start(run, names) + self._steps(run, dict(names))
             lines += self._redo(run.loop, run.redo, dict(names)) if run.redo else []
-        return lines + block(
-            "OKL_EACH", self.define(part.last, names) + self.stores(part.stores, names)
-        )
+        each, sites = [], set[int]()
+        for value in part.last:
+            if not (read := reads.get(value)):
+                each += self.define([value], names)
+                continue
+            if read.site not in sites:
+                sites.add(read.site)
+                lines += self._declare(read, names)
+                each += _place(read, names)
+            each += self._read(value, read, names)
+        return lines + block("OKL_EACH", each + self.stores(part.stores, names))
+
+    def _declare(self, read: Read, names: Names) -> list[str]:
+        axes = ", ".join(self.spelt(each, names) for each in read.axes)
+        return [
+            f"const i64 site{read.site}_axes[] = {{{axes}}};",
+            f"OKL_PLACES(site{read.site}, {len(read.shifts)});",
+        ]
+
+    def _read(self, value: Value, read: Read, names: Names) -> list[str]:
+        plain, name = self.spelt(value, names), self.fresh("r")
+        names[value], shifts = name, ", ".join(f"0, {shift}" for shift in read.shifts)
+        how = f"site{read.site}, {read.site}, {value.number}, {len(read.shifts)}"
+        return [
+            f"const i64 {name}_shifts[] = {{{shifts}}};",
+            f"OKL_READ_AT({value.type}, {name}, {plain}, {how});",
+        ]
 
     def _array(self, value: Value) -> str:
         if value.do is Tag.SLOT:
@@ -100,3 +126,10 @@ class _Writer(Statements):
         tests = [f"{bad} |= !{type}_isfinite({term});" for term in read.values()]
         lanes = f"OKL_ROLLED for (int lane = 0; {bad} && lane < OKL_COUNT; lane++)"
         return [f"i32 {bad} = 0;", *block("OKL_EACH", tests), *block(lanes, body)]
+
+
+def _place(read: Read, names: Names) -> list[str]:
+    return [
+        f"OKL_PLACE_AT(site{read.site}, {axis}, i64_sub({names[subscript]}, {shift}));"
+        for axis, (subscript, shift) in enumerate(zip(read.subscripts, read.shifts, strict=True))
+    ]

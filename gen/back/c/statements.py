@@ -41,6 +41,11 @@ class Statements:
                 lines += self._recurrence(Loop.of(value), names)
         return lines
 
+    def spelt(self, value: Value, names: Names) -> str:
+        if value in self._words:
+            return load_uniform(value.type, self._words[value])
+        return expression(value, [names[arg] for arg in value.args], self._inlines_reads)
+
     def stores(self, stores: Stores, names: Names) -> list[str]:
         lines, results = [], {slot: names[value] for slot, value in stores.items()}
         for slot, value in stores.items():
@@ -76,13 +81,7 @@ class Statements:
             case Tag.COUNTER:
                 names[value] = self.counters[value.number]
             case _:
-                if value in self._words:
-                    text = load_uniform(value.type, self._words[value])
-                else:
-                    text = expression(
-                        value, [names[arg] for arg in value.args], self._inlines_reads
-                    )
-                names[value] = self.fresh("v")
+                text, names[value] = self.spelt(value, names), self.fresh("v")
                 return [f"const {value.type} {names[value]} = {text};"]
         return []
 

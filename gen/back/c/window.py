@@ -1,13 +1,12 @@
-"""Writes the part of a window, and the tables that describe it.
+"""Writes the part of a window.
 
 include/opkiln/kernel.h says what its macros mean on the cpu, and
 runtime/families/window/before.j2 on a device.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from gen.back.c.statements import Names, Statements, block, listed, slot_lines
-from gen.back.c.text import table
 from gen.back.sites import subscripts_of
 from gen.back.uniforms import Uniforms
 from gen.back.values import Tag, Value
@@ -118,7 +117,9 @@ class _Writer:
                     total = f"{value.type}_add({array}[j], {array}_new[j])"
                     added.append(f"{array}[j] = from{rounds.number} ? {total} : {array}_new[j];")
                     inner[value] = f"{array}_new[j]"
-                    joins.append(f"OKL_JOIN({rounds.number}, {value.type}, {array});")
+            macro = "OKL_JOIN" if len(fold.carried) == 1 else "OKL_JOIN_PICKS"
+            arrays = ", ".join(map(held.format, range(len(fold.carried))))
+            joins.append(f"{macro}({rounds.number}, {fold.starts[0].type}, {fold.join}, {arrays});")
             results = self._results.get(fold.value, ())
             names |= {value: f"{held.format(value.number)}[j]" for value in results}
         number, length = rounds.number, names[rounds.range.args[1]]
@@ -127,34 +128,11 @@ class _Writer:
         body = self.scope(rounds.body, inner, [c for fold in rounds.folds for c in fold.carried])
         self._write.counters = outer
         lines += block("OKL_EACH", starts) if starts else []
-        if not added:
-            return lines + block(f"OKL_ROUNDS({number}, 0, {length})", body)
-        body = block(f"OKL_ROUNDS({number}, from{number}, OKL_BLOCK_END({number}, {length}))", body)
-        body = [*block("OKL_EACH", fresh), *body, *block("OKL_EACH", added)]
-        lines += block(f"OKL_BLOCKS({number}, {length})", body)
-        return lines + joins if self._window.counters[number].sums else lines
-
-
-def window_tables(window: Window) -> str:
-    """The initialiser of okl_step.window."""
-    terms = [f"OKL_TERM_{t.kind.name}, {t.a}, {t.b}, {t.c}" for t in window.terms]
-    sites = [
-        f"{site.tensor}, {site.reads}, {site.within:#x}, (const okl_site_axis[]){{"
-        + _braced(
-            f"{a.term}, {a.least}, {a.most}, {a.back}, {a.ahead}, {a.counters:#x}"
-            for a in site.axes
-        )
-        + "}"
-        for site in window.sites.values()
-    ]
-    counters = [
-        f"{each.length}, {each.outer}, {each.cost}, {each.sums:d}" for each in window.counters
-    ]
-    lists = {"okl_term": terms, "okl_site": sites, "okl_counter": counters}
-    counts = ", ".join(str(len(rows)) for rows in lists.values())
-    tables = ", ".join(table(type, rows, 3) for type, rows in lists.items())
-    return f"&(const okl_window){{{counts}, {window.room}, {tables}}}"
-
-
-def _braced(rows: Iterable[str]) -> str:
-    return ", ".join(f"{{{row}}}" for row in rows)
+        if added:
+            end = f"OKL_BLOCK_END({number}, {length})"
+            body = block(f"OKL_ROUNDS({number}, from{number}, {end})", body)
+            body = [*block("OKL_EACH", fresh), *body, *block("OKL_EACH", added)]
+            lines += block(f"OKL_BLOCKS({number}, {length})", body)
+        else:
+            lines += block(f"OKL_ROUNDS({number}, 0, {length})", body)
+        return lines + joins if self._window.counters[number].joins else lines

@@ -406,6 +406,9 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     extern __shared__ __align__(16) u8 shared[];
     okl_lanes e;
 @reads    e.m$n = m$n;
+#if OKL_SITES
+    e.zeros = okl_find_zeros();
+#endif
 @rebased    e.m$n = (okl_memory)a->words[OKL_ORIGINS + $i];
 @uniforms    e.uniforms[$n] = a->words[OKL_OPERANDS + $n];
     okl_wait_for_earlier_kernels();

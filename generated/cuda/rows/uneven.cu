@@ -4,7 +4,8 @@
 // in, and build a tree on them in local memory. From it each member folds its own row's stretch.
 //
 // With OKL_ACROSS a member is OKL_WIDTH threads of OKL_V columns each, which all have one range, and
-// a leaf of the tree is a run of positions in place of one.
+// a leaf of the tree is a run of positions in place of one. With OKL_ADJACENT a thread's columns are
+// neighbours, so that the terms can read sites by vectors, and the operands in the mask OKL_PACKED.
 //
 // A tile with too many chunks only notes their number. A second launch shares all such chunks out
 // evenly, and a third joins the rows that this has cut; those two have OKL_SHARING. How rows are cut
@@ -25,6 +26,7 @@
 #define OKL_EACH_OPERAND OKL_UNROLL for (int i = 0; i < OKL_OPERANDS; i++)
 #define OKL_MEMBER (threadIdx.x / OKL_WIDTH)
 #define OKL_COLUMN (threadIdx.x % OKL_WIDTH)
+#define OKL_APART (OKL_ADJACENT ? 1 : OKL_WIDTH) // from one of a thread's columns to the next
 #define OKL_INDEX(slot) OKL_SLOT(i64, slot)
 #define OKL_NODE(room, n, r) ((room)->tree + ((n) * OKL_V + (r)) * OKL_WIDTH + OKL_COLUMN)
 
@@ -73,18 +75,18 @@ OKL_FN void okl_find_tile(okl_thread *t, OKL_ARGS okl_uneven_args *a, u32 tile) 
     const u32 band = OKL_ACROSS ? okl_divide(tile, &a->abreast) : tile;
     t->corner = (okl_offset)band * a->rows;
     t->last = min(t->corner + a->rows, (okl_offset)a->places) - 1;
-    t->column = OKL_ACROSS ? (okl_offset)(tile - band * a->abreast.value) * OKL_LINE + OKL_COLUMN : 0;
+    t->column = OKL_ACROSS ? (okl_offset)(tile - band * a->abreast.value) * OKL_LINE + OKL_COLUMN * (OKL_ADJACENT ? OKL_V : 1) : 0;
 }
 
 // Past the frame's edge, the last row stands in.
 OKL_FN void okl_locate(okl_offset *at, const okl_thread *t, OKL_ARGS okl_uneven_args *a, u32 member, int r) {
-    const okl_offset column = OKL_ACROSS ? min(t->column + r * OKL_WIDTH, (okl_offset)a->columns.size - 1) : 0;
+    const okl_offset size = a->columns.size, column = !OKL_ACROSS ? 0 : OKL_ADJACENT ? min(t->column, size - OKL_V) + r : min(t->column + r * OKL_WIDTH, size - 1);
     okl_offset n = min(t->corner + member, t->last);
     OKL_EACH_OPERAND at[i] = column * (okl_offset)a->columns.steps[i];
     const int last = OKL_KEPT > 2 ? (int)a->rank - 1 : OKL_KEPT - 1;
     OKL_ROLLED for (int d = 0; d < last; d++) {
-        const okl_offset size = a->kept[d].size, rest = OKL_WIDE ? n / size : okl_divide(n, &a->kept[d].by);
-        OKL_EACH_OPERAND at[i] += (n - rest * size) * (okl_offset)a->kept[d].steps[i];
+        const okl_offset length = a->kept[d].size, rest = OKL_WIDE ? n / length : okl_divide(n, &a->kept[d].by);
+        OKL_EACH_OPERAND at[i] += (n - rest * length) * (okl_offset)a->kept[d].steps[i];
         n = rest;
     }
     OKL_EACH_OPERAND at[i] += n * (okl_offset)a->kept[last].steps[i];
@@ -187,9 +189,14 @@ OKL_FN void okl_grow_leaves(okl_total *lanes, okl_lanes *e, const okl_thread *t,
     }
     OKL_EACH {
 @loads        at[j][$n] = OKL_LOOSE >> $n & 1 ? at[j][$n] + positions[j / OKL_V] * (okl_offset)a->along[$n] : positions[j / OKL_V];
-        okl_fill(e, t, a, j, at[j], 0);
+        okl_fill(e, t, a, j, at[j], OKL_PACKED);
         OKL_INDEX(OKL_POSITION)[j] = positions[j / OKL_V];
     }
+@loads    if (OKL_PACKED >> $n & 1) OKL_EACH_ITEM {
+@        u32 w[4];
+@        okl_load(w, t->m$n + (i64)(okl_signed_offset)at[u * OKL_V][$n] * $s, OKL_V * $s);
+@        $d_unpack(e->s$n + u * OKL_V, w, OKL_V);
+@    }
     if (!OKL_ACROSS) __syncthreads(); // for the last tree, but only with the reads under way
 @stages    $o_terms$n(e);
 @picks    OKL_EACH e->s$m[j] = positions[j / OKL_V];
@@ -268,7 +275,7 @@ OKL_FN void okl_finish(okl_lanes *e, const okl_thread *t, OKL_ARGS okl_uneven_ar
     okl_fill_row(e, t, a, member);
 @totals    OKL_EACH e->s$n[j] = totals[j % OKL_V].s$n;
     okl_part(e);
-    OKL_EACH_ROW if (writes && t->corner + member <= t->last && t->column + r * OKL_WIDTH < (okl_offset)a->columns.size) {
+    OKL_EACH_ROW if (writes && t->corner + member <= t->last && t->column + r * OKL_APART < (okl_offset)a->columns.size) {
         okl_offset at[OKL_OPERANDS];
         u32 w[4];
         okl_locate(at, t, a, member, r);
@@ -358,6 +365,9 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     extern __shared__ __align__(16) u8 shared[];
     okl_lanes e;
 @reads    e.m$n = m$n;
+#if OKL_SITES
+    e.zeros = okl_find_zeros();
+#endif
 @rebased    e.m$n = (okl_memory)a->words[OKL_ORIGINS + $i];
 @uniforms    e.uniforms[$n] = a->words[OKL_OPERANDS + $n];
     okl_wait_for_earlier_kernels();

@@ -7,6 +7,7 @@
 #define OKL_HAS_THREAD_BRANCHES (OKL_PTX >= 50) // a branch that few threads take costs the others little
 #define OKL_HAS_FIXED_GROUPS (OKL_PTX >= 50) // a kernel may state its group's size
 #define OKL_HAS_EMPTY_ASM (OKL_PTX >= 50) // to hide from the compiler what becomes of a value
+#define OKL_HAS_STATIC_MEMORY (OKL_PTX >= 50) // a kernel may have global memory of its own
 #define OKL_HAS_STORE_HINTS (OKL_PTX >= 70)
 #define OKL_HAS_ARGS_IN_PLACE (OKL_PTX >= 70) // a kernel can index its arguments without copying them
 #define OKL_HAS_ASYNC_COPY (OKL_PTX >= 80)
@@ -160,6 +161,28 @@ OKL_FN u64 u64_sqrt(u64 x) {
     root -= root >> 32;
     return (u64)(root - (root * root > (u64)x));
 }
+
+// Division by an i64 that all elements share, with no branch: the host works out these two of it.
+OKL_FN i32 i64_divisor_shift(i64 b) {
+    i32 shift = 0;
+    while ((u64)1 << shift < (u64)i64_abs(b)) shift++;
+    return shift;
+}
+OKL_FN i64 i64_divisor_magic(i64 b) {
+    const u64 by = (u64)i64_abs(b);
+    u64 rest = ((u64)1 << i64_divisor_shift(b)) - by, magic = 0;
+    for (int bit = 0; bit < 64 && rest; bit++) {
+        const bool goes = 2 * rest >= by;
+        magic |= (u64)goes << (63 - bit), rest = 2 * rest - (goes ? by : 0);
+    }
+    return (i64)(magic + 1);
+}
+OKL_FN i64 i64_div_by(i64 a, i64 magic, i32 shift, i64 b) {
+    const u64 size = a < 0 ? -(u64)a : (u64)a;
+    const i64 quotient = (i64)(((u64)(__extension__(unsigned __int128)size * (u64)magic >> 64) + size) >> shift);
+    return b == 0 ? 0 : (a < 0) != (b < 0) ? i64_neg(quotient) : quotient;
+}
+OKL_FN i64 i64_rem_by(i64 a, i64 magic, i32 shift, i64 b) { return b == 0 ? 0 : i64_sub(a, i64_mul(i64_div_by(a, magic, shift, b), b)); }
 
 OKL_FN f32 f32_abs(f32 x) { return fabsf(x); }
 OKL_FN f32 f32_sqrt(f32 x) { return sqrtf(x); }

@@ -407,6 +407,9 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     okl_lanes e;
 @tensors    m$n += a->words[$n];
 @reads    e.m$n = m$n;
+#if OKL_SITES
+    e.zeros = okl_find_zeros();
+#endif
 @rebased    e.m$n += (i64)(a->words[OKL_ORIGINS + $i] - a->words[$n]);
 @uniforms    e.uniforms[$n] = a->words[OKL_OPERANDS + $n];
     okl_wait_for_earlier_kernels();

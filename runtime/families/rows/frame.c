@@ -5,13 +5,6 @@
 
 enum { LONG_ROW = 64, LEAST_ABREAST = 8 };
 
-static int64_t elements_in(const okl_layout *layout, int operand) {
-    int64_t count = 1;
-    for (int d = 0; d < layout->rank; d++)
-        if (layout->axes[d].strides[operand]) count *= layout->axes[d].size;
-    return count;
-}
-
 static void put_first(okl_layout *layout, int d) {
     if (d <= 0) return;
     const okl_layout_axis axis = layout->axes[d];
@@ -32,6 +25,16 @@ static uint32_t still_on(const okl_layout *layout, int d) {
     return still & layout->used;
 }
 
+/* How many different values some operands have between them. */
+static int64_t elements_in(const okl_rows *rows, uint32_t operands) {
+    int64_t count = 1;
+    for (int d = 0; d < rows->kept.rank; d++)
+        if (operands & ~still_on(&rows->kept, d)) count *= rows->kept.axes[d].size;
+    for (int d = 0; d < rows->reduced.rank; d++)
+        if (operands & ~still_on(&rows->reduced, d)) count *= rows->reduced.axes[d].size;
+    return count;
+}
+
 /* The strides of an empty tensor may be anything. */
 static uint32_t find_used(const okl_job *job) {
     uint32_t used = job->facts.row_length ? job->step->walked : job->step->map.slots;
@@ -42,16 +45,39 @@ static uint32_t find_used(const okl_job *job) {
     return used;
 }
 
-static double bytes_of(const okl_job *job, const okl_rows *rows, int tensor) {
-    return (double)rows->elements[tensor] * okl__size(job, tensor);
-}
-
-static bool leads_better(const okl_job *job, const okl_rows *rows, int i) {
+static bool leads_better(const okl_job *job, const okl_rows *rows, int i, int64_t count, int size) {
     if (job->code->flags & OKL_CODE_PER_ROW && rows->lead < job->out_count) return true;
     /* What is read once a row matters little to a long one. */
     const bool steady = okl__has(rows->steady, i);
     if (rows->length >= LONG_ROW && steady != okl__has(rows->steady, rows->lead)) return !steady;
-    return bytes_of(job, rows, i) > bytes_of(job, rows, rows->lead);
+    return (double)count * size > (double)rows->elements[rows->lead] * rows->lead_size;
+}
+
+/* A tensor that is read through a site leads by the index in its fastest axis. */
+static void weigh_site(const okl_job *job, okl_rows *rows, const okl_site *site) {
+    const okl_tensor *t = job->facts.placed[site->tensor];
+    const int64_t count = elements_in(rows, okl__site_slots(job, site) & rows->kept.used);
+    const int size = okl__size(job, site->tensor);
+    for (int d = 0; d < t->rank; d++) {
+        const uint32_t indices = site->axes[d].slots & rows->kept.used & ~0U << job->tensor_count;
+        if (!indices || t->strides[d] != 1 || t->shape[d] < 2) continue;
+        const int index = __builtin_ctz(indices);
+        if (!leads_better(job, rows, index, count, size)) continue;
+        rows->lead = index, rows->lead_size = size, rows->elements[index] = count;
+    }
+}
+
+static void find_lead(const okl_job *job, okl_rows *rows) {
+    rows->lead = 0, rows->lead_size = okl__size(job, 0);
+    for (int i = 0; i < job->tensor_count; i++) {
+        const int64_t count = okl__has(rows->kept.used, i) ? elements_in(rows, 1U << i) : 0;
+        rows->elements[i] = count;
+        if (count && leads_better(job, rows, i, count, okl__size(job, i)))
+            rows->lead = i, rows->lead_size = okl__size(job, i);
+    }
+    const okl_window *window = okl__window_of(job);
+    for (int i = 0; i < window->site_count && rows->length; i++)
+        weigh_site(job, rows, &window->sites[i]);
 }
 
 /* Where every input is broadcast, looks for the kept axis along which most of them are shared. Any
@@ -64,6 +90,11 @@ static bool find_tiles(const okl_job *job, okl_rows *rows) {
         if (rows->elements[i] / rows->length > rows->count / LEAST_ABREAST) return false;
         moving |= 1U << i;
         strided |= (uint32_t)(okl__abs(rows->reduced.axes[0].strides[i]) > 1) << i;
+    }
+    const okl_window *window = okl__window_of(job);
+    for (int i = 0; i < window->site_count; i++) {
+        const uint32_t slots = okl__site_slots(job, &window->sites[i]) & rows->kept.used;
+        if (elements_in(rows, slots) / rows->length > rows->count / LEAST_ABREAST) return false;
     }
     int best = -1, most = 0;
     for (int d = 0; d < rows->kept.rank; d++) {
@@ -84,11 +115,7 @@ void okl__find_rows(const okl_job *job, okl_rows *rows) {
     rows->count = okl__layout_count(kept);
     rows->steady = used;
     for (int d = 0; d < reduced->rank; d++) rows->steady &= still_on(reduced, d);
-    rows->lead = 0;
-    for (int i = 0; i < job->tensor_count; i++) {
-        rows->elements[i] = okl__has(used, i) ? elements_in(kept, i) * elements_in(reduced, i) : 0;
-        if (rows->elements[i] && leads_better(job, rows, i)) rows->lead = i;
-    }
+    find_lead(job, rows);
     memset(reduced->starts, 0, sizeof reduced->starts);
     arrange(kept, rows->lead);
     arrange(reduced, rows->lead);
@@ -110,6 +137,6 @@ int okl__total_bytes(const okl_step *step) {
 
 int64_t okl__most_pieces(const okl_job *job, const okl_rows *rows, int64_t count) {
     /* An operand that repeats along the row is tiny, but takes as long as any other. */
-    const double bytes = (double)rows->count * (double)rows->length * okl__size(job, rows->lead);
+    const double bytes = (double)rows->count * (double)rows->length * rows->lead_size;
     return okl__max(1, (int64_t)(bytes / 128 / okl__total_bytes(job->step) / (double)count));
 }

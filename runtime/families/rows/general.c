@@ -48,6 +48,7 @@ static okl_row_shape shape_of(const okl_target *target, const okl_job *job, cons
                        .team = team,
                        .width = group / team,
                        .loose = (1U << rows->kept.count) - 1,
+                       .general = true,
                        .wide = tier->wide,
                        .places = rows->count,
                        .length = rows->length,

@@ -31,17 +31,13 @@ static int list_axes(const okl_layout *layout, int vector, okl_long_axis *axes) 
 
 static bool is_wide(const okl_rows *rows) {
     bool wide = rows->count > OKL_MOST_IN_32_BITS || rows->length > OKL_MOST_IN_32_BITS;
-    for (int i = 0; i < rows->kept.count; i++) {
-        int64_t low[2], high[2];
-        okl__reach(&rows->kept, i, &low[0], &high[0]);
-        okl__reach(&rows->reduced, i, &low[1], &high[1]);
-        wide |= high[0] - low[0] + high[1] - low[1] > OKL_MOST_IN_32_BITS;
-    }
+    for (int i = 0; i < rows->kept.count; i++)
+        wide |= okl__span(&rows->kept, i) + okl__span(&rows->reduced, i) > OKL_MOST_IN_32_BITS;
     return wide;
 }
 
 static okl_variant variant_of(const okl_job *job, const okl_rows *rows, const okl_row_shape *s) {
-    const okl_variant variant = {
+    okl_variant variant = {
         .loop = &okl__rows_reduce,
         .flags = (s->ragged ? OKL_RAGGED : 0) | (s->wide || is_wide(rows) ? OKL_WIDE : 0),
         .vector = (uint8_t)s->vector,
@@ -66,6 +62,9 @@ static okl_variant variant_of(const okl_job *job, const okl_rows *rows, const ok
                     [OKL_OPTION_STASHED] = (int)s->stashed,
                     [OKL_OPTION_EARLY] = s->early ? job->step->stage_count : 0},
     };
+    if (!s->general && rows->length)
+        okl__tune_sites(job, rows->across ? &rows->kept : &rows->reduced,
+                        rows->across ? &rows->reduced : &rows->kept, rows->kept.starts, &variant);
     return variant;
 }
 

@@ -16,6 +16,11 @@ static void weigh_lanes(needs *n, uint32_t steady) {
         if (okl__has(n->folded, i)) held += okl__max(4, okl__size(job, i));
         if (okl__has(step->stages[0].terms.slots, i)) n->loaded += okl__size(job, i);
     }
+    const okl_window *window = okl__window_of(job);
+    for (int i = 0; i < window->site_count; i++) {
+        const okl_site *site = &window->sites[i];
+        if (okl__site_slots(job, site) & ~steady) n->loaded += okl__size(job, site->tensor);
+    }
     for (int i = 0; i < job->out_count; i++)
         if (okl__has(step->across, i)) held += okl__max(4, okl__size(job, i));
     /* Such a thread stays for many rows, and does best with many registers. */
@@ -49,9 +54,9 @@ static uint32_t find_loose(const okl_job *job, const okl_rows *rows, int vector,
 
 static bool ragged_pays(const needs *n, int vector) {
     const okl_rows *rows = n->rows;
-    return vector * okl__size(n->job, rows->lead) >= (vector > 2 ? 8 : 16) && !rows->across &&
-           !rows->tiled && !n->sums && rows->reduced.rank == 1 && n->most_group >= WARP &&
-           rows->length / vector / vector >= 4;
+    return vector * rows->lead_size >= (vector > 2 ? 8 : 16) && !rows->across && !rows->tiled &&
+           !n->sums && rows->reduced.rank == 1 && rows->lead < n->job->tensor_count &&
+           n->most_group >= WARP && rows->length / vector / vector >= 4;
 }
 
 /* Going an element at a time costs little for a tensor that is small or constant along a vector. */
@@ -71,7 +76,7 @@ static bool try_vector(const needs *n, okl_row_shape *s, int vector, bool ragged
 }
 
 static void choose_vector(const needs *n, okl_row_shape *s) {
-    int vector = (int)okl__min(16 / okl__size(n->job, n->rows->lead), n->lanes);
+    int vector = (int)okl__min(16 / n->rows->lead_size, n->lanes);
     while (n->rows->across && vector > 1 && vector * okl__total_bytes(n->job->step) > MOST_HELD)
         vector /= 2;
     while (!try_vector(n, s, vector, false) && !try_vector(n, s, vector, true)) vector /= 2;

@@ -2,15 +2,17 @@
 #pragma once
 
 #include "kernel/family.h"
+#include "kernel/sites.h"
 #include "loops/rows.h"
 
 typedef struct {
     okl_layout kept, reduced; /* the lead's fastest axis is first in each; `kept` has the starts */
     int64_t count, length;
-    int64_t elements[OKL_MAX_TENSORS]; /* how many different ones each tensor has in the frame */
-    int lead;                          /* the tensor with the most bytes there */
-    bool across;                       /* the lead's fastest axis of all is a kept one */
-    bool tiled;                        /* all pairs: neighbouring rows share much of their input */
+    int64_t elements[OKL_MAX_OPERANDS]; /* how many different ones each tensor has in the frame */
+    int lead;      /* the tensor with the most bytes there, or the index that runs along it */
+    int lead_size; /* of an element of that tensor */
+    bool across;   /* the lead's fastest axis of all is a kept one */
+    bool tiled;    /* all pairs: neighbouring rows share much of their input */
     uint32_t steady, common; /* the operands that stay put along a row; along kept.axes[0] */
 } okl_rows;
 
@@ -35,7 +37,7 @@ typedef struct {
     okl_row_mode mode;
     int vector, depth, bunch, team, width, resident, rounds;
     uint32_t loose, steady, common, stashed;
-    bool ragged;
+    bool ragged, general;
     bool early;             /* the last stage's pass writes the outputs for each element */
     bool wide;              /* offsets take 64 bits even if they need not */
     int64_t places, length; /* rows, and positions along one; whichever has vectors counts those */

@@ -18,7 +18,7 @@ static int depth_for(const okl_row_shape *s, int64_t threads) {
 
 /* The threads that it takes to read `bytes` in a run. */
 static int64_t threads_for(const needs *n, const okl_row_shape *s, int bytes) {
-    return clamp(bytes / (s->vector * okl__size(n->job, n->rows->lead)), 1, WARP);
+    return clamp(bytes / (s->vector * n->rows->lead_size), 1, WARP);
 }
 
 /* Stores must fill whole sectors, so they need neighbours; but each member costs a shuffle. */
@@ -27,7 +27,7 @@ static int64_t least_team(const needs *n, const okl_row_shape *s) {
     if (s->ragged) return 2 * s->vector;
     if (n->per_row) return s->length <= n->usual_depth ? 1 : threads_for(n, s, 16);
     if (s->vector == 1) return okl__min(power_above(s->length + 1) / 4, threads_for(n, s, 32));
-    const bool cheap = okl__size(n->job, n->rows->lead) >= 4;
+    const bool cheap = n->rows->lead_size >= 4;
     return okl__min(power_above(s->length), threads_for(n, s, cheap ? 256 : 32));
 }
 
@@ -61,7 +61,7 @@ static bool gains_from_cluster(const needs *n, const okl_row_shape *s, int size)
 }
 
 static bool hold_in_groups(const needs *n, okl_row_shape *s) {
-    const int size = okl__size(n->job, n->rows->lead);
+    const int size = n->rows->lead_size;
     const int cluster = gains_from_cluster(n, s, size) ? n->target->max_cluster : 1;
     const int least = size >= 4 ? 512 : 256,
               most = (int)okl__min(size > 4 || n->sums ? 512 : 1024, n->most_group);
@@ -165,7 +165,7 @@ static bool stash(const needs *n, okl_row_shape *s) {
 static void choose_mode(const needs *n, okl_row_shape *s) {
     if (hold_in_team(n, s)) return;
     /* Narrow elements take less room in local memory than in registers. */
-    const bool packs = okl__size(n->job, n->rows->lead) < 4 && !n->per_row;
+    const bool packs = n->rows->lead_size < 4 && !n->per_row;
     if (packs && stash(n, s)) return;
     if (n->rereads && (hold_in_groups(n, s) || stash(n, s))) return;
     stream(n, s, 256);

@@ -1,4 +1,4 @@
-/* The family of rows of uneven length, and the planner of uneven.j2. The host never sees a length,
+/* The family of rows of uneven length, and the launches of uneven.j2. The host never sees a length,
  * so it only guesses how many rows make a good tile. */
 #include "uneven.h"
 
@@ -11,28 +11,11 @@
 
 enum {
     UNKNOWN_LENGTH = 32,
-    MOST_DEPTH = 7,
-    MOST_RUN = 8,
-    MOST_VECTOR = 4,
-    MOST_LANES = 16,
-    MOST_COST = 1024, /* lanes times instructions, which bounds the time to compile */
-    MOST_HELD = 160,  /* bytes of registers for a thread's operands and terms */
-    MOST_SHARED = 32 * 1024,
-    LOOP_REGISTERS = 19, /* that the plainest kernel needs beside its terms */
-    LEAST_COLUMNS = 4,
-    SECTOR_THREADS = 8,
-    LINE_THREADS = 32,
     USUAL_CHUNKS = 4, /* of a tile */
     MOST_CHUNKS = 12, /* of a tile that is not shared */
     FEW_CHUNKS = 64,  /* if no tile can have more, they are not worth two more launches */
     MOST_SHARERS = 4  /* on a multiprocessor */
 };
-
-/* The names are those of uneven.j2. */
-typedef struct {
-    bool across, general;
-    int team, width, vector, items, depth, resident;
-} tiling;
 
 bool okl__is_same_along(const okl_part *part, const okl_layout_axis *axis) {
     for (int i = 0; part->slots >> i; i++)
@@ -62,82 +45,12 @@ void okl__find_uneven_rows(const okl_job *job, okl_uneven_rows *rows) {
     if (!rows->usual_length) rows->usual_length = UNKNOWN_LENGTH;
 }
 
-/* Local memory is dear, so where it is plain this is the exact size of okl_total. */
-static int total_bytes(const okl_step *step) {
-    return step->row_slot_count == 1 ? (int)okl_dtype_size(step->row_slots[0].dtype)
-                                     : okl__total_bytes(step);
-}
-
-/* No fewer than those of okl_room. */
-static int64_t room_bytes(const okl_step *step, const tiling *t, bool wide) {
-    const int64_t fan = okl__max(t->depth, 3), chunk = (int64_t)t->team * t->depth;
-    const int64_t nodes = chunk + chunk / fan + chunk / fan / fan;
-    return nodes * t->width * t->vector * total_bytes(step) + chunk + 32 +
-           (int64_t)t->team * (16 * t->width + (wide ? 26 : 14));
-}
-
-/* Of the registers that a term takes while its reads are under way. */
-static int64_t lane_bytes(const okl_job *job) {
-    int64_t bytes = total_bytes(job->step);
-    for (int i = job->out_count; i < job->tensor_count; i++)
-        if (okl__has(job->step->stages[0].terms.slots, i)) bytes += okl__max(4, okl__size(job, i));
-    return bytes;
-}
-
-/* Groups wait much at barriers, so a multiprocessor should hold as many as it has registers for. */
-static int resident_groups(const okl_job *job, const okl_uneven_rows *rows, const tiling *t) {
-    const okl_step *step = job->step;
-    const int64_t cost = step->aim.cost + step->stages[0].terms.cost + step->map.cost;
-    if (t->across || t->general || cost > 64) return cost > 256 ? 2 : 4;
-    const int64_t others = LOOP_REGISTERS + (rows->by_row || !job->facts.row_length);
-    const int64_t registers = okl__round_up(others + t->items * lane_bytes(job) / 4, 8);
-    return (int)okl__max(2, okl__min(65536 / OKL_USUAL_GROUP / registers, 6));
-}
-
-static tiling choose(const okl_target *target, const okl_job *job, const okl_uneven_rows *rows,
-                     bool general) {
-    const okl_step *step = job->step;
-    const okl_layout_axis *columns = rows->frame.axes;
-    const int group = okl__usual_group(target);
-    const int64_t lanes =
-        okl__max(1, okl__min(MOST_COST / (step->stages[0].terms.cost + 1),
-                             okl__min(MOST_HELD / lane_bytes(job) + 1, MOST_LANES)));
-    tiling t = {.general = general, .width = 1, .vector = 1, .depth = MOST_DEPTH};
-    t.across =
-        !general && columns->size >= LEAST_COLUMNS && okl__is_same_along(&step->aim, columns);
-    /* Columns of one thread share the reads that do not depend on them. */
-    while (t.across && t.width * t.vector < columns->size) {
-        if (t.width >= SECTOR_THREADS && t.vector < MOST_VECTOR && 4 * t.vector <= lanes)
-            t.vector *= 2;
-        else if (t.width < okl__min(LINE_THREADS, group))
-            t.width *= 2;
-        else
-            break;
-    }
-    if (!t.across) t.depth = (int)(okl__min(lanes, MOST_DEPTH) - 1) | 1;
-    t.team = group / t.width;
-    while (room_bytes(step, &t, true) > okl__min(MOST_SHARED, target->shared_bytes)) {
-        if (t.depth > 1)
-            t.depth -= 2;
-        else if (t.team > 1 && t.team * t.width > target->warp)
-            t.team /= 2;
-        else
-            break;
-    }
-    t.items = t.across ? (int)okl__min(okl__ceil_div(lanes, t.vector), MOST_RUN) : t.depth;
-    t.resident = resident_groups(job, rows, &t);
-    return t;
-}
-
 static bool is_wide(const okl_job *job, const okl_uneven_rows *rows) {
     const okl_layout *frame = &rows->frame;
     const int64_t axis = job->facts.row_length;
     bool wide = !axis || okl__max(axis, okl__layout_count(frame)) > OKL_MOST_IN_32_BITS;
-    for (int i = 0; i < frame->count; i++) {
-        int64_t low, high;
-        okl__reach(frame, i, &low, &high);
-        wide |= high - low + axis * okl__abs(rows->along[i]) > OKL_MOST_IN_32_BITS;
-    }
+    for (int i = 0; i < frame->count; i++)
+        wide |= okl__span(frame, i) + axis * okl__abs(rows->along[i]) > OKL_MOST_IN_32_BITS;
     return wide;
 }
 
@@ -160,7 +73,7 @@ static okl_frame_axis describe(const okl_layout_axis *axis) {
 
 /* Fills in how the rows are cut into tiles. */
 static void cut(const okl_target *target, const okl_job *job, const okl_uneven_rows *all,
-                const tiling *t, okl_uneven_args *args) {
+                const okl_uneven_shape *t, okl_uneven_args *args) {
     const int run = t->across ? t->items : 1;
     const int64_t chunk = (int64_t)t->team * t->depth;
     const int64_t groups = (int64_t)target->units * t->resident;
@@ -177,14 +90,15 @@ static void cut(const okl_target *target, const okl_job *job, const okl_uneven_r
 }
 
 static okl_status launch_sharing(okl_context *ctx, okl_target *target, const okl_job *job,
-                                 const tiling *t, okl_plan *own, okl_uneven_args *args) {
+                                 const okl_uneven_shape *t, okl_plan *own, okl_uneven_args *args) {
     okl_plan shared = *own;
     shared.variant.options[OKL_OPTION_SHARING] = 1;
     shared.variant.resident = (uint8_t)okl__min(t->resident, MOST_SHARERS);
     shared.launch.groups = (uint32_t)target->units * shared.variant.resident;
     okl_kernel *kernel; /* no output may be written until both kernels are known to fit */
     OKL_TRY(okl__find_kernel(ctx, target, job, &shared, &kernel));
-    const int64_t share_bytes = 16 + 2 * (int64_t)t->width * t->vector * total_bytes(job->step);
+    const int64_t share_bytes =
+        16 + 2 * (int64_t)t->width * t->vector * okl__uneven_total(job->step);
     const int64_t bytes = 4 * okl__round_up(args->tiles, 4) + shared.launch.groups * share_bytes;
     okl_tensor scratch = OKL_EMPTY;
     OKL_TRY(okl_alloc(ctx, &scratch, OKL_U8, 1, &bytes));
@@ -203,7 +117,7 @@ static okl_status launch(okl_context *ctx, okl_target *target, const okl_job *jo
                          const okl_uneven_rows *rows, bool general) {
     const okl_layout *frame = &rows->frame;
     const okl_step *step = job->step;
-    const tiling chosen = choose(target, job, rows, general), *t = &chosen;
+    const okl_uneven_shape chosen = okl__shape_uneven(target, job, rows, general), *t = &chosen;
     const okl_layout_axis lone = {.size = 1};
     okl_frame_axis kept[OKL_MAX_RANK];
     const int rank = (int)okl__max(frame->rank - t->across, 1);
@@ -220,7 +134,7 @@ static okl_status launch(okl_context *ctx, okl_target *target, const okl_job *jo
     if (args.tiles > OKL_MOST_IN_32_BITS)
         return OKL_FAIL(OKL_ERROR_UNSUPPORTED, "%" PRId64 " rows are too many for one call",
                         okl__layout_count(frame));
-    const okl_variant variant = {
+    okl_variant variant = {
         .loop = &okl__rows_uneven,
         .flags = t->general || is_wide(job, rows) ? OKL_WIDE : 0,
         .vector = (uint8_t)t->vector,
@@ -230,14 +144,17 @@ static okl_status launch(okl_context *ctx, okl_target *target, const okl_job *jo
         .options = {[OKL_OPTION_TEAM] = t->team,
                     [OKL_OPTION_BUNCH] = t->across ? t->depth : 1,
                     [OKL_OPTION_ACROSS] = t->across,
+                    [OKL_OPTION_ADJACENT] = t->adjacent,
+                    [OKL_OPTION_PACKED] = (int)t->packed,
                     [OKL_OPTION_LOOSE] = (int)find_loose(job, rows, t->general),
                     [OKL_OPTION_KEPT] = general || rank > 2 ? OKL_MAX_RANK : rank,
                     [OKL_OPTION_POSITION] = step->position,
                     [OKL_OPTION_STOP] = step->end},
     };
+    if (t->adjacent) okl__tune_sites(job, frame, NULL, frame->starts, &variant);
     okl_plan plan;
     okl__begin_plan(target, job, frame, &variant, &plan);
-    plan.launch.shared_bytes = (uint32_t)room_bytes(step, t, plan.variant.flags & OKL_WIDE);
+    plan.launch.shared_bytes = (uint32_t)okl__uneven_room(step, t, plan.variant.flags & OKL_WIDE);
     plan.launch.groups = (uint32_t)args.tiles;
     plan.launch.buffers[plan.launch.buffer_count++] = NULL; /* the scratch memory */
     okl__pack_uneven(&plan, &args);

@@ -49,11 +49,8 @@ void okl__find_scatter(const okl_job *job, okl_scatter *s) {
     s->cells = grid_of(job->facts.placed, 2);
     s->general = false;
     s->wide = okl__max(s->writes, s->cells.count * s->cells.gap) > OKL_MOST_IN_32_BITS;
-    for (int i = job->out_count; i < job->tensor_count; i++) {
-        int64_t low, high;
-        okl__reach(&s->frame, i, &low, &high);
-        s->wide |= high - low > OKL_MOST_IN_32_BITS;
-    }
+    for (int i = job->out_count; i < job->tensor_count; i++)
+        s->wide |= okl__span(&s->frame, i) > OKL_MOST_IN_32_BITS;
 }
 
 void okl__split_frame(okl_scatter *s) {

@@ -1,9 +1,12 @@
 #include "planner.h"
 
+#include "kernel/sites.h"
+
 enum { UNROLLED_AXES = 4 };
 
-static int lane_limit(const okl_step *step) {
-    const okl_part both = {.slots = step->walked, .cost = step->map.cost + step->aim.cost};
+/* Operands that are `still` along a vector take few registers. */
+static int lane_limit(const okl_step *step, uint32_t still) {
+    const okl_part both = {.slots = step->walked & ~still, .cost = step->map.cost + step->aim.cost};
     return okl__lane_limit(&both);
 }
 
@@ -14,8 +17,8 @@ okl_variant okl__scalar_variant(const okl_target *target, const okl_scatter *s,
         .loop = loop,
         .flags = s->wide || s->general ? OKL_WIDE : 0,
         .vector = 1,
-        .items =
-            (uint8_t)(target->gpu && !s->general ? okl__min(lanes, lane_limit(s->job->step)) : 1),
+        .items = (uint8_t)(target->gpu && !s->general ? okl__min(lanes, lane_limit(s->job->step, 0))
+                                                      : 1),
         .group = okl__usual_group(target),
         .options = {[OKL_OPTION_RANK] = walked, [OKL_OPTION_WRITE] = s->job->step->write}};
 }
@@ -33,8 +36,7 @@ void okl__take_vectors(const okl_scatter *s, const okl_layout *layout, bool may_
                        int items, okl_variant *variant) {
     const okl_job *job = s->job;
     const okl_layout_axis *row = layout->axes;
-    const int limit = lane_limit(job->step);
-    int vector = limit;
+    int vector = lane_limit(job->step, 0);
     uint32_t still = 0;
     for (int i = 0; i < layout->count; i++) {
         const int64_t step = row->strides[i];
@@ -48,9 +50,12 @@ void okl__take_vectors(const okl_scatter *s, const okl_layout *layout, bool may_
         vector /= 2;
     if (vector == 1 || s->general) return;
     variant->flags |= row->size % vector ? OKL_RAGGED : 0;
-    variant->items = (uint8_t)okl__min(okl__min(variant->items, items), limit / vector);
+    items = (int)okl__min(items, lane_limit(job->step, still) / vector);
+    variant->items = (uint8_t)okl__min(variant->items, items);
     variant->vector = (uint8_t)vector;
     variant->options[OKL_OPTION_STILL] = (int)still;
+    okl__tune_sites(job, layout, layout == &s->columns ? &s->entries : NULL, layout->starts,
+                    variant);
 }
 
 int okl__list_axes(const okl_layout *layout, const okl_variant *variant, int vector,

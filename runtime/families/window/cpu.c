@@ -61,10 +61,10 @@ static void lengthen(okl_layout *layout) {
 }
 
 static uint32_t steady_sites(const sweep *s, int64_t lanes) {
-    okl_window_tile tile = {.lanes = {(int)lanes, 1}};
+    const okl_hand hand = {.lanes = {(int)lanes, 1}};
     okl_reading readings[OKL_TUNED_SITES];
     uint32_t steady = 0;
-    okl__find_readings(s->job, &s->layout, &tile, readings);
+    okl__find_readings(s->job, &s->layout, &hand, readings);
     for (int i = 0; i < s->job->step->window->site_count && i < OKL_TUNED_SITES; i++)
         steady |= (uint32_t)readings[i].steady[OKL_ALONG] << i;
     return steady;
@@ -89,7 +89,7 @@ okl_status okl__cpu_window(okl_context *ctx, const okl_job *job) {
     s.abreast = okl__ceil_div(length, s.lanes);
     s.runs = okl__layout_count(&s.layout) / length * s.abreast;
     s.runs_per_task = (int64_t)fmax(1, TASK_COST / ((double)s.lanes * (okl__window_cost(job) + 4)));
-    s.room_bytes = (int64_t)job->step->window->room * OKL_BLOCK;
+    s.room_bytes = (int64_t)job->step->window->room * OKL_ROOM_LANES;
     s.rooms = NULL;
     atomic_init(&s.next, 0);
     const int64_t threads = okl__min(ctx->workers.count, okl__ceil_div(s.runs, s.runs_per_task));

@@ -1,42 +1,28 @@
-/* Chooses a thread's tile, and its group. A tile starts as one vector, and doubles a side while
- * that saves enough loads. The figures are from an H100. */
-#include "window.h"
-
-#include "kernel/plan.h"
+/* Chooses a thread's tile. It starts as one vector, and doubles a side while that saves enough
+ * loads. The figures are from an H100. */
+#include "needs.h"
 
 #include <math.h>
 
 enum {
     MOST_ROWS = 8,
     MOST_ROW_AXES = 4, /* that are tried */
-    MOST_MEMBERS = 8,
+    MOST_MEMBERS = 64,
+    LEAST_SHARE = 2048, /* of a member, in the cost of one element */
     LONGEST_WHOLE = 32, /* of the loops that are unrolled whole */
     MOST_ROUNDS = 16,   /* of the others */
     MOST_CODE = 7168,   /* lanes times unrolled cost, which bounds the time to compile */
     FEW_BYTES = 192,    /* a tile that loads no more leaves registers for many other threads */
     HEAVY = 160, /* the cost of an element from which memory is no longer what it waits for */
-    ENOUGH_THREADS = 768,  /* for each multiprocessor */
-    BUSY_THREADS = 512,    /* that keep one busy, given all its registers */
-    LONGEST_FLAT_ROW = 48, /* in tiles */
-    FEW_TAPS = 9,          /* loads, which leave room for the sums in 32 registers */
 };
 
-typedef struct {
-    const okl_target *target;
-    const okl_job *job;
-    const okl_layout *layout;
-    const okl_window *window;
-    int most_code, most_lanes, most_members;
-    bool is_heavy;
-} needs;
-
-static int lanes_of(const okl_window_tile *tile) {
-    return tile->lanes[OKL_ALONG] * tile->lanes[OKL_BETWEEN];
-}
-
-bool okl__is_shared(const okl_job *job, int loop) {
-    return job->step->window->counters[loop].sums &&
-           okl__loop_length(job, loop) >= 4 * (int64_t)OKL_SUM_BLOCK;
+int okl__most_sharers(const okl_job *job, int loop) {
+    if (!job->step->window->counters[loop].joins) return 1;
+    const double most =
+        fmin(okl__loop_cost(job, loop) / LEAST_SHARE, (double)okl__loop_length(job, loop) / 2);
+    int sharers = 1;
+    while (sharers < MOST_MEMBERS && 2 * sharers <= most) sharers *= 2;
+    return sharers;
 }
 
 bool okl__walks_by_vectors(const okl_job *job, const okl_layout *layout, int tensor, int lanes) {
@@ -63,8 +49,8 @@ static void unroll(const needs *n, okl_window_tile *tile) {
             stays = is_open[loop] || length < 1 || length > LONGEST_WHOLE || length * cost > most;
             while (rounds > 1 && (4 * cost * rounds > most || 4 * (int64_t)rounds > length))
                 rounds /= 2;
-            tile->unrolled[loop] = stays ? rounds : (int)length;
-            cost *= tile->unrolled[loop];
+            tile->hand.unrolled[loop] = stays ? rounds : (int)length;
+            cost *= tile->hand.unrolled[loop];
         }
         if (its->outer >= 0 && its->outer < OKL_TUNED_LOOPS)
             inside[its->outer] += cost, is_open[its->outer] |= stays;
@@ -73,15 +59,15 @@ static void unroll(const needs *n, okl_window_tile *tile) {
 
 /* For each element, with those past the end of the rows. */
 static double loads_with(const needs *n, okl_window_tile *tile) {
-    const int64_t rows = n->layout->axes[tile->row_axis].size;
+    const int64_t rows = n->layout->axes[tile->hand.row_axis].size;
     unroll(n, tile);
     return okl__window_loads(n->job, n->layout, tile) / lanes_of(tile) *
-           (double)okl__round_up(rows, tile->lanes[OKL_BETWEEN]) / (double)rows;
+           (double)okl__round_up(rows, tile->hand.lanes[OKL_BETWEEN]) / (double)rows;
 }
 
-static bool fills_device(const needs *n, int lanes, int members) {
-    return okl__layout_count(n->layout) / lanes * members >=
-           (int64_t)n->target->units * ENOUGH_THREADS;
+/* Whether a tile that large leaves enough threads. A small one is worth a larger team. */
+static bool may_take(const needs *n, int lanes) {
+    return fills_device(n, lanes, (int)okl__min(n->most_members, lanes < 8 ? 32 : 8));
 }
 
 /* A vector of the first output, or the whole of a very short row. */
@@ -90,7 +76,7 @@ static int first_lanes(const needs *n) {
     int lanes = (int)okl__min(16 / okl__size(n->job, 0), n->most_lanes);
     if (length <= 4 && length <= n->most_lanes) return (int)length;
     while (lanes > 1 && (!okl__walks_by_vectors(n->job, n->layout, 0, lanes) ||
-                         (n->is_heavy && !fills_device(n, lanes, n->most_members))))
+                         (n->is_heavy && !may_take(n, lanes))))
         lanes /= 2;
     return lanes;
 }
@@ -103,8 +89,8 @@ static void choose_axes(const needs *n, okl_window_tile *tile) {
     int best[2] = {0, 0};
     for (int d = 1; d < n->layout->rank && d <= MOST_ROW_AXES; d++) {
         okl_window_tile rows = *tile;
-        rows.row_axis = d;
-        rows.lanes[OKL_BETWEEN] =
+        rows.hand.row_axis = d;
+        rows.hand.lanes[OKL_BETWEEN] =
             (int)okl__min(n->is_heavy ? MOST_ROWS : 2, n->layout->axes[d].size);
         const double loads = loads_with(n, &rows) * (n->is_heavy ? 1 + 0.01 * d : 1 - 0.01 * d);
         if (loads < least[0]) {
@@ -114,16 +100,17 @@ static void choose_axes(const needs *n, okl_window_tile *tile) {
             least[1] = loads, best[1] = d;
         }
     }
-    tile->row_axis = best[0] ? best[0] : n->layout->rank > 1;
+    tile->hand.row_axis = best[0] ? best[0] : n->layout->rank > 1;
     tile->group_axis = best[1] ? best[1] : best[0];
 }
 
 static bool may_double(const needs *n, const okl_window_tile *tile, int k) {
-    const int side = 2 * tile->lanes[k], lanes = 2 * lanes_of(tile);
-    if (lanes > n->most_lanes || !fills_device(n, lanes, n->most_members)) return false;
+    const int side = 2 * tile->hand.lanes[k], lanes = 2 * lanes_of(tile);
+    if (lanes > n->most_lanes || !may_take(n, lanes)) return false;
     if (k == OKL_BETWEEN)
-        return tile->row_axis &&
-               side <= (n->is_heavy || tile->lanes[OKL_ALONG] == 1 ? MOST_ROWS : MOST_ROWS / 2);
+        return tile->hand.row_axis &&
+               side <=
+                   (n->is_heavy || tile->hand.lanes[OKL_ALONG] == 1 ? MOST_ROWS : MOST_ROWS / 2);
     return n->is_heavy && side * okl__size(n->job, 0) <= 32 && side <= 8 &&
            okl__walks_by_vectors(n->job, n->layout, 0, side);
 }
@@ -135,59 +122,17 @@ static void grow(const needs *n, okl_window_tile *tile) {
         double least = INFINITY;
         for (int k = OKL_BETWEEN; k >= OKL_ALONG; k--) {
             okl_window_tile doubled = *tile;
-            doubled.lanes[k] *= 2;
+            doubled.hand.lanes[k] *= 2;
             const double its = may_double(n, tile, k) ? loads_with(n, &doubled) : INFINITY;
             if (its < 0.9 * least) least = its, best = doubled;
         }
         const bool is_small =
-            least * lanes_of(&best) * tile->lanes[OKL_ALONG] * okl__size(n->job, 0) <= FEW_BYTES &&
+            least * lanes_of(&best) * tile->hand.lanes[OKL_ALONG] * okl__size(n->job, 0) <=
+                FEW_BYTES &&
             lanes_of(tile) * okl__size(n->job, 0) < 32;
         if (!(least < 0.78 * loads || (is_small && least < 1.2 * loads))) return;
         *tile = best, loads = least;
     }
-}
-
-/* Long rows are cut into pieces, so that a group also spreads over the axes that share loads. */
-static bool choose_box(const needs *n, okl_window_tile *tile) {
-    const okl_layout_axis *axes = n->layout->axes;
-    const int rows = tile->lanes[OKL_BETWEEN];
-    if (!tile->group_axis || axes[0].size / tile->lanes[OKL_ALONG] <= LONGEST_FLAT_ROW)
-        return false;
-    const bool is_apart = tile->row_axis != tile->group_axis;
-    const bool is_solid =
-        is_apart && !n->is_heavy && axes[tile->row_axis].size >= 16 * (int64_t)rows;
-    const int64_t across = okl__ceil_div(axes[tile->group_axis].size, is_apart ? 1 : rows);
-    const int side = is_solid ? 4 : 8;
-    if (4 * across < 3 * okl__round_up(across, side)) return false;
-    tile->box[1] = side, tile->box[2] = is_solid ? side : 1;
-    tile->box[0] = OKL_USUAL_GROUP / tile->box[1] / tile->box[2];
-    if (is_solid && lanes_of(tile) <= 4) tile->resident = 4;
-    return true;
-}
-
-static void choose_group(const needs *n, okl_window_tile *tile) {
-    const int usual = okl__usual_group(n->target), lanes = lanes_of(tile);
-    tile->members = tile->box[0] = tile->box[1] = tile->box[2] = 1;
-    while (tile->members < n->most_members && !fills_device(n, lanes, tile->members))
-        tile->members *= 2;
-    tile->group = usual;
-    if (tile->members > 1) {
-        const bool has_many = okl__layout_count(n->layout) / lanes * tile->members >=
-                              (int64_t)n->target->units * BUSY_THREADS;
-        if (has_many && n->target->max_group >= BUSY_THREADS &&
-            n->target->shared_bytes >= 16 * BUSY_THREADS)
-            tile->group = BUSY_THREADS;
-    } else if (usual == OKL_USUAL_GROUP && !choose_box(n, tile)) {
-        tile->group = usual / 2;
-    }
-    /* A small window waits for memory, so it gains from every thread that a device can hold. */
-    if (!n->is_heavy && n->window->counter_count && tile->group == OKL_USUAL_GROUP / 2 &&
-        lanes <= 8 && n->job->out_count == 1 && okl__size(n->job, 0) <= 4 &&
-        okl__window_loads(n->job, n->layout, tile) <= FEW_TAPS)
-        tile->resident = 16;
-    /* Left to itself, the compiler keeps too few registers to start a long loop's loads early. */
-    if (n->is_heavy && !fills_device(n, 2 * lanes, tile->members))
-        tile->resident = (int)okl__min(BUSY_THREADS / tile->group, 16);
 }
 
 static needs needs_of(const okl_target *target, const okl_job *job, const okl_layout *layout) {
@@ -201,15 +146,16 @@ static needs needs_of(const okl_target *target, const okl_job *job, const okl_la
     int64_t cost = job->step->map.cost;
     for (int loop = 0; loop < n.window->counter_count; loop++) {
         cost += n.window->counters[loop].cost;
-        while (loop < OKL_TUNED_LOOPS && okl__is_shared(job, loop) &&
-               n.most_members < okl__min(MOST_MEMBERS, okl__usual_group(target)) &&
-               okl__loop_length(job, loop) / OKL_SUM_BLOCK >= 4 * (int64_t)n.most_members)
-            n.most_members *= 2;
+        n.held = okl__max(n.held, n.window->counters[loop].held);
+        if (loop < OKL_TUNED_LOOPS)
+            n.most_members = (int)okl__max(n.most_members, okl__most_sharers(job, loop));
     }
-    /* Registers allow 128 bytes of outputs, or their sums, for each thread. */
+    n.most_members = (int)okl__min(n.most_members, okl__usual_group(target));
+    /* Registers allow 128 bytes of outputs for each thread, and twice that of running totals. */
     int64_t bytes = 0;
     for (int i = 0; i < job->out_count; i++)
         bytes += okl__max(n.is_heavy ? 2 : 4, okl__size(job, i));
+    bytes = okl__max(bytes, n.held / 2);
     n.most_lanes = target->gpu ? 64 : 4;
     while (n.most_lanes > 1 &&
            (n.most_lanes * cost > n.most_code / 2 || n.most_lanes * bytes > 128))
@@ -220,12 +166,12 @@ static needs needs_of(const okl_target *target, const okl_job *job, const okl_la
 okl_window_tile okl__choose_window_tile(const okl_target *target, const okl_job *job,
                                         const okl_layout *layout) {
     const needs n = needs_of(target, job, layout);
-    okl_window_tile tile = {.lanes = {first_lanes(&n), 1}};
-    if (fills_device(&n, 2 * tile.lanes[OKL_ALONG], n.most_members)) {
+    okl_window_tile tile = {.hand.lanes = {first_lanes(&n), 1}};
+    if (may_take(&n, 2 * tile.hand.lanes[OKL_ALONG])) {
         choose_axes(&n, &tile);
         grow(&n, &tile);
     }
     unroll(&n, &tile);
-    choose_group(&n, &tile);
+    okl__choose_window_group(&n, &tile);
     return tile;
 }

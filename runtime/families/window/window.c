@@ -11,11 +11,6 @@ enum {
     LEAST_REUSE = 64,        /* elements of the frame for each that is repacked */
 };
 
-const okl_window *okl__window_of(const okl_job *job) {
-    static const okl_window none;
-    return job->step->window ? job->step->window : &none;
-}
-
 static okl_status run_fitted(okl_context *ctx, okl_target *target, const okl_job *job,
                              const okl_layout *layout) {
     const okl_window_tile tile = okl__choose_window_tile(target, job, layout);
@@ -76,7 +71,7 @@ static okl_status repack(okl_context *ctx, okl_job *job, int tensor, int fastest
 /* Copies the first tensor that is worth it. With no kernel for that, it is read where it lies. */
 static okl_status run_repacked(okl_context *ctx, const okl_job *job, const okl_layout *layout) {
     const okl_window *window = job->step->window;
-    const okl_window_tile pair = {.lanes = {2, 1}};
+    const okl_hand pair = {.lanes = {2, 1}};
     okl_reading readings[OKL_TUNED_SITES];
     okl__find_readings(job, layout, &pair, readings);
     for (int i = 0; i < window->site_count && i < OKL_TUNED_SITES; i++) {

@@ -1,7 +1,8 @@
 /* Works out how the subscripts of each site change over a thread's tile. */
-#include "window.h"
+#include "sites.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { MOST_TERMS = 192, MOST_SLOPE = 7, MOST_MODULUS = 1 << 12 };
 
@@ -12,13 +13,14 @@ typedef struct {
     uint64_t modulus, phase; /* at the tile's first element; the modulus is a power of two */
     double low, high;
     bool is_fixed;
+    bool is_costly; /* it takes a division by more than a constant for each element of a row */
     int64_t value;
 } fact;
 
 typedef struct {
     const okl_job *job;
     const okl_layout *layout;
-    const okl_window_tile *tile;
+    const okl_hand *hand;
     fact facts[MOST_TERMS];
 } analysis;
 
@@ -39,7 +41,7 @@ static bool is_still(const fact *f, int k) {
 
 static fact fixed(int64_t value) {
     return (fact){{true, true},  {0, 0},        MOST_MODULUS, (uint64_t)value,
-                  (double)value, (double)value, true,         value};
+                  (double)value, (double)value, true,         .value = value};
 }
 
 /* Any function of two integers. */
@@ -51,18 +53,20 @@ static fact other(const fact *a, const fact *b) {
 
 static fact of_slot(const analysis *all, int slot) {
     const okl_layout *layout = all->layout;
-    const bool is_index = slot >= all->job->tensor_count;
-    const int axes[] = {0, all->tile->row_axis};
+    const bool is_index = slot >= all->job->tensor_count && okl__has(layout->used, slot % 32);
+    const int axes[] = {0, all->hand->row_axis};
     fact f = unknown;
+    if (slot >= layout->count) return f; /* a row's total */
     for (int k = 0; k < 2; k++) {
-        f.slope[k] = all->tile->lanes[k] > 1 ? layout->axes[axes[k]].strides[slot] : 0;
+        f.slope[k] = all->hand->lanes[k] > 1 ? layout->axes[axes[k]].strides[slot] : 0;
         f.steady[k] = is_index || !f.slope[k];
     }
     if (!is_index) return f;
-    uint64_t bits = 0;
+    uint64_t bits = all->hand->ragged && layout->axes[0].strides[slot];
     for (int d = 0; d < layout->rank; d++) {
-        const int lanes = d == 0 ? all->tile->lanes[0] : d == axes[1] ? all->tile->lanes[1] : 1;
-        if (layout->axes[d].size > lanes) bits |= (uint64_t)(layout->axes[d].strides[slot] * lanes);
+        const int lanes = d == 0 ? all->hand->lanes[0] : d == axes[1] ? all->hand->lanes[1] : 1;
+        if (layout->axes[d].size > lanes || all->hand->overshoots)
+            bits |= (uint64_t)(layout->axes[d].strides[slot] * lanes);
     }
     int64_t low, high;
     okl__reach(layout, slot, &low, &high);
@@ -111,7 +115,7 @@ static bool stays_in(const analysis *all, const fact *f, uint64_t block) {
     for (int k = 0; k < 2; k++) {
         if (!f->steady[k] || f->slope[k] < -MOST_MODULUS || f->slope[k] > MOST_MODULUS)
             return false;
-        *(f->slope[k] < 0 ? &low : &high) += f->slope[k] * (all->tile->lanes[k] - 1);
+        *(f->slope[k] < 0 ? &low : &high) += f->slope[k] * (all->hand->lanes[k] - 1);
     }
     return is_bounded(f) && low >= 0 && high < (int64_t)block;
 }
@@ -181,8 +185,27 @@ static fact of_term(const analysis *all, const okl_term *term) {
     }
 }
 
+static bool is_costly(const analysis *all, int n) {
+    const okl_term *terms = all->job->step->window->terms, *term = &terms[n];
+    if (term->kind < OKL_TERM_ADD || all->facts[n].steady[OKL_ALONG]) return false;
+    const bool divides = term->kind == OKL_TERM_DIV || term->kind == OKL_TERM_REM;
+    return (divides && terms[term->b].kind != OKL_TERM_NUMBER) || all->facts[term->a].is_costly ||
+           all->facts[term->b].is_costly;
+}
+
 static const fact *fact_of(const analysis *all, const okl_site_axis *axis) {
     return axis->term < MOST_TERMS ? &all->facts[axis->term] : &unknown;
+}
+
+const okl_window *okl__window_of(const okl_job *job) {
+    static const okl_window none;
+    return job->step->window ? job->step->window : &none;
+}
+
+uint32_t okl__site_slots(const okl_job *job, const okl_site *site) {
+    uint32_t slots = 0;
+    for (int d = 0; d < job->facts.placed[site->tensor]->rank; d++) slots |= site->axes[d].slots;
+    return slots;
 }
 
 int64_t okl__loop_length(const okl_job *job, int loop) {
@@ -202,8 +225,8 @@ static okl_reach reach_of(const analysis *all, const okl_site_axis *axis, int64_
     }
     if (!(low > -0x1p30 && high < 0x1p30)) return OKL_FILLED;
     const okl_layout_axis *axes = all->layout->axes;
-    const bool hangs_over = axes[0].size % all->tile->lanes[OKL_ALONG] ||
-                            axes[all->tile->row_axis].size % all->tile->lanes[OKL_BETWEEN];
+    const bool hangs_over = all->hand->overshoots || axes[0].size % all->hand->lanes[OKL_ALONG] ||
+                            axes[all->hand->row_axis].size % all->hand->lanes[OKL_BETWEEN];
     return low >= 0 && high < (double)size && !hangs_over ? OKL_INSIDE : OKL_NEARBY;
 }
 
@@ -234,41 +257,71 @@ static void find_vectors(const analysis *all, const okl_site *site, int d, okl_r
     for (int other_axis = 0; other_axis < t->rank; other_axis++)
         if (other_axis != d && t->shape[other_axis] > 1) bits |= (uint64_t)t->strides[other_axis];
     for (uint32_t left = axis->counters; left; left &= left - 1) {
-        const int loop = __builtin_ctz(left), rounds = all->tile->unrolled[loop];
+        const int loop = __builtin_ctz(left), rounds = all->hand->unrolled[loop];
         if (rounds != okl__loop_length(job, loop)) bits |= (uint64_t)rounds;
         span += ((int64_t)axis->ahead - axis->back) * (rounds - 1);
     }
     for (int k = 0; k < 2; k++) {
         if (!r->steady[k]) bits |= f->steady[k] ? (uint64_t)f->slope[k] : 1;
-        if (r->axis[k] == d) span += okl__abs(r->slope[k]) * (all->tile->lanes[k] - 1);
+        if (r->axis[k] == d) span += okl__abs(r->slope[k]) * (all->hand->lanes[k] - 1);
     }
     int width = (int)lowest_bit(bits);
     while (width > 1 && width / 2 >= span) width /= 2;
-    if (width > r->width)
-        r->vector_axis = d, r->width = width, r->phase = (int)(f->phase & (uint64_t)(width - 1));
+    if (width <= r->width && r->is_unit) return;
+    r->is_unit = true, r->vector_axis = d;
+    r->width = width, r->phase = (int)(f->phase & (uint64_t)(width - 1));
 }
 
 static okl_reading reading_of(const analysis *all, const okl_site *site) {
     const okl_tensor *t = all->job->facts.placed[site->tensor];
     okl_reading r = {OKL_INSIDE, .width = 1};
-    for (int d = 0; d < t->rank; d++)
+    for (int d = 0; d < t->rank; d++) {
         r.reach = (okl_reach)okl__min(r.reach, reach_of(all, &site->axes[d], t->shape[d]));
+        r.is_costly |= fact_of(all, &site->axes[d])->is_costly;
+    }
     for (int k = 0; k < 2; k++) find_slopes(all, site, t->rank, k, &r);
     for (int d = 0; d < t->rank && r.reach != OKL_ANYWHERE; d++)
-        if (t->strides[d] == 1) find_vectors(all, site, d, &r);
+        if (t->strides[d] == 1 && t->shape[d] > 1) find_vectors(all, site, d, &r);
     return r;
 }
 
-void okl__find_readings(const okl_job *job, const okl_layout *layout, const okl_window_tile *tile,
+void okl__find_readings(const okl_job *job, const okl_layout *layout, const okl_hand *hand,
                         okl_reading *readings) {
     const okl_window *window = okl__window_of(job);
     analysis all; /* too large to clear */
-    all.job = job, all.layout = layout, all.tile = tile;
+    all.job = job, all.layout = layout, all.hand = hand;
     for (int i = 0; i < window->term_count && i < MOST_TERMS; i++) {
         all.facts[i] = of_term(&all, &window->terms[i]);
+        all.facts[i].is_costly = is_costly(&all, i);
         /* What may have wrapped can be anything. */
         if (!is_bounded(&all.facts[i])) all.facts[i].low = -INFINITY, all.facts[i].high = INFINITY;
     }
     for (int i = 0; i < window->site_count && i < OKL_TUNED_SITES; i++)
         readings[i] = reading_of(&all, &window->sites[i]);
+}
+
+int okl__site_option(const okl_reading *r) {
+    return (int)r->reach | r->steady[0] << 2 | r->steady[1] << 3 | r->axis[0] << 4 |
+           (r->slope[0] + 8) << 8 | r->axis[1] << 12 | (r->slope[1] + 8) << 16 |
+           (r->vector_axis + r->is_unit) << 20 | __builtin_ctz((unsigned)r->width) << 24 |
+           r->phase << 27;
+}
+
+bool okl__tune_sites(const okl_job *job, const okl_layout *along, const okl_layout *others,
+                     const int64_t *starts, okl_variant *variant) {
+    if (!job->step->window || (others && along->rank + others->rank > OKL_MAX_RANK)) return false;
+    okl_layout layout = *along;
+    memcpy(layout.starts, starts, (size_t)layout.count * sizeof *starts);
+    for (int d = 0; others && d < others->rank; d++) layout.axes[layout.rank++] = others->axes[d];
+    const okl_hand hand = {
+        {variant->vector, 1}, .overshoots = true, .ragged = variant->flags & OKL_RAGGED};
+    okl_reading readings[OKL_TUNED_SITES];
+    okl__find_readings(job, &layout, &hand, readings);
+    bool has_vectors = false;
+    for (int i = 0; i < job->step->window->site_count && i < OKL_TUNED_SITES; i++) {
+        readings[i].steady[OKL_BETWEEN] = false;
+        variant->sites[i] = okl__site_option(&readings[i]);
+        has_vectors |= readings[i].width > 1 && readings[i].slope[OKL_ALONG];
+    }
+    return has_vectors;
 }
