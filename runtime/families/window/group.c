@@ -18,6 +18,14 @@ static bool is_full(const needs *n, const okl_window_tile *tile) {
     return lanes_of(tile) * n->held > 128;
 }
 
+/* Whether a stencil's rows have no vectors. Each piece of such a row would read a sector more. */
+static bool is_off_alignment(const needs *n, const okl_window_tile *tile) {
+    int moving = 0;
+    for (int i = 0; i < n->window->site_count; i++)
+        moving += okl__site_slots(n->job, &n->window->sites[i]) != 0;
+    return tile->hand.lanes[OKL_ALONG] == 1 && moving == 1;
+}
+
 /* Long rows are cut into pieces, so that a group also spreads over the axes that share loads. */
 static bool choose_box(const needs *n, okl_window_tile *tile) {
     const okl_layout_axis *axes = n->layout->axes;
@@ -40,7 +48,7 @@ static void choose_size(const needs *n, okl_window_tile *tile) {
     const int64_t threads = count_threads(n, tile);
     tile->group = okl__usual_group(target);
     if (tile->members == 1 && tile->group == OKL_USUAL_GROUP) {
-        if (choose_box(n, tile)) return;
+        if (!is_off_alignment(n, tile) && choose_box(n, tile)) return;
         tile->group /= 2;
     }
     if (tile->members > 1 && 4 * threads >= 3 * (int64_t)target->units * BUSY_THREADS &&
