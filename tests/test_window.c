@@ -160,3 +160,20 @@ KERNEL_TEST(division_by_a_scalar) {
         }
     }
 }
+
+/* The end of a range wraps as any integer does, and the range is then empty. */
+KERNEL_TEST(a_window_longer_than_its_axis) {
+    const okl_tensor x = LIST(OKL_F32, 1, 2, 3, 4);
+    okl_tensor total = blank(OKL_F32, OKL_SHAPE(4)), most = blank(OKL_F32, OKL_SHAPE(4));
+    EXPECT_OK(spec_sliding_sum(ctx, &total, &most, x, INT64_MAX - 1));
+    EXPECT_VALUES(total, 10, 9, 0, 0);
+    EXPECT_VALUES(most, 4, 4, -INFINITY, -INFINITY);
+}
+
+KERNEL_TEST(a_tensor_of_the_highest_rank) {
+    const okl_tensor x =
+        counting(OKL_F32, OKL_SHAPE(1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 8));
+    okl_tensor y = blank(OKL_F32, OKL_SHAPE(8));
+    EXPECT_OK(spec_last_axis(ctx, &y, x));
+    EXPECT_VALUES(y, 1, 2, 3, 4, 5, 6, 7, 0);
+}

@@ -9,8 +9,8 @@ from gen.back.lower import Condition, Lowering, Product
 from gen.back.part import Part, lay_out
 from gen.back.reads import Reads, find_reads, sizes_read
 from gen.back.sites import Sites
-from gen.back.stages import FIRST_ROW_SLOT, RowSlot, is_per_row, stages_awaited
-from gen.back.uniforms import Uniforms, choose_uniforms
+from gen.back.stages import FIRST_ROW_SLOT, RowSlot, Stages, is_per_row, stages_awaited
+from gen.back.uniforms import Uniforms, can_hoist, choose_uniforms
 from gen.back.values import Stores, Tag, Value
 from gen.back.window import Window, lay_out_window
 from gen.dtypes import C128, F64, DType
@@ -101,11 +101,11 @@ class Code:
 
 
 def build_code(work: Work) -> Code:
-    code = _build(work, Lowering(work))
+    code = _build(work, Stages)
     if not code.steps or len(code.steps[-1].stages) < 2 or work.across:
         return code
     try:
-        twin = _build(work, Lowering(work, JoinedStages))
+        twin = _build(work, JoinedStages)
     except Unsupported:
         return code
     return replace(
@@ -113,7 +113,8 @@ def build_code(work: Work) -> Code:
     )
 
 
-def _build(work: Work, lowered: Lowering) -> Code:
+def _build(work: Work, kind: type[Stages], divisors: bool = True) -> Code:
+    lowered = Lowering(work, kind, divisors)
     family, stages, conditions = work.family, lowered.stages, lowered.conditions()
     on_host = tuple(each for each in conditions if not each.holds.varies)
     on_device = tuple(each for each in conditions if each.holds.varies)
@@ -125,6 +126,8 @@ def _build(work: Work, lowered: Lowering) -> Code:
     roots = [value for stores in everything for value in stores.values()]
     has_sites = family in (Family.ROWS, Family.UNEVEN, Family.SCATTER) and not work.trusted
     roots += sizes_read(lowered.make, roots, work.tensor_count) if has_sites else []
+    if lowered.has_divisors and not can_hoist(roots):  # then a kernel would prepare them
+        return _build(work, kind, False)
     uniforms = choose_uniforms(roots)
     values = reachable(roots, lambda value: value not in uniforms.words)
     prepares = bool(lowered.axes or uniforms.count or on_host)

@@ -46,7 +46,9 @@ class Product:
 class Lowering:
     """The values of one piece of work, and the tables that they refer to."""
 
-    def __init__(self, work: Work, stages: type[Stages] = Stages) -> None:
+    def __init__(self, work: Work, stages: type[Stages] = Stages, divisors: bool = False) -> None:
+        """With `divisors`, the host prepares those that all elements share."""
+        self._divisors, self.has_divisors = divisors, False
         self.make = Values()
         self._work, self._folds = work, Folds(self.make)
         self._degrees: dict[Value, str] = {}  # with what to call each
@@ -182,8 +184,9 @@ class Lowering:
 
     def _call(self, name: str, args: list[Value]) -> Value:
         make, by = self.make, args[-1]
-        is_prepared = by.type is I64 and not by.varies and by.do is not Tag.LITERAL
-        if name in ("div", "rem") and args[0].varies and is_prepared:
+        is_shared = by.type is I64 and not by.varies and by.do is not Tag.LITERAL
+        if name in ("div", "rem") and args[0].varies and is_shared and self._divisors:
+            self.has_divisors = True
             prepared = (make.call(f"divisor_{each}", by) for each in ("magic", "shift"))
             return make.call(f"{name}_by", args[0], *prepared, by)
         return make.call(name, *args)

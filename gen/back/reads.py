@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gen.back.part import Part
-from gen.back.sites import Site, SiteAxis, Term, Terms, offsets_of, slots_in
+from gen.back.sites import Operands, Site, SiteAxis, Term, Terms, offsets_of
 from gen.back.uniforms import Uniforms
 from gen.back.values import Tag, Value, Values
 from gen.graph import reachable
@@ -40,7 +40,8 @@ def sizes_read(make: Values, roots: Iterable[Value], first_index: int) -> list[V
 
 def _follow_an_index(values: Iterable[Value], first_index: int) -> list[Value]:
     reads = dict.fromkeys(value for value in values if value.do is Tag.READ and not value.free)
-    return [read for read in reads if slots_in(read.args[-1:]) >> first_index]
+    operands = Operands()
+    return [read for read in reads if operands.of(read.args[-1]) >> first_index]
 
 
 def _axes(make: Values, read: Value) -> tuple[Value, ...]:
@@ -50,7 +51,7 @@ def _axes(make: Values, read: Value) -> tuple[Value, ...]:
 
 def find_reads(make: Values, uniforms: Uniforms, parts: Iterable[Part], first_index: int) -> Reads:
     """Of those that follow an index, and are in no loop."""
-    linear, terms = Linear(make, Tag.LITERAL, Tag.CALL), Terms(uniforms)
+    linear, terms, operands = Linear(make, Tag.LITERAL, Tag.CALL), Terms(uniforms), Operands()
     numbers: dict[object, int] = {}
     sites: list[Site] = []
     found: dict[Value, Read] = {}
@@ -65,7 +66,7 @@ def find_reads(make: Values, uniforms: Uniforms, parts: Iterable[Part], first_in
                 continue
             numbers[key] = len(sites)
             axes = [
-                SiteAxis(terms.less(subscript, shift), slots_in([subscript]), shift, shift)
+                SiteAxis(terms.less(subscript, shift), operands.of(subscript), shift, shift)
                 for subscript, shift in zip(subscripts, shifts, strict=True)
             ]
             sites.append(Site(read.number, axes))

@@ -7,13 +7,15 @@ shifts to each: a near one, which is a constant once its loops are unrolled, and
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from gen.back.stages import FIRST_ROW_SLOT
 from gen.back.uniforms import Uniforms
 from gen.back.values import NOTHING, Tag, Value, Values
 from gen.dtypes import I32, I64
-from gen.graph import Varies, mask_of, reachable
+from gen.graph import Varies, reachable
 from gen.linear import Linear, Sum, part
 from gen.passes.framing import ALONE
 
@@ -109,10 +111,20 @@ def offsets_of(read: Value) -> list[Value]:
     return offsets
 
 
-def slots_in(values: Sequence[Value]) -> int:
-    """A mask of the operands that they depend on."""
-    slots = (value.number for value in reachable(values) if value.do is Tag.SLOT)
-    return mask_of(slot for slot in slots if slot < FIRST_ROW_SLOT)
+class Operands:
+    """Gives the mask of the operands that a value depends on."""
+
+    def __init__(self) -> None:
+        self._masks: dict[Value, int] = {}
+
+    def of(self, root: Value) -> int:
+        masks = self._masks
+        for value in reachable([root], lambda value: value not in masks):
+            if value not in masks:
+                is_operand = value.do is Tag.SLOT and value.number < FIRST_ROW_SLOT
+                own = 1 << value.number if is_operand else 0
+                masks[value] = reduce(or_, map(masks.__getitem__, value.args), own)
+        return masks[root]
 
 
 def subscripts_of(site: Value) -> tuple[Value, ...]:

@@ -27,6 +27,11 @@ def choose_uniforms(roots: list[Value]) -> Uniforms:
     raise Unsupported(f"it reads more than {MAX_WORDS} scalars and items of metadata")
 
 
+def can_hoist(roots: list[Value]) -> bool:
+    """Whether the host works out all that it could."""
+    return _gather(roots, True).count <= _HOIST_WORDS
+
+
 def _gather(roots: list[Value], hoist: bool) -> Uniforms:
     def is_passed(value: Value) -> bool:
         if value.varies or value.do in (Tag.LITERAL, Tag.DTYPE) or value.type is OFFSET:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from gen.back.folds import Fold
 from gen.back.part import cost_of
-from gen.back.sites import Shift, Site, SiteAxis, Term, Terms, slots_in, subscripts_of
+from gen.back.sites import Operands, Shift, Site, SiteAxis, Term, Terms, subscripts_of
 from gen.back.uniforms import Uniforms
 from gen.back.values import NOTHING, Stores, Tag, Value
 from gen.dtypes import DType
@@ -107,6 +107,7 @@ class _Layout:
     ) -> None:
         self._stores, self._shifts, self._words = stores, shifts, uniforms.words
         self._scopes, self._terms = Scopes(stores.values()), Terms(uniforms)
+        self._operands = Operands()
         self._sites: dict[Value, Site] = {}
         self._counters: list[Counter] = []
 
@@ -252,7 +253,9 @@ class _Layout:
         site, shifts = fetch.args[0], self._shifts[fetch]
         if site not in self._sites:
             axes = [
-                SiteAxis(self._terms.of(its), slots_in([its]), shift.constant, shift.constant)
+                SiteAxis(
+                    self._terms.of(its), self._operands.of(its), shift.constant, shift.constant
+                )
                 for its, shift in zip(subscripts_of(site), shifts, strict=True)
             ]
             self._sites[site] = Site(site.number, axes)

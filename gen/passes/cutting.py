@@ -14,6 +14,7 @@ from gen.passes.work import FIRST_SCRATCH, Axis, Family, Pass, Scratch, Unsuppor
 from gen.scopes import Scopes
 
 MOST_SCRATCH = 32  # OKL_MAX_SCRATCH
+_FEW_PASSES = 12  # past these, no more get a way of their own that takes much code
 
 _Over = tuple[Node, ...]  # the ranges of a fold
 _Verdict = Callable[[Node], bool | None]
@@ -232,7 +233,8 @@ class Cutter:
             return
         over = self._now(over)
         alike = [fold for fold in self._folds(outputs) if fold.args[1:] == over]
-        for way in [Way(Family.ROWS)] if is_rows else find_ways(self._ranges, alike):
+        may_jam = len(self.passes) < _FEW_PASSES
+        for way in [Way(Family.ROWS)] if is_rows else find_ways(self._ranges, alike, may_jam):
             per_row = way.family is Family.ROWS
             request = Request(frame, outputs, jam=(over[0].number, way.jam))
             if per_row:

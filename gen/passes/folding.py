@@ -24,7 +24,7 @@ class Way(NamedTuple):
     jam: int = 1  # the rounds that run as one, so that the folds in them share their reads
 
 
-def find_ways(ranges: Ranges, folds: Sequence[Node]) -> list[Way]:
+def find_ways(ranges: Ranges, folds: Sequence[Node], may_jam: bool) -> list[Way]:
     """The folds have the same ranges, and an index for each axis of the pass."""
     call, scopes, first = ranges.call, Scopes(folds), folds[0]
     body = dict.fromkeys(node for fold in folds for node in scopes.body(fold))
@@ -40,7 +40,7 @@ def find_ways(ranges: Ranges, folds: Sequence[Node]) -> list[Way]:
         is_long = call("not", ranges.is_at_most(first.bound, _SHORT_GATHER))
         in_rows = Choice(is_long, f"for over {_SHORT_GATHER} terms")
     rows, others = Way(Family.ROWS, ((in_rows, True),)), ((in_rows, False),)
-    jam = _most_jammed(ranges, folds, inner, scopes)
+    jam = _most_jammed(ranges, folds, inner, scopes) if may_jam else 1
     if jam < 2:
         return [rows, Way(None, others)]
     wastes = ranges.is_at_most(first.bound, jam - 1)

@@ -162,9 +162,10 @@ class Ranges:
             return Range(Runs.SLIDING, first, end, axis(low, length), dense, False)
         # A window that is longer than its axis goes over all of that instead.
         pick = partial(self.select, call("le", length, size))
+        unless_wrapped = self.select(call("lt", high, low), zero, length)
         own, keeps = (
             axis(pick(low, zero), pick(length, size)),
-            (pick(zero, low), pick(size, length)),
+            (pick(zero, low), pick(size, unless_wrapped)),
         )
         return Range(Runs.SLIDING, first, end, own, dense, False, keeps)
 

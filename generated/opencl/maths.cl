@@ -187,7 +187,7 @@ OKL_FN i64 i64_divisor_magic(i64 b) {
     return (i64)(magic + 1);
 }
 OKL_FN i64 i64_div_by(i64 a, i64 magic, i32 shift, i64 b) {
-    const u64 size = a < 0 ? -(u64)a : (u64)a;
+    const u64 size = (u64)i64_abs(a);
     const i64 quotient = (i64)((mul_hi(size, (u64)magic) + size) >> shift);
     return b == 0 ? 0 : (a < 0) != (b < 0) ? i64_neg(quotient) : quotient;
 }

@@ -16,65 +16,77 @@ OKL_FN void okl__avg_pool2d_f32__1_terms0(OKL_LANES *e) {
     f32 *const s24 = OKL_SLOT(f32, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(3);
-    const i32 v3 = (i32)OKL_UNIFORM(4);
-    const u64 v4 = (u64)OKL_UNIFORM(5);
-    const u64 v5 = (u64)OKL_UNIFORM(6);
-    const i64 v6 = (i64)OKL_UNIFORM(7);
-    const i64 v7 = (i64)OKL_UNIFORM(8);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(4);
+    const i64 v4 = (i64)OKL_UNIFORM(5);
+    const i64 v5 = (i64)OKL_UNIFORM(6);
+    const i32 v6 = (i32)OKL_UNIFORM(7);
+    const i32 v7 = (i32)OKL_UNIFORM(8);
     const i64 v8 = (i64)OKL_UNIFORM(9);
     const i64 v9 = (i64)OKL_UNIFORM(10);
     const i64 v10 = (i64)OKL_UNIFORM(11);
     const i64 v11 = (i64)OKL_UNIFORM(12);
     const i64 v12 = (i64)OKL_UNIFORM(13);
     const i64 v13 = (i64)OKL_UNIFORM(14);
-    const okl_memory v14 = OKL_MEMORY(1);
-    const i32 v15 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14)};
+    const i64 v14 = (i64)OKL_UNIFORM(15);
+    const i64 v15 = (i64)OKL_UNIFORM(16);
+    const okl_memory v16 = OKL_MEMORY(1);
+    const i32 v17 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v16 = i64_mul(v0, s4[j]);
-        const i64 v17 = i64_sub(v16, v1);
-        const i64 v18 = v2 ? v17 : (i64)0;
-        const i64 v19 = i64_add(v18, s6[j]);
-        const i64 v20 = i64_mul(v0, s5[j]);
-        const i64 v21 = i64_sub(v20, v1);
-        const i64 v22 = v3 ? v21 : (i64)0;
-        const i64 v23 = i64_add(v22, s7[j]);
-        const i64 v24 = v2 ? (i64)0 : v17;
-        const i64 v25 = i64_sub(v19, v24);
-        const u64 v26 = u64_from_i64(v25);
-        const i32 v27 = v26 < v4;
-        const i64 v28 = v3 ? (i64)0 : v21;
-        const i64 v29 = i64_sub(v23, v28);
-        const u64 v30 = u64_from_i64(v29);
-        const i32 v31 = v30 < v5;
-        const i32 v32 = v27 & v31;
-        const i32 v33 = (okl_offset)s2[j] < (okl_offset)v6;
-        const okl_offset v34 = (okl_offset)s2[j] * (okl_offset)v7;
-        const i32 v35 = (okl_offset)s3[j] < (okl_offset)v8;
-        const i32 v36 = v33 & v35;
-        const okl_offset v37 = (okl_offset)s3[j] * (okl_offset)v9 + v34;
-        const i32 v38 = (u64)v19 < (u64)v10;
-        const i32 v39 = v36 & v38;
-        const okl_offset v40 = (okl_offset)v19 * (okl_offset)v11 + v37;
-        const i32 v41 = (u64)v23 < (u64)v12;
-        const i32 v42 = v39 & v41;
-        const okl_offset v43 = (okl_offset)v23 * (okl_offset)v13 + v40;
+        const i64 v18 = i64_mul(v1, s4[j]);
+        const i64 v19 = i64_sub(v18, v2);
+        const i64 v20 = v6 ? v19 : (i64)0;
+        const i64 v21 = i64_add(v20, s6[j]);
+        const i64 v22 = i64_mul(v1, s5[j]);
+        const i64 v23 = i64_sub(v22, v2);
+        const i64 v24 = v7 ? v23 : (i64)0;
+        const i64 v25 = i64_add(v24, s7[j]);
+        const i64 v26 = v6 ? (i64)0 : v19;
+        const i64 v27 = i64_sub(v21, v26);
+        const u64 v28 = u64_from_i64(v27);
+        const i64 v29 = i64_add(v19, v0);
+        const i32 v30 = v29 < v19;
+        const i64 v31 = v30 ? (i64)0 : v5;
+        const i64 v32 = v6 ? v3 : v31;
+        const u64 v33 = u64_from_i64(v32);
+        const i32 v34 = v28 < v33;
+        const i64 v35 = v7 ? (i64)0 : v23;
+        const i64 v36 = i64_sub(v25, v35);
+        const u64 v37 = u64_from_i64(v36);
+        const i64 v38 = i64_add(v23, v0);
+        const i32 v39 = v38 < v23;
+        const i64 v40 = v39 ? (i64)0 : v5;
+        const i64 v41 = v7 ? v4 : v40;
+        const u64 v42 = u64_from_i64(v41);
+        const i32 v43 = v37 < v42;
+        const i32 v44 = v34 & v43;
+        const i32 v45 = (okl_offset)s2[j] < (okl_offset)v8;
+        const okl_offset v46 = (okl_offset)s2[j] * (okl_offset)v9;
+        const i32 v47 = (okl_offset)s3[j] < (okl_offset)v10;
+        const i32 v48 = v45 & v47;
+        const okl_offset v49 = (okl_offset)s3[j] * (okl_offset)v11 + v46;
+        const i32 v50 = (u64)v21 < (u64)v12;
+        const i32 v51 = v48 & v50;
+        const okl_offset v52 = (okl_offset)v21 * (okl_offset)v13 + v49;
+        const i32 v53 = (u64)v25 < (u64)v14;
+        const i32 v54 = v51 & v53;
+        const okl_offset v55 = (okl_offset)v25 * (okl_offset)v15 + v52;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v19, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v23, 0));
-        const i64 r44_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f32, r44, OKL_READ(f32, 1, v14, v15, v42, v43), site0, 0, 1, 4);
-        const f32 v45 = v32 ? r44 : 0.0f;
-        s24[j] = v45;
+        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v25, 0));
+        const i64 r56_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r56, OKL_READ(f32, 1, v16, v17, v54, v55), site0, 0, 1, 4);
+        const f32 v57 = v44 ? r56 : 0.0f;
+        s24[j] = v57;
     }
 }
 OKL_FN void okl__avg_pool2d_f32__1_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s24 = OKL_SLOT(f32, 24);
-    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(2));
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(3));
     OKL_EACH {
         const f32 v1 = s24[j] / v0;
         s0[j] = v1;
@@ -93,49 +105,47 @@ static const char *okl__avg_pool2d_f32__1_prepare(okl_facts *facts) {
     const i64 v6 = okl__shape(facts->given[1], (i64)3);
     const i64 v7 = i64_max(v0, (i64)0);
     const i32 v8 = v7 <= v5;
-    const i64 v9 = v8 ? v5 : v7;
-    const i32 v10 = v7 <= v6;
-    const i64 v11 = v10 ? v6 : v7;
-    const u64 v12 = u64_from_i64(v9);
-    const u64 v13 = u64_from_i64(v11);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v9 = v7 <= v6;
+    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = f32_bits(v4);
-    facts->uniforms[3] = (u64)v8;
-    facts->uniforms[4] = (u64)v10;
-    facts->uniforms[5] = (u64)v12;
-    facts->uniforms[6] = (u64)v13;
-    facts->uniforms[7] = (u64)v14;
-    facts->uniforms[8] = (u64)v15;
-    facts->uniforms[9] = (u64)v16;
-    facts->uniforms[10] = (u64)v17;
-    facts->uniforms[11] = (u64)v18;
-    facts->uniforms[12] = (u64)v19;
-    facts->uniforms[13] = (u64)v20;
-    facts->uniforms[14] = (u64)v21;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = f32_bits(v4);
+    facts->uniforms[4] = (u64)v5;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v7;
+    facts->uniforms[7] = (u64)v8;
+    facts->uniforms[8] = (u64)v9;
+    facts->uniforms[9] = (u64)v10;
+    facts->uniforms[10] = (u64)v11;
+    facts->uniforms[11] = (u64)v12;
+    facts->uniforms[12] = (u64)v13;
+    facts->uniforms[13] = (u64)v14;
+    facts->uniforms[14] = (u64)v15;
+    facts->uniforms[15] = (u64)v16;
+    facts->uniforms[16] = (u64)v17;
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f32__1_code = {
-    0x9a6d22b6290340c6u, "okl__avg_pool2d_f32__1", okl__avg_pool2d_f32__1_text,
+    0x7716c3356aaf63eeu, "okl__avg_pool2d_f32__1", okl__avg_pool2d_f32__1_text,
     .prepare = okl__avg_pool2d_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .index_count = 6,
-    .uniform_count = 15,
+    .uniform_count = 17,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -146,23 +156,23 @@ static const okl_code okl__avg_pool2d_f32__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__avg_pool2d_f32__1_terms0), 0xfc, 32}},},
+            {.terms = {OKL_CLONES(okl__avg_pool2d_f32__1_terms0), 0xfc, 42}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_F32, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -181,14 +191,14 @@ OKL_FN void okl__avg_pool2d_f32__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const f32 v2 = f32_from_bits((u32)OKL_UNIFORM(2));
-    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const f32 v3 = f32_from_bits((u32)OKL_UNIFORM(3));
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
     const i64 v6 = (i64)OKL_UNIFORM(6);
-    const u64 v7 = (u64)OKL_UNIFORM(7);
-    const u64 v8 = (u64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i32 v9 = (i32)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
@@ -196,74 +206,90 @@ OKL_FN void okl__avg_pool2d_f32__2_map(OKL_LANES *e) {
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
-    OKL_ARRAY(i64, a25, 0);
-    OKL_ARRAY(i64, a26, 8);
-    OKL_ARRAY(i64, a27, 16);
-    OKL_ARRAY(i64, a28, 24);
+    const i64 v17 = (i64)OKL_UNIFORM(17);
+    const i64 v18 = (i64)OKL_UNIFORM(18);
+    OKL_ARRAY(i64, a37, 0);
+    OKL_ARRAY(i64, a38, 8);
+    OKL_ARRAY(i64, a39, 16);
+    OKL_ARRAY(u64, a40, 24);
+    OKL_ARRAY(i64, a41, 32);
+    OKL_ARRAY(u64, a42, 40);
     OKL_EACH {
-        const i64 v17 = i64_mul(v0, s4[j]);
-        const i64 v18 = i64_sub(v17, v1);
-        const i64 v19 = v3 ? v18 : (i64)0;
-        const i64 v20 = i64_mul(v0, s5[j]);
-        const i64 v21 = i64_sub(v20, v1);
-        const i64 v22 = v5 ? v21 : (i64)0;
-        const i64 v23 = v3 ? (i64)0 : v18;
-        const i64 v24 = v5 ? (i64)0 : v21;
-        a25[j] = v19;
-        a26[j] = v22;
-        a27[j] = v23;
-        a28[j] = v24;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v7 ? v20 : (i64)0;
+        const i64 v22 = i64_mul(v1, s5[j]);
+        const i64 v23 = i64_sub(v22, v2);
+        const i64 v24 = v9 ? v23 : (i64)0;
+        const i64 v25 = v7 ? (i64)0 : v20;
+        const i64 v26 = i64_add(v20, v0);
+        const i32 v27 = v26 < v20;
+        const i64 v28 = v27 ? (i64)0 : v6;
+        const i64 v29 = v7 ? v4 : v28;
+        const u64 v30 = u64_from_i64(v29);
+        const i64 v31 = v9 ? (i64)0 : v23;
+        const i64 v32 = i64_add(v23, v0);
+        const i32 v33 = v32 < v23;
+        const i64 v34 = v33 ? (i64)0 : v6;
+        const i64 v35 = v9 ? v5 : v34;
+        const u64 v36 = u64_from_i64(v35);
+        a37[j] = v21;
+        a38[j] = v24;
+        a39[j] = v25;
+        a40[j] = v30;
+        a41[j] = v31;
+        a42[j] = v36;
     }
-    const i64 p29_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
-    OKL_SITE(p29, 4, 32);
+    const i64 p43_axes[] = {v11, v12, v13, v14, v15, v16, v17, v18};
+    OKL_SITE(p43, 4, 48);
     OKL_EACH_AIMED(0x1u) {
-        p29[0 * OKL_N + j] = s2[j];
-        p29[1 * OKL_N + j] = s3[j];
-        p29[2 * OKL_N + j] = a25[j];
-        p29[3 * OKL_N + j] = a26[j];
+        p43[0 * OKL_N + j] = s2[j];
+        p43[1 * OKL_N + j] = s3[j];
+        p43[2 * OKL_N + j] = a37[j];
+        p43[3 * OKL_N + j] = a38[j];
     }
-    OKL_AIM(p29, 0, 1);
-    OKL_ARRAY(f32, t30_0, 64);
-    OKL_ARRAY(f32, t30_0_new, 68);
+    OKL_AIM(p43, 0, 1);
+    OKL_ARRAY(f32, t44_0, 80);
+    OKL_ARRAY(f32, t44_0_new, 84);
     OKL_EACH {
-        t30_0[j] = 0.0f;
+        t44_0[j] = 0.0f;
     }
-    OKL_BLOCKS(0, v4) {
+    OKL_BLOCKS(0, v8) {
         OKL_EACH {
-            t30_0_new[j] = 0.0f;
+            t44_0_new[j] = 0.0f;
         }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v4)) {
-            OKL_ARRAY(i32, a35, 72);
+        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v8)) {
+            OKL_ARRAY(i32, a49, 88);
             OKL_EACH {
-                const i64 v31 = i64_add(a25[j], OKL_ROUND(0));
-                const i64 v32 = i64_sub(v31, a27[j]);
-                const u64 v33 = u64_from_i64(v32);
-                const i32 v34 = v33 < v7;
-                a35[j] = v34;
+                const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
+                const i64 v46 = i64_sub(v45, a39[j]);
+                const u64 v47 = u64_from_i64(v46);
+                const i32 v48 = v47 < a40[j];
+                a49[j] = v48;
             }
-            OKL_ROUNDS(1, 0, v6) {
-                const i64 r36_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-                OKL_FETCH(f32, r36, 76, p29, 0, 1, 4, 0);
+            OKL_ROUNDS(1, 0, v10) {
+                const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+                OKL_FETCH(f32, r50, 92, p43, 0, 1, 4, 0);
                 OKL_EACH {
-                    const i64 v37 = i64_add(a26[j], OKL_ROUND(1));
-                    const i64 v38 = i64_sub(v37, a28[j]);
-                    const u64 v39 = u64_from_i64(v38);
-                    const i32 v40 = v39 < v8;
-                    const i32 v41 = a35[j] & v40;
-                    const f32 v42 = t30_0_new[j] + r36[j];
-                    const f32 v43 = v41 ? v42 : t30_0_new[j];
-                    t30_0_new[j] = v43;
+                    const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
+                    const i64 v52 = i64_sub(v51, a41[j]);
+                    const u64 v53 = u64_from_i64(v52);
+                    const i32 v54 = v53 < a42[j];
+                    const i32 v55 = a49[j] & v54;
+                    const f32 v56 = t44_0_new[j] + r50[j];
+                    const f32 v57 = v55 ? v56 : t44_0_new[j];
+                    t44_0_new[j] = v57;
                 }
             }
         }
         OKL_EACH {
-            t30_0[j] = from0 ? f32_add(t30_0[j], t30_0_new[j]) : t30_0_new[j];
+            t44_0[j] = from0 ? f32_add(t44_0[j], t44_0_new[j]) : t44_0_new[j];
         }
     }
-    OKL_JOIN(0, f32, f32_add, t30_0);
+    OKL_JOIN(0, f32, f32_add, t44_0);
     OKL_EACH {
-        const f32 v44 = t30_0[j] / v2;
-        s0[j] = v44;
+        const f32 v58 = t44_0[j] / v3;
+        s0[j] = v58;
     }
 })
 OKL_PART(okl__avg_pool2d_f32__2_map)
@@ -279,70 +305,68 @@ static const char *okl__avg_pool2d_f32__2_prepare(okl_facts *facts) {
     const i64 v7 = i64_max(v0, (i64)0);
     const i32 v8 = v7 <= v5;
     const i64 v9 = v8 ? v7 : v5;
-    const i64 v10 = v8 ? v5 : v7;
-    const i32 v11 = v7 <= v6;
-    const i64 v12 = v11 ? v7 : v6;
-    const i64 v13 = v11 ? v6 : v7;
-    const u64 v14 = u64_from_i64(v10);
-    const u64 v15 = u64_from_i64(v13);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v20 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v21 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v22 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v23 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v10 = v7 <= v6;
+    const i64 v11 = v10 ? v7 : v6;
+    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = f32_bits(v4);
-    facts->uniforms[3] = (u64)v8;
-    facts->uniforms[4] = (u64)v9;
-    facts->uniforms[5] = (u64)v11;
-    facts->uniforms[6] = (u64)v12;
-    facts->uniforms[7] = (u64)v14;
-    facts->uniforms[8] = (u64)v15;
-    facts->uniforms[9] = (u64)v16;
-    facts->uniforms[10] = (u64)v17;
-    facts->uniforms[11] = (u64)v18;
-    facts->uniforms[12] = (u64)v19;
-    facts->uniforms[13] = (u64)v20;
-    facts->uniforms[14] = (u64)v21;
-    facts->uniforms[15] = (u64)v22;
-    facts->uniforms[16] = (u64)v23;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = f32_bits(v4);
+    facts->uniforms[4] = (u64)v5;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v7;
+    facts->uniforms[7] = (u64)v8;
+    facts->uniforms[8] = (u64)v9;
+    facts->uniforms[9] = (u64)v10;
+    facts->uniforms[10] = (u64)v11;
+    facts->uniforms[11] = (u64)v12;
+    facts->uniforms[12] = (u64)v13;
+    facts->uniforms[13] = (u64)v14;
+    facts->uniforms[14] = (u64)v15;
+    facts->uniforms[15] = (u64)v16;
+    facts->uniforms[16] = (u64)v17;
+    facts->uniforms[17] = (u64)v18;
+    facts->uniforms[18] = (u64)v19;
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f32__2_code = {
-    0x3e6d472809611437u, "okl__avg_pool2d_f32__2", okl__avg_pool2d_f32__2_text,
+    0xdabd48cd571dac8du, "okl__avg_pool2d_f32__2", okl__avg_pool2d_f32__2_text,
     .prepare = okl__avg_pool2d_f32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 17,
+    .uniform_count = 19,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__avg_pool2d_f32__2_map), 0x3d, 50},
-         .window = &(const okl_window){17, 1, 2, 80, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 4, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+         .map = {OKL_CLONES(okl__avg_pool2d_f32__2_map), 0x3d, 60},
+         .window = &(const okl_window){17, 1, 2, 96, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 8, 0, 0},
+            {OKL_TERM_UNIFORM, 10, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 9, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -438,7 +462,7 @@ static void okl__avg_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__avg_pool2d_f32_code = {
-    0xf81e539d70d2faaau, "okl__avg_pool2d_f32", NULL,
+    0x4211dde2b659f2e8u, "okl__avg_pool2d_f32", NULL,
     .prepare = okl__avg_pool2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -476,65 +500,77 @@ OKL_FN void okl__avg_pool2d_f64__1_terms0(OKL_LANES *e) {
     f64 *const s24 = OKL_SLOT(f64, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(3);
-    const i32 v3 = (i32)OKL_UNIFORM(4);
-    const u64 v4 = (u64)OKL_UNIFORM(5);
-    const u64 v5 = (u64)OKL_UNIFORM(6);
-    const i64 v6 = (i64)OKL_UNIFORM(7);
-    const i64 v7 = (i64)OKL_UNIFORM(8);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(4);
+    const i64 v4 = (i64)OKL_UNIFORM(5);
+    const i64 v5 = (i64)OKL_UNIFORM(6);
+    const i32 v6 = (i32)OKL_UNIFORM(7);
+    const i32 v7 = (i32)OKL_UNIFORM(8);
     const i64 v8 = (i64)OKL_UNIFORM(9);
     const i64 v9 = (i64)OKL_UNIFORM(10);
     const i64 v10 = (i64)OKL_UNIFORM(11);
     const i64 v11 = (i64)OKL_UNIFORM(12);
     const i64 v12 = (i64)OKL_UNIFORM(13);
     const i64 v13 = (i64)OKL_UNIFORM(14);
-    const okl_memory v14 = OKL_MEMORY(1);
-    const i32 v15 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14)};
+    const i64 v14 = (i64)OKL_UNIFORM(15);
+    const i64 v15 = (i64)OKL_UNIFORM(16);
+    const okl_memory v16 = OKL_MEMORY(1);
+    const i32 v17 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v16 = i64_mul(v0, s4[j]);
-        const i64 v17 = i64_sub(v16, v1);
-        const i64 v18 = v2 ? v17 : (i64)0;
-        const i64 v19 = i64_add(v18, s6[j]);
-        const i64 v20 = i64_mul(v0, s5[j]);
-        const i64 v21 = i64_sub(v20, v1);
-        const i64 v22 = v3 ? v21 : (i64)0;
-        const i64 v23 = i64_add(v22, s7[j]);
-        const i64 v24 = v2 ? (i64)0 : v17;
-        const i64 v25 = i64_sub(v19, v24);
-        const u64 v26 = u64_from_i64(v25);
-        const i32 v27 = v26 < v4;
-        const i64 v28 = v3 ? (i64)0 : v21;
-        const i64 v29 = i64_sub(v23, v28);
-        const u64 v30 = u64_from_i64(v29);
-        const i32 v31 = v30 < v5;
-        const i32 v32 = v27 & v31;
-        const i32 v33 = (okl_offset)s2[j] < (okl_offset)v6;
-        const okl_offset v34 = (okl_offset)s2[j] * (okl_offset)v7;
-        const i32 v35 = (okl_offset)s3[j] < (okl_offset)v8;
-        const i32 v36 = v33 & v35;
-        const okl_offset v37 = (okl_offset)s3[j] * (okl_offset)v9 + v34;
-        const i32 v38 = (u64)v19 < (u64)v10;
-        const i32 v39 = v36 & v38;
-        const okl_offset v40 = (okl_offset)v19 * (okl_offset)v11 + v37;
-        const i32 v41 = (u64)v23 < (u64)v12;
-        const i32 v42 = v39 & v41;
-        const okl_offset v43 = (okl_offset)v23 * (okl_offset)v13 + v40;
+        const i64 v18 = i64_mul(v1, s4[j]);
+        const i64 v19 = i64_sub(v18, v2);
+        const i64 v20 = v6 ? v19 : (i64)0;
+        const i64 v21 = i64_add(v20, s6[j]);
+        const i64 v22 = i64_mul(v1, s5[j]);
+        const i64 v23 = i64_sub(v22, v2);
+        const i64 v24 = v7 ? v23 : (i64)0;
+        const i64 v25 = i64_add(v24, s7[j]);
+        const i64 v26 = v6 ? (i64)0 : v19;
+        const i64 v27 = i64_sub(v21, v26);
+        const u64 v28 = u64_from_i64(v27);
+        const i64 v29 = i64_add(v19, v0);
+        const i32 v30 = v29 < v19;
+        const i64 v31 = v30 ? (i64)0 : v5;
+        const i64 v32 = v6 ? v3 : v31;
+        const u64 v33 = u64_from_i64(v32);
+        const i32 v34 = v28 < v33;
+        const i64 v35 = v7 ? (i64)0 : v23;
+        const i64 v36 = i64_sub(v25, v35);
+        const u64 v37 = u64_from_i64(v36);
+        const i64 v38 = i64_add(v23, v0);
+        const i32 v39 = v38 < v23;
+        const i64 v40 = v39 ? (i64)0 : v5;
+        const i64 v41 = v7 ? v4 : v40;
+        const u64 v42 = u64_from_i64(v41);
+        const i32 v43 = v37 < v42;
+        const i32 v44 = v34 & v43;
+        const i32 v45 = (okl_offset)s2[j] < (okl_offset)v8;
+        const okl_offset v46 = (okl_offset)s2[j] * (okl_offset)v9;
+        const i32 v47 = (okl_offset)s3[j] < (okl_offset)v10;
+        const i32 v48 = v45 & v47;
+        const okl_offset v49 = (okl_offset)s3[j] * (okl_offset)v11 + v46;
+        const i32 v50 = (u64)v21 < (u64)v12;
+        const i32 v51 = v48 & v50;
+        const okl_offset v52 = (okl_offset)v21 * (okl_offset)v13 + v49;
+        const i32 v53 = (u64)v25 < (u64)v14;
+        const i32 v54 = v51 & v53;
+        const okl_offset v55 = (okl_offset)v25 * (okl_offset)v15 + v52;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v19, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v23, 0));
-        const i64 r44_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f64, r44, OKL_READ(f64, 1, v14, v15, v42, v43), site0, 0, 1, 4);
-        const f64 v45 = v32 ? r44 : 0.0;
-        s24[j] = v45;
+        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v25, 0));
+        const i64 r56_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r56, OKL_READ(f64, 1, v16, v17, v54, v55), site0, 0, 1, 4);
+        const f64 v57 = v44 ? r56 : 0.0;
+        s24[j] = v57;
     }
 }
 OKL_FN void okl__avg_pool2d_f64__1_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s24 = OKL_SLOT(f64, 24);
-    const f64 v0 = f64_from_bits(OKL_UNIFORM(2));
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(3));
     OKL_EACH {
         const f64 v1 = s24[j] / v0;
         s0[j] = v1;
@@ -553,49 +589,47 @@ static const char *okl__avg_pool2d_f64__1_prepare(okl_facts *facts) {
     const i64 v6 = okl__shape(facts->given[1], (i64)3);
     const i64 v7 = i64_max(v0, (i64)0);
     const i32 v8 = v7 <= v5;
-    const i64 v9 = v8 ? v5 : v7;
-    const i32 v10 = v7 <= v6;
-    const i64 v11 = v10 ? v6 : v7;
-    const u64 v12 = u64_from_i64(v9);
-    const u64 v13 = u64_from_i64(v11);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v9 = v7 <= v6;
+    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = f64_bits(v4);
-    facts->uniforms[3] = (u64)v8;
-    facts->uniforms[4] = (u64)v10;
-    facts->uniforms[5] = (u64)v12;
-    facts->uniforms[6] = (u64)v13;
-    facts->uniforms[7] = (u64)v14;
-    facts->uniforms[8] = (u64)v15;
-    facts->uniforms[9] = (u64)v16;
-    facts->uniforms[10] = (u64)v17;
-    facts->uniforms[11] = (u64)v18;
-    facts->uniforms[12] = (u64)v19;
-    facts->uniforms[13] = (u64)v20;
-    facts->uniforms[14] = (u64)v21;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = f64_bits(v4);
+    facts->uniforms[4] = (u64)v5;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v7;
+    facts->uniforms[7] = (u64)v8;
+    facts->uniforms[8] = (u64)v9;
+    facts->uniforms[9] = (u64)v10;
+    facts->uniforms[10] = (u64)v11;
+    facts->uniforms[11] = (u64)v12;
+    facts->uniforms[12] = (u64)v13;
+    facts->uniforms[13] = (u64)v14;
+    facts->uniforms[14] = (u64)v15;
+    facts->uniforms[15] = (u64)v16;
+    facts->uniforms[16] = (u64)v17;
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f64__1_code = {
-    0x70d587300aebf01cu, "okl__avg_pool2d_f64__1", okl__avg_pool2d_f64__1_text,
+    0x2e05f4efba33e91cu, "okl__avg_pool2d_f64__1", okl__avg_pool2d_f64__1_text,
     .prepare = okl__avg_pool2d_f64__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .index_count = 6,
-    .uniform_count = 15,
+    .uniform_count = 17,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -606,23 +640,23 @@ static const okl_code okl__avg_pool2d_f64__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__avg_pool2d_f64__1_terms0), 0xfc, 32}},},
+            {.terms = {OKL_CLONES(okl__avg_pool2d_f64__1_terms0), 0xfc, 42}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_F64, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -641,14 +675,14 @@ OKL_FN void okl__avg_pool2d_f64__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const f64 v2 = f64_from_bits(OKL_UNIFORM(2));
-    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const f64 v3 = f64_from_bits(OKL_UNIFORM(3));
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
     const i64 v6 = (i64)OKL_UNIFORM(6);
-    const u64 v7 = (u64)OKL_UNIFORM(7);
-    const u64 v8 = (u64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i32 v9 = (i32)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
@@ -656,74 +690,90 @@ OKL_FN void okl__avg_pool2d_f64__2_map(OKL_LANES *e) {
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
-    OKL_ARRAY(i64, a25, 0);
-    OKL_ARRAY(i64, a26, 8);
-    OKL_ARRAY(i64, a27, 16);
-    OKL_ARRAY(i64, a28, 24);
+    const i64 v17 = (i64)OKL_UNIFORM(17);
+    const i64 v18 = (i64)OKL_UNIFORM(18);
+    OKL_ARRAY(i64, a37, 0);
+    OKL_ARRAY(i64, a38, 8);
+    OKL_ARRAY(i64, a39, 16);
+    OKL_ARRAY(u64, a40, 24);
+    OKL_ARRAY(i64, a41, 32);
+    OKL_ARRAY(u64, a42, 40);
     OKL_EACH {
-        const i64 v17 = i64_mul(v0, s4[j]);
-        const i64 v18 = i64_sub(v17, v1);
-        const i64 v19 = v3 ? v18 : (i64)0;
-        const i64 v20 = i64_mul(v0, s5[j]);
-        const i64 v21 = i64_sub(v20, v1);
-        const i64 v22 = v5 ? v21 : (i64)0;
-        const i64 v23 = v3 ? (i64)0 : v18;
-        const i64 v24 = v5 ? (i64)0 : v21;
-        a25[j] = v19;
-        a26[j] = v22;
-        a27[j] = v23;
-        a28[j] = v24;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v7 ? v20 : (i64)0;
+        const i64 v22 = i64_mul(v1, s5[j]);
+        const i64 v23 = i64_sub(v22, v2);
+        const i64 v24 = v9 ? v23 : (i64)0;
+        const i64 v25 = v7 ? (i64)0 : v20;
+        const i64 v26 = i64_add(v20, v0);
+        const i32 v27 = v26 < v20;
+        const i64 v28 = v27 ? (i64)0 : v6;
+        const i64 v29 = v7 ? v4 : v28;
+        const u64 v30 = u64_from_i64(v29);
+        const i64 v31 = v9 ? (i64)0 : v23;
+        const i64 v32 = i64_add(v23, v0);
+        const i32 v33 = v32 < v23;
+        const i64 v34 = v33 ? (i64)0 : v6;
+        const i64 v35 = v9 ? v5 : v34;
+        const u64 v36 = u64_from_i64(v35);
+        a37[j] = v21;
+        a38[j] = v24;
+        a39[j] = v25;
+        a40[j] = v30;
+        a41[j] = v31;
+        a42[j] = v36;
     }
-    const i64 p29_axes[] = {v9, v10, v11, v12, v13, v14, v15, v16};
-    OKL_SITE(p29, 4, 32);
+    const i64 p43_axes[] = {v11, v12, v13, v14, v15, v16, v17, v18};
+    OKL_SITE(p43, 4, 48);
     OKL_EACH_AIMED(0x1u) {
-        p29[0 * OKL_N + j] = s2[j];
-        p29[1 * OKL_N + j] = s3[j];
-        p29[2 * OKL_N + j] = a25[j];
-        p29[3 * OKL_N + j] = a26[j];
+        p43[0 * OKL_N + j] = s2[j];
+        p43[1 * OKL_N + j] = s3[j];
+        p43[2 * OKL_N + j] = a37[j];
+        p43[3 * OKL_N + j] = a38[j];
     }
-    OKL_AIM(p29, 0, 1);
-    OKL_ARRAY(f64, t30_0, 64);
-    OKL_ARRAY(f64, t30_0_new, 72);
+    OKL_AIM(p43, 0, 1);
+    OKL_ARRAY(f64, t44_0, 80);
+    OKL_ARRAY(f64, t44_0_new, 88);
     OKL_EACH {
-        t30_0[j] = 0.0;
+        t44_0[j] = 0.0;
     }
-    OKL_BLOCKS(0, v4) {
+    OKL_BLOCKS(0, v8) {
         OKL_EACH {
-            t30_0_new[j] = 0.0;
+            t44_0_new[j] = 0.0;
         }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v4)) {
-            OKL_ARRAY(i32, a35, 80);
+        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v8)) {
+            OKL_ARRAY(i32, a49, 96);
             OKL_EACH {
-                const i64 v31 = i64_add(a25[j], OKL_ROUND(0));
-                const i64 v32 = i64_sub(v31, a27[j]);
-                const u64 v33 = u64_from_i64(v32);
-                const i32 v34 = v33 < v7;
-                a35[j] = v34;
+                const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
+                const i64 v46 = i64_sub(v45, a39[j]);
+                const u64 v47 = u64_from_i64(v46);
+                const i32 v48 = v47 < a40[j];
+                a49[j] = v48;
             }
-            OKL_ROUNDS(1, 0, v6) {
-                const i64 r36_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-                OKL_FETCH(f64, r36, 84, p29, 0, 1, 4, 0);
+            OKL_ROUNDS(1, 0, v10) {
+                const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+                OKL_FETCH(f64, r50, 100, p43, 0, 1, 4, 0);
                 OKL_EACH {
-                    const i64 v37 = i64_add(a26[j], OKL_ROUND(1));
-                    const i64 v38 = i64_sub(v37, a28[j]);
-                    const u64 v39 = u64_from_i64(v38);
-                    const i32 v40 = v39 < v8;
-                    const i32 v41 = a35[j] & v40;
-                    const f64 v42 = t30_0_new[j] + r36[j];
-                    const f64 v43 = v41 ? v42 : t30_0_new[j];
-                    t30_0_new[j] = v43;
+                    const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
+                    const i64 v52 = i64_sub(v51, a41[j]);
+                    const u64 v53 = u64_from_i64(v52);
+                    const i32 v54 = v53 < a42[j];
+                    const i32 v55 = a49[j] & v54;
+                    const f64 v56 = t44_0_new[j] + r50[j];
+                    const f64 v57 = v55 ? v56 : t44_0_new[j];
+                    t44_0_new[j] = v57;
                 }
             }
         }
         OKL_EACH {
-            t30_0[j] = from0 ? f64_add(t30_0[j], t30_0_new[j]) : t30_0_new[j];
+            t44_0[j] = from0 ? f64_add(t44_0[j], t44_0_new[j]) : t44_0_new[j];
         }
     }
-    OKL_JOIN(0, f64, f64_add, t30_0);
+    OKL_JOIN(0, f64, f64_add, t44_0);
     OKL_EACH {
-        const f64 v44 = t30_0[j] / v2;
-        s0[j] = v44;
+        const f64 v58 = t44_0[j] / v3;
+        s0[j] = v58;
     }
 })
 OKL_PART(okl__avg_pool2d_f64__2_map)
@@ -739,71 +789,69 @@ static const char *okl__avg_pool2d_f64__2_prepare(okl_facts *facts) {
     const i64 v7 = i64_max(v0, (i64)0);
     const i32 v8 = v7 <= v5;
     const i64 v9 = v8 ? v7 : v5;
-    const i64 v10 = v8 ? v5 : v7;
-    const i32 v11 = v7 <= v6;
-    const i64 v12 = v11 ? v7 : v6;
-    const i64 v13 = v11 ? v6 : v7;
-    const u64 v14 = u64_from_i64(v10);
-    const u64 v15 = u64_from_i64(v13);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v20 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v21 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v22 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v23 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v10 = v7 <= v6;
+    const i64 v11 = v10 ? v7 : v6;
+    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = f64_bits(v4);
-    facts->uniforms[3] = (u64)v8;
-    facts->uniforms[4] = (u64)v9;
-    facts->uniforms[5] = (u64)v11;
-    facts->uniforms[6] = (u64)v12;
-    facts->uniforms[7] = (u64)v14;
-    facts->uniforms[8] = (u64)v15;
-    facts->uniforms[9] = (u64)v16;
-    facts->uniforms[10] = (u64)v17;
-    facts->uniforms[11] = (u64)v18;
-    facts->uniforms[12] = (u64)v19;
-    facts->uniforms[13] = (u64)v20;
-    facts->uniforms[14] = (u64)v21;
-    facts->uniforms[15] = (u64)v22;
-    facts->uniforms[16] = (u64)v23;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = f64_bits(v4);
+    facts->uniforms[4] = (u64)v5;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v7;
+    facts->uniforms[7] = (u64)v8;
+    facts->uniforms[8] = (u64)v9;
+    facts->uniforms[9] = (u64)v10;
+    facts->uniforms[10] = (u64)v11;
+    facts->uniforms[11] = (u64)v12;
+    facts->uniforms[12] = (u64)v13;
+    facts->uniforms[13] = (u64)v14;
+    facts->uniforms[14] = (u64)v15;
+    facts->uniforms[15] = (u64)v16;
+    facts->uniforms[16] = (u64)v17;
+    facts->uniforms[17] = (u64)v18;
+    facts->uniforms[18] = (u64)v19;
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f64__2_code = {
-    0xfb058c8b361e54dcu, "okl__avg_pool2d_f64__2", okl__avg_pool2d_f64__2_text,
+    0x8058b34d9e1b7809u, "okl__avg_pool2d_f64__2", okl__avg_pool2d_f64__2_text,
     .prepare = okl__avg_pool2d_f64__2_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 17,
+    .uniform_count = 19,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__avg_pool2d_f64__2_map), 0x3d, 50},
-         .window = &(const okl_window){17, 1, 2, 92, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 4, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+         .map = {OKL_CLONES(okl__avg_pool2d_f64__2_map), 0x3d, 60},
+         .window = &(const okl_window){17, 1, 2, 108, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 8, 0, 0},
+            {OKL_TERM_UNIFORM, 10, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 9, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -899,7 +947,7 @@ static void okl__avg_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__avg_pool2d_f64_code = {
-    0x65ac8e5306e9ea46u, "okl__avg_pool2d_f64", NULL,
+    0xf0613939ff3ec77fu, "okl__avg_pool2d_f64", NULL,
     .prepare = okl__avg_pool2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2034,62 +2082,74 @@ OKL_FN void okl__max_pool2d_i8__1_terms0(OKL_LANES *e) {
     i64 *const s6 = OKL_SLOT(i64, 6);
     i64 *const s7 = OKL_SLOT(i64, 7);
     i32 *const s24 = OKL_SLOT(i32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(1);
-    const i64 v1 = (i64)OKL_UNIFORM(2);
-    const i32 v2 = (i32)OKL_UNIFORM(5);
-    const i32 v3 = (i32)OKL_UNIFORM(6);
-    const u64 v4 = (u64)OKL_UNIFORM(8);
-    const u64 v5 = (u64)OKL_UNIFORM(9);
-    const i32 v6 = (i32)OKL_UNIFORM(10);
-    const i64 v7 = (i64)OKL_UNIFORM(11);
-    const i64 v8 = (i64)OKL_UNIFORM(12);
-    const i64 v9 = (i64)OKL_UNIFORM(13);
-    const i64 v10 = (i64)OKL_UNIFORM(14);
-    const i64 v11 = (i64)OKL_UNIFORM(15);
-    const i64 v12 = (i64)OKL_UNIFORM(16);
-    const i64 v13 = (i64)OKL_UNIFORM(17);
-    const i64 v14 = (i64)OKL_UNIFORM(18);
-    const okl_memory v15 = OKL_MEMORY(1);
-    const i32 v16 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16), (i64)OKL_UNIFORM(17), (i64)OKL_UNIFORM(18)};
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i32 v8 = (i32)OKL_UNIFORM(9);
+    const i64 v9 = (i64)OKL_UNIFORM(10);
+    const i64 v10 = (i64)OKL_UNIFORM(11);
+    const i64 v11 = (i64)OKL_UNIFORM(12);
+    const i64 v12 = (i64)OKL_UNIFORM(13);
+    const i64 v13 = (i64)OKL_UNIFORM(14);
+    const i64 v14 = (i64)OKL_UNIFORM(15);
+    const i64 v15 = (i64)OKL_UNIFORM(16);
+    const i64 v16 = (i64)OKL_UNIFORM(17);
+    const okl_memory v17 = OKL_MEMORY(1);
+    const i32 v18 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16), (i64)OKL_UNIFORM(17)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v17 = i64_mul(v0, s4[j]);
-        const i64 v18 = i64_sub(v17, v1);
-        const i64 v19 = v2 ? v18 : (i64)0;
-        const i64 v20 = i64_add(v19, s6[j]);
-        const i64 v21 = i64_mul(v0, s5[j]);
-        const i64 v22 = i64_sub(v21, v1);
-        const i64 v23 = v3 ? v22 : (i64)0;
-        const i64 v24 = i64_add(v23, s7[j]);
-        const i64 v25 = v2 ? (i64)0 : v18;
-        const i64 v26 = i64_sub(v20, v25);
-        const u64 v27 = u64_from_i64(v26);
-        const i32 v28 = v27 < v4;
-        const i64 v29 = v3 ? (i64)0 : v22;
-        const i64 v30 = i64_sub(v24, v29);
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v6 ? v20 : (i64)0;
+        const i64 v22 = i64_add(v21, s6[j]);
+        const i64 v23 = i64_mul(v1, s5[j]);
+        const i64 v24 = i64_sub(v23, v2);
+        const i64 v25 = v7 ? v24 : (i64)0;
+        const i64 v26 = i64_add(v25, s7[j]);
+        const i64 v27 = i64_add(v20, v0);
+        const i64 v28 = i64_add(v24, v0);
+        const i64 v29 = v6 ? (i64)0 : v20;
+        const i64 v30 = i64_sub(v22, v29);
         const u64 v31 = u64_from_i64(v30);
-        const i32 v32 = v31 < v5;
-        const i32 v33 = v28 & v32;
-        const i32 v34 = (okl_offset)s2[j] < (okl_offset)v7;
-        const okl_offset v35 = (okl_offset)s2[j] * (okl_offset)v8;
-        const i32 v36 = (okl_offset)s3[j] < (okl_offset)v9;
-        const i32 v37 = v34 & v36;
-        const okl_offset v38 = (okl_offset)s3[j] * (okl_offset)v10 + v35;
-        const i32 v39 = (u64)v20 < (u64)v11;
-        const i32 v40 = v37 & v39;
-        const okl_offset v41 = (okl_offset)v20 * (okl_offset)v12 + v38;
-        const i32 v42 = (u64)v24 < (u64)v13;
-        const i32 v43 = v40 & v42;
-        const okl_offset v44 = (okl_offset)v24 * (okl_offset)v14 + v41;
+        const i32 v32 = v27 < v20;
+        const i64 v33 = v32 ? (i64)0 : v5;
+        const i64 v34 = v6 ? v3 : v33;
+        const u64 v35 = u64_from_i64(v34);
+        const i32 v36 = v31 < v35;
+        const i64 v37 = v7 ? (i64)0 : v24;
+        const i64 v38 = i64_sub(v26, v37);
+        const u64 v39 = u64_from_i64(v38);
+        const i32 v40 = v28 < v24;
+        const i64 v41 = v40 ? (i64)0 : v5;
+        const i64 v42 = v7 ? v4 : v41;
+        const u64 v43 = u64_from_i64(v42);
+        const i32 v44 = v39 < v43;
+        const i32 v45 = v36 & v44;
+        const i32 v46 = (okl_offset)s2[j] < (okl_offset)v9;
+        const okl_offset v47 = (okl_offset)s2[j] * (okl_offset)v10;
+        const i32 v48 = (okl_offset)s3[j] < (okl_offset)v11;
+        const i32 v49 = v46 & v48;
+        const okl_offset v50 = (okl_offset)s3[j] * (okl_offset)v12 + v47;
+        const i32 v51 = (u64)v22 < (u64)v13;
+        const i32 v52 = v49 & v51;
+        const okl_offset v53 = (okl_offset)v22 * (okl_offset)v14 + v50;
+        const i32 v54 = (u64)v26 < (u64)v15;
+        const i32 v55 = v52 & v54;
+        const okl_offset v56 = (okl_offset)v26 * (okl_offset)v16 + v53;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v24, 0));
-        const i64 r45_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r45, OKL_READ(i32, 1, v15, v16, v43, v44), site0, 0, 1, 4);
-        const i32 v46 = v33 ? r45 : v6;
-        s24[j] = v46;
+        OKL_PLACE_AT(site0, 2, i64_sub(v22, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v26, 0));
+        const i64 r57_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(i32, r57, OKL_READ(i32, 1, v17, v18, v55, v56), site0, 0, 1, 4);
+        const i32 v58 = v45 ? r57 : v8;
+        s24[j] = v58;
     }
 }
 OKL_FN void okl__max_pool2d_i8__1_map(OKL_LANES *e) {
@@ -2102,7 +2162,7 @@ OKL_FN void okl__max_pool2d_i8__1_map(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(7);
+    const i32 v5 = (i32)OKL_UNIFORM(8);
     OKL_EACH {
         const i64 v6 = i64_mul(v1, s4[j]);
         const i64 v7 = i64_sub(v6, v2);
@@ -2137,21 +2197,17 @@ static const char *okl__max_pool2d_i8__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i64 v7 = v6 ? v3 : v5;
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = v8 ? v4 : v5;
-    const i32 v10 = i32_lowest(facts->dtypes[5]);
-    const u64 v11 = u64_from_i64(v7);
-    const u64 v12 = u64_from_i64(v9);
-    const i32 v13 = i32_lowest(facts->dtypes[6]);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v7 = v5 <= v4;
+    const i32 v8 = i32_lowest(facts->dtypes[5]);
+    const i32 v9 = i32_lowest(facts->dtypes[6]);
+    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -2163,29 +2219,28 @@ static const char *okl__max_pool2d_i8__1_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v8;
-    facts->uniforms[7] = (u64)v10;
-    facts->uniforms[8] = (u64)v11;
-    facts->uniforms[9] = (u64)v12;
-    facts->uniforms[10] = (u64)v13;
-    facts->uniforms[11] = (u64)v14;
-    facts->uniforms[12] = (u64)v15;
-    facts->uniforms[13] = (u64)v16;
-    facts->uniforms[14] = (u64)v17;
-    facts->uniforms[15] = (u64)v18;
-    facts->uniforms[16] = (u64)v19;
-    facts->uniforms[17] = (u64)v20;
-    facts->uniforms[18] = (u64)v21;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[17] = (u64)v17;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i8__1_code = {
-    0x19d5344545f84124u, "okl__max_pool2d_i8__1", okl__max_pool2d_i8__1_text,
+    0x89f756d5e4731a3fu, "okl__max_pool2d_i8__1", okl__max_pool2d_i8__1_text,
     .prepare = okl__max_pool2d_i8__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
     .index_count = 6,
-    .uniform_count = 19,
+    .uniform_count = 18,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -2196,7 +2251,7 @@ static const okl_code okl__max_pool2d_i8__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_i8__1_terms0), 0xfc, 32}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_i8__1_terms0), 0xfc, 42}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_I32, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
@@ -2205,14 +2260,14 @@ static const okl_code okl__max_pool2d_i8__1_code = {
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -2234,13 +2289,13 @@ OKL_FN void okl__max_pool2d_i8__2_map(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i32 v9 = (i32)OKL_UNIFORM(9);
-    const u64 v10 = (u64)OKL_UNIFORM(10);
-    const u64 v11 = (u64)OKL_UNIFORM(11);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i32 v8 = (i32)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i32 v10 = (i32)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
@@ -2248,84 +2303,99 @@ OKL_FN void okl__max_pool2d_i8__2_map(OKL_LANES *e) {
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
     const i64 v18 = (i64)OKL_UNIFORM(18);
-    const i64 v19 = (i64)OKL_UNIFORM(19);
-    OKL_ARRAY(i64, a28, 0);
-    OKL_ARRAY(i64, a29, 8);
-    OKL_ARRAY(i64, a30, 16);
-    OKL_ARRAY(i64, a31, 24);
-    OKL_ARRAY(i64, a32, 32);
-    OKL_ARRAY(i64, a33, 40);
+    OKL_ARRAY(i64, a37, 0);
+    OKL_ARRAY(i64, a38, 8);
+    OKL_ARRAY(i64, a39, 16);
+    OKL_ARRAY(i64, a40, 24);
+    OKL_ARRAY(i64, a41, 32);
+    OKL_ARRAY(i64, a42, 40);
+    OKL_ARRAY(i64, a43, 48);
+    OKL_ARRAY(u64, a44, 56);
+    OKL_ARRAY(i64, a45, 64);
+    OKL_ARRAY(u64, a46, 72);
     OKL_EACH {
-        const i64 v20 = i64_mul(v1, s4[j]);
-        const i64 v21 = i64_sub(v20, v2);
-        const i64 v22 = v5 ? v21 : (i64)0;
-        const i64 v23 = i64_mul(v1, s5[j]);
-        const i64 v24 = i64_sub(v23, v2);
-        const i64 v25 = v7 ? v24 : (i64)0;
-        const i64 v26 = v5 ? (i64)0 : v21;
-        const i64 v27 = v7 ? (i64)0 : v24;
-        a28[j] = v21;
-        a29[j] = v22;
-        a30[j] = v24;
-        a31[j] = v25;
-        a32[j] = v26;
-        a33[j] = v27;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v6 ? v20 : (i64)0;
+        const i64 v22 = i64_mul(v1, s5[j]);
+        const i64 v23 = i64_sub(v22, v2);
+        const i64 v24 = v8 ? v23 : (i64)0;
+        const i64 v25 = i64_add(v20, v0);
+        const i64 v26 = i64_add(v23, v0);
+        const i64 v27 = v6 ? (i64)0 : v20;
+        const i32 v28 = v25 < v20;
+        const i64 v29 = v28 ? (i64)0 : v5;
+        const i64 v30 = v6 ? v3 : v29;
+        const u64 v31 = u64_from_i64(v30);
+        const i64 v32 = v8 ? (i64)0 : v23;
+        const i32 v33 = v26 < v23;
+        const i64 v34 = v33 ? (i64)0 : v5;
+        const i64 v35 = v8 ? v4 : v34;
+        const u64 v36 = u64_from_i64(v35);
+        a37[j] = v20;
+        a38[j] = v21;
+        a39[j] = v23;
+        a40[j] = v24;
+        a41[j] = v25;
+        a42[j] = v26;
+        a43[j] = v27;
+        a44[j] = v31;
+        a45[j] = v32;
+        a46[j] = v36;
     }
-    const i64 p34_axes[] = {v12, v13, v14, v15, v16, v17, v18, v19};
-    OKL_SITE(p34, 4, 48);
+    const i64 p47_axes[] = {v11, v12, v13, v14, v15, v16, v17, v18};
+    OKL_SITE(p47, 4, 80);
     OKL_EACH_AIMED(0x1u) {
-        p34[0 * OKL_N + j] = s2[j];
-        p34[1 * OKL_N + j] = s3[j];
-        p34[2 * OKL_N + j] = a29[j];
-        p34[3 * OKL_N + j] = a31[j];
+        p47[0 * OKL_N + j] = s2[j];
+        p47[1 * OKL_N + j] = s3[j];
+        p47[2 * OKL_N + j] = a38[j];
+        p47[3 * OKL_N + j] = a40[j];
     }
-    OKL_AIM(p34, 0, 1);
-    OKL_ARRAY(i32, t35_0, 80);
+    OKL_AIM(p47, 0, 1);
+    OKL_ARRAY(i32, t48_0, 112);
     OKL_EACH {
-        t35_0[j] = ((i32)-2147483647 - 1);
+        t48_0[j] = ((i32)-2147483647 - 1);
     }
-    OKL_ROUNDS(0, 0, v6) {
-        OKL_ARRAY(i32, a40, 88);
+    OKL_ROUNDS(0, 0, v7) {
+        OKL_ARRAY(i32, a53, 120);
         OKL_EACH {
-            const i64 v36 = i64_add(a29[j], OKL_ROUND(0));
-            const i64 v37 = i64_sub(v36, a32[j]);
-            const u64 v38 = u64_from_i64(v37);
-            const i32 v39 = v38 < v10;
-            a40[j] = v39;
+            const i64 v49 = i64_add(a38[j], OKL_ROUND(0));
+            const i64 v50 = i64_sub(v49, a43[j]);
+            const u64 v51 = u64_from_i64(v50);
+            const i32 v52 = v51 < a44[j];
+            a53[j] = v52;
         }
-        OKL_ROUNDS(1, 0, v8) {
-            const i64 r41_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(i32, r41, 92, p34, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v9) {
+            const i64 r54_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(i32, r54, 124, p47, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v42 = i64_add(a31[j], OKL_ROUND(1));
-                const i64 v43 = i64_sub(v42, a33[j]);
-                const u64 v44 = u64_from_i64(v43);
-                const i32 v45 = v44 < v11;
-                const i32 v46 = a40[j] & v45;
-                const i32 v47 = i32_max(t35_0[j], r41[j]);
-                const i32 v48 = v46 ? v47 : t35_0[j];
-                t35_0[j] = v48;
+                const i64 v55 = i64_add(a40[j], OKL_ROUND(1));
+                const i64 v56 = i64_sub(v55, a45[j]);
+                const u64 v57 = u64_from_i64(v56);
+                const i32 v58 = v57 < a46[j];
+                const i32 v59 = a53[j] & v58;
+                const i32 v60 = i32_max(t48_0[j], r54[j]);
+                const i32 v61 = v59 ? v60 : t48_0[j];
+                t48_0[j] = v61;
             }
         }
     }
-    OKL_JOIN(0, i32, i32_max, t35_0);
+    OKL_JOIN(0, i32, i32_max, t48_0);
     OKL_EACH {
-        const i64 v49 = i64_add(a28[j], v0);
-        const i64 v50 = i64_min(v49, v3);
-        const i64 v51 = i64_max(a28[j], (i64)0);
-        const i64 v52 = i64_min(v51, v3);
-        const i64 v53 = i64_max(v50, v52);
-        const i64 v54 = i64_sub(v53, v52);
-        const i64 v55 = i64_add(a30[j], v0);
-        const i64 v56 = i64_min(v55, v4);
-        const i64 v57 = i64_max(a30[j], (i64)0);
-        const i64 v58 = i64_min(v57, v4);
-        const i64 v59 = i64_max(v56, v58);
-        const i64 v60 = i64_sub(v59, v58);
-        const i64 v61 = i64_mul(v54, v60);
-        const i32 v62 = v61 > (i64)0;
-        const i32 v63 = v62 ? t35_0[j] : v9;
-        s0[j] = v63;
+        const i64 v62 = i64_min(a41[j], v3);
+        const i64 v63 = i64_max(a37[j], (i64)0);
+        const i64 v64 = i64_min(v63, v3);
+        const i64 v65 = i64_max(v62, v64);
+        const i64 v66 = i64_sub(v65, v64);
+        const i64 v67 = i64_min(a42[j], v4);
+        const i64 v68 = i64_max(a39[j], (i64)0);
+        const i64 v69 = i64_min(v68, v4);
+        const i64 v70 = i64_max(v67, v69);
+        const i64 v71 = i64_sub(v70, v69);
+        const i64 v72 = i64_mul(v66, v71);
+        const i32 v73 = v72 > (i64)0;
+        const i32 v74 = v73 ? t48_0[j] : v10;
+        s0[j] = v74;
     }
 })
 OKL_PART(okl__max_pool2d_i8__2_map)
@@ -2339,21 +2409,17 @@ static const char *okl__max_pool2d_i8__2_prepare(okl_facts *facts) {
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
     const i64 v7 = v6 ? v5 : v3;
-    const i64 v8 = v6 ? v3 : v5;
-    const i32 v9 = v5 <= v4;
-    const i64 v10 = v9 ? v5 : v4;
-    const i64 v11 = v9 ? v4 : v5;
-    const i32 v12 = i32_lowest(facts->dtypes[5]);
-    const u64 v13 = u64_from_i64(v8);
-    const u64 v14 = u64_from_i64(v11);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v17 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v18 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v19 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v20 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v21 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v22 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v5 : v4;
+    const i32 v10 = i32_lowest(facts->dtypes[5]);
+    const i64 v11 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v12 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v13 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v14 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v15 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v16 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v17 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v18 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -2363,50 +2429,49 @@ static const char *okl__max_pool2d_i8__2_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v9;
-    facts->uniforms[8] = (u64)v10;
-    facts->uniforms[9] = (u64)v12;
-    facts->uniforms[10] = (u64)v13;
-    facts->uniforms[11] = (u64)v14;
-    facts->uniforms[12] = (u64)v15;
-    facts->uniforms[13] = (u64)v16;
-    facts->uniforms[14] = (u64)v17;
-    facts->uniforms[15] = (u64)v18;
-    facts->uniforms[16] = (u64)v19;
-    facts->uniforms[17] = (u64)v20;
-    facts->uniforms[18] = (u64)v21;
-    facts->uniforms[19] = (u64)v22;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[17] = (u64)v17;
+    facts->uniforms[18] = (u64)v18;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i8__2_code = {
-    0x67fbe227fa0abe9bu, "okl__max_pool2d_i8__2", okl__max_pool2d_i8__2_text,
+    0x358af9142b4a0eb4u, "okl__max_pool2d_i8__2", okl__max_pool2d_i8__2_text,
     .prepare = okl__max_pool2d_i8__2_prepare,
     .dtype_count = 6,
     .index_count = 4,
-    .uniform_count = 20,
+    .uniform_count = 19,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_i8__2_map), 0x3d, 55},
-         .window = &(const okl_window){17, 1, 2, 96, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 6, 0, 0},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_i8__2_map), 0x3d, 63},
+         .window = &(const okl_window){17, 1, 2, 128, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 9, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -2502,7 +2567,7 @@ static void okl__max_pool2d_i8_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_i8_code = {
-    0x1c917d96911fa6e1u, "okl__max_pool2d_i8", NULL,
+    0x949dc68ea560e4eau, "okl__max_pool2d_i8", NULL,
     .prepare = okl__max_pool2d_i8_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -2540,60 +2605,72 @@ OKL_FN void okl__max_pool2d_i32__1_terms0(OKL_LANES *e) {
     i32 *const s24 = OKL_SLOT(i32, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(2);
-    const i32 v3 = (i32)OKL_UNIFORM(3);
-    const u64 v4 = (u64)OKL_UNIFORM(4);
-    const u64 v5 = (u64)OKL_UNIFORM(5);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
     const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i32 v8 = (i32)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
-    const okl_memory v15 = OKL_MEMORY(1);
-    const i32 v16 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14)};
+    const i64 v15 = (i64)OKL_UNIFORM(15);
+    const i64 v16 = (i64)OKL_UNIFORM(16);
+    const okl_memory v17 = OKL_MEMORY(1);
+    const i32 v18 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v17 = i64_mul(v0, s4[j]);
-        const i64 v18 = i64_sub(v17, v1);
-        const i64 v19 = v2 ? v18 : (i64)0;
-        const i64 v20 = i64_add(v19, s6[j]);
-        const i64 v21 = i64_mul(v0, s5[j]);
-        const i64 v22 = i64_sub(v21, v1);
-        const i64 v23 = v3 ? v22 : (i64)0;
-        const i64 v24 = i64_add(v23, s7[j]);
-        const i64 v25 = v2 ? (i64)0 : v18;
-        const i64 v26 = i64_sub(v20, v25);
-        const u64 v27 = u64_from_i64(v26);
-        const i32 v28 = v27 < v4;
-        const i64 v29 = v3 ? (i64)0 : v22;
-        const i64 v30 = i64_sub(v24, v29);
-        const u64 v31 = u64_from_i64(v30);
-        const i32 v32 = v31 < v5;
-        const i32 v33 = v28 & v32;
-        const i32 v34 = (okl_offset)s2[j] < (okl_offset)v7;
-        const okl_offset v35 = (okl_offset)s2[j] * (okl_offset)v8;
-        const i32 v36 = (okl_offset)s3[j] < (okl_offset)v9;
-        const i32 v37 = v34 & v36;
-        const okl_offset v38 = (okl_offset)s3[j] * (okl_offset)v10 + v35;
-        const i32 v39 = (u64)v20 < (u64)v11;
-        const i32 v40 = v37 & v39;
-        const okl_offset v41 = (okl_offset)v20 * (okl_offset)v12 + v38;
-        const i32 v42 = (u64)v24 < (u64)v13;
-        const i32 v43 = v40 & v42;
-        const okl_offset v44 = (okl_offset)v24 * (okl_offset)v14 + v41;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v6 ? v20 : (i64)0;
+        const i64 v22 = i64_add(v21, s6[j]);
+        const i64 v23 = i64_mul(v1, s5[j]);
+        const i64 v24 = i64_sub(v23, v2);
+        const i64 v25 = v7 ? v24 : (i64)0;
+        const i64 v26 = i64_add(v25, s7[j]);
+        const i64 v27 = v6 ? (i64)0 : v20;
+        const i64 v28 = i64_sub(v22, v27);
+        const u64 v29 = u64_from_i64(v28);
+        const i64 v30 = i64_add(v20, v0);
+        const i32 v31 = v30 < v20;
+        const i64 v32 = v31 ? (i64)0 : v5;
+        const i64 v33 = v6 ? v3 : v32;
+        const u64 v34 = u64_from_i64(v33);
+        const i32 v35 = v29 < v34;
+        const i64 v36 = v7 ? (i64)0 : v24;
+        const i64 v37 = i64_sub(v26, v36);
+        const u64 v38 = u64_from_i64(v37);
+        const i64 v39 = i64_add(v24, v0);
+        const i32 v40 = v39 < v24;
+        const i64 v41 = v40 ? (i64)0 : v5;
+        const i64 v42 = v7 ? v4 : v41;
+        const u64 v43 = u64_from_i64(v42);
+        const i32 v44 = v38 < v43;
+        const i32 v45 = v35 & v44;
+        const i32 v46 = (okl_offset)s2[j] < (okl_offset)v9;
+        const okl_offset v47 = (okl_offset)s2[j] * (okl_offset)v10;
+        const i32 v48 = (okl_offset)s3[j] < (okl_offset)v11;
+        const i32 v49 = v46 & v48;
+        const okl_offset v50 = (okl_offset)s3[j] * (okl_offset)v12 + v47;
+        const i32 v51 = (u64)v22 < (u64)v13;
+        const i32 v52 = v49 & v51;
+        const okl_offset v53 = (okl_offset)v22 * (okl_offset)v14 + v50;
+        const i32 v54 = (u64)v26 < (u64)v15;
+        const i32 v55 = v52 & v54;
+        const okl_offset v56 = (okl_offset)v26 * (okl_offset)v16 + v53;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v24, 0));
-        const i64 r45_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r45, OKL_READ(i32, 1, v15, v16, v43, v44), site0, 0, 1, 4);
-        const i32 v46 = v33 ? r45 : v6;
-        s24[j] = v46;
+        OKL_PLACE_AT(site0, 2, i64_sub(v22, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v26, 0));
+        const i64 r57_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(i32, r57, OKL_READ(i32, 1, v17, v18, v55, v56), site0, 0, 1, 4);
+        const i32 v58 = v45 ? r57 : v8;
+        s24[j] = v58;
     }
 }
 OKL_FN void okl__max_pool2d_i32__1_map(OKL_LANES *e) {
@@ -2614,50 +2691,48 @@ static const char *okl__max_pool2d_i32__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i64 v7 = v6 ? v3 : v5;
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = v8 ? v4 : v5;
-    const u64 v10 = u64_from_i64(v7);
-    const u64 v11 = u64_from_i64(v9);
-    const i32 v12 = i32_lowest(facts->dtypes[5]);
-    const i64 v13 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v14 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v17 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v18 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v19 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v20 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v7 = v5 <= v4;
+    const i32 v8 = i32_lowest(facts->dtypes[5]);
+    const i64 v9 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v10 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v11 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v12 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v13 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v14 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v15 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v16 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = (u64)v6;
-    facts->uniforms[3] = (u64)v8;
-    facts->uniforms[4] = (u64)v10;
-    facts->uniforms[5] = (u64)v11;
-    facts->uniforms[6] = (u64)v12;
-    facts->uniforms[7] = (u64)v13;
-    facts->uniforms[8] = (u64)v14;
-    facts->uniforms[9] = (u64)v15;
-    facts->uniforms[10] = (u64)v16;
-    facts->uniforms[11] = (u64)v17;
-    facts->uniforms[12] = (u64)v18;
-    facts->uniforms[13] = (u64)v19;
-    facts->uniforms[14] = (u64)v20;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i32__1_code = {
-    0x6fa5add1aa21f286u, "okl__max_pool2d_i32__1", okl__max_pool2d_i32__1_text,
+    0x58d1236d23f77ed3u, "okl__max_pool2d_i32__1", okl__max_pool2d_i32__1_text,
     .prepare = okl__max_pool2d_i32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .index_count = 6,
-    .uniform_count = 15,
+    .uniform_count = 17,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -2668,23 +2743,23 @@ static const okl_code okl__max_pool2d_i32__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_i32__1_terms0), 0xfc, 32}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_i32__1_terms0), 0xfc, 42}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_I32, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -2703,13 +2778,13 @@ OKL_FN void okl__max_pool2d_i32__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
-    const u64 v6 = (u64)OKL_UNIFORM(6);
-    const u64 v7 = (u64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i32 v8 = (i32)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
@@ -2717,64 +2792,80 @@ OKL_FN void okl__max_pool2d_i32__2_map(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
-    OKL_ARRAY(i64, a24, 0);
-    OKL_ARRAY(i64, a25, 8);
-    OKL_ARRAY(i64, a26, 16);
-    OKL_ARRAY(i64, a27, 24);
+    const i64 v16 = (i64)OKL_UNIFORM(16);
+    const i64 v17 = (i64)OKL_UNIFORM(17);
+    OKL_ARRAY(i64, a36, 0);
+    OKL_ARRAY(i64, a37, 8);
+    OKL_ARRAY(i64, a38, 16);
+    OKL_ARRAY(u64, a39, 24);
+    OKL_ARRAY(i64, a40, 32);
+    OKL_ARRAY(u64, a41, 40);
     OKL_EACH {
-        const i64 v16 = i64_mul(v0, s4[j]);
-        const i64 v17 = i64_sub(v16, v1);
-        const i64 v18 = v2 ? v17 : (i64)0;
-        const i64 v19 = i64_mul(v0, s5[j]);
-        const i64 v20 = i64_sub(v19, v1);
-        const i64 v21 = v4 ? v20 : (i64)0;
-        const i64 v22 = v2 ? (i64)0 : v17;
-        const i64 v23 = v4 ? (i64)0 : v20;
-        a24[j] = v18;
-        a25[j] = v21;
-        a26[j] = v22;
-        a27[j] = v23;
+        const i64 v18 = i64_mul(v1, s4[j]);
+        const i64 v19 = i64_sub(v18, v2);
+        const i64 v20 = v6 ? v19 : (i64)0;
+        const i64 v21 = i64_mul(v1, s5[j]);
+        const i64 v22 = i64_sub(v21, v2);
+        const i64 v23 = v8 ? v22 : (i64)0;
+        const i64 v24 = v6 ? (i64)0 : v19;
+        const i64 v25 = i64_add(v19, v0);
+        const i32 v26 = v25 < v19;
+        const i64 v27 = v26 ? (i64)0 : v5;
+        const i64 v28 = v6 ? v3 : v27;
+        const u64 v29 = u64_from_i64(v28);
+        const i64 v30 = v8 ? (i64)0 : v22;
+        const i64 v31 = i64_add(v22, v0);
+        const i32 v32 = v31 < v22;
+        const i64 v33 = v32 ? (i64)0 : v5;
+        const i64 v34 = v8 ? v4 : v33;
+        const u64 v35 = u64_from_i64(v34);
+        a36[j] = v20;
+        a37[j] = v23;
+        a38[j] = v24;
+        a39[j] = v29;
+        a40[j] = v30;
+        a41[j] = v35;
     }
-    const i64 p28_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
-    OKL_SITE(p28, 4, 32);
+    const i64 p42_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p42, 4, 48);
     OKL_EACH_AIMED(0x1u) {
-        p28[0 * OKL_N + j] = s2[j];
-        p28[1 * OKL_N + j] = s3[j];
-        p28[2 * OKL_N + j] = a24[j];
-        p28[3 * OKL_N + j] = a25[j];
+        p42[0 * OKL_N + j] = s2[j];
+        p42[1 * OKL_N + j] = s3[j];
+        p42[2 * OKL_N + j] = a36[j];
+        p42[3 * OKL_N + j] = a37[j];
     }
-    OKL_AIM(p28, 0, 1);
-    OKL_ARRAY(i32, t29_0, 64);
+    OKL_AIM(p42, 0, 1);
+    OKL_ARRAY(i32, t43_0, 80);
     OKL_EACH {
-        t29_0[j] = ((i32)-2147483647 - 1);
+        t43_0[j] = ((i32)-2147483647 - 1);
     }
-    OKL_ROUNDS(0, 0, v3) {
-        OKL_ARRAY(i32, a34, 72);
+    OKL_ROUNDS(0, 0, v7) {
+        OKL_ARRAY(i32, a48, 88);
         OKL_EACH {
-            const i64 v30 = i64_add(a24[j], OKL_ROUND(0));
-            const i64 v31 = i64_sub(v30, a26[j]);
-            const u64 v32 = u64_from_i64(v31);
-            const i32 v33 = v32 < v6;
-            a34[j] = v33;
+            const i64 v44 = i64_add(a36[j], OKL_ROUND(0));
+            const i64 v45 = i64_sub(v44, a38[j]);
+            const u64 v46 = u64_from_i64(v45);
+            const i32 v47 = v46 < a39[j];
+            a48[j] = v47;
         }
-        OKL_ROUNDS(1, 0, v5) {
-            const i64 r35_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(i32, r35, 76, p28, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v9) {
+            const i64 r49_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(i32, r49, 92, p42, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v36 = i64_add(a25[j], OKL_ROUND(1));
-                const i64 v37 = i64_sub(v36, a27[j]);
-                const u64 v38 = u64_from_i64(v37);
-                const i32 v39 = v38 < v7;
-                const i32 v40 = a34[j] & v39;
-                const i32 v41 = i32_max(t29_0[j], r35[j]);
-                const i32 v42 = v40 ? v41 : t29_0[j];
-                t29_0[j] = v42;
+                const i64 v50 = i64_add(a37[j], OKL_ROUND(1));
+                const i64 v51 = i64_sub(v50, a40[j]);
+                const u64 v52 = u64_from_i64(v51);
+                const i32 v53 = v52 < a41[j];
+                const i32 v54 = a48[j] & v53;
+                const i32 v55 = i32_max(t43_0[j], r49[j]);
+                const i32 v56 = v54 ? v55 : t43_0[j];
+                t43_0[j] = v56;
             }
         }
     }
-    OKL_JOIN(0, i32, i32_max, t29_0);
+    OKL_JOIN(0, i32, i32_max, t43_0);
     OKL_EACH {
-        s0[j] = t29_0[j];
+        s0[j] = t43_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_i32__2_map)
@@ -2788,69 +2879,67 @@ static const char *okl__max_pool2d_i32__2_prepare(okl_facts *facts) {
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
     const i64 v7 = v6 ? v5 : v3;
-    const i64 v8 = v6 ? v3 : v5;
-    const i32 v9 = v5 <= v4;
-    const i64 v10 = v9 ? v5 : v4;
-    const i64 v11 = v9 ? v4 : v5;
-    const u64 v12 = u64_from_i64(v8);
-    const u64 v13 = u64_from_i64(v11);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v5 : v4;
+    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = (u64)v6;
-    facts->uniforms[3] = (u64)v7;
-    facts->uniforms[4] = (u64)v9;
-    facts->uniforms[5] = (u64)v10;
-    facts->uniforms[6] = (u64)v12;
-    facts->uniforms[7] = (u64)v13;
-    facts->uniforms[8] = (u64)v14;
-    facts->uniforms[9] = (u64)v15;
-    facts->uniforms[10] = (u64)v16;
-    facts->uniforms[11] = (u64)v17;
-    facts->uniforms[12] = (u64)v18;
-    facts->uniforms[13] = (u64)v19;
-    facts->uniforms[14] = (u64)v20;
-    facts->uniforms[15] = (u64)v21;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[17] = (u64)v17;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i32__2_code = {
-    0x34ef73dce0b3713fu, "okl__max_pool2d_i32__2", okl__max_pool2d_i32__2_text,
+    0xfba68f0c0091adacu, "okl__max_pool2d_i32__2", okl__max_pool2d_i32__2_text,
     .prepare = okl__max_pool2d_i32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 16,
+    .uniform_count = 18,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_i32__2_map), 0x3d, 40},
-         .window = &(const okl_window){17, 1, 2, 80, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_i32__2_map), 0x3d, 50},
+         .window = &(const okl_window){17, 1, 2, 96, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 9, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -2946,7 +3035,7 @@ static void okl__max_pool2d_i32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_i32_code = {
-    0xb9e248be4587c7b6u, "okl__max_pool2d_i32", NULL,
+    0x4ec06e4963350d9eu, "okl__max_pool2d_i32", NULL,
     .prepare = okl__max_pool2d_i32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -2984,12 +3073,12 @@ OKL_FN void okl__max_pool2d_i64__1_terms0(OKL_LANES *e) {
     i64 *const s24 = OKL_SLOT(i64, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(2);
-    const i32 v3 = (i32)OKL_UNIFORM(3);
-    const u64 v4 = (u64)OKL_UNIFORM(4);
-    const u64 v5 = (u64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
@@ -2997,47 +3086,59 @@ OKL_FN void okl__max_pool2d_i64__1_terms0(OKL_LANES *e) {
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
-    const okl_memory v15 = OKL_MEMORY(1);
-    const i32 v16 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14)};
+    const i64 v15 = (i64)OKL_UNIFORM(15);
+    const i64 v16 = (i64)OKL_UNIFORM(16);
+    const okl_memory v17 = OKL_MEMORY(1);
+    const i32 v18 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v17 = i64_mul(v0, s4[j]);
-        const i64 v18 = i64_sub(v17, v1);
-        const i64 v19 = v2 ? v18 : (i64)0;
-        const i64 v20 = i64_add(v19, s6[j]);
-        const i64 v21 = i64_mul(v0, s5[j]);
-        const i64 v22 = i64_sub(v21, v1);
-        const i64 v23 = v3 ? v22 : (i64)0;
-        const i64 v24 = i64_add(v23, s7[j]);
-        const i64 v25 = v2 ? (i64)0 : v18;
-        const i64 v26 = i64_sub(v20, v25);
-        const u64 v27 = u64_from_i64(v26);
-        const i32 v28 = v27 < v4;
-        const i64 v29 = v3 ? (i64)0 : v22;
-        const i64 v30 = i64_sub(v24, v29);
-        const u64 v31 = u64_from_i64(v30);
-        const i32 v32 = v31 < v5;
-        const i32 v33 = v28 & v32;
-        const i32 v34 = (okl_offset)s2[j] < (okl_offset)v7;
-        const okl_offset v35 = (okl_offset)s2[j] * (okl_offset)v8;
-        const i32 v36 = (okl_offset)s3[j] < (okl_offset)v9;
-        const i32 v37 = v34 & v36;
-        const okl_offset v38 = (okl_offset)s3[j] * (okl_offset)v10 + v35;
-        const i32 v39 = (u64)v20 < (u64)v11;
-        const i32 v40 = v37 & v39;
-        const okl_offset v41 = (okl_offset)v20 * (okl_offset)v12 + v38;
-        const i32 v42 = (u64)v24 < (u64)v13;
-        const i32 v43 = v40 & v42;
-        const okl_offset v44 = (okl_offset)v24 * (okl_offset)v14 + v41;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v6 ? v20 : (i64)0;
+        const i64 v22 = i64_add(v21, s6[j]);
+        const i64 v23 = i64_mul(v1, s5[j]);
+        const i64 v24 = i64_sub(v23, v2);
+        const i64 v25 = v7 ? v24 : (i64)0;
+        const i64 v26 = i64_add(v25, s7[j]);
+        const i64 v27 = v6 ? (i64)0 : v20;
+        const i64 v28 = i64_sub(v22, v27);
+        const u64 v29 = u64_from_i64(v28);
+        const i64 v30 = i64_add(v20, v0);
+        const i32 v31 = v30 < v20;
+        const i64 v32 = v31 ? (i64)0 : v5;
+        const i64 v33 = v6 ? v3 : v32;
+        const u64 v34 = u64_from_i64(v33);
+        const i32 v35 = v29 < v34;
+        const i64 v36 = v7 ? (i64)0 : v24;
+        const i64 v37 = i64_sub(v26, v36);
+        const u64 v38 = u64_from_i64(v37);
+        const i64 v39 = i64_add(v24, v0);
+        const i32 v40 = v39 < v24;
+        const i64 v41 = v40 ? (i64)0 : v5;
+        const i64 v42 = v7 ? v4 : v41;
+        const u64 v43 = u64_from_i64(v42);
+        const i32 v44 = v38 < v43;
+        const i32 v45 = v35 & v44;
+        const i32 v46 = (okl_offset)s2[j] < (okl_offset)v9;
+        const okl_offset v47 = (okl_offset)s2[j] * (okl_offset)v10;
+        const i32 v48 = (okl_offset)s3[j] < (okl_offset)v11;
+        const i32 v49 = v46 & v48;
+        const okl_offset v50 = (okl_offset)s3[j] * (okl_offset)v12 + v47;
+        const i32 v51 = (u64)v22 < (u64)v13;
+        const i32 v52 = v49 & v51;
+        const okl_offset v53 = (okl_offset)v22 * (okl_offset)v14 + v50;
+        const i32 v54 = (u64)v26 < (u64)v15;
+        const i32 v55 = v52 & v54;
+        const okl_offset v56 = (okl_offset)v26 * (okl_offset)v16 + v53;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v24, 0));
-        const i64 r45_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i64, r45, OKL_READ(i64, 1, v15, v16, v43, v44), site0, 0, 1, 4);
-        const i64 v46 = v33 ? r45 : v6;
-        s24[j] = v46;
+        OKL_PLACE_AT(site0, 2, i64_sub(v22, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v26, 0));
+        const i64 r57_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(i64, r57, OKL_READ(i64, 1, v17, v18, v55, v56), site0, 0, 1, 4);
+        const i64 v58 = v45 ? r57 : v8;
+        s24[j] = v58;
     }
 }
 OKL_FN void okl__max_pool2d_i64__1_map(OKL_LANES *e) {
@@ -3058,50 +3159,48 @@ static const char *okl__max_pool2d_i64__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i64 v7 = v6 ? v3 : v5;
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = v8 ? v4 : v5;
-    const u64 v10 = u64_from_i64(v7);
-    const u64 v11 = u64_from_i64(v9);
-    const i64 v12 = i64_lowest(facts->dtypes[5]);
-    const i64 v13 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v14 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v17 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v18 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v19 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v20 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v7 = v5 <= v4;
+    const i64 v8 = i64_lowest(facts->dtypes[5]);
+    const i64 v9 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v10 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v11 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v12 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v13 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v14 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v15 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v16 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = (u64)v6;
-    facts->uniforms[3] = (u64)v8;
-    facts->uniforms[4] = (u64)v10;
-    facts->uniforms[5] = (u64)v11;
-    facts->uniforms[6] = (u64)v12;
-    facts->uniforms[7] = (u64)v13;
-    facts->uniforms[8] = (u64)v14;
-    facts->uniforms[9] = (u64)v15;
-    facts->uniforms[10] = (u64)v16;
-    facts->uniforms[11] = (u64)v17;
-    facts->uniforms[12] = (u64)v18;
-    facts->uniforms[13] = (u64)v19;
-    facts->uniforms[14] = (u64)v20;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i64__1_code = {
-    0xe81ad1fe374f3ef1u, "okl__max_pool2d_i64__1", okl__max_pool2d_i64__1_text,
+    0x2162604756d2ad11u, "okl__max_pool2d_i64__1", okl__max_pool2d_i64__1_text,
     .prepare = okl__max_pool2d_i64__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .index_count = 6,
-    .uniform_count = 15,
+    .uniform_count = 17,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -3112,23 +3211,23 @@ static const okl_code okl__max_pool2d_i64__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_i64__1_terms0), 0xfc, 32}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_i64__1_terms0), 0xfc, 42}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_I64, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -3147,13 +3246,13 @@ OKL_FN void okl__max_pool2d_i64__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
-    const u64 v6 = (u64)OKL_UNIFORM(6);
-    const u64 v7 = (u64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i32 v8 = (i32)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
@@ -3161,64 +3260,80 @@ OKL_FN void okl__max_pool2d_i64__2_map(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
-    OKL_ARRAY(i64, a24, 0);
-    OKL_ARRAY(i64, a25, 8);
-    OKL_ARRAY(i64, a26, 16);
-    OKL_ARRAY(i64, a27, 24);
+    const i64 v16 = (i64)OKL_UNIFORM(16);
+    const i64 v17 = (i64)OKL_UNIFORM(17);
+    OKL_ARRAY(i64, a36, 0);
+    OKL_ARRAY(i64, a37, 8);
+    OKL_ARRAY(i64, a38, 16);
+    OKL_ARRAY(u64, a39, 24);
+    OKL_ARRAY(i64, a40, 32);
+    OKL_ARRAY(u64, a41, 40);
     OKL_EACH {
-        const i64 v16 = i64_mul(v0, s4[j]);
-        const i64 v17 = i64_sub(v16, v1);
-        const i64 v18 = v2 ? v17 : (i64)0;
-        const i64 v19 = i64_mul(v0, s5[j]);
-        const i64 v20 = i64_sub(v19, v1);
-        const i64 v21 = v4 ? v20 : (i64)0;
-        const i64 v22 = v2 ? (i64)0 : v17;
-        const i64 v23 = v4 ? (i64)0 : v20;
-        a24[j] = v18;
-        a25[j] = v21;
-        a26[j] = v22;
-        a27[j] = v23;
+        const i64 v18 = i64_mul(v1, s4[j]);
+        const i64 v19 = i64_sub(v18, v2);
+        const i64 v20 = v6 ? v19 : (i64)0;
+        const i64 v21 = i64_mul(v1, s5[j]);
+        const i64 v22 = i64_sub(v21, v2);
+        const i64 v23 = v8 ? v22 : (i64)0;
+        const i64 v24 = v6 ? (i64)0 : v19;
+        const i64 v25 = i64_add(v19, v0);
+        const i32 v26 = v25 < v19;
+        const i64 v27 = v26 ? (i64)0 : v5;
+        const i64 v28 = v6 ? v3 : v27;
+        const u64 v29 = u64_from_i64(v28);
+        const i64 v30 = v8 ? (i64)0 : v22;
+        const i64 v31 = i64_add(v22, v0);
+        const i32 v32 = v31 < v22;
+        const i64 v33 = v32 ? (i64)0 : v5;
+        const i64 v34 = v8 ? v4 : v33;
+        const u64 v35 = u64_from_i64(v34);
+        a36[j] = v20;
+        a37[j] = v23;
+        a38[j] = v24;
+        a39[j] = v29;
+        a40[j] = v30;
+        a41[j] = v35;
     }
-    const i64 p28_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
-    OKL_SITE(p28, 4, 32);
+    const i64 p42_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p42, 4, 48);
     OKL_EACH_AIMED(0x1u) {
-        p28[0 * OKL_N + j] = s2[j];
-        p28[1 * OKL_N + j] = s3[j];
-        p28[2 * OKL_N + j] = a24[j];
-        p28[3 * OKL_N + j] = a25[j];
+        p42[0 * OKL_N + j] = s2[j];
+        p42[1 * OKL_N + j] = s3[j];
+        p42[2 * OKL_N + j] = a36[j];
+        p42[3 * OKL_N + j] = a37[j];
     }
-    OKL_AIM(p28, 0, 1);
-    OKL_ARRAY(i64, t29_0, 64);
+    OKL_AIM(p42, 0, 1);
+    OKL_ARRAY(i64, t43_0, 80);
     OKL_EACH {
-        t29_0[j] = ((i64)-9223372036854775807 - 1);
+        t43_0[j] = ((i64)-9223372036854775807 - 1);
     }
-    OKL_ROUNDS(0, 0, v3) {
-        OKL_ARRAY(i32, a34, 80);
+    OKL_ROUNDS(0, 0, v7) {
+        OKL_ARRAY(i32, a48, 96);
         OKL_EACH {
-            const i64 v30 = i64_add(a24[j], OKL_ROUND(0));
-            const i64 v31 = i64_sub(v30, a26[j]);
-            const u64 v32 = u64_from_i64(v31);
-            const i32 v33 = v32 < v6;
-            a34[j] = v33;
+            const i64 v44 = i64_add(a36[j], OKL_ROUND(0));
+            const i64 v45 = i64_sub(v44, a38[j]);
+            const u64 v46 = u64_from_i64(v45);
+            const i32 v47 = v46 < a39[j];
+            a48[j] = v47;
         }
-        OKL_ROUNDS(1, 0, v5) {
-            const i64 r35_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(i64, r35, 84, p28, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v9) {
+            const i64 r49_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(i64, r49, 100, p42, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v36 = i64_add(a25[j], OKL_ROUND(1));
-                const i64 v37 = i64_sub(v36, a27[j]);
-                const u64 v38 = u64_from_i64(v37);
-                const i32 v39 = v38 < v7;
-                const i32 v40 = a34[j] & v39;
-                const i64 v41 = i64_max(t29_0[j], r35[j]);
-                const i64 v42 = v40 ? v41 : t29_0[j];
-                t29_0[j] = v42;
+                const i64 v50 = i64_add(a37[j], OKL_ROUND(1));
+                const i64 v51 = i64_sub(v50, a40[j]);
+                const u64 v52 = u64_from_i64(v51);
+                const i32 v53 = v52 < a41[j];
+                const i32 v54 = a48[j] & v53;
+                const i64 v55 = i64_max(t43_0[j], r49[j]);
+                const i64 v56 = v54 ? v55 : t43_0[j];
+                t43_0[j] = v56;
             }
         }
     }
-    OKL_JOIN(0, i64, i64_max, t29_0);
+    OKL_JOIN(0, i64, i64_max, t43_0);
     OKL_EACH {
-        s0[j] = t29_0[j];
+        s0[j] = t43_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_i64__2_map)
@@ -3232,69 +3347,67 @@ static const char *okl__max_pool2d_i64__2_prepare(okl_facts *facts) {
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
     const i64 v7 = v6 ? v5 : v3;
-    const i64 v8 = v6 ? v3 : v5;
-    const i32 v9 = v5 <= v4;
-    const i64 v10 = v9 ? v5 : v4;
-    const i64 v11 = v9 ? v4 : v5;
-    const u64 v12 = u64_from_i64(v8);
-    const u64 v13 = u64_from_i64(v11);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v5 : v4;
+    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = (u64)v6;
-    facts->uniforms[3] = (u64)v7;
-    facts->uniforms[4] = (u64)v9;
-    facts->uniforms[5] = (u64)v10;
-    facts->uniforms[6] = (u64)v12;
-    facts->uniforms[7] = (u64)v13;
-    facts->uniforms[8] = (u64)v14;
-    facts->uniforms[9] = (u64)v15;
-    facts->uniforms[10] = (u64)v16;
-    facts->uniforms[11] = (u64)v17;
-    facts->uniforms[12] = (u64)v18;
-    facts->uniforms[13] = (u64)v19;
-    facts->uniforms[14] = (u64)v20;
-    facts->uniforms[15] = (u64)v21;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[17] = (u64)v17;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i64__2_code = {
-    0xf06549e462a1e16eu, "okl__max_pool2d_i64__2", okl__max_pool2d_i64__2_text,
+    0x8c4df07231e20074u, "okl__max_pool2d_i64__2", okl__max_pool2d_i64__2_text,
     .prepare = okl__max_pool2d_i64__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 16,
+    .uniform_count = 18,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_i64__2_map), 0x3d, 40},
-         .window = &(const okl_window){17, 1, 2, 92, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_i64__2_map), 0x3d, 50},
+         .window = &(const okl_window){17, 1, 2, 108, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 9, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -3390,7 +3503,7 @@ static void okl__max_pool2d_i64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_i64_code = {
-    0x06ac357d97c043c7u, "okl__max_pool2d_i64", NULL,
+    0x01088117025abf5du, "okl__max_pool2d_i64", NULL,
     .prepare = okl__max_pool2d_i64_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -3428,60 +3541,72 @@ OKL_FN void okl__max_pool2d_u32__1_terms0(OKL_LANES *e) {
     u32 *const s24 = OKL_SLOT(u32, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(2);
-    const i32 v3 = (i32)OKL_UNIFORM(3);
-    const u64 v4 = (u64)OKL_UNIFORM(4);
-    const u64 v5 = (u64)OKL_UNIFORM(5);
-    const u32 v6 = (u32)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const u32 v8 = (u32)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
-    const okl_memory v15 = OKL_MEMORY(1);
-    const i32 v16 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14)};
+    const i64 v15 = (i64)OKL_UNIFORM(15);
+    const i64 v16 = (i64)OKL_UNIFORM(16);
+    const okl_memory v17 = OKL_MEMORY(1);
+    const i32 v18 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v17 = i64_mul(v0, s4[j]);
-        const i64 v18 = i64_sub(v17, v1);
-        const i64 v19 = v2 ? v18 : (i64)0;
-        const i64 v20 = i64_add(v19, s6[j]);
-        const i64 v21 = i64_mul(v0, s5[j]);
-        const i64 v22 = i64_sub(v21, v1);
-        const i64 v23 = v3 ? v22 : (i64)0;
-        const i64 v24 = i64_add(v23, s7[j]);
-        const i64 v25 = v2 ? (i64)0 : v18;
-        const i64 v26 = i64_sub(v20, v25);
-        const u64 v27 = u64_from_i64(v26);
-        const i32 v28 = v27 < v4;
-        const i64 v29 = v3 ? (i64)0 : v22;
-        const i64 v30 = i64_sub(v24, v29);
-        const u64 v31 = u64_from_i64(v30);
-        const i32 v32 = v31 < v5;
-        const i32 v33 = v28 & v32;
-        const i32 v34 = (okl_offset)s2[j] < (okl_offset)v7;
-        const okl_offset v35 = (okl_offset)s2[j] * (okl_offset)v8;
-        const i32 v36 = (okl_offset)s3[j] < (okl_offset)v9;
-        const i32 v37 = v34 & v36;
-        const okl_offset v38 = (okl_offset)s3[j] * (okl_offset)v10 + v35;
-        const i32 v39 = (u64)v20 < (u64)v11;
-        const i32 v40 = v37 & v39;
-        const okl_offset v41 = (okl_offset)v20 * (okl_offset)v12 + v38;
-        const i32 v42 = (u64)v24 < (u64)v13;
-        const i32 v43 = v40 & v42;
-        const okl_offset v44 = (okl_offset)v24 * (okl_offset)v14 + v41;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v6 ? v20 : (i64)0;
+        const i64 v22 = i64_add(v21, s6[j]);
+        const i64 v23 = i64_mul(v1, s5[j]);
+        const i64 v24 = i64_sub(v23, v2);
+        const i64 v25 = v7 ? v24 : (i64)0;
+        const i64 v26 = i64_add(v25, s7[j]);
+        const i64 v27 = v6 ? (i64)0 : v20;
+        const i64 v28 = i64_sub(v22, v27);
+        const u64 v29 = u64_from_i64(v28);
+        const i64 v30 = i64_add(v20, v0);
+        const i32 v31 = v30 < v20;
+        const i64 v32 = v31 ? (i64)0 : v5;
+        const i64 v33 = v6 ? v3 : v32;
+        const u64 v34 = u64_from_i64(v33);
+        const i32 v35 = v29 < v34;
+        const i64 v36 = v7 ? (i64)0 : v24;
+        const i64 v37 = i64_sub(v26, v36);
+        const u64 v38 = u64_from_i64(v37);
+        const i64 v39 = i64_add(v24, v0);
+        const i32 v40 = v39 < v24;
+        const i64 v41 = v40 ? (i64)0 : v5;
+        const i64 v42 = v7 ? v4 : v41;
+        const u64 v43 = u64_from_i64(v42);
+        const i32 v44 = v38 < v43;
+        const i32 v45 = v35 & v44;
+        const i32 v46 = (okl_offset)s2[j] < (okl_offset)v9;
+        const okl_offset v47 = (okl_offset)s2[j] * (okl_offset)v10;
+        const i32 v48 = (okl_offset)s3[j] < (okl_offset)v11;
+        const i32 v49 = v46 & v48;
+        const okl_offset v50 = (okl_offset)s3[j] * (okl_offset)v12 + v47;
+        const i32 v51 = (u64)v22 < (u64)v13;
+        const i32 v52 = v49 & v51;
+        const okl_offset v53 = (okl_offset)v22 * (okl_offset)v14 + v50;
+        const i32 v54 = (u64)v26 < (u64)v15;
+        const i32 v55 = v52 & v54;
+        const okl_offset v56 = (okl_offset)v26 * (okl_offset)v16 + v53;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v24, 0));
-        const i64 r45_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(u32, r45, OKL_READ(u32, 1, v15, v16, v43, v44), site0, 0, 1, 4);
-        const u32 v46 = v33 ? r45 : v6;
-        s24[j] = v46;
+        OKL_PLACE_AT(site0, 2, i64_sub(v22, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v26, 0));
+        const i64 r57_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(u32, r57, OKL_READ(u32, 1, v17, v18, v55, v56), site0, 0, 1, 4);
+        const u32 v58 = v45 ? r57 : v8;
+        s24[j] = v58;
     }
 }
 OKL_FN void okl__max_pool2d_u32__1_map(OKL_LANES *e) {
@@ -3502,50 +3627,48 @@ static const char *okl__max_pool2d_u32__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i64 v7 = v6 ? v3 : v5;
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = v8 ? v4 : v5;
-    const u64 v10 = u64_from_i64(v7);
-    const u64 v11 = u64_from_i64(v9);
-    const u32 v12 = u32_lowest(facts->dtypes[5]);
-    const i64 v13 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v14 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v17 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v18 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v19 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v20 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v7 = v5 <= v4;
+    const u32 v8 = u32_lowest(facts->dtypes[5]);
+    const i64 v9 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v10 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v11 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v12 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v13 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v14 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v15 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v16 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = (u64)v6;
-    facts->uniforms[3] = (u64)v8;
-    facts->uniforms[4] = (u64)v10;
-    facts->uniforms[5] = (u64)v11;
-    facts->uniforms[6] = (u64)v12;
-    facts->uniforms[7] = (u64)v13;
-    facts->uniforms[8] = (u64)v14;
-    facts->uniforms[9] = (u64)v15;
-    facts->uniforms[10] = (u64)v16;
-    facts->uniforms[11] = (u64)v17;
-    facts->uniforms[12] = (u64)v18;
-    facts->uniforms[13] = (u64)v19;
-    facts->uniforms[14] = (u64)v20;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
     return NULL;
 }
 static const okl_code okl__max_pool2d_u32__1_code = {
-    0x132e7be1c921ac21u, "okl__max_pool2d_u32__1", okl__max_pool2d_u32__1_text,
+    0xc7e23a5c317828aau, "okl__max_pool2d_u32__1", okl__max_pool2d_u32__1_text,
     .prepare = okl__max_pool2d_u32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .index_count = 6,
-    .uniform_count = 15,
+    .uniform_count = 17,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -3556,23 +3679,23 @@ static const okl_code okl__max_pool2d_u32__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_u32__1_terms0), 0xfc, 32}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_u32__1_terms0), 0xfc, 42}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_U32, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -3591,13 +3714,13 @@ OKL_FN void okl__max_pool2d_u32__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
-    const u64 v6 = (u64)OKL_UNIFORM(6);
-    const u64 v7 = (u64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i32 v8 = (i32)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
@@ -3605,64 +3728,80 @@ OKL_FN void okl__max_pool2d_u32__2_map(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
-    OKL_ARRAY(i64, a24, 0);
-    OKL_ARRAY(i64, a25, 8);
-    OKL_ARRAY(i64, a26, 16);
-    OKL_ARRAY(i64, a27, 24);
+    const i64 v16 = (i64)OKL_UNIFORM(16);
+    const i64 v17 = (i64)OKL_UNIFORM(17);
+    OKL_ARRAY(i64, a36, 0);
+    OKL_ARRAY(i64, a37, 8);
+    OKL_ARRAY(i64, a38, 16);
+    OKL_ARRAY(u64, a39, 24);
+    OKL_ARRAY(i64, a40, 32);
+    OKL_ARRAY(u64, a41, 40);
     OKL_EACH {
-        const i64 v16 = i64_mul(v0, s4[j]);
-        const i64 v17 = i64_sub(v16, v1);
-        const i64 v18 = v2 ? v17 : (i64)0;
-        const i64 v19 = i64_mul(v0, s5[j]);
-        const i64 v20 = i64_sub(v19, v1);
-        const i64 v21 = v4 ? v20 : (i64)0;
-        const i64 v22 = v2 ? (i64)0 : v17;
-        const i64 v23 = v4 ? (i64)0 : v20;
-        a24[j] = v18;
-        a25[j] = v21;
-        a26[j] = v22;
-        a27[j] = v23;
+        const i64 v18 = i64_mul(v1, s4[j]);
+        const i64 v19 = i64_sub(v18, v2);
+        const i64 v20 = v6 ? v19 : (i64)0;
+        const i64 v21 = i64_mul(v1, s5[j]);
+        const i64 v22 = i64_sub(v21, v2);
+        const i64 v23 = v8 ? v22 : (i64)0;
+        const i64 v24 = v6 ? (i64)0 : v19;
+        const i64 v25 = i64_add(v19, v0);
+        const i32 v26 = v25 < v19;
+        const i64 v27 = v26 ? (i64)0 : v5;
+        const i64 v28 = v6 ? v3 : v27;
+        const u64 v29 = u64_from_i64(v28);
+        const i64 v30 = v8 ? (i64)0 : v22;
+        const i64 v31 = i64_add(v22, v0);
+        const i32 v32 = v31 < v22;
+        const i64 v33 = v32 ? (i64)0 : v5;
+        const i64 v34 = v8 ? v4 : v33;
+        const u64 v35 = u64_from_i64(v34);
+        a36[j] = v20;
+        a37[j] = v23;
+        a38[j] = v24;
+        a39[j] = v29;
+        a40[j] = v30;
+        a41[j] = v35;
     }
-    const i64 p28_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
-    OKL_SITE(p28, 4, 32);
+    const i64 p42_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p42, 4, 48);
     OKL_EACH_AIMED(0x1u) {
-        p28[0 * OKL_N + j] = s2[j];
-        p28[1 * OKL_N + j] = s3[j];
-        p28[2 * OKL_N + j] = a24[j];
-        p28[3 * OKL_N + j] = a25[j];
+        p42[0 * OKL_N + j] = s2[j];
+        p42[1 * OKL_N + j] = s3[j];
+        p42[2 * OKL_N + j] = a36[j];
+        p42[3 * OKL_N + j] = a37[j];
     }
-    OKL_AIM(p28, 0, 1);
-    OKL_ARRAY(u32, t29_0, 64);
+    OKL_AIM(p42, 0, 1);
+    OKL_ARRAY(u32, t43_0, 80);
     OKL_EACH {
-        t29_0[j] = (u32)0u;
+        t43_0[j] = (u32)0u;
     }
-    OKL_ROUNDS(0, 0, v3) {
-        OKL_ARRAY(i32, a34, 72);
+    OKL_ROUNDS(0, 0, v7) {
+        OKL_ARRAY(i32, a48, 88);
         OKL_EACH {
-            const i64 v30 = i64_add(a24[j], OKL_ROUND(0));
-            const i64 v31 = i64_sub(v30, a26[j]);
-            const u64 v32 = u64_from_i64(v31);
-            const i32 v33 = v32 < v6;
-            a34[j] = v33;
+            const i64 v44 = i64_add(a36[j], OKL_ROUND(0));
+            const i64 v45 = i64_sub(v44, a38[j]);
+            const u64 v46 = u64_from_i64(v45);
+            const i32 v47 = v46 < a39[j];
+            a48[j] = v47;
         }
-        OKL_ROUNDS(1, 0, v5) {
-            const i64 r35_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(u32, r35, 76, p28, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v9) {
+            const i64 r49_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(u32, r49, 92, p42, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v36 = i64_add(a25[j], OKL_ROUND(1));
-                const i64 v37 = i64_sub(v36, a27[j]);
-                const u64 v38 = u64_from_i64(v37);
-                const i32 v39 = v38 < v7;
-                const i32 v40 = a34[j] & v39;
-                const u32 v41 = u32_max(t29_0[j], r35[j]);
-                const u32 v42 = v40 ? v41 : t29_0[j];
-                t29_0[j] = v42;
+                const i64 v50 = i64_add(a37[j], OKL_ROUND(1));
+                const i64 v51 = i64_sub(v50, a40[j]);
+                const u64 v52 = u64_from_i64(v51);
+                const i32 v53 = v52 < a41[j];
+                const i32 v54 = a48[j] & v53;
+                const u32 v55 = u32_max(t43_0[j], r49[j]);
+                const u32 v56 = v54 ? v55 : t43_0[j];
+                t43_0[j] = v56;
             }
         }
     }
-    OKL_JOIN(0, u32, u32_max, t29_0);
+    OKL_JOIN(0, u32, u32_max, t43_0);
     OKL_EACH {
-        s0[j] = t29_0[j];
+        s0[j] = t43_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_u32__2_map)
@@ -3676,69 +3815,67 @@ static const char *okl__max_pool2d_u32__2_prepare(okl_facts *facts) {
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
     const i64 v7 = v6 ? v5 : v3;
-    const i64 v8 = v6 ? v3 : v5;
-    const i32 v9 = v5 <= v4;
-    const i64 v10 = v9 ? v5 : v4;
-    const i64 v11 = v9 ? v4 : v5;
-    const u64 v12 = u64_from_i64(v8);
-    const u64 v13 = u64_from_i64(v11);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v5 : v4;
+    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = (u64)v6;
-    facts->uniforms[3] = (u64)v7;
-    facts->uniforms[4] = (u64)v9;
-    facts->uniforms[5] = (u64)v10;
-    facts->uniforms[6] = (u64)v12;
-    facts->uniforms[7] = (u64)v13;
-    facts->uniforms[8] = (u64)v14;
-    facts->uniforms[9] = (u64)v15;
-    facts->uniforms[10] = (u64)v16;
-    facts->uniforms[11] = (u64)v17;
-    facts->uniforms[12] = (u64)v18;
-    facts->uniforms[13] = (u64)v19;
-    facts->uniforms[14] = (u64)v20;
-    facts->uniforms[15] = (u64)v21;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[17] = (u64)v17;
     return NULL;
 }
 static const okl_code okl__max_pool2d_u32__2_code = {
-    0x5e1eee46f6335533u, "okl__max_pool2d_u32__2", okl__max_pool2d_u32__2_text,
+    0x7bbc886d9991c46fu, "okl__max_pool2d_u32__2", okl__max_pool2d_u32__2_text,
     .prepare = okl__max_pool2d_u32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 16,
+    .uniform_count = 18,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_u32__2_map), 0x3d, 40},
-         .window = &(const okl_window){17, 1, 2, 80, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_u32__2_map), 0x3d, 50},
+         .window = &(const okl_window){17, 1, 2, 96, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 9, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -3834,7 +3971,7 @@ static void okl__max_pool2d_u32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_u32_code = {
-    0xc52718890fdfcc3au, "okl__max_pool2d_u32", NULL,
+    0xa241152205fd8856u, "okl__max_pool2d_u32", NULL,
     .prepare = okl__max_pool2d_u32_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -3872,60 +4009,72 @@ OKL_FN void okl__max_pool2d_u64__1_terms0(OKL_LANES *e) {
     u64 *const s24 = OKL_SLOT(u64, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(2);
-    const i32 v3 = (i32)OKL_UNIFORM(3);
-    const u64 v4 = (u64)OKL_UNIFORM(4);
-    const u64 v5 = (u64)OKL_UNIFORM(5);
-    const u64 v6 = (u64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const u64 v8 = (u64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
-    const okl_memory v15 = OKL_MEMORY(1);
-    const i32 v16 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14)};
+    const i64 v15 = (i64)OKL_UNIFORM(15);
+    const i64 v16 = (i64)OKL_UNIFORM(16);
+    const okl_memory v17 = OKL_MEMORY(1);
+    const i32 v18 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v17 = i64_mul(v0, s4[j]);
-        const i64 v18 = i64_sub(v17, v1);
-        const i64 v19 = v2 ? v18 : (i64)0;
-        const i64 v20 = i64_add(v19, s6[j]);
-        const i64 v21 = i64_mul(v0, s5[j]);
-        const i64 v22 = i64_sub(v21, v1);
-        const i64 v23 = v3 ? v22 : (i64)0;
-        const i64 v24 = i64_add(v23, s7[j]);
-        const i64 v25 = v2 ? (i64)0 : v18;
-        const i64 v26 = i64_sub(v20, v25);
-        const u64 v27 = u64_from_i64(v26);
-        const i32 v28 = v27 < v4;
-        const i64 v29 = v3 ? (i64)0 : v22;
-        const i64 v30 = i64_sub(v24, v29);
-        const u64 v31 = u64_from_i64(v30);
-        const i32 v32 = v31 < v5;
-        const i32 v33 = v28 & v32;
-        const i32 v34 = (okl_offset)s2[j] < (okl_offset)v7;
-        const okl_offset v35 = (okl_offset)s2[j] * (okl_offset)v8;
-        const i32 v36 = (okl_offset)s3[j] < (okl_offset)v9;
-        const i32 v37 = v34 & v36;
-        const okl_offset v38 = (okl_offset)s3[j] * (okl_offset)v10 + v35;
-        const i32 v39 = (u64)v20 < (u64)v11;
-        const i32 v40 = v37 & v39;
-        const okl_offset v41 = (okl_offset)v20 * (okl_offset)v12 + v38;
-        const i32 v42 = (u64)v24 < (u64)v13;
-        const i32 v43 = v40 & v42;
-        const okl_offset v44 = (okl_offset)v24 * (okl_offset)v14 + v41;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v6 ? v20 : (i64)0;
+        const i64 v22 = i64_add(v21, s6[j]);
+        const i64 v23 = i64_mul(v1, s5[j]);
+        const i64 v24 = i64_sub(v23, v2);
+        const i64 v25 = v7 ? v24 : (i64)0;
+        const i64 v26 = i64_add(v25, s7[j]);
+        const i64 v27 = v6 ? (i64)0 : v20;
+        const i64 v28 = i64_sub(v22, v27);
+        const u64 v29 = u64_from_i64(v28);
+        const i64 v30 = i64_add(v20, v0);
+        const i32 v31 = v30 < v20;
+        const i64 v32 = v31 ? (i64)0 : v5;
+        const i64 v33 = v6 ? v3 : v32;
+        const u64 v34 = u64_from_i64(v33);
+        const i32 v35 = v29 < v34;
+        const i64 v36 = v7 ? (i64)0 : v24;
+        const i64 v37 = i64_sub(v26, v36);
+        const u64 v38 = u64_from_i64(v37);
+        const i64 v39 = i64_add(v24, v0);
+        const i32 v40 = v39 < v24;
+        const i64 v41 = v40 ? (i64)0 : v5;
+        const i64 v42 = v7 ? v4 : v41;
+        const u64 v43 = u64_from_i64(v42);
+        const i32 v44 = v38 < v43;
+        const i32 v45 = v35 & v44;
+        const i32 v46 = (okl_offset)s2[j] < (okl_offset)v9;
+        const okl_offset v47 = (okl_offset)s2[j] * (okl_offset)v10;
+        const i32 v48 = (okl_offset)s3[j] < (okl_offset)v11;
+        const i32 v49 = v46 & v48;
+        const okl_offset v50 = (okl_offset)s3[j] * (okl_offset)v12 + v47;
+        const i32 v51 = (u64)v22 < (u64)v13;
+        const i32 v52 = v49 & v51;
+        const okl_offset v53 = (okl_offset)v22 * (okl_offset)v14 + v50;
+        const i32 v54 = (u64)v26 < (u64)v15;
+        const i32 v55 = v52 & v54;
+        const okl_offset v56 = (okl_offset)v26 * (okl_offset)v16 + v53;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v24, 0));
-        const i64 r45_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(u64, r45, OKL_READ(u64, 1, v15, v16, v43, v44), site0, 0, 1, 4);
-        const u64 v46 = v33 ? r45 : v6;
-        s24[j] = v46;
+        OKL_PLACE_AT(site0, 2, i64_sub(v22, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v26, 0));
+        const i64 r57_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(u64, r57, OKL_READ(u64, 1, v17, v18, v55, v56), site0, 0, 1, 4);
+        const u64 v58 = v45 ? r57 : v8;
+        s24[j] = v58;
     }
 }
 OKL_FN void okl__max_pool2d_u64__1_map(OKL_LANES *e) {
@@ -3946,50 +4095,48 @@ static const char *okl__max_pool2d_u64__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i64 v7 = v6 ? v3 : v5;
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = v8 ? v4 : v5;
-    const u64 v10 = u64_from_i64(v7);
-    const u64 v11 = u64_from_i64(v9);
-    const u64 v12 = u64_lowest(facts->dtypes[5]);
-    const i64 v13 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v14 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v17 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v18 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v19 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v20 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v7 = v5 <= v4;
+    const u64 v8 = u64_lowest(facts->dtypes[5]);
+    const i64 v9 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v10 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v11 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v12 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v13 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v14 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v15 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v16 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = (u64)v6;
-    facts->uniforms[3] = (u64)v8;
-    facts->uniforms[4] = (u64)v10;
-    facts->uniforms[5] = (u64)v11;
-    facts->uniforms[6] = (u64)v12;
-    facts->uniforms[7] = (u64)v13;
-    facts->uniforms[8] = (u64)v14;
-    facts->uniforms[9] = (u64)v15;
-    facts->uniforms[10] = (u64)v16;
-    facts->uniforms[11] = (u64)v17;
-    facts->uniforms[12] = (u64)v18;
-    facts->uniforms[13] = (u64)v19;
-    facts->uniforms[14] = (u64)v20;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
     return NULL;
 }
 static const okl_code okl__max_pool2d_u64__1_code = {
-    0x5c31daf086a1982eu, "okl__max_pool2d_u64__1", okl__max_pool2d_u64__1_text,
+    0xcac7ce604d2df620u, "okl__max_pool2d_u64__1", okl__max_pool2d_u64__1_text,
     .prepare = okl__max_pool2d_u64__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .index_count = 6,
-    .uniform_count = 15,
+    .uniform_count = 17,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -4000,23 +4147,23 @@ static const okl_code okl__max_pool2d_u64__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_u64__1_terms0), 0xfc, 32}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_u64__1_terms0), 0xfc, 42}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_U64, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -4035,13 +4182,13 @@ OKL_FN void okl__max_pool2d_u64__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
-    const u64 v6 = (u64)OKL_UNIFORM(6);
-    const u64 v7 = (u64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i32 v8 = (i32)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
@@ -4049,64 +4196,80 @@ OKL_FN void okl__max_pool2d_u64__2_map(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
-    OKL_ARRAY(i64, a24, 0);
-    OKL_ARRAY(i64, a25, 8);
-    OKL_ARRAY(i64, a26, 16);
-    OKL_ARRAY(i64, a27, 24);
+    const i64 v16 = (i64)OKL_UNIFORM(16);
+    const i64 v17 = (i64)OKL_UNIFORM(17);
+    OKL_ARRAY(i64, a36, 0);
+    OKL_ARRAY(i64, a37, 8);
+    OKL_ARRAY(i64, a38, 16);
+    OKL_ARRAY(u64, a39, 24);
+    OKL_ARRAY(i64, a40, 32);
+    OKL_ARRAY(u64, a41, 40);
     OKL_EACH {
-        const i64 v16 = i64_mul(v0, s4[j]);
-        const i64 v17 = i64_sub(v16, v1);
-        const i64 v18 = v2 ? v17 : (i64)0;
-        const i64 v19 = i64_mul(v0, s5[j]);
-        const i64 v20 = i64_sub(v19, v1);
-        const i64 v21 = v4 ? v20 : (i64)0;
-        const i64 v22 = v2 ? (i64)0 : v17;
-        const i64 v23 = v4 ? (i64)0 : v20;
-        a24[j] = v18;
-        a25[j] = v21;
-        a26[j] = v22;
-        a27[j] = v23;
+        const i64 v18 = i64_mul(v1, s4[j]);
+        const i64 v19 = i64_sub(v18, v2);
+        const i64 v20 = v6 ? v19 : (i64)0;
+        const i64 v21 = i64_mul(v1, s5[j]);
+        const i64 v22 = i64_sub(v21, v2);
+        const i64 v23 = v8 ? v22 : (i64)0;
+        const i64 v24 = v6 ? (i64)0 : v19;
+        const i64 v25 = i64_add(v19, v0);
+        const i32 v26 = v25 < v19;
+        const i64 v27 = v26 ? (i64)0 : v5;
+        const i64 v28 = v6 ? v3 : v27;
+        const u64 v29 = u64_from_i64(v28);
+        const i64 v30 = v8 ? (i64)0 : v22;
+        const i64 v31 = i64_add(v22, v0);
+        const i32 v32 = v31 < v22;
+        const i64 v33 = v32 ? (i64)0 : v5;
+        const i64 v34 = v8 ? v4 : v33;
+        const u64 v35 = u64_from_i64(v34);
+        a36[j] = v20;
+        a37[j] = v23;
+        a38[j] = v24;
+        a39[j] = v29;
+        a40[j] = v30;
+        a41[j] = v35;
     }
-    const i64 p28_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
-    OKL_SITE(p28, 4, 32);
+    const i64 p42_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p42, 4, 48);
     OKL_EACH_AIMED(0x1u) {
-        p28[0 * OKL_N + j] = s2[j];
-        p28[1 * OKL_N + j] = s3[j];
-        p28[2 * OKL_N + j] = a24[j];
-        p28[3 * OKL_N + j] = a25[j];
+        p42[0 * OKL_N + j] = s2[j];
+        p42[1 * OKL_N + j] = s3[j];
+        p42[2 * OKL_N + j] = a36[j];
+        p42[3 * OKL_N + j] = a37[j];
     }
-    OKL_AIM(p28, 0, 1);
-    OKL_ARRAY(u64, t29_0, 64);
+    OKL_AIM(p42, 0, 1);
+    OKL_ARRAY(u64, t43_0, 80);
     OKL_EACH {
-        t29_0[j] = (u64)0u;
+        t43_0[j] = (u64)0u;
     }
-    OKL_ROUNDS(0, 0, v3) {
-        OKL_ARRAY(i32, a34, 80);
+    OKL_ROUNDS(0, 0, v7) {
+        OKL_ARRAY(i32, a48, 96);
         OKL_EACH {
-            const i64 v30 = i64_add(a24[j], OKL_ROUND(0));
-            const i64 v31 = i64_sub(v30, a26[j]);
-            const u64 v32 = u64_from_i64(v31);
-            const i32 v33 = v32 < v6;
-            a34[j] = v33;
+            const i64 v44 = i64_add(a36[j], OKL_ROUND(0));
+            const i64 v45 = i64_sub(v44, a38[j]);
+            const u64 v46 = u64_from_i64(v45);
+            const i32 v47 = v46 < a39[j];
+            a48[j] = v47;
         }
-        OKL_ROUNDS(1, 0, v5) {
-            const i64 r35_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(u64, r35, 84, p28, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v9) {
+            const i64 r49_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(u64, r49, 100, p42, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v36 = i64_add(a25[j], OKL_ROUND(1));
-                const i64 v37 = i64_sub(v36, a27[j]);
-                const u64 v38 = u64_from_i64(v37);
-                const i32 v39 = v38 < v7;
-                const i32 v40 = a34[j] & v39;
-                const u64 v41 = u64_max(t29_0[j], r35[j]);
-                const u64 v42 = v40 ? v41 : t29_0[j];
-                t29_0[j] = v42;
+                const i64 v50 = i64_add(a37[j], OKL_ROUND(1));
+                const i64 v51 = i64_sub(v50, a40[j]);
+                const u64 v52 = u64_from_i64(v51);
+                const i32 v53 = v52 < a41[j];
+                const i32 v54 = a48[j] & v53;
+                const u64 v55 = u64_max(t43_0[j], r49[j]);
+                const u64 v56 = v54 ? v55 : t43_0[j];
+                t43_0[j] = v56;
             }
         }
     }
-    OKL_JOIN(0, u64, u64_max, t29_0);
+    OKL_JOIN(0, u64, u64_max, t43_0);
     OKL_EACH {
-        s0[j] = t29_0[j];
+        s0[j] = t43_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_u64__2_map)
@@ -4120,69 +4283,67 @@ static const char *okl__max_pool2d_u64__2_prepare(okl_facts *facts) {
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
     const i64 v7 = v6 ? v5 : v3;
-    const i64 v8 = v6 ? v3 : v5;
-    const i32 v9 = v5 <= v4;
-    const i64 v10 = v9 ? v5 : v4;
-    const i64 v11 = v9 ? v4 : v5;
-    const u64 v12 = u64_from_i64(v8);
-    const u64 v13 = u64_from_i64(v11);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v5 : v4;
+    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = (u64)v6;
-    facts->uniforms[3] = (u64)v7;
-    facts->uniforms[4] = (u64)v9;
-    facts->uniforms[5] = (u64)v10;
-    facts->uniforms[6] = (u64)v12;
-    facts->uniforms[7] = (u64)v13;
-    facts->uniforms[8] = (u64)v14;
-    facts->uniforms[9] = (u64)v15;
-    facts->uniforms[10] = (u64)v16;
-    facts->uniforms[11] = (u64)v17;
-    facts->uniforms[12] = (u64)v18;
-    facts->uniforms[13] = (u64)v19;
-    facts->uniforms[14] = (u64)v20;
-    facts->uniforms[15] = (u64)v21;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[17] = (u64)v17;
     return NULL;
 }
 static const okl_code okl__max_pool2d_u64__2_code = {
-    0x58353256e8a6d090u, "okl__max_pool2d_u64__2", okl__max_pool2d_u64__2_text,
+    0x7c80b93ffbd853acu, "okl__max_pool2d_u64__2", okl__max_pool2d_u64__2_text,
     .prepare = okl__max_pool2d_u64__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 16,
+    .uniform_count = 18,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_u64__2_map), 0x3d, 40},
-         .window = &(const okl_window){17, 1, 2, 92, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_u64__2_map), 0x3d, 50},
+         .window = &(const okl_window){17, 1, 2, 108, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 9, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -4278,7 +4439,7 @@ static void okl__max_pool2d_u64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_u64_code = {
-    0x5c39eac0c20a7effu, "okl__max_pool2d_u64", NULL,
+    0xda7b5fb0c49a4893u, "okl__max_pool2d_u64", NULL,
     .prepare = okl__max_pool2d_u64_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -4316,59 +4477,71 @@ OKL_FN void okl__max_pool2d_f32__1_terms0(OKL_LANES *e) {
     f32 *const s24 = OKL_SLOT(f32, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(2);
-    const i32 v3 = (i32)OKL_UNIFORM(3);
-    const u64 v4 = (u64)OKL_UNIFORM(4);
-    const u64 v5 = (u64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
-    const okl_memory v14 = OKL_MEMORY(1);
-    const i32 v15 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13)};
+    const i64 v14 = (i64)OKL_UNIFORM(14);
+    const i64 v15 = (i64)OKL_UNIFORM(15);
+    const okl_memory v16 = OKL_MEMORY(1);
+    const i32 v17 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v16 = i64_mul(v0, s4[j]);
-        const i64 v17 = i64_sub(v16, v1);
-        const i64 v18 = v2 ? v17 : (i64)0;
-        const i64 v19 = i64_add(v18, s6[j]);
-        const i64 v20 = i64_mul(v0, s5[j]);
-        const i64 v21 = i64_sub(v20, v1);
-        const i64 v22 = v3 ? v21 : (i64)0;
-        const i64 v23 = i64_add(v22, s7[j]);
-        const i64 v24 = v2 ? (i64)0 : v17;
-        const i64 v25 = i64_sub(v19, v24);
-        const u64 v26 = u64_from_i64(v25);
-        const i32 v27 = v26 < v4;
-        const i64 v28 = v3 ? (i64)0 : v21;
-        const i64 v29 = i64_sub(v23, v28);
-        const u64 v30 = u64_from_i64(v29);
-        const i32 v31 = v30 < v5;
-        const i32 v32 = v27 & v31;
-        const i32 v33 = (okl_offset)s2[j] < (okl_offset)v6;
-        const okl_offset v34 = (okl_offset)s2[j] * (okl_offset)v7;
-        const i32 v35 = (okl_offset)s3[j] < (okl_offset)v8;
-        const i32 v36 = v33 & v35;
-        const okl_offset v37 = (okl_offset)s3[j] * (okl_offset)v9 + v34;
-        const i32 v38 = (u64)v19 < (u64)v10;
-        const i32 v39 = v36 & v38;
-        const okl_offset v40 = (okl_offset)v19 * (okl_offset)v11 + v37;
-        const i32 v41 = (u64)v23 < (u64)v12;
-        const i32 v42 = v39 & v41;
-        const okl_offset v43 = (okl_offset)v23 * (okl_offset)v13 + v40;
+        const i64 v18 = i64_mul(v1, s4[j]);
+        const i64 v19 = i64_sub(v18, v2);
+        const i64 v20 = v6 ? v19 : (i64)0;
+        const i64 v21 = i64_add(v20, s6[j]);
+        const i64 v22 = i64_mul(v1, s5[j]);
+        const i64 v23 = i64_sub(v22, v2);
+        const i64 v24 = v7 ? v23 : (i64)0;
+        const i64 v25 = i64_add(v24, s7[j]);
+        const i64 v26 = v6 ? (i64)0 : v19;
+        const i64 v27 = i64_sub(v21, v26);
+        const u64 v28 = u64_from_i64(v27);
+        const i64 v29 = i64_add(v19, v0);
+        const i32 v30 = v29 < v19;
+        const i64 v31 = v30 ? (i64)0 : v5;
+        const i64 v32 = v6 ? v3 : v31;
+        const u64 v33 = u64_from_i64(v32);
+        const i32 v34 = v28 < v33;
+        const i64 v35 = v7 ? (i64)0 : v23;
+        const i64 v36 = i64_sub(v25, v35);
+        const u64 v37 = u64_from_i64(v36);
+        const i64 v38 = i64_add(v23, v0);
+        const i32 v39 = v38 < v23;
+        const i64 v40 = v39 ? (i64)0 : v5;
+        const i64 v41 = v7 ? v4 : v40;
+        const u64 v42 = u64_from_i64(v41);
+        const i32 v43 = v37 < v42;
+        const i32 v44 = v34 & v43;
+        const i32 v45 = (okl_offset)s2[j] < (okl_offset)v8;
+        const okl_offset v46 = (okl_offset)s2[j] * (okl_offset)v9;
+        const i32 v47 = (okl_offset)s3[j] < (okl_offset)v10;
+        const i32 v48 = v45 & v47;
+        const okl_offset v49 = (okl_offset)s3[j] * (okl_offset)v11 + v46;
+        const i32 v50 = (u64)v21 < (u64)v12;
+        const i32 v51 = v48 & v50;
+        const okl_offset v52 = (okl_offset)v21 * (okl_offset)v13 + v49;
+        const i32 v53 = (u64)v25 < (u64)v14;
+        const i32 v54 = v51 & v53;
+        const okl_offset v55 = (okl_offset)v25 * (okl_offset)v15 + v52;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v19, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v23, 0));
-        const i64 r44_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f32, r44, OKL_READ(f32, 1, v14, v15, v42, v43), site0, 0, 1, 4);
-        const f32 v45 = v32 ? r44 : (-f32_from_bits(0x7f800000u));
-        s24[j] = v45;
+        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v25, 0));
+        const i64 r56_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r56, OKL_READ(f32, 1, v16, v17, v54, v55), site0, 0, 1, 4);
+        const f32 v57 = v44 ? r56 : (-f32_from_bits(0x7f800000u));
+        s24[j] = v57;
     }
 }
 OKL_FN void okl__max_pool2d_f32__1_map(OKL_LANES *e) {
@@ -4389,48 +4562,46 @@ static const char *okl__max_pool2d_f32__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i64 v7 = v6 ? v3 : v5;
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = v8 ? v4 : v5;
-    const u64 v10 = u64_from_i64(v7);
-    const u64 v11 = u64_from_i64(v9);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v7 = v5 <= v4;
+    const i64 v8 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v9 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v10 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v11 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v12 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = (u64)v6;
-    facts->uniforms[3] = (u64)v8;
-    facts->uniforms[4] = (u64)v10;
-    facts->uniforms[5] = (u64)v11;
-    facts->uniforms[6] = (u64)v12;
-    facts->uniforms[7] = (u64)v13;
-    facts->uniforms[8] = (u64)v14;
-    facts->uniforms[9] = (u64)v15;
-    facts->uniforms[10] = (u64)v16;
-    facts->uniforms[11] = (u64)v17;
-    facts->uniforms[12] = (u64)v18;
-    facts->uniforms[13] = (u64)v19;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
     return NULL;
 }
 static const okl_code okl__max_pool2d_f32__1_code = {
-    0x411ead06efffa0e5u, "okl__max_pool2d_f32__1", okl__max_pool2d_f32__1_text,
+    0xc556ce62dfbc58dfu, "okl__max_pool2d_f32__1", okl__max_pool2d_f32__1_text,
     .prepare = okl__max_pool2d_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .index_count = 6,
-    .uniform_count = 14,
+    .uniform_count = 16,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -4441,23 +4612,23 @@ static const okl_code okl__max_pool2d_f32__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_f32__1_terms0), 0xfc, 32}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_f32__1_terms0), 0xfc, 42}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_F32, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -4476,13 +4647,13 @@ OKL_FN void okl__max_pool2d_f32__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
-    const u64 v6 = (u64)OKL_UNIFORM(6);
-    const u64 v7 = (u64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i32 v8 = (i32)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
@@ -4490,64 +4661,80 @@ OKL_FN void okl__max_pool2d_f32__2_map(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
-    OKL_ARRAY(i64, a24, 0);
-    OKL_ARRAY(i64, a25, 8);
-    OKL_ARRAY(i64, a26, 16);
-    OKL_ARRAY(i64, a27, 24);
+    const i64 v16 = (i64)OKL_UNIFORM(16);
+    const i64 v17 = (i64)OKL_UNIFORM(17);
+    OKL_ARRAY(i64, a36, 0);
+    OKL_ARRAY(i64, a37, 8);
+    OKL_ARRAY(i64, a38, 16);
+    OKL_ARRAY(u64, a39, 24);
+    OKL_ARRAY(i64, a40, 32);
+    OKL_ARRAY(u64, a41, 40);
     OKL_EACH {
-        const i64 v16 = i64_mul(v0, s4[j]);
-        const i64 v17 = i64_sub(v16, v1);
-        const i64 v18 = v2 ? v17 : (i64)0;
-        const i64 v19 = i64_mul(v0, s5[j]);
-        const i64 v20 = i64_sub(v19, v1);
-        const i64 v21 = v4 ? v20 : (i64)0;
-        const i64 v22 = v2 ? (i64)0 : v17;
-        const i64 v23 = v4 ? (i64)0 : v20;
-        a24[j] = v18;
-        a25[j] = v21;
-        a26[j] = v22;
-        a27[j] = v23;
+        const i64 v18 = i64_mul(v1, s4[j]);
+        const i64 v19 = i64_sub(v18, v2);
+        const i64 v20 = v6 ? v19 : (i64)0;
+        const i64 v21 = i64_mul(v1, s5[j]);
+        const i64 v22 = i64_sub(v21, v2);
+        const i64 v23 = v8 ? v22 : (i64)0;
+        const i64 v24 = v6 ? (i64)0 : v19;
+        const i64 v25 = i64_add(v19, v0);
+        const i32 v26 = v25 < v19;
+        const i64 v27 = v26 ? (i64)0 : v5;
+        const i64 v28 = v6 ? v3 : v27;
+        const u64 v29 = u64_from_i64(v28);
+        const i64 v30 = v8 ? (i64)0 : v22;
+        const i64 v31 = i64_add(v22, v0);
+        const i32 v32 = v31 < v22;
+        const i64 v33 = v32 ? (i64)0 : v5;
+        const i64 v34 = v8 ? v4 : v33;
+        const u64 v35 = u64_from_i64(v34);
+        a36[j] = v20;
+        a37[j] = v23;
+        a38[j] = v24;
+        a39[j] = v29;
+        a40[j] = v30;
+        a41[j] = v35;
     }
-    const i64 p28_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
-    OKL_SITE(p28, 4, 32);
+    const i64 p42_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p42, 4, 48);
     OKL_EACH_AIMED(0x1u) {
-        p28[0 * OKL_N + j] = s2[j];
-        p28[1 * OKL_N + j] = s3[j];
-        p28[2 * OKL_N + j] = a24[j];
-        p28[3 * OKL_N + j] = a25[j];
+        p42[0 * OKL_N + j] = s2[j];
+        p42[1 * OKL_N + j] = s3[j];
+        p42[2 * OKL_N + j] = a36[j];
+        p42[3 * OKL_N + j] = a37[j];
     }
-    OKL_AIM(p28, 0, 1);
-    OKL_ARRAY(f32, t29_0, 64);
+    OKL_AIM(p42, 0, 1);
+    OKL_ARRAY(f32, t43_0, 80);
     OKL_EACH {
-        t29_0[j] = (-f32_from_bits(0x7f800000u));
+        t43_0[j] = (-f32_from_bits(0x7f800000u));
     }
-    OKL_ROUNDS(0, 0, v3) {
-        OKL_ARRAY(i32, a34, 72);
+    OKL_ROUNDS(0, 0, v7) {
+        OKL_ARRAY(i32, a48, 88);
         OKL_EACH {
-            const i64 v30 = i64_add(a24[j], OKL_ROUND(0));
-            const i64 v31 = i64_sub(v30, a26[j]);
-            const u64 v32 = u64_from_i64(v31);
-            const i32 v33 = v32 < v6;
-            a34[j] = v33;
+            const i64 v44 = i64_add(a36[j], OKL_ROUND(0));
+            const i64 v45 = i64_sub(v44, a38[j]);
+            const u64 v46 = u64_from_i64(v45);
+            const i32 v47 = v46 < a39[j];
+            a48[j] = v47;
         }
-        OKL_ROUNDS(1, 0, v5) {
-            const i64 r35_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(f32, r35, 76, p28, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v9) {
+            const i64 r49_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(f32, r49, 92, p42, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v36 = i64_add(a25[j], OKL_ROUND(1));
-                const i64 v37 = i64_sub(v36, a27[j]);
-                const u64 v38 = u64_from_i64(v37);
-                const i32 v39 = v38 < v7;
-                const i32 v40 = a34[j] & v39;
-                const f32 v41 = f32_max(t29_0[j], r35[j]);
-                const f32 v42 = v40 ? v41 : t29_0[j];
-                t29_0[j] = v42;
+                const i64 v50 = i64_add(a37[j], OKL_ROUND(1));
+                const i64 v51 = i64_sub(v50, a40[j]);
+                const u64 v52 = u64_from_i64(v51);
+                const i32 v53 = v52 < a41[j];
+                const i32 v54 = a48[j] & v53;
+                const f32 v55 = f32_max(t43_0[j], r49[j]);
+                const f32 v56 = v54 ? v55 : t43_0[j];
+                t43_0[j] = v56;
             }
         }
     }
-    OKL_JOIN(0, f32, f32_max, t29_0);
+    OKL_JOIN(0, f32, f32_max, t43_0);
     OKL_EACH {
-        s0[j] = t29_0[j];
+        s0[j] = t43_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_f32__2_map)
@@ -4561,69 +4748,67 @@ static const char *okl__max_pool2d_f32__2_prepare(okl_facts *facts) {
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
     const i64 v7 = v6 ? v5 : v3;
-    const i64 v8 = v6 ? v3 : v5;
-    const i32 v9 = v5 <= v4;
-    const i64 v10 = v9 ? v5 : v4;
-    const i64 v11 = v9 ? v4 : v5;
-    const u64 v12 = u64_from_i64(v8);
-    const u64 v13 = u64_from_i64(v11);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v5 : v4;
+    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = (u64)v6;
-    facts->uniforms[3] = (u64)v7;
-    facts->uniforms[4] = (u64)v9;
-    facts->uniforms[5] = (u64)v10;
-    facts->uniforms[6] = (u64)v12;
-    facts->uniforms[7] = (u64)v13;
-    facts->uniforms[8] = (u64)v14;
-    facts->uniforms[9] = (u64)v15;
-    facts->uniforms[10] = (u64)v16;
-    facts->uniforms[11] = (u64)v17;
-    facts->uniforms[12] = (u64)v18;
-    facts->uniforms[13] = (u64)v19;
-    facts->uniforms[14] = (u64)v20;
-    facts->uniforms[15] = (u64)v21;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[17] = (u64)v17;
     return NULL;
 }
 static const okl_code okl__max_pool2d_f32__2_code = {
-    0xd4aa3ec14a460298u, "okl__max_pool2d_f32__2", okl__max_pool2d_f32__2_text,
+    0xdb43cef380a9e4b1u, "okl__max_pool2d_f32__2", okl__max_pool2d_f32__2_text,
     .prepare = okl__max_pool2d_f32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 16,
+    .uniform_count = 18,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_f32__2_map), 0x3d, 40},
-         .window = &(const okl_window){17, 1, 2, 80, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_f32__2_map), 0x3d, 50},
+         .window = &(const okl_window){17, 1, 2, 96, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 9, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -4719,7 +4904,7 @@ static void okl__max_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_f32_code = {
-    0xe8b1fdc9ca02fe6cu, "okl__max_pool2d_f32", NULL,
+    0xea2a2fdda0b3be4au, "okl__max_pool2d_f32", NULL,
     .prepare = okl__max_pool2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -4757,59 +4942,71 @@ OKL_FN void okl__max_pool2d_f64__1_terms0(OKL_LANES *e) {
     f64 *const s24 = OKL_SLOT(f64, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(2);
-    const i32 v3 = (i32)OKL_UNIFORM(3);
-    const u64 v4 = (u64)OKL_UNIFORM(4);
-    const u64 v5 = (u64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
     const i64 v8 = (i64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
-    const okl_memory v14 = OKL_MEMORY(1);
-    const i32 v15 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13)};
+    const i64 v14 = (i64)OKL_UNIFORM(14);
+    const i64 v15 = (i64)OKL_UNIFORM(15);
+    const okl_memory v16 = OKL_MEMORY(1);
+    const i32 v17 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v16 = i64_mul(v0, s4[j]);
-        const i64 v17 = i64_sub(v16, v1);
-        const i64 v18 = v2 ? v17 : (i64)0;
-        const i64 v19 = i64_add(v18, s6[j]);
-        const i64 v20 = i64_mul(v0, s5[j]);
-        const i64 v21 = i64_sub(v20, v1);
-        const i64 v22 = v3 ? v21 : (i64)0;
-        const i64 v23 = i64_add(v22, s7[j]);
-        const i64 v24 = v2 ? (i64)0 : v17;
-        const i64 v25 = i64_sub(v19, v24);
-        const u64 v26 = u64_from_i64(v25);
-        const i32 v27 = v26 < v4;
-        const i64 v28 = v3 ? (i64)0 : v21;
-        const i64 v29 = i64_sub(v23, v28);
-        const u64 v30 = u64_from_i64(v29);
-        const i32 v31 = v30 < v5;
-        const i32 v32 = v27 & v31;
-        const i32 v33 = (okl_offset)s2[j] < (okl_offset)v6;
-        const okl_offset v34 = (okl_offset)s2[j] * (okl_offset)v7;
-        const i32 v35 = (okl_offset)s3[j] < (okl_offset)v8;
-        const i32 v36 = v33 & v35;
-        const okl_offset v37 = (okl_offset)s3[j] * (okl_offset)v9 + v34;
-        const i32 v38 = (u64)v19 < (u64)v10;
-        const i32 v39 = v36 & v38;
-        const okl_offset v40 = (okl_offset)v19 * (okl_offset)v11 + v37;
-        const i32 v41 = (u64)v23 < (u64)v12;
-        const i32 v42 = v39 & v41;
-        const okl_offset v43 = (okl_offset)v23 * (okl_offset)v13 + v40;
+        const i64 v18 = i64_mul(v1, s4[j]);
+        const i64 v19 = i64_sub(v18, v2);
+        const i64 v20 = v6 ? v19 : (i64)0;
+        const i64 v21 = i64_add(v20, s6[j]);
+        const i64 v22 = i64_mul(v1, s5[j]);
+        const i64 v23 = i64_sub(v22, v2);
+        const i64 v24 = v7 ? v23 : (i64)0;
+        const i64 v25 = i64_add(v24, s7[j]);
+        const i64 v26 = v6 ? (i64)0 : v19;
+        const i64 v27 = i64_sub(v21, v26);
+        const u64 v28 = u64_from_i64(v27);
+        const i64 v29 = i64_add(v19, v0);
+        const i32 v30 = v29 < v19;
+        const i64 v31 = v30 ? (i64)0 : v5;
+        const i64 v32 = v6 ? v3 : v31;
+        const u64 v33 = u64_from_i64(v32);
+        const i32 v34 = v28 < v33;
+        const i64 v35 = v7 ? (i64)0 : v23;
+        const i64 v36 = i64_sub(v25, v35);
+        const u64 v37 = u64_from_i64(v36);
+        const i64 v38 = i64_add(v23, v0);
+        const i32 v39 = v38 < v23;
+        const i64 v40 = v39 ? (i64)0 : v5;
+        const i64 v41 = v7 ? v4 : v40;
+        const u64 v42 = u64_from_i64(v41);
+        const i32 v43 = v37 < v42;
+        const i32 v44 = v34 & v43;
+        const i32 v45 = (okl_offset)s2[j] < (okl_offset)v8;
+        const okl_offset v46 = (okl_offset)s2[j] * (okl_offset)v9;
+        const i32 v47 = (okl_offset)s3[j] < (okl_offset)v10;
+        const i32 v48 = v45 & v47;
+        const okl_offset v49 = (okl_offset)s3[j] * (okl_offset)v11 + v46;
+        const i32 v50 = (u64)v21 < (u64)v12;
+        const i32 v51 = v48 & v50;
+        const okl_offset v52 = (okl_offset)v21 * (okl_offset)v13 + v49;
+        const i32 v53 = (u64)v25 < (u64)v14;
+        const i32 v54 = v51 & v53;
+        const okl_offset v55 = (okl_offset)v25 * (okl_offset)v15 + v52;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v19, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v23, 0));
-        const i64 r44_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f64, r44, OKL_READ(f64, 1, v14, v15, v42, v43), site0, 0, 1, 4);
-        const f64 v45 = v32 ? r44 : (-f64_from_bits(0x7ff0000000000000u));
-        s24[j] = v45;
+        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v25, 0));
+        const i64 r56_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r56, OKL_READ(f64, 1, v16, v17, v54, v55), site0, 0, 1, 4);
+        const f64 v57 = v44 ? r56 : (-f64_from_bits(0x7ff0000000000000u));
+        s24[j] = v57;
     }
 }
 OKL_FN void okl__max_pool2d_f64__1_map(OKL_LANES *e) {
@@ -4830,48 +5027,46 @@ static const char *okl__max_pool2d_f64__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i64 v7 = v6 ? v3 : v5;
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = v8 ? v4 : v5;
-    const u64 v10 = u64_from_i64(v7);
-    const u64 v11 = u64_from_i64(v9);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v7 = v5 <= v4;
+    const i64 v8 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v9 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v10 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v11 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v12 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->axes[5] = (i64)5;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = (u64)v6;
-    facts->uniforms[3] = (u64)v8;
-    facts->uniforms[4] = (u64)v10;
-    facts->uniforms[5] = (u64)v11;
-    facts->uniforms[6] = (u64)v12;
-    facts->uniforms[7] = (u64)v13;
-    facts->uniforms[8] = (u64)v14;
-    facts->uniforms[9] = (u64)v15;
-    facts->uniforms[10] = (u64)v16;
-    facts->uniforms[11] = (u64)v17;
-    facts->uniforms[12] = (u64)v18;
-    facts->uniforms[13] = (u64)v19;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
     return NULL;
 }
 static const okl_code okl__max_pool2d_f64__1_code = {
-    0x5e664849354bdae0u, "okl__max_pool2d_f64__1", okl__max_pool2d_f64__1_text,
+    0xc6cdb78db0502ddbu, "okl__max_pool2d_f64__1", okl__max_pool2d_f64__1_text,
     .prepare = okl__max_pool2d_f64__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .index_count = 6,
-    .uniform_count = 14,
+    .uniform_count = 16,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -4882,23 +5077,23 @@ static const okl_code okl__max_pool2d_f64__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_f64__1_terms0), 0xfc, 32}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_f64__1_terms0), 0xfc, 42}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_F64, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -4917,13 +5112,13 @@ OKL_FN void okl__max_pool2d_f64__2_map(OKL_LANES *e) {
     i64 *const s5 = OKL_SLOT(i64, 5);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i32 v4 = (i32)OKL_UNIFORM(4);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
-    const u64 v6 = (u64)OKL_UNIFORM(6);
-    const u64 v7 = (u64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i32 v8 = (i32)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
@@ -4931,64 +5126,80 @@ OKL_FN void okl__max_pool2d_f64__2_map(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
-    OKL_ARRAY(i64, a24, 0);
-    OKL_ARRAY(i64, a25, 8);
-    OKL_ARRAY(i64, a26, 16);
-    OKL_ARRAY(i64, a27, 24);
+    const i64 v16 = (i64)OKL_UNIFORM(16);
+    const i64 v17 = (i64)OKL_UNIFORM(17);
+    OKL_ARRAY(i64, a36, 0);
+    OKL_ARRAY(i64, a37, 8);
+    OKL_ARRAY(i64, a38, 16);
+    OKL_ARRAY(u64, a39, 24);
+    OKL_ARRAY(i64, a40, 32);
+    OKL_ARRAY(u64, a41, 40);
     OKL_EACH {
-        const i64 v16 = i64_mul(v0, s4[j]);
-        const i64 v17 = i64_sub(v16, v1);
-        const i64 v18 = v2 ? v17 : (i64)0;
-        const i64 v19 = i64_mul(v0, s5[j]);
-        const i64 v20 = i64_sub(v19, v1);
-        const i64 v21 = v4 ? v20 : (i64)0;
-        const i64 v22 = v2 ? (i64)0 : v17;
-        const i64 v23 = v4 ? (i64)0 : v20;
-        a24[j] = v18;
-        a25[j] = v21;
-        a26[j] = v22;
-        a27[j] = v23;
+        const i64 v18 = i64_mul(v1, s4[j]);
+        const i64 v19 = i64_sub(v18, v2);
+        const i64 v20 = v6 ? v19 : (i64)0;
+        const i64 v21 = i64_mul(v1, s5[j]);
+        const i64 v22 = i64_sub(v21, v2);
+        const i64 v23 = v8 ? v22 : (i64)0;
+        const i64 v24 = v6 ? (i64)0 : v19;
+        const i64 v25 = i64_add(v19, v0);
+        const i32 v26 = v25 < v19;
+        const i64 v27 = v26 ? (i64)0 : v5;
+        const i64 v28 = v6 ? v3 : v27;
+        const u64 v29 = u64_from_i64(v28);
+        const i64 v30 = v8 ? (i64)0 : v22;
+        const i64 v31 = i64_add(v22, v0);
+        const i32 v32 = v31 < v22;
+        const i64 v33 = v32 ? (i64)0 : v5;
+        const i64 v34 = v8 ? v4 : v33;
+        const u64 v35 = u64_from_i64(v34);
+        a36[j] = v20;
+        a37[j] = v23;
+        a38[j] = v24;
+        a39[j] = v29;
+        a40[j] = v30;
+        a41[j] = v35;
     }
-    const i64 p28_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
-    OKL_SITE(p28, 4, 32);
+    const i64 p42_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
+    OKL_SITE(p42, 4, 48);
     OKL_EACH_AIMED(0x1u) {
-        p28[0 * OKL_N + j] = s2[j];
-        p28[1 * OKL_N + j] = s3[j];
-        p28[2 * OKL_N + j] = a24[j];
-        p28[3 * OKL_N + j] = a25[j];
+        p42[0 * OKL_N + j] = s2[j];
+        p42[1 * OKL_N + j] = s3[j];
+        p42[2 * OKL_N + j] = a36[j];
+        p42[3 * OKL_N + j] = a37[j];
     }
-    OKL_AIM(p28, 0, 1);
-    OKL_ARRAY(f64, t29_0, 64);
+    OKL_AIM(p42, 0, 1);
+    OKL_ARRAY(f64, t43_0, 80);
     OKL_EACH {
-        t29_0[j] = (-f64_from_bits(0x7ff0000000000000u));
+        t43_0[j] = (-f64_from_bits(0x7ff0000000000000u));
     }
-    OKL_ROUNDS(0, 0, v3) {
-        OKL_ARRAY(i32, a34, 80);
+    OKL_ROUNDS(0, 0, v7) {
+        OKL_ARRAY(i32, a48, 96);
         OKL_EACH {
-            const i64 v30 = i64_add(a24[j], OKL_ROUND(0));
-            const i64 v31 = i64_sub(v30, a26[j]);
-            const u64 v32 = u64_from_i64(v31);
-            const i32 v33 = v32 < v6;
-            a34[j] = v33;
+            const i64 v44 = i64_add(a36[j], OKL_ROUND(0));
+            const i64 v45 = i64_sub(v44, a38[j]);
+            const u64 v46 = u64_from_i64(v45);
+            const i32 v47 = v46 < a39[j];
+            a48[j] = v47;
         }
-        OKL_ROUNDS(1, 0, v5) {
-            const i64 r35_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(f64, r35, 84, p28, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v9) {
+            const i64 r49_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(f64, r49, 100, p42, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v36 = i64_add(a25[j], OKL_ROUND(1));
-                const i64 v37 = i64_sub(v36, a27[j]);
-                const u64 v38 = u64_from_i64(v37);
-                const i32 v39 = v38 < v7;
-                const i32 v40 = a34[j] & v39;
-                const f64 v41 = f64_max(t29_0[j], r35[j]);
-                const f64 v42 = v40 ? v41 : t29_0[j];
-                t29_0[j] = v42;
+                const i64 v50 = i64_add(a37[j], OKL_ROUND(1));
+                const i64 v51 = i64_sub(v50, a40[j]);
+                const u64 v52 = u64_from_i64(v51);
+                const i32 v53 = v52 < a41[j];
+                const i32 v54 = a48[j] & v53;
+                const f64 v55 = f64_max(t43_0[j], r49[j]);
+                const f64 v56 = v54 ? v55 : t43_0[j];
+                t43_0[j] = v56;
             }
         }
     }
-    OKL_JOIN(0, f64, f64_max, t29_0);
+    OKL_JOIN(0, f64, f64_max, t43_0);
     OKL_EACH {
-        s0[j] = t29_0[j];
+        s0[j] = t43_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_f64__2_map)
@@ -5002,70 +5213,68 @@ static const char *okl__max_pool2d_f64__2_prepare(okl_facts *facts) {
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
     const i64 v7 = v6 ? v5 : v3;
-    const i64 v8 = v6 ? v3 : v5;
-    const i32 v9 = v5 <= v4;
-    const i64 v10 = v9 ? v5 : v4;
-    const i64 v11 = v9 ? v4 : v5;
-    const u64 v12 = u64_from_i64(v8);
-    const u64 v13 = u64_from_i64(v11);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v5 : v4;
+    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v1;
-    facts->uniforms[1] = (u64)v2;
-    facts->uniforms[2] = (u64)v6;
-    facts->uniforms[3] = (u64)v7;
-    facts->uniforms[4] = (u64)v9;
-    facts->uniforms[5] = (u64)v10;
-    facts->uniforms[6] = (u64)v12;
-    facts->uniforms[7] = (u64)v13;
-    facts->uniforms[8] = (u64)v14;
-    facts->uniforms[9] = (u64)v15;
-    facts->uniforms[10] = (u64)v16;
-    facts->uniforms[11] = (u64)v17;
-    facts->uniforms[12] = (u64)v18;
-    facts->uniforms[13] = (u64)v19;
-    facts->uniforms[14] = (u64)v20;
-    facts->uniforms[15] = (u64)v21;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[17] = (u64)v17;
     return NULL;
 }
 static const okl_code okl__max_pool2d_f64__2_code = {
-    0x0b9b1bbd264d672eu, "okl__max_pool2d_f64__2", okl__max_pool2d_f64__2_text,
+    0x10291df8cf15ccb6u, "okl__max_pool2d_f64__2", okl__max_pool2d_f64__2_text,
     .prepare = okl__max_pool2d_f64__2_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 16,
+    .uniform_count = 18,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_f64__2_map), 0x3d, 40},
-         .window = &(const okl_window){17, 1, 2, 92, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 5, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_f64__2_map), 0x3d, 50},
+         .window = &(const okl_window){17, 1, 2, 108, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 9, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_NUMBER, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -5161,7 +5370,7 @@ static void okl__max_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_f64_code = {
-    0x727e0f89535f48a7u, "okl__max_pool2d_f64", NULL,
+    0x305d9ae9151b33c4u, "okl__max_pool2d_f64", NULL,
     .prepare = okl__max_pool2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,

@@ -280,7 +280,8 @@ static okl_reading reading_of(const analysis *all, const okl_site *site) {
         r.is_costly |= fact_of(all, &site->axes[d])->is_costly;
     }
     for (int k = 0; k < 2; k++) find_slopes(all, site, t->rank, k, &r);
-    for (int d = 0; d < t->rank && r.reach != OKL_ANYWHERE; d++)
+    /* A site's option has no room for the last axis that a tensor can have. */
+    for (int d = 0; d < t->rank && d < OKL_MAX_RANK - 1 && r.reach != OKL_ANYWHERE; d++)
         if (t->strides[d] == 1 && t->shape[d] > 1) find_vectors(all, site, d, &r);
     return r;
 }

@@ -253,6 +253,10 @@ GROWING_WITH_INDICES = {
     "folds of one row": (25, lambda n: Y + terms("sum(x[i, j] * @ for j)", n)),
     "filters": (10, lambda n: Y + terms("sum(w[j] * x[i + j + @] for j)", n)),
     "folds in folds": (10, lambda n: f"{Y}a{n}" + links("x[i]", "sum(@ * w[j#] for j#)", n)),
+    "gathers in a row": (
+        100,
+        lambda n: f"{Y}sum(x[i, j] * C(a{n}) for j)" + links("j", "i64(w[@])", n),
+    ),
     "gathers in gathers": (50, lambda n: f"{Y}C(a{n})" + links("i", "i64(x[@])", n)),
     "a subscript that doubles": (50, lambda n: f"{Y}x[a{n}]" + links("i", "@ + @ + #", n)),
 }

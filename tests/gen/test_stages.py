@@ -58,3 +58,12 @@ def test_what_only_the_scaled_step_reads_is_kept():
     read = {arg for value in run.scaled.by_lane for arg in value.args if arg in run.before}
     assert {value.name for value in read} == {"cos", "sin"}
     assert read <= set(run.kept)
+
+
+@pytest.mark.parametrize(("count", "prepared"), [(3, 3), (30, 0)])
+def test_only_the_host_prepares_a_divisor(count, prepared):
+    quotients = " + ".join(f"i64(x) / (n + {k})" for k in range(1, count + 1))
+    its = code(f"C({quotients})", "f(x; n: i64)")
+    values = its.parts["map"].values
+    assert sum(value.name == "div_by" for value in values) == prepared
+    assert all(value in its.uniforms.words for value in values if "divisor" in value.name)
