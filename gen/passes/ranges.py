@@ -162,11 +162,9 @@ class Ranges:
             return Range(Runs.SLIDING, first, end, axis(low, length), dense, False)
         # A window that is longer than its axis goes over all of that instead.
         pick = partial(self.select, call("le", length, size))
-        unless_wrapped = self.select(call("lt", high, low), zero, length)
-        own, keeps = (
-            axis(pick(low, zero), pick(length, size)),
-            (pick(zero, low), pick(size, unless_wrapped)),
-        )
+        origin = self.select(call("lt", high, low), size, low)  # an end that wraps leaves nothing
+        own = axis(pick(low, zero), pick(length, size))
+        keeps = pick(zero, origin), pick(size, length)
         return Range(Runs.SLIDING, first, end, own, dense, False, keeps)
 
     def _whole(self, number: int, index: Index, bounds: Sequence[Node], sizes: list[Node]) -> Axis:

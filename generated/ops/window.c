@@ -19,10 +19,10 @@ OKL_FN void okl__avg_pool2d_f32__1_terms0(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(4);
     const i64 v4 = (i64)OKL_UNIFORM(5);
-    const i64 v5 = (i64)OKL_UNIFORM(6);
+    const i32 v5 = (i32)OKL_UNIFORM(6);
     const i32 v6 = (i32)OKL_UNIFORM(7);
-    const i32 v7 = (i32)OKL_UNIFORM(8);
-    const i64 v8 = (i64)OKL_UNIFORM(9);
+    const u64 v7 = (u64)OKL_UNIFORM(8);
+    const u64 v8 = (u64)OKL_UNIFORM(9);
     const i64 v9 = (i64)OKL_UNIFORM(10);
     const i64 v10 = (i64)OKL_UNIFORM(11);
     const i64 v11 = (i64)OKL_UNIFORM(12);
@@ -30,57 +30,54 @@ OKL_FN void okl__avg_pool2d_f32__1_terms0(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(14);
     const i64 v14 = (i64)OKL_UNIFORM(15);
     const i64 v15 = (i64)OKL_UNIFORM(16);
-    const okl_memory v16 = OKL_MEMORY(1);
-    const i32 v17 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16)};
+    const i64 v16 = (i64)OKL_UNIFORM(17);
+    const okl_memory v17 = OKL_MEMORY(1);
+    const i32 v18 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16), (i64)OKL_UNIFORM(17)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v6 ? v19 : (i64)0;
-        const i64 v21 = i64_add(v20, s6[j]);
-        const i64 v22 = i64_mul(v1, s5[j]);
-        const i64 v23 = i64_sub(v22, v2);
-        const i64 v24 = v7 ? v23 : (i64)0;
-        const i64 v25 = i64_add(v24, s7[j]);
-        const i64 v26 = v6 ? (i64)0 : v19;
-        const i64 v27 = i64_sub(v21, v26);
-        const u64 v28 = u64_from_i64(v27);
-        const i64 v29 = i64_add(v19, v0);
-        const i32 v30 = v29 < v19;
-        const i64 v31 = v30 ? (i64)0 : v5;
-        const i64 v32 = v6 ? v3 : v31;
-        const u64 v33 = u64_from_i64(v32);
-        const i32 v34 = v28 < v33;
-        const i64 v35 = v7 ? (i64)0 : v23;
-        const i64 v36 = i64_sub(v25, v35);
-        const u64 v37 = u64_from_i64(v36);
-        const i64 v38 = i64_add(v23, v0);
-        const i32 v39 = v38 < v23;
-        const i64 v40 = v39 ? (i64)0 : v5;
-        const i64 v41 = v7 ? v4 : v40;
-        const u64 v42 = u64_from_i64(v41);
-        const i32 v43 = v37 < v42;
-        const i32 v44 = v34 & v43;
-        const i32 v45 = (okl_offset)s2[j] < (okl_offset)v8;
-        const okl_offset v46 = (okl_offset)s2[j] * (okl_offset)v9;
-        const i32 v47 = (okl_offset)s3[j] < (okl_offset)v10;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v5 ? v20 : (i64)0;
+        const i64 v22 = i64_add(v21, s6[j]);
+        const i64 v23 = i64_mul(v1, s5[j]);
+        const i64 v24 = i64_sub(v23, v2);
+        const i64 v25 = v6 ? v24 : (i64)0;
+        const i64 v26 = i64_add(v25, s7[j]);
+        const i64 v27 = i64_add(v20, v0);
+        const i32 v28 = v27 < v20;
+        const i64 v29 = v28 ? v3 : v20;
+        const i64 v30 = v5 ? (i64)0 : v29;
+        const i64 v31 = i64_sub(v22, v30);
+        const u64 v32 = u64_from_i64(v31);
+        const i32 v33 = v32 < v7;
+        const i64 v34 = i64_add(v24, v0);
+        const i32 v35 = v34 < v24;
+        const i64 v36 = v35 ? v4 : v24;
+        const i64 v37 = v6 ? (i64)0 : v36;
+        const i64 v38 = i64_sub(v26, v37);
+        const u64 v39 = u64_from_i64(v38);
+        const i32 v40 = v39 < v8;
+        const i32 v41 = v33 & v40;
+        const i32 v42 = (okl_offset)s2[j] < (okl_offset)v9;
+        const okl_offset v43 = (okl_offset)s2[j] * (okl_offset)v10;
+        const i32 v44 = (okl_offset)s3[j] < (okl_offset)v11;
+        const i32 v45 = v42 & v44;
+        const okl_offset v46 = (okl_offset)s3[j] * (okl_offset)v12 + v43;
+        const i32 v47 = (u64)v22 < (u64)v13;
         const i32 v48 = v45 & v47;
-        const okl_offset v49 = (okl_offset)s3[j] * (okl_offset)v11 + v46;
-        const i32 v50 = (u64)v21 < (u64)v12;
+        const okl_offset v49 = (okl_offset)v22 * (okl_offset)v14 + v46;
+        const i32 v50 = (u64)v26 < (u64)v15;
         const i32 v51 = v48 & v50;
-        const okl_offset v52 = (okl_offset)v21 * (okl_offset)v13 + v49;
-        const i32 v53 = (u64)v25 < (u64)v14;
-        const i32 v54 = v51 & v53;
-        const okl_offset v55 = (okl_offset)v25 * (okl_offset)v15 + v52;
+        const okl_offset v52 = (okl_offset)v26 * (okl_offset)v16 + v49;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v25, 0));
-        const i64 r56_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f32, r56, OKL_READ(f32, 1, v16, v17, v54, v55), site0, 0, 1, 4);
-        const f32 v57 = v44 ? r56 : 0.0f;
-        s24[j] = v57;
+        OKL_PLACE_AT(site0, 2, i64_sub(v22, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v26, 0));
+        const i64 r53_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r53, OKL_READ(f32, 1, v17, v18, v51, v52), site0, 0, 1, 4);
+        const f32 v54 = v41 ? r53 : 0.0f;
+        s24[j] = v54;
     }
 }
 OKL_FN void okl__avg_pool2d_f32__1_map(OKL_LANES *e) {
@@ -105,15 +102,19 @@ static const char *okl__avg_pool2d_f32__1_prepare(okl_facts *facts) {
     const i64 v6 = okl__shape(facts->given[1], (i64)3);
     const i64 v7 = i64_max(v0, (i64)0);
     const i32 v8 = v7 <= v5;
-    const i32 v9 = v7 <= v6;
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v9 = v8 ? v5 : v7;
+    const i32 v10 = v7 <= v6;
+    const i64 v11 = v10 ? v6 : v7;
+    const u64 v12 = u64_from_i64(v9);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -126,26 +127,27 @@ static const char *okl__avg_pool2d_f32__1_prepare(okl_facts *facts) {
     facts->uniforms[3] = f32_bits(v4);
     facts->uniforms[4] = (u64)v5;
     facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
-    facts->uniforms[16] = (u64)v17;
+    facts->uniforms[6] = (u64)v8;
+    facts->uniforms[7] = (u64)v10;
+    facts->uniforms[8] = (u64)v12;
+    facts->uniforms[9] = (u64)v13;
+    facts->uniforms[10] = (u64)v14;
+    facts->uniforms[11] = (u64)v15;
+    facts->uniforms[12] = (u64)v16;
+    facts->uniforms[13] = (u64)v17;
+    facts->uniforms[14] = (u64)v18;
+    facts->uniforms[15] = (u64)v19;
+    facts->uniforms[16] = (u64)v20;
+    facts->uniforms[17] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f32__1_code = {
-    0x7716c3356aaf63eeu, "okl__avg_pool2d_f32__1", okl__avg_pool2d_f32__1_text,
+    0x3dd9899d61ee6305u, "okl__avg_pool2d_f32__1", okl__avg_pool2d_f32__1_text,
     .prepare = okl__avg_pool2d_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .index_count = 6,
-    .uniform_count = 17,
+    .uniform_count = 18,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -156,7 +158,7 @@ static const okl_code okl__avg_pool2d_f32__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__avg_pool2d_f32__1_terms0), 0xfc, 42}},},
+            {.terms = {OKL_CLONES(okl__avg_pool2d_f32__1_terms0), 0xfc, 38}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_F32, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
@@ -165,14 +167,14 @@ static const okl_code okl__avg_pool2d_f32__1_code = {
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -195,12 +197,12 @@ OKL_FN void okl__avg_pool2d_f32__2_map(OKL_LANES *e) {
     const f32 v3 = f32_from_bits((u32)OKL_UNIFORM(3));
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i32 v9 = (i32)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i32 v8 = (i32)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const u64 v10 = (u64)OKL_UNIFORM(10);
+    const u64 v11 = (u64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
@@ -208,88 +210,81 @@ OKL_FN void okl__avg_pool2d_f32__2_map(OKL_LANES *e) {
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
     const i64 v18 = (i64)OKL_UNIFORM(18);
-    OKL_ARRAY(i64, a37, 0);
-    OKL_ARRAY(i64, a38, 8);
-    OKL_ARRAY(i64, a39, 16);
-    OKL_ARRAY(u64, a40, 24);
-    OKL_ARRAY(i64, a41, 32);
-    OKL_ARRAY(u64, a42, 40);
+    const i64 v19 = (i64)OKL_UNIFORM(19);
+    OKL_ARRAY(i64, a34, 0);
+    OKL_ARRAY(i64, a35, 8);
+    OKL_ARRAY(i64, a36, 16);
+    OKL_ARRAY(i64, a37, 24);
     OKL_EACH {
-        const i64 v19 = i64_mul(v1, s4[j]);
-        const i64 v20 = i64_sub(v19, v2);
-        const i64 v21 = v7 ? v20 : (i64)0;
-        const i64 v22 = i64_mul(v1, s5[j]);
-        const i64 v23 = i64_sub(v22, v2);
-        const i64 v24 = v9 ? v23 : (i64)0;
-        const i64 v25 = v7 ? (i64)0 : v20;
-        const i64 v26 = i64_add(v20, v0);
-        const i32 v27 = v26 < v20;
-        const i64 v28 = v27 ? (i64)0 : v6;
-        const i64 v29 = v7 ? v4 : v28;
-        const u64 v30 = u64_from_i64(v29);
-        const i64 v31 = v9 ? (i64)0 : v23;
-        const i64 v32 = i64_add(v23, v0);
-        const i32 v33 = v32 < v23;
-        const i64 v34 = v33 ? (i64)0 : v6;
-        const i64 v35 = v9 ? v5 : v34;
-        const u64 v36 = u64_from_i64(v35);
-        a37[j] = v21;
-        a38[j] = v24;
-        a39[j] = v25;
-        a40[j] = v30;
-        a41[j] = v31;
-        a42[j] = v36;
+        const i64 v20 = i64_mul(v1, s4[j]);
+        const i64 v21 = i64_sub(v20, v2);
+        const i64 v22 = v6 ? v21 : (i64)0;
+        const i64 v23 = i64_mul(v1, s5[j]);
+        const i64 v24 = i64_sub(v23, v2);
+        const i64 v25 = v8 ? v24 : (i64)0;
+        const i64 v26 = i64_add(v21, v0);
+        const i32 v27 = v26 < v21;
+        const i64 v28 = v27 ? v4 : v21;
+        const i64 v29 = v6 ? (i64)0 : v28;
+        const i64 v30 = i64_add(v24, v0);
+        const i32 v31 = v30 < v24;
+        const i64 v32 = v31 ? v5 : v24;
+        const i64 v33 = v8 ? (i64)0 : v32;
+        a34[j] = v22;
+        a35[j] = v25;
+        a36[j] = v29;
+        a37[j] = v33;
     }
-    const i64 p43_axes[] = {v11, v12, v13, v14, v15, v16, v17, v18};
-    OKL_SITE(p43, 4, 48);
+    const i64 p38_axes[] = {v12, v13, v14, v15, v16, v17, v18, v19};
+    OKL_SITE(p38, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p43[0 * OKL_N + j] = s2[j];
-        p43[1 * OKL_N + j] = s3[j];
-        p43[2 * OKL_N + j] = a37[j];
-        p43[3 * OKL_N + j] = a38[j];
+        p38[0 * OKL_N + j] = s2[j];
+        p38[1 * OKL_N + j] = s3[j];
+        p38[2 * OKL_N + j] = a34[j];
+        p38[3 * OKL_N + j] = a35[j];
     }
-    OKL_AIM(p43, 0, 1);
-    OKL_ARRAY(f32, t44_0, 80);
-    OKL_ARRAY(f32, t44_0_new, 84);
+    OKL_AIM(p38, 0, 1);
+    OKL_ARRAY(f32, t39_0, 64);
+    OKL_ARRAY(f32, t39_0_new, 68);
     OKL_EACH {
-        t44_0[j] = 0.0f;
+        t39_0[j] = 0.0f;
     }
-    OKL_BLOCKS(0, v8) {
+    OKL_BLOCKS(0, v7) {
         OKL_EACH {
-            t44_0_new[j] = 0.0f;
+            t39_0_new[j] = 0.0f;
         }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v8)) {
-            OKL_ARRAY(i32, a49, 88);
+        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v7)) {
+            OKL_ARRAY(i32, a44, 72);
             OKL_EACH {
-                const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
-                const i64 v46 = i64_sub(v45, a39[j]);
-                const u64 v47 = u64_from_i64(v46);
-                const i32 v48 = v47 < a40[j];
-                a49[j] = v48;
+                const i64 v40 = i64_add(a34[j], OKL_ROUND(0));
+                const i64 v41 = i64_sub(v40, a36[j]);
+                const u64 v42 = u64_from_i64(v41);
+                const i32 v43 = v42 < v10;
+                a44[j] = v43;
             }
-            OKL_ROUNDS(1, 0, v10) {
-                const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-                OKL_FETCH(f32, r50, 92, p43, 0, 1, 4, 0);
+            OKL_ROUNDS(1, 0, v9) {
+                const i64 r45_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+                OKL_FETCH(f32, r45, 76, p38, 0, 1, 4, 0);
                 OKL_EACH {
-                    const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
-                    const i64 v52 = i64_sub(v51, a41[j]);
-                    const u64 v53 = u64_from_i64(v52);
-                    const i32 v54 = v53 < a42[j];
-                    const i32 v55 = a49[j] & v54;
-                    const f32 v56 = t44_0_new[j] + r50[j];
-                    const f32 v57 = v55 ? v56 : t44_0_new[j];
-                    t44_0_new[j] = v57;
+                    const i64 v46 = i64_add(a35[j], OKL_ROUND(1));
+                    const i64 v47 = i64_sub(v46, a37[j]);
+                    const u64 v48 = u64_from_i64(v47);
+                    const i32 v49 = v48 < v11;
+                    const i32 v50 = a44[j] & v49;
+                    const f32 v51 = t39_0_new[j] + r45[j];
+                    const f32 v52 = v50 ? v51 : t39_0_new[j];
+                    t39_0_new[j] = v52;
                 }
             }
         }
         OKL_EACH {
-            t44_0[j] = from0 ? f32_add(t44_0[j], t44_0_new[j]) : t44_0_new[j];
+            t39_0[j] = from0 ? f32_add(t39_0[j], t39_0_new[j]) : t39_0_new[j];
         }
     }
-    OKL_JOIN(0, f32, f32_add, t44_0);
+    OKL_JOIN(0, f32, f32_add, t39_0);
     OKL_EACH {
-        const f32 v58 = t44_0[j] / v3;
-        s0[j] = v58;
+        const f32 v53 = t39_0[j] / v3;
+        s0[j] = v53;
     }
 })
 OKL_PART(okl__avg_pool2d_f32__2_map)
@@ -305,16 +300,20 @@ static const char *okl__avg_pool2d_f32__2_prepare(okl_facts *facts) {
     const i64 v7 = i64_max(v0, (i64)0);
     const i32 v8 = v7 <= v5;
     const i64 v9 = v8 ? v7 : v5;
-    const i32 v10 = v7 <= v6;
-    const i64 v11 = v10 ? v7 : v6;
-    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v10 = v8 ? v5 : v7;
+    const i32 v11 = v7 <= v6;
+    const i64 v12 = v11 ? v7 : v6;
+    const i64 v13 = v11 ? v6 : v7;
+    const u64 v14 = u64_from_i64(v10);
+    const u64 v15 = u64_from_i64(v13);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v22 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v23 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -325,48 +324,49 @@ static const char *okl__avg_pool2d_f32__2_prepare(okl_facts *facts) {
     facts->uniforms[3] = f32_bits(v4);
     facts->uniforms[4] = (u64)v5;
     facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
-    facts->uniforms[16] = (u64)v17;
-    facts->uniforms[17] = (u64)v18;
-    facts->uniforms[18] = (u64)v19;
+    facts->uniforms[6] = (u64)v8;
+    facts->uniforms[7] = (u64)v9;
+    facts->uniforms[8] = (u64)v11;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v14;
+    facts->uniforms[11] = (u64)v15;
+    facts->uniforms[12] = (u64)v16;
+    facts->uniforms[13] = (u64)v17;
+    facts->uniforms[14] = (u64)v18;
+    facts->uniforms[15] = (u64)v19;
+    facts->uniforms[16] = (u64)v20;
+    facts->uniforms[17] = (u64)v21;
+    facts->uniforms[18] = (u64)v22;
+    facts->uniforms[19] = (u64)v23;
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f32__2_code = {
-    0xdabd48cd571dac8du, "okl__avg_pool2d_f32__2", okl__avg_pool2d_f32__2_text,
+    0xba5d28c8b06805a9u, "okl__avg_pool2d_f32__2", okl__avg_pool2d_f32__2_text,
     .prepare = okl__avg_pool2d_f32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 19,
+    .uniform_count = 20,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__avg_pool2d_f32__2_map), 0x3d, 60},
-         .window = &(const okl_window){17, 1, 2, 96, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 8, 0, 0},
-            {OKL_TERM_UNIFORM, 10, 0, 0},
+         .map = {OKL_CLONES(okl__avg_pool2d_f32__2_map), 0x3d, 56},
+         .window = &(const okl_window){17, 1, 2, 80, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 9, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 9, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -462,7 +462,7 @@ static void okl__avg_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__avg_pool2d_f32_code = {
-    0x4211dde2b659f2e8u, "okl__avg_pool2d_f32", NULL,
+    0xb513a0d314c82bf3u, "okl__avg_pool2d_f32", NULL,
     .prepare = okl__avg_pool2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -503,10 +503,10 @@ OKL_FN void okl__avg_pool2d_f64__1_terms0(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(4);
     const i64 v4 = (i64)OKL_UNIFORM(5);
-    const i64 v5 = (i64)OKL_UNIFORM(6);
+    const i32 v5 = (i32)OKL_UNIFORM(6);
     const i32 v6 = (i32)OKL_UNIFORM(7);
-    const i32 v7 = (i32)OKL_UNIFORM(8);
-    const i64 v8 = (i64)OKL_UNIFORM(9);
+    const u64 v7 = (u64)OKL_UNIFORM(8);
+    const u64 v8 = (u64)OKL_UNIFORM(9);
     const i64 v9 = (i64)OKL_UNIFORM(10);
     const i64 v10 = (i64)OKL_UNIFORM(11);
     const i64 v11 = (i64)OKL_UNIFORM(12);
@@ -514,57 +514,54 @@ OKL_FN void okl__avg_pool2d_f64__1_terms0(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(14);
     const i64 v14 = (i64)OKL_UNIFORM(15);
     const i64 v15 = (i64)OKL_UNIFORM(16);
-    const okl_memory v16 = OKL_MEMORY(1);
-    const i32 v17 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16)};
+    const i64 v16 = (i64)OKL_UNIFORM(17);
+    const okl_memory v17 = OKL_MEMORY(1);
+    const i32 v18 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16), (i64)OKL_UNIFORM(17)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v6 ? v19 : (i64)0;
-        const i64 v21 = i64_add(v20, s6[j]);
-        const i64 v22 = i64_mul(v1, s5[j]);
-        const i64 v23 = i64_sub(v22, v2);
-        const i64 v24 = v7 ? v23 : (i64)0;
-        const i64 v25 = i64_add(v24, s7[j]);
-        const i64 v26 = v6 ? (i64)0 : v19;
-        const i64 v27 = i64_sub(v21, v26);
-        const u64 v28 = u64_from_i64(v27);
-        const i64 v29 = i64_add(v19, v0);
-        const i32 v30 = v29 < v19;
-        const i64 v31 = v30 ? (i64)0 : v5;
-        const i64 v32 = v6 ? v3 : v31;
-        const u64 v33 = u64_from_i64(v32);
-        const i32 v34 = v28 < v33;
-        const i64 v35 = v7 ? (i64)0 : v23;
-        const i64 v36 = i64_sub(v25, v35);
-        const u64 v37 = u64_from_i64(v36);
-        const i64 v38 = i64_add(v23, v0);
-        const i32 v39 = v38 < v23;
-        const i64 v40 = v39 ? (i64)0 : v5;
-        const i64 v41 = v7 ? v4 : v40;
-        const u64 v42 = u64_from_i64(v41);
-        const i32 v43 = v37 < v42;
-        const i32 v44 = v34 & v43;
-        const i32 v45 = (okl_offset)s2[j] < (okl_offset)v8;
-        const okl_offset v46 = (okl_offset)s2[j] * (okl_offset)v9;
-        const i32 v47 = (okl_offset)s3[j] < (okl_offset)v10;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v5 ? v20 : (i64)0;
+        const i64 v22 = i64_add(v21, s6[j]);
+        const i64 v23 = i64_mul(v1, s5[j]);
+        const i64 v24 = i64_sub(v23, v2);
+        const i64 v25 = v6 ? v24 : (i64)0;
+        const i64 v26 = i64_add(v25, s7[j]);
+        const i64 v27 = i64_add(v20, v0);
+        const i32 v28 = v27 < v20;
+        const i64 v29 = v28 ? v3 : v20;
+        const i64 v30 = v5 ? (i64)0 : v29;
+        const i64 v31 = i64_sub(v22, v30);
+        const u64 v32 = u64_from_i64(v31);
+        const i32 v33 = v32 < v7;
+        const i64 v34 = i64_add(v24, v0);
+        const i32 v35 = v34 < v24;
+        const i64 v36 = v35 ? v4 : v24;
+        const i64 v37 = v6 ? (i64)0 : v36;
+        const i64 v38 = i64_sub(v26, v37);
+        const u64 v39 = u64_from_i64(v38);
+        const i32 v40 = v39 < v8;
+        const i32 v41 = v33 & v40;
+        const i32 v42 = (okl_offset)s2[j] < (okl_offset)v9;
+        const okl_offset v43 = (okl_offset)s2[j] * (okl_offset)v10;
+        const i32 v44 = (okl_offset)s3[j] < (okl_offset)v11;
+        const i32 v45 = v42 & v44;
+        const okl_offset v46 = (okl_offset)s3[j] * (okl_offset)v12 + v43;
+        const i32 v47 = (u64)v22 < (u64)v13;
         const i32 v48 = v45 & v47;
-        const okl_offset v49 = (okl_offset)s3[j] * (okl_offset)v11 + v46;
-        const i32 v50 = (u64)v21 < (u64)v12;
+        const okl_offset v49 = (okl_offset)v22 * (okl_offset)v14 + v46;
+        const i32 v50 = (u64)v26 < (u64)v15;
         const i32 v51 = v48 & v50;
-        const okl_offset v52 = (okl_offset)v21 * (okl_offset)v13 + v49;
-        const i32 v53 = (u64)v25 < (u64)v14;
-        const i32 v54 = v51 & v53;
-        const okl_offset v55 = (okl_offset)v25 * (okl_offset)v15 + v52;
+        const okl_offset v52 = (okl_offset)v26 * (okl_offset)v16 + v49;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v25, 0));
-        const i64 r56_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f64, r56, OKL_READ(f64, 1, v16, v17, v54, v55), site0, 0, 1, 4);
-        const f64 v57 = v44 ? r56 : 0.0;
-        s24[j] = v57;
+        OKL_PLACE_AT(site0, 2, i64_sub(v22, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v26, 0));
+        const i64 r53_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r53, OKL_READ(f64, 1, v17, v18, v51, v52), site0, 0, 1, 4);
+        const f64 v54 = v41 ? r53 : 0.0;
+        s24[j] = v54;
     }
 }
 OKL_FN void okl__avg_pool2d_f64__1_map(OKL_LANES *e) {
@@ -589,15 +586,19 @@ static const char *okl__avg_pool2d_f64__1_prepare(okl_facts *facts) {
     const i64 v6 = okl__shape(facts->given[1], (i64)3);
     const i64 v7 = i64_max(v0, (i64)0);
     const i32 v8 = v7 <= v5;
-    const i32 v9 = v7 <= v6;
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v9 = v8 ? v5 : v7;
+    const i32 v10 = v7 <= v6;
+    const i64 v11 = v10 ? v6 : v7;
+    const u64 v12 = u64_from_i64(v9);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -610,26 +611,27 @@ static const char *okl__avg_pool2d_f64__1_prepare(okl_facts *facts) {
     facts->uniforms[3] = f64_bits(v4);
     facts->uniforms[4] = (u64)v5;
     facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
-    facts->uniforms[16] = (u64)v17;
+    facts->uniforms[6] = (u64)v8;
+    facts->uniforms[7] = (u64)v10;
+    facts->uniforms[8] = (u64)v12;
+    facts->uniforms[9] = (u64)v13;
+    facts->uniforms[10] = (u64)v14;
+    facts->uniforms[11] = (u64)v15;
+    facts->uniforms[12] = (u64)v16;
+    facts->uniforms[13] = (u64)v17;
+    facts->uniforms[14] = (u64)v18;
+    facts->uniforms[15] = (u64)v19;
+    facts->uniforms[16] = (u64)v20;
+    facts->uniforms[17] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f64__1_code = {
-    0x2e05f4efba33e91cu, "okl__avg_pool2d_f64__1", okl__avg_pool2d_f64__1_text,
+    0xb49bc9f517a611a5u, "okl__avg_pool2d_f64__1", okl__avg_pool2d_f64__1_text,
     .prepare = okl__avg_pool2d_f64__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .index_count = 6,
-    .uniform_count = 17,
+    .uniform_count = 18,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -640,7 +642,7 @@ static const okl_code okl__avg_pool2d_f64__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__avg_pool2d_f64__1_terms0), 0xfc, 42}},},
+            {.terms = {OKL_CLONES(okl__avg_pool2d_f64__1_terms0), 0xfc, 38}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_ADD, OKL_F64, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
@@ -649,14 +651,14 @@ static const okl_code okl__avg_pool2d_f64__1_code = {
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -679,12 +681,12 @@ OKL_FN void okl__avg_pool2d_f64__2_map(OKL_LANES *e) {
     const f64 v3 = f64_from_bits(OKL_UNIFORM(3));
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i32 v9 = (i32)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i32 v6 = (i32)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i32 v8 = (i32)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const u64 v10 = (u64)OKL_UNIFORM(10);
+    const u64 v11 = (u64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
@@ -692,88 +694,81 @@ OKL_FN void okl__avg_pool2d_f64__2_map(OKL_LANES *e) {
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
     const i64 v18 = (i64)OKL_UNIFORM(18);
-    OKL_ARRAY(i64, a37, 0);
-    OKL_ARRAY(i64, a38, 8);
-    OKL_ARRAY(i64, a39, 16);
-    OKL_ARRAY(u64, a40, 24);
-    OKL_ARRAY(i64, a41, 32);
-    OKL_ARRAY(u64, a42, 40);
+    const i64 v19 = (i64)OKL_UNIFORM(19);
+    OKL_ARRAY(i64, a34, 0);
+    OKL_ARRAY(i64, a35, 8);
+    OKL_ARRAY(i64, a36, 16);
+    OKL_ARRAY(i64, a37, 24);
     OKL_EACH {
-        const i64 v19 = i64_mul(v1, s4[j]);
-        const i64 v20 = i64_sub(v19, v2);
-        const i64 v21 = v7 ? v20 : (i64)0;
-        const i64 v22 = i64_mul(v1, s5[j]);
-        const i64 v23 = i64_sub(v22, v2);
-        const i64 v24 = v9 ? v23 : (i64)0;
-        const i64 v25 = v7 ? (i64)0 : v20;
-        const i64 v26 = i64_add(v20, v0);
-        const i32 v27 = v26 < v20;
-        const i64 v28 = v27 ? (i64)0 : v6;
-        const i64 v29 = v7 ? v4 : v28;
-        const u64 v30 = u64_from_i64(v29);
-        const i64 v31 = v9 ? (i64)0 : v23;
-        const i64 v32 = i64_add(v23, v0);
-        const i32 v33 = v32 < v23;
-        const i64 v34 = v33 ? (i64)0 : v6;
-        const i64 v35 = v9 ? v5 : v34;
-        const u64 v36 = u64_from_i64(v35);
-        a37[j] = v21;
-        a38[j] = v24;
-        a39[j] = v25;
-        a40[j] = v30;
-        a41[j] = v31;
-        a42[j] = v36;
+        const i64 v20 = i64_mul(v1, s4[j]);
+        const i64 v21 = i64_sub(v20, v2);
+        const i64 v22 = v6 ? v21 : (i64)0;
+        const i64 v23 = i64_mul(v1, s5[j]);
+        const i64 v24 = i64_sub(v23, v2);
+        const i64 v25 = v8 ? v24 : (i64)0;
+        const i64 v26 = i64_add(v21, v0);
+        const i32 v27 = v26 < v21;
+        const i64 v28 = v27 ? v4 : v21;
+        const i64 v29 = v6 ? (i64)0 : v28;
+        const i64 v30 = i64_add(v24, v0);
+        const i32 v31 = v30 < v24;
+        const i64 v32 = v31 ? v5 : v24;
+        const i64 v33 = v8 ? (i64)0 : v32;
+        a34[j] = v22;
+        a35[j] = v25;
+        a36[j] = v29;
+        a37[j] = v33;
     }
-    const i64 p43_axes[] = {v11, v12, v13, v14, v15, v16, v17, v18};
-    OKL_SITE(p43, 4, 48);
+    const i64 p38_axes[] = {v12, v13, v14, v15, v16, v17, v18, v19};
+    OKL_SITE(p38, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p43[0 * OKL_N + j] = s2[j];
-        p43[1 * OKL_N + j] = s3[j];
-        p43[2 * OKL_N + j] = a37[j];
-        p43[3 * OKL_N + j] = a38[j];
+        p38[0 * OKL_N + j] = s2[j];
+        p38[1 * OKL_N + j] = s3[j];
+        p38[2 * OKL_N + j] = a34[j];
+        p38[3 * OKL_N + j] = a35[j];
     }
-    OKL_AIM(p43, 0, 1);
-    OKL_ARRAY(f64, t44_0, 80);
-    OKL_ARRAY(f64, t44_0_new, 88);
+    OKL_AIM(p38, 0, 1);
+    OKL_ARRAY(f64, t39_0, 64);
+    OKL_ARRAY(f64, t39_0_new, 72);
     OKL_EACH {
-        t44_0[j] = 0.0;
+        t39_0[j] = 0.0;
     }
-    OKL_BLOCKS(0, v8) {
+    OKL_BLOCKS(0, v7) {
         OKL_EACH {
-            t44_0_new[j] = 0.0;
+            t39_0_new[j] = 0.0;
         }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v8)) {
-            OKL_ARRAY(i32, a49, 96);
+        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v7)) {
+            OKL_ARRAY(i32, a44, 80);
             OKL_EACH {
-                const i64 v45 = i64_add(a37[j], OKL_ROUND(0));
-                const i64 v46 = i64_sub(v45, a39[j]);
-                const u64 v47 = u64_from_i64(v46);
-                const i32 v48 = v47 < a40[j];
-                a49[j] = v48;
+                const i64 v40 = i64_add(a34[j], OKL_ROUND(0));
+                const i64 v41 = i64_sub(v40, a36[j]);
+                const u64 v42 = u64_from_i64(v41);
+                const i32 v43 = v42 < v10;
+                a44[j] = v43;
             }
-            OKL_ROUNDS(1, 0, v10) {
-                const i64 r50_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-                OKL_FETCH(f64, r50, 100, p43, 0, 1, 4, 0);
+            OKL_ROUNDS(1, 0, v9) {
+                const i64 r45_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+                OKL_FETCH(f64, r45, 84, p38, 0, 1, 4, 0);
                 OKL_EACH {
-                    const i64 v51 = i64_add(a38[j], OKL_ROUND(1));
-                    const i64 v52 = i64_sub(v51, a41[j]);
-                    const u64 v53 = u64_from_i64(v52);
-                    const i32 v54 = v53 < a42[j];
-                    const i32 v55 = a49[j] & v54;
-                    const f64 v56 = t44_0_new[j] + r50[j];
-                    const f64 v57 = v55 ? v56 : t44_0_new[j];
-                    t44_0_new[j] = v57;
+                    const i64 v46 = i64_add(a35[j], OKL_ROUND(1));
+                    const i64 v47 = i64_sub(v46, a37[j]);
+                    const u64 v48 = u64_from_i64(v47);
+                    const i32 v49 = v48 < v11;
+                    const i32 v50 = a44[j] & v49;
+                    const f64 v51 = t39_0_new[j] + r45[j];
+                    const f64 v52 = v50 ? v51 : t39_0_new[j];
+                    t39_0_new[j] = v52;
                 }
             }
         }
         OKL_EACH {
-            t44_0[j] = from0 ? f64_add(t44_0[j], t44_0_new[j]) : t44_0_new[j];
+            t39_0[j] = from0 ? f64_add(t39_0[j], t39_0_new[j]) : t39_0_new[j];
         }
     }
-    OKL_JOIN(0, f64, f64_add, t44_0);
+    OKL_JOIN(0, f64, f64_add, t39_0);
     OKL_EACH {
-        const f64 v58 = t44_0[j] / v3;
-        s0[j] = v58;
+        const f64 v53 = t39_0[j] / v3;
+        s0[j] = v53;
     }
 })
 OKL_PART(okl__avg_pool2d_f64__2_map)
@@ -789,16 +784,20 @@ static const char *okl__avg_pool2d_f64__2_prepare(okl_facts *facts) {
     const i64 v7 = i64_max(v0, (i64)0);
     const i32 v8 = v7 <= v5;
     const i64 v9 = v8 ? v7 : v5;
-    const i32 v10 = v7 <= v6;
-    const i64 v11 = v10 ? v7 : v6;
-    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v10 = v8 ? v5 : v7;
+    const i32 v11 = v7 <= v6;
+    const i64 v12 = v11 ? v7 : v6;
+    const i64 v13 = v11 ? v6 : v7;
+    const u64 v14 = u64_from_i64(v10);
+    const u64 v15 = u64_from_i64(v13);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v22 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v23 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -809,49 +808,50 @@ static const char *okl__avg_pool2d_f64__2_prepare(okl_facts *facts) {
     facts->uniforms[3] = f64_bits(v4);
     facts->uniforms[4] = (u64)v5;
     facts->uniforms[5] = (u64)v6;
-    facts->uniforms[6] = (u64)v7;
-    facts->uniforms[7] = (u64)v8;
-    facts->uniforms[8] = (u64)v9;
-    facts->uniforms[9] = (u64)v10;
-    facts->uniforms[10] = (u64)v11;
-    facts->uniforms[11] = (u64)v12;
-    facts->uniforms[12] = (u64)v13;
-    facts->uniforms[13] = (u64)v14;
-    facts->uniforms[14] = (u64)v15;
-    facts->uniforms[15] = (u64)v16;
-    facts->uniforms[16] = (u64)v17;
-    facts->uniforms[17] = (u64)v18;
-    facts->uniforms[18] = (u64)v19;
+    facts->uniforms[6] = (u64)v8;
+    facts->uniforms[7] = (u64)v9;
+    facts->uniforms[8] = (u64)v11;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v14;
+    facts->uniforms[11] = (u64)v15;
+    facts->uniforms[12] = (u64)v16;
+    facts->uniforms[13] = (u64)v17;
+    facts->uniforms[14] = (u64)v18;
+    facts->uniforms[15] = (u64)v19;
+    facts->uniforms[16] = (u64)v20;
+    facts->uniforms[17] = (u64)v21;
+    facts->uniforms[18] = (u64)v22;
+    facts->uniforms[19] = (u64)v23;
     return NULL;
 }
 static const okl_code okl__avg_pool2d_f64__2_code = {
-    0x8058b34d9e1b7809u, "okl__avg_pool2d_f64__2", okl__avg_pool2d_f64__2_text,
+    0x566a3cf98dca213du, "okl__avg_pool2d_f64__2", okl__avg_pool2d_f64__2_text,
     .prepare = okl__avg_pool2d_f64__2_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 19,
+    .uniform_count = 20,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__avg_pool2d_f64__2_map), 0x3d, 60},
-         .window = &(const okl_window){17, 1, 2, 108, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 8, 0, 0},
-            {OKL_TERM_UNIFORM, 10, 0, 0},
+         .map = {OKL_CLONES(okl__avg_pool2d_f64__2_map), 0x3d, 56},
+         .window = &(const okl_window){17, 1, 2, 92, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 9, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 9, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -947,7 +947,7 @@ static void okl__avg_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__avg_pool2d_f64_code = {
-    0xf0613939ff3ec77fu, "okl__avg_pool2d_f64", NULL,
+    0x0a3eb44908f06abdu, "okl__avg_pool2d_f64", NULL,
     .prepare = okl__avg_pool2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2087,11 +2087,11 @@ OKL_FN void okl__max_pool2d_i8__1_terms0(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
     const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
-    const i32 v8 = (i32)OKL_UNIFORM(9);
-    const i64 v9 = (i64)OKL_UNIFORM(10);
+    const u64 v7 = (u64)OKL_UNIFORM(8);
+    const u64 v8 = (u64)OKL_UNIFORM(9);
+    const i32 v9 = (i32)OKL_UNIFORM(10);
     const i64 v10 = (i64)OKL_UNIFORM(11);
     const i64 v11 = (i64)OKL_UNIFORM(12);
     const i64 v12 = (i64)OKL_UNIFORM(13);
@@ -2099,57 +2099,54 @@ OKL_FN void okl__max_pool2d_i8__1_terms0(OKL_LANES *e) {
     const i64 v14 = (i64)OKL_UNIFORM(15);
     const i64 v15 = (i64)OKL_UNIFORM(16);
     const i64 v16 = (i64)OKL_UNIFORM(17);
-    const okl_memory v17 = OKL_MEMORY(1);
-    const i32 v18 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16), (i64)OKL_UNIFORM(17)};
+    const i64 v17 = (i64)OKL_UNIFORM(18);
+    const okl_memory v18 = OKL_MEMORY(1);
+    const i32 v19 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16), (i64)OKL_UNIFORM(17), (i64)OKL_UNIFORM(18)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v19 = i64_mul(v1, s4[j]);
-        const i64 v20 = i64_sub(v19, v2);
-        const i64 v21 = v6 ? v20 : (i64)0;
-        const i64 v22 = i64_add(v21, s6[j]);
-        const i64 v23 = i64_mul(v1, s5[j]);
-        const i64 v24 = i64_sub(v23, v2);
-        const i64 v25 = v7 ? v24 : (i64)0;
-        const i64 v26 = i64_add(v25, s7[j]);
-        const i64 v27 = i64_add(v20, v0);
-        const i64 v28 = i64_add(v24, v0);
-        const i64 v29 = v6 ? (i64)0 : v20;
-        const i64 v30 = i64_sub(v22, v29);
-        const u64 v31 = u64_from_i64(v30);
-        const i32 v32 = v27 < v20;
-        const i64 v33 = v32 ? (i64)0 : v5;
-        const i64 v34 = v6 ? v3 : v33;
-        const u64 v35 = u64_from_i64(v34);
-        const i32 v36 = v31 < v35;
-        const i64 v37 = v7 ? (i64)0 : v24;
-        const i64 v38 = i64_sub(v26, v37);
-        const u64 v39 = u64_from_i64(v38);
-        const i32 v40 = v28 < v24;
-        const i64 v41 = v40 ? (i64)0 : v5;
-        const i64 v42 = v7 ? v4 : v41;
-        const u64 v43 = u64_from_i64(v42);
-        const i32 v44 = v39 < v43;
-        const i32 v45 = v36 & v44;
-        const i32 v46 = (okl_offset)s2[j] < (okl_offset)v9;
-        const okl_offset v47 = (okl_offset)s2[j] * (okl_offset)v10;
-        const i32 v48 = (okl_offset)s3[j] < (okl_offset)v11;
+        const i64 v20 = i64_mul(v1, s4[j]);
+        const i64 v21 = i64_sub(v20, v2);
+        const i64 v22 = v5 ? v21 : (i64)0;
+        const i64 v23 = i64_add(v22, s6[j]);
+        const i64 v24 = i64_mul(v1, s5[j]);
+        const i64 v25 = i64_sub(v24, v2);
+        const i64 v26 = v6 ? v25 : (i64)0;
+        const i64 v27 = i64_add(v26, s7[j]);
+        const i64 v28 = i64_add(v21, v0);
+        const i64 v29 = i64_add(v25, v0);
+        const i32 v30 = v28 < v21;
+        const i64 v31 = v30 ? v3 : v21;
+        const i64 v32 = v5 ? (i64)0 : v31;
+        const i64 v33 = i64_sub(v23, v32);
+        const u64 v34 = u64_from_i64(v33);
+        const i32 v35 = v34 < v7;
+        const i32 v36 = v29 < v25;
+        const i64 v37 = v36 ? v4 : v25;
+        const i64 v38 = v6 ? (i64)0 : v37;
+        const i64 v39 = i64_sub(v27, v38);
+        const u64 v40 = u64_from_i64(v39);
+        const i32 v41 = v40 < v8;
+        const i32 v42 = v35 & v41;
+        const i32 v43 = (okl_offset)s2[j] < (okl_offset)v10;
+        const okl_offset v44 = (okl_offset)s2[j] * (okl_offset)v11;
+        const i32 v45 = (okl_offset)s3[j] < (okl_offset)v12;
+        const i32 v46 = v43 & v45;
+        const okl_offset v47 = (okl_offset)s3[j] * (okl_offset)v13 + v44;
+        const i32 v48 = (u64)v23 < (u64)v14;
         const i32 v49 = v46 & v48;
-        const okl_offset v50 = (okl_offset)s3[j] * (okl_offset)v12 + v47;
-        const i32 v51 = (u64)v22 < (u64)v13;
+        const okl_offset v50 = (okl_offset)v23 * (okl_offset)v15 + v47;
+        const i32 v51 = (u64)v27 < (u64)v16;
         const i32 v52 = v49 & v51;
-        const okl_offset v53 = (okl_offset)v22 * (okl_offset)v14 + v50;
-        const i32 v54 = (u64)v26 < (u64)v15;
-        const i32 v55 = v52 & v54;
-        const okl_offset v56 = (okl_offset)v26 * (okl_offset)v16 + v53;
+        const okl_offset v53 = (okl_offset)v27 * (okl_offset)v17 + v50;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v22, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v26, 0));
-        const i64 r57_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r57, OKL_READ(i32, 1, v17, v18, v55, v56), site0, 0, 1, 4);
-        const i32 v58 = v45 ? r57 : v8;
-        s24[j] = v58;
+        OKL_PLACE_AT(site0, 2, i64_sub(v23, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v27, 0));
+        const i64 r54_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(i32, r54, OKL_READ(i32, 1, v18, v19, v52, v53), site0, 0, 1, 4);
+        const i32 v55 = v42 ? r54 : v9;
+        s24[j] = v55;
     }
 }
 OKL_FN void okl__max_pool2d_i8__1_map(OKL_LANES *e) {
@@ -2162,7 +2159,7 @@ OKL_FN void okl__max_pool2d_i8__1_map(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i32 v5 = (i32)OKL_UNIFORM(8);
+    const i32 v5 = (i32)OKL_UNIFORM(7);
     OKL_EACH {
         const i64 v6 = i64_mul(v1, s4[j]);
         const i64 v7 = i64_sub(v6, v2);
@@ -2197,17 +2194,21 @@ static const char *okl__max_pool2d_i8__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i32 v7 = v5 <= v4;
-    const i32 v8 = i32_lowest(facts->dtypes[5]);
-    const i32 v9 = i32_lowest(facts->dtypes[6]);
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v3 : v5;
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v4 : v5;
+    const i32 v10 = i32_lowest(facts->dtypes[5]);
+    const u64 v11 = u64_from_i64(v7);
+    const u64 v12 = u64_from_i64(v9);
+    const i32 v13 = i32_lowest(facts->dtypes[6]);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -2219,28 +2220,29 @@ static const char *okl__max_pool2d_i8__1_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
-    facts->uniforms[16] = (u64)v16;
-    facts->uniforms[17] = (u64)v17;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v8;
+    facts->uniforms[7] = (u64)v10;
+    facts->uniforms[8] = (u64)v11;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
+    facts->uniforms[17] = (u64)v20;
+    facts->uniforms[18] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i8__1_code = {
-    0x89f756d5e4731a3fu, "okl__max_pool2d_i8__1", okl__max_pool2d_i8__1_text,
+    0xf772d222bb154fdeu, "okl__max_pool2d_i8__1", okl__max_pool2d_i8__1_text,
     .prepare = okl__max_pool2d_i8__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
     .index_count = 6,
-    .uniform_count = 18,
+    .uniform_count = 19,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -2251,7 +2253,7 @@ static const okl_code okl__max_pool2d_i8__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_i8__1_terms0), 0xfc, 42}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_i8__1_terms0), 0xfc, 38}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_I32, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
@@ -2260,14 +2262,14 @@ static const okl_code okl__max_pool2d_i8__1_code = {
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -2289,13 +2291,13 @@ OKL_FN void okl__max_pool2d_i8__2_map(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i32 v8 = (i32)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i32 v10 = (i32)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i32 v9 = (i32)OKL_UNIFORM(9);
+    const u64 v10 = (u64)OKL_UNIFORM(10);
+    const u64 v11 = (u64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
@@ -2303,99 +2305,92 @@ OKL_FN void okl__max_pool2d_i8__2_map(OKL_LANES *e) {
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
     const i64 v18 = (i64)OKL_UNIFORM(18);
-    OKL_ARRAY(i64, a37, 0);
-    OKL_ARRAY(i64, a38, 8);
-    OKL_ARRAY(i64, a39, 16);
-    OKL_ARRAY(i64, a40, 24);
-    OKL_ARRAY(i64, a41, 32);
-    OKL_ARRAY(i64, a42, 40);
-    OKL_ARRAY(i64, a43, 48);
-    OKL_ARRAY(u64, a44, 56);
-    OKL_ARRAY(i64, a45, 64);
-    OKL_ARRAY(u64, a46, 72);
+    const i64 v19 = (i64)OKL_UNIFORM(19);
+    OKL_ARRAY(i64, a34, 0);
+    OKL_ARRAY(i64, a35, 8);
+    OKL_ARRAY(i64, a36, 16);
+    OKL_ARRAY(i64, a37, 24);
+    OKL_ARRAY(i64, a38, 32);
+    OKL_ARRAY(i64, a39, 40);
+    OKL_ARRAY(i64, a40, 48);
+    OKL_ARRAY(i64, a41, 56);
     OKL_EACH {
-        const i64 v19 = i64_mul(v1, s4[j]);
-        const i64 v20 = i64_sub(v19, v2);
-        const i64 v21 = v6 ? v20 : (i64)0;
-        const i64 v22 = i64_mul(v1, s5[j]);
-        const i64 v23 = i64_sub(v22, v2);
-        const i64 v24 = v8 ? v23 : (i64)0;
-        const i64 v25 = i64_add(v20, v0);
-        const i64 v26 = i64_add(v23, v0);
-        const i64 v27 = v6 ? (i64)0 : v20;
-        const i32 v28 = v25 < v20;
-        const i64 v29 = v28 ? (i64)0 : v5;
-        const i64 v30 = v6 ? v3 : v29;
-        const u64 v31 = u64_from_i64(v30);
-        const i64 v32 = v8 ? (i64)0 : v23;
-        const i32 v33 = v26 < v23;
-        const i64 v34 = v33 ? (i64)0 : v5;
-        const i64 v35 = v8 ? v4 : v34;
-        const u64 v36 = u64_from_i64(v35);
-        a37[j] = v20;
-        a38[j] = v21;
-        a39[j] = v23;
-        a40[j] = v24;
-        a41[j] = v25;
-        a42[j] = v26;
-        a43[j] = v27;
-        a44[j] = v31;
-        a45[j] = v32;
-        a46[j] = v36;
+        const i64 v20 = i64_mul(v1, s4[j]);
+        const i64 v21 = i64_sub(v20, v2);
+        const i64 v22 = v5 ? v21 : (i64)0;
+        const i64 v23 = i64_mul(v1, s5[j]);
+        const i64 v24 = i64_sub(v23, v2);
+        const i64 v25 = v7 ? v24 : (i64)0;
+        const i64 v26 = i64_add(v21, v0);
+        const i64 v27 = i64_add(v24, v0);
+        const i32 v28 = v26 < v21;
+        const i64 v29 = v28 ? v3 : v21;
+        const i64 v30 = v5 ? (i64)0 : v29;
+        const i32 v31 = v27 < v24;
+        const i64 v32 = v31 ? v4 : v24;
+        const i64 v33 = v7 ? (i64)0 : v32;
+        a34[j] = v21;
+        a35[j] = v22;
+        a36[j] = v24;
+        a37[j] = v25;
+        a38[j] = v26;
+        a39[j] = v27;
+        a40[j] = v30;
+        a41[j] = v33;
     }
-    const i64 p47_axes[] = {v11, v12, v13, v14, v15, v16, v17, v18};
-    OKL_SITE(p47, 4, 80);
+    const i64 p42_axes[] = {v12, v13, v14, v15, v16, v17, v18, v19};
+    OKL_SITE(p42, 4, 64);
     OKL_EACH_AIMED(0x1u) {
-        p47[0 * OKL_N + j] = s2[j];
-        p47[1 * OKL_N + j] = s3[j];
-        p47[2 * OKL_N + j] = a38[j];
-        p47[3 * OKL_N + j] = a40[j];
+        p42[0 * OKL_N + j] = s2[j];
+        p42[1 * OKL_N + j] = s3[j];
+        p42[2 * OKL_N + j] = a35[j];
+        p42[3 * OKL_N + j] = a37[j];
     }
-    OKL_AIM(p47, 0, 1);
-    OKL_ARRAY(i32, t48_0, 112);
+    OKL_AIM(p42, 0, 1);
+    OKL_ARRAY(i32, t43_0, 96);
     OKL_EACH {
-        t48_0[j] = ((i32)-2147483647 - 1);
+        t43_0[j] = ((i32)-2147483647 - 1);
     }
-    OKL_ROUNDS(0, 0, v7) {
-        OKL_ARRAY(i32, a53, 120);
+    OKL_ROUNDS(0, 0, v6) {
+        OKL_ARRAY(i32, a48, 104);
         OKL_EACH {
-            const i64 v49 = i64_add(a38[j], OKL_ROUND(0));
-            const i64 v50 = i64_sub(v49, a43[j]);
-            const u64 v51 = u64_from_i64(v50);
-            const i32 v52 = v51 < a44[j];
-            a53[j] = v52;
+            const i64 v44 = i64_add(a35[j], OKL_ROUND(0));
+            const i64 v45 = i64_sub(v44, a40[j]);
+            const u64 v46 = u64_from_i64(v45);
+            const i32 v47 = v46 < v10;
+            a48[j] = v47;
         }
-        OKL_ROUNDS(1, 0, v9) {
-            const i64 r54_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(i32, r54, 124, p47, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v8) {
+            const i64 r49_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(i32, r49, 108, p42, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v55 = i64_add(a40[j], OKL_ROUND(1));
-                const i64 v56 = i64_sub(v55, a45[j]);
-                const u64 v57 = u64_from_i64(v56);
-                const i32 v58 = v57 < a46[j];
-                const i32 v59 = a53[j] & v58;
-                const i32 v60 = i32_max(t48_0[j], r54[j]);
-                const i32 v61 = v59 ? v60 : t48_0[j];
-                t48_0[j] = v61;
+                const i64 v50 = i64_add(a37[j], OKL_ROUND(1));
+                const i64 v51 = i64_sub(v50, a41[j]);
+                const u64 v52 = u64_from_i64(v51);
+                const i32 v53 = v52 < v11;
+                const i32 v54 = a48[j] & v53;
+                const i32 v55 = i32_max(t43_0[j], r49[j]);
+                const i32 v56 = v54 ? v55 : t43_0[j];
+                t43_0[j] = v56;
             }
         }
     }
-    OKL_JOIN(0, i32, i32_max, t48_0);
+    OKL_JOIN(0, i32, i32_max, t43_0);
     OKL_EACH {
-        const i64 v62 = i64_min(a41[j], v3);
-        const i64 v63 = i64_max(a37[j], (i64)0);
-        const i64 v64 = i64_min(v63, v3);
+        const i64 v57 = i64_min(a38[j], v3);
+        const i64 v58 = i64_max(a34[j], (i64)0);
+        const i64 v59 = i64_min(v58, v3);
+        const i64 v60 = i64_max(v57, v59);
+        const i64 v61 = i64_sub(v60, v59);
+        const i64 v62 = i64_min(a39[j], v4);
+        const i64 v63 = i64_max(a36[j], (i64)0);
+        const i64 v64 = i64_min(v63, v4);
         const i64 v65 = i64_max(v62, v64);
         const i64 v66 = i64_sub(v65, v64);
-        const i64 v67 = i64_min(a42[j], v4);
-        const i64 v68 = i64_max(a39[j], (i64)0);
-        const i64 v69 = i64_min(v68, v4);
-        const i64 v70 = i64_max(v67, v69);
-        const i64 v71 = i64_sub(v70, v69);
-        const i64 v72 = i64_mul(v66, v71);
-        const i32 v73 = v72 > (i64)0;
-        const i32 v74 = v73 ? t48_0[j] : v10;
-        s0[j] = v74;
+        const i64 v67 = i64_mul(v61, v66);
+        const i32 v68 = v67 > (i64)0;
+        const i32 v69 = v68 ? t43_0[j] : v9;
+        s0[j] = v69;
     }
 })
 OKL_PART(okl__max_pool2d_i8__2_map)
@@ -2409,17 +2404,21 @@ static const char *okl__max_pool2d_i8__2_prepare(okl_facts *facts) {
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
     const i64 v7 = v6 ? v5 : v3;
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = v8 ? v5 : v4;
-    const i32 v10 = i32_lowest(facts->dtypes[5]);
-    const i64 v11 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v12 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v13 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v14 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v17 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v18 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v8 = v6 ? v3 : v5;
+    const i32 v9 = v5 <= v4;
+    const i64 v10 = v9 ? v5 : v4;
+    const i64 v11 = v9 ? v4 : v5;
+    const i32 v12 = i32_lowest(facts->dtypes[5]);
+    const u64 v13 = u64_from_i64(v8);
+    const u64 v14 = u64_from_i64(v11);
+    const i64 v15 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v16 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v17 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v18 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v19 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v20 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v21 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v22 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -2429,49 +2428,50 @@ static const char *okl__max_pool2d_i8__2_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
-    facts->uniforms[16] = (u64)v16;
-    facts->uniforms[17] = (u64)v17;
-    facts->uniforms[18] = (u64)v18;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v7;
+    facts->uniforms[7] = (u64)v9;
+    facts->uniforms[8] = (u64)v10;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
+    facts->uniforms[17] = (u64)v20;
+    facts->uniforms[18] = (u64)v21;
+    facts->uniforms[19] = (u64)v22;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i8__2_code = {
-    0x358af9142b4a0eb4u, "okl__max_pool2d_i8__2", okl__max_pool2d_i8__2_text,
+    0x2738aeabe36e70b3u, "okl__max_pool2d_i8__2", okl__max_pool2d_i8__2_text,
     .prepare = okl__max_pool2d_i8__2_prepare,
     .dtype_count = 6,
     .index_count = 4,
-    .uniform_count = 19,
+    .uniform_count = 20,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_i8__2_map), 0x3d, 63},
-         .window = &(const okl_window){17, 1, 2, 128, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 7, 0, 0},
-            {OKL_TERM_UNIFORM, 9, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_i8__2_map), 0x3d, 59},
+         .window = &(const okl_window){17, 1, 2, 112, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -2567,7 +2567,7 @@ static void okl__max_pool2d_i8_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_i8_code = {
-    0x949dc68ea560e4eau, "okl__max_pool2d_i8", NULL,
+    0x970521307a76413au, "okl__max_pool2d_i8", NULL,
     .prepare = okl__max_pool2d_i8_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -2608,11 +2608,11 @@ OKL_FN void okl__max_pool2d_i32__1_terms0(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
     const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
-    const i32 v8 = (i32)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const u64 v7 = (u64)OKL_UNIFORM(7);
+    const u64 v8 = (u64)OKL_UNIFORM(8);
+    const i32 v9 = (i32)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
@@ -2620,57 +2620,54 @@ OKL_FN void okl__max_pool2d_i32__1_terms0(OKL_LANES *e) {
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
-    const okl_memory v17 = OKL_MEMORY(1);
-    const i32 v18 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16)};
+    const i64 v17 = (i64)OKL_UNIFORM(17);
+    const okl_memory v18 = OKL_MEMORY(1);
+    const i32 v19 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16), (i64)OKL_UNIFORM(17)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v19 = i64_mul(v1, s4[j]);
-        const i64 v20 = i64_sub(v19, v2);
-        const i64 v21 = v6 ? v20 : (i64)0;
-        const i64 v22 = i64_add(v21, s6[j]);
-        const i64 v23 = i64_mul(v1, s5[j]);
-        const i64 v24 = i64_sub(v23, v2);
-        const i64 v25 = v7 ? v24 : (i64)0;
-        const i64 v26 = i64_add(v25, s7[j]);
-        const i64 v27 = v6 ? (i64)0 : v20;
-        const i64 v28 = i64_sub(v22, v27);
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = i64_add(v20, v0);
-        const i32 v31 = v30 < v20;
-        const i64 v32 = v31 ? (i64)0 : v5;
-        const i64 v33 = v6 ? v3 : v32;
-        const u64 v34 = u64_from_i64(v33);
-        const i32 v35 = v29 < v34;
-        const i64 v36 = v7 ? (i64)0 : v24;
-        const i64 v37 = i64_sub(v26, v36);
-        const u64 v38 = u64_from_i64(v37);
-        const i64 v39 = i64_add(v24, v0);
-        const i32 v40 = v39 < v24;
-        const i64 v41 = v40 ? (i64)0 : v5;
-        const i64 v42 = v7 ? v4 : v41;
-        const u64 v43 = u64_from_i64(v42);
-        const i32 v44 = v38 < v43;
-        const i32 v45 = v35 & v44;
-        const i32 v46 = (okl_offset)s2[j] < (okl_offset)v9;
-        const okl_offset v47 = (okl_offset)s2[j] * (okl_offset)v10;
-        const i32 v48 = (okl_offset)s3[j] < (okl_offset)v11;
+        const i64 v20 = i64_mul(v1, s4[j]);
+        const i64 v21 = i64_sub(v20, v2);
+        const i64 v22 = v5 ? v21 : (i64)0;
+        const i64 v23 = i64_add(v22, s6[j]);
+        const i64 v24 = i64_mul(v1, s5[j]);
+        const i64 v25 = i64_sub(v24, v2);
+        const i64 v26 = v6 ? v25 : (i64)0;
+        const i64 v27 = i64_add(v26, s7[j]);
+        const i64 v28 = i64_add(v21, v0);
+        const i32 v29 = v28 < v21;
+        const i64 v30 = v29 ? v3 : v21;
+        const i64 v31 = v5 ? (i64)0 : v30;
+        const i64 v32 = i64_sub(v23, v31);
+        const u64 v33 = u64_from_i64(v32);
+        const i32 v34 = v33 < v7;
+        const i64 v35 = i64_add(v25, v0);
+        const i32 v36 = v35 < v25;
+        const i64 v37 = v36 ? v4 : v25;
+        const i64 v38 = v6 ? (i64)0 : v37;
+        const i64 v39 = i64_sub(v27, v38);
+        const u64 v40 = u64_from_i64(v39);
+        const i32 v41 = v40 < v8;
+        const i32 v42 = v34 & v41;
+        const i32 v43 = (okl_offset)s2[j] < (okl_offset)v10;
+        const okl_offset v44 = (okl_offset)s2[j] * (okl_offset)v11;
+        const i32 v45 = (okl_offset)s3[j] < (okl_offset)v12;
+        const i32 v46 = v43 & v45;
+        const okl_offset v47 = (okl_offset)s3[j] * (okl_offset)v13 + v44;
+        const i32 v48 = (u64)v23 < (u64)v14;
         const i32 v49 = v46 & v48;
-        const okl_offset v50 = (okl_offset)s3[j] * (okl_offset)v12 + v47;
-        const i32 v51 = (u64)v22 < (u64)v13;
+        const okl_offset v50 = (okl_offset)v23 * (okl_offset)v15 + v47;
+        const i32 v51 = (u64)v27 < (u64)v16;
         const i32 v52 = v49 & v51;
-        const okl_offset v53 = (okl_offset)v22 * (okl_offset)v14 + v50;
-        const i32 v54 = (u64)v26 < (u64)v15;
-        const i32 v55 = v52 & v54;
-        const okl_offset v56 = (okl_offset)v26 * (okl_offset)v16 + v53;
+        const okl_offset v53 = (okl_offset)v27 * (okl_offset)v17 + v50;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v22, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v26, 0));
-        const i64 r57_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r57, OKL_READ(i32, 1, v17, v18, v55, v56), site0, 0, 1, 4);
-        const i32 v58 = v45 ? r57 : v8;
-        s24[j] = v58;
+        OKL_PLACE_AT(site0, 2, i64_sub(v23, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v27, 0));
+        const i64 r54_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(i32, r54, OKL_READ(i32, 1, v18, v19, v52, v53), site0, 0, 1, 4);
+        const i32 v55 = v42 ? r54 : v9;
+        s24[j] = v55;
     }
 }
 OKL_FN void okl__max_pool2d_i32__1_map(OKL_LANES *e) {
@@ -2691,16 +2688,20 @@ static const char *okl__max_pool2d_i32__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i32 v7 = v5 <= v4;
-    const i32 v8 = i32_lowest(facts->dtypes[5]);
-    const i64 v9 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v10 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v11 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v12 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v13 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v14 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v3 : v5;
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v4 : v5;
+    const u64 v10 = u64_from_i64(v7);
+    const u64 v11 = u64_from_i64(v9);
+    const i32 v12 = i32_lowest(facts->dtypes[5]);
+    const i64 v13 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v14 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v15 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v16 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v17 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v18 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v19 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v20 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -2712,27 +2713,28 @@ static const char *okl__max_pool2d_i32__1_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
-    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v8;
+    facts->uniforms[7] = (u64)v10;
+    facts->uniforms[8] = (u64)v11;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
+    facts->uniforms[17] = (u64)v20;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i32__1_code = {
-    0x58d1236d23f77ed3u, "okl__max_pool2d_i32__1", okl__max_pool2d_i32__1_text,
+    0x5024a74e66c74877u, "okl__max_pool2d_i32__1", okl__max_pool2d_i32__1_text,
     .prepare = okl__max_pool2d_i32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .index_count = 6,
-    .uniform_count = 17,
+    .uniform_count = 18,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -2743,7 +2745,7 @@ static const okl_code okl__max_pool2d_i32__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_i32__1_terms0), 0xfc, 42}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_i32__1_terms0), 0xfc, 38}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_I32, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
@@ -2752,14 +2754,14 @@ static const okl_code okl__max_pool2d_i32__1_code = {
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -2781,12 +2783,12 @@ OKL_FN void okl__max_pool2d_i32__2_map(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i32 v8 = (i32)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const u64 v9 = (u64)OKL_UNIFORM(9);
+    const u64 v10 = (u64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
@@ -2794,78 +2796,71 @@ OKL_FN void okl__max_pool2d_i32__2_map(OKL_LANES *e) {
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
-    OKL_ARRAY(i64, a36, 0);
-    OKL_ARRAY(i64, a37, 8);
-    OKL_ARRAY(i64, a38, 16);
-    OKL_ARRAY(u64, a39, 24);
-    OKL_ARRAY(i64, a40, 32);
-    OKL_ARRAY(u64, a41, 40);
+    const i64 v18 = (i64)OKL_UNIFORM(18);
+    OKL_ARRAY(i64, a33, 0);
+    OKL_ARRAY(i64, a34, 8);
+    OKL_ARRAY(i64, a35, 16);
+    OKL_ARRAY(i64, a36, 24);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v6 ? v19 : (i64)0;
-        const i64 v21 = i64_mul(v1, s5[j]);
-        const i64 v22 = i64_sub(v21, v2);
-        const i64 v23 = v8 ? v22 : (i64)0;
-        const i64 v24 = v6 ? (i64)0 : v19;
-        const i64 v25 = i64_add(v19, v0);
-        const i32 v26 = v25 < v19;
-        const i64 v27 = v26 ? (i64)0 : v5;
-        const i64 v28 = v6 ? v3 : v27;
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = v8 ? (i64)0 : v22;
-        const i64 v31 = i64_add(v22, v0);
-        const i32 v32 = v31 < v22;
-        const i64 v33 = v32 ? (i64)0 : v5;
-        const i64 v34 = v8 ? v4 : v33;
-        const u64 v35 = u64_from_i64(v34);
-        a36[j] = v20;
-        a37[j] = v23;
-        a38[j] = v24;
-        a39[j] = v29;
-        a40[j] = v30;
-        a41[j] = v35;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v5 ? v20 : (i64)0;
+        const i64 v22 = i64_mul(v1, s5[j]);
+        const i64 v23 = i64_sub(v22, v2);
+        const i64 v24 = v7 ? v23 : (i64)0;
+        const i64 v25 = i64_add(v20, v0);
+        const i32 v26 = v25 < v20;
+        const i64 v27 = v26 ? v3 : v20;
+        const i64 v28 = v5 ? (i64)0 : v27;
+        const i64 v29 = i64_add(v23, v0);
+        const i32 v30 = v29 < v23;
+        const i64 v31 = v30 ? v4 : v23;
+        const i64 v32 = v7 ? (i64)0 : v31;
+        a33[j] = v21;
+        a34[j] = v24;
+        a35[j] = v28;
+        a36[j] = v32;
     }
-    const i64 p42_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p42, 4, 48);
+    const i64 p37_axes[] = {v11, v12, v13, v14, v15, v16, v17, v18};
+    OKL_SITE(p37, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p42[0 * OKL_N + j] = s2[j];
-        p42[1 * OKL_N + j] = s3[j];
-        p42[2 * OKL_N + j] = a36[j];
-        p42[3 * OKL_N + j] = a37[j];
+        p37[0 * OKL_N + j] = s2[j];
+        p37[1 * OKL_N + j] = s3[j];
+        p37[2 * OKL_N + j] = a33[j];
+        p37[3 * OKL_N + j] = a34[j];
     }
-    OKL_AIM(p42, 0, 1);
-    OKL_ARRAY(i32, t43_0, 80);
+    OKL_AIM(p37, 0, 1);
+    OKL_ARRAY(i32, t38_0, 64);
     OKL_EACH {
-        t43_0[j] = ((i32)-2147483647 - 1);
+        t38_0[j] = ((i32)-2147483647 - 1);
     }
-    OKL_ROUNDS(0, 0, v7) {
-        OKL_ARRAY(i32, a48, 88);
+    OKL_ROUNDS(0, 0, v6) {
+        OKL_ARRAY(i32, a43, 72);
         OKL_EACH {
-            const i64 v44 = i64_add(a36[j], OKL_ROUND(0));
-            const i64 v45 = i64_sub(v44, a38[j]);
-            const u64 v46 = u64_from_i64(v45);
-            const i32 v47 = v46 < a39[j];
-            a48[j] = v47;
+            const i64 v39 = i64_add(a33[j], OKL_ROUND(0));
+            const i64 v40 = i64_sub(v39, a35[j]);
+            const u64 v41 = u64_from_i64(v40);
+            const i32 v42 = v41 < v9;
+            a43[j] = v42;
         }
-        OKL_ROUNDS(1, 0, v9) {
-            const i64 r49_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(i32, r49, 92, p42, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v8) {
+            const i64 r44_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(i32, r44, 76, p37, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v50 = i64_add(a37[j], OKL_ROUND(1));
-                const i64 v51 = i64_sub(v50, a40[j]);
-                const u64 v52 = u64_from_i64(v51);
-                const i32 v53 = v52 < a41[j];
-                const i32 v54 = a48[j] & v53;
-                const i32 v55 = i32_max(t43_0[j], r49[j]);
-                const i32 v56 = v54 ? v55 : t43_0[j];
-                t43_0[j] = v56;
+                const i64 v45 = i64_add(a34[j], OKL_ROUND(1));
+                const i64 v46 = i64_sub(v45, a36[j]);
+                const u64 v47 = u64_from_i64(v46);
+                const i32 v48 = v47 < v10;
+                const i32 v49 = a43[j] & v48;
+                const i32 v50 = i32_max(t38_0[j], r44[j]);
+                const i32 v51 = v49 ? v50 : t38_0[j];
+                t38_0[j] = v51;
             }
         }
     }
-    OKL_JOIN(0, i32, i32_max, t43_0);
+    OKL_JOIN(0, i32, i32_max, t38_0);
     OKL_EACH {
-        s0[j] = t43_0[j];
+        s0[j] = t38_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_i32__2_map)
@@ -2879,16 +2874,20 @@ static const char *okl__max_pool2d_i32__2_prepare(okl_facts *facts) {
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
     const i64 v7 = v6 ? v5 : v3;
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = v8 ? v5 : v4;
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v8 = v6 ? v3 : v5;
+    const i32 v9 = v5 <= v4;
+    const i64 v10 = v9 ? v5 : v4;
+    const i64 v11 = v9 ? v4 : v5;
+    const u64 v12 = u64_from_i64(v8);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -2898,48 +2897,49 @@ static const char *okl__max_pool2d_i32__2_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
-    facts->uniforms[16] = (u64)v16;
-    facts->uniforms[17] = (u64)v17;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v7;
+    facts->uniforms[7] = (u64)v9;
+    facts->uniforms[8] = (u64)v10;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
+    facts->uniforms[17] = (u64)v20;
+    facts->uniforms[18] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i32__2_code = {
-    0xfba68f0c0091adacu, "okl__max_pool2d_i32__2", okl__max_pool2d_i32__2_text,
+    0x241470b67271f45eu, "okl__max_pool2d_i32__2", okl__max_pool2d_i32__2_text,
     .prepare = okl__max_pool2d_i32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 18,
+    .uniform_count = 19,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_i32__2_map), 0x3d, 50},
-         .window = &(const okl_window){17, 1, 2, 96, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 7, 0, 0},
-            {OKL_TERM_UNIFORM, 9, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_i32__2_map), 0x3d, 46},
+         .window = &(const okl_window){17, 1, 2, 80, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -3035,7 +3035,7 @@ static void okl__max_pool2d_i32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_i32_code = {
-    0x4ec06e4963350d9eu, "okl__max_pool2d_i32", NULL,
+    0x3bca1297fe0ac41au, "okl__max_pool2d_i32", NULL,
     .prepare = okl__max_pool2d_i32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -3076,10 +3076,10 @@ OKL_FN void okl__max_pool2d_i64__1_terms0(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
     const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const u64 v7 = (u64)OKL_UNIFORM(7);
+    const u64 v8 = (u64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
@@ -3088,57 +3088,54 @@ OKL_FN void okl__max_pool2d_i64__1_terms0(OKL_LANES *e) {
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
-    const okl_memory v17 = OKL_MEMORY(1);
-    const i32 v18 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16)};
+    const i64 v17 = (i64)OKL_UNIFORM(17);
+    const okl_memory v18 = OKL_MEMORY(1);
+    const i32 v19 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16), (i64)OKL_UNIFORM(17)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v19 = i64_mul(v1, s4[j]);
-        const i64 v20 = i64_sub(v19, v2);
-        const i64 v21 = v6 ? v20 : (i64)0;
-        const i64 v22 = i64_add(v21, s6[j]);
-        const i64 v23 = i64_mul(v1, s5[j]);
-        const i64 v24 = i64_sub(v23, v2);
-        const i64 v25 = v7 ? v24 : (i64)0;
-        const i64 v26 = i64_add(v25, s7[j]);
-        const i64 v27 = v6 ? (i64)0 : v20;
-        const i64 v28 = i64_sub(v22, v27);
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = i64_add(v20, v0);
-        const i32 v31 = v30 < v20;
-        const i64 v32 = v31 ? (i64)0 : v5;
-        const i64 v33 = v6 ? v3 : v32;
-        const u64 v34 = u64_from_i64(v33);
-        const i32 v35 = v29 < v34;
-        const i64 v36 = v7 ? (i64)0 : v24;
-        const i64 v37 = i64_sub(v26, v36);
-        const u64 v38 = u64_from_i64(v37);
-        const i64 v39 = i64_add(v24, v0);
-        const i32 v40 = v39 < v24;
-        const i64 v41 = v40 ? (i64)0 : v5;
-        const i64 v42 = v7 ? v4 : v41;
-        const u64 v43 = u64_from_i64(v42);
-        const i32 v44 = v38 < v43;
-        const i32 v45 = v35 & v44;
-        const i32 v46 = (okl_offset)s2[j] < (okl_offset)v9;
-        const okl_offset v47 = (okl_offset)s2[j] * (okl_offset)v10;
-        const i32 v48 = (okl_offset)s3[j] < (okl_offset)v11;
+        const i64 v20 = i64_mul(v1, s4[j]);
+        const i64 v21 = i64_sub(v20, v2);
+        const i64 v22 = v5 ? v21 : (i64)0;
+        const i64 v23 = i64_add(v22, s6[j]);
+        const i64 v24 = i64_mul(v1, s5[j]);
+        const i64 v25 = i64_sub(v24, v2);
+        const i64 v26 = v6 ? v25 : (i64)0;
+        const i64 v27 = i64_add(v26, s7[j]);
+        const i64 v28 = i64_add(v21, v0);
+        const i32 v29 = v28 < v21;
+        const i64 v30 = v29 ? v3 : v21;
+        const i64 v31 = v5 ? (i64)0 : v30;
+        const i64 v32 = i64_sub(v23, v31);
+        const u64 v33 = u64_from_i64(v32);
+        const i32 v34 = v33 < v7;
+        const i64 v35 = i64_add(v25, v0);
+        const i32 v36 = v35 < v25;
+        const i64 v37 = v36 ? v4 : v25;
+        const i64 v38 = v6 ? (i64)0 : v37;
+        const i64 v39 = i64_sub(v27, v38);
+        const u64 v40 = u64_from_i64(v39);
+        const i32 v41 = v40 < v8;
+        const i32 v42 = v34 & v41;
+        const i32 v43 = (okl_offset)s2[j] < (okl_offset)v10;
+        const okl_offset v44 = (okl_offset)s2[j] * (okl_offset)v11;
+        const i32 v45 = (okl_offset)s3[j] < (okl_offset)v12;
+        const i32 v46 = v43 & v45;
+        const okl_offset v47 = (okl_offset)s3[j] * (okl_offset)v13 + v44;
+        const i32 v48 = (u64)v23 < (u64)v14;
         const i32 v49 = v46 & v48;
-        const okl_offset v50 = (okl_offset)s3[j] * (okl_offset)v12 + v47;
-        const i32 v51 = (u64)v22 < (u64)v13;
+        const okl_offset v50 = (okl_offset)v23 * (okl_offset)v15 + v47;
+        const i32 v51 = (u64)v27 < (u64)v16;
         const i32 v52 = v49 & v51;
-        const okl_offset v53 = (okl_offset)v22 * (okl_offset)v14 + v50;
-        const i32 v54 = (u64)v26 < (u64)v15;
-        const i32 v55 = v52 & v54;
-        const okl_offset v56 = (okl_offset)v26 * (okl_offset)v16 + v53;
+        const okl_offset v53 = (okl_offset)v27 * (okl_offset)v17 + v50;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v22, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v26, 0));
-        const i64 r57_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i64, r57, OKL_READ(i64, 1, v17, v18, v55, v56), site0, 0, 1, 4);
-        const i64 v58 = v45 ? r57 : v8;
-        s24[j] = v58;
+        OKL_PLACE_AT(site0, 2, i64_sub(v23, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v27, 0));
+        const i64 r54_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(i64, r54, OKL_READ(i64, 1, v18, v19, v52, v53), site0, 0, 1, 4);
+        const i64 v55 = v42 ? r54 : v9;
+        s24[j] = v55;
     }
 }
 OKL_FN void okl__max_pool2d_i64__1_map(OKL_LANES *e) {
@@ -3159,16 +3156,20 @@ static const char *okl__max_pool2d_i64__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i32 v7 = v5 <= v4;
-    const i64 v8 = i64_lowest(facts->dtypes[5]);
-    const i64 v9 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v10 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v11 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v12 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v13 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v14 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v3 : v5;
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v4 : v5;
+    const u64 v10 = u64_from_i64(v7);
+    const u64 v11 = u64_from_i64(v9);
+    const i64 v12 = i64_lowest(facts->dtypes[5]);
+    const i64 v13 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v14 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v15 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v16 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v17 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v18 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v19 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v20 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -3180,27 +3181,28 @@ static const char *okl__max_pool2d_i64__1_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
-    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v8;
+    facts->uniforms[7] = (u64)v10;
+    facts->uniforms[8] = (u64)v11;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
+    facts->uniforms[17] = (u64)v20;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i64__1_code = {
-    0x2162604756d2ad11u, "okl__max_pool2d_i64__1", okl__max_pool2d_i64__1_text,
+    0x22de62d6af856b97u, "okl__max_pool2d_i64__1", okl__max_pool2d_i64__1_text,
     .prepare = okl__max_pool2d_i64__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .index_count = 6,
-    .uniform_count = 17,
+    .uniform_count = 18,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -3211,7 +3213,7 @@ static const okl_code okl__max_pool2d_i64__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_i64__1_terms0), 0xfc, 42}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_i64__1_terms0), 0xfc, 38}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_I64, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
@@ -3220,14 +3222,14 @@ static const okl_code okl__max_pool2d_i64__1_code = {
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -3249,12 +3251,12 @@ OKL_FN void okl__max_pool2d_i64__2_map(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i32 v8 = (i32)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const u64 v9 = (u64)OKL_UNIFORM(9);
+    const u64 v10 = (u64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
@@ -3262,78 +3264,71 @@ OKL_FN void okl__max_pool2d_i64__2_map(OKL_LANES *e) {
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
-    OKL_ARRAY(i64, a36, 0);
-    OKL_ARRAY(i64, a37, 8);
-    OKL_ARRAY(i64, a38, 16);
-    OKL_ARRAY(u64, a39, 24);
-    OKL_ARRAY(i64, a40, 32);
-    OKL_ARRAY(u64, a41, 40);
+    const i64 v18 = (i64)OKL_UNIFORM(18);
+    OKL_ARRAY(i64, a33, 0);
+    OKL_ARRAY(i64, a34, 8);
+    OKL_ARRAY(i64, a35, 16);
+    OKL_ARRAY(i64, a36, 24);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v6 ? v19 : (i64)0;
-        const i64 v21 = i64_mul(v1, s5[j]);
-        const i64 v22 = i64_sub(v21, v2);
-        const i64 v23 = v8 ? v22 : (i64)0;
-        const i64 v24 = v6 ? (i64)0 : v19;
-        const i64 v25 = i64_add(v19, v0);
-        const i32 v26 = v25 < v19;
-        const i64 v27 = v26 ? (i64)0 : v5;
-        const i64 v28 = v6 ? v3 : v27;
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = v8 ? (i64)0 : v22;
-        const i64 v31 = i64_add(v22, v0);
-        const i32 v32 = v31 < v22;
-        const i64 v33 = v32 ? (i64)0 : v5;
-        const i64 v34 = v8 ? v4 : v33;
-        const u64 v35 = u64_from_i64(v34);
-        a36[j] = v20;
-        a37[j] = v23;
-        a38[j] = v24;
-        a39[j] = v29;
-        a40[j] = v30;
-        a41[j] = v35;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v5 ? v20 : (i64)0;
+        const i64 v22 = i64_mul(v1, s5[j]);
+        const i64 v23 = i64_sub(v22, v2);
+        const i64 v24 = v7 ? v23 : (i64)0;
+        const i64 v25 = i64_add(v20, v0);
+        const i32 v26 = v25 < v20;
+        const i64 v27 = v26 ? v3 : v20;
+        const i64 v28 = v5 ? (i64)0 : v27;
+        const i64 v29 = i64_add(v23, v0);
+        const i32 v30 = v29 < v23;
+        const i64 v31 = v30 ? v4 : v23;
+        const i64 v32 = v7 ? (i64)0 : v31;
+        a33[j] = v21;
+        a34[j] = v24;
+        a35[j] = v28;
+        a36[j] = v32;
     }
-    const i64 p42_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p42, 4, 48);
+    const i64 p37_axes[] = {v11, v12, v13, v14, v15, v16, v17, v18};
+    OKL_SITE(p37, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p42[0 * OKL_N + j] = s2[j];
-        p42[1 * OKL_N + j] = s3[j];
-        p42[2 * OKL_N + j] = a36[j];
-        p42[3 * OKL_N + j] = a37[j];
+        p37[0 * OKL_N + j] = s2[j];
+        p37[1 * OKL_N + j] = s3[j];
+        p37[2 * OKL_N + j] = a33[j];
+        p37[3 * OKL_N + j] = a34[j];
     }
-    OKL_AIM(p42, 0, 1);
-    OKL_ARRAY(i64, t43_0, 80);
+    OKL_AIM(p37, 0, 1);
+    OKL_ARRAY(i64, t38_0, 64);
     OKL_EACH {
-        t43_0[j] = ((i64)-9223372036854775807 - 1);
+        t38_0[j] = ((i64)-9223372036854775807 - 1);
     }
-    OKL_ROUNDS(0, 0, v7) {
-        OKL_ARRAY(i32, a48, 96);
+    OKL_ROUNDS(0, 0, v6) {
+        OKL_ARRAY(i32, a43, 80);
         OKL_EACH {
-            const i64 v44 = i64_add(a36[j], OKL_ROUND(0));
-            const i64 v45 = i64_sub(v44, a38[j]);
-            const u64 v46 = u64_from_i64(v45);
-            const i32 v47 = v46 < a39[j];
-            a48[j] = v47;
+            const i64 v39 = i64_add(a33[j], OKL_ROUND(0));
+            const i64 v40 = i64_sub(v39, a35[j]);
+            const u64 v41 = u64_from_i64(v40);
+            const i32 v42 = v41 < v9;
+            a43[j] = v42;
         }
-        OKL_ROUNDS(1, 0, v9) {
-            const i64 r49_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(i64, r49, 100, p42, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v8) {
+            const i64 r44_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(i64, r44, 84, p37, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v50 = i64_add(a37[j], OKL_ROUND(1));
-                const i64 v51 = i64_sub(v50, a40[j]);
-                const u64 v52 = u64_from_i64(v51);
-                const i32 v53 = v52 < a41[j];
-                const i32 v54 = a48[j] & v53;
-                const i64 v55 = i64_max(t43_0[j], r49[j]);
-                const i64 v56 = v54 ? v55 : t43_0[j];
-                t43_0[j] = v56;
+                const i64 v45 = i64_add(a34[j], OKL_ROUND(1));
+                const i64 v46 = i64_sub(v45, a36[j]);
+                const u64 v47 = u64_from_i64(v46);
+                const i32 v48 = v47 < v10;
+                const i32 v49 = a43[j] & v48;
+                const i64 v50 = i64_max(t38_0[j], r44[j]);
+                const i64 v51 = v49 ? v50 : t38_0[j];
+                t38_0[j] = v51;
             }
         }
     }
-    OKL_JOIN(0, i64, i64_max, t43_0);
+    OKL_JOIN(0, i64, i64_max, t38_0);
     OKL_EACH {
-        s0[j] = t43_0[j];
+        s0[j] = t38_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_i64__2_map)
@@ -3347,16 +3342,20 @@ static const char *okl__max_pool2d_i64__2_prepare(okl_facts *facts) {
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
     const i64 v7 = v6 ? v5 : v3;
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = v8 ? v5 : v4;
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v8 = v6 ? v3 : v5;
+    const i32 v9 = v5 <= v4;
+    const i64 v10 = v9 ? v5 : v4;
+    const i64 v11 = v9 ? v4 : v5;
+    const u64 v12 = u64_from_i64(v8);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -3366,48 +3365,49 @@ static const char *okl__max_pool2d_i64__2_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
-    facts->uniforms[16] = (u64)v16;
-    facts->uniforms[17] = (u64)v17;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v7;
+    facts->uniforms[7] = (u64)v9;
+    facts->uniforms[8] = (u64)v10;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
+    facts->uniforms[17] = (u64)v20;
+    facts->uniforms[18] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__max_pool2d_i64__2_code = {
-    0x8c4df07231e20074u, "okl__max_pool2d_i64__2", okl__max_pool2d_i64__2_text,
+    0x71cfb738241e10f1u, "okl__max_pool2d_i64__2", okl__max_pool2d_i64__2_text,
     .prepare = okl__max_pool2d_i64__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 18,
+    .uniform_count = 19,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_i64__2_map), 0x3d, 50},
-         .window = &(const okl_window){17, 1, 2, 108, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 7, 0, 0},
-            {OKL_TERM_UNIFORM, 9, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_i64__2_map), 0x3d, 46},
+         .window = &(const okl_window){17, 1, 2, 92, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -3503,7 +3503,7 @@ static void okl__max_pool2d_i64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_i64_code = {
-    0x01088117025abf5du, "okl__max_pool2d_i64", NULL,
+    0x615f371ab2e1d417u, "okl__max_pool2d_i64", NULL,
     .prepare = okl__max_pool2d_i64_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -3544,11 +3544,11 @@ OKL_FN void okl__max_pool2d_u32__1_terms0(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
     const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
-    const u32 v8 = (u32)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const u64 v7 = (u64)OKL_UNIFORM(7);
+    const u64 v8 = (u64)OKL_UNIFORM(8);
+    const u32 v9 = (u32)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
@@ -3556,57 +3556,54 @@ OKL_FN void okl__max_pool2d_u32__1_terms0(OKL_LANES *e) {
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
-    const okl_memory v17 = OKL_MEMORY(1);
-    const i32 v18 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16)};
+    const i64 v17 = (i64)OKL_UNIFORM(17);
+    const okl_memory v18 = OKL_MEMORY(1);
+    const i32 v19 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16), (i64)OKL_UNIFORM(17)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v19 = i64_mul(v1, s4[j]);
-        const i64 v20 = i64_sub(v19, v2);
-        const i64 v21 = v6 ? v20 : (i64)0;
-        const i64 v22 = i64_add(v21, s6[j]);
-        const i64 v23 = i64_mul(v1, s5[j]);
-        const i64 v24 = i64_sub(v23, v2);
-        const i64 v25 = v7 ? v24 : (i64)0;
-        const i64 v26 = i64_add(v25, s7[j]);
-        const i64 v27 = v6 ? (i64)0 : v20;
-        const i64 v28 = i64_sub(v22, v27);
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = i64_add(v20, v0);
-        const i32 v31 = v30 < v20;
-        const i64 v32 = v31 ? (i64)0 : v5;
-        const i64 v33 = v6 ? v3 : v32;
-        const u64 v34 = u64_from_i64(v33);
-        const i32 v35 = v29 < v34;
-        const i64 v36 = v7 ? (i64)0 : v24;
-        const i64 v37 = i64_sub(v26, v36);
-        const u64 v38 = u64_from_i64(v37);
-        const i64 v39 = i64_add(v24, v0);
-        const i32 v40 = v39 < v24;
-        const i64 v41 = v40 ? (i64)0 : v5;
-        const i64 v42 = v7 ? v4 : v41;
-        const u64 v43 = u64_from_i64(v42);
-        const i32 v44 = v38 < v43;
-        const i32 v45 = v35 & v44;
-        const i32 v46 = (okl_offset)s2[j] < (okl_offset)v9;
-        const okl_offset v47 = (okl_offset)s2[j] * (okl_offset)v10;
-        const i32 v48 = (okl_offset)s3[j] < (okl_offset)v11;
+        const i64 v20 = i64_mul(v1, s4[j]);
+        const i64 v21 = i64_sub(v20, v2);
+        const i64 v22 = v5 ? v21 : (i64)0;
+        const i64 v23 = i64_add(v22, s6[j]);
+        const i64 v24 = i64_mul(v1, s5[j]);
+        const i64 v25 = i64_sub(v24, v2);
+        const i64 v26 = v6 ? v25 : (i64)0;
+        const i64 v27 = i64_add(v26, s7[j]);
+        const i64 v28 = i64_add(v21, v0);
+        const i32 v29 = v28 < v21;
+        const i64 v30 = v29 ? v3 : v21;
+        const i64 v31 = v5 ? (i64)0 : v30;
+        const i64 v32 = i64_sub(v23, v31);
+        const u64 v33 = u64_from_i64(v32);
+        const i32 v34 = v33 < v7;
+        const i64 v35 = i64_add(v25, v0);
+        const i32 v36 = v35 < v25;
+        const i64 v37 = v36 ? v4 : v25;
+        const i64 v38 = v6 ? (i64)0 : v37;
+        const i64 v39 = i64_sub(v27, v38);
+        const u64 v40 = u64_from_i64(v39);
+        const i32 v41 = v40 < v8;
+        const i32 v42 = v34 & v41;
+        const i32 v43 = (okl_offset)s2[j] < (okl_offset)v10;
+        const okl_offset v44 = (okl_offset)s2[j] * (okl_offset)v11;
+        const i32 v45 = (okl_offset)s3[j] < (okl_offset)v12;
+        const i32 v46 = v43 & v45;
+        const okl_offset v47 = (okl_offset)s3[j] * (okl_offset)v13 + v44;
+        const i32 v48 = (u64)v23 < (u64)v14;
         const i32 v49 = v46 & v48;
-        const okl_offset v50 = (okl_offset)s3[j] * (okl_offset)v12 + v47;
-        const i32 v51 = (u64)v22 < (u64)v13;
+        const okl_offset v50 = (okl_offset)v23 * (okl_offset)v15 + v47;
+        const i32 v51 = (u64)v27 < (u64)v16;
         const i32 v52 = v49 & v51;
-        const okl_offset v53 = (okl_offset)v22 * (okl_offset)v14 + v50;
-        const i32 v54 = (u64)v26 < (u64)v15;
-        const i32 v55 = v52 & v54;
-        const okl_offset v56 = (okl_offset)v26 * (okl_offset)v16 + v53;
+        const okl_offset v53 = (okl_offset)v27 * (okl_offset)v17 + v50;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v22, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v26, 0));
-        const i64 r57_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(u32, r57, OKL_READ(u32, 1, v17, v18, v55, v56), site0, 0, 1, 4);
-        const u32 v58 = v45 ? r57 : v8;
-        s24[j] = v58;
+        OKL_PLACE_AT(site0, 2, i64_sub(v23, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v27, 0));
+        const i64 r54_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(u32, r54, OKL_READ(u32, 1, v18, v19, v52, v53), site0, 0, 1, 4);
+        const u32 v55 = v42 ? r54 : v9;
+        s24[j] = v55;
     }
 }
 OKL_FN void okl__max_pool2d_u32__1_map(OKL_LANES *e) {
@@ -3627,16 +3624,20 @@ static const char *okl__max_pool2d_u32__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i32 v7 = v5 <= v4;
-    const u32 v8 = u32_lowest(facts->dtypes[5]);
-    const i64 v9 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v10 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v11 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v12 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v13 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v14 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v3 : v5;
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v4 : v5;
+    const u64 v10 = u64_from_i64(v7);
+    const u64 v11 = u64_from_i64(v9);
+    const u32 v12 = u32_lowest(facts->dtypes[5]);
+    const i64 v13 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v14 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v15 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v16 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v17 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v18 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v19 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v20 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -3648,27 +3649,28 @@ static const char *okl__max_pool2d_u32__1_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
-    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v8;
+    facts->uniforms[7] = (u64)v10;
+    facts->uniforms[8] = (u64)v11;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
+    facts->uniforms[17] = (u64)v20;
     return NULL;
 }
 static const okl_code okl__max_pool2d_u32__1_code = {
-    0xc7e23a5c317828aau, "okl__max_pool2d_u32__1", okl__max_pool2d_u32__1_text,
+    0x3099c2207ed27ce8u, "okl__max_pool2d_u32__1", okl__max_pool2d_u32__1_text,
     .prepare = okl__max_pool2d_u32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .index_count = 6,
-    .uniform_count = 17,
+    .uniform_count = 18,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -3679,7 +3681,7 @@ static const okl_code okl__max_pool2d_u32__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_u32__1_terms0), 0xfc, 42}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_u32__1_terms0), 0xfc, 38}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_U32, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
@@ -3688,14 +3690,14 @@ static const okl_code okl__max_pool2d_u32__1_code = {
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -3717,12 +3719,12 @@ OKL_FN void okl__max_pool2d_u32__2_map(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i32 v8 = (i32)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const u64 v9 = (u64)OKL_UNIFORM(9);
+    const u64 v10 = (u64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
@@ -3730,78 +3732,71 @@ OKL_FN void okl__max_pool2d_u32__2_map(OKL_LANES *e) {
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
-    OKL_ARRAY(i64, a36, 0);
-    OKL_ARRAY(i64, a37, 8);
-    OKL_ARRAY(i64, a38, 16);
-    OKL_ARRAY(u64, a39, 24);
-    OKL_ARRAY(i64, a40, 32);
-    OKL_ARRAY(u64, a41, 40);
+    const i64 v18 = (i64)OKL_UNIFORM(18);
+    OKL_ARRAY(i64, a33, 0);
+    OKL_ARRAY(i64, a34, 8);
+    OKL_ARRAY(i64, a35, 16);
+    OKL_ARRAY(i64, a36, 24);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v6 ? v19 : (i64)0;
-        const i64 v21 = i64_mul(v1, s5[j]);
-        const i64 v22 = i64_sub(v21, v2);
-        const i64 v23 = v8 ? v22 : (i64)0;
-        const i64 v24 = v6 ? (i64)0 : v19;
-        const i64 v25 = i64_add(v19, v0);
-        const i32 v26 = v25 < v19;
-        const i64 v27 = v26 ? (i64)0 : v5;
-        const i64 v28 = v6 ? v3 : v27;
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = v8 ? (i64)0 : v22;
-        const i64 v31 = i64_add(v22, v0);
-        const i32 v32 = v31 < v22;
-        const i64 v33 = v32 ? (i64)0 : v5;
-        const i64 v34 = v8 ? v4 : v33;
-        const u64 v35 = u64_from_i64(v34);
-        a36[j] = v20;
-        a37[j] = v23;
-        a38[j] = v24;
-        a39[j] = v29;
-        a40[j] = v30;
-        a41[j] = v35;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v5 ? v20 : (i64)0;
+        const i64 v22 = i64_mul(v1, s5[j]);
+        const i64 v23 = i64_sub(v22, v2);
+        const i64 v24 = v7 ? v23 : (i64)0;
+        const i64 v25 = i64_add(v20, v0);
+        const i32 v26 = v25 < v20;
+        const i64 v27 = v26 ? v3 : v20;
+        const i64 v28 = v5 ? (i64)0 : v27;
+        const i64 v29 = i64_add(v23, v0);
+        const i32 v30 = v29 < v23;
+        const i64 v31 = v30 ? v4 : v23;
+        const i64 v32 = v7 ? (i64)0 : v31;
+        a33[j] = v21;
+        a34[j] = v24;
+        a35[j] = v28;
+        a36[j] = v32;
     }
-    const i64 p42_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p42, 4, 48);
+    const i64 p37_axes[] = {v11, v12, v13, v14, v15, v16, v17, v18};
+    OKL_SITE(p37, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p42[0 * OKL_N + j] = s2[j];
-        p42[1 * OKL_N + j] = s3[j];
-        p42[2 * OKL_N + j] = a36[j];
-        p42[3 * OKL_N + j] = a37[j];
+        p37[0 * OKL_N + j] = s2[j];
+        p37[1 * OKL_N + j] = s3[j];
+        p37[2 * OKL_N + j] = a33[j];
+        p37[3 * OKL_N + j] = a34[j];
     }
-    OKL_AIM(p42, 0, 1);
-    OKL_ARRAY(u32, t43_0, 80);
+    OKL_AIM(p37, 0, 1);
+    OKL_ARRAY(u32, t38_0, 64);
     OKL_EACH {
-        t43_0[j] = (u32)0u;
+        t38_0[j] = (u32)0u;
     }
-    OKL_ROUNDS(0, 0, v7) {
-        OKL_ARRAY(i32, a48, 88);
+    OKL_ROUNDS(0, 0, v6) {
+        OKL_ARRAY(i32, a43, 72);
         OKL_EACH {
-            const i64 v44 = i64_add(a36[j], OKL_ROUND(0));
-            const i64 v45 = i64_sub(v44, a38[j]);
-            const u64 v46 = u64_from_i64(v45);
-            const i32 v47 = v46 < a39[j];
-            a48[j] = v47;
+            const i64 v39 = i64_add(a33[j], OKL_ROUND(0));
+            const i64 v40 = i64_sub(v39, a35[j]);
+            const u64 v41 = u64_from_i64(v40);
+            const i32 v42 = v41 < v9;
+            a43[j] = v42;
         }
-        OKL_ROUNDS(1, 0, v9) {
-            const i64 r49_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(u32, r49, 92, p42, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v8) {
+            const i64 r44_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(u32, r44, 76, p37, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v50 = i64_add(a37[j], OKL_ROUND(1));
-                const i64 v51 = i64_sub(v50, a40[j]);
-                const u64 v52 = u64_from_i64(v51);
-                const i32 v53 = v52 < a41[j];
-                const i32 v54 = a48[j] & v53;
-                const u32 v55 = u32_max(t43_0[j], r49[j]);
-                const u32 v56 = v54 ? v55 : t43_0[j];
-                t43_0[j] = v56;
+                const i64 v45 = i64_add(a34[j], OKL_ROUND(1));
+                const i64 v46 = i64_sub(v45, a36[j]);
+                const u64 v47 = u64_from_i64(v46);
+                const i32 v48 = v47 < v10;
+                const i32 v49 = a43[j] & v48;
+                const u32 v50 = u32_max(t38_0[j], r44[j]);
+                const u32 v51 = v49 ? v50 : t38_0[j];
+                t38_0[j] = v51;
             }
         }
     }
-    OKL_JOIN(0, u32, u32_max, t43_0);
+    OKL_JOIN(0, u32, u32_max, t38_0);
     OKL_EACH {
-        s0[j] = t43_0[j];
+        s0[j] = t38_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_u32__2_map)
@@ -3815,16 +3810,20 @@ static const char *okl__max_pool2d_u32__2_prepare(okl_facts *facts) {
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
     const i64 v7 = v6 ? v5 : v3;
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = v8 ? v5 : v4;
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v8 = v6 ? v3 : v5;
+    const i32 v9 = v5 <= v4;
+    const i64 v10 = v9 ? v5 : v4;
+    const i64 v11 = v9 ? v4 : v5;
+    const u64 v12 = u64_from_i64(v8);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -3834,48 +3833,49 @@ static const char *okl__max_pool2d_u32__2_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
-    facts->uniforms[16] = (u64)v16;
-    facts->uniforms[17] = (u64)v17;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v7;
+    facts->uniforms[7] = (u64)v9;
+    facts->uniforms[8] = (u64)v10;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
+    facts->uniforms[17] = (u64)v20;
+    facts->uniforms[18] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__max_pool2d_u32__2_code = {
-    0x7bbc886d9991c46fu, "okl__max_pool2d_u32__2", okl__max_pool2d_u32__2_text,
+    0x03f560f7406d0c6bu, "okl__max_pool2d_u32__2", okl__max_pool2d_u32__2_text,
     .prepare = okl__max_pool2d_u32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 18,
+    .uniform_count = 19,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_u32__2_map), 0x3d, 50},
-         .window = &(const okl_window){17, 1, 2, 96, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 7, 0, 0},
-            {OKL_TERM_UNIFORM, 9, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_u32__2_map), 0x3d, 46},
+         .window = &(const okl_window){17, 1, 2, 80, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -3971,7 +3971,7 @@ static void okl__max_pool2d_u32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_u32_code = {
-    0xa241152205fd8856u, "okl__max_pool2d_u32", NULL,
+    0x1d3b4f4dadb5efefu, "okl__max_pool2d_u32", NULL,
     .prepare = okl__max_pool2d_u32_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -4012,11 +4012,11 @@ OKL_FN void okl__max_pool2d_u64__1_terms0(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
     const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const u64 v7 = (u64)OKL_UNIFORM(7);
     const u64 v8 = (u64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const u64 v9 = (u64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
@@ -4024,57 +4024,54 @@ OKL_FN void okl__max_pool2d_u64__1_terms0(OKL_LANES *e) {
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
-    const okl_memory v17 = OKL_MEMORY(1);
-    const i32 v18 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16)};
+    const i64 v17 = (i64)OKL_UNIFORM(17);
+    const okl_memory v18 = OKL_MEMORY(1);
+    const i32 v19 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16), (i64)OKL_UNIFORM(17)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v19 = i64_mul(v1, s4[j]);
-        const i64 v20 = i64_sub(v19, v2);
-        const i64 v21 = v6 ? v20 : (i64)0;
-        const i64 v22 = i64_add(v21, s6[j]);
-        const i64 v23 = i64_mul(v1, s5[j]);
-        const i64 v24 = i64_sub(v23, v2);
-        const i64 v25 = v7 ? v24 : (i64)0;
-        const i64 v26 = i64_add(v25, s7[j]);
-        const i64 v27 = v6 ? (i64)0 : v20;
-        const i64 v28 = i64_sub(v22, v27);
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = i64_add(v20, v0);
-        const i32 v31 = v30 < v20;
-        const i64 v32 = v31 ? (i64)0 : v5;
-        const i64 v33 = v6 ? v3 : v32;
-        const u64 v34 = u64_from_i64(v33);
-        const i32 v35 = v29 < v34;
-        const i64 v36 = v7 ? (i64)0 : v24;
-        const i64 v37 = i64_sub(v26, v36);
-        const u64 v38 = u64_from_i64(v37);
-        const i64 v39 = i64_add(v24, v0);
-        const i32 v40 = v39 < v24;
-        const i64 v41 = v40 ? (i64)0 : v5;
-        const i64 v42 = v7 ? v4 : v41;
-        const u64 v43 = u64_from_i64(v42);
-        const i32 v44 = v38 < v43;
-        const i32 v45 = v35 & v44;
-        const i32 v46 = (okl_offset)s2[j] < (okl_offset)v9;
-        const okl_offset v47 = (okl_offset)s2[j] * (okl_offset)v10;
-        const i32 v48 = (okl_offset)s3[j] < (okl_offset)v11;
+        const i64 v20 = i64_mul(v1, s4[j]);
+        const i64 v21 = i64_sub(v20, v2);
+        const i64 v22 = v5 ? v21 : (i64)0;
+        const i64 v23 = i64_add(v22, s6[j]);
+        const i64 v24 = i64_mul(v1, s5[j]);
+        const i64 v25 = i64_sub(v24, v2);
+        const i64 v26 = v6 ? v25 : (i64)0;
+        const i64 v27 = i64_add(v26, s7[j]);
+        const i64 v28 = i64_add(v21, v0);
+        const i32 v29 = v28 < v21;
+        const i64 v30 = v29 ? v3 : v21;
+        const i64 v31 = v5 ? (i64)0 : v30;
+        const i64 v32 = i64_sub(v23, v31);
+        const u64 v33 = u64_from_i64(v32);
+        const i32 v34 = v33 < v7;
+        const i64 v35 = i64_add(v25, v0);
+        const i32 v36 = v35 < v25;
+        const i64 v37 = v36 ? v4 : v25;
+        const i64 v38 = v6 ? (i64)0 : v37;
+        const i64 v39 = i64_sub(v27, v38);
+        const u64 v40 = u64_from_i64(v39);
+        const i32 v41 = v40 < v8;
+        const i32 v42 = v34 & v41;
+        const i32 v43 = (okl_offset)s2[j] < (okl_offset)v10;
+        const okl_offset v44 = (okl_offset)s2[j] * (okl_offset)v11;
+        const i32 v45 = (okl_offset)s3[j] < (okl_offset)v12;
+        const i32 v46 = v43 & v45;
+        const okl_offset v47 = (okl_offset)s3[j] * (okl_offset)v13 + v44;
+        const i32 v48 = (u64)v23 < (u64)v14;
         const i32 v49 = v46 & v48;
-        const okl_offset v50 = (okl_offset)s3[j] * (okl_offset)v12 + v47;
-        const i32 v51 = (u64)v22 < (u64)v13;
+        const okl_offset v50 = (okl_offset)v23 * (okl_offset)v15 + v47;
+        const i32 v51 = (u64)v27 < (u64)v16;
         const i32 v52 = v49 & v51;
-        const okl_offset v53 = (okl_offset)v22 * (okl_offset)v14 + v50;
-        const i32 v54 = (u64)v26 < (u64)v15;
-        const i32 v55 = v52 & v54;
-        const okl_offset v56 = (okl_offset)v26 * (okl_offset)v16 + v53;
+        const okl_offset v53 = (okl_offset)v27 * (okl_offset)v17 + v50;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v22, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v26, 0));
-        const i64 r57_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(u64, r57, OKL_READ(u64, 1, v17, v18, v55, v56), site0, 0, 1, 4);
-        const u64 v58 = v45 ? r57 : v8;
-        s24[j] = v58;
+        OKL_PLACE_AT(site0, 2, i64_sub(v23, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v27, 0));
+        const i64 r54_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(u64, r54, OKL_READ(u64, 1, v18, v19, v52, v53), site0, 0, 1, 4);
+        const u64 v55 = v42 ? r54 : v9;
+        s24[j] = v55;
     }
 }
 OKL_FN void okl__max_pool2d_u64__1_map(OKL_LANES *e) {
@@ -4095,16 +4092,20 @@ static const char *okl__max_pool2d_u64__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i32 v7 = v5 <= v4;
-    const u64 v8 = u64_lowest(facts->dtypes[5]);
-    const i64 v9 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v10 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v11 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v12 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v13 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v14 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v3 : v5;
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v4 : v5;
+    const u64 v10 = u64_from_i64(v7);
+    const u64 v11 = u64_from_i64(v9);
+    const u64 v12 = u64_lowest(facts->dtypes[5]);
+    const i64 v13 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v14 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v15 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v16 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v17 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v18 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v19 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v20 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -4116,27 +4117,28 @@ static const char *okl__max_pool2d_u64__1_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
-    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v8;
+    facts->uniforms[7] = (u64)v10;
+    facts->uniforms[8] = (u64)v11;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
+    facts->uniforms[17] = (u64)v20;
     return NULL;
 }
 static const okl_code okl__max_pool2d_u64__1_code = {
-    0xcac7ce604d2df620u, "okl__max_pool2d_u64__1", okl__max_pool2d_u64__1_text,
+    0x5cc74a5763a85c7fu, "okl__max_pool2d_u64__1", okl__max_pool2d_u64__1_text,
     .prepare = okl__max_pool2d_u64__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .index_count = 6,
-    .uniform_count = 17,
+    .uniform_count = 18,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -4147,7 +4149,7 @@ static const okl_code okl__max_pool2d_u64__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_u64__1_terms0), 0xfc, 42}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_u64__1_terms0), 0xfc, 38}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_U64, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
@@ -4156,14 +4158,14 @@ static const okl_code okl__max_pool2d_u64__1_code = {
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -4185,12 +4187,12 @@ OKL_FN void okl__max_pool2d_u64__2_map(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i32 v8 = (i32)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const u64 v9 = (u64)OKL_UNIFORM(9);
+    const u64 v10 = (u64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
@@ -4198,78 +4200,71 @@ OKL_FN void okl__max_pool2d_u64__2_map(OKL_LANES *e) {
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
-    OKL_ARRAY(i64, a36, 0);
-    OKL_ARRAY(i64, a37, 8);
-    OKL_ARRAY(i64, a38, 16);
-    OKL_ARRAY(u64, a39, 24);
-    OKL_ARRAY(i64, a40, 32);
-    OKL_ARRAY(u64, a41, 40);
+    const i64 v18 = (i64)OKL_UNIFORM(18);
+    OKL_ARRAY(i64, a33, 0);
+    OKL_ARRAY(i64, a34, 8);
+    OKL_ARRAY(i64, a35, 16);
+    OKL_ARRAY(i64, a36, 24);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v6 ? v19 : (i64)0;
-        const i64 v21 = i64_mul(v1, s5[j]);
-        const i64 v22 = i64_sub(v21, v2);
-        const i64 v23 = v8 ? v22 : (i64)0;
-        const i64 v24 = v6 ? (i64)0 : v19;
-        const i64 v25 = i64_add(v19, v0);
-        const i32 v26 = v25 < v19;
-        const i64 v27 = v26 ? (i64)0 : v5;
-        const i64 v28 = v6 ? v3 : v27;
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = v8 ? (i64)0 : v22;
-        const i64 v31 = i64_add(v22, v0);
-        const i32 v32 = v31 < v22;
-        const i64 v33 = v32 ? (i64)0 : v5;
-        const i64 v34 = v8 ? v4 : v33;
-        const u64 v35 = u64_from_i64(v34);
-        a36[j] = v20;
-        a37[j] = v23;
-        a38[j] = v24;
-        a39[j] = v29;
-        a40[j] = v30;
-        a41[j] = v35;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v5 ? v20 : (i64)0;
+        const i64 v22 = i64_mul(v1, s5[j]);
+        const i64 v23 = i64_sub(v22, v2);
+        const i64 v24 = v7 ? v23 : (i64)0;
+        const i64 v25 = i64_add(v20, v0);
+        const i32 v26 = v25 < v20;
+        const i64 v27 = v26 ? v3 : v20;
+        const i64 v28 = v5 ? (i64)0 : v27;
+        const i64 v29 = i64_add(v23, v0);
+        const i32 v30 = v29 < v23;
+        const i64 v31 = v30 ? v4 : v23;
+        const i64 v32 = v7 ? (i64)0 : v31;
+        a33[j] = v21;
+        a34[j] = v24;
+        a35[j] = v28;
+        a36[j] = v32;
     }
-    const i64 p42_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p42, 4, 48);
+    const i64 p37_axes[] = {v11, v12, v13, v14, v15, v16, v17, v18};
+    OKL_SITE(p37, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p42[0 * OKL_N + j] = s2[j];
-        p42[1 * OKL_N + j] = s3[j];
-        p42[2 * OKL_N + j] = a36[j];
-        p42[3 * OKL_N + j] = a37[j];
+        p37[0 * OKL_N + j] = s2[j];
+        p37[1 * OKL_N + j] = s3[j];
+        p37[2 * OKL_N + j] = a33[j];
+        p37[3 * OKL_N + j] = a34[j];
     }
-    OKL_AIM(p42, 0, 1);
-    OKL_ARRAY(u64, t43_0, 80);
+    OKL_AIM(p37, 0, 1);
+    OKL_ARRAY(u64, t38_0, 64);
     OKL_EACH {
-        t43_0[j] = (u64)0u;
+        t38_0[j] = (u64)0u;
     }
-    OKL_ROUNDS(0, 0, v7) {
-        OKL_ARRAY(i32, a48, 96);
+    OKL_ROUNDS(0, 0, v6) {
+        OKL_ARRAY(i32, a43, 80);
         OKL_EACH {
-            const i64 v44 = i64_add(a36[j], OKL_ROUND(0));
-            const i64 v45 = i64_sub(v44, a38[j]);
-            const u64 v46 = u64_from_i64(v45);
-            const i32 v47 = v46 < a39[j];
-            a48[j] = v47;
+            const i64 v39 = i64_add(a33[j], OKL_ROUND(0));
+            const i64 v40 = i64_sub(v39, a35[j]);
+            const u64 v41 = u64_from_i64(v40);
+            const i32 v42 = v41 < v9;
+            a43[j] = v42;
         }
-        OKL_ROUNDS(1, 0, v9) {
-            const i64 r49_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(u64, r49, 100, p42, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v8) {
+            const i64 r44_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(u64, r44, 84, p37, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v50 = i64_add(a37[j], OKL_ROUND(1));
-                const i64 v51 = i64_sub(v50, a40[j]);
-                const u64 v52 = u64_from_i64(v51);
-                const i32 v53 = v52 < a41[j];
-                const i32 v54 = a48[j] & v53;
-                const u64 v55 = u64_max(t43_0[j], r49[j]);
-                const u64 v56 = v54 ? v55 : t43_0[j];
-                t43_0[j] = v56;
+                const i64 v45 = i64_add(a34[j], OKL_ROUND(1));
+                const i64 v46 = i64_sub(v45, a36[j]);
+                const u64 v47 = u64_from_i64(v46);
+                const i32 v48 = v47 < v10;
+                const i32 v49 = a43[j] & v48;
+                const u64 v50 = u64_max(t38_0[j], r44[j]);
+                const u64 v51 = v49 ? v50 : t38_0[j];
+                t38_0[j] = v51;
             }
         }
     }
-    OKL_JOIN(0, u64, u64_max, t43_0);
+    OKL_JOIN(0, u64, u64_max, t38_0);
     OKL_EACH {
-        s0[j] = t43_0[j];
+        s0[j] = t38_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_u64__2_map)
@@ -4283,16 +4278,20 @@ static const char *okl__max_pool2d_u64__2_prepare(okl_facts *facts) {
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
     const i64 v7 = v6 ? v5 : v3;
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = v8 ? v5 : v4;
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v8 = v6 ? v3 : v5;
+    const i32 v9 = v5 <= v4;
+    const i64 v10 = v9 ? v5 : v4;
+    const i64 v11 = v9 ? v4 : v5;
+    const u64 v12 = u64_from_i64(v8);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -4302,48 +4301,49 @@ static const char *okl__max_pool2d_u64__2_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
-    facts->uniforms[16] = (u64)v16;
-    facts->uniforms[17] = (u64)v17;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v7;
+    facts->uniforms[7] = (u64)v9;
+    facts->uniforms[8] = (u64)v10;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
+    facts->uniforms[17] = (u64)v20;
+    facts->uniforms[18] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__max_pool2d_u64__2_code = {
-    0x7c80b93ffbd853acu, "okl__max_pool2d_u64__2", okl__max_pool2d_u64__2_text,
+    0x973f7ff9c6cb7a20u, "okl__max_pool2d_u64__2", okl__max_pool2d_u64__2_text,
     .prepare = okl__max_pool2d_u64__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 18,
+    .uniform_count = 19,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_u64__2_map), 0x3d, 50},
-         .window = &(const okl_window){17, 1, 2, 108, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 7, 0, 0},
-            {OKL_TERM_UNIFORM, 9, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_u64__2_map), 0x3d, 46},
+         .window = &(const okl_window){17, 1, 2, 92, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -4439,7 +4439,7 @@ static void okl__max_pool2d_u64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_u64_code = {
-    0xda7b5fb0c49a4893u, "okl__max_pool2d_u64", NULL,
+    0x9c335409c46b104cu, "okl__max_pool2d_u64", NULL,
     .prepare = okl__max_pool2d_u64_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -4480,10 +4480,10 @@ OKL_FN void okl__max_pool2d_f32__1_terms0(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
     const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const u64 v7 = (u64)OKL_UNIFORM(7);
+    const u64 v8 = (u64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
@@ -4491,57 +4491,54 @@ OKL_FN void okl__max_pool2d_f32__1_terms0(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
-    const okl_memory v16 = OKL_MEMORY(1);
-    const i32 v17 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15)};
+    const i64 v16 = (i64)OKL_UNIFORM(16);
+    const okl_memory v17 = OKL_MEMORY(1);
+    const i32 v18 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v6 ? v19 : (i64)0;
-        const i64 v21 = i64_add(v20, s6[j]);
-        const i64 v22 = i64_mul(v1, s5[j]);
-        const i64 v23 = i64_sub(v22, v2);
-        const i64 v24 = v7 ? v23 : (i64)0;
-        const i64 v25 = i64_add(v24, s7[j]);
-        const i64 v26 = v6 ? (i64)0 : v19;
-        const i64 v27 = i64_sub(v21, v26);
-        const u64 v28 = u64_from_i64(v27);
-        const i64 v29 = i64_add(v19, v0);
-        const i32 v30 = v29 < v19;
-        const i64 v31 = v30 ? (i64)0 : v5;
-        const i64 v32 = v6 ? v3 : v31;
-        const u64 v33 = u64_from_i64(v32);
-        const i32 v34 = v28 < v33;
-        const i64 v35 = v7 ? (i64)0 : v23;
-        const i64 v36 = i64_sub(v25, v35);
-        const u64 v37 = u64_from_i64(v36);
-        const i64 v38 = i64_add(v23, v0);
-        const i32 v39 = v38 < v23;
-        const i64 v40 = v39 ? (i64)0 : v5;
-        const i64 v41 = v7 ? v4 : v40;
-        const u64 v42 = u64_from_i64(v41);
-        const i32 v43 = v37 < v42;
-        const i32 v44 = v34 & v43;
-        const i32 v45 = (okl_offset)s2[j] < (okl_offset)v8;
-        const okl_offset v46 = (okl_offset)s2[j] * (okl_offset)v9;
-        const i32 v47 = (okl_offset)s3[j] < (okl_offset)v10;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v5 ? v20 : (i64)0;
+        const i64 v22 = i64_add(v21, s6[j]);
+        const i64 v23 = i64_mul(v1, s5[j]);
+        const i64 v24 = i64_sub(v23, v2);
+        const i64 v25 = v6 ? v24 : (i64)0;
+        const i64 v26 = i64_add(v25, s7[j]);
+        const i64 v27 = i64_add(v20, v0);
+        const i32 v28 = v27 < v20;
+        const i64 v29 = v28 ? v3 : v20;
+        const i64 v30 = v5 ? (i64)0 : v29;
+        const i64 v31 = i64_sub(v22, v30);
+        const u64 v32 = u64_from_i64(v31);
+        const i32 v33 = v32 < v7;
+        const i64 v34 = i64_add(v24, v0);
+        const i32 v35 = v34 < v24;
+        const i64 v36 = v35 ? v4 : v24;
+        const i64 v37 = v6 ? (i64)0 : v36;
+        const i64 v38 = i64_sub(v26, v37);
+        const u64 v39 = u64_from_i64(v38);
+        const i32 v40 = v39 < v8;
+        const i32 v41 = v33 & v40;
+        const i32 v42 = (okl_offset)s2[j] < (okl_offset)v9;
+        const okl_offset v43 = (okl_offset)s2[j] * (okl_offset)v10;
+        const i32 v44 = (okl_offset)s3[j] < (okl_offset)v11;
+        const i32 v45 = v42 & v44;
+        const okl_offset v46 = (okl_offset)s3[j] * (okl_offset)v12 + v43;
+        const i32 v47 = (u64)v22 < (u64)v13;
         const i32 v48 = v45 & v47;
-        const okl_offset v49 = (okl_offset)s3[j] * (okl_offset)v11 + v46;
-        const i32 v50 = (u64)v21 < (u64)v12;
+        const okl_offset v49 = (okl_offset)v22 * (okl_offset)v14 + v46;
+        const i32 v50 = (u64)v26 < (u64)v15;
         const i32 v51 = v48 & v50;
-        const okl_offset v52 = (okl_offset)v21 * (okl_offset)v13 + v49;
-        const i32 v53 = (u64)v25 < (u64)v14;
-        const i32 v54 = v51 & v53;
-        const okl_offset v55 = (okl_offset)v25 * (okl_offset)v15 + v52;
+        const okl_offset v52 = (okl_offset)v26 * (okl_offset)v16 + v49;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v25, 0));
-        const i64 r56_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f32, r56, OKL_READ(f32, 1, v16, v17, v54, v55), site0, 0, 1, 4);
-        const f32 v57 = v44 ? r56 : (-f32_from_bits(0x7f800000u));
-        s24[j] = v57;
+        OKL_PLACE_AT(site0, 2, i64_sub(v22, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v26, 0));
+        const i64 r53_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r53, OKL_READ(f32, 1, v17, v18, v51, v52), site0, 0, 1, 4);
+        const f32 v54 = v41 ? r53 : (-f32_from_bits(0x7f800000u));
+        s24[j] = v54;
     }
 }
 OKL_FN void okl__max_pool2d_f32__1_map(OKL_LANES *e) {
@@ -4562,15 +4559,19 @@ static const char *okl__max_pool2d_f32__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i32 v7 = v5 <= v4;
-    const i64 v8 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v9 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v10 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v3 : v5;
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v4 : v5;
+    const u64 v10 = u64_from_i64(v7);
+    const u64 v11 = u64_from_i64(v9);
+    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -4582,26 +4583,27 @@ static const char *okl__max_pool2d_f32__1_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v8;
+    facts->uniforms[7] = (u64)v10;
+    facts->uniforms[8] = (u64)v11;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
     return NULL;
 }
 static const okl_code okl__max_pool2d_f32__1_code = {
-    0xc556ce62dfbc58dfu, "okl__max_pool2d_f32__1", okl__max_pool2d_f32__1_text,
+    0x66e13132bee9588eu, "okl__max_pool2d_f32__1", okl__max_pool2d_f32__1_text,
     .prepare = okl__max_pool2d_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .index_count = 6,
-    .uniform_count = 16,
+    .uniform_count = 17,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -4612,7 +4614,7 @@ static const okl_code okl__max_pool2d_f32__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_f32__1_terms0), 0xfc, 42}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_f32__1_terms0), 0xfc, 38}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_F32, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
@@ -4621,14 +4623,14 @@ static const okl_code okl__max_pool2d_f32__1_code = {
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -4650,12 +4652,12 @@ OKL_FN void okl__max_pool2d_f32__2_map(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i32 v8 = (i32)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const u64 v9 = (u64)OKL_UNIFORM(9);
+    const u64 v10 = (u64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
@@ -4663,78 +4665,71 @@ OKL_FN void okl__max_pool2d_f32__2_map(OKL_LANES *e) {
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
-    OKL_ARRAY(i64, a36, 0);
-    OKL_ARRAY(i64, a37, 8);
-    OKL_ARRAY(i64, a38, 16);
-    OKL_ARRAY(u64, a39, 24);
-    OKL_ARRAY(i64, a40, 32);
-    OKL_ARRAY(u64, a41, 40);
+    const i64 v18 = (i64)OKL_UNIFORM(18);
+    OKL_ARRAY(i64, a33, 0);
+    OKL_ARRAY(i64, a34, 8);
+    OKL_ARRAY(i64, a35, 16);
+    OKL_ARRAY(i64, a36, 24);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v6 ? v19 : (i64)0;
-        const i64 v21 = i64_mul(v1, s5[j]);
-        const i64 v22 = i64_sub(v21, v2);
-        const i64 v23 = v8 ? v22 : (i64)0;
-        const i64 v24 = v6 ? (i64)0 : v19;
-        const i64 v25 = i64_add(v19, v0);
-        const i32 v26 = v25 < v19;
-        const i64 v27 = v26 ? (i64)0 : v5;
-        const i64 v28 = v6 ? v3 : v27;
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = v8 ? (i64)0 : v22;
-        const i64 v31 = i64_add(v22, v0);
-        const i32 v32 = v31 < v22;
-        const i64 v33 = v32 ? (i64)0 : v5;
-        const i64 v34 = v8 ? v4 : v33;
-        const u64 v35 = u64_from_i64(v34);
-        a36[j] = v20;
-        a37[j] = v23;
-        a38[j] = v24;
-        a39[j] = v29;
-        a40[j] = v30;
-        a41[j] = v35;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v5 ? v20 : (i64)0;
+        const i64 v22 = i64_mul(v1, s5[j]);
+        const i64 v23 = i64_sub(v22, v2);
+        const i64 v24 = v7 ? v23 : (i64)0;
+        const i64 v25 = i64_add(v20, v0);
+        const i32 v26 = v25 < v20;
+        const i64 v27 = v26 ? v3 : v20;
+        const i64 v28 = v5 ? (i64)0 : v27;
+        const i64 v29 = i64_add(v23, v0);
+        const i32 v30 = v29 < v23;
+        const i64 v31 = v30 ? v4 : v23;
+        const i64 v32 = v7 ? (i64)0 : v31;
+        a33[j] = v21;
+        a34[j] = v24;
+        a35[j] = v28;
+        a36[j] = v32;
     }
-    const i64 p42_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p42, 4, 48);
+    const i64 p37_axes[] = {v11, v12, v13, v14, v15, v16, v17, v18};
+    OKL_SITE(p37, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p42[0 * OKL_N + j] = s2[j];
-        p42[1 * OKL_N + j] = s3[j];
-        p42[2 * OKL_N + j] = a36[j];
-        p42[3 * OKL_N + j] = a37[j];
+        p37[0 * OKL_N + j] = s2[j];
+        p37[1 * OKL_N + j] = s3[j];
+        p37[2 * OKL_N + j] = a33[j];
+        p37[3 * OKL_N + j] = a34[j];
     }
-    OKL_AIM(p42, 0, 1);
-    OKL_ARRAY(f32, t43_0, 80);
+    OKL_AIM(p37, 0, 1);
+    OKL_ARRAY(f32, t38_0, 64);
     OKL_EACH {
-        t43_0[j] = (-f32_from_bits(0x7f800000u));
+        t38_0[j] = (-f32_from_bits(0x7f800000u));
     }
-    OKL_ROUNDS(0, 0, v7) {
-        OKL_ARRAY(i32, a48, 88);
+    OKL_ROUNDS(0, 0, v6) {
+        OKL_ARRAY(i32, a43, 72);
         OKL_EACH {
-            const i64 v44 = i64_add(a36[j], OKL_ROUND(0));
-            const i64 v45 = i64_sub(v44, a38[j]);
-            const u64 v46 = u64_from_i64(v45);
-            const i32 v47 = v46 < a39[j];
-            a48[j] = v47;
+            const i64 v39 = i64_add(a33[j], OKL_ROUND(0));
+            const i64 v40 = i64_sub(v39, a35[j]);
+            const u64 v41 = u64_from_i64(v40);
+            const i32 v42 = v41 < v9;
+            a43[j] = v42;
         }
-        OKL_ROUNDS(1, 0, v9) {
-            const i64 r49_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(f32, r49, 92, p42, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v8) {
+            const i64 r44_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(f32, r44, 76, p37, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v50 = i64_add(a37[j], OKL_ROUND(1));
-                const i64 v51 = i64_sub(v50, a40[j]);
-                const u64 v52 = u64_from_i64(v51);
-                const i32 v53 = v52 < a41[j];
-                const i32 v54 = a48[j] & v53;
-                const f32 v55 = f32_max(t43_0[j], r49[j]);
-                const f32 v56 = v54 ? v55 : t43_0[j];
-                t43_0[j] = v56;
+                const i64 v45 = i64_add(a34[j], OKL_ROUND(1));
+                const i64 v46 = i64_sub(v45, a36[j]);
+                const u64 v47 = u64_from_i64(v46);
+                const i32 v48 = v47 < v10;
+                const i32 v49 = a43[j] & v48;
+                const f32 v50 = f32_max(t38_0[j], r44[j]);
+                const f32 v51 = v49 ? v50 : t38_0[j];
+                t38_0[j] = v51;
             }
         }
     }
-    OKL_JOIN(0, f32, f32_max, t43_0);
+    OKL_JOIN(0, f32, f32_max, t38_0);
     OKL_EACH {
-        s0[j] = t43_0[j];
+        s0[j] = t38_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_f32__2_map)
@@ -4748,16 +4743,20 @@ static const char *okl__max_pool2d_f32__2_prepare(okl_facts *facts) {
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
     const i64 v7 = v6 ? v5 : v3;
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = v8 ? v5 : v4;
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v8 = v6 ? v3 : v5;
+    const i32 v9 = v5 <= v4;
+    const i64 v10 = v9 ? v5 : v4;
+    const i64 v11 = v9 ? v4 : v5;
+    const u64 v12 = u64_from_i64(v8);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -4767,48 +4766,49 @@ static const char *okl__max_pool2d_f32__2_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
-    facts->uniforms[16] = (u64)v16;
-    facts->uniforms[17] = (u64)v17;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v7;
+    facts->uniforms[7] = (u64)v9;
+    facts->uniforms[8] = (u64)v10;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
+    facts->uniforms[17] = (u64)v20;
+    facts->uniforms[18] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__max_pool2d_f32__2_code = {
-    0xdb43cef380a9e4b1u, "okl__max_pool2d_f32__2", okl__max_pool2d_f32__2_text,
+    0x92c6e9141f0b0b63u, "okl__max_pool2d_f32__2", okl__max_pool2d_f32__2_text,
     .prepare = okl__max_pool2d_f32__2_prepare,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 18,
+    .uniform_count = 19,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_f32__2_map), 0x3d, 50},
-         .window = &(const okl_window){17, 1, 2, 96, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 7, 0, 0},
-            {OKL_TERM_UNIFORM, 9, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_f32__2_map), 0x3d, 46},
+         .window = &(const okl_window){17, 1, 2, 80, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -4904,7 +4904,7 @@ static void okl__max_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_f32_code = {
-    0xea2a2fdda0b3be4au, "okl__max_pool2d_f32", NULL,
+    0x96c418b9a6b26532u, "okl__max_pool2d_f32", NULL,
     .prepare = okl__max_pool2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -4945,10 +4945,10 @@ OKL_FN void okl__max_pool2d_f64__1_terms0(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
     const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i32 v7 = (i32)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const u64 v7 = (u64)OKL_UNIFORM(7);
+    const u64 v8 = (u64)OKL_UNIFORM(8);
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
@@ -4956,57 +4956,54 @@ OKL_FN void okl__max_pool2d_f64__1_terms0(OKL_LANES *e) {
     const i64 v13 = (i64)OKL_UNIFORM(13);
     const i64 v14 = (i64)OKL_UNIFORM(14);
     const i64 v15 = (i64)OKL_UNIFORM(15);
-    const okl_memory v16 = OKL_MEMORY(1);
-    const i32 v17 = OKL_DTYPE(1);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15)};
+    const i64 v16 = (i64)OKL_UNIFORM(16);
+    const okl_memory v17 = OKL_MEMORY(1);
+    const i32 v18 = OKL_DTYPE(1);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12), (i64)OKL_UNIFORM(13), (i64)OKL_UNIFORM(14), (i64)OKL_UNIFORM(15), (i64)OKL_UNIFORM(16)};
     OKL_PLACES(site0, 4);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v6 ? v19 : (i64)0;
-        const i64 v21 = i64_add(v20, s6[j]);
-        const i64 v22 = i64_mul(v1, s5[j]);
-        const i64 v23 = i64_sub(v22, v2);
-        const i64 v24 = v7 ? v23 : (i64)0;
-        const i64 v25 = i64_add(v24, s7[j]);
-        const i64 v26 = v6 ? (i64)0 : v19;
-        const i64 v27 = i64_sub(v21, v26);
-        const u64 v28 = u64_from_i64(v27);
-        const i64 v29 = i64_add(v19, v0);
-        const i32 v30 = v29 < v19;
-        const i64 v31 = v30 ? (i64)0 : v5;
-        const i64 v32 = v6 ? v3 : v31;
-        const u64 v33 = u64_from_i64(v32);
-        const i32 v34 = v28 < v33;
-        const i64 v35 = v7 ? (i64)0 : v23;
-        const i64 v36 = i64_sub(v25, v35);
-        const u64 v37 = u64_from_i64(v36);
-        const i64 v38 = i64_add(v23, v0);
-        const i32 v39 = v38 < v23;
-        const i64 v40 = v39 ? (i64)0 : v5;
-        const i64 v41 = v7 ? v4 : v40;
-        const u64 v42 = u64_from_i64(v41);
-        const i32 v43 = v37 < v42;
-        const i32 v44 = v34 & v43;
-        const i32 v45 = (okl_offset)s2[j] < (okl_offset)v8;
-        const okl_offset v46 = (okl_offset)s2[j] * (okl_offset)v9;
-        const i32 v47 = (okl_offset)s3[j] < (okl_offset)v10;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v5 ? v20 : (i64)0;
+        const i64 v22 = i64_add(v21, s6[j]);
+        const i64 v23 = i64_mul(v1, s5[j]);
+        const i64 v24 = i64_sub(v23, v2);
+        const i64 v25 = v6 ? v24 : (i64)0;
+        const i64 v26 = i64_add(v25, s7[j]);
+        const i64 v27 = i64_add(v20, v0);
+        const i32 v28 = v27 < v20;
+        const i64 v29 = v28 ? v3 : v20;
+        const i64 v30 = v5 ? (i64)0 : v29;
+        const i64 v31 = i64_sub(v22, v30);
+        const u64 v32 = u64_from_i64(v31);
+        const i32 v33 = v32 < v7;
+        const i64 v34 = i64_add(v24, v0);
+        const i32 v35 = v34 < v24;
+        const i64 v36 = v35 ? v4 : v24;
+        const i64 v37 = v6 ? (i64)0 : v36;
+        const i64 v38 = i64_sub(v26, v37);
+        const u64 v39 = u64_from_i64(v38);
+        const i32 v40 = v39 < v8;
+        const i32 v41 = v33 & v40;
+        const i32 v42 = (okl_offset)s2[j] < (okl_offset)v9;
+        const okl_offset v43 = (okl_offset)s2[j] * (okl_offset)v10;
+        const i32 v44 = (okl_offset)s3[j] < (okl_offset)v11;
+        const i32 v45 = v42 & v44;
+        const okl_offset v46 = (okl_offset)s3[j] * (okl_offset)v12 + v43;
+        const i32 v47 = (u64)v22 < (u64)v13;
         const i32 v48 = v45 & v47;
-        const okl_offset v49 = (okl_offset)s3[j] * (okl_offset)v11 + v46;
-        const i32 v50 = (u64)v21 < (u64)v12;
+        const okl_offset v49 = (okl_offset)v22 * (okl_offset)v14 + v46;
+        const i32 v50 = (u64)v26 < (u64)v15;
         const i32 v51 = v48 & v50;
-        const okl_offset v52 = (okl_offset)v21 * (okl_offset)v13 + v49;
-        const i32 v53 = (u64)v25 < (u64)v14;
-        const i32 v54 = v51 & v53;
-        const okl_offset v55 = (okl_offset)v25 * (okl_offset)v15 + v52;
+        const okl_offset v52 = (okl_offset)v26 * (okl_offset)v16 + v49;
         OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
         OKL_PLACE_AT(site0, 1, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(v25, 0));
-        const i64 r56_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f64, r56, OKL_READ(f64, 1, v16, v17, v54, v55), site0, 0, 1, 4);
-        const f64 v57 = v44 ? r56 : (-f64_from_bits(0x7ff0000000000000u));
-        s24[j] = v57;
+        OKL_PLACE_AT(site0, 2, i64_sub(v22, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(v26, 0));
+        const i64 r53_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r53, OKL_READ(f64, 1, v17, v18, v51, v52), site0, 0, 1, 4);
+        const f64 v54 = v41 ? r53 : (-f64_from_bits(0x7ff0000000000000u));
+        s24[j] = v54;
     }
 }
 OKL_FN void okl__max_pool2d_f64__1_map(OKL_LANES *e) {
@@ -5027,15 +5024,19 @@ static const char *okl__max_pool2d_f64__1_prepare(okl_facts *facts) {
     const i64 v4 = okl__shape(facts->given[1], (i64)3);
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
-    const i32 v7 = v5 <= v4;
-    const i64 v8 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v9 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v10 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v7 = v6 ? v3 : v5;
+    const i32 v8 = v5 <= v4;
+    const i64 v9 = v8 ? v4 : v5;
+    const u64 v10 = u64_from_i64(v7);
+    const u64 v11 = u64_from_i64(v9);
+    const i64 v12 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -5047,26 +5048,27 @@ static const char *okl__max_pool2d_f64__1_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v8;
+    facts->uniforms[7] = (u64)v10;
+    facts->uniforms[8] = (u64)v11;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
     return NULL;
 }
 static const okl_code okl__max_pool2d_f64__1_code = {
-    0xc6cdb78db0502ddbu, "okl__max_pool2d_f64__1", okl__max_pool2d_f64__1_text,
+    0x3f120e7d9a498feeu, "okl__max_pool2d_f64__1", okl__max_pool2d_f64__1_text,
     .prepare = okl__max_pool2d_f64__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .index_count = 6,
-    .uniform_count = 16,
+    .uniform_count = 17,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
@@ -5077,7 +5079,7 @@ static const okl_code okl__max_pool2d_f64__1_code = {
          .stage_count = 1,
          .row_slot_count = 1,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__max_pool2d_f64__1_terms0), 0xfc, 42}},},
+            {.terms = {OKL_CLONES(okl__max_pool2d_f64__1_terms0), 0xfc, 38}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_F64, 0},},
          .window = &(const okl_window){19, 1, 0, 0, (const okl_term[]){
@@ -5086,14 +5088,14 @@ static const okl_code okl__max_pool2d_f64__1_code = {
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
             {OKL_TERM_MUL, 2, 6, 0},
             {OKL_TERM_SUB, 8, 3, 0},
             {OKL_TERM_EITHER, 9, 4, 5},
             {OKL_TERM_ADD, 10, 7, 0},
-            {OKL_TERM_UNIFORM, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 6, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},
             {OKL_TERM_MUL, 2, 13, 0},
@@ -5115,12 +5117,12 @@ OKL_FN void okl__max_pool2d_f64__2_map(OKL_LANES *e) {
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i32 v8 = (i32)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i32 v7 = (i32)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const u64 v9 = (u64)OKL_UNIFORM(9);
+    const u64 v10 = (u64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
     const i64 v12 = (i64)OKL_UNIFORM(12);
     const i64 v13 = (i64)OKL_UNIFORM(13);
@@ -5128,78 +5130,71 @@ OKL_FN void okl__max_pool2d_f64__2_map(OKL_LANES *e) {
     const i64 v15 = (i64)OKL_UNIFORM(15);
     const i64 v16 = (i64)OKL_UNIFORM(16);
     const i64 v17 = (i64)OKL_UNIFORM(17);
-    OKL_ARRAY(i64, a36, 0);
-    OKL_ARRAY(i64, a37, 8);
-    OKL_ARRAY(i64, a38, 16);
-    OKL_ARRAY(u64, a39, 24);
-    OKL_ARRAY(i64, a40, 32);
-    OKL_ARRAY(u64, a41, 40);
+    const i64 v18 = (i64)OKL_UNIFORM(18);
+    OKL_ARRAY(i64, a33, 0);
+    OKL_ARRAY(i64, a34, 8);
+    OKL_ARRAY(i64, a35, 16);
+    OKL_ARRAY(i64, a36, 24);
     OKL_EACH {
-        const i64 v18 = i64_mul(v1, s4[j]);
-        const i64 v19 = i64_sub(v18, v2);
-        const i64 v20 = v6 ? v19 : (i64)0;
-        const i64 v21 = i64_mul(v1, s5[j]);
-        const i64 v22 = i64_sub(v21, v2);
-        const i64 v23 = v8 ? v22 : (i64)0;
-        const i64 v24 = v6 ? (i64)0 : v19;
-        const i64 v25 = i64_add(v19, v0);
-        const i32 v26 = v25 < v19;
-        const i64 v27 = v26 ? (i64)0 : v5;
-        const i64 v28 = v6 ? v3 : v27;
-        const u64 v29 = u64_from_i64(v28);
-        const i64 v30 = v8 ? (i64)0 : v22;
-        const i64 v31 = i64_add(v22, v0);
-        const i32 v32 = v31 < v22;
-        const i64 v33 = v32 ? (i64)0 : v5;
-        const i64 v34 = v8 ? v4 : v33;
-        const u64 v35 = u64_from_i64(v34);
-        a36[j] = v20;
-        a37[j] = v23;
-        a38[j] = v24;
-        a39[j] = v29;
-        a40[j] = v30;
-        a41[j] = v35;
+        const i64 v19 = i64_mul(v1, s4[j]);
+        const i64 v20 = i64_sub(v19, v2);
+        const i64 v21 = v5 ? v20 : (i64)0;
+        const i64 v22 = i64_mul(v1, s5[j]);
+        const i64 v23 = i64_sub(v22, v2);
+        const i64 v24 = v7 ? v23 : (i64)0;
+        const i64 v25 = i64_add(v20, v0);
+        const i32 v26 = v25 < v20;
+        const i64 v27 = v26 ? v3 : v20;
+        const i64 v28 = v5 ? (i64)0 : v27;
+        const i64 v29 = i64_add(v23, v0);
+        const i32 v30 = v29 < v23;
+        const i64 v31 = v30 ? v4 : v23;
+        const i64 v32 = v7 ? (i64)0 : v31;
+        a33[j] = v21;
+        a34[j] = v24;
+        a35[j] = v28;
+        a36[j] = v32;
     }
-    const i64 p42_axes[] = {v10, v11, v12, v13, v14, v15, v16, v17};
-    OKL_SITE(p42, 4, 48);
+    const i64 p37_axes[] = {v11, v12, v13, v14, v15, v16, v17, v18};
+    OKL_SITE(p37, 4, 32);
     OKL_EACH_AIMED(0x1u) {
-        p42[0 * OKL_N + j] = s2[j];
-        p42[1 * OKL_N + j] = s3[j];
-        p42[2 * OKL_N + j] = a36[j];
-        p42[3 * OKL_N + j] = a37[j];
+        p37[0 * OKL_N + j] = s2[j];
+        p37[1 * OKL_N + j] = s3[j];
+        p37[2 * OKL_N + j] = a33[j];
+        p37[3 * OKL_N + j] = a34[j];
     }
-    OKL_AIM(p42, 0, 1);
-    OKL_ARRAY(f64, t43_0, 80);
+    OKL_AIM(p37, 0, 1);
+    OKL_ARRAY(f64, t38_0, 64);
     OKL_EACH {
-        t43_0[j] = (-f64_from_bits(0x7ff0000000000000u));
+        t38_0[j] = (-f64_from_bits(0x7ff0000000000000u));
     }
-    OKL_ROUNDS(0, 0, v7) {
-        OKL_ARRAY(i32, a48, 96);
+    OKL_ROUNDS(0, 0, v6) {
+        OKL_ARRAY(i32, a43, 80);
         OKL_EACH {
-            const i64 v44 = i64_add(a36[j], OKL_ROUND(0));
-            const i64 v45 = i64_sub(v44, a38[j]);
-            const u64 v46 = u64_from_i64(v45);
-            const i32 v47 = v46 < a39[j];
-            a48[j] = v47;
+            const i64 v39 = i64_add(a33[j], OKL_ROUND(0));
+            const i64 v40 = i64_sub(v39, a35[j]);
+            const u64 v41 = u64_from_i64(v40);
+            const i32 v42 = v41 < v9;
+            a43[j] = v42;
         }
-        OKL_ROUNDS(1, 0, v9) {
-            const i64 r49_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
-            OKL_FETCH(f64, r49, 100, p42, 0, 1, 4, 0);
+        OKL_ROUNDS(1, 0, v8) {
+            const i64 r44_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, far0, near0, far1, near1};
+            OKL_FETCH(f64, r44, 84, p37, 0, 1, 4, 0);
             OKL_EACH {
-                const i64 v50 = i64_add(a37[j], OKL_ROUND(1));
-                const i64 v51 = i64_sub(v50, a40[j]);
-                const u64 v52 = u64_from_i64(v51);
-                const i32 v53 = v52 < a41[j];
-                const i32 v54 = a48[j] & v53;
-                const f64 v55 = f64_max(t43_0[j], r49[j]);
-                const f64 v56 = v54 ? v55 : t43_0[j];
-                t43_0[j] = v56;
+                const i64 v45 = i64_add(a34[j], OKL_ROUND(1));
+                const i64 v46 = i64_sub(v45, a36[j]);
+                const u64 v47 = u64_from_i64(v46);
+                const i32 v48 = v47 < v10;
+                const i32 v49 = a43[j] & v48;
+                const f64 v50 = f64_max(t38_0[j], r44[j]);
+                const f64 v51 = v49 ? v50 : t38_0[j];
+                t38_0[j] = v51;
             }
         }
     }
-    OKL_JOIN(0, f64, f64_max, t43_0);
+    OKL_JOIN(0, f64, f64_max, t38_0);
     OKL_EACH {
-        s0[j] = t43_0[j];
+        s0[j] = t38_0[j];
     }
 })
 OKL_PART(okl__max_pool2d_f64__2_map)
@@ -5213,16 +5208,20 @@ static const char *okl__max_pool2d_f64__2_prepare(okl_facts *facts) {
     const i64 v5 = i64_max(v0, (i64)0);
     const i32 v6 = v5 <= v3;
     const i64 v7 = v6 ? v5 : v3;
-    const i32 v8 = v5 <= v4;
-    const i64 v9 = v8 ? v5 : v4;
-    const i64 v10 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v11 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v12 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v13 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v14 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v15 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v16 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v17 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v8 = v6 ? v3 : v5;
+    const i32 v9 = v5 <= v4;
+    const i64 v10 = v9 ? v5 : v4;
+    const i64 v11 = v9 ? v4 : v5;
+    const u64 v12 = u64_from_i64(v8);
+    const u64 v13 = u64_from_i64(v11);
+    const i64 v14 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v15 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v20 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v21 = okl__stride(facts->placed[1], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
@@ -5232,49 +5231,50 @@ static const char *okl__max_pool2d_f64__2_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v3;
     facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    facts->uniforms[10] = (u64)v10;
-    facts->uniforms[11] = (u64)v11;
-    facts->uniforms[12] = (u64)v12;
-    facts->uniforms[13] = (u64)v13;
-    facts->uniforms[14] = (u64)v14;
-    facts->uniforms[15] = (u64)v15;
-    facts->uniforms[16] = (u64)v16;
-    facts->uniforms[17] = (u64)v17;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v7;
+    facts->uniforms[7] = (u64)v9;
+    facts->uniforms[8] = (u64)v10;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v14;
+    facts->uniforms[12] = (u64)v15;
+    facts->uniforms[13] = (u64)v16;
+    facts->uniforms[14] = (u64)v17;
+    facts->uniforms[15] = (u64)v18;
+    facts->uniforms[16] = (u64)v19;
+    facts->uniforms[17] = (u64)v20;
+    facts->uniforms[18] = (u64)v21;
     return NULL;
 }
 static const okl_code okl__max_pool2d_f64__2_code = {
-    0x10291df8cf15ccb6u, "okl__max_pool2d_f64__2", okl__max_pool2d_f64__2_text,
+    0xc2210028f8ab736au, "okl__max_pool2d_f64__2", okl__max_pool2d_f64__2_text,
     .prepare = okl__max_pool2d_f64__2_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .index_count = 4,
-    .uniform_count = 18,
+    .uniform_count = 19,
     .subscripted = 0x2,
     .ranks = {[1] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_WINDOW,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__max_pool2d_f64__2_map), 0x3d, 50},
-         .window = &(const okl_window){17, 1, 2, 108, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 7, 0, 0},
-            {OKL_TERM_UNIFORM, 9, 0, 0},
+         .map = {OKL_CLONES(okl__max_pool2d_f64__2_map), 0x3d, 46},
+         .window = &(const okl_window){17, 1, 2, 92, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 8, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 3, 0, 0},
             {OKL_TERM_UNIFORM, 1, 0, 0},
             {OKL_TERM_UNIFORM, 2, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 5, 0, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
             {OKL_TERM_MUL, 4, 8, 0},
             {OKL_TERM_SUB, 9, 5, 0},
             {OKL_TERM_EITHER, 10, 6, 7},
-            {OKL_TERM_UNIFORM, 8, 0, 0},
+            {OKL_TERM_UNIFORM, 7, 0, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_MUL, 4, 13, 0},
             {OKL_TERM_SUB, 14, 5, 0},
@@ -5370,7 +5370,7 @@ static void okl__max_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_f64_code = {
-    0x305d9ae9151b33c4u, "okl__max_pool2d_f64", NULL,
+    0x55f6900c7c2bc7b1u, "okl__max_pool2d_f64", NULL,
     .prepare = okl__max_pool2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
