@@ -66,7 +66,7 @@ def find_reads(make: Values, uniforms: Uniforms, parts: Iterable[Part], first_in
                 continue
             numbers[key] = len(sites)
             axes = [
-                SiteAxis(terms.less(subscript, shift), operands.of(subscript), shift, shift)
+                SiteAxis(terms.minus(subscript, shift), operands.of(subscript), shift, shift)
                 for subscript, shift in zip(subscripts, shifts, strict=True)
             ]
             sites.append(Site(read.number, axes))

@@ -65,9 +65,9 @@ class Sites:
         return self._make.rewrite(roots, self._fetch)
 
     def _fetch(self, read: Value) -> Value:
-        if read.do is not Tag.READ or read.free & ALONE or not offsets_of(read):
+        if read.do is not Tag.READ or read.free & ALONE or not (offsets := offsets_of(read)):
             return read
-        make, offsets = self._make, offsets_of(read)
+        make = self._make
         subscripts, axes, moves, shifts = [], [], [], []
         for axis, offset in enumerate(offsets):
             total = self._linear.expand(offset.args[0])
@@ -156,7 +156,7 @@ class Terms:
                 known[value] = self._plain(value) if self._is_plain(value) else self._leaf(value)
         return known[root]
 
-    def less(self, value: Value, constant: int) -> int:
+    def minus(self, value: Value, constant: int) -> int:
         term = self.of(value)
         return self._add(Is.SUB, term, self._add(Is.NUMBER, constant)) if constant else term
 

@@ -131,7 +131,7 @@ OKL_FN bool okl__fuses(void) {
 
 #define OKL_UNROLL_STEPS
 
-/* Any other part has sites for devices alone, and here does each `read` as it is written. */
+/* Outside a window, sites are for devices alone, and each `read` is done as it is written. */
 #define OKL_PLACES(site, rank) (void)site##_axes
 #define OKL_PLACE_AT(site, axis, subscript)
 #define OKL_READ_AT(type, name, read, site, number, tensor, rank)                                  \

@@ -146,3 +146,9 @@ int64_t okl__phase(const okl_job *job, const okl_layout *layout, int operand, in
     const uint64_t start = job->addresses[operand] >> __builtin_ctz(okl__size(job, operand));
     return (int64_t)((start + (uint64_t)layout->starts[operand]) & (uint64_t)(vector - 1));
 }
+
+bool okl__is_aligned(const okl_job *job, const okl_layout *layout, int operand, int vector) {
+    for (int d = 1; d < layout->rank; d++)
+        if (layout->axes[d].strides[operand] % vector) return false;
+    return okl__phase(job, layout, operand, vector) == 0;
+}

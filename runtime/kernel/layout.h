@@ -39,3 +39,5 @@ int okl__fastest_axis(const okl_layout *layout, int operand);
 
 /* How many elements an operand's start lies past a multiple of `vector` elements. */
 int64_t okl__phase(const okl_job *job, const okl_layout *layout, int operand, int vector);
+/* Whether each of its runs along axis 0 starts at such a multiple. */
+bool okl__is_aligned(const okl_job *job, const okl_layout *layout, int operand, int vector);

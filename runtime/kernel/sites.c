@@ -53,10 +53,10 @@ static fact other(const fact *a, const fact *b) {
 
 static fact of_slot(const analysis *all, int slot) {
     const okl_layout *layout = all->layout;
-    const bool is_index = slot >= all->job->tensor_count && okl__has(layout->used, slot % 32);
+    if (slot >= layout->count) return unknown; /* a row's total */
+    const bool is_index = slot >= all->job->tensor_count && okl__has(layout->used, slot);
     const int axes[] = {0, all->hand->row_axis};
     fact f = unknown;
-    if (slot >= layout->count) return f; /* a row's total */
     for (int k = 0; k < 2; k++) {
         f.slope[k] = all->hand->lanes[k] > 1 ? layout->axes[axes[k]].strides[slot] : 0;
         f.steady[k] = is_index || !f.slope[k];

@@ -55,10 +55,9 @@ static bool try_vectors(const okl_job *job, const okl_uneven_rows *rows, int vec
     bool gains = okl__tune_sites(job, frame, NULL, frame->starts, &variant);
     uint32_t packed = 0;
     for (int i = job->out_count; i < job->tensor_count; i++) {
-        bool fits = okl__has(job->step->stages[0].terms.slots, i) &&
-                    frame->axes[0].strides[i] == 1 && vector * okl__size(job, i) <= 16 &&
-                    !okl__phase(job, frame, i, vector) && rows->along[i] % vector == 0;
-        for (int d = 1; d < frame->rank; d++) fits &= frame->axes[d].strides[i] % vector == 0;
+        const bool fits = okl__has(job->step->stages[0].terms.slots, i) &&
+                          frame->axes[0].strides[i] == 1 && vector * okl__size(job, i) <= 16 &&
+                          okl__is_aligned(job, frame, i, vector) && rows->along[i] % vector == 0;
         packed |= (uint32_t)fits << i, gains |= fits;
     }
     if (gains) t->adjacent = true, t->packed = packed, t->vector = vector;

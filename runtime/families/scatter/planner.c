@@ -26,9 +26,7 @@ okl_variant okl__scalar_variant(const okl_target *target, const okl_scatter *s,
 static bool is_aligned(const okl_scatter *s, const okl_layout *layout, int tensor, int vector) {
     for (int d = 0; layout == &s->columns && d < s->entries.rank; d++)
         if (s->entries.axes[d].strides[tensor] % vector) return false;
-    for (int d = 1; d < layout->rank; d++)
-        if (layout->axes[d].strides[tensor] % vector) return false;
-    return okl__phase(s->job, layout, tensor, vector) == 0 &&
+    return okl__is_aligned(s->job, layout, tensor, vector) &&
            (tensor || s->places.gap % vector == 0);
 }
 

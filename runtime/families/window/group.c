@@ -86,9 +86,9 @@ static int resident_threads(const needs *n, const okl_window_tile *tile) {
         n->job->out_count == 1 && okl__size(n->job, 0) <= 4 &&
         okl__window_loads(n->job, n->layout, tile) <= FEW_TAPS)
         return 1280;
-    const bool is_plain = n->held <= 4 && sites_along(n, tile) <= 1;
     const bool is_a_column = lanes > 1 && tile->hand.lanes[OKL_ALONG] == 1;
-    return is_plain && (is_full(n, tile) || is_a_column) ? BUSY_THREADS : 0;
+    if (n->held > 4 || !(is_full(n, tile) || is_a_column)) return 0;
+    return sites_along(n, tile) <= 1 ? BUSY_THREADS : 0;
 }
 
 void okl__choose_window_group(const needs *n, okl_window_tile *tile) {

@@ -3,6 +3,9 @@
 
 #include "kernel/launch.h"
 
+_Static_assert(OKL_TUNED_LOOPS == 3 * (OKL_WINDOW_OPTIONS - OKL_OPTION_LOOPS_0),
+               "the options must hold three loops each");
+
 /* As before.j2 takes it apart. */
 static int loop_option(int rounds, int64_t length) {
     return (rounds - 1) | (length <= OKL_SUM_BLOCK) << 7 |

@@ -27,10 +27,8 @@ int okl__most_sharers(const okl_job *job, int loop) {
 
 bool okl__walks_by_vectors(const okl_job *job, const okl_layout *layout, int tensor, int lanes) {
     const int vector = (int)okl__min(lanes, 16 / okl__size(job, tensor));
-    bool suits = layout->axes[0].strides[tensor] == 1 && layout->axes[0].size % lanes == 0 &&
-                 !(lanes & (lanes - 1));
-    for (int d = 1; d < layout->rank; d++) suits &= layout->axes[d].strides[tensor] % vector == 0;
-    return suits && !okl__phase(job, layout, tensor, vector);
+    return layout->axes[0].strides[tensor] == 1 && layout->axes[0].size % lanes == 0 &&
+           !(lanes & (lanes - 1)) && okl__is_aligned(job, layout, tensor, vector);
 }
 
 /* From the inside out: whole while that fits, and then the first that does not in part. */
