@@ -23,7 +23,7 @@ class Do(IntEnum):
     # and in a pass, its name has a 1 for each of those that cannot be outside
     INDEX = auto()  # args: the i64 axis
     META = auto()  # name: shape, stride (args: the i64 axis), rank, len, buffer_len; number: tensor
-    CALL = auto()  # name: a key of gen.primitives.PRIMITIVES; args: of one type, unless noted there
+    CALL = auto()  # name: a key of gen.primitives.CALLABLE; args: of one type, unless noted there
     SELECT = auto()  # args: a bool, then two values of the node's type
     CONVERT = auto()  # dtype: what args[0] is rounded to; the node's type is dtype.loaded
     LIMIT = auto()  # name: lowest or highest; dtype: whose finite limit; type: dtype.loaded

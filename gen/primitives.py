@@ -4,7 +4,7 @@ of them, unless C has an operator that is right for that type."""
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from gen.dtypes import BOOL, I32, DType, Kind
+from gen.dtypes import BOOL, F32, F64, FLOAT, I32, I64, DType, Kind
 
 
 class Gives(Enum):
@@ -13,6 +13,7 @@ class Gives(Enum):
     I32 = auto()
     REAL = auto()  # the type of the real component
     COMPLEX = auto()
+    TWIN = auto()  # a float for an integer of its size, and the other way round
 
     def of(self, type: DType) -> DType:
         """The type of the result, given that of the first argument."""
@@ -20,6 +21,8 @@ class Gives(Enum):
             return type
         if self is Gives.COMPLEX:
             return type.complex
+        if self is Gives.TWIN:
+            return {I32: F32, I64: F64, F32: I32, F64: I64}[type]
         return type.real if self is Gives.REAL else BOOL if self is Gives.BOOL else I32
 
 
@@ -93,8 +96,11 @@ PRIMITIVES: dict[str, Primitive] = {
     "signbit": Primitive(1, _FLOAT, Gives.BOOL, reads_sign=True),
 }
 
-# With those that only the back end calls.
+# With those that specs do not call by name.
 CALLABLE = PRIMITIVES | {
+    # A float from the low bits of an i32, or of an i64 for f64; and its bits, once it is rounded.
+    **{f"as_{dtype}": Primitive(1, _INT, Gives.TWIN) for dtype in FLOAT},
+    **{f"code_{dtype}": Primitive(1, _FLOAT, Gives.TWIN, reads_sign=True) for dtype in FLOAT},
     "nonzero": Primitive(1, _NUMBER, Gives.BOOL),
     "fits": Primitive(2, _NUMBER, Gives.BOOL, cost=3),  # these two take a dtype second
     "saturate": Primitive(2, _INT, cost=2),

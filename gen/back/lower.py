@@ -152,7 +152,7 @@ class Lowering:
             case Do.META:
                 return self._meta(Tag.GIVEN, node.name, *args, tensor=node.number)
             case Do.CALL:
-                return self._call(node.name, args)
+                return args[0] if node in self._moves else self._call(node.name, args)
             case Do.SELECT:
                 arms = [arm if arm.type is type else make.literal(type, 0) for arm in args[1:]]
                 return make.select(args[0], *arms)

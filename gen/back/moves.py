@@ -26,7 +26,7 @@ def find_moves(work: Work) -> tuple[set[int], set[Node]]:
 
 
 def _route(work: Work, result: Node, dtype: DType) -> set[Node]:
-    """The selects and loads that `result` consists of; none if it needs arithmetic."""
+    """The selects, loads and bitcasts that `result` consists of; none if it needs arithmetic."""
     route = set()
     pending = [result]
     while pending:
@@ -36,6 +36,8 @@ def _route(work: Work, result: Node, dtype: DType) -> set[Node]:
         route.add(node)
         if node.do is Do.SELECT:
             pending += node.args[1:]
+        elif node.do is Do.CALL and node.name == f"as_{dtype}":
+            continue
         elif node.do not in (Do.INPUT, Do.READ) or work.dtypes[node.number] is not dtype:
             return set()
     return route

@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from gen.dtypes import BOOL, I32, I64, DType, Kind
-from gen.front import limits
+from gen.front import bits, limits
 from gen.front.operators import primitive, working_type
 from gen.front.report import Mistake, quoted
 from gen.front.values import Builder, Const, Item, Tensor, Value, Whole, operand
@@ -160,6 +160,7 @@ BUILTINS: dict[str, Builtin] = {
     **_each("real imag conj", Builtin(1, _real_imag_conj)),
     **_each("lowest highest", Builtin(1, _limit, type_argument=0)),
     "fits": Builtin(2, _fits, type_argument=1),
+    "bitcast": Builtin(2, bits.bitcast, _LATER, type_argument=1),
     "index": Builtin(1, _index),
     **_each("shape stride", Builtin(2, _metadata)),
     **_each("rank len buffer_len", Builtin(1, _metadata)),

@@ -718,6 +718,32 @@ OKL_FN f32 f32_round_to(f32 x, int dtype) {
     return x;
 }
 
+// What `bitcast` calls. Unlike narrowing, taking a code undoes the widening of a NaN.
+OKL_FN f32 i32_as_f8e4m3(i32 bits) { return f8e4m3_widen((u32)bits); }
+OKL_FN i32 f32_code_f8e4m3(f32 x) {
+    const u32 payload = (f32_bits(x) & 0x7fffff) >> 20, sign = f32_bits(x) >> 31 << 7;
+    return (i32)(x != x ? sign | 0x7f | u32_max(payload, 1) : f8e4m3_narrow(x));
+}
+OKL_FN f32 i32_as_f8e5m2(i32 bits) { return f8e5m2_widen((u32)bits); }
+OKL_FN i32 f32_code_f8e5m2(f32 x) {
+    const u32 payload = (f32_bits(x) & 0x7fffff) >> 21, sign = f32_bits(x) >> 31 << 7;
+    return (i32)(x != x ? sign | 0x7c | u32_max(payload, 1) : f8e5m2_narrow(x));
+}
+OKL_FN f32 i32_as_bf16(i32 bits) { return bf16_widen((u32)bits); }
+OKL_FN i32 f32_code_bf16(f32 x) {
+    const u32 payload = (f32_bits(x) & 0x7fffff) >> 16, sign = f32_bits(x) >> 31 << 15;
+    return (i32)(x != x ? sign | 0x7f80 | u32_max(payload, 1) : bf16_narrow(x));
+}
+OKL_FN f32 i32_as_f16(i32 bits) { return f16_widen((u32)bits); }
+OKL_FN i32 f32_code_f16(f32 x) {
+    const u32 payload = (f32_bits(x) & 0x7fffff) >> 13, sign = f32_bits(x) >> 31 << 15;
+    return (i32)(x != x ? sign | 0x7c00 | u32_max(payload, 1) : f16_narrow(x));
+}
+OKL_FN f32 i32_as_f32(i32 bits) { return f32_from_bits((u32)bits); }
+OKL_FN i32 f32_code_f32(f32 x) { return (i32)f32_bits(x); }
+OKL_FN f64 i64_as_f64(i64 bits) { return f64_from_bits((u64)bits); }
+OKL_FN i64 f64_code_f64(f64 x) { return (i64)f64_bits(x); }
+
 OKL_FN i32 i32_from_u32(u32 x) { return (i32)x; }
 OKL_FN i32 i32_from_i64(i64 x) { return (i32)x; }
 OKL_FN i32 i32_from_u64(u64 x) { return (i32)x; }

@@ -10,7 +10,7 @@ from gen.front import load
 from gen.front.builtins import BUILTINS
 from gen.graph import reachable
 from gen.ir import Do
-from gen.primitives import PRIMITIVES
+from gen.primitives import CALLABLE
 
 CATALOGUE = """
 op exp(x) for float|complex = exp(x)
@@ -60,8 +60,8 @@ def check(form):
         types = [arg.type for arg in node.args]
         assert node.type is node.type.loaded
         if node.do is Do.CALL:
-            assert len(types) == PRIMITIVES[node.name].arity
-            assert types[0].kind in PRIMITIVES[node.name].kinds
+            assert len(types) == CALLABLE[node.name].arity
+            assert types[0].kind in CALLABLE[node.name].kinds
             assert set(types[1:]) <= {dtypes.I32 if node.name == "ldexp" else types[0]}
         elif node.do is Do.SELECT:
             assert types == [dtypes.BOOL, node.type, node.type]
