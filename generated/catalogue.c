@@ -38,6 +38,7 @@ extern const okl_op okl__chebyshev_w_op;
 extern const okl_op okl__clamp_op;
 extern const okl_op okl__complex_op;
 extern const okl_op okl__conj_op;
+extern const okl_op okl__conv2d_op;
 extern const okl_op okl__copy_op;
 extern const okl_op okl__copysign_op;
 extern const okl_op okl__cos_op;
@@ -64,6 +65,7 @@ extern const okl_op okl__fill_op;
 extern const okl_op okl__floor_op;
 extern const okl_op okl__floor_div_op;
 extern const okl_op okl__fma_op;
+extern const okl_op okl__gated_linear_op;
 extern const okl_op okl__ge_op;
 extern const okl_op okl__ge_scalar_op;
 extern const okl_op okl__gegenbauer_c_op;
@@ -90,6 +92,11 @@ extern const okl_op okl__le_scalar_op;
 extern const okl_op okl__leaky_relu_op;
 extern const okl_op okl__legendre_p_op;
 extern const okl_op okl__lerp_op;
+extern const okl_op okl__linear_mxfp4_op;
+extern const okl_op okl__linear_q4_0_op;
+extern const okl_op okl__linear_q4_k_op;
+extern const okl_op okl__linear_q6_k_op;
+extern const okl_op okl__linear_q8_0_op;
 extern const okl_op okl__ln_op;
 extern const okl_op okl__log10_op;
 extern const okl_op okl__log1p_op;
@@ -107,6 +114,8 @@ extern const okl_op okl__lt_scalar_op;
 extern const okl_op okl__matmul_op;
 extern const okl_op okl__matmul_bias_op;
 extern const okl_op okl__matmul_bias_gelu_op;
+extern const okl_op okl__matmul_fp8_op;
+extern const okl_op okl__matmul_i8_op;
 extern const okl_op okl__max_pool2d_op;
 extern const okl_op okl__maximum_op;
 extern const okl_op okl__maximum_scalar_op;
@@ -117,6 +126,7 @@ extern const okl_op okl__mish_op;
 extern const okl_op okl__mod_op;
 extern const okl_op okl__mul_op;
 extern const okl_op okl__mul_scalar_op;
+extern const okl_op okl__mxfp4_op;
 extern const okl_op okl__ne_op;
 extern const okl_op okl__ne_scalar_op;
 extern const okl_op okl__neg_op;
@@ -126,6 +136,12 @@ extern const okl_op okl__pow_scalar_op;
 extern const okl_op okl__prelu_op;
 extern const okl_op okl__prelu_scalar_op;
 extern const okl_op okl__prod_op;
+extern const okl_op okl__q4_0_op;
+extern const okl_op okl__q4_k_op;
+extern const okl_op okl__q6_k_op;
+extern const okl_op okl__q8_0_op;
+extern const okl_op okl__quantize_q4_0_op;
+extern const okl_op okl__quantize_q8_0_op;
 extern const okl_op okl__real_op;
 extern const okl_op okl__recip_op;
 extern const okl_op okl__relu_op;
@@ -197,6 +213,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__clamp_op,
     &okl__complex_op,
     &okl__conj_op,
+    &okl__conv2d_op,
     &okl__copy_op,
     &okl__copysign_op,
     &okl__cos_op,
@@ -223,6 +240,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__floor_op,
     &okl__floor_div_op,
     &okl__fma_op,
+    &okl__gated_linear_op,
     &okl__ge_op,
     &okl__ge_scalar_op,
     &okl__gegenbauer_c_op,
@@ -249,6 +267,11 @@ const okl_op *const okl__catalogue[] = {
     &okl__leaky_relu_op,
     &okl__legendre_p_op,
     &okl__lerp_op,
+    &okl__linear_mxfp4_op,
+    &okl__linear_q4_0_op,
+    &okl__linear_q4_k_op,
+    &okl__linear_q6_k_op,
+    &okl__linear_q8_0_op,
     &okl__ln_op,
     &okl__log10_op,
     &okl__log1p_op,
@@ -266,6 +289,8 @@ const okl_op *const okl__catalogue[] = {
     &okl__matmul_op,
     &okl__matmul_bias_op,
     &okl__matmul_bias_gelu_op,
+    &okl__matmul_fp8_op,
+    &okl__matmul_i8_op,
     &okl__max_pool2d_op,
     &okl__maximum_op,
     &okl__maximum_scalar_op,
@@ -276,6 +301,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__mod_op,
     &okl__mul_op,
     &okl__mul_scalar_op,
+    &okl__mxfp4_op,
     &okl__ne_op,
     &okl__ne_scalar_op,
     &okl__neg_op,
@@ -285,6 +311,12 @@ const okl_op *const okl__catalogue[] = {
     &okl__prelu_op,
     &okl__prelu_scalar_op,
     &okl__prod_op,
+    &okl__q4_0_op,
+    &okl__q4_k_op,
+    &okl__q6_k_op,
+    &okl__q8_0_op,
+    &okl__quantize_q4_0_op,
+    &okl__quantize_q8_0_op,
     &okl__real_op,
     &okl__recip_op,
     &okl__relu_op,

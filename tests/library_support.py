@@ -6,8 +6,9 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import pytest
 
-from opkiln import DTYPE_NAMES, Context, Library, all_ops
+from opkiln import DTYPE_NAMES, Context, Library, OpkilnError, Status, all_ops
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("OPKILN_BUILD", "build")
@@ -25,6 +26,15 @@ def library():
 @cache
 def opened(device):
     return Context.open(library(), device)
+
+
+def context_or_skip(device):
+    try:
+        return opened(device)
+    except OpkilnError as error:
+        if error.status != Status.NO_DEVICE:
+            raise
+        pytest.skip(f"{device}: {error}")
 
 
 @cache

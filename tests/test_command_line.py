@@ -257,6 +257,11 @@ def test_bench_rates_agree_with_its_time():
             "max_pool2d --shape 2x4x8x9 --channels-last x,out",
             "f32 [2, 4, 4, 5]; f32 [2, 4, 8, 9]; 3; 2; 1",
         ),
+        ("linear_q4_k --shape 6x2x512", "f32 [2, 6]; f32 [2, 512]; u8 [6, 2, 144]"),
+        (
+            "matmul_fp8 --shape 4x8",
+            "bf16 [4, 8]; f8e4m3 [4, 8]; f8e4m3 [8, 8]; f32 [4, 1]; f32 [1, 8]",
+        ),
         ("cross_entropy --shape 5x7 --i32 target", "f32 [5]; f32 [5, 7]; i32 [5]"),
         ("histogram --shape 100 --outputs 8", "i64 [8]; f32 [100]; 0; 1"),
         (

@@ -1,4 +1,5 @@
-/* The catalogue's ops with named indices: windows, sparse rows, gathers, scatters and losses.
+/* The catalogue's ops with named indices: windows, products, packed weights, sparse rows, gathers,
+ * scatters and losses.
  * OPKILN_TEST_OPS="bincount histogram" leaves the others out of the sweep. */
 #include <opkiln/opkiln.h>
 
@@ -19,7 +20,7 @@ typedef enum { ROW_MAJOR, CHANNELS_LAST, SPACED, ON_HOST, LAYOUTS } layout;
 static okl_tensor arranged(okl_tensor t, layout how) {
     int64_t strides[OKL_MAX_RANK], count = 1;
     for (int n = 0; n < t.rank; n++) {
-        static const int last_first[][4] = {{0}, {0, 1}, {0}, {1, 3, 2, 0}};
+        static const int last_first[][4] = {{0}, {0, 1}, {1, 2, 0}, {1, 3, 2, 0}};
         const int d = how == CHANNELS_LAST ? last_first[t.rank - 1][n] : t.rank - 1 - n;
         strides[d] = count;
         count *= t.shape[d] + (how == SPACED || !t.shape[d]);
@@ -34,10 +35,11 @@ static okl_tensor arranged(okl_tensor t, layout how) {
 }
 
 /* Some value within the slack must round to what was got. */
-static bool is_near(okl_dtype dtype, real got, real wanted, const index_answer *answer) {
+static bool is_near(okl_dtype dtype, real got, real wanted, const index_answer *answer, real lost) {
     if (among(dtype, INTS)) return got == wrap_to(dtype, (integer)wanted);
     if (dtype == OKL_BOOL) return got == wanted;
-    const real slack = answer->ulps ? answer->ulps * ulp(compute_of(dtype), answer->size) : 0;
+    const real usual = answer->ulps ? answer->ulps * ulp(compute_of(dtype), answer->size) : 0;
+    const real slack = lost ? lost * answer->size : usual;
     const real low = round_to(dtype, wanted - slack), high = round_to(dtype, wanted + slack);
     return isnan(got) ? isnan(low) || isnan(high) : got >= low && got <= high;
 }
@@ -46,11 +48,12 @@ static void judge(const index_problem *p, okl_tensor out) {
     if (!expect_shape(__FILE__, __LINE__, out, p->out.rank, p->out.shape)) return;
     out = to_host(out);
     const okl_dtype part = part_of(out.dtype);
+    const real lost = strncmp(okl_device_name(ctx), "cuda", 4) ? 0 : p->lost_on_cuda;
     for (int64_t i = 0; i < count_of(&out); i++) {
         const index_answer *answer = &p->answers[i];
         const number got = load(out.dtype, element(&out, i)), wanted = answer->value;
-        if (!EXPECT(is_near(part, got.re, wanted.re, answer) &&
-                        (part == out.dtype || is_near(part, got.im, wanted.im, answer)),
+        if (!EXPECT(is_near(part, got.re, wanted.re, answer, lost) &&
+                        (part == out.dtype || is_near(part, got.im, wanted.im, answer, lost)),
                     "element %" PRId64 ": got %.17Lg%+Lgi, wanted %.17Lg%+Lgi", i, got.re, got.im,
                     wanted.re, wanted.im))
             return;
@@ -100,6 +103,8 @@ SWEEP(match_references, index_reference_count *(sampling() ? INDEX_SIZES : OKL_C
     const char *chosen = getenv("OPKILN_TEST_OPS");
     if (chosen && !strstr(chosen, reference->name)) SKIP("not in OPKILN_TEST_OPS");
     if (!supported(dtype)) SKIP("the device has no fp64");
+    if (strstr(reference->name, "quantize") && !okl_stat(ctx, "exact_division"))
+        SKIP("the device's division is not exact");
     const int sizes = is_simulated() ? SMALL_SIZES : INDEX_SIZES;
     if (sampling()) {
         try_problem(reference, dtype, n % sizes, turn);
@@ -232,7 +237,76 @@ KERNEL_TEST(losses_at_the_ends_of_the_range) {
     release_temps();
 }
 
+KERNEL_TEST(a_block_of_zeros_has_a_scale_and_a_product_of_0) {
+    const okl_tensor zeros = filled(OKL_F32, 0, OKL_SHAPE(1, 32));
+    const okl_tensor x = filled(OKL_F32, 3, OKL_SHAPE(1, 32));
+    okl_tensor q4 = blank(OKL_U8, OKL_SHAPE(1, 1, 18)), q8 = blank(OKL_U8, OKL_SHAPE(1, 1, 34));
+    okl_tensor y = blank(OKL_F32, OKL_SHAPE(1, 1)), z = blank(OKL_F32, OKL_SHAPE(1, 1));
+    EXPECT_OK(okl_quantize_q4_0(ctx, &q4, zeros));
+    EXPECT_OK(okl_quantize_q8_0(ctx, &q8, zeros));
+    EXPECT_OK(okl_linear_q4_0(ctx, &y, x, q4));
+    EXPECT_OK(okl_linear_q8_0(ctx, &z, x, q8));
+    EXPECT(load(OKL_F16, q4.data).re == 0 && load(OKL_F16, q8.data).re == 0, "the scales");
+    EXPECT(value_at(&y, 0) == 0 && value_at(&z, 0) == 0, "the products");
+    release_temps();
+}
+
+KERNEL_TEST(both_functions_named_matmul_i8_keep_their_meaning) {
+    const okl_tensor a = filled(OKL_I8, 100, OKL_SHAPE(1, 1));
+    okl_tensor_i8 narrow = {blank(OKL_I8, OKL_SHAPE(1, 1))};
+    okl_tensor wide = blank(OKL_I32, OKL_SHAPE(1, 1));
+    EXPECT_OK(okl_matmul_i8(ctx, &narrow, okl_as_i8(a), okl_as_i8(a)));
+    EXPECT_VALUES(narrow.t, 16);
+    EXPECT_OK(okl_matmul_i8_untyped(ctx, &wide, a, a));
+    EXPECT_VALUES(wide, 10000);
+    release_temps();
+}
+
 /* Bad calls */
+
+DEVICE_TEST(packed_tensors_that_do_not_fit_are_refused_with_both_shapes) {
+    const okl_tensor x = blank(OKL_BF16, OKL_SHAPE(3, 64)), i = LIST(OKL_I64, 0);
+    const okl_tensor w = blank(OKL_U8, OKL_SHAPE(5, 2, 18)), odd = okl_slice(x, 1, 0, 63, 1);
+    okl_tensor out = blank(OKL_BF16, OKL_SHAPE(3, 5)), fresh = OKL_EMPTY;
+    EXPECT_ERROR(okl_linear_q8_0(ctx, &out, x, w), OKL_ERROR_VALUE, "== 34", "[3, 64]",
+                 "[5, 2, 18]");
+    EXPECT_ERROR(okl_linear_q4_0(ctx, &out, odd, w), OKL_ERROR_VALUE, "[3, 63]", "[5, 2, 18]");
+    EXPECT_ERROR(okl_linear_q4_0(ctx, &out, x, okl_slice(w, 1, 0, 1, 1)), OKL_ERROR_VALUE,
+                 "[3, 64]", "[5, 1, 18]");
+    EXPECT_ERROR(okl_linear_q4_k(ctx, &out, x, w), OKL_ERROR_VALUE, "== 144");
+    EXPECT_ERROR(okl_linear_q6_k(ctx, &out, x, w), OKL_ERROR_VALUE, "== 210");
+    EXPECT_ERROR(okl_linear_mxfp4(ctx, &out, x, w), OKL_ERROR_VALUE, "== 17");
+    EXPECT_ERROR(okl_linear_q4_0(ctx, &out, x, shaped(w, OKL_SHAPE(5, 36))), OKL_ERROR_SHAPE,
+                 "[5, 36]", "3 subscripts", "[3, 64]");
+    EXPECT_ERROR(okl_q8_0(ctx, &fresh, w, i, i), OKL_ERROR_VALUE, "== 34", "[5, 2, 18]");
+    EXPECT_ERROR(okl_quantize_q4_0(ctx, &fresh, odd), OKL_ERROR_VALUE, "% 32", "[3, 63]");
+    EXPECT_ERROR(okl_quantize_q8_0(ctx, (okl_tensor[]){w}, x), OKL_ERROR_SHAPE, "[5, 2, 18]");
+    EXPECT(!fresh.data, "an output was allocated");
+    EXPECT_UNTOUCHED(out);
+    release_temps();
+}
+
+DEVICE_TEST(bad_products_are_refused) {
+    const okl_tensor x = blank(OKL_F32, OKL_SHAPE(1, 2, 4, 6)), one = LIST(OKL_F32, 1);
+    const okl_tensor w = blank(OKL_F32, OKL_SHAPE(3, 2, 5, 5));
+    const okl_tensor a = blank(OKL_F8E4M3, OKL_SHAPE(2, 3)), b = blank(OKL_F8E4M3, OKL_SHAPE(3, 4));
+    const okl_tensor three = blank(OKL_F32, OKL_SHAPE(3, 1));
+    okl_tensor out = OKL_EMPTY;
+    EXPECT_ERROR(okl_conv2d(ctx, &out, x, w, 0, 1), OKL_ERROR_VALUE, "stride >= 1");
+    EXPECT_ERROR(okl_conv2d(ctx, &out, x, w, 1, -1), OKL_ERROR_VALUE, "pad >= 0");
+    EXPECT_ERROR(okl_conv2d(ctx, &out, x, w, 2, 0), OKL_ERROR_VALUE, "shape(w, 2) <=");
+    EXPECT_ERROR(okl_conv2d(ctx, &out, x, okl_slice(w, 1, 0, 1, 1), 1, 1), OKL_ERROR_SHAPE,
+                 "[1, 2, 4, 6]", "[3, 1, 5, 5]");
+    EXPECT_ERROR(okl_matmul_fp8(ctx, &out, a, a, one, one), OKL_ERROR_SHAPE, "'a'", "'b'");
+    EXPECT_ERROR(okl_matmul_fp8(ctx, &out, a, b, three, one), OKL_ERROR_VALUE, "[3, 1]", "[2, 3]");
+    EXPECT_ERROR(okl_matmul_fp8(ctx, &out, a, b, one, three), OKL_ERROR_VALUE, "b_scale");
+    EXPECT_ERROR(okl_matmul_fp8(ctx, &out, a, b, one, okl_transpose(three, 0, 1)), OKL_ERROR_VALUE,
+                 "[1, 3]", "[3, 4]");
+    EXPECT_ERROR(okl_matmul_fp8(ctx, &out, a, b, LIST(OKL_F32, 1, 1), one), OKL_ERROR_SHAPE,
+                 "'a_scale'", "rank 1");
+    EXPECT(!out.data, "an output was allocated");
+    release_temps();
+}
 
 DEVICE_TEST(bad_windows_are_refused) {
     const okl_tensor x = blank(OKL_F32, OKL_SHAPE(1, 2, 4, 6));

@@ -1,6 +1,7 @@
 /* Every per-element op and recurrence, in every dtype and layout, against its reference.
  * OPKILN_TEST_OPS="exp ln" and OPKILN_TEST_DTYPES="f16 f32" choose forms in place of the sample. */
 #include "support/reference.h"
+#include "support/reference_indices.h"
 #include "support/samples.h"
 
 #include <opkiln/code.h>
@@ -362,7 +363,7 @@ TEST(every_op_has_a_reference) {
     const okl_op *op;
     for (int n = 0; (op = okl_nth_op(n)); n++) {
         if (holds(indexing, op->name) || holds(products, op->name) || op->takes_axes) continue;
-        if (op->forms->code->nest) continue; /* the index_ops suite asks this of those */
+        if (op->forms->code->nest || find_index_reference(op->name)) continue; /* see index_ops */
         int count = 0;
         for (int i = 0; i < form_count; i++) count += !strcmp(forms[i].name, op->name);
         EXPECT(count == op->form_count, "%s has %d forms, and references for %d", op->name,

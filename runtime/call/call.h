@@ -17,7 +17,8 @@ typedef struct {
     uint32_t owned;                      /* the tensors whose place is in `own`, fresh ones too */
     bool plain;                          /* it goes the way of plain.c */
     okl_tensor own[OKL_MAX_TENSORS];
-    okl_measures measures; /* of an op with named indices */
+    okl_tensor reshaped[OKL_MAX_TENSORS]; /* inputs of one element, in the rank that is read */
+    okl_measures measures;                /* of an op with named indices */
 } okl_call_state;
 
 /* Picks the form from the given dtypes, where OKL_NO_DTYPE leaves an output's open. An i32 that

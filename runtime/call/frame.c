@@ -1,4 +1,5 @@
 /* The shape of a call's frame, and of its outputs. */
+#include "base/text.h"
 #include "call.h"
 #include "families/families.h"
 
@@ -33,13 +34,42 @@ static okl_status join(broadcast *all, const okl_tensor *t, const char *name) {
     return OKL_OK;
 }
 
-static okl_status check_subscripts(const okl_call_state *call) {
+/* An op with named outputs takes one element in any rank, unless an index runs along it. */
+static bool takes_any_rank(const okl_call_state *call, int i) {
+    if (!okl__names_outputs(call) || i < call->op->out_count || call->extents[i].count != 1)
+        return false;
+    const okl_nest *nest = call->steps.nest;
+    for (const okl_named *index = nest->named; index < nest->named + nest->named_count; index++)
+        for (int k = 0; k < index->axis_count; k++)
+            if (index->axes[k].tensor == i) return false;
+    return true;
+}
+
+static void reshape_element(okl_call_state *call, int i, int rank) {
+    okl_tensor *t = &call->reshaped[i];
+    *t = *call->job.facts.given[i];
+    t->rank = rank;
+    for (int d = 0; d < rank; d++) t->shape[d] = t->strides[d] = 1;
+    call->job.facts.given[i] = call->job.facts.placed[i] = t;
+}
+
+static okl_status check_subscripts(okl_call_state *call) {
     const okl_code *code = call->job.code;
     for (int i = 0; code->subscripted >> i; i++) {
         const okl_tensor *t = call->job.facts.given[i];
         if (!okl__has(code->subscripted, i) || t->rank == code->ranks[i]) continue;
-        okl__set_error("it has rank %d (shape %s), but the op reads it with %d subscript%s",
-                       t->rank, shape_text(t).text, code->ranks[i], code->ranks[i] == 1 ? "" : "s");
+        if (takes_any_rank(call, i)) {
+            reshape_element(call, i, code->ranks[i]);
+            continue;
+        }
+        okl_text others = {0};
+        for (int k = call->op->out_count; k < call->job.tensor_count; k++)
+            if (k != i)
+                okl__say(&others, "; '%s' has shape %s", call->op->params[k],
+                         shape_text(call->job.facts.given[k]).text);
+        okl__set_error("it has rank %d (shape %s), but the op reads it with %d subscript%s%s",
+                       t->rank, shape_text(t).text, code->ranks[i], code->ranks[i] == 1 ? "" : "s",
+                       others.text);
         return okl__blame(call, i, OKL_ERROR_SHAPE);
     }
     return OKL_OK;

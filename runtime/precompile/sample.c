@@ -48,10 +48,10 @@ static void describe(const okl_op *op, const okl_code *code, const okl_step *ste
         set_rank(t, 1);
 }
 
-/* The first input of the highest rank; if none has an axis, the first output. */
+/* The first input with two axes or more, else with one; if none has an axis, the first output. */
 static int leader(const okl_op *op, const okl_code *code) {
     int best = 0;
-    for (int i = op->out_count, rank = 0; i < op->out_count + op->in_count; i++)
+    for (int i = op->out_count, rank = 0; i < op->out_count + op->in_count && rank < 2; i++)
         if (code->ranks[i] > rank) rank = code->ranks[best = i];
     return best;
 }
@@ -126,6 +126,7 @@ okl_status okl__describe_sample(const okl_op *op, const okl_form *form, const ok
                         op->name);
     if (nest && nest->named_outputs) {
         describe_named(op, form->code, sample, tensors);
+        okl__meet_requirements(op, form, leader(op, form->code), tensors);
         *left = outputs & ~nest->needed;
     } else {
         for (int i = 0; i < count; i++) describe(op, form->code, step, sample, i, &tensors[i]);

@@ -18,6 +18,11 @@ int okl__leading_rank(const okl_op *op, const okl_form *form);
 okl_status okl__describe_sample(const okl_op *op, const okl_form *form, const okl_sample *sample,
                                 okl_tensor tensors[OKL_MAX_TENSORS], uint32_t *left);
 
+/* Looks for sizes that the op's `require` takes, such as a packed tensor's number of blocks and of
+ * bytes. It changes only axes that no index runs along, of inputs other than `fixed`, and none if
+ * it finds no such sizes. */
+void okl__meet_requirements(const okl_op *op, const okl_form *form, int fixed, okl_tensor *tensors);
+
 /* Describes the tensors, allocates all but those, and leaves their memory as it is. Whatever it
  * returns, the caller frees them all. */
 okl_status okl__make_sample(okl_context *ctx, const okl_op *op, const okl_form *form,

@@ -4,15 +4,18 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
+import gguf_support
 import numpy as np
+from library_support import DTYPES
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 
 from . import inputs
 from .exact import exact, mpfr
-from .judge import Answer, Call, least_normal
-from .sums import REDUCERS, log_of_sum
+from .judge import Answer, Call, compute_type, format_of, least_normal
+from .sums import PRODUCTS, REDUCERS, log_of_sum
 
 PLANES = 24  # two of each kind that inputs.rows makes
 
@@ -41,6 +44,61 @@ def _depthwise_conv2d(random: Generator, dtype: str, count: int) -> Iterator[Cal
         windows = _windows(x, size, stride, pad)
         answer = _sum_of_products(dtype, windows, w[:, None, None], size * size)
         yield Call([x, w.reshape(-1, 1, size, size)], [stride, pad], windows.shape[:4], (answer,))
+
+
+def _conv2d(random: Generator, dtype: str, count: int) -> Iterator[Call]:
+    for size, stride, pad in (3, 1, 1), (7, 2, 3):
+        x = _image(random, dtype, count // 8).reshape(PLANES // 4, 4, -1)
+        x = x.reshape(*x.shape[:2], math.isqrt(x.shape[2]), -1)
+        w = inputs.rows(random, dtype, (12, 4 * size * size), False)
+        windows = np.moveaxis(_windows(x, size, stride, pad), 1, 3)
+        windows = windows.reshape(len(x), 1, *windows.shape[1:3], -1)
+        answer = _sum_of_products(dtype, windows, w[:, None, None], w.shape[1])
+        shape = answer.value.numbers.shape[:4]
+        yield Call([x, w.reshape(12, 4, size, size)], [stride, pad], shape, (answer,))
+
+
+def _product(dtype: str, a: np.ndarray, rows: np.ndarray) -> Answer:
+    (answer,) = PRODUCTS["matmul"](dtype, exact(a), exact(rows))
+    return answer
+
+
+def _side(count: int) -> int:
+    return 64 if count >= 2**20 else 16
+
+
+def _gated_linear(random: Generator, dtype: str, count: int) -> Iterator[Call]:
+    """The slope of silu stays below 1.1. A sum counts as at least a normal number."""
+    for depth in 24, 512:
+        x, *weights = (inputs.rows(random, dtype, (_side(count), depth), not n) for n in range(3))
+        gate, up = (_product(dtype, x, w) for w in weights)
+        size = gate.size * up.size + (up.size + 1) * least_normal(dtype)
+        value = gate.value / (1 + mpfr("exp", -gate.value)) * up.value
+        overflows = size > float(format_of(compute_type(dtype)).max)
+        answer = Answer(value, 2.1 * depth + 16, size, signed_zero=False, unspecified=overflows)
+        yield Call([x, *weights], [], (len(x), len(x)), (answer,))
+
+
+def _matmul_fp8(random: Generator, dtype: str, count: int) -> Iterator[Call]:
+    side = _side(count)
+    for factors, depth in product(("f8e4m3", "f8e5m2"), (32, 512)):
+        a, b = (inputs.rows(random, factors, (side, depth), not n) for n in range(2))
+        scales = [random.uniform(0.01, 4, shape).astype("f4") for shape in ((side, 1), (1, side))]
+        total, scale = _product(dtype, a, b), (exact(scales[0]) * scales[1])[..., None]
+        size = total.size * scale
+        in_ulps = size.split(size.octave - 23)[0]
+        ulps = {"cpu": depth + 2, "opencl": depth + 2, "cuda": in_ulps / 64}
+        answer = replace(total, value=total.value * scale, size=size, ulps=ulps)
+        yield Call([a, b.T, *scales], [], (side, side), (answer,))
+
+
+def _linear(random: Generator, dtype: str, count: int, format: str) -> Iterator[Call]:
+    """One row, which devices treat apart, and many."""
+    for rows in 1, _side(count):
+        w = gguf_support.usual_blocks(random, format, _side(count), 3)
+        weights = gguf_support.unpacked(format, w).astype(DTYPES[dtype])
+        x = inputs.rows(random, dtype, (max(rows, 12), weights.shape[1]), True)[:rows]
+        yield Call([x, w], [], (rows, len(w)), (_product(dtype, x, weights),))
 
 
 def _avg_pool2d(random: Generator, dtype: str, count: int) -> Iterator[Call]:
@@ -108,6 +166,10 @@ def _cross_entropy(random: Generator, dtype: str, count: int) -> Iterator[Call]:
 
 INDEXED: dict[str, Callable[[Generator, str, int], Iterator[Call]]] = {
     "depthwise_conv2d": _depthwise_conv2d,
+    "conv2d": _conv2d,
+    "gated_linear": _gated_linear,
+    "matmul_fp8": _matmul_fp8,
+    **{f"linear_{format}": partial(_linear, format=format) for format in gguf_support.SCALES},
     "avg_pool2d": _avg_pool2d,
     "resize_bilinear": _resize_bilinear,
     "csr_matvec": partial(_sparse, width=()),

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import gguf_support
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -19,6 +20,22 @@ def _along_last(norm: Callable[..., Any]) -> Callable[..., Any]:
         *weights, eps, axis = rest
         flat = [w.flatten() for w in weights]
         return norm(x.movedim(axis, -1), flat[0].shape, *flat, eps).movedim(-1, axis)
+
+    return call
+
+
+def _scaled_mm(a: Any, b: Any, a_scale: Any, b_scale: Any) -> Any:
+    """It takes a column-major b. On a GPU it refuses two factors of f8e5m2, which are widened."""
+    if a.is_cuda and a.dtype == torch.float8_e5m2:
+        return (a.float() @ b.float() * a_scale * b_scale).bfloat16()
+    return torch._scaled_mm(a, b.T.contiguous().T, a_scale, b_scale, out_dtype=torch.bfloat16)
+
+
+def _linear(format: str) -> Callable[..., Any]:
+    """PyTorch has no such format, so it gets the weights that gguf unpacks."""
+
+    def call(x: Any, w: Any) -> Any:
+        return F.linear(x, torch.from_numpy(gguf_support.unpacked(format, w.cpu().numpy())).to(x))
 
     return call
 
@@ -60,6 +77,10 @@ SPELLINGS: dict[str, Callable[..., Any] | None] = {
     "matmul_bias": lambda a, b, bias: torch.addmm(bias[0], a, b),
     "matmul_bias_gelu": lambda a, b, bias: F.gelu(torch.addmm(bias[0], a, b), approximate="tanh"),
     "depthwise_conv2d": lambda x, w, stride, pad: F.conv2d(x, w, None, stride, pad, 1, len(w)),
+    "conv2d": lambda x, w, stride, pad: F.conv2d(x, w, None, stride, pad),
+    "gated_linear": lambda x, gate, up: F.silu(F.linear(x, gate)) * F.linear(x, up),
+    "matmul_fp8": _scaled_mm,
+    **{f"linear_{format}": _linear(format) for format in gguf_support.SCALES},
     "avg_pool2d": F.avg_pool2d,
     "cross_entropy": lambda x, target: F.cross_entropy(x, target, reduction="none"),
     "csr_matvec": None,
@@ -78,7 +99,7 @@ class PyTorch:
 
     def _tensor(self, x: np.ndarray) -> torch.Tensor:
         dtype = getattr(torch, x.dtype.name)
-        return torch.from_numpy(x.view(np.uint8).copy()).to(self.device).view(dtype)
+        return torch.from_numpy(x.copy().view(np.uint8)).to(self.device).view(dtype)
 
     def results(self, op: str, dtype: str, call: Call) -> list[np.ndarray] | None:
         """None if PyTorch has no such op for the dtype, or refuses a scalar past its range."""

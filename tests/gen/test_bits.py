@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from front_support import error, graph
 from fuzz import batch
-from library_support import DTYPES, FLOATS
+from library_support import DTYPES, FLOATS, context_or_skip
 
-from opkiln import Context, Op, OpkilnError, Status
+from opkiln import Op
 
 WIDTHS = ["i8|u8|f8e4m3|f8e5m2", "i16|u16|bf16|f16", "i32|u32|f32", "i64|u64|f64"]
 SPEC = "".join(f"op recast(x) -> U for {w}, U in {w} = bitcast(x, U)\n" for w in WIDTHS)
@@ -23,12 +23,7 @@ def built(library):
 
 @pytest.fixture(params=["cpu", "opencl", "cuda"])
 def call(request, built):
-    try:
-        context = Context.open(built, request.param)
-    except OpkilnError as refusal:
-        if refusal.status != Status.NO_DEVICE:
-            raise
-        pytest.skip(f"{request.param}: {refusal}")
+    context = context_or_skip(request.param)
 
     def run(name, dtype, *ins):
         out = np.empty(ins[0].shape, DTYPES[dtype])
@@ -36,8 +31,7 @@ def call(request, built):
         return out
 
     run.is_compiled = request.param != "cpu"
-    yield run
-    context.close()
+    return run
 
 
 def patterns(dtype):

@@ -160,6 +160,14 @@ def _depthwise_conv2d(x, w, stride, pad):
     return np.array(planes)[..., ::stride, ::stride]
 
 
+def conv2d(x, w, stride, pad):
+    planes = [
+        [signal.correlate(image, one, "valid", "direct")[0] for one in w]
+        for image in _padded(x, pad)
+    ]
+    return np.array(planes)[..., ::stride, ::stride]
+
+
 def _pool(fold, mode):
     def over_windows(x, size, stride, pad):
         windows = sliding_window_view(_padded(x, pad, mode), (size, size), (2, 3))

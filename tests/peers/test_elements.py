@@ -1,5 +1,6 @@
 """The per-element ops against NumPy, SciPy and ml_dtypes, in every dtype."""
 
+import gguf_support
 import ml_dtypes
 import numpy as np
 import peer_support as support
@@ -168,4 +169,6 @@ def test_every_op_has_a_peer():
     others = "cast cast_checked cast_saturate take take_or_zero embedding embedding_or_zero"
     tables += peers.WINDOWS, peers.SCATTERS
     others += " csr_matvec csr_matmul take_along index_put bincount histogram cross_entropy"
+    others += " conv2d gated_linear matmul_i8 matmul_fp8 quantize_q4_0 quantize_q8_0"
+    others += "".join(f" {format} linear_{format}" for format in gguf_support.SCALES)
     assert set(catalogue()) == {*support.ops_of(*tables), *others.split(), "fill", "arange"}

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from library_support import DTYPES, catalogue, opened
 from peer_support import MODERATE, assert_close, assert_same, call, examples, values, widened
-from scipy import sparse
+from scipy import sparse, special
 
 pytestmark = support.MARKS
 
@@ -39,6 +39,47 @@ def test_depthwise_conv2d(data, shape, stride, pad):
         wanted = peers.WINDOWS["depthwise_conv2d"](*map(widened, ins), stride, pad)
         (got,) = call("depthwise_conv2d", form.outs, wanted.shape, ins, [stride, pad])
         assert_close(got, wanted, ("depthwise_conv2d",), 16)
+
+
+@examples(12)
+@given(st.data(), IMAGES, st.integers(1, 3), st.integers(0, 3))
+def test_conv2d(data, shape, stride, pad):
+    sides = [data.draw(st.integers(1, min(side + 2 * pad, 4))) for side in shape[2:]]
+    shapes = shape, (data.draw(SIDES), shape[1], *sides)
+    operands = [data.draw(values(one, MODERATE)) for one in shapes]
+    for form in catalogue()["conv2d"]:
+        ins = [x.of(form.outs[0]) for x in operands]
+        wanted = peers.conv2d(*map(widened, ins), stride, pad)
+        (got,) = call("conv2d", form.outs, wanted.shape, ins, [stride, pad])
+        assert_close(got, wanted, ("conv2d",), 16)
+
+
+@examples(12)
+@given(st.data(), SIDES, SIDES, SIDES)
+def test_gated_linear(data, m, k, n):
+    operands = [data.draw(values(shape, MODERATE)) for shape in ((m, k), (n, k), (n, k))]
+    for form in catalogue()["gated_linear"]:
+        ins = [x.of(form.outs[0]) for x in operands]
+        gate, up = (widened(ins[0]) @ widened(w).T for w in ins[1:])
+        (got,) = call("gated_linear", form.outs, (m, n), ins)
+        assert_close(got, gate * special.expit(gate) * up, ("gated_linear",), 256)
+
+
+@examples(12)
+@given(st.data(), SIDES, SIDES, SIDES)
+def test_products_of_bytes(data, m, k, n):
+    operands = [data.draw(values(shape, MODERATE)) for shape in ((m, k), (k, n))]
+    a, b = (x.of("i8") for x in operands)
+    (got,) = call("matmul_i8", ["i32"], (m, n), [a, b])
+    assert_same(got, a.astype(np.int32) @ b.astype(np.int32), ("matmul_i8",))
+    shapes = [data.draw(st.sampled_from([(), (1,), (1, 1), each])) for each in ((m, 1), (1, n))]
+    scales = [np.asarray(data.draw(values(shape, MODERATE)).of("f32")) for shape in shapes]
+    for form in catalogue()["matmul_fp8"]:
+        a, b = (x.of(form.ins[0]) for x in operands)
+        (got,) = call("matmul_fp8", ["bf16"], (m, n), [a, b, *scales])
+        a, b = widened(a) * scales[0], widened(b) * scales[1]
+        size = abs(a) @ abs(b) * (2**11 if support.DEVICE.startswith("cuda") else 1)
+        assert_close(got, a @ b, ("matmul_fp8",), size)
 
 
 @pytest.mark.parametrize("op", ["max_pool2d", "avg_pool2d"])

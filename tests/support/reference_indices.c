@@ -1,5 +1,7 @@
 #include "reference_indices.h"
 
+#include "reference_packed.h"
+
 #include <string.h>
 
 static real draw_real(index_problem *p) {
@@ -168,6 +170,181 @@ static void resize_bilinear(index_problem *p) {
             size = fmaxl(size, fabsl(x));
         }
         p->answers[at] = (index_answer){{value, 0}, 8, size};
+    }
+}
+
+/* Products */
+
+static void pose_conv2d(index_problem *p, int size) {
+    const window_size w = windows[size];
+    const int64_t outs = (int64_t[INDEX_SIZES]){4, 3, 9, 1, 2, 5}[size];
+    pose_window(p, w);
+    p->ins[1] = draw(p, OKL_SHAPE(outs, w.image[1], w.height, w.width));
+    p->out = blank(p->dtype, OKL_SHAPE(w.image[0], outs, p->out.shape[2], p->out.shape[3]));
+    p->scalars[0] = w.stride, p->scalars[1] = w.pad;
+}
+
+static void conv2d(index_problem *p) {
+    const okl_tensor *w = &p->ins[1];
+    const int64_t stride = (int64_t)p->scalars[0], pad = (int64_t)p->scalars[1];
+    const int64_t taps = count_of(w) / w->shape[0];
+    for (int64_t at = 0; at < count_of(&p->out); at++) {
+        const spot s = spot_of(&p->out, at);
+        p->answers[at] = (index_answer){0};
+        for (int64_t n = 0; n < taps; n++) {
+            const spot tap = spot_of(w, n);
+            const real x = pixel(p->ins, s.plane / w->shape[0] * w->shape[1] + tap.plane,
+                                 s.i * stride - pad + tap.i, s.j * stride - pad + tap.j, 0);
+            add_product(&p->answers[at], (number){x, 0},
+                        number_at(w, s.plane % w->shape[0] * taps + n));
+        }
+    }
+}
+
+typedef struct {
+    int64_t m, k, n;
+} product_size;
+
+static const product_size products[INDEX_SIZES] = {{1, 64, 5}, {3, 19, 17},   {9, 32, 2},
+                                                   {2, 0, 3},  {1, 1024, 99}, {37, 200, 67}};
+
+/* Row `i` of a by row `j` of b, or by its column. */
+static index_answer dot(const okl_tensor *a, int64_t i, const okl_tensor *b, int64_t j,
+                        bool by_column) {
+    const int64_t depth = a->shape[1];
+    index_answer sum = {0};
+    for (int64_t k = 0; k < depth; k++)
+        add_product(&sum, number_at(a, i * depth + k),
+                    number_at(b, by_column ? k * b->shape[1] + j : j * depth + k));
+    return sum;
+}
+
+static void pose_gated(index_problem *p, int size) {
+    const product_size s = products[size];
+    for (int i = 0; i < 3; i++) p->ins[i] = draw(p, OKL_SHAPE(i ? s.n : s.m, s.k));
+    for (int64_t i = 0; i < s.m * s.k; i++) set_value(p->ins, i, value_at(p->ins, i) / 16);
+    p->out = blank(p->dtype, OKL_SHAPE(s.m, s.n));
+}
+
+/* The slope of silu stays below 1.1. */
+static void gated_linear(index_problem *p) {
+    for (int64_t at = 0, n = p->out.shape[1]; at < count_of(&p->out); at++) {
+        const index_answer gate = dot(p->ins, at / n, &p->ins[1], at % n, false);
+        const index_answer up = dot(p->ins, at / n, &p->ins[2], at % n, false);
+        const real silu = gate.value.re / (1 + expl(-gate.value.re));
+        p->answers[at] =
+            (index_answer){{silu * up.value.re, 0}, 2.1L * gate.ulps + 16, gate.size * up.size};
+    }
+}
+
+static void pose_i8(index_problem *p, int size) {
+    const product_size s = products[size];
+    p->ins[0] = noise(OKL_I8, p->seed, OKL_SHAPE(s.m, s.k));
+    p->ins[1] = noise(OKL_I8, p->seed + 50, OKL_SHAPE(s.k, s.n));
+    p->out = blank(OKL_I32, OKL_SHAPE(s.m, s.n));
+}
+
+static void matmul_i8(index_problem *p) {
+    for (int64_t at = 0, n = p->out.shape[1]; at < count_of(&p->out); at++)
+        p->answers[at] = dot(p->ins, at / n, &p->ins[1], at % n, true);
+}
+
+/* Each scale is a matrix, or one element in another rank. */
+static void pose_fp8(index_problem *p, int size) {
+    const product_size s = products[size];
+    p->ins[0] = draw(p, OKL_SHAPE(s.m, s.k));
+    p->ins[1] = draw(p, OKL_SHAPE(s.k, s.n));
+    p->ins[2] = size % 2 ? blank(OKL_F32, OKL_SHAPE(s.m, 1)) : blank(OKL_F32, OKL_SHAPE(1));
+    p->ins[3] = size % 3 ? blank(OKL_F32, OKL_SHAPE(1, s.n)) : blank(OKL_F32, OKL_SHAPE(1, 1, 1));
+    for (okl_tensor *scale = p->ins + 2; scale < p->ins + 4; scale++)
+        for (int64_t i = 0; i < count_of(scale); i++) set_value(scale, i, draw_real(p));
+    p->out = blank(OKL_BF16, OKL_SHAPE(s.m, s.n));
+    p->lost_on_cuda = 0x1p-6L;
+}
+
+static void matmul_fp8(index_problem *p) {
+    for (int64_t at = 0, n = p->out.shape[1]; at < count_of(&p->out); at++) {
+        const index_answer sum = dot(p->ins, at / n, &p->ins[1], at % n, true);
+        const real scale = value_at(&p->ins[2], at / n % count_of(&p->ins[2])) *
+                           value_at(&p->ins[3], at % count_of(&p->ins[3]));
+        p->answers[at] =
+            (index_answer){{sum.value.re * scale, 0}, sum.ulps + 2, sum.size * fabsl(scale)};
+    }
+}
+
+/* Packed weights */
+
+/* Of any bytes, but for scales that keep the weights within f16. */
+static okl_tensor draw_blocks(index_problem *p, int size) {
+    const block_format *f = format_in(p->op);
+    const int64_t blocks = (products[size].k + f->weights - 1) / f->weights;
+    const okl_tensor w = noise(OKL_U8, p->seed, OKL_SHAPE(products[size].n, blocks, f->bytes));
+    for (int64_t at = 0; at < count_of(&w); at += f->bytes) {
+        if (!f->scales) set_value(&w, at, (real)random_in(&p->seed, 118, 128));
+        for (int64_t i = 0; i < f->scales; i++)
+            store(OKL_F16, element(&w, at + f->scale_at + 2 * i), (number){draw_real(p) / 256, 0});
+    }
+    return w;
+}
+
+/* As a matrix of `dtype`, rounded to f32 first. */
+static okl_tensor unpacked(const index_problem *p, const okl_tensor *w, okl_dtype dtype) {
+    const block_format *f = format_in(p->op);
+    const okl_tensor all = blank(dtype, OKL_SHAPE(w->shape[0], w->shape[1] * f->weights));
+    real weights[LONGEST_BLOCK];
+    for (int64_t i = 0; i < count_of(&all); i++) {
+        if (i % f->weights == 0) f->unpack(element(w, i / f->weights * f->bytes), weights);
+        set_value(&all, i, round_to(OKL_F32, weights[i % f->weights]));
+    }
+    return all;
+}
+
+/* The rows are a column, and the places in them a row, in reverse. */
+static void pose_weights(index_problem *p, int size) {
+    p->ins[0] = draw_blocks(p, size);
+    const int64_t rows = p->ins[0].shape[0], depth = p->ins[0].shape[1] * format_in(p->op)->weights;
+    p->ins[1] = counting(p->index_dtype, OKL_SHAPE(rows, 1));
+    p->ins[2] = blank(p->index_dtype, OKL_SHAPE(depth));
+    for (int64_t k = 0; k < depth; k++) set_value(&p->ins[2], k, depth - 1 - k);
+    p->out = blank(OKL_F32, OKL_SHAPE(rows, depth));
+}
+
+static void weights(index_problem *p) {
+    const okl_tensor all = unpacked(p, p->ins, OKL_F32);
+    for (int64_t at = 0, depth = all.shape[1]; at < count_of(&all); at++)
+        p->answers[at].value = number_at(&all, at - at % depth + (depth - 1 - at % depth));
+}
+
+static void pose_linear(index_problem *p, int size) {
+    p->ins[1] = draw_blocks(p, size);
+    p->ins[0] =
+        draw(p, OKL_SHAPE(products[size].m, p->ins[1].shape[1] * format_in(p->op)->weights));
+    p->out = blank(p->dtype, OKL_SHAPE(products[size].m, products[size].n));
+}
+
+static void linear(index_problem *p) {
+    const okl_tensor all = unpacked(p, &p->ins[1], p->dtype);
+    for (int64_t at = 0, n = p->out.shape[1]; at < count_of(&p->out); at++)
+        p->answers[at] = dot(p->ins, at / n, &all, at % n, false);
+}
+
+/* The first block is of zeros. */
+static void pose_quantize(index_problem *p, int size) {
+    const int64_t rows = products[size].n, blocks = (products[size].k + 31) / 32;
+    p->ins[0] = draw(p, OKL_SHAPE(rows, 32 * blocks));
+    for (int i = 0; blocks && i < 32; i++) set_value(p->ins, i, 0);
+    p->out = blank(OKL_U8, OKL_SHAPE(rows, blocks, format_in(p->op)->bytes));
+}
+
+static void quantize(index_problem *p) {
+    const block_format *f = format_in(p->op);
+    for (int64_t block = 0; block < count_of(&p->out) / f->bytes; block++) {
+        float values[LONGEST_BLOCK];
+        uint8_t bytes[LONGEST_BLOCK];
+        for (int i = 0; i < f->weights; i++)
+            values[i] = (float)value_at(p->ins, block * f->weights + i);
+        f->pack(values, bytes);
+        for (int i = 0; i < f->bytes; i++) p->answers[block * f->bytes + i].value.re = bytes[i];
     }
 }
 
@@ -377,6 +554,8 @@ static void cross_entropy(index_problem *p) {
     }
 }
 
+enum { ACTIVATIONS = ONLY(OKL_BF16) | ONLY(OKL_F16) | ONLY(OKL_F32) };
+
 const index_reference index_references[] = {
     {"depthwise_conv2d", FLOATS, false, pose_filter, depthwise_conv2d},
     {"max_pool2d", REALS, false, pose_pool, max_pool2d},
@@ -391,6 +570,22 @@ const index_reference index_references[] = {
     {"bincount", INTS | BOOLS, true, pose_bincount, bincount},
     {"histogram", FLOATS, true, pose_histogram, histogram},
     {"cross_entropy", FLOATS, false, pose_logits, cross_entropy},
+    {"conv2d", FLOATS, false, pose_conv2d, conv2d},
+    {"gated_linear", FLOATS, false, pose_gated, gated_linear},
+    {"matmul_i8", ONLY(OKL_I8), false, pose_i8, matmul_i8},
+    {"matmul_fp8", ONLY(OKL_F8E4M3) | ONLY(OKL_F8E5M2), false, pose_fp8, matmul_fp8},
+    {"q4_0", ONLY(OKL_U8), false, pose_weights, weights},
+    {"q8_0", ONLY(OKL_U8), false, pose_weights, weights},
+    {"q4_k", ONLY(OKL_U8), false, pose_weights, weights},
+    {"q6_k", ONLY(OKL_U8), false, pose_weights, weights},
+    {"mxfp4", ONLY(OKL_U8), false, pose_weights, weights},
+    {"linear_q4_0", ACTIVATIONS, false, pose_linear, linear},
+    {"linear_q8_0", ACTIVATIONS, false, pose_linear, linear},
+    {"linear_q4_k", ACTIVATIONS, false, pose_linear, linear},
+    {"linear_q6_k", ACTIVATIONS, false, pose_linear, linear},
+    {"linear_mxfp4", ACTIVATIONS, false, pose_linear, linear},
+    {"quantize_q4_0", ACTIVATIONS, false, pose_quantize, quantize},
+    {"quantize_q8_0", ACTIVATIONS, false, pose_quantize, quantize},
 };
 const int index_reference_count = COUNT(index_references);
 
@@ -402,7 +597,8 @@ const index_reference *find_index_reference(const char *name) {
 
 index_problem pose_index_problem(const index_reference *reference, okl_dtype dtype,
                                  okl_dtype index_dtype, int size) {
-    index_problem p = {dtype, index_dtype, .seed = 100 * (uint64_t)dtype + (uint64_t)size};
+    index_problem p = {dtype, index_dtype, .seed = 100 * (uint64_t)dtype + (uint64_t)size,
+                       reference->name};
     reference->pose(&p, size);
     p.answers = blank(OKL_U8, OKL_SHAPE(count_of(&p.out), sizeof *p.answers)).data;
     for (int64_t i = 0; i < count_of(&p.out); i++)

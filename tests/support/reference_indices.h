@@ -1,4 +1,5 @@
-/* What each catalogue op with named indices should give, written by hand in wider arithmetic. */
+/* What each catalogue op with named indices, and each weight format, should give, written by hand
+ * in wider arithmetic. */
 #ifndef SUPPORT_REFERENCE_INDICES_H
 #define SUPPORT_REFERENCE_INDICES_H
 
@@ -14,9 +15,11 @@ typedef struct {
 typedef struct {
     okl_dtype dtype, index_dtype; /* T, and that of the inputs that are declared i64 */
     uint64_t seed;
+    const char *op;
     okl_tensor out, ins[4]; /* `out` as it is before the call */
     real scalars[3];
     index_answer *answers; /* they start as the values of `out` */
+    real lost_on_cuda;     /* the share of an answer's size that matrix units may be off by */
 } index_problem;
 
 /* Each op has so many sizes. Those from SMALL_SIZES on are too large for a simulator. */

@@ -41,7 +41,11 @@ def wrap(op: Op, prefix: str, form: Form | None = None) -> Wrapper:
 
 
 def _name(op: Op, prefix: str, form: Form | None = None) -> str:
-    return "_".join([prefix, op.name, *map(str, form.variables if form else ())])
+    if form:
+        return "_".join([prefix, op.name, *map(str, form.variables)])
+    # In the catalogue such a name is a typed wrapper's, which apps of 0.1.0 may call.
+    is_taken = prefix == "okl" and op.name.endswith(tuple(f"_{dtype}" for dtype in ALL))
+    return f"{prefix}_{op.name}{'_untyped' if is_taken else ''}"
 
 
 def _c_name(param: Param, earlier: tuple[Param, ...]) -> str:

@@ -9,7 +9,9 @@
 #include <opkiln/ops/logic.h>
 #include <opkiln/ops/loss.h>
 #include <opkiln/ops/matmul.h>
+#include <opkiln/ops/packed.h>
 #include <opkiln/ops/polynomial.h>
+#include <opkiln/ops/product.h>
 #include <opkiln/ops/reduce.h>
 #include <opkiln/ops/rounding.h>
 #include <opkiln/ops/scatter.h>
