@@ -1,80 +1,111 @@
-#include <opkiln/kernel.h>
+/* The kernel for many rows, and the transposition that packs its columns. */
+#include "simd.h"
 
+#include "kernel/block.h"
 #include "strips.h"
 
-/* A sum may be fused, and fma() would be a call where there is no such instruction. */
-#ifdef __clang__
-#pragma clang fp contract(fast)
-#else
-#pragma GCC optimize("fp-contract=fast")
-#endif
-
-#define EACH_ROW _Pragma("GCC unroll 6") for (int64_t y = 0; y < OKL_STRIP_ROWS; y++)
-#define EACH_VECTOR(count) _Pragma("GCC unroll 4") for (int64_t x = 0; x < (count); x++)
+#include <string.h>
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type */
-#define VECTOR(real, bytes) real __attribute__((vector_size(bytes), aligned(1), may_alias))
-
-#define STRIP(name, real, bytes, count)                                                            \
-    OKL_CLONE(name, (const okl_strip *s), {                                                        \
+#define STRIP(real, isa, bytes, count)                                                             \
+    TARGET_##isa static void real##_strip_##isa(const okl_strip *given) {                          \
         typedef VECTOR(real, bytes) vector;                                                        \
-        const vector *columns = s->columns;                                                        \
+        const okl_strip s = *given;                                                                \
+        const int64_t odd = s.reals - 1, step = s.row_step * s.reals;                              \
+        const int64_t pitch = s.sums_pitch * s.reals, end = s.depth * step;                        \
+        const vector *columns = s.columns;                                                         \
         const real *rows[OKL_STRIP_ROWS];                                                          \
-        vector *sums[OKL_STRIP_ROWS];                                                              \
-        vector held[OKL_STRIP_ROWS][count];                                                        \
-        const int64_t odd = s->reals - 1;                                                          \
-        EACH_ROW {                                                                                 \
-            rows[y] = (const real *)s->rows + (y & ~odd) * OKL_STRIP_DEPTH + (y & odd);            \
-            sums[y] = (vector *)((real *)s->sums + y * s->sums_pitch);                             \
-            EACH_VECTOR(count) held[y][x] = sums[y][x];                                            \
+        EACH(y, OKL_STRIP_ROWS) {                                                                  \
+            const int64_t row = okl__min(y >> odd, s.height - 1);                                  \
+            rows[y] = (const real *)s.rows + row * s.row_pitch * s.reals + (y & odd);              \
         }                                                                                          \
-        for (int64_t z = 0; z < s->depth; z++)                                                     \
-            EACH_ROW EACH_VECTOR(count) held[y][x] +=                                              \
-                rows[y][z * s->reals] * columns[z * (count) + x];                                  \
-        EACH_ROW EACH_VECTOR(count) sums[y][x] = held[y][x];                                       \
-    })
-
-#define DOT(name, real, bytes)                                                                     \
-    OKL_CLONE(name, (const okl_strip *s), {                                                        \
-        typedef VECTOR(real, bytes) vector;                                                        \
-        const int64_t lanes = sizeof(vector) / sizeof(real);                                       \
-        const real *row = s->rows;                                                                 \
-        const real *column = s->columns;                                                           \
-        vector held[4] = {{0}};                                                                    \
-        real sum = 0;                                                                              \
-        int64_t z = 0;                                                                             \
-        for (; z + 4 * lanes <= s->depth; z += 4 * lanes) {                                        \
-            const vector *across = (const vector *)(row + z);                                      \
-            const vector *down = (const vector *)(column + z);                                     \
-            EACH_VECTOR(4) held[x] += across[x] * down[x];                                         \
+        real *sums = s.sums, *const last = sums + (int64_t)s.width * s.reals;                      \
+        for (; sums < last; sums += (count) * ((bytes) / sizeof(real))) {                          \
+            vector held[OKL_STRIP_ROWS][count];                                                    \
+            EACH(y, OKL_STRIP_ROWS) EACH(x, count) {                                               \
+                held[y][x] = (vector){0};                                                          \
+                if (x * (bytes) % 64 == 0) __builtin_prefetch((vector *)(sums + y * pitch) + x);   \
+            }                                                                                      \
+            _Pragma("GCC unroll 2") for (int64_t z = 0; z < end; z += step, columns += (count)) {  \
+                EACH(y, OKL_STRIP_ROWS) EACH(x, count) held[y][x] += rows[y][z] * columns[x];      \
+            }                                                                                      \
+            EACH(y, OKL_STRIP_ROWS) EACH(x, count) {                                               \
+                vector *to = (vector *)(sums + y * pitch) + x;                                     \
+                if (!s.fresh) held[y][x] += *to;                                                   \
+                *to = held[y][x];                                                                  \
+            }                                                                                      \
         }                                                                                          \
-        for (; z < s->depth; z++) sum += row[z] * column[z];                                       \
-        held[0] += held[1] + (held[2] + held[3]);                                                  \
-        for (int i = 0; i < lanes; i++) sum += held[0][i];                                         \
-        *(real *)s->sums += sum;                                                                   \
-    })
+    }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Each instruction set gets vectors of its own size, and as many as its registers hold. */
-#define LEVEL(real, isa, vector_bytes, count)                                                      \
-    STRIP(real##_strip_##isa, real, vector_bytes, count)                                           \
-    DOT(real##_dot_##isa, real, vector_bytes)                                                      \
-    static okl_strip_kernels real##_level_##isa(void) {                                            \
-        return (okl_strip_kernels){(okl_strip_fn *[])OKL_CLONES(real##_strip_##isa)[isa],          \
-                                   (okl_strip_fn *[])OKL_CLONES(real##_dot_##isa)[isa],            \
-                                   (vector_bytes) * (count)};                                      \
-    }
-#define LEVELS(real) LEVEL(real, 0, 16, 2) LEVEL(real, 1, 32, 2) LEVEL(real, 2, 64, 4)
-LEVELS(u32)
-LEVELS(u64)
-LEVELS(f32)
-LEVELS(f64)
+#define LEVEL(isa, bytes, count)                                                                   \
+    STRIP(u32, isa, bytes, count)                                                                  \
+    STRIP(u64, isa, bytes, count)                                                                  \
+    STRIP(f32, isa, bytes, count)                                                                  \
+    STRIP(f64, isa, bytes, count)                                                                  \
+    static const level level_##isa = {                                                             \
+        {u32_strip_##isa, u64_strip_##isa, f32_strip_##isa, f64_strip_##isa}, (bytes) * (count)};
 
-okl_strip_kernels okl__strip_kernels(okl_dtype sum, int isa) {
-#define ALL(real)                                                                                  \
-    { real##_level_0, real##_level_1, real##_level_2 }
-    static okl_strip_kernels (*const all[][OKL_ISA_COUNT])(void) = {ALL(u32), ALL(u64), ALL(f32),
-                                                                    ALL(f64)};
+typedef struct {
+    okl_strip_fn *strips[4];
+    int bytes;
+} level;
+
+LEVEL(0, 16, 2)
+#ifdef __x86_64__
+LEVEL(1, 32, 2)
+LEVEL(2, 64, 4)
+static const level *const levels[] = {&level_0, &level_1, &level_2};
+#else
+static const level *const levels[] = {&level_0};
+#endif
+
+okl_strip_kernel okl__strip_kernel(okl_dtype sum, int isa) {
     const bool wide = sum == OKL_I64 || sum == OKL_U64 || sum == OKL_F64 || sum == OKL_C128;
-    return all[2 * (sum >= OKL_F32) + wide][isa]();
+    return (okl_strip_kernel){levels[isa]->strips[2 * (sum >= OKL_F32) + wide], levels[isa]->bytes};
+}
+
+/* Turns a square of 16 bytes a side. */
+INLINE void turn_square(char *to, int64_t to_pitch, const char *from, int64_t pitch, int size) {
+    typedef VECTOR(f32, 16) words;
+    words in[4], out[4];
+    EACH(y, 16 / size) in[y] = *(const words *)(from + y * pitch);
+    if (size == 4) {
+        EACH(y, 2) {
+            const words a = in[2 * y], b = in[2 * y + 1];
+            out[y] = (words){a[0], b[0], a[1], b[1]};
+            out[y + 2] = (words){a[2], b[2], a[3], b[3]};
+        }
+        EACH(y, 4) in[y] = out[y];
+    }
+    EACH(y, 8 / size) {
+        const words a = in[2 * y], b = in[2 * y + 1];
+        out[2 * y] = (words){a[0], a[1], b[0], b[1]};
+        out[2 * y + 1] = (words){a[2], a[3], b[2], b[3]};
+    }
+    EACH(y, 16 / size) * (words *)(to + y * to_pitch) = size == 16 ? in[y] : out[y];
+}
+
+INLINE void turn(okl_lines l, int size) {
+    const int64_t side = 16 / size, to_pitch = l.to_pitch * size, pitch = l.from_pitch * size;
+    const int64_t length = l.length / side * side, count = l.count / side * side;
+    char *const to = l.to;
+    const char *const from = l.from;
+    for (int64_t y = 0; y < count; y += side)
+        for (int64_t x = 0; x < length; x += side)
+            turn_square(to + x * to_pitch + y * size, to_pitch, from + y * pitch + x * size, pitch,
+                        size);
+    for (int64_t y = 0; y < l.count; y++)
+        for (int64_t x = y < count ? length : 0; x < l.length; x++)
+            memcpy(to + x * to_pitch + y * size, from + y * pitch + x * size, (size_t)size);
+}
+
+void okl__turn(const okl_lines *lines, int size) {
+    if (size == 4)
+        turn(*lines, 4);
+    else if (size == 8)
+        turn(*lines, 8);
+    else
+        turn(*lines, 16);
 }

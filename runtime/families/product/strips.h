@@ -1,29 +1,58 @@
-/* The inner loops of a product on the cpu, over packed operands. */
+/* The inner loops of a product on the cpu. */
 #pragma once
 
 #include <opkiln/code.h>
 
 enum {
     OKL_STRIP_ROWS = 6,
-    OKL_STRIP_DEPTH = 128, /* the most, and the distance of packed rows */
+    OKL_THIN_ROWS = 3,   /* that a kernel for few rows takes at once */
+    OKL_DOT_COLUMNS = 4, /* and the columns that go with them */
+    OKL_PASS_DEPTH = 8,  /* memory prefetches only a few streams */
 };
 
-/* A complex row is summed as two real ones, its real and its imaginary components, each against
- * both of the columns. */
+/* Rows and sums are of the type that is summed. All distances count elements. */
 typedef struct {
     const void *rows, *columns;
-    void *sums; /* are added to */
-    int depth, reals;
-    int64_t sums_pitch; /* in reals */
+    void *sums;
+    int height, width, depth;
+    int64_t row_pitch, column_pitch, sums_pitch;
+    int64_t row_step; /* along the depth; only `strip` takes any but 1 */
+    int64_t apart;    /* for `dots` */
+    int reals;        /* for `strip`: 2 if the sums are complex */
+    bool fresh;       /* for `strip`: the sums are set rather than added to */
 } okl_strip;
 
 typedef void okl_strip_fn(const okl_strip *strip);
 
+/* For many rows. Columns are packed in strips: for each step of the depth, `bytes` of them. A
+ * complex row is summed as two real ones, its real and its imaginary components, each against both
+ * of the columns'. The kernel writes OKL_STRIP_ROWS rows of sums, and whole strips. */
 typedef struct {
     okl_strip_fn *strip;
-    okl_strip_fn *dot; /* takes one real row and one column, of any depth */
-    int bytes;         /* in a row of the strip */
-} okl_strip_kernels;
+    int bytes;
+} okl_strip_kernel;
+
+/* Copies `count` lines of `length` elements, as sums. Each is cut into pieces of `piece`, which is
+ * a multiple of 32 bytes of sums or the whole line, and those land `piece_pitch` apart. */
+typedef struct {
+    void *to;
+    const void *from;
+    int length, count, piece;
+    int64_t to_pitch, from_pitch, piece_pitch;
+} okl_lines;
+
+/* These read a matrix where it lies. Those that multiply are listed by their number of rows. */
+typedef struct {
+    /* Columns run along the depth. With each of `width` it takes those 1, 2 and 3 `apart` on. */
+    okl_strip_fn *dots[OKL_THIN_ROWS];
+    /* Columns lie side by side, and `column_pitch` is a step of the depth. */
+    okl_strip_fn *pass[OKL_THIN_ROWS];
+    void (*copy)(const okl_lines *lines);
+} okl_matrix_kernels;
 
 /* `isa` is at most okl__cpu_isa(). */
-okl_strip_kernels okl__strip_kernels(okl_dtype sum, int isa);
+okl_strip_kernel okl__strip_kernel(okl_dtype sum, int isa);
+/* NULL for a dtype that has none. The sums are of its compute type. */
+const okl_matrix_kernels *okl__matrix_kernels(okl_dtype dtype);
+/* As `copy` of elements of `size` bytes in one piece, but each line becomes a column. */
+void okl__turn(const okl_lines *lines, int size);
