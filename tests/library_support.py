@@ -3,10 +3,10 @@
 import os
 from functools import cache
 from pathlib import Path
+from unittest import SkipTest
 
 import ml_dtypes
 import numpy as np
-import pytest
 
 from opkiln import DTYPE_NAMES, Context, Library, OpkilnError, Status, all_ops
 
@@ -34,7 +34,7 @@ def context_or_skip(device):
     except OpkilnError as error:
         if error.status != Status.NO_DEVICE:
             raise
-        pytest.skip(f"{device}: {error}")
+        raise SkipTest(f"{device}: {error}") from None
 
 
 @cache

@@ -13,15 +13,19 @@ pytestmark = support.MARKS
 
 
 @pytest.fixture(params=["cpu", "opencl", "cuda"])
-def device(request):
+def device(request, monkeypatch):
+    monkeypatch.setenv("OPKILN_CACHE_DIR", "")
     return context_or_skip(request.param)
 
 
-def dtypes_of(op, device):
-    """Where kernels are compiled, each op has one of its dtypes, but for a full run."""
-    names = [form.ins[0] for form in catalogue()[op]]
+def sample(cases, op, device):
+    """Where kernels are compiled, each op has one of the cases, but for a full run."""
     is_cheap = support.FULL or device.name.startswith("cpu")
-    return names if is_cheap else [names[sum(op.encode()) % len(names)]]
+    return cases if is_cheap else [cases[sum(op.encode()) % len(cases)]]
+
+
+def dtypes_of(op, device):
+    return sample([form.ins[0] for form in catalogue()[op]], op, device)
 
 
 def call(device, op, dtype, shape, *ins):
@@ -45,7 +49,7 @@ def test_any_bytes_give_the_weights_that_gguf_gives(device, format):
 def test_linear_layers(device, format):
     random, op = np.random.default_rng(2), f"linear_{format}"
     for dtype in dtypes_of(op, device):
-        for m, blocks, n in (1, 8, 37), (19, 3, 70):
+        for m, blocks, n in sample([(1, 8, 37), (19, 3, 70)], op, device):
             w = usual_blocks(random, format, n, blocks)
             weights = widened(unpacked(format, w).astype(DTYPES[dtype]))
             x = random.standard_normal((m, weights.shape[1])).astype(DTYPES[dtype])
@@ -85,5 +89,5 @@ def test_quantising_gives_the_bytes_that_gguf_gives(device, format):
     for dtype in dtypes_of(op, device):
         x = np.nan_to_num(values.astype(DTYPES[dtype]))
         wanted = packed(format, x)
-        for layout in x, np.asfortranarray(x):
+        for layout in sample([x, np.asfortranarray(x)], op, device):
             assert_same(call(device, op, "u8", wanted.shape, layout), wanted, (op,))
