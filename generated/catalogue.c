@@ -36,6 +36,7 @@ extern const okl_op okl__chebyshev_u_op;
 extern const okl_op okl__chebyshev_v_op;
 extern const okl_op okl__chebyshev_w_op;
 extern const okl_op okl__clamp_op;
+extern const okl_op okl__clz_op;
 extern const okl_op okl__complex_op;
 extern const okl_op okl__conj_op;
 extern const okl_op okl__conv2d_op;
@@ -57,6 +58,7 @@ extern const okl_op okl__eq_op;
 extern const okl_op okl__eq_scalar_op;
 extern const okl_op okl__erf_op;
 extern const okl_op okl__erfc_op;
+extern const okl_op okl__erfinv_op;
 extern const okl_op okl__exp_op;
 extern const okl_op okl__exp10_op;
 extern const okl_op okl__exp2_op;
@@ -126,11 +128,13 @@ extern const okl_op okl__mish_op;
 extern const okl_op okl__mod_op;
 extern const okl_op okl__mul_op;
 extern const okl_op okl__mul_scalar_op;
+extern const okl_op okl__mulhi_op;
 extern const okl_op okl__mxfp4_op;
 extern const okl_op okl__ne_op;
 extern const okl_op okl__ne_scalar_op;
 extern const okl_op okl__neg_op;
 extern const okl_op okl__norm2_op;
+extern const okl_op okl__popcount_op;
 extern const okl_op okl__pow_op;
 extern const okl_op okl__pow_scalar_op;
 extern const okl_op okl__prelu_op;
@@ -211,6 +215,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__chebyshev_v_op,
     &okl__chebyshev_w_op,
     &okl__clamp_op,
+    &okl__clz_op,
     &okl__complex_op,
     &okl__conj_op,
     &okl__conv2d_op,
@@ -232,6 +237,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__eq_scalar_op,
     &okl__erf_op,
     &okl__erfc_op,
+    &okl__erfinv_op,
     &okl__exp_op,
     &okl__exp10_op,
     &okl__exp2_op,
@@ -301,11 +307,13 @@ const okl_op *const okl__catalogue[] = {
     &okl__mod_op,
     &okl__mul_op,
     &okl__mul_scalar_op,
+    &okl__mulhi_op,
     &okl__mxfp4_op,
     &okl__ne_op,
     &okl__ne_scalar_op,
     &okl__neg_op,
     &okl__norm2_op,
+    &okl__popcount_op,
     &okl__pow_op,
     &okl__pow_scalar_op,
     &okl__prelu_op,

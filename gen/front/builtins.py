@@ -20,7 +20,7 @@ _ORDERED = _ANY - {Kind.COMPLEX}
 class Builtin(NamedTuple):
     arity: int
     make: Callable[[Builder, str, Sequence[Item]], Item]
-    kinds: frozenset[Kind] = _ANY  # that it takes as they are
+    kinds: frozenset[Kind] = _ANY  # that it took as they are in 0.1.0
     type_argument: int = -1  # which argument names a type
 
 
@@ -43,6 +43,15 @@ def _tensor(item: Item, otherwise: str) -> tuple[Tensor, DType]:
 
 def _maths(builder: Builder, name: str, args: Sequence[Item]) -> Item:
     return primitive(builder, ALIASES.get(name, name), [operand(arg) for arg in args], name)
+
+
+def _once_real(builder: Builder, name: str, args: Sequence[Item]) -> Item:
+    """Constants alone stay real, as they were before it took complex numbers."""
+    first, *others = map(operand, args)
+    is_untyped = not any(isinstance(each, Value) for each in (first, *others))
+    if is_untyped and builder.default.kind is Kind.COMPLEX:
+        first = builder.converted(first, builder.default.real)
+    return primitive(builder, name, [first, *others], name)
 
 
 def _real_imag_conj(builder: Builder, name: str, args: Sequence[Item]) -> Item:
@@ -156,6 +165,11 @@ BUILTINS: dict[str, Builtin] = {
         name: Builtin(PRIMITIVES[meant].arity, _maths, PRIMITIVES[meant].kinds)
         for name, meant in _MATHS.items()
     },
+    **_each("sin cos tan sinh cosh tanh", Builtin(1, _once_real, frozenset({Kind.FLOAT}))),
+    "pow": Builtin(2, _once_real, _ORDERED - {Kind.BOOL}),
+    "erfinv": Builtin(1, _maths, _LATER),
+    **_each("popcount clz", Builtin(1, bits.count, _LATER)),
+    "mulhi": Builtin(2, bits.mulhi, _LATER),
     **_each("ldexp scalbn", Builtin(2, _ldexp, PRIMITIVES["ldexp"].kinds)),
     **_each("real imag conj", Builtin(1, _real_imag_conj)),
     **_each("lowest highest", Builtin(1, _limit, type_argument=0)),
@@ -167,3 +181,11 @@ BUILTINS: dict[str, Builtin] = {
     **REDUCERS,
     "matmul": Builtin(2, _matmul),
 }
+
+# The catalogue's ops of these names came after 0.1.0, or got more dtypes. A call passes them over,
+# so that they cannot change what it means.
+NOT_FROM_CATALOGUE = frozenset(
+    name
+    for name, builtin in BUILTINS.items()
+    if builtin.kinds == _LATER or builtin.make is _once_real
+)

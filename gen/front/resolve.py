@@ -9,13 +9,13 @@ from gen import dtypes
 from gen.errors import Place
 from gen.front import bindings, constants, declarations, lexer, signature
 from gen.front.bindings import Recurrence, small_literal, split_offset
-from gen.front.builtins import BUILTINS, REDUCERS
+from gen.front.builtins import BUILTINS, NOT_FROM_CATALOGUE, REDUCERS
 from gen.front.program import Act, Instruction, Program, Spec
 from gen.front.report import Mistake, Report, counted, quoted
 from gen.front.syntax import CONSTANT, Choices, Definition, Expr, Is
 from gen.tasks import Task, finish
 
-Layers = Sequence[Mapping[str, Spec]]  # where calls look for ops, in order
+Layers = Sequence[Mapping[str, Spec]]  # where calls look for ops, in order; the catalogue is last
 
 
 class _Context(NamedTuple):
@@ -280,7 +280,8 @@ class _Resolver:
         return self._emit(act, expr, args)
 
     def _find_op(self, name: str) -> Spec | None:
-        layers = self._layers[name == self._definition.name :]
+        end = -1 if name in NOT_FROM_CATALOGUE else None
+        layers = self._layers[name == self._definition.name : end]
         return next((layer[name] for layer in layers if name in layer), None)
 
     def _unknown_function(self, name: str) -> str:

@@ -210,6 +210,75 @@ okl_status okl_erfc(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
     return okl_call_args(ctx, &okl__erfc_op, args, NULL, 0);
 }
 
+/* erfinv(x) for float */
+
+OKL_CODE(okl__erfinv_f32,
+OKL_FN void okl__erfinv_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    OKL_EACH {
+        const f32 v0 = f32_erfinv(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__erfinv_f32_map)
+static const okl_code okl__erfinv_f32_code = {
+    0xbe6f5a4cc5a568cdu, "okl__erfinv_f32", okl__erfinv_f32_text,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__erfinv_f32_map), 0x3, 50}},},
+};
+
+OKL_CODE(okl__erfinv_f64,
+OKL_FN void okl__erfinv_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    OKL_EACH {
+        const f64 v0 = f64_erfinv(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__erfinv_f64_map)
+static const okl_code okl__erfinv_f64_code = {
+    0x1547205ffe3b6eb3u, "okl__erfinv_f64", okl__erfinv_f64_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__erfinv_f64_map), 0x3, 50}},},
+};
+
+static const okl_form okl__erfinv_forms[] = {
+    {&okl__erfinv_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3}},
+    {&okl__erfinv_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2}},
+    {&okl__erfinv_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16}},
+    {&okl__erfinv_f32_code, (const uint8_t[]){OKL_F16, OKL_F16}},
+    {&okl__erfinv_f32_code, (const uint8_t[]){OKL_F32, OKL_F32}},
+    {&okl__erfinv_f64_code, (const uint8_t[]){OKL_F64, OKL_F64}},
+};
+const okl_op okl__erfinv_op = {
+    .version = OKL_OP_VERSION,
+    .name = "erfinv",
+    .signature = "erfinv(x) for float",
+    .doc = "The inverse of erf: infinite at 1 and -1, and NaN beyond them.",
+    .out_count = 1, .in_count = 1, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"out", "x"},
+    .form_count = 6,
+    .forms = okl__erfinv_forms,
+};
+const okl_op *okl_op_erfinv(void) { return &okl__erfinv_op; }
+okl_status okl_erfinv(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
+    const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__erfinv_op, args, NULL, 0);
+}
+
 /* exp(x) for float|complex */
 
 OKL_CODE(okl__exp_f32,
@@ -935,7 +1004,7 @@ okl_status okl_logaddexp(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_
     return okl_call_args(ctx, &okl__logaddexp_op, args, NULL, 0);
 }
 
-/* pow(a, b) for real */
+/* pow(a, b) for number */
 
 OKL_CODE(okl__pow_i32,
 OKL_FN void okl__pow_i32_map(OKL_LANES *e) {
@@ -1064,6 +1133,49 @@ static const okl_code okl__pow_f64_code = {
          .map = {OKL_CLONES(okl__pow_f64_map), 0x7, 70}},},
 };
 
+OKL_CODE(okl__pow_c64,
+OKL_FN void okl__pow_c64_map(OKL_LANES *e) {
+    c64 *const s0 = OKL_SLOT(c64, 0);
+    c64 *const s1 = OKL_SLOT(c64, 1);
+    c64 *const s2 = OKL_SLOT(c64, 2);
+    OKL_EACH {
+        const c64 v0 = c64_pow(s1[j], s2[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__pow_c64_map)
+static const okl_code okl__pow_c64_code = {
+    0x17e25d490d5a2b61u, "okl__pow_c64", okl__pow_c64_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__pow_c64_map), 0x7, 70}},},
+};
+
+OKL_CODE(okl__pow_c128,
+OKL_FN void okl__pow_c128_map(OKL_LANES *e) {
+    c128 *const s0 = OKL_SLOT(c128, 0);
+    c128 *const s1 = OKL_SLOT(c128, 1);
+    c128 *const s2 = OKL_SLOT(c128, 2);
+    OKL_EACH {
+        const c128 v0 = c128_pow(s1[j], s2[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__pow_c128_map)
+static const okl_code okl__pow_c128_code = {
+    0x749154e5bb6ebdb5u, "okl__pow_c128", okl__pow_c128_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__pow_c128_map), 0x7, 70}},},
+};
+
 static const okl_form okl__pow_forms[] = {
     {&okl__pow_i32_code, (const uint8_t[]){OKL_I8, OKL_I8, OKL_I8}},
     {&okl__pow_i32_code, (const uint8_t[]){OKL_I16, OKL_I16, OKL_I16}},
@@ -1079,17 +1191,19 @@ static const okl_form okl__pow_forms[] = {
     {&okl__pow_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16}},
     {&okl__pow_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32}},
     {&okl__pow_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64}},
+    {&okl__pow_c64_code, (const uint8_t[]){OKL_C64, OKL_C64, OKL_C64}},
+    {&okl__pow_c128_code, (const uint8_t[]){OKL_C128, OKL_C128, OKL_C128}},
 };
 const okl_op okl__pow_op = {
     .version = OKL_OP_VERSION,
     .name = "pow",
-    .signature = "pow(a, b) for real",
+    .signature = "pow(a, b) for number",
     .doc = "a to the power b. Exact for integers, where a negative b gives 0 unless a is 1 or -1.",
     .out_count = 1, .in_count = 2, .scalar_count = 0,
     .takes_axes = false,
     .whole = 0,
     .params = (const char *const[]){"out", "a", "b"},
-    .form_count = 14,
+    .form_count = 16,
     .forms = okl__pow_forms,
 };
 const okl_op *okl_op_pow(void) { return &okl__pow_op; }
@@ -1098,7 +1212,7 @@ okl_status okl_pow(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor
     return okl_call_args(ctx, &okl__pow_op, args, NULL, 0);
 }
 
-/* pow_scalar(x; s) for real */
+/* pow_scalar(x; s) for number */
 
 OKL_CODE(okl__pow_scalar_i32,
 OKL_FN void okl__pow_scalar_i32_map(OKL_LANES *e) {
@@ -1275,6 +1389,67 @@ static const okl_code okl__pow_scalar_f64_code = {
          .map = {OKL_CLONES(okl__pow_scalar_f64_map), 0x3, 70}},},
 };
 
+OKL_CODE(okl__pow_scalar_c64,
+OKL_FN void okl__pow_scalar_c64_map(OKL_LANES *e) {
+    c64 *const s0 = OKL_SLOT(c64, 0);
+    c64 *const s1 = OKL_SLOT(c64, 1);
+    const c64 v0 = f32_complex(f32_from_bits((u32)OKL_UNIFORM(0)), f32_from_bits((u32)OKL_UNIFORM(1)));
+    OKL_EACH {
+        const c64 v1 = c64_pow(s1[j], v0);
+        s0[j] = v1;
+    }
+})
+OKL_PART(okl__pow_scalar_c64_map)
+static const char *okl__pow_scalar_c64_prepare(okl_facts *facts) {
+    (void)facts;
+    const c64 v0 = f32_complex((f32)facts->scalars[0].as.f[0], (f32)facts->scalars[0].as.f[1]);
+    facts->uniforms[0] = f32_bits(v0.re);
+    facts->uniforms[1] = f32_bits(v0.im);
+    return NULL;
+}
+static const okl_code okl__pow_scalar_c64_code = {
+    0x57f2154b7824896bu, "okl__pow_scalar_c64", okl__pow_scalar_c64_text,
+    .prepare = okl__pow_scalar_c64_prepare,
+    .dtype_count = 3,
+    .uniform_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__pow_scalar_c64_map), 0x3, 70}},},
+};
+
+OKL_CODE(okl__pow_scalar_c128,
+OKL_FN void okl__pow_scalar_c128_map(OKL_LANES *e) {
+    c128 *const s0 = OKL_SLOT(c128, 0);
+    c128 *const s1 = OKL_SLOT(c128, 1);
+    const c128 v0 = f64_complex(f64_from_bits(OKL_UNIFORM(0)), f64_from_bits(OKL_UNIFORM(1)));
+    OKL_EACH {
+        const c128 v1 = c128_pow(s1[j], v0);
+        s0[j] = v1;
+    }
+})
+OKL_PART(okl__pow_scalar_c128_map)
+static const char *okl__pow_scalar_c128_prepare(okl_facts *facts) {
+    (void)facts;
+    const c128 v0 = f64_complex((f64)facts->scalars[0].as.f[0], (f64)facts->scalars[0].as.f[1]);
+    facts->uniforms[0] = f64_bits(v0.re);
+    facts->uniforms[1] = f64_bits(v0.im);
+    return NULL;
+}
+static const okl_code okl__pow_scalar_c128_code = {
+    0xb1aaa0faf40d3867u, "okl__pow_scalar_c128", okl__pow_scalar_c128_text,
+    .prepare = okl__pow_scalar_c128_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 3,
+    .uniform_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__pow_scalar_c128_map), 0x3, 70}},},
+};
+
 static const okl_form okl__pow_scalar_forms[] = {
     {&okl__pow_scalar_i32_code, (const uint8_t[]){OKL_I8, OKL_I8, OKL_I8}},
     {&okl__pow_scalar_i32_code, (const uint8_t[]){OKL_I16, OKL_I16, OKL_I16}},
@@ -1290,17 +1465,19 @@ static const okl_form okl__pow_scalar_forms[] = {
     {&okl__pow_scalar_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16}},
     {&okl__pow_scalar_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32}},
     {&okl__pow_scalar_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64}},
+    {&okl__pow_scalar_c64_code, (const uint8_t[]){OKL_C64, OKL_C64, OKL_C64}},
+    {&okl__pow_scalar_c128_code, (const uint8_t[]){OKL_C128, OKL_C128, OKL_C128}},
 };
 const okl_op okl__pow_scalar_op = {
     .version = OKL_OP_VERSION,
     .name = "pow_scalar",
-    .signature = "pow_scalar(x; s) for real",
+    .signature = "pow_scalar(x; s) for number",
     .doc = "x to the power s.",
     .out_count = 1, .in_count = 1, .scalar_count = 1,
     .takes_axes = false,
     .whole = 0,
     .params = (const char *const[]){"out", "x", "s"},
-    .form_count = 14,
+    .form_count = 16,
     .forms = okl__pow_scalar_forms,
 };
 const okl_op *okl_op_pow_scalar(void) { return &okl__pow_scalar_op; }

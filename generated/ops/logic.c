@@ -455,6 +455,162 @@ okl_status okl_bit_xor(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_te
     return okl_call_args(ctx, &okl__bit_xor_op, args, NULL, 0);
 }
 
+/* clz(x) for int */
+
+OKL_CODE(okl__clz_i8,
+OKL_FN void okl__clz_i8_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    i32 *const s1 = OKL_SLOT(i32, 1);
+    const i32 v0 = OKL_DTYPE(2);
+    OKL_EACH {
+        const i32 v1 = i32_wrap(s1[j], v0);
+        const i32 v2 = i32_clz(v1);
+        const i32 v3 = i32_sub(v2, 24);
+        s0[j] = v3;
+    }
+})
+OKL_PART(okl__clz_i8_map)
+static const okl_code okl__clz_i8_code = {
+    0x13f6241ea67175fcu, "okl__clz_i8", okl__clz_i8_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__clz_i8_map), 0x3, 5}},},
+};
+
+OKL_CODE(okl__clz_i16,
+OKL_FN void okl__clz_i16_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    i32 *const s1 = OKL_SLOT(i32, 1);
+    const i32 v0 = OKL_DTYPE(2);
+    OKL_EACH {
+        const i32 v1 = i32_wrap(s1[j], v0);
+        const i32 v2 = i32_clz(v1);
+        const i32 v3 = i32_sub(v2, 16);
+        s0[j] = v3;
+    }
+})
+OKL_PART(okl__clz_i16_map)
+static const okl_code okl__clz_i16_code = {
+    0x62591f032411a5c4u, "okl__clz_i16", okl__clz_i16_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__clz_i16_map), 0x3, 5}},},
+};
+
+OKL_CODE(okl__clz_i32,
+OKL_FN void okl__clz_i32_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    i32 *const s1 = OKL_SLOT(i32, 1);
+    OKL_EACH {
+        const i32 v0 = i32_clz(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__clz_i32_map)
+static const okl_code okl__clz_i32_code = {
+    0xbef02fa0bbee759eu, "okl__clz_i32", okl__clz_i32_text,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__clz_i32_map), 0x3, 2}},},
+};
+
+OKL_CODE(okl__clz_i64,
+OKL_FN void okl__clz_i64_map(OKL_LANES *e) {
+    i64 *const s0 = OKL_SLOT(i64, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    OKL_EACH {
+        const i64 v0 = i64_clz(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__clz_i64_map)
+static const okl_code okl__clz_i64_code = {
+    0x371c9acfdfa63466u, "okl__clz_i64", okl__clz_i64_text,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__clz_i64_map), 0x3, 2}},},
+};
+
+OKL_CODE(okl__clz_u32,
+OKL_FN void okl__clz_u32_map(OKL_LANES *e) {
+    u32 *const s0 = OKL_SLOT(u32, 0);
+    u32 *const s1 = OKL_SLOT(u32, 1);
+    OKL_EACH {
+        const u32 v0 = u32_clz(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__clz_u32_map)
+static const okl_code okl__clz_u32_code = {
+    0x4cbb6a9f384a2471u, "okl__clz_u32", okl__clz_u32_text,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__clz_u32_map), 0x3, 2}},},
+};
+
+OKL_CODE(okl__clz_u64,
+OKL_FN void okl__clz_u64_map(OKL_LANES *e) {
+    u64 *const s0 = OKL_SLOT(u64, 0);
+    u64 *const s1 = OKL_SLOT(u64, 1);
+    OKL_EACH {
+        const u64 v0 = u64_clz(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__clz_u64_map)
+static const okl_code okl__clz_u64_code = {
+    0x0bd3c46b2e0b8166u, "okl__clz_u64", okl__clz_u64_text,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__clz_u64_map), 0x3, 2}},},
+};
+
+static const okl_form okl__clz_forms[] = {
+    {&okl__clz_i8_code, (const uint8_t[]){OKL_I8, OKL_I8, OKL_U8}},
+    {&okl__clz_i16_code, (const uint8_t[]){OKL_I16, OKL_I16, OKL_U16}},
+    {&okl__clz_i32_code, (const uint8_t[]){OKL_I32, OKL_I32}},
+    {&okl__clz_i64_code, (const uint8_t[]){OKL_I64, OKL_I64}},
+    {&okl__clz_i8_code, (const uint8_t[]){OKL_U8, OKL_U8, OKL_U8}},
+    {&okl__clz_i16_code, (const uint8_t[]){OKL_U16, OKL_U16, OKL_U16}},
+    {&okl__clz_u32_code, (const uint8_t[]){OKL_U32, OKL_U32}},
+    {&okl__clz_u64_code, (const uint8_t[]){OKL_U64, OKL_U64}},
+};
+const okl_op okl__clz_op = {
+    .version = OKL_OP_VERSION,
+    .name = "clz",
+    .signature = "clz(x) for int",
+    .doc = "How many zero bits come before the highest one that is set: all of them for 0.",
+    .out_count = 1, .in_count = 1, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"out", "x"},
+    .form_count = 8,
+    .forms = okl__clz_forms,
+};
+const okl_op *okl_op_clz(void) { return &okl__clz_op; }
+okl_status okl_clz(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
+    const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__clz_op, args, NULL, 0);
+}
+
 /* logical_and(a, b) -> bool for all */
 
 OKL_CODE(okl__logical_and_bool,
@@ -1420,6 +1576,302 @@ const okl_op *okl_op_logical_xor(void) { return &okl__logical_xor_op; }
 okl_status okl_logical_xor(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_) {
     const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&a_, OKL_NO_DTYPE}, {&b_, OKL_NO_DTYPE}};
     return okl_call_args(ctx, &okl__logical_xor_op, args, NULL, 0);
+}
+
+/* mulhi(a, b) for int */
+
+OKL_CODE(okl__mulhi_i8,
+OKL_FN void okl__mulhi_i8_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    i32 *const s1 = OKL_SLOT(i32, 1);
+    i32 *const s2 = OKL_SLOT(i32, 2);
+    const i32 v0 = OKL_DTYPE(3);
+    OKL_EACH {
+        const i32 v1 = i32_wrap(s1[j], v0);
+        const i32 v2 = i32_wrap(s2[j], v0);
+        const i32 v3 = i32_mul(v1, v2);
+        const i32 v4 = i32_shr(v3, 8);
+        s0[j] = v4;
+    }
+})
+OKL_PART(okl__mulhi_i8_map)
+static const okl_code okl__mulhi_i8_code = {
+    0xbcfcc1f9b899a260u, "okl__mulhi_i8", okl__mulhi_i8_text,
+    .dtype_count = 4,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mulhi_i8_map), 0x7, 6}},},
+};
+
+OKL_CODE(okl__mulhi_i16,
+OKL_FN void okl__mulhi_i16_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    i32 *const s1 = OKL_SLOT(i32, 1);
+    i32 *const s2 = OKL_SLOT(i32, 2);
+    const i32 v0 = OKL_DTYPE(3);
+    OKL_EACH {
+        const i32 v1 = i32_wrap(s1[j], v0);
+        const i32 v2 = i32_wrap(s2[j], v0);
+        const i32 v3 = i32_mul(v1, v2);
+        const i32 v4 = i32_shr(v3, 16);
+        s0[j] = v4;
+    }
+})
+OKL_PART(okl__mulhi_i16_map)
+static const okl_code okl__mulhi_i16_code = {
+    0xca507bfa6ab985cdu, "okl__mulhi_i16", okl__mulhi_i16_text,
+    .dtype_count = 4,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mulhi_i16_map), 0x7, 6}},},
+};
+
+OKL_CODE(okl__mulhi_i32,
+OKL_FN void okl__mulhi_i32_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    i32 *const s1 = OKL_SLOT(i32, 1);
+    i32 *const s2 = OKL_SLOT(i32, 2);
+    OKL_EACH {
+        const i32 v0 = i32_mulhi(s1[j], s2[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__mulhi_i32_map)
+static const okl_code okl__mulhi_i32_code = {
+    0xf3efe8d33228f9a1u, "okl__mulhi_i32", okl__mulhi_i32_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mulhi_i32_map), 0x7, 2}},},
+};
+
+OKL_CODE(okl__mulhi_i64,
+OKL_FN void okl__mulhi_i64_map(OKL_LANES *e) {
+    i64 *const s0 = OKL_SLOT(i64, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    OKL_EACH {
+        const i64 v0 = i64_mulhi(s1[j], s2[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__mulhi_i64_map)
+static const okl_code okl__mulhi_i64_code = {
+    0x9d1666e5ec9c6265u, "okl__mulhi_i64", okl__mulhi_i64_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mulhi_i64_map), 0x7, 2}},},
+};
+
+OKL_CODE(okl__mulhi_u32,
+OKL_FN void okl__mulhi_u32_map(OKL_LANES *e) {
+    u32 *const s0 = OKL_SLOT(u32, 0);
+    u32 *const s1 = OKL_SLOT(u32, 1);
+    u32 *const s2 = OKL_SLOT(u32, 2);
+    OKL_EACH {
+        const u32 v0 = u32_mulhi(s1[j], s2[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__mulhi_u32_map)
+static const okl_code okl__mulhi_u32_code = {
+    0xee5771304408acb9u, "okl__mulhi_u32", okl__mulhi_u32_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mulhi_u32_map), 0x7, 2}},},
+};
+
+OKL_CODE(okl__mulhi_u64,
+OKL_FN void okl__mulhi_u64_map(OKL_LANES *e) {
+    u64 *const s0 = OKL_SLOT(u64, 0);
+    u64 *const s1 = OKL_SLOT(u64, 1);
+    u64 *const s2 = OKL_SLOT(u64, 2);
+    OKL_EACH {
+        const u64 v0 = u64_mulhi(s1[j], s2[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__mulhi_u64_map)
+static const okl_code okl__mulhi_u64_code = {
+    0x4cb011a05f2f7775u, "okl__mulhi_u64", okl__mulhi_u64_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mulhi_u64_map), 0x7, 2}},},
+};
+
+static const okl_form okl__mulhi_forms[] = {
+    {&okl__mulhi_i8_code, (const uint8_t[]){OKL_I8, OKL_I8, OKL_I8, OKL_I8}},
+    {&okl__mulhi_i16_code, (const uint8_t[]){OKL_I16, OKL_I16, OKL_I16, OKL_I16}},
+    {&okl__mulhi_i32_code, (const uint8_t[]){OKL_I32, OKL_I32, OKL_I32}},
+    {&okl__mulhi_i64_code, (const uint8_t[]){OKL_I64, OKL_I64, OKL_I64}},
+    {&okl__mulhi_i8_code, (const uint8_t[]){OKL_U8, OKL_U8, OKL_U8, OKL_U8}},
+    {&okl__mulhi_i16_code, (const uint8_t[]){OKL_U16, OKL_U16, OKL_U16, OKL_U16}},
+    {&okl__mulhi_u32_code, (const uint8_t[]){OKL_U32, OKL_U32, OKL_U32}},
+    {&okl__mulhi_u64_code, (const uint8_t[]){OKL_U64, OKL_U64, OKL_U64}},
+};
+const okl_op okl__mulhi_op = {
+    .version = OKL_OP_VERSION,
+    .name = "mulhi",
+    .signature = "mulhi(a, b) for int",
+    .doc = "The high half of the exact product of a and b, which has twice their bits.",
+    .out_count = 1, .in_count = 2, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"out", "a", "b"},
+    .form_count = 8,
+    .forms = okl__mulhi_forms,
+};
+const okl_op *okl_op_mulhi(void) { return &okl__mulhi_op; }
+okl_status okl_mulhi(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_) {
+    const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&a_, OKL_NO_DTYPE}, {&b_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__mulhi_op, args, NULL, 0);
+}
+
+/* popcount(x) for int */
+
+OKL_CODE(okl__popcount_i8,
+OKL_FN void okl__popcount_i8_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    i32 *const s1 = OKL_SLOT(i32, 1);
+    const i32 v0 = OKL_DTYPE(2);
+    OKL_EACH {
+        const i32 v1 = i32_wrap(s1[j], v0);
+        const i32 v2 = i32_popcount(v1);
+        s0[j] = v2;
+    }
+})
+OKL_PART(okl__popcount_i8_map)
+static const okl_code okl__popcount_i8_code = {
+    0x0b165eba665b70f7u, "okl__popcount_i8", okl__popcount_i8_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__popcount_i8_map), 0x3, 4}},},
+};
+
+OKL_CODE(okl__popcount_i32,
+OKL_FN void okl__popcount_i32_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    i32 *const s1 = OKL_SLOT(i32, 1);
+    OKL_EACH {
+        const i32 v0 = i32_popcount(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__popcount_i32_map)
+static const okl_code okl__popcount_i32_code = {
+    0x19e26360192a9441u, "okl__popcount_i32", okl__popcount_i32_text,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__popcount_i32_map), 0x3, 2}},},
+};
+
+OKL_CODE(okl__popcount_i64,
+OKL_FN void okl__popcount_i64_map(OKL_LANES *e) {
+    i64 *const s0 = OKL_SLOT(i64, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    OKL_EACH {
+        const i64 v0 = i64_popcount(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__popcount_i64_map)
+static const okl_code okl__popcount_i64_code = {
+    0xe91abfb01c79ebb9u, "okl__popcount_i64", okl__popcount_i64_text,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__popcount_i64_map), 0x3, 2}},},
+};
+
+OKL_CODE(okl__popcount_u32,
+OKL_FN void okl__popcount_u32_map(OKL_LANES *e) {
+    u32 *const s0 = OKL_SLOT(u32, 0);
+    u32 *const s1 = OKL_SLOT(u32, 1);
+    OKL_EACH {
+        const u32 v0 = u32_popcount(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__popcount_u32_map)
+static const okl_code okl__popcount_u32_code = {
+    0xb03ab8e05d00fe9bu, "okl__popcount_u32", okl__popcount_u32_text,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__popcount_u32_map), 0x3, 2}},},
+};
+
+OKL_CODE(okl__popcount_u64,
+OKL_FN void okl__popcount_u64_map(OKL_LANES *e) {
+    u64 *const s0 = OKL_SLOT(u64, 0);
+    u64 *const s1 = OKL_SLOT(u64, 1);
+    OKL_EACH {
+        const u64 v0 = u64_popcount(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__popcount_u64_map)
+static const okl_code okl__popcount_u64_code = {
+    0x3d7f56d59cff3a32u, "okl__popcount_u64", okl__popcount_u64_text,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__popcount_u64_map), 0x3, 2}},},
+};
+
+static const okl_form okl__popcount_forms[] = {
+    {&okl__popcount_i8_code, (const uint8_t[]){OKL_I8, OKL_I8, OKL_U8}},
+    {&okl__popcount_i8_code, (const uint8_t[]){OKL_I16, OKL_I16, OKL_U16}},
+    {&okl__popcount_i32_code, (const uint8_t[]){OKL_I32, OKL_I32}},
+    {&okl__popcount_i64_code, (const uint8_t[]){OKL_I64, OKL_I64}},
+    {&okl__popcount_i8_code, (const uint8_t[]){OKL_U8, OKL_U8, OKL_U8}},
+    {&okl__popcount_i8_code, (const uint8_t[]){OKL_U16, OKL_U16, OKL_U16}},
+    {&okl__popcount_u32_code, (const uint8_t[]){OKL_U32, OKL_U32}},
+    {&okl__popcount_u64_code, (const uint8_t[]){OKL_U64, OKL_U64}},
+};
+const okl_op okl__popcount_op = {
+    .version = OKL_OP_VERSION,
+    .name = "popcount",
+    .signature = "popcount(x) for int",
+    .doc = "How many of the bits of x are set. A negative number's are those of two's complement.",
+    .out_count = 1, .in_count = 1, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"out", "x"},
+    .form_count = 8,
+    .forms = okl__popcount_forms,
+};
+const okl_op *okl_op_popcount(void) { return &okl__popcount_op; }
+okl_status okl_popcount(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
+    const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__popcount_op, args, NULL, 0);
 }
 
 /* shift_left(a, b) for int */

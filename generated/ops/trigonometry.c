@@ -488,7 +488,7 @@ okl_status okl_atanh(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
     return okl_call_args(ctx, &okl__atanh_op, args, NULL, 0);
 }
 
-/* cos(x) for float */
+/* cos(x) for float|complex */
 
 OKL_CODE(okl__cos_f32,
 OKL_FN void okl__cos_f32_map(OKL_LANES *e) {
@@ -531,6 +531,47 @@ static const okl_code okl__cos_f64_code = {
          .map = {OKL_CLONES(okl__cos_f64_map), 0x3, 36}},},
 };
 
+OKL_CODE(okl__cos_c64,
+OKL_FN void okl__cos_c64_map(OKL_LANES *e) {
+    c64 *const s0 = OKL_SLOT(c64, 0);
+    c64 *const s1 = OKL_SLOT(c64, 1);
+    OKL_EACH {
+        const c64 v0 = c64_cos(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__cos_c64_map)
+static const okl_code okl__cos_c64_code = {
+    0x5815ec68fc9b9c06u, "okl__cos_c64", okl__cos_c64_text,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cos_c64_map), 0x3, 36}},},
+};
+
+OKL_CODE(okl__cos_c128,
+OKL_FN void okl__cos_c128_map(OKL_LANES *e) {
+    c128 *const s0 = OKL_SLOT(c128, 0);
+    c128 *const s1 = OKL_SLOT(c128, 1);
+    OKL_EACH {
+        const c128 v0 = c128_cos(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__cos_c128_map)
+static const okl_code okl__cos_c128_code = {
+    0x3641ed08da421db2u, "okl__cos_c128", okl__cos_c128_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cos_c128_map), 0x3, 36}},},
+};
+
 static const okl_form okl__cos_forms[] = {
     {&okl__cos_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3}},
     {&okl__cos_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2}},
@@ -538,17 +579,19 @@ static const okl_form okl__cos_forms[] = {
     {&okl__cos_f32_code, (const uint8_t[]){OKL_F16, OKL_F16}},
     {&okl__cos_f32_code, (const uint8_t[]){OKL_F32, OKL_F32}},
     {&okl__cos_f64_code, (const uint8_t[]){OKL_F64, OKL_F64}},
+    {&okl__cos_c64_code, (const uint8_t[]){OKL_C64, OKL_C64}},
+    {&okl__cos_c128_code, (const uint8_t[]){OKL_C128, OKL_C128}},
 };
 const okl_op okl__cos_op = {
     .version = OKL_OP_VERSION,
     .name = "cos",
-    .signature = "cos(x) for float",
+    .signature = "cos(x) for float|complex",
     .doc = "The cosine of x radians.",
     .out_count = 1, .in_count = 1, .scalar_count = 0,
     .takes_axes = false,
     .whole = 0,
     .params = (const char *const[]){"out", "x"},
-    .form_count = 6,
+    .form_count = 8,
     .forms = okl__cos_forms,
 };
 const okl_op *okl_op_cos(void) { return &okl__cos_op; }
@@ -557,7 +600,7 @@ okl_status okl_cos(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
     return okl_call_args(ctx, &okl__cos_op, args, NULL, 0);
 }
 
-/* cosh(x) for float */
+/* cosh(x) for float|complex */
 
 OKL_CODE(okl__cosh_f32,
 OKL_FN void okl__cosh_f32_map(OKL_LANES *e) {
@@ -600,6 +643,47 @@ static const okl_code okl__cosh_f64_code = {
          .map = {OKL_CLONES(okl__cosh_f64_map), 0x3, 25}},},
 };
 
+OKL_CODE(okl__cosh_c64,
+OKL_FN void okl__cosh_c64_map(OKL_LANES *e) {
+    c64 *const s0 = OKL_SLOT(c64, 0);
+    c64 *const s1 = OKL_SLOT(c64, 1);
+    OKL_EACH {
+        const c64 v0 = c64_cosh(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__cosh_c64_map)
+static const okl_code okl__cosh_c64_code = {
+    0xf6ff8180c1a6ff66u, "okl__cosh_c64", okl__cosh_c64_text,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cosh_c64_map), 0x3, 25}},},
+};
+
+OKL_CODE(okl__cosh_c128,
+OKL_FN void okl__cosh_c128_map(OKL_LANES *e) {
+    c128 *const s0 = OKL_SLOT(c128, 0);
+    c128 *const s1 = OKL_SLOT(c128, 1);
+    OKL_EACH {
+        const c128 v0 = c128_cosh(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__cosh_c128_map)
+static const okl_code okl__cosh_c128_code = {
+    0x6cec003ff27c5304u, "okl__cosh_c128", okl__cosh_c128_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__cosh_c128_map), 0x3, 25}},},
+};
+
 static const okl_form okl__cosh_forms[] = {
     {&okl__cosh_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3}},
     {&okl__cosh_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2}},
@@ -607,17 +691,19 @@ static const okl_form okl__cosh_forms[] = {
     {&okl__cosh_f32_code, (const uint8_t[]){OKL_F16, OKL_F16}},
     {&okl__cosh_f32_code, (const uint8_t[]){OKL_F32, OKL_F32}},
     {&okl__cosh_f64_code, (const uint8_t[]){OKL_F64, OKL_F64}},
+    {&okl__cosh_c64_code, (const uint8_t[]){OKL_C64, OKL_C64}},
+    {&okl__cosh_c128_code, (const uint8_t[]){OKL_C128, OKL_C128}},
 };
 const okl_op okl__cosh_op = {
     .version = OKL_OP_VERSION,
     .name = "cosh",
-    .signature = "cosh(x) for float",
+    .signature = "cosh(x) for float|complex",
     .doc = "The hyperbolic cosine.",
     .out_count = 1, .in_count = 1, .scalar_count = 0,
     .takes_axes = false,
     .whole = 0,
     .params = (const char *const[]){"out", "x"},
-    .form_count = 6,
+    .form_count = 8,
     .forms = okl__cosh_forms,
 };
 const okl_op *okl_op_cosh(void) { return &okl__cosh_op; }
@@ -697,7 +783,7 @@ okl_status okl_hypot(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tens
     return okl_call_args(ctx, &okl__hypot_op, args, NULL, 0);
 }
 
-/* sin(x) for float */
+/* sin(x) for float|complex */
 
 OKL_CODE(okl__sin_f32,
 OKL_FN void okl__sin_f32_map(OKL_LANES *e) {
@@ -740,6 +826,47 @@ static const okl_code okl__sin_f64_code = {
          .map = {OKL_CLONES(okl__sin_f64_map), 0x3, 36}},},
 };
 
+OKL_CODE(okl__sin_c64,
+OKL_FN void okl__sin_c64_map(OKL_LANES *e) {
+    c64 *const s0 = OKL_SLOT(c64, 0);
+    c64 *const s1 = OKL_SLOT(c64, 1);
+    OKL_EACH {
+        const c64 v0 = c64_sin(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__sin_c64_map)
+static const okl_code okl__sin_c64_code = {
+    0xd2b52e9a49a10b21u, "okl__sin_c64", okl__sin_c64_text,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sin_c64_map), 0x3, 36}},},
+};
+
+OKL_CODE(okl__sin_c128,
+OKL_FN void okl__sin_c128_map(OKL_LANES *e) {
+    c128 *const s0 = OKL_SLOT(c128, 0);
+    c128 *const s1 = OKL_SLOT(c128, 1);
+    OKL_EACH {
+        const c128 v0 = c128_sin(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__sin_c128_map)
+static const okl_code okl__sin_c128_code = {
+    0xb94a1f937a62080eu, "okl__sin_c128", okl__sin_c128_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sin_c128_map), 0x3, 36}},},
+};
+
 static const okl_form okl__sin_forms[] = {
     {&okl__sin_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3}},
     {&okl__sin_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2}},
@@ -747,17 +874,19 @@ static const okl_form okl__sin_forms[] = {
     {&okl__sin_f32_code, (const uint8_t[]){OKL_F16, OKL_F16}},
     {&okl__sin_f32_code, (const uint8_t[]){OKL_F32, OKL_F32}},
     {&okl__sin_f64_code, (const uint8_t[]){OKL_F64, OKL_F64}},
+    {&okl__sin_c64_code, (const uint8_t[]){OKL_C64, OKL_C64}},
+    {&okl__sin_c128_code, (const uint8_t[]){OKL_C128, OKL_C128}},
 };
 const okl_op okl__sin_op = {
     .version = OKL_OP_VERSION,
     .name = "sin",
-    .signature = "sin(x) for float",
+    .signature = "sin(x) for float|complex",
     .doc = "The sine of x radians.",
     .out_count = 1, .in_count = 1, .scalar_count = 0,
     .takes_axes = false,
     .whole = 0,
     .params = (const char *const[]){"out", "x"},
-    .form_count = 6,
+    .form_count = 8,
     .forms = okl__sin_forms,
 };
 const okl_op *okl_op_sin(void) { return &okl__sin_op; }
@@ -841,7 +970,7 @@ okl_status okl_sincos(okl_context *ctx, okl_tensor *s_, okl_tensor *c_, okl_tens
     return okl_call_args(ctx, &okl__sincos_op, args, NULL, 0);
 }
 
-/* sinh(x) for float */
+/* sinh(x) for float|complex */
 
 OKL_CODE(okl__sinh_f32,
 OKL_FN void okl__sinh_f32_map(OKL_LANES *e) {
@@ -884,6 +1013,47 @@ static const okl_code okl__sinh_f64_code = {
          .map = {OKL_CLONES(okl__sinh_f64_map), 0x3, 25}},},
 };
 
+OKL_CODE(okl__sinh_c64,
+OKL_FN void okl__sinh_c64_map(OKL_LANES *e) {
+    c64 *const s0 = OKL_SLOT(c64, 0);
+    c64 *const s1 = OKL_SLOT(c64, 1);
+    OKL_EACH {
+        const c64 v0 = c64_sinh(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__sinh_c64_map)
+static const okl_code okl__sinh_c64_code = {
+    0x425fcdd3ab515816u, "okl__sinh_c64", okl__sinh_c64_text,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sinh_c64_map), 0x3, 25}},},
+};
+
+OKL_CODE(okl__sinh_c128,
+OKL_FN void okl__sinh_c128_map(OKL_LANES *e) {
+    c128 *const s0 = OKL_SLOT(c128, 0);
+    c128 *const s1 = OKL_SLOT(c128, 1);
+    OKL_EACH {
+        const c128 v0 = c128_sinh(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__sinh_c128_map)
+static const okl_code okl__sinh_c128_code = {
+    0xf45e0d70b4899804u, "okl__sinh_c128", okl__sinh_c128_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__sinh_c128_map), 0x3, 25}},},
+};
+
 static const okl_form okl__sinh_forms[] = {
     {&okl__sinh_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3}},
     {&okl__sinh_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2}},
@@ -891,17 +1061,19 @@ static const okl_form okl__sinh_forms[] = {
     {&okl__sinh_f32_code, (const uint8_t[]){OKL_F16, OKL_F16}},
     {&okl__sinh_f32_code, (const uint8_t[]){OKL_F32, OKL_F32}},
     {&okl__sinh_f64_code, (const uint8_t[]){OKL_F64, OKL_F64}},
+    {&okl__sinh_c64_code, (const uint8_t[]){OKL_C64, OKL_C64}},
+    {&okl__sinh_c128_code, (const uint8_t[]){OKL_C128, OKL_C128}},
 };
 const okl_op okl__sinh_op = {
     .version = OKL_OP_VERSION,
     .name = "sinh",
-    .signature = "sinh(x) for float",
+    .signature = "sinh(x) for float|complex",
     .doc = "The hyperbolic sine.",
     .out_count = 1, .in_count = 1, .scalar_count = 0,
     .takes_axes = false,
     .whole = 0,
     .params = (const char *const[]){"out", "x"},
-    .form_count = 6,
+    .form_count = 8,
     .forms = okl__sinh_forms,
 };
 const okl_op *okl_op_sinh(void) { return &okl__sinh_op; }
@@ -910,7 +1082,7 @@ okl_status okl_sinh(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
     return okl_call_args(ctx, &okl__sinh_op, args, NULL, 0);
 }
 
-/* tan(x) for float */
+/* tan(x) for float|complex */
 
 OKL_CODE(okl__tan_f32,
 OKL_FN void okl__tan_f32_map(OKL_LANES *e) {
@@ -953,6 +1125,47 @@ static const okl_code okl__tan_f64_code = {
          .map = {OKL_CLONES(okl__tan_f64_map), 0x3, 36}},},
 };
 
+OKL_CODE(okl__tan_c64,
+OKL_FN void okl__tan_c64_map(OKL_LANES *e) {
+    c64 *const s0 = OKL_SLOT(c64, 0);
+    c64 *const s1 = OKL_SLOT(c64, 1);
+    OKL_EACH {
+        const c64 v0 = c64_tan(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__tan_c64_map)
+static const okl_code okl__tan_c64_code = {
+    0xd6173a616a7453aeu, "okl__tan_c64", okl__tan_c64_text,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__tan_c64_map), 0x3, 36}},},
+};
+
+OKL_CODE(okl__tan_c128,
+OKL_FN void okl__tan_c128_map(OKL_LANES *e) {
+    c128 *const s0 = OKL_SLOT(c128, 0);
+    c128 *const s1 = OKL_SLOT(c128, 1);
+    OKL_EACH {
+        const c128 v0 = c128_tan(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__tan_c128_map)
+static const okl_code okl__tan_c128_code = {
+    0x80532ce8ff72505fu, "okl__tan_c128", okl__tan_c128_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__tan_c128_map), 0x3, 36}},},
+};
+
 static const okl_form okl__tan_forms[] = {
     {&okl__tan_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3}},
     {&okl__tan_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2}},
@@ -960,17 +1173,19 @@ static const okl_form okl__tan_forms[] = {
     {&okl__tan_f32_code, (const uint8_t[]){OKL_F16, OKL_F16}},
     {&okl__tan_f32_code, (const uint8_t[]){OKL_F32, OKL_F32}},
     {&okl__tan_f64_code, (const uint8_t[]){OKL_F64, OKL_F64}},
+    {&okl__tan_c64_code, (const uint8_t[]){OKL_C64, OKL_C64}},
+    {&okl__tan_c128_code, (const uint8_t[]){OKL_C128, OKL_C128}},
 };
 const okl_op okl__tan_op = {
     .version = OKL_OP_VERSION,
     .name = "tan",
-    .signature = "tan(x) for float",
+    .signature = "tan(x) for float|complex",
     .doc = "The tangent of x radians.",
     .out_count = 1, .in_count = 1, .scalar_count = 0,
     .takes_axes = false,
     .whole = 0,
     .params = (const char *const[]){"out", "x"},
-    .form_count = 6,
+    .form_count = 8,
     .forms = okl__tan_forms,
 };
 const okl_op *okl_op_tan(void) { return &okl__tan_op; }
@@ -979,7 +1194,7 @@ okl_status okl_tan(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
     return okl_call_args(ctx, &okl__tan_op, args, NULL, 0);
 }
 
-/* tanh(x) for float */
+/* tanh(x) for float|complex */
 
 OKL_CODE(okl__tanh_f32,
 OKL_FN void okl__tanh_f32_map(OKL_LANES *e) {
@@ -1022,6 +1237,47 @@ static const okl_code okl__tanh_f64_code = {
          .map = {OKL_CLONES(okl__tanh_f64_map), 0x3, 25}},},
 };
 
+OKL_CODE(okl__tanh_c64,
+OKL_FN void okl__tanh_c64_map(OKL_LANES *e) {
+    c64 *const s0 = OKL_SLOT(c64, 0);
+    c64 *const s1 = OKL_SLOT(c64, 1);
+    OKL_EACH {
+        const c64 v0 = c64_tanh(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__tanh_c64_map)
+static const okl_code okl__tanh_c64_code = {
+    0x7dbb8b5a85c815b6u, "okl__tanh_c64", okl__tanh_c64_text,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__tanh_c64_map), 0x3, 25}},},
+};
+
+OKL_CODE(okl__tanh_c128,
+OKL_FN void okl__tanh_c128_map(OKL_LANES *e) {
+    c128 *const s0 = OKL_SLOT(c128, 0);
+    c128 *const s1 = OKL_SLOT(c128, 1);
+    OKL_EACH {
+        const c128 v0 = c128_tanh(s1[j]);
+        s0[j] = v0;
+    }
+})
+OKL_PART(okl__tanh_c128_map)
+static const okl_code okl__tanh_c128_code = {
+    0xc7219625c9e31409u, "okl__tanh_c128", okl__tanh_c128_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x3,
+         .map = {OKL_CLONES(okl__tanh_c128_map), 0x3, 25}},},
+};
+
 static const okl_form okl__tanh_forms[] = {
     {&okl__tanh_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3}},
     {&okl__tanh_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2}},
@@ -1029,17 +1285,19 @@ static const okl_form okl__tanh_forms[] = {
     {&okl__tanh_f32_code, (const uint8_t[]){OKL_F16, OKL_F16}},
     {&okl__tanh_f32_code, (const uint8_t[]){OKL_F32, OKL_F32}},
     {&okl__tanh_f64_code, (const uint8_t[]){OKL_F64, OKL_F64}},
+    {&okl__tanh_c64_code, (const uint8_t[]){OKL_C64, OKL_C64}},
+    {&okl__tanh_c128_code, (const uint8_t[]){OKL_C128, OKL_C128}},
 };
 const okl_op okl__tanh_op = {
     .version = OKL_OP_VERSION,
     .name = "tanh",
-    .signature = "tanh(x) for float",
+    .signature = "tanh(x) for float|complex",
     .doc = "The hyperbolic tangent.",
     .out_count = 1, .in_count = 1, .scalar_count = 0,
     .takes_axes = false,
     .whole = 0,
     .params = (const char *const[]){"out", "x"},
-    .form_count = 6,
+    .form_count = 8,
     .forms = okl__tanh_forms,
 };
 const okl_op *okl_op_tanh(void) { return &okl__tanh_op; }

@@ -79,6 +79,9 @@ def _operands(
         else:
             edges = [random.choice(special, count // 16) for _ in operands]
         operands = [np.concatenate(pair) for pair in zip(operands, edges, strict=True)]
+        if op == "pow" and dtype in COMPLEXES:  # exponents that are moderate, real, or whole too
+            operands[2][::2], operands[3][::2] = random.normal(0, 3, (2, operands[2][::2].size))
+            operands[2][::8], operands[3][::4] = random.integers(-99, 100, operands[2][::8].size), 0
         if dtype in COMPLEXES:
             operands = [np.nan_to_num(x) for x in operands]
         yield _joined(dtype, operands)

@@ -3,11 +3,16 @@
 A reference takes the dtype's name, then the real and the imaginary part of each argument.
 """
 
+from collections.abc import Callable
+
+import numpy as np
+
 from .elements import Reference, built_in, exp, sqrt
 from .exact import ZERO, Exact, exact, mpfr, where
-from .judge import Answer
+from .judge import Answer, compute_type, format_of, least_normal
 
 Pair = tuple[Answer, Answer]
+Parts = tuple[Exact, Exact]
 
 
 def _by_modulus(re: Exact, im: Exact) -> Pair:
@@ -46,6 +51,50 @@ def _ln(dtype: str, a: Exact, b: Exact) -> Pair:
     return Answer(re, 8, exact(1), signed_zero=False), Answer(mpfr("atan2", b, a), 8)
 
 
+def _product(a: Exact, b: Exact) -> Exact:
+    """Even MPFR may overflow, and a zero outweighs that."""
+    return where(a.is_a(ZERO) | b.is_a(ZERO), np.where(a.signbit ^ b.signbit, -0.0, 0.0), a * b)
+
+
+def _sinh(a: Exact, b: Exact) -> Parts:
+    return _product(mpfr("sinh", a), mpfr("cos", b)), _product(mpfr("cosh", a), mpfr("sin", b))
+
+
+def _cosh(a: Exact, b: Exact) -> Parts:
+    return _product(mpfr("cosh", a), mpfr("cos", b)), _product(mpfr("sinh", a), mpfr("sin", b))
+
+
+def _tanh(a: Exact, b: Exact) -> Parts:
+    real, slope, shrink = mpfr("tanh", a), mpfr("tan", b), mpfr("sech", a)
+    size = 1 + real * real * slope * slope
+    return real * (1 + slope * slope) / size, slope * shrink * shrink / size
+
+
+def _turned(function: Callable[[Exact, Exact], Parts]) -> Callable[[Exact, Exact], Parts]:
+    """-i f(i z)."""
+
+    def turned(a: Exact, b: Exact) -> Parts:
+        re, im = function(-b, a)
+        return im, -re
+
+    return turned
+
+
+def _by_parts(function: Callable[[Exact, Exact], Parts], ulps: int) -> Reference:
+    return lambda dtype, a, b: tuple(Answer(part, ulps) for part in function(a, b))
+
+
+def _pow(dtype: str, a: Exact, b: Exact, c: Exact, d: Exact) -> Pair:
+    """Not judged where its condition number leaves it few bits, nor at 0 or past the range."""
+    f, log = format_of(compute_type(dtype)), [part.value for part in _ln(dtype, a, b)]
+    condition = (1 + mpfr("hypot", c, d) * (1 + mpfr("hypot", *log))).double()
+    re, im = (part.value for part in _exp(dtype, *times(c, d, *log)))
+    size = mpfr("max", mpfr("hypot", re, im), least_normal(dtype))
+    is_open = ~(condition * float(f.eps) < 2**-7) | ~(size < float(f.max) * 0.9)
+    rest = {"size": size, "condition": np.where(is_open, 1, condition), "unspecified": is_open}
+    return Answer(re, 8, signed_zero=False, **rest), Answer(im, 8, signed_zero=False, **rest)
+
+
 COMPLEX_ELEMENTS: dict[str, Reference] = {
     "add": lambda dtype, a, b, c, d: (Answer(a + c), Answer(b + d)),
     "sub": lambda dtype, a, b, c, d: (Answer(a - c), Answer(b - d)),
@@ -59,4 +108,11 @@ COMPLEX_ELEMENTS: dict[str, Reference] = {
     "sqrt": _sqrt,
     "exp": _exp,
     "ln": _ln,
+    "sinh": _by_parts(_sinh, 8),
+    "cosh": _by_parts(_cosh, 8),
+    "tanh": _by_parts(_tanh, 16),
+    "sin": _by_parts(_turned(_sinh), 8),
+    "cos": _by_parts(lambda a, b: _cosh(-b, a), 8),
+    "tan": _by_parts(_turned(_tanh), 16),
+    "pow": _pow,
 }

@@ -59,6 +59,18 @@ def built_in(name: str) -> Callable[..., Answer]:
     return reference
 
 
+def _erfinv(dtype: str, x: Exact) -> Answer:
+    """MPFR lacks it. Newton's method on the logarithm of erfc, then on erf for a small x."""
+    size = where(abs(x) < 1, abs(x), 0.5)
+    y, slope = sqrt(-log1p(-(size * size)) * _pi() / 4), 2 / sqrt(_pi())
+    for _ in range(5):
+        rest = mpfr("erfc", y)
+        miss = where(size < 0.25, size - mpfr("erf", y), mpfr("log", rest / (1 - size)) * rest)
+        y = y + miss * exp(y * y) / slope
+    y = where(abs(x) < 1, y, where((abs(x) - 1).is_a(ZERO), np.inf, np.nan))
+    return Answer(mpfr("copysign", y, x), 5, function=True)
+
+
 # Activations. Each gives its value, and its slope for the condition number.
 
 
@@ -177,6 +189,7 @@ _leaky = rounded(lambda x, slope: where(x > 0, x, slope * where(slope.is_a(ZERO)
 ELEMENTS: dict[str, Reference] = {
     **{name: built_in(name) for name in BUILT_INS},
     "sincos": lambda dtype, x: (built_in("sin")(dtype, x), built_in("cos")(dtype, x)),
+    "erfinv": _erfinv,
     "sigmoid": activation(_sigmoid),
     "softplus": activation(_softplus),
     "log_sigmoid": activation(_log_sigmoid),

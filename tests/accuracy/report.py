@@ -46,7 +46,7 @@ def _table(title: str, dtypes: list[str], rows: dict[str, dict[str, Cell]]) -> l
 def _family(op: str) -> str:
     names = list(ELEMENTS)
     op = op.removesuffix("_scalar")
-    if op in BUILT_INS or op == "sincos":
+    if op in BUILT_INS or op in ("sincos", "erfinv"):
         return "Built-in functions"
     if op in names[: names.index("lerp")]:
         return "Activations"

@@ -13,6 +13,7 @@ SPEC = "".join(f"op recast(x) -> U for {w}, U in {w} = bitcast(x, U)\n" for w in
 SPEC += """
 op widened(x: u64) -> U for u64, U in float = bitcast(x, U) * 1
 op halved(x) -> u16 for f16 = bitcast(x / 2, u16)
+op counts(x) -> i32 for i8|u16 = popcount(x + x) + 100 * clz(x + x) + 10000 * mulhi(x + x, x)
 """
 
 
@@ -57,6 +58,18 @@ def test_bitcast_takes_the_low_bits_of_an_integer_and_rounds_a_float(call):
         np.testing.assert_array_equal(call("widened", dtype, x).astype(float), wanted.astype(float))
     x = patterns("f16")[~np.isnan(patterns("f16"))]
     assert (call("halved", "u16", x) == (x / np.float16(2)).view(np.uint16)).all()
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u16"])
+def test_a_narrow_value_is_wrapped_before_its_bits_are_counted(call, dtype):
+    x, bits = patterns(dtype)[::97], 8 * DTYPES[dtype].itemsize
+    wanted = [
+        (a % 2**bits).bit_count()
+        + 100 * (bits - (a % 2**bits).bit_length())
+        + 10000 * (a * b >> bits)
+        for a, b in zip((x + x).tolist(), x.tolist(), strict=True)
+    ]
+    assert call("counts", "i32", x).tolist() == wanted
 
 
 def test_bitcast_is_one_step():

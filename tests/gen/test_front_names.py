@@ -45,6 +45,19 @@ def test_an_apps_wider_op_wins_over_all_that_came_later(names, given, defined):
             assert "12345" in graph(own + caller), name
 
 
+def test_an_apps_op_wins_over_the_catalogues_of_a_later_built_ins_name():
+    own = "op popcount(a) for u64 = a * 12345\nop sin(a) for c128 = a * 12345\n"
+    for dtype, name in ("u8", "popcount"), ("c64", "sin"):
+        assert "12345" in graph(f"{own}op f(x) for {dtype} = {name}(x)", CATALOGUE)
+
+
+@pytest.mark.parametrize("catalogue", ["", CATALOGUE], ids=["alone", "catalogue"])
+def test_constants_alone_stay_real_in_a_function_that_came_to_take_complex_numbers(catalogue):
+    for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
+        assert graph(f"op f() -> R for c64 = {name}(2)", catalogue) == f"{name}:f32(2.0:f32)"
+    assert graph("op f() -> R for c128 = pow(-1, 0.5)", catalogue) == "pow:f64(-1.0:f64, 0.5:f64)"
+
+
 def test_a_first_built_in_still_wins_over_a_wider_op():
     assert graph("op sin(a) for f64 = a\nop f(x) for f32 = sin(x)") == "sin:f32(t1)"
 
@@ -57,7 +70,7 @@ def test_the_catalogue_hides_no_more_built_ins_and_no_type():
 def test_the_catalogue_gives_a_built_in_no_other_meaning():
     """A new definition of one of its ops, for more dtypes, could. Reducers widen by design."""
     spec = ""
-    for name in set(SHARED.split()) - {"matmul", "sum", "prod"}:
+    for name in {*SHARED.split(), "clz", "erfinv", "mulhi", "popcount"} - {"matmul", "sum", "prod"}:
         for dtype in ("bool", "i8", "u32", "i64", "f16", "f32", "f64", "c64", "c128"):
             arguments = ", ".join("x" * BUILTINS[name].arity)
             line = f"op {name}_{dtype}_of(x: {dtype}) -> c128 for f32 = {name}({arguments})\n"

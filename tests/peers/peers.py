@@ -25,6 +25,18 @@ def _sqrt(x):
     return np.floor(np.sqrt(np.maximum(x, 0).astype(np.longdouble))).astype(x.dtype)
 
 
+def _on_bits(function):
+    """Of Python's integers, with the dtype's number of bits first."""
+
+    def call(*arrays):
+        each = np.frompyfunc(
+            lambda *x: function(8 * arrays[0].itemsize, *map(int, x)), len(arrays), 1
+        )
+        return np.array(each(*arrays), arrays[0].dtype)
+
+    return call
+
+
 def _gated(gate):
     return lambda x: np.where(x == -np.inf, -0.0, x * gate(x))
 
@@ -60,6 +72,9 @@ EXACT = _numpy(
     bit_xor=bitwise_xor bit_not=invert shift_left=left_shift shift_right=right_shift"""
 ) | {
     "div": _div,
+    "popcount": lambda x: np.bitwise_count(x.view(f"u{x.itemsize}")),
+    "clz": _on_bits(lambda bits, x: bits - (x % 2**bits).bit_length()),
+    "mulhi": _on_bits(lambda bits, a, b: a * b >> bits),
     "relu": lambda x: np.maximum(x, np.zeros_like(x)),
     "leaky_relu": _leaky,
     "prelu": _leaky,
@@ -79,6 +94,7 @@ CLOSE = _numpy(
     "exp10": special.exp10,
     "erf": special.erf,
     "erfc": special.erfc,
+    "erfinv": special.erfinv,
     "sincos": lambda x: (np.sin(x), np.cos(x)),
     "sigmoid": special.expit,
     "log_sigmoid": special.log_expit,

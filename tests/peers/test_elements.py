@@ -57,6 +57,10 @@ def leeway(name, got, wanted, arguments):
     """The size that the tolerance is relative to, and the elements that have none."""
     if np.iscomplexobj(got):
         overflows = ~np.isfinite(np.asarray(wanted).astype(got.dtype))
+        if name == "pow":  # which is as good as its logarithm lets it be
+            condition = 1 + abs(arguments[1]) * (1 + abs(np.log(arguments[0])))
+            is_open = ~(condition < 1e4) & (arguments[0] != 0) & (arguments[1] != 0)
+            return abs(wanted) * condition, is_open | overflows & ~np.isfinite(got)
         return float(name == "ln"), overflows & ~np.isfinite(got)
     if name in peers.SUMS:
         return 16, False

@@ -36,6 +36,22 @@ static integer floor_root(integer x) {
     return root;
 }
 
+/* Of the dtype's bits, those that are set, or those above the highest of them. */
+static integer count_bits(const question *q, integer x, bool leading) {
+    int set = 0, above = 0;
+    for (int bit = 0; bit < 8 * size_of(q->type); bit++) {
+        set += (int)(x >> bit & 1);
+        above = x >> bit & 1 ? 0 : above + 1;
+    }
+    return leading ? above : set;
+}
+
+/* By halves of b, since two u64 multiply to more than an `integer` holds. */
+static integer high_half(const question *q, integer a, integer b) {
+    if (size_of(q->type) < 8) return a * b >> 8 * size_of(q->type);
+    return (a * (b >> 32) + (a * (b & UINT32_MAX) >> 32)) >> 32;
+}
+
 /* Floats: one operation in the compute type, as a long double would round twice. */
 
 #define IN_C(a, op, b)                                                                             \
@@ -107,6 +123,9 @@ static answer cast_saturate(const question *q) {
     ROW(bit_and, "bit_and", INTS, SAME_TYPE, WRAPS(A & B))                                         \
     ROW(bit_or, "bit_or", INTS, SAME_TYPE, WRAPS(A | B))                                           \
     ROW(bit_xor, "bit_xor", INTS, SAME_TYPE, WRAPS(A ^ B))                                         \
+    ROW(popcount, "popcount", INTS, SAME_TYPE, WRAPS(count_bits(q, A, false)))                     \
+    ROW(clz, "clz", INTS, SAME_TYPE, WRAPS(count_bits(q, A, true)))                                \
+    ROW(mulhi, "mulhi", INTS, SAME_TYPE, WRAPS(high_half(q, A, B)))                                \
     ROW(bit_not, "bit_not", INTS, SAME_TYPE, WRAPS(~A))                                            \
     ROW(shl, "shift_left", INTS, SAME_TYPE, WRAPS(B < 0 || B > 63 ? 0 : (uint64_t)A << B))         \
     ROW(shr, "shift_right", INTS, SAME_TYPE, WRAPS(A >> (B < 0 || B > 63 ? 64 : B)))               \

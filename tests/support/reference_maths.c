@@ -56,6 +56,16 @@ static answer built_in(const question *q, real value, int opencl, int cuda32, in
     return ulps(q, value, 0.5 + (!strcmp(device, "cpu") && glibc > cuda ? glibc : cuda));
 }
 
+/* By Newton's method, which comes at the root from one side. */
+static real erf_inverse(real x) {
+    const real size = fabsl(x);
+    if (!(size < 1)) return size == 1 ? x * INFINITY : NAN;
+    real y = sqrtl(-log1pl(-size * size) * M_PI_4l), step = 1;
+    for (; fabsl(step) > y * 0x1p-40L; y += step)
+        step = (size < 0.5 ? size - erfl(y) : erfcl(y) - (1 - size)) * expl(y * y) / M_2_SQRTPIl;
+    return copysignl(y, x);
+}
+
 /* Activations, as functions of two arguments */
 
 static real gated(real x, real gate) {
@@ -192,6 +202,27 @@ static answer complex_log(const question *q, wide_complex z) {
     return wanted;
 }
 
+/* Either part may be NaN where the other's sign is open. `times` widens the bound. */
+static answer periodic(const question *q, wide_complex z, real times) {
+    answer wanted = function(q, z, times * creall(z), times * cimagl(z));
+    if (isnan(creall(z)) || (isinf(q->args[0].re) && isinf(q->args[0].im))) wanted.how = ANY_SIGN;
+    return wanted;
+}
+
+/* By the modulus, times the condition number. As in NumPy, 0 has only positive powers. */
+static answer complex_pow(const question *q, number x, number y) {
+    if (y.re == 0 && y.im == 0) return (answer){.value = {1, 0}};
+    if (x.re == 0 && x.im == 0) return (answer){.value = {y.re > 0 ? 0 : NAN, y.re > 0 ? 0 : NAN}};
+    const real condition = 1 + cabsl(Y) * (1 + cabsl(clogl(X)));
+    if (!(condition * unit(q, 1) < 0x1p-7L)) return (answer){.how = ANYTHING};
+    const wide_complex z = cexpl(Y * clogl(X));
+    const real top = highest(compute_of(q->type)), size = cabsl(z);
+    if (size > top * (1 - 8 * condition * unit(q, 1)))
+        return (answer){.how = size > 2 * top ? NONFINITE : ANYTHING};
+    const real normal = fmaxl(size, unit(q, 0) / unit(q, 1));
+    return near(q, z, condition * normal, condition * normal);
+}
+
 /* Recurrences: p[0] = 1, and p[k+1] = u p[k] - v p[k-1] */
 
 typedef struct {
@@ -266,6 +297,7 @@ static answer recurrence(const question *q, step (*terms)(real, real, real)) {
     BUILT_IN(ROW, atan2, atan2l(a, b), 6, 3, 2, 2, 1)                                              \
     BUILT_IN(ROW, hypot, hypotl(a, b), 4, 3, 2, 1, 1)                                              \
     ROW(pow, "pow pow_scalar", FLOATS, SAME_TYPE, built_in(q, powl(a, b), 16, 4, 2, 1, 1))         \
+    NAMED(ROW, erfinv, SAME_TYPE, ulps(q, erf_inverse(a), 5))                                      \
     NAMED(ROW, sigmoid, SAME_TYPE, activation(q, sigmoid, a, 0))                                   \
     NAMED(ROW, log_sigmoid, SAME_TYPE, activation(q, log_sigmoid, a, 0))                           \
     NAMED(ROW, softplus, SAME_TYPE, activation(q, softplus, a, 0))                                 \
@@ -294,6 +326,13 @@ static answer recurrence(const question *q, step (*terms)(real, real, real)) {
     ROW(complex_sqrt, "sqrt", COMPLEXES, SAME_TYPE, by_parts(q, csqrtl(X)))                        \
     ROW(complex_exp, "exp", COMPLEXES, SAME_TYPE, by_parts(q, cexpl(X)))                           \
     ROW(complex_ln, "ln", COMPLEXES, SAME_TYPE, complex_log(q, clogl(X)))                          \
+    ROW(complex_sin, "sin", COMPLEXES, SAME_TYPE, periodic(q, csinl(X), 1))                        \
+    ROW(complex_cos, "cos", COMPLEXES, SAME_TYPE, periodic(q, ccosl(X), 1))                        \
+    ROW(complex_tan, "tan", COMPLEXES, SAME_TYPE, periodic(q, ctanl(X), 2))                        \
+    ROW(complex_sinh, "sinh", COMPLEXES, SAME_TYPE, periodic(q, csinhl(X), 1))                     \
+    ROW(complex_cosh, "cosh", COMPLEXES, SAME_TYPE, periodic(q, ccoshl(X), 1))                     \
+    ROW(complex_tanh, "tanh", COMPLEXES, SAME_TYPE, periodic(q, ctanhl(X), 2))                     \
+    ROW(complex_pow, "pow pow_scalar", COMPLEXES, SAME_TYPE, complex_pow(q, x, y))                 \
     ROW(complex_abs, "abs", COMPLEXES, TO_PART, built_in(q, hypotl(a, x.im), 4, 3, 2, 1, 1))       \
     ROW(angle, "angle", COMPLEXES, TO_PART, built_in(q, atan2l(x.im, a), 6, 3, 2, 2, 1))
 

@@ -162,6 +162,29 @@ OKL_FN u64 u64_sqrt(u64 x) {
     return (u64)(root - (root * root > (u64)x));
 }
 
+// The compiler's own would keep a loop from being vectorised.
+OKL_FN u32 u32_popcount(u32 x) {
+    x -= x >> 1 & 0x55555555;
+    x = (x & 0x33333333) + (x >> 2 & 0x33333333);
+    x = (x + (x >> 4)) & 0x0f0f0f0f;
+    x += x >> 8;
+    return (x + (x >> 16)) & 63;
+}
+OKL_FN u32 u32_clz(u32 x) {
+    x |= x >> 1, x |= x >> 2, x |= x >> 4, x |= x >> 8;
+    return u32_popcount(~(x | x >> 16));
+}
+OKL_FN u64 u64_popcount(u64 x) { return u32_popcount((u32)(x >> 32)) + u32_popcount((u32)x); }
+OKL_FN u64 u64_clz(u64 x) { return u32_clz((u32)(x >> 32)) + (x >> 32 ? 0 : u32_clz((u32)x)); }
+OKL_FN i32 i32_popcount(i32 x) { return (i32)u32_popcount((u32)x); }
+OKL_FN i32 i32_clz(i32 x) { return (i32)u32_clz((u32)x); }
+OKL_FN i64 i64_popcount(i64 x) { return (i64)u64_popcount((u64)x); }
+OKL_FN i64 i64_clz(i64 x) { return (i64)u64_clz((u64)x); }
+OKL_FN u32 u32_mulhi(u32 a, u32 b) { return (u32)((u64)a * b >> 32); }
+OKL_FN i32 i32_mulhi(i32 a, i32 b) { return (i32)((i64)a * b >> 32); }
+OKL_FN u64 u64_mulhi(u64 a, u64 b) { return (u64)(__extension__(unsigned __int128)a * b >> 64); }
+OKL_FN i64 i64_mulhi(i64 a, i64 b) { return (i64)(u64_mulhi((u64)a, (u64)b) - (u64)(a >> 63 & b) - (u64)(b >> 63 & a)); }
+
 // Division by an i64 that all elements share, with no branch: the host works out these two of it.
 OKL_FN i32 i64_divisor_shift(i64 b) {
     i32 shift = 0;
@@ -179,7 +202,7 @@ OKL_FN i64 i64_divisor_magic(i64 b) {
 }
 OKL_FN i64 i64_div_by(i64 a, i64 magic, i32 shift, i64 b) {
     const u64 size = (u64)i64_abs(a);
-    const i64 quotient = (i64)(((u64)(__extension__(unsigned __int128)size * (u64)magic >> 64) + size) >> shift);
+    const i64 quotient = (i64)((u64_mulhi(size, (u64)magic) + size) >> shift);
     return b == 0 ? 0 : (a < 0) != (b < 0) ? i64_neg(quotient) : quotient;
 }
 OKL_FN i64 i64_rem_by(i64 a, i64 magic, i32 shift, i64 b) { return b == 0 ? 0 : i64_sub(a, i64_mul(i64_div_by(a, magic, shift, b), b)); }
@@ -725,6 +748,127 @@ OKL_FN f64 f64_erfc(f64 x) {
     return x < 0 ? 2 - y : y;
 }
 
+OKL_FN f32 f32_erfinv_piece1(f32 w) {
+    const f32 v = w - 2.5f;
+    f32 p = -8.931926e-09f;
+    p = f32_fma(p, v, 2.3335968e-08f);
+    p = f32_fma(p, v, 4.6813136e-07f);
+    p = f32_fma(p, v, -3.4639852e-06f);
+    p = f32_fma(p, v, -4.97242e-06f);
+    p = f32_fma(p, v, 0.00021834939f);
+    p = f32_fma(p, v, -0.0012527264f);
+    p = f32_fma(p, v, -0.004177393f);
+    p = f32_fma(p, v, 0.24664028f);
+    p = f32_fma(p, v, 1.5014094f);
+    return p;
+}
+
+OKL_FN f32 f32_erfinv_piece2(f32 w) {
+    const f32 v = f32_sqrt(w) - 3.0f;
+    f32 p = 0.00012999828f;
+    p = f32_fma(p, v, -0.0003209548f);
+    p = f32_fma(p, v, -7.669994e-05f);
+    p = f32_fma(p, v, 0.001498373f);
+    p = f32_fma(p, v, -0.0035876862f);
+    p = f32_fma(p, v, 0.0056822742f);
+    p = f32_fma(p, v, -0.0076391343f);
+    p = f32_fma(p, v, 0.009445789f);
+    p = f32_fma(p, v, 1.001675f);
+    p = f32_fma(p, v, 2.8329768f);
+    return p;
+}
+
+OKL_FN f32 f32_erfinv(f32 x) {
+    const f32 w = -f32_log((1 - x) * (1 + x));
+    if (w < 5.0f) return x * f32_erfinv_piece1(w);
+    return x * (f32_isinf(w) ? w : f32_erfinv_piece2(w));
+}
+
+OKL_FN f64 f64_erfinv_piece1(f64 w) {
+    const f64 v = w - 3.125;
+    f64 p = 3.240704459379902e-21;
+    p = f64_fma(p, v, -1.113483769832702e-21);
+    p = f64_fma(p, v, -3.4996044354754177e-19);
+    p = f64_fma(p, v, 1.150022252066253e-18);
+    p = f64_fma(p, v, 1.557432024623325e-17);
+    p = f64_fma(p, v, -1.3016928016796445e-16);
+    p = f64_fma(p, v, -4.0282154327661744e-17);
+    p = f64_fma(p, v, 6.596407712420834e-15);
+    p = f64_fma(p, v, -4.001237735091896e-14);
+    p = f64_fma(p, v, -8.118399443074353e-14);
+    p = f64_fma(p, v, 2.6304834740560442e-12);
+    p = f64_fma(p, v, -1.2976885526532075e-11);
+    p = f64_fma(p, v, -5.414287198084716e-11);
+    p = f64_fma(p, v, 1.0512181539804126e-09);
+    p = f64_fma(p, v, -4.11266082002324e-09);
+    p = f64_fma(p, v, -2.9070382262927266e-08);
+    p = f64_fma(p, v, 4.234788173782339e-07);
+    p = f64_fma(p, v, -1.3654691850603575e-06);
+    p = f64_fma(p, v, -1.3882523394405316e-05);
+    p = f64_fma(p, v, 0.00018673420802464837);
+    p = f64_fma(p, v, -0.000740702534154477);
+    p = f64_fma(p, v, -0.00603367087142785);
+    p = f64_fma(p, v, 0.2401581824255883);
+    p = f64_fma(p, v, 1.6536545626831027);
+    return p;
+}
+
+OKL_FN f64 f64_erfinv_piece2(f64 w) {
+    const f64 v = f64_sqrt(w) - 3.25;
+    f64 p = -1.5102695423335065e-08;
+    p = f64_fma(p, v, 6.969241977629694e-10);
+    p = f64_fma(p, v, 1.3104351499972014e-07);
+    p = f64_fma(p, v, -2.713451105439456e-07);
+    p = f64_fma(p, v, -2.7004219280868947e-08);
+    p = f64_fma(p, v, 1.4987130784186127e-06);
+    p = f64_fma(p, v, -3.986084395214756e-06);
+    p = f64_fma(p, v, 2.9257291901789823e-06);
+    p = f64_fma(p, v, 1.2465167157087251e-05);
+    p = f64_fma(p, v, -4.731898412011245e-05);
+    p = f64_fma(p, v, 6.828708654753377e-05);
+    p = f64_fma(p, v, 2.4031257015092525e-05);
+    p = f64_fma(p, v, -0.00035503780975963814);
+    p = f64_fma(p, v, 0.0009532893637435638);
+    p = f64_fma(p, v, -0.0016882755357337071);
+    p = f64_fma(p, v, 0.0024914420969817607);
+    p = f64_fma(p, v, -0.003751208508215561);
+    p = f64_fma(p, v, 0.00537091455357168);
+    p = f64_fma(p, v, 1.0052589676941652);
+    p = f64_fma(p, v, 3.0838856104922208);
+    return p;
+}
+
+OKL_FN f64 f64_erfinv_piece3(f64 w) {
+    const f64 v = f64_sqrt(w) - 5.0;
+    f64 p = -1.968931701962243e-11;
+    p = f64_fma(p, v, 4.2883063927487056e-11);
+    p = f64_fma(p, v, 6.646144734325846e-11);
+    p = f64_fma(p, v, -4.3752073162016196e-10);
+    p = f64_fma(p, v, 1.3217356090705064e-09);
+    p = f64_fma(p, v, -3.471592786518304e-09);
+    p = f64_fma(p, v, 7.815701028842222e-09);
+    p = f64_fma(p, v, -1.525464535688987e-08);
+    p = f64_fma(p, v, 2.9021987809100164e-08);
+    p = f64_fma(p, v, -6.755650411430056e-08);
+    p = f64_fma(p, v, 2.290516780486715e-07);
+    p = f64_fma(p, v, -9.9302927406069e-07);
+    p = f64_fma(p, v, 4.526052743790951e-06);
+    p = f64_fma(p, v, -1.9681770719043677e-05);
+    p = f64_fma(p, v, 7.599527807604776e-05);
+    p = f64_fma(p, v, -0.00021503011982656274);
+    p = f64_fma(p, v, -0.0001387193183793902);
+    p = f64_fma(p, v, 1.0103004648645453);
+    p = f64_fma(p, v, 4.849906401408584);
+    return p;
+}
+
+OKL_FN f64 f64_erfinv(f64 x) {
+    const f64 w = -f64_log((1 - x) * (1 + x));
+    if (w < 6.25) return x * f64_erfinv_piece1(w);
+    if (w < 16.0) return x * f64_erfinv_piece2(w);
+    return x * (f64_isinf(w) ? w : f64_erfinv_piece3(w));
+}
+
 // sin(a + pi phase), for a >= 0 and a phase of 0 or 1/2. An f32 of at least 2^e is a multiple of
 // 2^(e - 23), so the bits of 1 / pi from 2^(24 - e) up add whole turns, and are left out.
 OKL_FN f64 f64_wave(f64 a, f64 phase) {
@@ -918,6 +1062,122 @@ OKL_FN c128 c128_log(c128 z) {
     const f64 scale = c128_headroom(z), octaves = scale < 1 ? 2 : scale > 1 ? -64 : 0;
     const f64 scaled = f64_log(c128_abs(c128_times(z, scale)));
     return f64_complex(f64_fma(octaves, 0.6931471805599453, scaled), angle);
+}
+
+// a b, where a zero outweighs an infinity or NaN.
+OKL_FN f32 f32_mul_or_zero(f32 a, f32 b) {
+    return a == 0 || b == 0 ? f32_copysign(0, a) * f32_copysign(0, b) : a * b;
+}
+
+// a cosh(x) + i b sinh(x). A small factor can bring a cosh that overflows back into range.
+OKL_FN c64 f32_hyperbolic(f32 x, f32 a, f32 b) {
+    f32 rest = f32_abs(x) - 88;
+    if (!(rest > 0)) return f32_complex(f32_mul_or_zero(a, f32_cosh(x)), f32_mul_or_zero(b, f32_sinh(x)));
+    c64 w = c64_times(f32_complex(a, x < 0 ? -b : b), 8.2581815e+37f);
+    if (rest > 88) w = c64_times(w, 1.6516363e+38f), rest -= 88;
+    const f32 size = f32_exp(rest);
+    return f32_complex(f32_mul_or_zero(w.re, size), f32_mul_or_zero(w.im, size));
+}
+
+OKL_FN c64 c64_cosh(c64 z) {
+    if (f32_isinf(z.re) && !f32_isfinite(z.im)) return f32_complex(f32_inf(), f32_nan());
+    return f32_hyperbolic(z.re, f32_cos(z.im), f32_sin(z.im));
+}
+
+OKL_FN c64 c64_sinh(c64 z) {
+    if (f32_isinf(z.re) && !f32_isfinite(z.im)) return f32_complex(z.re, f32_nan());
+    const c64 swapped = f32_hyperbolic(z.re, f32_sin(z.im), f32_cos(z.im));
+    return f32_complex(swapped.im, swapped.re);
+}
+
+OKL_FN c64 c64_tanh(c64 z) {
+    if (z.im == 0) return f32_complex(f32_tanh(z.re), z.im);
+    if (!f32_isinf(z.re) && !f32_isfinite(z.im)) return f32_complex(z.re == 0 ? z.re : f32_nan(), f32_nan());
+    const f32 cosine = f32_cos(z.im), both = cosine * f32_sin(z.im);
+    if (f32_abs(z.re) > 10) // from here on the real part rounds to 1
+        return f32_complex(f32_copysign(1, z.re), f32_mul_or_zero(4 * both, f32_exp(-2 * f32_abs(z.re))));
+    const f32 s = f32_sinh(z.re), size = s * s + cosine * cosine;
+    return f32_complex(s * f32_cosh(z.re) / size, both / size);
+}
+
+OKL_FN c64 c64_times_i(c64 z) { return f32_complex(-z.im, z.re); }
+OKL_FN c64 c64_cos(c64 z) { return c64_cosh(c64_times_i(z)); }
+OKL_FN c64 c64_sin(c64 z) { return c64_neg(c64_times_i(c64_sinh(c64_times_i(z)))); }
+OKL_FN c64 c64_tan(c64 z) { return c64_neg(c64_times_i(c64_tanh(c64_times_i(z)))); }
+
+// Small whole powers are products, so that they are exact where those are.
+OKL_FN c64 c64_pow(c64 a, c64 b) {
+    const c64 one = {1, 0};
+    if (b.re == 0 && b.im == 0) return one;
+    if (a.re == 0 && a.im == 0) return b.re > 0 ? f32_complex(0, 0) : f32_complex(f32_nan(), f32_nan());
+    if (b.im != 0 || !(f32_abs(b.re) < 100) || b.re != f32_round(b.re)) return c64_exp(c64_mul(b, c64_log(a)));
+    if (b.re < 0) a = c64_div(one, a);
+    i32 count = (i32)f32_abs(b.re);
+    for (; !(count & 1); count >>= 1) a = c64_mul(a, a);
+    c64 power = a;
+    while (count >>= 1) {
+        a = c64_mul(a, a);
+        if (count & 1) power = c64_mul(power, a);
+    }
+    return power;
+}
+
+// a b, where a zero outweighs an infinity or NaN.
+OKL_FN f64 f64_mul_or_zero(f64 a, f64 b) {
+    return a == 0 || b == 0 ? f64_copysign(0, a) * f64_copysign(0, b) : a * b;
+}
+
+// a cosh(x) + i b sinh(x). A small factor can bring a cosh that overflows back into range.
+OKL_FN c128 f64_hyperbolic(f64 x, f64 a, f64 b) {
+    f64 rest = f64_abs(x) - 709;
+    if (!(rest > 0)) return f64_complex(f64_mul_or_zero(a, f64_cosh(x)), f64_mul_or_zero(b, f64_sinh(x)));
+    c128 w = c128_times(f64_complex(a, x < 0 ? -b : b), 4.109203730777486e+307);
+    if (rest > 709) w = c128_times(w, 8.218407461554972e+307), rest -= 709;
+    const f64 size = f64_exp(rest);
+    return f64_complex(f64_mul_or_zero(w.re, size), f64_mul_or_zero(w.im, size));
+}
+
+OKL_FN c128 c128_cosh(c128 z) {
+    if (f64_isinf(z.re) && !f64_isfinite(z.im)) return f64_complex(f64_inf(), f64_nan());
+    return f64_hyperbolic(z.re, f64_cos(z.im), f64_sin(z.im));
+}
+
+OKL_FN c128 c128_sinh(c128 z) {
+    if (f64_isinf(z.re) && !f64_isfinite(z.im)) return f64_complex(z.re, f64_nan());
+    const c128 swapped = f64_hyperbolic(z.re, f64_sin(z.im), f64_cos(z.im));
+    return f64_complex(swapped.im, swapped.re);
+}
+
+OKL_FN c128 c128_tanh(c128 z) {
+    if (z.im == 0) return f64_complex(f64_tanh(z.re), z.im);
+    if (!f64_isinf(z.re) && !f64_isfinite(z.im)) return f64_complex(z.re == 0 ? z.re : f64_nan(), f64_nan());
+    const f64 cosine = f64_cos(z.im), both = cosine * f64_sin(z.im);
+    if (f64_abs(z.re) > 20) // from here on the real part rounds to 1
+        return f64_complex(f64_copysign(1, z.re), f64_mul_or_zero(4 * both, f64_exp(-2 * f64_abs(z.re))));
+    const f64 s = f64_sinh(z.re), size = s * s + cosine * cosine;
+    return f64_complex(s * f64_cosh(z.re) / size, both / size);
+}
+
+OKL_FN c128 c128_times_i(c128 z) { return f64_complex(-z.im, z.re); }
+OKL_FN c128 c128_cos(c128 z) { return c128_cosh(c128_times_i(z)); }
+OKL_FN c128 c128_sin(c128 z) { return c128_neg(c128_times_i(c128_sinh(c128_times_i(z)))); }
+OKL_FN c128 c128_tan(c128 z) { return c128_neg(c128_times_i(c128_tanh(c128_times_i(z)))); }
+
+// Small whole powers are products, so that they are exact where those are.
+OKL_FN c128 c128_pow(c128 a, c128 b) {
+    const c128 one = {1, 0};
+    if (b.re == 0 && b.im == 0) return one;
+    if (a.re == 0 && a.im == 0) return b.re > 0 ? f64_complex(0, 0) : f64_complex(f64_nan(), f64_nan());
+    if (b.im != 0 || !(f64_abs(b.re) < 100) || b.re != f64_round(b.re)) return c128_exp(c128_mul(b, c128_log(a)));
+    if (b.re < 0) a = c128_div(one, a);
+    i32 count = (i32)f64_abs(b.re);
+    for (; !(count & 1); count >>= 1) a = c128_mul(a, a);
+    c128 power = a;
+    while (count >>= 1) {
+        a = c128_mul(a, a);
+        if (count & 1) power = c128_mul(power, a);
+    }
+    return power;
 }
 
 

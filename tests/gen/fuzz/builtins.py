@@ -3,7 +3,21 @@
 import math
 
 from . import maths
-from .numbers import COMPLEX, FLOAT, certain, compute, convert, limits, real
+from .numbers import (
+    COMPLEX,
+    FLOAT,
+    INT,
+    SIZE,
+    Unsure,
+    certain,
+    compute,
+    convert,
+    decode,
+    encode,
+    limits,
+    real,
+    wrap,
+)
 from .typed import (
     DATA,
     ELEMENT,
@@ -11,6 +25,7 @@ from .typed import (
     REDUCER,
     STEP,
     Typed,
+    converted,
     derive,
     expect,
     held,
@@ -21,6 +36,11 @@ from .typed import (
 )
 
 REDUCERS = ["sum", "prod", "amax", "amin", "argmax", "argmin", "any", "all"]
+ON_BITS = {
+    "popcount": lambda bits, x: (x % 2**bits).bit_count(),
+    "clz": lambda bits, x: bits - (x % 2**bits).bit_length(),
+    "mulhi": lambda bits, a, b: a * b >> bits,
+}
 _ALIASES = {"fabs": "abs", "fmod": "%", "rint": "round"}
 
 
@@ -46,10 +66,34 @@ def call(form, name, args, default):
         expect(args[0].dtype in FLOAT and args[1].dtype and position(args[1]))
         dtype = args[0].dtype
         return derive(dtype, lambda x, n: maths.apply(name, compute(dtype), x, n), *args)
+    if name in ON_BITS:
+        dtype = meet(args, default).replace("bool", "i32")
+        expect(dtype in INT)
+        args = [converted(arg, dtype) for arg in args]
+        return derive(dtype, lambda *x: ON_BITS[name](8 * SIZE[dtype], *x), *args)
     return primitive(_ALIASES.get(name, name), args, default)
 
 
+def _bitcast(arg, dtype):
+    source = arg.dtype
+    expect(all(each in INT or each in FLOAT for each in (source, dtype)))
+    expect(SIZE[source] == SIZE[dtype] if source in FLOAT else SIZE[compute(source)] >= SIZE[dtype])
+    unsigned = f"u{8 * SIZE[dtype]}"
+
+    def recast(value):
+        if source in INT:
+            return decode(encode(wrap(value, unsigned), unsigned), dtype)
+        (value,) = certain(convert(value, source))
+        if value != value:
+            raise Unsure
+        return decode(encode(value, source), dtype)
+
+    return derive(dtype, recast, arg)
+
+
 def on_type(name, args, dtype, default):
+    if name == "bitcast":
+        return _bitcast(args[0], dtype)
     low, high = limits(real(dtype))
     if name != "fits":
         expect(dtype not in COMPLEX)

@@ -4,6 +4,7 @@ import cmath
 import math
 import operator
 from fractions import Fraction
+from statistics import NormalDist
 
 from .numbers import (
     COMPLEX,
@@ -102,6 +103,14 @@ def _exponent(x):
     return math.frexp(x)[1] - 1
 
 
+def _erfinv(x):
+    if abs(x) < 1e-9:
+        return x * math.sqrt(math.pi) / 2
+    y = -NormalDist().inv_cdf((1 - abs(x)) / 2) / math.sqrt(2)
+    miss = abs(x) - math.erf(y) if abs(x) < 0.5 else 0
+    return math.copysign(y + miss * math.exp(y * y) * math.sqrt(math.pi) / 2, x)
+
+
 _MONOTONE = {
     **ARITHMETIC,
     **ORDERINGS,
@@ -136,12 +145,14 @@ _INEXACT = {
     **_WAVY,
     **{name: getattr(math, name) for name in _SMOOTH.split()},
     "hypot": math.hypot,
+    "erfinv": _erfinv,
     "exp2": lambda x: 2.0**x,
     "exp10": lambda x: 10.0**x,
     "rsqrt": lambda x: 1 / math.sqrt(x),
 }
 ON_FLOATS = [*_MONOTONE, *_JUMPY, *_INEXACT]
-ON_COMPLEX = ["+", "-", "*", "/", "neg", "==", "!=", "abs", "sqrt", "exp", "log"]
+ONCE_REAL = ["sin", "cos", "tan", "sinh", "cosh", "tanh", "pow"]  # and still so, of constants alone
+ON_COMPLEX = ["+", "-", "*", "/", "neg", "==", "!=", "abs", "sqrt", "exp", "log", *ONCE_REAL]
 TESTS = [*ORDERINGS, *EQUALITIES, "isnan", "isinf", "isfinite", "signbit"]
 
 
@@ -179,6 +190,10 @@ def _ordinary(function, *args):
     raise Unsure
 
 
+def _complex_power(a, b):
+    return cmath.exp(b * cmath.log(a))
+
+
 def _on_complex(name, part, *args):
     if name in ("+", "-", "neg"):
         return tuple(apply(name, part, *parts) for parts in zip(*args, strict=True))
@@ -193,8 +208,13 @@ def _on_complex(name, part, *args):
         return int(EQUALITIES[name](*numbers))
     if not all(1e-15 < max(abs(z.real), abs(z.imag)) < 1e15 for z in numbers):
         raise Unsure
-    z = _ordinary(operator.truediv if name == "/" else getattr(cmath, name), *numbers)
+    function = {"/": operator.truediv, "pow": _complex_power}.get(name) or getattr(cmath, name)
+    z = _ordinary(function, *numbers)
     modulus = abs(z.real) + abs(z.imag) + (name == "log")
+    if name == "pow":
+        if (condition := 1 + abs(numbers[1]) * (1 + abs(cmath.log(numbers[0])))) > 1000:
+            raise Unsure
+        modulus = max(modulus, 2.0 ** FLOAT[part][1]) * condition
     return roughly(z.real, part, _ULPS, modulus), roughly(z.imag, part, _ULPS, modulus)
 
 

@@ -7,6 +7,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from . import builtins
+from .maths import ONCE_REAL
 from .numbers import ALL, COMPLEX, SETS, SIZE, compute, convert, real
 from .typed import (
     COUNT,
@@ -159,7 +160,7 @@ class _Scope:
         return constant(_NAMED[name])
 
     def _call(self, name, exprs, in_subscript):
-        if name in ("lowest", "highest", "fits"):
+        if name in ("lowest", "highest", "fits", "bitcast"):
             args = [self.value(expr, in_subscript) for expr in exprs[:-1]]
             return builtins.on_type(name, args, self.types[exprs[-1][1]], self.default)
         args = [self.value(expr, in_subscript) for expr in exprs]
@@ -169,7 +170,8 @@ class _Scope:
                 self.types[name],
             )
         first = int(name == self.definition.name)
-        for depth, layer in list(enumerate(self.layers))[first:]:
+        end = -1 if name in (*builtins.ON_BITS, *ONCE_REAL, "erfinv") else None
+        for depth, layer in list(enumerate(self.layers))[first:end]:
             for callee in layer.get(name, []):
                 if types := self._exact_match(callee, args):
                     return self._inline(callee, types, args, self.layers[depth:])

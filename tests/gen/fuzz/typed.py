@@ -103,7 +103,8 @@ def primitive(name, args, default):
     dtype = meet(args, default)
     dtype = "i32" if dtype == "bool" else dtype
     untyped = not any(arg.dtype for arg in args)
-    if name not in _offered(dtype) and (dtype in INT or untyped):
+    stays_real = untyped and dtype in COMPLEX and name in maths.ONCE_REAL
+    if stays_real or (name not in _offered(dtype) and (dtype in INT or untyped)):
         dtype = real(default)
     expect(name in _offered(dtype))
     args = [held(arg, dtype) for arg in args]

@@ -16,9 +16,9 @@ _CONSTANTS = "0 1 2 3 7 -1 0 1 2 0.5 0.1 -1.25 1/3 255 0x7fffffff 1e10 1e-40 -0.
 _BINARY = "+ - * + - * + - * + - * + - / / % & | ^ << >> < <= > >= == != && ||"
 _ARITIES = {
     **{name: 1 for name in maths.ON_FLOATS if name.isalnum() and name != "neg"},
-    **dict.fromkeys(["real", "imag", "conj", "fabs", "rint"], 1),
+    **dict.fromkeys(["real", "imag", "conj", "fabs", "rint", "popcount", "clz"], 1),
     **dict.fromkeys(["min", "max", "fmin", "fmax", "copysign", "fdim", "ldexp", "fmod"], 2),
-    **dict.fromkeys(["pow", "atan2", "hypot", "remainder", "complex"], 2),
+    **dict.fromkeys(["pow", "atan2", "hypot", "remainder", "complex", "mulhi"], 2),
     "fma": 3,
 }
 _LONGEST = 160
@@ -147,7 +147,8 @@ class _Writer:
         if roll < 0.66:
             to = self._type()
             limit = f"{rng.choice(['lowest', 'highest'])}({to})"
-            return rng.choice([f"{to}({a})"] * 6 + [f"fits({a}, {to})", f"{a} ? {b} : {limit}"])
+            others = [f"fits({a}, {to})", f"{a} ? {b} : {limit}", *[f"bitcast({a}, {to})"] * 3]
+            return rng.choice([f"{to}({a})"] * 6 + others)
         if roll < 0.8:
             return rng.choice([f"{a} + ", f"{a} * ", ""]) + self._lookup(pool)
         name = rng.choice(list(_ARITIES))

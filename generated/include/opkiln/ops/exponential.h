@@ -99,6 +99,36 @@ static inline okl_status okl_erfc_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
     return okl_call_args(ctx, okl_op_erfc(), args, NULL, 0);
 }
 
+/* The inverse of erf: infinite at 1 and -1, and NaN beyond them.
+ * erfinv(x) for float
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_erfinv(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
+OKL_API const okl_op *okl_op_erfinv(void);
+static inline okl_status okl_erfinv_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *out_, okl_tensor_f8e4m3 x_) {
+    const okl_arg args[] = {{out_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_erfinv(), args, NULL, 0);
+}
+static inline okl_status okl_erfinv_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *out_, okl_tensor_f8e5m2 x_) {
+    const okl_arg args[] = {{out_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_erfinv(), args, NULL, 0);
+}
+static inline okl_status okl_erfinv_bf16(okl_context *ctx, okl_tensor_bf16 *out_, okl_tensor_bf16 x_) {
+    const okl_arg args[] = {{out_, OKL_BF16}, {&x_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_erfinv(), args, NULL, 0);
+}
+static inline okl_status okl_erfinv_f16(okl_context *ctx, okl_tensor_f16 *out_, okl_tensor_f16 x_) {
+    const okl_arg args[] = {{out_, OKL_F16}, {&x_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_erfinv(), args, NULL, 0);
+}
+static inline okl_status okl_erfinv_f32(okl_context *ctx, okl_tensor_f32 *out_, okl_tensor_f32 x_) {
+    const okl_arg args[] = {{out_, OKL_F32}, {&x_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_erfinv(), args, NULL, 0);
+}
+static inline okl_status okl_erfinv_f64(okl_context *ctx, okl_tensor_f64 *out_, okl_tensor_f64 x_) {
+    const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_erfinv(), args, NULL, 0);
+}
+
 /* e to the power x.
  * exp(x) for float|complex
  * Steps: map. Scratch: none. */
@@ -386,7 +416,7 @@ static inline okl_status okl_logaddexp_f64(okl_context *ctx, okl_tensor_f64 *out
 }
 
 /* a to the power b. Exact for integers, where a negative b gives 0 unless a is 1 or -1.
- * pow(a, b) for real
+ * pow(a, b) for number
  * Steps: map. Scratch: none. */
 OKL_API okl_status okl_pow(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_pow(void);
@@ -446,9 +476,17 @@ static inline okl_status okl_pow_f64(okl_context *ctx, okl_tensor_f64 *out_, okl
     const okl_arg args[] = {{out_, OKL_F64}, {&a_, OKL_F64}, {&b_, OKL_F64}};
     return okl_call_args(ctx, okl_op_pow(), args, NULL, 0);
 }
+static inline okl_status okl_pow_c64(okl_context *ctx, okl_tensor_c64 *out_, okl_tensor_c64 a_, okl_tensor_c64 b_) {
+    const okl_arg args[] = {{out_, OKL_C64}, {&a_, OKL_C64}, {&b_, OKL_C64}};
+    return okl_call_args(ctx, okl_op_pow(), args, NULL, 0);
+}
+static inline okl_status okl_pow_c128(okl_context *ctx, okl_tensor_c128 *out_, okl_tensor_c128 a_, okl_tensor_c128 b_) {
+    const okl_arg args[] = {{out_, OKL_C128}, {&a_, OKL_C128}, {&b_, OKL_C128}};
+    return okl_call_args(ctx, okl_op_pow(), args, NULL, 0);
+}
 
 /* x to the power s.
- * pow_scalar(x; s) for real
+ * pow_scalar(x; s) for number
  * Steps: map. Scratch: none. */
 OKL_API okl_status okl_pow_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double s_);
 OKL_API const okl_op *okl_op_pow_scalar(void);
@@ -520,6 +558,16 @@ static inline okl_status okl_pow_scalar_f32(okl_context *ctx, okl_tensor_f32 *ou
 static inline okl_status okl_pow_scalar_f64(okl_context *ctx, okl_tensor_f64 *out_, okl_tensor_f64 x_, double s_) {
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
     const okl_scalar scalars[] = {okl_scalar_f64(s_)};
+    return okl_call_args(ctx, okl_op_pow_scalar(), args, scalars, 0);
+}
+static inline okl_status okl_pow_scalar_c64(okl_context *ctx, okl_tensor_c64 *out_, okl_tensor_c64 x_, okl_c64 s_) {
+    const okl_arg args[] = {{out_, OKL_C64}, {&x_, OKL_C64}};
+    const okl_scalar scalars[] = {okl_scalar_c128(s_.re, s_.im)};
+    return okl_call_args(ctx, okl_op_pow_scalar(), args, scalars, 0);
+}
+static inline okl_status okl_pow_scalar_c128(okl_context *ctx, okl_tensor_c128 *out_, okl_tensor_c128 x_, okl_c128 s_) {
+    const okl_arg args[] = {{out_, OKL_C128}, {&x_, OKL_C128}};
+    const okl_scalar scalars[] = {okl_scalar_c128(s_.re, s_.im)};
     return okl_call_args(ctx, okl_op_pow_scalar(), args, scalars, 0);
 }
 

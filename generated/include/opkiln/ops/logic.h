@@ -161,6 +161,44 @@ static inline okl_status okl_bit_xor_u64(okl_context *ctx, okl_tensor_u64 *out_,
     return okl_call_args(ctx, okl_op_bit_xor(), args, NULL, 0);
 }
 
+/* How many zero bits come before the highest one that is set: all of them for 0.
+ * clz(x) for int
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_clz(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
+OKL_API const okl_op *okl_op_clz(void);
+static inline okl_status okl_clz_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_) {
+    const okl_arg args[] = {{out_, OKL_I8}, {&x_, OKL_I8}};
+    return okl_call_args(ctx, okl_op_clz(), args, NULL, 0);
+}
+static inline okl_status okl_clz_i16(okl_context *ctx, okl_tensor_i16 *out_, okl_tensor_i16 x_) {
+    const okl_arg args[] = {{out_, OKL_I16}, {&x_, OKL_I16}};
+    return okl_call_args(ctx, okl_op_clz(), args, NULL, 0);
+}
+static inline okl_status okl_clz_i32(okl_context *ctx, okl_tensor_i32 *out_, okl_tensor_i32 x_) {
+    const okl_arg args[] = {{out_, OKL_I32}, {&x_, OKL_I32}};
+    return okl_call_args(ctx, okl_op_clz(), args, NULL, 0);
+}
+static inline okl_status okl_clz_i64(okl_context *ctx, okl_tensor_i64 *out_, okl_tensor_i64 x_) {
+    const okl_arg args[] = {{out_, OKL_I64}, {&x_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_clz(), args, NULL, 0);
+}
+static inline okl_status okl_clz_u8(okl_context *ctx, okl_tensor_u8 *out_, okl_tensor_u8 x_) {
+    const okl_arg args[] = {{out_, OKL_U8}, {&x_, OKL_U8}};
+    return okl_call_args(ctx, okl_op_clz(), args, NULL, 0);
+}
+static inline okl_status okl_clz_u16(okl_context *ctx, okl_tensor_u16 *out_, okl_tensor_u16 x_) {
+    const okl_arg args[] = {{out_, OKL_U16}, {&x_, OKL_U16}};
+    return okl_call_args(ctx, okl_op_clz(), args, NULL, 0);
+}
+static inline okl_status okl_clz_u32(okl_context *ctx, okl_tensor_u32 *out_, okl_tensor_u32 x_) {
+    const okl_arg args[] = {{out_, OKL_U32}, {&x_, OKL_U32}};
+    return okl_call_args(ctx, okl_op_clz(), args, NULL, 0);
+}
+static inline okl_status okl_clz_u64(okl_context *ctx, okl_tensor_u64 *out_, okl_tensor_u64 x_) {
+    const okl_arg args[] = {{out_, OKL_U64}, {&x_, OKL_U64}};
+    return okl_call_args(ctx, okl_op_clz(), args, NULL, 0);
+}
+
 /* Whether neither a nor b is zero. NaN is not zero.
  * logical_and(a, b) -> bool for all
  * Steps: map. Scratch: none. */
@@ -455,6 +493,82 @@ static inline okl_status okl_logical_xor_c64(okl_context *ctx, okl_tensor_bool *
 static inline okl_status okl_logical_xor_c128(okl_context *ctx, okl_tensor_bool *out_, okl_tensor_c128 a_, okl_tensor_c128 b_) {
     const okl_arg args[] = {{out_, OKL_BOOL}, {&a_, OKL_C128}, {&b_, OKL_C128}};
     return okl_call_args(ctx, okl_op_logical_xor(), args, NULL, 0);
+}
+
+/* The high half of the exact product of a and b, which has twice their bits.
+ * mulhi(a, b) for int
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_mulhi(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
+OKL_API const okl_op *okl_op_mulhi(void);
+static inline okl_status okl_mulhi_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 a_, okl_tensor_i8 b_) {
+    const okl_arg args[] = {{out_, OKL_I8}, {&a_, OKL_I8}, {&b_, OKL_I8}};
+    return okl_call_args(ctx, okl_op_mulhi(), args, NULL, 0);
+}
+static inline okl_status okl_mulhi_i16(okl_context *ctx, okl_tensor_i16 *out_, okl_tensor_i16 a_, okl_tensor_i16 b_) {
+    const okl_arg args[] = {{out_, OKL_I16}, {&a_, OKL_I16}, {&b_, OKL_I16}};
+    return okl_call_args(ctx, okl_op_mulhi(), args, NULL, 0);
+}
+static inline okl_status okl_mulhi_i32(okl_context *ctx, okl_tensor_i32 *out_, okl_tensor_i32 a_, okl_tensor_i32 b_) {
+    const okl_arg args[] = {{out_, OKL_I32}, {&a_, OKL_I32}, {&b_, OKL_I32}};
+    return okl_call_args(ctx, okl_op_mulhi(), args, NULL, 0);
+}
+static inline okl_status okl_mulhi_i64(okl_context *ctx, okl_tensor_i64 *out_, okl_tensor_i64 a_, okl_tensor_i64 b_) {
+    const okl_arg args[] = {{out_, OKL_I64}, {&a_, OKL_I64}, {&b_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_mulhi(), args, NULL, 0);
+}
+static inline okl_status okl_mulhi_u8(okl_context *ctx, okl_tensor_u8 *out_, okl_tensor_u8 a_, okl_tensor_u8 b_) {
+    const okl_arg args[] = {{out_, OKL_U8}, {&a_, OKL_U8}, {&b_, OKL_U8}};
+    return okl_call_args(ctx, okl_op_mulhi(), args, NULL, 0);
+}
+static inline okl_status okl_mulhi_u16(okl_context *ctx, okl_tensor_u16 *out_, okl_tensor_u16 a_, okl_tensor_u16 b_) {
+    const okl_arg args[] = {{out_, OKL_U16}, {&a_, OKL_U16}, {&b_, OKL_U16}};
+    return okl_call_args(ctx, okl_op_mulhi(), args, NULL, 0);
+}
+static inline okl_status okl_mulhi_u32(okl_context *ctx, okl_tensor_u32 *out_, okl_tensor_u32 a_, okl_tensor_u32 b_) {
+    const okl_arg args[] = {{out_, OKL_U32}, {&a_, OKL_U32}, {&b_, OKL_U32}};
+    return okl_call_args(ctx, okl_op_mulhi(), args, NULL, 0);
+}
+static inline okl_status okl_mulhi_u64(okl_context *ctx, okl_tensor_u64 *out_, okl_tensor_u64 a_, okl_tensor_u64 b_) {
+    const okl_arg args[] = {{out_, OKL_U64}, {&a_, OKL_U64}, {&b_, OKL_U64}};
+    return okl_call_args(ctx, okl_op_mulhi(), args, NULL, 0);
+}
+
+/* How many of the bits of x are set. A negative number's are those of two's complement.
+ * popcount(x) for int
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_popcount(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
+OKL_API const okl_op *okl_op_popcount(void);
+static inline okl_status okl_popcount_i8(okl_context *ctx, okl_tensor_i8 *out_, okl_tensor_i8 x_) {
+    const okl_arg args[] = {{out_, OKL_I8}, {&x_, OKL_I8}};
+    return okl_call_args(ctx, okl_op_popcount(), args, NULL, 0);
+}
+static inline okl_status okl_popcount_i16(okl_context *ctx, okl_tensor_i16 *out_, okl_tensor_i16 x_) {
+    const okl_arg args[] = {{out_, OKL_I16}, {&x_, OKL_I16}};
+    return okl_call_args(ctx, okl_op_popcount(), args, NULL, 0);
+}
+static inline okl_status okl_popcount_i32(okl_context *ctx, okl_tensor_i32 *out_, okl_tensor_i32 x_) {
+    const okl_arg args[] = {{out_, OKL_I32}, {&x_, OKL_I32}};
+    return okl_call_args(ctx, okl_op_popcount(), args, NULL, 0);
+}
+static inline okl_status okl_popcount_i64(okl_context *ctx, okl_tensor_i64 *out_, okl_tensor_i64 x_) {
+    const okl_arg args[] = {{out_, OKL_I64}, {&x_, OKL_I64}};
+    return okl_call_args(ctx, okl_op_popcount(), args, NULL, 0);
+}
+static inline okl_status okl_popcount_u8(okl_context *ctx, okl_tensor_u8 *out_, okl_tensor_u8 x_) {
+    const okl_arg args[] = {{out_, OKL_U8}, {&x_, OKL_U8}};
+    return okl_call_args(ctx, okl_op_popcount(), args, NULL, 0);
+}
+static inline okl_status okl_popcount_u16(okl_context *ctx, okl_tensor_u16 *out_, okl_tensor_u16 x_) {
+    const okl_arg args[] = {{out_, OKL_U16}, {&x_, OKL_U16}};
+    return okl_call_args(ctx, okl_op_popcount(), args, NULL, 0);
+}
+static inline okl_status okl_popcount_u32(okl_context *ctx, okl_tensor_u32 *out_, okl_tensor_u32 x_) {
+    const okl_arg args[] = {{out_, OKL_U32}, {&x_, OKL_U32}};
+    return okl_call_args(ctx, okl_op_popcount(), args, NULL, 0);
+}
+static inline okl_status okl_popcount_u64(okl_context *ctx, okl_tensor_u64 *out_, okl_tensor_u64 x_) {
+    const okl_arg args[] = {{out_, OKL_U64}, {&x_, OKL_U64}};
+    return okl_call_args(ctx, okl_op_popcount(), args, NULL, 0);
 }
 
 /* a shifted left by b bits; 0 if b is negative or past the width.

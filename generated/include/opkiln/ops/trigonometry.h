@@ -220,7 +220,7 @@ static inline okl_status okl_atanh_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* The cosine of x radians.
- * cos(x) for float
+ * cos(x) for float|complex
  * Steps: map. Scratch: none. */
 OKL_API okl_status okl_cos(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_cos(void);
@@ -248,9 +248,17 @@ static inline okl_status okl_cos_f64(okl_context *ctx, okl_tensor_f64 *out_, okl
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
     return okl_call_args(ctx, okl_op_cos(), args, NULL, 0);
 }
+static inline okl_status okl_cos_c64(okl_context *ctx, okl_tensor_c64 *out_, okl_tensor_c64 x_) {
+    const okl_arg args[] = {{out_, OKL_C64}, {&x_, OKL_C64}};
+    return okl_call_args(ctx, okl_op_cos(), args, NULL, 0);
+}
+static inline okl_status okl_cos_c128(okl_context *ctx, okl_tensor_c128 *out_, okl_tensor_c128 x_) {
+    const okl_arg args[] = {{out_, OKL_C128}, {&x_, OKL_C128}};
+    return okl_call_args(ctx, okl_op_cos(), args, NULL, 0);
+}
 
 /* The hyperbolic cosine.
- * cosh(x) for float
+ * cosh(x) for float|complex
  * Steps: map. Scratch: none. */
 OKL_API okl_status okl_cosh(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_cosh(void);
@@ -276,6 +284,14 @@ static inline okl_status okl_cosh_f32(okl_context *ctx, okl_tensor_f32 *out_, ok
 }
 static inline okl_status okl_cosh_f64(okl_context *ctx, okl_tensor_f64 *out_, okl_tensor_f64 x_) {
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_cosh(), args, NULL, 0);
+}
+static inline okl_status okl_cosh_c64(okl_context *ctx, okl_tensor_c64 *out_, okl_tensor_c64 x_) {
+    const okl_arg args[] = {{out_, OKL_C64}, {&x_, OKL_C64}};
+    return okl_call_args(ctx, okl_op_cosh(), args, NULL, 0);
+}
+static inline okl_status okl_cosh_c128(okl_context *ctx, okl_tensor_c128 *out_, okl_tensor_c128 x_) {
+    const okl_arg args[] = {{out_, OKL_C128}, {&x_, OKL_C128}};
     return okl_call_args(ctx, okl_op_cosh(), args, NULL, 0);
 }
 
@@ -310,7 +326,7 @@ static inline okl_status okl_hypot_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 }
 
 /* The sine of x radians.
- * sin(x) for float
+ * sin(x) for float|complex
  * Steps: map. Scratch: none. */
 OKL_API okl_status okl_sin(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_sin(void);
@@ -336,6 +352,14 @@ static inline okl_status okl_sin_f32(okl_context *ctx, okl_tensor_f32 *out_, okl
 }
 static inline okl_status okl_sin_f64(okl_context *ctx, okl_tensor_f64 *out_, okl_tensor_f64 x_) {
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_sin(), args, NULL, 0);
+}
+static inline okl_status okl_sin_c64(okl_context *ctx, okl_tensor_c64 *out_, okl_tensor_c64 x_) {
+    const okl_arg args[] = {{out_, OKL_C64}, {&x_, OKL_C64}};
+    return okl_call_args(ctx, okl_op_sin(), args, NULL, 0);
+}
+static inline okl_status okl_sin_c128(okl_context *ctx, okl_tensor_c128 *out_, okl_tensor_c128 x_) {
+    const okl_arg args[] = {{out_, OKL_C128}, {&x_, OKL_C128}};
     return okl_call_args(ctx, okl_op_sin(), args, NULL, 0);
 }
 
@@ -370,7 +394,7 @@ static inline okl_status okl_sincos_f64(okl_context *ctx, okl_tensor_f64 *s_, ok
 }
 
 /* The hyperbolic sine.
- * sinh(x) for float
+ * sinh(x) for float|complex
  * Steps: map. Scratch: none. */
 OKL_API okl_status okl_sinh(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_sinh(void);
@@ -398,9 +422,17 @@ static inline okl_status okl_sinh_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
     return okl_call_args(ctx, okl_op_sinh(), args, NULL, 0);
 }
+static inline okl_status okl_sinh_c64(okl_context *ctx, okl_tensor_c64 *out_, okl_tensor_c64 x_) {
+    const okl_arg args[] = {{out_, OKL_C64}, {&x_, OKL_C64}};
+    return okl_call_args(ctx, okl_op_sinh(), args, NULL, 0);
+}
+static inline okl_status okl_sinh_c128(okl_context *ctx, okl_tensor_c128 *out_, okl_tensor_c128 x_) {
+    const okl_arg args[] = {{out_, OKL_C128}, {&x_, OKL_C128}};
+    return okl_call_args(ctx, okl_op_sinh(), args, NULL, 0);
+}
 
 /* The tangent of x radians.
- * tan(x) for float
+ * tan(x) for float|complex
  * Steps: map. Scratch: none. */
 OKL_API okl_status okl_tan(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_tan(void);
@@ -428,9 +460,17 @@ static inline okl_status okl_tan_f64(okl_context *ctx, okl_tensor_f64 *out_, okl
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
     return okl_call_args(ctx, okl_op_tan(), args, NULL, 0);
 }
+static inline okl_status okl_tan_c64(okl_context *ctx, okl_tensor_c64 *out_, okl_tensor_c64 x_) {
+    const okl_arg args[] = {{out_, OKL_C64}, {&x_, OKL_C64}};
+    return okl_call_args(ctx, okl_op_tan(), args, NULL, 0);
+}
+static inline okl_status okl_tan_c128(okl_context *ctx, okl_tensor_c128 *out_, okl_tensor_c128 x_) {
+    const okl_arg args[] = {{out_, OKL_C128}, {&x_, OKL_C128}};
+    return okl_call_args(ctx, okl_op_tan(), args, NULL, 0);
+}
 
 /* The hyperbolic tangent.
- * tanh(x) for float
+ * tanh(x) for float|complex
  * Steps: map. Scratch: none. */
 OKL_API okl_status okl_tanh(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_tanh(void);
@@ -456,6 +496,14 @@ static inline okl_status okl_tanh_f32(okl_context *ctx, okl_tensor_f32 *out_, ok
 }
 static inline okl_status okl_tanh_f64(okl_context *ctx, okl_tensor_f64 *out_, okl_tensor_f64 x_) {
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_tanh(), args, NULL, 0);
+}
+static inline okl_status okl_tanh_c64(okl_context *ctx, okl_tensor_c64 *out_, okl_tensor_c64 x_) {
+    const okl_arg args[] = {{out_, OKL_C64}, {&x_, OKL_C64}};
+    return okl_call_args(ctx, okl_op_tanh(), args, NULL, 0);
+}
+static inline okl_status okl_tanh_c128(okl_context *ctx, okl_tensor_c128 *out_, okl_tensor_c128 x_) {
+    const okl_arg args[] = {{out_, OKL_C128}, {&x_, OKL_C128}};
     return okl_call_args(ctx, okl_op_tanh(), args, NULL, 0);
 }
 
