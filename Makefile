@@ -104,6 +104,7 @@ $(BUILD)/ops/$(1).c: $(2) $(GENERATOR)
 $(BUILD)/ops/$(1).h: $(BUILD)/ops/$(1).c ;
 endef
 $(eval $(call OPS,spec,$(wildcard tests/specs/*.ops)))
+$(eval $(call OPS,ein,$(wildcard tests/specs/einsum/*.ops)))
 $(eval $(call OPS,bench,$(wildcard bench/*.ops)))
 
 $(BUILD)/ops/%.o: VISIBILITY =
@@ -132,13 +133,14 @@ SPEC_USERS := $(call objects,$(shell grep -l '"spec.h"' /dev/null $(SUITE_FILES)
 
 $(BUILD)/obj/tests/%.o: LOCAL = $(TEST_FLAGS)
 $(SPEC_USERS): $(BUILD)/ops/spec.h
+$(BUILD)/obj/tests/test_einsum.o: $(BUILD)/ops/ein.h
 
 $(BUILD)/obj/tests/support.a: $(call objects,$(wildcard tests/support/*.c))
 	@mkdir -p $(@D) && rm -f $@ && $(AR) rcs $@ $^
 
 $(BUILD)/opkiln-tests: $(call objects,$(wildcard tests/harness*.c) $(SUITE_FILES)) \
-        $(if $(SPEC_USERS),$(BUILD)/ops/spec.o) $(BUILD)/obj/tests/support.a \
-        $(BUILD)/libopkiln.a FORCE
+        $(if $(SPEC_USERS),$(BUILD)/ops/spec.o) $(if $(filter einsum,$(SUITES)),$(BUILD)/ops/ein.o) \
+        $(BUILD)/obj/tests/support.a $(BUILD)/libopkiln.a FORCE
 	@echo "link $@"
 	@$(LINK) $(filter-out FORCE,$^) $(CHECK_LIBS) $(LIBS)
 
@@ -178,7 +180,7 @@ lint:
 	@scripts/setup lint
 	@$(MAKE) $(AGAIN) lint-now
 
-lint-now: $(BUILD)/ops/spec.h $(BUILD)/ops/bench.h
+lint-now: $(BUILD)/ops/spec.h $(BUILD)/ops/ein.h $(BUILD)/ops/bench.h
 	@echo clang-format && $(CLANG_FORMAT) --dry-run --Werror $(WRITTEN)
 	@echo clang-tidy && printf '%s\n' $(filter %.c,$(WRITTEN)) | \
 	    xargs -P $(JOBS) -I FILE $(CLANG_TIDY) --quiet FILE -- $(BASE) $(TEST_FLAGS) \

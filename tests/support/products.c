@@ -41,7 +41,7 @@ okl_tensor with_whole_values(okl_tensor t, uint64_t seed) {
     return t;
 }
 
-static okl_context *in_guise(guise as) {
+okl_context *in_guise(guise as) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static okl_context *contexts[GUISES];
     if (as == AS_IT_IS || !ctx->target.dialect) return ctx;
@@ -55,19 +55,23 @@ static okl_context *in_guise(guise as) {
     return contexts[as];
 }
 
-bool call_as(guise as, const okl_op *op, const okl_tensor *tensors, const okl_scalar *scalars) {
-    okl_context *on = in_guise(as);
+bool call_on(okl_context *on, const okl_op *op, const okl_tensor *tensors,
+             const okl_scalar *scalars) {
     okl_tensor copies[OKL_MAX_TENSORS] = {0};
     const int outs = op->out_count, count = outs + op->in_count;
     bool ok = on;
     for (int i = 0; ok && i < count; i++)
-        ok = EXPECT_OK(upload_exactly(on, &tensors[i], &copies[i]));
+        if (i && tensors[i].data == tensors[0].data)
+            copies[i] = copies[0];
+        else
+            ok = EXPECT_OK(upload_exactly(on, &tensors[i], &copies[i]));
     ok = ok && EXPECT_OK(okl_call(on, op, copies, outs, copies + outs, op->in_count, scalars,
                                   op->scalar_count, 0));
     for (int i = 0; ok && i < outs; i++)
         ok = EXPECT_OK(
             on->backend->download(on, tensors[i].data, copies[i].data, 0, tensors[i].bytes));
-    for (int i = 0; i < count; i++) free_exactly(&copies[i]);
+    for (int i = 0; i < count; i++)
+        if (!i || tensors[i].data != tensors[0].data) free_exactly(&copies[i]);
     return ok;
 }
 

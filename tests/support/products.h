@@ -17,9 +17,16 @@ okl_tensor with_whole_values(okl_tensor t, uint64_t seed);
 
 /* A small GPU takes the largest tiles at small sizes, and an older one has no TMA. */
 typedef enum { AS_IT_IS, SMALL_GPU, OLDER_GPU, GUISES } guise;
-/* Calls an op on copies of the memory under host tensors, outputs first, on a device whose planner
- * sees it in that guise, and copies the outputs' memory back. */
-bool call_as(guise as, const okl_op *op, const okl_tensor *tensors, const okl_scalar *scalars);
+/* A context for `device` whose planner sees it in that guise. */
+okl_context *in_guise(guise as);
+/* Calls an op on copies of the memory under host tensors, outputs first, and copies the outputs'
+ * memory back. An input that is the first output is that on the device too. */
+bool call_on(okl_context *on, const okl_op *op, const okl_tensor *tensors,
+             const okl_scalar *scalars);
+static inline bool call_as(guise as, const okl_op *op, const okl_tensor *tensors,
+                           const okl_scalar *scalars) {
+    return call_on(in_guise(as), op, tensors, scalars);
+}
 
 /* A product of m x k by k x n. */
 typedef struct {
