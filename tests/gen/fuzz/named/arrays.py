@@ -123,6 +123,13 @@ def _quotient(a, b):
     return np.where(b == 0, 0, (a - np.fmod(a, by)) // by)
 
 
+def shift(symbol, dtype, value, count):
+    """A count outside the type's width shifts every bit out."""
+    by = np.where((count.mid >= 0) & (count.mid < 8 * SIZE[dtype]), count.mid, 64)
+    wrapped = wrap(value.mid << by if symbol == "<<" else value.mid >> by, dtype)
+    return Value(wrapped.mid, wrapped.slack + value.slack + count.slack)
+
+
 _COMPARISONS = ORDERINGS | EQUALITIES
 _CHOICES = {"neg": operator.neg, "abs": np.abs, "min": np.minimum, "max": np.maximum}
 _RISING = {"exp": np.exp, "log": np.log, "tanh": np.tanh, "sqrt": np.sqrt}

@@ -8,7 +8,7 @@ import numpy as np
 from opkiln import DTYPE_NAMES, Status
 
 from ..numbers import COMPLEX, FLOAT, Unsure, compute, limits
-from ..typed import inexact
+from ..typed import DATA, inexact
 from . import arrays, nodes
 from .arrays import Value
 from .model import in_order
@@ -17,6 +17,7 @@ from .nodes import FRAME, Place, TooLarge
 _SIZES = [[1, 2, 3, 3, 4, 5, 7], [1, 2, 3, 4, 5, 8, 9, 12, 16, 17, 24, 33], [4, 8, 8, 16, 32, 64]]
 _LONG = [18, 40, 100, 128, 255, 256, 300, 512, 777, 1024, 2049, 4096, 5000]
 _HUGE = [9000, 16385, 20000, 65536, 100_003, 1 << 20]
+_IN_BLOCKS = [32, 32, 64, 64, 96, 128, 256, 256, 288, 512]
 _TOP_HALF_OF = {"bf16": ("float32", "uint16"), "f8e5m2": ("float16", "uint8")}
 
 
@@ -132,11 +133,14 @@ class Call:
         sizes = self._sizes(groups, [*(group for each in axes for group in each), *frame])
         singles = [n for (n,) in form.noted("single")]
         sizes |= {group: 1 for n in singles for group in axes[n]}
+        packed = form.named and form.noted("divided") and rng.random() < 0.85
         for _ in range(3):
             self.shapes = [[sizes[group] for group in each] for each in axes]
             for index in form.spanning:
                 if index.bounds:
                     self._fit(index, axes, sizes)
+            if packed:
+                self._pack(groups, sizes)
         self.frame = [sizes[group] for group in frame]
         self._frame_and_axes()
         self._set_outputs()
@@ -154,6 +158,11 @@ class Call:
         for chance, among in [(1, _LONG), (0.5, _LONG), (0.7, _HUGE)] if self._large else rare:
             if sizes and rng.random() < chance:
                 sizes[rng.choice(list(sizes))] = rng.choice(among)
+        divided = in_order({index for (index,) in form.noted("divided")})
+        if form.noted("bits") and rng.random() < 0.8:
+            times = rng.choice([1, 2, 8]) if self._large else 1
+            sizes = {group: min(size, 40 * times) for group, size in sizes.items()}
+            sizes |= {groups.of(index): rng.choice(_IN_BLOCKS) * times for index in divided}
         named = {groups.of(index) for index in form.indices if not index.bounds}
         near = [(n, axis, each.free) for n, axis, each in form.noted("at")]
         near += [(*axis, nodes.needs(*i.bounds)[0]) for i in form.indices for axis in form.axes[i]]
@@ -172,6 +181,19 @@ class Call:
         """Lengthens the axes that an output's index would overrun."""
         for n, axis in self.form.axes[index]:
             sizes[axes[n][axis]] = max(sizes[axes[n][axis]], min(self.extent(index), _HUGE[-1]))
+
+    def _pack(self, groups, sizes):
+        """Makes the axes that are read by quotients and remainders just long enough."""
+        form, ends = self.form, {}
+        plain = {index for index in form.indices if not index.bounds}
+        for n, axis, each in form.noted("at"):
+            divides = any(use[0] == "divided" for use in each.uses)
+            if divides and each.free <= plain and DATA not in each.uses:
+                place, _, _ = Place(self).over_indices(in_order(each.free))
+                group = groups.of((n, axis))
+                ends[group] = max(ends.get(group, 0), int(place[each].mid.max()) + 1)
+        named = {groups.of(index) for index in form.indices}
+        sizes |= {group: end for group, end in ends.items() if group not in named}
 
     def _frame_and_axes(self):
         rng, form = self._rng, self.form
@@ -232,6 +254,8 @@ class Call:
             odd = draw.choice([np.nan, np.inf, -np.inf, -0.0, 100.0, 0.5], shape)
             return arrays.nearest(np.where(wild, odd, usual), dtype)
         low, high = limits(dtype.replace("u64", "u32"))
+        if ("bits", number) in self.form.uses:
+            return draw.integers(low, high, shape, endpoint=True)
         reach, sorted_too = self._reach(number)
         if not reach:
             return draw.integers(max(low, -3), min(high, 4) + 1, shape)

@@ -172,8 +172,21 @@ def operate(symbol, args, default):
         numbers = [arg.constants[0] for arg in args]
         expect(name in ARITHMETIC or (name == "neg" and numbers[0]))
         return constant(-numbers[0] if name == "neg" else ARITHMETIC[name](*numbers))
+    if symbol in ("<<", ">>"):
+        return _shift(symbol, *args, default)
     expect(name not in BITWISE or not all(arg.dtype == "bool" for arg in args))
-    return primitive(name, args, default)
+    result = primitive(name, args, default)
+    if symbol in ("/", "%") and args[0].index and args[1].constants:
+        return replace(result, uses=result.uses | {("divided", args[0].index)})
+    return result
+
+
+def _shift(symbol, value, count, default):
+    dtypes = [arg.dtype or meet([value, count], default) for arg in (value, count)]
+    expect(all(dtype in INT for dtype in dtypes))
+    shift = lambda a, n: arrays.shift(symbol, compute(dtypes[0]), a, n)  # noqa: E731
+    fields = [("bits", use[1]) for use in value.uses if use[0] == "rank"]
+    return derive(dtypes[0], shift, *map(held, (value, count), dtypes), uses=fields)
 
 
 def _select(condition, a, b, default):

@@ -7,7 +7,7 @@ from ..model import choices
 from ..typed import Rejected
 from .model import Form
 from .parts import OTHER_DTYPES
-from .values import Values
+from .products import Products
 
 _CONSTANTS = "const ONE = 1\nconst TAPS = 2 * ONE + 1\n"
 # Ops to be called with `for`, and to be unpacked.
@@ -16,7 +16,7 @@ op centred(x, y) for i32|i64|f16|f32|f64|c64 = x * T(count) - T(sum(x * y))
 op ends(x) -> (least, at: i64) for i32|i64|f16|f32|f64 = (amin(x), argmax(x))
 op both(x, y) -> (plus, times) for i32|i64|f16|f32|f64|c64 = (x + y, x * y)
 """
-_KINDS = ["named"] * 6 + ["scatter"] * 3 + ["frame", "frame", "stencil", "called"]
+_KINDS = ["named"] * 6 + ["scatter"] * 3 + ["frame", "frame", "stencil", "called"] + ["product"] * 3
 _LONGEST = 700
 
 
@@ -49,15 +49,16 @@ def _accepted(definition, ops):
     return forms[0] if len(distinct) == len(forms) else None
 
 
-class _Writer(Values):
+class _Writer(Products):
     def write(self, name):
         rng = self.rng
         write = {"named": self._named, "scatter": self._named, "stencil": self._stencil}
+        write["product"] = self._product
         outputs, operator, results, scope = write.get(self.kind, self._framed)()
         result = results[0] if len(results) == 1 else f"({', '.join(results)})"
         condition = self._condition(scope) if self.chance(0.1) else ""
         used, body = self._body(", ".join(outputs), result, condition)
-        brackets = "[]" if self.kind not in ("named", "scatter") or self.chance(0.2) else ""
+        brackets = "[]" if self.kind in ("frame", "stencil", "called") or self.chance(0.2) else ""
         inputs = [
             each + brackets * (each not in self.plain) + f": {dtype}" * (dtype != "T")
             for each, (dtype, _) in self.inputs.items()
