@@ -22,10 +22,11 @@ IN_ASAN = scripts/run-watched $(BUILD)/asan/opkiln-tests --jobs $(JOBS)
 # Left out: the tests that fill gigabytes, and those that spend their time inside NVRTC.
 ASAN_ON_CPU := -sizes -reduce_cases.more_than_2_to_the_32_elements \
     -reduce_cases.offsets_past_2_to_the_31 -nvrtc -reduce_cuda -matmul_cuda -precompile \
+    -einsum.kernels_compile_for_nvidia \
     -scatter.hopper_compiles_and_captures -scatter.turing_compiles_and_captures
 # These write kernels' sources by the thousand, and ASan's strstr reads all of one at each call.
 ASAN_ON_SOURCES := devices faults fuzz listed
-ASAN_SAMPLED := ops.match_references
+ASAN_SAMPLED := ops.match_references einsum.seeded
 ASAN_ON_OPENCL := opencl context memory concat faults cache.damaged_entries_are_rebuilt \
     hosts.contexts_come_and_go matmul.known_values
 
@@ -62,7 +63,7 @@ OCLGRIND_WHOLE := oclgrind named cases indexing jobs general reduce.random_layou
     epilogues.factors_of_two_dtypes concat.many_short_rows \
     row_outputs.each_output_gets_its_shape pairs.sums joins.the_catalogue_keeps_its_bounds
 OCLGRIND_SAMPLED := ops scatter window sites nested index_ops uneven.a_matrix_times_a_vector uneven.a_matrix_times_a_matrix \
-    cases.tiles_reach_back_to_the_start_of_a_sector
+    einsum cases.tiles_reach_back_to_the_start_of_a_sector
 
 test-oclgrind:
 	@scripts/setup oclgrind
@@ -70,7 +71,8 @@ test-oclgrind:
 	$(IN_OCLGRIND) -- $(OCLGRIND_WHOLE) $(addprefix -,$(OCLGRIND_SAMPLED))
 	$(IN_OCLGRIND) --sample 20 --seed 2 $(ARGS) $(OCLGRIND_SAMPLED)
 
-ON_EACH_ISA := ops window nested cases indexing index_ops recurrences reduce uneven matmul.every_kernel epilogues
+ON_EACH_ISA := ops window nested cases indexing index_ops recurrences reduce uneven matmul.every_kernel epilogues \
+    einsum
 
 test-isas:
 	@scripts/setup test

@@ -18,7 +18,8 @@ test-rusticl:
 	@$(MAKE) $(AGAIN) all tests
 	$(call on_driver,rusticl,--sample 20 --seed 1 $(ARGS) -- -faults.calls_of_opencl_and_its_allocations)
 
-ON_SMALL_GPU := devices memory concat general jobs reduce matmul epilogues index_ops uneven scatter
+ON_SMALL_GPU := devices memory concat general jobs reduce matmul epilogues index_ops uneven scatter \
+    einsum
 
 test-small-gpu:
 	@scripts/setup test
@@ -31,6 +32,8 @@ test-compilers:
 	OPKILN_TEST_NVRTC_12="$$(find .venv/nvrtc-12 -name libnvrtc.so.12)" \
 	OPKILN_TEST_AMD_CLANG="clang-15 --rocm-device-lib-path=$$(echo /usr/lib/*/amdgcn/bitcode)" \
 	    $(BUILD)/opkiln-tests --jobs $(JOBS) --devices host $(ARGS) compilers
+	OPKILN_NVRTC="$$(find .venv/nvrtc-12 -name libnvrtc.so.12)" \
+	    $(BUILD)/opkiln-tests --jobs $(JOBS) --devices host --sample 15 --seed 1 $(ARGS) einsum
 
 test-intel:
 	@$(MAKE) $(AGAIN) all tests
@@ -38,7 +41,8 @@ test-intel:
 
 AARCH64 := aarch64-linux-gnu
 ON_AARCH64 := abi views overlap calls refusals cases indexing recurrences require jobs concat \
-    ops index_ops reduce uneven matmul epilogues hosts.the_apps_floating_point_mode_changes_nothing
+    ops index_ops reduce uneven matmul epilogues einsum \
+    hosts.the_apps_floating_point_mode_changes_nothing
 
 ifneq ($(and $(shell command -v $(AARCH64)-gcc),$(shell command -v qemu-aarch64), \
              $(wildcard /usr/lib/$(AARCH64)/libcheck*.a)),)

@@ -147,7 +147,7 @@ static number draw_value(const einsum_call *c, okl_dtype dtype, char kind, uint6
 
 /* Rounding is slow, so elements are drawn from a palette. */
 static void fill(const einsum_call *c, okl_tensor t, char kind, uint64_t *seed) {
-    char palette[1024][sizeof(okl_c64)];
+    char palette[1024][2 * sizeof(double)];
     for (int n = 0; n < COUNT(palette); n++)
         store(t.dtype, palette[n], draw_value(c, t.dtype, kind, seed));
     for (int64_t n = 0, count = count_of(&t); n < count; n++)
