@@ -759,8 +759,10 @@ OKL_SLOW c64 c64_tanh(c64 z) {
     if (z.im == 0) return f32_complex(f32_tanh(z.re), z.im);
     if (!f32_isinf(z.re) && !f32_isfinite(z.im)) return f32_complex(z.re == 0 ? z.re : f32_nan(), f32_nan());
     const f32 cosine = f32_cos(z.im), both = cosine * f32_sin(z.im);
-    if (f32_abs(z.re) > 10) // from here on the real part rounds to 1
-        return f32_complex(f32_copysign(1, z.re), f32_mul_or_zero(4 * both, f32_exp(-2 * f32_abs(z.re))));
+    if (f32_abs(z.re) > 10) { // from here on the real part rounds to 1
+        const f32 root = 2 * f32_exp(-f32_abs(z.re));
+        return f32_complex(f32_copysign(1, z.re), f32_mul_or_zero(both, root) * root);
+    }
     const f32 s = f32_sinh(z.re), size = s * s + cosine * cosine;
     return f32_complex(s * f32_cosh(z.re) / size, both / size);
 }
@@ -817,8 +819,10 @@ OKL_SLOW c128 c128_tanh(c128 z) {
     if (z.im == 0) return f64_complex(f64_tanh(z.re), z.im);
     if (!f64_isinf(z.re) && !f64_isfinite(z.im)) return f64_complex(z.re == 0 ? z.re : f64_nan(), f64_nan());
     const f64 cosine = f64_cos(z.im), both = cosine * f64_sin(z.im);
-    if (f64_abs(z.re) > 20) // from here on the real part rounds to 1
-        return f64_complex(f64_copysign(1, z.re), f64_mul_or_zero(4 * both, f64_exp(-2 * f64_abs(z.re))));
+    if (f64_abs(z.re) > 20) { // from here on the real part rounds to 1
+        const f64 root = 2 * f64_exp(-f64_abs(z.re));
+        return f64_complex(f64_copysign(1, z.re), f64_mul_or_zero(both, root) * root);
+    }
     const f64 s = f64_sinh(z.re), size = s * s + cosine * cosine;
     return f64_complex(s * f64_cosh(z.re) / size, both / size);
 }

@@ -53,24 +53,26 @@ static void reshape_element(okl_call_state *call, int i, int rank) {
     call->job.facts.given[i] = call->job.facts.placed[i] = t;
 }
 
+static okl_status refuse_rank(const okl_call_state *call, int i, int wanted) {
+    const okl_tensor *const *given = call->job.facts.given;
+    okl_text others = {0};
+    for (int k = 0; k < call->job.tensor_count; k++)
+        if (k != i && k >= call->op->out_count)
+            okl__say(&others, "; '%s' has shape %s", call->op->params[k],
+                     shape_text(given[k]).text);
+    okl__set_error("it has rank %d (shape %s), but the op reads it with %d subscript%s%s",
+                   given[i]->rank, shape_text(given[i]).text, wanted, wanted == 1 ? "" : "s",
+                   others.text);
+    return okl__blame(call, i, OKL_ERROR_SHAPE);
+}
+
 static okl_status check_subscripts(okl_call_state *call) {
     const okl_code *code = call->job.code;
     for (int i = 0; code->subscripted >> i; i++) {
         const okl_tensor *t = call->job.facts.given[i];
         if (!okl__has(code->subscripted, i) || t->rank == code->ranks[i]) continue;
-        if (takes_any_rank(call, i)) {
-            reshape_element(call, i, code->ranks[i]);
-            continue;
-        }
-        okl_text others = {0};
-        for (int k = call->op->out_count; k < call->job.tensor_count; k++)
-            if (k != i)
-                okl__say(&others, "; '%s' has shape %s", call->op->params[k],
-                         shape_text(call->job.facts.given[k]).text);
-        okl__set_error("it has rank %d (shape %s), but the op reads it with %d subscript%s%s",
-                       t->rank, shape_text(t).text, code->ranks[i], code->ranks[i] == 1 ? "" : "s",
-                       others.text);
-        return okl__blame(call, i, OKL_ERROR_SHAPE);
+        if (!takes_any_rank(call, i)) return refuse_rank(call, i, code->ranks[i]);
+        reshape_element(call, i, code->ranks[i]);
     }
     return OKL_OK;
 }

@@ -61,8 +61,10 @@ static real erf_inverse(real x) {
     const real size = fabsl(x);
     if (!(size < 1)) return size == 1 ? x * INFINITY : NAN;
     real y = sqrtl(-log1pl(-size * size) * M_PI_4l), step = 1;
-    for (; fabsl(step) > y * 0x1p-40L; y += step)
+    while (fabsl(step) > y * 0x1p-40L) {
         step = (size < 0.5 ? size - erfl(y) : erfcl(y) - (1 - size)) * expl(y * y) / M_2_SQRTPIl;
+        y += step;
+    }
     return copysignl(y, x);
 }
 
