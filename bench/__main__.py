@@ -13,13 +13,18 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from . import call_worker, indices, report
+from . import call_worker, indices, products, report
 from .indices import report as indices_report
 from .report import Row
 
 MODULES = {"torch": "torch", "compile": "torch", "cupy": "cupy", "jax": "jax", "numpy": "numpy"}
-# `indices` names the library that does the work, and --peer the one that it is reached through.
+# The tables that only this part has. Their rows have peers and targets of their own.
+OWN = {indices.TABLE: indices.rows, products.TABLE: products.rows}
+# Such a row names the library that does the work, and --peer the one that it is reached through.
 THROUGH = {
+    "cuBLAS": "torch",
+    "fast_accum": "torch",
+    "int4": "torch",
     "cuDNN": "torch",
     "cuSPARSE": "torch",
     "repeatable": "torch",
@@ -34,7 +39,13 @@ FIRST_CALLS = 3
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
     add = parser.add_argument
-    add("tables", nargs="*", default=TABLES, metavar="TABLE", help="as for build/bench, or indices")
+    add(
+        "tables",
+        nargs="*",
+        default=TABLES,
+        metavar="TABLE",
+        help="build/bench's, indices, products",
+    )
     add("--device", default="cuda", choices=["cuda", "opencl", "cpu"])
     add("--row", action="append", default=[], help="only rows with this in their name; repeatable")
     add("--peer", action="append", choices=list(MODULES), help="only this peer; repeatable")
@@ -45,9 +56,11 @@ def parse() -> argparse.Namespace:
     args = parser.parse_args()
     args.scale = args.scale or (16 if args.device == "cpu" else 1)
     args.alone |= args.device == "opencl"
-    args.c_tables = [table for table in args.tables if table != indices.TABLE]
+    args.c_tables = [table for table in args.tables if table not in OWN]
     if args.device == "opencl" and args.c_tables:
-        parser.error("on opencl this part has only the table `indices`; build/bench has the others")
+        parser.error(
+            "on opencl this part has only `indices` and `products`; build/bench has the others"
+        )
     for name in ("libbench_ops.so", *(["bench"] if args.c_tables else [])):
         if not (args.build / name).exists():
             parser.error(f"{args.build / name} is missing: run `make bench`, or give --build")
@@ -66,7 +79,7 @@ def contenders(args: argparse.Namespace, row: Row | None = None) -> list[str]:
     """opkiln and its peers, in the whole run or in one row."""
     names = {name for name in args.peer or MODULES if importlib.util.find_spec(MODULES[name])}
     names -= set(MODULES) if args.alone else {"cupy" if args.device == "cpu" else "numpy"}
-    if row is not None and row["table"] == indices.TABLE:
+    if row is not None and row["table"] in OWN:
         return ["opkiln", *(who for who in row["peers"] if THROUGH.get(who, who) in names)]
     if row is not None:
         names &= {
@@ -89,15 +102,15 @@ def pool(size: int) -> concurrent.futures.ProcessPoolExecutor:
 def precompile(args: argparse.Namespace, rows: list[Row], cache: Path) -> None:
     jobs = [(row, [n for n in contenders(args, row) if n in ("compile", "cupy")]) for row in rows]
     jobs = [job for job in jobs if job[1] and job[0]["table"] not in ("small", "first")]
-    # A row of `indices` takes long enough to compile to be worth a process of its own.
-    shares = sum(2 if row["table"] == indices.TABLE else 1 for row, _ in jobs)
+    # A row of this part's own takes long enough to compile to be worth a process of its own.
+    shares = sum(2 if row["table"] in OWN else 1 for row, _ in jobs)
     size = min(shares // 2, (os.cpu_count() or 1) - 2, 14)
     if size < 2:
         return
     print(f"compiling the peers' kernels in {size} processes", file=sys.stderr)
     with pool(size) as workers:
         for row, names in jobs:
-            if row["table"] == indices.TABLE:
+            if row["table"] in OWN:
                 workers.submit(
                     call_worker, "indices.worker.precompile", args.device, args.scale, row
                 )
@@ -152,7 +165,7 @@ class Measurer:
         row |= {"floor_us": 0, "us": {}, "errors": {}}
         names = contenders(self.args, row)
         try:
-            if row["table"] == indices.TABLE:
+            if row["table"] in OWN:
                 row |= self.submit("indices.worker.measure", row, names).result()
             elif row["table"] != "first":
                 timed_here = names[1:] if row["table"] == "small" else names
@@ -162,7 +175,7 @@ class Measurer:
             self.restart()
         if row["table"] in ("small", "first"):
             add_latency(self.args, row)
-        if row["table"] == indices.TABLE:
+        if row["table"] in OWN:
             row["verdict"] = indices_report.verdict(row)
         else:
             row["verdict"] = report.verdict(row, self.args.device == "cuda")
@@ -173,7 +186,7 @@ def prepare(measurer: Measurer, rows: list[Row], cache: Path) -> None:
     args = measurer.args
     used = {who for row in rows for who in contenders(args, row)}
     measurer.process.submit(call_worker, "worker.import_peers", sorted(used))
-    ahead = [row for row in rows if row["table"] == indices.TABLE and args.device == "cuda"]
+    ahead = [row for row in rows if row["table"] in OWN and args.device == "cuda"]
     warming = measurer.submit("indices.worker.warm_up", ahead) if len(ahead) > 2 else None
     precompile(args, rows, cache)
     if warming and warming.exception():  # the row at fault shows when it is measured
@@ -190,11 +203,10 @@ def run(args: argparse.Namespace, rows: list[Row], cache: Path) -> list[Row]:
         sys.exit(f"bench: {error}")
     with open(args.json or os.devnull, "w", buffering=1) as file:
         for row in rows:
-            by_indices = row["table"] == indices.TABLE
+            by_indices = row["table"] in OWN
             if not done or done[-1]["table"] != row["table"]:
-                print(
-                    indices_report.heading() if by_indices else report.heading(row["table"], names)
-                )
+                table = row["table"]
+                print(indices_report.heading(table) if by_indices else report.heading(table, names))
             measurer.measure(row)
             done.append(row)
             print(indices_report.line(row) if by_indices else report.line(row, names), flush=True)
@@ -210,13 +222,14 @@ def run(args: argparse.Namespace, rows: list[Row], cache: Path) -> list[Row]:
 
 def choose_rows(args: argparse.Namespace) -> list[Row]:
     """None if the choice is bad, which has then been said."""
-    own = indices.rows(args.row, args.device) if {indices.TABLE, "all"} & {*args.tables} else []
+    tables = [table for table in OWN if {table, "all"} & {*args.tables}]
+    own = [row for table in tables for row in OWN[table](args.row, args.device)]
     if not args.c_tables:
         if not own:
-            print("bench: no row of `indices` has that in its name", file=sys.stderr)
+            print("bench: no row of those tables has that in its name", file=sys.stderr)
         return own
     listing = c_part(args, "--list", *(f"--row={text}" for text in args.row), *args.c_tables)
-    if listing.returncode and not (own and args.row):  # the texts may fit only rows of `indices`
+    if listing.returncode and not (own and args.row):  # the texts may fit only this part's rows
         return []
     return [*map(json.loads, listing.stdout.splitlines()), *own]
 

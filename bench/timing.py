@@ -2,13 +2,14 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 
 REPEATS = 15
+IN_A_GRAPH = 48  # calls at the least, so that the start of a replay counts for little
 FEWEST, PATIENCE = 3, 3e6  # runs by the clock; after so many microseconds, those are enough
 
 
@@ -48,6 +49,17 @@ def each(run: Callable[[], Any], on_gpu: bool) -> float:
     """The median of 15 after a warm-up, by device events or by the clock."""
     run()
     return _by_events(run) if on_gpu else _by_clock(run)
+
+
+def in_a_graph(runs: Sequence[Callable[[], Any]]) -> float:
+    """For one of the runs, from replays of a graph of all in turn, on PyTorch's current stream."""
+    for run in runs:
+        run()
+    calls, graph = [*runs] * -(-IN_A_GRAPH // len(runs)), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+        for run in calls:
+            run()
+    return each(graph.replay, True) / len(calls)
 
 
 def in_batches(run: Callable[[], Any], wait: Callable[[Any], Any], count: int) -> float:

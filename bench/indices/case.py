@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -10,6 +10,8 @@ import torch
 
 from ..peers import Run, Tensors
 from ..reference import Reference, poisoned
+
+OUT_OF_CACHE = 256 << 20  # bytes: five times an H100's cache
 
 
 @dataclass
@@ -24,12 +26,24 @@ class Case:
     compared: Callable[..., Tensors] = lambda *outputs: outputs  # with the reference
     moved: int = 0  # the bytes that must move, unless those are all the operands'
     small: bool = False  # timed back to back, with a small op's time as its floor
+    rotated: Sequence[int] = ()  # the inputs of which calls take one copy after another
+    rivals: dict[str, "Case"] = field(default_factory=dict)  # other ops of opkiln's, to time beside
+
+
+@dataclass
+class InTurn:
+    """A peer that has a run for each copy of its weights."""
+
+    runs: Callable[[], Sequence[Run]]
+
+    def __call__(self) -> Any:
+        return self.runs()[0]()
 
 
 class Maker:
     """Makes seeded tensors on a device, with 1/`scale` of a row's elements."""
 
-    def __init__(self, device: str, scale: int, half: torch.dtype) -> None:
+    def __init__(self, device: str, scale: float, half: torch.dtype) -> None:
         self.device, self.scale, self.half = device, scale, half
         self._how = {"generator": torch.Generator(device).manual_seed(1), "device": device}
 
@@ -56,6 +70,11 @@ class Maker:
 
     def output(self, *shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
         return poisoned(shape, dtype, self.device)
+
+    def copies(self, tensors: Tensors) -> list[Tensors]:
+        """Those, and enough copies that none is still in a cache when its turn comes again."""
+        count = math.ceil(OUT_OF_CACHE / self.scale / sum(x.nbytes for x in tensors))
+        return [tensors, *([x.clone() for x in tensors] for _ in range(max(count - 1, 1)))]
 
 
 def compiled(function: Callable[..., Any], *inputs: torch.Tensor) -> Run:

@@ -1,4 +1,4 @@
-"""The table in Markdown. Each row has peers and a target of its own."""
+"""`indices` and `products` in Markdown. Each row has peers and a target of its own."""
 
 import statistics
 from collections.abc import Sequence
@@ -8,20 +8,28 @@ from ..report import Row, figure, heading_of, line_of
 COLUMNS = ["row", "floor", "opkiln", "peers", "reached", "target", "", "launches", "scratch"]
 
 
+def _by_rate(row: Row) -> bool:
+    return any(row["target"][2:])
+
+
 def _reached(row: Row) -> float | None:
-    """opkiln's time over that of the target's basis."""
+    """opkiln's time over that of the target's basis, or its rate over that one's."""
     ours, basis = (
         row["us"].get("opkiln"),
         (row["us"] | {"floor": row["floor_us"]}).get(row["target"][1]),
     )
-    return float(ours / basis) if ours and basis else None
+    if not (ours and basis):
+        return None
+    return float(basis / ours if _by_rate(row) else ours / basis)
 
 
 def verdict(row: Row) -> str:
     if "opkiln" in row["errors"]:
         return "FAILED"
-    reached = _reached(row)
-    return "-" if reached is None else "met" if reached <= row["target"][0] else "MISSED"
+    reached, factor = _reached(row), row["target"][0]
+    if reached is None or factor is None:
+        return "-"
+    return "met" if (reached >= factor if _by_rate(row) else reached <= factor) else "MISSED"
 
 
 def _bytes(count: int) -> str:
@@ -30,16 +38,17 @@ def _bytes(count: int) -> str:
     return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} KB"
 
 
-def heading() -> str:
-    return heading_of("indices", COLUMNS)
+def heading(table: str) -> str:
+    return heading_of(table, COLUMNS)
 
 
 def line(row: Row) -> str:
     peers = sorted((us, who) for who, us in row["us"].items() if who != "opkiln")
-    reached, (factor, basis) = _reached(row), row["target"]
+    reached, (factor, basis, *_) = _reached(row), row["target"]
+    target = f"{factor} of {basis}" + "'s rate" * _by_rate(row) if factor else "-"
     cells = [row["name"], figure(row["floor_us"]), figure(row["us"].get("opkiln"))]
     cells += [", ".join(f"{who} {figure(us)}" for us, who in peers) or "-"]
-    cells += [f"{reached:.3f}" if reached else "-", f"{factor} of {basis}", row["verdict"]]
+    cells += [f"{reached:.3f}" if reached else "-", target, row["verdict"]]
     cells += [str(row["launches"]), _bytes(row["scratch"])] if "scratch" in row else ["-", "-"]
     return line_of(cells)
 

@@ -1,9 +1,11 @@
-"""Measures the table's rows, in the processes that use the device."""
+"""Measures the rows of `indices` and `products`, in the processes that use the device."""
 
 import contextlib
 import functools
+import importlib
 import signal
 import warnings
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import POINTER, c_void_p
 from pathlib import Path
@@ -16,20 +18,23 @@ from opkiln.abi import CONTEXT
 
 from .. import timing
 from ..peers import Row, Run, Tensors, as_tuple
+from ..reference import Reference
 from ..tensors import NAMES, open_context, wrap
 from ..worker import ROW_SECONDS, copy_rate, home, noting, release_memory
-from . import cases
-from .case import Case, Maker
+from . import TABLE
+from .case import Case, InTurn, Maker
 
 torch.backends.cudnn.benchmark = True
 torch.backends.cudnn.allow_tf32 = False
 warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 
 
-def _make(device: str, scale: int, row: Row) -> Case:
+def _make(device: str, scale: int, row: Row) -> tuple[Maker, Case]:
     half = torch.float32 if device == "cpu" else torch.bfloat16
-    case: Case = getattr(cases, row["case"])(Maker(home(device), scale, half))
-    return case
+    make = Maker(home(device), scale / row.get("whole_at", 1), half)
+    cases = importlib.import_module(f"bench.{row['table']}.cases")
+    function, *words = row["case"].split()
+    return make, getattr(cases, function)(make, *words)
 
 
 def _memory(x: torch.Tensor) -> torch.Tensor:
@@ -66,6 +71,11 @@ class _Runner:
         if small or self.device == "opencl":
             return timing.in_batches(run, lambda _: self.context.sync(), 200 if small else 2)
         return timing.each(run, self.device == "cuda")
+
+    def time_in_turn(self, runs: Sequence[Run]) -> float:
+        if self.device == "cuda":
+            return timing.in_a_graph(runs)
+        return self.time(lambda: [run() for run in runs], False) / len(runs)
 
     def time_small_op(self) -> float:
         x, out = torch.ones(2, 1024, device=home(self.device))
@@ -110,30 +120,73 @@ def _first_call(runner: _Runner, case: Case) -> Call:
     return call
 
 
-def measure(build: Path, device: str, scale: int, row: Row, names: list[str]) -> Row:
-    """As `measure` of bench.worker, with opkiln's scratch memory and launches."""
-    signal.alarm(ROW_SECONDS)
-    case = _make(device, scale, row)
+def _time_in_turn(runner: _Runner, make: Maker, case: Case) -> float:
+    """Each copy of the rotated inputs has its own outputs, which must equal the first call's."""
+    written, calls = [], []
+    for copies in make.copies([case.inputs[at] for at in case.rotated]):
+        swapped = dict(zip(case.rotated, copies, strict=True))
+        inputs = [swapped.get(at, x) for at, x in enumerate(case.inputs)]
+        written.append([make.output(*x.shape, dtype=x.dtype) for x in case.outputs])
+        calls.append(runner.bind(case.op, written[-1], inputs, case.scalars, case.axes))
+    us = runner.time_in_turn([call.run for call in calls])
+    for outputs in written:
+        runner.fetch(outputs)
+        if not all(map(torch.equal, outputs, case.outputs)):
+            raise ArithmeticError("a copy of the weights gave other bits")
+    return us
+
+
+def _measure_own(runner: _Runner, make: Maker, case: Case, who: str, found: Row) -> Reference:
+    """Checks and times an op of opkiln's, and gives the reference."""
     expected = case.reference()
+    with noting(found["errors"], "opkiln"):
+        call, stat = _first_call(runner, case), runner.context.stat
+        if who == "opkiln":
+            found |= {"scratch": stat("peak_bytes"), "launches": stat("launches")}
+        runner.fetch(case.outputs)
+        with noting(found["errors"], "opkiln"):
+            expected.check(case.compared(*case.outputs))
+            if any(x.isnan().any() for x in case.outputs):
+                raise ArithmeticError("an element outside the sample is unwritten, or NaN")
+        found["us"][who] = (
+            _time_in_turn(runner, make, case) if case.rotated else runner.time(call.run, case.small)
+        )
+    return expected
+
+
+def _measure(build: Path, device: str, scale: int, row: Row, names: list[str]) -> Row:
+    make, case = _make(device, scale, row)
     moved = case.moved or sum(x.nbytes for x in (*case.inputs, *case.outputs))
     found: Row = {"floor_us": moved / copy_rate(build, device, scale), "us": {}, "errors": {}}
     with _runner(build, device) as runner:
-        with noting(found["errors"], "opkiln"):
-            call, stat = _first_call(runner, case), runner.context.stat
-            found |= {"scratch": stat("peak_bytes"), "launches": stat("launches")}
-            runner.fetch(case.outputs)
-            with noting(found["errors"], "opkiln"):
-                expected.check(case.compared(*case.outputs))
-                if any(x.isnan().any() for x in case.outputs):
-                    raise ArithmeticError("an element outside the sample is unwritten, or NaN")
-            found["us"]["opkiln"] = runner.time(call.run, case.small)
+        expected = _measure_own(runner, make, case, "opkiln", found)
         if case.small:
             found["floor_us"] = runner.time_small_op()
+        for who, rival in case.rivals.items():
+            with _runner(build, device) as other:
+                _measure_own(other, make, rival, who, found)
         for who in names[1:]:
             with noting(found["errors"], who):
-                results = map(torch.as_tensor, as_tuple(case.peers[who]()))
+                peer = case.peers[who]
+                results = map(torch.as_tensor, as_tuple(peer()))
                 expected.check_peer([x.contiguous() for x in case.compared(*results)])
-                found["us"][who] = runner.time(case.peers[who], case.small)
+                found["us"][who] = (
+                    runner.time_in_turn(peer.runs())
+                    if isinstance(peer, InTurn)
+                    else runner.time(peer, case.small)
+                )
+    return found
+
+
+_side_stream = functools.cache(torch.cuda.Stream)
+
+
+def measure(build: Path, device: str, scale: int, row: Row, names: list[str]) -> Row:
+    """As `measure` of bench.worker, with opkiln's scratch memory and launches."""
+    signal.alarm(ROW_SECONDS)
+    captures = device == "cuda" and row["table"] != TABLE  # which the default stream cannot
+    with torch.cuda.stream(_side_stream()) if captures else contextlib.nullcontext():
+        found = _measure(build, device, scale, row, names)
     release_memory(device)
     signal.alarm(0)
     return found
@@ -143,14 +196,16 @@ def precompile(device: str, scale: int, row: Row) -> None:
     """Fills torch.compile's disk cache. Errors show when the row is measured."""
     signal.alarm(ROW_SECONDS)
     with contextlib.suppress(Exception):
-        _make(device, scale, row).peers["compile"]()
+        _make(device, scale, row)[1].peers["compile"]()
     torch.cuda.empty_cache()
     signal.alarm(0)
 
 
 def _call_once(build: Path, device: str, scale: int, row: Row) -> None:
     with contextlib.suppress(Exception), _runner(build, device) as runner:
-        _first_call(runner, _make(device, scale, row))
+        _, case = _make(device, scale, row)
+        for each in case, *case.rivals.values():
+            _first_call(runner, each)
 
 
 def warm_up(build: Path, device: str, scale: int, rows: list[Row]) -> None:
