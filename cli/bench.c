@@ -83,7 +83,7 @@ static void print_rates(const cli_call *call, double each) {
     for (int i = 0; i < call->op->out_count + call->op->in_count; i++)
         bytes += (double)call->tensors[i].bytes;
     printf("memory      %.1f GB/s, counting each tensor once\n", 1e-9 * bytes / each);
-    if (call->step.family != OKL_FAMILY_PRODUCT) return;
+    if (!okl__is_matmul(&call->step)) return;
     const okl_tensor *a = &call->tensors[call->step.product.a];
     const double terms = (double)element_count(call->tensors) * (double)a->shape[a->rank - 1];
     printf("arithmetic  %.1f GFLOP/s\n", (a->dtype >= OKL_C64 ? 8e-9 : 2e-9) * terms / each);

@@ -43,6 +43,7 @@ class Do(IntEnum):
     # round may have `number` more terms.
     FOLD = auto()
     POSITION = auto()  # in a pass over rows of uneven length: the folded index
+    AXIS = auto()  # in a factor of a product: the coordinate along axis `number` of the frame
 
 
 Node = Vertex[Do]

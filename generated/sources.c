@@ -56,6 +56,9 @@ static const unsigned char opencl_map_tiled[] = {
 static const unsigned char opencl_map_weave[] = {
 #include "opencl/map/weave.inc"
     0};
+static const unsigned char cuda_product_before[] = {
+#include "cuda/product/before.inc"
+    0};
 static const unsigned char cuda_product_shared[] = {
 #include "cuda/product/shared.inc"
     0};
@@ -68,6 +71,9 @@ static const unsigned char cuda_product_mma[] = {
 static const unsigned char cuda_product_private[] = {
 #include "cuda/product/private.inc"
     0};
+static const unsigned char cuda_product_stream[] = {
+#include "cuda/product/stream.inc"
+    0};
 static const unsigned char cuda_product_tiled[] = {
 #include "cuda/product/tiled.inc"
     0};
@@ -76,6 +82,9 @@ static const unsigned char cuda_product_vector[] = {
     0};
 static const unsigned char cuda_product_wgmma[] = {
 #include "cuda/product/wgmma.inc"
+    0};
+static const unsigned char opencl_product_before[] = {
+#include "opencl/product/before.inc"
     0};
 static const unsigned char opencl_product_shared[] = {
 #include "opencl/product/shared.inc"
@@ -88,6 +97,9 @@ static const unsigned char opencl_product_mma[] = {
     0};
 static const unsigned char opencl_product_private[] = {
 #include "opencl/product/private.inc"
+    0};
+static const unsigned char opencl_product_stream[] = {
+#include "opencl/product/stream.inc"
     0};
 static const unsigned char opencl_product_tiled[] = {
 #include "opencl/product/tiled.inc"
@@ -191,17 +203,21 @@ const char *const okl__sources[][3] = {
     {"opencl", "map/strided", (const char *)opencl_map_strided},
     {"opencl", "map/tiled", (const char *)opencl_map_tiled},
     {"opencl", "map/weave", (const char *)opencl_map_weave},
+    {"cuda", "product/before", (const char *)cuda_product_before},
     {"cuda", "product/shared", (const char *)cuda_product_shared},
     {"cuda", "product/gather", (const char *)cuda_product_gather},
     {"cuda", "product/mma", (const char *)cuda_product_mma},
     {"cuda", "product/private", (const char *)cuda_product_private},
+    {"cuda", "product/stream", (const char *)cuda_product_stream},
     {"cuda", "product/tiled", (const char *)cuda_product_tiled},
     {"cuda", "product/vector", (const char *)cuda_product_vector},
     {"cuda", "product/wgmma", (const char *)cuda_product_wgmma},
+    {"opencl", "product/before", (const char *)opencl_product_before},
     {"opencl", "product/shared", (const char *)opencl_product_shared},
     {"opencl", "product/gather", (const char *)opencl_product_gather},
     {"opencl", "product/mma", (const char *)opencl_product_mma},
     {"opencl", "product/private", (const char *)opencl_product_private},
+    {"opencl", "product/stream", (const char *)opencl_product_stream},
     {"opencl", "product/tiled", (const char *)opencl_product_tiled},
     {"opencl", "product/vector", (const char *)opencl_product_vector},
     {"opencl", "product/wgmma", (const char *)opencl_product_wgmma},

@@ -7,6 +7,7 @@ from gen.back.folds import fuse
 from gen.back.joins import JoinedStages
 from gen.back.lower import Condition, Lowering, Product
 from gen.back.part import Part, lay_out
+from gen.back.product import Described, describe, find_factors
 from gen.back.reads import Reads, find_reads, sizes_read
 from gen.back.sites import Sites
 from gen.back.stages import FIRST_ROW_SLOT, RowSlot, Stages, is_per_row, stages_awaited
@@ -36,6 +37,7 @@ class Step:
     map: Part | Window
     conditions: tuple[Condition, ...] = ()  # of the family MAP: a check, whose map tests these
     product: Product | None = None  # of the family PRODUCT
+    factors: Described | None = None  # of one by indices
     stages: tuple[Stage, ...] = ()  # these three are of the family ROWS
     row_slots: tuple[RowSlot, ...] = ()
     position: int = 0
@@ -72,7 +74,7 @@ class Step:
     def operands(self, *parts: Part | Window) -> set[int]:
         """The tensors and indices whose slots a loop must load or store for these parts."""
         slots = {slot for part in parts for slot in part.slots if slot < FIRST_ROW_SLOT}
-        return slots - {self.product.a} if self.product else slots
+        return slots - self.product.slots if self.product else slots
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,10 @@ class Code:
     def on_cpu(self) -> list[str]:
         return [name for step in self.steps if not step.move for name in step.parts]
 
+    @property
+    def factors(self) -> Described | None:
+        return self.steps[-1].factors if self.steps else None
+
 
 def build_code(work: Work) -> Code:
     code = _build(work, Stages)
@@ -121,15 +127,17 @@ def _build(work: Work, kind: type[Stages], divisors: bool = True) -> Code:
     sites = Sites(lowered.make)
     outputs = _outputs(work, lowered, sites)
     check = lowered.check(on_device) if on_device else {}
+    factors = find_factors(work, lowered) if work.product else None
 
     everything = (*stages.terms, *stages.rows, stages.moves, outputs, check, lowered.aim)
     roots = [value for stores in everything for value in stores.values()]
     has_sites = family in (Family.ROWS, Family.UNEVEN, Family.SCATTER) and not work.trusted
     roots += sizes_read(lowered.make, roots, work.tensor_count) if has_sites else []
+    roots += factors.roots if factors else []
     if lowered.has_divisors and not can_hoist(roots):  # then a kernel would prepare them
         return _build(work, kind, False)
-    uniforms = choose_uniforms(roots)
-    values = reachable(roots, lambda value: value not in uniforms.words)
+    uniforms = choose_uniforms(roots, factors.totals if factors else ())
+    values = reachable(roots, lambda value: bool(value.varies) or value not in uniforms.words)
     prepares = bool(lowered.axes or uniforms.count or on_host)
     names_dtypes = prepares or any(value.do is Tag.DTYPE for value in values)
     checks = [Step(Family.MAP, lay_out(check, uniforms), on_device)] if check else []
@@ -141,6 +149,7 @@ def _build(work: Work, kind: type[Stages], divisors: bool = True) -> Code:
         if family is Family.WINDOW
         else lay_out(outputs, uniforms),
         product=lowered.product,
+        factors=factors and describe(factors, uniforms),
         stages=tuple(
             Stage(lay_out(terms, uniforms), lay_out(row, uniforms) if row else None)
             for terms, row in zip(stages.terms, stages.rows, strict=True)

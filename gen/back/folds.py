@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gen.back.values import NOTHING, Tag, Value, Values
@@ -148,18 +148,20 @@ def _starts(make: Values, name: str, type: DType, together: bool) -> list[Value]
     return [start, zero] if name == "prod" else [start] * (2 - together)
 
 
-def fuse(make: Values, roots: Sequence[Value]) -> list[Value]:
-    """Joins each sum in a loop with a product that nothing else uses."""
+def fuse(
+    make: Values, roots: Sequence[Value], repeats: Callable[[Value], bool] = lambda v: bool(v.free)
+) -> list[Value]:
+    """Joins each sum that `repeats`, as in a loop, with such a product that nothing else uses."""
     values = reachable(roots)
     uses = Counter(arg for value in values for arg in value.args) + Counter(roots)
     new: dict[Value, Value] = {}
     for value in values:
         args = [new[arg] for arg in value.args]
         new[value] = make.with_args(value, args)
-        if not (value.free and value.name in ("add", "sub") and value.type.kind is Kind.FLOAT):
+        if not (repeats(value) and value.name in ("add", "sub") and value.type.kind is Kind.FLOAT):
             continue
         for side in (1, 0):
-            if args[side].name == "mul" and args[side].free and uses[value.args[side]] == 1:
+            if args[side].name == "mul" and repeats(args[side]) and uses[value.args[side]] == 1:
                 terms = [*args[side].args, args[1 - side]]
                 if value.name == "sub":
                     terms[0 if side else 2] = make.call("neg", terms[0 if side else 2])

@@ -19,6 +19,7 @@ MAX_INDICES = 8  # two are kept for the positions in the frame and in a row
 _NEAR = 2**30  # an index this far from its element still compares rightly in 32 bits
 
 _LEAVES = {Do.SCALAR: Tag.SCALAR, Do.STEP: Tag.K, Do.TERM: Tag.TERM, Do.COUNT: Tag.ROW_LENGTH}
+_LEAVES |= {Do.AXIS: Tag.AXIS}
 _ROLES = {
     "sum": Role.ADD,
     "prod": Role.MUL,
@@ -41,6 +42,11 @@ class Product:
     a: int  # the factors; parts find their product in the slot of this one
     b: int
     type: DType  # in which it is summed
+    count: int = 1  # with 2, the slot of `b` has the product of `a` and the tensor after `b`
+
+    @property
+    def slots(self) -> set[int]:
+        return set((self.a, self.b)[: self.count])
 
 
 class Lowering:
@@ -143,7 +149,7 @@ class Lowering:
                 return make.literal(type, node.value)
             case Do.INPUT:
                 return make.slot(type, node.number)
-            case Do.SCALAR | Do.STEP | Do.TERM | Do.COUNT:
+            case Do.SCALAR | Do.STEP | Do.TERM | Do.COUNT | Do.AXIS:
                 return make.node(_LEAVES[node.do], type, number=node.number)
             case Do.READ:
                 return self._read(type, node, args)
@@ -165,8 +171,11 @@ class Lowering:
             case Do.WHOLE:
                 return make.literal(I32, node.number)
             case Do.MATMUL:
-                self.product = Product(node.args[0].number, node.args[1].number, type)
-                return make.slot(type, self.product.a)
+                a, b = (arg.number for arg in node.args)
+                self.product = Product(a, b, type)
+                if its := self._work.product:
+                    self.product = Product(its.first, its.first + 1, type, len(its.factors) - 1)
+                return make.slot(type, a)
             case Do.RECURRENCE:
                 self.note_degree(node)
                 loop = recurrence.make_loop(make, args[0], args[1], args[2:])

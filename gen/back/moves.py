@@ -47,6 +47,7 @@ def _spoiled(work: Work, routes: dict[int, set[Node]]) -> list[int]:
     """The outputs whose routes hold something that is also computed with."""
     roots = [result for output, result in enumerate(work.results) if output not in routes]
     roots += [*work.aim, *(requirement.condition for requirement in work.requirements)]
+    roots += work.product.factors if work.product else ()
     for route in routes.values():
         for node in route:
             roots += node.args[:1] if node.do is Do.SELECT else node.args

@@ -10,7 +10,7 @@ from gen.graph import reachable
 from gen.ir import Do, Form, Op
 from gen.passes.explain import explain
 from gen.passes.nest import Nest, build_nest
-from gen.passes.work import FIRST_SCRATCH, Family, Work, family_over_frame
+from gen.passes.work import FIRST_SCRATCH, Family, View, Work, family_over_frame
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,15 @@ def _with_passes(work: Work, nest: Nest) -> tuple[Code, Passes]:
         host.note_degree(recurrence)
     codes = [build_code(each.work) for each in nest.passes]
     scratch = [host.entry(each.dtype) for each in nest.scratch]
+
+    def entry(view: View) -> int:
+        if view.dtype:
+            return host.entry(view.dtype)
+        return view.tensor if view.tensor < FIRST_SCRATCH else scratch[view.tensor - FIRST_SCRATCH]
+
     entries = [
         [
-            *(
-                v.tensor if v.tensor < FIRST_SCRATCH else scratch[v.tensor - FIRST_SCRATCH]
-                for v in each.views
-            ),
+            *map(entry, each.views),
             *range(work.tensor_count, len(work.dtypes)),
             *map(host.entry, code.dtypes[len(each.work.dtypes) :]),
         ]

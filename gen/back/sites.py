@@ -192,17 +192,16 @@ class Terms:
             return self._add(Is.NUMBER, int(value.value))
         if value in self._words and value.type in (I32, I64):
             return self._add(Is.UNIFORM, self._words[value])
-        return (
-            self._add(Is.SLOT, value.number) if value.do is Tag.SLOT else self._any_function(value)
-        )
+        return self._add(Is.SLOT, value.number) if value.do in _SLOTS else self._any_function(value)
 
     def _any_function(self, value: Value) -> int:
         term = self._add(Is.UNKNOWN)
-        for slot in sorted(v.number for v in reachable([value]) if v.do is Tag.SLOT):
+        for slot in sorted(v.number for v in reachable([value]) if v.do in _SLOTS):
             term = self._add(Is.OTHER, term, self._add(Is.SLOT, slot))
         return term
 
 
+_SLOTS = (Tag.SLOT, Tag.AXIS)
 _SAME = {"add": Is.ADD, "sub": Is.SUB, "mul": Is.MUL}
 _SAME |= {"div": Is.DIV, "div_by": Is.DIV, "rem": Is.REM, "rem_by": Is.REM}
 _ORDERS = ("lt", "le", "gt", "ge")

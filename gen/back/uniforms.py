@@ -1,5 +1,6 @@
 """Chooses the uniforms: values that all elements have in common, which the host works out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gen.back.values import OFFSET, Tag, Value
@@ -20,10 +21,15 @@ class Uniforms:
     count: int
 
 
-def choose_uniforms(roots: list[Value]) -> Uniforms:
+def choose_uniforms(roots: list[Value], totals: Sequence[Value] = ()) -> Uniforms:
+    """The words of `totals` come last, and are left for a kernel to fill in."""
     for hoist, most in ((True, _HOIST_WORDS), (False, MAX_WORDS)):
         if (uniforms := _gather(roots, hoist)).count <= most:
-            return uniforms
+            words, count = dict(uniforms.words), uniforms.count
+            for total in totals:
+                words[total], count = count, count + _size(total)
+            if count <= MAX_WORDS:
+                return Uniforms(words, count)
     raise Unsupported(f"it reads more than {MAX_WORDS} scalars and items of metadata")
 
 
@@ -41,5 +47,9 @@ def _gather(roots: list[Value], hoist: bool) -> Uniforms:
     words, count = {}, 0
     for value in filter(is_passed, reachable(roots, lambda value: not is_passed(value))):
         words[value] = count
-        count += 2 if value.type.kind is Kind.COMPLEX else 1
+        count += _size(value)
     return Uniforms(words, count)
+
+
+def _size(value: Value) -> int:
+    return 2 if value.type.kind is Kind.COMPLEX else 1

@@ -58,12 +58,22 @@ class Tag(IntEnum):
     NEAR = auto()  # args: a COUNTER; the share of it that a kernel unrolls,
     FAR = auto()  # and the rest
 
+    AXIS = auto()  # as Do.AXIS, or the number of a run; the rest are in the runs of gen.back.runs
+    ELEMENT = auto()  # number: a tensor; args: the numbers of a span, and of an element in that
+    WORD = auto()  # number: which 32 bits; args: the number of a span
+    MERGE = auto()  # (args[0] & args[1]) ^ args[2]
+    AS_FLOAT = auto()  # the f32 that has a u32's bits
+    ENTRY = auto()  # the index, in the expression of a table; its high bits are anything
+    TABLE = auto()  # number: which; the entry that this thread holds
+    LOOK_UP = auto()  # number: a table; args: its TABLE, and an index
+
 
 Value = Vertex[Tag]
 Stores = dict[int, Value]  # what a part writes, by slot
 
 _VARIES = {
-    Tag.SLOT: Varies.ELEMENT,
+    **dict.fromkeys((Tag.SLOT, Tag.AXIS, Tag.ELEMENT, Tag.WORD), Varies.ELEMENT),
+    **dict.fromkeys((Tag.ENTRY, Tag.TABLE), Varies.ELEMENT),
     **dict.fromkeys((Tag.MEMORY, Tag.COUNTER, Tag.RANGE, Tag.SITE), Varies.DATA),
     Tag.LOOP: Varies.ELEMENT,
     Tag.K: Varies.STEP,

@@ -47,6 +47,7 @@ def read_loops() -> Loops:
         loops = sorted(path.stem for path in folder.glob("*.j2") if path.stem not in shared)
         own_options, own_roles = _declared(f"{folder.name}/{shared[0]}.j2") if shared else ((), {})
         sources = [Source.read(folder / f"{name}.j2") for name in shared + loops]
+        sources += map(Source.read, sorted(folder.glob("shared/*.j2")))
         all_roles = {r: roles.get(r, "") + own_roles.get(r, "") for r in (*roles, *own_roles)}
         for source in sources:
             _check(source, all_roles)

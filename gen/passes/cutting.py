@@ -1,6 +1,7 @@
 """Cuts an op with named indices into passes, and picks the family of each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from gen.dtypes import DType, Kind
@@ -8,9 +9,10 @@ from gen.graph import bits, mask_of, reachable
 from gen.ir import Do, Form, Node, Op, Requirement
 from gen.passes.folding import Way, find_ways
 from gen.passes.framing import Crowded, Output, Request, frame_pass
+from gen.passes.products import Product, few_filters, find_product, riding
 from gen.passes.ranges import Ranges, Runs, indices_of
 from gen.passes.storing import FRAME, Search, streams
-from gen.passes.work import FIRST_SCRATCH, Axis, Family, Pass, Scratch, Unsupported
+from gen.passes.work import FIRST_SCRATCH, Axis, Choice, Family, Pass, Scratch, Unsupported
 from gen.scopes import Scopes
 
 MOST_SCRATCH = 32  # OKL_MAX_SCRATCH
@@ -175,6 +177,8 @@ class Cutter:
             self._rows(group, frame, along)
         elif not folds:
             self._per_element(group, frame)
+        elif product := find_product(self._ranges, folds, self._dtype):
+            self._product(group, frame, product)
         elif any(self._ranges.of[s.number].runs is Runs.UNEVEN for s in folds[-1].args[1:]):
             self._uneven(group, frame, folds)
         else:
@@ -241,6 +245,51 @@ class Cutter:
                 request = Request(frame + self._axes_of(over), outputs, Family.ROWS, over)
             made = self._framed(request, repeats, per_row=per_row)
             self.passes.append(replace(made, choices=way.choices))
+
+    def _product(self, group: Sequence[Output], frame: tuple[Axis, ...], product: Product) -> None:
+        """With other ways, for the sizes that they suit."""
+        values = self._now([output.value for output in group])
+        outputs = tuple(o._replace(value=v) for o, v in zip(group, values, strict=True))
+        with ExitStack() as otherwise:
+            if choice := few_filters(self._ranges, product):
+                with self._under(choice, True):
+                    self._folded(group, frame, [*product.folds])
+                otherwise.enter_context(self._under(choice, False))
+            if choice := riding(self._ranges, product, values):
+                with self._under(choice, True):
+                    self._multiply(outputs, frame, product, rides=True)
+                otherwise.enter_context(self._under(choice, False))
+            outputs, repeats = self._settled(group, frame, lambda fold: fold not in product.folds)
+            folds = self._folds(outputs, indices_of(frame))
+            if settled := find_product(self._ranges, folds, self._dtype):
+                self._multiply(outputs, frame, settled, repeats=repeats)
+            else:  # it was stored, for use in another fold
+                self._per_element(group, frame)
+
+    def _multiply(
+        self,
+        outputs: tuple[Output, ...],
+        frame: tuple[Axis, ...],
+        product: Product,
+        *,
+        rides: bool = False,
+        repeats: bool = False,
+    ) -> None:
+        whole, over = frame + self._axes_of(product.depth), product.depth
+        request = Request(whole, outputs, Family.PRODUCT, over, product=product, rides=rides)
+        try:
+            self.passes.append(self._framed(request, repeats, per_row=True))
+        except Crowded:  # a window needs no tensors for the factors
+            self.passes.append(self._framed(Request(frame, outputs), repeats))
+
+    @contextmanager
+    def _under(self, choice: Choice, holds: bool) -> Iterator[None]:
+        """The passes that are added run only then, so later ones cannot count on what they store."""
+        first, stored = len(self.passes), dict(self._stored)
+        yield
+        for n, each in enumerate(self.passes[first:], first):
+            self.passes[n] = replace(each, choices=((choice, holds), *each.choices))
+        self._stored = stored
 
     def _is_recut(self, group: Sequence[Output], settled: Sequence[Output], over: _Over) -> bool:
         """Starts again if the folds that the pass was to run were stored, for use in others."""

@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 from gen.dtypes import BOOL, I64, DType, Kind
 from gen.front import limits
-from gen.graph import bits, mask_of, reachable
+from gen.graph import Varies, bits, mask_of, reachable
 from gen.ir import Do, Node, Requirement
+from gen.passes.products import Product, bare, held_as
 from gen.passes.ranges import Ranges, Runs
-from gen.passes.work import Axis, Family, Pass, Unsupported, View, ViewKind, Work, family_over_frame
+from gen.passes.work import Axis, Family, Multiplied, Pass, Unsupported, View, ViewKind, Work, family_over_frame
 from gen.tasks import Task, finish
 
 MOST_LOOPS = 24  # inside one another
@@ -39,6 +40,8 @@ class Request:
     aim: tuple[Node, ...] = ()
     requirements: tuple[Requirement, ...] = ()
     jam: tuple[int, int] = (0, 1)  # an index, and how many of its values a window takes in a round
+    product: Product | None = None
+    rides: bool = False  # the indices of any other fold are at their first values
 
 
 class _Meaning(NamedTuple):
@@ -81,6 +84,7 @@ class _Framer:
             raise Unsupported(f"one of its steps runs over more than {limits.RANK} indices")
         self._done: dict[tuple[object, ...], Node] = {}
         self._loops: dict[str, None] = {}
+        self._sums: dict[Node, Node] = {}  # those that the product's kernels work out
         self._views = [View(tensor, ViewKind.WHOLE) for tensor in range(own)]
         if request.frame is not None:
             # A check has no output, and reports in the place of one.
@@ -89,6 +93,7 @@ class _Framer:
             self._views.append(replace(self._views[0], kind=ViewKind.REST))
         self._first_input = max(len(request.outputs), 1)
         self._over = mask_of(span.number for span in request.over)
+        self._reduced = () if request.product else request.over
         self._kept = mask_of(axis.index for axis in self._frame) & ~self._over
         nodes = reachable(output.value for output in request.outputs)
         recurs = any(node.do is Do.RECURRENCE for node in nodes)
@@ -99,6 +104,7 @@ class _Framer:
     def build(self, dtype_of: Callable[[int], DType], scalars: Sequence[DType]) -> Pass:
         request = self._request
         self._name_axes()
+        product = request.product and self._factors(request.product, dtype_of)
         aim = request.over[0].args if request.family is Family.UNEVEN else request.aim
         results = self._all([output.value for output in request.outputs])
         self._together, self._done = False, {}
@@ -108,19 +114,37 @@ class _Framer:
             raise Crowded
         work = Work(
             request.family or family_over_frame(results),
-            (*(dtype_of(view.tensor) for view in self._views), *scalars),
+            (*(view.dtype or dtype_of(view.tensor) for view in self._views), *scalars),
             len(self._views),
             results,
             tuple(
                 replace(r, condition=c) for r, c in zip(request.requirements, holds, strict=True)
             ),
             aim=aim,
+            product=product,
         )
-        reduced = len(request.over) if request.family is Family.ROWS else 0
+        reduced = len(request.over) if request.family in (Family.ROWS, Family.PRODUCT) else 0
         along = self._ranges.of[request.over[0].number].dense if aim and request.over else None
         return Pass(
             work, request.frame, reduced, tuple(self._views), along, loops=tuple(self._loops)
         )
+
+    def _factors(self, product: Product, dtype_of: Callable[[int], DType]) -> Multiplied:
+        ranges, first, scope = self._ranges, len(self._views), {}
+        for at, axis in enumerate(self._frame):
+            coordinate = self._make(Do.AXIS, I64, number=at, varies=Varies.ELEMENT)
+            scope[axis.index] = _Meaning(ranges.call("add", axis.start, coordinate), is_sure=True)
+        factors = [bare(factor, dtype_of) or factor for factor in product.factors]
+        for factor in factors:
+            tensor, dtype = self._views[0].tensor, held_as(factor, dtype_of)
+            own = View(factor.number, ViewKind.WHOLE)
+            self._views.append(own if factor.do is Do.READ else View(tensor, own.kind, (), dtype))
+        self._loops |= dict.fromkeys(ranges.name(span.number) for span in product.folds[0].args[1:])
+        for n, fold in enumerate(product.folds, first):
+            pair = (self._make(Do.WHOLE, fold.type, number=each) for each in (n, n + 1))
+            self._sums[fold] = self._make(Do.MATMUL, fold.type, *pair)
+        framed = tuple(finish(self._node(factor, scope)) for factor in factors)
+        return Multiplied(framed, first, len(self._frame), len(product.depth), self._request.rides)
 
     def _view_of(self, output: Output) -> View:
         follows = [self._frame.index(axis) if axis else -1 for axis in output.axes]
@@ -147,8 +171,8 @@ class _Framer:
     def _node(self, node: Node, scope: _Scope) -> Task[Node]:
         if node.do is Do.NAMED:
             return scope[node.number].node
-        if not node.varies:
-            return node
+        if not node.varies or node in self._sums:
+            return self._sums.get(node, node)
         key = (node, *(scope[number] for number in bits(node.free)))
         if key not in self._done:
             if node.do is Do.FOLD:
@@ -184,8 +208,11 @@ class _Framer:
     def _fold(self, node: Node, scope: _Scope) -> Task[Node]:
         ranges, (term, *spans) = self._ranges, node.args
         self._loops |= dict.fromkeys(ranges.name(span.number) for span in spans)
+        if self._request.rides:
+            starts = {axis.index: _Meaning(axis.start, is_sure=True) for axis in self._frame}
+            scope = {**scope, **{number: starts[number] for number in bits(node.free & self._kept)}}
         is_outermost = all(scope[number] == self._scope.get(number) for number in bits(node.free))
-        if is_outermost and node.free == self._kept and tuple(spans) == self._request.over:
+        if is_outermost and node.free == self._kept and tuple(spans) == self._reduced:
             return (yield from self._reducer(node))
         outer = 0
         for number in bits(node.free):

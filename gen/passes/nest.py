@@ -55,7 +55,7 @@ def build_nest(op: Op, form: Form, indexed: Indexed) -> Nest:
         fused = Cutter(op, form, ranges, scratch, fuses=True)
         _cut(fused, ranges, results, checks, places, indexed.write)
         holds = reduce(partial(ranges.call, "and"), dict.fromkeys(apart.cheap))
-        choice = Choice(holds, "where its inner folds are short, or seldom repeated")
+        choice = Choice(holds, "where storing its inner folds would not pay")
         passes = [
             replace(each, choices=((choice, cutter is fused), *each.choices))
             for cutter in (fused, apart)
@@ -130,7 +130,8 @@ def _in_place(passes: Sequence[Pass], output: int, in_count: int, first: int) ->
             if view.tensor != output:
                 continue
             by_element = work.family in (Family.MAP, Family.WINDOW, Family.ROWS)
-            if not by_element or work.per_row or (work.once | work.across) >> number & 1:
+            by_element = (by_element and not work.per_row) or work.family is Family.PRODUCT
+            if not by_element or (work.once | work.across) >> number & 1:
                 return 0
             same = ViewKind.WALKED, view.follows
             inputs -= {each.tensor for each in writer.views if (each.kind, each.follows) != same}

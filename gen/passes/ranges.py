@@ -12,7 +12,7 @@ from gen.linear import Linear
 from gen.passes.work import Axis, Rule
 from gen.primitives import PRIMITIVES
 
-_LARGE = 1 << 24  # sizes that are only compared stop growing here
+_LARGE = 1 << 30  # sizes that are only compared stop growing here
 
 
 class Runs(Enum):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from gen.graph import IN_STEP, Varies, bits, reachable
 from gen.ir import Do, Node
+from gen.passes.products import factors_of
 from gen.passes.ranges import Ranges, Runs
 from gen.passes.work import Axis
 from gen.scopes import Scopes
@@ -17,6 +18,8 @@ FRAME = 1  # in a context, stands for the frame of an op that has one; its indic
 
 # A fold inside another that is this short, or repeated this often, costs less than its scratch.
 _SHORT, _FEW_REPEATS = 4, 8
+# A product inside a fold is stored so that it gets its own kernels, unless it is short or vast.
+_SHORT_PRODUCT, _MOST_STORED = 16, 1 << 27
 
 
 @dataclass
@@ -47,6 +50,7 @@ class Search:
         self._seen: set[tuple[Node, int]] = set()
         self._anchored: set[Node] = set()  # the folds that stay, and what is made from them
         nodes = reachable(roots)
+        self._products: set[Node] = set()  # stored only for being such, or made from those
         self._coordinates = {node for node in nodes if node.do is Do.INDEX}
         for node in nodes:
             for number in bits(node.free) if node.bound else ():
@@ -84,6 +88,7 @@ class Search:
                 self._anchored.add(node)
             elif alike:
                 goes[node] = True
+                self._products |= {node} if self._products.issuperset(alike) else set()
             if node in goes:
                 own = [node.bound] if node.do is Do.FOLD else []
                 lengths[node] = list(
@@ -98,6 +103,8 @@ class Search:
                     self.waste.cheap.append(
                         self._is_cheap(context >> 1 & ~node.free, lengths[node])
                     )
+                elif node in self._products:
+                    self.waste.cheap.append(self._stays(node.free, lengths[node][0]))
                 continue
             wanted.update(self._scopes.needs(node))
             if node.do is Do.FOLD:
@@ -112,7 +119,11 @@ class Search:
             return True
         if self._fuses and is_inner and fold.free.bit_count() > 1 and self._axes(fold) is not None:
             return False
-        return context_of(fold) != context or (is_inner and self._skips_an_axis(fold))
+        if context_of(fold) != context or (is_inner and self._skips_an_axis(fold)):
+            return True
+        if is_inner and fold.free.bit_count() > 1 and factors_of(self._ranges, fold):
+            self._products |= {fold} if self._axes(fold) is not None else set()
+        return fold in self._products
 
     def _skips_an_axis(self, fold: Node) -> bool:
         """Whether it depends on only some coordinates of the frame's element."""
@@ -132,6 +143,11 @@ class Search:
         for fold in folds[1:]:
             short = ranges.call("and", short, ranges.is_at_most(fold, _SHORT))
         return ranges.call("or", ranges.is_at_most(repeated, _FEW_REPEATS), short)
+
+    def _stays(self, results: int, terms: int) -> Node:
+        ranges = self._ranges
+        is_vast = ranges.call("not", ranges.is_at_most(results, _MOST_STORED))
+        return ranges.call("or", ranges.is_at_most(terms, _SHORT_PRODUCT), is_vast)
 
     def _axes(self, node: Node) -> tuple[Axis, ...] | None:
         """Those of its scratch memory; None if that would have no bound, or be mostly unused."""

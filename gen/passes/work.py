@@ -20,6 +20,17 @@ class Unsupported(Exception):
 
 
 @dataclass(frozen=True)
+class Multiplied:
+    """As okl_factors. The results find each sum in a MATMUL of two tensors from `first` on."""
+
+    factors: tuple[Node, ...]
+    first: int
+    rank: int
+    depth_rank: int
+    rides: bool  # its other folds have one value each
+
+
+@dataclass(frozen=True)
 class Work:
     """What one okl_code does. Do.META describes the call's tensors, and all else counts its own."""
 
@@ -34,6 +45,7 @@ class Work:
     across: int = 0
     aim: tuple[Node, ...] = ()  # a row's first position and its end, or a scatter's subscripts
     write: str = "="
+    product: Multiplied | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +65,7 @@ class View:
     tensor: int
     kind: ViewKind
     follows: tuple[int, ...] = ()  # for each of the tensor's axes, the frame's, or -1
+    dtype: DType | None = None  # of a factor that is no tensor; the view only holds its place
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,19 @@ static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
     "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "SWAP", "DEEP", "RUN_0",
     "RUN_1", "ROWS", "COLUMNS", "DEPTH", "HEIGHT", "BUFFERS", "TURNS", "CLUSTER", "IN_PIECES",
-    "TEAMS", NULL};
+    "TEAMS", "PLANES", "SLICED", "WAYS", "WORDS", "UNIT_0", "UNIT_1", "SHARES", "DIGITS",
+    "DIGITS_0", "DIGITS_1", "DIGITS_2", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
-    "rebased", "left", "right", NULL};
+    "rebased", "left", "right", "third", "named", "unrolled", "riders", NULL};
 
-const okl_loop okl__product_gather = {"product/gather", "product/shared", NULL, &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
-const okl_loop okl__product_mma = {"product/mma", "product/shared", NULL, &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
-const okl_loop okl__product_private = {"product/private", "product/shared", NULL, &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
-const okl_loop okl__product_tiled = {"product/tiled", "product/shared", NULL, &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
-const okl_loop okl__product_vector = {"product/vector", "product/shared", NULL, &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
-const okl_loop okl__product_wgmma = {"product/wgmma", "product/shared", NULL, &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_gather = {"product/gather", "product/shared", "product/before", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_mma = {"product/mma", "product/shared", "product/before", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_private = {"product/private", "product/shared", "product/before", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_stream = {"product/stream", "product/shared", "product/before", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_tiled = {"product/tiled", "product/shared", "product/before", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_vector = {"product/vector", "product/shared", "product/before", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
+const okl_loop okl__product_wgmma = {"product/wgmma", "product/shared", "product/before", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
 
 #define OKL_OPERANDS operands
 #define OKL_SWAP plan->variant.options[OKL_OPTION_SWAP]
@@ -37,6 +39,31 @@ const okl_loop okl__product_wgmma = {"product/wgmma", "product/shared", NULL, &o
 #define OKL_CLUSTER plan->variant.options[OKL_OPTION_CLUSTER]
 #define OKL_IN_PIECES plan->variant.options[OKL_OPTION_IN_PIECES]
 #define OKL_TEAMS plan->variant.options[OKL_OPTION_TEAMS]
+#define OKL_PLANES plan->variant.options[OKL_OPTION_PLANES]
+#define OKL_SLICED plan->variant.options[OKL_OPTION_SLICED]
+#define OKL_WAYS plan->variant.options[OKL_OPTION_WAYS]
+#define OKL_WORDS plan->variant.options[OKL_OPTION_WORDS]
+#define OKL_UNIT_0 plan->variant.options[OKL_OPTION_UNIT_0]
+#define OKL_UNIT_1 plan->variant.options[OKL_OPTION_UNIT_1]
+#define OKL_SHARES plan->variant.options[OKL_OPTION_SHARES]
+#define OKL_DIGITS plan->variant.options[OKL_OPTION_DIGITS]
+#define OKL_DIGITS_0 plan->variant.options[OKL_OPTION_DIGITS_0]
+#define OKL_DIGITS_1 plan->variant.options[OKL_OPTION_DIGITS_1]
+#define OKL_DIGITS_2 plan->variant.options[OKL_OPTION_DIGITS_2]
+
+static inline size_t put_okl_digit(char *to, size_t at, const okl_digit *s, const okl_plan *plan) {
+    __attribute__((unused)) const int operands = plan->operands;
+    at = okl__put_zeros(to, at, -at % 8);
+    at = okl__put_64(to, at, s->origin);
+    at = okl__put_64(to, at, s->inner);
+    at = okl__put_64(to, at, s->extent);
+    at = okl__put_divisor(to, at, s->by_inner);
+    at = okl__put_divisor(to, at, s->by_extent);
+    at = okl__put_zeros(to, at, -at % 8);
+    at = okl__put_64(to, at, s->from);
+    at = okl__put_zeros(to, at, -at % 8);
+    return at;
+}
 
 static inline size_t put_okl_product(char *to, size_t at, const okl_product *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;
@@ -44,9 +71,12 @@ static inline size_t put_okl_product(char *to, size_t at, const okl_product *s, 
     at = okl__put_64(to, at, s->depth);
     at = okl__put_64(to, at, s->slice_depth);
     at = okl__put_64(to, at, s->piece_depth);
+    at = okl__put_64(to, at, s->plane_step);
     memcpy(to + at, s->starts, sizeof s->starts), at += sizeof s->starts;
     memcpy(to + at, s->depth_steps, sizeof s->depth_steps), at += sizeof s->depth_steps;
-    for (int i = 0; i < 5; i++) for (int j = 0; j < OKL_OPERANDS + 2; j++) at = okl__put_64(to, at, s->steps[i][j]);
+    for (int i = 0; i < 5; i++) for (int j = 0; j < OKL_OPERANDS + 3; j++) at = okl__put_64(to, at, s->steps[i][j]);
+    for (int i = 0; i < s->digits_count; i++) at = put_okl_digit(to, at, &s->digits[i], plan);
+    at = okl__put_zeros(to, at, (OKL_DIGITS + 1 - s->digits_count) * (okl__round_up(okl__round_up(okl__round_up(okl__round_up(0 + 8, 8) + 8, 8) + 8 + 12 + 12, 8) + 8, 8)));
     at = okl__put_32(to, at, s->columns);
     at = okl__put_32(to, at, s->rows);
     at = okl__put_32(to, at, s->tile_columns);
@@ -60,19 +90,6 @@ static inline size_t put_okl_product(char *to, size_t at, const okl_product *s, 
     for (int i = 0; i < 2; i++) at = okl__put_divisor(to, at, s->by_batch[i]);
     at = okl__put_zeros(to, at, -at % 8);
     return at;
-}
-
-static inline size_t put_okl_product_args(char *to, size_t at, const okl_product_args *s, const okl_plan *plan) {
-    __attribute__((unused)) const int operands = plan->operands;
-    at = okl__put_zeros(to, at, -at % 8);
-    at = put_okl_product(to, at, &s->product, plan);
-    at = okl__put_zeros(to, at, -at % 8);
-    return at;
-}
-
-void okl__pack_product(okl_plan *plan, const okl_product_args *args) {
-    const size_t words = sizeof(uint64_t) * (size_t)plan->word_count;
-    okl__end_plan(plan, put_okl_product_args((char *)plan->launch.words, words, args, plan));
 }
 
 static inline size_t put_okl_box_map(char *to, size_t at, const okl_box_map *s, const okl_plan *plan) {
@@ -89,7 +106,7 @@ static inline size_t put_okl_wgmma_args(char *to, size_t at, const okl_wgmma_arg
     at = put_okl_product(to, at, &s->product, plan);
     at = okl__put_zeros(to, at, -at % 128);
     for (int i = 0; i < s->maps_count; i++) at = put_okl_box_map(to, at, &s->maps[i], plan);
-    at = okl__put_zeros(to, at, (2 - s->maps_count) * (okl__round_up(0 + 8 * (16), 128)));
+    at = okl__put_zeros(to, at, (OKL_PLANES + 1 - s->maps_count) * (okl__round_up(0 + 8 * (16), 128)));
     at = okl__put_zeros(to, at, -at % 128);
     return at;
 }
@@ -97,4 +114,17 @@ static inline size_t put_okl_wgmma_args(char *to, size_t at, const okl_wgmma_arg
 void okl__pack_wgmma(okl_plan *plan, const okl_wgmma_args *args) {
     const size_t words = sizeof(uint64_t) * (size_t)plan->word_count;
     okl__end_plan(plan, put_okl_wgmma_args((char *)plan->launch.words, words, args, plan));
+}
+
+static inline size_t put_okl_product_args(char *to, size_t at, const okl_product_args *s, const okl_plan *plan) {
+    __attribute__((unused)) const int operands = plan->operands;
+    at = okl__put_zeros(to, at, -at % 8);
+    at = put_okl_product(to, at, &s->product, plan);
+    at = okl__put_zeros(to, at, -at % 8);
+    return at;
+}
+
+void okl__pack_product(okl_plan *plan, const okl_product_args *args) {
+    const size_t words = sizeof(uint64_t) * (size_t)plan->word_count;
+    okl__end_plan(plan, put_okl_product_args((char *)plan->launch.words, words, args, plan));
 }

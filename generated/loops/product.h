@@ -18,24 +18,50 @@ enum {
     OKL_OPTION_CLUSTER,
     OKL_OPTION_IN_PIECES,
     OKL_OPTION_TEAMS,
+    OKL_OPTION_PLANES,
+    OKL_OPTION_SLICED,
+    OKL_OPTION_WAYS,
+    OKL_OPTION_WORDS,
+    OKL_OPTION_UNIT_0,
+    OKL_OPTION_UNIT_1,
+    OKL_OPTION_SHARES,
+    OKL_OPTION_DIGITS,
+    OKL_OPTION_DIGITS_0,
+    OKL_OPTION_DIGITS_1,
+    OKL_OPTION_DIGITS_2,
     OKL_PRODUCT_OPTIONS
 };
 
 typedef enum {
     OKL_ROLE_LEFT = 9,
     OKL_ROLE_RIGHT = 10,
+    OKL_ROLE_THIRD = 11,
+    OKL_ROLE_NAMED = 12,
+    OKL_ROLE_UNROLLED = 13,
+    OKL_ROLE_RIDERS = 14,
 } okl_product_role;
 
-extern const okl_loop okl__product_gather, okl__product_mma, okl__product_private, okl__product_tiled, okl__product_vector, okl__product_wgmma;
-extern const okl_op okl__product__slice_op;
+extern const okl_loop okl__product_gather, okl__product_mma, okl__product_private, okl__product_stream, okl__product_tiled, okl__product_vector, okl__product_wgmma;
+
+typedef struct {
+    int64_t origin;
+    int64_t inner;
+    int64_t extent;
+    int64_t by_inner;
+    int64_t by_extent;
+    int64_t from;
+} okl_digit;
 
 typedef struct {
     int64_t depth;
     int64_t slice_depth;
     int64_t piece_depth;
-    int64_t starts[2];
-    int64_t depth_steps[2];
-    int64_t steps[5][OKL_MAX_OPERANDS + 2];
+    int64_t plane_step;
+    int64_t starts[3];
+    int64_t depth_steps[3];
+    int64_t steps[5][OKL_MAX_OPERANDS + 3];
+    const okl_digit *digits;
+    int digits_count;
     int64_t columns;
     int64_t rows;
     int64_t tile_columns;
@@ -50,11 +76,6 @@ typedef struct {
 } okl_product;
 
 typedef struct {
-    okl_product product;
-} okl_product_args;
-void okl__pack_product(okl_plan *plan, const okl_product_args *args);
-
-typedef struct {
     int64_t opaque[16];
 } okl_box_map;
 
@@ -63,7 +84,11 @@ typedef struct {
     const okl_box_map *maps;
     int maps_count;
 } okl_wgmma_args;
-enum { OKL_WGMMA_MAPS = 2 };
 void okl__pack_wgmma(okl_plan *plan, const okl_wgmma_args *args);
+
+typedef struct {
+    okl_product product;
+} okl_product_args;
+void okl__pack_product(okl_plan *plan, const okl_product_args *args);
 
 #endif

@@ -5,6 +5,7 @@
 #define OKL_HAS_FIXED_GROUPS (OKL_PTX >= 50) // a kernel may state its group's size
 #define OKL_HAS_EMPTY_ASM (OKL_PTX >= 50) // to hide from the compiler what becomes of a value
 #define OKL_HAS_STATIC_MEMORY (OKL_PTX >= 50) // a kernel may have global memory of its own
+#define OKL_HAS_BIT_LOGIC (OKL_PTX >= 50) // any function of three words' bits, and shifts of two words, in one instruction
 #define OKL_HAS_STORE_HINTS (OKL_PTX >= 70)
 #define OKL_HAS_ARGS_IN_PLACE (OKL_PTX >= 70) // a kernel can index its arguments without copying them
 #define OKL_HAS_ASYNC_COPY (OKL_PTX >= 80)

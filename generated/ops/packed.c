@@ -6,324 +6,419 @@
 /* linear_mxfp4(x, w: u8) -> out[m, n] for bf16|f16|f32 */
 
 OKL_CODE(okl__linear_mxfp4_bf16__1,
-OKL_FN void okl__linear_mxfp4_bf16__1_terms0(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    OKL_EACH {
-        const i64 v10 = i64_div(s4[j], (i64)32);
-        const i32 v11 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v12 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v13 = (u64)v10 < (u64)v2;
-        const i32 v14 = v11 & v13;
-        const okl_offset v15 = (okl_offset)v10 * (okl_offset)v3 + v12;
-        const i32 v16 = v14 & v6;
-        const okl_offset v17 = (okl_offset)(i64)0 * (okl_offset)v5 + v15;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v10, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r18_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r18, OKL_READ(i32, 2, v7, v8, v16, v17), site0, 0, 2, 3);
-        const i32 v19 = r18 < 2;
-        const i32 v20 = i32_shl(2097152, r18);
-        const i32 v21 = i32_sub(r18, 1);
-        const i32 v22 = i32_shl(v21, 23);
-        const i32 v23 = v19 ? v20 : v22;
-        const f32 v24 = i32_as_f32(v23);
-        const i64 v25 = i64_rem(s4[j], (i64)16);
-        const i64 v26 = i64_add((i64)1, v25);
-        const i32 v27 = (u64)v26 < (u64)v4;
-        const i32 v28 = v14 & v27;
-        const okl_offset v29 = (okl_offset)v26 * (okl_offset)v5 + v15;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v10, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v26, 1));
-        const i64 r30_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r30, OKL_READ(i32, 2, v7, v8, v28, v29), site1, 1, 2, 3);
-        const i64 v31 = i64_div(s4[j], (i64)16);
-        const i64 v32 = i64_rem(v31, (i64)2);
-        const i64 v33 = i64_mul(v32, (i64)4);
-        const u64 v34 = u64_from_i64(v33);
-        const u64 v35 = u64_min(v34, (u64)64u);
-        const i32 v36 = i32_from_u64(v35);
-        const i32 v37 = i32_shr(r30, v36);
-        const i32 v38 = v37 & 15;
-        const i32 v39 = v38 < 8;
-        const i32 v40 = v38 & 7;
-        const i32 v41 = v40 < 5;
-        const i32 v42 = v40 < 7;
-        const i32 v43 = i32_mul(2, v40);
-        const i32 v44 = i32_sub(v43, 4);
-        const i32 v45 = v42 ? v44 : 12;
-        const i32 v46 = v41 ? v40 : v45;
-        const i32 v47 = i32_neg(v46);
-        const i32 v48 = v39 ? v46 : v47;
-        const f32 v49 = f32_from_i32(v48);
-        const f32 v50 = v24 * v49;
-        const f32 v51 = f32_round_to(v50, v9);
-        const f32 v52 = s1[j] * v51;
-        s24[j] = v52;
-    }
-}
 OKL_FN void okl__linear_mxfp4_bf16__1_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    OKL_EACH {
-        s0[j] = s24[j];
-    }
-}
-OKL_FN void okl__linear_mxfp4_bf16__1_adds(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
     OKL_EACH {
-        const i64 v10 = i64_div(s4[j], (i64)32);
-        const i32 v11 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v12 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v13 = (u64)v10 < (u64)v2;
-        const i32 v14 = v11 & v13;
-        const okl_offset v15 = (okl_offset)v10 * (okl_offset)v3 + v12;
-        const i32 v16 = v14 & v6;
-        const okl_offset v17 = (okl_offset)(i64)0 * (okl_offset)v5 + v15;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v10, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r18_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r18, OKL_READ(i32, 2, v7, v8, v16, v17), site0, 0, 2, 3);
-        const i32 v19 = r18 < 2;
-        const i32 v20 = i32_shl(2097152, r18);
-        const i32 v21 = i32_sub(r18, 1);
-        const i32 v22 = i32_shl(v21, 23);
-        const i32 v23 = v19 ? v20 : v22;
-        const f32 v24 = i32_as_f32(v23);
-        const i64 v25 = i64_rem(s4[j], (i64)16);
-        const i64 v26 = i64_add((i64)1, v25);
-        const i32 v27 = (u64)v26 < (u64)v4;
-        const i32 v28 = v14 & v27;
-        const okl_offset v29 = (okl_offset)v26 * (okl_offset)v5 + v15;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v10, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v26, 1));
-        const i64 r30_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r30, OKL_READ(i32, 2, v7, v8, v28, v29), site1, 1, 2, 3);
-        const i64 v31 = i64_div(s4[j], (i64)16);
-        const i64 v32 = i64_rem(v31, (i64)2);
-        const i64 v33 = i64_mul(v32, (i64)4);
-        const u64 v34 = u64_from_i64(v33);
-        const u64 v35 = u64_min(v34, (u64)64u);
-        const i32 v36 = i32_from_u64(v35);
-        const i32 v37 = i32_shr(r30, v36);
-        const i32 v38 = v37 & 15;
-        const i32 v39 = v38 < 8;
-        const i32 v40 = v38 & 7;
-        const i32 v41 = v40 < 5;
-        const i32 v42 = v40 < 7;
-        const i32 v43 = i32_mul(2, v40);
-        const i32 v44 = i32_sub(v43, 4);
-        const i32 v45 = v42 ? v44 : 12;
-        const i32 v46 = v41 ? v40 : v45;
-        const i32 v47 = i32_neg(v46);
-        const i32 v48 = v39 ? v46 : v47;
-        const f32 v49 = f32_from_i32(v48);
-        const f32 v50 = v24 * v49;
-        const f32 v51 = f32_round_to(v50, v9);
-        const f32 v52 = f32_fma(s1[j], v51, s24[j]);
-        s24[j] = v52;
+        s0[j] = s1[j];
     }
 })
-OKL_PART(okl__linear_mxfp4_bf16__1_terms0)
 OKL_PART(okl__linear_mxfp4_bf16__1_map)
+OKL_CPU_CODE(
+OKL_FN void okl__linear_mxfp4_bf16__1_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(1);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(3);
+        const i32 v5 = (i32)OKL_UNIFORM(4);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+        to[j] = v9;
+    }
+}
+OKL_FN void okl__linear_mxfp4_bf16__1_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i64 v1 = at[1];
+        const i64 v2 = i64_div(v0, (i64)32);
+        const i64 v3 = (i64)OKL_UNIFORM(6);
+        const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(7);
+        const i64 v6 = (i64)OKL_UNIFORM(8);
+        const i32 v7 = (u64)v2 < (u64)v5;
+        const i32 v8 = 1 & v7;
+        const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+        const i64 v10 = (i64)OKL_UNIFORM(9);
+        const i64 v11 = (i64)OKL_UNIFORM(10);
+        const i32 v12 = (i32)OKL_UNIFORM(11);
+        const i32 v13 = v8 & v12;
+        const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+        const okl_memory v15 = OKL_MEMORY(3);
+        const i32 v16 = OKL_DTYPE(3);
+        const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+        const i32 v18 = v17 < 2;
+        const i32 v19 = i32_shl(2097152, v17);
+        const i32 v20 = i32_sub(v17, 1);
+        const i32 v21 = i32_shl(v20, 23);
+        const i32 v22 = v18 ? v19 : v21;
+        const f32 v23 = i32_as_f32(v22);
+        const i64 v24 = i64_rem(v0, (i64)16);
+        const i64 v25 = i64_add((i64)1, v24);
+        const i32 v26 = (u64)v25 < (u64)v10;
+        const i32 v27 = v8 & v26;
+        const okl_offset v28 = (okl_offset)v25 * (okl_offset)v11 + v9;
+        const i32 v29 = OKL_READ(i32, 3, v15, v16, v27, v28);
+        const i64 v30 = i64_div(v0, (i64)16);
+        const i64 v31 = i64_rem(v30, (i64)2);
+        const i64 v32 = i64_mul(v31, (i64)4);
+        const u64 v33 = u64_from_i64(v32);
+        const u64 v34 = u64_min(v33, (u64)64u);
+        const i32 v35 = i32_from_u64(v34);
+        const i32 v36 = i32_shr(v29, v35);
+        const i32 v37 = v36 & 15;
+        const i32 v38 = v37 < 8;
+        const i32 v39 = v37 & 7;
+        const i32 v40 = v39 < 5;
+        const i32 v41 = v39 < 7;
+        const i32 v42 = i32_mul(2, v39);
+        const i32 v43 = i32_sub(v42, 4);
+        const i32 v44 = v41 ? v43 : 12;
+        const i32 v45 = v40 ? v39 : v44;
+        const i32 v46 = i32_neg(v45);
+        const i32 v47 = v38 ? v45 : v46;
+        const f32 v48 = f32_from_i32(v47);
+        const f32 v49 = v23 * v48;
+        to[j] = f32_round_to(v49, OKL_DTYPE(4));
+    }
+})
+OKL_PART(okl__linear_mxfp4_bf16__1_fill0)
+OKL_PART(okl__linear_mxfp4_bf16__1_fill1)
+OKL_DEVICE_CODE(okl__linear_mxfp4_bf16__1_functions,
+OKL_FN f32 okl__linear_mxfp4_bf16__1_table0(OKL_LANES *e, u32 entry) {
+    const u32 v0 = entry;
+    const i32 v1 = i32_from_u32(v0);
+    const i32 v2 = i32_shr(v1, 0);
+    const i32 v3 = v2 & 15;
+    const i32 v4 = i32_shl(v3, 0);
+    const i32 v5 = 0 ^ v4;
+    const i32 v6 = v2 & 7;
+    const i32 v7 = i32_shl(v6, 0);
+    const i32 v8 = 0 ^ v7;
+    const i32 v9 = i32_shl(v6, 1);
+    const i32 v10 = 0 ^ v9;
+    const i32 v11 = i32_add(v10, (-4));
+    const i32 v12 = v5 < 8;
+    const i32 v13 = v8 < 5;
+    const i32 v14 = v8 < 7;
+    const i32 v15 = v14 ? v11 : 12;
+    const i32 v16 = v13 ? v8 : v15;
+    const i32 v17 = i32_neg(v16);
+    const i32 v18 = v12 ? v16 : v17;
+    const f32 v19 = f32_from_i32(v18);
+    return v19;
+}
+OKL_FN f32 okl__linear_mxfp4_bf16__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i32 v5 = (i32)OKL_UNIFORM(4);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+    return v9;
+}
+OKL_FN void okl__linear_mxfp4_bf16__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
+    const i64 v1 = (i64)OKL_UNIFORM(0);
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const i64 v3 = (i64)OKL_UNIFORM(2);
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
+}
+OKL_FN void okl__linear_mxfp4_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f32 okl__linear_mxfp4_bf16__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i64 v1 = at[1];
+    const i64 v2 = i64_div(v0, (i64)32);
+    const i64 v3 = (i64)OKL_UNIFORM(6);
+    const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const i64 v6 = (i64)OKL_UNIFORM(8);
+    const i32 v7 = (u64)v2 < (u64)v5;
+    const i32 v8 = 1 & v7;
+    const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+    const i64 v10 = (i64)OKL_UNIFORM(9);
+    const i64 v11 = (i64)OKL_UNIFORM(10);
+    const i32 v12 = (i32)OKL_UNIFORM(11);
+    const i32 v13 = v8 & v12;
+    const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+    const okl_memory v15 = OKL_MEMORY(3);
+    const i32 v16 = OKL_DTYPE(3);
+    const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+    const i32 v18 = v17 < 2;
+    const i32 v19 = i32_shl(2097152, v17);
+    const i32 v20 = i32_sub(v17, 1);
+    const i32 v21 = i32_shl(v20, 23);
+    const i32 v22 = v18 ? v19 : v21;
+    const f32 v23 = i32_as_f32(v22);
+    const i64 v24 = i64_rem(v0, (i64)16);
+    const i64 v25 = i64_add((i64)1, v24);
+    const i32 v26 = (u64)v25 < (u64)v10;
+    const i32 v27 = v8 & v26;
+    const okl_offset v28 = (okl_offset)v25 * (okl_offset)v11 + v9;
+    const i32 v29 = OKL_READ(i32, 3, v15, v16, v27, v28);
+    const i64 v30 = i64_div(v0, (i64)16);
+    const i64 v31 = i64_rem(v30, (i64)2);
+    const i64 v32 = i64_mul(v31, (i64)4);
+    const u64 v33 = u64_from_i64(v32);
+    const u64 v34 = u64_min(v33, (u64)64u);
+    const i32 v35 = i32_from_u64(v34);
+    const i32 v36 = i32_shr(v29, v35);
+    const i32 v37 = v36 & 15;
+    const i32 v38 = v37 < 8;
+    const i32 v39 = v37 & 7;
+    const i32 v40 = v39 < 5;
+    const i32 v41 = v39 < 7;
+    const i32 v42 = i32_mul(2, v39);
+    const i32 v43 = i32_sub(v42, 4);
+    const i32 v44 = v41 ? v43 : 12;
+    const i32 v45 = v40 ? v39 : v44;
+    const i32 v46 = i32_neg(v45);
+    const i32 v47 = v38 ? v45 : v46;
+    const f32 v48 = f32_from_i32(v47);
+    const f32 v49 = v23 * v48;
+    return v49;
+}
+OKL_FN void okl__linear_mxfp4_bf16__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(5);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const i64 v6 = (i64)OKL_UNIFORM(10);
+    const i64 v7 = at[16];
+    const i64 span0[] = {v0, v7, (i64)0};
+    const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 17);
+}
+OKL_FN void okl__linear_mxfp4_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[27];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 17);
+    const i32 v0 = OKL_ELEMENT(3, span0, 0);
+    const i32 v1 = v0 < 2;
+    const i32 v2 = i32_shl(2097152, v0);
+    const i32 v3 = i32_sub(v0, 1);
+    const i32 v4 = i32_shl(v3, 23);
+    const i32 v5 = v1 ? v2 : v4;
+    const f32 v6 = i32_as_f32(v5);
+    const u32 v7 = span0[0];
+    const u32 v8 = span0[1];
+    const u32 v9 = span0[2];
+    const u32 v10 = span0[3];
+    const u32 v11 = span0[4];
+    const f32 v12 = okl__linear_mxfp4_bf16__1_table0(e, OKL_WARP_LANE);
+    const u32 v13 = u32_shr(v7, (u32)8u);
+    const i32 v14 = i32_from_u32(v13);
+    const f32 v15 = OKL_WARP > 1 ? f32_share(v12, v14) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v14);
+    const u32 v16 = u32_shr(v7, (u32)16u);
+    const i32 v17 = i32_from_u32(v16);
+    const f32 v18 = OKL_WARP > 1 ? f32_share(v12, v17) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v17);
+    const u32 v19 = u32_shr(v7, (u32)24u);
+    const i32 v20 = i32_from_u32(v19);
+    const f32 v21 = OKL_WARP > 1 ? f32_share(v12, v20) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v20);
+    const i32 v22 = i32_from_u32(v8);
+    const f32 v23 = OKL_WARP > 1 ? f32_share(v12, v22) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v22);
+    const u32 v24 = u32_shr(v8, (u32)8u);
+    const i32 v25 = i32_from_u32(v24);
+    const f32 v26 = OKL_WARP > 1 ? f32_share(v12, v25) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v25);
+    const u32 v27 = u32_shr(v8, (u32)16u);
+    const i32 v28 = i32_from_u32(v27);
+    const f32 v29 = OKL_WARP > 1 ? f32_share(v12, v28) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v28);
+    const u32 v30 = u32_shr(v8, (u32)24u);
+    const i32 v31 = i32_from_u32(v30);
+    const f32 v32 = OKL_WARP > 1 ? f32_share(v12, v31) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v31);
+    const i32 v33 = i32_from_u32(v9);
+    const f32 v34 = OKL_WARP > 1 ? f32_share(v12, v33) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v33);
+    const u32 v35 = u32_shr(v9, (u32)8u);
+    const i32 v36 = i32_from_u32(v35);
+    const f32 v37 = OKL_WARP > 1 ? f32_share(v12, v36) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v36);
+    const u32 v38 = u32_shr(v9, (u32)16u);
+    const i32 v39 = i32_from_u32(v38);
+    const f32 v40 = OKL_WARP > 1 ? f32_share(v12, v39) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v39);
+    const u32 v41 = u32_shr(v9, (u32)24u);
+    const i32 v42 = i32_from_u32(v41);
+    const f32 v43 = OKL_WARP > 1 ? f32_share(v12, v42) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v42);
+    const i32 v44 = i32_from_u32(v10);
+    const f32 v45 = OKL_WARP > 1 ? f32_share(v12, v44) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v44);
+    const u32 v46 = u32_shr(v10, (u32)8u);
+    const i32 v47 = i32_from_u32(v46);
+    const f32 v48 = OKL_WARP > 1 ? f32_share(v12, v47) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v47);
+    const u32 v49 = u32_shr(v10, (u32)16u);
+    const i32 v50 = i32_from_u32(v49);
+    const f32 v51 = OKL_WARP > 1 ? f32_share(v12, v50) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v50);
+    const u32 v52 = u32_shr(v10, (u32)24u);
+    const i32 v53 = i32_from_u32(v52);
+    const f32 v54 = OKL_WARP > 1 ? f32_share(v12, v53) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v53);
+    const i32 v55 = i32_from_u32(v11);
+    const f32 v56 = OKL_WARP > 1 ? f32_share(v12, v55) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v55);
+    const u32 v57 = u32_shr(v7, (u32)12u);
+    const i32 v58 = i32_from_u32(v57);
+    const f32 v59 = OKL_WARP > 1 ? f32_share(v12, v58) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v58);
+    const u32 v60 = u32_shr(v7, (u32)20u);
+    const i32 v61 = i32_from_u32(v60);
+    const f32 v62 = OKL_WARP > 1 ? f32_share(v12, v61) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v61);
+    const u32 v63 = u32_shr(v7, (u32)28u);
+    const i32 v64 = i32_from_u32(v63);
+    const f32 v65 = OKL_WARP > 1 ? f32_share(v12, v64) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v64);
+    const u32 v66 = u32_shr(v8, (u32)4u);
+    const i32 v67 = i32_from_u32(v66);
+    const f32 v68 = OKL_WARP > 1 ? f32_share(v12, v67) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v67);
+    const u32 v69 = u32_shr(v8, (u32)12u);
+    const i32 v70 = i32_from_u32(v69);
+    const f32 v71 = OKL_WARP > 1 ? f32_share(v12, v70) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v70);
+    const u32 v72 = u32_shr(v8, (u32)20u);
+    const i32 v73 = i32_from_u32(v72);
+    const f32 v74 = OKL_WARP > 1 ? f32_share(v12, v73) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v73);
+    const u32 v75 = u32_shr(v8, (u32)28u);
+    const i32 v76 = i32_from_u32(v75);
+    const f32 v77 = OKL_WARP > 1 ? f32_share(v12, v76) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v76);
+    const u32 v78 = u32_shr(v9, (u32)4u);
+    const i32 v79 = i32_from_u32(v78);
+    const f32 v80 = OKL_WARP > 1 ? f32_share(v12, v79) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v79);
+    const u32 v81 = u32_shr(v9, (u32)12u);
+    const i32 v82 = i32_from_u32(v81);
+    const f32 v83 = OKL_WARP > 1 ? f32_share(v12, v82) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v82);
+    const u32 v84 = u32_shr(v9, (u32)20u);
+    const i32 v85 = i32_from_u32(v84);
+    const f32 v86 = OKL_WARP > 1 ? f32_share(v12, v85) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v85);
+    const u32 v87 = u32_shr(v9, (u32)28u);
+    const i32 v88 = i32_from_u32(v87);
+    const f32 v89 = OKL_WARP > 1 ? f32_share(v12, v88) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v88);
+    const u32 v90 = u32_shr(v10, (u32)4u);
+    const i32 v91 = i32_from_u32(v90);
+    const f32 v92 = OKL_WARP > 1 ? f32_share(v12, v91) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v91);
+    const u32 v93 = u32_shr(v10, (u32)12u);
+    const i32 v94 = i32_from_u32(v93);
+    const f32 v95 = OKL_WARP > 1 ? f32_share(v12, v94) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v94);
+    const u32 v96 = u32_shr(v10, (u32)20u);
+    const i32 v97 = i32_from_u32(v96);
+    const f32 v98 = OKL_WARP > 1 ? f32_share(v12, v97) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v97);
+    const u32 v99 = u32_shr(v10, (u32)28u);
+    const i32 v100 = i32_from_u32(v99);
+    const f32 v101 = OKL_WARP > 1 ? f32_share(v12, v100) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v100);
+    const u32 v102 = u32_shr(v11, (u32)4u);
+    const i32 v103 = i32_from_u32(v102);
+    const f32 v104 = OKL_WARP > 1 ? f32_share(v12, v103) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v103);
+    const f32 v105 = v6 * v15;
+    const f32 v106 = v6 * v18;
+    const f32 v107 = v6 * v21;
+    const f32 v108 = v6 * v23;
+    const f32 v109 = v6 * v26;
+    const f32 v110 = v6 * v29;
+    const f32 v111 = v6 * v32;
+    const f32 v112 = v6 * v34;
+    const f32 v113 = v6 * v37;
+    const f32 v114 = v6 * v40;
+    const f32 v115 = v6 * v43;
+    const f32 v116 = v6 * v45;
+    const f32 v117 = v6 * v48;
+    const f32 v118 = v6 * v51;
+    const f32 v119 = v6 * v54;
+    const f32 v120 = v6 * v56;
+    const f32 v121 = v6 * v59;
+    const f32 v122 = v6 * v62;
+    const f32 v123 = v6 * v65;
+    const f32 v124 = v6 * v68;
+    const f32 v125 = v6 * v71;
+    const f32 v126 = v6 * v74;
+    const f32 v127 = v6 * v77;
+    const f32 v128 = v6 * v80;
+    const f32 v129 = v6 * v83;
+    const f32 v130 = v6 * v86;
+    const f32 v131 = v6 * v89;
+    const f32 v132 = v6 * v92;
+    const f32 v133 = v6 * v95;
+    const f32 v134 = v6 * v98;
+    const f32 v135 = v6 * v101;
+    const f32 v136 = v6 * v104;
+    to[0] = v105;
+    to[1] = v106;
+    to[2] = v107;
+    to[3] = v108;
+    to[4] = v109;
+    to[5] = v110;
+    to[6] = v111;
+    to[7] = v112;
+    to[8] = v113;
+    to[9] = v114;
+    to[10] = v115;
+    to[11] = v116;
+    to[12] = v117;
+    to[13] = v118;
+    to[14] = v119;
+    to[15] = v120;
+    to[16] = v121;
+    to[17] = v122;
+    to[18] = v123;
+    to[19] = v124;
+    to[20] = v125;
+    to[21] = v126;
+    to[22] = v127;
+    to[23] = v128;
+    to[24] = v129;
+    to[25] = v130;
+    to[26] = v131;
+    to[27] = v132;
+    to[28] = v133;
+    to[29] = v134;
+    to[30] = v135;
+    to[31] = v136;
+})
 static const char *okl__linear_mxfp4_bf16__1_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v4 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v5 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v6 = (u64)(i64)0 < (u64)v4;
-    facts->axes[0] = (i64)1;
-    facts->axes[1] = (i64)2;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    return NULL;
-}
-static const okl_code okl__linear_mxfp4_bf16__1_code = {
-    0xd5f783181c3a9e09u, "okl__linear_mxfp4_bf16__1", okl__linear_mxfp4_bf16__1_text,
-    .prepare = okl__linear_mxfp4_bf16__1_prepare,
-    .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 4,
-    .index_count = 2,
-    .uniform_count = 7,
-    .subscripted = 0x4,
-    .ranks = {[2] = 3},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x1b,
-         .map = {OKL_CLONES(okl__linear_mxfp4_bf16__1_map), 0x1, 0},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__linear_mxfp4_bf16__1_terms0), 0x1a, 124}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},},
-         .traits = OKL_STEP_ADDS,
-         .window = &(const okl_window){10, 2, 0, 0, (const okl_term[]){
-            {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_NUMBER, 32, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_DIV, 2, 1, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_NUMBER, 16, 0, 0},
-            {OKL_TERM_NUMBER, 1, 0, 0},
-            {OKL_TERM_REM, 2, 5, 0},
-            {OKL_TERM_ADD, 6, 7, 0},
-            {OKL_TERM_SUB, 8, 6, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {4, 0x0, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {9, 0x10, 1, 1, 0, 0, 0x0}}},}, NULL}},},
-};
-
-OKL_CODE(okl__linear_mxfp4_bf16__2,
-OKL_FN void okl__linear_mxfp4_bf16__2_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i32 v11 = OKL_DTYPE(3);
-    const i64 p12_axes[] = {v1, v2, v3, v4};
-    OKL_SITE(p12, 2, 0);
-    const i64 p13_axes[] = {v5, v6, v7, v8, v9, v10};
-    OKL_SITE(p13, 3, 16);
-    OKL_EACH_AIMED(0x3u) {
-        p12[0 * OKL_N + j] = s3[j];
-        p12[1 * OKL_N + j] = (i64)0;
-        p13[0 * OKL_N + j] = s4[j];
-        p13[1 * OKL_N + j] = (i64)0;
-        p13[2 * OKL_N + j] = (i64)0;
-    }
-    OKL_AIM(p12, 1, 1);
-    OKL_AIM(p13, 0, 2);
-    OKL_ARRAY(f32, t14_0, 40);
-    OKL_ARRAY(f32, t14_0_new, 44);
-    OKL_EACH {
-        t14_0[j] = 0.0f;
-    }
-    OKL_BLOCKS(0, v0) {
-        OKL_EACH {
-            t14_0_new[j] = 0.0f;
-        }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v0)) {
-            const i64 v15 = i64_div(OKL_ROUND(0), (i64)32);
-            const i64 v16 = i64_rem(OKL_ROUND(0), (i64)16);
-            const i64 v17 = i64_div(OKL_ROUND(0), (i64)16);
-            const i64 v18 = i64_rem(v17, (i64)2);
-            const i64 v19 = i64_mul(v18, (i64)4);
-            const u64 v20 = u64_from_i64(v19);
-            const u64 v21 = u64_min(v20, (u64)64u);
-            const i32 v22 = i32_from_u64(v21);
-            const i64 r23_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r23, 48, p12, 1, 1, 2, 2);
-            const i64 r24_shifts[] = {(i64)0, (i64)0, v15, (i64)0, (i64)0, (i64)0};
-            OKL_FETCH(i32, r24, 52, p13, 0, 2, 3, 0);
-            const i64 r25_shifts[] = {(i64)0, (i64)0, v15, (i64)0, v16, (i64)1};
-            OKL_FETCH(i32, r25, 56, p13, 0, 2, 3, 0);
-            OKL_EACH {
-                const i32 v26 = r24[j] < 2;
-                const i32 v27 = i32_shl(2097152, r24[j]);
-                const i32 v28 = i32_sub(r24[j], 1);
-                const i32 v29 = i32_shl(v28, 23);
-                const i32 v30 = v26 ? v27 : v29;
-                const f32 v31 = i32_as_f32(v30);
-                const i32 v32 = i32_shr(r25[j], v22);
-                const i32 v33 = v32 & 15;
-                const i32 v34 = v33 < 8;
-                const i32 v35 = v33 & 7;
-                const i32 v36 = v35 < 5;
-                const i32 v37 = v35 < 7;
-                const i32 v38 = i32_mul(2, v35);
-                const i32 v39 = i32_sub(v38, 4);
-                const i32 v40 = v37 ? v39 : 12;
-                const i32 v41 = v36 ? v35 : v40;
-                const i32 v42 = i32_neg(v41);
-                const i32 v43 = v34 ? v41 : v42;
-                const f32 v44 = f32_from_i32(v43);
-                const f32 v45 = v31 * v44;
-                const f32 v46 = f32_round_to(v45, v11);
-                const f32 v47 = f32_fma(r23[j], v46, t14_0_new[j]);
-                t14_0_new[j] = v47;
-            }
-        }
-        OKL_EACH {
-            t14_0[j] = from0 ? f32_add(t14_0[j], t14_0_new[j]) : t14_0_new[j];
-        }
-    }
-    OKL_JOIN(0, f32, f32_add, t14_0);
-    OKL_EACH {
-        s0[j] = t14_0[j];
-    }
-})
-OKL_PART(okl__linear_mxfp4_bf16__2_map)
-static const char *okl__linear_mxfp4_bf16__2_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)1);
-    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v5 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v6 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v7 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v8 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v9 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v10 = okl__stride(facts->placed[2], (i64)2);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v4 = 1 & 1;
+    const i64 v5 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v6 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v7 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v8 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v9 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v10 = okl__stride(facts->placed[3], (i64)2);
+    const i32 v11 = (u64)(i64)0 < (u64)v9;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -335,29 +430,38 @@ static const char *okl__linear_mxfp4_bf16__2_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v8;
     facts->uniforms[9] = (u64)v9;
     facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
     return NULL;
 }
-static const okl_code okl__linear_mxfp4_bf16__2_code = {
-    0x8c27d75646a5b63bu, "okl__linear_mxfp4_bf16__2", okl__linear_mxfp4_bf16__2_text,
-    .prepare = okl__linear_mxfp4_bf16__2_prepare,
-    .dtype_count = 4,
-    .index_count = 2,
-    .uniform_count = 11,
-    .subscripted = 0x6,
-    .ranks = {[1] = 2, [2] = 3},
+static const okl_code okl__linear_mxfp4_bf16__1_code = {
+    0x66b44e8d3766dfe0u, "okl__linear_mxfp4_bf16__1", okl__linear_mxfp4_bf16__1_text,
+    .prepare = okl__linear_mxfp4_bf16__1_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 5,
+    .uniform_count = 12,
+    .subscripted = 0xa,
+    .ranks = {[1] = 2, [3] = 3},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0x19,
-         .map = {OKL_CLONES(okl__linear_mxfp4_bf16__2_map), 0x19, 32},
-         .window = &(const okl_window){4, 2, 1, 60, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_SLOT, 3, 0, 0},
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__linear_mxfp4_bf16__1_map), 0x1, 0},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){8, 3, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},}, (const okl_site[]){
-            {2, 2, 0x1, (const okl_site_axis[]){{3, 0x10, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 0, 0xffffffff}, {2, 0x0, 0, 1, 0, 0, 0xffffffff}}},
-            {1, 1, 0x1, (const okl_site_axis[]){{1, 0x8, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},}, (const okl_counter[]){
-            {0, -1, 32, 1, 4},}}},},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 16, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_mxfp4_bf16__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__linear_mxfp4_bf16__1_fill0), 0, 7}, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18},
+            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_mxfp4_bf16__1_fill1), 0, 122}, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 27},}}},},
 };
 
 static const char *okl__linear_mxfp4_bf16_prepare(okl_facts *facts) {
@@ -377,27 +481,14 @@ static void okl__linear_mxfp4_bf16_measure(const okl_facts *facts, okl_measures 
     const i64 v0 = okl__shape(facts->given[1], (i64)1);
     const i64 v1 = okl__shape(facts->given[1], (i64)0);
     const i64 v2 = okl__shape(facts->given[2], (i64)0);
-    const i64 v3 = i64_min(v0, (i64)16777216);
-    const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)16777216);
-    const i32 v6 = v5 <= (i64)255;
-    const i32 v7 = !v6;
-    const i64 v8 = i64_min(v1, (i64)16777216);
-    const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)16777216);
-    const i64 v11 = i64_min(v2, (i64)16777216);
-    const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i32 v14 = v13 <= (i64)16384;
-    const i32 v15 = v14 & v7;
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->extents[2] = v2;
-    to->choices = (u64)v15 << 0;
-    to->cpu_choices = (u64)v15 << 0;
+    to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__linear_mxfp4_bf16_code = {
-    0x98a0447df31f0856u, "okl__linear_mxfp4_bf16", NULL,
+    0x4097f99a5e525630u, "okl__linear_mxfp4_bf16", NULL,
     .prepare = okl__linear_mxfp4_bf16_prepare,
     .dtype_count = 4,
     .subscripted = 0x6,
@@ -407,153 +498,90 @@ static const okl_code okl__linear_mxfp4_bf16_code = {
         .named_outputs = 1,
         .out_ranks = {2},
         .named_count = 3,
-        .pass_count = 2,
+        .pass_count = 1,
         .named = (const okl_named[]){
             {"k", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 1},}},
             {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__linear_mxfp4_bf16__1_code, (const uint8_t[]){0, 1, 2, 3}, 0x1, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WALKED, {1, 3}},{2, OKL_VIEW_WHOLE, {0}},}},
-            {&okl__linear_mxfp4_bf16__2_code, (const uint8_t[]){0, 1, 2, 3}, 0, 0x1, {2, {1, 2}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+            {&okl__linear_mxfp4_bf16__1_code, (const uint8_t[]){0, 1, 3, 2, 3}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
 OKL_CODE(okl__linear_mxfp4_f32__1,
-OKL_FN void okl__linear_mxfp4_f32__1_terms0(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    OKL_EACH {
-        const i64 v9 = i64_div(s4[j], (i64)32);
-        const i32 v10 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v11 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v12 = (u64)v9 < (u64)v2;
-        const i32 v13 = v10 & v12;
-        const okl_offset v14 = (okl_offset)v9 * (okl_offset)v3 + v11;
-        const i32 v15 = v13 & v6;
-        const okl_offset v16 = (okl_offset)(i64)0 * (okl_offset)v5 + v14;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v9, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r17_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r17, OKL_READ(i32, 2, v7, v8, v15, v16), site0, 0, 2, 3);
-        const i32 v18 = r17 < 2;
-        const i32 v19 = i32_shl(2097152, r17);
-        const i32 v20 = i32_sub(r17, 1);
-        const i32 v21 = i32_shl(v20, 23);
-        const i32 v22 = v18 ? v19 : v21;
-        const f32 v23 = i32_as_f32(v22);
-        const i64 v24 = i64_rem(s4[j], (i64)16);
-        const i64 v25 = i64_add((i64)1, v24);
-        const i32 v26 = (u64)v25 < (u64)v4;
-        const i32 v27 = v13 & v26;
-        const okl_offset v28 = (okl_offset)v25 * (okl_offset)v5 + v14;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v9, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v25, 1));
-        const i64 r29_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r29, OKL_READ(i32, 2, v7, v8, v27, v28), site1, 1, 2, 3);
-        const i64 v30 = i64_div(s4[j], (i64)16);
-        const i64 v31 = i64_rem(v30, (i64)2);
-        const i64 v32 = i64_mul(v31, (i64)4);
-        const u64 v33 = u64_from_i64(v32);
-        const u64 v34 = u64_min(v33, (u64)64u);
-        const i32 v35 = i32_from_u64(v34);
-        const i32 v36 = i32_shr(r29, v35);
-        const i32 v37 = v36 & 15;
-        const i32 v38 = v37 < 8;
-        const i32 v39 = v37 & 7;
-        const i32 v40 = v39 < 5;
-        const i32 v41 = v39 < 7;
-        const i32 v42 = i32_mul(2, v39);
-        const i32 v43 = i32_sub(v42, 4);
-        const i32 v44 = v41 ? v43 : 12;
-        const i32 v45 = v40 ? v39 : v44;
-        const i32 v46 = i32_neg(v45);
-        const i32 v47 = v38 ? v45 : v46;
-        const f32 v48 = f32_from_i32(v47);
-        const f32 v49 = v23 * v48;
-        const f32 v50 = s1[j] * v49;
-        s24[j] = v50;
-    }
-}
 OKL_FN void okl__linear_mxfp4_f32__1_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s1 = OKL_SLOT(f32, 1);
     OKL_EACH {
-        s0[j] = s24[j];
+        s0[j] = s1[j];
+    }
+})
+OKL_PART(okl__linear_mxfp4_f32__1_map)
+OKL_CPU_CODE(
+OKL_FN void okl__linear_mxfp4_f32__1_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(1);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(3);
+        const i32 v5 = (i32)OKL_UNIFORM(4);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+        to[j] = v9;
     }
 }
-OKL_FN void okl__linear_mxfp4_f32__1_adds(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    OKL_EACH {
-        const i64 v9 = i64_div(s4[j], (i64)32);
-        const i32 v10 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v11 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v12 = (u64)v9 < (u64)v2;
-        const i32 v13 = v10 & v12;
-        const okl_offset v14 = (okl_offset)v9 * (okl_offset)v3 + v11;
-        const i32 v15 = v13 & v6;
-        const okl_offset v16 = (okl_offset)(i64)0 * (okl_offset)v5 + v14;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v9, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r17_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r17, OKL_READ(i32, 2, v7, v8, v15, v16), site0, 0, 2, 3);
-        const i32 v18 = r17 < 2;
-        const i32 v19 = i32_shl(2097152, r17);
-        const i32 v20 = i32_sub(r17, 1);
+OKL_FN void okl__linear_mxfp4_f32__1_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i64 v1 = at[1];
+        const i64 v2 = i64_div(v0, (i64)32);
+        const i64 v3 = (i64)OKL_UNIFORM(6);
+        const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(7);
+        const i64 v6 = (i64)OKL_UNIFORM(8);
+        const i32 v7 = (u64)v2 < (u64)v5;
+        const i32 v8 = 1 & v7;
+        const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+        const i64 v10 = (i64)OKL_UNIFORM(9);
+        const i64 v11 = (i64)OKL_UNIFORM(10);
+        const i32 v12 = (i32)OKL_UNIFORM(11);
+        const i32 v13 = v8 & v12;
+        const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+        const okl_memory v15 = OKL_MEMORY(3);
+        const i32 v16 = OKL_DTYPE(3);
+        const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+        const i32 v18 = v17 < 2;
+        const i32 v19 = i32_shl(2097152, v17);
+        const i32 v20 = i32_sub(v17, 1);
         const i32 v21 = i32_shl(v20, 23);
         const i32 v22 = v18 ? v19 : v21;
         const f32 v23 = i32_as_f32(v22);
-        const i64 v24 = i64_rem(s4[j], (i64)16);
+        const i64 v24 = i64_rem(v0, (i64)16);
         const i64 v25 = i64_add((i64)1, v24);
-        const i32 v26 = (u64)v25 < (u64)v4;
-        const i32 v27 = v13 & v26;
-        const okl_offset v28 = (okl_offset)v25 * (okl_offset)v5 + v14;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v9, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v25, 1));
-        const i64 r29_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r29, OKL_READ(i32, 2, v7, v8, v27, v28), site1, 1, 2, 3);
-        const i64 v30 = i64_div(s4[j], (i64)16);
+        const i32 v26 = (u64)v25 < (u64)v10;
+        const i32 v27 = v8 & v26;
+        const okl_offset v28 = (okl_offset)v25 * (okl_offset)v11 + v9;
+        const i32 v29 = OKL_READ(i32, 3, v15, v16, v27, v28);
+        const i64 v30 = i64_div(v0, (i64)16);
         const i64 v31 = i64_rem(v30, (i64)2);
         const i64 v32 = i64_mul(v31, (i64)4);
         const u64 v33 = u64_from_i64(v32);
         const u64 v34 = u64_min(v33, (u64)64u);
         const i32 v35 = i32_from_u64(v34);
-        const i32 v36 = i32_shr(r29, v35);
+        const i32 v36 = i32_shr(v29, v35);
         const i32 v37 = v36 & 15;
         const i32 v38 = v37 < 8;
         const i32 v39 = v37 & 7;
@@ -567,171 +595,333 @@ OKL_FN void okl__linear_mxfp4_f32__1_adds(OKL_LANES *e) {
         const i32 v47 = v38 ? v45 : v46;
         const f32 v48 = f32_from_i32(v47);
         const f32 v49 = v23 * v48;
-        const f32 v50 = f32_fma(s1[j], v49, s24[j]);
-        s24[j] = v50;
+        to[j] = v49;
     }
 })
-OKL_PART(okl__linear_mxfp4_f32__1_terms0)
-OKL_PART(okl__linear_mxfp4_f32__1_map)
+OKL_PART(okl__linear_mxfp4_f32__1_fill0)
+OKL_PART(okl__linear_mxfp4_f32__1_fill1)
+OKL_DEVICE_CODE(okl__linear_mxfp4_f32__1_functions,
+OKL_FN f32 okl__linear_mxfp4_f32__1_table0(OKL_LANES *e, u32 entry) {
+    const u32 v0 = entry;
+    const i32 v1 = i32_from_u32(v0);
+    const i32 v2 = i32_shr(v1, 0);
+    const i32 v3 = v2 & 15;
+    const i32 v4 = i32_shl(v3, 0);
+    const i32 v5 = 0 ^ v4;
+    const i32 v6 = v2 & 7;
+    const i32 v7 = i32_shl(v6, 0);
+    const i32 v8 = 0 ^ v7;
+    const i32 v9 = i32_shl(v6, 1);
+    const i32 v10 = 0 ^ v9;
+    const i32 v11 = i32_add(v10, (-4));
+    const i32 v12 = v5 < 8;
+    const i32 v13 = v8 < 5;
+    const i32 v14 = v8 < 7;
+    const i32 v15 = v14 ? v11 : 12;
+    const i32 v16 = v13 ? v8 : v15;
+    const i32 v17 = i32_neg(v16);
+    const i32 v18 = v12 ? v16 : v17;
+    const f32 v19 = f32_from_i32(v18);
+    return v19;
+}
+OKL_FN f32 okl__linear_mxfp4_f32__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i32 v5 = (i32)OKL_UNIFORM(4);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+    return v9;
+}
+OKL_FN void okl__linear_mxfp4_f32__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
+    const i64 v1 = (i64)OKL_UNIFORM(0);
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const i64 v3 = (i64)OKL_UNIFORM(2);
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
+}
+OKL_FN void okl__linear_mxfp4_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f32 okl__linear_mxfp4_f32__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i64 v1 = at[1];
+    const i64 v2 = i64_div(v0, (i64)32);
+    const i64 v3 = (i64)OKL_UNIFORM(6);
+    const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const i64 v6 = (i64)OKL_UNIFORM(8);
+    const i32 v7 = (u64)v2 < (u64)v5;
+    const i32 v8 = 1 & v7;
+    const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+    const i64 v10 = (i64)OKL_UNIFORM(9);
+    const i64 v11 = (i64)OKL_UNIFORM(10);
+    const i32 v12 = (i32)OKL_UNIFORM(11);
+    const i32 v13 = v8 & v12;
+    const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+    const okl_memory v15 = OKL_MEMORY(3);
+    const i32 v16 = OKL_DTYPE(3);
+    const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+    const i32 v18 = v17 < 2;
+    const i32 v19 = i32_shl(2097152, v17);
+    const i32 v20 = i32_sub(v17, 1);
+    const i32 v21 = i32_shl(v20, 23);
+    const i32 v22 = v18 ? v19 : v21;
+    const f32 v23 = i32_as_f32(v22);
+    const i64 v24 = i64_rem(v0, (i64)16);
+    const i64 v25 = i64_add((i64)1, v24);
+    const i32 v26 = (u64)v25 < (u64)v10;
+    const i32 v27 = v8 & v26;
+    const okl_offset v28 = (okl_offset)v25 * (okl_offset)v11 + v9;
+    const i32 v29 = OKL_READ(i32, 3, v15, v16, v27, v28);
+    const i64 v30 = i64_div(v0, (i64)16);
+    const i64 v31 = i64_rem(v30, (i64)2);
+    const i64 v32 = i64_mul(v31, (i64)4);
+    const u64 v33 = u64_from_i64(v32);
+    const u64 v34 = u64_min(v33, (u64)64u);
+    const i32 v35 = i32_from_u64(v34);
+    const i32 v36 = i32_shr(v29, v35);
+    const i32 v37 = v36 & 15;
+    const i32 v38 = v37 < 8;
+    const i32 v39 = v37 & 7;
+    const i32 v40 = v39 < 5;
+    const i32 v41 = v39 < 7;
+    const i32 v42 = i32_mul(2, v39);
+    const i32 v43 = i32_sub(v42, 4);
+    const i32 v44 = v41 ? v43 : 12;
+    const i32 v45 = v40 ? v39 : v44;
+    const i32 v46 = i32_neg(v45);
+    const i32 v47 = v38 ? v45 : v46;
+    const f32 v48 = f32_from_i32(v47);
+    const f32 v49 = v23 * v48;
+    return v49;
+}
+OKL_FN void okl__linear_mxfp4_f32__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(5);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const i64 v6 = (i64)OKL_UNIFORM(10);
+    const i64 v7 = at[16];
+    const i64 span0[] = {v0, v7, (i64)0};
+    const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 17);
+}
+OKL_FN void okl__linear_mxfp4_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[27];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 17);
+    const i32 v0 = OKL_ELEMENT(3, span0, 0);
+    const i32 v1 = v0 < 2;
+    const i32 v2 = i32_shl(2097152, v0);
+    const i32 v3 = i32_sub(v0, 1);
+    const i32 v4 = i32_shl(v3, 23);
+    const i32 v5 = v1 ? v2 : v4;
+    const f32 v6 = i32_as_f32(v5);
+    const u32 v7 = span0[0];
+    const u32 v8 = span0[1];
+    const u32 v9 = span0[2];
+    const u32 v10 = span0[3];
+    const u32 v11 = span0[4];
+    const f32 v12 = okl__linear_mxfp4_f32__1_table0(e, OKL_WARP_LANE);
+    const u32 v13 = u32_shr(v7, (u32)8u);
+    const i32 v14 = i32_from_u32(v13);
+    const f32 v15 = OKL_WARP > 1 ? f32_share(v12, v14) : okl__linear_mxfp4_f32__1_table0(e, (u32)v14);
+    const u32 v16 = u32_shr(v7, (u32)16u);
+    const i32 v17 = i32_from_u32(v16);
+    const f32 v18 = OKL_WARP > 1 ? f32_share(v12, v17) : okl__linear_mxfp4_f32__1_table0(e, (u32)v17);
+    const u32 v19 = u32_shr(v7, (u32)24u);
+    const i32 v20 = i32_from_u32(v19);
+    const f32 v21 = OKL_WARP > 1 ? f32_share(v12, v20) : okl__linear_mxfp4_f32__1_table0(e, (u32)v20);
+    const i32 v22 = i32_from_u32(v8);
+    const f32 v23 = OKL_WARP > 1 ? f32_share(v12, v22) : okl__linear_mxfp4_f32__1_table0(e, (u32)v22);
+    const u32 v24 = u32_shr(v8, (u32)8u);
+    const i32 v25 = i32_from_u32(v24);
+    const f32 v26 = OKL_WARP > 1 ? f32_share(v12, v25) : okl__linear_mxfp4_f32__1_table0(e, (u32)v25);
+    const u32 v27 = u32_shr(v8, (u32)16u);
+    const i32 v28 = i32_from_u32(v27);
+    const f32 v29 = OKL_WARP > 1 ? f32_share(v12, v28) : okl__linear_mxfp4_f32__1_table0(e, (u32)v28);
+    const u32 v30 = u32_shr(v8, (u32)24u);
+    const i32 v31 = i32_from_u32(v30);
+    const f32 v32 = OKL_WARP > 1 ? f32_share(v12, v31) : okl__linear_mxfp4_f32__1_table0(e, (u32)v31);
+    const i32 v33 = i32_from_u32(v9);
+    const f32 v34 = OKL_WARP > 1 ? f32_share(v12, v33) : okl__linear_mxfp4_f32__1_table0(e, (u32)v33);
+    const u32 v35 = u32_shr(v9, (u32)8u);
+    const i32 v36 = i32_from_u32(v35);
+    const f32 v37 = OKL_WARP > 1 ? f32_share(v12, v36) : okl__linear_mxfp4_f32__1_table0(e, (u32)v36);
+    const u32 v38 = u32_shr(v9, (u32)16u);
+    const i32 v39 = i32_from_u32(v38);
+    const f32 v40 = OKL_WARP > 1 ? f32_share(v12, v39) : okl__linear_mxfp4_f32__1_table0(e, (u32)v39);
+    const u32 v41 = u32_shr(v9, (u32)24u);
+    const i32 v42 = i32_from_u32(v41);
+    const f32 v43 = OKL_WARP > 1 ? f32_share(v12, v42) : okl__linear_mxfp4_f32__1_table0(e, (u32)v42);
+    const i32 v44 = i32_from_u32(v10);
+    const f32 v45 = OKL_WARP > 1 ? f32_share(v12, v44) : okl__linear_mxfp4_f32__1_table0(e, (u32)v44);
+    const u32 v46 = u32_shr(v10, (u32)8u);
+    const i32 v47 = i32_from_u32(v46);
+    const f32 v48 = OKL_WARP > 1 ? f32_share(v12, v47) : okl__linear_mxfp4_f32__1_table0(e, (u32)v47);
+    const u32 v49 = u32_shr(v10, (u32)16u);
+    const i32 v50 = i32_from_u32(v49);
+    const f32 v51 = OKL_WARP > 1 ? f32_share(v12, v50) : okl__linear_mxfp4_f32__1_table0(e, (u32)v50);
+    const u32 v52 = u32_shr(v10, (u32)24u);
+    const i32 v53 = i32_from_u32(v52);
+    const f32 v54 = OKL_WARP > 1 ? f32_share(v12, v53) : okl__linear_mxfp4_f32__1_table0(e, (u32)v53);
+    const i32 v55 = i32_from_u32(v11);
+    const f32 v56 = OKL_WARP > 1 ? f32_share(v12, v55) : okl__linear_mxfp4_f32__1_table0(e, (u32)v55);
+    const u32 v57 = u32_shr(v7, (u32)12u);
+    const i32 v58 = i32_from_u32(v57);
+    const f32 v59 = OKL_WARP > 1 ? f32_share(v12, v58) : okl__linear_mxfp4_f32__1_table0(e, (u32)v58);
+    const u32 v60 = u32_shr(v7, (u32)20u);
+    const i32 v61 = i32_from_u32(v60);
+    const f32 v62 = OKL_WARP > 1 ? f32_share(v12, v61) : okl__linear_mxfp4_f32__1_table0(e, (u32)v61);
+    const u32 v63 = u32_shr(v7, (u32)28u);
+    const i32 v64 = i32_from_u32(v63);
+    const f32 v65 = OKL_WARP > 1 ? f32_share(v12, v64) : okl__linear_mxfp4_f32__1_table0(e, (u32)v64);
+    const u32 v66 = u32_shr(v8, (u32)4u);
+    const i32 v67 = i32_from_u32(v66);
+    const f32 v68 = OKL_WARP > 1 ? f32_share(v12, v67) : okl__linear_mxfp4_f32__1_table0(e, (u32)v67);
+    const u32 v69 = u32_shr(v8, (u32)12u);
+    const i32 v70 = i32_from_u32(v69);
+    const f32 v71 = OKL_WARP > 1 ? f32_share(v12, v70) : okl__linear_mxfp4_f32__1_table0(e, (u32)v70);
+    const u32 v72 = u32_shr(v8, (u32)20u);
+    const i32 v73 = i32_from_u32(v72);
+    const f32 v74 = OKL_WARP > 1 ? f32_share(v12, v73) : okl__linear_mxfp4_f32__1_table0(e, (u32)v73);
+    const u32 v75 = u32_shr(v8, (u32)28u);
+    const i32 v76 = i32_from_u32(v75);
+    const f32 v77 = OKL_WARP > 1 ? f32_share(v12, v76) : okl__linear_mxfp4_f32__1_table0(e, (u32)v76);
+    const u32 v78 = u32_shr(v9, (u32)4u);
+    const i32 v79 = i32_from_u32(v78);
+    const f32 v80 = OKL_WARP > 1 ? f32_share(v12, v79) : okl__linear_mxfp4_f32__1_table0(e, (u32)v79);
+    const u32 v81 = u32_shr(v9, (u32)12u);
+    const i32 v82 = i32_from_u32(v81);
+    const f32 v83 = OKL_WARP > 1 ? f32_share(v12, v82) : okl__linear_mxfp4_f32__1_table0(e, (u32)v82);
+    const u32 v84 = u32_shr(v9, (u32)20u);
+    const i32 v85 = i32_from_u32(v84);
+    const f32 v86 = OKL_WARP > 1 ? f32_share(v12, v85) : okl__linear_mxfp4_f32__1_table0(e, (u32)v85);
+    const u32 v87 = u32_shr(v9, (u32)28u);
+    const i32 v88 = i32_from_u32(v87);
+    const f32 v89 = OKL_WARP > 1 ? f32_share(v12, v88) : okl__linear_mxfp4_f32__1_table0(e, (u32)v88);
+    const u32 v90 = u32_shr(v10, (u32)4u);
+    const i32 v91 = i32_from_u32(v90);
+    const f32 v92 = OKL_WARP > 1 ? f32_share(v12, v91) : okl__linear_mxfp4_f32__1_table0(e, (u32)v91);
+    const u32 v93 = u32_shr(v10, (u32)12u);
+    const i32 v94 = i32_from_u32(v93);
+    const f32 v95 = OKL_WARP > 1 ? f32_share(v12, v94) : okl__linear_mxfp4_f32__1_table0(e, (u32)v94);
+    const u32 v96 = u32_shr(v10, (u32)20u);
+    const i32 v97 = i32_from_u32(v96);
+    const f32 v98 = OKL_WARP > 1 ? f32_share(v12, v97) : okl__linear_mxfp4_f32__1_table0(e, (u32)v97);
+    const u32 v99 = u32_shr(v10, (u32)28u);
+    const i32 v100 = i32_from_u32(v99);
+    const f32 v101 = OKL_WARP > 1 ? f32_share(v12, v100) : okl__linear_mxfp4_f32__1_table0(e, (u32)v100);
+    const u32 v102 = u32_shr(v11, (u32)4u);
+    const i32 v103 = i32_from_u32(v102);
+    const f32 v104 = OKL_WARP > 1 ? f32_share(v12, v103) : okl__linear_mxfp4_f32__1_table0(e, (u32)v103);
+    const f32 v105 = v6 * v15;
+    const f32 v106 = v6 * v18;
+    const f32 v107 = v6 * v21;
+    const f32 v108 = v6 * v23;
+    const f32 v109 = v6 * v26;
+    const f32 v110 = v6 * v29;
+    const f32 v111 = v6 * v32;
+    const f32 v112 = v6 * v34;
+    const f32 v113 = v6 * v37;
+    const f32 v114 = v6 * v40;
+    const f32 v115 = v6 * v43;
+    const f32 v116 = v6 * v45;
+    const f32 v117 = v6 * v48;
+    const f32 v118 = v6 * v51;
+    const f32 v119 = v6 * v54;
+    const f32 v120 = v6 * v56;
+    const f32 v121 = v6 * v59;
+    const f32 v122 = v6 * v62;
+    const f32 v123 = v6 * v65;
+    const f32 v124 = v6 * v68;
+    const f32 v125 = v6 * v71;
+    const f32 v126 = v6 * v74;
+    const f32 v127 = v6 * v77;
+    const f32 v128 = v6 * v80;
+    const f32 v129 = v6 * v83;
+    const f32 v130 = v6 * v86;
+    const f32 v131 = v6 * v89;
+    const f32 v132 = v6 * v92;
+    const f32 v133 = v6 * v95;
+    const f32 v134 = v6 * v98;
+    const f32 v135 = v6 * v101;
+    const f32 v136 = v6 * v104;
+    to[0] = v105;
+    to[1] = v106;
+    to[2] = v107;
+    to[3] = v108;
+    to[4] = v109;
+    to[5] = v110;
+    to[6] = v111;
+    to[7] = v112;
+    to[8] = v113;
+    to[9] = v114;
+    to[10] = v115;
+    to[11] = v116;
+    to[12] = v117;
+    to[13] = v118;
+    to[14] = v119;
+    to[15] = v120;
+    to[16] = v121;
+    to[17] = v122;
+    to[18] = v123;
+    to[19] = v124;
+    to[20] = v125;
+    to[21] = v126;
+    to[22] = v127;
+    to[23] = v128;
+    to[24] = v129;
+    to[25] = v130;
+    to[26] = v131;
+    to[27] = v132;
+    to[28] = v133;
+    to[29] = v134;
+    to[30] = v135;
+    to[31] = v136;
+})
 static const char *okl__linear_mxfp4_f32__1_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v4 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v5 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v6 = (u64)(i64)0 < (u64)v4;
-    facts->axes[0] = (i64)1;
-    facts->axes[1] = (i64)2;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    return NULL;
-}
-static const okl_code okl__linear_mxfp4_f32__1_code = {
-    0xa6123ba59edc554du, "okl__linear_mxfp4_f32__1", okl__linear_mxfp4_f32__1_text,
-    .prepare = okl__linear_mxfp4_f32__1_prepare,
-    .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 3,
-    .index_count = 2,
-    .uniform_count = 7,
-    .subscripted = 0x4,
-    .ranks = {[2] = 3},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x1b,
-         .map = {OKL_CLONES(okl__linear_mxfp4_f32__1_map), 0x1, 0},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__linear_mxfp4_f32__1_terms0), 0x1a, 122}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},},
-         .traits = OKL_STEP_ADDS,
-         .window = &(const okl_window){10, 2, 0, 0, (const okl_term[]){
-            {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_NUMBER, 32, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_DIV, 2, 1, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_NUMBER, 16, 0, 0},
-            {OKL_TERM_NUMBER, 1, 0, 0},
-            {OKL_TERM_REM, 2, 5, 0},
-            {OKL_TERM_ADD, 6, 7, 0},
-            {OKL_TERM_SUB, 8, 6, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {4, 0x0, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {9, 0x10, 1, 1, 0, 0, 0x0}}},}, NULL}},},
-};
-
-OKL_CODE(okl__linear_mxfp4_f32__2,
-OKL_FN void okl__linear_mxfp4_f32__2_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 p11_axes[] = {v1, v2, v3, v4};
-    OKL_SITE(p11, 2, 0);
-    const i64 p12_axes[] = {v5, v6, v7, v8, v9, v10};
-    OKL_SITE(p12, 3, 16);
-    OKL_EACH_AIMED(0x3u) {
-        p11[0 * OKL_N + j] = s3[j];
-        p11[1 * OKL_N + j] = (i64)0;
-        p12[0 * OKL_N + j] = s4[j];
-        p12[1 * OKL_N + j] = (i64)0;
-        p12[2 * OKL_N + j] = (i64)0;
-    }
-    OKL_AIM(p11, 1, 1);
-    OKL_AIM(p12, 0, 2);
-    OKL_ARRAY(f32, t13_0, 40);
-    OKL_ARRAY(f32, t13_0_new, 44);
-    OKL_EACH {
-        t13_0[j] = 0.0f;
-    }
-    OKL_BLOCKS(0, v0) {
-        OKL_EACH {
-            t13_0_new[j] = 0.0f;
-        }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v0)) {
-            const i64 v14 = i64_div(OKL_ROUND(0), (i64)32);
-            const i64 v15 = i64_rem(OKL_ROUND(0), (i64)16);
-            const i64 v16 = i64_div(OKL_ROUND(0), (i64)16);
-            const i64 v17 = i64_rem(v16, (i64)2);
-            const i64 v18 = i64_mul(v17, (i64)4);
-            const u64 v19 = u64_from_i64(v18);
-            const u64 v20 = u64_min(v19, (u64)64u);
-            const i32 v21 = i32_from_u64(v20);
-            const i64 r22_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r22, 48, p11, 1, 1, 2, 2);
-            const i64 r23_shifts[] = {(i64)0, (i64)0, v14, (i64)0, (i64)0, (i64)0};
-            OKL_FETCH(i32, r23, 52, p12, 0, 2, 3, 0);
-            const i64 r24_shifts[] = {(i64)0, (i64)0, v14, (i64)0, v15, (i64)1};
-            OKL_FETCH(i32, r24, 56, p12, 0, 2, 3, 0);
-            OKL_EACH {
-                const i32 v25 = r23[j] < 2;
-                const i32 v26 = i32_shl(2097152, r23[j]);
-                const i32 v27 = i32_sub(r23[j], 1);
-                const i32 v28 = i32_shl(v27, 23);
-                const i32 v29 = v25 ? v26 : v28;
-                const f32 v30 = i32_as_f32(v29);
-                const i32 v31 = i32_shr(r24[j], v21);
-                const i32 v32 = v31 & 15;
-                const i32 v33 = v32 < 8;
-                const i32 v34 = v32 & 7;
-                const i32 v35 = v34 < 5;
-                const i32 v36 = v34 < 7;
-                const i32 v37 = i32_mul(2, v34);
-                const i32 v38 = i32_sub(v37, 4);
-                const i32 v39 = v36 ? v38 : 12;
-                const i32 v40 = v35 ? v34 : v39;
-                const i32 v41 = i32_neg(v40);
-                const i32 v42 = v33 ? v40 : v41;
-                const f32 v43 = f32_from_i32(v42);
-                const f32 v44 = v30 * v43;
-                const f32 v45 = f32_fma(r22[j], v44, t13_0_new[j]);
-                t13_0_new[j] = v45;
-            }
-        }
-        OKL_EACH {
-            t13_0[j] = from0 ? f32_add(t13_0[j], t13_0_new[j]) : t13_0_new[j];
-        }
-    }
-    OKL_JOIN(0, f32, f32_add, t13_0);
-    OKL_EACH {
-        s0[j] = t13_0[j];
-    }
-})
-OKL_PART(okl__linear_mxfp4_f32__2_map)
-static const char *okl__linear_mxfp4_f32__2_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)1);
-    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v5 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v6 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v7 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v8 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v9 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v10 = okl__stride(facts->placed[2], (i64)2);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v4 = 1 & 1;
+    const i64 v5 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v6 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v7 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v8 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v9 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v10 = okl__stride(facts->placed[3], (i64)2);
+    const i32 v11 = (u64)(i64)0 < (u64)v9;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -743,29 +933,38 @@ static const char *okl__linear_mxfp4_f32__2_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v8;
     facts->uniforms[9] = (u64)v9;
     facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
     return NULL;
 }
-static const okl_code okl__linear_mxfp4_f32__2_code = {
-    0xfc0ed6956fc8d920u, "okl__linear_mxfp4_f32__2", okl__linear_mxfp4_f32__2_text,
-    .prepare = okl__linear_mxfp4_f32__2_prepare,
-    .dtype_count = 3,
-    .index_count = 2,
-    .uniform_count = 11,
-    .subscripted = 0x6,
-    .ranks = {[1] = 2, [2] = 3},
+static const okl_code okl__linear_mxfp4_f32__1_code = {
+    0xf8e9baca6d14f6acu, "okl__linear_mxfp4_f32__1", okl__linear_mxfp4_f32__1_text,
+    .prepare = okl__linear_mxfp4_f32__1_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 4,
+    .uniform_count = 12,
+    .subscripted = 0xa,
+    .ranks = {[1] = 2, [3] = 3},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0x19,
-         .map = {OKL_CLONES(okl__linear_mxfp4_f32__2_map), 0x19, 32},
-         .window = &(const okl_window){4, 2, 1, 60, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_SLOT, 3, 0, 0},
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__linear_mxfp4_f32__1_map), 0x1, 0},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){8, 3, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},}, (const okl_site[]){
-            {2, 2, 0x1, (const okl_site_axis[]){{3, 0x10, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 0, 0xffffffff}, {2, 0x0, 0, 1, 0, 0, 0xffffffff}}},
-            {1, 1, 0x1, (const okl_site_axis[]){{1, 0x8, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},}, (const okl_counter[]){
-            {0, -1, 30, 1, 4},}}},},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 16, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_mxfp4_f32__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__linear_mxfp4_f32__1_fill0), 0, 7}, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18},
+            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_mxfp4_f32__1_fill1), 0, 122}, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 27},}}},},
 };
 
 static const char *okl__linear_mxfp4_f32_prepare(okl_facts *facts) {
@@ -785,29 +984,16 @@ static void okl__linear_mxfp4_f32_measure(const okl_facts *facts, okl_measures *
     const i64 v0 = okl__shape(facts->given[1], (i64)1);
     const i64 v1 = okl__shape(facts->given[1], (i64)0);
     const i64 v2 = okl__shape(facts->given[2], (i64)0);
-    const i64 v3 = i64_min(v0, (i64)16777216);
-    const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)16777216);
-    const i32 v6 = v5 <= (i64)255;
-    const i32 v7 = !v6;
-    const i64 v8 = i64_min(v1, (i64)16777216);
-    const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)16777216);
-    const i64 v11 = i64_min(v2, (i64)16777216);
-    const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i32 v14 = v13 <= (i64)16384;
-    const i32 v15 = v14 & v7;
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->extents[2] = v2;
-    to->choices = (u64)v15 << 0;
-    to->cpu_choices = (u64)v15 << 0;
+    to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__linear_mxfp4_f32_code = {
-    0xdc8449d64158ad88u, "okl__linear_mxfp4_f32", NULL,
+    0x3e434565097c24f8u, "okl__linear_mxfp4_f32", NULL,
     .prepare = okl__linear_mxfp4_f32_prepare,
-    .dtype_count = 3,
+    .dtype_count = 4,
     .subscripted = 0x6,
     .ranks = {[1] = 2, [2] = 3},
     .nest = &(const okl_nest){
@@ -815,22 +1001,20 @@ static const okl_code okl__linear_mxfp4_f32_code = {
         .named_outputs = 1,
         .out_ranks = {2},
         .named_count = 3,
-        .pass_count = 2,
+        .pass_count = 1,
         .named = (const okl_named[]){
             {"k", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 1},}},
             {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__linear_mxfp4_f32__1_code, (const uint8_t[]){0, 1, 2}, 0x1, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WALKED, {1, 3}},{2, OKL_VIEW_WHOLE, {0}},}},
-            {&okl__linear_mxfp4_f32__2_code, (const uint8_t[]){0, 1, 2}, 0, 0x1, {2, {1, 2}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+            {&okl__linear_mxfp4_f32__1_code, (const uint8_t[]){0, 1, 3, 2}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
 static const okl_form okl__linear_mxfp4_forms[] = {
     {&okl__linear_mxfp4_bf16_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_U8, OKL_BF16}},
     {&okl__linear_mxfp4_bf16_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_U8, OKL_F16}},
-    {&okl__linear_mxfp4_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_U8}},
+    {&okl__linear_mxfp4_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_U8, OKL_F32}},
 };
 const okl_op okl__linear_mxfp4_op = {
     .version = OKL_OP_VERSION,
@@ -853,311 +1037,395 @@ okl_status okl_linear_mxfp4(okl_context *ctx, okl_tensor *out_, okl_tensor x_, o
 /* linear_q4_0(x, w: u8) -> out[m, n] for bf16|f16|f32 */
 
 OKL_CODE(okl__linear_q4_0_bf16__1,
-OKL_FN void okl__linear_q4_0_bf16__1_terms0(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i32 v11 = OKL_DTYPE(4);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    OKL_EACH {
-        const i64 v12 = i64_div(s4[j], (i64)32);
-        const i32 v13 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v14 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v15 = (u64)v12 < (u64)v2;
-        const i32 v16 = v13 & v15;
-        const okl_offset v17 = (okl_offset)v12 * (okl_offset)v3 + v14;
-        const i32 v18 = v16 & v6;
-        const okl_offset v19 = (okl_offset)(i64)0 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r20_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r20, OKL_READ(i32, 2, v7, v8, v18, v19), site0, 0, 2, 3);
-        const i32 v21 = i32_wrap(r20, v9);
-        const i32 v22 = v16 & v10;
-        const okl_offset v23 = (okl_offset)(i64)1 * (okl_offset)v5 + v17;
-        const i64 r24_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r24, OKL_READ(i32, 2, v7, v8, v22, v23), site0, 0, 2, 3);
-        const i32 v25 = i32_wrap(r24, v9);
-        const i32 v26 = i32_shl(v25, 8);
-        const i32 v27 = v21 | v26;
-        const f32 v28 = i32_as_f16(v27);
-        const i64 v29 = i64_rem(s4[j], (i64)16);
-        const i64 v30 = i64_add((i64)2, v29);
-        const i32 v31 = (u64)v30 < (u64)v4;
-        const i32 v32 = v16 & v31;
-        const okl_offset v33 = (okl_offset)v30 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v30, 2));
-        const i64 r34_shifts[] = {0, 0, 0, 0, 0, 2};
-        OKL_READ_AT(i32, r34, OKL_READ(i32, 2, v7, v8, v32, v33), site1, 1, 2, 3);
-        const i64 v35 = i64_div(s4[j], (i64)16);
-        const i64 v36 = i64_rem(v35, (i64)2);
-        const i64 v37 = i64_mul(v36, (i64)4);
-        const u64 v38 = u64_from_i64(v37);
-        const u64 v39 = u64_min(v38, (u64)64u);
-        const i32 v40 = i32_from_u64(v39);
-        const i32 v41 = i32_shr(r34, v40);
-        const i32 v42 = v41 & 15;
-        const i32 v43 = i32_sub(v42, 8);
-        const f32 v44 = f32_from_i32(v43);
-        const f32 v45 = v28 * v44;
-        const f32 v46 = f32_round_to(v45, v11);
-        const f32 v47 = s1[j] * v46;
-        s24[j] = v47;
-    }
-}
 OKL_FN void okl__linear_q4_0_bf16__1_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    OKL_EACH {
-        s0[j] = s24[j];
-    }
-}
-OKL_FN void okl__linear_q4_0_bf16__1_adds(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i32 v11 = OKL_DTYPE(4);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
     OKL_EACH {
-        const i64 v12 = i64_div(s4[j], (i64)32);
-        const i32 v13 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v14 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v15 = (u64)v12 < (u64)v2;
-        const i32 v16 = v13 & v15;
-        const okl_offset v17 = (okl_offset)v12 * (okl_offset)v3 + v14;
-        const i32 v18 = v16 & v6;
-        const okl_offset v19 = (okl_offset)(i64)0 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r20_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r20, OKL_READ(i32, 2, v7, v8, v18, v19), site0, 0, 2, 3);
-        const i32 v21 = i32_wrap(r20, v9);
-        const i32 v22 = v16 & v10;
-        const okl_offset v23 = (okl_offset)(i64)1 * (okl_offset)v5 + v17;
-        const i64 r24_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r24, OKL_READ(i32, 2, v7, v8, v22, v23), site0, 0, 2, 3);
-        const i32 v25 = i32_wrap(r24, v9);
-        const i32 v26 = i32_shl(v25, 8);
-        const i32 v27 = v21 | v26;
-        const f32 v28 = i32_as_f16(v27);
-        const i64 v29 = i64_rem(s4[j], (i64)16);
-        const i64 v30 = i64_add((i64)2, v29);
-        const i32 v31 = (u64)v30 < (u64)v4;
-        const i32 v32 = v16 & v31;
-        const okl_offset v33 = (okl_offset)v30 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v30, 2));
-        const i64 r34_shifts[] = {0, 0, 0, 0, 0, 2};
-        OKL_READ_AT(i32, r34, OKL_READ(i32, 2, v7, v8, v32, v33), site1, 1, 2, 3);
-        const i64 v35 = i64_div(s4[j], (i64)16);
-        const i64 v36 = i64_rem(v35, (i64)2);
-        const i64 v37 = i64_mul(v36, (i64)4);
-        const u64 v38 = u64_from_i64(v37);
-        const u64 v39 = u64_min(v38, (u64)64u);
-        const i32 v40 = i32_from_u64(v39);
-        const i32 v41 = i32_shr(r34, v40);
-        const i32 v42 = v41 & 15;
-        const i32 v43 = i32_sub(v42, 8);
-        const f32 v44 = f32_from_i32(v43);
-        const f32 v45 = v28 * v44;
-        const f32 v46 = f32_round_to(v45, v11);
-        const f32 v47 = f32_fma(s1[j], v46, s24[j]);
-        s24[j] = v47;
+        s0[j] = s1[j];
     }
 })
-OKL_PART(okl__linear_q4_0_bf16__1_terms0)
 OKL_PART(okl__linear_q4_0_bf16__1_map)
+OKL_CPU_CODE(
+OKL_FN void okl__linear_q4_0_bf16__1_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(1);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(3);
+        const i32 v5 = (i32)OKL_UNIFORM(4);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+        to[j] = v9;
+    }
+}
+OKL_FN void okl__linear_q4_0_bf16__1_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i64 v1 = at[1];
+        const i64 v2 = i64_div(v0, (i64)32);
+        const i64 v3 = (i64)OKL_UNIFORM(6);
+        const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(7);
+        const i64 v6 = (i64)OKL_UNIFORM(8);
+        const i32 v7 = (u64)v2 < (u64)v5;
+        const i32 v8 = 1 & v7;
+        const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+        const i64 v10 = (i64)OKL_UNIFORM(9);
+        const i64 v11 = (i64)OKL_UNIFORM(10);
+        const i32 v12 = (i32)OKL_UNIFORM(11);
+        const i32 v13 = v8 & v12;
+        const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+        const okl_memory v15 = OKL_MEMORY(3);
+        const i32 v16 = OKL_DTYPE(3);
+        const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+        const i32 v18 = OKL_DTYPE(4);
+        const i32 v19 = i32_wrap(v17, v18);
+        const i32 v20 = (i32)OKL_UNIFORM(12);
+        const i32 v21 = v8 & v20;
+        const okl_offset v22 = (okl_offset)(i64)1 * (okl_offset)v11 + v9;
+        const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+        const i32 v24 = i32_wrap(v23, v18);
+        const i32 v25 = i32_shl(v24, 8);
+        const i32 v26 = v19 | v25;
+        const f32 v27 = i32_as_f16(v26);
+        const i64 v28 = i64_rem(v0, (i64)16);
+        const i64 v29 = i64_add((i64)2, v28);
+        const i32 v30 = (u64)v29 < (u64)v10;
+        const i32 v31 = v8 & v30;
+        const okl_offset v32 = (okl_offset)v29 * (okl_offset)v11 + v9;
+        const i32 v33 = OKL_READ(i32, 3, v15, v16, v31, v32);
+        const i64 v34 = i64_div(v0, (i64)16);
+        const i64 v35 = i64_rem(v34, (i64)2);
+        const i64 v36 = i64_mul(v35, (i64)4);
+        const u64 v37 = u64_from_i64(v36);
+        const u64 v38 = u64_min(v37, (u64)64u);
+        const i32 v39 = i32_from_u64(v38);
+        const i32 v40 = i32_shr(v33, v39);
+        const i32 v41 = v40 & 15;
+        const i32 v42 = i32_sub(v41, 8);
+        const f32 v43 = f32_from_i32(v42);
+        const f32 v44 = v27 * v43;
+        to[j] = f32_round_to(v44, OKL_DTYPE(5));
+    }
+})
+OKL_PART(okl__linear_q4_0_bf16__1_fill0)
+OKL_PART(okl__linear_q4_0_bf16__1_fill1)
+OKL_DEVICE_CODE(okl__linear_q4_0_bf16__1_functions,
+OKL_FN f32 okl__linear_q4_0_bf16__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i32 v5 = (i32)OKL_UNIFORM(4);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+    return v9;
+}
+OKL_FN void okl__linear_q4_0_bf16__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
+    const i64 v1 = (i64)OKL_UNIFORM(0);
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const i64 v3 = (i64)OKL_UNIFORM(2);
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
+}
+OKL_FN void okl__linear_q4_0_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f32 okl__linear_q4_0_bf16__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i64 v1 = at[1];
+    const i64 v2 = i64_div(v0, (i64)32);
+    const i64 v3 = (i64)OKL_UNIFORM(6);
+    const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const i64 v6 = (i64)OKL_UNIFORM(8);
+    const i32 v7 = (u64)v2 < (u64)v5;
+    const i32 v8 = 1 & v7;
+    const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+    const i64 v10 = (i64)OKL_UNIFORM(9);
+    const i64 v11 = (i64)OKL_UNIFORM(10);
+    const i32 v12 = (i32)OKL_UNIFORM(11);
+    const i32 v13 = v8 & v12;
+    const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+    const okl_memory v15 = OKL_MEMORY(3);
+    const i32 v16 = OKL_DTYPE(3);
+    const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+    const i32 v18 = OKL_DTYPE(4);
+    const i32 v19 = i32_wrap(v17, v18);
+    const i32 v20 = (i32)OKL_UNIFORM(12);
+    const i32 v21 = v8 & v20;
+    const okl_offset v22 = (okl_offset)(i64)1 * (okl_offset)v11 + v9;
+    const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+    const i32 v24 = i32_wrap(v23, v18);
+    const i32 v25 = i32_shl(v24, 8);
+    const i32 v26 = v19 | v25;
+    const f32 v27 = i32_as_f16(v26);
+    const i64 v28 = i64_rem(v0, (i64)16);
+    const i64 v29 = i64_add((i64)2, v28);
+    const i32 v30 = (u64)v29 < (u64)v10;
+    const i32 v31 = v8 & v30;
+    const okl_offset v32 = (okl_offset)v29 * (okl_offset)v11 + v9;
+    const i32 v33 = OKL_READ(i32, 3, v15, v16, v31, v32);
+    const i64 v34 = i64_div(v0, (i64)16);
+    const i64 v35 = i64_rem(v34, (i64)2);
+    const i64 v36 = i64_mul(v35, (i64)4);
+    const u64 v37 = u64_from_i64(v36);
+    const u64 v38 = u64_min(v37, (u64)64u);
+    const i32 v39 = i32_from_u64(v38);
+    const i32 v40 = i32_shr(v33, v39);
+    const i32 v41 = v40 & 15;
+    const i32 v42 = i32_sub(v41, 8);
+    const f32 v43 = f32_from_i32(v42);
+    const f32 v44 = v27 * v43;
+    return v44;
+}
+OKL_FN void okl__linear_q4_0_bf16__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(5);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const i64 v6 = (i64)OKL_UNIFORM(10);
+    const i64 v7 = at[16];
+    const i64 span0[] = {v0, v7, (i64)0};
+    const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 18);
+}
+OKL_FN void okl__linear_q4_0_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[28];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 18);
+    const i32 v0 = OKL_DTYPE(4);
+    const i32 v1 = OKL_ELEMENT(3, span0, 0);
+    const i32 v2 = OKL_ELEMENT(3, span0, 1);
+    const i32 v3 = i32_wrap(v1, v0);
+    const i32 v4 = i32_wrap(v2, v0);
+    const i32 v5 = i32_shl(v4, 8);
+    const i32 v6 = v3 | v5;
+    const f32 v7 = i32_as_f16(v6);
+    const u32 v8 = span0[0];
+    const u32 v9 = span0[1];
+    const u32 v10 = span0[2];
+    const u32 v11 = span0[3];
+    const u32 v12 = span0[4];
+    const u32 v13 = u32_merge(v8, (u32)983040u, (u32)1124073472u);
+    const f32 v14 = f32_from_bits(v13);
+    const f32 v15 = v14 - 136.0f;
+    const u32 v16 = u32_shr(v8, (u32)16u);
+    const u32 v17 = u32_merge(v16, (u32)3840u, (u32)1191182336u);
+    const f32 v18 = f32_from_bits(v17);
+    const f32 v19 = v18 - 32776.0f;
+    const u32 v20 = u32_merge(v9, (u32)15u, (u32)1258291200u);
+    const f32 v21 = f32_from_bits(v20);
+    const f32 v22 = v21 - 8388616.0f;
+    const u32 v23 = u32_merge(v9, (u32)3840u, (u32)1191182336u);
+    const f32 v24 = f32_from_bits(v23);
+    const f32 v25 = v24 - 32776.0f;
+    const u32 v26 = u32_merge(v9, (u32)983040u, (u32)1124073472u);
+    const f32 v27 = f32_from_bits(v26);
+    const f32 v28 = v27 - 136.0f;
+    const u32 v29 = u32_shr(v9, (u32)16u);
+    const u32 v30 = u32_merge(v29, (u32)3840u, (u32)1191182336u);
+    const f32 v31 = f32_from_bits(v30);
+    const f32 v32 = v31 - 32776.0f;
+    const u32 v33 = u32_merge(v10, (u32)15u, (u32)1258291200u);
+    const f32 v34 = f32_from_bits(v33);
+    const f32 v35 = v34 - 8388616.0f;
+    const u32 v36 = u32_merge(v10, (u32)3840u, (u32)1191182336u);
+    const f32 v37 = f32_from_bits(v36);
+    const f32 v38 = v37 - 32776.0f;
+    const u32 v39 = u32_merge(v10, (u32)983040u, (u32)1124073472u);
+    const f32 v40 = f32_from_bits(v39);
+    const f32 v41 = v40 - 136.0f;
+    const u32 v42 = u32_shr(v10, (u32)16u);
+    const u32 v43 = u32_merge(v42, (u32)3840u, (u32)1191182336u);
+    const f32 v44 = f32_from_bits(v43);
+    const f32 v45 = v44 - 32776.0f;
+    const u32 v46 = u32_merge(v11, (u32)15u, (u32)1258291200u);
+    const f32 v47 = f32_from_bits(v46);
+    const f32 v48 = v47 - 8388616.0f;
+    const u32 v49 = u32_merge(v11, (u32)3840u, (u32)1191182336u);
+    const f32 v50 = f32_from_bits(v49);
+    const f32 v51 = v50 - 32776.0f;
+    const u32 v52 = u32_merge(v11, (u32)983040u, (u32)1124073472u);
+    const f32 v53 = f32_from_bits(v52);
+    const f32 v54 = v53 - 136.0f;
+    const u32 v55 = u32_shr(v11, (u32)16u);
+    const u32 v56 = u32_merge(v55, (u32)3840u, (u32)1191182336u);
+    const f32 v57 = f32_from_bits(v56);
+    const f32 v58 = v57 - 32776.0f;
+    const u32 v59 = u32_merge(v12, (u32)15u, (u32)1258291200u);
+    const f32 v60 = f32_from_bits(v59);
+    const f32 v61 = v60 - 8388616.0f;
+    const u32 v62 = u32_merge(v12, (u32)3840u, (u32)1191182336u);
+    const f32 v63 = f32_from_bits(v62);
+    const f32 v64 = v63 - 32776.0f;
+    const u32 v65 = u32_merge(v16, (u32)240u, (u32)1224736768u);
+    const f32 v66 = f32_from_bits(v65);
+    const f32 v67 = v66 - 524296.0f;
+    const u32 v68 = u32_merge(v16, (u32)61440u, (u32)1157627904u);
+    const f32 v69 = f32_from_bits(v68);
+    const f32 v70 = v69 - 2056.0f;
+    const u32 v71 = u32_merge(v9, (u32)240u, (u32)1224736768u);
+    const f32 v72 = f32_from_bits(v71);
+    const f32 v73 = v72 - 524296.0f;
+    const u32 v74 = u32_merge(v9, (u32)61440u, (u32)1157627904u);
+    const f32 v75 = f32_from_bits(v74);
+    const f32 v76 = v75 - 2056.0f;
+    const u32 v77 = u32_merge(v29, (u32)240u, (u32)1224736768u);
+    const f32 v78 = f32_from_bits(v77);
+    const f32 v79 = v78 - 524296.0f;
+    const u32 v80 = u32_merge(v29, (u32)61440u, (u32)1157627904u);
+    const f32 v81 = f32_from_bits(v80);
+    const f32 v82 = v81 - 2056.0f;
+    const u32 v83 = u32_merge(v10, (u32)240u, (u32)1224736768u);
+    const f32 v84 = f32_from_bits(v83);
+    const f32 v85 = v84 - 524296.0f;
+    const u32 v86 = u32_merge(v10, (u32)61440u, (u32)1157627904u);
+    const f32 v87 = f32_from_bits(v86);
+    const f32 v88 = v87 - 2056.0f;
+    const u32 v89 = u32_merge(v42, (u32)240u, (u32)1224736768u);
+    const f32 v90 = f32_from_bits(v89);
+    const f32 v91 = v90 - 524296.0f;
+    const u32 v92 = u32_merge(v42, (u32)61440u, (u32)1157627904u);
+    const f32 v93 = f32_from_bits(v92);
+    const f32 v94 = v93 - 2056.0f;
+    const u32 v95 = u32_merge(v11, (u32)240u, (u32)1224736768u);
+    const f32 v96 = f32_from_bits(v95);
+    const f32 v97 = v96 - 524296.0f;
+    const u32 v98 = u32_merge(v11, (u32)61440u, (u32)1157627904u);
+    const f32 v99 = f32_from_bits(v98);
+    const f32 v100 = v99 - 2056.0f;
+    const u32 v101 = u32_merge(v55, (u32)240u, (u32)1224736768u);
+    const f32 v102 = f32_from_bits(v101);
+    const f32 v103 = v102 - 524296.0f;
+    const u32 v104 = u32_merge(v55, (u32)61440u, (u32)1157627904u);
+    const f32 v105 = f32_from_bits(v104);
+    const f32 v106 = v105 - 2056.0f;
+    const u32 v107 = u32_merge(v12, (u32)240u, (u32)1224736768u);
+    const f32 v108 = f32_from_bits(v107);
+    const f32 v109 = v108 - 524296.0f;
+    const u32 v110 = u32_merge(v12, (u32)61440u, (u32)1157627904u);
+    const f32 v111 = f32_from_bits(v110);
+    const f32 v112 = v111 - 2056.0f;
+    const f32 v113 = v7 * v15;
+    const f32 v114 = v7 * v19;
+    const f32 v115 = v7 * v22;
+    const f32 v116 = v7 * v25;
+    const f32 v117 = v7 * v28;
+    const f32 v118 = v7 * v32;
+    const f32 v119 = v7 * v35;
+    const f32 v120 = v7 * v38;
+    const f32 v121 = v7 * v41;
+    const f32 v122 = v7 * v45;
+    const f32 v123 = v7 * v48;
+    const f32 v124 = v7 * v51;
+    const f32 v125 = v7 * v54;
+    const f32 v126 = v7 * v58;
+    const f32 v127 = v7 * v61;
+    const f32 v128 = v7 * v64;
+    const f32 v129 = v7 * v67;
+    const f32 v130 = v7 * v70;
+    const f32 v131 = v7 * v73;
+    const f32 v132 = v7 * v76;
+    const f32 v133 = v7 * v79;
+    const f32 v134 = v7 * v82;
+    const f32 v135 = v7 * v85;
+    const f32 v136 = v7 * v88;
+    const f32 v137 = v7 * v91;
+    const f32 v138 = v7 * v94;
+    const f32 v139 = v7 * v97;
+    const f32 v140 = v7 * v100;
+    const f32 v141 = v7 * v103;
+    const f32 v142 = v7 * v106;
+    const f32 v143 = v7 * v109;
+    const f32 v144 = v7 * v112;
+    to[0] = v113;
+    to[1] = v114;
+    to[2] = v115;
+    to[3] = v116;
+    to[4] = v117;
+    to[5] = v118;
+    to[6] = v119;
+    to[7] = v120;
+    to[8] = v121;
+    to[9] = v122;
+    to[10] = v123;
+    to[11] = v124;
+    to[12] = v125;
+    to[13] = v126;
+    to[14] = v127;
+    to[15] = v128;
+    to[16] = v129;
+    to[17] = v130;
+    to[18] = v131;
+    to[19] = v132;
+    to[20] = v133;
+    to[21] = v134;
+    to[22] = v135;
+    to[23] = v136;
+    to[24] = v137;
+    to[25] = v138;
+    to[26] = v139;
+    to[27] = v140;
+    to[28] = v141;
+    to[29] = v142;
+    to[30] = v143;
+    to[31] = v144;
+})
 static const char *okl__linear_q4_0_bf16__1_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v4 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v5 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v6 = (u64)(i64)0 < (u64)v4;
-    const i32 v7 = (u64)(i64)1 < (u64)v4;
-    facts->axes[0] = (i64)1;
-    facts->axes[1] = (i64)2;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    return NULL;
-}
-static const okl_code okl__linear_q4_0_bf16__1_code = {
-    0x5eee8e3cc294b57du, "okl__linear_q4_0_bf16__1", okl__linear_q4_0_bf16__1_text,
-    .prepare = okl__linear_q4_0_bf16__1_prepare,
-    .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 5,
-    .index_count = 2,
-    .uniform_count = 8,
-    .subscripted = 0x4,
-    .ranks = {[2] = 3},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x1b,
-         .map = {OKL_CLONES(okl__linear_q4_0_bf16__1_map), 0x1, 0},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__linear_q4_0_bf16__1_terms0), 0x1a, 121}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},},
-         .traits = OKL_STEP_ADDS,
-         .window = &(const okl_window){10, 2, 0, 0, (const okl_term[]){
-            {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_NUMBER, 32, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_DIV, 2, 1, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_NUMBER, 16, 0, 0},
-            {OKL_TERM_NUMBER, 2, 0, 0},
-            {OKL_TERM_REM, 2, 5, 0},
-            {OKL_TERM_ADD, 6, 7, 0},
-            {OKL_TERM_SUB, 8, 6, 0},}, (const okl_site[]){
-            {2, 2, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {4, 0x0, 0, 1, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {9, 0x10, 2, 2, 0, 0, 0x0}}},}, NULL}},},
-};
-
-OKL_CODE(okl__linear_q4_0_bf16__2,
-OKL_FN void okl__linear_q4_0_bf16__2_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i32 v11 = OKL_DTYPE(3);
-    const i32 v12 = OKL_DTYPE(4);
-    const i64 p13_axes[] = {v1, v2, v3, v4};
-    OKL_SITE(p13, 2, 0);
-    const i64 p14_axes[] = {v5, v6, v7, v8, v9, v10};
-    OKL_SITE(p14, 3, 16);
-    OKL_EACH_AIMED(0x3u) {
-        p13[0 * OKL_N + j] = s3[j];
-        p13[1 * OKL_N + j] = (i64)0;
-        p14[0 * OKL_N + j] = s4[j];
-        p14[1 * OKL_N + j] = (i64)0;
-        p14[2 * OKL_N + j] = (i64)0;
-    }
-    OKL_AIM(p13, 1, 1);
-    OKL_AIM(p14, 0, 2);
-    OKL_ARRAY(f32, t15_0, 40);
-    OKL_ARRAY(f32, t15_0_new, 44);
-    OKL_EACH {
-        t15_0[j] = 0.0f;
-    }
-    OKL_BLOCKS(0, v0) {
-        OKL_EACH {
-            t15_0_new[j] = 0.0f;
-        }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v0)) {
-            const i64 v16 = i64_div(OKL_ROUND(0), (i64)32);
-            const i64 v17 = i64_rem(OKL_ROUND(0), (i64)16);
-            const i64 v18 = i64_div(OKL_ROUND(0), (i64)16);
-            const i64 v19 = i64_rem(v18, (i64)2);
-            const i64 v20 = i64_mul(v19, (i64)4);
-            const u64 v21 = u64_from_i64(v20);
-            const u64 v22 = u64_min(v21, (u64)64u);
-            const i32 v23 = i32_from_u64(v22);
-            const i64 r24_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r24, 48, p13, 1, 1, 2, 2);
-            const i64 r25_shifts[] = {(i64)0, (i64)0, v16, (i64)0, (i64)0, (i64)0};
-            OKL_FETCH(i32, r25, 52, p14, 0, 2, 3, 0);
-            const i64 r26_shifts[] = {(i64)0, (i64)0, v16, (i64)0, (i64)0, (i64)1};
-            OKL_FETCH(i32, r26, 56, p14, 0, 2, 3, 0);
-            const i64 r27_shifts[] = {(i64)0, (i64)0, v16, (i64)0, v17, (i64)2};
-            OKL_FETCH(i32, r27, 60, p14, 0, 2, 3, 0);
-            OKL_EACH {
-                const i32 v28 = i32_wrap(r25[j], v11);
-                const i32 v29 = i32_wrap(r26[j], v11);
-                const i32 v30 = i32_shl(v29, 8);
-                const i32 v31 = v28 | v30;
-                const f32 v32 = i32_as_f16(v31);
-                const i32 v33 = i32_shr(r27[j], v23);
-                const i32 v34 = v33 & 15;
-                const i32 v35 = i32_sub(v34, 8);
-                const f32 v36 = f32_from_i32(v35);
-                const f32 v37 = v32 * v36;
-                const f32 v38 = f32_round_to(v37, v12);
-                const f32 v39 = f32_fma(r24[j], v38, t15_0_new[j]);
-                t15_0_new[j] = v39;
-            }
-        }
-        OKL_EACH {
-            t15_0[j] = from0 ? f32_add(t15_0[j], t15_0_new[j]) : t15_0_new[j];
-        }
-    }
-    OKL_JOIN(0, f32, f32_add, t15_0);
-    OKL_EACH {
-        s0[j] = t15_0[j];
-    }
-})
-OKL_PART(okl__linear_q4_0_bf16__2_map)
-static const char *okl__linear_q4_0_bf16__2_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)1);
-    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v5 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v6 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v7 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v8 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v9 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v10 = okl__stride(facts->placed[2], (i64)2);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v4 = 1 & 1;
+    const i64 v5 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v6 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v7 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v8 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v9 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v10 = okl__stride(facts->placed[3], (i64)2);
+    const i32 v11 = (u64)(i64)0 < (u64)v9;
+    const i32 v12 = (u64)(i64)1 < (u64)v9;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -1169,29 +1437,39 @@ static const char *okl__linear_q4_0_bf16__2_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v8;
     facts->uniforms[9] = (u64)v9;
     facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
     return NULL;
 }
-static const okl_code okl__linear_q4_0_bf16__2_code = {
-    0xe317973d1532e17du, "okl__linear_q4_0_bf16__2", okl__linear_q4_0_bf16__2_text,
-    .prepare = okl__linear_q4_0_bf16__2_prepare,
-    .dtype_count = 5,
-    .index_count = 2,
-    .uniform_count = 11,
-    .subscripted = 0x6,
-    .ranks = {[1] = 2, [2] = 3},
+static const okl_code okl__linear_q4_0_bf16__1_code = {
+    0xc622198bba37b0d1u, "okl__linear_q4_0_bf16__1", okl__linear_q4_0_bf16__1_text,
+    .prepare = okl__linear_q4_0_bf16__1_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 6,
+    .uniform_count = 13,
+    .subscripted = 0xa,
+    .ranks = {[1] = 2, [3] = 3},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0x19,
-         .map = {OKL_CLONES(okl__linear_q4_0_bf16__2_map), 0x19, 32},
-         .window = &(const okl_window){4, 2, 1, 64, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_SLOT, 3, 0, 0},
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__linear_q4_0_bf16__1_map), 0x1, 0},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){8, 3, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},}, (const okl_site[]){
-            {2, 3, 0x1, (const okl_site_axis[]){{3, 0x10, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 0, 0xffffffff}, {2, 0x0, 0, 2, 0, 0, 0xffffffff}}},
-            {1, 1, 0x1, (const okl_site_axis[]){{1, 0x8, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},}, (const okl_counter[]){
-            {0, -1, 27, 1, 4},}}},},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 17, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q4_0_bf16__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__linear_q4_0_bf16__1_fill0), 0, 7}, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18},
+            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q4_0_bf16__1_fill1), 0, 119}, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 28},}}},},
 };
 
 static const char *okl__linear_q4_0_bf16_prepare(okl_facts *facts) {
@@ -1211,27 +1489,14 @@ static void okl__linear_q4_0_bf16_measure(const okl_facts *facts, okl_measures *
     const i64 v0 = okl__shape(facts->given[1], (i64)1);
     const i64 v1 = okl__shape(facts->given[1], (i64)0);
     const i64 v2 = okl__shape(facts->given[2], (i64)0);
-    const i64 v3 = i64_min(v0, (i64)16777216);
-    const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)16777216);
-    const i32 v6 = v5 <= (i64)255;
-    const i32 v7 = !v6;
-    const i64 v8 = i64_min(v1, (i64)16777216);
-    const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)16777216);
-    const i64 v11 = i64_min(v2, (i64)16777216);
-    const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i32 v14 = v13 <= (i64)16384;
-    const i32 v15 = v14 & v7;
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->extents[2] = v2;
-    to->choices = (u64)v15 << 0;
-    to->cpu_choices = (u64)v15 << 0;
+    to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_0_bf16_code = {
-    0xab716e05711e9158u, "okl__linear_q4_0_bf16", NULL,
+    0x6ff9d788d50ff9dfu, "okl__linear_q4_0_bf16", NULL,
     .prepare = okl__linear_q4_0_bf16_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -1241,318 +1506,406 @@ static const okl_code okl__linear_q4_0_bf16_code = {
         .named_outputs = 1,
         .out_ranks = {2},
         .named_count = 3,
-        .pass_count = 2,
+        .pass_count = 1,
         .named = (const okl_named[]){
             {"k", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 1},}},
             {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__linear_q4_0_bf16__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WALKED, {1, 3}},{2, OKL_VIEW_WHOLE, {0}},}},
-            {&okl__linear_q4_0_bf16__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {2, {1, 2}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+            {&okl__linear_q4_0_bf16__1_code, (const uint8_t[]){0, 1, 3, 2, 4, 3}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
 OKL_CODE(okl__linear_q4_0_f32__1,
-OKL_FN void okl__linear_q4_0_f32__1_terms0(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    OKL_EACH {
-        const i64 v11 = i64_div(s4[j], (i64)32);
-        const i32 v12 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v13 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v14 = (u64)v11 < (u64)v2;
-        const i32 v15 = v12 & v14;
-        const okl_offset v16 = (okl_offset)v11 * (okl_offset)v3 + v13;
-        const i32 v17 = v15 & v6;
-        const okl_offset v18 = (okl_offset)(i64)0 * (okl_offset)v5 + v16;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v11, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r19_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r19, OKL_READ(i32, 2, v7, v8, v17, v18), site0, 0, 2, 3);
-        const i32 v20 = i32_wrap(r19, v9);
-        const i32 v21 = v15 & v10;
-        const okl_offset v22 = (okl_offset)(i64)1 * (okl_offset)v5 + v16;
-        const i64 r23_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r23, OKL_READ(i32, 2, v7, v8, v21, v22), site0, 0, 2, 3);
-        const i32 v24 = i32_wrap(r23, v9);
-        const i32 v25 = i32_shl(v24, 8);
-        const i32 v26 = v20 | v25;
-        const f32 v27 = i32_as_f16(v26);
-        const i64 v28 = i64_rem(s4[j], (i64)16);
-        const i64 v29 = i64_add((i64)2, v28);
-        const i32 v30 = (u64)v29 < (u64)v4;
-        const i32 v31 = v15 & v30;
-        const okl_offset v32 = (okl_offset)v29 * (okl_offset)v5 + v16;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v11, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v29, 2));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 2};
-        OKL_READ_AT(i32, r33, OKL_READ(i32, 2, v7, v8, v31, v32), site1, 1, 2, 3);
-        const i64 v34 = i64_div(s4[j], (i64)16);
-        const i64 v35 = i64_rem(v34, (i64)2);
-        const i64 v36 = i64_mul(v35, (i64)4);
-        const u64 v37 = u64_from_i64(v36);
-        const u64 v38 = u64_min(v37, (u64)64u);
-        const i32 v39 = i32_from_u64(v38);
-        const i32 v40 = i32_shr(r33, v39);
-        const i32 v41 = v40 & 15;
-        const i32 v42 = i32_sub(v41, 8);
-        const f32 v43 = f32_from_i32(v42);
-        const f32 v44 = v27 * v43;
-        const f32 v45 = s1[j] * v44;
-        s24[j] = v45;
-    }
-}
 OKL_FN void okl__linear_q4_0_f32__1_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s1 = OKL_SLOT(f32, 1);
     OKL_EACH {
-        s0[j] = s24[j];
+        s0[j] = s1[j];
+    }
+})
+OKL_PART(okl__linear_q4_0_f32__1_map)
+OKL_CPU_CODE(
+OKL_FN void okl__linear_q4_0_f32__1_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(1);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(3);
+        const i32 v5 = (i32)OKL_UNIFORM(4);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+        to[j] = v9;
     }
 }
-OKL_FN void okl__linear_q4_0_f32__1_adds(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    OKL_EACH {
-        const i64 v11 = i64_div(s4[j], (i64)32);
-        const i32 v12 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v13 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v14 = (u64)v11 < (u64)v2;
-        const i32 v15 = v12 & v14;
-        const okl_offset v16 = (okl_offset)v11 * (okl_offset)v3 + v13;
-        const i32 v17 = v15 & v6;
-        const okl_offset v18 = (okl_offset)(i64)0 * (okl_offset)v5 + v16;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v11, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r19_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r19, OKL_READ(i32, 2, v7, v8, v17, v18), site0, 0, 2, 3);
-        const i32 v20 = i32_wrap(r19, v9);
-        const i32 v21 = v15 & v10;
-        const okl_offset v22 = (okl_offset)(i64)1 * (okl_offset)v5 + v16;
-        const i64 r23_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r23, OKL_READ(i32, 2, v7, v8, v21, v22), site0, 0, 2, 3);
-        const i32 v24 = i32_wrap(r23, v9);
+OKL_FN void okl__linear_q4_0_f32__1_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i64 v1 = at[1];
+        const i64 v2 = i64_div(v0, (i64)32);
+        const i64 v3 = (i64)OKL_UNIFORM(6);
+        const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(7);
+        const i64 v6 = (i64)OKL_UNIFORM(8);
+        const i32 v7 = (u64)v2 < (u64)v5;
+        const i32 v8 = 1 & v7;
+        const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+        const i64 v10 = (i64)OKL_UNIFORM(9);
+        const i64 v11 = (i64)OKL_UNIFORM(10);
+        const i32 v12 = (i32)OKL_UNIFORM(11);
+        const i32 v13 = v8 & v12;
+        const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+        const okl_memory v15 = OKL_MEMORY(3);
+        const i32 v16 = OKL_DTYPE(3);
+        const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+        const i32 v18 = OKL_DTYPE(4);
+        const i32 v19 = i32_wrap(v17, v18);
+        const i32 v20 = (i32)OKL_UNIFORM(12);
+        const i32 v21 = v8 & v20;
+        const okl_offset v22 = (okl_offset)(i64)1 * (okl_offset)v11 + v9;
+        const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+        const i32 v24 = i32_wrap(v23, v18);
         const i32 v25 = i32_shl(v24, 8);
-        const i32 v26 = v20 | v25;
+        const i32 v26 = v19 | v25;
         const f32 v27 = i32_as_f16(v26);
-        const i64 v28 = i64_rem(s4[j], (i64)16);
+        const i64 v28 = i64_rem(v0, (i64)16);
         const i64 v29 = i64_add((i64)2, v28);
-        const i32 v30 = (u64)v29 < (u64)v4;
-        const i32 v31 = v15 & v30;
-        const okl_offset v32 = (okl_offset)v29 * (okl_offset)v5 + v16;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v11, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v29, 2));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 2};
-        OKL_READ_AT(i32, r33, OKL_READ(i32, 2, v7, v8, v31, v32), site1, 1, 2, 3);
-        const i64 v34 = i64_div(s4[j], (i64)16);
+        const i32 v30 = (u64)v29 < (u64)v10;
+        const i32 v31 = v8 & v30;
+        const okl_offset v32 = (okl_offset)v29 * (okl_offset)v11 + v9;
+        const i32 v33 = OKL_READ(i32, 3, v15, v16, v31, v32);
+        const i64 v34 = i64_div(v0, (i64)16);
         const i64 v35 = i64_rem(v34, (i64)2);
         const i64 v36 = i64_mul(v35, (i64)4);
         const u64 v37 = u64_from_i64(v36);
         const u64 v38 = u64_min(v37, (u64)64u);
         const i32 v39 = i32_from_u64(v38);
-        const i32 v40 = i32_shr(r33, v39);
+        const i32 v40 = i32_shr(v33, v39);
         const i32 v41 = v40 & 15;
         const i32 v42 = i32_sub(v41, 8);
         const f32 v43 = f32_from_i32(v42);
         const f32 v44 = v27 * v43;
-        const f32 v45 = f32_fma(s1[j], v44, s24[j]);
-        s24[j] = v45;
+        to[j] = v44;
     }
 })
-OKL_PART(okl__linear_q4_0_f32__1_terms0)
-OKL_PART(okl__linear_q4_0_f32__1_map)
+OKL_PART(okl__linear_q4_0_f32__1_fill0)
+OKL_PART(okl__linear_q4_0_f32__1_fill1)
+OKL_DEVICE_CODE(okl__linear_q4_0_f32__1_functions,
+OKL_FN f32 okl__linear_q4_0_f32__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i32 v5 = (i32)OKL_UNIFORM(4);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+    return v9;
+}
+OKL_FN void okl__linear_q4_0_f32__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
+    const i64 v1 = (i64)OKL_UNIFORM(0);
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const i64 v3 = (i64)OKL_UNIFORM(2);
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
+}
+OKL_FN void okl__linear_q4_0_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f32 okl__linear_q4_0_f32__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i64 v1 = at[1];
+    const i64 v2 = i64_div(v0, (i64)32);
+    const i64 v3 = (i64)OKL_UNIFORM(6);
+    const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const i64 v6 = (i64)OKL_UNIFORM(8);
+    const i32 v7 = (u64)v2 < (u64)v5;
+    const i32 v8 = 1 & v7;
+    const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+    const i64 v10 = (i64)OKL_UNIFORM(9);
+    const i64 v11 = (i64)OKL_UNIFORM(10);
+    const i32 v12 = (i32)OKL_UNIFORM(11);
+    const i32 v13 = v8 & v12;
+    const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+    const okl_memory v15 = OKL_MEMORY(3);
+    const i32 v16 = OKL_DTYPE(3);
+    const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+    const i32 v18 = OKL_DTYPE(4);
+    const i32 v19 = i32_wrap(v17, v18);
+    const i32 v20 = (i32)OKL_UNIFORM(12);
+    const i32 v21 = v8 & v20;
+    const okl_offset v22 = (okl_offset)(i64)1 * (okl_offset)v11 + v9;
+    const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+    const i32 v24 = i32_wrap(v23, v18);
+    const i32 v25 = i32_shl(v24, 8);
+    const i32 v26 = v19 | v25;
+    const f32 v27 = i32_as_f16(v26);
+    const i64 v28 = i64_rem(v0, (i64)16);
+    const i64 v29 = i64_add((i64)2, v28);
+    const i32 v30 = (u64)v29 < (u64)v10;
+    const i32 v31 = v8 & v30;
+    const okl_offset v32 = (okl_offset)v29 * (okl_offset)v11 + v9;
+    const i32 v33 = OKL_READ(i32, 3, v15, v16, v31, v32);
+    const i64 v34 = i64_div(v0, (i64)16);
+    const i64 v35 = i64_rem(v34, (i64)2);
+    const i64 v36 = i64_mul(v35, (i64)4);
+    const u64 v37 = u64_from_i64(v36);
+    const u64 v38 = u64_min(v37, (u64)64u);
+    const i32 v39 = i32_from_u64(v38);
+    const i32 v40 = i32_shr(v33, v39);
+    const i32 v41 = v40 & 15;
+    const i32 v42 = i32_sub(v41, 8);
+    const f32 v43 = f32_from_i32(v42);
+    const f32 v44 = v27 * v43;
+    return v44;
+}
+OKL_FN void okl__linear_q4_0_f32__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(5);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const i64 v6 = (i64)OKL_UNIFORM(10);
+    const i64 v7 = at[16];
+    const i64 span0[] = {v0, v7, (i64)0};
+    const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 18);
+}
+OKL_FN void okl__linear_q4_0_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[28];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 18);
+    const i32 v0 = OKL_DTYPE(4);
+    const i32 v1 = OKL_ELEMENT(3, span0, 0);
+    const i32 v2 = OKL_ELEMENT(3, span0, 1);
+    const i32 v3 = i32_wrap(v1, v0);
+    const i32 v4 = i32_wrap(v2, v0);
+    const i32 v5 = i32_shl(v4, 8);
+    const i32 v6 = v3 | v5;
+    const f32 v7 = i32_as_f16(v6);
+    const u32 v8 = span0[0];
+    const u32 v9 = span0[1];
+    const u32 v10 = span0[2];
+    const u32 v11 = span0[3];
+    const u32 v12 = span0[4];
+    const u32 v13 = u32_merge(v8, (u32)983040u, (u32)1124073472u);
+    const f32 v14 = f32_from_bits(v13);
+    const f32 v15 = v14 - 136.0f;
+    const u32 v16 = u32_shr(v8, (u32)16u);
+    const u32 v17 = u32_merge(v16, (u32)3840u, (u32)1191182336u);
+    const f32 v18 = f32_from_bits(v17);
+    const f32 v19 = v18 - 32776.0f;
+    const u32 v20 = u32_merge(v9, (u32)15u, (u32)1258291200u);
+    const f32 v21 = f32_from_bits(v20);
+    const f32 v22 = v21 - 8388616.0f;
+    const u32 v23 = u32_merge(v9, (u32)3840u, (u32)1191182336u);
+    const f32 v24 = f32_from_bits(v23);
+    const f32 v25 = v24 - 32776.0f;
+    const u32 v26 = u32_merge(v9, (u32)983040u, (u32)1124073472u);
+    const f32 v27 = f32_from_bits(v26);
+    const f32 v28 = v27 - 136.0f;
+    const u32 v29 = u32_shr(v9, (u32)16u);
+    const u32 v30 = u32_merge(v29, (u32)3840u, (u32)1191182336u);
+    const f32 v31 = f32_from_bits(v30);
+    const f32 v32 = v31 - 32776.0f;
+    const u32 v33 = u32_merge(v10, (u32)15u, (u32)1258291200u);
+    const f32 v34 = f32_from_bits(v33);
+    const f32 v35 = v34 - 8388616.0f;
+    const u32 v36 = u32_merge(v10, (u32)3840u, (u32)1191182336u);
+    const f32 v37 = f32_from_bits(v36);
+    const f32 v38 = v37 - 32776.0f;
+    const u32 v39 = u32_merge(v10, (u32)983040u, (u32)1124073472u);
+    const f32 v40 = f32_from_bits(v39);
+    const f32 v41 = v40 - 136.0f;
+    const u32 v42 = u32_shr(v10, (u32)16u);
+    const u32 v43 = u32_merge(v42, (u32)3840u, (u32)1191182336u);
+    const f32 v44 = f32_from_bits(v43);
+    const f32 v45 = v44 - 32776.0f;
+    const u32 v46 = u32_merge(v11, (u32)15u, (u32)1258291200u);
+    const f32 v47 = f32_from_bits(v46);
+    const f32 v48 = v47 - 8388616.0f;
+    const u32 v49 = u32_merge(v11, (u32)3840u, (u32)1191182336u);
+    const f32 v50 = f32_from_bits(v49);
+    const f32 v51 = v50 - 32776.0f;
+    const u32 v52 = u32_merge(v11, (u32)983040u, (u32)1124073472u);
+    const f32 v53 = f32_from_bits(v52);
+    const f32 v54 = v53 - 136.0f;
+    const u32 v55 = u32_shr(v11, (u32)16u);
+    const u32 v56 = u32_merge(v55, (u32)3840u, (u32)1191182336u);
+    const f32 v57 = f32_from_bits(v56);
+    const f32 v58 = v57 - 32776.0f;
+    const u32 v59 = u32_merge(v12, (u32)15u, (u32)1258291200u);
+    const f32 v60 = f32_from_bits(v59);
+    const f32 v61 = v60 - 8388616.0f;
+    const u32 v62 = u32_merge(v12, (u32)3840u, (u32)1191182336u);
+    const f32 v63 = f32_from_bits(v62);
+    const f32 v64 = v63 - 32776.0f;
+    const u32 v65 = u32_merge(v16, (u32)240u, (u32)1224736768u);
+    const f32 v66 = f32_from_bits(v65);
+    const f32 v67 = v66 - 524296.0f;
+    const u32 v68 = u32_merge(v16, (u32)61440u, (u32)1157627904u);
+    const f32 v69 = f32_from_bits(v68);
+    const f32 v70 = v69 - 2056.0f;
+    const u32 v71 = u32_merge(v9, (u32)240u, (u32)1224736768u);
+    const f32 v72 = f32_from_bits(v71);
+    const f32 v73 = v72 - 524296.0f;
+    const u32 v74 = u32_merge(v9, (u32)61440u, (u32)1157627904u);
+    const f32 v75 = f32_from_bits(v74);
+    const f32 v76 = v75 - 2056.0f;
+    const u32 v77 = u32_merge(v29, (u32)240u, (u32)1224736768u);
+    const f32 v78 = f32_from_bits(v77);
+    const f32 v79 = v78 - 524296.0f;
+    const u32 v80 = u32_merge(v29, (u32)61440u, (u32)1157627904u);
+    const f32 v81 = f32_from_bits(v80);
+    const f32 v82 = v81 - 2056.0f;
+    const u32 v83 = u32_merge(v10, (u32)240u, (u32)1224736768u);
+    const f32 v84 = f32_from_bits(v83);
+    const f32 v85 = v84 - 524296.0f;
+    const u32 v86 = u32_merge(v10, (u32)61440u, (u32)1157627904u);
+    const f32 v87 = f32_from_bits(v86);
+    const f32 v88 = v87 - 2056.0f;
+    const u32 v89 = u32_merge(v42, (u32)240u, (u32)1224736768u);
+    const f32 v90 = f32_from_bits(v89);
+    const f32 v91 = v90 - 524296.0f;
+    const u32 v92 = u32_merge(v42, (u32)61440u, (u32)1157627904u);
+    const f32 v93 = f32_from_bits(v92);
+    const f32 v94 = v93 - 2056.0f;
+    const u32 v95 = u32_merge(v11, (u32)240u, (u32)1224736768u);
+    const f32 v96 = f32_from_bits(v95);
+    const f32 v97 = v96 - 524296.0f;
+    const u32 v98 = u32_merge(v11, (u32)61440u, (u32)1157627904u);
+    const f32 v99 = f32_from_bits(v98);
+    const f32 v100 = v99 - 2056.0f;
+    const u32 v101 = u32_merge(v55, (u32)240u, (u32)1224736768u);
+    const f32 v102 = f32_from_bits(v101);
+    const f32 v103 = v102 - 524296.0f;
+    const u32 v104 = u32_merge(v55, (u32)61440u, (u32)1157627904u);
+    const f32 v105 = f32_from_bits(v104);
+    const f32 v106 = v105 - 2056.0f;
+    const u32 v107 = u32_merge(v12, (u32)240u, (u32)1224736768u);
+    const f32 v108 = f32_from_bits(v107);
+    const f32 v109 = v108 - 524296.0f;
+    const u32 v110 = u32_merge(v12, (u32)61440u, (u32)1157627904u);
+    const f32 v111 = f32_from_bits(v110);
+    const f32 v112 = v111 - 2056.0f;
+    const f32 v113 = v7 * v15;
+    const f32 v114 = v7 * v19;
+    const f32 v115 = v7 * v22;
+    const f32 v116 = v7 * v25;
+    const f32 v117 = v7 * v28;
+    const f32 v118 = v7 * v32;
+    const f32 v119 = v7 * v35;
+    const f32 v120 = v7 * v38;
+    const f32 v121 = v7 * v41;
+    const f32 v122 = v7 * v45;
+    const f32 v123 = v7 * v48;
+    const f32 v124 = v7 * v51;
+    const f32 v125 = v7 * v54;
+    const f32 v126 = v7 * v58;
+    const f32 v127 = v7 * v61;
+    const f32 v128 = v7 * v64;
+    const f32 v129 = v7 * v67;
+    const f32 v130 = v7 * v70;
+    const f32 v131 = v7 * v73;
+    const f32 v132 = v7 * v76;
+    const f32 v133 = v7 * v79;
+    const f32 v134 = v7 * v82;
+    const f32 v135 = v7 * v85;
+    const f32 v136 = v7 * v88;
+    const f32 v137 = v7 * v91;
+    const f32 v138 = v7 * v94;
+    const f32 v139 = v7 * v97;
+    const f32 v140 = v7 * v100;
+    const f32 v141 = v7 * v103;
+    const f32 v142 = v7 * v106;
+    const f32 v143 = v7 * v109;
+    const f32 v144 = v7 * v112;
+    to[0] = v113;
+    to[1] = v114;
+    to[2] = v115;
+    to[3] = v116;
+    to[4] = v117;
+    to[5] = v118;
+    to[6] = v119;
+    to[7] = v120;
+    to[8] = v121;
+    to[9] = v122;
+    to[10] = v123;
+    to[11] = v124;
+    to[12] = v125;
+    to[13] = v126;
+    to[14] = v127;
+    to[15] = v128;
+    to[16] = v129;
+    to[17] = v130;
+    to[18] = v131;
+    to[19] = v132;
+    to[20] = v133;
+    to[21] = v134;
+    to[22] = v135;
+    to[23] = v136;
+    to[24] = v137;
+    to[25] = v138;
+    to[26] = v139;
+    to[27] = v140;
+    to[28] = v141;
+    to[29] = v142;
+    to[30] = v143;
+    to[31] = v144;
+})
 static const char *okl__linear_q4_0_f32__1_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v4 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v5 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v6 = (u64)(i64)0 < (u64)v4;
-    const i32 v7 = (u64)(i64)1 < (u64)v4;
-    facts->axes[0] = (i64)1;
-    facts->axes[1] = (i64)2;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    return NULL;
-}
-static const okl_code okl__linear_q4_0_f32__1_code = {
-    0x50ed9600106f706cu, "okl__linear_q4_0_f32__1", okl__linear_q4_0_f32__1_text,
-    .prepare = okl__linear_q4_0_f32__1_prepare,
-    .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 4,
-    .index_count = 2,
-    .uniform_count = 8,
-    .subscripted = 0x4,
-    .ranks = {[2] = 3},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x1b,
-         .map = {OKL_CLONES(okl__linear_q4_0_f32__1_map), 0x1, 0},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__linear_q4_0_f32__1_terms0), 0x1a, 119}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},},
-         .traits = OKL_STEP_ADDS,
-         .window = &(const okl_window){10, 2, 0, 0, (const okl_term[]){
-            {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_NUMBER, 32, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_DIV, 2, 1, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_NUMBER, 16, 0, 0},
-            {OKL_TERM_NUMBER, 2, 0, 0},
-            {OKL_TERM_REM, 2, 5, 0},
-            {OKL_TERM_ADD, 6, 7, 0},
-            {OKL_TERM_SUB, 8, 6, 0},}, (const okl_site[]){
-            {2, 2, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {4, 0x0, 0, 1, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {9, 0x10, 2, 2, 0, 0, 0x0}}},}, NULL}},},
-};
-
-OKL_CODE(okl__linear_q4_0_f32__2,
-OKL_FN void okl__linear_q4_0_f32__2_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i32 v11 = OKL_DTYPE(3);
-    const i64 p12_axes[] = {v1, v2, v3, v4};
-    OKL_SITE(p12, 2, 0);
-    const i64 p13_axes[] = {v5, v6, v7, v8, v9, v10};
-    OKL_SITE(p13, 3, 16);
-    OKL_EACH_AIMED(0x3u) {
-        p12[0 * OKL_N + j] = s3[j];
-        p12[1 * OKL_N + j] = (i64)0;
-        p13[0 * OKL_N + j] = s4[j];
-        p13[1 * OKL_N + j] = (i64)0;
-        p13[2 * OKL_N + j] = (i64)0;
-    }
-    OKL_AIM(p12, 1, 1);
-    OKL_AIM(p13, 0, 2);
-    OKL_ARRAY(f32, t14_0, 40);
-    OKL_ARRAY(f32, t14_0_new, 44);
-    OKL_EACH {
-        t14_0[j] = 0.0f;
-    }
-    OKL_BLOCKS(0, v0) {
-        OKL_EACH {
-            t14_0_new[j] = 0.0f;
-        }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v0)) {
-            const i64 v15 = i64_div(OKL_ROUND(0), (i64)32);
-            const i64 v16 = i64_rem(OKL_ROUND(0), (i64)16);
-            const i64 v17 = i64_div(OKL_ROUND(0), (i64)16);
-            const i64 v18 = i64_rem(v17, (i64)2);
-            const i64 v19 = i64_mul(v18, (i64)4);
-            const u64 v20 = u64_from_i64(v19);
-            const u64 v21 = u64_min(v20, (u64)64u);
-            const i32 v22 = i32_from_u64(v21);
-            const i64 r23_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r23, 48, p12, 1, 1, 2, 2);
-            const i64 r24_shifts[] = {(i64)0, (i64)0, v15, (i64)0, (i64)0, (i64)0};
-            OKL_FETCH(i32, r24, 52, p13, 0, 2, 3, 0);
-            const i64 r25_shifts[] = {(i64)0, (i64)0, v15, (i64)0, (i64)0, (i64)1};
-            OKL_FETCH(i32, r25, 56, p13, 0, 2, 3, 0);
-            const i64 r26_shifts[] = {(i64)0, (i64)0, v15, (i64)0, v16, (i64)2};
-            OKL_FETCH(i32, r26, 60, p13, 0, 2, 3, 0);
-            OKL_EACH {
-                const i32 v27 = i32_wrap(r24[j], v11);
-                const i32 v28 = i32_wrap(r25[j], v11);
-                const i32 v29 = i32_shl(v28, 8);
-                const i32 v30 = v27 | v29;
-                const f32 v31 = i32_as_f16(v30);
-                const i32 v32 = i32_shr(r26[j], v22);
-                const i32 v33 = v32 & 15;
-                const i32 v34 = i32_sub(v33, 8);
-                const f32 v35 = f32_from_i32(v34);
-                const f32 v36 = v31 * v35;
-                const f32 v37 = f32_fma(r23[j], v36, t14_0_new[j]);
-                t14_0_new[j] = v37;
-            }
-        }
-        OKL_EACH {
-            t14_0[j] = from0 ? f32_add(t14_0[j], t14_0_new[j]) : t14_0_new[j];
-        }
-    }
-    OKL_JOIN(0, f32, f32_add, t14_0);
-    OKL_EACH {
-        s0[j] = t14_0[j];
-    }
-})
-OKL_PART(okl__linear_q4_0_f32__2_map)
-static const char *okl__linear_q4_0_f32__2_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)1);
-    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v5 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v6 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v7 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v8 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v9 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v10 = okl__stride(facts->placed[2], (i64)2);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v4 = 1 & 1;
+    const i64 v5 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v6 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v7 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v8 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v9 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v10 = okl__stride(facts->placed[3], (i64)2);
+    const i32 v11 = (u64)(i64)0 < (u64)v9;
+    const i32 v12 = (u64)(i64)1 < (u64)v9;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -1564,29 +1917,39 @@ static const char *okl__linear_q4_0_f32__2_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v8;
     facts->uniforms[9] = (u64)v9;
     facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
     return NULL;
 }
-static const okl_code okl__linear_q4_0_f32__2_code = {
-    0x60478313565bc8e7u, "okl__linear_q4_0_f32__2", okl__linear_q4_0_f32__2_text,
-    .prepare = okl__linear_q4_0_f32__2_prepare,
-    .dtype_count = 4,
-    .index_count = 2,
-    .uniform_count = 11,
-    .subscripted = 0x6,
-    .ranks = {[1] = 2, [2] = 3},
+static const okl_code okl__linear_q4_0_f32__1_code = {
+    0x4eb095e30a0726a8u, "okl__linear_q4_0_f32__1", okl__linear_q4_0_f32__1_text,
+    .prepare = okl__linear_q4_0_f32__1_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 5,
+    .uniform_count = 13,
+    .subscripted = 0xa,
+    .ranks = {[1] = 2, [3] = 3},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0x19,
-         .map = {OKL_CLONES(okl__linear_q4_0_f32__2_map), 0x19, 32},
-         .window = &(const okl_window){4, 2, 1, 64, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_SLOT, 3, 0, 0},
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__linear_q4_0_f32__1_map), 0x1, 0},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){8, 3, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},}, (const okl_site[]){
-            {2, 3, 0x1, (const okl_site_axis[]){{3, 0x10, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 0, 0xffffffff}, {2, 0x0, 0, 2, 0, 0, 0xffffffff}}},
-            {1, 1, 0x1, (const okl_site_axis[]){{1, 0x8, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},}, (const okl_counter[]){
-            {0, -1, 25, 1, 4},}}},},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 17, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q4_0_f32__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__linear_q4_0_f32__1_fill0), 0, 7}, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18},
+            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q4_0_f32__1_fill1), 0, 119}, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 28},}}},},
 };
 
 static const char *okl__linear_q4_0_f32_prepare(okl_facts *facts) {
@@ -1606,29 +1969,16 @@ static void okl__linear_q4_0_f32_measure(const okl_facts *facts, okl_measures *t
     const i64 v0 = okl__shape(facts->given[1], (i64)1);
     const i64 v1 = okl__shape(facts->given[1], (i64)0);
     const i64 v2 = okl__shape(facts->given[2], (i64)0);
-    const i64 v3 = i64_min(v0, (i64)16777216);
-    const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)16777216);
-    const i32 v6 = v5 <= (i64)255;
-    const i32 v7 = !v6;
-    const i64 v8 = i64_min(v1, (i64)16777216);
-    const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)16777216);
-    const i64 v11 = i64_min(v2, (i64)16777216);
-    const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i32 v14 = v13 <= (i64)16384;
-    const i32 v15 = v14 & v7;
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->extents[2] = v2;
-    to->choices = (u64)v15 << 0;
-    to->cpu_choices = (u64)v15 << 0;
+    to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_0_f32_code = {
-    0xa12de3e36ffa9e95u, "okl__linear_q4_0_f32", NULL,
+    0x2699f2e46162b043u, "okl__linear_q4_0_f32", NULL,
     .prepare = okl__linear_q4_0_f32_prepare,
-    .dtype_count = 4,
+    .dtype_count = 5,
     .subscripted = 0x6,
     .ranks = {[1] = 2, [2] = 3},
     .nest = &(const okl_nest){
@@ -1636,22 +1986,20 @@ static const okl_code okl__linear_q4_0_f32_code = {
         .named_outputs = 1,
         .out_ranks = {2},
         .named_count = 3,
-        .pass_count = 2,
+        .pass_count = 1,
         .named = (const okl_named[]){
             {"k", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 1},}},
             {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__linear_q4_0_f32__1_code, (const uint8_t[]){0, 1, 2, 3}, 0x1, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WALKED, {1, 3}},{2, OKL_VIEW_WHOLE, {0}},}},
-            {&okl__linear_q4_0_f32__2_code, (const uint8_t[]){0, 1, 2, 3}, 0, 0x1, {2, {1, 2}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+            {&okl__linear_q4_0_f32__1_code, (const uint8_t[]){0, 1, 3, 2, 4}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
 static const okl_form okl__linear_q4_0_forms[] = {
-    {&okl__linear_q4_0_bf16_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_U8, OKL_U16, OKL_BF16}},
-    {&okl__linear_q4_0_bf16_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_U8, OKL_U16, OKL_F16}},
-    {&okl__linear_q4_0_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_U8, OKL_U16}},
+    {&okl__linear_q4_0_bf16_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_U8, OKL_BF16, OKL_U16}},
+    {&okl__linear_q4_0_bf16_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_U8, OKL_F16, OKL_U16}},
+    {&okl__linear_q4_0_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_U8, OKL_F32, OKL_U16}},
 };
 const okl_op okl__linear_q4_0_op = {
     .version = OKL_OP_VERSION,
@@ -1674,489 +2022,601 @@ okl_status okl_linear_q4_0(okl_context *ctx, okl_tensor *out_, okl_tensor x_, ok
 /* linear_q4_k(x, w: u8) -> out[m, n] for bf16|f16|f32 */
 
 OKL_CODE(okl__linear_q4_k_bf16__1,
-OKL_FN void okl__linear_q4_k_bf16__1_terms0(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i32 v11 = (i32)OKL_UNIFORM(8);
-    const i32 v12 = (i32)OKL_UNIFORM(9);
-    const i32 v13 = OKL_DTYPE(4);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    const i64 site2_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site2, 3);
-    OKL_EACH {
-        const i64 v14 = i64_div(s4[j], (i64)256);
-        const i32 v15 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v16 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v17 = (u64)v14 < (u64)v2;
-        const i32 v18 = v15 & v17;
-        const okl_offset v19 = (okl_offset)v14 * (okl_offset)v3 + v16;
-        const i32 v20 = v18 & v6;
-        const okl_offset v21 = (okl_offset)(i64)0 * (okl_offset)v5 + v19;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v14, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r22_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r22, OKL_READ(i32, 2, v7, v8, v20, v21), site0, 0, 2, 3);
-        const i32 v23 = i32_wrap(r22, v9);
-        const i32 v24 = v18 & v10;
-        const okl_offset v25 = (okl_offset)(i64)1 * (okl_offset)v5 + v19;
-        const i64 r26_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r26, OKL_READ(i32, 2, v7, v8, v24, v25), site0, 0, 2, 3);
-        const i32 v27 = i32_wrap(r26, v9);
-        const i32 v28 = i32_shl(v27, 8);
-        const i32 v29 = v23 | v28;
-        const f32 v30 = i32_as_f16(v29);
-        const i64 v31 = i64_div(s4[j], (i64)128);
-        const i64 v32 = i64_rem(v31, (i64)2);
-        const i32 v33 = v32 == (i64)0;
-        const i64 v34 = i64_div(s4[j], (i64)32);
-        const i64 v35 = i64_rem(v34, (i64)4);
-        const i64 v36 = i64_add((i64)4, v35);
-        const i32 v37 = (u64)v36 < (u64)v4;
-        const i32 v38 = v18 & v37;
-        const okl_offset v39 = (okl_offset)v36 * (okl_offset)v5 + v19;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v14, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v36, 4));
-        const i64 r40_shifts[] = {0, 0, 0, 0, 0, 4};
-        OKL_READ_AT(i32, r40, OKL_READ(i32, 2, v7, v8, v38, v39), site1, 1, 2, 3);
-        const i32 v41 = r40 & 63;
-        const i64 v42 = i64_add((i64)12, v35);
-        const i32 v43 = (u64)v42 < (u64)v4;
-        const i32 v44 = v18 & v43;
-        const okl_offset v45 = (okl_offset)v42 * (okl_offset)v5 + v19;
-        const i64 r46_shifts[] = {0, 0, 0, 0, 0, 12};
-        OKL_READ_AT(i32, r46, OKL_READ(i32, 2, v7, v8, v44, v45), site1, 1, 2, 3);
-        const i32 v47 = r46 & 15;
-        const i32 v48 = i32_shr(r40, 6);
-        const i32 v49 = i32_shl(v48, 4);
-        const i32 v50 = v47 | v49;
-        const i32 v51 = v33 ? v41 : v50;
-        const f32 v52 = f32_from_i32(v51);
-        const f32 v53 = v30 * v52;
-        const i64 v54 = i64_div(s4[j], (i64)64);
-        const i64 v55 = i64_rem(v54, (i64)4);
-        const i64 v56 = i64_mul(v55, (i64)32);
-        const i64 v57 = i64_add((i64)16, v56);
-        const i64 v58 = i64_rem(s4[j], (i64)32);
-        const i64 v59 = i64_add(v57, v58);
-        const i32 v60 = (u64)v59 < (u64)v4;
-        const i32 v61 = v18 & v60;
-        const okl_offset v62 = (okl_offset)v59 * (okl_offset)v5 + v19;
-        OKL_PLACE_AT(site2, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site2, 1, i64_sub(v14, 0));
-        OKL_PLACE_AT(site2, 2, i64_sub(v59, 16));
-        const i64 r63_shifts[] = {0, 0, 0, 0, 0, 16};
-        OKL_READ_AT(i32, r63, OKL_READ(i32, 2, v7, v8, v61, v62), site2, 2, 2, 3);
-        const i64 v64 = i64_rem(v34, (i64)2);
-        const i64 v65 = i64_mul(v64, (i64)4);
-        const u64 v66 = u64_from_i64(v65);
-        const u64 v67 = u64_min(v66, (u64)64u);
-        const i32 v68 = i32_from_u64(v67);
-        const i32 v69 = i32_shr(r63, v68);
-        const i32 v70 = v69 & 15;
-        const f32 v71 = f32_from_i32(v70);
-        const f32 v72 = v53 * v71;
-        const i32 v73 = v18 & v11;
-        const okl_offset v74 = (okl_offset)(i64)2 * (okl_offset)v5 + v19;
-        const i64 r75_shifts[] = {0, 0, 0, 0, 0, 2};
-        OKL_READ_AT(i32, r75, OKL_READ(i32, 2, v7, v8, v73, v74), site0, 0, 2, 3);
-        const i32 v76 = i32_wrap(r75, v9);
-        const i32 v77 = v18 & v12;
-        const okl_offset v78 = (okl_offset)(i64)3 * (okl_offset)v5 + v19;
-        const i64 r79_shifts[] = {0, 0, 0, 0, 0, 3};
-        OKL_READ_AT(i32, r79, OKL_READ(i32, 2, v7, v8, v77, v78), site0, 0, 2, 3);
-        const i32 v80 = i32_wrap(r79, v9);
-        const i32 v81 = i32_shl(v80, 8);
-        const i32 v82 = v76 | v81;
-        const f32 v83 = i32_as_f16(v82);
-        const i64 v84 = i64_add((i64)8, v35);
-        const i32 v85 = (u64)v84 < (u64)v4;
-        const i32 v86 = v18 & v85;
-        const okl_offset v87 = (okl_offset)v84 * (okl_offset)v5 + v19;
-        const i64 r88_shifts[] = {0, 0, 0, 0, 0, 8};
-        OKL_READ_AT(i32, r88, OKL_READ(i32, 2, v7, v8, v86, v87), site1, 1, 2, 3);
-        const i32 v89 = r88 & 63;
-        const i32 v90 = i32_shr(r46, 4);
-        const i32 v91 = i32_shr(r88, 6);
-        const i32 v92 = i32_shl(v91, 4);
-        const i32 v93 = v90 | v92;
-        const i32 v94 = v33 ? v89 : v93;
-        const f32 v95 = f32_from_i32(v94);
-        const f32 v96 = v83 * v95;
-        const f32 v97 = v72 - v96;
-        const f32 v98 = f32_round_to(v97, v13);
-        const f32 v99 = s1[j] * v98;
-        s24[j] = v99;
-    }
-}
 OKL_FN void okl__linear_q4_k_bf16__1_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    OKL_EACH {
-        s0[j] = s24[j];
-    }
-}
-OKL_FN void okl__linear_q4_k_bf16__1_adds(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i32 v11 = (i32)OKL_UNIFORM(8);
-    const i32 v12 = (i32)OKL_UNIFORM(9);
-    const i32 v13 = OKL_DTYPE(4);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    const i64 site2_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site2, 3);
     OKL_EACH {
-        const i64 v14 = i64_div(s4[j], (i64)256);
-        const i32 v15 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v16 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v17 = (u64)v14 < (u64)v2;
-        const i32 v18 = v15 & v17;
-        const okl_offset v19 = (okl_offset)v14 * (okl_offset)v3 + v16;
-        const i32 v20 = v18 & v6;
-        const okl_offset v21 = (okl_offset)(i64)0 * (okl_offset)v5 + v19;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v14, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r22_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r22, OKL_READ(i32, 2, v7, v8, v20, v21), site0, 0, 2, 3);
-        const i32 v23 = i32_wrap(r22, v9);
-        const i32 v24 = v18 & v10;
-        const okl_offset v25 = (okl_offset)(i64)1 * (okl_offset)v5 + v19;
-        const i64 r26_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r26, OKL_READ(i32, 2, v7, v8, v24, v25), site0, 0, 2, 3);
-        const i32 v27 = i32_wrap(r26, v9);
-        const i32 v28 = i32_shl(v27, 8);
-        const i32 v29 = v23 | v28;
-        const f32 v30 = i32_as_f16(v29);
-        const i64 v31 = i64_div(s4[j], (i64)128);
-        const i64 v32 = i64_rem(v31, (i64)2);
-        const i32 v33 = v32 == (i64)0;
-        const i64 v34 = i64_div(s4[j], (i64)32);
-        const i64 v35 = i64_rem(v34, (i64)4);
-        const i64 v36 = i64_add((i64)4, v35);
-        const i32 v37 = (u64)v36 < (u64)v4;
-        const i32 v38 = v18 & v37;
-        const okl_offset v39 = (okl_offset)v36 * (okl_offset)v5 + v19;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v14, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v36, 4));
-        const i64 r40_shifts[] = {0, 0, 0, 0, 0, 4};
-        OKL_READ_AT(i32, r40, OKL_READ(i32, 2, v7, v8, v38, v39), site1, 1, 2, 3);
-        const i32 v41 = r40 & 63;
-        const i64 v42 = i64_add((i64)12, v35);
-        const i32 v43 = (u64)v42 < (u64)v4;
-        const i32 v44 = v18 & v43;
-        const okl_offset v45 = (okl_offset)v42 * (okl_offset)v5 + v19;
-        const i64 r46_shifts[] = {0, 0, 0, 0, 0, 12};
-        OKL_READ_AT(i32, r46, OKL_READ(i32, 2, v7, v8, v44, v45), site1, 1, 2, 3);
-        const i32 v47 = r46 & 15;
-        const i32 v48 = i32_shr(r40, 6);
-        const i32 v49 = i32_shl(v48, 4);
-        const i32 v50 = v47 | v49;
-        const i32 v51 = v33 ? v41 : v50;
-        const f32 v52 = f32_from_i32(v51);
-        const f32 v53 = v30 * v52;
-        const i64 v54 = i64_div(s4[j], (i64)64);
-        const i64 v55 = i64_rem(v54, (i64)4);
-        const i64 v56 = i64_mul(v55, (i64)32);
-        const i64 v57 = i64_add((i64)16, v56);
-        const i64 v58 = i64_rem(s4[j], (i64)32);
-        const i64 v59 = i64_add(v57, v58);
-        const i32 v60 = (u64)v59 < (u64)v4;
-        const i32 v61 = v18 & v60;
-        const okl_offset v62 = (okl_offset)v59 * (okl_offset)v5 + v19;
-        OKL_PLACE_AT(site2, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site2, 1, i64_sub(v14, 0));
-        OKL_PLACE_AT(site2, 2, i64_sub(v59, 16));
-        const i64 r63_shifts[] = {0, 0, 0, 0, 0, 16};
-        OKL_READ_AT(i32, r63, OKL_READ(i32, 2, v7, v8, v61, v62), site2, 2, 2, 3);
-        const i64 v64 = i64_rem(v34, (i64)2);
-        const i64 v65 = i64_mul(v64, (i64)4);
-        const u64 v66 = u64_from_i64(v65);
-        const u64 v67 = u64_min(v66, (u64)64u);
-        const i32 v68 = i32_from_u64(v67);
-        const i32 v69 = i32_shr(r63, v68);
-        const i32 v70 = v69 & 15;
-        const f32 v71 = f32_from_i32(v70);
-        const f32 v72 = v53 * v71;
-        const i32 v73 = v18 & v11;
-        const okl_offset v74 = (okl_offset)(i64)2 * (okl_offset)v5 + v19;
-        const i64 r75_shifts[] = {0, 0, 0, 0, 0, 2};
-        OKL_READ_AT(i32, r75, OKL_READ(i32, 2, v7, v8, v73, v74), site0, 0, 2, 3);
-        const i32 v76 = i32_wrap(r75, v9);
-        const i32 v77 = v18 & v12;
-        const okl_offset v78 = (okl_offset)(i64)3 * (okl_offset)v5 + v19;
-        const i64 r79_shifts[] = {0, 0, 0, 0, 0, 3};
-        OKL_READ_AT(i32, r79, OKL_READ(i32, 2, v7, v8, v77, v78), site0, 0, 2, 3);
-        const i32 v80 = i32_wrap(r79, v9);
-        const i32 v81 = i32_shl(v80, 8);
-        const i32 v82 = v76 | v81;
-        const f32 v83 = i32_as_f16(v82);
-        const i64 v84 = i64_add((i64)8, v35);
-        const i32 v85 = (u64)v84 < (u64)v4;
-        const i32 v86 = v18 & v85;
-        const okl_offset v87 = (okl_offset)v84 * (okl_offset)v5 + v19;
-        const i64 r88_shifts[] = {0, 0, 0, 0, 0, 8};
-        OKL_READ_AT(i32, r88, OKL_READ(i32, 2, v7, v8, v86, v87), site1, 1, 2, 3);
-        const i32 v89 = r88 & 63;
-        const i32 v90 = i32_shr(r46, 4);
-        const i32 v91 = i32_shr(r88, 6);
-        const i32 v92 = i32_shl(v91, 4);
-        const i32 v93 = v90 | v92;
-        const i32 v94 = v33 ? v89 : v93;
-        const f32 v95 = f32_from_i32(v94);
-        const f32 v96 = v83 * v95;
-        const f32 v97 = v72 - v96;
-        const f32 v98 = f32_round_to(v97, v13);
-        const f32 v99 = f32_fma(s1[j], v98, s24[j]);
-        s24[j] = v99;
+        s0[j] = s1[j];
     }
 })
-OKL_PART(okl__linear_q4_k_bf16__1_terms0)
 OKL_PART(okl__linear_q4_k_bf16__1_map)
+OKL_CPU_CODE(
+OKL_FN void okl__linear_q4_k_bf16__1_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(1);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(3);
+        const i32 v5 = (i32)OKL_UNIFORM(4);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+        to[j] = v9;
+    }
+}
+OKL_FN void okl__linear_q4_k_bf16__1_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i64 v1 = at[1];
+        const i64 v2 = i64_div(v0, (i64)256);
+        const i64 v3 = (i64)OKL_UNIFORM(6);
+        const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(7);
+        const i64 v6 = (i64)OKL_UNIFORM(8);
+        const i32 v7 = (u64)v2 < (u64)v5;
+        const i32 v8 = 1 & v7;
+        const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+        const i64 v10 = (i64)OKL_UNIFORM(9);
+        const i64 v11 = (i64)OKL_UNIFORM(10);
+        const i32 v12 = (i32)OKL_UNIFORM(11);
+        const i32 v13 = v8 & v12;
+        const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+        const okl_memory v15 = OKL_MEMORY(3);
+        const i32 v16 = OKL_DTYPE(3);
+        const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+        const i32 v18 = OKL_DTYPE(4);
+        const i32 v19 = i32_wrap(v17, v18);
+        const i32 v20 = (i32)OKL_UNIFORM(12);
+        const i32 v21 = v8 & v20;
+        const okl_offset v22 = (okl_offset)(i64)1 * (okl_offset)v11 + v9;
+        const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+        const i32 v24 = i32_wrap(v23, v18);
+        const i32 v25 = i32_shl(v24, 8);
+        const i32 v26 = v19 | v25;
+        const f32 v27 = i32_as_f16(v26);
+        const i64 v28 = i64_div(v0, (i64)128);
+        const i64 v29 = i64_rem(v28, (i64)2);
+        const i32 v30 = v29 == (i64)0;
+        const i64 v31 = i64_div(v0, (i64)32);
+        const i64 v32 = i64_rem(v31, (i64)4);
+        const i64 v33 = i64_add((i64)4, v32);
+        const i32 v34 = (u64)v33 < (u64)v10;
+        const i32 v35 = v8 & v34;
+        const okl_offset v36 = (okl_offset)v33 * (okl_offset)v11 + v9;
+        const i32 v37 = OKL_READ(i32, 3, v15, v16, v35, v36);
+        const i32 v38 = v37 & 63;
+        const i64 v39 = i64_add((i64)12, v32);
+        const i32 v40 = (u64)v39 < (u64)v10;
+        const i32 v41 = v8 & v40;
+        const okl_offset v42 = (okl_offset)v39 * (okl_offset)v11 + v9;
+        const i32 v43 = OKL_READ(i32, 3, v15, v16, v41, v42);
+        const i32 v44 = v43 & 15;
+        const i32 v45 = i32_shr(v37, 6);
+        const i32 v46 = i32_shl(v45, 4);
+        const i32 v47 = v44 | v46;
+        const i32 v48 = v30 ? v38 : v47;
+        const f32 v49 = f32_from_i32(v48);
+        const f32 v50 = v27 * v49;
+        const i64 v51 = i64_div(v0, (i64)64);
+        const i64 v52 = i64_rem(v51, (i64)4);
+        const i64 v53 = i64_mul(v52, (i64)32);
+        const i64 v54 = i64_add((i64)16, v53);
+        const i64 v55 = i64_rem(v0, (i64)32);
+        const i64 v56 = i64_add(v54, v55);
+        const i32 v57 = (u64)v56 < (u64)v10;
+        const i32 v58 = v8 & v57;
+        const okl_offset v59 = (okl_offset)v56 * (okl_offset)v11 + v9;
+        const i32 v60 = OKL_READ(i32, 3, v15, v16, v58, v59);
+        const i64 v61 = i64_rem(v31, (i64)2);
+        const i64 v62 = i64_mul(v61, (i64)4);
+        const u64 v63 = u64_from_i64(v62);
+        const u64 v64 = u64_min(v63, (u64)64u);
+        const i32 v65 = i32_from_u64(v64);
+        const i32 v66 = i32_shr(v60, v65);
+        const i32 v67 = v66 & 15;
+        const f32 v68 = f32_from_i32(v67);
+        const f32 v69 = v50 * v68;
+        const i32 v70 = (i32)OKL_UNIFORM(13);
+        const i32 v71 = v8 & v70;
+        const okl_offset v72 = (okl_offset)(i64)2 * (okl_offset)v11 + v9;
+        const i32 v73 = OKL_READ(i32, 3, v15, v16, v71, v72);
+        const i32 v74 = i32_wrap(v73, v18);
+        const i32 v75 = (i32)OKL_UNIFORM(14);
+        const i32 v76 = v8 & v75;
+        const okl_offset v77 = (okl_offset)(i64)3 * (okl_offset)v11 + v9;
+        const i32 v78 = OKL_READ(i32, 3, v15, v16, v76, v77);
+        const i32 v79 = i32_wrap(v78, v18);
+        const i32 v80 = i32_shl(v79, 8);
+        const i32 v81 = v74 | v80;
+        const f32 v82 = i32_as_f16(v81);
+        const i64 v83 = i64_add((i64)8, v32);
+        const i32 v84 = (u64)v83 < (u64)v10;
+        const i32 v85 = v8 & v84;
+        const okl_offset v86 = (okl_offset)v83 * (okl_offset)v11 + v9;
+        const i32 v87 = OKL_READ(i32, 3, v15, v16, v85, v86);
+        const i32 v88 = v87 & 63;
+        const i32 v89 = i32_shr(v43, 4);
+        const i32 v90 = i32_shr(v87, 6);
+        const i32 v91 = i32_shl(v90, 4);
+        const i32 v92 = v89 | v91;
+        const i32 v93 = v30 ? v88 : v92;
+        const f32 v94 = f32_from_i32(v93);
+        const f32 v95 = -v82;
+        const f32 v96 = f32_fma(v95, v94, v69);
+        to[j] = f32_round_to(v96, OKL_DTYPE(5));
+    }
+})
+OKL_PART(okl__linear_q4_k_bf16__1_fill0)
+OKL_PART(okl__linear_q4_k_bf16__1_fill1)
+OKL_DEVICE_CODE(okl__linear_q4_k_bf16__1_functions,
+OKL_FN f32 okl__linear_q4_k_bf16__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i32 v5 = (i32)OKL_UNIFORM(4);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+    return v9;
+}
+OKL_FN void okl__linear_q4_k_bf16__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
+    const i64 v1 = (i64)OKL_UNIFORM(0);
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const i64 v3 = (i64)OKL_UNIFORM(2);
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
+}
+OKL_FN void okl__linear_q4_k_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f32 okl__linear_q4_k_bf16__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i64 v1 = at[1];
+    const i64 v2 = i64_div(v0, (i64)256);
+    const i64 v3 = (i64)OKL_UNIFORM(6);
+    const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const i64 v6 = (i64)OKL_UNIFORM(8);
+    const i32 v7 = (u64)v2 < (u64)v5;
+    const i32 v8 = 1 & v7;
+    const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+    const i64 v10 = (i64)OKL_UNIFORM(9);
+    const i64 v11 = (i64)OKL_UNIFORM(10);
+    const i32 v12 = (i32)OKL_UNIFORM(11);
+    const i32 v13 = v8 & v12;
+    const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+    const okl_memory v15 = OKL_MEMORY(3);
+    const i32 v16 = OKL_DTYPE(3);
+    const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+    const i32 v18 = OKL_DTYPE(4);
+    const i32 v19 = i32_wrap(v17, v18);
+    const i32 v20 = (i32)OKL_UNIFORM(12);
+    const i32 v21 = v8 & v20;
+    const okl_offset v22 = (okl_offset)(i64)1 * (okl_offset)v11 + v9;
+    const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+    const i32 v24 = i32_wrap(v23, v18);
+    const i32 v25 = i32_shl(v24, 8);
+    const i32 v26 = v19 | v25;
+    const f32 v27 = i32_as_f16(v26);
+    const i64 v28 = i64_div(v0, (i64)128);
+    const i64 v29 = i64_rem(v28, (i64)2);
+    const i32 v30 = v29 == (i64)0;
+    const i64 v31 = i64_div(v0, (i64)32);
+    const i64 v32 = i64_rem(v31, (i64)4);
+    const i64 v33 = i64_add((i64)4, v32);
+    const i32 v34 = (u64)v33 < (u64)v10;
+    const i32 v35 = v8 & v34;
+    const okl_offset v36 = (okl_offset)v33 * (okl_offset)v11 + v9;
+    const i32 v37 = OKL_READ(i32, 3, v15, v16, v35, v36);
+    const i32 v38 = v37 & 63;
+    const i64 v39 = i64_add((i64)12, v32);
+    const i32 v40 = (u64)v39 < (u64)v10;
+    const i32 v41 = v8 & v40;
+    const okl_offset v42 = (okl_offset)v39 * (okl_offset)v11 + v9;
+    const i32 v43 = OKL_READ(i32, 3, v15, v16, v41, v42);
+    const i32 v44 = v43 & 15;
+    const i32 v45 = i32_shr(v37, 6);
+    const i32 v46 = i32_shl(v45, 4);
+    const i32 v47 = v44 | v46;
+    const i32 v48 = v30 ? v38 : v47;
+    const f32 v49 = f32_from_i32(v48);
+    const f32 v50 = v27 * v49;
+    const i64 v51 = i64_div(v0, (i64)64);
+    const i64 v52 = i64_rem(v51, (i64)4);
+    const i64 v53 = i64_mul(v52, (i64)32);
+    const i64 v54 = i64_add((i64)16, v53);
+    const i64 v55 = i64_rem(v0, (i64)32);
+    const i64 v56 = i64_add(v54, v55);
+    const i32 v57 = (u64)v56 < (u64)v10;
+    const i32 v58 = v8 & v57;
+    const okl_offset v59 = (okl_offset)v56 * (okl_offset)v11 + v9;
+    const i32 v60 = OKL_READ(i32, 3, v15, v16, v58, v59);
+    const i64 v61 = i64_rem(v31, (i64)2);
+    const i64 v62 = i64_mul(v61, (i64)4);
+    const u64 v63 = u64_from_i64(v62);
+    const u64 v64 = u64_min(v63, (u64)64u);
+    const i32 v65 = i32_from_u64(v64);
+    const i32 v66 = i32_shr(v60, v65);
+    const i32 v67 = v66 & 15;
+    const f32 v68 = f32_from_i32(v67);
+    const f32 v69 = v50 * v68;
+    const i32 v70 = (i32)OKL_UNIFORM(13);
+    const i32 v71 = v8 & v70;
+    const okl_offset v72 = (okl_offset)(i64)2 * (okl_offset)v11 + v9;
+    const i32 v73 = OKL_READ(i32, 3, v15, v16, v71, v72);
+    const i32 v74 = i32_wrap(v73, v18);
+    const i32 v75 = (i32)OKL_UNIFORM(14);
+    const i32 v76 = v8 & v75;
+    const okl_offset v77 = (okl_offset)(i64)3 * (okl_offset)v11 + v9;
+    const i32 v78 = OKL_READ(i32, 3, v15, v16, v76, v77);
+    const i32 v79 = i32_wrap(v78, v18);
+    const i32 v80 = i32_shl(v79, 8);
+    const i32 v81 = v74 | v80;
+    const f32 v82 = i32_as_f16(v81);
+    const i64 v83 = i64_add((i64)8, v32);
+    const i32 v84 = (u64)v83 < (u64)v10;
+    const i32 v85 = v8 & v84;
+    const okl_offset v86 = (okl_offset)v83 * (okl_offset)v11 + v9;
+    const i32 v87 = OKL_READ(i32, 3, v15, v16, v85, v86);
+    const i32 v88 = v87 & 63;
+    const i32 v89 = i32_shr(v43, 4);
+    const i32 v90 = i32_shr(v87, 6);
+    const i32 v91 = i32_shl(v90, 4);
+    const i32 v92 = v89 | v91;
+    const i32 v93 = v30 ? v88 : v92;
+    const f32 v94 = f32_from_i32(v93);
+    const f32 v95 = -v82;
+    const f32 v96 = f32_fma(v95, v94, v69);
+    return v96;
+}
+OKL_FN void okl__linear_q4_k_bf16__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(5);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const i64 v6 = (i64)OKL_UNIFORM(10);
+    const i64 v7 = at[16];
+    const i64 v8 = i64_div(v7, (i64)8);
+    const i64 v9 = i64_rem(v7, (i64)4);
+    const i64 v10 = i64_add((i64)4, v9);
+    const i64 v11 = i64_div(v7, (i64)2);
+    const i64 v12 = i64_rem(v11, (i64)4);
+    const i64 v13 = i64_mul((i64)32, v12);
+    const i64 v14 = i64_add((i64)16, v13);
+    const i64 span0[] = {v0, v8, (i64)0};
+    const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 4);
+    const i64 span1[] = {v0, v8, v10};
+    const i64 span1_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 14, span1, 2, 3, 3, 2, 9);
+    const i64 span2[] = {v0, v8, v14};
+    const i64 span2_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 33, span2, 3, 3, 3, 2, 32);
+}
+OKL_FN void okl__linear_q4_k_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[14];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 4);
+    u32 span1[19];
+    OKL_ALIGN_SPAN(span1, raw + 14, 2, 3, 9);
+    u32 span2[42];
+    OKL_ALIGN_SPAN(span2, raw + 33, 3, 3, 32);
+    const i32 v0 = OKL_DTYPE(4);
+    const i64 v1 = at[16];
+    const i64 v2 = i64_div(v1, (i64)4);
+    const i64 v3 = i64_rem(v2, (i64)2);
+    const i32 v4 = v3 == (i64)0;
+    const i64 v5 = i64_rem(v1, (i64)2);
+    const i64 v6 = i64_mul(v5, (i64)4);
+    const u64 v7 = u64_from_i64(v6);
+    const u64 v8 = u64_min(v7, (u64)64u);
+    const i32 v9 = i32_from_u64(v8);
+    const i32 v10 = OKL_ELEMENT(3, span0, 0);
+    const i32 v11 = OKL_ELEMENT(3, span0, 1);
+    const i32 v12 = OKL_ELEMENT(3, span0, 2);
+    const i32 v13 = OKL_ELEMENT(3, span0, 3);
+    const i32 v14 = OKL_ELEMENT(3, span1, 0);
+    const i32 v15 = OKL_ELEMENT(3, span1, 4);
+    const i32 v16 = OKL_ELEMENT(3, span1, 8);
+    const i32 v17 = i32_wrap(v10, v0);
+    const i32 v18 = i32_wrap(v11, v0);
+    const i32 v19 = i32_shl(v18, 8);
+    const i32 v20 = v17 | v19;
+    const f32 v21 = i32_as_f16(v20);
+    const i32 v22 = v14 & 63;
+    const i32 v23 = v16 & 15;
+    const i32 v24 = i32_shr(v14, 6);
+    const i32 v25 = i32_shl(v24, 4);
+    const i32 v26 = v23 | v25;
+    const i32 v27 = v4 ? v22 : v26;
+    const f32 v28 = f32_from_i32(v27);
+    const f32 v29 = v21 * v28;
+    const i32 v30 = i32_wrap(v12, v0);
+    const i32 v31 = i32_wrap(v13, v0);
+    const i32 v32 = i32_shl(v31, 8);
+    const i32 v33 = v30 | v32;
+    const f32 v34 = i32_as_f16(v33);
+    const i32 v35 = v15 & 63;
+    const i32 v36 = i32_shr(v16, 4);
+    const i32 v37 = i32_shr(v15, 6);
+    const i32 v38 = i32_shl(v37, 4);
+    const i32 v39 = v36 | v38;
+    const i32 v40 = v4 ? v35 : v39;
+    const f32 v41 = f32_from_i32(v40);
+    const f32 v42 = -v34;
+    const u32 v43 = span2[0];
+    const u32 v44 = span2[1];
+    const u32 v45 = span2[2];
+    const u32 v46 = span2[3];
+    const u32 v47 = span2[4];
+    const u32 v48 = span2[5];
+    const u32 v49 = span2[6];
+    const u32 v50 = span2[7];
+    const u32 v51 = u32_from_i32(v9);
+    const u32 v52 = u32_shr(v43, v51);
+    const u32 v53 = u32_shr(v44, v51);
+    const u32 v54 = u32_shr(v45, v51);
+    const u32 v55 = u32_shr(v46, v51);
+    const u32 v56 = u32_shr(v47, v51);
+    const u32 v57 = u32_shr(v48, v51);
+    const u32 v58 = u32_shr(v49, v51);
+    const u32 v59 = u32_shr(v50, v51);
+    const u32 v60 = u32_merge(v52, (u32)15u, (u32)1258291200u);
+    const f32 v61 = f32_from_bits(v60);
+    const f32 v62 = v61 - 8388608.0f;
+    const u32 v63 = u32_merge(v52, (u32)3840u, (u32)1191182336u);
+    const f32 v64 = f32_from_bits(v63);
+    const f32 v65 = v64 - 32768.0f;
+    const u32 v66 = u32_merge(v52, (u32)983040u, (u32)1124073472u);
+    const f32 v67 = f32_from_bits(v66);
+    const f32 v68 = v67 - 128.0f;
+    const u32 v69 = u32_shr(v52, (u32)16u);
+    const u32 v70 = u32_merge(v69, (u32)3840u, (u32)1191182336u);
+    const f32 v71 = f32_from_bits(v70);
+    const f32 v72 = v71 - 32768.0f;
+    const u32 v73 = u32_merge(v53, (u32)15u, (u32)1258291200u);
+    const f32 v74 = f32_from_bits(v73);
+    const f32 v75 = v74 - 8388608.0f;
+    const u32 v76 = u32_merge(v53, (u32)3840u, (u32)1191182336u);
+    const f32 v77 = f32_from_bits(v76);
+    const f32 v78 = v77 - 32768.0f;
+    const u32 v79 = u32_merge(v53, (u32)983040u, (u32)1124073472u);
+    const f32 v80 = f32_from_bits(v79);
+    const f32 v81 = v80 - 128.0f;
+    const u32 v82 = u32_shr(v53, (u32)16u);
+    const u32 v83 = u32_merge(v82, (u32)3840u, (u32)1191182336u);
+    const f32 v84 = f32_from_bits(v83);
+    const f32 v85 = v84 - 32768.0f;
+    const u32 v86 = u32_merge(v54, (u32)15u, (u32)1258291200u);
+    const f32 v87 = f32_from_bits(v86);
+    const f32 v88 = v87 - 8388608.0f;
+    const u32 v89 = u32_merge(v54, (u32)3840u, (u32)1191182336u);
+    const f32 v90 = f32_from_bits(v89);
+    const f32 v91 = v90 - 32768.0f;
+    const u32 v92 = u32_merge(v54, (u32)983040u, (u32)1124073472u);
+    const f32 v93 = f32_from_bits(v92);
+    const f32 v94 = v93 - 128.0f;
+    const u32 v95 = u32_shr(v54, (u32)16u);
+    const u32 v96 = u32_merge(v95, (u32)3840u, (u32)1191182336u);
+    const f32 v97 = f32_from_bits(v96);
+    const f32 v98 = v97 - 32768.0f;
+    const u32 v99 = u32_merge(v55, (u32)15u, (u32)1258291200u);
+    const f32 v100 = f32_from_bits(v99);
+    const f32 v101 = v100 - 8388608.0f;
+    const u32 v102 = u32_merge(v55, (u32)3840u, (u32)1191182336u);
+    const f32 v103 = f32_from_bits(v102);
+    const f32 v104 = v103 - 32768.0f;
+    const u32 v105 = u32_merge(v55, (u32)983040u, (u32)1124073472u);
+    const f32 v106 = f32_from_bits(v105);
+    const f32 v107 = v106 - 128.0f;
+    const u32 v108 = u32_shr(v55, (u32)16u);
+    const u32 v109 = u32_merge(v108, (u32)3840u, (u32)1191182336u);
+    const f32 v110 = f32_from_bits(v109);
+    const f32 v111 = v110 - 32768.0f;
+    const u32 v112 = u32_merge(v56, (u32)15u, (u32)1258291200u);
+    const f32 v113 = f32_from_bits(v112);
+    const f32 v114 = v113 - 8388608.0f;
+    const u32 v115 = u32_merge(v56, (u32)3840u, (u32)1191182336u);
+    const f32 v116 = f32_from_bits(v115);
+    const f32 v117 = v116 - 32768.0f;
+    const u32 v118 = u32_merge(v56, (u32)983040u, (u32)1124073472u);
+    const f32 v119 = f32_from_bits(v118);
+    const f32 v120 = v119 - 128.0f;
+    const u32 v121 = u32_shr(v56, (u32)16u);
+    const u32 v122 = u32_merge(v121, (u32)3840u, (u32)1191182336u);
+    const f32 v123 = f32_from_bits(v122);
+    const f32 v124 = v123 - 32768.0f;
+    const u32 v125 = u32_merge(v57, (u32)15u, (u32)1258291200u);
+    const f32 v126 = f32_from_bits(v125);
+    const f32 v127 = v126 - 8388608.0f;
+    const u32 v128 = u32_merge(v57, (u32)3840u, (u32)1191182336u);
+    const f32 v129 = f32_from_bits(v128);
+    const f32 v130 = v129 - 32768.0f;
+    const u32 v131 = u32_merge(v57, (u32)983040u, (u32)1124073472u);
+    const f32 v132 = f32_from_bits(v131);
+    const f32 v133 = v132 - 128.0f;
+    const u32 v134 = u32_shr(v57, (u32)16u);
+    const u32 v135 = u32_merge(v134, (u32)3840u, (u32)1191182336u);
+    const f32 v136 = f32_from_bits(v135);
+    const f32 v137 = v136 - 32768.0f;
+    const u32 v138 = u32_merge(v58, (u32)15u, (u32)1258291200u);
+    const f32 v139 = f32_from_bits(v138);
+    const f32 v140 = v139 - 8388608.0f;
+    const u32 v141 = u32_merge(v58, (u32)3840u, (u32)1191182336u);
+    const f32 v142 = f32_from_bits(v141);
+    const f32 v143 = v142 - 32768.0f;
+    const u32 v144 = u32_merge(v58, (u32)983040u, (u32)1124073472u);
+    const f32 v145 = f32_from_bits(v144);
+    const f32 v146 = v145 - 128.0f;
+    const u32 v147 = u32_shr(v58, (u32)16u);
+    const u32 v148 = u32_merge(v147, (u32)3840u, (u32)1191182336u);
+    const f32 v149 = f32_from_bits(v148);
+    const f32 v150 = v149 - 32768.0f;
+    const u32 v151 = u32_merge(v59, (u32)15u, (u32)1258291200u);
+    const f32 v152 = f32_from_bits(v151);
+    const f32 v153 = v152 - 8388608.0f;
+    const u32 v154 = u32_merge(v59, (u32)3840u, (u32)1191182336u);
+    const f32 v155 = f32_from_bits(v154);
+    const f32 v156 = v155 - 32768.0f;
+    const u32 v157 = u32_merge(v59, (u32)983040u, (u32)1124073472u);
+    const f32 v158 = f32_from_bits(v157);
+    const f32 v159 = v158 - 128.0f;
+    const u32 v160 = u32_shr(v59, (u32)16u);
+    const u32 v161 = u32_merge(v160, (u32)3840u, (u32)1191182336u);
+    const f32 v162 = f32_from_bits(v161);
+    const f32 v163 = v162 - 32768.0f;
+    const f32 v164 = v29 * v62;
+    const f32 v165 = f32_fma(v42, v41, v164);
+    const f32 v166 = v29 * v65;
+    const f32 v167 = f32_fma(v42, v41, v166);
+    const f32 v168 = v29 * v68;
+    const f32 v169 = f32_fma(v42, v41, v168);
+    const f32 v170 = v29 * v72;
+    const f32 v171 = f32_fma(v42, v41, v170);
+    const f32 v172 = v29 * v75;
+    const f32 v173 = f32_fma(v42, v41, v172);
+    const f32 v174 = v29 * v78;
+    const f32 v175 = f32_fma(v42, v41, v174);
+    const f32 v176 = v29 * v81;
+    const f32 v177 = f32_fma(v42, v41, v176);
+    const f32 v178 = v29 * v85;
+    const f32 v179 = f32_fma(v42, v41, v178);
+    const f32 v180 = v29 * v88;
+    const f32 v181 = f32_fma(v42, v41, v180);
+    const f32 v182 = v29 * v91;
+    const f32 v183 = f32_fma(v42, v41, v182);
+    const f32 v184 = v29 * v94;
+    const f32 v185 = f32_fma(v42, v41, v184);
+    const f32 v186 = v29 * v98;
+    const f32 v187 = f32_fma(v42, v41, v186);
+    const f32 v188 = v29 * v101;
+    const f32 v189 = f32_fma(v42, v41, v188);
+    const f32 v190 = v29 * v104;
+    const f32 v191 = f32_fma(v42, v41, v190);
+    const f32 v192 = v29 * v107;
+    const f32 v193 = f32_fma(v42, v41, v192);
+    const f32 v194 = v29 * v111;
+    const f32 v195 = f32_fma(v42, v41, v194);
+    const f32 v196 = v29 * v114;
+    const f32 v197 = f32_fma(v42, v41, v196);
+    const f32 v198 = v29 * v117;
+    const f32 v199 = f32_fma(v42, v41, v198);
+    const f32 v200 = v29 * v120;
+    const f32 v201 = f32_fma(v42, v41, v200);
+    const f32 v202 = v29 * v124;
+    const f32 v203 = f32_fma(v42, v41, v202);
+    const f32 v204 = v29 * v127;
+    const f32 v205 = f32_fma(v42, v41, v204);
+    const f32 v206 = v29 * v130;
+    const f32 v207 = f32_fma(v42, v41, v206);
+    const f32 v208 = v29 * v133;
+    const f32 v209 = f32_fma(v42, v41, v208);
+    const f32 v210 = v29 * v137;
+    const f32 v211 = f32_fma(v42, v41, v210);
+    const f32 v212 = v29 * v140;
+    const f32 v213 = f32_fma(v42, v41, v212);
+    const f32 v214 = v29 * v143;
+    const f32 v215 = f32_fma(v42, v41, v214);
+    const f32 v216 = v29 * v146;
+    const f32 v217 = f32_fma(v42, v41, v216);
+    const f32 v218 = v29 * v150;
+    const f32 v219 = f32_fma(v42, v41, v218);
+    const f32 v220 = v29 * v153;
+    const f32 v221 = f32_fma(v42, v41, v220);
+    const f32 v222 = v29 * v156;
+    const f32 v223 = f32_fma(v42, v41, v222);
+    const f32 v224 = v29 * v159;
+    const f32 v225 = f32_fma(v42, v41, v224);
+    const f32 v226 = v29 * v163;
+    const f32 v227 = f32_fma(v42, v41, v226);
+    to[0] = v165;
+    to[1] = v167;
+    to[2] = v169;
+    to[3] = v171;
+    to[4] = v173;
+    to[5] = v175;
+    to[6] = v177;
+    to[7] = v179;
+    to[8] = v181;
+    to[9] = v183;
+    to[10] = v185;
+    to[11] = v187;
+    to[12] = v189;
+    to[13] = v191;
+    to[14] = v193;
+    to[15] = v195;
+    to[16] = v197;
+    to[17] = v199;
+    to[18] = v201;
+    to[19] = v203;
+    to[20] = v205;
+    to[21] = v207;
+    to[22] = v209;
+    to[23] = v211;
+    to[24] = v213;
+    to[25] = v215;
+    to[26] = v217;
+    to[27] = v219;
+    to[28] = v221;
+    to[29] = v223;
+    to[30] = v225;
+    to[31] = v227;
+})
 static const char *okl__linear_q4_k_bf16__1_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v4 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v5 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v6 = (u64)(i64)0 < (u64)v4;
-    const i32 v7 = (u64)(i64)1 < (u64)v4;
-    const i32 v8 = (u64)(i64)2 < (u64)v4;
-    const i32 v9 = (u64)(i64)3 < (u64)v4;
-    facts->axes[0] = (i64)1;
-    facts->axes[1] = (i64)2;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    return NULL;
-}
-static const okl_code okl__linear_q4_k_bf16__1_code = {
-    0x7bbcefa67b1d6acdu, "okl__linear_q4_k_bf16__1", okl__linear_q4_k_bf16__1_text,
-    .prepare = okl__linear_q4_k_bf16__1_prepare,
-    .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 5,
-    .index_count = 2,
-    .uniform_count = 10,
-    .subscripted = 0x4,
-    .ranks = {[2] = 3},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x1b,
-         .map = {OKL_CLONES(okl__linear_q4_k_bf16__1_map), 0x1, 0},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__linear_q4_k_bf16__1_terms0), 0x1a, 288}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},},
-         .traits = OKL_STEP_ADDS,
-         .window = &(const okl_window){20, 3, 0, 0, (const okl_term[]){
-            {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_NUMBER, 256, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_DIV, 2, 1, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_NUMBER, 32, 0, 0},
-            {OKL_TERM_NUMBER, 4, 0, 0},
-            {OKL_TERM_DIV, 2, 5, 0},
-            {OKL_TERM_REM, 7, 6, 0},
-            {OKL_TERM_ADD, 6, 8, 0},
-            {OKL_TERM_SUB, 9, 6, 0},
-            {OKL_TERM_NUMBER, 64, 0, 0},
-            {OKL_TERM_NUMBER, 16, 0, 0},
-            {OKL_TERM_DIV, 2, 11, 0},
-            {OKL_TERM_REM, 13, 6, 0},
-            {OKL_TERM_MUL, 14, 5, 0},
-            {OKL_TERM_ADD, 12, 15, 0},
-            {OKL_TERM_REM, 2, 5, 0},
-            {OKL_TERM_ADD, 16, 17, 0},
-            {OKL_TERM_SUB, 18, 12, 0},}, (const okl_site[]){
-            {2, 4, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {4, 0x0, 0, 3, 0, 0, 0x0}}},
-            {2, 3, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {10, 0x10, 4, 12, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {19, 0x10, 16, 16, 0, 0, 0x0}}},}, NULL}},},
-};
-
-OKL_CODE(okl__linear_q4_k_bf16__2,
-OKL_FN void okl__linear_q4_k_bf16__2_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i32 v11 = OKL_DTYPE(3);
-    const i32 v12 = OKL_DTYPE(4);
-    const i64 p13_axes[] = {v1, v2, v3, v4};
-    OKL_SITE(p13, 2, 0);
-    const i64 p14_axes[] = {v5, v6, v7, v8, v9, v10};
-    OKL_SITE(p14, 3, 16);
-    OKL_EACH_AIMED(0x3u) {
-        p13[0 * OKL_N + j] = s3[j];
-        p13[1 * OKL_N + j] = (i64)0;
-        p14[0 * OKL_N + j] = s4[j];
-        p14[1 * OKL_N + j] = (i64)0;
-        p14[2 * OKL_N + j] = (i64)0;
-    }
-    OKL_AIM(p13, 1, 1);
-    OKL_AIM(p14, 0, 2);
-    OKL_ARRAY(f32, t15_0, 40);
-    OKL_ARRAY(f32, t15_0_new, 44);
-    OKL_EACH {
-        t15_0[j] = 0.0f;
-    }
-    OKL_BLOCKS(0, v0) {
-        OKL_EACH {
-            t15_0_new[j] = 0.0f;
-        }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v0)) {
-            const i64 v16 = i64_div(OKL_ROUND(0), (i64)256);
-            const i64 v17 = i64_div(OKL_ROUND(0), (i64)128);
-            const i64 v18 = i64_rem(v17, (i64)2);
-            const i32 v19 = v18 == (i64)0;
-            const i64 v20 = i64_div(OKL_ROUND(0), (i64)32);
-            const i64 v21 = i64_rem(v20, (i64)4);
-            const i64 v22 = i64_div(OKL_ROUND(0), (i64)64);
-            const i64 v23 = i64_rem(v22, (i64)4);
-            const i64 v24 = i64_rem(OKL_ROUND(0), (i64)32);
-            const i64 v25 = i64_rem(v20, (i64)2);
-            const i64 v26 = i64_mul(v25, (i64)4);
-            const u64 v27 = u64_from_i64(v26);
-            const u64 v28 = u64_min(v27, (u64)64u);
-            const i32 v29 = i32_from_u64(v28);
-            const i64 v30 = i64_mul((i64)32, v23);
-            const i64 v31 = i64_add(v30, v24);
-            const i64 r32_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r32, 48, p13, 1, 1, 2, 2);
-            const i64 r33_shifts[] = {(i64)0, (i64)0, v16, (i64)0, (i64)0, (i64)0};
-            OKL_FETCH(i32, r33, 52, p14, 0, 2, 3, 0);
-            const i64 r34_shifts[] = {(i64)0, (i64)0, v16, (i64)0, (i64)0, (i64)1};
-            OKL_FETCH(i32, r34, 56, p14, 0, 2, 3, 0);
-            const i64 r35_shifts[] = {(i64)0, (i64)0, v16, (i64)0, v21, (i64)4};
-            OKL_FETCH(i32, r35, 60, p14, 0, 2, 3, 0);
-            const i64 r36_shifts[] = {(i64)0, (i64)0, v16, (i64)0, v21, (i64)12};
-            OKL_FETCH(i32, r36, 64, p14, 0, 2, 3, 0);
-            const i64 r37_shifts[] = {(i64)0, (i64)0, v16, (i64)0, v31, (i64)16};
-            OKL_FETCH(i32, r37, 68, p14, 0, 2, 3, 0);
-            const i64 r38_shifts[] = {(i64)0, (i64)0, v16, (i64)0, (i64)0, (i64)2};
-            OKL_FETCH(i32, r38, 72, p14, 0, 2, 3, 0);
-            const i64 r39_shifts[] = {(i64)0, (i64)0, v16, (i64)0, (i64)0, (i64)3};
-            OKL_FETCH(i32, r39, 76, p14, 0, 2, 3, 0);
-            const i64 r40_shifts[] = {(i64)0, (i64)0, v16, (i64)0, v21, (i64)8};
-            OKL_FETCH(i32, r40, 80, p14, 0, 2, 3, 0);
-            OKL_EACH {
-                const i32 v41 = i32_wrap(r33[j], v11);
-                const i32 v42 = i32_wrap(r34[j], v11);
-                const i32 v43 = i32_shl(v42, 8);
-                const i32 v44 = v41 | v43;
-                const f32 v45 = i32_as_f16(v44);
-                const i32 v46 = r35[j] & 63;
-                const i32 v47 = r36[j] & 15;
-                const i32 v48 = i32_shr(r35[j], 6);
-                const i32 v49 = i32_shl(v48, 4);
-                const i32 v50 = v47 | v49;
-                const i32 v51 = v19 ? v46 : v50;
-                const f32 v52 = f32_from_i32(v51);
-                const f32 v53 = v45 * v52;
-                const i32 v54 = i32_shr(r37[j], v29);
-                const i32 v55 = v54 & 15;
-                const f32 v56 = f32_from_i32(v55);
-                const f32 v57 = v53 * v56;
-                const i32 v58 = i32_wrap(r38[j], v11);
-                const i32 v59 = i32_wrap(r39[j], v11);
-                const i32 v60 = i32_shl(v59, 8);
-                const i32 v61 = v58 | v60;
-                const f32 v62 = i32_as_f16(v61);
-                const i32 v63 = r40[j] & 63;
-                const i32 v64 = i32_shr(r36[j], 4);
-                const i32 v65 = i32_shr(r40[j], 6);
-                const i32 v66 = i32_shl(v65, 4);
-                const i32 v67 = v64 | v66;
-                const i32 v68 = v19 ? v63 : v67;
-                const f32 v69 = f32_from_i32(v68);
-                const f32 v70 = -v62;
-                const f32 v71 = f32_fma(v70, v69, v57);
-                const f32 v72 = f32_round_to(v71, v12);
-                const f32 v73 = f32_fma(r32[j], v72, t15_0_new[j]);
-                t15_0_new[j] = v73;
-            }
-        }
-        OKL_EACH {
-            t15_0[j] = from0 ? f32_add(t15_0[j], t15_0_new[j]) : t15_0_new[j];
-        }
-    }
-    OKL_JOIN(0, f32, f32_add, t15_0);
-    OKL_EACH {
-        s0[j] = t15_0[j];
-    }
-})
-OKL_PART(okl__linear_q4_k_bf16__2_map)
-static const char *okl__linear_q4_k_bf16__2_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)1);
-    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v5 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v6 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v7 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v8 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v9 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v10 = okl__stride(facts->placed[2], (i64)2);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v4 = 1 & 1;
+    const i64 v5 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v6 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v7 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v8 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v9 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v10 = okl__stride(facts->placed[3], (i64)2);
+    const i32 v11 = (u64)(i64)0 < (u64)v9;
+    const i32 v12 = (u64)(i64)1 < (u64)v9;
+    const i32 v13 = (u64)(i64)2 < (u64)v9;
+    const i32 v14 = (u64)(i64)3 < (u64)v9;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -2168,29 +2628,54 @@ static const char *okl__linear_q4_k_bf16__2_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v8;
     facts->uniforms[9] = (u64)v9;
     facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
     return NULL;
 }
-static const okl_code okl__linear_q4_k_bf16__2_code = {
-    0x9ac830e3dcf69411u, "okl__linear_q4_k_bf16__2", okl__linear_q4_k_bf16__2_text,
-    .prepare = okl__linear_q4_k_bf16__2_prepare,
-    .dtype_count = 5,
-    .index_count = 2,
-    .uniform_count = 11,
-    .subscripted = 0x6,
-    .ranks = {[1] = 2, [2] = 3},
+static const okl_code okl__linear_q4_k_bf16__1_code = {
+    0x73567055940c6284u, "okl__linear_q4_k_bf16__1", okl__linear_q4_k_bf16__1_text,
+    .prepare = okl__linear_q4_k_bf16__1_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 6,
+    .uniform_count = 15,
+    .subscripted = 0xa,
+    .ranks = {[1] = 2, [3] = 3},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0x19,
-         .map = {OKL_CLONES(okl__linear_q4_k_bf16__2_map), 0x19, 32},
-         .window = &(const okl_window){4, 2, 1, 84, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_SLOT, 3, 0, 0},
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__linear_q4_k_bf16__1_map), 0x1, 0},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){19, 5, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_MUL, 1, 2, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_DIV, 2, 1, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},}, (const okl_site[]){
-            {2, 8, 0x1, (const okl_site_axis[]){{3, 0x10, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 0, 0xffffffff}, {2, 0x0, 0, 16, 0, 0, 0xffffffff}}},
-            {1, 1, 0x1, (const okl_site_axis[]){{1, 0x8, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},}, (const okl_counter[]){
-            {0, -1, 65, 1, 4},}}},},
+            {OKL_TERM_NUMBER, 4, 0, 0},
+            {OKL_TERM_REM, 2, 7, 0},
+            {OKL_TERM_ADD, 7, 8, 0},
+            {OKL_TERM_NUMBER, 2, 0, 0},
+            {OKL_TERM_NUMBER, 32, 0, 0},
+            {OKL_TERM_NUMBER, 16, 0, 0},
+            {OKL_TERM_DIV, 2, 10, 0},
+            {OKL_TERM_REM, 13, 7, 0},
+            {OKL_TERM_MUL, 11, 14, 0},
+            {OKL_TERM_ADD, 12, 15, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 3, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {9, 0x0, 0, 8, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {16, 0x0, 0, 31, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q4_k_bf16__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 4, .fill = {OKL_CLONES(okl__linear_q4_k_bf16__1_fill0), 0, 7}, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18},
+            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q4_k_bf16__1_fill1), 0, 286}, .run = 32, .assumes = 18, .first_span = 1, .span_count = 3, .words = 75},}}},},
 };
 
 static const char *okl__linear_q4_k_bf16_prepare(okl_facts *facts) {
@@ -2210,27 +2695,14 @@ static void okl__linear_q4_k_bf16_measure(const okl_facts *facts, okl_measures *
     const i64 v0 = okl__shape(facts->given[1], (i64)1);
     const i64 v1 = okl__shape(facts->given[1], (i64)0);
     const i64 v2 = okl__shape(facts->given[2], (i64)0);
-    const i64 v3 = i64_min(v0, (i64)16777216);
-    const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)16777216);
-    const i32 v6 = v5 <= (i64)255;
-    const i32 v7 = !v6;
-    const i64 v8 = i64_min(v1, (i64)16777216);
-    const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)16777216);
-    const i64 v11 = i64_min(v2, (i64)16777216);
-    const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i32 v14 = v13 <= (i64)16384;
-    const i32 v15 = v14 & v7;
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->extents[2] = v2;
-    to->choices = (u64)v15 << 0;
-    to->cpu_choices = (u64)v15 << 0;
+    to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_k_bf16_code = {
-    0xf5bc88ea72731061u, "okl__linear_q4_k_bf16", NULL,
+    0x957396437458cbd8u, "okl__linear_q4_k_bf16", NULL,
     .prepare = okl__linear_q4_k_bf16_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -2240,496 +2712,612 @@ static const okl_code okl__linear_q4_k_bf16_code = {
         .named_outputs = 1,
         .out_ranks = {2},
         .named_count = 3,
-        .pass_count = 2,
+        .pass_count = 1,
         .named = (const okl_named[]){
             {"k", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 1},}},
             {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__linear_q4_k_bf16__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WALKED, {1, 3}},{2, OKL_VIEW_WHOLE, {0}},}},
-            {&okl__linear_q4_k_bf16__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {2, {1, 2}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+            {&okl__linear_q4_k_bf16__1_code, (const uint8_t[]){0, 1, 3, 2, 4, 3}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
 OKL_CODE(okl__linear_q4_k_f32__1,
-OKL_FN void okl__linear_q4_k_f32__1_terms0(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i32 v11 = (i32)OKL_UNIFORM(8);
-    const i32 v12 = (i32)OKL_UNIFORM(9);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    const i64 site2_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site2, 3);
-    OKL_EACH {
-        const i64 v13 = i64_div(s4[j], (i64)256);
-        const i32 v14 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v15 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v16 = (u64)v13 < (u64)v2;
-        const i32 v17 = v14 & v16;
-        const okl_offset v18 = (okl_offset)v13 * (okl_offset)v3 + v15;
-        const i32 v19 = v17 & v6;
-        const okl_offset v20 = (okl_offset)(i64)0 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r21_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r21, OKL_READ(i32, 2, v7, v8, v19, v20), site0, 0, 2, 3);
-        const i32 v22 = i32_wrap(r21, v9);
-        const i32 v23 = v17 & v10;
-        const okl_offset v24 = (okl_offset)(i64)1 * (okl_offset)v5 + v18;
-        const i64 r25_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r25, OKL_READ(i32, 2, v7, v8, v23, v24), site0, 0, 2, 3);
-        const i32 v26 = i32_wrap(r25, v9);
-        const i32 v27 = i32_shl(v26, 8);
-        const i32 v28 = v22 | v27;
-        const f32 v29 = i32_as_f16(v28);
-        const i64 v30 = i64_div(s4[j], (i64)128);
-        const i64 v31 = i64_rem(v30, (i64)2);
-        const i32 v32 = v31 == (i64)0;
-        const i64 v33 = i64_div(s4[j], (i64)32);
-        const i64 v34 = i64_rem(v33, (i64)4);
-        const i64 v35 = i64_add((i64)4, v34);
-        const i32 v36 = (u64)v35 < (u64)v4;
-        const i32 v37 = v17 & v36;
-        const okl_offset v38 = (okl_offset)v35 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v35, 4));
-        const i64 r39_shifts[] = {0, 0, 0, 0, 0, 4};
-        OKL_READ_AT(i32, r39, OKL_READ(i32, 2, v7, v8, v37, v38), site1, 1, 2, 3);
-        const i32 v40 = r39 & 63;
-        const i64 v41 = i64_add((i64)12, v34);
-        const i32 v42 = (u64)v41 < (u64)v4;
-        const i32 v43 = v17 & v42;
-        const okl_offset v44 = (okl_offset)v41 * (okl_offset)v5 + v18;
-        const i64 r45_shifts[] = {0, 0, 0, 0, 0, 12};
-        OKL_READ_AT(i32, r45, OKL_READ(i32, 2, v7, v8, v43, v44), site1, 1, 2, 3);
-        const i32 v46 = r45 & 15;
-        const i32 v47 = i32_shr(r39, 6);
-        const i32 v48 = i32_shl(v47, 4);
-        const i32 v49 = v46 | v48;
-        const i32 v50 = v32 ? v40 : v49;
-        const f32 v51 = f32_from_i32(v50);
-        const f32 v52 = v29 * v51;
-        const i64 v53 = i64_div(s4[j], (i64)64);
-        const i64 v54 = i64_rem(v53, (i64)4);
-        const i64 v55 = i64_mul(v54, (i64)32);
-        const i64 v56 = i64_add((i64)16, v55);
-        const i64 v57 = i64_rem(s4[j], (i64)32);
-        const i64 v58 = i64_add(v56, v57);
-        const i32 v59 = (u64)v58 < (u64)v4;
-        const i32 v60 = v17 & v59;
-        const okl_offset v61 = (okl_offset)v58 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site2, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site2, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site2, 2, i64_sub(v58, 16));
-        const i64 r62_shifts[] = {0, 0, 0, 0, 0, 16};
-        OKL_READ_AT(i32, r62, OKL_READ(i32, 2, v7, v8, v60, v61), site2, 2, 2, 3);
-        const i64 v63 = i64_rem(v33, (i64)2);
-        const i64 v64 = i64_mul(v63, (i64)4);
-        const u64 v65 = u64_from_i64(v64);
-        const u64 v66 = u64_min(v65, (u64)64u);
-        const i32 v67 = i32_from_u64(v66);
-        const i32 v68 = i32_shr(r62, v67);
-        const i32 v69 = v68 & 15;
-        const f32 v70 = f32_from_i32(v69);
-        const f32 v71 = v52 * v70;
-        const i32 v72 = v17 & v11;
-        const okl_offset v73 = (okl_offset)(i64)2 * (okl_offset)v5 + v18;
-        const i64 r74_shifts[] = {0, 0, 0, 0, 0, 2};
-        OKL_READ_AT(i32, r74, OKL_READ(i32, 2, v7, v8, v72, v73), site0, 0, 2, 3);
-        const i32 v75 = i32_wrap(r74, v9);
-        const i32 v76 = v17 & v12;
-        const okl_offset v77 = (okl_offset)(i64)3 * (okl_offset)v5 + v18;
-        const i64 r78_shifts[] = {0, 0, 0, 0, 0, 3};
-        OKL_READ_AT(i32, r78, OKL_READ(i32, 2, v7, v8, v76, v77), site0, 0, 2, 3);
-        const i32 v79 = i32_wrap(r78, v9);
-        const i32 v80 = i32_shl(v79, 8);
-        const i32 v81 = v75 | v80;
-        const f32 v82 = i32_as_f16(v81);
-        const i64 v83 = i64_add((i64)8, v34);
-        const i32 v84 = (u64)v83 < (u64)v4;
-        const i32 v85 = v17 & v84;
-        const okl_offset v86 = (okl_offset)v83 * (okl_offset)v5 + v18;
-        const i64 r87_shifts[] = {0, 0, 0, 0, 0, 8};
-        OKL_READ_AT(i32, r87, OKL_READ(i32, 2, v7, v8, v85, v86), site1, 1, 2, 3);
-        const i32 v88 = r87 & 63;
-        const i32 v89 = i32_shr(r45, 4);
-        const i32 v90 = i32_shr(r87, 6);
-        const i32 v91 = i32_shl(v90, 4);
-        const i32 v92 = v89 | v91;
-        const i32 v93 = v32 ? v88 : v92;
-        const f32 v94 = f32_from_i32(v93);
-        const f32 v95 = v82 * v94;
-        const f32 v96 = v71 - v95;
-        const f32 v97 = s1[j] * v96;
-        s24[j] = v97;
-    }
-}
 OKL_FN void okl__linear_q4_k_f32__1_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s1 = OKL_SLOT(f32, 1);
     OKL_EACH {
-        s0[j] = s24[j];
+        s0[j] = s1[j];
+    }
+})
+OKL_PART(okl__linear_q4_k_f32__1_map)
+OKL_CPU_CODE(
+OKL_FN void okl__linear_q4_k_f32__1_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(1);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(3);
+        const i32 v5 = (i32)OKL_UNIFORM(4);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+        to[j] = v9;
     }
 }
-OKL_FN void okl__linear_q4_k_f32__1_adds(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i32 v11 = (i32)OKL_UNIFORM(8);
-    const i32 v12 = (i32)OKL_UNIFORM(9);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    const i64 site2_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site2, 3);
-    OKL_EACH {
-        const i64 v13 = i64_div(s4[j], (i64)256);
-        const i32 v14 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v15 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v16 = (u64)v13 < (u64)v2;
-        const i32 v17 = v14 & v16;
-        const okl_offset v18 = (okl_offset)v13 * (okl_offset)v3 + v15;
-        const i32 v19 = v17 & v6;
-        const okl_offset v20 = (okl_offset)(i64)0 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r21_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r21, OKL_READ(i32, 2, v7, v8, v19, v20), site0, 0, 2, 3);
-        const i32 v22 = i32_wrap(r21, v9);
-        const i32 v23 = v17 & v10;
-        const okl_offset v24 = (okl_offset)(i64)1 * (okl_offset)v5 + v18;
-        const i64 r25_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r25, OKL_READ(i32, 2, v7, v8, v23, v24), site0, 0, 2, 3);
-        const i32 v26 = i32_wrap(r25, v9);
-        const i32 v27 = i32_shl(v26, 8);
-        const i32 v28 = v22 | v27;
-        const f32 v29 = i32_as_f16(v28);
-        const i64 v30 = i64_div(s4[j], (i64)128);
-        const i64 v31 = i64_rem(v30, (i64)2);
-        const i32 v32 = v31 == (i64)0;
-        const i64 v33 = i64_div(s4[j], (i64)32);
-        const i64 v34 = i64_rem(v33, (i64)4);
-        const i64 v35 = i64_add((i64)4, v34);
-        const i32 v36 = (u64)v35 < (u64)v4;
-        const i32 v37 = v17 & v36;
-        const okl_offset v38 = (okl_offset)v35 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v35, 4));
-        const i64 r39_shifts[] = {0, 0, 0, 0, 0, 4};
-        OKL_READ_AT(i32, r39, OKL_READ(i32, 2, v7, v8, v37, v38), site1, 1, 2, 3);
-        const i32 v40 = r39 & 63;
-        const i64 v41 = i64_add((i64)12, v34);
-        const i32 v42 = (u64)v41 < (u64)v4;
-        const i32 v43 = v17 & v42;
-        const okl_offset v44 = (okl_offset)v41 * (okl_offset)v5 + v18;
-        const i64 r45_shifts[] = {0, 0, 0, 0, 0, 12};
-        OKL_READ_AT(i32, r45, OKL_READ(i32, 2, v7, v8, v43, v44), site1, 1, 2, 3);
-        const i32 v46 = r45 & 15;
-        const i32 v47 = i32_shr(r39, 6);
-        const i32 v48 = i32_shl(v47, 4);
-        const i32 v49 = v46 | v48;
-        const i32 v50 = v32 ? v40 : v49;
-        const f32 v51 = f32_from_i32(v50);
-        const f32 v52 = v29 * v51;
-        const i64 v53 = i64_div(s4[j], (i64)64);
-        const i64 v54 = i64_rem(v53, (i64)4);
-        const i64 v55 = i64_mul(v54, (i64)32);
-        const i64 v56 = i64_add((i64)16, v55);
-        const i64 v57 = i64_rem(s4[j], (i64)32);
-        const i64 v58 = i64_add(v56, v57);
-        const i32 v59 = (u64)v58 < (u64)v4;
-        const i32 v60 = v17 & v59;
-        const okl_offset v61 = (okl_offset)v58 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site2, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site2, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site2, 2, i64_sub(v58, 16));
-        const i64 r62_shifts[] = {0, 0, 0, 0, 0, 16};
-        OKL_READ_AT(i32, r62, OKL_READ(i32, 2, v7, v8, v60, v61), site2, 2, 2, 3);
-        const i64 v63 = i64_rem(v33, (i64)2);
-        const i64 v64 = i64_mul(v63, (i64)4);
-        const u64 v65 = u64_from_i64(v64);
-        const u64 v66 = u64_min(v65, (u64)64u);
-        const i32 v67 = i32_from_u64(v66);
-        const i32 v68 = i32_shr(r62, v67);
-        const i32 v69 = v68 & 15;
-        const f32 v70 = f32_from_i32(v69);
-        const f32 v71 = v52 * v70;
-        const i32 v72 = v17 & v11;
-        const okl_offset v73 = (okl_offset)(i64)2 * (okl_offset)v5 + v18;
-        const i64 r74_shifts[] = {0, 0, 0, 0, 0, 2};
-        OKL_READ_AT(i32, r74, OKL_READ(i32, 2, v7, v8, v72, v73), site0, 0, 2, 3);
-        const i32 v75 = i32_wrap(r74, v9);
-        const i32 v76 = v17 & v12;
-        const okl_offset v77 = (okl_offset)(i64)3 * (okl_offset)v5 + v18;
-        const i64 r78_shifts[] = {0, 0, 0, 0, 0, 3};
-        OKL_READ_AT(i32, r78, OKL_READ(i32, 2, v7, v8, v76, v77), site0, 0, 2, 3);
-        const i32 v79 = i32_wrap(r78, v9);
+OKL_FN void okl__linear_q4_k_f32__1_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i64 v1 = at[1];
+        const i64 v2 = i64_div(v0, (i64)256);
+        const i64 v3 = (i64)OKL_UNIFORM(6);
+        const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(7);
+        const i64 v6 = (i64)OKL_UNIFORM(8);
+        const i32 v7 = (u64)v2 < (u64)v5;
+        const i32 v8 = 1 & v7;
+        const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+        const i64 v10 = (i64)OKL_UNIFORM(9);
+        const i64 v11 = (i64)OKL_UNIFORM(10);
+        const i32 v12 = (i32)OKL_UNIFORM(11);
+        const i32 v13 = v8 & v12;
+        const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+        const okl_memory v15 = OKL_MEMORY(3);
+        const i32 v16 = OKL_DTYPE(3);
+        const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+        const i32 v18 = OKL_DTYPE(4);
+        const i32 v19 = i32_wrap(v17, v18);
+        const i32 v20 = (i32)OKL_UNIFORM(12);
+        const i32 v21 = v8 & v20;
+        const okl_offset v22 = (okl_offset)(i64)1 * (okl_offset)v11 + v9;
+        const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+        const i32 v24 = i32_wrap(v23, v18);
+        const i32 v25 = i32_shl(v24, 8);
+        const i32 v26 = v19 | v25;
+        const f32 v27 = i32_as_f16(v26);
+        const i64 v28 = i64_div(v0, (i64)128);
+        const i64 v29 = i64_rem(v28, (i64)2);
+        const i32 v30 = v29 == (i64)0;
+        const i64 v31 = i64_div(v0, (i64)32);
+        const i64 v32 = i64_rem(v31, (i64)4);
+        const i64 v33 = i64_add((i64)4, v32);
+        const i32 v34 = (u64)v33 < (u64)v10;
+        const i32 v35 = v8 & v34;
+        const okl_offset v36 = (okl_offset)v33 * (okl_offset)v11 + v9;
+        const i32 v37 = OKL_READ(i32, 3, v15, v16, v35, v36);
+        const i32 v38 = v37 & 63;
+        const i64 v39 = i64_add((i64)12, v32);
+        const i32 v40 = (u64)v39 < (u64)v10;
+        const i32 v41 = v8 & v40;
+        const okl_offset v42 = (okl_offset)v39 * (okl_offset)v11 + v9;
+        const i32 v43 = OKL_READ(i32, 3, v15, v16, v41, v42);
+        const i32 v44 = v43 & 15;
+        const i32 v45 = i32_shr(v37, 6);
+        const i32 v46 = i32_shl(v45, 4);
+        const i32 v47 = v44 | v46;
+        const i32 v48 = v30 ? v38 : v47;
+        const f32 v49 = f32_from_i32(v48);
+        const f32 v50 = v27 * v49;
+        const i64 v51 = i64_div(v0, (i64)64);
+        const i64 v52 = i64_rem(v51, (i64)4);
+        const i64 v53 = i64_mul(v52, (i64)32);
+        const i64 v54 = i64_add((i64)16, v53);
+        const i64 v55 = i64_rem(v0, (i64)32);
+        const i64 v56 = i64_add(v54, v55);
+        const i32 v57 = (u64)v56 < (u64)v10;
+        const i32 v58 = v8 & v57;
+        const okl_offset v59 = (okl_offset)v56 * (okl_offset)v11 + v9;
+        const i32 v60 = OKL_READ(i32, 3, v15, v16, v58, v59);
+        const i64 v61 = i64_rem(v31, (i64)2);
+        const i64 v62 = i64_mul(v61, (i64)4);
+        const u64 v63 = u64_from_i64(v62);
+        const u64 v64 = u64_min(v63, (u64)64u);
+        const i32 v65 = i32_from_u64(v64);
+        const i32 v66 = i32_shr(v60, v65);
+        const i32 v67 = v66 & 15;
+        const f32 v68 = f32_from_i32(v67);
+        const f32 v69 = v50 * v68;
+        const i32 v70 = (i32)OKL_UNIFORM(13);
+        const i32 v71 = v8 & v70;
+        const okl_offset v72 = (okl_offset)(i64)2 * (okl_offset)v11 + v9;
+        const i32 v73 = OKL_READ(i32, 3, v15, v16, v71, v72);
+        const i32 v74 = i32_wrap(v73, v18);
+        const i32 v75 = (i32)OKL_UNIFORM(14);
+        const i32 v76 = v8 & v75;
+        const okl_offset v77 = (okl_offset)(i64)3 * (okl_offset)v11 + v9;
+        const i32 v78 = OKL_READ(i32, 3, v15, v16, v76, v77);
+        const i32 v79 = i32_wrap(v78, v18);
         const i32 v80 = i32_shl(v79, 8);
-        const i32 v81 = v75 | v80;
+        const i32 v81 = v74 | v80;
         const f32 v82 = i32_as_f16(v81);
-        const i64 v83 = i64_add((i64)8, v34);
-        const i32 v84 = (u64)v83 < (u64)v4;
-        const i32 v85 = v17 & v84;
-        const okl_offset v86 = (okl_offset)v83 * (okl_offset)v5 + v18;
-        const i64 r87_shifts[] = {0, 0, 0, 0, 0, 8};
-        OKL_READ_AT(i32, r87, OKL_READ(i32, 2, v7, v8, v85, v86), site1, 1, 2, 3);
-        const i32 v88 = r87 & 63;
-        const i32 v89 = i32_shr(r45, 4);
-        const i32 v90 = i32_shr(r87, 6);
+        const i64 v83 = i64_add((i64)8, v32);
+        const i32 v84 = (u64)v83 < (u64)v10;
+        const i32 v85 = v8 & v84;
+        const okl_offset v86 = (okl_offset)v83 * (okl_offset)v11 + v9;
+        const i32 v87 = OKL_READ(i32, 3, v15, v16, v85, v86);
+        const i32 v88 = v87 & 63;
+        const i32 v89 = i32_shr(v43, 4);
+        const i32 v90 = i32_shr(v87, 6);
         const i32 v91 = i32_shl(v90, 4);
         const i32 v92 = v89 | v91;
-        const i32 v93 = v32 ? v88 : v92;
+        const i32 v93 = v30 ? v88 : v92;
         const f32 v94 = f32_from_i32(v93);
-        const f32 v95 = v82 * v94;
-        const f32 v96 = v71 - v95;
-        const f32 v97 = f32_fma(s1[j], v96, s24[j]);
-        s24[j] = v97;
+        const f32 v95 = -v82;
+        const f32 v96 = f32_fma(v95, v94, v69);
+        to[j] = v96;
     }
 })
-OKL_PART(okl__linear_q4_k_f32__1_terms0)
-OKL_PART(okl__linear_q4_k_f32__1_map)
+OKL_PART(okl__linear_q4_k_f32__1_fill0)
+OKL_PART(okl__linear_q4_k_f32__1_fill1)
+OKL_DEVICE_CODE(okl__linear_q4_k_f32__1_functions,
+OKL_FN f32 okl__linear_q4_k_f32__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i32 v5 = (i32)OKL_UNIFORM(4);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+    return v9;
+}
+OKL_FN void okl__linear_q4_k_f32__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
+    const i64 v1 = (i64)OKL_UNIFORM(0);
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const i64 v3 = (i64)OKL_UNIFORM(2);
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
+}
+OKL_FN void okl__linear_q4_k_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f32 okl__linear_q4_k_f32__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i64 v1 = at[1];
+    const i64 v2 = i64_div(v0, (i64)256);
+    const i64 v3 = (i64)OKL_UNIFORM(6);
+    const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const i64 v6 = (i64)OKL_UNIFORM(8);
+    const i32 v7 = (u64)v2 < (u64)v5;
+    const i32 v8 = 1 & v7;
+    const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+    const i64 v10 = (i64)OKL_UNIFORM(9);
+    const i64 v11 = (i64)OKL_UNIFORM(10);
+    const i32 v12 = (i32)OKL_UNIFORM(11);
+    const i32 v13 = v8 & v12;
+    const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+    const okl_memory v15 = OKL_MEMORY(3);
+    const i32 v16 = OKL_DTYPE(3);
+    const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+    const i32 v18 = OKL_DTYPE(4);
+    const i32 v19 = i32_wrap(v17, v18);
+    const i32 v20 = (i32)OKL_UNIFORM(12);
+    const i32 v21 = v8 & v20;
+    const okl_offset v22 = (okl_offset)(i64)1 * (okl_offset)v11 + v9;
+    const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+    const i32 v24 = i32_wrap(v23, v18);
+    const i32 v25 = i32_shl(v24, 8);
+    const i32 v26 = v19 | v25;
+    const f32 v27 = i32_as_f16(v26);
+    const i64 v28 = i64_div(v0, (i64)128);
+    const i64 v29 = i64_rem(v28, (i64)2);
+    const i32 v30 = v29 == (i64)0;
+    const i64 v31 = i64_div(v0, (i64)32);
+    const i64 v32 = i64_rem(v31, (i64)4);
+    const i64 v33 = i64_add((i64)4, v32);
+    const i32 v34 = (u64)v33 < (u64)v10;
+    const i32 v35 = v8 & v34;
+    const okl_offset v36 = (okl_offset)v33 * (okl_offset)v11 + v9;
+    const i32 v37 = OKL_READ(i32, 3, v15, v16, v35, v36);
+    const i32 v38 = v37 & 63;
+    const i64 v39 = i64_add((i64)12, v32);
+    const i32 v40 = (u64)v39 < (u64)v10;
+    const i32 v41 = v8 & v40;
+    const okl_offset v42 = (okl_offset)v39 * (okl_offset)v11 + v9;
+    const i32 v43 = OKL_READ(i32, 3, v15, v16, v41, v42);
+    const i32 v44 = v43 & 15;
+    const i32 v45 = i32_shr(v37, 6);
+    const i32 v46 = i32_shl(v45, 4);
+    const i32 v47 = v44 | v46;
+    const i32 v48 = v30 ? v38 : v47;
+    const f32 v49 = f32_from_i32(v48);
+    const f32 v50 = v27 * v49;
+    const i64 v51 = i64_div(v0, (i64)64);
+    const i64 v52 = i64_rem(v51, (i64)4);
+    const i64 v53 = i64_mul(v52, (i64)32);
+    const i64 v54 = i64_add((i64)16, v53);
+    const i64 v55 = i64_rem(v0, (i64)32);
+    const i64 v56 = i64_add(v54, v55);
+    const i32 v57 = (u64)v56 < (u64)v10;
+    const i32 v58 = v8 & v57;
+    const okl_offset v59 = (okl_offset)v56 * (okl_offset)v11 + v9;
+    const i32 v60 = OKL_READ(i32, 3, v15, v16, v58, v59);
+    const i64 v61 = i64_rem(v31, (i64)2);
+    const i64 v62 = i64_mul(v61, (i64)4);
+    const u64 v63 = u64_from_i64(v62);
+    const u64 v64 = u64_min(v63, (u64)64u);
+    const i32 v65 = i32_from_u64(v64);
+    const i32 v66 = i32_shr(v60, v65);
+    const i32 v67 = v66 & 15;
+    const f32 v68 = f32_from_i32(v67);
+    const f32 v69 = v50 * v68;
+    const i32 v70 = (i32)OKL_UNIFORM(13);
+    const i32 v71 = v8 & v70;
+    const okl_offset v72 = (okl_offset)(i64)2 * (okl_offset)v11 + v9;
+    const i32 v73 = OKL_READ(i32, 3, v15, v16, v71, v72);
+    const i32 v74 = i32_wrap(v73, v18);
+    const i32 v75 = (i32)OKL_UNIFORM(14);
+    const i32 v76 = v8 & v75;
+    const okl_offset v77 = (okl_offset)(i64)3 * (okl_offset)v11 + v9;
+    const i32 v78 = OKL_READ(i32, 3, v15, v16, v76, v77);
+    const i32 v79 = i32_wrap(v78, v18);
+    const i32 v80 = i32_shl(v79, 8);
+    const i32 v81 = v74 | v80;
+    const f32 v82 = i32_as_f16(v81);
+    const i64 v83 = i64_add((i64)8, v32);
+    const i32 v84 = (u64)v83 < (u64)v10;
+    const i32 v85 = v8 & v84;
+    const okl_offset v86 = (okl_offset)v83 * (okl_offset)v11 + v9;
+    const i32 v87 = OKL_READ(i32, 3, v15, v16, v85, v86);
+    const i32 v88 = v87 & 63;
+    const i32 v89 = i32_shr(v43, 4);
+    const i32 v90 = i32_shr(v87, 6);
+    const i32 v91 = i32_shl(v90, 4);
+    const i32 v92 = v89 | v91;
+    const i32 v93 = v30 ? v88 : v92;
+    const f32 v94 = f32_from_i32(v93);
+    const f32 v95 = -v82;
+    const f32 v96 = f32_fma(v95, v94, v69);
+    return v96;
+}
+OKL_FN void okl__linear_q4_k_f32__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(5);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const i64 v6 = (i64)OKL_UNIFORM(10);
+    const i64 v7 = at[16];
+    const i64 v8 = i64_div(v7, (i64)8);
+    const i64 v9 = i64_rem(v7, (i64)4);
+    const i64 v10 = i64_add((i64)4, v9);
+    const i64 v11 = i64_div(v7, (i64)2);
+    const i64 v12 = i64_rem(v11, (i64)4);
+    const i64 v13 = i64_mul((i64)32, v12);
+    const i64 v14 = i64_add((i64)16, v13);
+    const i64 span0[] = {v0, v8, (i64)0};
+    const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 4);
+    const i64 span1[] = {v0, v8, v10};
+    const i64 span1_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 14, span1, 2, 3, 3, 2, 9);
+    const i64 span2[] = {v0, v8, v14};
+    const i64 span2_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 33, span2, 3, 3, 3, 2, 32);
+}
+OKL_FN void okl__linear_q4_k_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[14];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 4);
+    u32 span1[19];
+    OKL_ALIGN_SPAN(span1, raw + 14, 2, 3, 9);
+    u32 span2[42];
+    OKL_ALIGN_SPAN(span2, raw + 33, 3, 3, 32);
+    const i32 v0 = OKL_DTYPE(4);
+    const i64 v1 = at[16];
+    const i64 v2 = i64_div(v1, (i64)4);
+    const i64 v3 = i64_rem(v2, (i64)2);
+    const i32 v4 = v3 == (i64)0;
+    const i64 v5 = i64_rem(v1, (i64)2);
+    const i64 v6 = i64_mul(v5, (i64)4);
+    const u64 v7 = u64_from_i64(v6);
+    const u64 v8 = u64_min(v7, (u64)64u);
+    const i32 v9 = i32_from_u64(v8);
+    const i32 v10 = OKL_ELEMENT(3, span0, 0);
+    const i32 v11 = OKL_ELEMENT(3, span0, 1);
+    const i32 v12 = OKL_ELEMENT(3, span0, 2);
+    const i32 v13 = OKL_ELEMENT(3, span0, 3);
+    const i32 v14 = OKL_ELEMENT(3, span1, 0);
+    const i32 v15 = OKL_ELEMENT(3, span1, 4);
+    const i32 v16 = OKL_ELEMENT(3, span1, 8);
+    const i32 v17 = i32_wrap(v10, v0);
+    const i32 v18 = i32_wrap(v11, v0);
+    const i32 v19 = i32_shl(v18, 8);
+    const i32 v20 = v17 | v19;
+    const f32 v21 = i32_as_f16(v20);
+    const i32 v22 = v14 & 63;
+    const i32 v23 = v16 & 15;
+    const i32 v24 = i32_shr(v14, 6);
+    const i32 v25 = i32_shl(v24, 4);
+    const i32 v26 = v23 | v25;
+    const i32 v27 = v4 ? v22 : v26;
+    const f32 v28 = f32_from_i32(v27);
+    const f32 v29 = v21 * v28;
+    const i32 v30 = i32_wrap(v12, v0);
+    const i32 v31 = i32_wrap(v13, v0);
+    const i32 v32 = i32_shl(v31, 8);
+    const i32 v33 = v30 | v32;
+    const f32 v34 = i32_as_f16(v33);
+    const i32 v35 = v15 & 63;
+    const i32 v36 = i32_shr(v16, 4);
+    const i32 v37 = i32_shr(v15, 6);
+    const i32 v38 = i32_shl(v37, 4);
+    const i32 v39 = v36 | v38;
+    const i32 v40 = v4 ? v35 : v39;
+    const f32 v41 = f32_from_i32(v40);
+    const f32 v42 = -v34;
+    const u32 v43 = span2[0];
+    const u32 v44 = span2[1];
+    const u32 v45 = span2[2];
+    const u32 v46 = span2[3];
+    const u32 v47 = span2[4];
+    const u32 v48 = span2[5];
+    const u32 v49 = span2[6];
+    const u32 v50 = span2[7];
+    const u32 v51 = u32_from_i32(v9);
+    const u32 v52 = u32_shr(v43, v51);
+    const u32 v53 = u32_shr(v44, v51);
+    const u32 v54 = u32_shr(v45, v51);
+    const u32 v55 = u32_shr(v46, v51);
+    const u32 v56 = u32_shr(v47, v51);
+    const u32 v57 = u32_shr(v48, v51);
+    const u32 v58 = u32_shr(v49, v51);
+    const u32 v59 = u32_shr(v50, v51);
+    const u32 v60 = u32_merge(v52, (u32)15u, (u32)1258291200u);
+    const f32 v61 = f32_from_bits(v60);
+    const f32 v62 = v61 - 8388608.0f;
+    const u32 v63 = u32_merge(v52, (u32)3840u, (u32)1191182336u);
+    const f32 v64 = f32_from_bits(v63);
+    const f32 v65 = v64 - 32768.0f;
+    const u32 v66 = u32_merge(v52, (u32)983040u, (u32)1124073472u);
+    const f32 v67 = f32_from_bits(v66);
+    const f32 v68 = v67 - 128.0f;
+    const u32 v69 = u32_shr(v52, (u32)16u);
+    const u32 v70 = u32_merge(v69, (u32)3840u, (u32)1191182336u);
+    const f32 v71 = f32_from_bits(v70);
+    const f32 v72 = v71 - 32768.0f;
+    const u32 v73 = u32_merge(v53, (u32)15u, (u32)1258291200u);
+    const f32 v74 = f32_from_bits(v73);
+    const f32 v75 = v74 - 8388608.0f;
+    const u32 v76 = u32_merge(v53, (u32)3840u, (u32)1191182336u);
+    const f32 v77 = f32_from_bits(v76);
+    const f32 v78 = v77 - 32768.0f;
+    const u32 v79 = u32_merge(v53, (u32)983040u, (u32)1124073472u);
+    const f32 v80 = f32_from_bits(v79);
+    const f32 v81 = v80 - 128.0f;
+    const u32 v82 = u32_shr(v53, (u32)16u);
+    const u32 v83 = u32_merge(v82, (u32)3840u, (u32)1191182336u);
+    const f32 v84 = f32_from_bits(v83);
+    const f32 v85 = v84 - 32768.0f;
+    const u32 v86 = u32_merge(v54, (u32)15u, (u32)1258291200u);
+    const f32 v87 = f32_from_bits(v86);
+    const f32 v88 = v87 - 8388608.0f;
+    const u32 v89 = u32_merge(v54, (u32)3840u, (u32)1191182336u);
+    const f32 v90 = f32_from_bits(v89);
+    const f32 v91 = v90 - 32768.0f;
+    const u32 v92 = u32_merge(v54, (u32)983040u, (u32)1124073472u);
+    const f32 v93 = f32_from_bits(v92);
+    const f32 v94 = v93 - 128.0f;
+    const u32 v95 = u32_shr(v54, (u32)16u);
+    const u32 v96 = u32_merge(v95, (u32)3840u, (u32)1191182336u);
+    const f32 v97 = f32_from_bits(v96);
+    const f32 v98 = v97 - 32768.0f;
+    const u32 v99 = u32_merge(v55, (u32)15u, (u32)1258291200u);
+    const f32 v100 = f32_from_bits(v99);
+    const f32 v101 = v100 - 8388608.0f;
+    const u32 v102 = u32_merge(v55, (u32)3840u, (u32)1191182336u);
+    const f32 v103 = f32_from_bits(v102);
+    const f32 v104 = v103 - 32768.0f;
+    const u32 v105 = u32_merge(v55, (u32)983040u, (u32)1124073472u);
+    const f32 v106 = f32_from_bits(v105);
+    const f32 v107 = v106 - 128.0f;
+    const u32 v108 = u32_shr(v55, (u32)16u);
+    const u32 v109 = u32_merge(v108, (u32)3840u, (u32)1191182336u);
+    const f32 v110 = f32_from_bits(v109);
+    const f32 v111 = v110 - 32768.0f;
+    const u32 v112 = u32_merge(v56, (u32)15u, (u32)1258291200u);
+    const f32 v113 = f32_from_bits(v112);
+    const f32 v114 = v113 - 8388608.0f;
+    const u32 v115 = u32_merge(v56, (u32)3840u, (u32)1191182336u);
+    const f32 v116 = f32_from_bits(v115);
+    const f32 v117 = v116 - 32768.0f;
+    const u32 v118 = u32_merge(v56, (u32)983040u, (u32)1124073472u);
+    const f32 v119 = f32_from_bits(v118);
+    const f32 v120 = v119 - 128.0f;
+    const u32 v121 = u32_shr(v56, (u32)16u);
+    const u32 v122 = u32_merge(v121, (u32)3840u, (u32)1191182336u);
+    const f32 v123 = f32_from_bits(v122);
+    const f32 v124 = v123 - 32768.0f;
+    const u32 v125 = u32_merge(v57, (u32)15u, (u32)1258291200u);
+    const f32 v126 = f32_from_bits(v125);
+    const f32 v127 = v126 - 8388608.0f;
+    const u32 v128 = u32_merge(v57, (u32)3840u, (u32)1191182336u);
+    const f32 v129 = f32_from_bits(v128);
+    const f32 v130 = v129 - 32768.0f;
+    const u32 v131 = u32_merge(v57, (u32)983040u, (u32)1124073472u);
+    const f32 v132 = f32_from_bits(v131);
+    const f32 v133 = v132 - 128.0f;
+    const u32 v134 = u32_shr(v57, (u32)16u);
+    const u32 v135 = u32_merge(v134, (u32)3840u, (u32)1191182336u);
+    const f32 v136 = f32_from_bits(v135);
+    const f32 v137 = v136 - 32768.0f;
+    const u32 v138 = u32_merge(v58, (u32)15u, (u32)1258291200u);
+    const f32 v139 = f32_from_bits(v138);
+    const f32 v140 = v139 - 8388608.0f;
+    const u32 v141 = u32_merge(v58, (u32)3840u, (u32)1191182336u);
+    const f32 v142 = f32_from_bits(v141);
+    const f32 v143 = v142 - 32768.0f;
+    const u32 v144 = u32_merge(v58, (u32)983040u, (u32)1124073472u);
+    const f32 v145 = f32_from_bits(v144);
+    const f32 v146 = v145 - 128.0f;
+    const u32 v147 = u32_shr(v58, (u32)16u);
+    const u32 v148 = u32_merge(v147, (u32)3840u, (u32)1191182336u);
+    const f32 v149 = f32_from_bits(v148);
+    const f32 v150 = v149 - 32768.0f;
+    const u32 v151 = u32_merge(v59, (u32)15u, (u32)1258291200u);
+    const f32 v152 = f32_from_bits(v151);
+    const f32 v153 = v152 - 8388608.0f;
+    const u32 v154 = u32_merge(v59, (u32)3840u, (u32)1191182336u);
+    const f32 v155 = f32_from_bits(v154);
+    const f32 v156 = v155 - 32768.0f;
+    const u32 v157 = u32_merge(v59, (u32)983040u, (u32)1124073472u);
+    const f32 v158 = f32_from_bits(v157);
+    const f32 v159 = v158 - 128.0f;
+    const u32 v160 = u32_shr(v59, (u32)16u);
+    const u32 v161 = u32_merge(v160, (u32)3840u, (u32)1191182336u);
+    const f32 v162 = f32_from_bits(v161);
+    const f32 v163 = v162 - 32768.0f;
+    const f32 v164 = v29 * v62;
+    const f32 v165 = f32_fma(v42, v41, v164);
+    const f32 v166 = v29 * v65;
+    const f32 v167 = f32_fma(v42, v41, v166);
+    const f32 v168 = v29 * v68;
+    const f32 v169 = f32_fma(v42, v41, v168);
+    const f32 v170 = v29 * v72;
+    const f32 v171 = f32_fma(v42, v41, v170);
+    const f32 v172 = v29 * v75;
+    const f32 v173 = f32_fma(v42, v41, v172);
+    const f32 v174 = v29 * v78;
+    const f32 v175 = f32_fma(v42, v41, v174);
+    const f32 v176 = v29 * v81;
+    const f32 v177 = f32_fma(v42, v41, v176);
+    const f32 v178 = v29 * v85;
+    const f32 v179 = f32_fma(v42, v41, v178);
+    const f32 v180 = v29 * v88;
+    const f32 v181 = f32_fma(v42, v41, v180);
+    const f32 v182 = v29 * v91;
+    const f32 v183 = f32_fma(v42, v41, v182);
+    const f32 v184 = v29 * v94;
+    const f32 v185 = f32_fma(v42, v41, v184);
+    const f32 v186 = v29 * v98;
+    const f32 v187 = f32_fma(v42, v41, v186);
+    const f32 v188 = v29 * v101;
+    const f32 v189 = f32_fma(v42, v41, v188);
+    const f32 v190 = v29 * v104;
+    const f32 v191 = f32_fma(v42, v41, v190);
+    const f32 v192 = v29 * v107;
+    const f32 v193 = f32_fma(v42, v41, v192);
+    const f32 v194 = v29 * v111;
+    const f32 v195 = f32_fma(v42, v41, v194);
+    const f32 v196 = v29 * v114;
+    const f32 v197 = f32_fma(v42, v41, v196);
+    const f32 v198 = v29 * v117;
+    const f32 v199 = f32_fma(v42, v41, v198);
+    const f32 v200 = v29 * v120;
+    const f32 v201 = f32_fma(v42, v41, v200);
+    const f32 v202 = v29 * v124;
+    const f32 v203 = f32_fma(v42, v41, v202);
+    const f32 v204 = v29 * v127;
+    const f32 v205 = f32_fma(v42, v41, v204);
+    const f32 v206 = v29 * v130;
+    const f32 v207 = f32_fma(v42, v41, v206);
+    const f32 v208 = v29 * v133;
+    const f32 v209 = f32_fma(v42, v41, v208);
+    const f32 v210 = v29 * v137;
+    const f32 v211 = f32_fma(v42, v41, v210);
+    const f32 v212 = v29 * v140;
+    const f32 v213 = f32_fma(v42, v41, v212);
+    const f32 v214 = v29 * v143;
+    const f32 v215 = f32_fma(v42, v41, v214);
+    const f32 v216 = v29 * v146;
+    const f32 v217 = f32_fma(v42, v41, v216);
+    const f32 v218 = v29 * v150;
+    const f32 v219 = f32_fma(v42, v41, v218);
+    const f32 v220 = v29 * v153;
+    const f32 v221 = f32_fma(v42, v41, v220);
+    const f32 v222 = v29 * v156;
+    const f32 v223 = f32_fma(v42, v41, v222);
+    const f32 v224 = v29 * v159;
+    const f32 v225 = f32_fma(v42, v41, v224);
+    const f32 v226 = v29 * v163;
+    const f32 v227 = f32_fma(v42, v41, v226);
+    to[0] = v165;
+    to[1] = v167;
+    to[2] = v169;
+    to[3] = v171;
+    to[4] = v173;
+    to[5] = v175;
+    to[6] = v177;
+    to[7] = v179;
+    to[8] = v181;
+    to[9] = v183;
+    to[10] = v185;
+    to[11] = v187;
+    to[12] = v189;
+    to[13] = v191;
+    to[14] = v193;
+    to[15] = v195;
+    to[16] = v197;
+    to[17] = v199;
+    to[18] = v201;
+    to[19] = v203;
+    to[20] = v205;
+    to[21] = v207;
+    to[22] = v209;
+    to[23] = v211;
+    to[24] = v213;
+    to[25] = v215;
+    to[26] = v217;
+    to[27] = v219;
+    to[28] = v221;
+    to[29] = v223;
+    to[30] = v225;
+    to[31] = v227;
+})
 static const char *okl__linear_q4_k_f32__1_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v4 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v5 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v6 = (u64)(i64)0 < (u64)v4;
-    const i32 v7 = (u64)(i64)1 < (u64)v4;
-    const i32 v8 = (u64)(i64)2 < (u64)v4;
-    const i32 v9 = (u64)(i64)3 < (u64)v4;
-    facts->axes[0] = (i64)1;
-    facts->axes[1] = (i64)2;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    facts->uniforms[8] = (u64)v8;
-    facts->uniforms[9] = (u64)v9;
-    return NULL;
-}
-static const okl_code okl__linear_q4_k_f32__1_code = {
-    0xb6b75dc797b68c0cu, "okl__linear_q4_k_f32__1", okl__linear_q4_k_f32__1_text,
-    .prepare = okl__linear_q4_k_f32__1_prepare,
-    .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 4,
-    .index_count = 2,
-    .uniform_count = 10,
-    .subscripted = 0x4,
-    .ranks = {[2] = 3},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x1b,
-         .map = {OKL_CLONES(okl__linear_q4_k_f32__1_map), 0x1, 0},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__linear_q4_k_f32__1_terms0), 0x1a, 286}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},},
-         .traits = OKL_STEP_ADDS,
-         .window = &(const okl_window){20, 3, 0, 0, (const okl_term[]){
-            {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_NUMBER, 256, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_DIV, 2, 1, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_NUMBER, 32, 0, 0},
-            {OKL_TERM_NUMBER, 4, 0, 0},
-            {OKL_TERM_DIV, 2, 5, 0},
-            {OKL_TERM_REM, 7, 6, 0},
-            {OKL_TERM_ADD, 6, 8, 0},
-            {OKL_TERM_SUB, 9, 6, 0},
-            {OKL_TERM_NUMBER, 64, 0, 0},
-            {OKL_TERM_NUMBER, 16, 0, 0},
-            {OKL_TERM_DIV, 2, 11, 0},
-            {OKL_TERM_REM, 13, 6, 0},
-            {OKL_TERM_MUL, 14, 5, 0},
-            {OKL_TERM_ADD, 12, 15, 0},
-            {OKL_TERM_REM, 2, 5, 0},
-            {OKL_TERM_ADD, 16, 17, 0},
-            {OKL_TERM_SUB, 18, 12, 0},}, (const okl_site[]){
-            {2, 4, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {4, 0x0, 0, 3, 0, 0, 0x0}}},
-            {2, 3, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {10, 0x10, 4, 12, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {19, 0x10, 16, 16, 0, 0, 0x0}}},}, NULL}},},
-};
-
-OKL_CODE(okl__linear_q4_k_f32__2,
-OKL_FN void okl__linear_q4_k_f32__2_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i32 v11 = OKL_DTYPE(3);
-    const i64 p12_axes[] = {v1, v2, v3, v4};
-    OKL_SITE(p12, 2, 0);
-    const i64 p13_axes[] = {v5, v6, v7, v8, v9, v10};
-    OKL_SITE(p13, 3, 16);
-    OKL_EACH_AIMED(0x3u) {
-        p12[0 * OKL_N + j] = s3[j];
-        p12[1 * OKL_N + j] = (i64)0;
-        p13[0 * OKL_N + j] = s4[j];
-        p13[1 * OKL_N + j] = (i64)0;
-        p13[2 * OKL_N + j] = (i64)0;
-    }
-    OKL_AIM(p12, 1, 1);
-    OKL_AIM(p13, 0, 2);
-    OKL_ARRAY(f32, t14_0, 40);
-    OKL_ARRAY(f32, t14_0_new, 44);
-    OKL_EACH {
-        t14_0[j] = 0.0f;
-    }
-    OKL_BLOCKS(0, v0) {
-        OKL_EACH {
-            t14_0_new[j] = 0.0f;
-        }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v0)) {
-            const i64 v15 = i64_div(OKL_ROUND(0), (i64)256);
-            const i64 v16 = i64_div(OKL_ROUND(0), (i64)128);
-            const i64 v17 = i64_rem(v16, (i64)2);
-            const i32 v18 = v17 == (i64)0;
-            const i64 v19 = i64_div(OKL_ROUND(0), (i64)32);
-            const i64 v20 = i64_rem(v19, (i64)4);
-            const i64 v21 = i64_div(OKL_ROUND(0), (i64)64);
-            const i64 v22 = i64_rem(v21, (i64)4);
-            const i64 v23 = i64_rem(OKL_ROUND(0), (i64)32);
-            const i64 v24 = i64_rem(v19, (i64)2);
-            const i64 v25 = i64_mul(v24, (i64)4);
-            const u64 v26 = u64_from_i64(v25);
-            const u64 v27 = u64_min(v26, (u64)64u);
-            const i32 v28 = i32_from_u64(v27);
-            const i64 v29 = i64_mul((i64)32, v22);
-            const i64 v30 = i64_add(v29, v23);
-            const i64 r31_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r31, 48, p12, 1, 1, 2, 2);
-            const i64 r32_shifts[] = {(i64)0, (i64)0, v15, (i64)0, (i64)0, (i64)0};
-            OKL_FETCH(i32, r32, 52, p13, 0, 2, 3, 0);
-            const i64 r33_shifts[] = {(i64)0, (i64)0, v15, (i64)0, (i64)0, (i64)1};
-            OKL_FETCH(i32, r33, 56, p13, 0, 2, 3, 0);
-            const i64 r34_shifts[] = {(i64)0, (i64)0, v15, (i64)0, v20, (i64)4};
-            OKL_FETCH(i32, r34, 60, p13, 0, 2, 3, 0);
-            const i64 r35_shifts[] = {(i64)0, (i64)0, v15, (i64)0, v20, (i64)12};
-            OKL_FETCH(i32, r35, 64, p13, 0, 2, 3, 0);
-            const i64 r36_shifts[] = {(i64)0, (i64)0, v15, (i64)0, v30, (i64)16};
-            OKL_FETCH(i32, r36, 68, p13, 0, 2, 3, 0);
-            const i64 r37_shifts[] = {(i64)0, (i64)0, v15, (i64)0, (i64)0, (i64)2};
-            OKL_FETCH(i32, r37, 72, p13, 0, 2, 3, 0);
-            const i64 r38_shifts[] = {(i64)0, (i64)0, v15, (i64)0, (i64)0, (i64)3};
-            OKL_FETCH(i32, r38, 76, p13, 0, 2, 3, 0);
-            const i64 r39_shifts[] = {(i64)0, (i64)0, v15, (i64)0, v20, (i64)8};
-            OKL_FETCH(i32, r39, 80, p13, 0, 2, 3, 0);
-            OKL_EACH {
-                const i32 v40 = i32_wrap(r32[j], v11);
-                const i32 v41 = i32_wrap(r33[j], v11);
-                const i32 v42 = i32_shl(v41, 8);
-                const i32 v43 = v40 | v42;
-                const f32 v44 = i32_as_f16(v43);
-                const i32 v45 = r34[j] & 63;
-                const i32 v46 = r35[j] & 15;
-                const i32 v47 = i32_shr(r34[j], 6);
-                const i32 v48 = i32_shl(v47, 4);
-                const i32 v49 = v46 | v48;
-                const i32 v50 = v18 ? v45 : v49;
-                const f32 v51 = f32_from_i32(v50);
-                const f32 v52 = v44 * v51;
-                const i32 v53 = i32_shr(r36[j], v28);
-                const i32 v54 = v53 & 15;
-                const f32 v55 = f32_from_i32(v54);
-                const f32 v56 = v52 * v55;
-                const i32 v57 = i32_wrap(r37[j], v11);
-                const i32 v58 = i32_wrap(r38[j], v11);
-                const i32 v59 = i32_shl(v58, 8);
-                const i32 v60 = v57 | v59;
-                const f32 v61 = i32_as_f16(v60);
-                const i32 v62 = r39[j] & 63;
-                const i32 v63 = i32_shr(r35[j], 4);
-                const i32 v64 = i32_shr(r39[j], 6);
-                const i32 v65 = i32_shl(v64, 4);
-                const i32 v66 = v63 | v65;
-                const i32 v67 = v18 ? v62 : v66;
-                const f32 v68 = f32_from_i32(v67);
-                const f32 v69 = -v61;
-                const f32 v70 = f32_fma(v69, v68, v56);
-                const f32 v71 = f32_fma(r31[j], v70, t14_0_new[j]);
-                t14_0_new[j] = v71;
-            }
-        }
-        OKL_EACH {
-            t14_0[j] = from0 ? f32_add(t14_0[j], t14_0_new[j]) : t14_0_new[j];
-        }
-    }
-    OKL_JOIN(0, f32, f32_add, t14_0);
-    OKL_EACH {
-        s0[j] = t14_0[j];
-    }
-})
-OKL_PART(okl__linear_q4_k_f32__2_map)
-static const char *okl__linear_q4_k_f32__2_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)1);
-    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v5 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v6 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v7 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v8 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v9 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v10 = okl__stride(facts->placed[2], (i64)2);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v4 = 1 & 1;
+    const i64 v5 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v6 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v7 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v8 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v9 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v10 = okl__stride(facts->placed[3], (i64)2);
+    const i32 v11 = (u64)(i64)0 < (u64)v9;
+    const i32 v12 = (u64)(i64)1 < (u64)v9;
+    const i32 v13 = (u64)(i64)2 < (u64)v9;
+    const i32 v14 = (u64)(i64)3 < (u64)v9;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -2741,29 +3329,54 @@ static const char *okl__linear_q4_k_f32__2_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v8;
     facts->uniforms[9] = (u64)v9;
     facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
     return NULL;
 }
-static const okl_code okl__linear_q4_k_f32__2_code = {
-    0x359cebbff9202553u, "okl__linear_q4_k_f32__2", okl__linear_q4_k_f32__2_text,
-    .prepare = okl__linear_q4_k_f32__2_prepare,
-    .dtype_count = 4,
-    .index_count = 2,
-    .uniform_count = 11,
-    .subscripted = 0x6,
-    .ranks = {[1] = 2, [2] = 3},
+static const okl_code okl__linear_q4_k_f32__1_code = {
+    0x72ccd3ac50022da9u, "okl__linear_q4_k_f32__1", okl__linear_q4_k_f32__1_text,
+    .prepare = okl__linear_q4_k_f32__1_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 5,
+    .uniform_count = 15,
+    .subscripted = 0xa,
+    .ranks = {[1] = 2, [3] = 3},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0x19,
-         .map = {OKL_CLONES(okl__linear_q4_k_f32__2_map), 0x19, 32},
-         .window = &(const okl_window){4, 2, 1, 84, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_SLOT, 3, 0, 0},
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__linear_q4_k_f32__1_map), 0x1, 0},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){19, 5, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_MUL, 1, 2, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_DIV, 2, 1, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},}, (const okl_site[]){
-            {2, 8, 0x1, (const okl_site_axis[]){{3, 0x10, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 0, 0xffffffff}, {2, 0x0, 0, 16, 0, 0, 0xffffffff}}},
-            {1, 1, 0x1, (const okl_site_axis[]){{1, 0x8, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},}, (const okl_counter[]){
-            {0, -1, 63, 1, 4},}}},},
+            {OKL_TERM_NUMBER, 4, 0, 0},
+            {OKL_TERM_REM, 2, 7, 0},
+            {OKL_TERM_ADD, 7, 8, 0},
+            {OKL_TERM_NUMBER, 2, 0, 0},
+            {OKL_TERM_NUMBER, 32, 0, 0},
+            {OKL_TERM_NUMBER, 16, 0, 0},
+            {OKL_TERM_DIV, 2, 10, 0},
+            {OKL_TERM_REM, 13, 7, 0},
+            {OKL_TERM_MUL, 11, 14, 0},
+            {OKL_TERM_ADD, 12, 15, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 3, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {9, 0x0, 0, 8, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {16, 0x0, 0, 31, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q4_k_f32__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 4, .fill = {OKL_CLONES(okl__linear_q4_k_f32__1_fill0), 0, 7}, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18},
+            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q4_k_f32__1_fill1), 0, 286}, .run = 32, .assumes = 18, .first_span = 1, .span_count = 3, .words = 75},}}},},
 };
 
 static const char *okl__linear_q4_k_f32_prepare(okl_facts *facts) {
@@ -2783,29 +3396,16 @@ static void okl__linear_q4_k_f32_measure(const okl_facts *facts, okl_measures *t
     const i64 v0 = okl__shape(facts->given[1], (i64)1);
     const i64 v1 = okl__shape(facts->given[1], (i64)0);
     const i64 v2 = okl__shape(facts->given[2], (i64)0);
-    const i64 v3 = i64_min(v0, (i64)16777216);
-    const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)16777216);
-    const i32 v6 = v5 <= (i64)255;
-    const i32 v7 = !v6;
-    const i64 v8 = i64_min(v1, (i64)16777216);
-    const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)16777216);
-    const i64 v11 = i64_min(v2, (i64)16777216);
-    const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i32 v14 = v13 <= (i64)16384;
-    const i32 v15 = v14 & v7;
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->extents[2] = v2;
-    to->choices = (u64)v15 << 0;
-    to->cpu_choices = (u64)v15 << 0;
+    to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_k_f32_code = {
-    0x61c3bed82c1c6a7eu, "okl__linear_q4_k_f32", NULL,
+    0x214fa7b3f11b0a8eu, "okl__linear_q4_k_f32", NULL,
     .prepare = okl__linear_q4_k_f32_prepare,
-    .dtype_count = 4,
+    .dtype_count = 5,
     .subscripted = 0x6,
     .ranks = {[1] = 2, [2] = 3},
     .nest = &(const okl_nest){
@@ -2813,22 +3413,20 @@ static const okl_code okl__linear_q4_k_f32_code = {
         .named_outputs = 1,
         .out_ranks = {2},
         .named_count = 3,
-        .pass_count = 2,
+        .pass_count = 1,
         .named = (const okl_named[]){
             {"k", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 1},}},
             {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__linear_q4_k_f32__1_code, (const uint8_t[]){0, 1, 2, 3}, 0x1, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WALKED, {1, 3}},{2, OKL_VIEW_WHOLE, {0}},}},
-            {&okl__linear_q4_k_f32__2_code, (const uint8_t[]){0, 1, 2, 3}, 0, 0x1, {2, {1, 2}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+            {&okl__linear_q4_k_f32__1_code, (const uint8_t[]){0, 1, 3, 2, 4}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
 static const okl_form okl__linear_q4_k_forms[] = {
-    {&okl__linear_q4_k_bf16_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_U8, OKL_U16, OKL_BF16}},
-    {&okl__linear_q4_k_bf16_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_U8, OKL_U16, OKL_F16}},
-    {&okl__linear_q4_k_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_U8, OKL_U16}},
+    {&okl__linear_q4_k_bf16_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_U8, OKL_BF16, OKL_U16}},
+    {&okl__linear_q4_k_bf16_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_U8, OKL_F16, OKL_U16}},
+    {&okl__linear_q4_k_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_U8, OKL_F32, OKL_U16}},
 };
 const okl_op okl__linear_q4_k_op = {
     .version = OKL_OP_VERSION,
@@ -2851,444 +3449,588 @@ okl_status okl_linear_q4_k(okl_context *ctx, okl_tensor *out_, okl_tensor x_, ok
 /* linear_q6_k(x, w: u8) -> out[m, n] for bf16|f16|f32 */
 
 OKL_CODE(okl__linear_q6_k_bf16__1,
-OKL_FN void okl__linear_q6_k_bf16__1_terms0(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i32 v11 = OKL_DTYPE(4);
-    const i32 v12 = OKL_DTYPE(5);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    const i64 site2_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site2, 3);
-    const i64 site3_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site3, 3);
-    OKL_EACH {
-        const i64 v13 = i64_div(s4[j], (i64)256);
-        const i32 v14 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v15 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v16 = (u64)v13 < (u64)v2;
-        const i32 v17 = v14 & v16;
-        const okl_offset v18 = (okl_offset)v13 * (okl_offset)v3 + v15;
-        const i32 v19 = v17 & v6;
-        const okl_offset v20 = (okl_offset)(i64)208 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)208, 208));
-        const i64 r21_shifts[] = {0, 0, 0, 0, 0, 208};
-        OKL_READ_AT(i32, r21, OKL_READ(i32, 2, v7, v8, v19, v20), site0, 0, 2, 3);
-        const i32 v22 = i32_wrap(r21, v9);
-        const i32 v23 = v17 & v10;
-        const okl_offset v24 = (okl_offset)(i64)209 * (okl_offset)v5 + v18;
-        const i64 r25_shifts[] = {0, 0, 0, 0, 0, 209};
-        OKL_READ_AT(i32, r25, OKL_READ(i32, 2, v7, v8, v23, v24), site0, 0, 2, 3);
-        const i32 v26 = i32_wrap(r25, v9);
-        const i32 v27 = i32_shl(v26, 8);
-        const i32 v28 = v22 | v27;
-        const f32 v29 = i32_as_f16(v28);
-        const i64 v30 = i64_div(s4[j], (i64)16);
-        const i64 v31 = i64_rem(v30, (i64)16);
-        const i64 v32 = i64_add((i64)192, v31);
-        const i32 v33 = (u64)v32 < (u64)v4;
-        const i32 v34 = v17 & v33;
-        const okl_offset v35 = (okl_offset)v32 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v32, 192));
-        const i64 r36_shifts[] = {0, 0, 0, 0, 0, 192};
-        OKL_READ_AT(i32, r36, OKL_READ(i32, 2, v7, v8, v34, v35), site1, 1, 2, 3);
-        const i32 v37 = i32_wrap(r36, v11);
-        const f32 v38 = f32_from_i32(v37);
-        const f32 v39 = v29 * v38;
-        const i64 v40 = i64_div(s4[j], (i64)128);
-        const i64 v41 = i64_rem(v40, (i64)2);
-        const i64 v42 = i64_mul((i64)64, v41);
-        const i64 v43 = i64_rem(s4[j], (i64)64);
-        const i64 v44 = i64_add(v42, v43);
-        const i32 v45 = (u64)v44 < (u64)v4;
-        const i32 v46 = v17 & v45;
-        const okl_offset v47 = (okl_offset)v44 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site2, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site2, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site2, 2, i64_sub(v44, 0));
-        const i64 r48_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r48, OKL_READ(i32, 2, v7, v8, v46, v47), site2, 2, 2, 3);
-        const i64 v49 = i64_div(s4[j], (i64)64);
-        const i64 v50 = i64_rem(v49, (i64)2);
-        const i64 v51 = i64_mul(v50, (i64)4);
-        const u64 v52 = u64_from_i64(v51);
-        const u64 v53 = u64_min(v52, (u64)64u);
-        const i32 v54 = i32_from_u64(v53);
-        const i32 v55 = i32_shr(r48, v54);
-        const i32 v56 = v55 & 15;
-        const i64 v57 = i64_mul((i64)32, v41);
-        const i64 v58 = i64_add((i64)128, v57);
-        const i64 v59 = i64_rem(s4[j], (i64)32);
-        const i64 v60 = i64_add(v58, v59);
-        const i32 v61 = (u64)v60 < (u64)v4;
-        const i32 v62 = v17 & v61;
-        const okl_offset v63 = (okl_offset)v60 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site3, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site3, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site3, 2, i64_sub(v60, 128));
-        const i64 r64_shifts[] = {0, 0, 0, 0, 0, 128};
-        OKL_READ_AT(i32, r64, OKL_READ(i32, 2, v7, v8, v62, v63), site3, 3, 2, 3);
-        const i64 v65 = i64_div(s4[j], (i64)32);
-        const i64 v66 = i64_rem(v65, (i64)4);
-        const i64 v67 = i64_mul(v66, (i64)2);
-        const u64 v68 = u64_from_i64(v67);
-        const u64 v69 = u64_min(v68, (u64)64u);
-        const i32 v70 = i32_from_u64(v69);
-        const i32 v71 = i32_shr(r64, v70);
-        const i32 v72 = v71 & 3;
-        const i32 v73 = i32_shl(v72, 4);
-        const i32 v74 = v56 | v73;
-        const i32 v75 = i32_sub(v74, 32);
-        const f32 v76 = f32_from_i32(v75);
-        const f32 v77 = v39 * v76;
-        const f32 v78 = f32_round_to(v77, v12);
-        const f32 v79 = s1[j] * v78;
-        s24[j] = v79;
-    }
-}
 OKL_FN void okl__linear_q6_k_bf16__1_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    OKL_EACH {
-        s0[j] = s24[j];
-    }
-}
-OKL_FN void okl__linear_q6_k_bf16__1_adds(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i32 v11 = OKL_DTYPE(4);
-    const i32 v12 = OKL_DTYPE(5);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    const i64 site2_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site2, 3);
-    const i64 site3_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site3, 3);
     OKL_EACH {
-        const i64 v13 = i64_div(s4[j], (i64)256);
-        const i32 v14 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v15 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v16 = (u64)v13 < (u64)v2;
-        const i32 v17 = v14 & v16;
-        const okl_offset v18 = (okl_offset)v13 * (okl_offset)v3 + v15;
-        const i32 v19 = v17 & v6;
-        const okl_offset v20 = (okl_offset)(i64)208 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)208, 208));
-        const i64 r21_shifts[] = {0, 0, 0, 0, 0, 208};
-        OKL_READ_AT(i32, r21, OKL_READ(i32, 2, v7, v8, v19, v20), site0, 0, 2, 3);
-        const i32 v22 = i32_wrap(r21, v9);
-        const i32 v23 = v17 & v10;
-        const okl_offset v24 = (okl_offset)(i64)209 * (okl_offset)v5 + v18;
-        const i64 r25_shifts[] = {0, 0, 0, 0, 0, 209};
-        OKL_READ_AT(i32, r25, OKL_READ(i32, 2, v7, v8, v23, v24), site0, 0, 2, 3);
-        const i32 v26 = i32_wrap(r25, v9);
-        const i32 v27 = i32_shl(v26, 8);
-        const i32 v28 = v22 | v27;
-        const f32 v29 = i32_as_f16(v28);
-        const i64 v30 = i64_div(s4[j], (i64)16);
-        const i64 v31 = i64_rem(v30, (i64)16);
-        const i64 v32 = i64_add((i64)192, v31);
-        const i32 v33 = (u64)v32 < (u64)v4;
-        const i32 v34 = v17 & v33;
-        const okl_offset v35 = (okl_offset)v32 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v32, 192));
-        const i64 r36_shifts[] = {0, 0, 0, 0, 0, 192};
-        OKL_READ_AT(i32, r36, OKL_READ(i32, 2, v7, v8, v34, v35), site1, 1, 2, 3);
-        const i32 v37 = i32_wrap(r36, v11);
-        const f32 v38 = f32_from_i32(v37);
-        const f32 v39 = v29 * v38;
-        const i64 v40 = i64_div(s4[j], (i64)128);
-        const i64 v41 = i64_rem(v40, (i64)2);
-        const i64 v42 = i64_mul((i64)64, v41);
-        const i64 v43 = i64_rem(s4[j], (i64)64);
-        const i64 v44 = i64_add(v42, v43);
-        const i32 v45 = (u64)v44 < (u64)v4;
-        const i32 v46 = v17 & v45;
-        const okl_offset v47 = (okl_offset)v44 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site2, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site2, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site2, 2, i64_sub(v44, 0));
-        const i64 r48_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r48, OKL_READ(i32, 2, v7, v8, v46, v47), site2, 2, 2, 3);
-        const i64 v49 = i64_div(s4[j], (i64)64);
-        const i64 v50 = i64_rem(v49, (i64)2);
-        const i64 v51 = i64_mul(v50, (i64)4);
-        const u64 v52 = u64_from_i64(v51);
-        const u64 v53 = u64_min(v52, (u64)64u);
-        const i32 v54 = i32_from_u64(v53);
-        const i32 v55 = i32_shr(r48, v54);
-        const i32 v56 = v55 & 15;
-        const i64 v57 = i64_mul((i64)32, v41);
-        const i64 v58 = i64_add((i64)128, v57);
-        const i64 v59 = i64_rem(s4[j], (i64)32);
-        const i64 v60 = i64_add(v58, v59);
-        const i32 v61 = (u64)v60 < (u64)v4;
-        const i32 v62 = v17 & v61;
-        const okl_offset v63 = (okl_offset)v60 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site3, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site3, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site3, 2, i64_sub(v60, 128));
-        const i64 r64_shifts[] = {0, 0, 0, 0, 0, 128};
-        OKL_READ_AT(i32, r64, OKL_READ(i32, 2, v7, v8, v62, v63), site3, 3, 2, 3);
-        const i64 v65 = i64_div(s4[j], (i64)32);
-        const i64 v66 = i64_rem(v65, (i64)4);
-        const i64 v67 = i64_mul(v66, (i64)2);
-        const u64 v68 = u64_from_i64(v67);
-        const u64 v69 = u64_min(v68, (u64)64u);
-        const i32 v70 = i32_from_u64(v69);
-        const i32 v71 = i32_shr(r64, v70);
-        const i32 v72 = v71 & 3;
-        const i32 v73 = i32_shl(v72, 4);
-        const i32 v74 = v56 | v73;
-        const i32 v75 = i32_sub(v74, 32);
-        const f32 v76 = f32_from_i32(v75);
-        const f32 v77 = v39 * v76;
-        const f32 v78 = f32_round_to(v77, v12);
-        const f32 v79 = f32_fma(s1[j], v78, s24[j]);
-        s24[j] = v79;
+        s0[j] = s1[j];
     }
 })
-OKL_PART(okl__linear_q6_k_bf16__1_terms0)
 OKL_PART(okl__linear_q6_k_bf16__1_map)
+OKL_CPU_CODE(
+OKL_FN void okl__linear_q6_k_bf16__1_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(1);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(3);
+        const i32 v5 = (i32)OKL_UNIFORM(4);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+        to[j] = v9;
+    }
+}
+OKL_FN void okl__linear_q6_k_bf16__1_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i64 v1 = at[1];
+        const i64 v2 = i64_div(v0, (i64)256);
+        const i64 v3 = (i64)OKL_UNIFORM(6);
+        const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(7);
+        const i64 v6 = (i64)OKL_UNIFORM(8);
+        const i32 v7 = (u64)v2 < (u64)v5;
+        const i32 v8 = 1 & v7;
+        const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+        const i64 v10 = (i64)OKL_UNIFORM(9);
+        const i64 v11 = (i64)OKL_UNIFORM(10);
+        const i32 v12 = (i32)OKL_UNIFORM(11);
+        const i32 v13 = v8 & v12;
+        const okl_offset v14 = (okl_offset)(i64)208 * (okl_offset)v11 + v9;
+        const okl_memory v15 = OKL_MEMORY(3);
+        const i32 v16 = OKL_DTYPE(3);
+        const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+        const i32 v18 = OKL_DTYPE(4);
+        const i32 v19 = i32_wrap(v17, v18);
+        const i32 v20 = (i32)OKL_UNIFORM(12);
+        const i32 v21 = v8 & v20;
+        const okl_offset v22 = (okl_offset)(i64)209 * (okl_offset)v11 + v9;
+        const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+        const i32 v24 = i32_wrap(v23, v18);
+        const i32 v25 = i32_shl(v24, 8);
+        const i32 v26 = v19 | v25;
+        const f32 v27 = i32_as_f16(v26);
+        const i64 v28 = i64_div(v0, (i64)16);
+        const i64 v29 = i64_rem(v28, (i64)16);
+        const i64 v30 = i64_add((i64)192, v29);
+        const i32 v31 = (u64)v30 < (u64)v10;
+        const i32 v32 = v8 & v31;
+        const okl_offset v33 = (okl_offset)v30 * (okl_offset)v11 + v9;
+        const i32 v34 = OKL_READ(i32, 3, v15, v16, v32, v33);
+        const i32 v35 = OKL_DTYPE(5);
+        const i32 v36 = i32_wrap(v34, v35);
+        const f32 v37 = f32_from_i32(v36);
+        const f32 v38 = v27 * v37;
+        const i64 v39 = i64_div(v0, (i64)128);
+        const i64 v40 = i64_rem(v39, (i64)2);
+        const i64 v41 = i64_mul((i64)64, v40);
+        const i64 v42 = i64_rem(v0, (i64)64);
+        const i64 v43 = i64_add(v41, v42);
+        const i32 v44 = (u64)v43 < (u64)v10;
+        const i32 v45 = v8 & v44;
+        const okl_offset v46 = (okl_offset)v43 * (okl_offset)v11 + v9;
+        const i32 v47 = OKL_READ(i32, 3, v15, v16, v45, v46);
+        const i64 v48 = i64_div(v0, (i64)64);
+        const i64 v49 = i64_rem(v48, (i64)2);
+        const i64 v50 = i64_mul(v49, (i64)4);
+        const u64 v51 = u64_from_i64(v50);
+        const u64 v52 = u64_min(v51, (u64)64u);
+        const i32 v53 = i32_from_u64(v52);
+        const i32 v54 = i32_shr(v47, v53);
+        const i32 v55 = v54 & 15;
+        const i64 v56 = i64_mul((i64)32, v40);
+        const i64 v57 = i64_add((i64)128, v56);
+        const i64 v58 = i64_rem(v0, (i64)32);
+        const i64 v59 = i64_add(v57, v58);
+        const i32 v60 = (u64)v59 < (u64)v10;
+        const i32 v61 = v8 & v60;
+        const okl_offset v62 = (okl_offset)v59 * (okl_offset)v11 + v9;
+        const i32 v63 = OKL_READ(i32, 3, v15, v16, v61, v62);
+        const i64 v64 = i64_div(v0, (i64)32);
+        const i64 v65 = i64_rem(v64, (i64)4);
+        const i64 v66 = i64_mul(v65, (i64)2);
+        const u64 v67 = u64_from_i64(v66);
+        const u64 v68 = u64_min(v67, (u64)64u);
+        const i32 v69 = i32_from_u64(v68);
+        const i32 v70 = i32_shr(v63, v69);
+        const i32 v71 = v70 & 3;
+        const i32 v72 = i32_shl(v71, 4);
+        const i32 v73 = v55 | v72;
+        const i32 v74 = i32_sub(v73, 32);
+        const f32 v75 = f32_from_i32(v74);
+        const f32 v76 = v38 * v75;
+        to[j] = f32_round_to(v76, OKL_DTYPE(6));
+    }
+})
+OKL_PART(okl__linear_q6_k_bf16__1_fill0)
+OKL_PART(okl__linear_q6_k_bf16__1_fill1)
+OKL_DEVICE_CODE(okl__linear_q6_k_bf16__1_functions,
+OKL_FN f32 okl__linear_q6_k_bf16__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i32 v5 = (i32)OKL_UNIFORM(4);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+    return v9;
+}
+OKL_FN void okl__linear_q6_k_bf16__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
+    const i64 v1 = (i64)OKL_UNIFORM(0);
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const i64 v3 = (i64)OKL_UNIFORM(2);
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
+}
+OKL_FN void okl__linear_q6_k_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f32 okl__linear_q6_k_bf16__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i64 v1 = at[1];
+    const i64 v2 = i64_div(v0, (i64)256);
+    const i64 v3 = (i64)OKL_UNIFORM(6);
+    const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const i64 v6 = (i64)OKL_UNIFORM(8);
+    const i32 v7 = (u64)v2 < (u64)v5;
+    const i32 v8 = 1 & v7;
+    const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+    const i64 v10 = (i64)OKL_UNIFORM(9);
+    const i64 v11 = (i64)OKL_UNIFORM(10);
+    const i32 v12 = (i32)OKL_UNIFORM(11);
+    const i32 v13 = v8 & v12;
+    const okl_offset v14 = (okl_offset)(i64)208 * (okl_offset)v11 + v9;
+    const okl_memory v15 = OKL_MEMORY(3);
+    const i32 v16 = OKL_DTYPE(3);
+    const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+    const i32 v18 = OKL_DTYPE(4);
+    const i32 v19 = i32_wrap(v17, v18);
+    const i32 v20 = (i32)OKL_UNIFORM(12);
+    const i32 v21 = v8 & v20;
+    const okl_offset v22 = (okl_offset)(i64)209 * (okl_offset)v11 + v9;
+    const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+    const i32 v24 = i32_wrap(v23, v18);
+    const i32 v25 = i32_shl(v24, 8);
+    const i32 v26 = v19 | v25;
+    const f32 v27 = i32_as_f16(v26);
+    const i64 v28 = i64_div(v0, (i64)16);
+    const i64 v29 = i64_rem(v28, (i64)16);
+    const i64 v30 = i64_add((i64)192, v29);
+    const i32 v31 = (u64)v30 < (u64)v10;
+    const i32 v32 = v8 & v31;
+    const okl_offset v33 = (okl_offset)v30 * (okl_offset)v11 + v9;
+    const i32 v34 = OKL_READ(i32, 3, v15, v16, v32, v33);
+    const i32 v35 = OKL_DTYPE(5);
+    const i32 v36 = i32_wrap(v34, v35);
+    const f32 v37 = f32_from_i32(v36);
+    const f32 v38 = v27 * v37;
+    const i64 v39 = i64_div(v0, (i64)128);
+    const i64 v40 = i64_rem(v39, (i64)2);
+    const i64 v41 = i64_mul((i64)64, v40);
+    const i64 v42 = i64_rem(v0, (i64)64);
+    const i64 v43 = i64_add(v41, v42);
+    const i32 v44 = (u64)v43 < (u64)v10;
+    const i32 v45 = v8 & v44;
+    const okl_offset v46 = (okl_offset)v43 * (okl_offset)v11 + v9;
+    const i32 v47 = OKL_READ(i32, 3, v15, v16, v45, v46);
+    const i64 v48 = i64_div(v0, (i64)64);
+    const i64 v49 = i64_rem(v48, (i64)2);
+    const i64 v50 = i64_mul(v49, (i64)4);
+    const u64 v51 = u64_from_i64(v50);
+    const u64 v52 = u64_min(v51, (u64)64u);
+    const i32 v53 = i32_from_u64(v52);
+    const i32 v54 = i32_shr(v47, v53);
+    const i32 v55 = v54 & 15;
+    const i64 v56 = i64_mul((i64)32, v40);
+    const i64 v57 = i64_add((i64)128, v56);
+    const i64 v58 = i64_rem(v0, (i64)32);
+    const i64 v59 = i64_add(v57, v58);
+    const i32 v60 = (u64)v59 < (u64)v10;
+    const i32 v61 = v8 & v60;
+    const okl_offset v62 = (okl_offset)v59 * (okl_offset)v11 + v9;
+    const i32 v63 = OKL_READ(i32, 3, v15, v16, v61, v62);
+    const i64 v64 = i64_div(v0, (i64)32);
+    const i64 v65 = i64_rem(v64, (i64)4);
+    const i64 v66 = i64_mul(v65, (i64)2);
+    const u64 v67 = u64_from_i64(v66);
+    const u64 v68 = u64_min(v67, (u64)64u);
+    const i32 v69 = i32_from_u64(v68);
+    const i32 v70 = i32_shr(v63, v69);
+    const i32 v71 = v70 & 3;
+    const i32 v72 = i32_shl(v71, 4);
+    const i32 v73 = v55 | v72;
+    const i32 v74 = i32_sub(v73, 32);
+    const f32 v75 = f32_from_i32(v74);
+    const f32 v76 = v38 * v75;
+    return v76;
+}
+OKL_FN void okl__linear_q6_k_bf16__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(5);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const i64 v6 = (i64)OKL_UNIFORM(10);
+    const i64 v7 = at[16];
+    const i64 v8 = i64_div(v7, (i64)8);
+    const i64 v9 = i64_rem(v7, (i64)8);
+    const i64 v10 = i64_mul((i64)2, v9);
+    const i64 v11 = i64_add((i64)192, v10);
+    const i64 v12 = i64_div(v7, (i64)4);
+    const i64 v13 = i64_rem(v12, (i64)2);
+    const i64 v14 = i64_mul((i64)64, v13);
+    const i64 v15 = i64_rem(v7, (i64)2);
+    const i64 v16 = i64_mul((i64)32, v15);
+    const i64 v17 = i64_add(v14, v16);
+    const i64 v18 = i64_mul((i64)32, v13);
+    const i64 v19 = i64_add((i64)128, v18);
+    const i64 span0[] = {v0, v8, (i64)208};
+    const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 2);
+    const i64 span1[] = {v0, v8, v11};
+    const i64 span1_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 12, span1, 2, 3, 3, 2, 2);
+    const i64 span2[] = {v0, v8, v17};
+    const i64 span2_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 24, span2, 3, 3, 3, 2, 32);
+    const i64 span3[] = {v0, v8, v19};
+    const i64 span3_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 66, span3, 4, 3, 3, 2, 32);
+}
+OKL_FN void okl__linear_q6_k_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[12];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 2);
+    u32 span1[12];
+    OKL_ALIGN_SPAN(span1, raw + 12, 2, 3, 2);
+    u32 span2[42];
+    OKL_ALIGN_SPAN(span2, raw + 24, 3, 3, 32);
+    u32 span3[42];
+    OKL_ALIGN_SPAN(span3, raw + 66, 4, 3, 32);
+    const i32 v0 = OKL_DTYPE(4);
+    const i64 v1 = at[16];
+    const i64 v2 = i64_div(v1, (i64)2);
+    const i64 v3 = i64_rem(v2, (i64)2);
+    const i64 v4 = i64_mul(v3, (i64)4);
+    const u64 v5 = u64_from_i64(v4);
+    const u64 v6 = u64_min(v5, (u64)64u);
+    const i32 v7 = i32_from_u64(v6);
+    const i64 v8 = i64_rem(v1, (i64)4);
+    const i64 v9 = i64_mul(v8, (i64)2);
+    const u64 v10 = u64_from_i64(v9);
+    const u64 v11 = u64_min(v10, (u64)64u);
+    const i32 v12 = i32_from_u64(v11);
+    const i32 v13 = OKL_ELEMENT(3, span0, 0);
+    const i32 v14 = OKL_ELEMENT(3, span0, 1);
+    const i32 v15 = i32_wrap(v13, v0);
+    const i32 v16 = i32_wrap(v14, v0);
+    const i32 v17 = i32_shl(v16, 8);
+    const i32 v18 = v15 | v17;
+    const f32 v19 = i32_as_f16(v18);
+    const u32 v20 = span1[0];
+    const u32 v21 = span2[0];
+    const u32 v22 = span2[1];
+    const u32 v23 = span2[2];
+    const u32 v24 = span2[3];
+    const u32 v25 = span2[4];
+    const u32 v26 = span2[5];
+    const u32 v27 = span2[6];
+    const u32 v28 = span2[7];
+    const u32 v29 = span3[0];
+    const u32 v30 = span3[1];
+    const u32 v31 = span3[2];
+    const u32 v32 = span3[3];
+    const u32 v33 = span3[4];
+    const u32 v34 = span3[5];
+    const u32 v35 = span3[6];
+    const u32 v36 = span3[7];
+    const u32 v37 = u32_from_i32(v7);
+    const u32 v38 = u32_shr(v21, v37);
+    const u32 v39 = u32_from_i32(v12);
+    const u32 v40 = u32_shr(v29, v39);
+    const u32 v41 = u32_shr(v22, v37);
+    const u32 v42 = u32_shr(v30, v39);
+    const u32 v43 = u32_shr(v23, v37);
+    const u32 v44 = u32_shr(v31, v39);
+    const u32 v45 = u32_shr(v24, v37);
+    const u32 v46 = u32_shr(v32, v39);
+    const u32 v47 = u32_shr(v25, v37);
+    const u32 v48 = u32_shr(v33, v39);
+    const u32 v49 = u32_shr(v26, v37);
+    const u32 v50 = u32_shr(v34, v39);
+    const u32 v51 = u32_shr(v27, v37);
+    const u32 v52 = u32_shr(v35, v39);
+    const u32 v53 = u32_shr(v28, v37);
+    const u32 v54 = u32_shr(v36, v39);
+    const u32 v55 = u32_merge(v20, (u32)255u, (u32)1258291328u);
+    const f32 v56 = f32_from_bits(v55);
+    const f32 v57 = v56 - 8388736.0f;
+    const u32 v58 = u32_shl(v40, (u32)4u);
+    const u32 v59 = u32_merge(v38, (u32)15u, (u32)1258291200u);
+    const u32 v60 = u32_merge(v58, (u32)48u, v59);
+    const f32 v61 = f32_from_bits(v60);
+    const f32 v62 = v61 - 8388640.0f;
+    const u32 v63 = u32_merge(v38, (u32)3840u, (u32)1191182336u);
+    const u32 v64 = u32_merge(v58, (u32)12288u, v63);
+    const f32 v65 = f32_from_bits(v64);
+    const f32 v66 = v65 - 32800.0f;
+    const u32 v67 = u32_merge(v38, (u32)983040u, (u32)1124073472u);
+    const u32 v68 = u32_merge(v58, (u32)3145728u, v67);
+    const f32 v69 = f32_from_bits(v68);
+    const f32 v70 = v69 - 160.0f;
+    const u32 v71 = u32_shr(v38, (u32)16u);
+    const u32 v72 = u32_shr(v40, (u32)12u);
+    const u32 v73 = u32_merge(v71, (u32)3840u, (u32)1191182336u);
+    const u32 v74 = u32_merge(v72, (u32)12288u, v73);
+    const f32 v75 = f32_from_bits(v74);
+    const f32 v76 = v75 - 32800.0f;
+    const u32 v77 = u32_shl(v42, (u32)4u);
+    const u32 v78 = u32_merge(v41, (u32)15u, (u32)1258291200u);
+    const u32 v79 = u32_merge(v77, (u32)48u, v78);
+    const f32 v80 = f32_from_bits(v79);
+    const f32 v81 = v80 - 8388640.0f;
+    const u32 v82 = u32_merge(v41, (u32)3840u, (u32)1191182336u);
+    const u32 v83 = u32_merge(v77, (u32)12288u, v82);
+    const f32 v84 = f32_from_bits(v83);
+    const f32 v85 = v84 - 32800.0f;
+    const u32 v86 = u32_merge(v41, (u32)983040u, (u32)1124073472u);
+    const u32 v87 = u32_merge(v77, (u32)3145728u, v86);
+    const f32 v88 = f32_from_bits(v87);
+    const f32 v89 = v88 - 160.0f;
+    const u32 v90 = u32_shr(v41, (u32)16u);
+    const u32 v91 = u32_shr(v42, (u32)12u);
+    const u32 v92 = u32_merge(v90, (u32)3840u, (u32)1191182336u);
+    const u32 v93 = u32_merge(v91, (u32)12288u, v92);
+    const f32 v94 = f32_from_bits(v93);
+    const f32 v95 = v94 - 32800.0f;
+    const u32 v96 = u32_shl(v44, (u32)4u);
+    const u32 v97 = u32_merge(v43, (u32)15u, (u32)1258291200u);
+    const u32 v98 = u32_merge(v96, (u32)48u, v97);
+    const f32 v99 = f32_from_bits(v98);
+    const f32 v100 = v99 - 8388640.0f;
+    const u32 v101 = u32_merge(v43, (u32)3840u, (u32)1191182336u);
+    const u32 v102 = u32_merge(v96, (u32)12288u, v101);
+    const f32 v103 = f32_from_bits(v102);
+    const f32 v104 = v103 - 32800.0f;
+    const u32 v105 = u32_merge(v43, (u32)983040u, (u32)1124073472u);
+    const u32 v106 = u32_merge(v96, (u32)3145728u, v105);
+    const f32 v107 = f32_from_bits(v106);
+    const f32 v108 = v107 - 160.0f;
+    const u32 v109 = u32_shr(v43, (u32)16u);
+    const u32 v110 = u32_shr(v44, (u32)12u);
+    const u32 v111 = u32_merge(v109, (u32)3840u, (u32)1191182336u);
+    const u32 v112 = u32_merge(v110, (u32)12288u, v111);
+    const f32 v113 = f32_from_bits(v112);
+    const f32 v114 = v113 - 32800.0f;
+    const u32 v115 = u32_shl(v46, (u32)4u);
+    const u32 v116 = u32_merge(v45, (u32)15u, (u32)1258291200u);
+    const u32 v117 = u32_merge(v115, (u32)48u, v116);
+    const f32 v118 = f32_from_bits(v117);
+    const f32 v119 = v118 - 8388640.0f;
+    const u32 v120 = u32_merge(v45, (u32)3840u, (u32)1191182336u);
+    const u32 v121 = u32_merge(v115, (u32)12288u, v120);
+    const f32 v122 = f32_from_bits(v121);
+    const f32 v123 = v122 - 32800.0f;
+    const u32 v124 = u32_merge(v45, (u32)983040u, (u32)1124073472u);
+    const u32 v125 = u32_merge(v115, (u32)3145728u, v124);
+    const f32 v126 = f32_from_bits(v125);
+    const f32 v127 = v126 - 160.0f;
+    const u32 v128 = u32_shr(v45, (u32)16u);
+    const u32 v129 = u32_shr(v46, (u32)12u);
+    const u32 v130 = u32_merge(v128, (u32)3840u, (u32)1191182336u);
+    const u32 v131 = u32_merge(v129, (u32)12288u, v130);
+    const f32 v132 = f32_from_bits(v131);
+    const f32 v133 = v132 - 32800.0f;
+    const u32 v134 = u32_merge(v20, (u32)65280u, (u32)1191215104u);
+    const f32 v135 = f32_from_bits(v134);
+    const f32 v136 = v135 - 32896.0f;
+    const u32 v137 = u32_shl(v48, (u32)4u);
+    const u32 v138 = u32_merge(v47, (u32)15u, (u32)1258291200u);
+    const u32 v139 = u32_merge(v137, (u32)48u, v138);
+    const f32 v140 = f32_from_bits(v139);
+    const f32 v141 = v140 - 8388640.0f;
+    const u32 v142 = u32_merge(v47, (u32)3840u, (u32)1191182336u);
+    const u32 v143 = u32_merge(v137, (u32)12288u, v142);
+    const f32 v144 = f32_from_bits(v143);
+    const f32 v145 = v144 - 32800.0f;
+    const u32 v146 = u32_merge(v47, (u32)983040u, (u32)1124073472u);
+    const u32 v147 = u32_merge(v137, (u32)3145728u, v146);
+    const f32 v148 = f32_from_bits(v147);
+    const f32 v149 = v148 - 160.0f;
+    const u32 v150 = u32_shr(v47, (u32)16u);
+    const u32 v151 = u32_shr(v48, (u32)12u);
+    const u32 v152 = u32_merge(v150, (u32)3840u, (u32)1191182336u);
+    const u32 v153 = u32_merge(v151, (u32)12288u, v152);
+    const f32 v154 = f32_from_bits(v153);
+    const f32 v155 = v154 - 32800.0f;
+    const u32 v156 = u32_shl(v50, (u32)4u);
+    const u32 v157 = u32_merge(v49, (u32)15u, (u32)1258291200u);
+    const u32 v158 = u32_merge(v156, (u32)48u, v157);
+    const f32 v159 = f32_from_bits(v158);
+    const f32 v160 = v159 - 8388640.0f;
+    const u32 v161 = u32_merge(v49, (u32)3840u, (u32)1191182336u);
+    const u32 v162 = u32_merge(v156, (u32)12288u, v161);
+    const f32 v163 = f32_from_bits(v162);
+    const f32 v164 = v163 - 32800.0f;
+    const u32 v165 = u32_merge(v49, (u32)983040u, (u32)1124073472u);
+    const u32 v166 = u32_merge(v156, (u32)3145728u, v165);
+    const f32 v167 = f32_from_bits(v166);
+    const f32 v168 = v167 - 160.0f;
+    const u32 v169 = u32_shr(v49, (u32)16u);
+    const u32 v170 = u32_shr(v50, (u32)12u);
+    const u32 v171 = u32_merge(v169, (u32)3840u, (u32)1191182336u);
+    const u32 v172 = u32_merge(v170, (u32)12288u, v171);
+    const f32 v173 = f32_from_bits(v172);
+    const f32 v174 = v173 - 32800.0f;
+    const u32 v175 = u32_shl(v52, (u32)4u);
+    const u32 v176 = u32_merge(v51, (u32)15u, (u32)1258291200u);
+    const u32 v177 = u32_merge(v175, (u32)48u, v176);
+    const f32 v178 = f32_from_bits(v177);
+    const f32 v179 = v178 - 8388640.0f;
+    const u32 v180 = u32_merge(v51, (u32)3840u, (u32)1191182336u);
+    const u32 v181 = u32_merge(v175, (u32)12288u, v180);
+    const f32 v182 = f32_from_bits(v181);
+    const f32 v183 = v182 - 32800.0f;
+    const u32 v184 = u32_merge(v51, (u32)983040u, (u32)1124073472u);
+    const u32 v185 = u32_merge(v175, (u32)3145728u, v184);
+    const f32 v186 = f32_from_bits(v185);
+    const f32 v187 = v186 - 160.0f;
+    const u32 v188 = u32_shr(v51, (u32)16u);
+    const u32 v189 = u32_shr(v52, (u32)12u);
+    const u32 v190 = u32_merge(v188, (u32)3840u, (u32)1191182336u);
+    const u32 v191 = u32_merge(v189, (u32)12288u, v190);
+    const f32 v192 = f32_from_bits(v191);
+    const f32 v193 = v192 - 32800.0f;
+    const u32 v194 = u32_shl(v54, (u32)4u);
+    const u32 v195 = u32_merge(v53, (u32)15u, (u32)1258291200u);
+    const u32 v196 = u32_merge(v194, (u32)48u, v195);
+    const f32 v197 = f32_from_bits(v196);
+    const f32 v198 = v197 - 8388640.0f;
+    const u32 v199 = u32_merge(v53, (u32)3840u, (u32)1191182336u);
+    const u32 v200 = u32_merge(v194, (u32)12288u, v199);
+    const f32 v201 = f32_from_bits(v200);
+    const f32 v202 = v201 - 32800.0f;
+    const u32 v203 = u32_merge(v53, (u32)983040u, (u32)1124073472u);
+    const u32 v204 = u32_merge(v194, (u32)3145728u, v203);
+    const f32 v205 = f32_from_bits(v204);
+    const f32 v206 = v205 - 160.0f;
+    const u32 v207 = u32_shr(v53, (u32)16u);
+    const u32 v208 = u32_shr(v54, (u32)12u);
+    const u32 v209 = u32_merge(v207, (u32)3840u, (u32)1191182336u);
+    const u32 v210 = u32_merge(v208, (u32)12288u, v209);
+    const f32 v211 = f32_from_bits(v210);
+    const f32 v212 = v211 - 32800.0f;
+    const f32 v213 = v19 * v57;
+    const f32 v214 = v213 * v62;
+    const f32 v215 = v213 * v66;
+    const f32 v216 = v213 * v70;
+    const f32 v217 = v213 * v76;
+    const f32 v218 = v213 * v81;
+    const f32 v219 = v213 * v85;
+    const f32 v220 = v213 * v89;
+    const f32 v221 = v213 * v95;
+    const f32 v222 = v213 * v100;
+    const f32 v223 = v213 * v104;
+    const f32 v224 = v213 * v108;
+    const f32 v225 = v213 * v114;
+    const f32 v226 = v213 * v119;
+    const f32 v227 = v213 * v123;
+    const f32 v228 = v213 * v127;
+    const f32 v229 = v213 * v133;
+    const f32 v230 = v19 * v136;
+    const f32 v231 = v230 * v141;
+    const f32 v232 = v230 * v145;
+    const f32 v233 = v230 * v149;
+    const f32 v234 = v230 * v155;
+    const f32 v235 = v230 * v160;
+    const f32 v236 = v230 * v164;
+    const f32 v237 = v230 * v168;
+    const f32 v238 = v230 * v174;
+    const f32 v239 = v230 * v179;
+    const f32 v240 = v230 * v183;
+    const f32 v241 = v230 * v187;
+    const f32 v242 = v230 * v193;
+    const f32 v243 = v230 * v198;
+    const f32 v244 = v230 * v202;
+    const f32 v245 = v230 * v206;
+    const f32 v246 = v230 * v212;
+    to[0] = v214;
+    to[1] = v215;
+    to[2] = v216;
+    to[3] = v217;
+    to[4] = v218;
+    to[5] = v219;
+    to[6] = v220;
+    to[7] = v221;
+    to[8] = v222;
+    to[9] = v223;
+    to[10] = v224;
+    to[11] = v225;
+    to[12] = v226;
+    to[13] = v227;
+    to[14] = v228;
+    to[15] = v229;
+    to[16] = v231;
+    to[17] = v232;
+    to[18] = v233;
+    to[19] = v234;
+    to[20] = v235;
+    to[21] = v236;
+    to[22] = v237;
+    to[23] = v238;
+    to[24] = v239;
+    to[25] = v240;
+    to[26] = v241;
+    to[27] = v242;
+    to[28] = v243;
+    to[29] = v244;
+    to[30] = v245;
+    to[31] = v246;
+})
 static const char *okl__linear_q6_k_bf16__1_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v4 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v5 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v6 = (u64)(i64)208 < (u64)v4;
-    const i32 v7 = (u64)(i64)209 < (u64)v4;
-    facts->axes[0] = (i64)1;
-    facts->axes[1] = (i64)2;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    return NULL;
-}
-static const okl_code okl__linear_q6_k_bf16__1_code = {
-    0x11a6c294f30e68dau, "okl__linear_q6_k_bf16__1", okl__linear_q6_k_bf16__1_text,
-    .prepare = okl__linear_q6_k_bf16__1_prepare,
-    .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 6,
-    .index_count = 2,
-    .uniform_count = 8,
-    .subscripted = 0x4,
-    .ranks = {[2] = 3},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x1b,
-         .map = {OKL_CLONES(okl__linear_q6_k_bf16__1_map), 0x1, 0},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__linear_q6_k_bf16__1_terms0), 0x1a, 300}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},},
-         .traits = OKL_STEP_ADDS,
-         .window = &(const okl_window){26, 4, 0, 0, (const okl_term[]){
-            {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_NUMBER, 256, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_DIV, 2, 1, 0},
-            {OKL_TERM_NUMBER, 208, 0, 0},
-            {OKL_TERM_SUB, 4, 4, 0},
-            {OKL_TERM_NUMBER, 16, 0, 0},
-            {OKL_TERM_NUMBER, 192, 0, 0},
-            {OKL_TERM_DIV, 2, 6, 0},
-            {OKL_TERM_REM, 8, 6, 0},
-            {OKL_TERM_ADD, 7, 9, 0},
-            {OKL_TERM_SUB, 10, 7, 0},
-            {OKL_TERM_NUMBER, 128, 0, 0},
-            {OKL_TERM_NUMBER, 2, 0, 0},
-            {OKL_TERM_NUMBER, 64, 0, 0},
-            {OKL_TERM_DIV, 2, 12, 0},
-            {OKL_TERM_REM, 15, 13, 0},
-            {OKL_TERM_MUL, 14, 16, 0},
-            {OKL_TERM_REM, 2, 14, 0},
-            {OKL_TERM_ADD, 17, 18, 0},
-            {OKL_TERM_NUMBER, 32, 0, 0},
-            {OKL_TERM_MUL, 20, 16, 0},
-            {OKL_TERM_ADD, 12, 21, 0},
-            {OKL_TERM_REM, 2, 20, 0},
-            {OKL_TERM_ADD, 22, 23, 0},
-            {OKL_TERM_SUB, 24, 12, 0},}, (const okl_site[]){
-            {2, 2, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {5, 0x0, 208, 209, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {11, 0x10, 192, 192, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {19, 0x10, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {25, 0x10, 128, 128, 0, 0, 0x0}}},}, NULL}},},
-};
-
-OKL_CODE(okl__linear_q6_k_bf16__2,
-OKL_FN void okl__linear_q6_k_bf16__2_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i32 v11 = OKL_DTYPE(3);
-    const i32 v12 = OKL_DTYPE(4);
-    const i32 v13 = OKL_DTYPE(5);
-    const i64 p14_axes[] = {v1, v2, v3, v4};
-    OKL_SITE(p14, 2, 0);
-    const i64 p15_axes[] = {v5, v6, v7, v8, v9, v10};
-    OKL_SITE(p15, 3, 16);
-    OKL_EACH_AIMED(0x3u) {
-        p14[0 * OKL_N + j] = s3[j];
-        p14[1 * OKL_N + j] = (i64)0;
-        p15[0 * OKL_N + j] = s4[j];
-        p15[1 * OKL_N + j] = (i64)0;
-        p15[2 * OKL_N + j] = (i64)0;
-    }
-    OKL_AIM(p14, 1, 1);
-    OKL_AIM(p15, 0, 2);
-    OKL_ARRAY(f32, t16_0, 40);
-    OKL_ARRAY(f32, t16_0_new, 44);
-    OKL_EACH {
-        t16_0[j] = 0.0f;
-    }
-    OKL_BLOCKS(0, v0) {
-        OKL_EACH {
-            t16_0_new[j] = 0.0f;
-        }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v0)) {
-            const i64 v17 = i64_div(OKL_ROUND(0), (i64)256);
-            const i64 v18 = i64_div(OKL_ROUND(0), (i64)16);
-            const i64 v19 = i64_rem(v18, (i64)16);
-            const i64 v20 = i64_div(OKL_ROUND(0), (i64)128);
-            const i64 v21 = i64_rem(v20, (i64)2);
-            const i64 v22 = i64_mul((i64)64, v21);
-            const i64 v23 = i64_rem(OKL_ROUND(0), (i64)64);
-            const i64 v24 = i64_add(v22, v23);
-            const i64 v25 = i64_div(OKL_ROUND(0), (i64)64);
-            const i64 v26 = i64_rem(v25, (i64)2);
-            const i64 v27 = i64_mul(v26, (i64)4);
-            const u64 v28 = u64_from_i64(v27);
-            const u64 v29 = u64_min(v28, (u64)64u);
-            const i32 v30 = i32_from_u64(v29);
-            const i64 v31 = i64_mul((i64)32, v21);
-            const i64 v32 = i64_rem(OKL_ROUND(0), (i64)32);
-            const i64 v33 = i64_div(OKL_ROUND(0), (i64)32);
-            const i64 v34 = i64_rem(v33, (i64)4);
-            const i64 v35 = i64_mul(v34, (i64)2);
-            const u64 v36 = u64_from_i64(v35);
-            const u64 v37 = u64_min(v36, (u64)64u);
-            const i32 v38 = i32_from_u64(v37);
-            const i64 v39 = i64_add(v31, v32);
-            const i64 r40_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r40, 48, p14, 1, 1, 2, 2);
-            const i64 r41_shifts[] = {(i64)0, (i64)0, v17, (i64)0, (i64)0, (i64)208};
-            OKL_FETCH(i32, r41, 52, p15, 0, 2, 3, 0);
-            const i64 r42_shifts[] = {(i64)0, (i64)0, v17, (i64)0, (i64)0, (i64)209};
-            OKL_FETCH(i32, r42, 56, p15, 0, 2, 3, 0);
-            const i64 r43_shifts[] = {(i64)0, (i64)0, v17, (i64)0, v19, (i64)192};
-            OKL_FETCH(i32, r43, 60, p15, 0, 2, 3, 0);
-            const i64 r44_shifts[] = {(i64)0, (i64)0, v17, (i64)0, v24, (i64)0};
-            OKL_FETCH(i32, r44, 64, p15, 0, 2, 3, 0);
-            const i64 r45_shifts[] = {(i64)0, (i64)0, v17, (i64)0, v39, (i64)128};
-            OKL_FETCH(i32, r45, 68, p15, 0, 2, 3, 0);
-            OKL_EACH {
-                const i32 v46 = i32_wrap(r41[j], v11);
-                const i32 v47 = i32_wrap(r42[j], v11);
-                const i32 v48 = i32_shl(v47, 8);
-                const i32 v49 = v46 | v48;
-                const f32 v50 = i32_as_f16(v49);
-                const i32 v51 = i32_wrap(r43[j], v12);
-                const f32 v52 = f32_from_i32(v51);
-                const f32 v53 = v50 * v52;
-                const i32 v54 = i32_shr(r44[j], v30);
-                const i32 v55 = v54 & 15;
-                const i32 v56 = i32_shr(r45[j], v38);
-                const i32 v57 = v56 & 3;
-                const i32 v58 = i32_shl(v57, 4);
-                const i32 v59 = v55 | v58;
-                const i32 v60 = i32_sub(v59, 32);
-                const f32 v61 = f32_from_i32(v60);
-                const f32 v62 = v53 * v61;
-                const f32 v63 = f32_round_to(v62, v13);
-                const f32 v64 = f32_fma(r40[j], v63, t16_0_new[j]);
-                t16_0_new[j] = v64;
-            }
-        }
-        OKL_EACH {
-            t16_0[j] = from0 ? f32_add(t16_0[j], t16_0_new[j]) : t16_0_new[j];
-        }
-    }
-    OKL_JOIN(0, f32, f32_add, t16_0);
-    OKL_EACH {
-        s0[j] = t16_0[j];
-    }
-})
-OKL_PART(okl__linear_q6_k_bf16__2_map)
-static const char *okl__linear_q6_k_bf16__2_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)1);
-    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v5 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v6 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v7 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v8 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v9 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v10 = okl__stride(facts->placed[2], (i64)2);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v4 = 1 & 1;
+    const i64 v5 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v6 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v7 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v8 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v9 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v10 = okl__stride(facts->placed[3], (i64)2);
+    const i32 v11 = (u64)(i64)208 < (u64)v9;
+    const i32 v12 = (u64)(i64)209 < (u64)v9;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -3300,29 +4042,60 @@ static const char *okl__linear_q6_k_bf16__2_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v8;
     facts->uniforms[9] = (u64)v9;
     facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
     return NULL;
 }
-static const okl_code okl__linear_q6_k_bf16__2_code = {
-    0x61d0c9e4ec494f6cu, "okl__linear_q6_k_bf16__2", okl__linear_q6_k_bf16__2_text,
-    .prepare = okl__linear_q6_k_bf16__2_prepare,
-    .dtype_count = 6,
-    .index_count = 2,
-    .uniform_count = 11,
-    .subscripted = 0x6,
-    .ranks = {[1] = 2, [2] = 3},
+static const okl_code okl__linear_q6_k_bf16__1_code = {
+    0xf84406416cf28ea9u, "okl__linear_q6_k_bf16__1", okl__linear_q6_k_bf16__1_text,
+    .prepare = okl__linear_q6_k_bf16__1_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 7,
+    .uniform_count = 13,
+    .subscripted = 0xa,
+    .ranks = {[1] = 2, [3] = 3},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0x19,
-         .map = {OKL_CLONES(okl__linear_q6_k_bf16__2_map), 0x19, 32},
-         .window = &(const okl_window){4, 2, 1, 72, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},}, (const okl_site[]){
-            {2, 5, 0x1, (const okl_site_axis[]){{3, 0x10, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 0, 0xffffffff}, {2, 0x0, 0, 209, 0, 0, 0xffffffff}}},
-            {1, 1, 0x1, (const okl_site_axis[]){{1, 0x8, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},}, (const okl_counter[]){
-            {0, -1, 41, 1, 4},}}},},
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__linear_q6_k_bf16__1_map), 0x1, 0},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){26, 6, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_DIV, 1, 2, 0},
+            {OKL_TERM_NUMBER, 208, 0, 0},
+            {OKL_TERM_NUMBER, 192, 0, 0},
+            {OKL_TERM_NUMBER, 2, 0, 0},
+            {OKL_TERM_REM, 1, 2, 0},
+            {OKL_TERM_MUL, 8, 9, 0},
+            {OKL_TERM_ADD, 7, 10, 0},
+            {OKL_TERM_NUMBER, 64, 0, 0},
+            {OKL_TERM_NUMBER, 4, 0, 0},
+            {OKL_TERM_NUMBER, 32, 0, 0},
+            {OKL_TERM_DIV, 1, 13, 0},
+            {OKL_TERM_REM, 15, 8, 0},
+            {OKL_TERM_MUL, 12, 16, 0},
+            {OKL_TERM_REM, 1, 8, 0},
+            {OKL_TERM_MUL, 14, 18, 0},
+            {OKL_TERM_ADD, 17, 19, 0},
+            {OKL_TERM_NUMBER, 128, 0, 0},
+            {OKL_TERM_MUL, 14, 16, 0},
+            {OKL_TERM_ADD, 21, 22, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 1, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {11, 0x0, 0, 1, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {20, 0x0, 0, 31, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {23, 0x0, 0, 31, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {24, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q6_k_bf16__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 5, .fill = {OKL_CLONES(okl__linear_q6_k_bf16__1_fill0), 0, 7}, .run = 8, .assumes = 25, .first_span = 0, .span_count = 1, .words = 18},
+            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q6_k_bf16__1_fill1), 0, 298}, .run = 32, .assumes = 25, .first_span = 1, .span_count = 4, .words = 108},}}},},
 };
 
 static const char *okl__linear_q6_k_bf16_prepare(okl_facts *facts) {
@@ -3342,27 +4115,14 @@ static void okl__linear_q6_k_bf16_measure(const okl_facts *facts, okl_measures *
     const i64 v0 = okl__shape(facts->given[1], (i64)1);
     const i64 v1 = okl__shape(facts->given[1], (i64)0);
     const i64 v2 = okl__shape(facts->given[2], (i64)0);
-    const i64 v3 = i64_min(v0, (i64)16777216);
-    const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)16777216);
-    const i32 v6 = v5 <= (i64)255;
-    const i32 v7 = !v6;
-    const i64 v8 = i64_min(v1, (i64)16777216);
-    const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)16777216);
-    const i64 v11 = i64_min(v2, (i64)16777216);
-    const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i32 v14 = v13 <= (i64)16384;
-    const i32 v15 = v14 & v7;
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->extents[2] = v2;
-    to->choices = (u64)v15 << 0;
-    to->cpu_choices = (u64)v15 << 0;
+    to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q6_k_bf16_code = {
-    0x856aecd62b468308u, "okl__linear_q6_k_bf16", NULL,
+    0xb6bc8beb15d516efu, "okl__linear_q6_k_bf16", NULL,
     .prepare = okl__linear_q6_k_bf16_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -3372,451 +4132,599 @@ static const okl_code okl__linear_q6_k_bf16_code = {
         .named_outputs = 1,
         .out_ranks = {2},
         .named_count = 3,
-        .pass_count = 2,
+        .pass_count = 1,
         .named = (const okl_named[]){
             {"k", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 1},}},
             {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__linear_q6_k_bf16__1_code, (const uint8_t[]){0, 1, 2, 3, 4, 5}, 0x1, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WALKED, {1, 3}},{2, OKL_VIEW_WHOLE, {0}},}},
-            {&okl__linear_q6_k_bf16__2_code, (const uint8_t[]){0, 1, 2, 3, 4, 5}, 0, 0x1, {2, {1, 2}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+            {&okl__linear_q6_k_bf16__1_code, (const uint8_t[]){0, 1, 3, 2, 4, 5, 3}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
 OKL_CODE(okl__linear_q6_k_f32__1,
-OKL_FN void okl__linear_q6_k_f32__1_terms0(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i32 v11 = OKL_DTYPE(4);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    const i64 site2_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site2, 3);
-    const i64 site3_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site3, 3);
-    OKL_EACH {
-        const i64 v12 = i64_div(s4[j], (i64)256);
-        const i32 v13 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v14 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v15 = (u64)v12 < (u64)v2;
-        const i32 v16 = v13 & v15;
-        const okl_offset v17 = (okl_offset)v12 * (okl_offset)v3 + v14;
-        const i32 v18 = v16 & v6;
-        const okl_offset v19 = (okl_offset)(i64)208 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)208, 208));
-        const i64 r20_shifts[] = {0, 0, 0, 0, 0, 208};
-        OKL_READ_AT(i32, r20, OKL_READ(i32, 2, v7, v8, v18, v19), site0, 0, 2, 3);
-        const i32 v21 = i32_wrap(r20, v9);
-        const i32 v22 = v16 & v10;
-        const okl_offset v23 = (okl_offset)(i64)209 * (okl_offset)v5 + v17;
-        const i64 r24_shifts[] = {0, 0, 0, 0, 0, 209};
-        OKL_READ_AT(i32, r24, OKL_READ(i32, 2, v7, v8, v22, v23), site0, 0, 2, 3);
-        const i32 v25 = i32_wrap(r24, v9);
-        const i32 v26 = i32_shl(v25, 8);
-        const i32 v27 = v21 | v26;
-        const f32 v28 = i32_as_f16(v27);
-        const i64 v29 = i64_div(s4[j], (i64)16);
-        const i64 v30 = i64_rem(v29, (i64)16);
-        const i64 v31 = i64_add((i64)192, v30);
-        const i32 v32 = (u64)v31 < (u64)v4;
-        const i32 v33 = v16 & v32;
-        const okl_offset v34 = (okl_offset)v31 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v31, 192));
-        const i64 r35_shifts[] = {0, 0, 0, 0, 0, 192};
-        OKL_READ_AT(i32, r35, OKL_READ(i32, 2, v7, v8, v33, v34), site1, 1, 2, 3);
-        const i32 v36 = i32_wrap(r35, v11);
-        const f32 v37 = f32_from_i32(v36);
-        const f32 v38 = v28 * v37;
-        const i64 v39 = i64_div(s4[j], (i64)128);
-        const i64 v40 = i64_rem(v39, (i64)2);
-        const i64 v41 = i64_mul((i64)64, v40);
-        const i64 v42 = i64_rem(s4[j], (i64)64);
-        const i64 v43 = i64_add(v41, v42);
-        const i32 v44 = (u64)v43 < (u64)v4;
-        const i32 v45 = v16 & v44;
-        const okl_offset v46 = (okl_offset)v43 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site2, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site2, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site2, 2, i64_sub(v43, 0));
-        const i64 r47_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r47, OKL_READ(i32, 2, v7, v8, v45, v46), site2, 2, 2, 3);
-        const i64 v48 = i64_div(s4[j], (i64)64);
-        const i64 v49 = i64_rem(v48, (i64)2);
-        const i64 v50 = i64_mul(v49, (i64)4);
-        const u64 v51 = u64_from_i64(v50);
-        const u64 v52 = u64_min(v51, (u64)64u);
-        const i32 v53 = i32_from_u64(v52);
-        const i32 v54 = i32_shr(r47, v53);
-        const i32 v55 = v54 & 15;
-        const i64 v56 = i64_mul((i64)32, v40);
-        const i64 v57 = i64_add((i64)128, v56);
-        const i64 v58 = i64_rem(s4[j], (i64)32);
-        const i64 v59 = i64_add(v57, v58);
-        const i32 v60 = (u64)v59 < (u64)v4;
-        const i32 v61 = v16 & v60;
-        const okl_offset v62 = (okl_offset)v59 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site3, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site3, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site3, 2, i64_sub(v59, 128));
-        const i64 r63_shifts[] = {0, 0, 0, 0, 0, 128};
-        OKL_READ_AT(i32, r63, OKL_READ(i32, 2, v7, v8, v61, v62), site3, 3, 2, 3);
-        const i64 v64 = i64_div(s4[j], (i64)32);
-        const i64 v65 = i64_rem(v64, (i64)4);
-        const i64 v66 = i64_mul(v65, (i64)2);
-        const u64 v67 = u64_from_i64(v66);
-        const u64 v68 = u64_min(v67, (u64)64u);
-        const i32 v69 = i32_from_u64(v68);
-        const i32 v70 = i32_shr(r63, v69);
-        const i32 v71 = v70 & 3;
-        const i32 v72 = i32_shl(v71, 4);
-        const i32 v73 = v55 | v72;
-        const i32 v74 = i32_sub(v73, 32);
-        const f32 v75 = f32_from_i32(v74);
-        const f32 v76 = v38 * v75;
-        const f32 v77 = s1[j] * v76;
-        s24[j] = v77;
-    }
-}
 OKL_FN void okl__linear_q6_k_f32__1_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s1 = OKL_SLOT(f32, 1);
     OKL_EACH {
-        s0[j] = s24[j];
+        s0[j] = s1[j];
+    }
+})
+OKL_PART(okl__linear_q6_k_f32__1_map)
+OKL_CPU_CODE(
+OKL_FN void okl__linear_q6_k_f32__1_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(1);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(3);
+        const i32 v5 = (i32)OKL_UNIFORM(4);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+        to[j] = v9;
     }
 }
-OKL_FN void okl__linear_q6_k_f32__1_adds(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i32 v11 = OKL_DTYPE(4);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    const i64 site2_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site2, 3);
-    const i64 site3_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site3, 3);
-    OKL_EACH {
-        const i64 v12 = i64_div(s4[j], (i64)256);
-        const i32 v13 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v14 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v15 = (u64)v12 < (u64)v2;
-        const i32 v16 = v13 & v15;
-        const okl_offset v17 = (okl_offset)v12 * (okl_offset)v3 + v14;
-        const i32 v18 = v16 & v6;
-        const okl_offset v19 = (okl_offset)(i64)208 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)208, 208));
-        const i64 r20_shifts[] = {0, 0, 0, 0, 0, 208};
-        OKL_READ_AT(i32, r20, OKL_READ(i32, 2, v7, v8, v18, v19), site0, 0, 2, 3);
-        const i32 v21 = i32_wrap(r20, v9);
-        const i32 v22 = v16 & v10;
-        const okl_offset v23 = (okl_offset)(i64)209 * (okl_offset)v5 + v17;
-        const i64 r24_shifts[] = {0, 0, 0, 0, 0, 209};
-        OKL_READ_AT(i32, r24, OKL_READ(i32, 2, v7, v8, v22, v23), site0, 0, 2, 3);
-        const i32 v25 = i32_wrap(r24, v9);
-        const i32 v26 = i32_shl(v25, 8);
-        const i32 v27 = v21 | v26;
-        const f32 v28 = i32_as_f16(v27);
-        const i64 v29 = i64_div(s4[j], (i64)16);
-        const i64 v30 = i64_rem(v29, (i64)16);
-        const i64 v31 = i64_add((i64)192, v30);
-        const i32 v32 = (u64)v31 < (u64)v4;
-        const i32 v33 = v16 & v32;
-        const okl_offset v34 = (okl_offset)v31 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v31, 192));
-        const i64 r35_shifts[] = {0, 0, 0, 0, 0, 192};
-        OKL_READ_AT(i32, r35, OKL_READ(i32, 2, v7, v8, v33, v34), site1, 1, 2, 3);
-        const i32 v36 = i32_wrap(r35, v11);
+OKL_FN void okl__linear_q6_k_f32__1_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i64 v1 = at[1];
+        const i64 v2 = i64_div(v0, (i64)256);
+        const i64 v3 = (i64)OKL_UNIFORM(6);
+        const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(7);
+        const i64 v6 = (i64)OKL_UNIFORM(8);
+        const i32 v7 = (u64)v2 < (u64)v5;
+        const i32 v8 = 1 & v7;
+        const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+        const i64 v10 = (i64)OKL_UNIFORM(9);
+        const i64 v11 = (i64)OKL_UNIFORM(10);
+        const i32 v12 = (i32)OKL_UNIFORM(11);
+        const i32 v13 = v8 & v12;
+        const okl_offset v14 = (okl_offset)(i64)208 * (okl_offset)v11 + v9;
+        const okl_memory v15 = OKL_MEMORY(3);
+        const i32 v16 = OKL_DTYPE(3);
+        const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+        const i32 v18 = OKL_DTYPE(4);
+        const i32 v19 = i32_wrap(v17, v18);
+        const i32 v20 = (i32)OKL_UNIFORM(12);
+        const i32 v21 = v8 & v20;
+        const okl_offset v22 = (okl_offset)(i64)209 * (okl_offset)v11 + v9;
+        const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+        const i32 v24 = i32_wrap(v23, v18);
+        const i32 v25 = i32_shl(v24, 8);
+        const i32 v26 = v19 | v25;
+        const f32 v27 = i32_as_f16(v26);
+        const i64 v28 = i64_div(v0, (i64)16);
+        const i64 v29 = i64_rem(v28, (i64)16);
+        const i64 v30 = i64_add((i64)192, v29);
+        const i32 v31 = (u64)v30 < (u64)v10;
+        const i32 v32 = v8 & v31;
+        const okl_offset v33 = (okl_offset)v30 * (okl_offset)v11 + v9;
+        const i32 v34 = OKL_READ(i32, 3, v15, v16, v32, v33);
+        const i32 v35 = OKL_DTYPE(5);
+        const i32 v36 = i32_wrap(v34, v35);
         const f32 v37 = f32_from_i32(v36);
-        const f32 v38 = v28 * v37;
-        const i64 v39 = i64_div(s4[j], (i64)128);
+        const f32 v38 = v27 * v37;
+        const i64 v39 = i64_div(v0, (i64)128);
         const i64 v40 = i64_rem(v39, (i64)2);
         const i64 v41 = i64_mul((i64)64, v40);
-        const i64 v42 = i64_rem(s4[j], (i64)64);
+        const i64 v42 = i64_rem(v0, (i64)64);
         const i64 v43 = i64_add(v41, v42);
-        const i32 v44 = (u64)v43 < (u64)v4;
-        const i32 v45 = v16 & v44;
-        const okl_offset v46 = (okl_offset)v43 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site2, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site2, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site2, 2, i64_sub(v43, 0));
-        const i64 r47_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r47, OKL_READ(i32, 2, v7, v8, v45, v46), site2, 2, 2, 3);
-        const i64 v48 = i64_div(s4[j], (i64)64);
+        const i32 v44 = (u64)v43 < (u64)v10;
+        const i32 v45 = v8 & v44;
+        const okl_offset v46 = (okl_offset)v43 * (okl_offset)v11 + v9;
+        const i32 v47 = OKL_READ(i32, 3, v15, v16, v45, v46);
+        const i64 v48 = i64_div(v0, (i64)64);
         const i64 v49 = i64_rem(v48, (i64)2);
         const i64 v50 = i64_mul(v49, (i64)4);
         const u64 v51 = u64_from_i64(v50);
         const u64 v52 = u64_min(v51, (u64)64u);
         const i32 v53 = i32_from_u64(v52);
-        const i32 v54 = i32_shr(r47, v53);
+        const i32 v54 = i32_shr(v47, v53);
         const i32 v55 = v54 & 15;
         const i64 v56 = i64_mul((i64)32, v40);
         const i64 v57 = i64_add((i64)128, v56);
-        const i64 v58 = i64_rem(s4[j], (i64)32);
+        const i64 v58 = i64_rem(v0, (i64)32);
         const i64 v59 = i64_add(v57, v58);
-        const i32 v60 = (u64)v59 < (u64)v4;
-        const i32 v61 = v16 & v60;
-        const okl_offset v62 = (okl_offset)v59 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site3, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site3, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site3, 2, i64_sub(v59, 128));
-        const i64 r63_shifts[] = {0, 0, 0, 0, 0, 128};
-        OKL_READ_AT(i32, r63, OKL_READ(i32, 2, v7, v8, v61, v62), site3, 3, 2, 3);
-        const i64 v64 = i64_div(s4[j], (i64)32);
+        const i32 v60 = (u64)v59 < (u64)v10;
+        const i32 v61 = v8 & v60;
+        const okl_offset v62 = (okl_offset)v59 * (okl_offset)v11 + v9;
+        const i32 v63 = OKL_READ(i32, 3, v15, v16, v61, v62);
+        const i64 v64 = i64_div(v0, (i64)32);
         const i64 v65 = i64_rem(v64, (i64)4);
         const i64 v66 = i64_mul(v65, (i64)2);
         const u64 v67 = u64_from_i64(v66);
         const u64 v68 = u64_min(v67, (u64)64u);
         const i32 v69 = i32_from_u64(v68);
-        const i32 v70 = i32_shr(r63, v69);
+        const i32 v70 = i32_shr(v63, v69);
         const i32 v71 = v70 & 3;
         const i32 v72 = i32_shl(v71, 4);
         const i32 v73 = v55 | v72;
         const i32 v74 = i32_sub(v73, 32);
         const f32 v75 = f32_from_i32(v74);
         const f32 v76 = v38 * v75;
-        const f32 v77 = f32_fma(s1[j], v76, s24[j]);
-        s24[j] = v77;
+        to[j] = v76;
     }
 })
-OKL_PART(okl__linear_q6_k_f32__1_terms0)
-OKL_PART(okl__linear_q6_k_f32__1_map)
+OKL_PART(okl__linear_q6_k_f32__1_fill0)
+OKL_PART(okl__linear_q6_k_f32__1_fill1)
+OKL_DEVICE_CODE(okl__linear_q6_k_f32__1_functions,
+OKL_FN f32 okl__linear_q6_k_f32__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i32 v5 = (i32)OKL_UNIFORM(4);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+    return v9;
+}
+OKL_FN void okl__linear_q6_k_f32__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
+    const i64 v1 = (i64)OKL_UNIFORM(0);
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const i64 v3 = (i64)OKL_UNIFORM(2);
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
+}
+OKL_FN void okl__linear_q6_k_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f32 okl__linear_q6_k_f32__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i64 v1 = at[1];
+    const i64 v2 = i64_div(v0, (i64)256);
+    const i64 v3 = (i64)OKL_UNIFORM(6);
+    const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const i64 v6 = (i64)OKL_UNIFORM(8);
+    const i32 v7 = (u64)v2 < (u64)v5;
+    const i32 v8 = 1 & v7;
+    const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+    const i64 v10 = (i64)OKL_UNIFORM(9);
+    const i64 v11 = (i64)OKL_UNIFORM(10);
+    const i32 v12 = (i32)OKL_UNIFORM(11);
+    const i32 v13 = v8 & v12;
+    const okl_offset v14 = (okl_offset)(i64)208 * (okl_offset)v11 + v9;
+    const okl_memory v15 = OKL_MEMORY(3);
+    const i32 v16 = OKL_DTYPE(3);
+    const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+    const i32 v18 = OKL_DTYPE(4);
+    const i32 v19 = i32_wrap(v17, v18);
+    const i32 v20 = (i32)OKL_UNIFORM(12);
+    const i32 v21 = v8 & v20;
+    const okl_offset v22 = (okl_offset)(i64)209 * (okl_offset)v11 + v9;
+    const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+    const i32 v24 = i32_wrap(v23, v18);
+    const i32 v25 = i32_shl(v24, 8);
+    const i32 v26 = v19 | v25;
+    const f32 v27 = i32_as_f16(v26);
+    const i64 v28 = i64_div(v0, (i64)16);
+    const i64 v29 = i64_rem(v28, (i64)16);
+    const i64 v30 = i64_add((i64)192, v29);
+    const i32 v31 = (u64)v30 < (u64)v10;
+    const i32 v32 = v8 & v31;
+    const okl_offset v33 = (okl_offset)v30 * (okl_offset)v11 + v9;
+    const i32 v34 = OKL_READ(i32, 3, v15, v16, v32, v33);
+    const i32 v35 = OKL_DTYPE(5);
+    const i32 v36 = i32_wrap(v34, v35);
+    const f32 v37 = f32_from_i32(v36);
+    const f32 v38 = v27 * v37;
+    const i64 v39 = i64_div(v0, (i64)128);
+    const i64 v40 = i64_rem(v39, (i64)2);
+    const i64 v41 = i64_mul((i64)64, v40);
+    const i64 v42 = i64_rem(v0, (i64)64);
+    const i64 v43 = i64_add(v41, v42);
+    const i32 v44 = (u64)v43 < (u64)v10;
+    const i32 v45 = v8 & v44;
+    const okl_offset v46 = (okl_offset)v43 * (okl_offset)v11 + v9;
+    const i32 v47 = OKL_READ(i32, 3, v15, v16, v45, v46);
+    const i64 v48 = i64_div(v0, (i64)64);
+    const i64 v49 = i64_rem(v48, (i64)2);
+    const i64 v50 = i64_mul(v49, (i64)4);
+    const u64 v51 = u64_from_i64(v50);
+    const u64 v52 = u64_min(v51, (u64)64u);
+    const i32 v53 = i32_from_u64(v52);
+    const i32 v54 = i32_shr(v47, v53);
+    const i32 v55 = v54 & 15;
+    const i64 v56 = i64_mul((i64)32, v40);
+    const i64 v57 = i64_add((i64)128, v56);
+    const i64 v58 = i64_rem(v0, (i64)32);
+    const i64 v59 = i64_add(v57, v58);
+    const i32 v60 = (u64)v59 < (u64)v10;
+    const i32 v61 = v8 & v60;
+    const okl_offset v62 = (okl_offset)v59 * (okl_offset)v11 + v9;
+    const i32 v63 = OKL_READ(i32, 3, v15, v16, v61, v62);
+    const i64 v64 = i64_div(v0, (i64)32);
+    const i64 v65 = i64_rem(v64, (i64)4);
+    const i64 v66 = i64_mul(v65, (i64)2);
+    const u64 v67 = u64_from_i64(v66);
+    const u64 v68 = u64_min(v67, (u64)64u);
+    const i32 v69 = i32_from_u64(v68);
+    const i32 v70 = i32_shr(v63, v69);
+    const i32 v71 = v70 & 3;
+    const i32 v72 = i32_shl(v71, 4);
+    const i32 v73 = v55 | v72;
+    const i32 v74 = i32_sub(v73, 32);
+    const f32 v75 = f32_from_i32(v74);
+    const f32 v76 = v38 * v75;
+    return v76;
+}
+OKL_FN void okl__linear_q6_k_f32__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(5);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const i64 v6 = (i64)OKL_UNIFORM(10);
+    const i64 v7 = at[16];
+    const i64 v8 = i64_div(v7, (i64)8);
+    const i64 v9 = i64_rem(v7, (i64)8);
+    const i64 v10 = i64_mul((i64)2, v9);
+    const i64 v11 = i64_add((i64)192, v10);
+    const i64 v12 = i64_div(v7, (i64)4);
+    const i64 v13 = i64_rem(v12, (i64)2);
+    const i64 v14 = i64_mul((i64)64, v13);
+    const i64 v15 = i64_rem(v7, (i64)2);
+    const i64 v16 = i64_mul((i64)32, v15);
+    const i64 v17 = i64_add(v14, v16);
+    const i64 v18 = i64_mul((i64)32, v13);
+    const i64 v19 = i64_add((i64)128, v18);
+    const i64 span0[] = {v0, v8, (i64)208};
+    const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 2);
+    const i64 span1[] = {v0, v8, v11};
+    const i64 span1_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 12, span1, 2, 3, 3, 2, 2);
+    const i64 span2[] = {v0, v8, v17};
+    const i64 span2_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 24, span2, 3, 3, 3, 2, 32);
+    const i64 span3[] = {v0, v8, v19};
+    const i64 span3_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 66, span3, 4, 3, 3, 2, 32);
+}
+OKL_FN void okl__linear_q6_k_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[12];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 2);
+    u32 span1[12];
+    OKL_ALIGN_SPAN(span1, raw + 12, 2, 3, 2);
+    u32 span2[42];
+    OKL_ALIGN_SPAN(span2, raw + 24, 3, 3, 32);
+    u32 span3[42];
+    OKL_ALIGN_SPAN(span3, raw + 66, 4, 3, 32);
+    const i32 v0 = OKL_DTYPE(4);
+    const i64 v1 = at[16];
+    const i64 v2 = i64_div(v1, (i64)2);
+    const i64 v3 = i64_rem(v2, (i64)2);
+    const i64 v4 = i64_mul(v3, (i64)4);
+    const u64 v5 = u64_from_i64(v4);
+    const u64 v6 = u64_min(v5, (u64)64u);
+    const i32 v7 = i32_from_u64(v6);
+    const i64 v8 = i64_rem(v1, (i64)4);
+    const i64 v9 = i64_mul(v8, (i64)2);
+    const u64 v10 = u64_from_i64(v9);
+    const u64 v11 = u64_min(v10, (u64)64u);
+    const i32 v12 = i32_from_u64(v11);
+    const i32 v13 = OKL_ELEMENT(3, span0, 0);
+    const i32 v14 = OKL_ELEMENT(3, span0, 1);
+    const i32 v15 = i32_wrap(v13, v0);
+    const i32 v16 = i32_wrap(v14, v0);
+    const i32 v17 = i32_shl(v16, 8);
+    const i32 v18 = v15 | v17;
+    const f32 v19 = i32_as_f16(v18);
+    const u32 v20 = span1[0];
+    const u32 v21 = span2[0];
+    const u32 v22 = span2[1];
+    const u32 v23 = span2[2];
+    const u32 v24 = span2[3];
+    const u32 v25 = span2[4];
+    const u32 v26 = span2[5];
+    const u32 v27 = span2[6];
+    const u32 v28 = span2[7];
+    const u32 v29 = span3[0];
+    const u32 v30 = span3[1];
+    const u32 v31 = span3[2];
+    const u32 v32 = span3[3];
+    const u32 v33 = span3[4];
+    const u32 v34 = span3[5];
+    const u32 v35 = span3[6];
+    const u32 v36 = span3[7];
+    const u32 v37 = u32_from_i32(v7);
+    const u32 v38 = u32_shr(v21, v37);
+    const u32 v39 = u32_from_i32(v12);
+    const u32 v40 = u32_shr(v29, v39);
+    const u32 v41 = u32_shr(v22, v37);
+    const u32 v42 = u32_shr(v30, v39);
+    const u32 v43 = u32_shr(v23, v37);
+    const u32 v44 = u32_shr(v31, v39);
+    const u32 v45 = u32_shr(v24, v37);
+    const u32 v46 = u32_shr(v32, v39);
+    const u32 v47 = u32_shr(v25, v37);
+    const u32 v48 = u32_shr(v33, v39);
+    const u32 v49 = u32_shr(v26, v37);
+    const u32 v50 = u32_shr(v34, v39);
+    const u32 v51 = u32_shr(v27, v37);
+    const u32 v52 = u32_shr(v35, v39);
+    const u32 v53 = u32_shr(v28, v37);
+    const u32 v54 = u32_shr(v36, v39);
+    const u32 v55 = u32_merge(v20, (u32)255u, (u32)1258291328u);
+    const f32 v56 = f32_from_bits(v55);
+    const f32 v57 = v56 - 8388736.0f;
+    const u32 v58 = u32_shl(v40, (u32)4u);
+    const u32 v59 = u32_merge(v38, (u32)15u, (u32)1258291200u);
+    const u32 v60 = u32_merge(v58, (u32)48u, v59);
+    const f32 v61 = f32_from_bits(v60);
+    const f32 v62 = v61 - 8388640.0f;
+    const u32 v63 = u32_merge(v38, (u32)3840u, (u32)1191182336u);
+    const u32 v64 = u32_merge(v58, (u32)12288u, v63);
+    const f32 v65 = f32_from_bits(v64);
+    const f32 v66 = v65 - 32800.0f;
+    const u32 v67 = u32_merge(v38, (u32)983040u, (u32)1124073472u);
+    const u32 v68 = u32_merge(v58, (u32)3145728u, v67);
+    const f32 v69 = f32_from_bits(v68);
+    const f32 v70 = v69 - 160.0f;
+    const u32 v71 = u32_shr(v38, (u32)16u);
+    const u32 v72 = u32_shr(v40, (u32)12u);
+    const u32 v73 = u32_merge(v71, (u32)3840u, (u32)1191182336u);
+    const u32 v74 = u32_merge(v72, (u32)12288u, v73);
+    const f32 v75 = f32_from_bits(v74);
+    const f32 v76 = v75 - 32800.0f;
+    const u32 v77 = u32_shl(v42, (u32)4u);
+    const u32 v78 = u32_merge(v41, (u32)15u, (u32)1258291200u);
+    const u32 v79 = u32_merge(v77, (u32)48u, v78);
+    const f32 v80 = f32_from_bits(v79);
+    const f32 v81 = v80 - 8388640.0f;
+    const u32 v82 = u32_merge(v41, (u32)3840u, (u32)1191182336u);
+    const u32 v83 = u32_merge(v77, (u32)12288u, v82);
+    const f32 v84 = f32_from_bits(v83);
+    const f32 v85 = v84 - 32800.0f;
+    const u32 v86 = u32_merge(v41, (u32)983040u, (u32)1124073472u);
+    const u32 v87 = u32_merge(v77, (u32)3145728u, v86);
+    const f32 v88 = f32_from_bits(v87);
+    const f32 v89 = v88 - 160.0f;
+    const u32 v90 = u32_shr(v41, (u32)16u);
+    const u32 v91 = u32_shr(v42, (u32)12u);
+    const u32 v92 = u32_merge(v90, (u32)3840u, (u32)1191182336u);
+    const u32 v93 = u32_merge(v91, (u32)12288u, v92);
+    const f32 v94 = f32_from_bits(v93);
+    const f32 v95 = v94 - 32800.0f;
+    const u32 v96 = u32_shl(v44, (u32)4u);
+    const u32 v97 = u32_merge(v43, (u32)15u, (u32)1258291200u);
+    const u32 v98 = u32_merge(v96, (u32)48u, v97);
+    const f32 v99 = f32_from_bits(v98);
+    const f32 v100 = v99 - 8388640.0f;
+    const u32 v101 = u32_merge(v43, (u32)3840u, (u32)1191182336u);
+    const u32 v102 = u32_merge(v96, (u32)12288u, v101);
+    const f32 v103 = f32_from_bits(v102);
+    const f32 v104 = v103 - 32800.0f;
+    const u32 v105 = u32_merge(v43, (u32)983040u, (u32)1124073472u);
+    const u32 v106 = u32_merge(v96, (u32)3145728u, v105);
+    const f32 v107 = f32_from_bits(v106);
+    const f32 v108 = v107 - 160.0f;
+    const u32 v109 = u32_shr(v43, (u32)16u);
+    const u32 v110 = u32_shr(v44, (u32)12u);
+    const u32 v111 = u32_merge(v109, (u32)3840u, (u32)1191182336u);
+    const u32 v112 = u32_merge(v110, (u32)12288u, v111);
+    const f32 v113 = f32_from_bits(v112);
+    const f32 v114 = v113 - 32800.0f;
+    const u32 v115 = u32_shl(v46, (u32)4u);
+    const u32 v116 = u32_merge(v45, (u32)15u, (u32)1258291200u);
+    const u32 v117 = u32_merge(v115, (u32)48u, v116);
+    const f32 v118 = f32_from_bits(v117);
+    const f32 v119 = v118 - 8388640.0f;
+    const u32 v120 = u32_merge(v45, (u32)3840u, (u32)1191182336u);
+    const u32 v121 = u32_merge(v115, (u32)12288u, v120);
+    const f32 v122 = f32_from_bits(v121);
+    const f32 v123 = v122 - 32800.0f;
+    const u32 v124 = u32_merge(v45, (u32)983040u, (u32)1124073472u);
+    const u32 v125 = u32_merge(v115, (u32)3145728u, v124);
+    const f32 v126 = f32_from_bits(v125);
+    const f32 v127 = v126 - 160.0f;
+    const u32 v128 = u32_shr(v45, (u32)16u);
+    const u32 v129 = u32_shr(v46, (u32)12u);
+    const u32 v130 = u32_merge(v128, (u32)3840u, (u32)1191182336u);
+    const u32 v131 = u32_merge(v129, (u32)12288u, v130);
+    const f32 v132 = f32_from_bits(v131);
+    const f32 v133 = v132 - 32800.0f;
+    const u32 v134 = u32_merge(v20, (u32)65280u, (u32)1191215104u);
+    const f32 v135 = f32_from_bits(v134);
+    const f32 v136 = v135 - 32896.0f;
+    const u32 v137 = u32_shl(v48, (u32)4u);
+    const u32 v138 = u32_merge(v47, (u32)15u, (u32)1258291200u);
+    const u32 v139 = u32_merge(v137, (u32)48u, v138);
+    const f32 v140 = f32_from_bits(v139);
+    const f32 v141 = v140 - 8388640.0f;
+    const u32 v142 = u32_merge(v47, (u32)3840u, (u32)1191182336u);
+    const u32 v143 = u32_merge(v137, (u32)12288u, v142);
+    const f32 v144 = f32_from_bits(v143);
+    const f32 v145 = v144 - 32800.0f;
+    const u32 v146 = u32_merge(v47, (u32)983040u, (u32)1124073472u);
+    const u32 v147 = u32_merge(v137, (u32)3145728u, v146);
+    const f32 v148 = f32_from_bits(v147);
+    const f32 v149 = v148 - 160.0f;
+    const u32 v150 = u32_shr(v47, (u32)16u);
+    const u32 v151 = u32_shr(v48, (u32)12u);
+    const u32 v152 = u32_merge(v150, (u32)3840u, (u32)1191182336u);
+    const u32 v153 = u32_merge(v151, (u32)12288u, v152);
+    const f32 v154 = f32_from_bits(v153);
+    const f32 v155 = v154 - 32800.0f;
+    const u32 v156 = u32_shl(v50, (u32)4u);
+    const u32 v157 = u32_merge(v49, (u32)15u, (u32)1258291200u);
+    const u32 v158 = u32_merge(v156, (u32)48u, v157);
+    const f32 v159 = f32_from_bits(v158);
+    const f32 v160 = v159 - 8388640.0f;
+    const u32 v161 = u32_merge(v49, (u32)3840u, (u32)1191182336u);
+    const u32 v162 = u32_merge(v156, (u32)12288u, v161);
+    const f32 v163 = f32_from_bits(v162);
+    const f32 v164 = v163 - 32800.0f;
+    const u32 v165 = u32_merge(v49, (u32)983040u, (u32)1124073472u);
+    const u32 v166 = u32_merge(v156, (u32)3145728u, v165);
+    const f32 v167 = f32_from_bits(v166);
+    const f32 v168 = v167 - 160.0f;
+    const u32 v169 = u32_shr(v49, (u32)16u);
+    const u32 v170 = u32_shr(v50, (u32)12u);
+    const u32 v171 = u32_merge(v169, (u32)3840u, (u32)1191182336u);
+    const u32 v172 = u32_merge(v170, (u32)12288u, v171);
+    const f32 v173 = f32_from_bits(v172);
+    const f32 v174 = v173 - 32800.0f;
+    const u32 v175 = u32_shl(v52, (u32)4u);
+    const u32 v176 = u32_merge(v51, (u32)15u, (u32)1258291200u);
+    const u32 v177 = u32_merge(v175, (u32)48u, v176);
+    const f32 v178 = f32_from_bits(v177);
+    const f32 v179 = v178 - 8388640.0f;
+    const u32 v180 = u32_merge(v51, (u32)3840u, (u32)1191182336u);
+    const u32 v181 = u32_merge(v175, (u32)12288u, v180);
+    const f32 v182 = f32_from_bits(v181);
+    const f32 v183 = v182 - 32800.0f;
+    const u32 v184 = u32_merge(v51, (u32)983040u, (u32)1124073472u);
+    const u32 v185 = u32_merge(v175, (u32)3145728u, v184);
+    const f32 v186 = f32_from_bits(v185);
+    const f32 v187 = v186 - 160.0f;
+    const u32 v188 = u32_shr(v51, (u32)16u);
+    const u32 v189 = u32_shr(v52, (u32)12u);
+    const u32 v190 = u32_merge(v188, (u32)3840u, (u32)1191182336u);
+    const u32 v191 = u32_merge(v189, (u32)12288u, v190);
+    const f32 v192 = f32_from_bits(v191);
+    const f32 v193 = v192 - 32800.0f;
+    const u32 v194 = u32_shl(v54, (u32)4u);
+    const u32 v195 = u32_merge(v53, (u32)15u, (u32)1258291200u);
+    const u32 v196 = u32_merge(v194, (u32)48u, v195);
+    const f32 v197 = f32_from_bits(v196);
+    const f32 v198 = v197 - 8388640.0f;
+    const u32 v199 = u32_merge(v53, (u32)3840u, (u32)1191182336u);
+    const u32 v200 = u32_merge(v194, (u32)12288u, v199);
+    const f32 v201 = f32_from_bits(v200);
+    const f32 v202 = v201 - 32800.0f;
+    const u32 v203 = u32_merge(v53, (u32)983040u, (u32)1124073472u);
+    const u32 v204 = u32_merge(v194, (u32)3145728u, v203);
+    const f32 v205 = f32_from_bits(v204);
+    const f32 v206 = v205 - 160.0f;
+    const u32 v207 = u32_shr(v53, (u32)16u);
+    const u32 v208 = u32_shr(v54, (u32)12u);
+    const u32 v209 = u32_merge(v207, (u32)3840u, (u32)1191182336u);
+    const u32 v210 = u32_merge(v208, (u32)12288u, v209);
+    const f32 v211 = f32_from_bits(v210);
+    const f32 v212 = v211 - 32800.0f;
+    const f32 v213 = v19 * v57;
+    const f32 v214 = v213 * v62;
+    const f32 v215 = v213 * v66;
+    const f32 v216 = v213 * v70;
+    const f32 v217 = v213 * v76;
+    const f32 v218 = v213 * v81;
+    const f32 v219 = v213 * v85;
+    const f32 v220 = v213 * v89;
+    const f32 v221 = v213 * v95;
+    const f32 v222 = v213 * v100;
+    const f32 v223 = v213 * v104;
+    const f32 v224 = v213 * v108;
+    const f32 v225 = v213 * v114;
+    const f32 v226 = v213 * v119;
+    const f32 v227 = v213 * v123;
+    const f32 v228 = v213 * v127;
+    const f32 v229 = v213 * v133;
+    const f32 v230 = v19 * v136;
+    const f32 v231 = v230 * v141;
+    const f32 v232 = v230 * v145;
+    const f32 v233 = v230 * v149;
+    const f32 v234 = v230 * v155;
+    const f32 v235 = v230 * v160;
+    const f32 v236 = v230 * v164;
+    const f32 v237 = v230 * v168;
+    const f32 v238 = v230 * v174;
+    const f32 v239 = v230 * v179;
+    const f32 v240 = v230 * v183;
+    const f32 v241 = v230 * v187;
+    const f32 v242 = v230 * v193;
+    const f32 v243 = v230 * v198;
+    const f32 v244 = v230 * v202;
+    const f32 v245 = v230 * v206;
+    const f32 v246 = v230 * v212;
+    to[0] = v214;
+    to[1] = v215;
+    to[2] = v216;
+    to[3] = v217;
+    to[4] = v218;
+    to[5] = v219;
+    to[6] = v220;
+    to[7] = v221;
+    to[8] = v222;
+    to[9] = v223;
+    to[10] = v224;
+    to[11] = v225;
+    to[12] = v226;
+    to[13] = v227;
+    to[14] = v228;
+    to[15] = v229;
+    to[16] = v231;
+    to[17] = v232;
+    to[18] = v233;
+    to[19] = v234;
+    to[20] = v235;
+    to[21] = v236;
+    to[22] = v237;
+    to[23] = v238;
+    to[24] = v239;
+    to[25] = v240;
+    to[26] = v241;
+    to[27] = v242;
+    to[28] = v243;
+    to[29] = v244;
+    to[30] = v245;
+    to[31] = v246;
+})
 static const char *okl__linear_q6_k_f32__1_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v4 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v5 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v6 = (u64)(i64)208 < (u64)v4;
-    const i32 v7 = (u64)(i64)209 < (u64)v4;
-    facts->axes[0] = (i64)1;
-    facts->axes[1] = (i64)2;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    return NULL;
-}
-static const okl_code okl__linear_q6_k_f32__1_code = {
-    0x7c118fca5ec7ee9fu, "okl__linear_q6_k_f32__1", okl__linear_q6_k_f32__1_text,
-    .prepare = okl__linear_q6_k_f32__1_prepare,
-    .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 5,
-    .index_count = 2,
-    .uniform_count = 8,
-    .subscripted = 0x4,
-    .ranks = {[2] = 3},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x1b,
-         .map = {OKL_CLONES(okl__linear_q6_k_f32__1_map), 0x1, 0},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__linear_q6_k_f32__1_terms0), 0x1a, 298}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},},
-         .traits = OKL_STEP_ADDS,
-         .window = &(const okl_window){26, 4, 0, 0, (const okl_term[]){
-            {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_NUMBER, 256, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_DIV, 2, 1, 0},
-            {OKL_TERM_NUMBER, 208, 0, 0},
-            {OKL_TERM_SUB, 4, 4, 0},
-            {OKL_TERM_NUMBER, 16, 0, 0},
-            {OKL_TERM_NUMBER, 192, 0, 0},
-            {OKL_TERM_DIV, 2, 6, 0},
-            {OKL_TERM_REM, 8, 6, 0},
-            {OKL_TERM_ADD, 7, 9, 0},
-            {OKL_TERM_SUB, 10, 7, 0},
-            {OKL_TERM_NUMBER, 128, 0, 0},
-            {OKL_TERM_NUMBER, 2, 0, 0},
-            {OKL_TERM_NUMBER, 64, 0, 0},
-            {OKL_TERM_DIV, 2, 12, 0},
-            {OKL_TERM_REM, 15, 13, 0},
-            {OKL_TERM_MUL, 14, 16, 0},
-            {OKL_TERM_REM, 2, 14, 0},
-            {OKL_TERM_ADD, 17, 18, 0},
-            {OKL_TERM_NUMBER, 32, 0, 0},
-            {OKL_TERM_MUL, 20, 16, 0},
-            {OKL_TERM_ADD, 12, 21, 0},
-            {OKL_TERM_REM, 2, 20, 0},
-            {OKL_TERM_ADD, 22, 23, 0},
-            {OKL_TERM_SUB, 24, 12, 0},}, (const okl_site[]){
-            {2, 2, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {5, 0x0, 208, 209, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {11, 0x10, 192, 192, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {19, 0x10, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {25, 0x10, 128, 128, 0, 0, 0x0}}},}, NULL}},},
-};
-
-OKL_CODE(okl__linear_q6_k_f32__2,
-OKL_FN void okl__linear_q6_k_f32__2_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i32 v11 = OKL_DTYPE(3);
-    const i32 v12 = OKL_DTYPE(4);
-    const i64 p13_axes[] = {v1, v2, v3, v4};
-    OKL_SITE(p13, 2, 0);
-    const i64 p14_axes[] = {v5, v6, v7, v8, v9, v10};
-    OKL_SITE(p14, 3, 16);
-    OKL_EACH_AIMED(0x3u) {
-        p13[0 * OKL_N + j] = s3[j];
-        p13[1 * OKL_N + j] = (i64)0;
-        p14[0 * OKL_N + j] = s4[j];
-        p14[1 * OKL_N + j] = (i64)0;
-        p14[2 * OKL_N + j] = (i64)0;
-    }
-    OKL_AIM(p13, 1, 1);
-    OKL_AIM(p14, 0, 2);
-    OKL_ARRAY(f32, t15_0, 40);
-    OKL_ARRAY(f32, t15_0_new, 44);
-    OKL_EACH {
-        t15_0[j] = 0.0f;
-    }
-    OKL_BLOCKS(0, v0) {
-        OKL_EACH {
-            t15_0_new[j] = 0.0f;
-        }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v0)) {
-            const i64 v16 = i64_div(OKL_ROUND(0), (i64)256);
-            const i64 v17 = i64_div(OKL_ROUND(0), (i64)16);
-            const i64 v18 = i64_rem(v17, (i64)16);
-            const i64 v19 = i64_div(OKL_ROUND(0), (i64)128);
-            const i64 v20 = i64_rem(v19, (i64)2);
-            const i64 v21 = i64_mul((i64)64, v20);
-            const i64 v22 = i64_rem(OKL_ROUND(0), (i64)64);
-            const i64 v23 = i64_add(v21, v22);
-            const i64 v24 = i64_div(OKL_ROUND(0), (i64)64);
-            const i64 v25 = i64_rem(v24, (i64)2);
-            const i64 v26 = i64_mul(v25, (i64)4);
-            const u64 v27 = u64_from_i64(v26);
-            const u64 v28 = u64_min(v27, (u64)64u);
-            const i32 v29 = i32_from_u64(v28);
-            const i64 v30 = i64_mul((i64)32, v20);
-            const i64 v31 = i64_rem(OKL_ROUND(0), (i64)32);
-            const i64 v32 = i64_div(OKL_ROUND(0), (i64)32);
-            const i64 v33 = i64_rem(v32, (i64)4);
-            const i64 v34 = i64_mul(v33, (i64)2);
-            const u64 v35 = u64_from_i64(v34);
-            const u64 v36 = u64_min(v35, (u64)64u);
-            const i32 v37 = i32_from_u64(v36);
-            const i64 v38 = i64_add(v30, v31);
-            const i64 r39_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r39, 48, p13, 1, 1, 2, 2);
-            const i64 r40_shifts[] = {(i64)0, (i64)0, v16, (i64)0, (i64)0, (i64)208};
-            OKL_FETCH(i32, r40, 52, p14, 0, 2, 3, 0);
-            const i64 r41_shifts[] = {(i64)0, (i64)0, v16, (i64)0, (i64)0, (i64)209};
-            OKL_FETCH(i32, r41, 56, p14, 0, 2, 3, 0);
-            const i64 r42_shifts[] = {(i64)0, (i64)0, v16, (i64)0, v18, (i64)192};
-            OKL_FETCH(i32, r42, 60, p14, 0, 2, 3, 0);
-            const i64 r43_shifts[] = {(i64)0, (i64)0, v16, (i64)0, v23, (i64)0};
-            OKL_FETCH(i32, r43, 64, p14, 0, 2, 3, 0);
-            const i64 r44_shifts[] = {(i64)0, (i64)0, v16, (i64)0, v38, (i64)128};
-            OKL_FETCH(i32, r44, 68, p14, 0, 2, 3, 0);
-            OKL_EACH {
-                const i32 v45 = i32_wrap(r40[j], v11);
-                const i32 v46 = i32_wrap(r41[j], v11);
-                const i32 v47 = i32_shl(v46, 8);
-                const i32 v48 = v45 | v47;
-                const f32 v49 = i32_as_f16(v48);
-                const i32 v50 = i32_wrap(r42[j], v12);
-                const f32 v51 = f32_from_i32(v50);
-                const f32 v52 = v49 * v51;
-                const i32 v53 = i32_shr(r43[j], v29);
-                const i32 v54 = v53 & 15;
-                const i32 v55 = i32_shr(r44[j], v37);
-                const i32 v56 = v55 & 3;
-                const i32 v57 = i32_shl(v56, 4);
-                const i32 v58 = v54 | v57;
-                const i32 v59 = i32_sub(v58, 32);
-                const f32 v60 = f32_from_i32(v59);
-                const f32 v61 = v52 * v60;
-                const f32 v62 = f32_fma(r39[j], v61, t15_0_new[j]);
-                t15_0_new[j] = v62;
-            }
-        }
-        OKL_EACH {
-            t15_0[j] = from0 ? f32_add(t15_0[j], t15_0_new[j]) : t15_0_new[j];
-        }
-    }
-    OKL_JOIN(0, f32, f32_add, t15_0);
-    OKL_EACH {
-        s0[j] = t15_0[j];
-    }
-})
-OKL_PART(okl__linear_q6_k_f32__2_map)
-static const char *okl__linear_q6_k_f32__2_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)1);
-    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v5 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v6 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v7 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v8 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v9 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v10 = okl__stride(facts->placed[2], (i64)2);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v4 = 1 & 1;
+    const i64 v5 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v6 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v7 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v8 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v9 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v10 = okl__stride(facts->placed[3], (i64)2);
+    const i32 v11 = (u64)(i64)208 < (u64)v9;
+    const i32 v12 = (u64)(i64)209 < (u64)v9;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -3828,29 +4736,60 @@ static const char *okl__linear_q6_k_f32__2_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v8;
     facts->uniforms[9] = (u64)v9;
     facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
     return NULL;
 }
-static const okl_code okl__linear_q6_k_f32__2_code = {
-    0xba713473ecbfea15u, "okl__linear_q6_k_f32__2", okl__linear_q6_k_f32__2_text,
-    .prepare = okl__linear_q6_k_f32__2_prepare,
-    .dtype_count = 5,
-    .index_count = 2,
-    .uniform_count = 11,
-    .subscripted = 0x6,
-    .ranks = {[1] = 2, [2] = 3},
+static const okl_code okl__linear_q6_k_f32__1_code = {
+    0x2ac42a148a349d49u, "okl__linear_q6_k_f32__1", okl__linear_q6_k_f32__1_text,
+    .prepare = okl__linear_q6_k_f32__1_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 6,
+    .uniform_count = 13,
+    .subscripted = 0xa,
+    .ranks = {[1] = 2, [3] = 3},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0x19,
-         .map = {OKL_CLONES(okl__linear_q6_k_f32__2_map), 0x19, 32},
-         .window = &(const okl_window){4, 2, 1, 72, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},}, (const okl_site[]){
-            {2, 5, 0x1, (const okl_site_axis[]){{3, 0x10, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 0, 0xffffffff}, {2, 0x0, 0, 209, 0, 0, 0xffffffff}}},
-            {1, 1, 0x1, (const okl_site_axis[]){{1, 0x8, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},}, (const okl_counter[]){
-            {0, -1, 39, 1, 4},}}},},
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__linear_q6_k_f32__1_map), 0x1, 0},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){26, 6, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_DIV, 1, 2, 0},
+            {OKL_TERM_NUMBER, 208, 0, 0},
+            {OKL_TERM_NUMBER, 192, 0, 0},
+            {OKL_TERM_NUMBER, 2, 0, 0},
+            {OKL_TERM_REM, 1, 2, 0},
+            {OKL_TERM_MUL, 8, 9, 0},
+            {OKL_TERM_ADD, 7, 10, 0},
+            {OKL_TERM_NUMBER, 64, 0, 0},
+            {OKL_TERM_NUMBER, 4, 0, 0},
+            {OKL_TERM_NUMBER, 32, 0, 0},
+            {OKL_TERM_DIV, 1, 13, 0},
+            {OKL_TERM_REM, 15, 8, 0},
+            {OKL_TERM_MUL, 12, 16, 0},
+            {OKL_TERM_REM, 1, 8, 0},
+            {OKL_TERM_MUL, 14, 18, 0},
+            {OKL_TERM_ADD, 17, 19, 0},
+            {OKL_TERM_NUMBER, 128, 0, 0},
+            {OKL_TERM_MUL, 14, 16, 0},
+            {OKL_TERM_ADD, 21, 22, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 1, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {11, 0x0, 0, 1, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {20, 0x0, 0, 31, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {23, 0x0, 0, 31, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {24, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q6_k_f32__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 5, .fill = {OKL_CLONES(okl__linear_q6_k_f32__1_fill0), 0, 7}, .run = 8, .assumes = 25, .first_span = 0, .span_count = 1, .words = 18},
+            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q6_k_f32__1_fill1), 0, 298}, .run = 32, .assumes = 25, .first_span = 1, .span_count = 4, .words = 108},}}},},
 };
 
 static const char *okl__linear_q6_k_f32_prepare(okl_facts *facts) {
@@ -3870,29 +4809,16 @@ static void okl__linear_q6_k_f32_measure(const okl_facts *facts, okl_measures *t
     const i64 v0 = okl__shape(facts->given[1], (i64)1);
     const i64 v1 = okl__shape(facts->given[1], (i64)0);
     const i64 v2 = okl__shape(facts->given[2], (i64)0);
-    const i64 v3 = i64_min(v0, (i64)16777216);
-    const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)16777216);
-    const i32 v6 = v5 <= (i64)255;
-    const i32 v7 = !v6;
-    const i64 v8 = i64_min(v1, (i64)16777216);
-    const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)16777216);
-    const i64 v11 = i64_min(v2, (i64)16777216);
-    const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i32 v14 = v13 <= (i64)16384;
-    const i32 v15 = v14 & v7;
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->extents[2] = v2;
-    to->choices = (u64)v15 << 0;
-    to->cpu_choices = (u64)v15 << 0;
+    to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q6_k_f32_code = {
-    0xf3a4e16c25e9211eu, "okl__linear_q6_k_f32", NULL,
+    0xbcbcbea4826bf49cu, "okl__linear_q6_k_f32", NULL,
     .prepare = okl__linear_q6_k_f32_prepare,
-    .dtype_count = 5,
+    .dtype_count = 6,
     .subscripted = 0x6,
     .ranks = {[1] = 2, [2] = 3},
     .nest = &(const okl_nest){
@@ -3900,22 +4826,20 @@ static const okl_code okl__linear_q6_k_f32_code = {
         .named_outputs = 1,
         .out_ranks = {2},
         .named_count = 3,
-        .pass_count = 2,
+        .pass_count = 1,
         .named = (const okl_named[]){
             {"k", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 1},}},
             {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__linear_q6_k_f32__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WALKED, {1, 3}},{2, OKL_VIEW_WHOLE, {0}},}},
-            {&okl__linear_q6_k_f32__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {2, {1, 2}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+            {&okl__linear_q6_k_f32__1_code, (const uint8_t[]){0, 1, 3, 2, 4, 5}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
 static const okl_form okl__linear_q6_k_forms[] = {
-    {&okl__linear_q6_k_bf16_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_U8, OKL_U16, OKL_I8, OKL_BF16}},
-    {&okl__linear_q6_k_bf16_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_U8, OKL_U16, OKL_I8, OKL_F16}},
-    {&okl__linear_q6_k_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_U8, OKL_U16, OKL_I8}},
+    {&okl__linear_q6_k_bf16_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_U8, OKL_BF16, OKL_U16, OKL_I8}},
+    {&okl__linear_q6_k_bf16_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_U8, OKL_F16, OKL_U16, OKL_I8}},
+    {&okl__linear_q6_k_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_U8, OKL_F32, OKL_U16, OKL_I8}},
 };
 const okl_op okl__linear_q6_k_op = {
     .version = OKL_OP_VERSION,
@@ -3938,289 +4862,389 @@ okl_status okl_linear_q6_k(okl_context *ctx, okl_tensor *out_, okl_tensor x_, ok
 /* linear_q8_0(x, w: u8) -> out[m, n] for bf16|f16|f32 */
 
 OKL_CODE(okl__linear_q8_0_bf16__1,
-OKL_FN void okl__linear_q8_0_bf16__1_terms0(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i32 v11 = OKL_DTYPE(4);
-    const i32 v12 = OKL_DTYPE(5);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    OKL_EACH {
-        const i64 v13 = i64_div(s4[j], (i64)32);
-        const i32 v14 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v15 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v16 = (u64)v13 < (u64)v2;
-        const i32 v17 = v14 & v16;
-        const okl_offset v18 = (okl_offset)v13 * (okl_offset)v3 + v15;
-        const i32 v19 = v17 & v6;
-        const okl_offset v20 = (okl_offset)(i64)0 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r21_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r21, OKL_READ(i32, 2, v7, v8, v19, v20), site0, 0, 2, 3);
-        const i32 v22 = i32_wrap(r21, v9);
-        const i32 v23 = v17 & v10;
-        const okl_offset v24 = (okl_offset)(i64)1 * (okl_offset)v5 + v18;
-        const i64 r25_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r25, OKL_READ(i32, 2, v7, v8, v23, v24), site0, 0, 2, 3);
-        const i32 v26 = i32_wrap(r25, v9);
-        const i32 v27 = i32_shl(v26, 8);
-        const i32 v28 = v22 | v27;
-        const f32 v29 = i32_as_f16(v28);
-        const i64 v30 = i64_rem(s4[j], (i64)32);
-        const i64 v31 = i64_add((i64)2, v30);
-        const i32 v32 = (u64)v31 < (u64)v4;
-        const i32 v33 = v17 & v32;
-        const okl_offset v34 = (okl_offset)v31 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v31, 2));
-        const i64 r35_shifts[] = {0, 0, 0, 0, 0, 2};
-        OKL_READ_AT(i32, r35, OKL_READ(i32, 2, v7, v8, v33, v34), site1, 1, 2, 3);
-        const i32 v36 = i32_wrap(r35, v11);
-        const f32 v37 = f32_from_i32(v36);
-        const f32 v38 = v29 * v37;
-        const f32 v39 = f32_round_to(v38, v12);
-        const f32 v40 = s1[j] * v39;
-        s24[j] = v40;
-    }
-}
 OKL_FN void okl__linear_q8_0_bf16__1_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    OKL_EACH {
-        s0[j] = s24[j];
-    }
-}
-OKL_FN void okl__linear_q8_0_bf16__1_adds(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i32 v11 = OKL_DTYPE(4);
-    const i32 v12 = OKL_DTYPE(5);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
     OKL_EACH {
-        const i64 v13 = i64_div(s4[j], (i64)32);
-        const i32 v14 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v15 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v16 = (u64)v13 < (u64)v2;
-        const i32 v17 = v14 & v16;
-        const okl_offset v18 = (okl_offset)v13 * (okl_offset)v3 + v15;
-        const i32 v19 = v17 & v6;
-        const okl_offset v20 = (okl_offset)(i64)0 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r21_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r21, OKL_READ(i32, 2, v7, v8, v19, v20), site0, 0, 2, 3);
-        const i32 v22 = i32_wrap(r21, v9);
-        const i32 v23 = v17 & v10;
-        const okl_offset v24 = (okl_offset)(i64)1 * (okl_offset)v5 + v18;
-        const i64 r25_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r25, OKL_READ(i32, 2, v7, v8, v23, v24), site0, 0, 2, 3);
-        const i32 v26 = i32_wrap(r25, v9);
-        const i32 v27 = i32_shl(v26, 8);
-        const i32 v28 = v22 | v27;
-        const f32 v29 = i32_as_f16(v28);
-        const i64 v30 = i64_rem(s4[j], (i64)32);
-        const i64 v31 = i64_add((i64)2, v30);
-        const i32 v32 = (u64)v31 < (u64)v4;
-        const i32 v33 = v17 & v32;
-        const okl_offset v34 = (okl_offset)v31 * (okl_offset)v5 + v18;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v13, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v31, 2));
-        const i64 r35_shifts[] = {0, 0, 0, 0, 0, 2};
-        OKL_READ_AT(i32, r35, OKL_READ(i32, 2, v7, v8, v33, v34), site1, 1, 2, 3);
-        const i32 v36 = i32_wrap(r35, v11);
-        const f32 v37 = f32_from_i32(v36);
-        const f32 v38 = v29 * v37;
-        const f32 v39 = f32_round_to(v38, v12);
-        const f32 v40 = f32_fma(s1[j], v39, s24[j]);
-        s24[j] = v40;
+        s0[j] = s1[j];
     }
 })
-OKL_PART(okl__linear_q8_0_bf16__1_terms0)
 OKL_PART(okl__linear_q8_0_bf16__1_map)
+OKL_CPU_CODE(
+OKL_FN void okl__linear_q8_0_bf16__1_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(1);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(3);
+        const i32 v5 = (i32)OKL_UNIFORM(4);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+        to[j] = v9;
+    }
+}
+OKL_FN void okl__linear_q8_0_bf16__1_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i64 v1 = at[1];
+        const i64 v2 = i64_div(v0, (i64)32);
+        const i64 v3 = (i64)OKL_UNIFORM(6);
+        const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(7);
+        const i64 v6 = (i64)OKL_UNIFORM(8);
+        const i32 v7 = (u64)v2 < (u64)v5;
+        const i32 v8 = 1 & v7;
+        const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+        const i64 v10 = (i64)OKL_UNIFORM(9);
+        const i64 v11 = (i64)OKL_UNIFORM(10);
+        const i32 v12 = (i32)OKL_UNIFORM(11);
+        const i32 v13 = v8 & v12;
+        const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+        const okl_memory v15 = OKL_MEMORY(3);
+        const i32 v16 = OKL_DTYPE(3);
+        const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+        const i32 v18 = OKL_DTYPE(4);
+        const i32 v19 = i32_wrap(v17, v18);
+        const i32 v20 = (i32)OKL_UNIFORM(12);
+        const i32 v21 = v8 & v20;
+        const okl_offset v22 = (okl_offset)(i64)1 * (okl_offset)v11 + v9;
+        const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+        const i32 v24 = i32_wrap(v23, v18);
+        const i32 v25 = i32_shl(v24, 8);
+        const i32 v26 = v19 | v25;
+        const f32 v27 = i32_as_f16(v26);
+        const i64 v28 = i64_rem(v0, (i64)32);
+        const i64 v29 = i64_add((i64)2, v28);
+        const i32 v30 = (u64)v29 < (u64)v10;
+        const i32 v31 = v8 & v30;
+        const okl_offset v32 = (okl_offset)v29 * (okl_offset)v11 + v9;
+        const i32 v33 = OKL_READ(i32, 3, v15, v16, v31, v32);
+        const i32 v34 = OKL_DTYPE(5);
+        const i32 v35 = i32_wrap(v33, v34);
+        const f32 v36 = f32_from_i32(v35);
+        const f32 v37 = v27 * v36;
+        to[j] = f32_round_to(v37, OKL_DTYPE(6));
+    }
+})
+OKL_PART(okl__linear_q8_0_bf16__1_fill0)
+OKL_PART(okl__linear_q8_0_bf16__1_fill1)
+OKL_DEVICE_CODE(okl__linear_q8_0_bf16__1_functions,
+OKL_FN f32 okl__linear_q8_0_bf16__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i32 v5 = (i32)OKL_UNIFORM(4);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+    return v9;
+}
+OKL_FN void okl__linear_q8_0_bf16__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
+    const i64 v1 = (i64)OKL_UNIFORM(0);
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const i64 v3 = (i64)OKL_UNIFORM(2);
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
+}
+OKL_FN void okl__linear_q8_0_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f32 okl__linear_q8_0_bf16__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i64 v1 = at[1];
+    const i64 v2 = i64_div(v0, (i64)32);
+    const i64 v3 = (i64)OKL_UNIFORM(6);
+    const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const i64 v6 = (i64)OKL_UNIFORM(8);
+    const i32 v7 = (u64)v2 < (u64)v5;
+    const i32 v8 = 1 & v7;
+    const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+    const i64 v10 = (i64)OKL_UNIFORM(9);
+    const i64 v11 = (i64)OKL_UNIFORM(10);
+    const i32 v12 = (i32)OKL_UNIFORM(11);
+    const i32 v13 = v8 & v12;
+    const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+    const okl_memory v15 = OKL_MEMORY(3);
+    const i32 v16 = OKL_DTYPE(3);
+    const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+    const i32 v18 = OKL_DTYPE(4);
+    const i32 v19 = i32_wrap(v17, v18);
+    const i32 v20 = (i32)OKL_UNIFORM(12);
+    const i32 v21 = v8 & v20;
+    const okl_offset v22 = (okl_offset)(i64)1 * (okl_offset)v11 + v9;
+    const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+    const i32 v24 = i32_wrap(v23, v18);
+    const i32 v25 = i32_shl(v24, 8);
+    const i32 v26 = v19 | v25;
+    const f32 v27 = i32_as_f16(v26);
+    const i64 v28 = i64_rem(v0, (i64)32);
+    const i64 v29 = i64_add((i64)2, v28);
+    const i32 v30 = (u64)v29 < (u64)v10;
+    const i32 v31 = v8 & v30;
+    const okl_offset v32 = (okl_offset)v29 * (okl_offset)v11 + v9;
+    const i32 v33 = OKL_READ(i32, 3, v15, v16, v31, v32);
+    const i32 v34 = OKL_DTYPE(5);
+    const i32 v35 = i32_wrap(v33, v34);
+    const f32 v36 = f32_from_i32(v35);
+    const f32 v37 = v27 * v36;
+    return v37;
+}
+OKL_FN void okl__linear_q8_0_bf16__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(5);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const i64 v6 = (i64)OKL_UNIFORM(10);
+    const i64 v7 = at[16];
+    const i64 span0[] = {v0, v7, (i64)0};
+    const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 34);
+}
+OKL_FN void okl__linear_q8_0_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[44];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 34);
+    const i32 v0 = OKL_DTYPE(4);
+    const i32 v1 = OKL_ELEMENT(3, span0, 0);
+    const i32 v2 = OKL_ELEMENT(3, span0, 1);
+    const i32 v3 = i32_wrap(v1, v0);
+    const i32 v4 = i32_wrap(v2, v0);
+    const i32 v5 = i32_shl(v4, 8);
+    const i32 v6 = v3 | v5;
+    const f32 v7 = i32_as_f16(v6);
+    const u32 v8 = span0[0];
+    const u32 v9 = span0[1];
+    const u32 v10 = span0[2];
+    const u32 v11 = span0[3];
+    const u32 v12 = span0[4];
+    const u32 v13 = span0[5];
+    const u32 v14 = span0[6];
+    const u32 v15 = span0[7];
+    const u32 v16 = span0[8];
+    const u32 v17 = u32_shr(v8, (u32)16u);
+    const u32 v18 = u32_merge(v17, (u32)255u, (u32)1258291328u);
+    const f32 v19 = f32_from_bits(v18);
+    const f32 v20 = v19 - 8388736.0f;
+    const u32 v21 = u32_merge(v17, (u32)65280u, (u32)1191215104u);
+    const f32 v22 = f32_from_bits(v21);
+    const f32 v23 = v22 - 32896.0f;
+    const u32 v24 = u32_merge(v9, (u32)255u, (u32)1258291328u);
+    const f32 v25 = f32_from_bits(v24);
+    const f32 v26 = v25 - 8388736.0f;
+    const u32 v27 = u32_merge(v9, (u32)65280u, (u32)1191215104u);
+    const f32 v28 = f32_from_bits(v27);
+    const f32 v29 = v28 - 32896.0f;
+    const u32 v30 = u32_shr(v9, (u32)16u);
+    const u32 v31 = u32_merge(v30, (u32)255u, (u32)1258291328u);
+    const f32 v32 = f32_from_bits(v31);
+    const f32 v33 = v32 - 8388736.0f;
+    const u32 v34 = u32_merge(v30, (u32)65280u, (u32)1191215104u);
+    const f32 v35 = f32_from_bits(v34);
+    const f32 v36 = v35 - 32896.0f;
+    const u32 v37 = u32_merge(v10, (u32)255u, (u32)1258291328u);
+    const f32 v38 = f32_from_bits(v37);
+    const f32 v39 = v38 - 8388736.0f;
+    const u32 v40 = u32_merge(v10, (u32)65280u, (u32)1191215104u);
+    const f32 v41 = f32_from_bits(v40);
+    const f32 v42 = v41 - 32896.0f;
+    const u32 v43 = u32_shr(v10, (u32)16u);
+    const u32 v44 = u32_merge(v43, (u32)255u, (u32)1258291328u);
+    const f32 v45 = f32_from_bits(v44);
+    const f32 v46 = v45 - 8388736.0f;
+    const u32 v47 = u32_merge(v43, (u32)65280u, (u32)1191215104u);
+    const f32 v48 = f32_from_bits(v47);
+    const f32 v49 = v48 - 32896.0f;
+    const u32 v50 = u32_merge(v11, (u32)255u, (u32)1258291328u);
+    const f32 v51 = f32_from_bits(v50);
+    const f32 v52 = v51 - 8388736.0f;
+    const u32 v53 = u32_merge(v11, (u32)65280u, (u32)1191215104u);
+    const f32 v54 = f32_from_bits(v53);
+    const f32 v55 = v54 - 32896.0f;
+    const u32 v56 = u32_shr(v11, (u32)16u);
+    const u32 v57 = u32_merge(v56, (u32)255u, (u32)1258291328u);
+    const f32 v58 = f32_from_bits(v57);
+    const f32 v59 = v58 - 8388736.0f;
+    const u32 v60 = u32_merge(v56, (u32)65280u, (u32)1191215104u);
+    const f32 v61 = f32_from_bits(v60);
+    const f32 v62 = v61 - 32896.0f;
+    const u32 v63 = u32_merge(v12, (u32)255u, (u32)1258291328u);
+    const f32 v64 = f32_from_bits(v63);
+    const f32 v65 = v64 - 8388736.0f;
+    const u32 v66 = u32_merge(v12, (u32)65280u, (u32)1191215104u);
+    const f32 v67 = f32_from_bits(v66);
+    const f32 v68 = v67 - 32896.0f;
+    const u32 v69 = u32_shr(v12, (u32)16u);
+    const u32 v70 = u32_merge(v69, (u32)255u, (u32)1258291328u);
+    const f32 v71 = f32_from_bits(v70);
+    const f32 v72 = v71 - 8388736.0f;
+    const u32 v73 = u32_merge(v69, (u32)65280u, (u32)1191215104u);
+    const f32 v74 = f32_from_bits(v73);
+    const f32 v75 = v74 - 32896.0f;
+    const u32 v76 = u32_merge(v13, (u32)255u, (u32)1258291328u);
+    const f32 v77 = f32_from_bits(v76);
+    const f32 v78 = v77 - 8388736.0f;
+    const u32 v79 = u32_merge(v13, (u32)65280u, (u32)1191215104u);
+    const f32 v80 = f32_from_bits(v79);
+    const f32 v81 = v80 - 32896.0f;
+    const u32 v82 = u32_shr(v13, (u32)16u);
+    const u32 v83 = u32_merge(v82, (u32)255u, (u32)1258291328u);
+    const f32 v84 = f32_from_bits(v83);
+    const f32 v85 = v84 - 8388736.0f;
+    const u32 v86 = u32_merge(v82, (u32)65280u, (u32)1191215104u);
+    const f32 v87 = f32_from_bits(v86);
+    const f32 v88 = v87 - 32896.0f;
+    const u32 v89 = u32_merge(v14, (u32)255u, (u32)1258291328u);
+    const f32 v90 = f32_from_bits(v89);
+    const f32 v91 = v90 - 8388736.0f;
+    const u32 v92 = u32_merge(v14, (u32)65280u, (u32)1191215104u);
+    const f32 v93 = f32_from_bits(v92);
+    const f32 v94 = v93 - 32896.0f;
+    const u32 v95 = u32_shr(v14, (u32)16u);
+    const u32 v96 = u32_merge(v95, (u32)255u, (u32)1258291328u);
+    const f32 v97 = f32_from_bits(v96);
+    const f32 v98 = v97 - 8388736.0f;
+    const u32 v99 = u32_merge(v95, (u32)65280u, (u32)1191215104u);
+    const f32 v100 = f32_from_bits(v99);
+    const f32 v101 = v100 - 32896.0f;
+    const u32 v102 = u32_merge(v15, (u32)255u, (u32)1258291328u);
+    const f32 v103 = f32_from_bits(v102);
+    const f32 v104 = v103 - 8388736.0f;
+    const u32 v105 = u32_merge(v15, (u32)65280u, (u32)1191215104u);
+    const f32 v106 = f32_from_bits(v105);
+    const f32 v107 = v106 - 32896.0f;
+    const u32 v108 = u32_shr(v15, (u32)16u);
+    const u32 v109 = u32_merge(v108, (u32)255u, (u32)1258291328u);
+    const f32 v110 = f32_from_bits(v109);
+    const f32 v111 = v110 - 8388736.0f;
+    const u32 v112 = u32_merge(v108, (u32)65280u, (u32)1191215104u);
+    const f32 v113 = f32_from_bits(v112);
+    const f32 v114 = v113 - 32896.0f;
+    const u32 v115 = u32_merge(v16, (u32)255u, (u32)1258291328u);
+    const f32 v116 = f32_from_bits(v115);
+    const f32 v117 = v116 - 8388736.0f;
+    const u32 v118 = u32_merge(v16, (u32)65280u, (u32)1191215104u);
+    const f32 v119 = f32_from_bits(v118);
+    const f32 v120 = v119 - 32896.0f;
+    const f32 v121 = v7 * v20;
+    const f32 v122 = v7 * v23;
+    const f32 v123 = v7 * v26;
+    const f32 v124 = v7 * v29;
+    const f32 v125 = v7 * v33;
+    const f32 v126 = v7 * v36;
+    const f32 v127 = v7 * v39;
+    const f32 v128 = v7 * v42;
+    const f32 v129 = v7 * v46;
+    const f32 v130 = v7 * v49;
+    const f32 v131 = v7 * v52;
+    const f32 v132 = v7 * v55;
+    const f32 v133 = v7 * v59;
+    const f32 v134 = v7 * v62;
+    const f32 v135 = v7 * v65;
+    const f32 v136 = v7 * v68;
+    const f32 v137 = v7 * v72;
+    const f32 v138 = v7 * v75;
+    const f32 v139 = v7 * v78;
+    const f32 v140 = v7 * v81;
+    const f32 v141 = v7 * v85;
+    const f32 v142 = v7 * v88;
+    const f32 v143 = v7 * v91;
+    const f32 v144 = v7 * v94;
+    const f32 v145 = v7 * v98;
+    const f32 v146 = v7 * v101;
+    const f32 v147 = v7 * v104;
+    const f32 v148 = v7 * v107;
+    const f32 v149 = v7 * v111;
+    const f32 v150 = v7 * v114;
+    const f32 v151 = v7 * v117;
+    const f32 v152 = v7 * v120;
+    to[0] = v121;
+    to[1] = v122;
+    to[2] = v123;
+    to[3] = v124;
+    to[4] = v125;
+    to[5] = v126;
+    to[6] = v127;
+    to[7] = v128;
+    to[8] = v129;
+    to[9] = v130;
+    to[10] = v131;
+    to[11] = v132;
+    to[12] = v133;
+    to[13] = v134;
+    to[14] = v135;
+    to[15] = v136;
+    to[16] = v137;
+    to[17] = v138;
+    to[18] = v139;
+    to[19] = v140;
+    to[20] = v141;
+    to[21] = v142;
+    to[22] = v143;
+    to[23] = v144;
+    to[24] = v145;
+    to[25] = v146;
+    to[26] = v147;
+    to[27] = v148;
+    to[28] = v149;
+    to[29] = v150;
+    to[30] = v151;
+    to[31] = v152;
+})
 static const char *okl__linear_q8_0_bf16__1_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v4 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v5 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v6 = (u64)(i64)0 < (u64)v4;
-    const i32 v7 = (u64)(i64)1 < (u64)v4;
-    facts->axes[0] = (i64)1;
-    facts->axes[1] = (i64)2;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    return NULL;
-}
-static const okl_code okl__linear_q8_0_bf16__1_code = {
-    0x1f16db0f5b9a79fbu, "okl__linear_q8_0_bf16__1", okl__linear_q8_0_bf16__1_text,
-    .prepare = okl__linear_q8_0_bf16__1_prepare,
-    .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 6,
-    .index_count = 2,
-    .uniform_count = 8,
-    .subscripted = 0x4,
-    .ranks = {[2] = 3},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x1b,
-         .map = {OKL_CLONES(okl__linear_q8_0_bf16__1_map), 0x1, 0},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__linear_q8_0_bf16__1_terms0), 0x1a, 76}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},},
-         .traits = OKL_STEP_ADDS,
-         .window = &(const okl_window){9, 2, 0, 0, (const okl_term[]){
-            {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_NUMBER, 32, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_DIV, 2, 1, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_NUMBER, 2, 0, 0},
-            {OKL_TERM_REM, 2, 1, 0},
-            {OKL_TERM_ADD, 5, 6, 0},
-            {OKL_TERM_SUB, 7, 5, 0},}, (const okl_site[]){
-            {2, 2, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {4, 0x0, 0, 1, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {8, 0x10, 2, 2, 0, 0, 0x0}}},}, NULL}},},
-};
-
-OKL_CODE(okl__linear_q8_0_bf16__2,
-OKL_FN void okl__linear_q8_0_bf16__2_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i32 v11 = OKL_DTYPE(3);
-    const i32 v12 = OKL_DTYPE(4);
-    const i32 v13 = OKL_DTYPE(5);
-    const i64 p14_axes[] = {v1, v2, v3, v4};
-    OKL_SITE(p14, 2, 0);
-    const i64 p15_axes[] = {v5, v6, v7, v8, v9, v10};
-    OKL_SITE(p15, 3, 16);
-    OKL_EACH_AIMED(0x3u) {
-        p14[0 * OKL_N + j] = s3[j];
-        p14[1 * OKL_N + j] = (i64)0;
-        p15[0 * OKL_N + j] = s4[j];
-        p15[1 * OKL_N + j] = (i64)0;
-        p15[2 * OKL_N + j] = (i64)0;
-    }
-    OKL_AIM(p14, 1, 1);
-    OKL_AIM(p15, 0, 2);
-    OKL_ARRAY(f32, t16_0, 40);
-    OKL_ARRAY(f32, t16_0_new, 44);
-    OKL_EACH {
-        t16_0[j] = 0.0f;
-    }
-    OKL_BLOCKS(0, v0) {
-        OKL_EACH {
-            t16_0_new[j] = 0.0f;
-        }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v0)) {
-            const i64 v17 = i64_div(OKL_ROUND(0), (i64)32);
-            const i64 v18 = i64_rem(OKL_ROUND(0), (i64)32);
-            const i64 r19_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r19, 48, p14, 1, 1, 2, 2);
-            const i64 r20_shifts[] = {(i64)0, (i64)0, v17, (i64)0, (i64)0, (i64)0};
-            OKL_FETCH(i32, r20, 52, p15, 0, 2, 3, 0);
-            const i64 r21_shifts[] = {(i64)0, (i64)0, v17, (i64)0, (i64)0, (i64)1};
-            OKL_FETCH(i32, r21, 56, p15, 0, 2, 3, 0);
-            const i64 r22_shifts[] = {(i64)0, (i64)0, v17, (i64)0, v18, (i64)2};
-            OKL_FETCH(i32, r22, 60, p15, 0, 2, 3, 0);
-            OKL_EACH {
-                const i32 v23 = i32_wrap(r20[j], v11);
-                const i32 v24 = i32_wrap(r21[j], v11);
-                const i32 v25 = i32_shl(v24, 8);
-                const i32 v26 = v23 | v25;
-                const f32 v27 = i32_as_f16(v26);
-                const i32 v28 = i32_wrap(r22[j], v12);
-                const f32 v29 = f32_from_i32(v28);
-                const f32 v30 = v27 * v29;
-                const f32 v31 = f32_round_to(v30, v13);
-                const f32 v32 = f32_fma(r19[j], v31, t16_0_new[j]);
-                t16_0_new[j] = v32;
-            }
-        }
-        OKL_EACH {
-            t16_0[j] = from0 ? f32_add(t16_0[j], t16_0_new[j]) : t16_0_new[j];
-        }
-    }
-    OKL_JOIN(0, f32, f32_add, t16_0);
-    OKL_EACH {
-        s0[j] = t16_0[j];
-    }
-})
-OKL_PART(okl__linear_q8_0_bf16__2_map)
-static const char *okl__linear_q8_0_bf16__2_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)1);
-    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v5 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v6 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v7 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v8 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v9 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v10 = okl__stride(facts->placed[2], (i64)2);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v4 = 1 & 1;
+    const i64 v5 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v6 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v7 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v8 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v9 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v10 = okl__stride(facts->placed[3], (i64)2);
+    const i32 v11 = (u64)(i64)0 < (u64)v9;
+    const i32 v12 = (u64)(i64)1 < (u64)v9;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -4232,29 +5256,39 @@ static const char *okl__linear_q8_0_bf16__2_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v8;
     facts->uniforms[9] = (u64)v9;
     facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
     return NULL;
 }
-static const okl_code okl__linear_q8_0_bf16__2_code = {
-    0xd1493cfbdbb6e79au, "okl__linear_q8_0_bf16__2", okl__linear_q8_0_bf16__2_text,
-    .prepare = okl__linear_q8_0_bf16__2_prepare,
-    .dtype_count = 6,
-    .index_count = 2,
-    .uniform_count = 11,
-    .subscripted = 0x6,
-    .ranks = {[1] = 2, [2] = 3},
+static const okl_code okl__linear_q8_0_bf16__1_code = {
+    0x39ee60cce6038e93u, "okl__linear_q8_0_bf16__1", okl__linear_q8_0_bf16__1_text,
+    .prepare = okl__linear_q8_0_bf16__1_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 7,
+    .uniform_count = 13,
+    .subscripted = 0xa,
+    .ranks = {[1] = 2, [3] = 3},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0x19,
-         .map = {OKL_CLONES(okl__linear_q8_0_bf16__2_map), 0x19, 32},
-         .window = &(const okl_window){4, 2, 1, 64, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_SLOT, 3, 0, 0},
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__linear_q8_0_bf16__1_map), 0x1, 0},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){8, 3, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},}, (const okl_site[]){
-            {2, 3, 0x1, (const okl_site_axis[]){{3, 0x10, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 0, 0xffffffff}, {2, 0x0, 0, 2, 0, 0, 0xffffffff}}},
-            {1, 1, 0x1, (const okl_site_axis[]){{1, 0x8, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},}, (const okl_counter[]){
-            {0, -1, 26, 1, 4},}}},},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 33, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q8_0_bf16__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__linear_q8_0_bf16__1_fill0), 0, 7}, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18},
+            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q8_0_bf16__1_fill1), 0, 74}, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 44},}}},},
 };
 
 static const char *okl__linear_q8_0_bf16_prepare(okl_facts *facts) {
@@ -4274,27 +5308,14 @@ static void okl__linear_q8_0_bf16_measure(const okl_facts *facts, okl_measures *
     const i64 v0 = okl__shape(facts->given[1], (i64)1);
     const i64 v1 = okl__shape(facts->given[1], (i64)0);
     const i64 v2 = okl__shape(facts->given[2], (i64)0);
-    const i64 v3 = i64_min(v0, (i64)16777216);
-    const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)16777216);
-    const i32 v6 = v5 <= (i64)255;
-    const i32 v7 = !v6;
-    const i64 v8 = i64_min(v1, (i64)16777216);
-    const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)16777216);
-    const i64 v11 = i64_min(v2, (i64)16777216);
-    const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i32 v14 = v13 <= (i64)16384;
-    const i32 v15 = v14 & v7;
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->extents[2] = v2;
-    to->choices = (u64)v15 << 0;
-    to->cpu_choices = (u64)v15 << 0;
+    to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q8_0_bf16_code = {
-    0xff853aa1a07b63b8u, "okl__linear_q8_0_bf16", NULL,
+    0xb4768cd776f025a0u, "okl__linear_q8_0_bf16", NULL,
     .prepare = okl__linear_q8_0_bf16_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -4304,296 +5325,400 @@ static const okl_code okl__linear_q8_0_bf16_code = {
         .named_outputs = 1,
         .out_ranks = {2},
         .named_count = 3,
-        .pass_count = 2,
+        .pass_count = 1,
         .named = (const okl_named[]){
             {"k", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 1},}},
             {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__linear_q8_0_bf16__1_code, (const uint8_t[]){0, 1, 2, 3, 4, 5}, 0x1, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WALKED, {1, 3}},{2, OKL_VIEW_WHOLE, {0}},}},
-            {&okl__linear_q8_0_bf16__2_code, (const uint8_t[]){0, 1, 2, 3, 4, 5}, 0, 0x1, {2, {1, 2}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+            {&okl__linear_q8_0_bf16__1_code, (const uint8_t[]){0, 1, 3, 2, 4, 5, 3}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
 OKL_CODE(okl__linear_q8_0_f32__1,
-OKL_FN void okl__linear_q8_0_f32__1_terms0(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i32 v11 = OKL_DTYPE(4);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
-    OKL_EACH {
-        const i64 v12 = i64_div(s4[j], (i64)32);
-        const i32 v13 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v14 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v15 = (u64)v12 < (u64)v2;
-        const i32 v16 = v13 & v15;
-        const okl_offset v17 = (okl_offset)v12 * (okl_offset)v3 + v14;
-        const i32 v18 = v16 & v6;
-        const okl_offset v19 = (okl_offset)(i64)0 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r20_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r20, OKL_READ(i32, 2, v7, v8, v18, v19), site0, 0, 2, 3);
-        const i32 v21 = i32_wrap(r20, v9);
-        const i32 v22 = v16 & v10;
-        const okl_offset v23 = (okl_offset)(i64)1 * (okl_offset)v5 + v17;
-        const i64 r24_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r24, OKL_READ(i32, 2, v7, v8, v22, v23), site0, 0, 2, 3);
-        const i32 v25 = i32_wrap(r24, v9);
-        const i32 v26 = i32_shl(v25, 8);
-        const i32 v27 = v21 | v26;
-        const f32 v28 = i32_as_f16(v27);
-        const i64 v29 = i64_rem(s4[j], (i64)32);
-        const i64 v30 = i64_add((i64)2, v29);
-        const i32 v31 = (u64)v30 < (u64)v4;
-        const i32 v32 = v16 & v31;
-        const okl_offset v33 = (okl_offset)v30 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v30, 2));
-        const i64 r34_shifts[] = {0, 0, 0, 0, 0, 2};
-        OKL_READ_AT(i32, r34, OKL_READ(i32, 2, v7, v8, v32, v33), site1, 1, 2, 3);
-        const i32 v35 = i32_wrap(r34, v11);
-        const f32 v36 = f32_from_i32(v35);
-        const f32 v37 = v28 * v36;
-        const f32 v38 = s1[j] * v37;
-        s24[j] = v38;
-    }
-}
 OKL_FN void okl__linear_q8_0_f32__1_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    OKL_EACH {
-        s0[j] = s24[j];
-    }
-}
-OKL_FN void okl__linear_q8_0_f32__1_adds(OKL_LANES *e) {
     f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i32 v6 = (i32)OKL_UNIFORM(6);
-    const okl_memory v7 = OKL_MEMORY(2);
-    const i32 v8 = OKL_DTYPE(2);
-    const i32 v9 = OKL_DTYPE(3);
-    const i32 v10 = (i32)OKL_UNIFORM(7);
-    const i32 v11 = OKL_DTYPE(4);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 3);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(0), (i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site1, 3);
     OKL_EACH {
-        const i64 v12 = i64_div(s4[j], (i64)32);
-        const i32 v13 = (okl_offset)s3[j] < (okl_offset)v0;
-        const okl_offset v14 = (okl_offset)s3[j] * (okl_offset)v1;
-        const i32 v15 = (u64)v12 < (u64)v2;
-        const i32 v16 = v13 & v15;
-        const okl_offset v17 = (okl_offset)v12 * (okl_offset)v3 + v14;
-        const i32 v18 = v16 & v6;
-        const okl_offset v19 = (okl_offset)(i64)0 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site0, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub((i64)0, 0));
-        const i64 r20_shifts[] = {0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(i32, r20, OKL_READ(i32, 2, v7, v8, v18, v19), site0, 0, 2, 3);
-        const i32 v21 = i32_wrap(r20, v9);
-        const i32 v22 = v16 & v10;
-        const okl_offset v23 = (okl_offset)(i64)1 * (okl_offset)v5 + v17;
-        const i64 r24_shifts[] = {0, 0, 0, 0, 0, 1};
-        OKL_READ_AT(i32, r24, OKL_READ(i32, 2, v7, v8, v22, v23), site0, 0, 2, 3);
-        const i32 v25 = i32_wrap(r24, v9);
-        const i32 v26 = i32_shl(v25, 8);
-        const i32 v27 = v21 | v26;
-        const f32 v28 = i32_as_f16(v27);
-        const i64 v29 = i64_rem(s4[j], (i64)32);
-        const i64 v30 = i64_add((i64)2, v29);
-        const i32 v31 = (u64)v30 < (u64)v4;
-        const i32 v32 = v16 & v31;
-        const okl_offset v33 = (okl_offset)v30 * (okl_offset)v5 + v17;
-        OKL_PLACE_AT(site1, 0, i64_sub(s3[j], 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v12, 0));
-        OKL_PLACE_AT(site1, 2, i64_sub(v30, 2));
-        const i64 r34_shifts[] = {0, 0, 0, 0, 0, 2};
-        OKL_READ_AT(i32, r34, OKL_READ(i32, 2, v7, v8, v32, v33), site1, 1, 2, 3);
-        const i32 v35 = i32_wrap(r34, v11);
-        const f32 v36 = f32_from_i32(v35);
-        const f32 v37 = v28 * v36;
-        const f32 v38 = f32_fma(s1[j], v37, s24[j]);
-        s24[j] = v38;
+        s0[j] = s1[j];
     }
 })
-OKL_PART(okl__linear_q8_0_f32__1_terms0)
 OKL_PART(okl__linear_q8_0_f32__1_map)
+OKL_CPU_CODE(
+OKL_FN void okl__linear_q8_0_f32__1_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(1);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(3);
+        const i32 v5 = (i32)OKL_UNIFORM(4);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+        to[j] = v9;
+    }
+}
+OKL_FN void okl__linear_q8_0_f32__1_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i64 v1 = at[1];
+        const i64 v2 = i64_div(v0, (i64)32);
+        const i64 v3 = (i64)OKL_UNIFORM(6);
+        const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(7);
+        const i64 v6 = (i64)OKL_UNIFORM(8);
+        const i32 v7 = (u64)v2 < (u64)v5;
+        const i32 v8 = 1 & v7;
+        const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+        const i64 v10 = (i64)OKL_UNIFORM(9);
+        const i64 v11 = (i64)OKL_UNIFORM(10);
+        const i32 v12 = (i32)OKL_UNIFORM(11);
+        const i32 v13 = v8 & v12;
+        const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+        const okl_memory v15 = OKL_MEMORY(3);
+        const i32 v16 = OKL_DTYPE(3);
+        const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+        const i32 v18 = OKL_DTYPE(4);
+        const i32 v19 = i32_wrap(v17, v18);
+        const i32 v20 = (i32)OKL_UNIFORM(12);
+        const i32 v21 = v8 & v20;
+        const okl_offset v22 = (okl_offset)(i64)1 * (okl_offset)v11 + v9;
+        const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+        const i32 v24 = i32_wrap(v23, v18);
+        const i32 v25 = i32_shl(v24, 8);
+        const i32 v26 = v19 | v25;
+        const f32 v27 = i32_as_f16(v26);
+        const i64 v28 = i64_rem(v0, (i64)32);
+        const i64 v29 = i64_add((i64)2, v28);
+        const i32 v30 = (u64)v29 < (u64)v10;
+        const i32 v31 = v8 & v30;
+        const okl_offset v32 = (okl_offset)v29 * (okl_offset)v11 + v9;
+        const i32 v33 = OKL_READ(i32, 3, v15, v16, v31, v32);
+        const i32 v34 = OKL_DTYPE(5);
+        const i32 v35 = i32_wrap(v33, v34);
+        const f32 v36 = f32_from_i32(v35);
+        const f32 v37 = v27 * v36;
+        to[j] = v37;
+    }
+})
+OKL_PART(okl__linear_q8_0_f32__1_fill0)
+OKL_PART(okl__linear_q8_0_f32__1_fill1)
+OKL_DEVICE_CODE(okl__linear_q8_0_f32__1_functions,
+OKL_FN f32 okl__linear_q8_0_f32__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i32 v5 = (i32)OKL_UNIFORM(4);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+    return v9;
+}
+OKL_FN void okl__linear_q8_0_f32__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
+    const i64 v1 = (i64)OKL_UNIFORM(0);
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const i64 v3 = (i64)OKL_UNIFORM(2);
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
+}
+OKL_FN void okl__linear_q8_0_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f32 okl__linear_q8_0_f32__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i64 v1 = at[1];
+    const i64 v2 = i64_div(v0, (i64)32);
+    const i64 v3 = (i64)OKL_UNIFORM(6);
+    const okl_offset v4 = (okl_offset)v1 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const i64 v6 = (i64)OKL_UNIFORM(8);
+    const i32 v7 = (u64)v2 < (u64)v5;
+    const i32 v8 = 1 & v7;
+    const okl_offset v9 = (okl_offset)v2 * (okl_offset)v6 + v4;
+    const i64 v10 = (i64)OKL_UNIFORM(9);
+    const i64 v11 = (i64)OKL_UNIFORM(10);
+    const i32 v12 = (i32)OKL_UNIFORM(11);
+    const i32 v13 = v8 & v12;
+    const okl_offset v14 = (okl_offset)(i64)0 * (okl_offset)v11 + v9;
+    const okl_memory v15 = OKL_MEMORY(3);
+    const i32 v16 = OKL_DTYPE(3);
+    const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
+    const i32 v18 = OKL_DTYPE(4);
+    const i32 v19 = i32_wrap(v17, v18);
+    const i32 v20 = (i32)OKL_UNIFORM(12);
+    const i32 v21 = v8 & v20;
+    const okl_offset v22 = (okl_offset)(i64)1 * (okl_offset)v11 + v9;
+    const i32 v23 = OKL_READ(i32, 3, v15, v16, v21, v22);
+    const i32 v24 = i32_wrap(v23, v18);
+    const i32 v25 = i32_shl(v24, 8);
+    const i32 v26 = v19 | v25;
+    const f32 v27 = i32_as_f16(v26);
+    const i64 v28 = i64_rem(v0, (i64)32);
+    const i64 v29 = i64_add((i64)2, v28);
+    const i32 v30 = (u64)v29 < (u64)v10;
+    const i32 v31 = v8 & v30;
+    const okl_offset v32 = (okl_offset)v29 * (okl_offset)v11 + v9;
+    const i32 v33 = OKL_READ(i32, 3, v15, v16, v31, v32);
+    const i32 v34 = OKL_DTYPE(5);
+    const i32 v35 = i32_wrap(v33, v34);
+    const f32 v36 = f32_from_i32(v35);
+    const f32 v37 = v27 * v36;
+    return v37;
+}
+OKL_FN void okl__linear_q8_0_f32__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(5);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const i64 v6 = (i64)OKL_UNIFORM(10);
+    const i64 v7 = at[16];
+    const i64 span0[] = {v0, v7, (i64)0};
+    const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 34);
+}
+OKL_FN void okl__linear_q8_0_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[44];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 34);
+    const i32 v0 = OKL_DTYPE(4);
+    const i32 v1 = OKL_ELEMENT(3, span0, 0);
+    const i32 v2 = OKL_ELEMENT(3, span0, 1);
+    const i32 v3 = i32_wrap(v1, v0);
+    const i32 v4 = i32_wrap(v2, v0);
+    const i32 v5 = i32_shl(v4, 8);
+    const i32 v6 = v3 | v5;
+    const f32 v7 = i32_as_f16(v6);
+    const u32 v8 = span0[0];
+    const u32 v9 = span0[1];
+    const u32 v10 = span0[2];
+    const u32 v11 = span0[3];
+    const u32 v12 = span0[4];
+    const u32 v13 = span0[5];
+    const u32 v14 = span0[6];
+    const u32 v15 = span0[7];
+    const u32 v16 = span0[8];
+    const u32 v17 = u32_shr(v8, (u32)16u);
+    const u32 v18 = u32_merge(v17, (u32)255u, (u32)1258291328u);
+    const f32 v19 = f32_from_bits(v18);
+    const f32 v20 = v19 - 8388736.0f;
+    const u32 v21 = u32_merge(v17, (u32)65280u, (u32)1191215104u);
+    const f32 v22 = f32_from_bits(v21);
+    const f32 v23 = v22 - 32896.0f;
+    const u32 v24 = u32_merge(v9, (u32)255u, (u32)1258291328u);
+    const f32 v25 = f32_from_bits(v24);
+    const f32 v26 = v25 - 8388736.0f;
+    const u32 v27 = u32_merge(v9, (u32)65280u, (u32)1191215104u);
+    const f32 v28 = f32_from_bits(v27);
+    const f32 v29 = v28 - 32896.0f;
+    const u32 v30 = u32_shr(v9, (u32)16u);
+    const u32 v31 = u32_merge(v30, (u32)255u, (u32)1258291328u);
+    const f32 v32 = f32_from_bits(v31);
+    const f32 v33 = v32 - 8388736.0f;
+    const u32 v34 = u32_merge(v30, (u32)65280u, (u32)1191215104u);
+    const f32 v35 = f32_from_bits(v34);
+    const f32 v36 = v35 - 32896.0f;
+    const u32 v37 = u32_merge(v10, (u32)255u, (u32)1258291328u);
+    const f32 v38 = f32_from_bits(v37);
+    const f32 v39 = v38 - 8388736.0f;
+    const u32 v40 = u32_merge(v10, (u32)65280u, (u32)1191215104u);
+    const f32 v41 = f32_from_bits(v40);
+    const f32 v42 = v41 - 32896.0f;
+    const u32 v43 = u32_shr(v10, (u32)16u);
+    const u32 v44 = u32_merge(v43, (u32)255u, (u32)1258291328u);
+    const f32 v45 = f32_from_bits(v44);
+    const f32 v46 = v45 - 8388736.0f;
+    const u32 v47 = u32_merge(v43, (u32)65280u, (u32)1191215104u);
+    const f32 v48 = f32_from_bits(v47);
+    const f32 v49 = v48 - 32896.0f;
+    const u32 v50 = u32_merge(v11, (u32)255u, (u32)1258291328u);
+    const f32 v51 = f32_from_bits(v50);
+    const f32 v52 = v51 - 8388736.0f;
+    const u32 v53 = u32_merge(v11, (u32)65280u, (u32)1191215104u);
+    const f32 v54 = f32_from_bits(v53);
+    const f32 v55 = v54 - 32896.0f;
+    const u32 v56 = u32_shr(v11, (u32)16u);
+    const u32 v57 = u32_merge(v56, (u32)255u, (u32)1258291328u);
+    const f32 v58 = f32_from_bits(v57);
+    const f32 v59 = v58 - 8388736.0f;
+    const u32 v60 = u32_merge(v56, (u32)65280u, (u32)1191215104u);
+    const f32 v61 = f32_from_bits(v60);
+    const f32 v62 = v61 - 32896.0f;
+    const u32 v63 = u32_merge(v12, (u32)255u, (u32)1258291328u);
+    const f32 v64 = f32_from_bits(v63);
+    const f32 v65 = v64 - 8388736.0f;
+    const u32 v66 = u32_merge(v12, (u32)65280u, (u32)1191215104u);
+    const f32 v67 = f32_from_bits(v66);
+    const f32 v68 = v67 - 32896.0f;
+    const u32 v69 = u32_shr(v12, (u32)16u);
+    const u32 v70 = u32_merge(v69, (u32)255u, (u32)1258291328u);
+    const f32 v71 = f32_from_bits(v70);
+    const f32 v72 = v71 - 8388736.0f;
+    const u32 v73 = u32_merge(v69, (u32)65280u, (u32)1191215104u);
+    const f32 v74 = f32_from_bits(v73);
+    const f32 v75 = v74 - 32896.0f;
+    const u32 v76 = u32_merge(v13, (u32)255u, (u32)1258291328u);
+    const f32 v77 = f32_from_bits(v76);
+    const f32 v78 = v77 - 8388736.0f;
+    const u32 v79 = u32_merge(v13, (u32)65280u, (u32)1191215104u);
+    const f32 v80 = f32_from_bits(v79);
+    const f32 v81 = v80 - 32896.0f;
+    const u32 v82 = u32_shr(v13, (u32)16u);
+    const u32 v83 = u32_merge(v82, (u32)255u, (u32)1258291328u);
+    const f32 v84 = f32_from_bits(v83);
+    const f32 v85 = v84 - 8388736.0f;
+    const u32 v86 = u32_merge(v82, (u32)65280u, (u32)1191215104u);
+    const f32 v87 = f32_from_bits(v86);
+    const f32 v88 = v87 - 32896.0f;
+    const u32 v89 = u32_merge(v14, (u32)255u, (u32)1258291328u);
+    const f32 v90 = f32_from_bits(v89);
+    const f32 v91 = v90 - 8388736.0f;
+    const u32 v92 = u32_merge(v14, (u32)65280u, (u32)1191215104u);
+    const f32 v93 = f32_from_bits(v92);
+    const f32 v94 = v93 - 32896.0f;
+    const u32 v95 = u32_shr(v14, (u32)16u);
+    const u32 v96 = u32_merge(v95, (u32)255u, (u32)1258291328u);
+    const f32 v97 = f32_from_bits(v96);
+    const f32 v98 = v97 - 8388736.0f;
+    const u32 v99 = u32_merge(v95, (u32)65280u, (u32)1191215104u);
+    const f32 v100 = f32_from_bits(v99);
+    const f32 v101 = v100 - 32896.0f;
+    const u32 v102 = u32_merge(v15, (u32)255u, (u32)1258291328u);
+    const f32 v103 = f32_from_bits(v102);
+    const f32 v104 = v103 - 8388736.0f;
+    const u32 v105 = u32_merge(v15, (u32)65280u, (u32)1191215104u);
+    const f32 v106 = f32_from_bits(v105);
+    const f32 v107 = v106 - 32896.0f;
+    const u32 v108 = u32_shr(v15, (u32)16u);
+    const u32 v109 = u32_merge(v108, (u32)255u, (u32)1258291328u);
+    const f32 v110 = f32_from_bits(v109);
+    const f32 v111 = v110 - 8388736.0f;
+    const u32 v112 = u32_merge(v108, (u32)65280u, (u32)1191215104u);
+    const f32 v113 = f32_from_bits(v112);
+    const f32 v114 = v113 - 32896.0f;
+    const u32 v115 = u32_merge(v16, (u32)255u, (u32)1258291328u);
+    const f32 v116 = f32_from_bits(v115);
+    const f32 v117 = v116 - 8388736.0f;
+    const u32 v118 = u32_merge(v16, (u32)65280u, (u32)1191215104u);
+    const f32 v119 = f32_from_bits(v118);
+    const f32 v120 = v119 - 32896.0f;
+    const f32 v121 = v7 * v20;
+    const f32 v122 = v7 * v23;
+    const f32 v123 = v7 * v26;
+    const f32 v124 = v7 * v29;
+    const f32 v125 = v7 * v33;
+    const f32 v126 = v7 * v36;
+    const f32 v127 = v7 * v39;
+    const f32 v128 = v7 * v42;
+    const f32 v129 = v7 * v46;
+    const f32 v130 = v7 * v49;
+    const f32 v131 = v7 * v52;
+    const f32 v132 = v7 * v55;
+    const f32 v133 = v7 * v59;
+    const f32 v134 = v7 * v62;
+    const f32 v135 = v7 * v65;
+    const f32 v136 = v7 * v68;
+    const f32 v137 = v7 * v72;
+    const f32 v138 = v7 * v75;
+    const f32 v139 = v7 * v78;
+    const f32 v140 = v7 * v81;
+    const f32 v141 = v7 * v85;
+    const f32 v142 = v7 * v88;
+    const f32 v143 = v7 * v91;
+    const f32 v144 = v7 * v94;
+    const f32 v145 = v7 * v98;
+    const f32 v146 = v7 * v101;
+    const f32 v147 = v7 * v104;
+    const f32 v148 = v7 * v107;
+    const f32 v149 = v7 * v111;
+    const f32 v150 = v7 * v114;
+    const f32 v151 = v7 * v117;
+    const f32 v152 = v7 * v120;
+    to[0] = v121;
+    to[1] = v122;
+    to[2] = v123;
+    to[3] = v124;
+    to[4] = v125;
+    to[5] = v126;
+    to[6] = v127;
+    to[7] = v128;
+    to[8] = v129;
+    to[9] = v130;
+    to[10] = v131;
+    to[11] = v132;
+    to[12] = v133;
+    to[13] = v134;
+    to[14] = v135;
+    to[15] = v136;
+    to[16] = v137;
+    to[17] = v138;
+    to[18] = v139;
+    to[19] = v140;
+    to[20] = v141;
+    to[21] = v142;
+    to[22] = v143;
+    to[23] = v144;
+    to[24] = v145;
+    to[25] = v146;
+    to[26] = v147;
+    to[27] = v148;
+    to[28] = v149;
+    to[29] = v150;
+    to[30] = v151;
+    to[31] = v152;
+})
 static const char *okl__linear_q8_0_f32__1_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v1 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v2 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v3 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v4 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v5 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v6 = (u64)(i64)0 < (u64)v4;
-    const i32 v7 = (u64)(i64)1 < (u64)v4;
-    facts->axes[0] = (i64)1;
-    facts->axes[1] = (i64)2;
-    facts->uniforms[0] = (u64)v0;
-    facts->uniforms[1] = (u64)v1;
-    facts->uniforms[2] = (u64)v2;
-    facts->uniforms[3] = (u64)v3;
-    facts->uniforms[4] = (u64)v4;
-    facts->uniforms[5] = (u64)v5;
-    facts->uniforms[6] = (u64)v6;
-    facts->uniforms[7] = (u64)v7;
-    return NULL;
-}
-static const okl_code okl__linear_q8_0_f32__1_code = {
-    0xf3da65602058918bu, "okl__linear_q8_0_f32__1", okl__linear_q8_0_f32__1_text,
-    .prepare = okl__linear_q8_0_f32__1_prepare,
-    .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 5,
-    .index_count = 2,
-    .uniform_count = 8,
-    .subscripted = 0x4,
-    .ranks = {[2] = 3},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x1b,
-         .map = {OKL_CLONES(okl__linear_q8_0_f32__1_map), 0x1, 0},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__linear_q8_0_f32__1_terms0), 0x1a, 74}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},},
-         .traits = OKL_STEP_ADDS,
-         .window = &(const okl_window){9, 2, 0, 0, (const okl_term[]){
-            {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_NUMBER, 32, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_DIV, 2, 1, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_NUMBER, 2, 0, 0},
-            {OKL_TERM_REM, 2, 1, 0},
-            {OKL_TERM_ADD, 5, 6, 0},
-            {OKL_TERM_SUB, 7, 5, 0},}, (const okl_site[]){
-            {2, 2, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {4, 0x0, 0, 1, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x8, 0, 0, 0, 0, 0x0}, {3, 0x10, 0, 0, 0, 0, 0x0}, {8, 0x10, 2, 2, 0, 0, 0x0}}},}, NULL}},},
-};
-
-OKL_CODE(okl__linear_q8_0_f32__2,
-OKL_FN void okl__linear_q8_0_f32__2_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i32 v11 = OKL_DTYPE(3);
-    const i32 v12 = OKL_DTYPE(4);
-    const i64 p13_axes[] = {v1, v2, v3, v4};
-    OKL_SITE(p13, 2, 0);
-    const i64 p14_axes[] = {v5, v6, v7, v8, v9, v10};
-    OKL_SITE(p14, 3, 16);
-    OKL_EACH_AIMED(0x3u) {
-        p13[0 * OKL_N + j] = s3[j];
-        p13[1 * OKL_N + j] = (i64)0;
-        p14[0 * OKL_N + j] = s4[j];
-        p14[1 * OKL_N + j] = (i64)0;
-        p14[2 * OKL_N + j] = (i64)0;
-    }
-    OKL_AIM(p13, 1, 1);
-    OKL_AIM(p14, 0, 2);
-    OKL_ARRAY(f32, t15_0, 40);
-    OKL_ARRAY(f32, t15_0_new, 44);
-    OKL_EACH {
-        t15_0[j] = 0.0f;
-    }
-    OKL_BLOCKS(0, v0) {
-        OKL_EACH {
-            t15_0_new[j] = 0.0f;
-        }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v0)) {
-            const i64 v16 = i64_div(OKL_ROUND(0), (i64)32);
-            const i64 v17 = i64_rem(OKL_ROUND(0), (i64)32);
-            const i64 r18_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r18, 48, p13, 1, 1, 2, 2);
-            const i64 r19_shifts[] = {(i64)0, (i64)0, v16, (i64)0, (i64)0, (i64)0};
-            OKL_FETCH(i32, r19, 52, p14, 0, 2, 3, 0);
-            const i64 r20_shifts[] = {(i64)0, (i64)0, v16, (i64)0, (i64)0, (i64)1};
-            OKL_FETCH(i32, r20, 56, p14, 0, 2, 3, 0);
-            const i64 r21_shifts[] = {(i64)0, (i64)0, v16, (i64)0, v17, (i64)2};
-            OKL_FETCH(i32, r21, 60, p14, 0, 2, 3, 0);
-            OKL_EACH {
-                const i32 v22 = i32_wrap(r19[j], v11);
-                const i32 v23 = i32_wrap(r20[j], v11);
-                const i32 v24 = i32_shl(v23, 8);
-                const i32 v25 = v22 | v24;
-                const f32 v26 = i32_as_f16(v25);
-                const i32 v27 = i32_wrap(r21[j], v12);
-                const f32 v28 = f32_from_i32(v27);
-                const f32 v29 = v26 * v28;
-                const f32 v30 = f32_fma(r18[j], v29, t15_0_new[j]);
-                t15_0_new[j] = v30;
-            }
-        }
-        OKL_EACH {
-            t15_0[j] = from0 ? f32_add(t15_0[j], t15_0_new[j]) : t15_0_new[j];
-        }
-    }
-    OKL_JOIN(0, f32, f32_add, t15_0);
-    OKL_EACH {
-        s0[j] = t15_0[j];
-    }
-})
-OKL_PART(okl__linear_q8_0_f32__2_map)
-static const char *okl__linear_q8_0_f32__2_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)1);
-    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v5 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v6 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v7 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v8 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v9 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v10 = okl__stride(facts->placed[2], (i64)2);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v4 = 1 & 1;
+    const i64 v5 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v6 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v7 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v8 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v9 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v10 = okl__stride(facts->placed[3], (i64)2);
+    const i32 v11 = (u64)(i64)0 < (u64)v9;
+    const i32 v12 = (u64)(i64)1 < (u64)v9;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -4605,29 +5730,39 @@ static const char *okl__linear_q8_0_f32__2_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v8;
     facts->uniforms[9] = (u64)v9;
     facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
     return NULL;
 }
-static const okl_code okl__linear_q8_0_f32__2_code = {
-    0x63130648cb1b492cu, "okl__linear_q8_0_f32__2", okl__linear_q8_0_f32__2_text,
-    .prepare = okl__linear_q8_0_f32__2_prepare,
-    .dtype_count = 5,
-    .index_count = 2,
-    .uniform_count = 11,
-    .subscripted = 0x6,
-    .ranks = {[1] = 2, [2] = 3},
+static const okl_code okl__linear_q8_0_f32__1_code = {
+    0xe30e803daa75efafu, "okl__linear_q8_0_f32__1", okl__linear_q8_0_f32__1_text,
+    .prepare = okl__linear_q8_0_f32__1_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 6,
+    .uniform_count = 13,
+    .subscripted = 0xa,
+    .ranks = {[1] = 2, [3] = 3},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0x19,
-         .map = {OKL_CLONES(okl__linear_q8_0_f32__2_map), 0x19, 32},
-         .window = &(const okl_window){4, 2, 1, 64, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_SLOT, 3, 0, 0},
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__linear_q8_0_f32__1_map), 0x1, 0},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){8, 3, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
             {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},}, (const okl_site[]){
-            {2, 3, 0x1, (const okl_site_axis[]){{3, 0x10, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 0, 0xffffffff}, {2, 0x0, 0, 2, 0, 0, 0xffffffff}}},
-            {1, 1, 0x1, (const okl_site_axis[]){{1, 0x8, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},}, (const okl_counter[]){
-            {0, -1, 24, 1, 4},}}},},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 33, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q8_0_f32__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__linear_q8_0_f32__1_fill0), 0, 7}, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18},
+            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q8_0_f32__1_fill1), 0, 74}, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 44},}}},},
 };
 
 static const char *okl__linear_q8_0_f32_prepare(okl_facts *facts) {
@@ -4647,29 +5782,16 @@ static void okl__linear_q8_0_f32_measure(const okl_facts *facts, okl_measures *t
     const i64 v0 = okl__shape(facts->given[1], (i64)1);
     const i64 v1 = okl__shape(facts->given[1], (i64)0);
     const i64 v2 = okl__shape(facts->given[2], (i64)0);
-    const i64 v3 = i64_min(v0, (i64)16777216);
-    const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)16777216);
-    const i32 v6 = v5 <= (i64)255;
-    const i32 v7 = !v6;
-    const i64 v8 = i64_min(v1, (i64)16777216);
-    const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)16777216);
-    const i64 v11 = i64_min(v2, (i64)16777216);
-    const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i32 v14 = v13 <= (i64)16384;
-    const i32 v15 = v14 & v7;
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->extents[2] = v2;
-    to->choices = (u64)v15 << 0;
-    to->cpu_choices = (u64)v15 << 0;
+    to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q8_0_f32_code = {
-    0x4d47f84bb7aafc23u, "okl__linear_q8_0_f32", NULL,
+    0xf5bf8383ef7240c0u, "okl__linear_q8_0_f32", NULL,
     .prepare = okl__linear_q8_0_f32_prepare,
-    .dtype_count = 5,
+    .dtype_count = 6,
     .subscripted = 0x6,
     .ranks = {[1] = 2, [2] = 3},
     .nest = &(const okl_nest){
@@ -4677,22 +5799,20 @@ static const okl_code okl__linear_q8_0_f32_code = {
         .named_outputs = 1,
         .out_ranks = {2},
         .named_count = 3,
-        .pass_count = 2,
+        .pass_count = 1,
         .named = (const okl_named[]){
             {"k", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 1},}},
             {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__linear_q8_0_f32__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WALKED, {1, 3}},{2, OKL_VIEW_WHOLE, {0}},}},
-            {&okl__linear_q8_0_f32__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {2, {1, 2}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+            {&okl__linear_q8_0_f32__1_code, (const uint8_t[]){0, 1, 3, 2, 4, 5}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
 static const okl_form okl__linear_q8_0_forms[] = {
-    {&okl__linear_q8_0_bf16_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_U8, OKL_U16, OKL_I8, OKL_BF16}},
-    {&okl__linear_q8_0_bf16_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_U8, OKL_U16, OKL_I8, OKL_F16}},
-    {&okl__linear_q8_0_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_U8, OKL_U16, OKL_I8}},
+    {&okl__linear_q8_0_bf16_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_U8, OKL_BF16, OKL_U16, OKL_I8}},
+    {&okl__linear_q8_0_bf16_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_U8, OKL_F16, OKL_U16, OKL_I8}},
+    {&okl__linear_q8_0_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_U8, OKL_F32, OKL_U16, OKL_I8}},
 };
 const okl_op okl__linear_q8_0_op = {
     .version = OKL_OP_VERSION,
@@ -5746,17 +6866,17 @@ static void okl__quantize_q4_0_f32_measure(const okl_facts *facts, okl_measures 
     const i64 v3 = i64_max(v2, (i64)0);
     const i64 v4 = i64_max((i64)18, (i64)0);
     const i64 v5 = okl__shape(facts->given[1], (i64)0);
-    const i64 v6 = i64_min(v1, (i64)16777216);
+    const i64 v6 = i64_min(v1, (i64)1073741824);
     const i64 v7 = i64_mul((i64)1, v6);
-    const i64 v8 = i64_min(v7, (i64)16777216);
+    const i64 v8 = i64_min(v7, (i64)1073741824);
     const i32 v9 = v8 <= (i64)255;
     const i32 v10 = !v9;
-    const i64 v11 = i64_min(v5, (i64)16777216);
+    const i64 v11 = i64_min(v5, (i64)1073741824);
     const i64 v12 = i64_mul((i64)1, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i64 v14 = i64_min(v3, (i64)16777216);
+    const i64 v13 = i64_min(v12, (i64)1073741824);
+    const i64 v14 = i64_min(v3, (i64)1073741824);
     const i64 v15 = i64_mul(v13, v14);
-    const i64 v16 = i64_min(v15, (i64)16777216);
+    const i64 v16 = i64_min(v15, (i64)1073741824);
     const i32 v17 = v16 <= (i64)16384;
     const i32 v18 = v17 & v10;
     to->extents[0] = v1;
@@ -5767,7 +6887,7 @@ static void okl__quantize_q4_0_f32_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = (u64)v18 << 0;
 }
 static const okl_code okl__quantize_q4_0_f32_code = {
-    0x2721a5db3935bd36u, "okl__quantize_q4_0_f32", NULL,
+    0xf885f4099f83408au, "okl__quantize_q4_0_f32", NULL,
     .prepare = okl__quantize_q4_0_f32_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -6115,17 +7235,17 @@ static void okl__quantize_q8_0_f32_measure(const okl_facts *facts, okl_measures 
     const i64 v3 = i64_max(v2, (i64)0);
     const i64 v4 = i64_max((i64)34, (i64)0);
     const i64 v5 = okl__shape(facts->given[1], (i64)0);
-    const i64 v6 = i64_min(v1, (i64)16777216);
+    const i64 v6 = i64_min(v1, (i64)1073741824);
     const i64 v7 = i64_mul((i64)1, v6);
-    const i64 v8 = i64_min(v7, (i64)16777216);
+    const i64 v8 = i64_min(v7, (i64)1073741824);
     const i32 v9 = v8 <= (i64)255;
     const i32 v10 = !v9;
-    const i64 v11 = i64_min(v5, (i64)16777216);
+    const i64 v11 = i64_min(v5, (i64)1073741824);
     const i64 v12 = i64_mul((i64)1, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i64 v14 = i64_min(v3, (i64)16777216);
+    const i64 v13 = i64_min(v12, (i64)1073741824);
+    const i64 v14 = i64_min(v3, (i64)1073741824);
     const i64 v15 = i64_mul(v13, v14);
-    const i64 v16 = i64_min(v15, (i64)16777216);
+    const i64 v16 = i64_min(v15, (i64)1073741824);
     const i32 v17 = v16 <= (i64)16384;
     const i32 v18 = v17 & v10;
     to->extents[0] = v1;
@@ -6136,7 +7256,7 @@ static void okl__quantize_q8_0_f32_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = (u64)v18 << 0;
 }
 static const okl_code okl__quantize_q8_0_f32_code = {
-    0x6263dda091bda8acu, "okl__quantize_q8_0_f32", NULL,
+    0xd209ec439ef2e447u, "okl__quantize_q8_0_f32", NULL,
     .prepare = okl__quantize_q8_0_f32_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,

@@ -353,6 +353,782 @@ static const okl_code okl__conv2d_f32__2_code = {
             {2, 1, 7, 0, 0},}}},},
 };
 
+OKL_CODE(okl__conv2d_f8e4m3__3,
+OKL_FN void okl__conv2d_f8e4m3__3_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    OKL_EACH {
+        s0[j] = s1[j];
+    }
+})
+OKL_PART(okl__conv2d_f8e4m3__3_map)
+OKL_CPU_CODE(
+OKL_FN void okl__conv2d_f8e4m3__3_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5], first[6]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[6] = first[6] + j;
+        const i64 v0 = (i64)OKL_UNIFORM(0);
+        const i64 v1 = (i64)OKL_UNIFORM(1);
+        const i64 v2 = at[0];
+        const i64 v3 = at[2];
+        const i64 v4 = at[3];
+        const i64 v5 = at[4];
+        const i64 v6 = at[5];
+        const i64 v7 = at[6];
+        const i64 v8 = i64_mul(v0, v3);
+        const i64 v9 = i64_add(v8, v5);
+        const i64 v10 = i64_sub(v9, v1);
+        const i64 v11 = i64_mul(v0, v4);
+        const i64 v12 = i64_add(v11, v6);
+        const i64 v13 = i64_sub(v12, v1);
+        const i64 v14 = (i64)OKL_UNIFORM(3);
+        const okl_offset v15 = (okl_offset)v2 * (okl_offset)v14;
+        const i64 v16 = (i64)OKL_UNIFORM(5);
+        const i32 v17 = (i32)OKL_UNIFORM(6);
+        const okl_offset v18 = (okl_offset)v7 * (okl_offset)v16 + v15;
+        const i64 v19 = (i64)OKL_UNIFORM(7);
+        const i64 v20 = (i64)OKL_UNIFORM(8);
+        const i32 v21 = (u64)v10 < (u64)v19;
+        const i32 v22 = v17 & v21;
+        const okl_offset v23 = (okl_offset)v10 * (okl_offset)v20 + v18;
+        const i64 v24 = (i64)OKL_UNIFORM(9);
+        const i64 v25 = (i64)OKL_UNIFORM(10);
+        const i32 v26 = (u64)v13 < (u64)v24;
+        const i32 v27 = v22 & v26;
+        const okl_offset v28 = (okl_offset)v13 * (okl_offset)v25 + v23;
+        const okl_memory v29 = OKL_MEMORY(1);
+        const i32 v30 = OKL_DTYPE(1);
+        const f32 v31 = OKL_READ(f32, 1, v29, v30, v27, v28);
+        to[j] = v31;
+    }
+}
+OKL_FN void okl__conv2d_f8e4m3__3_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5], first[6]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[6] = first[6] + j;
+        const i64 v0 = at[4];
+        const i64 v1 = at[5];
+        const i64 v2 = at[6];
+        const i64 v3 = at[1];
+        const i64 v4 = (i64)OKL_UNIFORM(12);
+        const okl_offset v5 = (okl_offset)v3 * (okl_offset)v4;
+        const i64 v6 = (i64)OKL_UNIFORM(14);
+        const okl_offset v7 = (okl_offset)v2 * (okl_offset)v6 + v5;
+        const i64 v8 = (i64)OKL_UNIFORM(16);
+        const okl_offset v9 = (okl_offset)v0 * (okl_offset)v8 + v7;
+        const i64 v10 = (i64)OKL_UNIFORM(18);
+        const i32 v11 = (i32)OKL_UNIFORM(19);
+        const okl_offset v12 = (okl_offset)v1 * (okl_offset)v10 + v9;
+        const okl_memory v13 = OKL_MEMORY(2);
+        const i32 v14 = OKL_DTYPE(2);
+        const f32 v15 = OKL_READ(f32, 2, v13, v14, v11, v12);
+        to[j] = v15;
+    }
+})
+OKL_PART(okl__conv2d_f8e4m3__3_fill0)
+OKL_PART(okl__conv2d_f8e4m3__3_fill1)
+OKL_DEVICE_CODE(okl__conv2d_f8e4m3__3_functions,
+OKL_FN f32 okl__conv2d_f8e4m3__3_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = at[0];
+    const i64 v3 = at[2];
+    const i64 v4 = at[3];
+    const i64 v5 = at[4];
+    const i64 v6 = at[5];
+    const i64 v7 = at[6];
+    const i64 v8 = i64_mul(v0, v3);
+    const i64 v9 = i64_add(v8, v5);
+    const i64 v10 = i64_sub(v9, v1);
+    const i64 v11 = i64_mul(v0, v4);
+    const i64 v12 = i64_add(v11, v6);
+    const i64 v13 = i64_sub(v12, v1);
+    const i64 v14 = (i64)OKL_UNIFORM(3);
+    const okl_offset v15 = (okl_offset)v2 * (okl_offset)v14;
+    const i64 v16 = (i64)OKL_UNIFORM(5);
+    const i32 v17 = (i32)OKL_UNIFORM(6);
+    const okl_offset v18 = (okl_offset)v7 * (okl_offset)v16 + v15;
+    const i64 v19 = (i64)OKL_UNIFORM(7);
+    const i64 v20 = (i64)OKL_UNIFORM(8);
+    const i32 v21 = (u64)v10 < (u64)v19;
+    const i32 v22 = v17 & v21;
+    const okl_offset v23 = (okl_offset)v10 * (okl_offset)v20 + v18;
+    const i64 v24 = (i64)OKL_UNIFORM(9);
+    const i64 v25 = (i64)OKL_UNIFORM(10);
+    const i32 v26 = (u64)v13 < (u64)v24;
+    const i32 v27 = v22 & v26;
+    const okl_offset v28 = (okl_offset)v13 * (okl_offset)v25 + v23;
+    const okl_memory v29 = OKL_MEMORY(1);
+    const i32 v30 = OKL_DTYPE(1);
+    const f32 v31 = OKL_READ(f32, 1, v29, v30, v27, v28);
+    return v31;
+}
+OKL_FN void okl__conv2d_f8e4m3__3_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = at[0];
+    const i64 v2 = at[2];
+    const i64 v3 = at[3];
+    const i64 v4 = at[4];
+    const i64 v5 = at[5];
+    const i64 v6 = i64_mul(v0, v2);
+    const i64 v7 = i64_mul(v0, v3);
+    const i64 v8 = (i64)OKL_UNIFORM(2);
+    const i64 v9 = (i64)OKL_UNIFORM(3);
+    const i64 v10 = (i64)OKL_UNIFORM(4);
+    const i64 v11 = (i64)OKL_UNIFORM(5);
+    const i64 v12 = (i64)OKL_UNIFORM(7);
+    const i64 v13 = (i64)OKL_UNIFORM(8);
+    const i64 v14 = (i64)OKL_UNIFORM(9);
+    const i64 v15 = (i64)OKL_UNIFORM(10);
+    const i64 v16 = at[16];
+    const i64 v17 = i64_mul((i64)16, v16);
+    const i64 v18 = (i64)OKL_UNIFORM(20);
+    const i64 v19 = i64_add(v18, v6);
+    const i64 v20 = i64_add(v19, v4);
+    const i64 v21 = i64_add(v18, v7);
+    const i64 v22 = i64_add(v21, v5);
+    const i64 span0[] = {v1, v17, v20, v22};
+    const i64 span0_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 4, 1, 16);
+}
+OKL_FN void okl__conv2d_f8e4m3__3_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 16);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    const f32 v8 = OKL_ELEMENT(1, span0, 8);
+    const f32 v9 = OKL_ELEMENT(1, span0, 9);
+    const f32 v10 = OKL_ELEMENT(1, span0, 10);
+    const f32 v11 = OKL_ELEMENT(1, span0, 11);
+    const f32 v12 = OKL_ELEMENT(1, span0, 12);
+    const f32 v13 = OKL_ELEMENT(1, span0, 13);
+    const f32 v14 = OKL_ELEMENT(1, span0, 14);
+    const f32 v15 = OKL_ELEMENT(1, span0, 15);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    to[8] = v8;
+    to[9] = v9;
+    to[10] = v10;
+    to[11] = v11;
+    to[12] = v12;
+    to[13] = v13;
+    to[14] = v14;
+    to[15] = v15;
+}
+OKL_FN f32 okl__conv2d_f8e4m3__3_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[4];
+    const i64 v1 = at[5];
+    const i64 v2 = at[6];
+    const i64 v3 = at[1];
+    const i64 v4 = (i64)OKL_UNIFORM(12);
+    const okl_offset v5 = (okl_offset)v3 * (okl_offset)v4;
+    const i64 v6 = (i64)OKL_UNIFORM(14);
+    const okl_offset v7 = (okl_offset)v2 * (okl_offset)v6 + v5;
+    const i64 v8 = (i64)OKL_UNIFORM(16);
+    const okl_offset v9 = (okl_offset)v0 * (okl_offset)v8 + v7;
+    const i64 v10 = (i64)OKL_UNIFORM(18);
+    const i32 v11 = (i32)OKL_UNIFORM(19);
+    const okl_offset v12 = (okl_offset)v1 * (okl_offset)v10 + v9;
+    const okl_memory v13 = OKL_MEMORY(2);
+    const i32 v14 = OKL_DTYPE(2);
+    const f32 v15 = OKL_READ(f32, 2, v13, v14, v11, v12);
+    return v15;
+}
+OKL_FN void okl__conv2d_f8e4m3__3_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[4];
+    const i64 v1 = at[5];
+    const i64 v2 = at[1];
+    const i64 v3 = (i64)OKL_UNIFORM(11);
+    const i64 v4 = (i64)OKL_UNIFORM(12);
+    const i64 v5 = (i64)OKL_UNIFORM(13);
+    const i64 v6 = (i64)OKL_UNIFORM(14);
+    const i64 v7 = (i64)OKL_UNIFORM(15);
+    const i64 v8 = (i64)OKL_UNIFORM(16);
+    const i64 v9 = (i64)OKL_UNIFORM(17);
+    const i64 v10 = (i64)OKL_UNIFORM(18);
+    const i64 v11 = at[16];
+    const i64 v12 = i64_mul((i64)16, v11);
+    const i64 span0[] = {v2, v12, v0, v1};
+    const i64 span0_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 1, 16);
+}
+OKL_FN void okl__conv2d_f8e4m3__3_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 16);
+    const f32 v0 = OKL_ELEMENT(2, span0, 0);
+    const f32 v1 = OKL_ELEMENT(2, span0, 1);
+    const f32 v2 = OKL_ELEMENT(2, span0, 2);
+    const f32 v3 = OKL_ELEMENT(2, span0, 3);
+    const f32 v4 = OKL_ELEMENT(2, span0, 4);
+    const f32 v5 = OKL_ELEMENT(2, span0, 5);
+    const f32 v6 = OKL_ELEMENT(2, span0, 6);
+    const f32 v7 = OKL_ELEMENT(2, span0, 7);
+    const f32 v8 = OKL_ELEMENT(2, span0, 8);
+    const f32 v9 = OKL_ELEMENT(2, span0, 9);
+    const f32 v10 = OKL_ELEMENT(2, span0, 10);
+    const f32 v11 = OKL_ELEMENT(2, span0, 11);
+    const f32 v12 = OKL_ELEMENT(2, span0, 12);
+    const f32 v13 = OKL_ELEMENT(2, span0, 13);
+    const f32 v14 = OKL_ELEMENT(2, span0, 14);
+    const f32 v15 = OKL_ELEMENT(2, span0, 15);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    to[8] = v8;
+    to[9] = v9;
+    to[10] = v10;
+    to[11] = v11;
+    to[12] = v12;
+    to[13] = v13;
+    to[14] = v14;
+    to[15] = v15;
+})
+static const char *okl__conv2d_f8e4m3__3_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = (i64)facts->scalars[0].as.i;
+    const i64 v1 = (i64)facts->scalars[1].as.i;
+    const i64 v2 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v4 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v5 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v6 = 1 & 1;
+    const i64 v7 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v8 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v9 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v10 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v11 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v12 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v13 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v14 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v15 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v16 = okl__stride(facts->placed[2], (i64)2);
+    const i32 v17 = v6 & 1;
+    const i64 v18 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v19 = okl__stride(facts->placed[2], (i64)3);
+    const i32 v20 = v17 & 1;
+    const i64 v21 = i64_mul((i64)-1, v1);
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[17] = (u64)v18;
+    facts->uniforms[18] = (u64)v19;
+    facts->uniforms[19] = (u64)v20;
+    facts->uniforms[20] = (u64)v21;
+    return NULL;
+}
+static const okl_code okl__conv2d_f8e4m3__3_code = {
+    0x461c8b9f9324d3b2u, "okl__conv2d_f8e4m3__3", okl__conv2d_f8e4m3__3_text,
+    .prepare = okl__conv2d_f8e4m3__3_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 5,
+    .uniform_count = 21,
+    .subscripted = 0x6,
+    .ranks = {[1] = 4, [2] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__conv2d_f8e4m3__3_map), 0x1, 0},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){24, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 16, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_MUL, 4, 5, 0},
+            {OKL_TERM_UNIFORM, 20, 0, 0},
+            {OKL_TERM_ADD, 8, 7, 0},
+            {OKL_TERM_ADD, 9, 6, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_MUL, 4, 11, 0},
+            {OKL_TERM_ADD, 8, 13, 0},
+            {OKL_TERM_ADD, 14, 12, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_ADD, 7, 6, 0},
+            {OKL_TERM_SUB, 19, 18, 0},
+            {OKL_TERM_ADD, 13, 12, 0},
+            {OKL_TERM_SUB, 21, 18, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 15, 0, 0, 0x0}, {10, 0x0, 0, 0, 0, 0, 0x0}, {15, 0x0, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 15, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {20, 0x0, 0, 0, 0, 0, 0x0}, {22, 0x0, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 7, 3, 0, okl__conv2d_f8e4m3__3_functions, (const okl_factor_code[]){
+            {.axes = 0x7d, .read = 2, .fill = {OKL_CLONES(okl__conv2d_f8e4m3__3_fill0), 0, 23}, .run = 16, .assumes = 23, .first_span = 0, .span_count = 1, .words = 26},
+            {.axes = 0x72, .read = 3, .fill = {OKL_CLONES(okl__conv2d_f8e4m3__3_fill1), 0, 11}, .run = 16, .assumes = 23, .first_span = 1, .span_count = 1, .words = 26},}}},},
+};
+
+static const char *okl__conv2d_f8e4m3_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = (i64)facts->scalars[0].as.i;
+    const i64 v1 = (i64)facts->scalars[1].as.i;
+    const i32 v2 = v0 >= (i64)1;
+    const i32 v3 = v1 >= (i64)0;
+    const i32 v4 = i64_fits(v1, facts->dtypes[5]);
+    const i64 v5 = okl__shape(facts->given[2], (i64)2);
+    const i64 v6 = okl__shape(facts->given[1], (i64)2);
+    const i64 v7 = i64_mul((i64)2, v1);
+    const i64 v8 = i64_add(v6, v7);
+    const i32 v9 = v5 <= v8;
+    const i64 v10 = okl__shape(facts->given[2], (i64)3);
+    const i64 v11 = okl__shape(facts->given[1], (i64)3);
+    const i64 v12 = i64_add(v11, v7);
+    const i32 v13 = v10 <= v12;
+    if (!v2) return "stride >= 1";
+    if (!v3) return "pad >= 0";
+    if (!v4) return "fits(pad, i32)";
+    if (!v9) return "shape(w, 2) <= shape(x, 2) + 2 * pad";
+    if (!v13) return "shape(w, 3) <= shape(x, 3) + 2 * pad";
+    return NULL;
+}
+static void okl__conv2d_f8e4m3_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = (i64)facts->scalars[0].as.i;
+    const i64 v1 = (i64)facts->scalars[1].as.i;
+    const i64 v2 = okl__shape(facts->given[2], (i64)2);
+    const i64 v3 = okl__shape(facts->given[1], (i64)2);
+    const i64 v4 = i64_mul((i64)2, v1);
+    const i64 v5 = i64_add(v3, v4);
+    const i64 v6 = okl__shape(facts->given[2], (i64)3);
+    const i64 v7 = okl__shape(facts->given[1], (i64)3);
+    const i64 v8 = i64_add(v7, v4);
+    const i64 v9 = okl__shape(facts->given[1], (i64)1);
+    const i64 v10 = i64_sub(v5, v2);
+    const i64 v11 = i64_div(v10, v0);
+    const i64 v12 = i64_add(v11, (i64)1);
+    const i64 v13 = i64_max(v12, (i64)0);
+    const i64 v14 = i64_sub(v8, v6);
+    const i64 v15 = i64_div(v14, v0);
+    const i64 v16 = i64_add(v15, (i64)1);
+    const i64 v17 = i64_max(v16, (i64)0);
+    const i64 v18 = okl__shape(facts->given[1], (i64)0);
+    const i64 v19 = okl__shape(facts->given[2], (i64)0);
+    const i64 v20 = i64_min(v19, (i64)1073741824);
+    const i64 v21 = i64_mul((i64)1, v20);
+    const i64 v22 = i64_min(v21, (i64)1073741824);
+    const i32 v23 = v22 <= (i64)8;
+    const i64 v24 = i64_min(v9, (i64)1073741824);
+    const i64 v25 = i64_mul((i64)1, v24);
+    const i64 v26 = i64_min(v25, (i64)1073741824);
+    const i64 v27 = i64_min(v2, (i64)1073741824);
+    const i64 v28 = i64_mul(v26, v27);
+    const i64 v29 = i64_min(v28, (i64)1073741824);
+    const i64 v30 = i64_min(v6, (i64)1073741824);
+    const i64 v31 = i64_mul(v29, v30);
+    const i64 v32 = i64_min(v31, (i64)1073741824);
+    const i32 v33 = v32 <= (i64)255;
+    const i32 v34 = !v33;
+    const i64 v35 = i64_min(v18, (i64)1073741824);
+    const i64 v36 = i64_mul((i64)1, v35);
+    const i64 v37 = i64_min(v36, (i64)1073741824);
+    const i64 v38 = i64_mul(v37, v20);
+    const i64 v39 = i64_min(v38, (i64)1073741824);
+    const i64 v40 = i64_min(v13, (i64)1073741824);
+    const i64 v41 = i64_mul(v39, v40);
+    const i64 v42 = i64_min(v41, (i64)1073741824);
+    const i64 v43 = i64_min(v17, (i64)1073741824);
+    const i64 v44 = i64_mul(v42, v43);
+    const i64 v45 = i64_min(v44, (i64)1073741824);
+    const i32 v46 = v45 <= (i64)16384;
+    const i32 v47 = v46 & v34;
+    to->extents[0] = v9;
+    to->extents[1] = v2;
+    to->extents[2] = v6;
+    to->extents[3] = v13;
+    to->extents[4] = v17;
+    to->extents[5] = v18;
+    to->extents[6] = v19;
+    to->choices = (u64)v23 << 0 | (u64)v47 << 1;
+    to->cpu_choices = (u64)v23 << 0 | (u64)v47 << 1;
+}
+static const okl_code okl__conv2d_f8e4m3_code = {
+    0x034ddf843ef8c952u, "okl__conv2d_f8e4m3", NULL,
+    .prepare = okl__conv2d_f8e4m3_prepare,
+    .dtype_count = 6,
+    .subscripted = 0x6,
+    .ranks = {[1] = 4, [2] = 4},
+    .nest = &(const okl_nest){
+        .measure = okl__conv2d_f8e4m3_measure,
+        .named_outputs = 1,
+        .out_ranks = {4},
+        .named_count = 7,
+        .pass_count = 3,
+        .named = (const okl_named[]){
+            {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{2, 1},}},
+            {"a", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{2, 2},}},
+            {"b", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{2, 3},}},
+            {"i", OKL_AXES_HOLD_IT, 1, (const okl_tensor_axis[]){{0, 2},}},
+            {"j", OKL_AXES_HOLD_IT, 1, (const okl_tensor_axis[]){{0, 3},}},
+            {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
+            {"o", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
+        .passes = (const okl_pass[]){
+            {&okl__conv2d_f32__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x3, 0, {7, {5, 6, 3, 4, 0, 1, 2}}, 0x70, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WALKED, {2, 5, 6, 7}},}},
+            {&okl__conv2d_f32__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0x2, {4, {5, 6, 3, 4}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},
+            {&okl__conv2d_f8e4m3__3_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {7, {5, 6, 3, 4, 1, 2, 0}}, 0x70, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+};
+
+OKL_CODE(okl__conv2d_f32__3,
+OKL_FN void okl__conv2d_f32__3_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    OKL_EACH {
+        s0[j] = s1[j];
+    }
+})
+OKL_PART(okl__conv2d_f32__3_map)
+OKL_CPU_CODE(
+OKL_FN void okl__conv2d_f32__3_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5], first[6]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[6] = first[6] + j;
+        const i64 v0 = (i64)OKL_UNIFORM(0);
+        const i64 v1 = (i64)OKL_UNIFORM(1);
+        const i64 v2 = at[0];
+        const i64 v3 = at[2];
+        const i64 v4 = at[3];
+        const i64 v5 = at[4];
+        const i64 v6 = at[5];
+        const i64 v7 = at[6];
+        const i64 v8 = i64_mul(v0, v3);
+        const i64 v9 = i64_add(v8, v5);
+        const i64 v10 = i64_sub(v9, v1);
+        const i64 v11 = i64_mul(v0, v4);
+        const i64 v12 = i64_add(v11, v6);
+        const i64 v13 = i64_sub(v12, v1);
+        const i64 v14 = (i64)OKL_UNIFORM(3);
+        const okl_offset v15 = (okl_offset)v2 * (okl_offset)v14;
+        const i64 v16 = (i64)OKL_UNIFORM(5);
+        const i32 v17 = (i32)OKL_UNIFORM(6);
+        const okl_offset v18 = (okl_offset)v7 * (okl_offset)v16 + v15;
+        const i64 v19 = (i64)OKL_UNIFORM(7);
+        const i64 v20 = (i64)OKL_UNIFORM(8);
+        const i32 v21 = (u64)v10 < (u64)v19;
+        const i32 v22 = v17 & v21;
+        const okl_offset v23 = (okl_offset)v10 * (okl_offset)v20 + v18;
+        const i64 v24 = (i64)OKL_UNIFORM(9);
+        const i64 v25 = (i64)OKL_UNIFORM(10);
+        const i32 v26 = (u64)v13 < (u64)v24;
+        const i32 v27 = v22 & v26;
+        const okl_offset v28 = (okl_offset)v13 * (okl_offset)v25 + v23;
+        const okl_memory v29 = OKL_MEMORY(1);
+        const i32 v30 = OKL_DTYPE(1);
+        const f32 v31 = OKL_READ(f32, 1, v29, v30, v27, v28);
+        to[j] = v31;
+    }
+}
+OKL_FN void okl__conv2d_f32__3_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5], first[6]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[6] = first[6] + j;
+        const i64 v0 = at[4];
+        const i64 v1 = at[5];
+        const i64 v2 = at[6];
+        const i64 v3 = at[1];
+        const i64 v4 = (i64)OKL_UNIFORM(12);
+        const okl_offset v5 = (okl_offset)v3 * (okl_offset)v4;
+        const i64 v6 = (i64)OKL_UNIFORM(14);
+        const okl_offset v7 = (okl_offset)v2 * (okl_offset)v6 + v5;
+        const i64 v8 = (i64)OKL_UNIFORM(16);
+        const okl_offset v9 = (okl_offset)v0 * (okl_offset)v8 + v7;
+        const i64 v10 = (i64)OKL_UNIFORM(18);
+        const i32 v11 = (i32)OKL_UNIFORM(19);
+        const okl_offset v12 = (okl_offset)v1 * (okl_offset)v10 + v9;
+        const okl_memory v13 = OKL_MEMORY(2);
+        const i32 v14 = OKL_DTYPE(2);
+        const f32 v15 = OKL_READ(f32, 2, v13, v14, v11, v12);
+        to[j] = v15;
+    }
+})
+OKL_PART(okl__conv2d_f32__3_fill0)
+OKL_PART(okl__conv2d_f32__3_fill1)
+OKL_DEVICE_CODE(okl__conv2d_f32__3_functions,
+OKL_FN f32 okl__conv2d_f32__3_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = at[0];
+    const i64 v3 = at[2];
+    const i64 v4 = at[3];
+    const i64 v5 = at[4];
+    const i64 v6 = at[5];
+    const i64 v7 = at[6];
+    const i64 v8 = i64_mul(v0, v3);
+    const i64 v9 = i64_add(v8, v5);
+    const i64 v10 = i64_sub(v9, v1);
+    const i64 v11 = i64_mul(v0, v4);
+    const i64 v12 = i64_add(v11, v6);
+    const i64 v13 = i64_sub(v12, v1);
+    const i64 v14 = (i64)OKL_UNIFORM(3);
+    const okl_offset v15 = (okl_offset)v2 * (okl_offset)v14;
+    const i64 v16 = (i64)OKL_UNIFORM(5);
+    const i32 v17 = (i32)OKL_UNIFORM(6);
+    const okl_offset v18 = (okl_offset)v7 * (okl_offset)v16 + v15;
+    const i64 v19 = (i64)OKL_UNIFORM(7);
+    const i64 v20 = (i64)OKL_UNIFORM(8);
+    const i32 v21 = (u64)v10 < (u64)v19;
+    const i32 v22 = v17 & v21;
+    const okl_offset v23 = (okl_offset)v10 * (okl_offset)v20 + v18;
+    const i64 v24 = (i64)OKL_UNIFORM(9);
+    const i64 v25 = (i64)OKL_UNIFORM(10);
+    const i32 v26 = (u64)v13 < (u64)v24;
+    const i32 v27 = v22 & v26;
+    const okl_offset v28 = (okl_offset)v13 * (okl_offset)v25 + v23;
+    const okl_memory v29 = OKL_MEMORY(1);
+    const i32 v30 = OKL_DTYPE(1);
+    const f32 v31 = OKL_READ(f32, 1, v29, v30, v27, v28);
+    return v31;
+}
+OKL_FN void okl__conv2d_f32__3_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = at[0];
+    const i64 v2 = at[2];
+    const i64 v3 = at[3];
+    const i64 v4 = at[4];
+    const i64 v5 = at[5];
+    const i64 v6 = i64_mul(v0, v2);
+    const i64 v7 = i64_mul(v0, v3);
+    const i64 v8 = (i64)OKL_UNIFORM(2);
+    const i64 v9 = (i64)OKL_UNIFORM(3);
+    const i64 v10 = (i64)OKL_UNIFORM(4);
+    const i64 v11 = (i64)OKL_UNIFORM(5);
+    const i64 v12 = (i64)OKL_UNIFORM(7);
+    const i64 v13 = (i64)OKL_UNIFORM(8);
+    const i64 v14 = (i64)OKL_UNIFORM(9);
+    const i64 v15 = (i64)OKL_UNIFORM(10);
+    const i64 v16 = at[16];
+    const i64 v17 = i64_mul((i64)8, v16);
+    const i64 v18 = (i64)OKL_UNIFORM(20);
+    const i64 v19 = i64_add(v18, v6);
+    const i64 v20 = i64_add(v19, v4);
+    const i64 v21 = i64_add(v18, v7);
+    const i64 v22 = i64_add(v21, v5);
+    const i64 span0[] = {v1, v17, v20, v22};
+    const i64 span0_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 4, 1, 8);
+}
+OKL_FN void okl__conv2d_f32__3_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f32 okl__conv2d_f32__3_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[4];
+    const i64 v1 = at[5];
+    const i64 v2 = at[6];
+    const i64 v3 = at[1];
+    const i64 v4 = (i64)OKL_UNIFORM(12);
+    const okl_offset v5 = (okl_offset)v3 * (okl_offset)v4;
+    const i64 v6 = (i64)OKL_UNIFORM(14);
+    const okl_offset v7 = (okl_offset)v2 * (okl_offset)v6 + v5;
+    const i64 v8 = (i64)OKL_UNIFORM(16);
+    const okl_offset v9 = (okl_offset)v0 * (okl_offset)v8 + v7;
+    const i64 v10 = (i64)OKL_UNIFORM(18);
+    const i32 v11 = (i32)OKL_UNIFORM(19);
+    const okl_offset v12 = (okl_offset)v1 * (okl_offset)v10 + v9;
+    const okl_memory v13 = OKL_MEMORY(2);
+    const i32 v14 = OKL_DTYPE(2);
+    const f32 v15 = OKL_READ(f32, 2, v13, v14, v11, v12);
+    return v15;
+}
+OKL_FN void okl__conv2d_f32__3_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[4];
+    const i64 v1 = at[5];
+    const i64 v2 = at[1];
+    const i64 v3 = (i64)OKL_UNIFORM(11);
+    const i64 v4 = (i64)OKL_UNIFORM(12);
+    const i64 v5 = (i64)OKL_UNIFORM(13);
+    const i64 v6 = (i64)OKL_UNIFORM(14);
+    const i64 v7 = (i64)OKL_UNIFORM(15);
+    const i64 v8 = (i64)OKL_UNIFORM(16);
+    const i64 v9 = (i64)OKL_UNIFORM(17);
+    const i64 v10 = (i64)OKL_UNIFORM(18);
+    const i64 v11 = at[16];
+    const i64 v12 = i64_mul((i64)8, v11);
+    const i64 span0[] = {v2, v12, v0, v1};
+    const i64 span0_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 1, 8);
+}
+OKL_FN void okl__conv2d_f32__3_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
+    const f32 v0 = OKL_ELEMENT(2, span0, 0);
+    const f32 v1 = OKL_ELEMENT(2, span0, 1);
+    const f32 v2 = OKL_ELEMENT(2, span0, 2);
+    const f32 v3 = OKL_ELEMENT(2, span0, 3);
+    const f32 v4 = OKL_ELEMENT(2, span0, 4);
+    const f32 v5 = OKL_ELEMENT(2, span0, 5);
+    const f32 v6 = OKL_ELEMENT(2, span0, 6);
+    const f32 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+})
+static const char *okl__conv2d_f32__3_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = (i64)facts->scalars[0].as.i;
+    const i64 v1 = (i64)facts->scalars[1].as.i;
+    const i64 v2 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v4 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v5 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v6 = 1 & 1;
+    const i64 v7 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v8 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v9 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v10 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v11 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v12 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v13 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v14 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v15 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v16 = okl__stride(facts->placed[2], (i64)2);
+    const i32 v17 = v6 & 1;
+    const i64 v18 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v19 = okl__stride(facts->placed[2], (i64)3);
+    const i32 v20 = v17 & 1;
+    const i64 v21 = i64_mul((i64)-1, v1);
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[17] = (u64)v18;
+    facts->uniforms[18] = (u64)v19;
+    facts->uniforms[19] = (u64)v20;
+    facts->uniforms[20] = (u64)v21;
+    return NULL;
+}
+static const okl_code okl__conv2d_f32__3_code = {
+    0x0b5b2c305d1874e8u, "okl__conv2d_f32__3", okl__conv2d_f32__3_text,
+    .prepare = okl__conv2d_f32__3_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 5,
+    .uniform_count = 21,
+    .subscripted = 0x6,
+    .ranks = {[1] = 4, [2] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__conv2d_f32__3_map), 0x1, 0},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){24, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_MUL, 4, 5, 0},
+            {OKL_TERM_UNIFORM, 20, 0, 0},
+            {OKL_TERM_ADD, 8, 7, 0},
+            {OKL_TERM_ADD, 9, 6, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_MUL, 4, 11, 0},
+            {OKL_TERM_ADD, 8, 13, 0},
+            {OKL_TERM_ADD, 14, 12, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_ADD, 7, 6, 0},
+            {OKL_TERM_SUB, 19, 18, 0},
+            {OKL_TERM_ADD, 13, 12, 0},
+            {OKL_TERM_SUB, 21, 18, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}, {10, 0x0, 0, 0, 0, 0, 0x0}, {15, 0x0, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {20, 0x0, 0, 0, 0, 0, 0x0}, {22, 0x0, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 7, 3, 0, okl__conv2d_f32__3_functions, (const okl_factor_code[]){
+            {.axes = 0x7d, .read = 2, .fill = {OKL_CLONES(okl__conv2d_f32__3_fill0), 0, 23}, .run = 8, .assumes = 23, .first_span = 0, .span_count = 1, .words = 18},
+            {.axes = 0x72, .read = 3, .fill = {OKL_CLONES(okl__conv2d_f32__3_fill1), 0, 11}, .run = 8, .assumes = 23, .first_span = 1, .span_count = 1, .words = 18},}}},},
+};
+
 static const char *okl__conv2d_f32_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = (i64)facts->scalars[0].as.i;
@@ -398,31 +1174,34 @@ static void okl__conv2d_f32_measure(const okl_facts *facts, okl_measures *to) {
     const i64 v17 = i64_max(v16, (i64)0);
     const i64 v18 = okl__shape(facts->given[1], (i64)0);
     const i64 v19 = okl__shape(facts->given[2], (i64)0);
-    const i64 v20 = i64_min(v9, (i64)16777216);
+    const i64 v20 = i64_min(v19, (i64)1073741824);
     const i64 v21 = i64_mul((i64)1, v20);
-    const i64 v22 = i64_min(v21, (i64)16777216);
-    const i64 v23 = i64_min(v2, (i64)16777216);
-    const i64 v24 = i64_mul(v22, v23);
-    const i64 v25 = i64_min(v24, (i64)16777216);
-    const i64 v26 = i64_min(v6, (i64)16777216);
-    const i64 v27 = i64_mul(v25, v26);
-    const i64 v28 = i64_min(v27, (i64)16777216);
-    const i32 v29 = v28 <= (i64)255;
-    const i32 v30 = !v29;
-    const i64 v31 = i64_min(v18, (i64)16777216);
-    const i64 v32 = i64_mul((i64)1, v31);
-    const i64 v33 = i64_min(v32, (i64)16777216);
-    const i64 v34 = i64_min(v19, (i64)16777216);
-    const i64 v35 = i64_mul(v33, v34);
-    const i64 v36 = i64_min(v35, (i64)16777216);
-    const i64 v37 = i64_min(v13, (i64)16777216);
-    const i64 v38 = i64_mul(v36, v37);
-    const i64 v39 = i64_min(v38, (i64)16777216);
-    const i64 v40 = i64_min(v17, (i64)16777216);
+    const i64 v22 = i64_min(v21, (i64)1073741824);
+    const i32 v23 = v22 <= (i64)8;
+    const i64 v24 = i64_min(v9, (i64)1073741824);
+    const i64 v25 = i64_mul((i64)1, v24);
+    const i64 v26 = i64_min(v25, (i64)1073741824);
+    const i64 v27 = i64_min(v2, (i64)1073741824);
+    const i64 v28 = i64_mul(v26, v27);
+    const i64 v29 = i64_min(v28, (i64)1073741824);
+    const i64 v30 = i64_min(v6, (i64)1073741824);
+    const i64 v31 = i64_mul(v29, v30);
+    const i64 v32 = i64_min(v31, (i64)1073741824);
+    const i32 v33 = v32 <= (i64)255;
+    const i32 v34 = !v33;
+    const i64 v35 = i64_min(v18, (i64)1073741824);
+    const i64 v36 = i64_mul((i64)1, v35);
+    const i64 v37 = i64_min(v36, (i64)1073741824);
+    const i64 v38 = i64_mul(v37, v20);
+    const i64 v39 = i64_min(v38, (i64)1073741824);
+    const i64 v40 = i64_min(v13, (i64)1073741824);
     const i64 v41 = i64_mul(v39, v40);
-    const i64 v42 = i64_min(v41, (i64)16777216);
-    const i32 v43 = v42 <= (i64)16384;
-    const i32 v44 = v43 & v30;
+    const i64 v42 = i64_min(v41, (i64)1073741824);
+    const i64 v43 = i64_min(v17, (i64)1073741824);
+    const i64 v44 = i64_mul(v42, v43);
+    const i64 v45 = i64_min(v44, (i64)1073741824);
+    const i32 v46 = v45 <= (i64)16384;
+    const i32 v47 = v46 & v34;
     to->extents[0] = v9;
     to->extents[1] = v2;
     to->extents[2] = v6;
@@ -430,11 +1209,11 @@ static void okl__conv2d_f32_measure(const okl_facts *facts, okl_measures *to) {
     to->extents[4] = v17;
     to->extents[5] = v18;
     to->extents[6] = v19;
-    to->choices = (u64)v44 << 0;
-    to->cpu_choices = (u64)v44 << 0;
+    to->choices = (u64)v23 << 0 | (u64)v47 << 1;
+    to->cpu_choices = (u64)v23 << 0 | (u64)v47 << 1;
 }
 static const okl_code okl__conv2d_f32_code = {
-    0x039124308a6a0ed1u, "okl__conv2d_f32", NULL,
+    0x71640a75099d7212u, "okl__conv2d_f32", NULL,
     .prepare = okl__conv2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -444,7 +1223,7 @@ static const okl_code okl__conv2d_f32_code = {
         .named_outputs = 1,
         .out_ranks = {4},
         .named_count = 7,
-        .pass_count = 2,
+        .pass_count = 3,
         .named = (const okl_named[]){
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{2, 1},}},
             {"a", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{2, 2},}},
@@ -454,9 +1233,11 @@ static const okl_code okl__conv2d_f32_code = {
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"o", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__conv2d_f32__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {7, {5, 6, 3, 4, 0, 1, 2}}, 0x70, -1, 1, 3,
+            {&okl__conv2d_f32__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x3, 0, {7, {5, 6, 3, 4, 0, 1, 2}}, 0x70, -1, 1, 3,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WALKED, {2, 5, 6, 7}},}},
-            {&okl__conv2d_f32__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {4, {5, 6, 3, 4}}, 0, -1, 1, 3,
+            {&okl__conv2d_f32__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0x2, {4, {5, 6, 3, 4}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},
+            {&okl__conv2d_f32__3_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {7, {5, 6, 3, 4, 1, 2, 0}}, 0x70, -1, 1, 3,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
@@ -809,6 +1590,322 @@ static const okl_code okl__conv2d_f64__2_code = {
             {2, 1, 7, 0, 0},}}},},
 };
 
+OKL_CODE(okl__conv2d_f64__3,
+OKL_FN void okl__conv2d_f64__3_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    OKL_EACH {
+        s0[j] = s1[j];
+    }
+})
+OKL_PART(okl__conv2d_f64__3_map)
+OKL_CPU_CODE(
+OKL_FN void okl__conv2d_f64__3_fill0(OKL_LANES *e) {
+    f64 *const to = OKL_SLOT(f64, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5], first[6]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[6] = first[6] + j;
+        const i64 v0 = (i64)OKL_UNIFORM(0);
+        const i64 v1 = (i64)OKL_UNIFORM(1);
+        const i64 v2 = at[0];
+        const i64 v3 = at[2];
+        const i64 v4 = at[3];
+        const i64 v5 = at[4];
+        const i64 v6 = at[5];
+        const i64 v7 = at[6];
+        const i64 v8 = i64_mul(v0, v3);
+        const i64 v9 = i64_add(v8, v5);
+        const i64 v10 = i64_sub(v9, v1);
+        const i64 v11 = i64_mul(v0, v4);
+        const i64 v12 = i64_add(v11, v6);
+        const i64 v13 = i64_sub(v12, v1);
+        const i64 v14 = (i64)OKL_UNIFORM(3);
+        const okl_offset v15 = (okl_offset)v2 * (okl_offset)v14;
+        const i64 v16 = (i64)OKL_UNIFORM(5);
+        const i32 v17 = (i32)OKL_UNIFORM(6);
+        const okl_offset v18 = (okl_offset)v7 * (okl_offset)v16 + v15;
+        const i64 v19 = (i64)OKL_UNIFORM(7);
+        const i64 v20 = (i64)OKL_UNIFORM(8);
+        const i32 v21 = (u64)v10 < (u64)v19;
+        const i32 v22 = v17 & v21;
+        const okl_offset v23 = (okl_offset)v10 * (okl_offset)v20 + v18;
+        const i64 v24 = (i64)OKL_UNIFORM(9);
+        const i64 v25 = (i64)OKL_UNIFORM(10);
+        const i32 v26 = (u64)v13 < (u64)v24;
+        const i32 v27 = v22 & v26;
+        const okl_offset v28 = (okl_offset)v13 * (okl_offset)v25 + v23;
+        const okl_memory v29 = OKL_MEMORY(1);
+        const i32 v30 = OKL_DTYPE(1);
+        const f64 v31 = OKL_READ(f64, 1, v29, v30, v27, v28);
+        to[j] = v31;
+    }
+}
+OKL_FN void okl__conv2d_f64__3_fill1(OKL_LANES *e) {
+    f64 *const to = OKL_SLOT(f64, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5], first[6]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[6] = first[6] + j;
+        const i64 v0 = at[4];
+        const i64 v1 = at[5];
+        const i64 v2 = at[6];
+        const i64 v3 = at[1];
+        const i64 v4 = (i64)OKL_UNIFORM(12);
+        const okl_offset v5 = (okl_offset)v3 * (okl_offset)v4;
+        const i64 v6 = (i64)OKL_UNIFORM(14);
+        const okl_offset v7 = (okl_offset)v2 * (okl_offset)v6 + v5;
+        const i64 v8 = (i64)OKL_UNIFORM(16);
+        const okl_offset v9 = (okl_offset)v0 * (okl_offset)v8 + v7;
+        const i64 v10 = (i64)OKL_UNIFORM(18);
+        const i32 v11 = (i32)OKL_UNIFORM(19);
+        const okl_offset v12 = (okl_offset)v1 * (okl_offset)v10 + v9;
+        const okl_memory v13 = OKL_MEMORY(2);
+        const i32 v14 = OKL_DTYPE(2);
+        const f64 v15 = OKL_READ(f64, 2, v13, v14, v11, v12);
+        to[j] = v15;
+    }
+})
+OKL_PART(okl__conv2d_f64__3_fill0)
+OKL_PART(okl__conv2d_f64__3_fill1)
+OKL_DEVICE_CODE(okl__conv2d_f64__3_functions,
+OKL_FN f64 okl__conv2d_f64__3_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = at[0];
+    const i64 v3 = at[2];
+    const i64 v4 = at[3];
+    const i64 v5 = at[4];
+    const i64 v6 = at[5];
+    const i64 v7 = at[6];
+    const i64 v8 = i64_mul(v0, v3);
+    const i64 v9 = i64_add(v8, v5);
+    const i64 v10 = i64_sub(v9, v1);
+    const i64 v11 = i64_mul(v0, v4);
+    const i64 v12 = i64_add(v11, v6);
+    const i64 v13 = i64_sub(v12, v1);
+    const i64 v14 = (i64)OKL_UNIFORM(3);
+    const okl_offset v15 = (okl_offset)v2 * (okl_offset)v14;
+    const i64 v16 = (i64)OKL_UNIFORM(5);
+    const i32 v17 = (i32)OKL_UNIFORM(6);
+    const okl_offset v18 = (okl_offset)v7 * (okl_offset)v16 + v15;
+    const i64 v19 = (i64)OKL_UNIFORM(7);
+    const i64 v20 = (i64)OKL_UNIFORM(8);
+    const i32 v21 = (u64)v10 < (u64)v19;
+    const i32 v22 = v17 & v21;
+    const okl_offset v23 = (okl_offset)v10 * (okl_offset)v20 + v18;
+    const i64 v24 = (i64)OKL_UNIFORM(9);
+    const i64 v25 = (i64)OKL_UNIFORM(10);
+    const i32 v26 = (u64)v13 < (u64)v24;
+    const i32 v27 = v22 & v26;
+    const okl_offset v28 = (okl_offset)v13 * (okl_offset)v25 + v23;
+    const okl_memory v29 = OKL_MEMORY(1);
+    const i32 v30 = OKL_DTYPE(1);
+    const f64 v31 = OKL_READ(f64, 1, v29, v30, v27, v28);
+    return v31;
+}
+OKL_FN void okl__conv2d_f64__3_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = at[0];
+    const i64 v2 = at[2];
+    const i64 v3 = at[3];
+    const i64 v4 = at[4];
+    const i64 v5 = at[5];
+    const i64 v6 = i64_mul(v0, v2);
+    const i64 v7 = i64_mul(v0, v3);
+    const i64 v8 = (i64)OKL_UNIFORM(2);
+    const i64 v9 = (i64)OKL_UNIFORM(3);
+    const i64 v10 = (i64)OKL_UNIFORM(4);
+    const i64 v11 = (i64)OKL_UNIFORM(5);
+    const i64 v12 = (i64)OKL_UNIFORM(7);
+    const i64 v13 = (i64)OKL_UNIFORM(8);
+    const i64 v14 = (i64)OKL_UNIFORM(9);
+    const i64 v15 = (i64)OKL_UNIFORM(10);
+    const i64 v16 = at[16];
+    const i64 v17 = i64_mul((i64)8, v16);
+    const i64 v18 = (i64)OKL_UNIFORM(20);
+    const i64 v19 = i64_add(v18, v6);
+    const i64 v20 = i64_add(v19, v4);
+    const i64 v21 = i64_add(v18, v7);
+    const i64 v22 = i64_add(v21, v5);
+    const i64 span0[] = {v1, v17, v20, v22};
+    const i64 span0_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 4, 1, 8);
+}
+OKL_FN void okl__conv2d_f64__3_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f64 v0 = OKL_ELEMENT(1, span0, 0);
+    const f64 v1 = OKL_ELEMENT(1, span0, 1);
+    const f64 v2 = OKL_ELEMENT(1, span0, 2);
+    const f64 v3 = OKL_ELEMENT(1, span0, 3);
+    const f64 v4 = OKL_ELEMENT(1, span0, 4);
+    const f64 v5 = OKL_ELEMENT(1, span0, 5);
+    const f64 v6 = OKL_ELEMENT(1, span0, 6);
+    const f64 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f64 okl__conv2d_f64__3_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[4];
+    const i64 v1 = at[5];
+    const i64 v2 = at[6];
+    const i64 v3 = at[1];
+    const i64 v4 = (i64)OKL_UNIFORM(12);
+    const okl_offset v5 = (okl_offset)v3 * (okl_offset)v4;
+    const i64 v6 = (i64)OKL_UNIFORM(14);
+    const okl_offset v7 = (okl_offset)v2 * (okl_offset)v6 + v5;
+    const i64 v8 = (i64)OKL_UNIFORM(16);
+    const okl_offset v9 = (okl_offset)v0 * (okl_offset)v8 + v7;
+    const i64 v10 = (i64)OKL_UNIFORM(18);
+    const i32 v11 = (i32)OKL_UNIFORM(19);
+    const okl_offset v12 = (okl_offset)v1 * (okl_offset)v10 + v9;
+    const okl_memory v13 = OKL_MEMORY(2);
+    const i32 v14 = OKL_DTYPE(2);
+    const f64 v15 = OKL_READ(f64, 2, v13, v14, v11, v12);
+    return v15;
+}
+OKL_FN void okl__conv2d_f64__3_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[4];
+    const i64 v1 = at[5];
+    const i64 v2 = at[1];
+    const i64 v3 = (i64)OKL_UNIFORM(11);
+    const i64 v4 = (i64)OKL_UNIFORM(12);
+    const i64 v5 = (i64)OKL_UNIFORM(13);
+    const i64 v6 = (i64)OKL_UNIFORM(14);
+    const i64 v7 = (i64)OKL_UNIFORM(15);
+    const i64 v8 = (i64)OKL_UNIFORM(16);
+    const i64 v9 = (i64)OKL_UNIFORM(17);
+    const i64 v10 = (i64)OKL_UNIFORM(18);
+    const i64 v11 = at[16];
+    const i64 v12 = i64_mul((i64)8, v11);
+    const i64 span0[] = {v2, v12, v0, v1};
+    const i64 span0_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 1, 8);
+}
+OKL_FN void okl__conv2d_f64__3_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
+    const f64 v0 = OKL_ELEMENT(2, span0, 0);
+    const f64 v1 = OKL_ELEMENT(2, span0, 1);
+    const f64 v2 = OKL_ELEMENT(2, span0, 2);
+    const f64 v3 = OKL_ELEMENT(2, span0, 3);
+    const f64 v4 = OKL_ELEMENT(2, span0, 4);
+    const f64 v5 = OKL_ELEMENT(2, span0, 5);
+    const f64 v6 = OKL_ELEMENT(2, span0, 6);
+    const f64 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+})
+static const char *okl__conv2d_f64__3_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = (i64)facts->scalars[0].as.i;
+    const i64 v1 = (i64)facts->scalars[1].as.i;
+    const i64 v2 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v4 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v5 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v6 = 1 & 1;
+    const i64 v7 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v8 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v9 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v10 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v11 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v12 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v13 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v14 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v15 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v16 = okl__stride(facts->placed[2], (i64)2);
+    const i32 v17 = v6 & 1;
+    const i64 v18 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v19 = okl__stride(facts->placed[2], (i64)3);
+    const i32 v20 = v17 & 1;
+    const i64 v21 = i64_mul((i64)-1, v1);
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    facts->uniforms[14] = (u64)v14;
+    facts->uniforms[15] = (u64)v15;
+    facts->uniforms[16] = (u64)v16;
+    facts->uniforms[17] = (u64)v18;
+    facts->uniforms[18] = (u64)v19;
+    facts->uniforms[19] = (u64)v20;
+    facts->uniforms[20] = (u64)v21;
+    return NULL;
+}
+static const okl_code okl__conv2d_f64__3_code = {
+    0x6845864f0768af7cu, "okl__conv2d_f64__3", okl__conv2d_f64__3_text,
+    .prepare = okl__conv2d_f64__3_prepare,
+    .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
+    .dtype_count = 5,
+    .uniform_count = 21,
+    .subscripted = 0x6,
+    .ranks = {[1] = 4, [2] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__conv2d_f64__3_map), 0x1, 0},
+         .product = {1, 2, OKL_F64},
+         .window = &(const okl_window){24, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_MUL, 4, 5, 0},
+            {OKL_TERM_UNIFORM, 20, 0, 0},
+            {OKL_TERM_ADD, 8, 7, 0},
+            {OKL_TERM_ADD, 9, 6, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_MUL, 4, 11, 0},
+            {OKL_TERM_ADD, 8, 13, 0},
+            {OKL_TERM_ADD, 14, 12, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_ADD, 7, 6, 0},
+            {OKL_TERM_SUB, 19, 18, 0},
+            {OKL_TERM_ADD, 13, 12, 0},
+            {OKL_TERM_SUB, 21, 18, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}, {10, 0x0, 0, 0, 0, 0, 0x0}, {15, 0x0, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {20, 0x0, 0, 0, 0, 0, 0x0}, {22, 0x0, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 7, 3, 0, okl__conv2d_f64__3_functions, (const okl_factor_code[]){
+            {.axes = 0x7d, .read = 2, .fill = {OKL_CLONES(okl__conv2d_f64__3_fill0), 0, 23}, .run = 8, .assumes = 23, .first_span = 0, .span_count = 1, .words = 26},
+            {.axes = 0x72, .read = 3, .fill = {OKL_CLONES(okl__conv2d_f64__3_fill1), 0, 11}, .run = 8, .assumes = 23, .first_span = 1, .span_count = 1, .words = 26},}}},},
+};
+
 static const char *okl__conv2d_f64_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = (i64)facts->scalars[0].as.i;
@@ -854,31 +1951,34 @@ static void okl__conv2d_f64_measure(const okl_facts *facts, okl_measures *to) {
     const i64 v17 = i64_max(v16, (i64)0);
     const i64 v18 = okl__shape(facts->given[1], (i64)0);
     const i64 v19 = okl__shape(facts->given[2], (i64)0);
-    const i64 v20 = i64_min(v9, (i64)16777216);
+    const i64 v20 = i64_min(v19, (i64)1073741824);
     const i64 v21 = i64_mul((i64)1, v20);
-    const i64 v22 = i64_min(v21, (i64)16777216);
-    const i64 v23 = i64_min(v2, (i64)16777216);
-    const i64 v24 = i64_mul(v22, v23);
-    const i64 v25 = i64_min(v24, (i64)16777216);
-    const i64 v26 = i64_min(v6, (i64)16777216);
-    const i64 v27 = i64_mul(v25, v26);
-    const i64 v28 = i64_min(v27, (i64)16777216);
-    const i32 v29 = v28 <= (i64)255;
-    const i32 v30 = !v29;
-    const i64 v31 = i64_min(v18, (i64)16777216);
-    const i64 v32 = i64_mul((i64)1, v31);
-    const i64 v33 = i64_min(v32, (i64)16777216);
-    const i64 v34 = i64_min(v19, (i64)16777216);
-    const i64 v35 = i64_mul(v33, v34);
-    const i64 v36 = i64_min(v35, (i64)16777216);
-    const i64 v37 = i64_min(v13, (i64)16777216);
-    const i64 v38 = i64_mul(v36, v37);
-    const i64 v39 = i64_min(v38, (i64)16777216);
-    const i64 v40 = i64_min(v17, (i64)16777216);
+    const i64 v22 = i64_min(v21, (i64)1073741824);
+    const i32 v23 = v22 <= (i64)8;
+    const i64 v24 = i64_min(v9, (i64)1073741824);
+    const i64 v25 = i64_mul((i64)1, v24);
+    const i64 v26 = i64_min(v25, (i64)1073741824);
+    const i64 v27 = i64_min(v2, (i64)1073741824);
+    const i64 v28 = i64_mul(v26, v27);
+    const i64 v29 = i64_min(v28, (i64)1073741824);
+    const i64 v30 = i64_min(v6, (i64)1073741824);
+    const i64 v31 = i64_mul(v29, v30);
+    const i64 v32 = i64_min(v31, (i64)1073741824);
+    const i32 v33 = v32 <= (i64)255;
+    const i32 v34 = !v33;
+    const i64 v35 = i64_min(v18, (i64)1073741824);
+    const i64 v36 = i64_mul((i64)1, v35);
+    const i64 v37 = i64_min(v36, (i64)1073741824);
+    const i64 v38 = i64_mul(v37, v20);
+    const i64 v39 = i64_min(v38, (i64)1073741824);
+    const i64 v40 = i64_min(v13, (i64)1073741824);
     const i64 v41 = i64_mul(v39, v40);
-    const i64 v42 = i64_min(v41, (i64)16777216);
-    const i32 v43 = v42 <= (i64)16384;
-    const i32 v44 = v43 & v30;
+    const i64 v42 = i64_min(v41, (i64)1073741824);
+    const i64 v43 = i64_min(v17, (i64)1073741824);
+    const i64 v44 = i64_mul(v42, v43);
+    const i64 v45 = i64_min(v44, (i64)1073741824);
+    const i32 v46 = v45 <= (i64)16384;
+    const i32 v47 = v46 & v34;
     to->extents[0] = v9;
     to->extents[1] = v2;
     to->extents[2] = v6;
@@ -886,11 +1986,11 @@ static void okl__conv2d_f64_measure(const okl_facts *facts, okl_measures *to) {
     to->extents[4] = v17;
     to->extents[5] = v18;
     to->extents[6] = v19;
-    to->choices = (u64)v44 << 0;
-    to->cpu_choices = (u64)v44 << 0;
+    to->choices = (u64)v23 << 0 | (u64)v47 << 1;
+    to->cpu_choices = (u64)v23 << 0 | (u64)v47 << 1;
 }
 static const okl_code okl__conv2d_f64_code = {
-    0x9d58f4f934ab3e73u, "okl__conv2d_f64", NULL,
+    0x5317c35f1c38fa9bu, "okl__conv2d_f64", NULL,
     .prepare = okl__conv2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -901,7 +2001,7 @@ static const okl_code okl__conv2d_f64_code = {
         .named_outputs = 1,
         .out_ranks = {4},
         .named_count = 7,
-        .pass_count = 2,
+        .pass_count = 3,
         .named = (const okl_named[]){
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{2, 1},}},
             {"a", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{2, 2},}},
@@ -911,15 +2011,17 @@ static const okl_code okl__conv2d_f64_code = {
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"o", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__conv2d_f64__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {7, {5, 6, 3, 4, 0, 1, 2}}, 0x70, -1, 1, 3,
+            {&okl__conv2d_f64__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x3, 0, {7, {5, 6, 3, 4, 0, 1, 2}}, 0x70, -1, 1, 3,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WALKED, {2, 5, 6, 7}},}},
-            {&okl__conv2d_f64__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {4, {5, 6, 3, 4}}, 0, -1, 1, 3,
+            {&okl__conv2d_f64__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0x2, {4, {5, 6, 3, 4}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},
+            {&okl__conv2d_f64__3_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {7, {5, 6, 3, 4, 1, 2, 0}}, 0x70, -1, 1, 3,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
 static const okl_form okl__conv2d_forms[] = {
-    {&okl__conv2d_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_I64, OKL_I64, OKL_I32}},
-    {&okl__conv2d_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_I64, OKL_I64, OKL_I32}},
+    {&okl__conv2d_f8e4m3_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_I64, OKL_I64, OKL_I32}},
+    {&okl__conv2d_f8e4m3_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_I64, OKL_I64, OKL_I32}},
     {&okl__conv2d_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_I64, OKL_I64, OKL_I32}},
     {&okl__conv2d_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_I64, OKL_I64, OKL_I32}},
     {&okl__conv2d_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_I64, OKL_I64, OKL_I32}},
@@ -947,28 +2049,15 @@ okl_status okl_conv2d(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_ten
 /* gated_linear(x, gate, up) -> out[m, n] for float */
 
 OKL_CODE(okl__gated_linear_f8e4m3__1,
-OKL_FN void okl__gated_linear_f8e4m3__1_terms0(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    f32 *const s2 = OKL_SLOT(f32, 2);
-    f32 *const s3 = OKL_SLOT(f32, 3);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    f32 *const s25 = OKL_SLOT(f32, 25);
-    OKL_EACH {
-        const f32 v0 = s1[j] * s2[j];
-        const f32 v1 = s1[j] * s3[j];
-        s24[j] = v0;
-        s25[j] = v1;
-    }
-}
 OKL_FN void okl__gated_linear_f8e4m3__1_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     OKL_EACH {
-        const f32 v1 = f32_max(s24[j], v0);
-        const i32 v2 = s24[j] < 0.0f;
-        const f32 v3 = f32_abs(s24[j]);
+        const f32 v1 = f32_max(s1[j], v0);
+        const i32 v2 = s1[j] < 0.0f;
+        const f32 v3 = f32_abs(s1[j]);
         const f32 v4 = (-1.44269502f) * v3;
         const f32 v5 = f32_exp2(v4);
         const f32 v6 = v2 ? v5 : 1.0f;
@@ -977,147 +2066,267 @@ OKL_FN void okl__gated_linear_f8e4m3__1_map(OKL_LANES *e) {
         const f32 v9 = f32_rsqrt(v8);
         const f32 v10 = v6 * v9;
         const f32 v11 = v1 * v10;
-        const f32 v12 = v11 * s25[j];
+        const f32 v12 = v11 * s2[j];
         s0[j] = v12;
     }
+})
+OKL_PART(okl__gated_linear_f8e4m3__1_map)
+OKL_CPU_CODE(
+OKL_FN void okl__gated_linear_f8e4m3__1_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(2);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(4);
+        const i32 v5 = (i32)OKL_UNIFORM(5);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+        to[j] = v9;
+    }
 }
-OKL_FN void okl__gated_linear_f8e4m3__1_adds(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    f32 *const s2 = OKL_SLOT(f32, 2);
-    f32 *const s3 = OKL_SLOT(f32, 3);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    f32 *const s25 = OKL_SLOT(f32, 25);
-    OKL_EACH {
-        const f32 v0 = f32_fma(s1[j], s2[j], s24[j]);
-        const f32 v1 = f32_fma(s1[j], s3[j], s25[j]);
-        s24[j] = v0;
-        s25[j] = v1;
+OKL_FN void okl__gated_linear_f8e4m3__1_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i32 v1 = (i32)OKL_UNIFORM(5);
+        const i64 v2 = at[1];
+        const i64 v3 = (i64)OKL_UNIFORM(7);
+        const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(9);
+        const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+        const okl_memory v7 = OKL_MEMORY(2);
+        const i32 v8 = OKL_DTYPE(2);
+        const f32 v9 = OKL_READ(f32, 2, v7, v8, v1, v6);
+        to[j] = v9;
+    }
+}
+OKL_FN void okl__gated_linear_f8e4m3__1_fill2(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i32 v1 = (i32)OKL_UNIFORM(5);
+        const i64 v2 = at[1];
+        const i64 v3 = (i64)OKL_UNIFORM(11);
+        const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(13);
+        const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+        const okl_memory v7 = OKL_MEMORY(3);
+        const i32 v8 = OKL_DTYPE(3);
+        const f32 v9 = OKL_READ(f32, 3, v7, v8, v1, v6);
+        to[j] = v9;
     }
 })
-OKL_PART(okl__gated_linear_f8e4m3__1_terms0)
-OKL_PART(okl__gated_linear_f8e4m3__1_map)
-static const char *okl__gated_linear_f8e4m3__1_prepare(okl_facts *facts) {
-    (void)facts;
-    const f32 v0 = f32_lowest(facts->dtypes[4]);
-    facts->uniforms[0] = f32_bits(v0);
-    return NULL;
+OKL_PART(okl__gated_linear_f8e4m3__1_fill0)
+OKL_PART(okl__gated_linear_f8e4m3__1_fill1)
+OKL_PART(okl__gated_linear_f8e4m3__1_fill2)
+OKL_DEVICE_CODE(okl__gated_linear_f8e4m3__1_functions,
+OKL_FN f32 okl__gated_linear_f8e4m3__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+    return v9;
 }
-static const okl_code okl__gated_linear_f8e4m3__1_code = {
-    0xb47d98f976b35de5u, "okl__gated_linear_f8e4m3__1", okl__gated_linear_f8e4m3__1_text,
-    .prepare = okl__gated_linear_f8e4m3__1_prepare,
-    .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 5,
-    .uniform_count = 1,
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0xf,
-         .map = {OKL_CLONES(okl__gated_linear_f8e4m3__1_map), 0x1, 30},
-         .stage_count = 1,
-         .row_slot_count = 2,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__gated_linear_f8e4m3__1_terms0), 0xe, 2}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},
-            {OKL_ROW_ADD, OKL_F32, 0},},
-         .traits = OKL_STEP_ADDS},},
-};
-
-OKL_CODE(okl__gated_linear_f8e4m3__2,
-OKL_FN void okl__gated_linear_f8e4m3__2_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+OKL_FN void okl__gated_linear_f8e4m3__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const i64 v13 = (i64)OKL_UNIFORM(13);
-    const i64 p14_axes[] = {v2, v3, v4, v5};
-    OKL_SITE(p14, 2, 0);
-    const i64 p15_axes[] = {v6, v7, v8, v9};
-    OKL_SITE(p15, 2, 16);
-    const i64 p16_axes[] = {v10, v11, v12, v13};
-    OKL_SITE(p16, 2, 32);
-    OKL_EACH_AIMED(0x7u) {
-        p14[0 * OKL_N + j] = s4[j];
-        p14[1 * OKL_N + j] = (i64)0;
-        p15[0 * OKL_N + j] = s5[j];
-        p15[1 * OKL_N + j] = (i64)0;
-        p16[0 * OKL_N + j] = s5[j];
-        p16[1 * OKL_N + j] = (i64)0;
-    }
-    OKL_AIM(p14, 0, 1);
-    OKL_AIM(p15, 1, 2);
-    OKL_AIM(p16, 2, 3);
-    OKL_ARRAY(f32, t17_0, 48);
-    OKL_ARRAY(f32, t17_0_new, 52);
-    OKL_ARRAY(f32, t18_0, 56);
-    OKL_ARRAY(f32, t18_0_new, 60);
-    OKL_EACH {
-        t17_0[j] = 0.0f;
-        t18_0[j] = 0.0f;
-    }
-    OKL_BLOCKS(0, v1) {
-        OKL_EACH {
-            t17_0_new[j] = 0.0f;
-            t18_0_new[j] = 0.0f;
-        }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v1)) {
-            const i64 r19_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r19, 64, p14, 0, 1, 2, 2);
-            const i64 r20_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r20, 68, p15, 1, 2, 2, 2);
-            const i64 r21_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r21, 72, p16, 2, 3, 2, 2);
-            OKL_EACH {
-                const f32 v22 = f32_fma(r19[j], r20[j], t17_0_new[j]);
-                const f32 v23 = f32_fma(r19[j], r21[j], t18_0_new[j]);
-                t17_0_new[j] = v22;
-                t18_0_new[j] = v23;
-            }
-        }
-        OKL_EACH {
-            t17_0[j] = from0 ? f32_add(t17_0[j], t17_0_new[j]) : t17_0_new[j];
-            t18_0[j] = from0 ? f32_add(t18_0[j], t18_0_new[j]) : t18_0_new[j];
-        }
-    }
-    OKL_JOIN(0, f32, f32_add, t17_0);
-    OKL_JOIN(0, f32, f32_add, t18_0);
-    OKL_EACH {
-        const f32 v24 = f32_max(t17_0[j], v0);
-        const i32 v25 = t17_0[j] < 0.0f;
-        const f32 v26 = f32_abs(t17_0[j]);
-        const f32 v27 = (-1.44269502f) * v26;
-        const f32 v28 = f32_exp2(v27);
-        const f32 v29 = v25 ? v28 : 1.0f;
-        const f32 v30 = 1.0f + v28;
-        const f32 v31 = v30 * v30;
-        const f32 v32 = f32_rsqrt(v31);
-        const f32 v33 = v29 * v32;
-        const f32 v34 = v24 * v33;
-        const f32 v35 = v34 * t18_0[j];
-        s0[j] = v35;
-    }
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)16, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 16);
+}
+OKL_FN void okl__gated_linear_f8e4m3__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 16);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    const f32 v8 = OKL_ELEMENT(1, span0, 8);
+    const f32 v9 = OKL_ELEMENT(1, span0, 9);
+    const f32 v10 = OKL_ELEMENT(1, span0, 10);
+    const f32 v11 = OKL_ELEMENT(1, span0, 11);
+    const f32 v12 = OKL_ELEMENT(1, span0, 12);
+    const f32 v13 = OKL_ELEMENT(1, span0, 13);
+    const f32 v14 = OKL_ELEMENT(1, span0, 14);
+    const f32 v15 = OKL_ELEMENT(1, span0, 15);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    to[8] = v8;
+    to[9] = v9;
+    to[10] = v10;
+    to[11] = v11;
+    to[12] = v12;
+    to[13] = v13;
+    to[14] = v14;
+    to[15] = v15;
+}
+OKL_FN f32 okl__gated_linear_f8e4m3__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i32 v1 = (i32)OKL_UNIFORM(5);
+    const i64 v2 = at[1];
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+    const okl_memory v7 = OKL_MEMORY(2);
+    const i32 v8 = OKL_DTYPE(2);
+    const f32 v9 = OKL_READ(f32, 2, v7, v8, v1, v6);
+    return v9;
+}
+OKL_FN void okl__gated_linear_f8e4m3__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(6);
+    const i64 v2 = (i64)OKL_UNIFORM(7);
+    const i64 v3 = (i64)OKL_UNIFORM(8);
+    const i64 v4 = (i64)OKL_UNIFORM(9);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)16, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 2, 1, 16);
+}
+OKL_FN void okl__gated_linear_f8e4m3__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 16);
+    const f32 v0 = OKL_ELEMENT(2, span0, 0);
+    const f32 v1 = OKL_ELEMENT(2, span0, 1);
+    const f32 v2 = OKL_ELEMENT(2, span0, 2);
+    const f32 v3 = OKL_ELEMENT(2, span0, 3);
+    const f32 v4 = OKL_ELEMENT(2, span0, 4);
+    const f32 v5 = OKL_ELEMENT(2, span0, 5);
+    const f32 v6 = OKL_ELEMENT(2, span0, 6);
+    const f32 v7 = OKL_ELEMENT(2, span0, 7);
+    const f32 v8 = OKL_ELEMENT(2, span0, 8);
+    const f32 v9 = OKL_ELEMENT(2, span0, 9);
+    const f32 v10 = OKL_ELEMENT(2, span0, 10);
+    const f32 v11 = OKL_ELEMENT(2, span0, 11);
+    const f32 v12 = OKL_ELEMENT(2, span0, 12);
+    const f32 v13 = OKL_ELEMENT(2, span0, 13);
+    const f32 v14 = OKL_ELEMENT(2, span0, 14);
+    const f32 v15 = OKL_ELEMENT(2, span0, 15);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    to[8] = v8;
+    to[9] = v9;
+    to[10] = v10;
+    to[11] = v11;
+    to[12] = v12;
+    to[13] = v13;
+    to[14] = v14;
+    to[15] = v15;
+}
+OKL_FN f32 okl__gated_linear_f8e4m3__1_factor2(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i32 v1 = (i32)OKL_UNIFORM(5);
+    const i64 v2 = at[1];
+    const i64 v3 = (i64)OKL_UNIFORM(11);
+    const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(13);
+    const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+    const okl_memory v7 = OKL_MEMORY(3);
+    const i32 v8 = OKL_DTYPE(3);
+    const f32 v9 = OKL_READ(f32, 3, v7, v8, v1, v6);
+    return v9;
+}
+OKL_FN void okl__gated_linear_f8e4m3__1_fetch2(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(10);
+    const i64 v2 = (i64)OKL_UNIFORM(11);
+    const i64 v3 = (i64)OKL_UNIFORM(12);
+    const i64 v4 = (i64)OKL_UNIFORM(13);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)16, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 2, 3, 2, 1, 16);
+}
+OKL_FN void okl__gated_linear_f8e4m3__1_make2(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 2, 3, 16);
+    const f32 v0 = OKL_ELEMENT(3, span0, 0);
+    const f32 v1 = OKL_ELEMENT(3, span0, 1);
+    const f32 v2 = OKL_ELEMENT(3, span0, 2);
+    const f32 v3 = OKL_ELEMENT(3, span0, 3);
+    const f32 v4 = OKL_ELEMENT(3, span0, 4);
+    const f32 v5 = OKL_ELEMENT(3, span0, 5);
+    const f32 v6 = OKL_ELEMENT(3, span0, 6);
+    const f32 v7 = OKL_ELEMENT(3, span0, 7);
+    const f32 v8 = OKL_ELEMENT(3, span0, 8);
+    const f32 v9 = OKL_ELEMENT(3, span0, 9);
+    const f32 v10 = OKL_ELEMENT(3, span0, 10);
+    const f32 v11 = OKL_ELEMENT(3, span0, 11);
+    const f32 v12 = OKL_ELEMENT(3, span0, 12);
+    const f32 v13 = OKL_ELEMENT(3, span0, 13);
+    const f32 v14 = OKL_ELEMENT(3, span0, 14);
+    const f32 v15 = OKL_ELEMENT(3, span0, 15);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    to[8] = v8;
+    to[9] = v9;
+    to[10] = v10;
+    to[11] = v11;
+    to[12] = v12;
+    to[13] = v13;
+    to[14] = v14;
+    to[15] = v15;
 })
-OKL_PART(okl__gated_linear_f8e4m3__2_map)
-static const char *okl__gated_linear_f8e4m3__2_prepare(okl_facts *facts) {
+static const char *okl__gated_linear_f8e4m3__1_prepare(okl_facts *facts) {
     (void)facts;
     const f32 v0 = f32_lowest(facts->dtypes[4]);
-    const i64 v1 = okl__shape(facts->given[1], (i64)1);
-    const i64 v2 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v3 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v4 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v5 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v5 = 1 & 1;
     const i64 v6 = okl__shape(facts->placed[2], (i64)0);
     const i64 v7 = okl__stride(facts->placed[2], (i64)0);
     const i64 v8 = okl__shape(facts->placed[2], (i64)1);
@@ -1126,8 +2335,6 @@ static const char *okl__gated_linear_f8e4m3__2_prepare(okl_facts *facts) {
     const i64 v11 = okl__stride(facts->placed[3], (i64)0);
     const i64 v12 = okl__shape(facts->placed[3], (i64)1);
     const i64 v13 = okl__stride(facts->placed[3], (i64)1);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
     facts->uniforms[0] = f32_bits(v0);
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -1144,28 +2351,38 @@ static const char *okl__gated_linear_f8e4m3__2_prepare(okl_facts *facts) {
     facts->uniforms[13] = (u64)v13;
     return NULL;
 }
-static const okl_code okl__gated_linear_f8e4m3__2_code = {
-    0xff3fe76f73e2d924u, "okl__gated_linear_f8e4m3__2", okl__gated_linear_f8e4m3__2_text,
-    .prepare = okl__gated_linear_f8e4m3__2_prepare,
+static const okl_code okl__gated_linear_f8e4m3__1_code = {
+    0x88bd8efa20e1f89au, "okl__gated_linear_f8e4m3__1", okl__gated_linear_f8e4m3__1_text,
+    .prepare = okl__gated_linear_f8e4m3__1_prepare,
+    .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
-    .index_count = 2,
     .uniform_count = 14,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0x31,
-         .map = {OKL_CLONES(okl__gated_linear_f8e4m3__2_map), 0x31, 94},
-         .window = &(const okl_window){4, 3, 1, 76, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_SLOT, 5, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x1, (const okl_site_axis[]){{1, 0x10, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},
-            {2, 1, 0x1, (const okl_site_axis[]){{3, 0x20, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},
-            {3, 1, 0x1, (const okl_site_axis[]){{3, 0x20, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},}, (const okl_counter[]){
-            {0, -1, 11, 1, 8},}}},},
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__gated_linear_f8e4m3__1_map), 0x1, 30},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){7, 6, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 16, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 15, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 15, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 15, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_f8e4m3__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 3, .fill = {OKL_CLONES(okl__gated_linear_f8e4m3__1_fill0), 0, 7}, .run = 16, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26},
+            {.axes = 0x6, .read = 4, .fill = {OKL_CLONES(okl__gated_linear_f8e4m3__1_fill1), 0, 7}, .run = 16, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26},
+            {.axes = 0x6, .read = 5, .fill = {OKL_CLONES(okl__gated_linear_f8e4m3__1_fill2), 0, 7}, .run = 16, .assumes = 6, .first_span = 2, .span_count = 1, .words = 26},}}},},
 };
 
 static void okl__gated_linear_f8e4m3_measure(const okl_facts *facts, okl_measures *to) {
@@ -1173,27 +2390,14 @@ static void okl__gated_linear_f8e4m3_measure(const okl_facts *facts, okl_measure
     const i64 v0 = okl__shape(facts->given[1], (i64)1);
     const i64 v1 = okl__shape(facts->given[1], (i64)0);
     const i64 v2 = okl__shape(facts->given[2], (i64)0);
-    const i64 v3 = i64_min(v0, (i64)16777216);
-    const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)16777216);
-    const i32 v6 = v5 <= (i64)255;
-    const i32 v7 = !v6;
-    const i64 v8 = i64_min(v1, (i64)16777216);
-    const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)16777216);
-    const i64 v11 = i64_min(v2, (i64)16777216);
-    const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i32 v14 = v13 <= (i64)16384;
-    const i32 v15 = v14 & v7;
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->extents[2] = v2;
-    to->choices = (u64)v15 << 0;
-    to->cpu_choices = (u64)v15 << 0;
+    to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_f8e4m3_code = {
-    0x17136d6473cac7f5u, "okl__gated_linear_f8e4m3", NULL,
+    0x8a51af6a37e99160u, "okl__gated_linear_f8e4m3", NULL,
     .dtype_count = 5,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
@@ -1202,186 +2406,247 @@ static const okl_code okl__gated_linear_f8e4m3_code = {
         .named_outputs = 1,
         .out_ranks = {2},
         .named_count = 3,
-        .pass_count = 2,
+        .pass_count = 1,
         .named = (const okl_named[]){
             {"k", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{1, 1},{2, 1},{3, 1},}},
             {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"n", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{3, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__gated_linear_f8e4m3__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WALKED, {1, 3}},{2, OKL_VIEW_WALKED, {2, 3}},{3, OKL_VIEW_WALKED, {2, 3}},}},
-            {&okl__gated_linear_f8e4m3__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {2, {1, 2}}, 0, -1, 1, 4,
+            {&okl__gated_linear_f8e4m3__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
-OKL_CODE(okl__gated_linear_f32__1,
-OKL_FN void okl__gated_linear_f32__1_terms0(OKL_LANES *e) {
+OKL_CODE(okl__gated_linear_bf16__1,
+OKL_FN void okl__gated_linear_bf16__1_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s2 = OKL_SLOT(f32, 2);
-    f32 *const s3 = OKL_SLOT(f32, 3);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    f32 *const s25 = OKL_SLOT(f32, 25);
-    OKL_EACH {
-        const f32 v0 = s1[j] * s2[j];
-        const f32 v1 = s1[j] * s3[j];
-        s24[j] = v0;
-        s25[j] = v1;
-    }
-}
-OKL_FN void okl__gated_linear_f32__1_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    f32 *const s25 = OKL_SLOT(f32, 25);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     OKL_EACH {
-        const f32 v1 = f32_max(s24[j], v0);
-        const i32 v2 = s24[j] < 0.0f;
-        const f32 v3 = f32_abs(s24[j]);
-        const f32 v4 = -v3;
-        const f32 v5 = f32_exp(v4);
+        const f32 v1 = f32_max(s1[j], v0);
+        const i32 v2 = s1[j] < 0.0f;
+        const f32 v3 = f32_abs(s1[j]);
+        const f32 v4 = (-1.44269502f) * v3;
+        const f32 v5 = f32_exp2(v4);
         const f32 v6 = v2 ? v5 : 1.0f;
         const f32 v7 = 1.0f + v5;
-        const f32 v8 = v6 / v7;
-        const f32 v9 = v1 * v8;
-        const f32 v10 = v9 * s25[j];
-        s0[j] = v10;
-    }
-}
-OKL_FN void okl__gated_linear_f32__1_adds(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    f32 *const s2 = OKL_SLOT(f32, 2);
-    f32 *const s3 = OKL_SLOT(f32, 3);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    f32 *const s25 = OKL_SLOT(f32, 25);
-    OKL_EACH {
-        const f32 v0 = f32_fma(s1[j], s2[j], s24[j]);
-        const f32 v1 = f32_fma(s1[j], s3[j], s25[j]);
-        s24[j] = v0;
-        s25[j] = v1;
+        const f32 v8 = v7 * v7;
+        const f32 v9 = f32_rsqrt(v8);
+        const f32 v10 = v6 * v9;
+        const f32 v11 = v1 * v10;
+        const f32 v12 = v11 * s2[j];
+        s0[j] = v12;
     }
 })
-OKL_PART(okl__gated_linear_f32__1_terms0)
-OKL_PART(okl__gated_linear_f32__1_map)
-static const char *okl__gated_linear_f32__1_prepare(okl_facts *facts) {
-    (void)facts;
-    const f32 v0 = f32_lowest(facts->dtypes[4]);
-    facts->uniforms[0] = f32_bits(v0);
-    return NULL;
+OKL_PART(okl__gated_linear_bf16__1_map)
+OKL_CPU_CODE(
+OKL_FN void okl__gated_linear_bf16__1_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(2);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(4);
+        const i32 v5 = (i32)OKL_UNIFORM(5);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+        to[j] = v9;
+    }
 }
-static const okl_code okl__gated_linear_f32__1_code = {
-    0x0d0c8585fc67a5e8u, "okl__gated_linear_f32__1", okl__gated_linear_f32__1_text,
-    .prepare = okl__gated_linear_f32__1_prepare,
-    .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 5,
-    .uniform_count = 1,
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0xf,
-         .map = {OKL_CLONES(okl__gated_linear_f32__1_map), 0x1, 28},
-         .stage_count = 1,
-         .row_slot_count = 2,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__gated_linear_f32__1_terms0), 0xe, 2}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},
-            {OKL_ROW_ADD, OKL_F32, 0},},
-         .traits = OKL_STEP_ADDS},},
-};
-
-OKL_CODE(okl__gated_linear_f32__2,
-OKL_FN void okl__gated_linear_f32__2_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+OKL_FN void okl__gated_linear_bf16__1_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i32 v1 = (i32)OKL_UNIFORM(5);
+        const i64 v2 = at[1];
+        const i64 v3 = (i64)OKL_UNIFORM(7);
+        const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(9);
+        const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+        const okl_memory v7 = OKL_MEMORY(2);
+        const i32 v8 = OKL_DTYPE(2);
+        const f32 v9 = OKL_READ(f32, 2, v7, v8, v1, v6);
+        to[j] = v9;
+    }
+}
+OKL_FN void okl__gated_linear_bf16__1_fill2(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i32 v1 = (i32)OKL_UNIFORM(5);
+        const i64 v2 = at[1];
+        const i64 v3 = (i64)OKL_UNIFORM(11);
+        const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(13);
+        const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+        const okl_memory v7 = OKL_MEMORY(3);
+        const i32 v8 = OKL_DTYPE(3);
+        const f32 v9 = OKL_READ(f32, 3, v7, v8, v1, v6);
+        to[j] = v9;
+    }
+})
+OKL_PART(okl__gated_linear_bf16__1_fill0)
+OKL_PART(okl__gated_linear_bf16__1_fill1)
+OKL_PART(okl__gated_linear_bf16__1_fill2)
+OKL_DEVICE_CODE(okl__gated_linear_bf16__1_functions,
+OKL_FN f32 okl__gated_linear_bf16__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+    return v9;
+}
+OKL_FN void okl__gated_linear_bf16__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const i64 v13 = (i64)OKL_UNIFORM(13);
-    const i64 p14_axes[] = {v2, v3, v4, v5};
-    OKL_SITE(p14, 2, 0);
-    const i64 p15_axes[] = {v6, v7, v8, v9};
-    OKL_SITE(p15, 2, 16);
-    const i64 p16_axes[] = {v10, v11, v12, v13};
-    OKL_SITE(p16, 2, 32);
-    OKL_EACH_AIMED(0x7u) {
-        p14[0 * OKL_N + j] = s4[j];
-        p14[1 * OKL_N + j] = (i64)0;
-        p15[0 * OKL_N + j] = s5[j];
-        p15[1 * OKL_N + j] = (i64)0;
-        p16[0 * OKL_N + j] = s5[j];
-        p16[1 * OKL_N + j] = (i64)0;
-    }
-    OKL_AIM(p14, 0, 1);
-    OKL_AIM(p15, 1, 2);
-    OKL_AIM(p16, 2, 3);
-    OKL_ARRAY(f32, t17_0, 48);
-    OKL_ARRAY(f32, t17_0_new, 52);
-    OKL_ARRAY(f32, t18_0, 56);
-    OKL_ARRAY(f32, t18_0_new, 60);
-    OKL_EACH {
-        t17_0[j] = 0.0f;
-        t18_0[j] = 0.0f;
-    }
-    OKL_BLOCKS(0, v1) {
-        OKL_EACH {
-            t17_0_new[j] = 0.0f;
-            t18_0_new[j] = 0.0f;
-        }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v1)) {
-            const i64 r19_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r19, 64, p14, 0, 1, 2, 2);
-            const i64 r20_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r20, 68, p15, 1, 2, 2, 2);
-            const i64 r21_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r21, 72, p16, 2, 3, 2, 2);
-            OKL_EACH {
-                const f32 v22 = f32_fma(r19[j], r20[j], t17_0_new[j]);
-                const f32 v23 = f32_fma(r19[j], r21[j], t18_0_new[j]);
-                t17_0_new[j] = v22;
-                t18_0_new[j] = v23;
-            }
-        }
-        OKL_EACH {
-            t17_0[j] = from0 ? f32_add(t17_0[j], t17_0_new[j]) : t17_0_new[j];
-            t18_0[j] = from0 ? f32_add(t18_0[j], t18_0_new[j]) : t18_0_new[j];
-        }
-    }
-    OKL_JOIN(0, f32, f32_add, t17_0);
-    OKL_JOIN(0, f32, f32_add, t18_0);
-    OKL_EACH {
-        const f32 v24 = f32_max(t17_0[j], v0);
-        const i32 v25 = t17_0[j] < 0.0f;
-        const f32 v26 = f32_abs(t17_0[j]);
-        const f32 v27 = -v26;
-        const f32 v28 = f32_exp(v27);
-        const f32 v29 = v25 ? v28 : 1.0f;
-        const f32 v30 = 1.0f + v28;
-        const f32 v31 = v29 / v30;
-        const f32 v32 = v24 * v31;
-        const f32 v33 = v32 * t18_0[j];
-        s0[j] = v33;
-    }
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
+}
+OKL_FN void okl__gated_linear_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f32 okl__gated_linear_bf16__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i32 v1 = (i32)OKL_UNIFORM(5);
+    const i64 v2 = at[1];
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+    const okl_memory v7 = OKL_MEMORY(2);
+    const i32 v8 = OKL_DTYPE(2);
+    const f32 v9 = OKL_READ(f32, 2, v7, v8, v1, v6);
+    return v9;
+}
+OKL_FN void okl__gated_linear_bf16__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(6);
+    const i64 v2 = (i64)OKL_UNIFORM(7);
+    const i64 v3 = (i64)OKL_UNIFORM(8);
+    const i64 v4 = (i64)OKL_UNIFORM(9);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 2, 1, 8);
+}
+OKL_FN void okl__gated_linear_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
+    const f32 v0 = OKL_ELEMENT(2, span0, 0);
+    const f32 v1 = OKL_ELEMENT(2, span0, 1);
+    const f32 v2 = OKL_ELEMENT(2, span0, 2);
+    const f32 v3 = OKL_ELEMENT(2, span0, 3);
+    const f32 v4 = OKL_ELEMENT(2, span0, 4);
+    const f32 v5 = OKL_ELEMENT(2, span0, 5);
+    const f32 v6 = OKL_ELEMENT(2, span0, 6);
+    const f32 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f32 okl__gated_linear_bf16__1_factor2(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i32 v1 = (i32)OKL_UNIFORM(5);
+    const i64 v2 = at[1];
+    const i64 v3 = (i64)OKL_UNIFORM(11);
+    const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(13);
+    const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+    const okl_memory v7 = OKL_MEMORY(3);
+    const i32 v8 = OKL_DTYPE(3);
+    const f32 v9 = OKL_READ(f32, 3, v7, v8, v1, v6);
+    return v9;
+}
+OKL_FN void okl__gated_linear_bf16__1_fetch2(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(10);
+    const i64 v2 = (i64)OKL_UNIFORM(11);
+    const i64 v3 = (i64)OKL_UNIFORM(12);
+    const i64 v4 = (i64)OKL_UNIFORM(13);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 2, 3, 2, 1, 8);
+}
+OKL_FN void okl__gated_linear_bf16__1_make2(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 2, 3, 8);
+    const f32 v0 = OKL_ELEMENT(3, span0, 0);
+    const f32 v1 = OKL_ELEMENT(3, span0, 1);
+    const f32 v2 = OKL_ELEMENT(3, span0, 2);
+    const f32 v3 = OKL_ELEMENT(3, span0, 3);
+    const f32 v4 = OKL_ELEMENT(3, span0, 4);
+    const f32 v5 = OKL_ELEMENT(3, span0, 5);
+    const f32 v6 = OKL_ELEMENT(3, span0, 6);
+    const f32 v7 = OKL_ELEMENT(3, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
 })
-OKL_PART(okl__gated_linear_f32__2_map)
-static const char *okl__gated_linear_f32__2_prepare(okl_facts *facts) {
+static const char *okl__gated_linear_bf16__1_prepare(okl_facts *facts) {
     (void)facts;
     const f32 v0 = f32_lowest(facts->dtypes[4]);
-    const i64 v1 = okl__shape(facts->given[1], (i64)1);
-    const i64 v2 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v3 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v4 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v5 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v5 = 1 & 1;
     const i64 v6 = okl__shape(facts->placed[2], (i64)0);
     const i64 v7 = okl__stride(facts->placed[2], (i64)0);
     const i64 v8 = okl__shape(facts->placed[2], (i64)1);
@@ -1390,8 +2655,6 @@ static const char *okl__gated_linear_f32__2_prepare(okl_facts *facts) {
     const i64 v11 = okl__stride(facts->placed[3], (i64)0);
     const i64 v12 = okl__shape(facts->placed[3], (i64)1);
     const i64 v13 = okl__stride(facts->placed[3], (i64)1);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
     facts->uniforms[0] = f32_bits(v0);
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -1408,28 +2671,356 @@ static const char *okl__gated_linear_f32__2_prepare(okl_facts *facts) {
     facts->uniforms[13] = (u64)v13;
     return NULL;
 }
-static const okl_code okl__gated_linear_f32__2_code = {
-    0x85b58399206f899cu, "okl__gated_linear_f32__2", okl__gated_linear_f32__2_text,
-    .prepare = okl__gated_linear_f32__2_prepare,
+static const okl_code okl__gated_linear_bf16__1_code = {
+    0xb59e71ed13268a2eu, "okl__gated_linear_bf16__1", okl__gated_linear_bf16__1_text,
+    .prepare = okl__gated_linear_bf16__1_prepare,
+    .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
-    .index_count = 2,
     .uniform_count = 14,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0x31,
-         .map = {OKL_CLONES(okl__gated_linear_f32__2_map), 0x31, 92},
-         .window = &(const okl_window){4, 3, 1, 76, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_SLOT, 5, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x1, (const okl_site_axis[]){{1, 0x10, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},
-            {2, 1, 0x1, (const okl_site_axis[]){{3, 0x20, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},
-            {3, 1, 0x1, (const okl_site_axis[]){{3, 0x20, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},}, (const okl_counter[]){
-            {0, -1, 11, 1, 8},}}},},
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__gated_linear_bf16__1_map), 0x1, 30},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){7, 6, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_bf16__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 3, .fill = {OKL_CLONES(okl__gated_linear_bf16__1_fill0), 0, 7}, .run = 8, .assumes = 6, .first_span = 0, .span_count = 1, .words = 18},
+            {.axes = 0x6, .read = 4, .fill = {OKL_CLONES(okl__gated_linear_bf16__1_fill1), 0, 7}, .run = 8, .assumes = 6, .first_span = 1, .span_count = 1, .words = 18},
+            {.axes = 0x6, .read = 5, .fill = {OKL_CLONES(okl__gated_linear_bf16__1_fill2), 0, 7}, .run = 8, .assumes = 6, .first_span = 2, .span_count = 1, .words = 18},}}},},
+};
+
+static void okl__gated_linear_bf16_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[1], (i64)1);
+    const i64 v1 = okl__shape(facts->given[1], (i64)0);
+    const i64 v2 = okl__shape(facts->given[2], (i64)0);
+    to->extents[0] = v0;
+    to->extents[1] = v1;
+    to->extents[2] = v2;
+    to->choices = 0;
+    to->cpu_choices = 0;
+}
+static const okl_code okl__gated_linear_bf16_code = {
+    0x78f03daa66bd0e0du, "okl__gated_linear_bf16", NULL,
+    .dtype_count = 5,
+    .subscripted = 0xe,
+    .ranks = {[1] = 2, [2] = 2, [3] = 2},
+    .nest = &(const okl_nest){
+        .measure = okl__gated_linear_bf16_measure,
+        .named_outputs = 1,
+        .out_ranks = {2},
+        .named_count = 3,
+        .pass_count = 1,
+        .named = (const okl_named[]){
+            {"k", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{1, 1},{2, 1},{3, 1},}},
+            {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
+            {"n", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{3, 0},{0, 1},}},},
+        .passes = (const okl_pass[]){
+            {&okl__gated_linear_bf16__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}},},},
+};
+
+OKL_CODE(okl__gated_linear_f32__1,
+OKL_FN void okl__gated_linear_f32__1_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    OKL_EACH {
+        const f32 v1 = f32_max(s1[j], v0);
+        const i32 v2 = s1[j] < 0.0f;
+        const f32 v3 = f32_abs(s1[j]);
+        const f32 v4 = -v3;
+        const f32 v5 = f32_exp(v4);
+        const f32 v6 = v2 ? v5 : 1.0f;
+        const f32 v7 = 1.0f + v5;
+        const f32 v8 = v6 / v7;
+        const f32 v9 = v1 * v8;
+        const f32 v10 = v9 * s2[j];
+        s0[j] = v10;
+    }
+})
+OKL_PART(okl__gated_linear_f32__1_map)
+OKL_CPU_CODE(
+OKL_FN void okl__gated_linear_f32__1_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(2);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(4);
+        const i32 v5 = (i32)OKL_UNIFORM(5);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+        to[j] = v9;
+    }
+}
+OKL_FN void okl__gated_linear_f32__1_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i32 v1 = (i32)OKL_UNIFORM(5);
+        const i64 v2 = at[1];
+        const i64 v3 = (i64)OKL_UNIFORM(7);
+        const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(9);
+        const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+        const okl_memory v7 = OKL_MEMORY(2);
+        const i32 v8 = OKL_DTYPE(2);
+        const f32 v9 = OKL_READ(f32, 2, v7, v8, v1, v6);
+        to[j] = v9;
+    }
+}
+OKL_FN void okl__gated_linear_f32__1_fill2(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i32 v1 = (i32)OKL_UNIFORM(5);
+        const i64 v2 = at[1];
+        const i64 v3 = (i64)OKL_UNIFORM(11);
+        const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(13);
+        const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+        const okl_memory v7 = OKL_MEMORY(3);
+        const i32 v8 = OKL_DTYPE(3);
+        const f32 v9 = OKL_READ(f32, 3, v7, v8, v1, v6);
+        to[j] = v9;
+    }
+})
+OKL_PART(okl__gated_linear_f32__1_fill0)
+OKL_PART(okl__gated_linear_f32__1_fill1)
+OKL_PART(okl__gated_linear_f32__1_fill2)
+OKL_DEVICE_CODE(okl__gated_linear_f32__1_functions,
+OKL_FN f32 okl__gated_linear_f32__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+    return v9;
+}
+OKL_FN void okl__gated_linear_f32__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
+}
+OKL_FN void okl__gated_linear_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f32 okl__gated_linear_f32__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i32 v1 = (i32)OKL_UNIFORM(5);
+    const i64 v2 = at[1];
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+    const okl_memory v7 = OKL_MEMORY(2);
+    const i32 v8 = OKL_DTYPE(2);
+    const f32 v9 = OKL_READ(f32, 2, v7, v8, v1, v6);
+    return v9;
+}
+OKL_FN void okl__gated_linear_f32__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(6);
+    const i64 v2 = (i64)OKL_UNIFORM(7);
+    const i64 v3 = (i64)OKL_UNIFORM(8);
+    const i64 v4 = (i64)OKL_UNIFORM(9);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 2, 1, 8);
+}
+OKL_FN void okl__gated_linear_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
+    const f32 v0 = OKL_ELEMENT(2, span0, 0);
+    const f32 v1 = OKL_ELEMENT(2, span0, 1);
+    const f32 v2 = OKL_ELEMENT(2, span0, 2);
+    const f32 v3 = OKL_ELEMENT(2, span0, 3);
+    const f32 v4 = OKL_ELEMENT(2, span0, 4);
+    const f32 v5 = OKL_ELEMENT(2, span0, 5);
+    const f32 v6 = OKL_ELEMENT(2, span0, 6);
+    const f32 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f32 okl__gated_linear_f32__1_factor2(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i32 v1 = (i32)OKL_UNIFORM(5);
+    const i64 v2 = at[1];
+    const i64 v3 = (i64)OKL_UNIFORM(11);
+    const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(13);
+    const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+    const okl_memory v7 = OKL_MEMORY(3);
+    const i32 v8 = OKL_DTYPE(3);
+    const f32 v9 = OKL_READ(f32, 3, v7, v8, v1, v6);
+    return v9;
+}
+OKL_FN void okl__gated_linear_f32__1_fetch2(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(10);
+    const i64 v2 = (i64)OKL_UNIFORM(11);
+    const i64 v3 = (i64)OKL_UNIFORM(12);
+    const i64 v4 = (i64)OKL_UNIFORM(13);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 2, 3, 2, 1, 8);
+}
+OKL_FN void okl__gated_linear_f32__1_make2(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 2, 3, 8);
+    const f32 v0 = OKL_ELEMENT(3, span0, 0);
+    const f32 v1 = OKL_ELEMENT(3, span0, 1);
+    const f32 v2 = OKL_ELEMENT(3, span0, 2);
+    const f32 v3 = OKL_ELEMENT(3, span0, 3);
+    const f32 v4 = OKL_ELEMENT(3, span0, 4);
+    const f32 v5 = OKL_ELEMENT(3, span0, 5);
+    const f32 v6 = OKL_ELEMENT(3, span0, 6);
+    const f32 v7 = OKL_ELEMENT(3, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+})
+static const char *okl__gated_linear_f32__1_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = f32_lowest(facts->dtypes[4]);
+    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v5 = 1 & 1;
+    const i64 v6 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v7 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v8 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v9 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v10 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v11 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v12 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v13 = okl__stride(facts->placed[3], (i64)1);
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    facts->uniforms[7] = (u64)v7;
+    facts->uniforms[8] = (u64)v8;
+    facts->uniforms[9] = (u64)v9;
+    facts->uniforms[10] = (u64)v10;
+    facts->uniforms[11] = (u64)v11;
+    facts->uniforms[12] = (u64)v12;
+    facts->uniforms[13] = (u64)v13;
+    return NULL;
+}
+static const okl_code okl__gated_linear_f32__1_code = {
+    0xd4ceed1c60bdc8d9u, "okl__gated_linear_f32__1", okl__gated_linear_f32__1_text,
+    .prepare = okl__gated_linear_f32__1_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 5,
+    .uniform_count = 14,
+    .subscripted = 0xe,
+    .ranks = {[1] = 2, [2] = 2, [3] = 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__gated_linear_f32__1_map), 0x1, 28},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){7, 6, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_f32__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 3, .fill = {OKL_CLONES(okl__gated_linear_f32__1_fill0), 0, 7}, .run = 8, .assumes = 6, .first_span = 0, .span_count = 1, .words = 18},
+            {.axes = 0x6, .read = 4, .fill = {OKL_CLONES(okl__gated_linear_f32__1_fill1), 0, 7}, .run = 8, .assumes = 6, .first_span = 1, .span_count = 1, .words = 18},
+            {.axes = 0x6, .read = 5, .fill = {OKL_CLONES(okl__gated_linear_f32__1_fill2), 0, 7}, .run = 8, .assumes = 6, .first_span = 2, .span_count = 1, .words = 18},}}},},
 };
 
 static void okl__gated_linear_f32_measure(const okl_facts *facts, okl_measures *to) {
@@ -1437,27 +3028,14 @@ static void okl__gated_linear_f32_measure(const okl_facts *facts, okl_measures *
     const i64 v0 = okl__shape(facts->given[1], (i64)1);
     const i64 v1 = okl__shape(facts->given[1], (i64)0);
     const i64 v2 = okl__shape(facts->given[2], (i64)0);
-    const i64 v3 = i64_min(v0, (i64)16777216);
-    const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)16777216);
-    const i32 v6 = v5 <= (i64)255;
-    const i32 v7 = !v6;
-    const i64 v8 = i64_min(v1, (i64)16777216);
-    const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)16777216);
-    const i64 v11 = i64_min(v2, (i64)16777216);
-    const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i32 v14 = v13 <= (i64)16384;
-    const i32 v15 = v14 & v7;
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->extents[2] = v2;
-    to->choices = (u64)v15 << 0;
-    to->cpu_choices = (u64)v15 << 0;
+    to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_f32_code = {
-    0x12c65d36f1da3e75u, "okl__gated_linear_f32", NULL,
+    0xaad3615ba70abe08u, "okl__gated_linear_f32", NULL,
     .dtype_count = 5,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
@@ -1466,186 +3044,245 @@ static const okl_code okl__gated_linear_f32_code = {
         .named_outputs = 1,
         .out_ranks = {2},
         .named_count = 3,
-        .pass_count = 2,
+        .pass_count = 1,
         .named = (const okl_named[]){
             {"k", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{1, 1},{2, 1},{3, 1},}},
             {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"n", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{3, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__gated_linear_f32__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WALKED, {1, 3}},{2, OKL_VIEW_WALKED, {2, 3}},{3, OKL_VIEW_WALKED, {2, 3}},}},
-            {&okl__gated_linear_f32__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {2, {1, 2}}, 0, -1, 1, 4,
+            {&okl__gated_linear_f32__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
 OKL_CODE(okl__gated_linear_f64__1,
-OKL_FN void okl__gated_linear_f64__1_terms0(OKL_LANES *e) {
-    f64 *const s1 = OKL_SLOT(f64, 1);
-    f64 *const s2 = OKL_SLOT(f64, 2);
-    f64 *const s3 = OKL_SLOT(f64, 3);
-    f64 *const s24 = OKL_SLOT(f64, 24);
-    f64 *const s25 = OKL_SLOT(f64, 25);
-    OKL_EACH {
-        const f64 v0 = s1[j] * s2[j];
-        const f64 v1 = s1[j] * s3[j];
-        s24[j] = v0;
-        s25[j] = v1;
-    }
-}
 OKL_FN void okl__gated_linear_f64__1_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
-    f64 *const s24 = OKL_SLOT(f64, 24);
-    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
     OKL_EACH {
-        const f64 v1 = f64_max(s24[j], v0);
-        const i32 v2 = s24[j] < 0.0;
-        const f64 v3 = f64_abs(s24[j]);
+        const f64 v1 = f64_max(s1[j], v0);
+        const i32 v2 = s1[j] < 0.0;
+        const f64 v3 = f64_abs(s1[j]);
         const f64 v4 = -v3;
         const f64 v5 = f64_exp(v4);
         const f64 v6 = v2 ? v5 : 1.0;
         const f64 v7 = 1.0 + v5;
         const f64 v8 = v6 / v7;
         const f64 v9 = v1 * v8;
-        const f64 v10 = v9 * s25[j];
+        const f64 v10 = v9 * s2[j];
         s0[j] = v10;
     }
+})
+OKL_PART(okl__gated_linear_f64__1_map)
+OKL_CPU_CODE(
+OKL_FN void okl__gated_linear_f64__1_fill0(OKL_LANES *e) {
+    f64 *const to = OKL_SLOT(f64, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(2);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(4);
+        const i32 v5 = (i32)OKL_UNIFORM(5);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const f64 v9 = OKL_READ(f64, 1, v7, v8, v5, v6);
+        to[j] = v9;
+    }
 }
-OKL_FN void okl__gated_linear_f64__1_adds(OKL_LANES *e) {
-    f64 *const s1 = OKL_SLOT(f64, 1);
-    f64 *const s2 = OKL_SLOT(f64, 2);
-    f64 *const s3 = OKL_SLOT(f64, 3);
-    f64 *const s24 = OKL_SLOT(f64, 24);
-    f64 *const s25 = OKL_SLOT(f64, 25);
-    OKL_EACH {
-        const f64 v0 = f64_fma(s1[j], s2[j], s24[j]);
-        const f64 v1 = f64_fma(s1[j], s3[j], s25[j]);
-        s24[j] = v0;
-        s25[j] = v1;
+OKL_FN void okl__gated_linear_f64__1_fill1(OKL_LANES *e) {
+    f64 *const to = OKL_SLOT(f64, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i32 v1 = (i32)OKL_UNIFORM(5);
+        const i64 v2 = at[1];
+        const i64 v3 = (i64)OKL_UNIFORM(7);
+        const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(9);
+        const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+        const okl_memory v7 = OKL_MEMORY(2);
+        const i32 v8 = OKL_DTYPE(2);
+        const f64 v9 = OKL_READ(f64, 2, v7, v8, v1, v6);
+        to[j] = v9;
+    }
+}
+OKL_FN void okl__gated_linear_f64__1_fill2(OKL_LANES *e) {
+    f64 *const to = OKL_SLOT(f64, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i32 v1 = (i32)OKL_UNIFORM(5);
+        const i64 v2 = at[1];
+        const i64 v3 = (i64)OKL_UNIFORM(11);
+        const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(13);
+        const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+        const okl_memory v7 = OKL_MEMORY(3);
+        const i32 v8 = OKL_DTYPE(3);
+        const f64 v9 = OKL_READ(f64, 3, v7, v8, v1, v6);
+        to[j] = v9;
     }
 })
-OKL_PART(okl__gated_linear_f64__1_terms0)
-OKL_PART(okl__gated_linear_f64__1_map)
-static const char *okl__gated_linear_f64__1_prepare(okl_facts *facts) {
-    (void)facts;
-    const f64 v0 = f64_lowest(facts->dtypes[4]);
-    facts->uniforms[0] = f64_bits(v0);
-    return NULL;
+OKL_PART(okl__gated_linear_f64__1_fill0)
+OKL_PART(okl__gated_linear_f64__1_fill1)
+OKL_PART(okl__gated_linear_f64__1_fill2)
+OKL_DEVICE_CODE(okl__gated_linear_f64__1_functions,
+OKL_FN f64 okl__gated_linear_f64__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const f64 v9 = OKL_READ(f64, 1, v7, v8, v5, v6);
+    return v9;
 }
-static const okl_code okl__gated_linear_f64__1_code = {
-    0xf69392b1e3e222c0u, "okl__gated_linear_f64__1", okl__gated_linear_f64__1_text,
-    .prepare = okl__gated_linear_f64__1_prepare,
-    .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
-    .dtype_count = 5,
-    .uniform_count = 1,
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0xf,
-         .map = {OKL_CLONES(okl__gated_linear_f64__1_map), 0x1, 28},
-         .stage_count = 1,
-         .row_slot_count = 2,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__gated_linear_f64__1_terms0), 0xe, 2}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F64, 0},
-            {OKL_ROW_ADD, OKL_F64, 0},},
-         .traits = OKL_STEP_ADDS},},
-};
-
-OKL_CODE(okl__gated_linear_f64__2,
-OKL_FN void okl__gated_linear_f64__2_map(OKL_LANES *e) {
-    f64 *const s0 = OKL_SLOT(f64, 0);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+OKL_FN void okl__gated_linear_f64__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
     const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const i64 v13 = (i64)OKL_UNIFORM(13);
-    const i64 p14_axes[] = {v2, v3, v4, v5};
-    OKL_SITE(p14, 2, 0);
-    const i64 p15_axes[] = {v6, v7, v8, v9};
-    OKL_SITE(p15, 2, 16);
-    const i64 p16_axes[] = {v10, v11, v12, v13};
-    OKL_SITE(p16, 2, 32);
-    OKL_EACH_AIMED(0x7u) {
-        p14[0 * OKL_N + j] = s4[j];
-        p14[1 * OKL_N + j] = (i64)0;
-        p15[0 * OKL_N + j] = s5[j];
-        p15[1 * OKL_N + j] = (i64)0;
-        p16[0 * OKL_N + j] = s5[j];
-        p16[1 * OKL_N + j] = (i64)0;
-    }
-    OKL_AIM(p14, 0, 1);
-    OKL_AIM(p15, 1, 2);
-    OKL_AIM(p16, 2, 3);
-    OKL_ARRAY(f64, t17_0, 48);
-    OKL_ARRAY(f64, t17_0_new, 56);
-    OKL_ARRAY(f64, t18_0, 64);
-    OKL_ARRAY(f64, t18_0_new, 72);
-    OKL_EACH {
-        t17_0[j] = 0.0;
-        t18_0[j] = 0.0;
-    }
-    OKL_BLOCKS(0, v1) {
-        OKL_EACH {
-            t17_0_new[j] = 0.0;
-            t18_0_new[j] = 0.0;
-        }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v1)) {
-            const i64 r19_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f64, r19, 80, p14, 0, 1, 2, 2);
-            const i64 r20_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f64, r20, 88, p15, 1, 2, 2, 2);
-            const i64 r21_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f64, r21, 96, p16, 2, 3, 2, 2);
-            OKL_EACH {
-                const f64 v22 = f64_fma(r19[j], r20[j], t17_0_new[j]);
-                const f64 v23 = f64_fma(r19[j], r21[j], t18_0_new[j]);
-                t17_0_new[j] = v22;
-                t18_0_new[j] = v23;
-            }
-        }
-        OKL_EACH {
-            t17_0[j] = from0 ? f64_add(t17_0[j], t17_0_new[j]) : t17_0_new[j];
-            t18_0[j] = from0 ? f64_add(t18_0[j], t18_0_new[j]) : t18_0_new[j];
-        }
-    }
-    OKL_JOIN(0, f64, f64_add, t17_0);
-    OKL_JOIN(0, f64, f64_add, t18_0);
-    OKL_EACH {
-        const f64 v24 = f64_max(t17_0[j], v0);
-        const i32 v25 = t17_0[j] < 0.0;
-        const f64 v26 = f64_abs(t17_0[j]);
-        const f64 v27 = -v26;
-        const f64 v28 = f64_exp(v27);
-        const f64 v29 = v25 ? v28 : 1.0;
-        const f64 v30 = 1.0 + v28;
-        const f64 v31 = v29 / v30;
-        const f64 v32 = v24 * v31;
-        const f64 v33 = v32 * t18_0[j];
-        s0[j] = v33;
-    }
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
+}
+OKL_FN void okl__gated_linear_f64__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f64 v0 = OKL_ELEMENT(1, span0, 0);
+    const f64 v1 = OKL_ELEMENT(1, span0, 1);
+    const f64 v2 = OKL_ELEMENT(1, span0, 2);
+    const f64 v3 = OKL_ELEMENT(1, span0, 3);
+    const f64 v4 = OKL_ELEMENT(1, span0, 4);
+    const f64 v5 = OKL_ELEMENT(1, span0, 5);
+    const f64 v6 = OKL_ELEMENT(1, span0, 6);
+    const f64 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f64 okl__gated_linear_f64__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i32 v1 = (i32)OKL_UNIFORM(5);
+    const i64 v2 = at[1];
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+    const okl_memory v7 = OKL_MEMORY(2);
+    const i32 v8 = OKL_DTYPE(2);
+    const f64 v9 = OKL_READ(f64, 2, v7, v8, v1, v6);
+    return v9;
+}
+OKL_FN void okl__gated_linear_f64__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(6);
+    const i64 v2 = (i64)OKL_UNIFORM(7);
+    const i64 v3 = (i64)OKL_UNIFORM(8);
+    const i64 v4 = (i64)OKL_UNIFORM(9);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 2, 1, 8);
+}
+OKL_FN void okl__gated_linear_f64__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
+    const f64 v0 = OKL_ELEMENT(2, span0, 0);
+    const f64 v1 = OKL_ELEMENT(2, span0, 1);
+    const f64 v2 = OKL_ELEMENT(2, span0, 2);
+    const f64 v3 = OKL_ELEMENT(2, span0, 3);
+    const f64 v4 = OKL_ELEMENT(2, span0, 4);
+    const f64 v5 = OKL_ELEMENT(2, span0, 5);
+    const f64 v6 = OKL_ELEMENT(2, span0, 6);
+    const f64 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+}
+OKL_FN f64 okl__gated_linear_f64__1_factor2(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i32 v1 = (i32)OKL_UNIFORM(5);
+    const i64 v2 = at[1];
+    const i64 v3 = (i64)OKL_UNIFORM(11);
+    const okl_offset v4 = (okl_offset)v2 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(13);
+    const okl_offset v6 = (okl_offset)v0 * (okl_offset)v5 + v4;
+    const okl_memory v7 = OKL_MEMORY(3);
+    const i32 v8 = OKL_DTYPE(3);
+    const f64 v9 = OKL_READ(f64, 3, v7, v8, v1, v6);
+    return v9;
+}
+OKL_FN void okl__gated_linear_f64__1_fetch2(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(10);
+    const i64 v2 = (i64)OKL_UNIFORM(11);
+    const i64 v3 = (i64)OKL_UNIFORM(12);
+    const i64 v4 = (i64)OKL_UNIFORM(13);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)8, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 2, 3, 2, 1, 8);
+}
+OKL_FN void okl__gated_linear_f64__1_make2(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 2, 3, 8);
+    const f64 v0 = OKL_ELEMENT(3, span0, 0);
+    const f64 v1 = OKL_ELEMENT(3, span0, 1);
+    const f64 v2 = OKL_ELEMENT(3, span0, 2);
+    const f64 v3 = OKL_ELEMENT(3, span0, 3);
+    const f64 v4 = OKL_ELEMENT(3, span0, 4);
+    const f64 v5 = OKL_ELEMENT(3, span0, 5);
+    const f64 v6 = OKL_ELEMENT(3, span0, 6);
+    const f64 v7 = OKL_ELEMENT(3, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
 })
-OKL_PART(okl__gated_linear_f64__2_map)
-static const char *okl__gated_linear_f64__2_prepare(okl_facts *facts) {
+static const char *okl__gated_linear_f64__1_prepare(okl_facts *facts) {
     (void)facts;
     const f64 v0 = f64_lowest(facts->dtypes[4]);
-    const i64 v1 = okl__shape(facts->given[1], (i64)1);
-    const i64 v2 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v3 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v4 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v5 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v5 = 1 & 1;
     const i64 v6 = okl__shape(facts->placed[2], (i64)0);
     const i64 v7 = okl__stride(facts->placed[2], (i64)0);
     const i64 v8 = okl__shape(facts->placed[2], (i64)1);
@@ -1654,8 +3291,6 @@ static const char *okl__gated_linear_f64__2_prepare(okl_facts *facts) {
     const i64 v11 = okl__stride(facts->placed[3], (i64)0);
     const i64 v12 = okl__shape(facts->placed[3], (i64)1);
     const i64 v13 = okl__stride(facts->placed[3], (i64)1);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
     facts->uniforms[0] = f64_bits(v0);
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -1672,29 +3307,38 @@ static const char *okl__gated_linear_f64__2_prepare(okl_facts *facts) {
     facts->uniforms[13] = (u64)v13;
     return NULL;
 }
-static const okl_code okl__gated_linear_f64__2_code = {
-    0x64c79e2ae0c41824u, "okl__gated_linear_f64__2", okl__gated_linear_f64__2_text,
-    .prepare = okl__gated_linear_f64__2_prepare,
-    .flags = OKL_CODE_F64,
+static const okl_code okl__gated_linear_f64__1_code = {
+    0x07b67cc182608a2cu, "okl__gated_linear_f64__1", okl__gated_linear_f64__1_text,
+    .prepare = okl__gated_linear_f64__1_prepare,
+    .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
-    .index_count = 2,
     .uniform_count = 14,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0x31,
-         .map = {OKL_CLONES(okl__gated_linear_f64__2_map), 0x31, 92},
-         .window = &(const okl_window){4, 3, 1, 104, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_SLOT, 5, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x1, (const okl_site_axis[]){{1, 0x10, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},
-            {2, 1, 0x1, (const okl_site_axis[]){{3, 0x20, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},
-            {3, 1, 0x1, (const okl_site_axis[]){{3, 0x20, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},}, (const okl_counter[]){
-            {0, -1, 11, 1, 16},}}},},
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__gated_linear_f64__1_map), 0x1, 28},
+         .product = {1, 2, OKL_F64},
+         .window = &(const okl_window){7, 6, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_f64__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 3, .fill = {OKL_CLONES(okl__gated_linear_f64__1_fill0), 0, 7}, .run = 8, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26},
+            {.axes = 0x6, .read = 4, .fill = {OKL_CLONES(okl__gated_linear_f64__1_fill1), 0, 7}, .run = 8, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26},
+            {.axes = 0x6, .read = 5, .fill = {OKL_CLONES(okl__gated_linear_f64__1_fill2), 0, 7}, .run = 8, .assumes = 6, .first_span = 2, .span_count = 1, .words = 26},}}},},
 };
 
 static void okl__gated_linear_f64_measure(const okl_facts *facts, okl_measures *to) {
@@ -1702,27 +3346,14 @@ static void okl__gated_linear_f64_measure(const okl_facts *facts, okl_measures *
     const i64 v0 = okl__shape(facts->given[1], (i64)1);
     const i64 v1 = okl__shape(facts->given[1], (i64)0);
     const i64 v2 = okl__shape(facts->given[2], (i64)0);
-    const i64 v3 = i64_min(v0, (i64)16777216);
-    const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)16777216);
-    const i32 v6 = v5 <= (i64)255;
-    const i32 v7 = !v6;
-    const i64 v8 = i64_min(v1, (i64)16777216);
-    const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)16777216);
-    const i64 v11 = i64_min(v2, (i64)16777216);
-    const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i32 v14 = v13 <= (i64)16384;
-    const i32 v15 = v14 & v7;
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->extents[2] = v2;
-    to->choices = (u64)v15 << 0;
-    to->cpu_choices = (u64)v15 << 0;
+    to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_f64_code = {
-    0x9f4a01e98ad49683u, "okl__gated_linear_f64", NULL,
+    0x5491fe781d1f0f47u, "okl__gated_linear_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .subscripted = 0xe,
@@ -1732,23 +3363,21 @@ static const okl_code okl__gated_linear_f64_code = {
         .named_outputs = 1,
         .out_ranks = {2},
         .named_count = 3,
-        .pass_count = 2,
+        .pass_count = 1,
         .named = (const okl_named[]){
             {"k", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{1, 1},{2, 1},{3, 1},}},
             {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"n", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{3, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__gated_linear_f64__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WALKED, {1, 3}},{2, OKL_VIEW_WALKED, {2, 3}},{3, OKL_VIEW_WALKED, {2, 3}},}},
-            {&okl__gated_linear_f64__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {2, {1, 2}}, 0, -1, 1, 4,
+            {&okl__gated_linear_f64__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
 static const okl_form okl__gated_linear_forms[] = {
     {&okl__gated_linear_f8e4m3_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F32}},
     {&okl__gated_linear_f8e4m3_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F32}},
-    {&okl__gated_linear_f8e4m3_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_F32}},
-    {&okl__gated_linear_f8e4m3_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F32}},
+    {&okl__gated_linear_bf16_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_F32}},
+    {&okl__gated_linear_bf16_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F32}},
     {&okl__gated_linear_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32}},
     {&okl__gated_linear_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64}},
 };
@@ -1773,73 +3402,210 @@ okl_status okl_gated_linear(okl_context *ctx, okl_tensor *out_, okl_tensor x_, o
 /* matmul_fp8(a, b, a_scale: f32, b_scale: f32) -> out[m, n]: bf16 for f8e4m3|f8e5m2 */
 
 OKL_CODE(okl__matmul_fp8_f8e4m3__1,
-OKL_FN void okl__matmul_fp8_f8e4m3__1_terms0(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    f32 *const s2 = OKL_SLOT(f32, 2);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    OKL_EACH {
-        const f32 v0 = s1[j] * s2[j];
-        s24[j] = v0;
-    }
-}
 OKL_FN void okl__matmul_fp8_f8e4m3__1_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
     i64 *const s5 = OKL_SLOT(i64, 5);
     i64 *const s6 = OKL_SLOT(i64, 6);
-    f32 *const s24 = OKL_SLOT(f32, 24);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const i64 v1 = (i64)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
     const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(5);
-    const i32 v5 = (i32)OKL_UNIFORM(6);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i32 v5 = (i32)OKL_UNIFORM(5);
     const okl_memory v6 = OKL_MEMORY(3);
     const i32 v7 = OKL_DTYPE(3);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i32 v9 = (i32)OKL_UNIFORM(9);
+    const i64 v8 = (i64)OKL_UNIFORM(6);
+    const i32 v9 = (i32)OKL_UNIFORM(7);
     const okl_offset v10 = (okl_offset)(i64)0 * (okl_offset)v8;
-    const i64 v11 = (i64)OKL_UNIFORM(10);
-    const i64 v12 = (i64)OKL_UNIFORM(11);
+    const i64 v11 = (i64)OKL_UNIFORM(8);
+    const i64 v12 = (i64)OKL_UNIFORM(9);
     const okl_memory v13 = OKL_MEMORY(4);
     const i32 v14 = OKL_DTYPE(4);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4), (i64)OKL_UNIFORM(5)};
-    OKL_PLACES(site0, 2);
-    const i64 site1_axes[] = {(i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11)};
-    OKL_PLACES(site1, 2);
     OKL_EACH {
         const i64 v15 = i64_mul(s5[j], v0);
         const i32 v16 = (u64)v15 < (u64)v2;
         const okl_offset v17 = (okl_offset)v15 * (okl_offset)v3;
         const i32 v18 = v16 & v5;
         const okl_offset v19 = (okl_offset)(i64)0 * (okl_offset)v4 + v17;
-        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
-        OKL_PLACE_AT(site0, 1, i64_sub((i64)0, 0));
-        const i64 r20_shifts[] = {0, 0, 0, 0};
-        OKL_READ_AT(f32, r20, OKL_READ(f32, 3, v6, v7, v18, v19), site0, 0, 3, 2);
-        const f32 v21 = s24[j] * r20;
+        const f32 v20 = OKL_READ(f32, 3, v6, v7, v18, v19);
+        const f32 v21 = s1[j] * v20;
         const i64 v22 = i64_mul(s6[j], v1);
         const i32 v23 = (u64)v22 < (u64)v11;
         const i32 v24 = v9 & v23;
         const okl_offset v25 = (okl_offset)v22 * (okl_offset)v12 + v10;
-        OKL_PLACE_AT(site1, 0, i64_sub((i64)0, 0));
-        OKL_PLACE_AT(site1, 1, i64_sub(v22, 0));
-        const i64 r26_shifts[] = {0, 0, 0, 0};
-        OKL_READ_AT(f32, r26, OKL_READ(f32, 4, v13, v14, v24, v25), site1, 1, 4, 2);
-        const f32 v27 = v21 * r26;
+        const f32 v26 = OKL_READ(f32, 4, v13, v14, v24, v25);
+        const f32 v27 = v21 * v26;
         s0[j] = v27;
     }
+})
+OKL_PART(okl__matmul_fp8_f8e4m3__1_map)
+OKL_CPU_CODE(
+OKL_FN void okl__matmul_fp8_f8e4m3__1_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(11);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(13);
+        const i32 v5 = (i32)OKL_UNIFORM(14);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+        to[j] = v9;
+    }
 }
-OKL_FN void okl__matmul_fp8_f8e4m3__1_adds(OKL_LANES *e) {
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    f32 *const s2 = OKL_SLOT(f32, 2);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    OKL_EACH {
-        const f32 v0 = f32_fma(s1[j], s2[j], s24[j]);
-        s24[j] = v0;
+OKL_FN void okl__matmul_fp8_f8e4m3__1_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i32 v1 = (i32)OKL_UNIFORM(14);
+        const i64 v2 = at[1];
+        const i64 v3 = (i64)OKL_UNIFORM(16);
+        const okl_offset v4 = (okl_offset)v0 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(18);
+        const okl_offset v6 = (okl_offset)v2 * (okl_offset)v5 + v4;
+        const okl_memory v7 = OKL_MEMORY(2);
+        const i32 v8 = OKL_DTYPE(2);
+        const f32 v9 = OKL_READ(f32, 2, v7, v8, v1, v6);
+        to[j] = v9;
     }
 })
-OKL_PART(okl__matmul_fp8_f8e4m3__1_terms0)
-OKL_PART(okl__matmul_fp8_f8e4m3__1_map)
+OKL_PART(okl__matmul_fp8_f8e4m3__1_fill0)
+OKL_PART(okl__matmul_fp8_f8e4m3__1_fill1)
+OKL_DEVICE_CODE(okl__matmul_fp8_f8e4m3__1_functions,
+OKL_FN f32 okl__matmul_fp8_f8e4m3__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(11);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(13);
+    const i32 v5 = (i32)OKL_UNIFORM(14);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
+    return v9;
+}
+OKL_FN void okl__matmul_fp8_f8e4m3__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
+    const i64 v1 = (i64)OKL_UNIFORM(10);
+    const i64 v2 = (i64)OKL_UNIFORM(11);
+    const i64 v3 = (i64)OKL_UNIFORM(12);
+    const i64 v4 = (i64)OKL_UNIFORM(13);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)16, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 16);
+}
+OKL_FN void okl__matmul_fp8_f8e4m3__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 16);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    const f32 v8 = OKL_ELEMENT(1, span0, 8);
+    const f32 v9 = OKL_ELEMENT(1, span0, 9);
+    const f32 v10 = OKL_ELEMENT(1, span0, 10);
+    const f32 v11 = OKL_ELEMENT(1, span0, 11);
+    const f32 v12 = OKL_ELEMENT(1, span0, 12);
+    const f32 v13 = OKL_ELEMENT(1, span0, 13);
+    const f32 v14 = OKL_ELEMENT(1, span0, 14);
+    const f32 v15 = OKL_ELEMENT(1, span0, 15);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    to[8] = v8;
+    to[9] = v9;
+    to[10] = v10;
+    to[11] = v11;
+    to[12] = v12;
+    to[13] = v13;
+    to[14] = v14;
+    to[15] = v15;
+}
+OKL_FN f32 okl__matmul_fp8_f8e4m3__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i32 v1 = (i32)OKL_UNIFORM(14);
+    const i64 v2 = at[1];
+    const i64 v3 = (i64)OKL_UNIFORM(16);
+    const okl_offset v4 = (okl_offset)v0 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(18);
+    const okl_offset v6 = (okl_offset)v2 * (okl_offset)v5 + v4;
+    const okl_memory v7 = OKL_MEMORY(2);
+    const i32 v8 = OKL_DTYPE(2);
+    const f32 v9 = OKL_READ(f32, 2, v7, v8, v1, v6);
+    return v9;
+}
+OKL_FN void okl__matmul_fp8_f8e4m3__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(15);
+    const i64 v2 = (i64)OKL_UNIFORM(16);
+    const i64 v3 = (i64)OKL_UNIFORM(17);
+    const i64 v4 = (i64)OKL_UNIFORM(18);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)16, v5);
+    const i64 span0[] = {v6, v0};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 2, 0, 16);
+}
+OKL_FN void okl__matmul_fp8_f8e4m3__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 16);
+    const f32 v0 = OKL_ELEMENT(2, span0, 0);
+    const f32 v1 = OKL_ELEMENT(2, span0, 1);
+    const f32 v2 = OKL_ELEMENT(2, span0, 2);
+    const f32 v3 = OKL_ELEMENT(2, span0, 3);
+    const f32 v4 = OKL_ELEMENT(2, span0, 4);
+    const f32 v5 = OKL_ELEMENT(2, span0, 5);
+    const f32 v6 = OKL_ELEMENT(2, span0, 6);
+    const f32 v7 = OKL_ELEMENT(2, span0, 7);
+    const f32 v8 = OKL_ELEMENT(2, span0, 8);
+    const f32 v9 = OKL_ELEMENT(2, span0, 9);
+    const f32 v10 = OKL_ELEMENT(2, span0, 10);
+    const f32 v11 = OKL_ELEMENT(2, span0, 11);
+    const f32 v12 = OKL_ELEMENT(2, span0, 12);
+    const f32 v13 = OKL_ELEMENT(2, span0, 13);
+    const f32 v14 = OKL_ELEMENT(2, span0, 14);
+    const f32 v15 = OKL_ELEMENT(2, span0, 15);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    to[8] = v8;
+    to[9] = v9;
+    to[10] = v10;
+    to[11] = v11;
+    to[12] = v12;
+    to[13] = v13;
+    to[14] = v14;
+    to[15] = v15;
+})
 static const char *okl__matmul_fp8_f8e4m3__1_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__len(facts->given[3]);
@@ -1858,189 +3624,42 @@ static const char *okl__matmul_fp8_f8e4m3__1_prepare(okl_facts *facts) {
     const i32 v13 = (u64)(i64)0 < (u64)v11;
     const i64 v14 = okl__shape(facts->placed[4], (i64)1);
     const i64 v15 = okl__stride(facts->placed[4], (i64)1);
+    const i64 v16 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v17 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v18 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v19 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v20 = 1 & 1;
+    const i64 v21 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v22 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v23 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v24 = okl__stride(facts->placed[2], (i64)1);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->uniforms[0] = (u64)v2;
     facts->uniforms[1] = (u64)v5;
     facts->uniforms[2] = (u64)v6;
     facts->uniforms[3] = (u64)v7;
-    facts->uniforms[4] = (u64)v8;
-    facts->uniforms[5] = (u64)v9;
-    facts->uniforms[6] = (u64)v10;
-    facts->uniforms[7] = (u64)v11;
-    facts->uniforms[8] = (u64)v12;
-    facts->uniforms[9] = (u64)v13;
-    facts->uniforms[10] = (u64)v14;
-    facts->uniforms[11] = (u64)v15;
+    facts->uniforms[4] = (u64)v9;
+    facts->uniforms[5] = (u64)v10;
+    facts->uniforms[6] = (u64)v12;
+    facts->uniforms[7] = (u64)v13;
+    facts->uniforms[8] = (u64)v14;
+    facts->uniforms[9] = (u64)v15;
+    facts->uniforms[10] = (u64)v16;
+    facts->uniforms[11] = (u64)v17;
+    facts->uniforms[12] = (u64)v18;
+    facts->uniforms[13] = (u64)v19;
+    facts->uniforms[14] = (u64)v20;
+    facts->uniforms[15] = (u64)v21;
+    facts->uniforms[16] = (u64)v22;
+    facts->uniforms[17] = (u64)v23;
+    facts->uniforms[18] = (u64)v24;
     return NULL;
 }
 static const okl_code okl__matmul_fp8_f8e4m3__1_code = {
-    0xc6d9010b6c673c84u, "okl__matmul_fp8_f8e4m3__1", okl__matmul_fp8_f8e4m3__1_text,
+    0x88b501cee3d3e0aau, "okl__matmul_fp8_f8e4m3__1", okl__matmul_fp8_f8e4m3__1_text,
     .prepare = okl__matmul_fp8_f8e4m3__1_prepare,
     .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 5,
-    .index_count = 2,
-    .uniform_count = 12,
-    .subscripted = 0x18,
-    .ranks = {[3] = 2, [4] = 2},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x67,
-         .map = {OKL_CLONES(okl__matmul_fp8_f8e4m3__1_map), 0x61, 17},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__matmul_fp8_f8e4m3__1_terms0), 0x6, 1}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},},
-         .traits = OKL_STEP_ADDS,
-         .window = &(const okl_window){7, 2, 0, 0, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_SLOT, 5, 0, 0},
-            {OKL_TERM_MUL, 1, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_SLOT, 6, 0, 0},
-            {OKL_TERM_MUL, 5, 4, 0},}, (const okl_site[]){
-            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x20, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 0, 0, 0, 0x0}}},
-            {4, 1, 0x0, (const okl_site_axis[]){{3, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x40, 0, 0, 0, 0, 0x0}}},}, NULL}},},
-};
-
-OKL_CODE(okl__matmul_fp8_f8e4m3__2,
-OKL_FN void okl__matmul_fp8_f8e4m3__2_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const i64 v13 = (i64)OKL_UNIFORM(13);
-    const i64 v14 = (i64)OKL_UNIFORM(14);
-    const i64 v15 = (i64)OKL_UNIFORM(15);
-    const i64 v16 = (i64)OKL_UNIFORM(16);
-    const i64 v17 = (i64)OKL_UNIFORM(17);
-    const i64 v18 = (i64)OKL_UNIFORM(18);
-    const i64 p20_axes[] = {v3, v4, v5, v6};
-    OKL_SITE(p20, 2, 0);
-    const i64 p22_axes[] = {v7, v8, v9, v10};
-    OKL_SITE(p22, 2, 16);
-    const i64 p23_axes[] = {v11, v12, v13, v14};
-    OKL_SITE(p23, 2, 32);
-    const i64 p24_axes[] = {v15, v16, v17, v18};
-    OKL_SITE(p24, 2, 48);
-    OKL_EACH_AIMED(0xfu) {
-        const i64 v19 = i64_mul(v0, s5[j]);
-        p20[0 * OKL_N + j] = v19;
-        p20[1 * OKL_N + j] = (i64)0;
-        const i64 v21 = i64_mul(v1, s6[j]);
-        p22[0 * OKL_N + j] = (i64)0;
-        p22[1 * OKL_N + j] = v21;
-        p23[0 * OKL_N + j] = s5[j];
-        p23[1 * OKL_N + j] = (i64)0;
-        p24[0 * OKL_N + j] = (i64)0;
-        p24[1 * OKL_N + j] = s6[j];
-    }
-    OKL_AIM(p20, 2, 3);
-    OKL_AIM(p22, 3, 4);
-    OKL_AIM(p23, 0, 1);
-    OKL_AIM(p24, 1, 2);
-    OKL_ARRAY(f32, t25_0, 64);
-    OKL_ARRAY(f32, t25_0_new, 68);
-    OKL_EACH {
-        t25_0[j] = 0.0f;
-    }
-    OKL_BLOCKS(0, v2) {
-        OKL_EACH {
-            t25_0_new[j] = 0.0f;
-        }
-        OKL_ROUNDS(0, from0, OKL_BLOCK_END(0, v2)) {
-            const i64 r26_shifts[] = {(i64)0, (i64)0, far0, near0};
-            OKL_FETCH(f32, r26, 72, p23, 0, 1, 2, 2);
-            const i64 r27_shifts[] = {far0, near0, (i64)0, (i64)0};
-            OKL_FETCH(f32, r27, 76, p24, 1, 2, 2, 1);
-            OKL_EACH {
-                const f32 v28 = f32_fma(r26[j], r27[j], t25_0_new[j]);
-                t25_0_new[j] = v28;
-            }
-        }
-        OKL_EACH {
-            t25_0[j] = from0 ? f32_add(t25_0[j], t25_0_new[j]) : t25_0_new[j];
-        }
-    }
-    OKL_JOIN(0, f32, f32_add, t25_0);
-    const i64 r29_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f32, r29, 72, p20, 2, 3, 2, 0);
-    const i64 r30_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(f32, r30, 76, p22, 3, 4, 2, 0);
-    OKL_EACH {
-        const f32 v31 = t25_0[j] * r29[j];
-        const f32 v32 = v31 * r30[j];
-        s0[j] = v32;
-    }
-})
-OKL_PART(okl__matmul_fp8_f8e4m3__2_map)
-static const char *okl__matmul_fp8_f8e4m3__2_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__len(facts->given[3]);
-    const i32 v1 = v0 > (i64)1;
-    const i64 v2 = i64_from_i32(v1);
-    const i64 v3 = okl__len(facts->given[4]);
-    const i32 v4 = v3 > (i64)1;
-    const i64 v5 = i64_from_i32(v4);
-    const i64 v6 = okl__shape(facts->given[1], (i64)1);
-    const i64 v7 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v8 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v9 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v10 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v11 = okl__shape(facts->placed[4], (i64)0);
-    const i64 v12 = okl__stride(facts->placed[4], (i64)0);
-    const i64 v13 = okl__shape(facts->placed[4], (i64)1);
-    const i64 v14 = okl__stride(facts->placed[4], (i64)1);
-    const i64 v15 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v16 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v17 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v18 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v19 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v20 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v21 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v22 = okl__stride(facts->placed[2], (i64)1);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
-    facts->uniforms[0] = (u64)v2;
-    facts->uniforms[1] = (u64)v5;
-    facts->uniforms[2] = (u64)v6;
-    facts->uniforms[3] = (u64)v7;
-    facts->uniforms[4] = (u64)v8;
-    facts->uniforms[5] = (u64)v9;
-    facts->uniforms[6] = (u64)v10;
-    facts->uniforms[7] = (u64)v11;
-    facts->uniforms[8] = (u64)v12;
-    facts->uniforms[9] = (u64)v13;
-    facts->uniforms[10] = (u64)v14;
-    facts->uniforms[11] = (u64)v15;
-    facts->uniforms[12] = (u64)v16;
-    facts->uniforms[13] = (u64)v17;
-    facts->uniforms[14] = (u64)v18;
-    facts->uniforms[15] = (u64)v19;
-    facts->uniforms[16] = (u64)v20;
-    facts->uniforms[17] = (u64)v21;
-    facts->uniforms[18] = (u64)v22;
-    return NULL;
-}
-static const okl_code okl__matmul_fp8_f8e4m3__2_code = {
-    0x37e4e27cda1c52aeu, "okl__matmul_fp8_f8e4m3__2", okl__matmul_fp8_f8e4m3__2_text,
-    .prepare = okl__matmul_fp8_f8e4m3__2_prepare,
     .dtype_count = 5,
     .index_count = 2,
     .uniform_count = 19,
@@ -2048,23 +3667,25 @@ static const okl_code okl__matmul_fp8_f8e4m3__2_code = {
     .ranks = {[3] = 2, [4] = 2, [1] = 2, [2] = 2},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
+        {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x61,
-         .map = {OKL_CLONES(okl__matmul_fp8_f8e4m3__2_map), 0x61, 42},
-         .window = &(const okl_window){8, 4, 1, 80, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_SLOT, 5, 0, 0},
-            {OKL_TERM_MUL, 0, 1, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_SLOT, 6, 0, 0},
-            {OKL_TERM_MUL, 4, 5, 0},
-            {OKL_TERM_UNIFORM, 2, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x1, (const okl_site_axis[]){{1, 0x20, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 0, 0, 1, 0x1}}},
-            {2, 1, 0x1, (const okl_site_axis[]){{3, 0x0, 0, 0, 0, 1, 0x1}, {5, 0x40, 0, 0, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x20, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 0, 0, 0, 0x0}}},
-            {4, 1, 0x0, (const okl_site_axis[]){{3, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x40, 0, 0, 0, 0, 0x0}}},}, (const okl_counter[]){
-            {7, -1, 7, 1, 4},}}},},
+         .map = {OKL_CLONES(okl__matmul_fp8_f8e4m3__1_map), 0x61, 17},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){7, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 16, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 15, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{3, 0x0, 0, 15, 0, 0, 0x0}, {4, 0x0, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{5, 0x0, 0, 0, 0, 0, 0x0}, {4, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, okl__matmul_fp8_f8e4m3__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__matmul_fp8_f8e4m3__1_fill0), 0, 7}, .run = 16, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26},
+            {.axes = 0x6, .read = 3, .fill = {OKL_CLONES(okl__matmul_fp8_f8e4m3__1_fill1), 0, 7}, .run = 16, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26},}}},},
 };
 
 static const char *okl__matmul_fp8_f8e4m3_prepare(okl_facts *facts) {
@@ -2094,27 +3715,14 @@ static void okl__matmul_fp8_f8e4m3_measure(const okl_facts *facts, okl_measures 
     const i64 v0 = okl__shape(facts->given[1], (i64)0);
     const i64 v1 = okl__shape(facts->given[2], (i64)1);
     const i64 v2 = okl__shape(facts->given[1], (i64)1);
-    const i64 v3 = i64_min(v2, (i64)16777216);
-    const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)16777216);
-    const i32 v6 = v5 <= (i64)255;
-    const i32 v7 = !v6;
-    const i64 v8 = i64_min(v0, (i64)16777216);
-    const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)16777216);
-    const i64 v11 = i64_min(v1, (i64)16777216);
-    const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
-    const i32 v14 = v13 <= (i64)16384;
-    const i32 v15 = v14 & v7;
     to->extents[0] = v2;
     to->extents[1] = v0;
     to->extents[2] = v1;
-    to->choices = (u64)v15 << 0;
-    to->cpu_choices = (u64)v15 << 0;
+    to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__matmul_fp8_f8e4m3_code = {
-    0x0b63096761cee645u, "okl__matmul_fp8_f8e4m3", NULL,
+    0x6273568d9b8d3590u, "okl__matmul_fp8_f8e4m3", NULL,
     .prepare = okl__matmul_fp8_f8e4m3_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -2124,15 +3732,13 @@ static const okl_code okl__matmul_fp8_f8e4m3_code = {
         .named_outputs = 1,
         .out_ranks = {2},
         .named_count = 3,
-        .pass_count = 2,
+        .pass_count = 1,
         .named = (const okl_named[]){
             {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{2, 0},}},
             {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__matmul_fp8_f8e4m3__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 5,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WALKED, {1, 3}},{2, OKL_VIEW_WALKED, {3, 2}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}},
-            {&okl__matmul_fp8_f8e4m3__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {2, {1, 2}}, 0, -1, 1, 5,
+            {&okl__matmul_fp8_f8e4m3__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 5,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
@@ -2299,17 +3905,17 @@ static void okl__matmul_i8_i8_measure(const okl_facts *facts, okl_measures *to) 
     const i64 v0 = okl__shape(facts->given[1], (i64)1);
     const i64 v1 = okl__shape(facts->given[1], (i64)0);
     const i64 v2 = okl__shape(facts->given[2], (i64)1);
-    const i64 v3 = i64_min(v0, (i64)16777216);
+    const i64 v3 = i64_min(v0, (i64)1073741824);
     const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)16777216);
+    const i64 v5 = i64_min(v4, (i64)1073741824);
     const i32 v6 = v5 <= (i64)255;
     const i32 v7 = !v6;
-    const i64 v8 = i64_min(v1, (i64)16777216);
+    const i64 v8 = i64_min(v1, (i64)1073741824);
     const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)16777216);
-    const i64 v11 = i64_min(v2, (i64)16777216);
+    const i64 v10 = i64_min(v9, (i64)1073741824);
+    const i64 v11 = i64_min(v2, (i64)1073741824);
     const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)16777216);
+    const i64 v13 = i64_min(v12, (i64)1073741824);
     const i32 v14 = v13 <= (i64)16384;
     const i32 v15 = v14 & v7;
     to->extents[0] = v0;
@@ -2319,7 +3925,7 @@ static void okl__matmul_i8_i8_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = (u64)v15 << 0;
 }
 static const okl_code okl__matmul_i8_i8_code = {
-    0xa36161d3471641e7u, "okl__matmul_i8_i8", NULL,
+    0x44b7b13e845581f3u, "okl__matmul_i8_i8", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[1] = 2, [2] = 2},

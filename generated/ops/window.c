@@ -428,26 +428,26 @@ static void okl__avg_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     const i64 v20 = i64_max(v19, (i64)0);
     const i64 v21 = okl__shape(facts->given[1], (i64)0);
     const i64 v22 = okl__shape(facts->given[1], (i64)1);
-    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v23 = i64_min(v8, (i64)1073741824);
     const i64 v24 = i64_mul((i64)1, v23);
-    const i64 v25 = i64_min(v24, (i64)16777216);
-    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v25 = i64_min(v24, (i64)1073741824);
+    const i64 v26 = i64_min(v10, (i64)1073741824);
     const i64 v27 = i64_mul(v25, v26);
-    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i64 v28 = i64_min(v27, (i64)1073741824);
     const i32 v29 = v28 <= (i64)255;
     const i32 v30 = !v29;
-    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v31 = i64_min(v21, (i64)1073741824);
     const i64 v32 = i64_mul((i64)1, v31);
-    const i64 v33 = i64_min(v32, (i64)16777216);
-    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v33 = i64_min(v32, (i64)1073741824);
+    const i64 v34 = i64_min(v22, (i64)1073741824);
     const i64 v35 = i64_mul(v33, v34);
-    const i64 v36 = i64_min(v35, (i64)16777216);
-    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v36 = i64_min(v35, (i64)1073741824);
+    const i64 v37 = i64_min(v15, (i64)1073741824);
     const i64 v38 = i64_mul(v36, v37);
-    const i64 v39 = i64_min(v38, (i64)16777216);
-    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v39 = i64_min(v38, (i64)1073741824);
+    const i64 v40 = i64_min(v20, (i64)1073741824);
     const i64 v41 = i64_mul(v39, v40);
-    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i64 v42 = i64_min(v41, (i64)1073741824);
     const i32 v43 = v42 <= (i64)16384;
     const i32 v44 = v43 & v30;
     to->extents[0] = v8;
@@ -462,7 +462,7 @@ static void okl__avg_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__avg_pool2d_f32_code = {
-    0xb513a0d314c82bf3u, "okl__avg_pool2d_f32", NULL,
+    0xa0d138e4318eeafau, "okl__avg_pool2d_f32", NULL,
     .prepare = okl__avg_pool2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -913,26 +913,26 @@ static void okl__avg_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     const i64 v20 = i64_max(v19, (i64)0);
     const i64 v21 = okl__shape(facts->given[1], (i64)0);
     const i64 v22 = okl__shape(facts->given[1], (i64)1);
-    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v23 = i64_min(v8, (i64)1073741824);
     const i64 v24 = i64_mul((i64)1, v23);
-    const i64 v25 = i64_min(v24, (i64)16777216);
-    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v25 = i64_min(v24, (i64)1073741824);
+    const i64 v26 = i64_min(v10, (i64)1073741824);
     const i64 v27 = i64_mul(v25, v26);
-    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i64 v28 = i64_min(v27, (i64)1073741824);
     const i32 v29 = v28 <= (i64)255;
     const i32 v30 = !v29;
-    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v31 = i64_min(v21, (i64)1073741824);
     const i64 v32 = i64_mul((i64)1, v31);
-    const i64 v33 = i64_min(v32, (i64)16777216);
-    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v33 = i64_min(v32, (i64)1073741824);
+    const i64 v34 = i64_min(v22, (i64)1073741824);
     const i64 v35 = i64_mul(v33, v34);
-    const i64 v36 = i64_min(v35, (i64)16777216);
-    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v36 = i64_min(v35, (i64)1073741824);
+    const i64 v37 = i64_min(v15, (i64)1073741824);
     const i64 v38 = i64_mul(v36, v37);
-    const i64 v39 = i64_min(v38, (i64)16777216);
-    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v39 = i64_min(v38, (i64)1073741824);
+    const i64 v40 = i64_min(v20, (i64)1073741824);
     const i64 v41 = i64_mul(v39, v40);
-    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i64 v42 = i64_min(v41, (i64)1073741824);
     const i32 v43 = v42 <= (i64)16384;
     const i32 v44 = v43 & v30;
     to->extents[0] = v8;
@@ -947,7 +947,7 @@ static void okl__avg_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__avg_pool2d_f64_code = {
-    0x0a3eb44908f06abdu, "okl__avg_pool2d_f64", NULL,
+    0x4ecfed701d989c22u, "okl__avg_pool2d_f64", NULL,
     .prepare = okl__avg_pool2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -1466,26 +1466,26 @@ static void okl__depthwise_conv2d_f32_measure(const okl_facts *facts, okl_measur
     const i64 v16 = i64_max(v15, (i64)0);
     const i64 v17 = okl__shape(facts->given[1], (i64)0);
     const i64 v18 = okl__shape(facts->given[1], (i64)1);
-    const i64 v19 = i64_min(v2, (i64)16777216);
+    const i64 v19 = i64_min(v2, (i64)1073741824);
     const i64 v20 = i64_mul((i64)1, v19);
-    const i64 v21 = i64_min(v20, (i64)16777216);
-    const i64 v22 = i64_min(v6, (i64)16777216);
+    const i64 v21 = i64_min(v20, (i64)1073741824);
+    const i64 v22 = i64_min(v6, (i64)1073741824);
     const i64 v23 = i64_mul(v21, v22);
-    const i64 v24 = i64_min(v23, (i64)16777216);
+    const i64 v24 = i64_min(v23, (i64)1073741824);
     const i32 v25 = v24 <= (i64)255;
     const i32 v26 = !v25;
-    const i64 v27 = i64_min(v17, (i64)16777216);
+    const i64 v27 = i64_min(v17, (i64)1073741824);
     const i64 v28 = i64_mul((i64)1, v27);
-    const i64 v29 = i64_min(v28, (i64)16777216);
-    const i64 v30 = i64_min(v18, (i64)16777216);
+    const i64 v29 = i64_min(v28, (i64)1073741824);
+    const i64 v30 = i64_min(v18, (i64)1073741824);
     const i64 v31 = i64_mul(v29, v30);
-    const i64 v32 = i64_min(v31, (i64)16777216);
-    const i64 v33 = i64_min(v12, (i64)16777216);
+    const i64 v32 = i64_min(v31, (i64)1073741824);
+    const i64 v33 = i64_min(v12, (i64)1073741824);
     const i64 v34 = i64_mul(v32, v33);
-    const i64 v35 = i64_min(v34, (i64)16777216);
-    const i64 v36 = i64_min(v16, (i64)16777216);
+    const i64 v35 = i64_min(v34, (i64)1073741824);
+    const i64 v36 = i64_min(v16, (i64)1073741824);
     const i64 v37 = i64_mul(v35, v36);
-    const i64 v38 = i64_min(v37, (i64)16777216);
+    const i64 v38 = i64_min(v37, (i64)1073741824);
     const i32 v39 = v38 <= (i64)16384;
     const i32 v40 = v39 & v26;
     to->extents[0] = v2;
@@ -1498,7 +1498,7 @@ static void okl__depthwise_conv2d_f32_measure(const okl_facts *facts, okl_measur
     to->cpu_choices = (u64)v40 << 0;
 }
 static const okl_code okl__depthwise_conv2d_f32_code = {
-    0x66a95cecfc005b28u, "okl__depthwise_conv2d_f32", NULL,
+    0x39574dd48d21ea91u, "okl__depthwise_conv2d_f32", NULL,
     .prepare = okl__depthwise_conv2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -1986,26 +1986,26 @@ static void okl__depthwise_conv2d_f64_measure(const okl_facts *facts, okl_measur
     const i64 v16 = i64_max(v15, (i64)0);
     const i64 v17 = okl__shape(facts->given[1], (i64)0);
     const i64 v18 = okl__shape(facts->given[1], (i64)1);
-    const i64 v19 = i64_min(v2, (i64)16777216);
+    const i64 v19 = i64_min(v2, (i64)1073741824);
     const i64 v20 = i64_mul((i64)1, v19);
-    const i64 v21 = i64_min(v20, (i64)16777216);
-    const i64 v22 = i64_min(v6, (i64)16777216);
+    const i64 v21 = i64_min(v20, (i64)1073741824);
+    const i64 v22 = i64_min(v6, (i64)1073741824);
     const i64 v23 = i64_mul(v21, v22);
-    const i64 v24 = i64_min(v23, (i64)16777216);
+    const i64 v24 = i64_min(v23, (i64)1073741824);
     const i32 v25 = v24 <= (i64)255;
     const i32 v26 = !v25;
-    const i64 v27 = i64_min(v17, (i64)16777216);
+    const i64 v27 = i64_min(v17, (i64)1073741824);
     const i64 v28 = i64_mul((i64)1, v27);
-    const i64 v29 = i64_min(v28, (i64)16777216);
-    const i64 v30 = i64_min(v18, (i64)16777216);
+    const i64 v29 = i64_min(v28, (i64)1073741824);
+    const i64 v30 = i64_min(v18, (i64)1073741824);
     const i64 v31 = i64_mul(v29, v30);
-    const i64 v32 = i64_min(v31, (i64)16777216);
-    const i64 v33 = i64_min(v12, (i64)16777216);
+    const i64 v32 = i64_min(v31, (i64)1073741824);
+    const i64 v33 = i64_min(v12, (i64)1073741824);
     const i64 v34 = i64_mul(v32, v33);
-    const i64 v35 = i64_min(v34, (i64)16777216);
-    const i64 v36 = i64_min(v16, (i64)16777216);
+    const i64 v35 = i64_min(v34, (i64)1073741824);
+    const i64 v36 = i64_min(v16, (i64)1073741824);
     const i64 v37 = i64_mul(v35, v36);
-    const i64 v38 = i64_min(v37, (i64)16777216);
+    const i64 v38 = i64_min(v37, (i64)1073741824);
     const i32 v39 = v38 <= (i64)16384;
     const i32 v40 = v39 & v26;
     to->extents[0] = v2;
@@ -2018,7 +2018,7 @@ static void okl__depthwise_conv2d_f64_measure(const okl_facts *facts, okl_measur
     to->cpu_choices = (u64)v40 << 0;
 }
 static const okl_code okl__depthwise_conv2d_f64_code = {
-    0x0dc2c20445a8ceb1u, "okl__depthwise_conv2d_f64", NULL,
+    0xd90c275f3ca92965u, "okl__depthwise_conv2d_f64", NULL,
     .prepare = okl__depthwise_conv2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2533,26 +2533,26 @@ static void okl__max_pool2d_i8_measure(const okl_facts *facts, okl_measures *to)
     const i64 v20 = i64_max(v19, (i64)0);
     const i64 v21 = okl__shape(facts->given[1], (i64)0);
     const i64 v22 = okl__shape(facts->given[1], (i64)1);
-    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v23 = i64_min(v8, (i64)1073741824);
     const i64 v24 = i64_mul((i64)1, v23);
-    const i64 v25 = i64_min(v24, (i64)16777216);
-    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v25 = i64_min(v24, (i64)1073741824);
+    const i64 v26 = i64_min(v10, (i64)1073741824);
     const i64 v27 = i64_mul(v25, v26);
-    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i64 v28 = i64_min(v27, (i64)1073741824);
     const i32 v29 = v28 <= (i64)255;
     const i32 v30 = !v29;
-    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v31 = i64_min(v21, (i64)1073741824);
     const i64 v32 = i64_mul((i64)1, v31);
-    const i64 v33 = i64_min(v32, (i64)16777216);
-    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v33 = i64_min(v32, (i64)1073741824);
+    const i64 v34 = i64_min(v22, (i64)1073741824);
     const i64 v35 = i64_mul(v33, v34);
-    const i64 v36 = i64_min(v35, (i64)16777216);
-    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v36 = i64_min(v35, (i64)1073741824);
+    const i64 v37 = i64_min(v15, (i64)1073741824);
     const i64 v38 = i64_mul(v36, v37);
-    const i64 v39 = i64_min(v38, (i64)16777216);
-    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v39 = i64_min(v38, (i64)1073741824);
+    const i64 v40 = i64_min(v20, (i64)1073741824);
     const i64 v41 = i64_mul(v39, v40);
-    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i64 v42 = i64_min(v41, (i64)1073741824);
     const i32 v43 = v42 <= (i64)16384;
     const i32 v44 = v43 & v30;
     to->extents[0] = v8;
@@ -2567,7 +2567,7 @@ static void okl__max_pool2d_i8_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_i8_code = {
-    0x970521307a76413au, "okl__max_pool2d_i8", NULL,
+    0x40748e549e85057fu, "okl__max_pool2d_i8", NULL,
     .prepare = okl__max_pool2d_i8_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -3001,26 +3001,26 @@ static void okl__max_pool2d_i32_measure(const okl_facts *facts, okl_measures *to
     const i64 v20 = i64_max(v19, (i64)0);
     const i64 v21 = okl__shape(facts->given[1], (i64)0);
     const i64 v22 = okl__shape(facts->given[1], (i64)1);
-    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v23 = i64_min(v8, (i64)1073741824);
     const i64 v24 = i64_mul((i64)1, v23);
-    const i64 v25 = i64_min(v24, (i64)16777216);
-    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v25 = i64_min(v24, (i64)1073741824);
+    const i64 v26 = i64_min(v10, (i64)1073741824);
     const i64 v27 = i64_mul(v25, v26);
-    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i64 v28 = i64_min(v27, (i64)1073741824);
     const i32 v29 = v28 <= (i64)255;
     const i32 v30 = !v29;
-    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v31 = i64_min(v21, (i64)1073741824);
     const i64 v32 = i64_mul((i64)1, v31);
-    const i64 v33 = i64_min(v32, (i64)16777216);
-    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v33 = i64_min(v32, (i64)1073741824);
+    const i64 v34 = i64_min(v22, (i64)1073741824);
     const i64 v35 = i64_mul(v33, v34);
-    const i64 v36 = i64_min(v35, (i64)16777216);
-    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v36 = i64_min(v35, (i64)1073741824);
+    const i64 v37 = i64_min(v15, (i64)1073741824);
     const i64 v38 = i64_mul(v36, v37);
-    const i64 v39 = i64_min(v38, (i64)16777216);
-    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v39 = i64_min(v38, (i64)1073741824);
+    const i64 v40 = i64_min(v20, (i64)1073741824);
     const i64 v41 = i64_mul(v39, v40);
-    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i64 v42 = i64_min(v41, (i64)1073741824);
     const i32 v43 = v42 <= (i64)16384;
     const i32 v44 = v43 & v30;
     to->extents[0] = v8;
@@ -3035,7 +3035,7 @@ static void okl__max_pool2d_i32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_i32_code = {
-    0x3bca1297fe0ac41au, "okl__max_pool2d_i32", NULL,
+    0x90fdbc4d8046eb1du, "okl__max_pool2d_i32", NULL,
     .prepare = okl__max_pool2d_i32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -3469,26 +3469,26 @@ static void okl__max_pool2d_i64_measure(const okl_facts *facts, okl_measures *to
     const i64 v20 = i64_max(v19, (i64)0);
     const i64 v21 = okl__shape(facts->given[1], (i64)0);
     const i64 v22 = okl__shape(facts->given[1], (i64)1);
-    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v23 = i64_min(v8, (i64)1073741824);
     const i64 v24 = i64_mul((i64)1, v23);
-    const i64 v25 = i64_min(v24, (i64)16777216);
-    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v25 = i64_min(v24, (i64)1073741824);
+    const i64 v26 = i64_min(v10, (i64)1073741824);
     const i64 v27 = i64_mul(v25, v26);
-    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i64 v28 = i64_min(v27, (i64)1073741824);
     const i32 v29 = v28 <= (i64)255;
     const i32 v30 = !v29;
-    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v31 = i64_min(v21, (i64)1073741824);
     const i64 v32 = i64_mul((i64)1, v31);
-    const i64 v33 = i64_min(v32, (i64)16777216);
-    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v33 = i64_min(v32, (i64)1073741824);
+    const i64 v34 = i64_min(v22, (i64)1073741824);
     const i64 v35 = i64_mul(v33, v34);
-    const i64 v36 = i64_min(v35, (i64)16777216);
-    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v36 = i64_min(v35, (i64)1073741824);
+    const i64 v37 = i64_min(v15, (i64)1073741824);
     const i64 v38 = i64_mul(v36, v37);
-    const i64 v39 = i64_min(v38, (i64)16777216);
-    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v39 = i64_min(v38, (i64)1073741824);
+    const i64 v40 = i64_min(v20, (i64)1073741824);
     const i64 v41 = i64_mul(v39, v40);
-    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i64 v42 = i64_min(v41, (i64)1073741824);
     const i32 v43 = v42 <= (i64)16384;
     const i32 v44 = v43 & v30;
     to->extents[0] = v8;
@@ -3503,7 +3503,7 @@ static void okl__max_pool2d_i64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_i64_code = {
-    0x615f371ab2e1d417u, "okl__max_pool2d_i64", NULL,
+    0x6dd3c1dbb29ca077u, "okl__max_pool2d_i64", NULL,
     .prepare = okl__max_pool2d_i64_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -3937,26 +3937,26 @@ static void okl__max_pool2d_u32_measure(const okl_facts *facts, okl_measures *to
     const i64 v20 = i64_max(v19, (i64)0);
     const i64 v21 = okl__shape(facts->given[1], (i64)0);
     const i64 v22 = okl__shape(facts->given[1], (i64)1);
-    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v23 = i64_min(v8, (i64)1073741824);
     const i64 v24 = i64_mul((i64)1, v23);
-    const i64 v25 = i64_min(v24, (i64)16777216);
-    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v25 = i64_min(v24, (i64)1073741824);
+    const i64 v26 = i64_min(v10, (i64)1073741824);
     const i64 v27 = i64_mul(v25, v26);
-    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i64 v28 = i64_min(v27, (i64)1073741824);
     const i32 v29 = v28 <= (i64)255;
     const i32 v30 = !v29;
-    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v31 = i64_min(v21, (i64)1073741824);
     const i64 v32 = i64_mul((i64)1, v31);
-    const i64 v33 = i64_min(v32, (i64)16777216);
-    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v33 = i64_min(v32, (i64)1073741824);
+    const i64 v34 = i64_min(v22, (i64)1073741824);
     const i64 v35 = i64_mul(v33, v34);
-    const i64 v36 = i64_min(v35, (i64)16777216);
-    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v36 = i64_min(v35, (i64)1073741824);
+    const i64 v37 = i64_min(v15, (i64)1073741824);
     const i64 v38 = i64_mul(v36, v37);
-    const i64 v39 = i64_min(v38, (i64)16777216);
-    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v39 = i64_min(v38, (i64)1073741824);
+    const i64 v40 = i64_min(v20, (i64)1073741824);
     const i64 v41 = i64_mul(v39, v40);
-    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i64 v42 = i64_min(v41, (i64)1073741824);
     const i32 v43 = v42 <= (i64)16384;
     const i32 v44 = v43 & v30;
     to->extents[0] = v8;
@@ -3971,7 +3971,7 @@ static void okl__max_pool2d_u32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_u32_code = {
-    0x1d3b4f4dadb5efefu, "okl__max_pool2d_u32", NULL,
+    0x79b3091bf8e5a8dcu, "okl__max_pool2d_u32", NULL,
     .prepare = okl__max_pool2d_u32_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -4405,26 +4405,26 @@ static void okl__max_pool2d_u64_measure(const okl_facts *facts, okl_measures *to
     const i64 v20 = i64_max(v19, (i64)0);
     const i64 v21 = okl__shape(facts->given[1], (i64)0);
     const i64 v22 = okl__shape(facts->given[1], (i64)1);
-    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v23 = i64_min(v8, (i64)1073741824);
     const i64 v24 = i64_mul((i64)1, v23);
-    const i64 v25 = i64_min(v24, (i64)16777216);
-    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v25 = i64_min(v24, (i64)1073741824);
+    const i64 v26 = i64_min(v10, (i64)1073741824);
     const i64 v27 = i64_mul(v25, v26);
-    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i64 v28 = i64_min(v27, (i64)1073741824);
     const i32 v29 = v28 <= (i64)255;
     const i32 v30 = !v29;
-    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v31 = i64_min(v21, (i64)1073741824);
     const i64 v32 = i64_mul((i64)1, v31);
-    const i64 v33 = i64_min(v32, (i64)16777216);
-    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v33 = i64_min(v32, (i64)1073741824);
+    const i64 v34 = i64_min(v22, (i64)1073741824);
     const i64 v35 = i64_mul(v33, v34);
-    const i64 v36 = i64_min(v35, (i64)16777216);
-    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v36 = i64_min(v35, (i64)1073741824);
+    const i64 v37 = i64_min(v15, (i64)1073741824);
     const i64 v38 = i64_mul(v36, v37);
-    const i64 v39 = i64_min(v38, (i64)16777216);
-    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v39 = i64_min(v38, (i64)1073741824);
+    const i64 v40 = i64_min(v20, (i64)1073741824);
     const i64 v41 = i64_mul(v39, v40);
-    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i64 v42 = i64_min(v41, (i64)1073741824);
     const i32 v43 = v42 <= (i64)16384;
     const i32 v44 = v43 & v30;
     to->extents[0] = v8;
@@ -4439,7 +4439,7 @@ static void okl__max_pool2d_u64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_u64_code = {
-    0x9c335409c46b104cu, "okl__max_pool2d_u64", NULL,
+    0xe3e77314d22ec573u, "okl__max_pool2d_u64", NULL,
     .prepare = okl__max_pool2d_u64_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -4870,26 +4870,26 @@ static void okl__max_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     const i64 v20 = i64_max(v19, (i64)0);
     const i64 v21 = okl__shape(facts->given[1], (i64)0);
     const i64 v22 = okl__shape(facts->given[1], (i64)1);
-    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v23 = i64_min(v8, (i64)1073741824);
     const i64 v24 = i64_mul((i64)1, v23);
-    const i64 v25 = i64_min(v24, (i64)16777216);
-    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v25 = i64_min(v24, (i64)1073741824);
+    const i64 v26 = i64_min(v10, (i64)1073741824);
     const i64 v27 = i64_mul(v25, v26);
-    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i64 v28 = i64_min(v27, (i64)1073741824);
     const i32 v29 = v28 <= (i64)255;
     const i32 v30 = !v29;
-    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v31 = i64_min(v21, (i64)1073741824);
     const i64 v32 = i64_mul((i64)1, v31);
-    const i64 v33 = i64_min(v32, (i64)16777216);
-    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v33 = i64_min(v32, (i64)1073741824);
+    const i64 v34 = i64_min(v22, (i64)1073741824);
     const i64 v35 = i64_mul(v33, v34);
-    const i64 v36 = i64_min(v35, (i64)16777216);
-    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v36 = i64_min(v35, (i64)1073741824);
+    const i64 v37 = i64_min(v15, (i64)1073741824);
     const i64 v38 = i64_mul(v36, v37);
-    const i64 v39 = i64_min(v38, (i64)16777216);
-    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v39 = i64_min(v38, (i64)1073741824);
+    const i64 v40 = i64_min(v20, (i64)1073741824);
     const i64 v41 = i64_mul(v39, v40);
-    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i64 v42 = i64_min(v41, (i64)1073741824);
     const i32 v43 = v42 <= (i64)16384;
     const i32 v44 = v43 & v30;
     to->extents[0] = v8;
@@ -4904,7 +4904,7 @@ static void okl__max_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_f32_code = {
-    0x96c418b9a6b26532u, "okl__max_pool2d_f32", NULL,
+    0x7676349aaca7c357u, "okl__max_pool2d_f32", NULL,
     .prepare = okl__max_pool2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -5336,26 +5336,26 @@ static void okl__max_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     const i64 v20 = i64_max(v19, (i64)0);
     const i64 v21 = okl__shape(facts->given[1], (i64)0);
     const i64 v22 = okl__shape(facts->given[1], (i64)1);
-    const i64 v23 = i64_min(v8, (i64)16777216);
+    const i64 v23 = i64_min(v8, (i64)1073741824);
     const i64 v24 = i64_mul((i64)1, v23);
-    const i64 v25 = i64_min(v24, (i64)16777216);
-    const i64 v26 = i64_min(v10, (i64)16777216);
+    const i64 v25 = i64_min(v24, (i64)1073741824);
+    const i64 v26 = i64_min(v10, (i64)1073741824);
     const i64 v27 = i64_mul(v25, v26);
-    const i64 v28 = i64_min(v27, (i64)16777216);
+    const i64 v28 = i64_min(v27, (i64)1073741824);
     const i32 v29 = v28 <= (i64)255;
     const i32 v30 = !v29;
-    const i64 v31 = i64_min(v21, (i64)16777216);
+    const i64 v31 = i64_min(v21, (i64)1073741824);
     const i64 v32 = i64_mul((i64)1, v31);
-    const i64 v33 = i64_min(v32, (i64)16777216);
-    const i64 v34 = i64_min(v22, (i64)16777216);
+    const i64 v33 = i64_min(v32, (i64)1073741824);
+    const i64 v34 = i64_min(v22, (i64)1073741824);
     const i64 v35 = i64_mul(v33, v34);
-    const i64 v36 = i64_min(v35, (i64)16777216);
-    const i64 v37 = i64_min(v15, (i64)16777216);
+    const i64 v36 = i64_min(v35, (i64)1073741824);
+    const i64 v37 = i64_min(v15, (i64)1073741824);
     const i64 v38 = i64_mul(v36, v37);
-    const i64 v39 = i64_min(v38, (i64)16777216);
-    const i64 v40 = i64_min(v20, (i64)16777216);
+    const i64 v39 = i64_min(v38, (i64)1073741824);
+    const i64 v40 = i64_min(v20, (i64)1073741824);
     const i64 v41 = i64_mul(v39, v40);
-    const i64 v42 = i64_min(v41, (i64)16777216);
+    const i64 v42 = i64_min(v41, (i64)1073741824);
     const i32 v43 = v42 <= (i64)16384;
     const i32 v44 = v43 & v30;
     to->extents[0] = v8;
@@ -5370,7 +5370,7 @@ static void okl__max_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_f64_code = {
-    0x55f6900c7c2bc7b1u, "okl__max_pool2d_f64", NULL,
+    0x913e10b908d9f12du, "okl__max_pool2d_f64", NULL,
     .prepare = okl__max_pool2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,

@@ -129,7 +129,8 @@ typedef struct okl_step {
     const okl_stage *stages;
     const okl_row_slot *row_slots;
 
-    /* OKL_FAMILY_PRODUCT. The map finds matmul(a, b), summed in `dtype`, in slot `a`. */
+    /* OKL_FAMILY_PRODUCT. The map finds matmul(a, b), summed in `dtype`, in slot `a`. For a product
+     * by indices, see `factors`. */
     struct {
         uint8_t a, b, dtype;
     } product;
@@ -155,6 +156,8 @@ typedef struct okl_step {
     okl_part aim;
     int32_t end;
     okl_write write;
+
+    const struct okl_factors *factors; /* NULL for matmul */
 } okl_step;
 
 /* The code of all the forms of an op that compute alike. */

@@ -159,4 +159,30 @@ typedef struct okl_window {
     const okl_counter *counters;
 } okl_window;
 
+/* A product by indices. Its frame ends with the folded axes, and the map runs over the others.
+ * Factor n has tensor `product.a + n`, whose dtype is what the factor is loaded as or converted to.
+ * The first factor multiplies each of the others, and the map finds those sums from slot `a` on.
+ *
+ * The step's window has the factors' terms and sites. There a slot is an axis of the frame, or the
+ * number of a run: so many neighbouring elements of the last axis, from a multiple of that on. */
+enum { OKL_RUN_NUMBER = OKL_MAX_RANK, OKL_PACKED_RUN = 32 };
+
+typedef struct okl_factor_code {
+    uint32_t axes; /* that it depends on */
+    int32_t read;  /* if it is one read of its tensor and no more, the site of that; else -1 */
+    /* Writes its values along the last axis to slot 0, from the coordinates in slot 1 on. */
+    okl_part fill;
+    /* The length of a run, which is OKL_PACKED_RUN if it divides the last index; 0 for no runs.
+     * They are right only where the term `assumes` is not 0. Their spans are sites, each of which
+     * has an axis with a `most` unless it is one element. A kernel fetches those into `words`. */
+    int32_t run, assumes, first_span, span_count, words;
+} okl_factor_code;
+
+typedef struct okl_factors {
+    int32_t count, rank, depth_rank;
+    bool has_totals;  /* NAME_totals sets uniforms that come from folds. The cpu has no such pass */
+    const char *text; /* of that, and of NAME_factorN, NAME_fetchN and NAME_makeN */
+    const okl_factor_code *each;
+} okl_factors;
+
 #endif

@@ -73,6 +73,9 @@ OKL_END_WITHOUT_FMA
     static const char name##_text[] = #__VA_ARGS__; \
     __VA_ARGS__
 #endif
+/* The same, for code that only one of them has. */
+#define OKL_CPU_CODE(...) OKL_WITHOUT_FMA __VA_ARGS__ OKL_END_WITHOUT_FMA
+#define OKL_DEVICE_CODE(name, ...) static const char name[] = #__VA_ARGS__;
 /* clang-format on */
 
 /* Compiles `body` once for each instruction set; OKL_CLONES(name) lists the results. */

@@ -80,7 +80,7 @@ static bool has_elements(const okl_tensor *t) {
 static bool has_work(const okl_job *job, const okl_pass *pass) {
     const okl_step *step = pass->code->steps;
     if (step->family == OKL_FAMILY_SCATTER && !has_elements(job->facts.placed[1])) return false;
-    if (step->family != OKL_FAMILY_ROWS && pass->frame.rank >= 0)
+    if (step->family != OKL_FAMILY_ROWS && !step->factors && pass->frame.rank >= 0)
         return has_elements(&job->facts.frame);
     for (int i = 0; i < job->out_count; i++)
         if (has_elements(job->facts.placed[i])) return true;

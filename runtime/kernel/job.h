@@ -4,7 +4,7 @@
 #include "base/integers.h"
 #include "device/tensor.h"
 
-#include <opkiln/code.h>
+#include <opkiln/indices.h>
 
 typedef struct {
     const okl_code *code;
@@ -47,9 +47,22 @@ static inline okl_dtype okl__compute_type(okl_dtype dtype) {
     return dtype >= OKL_F8E4M3 ? OKL_F32 : OKL_I32;
 }
 
+static inline bool okl__is_matmul(const okl_step *step) {
+    return step->family == OKL_FAMILY_PRODUCT && !step->factors;
+}
+
+/* How many products a step has: 2 where they share a factor. */
+static inline int okl__planes(const okl_step *step) {
+    return step->factors ? step->factors->count - 1 : step->family == OKL_FAMILY_PRODUCT;
+}
+
+static inline bool okl__holds_sums(const okl_step *step, int slot) {
+    return slot >= step->product.a && slot < step->product.a + okl__planes(step);
+}
+
 static inline okl_dtype okl__slot_type(const okl_job *job, int slot) {
     const okl_step *step = job->step;
-    if (step->family == OKL_FAMILY_PRODUCT && slot == step->product.a) return step->product.dtype;
+    if (okl__holds_sums(step, slot)) return step->product.dtype;
     return slot < job->tensor_count ? okl__compute_type(job->facts.dtypes[slot]) : OKL_I64;
 }
 

@@ -1,62 +1,27 @@
 /* Works out how the subscripts of each site change over a thread's tile. */
 #include "sites.h"
 
+#include "terms.h"
+
 #include <math.h>
 #include <string.h>
 
-enum { MOST_TERMS = 192, MOST_SLOPE = 7, MOST_MODULUS = 1 << 12 };
-
-/* What is known of an integer, in every thread. Arithmetic wraps, and so do slopes and phases. */
-typedef struct {
-    bool steady[2];
-    int64_t slope[2];
-    uint64_t modulus, phase; /* at the tile's first element; the modulus is a power of two */
-    double low, high;
-    bool is_fixed;
-    bool is_costly; /* it takes a division by more than a constant for each element of a row */
-    int64_t value;
-} fact;
+enum { MOST_SLOPE = 7 };
 
 typedef struct {
     const okl_job *job;
     const okl_layout *layout;
     const okl_hand *hand;
-    fact facts[MOST_TERMS];
+    okl_terms terms;
 } analysis;
 
-static const fact unknown = {.modulus = 1, .low = -INFINITY, .high = INFINITY};
-
-static uint64_t lowest_bit(uint64_t bits) {
-    bits |= MOST_MODULUS;
-    return bits & -bits;
-}
-
-static bool is_bounded(const fact *f) {
-    return f->low > -0x1p61 && f->high < 0x1p61;
-}
-
-static bool is_still(const fact *f, int k) {
-    return f->steady[k] && f->slope[k] == 0;
-}
-
-static fact fixed(int64_t value) {
-    return (fact){{true, true},  {0, 0},        MOST_MODULUS, (uint64_t)value,
-                  (double)value, (double)value, true,         .value = value};
-}
-
-/* Any function of two integers. */
-static fact other(const fact *a, const fact *b) {
-    fact f = unknown;
-    for (int k = 0; k < 2; k++) f.steady[k] = is_still(a, k) && is_still(b, k);
-    return f;
-}
-
-static fact of_slot(const analysis *all, int slot) {
+static okl_known of_slot(const void *asker, int slot) {
+    const analysis *all = asker;
     const okl_layout *layout = all->layout;
-    if (slot >= layout->count) return unknown; /* a row's total */
+    if (slot >= layout->count) return okl__unknown; /* a row's total */
     const bool is_index = slot >= all->job->tensor_count && okl__has(layout->used, slot);
     const int axes[] = {0, all->hand->row_axis};
-    fact f = unknown;
+    okl_known f = okl__unknown;
     for (int k = 0; k < 2; k++) {
         f.slope[k] = all->hand->lanes[k] > 1 ? layout->axes[axes[k]].strides[slot] : 0;
         f.steady[k] = is_index || !f.slope[k];
@@ -70,131 +35,11 @@ static fact of_slot(const analysis *all, int slot) {
     }
     int64_t low, high;
     okl__reach(layout, slot, &low, &high);
-    f.modulus = lowest_bit(bits);
+    f.modulus = okl__modulus_of(bits);
     f.phase = (uint64_t)layout->starts[slot];
     f.low = (double)(layout->starts[slot] + low);
     f.high = (double)(layout->starts[slot] + high);
     return f;
-}
-
-static fact plus(const fact *a, const fact *b) {
-    fact f = {.modulus = lowest_bit(a->modulus | b->modulus),
-              a->phase + b->phase,
-              a->low + b->low,
-              a->high + b->high};
-    for (int k = 0; k < 2; k++) {
-        f.steady[k] = a->steady[k] && b->steady[k];
-        f.slope[k] = (int64_t)((uint64_t)a->slope[k] + (uint64_t)b->slope[k]);
-    }
-    return f;
-}
-
-static fact scaled(const fact *a, int64_t by) {
-    if (by == 0) return fixed(0);
-    const double ends[] = {a->low * (double)by, a->high * (double)by};
-    fact f = {.modulus = lowest_bit(a->modulus * (uint64_t)by),
-              a->phase * (uint64_t)by,
-              ends[by < 0],
-              ends[by > 0]};
-    for (int k = 0; k < 2; k++) {
-        f.steady[k] = a->steady[k];
-        f.slope[k] = (int64_t)((uint64_t)a->slope[k] * (uint64_t)by);
-    }
-    return f;
-}
-
-static fact minus(const fact *a, const fact *b) {
-    const fact negated = scaled(b, -1);
-    return plus(a, &negated);
-}
-
-/* Whether no tile crosses a multiple of `block`, which is a power of two. */
-static bool stays_in(const analysis *all, const fact *f, uint64_t block) {
-    block = lowest_bit(block | f->modulus);
-    int64_t low = (int64_t)(f->phase & (block - 1)), high = low;
-    for (int k = 0; k < 2; k++) {
-        if (!f->steady[k] || f->slope[k] < -MOST_MODULUS || f->slope[k] > MOST_MODULUS)
-            return false;
-        *(f->slope[k] < 0 ? &low : &high) += f->slope[k] * (all->hand->lanes[k] - 1);
-    }
-    return is_bounded(f) && low >= 0 && high < (int64_t)block;
-}
-
-static fact divided(const analysis *all, const fact *a, const fact *by, bool gives_remainder) {
-    fact f = other(a, by);
-    if (!by->is_fixed || by->value <= 0) return f;
-    const double size = (double)by->value;
-    const bool is_natural = a->low >= 0 && is_bounded(a);
-    const bool stays = is_natural && stays_in(all, a, (uint64_t)by->value);
-    if (gives_remainder) {
-        if (stays) f = *a;
-        f.is_fixed = false;
-        f.modulus = lowest_bit(a->modulus | (uint64_t)by->value), f.phase = a->phase;
-        f.low = is_natural ? 0 : -size, f.high = size;
-    } else {
-        f.steady[0] |= stays, f.steady[1] |= stays;
-        f.low = floor(a->low / size), f.high = ceil(a->high / size);
-    }
-    return f;
-}
-
-static fact less(const analysis *all, const fact *a, const fact *b) {
-    const fact apart = minus(a, b);
-    fact f = other(a, b);
-    if (is_bounded(a) && is_bounded(b) && stays_in(all, &apart, 0))
-        f.steady[0] = f.steady[1] = true;
-    f.low = 0, f.high = 1;
-    return f;
-}
-
-static fact either(const fact *a, const fact *b, const fact *which) {
-    if (which->is_fixed) return which->value ? *a : *b;
-    fact f = {.modulus = lowest_bit(a->modulus | b->modulus | (a->phase - b->phase)),
-              a->phase,
-              fmin(a->low, b->low),
-              fmax(a->high, b->high)};
-    for (int k = 0; k < 2; k++) {
-        f.steady[k] =
-            is_still(which, k) && a->steady[k] && b->steady[k] && a->slope[k] == b->slope[k];
-        f.slope[k] = a->slope[k];
-    }
-    return f;
-}
-
-static fact of_leaf(const analysis *all, const okl_term *term) {
-    const fact zero = fixed(0);
-    if (term->kind == OKL_TERM_UNKNOWN) return other(&zero, &zero);
-    if (term->kind == OKL_TERM_SLOT) return of_slot(all, term->a);
-    return fixed(term->kind == OKL_TERM_NUMBER ? term->a
-                                               : (int64_t)all->job->facts.uniforms[term->a]);
-}
-
-static fact of_term(const analysis *all, const okl_term *term) {
-    if (term->kind < OKL_TERM_ADD) return of_leaf(all, term);
-    const fact *a = &all->facts[term->a], *b = &all->facts[term->b];
-    switch (term->kind) {
-    case OKL_TERM_ADD: return plus(a, b);
-    case OKL_TERM_SUB: return minus(a, b);
-    case OKL_TERM_MUL:
-        return a->is_fixed ? scaled(b, a->value) : b->is_fixed ? scaled(a, b->value) : other(a, b);
-    case OKL_TERM_DIV: return divided(all, a, b, false);
-    case OKL_TERM_REM: return divided(all, a, b, true);
-    case OKL_TERM_LESS: return less(all, a, b);
-    case OKL_TERM_EITHER: return either(a, b, &all->facts[term->c]);
-    default: return other(a, b);
-    }
-}
-
-static bool is_costly(const analysis *all, int n) {
-    const okl_term *terms = all->job->step->window->terms, *term = &terms[n];
-    if (term->kind < OKL_TERM_ADD || all->facts[n].steady[OKL_ALONG]) return false;
-    const bool divides = term->kind == OKL_TERM_DIV || term->kind == OKL_TERM_REM;
-    return (divides && terms[term->b].kind != OKL_TERM_NUMBER) || all->facts[term->a].is_costly ||
-           all->facts[term->b].is_costly;
-}
-
-static const fact *fact_of(const analysis *all, const okl_site_axis *axis) {
-    return axis->term < MOST_TERMS ? &all->facts[axis->term] : &unknown;
 }
 
 const okl_window *okl__window_of(const okl_job *job) {
@@ -217,7 +62,7 @@ int64_t okl__loop_length(const okl_job *job, int loop) {
 
 static okl_reach reach_of(const analysis *all, const okl_site_axis *axis, int64_t size) {
     if (size == 0 || axis->counters == UINT32_MAX) return size ? OKL_FILLED : OKL_ANYWHERE;
-    const fact *f = fact_of(all, axis);
+    const okl_known *f = okl__known(&all->terms, axis->term);
     double low = f->low + axis->least, high = f->high + axis->most;
     for (uint32_t left = axis->counters; left; left &= left - 1) {
         const double last = fmax((double)okl__loop_length(all->job, __builtin_ctz(left)) - 1, 0);
@@ -234,8 +79,8 @@ static void find_slopes(const analysis *all, const okl_site *site, int rank, int
                         okl_reading *r) {
     r->steady[k] = true;
     for (int d = 0; d < rank; d++) {
-        const fact *f = fact_of(all, &site->axes[d]);
-        if (is_still(f, k)) continue;
+        const okl_known *f = okl__known(&all->terms, site->axes[d].term);
+        if (okl__is_still(f, k)) continue;
         r->steady[k] &=
             f->steady[k] && !r->slope[k] && f->slope[k] >= -MOST_SLOPE && f->slope[k] <= MOST_SLOPE;
         r->axis[k] = d, r->slope[k] = r->steady[k] ? (int)f->slope[k] : 0;
@@ -248,7 +93,7 @@ static void find_vectors(const analysis *all, const okl_site *site, int d, okl_r
     const okl_job *job = all->job;
     const okl_tensor *t = job->facts.placed[site->tensor];
     const okl_site_axis *axis = &site->axes[d];
-    const fact *f = fact_of(all, axis);
+    const okl_known *f = okl__known(&all->terms, axis->term);
     const uint64_t size = (uint64_t)okl__size(job, site->tensor);
     const uint64_t address = job->addresses[site->tensor] + (uint64_t)t->offset * size;
     if (axis->counters >> OKL_TUNED_LOOPS || address % size) return;
@@ -265,7 +110,7 @@ static void find_vectors(const analysis *all, const okl_site *site, int d, okl_r
         if (!r->steady[k]) bits |= f->steady[k] ? (uint64_t)f->slope[k] : 1;
         if (r->axis[k] == d) span += okl__abs(r->slope[k]) * (all->hand->lanes[k] - 1);
     }
-    int width = (int)lowest_bit(bits);
+    int width = (int)okl__modulus_of(bits);
     while (width > 1 && width / 2 >= span) width /= 2;
     if (width <= r->width && r->is_unit) return;
     r->is_unit = true, r->vector_axis = d;
@@ -277,7 +122,7 @@ static okl_reading reading_of(const analysis *all, const okl_site *site) {
     okl_reading r = {OKL_INSIDE, .width = 1};
     for (int d = 0; d < t->rank; d++) {
         r.reach = (okl_reach)okl__min(r.reach, reach_of(all, &site->axes[d], t->shape[d]));
-        r.is_costly |= fact_of(all, &site->axes[d])->is_costly;
+        r.is_costly |= okl__known(&all->terms, site->axes[d].term)->is_costly;
     }
     for (int k = 0; k < 2; k++) find_slopes(all, site, t->rank, k, &r);
     /* A site's option has no room for the last axis that a tensor can have. */
@@ -291,12 +136,9 @@ void okl__find_readings(const okl_job *job, const okl_layout *layout, const okl_
     const okl_window *window = okl__window_of(job);
     analysis all; /* too large to clear */
     all.job = job, all.layout = layout, all.hand = hand;
-    for (int i = 0; i < window->term_count && i < MOST_TERMS; i++) {
-        all.facts[i] = of_term(&all, &window->terms[i]);
-        all.facts[i].is_costly = is_costly(&all, i);
-        /* What may have wrapped can be anything. */
-        if (!is_bounded(&all.facts[i])) all.facts[i].low = -INFINITY, all.facts[i].high = INFINITY;
-    }
+    all.terms.job = job, all.terms.of_slot = of_slot, all.terms.asker = &all;
+    memcpy(all.terms.lanes, hand->lanes, sizeof hand->lanes);
+    okl__study_terms(&all.terms);
     for (int i = 0; i < window->site_count && i < OKL_TUNED_SITES; i++)
         readings[i] = reading_of(&all, &window->sites[i]);
 }

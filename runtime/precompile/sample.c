@@ -121,7 +121,7 @@ okl_status okl__describe_sample(const okl_op *op, const okl_form *form, const ok
     okl__find_steps(op, form, &steps);
     const okl_step *step = okl__last_step(&steps);
     const okl_nest *nest = steps.nest;
-    if (step->family == OKL_FAMILY_PRODUCT && sample->rank < 3)
+    if (okl__is_matmul(step) && sample->rank < 3)
         return OKL_FAIL(OKL_ERROR_SHAPE, "%s: a product's shape is M, K, N, after any batch axes",
                         op->name);
     if (nest && nest->named_outputs) {

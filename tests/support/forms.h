@@ -15,7 +15,7 @@ static inline bool names_outputs(const okl_form *form) {
 }
 
 static inline bool is_product(const okl_form *form) {
-    return last_step(form)->family == OKL_FAMILY_PRODUCT;
+    return last_step(form)->family == OKL_FAMILY_PRODUCT && !last_step(form)->factors;
 }
 
 #endif

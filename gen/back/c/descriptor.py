@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
+from gen.back.c.product import raw_words
 from gen.back.c.text import c_string, mask, table
 from gen.back.code import Code, Flag, Step
+from gen.back.product import Described
 from gen.back.sites import Site, Term
 from gen.back.window import Counter, Window
 
@@ -67,11 +69,32 @@ def _step(step: Step, name: str, joined: str) -> str:
         "aim": parts.get("aim"),
         "end": step.end,
         "write": _WRITES.get(step.write),
+        "factors": step.factors and _factors(step.factors, name),
     }
     return ",\n         ".join(f".{field} = {value}" for field, value in found.items() if value)
 
 
+def _factors(described: Described, name: str) -> str:
+    its, rows = described.factors, []
+    for n, factor in enumerate(its.each):
+        found = {
+            "axes": f"{factor.axes:#x}",
+            "read": described.reads[n],
+            "fill": f"{{{{0}}, 0, {factor.cost}}}" if its.totals else f"{{OKL_CLONES({name}_fill{n}), 0, {factor.cost}}}",
+            "run": len(factor.lanes),
+            "assumes": described.assumes[n],
+            "first_span": factor.first_site,
+            "span_count": len(factor.spans),
+            "words": raw_words(its, factor)[-1],
+        }
+        rows.append(", ".join(f".{field} = {value}" for field, value in found.items()))
+    numbers = f"{len(rows)}, {its.rank}, {its.depth_rank}, {bool(its.totals):d}"
+    return f"&(const okl_factors){{{numbers}, {name}_functions, {table('okl_factor_code', rows, 3)}}}"
+
+
 def _window(step: Step) -> str:
+    if step.factors:
+        return _tables(step.factors.terms, step.factors.sites, (), 0)
     if isinstance(its := step.map, Window):
         return _tables(its.terms, its.sites.values(), its.counters, its.room)
     return _tables(step.reads.terms, step.reads.sites, (), 0) if step.reads else ""

@@ -36,6 +36,14 @@ _PATTERNS = {
     Tag.INSIDE: "(u64){0} < (u64){1}",
     Tag.INSIDE_NEAR: "(okl_offset){0} < (okl_offset){1}",
     Tag.READ: "OKL_READ({v.type}, {v.number}, {args})",
+    Tag.AXIS: "at[{v.number}]",
+    Tag.ELEMENT: "OKL_ELEMENT({v.number}, span{0}, {1})",
+    Tag.WORD: "span{0}[{v.number}]",
+    Tag.MERGE: "u32_merge({args})",
+    Tag.AS_FLOAT: "f32_from_bits({0})",
+    Tag.ENTRY: "entry",
+    Tag.TABLE: "@_table{v.number}(e, OKL_WARP_LANE)",
+    Tag.LOOK_UP: "OKL_WARP > 1 ? f32_share({args}) : @_table{v.number}(e, (u32){1})",
     Tag.IS_DEGREE: f"(u64){{0}} <= {limits.DEGREE}",
 }
 

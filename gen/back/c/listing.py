@@ -9,6 +9,7 @@ from gen.back.c.descriptor import fields
 from gen.back.c.nest import measure_body, nest_tables
 from gen.back.c.part import part_body
 from gen.back.c.prepare import prepare_body
+from gen.back.c.product import Function, device_functions, fill_body
 from gen.back.c.text import mask
 from gen.back.c.window import window_body
 from gen.back.code import Code
@@ -26,6 +27,8 @@ class Listing:
     hash: str  # of all the rest, whatever its name
     parts: dict[str, list[str]]  # the body of each
     on_cpu: list[str]  # those of them that are compiled with the app
+    fills: dict[str, list[str]]  # more parts, that only the cpu has,
+    functions: dict[str, Function]  # and what devices have in their place
     prepare: list[str]
     measure: list[str]
     fields: dict[str, object]
@@ -68,6 +71,11 @@ def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, List
         else part_body(part, code.uniforms, reads.get(id(part)))
         for key, part in code.parts.items()
     }
+    functions, fills = {}, {}
+    if its := code.factors and code.factors.factors:
+        functions = device_functions(its, code.uniforms)
+        for number, factor in enumerate(() if its.totals else its.each):
+            fills[f"fill{number}"] = fill_body(its, factor, code.uniforms)
     prepare, measure = prepare_body(code), measure_body(passes) if passes else []
     inner = [
         _list(each, None, f"{name}__{number}", listings)
@@ -79,12 +87,14 @@ def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, List
         nest = {"nest": nest_tables(passes, own, list(map(called, inner)))} if passes else {}
         return fields(code, own, called(twin) if twin else "") | nest
 
-    nameless = parts, prepare, measure, all_fields("", attrgetter("hash"))
+    nameless = parts, *filter(None, [functions]), prepare, measure, all_fields("", attrgetter("hash"))
     hash = hashlib.sha256(repr(nameless).encode()).hexdigest()[:16]
     if hash not in listings:
         named = all_fields(name, attrgetter("name"))
         needed = [twin] if twin else [one for each in inner for one in (*each.inner, each)]
-        listings[hash] = Listing(name, hash, parts, code.on_cpu, prepare, measure, named, needed)
+        listings[hash] = Listing(
+            name, hash, parts, code.on_cpu, fills, functions, prepare, measure, named, needed
+        )
     return listings[hash]
 
 

@@ -30,19 +30,23 @@ def host_values(roots: Iterable[Value]) -> tuple[list[str], dict[Value, str]]:
 
 
 def prepare_body(code: Code) -> list[str]:
-    lines, names = host_values([*code.uniforms.words, *code.axes, *(c.holds for c in code.on_host)])
+    words = {value: first for value, first in code.uniforms.words.items() if not value.varies}
+    lines, names = host_values([*words, *code.axes, *(c.holds for c in code.on_host)])
     for condition in code.on_host:
         refusal = f"return {c_string(condition.text)};"
         if condition.shown:  # okl__prepare looks for it there
             refusal = f"{{ facts->uniforms[0] = (u64){names[condition.shown]}; {refusal} }}"
         lines.append(f"if (!{names[condition.holds]}) {refusal}")
     lines += [f"facts->axes[{i}] = {names[axis]};" for i, axis in enumerate(code.axes)]
-    for value, first in code.uniforms.words.items():
-        pack = _PACK.get(value.type.real, "(u64){}")
-        components = (".re", ".im") if value.type.kind is Kind.COMPLEX else ("",)
-        for word, component in enumerate(components, first):
-            lines.append(f"facts->uniforms[{word}] = {pack.format(names[value] + component)};")
+    for value, first in words.items():
+        lines += uniform_stores("facts->uniforms", value, first, names[value])
     return lines
+
+
+def uniform_stores(array: str, value: Value, first: int, name: str) -> list[str]:
+    pack = _PACK.get(value.type.real, "(u64){}")
+    components = (".re", ".im") if value.type.kind is Kind.COMPLEX else ("",)
+    return [f"{array}[{n}] = {pack.format(name + c)};" for n, c in enumerate(components, first)]
 
 
 def load_uniform(type: DType, word: int) -> str:

@@ -7,16 +7,16 @@
 #define OKL_UP_TO(i, end, most, step) for (int i = 0, stop = OKL_ROWS > OKL_TALL ? i32_min(end, most) : (most); i < stop; i += (step))
 
 // Rows are kept along z, and columns along x.
-OKL_FN void okl_gather(okl_sum *panel, okl_feed *f, int side, i32 end) {
-    const int length = side ? OKL_COLUMNS : OKL_DEPTH;
+OKL_FN void okl_gather(okl_sum *panel, OKL_OP, okl_feed *f, int side, i32 end) {
+    const int length = side ? OKL_WIDTH(side) : OKL_DEPTH;
     OKL_UP_TO(line, side ? end : (f->room + OKL_TALL - 1) & -OKL_TALL, side ? OKL_DEPTH : OKL_ROWS, 1) {
         OKL_UP_TO(i, side ? length : end, length, OKL_RUN(side)) {
             u32 w[4];
-            okl_read_run(w, f, side, side ? i : line, side ? line : i, end);
-            okl_terms(panel + line * length + i, w, side);
+            okl_read_run(w, e, p, f, side, side ? i : line, side ? line : i, end);
+            okl_terms(panel + line * (side ? OKL_COLUMNS : length) + i, w, side, OKL_RUN(side));
         }
     }
-    f->at += OKL_DEPTH * f->z_step;
+    okl_deepen(f, side, OKL_DEPTH);
 }
 
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(
@@ -38,18 +38,23 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     OKL_ARGS okl_product *const p = &a->product;
     u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
+#if OKL_SHARES
+    e.board = shared;
+#endif
+@riders    $o_totals(&e);
     const u32 thread = blockIdx.x * OKL_GROUP + threadIdx.x;
-    if (thread >= p->tiles) return;
+    const bool together = OKL_WHOLE_WARPS && OKL_WARP > 1; // in the epilogue
+    if (thread >= p->tiles && !together) return;
     okl_tile tile;
-    okl_locate(&tile, p, thread);
-    okl_feed feeds[2];
+    okl_locate(&tile, p, u32_min(thread, p->tiles - 1));
+    okl_feed feeds[3];
     OKL_SIDES okl_open_feed(&feeds[side], p, m, &tile, side, 0, 0);
-    const int height = i32_min(feeds[0].room, OKL_ROWS), width = i32_min(feeds[1].room, OKL_COLUMNS);
+    const int height = i32_min(feeds[0].room, OKL_ROWS), width = i32_min(feeds[1].room, OKL_WIDTH(1));
     okl_sum sums[OKL_ROWS * OKL_COLUMNS], rows[OKL_ROWS * OKL_DEPTH], columns[OKL_DEPTH * OKL_COLUMNS];
     for (int y = 0; y < OKL_ROWS; y++) okl_clear(sums + y * OKL_COLUMNS, OKL_COLUMNS);
     OKL_ROLLED for (i64 remaining = tile.depth; remaining > 0; remaining -= OKL_DEPTH) {
         const i32 end = (i32)i64_min(remaining, OKL_DEPTH);
-        OKL_SIDES okl_gather(side ? columns : rows, &feeds[side], side, end);
+        OKL_SIDES okl_gather(side ? columns + (side - 1) * OKL_WIDTH(1) : rows, &e, p, &feeds[side], side, end);
         OKL_UP_TO(y, height, OKL_ROWS, OKL_TALL) {
             okl_sum held[OKL_TALL * OKL_COLUMNS];
 #define OKL_EACH_HELD OKL_UNROLL for (int i = 0; i < OKL_TALL * OKL_COLUMNS; i++)
@@ -59,10 +64,10 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
             OKL_EACH_HELD sums[y * OKL_COLUMNS + i] = held[i];
         }
     }
-    OKL_ROLLED for (int y = 0; y < height; y++) {
-        OKL_ROLLED for (int x = 0; x < width; x += OKL_V) {
-            OKL_EACH e.OKL_SUMS[j] = sums[y * OKL_COLUMNS + x + j];
-            okl_finish(&e, p, a->words, m, &tile, x, y, 1, y + 1, 0);
+    OKL_ROLLED for (int y = 0; y < (together ? OKL_ROWS : height); y++) {
+        OKL_ROLLED for (int x = 0; x < (together ? OKL_WIDTH(1) : width); x += OKL_V) {
+            OKL_UNROLL for (int plane = 0; plane < OKL_PLANES; plane++) OKL_EACH OKL_SUMS_OF(&e, plane)[j] = sums[y * OKL_COLUMNS + plane * OKL_WIDTH(1) + x + j];
+            okl_finish(&e, p, a->words, m, &tile, x, y, 1, thread < p->tiles ? y + 1 : 0, 0);
         }
     }
 }

@@ -2,9 +2,16 @@
 // What the kernels of matrix products share: the walk over tiles, the reading of the two factors,
 // and the epilogue. Side 0 is the factor that follows the rows of a tile, and side 1 the one that
 // follows its columns. In a factor, x counts along those and z along the depth, which is summed.
+// With two OKL_PLANES of sums, two factors share the columns: each has half of those of a tile.
 
 @left#define okl_sum $c
 @left#define OKL_SUMS s$n
+#if OKL_PLANES > 1
+@right#define OKL_SUMS_OF(e, plane) ((plane) ? (e)->s$n : (e)->OKL_SUMS)
+#else
+#define OKL_SUMS_OF(e, plane) (e)->OKL_SUMS
+#endif
+#define OKL_OP okl_lanes *e, OKL_ARGS okl_product *p // what computed factors need
 @left#define OKL_COMPLEX OKL_COMPLEX_$c
 @left#define okl_add $c_add
 @left#define okl_mad $c_mad
@@ -52,11 +59,19 @@ enum { OKL_ACROSS, OKL_DOWN, OKL_BATCH };
 #define OKL_AXES 5
 #define OKL_FACTOR(side) (OKL_OPERANDS + (side))
 
+// An axis of the op's frame: its coordinate is (origin + the position along `from`) / inner % extent.
+typedef struct {
+    i64 origin, inner, extent;
+    okl_divisor by_inner, by_extent;
+    u64 from;
+} okl_digit;
+
 typedef struct {
     i64 depth, slice_depth; // if the second is not 0, the last axis counts slices of the first
-    i64 piece_depth;
-    i64 starts[2], depth_steps[2]; // starts and steps count bytes, but for an index
-    i64 steps[OKL_AXES][OKL_OPERANDS + 2];
+    i64 piece_depth, plane_step; // the second is between the planes of a slice
+    i64 starts[3], depth_steps[3]; // starts and steps count bytes, but for an index
+    i64 steps[OKL_AXES][OKL_OPERANDS + 3];
+    okl_digit digits[OKL_DIGITS + 1];
     u32 columns, rows, tile_columns, tile_rows, tiles, tiles_down, band_height, pieces;
     okl_divisor by_band, by_matrix, by_batch[2];
 } okl_product;
@@ -103,12 +118,75 @@ OKL_FN i64 okl_corner(OKL_ARGS okl_product *p, const okl_tile *tile, int operand
     return offset;
 }
 
-// The factors. One is deep if its memory runs along z, and is read in runs of aligned elements.
+// With OKL_IN_PIECES, each group of a cluster sums a piece of one tile's depth. Then they share out
+// its spans: each takes every `pieces`-th through the epilogue, and adds the others' sums in turn.
+#define OKL_PIECES (OKL_IN_PIECES ? p->pieces : 1)
+#define OKL_PIECE (blockIdx.x % OKL_PIECES)
 
-#define OKL_SIDES OKL_UNROLL for (int side = 0; side < 2; side++)
-#define OKL_IS_DEEP(side) (OKL_DEEP >> (side) & 1)
+// A thread has `spans` spans of `span` sums, from number `first` on. `board` has room for
+// all those of `threads`.
+OKL_FN void okl_join_pieces(okl_sum *sums, int span, int spans, u32 first, bool live, OKL_ARGS okl_product *p, u8 *board, u32 threads) {
+#if OKL_IN_PIECES
+#define OKL_EACH_QUAD OKL_UNROLL for (int i = s * span; i < (s + 1) * span; i += OKL_QUAD)
+    uint4 *const mine = (uint4 *)board + threadIdx.x;
+    u32 w[4];
+    asm volatile("bar.sync 3, %0;" :: "r"(threads) : "memory"); // the board held the panels
+    OKL_UNROLL for (int s = 0; s < spans; s++) {
+        if (live && (first + s) % OKL_PIECES != OKL_PIECE) OKL_EACH_QUAD {
+@left            $c_pack(w, sums + i, OKL_QUAD);
+            mine[i / OKL_QUAD * threads] = okl_quad(w);
+        }
+    }
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+    OKL_UNROLL for (int s = 0; s < spans; s++) {
+        if (live && (first + s) % OKL_PIECES == OKL_PIECE) OKL_ROLLED for (u32 n = 1; n < OKL_PIECES; n++) {
+            u32 theirs;
+            asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(theirs) : "r"((u32)__cvta_generic_to_shared(mine)), "r"((OKL_PIECE + n) % OKL_PIECES));
+            OKL_EACH_QUAD {
+                okl_sum more[OKL_QUAD];
+                asm volatile("ld.shared::cluster.v4.u32 { %0, %1, %2, %3 }, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "r"(theirs + i * OKL_SUM_SIZE * threads));
+                okl_unpack_sums(more, w, OKL_QUAD);
+                OKL_UNROLL for (int j = 0; j < OKL_QUAD; j++) sums[i + j] = okl_add(sums[i + j], more[j]);
+            }
+        }
+    }
+    // The board is needed again, and lasts only as long as its group. Every read of it has been used.
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+#endif
+}
+
+// The factors. Side 2 is the second plane of side 1, and like it in all but its memory. A side is deep
+// if that runs along z. Terms come in runs, packed as their dtype is; okl_way says from where.
+
+enum { OKL_MATRIX, OKL_GATHERED, OKL_BY_ELEMENTS, OKL_COPIED, OKL_BY_RUNS };
+#define OKL_SIDES OKL_UNROLL for (int side = 0; side <= OKL_PLANES; side++)
+#define OKL_WAY(side) OKL_FIELD(OKL_WAYS, (side) ? 4 : 0, 4)
+#define OKL_IS_DEEP(side) OKL_FIELD(OKL_DEEP, (side) ? 1 : 0, 1)
+#define OKL_RUNS_DEEP(side) (OKL_IS_DEEP(side) || OKL_WAY(side) != OKL_MATRIX)
 #define OKL_RUN(side) ((side) ? OKL_RUN_1 : OKL_RUN_0)
-#define OKL_WIDTH(side) ((side) ? OKL_COLUMNS : OKL_ROWS)
+#define OKL_WIDTH(side) ((side) ? OKL_COLUMNS / OKL_PLANES : OKL_ROWS)
+#define OKL_OWN(side) ((side) ? OKL_ACROSS : OKL_DOWN)
+#define OKL_NUMBER(side) ((side) ^ OKL_SWAP) // among the op's factors
+#define OKL_TERM_DTYPE(side) (OKL_NUMBER(side) ? okl_right_dtype : okl_left_dtype)
+#define OKL_IS_bool OKL_BOOL
+#define OKL_IS_i8 OKL_I8
+#define OKL_IS_i16 OKL_I16
+#define OKL_IS_i32 OKL_I32
+#define OKL_IS_i64 OKL_I64
+#define OKL_IS_u8 OKL_U8
+#define OKL_IS_u16 OKL_U16
+#define OKL_IS_u32 OKL_U32
+#define OKL_IS_u64 OKL_U64
+#define OKL_IS_f8e4m3 OKL_F8E4M3
+#define OKL_IS_f8e5m2 OKL_F8E5M2
+#define OKL_IS_bf16 OKL_BF16
+#define OKL_IS_f16 OKL_F16
+#define OKL_IS_f32 OKL_F32
+#define OKL_IS_f64 OKL_F64
+#define OKL_IS_c64 OKL_C64
+#define OKL_IS_c128 OKL_C128
+@left#define okl_left_dtype OKL_IS_$t
+@right#define okl_right_dtype OKL_IS_$t
 
 OKL_FN void bool_terms(okl_sum *to, const u32 *w, int n) {
     i32 values[16];
@@ -213,14 +291,17 @@ OKL_FN void c128_terms(okl_sum *to, const u32 *w, int n) {
 }
 
 OKL_FN int okl_term_size(int side) {
-@left    if (side == OKL_SWAP) return $s;
-@right    return $s;
+@left    if (!OKL_NUMBER(side)) return $z;
+@right    return $z;
 }
 
-// Turns a run into the type of the sums.
-OKL_FN void okl_terms(okl_sum *to, const u32 *w, int side) {
-@left    if (side == OKL_SWAP) $d_terms(to, w, OKL_RUN(side));
-@right    if (side != OKL_SWAP) $d_terms(to, w, OKL_RUN(side));
+// The terms that 16 bytes of a run hold.
+OKL_FN int okl_piece(int side) { return OKL_RUN(side) * okl_term_size(side) > 16 ? 16 / okl_term_size(side) : OKL_RUN(side); }
+
+// Turns `n` terms, which take up to 16 bytes, into the type of the sums.
+OKL_FN void okl_terms(okl_sum *to, const u32 *w, int side, int n) {
+@left    if (!OKL_NUMBER(side)) $t_terms(to, w, n);
+@right    if (OKL_NUMBER(side)) $t_terms(to, w, n);
 }
 
 // A thread's place in a factor.
@@ -228,72 +309,147 @@ typedef struct {
     okl_memory at;
     i64 x_step, z_step;
     i32 x, z, room; // where it lies in the tile, and how far the factor goes on from there along x
+#if OKL_DIGITS
+    u32 place[OKL_AXES], spare;
+    i64 deep;
+#endif
 } okl_feed;
 
 OKL_FN void okl_open_feed(okl_feed *f, OKL_ARGS okl_product *p, u8 *const *m, const okl_tile *tile, int side, i32 x, i32 z) {
-@left    if (side == OKL_SWAP) f->at = m[$n];
-@right    if (side != OKL_SWAP) f->at = m[$n];
-    f->x_step = OKL_RUN(side) > 1 && !OKL_IS_DEEP(side) ? okl_term_size(side) : p->steps[OKL_DOWN - side][OKL_FACTOR(side)];
-    f->z_step = OKL_RUN(side) > 1 && OKL_IS_DEEP(side) ? okl_term_size(side) : p->depth_steps[side];
-    f->at += p->starts[side] + okl_corner(p, tile, OKL_FACTOR(side)) + x * f->x_step + (tile->z + z) * f->z_step;
-    f->x = x, f->z = z, f->room = (side ? p->columns : p->rows) - tile->at[OKL_DOWN - side] - x;
+    const bool is_run = OKL_RUN(side) > 1 && OKL_WAY(side) == OKL_MATRIX;
+@left    if (OKL_NUMBER(side) == 0) f->at = m[$n];
+@right    if (OKL_NUMBER(side) == 1) f->at = m[$n];
+@third    if (side == 2) f->at = m[$n];
+    f->x_step = is_run && !OKL_IS_DEEP(side) ? okl_term_size(side) : p->steps[OKL_OWN(side)][OKL_FACTOR(side)];
+    f->z_step = is_run && OKL_IS_DEEP(side) ? okl_term_size(side) : p->depth_steps[side];
+    if (OKL_WAY(side) < OKL_BY_ELEMENTS) f->at += p->starts[side] + okl_corner(p, tile, OKL_FACTOR(side)) + x * f->x_step + (tile->z + z) * f->z_step;
+    f->x = x, f->z = z, f->room = (side ? p->columns : p->rows) - tile->at[OKL_OWN(side)] - x;
+#if OKL_DIGITS
+    OKL_UNROLL for (int axis = 0; axis < OKL_AXES; axis++) f->place[axis] = tile->at[axis] + (axis == OKL_OWN(side) ? x : 0);
+    f->deep = tile->z + z;
+#endif
 }
 
-// Reads the run that lies x and z further on, or zeros if that is past the factor's side or depth.
-OKL_FN void okl_read_within(u32 *w, const okl_feed *f, int side, i32 x, i32 z, bool within_depth) {
-    w[0] = w[1] = w[2] = w[3] = 0;
-    if (x < f->room && within_depth) okl_load(w, f->at + x * f->x_step + z * f->z_step, OKL_RUN(side) * okl_term_size(side));
+OKL_FN void okl_deepen(okl_feed *f, int side, i64 by) {
+    if (OKL_WAY(side) < OKL_BY_ELEMENTS) f->at += by * f->z_step;
+#if OKL_DIGITS
+    f->deep += by;
+#endif
 }
 
-// The same, in a factor whose depth ends at `end`.
-OKL_FN void okl_read_run(u32 *w, const okl_feed *f, int side, i32 x, i32 z, i32 end) { okl_read_within(w, f, side, x, z, f->z + z < end); }
+// The op's coordinates for what lies x and z further on, or for the nearest run that there is. Each
+// has five bits of the options, which set_digits in launch.c describes.
+#define OKL_DIGIT(d) OKL_FIELD((d) < 6 ? OKL_DIGITS_0 : (d) < 12 ? OKL_DIGITS_1 : OKL_DIGITS_2, (d) % 6 * 5, 5)
+#define OKL_COORDINATES(at) i64 at[17]; okl_coordinates(at, p, f, side, x, z)
+OKL_FN void okl_coordinates(i64 *at, OKL_ARGS okl_product *p, const okl_feed *f, int side, i32 x, i32 z) {
+#if OKL_DIGITS
+    u32 place[OKL_AXES + 2];
+    OKL_UNROLL for (int axis = 0; axis < OKL_AXES; axis++) place[axis] = f->place[axis] + (axis == OKL_OWN(side) ? i32_min(x, f->room - 1) : 0);
+    place[OKL_AXES] = (u32)f->deep + z, place[OKL_AXES + 1] = 0;
+    if (OKL_WAY(side) == OKL_BY_RUNS) place[OKL_AXES] = u32_min(place[OKL_AXES], (u32)p->depth - OKL_RUN(side));
+    OKL_UNROLL for (int d = 0; d < OKL_DIGITS; d++) {
+        const int how = OKL_DIGIT(d);
+        OKL_ARGS okl_digit *const digit = &p->digits[d];
+        if ((how & 7) == 7) {
+            i64 position = digit->from == OKL_AXES ? f->deep + z : digit->origin;
+            OKL_UNROLL for (int axis = 0; axis < OKL_AXES; axis++) position += digit->from == axis ? place[axis] : 0;
+            at[d] = (i64)((u64)position / (u64)digit->inner % (u64)digit->extent);
+            continue;
+        }
+        u32 n = place[how & 7] + ((how & 7) == OKL_AXES ? 0 : (u32)digit->origin);
+        if (how & 8) n = okl_divide(n, &digit->by_inner);
+        at[d] = how & 16 ? okl_take_digit(&n, &digit->by_extent) : n;
+    }
+    at[16] = (u32)at[OKL_DIGITS - 1] / OKL_RUN(side);
+#endif
+}
 
-// A group reads a panel of a factor, as wide as the tile and OKL_DEPTH deep, in passes of a run a thread.
-#define OKL_PASSES(side) (OKL_WIDTH(side) * OKL_DEPTH / OKL_RUN(side) / OKL_GROUP)
+OKL_FN void okl_pack_terms(u32 *w, const okl_sum *values, int side, int n) {
+#if OKL_DIGITS
+@left    if (!OKL_NUMBER(side)) $t_pack(w, values, n);
+@right    if (OKL_NUMBER(side)) $t_pack(w, values, n);
+#endif
+}
+
+// The address of a run that one load can read, and whether it is `inside` what there is to read.
+OKL_FN okl_memory okl_find_run(OKL_OP, const okl_feed *f, int side, i32 x, i32 z, bool *inside) {
+    *inside = x < f->room && *inside;
+    if (OKL_WAY(side) != OKL_COPIED) return f->at + x * f->x_step + z * f->z_step;
+    u32 raw[OKL_WORDS];
+    OKL_COORDINATES(at);
+@unrolled    if (OKL_NUMBER(side) == $f) $o_fetch$f(e, at, raw);
+    *inside &= raw[0] != 0;
+    return f->at + (i64)(okl_signed_offset)((u64)raw[2] << 32 | raw[1]) * okl_term_size(side);
+}
+
+// Starts to get the run that lies x and z further on. The depth has `left` terms from there on, and
+// after those come zeros. What comes past the factor's side does not matter.
+OKL_FN void okl_fetch_run(u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 left) {
+    const int size = okl_term_size(side);
+    if (OKL_WAY(side) == OKL_BY_RUNS) {
+        OKL_COORDINATES(at);
+@unrolled        if (OKL_NUMBER(side) == $f) $o_fetch$f(e, at, raw);
+        return;
+    }
+    raw[0] = raw[1] = raw[2] = raw[3] = 0;
+    if (OKL_WAY(side) == OKL_GATHERED) {
+#if OKL_WORDS >= 16
+        OKL_UNROLL for (int i = 0; i < OKL_RUN(side); i++) {
+            u32 w[4] = {0, 0, 0, 0};
+            if (x < f->room && i < left) okl_load(w, f->at + x * f->x_step + (z + i) * f->z_step, size);
+            OKL_UNROLL for (int n = 0; n < (size + 3) / 4; n++) raw[i * ((size + 3) / 4) + n] = w[n];
+        }
+#endif
+    } else if (OKL_WAY(side) != OKL_BY_ELEMENTS) {
+        bool inside = left > 0;
+        const okl_memory at = okl_find_run(e, p, f, side, x, z, &inside);
+        if (inside) okl_load(raw, at, OKL_RUN(side) * size);
+    } else if (x < f->room && left > 0) {
+        okl_sum values[16];
+        OKL_COORDINATES(at);
+        OKL_UNROLL for (int i = 0; i < OKL_RUN(side); i++) {
+@named            if (OKL_NUMBER(side) == $f) values[i] = $o_factor$f(e, at);
+            OKL_UNROLL for (int d = 0; d < OKL_DIGITS; d++) at[d] += OKL_DIGIT(d) == OKL_AXES || OKL_DIGIT(d) == OKL_AXES + 16; // the fastest of the depth
+        }
+        okl_pack_terms(raw, values, side, OKL_RUN(side));
+    }
+}
+
+// Ends what okl_fetch_run began, with the same arguments. Every thread of a warp must get here.
+OKL_FN void okl_make_run(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 left) {
+    const int size = okl_term_size(side), words = (OKL_RUN(side) * size + 3) / 4;
+    if (OKL_WAY(side) == OKL_BY_RUNS) {
+        okl_sum values[32];
+        OKL_COORDINATES(at);
+@unrolled        if (OKL_NUMBER(side) == $f) $o_make$f(e, at, raw, values);
+        OKL_UNROLL for (int i = 0; i < words; i += 4) okl_pack_terms(w + i, values + 4 * i / size, side, okl_piece(side));
+        if (OKL_RAGGED) OKL_UNROLL for (int i = 0; i < words; i++) w[i] = left > 0 ? w[i] : 0;
+    } else if (OKL_WAY(side) == OKL_GATHERED && size < 4) {
+        OKL_UNROLL for (int i = 0; i < words; i++) w[i] = 0;
+        OKL_UNROLL for (int i = 0; i < OKL_RUN(side); i++) w[i * size / 4] |= raw[i] << 8 * (i * size % 4);
+    } else {
+        OKL_UNROLL for (int i = 0; i < words; i++) w[i] = raw[i];
+    }
+}
+
+// For a side that is a matrix or goes by elements, and so needs no more. The depth ends at `end`.
+OKL_FN void okl_read_run(u32 *w, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 end) { okl_fetch_run(w, e, p, f, side, x, z, end - f->z - z); }
+
+// So many `threads` read a panel of a factor, as wide as the tile and OKL_DEPTH deep, in passes of a
+// run each. They lie along its memory. Where runs are too few, some of them stay idle.
+#define OKL_PANEL_RUNS(side) (OKL_WIDTH(side) * OKL_DEPTH / OKL_RUN(side))
+#define OKL_PASSES_OF(threads, side) ((OKL_PANEL_RUNS(side) + (threads) - 1) / (threads))
 #define OKL_PASS_X(side, pass) (OKL_IS_DEEP(side) ? (pass) * (OKL_WIDTH(side) / OKL_PASSES(side)) : 0)
 #define OKL_PASS_Z(side, pass) (OKL_IS_DEEP(side) ? 0 : (pass) * (OKL_DEPTH / OKL_PASSES(side)))
 
-OKL_FN void okl_open_panel(okl_feed *f, OKL_ARGS okl_product *p, u8 *const *m, const okl_tile *tile, int side) {
-    const u32 first = threadIdx.x * OKL_RUN(side);
+// Returns whether the thread has any run of it.
+OKL_FN bool okl_open_panel(okl_feed *f, OKL_ARGS okl_product *p, u8 *const *m, const okl_tile *tile, int side, u32 thread, u32 threads) {
+    if (side == 2 && OKL_PANEL_RUNS(side) < threads) thread ^= threads / 2;
+    const u32 first = thread * OKL_RUN(side);
     if (OKL_IS_DEEP(side)) okl_open_feed(f, p, m, tile, side, first / OKL_DEPTH, first % OKL_DEPTH);
+    else if (OKL_RUNS_DEEP(side)) okl_open_feed(f, p, m, tile, side, thread % OKL_WIDTH(side), thread / OKL_WIDTH(side) * OKL_RUN(side));
     else okl_open_feed(f, p, m, tile, side, first % OKL_WIDTH(side), first / OKL_WIDTH(side));
-}
-
-// With OKL_IN_PIECES, each group of a cluster sums a piece of one tile's depth. Then they share out
-// its spans: each takes every `pieces`-th through the epilogue, and adds the others' sums in turn.
-#define OKL_PIECES (OKL_IN_PIECES ? p->pieces : 1)
-#define OKL_PIECE (blockIdx.x % OKL_PIECES)
-
-// A thread has `spans` spans of `span` sums, from number `first` on. `board` has room for
-// all those of `threads`.
-OKL_FN void okl_join_pieces(okl_sum *sums, int span, int spans, u32 first, bool live, OKL_ARGS okl_product *p, u8 *board, u32 threads) {
-#if OKL_IN_PIECES
-#define OKL_EACH_QUAD OKL_UNROLL for (int i = s * span; i < (s + 1) * span; i += OKL_QUAD)
-    uint4 *const mine = (uint4 *)board + threadIdx.x;
-    u32 w[4];
-    asm volatile("bar.sync 3, %0;" :: "r"(threads) : "memory"); // the board held the panels
-    OKL_UNROLL for (int s = 0; s < spans; s++) {
-        if (live && (first + s) % OKL_PIECES != OKL_PIECE) OKL_EACH_QUAD {
-@left            $c_pack(w, sums + i, OKL_QUAD);
-            mine[i / OKL_QUAD * threads] = okl_quad(w);
-        }
-    }
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-    OKL_UNROLL for (int s = 0; s < spans; s++) {
-        if (live && (first + s) % OKL_PIECES == OKL_PIECE) OKL_ROLLED for (u32 n = 1; n < OKL_PIECES; n++) {
-            u32 theirs;
-            asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(theirs) : "r"((u32)__cvta_generic_to_shared(mine)), "r"((OKL_PIECE + n) % OKL_PIECES));
-            OKL_EACH_QUAD {
-                okl_sum more[OKL_QUAD];
-                asm volatile("ld.shared::cluster.v4.u32 { %0, %1, %2, %3 }, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "r"(theirs + i * OKL_SUM_SIZE * threads));
-                okl_unpack_sums(more, w, OKL_QUAD);
-                OKL_UNROLL for (int j = 0; j < OKL_QUAD; j++) sums[i + j] = okl_add(sums[i + j], more[j]);
-            }
-        }
-    }
-    // The board is needed again, and lasts only as long as its group. Every read of it has been used.
-    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
-#endif
+    return OKL_PANEL_RUNS(side) >= threads || thread < OKL_PANEL_RUNS(side);
 }
 
 // The epilogue
@@ -311,7 +467,7 @@ OKL_FN void okl_repeat(u32 *w, int size) {
 
 // A bias is the same all the way down a tile. A loop whose reads queue behind those of its factors
 // takes the first inputs' top vectors in column x ahead of time, in case they are such.
-#define OKL_LEVELS (OKL_V > 1 ? 2 : 0)
+#define OKL_LEVELS (OKL_V > 1 && !OKL_SLICED ? 2 : 0)
 typedef struct {
     u32 w[2][4];
 } okl_level;
@@ -339,6 +495,13 @@ OKL_FN void okl_finish(okl_lanes *e, OKL_ARGS okl_product *p, OKL_ARGS u64 *word
 @slots    const i64 first$n = okl_corner(p, tile, $n) + x * p->steps[OKL_ACROSS][$n] + y * p->steps[OKL_DOWN][$n], next$n = gap * p->steps[OKL_DOWN][$n];
 #define at(n, u) (first##n + u * next##n)
 #define live(u) ((i32)(y + u * gap) < (i32)end)
+#if OKL_SLICED // the sums take the place of the first output
+    OKL_UNROLL for (int u = 0; u < OKL_ITEMS; u++) OKL_UNROLL for (int plane = 0; plane < OKL_PLANES; plane++) {
+        u32 w[4];
+@left        $c_pack(w, OKL_SUMS_OF(e, plane) + u * OKL_V, OKL_V);
+        okl_store_if(live(u), m[0] + at(0, u) + plane * p->plane_step, w, OKL_V * OKL_SUM_SIZE);
+    }
+#else
 @loads    u32 w$n[OKL_ITEMS][4] = { {0} };
 @loads    if (level && $i < OKL_LEVELS && !p->steps[OKL_DOWN][$n]) OKL_UNROLL for (int i = 0; i < 4 * OKL_ITEMS; i++) w$n[i / 4][i % 4] = level->w[$i % 2][i % 4];
 @    else OKL_UNROLL for (int u = 0; u < OKL_ITEMS; u++) if (live(u)) okl_read_vector(w$n[u], m[$n] + at($n, u), $s, p->steps[OKL_ACROSS][$n]);
@@ -353,6 +516,7 @@ OKL_FN void okl_finish(okl_lanes *e, OKL_ARGS okl_product *p, OKL_ARGS u64 *word
 @stores        $d_pack(w, e->s$n + u * OKL_V, OKL_V);
 @        okl_store_if(live(u), m[$n] + at($n, u), w, OKL_V * $s);
     }
+#endif
 #undef at
 #undef live
 }
@@ -361,7 +525,7 @@ OKL_FN void okl_finish(okl_lanes *e, OKL_ARGS okl_product *p, OKL_ARGS u64 *word
 // stores are coalesced whichever thread held them.
 typedef struct {
     u8 *memory;
-    u32 columns, rows; // powers of two
+    u32 columns, rows; // powers of two; the columns of both planes
     u32 x, y, gap; // its place in the tile, and the distance of its rows there
 } okl_patch;
 
@@ -373,29 +537,153 @@ OKL_FN okl_sum *okl_in_patch(const okl_patch *patch, u32 x, u32 y) {
 
 // Takes a patch through the epilogue, as one of `threads`.
 OKL_FN void okl_drain(okl_lanes *e, OKL_ARGS okl_product *p, OKL_ARGS u64 *words, u8 *const *m, const okl_tile *tile, const okl_patch *patch, u32 thread, u32 threads, const okl_level *level) {
-    const u32 across = u32_min(patch->columns / OKL_V, threads), down = threads / across;
+    const u32 across = u32_min(patch->columns / OKL_PLANES / OKL_V, threads), down = threads / across;
     const int piece = OKL_V < OKL_QUAD ? OKL_V : OKL_QUAD;
-    OKL_ROLLED for (u32 left = 0; left < patch->columns; left += across * OKL_V) {
+    OKL_ROLLED for (u32 left = 0; left < patch->columns / OKL_PLANES; left += across * OKL_V) {
         OKL_ROLLED for (u32 top = 0; top < patch->rows; top += down * OKL_ITEMS) {
             const u32 x = left + thread % across * OKL_V, y = top + thread / across;
-            OKL_UNROLL for (int j = 0; j < OKL_N; j += piece) {
+            OKL_UNROLL for (int j = 0; j < OKL_N; j += piece) OKL_UNROLL for (int plane = 0; plane < OKL_PLANES; plane++) {
                 u32 w[4];
-                okl_fetch(w, (u8 *)okl_in_patch(patch, x + j % OKL_V, (y + j / OKL_V * down) & (patch->rows - 1)), piece * OKL_SUM_SIZE);
-                okl_unpack_sums(e->OKL_SUMS + j, w, piece);
+                okl_fetch(w, (u8 *)okl_in_patch(patch, plane * patch->columns / 2 + x + j % OKL_V, (y + j / OKL_V * down) & (patch->rows - 1)), piece * OKL_SUM_SIZE);
+                okl_unpack_sums(OKL_SUMS_OF(e, plane) + j, w, piece);
             }
             okl_finish(e, p, words, m, tile, patch->x + x, patch->y + y * patch->gap, down * patch->gap, patch->y + patch->rows * patch->gap, level);
         }
     }
 }
 
-// Puts in a patch a warp's 16 rows of sums as tensor cores leave them, four to a thread for each 8 columns.
-OKL_FN void okl_put_fragments(const okl_patch *patch, const okl_sum *sums) {
+// What the loops that use matrix units share.
+#if OKL_UNIT_0
+#if OKL_UNIT_0 == 2
+#define OKL_TYPE_0 "s8"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 1
+#elif OKL_UNIT_0 == 6
+#define OKL_TYPE_0 "u8"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 1
+#elif OKL_UNIT_0 == 10
+#define OKL_TYPE_0 "e4m3"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 0
+#elif OKL_UNIT_0 == 11
+#define OKL_TYPE_0 "e5m2"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 0
+#elif OKL_UNIT_0 == 12
+#define OKL_TYPE_0 "bf16"
+#define OKL_UNIT_SIZE 2
+#define OKL_UNIT_IS_INT 0
+#elif OKL_UNIT_0 == 13
+#define OKL_TYPE_0 "f16"
+#define OKL_UNIT_SIZE 2
+#define OKL_UNIT_IS_INT 0
+#elif OKL_UNIT_0 == 15
+#define OKL_TYPE_0 "f64"
+#define OKL_UNIT_SIZE 8
+#define OKL_UNIT_IS_INT 0
+#endif
+#if OKL_UNIT_1 == 2
+#define OKL_TYPE_1 "s8"
+#elif OKL_UNIT_1 == 6
+#define OKL_TYPE_1 "u8"
+#elif OKL_UNIT_1 == 10
+#define OKL_TYPE_1 "e4m3"
+#elif OKL_UNIT_1 == 11
+#define OKL_TYPE_1 "e5m2"
+#elif OKL_UNIT_1 == 12
+#define OKL_TYPE_1 "bf16"
+#elif OKL_UNIT_1 == 13
+#define OKL_TYPE_1 "f16"
+#elif OKL_UNIT_1 == 15
+#define OKL_TYPE_1 "f64"
+#endif
+#define OKL_UNIT_TYPES OKL_TYPE_0 "." OKL_TYPE_1
+#define OKL_WIDENS(side) (okl_term_size(side) < OKL_UNIT_SIZE)
+
+// Two fp8, as two of the units' 16-bit floats.
+OKL_FN u32 okl_widen_pair(u32 pair, int side) {
+    const bool is_e4m3 = OKL_TERM_DTYPE(side) == OKL_F8E4M3;
+    if (OKL_UNIT_0 == OKL_F16 && !is_e4m3) return (pair & 0xff) << 8 | (pair & 0xff00) << 16;
+#if OKL_HAS_FP8
+    if (OKL_UNIT_0 == OKL_F16) {
+        asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"((u16)pair));
+        return pair;
+    }
+#endif
+    const f32 low = is_e4m3 ? f8e4m3_widen(pair & 0xff) : f8e5m2_widen(pair & 0xff), high = is_e4m3 ? f8e4m3_widen(pair >> 8 & 0xff) : f8e5m2_widen(pair >> 8 & 0xff);
+    return OKL_UNIT_0 == OKL_F16 ? f16_narrow2(low, high) : bf16_narrow2(low, high);
+}
+
+// As okl_make_run, for a run as the units take it.
+OKL_FN void okl_make_units(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 left) {
+    okl_make_run(w, raw, e, p, f, side, x, z, left);
+    if (OKL_WIDENS(side)) OKL_UNROLL for (int i = (OKL_RUN(side) - 1) / 2; i >= 0; i--) w[i] = okl_widen_pair(w[i / 2] >> 16 * (i % 2), side);
+}
+
+// Whether a side's runs can go straight from global to local memory.
+#define OKL_IS_SENT(side) ((OKL_WAY(side) == OKL_MATRIX || OKL_WAY(side) == OKL_COPIED) && !OKL_WIDENS(side) && OKL_RUN(side) * OKL_UNIT_SIZE >= 4)
+
+OKL_FN void okl_send_run(u32 to, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, bool inside) {
+    const int bytes = OKL_RUN(side) * OKL_UNIT_SIZE;
+    const okl_memory from = okl_find_run(e, p, f, side, x, z, &inside);
+    if (bytes == 4) asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+    if (bytes == 8) asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+    if (bytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+}
+
+OKL_FN void okl_end_requests(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// A fragment is 16 wide and OKL_SLICE deep. Of its quarters, the odd ones lie further along x and
+// the last two further along z.
+#if OKL_UNIT_SIZE <= 2
+#define OKL_SLICE (32 / OKL_UNIT_SIZE)
+typedef u32 okl_quarter;
+#else
+#define OKL_SLICE 8
+typedef okl_sum okl_quarter;
+#endif
+
+// Adds the product of fragment `a` and half a fragment, b[0] and b[2], to 16 by 8 sums. `a` is of `side`.
+OKL_FN void okl_multiply(okl_sum *s, const okl_quarter *a, const okl_quarter *b, int side) {
+#define OKL_OPERANDS_IN(sum, term) "{ %0, %1, %2, %3 }, { %4, %5, %6, %7 }, { %8, %9 }, { %0, %1, %2, %3 };" \
+    : sum(s[0]), sum(s[1]), sum(s[2]), sum(s[3]) : term(a[0]), term(a[1]), term(a[2]), term(a[3]), term(b[0]), term(b[2])
+#if OKL_UNIT_IS_INT
+    if (side) asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." OKL_TYPE_1 "." OKL_TYPE_0 ".s32 " OKL_OPERANDS_IN("+r", "r"));
+    else asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." OKL_UNIT_TYPES ".s32 " OKL_OPERANDS_IN("+r", "r"));
+#elif OKL_UNIT_SIZE <= 2
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." OKL_UNIT_TYPES ".f32 " OKL_OPERANDS_IN("+f", "r"));
+#elif OKL_HAS_WIDE_F64_MMA
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 " OKL_OPERANDS_IN("+d", "d"));
+#else
+    OKL_UNROLL for (int i = 0; i < 4; i++)
+        asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 { %0, %1 }, { %2 }, { %3 }, { %0, %1 };" : "+d"(s[i % 2 * 2]), "+d"(s[i % 2 * 2 + 1]) : "d"(a[i]), "d"(b[i & 2]));
+#endif
+}
+
+// Puts in a patch a warp's 16 rows of sums as tensor cores leave them, four to a thread for each 8
+// columns. With two planes, those of the second half of its columns are at `others`.
+OKL_FN void okl_put_fragments(const okl_patch *patch, const okl_sum *sums, const okl_sum *others) {
     typedef struct __attribute__((aligned(8))) { okl_sum low, high; } pair;
     const u32 lane = threadIdx.x % 32;
     OKL_UNROLL for (int i = 0; i < patch->columns / 2; i += 2) {
-        const pair both = {sums[i], sums[i + 1]};
+        const okl_sum *const from = i < patch->columns / 2 / OKL_PLANES ? sums + i : others + i - patch->columns / 4;
+        const pair both = {from[0], from[1]};
         *(pair *)okl_in_patch(patch, i / 4 * 8 + lane % 4 * 2, i % 4 * 4 + lane / 4) = both;
     }
 }
 
 OKL_FN void okl_sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
+#endif
+
+// Writes up to 16 aligned bytes of local memory.
+OKL_FN void okl_put(u8 *at, const u32 *w, int bytes) {
+    uint2 pair;
+    pair.x = w[0], pair.y = bytes < 8 ? 0 : w[1];
+    if (bytes == 16) *(uint4 *)at = okl_quad(w);
+    if (bytes == 8) *(uint2 *)at = pair;
+    if (bytes == 4) *(u32 *)at = w[0];
+    if (bytes == 2) *(u16 *)at = (u16)w[0];
+    if (bytes == 1) *at = (u8)w[0];
+}
+

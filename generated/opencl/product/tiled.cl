@@ -11,28 +11,31 @@
 
 #define OKL_BROAD (OKL_ROWS * OKL_COLUMNS / OKL_TEAM_SIZE / OKL_HEIGHT)
 #define OKL_HELD(side) ((side) ? OKL_BROAD : OKL_HEIGHT)
-#define OKL_THREADS(side) (OKL_WIDTH(side) / OKL_HELD(side))
-#define OKL_PITCH(side) (OKL_WIDTH(side) + OKL_QUAD)
+#define OKL_BOTH OKL_UNROLL for (int side = 0; side < 2; side++)
+#define OKL_SPAN(side) ((side) ? OKL_COLUMNS : OKL_ROWS)
+#define OKL_THREADS(side) (OKL_SPAN(side) / OKL_HELD(side))
+#define OKL_PITCH(side) (OKL_SPAN(side) + OKL_QUAD)
 #define OKL_BUFFER (OKL_DEPTH * (OKL_PITCH(0) + OKL_PITCH(1)))
+#define OKL_PASSES(side) OKL_PASSES_OF(OKL_GROUP, side)
 #define OKL_MOST_PASSES (OKL_PASSES(0) > OKL_PASSES(1) ? OKL_PASSES(0) : OKL_PASSES(1))
 // Where in the tile a thread's i-th row or column lies.
 #define OKL_PLACE(side, thread, i) (((i) / OKL_QUAD * OKL_THREADS(side) + (thread)) * OKL_QUAD + (i) % OKL_QUAD)
 
 OKL_FN __local okl_sum *okl_in_panel(__local okl_sum *buffer, int side, int x, int z) {
-    return buffer + side * OKL_DEPTH * OKL_PITCH(0) + z * OKL_PITCH(side) + x;
+    return buffer + (side ? OKL_DEPTH * OKL_PITCH(0) + (side - 1) * OKL_WIDTH(1) : 0) + z * OKL_PITCH(side) + x;
 }
 
-OKL_FN void okl_request(u32 (*w)[4], okl_feed *f, int side, i64 remaining) {
+OKL_FN void okl_request(u32 (*w)[4], OKL_OP, okl_feed *f, int side, i64 remaining) {
     const i32 end = (i32)i64_min(remaining, OKL_DEPTH);
-    OKL_UNROLL for (int i = 0; i < OKL_PASSES(side); i++) okl_read_run(w[i], f, side, OKL_PASS_X(side, i), OKL_PASS_Z(side, i), end);
-    f->at += OKL_DEPTH * f->z_step;
+    OKL_UNROLL for (int i = 0; i < OKL_PASSES(side); i++) okl_read_run(w[i], e, p, f, side, OKL_PASS_X(side, i), OKL_PASS_Z(side, i), end);
+    okl_deepen(f, side, OKL_DEPTH);
 }
 
 OKL_FN void okl_deposit(__local okl_sum *buffer, u32 (*w)[4], const okl_feed *f, int side) {
     OKL_UNROLL for (int i = 0; i < OKL_PASSES(side); i++) {
         __local okl_sum *const to = okl_in_panel(buffer, side, f->x + OKL_PASS_X(side, i), f->z + OKL_PASS_Z(side, i));
         okl_sum terms[16];
-        okl_terms(terms, w[i], side);
+        okl_terms(terms, w[i], side, OKL_RUN(side));
         if (!OKL_IS_DEEP(side) && OKL_RUN(side) >= OKL_QUAD) {
             OKL_UNROLL for (int j = 0; j < OKL_RUN(side); j += OKL_QUAD) {
                 u32 quad[4];
@@ -96,37 +99,41 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     OKL_ARGS okl_product *const p = &a->product;
     __global u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
+#if OKL_SHARES
+    e.board = shared;
+#endif
+@riders    $o_totals(&e);
     okl_tile tile;
     okl_locate(&tile, p, (u32)get_group_id(0));
     // A warp is 4 threads by 8, in an order that lets pairs of them share each read.
     const u32 item = (u32)get_local_id(0), warp = OKL_MEMBER / 32, warps_across = OKL_THREADS(1) / 8;
     const u32 thread[2] = {warp / warps_across * 4 + (item >> 3 & 2) + (item & 1), warp % warps_across * 8 + (item >> 1 & 7)};
     __local okl_sum *const panels = (__local okl_sum *)shared;
-    okl_feed feeds[2];
-    u32 w[2][OKL_MOST_PASSES][4];
+    okl_feed feeds[3];
+    u32 w[3][OKL_MOST_PASSES][4];
     okl_sum sums[OKL_HEIGHT][OKL_BROAD], terms[2][2][16];
     OKL_UNROLL for (int i = 0; i < OKL_HEIGHT; i++) okl_clear(sums[i], OKL_BROAD);
-    OKL_SIDES okl_open_panel(&feeds[side], p, m, &tile, side);
-    OKL_SIDES okl_request(w[side], &feeds[side], side, tile.depth);
+    OKL_SIDES okl_open_panel(&feeds[side], p, m, &tile, side, item, OKL_GROUP);
+    OKL_SIDES okl_request(w[side], &e, p, &feeds[side], side, tile.depth);
     OKL_SIDES okl_deposit(panels, w[side], &feeds[side], side);
     barrier(CLK_LOCAL_MEM_FENCE);
-    OKL_SIDES okl_take_terms(terms[0][side], panels, side, thread[side], 0);
+    OKL_BOTH okl_take_terms(terms[0][side], panels, side, thread[side], 0);
     // Teams have no other group to cover their waits, but the registers to ask a whole step ahead.
     const bool early = OKL_TEAMS > 1;
-    if (early) OKL_SIDES okl_request(w[side], &feeds[side], side, tile.depth - OKL_DEPTH);
+    if (early) OKL_SIDES okl_request(w[side], &e, p, &feeds[side], side, tile.depth - OKL_DEPTH);
     u32 buffer = 0;
     OKL_ROLLED for (i64 remaining = tile.depth - OKL_DEPTH; remaining > -OKL_DEPTH; remaining -= OKL_DEPTH) {
-        if (!early) OKL_SIDES okl_request(w[side], &feeds[side], side, remaining);
+        if (!early) OKL_SIDES okl_request(w[side], &e, p, &feeds[side], side, remaining);
         OKL_UNROLL for (int z = 0; z < OKL_TEAM_DEPTH; z++) {
-            OKL_SIDES if (z == OKL_TEAM_DEPTH - 5 + 2 * side) {
+            OKL_SIDES if (z == OKL_TEAM_DEPTH - (side ? 3 : 5)) {
                 okl_deposit(panels + (buffer ^ OKL_BUFFER), w[side], &feeds[side], side);
-                if (early) okl_request(w[side], &feeds[side], side, remaining - OKL_DEPTH);
+                if (early) okl_request(w[side], &e, p, &feeds[side], side, remaining - OKL_DEPTH);
             }
             if (z == OKL_TEAM_DEPTH - 1) {
                 buffer ^= OKL_BUFFER;
                 barrier(CLK_LOCAL_MEM_FENCE);
             }
-            OKL_SIDES okl_take_terms(terms[~z & 1][side], panels + buffer, side, thread[side], (z + 1) % OKL_TEAM_DEPTH);
+            OKL_BOTH okl_take_terms(terms[~z & 1][side], panels + buffer, side, thread[side], (z + 1) % OKL_TEAM_DEPTH);
             OKL_UNROLL for (int i = 0; i < OKL_HEIGHT; i++) {
                 OKL_UNROLL for (int n = 0; n < OKL_BROAD; n++) {
                     const int j = i & 1 ? OKL_BROAD - 1 - n : n; // each step keeps one of its terms

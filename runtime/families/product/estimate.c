@@ -14,7 +14,7 @@ static double estimate(const okl_target *target, const okl_problem *p, const okl
     const int64_t count = okl__max(pieces, 1);
     /* Clusters of more than two leave some multiprocessors over. */
     const int64_t units = okl__max(count > 2 ? target->units * 7 / 8 : target->units, 1);
-    const int64_t rounds = okl__ceil_div(okl__count_tiles(p, t->rows, t->columns) * count, units);
+    const int64_t rounds = okl__ceil_div(okl__count_tiles(p, t->rows, okl__tile_columns(p, t)) * count, units);
     const double step = (double)(rounds * t->rows * t->columns) * c->per_sum;
     const int64_t steps =
         okl__cut_depth(p, count) + (1 + (pieces > 0) + (t->teams > 1)) * EPILOGUE_STEPS;
@@ -44,18 +44,18 @@ static double wgmma_time(const okl_problem *p, const okl_tiling *t, int64_t tile
     if (!t->pieces) return busy;
     /* Larger clusters keep apart the groups that read the same panels, so each reads the L2 cache.
      */
-    const double bytes = 2.0 * (double)(tiles * okl__tile_depth(p)) * (t->rows + t->columns);
+    const double bytes = (double)(tiles * okl__tile_depth(p) * okl__term_size(p, 0)) * (t->rows + t->columns);
     const double fed = t->pieces > 2 ? bytes / 9200 : 0;
     const double join = 2000 + 0.1 * t->rows * t->columns + 100 * t->pieces;
     return (busy > fed ? busy : fed) + join;
 }
 
 void okl__weigh_wgmma_pieces(const okl_target *target, const okl_problem *p, okl_tiling *t) {
-    const int64_t whole = okl__count_tiles(p, t->rows, t->columns);
+    const int64_t whole = okl__count_tiles(p, t->rows, okl__tile_columns(p, t));
     if (2 * whole > target->units) return;
     double least = wgmma_time(p, t, whole);
-    for (okl_tiling cut = *t; cut.columns <= 128; cut.columns += 64) {
-        const int64_t tiles = okl__count_tiles(p, cut.rows, cut.columns);
+    for (okl_tiling cut = *t; cut.columns <= 128; cut.columns += 64 * okl__planes(p->job->step)) {
+        const int64_t tiles = okl__count_tiles(p, cut.rows, okl__tile_columns(p, &cut));
         for (int count = 2; count <= target->max_cluster; count++) {
             /* Each piece needs a group to itself, and all need room at once. */
             if (tiles * count > (count > 2 ? target->units * 3 / 4 : target->units)) break;

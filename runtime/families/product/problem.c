@@ -5,18 +5,19 @@
 /* One axis of a problem, with all its strides. */
 typedef struct {
     okl_layout_axis frame;
-    int64_t factors[2];
+    int64_t factors[3];
 } axis;
 
 static const axis UNIT = {.frame.size = 1};
 
 static axis get_axis(const okl_problem *p, int d) {
-    return (axis){p->frame.axes[d], {p->factors[0].strides[d], p->factors[1].strides[d]}};
+    const okl_factor *f = p->factors;
+    return (axis){p->frame.axes[d], {f[0].strides[d], f[1].strides[d], f[2].strides[d]}};
 }
 
 static void set_axis(okl_problem *p, int d, axis to) {
     p->frame.axes[d] = to.frame;
-    for (int side = 0; side < 2; side++) p->factors[side].strides[d] = to.factors[side];
+    for (int side = 0; side < 3; side++) p->factors[side].strides[d] = to.factors[side];
 }
 
 static int64_t stride_from_end(const okl_problem *p, const okl_tensor *t, int back) {
@@ -66,25 +67,31 @@ static void add_batch_axis(okl_problem *p, axis added) {
     set_axis(p, d, added);
 }
 
-void okl__pose_problem(const okl_job *job, okl_problem *p) {
+static void pose_matmul(const okl_job *job, okl_problem *p) {
     const okl_tensor *a = job->facts.placed[job->step->product.a];
     const okl_tensor *b = job->facts.placed[job->step->product.b];
-    p->job = job;
     p->depth = a->shape[a->rank - 1];
-    p->swapped = false;
-    p->slice_depth = 0;
-    p->slice_sums = NULL;
     p->factors[0] = (okl_factor){job->step->product.a, .depth_stride = stride_from_end(p, a, 0)};
     p->factors[1] = (okl_factor){job->step->product.b, .depth_stride = stride_from_end(p, b, 1)};
+    p->factors[2] = (okl_factor){0};
     okl__take_axes(job, job->step->map.slots, 0, &p->frame);
     p->frame.rank = OKL_BATCH;
     for (int d = 0; d < OKL_MAX_RANK; d++)
         set_axis(p, d, d < OKL_BATCH ? axis_from_end(p, d) : UNIT);
     for (int back = OKL_BATCH; back < job->facts.frame.rank; back++)
         add_batch_axis(p, axis_from_end(p, back));
+}
+
+void okl__pose_problem(const okl_job *job, okl_problem *p) {
+    p->job = job;
+    p->swapped = false;
+    p->slice_depth = p->plane_stride = 0;
+    p->slice_sums = NULL;
+    memset(p->origins, 0, sizeof p->origins);
+    (job->step->factors ? okl__pose_named_problem : pose_matmul)(job, p);
     const int64_t across = okl__abs(p->frame.axes[OKL_ACROSS].strides[0]);
     const int64_t down = okl__abs(p->frame.axes[OKL_DOWN].strides[0]);
-    if (down && (!across || down < across)) okl__transpose_problem(p);
+    if (down && (!across || down < across) && okl__planes(job->step) == 1) okl__transpose_problem(p);
 }
 
 void okl__transpose_problem(okl_problem *p) {
@@ -95,13 +102,18 @@ void okl__transpose_problem(okl_problem *p) {
     p->factors[0] = p->factors[1];
     p->factors[1] = first;
     p->swapped = !p->swapped;
+    const int64_t origin = p->origins[OKL_ACROSS];
+    p->origins[OKL_ACROSS] = p->origins[OKL_DOWN], p->origins[OKL_DOWN] = origin;
+    for (int d = 0; p->job->step->factors && d < p->job->step->factors->rank; d++)
+        if (p->merged[d].axis < OKL_BATCH) p->merged[d].axis = OKL_DOWN - p->merged[d].axis;
 }
 
 void okl__narrow_problem(okl_problem *p, int d, int64_t first, int64_t size) {
     for (int i = 0; i < p->frame.count; i++)
         p->frame.starts[i] += first * p->frame.axes[d].strides[i];
-    for (int side = 0; side < 2; side++)
+    for (int side = 0; side < okl__factor_count(p); side++)
         p->factors[side].start += first * p->factors[side].strides[d];
+    p->origins[d] += first;
     p->frame.axes[d].size = size;
     if (size == 1) set_axis(p, d, UNIT);
 }

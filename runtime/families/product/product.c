@@ -1,4 +1,4 @@
-/* The family of steps that hold a matmul. */
+/* The family of steps that hold a matmul, or a product by indices. */
 #include "loops/product.h"
 #include "base/error.h"
 #include "device/context.h"
@@ -27,7 +27,16 @@ static okl_status shape(const okl_job *job, const char *const *names, okl_tensor
                     okl__list_text(b->rank, b->shape).text, fault);
 }
 
+/* Whether a computed factor's coordinates could pass what tuned kernels count in. */
+static bool is_vast(const okl_problem *p) {
+    int64_t longest = p->depth;
+    for (int d = 0; d < p->job->facts.frame.rank; d++)
+        longest = okl__max(longest, p->job->facts.frame.shape[d]);
+    return longest > OKL_MOST_LENGTH && (p->factors[0].is_computed || p->factors[1].is_computed);
+}
+
 static okl_status run_whole(okl_context *ctx, okl_target *target, okl_problem *p) {
+    if (is_vast(p)) return okl__run_general_product(ctx, target, p);
     const okl_status status = okl__run_tuned_product(ctx, target, p);
     return status == OKL_ERROR_NO_DEVICE ? okl__run_general_product(ctx, target, p) : status;
 }
@@ -61,7 +70,7 @@ static void list_layouts(const okl_step *step, okl_sample_fn *take, void *sample
 static void list_usual(const okl_step *step, okl_sample_fn *take, void *sampler) {
     static const int64_t rows[] = {1, 2, 4, 8, 16, 32, 64, 128, 256, 384, 512, 1024, 4096, 0};
     static const int64_t sizes[] = {64, 256, 768, 1024, 2048, 3072, 4096, 16384, 0};
-    for (const int64_t *m = rows; *m; m++) {
+    for (const int64_t *m = rows; *m && !step->factors; m++) {
         for (const int64_t *k = sizes; *k; k++)
             for (const int64_t *n = sizes; *n; n++)
                 list_layouts(step, take, sampler, (okl_sample){3, {*m, *k, *n}, .lean = true});
@@ -75,13 +84,30 @@ static uint32_t factors(const okl_step *step) {
 }
 
 static bool has_role(const okl_job *job, int role, int slot) {
+    const okl_step *step = job->step;
+    const int factor = slot - step->product.a;
+    const bool is_named = step->factors && factor >= 0 && factor < step->factors->count;
     switch ((okl_product_role)role) {
-    case OKL_ROLE_LEFT: return slot == job->step->product.a;
-    case OKL_ROLE_RIGHT: return slot == job->step->product.b;
+    case OKL_ROLE_LEFT: return slot == step->product.a;
+    case OKL_ROLE_RIGHT: return slot == step->product.b;
+    case OKL_ROLE_THIRD: return is_named && factor == 2;
+    case OKL_ROLE_NAMED: return is_named;
+    case OKL_ROLE_UNROLLED: return is_named && step->factors->each[factor].run;
+    case OKL_ROLE_RIDERS: return is_named && factor == 0 && step->factors->has_totals;
     }
-    return role == OKL_ROLE_SLOTS && slot == job->step->product.a;
+    return role == OKL_ROLE_SLOTS && okl__holds_sums(step, slot);
+}
+
+static bool spell(FILE *out, const okl_job *job, char letter, int slot) {
+    switch (letter) {
+    case 'o': fputs(job->code->name, out); return true;
+    case 'f': fprintf(out, "%d", slot - job->step->product.a); return true;
+    case 't': fputs(okl_dtype_name(okl__term_dtype(job, slot)), out); return true;
+    case 'z': fprintf(out, "%zu", okl_dtype_size(okl__term_dtype(job, slot))); return true;
+    default: return false;
+    }
 }
 
 const okl_family okl__product_family = {
     run,      okl__cpu_product, okl__list_general_products, list_usual, shape,
-    "matmul", factors,          .has_role = has_role};
+    "matmul", factors,          has_role, spell};

@@ -10,31 +10,72 @@ typedef enum {
     OKL_GATHER,
     OKL_PRIVATE,
     OKL_VECTOR,
+    OKL_STREAM,
     OKL_TILED,
     OKL_MMA,
     OKL_WGMMA
 } okl_product_loop;
 
+/* How a kernel gets a run of a factor's terms. But for a matrix's, runs lie along the depth. */
+typedef enum {
+    OKL_MATRIX,      /* in one aligned load, or by TMA */
+    OKL_GATHERED,    /* from a matrix, in a load for each */
+    OKL_BY_ELEMENTS, /* from NAME_factorN */
+    OKL_COPIED,      /* in one aligned load, from where NAME_fetchN says */
+    OKL_BY_RUNS      /* from NAME_fetchN and NAME_makeN */
+} okl_way;
+
 typedef struct {
     okl_product_loop loop;
-    int rows, columns, depth; /* the loop's OKL_ROWS, OKL_COLUMNS and OKL_DEPTH */
+    int rows, columns, depth; /* OKL_ROWS, OKL_COLUMNS, which counts both planes, and OKL_DEPTH */
     int group, resident, shared_bytes;
     int runs[2];      /* elements that each factor is read by */
     int items;        /* the most vectors that a thread can bring to the epilogue at once */
-    int tall;         /* tiled: a thread's rows */
-    int teams;        /* tiled: the teams that share each panel's depth; 0 counts as 1 */
+    int tall;         /* tiled: a thread's rows; stream: the columns that a warp has side by side */
+    int teams;        /* tiled and stream: the teams that share the depth; 0 counts as 1 */
     int buffers;      /* mma and wgmma */
     bool turns;       /* wgmma: its teams take turns at the tiles */
     int down, across; /* a tile is this many times `rows` and `columns`; 0 counts as 1 */
     int pieces;       /* if not 0: the groups of a cluster that share a tile's depth */
     bool general;     /* see general.c */
+    bool ragged;      /* the depth may end within a step */
+    okl_way ways[2];
+    okl_dtype units[2];         /* what matrix units take each factor as, if they do */
+    int spans[OKL_TUNED_SITES]; /* for okl_variant.sites */
 } okl_tiling;
+
+/* Of results. */
+static inline int64_t okl__tile_columns(const okl_problem *p, const okl_tiling *t) {
+    return okl__ceil_div(t->columns * okl__max(t->across, 1), okl__planes(p->job->step));
+}
+
+/* For a tiling of wgmma. */
+static inline bool okl__goes_by_tma(const okl_tiling *t, int side) {
+    return t->ways[side > 0] == OKL_MATRIX && t->runs[side > 0] == 1;
+}
+
+uint64_t okl__factor_address(const okl_problem *p, int side);
+
+/* The elements, up to 16 bytes of them, to which all lines of a side's matrices are aligned. */
+int okl__alignment(const okl_problem *p, int side);
+
+/* Both set a side's way and its run. With the first, a matrix's runs lie as its memory does, and no
+ * run is longer than `most` or 16 bytes. With the second, all lie along the depth. */
+void okl__choose_plain_way(const okl_problem *p, okl_tiling *t, int side, int most);
+void okl__choose_deep_way(const okl_problem *p, okl_tiling *t, int side);
+
+/* Sets `units`, if the factors can take them. */
+bool okl__choose_units(const okl_target *target, const okl_problem *p, bool has_fp8, okl_tiling *t);
+
+okl_tiling okl__stream_tiles(const okl_target *target, const okl_problem *p);
+/* False if that loop cannot take the problem. */
+bool okl__wgmma_tiles(const okl_target *target, const okl_problem *p, okl_tiling *t);
 
 int64_t okl__count_tiles(const okl_problem *p, int64_t rows, int64_t columns);
 
 /* The depth of each but the last, when a problem or its slices are cut in `count`. */
 static inline int64_t okl__cut_depth(const okl_problem *p, int64_t count) {
-    const int64_t grain = 64; /* keeps runs and boxes aligned */
+    const int64_t grain = okl__term_size(p, 0) == 1 ? 128 : 64; /* keeps runs and boxes aligned */
     return okl__round_up(okl__ceil_div(okl__tile_depth(p), count), grain);
 }
 

@@ -12,10 +12,7 @@ extern "C" {
 /* x, which is [m, k], times each row of the MXFP4 weights w, which are [n, k / 32, 17].
  * linear_mxfp4(x, w: u8) -> out[m, n] for bf16|f16|f32
  * Steps:
- *   for up to 16384 results of over 255 terms:
- *     - rows over m, n, folding k, writes out
- *   otherwise:
- *     - window over m, n, folding k, writes out
+ *   - product over m, n, folding k, writes out
  * Scratch: none. */
 OKL_API okl_status okl_linear_mxfp4(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor w_);
 OKL_API const okl_op *okl_op_linear_mxfp4(void);
@@ -35,10 +32,7 @@ static inline okl_status okl_linear_mxfp4_f32(okl_context *ctx, okl_tensor_f32 *
 /* x, which is [m, k], times each row of the Q4_0 weights w, which are [n, k / 32, 18].
  * linear_q4_0(x, w: u8) -> out[m, n] for bf16|f16|f32
  * Steps:
- *   for up to 16384 results of over 255 terms:
- *     - rows over m, n, folding k, writes out
- *   otherwise:
- *     - window over m, n, folding k, writes out
+ *   - product over m, n, folding k, writes out
  * Scratch: none. */
 OKL_API okl_status okl_linear_q4_0(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor w_);
 OKL_API const okl_op *okl_op_linear_q4_0(void);
@@ -58,10 +52,7 @@ static inline okl_status okl_linear_q4_0_f32(okl_context *ctx, okl_tensor_f32 *o
 /* x, which is [m, k], times each row of the Q4_K weights w, which are [n, k / 256, 144].
  * linear_q4_k(x, w: u8) -> out[m, n] for bf16|f16|f32
  * Steps:
- *   for up to 16384 results of over 255 terms:
- *     - rows over m, n, folding k, writes out
- *   otherwise:
- *     - window over m, n, folding k, writes out
+ *   - product over m, n, folding k, writes out
  * Scratch: none. */
 OKL_API okl_status okl_linear_q4_k(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor w_);
 OKL_API const okl_op *okl_op_linear_q4_k(void);
@@ -81,10 +72,7 @@ static inline okl_status okl_linear_q4_k_f32(okl_context *ctx, okl_tensor_f32 *o
 /* x, which is [m, k], times each row of the Q6_K weights w, which are [n, k / 256, 210].
  * linear_q6_k(x, w: u8) -> out[m, n] for bf16|f16|f32
  * Steps:
- *   for up to 16384 results of over 255 terms:
- *     - rows over m, n, folding k, writes out
- *   otherwise:
- *     - window over m, n, folding k, writes out
+ *   - product over m, n, folding k, writes out
  * Scratch: none. */
 OKL_API okl_status okl_linear_q6_k(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor w_);
 OKL_API const okl_op *okl_op_linear_q6_k(void);
@@ -104,10 +92,7 @@ static inline okl_status okl_linear_q6_k_f32(okl_context *ctx, okl_tensor_f32 *o
 /* x, which is [m, k], times each row of the Q8_0 weights w, which are [n, k / 32, 34].
  * linear_q8_0(x, w: u8) -> out[m, n] for bf16|f16|f32
  * Steps:
- *   for up to 16384 results of over 255 terms:
- *     - rows over m, n, folding k, writes out
- *   otherwise:
- *     - window over m, n, folding k, writes out
+ *   - product over m, n, folding k, writes out
  * Scratch: none. */
 OKL_API okl_status okl_linear_q8_0(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor w_);
 OKL_API const okl_op *okl_op_linear_q8_0(void);

@@ -13,10 +13,13 @@ extern "C" {
  * As in PyTorch, w is [out, in, height, width] and is not flipped.
  * conv2d(x, w; stride: i64, pad: i64) -> out[n, o, i, j] for float
  * Steps:
- *   for up to 16384 results of over 255 terms:
- *     - rows over n, o, i, j, folding c, a, b, writes out
+ *   for up to 8 filters:
+ *     for up to 16384 results of over 255 terms:
+ *       - rows over n, o, i, j, folding c, a, b, writes out
+ *     otherwise:
+ *       - window over n, o, i, j, folding c, a, b, writes out
  *   otherwise:
- *     - window over n, o, i, j, folding c, a, b, writes out
+ *     - product over n, o, i, j, folding c, a, b, writes out
  * Scratch: none. */
 OKL_API okl_status okl_conv2d(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor w_, int64_t stride_, int64_t pad_);
 OKL_API const okl_op *okl_op_conv2d(void);
@@ -54,10 +57,7 @@ static inline okl_status okl_conv2d_f64(okl_context *ctx, okl_tensor_f64 *out_, 
 /* silu of one linear layer, times another of the same x. x is [m, k], and the weights are [n, k].
  * gated_linear(x, gate, up) -> out[m, n] for float
  * Steps:
- *   for up to 16384 results of over 255 terms:
- *     - rows over m, n, folding k, writes out
- *   otherwise:
- *     - window over m, n, folding k, writes out
+ *   - product over m, n, folding k, writes out
  * Scratch: none. */
 OKL_API okl_status okl_gated_linear(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor gate_, okl_tensor up_);
 OKL_API const okl_op *okl_op_gated_linear(void);
@@ -90,10 +90,7 @@ static inline okl_status okl_gated_linear_f64(okl_context *ctx, okl_tensor_f64 *
  * A scale has one element, or one for each row of a, as [m, 1], or each column of b, as [1, n].
  * matmul_fp8(a, b, a_scale: f32, b_scale: f32) -> out[m, n]: bf16 for f8e4m3|f8e5m2
  * Steps:
- *   for up to 16384 results of over 255 terms:
- *     - rows over m, n, folding k, writes out
- *   otherwise:
- *     - window over m, n, folding k, writes out
+ *   - product over m, n, folding k, writes out
  * Scratch: none. */
 OKL_API okl_status okl_matmul_fp8(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_, okl_tensor a_scale_, okl_tensor b_scale_);
 OKL_API const okl_op *okl_op_matmul_fp8(void);
