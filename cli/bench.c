@@ -1,6 +1,8 @@
 /* opkiln bench */
 #include "cli.h"
 
+#include "kernel/job.h"
+
 #include "base/integers.h"
 #include "base/settings.h"
 #include "base/text.h"
