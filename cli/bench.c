@@ -1,12 +1,11 @@
 /* opkiln bench */
 #include "cli.h"
 
-#include "kernel/job.h"
-
 #include "base/integers.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "device/context.h"
+#include "kernel/job.h"
 
 #include <opkiln/opkiln.h>
 

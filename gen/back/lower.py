@@ -242,6 +242,8 @@ class Lowering:
         return chosen
 
     def _index(self, axis: Value) -> Value:
+        if axis.do is not Tag.LITERAL or axis.value < -limits.RANK:  # the lowest have meanings
+            axis = self.make.call("max", axis, self.make.literal(I64, -limits.RANK - 1))
         if not axis.varies and (axis in self.axes or len(self.axes) < MAX_INDICES - 2):
             return self._index_slot(axis)
         # An axis that is not there has stride 0, and dividing by 0 gives 0.

@@ -9,7 +9,7 @@ from gen.graph import bits, mask_of, reachable
 from gen.ir import Do, Form, Node, Op, Requirement
 from gen.passes.folding import Way, find_ways
 from gen.passes.framing import Crowded, Output, Request, frame_pass
-from gen.passes.products import Product, few_filters, find_product, riding
+from gen.passes.products import Product, few_filters, find_product, narrowed, riding
 from gen.passes.ranges import Ranges, Runs, indices_of
 from gen.passes.storing import FRAME, Search, streams
 from gen.passes.work import FIRST_SCRATCH, Axis, Choice, Family, Pass, Scratch, Unsupported
@@ -177,7 +177,7 @@ class Cutter:
             self._rows(group, frame, along)
         elif not folds:
             self._per_element(group, frame)
-        elif product := find_product(self._ranges, folds, self._dtype):
+        elif product := find_product(self._ranges, folds):
             self._product(group, frame, product)
         elif any(self._ranges.of[s.number].runs is Runs.UNEVEN for s in folds[-1].args[1:]):
             self._uneven(group, frame, folds)
@@ -261,10 +261,14 @@ class Cutter:
                 otherwise.enter_context(self._under(choice, False))
             outputs, repeats = self._settled(group, frame, lambda fold: fold not in product.folds)
             folds = self._folds(outputs, indices_of(frame))
-            if settled := find_product(self._ranges, folds, self._dtype):
-                self._multiply(outputs, frame, settled, repeats=repeats)
-            else:  # it was stored, for use in another fold
-                self._per_element(group, frame)
+            if not (settled := find_product(self._ranges, folds)):
+                self._per_element(group, frame)  # it was stored, for use in another fold
+                return
+            if narrow := narrowed(self._ranges, settled):
+                with self._under(narrow[0], True):
+                    self._multiply(outputs, frame, narrow[1], repeats=repeats)
+                otherwise.enter_context(self._under(narrow[0], False))
+            self._multiply(outputs, frame, settled, repeats=repeats)
 
     def _multiply(
         self,

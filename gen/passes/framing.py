@@ -104,7 +104,7 @@ class _Framer:
     def build(self, dtype_of: Callable[[int], DType], scalars: Sequence[DType]) -> Pass:
         request = self._request
         self._name_axes()
-        product = request.product and self._factors(request.product, dtype_of)
+        product = request.product and self._factors(request.product)
         aim = request.over[0].args if request.family is Family.UNEVEN else request.aim
         results = self._all([output.value for output in request.outputs])
         self._together, self._done = False, {}
@@ -129,20 +129,21 @@ class _Framer:
             work, request.frame, reduced, tuple(self._views), along, loops=tuple(self._loops)
         )
 
-    def _factors(self, product: Product, dtype_of: Callable[[int], DType]) -> Multiplied:
+    def _factors(self, product: Product) -> Multiplied:
         ranges, first, scope = self._ranges, len(self._views), {}
         for at, axis in enumerate(self._frame):
             coordinate = self._make(Do.AXIS, I64, number=at, varies=Varies.ELEMENT)
             scope[axis.index] = _Meaning(ranges.call("add", axis.start, coordinate), is_sure=True)
-        factors = [bare(factor, dtype_of) or factor for factor in product.factors]
+        factors = [bare(ranges, factor) or factor for factor in product.factors]
         for factor in factors:
-            tensor, dtype = self._views[0].tensor, held_as(factor, dtype_of)
+            tensor, dtype = self._views[0].tensor, held_as(ranges, factor)
             own = View(factor.number, ViewKind.WHOLE)
             self._views.append(own if factor.do is Do.READ else View(tensor, own.kind, (), dtype))
         self._loops |= dict.fromkeys(ranges.name(span.number) for span in product.folds[0].args[1:])
         for n, fold in enumerate(product.folds, first):
-            pair = (self._make(Do.WHOLE, fold.type, number=each) for each in (n, n + 1))
-            self._sums[fold] = self._make(Do.MATMUL, fold.type, *pair)
+            type = factors[0].type
+            sums = self._make(Do.MATMUL, type, *(self._make(Do.WHOLE, type, number=n),) * 2)
+            self._sums[fold] = sums if type is fold.type else self._make(Do.CONVERT, fold.type, sums)
         framed = tuple(finish(self._node(factor, scope)) for factor in factors)
         return Multiplied(framed, first, len(self._frame), len(product.depth), self._request.rides)
 

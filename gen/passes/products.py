@@ -1,23 +1,23 @@
 """Finds the sums that are products, and their factors."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations
 from operator import or_
 
-from gen.dtypes import BOOL, I64, DType, Kind
+from gen.dtypes import BOOL, I8, I32, I64, U8, U16, DType, Kind
 from gen.front import limits
 from gen.graph import reachable
 from gen.ir import Do, Node
 from gen.passes.ranges import Ranges, Runs
-from gen.passes.work import Choice
+from gen.passes.work import FIRST_SCRATCH, Choice
 
 _MOST_FACTORS = 16  # of a term that is regrouped
 _FEW_FILTERS = 8  # which a window runs faster than a tile that is mostly empty
+_MOST_BYTES = 1 << 15  # whose products cannot add up past 32 bits
 _MOST_RIDING_TERMS = 1 << 15  # which every group of the kernel goes through
 
-DTypeOf = Callable[[int], DType]
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ class Product:
         return mine.free & ~other.free & ~self.folds[0].bound
 
 
-def find_product(ranges: Ranges, folds: Sequence[Node], dtype_of: DTypeOf) -> Product | None:
+def find_product(ranges: Ranges, folds: Sequence[Node]) -> Product | None:
     """The last of the folds that is one, with another if they share a factor."""
     found = [(fold, pair) for fold in reversed(folds) if (pair := factors_of(ranges, fold))]
     for (one, ours), (other, theirs) in combinations(found, 2):
         for shared in (factor for factor in ours if factor in theirs):
             a, b = (pair[pair[0] is shared] for pair in (theirs, ours))
-            alike = a.free == b.free and held_as(a, dtype_of) is held_as(b, dtype_of)
+            alike = a.free == b.free and held_as(ranges, a) is held_as(ranges, b)
             if alike and one.args[1:] == other.args[1:]:
                 return Product((other, one), (shared, a, b), _ordered(one, (shared, a, b)))
     return next((Product((fold,), pair, _ordered(fold, pair)) for fold, pair in found), None)
@@ -46,6 +46,9 @@ def find_product(ranges: Ranges, folds: Sequence[Node], dtype_of: DTypeOf) -> Pr
 
 def factors_of(ranges: Ranges, fold: Node) -> tuple[Node, Node] | None:
     term, *spans = fold.args
+    if term.do is Do.CONVERT and _cannot_wrap(ranges, term.args[0]) and term.type.is_int:
+        wide = (ranges.graph.node(Do.CONVERT, term.type, factor) for factor in term.args[0].args)
+        term = ranges.call("mul", *wide)
     if (
         fold.name != "sum"
         or not _multiplies(term)
@@ -62,23 +65,34 @@ def factors_of(ranges: Ranges, fold: Node) -> tuple[Node, Node] | None:
     return _regrouped(ranges, term, fold.bound)
 
 
-def bare(factor: Node, dtype_of: DTypeOf) -> Node | None:
+def bare(ranges: Ranges, factor: Node) -> Node | None:
     """The read that it is, if it is no more."""
     read = factor.args[0] if factor.do is Do.CONVERT else factor
-    if read.do is not Do.READ or (read is not factor and factor.dtype is not dtype_of(read.number)):
+    if read.do is not Do.READ or (read is not factor and factor.dtype is not held_as(ranges, read)):
         return None
     return read
 
 
-def held_as(factor: Node, dtype_of: DTypeOf) -> DType:
+def held_as(ranges: Ranges, factor: Node) -> DType:
     """The dtype that it is loaded as, or converted to."""
     if factor.do is Do.SELECT:
         arms = [arm for arm in factor.args[1:] if arm.do is not Do.CONST or arm.value]
-        dtypes = {held_as(arm, dtype_of) if arm.do is not Do.SELECT else arm.type for arm in arms}
+        dtypes = {held_as(ranges, arm) if arm.do is not Do.SELECT else arm.type for arm in arms}
         return dtypes.pop() if len(dtypes) == 1 else factor.type
     if factor.do is Do.READ:
-        return dtype_of(factor.number)
+        return ranges.dtypes[factor.number] if factor.number < FIRST_SCRATCH else factor.type
     return factor.dtype if factor.do is Do.CONVERT else factor.type
+
+
+def narrowed(ranges: Ranges, product: Product) -> tuple[Choice, Product] | None:
+    """A sum of integers is 64 bits wide. One of bytes fits in 32, unless it is long."""
+    if any(factor.do is not Do.CONVERT or factor.type.size < 8 for factor in product.factors):
+        return None
+    factors = tuple(factor.args[0] for factor in product.factors)
+    if not product.folds[0].type.is_int or any(held_as(ranges, f) not in (I8, U8) for f in factors):
+        return None
+    holds = ranges.is_at_most(product.folds[0].bound, _MOST_BYTES)
+    return Choice(holds, f"for up to {_MOST_BYTES} terms"), replace(product, factors=factors)
 
 
 def few_filters(ranges: Ranges, product: Product) -> Choice | None:
@@ -115,6 +129,13 @@ def riding(ranges: Ranges, product: Product, roots: Sequence[Node]) -> Choice | 
 
 def _multiplies(node: Node) -> bool:
     return node.do is Do.CALL and node.name == "mul"
+
+
+def _cannot_wrap(ranges: Ranges, term: Node) -> bool:
+    if not _multiplies(term) or term.type is not I32:
+        return False
+    dtypes = {held_as(ranges, factor) for factor in term.args}
+    return dtypes != {U16} and all(dtype.is_narrow for dtype in dtypes)
 
 
 def _are_apart(a: int, b: int, folded: int) -> bool:

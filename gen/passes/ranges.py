@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial, reduce
 
-from gen.dtypes import I64, U64
+from gen.dtypes import I64, U64, DType
 from gen.graph import bits, mask_of, reachable
 from gen.ir import Do, Index, Indexed, Node
 from gen.linear import Linear
@@ -38,8 +38,11 @@ class Range:
 
 
 class Ranges:
-    def __init__(self, indexed: Indexed, roots: Sequence[Node], given: Sequence[int]) -> None:
+    def __init__(
+        self, indexed: Indexed, roots: Sequence[Node], given: Sequence[int], dtypes: Sequence[DType]
+    ) -> None:
         """`given` lists the outputs, those that the caller must give anyway first."""
+        self.dtypes = dtypes  # the form's
         self.graph, self._indexed, self._given = indexed.graph, indexed, given
         self.of: dict[int, Range] = {}
         self.needed: set[int] = set()  # the outputs that an extent comes from
@@ -105,6 +108,8 @@ class Ranges:
             return self.span(node.number)
         if node.do is Do.INPUT and self._indexed.places:
             return self.graph.node(Do.READ, node.type, number=node.number)
+        if node.do is Do.CONVERT and node.dtype.is_int and node.dtype.size <= 4:
+            return self.graph.with_args(node, [self._wrapping(node.args[0])])
         if node.do is not Do.FOLD:
             return node
         term, *spans = node.args
@@ -119,6 +124,15 @@ class Ranges:
         name = "lowest" if node.name == "amax" else "highest"
         limit = self.graph.node(Do.LIMIT, node.type, name=name, dtype=node.dtype)
         return self.select(self._has_any(spans), total, limit)
+
+    def _wrapping(self, total: Node) -> Node:
+        """A sum of products of which only 32 bits are used need not be widened."""
+        if total.do is not Do.FOLD or total.name != "sum" or total.args[0].do is not Do.CONVERT:
+            return total
+        (term,) = total.args[0].args
+        if term.name != "mul" or not term.type.is_int or not total.type.is_int or term.type.size > 4:
+            return total
+        return self.graph.node(Do.FOLD, term.type, term, *total.args[1:], name="sum")
 
     def _fold(self, name: str, term: Node, spans: Sequence[Node]) -> Node:
         """One with an uneven range has no other."""

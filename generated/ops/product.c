@@ -3767,105 +3767,191 @@ okl_status okl_matmul_fp8(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl
 /* matmul_i8(a, b) -> out[m, n]: i32 for i8 */
 
 OKL_CODE(okl__matmul_i8_i8__1,
-OKL_FN void okl__matmul_i8_i8__1_terms0(OKL_LANES *e) {
-    i32 *const s1 = OKL_SLOT(i32, 1);
-    i32 *const s2 = OKL_SLOT(i32, 2);
-    i64 *const s24 = OKL_SLOT(i64, 24);
-    OKL_EACH {
-        const i32 v0 = i32_mul(s1[j], s2[j]);
-        const i64 v1 = i64_from_i32(v0);
-        s24[j] = v1;
-    }
-}
 OKL_FN void okl__matmul_i8_i8__1_map(OKL_LANES *e) {
     i32 *const s0 = OKL_SLOT(i32, 0);
-    i64 *const s24 = OKL_SLOT(i64, 24);
+    i32 *const s1 = OKL_SLOT(i32, 1);
     OKL_EACH {
-        const i32 v0 = i32_from_i64(s24[j]);
-        s0[j] = v0;
+        s0[j] = s1[j];
     }
 })
-OKL_PART(okl__matmul_i8_i8__1_terms0)
 OKL_PART(okl__matmul_i8_i8__1_map)
-static const okl_code okl__matmul_i8_i8__1_code = {
-    0x3b61f35b4a551444u, "okl__matmul_i8_i8__1", okl__matmul_i8_i8__1_text,
-    .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 3,
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x7,
-         .map = {OKL_CLONES(okl__matmul_i8_i8__1_map), 0x1, 1},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__matmul_i8_i8__1_terms0), 0x6, 2}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_I64, 0},}},},
-};
-
-OKL_CODE(okl__matmul_i8_i8__2,
-OKL_FN void okl__matmul_i8_i8__2_map(OKL_LANES *e) {
-    i32 *const s0 = OKL_SLOT(i32, 0);
-    i64 *const s3 = OKL_SLOT(i64, 3);
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 p9_axes[] = {v1, v2, v3, v4};
-    OKL_SITE(p9, 2, 0);
-    const i64 p10_axes[] = {v5, v6, v7, v8};
-    OKL_SITE(p10, 2, 16);
-    OKL_EACH_AIMED(0x3u) {
-        p9[0 * OKL_N + j] = s3[j];
-        p9[1 * OKL_N + j] = (i64)0;
-        p10[0 * OKL_N + j] = (i64)0;
-        p10[1 * OKL_N + j] = s4[j];
+OKL_CPU_CODE(
+OKL_FN void okl__matmul_i8_i8__1_fill0(OKL_LANES *e) {
+    i32 *const to = OKL_SLOT(i32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[0];
+        const i64 v1 = at[2];
+        const i64 v2 = (i64)OKL_UNIFORM(1);
+        const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+        const i64 v4 = (i64)OKL_UNIFORM(3);
+        const i32 v5 = (i32)OKL_UNIFORM(4);
+        const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+        const okl_memory v7 = OKL_MEMORY(1);
+        const i32 v8 = OKL_DTYPE(1);
+        const i32 v9 = OKL_READ(i32, 1, v7, v8, v5, v6);
+        to[j] = v9;
     }
-    OKL_AIM(p9, 0, 1);
-    OKL_AIM(p10, 1, 2);
-    OKL_ARRAY(i64, t11_0, 32);
-    OKL_EACH {
-        t11_0[j] = (i64)0;
-    }
-    OKL_ROUNDS(0, 0, v0) {
-        const i64 r12_shifts[] = {(i64)0, (i64)0, far0, near0};
-        OKL_FETCH(i32, r12, 48, p9, 0, 1, 2, 2);
-        const i64 r13_shifts[] = {far0, near0, (i64)0, (i64)0};
-        OKL_FETCH(i32, r13, 52, p10, 1, 2, 2, 1);
-        OKL_EACH {
-            const i32 v14 = i32_mul(r12[j], r13[j]);
-            const i64 v15 = i64_from_i32(v14);
-            const i64 v16 = i64_add(t11_0[j], v15);
-            t11_0[j] = v16;
-        }
-    }
-    OKL_JOIN(0, i64, i64_add, t11_0);
-    OKL_EACH {
-        const i32 v17 = i32_from_i64(t11_0[j]);
-        s0[j] = v17;
+}
+OKL_FN void okl__matmul_i8_i8__1_fill1(OKL_LANES *e) {
+    i32 *const to = OKL_SLOT(i32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[2] = first[2] + j;
+        const i64 v0 = at[2];
+        const i32 v1 = (i32)OKL_UNIFORM(4);
+        const i64 v2 = at[1];
+        const i64 v3 = (i64)OKL_UNIFORM(6);
+        const okl_offset v4 = (okl_offset)v0 * (okl_offset)v3;
+        const i64 v5 = (i64)OKL_UNIFORM(8);
+        const okl_offset v6 = (okl_offset)v2 * (okl_offset)v5 + v4;
+        const okl_memory v7 = OKL_MEMORY(2);
+        const i32 v8 = OKL_DTYPE(2);
+        const i32 v9 = OKL_READ(i32, 2, v7, v8, v1, v6);
+        to[j] = v9;
     }
 })
-OKL_PART(okl__matmul_i8_i8__2_map)
-static const char *okl__matmul_i8_i8__2_prepare(okl_facts *facts) {
+OKL_PART(okl__matmul_i8_i8__1_fill0)
+OKL_PART(okl__matmul_i8_i8__1_fill1)
+OKL_DEVICE_CODE(okl__matmul_i8_i8__1_functions,
+OKL_FN i32 okl__matmul_i8_i8__1_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[0];
+    const i64 v1 = at[2];
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const okl_offset v3 = (okl_offset)v0 * (okl_offset)v2;
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i32 v5 = (i32)OKL_UNIFORM(4);
+    const okl_offset v6 = (okl_offset)v1 * (okl_offset)v4 + v3;
+    const okl_memory v7 = OKL_MEMORY(1);
+    const i32 v8 = OKL_DTYPE(1);
+    const i32 v9 = OKL_READ(i32, 1, v7, v8, v5, v6);
+    return v9;
+}
+OKL_FN void okl__matmul_i8_i8__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[0];
+    const i64 v1 = (i64)OKL_UNIFORM(0);
+    const i64 v2 = (i64)OKL_UNIFORM(1);
+    const i64 v3 = (i64)OKL_UNIFORM(2);
+    const i64 v4 = (i64)OKL_UNIFORM(3);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)16, v5);
+    const i64 span0[] = {v0, v6};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 16);
+}
+OKL_FN void okl__matmul_i8_i8__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, i32 *to) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 16);
+    const i32 v0 = OKL_ELEMENT(1, span0, 0);
+    const i32 v1 = OKL_ELEMENT(1, span0, 1);
+    const i32 v2 = OKL_ELEMENT(1, span0, 2);
+    const i32 v3 = OKL_ELEMENT(1, span0, 3);
+    const i32 v4 = OKL_ELEMENT(1, span0, 4);
+    const i32 v5 = OKL_ELEMENT(1, span0, 5);
+    const i32 v6 = OKL_ELEMENT(1, span0, 6);
+    const i32 v7 = OKL_ELEMENT(1, span0, 7);
+    const i32 v8 = OKL_ELEMENT(1, span0, 8);
+    const i32 v9 = OKL_ELEMENT(1, span0, 9);
+    const i32 v10 = OKL_ELEMENT(1, span0, 10);
+    const i32 v11 = OKL_ELEMENT(1, span0, 11);
+    const i32 v12 = OKL_ELEMENT(1, span0, 12);
+    const i32 v13 = OKL_ELEMENT(1, span0, 13);
+    const i32 v14 = OKL_ELEMENT(1, span0, 14);
+    const i32 v15 = OKL_ELEMENT(1, span0, 15);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    to[8] = v8;
+    to[9] = v9;
+    to[10] = v10;
+    to[11] = v11;
+    to[12] = v12;
+    to[13] = v13;
+    to[14] = v14;
+    to[15] = v15;
+}
+OKL_FN i32 okl__matmul_i8_i8__1_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[2];
+    const i32 v1 = (i32)OKL_UNIFORM(4);
+    const i64 v2 = at[1];
+    const i64 v3 = (i64)OKL_UNIFORM(6);
+    const okl_offset v4 = (okl_offset)v0 * (okl_offset)v3;
+    const i64 v5 = (i64)OKL_UNIFORM(8);
+    const okl_offset v6 = (okl_offset)v2 * (okl_offset)v5 + v4;
+    const okl_memory v7 = OKL_MEMORY(2);
+    const i32 v8 = OKL_DTYPE(2);
+    const i32 v9 = OKL_READ(i32, 2, v7, v8, v1, v6);
+    return v9;
+}
+OKL_FN void okl__matmul_i8_i8__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = (i64)OKL_UNIFORM(5);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = at[16];
+    const i64 v6 = i64_mul((i64)16, v5);
+    const i64 span0[] = {v6, v0};
+    const i64 span0_axes[] = {v1, v2, v3, v4};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 2, 0, 16);
+}
+OKL_FN void okl__matmul_i8_i8__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, i32 *to) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 16);
+    const i32 v0 = OKL_ELEMENT(2, span0, 0);
+    const i32 v1 = OKL_ELEMENT(2, span0, 1);
+    const i32 v2 = OKL_ELEMENT(2, span0, 2);
+    const i32 v3 = OKL_ELEMENT(2, span0, 3);
+    const i32 v4 = OKL_ELEMENT(2, span0, 4);
+    const i32 v5 = OKL_ELEMENT(2, span0, 5);
+    const i32 v6 = OKL_ELEMENT(2, span0, 6);
+    const i32 v7 = OKL_ELEMENT(2, span0, 7);
+    const i32 v8 = OKL_ELEMENT(2, span0, 8);
+    const i32 v9 = OKL_ELEMENT(2, span0, 9);
+    const i32 v10 = OKL_ELEMENT(2, span0, 10);
+    const i32 v11 = OKL_ELEMENT(2, span0, 11);
+    const i32 v12 = OKL_ELEMENT(2, span0, 12);
+    const i32 v13 = OKL_ELEMENT(2, span0, 13);
+    const i32 v14 = OKL_ELEMENT(2, span0, 14);
+    const i32 v15 = OKL_ELEMENT(2, span0, 15);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    to[8] = v8;
+    to[9] = v9;
+    to[10] = v10;
+    to[11] = v11;
+    to[12] = v12;
+    to[13] = v13;
+    to[14] = v14;
+    to[15] = v15;
+})
+static const char *okl__matmul_i8_i8__1_prepare(okl_facts *facts) {
     (void)facts;
-    const i64 v0 = okl__shape(facts->given[1], (i64)1);
-    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v4 = 1 & 1;
     const i64 v5 = okl__shape(facts->placed[2], (i64)0);
     const i64 v6 = okl__stride(facts->placed[2], (i64)0);
     const i64 v7 = okl__shape(facts->placed[2], (i64)1);
     const i64 v8 = okl__stride(facts->placed[2], (i64)1);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -3877,27 +3963,35 @@ static const char *okl__matmul_i8_i8__2_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v8;
     return NULL;
 }
-static const okl_code okl__matmul_i8_i8__2_code = {
-    0x1e6a2167ec1605d2u, "okl__matmul_i8_i8__2", okl__matmul_i8_i8__2_text,
-    .prepare = okl__matmul_i8_i8__2_prepare,
+static const okl_code okl__matmul_i8_i8__1_code = {
+    0x30891bb0c4324c27u, "okl__matmul_i8_i8__1", okl__matmul_i8_i8__1_text,
+    .prepare = okl__matmul_i8_i8__1_prepare,
+    .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
-    .index_count = 2,
     .uniform_count = 9,
     .subscripted = 0x6,
     .ranks = {[1] = 2, [2] = 2},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0x19,
-         .map = {OKL_CLONES(okl__matmul_i8_i8__2_map), 0x19, 33},
-         .window = &(const okl_window){4, 2, 1, 56, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_NUMBER, 0, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x1, (const okl_site_axis[]){{1, 0x8, 0, 0, 0, 0, 0x0}, {2, 0x0, 0, 0, 0, 1, 0x1}}},
-            {2, 1, 0x1, (const okl_site_axis[]){{2, 0x0, 0, 0, 0, 1, 0x1}, {3, 0x10, 0, 0, 0, 0, 0x0}}},}, (const okl_counter[]){
-            {0, -1, 9, 1, 8},}}},},
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__matmul_i8_i8__1_map), 0x1, 0},
+         .product = {1, 2, OKL_I32},
+         .window = &(const okl_window){7, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 16, 0, 0},
+            {OKL_TERM_MUL, 2, 1, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 15, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{3, 0x0, 0, 15, 0, 0, 0x0}, {4, 0x0, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{5, 0x0, 0, 0, 0, 0, 0x0}, {4, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, okl__matmul_i8_i8__1_functions, (const okl_factor_code[]){
+            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__matmul_i8_i8__1_fill0), 0, 7}, .run = 16, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26},
+            {.axes = 0x6, .read = 3, .fill = {OKL_CLONES(okl__matmul_i8_i8__1_fill1), 0, 7}, .run = 16, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26},}}},},
 };
 
 static void okl__matmul_i8_i8_measure(const okl_facts *facts, okl_measures *to) {
@@ -3905,27 +3999,14 @@ static void okl__matmul_i8_i8_measure(const okl_facts *facts, okl_measures *to) 
     const i64 v0 = okl__shape(facts->given[1], (i64)1);
     const i64 v1 = okl__shape(facts->given[1], (i64)0);
     const i64 v2 = okl__shape(facts->given[2], (i64)1);
-    const i64 v3 = i64_min(v0, (i64)1073741824);
-    const i64 v4 = i64_mul((i64)1, v3);
-    const i64 v5 = i64_min(v4, (i64)1073741824);
-    const i32 v6 = v5 <= (i64)255;
-    const i32 v7 = !v6;
-    const i64 v8 = i64_min(v1, (i64)1073741824);
-    const i64 v9 = i64_mul((i64)1, v8);
-    const i64 v10 = i64_min(v9, (i64)1073741824);
-    const i64 v11 = i64_min(v2, (i64)1073741824);
-    const i64 v12 = i64_mul(v10, v11);
-    const i64 v13 = i64_min(v12, (i64)1073741824);
-    const i32 v14 = v13 <= (i64)16384;
-    const i32 v15 = v14 & v7;
     to->extents[0] = v0;
     to->extents[1] = v1;
     to->extents[2] = v2;
-    to->choices = (u64)v15 << 0;
-    to->cpu_choices = (u64)v15 << 0;
+    to->choices = 0;
+    to->cpu_choices = 0;
 }
 static const okl_code okl__matmul_i8_i8_code = {
-    0x44b7b13e845581f3u, "okl__matmul_i8_i8", NULL,
+    0x0449011130d15f70u, "okl__matmul_i8_i8", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[1] = 2, [2] = 2},
@@ -3934,15 +4015,13 @@ static const okl_code okl__matmul_i8_i8_code = {
         .named_outputs = 1,
         .out_ranks = {2},
         .named_count = 3,
-        .pass_count = 2,
+        .pass_count = 1,
         .named = (const okl_named[]){
             {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{2, 0},}},
             {"m", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
-            {&okl__matmul_i8_i8__1_code, (const uint8_t[]){0, 1, 2}, 0x1, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WALKED, {1, 3}},{2, OKL_VIEW_WALKED, {3, 2}},}},
-            {&okl__matmul_i8_i8__2_code, (const uint8_t[]){0, 1, 2}, 0, 0x1, {2, {1, 2}}, 0, -1, 1, 3,
+            {&okl__matmul_i8_i8__1_code, (const uint8_t[]){0, 1, 2}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 3,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
 };
 

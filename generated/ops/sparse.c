@@ -10,7 +10,7 @@ OKL_FN void okl__csr_matmul_i8__1_terms0(OKL_LANES *e) {
     i32 *const s1 = OKL_SLOT(i32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
     i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s24 = OKL_SLOT(i64, 24);
+    i32 *const s24 = OKL_SLOT(i32, 24);
     const i64 v0 = (i64)OKL_UNIFORM(1);
     const i64 v1 = (i64)OKL_UNIFORM(2);
     const i64 v2 = (i64)OKL_UNIFORM(3);
@@ -30,8 +30,7 @@ OKL_FN void okl__csr_matmul_i8__1_terms0(OKL_LANES *e) {
         const i64 r11_shifts[] = {0, 0, 0, 0};
         OKL_READ_AT(i32, r11, OKL_READ(i32, 3, v4, v5, v9, v10), site0, 0, 3, 2);
         const i32 v12 = i32_mul(s1[j], r11);
-        const i64 v13 = i64_from_i32(v12);
-        s24[j] = v13;
+        s24[j] = v12;
     }
 }
 OKL_FN void okl__csr_matmul_i8__1_aim(OKL_LANES *e) {
@@ -59,10 +58,9 @@ OKL_FN void okl__csr_matmul_i8__1_aim(OKL_LANES *e) {
 }
 OKL_FN void okl__csr_matmul_i8__1_map(OKL_LANES *e) {
     i32 *const s0 = OKL_SLOT(i32, 0);
-    i64 *const s24 = OKL_SLOT(i64, 24);
+    i32 *const s24 = OKL_SLOT(i32, 24);
     OKL_EACH {
-        const i32 v0 = i32_from_i64(s24[j]);
-        s0[j] = v0;
+        s0[j] = s24[j];
     }
 })
 OKL_PART(okl__csr_matmul_i8__1_terms0)
@@ -95,7 +93,7 @@ static const char *okl__csr_matmul_i8__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matmul_i8__1_code = {
-    0xac35033d33655b59u, "okl__csr_matmul_i8__1", okl__csr_matmul_i8__1_text,
+    0x14de8f9f05dc05b1u, "okl__csr_matmul_i8__1", okl__csr_matmul_i8__1_text,
     .prepare = okl__csr_matmul_i8__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
@@ -107,14 +105,14 @@ static const okl_code okl__csr_matmul_i8__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_UNEVEN,
          .walked = 0x3d7,
-         .map = {OKL_CLONES(okl__csr_matmul_i8__1_map), 0x1, 1},
+         .map = {OKL_CLONES(okl__csr_matmul_i8__1_map), 0x1, 0},
          .stage_count = 1,
          .row_slot_count = 1,
          .position = 8,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__csr_matmul_i8__1_terms0), 0x86, 10}},},
+            {.terms = {OKL_CLONES(okl__csr_matmul_i8__1_terms0), 0x86, 9}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_I64, 0},},
+            {OKL_ROW_ADD, OKL_I32, 0},},
          .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
@@ -150,7 +148,7 @@ static void okl__csr_matmul_i8_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_i8_code = {
-    0x1562cb9aa307c4a1u, "okl__csr_matmul_i8", NULL,
+    0x0d7df612876fc0a5u, "okl__csr_matmul_i8", NULL,
     .prepare = okl__csr_matmul_i8_prepare,
     .dtype_count = 6,
     .subscripted = 0x1e,
@@ -176,7 +174,7 @@ OKL_FN void okl__csr_matmul_i32__1_terms0(OKL_LANES *e) {
     i32 *const s1 = OKL_SLOT(i32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
     i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s24 = OKL_SLOT(i64, 24);
+    i32 *const s24 = OKL_SLOT(i32, 24);
     const i64 v0 = (i64)OKL_UNIFORM(1);
     const i64 v1 = (i64)OKL_UNIFORM(2);
     const i64 v2 = (i64)OKL_UNIFORM(3);
@@ -196,8 +194,7 @@ OKL_FN void okl__csr_matmul_i32__1_terms0(OKL_LANES *e) {
         const i64 r11_shifts[] = {0, 0, 0, 0};
         OKL_READ_AT(i32, r11, OKL_READ(i32, 3, v4, v5, v9, v10), site0, 0, 3, 2);
         const i32 v12 = i32_mul(s1[j], r11);
-        const i64 v13 = i64_from_i32(v12);
-        s24[j] = v13;
+        s24[j] = v12;
     }
 }
 OKL_FN void okl__csr_matmul_i32__1_aim(OKL_LANES *e) {
@@ -225,10 +222,9 @@ OKL_FN void okl__csr_matmul_i32__1_aim(OKL_LANES *e) {
 }
 OKL_FN void okl__csr_matmul_i32__1_map(OKL_LANES *e) {
     i32 *const s0 = OKL_SLOT(i32, 0);
-    i64 *const s24 = OKL_SLOT(i64, 24);
+    i32 *const s24 = OKL_SLOT(i32, 24);
     OKL_EACH {
-        const i32 v0 = i32_from_i64(s24[j]);
-        s0[j] = v0;
+        s0[j] = s24[j];
     }
 })
 OKL_PART(okl__csr_matmul_i32__1_terms0)
@@ -261,7 +257,7 @@ static const char *okl__csr_matmul_i32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matmul_i32__1_code = {
-    0x7eb54b061f473c8au, "okl__csr_matmul_i32__1", okl__csr_matmul_i32__1_text,
+    0x4006887c5e7d8b23u, "okl__csr_matmul_i32__1", okl__csr_matmul_i32__1_text,
     .prepare = okl__csr_matmul_i32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -273,14 +269,14 @@ static const okl_code okl__csr_matmul_i32__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_UNEVEN,
          .walked = 0x3d7,
-         .map = {OKL_CLONES(okl__csr_matmul_i32__1_map), 0x1, 1},
+         .map = {OKL_CLONES(okl__csr_matmul_i32__1_map), 0x1, 0},
          .stage_count = 1,
          .row_slot_count = 1,
          .position = 8,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__csr_matmul_i32__1_terms0), 0x86, 10}},},
+            {.terms = {OKL_CLONES(okl__csr_matmul_i32__1_terms0), 0x86, 9}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_I64, 0},},
+            {OKL_ROW_ADD, OKL_I32, 0},},
          .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
@@ -316,7 +312,7 @@ static void okl__csr_matmul_i32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_i32_code = {
-    0x6d13b57231be680du, "okl__csr_matmul_i32", NULL,
+    0xc525f260078c98afu, "okl__csr_matmul_i32", NULL,
     .prepare = okl__csr_matmul_i32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -501,178 +497,12 @@ static const okl_code okl__csr_matmul_i64_code = {
              (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
-OKL_CODE(okl__csr_matmul_u8__1,
-OKL_FN void okl__csr_matmul_u8__1_terms0(OKL_LANES *e) {
-    i32 *const s1 = OKL_SLOT(i32, 1);
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s7 = OKL_SLOT(i64, 7);
-    u64 *const s24 = OKL_SLOT(u64, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(1);
-    const i64 v1 = (i64)OKL_UNIFORM(2);
-    const i64 v2 = (i64)OKL_UNIFORM(3);
-    const i64 v3 = (i64)OKL_UNIFORM(4);
-    const okl_memory v4 = OKL_MEMORY(3);
-    const i32 v5 = OKL_DTYPE(3);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(1), (i64)OKL_UNIFORM(2), (i64)OKL_UNIFORM(3), (i64)OKL_UNIFORM(4)};
-    OKL_PLACES(site0, 2);
-    OKL_EACH {
-        const i32 v6 = (u64)s2[j] < (u64)v0;
-        const okl_offset v7 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v8 = (okl_offset)s7[j] < (okl_offset)v2;
-        const i32 v9 = v6 & v8;
-        const okl_offset v10 = (okl_offset)s7[j] * (okl_offset)v3 + v7;
-        OKL_PLACE_AT(site0, 0, i64_sub(s2[j], 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(s7[j], 0));
-        const i64 r11_shifts[] = {0, 0, 0, 0};
-        OKL_READ_AT(i32, r11, OKL_READ(i32, 3, v4, v5, v9, v10), site0, 0, 3, 2);
-        const i32 v12 = i32_mul(s1[j], r11);
-        const u64 v13 = u64_from_i32(v12);
-        s24[j] = v13;
-    }
-}
-OKL_FN void okl__csr_matmul_u8__1_aim(OKL_LANES *e) {
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(5);
-    const i64 v2 = (i64)OKL_UNIFORM(6);
-    const okl_memory v3 = OKL_MEMORY(5);
-    const i32 v4 = OKL_DTYPE(5);
-    OKL_EACH {
-        const i64 v5 = i64_max(s4[j], (i64)0);
-        const i64 v6 = i64_min(v5, v0);
-        const i64 v7 = i64_add(s6[j], (i64)1);
-        const i32 v8 = (okl_offset)v7 < (okl_offset)v1;
-        const okl_offset v9 = (okl_offset)v7 * (okl_offset)v2;
-        const i64 v10 = OKL_READ(i64, 5, v3, v4, v8, v9);
-        const i64 v11 = i64_min(v10, v0);
-        const i64 v12 = i64_max(v11, v6);
-        s8[j] = v6;
-        s9[j] = v12;
-    }
-}
-OKL_FN void okl__csr_matmul_u8__1_map(OKL_LANES *e) {
-    i32 *const s0 = OKL_SLOT(i32, 0);
-    u64 *const s24 = OKL_SLOT(u64, 24);
-    OKL_EACH {
-        const i32 v0 = i32_from_u64(s24[j]);
-        s0[j] = v0;
-    }
-})
-OKL_PART(okl__csr_matmul_u8__1_terms0)
-OKL_PART(okl__csr_matmul_u8__1_aim)
-OKL_PART(okl__csr_matmul_u8__1_map)
-static const char *okl__csr_matmul_u8__1_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__shape(facts->given[3], (i64)0);
-    const i64 v1 = okl__shape(facts->given[2], (i64)0);
-    const i64 v2 = i64_min(v0, v1);
-    const i64 v3 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v4 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v5 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v6 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v7 = okl__shape(facts->placed[5], (i64)0);
-    const i64 v8 = okl__stride(facts->placed[5], (i64)0);
-    const i64 v9 = OKL_ALONG_ROW;
-    const i64 v10 = OKL_ALONG_ROW;
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
-    facts->axes[2] = v9;
-    facts->axes[3] = v10;
-    facts->uniforms[0] = (u64)v2;
-    facts->uniforms[1] = (u64)v3;
-    facts->uniforms[2] = (u64)v4;
-    facts->uniforms[3] = (u64)v5;
-    facts->uniforms[4] = (u64)v6;
-    facts->uniforms[5] = (u64)v7;
-    facts->uniforms[6] = (u64)v8;
-    return NULL;
-}
-static const okl_code okl__csr_matmul_u8__1_code = {
-    0x7bce289458292452u, "okl__csr_matmul_u8__1", okl__csr_matmul_u8__1_text,
-    .prepare = okl__csr_matmul_u8__1_prepare,
-    .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 7,
-    .index_count = 4,
-    .uniform_count = 7,
-    .subscripted = 0x28,
-    .ranks = {[3] = 2, [5] = 1},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_UNEVEN,
-         .walked = 0x3d7,
-         .map = {OKL_CLONES(okl__csr_matmul_u8__1_map), 0x1, 1},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .position = 8,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__csr_matmul_u8__1_terms0), 0x86, 10}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_U64, 0},},
-         .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
-            {OKL_TERM_SLOT, 2, 0, 0},
-            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
-            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x4, 0, 0, 0, 0, 0x0}, {1, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .aim = {OKL_CLONES(okl__csr_matmul_u8__1_aim), 0x350, 10},
-         .end = 9},},
-};
-
-static const char *okl__csr_matmul_u8_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__len(facts->given[1]);
-    const i32 v1 = v0 >= (i64)1;
-    const i64 v2 = okl__len(facts->given[2]);
-    const i64 v3 = okl__len(facts->given[3]);
-    const i32 v4 = v2 == v3;
-    if (!v1) return "len(ptr) >= 1";
-    if (!v4) return "len(col) == len(a)";
-    return NULL;
-}
-static void okl__csr_matmul_u8_measure(const okl_facts *facts, okl_measures *to) {
-    (void)facts;
-    const i64 v0 = okl__len(facts->given[1]);
-    const i64 v1 = okl__shape(facts->given[3], (i64)0);
-    const i64 v2 = okl__shape(facts->given[2], (i64)0);
-    const i64 v3 = i64_min(v1, v2);
-    const i64 v4 = i64_sub(v0, (i64)1);
-    const i64 v5 = i64_max(v4, (i64)0);
-    const i64 v6 = okl__shape(facts->given[4], (i64)1);
-    to->extents[0] = v3;
-    to->extents[1] = v5;
-    to->extents[2] = v6;
-    to->choices = 0;
-    to->cpu_choices = 0;
-}
-static const okl_code okl__csr_matmul_u8_code = {
-    0xb6b09acf904d55b0u, "okl__csr_matmul_u8", NULL,
-    .prepare = okl__csr_matmul_u8_prepare,
-    .dtype_count = 6,
-    .subscripted = 0x1e,
-    .ranks = {[3] = 1, [2] = 1, [4] = 2, [1] = 1},
-    .takes_i32 = 0x6,
-    .nest = &(const okl_nest){
-        .measure = okl__csr_matmul_u8_measure,
-        .named_outputs = 1,
-        .out_ranks = {2},
-        .named_count = 3,
-        .pass_count = 1,
-        .named = (const okl_named[]){
-            {"p", OKL_AXES_CUT_IT, 0, NULL},
-            {"i", OKL_AXES_HOLD_IT, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},
-            {"j", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{0, 1},}},},
-        .passes = (const okl_pass[]){
-            {&okl__csr_matmul_u8__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1, 5}, 0, 0, {2, {1, 2}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
-};
-
 OKL_CODE(okl__csr_matmul_u32__1,
 OKL_FN void okl__csr_matmul_u32__1_terms0(OKL_LANES *e) {
     u32 *const s1 = OKL_SLOT(u32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
     i64 *const s7 = OKL_SLOT(i64, 7);
-    u64 *const s24 = OKL_SLOT(u64, 24);
+    u32 *const s24 = OKL_SLOT(u32, 24);
     const i64 v0 = (i64)OKL_UNIFORM(1);
     const i64 v1 = (i64)OKL_UNIFORM(2);
     const i64 v2 = (i64)OKL_UNIFORM(3);
@@ -692,8 +522,7 @@ OKL_FN void okl__csr_matmul_u32__1_terms0(OKL_LANES *e) {
         const i64 r11_shifts[] = {0, 0, 0, 0};
         OKL_READ_AT(u32, r11, OKL_READ(u32, 3, v4, v5, v9, v10), site0, 0, 3, 2);
         const u32 v12 = u32_mul(s1[j], r11);
-        const u64 v13 = u64_from_u32(v12);
-        s24[j] = v13;
+        s24[j] = v12;
     }
 }
 OKL_FN void okl__csr_matmul_u32__1_aim(OKL_LANES *e) {
@@ -721,10 +550,9 @@ OKL_FN void okl__csr_matmul_u32__1_aim(OKL_LANES *e) {
 }
 OKL_FN void okl__csr_matmul_u32__1_map(OKL_LANES *e) {
     u32 *const s0 = OKL_SLOT(u32, 0);
-    u64 *const s24 = OKL_SLOT(u64, 24);
+    u32 *const s24 = OKL_SLOT(u32, 24);
     OKL_EACH {
-        const u32 v0 = u32_from_u64(s24[j]);
-        s0[j] = v0;
+        s0[j] = s24[j];
     }
 })
 OKL_PART(okl__csr_matmul_u32__1_terms0)
@@ -757,7 +585,7 @@ static const char *okl__csr_matmul_u32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matmul_u32__1_code = {
-    0x2b975a5144da34adu, "okl__csr_matmul_u32__1", okl__csr_matmul_u32__1_text,
+    0xce9bc01fdcf244e4u, "okl__csr_matmul_u32__1", okl__csr_matmul_u32__1_text,
     .prepare = okl__csr_matmul_u32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -769,14 +597,14 @@ static const okl_code okl__csr_matmul_u32__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_UNEVEN,
          .walked = 0x3d7,
-         .map = {OKL_CLONES(okl__csr_matmul_u32__1_map), 0x1, 1},
+         .map = {OKL_CLONES(okl__csr_matmul_u32__1_map), 0x1, 0},
          .stage_count = 1,
          .row_slot_count = 1,
          .position = 8,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__csr_matmul_u32__1_terms0), 0x86, 10}},},
+            {.terms = {OKL_CLONES(okl__csr_matmul_u32__1_terms0), 0x86, 9}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_U64, 0},},
+            {OKL_ROW_ADD, OKL_U32, 0},},
          .window = &(const okl_window){2, 1, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
@@ -812,7 +640,7 @@ static void okl__csr_matmul_u32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_u32_code = {
-    0x413d2e7eea65b94fu, "okl__csr_matmul_u32", NULL,
+    0x1ca14511e8d2cde4u, "okl__csr_matmul_u32", NULL,
     .prepare = okl__csr_matmul_u32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -1660,8 +1488,8 @@ static const okl_form okl__csr_matmul_forms[] = {
     {&okl__csr_matmul_i8_code, (const uint8_t[]){OKL_I16, OKL_I64, OKL_I64, OKL_I16, OKL_I16, OKL_I16}},
     {&okl__csr_matmul_i32_code, (const uint8_t[]){OKL_I32, OKL_I64, OKL_I64, OKL_I32, OKL_I32}},
     {&okl__csr_matmul_i64_code, (const uint8_t[]){OKL_I64, OKL_I64, OKL_I64, OKL_I64, OKL_I64}},
-    {&okl__csr_matmul_u8_code, (const uint8_t[]){OKL_U8, OKL_I64, OKL_I64, OKL_U8, OKL_U8, OKL_U8}},
-    {&okl__csr_matmul_u8_code, (const uint8_t[]){OKL_U16, OKL_I64, OKL_I64, OKL_U16, OKL_U16, OKL_U16}},
+    {&okl__csr_matmul_i8_code, (const uint8_t[]){OKL_U8, OKL_I64, OKL_I64, OKL_U8, OKL_U8, OKL_U8}},
+    {&okl__csr_matmul_i8_code, (const uint8_t[]){OKL_U16, OKL_I64, OKL_I64, OKL_U16, OKL_U16, OKL_U16}},
     {&okl__csr_matmul_u32_code, (const uint8_t[]){OKL_U32, OKL_I64, OKL_I64, OKL_U32, OKL_U32}},
     {&okl__csr_matmul_u64_code, (const uint8_t[]){OKL_U64, OKL_I64, OKL_I64, OKL_U64, OKL_U64}},
     {&okl__csr_matmul_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_I64, OKL_I64, OKL_F8E4M3, OKL_F8E4M3}},
@@ -1697,7 +1525,7 @@ OKL_CODE(okl__csr_matvec_i8__1,
 OKL_FN void okl__csr_matvec_i8__1_terms0(OKL_LANES *e) {
     i32 *const s1 = OKL_SLOT(i32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s24 = OKL_SLOT(i64, 24);
+    i32 *const s24 = OKL_SLOT(i32, 24);
     const i64 v0 = (i64)OKL_UNIFORM(1);
     const i64 v1 = (i64)OKL_UNIFORM(2);
     const okl_memory v2 = OKL_MEMORY(3);
@@ -1707,8 +1535,7 @@ OKL_FN void okl__csr_matvec_i8__1_terms0(OKL_LANES *e) {
         const okl_offset v5 = (okl_offset)s2[j] * (okl_offset)v1;
         const i32 v6 = OKL_READ(i32, 3, v2, v3, v4, v5);
         const i32 v7 = i32_mul(s1[j], v6);
-        const i64 v8 = i64_from_i32(v7);
-        s24[j] = v8;
+        s24[j] = v7;
     }
 }
 OKL_FN void okl__csr_matvec_i8__1_aim(OKL_LANES *e) {
@@ -1736,10 +1563,9 @@ OKL_FN void okl__csr_matvec_i8__1_aim(OKL_LANES *e) {
 }
 OKL_FN void okl__csr_matvec_i8__1_map(OKL_LANES *e) {
     i32 *const s0 = OKL_SLOT(i32, 0);
-    i64 *const s24 = OKL_SLOT(i64, 24);
+    i32 *const s24 = OKL_SLOT(i32, 24);
     OKL_EACH {
-        const i32 v0 = i32_from_i64(s24[j]);
-        s0[j] = v0;
+        s0[j] = s24[j];
     }
 })
 OKL_PART(okl__csr_matvec_i8__1_terms0)
@@ -1767,7 +1593,7 @@ static const char *okl__csr_matvec_i8__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matvec_i8__1_code = {
-    0x557ef0d6548a5e19u, "okl__csr_matvec_i8__1", okl__csr_matvec_i8__1_text,
+    0x99712b8e9b5a993cu, "okl__csr_matvec_i8__1", okl__csr_matvec_i8__1_text,
     .prepare = okl__csr_matvec_i8__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
@@ -1779,14 +1605,14 @@ static const okl_code okl__csr_matvec_i8__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_UNEVEN,
          .walked = 0x1d7,
-         .map = {OKL_CLONES(okl__csr_matvec_i8__1_map), 0x1, 1},
+         .map = {OKL_CLONES(okl__csr_matvec_i8__1_map), 0x1, 0},
          .stage_count = 1,
          .row_slot_count = 1,
          .position = 7,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__csr_matvec_i8__1_terms0), 0x6, 7}},},
+            {.terms = {OKL_CLONES(okl__csr_matvec_i8__1_terms0), 0x6, 6}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_I64, 0},},
+            {OKL_ROW_ADD, OKL_I32, 0},},
          .aim = {OKL_CLONES(okl__csr_matvec_i8__1_aim), 0x1d0, 10},
          .end = 8},},
 };
@@ -1816,7 +1642,7 @@ static void okl__csr_matvec_i8_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_i8_code = {
-    0x659f08df7e6f68a3u, "okl__csr_matvec_i8", NULL,
+    0x1082cad42834d1c2u, "okl__csr_matvec_i8", NULL,
     .prepare = okl__csr_matvec_i8_prepare,
     .dtype_count = 6,
     .subscripted = 0x1e,
@@ -1840,7 +1666,7 @@ OKL_CODE(okl__csr_matvec_i32__1,
 OKL_FN void okl__csr_matvec_i32__1_terms0(OKL_LANES *e) {
     i32 *const s1 = OKL_SLOT(i32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
-    i64 *const s24 = OKL_SLOT(i64, 24);
+    i32 *const s24 = OKL_SLOT(i32, 24);
     const i64 v0 = (i64)OKL_UNIFORM(1);
     const i64 v1 = (i64)OKL_UNIFORM(2);
     const okl_memory v2 = OKL_MEMORY(3);
@@ -1850,8 +1676,7 @@ OKL_FN void okl__csr_matvec_i32__1_terms0(OKL_LANES *e) {
         const okl_offset v5 = (okl_offset)s2[j] * (okl_offset)v1;
         const i32 v6 = OKL_READ(i32, 3, v2, v3, v4, v5);
         const i32 v7 = i32_mul(s1[j], v6);
-        const i64 v8 = i64_from_i32(v7);
-        s24[j] = v8;
+        s24[j] = v7;
     }
 }
 OKL_FN void okl__csr_matvec_i32__1_aim(OKL_LANES *e) {
@@ -1879,10 +1704,9 @@ OKL_FN void okl__csr_matvec_i32__1_aim(OKL_LANES *e) {
 }
 OKL_FN void okl__csr_matvec_i32__1_map(OKL_LANES *e) {
     i32 *const s0 = OKL_SLOT(i32, 0);
-    i64 *const s24 = OKL_SLOT(i64, 24);
+    i32 *const s24 = OKL_SLOT(i32, 24);
     OKL_EACH {
-        const i32 v0 = i32_from_i64(s24[j]);
-        s0[j] = v0;
+        s0[j] = s24[j];
     }
 })
 OKL_PART(okl__csr_matvec_i32__1_terms0)
@@ -1910,7 +1734,7 @@ static const char *okl__csr_matvec_i32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matvec_i32__1_code = {
-    0x6b05a27b487322f1u, "okl__csr_matvec_i32__1", okl__csr_matvec_i32__1_text,
+    0x32112f7c5049b820u, "okl__csr_matvec_i32__1", okl__csr_matvec_i32__1_text,
     .prepare = okl__csr_matvec_i32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -1922,14 +1746,14 @@ static const okl_code okl__csr_matvec_i32__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_UNEVEN,
          .walked = 0x1d7,
-         .map = {OKL_CLONES(okl__csr_matvec_i32__1_map), 0x1, 1},
+         .map = {OKL_CLONES(okl__csr_matvec_i32__1_map), 0x1, 0},
          .stage_count = 1,
          .row_slot_count = 1,
          .position = 7,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__csr_matvec_i32__1_terms0), 0x6, 7}},},
+            {.terms = {OKL_CLONES(okl__csr_matvec_i32__1_terms0), 0x6, 6}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_I64, 0},},
+            {OKL_ROW_ADD, OKL_I32, 0},},
          .aim = {OKL_CLONES(okl__csr_matvec_i32__1_aim), 0x1d0, 10},
          .end = 8},},
 };
@@ -1959,7 +1783,7 @@ static void okl__csr_matvec_i32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_i32_code = {
-    0x96ea40bc3678fc05u, "okl__csr_matvec_i32", NULL,
+    0x2aeb833915f78794u, "okl__csr_matvec_i32", NULL,
     .prepare = okl__csr_matvec_i32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -2120,154 +1944,11 @@ static const okl_code okl__csr_matvec_i64_code = {
              (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
 };
 
-OKL_CODE(okl__csr_matvec_u8__1,
-OKL_FN void okl__csr_matvec_u8__1_terms0(OKL_LANES *e) {
-    i32 *const s1 = OKL_SLOT(i32, 1);
-    i64 *const s2 = OKL_SLOT(i64, 2);
-    u64 *const s24 = OKL_SLOT(u64, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(1);
-    const i64 v1 = (i64)OKL_UNIFORM(2);
-    const okl_memory v2 = OKL_MEMORY(3);
-    const i32 v3 = OKL_DTYPE(3);
-    OKL_EACH {
-        const i32 v4 = (u64)s2[j] < (u64)v0;
-        const okl_offset v5 = (okl_offset)s2[j] * (okl_offset)v1;
-        const i32 v6 = OKL_READ(i32, 3, v2, v3, v4, v5);
-        const i32 v7 = i32_mul(s1[j], v6);
-        const u64 v8 = u64_from_i32(v7);
-        s24[j] = v8;
-    }
-}
-OKL_FN void okl__csr_matvec_u8__1_aim(OKL_LANES *e) {
-    i64 *const s4 = OKL_SLOT(i64, 4);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s8 = OKL_SLOT(i64, 8);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(3);
-    const i64 v2 = (i64)OKL_UNIFORM(4);
-    const okl_memory v3 = OKL_MEMORY(5);
-    const i32 v4 = OKL_DTYPE(5);
-    OKL_EACH {
-        const i64 v5 = i64_max(s4[j], (i64)0);
-        const i64 v6 = i64_min(v5, v0);
-        const i64 v7 = i64_add(s6[j], (i64)1);
-        const i32 v8 = (okl_offset)v7 < (okl_offset)v1;
-        const okl_offset v9 = (okl_offset)v7 * (okl_offset)v2;
-        const i64 v10 = OKL_READ(i64, 5, v3, v4, v8, v9);
-        const i64 v11 = i64_min(v10, v0);
-        const i64 v12 = i64_max(v11, v6);
-        s7[j] = v6;
-        s8[j] = v12;
-    }
-}
-OKL_FN void okl__csr_matvec_u8__1_map(OKL_LANES *e) {
-    i32 *const s0 = OKL_SLOT(i32, 0);
-    u64 *const s24 = OKL_SLOT(u64, 24);
-    OKL_EACH {
-        const i32 v0 = i32_from_u64(s24[j]);
-        s0[j] = v0;
-    }
-})
-OKL_PART(okl__csr_matvec_u8__1_terms0)
-OKL_PART(okl__csr_matvec_u8__1_aim)
-OKL_PART(okl__csr_matvec_u8__1_map)
-static const char *okl__csr_matvec_u8__1_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__shape(facts->given[3], (i64)0);
-    const i64 v1 = okl__shape(facts->given[2], (i64)0);
-    const i64 v2 = i64_min(v0, v1);
-    const i64 v3 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v4 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v5 = okl__shape(facts->placed[5], (i64)0);
-    const i64 v6 = okl__stride(facts->placed[5], (i64)0);
-    const i64 v7 = OKL_ALONG_ROW;
-    const i64 v8 = OKL_ALONG_ROW;
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = v7;
-    facts->axes[2] = v8;
-    facts->uniforms[0] = (u64)v2;
-    facts->uniforms[1] = (u64)v3;
-    facts->uniforms[2] = (u64)v4;
-    facts->uniforms[3] = (u64)v5;
-    facts->uniforms[4] = (u64)v6;
-    return NULL;
-}
-static const okl_code okl__csr_matvec_u8__1_code = {
-    0x70de157242df9918u, "okl__csr_matvec_u8__1", okl__csr_matvec_u8__1_text,
-    .prepare = okl__csr_matvec_u8__1_prepare,
-    .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 7,
-    .index_count = 3,
-    .uniform_count = 5,
-    .subscripted = 0x28,
-    .ranks = {[3] = 1, [5] = 1},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_UNEVEN,
-         .walked = 0x1d7,
-         .map = {OKL_CLONES(okl__csr_matvec_u8__1_map), 0x1, 1},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .position = 7,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__csr_matvec_u8__1_terms0), 0x6, 7}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_U64, 0},},
-         .aim = {OKL_CLONES(okl__csr_matvec_u8__1_aim), 0x1d0, 10},
-         .end = 8},},
-};
-
-static const char *okl__csr_matvec_u8_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__len(facts->given[1]);
-    const i32 v1 = v0 >= (i64)1;
-    const i64 v2 = okl__len(facts->given[2]);
-    const i64 v3 = okl__len(facts->given[3]);
-    const i32 v4 = v2 == v3;
-    if (!v1) return "len(ptr) >= 1";
-    if (!v4) return "len(col) == len(a)";
-    return NULL;
-}
-static void okl__csr_matvec_u8_measure(const okl_facts *facts, okl_measures *to) {
-    (void)facts;
-    const i64 v0 = okl__len(facts->given[1]);
-    const i64 v1 = okl__shape(facts->given[3], (i64)0);
-    const i64 v2 = okl__shape(facts->given[2], (i64)0);
-    const i64 v3 = i64_min(v1, v2);
-    const i64 v4 = i64_sub(v0, (i64)1);
-    const i64 v5 = i64_max(v4, (i64)0);
-    to->extents[0] = v3;
-    to->extents[1] = v5;
-    to->choices = 0;
-    to->cpu_choices = 0;
-}
-static const okl_code okl__csr_matvec_u8_code = {
-    0x99e084c3eef6413cu, "okl__csr_matvec_u8", NULL,
-    .prepare = okl__csr_matvec_u8_prepare,
-    .dtype_count = 6,
-    .subscripted = 0x1e,
-    .ranks = {[3] = 1, [2] = 1, [4] = 1, [1] = 1},
-    .takes_i32 = 0x6,
-    .nest = &(const okl_nest){
-        .measure = okl__csr_matvec_u8_measure,
-        .named_outputs = 1,
-        .out_ranks = {1},
-        .named_count = 2,
-        .pass_count = 1,
-        .named = (const okl_named[]){
-            {"p", OKL_AXES_CUT_IT, 0, NULL},
-            {"i", OKL_AXES_HOLD_IT, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
-        .passes = (const okl_pass[]){
-            {&okl__csr_matvec_u8__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1, 5}, 0, 0, {1, {1}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
-};
-
 OKL_CODE(okl__csr_matvec_u32__1,
 OKL_FN void okl__csr_matvec_u32__1_terms0(OKL_LANES *e) {
     u32 *const s1 = OKL_SLOT(u32, 1);
     i64 *const s2 = OKL_SLOT(i64, 2);
-    u64 *const s24 = OKL_SLOT(u64, 24);
+    u32 *const s24 = OKL_SLOT(u32, 24);
     const i64 v0 = (i64)OKL_UNIFORM(1);
     const i64 v1 = (i64)OKL_UNIFORM(2);
     const okl_memory v2 = OKL_MEMORY(3);
@@ -2277,8 +1958,7 @@ OKL_FN void okl__csr_matvec_u32__1_terms0(OKL_LANES *e) {
         const okl_offset v5 = (okl_offset)s2[j] * (okl_offset)v1;
         const u32 v6 = OKL_READ(u32, 3, v2, v3, v4, v5);
         const u32 v7 = u32_mul(s1[j], v6);
-        const u64 v8 = u64_from_u32(v7);
-        s24[j] = v8;
+        s24[j] = v7;
     }
 }
 OKL_FN void okl__csr_matvec_u32__1_aim(OKL_LANES *e) {
@@ -2306,10 +1986,9 @@ OKL_FN void okl__csr_matvec_u32__1_aim(OKL_LANES *e) {
 }
 OKL_FN void okl__csr_matvec_u32__1_map(OKL_LANES *e) {
     u32 *const s0 = OKL_SLOT(u32, 0);
-    u64 *const s24 = OKL_SLOT(u64, 24);
+    u32 *const s24 = OKL_SLOT(u32, 24);
     OKL_EACH {
-        const u32 v0 = u32_from_u64(s24[j]);
-        s0[j] = v0;
+        s0[j] = s24[j];
     }
 })
 OKL_PART(okl__csr_matvec_u32__1_terms0)
@@ -2337,7 +2016,7 @@ static const char *okl__csr_matvec_u32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__csr_matvec_u32__1_code = {
-    0x258f4eac6feab076u, "okl__csr_matvec_u32__1", okl__csr_matvec_u32__1_text,
+    0x7a4105f4d8db4ff8u, "okl__csr_matvec_u32__1", okl__csr_matvec_u32__1_text,
     .prepare = okl__csr_matvec_u32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -2349,14 +2028,14 @@ static const okl_code okl__csr_matvec_u32__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_UNEVEN,
          .walked = 0x1d7,
-         .map = {OKL_CLONES(okl__csr_matvec_u32__1_map), 0x1, 1},
+         .map = {OKL_CLONES(okl__csr_matvec_u32__1_map), 0x1, 0},
          .stage_count = 1,
          .row_slot_count = 1,
          .position = 7,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__csr_matvec_u32__1_terms0), 0x6, 7}},},
+            {.terms = {OKL_CLONES(okl__csr_matvec_u32__1_terms0), 0x6, 6}},},
          .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_U64, 0},},
+            {OKL_ROW_ADD, OKL_U32, 0},},
          .aim = {OKL_CLONES(okl__csr_matvec_u32__1_aim), 0x1d0, 10},
          .end = 8},},
 };
@@ -2386,7 +2065,7 @@ static void okl__csr_matvec_u32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_u32_code = {
-    0x943099a96c163204u, "okl__csr_matvec_u32", NULL,
+    0x0cf0b52a9bc3a187u, "okl__csr_matvec_u32", NULL,
     .prepare = okl__csr_matvec_u32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -3118,8 +2797,8 @@ static const okl_form okl__csr_matvec_forms[] = {
     {&okl__csr_matvec_i8_code, (const uint8_t[]){OKL_I16, OKL_I64, OKL_I64, OKL_I16, OKL_I16, OKL_I16}},
     {&okl__csr_matvec_i32_code, (const uint8_t[]){OKL_I32, OKL_I64, OKL_I64, OKL_I32, OKL_I32}},
     {&okl__csr_matvec_i64_code, (const uint8_t[]){OKL_I64, OKL_I64, OKL_I64, OKL_I64, OKL_I64}},
-    {&okl__csr_matvec_u8_code, (const uint8_t[]){OKL_U8, OKL_I64, OKL_I64, OKL_U8, OKL_U8, OKL_U8}},
-    {&okl__csr_matvec_u8_code, (const uint8_t[]){OKL_U16, OKL_I64, OKL_I64, OKL_U16, OKL_U16, OKL_U16}},
+    {&okl__csr_matvec_i8_code, (const uint8_t[]){OKL_U8, OKL_I64, OKL_I64, OKL_U8, OKL_U8, OKL_U8}},
+    {&okl__csr_matvec_i8_code, (const uint8_t[]){OKL_U16, OKL_I64, OKL_I64, OKL_U16, OKL_U16, OKL_U16}},
     {&okl__csr_matvec_u32_code, (const uint8_t[]){OKL_U32, OKL_I64, OKL_I64, OKL_U32, OKL_U32}},
     {&okl__csr_matvec_u64_code, (const uint8_t[]){OKL_U64, OKL_I64, OKL_I64, OKL_U64, OKL_U64}},
     {&okl__csr_matvec_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_I64, OKL_I64, OKL_F8E4M3, OKL_F8E4M3}},

@@ -107,10 +107,7 @@ static inline okl_status okl_matmul_fp8_f8e5m2(okl_context *ctx, okl_tensor_bf16
  * In C it is okl_matmul_i8_untyped, since okl_matmul_i8 is the typed wrapper of matmul.
  * matmul_i8(a, b) -> out[m, n]: i32 for i8
  * Steps:
- *   for up to 16384 results of over 255 terms:
- *     - rows over m, n, folding k, writes out
- *   otherwise:
- *     - window over m, n, folding k, writes out
+ *   - product over m, n, folding k, writes out
  * Scratch: none. */
 OKL_API okl_status okl_matmul_i8_untyped(okl_context *ctx, okl_tensor *out_, okl_tensor a_, okl_tensor b_);
 OKL_API const okl_op *okl_op_matmul_i8(void);
