@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from gen.back.blocks import Block, find_block
 from gen.back.fields import trimmed
 from gen.back.folds import fuse
 from gen.back.lower import Lowering
@@ -26,6 +27,7 @@ class Factor:
     run: Run | None
     lanes: list[Value]  # of that, as a device makes them
     first_site: int  # of its spans
+    block: Block | None  # as the cpu unpacks it
 
     @property
     def axes(self) -> int:
@@ -55,6 +57,7 @@ class Factors:
         roots = [*self.totals, *self.tables, *(v for its in self.sizes.values() for v in its)]
         for factor in self.each:
             roots += [factor.value, *factor.lanes, *filter(None, [factor.dtype])]
+            roots += factor.block.roots if factor.block else []
             roots += [factor.run.assumes] if factor.run else []
             roots += [subscript for span in factor.spans for subscript in span.first]
         return roots
@@ -77,17 +80,18 @@ def find_factors(work: Work, lowered: Lowering) -> Factors:
     values = [lowered.value(node) for node in its.factors]
     totals = _totals([*values, *lowered.results.values()]) if its.rides else []
     axis, dtypes = make.node(Tag.AXIS, I64, number=its.rank - 1), lowered.dtypes
-    held, tops = dtypes[its.first : its.first + len(values)], []
+    held, tops, blocks = dtypes[its.first : its.first + len(values)], [], []
     for value, dtype in zip(values, held, strict=True):
         rounds = value.do is Tag.ROUND and dtypes[value.args[1].number] is dtype
         top = value.args[0] if rounds else value
         (fused,) = fuse(make, [top], lambda v: bool(v.varies & Varies.ELEMENT))
+        blocks.append(None if totals or value.do is Tag.READ else find_block(make, top, axis, dtypes))
         tops.append((fused, value.args[1] if rounds else None))
     lengths = [run_length(v, axis, dtypes, d) for (v, _), d in zip(tops, held, strict=True)]
     lengths[1:] = [max(lengths[1:])] * (len(tops) - 1)
     unpacking, factors, sites = Unpacking(make, dtypes, totals), [], 0
-    for (value, rounding), length in zip(tops, lengths, strict=True):
-        factor = Factor(value, rounding, None, [], sites)
+    for (value, rounding), length, block in zip(tops, lengths, blocks, strict=True):
+        factor = Factor(value, rounding, None, [], sites, block)
         run = unroll(make, value, axis, length, dtypes, totals)
         if run and sites + len(run.spans) <= _MOST_SPANS:
             run = trimmed(make, run, dtypes)
@@ -113,8 +117,8 @@ def describe(factors: Factors, uniforms: Uniforms) -> Described:
 
     for span in (span for factor in factors.each for span in factor.spans):
         sites.append(site(span.tensor, span.first, span.axis, span.length))
-    for value in (factor.value for factor in factors.each):
-        reads.append(len(sites) if value.do is Tag.READ and offsets_of(value) else -1)
+    for value, rounds in ((factor.value, factor.dtype) for factor in factors.each):
+        reads.append(len(sites) if value.do is Tag.READ and offsets_of(value) and not rounds else -1)
         if reads[-1] >= 0:
             sites.append(site(value.number, [offset.args[0] for offset in offsets_of(value)]))
     assumes = [terms.of(factor.run.assumes) if factor.run else 0 for factor in factors.each]

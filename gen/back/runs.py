@@ -19,10 +19,21 @@ from gen.linear import part
 RUN_NUMBER = limits.RANK  # in place of an axis; OKL_RUN_NUMBER
 _PACKED_RUN = 32  # OKL_PACKED_RUN
 _MOST_RANK = 8  # of a span's tensor
-_MOST_GAP, _MOST_BYTES = 16, 128  # within a span
-_MOST_VALUES = 2048  # of a run, which bounds the time to compile it
 
 _Alike = dict[tuple[int, tuple[Value, ...]], dict[Value, tuple[int, ...]]]
+
+
+@dataclass(frozen=True)
+class Limits:
+    gap: int = 16  # in bytes, within a span
+    bytes: int = 128  # of a span
+    values: int = 2048  # of a run, which bounds the time to compile it
+
+    def is_near(self, first: int, last: int, next: int, size: int) -> bool:
+        return (next - last - 1) * size < self.gap and (next - first) * size < self.bytes
+
+
+ON_DEVICE = Limits()
 
 
 @dataclass(frozen=True)
@@ -60,11 +71,12 @@ def unroll(
     length: int,
     dtypes: Sequence[DType],
     known: Collection[Value],
+    most: Limits = ON_DEVICE,
 ) -> Run | None:
     """None if it has loops or is too large. The kernel has the `known` values already."""
     values = reachable([factor], lambda value: value not in known)
     inner = {value for value in values if value.varies & Varies.ELEMENT}
-    if len(inner) > _MOST_VALUES // 4 or any(v.do in (Tag.FOLD, Tag.LOOP) for v in values):
+    if len(inner) > ON_DEVICE.values // 4 or any(v.do in (Tag.FOLD, Tag.LOOP) for v in values):
         return None
     number = make.node(Tag.AXIS, I64, number=RUN_NUMBER)
     counting, start = Counting(make, number, length), make.literal(I64, length)
@@ -77,8 +89,8 @@ def unroll(
             done[value] = counting.simplify(make.with_args(value, args))
         lanes.append(done.get(factor, factor))
     spans: list[Span] = []
-    lanes = make.replace(lanes, _take_spans(make, counting, lanes, dtypes, known, spans))
-    if len(reachable(lanes, lambda value: value not in known)) > _MOST_VALUES:
+    lanes = make.replace(lanes, _take_spans(make, counting, lanes, dtypes, known, spans, most))
+    if len(reachable(lanes, lambda value: value not in known)) > most.values:
         return None
     assumes = reduce(partial(make.call, "and"), counting.assumed, make.literal(I32, 1))
     return Run(lanes, spans, assumes, counting)
@@ -91,6 +103,7 @@ def _take_spans(
     dtypes: Sequence[DType],
     known: Collection[Value],
     spans: list[Span],
+    most: Limits,
 ) -> dict[Value, Value]:
     """Adds to `spans`, and gives the ELEMENT for each read in them."""
     elements = {}
@@ -101,7 +114,7 @@ def _take_spans(
         first = last
         for read, at in sorted(reads.items(), key=lambda r: (_less(r[1], axis), r[1][axis])):
             goes_on = last and _less(at, axis) == _less(last, axis)
-            if not goes_on or not _is_near(first[axis], last[axis], at[axis], size):
+            if not goes_on or not most.is_near(first[axis], last[axis], at[axis], size):
                 first = at
                 subscripts = (_plus(counting, base, n) for base, n in zip(bases, at, strict=True))
                 spans.append(Span(tensor, tuple(subscripts), axis, 1))
@@ -134,10 +147,6 @@ def _alike(counting: Counting, lanes: Sequence[Value], known: Collection[Value])
 
 def _less(at: tuple[int, ...], axis: int) -> tuple[int, ...]:
     return at[:axis] + at[axis + 1 :]
-
-
-def _is_near(first: int, last: int, next: int, size: int) -> bool:
-    return (next - last - 1) * size < _MOST_GAP and (next - first) * size < _MOST_BYTES
 
 
 def _plus(counting: Counting, base: Value, constant: int) -> Value:

@@ -63,6 +63,7 @@ class Tag(IntEnum):
     WORD = auto()  # number: which 32 bits; args: the number of a span
     MERGE = auto()  # (args[0] & args[1]) ^ args[2]
     AS_FLOAT = auto()  # the f32 that has a u32's bits
+    PACKED = auto()  # an integer that is bits of spans; see gen.back.blocks
     ENTRY = auto()  # the index, in the expression of a table; its high bits are anything
     TABLE = auto()  # number: which; the entry that this thread holds
     LOOK_UP = auto()  # number: a table; args: its TABLE, and an index

@@ -167,6 +167,20 @@ typedef struct okl_window {
  * number of a run: so many neighbouring elements of the last axis, from a multiple of that on. */
 enum { OKL_RUN_NUMBER = OKL_MAX_RANK, OKL_PACKED_RUN = 32 };
 
+/* Some lines of a packed factor on the cpu, each a few blocks of the last axis. */
+typedef struct okl_blocks {
+    const okl_lanes *e;
+    const int64_t *at;   /* the coordinates of the first line */
+    int32_t axis, lines; /* the others follow it on that axis */
+    uint32_t first, count;
+    int64_t ahead; /* how far on to prefetch, in bytes */
+    float *to;     /* gets each line, `pitch` apart */
+    int64_t pitch;
+    /* If not NULL, a line gives just its dot product with this, whose values are in the order of
+     * vectors.h. A result that is not finite may be wrong. */
+    const float *row;
+} okl_blocks;
+
 typedef struct okl_factor_code {
     uint32_t axes; /* that it depends on */
     int32_t read;  /* if it is one read of its tensor and no more, the site of that; else -1 */
@@ -176,6 +190,9 @@ typedef struct okl_factor_code {
      * They are right only where the term `assumes` is not 0. Their spans are sites, each of which
      * has an axis with a `most` unless it is one element. A kernel fetches those into `words`. */
     int32_t run, assumes, first_span, span_count, words;
+    /* For the cpu, or 0 and NULL. It needs AVX2 on x86-64, and gives false if it cannot be used. */
+    int32_t block;
+    bool (*unpack)(const okl_blocks *blocks);
 } okl_factor_code;
 
 typedef struct okl_factors {

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
 
+from gen.back.c.blocks import Unpacker, unpackers
 from gen.back.c.descriptor import fields
 from gen.back.c.nest import measure_body, nest_tables
 from gen.back.c.part import part_body
@@ -29,6 +30,7 @@ class Listing:
     on_cpu: list[str]  # those of them that are compiled with the app
     fills: dict[str, list[str]]  # more parts, that only the cpu has,
     functions: dict[str, Function]  # and what devices have in their place
+    unpackers: dict[str, Unpacker]  # for the cpu
     prepare: list[str]
     measure: list[str]
     fields: dict[str, object]
@@ -76,6 +78,7 @@ def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, List
         functions = device_functions(its, code.uniforms)
         for number, factor in enumerate(() if its.totals else its.each):
             fills[f"fill{number}"] = fill_body(its, factor, code.uniforms)
+    unpack = unpackers(its, code.uniforms) if its else {}
     prepare, measure = prepare_body(code), measure_body(passes) if passes else []
     inner = [
         _list(each, None, f"{name}__{number}", listings)
@@ -87,13 +90,13 @@ def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, List
         nest = {"nest": nest_tables(passes, own, list(map(called, inner)))} if passes else {}
         return fields(code, own, called(twin) if twin else "") | nest
 
-    nameless = parts, *filter(None, [functions]), prepare, measure, all_fields("", attrgetter("hash"))
+    nameless = parts, *filter(None, [functions, unpack]), prepare, measure, all_fields("", attrgetter("hash"))
     hash = hashlib.sha256(repr(nameless).encode()).hexdigest()[:16]
     if hash not in listings:
         named = all_fields(name, attrgetter("name"))
         needed = [twin] if twin else [one for each in inner for one in (*each.inner, each)]
         listings[hash] = Listing(
-            name, hash, parts, code.on_cpu, fills, functions, prepare, measure, named, needed
+            name, hash, parts, code.on_cpu, fills, functions, unpack, prepare, measure, named, needed
         )
     return listings[hash]
 

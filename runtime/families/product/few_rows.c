@@ -2,6 +2,7 @@
  * long streams, and where it can be straight into registers. */
 #include "sweep.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -15,10 +16,7 @@ enum {
 static void pack_rows(okl_tile *t, int64_t z, int depth) {
     const okl_sweep *s = t->sweep;
     const okl_source *source = &t->sources[0];
-    const void *from = okl__source_at(source, 0, z);
     const int64_t pitch = okl__padded(s, s->stretch);
-    if (from == t->rows_from && s->stretch == s->p->depth) return;
-    t->rows_from = from;
     if (source->deep) {
         okl__pack(source, 0, z,
                   (okl_lines){t->packed_rows, NULL, depth, t->rows, depth, pitch, 0, 0});
@@ -45,64 +43,106 @@ static void by_rows(const okl_tile *t, okl_strip_fn *const *kernels, okl_strip s
     }
 }
 
+/* One plane of a tile, over one stretch of the depth. */
+typedef struct {
+    const okl_tile *t;
+    const okl_source *source;
+    char *sums;
+    int64_t z;
+    int depth;
+} stretch;
+
 /* For the sums from column `x` on, and the packed rows from `z` on. */
-static okl_strip strip_at(const okl_tile *t, int64_t x, int64_t z) {
-    const okl_sweep *s = t->sweep;
-    return (okl_strip){.rows = t->packed_rows + z * s->size,
-                       .sums = t->sums + x * s->size,
+static okl_strip strip_at(const stretch *part, int64_t x, int64_t z) {
+    const okl_sweep *s = part->t->sweep;
+    return (okl_strip){.rows = part->t->packed_rows + z * s->size,
+                       .sums = part->sums + x * s->size,
                        .row_pitch = okl__padded(s, s->stretch),
                        .sums_pitch = s->sums_pitch};
 }
 
-static void add_dots_in_place(okl_tile *t, int64_t z, int depth) {
-    const okl_source *source = &t->sources[1];
+static void add_dots_in_place(const stretch *part) {
+    const okl_tile *t = part->t;
     const int apart = t->columns / OKL_DOT_COLUMNS;
     for (int x = 0, width; x < t->columns; x += width) {
         if (x == apart) x *= OKL_DOT_COLUMNS;
         if (x == t->columns) break;
-        okl_strip strip = strip_at(t, x, 0);
-        strip.columns = okl__source_at(source, x, z);
-        strip.column_pitch = source->pitch;
-        strip.depth = depth;
+        okl_strip strip = strip_at(part, x, 0);
+        strip.columns = okl__source_at(part->source, x, part->z);
+        strip.column_pitch = part->source->pitch;
+        strip.depth = part->depth;
         strip.apart = x < apart ? apart : 0;
         /* Further rows have to find the columns in a cache. */
         strip.width = width = x < apart && t->rows <= OKL_THIN_ROWS ? apart : 1;
-        by_rows(t, source->kernels->dots, strip);
+        by_rows(t, part->source->kernels->dots, strip);
     }
 }
 
-static void add_packed_dots(okl_tile *t, int64_t z, int depth) {
+/* For the columns from `x` to `end`, and the stretch from `first` on. */
+static void add_packed_dots(const stretch *part, int x, int end, int first) {
+    const okl_tile *t = part->t;
     const okl_sweep *s = t->sweep;
-    for (int x = 0, count; x < t->columns; x += count) {
-        count = t->columns - x < OKL_DOT_COLUMNS ? 1 : OKL_DOT_COLUMNS;
-        for (int n = 0; n < depth; n += PIECE) {
-            okl_strip strip = strip_at(t, x, n);
+    const int piece = (int)okl__whole_blocks(s, PIECE);
+    for (int count; x < end; x += count) {
+        count = end - x < OKL_DOT_COLUMNS ? 1 : OKL_DOT_COLUMNS;
+        for (int n = first; n < part->depth; n += piece) {
+            okl_strip strip = strip_at(part, x, n);
             strip.columns = t->spare;
             strip.column_pitch = okl__padded(s, PIECE);
-            strip.depth = (int)okl__min(PIECE, depth - n);
+            strip.depth = (int)okl__min(piece, part->depth - n);
             strip.apart = count > 1;
             strip.width = 1;
             okl__pack(
-                &t->sources[1], x, z + n,
+                part->source, x, part->z + n,
                 (okl_lines){t->spare, NULL, strip.depth, count, PIECE, strip.column_pitch, 0, 0});
             by_rows(t, okl__matrix_kernels(s->sum)->dots, strip);
         }
     }
 }
 
-static void add_passes(okl_tile *t, int64_t z, int depth) {
+static bool unpacks_into_sums(const okl_sweep *s, const okl_source *source) {
+    return source->block && okl__extent(s->p, OKL_DOWN) == 1 && source->depth.count == 1 &&
+           (s->stretch == s->p->depth || s->stretch % source->block == 0);
+}
+
+/* Puts the row in the order of opkiln/vectors.h. */
+static void weave_row(const okl_tile *t, int depth) {
+    const float *from = (const float *)t->packed_rows;
+    for (int64_t n = 0; n < (depth & -32); n += 4)
+        memcpy((float *)t->packed_columns + n, from + (n & -32) + (n & 4) * 4 + (n & 24) / 2, 16);
+}
+
+/* The factor's code multiplies one row as it unpacks. What it makes of infinities is done again. */
+static void add_unpacked_dots(const stretch *part) {
+    const okl_tile *t = part->t;
+    float *const found = (float *)t->spare + OKL_DOT_COLUMNS * okl__padded(t->sweep, PIECE);
+    const int whole = part->depth - part->depth % part->source->block;
+    if (!okl__unpacked_dots(part->source, 0, part->z, t->columns, whole,
+                            (const float *)t->packed_columns, found)) {
+        add_packed_dots(part, 0, t->columns, 0);
+        return;
+    }
+    for (int x = 0; x < t->columns; x++) {
+        const bool is_right = isfinite(found[x]);
+        if (is_right) ((float *)part->sums)[x] += found[x];
+        if (!is_right || whole < part->depth) add_packed_dots(part, x, x + 1, is_right ? whole : 0);
+    }
+}
+
+static void add_passes(const stretch *part) {
+    const okl_tile *t = part->t;
     const okl_sweep *s = t->sweep;
-    const okl_source *source = &t->sources[1];
+    const okl_source *source = part->source;
     const int in_place = source->kernels ? t->columns & -OKL_GRAIN : 0;
     const int most = t->rows <= OKL_THIN_ROWS && source->kernels ? t->columns : PIECE;
-    for (int n = 0; n < depth; n += OKL_PASS_DEPTH)
+    for (int n = 0; n < part->depth; n += OKL_PASS_DEPTH)
         for (int x = 0, width; x < t->columns; x += width) {
-            okl_strip strip = strip_at(t, x, n);
+            okl_strip strip = strip_at(part, x, n);
             width = (int)okl__min(most, (x < in_place ? in_place : t->columns) - x);
             strip.width = (int)okl__round_up(width, OKL_GRAIN);
-            strip.depth = (int)okl__min(OKL_PASS_DEPTH, depth - n);
+            strip.depth = (int)okl__min(OKL_PASS_DEPTH, part->depth - n);
             if (x < in_place) {
-                strip.columns = okl__source_at(source, x, z + n);
+                strip.columns = okl__source_at(source, x, part->z + n);
                 strip.column_pitch = source->pitch;
                 by_rows(t, source->kernels->pass, strip);
                 continue;
@@ -112,24 +152,36 @@ static void add_passes(okl_tile *t, int64_t z, int depth) {
             if (width < strip.width)
                 memset(t->spare, 0, (size_t)(strip.depth * strip.column_pitch * s->size));
             okl__pack(
-                source, x, z + n,
+                source, x, part->z + n,
                 (okl_lines){t->spare, NULL, width, strip.depth, width, strip.column_pitch, 0, 0});
             by_rows(t, okl__matrix_kernels(s->sum)->pass, strip);
         }
 }
 
+static void add_stretch(const stretch *part) {
+    if (!part->source->deep)
+        add_passes(part);
+    else if (part->source->kernels)
+        add_dots_in_place(part);
+    else if (unpacks_into_sums(part->t->sweep, part->source))
+        add_unpacked_dots(part);
+    else
+        add_packed_dots(part, 0, part->t->columns, 0);
+}
+
 static void run_tile(okl_tile *t) {
     const okl_sweep *s = t->sweep;
-    memset(t->sums, 0, (size_t)(s->room.sums * s->size));
+    memset(t->sums, 0, (size_t)(s->planes * okl__plane_bytes(s)));
     for (int64_t z = 0; z < s->p->depth; z += s->stretch) {
         const int depth = (int)okl__min(s->stretch, s->p->depth - z);
-        pack_rows(t, z, depth);
-        if (!t->sources[1].deep)
-            add_passes(t, z, depth);
-        else if (t->sources[1].kernels)
-            add_dots_in_place(t, z, depth);
-        else
-            add_packed_dots(t, z, depth);
+        if (t->packed_batch != t->batch) {
+            pack_rows(t, z, depth);
+            if (s->room.columns) weave_row(t, depth);
+            if (depth == s->p->depth) t->packed_batch = t->batch;
+        }
+        for (int n = 0; n < s->planes; n++)
+            add_stretch(
+                &(stretch){t, &t->sources[1 + n], t->sums + n * okl__plane_bytes(s), z, depth});
     }
     okl__finish(t, t->sums, 0, 0, t->columns, t->rows);
 }
@@ -137,14 +189,17 @@ static void run_tile(okl_tile *t) {
 void okl__plan_few_rows(okl_sweep *s, int64_t threads) {
     const int64_t rows = okl__extent(s->p, OKL_DOWN);
     s->run = run_tile;
-    s->stretch = okl__min(s->p->depth, okl__max(ROWS_BYTES / rows / s->size & -PIECE, PIECE));
+    s->stretch = okl__min(
+        s->p->depth, okl__whole_blocks(s, okl__max(ROWS_BYTES / rows / s->size & -PIECE, PIECE)));
     int64_t most = okl__min(TILE_BYTES, SUMS_BYTES / rows) / s->size;
-    if (okl__is_deep(s->p, 1) && threads > 1)
+    if (s->sources[1].deep && threads > 1)
         most = okl__min(most, okl__ceil_div(okl__extent(s->p, OKL_ACROSS) * okl__batches(s->p),
                                             TILES_OF_A_THREAD * threads));
     okl__choose_tiles(s, (int64_t[]){most, rows}, (int64_t[]){OKL_GRAIN, rows}, threads);
     s->sums_pitch = okl__padded(s, s->tile[0]);
     s->room.sums = rows * s->sums_pitch;
     s->room.rows = rows * okl__padded(s, s->stretch);
+    for (int n = 1; n <= s->planes; n++)
+        if (unpacks_into_sums(s, &s->sources[n])) s->room.columns = s->stretch;
     s->room.spare = OKL_PASS_DEPTH * okl__padded(s, PIECE);
 }

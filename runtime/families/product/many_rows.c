@@ -20,25 +20,26 @@ static bool has_one_stretch(const okl_sweep *s) {
     return s->p->depth <= s->stretch;
 }
 
-static void pack_columns(okl_tile *t, int64_t x, int64_t z, int columns, int depth) {
+static void pack_columns(okl_tile *t, int plane, int64_t x, int64_t z, int columns, int depth) {
     const okl_sweep *s = t->sweep;
-    const okl_source *source = &t->sources[1];
+    const okl_source *source = &t->sources[1 + plane];
+    char *const packed = t->packed_columns + plane * s->room.columns * s->size;
     const int width = (int)strip_width(s);
     const int64_t strip = (int64_t)depth * s->kernel.bytes;
     /* What lies past the edge is multiplied too, so it has to be defined. */
-    if (columns % width) memset(t->packed_columns + columns / width * strip, 0, (size_t)strip);
+    if (columns % width) memset(packed + columns / width * strip, 0, (size_t)strip);
     if (!source->deep) {
-        okl__pack(source, x, z,
-                  (okl_lines){t->packed_columns, NULL, columns, depth, width, width, 0,
-                              (int64_t)depth * width});
+        okl__pack(
+            source, x, z,
+            (okl_lines){packed, NULL, columns, depth, width, width, 0, (int64_t)depth * width});
         return;
     }
     for (int n = 0; n < columns; n += width) {
         const int count = (int)okl__min(width, columns - n);
         const int64_t pitch = okl__padded(s, depth);
         okl__pack(source, x + n, z, (okl_lines){t->spare, NULL, depth, count, depth, pitch, 0, 0});
-        okl__turn(&(okl_lines){t->packed_columns + n / width * strip, t->spare, depth, count, depth,
-                               width, pitch, 0},
+        okl__turn(&(okl_lines){packed + n / width * strip, t->spare, depth, count, depth, width,
+                               pitch, 0},
                   s->size);
     }
 }
@@ -61,7 +62,12 @@ static void add_band(okl_tile *t, okl_strip strip, int64_t top, int64_t z, bool 
         if (packs && source->deep)
             okl__pack(source, top + y, z,
                       (okl_lines){packed, NULL, depth, strip.height, depth, pitch, 0, 0});
-        s->kernel.strip(&strip);
+        okl_strip each = strip;
+        for (int plane = 0; plane < s->planes; plane++) {
+            s->kernel.strip(&each);
+            each.columns = (const char *)each.columns + s->room.columns * s->size;
+            each.sums = (char *)each.sums + okl__plane_bytes(s);
+        }
         strip.sums = (char *)strip.sums + OKL_STRIP_ROWS * s->sums_pitch * s->size;
         if (is_kept || !source->deep) packed += tall * strip.row_pitch * s->size;
     }
@@ -73,7 +79,8 @@ static void run_tile(okl_tile *t) {
         const int depth = (int)okl__min(s->stretch, s->p->depth - z);
         for (int64_t x = 0; x < t->columns; x += s->block) {
             const int columns = (int)okl__min(s->block, t->columns - x);
-            if (depth) pack_columns(t, x, z, columns, depth);
+            for (int plane = 0; depth && plane < s->planes; plane++)
+                pack_columns(t, plane, x, z, columns, depth);
             for (int64_t y = 0; y < t->rows; y += BAND) {
                 const int rows = (int)okl__min(BAND, t->rows - y);
                 const int64_t at = has_one_stretch(s) ? 0 : y * s->reals * s->sums_pitch + x;
@@ -94,8 +101,8 @@ static void run_tile(okl_tile *t) {
 
 /* Where memory has a say in the pace, the large factor is read in long lines. */
 static int64_t stretch_bytes(const okl_sweep *s) {
-    if (okl__extent(s->p, OKL_ACROSS) <= BAND && okl__is_deep(s->p, 0)) return STRETCH_BYTES * 2;
-    if (okl__extent(s->p, OKL_DOWN) <= BAND && !okl__is_deep(s->p, 1)) return STRETCH_BYTES / 4;
+    if (okl__extent(s->p, OKL_ACROSS) <= BAND && s->sources[0].deep) return STRETCH_BYTES * 2;
+    if (okl__extent(s->p, OKL_DOWN) <= BAND && !s->sources[1].deep) return STRETCH_BYTES / 4;
     return STRETCH_BYTES;
 }
 
@@ -106,11 +113,12 @@ void okl__plan_many_rows(okl_sweep *s, int64_t threads) {
     if (okl__cpu_isa() == 2 && 2 * across <= strip_width(s))
         s->kernel = okl__strip_kernel(s->sum, 1);
     const int64_t width = strip_width(s);
-    s->stretch = stretch_bytes(s) / s->size;
+    s->stretch = okl__whole_blocks(s, stretch_bytes(s) / s->size);
     if (depth <= s->stretch * 5 / 4) s->stretch = depth;
-    okl__choose_tiles(s, (int64_t[]){TILE_BYTES / s->size, TILE_ROWS / s->reals},
+    okl__choose_tiles(s, (int64_t[]){TILE_BYTES / s->size / s->planes, TILE_ROWS / s->reals},
                       (int64_t[]){width, OKL_STRIP_ROWS}, threads);
-    const int64_t blocks = okl__ceil_div(s->tile[0] * s->stretch * s->size, BLOCK_BYTES);
+    const int64_t blocks =
+        okl__ceil_div(s->tile[0] * s->stretch * s->size * s->planes, BLOCK_BYTES);
     s->block = okl__round_up(okl__ceil_div(s->tile[0], blocks), width);
     s->sums_pitch = okl__padded(s, has_one_stretch(s) ? s->block : s->tile[0]);
     const int64_t pitch = okl__padded(s, s->stretch);

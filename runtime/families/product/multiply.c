@@ -62,14 +62,18 @@ static void finish_patch(okl_tile *t, const char *sums, const int64_t *first, co
                                  frame->axes[!inner].strides[i]};
         if (okl__has(frame->used, i)) okl__fill_slot(block, i, at[i], patches[i]);
     }
-    char *slot = block->slots[job->step->product.a] = block->buffers[job->step->product.a];
-    if (inner == OKL_DOWN)
-        okl__turn(&(okl_lines){slot, sums, size[0], size[1], size[0], size[1], s->sums_pitch, 0},
-                  s->size);
-    for (int64_t y = 0; inner == OKL_ACROSS && y < size[1]; y++)
-        take_sums(s, sums + y * s->reals * s->sums_pitch * bytes, size[0],
-                  slot + y * size[0] * bytes);
-    memset(slot + count * bytes, 0, (size_t)((-count & (OKL_GRAIN - 1)) * bytes));
+    for (int n = job->step->product.a; okl__holds_sums(job->step, n); n++) {
+        char *slot = block->slots[n] = block->buffers[n];
+        if (inner == OKL_DOWN)
+            okl__turn(
+                &(okl_lines){slot, sums, size[0], size[1], size[0], size[1], s->sums_pitch, 0},
+                s->size);
+        for (int64_t y = 0; inner == OKL_ACROSS && y < size[1]; y++)
+            take_sums(s, sums + y * s->reals * s->sums_pitch * bytes, size[0],
+                      slot + y * size[0] * bytes);
+        memset(slot + count * bytes, 0, (size_t)((-count & (OKL_GRAIN - 1)) * bytes));
+        sums += okl__plane_bytes(s);
+    }
     okl__run_part(block, &job->step->map, (int)count);
     for (int i = 0; i < job->out_count && i < frame->count; i++)
         okl__empty_slot(block, i, at[i], patches[i]);
@@ -105,14 +109,18 @@ static void run_thread(void *context, int64_t thread) {
     okl_tile t;
     t.sweep = s;
     t.sums = w->rooms + thread * w->room;
-    t.packed_rows = t.sums + bytes_for(s, s->room.sums);
+    t.packed_rows = t.sums + bytes_for(s, s->planes * s->room.sums);
     t.packed_columns = t.packed_rows + bytes_for(s, s->room.rows);
-    t.spare = t.packed_columns + bytes_for(s, s->room.columns);
-    t.rows_from = NULL;
-    okl__open_block(&t.block, p->job, p->frame.used | 1U << p->job->step->product.a);
-    for (int factor = 0; factor < 2; factor++)
-        okl__open_source(&t.sources[factor], p, factor, t.at);
+    t.spare = t.packed_columns + bytes_for(s, s->planes * s->room.columns);
+    t.packed_batch = -1;
+    okl__open_block(&t.block, p->job,
+                    p->frame.used | ((1U << s->planes) - 1) << p->job->step->product.a);
+    for (int n = 0; n <= s->planes; n++) {
+        t.sources[n] = s->sources[n];
+        t.sources[n].at = t.at, t.sources[n].lanes = &t.block.lanes;
+    }
     for (int64_t n; (n = atomic_fetch_add(&w->next, 1)) < w->tile_count;) {
+        t.batch = n / s->tiles[0];
         for (int d = 0; d < p->frame.rank; d++) {
             const int64_t count = d < OKL_BATCH ? s->tiles[d] : okl__extent(p, d);
             t.at[d] = n % count * (d < OKL_BATCH ? s->tile[d] : 1);
@@ -136,20 +144,35 @@ void okl__choose_tiles(okl_sweep *s, const int64_t *most, const int64_t *grains,
     for (int d = 0; d < 2; d++) s->tiles[d] = okl__ceil_div(okl__extent(s->p, d), s->tile[d]);
 }
 
+int64_t okl__whole_blocks(const okl_sweep *s, int64_t depth) {
+    int block = 1;
+    for (int n = 0; n <= s->planes; n++) block = (int)okl__max(block, s->sources[n].block);
+    return okl__max(depth / block, 1) * block;
+}
+
+static void open_sources(okl_sweep *s) {
+    for (int n = 0; n <= s->planes; n++) okl__open_source(&s->sources[n], s->p, n);
+}
+
+static void transpose(okl_problem *p, okl_sweep *s) {
+    if (s->planes > 1) return;
+    okl__transpose_problem(p);
+    open_sources(s);
+}
+
 /* Turns the problem if that suits, and says whether it has few rows. */
-static bool orient(okl_problem *p, const okl_sweep *s) {
-    const int64_t across = okl__extent(p, OKL_ACROSS), down = okl__extent(p, OKL_DOWN);
-    if (across < down && across <= (p->depth < LONG_DEPTH ? OKL_STRIP_ROWS : FEW_ROWS) &&
-        (across <= OKL_STRIP_ROWS || okl__is_deep(p, 0)))
-        okl__transpose_problem(p);
+static bool orient(okl_problem *p, okl_sweep *s) {
+    const bool is_long = p->depth >= LONG_DEPTH;
+    const int64_t few = is_long ? FEW_ROWS : OKL_STRIP_ROWS, across = okl__extent(p, OKL_ACROSS);
+    open_sources(s);
+    if (across < okl__extent(p, OKL_DOWN) && across <= (s->sources[0].deep ? few : OKL_STRIP_ROWS))
+        transpose(p, s);
     const int64_t rows = okl__extent(p, OKL_DOWN), columns = okl__extent(p, OKL_ACROSS);
-    const bool deep = okl__is_deep(p, 1), is_long = p->depth >= LONG_DEPTH;
-    if (s->reals == 1 && rows <= (is_long ? FEW_ROWS : OKL_STRIP_ROWS) &&
-        p->depth >= (deep ? 16 : 1))
-        return true;
+    const bool deep = s->sources[1].deep;
+    if (s->reals == 1 && rows <= few && p->depth >= (deep ? OKL_GRAIN : 1)) return true;
     /* As rows, a large matrix that runs along the depth needs no turning. */
     if (deep && is_long && rows > OKL_STRIP_ROWS && rows <= SOME_ROWS && 2 * rows <= columns)
-        okl__transpose_problem(p);
+        transpose(p, s);
     return false;
 }
 
@@ -160,15 +183,17 @@ okl_status okl__cpu_product(okl_context *ctx, const okl_job *job) {
     okl_sweep *s = &w.sweep;
     s->size = (int)okl_dtype_size(s->sum);
     s->reals = s->sum >= OKL_C64 ? 2 : 1;
+    s->planes = okl__planes(job->step);
     const double products = (double)okl__layout_count(&p->frame) * (double)(p->depth + OKL_GRAIN);
     int64_t threads = (int64_t)fmin(ctx->workers.count, 1 + products / WORK_OF_A_THREAD);
     (orient(p, s) ? okl__plan_few_rows : okl__plan_many_rows)(s, threads);
     w.tile_count = s->tiles[0] * s->tiles[1] * okl__batches(p);
     threads = okl__min(threads, w.tile_count);
-    w.room = bytes_for(s, s->room.sums) + bytes_for(s, s->room.rows) +
-             bytes_for(s, s->room.columns) + bytes_for(s, s->room.spare);
+    w.room = bytes_for(s, s->planes * s->room.sums) + bytes_for(s, s->room.rows) +
+             bytes_for(s, s->planes * s->room.columns) + bytes_for(s, s->room.spare);
     w.rooms = aligned_alloc(OKL_CACHE_LINE, (size_t)(threads * w.room));
-    if (!w.rooms) return OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory for the panels of matmul");
+    if (!w.rooms)
+        return OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory for the panels of a product");
     okl__parallel(&ctx->workers, threads, run_thread, &w);
     free(w.rooms);
     return OKL_OK;

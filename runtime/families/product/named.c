@@ -21,23 +21,13 @@ typedef struct {
     int64_t steps[3][OKL_MAX_RANK]; /* in the largest tensor that each reads; 0 where uneven */
 } posing;
 
-static const okl_site *largest_read(const okl_job *job, const okl_factor_code *code) {
-    const okl_site *const sites = job->step->window->sites, *largest = NULL;
-    const okl_tensor *const *tensors = job->facts.placed;
-    if (code->read >= 0) return &sites[code->read];
-    for (int i = code->first_span; i < code->first_span + code->span_count; i++)
-        if (!largest || tensors[sites[i].tensor]->bytes > tensors[largest->tensor]->bytes)
-            largest = &sites[i];
-    return largest;
-}
-
 /* A matrix is a read that steps evenly along every axis, and stays inside its tensor. */
 static void find_steps(posing *s, okl_study *study) {
     const okl_job *job = s->p->job;
     for (int d = 0; d < s->code->rank; d++) {
         if (s->shape[d] > 1) okl__study_factors(job, d, 1, study);
         for (int n = 0; n < s->code->count && s->shape[d] > 1; n++) {
-            const okl_site *site = largest_read(job, &s->code->each[n]);
+            const okl_site *site = okl__largest_read(job, &s->code->each[n]);
             s->p->factors[n].is_computed |= !site || !okl__site_step(study, site, &s->steps[n][d]);
         }
     }
@@ -52,14 +42,14 @@ static void find_matrices(posing *s) {
         okl_factor *f = &s->p->factors[n];
         f->is_computed |= s->code->each[n].read < 0 || job->facts.dtypes[f->tensor] == OKL_I32_AS_I64;
         for (int d = 0; !f->is_computed && d < job->facts.placed[f->tensor]->rank; d++)
-            f->is_computed = !okl__stays_inside(&study, largest_read(job, &s->code->each[n]), d);
+            f->is_computed = !okl__stays_inside(&study, okl__largest_read(job, &s->code->each[n]), d);
     }
     okl__study_factors(job, OKL_AT_ORIGIN, 1, &study);
     for (int n = 0; n < s->code->count; n++) {
         okl_factor *f = &s->p->factors[n];
         const okl_tensor *t = job->facts.placed[f->tensor];
         for (int d = 0; !f->is_computed && d < t->rank; d++) {
-            const okl_known *at = okl__known(&study.terms, largest_read(job, &s->code->each[n])->axes[d].term);
+            const okl_known *at = okl__known(&study.terms, okl__largest_read(job, &s->code->each[n])->axes[d].term);
             f->is_computed = at->low != at->high;
             if (t->shape[d] > 1) f->start += (int64_t)at->low * t->strides[d];
         }

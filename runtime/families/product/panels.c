@@ -2,31 +2,7 @@
 
 #include <opkiln/maths.h>
 
-#include "kernel/block.h"
-
-static int own_axis(const okl_source *source) {
-    return source->factor ? OKL_ACROSS : OKL_DOWN;
-}
-
-void okl__open_source(okl_source *source, const okl_problem *p, int factor, const int64_t *at) {
-    *source = (okl_source){p, factor, okl__is_deep(p, factor), at, NULL, 0};
-    const okl_factor *f = &p->factors[factor];
-    const okl_dtype dtype = okl__factor_dtype(p, factor);
-    const int64_t own = f->strides[own_axis(source)];
-    source->pitch = source->deep ? own : f->depth_stride;
-    if ((source->deep ? f->depth_stride : own) == 1 &&
-        okl__compute_type(dtype) == p->job->step->product.dtype)
-        source->kernels = okl__matrix_kernels(dtype);
-}
-
-const void *okl__source_at(const okl_source *source, int64_t x, int64_t z) {
-    const okl_problem *p = source->p;
-    const okl_factor *f = &p->factors[source->factor];
-    const okl_tensor *tensor = p->job->facts.placed[f->tensor];
-    int64_t at = tensor->offset + f->start + x * f->strides[own_axis(source)] + z * f->depth_stride;
-    for (int d = 0; d < p->frame.rank; d++) at += source->at[d] * f->strides[d];
-    return (const char *)tensor->data + at * okl__size(p->job, f->tensor);
-}
+enum { SPARE_BYTES = 16 << 10 };
 
 static void convert(okl_scalar from, okl_dtype sum, void *to) {
 #define AS(type) (from.dtype == OKL_I64 ? (type)from.as.i : AS_OTHER(type))
@@ -43,20 +19,80 @@ static void convert(okl_scalar from, okl_dtype sum, void *to) {
     }
 }
 
-/* A stretch of one line of a strided matrix. */
-static void read_strided(const okl_source *source, int64_t x, int64_t z, int length, char *to) {
-    const okl_problem *p = source->p;
-    const okl_factor *f = &p->factors[source->factor];
-    const okl_dtype dtype = okl__factor_dtype(p, source->factor), sum = p->job->step->product.dtype;
-    const int64_t step = source->deep ? f->depth_stride : f->strides[own_axis(source)];
-    const char *from = okl__source_at(source, x, z);
-    if (okl__compute_type(dtype) == sum) {
-        okl__widen(dtype, to, from, (okl_patch){length, 1, step, 0});
+static okl_dtype sum_of(const okl_problem *p) {
+    return p->job->step->product.dtype;
+}
+
+void okl__make_sums(const okl_problem *p, okl_dtype dtype, void *to, const void *from, int length,
+                    int64_t step) {
+    if (okl__compute_type(dtype) != sum_of(p)) {
+        const int64_t bytes = step * (int64_t)okl_dtype_size(dtype);
+        for (int64_t i = 0; i < length; i++)
+            convert(okl__element_value(dtype, (const char *)from + i * bytes), sum_of(p),
+                    (char *)to + i * okl_dtype_size(sum_of(p)));
         return;
     }
-    const int64_t bytes = step * okl__size(p->job, f->tensor);
-    for (int64_t i = 0; i < length; i++)
-        convert(okl__element_value(dtype, from + i * bytes), sum, to + i * okl_dtype_size(sum));
+    const okl_matrix_kernels *kernels = step == 1 ? okl__matrix_kernels(dtype) : NULL;
+    if (kernels)
+        kernels->copy(&(okl_lines){to, from, length, 1, length, 0, 0, 0});
+    else
+        okl__widen(dtype, to, from, (okl_patch){length, 1, step, 0});
+}
+
+static int64_t step_of(const okl_source *source, bool along_depth) {
+    const okl_factor *f = &source->p->factors[source->factor];
+    return along_depth ? f->depth_stride : f->strides[okl__own_axis(source->factor)];
+}
+
+const void *okl__source_at(const okl_source *source, int64_t x, int64_t z) {
+    const okl_problem *p = source->p;
+    const okl_factor *f = &p->factors[source->factor];
+    const okl_tensor *tensor = p->job->facts.placed[f->tensor];
+    int64_t at = tensor->offset + f->start + x * step_of(source, false) + z * f->depth_stride;
+    for (int d = 0; d < p->frame.rank; d++) at += source->at[d] * f->strides[d];
+    return (const char *)tensor->data + at * okl__size(p->job, f->tensor);
+}
+
+static void read_matrix(const okl_source *source, int64_t x, int64_t z, const okl_lines *lines) {
+    const okl_problem *p = source->p;
+    const okl_dtype dtype = okl__factor_dtype(p, source->factor);
+    const char *from = okl__source_at(source, x, z);
+    for (int64_t y = 0; y < lines->count; y++)
+        okl__make_sums(p, dtype,
+                       (char *)lines->to + y * lines->to_pitch * okl_dtype_size(sum_of(p)),
+                       from + y * source->pitch * (int64_t)okl_dtype_size(dtype), lines->length,
+                       step_of(source, source->deep));
+}
+
+void okl__open_source(okl_source *source, const okl_problem *p, int factor) {
+    source->p = p, source->factor = factor, source->deep = okl__is_deep(p, factor);
+    source->kernels = NULL, source->block = 0;
+    if (p->factors[factor].is_computed) {
+        okl__open_computed(source);
+        return;
+    }
+    const okl_dtype dtype = okl__factor_dtype(p, factor);
+    source->read = read_matrix;
+    source->pitch = step_of(source, !source->deep);
+    if (step_of(source, source->deep) == 1 && okl__compute_type(dtype) == sum_of(p))
+        source->kernels = okl__matrix_kernels(dtype);
+}
+
+/* Reads whole lines, and then deals their pieces out. */
+static void read_pieces(const okl_source *source, int64_t x, int64_t z, okl_lines lines) {
+    _Alignas(64) char spare[SPARE_BYTES];
+    const int words = (int)okl_dtype_size(sum_of(source->p)) / 4;
+    const int most = SPARE_BYTES / 4 / words / lines.length;
+    for (int64_t y = 0; y < lines.count; y += most) {
+        const int count = (int)okl__min(most, lines.count - y);
+        source->read(
+            source, x, z + y,
+            &(okl_lines){spare, NULL, lines.length, count, lines.length, lines.length, 0, 0});
+        okl__matrix_kernels(OKL_U32)->copy(
+            &(okl_lines){(u32 *)lines.to + y * lines.to_pitch * words, spare, lines.length * words,
+                         count, lines.piece * words, lines.to_pitch * words,
+                         (int64_t)lines.length * words, lines.piece_pitch * words});
+    }
 }
 
 void okl__pack(const okl_source *source, int64_t x, int64_t z, okl_lines lines) {
@@ -64,13 +100,9 @@ void okl__pack(const okl_source *source, int64_t x, int64_t z, okl_lines lines) 
         lines.from = okl__source_at(source, x, z);
         lines.from_pitch = source->pitch;
         source->kernels->copy(&lines);
-        return;
-    }
-    const int64_t size = (int64_t)okl_dtype_size(source->p->job->step->product.dtype);
-    for (int64_t y = 0; y < lines.count; y++) {
-        char *to = (char *)lines.to + y * lines.to_pitch * size;
-        for (int64_t i = 0; i < lines.length; i += lines.piece, to += lines.piece_pitch * size)
-            read_strided(source, x + (source->deep ? y : i), z + (source->deep ? i : y),
-                         (int)okl__min(lines.piece, lines.length - i), to);
+    } else if (lines.piece < lines.length) {
+        read_pieces(source, x, z, lines);
+    } else {
+        source->read(source, x, z, &lines);
     }
 }

@@ -23,6 +23,16 @@ void okl__study_factors(const okl_job *job, int along, int run, okl_study *study
     okl__study_terms(&study->terms);
 }
 
+const okl_site *okl__largest_read(const okl_job *job, const okl_factor_code *code) {
+    const okl_site *const sites = job->step->window->sites, *largest = NULL;
+    const okl_tensor *const *tensors = job->facts.placed;
+    if (code->read >= 0) return &sites[code->read];
+    for (int i = code->first_span; i < code->first_span + code->span_count; i++)
+        if (!largest || tensors[sites[i].tensor]->bytes > tensors[largest->tensor]->bytes)
+            largest = &sites[i];
+    return largest;
+}
+
 bool okl__site_step(const okl_study *study, const okl_site *site, int64_t *step) {
     const okl_tensor *t = study->terms.job->facts.placed[site->tensor];
     uint64_t sum = 0;

@@ -14,6 +14,9 @@ enum { OKL_AT_ORIGIN = -2 }; /* in place of an axis: just the frame's first elem
 /* Over the whole frame, with slopes along one of its axes if that is not -1. Runs have that length. */
 void okl__study_factors(const okl_job *job, int along, int run, okl_study *study);
 
+/* The site of a factor's largest tensor, or NULL if it has none. */
+const okl_site *okl__largest_read(const okl_job *job, const okl_factor_code *code);
+
 /* How many elements a site moves with a step along that axis; false if that changes. */
 bool okl__site_step(const okl_study *study, const okl_site *site, int64_t *step);
 

@@ -13,9 +13,9 @@ typedef struct {
     const okl_sweep *sweep;
     int64_t at[OKL_MAX_RANK];
     int columns, rows;
-    okl_source sources[2];
+    okl_source sources[3];
     char *sums, *packed_rows, *packed_columns, *spare;
-    const void *rows_from; /* what `packed_rows` holds, if that can serve another tile */
+    int64_t batch, packed_batch; /* the latter if `packed_rows` can serve another tile; else -1 */
     okl_block block;
 } okl_tile;
 
@@ -23,6 +23,8 @@ struct okl_sweep {
     const okl_problem *p;
     okl_dtype sum;
     int size, reals; /* of a sum */
+    int planes;      /* of sums, which lie `room.sums` apart */
+    okl_source sources[3];
     void (*run)(okl_tile *tile);
     okl_strip_kernel kernel;
     int64_t stretch; /* of the depth, which with the problem alone fixes the order of a sum */
@@ -31,7 +33,7 @@ struct okl_sweep {
     int64_t sums_pitch;
     struct {
         int64_t sums, rows, columns, spare;
-    } room; /* of a thread, in sums */
+    } room; /* of a thread, in sums; it has `sums` and `columns` for each plane */
 };
 
 /* These fill in a sweep from `run` on. */
@@ -45,6 +47,13 @@ void okl__choose_tiles(okl_sweep *s, const int64_t *most, const int64_t *grains,
 static inline int64_t okl__padded(const okl_sweep *s, int64_t count) {
     return (okl__round_up(count * s->size, OKL_CACHE_LINE) | OKL_CACHE_LINE) / s->size;
 }
+
+static inline int64_t okl__plane_bytes(const okl_sweep *s) {
+    return s->room.sums * s->size;
+}
+
+/* A stretch of about that depth, which cuts none of the factors' blocks if it can help it. */
+int64_t okl__whole_blocks(const okl_sweep *s, int64_t depth);
 
 /* Runs the epilogue on the sums of a patch of the tile. */
 void okl__finish(okl_tile *t, const char *sums, int64_t left, int64_t top, int columns, int rows);

@@ -1,0 +1,204 @@
+"""Writes the values of a block as vectors; include/opkiln/vectors.h has their functions.
+
+It goes down the graphs of a part's lanes side by side, for as long as they are alike. Lanes that
+are not, or that no vector can hold, are worked out one by one.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from gen.back.blocks import Block, Integer, Piece
+from gen.back.c.expression import expression
+from gen.back.values import Tag, Value
+from gen.dtypes import F32, I32, U32
+
+Lanes = Sequence[Value]  # those of a part
+Quarters = list[str]
+
+HIGH_UNIT = "0x1p-24f"  # of a byte at the top of a lane
+_TYPES = {F32: "okl__floats", I32: "okl__ints", U32: "okl__words"}
+_QUARTERS = [[16 * half + 4 * q + n for half in (0, 1) for n in range(4)] for q in range(4)]
+_FLOAT_CALLS = {
+    **{name: f"{{}} {sign} {{}}" for name, sign in (("add", "+"), ("sub", "-"), ("mul", "*"))},
+    **{f"as_{t}": f"okl__as_{t}({{}})" for t in ("f8e4m3", "f8e5m2", "bf16", "f16", "f32")},
+    "fma": "okl__fma({}, {}, {})",
+    "neg": "-{}",
+}
+
+
+class Vectors:
+    def __init__(self, block: Block, scalar: Callable[[Value], str], lines: list[str]) -> None:
+        """`scalar` gives the name of one value, and may add to `lines` as well."""
+        self._block, self._scalar, self._lines = block, scalar, lines
+        self._names: dict[str, str] = {}  # by their text
+
+    def of(self, lanes: Lanes) -> Quarters:
+        first, type = lanes[0], _TYPES[lanes[0].type]
+        args = list(zip(*(lane.args for lane in lanes), strict=False))
+        is_alike = (
+            len({(v.do, v.name, v.number, tuple(a.type for a in v.args)) for v in lanes}) == 1
+        )
+        if is_alike and first.type is F32 and (floats := self._floats(first, args)):
+            return floats
+        if not is_shared(lanes):
+            if words := self._words(lanes):
+                return [self._define(type, f"({type}){each}") for each in words]
+            if is_alike and args and all(each[0].type in _TYPES for each in args):
+                return self._lane_by_lane(first, args)
+        names = [self._scalar(lane) for lane in lanes]
+        return [self._define(type, _listed(names[n] for n in quarter)) for quarter in _QUARTERS]
+
+    def codes(self, lanes: Lanes) -> tuple[Quarters, str] | None:
+        """Of packed integers: as floats, which have yet to be multiplied by a unit."""
+        integers = self._integers(lanes)
+        if not integers or is_shared(lanes):
+            return None
+        bias, most = integers[0].bias, integers[0].most
+        if not -(2**31) <= bias <= bias + most < 2**31:
+            return None
+        if -128 <= bias < 0 and bias + most < 128 and (codes := self._bytes(integers, bias)):
+            ints, unit = [f"okl__quarter({codes}, {q}, 3)" for q in range(4)], HIGH_UNIT
+        elif words := self._words(lanes):
+            ints, unit = [f"(okl__ints){each}" for each in words], "1"
+        else:
+            return None
+        return [self._define("okl__floats", f"okl__from_ints({each})") for each in ints], unit
+
+    def _floats(self, first: Value, args: list[tuple[Value, ...]]) -> Quarters | None:
+        if first.do in (Tag.CONVERT, Tag.CONVERT_ODD) and (codes := self.codes(args[0])):
+            is_exact = first.do is Tag.CONVERT or self._block.integers[args[0][0]].most < 2**23
+            if not is_exact:
+                return None
+            return codes[0] if codes[1] == "1" else self._each(f"{{}} * {codes[1]}", codes[0])
+        if first.do is Tag.CONVERT and args[0][0].type is I32:
+            return self._each("okl__from_ints({})", self.of(args[0]))
+        if first.do is Tag.LOOK_UP and (integers := self._integers(args[0])):
+            table, width = f"table{first.number}", self._block.tables[first.number].width
+            if width <= 4 and (index := self._bytes(integers, 0)):
+                calls = (f"okl__look_up_bytes(&{table}, {index}, {q})" for q in range(4))
+                return [self._define("okl__floats", call) for call in calls]
+        if first.do is Tag.LOOK_UP:
+            table, width = f"table{first.number}", self._block.tables[first.number].width
+            return self._each(f"okl__look_up(&{table}, {{}}, {width})", self.of(args[0]))
+        if first.do is not Tag.CALL or first.name not in _FLOAT_CALLS:
+            return None
+        if first.name == "as_f16" and len(set(args[0])) == 1:
+            return [self._define("okl__floats", f"okl__one_f16({self._scalar(first.args[0])})")] * 4
+        return self._each(_FLOAT_CALLS[first.name], *map(self.of, args))
+
+    def _lane_by_lane(self, first: Value, args: list[tuple[Value, ...]]) -> Quarters:
+        """The compiler makes what it can of a plain loop."""
+        spelt = [
+            [self._scalar(its[0])] * 4
+            if len(set(its)) == 1
+            else [f"{v}[lane]" for v in self.of(its)]
+            for its in args
+        ]
+        texts = [expression(first, list(names)) for names in zip(*spelt, strict=True)]
+        for text in (text for text in texts if text not in self._names):
+            name = self._names[text] = f"w{len(self._names)}"
+            self._lines.append(f"{_TYPES[first.type]} {name} = {{0}};")
+            self._lines.append(f"OKL_EACH_LANE {name}[lane] = {text};")
+        return [self._names[text] for text in texts]
+
+    def _integers(self, lanes: Lanes) -> list[Integer] | None:
+        """If they are packed alike, but for where their pieces lie."""
+        found = [self._block.integers[lane] for lane in lanes if lane.do is Tag.PACKED]
+        if len(found) < len(lanes) or len({(its.most, its.flip, its.bias) for its in found}) > 1:
+            return None
+        cuts = {piece.place for its in found for piece in its.pieces}
+        found = [its._replace(pieces=tuple(_cut(its.pieces, cuts))) for its in found]
+        shapes = {tuple((p.span, p.width, p.place) for p in its.pieces) for its in found}
+        return found if len(shapes) == 1 and found[0].most < 2**32 else None
+
+    def _bytes(self, integers: list[Integer], bias: int) -> str | None:
+        """If each piece of each half is the same bits of 16 neighbouring bytes."""
+        flip, terms = integers[0].flip, []
+        for pieces in zip(*(its.pieces for its in integers), strict=True):
+            (span, low, width, place), high = pieces[0], pieces[16].bit
+            bits = [first + 8 * n for first in (low, high) for n in range(16)]
+            if [p.bit for p in pieces] != bits or max(low % 8, high % 8) + width > 8:
+                return None
+            term = f"okl__load(span{span}, {low // 8}, {high // 8})"
+            rights = [low % 8 - place, high % 8 - place]
+            term = _shifted(term, "<<", [max(-n, 0) for n in rights])
+            term = _shifted(term, ">>", [max(n, 0) for n in rights])
+            mask = ((1 << width) - 1 << place) * 0x01010101
+            terms.append(f"({term} & {mask:#x}u)" if width < 8 else term)
+        if integers[0].most > 255:
+            return None
+        text = f"(okl__bytes)({' | '.join(terms)})"
+        text = f"({text} ^ {flip & 127})" if flip & 127 else text
+        added = (bias + (flip & 128)) % 256
+        return self._define("okl__bytes", f"{text} + {added}" if added else text)
+
+    def _words(self, lanes: Lanes) -> Quarters | None:
+        """Of packed integers: their low 32 bits."""
+        if not (integers := self._integers(lanes)):
+            return None
+        flip, bias = integers[0].flip, integers[0].bias % 2**32
+        if codes := self._bytes(integers, 0):
+            texts = [f"(okl__words)okl__quarter({codes}, {q}, 0)" for q in range(4)]
+        else:
+            texts = []
+            for quarter in _QUARTERS:
+                each = zip(*(integers[n].pieces for n in quarter), strict=True)
+                terms = [self._fields(pieces) for pieces in each]
+                if not all(terms):
+                    return None
+                text = " | ".join(terms)
+                texts.append(f"({text}) ^ {flip}u" if flip else text)
+        return [f"(({text}) + {bias}u)" if bias else f"({text})" for text in texts]
+
+    def _fields(self, pieces: Sequence[Piece]) -> str:
+        """Empty unless those of each half lie in one load, which stays inside their span."""
+        (span, _, width, place), bits = pieces[0], [piece.bit for piece in pieces]
+        its = self._block.spans[span]
+        length = its.length * self._block.dtypes[its.tensor].size
+
+        def start(bits: list[int], size: int) -> int | None:
+            first = min(min(bits) // 8, length - size)
+            return first if first >= 0 and max(bits) + width <= 8 * (first + size) else None
+
+        for halves in ([bits, bits], [bits[:4], bits[4:]]):
+            for size in (4, 8, 16, 2, 1):
+                low, high = (start(half, size) for half in halves)
+                if low is None or high is None or max(bit % 8 for bit in bits) + width > 32:
+                    continue
+                own = _listed(str(bit - 8 * (low, high)[n // 4]) for n, bit in enumerate(bits))
+                text = f"okl__fields(span{span}, {low}, {high}, {size}, (okl__words){own}, {width})"
+                return f"{text} << {place}" if place else text
+        return ""
+
+    def _each(self, pattern: str, *args: Quarters) -> Quarters:
+        return [
+            self._define("okl__floats", pattern.format(*its)) for its in zip(*args, strict=True)
+        ]
+
+    def _define(self, type: str, text: str) -> str:
+        declared = f"const {type} @ = {text};"
+        if declared not in self._names:
+            self._names[declared] = f"w{len(self._names)}"
+            self._lines.append(declared.replace("@", self._names[declared], 1))
+        return self._names[declared]
+
+
+def is_shared(lanes: Lanes) -> bool:
+    """Whether each half of the part has one value."""
+    return len(set(lanes[:16])) == len(set(lanes[16:])) == 1
+
+
+def _cut(pieces: Iterable[Piece], places: set[int]) -> Iterable[Piece]:
+    for span, bit, width, place in pieces:
+        starts = sorted(at for at in places if place <= at < place + width)
+        for start, end in zip(starts, [*starts[1:], place + width], strict=True):
+            yield Piece(span, bit + start - place, end - start, start)
+
+
+def _shifted(text: str, sign: str, by: list[int]) -> str:
+    if by[0] != by[1]:
+        return f"{text} {sign} (okl__words)OKL_HALVES({by[0]}, {by[1]})"
+    return f"{text} {sign} {by[0]}" if by[0] else text
+
+
+def _listed(names: Iterable[str]) -> str:
+    return f"{{{', '.join(names)}}}"
