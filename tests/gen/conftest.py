@@ -1,9 +1,12 @@
-"""The devices that specs are run on."""
+"""The devices that specs are run on, and the generator's command."""
+
+import sys
 
 import pytest
 from fuzz.batch import BUILD
 from fuzz.device import Device
 
+from gen.__main__ import main
 from opkiln import OpkilnError, Status
 
 
@@ -26,3 +29,15 @@ def library():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OPKILN_CACHE_DIR", "")
         yield BUILD
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(spec, *options):
+        (tmp_path / "app.ops").write_text(spec)
+        monkeypatch.setattr(sys, "argv", ["opkiln-gen", "app.ops", *options])
+        return main(installed=True), *capsys.readouterr()
+
+    return run

@@ -1,13 +1,10 @@
 """What the generator says about named indices, `const` and unpacking."""
 
 import re
-import sys
 
 import pytest
 from damage import WITH_INDICES
 from front_support import error, errors, generated, graph
-
-from gen.__main__ import main
 
 CATALOGUE = """
 op mean(x) for float = sum(x) / count
@@ -145,18 +142,6 @@ def test_constants_and_unpacked_values_are_what_they_name(spec, plain):
 def test_an_apps_constant_is_not_seen_by_the_catalogue():
     catalogue = "const N = 2\nop g(x) for f32 = x * N"
     assert graph("const N = 3\n" + F + "g(x) + N", catalogue) == graph(F + "x * 2 + 3")
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(spec, *options):
-        (tmp_path / "app.ops").write_text(spec)
-        monkeypatch.setattr(sys, "argv", ["opkiln-gen", "app.ops", *options])
-        return main(installed=True), *capsys.readouterr()
-
-    return run
 
 
 @pytest.mark.parametrize(
