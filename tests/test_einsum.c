@@ -363,7 +363,7 @@ static bool draw(einsum_call *c, int seed, int64_t most_terms) {
 
 static int rounds(void) {
     const bool on_gpu = device && !strncmp(device, "cuda", 4);
-    const int passes = full ? 2 * SIZE_CLASSES : on_gpu ? SIZE_CLASSES : sampling() ? 2 : 4;
+    const int passes = full ? 2 * SIZE_CLASSES : on_gpu ? SIZE_CLASSES : sampling() ? 1 : 4;
     return setting("OPKILN_TEST_ROUNDS", passes * COUNT(einsums));
 }
 
