@@ -38,6 +38,14 @@ class Factor:
         return cost_of(v for v in reachable([self.value]) if v.varies & Varies.ELEMENT)
 
     @property
+    def crooked(self) -> list[Value]:
+        """If it is one read whose subscripts are not all linear, those."""
+        is_bare = self.value.do is Tag.READ and not self.dtype
+        subscripts = [offset.args[0] for offset in offsets_of(self.value)] if is_bare else []
+        steps = (v for v in reachable(subscripts) if v.varies and v.do is not Tag.AXIS)
+        return [] if all(v.name in ("add", "sub", "mul", "neg") for v in steps) else subscripts
+
+    @property
     def spans(self) -> list[Span]:
         return self.run.spans if self.run else []
 

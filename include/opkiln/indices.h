@@ -167,6 +167,8 @@ typedef struct okl_window {
  * number of a run: so many neighbouring elements of the last axis, from a multiple of that on. */
 enum { OKL_RUN_NUMBER = OKL_MAX_RANK, OKL_PACKED_RUN = 32 };
 
+enum { OKL_UNPACK_ROOM = 33 << 10 };
+
 /* Some lines of a packed factor on the cpu, each a few blocks of the last axis. */
 typedef struct okl_blocks {
     const okl_lanes *e;
@@ -179,6 +181,7 @@ typedef struct okl_blocks {
     /* If not NULL, a line gives just its dot product with this, whose values are in the order of
      * vectors.h. A result that is not finite may be wrong. */
     const float *row;
+    void *room; /* with a row: OKL_UNPACK_ROOM bytes that last through the call; the first was 0 */
 } okl_blocks;
 
 typedef struct okl_factor_code {
@@ -193,6 +196,8 @@ typedef struct okl_factor_code {
     /* For the cpu, or 0 and NULL. It needs AVX2 on x86-64, and gives false if it cannot be used. */
     int32_t block;
     bool (*unpack)(const okl_blocks *blocks);
+    /* For the cpu, if its read has subscripts that are not linear: gives them all at one place. */
+    void (*locate)(const okl_lanes *e, const int64_t *at, int64_t *to);
 } okl_factor_code;
 
 typedef struct okl_factors {

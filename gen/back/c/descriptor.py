@@ -87,6 +87,8 @@ def _factors(described: Described, name: str) -> str:
             "span_count": len(factor.spans),
             "words": raw_words(its, factor)[-1],
         }
+        if factor.crooked and not its.totals:
+            found["locate"] = f"{name}_locate{n}"
         if factor.block:
             found |= {"block": len(factor.block.lanes), "unpack": f"{name}_unpack{n}"}
         rows.append(", ".join(f".{field} = {value}" for field, value in found.items()))

@@ -10,7 +10,7 @@ from gen.back.c.descriptor import fields
 from gen.back.c.nest import measure_body, nest_tables
 from gen.back.c.part import part_body
 from gen.back.c.prepare import prepare_body
-from gen.back.c.product import Function, device_functions, fill_body
+from gen.back.c.product import Function, device_functions, fill_body, locate_body
 from gen.back.c.text import mask
 from gen.back.c.window import window_body
 from gen.back.code import Code
@@ -30,7 +30,8 @@ class Listing:
     on_cpu: list[str]  # those of them that are compiled with the app
     fills: dict[str, list[str]]  # more parts, that only the cpu has,
     functions: dict[str, Function]  # and what devices have in their place
-    unpackers: dict[str, Unpacker]  # for the cpu
+    unpackers: dict[str, Unpacker]  # for the cpu,
+    locators: dict[str, list[str]]  # as are these
     prepare: list[str]
     measure: list[str]
     fields: dict[str, object]
@@ -73,11 +74,13 @@ def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, List
         else part_body(part, code.uniforms, reads.get(id(part)))
         for key, part in code.parts.items()
     }
-    functions, fills = {}, {}
+    functions, fills, locators = {}, {}, {}
     if its := code.factors and code.factors.factors:
         functions = device_functions(its, code.uniforms)
         for number, factor in enumerate(() if its.totals else its.each):
             fills[f"fill{number}"] = fill_body(its, factor, code.uniforms)
+            if factor.crooked:
+                locators[f"locate{number}"] = locate_body(factor, code.uniforms)
     unpack = unpackers(its, code.uniforms) if its else {}
     prepare, measure = prepare_body(code), measure_body(passes) if passes else []
     inner = [
@@ -96,7 +99,7 @@ def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, List
         named = all_fields(name, attrgetter("name"))
         needed = [twin] if twin else [one for each in inner for one in (*each.inner, each)]
         listings[hash] = Listing(
-            name, hash, parts, code.on_cpu, fills, functions, unpack, prepare, measure, named, needed
+            name, hash, parts, code.on_cpu, fills, functions, unpack, locators, prepare, measure, named, needed
         )
     return listings[hash]
 

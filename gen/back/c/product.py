@@ -74,6 +74,11 @@ def fill_body(factors: Factors, factor: Factor, uniforms: Uniforms) -> list[str]
     ]
 
 
+def locate_body(factor: Factor, uniforms: Uniforms) -> list[str]:
+    lines, names = defined(factor.crooked, uniforms)
+    return ["(void)e, (void)at;", *lines, *(f"to[{d}] = {names[s]};" for d, s in enumerate(factor.crooked))]
+
+
 def defined(roots: Sequence[Value], uniforms: Uniforms) -> tuple[list[str], Names]:
     """The statements that work them out, and the name of each."""
     names: Names = {}

@@ -5,16 +5,17 @@ are not, or that no vector can hold, are worked out one by one.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import product
 
-from gen.back.blocks import Block, Integer, Piece
+from gen.back.blocks import Block
 from gen.back.c.expression import expression
+from gen.back.pieces import Integer, Piece
+from gen.back.scales import Lanes, is_shared
 from gen.back.values import Tag, Value
 from gen.dtypes import F32, I32, U32
 
-Lanes = Sequence[Value]  # those of a part
 Quarters = list[str]
 
-HIGH_UNIT = "0x1p-24f"  # of a byte at the top of a lane
 _TYPES = {F32: "okl__floats", I32: "okl__ints", U32: "okl__words"}
 _QUARTERS = [[16 * half + 4 * q + n for half in (0, 1) for n in range(4)] for q in range(4)]
 _FLOAT_CALLS = {
@@ -39,45 +40,44 @@ class Vectors:
         )
         if is_alike and first.type is F32 and (floats := self._floats(first, args)):
             return floats
-        if not is_shared(lanes):
-            if words := self._words(lanes):
-                return [self._define(type, f"({type}){each}") for each in words]
-            if is_alike and args and all(each[0].type in _TYPES for each in args):
-                return self._lane_by_lane(first, args)
+        if len(set(lanes)) > 1 and (words := self._words(lanes)):
+            return [self._define(type, f"({type}){each}") for each in words]
+        if not is_shared(lanes) and is_alike and args and all(a.type in _TYPES for a in first.args):
+            return self._lane_by_lane(first, args)
         names = [self._scalar(lane) for lane in lanes]
         return [self._define(type, _listed(names[n] for n in quarter)) for quarter in _QUARTERS]
 
-    def codes(self, lanes: Lanes) -> tuple[Quarters, str] | None:
-        """Of packed integers: as floats, which have yet to be multiplied by a unit."""
+    def signed_bytes(self, lanes: Lanes) -> str | None:
+        """If they are packed integers that fit those, and are quick to unpack so."""
         integers = self._integers(lanes)
-        if not integers or is_shared(lanes):
+        if not integers or not -128 <= integers[0].bias < 128 - integers[0].most:
             return None
-        bias, most = integers[0].bias, integers[0].most
-        if not -(2**31) <= bias <= bias + most < 2**31:
-            return None
-        if -128 <= bias < 0 and bias + most < 128 and (codes := self._bytes(integers, bias)):
-            ints, unit = [f"okl__quarter({codes}, {q}, 3)" for q in range(4)], HIGH_UNIT
-        elif words := self._words(lanes):
-            ints, unit = [f"(okl__ints){each}" for each in words], "1"
-        else:
-            return None
-        return [self._define("okl__floats", f"okl__from_ints({each})") for each in ints], unit
+        return self._bytes(integers, integers[0].bias)
+
+    def bytes(self, lanes: Lanes) -> str:
+        """Of integers that lie between 0 and 255."""
+        if (integers := self._integers(lanes)) and (
+            found := self._bytes(integers, integers[0].bias)
+        ):
+            return found
+        words = ", ".join(f"(okl__words){each}" for each in self.of(lanes))
+        return self._define("okl__bytes", f"okl__to_bytes({words})")
 
     def _floats(self, first: Value, args: list[tuple[Value, ...]]) -> Quarters | None:
-        if first.do in (Tag.CONVERT, Tag.CONVERT_ODD) and (codes := self.codes(args[0])):
-            is_exact = first.do is Tag.CONVERT or self._block.integers[args[0][0]].most < 2**23
-            if not is_exact:
-                return None
-            return codes[0] if codes[1] == "1" else self._each(f"{{}} * {codes[1]}", codes[0])
+        if first.do in (Tag.CONVERT, Tag.CONVERT_ODD) and not is_shared(args[0]):
+            integers = self._integers(args[0])
+            is_small = integers and integers[0].most + abs(integers[0].bias) < 2**24
+            if is_small and (words := self._words(args[0])):
+                return self._each("okl__from_ints((okl__ints){})", words)
         if first.do is Tag.CONVERT and args[0][0].type is I32:
             return self._each("okl__from_ints({})", self.of(args[0]))
         if first.do is Tag.LOOK_UP and (integers := self._integers(args[0])):
-            table, width = f"table{first.number}", self._block.tables[first.number].width
+            table, width = f"tables[{first.number}]", self._block.tables[first.number].width
             if width <= 4 and (index := self._bytes(integers, 0)):
                 calls = (f"okl__look_up_bytes(&{table}, {index}, {q})" for q in range(4))
                 return [self._define("okl__floats", call) for call in calls]
         if first.do is Tag.LOOK_UP:
-            table, width = f"table{first.number}", self._block.tables[first.number].width
+            table, width = f"tables[{first.number}]", self._block.tables[first.number].width
             return self._each(f"okl__look_up(&{table}, {{}}, {width})", self.of(args[0]))
         if first.do is not Tag.CALL or first.name not in _FLOAT_CALLS:
             return None
@@ -107,18 +107,18 @@ class Vectors:
             return None
         cuts = {piece.place for its in found for piece in its.pieces}
         found = [its._replace(pieces=tuple(_cut(its.pieces, cuts))) for its in found]
-        shapes = {tuple((p.span, p.width, p.place) for p in its.pieces) for its in found}
+        shapes = {tuple((p.width, p.place) for p in its.pieces) for its in found}
         return found if len(shapes) == 1 and found[0].most < 2**32 else None
 
     def _bytes(self, integers: list[Integer], bias: int) -> str | None:
         """If each piece of each half is the same bits of 16 neighbouring bytes."""
         flip, terms = integers[0].flip, []
         for pieces in zip(*(its.pieces for its in integers), strict=True):
-            (span, low, width, place), high = pieces[0], pieces[16].bit
-            bits = [first + 8 * n for first in (low, high) for n in range(16)]
-            if [p.bit for p in pieces] != bits or max(low % 8, high % 8) + width > 8:
+            (span, low, width, place), (other, high, _, _) = pieces[0], pieces[16]
+            bits = [(p.span, p.bit + 8 * n) for p in pieces[::16] for n in range(16)]
+            if [(p.span, p.bit) for p in pieces] != bits or max(low % 8, high % 8) + width > 8:
                 return None
-            term = f"okl__load(span{span}, {low // 8}, {high // 8})"
+            term = f"okl__load(span{span} + {low // 8}, span{other} + {high // 8})"
             rights = [low % 8 - place, high % 8 - place]
             term = _shifted(term, "<<", [max(-n, 0) for n in rights])
             term = _shifted(term, ">>", [max(n, 0) for n in rights])
@@ -150,24 +150,26 @@ class Vectors:
         return [f"(({text}) + {bias}u)" if bias else f"({text})" for text in texts]
 
     def _fields(self, pieces: Sequence[Piece]) -> str:
-        """Empty unless those of each half lie in one load, which stays inside their span."""
-        (span, _, width, place), bits = pieces[0], [piece.bit for piece in pieces]
-        its = self._block.spans[span]
-        length = its.length * self._block.dtypes[its.tensor].size
-
-        def start(bits: list[int], size: int) -> int | None:
-            first = min(min(bits) // 8, length - size)
-            return first if first >= 0 and max(bits) + width <= 8 * (first + size) else None
-
-        for halves in ([bits, bits], [bits[:4], bits[4:]]):
-            for size in (4, 8, 16, 2, 1):
-                low, high = (start(half, size) for half in halves)
-                if low is None or high is None or max(bit % 8 for bit in bits) + width > 32:
-                    continue
-                own = _listed(str(bit - 8 * (low, high)[n // 4]) for n, bit in enumerate(bits))
-                text = f"okl__fields(span{span}, {low}, {high}, {size}, (okl__words){own}, {width})"
+        """Empty unless those of each half lie in one load."""
+        _, _, width, place = pieces[0]
+        for halves, size in product(([pieces] * 2, [pieces[:4], pieces[4:]]), (4, 8, 16, 2, 1)):
+            low, high = (self._window(half, size) for half in halves)
+            if low is not None and high is not None:
+                bits = _listed(str(p.bit - 8 * (low, high)[n // 4]) for n, p in enumerate(pieces))
+                places = f"span{pieces[0].span} + {low}, span{pieces[4].span} + {high}"
+                text = f"okl__fields({places}, {size}, (okl__words){bits}, {width})"
                 return f"{text} << {place}" if place else text
         return ""
+
+    def _window(self, pieces: Sequence[Piece], size: int) -> int | None:
+        """Where that many bytes start that hold them all, and lie inside their span."""
+        span = self._block.spans[pieces[0].span]
+        length = span.length * self._block.dtypes[span.tensor].size
+        first = min(*(p.bit // 8 for p in pieces), length - size)
+        fit = all(
+            p.span == pieces[0].span and p.bit + p.width <= 8 * (first + size) for p in pieces
+        )
+        return first if fit and first >= 0 else None
 
     def _each(self, pattern: str, *args: Quarters) -> Quarters:
         return [
@@ -180,11 +182,6 @@ class Vectors:
             self._names[declared] = f"w{len(self._names)}"
             self._lines.append(declared.replace("@", self._names[declared], 1))
         return self._names[declared]
-
-
-def is_shared(lanes: Lanes) -> bool:
-    """Whether each half of the part has one value."""
-    return len(set(lanes[:16])) == len(set(lanes[16:])) == 1
 
 
 def _cut(pieces: Iterable[Piece], places: set[int]) -> Iterable[Piece]:

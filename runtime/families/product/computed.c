@@ -84,7 +84,7 @@ static int unpack(const okl_source *source, const int64_t *at, const okl_lines *
         return 0;
     okl_blocks blocks = blocks_at(source, at, lines->count, lines->length);
     blocks.to = lines->to, blocks.pitch = lines->to_pitch;
-    if (source->pitch) blocks.ahead = source->pitch * lines->count;
+    if (source->apart) blocks.ahead = source->apart * lines->count;
     return code_of(source)->unpack(&blocks) ? (int)blocks.count * source->block : 0;
 }
 
@@ -124,13 +124,13 @@ static void read_lengthwise(const okl_source *source, int64_t x, int64_t z,
 }
 
 bool okl__unpacked_dots(const okl_source *source, int64_t x, int64_t z, int count, int depth,
-                        const float *row, float *sums) {
+                        const float *row, float *sums, void *room) {
     for (int y = 0, lines; y < count; y += lines) {
         int64_t at[OKL_MAX_RANK];
         okl__locate(source, x + y, z, at);
         lines = okl__steps_left(source, &source->own, at, count - y);
         okl_blocks blocks = blocks_at(source, at, lines, depth);
-        blocks.row = row, blocks.to = sums + y, blocks.pitch = 1;
+        blocks.row = row, blocks.room = room, blocks.to = sums + y, blocks.pitch = 1;
         if (!code_of(source)->unpack(&blocks)) return false;
     }
     return true;
@@ -167,7 +167,9 @@ static bool can_unpack(const okl_source *source) {
 #endif
     for (int d = 0; d < frame->rank; d++)
         if (frame->shape[d] > OKL_MOST_LENGTH) return false;
-    return code_of(source)->unpack && source->p->job->step->product.dtype == OKL_F32;
+    return code_of(source)->unpack &&
+           source->p->job->step->product.dtype ==
+               okl__compute_type(okl__factor_dtype(source->p, source->factor));
 }
 
 void okl__open_computed(okl_source *source) {
@@ -179,5 +181,5 @@ void okl__open_computed(okl_source *source) {
     source->read = is_crosswise ? read_crosswise : read_lengthwise;
     if (is_crosswise || !can_unpack(source)) return;
     source->block = code_of(source)->block;
-    source->pitch = bytes_between_lines(source);
+    source->apart = bytes_between_lines(source);
 }

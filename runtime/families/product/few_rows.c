@@ -47,7 +47,7 @@ static void by_rows(const okl_tile *t, okl_strip_fn *const *kernels, okl_strip s
 typedef struct {
     const okl_tile *t;
     const okl_source *source;
-    char *sums;
+    char *sums, *room;
     int64_t z;
     int depth;
 } stretch;
@@ -101,7 +101,8 @@ static void add_packed_dots(const stretch *part, int x, int end, int first) {
 }
 
 static bool unpacks_into_sums(const okl_sweep *s, const okl_source *source) {
-    return source->block && okl__extent(s->p, OKL_DOWN) == 1 && source->depth.count == 1 &&
+    return source->block && s->sum == OKL_F32 && okl__extent(s->p, OKL_DOWN) == 1 &&
+           source->depth.count == 1 &&
            (s->stretch == s->p->depth || s->stretch % source->block == 0);
 }
 
@@ -112,20 +113,23 @@ static void weave_row(const okl_tile *t, int depth) {
         memcpy((float *)t->packed_columns + n, from + (n & -32) + (n & 4) * 4 + (n & 24) / 2, 16);
 }
 
-/* The factor's code multiplies one row as it unpacks. What it makes of infinities is done again. */
+/* The factor's code multiplies one row as it unpacks. Sums that are not finite are done again. */
 static void add_unpacked_dots(const stretch *part) {
     const okl_tile *t = part->t;
     float *const found = (float *)t->spare + OKL_DOT_COLUMNS * okl__padded(t->sweep, PIECE);
     const int whole = part->depth - part->depth % part->source->block;
-    if (!okl__unpacked_dots(part->source, 0, part->z, t->columns, whole,
-                            (const float *)t->packed_columns, found)) {
+    if (!whole || !okl__unpacked_dots(part->source, 0, part->z, t->columns, whole,
+                                      (const float *)t->packed_columns, found, part->room)) {
         add_packed_dots(part, 0, t->columns, 0);
         return;
     }
-    for (int x = 0; x < t->columns; x++) {
+    for (int x = 0, end; x < t->columns; x = end) {
         const bool is_right = isfinite(found[x]);
-        if (is_right) ((float *)part->sums)[x] += found[x];
-        if (!is_right || whole < part->depth) add_packed_dots(part, x, x + 1, is_right ? whole : 0);
+        end = x + 1;
+        while (end < t->columns && end % OKL_DOT_COLUMNS && is_right == !!isfinite(found[end]))
+            end++;
+        for (int n = x; is_right && n < end; n++) ((float *)part->sums)[n] += found[n];
+        if (!is_right || whole < part->depth) add_packed_dots(part, x, end, is_right ? whole : 0);
     }
 }
 
@@ -180,8 +184,8 @@ static void run_tile(okl_tile *t) {
             if (depth == s->p->depth) t->packed_batch = t->batch;
         }
         for (int n = 0; n < s->planes; n++)
-            add_stretch(
-                &(stretch){t, &t->sources[1 + n], t->sums + n * okl__plane_bytes(s), z, depth});
+            add_stretch(&(stretch){t, &t->sources[1 + n], t->sums + n * okl__plane_bytes(s),
+                                   t->kept + (int64_t)n * OKL_UNPACK_ROOM, z, depth});
     }
     okl__finish(t, t->sums, 0, 0, t->columns, t->rows);
 }
@@ -200,6 +204,7 @@ void okl__plan_few_rows(okl_sweep *s, int64_t threads) {
     s->room.sums = rows * s->sums_pitch;
     s->room.rows = rows * okl__padded(s, s->stretch);
     for (int n = 1; n <= s->planes; n++)
-        if (unpacks_into_sums(s, &s->sources[n])) s->room.columns = s->stretch;
+        if (unpacks_into_sums(s, &s->sources[n]))
+            s->room.columns = s->stretch, s->room.kept = OKL_UNPACK_ROOM / s->size;
     s->room.spare = OKL_PASS_DEPTH * okl__padded(s, PIECE);
 }

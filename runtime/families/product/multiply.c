@@ -112,6 +112,9 @@ static void run_thread(void *context, int64_t thread) {
     t.packed_rows = t.sums + bytes_for(s, s->planes * s->room.sums);
     t.packed_columns = t.packed_rows + bytes_for(s, s->room.rows);
     t.spare = t.packed_columns + bytes_for(s, s->planes * s->room.columns);
+    t.kept = t.spare + bytes_for(s, s->room.spare);
+    for (int n = 0; s->room.kept && n < s->planes; n++)
+        memset(t.kept + n * s->room.kept * s->size, 0, OKL_CACHE_LINE);
     t.packed_batch = -1;
     okl__open_block(&t.block, p->job,
                     p->frame.used | ((1U << s->planes) - 1) << p->job->step->product.a);
@@ -128,6 +131,7 @@ static void run_thread(void *context, int64_t thread) {
         }
         t.columns = (int)okl__min(s->tile[0], okl__extent(p, OKL_ACROSS) - t.at[OKL_ACROSS]);
         t.rows = (int)okl__min(s->tile[1], okl__extent(p, OKL_DOWN) - t.at[OKL_DOWN]);
+        for (int side = 0; side <= s->planes; side++) okl__aim_source(&t.sources[side]);
         s->run(&t);
     }
 }
@@ -178,7 +182,7 @@ static bool orient(okl_problem *p, okl_sweep *s) {
 
 okl_status okl__cpu_product(okl_context *ctx, const okl_job *job) {
     okl_problem problem, *p = &problem;
-    okl__pose_problem(job, p);
+    okl__pose_problem(job, true, p);
     work w = {.sweep = {.p = p, .sum = job->step->product.dtype}};
     okl_sweep *s = &w.sweep;
     s->size = (int)okl_dtype_size(s->sum);
@@ -190,7 +194,8 @@ okl_status okl__cpu_product(okl_context *ctx, const okl_job *job) {
     w.tile_count = s->tiles[0] * s->tiles[1] * okl__batches(p);
     threads = okl__min(threads, w.tile_count);
     w.room = bytes_for(s, s->planes * s->room.sums) + bytes_for(s, s->room.rows) +
-             bytes_for(s, s->planes * s->room.columns) + bytes_for(s, s->room.spare);
+             bytes_for(s, s->planes * s->room.columns) + bytes_for(s, s->room.spare) +
+             bytes_for(s, s->planes * s->room.kept);
     w.rooms = aligned_alloc(OKL_CACHE_LINE, (size_t)(threads * w.room));
     if (!w.rooms)
         return OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory for the panels of a product");

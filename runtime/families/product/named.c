@@ -94,7 +94,7 @@ static void merge_depth(posing *s) {
     bool runs_first = false;
     for (int n = 0; n < count; n++) {
         const bool gains = s->code->each[n].run == OKL_PACKED_RUN ||
-                           okl__size(s->p->job, f[n].tensor) < 4;
+                           (!s->p->on_cpu && okl__size(s->p->job, f[n].tensor) < 4);
         runs_first |= gains && could_run(s, n) && (f[n].is_computed || !merges(s, n, order, rank));
     }
     if (runs_first) rank = order_depth(s, lead, true, order);
@@ -127,6 +127,9 @@ static bool absorb(posing *s, group *inner, const group *outer) {
         const bool is_computed = s->p->factors[n].is_computed;
         if (outer->steps[n] != inner->steps[n] * (is_computed ? 1 : size)) return false;
         if (is_computed && size * outer->frame.size > OKL_MOST_LENGTH) return false;
+        /* The cpu reads a stack of matrices best one by one, wherever they lie. */
+        const bool jumps = outer->steps[n] && !s->steps[n][outer->fastest];
+        if (s->p->on_cpu && s->code->each[n].locate && jumps && size >= LONG_ENOUGH) return false;
     }
     for (int i = 0; i < s->p->frame.count; i++)
         if (outer->frame.strides[i] != inner->frame.strides[i] * size) return false;

@@ -39,43 +39,50 @@ void okl__make_sums(const okl_problem *p, okl_dtype dtype, void *to, const void 
         okl__widen(dtype, to, from, (okl_patch){length, 1, step, 0});
 }
 
-static int64_t step_of(const okl_source *source, bool along_depth) {
-    const okl_factor *f = &source->p->factors[source->factor];
-    return along_depth ? f->depth_stride : f->strides[okl__own_axis(source->factor)];
-}
-
 const void *okl__source_at(const okl_source *source, int64_t x, int64_t z) {
-    const okl_problem *p = source->p;
-    const okl_factor *f = &p->factors[source->factor];
-    const okl_tensor *tensor = p->job->facts.placed[f->tensor];
-    int64_t at = tensor->offset + f->start + x * step_of(source, false) + z * f->depth_stride;
-    for (int d = 0; d < p->frame.rank; d++) at += source->at[d] * f->strides[d];
-    return (const char *)tensor->data + at * okl__size(p->job, f->tensor);
+    const int64_t at =
+        (source->deep ? x : z) * source->pitch + (source->deep ? z : x) * source->step;
+    return source->first +
+           at * okl__size(source->p->job, source->p->factors[source->factor].tensor);
 }
 
 static void read_matrix(const okl_source *source, int64_t x, int64_t z, const okl_lines *lines) {
     const okl_problem *p = source->p;
     const okl_dtype dtype = okl__factor_dtype(p, source->factor);
+    const int64_t size = (int64_t)okl_dtype_size(dtype), sum = (int64_t)okl_dtype_size(sum_of(p));
     const char *from = okl__source_at(source, x, z);
     for (int64_t y = 0; y < lines->count; y++)
-        okl__make_sums(p, dtype,
-                       (char *)lines->to + y * lines->to_pitch * okl_dtype_size(sum_of(p)),
-                       from + y * source->pitch * (int64_t)okl_dtype_size(dtype), lines->length,
-                       step_of(source, source->deep));
+        okl__make_sums(p, dtype, (char *)lines->to + y * lines->to_pitch * sum,
+                       from + y * source->pitch * size, lines->length, source->step);
+}
+
+void okl__take_as_matrix(okl_source *source, int64_t own, int64_t depth) {
+    const okl_dtype dtype = okl__factor_dtype(source->p, source->factor);
+    source->step = source->deep ? depth : own, source->pitch = source->deep ? own : depth;
+    if (source->step == 1 && okl__compute_type(dtype) == sum_of(source->p))
+        source->kernels = okl__matrix_kernels(dtype);
 }
 
 void okl__open_source(okl_source *source, const okl_problem *p, int factor) {
+    const okl_factor *f = &p->factors[factor];
     source->p = p, source->factor = factor, source->deep = okl__is_deep(p, factor);
-    source->kernels = NULL, source->block = 0;
-    if (p->factors[factor].is_computed) {
+    source->read = read_matrix, source->kernels = NULL;
+    source->block = 0, source->even.jumps = false;
+    if (f->is_computed)
         okl__open_computed(source);
-        return;
-    }
-    const okl_dtype dtype = okl__factor_dtype(p, factor);
-    source->read = read_matrix;
-    source->pitch = step_of(source, !source->deep);
-    if (step_of(source, source->deep) == 1 && okl__compute_type(dtype) == sum_of(p))
-        source->kernels = okl__matrix_kernels(dtype);
+    else
+        okl__take_as_matrix(source, f->strides[okl__own_axis(factor)], f->depth_stride);
+}
+
+void okl__aim_source(okl_source *source) {
+    const okl_problem *p = source->p;
+    const okl_factor *f = &p->factors[source->factor];
+    if (source->even.jumps) okl__aim_even_read(source);
+    if (f->is_computed || !p->depth) return;
+    const okl_tensor *tensor = p->job->facts.placed[f->tensor];
+    int64_t at = tensor->offset + f->start;
+    for (int d = 0; d < p->frame.rank; d++) at += source->at[d] * f->strides[d];
+    source->first = (const char *)tensor->data + at * okl__size(p->job, f->tensor);
 }
 
 /* Reads whole lines, and then deals their pieces out. */

@@ -16,6 +16,8 @@ typedef struct {
  * can leave their axes. */
 typedef struct {
     int count;
+    int tests[OKL_MAX_RANK]; /* the sum of each of the tensor's axes, or 0 */
+    bool jumps;              /* from batch to batch, so that each has origins of its own */
     int64_t origins[1 + OKL_MOST_TESTS], sizes[1 + OKL_MOST_TESTS];
     int64_t slopes[1 + OKL_MOST_TESTS][OKL_MAX_RANK];
 } okl_even_read;
@@ -29,14 +31,16 @@ struct okl_source {
     /* As okl__pack, for lines of one piece. */
     void (*read)(const okl_source *source, int64_t x, int64_t z, const okl_lines *lines);
 
-    /* For a matrix whose lines are contiguous, and widen to the sums' type. */
+    /* For a matrix. It has kernels if its lines are contiguous, and widen to the sums' type. */
     const okl_matrix_kernels *kernels;
-    int64_t pitch; /* from one line to the next; of a computed factor, in bytes or 0 */
+    const char *first;   /* the tile's */
+    int64_t step, pitch; /* along a line, and from one to the next */
 
     /* For a computed factor. */
     okl_walk own, depth;
     okl_even_read even;
-    int block; /* the length of those that its code unpacks, or 0 */
+    int block;     /* the length of those that its code unpacks, or 0 */
+    int64_t apart; /* roughly, the bytes from one line of those to the next; or 0 */
 
     /* Each thread sets these. */
     const int64_t *at; /* the tile's first element, on each axis of the problem */
@@ -44,6 +48,10 @@ struct okl_source {
 };
 
 void okl__open_source(okl_source *source, const okl_problem *p, int factor);
+/* Readies it for the tile in hand. */
+void okl__aim_source(okl_source *source);
+/* Takes it for a matrix, with those steps along its own axis and along the depth. */
+void okl__take_as_matrix(okl_source *source, int64_t own, int64_t depth);
 
 /* Where a matrix has place `x` of the tile, at depth `z`. */
 const void *okl__source_at(const okl_source *source, int64_t x, int64_t z);
@@ -61,6 +69,7 @@ void okl__make_sums(const okl_problem *p, okl_dtype dtype, void *to, const void 
 void okl__open_computed(okl_source *source);
 /* False unless the factor is such a read. */
 bool okl__open_even_read(okl_source *source);
+void okl__aim_even_read(okl_source *source);
 
 /* The coordinates in the job's frame of place `x`, at depth `z`. */
 void okl__locate(const okl_source *source, int64_t x, int64_t z, int64_t *at);
@@ -85,4 +94,4 @@ static inline void okl__advance(const okl_source *source, const okl_walk *walk, 
 /* Writes the dot products of a row, as okl_blocks takes it, with `count` lines from place `x` on.
  * The depth is whole blocks of the last folded axis. False if the factor's code cannot. */
 bool okl__unpacked_dots(const okl_source *source, int64_t x, int64_t z, int count, int depth,
-                        const float *row, float *sums);
+                        const float *row, float *sums, void *room);

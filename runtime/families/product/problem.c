@@ -82,7 +82,8 @@ static void pose_matmul(const okl_job *job, okl_problem *p) {
         add_batch_axis(p, axis_from_end(p, back));
 }
 
-void okl__pose_problem(const okl_job *job, okl_problem *p) {
+void okl__pose_problem(const okl_job *job, bool on_cpu, okl_problem *p) {
+    p->on_cpu = on_cpu;
     p->job = job;
     p->swapped = false;
     p->slice_depth = p->plane_stride = 0;

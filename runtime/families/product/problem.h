@@ -34,6 +34,7 @@ typedef struct {
     okl_layout frame;      /* of the epilogue's operands */
     okl_factor factors[3]; /* the third is there if the step has two planes of sums */
     int64_t depth;
+    bool on_cpu;
     bool swapped; /* factor 0 is the op's second: this is the transposed product, of one plane */
     okl_merged merged[OKL_MAX_RANK]; /* for a product by indices */
     int64_t origins[OKL_MAX_RANK];   /* the position at which each axis starts */
@@ -43,7 +44,7 @@ typedef struct {
 } okl_problem;
 
 /* Describes a job whose frame is not empty. The outputs run across rather than down. */
-void okl__pose_problem(const okl_job *job, okl_problem *p);
+void okl__pose_problem(const okl_job *job, bool on_cpu, okl_problem *p);
 void okl__pose_named_problem(const okl_job *job, okl_problem *p);
 void okl__transpose_problem(okl_problem *p);
 /* Keeps `size` places of axis `d`, from `first` on. */

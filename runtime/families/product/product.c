@@ -56,7 +56,7 @@ static okl_status run_in_halves(okl_context *ctx, okl_problem *p) { /* NOLINT(mi
 
 static okl_status run(okl_context *ctx, const okl_job *job) {
     okl_problem problem;
-    okl__pose_problem(job, &problem);
+    okl__pose_problem(job, false, &problem);
     return run_in_halves(ctx, &problem);
 }
 

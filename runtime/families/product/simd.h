@@ -6,8 +6,10 @@
 /* A sum may be fused, and fma() would be a call where there is no such instruction. */
 #ifdef __clang__
 #pragma clang fp contract(fast)
+#define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #pragma GCC optimize("fp-contract=fast")
+#define UNROLLED _Pragma("GCC unroll 8")
 #endif
 
 #define TARGET_0
@@ -19,6 +21,6 @@
 
 #define INLINE static inline __attribute__((always_inline))
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names */
-#define EACH(i, count) _Pragma("GCC unroll 8") for (int64_t i = 0; i < (count); i++)
+#define EACH(i, count) UNROLLED for (int64_t i = 0; i < (count); i++)
 #define VECTOR(real, bytes) real __attribute__((vector_size(bytes), aligned(1), may_alias))
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -15,6 +15,7 @@ typedef struct {
     int columns, rows;
     okl_source sources[3];
     char *sums, *packed_rows, *packed_columns, *spare;
+    char *kept;                  /* through the call; its first line is 0 at the start */
     int64_t batch, packed_batch; /* the latter if `packed_rows` can serve another tile; else -1 */
     okl_block block;
 } okl_tile;
@@ -32,8 +33,8 @@ struct okl_sweep {
     int64_t tile[2], tiles[2];
     int64_t sums_pitch;
     struct {
-        int64_t sums, rows, columns, spare;
-    } room; /* of a thread, in sums; it has `sums` and `columns` for each plane */
+        int64_t sums, rows, columns, spare, kept;
+    } room; /* of a thread, in sums; it has `sums`, `columns` and `kept` for each plane */
 };
 
 /* These fill in a sweep from `run` on. */
