@@ -18,17 +18,14 @@ static void pack_rows(okl_tile *t, int64_t z, int depth) {
     const okl_source *source = &t->sources[0];
     const int64_t pitch = okl__padded(s, s->stretch);
     if (source->deep) {
-        okl__pack(source, 0, z,
-                  (okl_lines){t->packed_rows, NULL, depth, t->rows, depth, pitch, 0, 0});
+        okl__pack(source, 0, z, okl__lines(t->packed_rows, depth, t->rows, pitch));
         return;
     }
     const int most = PIECE / t->rows;
     for (int n = 0; n < depth; n += most) {
         const int count = (int)okl__min(most, depth - n);
-        okl__pack(source, 0, z + n,
-                  (okl_lines){t->spare, NULL, t->rows, count, t->rows, t->rows, 0, 0});
-        okl__turn(&(okl_lines){t->packed_rows + (int64_t)n * s->size, t->spare, t->rows, count,
-                               t->rows, pitch, t->rows, 0},
+        okl__pack(source, 0, z + n, okl__lines(t->spare, t->rows, count, t->rows));
+        okl__turn(t->packed_rows + (int64_t)n * s->size, pitch, t->spare, t->rows, t->rows, count,
                   s->size);
     }
 }
@@ -92,9 +89,8 @@ static void add_packed_dots(const stretch *part, int x, int end, int first) {
             strip.depth = (int)okl__min(piece, part->depth - n);
             strip.apart = count > 1;
             strip.width = 1;
-            okl__pack(
-                part->source, x, part->z + n,
-                (okl_lines){t->spare, NULL, strip.depth, count, PIECE, strip.column_pitch, 0, 0});
+            okl__pack(part->source, x, part->z + n,
+                      okl__lines(t->spare, strip.depth, count, strip.column_pitch));
             by_rows(t, okl__matrix_kernels(s->sum)->dots, strip);
         }
     }
@@ -155,9 +151,8 @@ static void add_passes(const stretch *part) {
             strip.column_pitch = okl__padded(s, strip.width);
             if (width < strip.width)
                 memset(t->spare, 0, (size_t)(strip.depth * strip.column_pitch * s->size));
-            okl__pack(
-                source, x, part->z + n,
-                (okl_lines){t->spare, NULL, width, strip.depth, width, strip.column_pitch, 0, 0});
+            okl__pack(source, x, part->z + n,
+                      okl__lines(t->spare, width, strip.depth, strip.column_pitch));
             by_rows(t, okl__matrix_kernels(s->sum)->pass, strip);
         }
 }

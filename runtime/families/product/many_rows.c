@@ -25,43 +25,56 @@ static void pack_columns(okl_tile *t, int plane, int64_t x, int64_t z, int colum
     const okl_source *source = &t->sources[1 + plane];
     char *const packed = t->packed_columns + plane * s->room.columns * s->size;
     const int width = (int)strip_width(s);
-    const int64_t strip = (int64_t)depth * s->kernel.bytes;
+    const int64_t strip = (int64_t)depth * s->kernel.bytes, pitch = okl__padded(s, depth);
     /* What lies past the edge is multiplied too, so it has to be defined. */
     if (columns % width) memset(packed + columns / width * strip, 0, (size_t)strip);
-    if (!source->deep) {
+    if (!source->deep)
         okl__pack(
             source, x, z,
             (okl_lines){packed, NULL, columns, depth, width, width, 0, (int64_t)depth * width});
+    for (int n = 0; source->deep && n < columns; n += width) {
+        const int count = (int)okl__min(width, columns - n);
+        okl__pack(source, x + n, z, okl__lines(t->spare, depth, count, pitch));
+        okl__turn(packed + n / width * strip, width, t->spare, pitch, depth, count, s->size);
+    }
+    for (int64_t n = 0; s->kernel.takes_pairs && n < columns; n += width)
+        okl__pair_lines((uint32_t *)packed + n * ((depth + 1) / 2), (uint32_t *)packed + n * depth,
+                        width, depth, width);
+}
+
+static void pack_rows(okl_tile *t, int64_t y, int64_t z, int rows, int depth, char *to) {
+    const okl_sweep *s = t->sweep;
+    const okl_source *source = &t->sources[0];
+    const int64_t pitch = okl__padded(s, s->stretch);
+    const bool pairs = s->kernel.takes_pairs;
+    if (!source->deep) {
+        okl__pack(source, y, z, okl__lines(to, rows, depth, BAND));
+        if (pairs) okl__pair_lines((uint32_t *)to, (uint32_t *)to, rows, depth, BAND);
         return;
     }
-    for (int n = 0; n < columns; n += width) {
-        const int count = (int)okl__min(width, columns - n);
-        const int64_t pitch = okl__padded(s, depth);
-        okl__pack(source, x + n, z, (okl_lines){t->spare, NULL, depth, count, depth, pitch, 0, 0});
-        okl__turn(&(okl_lines){packed + n / width * strip, t->spare, depth, count, depth, width,
-                               pitch, 0},
-                  s->size);
+    okl__pack(source, y, z, okl__lines(pairs ? t->spare : to, depth, rows, pitch));
+    for (int64_t n = 0; pairs && n < rows; n++) {
+        char *const line = to + n * pitch * s->size;
+        okl__narrow(OKL_I16, line, t->spare + n * pitch * s->size, (okl_patch){depth, 1, 1, 0});
+        memset(line + depth * sizeof(int16_t), 0, sizeof(int16_t));
     }
 }
 
 /* Multiplies a band of rows by the packed columns. */
 static void add_band(okl_tile *t, okl_strip strip, int64_t top, int64_t z, bool packs) {
     const okl_sweep *s = t->sweep;
-    const okl_source *source = &t->sources[0];
     const int rows = strip.height, tall = OKL_STRIP_ROWS / s->reals, depth = strip.depth;
-    const bool is_kept = s->block < s->tile[0];
+    const bool is_kept = s->block < s->tile[0], deep = t->sources[0].deep;
     const int64_t pitch = okl__padded(s, s->stretch);
     char *packed = t->packed_rows + (is_kept ? top * pitch * s->size : 0);
-    strip.row_pitch = source->deep ? pitch : 1;
-    strip.row_step = source->deep ? 1 : BAND;
-    if (packs && !source->deep)
-        okl__pack(source, top, z, (okl_lines){packed, NULL, rows, depth, rows, BAND, 0, 0});
+    strip.row_pitch = deep ? pitch : 1;
+    strip.row_step = deep ? 1 : BAND;
+    if (s->kernel.takes_pairs) strip.depth = (depth + 1) / 2;
+    if (packs && !deep) pack_rows(t, top, z, rows, depth, packed);
     for (int y = 0; y < rows; y += tall) {
         strip.height = (int)okl__min(tall, rows - y);
         strip.rows = packed;
-        if (packs && source->deep)
-            okl__pack(source, top + y, z,
-                      (okl_lines){packed, NULL, depth, strip.height, depth, pitch, 0, 0});
+        if (packs && deep) pack_rows(t, top + y, z, strip.height, depth, packed);
         okl_strip each = strip;
         for (int plane = 0; plane < s->planes; plane++) {
             s->kernel.strip(&each);
@@ -69,7 +82,7 @@ static void add_band(okl_tile *t, okl_strip strip, int64_t top, int64_t z, bool 
             each.sums = (char *)each.sums + okl__plane_bytes(s);
         }
         strip.sums = (char *)strip.sums + OKL_STRIP_ROWS * s->sums_pitch * s->size;
-        if (is_kept || !source->deep) packed += tall * strip.row_pitch * s->size;
+        if (is_kept || !deep) packed += tall * strip.row_pitch * s->size;
     }
 }
 
@@ -106,12 +119,21 @@ static int64_t stretch_bytes(const okl_sweep *s) {
     return STRETCH_BYTES;
 }
 
+static bool fits_pairs(const okl_sweep *s) {
+    bool fits = s->sum == OKL_I32;
+    for (int n = 0; n <= s->planes; n++) {
+        const okl_dtype dtype = okl__factor_dtype(s->p, n);
+        fits &= dtype == OKL_I8 || dtype == OKL_U8 || dtype == OKL_I16;
+    }
+    return fits;
+}
+
 void okl__plan_many_rows(okl_sweep *s, int64_t threads) {
     const int64_t across = okl__extent(s->p, OKL_ACROSS), depth = okl__max(s->p->depth, 1);
     s->run = run_tile;
-    s->kernel = okl__strip_kernel(s->sum, okl__cpu_isa());
+    s->kernel = okl__strip_kernel(s->sum, fits_pairs(s), okl__cpu_isa());
     if (okl__cpu_isa() == 2 && 2 * across <= strip_width(s))
-        s->kernel = okl__strip_kernel(s->sum, 1);
+        s->kernel = okl__strip_kernel(s->sum, fits_pairs(s), 1);
     const int64_t width = strip_width(s);
     s->stretch = okl__whole_blocks(s, stretch_bytes(s) / s->size);
     if (depth <= s->stretch * 5 / 4) s->stretch = depth;
@@ -125,5 +147,5 @@ void okl__plan_many_rows(okl_sweep *s, int64_t threads) {
     s->room.sums = (has_one_stretch(s) ? BAND : s->tile[1]) * s->reals * s->sums_pitch;
     s->room.rows = okl__round_up(s->block < s->tile[0] ? s->tile[1] : 1, BAND) * pitch;
     s->room.columns = s->block * s->stretch;
-    s->room.spare = width * pitch;
+    s->room.spare = okl__max(width, OKL_STRIP_ROWS) * pitch;
 }

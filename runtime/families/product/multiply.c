@@ -65,9 +65,7 @@ static void finish_patch(okl_tile *t, const char *sums, const int64_t *first, co
     for (int n = job->step->product.a; okl__holds_sums(job->step, n); n++) {
         char *slot = block->slots[n] = block->buffers[n];
         if (inner == OKL_DOWN)
-            okl__turn(
-                &(okl_lines){slot, sums, size[0], size[1], size[0], size[1], s->sums_pitch, 0},
-                s->size);
+            okl__turn(slot, size[1], sums, s->sums_pitch, size[0], size[1], s->size);
         for (int64_t y = 0; inner == OKL_ACROSS && y < size[1]; y++)
             take_sums(s, sums + y * s->reals * s->sums_pitch * bytes, size[0],
                       slot + y * size[0] * bytes);

@@ -6,9 +6,11 @@
 
 #include <string.h>
 
+#define TIMES(a, b) ((a) * (b))
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type */
-#define STRIP(real, isa, bytes, count)                                                             \
-    TARGET_##isa static void real##_strip_##isa(const okl_strip *given) {                          \
+#define STRIP(name, real, times, isa, bytes, count)                                                \
+    TARGET_##isa static void name##_strip_##isa(const okl_strip *given) {                          \
         typedef VECTOR(real, bytes) vector;                                                        \
         const okl_strip s = *given;                                                                \
         const int64_t odd = s.reals - 1, step = s.row_step * s.reals;                              \
@@ -27,7 +29,8 @@
                 if (x * (bytes) % 64 == 0) __builtin_prefetch((vector *)(sums + y * pitch) + x);   \
             }                                                                                      \
             _Pragma("GCC unroll 2") for (int64_t z = 0; z < end; z += step, columns += (count)) {  \
-                EACH(y, OKL_STRIP_ROWS) EACH(x, count) held[y][x] += rows[y][z] * columns[x];      \
+                EACH(y, OKL_STRIP_ROWS)                                                            \
+                EACH(x, count) held[y][x] += times(rows[y][z], columns[x]);                        \
             }                                                                                      \
             EACH(y, OKL_STRIP_ROWS) EACH(x, count) {                                               \
                 vector *to = (vector *)(sums + y * pitch) + x;                                     \
@@ -40,10 +43,10 @@
 
 /* Each instruction set gets vectors of its own size, and as many as its registers hold. */
 #define LEVEL(isa, bytes, count)                                                                   \
-    STRIP(u32, isa, bytes, count)                                                                  \
-    STRIP(u64, isa, bytes, count)                                                                  \
-    STRIP(f32, isa, bytes, count)                                                                  \
-    STRIP(f64, isa, bytes, count)                                                                  \
+    STRIP(u32, u32, TIMES, isa, bytes, count)                                                      \
+    STRIP(u64, u64, TIMES, isa, bytes, count)                                                      \
+    STRIP(f32, f32, TIMES, isa, bytes, count)                                                      \
+    STRIP(f64, f64, TIMES, isa, bytes, count)                                                      \
     static const level level_##isa = {                                                             \
         {u32_strip_##isa, u64_strip_##isa, f32_strip_##isa, f64_strip_##isa}, (bytes) * (count)};
 
@@ -57,13 +60,32 @@ LEVEL(0, 16, 2)
 LEVEL(1, 32, 2)
 LEVEL(2, 64, 4)
 static const level *const levels[] = {&level_0, &level_1, &level_2};
+
+#define PAIRS_0(a, b) (vector) _mm_madd_epi16(_mm_set1_epi32((i32)(a)), (__m128i)(b))
+#define PAIRS_1(a, b) (vector) _mm256_madd_epi16(_mm256_set1_epi32((i32)(a)), (__m256i)(b))
+#define PAIRS_2(a, b) (vector) _mm512_madd_epi16(_mm512_set1_epi32((i32)(a)), (__m512i)(b))
+STRIP(pairs, u32, PAIRS_0, 0, 16, 2)
+STRIP(pairs, u32, PAIRS_1, 1, 32, 2)
+STRIP(pairs, u32, PAIRS_2, 2, 64, 4)
+static okl_strip_fn *const pairs[] = {pairs_strip_0, pairs_strip_1, pairs_strip_2};
 #else
 static const level *const levels[] = {&level_0};
+static okl_strip_fn *const pairs[] = {NULL};
 #endif
 
-okl_strip_kernel okl__strip_kernel(okl_dtype sum, int isa) {
+okl_strip_kernel okl__strip_kernel(okl_dtype sum, bool fits_pairs, int isa) {
     const bool wide = sum == OKL_I64 || sum == OKL_U64 || sum == OKL_F64 || sum == OKL_C128;
-    return (okl_strip_kernel){levels[isa]->strips[2 * (sum >= OKL_F32) + wide], levels[isa]->bytes};
+    const level *its = levels[isa];
+    if (fits_pairs && pairs[isa]) return (okl_strip_kernel){pairs[isa], its->bytes, true};
+    return (okl_strip_kernel){its->strips[2 * (sum >= OKL_F32) + wide], its->bytes, false};
+}
+
+void okl__pair_lines(uint32_t *to, const uint32_t *from, int length, int count, int64_t pitch) {
+    for (int y = 0; y < count; y += 2, to += pitch, from += 2 * pitch) {
+        const u32 *const next = y + 1 < count ? from + pitch : from, mask = y + 1 < count ? ~0U : 0;
+        OKL_INDEPENDENT for (int x = 0; x < length; x++) to[x] =
+            (from[x] & 0xffff) | (next[x] & mask) << 16;
+    }
 }
 
 /* Turns a square of 16 bytes a side. */
@@ -101,11 +123,13 @@ INLINE void turn(okl_lines l, int size) {
             memcpy(to + x * to_pitch + y * size, from + y * pitch + x * size, (size_t)size);
 }
 
-void okl__turn(const okl_lines *lines, int size) {
+void okl__turn(void *to, int64_t to_pitch, const void *from, int64_t from_pitch, int length,
+               int count, int size) {
+    const okl_lines lines = {to, from, length, count, length, to_pitch, from_pitch, 0};
     if (size == 4)
-        turn(*lines, 4);
+        turn(lines, 4);
     else if (size == 8)
-        turn(*lines, 8);
+        turn(lines, 8);
     else
-        turn(*lines, 16);
+        turn(lines, 16);
 }

@@ -30,6 +30,7 @@ typedef void okl_strip_fn(const okl_strip *strip);
 typedef struct {
     okl_strip_fn *strip;
     int bytes;
+    bool takes_pairs; /* each word of a factor has two steps of the depth, as i16 */
 } okl_strip_kernel;
 
 /* Copies `count` lines of `length` elements, as sums. Each is cut into pieces of `piece`, which is
@@ -41,6 +42,11 @@ typedef struct {
     int64_t to_pitch, from_pitch, piece_pitch;
 } okl_lines;
 
+/* Lines of one piece, with no `from`. */
+static inline okl_lines okl__lines(void *to, int length, int count, int64_t pitch) {
+    return (okl_lines){to, NULL, length, count, length, pitch, 0, 0};
+}
+
 /* These read a matrix where it lies. Those that multiply are listed by their number of rows. */
 typedef struct {
     /* Columns run along the depth. With each of `width` it takes those 1, 2 and 3 `apart` on. */
@@ -51,8 +57,11 @@ typedef struct {
 } okl_matrix_kernels;
 
 /* `isa` is at most okl__cpu_isa(). */
-okl_strip_kernel okl__strip_kernel(okl_dtype sum, int isa);
+okl_strip_kernel okl__strip_kernel(okl_dtype sum, bool fits_pairs, int isa);
+/* Makes one line of pairs of each two lines of i32. `to` may be `from`, or any line before it. */
+void okl__pair_lines(uint32_t *to, const uint32_t *from, int length, int count, int64_t pitch);
 /* NULL for a dtype that has none. The sums are of its compute type. */
 const okl_matrix_kernels *okl__matrix_kernels(okl_dtype dtype);
-/* As `copy` of elements of `size` bytes in one piece, but each line becomes a column. */
-void okl__turn(const okl_lines *lines, int size);
+/* Makes a column of each of `count` lines of `length` elements, which have `size` bytes. */
+void okl__turn(void *to, int64_t to_pitch, const void *from, int64_t from_pitch, int length,
+               int count, int size);
