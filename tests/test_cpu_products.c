@@ -127,14 +127,17 @@ TEST(large_products_are_exact) {
     okl_close(on);
 }
 
+enum { CONTEXTS = 3 };
+
 static void expect_same_bits(okl_context *const *on, const char *op, okl_tensor x, okl_tensor w,
                              int64_t columns) {
     const okl_tensor alone = product(on[0], op, x, w, x.dtype, columns);
-    for (int i = 1; i < 3; i++) EXPECT_SAME(product(on[i], op, x, w, x.dtype, columns), alone);
+    for (int i = 1; i < CONTEXTS; i++)
+        EXPECT_SAME(product(on[i], op, x, w, x.dtype, columns), alone);
 }
 
 TEST(threads_change_no_bit) {
-    okl_context *const on[] = {with_threads(1), with_threads(2), with_threads(7)};
+    okl_context *const on[CONTEXTS] = {with_threads(1), with_threads(2), with_threads(7)};
     for (int i = 0; i < 2 * COUNT(SIZES); i++) {
         const int64_t *size = SIZES[i / 2];
         doing("sizes %d, layout %d", i / 2, i % 2);
@@ -155,5 +158,5 @@ TEST(threads_change_no_bit) {
         }
         release_temps();
     }
-    for (int i = 0; i < COUNT(on); i++) okl_close(on[i]);
+    for (int i = 0; i < CONTEXTS; i++) okl_close(on[i]);
 }

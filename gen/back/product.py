@@ -93,7 +93,8 @@ def find_factors(work: Work, lowered: Lowering) -> Factors:
         rounds = value.do is Tag.ROUND and dtypes[value.args[1].number] is dtype
         top = value.args[0] if rounds else value
         (fused,) = fuse(make, [top], lambda v: bool(v.varies & Varies.ELEMENT))
-        blocks.append(None if totals or value.do is Tag.READ else find_block(make, top, axis, dtypes))
+        is_unpacked = not totals and value.do is not Tag.READ
+        blocks.append(find_block(make, top, axis, dtypes) if is_unpacked else None)
         tops.append((fused, value.args[1] if rounds else None))
     lengths = [run_length(v, axis, dtypes, d) for (v, _), d in zip(tops, held, strict=True)]
     lengths[1:] = [max(lengths[1:])] * (len(tops) - 1)

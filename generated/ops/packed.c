@@ -35,7 +35,8 @@ OKL_FN void okl__linear_mxfp4_bf16__1_fill0(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__linear_mxfp4_bf16__1_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -96,8 +97,6 @@ OKL_FN void okl__linear_mxfp4_bf16__1_fill1(OKL_LANES *e) {
         to[j] = f32_round_to(v49, OKL_DTYPE(4));
     }
 })
-OKL_PART(okl__linear_mxfp4_bf16__1_fill0)
-OKL_PART(okl__linear_mxfp4_bf16__1_fill1)
 static const okl__format okl__linear_mxfp4_bf16__1_unpack1_format = {1, 0, 0, 1, 0, 0, 1};
 OKL_VECTOR_FN bool okl__linear_mxfp4_bf16__1_unpack1_tables(const okl_blocks *b, i64 line, okl__table *tables) {
     OKL_LANES *const e = b->e;
@@ -492,7 +491,7 @@ static const char *okl__linear_mxfp4_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_mxfp4_bf16__1_code = {
-    0x3f6cadab30594cb5u, "okl__linear_mxfp4_bf16__1", okl__linear_mxfp4_bf16__1_text,
+    0x79a52a9fc5704a59u, "okl__linear_mxfp4_bf16__1", okl__linear_mxfp4_bf16__1_text,
     .prepare = okl__linear_mxfp4_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -518,8 +517,8 @@ static const okl_code okl__linear_mxfp4_bf16__1_code = {
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 16, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_mxfp4_bf16__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__linear_mxfp4_bf16__1_fill0), 0, 7}, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18},
-            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_mxfp4_bf16__1_fill1), 0, 122}, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 27, .block = 32, .unpack = okl__linear_mxfp4_bf16__1_unpack1},}}},},
+            {.axes = 0x5, .read = 2, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_mxfp4_bf16__1_fill0, okl__linear_mxfp4_bf16__1_fill0, okl__linear_mxfp4_bf16__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = -1, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 27, .fill = {{okl__linear_mxfp4_bf16__1_fill1, okl__linear_mxfp4_bf16__1_fill1, okl__linear_mxfp4_bf16__1_fill1}, 0, 122}, .block = 32, .unpack = okl__linear_mxfp4_bf16__1_unpack1},}}},},
 };
 
 static const char *okl__linear_mxfp4_bf16_prepare(okl_facts *facts) {
@@ -546,7 +545,7 @@ static void okl__linear_mxfp4_bf16_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_mxfp4_bf16_code = {
-    0xd0fa052129559ab6u, "okl__linear_mxfp4_bf16", NULL,
+    0x12376f26e050ea81u, "okl__linear_mxfp4_bf16", NULL,
     .prepare = okl__linear_mxfp4_bf16_prepare,
     .dtype_count = 4,
     .subscripted = 0x6,
@@ -595,7 +594,8 @@ OKL_FN void okl__linear_mxfp4_f32__1_fill0(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__linear_mxfp4_f32__1_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -656,8 +656,6 @@ OKL_FN void okl__linear_mxfp4_f32__1_fill1(OKL_LANES *e) {
         to[j] = v49;
     }
 })
-OKL_PART(okl__linear_mxfp4_f32__1_fill0)
-OKL_PART(okl__linear_mxfp4_f32__1_fill1)
 static const okl__format okl__linear_mxfp4_f32__1_unpack1_format = {1, 0, 0, 1, 0, 0, 1};
 OKL_VECTOR_FN bool okl__linear_mxfp4_f32__1_unpack1_tables(const okl_blocks *b, i64 line, okl__table *tables) {
     OKL_LANES *const e = b->e;
@@ -1052,7 +1050,7 @@ static const char *okl__linear_mxfp4_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_mxfp4_f32__1_code = {
-    0x42856be71f3f96dbu, "okl__linear_mxfp4_f32__1", okl__linear_mxfp4_f32__1_text,
+    0xf41236b2111bd741u, "okl__linear_mxfp4_f32__1", okl__linear_mxfp4_f32__1_text,
     .prepare = okl__linear_mxfp4_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -1078,8 +1076,8 @@ static const okl_code okl__linear_mxfp4_f32__1_code = {
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 16, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_mxfp4_f32__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__linear_mxfp4_f32__1_fill0), 0, 7}, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18},
-            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_mxfp4_f32__1_fill1), 0, 122}, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 27, .block = 32, .unpack = okl__linear_mxfp4_f32__1_unpack1},}}},},
+            {.axes = 0x5, .read = 2, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_mxfp4_f32__1_fill0, okl__linear_mxfp4_f32__1_fill0, okl__linear_mxfp4_f32__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = -1, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 27, .fill = {{okl__linear_mxfp4_f32__1_fill1, okl__linear_mxfp4_f32__1_fill1, okl__linear_mxfp4_f32__1_fill1}, 0, 122}, .block = 32, .unpack = okl__linear_mxfp4_f32__1_unpack1},}}},},
 };
 
 static const char *okl__linear_mxfp4_f32_prepare(okl_facts *facts) {
@@ -1106,7 +1104,7 @@ static void okl__linear_mxfp4_f32_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_mxfp4_f32_code = {
-    0xdb305cfb58a0fc86u, "okl__linear_mxfp4_f32", NULL,
+    0x64a84f3506583938u, "okl__linear_mxfp4_f32", NULL,
     .prepare = okl__linear_mxfp4_f32_prepare,
     .dtype_count = 4,
     .subscripted = 0x6,
@@ -1180,7 +1178,8 @@ OKL_FN void okl__linear_q4_0_bf16__1_fill0(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__linear_q4_0_bf16__1_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -1236,8 +1235,6 @@ OKL_FN void okl__linear_q4_0_bf16__1_fill1(OKL_LANES *e) {
         to[j] = f32_round_to(v44, OKL_DTYPE(5));
     }
 })
-OKL_PART(okl__linear_q4_0_bf16__1_fill0)
-OKL_PART(okl__linear_q4_0_bf16__1_fill1)
 static const okl__format okl__linear_q4_0_bf16__1_unpack1_format = {1, 1, 0, 1, 0x1p-24f, 1, 1};
 OKL_VECTOR_FN bool okl__linear_q4_0_bf16__1_unpack1_tables(const okl_blocks *b, i64 line, okl__table *tables) {
     OKL_LANES *const e = b->e;
@@ -1593,7 +1590,7 @@ static const char *okl__linear_q4_0_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q4_0_bf16__1_code = {
-    0x6d94d6c82e9d3fdcu, "okl__linear_q4_0_bf16__1", okl__linear_q4_0_bf16__1_text,
+    0x5be8e6622cfc5292u, "okl__linear_q4_0_bf16__1", okl__linear_q4_0_bf16__1_text,
     .prepare = okl__linear_q4_0_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -1619,8 +1616,8 @@ static const okl_code okl__linear_q4_0_bf16__1_code = {
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 17, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q4_0_bf16__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__linear_q4_0_bf16__1_fill0), 0, 7}, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18},
-            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q4_0_bf16__1_fill1), 0, 119}, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 28, .block = 32, .unpack = okl__linear_q4_0_bf16__1_unpack1},}}},},
+            {.axes = 0x5, .read = 2, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q4_0_bf16__1_fill0, okl__linear_q4_0_bf16__1_fill0, okl__linear_q4_0_bf16__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = -1, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 28, .fill = {{okl__linear_q4_0_bf16__1_fill1, okl__linear_q4_0_bf16__1_fill1, okl__linear_q4_0_bf16__1_fill1}, 0, 119}, .block = 32, .unpack = okl__linear_q4_0_bf16__1_unpack1},}}},},
 };
 
 static const char *okl__linear_q4_0_bf16_prepare(okl_facts *facts) {
@@ -1647,7 +1644,7 @@ static void okl__linear_q4_0_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_0_bf16_code = {
-    0x40f496262bf04c0fu, "okl__linear_q4_0_bf16", NULL,
+    0x68595619e5981109u, "okl__linear_q4_0_bf16", NULL,
     .prepare = okl__linear_q4_0_bf16_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -1696,7 +1693,8 @@ OKL_FN void okl__linear_q4_0_f32__1_fill0(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__linear_q4_0_f32__1_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -1752,8 +1750,6 @@ OKL_FN void okl__linear_q4_0_f32__1_fill1(OKL_LANES *e) {
         to[j] = v44;
     }
 })
-OKL_PART(okl__linear_q4_0_f32__1_fill0)
-OKL_PART(okl__linear_q4_0_f32__1_fill1)
 static const okl__format okl__linear_q4_0_f32__1_unpack1_format = {1, 1, 0, 1, 0x1p-24f, 1, 1};
 OKL_VECTOR_FN bool okl__linear_q4_0_f32__1_unpack1_tables(const okl_blocks *b, i64 line, okl__table *tables) {
     OKL_LANES *const e = b->e;
@@ -2109,7 +2105,7 @@ static const char *okl__linear_q4_0_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q4_0_f32__1_code = {
-    0x9677b3ed5634fae2u, "okl__linear_q4_0_f32__1", okl__linear_q4_0_f32__1_text,
+    0x2f8e746b509d9911u, "okl__linear_q4_0_f32__1", okl__linear_q4_0_f32__1_text,
     .prepare = okl__linear_q4_0_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -2135,8 +2131,8 @@ static const okl_code okl__linear_q4_0_f32__1_code = {
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 17, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q4_0_f32__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__linear_q4_0_f32__1_fill0), 0, 7}, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18},
-            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q4_0_f32__1_fill1), 0, 119}, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 28, .block = 32, .unpack = okl__linear_q4_0_f32__1_unpack1},}}},},
+            {.axes = 0x5, .read = 2, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q4_0_f32__1_fill0, okl__linear_q4_0_f32__1_fill0, okl__linear_q4_0_f32__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = -1, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 28, .fill = {{okl__linear_q4_0_f32__1_fill1, okl__linear_q4_0_f32__1_fill1, okl__linear_q4_0_f32__1_fill1}, 0, 119}, .block = 32, .unpack = okl__linear_q4_0_f32__1_unpack1},}}},},
 };
 
 static const char *okl__linear_q4_0_f32_prepare(okl_facts *facts) {
@@ -2163,7 +2159,7 @@ static void okl__linear_q4_0_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_0_f32_code = {
-    0xcd28d1c7f543c859u, "okl__linear_q4_0_f32", NULL,
+    0x65dad992d4b5b386u, "okl__linear_q4_0_f32", NULL,
     .prepare = okl__linear_q4_0_f32_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -2237,7 +2233,8 @@ OKL_FN void okl__linear_q4_k_bf16__1_fill0(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__linear_q4_k_bf16__1_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -2345,8 +2342,6 @@ OKL_FN void okl__linear_q4_k_bf16__1_fill1(OKL_LANES *e) {
         to[j] = f32_round_to(v96, OKL_DTYPE(5));
     }
 })
-OKL_PART(okl__linear_q4_k_bf16__1_fill0)
-OKL_PART(okl__linear_q4_k_bf16__1_fill1)
 static const okl__format okl__linear_q4_k_bf16__1_unpack1_format = {8, 1, 0, 1, 0, 0, 0};
 OKL_VECTOR_FN bool okl__linear_q4_k_bf16__1_unpack1_tables(const okl_blocks *b, i64 line, okl__table *tables) {
     OKL_LANES *const e = b->e;
@@ -3002,7 +2997,7 @@ static const char *okl__linear_q4_k_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q4_k_bf16__1_code = {
-    0x45536e237ac92c8bu, "okl__linear_q4_k_bf16__1", okl__linear_q4_k_bf16__1_text,
+    0x65c7c5e1cb166a3cu, "okl__linear_q4_k_bf16__1", okl__linear_q4_k_bf16__1_text,
     .prepare = okl__linear_q4_k_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -3041,8 +3036,8 @@ static const okl_code okl__linear_q4_k_bf16__1_code = {
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {16, 0x0, 0, 31, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q4_k_bf16__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 4, .fill = {OKL_CLONES(okl__linear_q4_k_bf16__1_fill0), 0, 7}, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18},
-            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q4_k_bf16__1_fill1), 0, 286}, .run = 32, .assumes = 18, .first_span = 1, .span_count = 3, .words = 75, .block = 256, .unpack = okl__linear_q4_k_bf16__1_unpack1},}}},},
+            {.axes = 0x5, .read = 4, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q4_k_bf16__1_fill0, okl__linear_q4_k_bf16__1_fill0, okl__linear_q4_k_bf16__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = -1, .run = 32, .assumes = 18, .first_span = 1, .span_count = 3, .words = 75, .fill = {{okl__linear_q4_k_bf16__1_fill1, okl__linear_q4_k_bf16__1_fill1, okl__linear_q4_k_bf16__1_fill1}, 0, 286}, .block = 256, .unpack = okl__linear_q4_k_bf16__1_unpack1},}}},},
 };
 
 static const char *okl__linear_q4_k_bf16_prepare(okl_facts *facts) {
@@ -3069,7 +3064,7 @@ static void okl__linear_q4_k_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_k_bf16_code = {
-    0xaf0fdc4c3d9880a1u, "okl__linear_q4_k_bf16", NULL,
+    0xc080fcbd0dbf40afu, "okl__linear_q4_k_bf16", NULL,
     .prepare = okl__linear_q4_k_bf16_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -3118,7 +3113,8 @@ OKL_FN void okl__linear_q4_k_f32__1_fill0(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__linear_q4_k_f32__1_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -3226,8 +3222,6 @@ OKL_FN void okl__linear_q4_k_f32__1_fill1(OKL_LANES *e) {
         to[j] = v96;
     }
 })
-OKL_PART(okl__linear_q4_k_f32__1_fill0)
-OKL_PART(okl__linear_q4_k_f32__1_fill1)
 static const okl__format okl__linear_q4_k_f32__1_unpack1_format = {8, 1, 0, 1, 0, 0, 0};
 OKL_VECTOR_FN bool okl__linear_q4_k_f32__1_unpack1_tables(const okl_blocks *b, i64 line, okl__table *tables) {
     OKL_LANES *const e = b->e;
@@ -3883,7 +3877,7 @@ static const char *okl__linear_q4_k_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q4_k_f32__1_code = {
-    0x5871b05a2a7e91a9u, "okl__linear_q4_k_f32__1", okl__linear_q4_k_f32__1_text,
+    0xde3c49b26c53c39au, "okl__linear_q4_k_f32__1", okl__linear_q4_k_f32__1_text,
     .prepare = okl__linear_q4_k_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -3922,8 +3916,8 @@ static const okl_code okl__linear_q4_k_f32__1_code = {
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {16, 0x0, 0, 31, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q4_k_f32__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 4, .fill = {OKL_CLONES(okl__linear_q4_k_f32__1_fill0), 0, 7}, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18},
-            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q4_k_f32__1_fill1), 0, 286}, .run = 32, .assumes = 18, .first_span = 1, .span_count = 3, .words = 75, .block = 256, .unpack = okl__linear_q4_k_f32__1_unpack1},}}},},
+            {.axes = 0x5, .read = 4, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q4_k_f32__1_fill0, okl__linear_q4_k_f32__1_fill0, okl__linear_q4_k_f32__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = -1, .run = 32, .assumes = 18, .first_span = 1, .span_count = 3, .words = 75, .fill = {{okl__linear_q4_k_f32__1_fill1, okl__linear_q4_k_f32__1_fill1, okl__linear_q4_k_f32__1_fill1}, 0, 286}, .block = 256, .unpack = okl__linear_q4_k_f32__1_unpack1},}}},},
 };
 
 static const char *okl__linear_q4_k_f32_prepare(okl_facts *facts) {
@@ -3950,7 +3944,7 @@ static void okl__linear_q4_k_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_k_f32_code = {
-    0xcaf6a074051eec4eu, "okl__linear_q4_k_f32", NULL,
+    0x04a13b08368e7afau, "okl__linear_q4_k_f32", NULL,
     .prepare = okl__linear_q4_k_f32_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -4024,7 +4018,8 @@ OKL_FN void okl__linear_q6_k_bf16__1_fill0(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__linear_q6_k_bf16__1_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -4112,8 +4107,6 @@ OKL_FN void okl__linear_q6_k_bf16__1_fill1(OKL_LANES *e) {
         to[j] = f32_round_to(v76, OKL_DTYPE(6));
     }
 })
-OKL_PART(okl__linear_q6_k_bf16__1_fill0)
-OKL_PART(okl__linear_q6_k_bf16__1_fill1)
 static const okl__format okl__linear_q6_k_bf16__1_unpack1_format = {8, 1, 0, 1, 0x1p-24f, 1, 0};
 OKL_VECTOR_FN bool okl__linear_q6_k_bf16__1_unpack1_tables(const okl_blocks *b, i64 line, okl__table *tables) {
     OKL_LANES *const e = b->e;
@@ -4660,7 +4653,7 @@ static const char *okl__linear_q6_k_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q6_k_bf16__1_code = {
-    0x9659dfa51c27f252u, "okl__linear_q6_k_bf16__1", okl__linear_q6_k_bf16__1_text,
+    0xa6473caedc583790u, "okl__linear_q6_k_bf16__1", okl__linear_q6_k_bf16__1_text,
     .prepare = okl__linear_q6_k_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
@@ -4707,8 +4700,8 @@ static const okl_code okl__linear_q6_k_bf16__1_code = {
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {23, 0x0, 0, 31, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {24, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q6_k_bf16__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 5, .fill = {OKL_CLONES(okl__linear_q6_k_bf16__1_fill0), 0, 7}, .run = 8, .assumes = 25, .first_span = 0, .span_count = 1, .words = 18},
-            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q6_k_bf16__1_fill1), 0, 298}, .run = 32, .assumes = 25, .first_span = 1, .span_count = 4, .words = 108, .block = 256, .unpack = okl__linear_q6_k_bf16__1_unpack1},}}},},
+            {.axes = 0x5, .read = 5, .run = 8, .assumes = 25, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q6_k_bf16__1_fill0, okl__linear_q6_k_bf16__1_fill0, okl__linear_q6_k_bf16__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = -1, .run = 32, .assumes = 25, .first_span = 1, .span_count = 4, .words = 108, .fill = {{okl__linear_q6_k_bf16__1_fill1, okl__linear_q6_k_bf16__1_fill1, okl__linear_q6_k_bf16__1_fill1}, 0, 298}, .block = 256, .unpack = okl__linear_q6_k_bf16__1_unpack1},}}},},
 };
 
 static const char *okl__linear_q6_k_bf16_prepare(okl_facts *facts) {
@@ -4735,7 +4728,7 @@ static void okl__linear_q6_k_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q6_k_bf16_code = {
-    0xb251702dd78bf40cu, "okl__linear_q6_k_bf16", NULL,
+    0xbfd2ceb9eba9d301u, "okl__linear_q6_k_bf16", NULL,
     .prepare = okl__linear_q6_k_bf16_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -4784,7 +4777,8 @@ OKL_FN void okl__linear_q6_k_f32__1_fill0(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__linear_q6_k_f32__1_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -4872,8 +4866,6 @@ OKL_FN void okl__linear_q6_k_f32__1_fill1(OKL_LANES *e) {
         to[j] = v76;
     }
 })
-OKL_PART(okl__linear_q6_k_f32__1_fill0)
-OKL_PART(okl__linear_q6_k_f32__1_fill1)
 static const okl__format okl__linear_q6_k_f32__1_unpack1_format = {8, 1, 0, 1, 0x1p-24f, 1, 0};
 OKL_VECTOR_FN bool okl__linear_q6_k_f32__1_unpack1_tables(const okl_blocks *b, i64 line, okl__table *tables) {
     OKL_LANES *const e = b->e;
@@ -5420,7 +5412,7 @@ static const char *okl__linear_q6_k_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q6_k_f32__1_code = {
-    0x4c31b9a7ef83ddf4u, "okl__linear_q6_k_f32__1", okl__linear_q6_k_f32__1_text,
+    0x2d07166d1a252b6eu, "okl__linear_q6_k_f32__1", okl__linear_q6_k_f32__1_text,
     .prepare = okl__linear_q6_k_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -5467,8 +5459,8 @@ static const okl_code okl__linear_q6_k_f32__1_code = {
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {23, 0x0, 0, 31, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {24, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q6_k_f32__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 5, .fill = {OKL_CLONES(okl__linear_q6_k_f32__1_fill0), 0, 7}, .run = 8, .assumes = 25, .first_span = 0, .span_count = 1, .words = 18},
-            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q6_k_f32__1_fill1), 0, 298}, .run = 32, .assumes = 25, .first_span = 1, .span_count = 4, .words = 108, .block = 256, .unpack = okl__linear_q6_k_f32__1_unpack1},}}},},
+            {.axes = 0x5, .read = 5, .run = 8, .assumes = 25, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q6_k_f32__1_fill0, okl__linear_q6_k_f32__1_fill0, okl__linear_q6_k_f32__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = -1, .run = 32, .assumes = 25, .first_span = 1, .span_count = 4, .words = 108, .fill = {{okl__linear_q6_k_f32__1_fill1, okl__linear_q6_k_f32__1_fill1, okl__linear_q6_k_f32__1_fill1}, 0, 298}, .block = 256, .unpack = okl__linear_q6_k_f32__1_unpack1},}}},},
 };
 
 static const char *okl__linear_q6_k_f32_prepare(okl_facts *facts) {
@@ -5495,7 +5487,7 @@ static void okl__linear_q6_k_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q6_k_f32_code = {
-    0xeffc08a294d05170u, "okl__linear_q6_k_f32", NULL,
+    0xf76e96195919df9eu, "okl__linear_q6_k_f32", NULL,
     .prepare = okl__linear_q6_k_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -5569,7 +5561,8 @@ OKL_FN void okl__linear_q8_0_bf16__1_fill0(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__linear_q8_0_bf16__1_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -5618,8 +5611,6 @@ OKL_FN void okl__linear_q8_0_bf16__1_fill1(OKL_LANES *e) {
         to[j] = f32_round_to(v37, OKL_DTYPE(6));
     }
 })
-OKL_PART(okl__linear_q8_0_bf16__1_fill0)
-OKL_PART(okl__linear_q8_0_bf16__1_fill1)
 static const okl__format okl__linear_q8_0_bf16__1_unpack1_format = {1, 1, 0, 1, 0x1p-24f, 1, 0};
 OKL_VECTOR_FN bool okl__linear_q8_0_bf16__1_unpack1_tables(const okl_blocks *b, i64 line, okl__table *tables) {
     OKL_LANES *const e = b->e;
@@ -5968,7 +5959,7 @@ static const char *okl__linear_q8_0_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q8_0_bf16__1_code = {
-    0x775a22f99ec050aau, "okl__linear_q8_0_bf16__1", okl__linear_q8_0_bf16__1_text,
+    0x7b6a3d82baeab5afu, "okl__linear_q8_0_bf16__1", okl__linear_q8_0_bf16__1_text,
     .prepare = okl__linear_q8_0_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
@@ -5994,8 +5985,8 @@ static const okl_code okl__linear_q8_0_bf16__1_code = {
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 33, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q8_0_bf16__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__linear_q8_0_bf16__1_fill0), 0, 7}, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18},
-            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q8_0_bf16__1_fill1), 0, 74}, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 44, .block = 32, .unpack = okl__linear_q8_0_bf16__1_unpack1},}}},},
+            {.axes = 0x5, .read = 2, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q8_0_bf16__1_fill0, okl__linear_q8_0_bf16__1_fill0, okl__linear_q8_0_bf16__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = -1, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 44, .fill = {{okl__linear_q8_0_bf16__1_fill1, okl__linear_q8_0_bf16__1_fill1, okl__linear_q8_0_bf16__1_fill1}, 0, 74}, .block = 32, .unpack = okl__linear_q8_0_bf16__1_unpack1},}}},},
 };
 
 static const char *okl__linear_q8_0_bf16_prepare(okl_facts *facts) {
@@ -6022,7 +6013,7 @@ static void okl__linear_q8_0_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q8_0_bf16_code = {
-    0x434db86bb5db5ef3u, "okl__linear_q8_0_bf16", NULL,
+    0x16ea452166ef2a0au, "okl__linear_q8_0_bf16", NULL,
     .prepare = okl__linear_q8_0_bf16_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -6071,7 +6062,8 @@ OKL_FN void okl__linear_q8_0_f32__1_fill0(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__linear_q8_0_f32__1_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -6120,8 +6112,6 @@ OKL_FN void okl__linear_q8_0_f32__1_fill1(OKL_LANES *e) {
         to[j] = v37;
     }
 })
-OKL_PART(okl__linear_q8_0_f32__1_fill0)
-OKL_PART(okl__linear_q8_0_f32__1_fill1)
 static const okl__format okl__linear_q8_0_f32__1_unpack1_format = {1, 1, 0, 1, 0x1p-24f, 1, 0};
 OKL_VECTOR_FN bool okl__linear_q8_0_f32__1_unpack1_tables(const okl_blocks *b, i64 line, okl__table *tables) {
     OKL_LANES *const e = b->e;
@@ -6470,7 +6460,7 @@ static const char *okl__linear_q8_0_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q8_0_f32__1_code = {
-    0x6e4c9bc591c89959u, "okl__linear_q8_0_f32__1", okl__linear_q8_0_f32__1_text,
+    0x18d123a6757463dbu, "okl__linear_q8_0_f32__1", okl__linear_q8_0_f32__1_text,
     .prepare = okl__linear_q8_0_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -6496,8 +6486,8 @@ static const okl_code okl__linear_q8_0_f32__1_code = {
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 33, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q8_0_f32__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__linear_q8_0_f32__1_fill0), 0, 7}, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18},
-            {.axes = 0x6, .read = -1, .fill = {OKL_CLONES(okl__linear_q8_0_f32__1_fill1), 0, 74}, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 44, .block = 32, .unpack = okl__linear_q8_0_f32__1_unpack1},}}},},
+            {.axes = 0x5, .read = 2, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q8_0_f32__1_fill0, okl__linear_q8_0_f32__1_fill0, okl__linear_q8_0_f32__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = -1, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 44, .fill = {{okl__linear_q8_0_f32__1_fill1, okl__linear_q8_0_f32__1_fill1, okl__linear_q8_0_f32__1_fill1}, 0, 74}, .block = 32, .unpack = okl__linear_q8_0_f32__1_unpack1},}}},},
 };
 
 static const char *okl__linear_q8_0_f32_prepare(okl_facts *facts) {
@@ -6524,7 +6514,7 @@ static void okl__linear_q8_0_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q8_0_f32_code = {
-    0x26e9805b6f1dc3e9u, "okl__linear_q8_0_f32", NULL,
+    0x213cd7e43aac6aa5u, "okl__linear_q8_0_f32", NULL,
     .prepare = okl__linear_q8_0_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,

@@ -404,7 +404,8 @@ OKL_FN void okl__conv2d_f8e4m3__3_fill0(OKL_LANES *e) {
         const f32 v31 = OKL_READ(f32, 1, v29, v30, v27, v28);
         to[j] = v31;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__conv2d_f8e4m3__3_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -431,8 +432,6 @@ OKL_FN void okl__conv2d_f8e4m3__3_fill1(OKL_LANES *e) {
         to[j] = v15;
     }
 })
-OKL_PART(okl__conv2d_f8e4m3__3_fill0)
-OKL_PART(okl__conv2d_f8e4m3__3_fill1)
 OKL_DEVICE_CODE(okl__conv2d_f8e4m3__3_functions,
 OKL_FN f32 okl__conv2d_f8e4m3__3_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = (i64)OKL_UNIFORM(0);
@@ -654,7 +653,7 @@ static const char *okl__conv2d_f8e4m3__3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__conv2d_f8e4m3__3_code = {
-    0x461c8b9f9324d3b2u, "okl__conv2d_f8e4m3__3", okl__conv2d_f8e4m3__3_text,
+    0x5fbd768aa523309eu, "okl__conv2d_f8e4m3__3", okl__conv2d_f8e4m3__3_text,
     .prepare = okl__conv2d_f8e4m3__3_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -697,8 +696,8 @@ static const okl_code okl__conv2d_f8e4m3__3_code = {
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {20, 0x0, 0, 0, 0, 0, 0x0}, {22, 0x0, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{16, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 7, 3, 0, okl__conv2d_f8e4m3__3_functions, (const okl_factor_code[]){
-            {.axes = 0x7d, .read = 2, .fill = {OKL_CLONES(okl__conv2d_f8e4m3__3_fill0), 0, 23}, .run = 16, .assumes = 23, .first_span = 0, .span_count = 1, .words = 26},
-            {.axes = 0x72, .read = 3, .fill = {OKL_CLONES(okl__conv2d_f8e4m3__3_fill1), 0, 11}, .run = 16, .assumes = 23, .first_span = 1, .span_count = 1, .words = 26},}}},},
+            {.axes = 0x7d, .read = 2, .run = 16, .assumes = 23, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__conv2d_f8e4m3__3_fill0, okl__conv2d_f8e4m3__3_fill0, okl__conv2d_f8e4m3__3_fill0}, 0, 23}},
+            {.axes = 0x72, .read = 3, .run = 16, .assumes = 23, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__conv2d_f8e4m3__3_fill1, okl__conv2d_f8e4m3__3_fill1, okl__conv2d_f8e4m3__3_fill1}, 0, 11}},}}},},
 };
 
 static const char *okl__conv2d_f8e4m3_prepare(okl_facts *facts) {
@@ -785,7 +784,7 @@ static void okl__conv2d_f8e4m3_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = (u64)v23 << 0 | (u64)v47 << 1;
 }
 static const okl_code okl__conv2d_f8e4m3_code = {
-    0x034ddf843ef8c952u, "okl__conv2d_f8e4m3", NULL,
+    0xe23f66895bba877au, "okl__conv2d_f8e4m3", NULL,
     .prepare = okl__conv2d_f8e4m3_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -864,7 +863,8 @@ OKL_FN void okl__conv2d_f32__3_fill0(OKL_LANES *e) {
         const f32 v31 = OKL_READ(f32, 1, v29, v30, v27, v28);
         to[j] = v31;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__conv2d_f32__3_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -891,8 +891,6 @@ OKL_FN void okl__conv2d_f32__3_fill1(OKL_LANES *e) {
         to[j] = v15;
     }
 })
-OKL_PART(okl__conv2d_f32__3_fill0)
-OKL_PART(okl__conv2d_f32__3_fill1)
 OKL_DEVICE_CODE(okl__conv2d_f32__3_functions,
 OKL_FN f32 okl__conv2d_f32__3_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = (i64)OKL_UNIFORM(0);
@@ -1082,7 +1080,7 @@ static const char *okl__conv2d_f32__3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__conv2d_f32__3_code = {
-    0x0b5b2c305d1874e8u, "okl__conv2d_f32__3", okl__conv2d_f32__3_text,
+    0x17172708dd2f94bdu, "okl__conv2d_f32__3", okl__conv2d_f32__3_text,
     .prepare = okl__conv2d_f32__3_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -1125,8 +1123,8 @@ static const okl_code okl__conv2d_f32__3_code = {
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {20, 0x0, 0, 0, 0, 0, 0x0}, {22, 0x0, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{16, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 7, 3, 0, okl__conv2d_f32__3_functions, (const okl_factor_code[]){
-            {.axes = 0x7d, .read = 2, .fill = {OKL_CLONES(okl__conv2d_f32__3_fill0), 0, 23}, .run = 8, .assumes = 23, .first_span = 0, .span_count = 1, .words = 18},
-            {.axes = 0x72, .read = 3, .fill = {OKL_CLONES(okl__conv2d_f32__3_fill1), 0, 11}, .run = 8, .assumes = 23, .first_span = 1, .span_count = 1, .words = 18},}}},},
+            {.axes = 0x7d, .read = 2, .run = 8, .assumes = 23, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__conv2d_f32__3_fill0, okl__conv2d_f32__3_fill0, okl__conv2d_f32__3_fill0}, 0, 23}},
+            {.axes = 0x72, .read = 3, .run = 8, .assumes = 23, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__conv2d_f32__3_fill1, okl__conv2d_f32__3_fill1, okl__conv2d_f32__3_fill1}, 0, 11}},}}},},
 };
 
 static const char *okl__conv2d_f32_prepare(okl_facts *facts) {
@@ -1213,7 +1211,7 @@ static void okl__conv2d_f32_measure(const okl_facts *facts, okl_measures *to) {
     to->cpu_choices = (u64)v23 << 0 | (u64)v47 << 1;
 }
 static const okl_code okl__conv2d_f32_code = {
-    0x71640a75099d7212u, "okl__conv2d_f32", NULL,
+    0x51417d1bd81a6f2eu, "okl__conv2d_f32", NULL,
     .prepare = okl__conv2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -1641,7 +1639,8 @@ OKL_FN void okl__conv2d_f64__3_fill0(OKL_LANES *e) {
         const f64 v31 = OKL_READ(f64, 1, v29, v30, v27, v28);
         to[j] = v31;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__conv2d_f64__3_fill1(OKL_LANES *e) {
     f64 *const to = OKL_SLOT(f64, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -1668,8 +1667,6 @@ OKL_FN void okl__conv2d_f64__3_fill1(OKL_LANES *e) {
         to[j] = v15;
     }
 })
-OKL_PART(okl__conv2d_f64__3_fill0)
-OKL_PART(okl__conv2d_f64__3_fill1)
 OKL_DEVICE_CODE(okl__conv2d_f64__3_functions,
 OKL_FN f64 okl__conv2d_f64__3_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = (i64)OKL_UNIFORM(0);
@@ -1859,7 +1856,7 @@ static const char *okl__conv2d_f64__3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__conv2d_f64__3_code = {
-    0x6845864f0768af7cu, "okl__conv2d_f64__3", okl__conv2d_f64__3_text,
+    0x563ec3f3f1c9c6a5u, "okl__conv2d_f64__3", okl__conv2d_f64__3_text,
     .prepare = okl__conv2d_f64__3_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -1902,8 +1899,8 @@ static const okl_code okl__conv2d_f64__3_code = {
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {20, 0x0, 0, 0, 0, 0, 0x0}, {22, 0x0, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{16, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 7, 3, 0, okl__conv2d_f64__3_functions, (const okl_factor_code[]){
-            {.axes = 0x7d, .read = 2, .fill = {OKL_CLONES(okl__conv2d_f64__3_fill0), 0, 23}, .run = 8, .assumes = 23, .first_span = 0, .span_count = 1, .words = 26},
-            {.axes = 0x72, .read = 3, .fill = {OKL_CLONES(okl__conv2d_f64__3_fill1), 0, 11}, .run = 8, .assumes = 23, .first_span = 1, .span_count = 1, .words = 26},}}},},
+            {.axes = 0x7d, .read = 2, .run = 8, .assumes = 23, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__conv2d_f64__3_fill0, okl__conv2d_f64__3_fill0, okl__conv2d_f64__3_fill0}, 0, 23}},
+            {.axes = 0x72, .read = 3, .run = 8, .assumes = 23, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__conv2d_f64__3_fill1, okl__conv2d_f64__3_fill1, okl__conv2d_f64__3_fill1}, 0, 11}},}}},},
 };
 
 static const char *okl__conv2d_f64_prepare(okl_facts *facts) {
@@ -1990,7 +1987,7 @@ static void okl__conv2d_f64_measure(const okl_facts *facts, okl_measures *to) {
     to->cpu_choices = (u64)v23 << 0 | (u64)v47 << 1;
 }
 static const okl_code okl__conv2d_f64_code = {
-    0x5317c35f1c38fa9bu, "okl__conv2d_f64", NULL,
+    0x2e2e62820bf29e05u, "okl__conv2d_f64", NULL,
     .prepare = okl__conv2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2091,7 +2088,8 @@ OKL_FN void okl__gated_linear_f8e4m3__1_fill0(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__gated_linear_f8e4m3__1_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -2111,7 +2109,8 @@ OKL_FN void okl__gated_linear_f8e4m3__1_fill1(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 2, v7, v8, v1, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__gated_linear_f8e4m3__1_fill2(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -2132,9 +2131,6 @@ OKL_FN void okl__gated_linear_f8e4m3__1_fill2(OKL_LANES *e) {
         to[j] = v9;
     }
 })
-OKL_PART(okl__gated_linear_f8e4m3__1_fill0)
-OKL_PART(okl__gated_linear_f8e4m3__1_fill1)
-OKL_PART(okl__gated_linear_f8e4m3__1_fill2)
 OKL_DEVICE_CODE(okl__gated_linear_f8e4m3__1_functions,
 OKL_FN f32 okl__gated_linear_f8e4m3__1_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[0];
@@ -2352,7 +2348,7 @@ static const char *okl__gated_linear_f8e4m3__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gated_linear_f8e4m3__1_code = {
-    0x88bd8efa20e1f89au, "okl__gated_linear_f8e4m3__1", okl__gated_linear_f8e4m3__1_text,
+    0xcd1aa7a3fde86798u, "okl__gated_linear_f8e4m3__1", okl__gated_linear_f8e4m3__1_text,
     .prepare = okl__gated_linear_f8e4m3__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -2380,9 +2376,9 @@ static const okl_code okl__gated_linear_f8e4m3__1_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_f8e4m3__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 3, .fill = {OKL_CLONES(okl__gated_linear_f8e4m3__1_fill0), 0, 7}, .run = 16, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26},
-            {.axes = 0x6, .read = 4, .fill = {OKL_CLONES(okl__gated_linear_f8e4m3__1_fill1), 0, 7}, .run = 16, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26},
-            {.axes = 0x6, .read = 5, .fill = {OKL_CLONES(okl__gated_linear_f8e4m3__1_fill2), 0, 7}, .run = 16, .assumes = 6, .first_span = 2, .span_count = 1, .words = 26},}}},},
+            {.axes = 0x5, .read = 3, .run = 16, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f8e4m3__1_fill0, okl__gated_linear_f8e4m3__1_fill0, okl__gated_linear_f8e4m3__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = 4, .run = 16, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f8e4m3__1_fill1, okl__gated_linear_f8e4m3__1_fill1, okl__gated_linear_f8e4m3__1_fill1}, 0, 7}},
+            {.axes = 0x6, .read = 5, .run = 16, .assumes = 6, .first_span = 2, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f8e4m3__1_fill2, okl__gated_linear_f8e4m3__1_fill2, okl__gated_linear_f8e4m3__1_fill2}, 0, 7}},}}},},
 };
 
 static void okl__gated_linear_f8e4m3_measure(const okl_facts *facts, okl_measures *to) {
@@ -2397,7 +2393,7 @@ static void okl__gated_linear_f8e4m3_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_f8e4m3_code = {
-    0x8a51af6a37e99160u, "okl__gated_linear_f8e4m3", NULL,
+    0x7d308cae427cfa4bu, "okl__gated_linear_f8e4m3", NULL,
     .dtype_count = 5,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
@@ -2459,7 +2455,8 @@ OKL_FN void okl__gated_linear_bf16__1_fill0(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__gated_linear_bf16__1_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -2479,7 +2476,8 @@ OKL_FN void okl__gated_linear_bf16__1_fill1(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 2, v7, v8, v1, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__gated_linear_bf16__1_fill2(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -2500,9 +2498,6 @@ OKL_FN void okl__gated_linear_bf16__1_fill2(OKL_LANES *e) {
         to[j] = v9;
     }
 })
-OKL_PART(okl__gated_linear_bf16__1_fill0)
-OKL_PART(okl__gated_linear_bf16__1_fill1)
-OKL_PART(okl__gated_linear_bf16__1_fill2)
 OKL_DEVICE_CODE(okl__gated_linear_bf16__1_functions,
 OKL_FN f32 okl__gated_linear_bf16__1_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[0];
@@ -2672,7 +2667,7 @@ static const char *okl__gated_linear_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gated_linear_bf16__1_code = {
-    0xb59e71ed13268a2eu, "okl__gated_linear_bf16__1", okl__gated_linear_bf16__1_text,
+    0x01bfe3f8c1908441u, "okl__gated_linear_bf16__1", okl__gated_linear_bf16__1_text,
     .prepare = okl__gated_linear_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -2700,9 +2695,9 @@ static const okl_code okl__gated_linear_bf16__1_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_bf16__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 3, .fill = {OKL_CLONES(okl__gated_linear_bf16__1_fill0), 0, 7}, .run = 8, .assumes = 6, .first_span = 0, .span_count = 1, .words = 18},
-            {.axes = 0x6, .read = 4, .fill = {OKL_CLONES(okl__gated_linear_bf16__1_fill1), 0, 7}, .run = 8, .assumes = 6, .first_span = 1, .span_count = 1, .words = 18},
-            {.axes = 0x6, .read = 5, .fill = {OKL_CLONES(okl__gated_linear_bf16__1_fill2), 0, 7}, .run = 8, .assumes = 6, .first_span = 2, .span_count = 1, .words = 18},}}},},
+            {.axes = 0x5, .read = 3, .run = 8, .assumes = 6, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_bf16__1_fill0, okl__gated_linear_bf16__1_fill0, okl__gated_linear_bf16__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = 4, .run = 8, .assumes = 6, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_bf16__1_fill1, okl__gated_linear_bf16__1_fill1, okl__gated_linear_bf16__1_fill1}, 0, 7}},
+            {.axes = 0x6, .read = 5, .run = 8, .assumes = 6, .first_span = 2, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_bf16__1_fill2, okl__gated_linear_bf16__1_fill2, okl__gated_linear_bf16__1_fill2}, 0, 7}},}}},},
 };
 
 static void okl__gated_linear_bf16_measure(const okl_facts *facts, okl_measures *to) {
@@ -2717,7 +2712,7 @@ static void okl__gated_linear_bf16_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_bf16_code = {
-    0x78f03daa66bd0e0du, "okl__gated_linear_bf16", NULL,
+    0x5374c46bfc607700u, "okl__gated_linear_bf16", NULL,
     .dtype_count = 5,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
@@ -2777,7 +2772,8 @@ OKL_FN void okl__gated_linear_f32__1_fill0(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__gated_linear_f32__1_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -2797,7 +2793,8 @@ OKL_FN void okl__gated_linear_f32__1_fill1(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 2, v7, v8, v1, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__gated_linear_f32__1_fill2(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -2818,9 +2815,6 @@ OKL_FN void okl__gated_linear_f32__1_fill2(OKL_LANES *e) {
         to[j] = v9;
     }
 })
-OKL_PART(okl__gated_linear_f32__1_fill0)
-OKL_PART(okl__gated_linear_f32__1_fill1)
-OKL_PART(okl__gated_linear_f32__1_fill2)
 OKL_DEVICE_CODE(okl__gated_linear_f32__1_functions,
 OKL_FN f32 okl__gated_linear_f32__1_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[0];
@@ -2990,7 +2984,7 @@ static const char *okl__gated_linear_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gated_linear_f32__1_code = {
-    0xd4ceed1c60bdc8d9u, "okl__gated_linear_f32__1", okl__gated_linear_f32__1_text,
+    0x28b7881ec4152f10u, "okl__gated_linear_f32__1", okl__gated_linear_f32__1_text,
     .prepare = okl__gated_linear_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -3018,9 +3012,9 @@ static const okl_code okl__gated_linear_f32__1_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_f32__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 3, .fill = {OKL_CLONES(okl__gated_linear_f32__1_fill0), 0, 7}, .run = 8, .assumes = 6, .first_span = 0, .span_count = 1, .words = 18},
-            {.axes = 0x6, .read = 4, .fill = {OKL_CLONES(okl__gated_linear_f32__1_fill1), 0, 7}, .run = 8, .assumes = 6, .first_span = 1, .span_count = 1, .words = 18},
-            {.axes = 0x6, .read = 5, .fill = {OKL_CLONES(okl__gated_linear_f32__1_fill2), 0, 7}, .run = 8, .assumes = 6, .first_span = 2, .span_count = 1, .words = 18},}}},},
+            {.axes = 0x5, .read = 3, .run = 8, .assumes = 6, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_f32__1_fill0, okl__gated_linear_f32__1_fill0, okl__gated_linear_f32__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = 4, .run = 8, .assumes = 6, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_f32__1_fill1, okl__gated_linear_f32__1_fill1, okl__gated_linear_f32__1_fill1}, 0, 7}},
+            {.axes = 0x6, .read = 5, .run = 8, .assumes = 6, .first_span = 2, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_f32__1_fill2, okl__gated_linear_f32__1_fill2, okl__gated_linear_f32__1_fill2}, 0, 7}},}}},},
 };
 
 static void okl__gated_linear_f32_measure(const okl_facts *facts, okl_measures *to) {
@@ -3035,7 +3029,7 @@ static void okl__gated_linear_f32_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_f32_code = {
-    0xaad3615ba70abe08u, "okl__gated_linear_f32", NULL,
+    0x0816fc0dc4e8ef24u, "okl__gated_linear_f32", NULL,
     .dtype_count = 5,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
@@ -3095,7 +3089,8 @@ OKL_FN void okl__gated_linear_f64__1_fill0(OKL_LANES *e) {
         const f64 v9 = OKL_READ(f64, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__gated_linear_f64__1_fill1(OKL_LANES *e) {
     f64 *const to = OKL_SLOT(f64, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -3115,7 +3110,8 @@ OKL_FN void okl__gated_linear_f64__1_fill1(OKL_LANES *e) {
         const f64 v9 = OKL_READ(f64, 2, v7, v8, v1, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__gated_linear_f64__1_fill2(OKL_LANES *e) {
     f64 *const to = OKL_SLOT(f64, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -3136,9 +3132,6 @@ OKL_FN void okl__gated_linear_f64__1_fill2(OKL_LANES *e) {
         to[j] = v9;
     }
 })
-OKL_PART(okl__gated_linear_f64__1_fill0)
-OKL_PART(okl__gated_linear_f64__1_fill1)
-OKL_PART(okl__gated_linear_f64__1_fill2)
 OKL_DEVICE_CODE(okl__gated_linear_f64__1_functions,
 OKL_FN f64 okl__gated_linear_f64__1_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[0];
@@ -3308,7 +3301,7 @@ static const char *okl__gated_linear_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gated_linear_f64__1_code = {
-    0x07b67cc182608a2cu, "okl__gated_linear_f64__1", okl__gated_linear_f64__1_text,
+    0x6a9f9154937f7d26u, "okl__gated_linear_f64__1", okl__gated_linear_f64__1_text,
     .prepare = okl__gated_linear_f64__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -3336,9 +3329,9 @@ static const okl_code okl__gated_linear_f64__1_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_f64__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 3, .fill = {OKL_CLONES(okl__gated_linear_f64__1_fill0), 0, 7}, .run = 8, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26},
-            {.axes = 0x6, .read = 4, .fill = {OKL_CLONES(okl__gated_linear_f64__1_fill1), 0, 7}, .run = 8, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26},
-            {.axes = 0x6, .read = 5, .fill = {OKL_CLONES(okl__gated_linear_f64__1_fill2), 0, 7}, .run = 8, .assumes = 6, .first_span = 2, .span_count = 1, .words = 26},}}},},
+            {.axes = 0x5, .read = 3, .run = 8, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f64__1_fill0, okl__gated_linear_f64__1_fill0, okl__gated_linear_f64__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = 4, .run = 8, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f64__1_fill1, okl__gated_linear_f64__1_fill1, okl__gated_linear_f64__1_fill1}, 0, 7}},
+            {.axes = 0x6, .read = 5, .run = 8, .assumes = 6, .first_span = 2, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f64__1_fill2, okl__gated_linear_f64__1_fill2, okl__gated_linear_f64__1_fill2}, 0, 7}},}}},},
 };
 
 static void okl__gated_linear_f64_measure(const okl_facts *facts, okl_measures *to) {
@@ -3353,7 +3346,7 @@ static void okl__gated_linear_f64_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_f64_code = {
-    0x5491fe781d1f0f47u, "okl__gated_linear_f64", NULL,
+    0x7655271dd88a1b27u, "okl__gated_linear_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .subscripted = 0xe,
@@ -3460,7 +3453,8 @@ OKL_FN void okl__matmul_fp8_f8e4m3__1_fill0(OKL_LANES *e) {
         const f32 v9 = OKL_READ(f32, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__matmul_fp8_f8e4m3__1_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -3481,8 +3475,6 @@ OKL_FN void okl__matmul_fp8_f8e4m3__1_fill1(OKL_LANES *e) {
         to[j] = v9;
     }
 })
-OKL_PART(okl__matmul_fp8_f8e4m3__1_fill0)
-OKL_PART(okl__matmul_fp8_f8e4m3__1_fill1)
 OKL_DEVICE_CODE(okl__matmul_fp8_f8e4m3__1_functions,
 OKL_FN f32 okl__matmul_fp8_f8e4m3__1_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[0];
@@ -3657,7 +3649,7 @@ static const char *okl__matmul_fp8_f8e4m3__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__matmul_fp8_f8e4m3__1_code = {
-    0x88b501cee3d3e0aau, "okl__matmul_fp8_f8e4m3__1", okl__matmul_fp8_f8e4m3__1_text,
+    0xbe0c92c02173979eu, "okl__matmul_fp8_f8e4m3__1", okl__matmul_fp8_f8e4m3__1_text,
     .prepare = okl__matmul_fp8_f8e4m3__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -3684,8 +3676,8 @@ static const okl_code okl__matmul_fp8_f8e4m3__1_code = {
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{5, 0x0, 0, 0, 0, 0, 0x0}, {4, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 3, 1, 0, okl__matmul_fp8_f8e4m3__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__matmul_fp8_f8e4m3__1_fill0), 0, 7}, .run = 16, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26},
-            {.axes = 0x6, .read = 3, .fill = {OKL_CLONES(okl__matmul_fp8_f8e4m3__1_fill1), 0, 7}, .run = 16, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26},}}},},
+            {.axes = 0x5, .read = 2, .run = 16, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__matmul_fp8_f8e4m3__1_fill0, okl__matmul_fp8_f8e4m3__1_fill0, okl__matmul_fp8_f8e4m3__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = 3, .run = 16, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__matmul_fp8_f8e4m3__1_fill1, okl__matmul_fp8_f8e4m3__1_fill1, okl__matmul_fp8_f8e4m3__1_fill1}, 0, 7}},}}},},
 };
 
 static const char *okl__matmul_fp8_f8e4m3_prepare(okl_facts *facts) {
@@ -3722,7 +3714,7 @@ static void okl__matmul_fp8_f8e4m3_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__matmul_fp8_f8e4m3_code = {
-    0x6273568d9b8d3590u, "okl__matmul_fp8_f8e4m3", NULL,
+    0xa09efe826960ab44u, "okl__matmul_fp8_f8e4m3", NULL,
     .prepare = okl__matmul_fp8_f8e4m3_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -3795,7 +3787,8 @@ OKL_FN void okl__matmul_i8_i8__1_fill0(OKL_LANES *e) {
         const i32 v9 = OKL_READ(i32, 1, v7, v8, v5, v6);
         to[j] = v9;
     }
-}
+})
+OKL_CPU_CODE(
 OKL_FN void okl__matmul_i8_i8__1_fill1(OKL_LANES *e) {
     i32 *const to = OKL_SLOT(i32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
@@ -3816,8 +3809,6 @@ OKL_FN void okl__matmul_i8_i8__1_fill1(OKL_LANES *e) {
         to[j] = v9;
     }
 })
-OKL_PART(okl__matmul_i8_i8__1_fill0)
-OKL_PART(okl__matmul_i8_i8__1_fill1)
 OKL_DEVICE_CODE(okl__matmul_i8_i8__1_functions,
 OKL_FN i32 okl__matmul_i8_i8__1_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[0];
@@ -3964,7 +3955,7 @@ static const char *okl__matmul_i8_i8__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__matmul_i8_i8__1_code = {
-    0x30891bb0c4324c27u, "okl__matmul_i8_i8__1", okl__matmul_i8_i8__1_text,
+    0xf94c6beb6312b1a7u, "okl__matmul_i8_i8__1", okl__matmul_i8_i8__1_text,
     .prepare = okl__matmul_i8_i8__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
@@ -3990,8 +3981,8 @@ static const okl_code okl__matmul_i8_i8__1_code = {
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{5, 0x0, 0, 0, 0, 0, 0x0}, {4, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 3, 1, 0, okl__matmul_i8_i8__1_functions, (const okl_factor_code[]){
-            {.axes = 0x5, .read = 2, .fill = {OKL_CLONES(okl__matmul_i8_i8__1_fill0), 0, 7}, .run = 16, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26},
-            {.axes = 0x6, .read = 3, .fill = {OKL_CLONES(okl__matmul_i8_i8__1_fill1), 0, 7}, .run = 16, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26},}}},},
+            {.axes = 0x5, .read = 2, .run = 16, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__matmul_i8_i8__1_fill0, okl__matmul_i8_i8__1_fill0, okl__matmul_i8_i8__1_fill0}, 0, 7}},
+            {.axes = 0x6, .read = 3, .run = 16, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__matmul_i8_i8__1_fill1, okl__matmul_i8_i8__1_fill1, okl__matmul_i8_i8__1_fill1}, 0, 7}},}}},},
 };
 
 static void okl__matmul_i8_i8_measure(const okl_facts *facts, okl_measures *to) {
@@ -4006,7 +3997,7 @@ static void okl__matmul_i8_i8_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = 0;
 }
 static const okl_code okl__matmul_i8_i8_code = {
-    0x0449011130d15f70u, "okl__matmul_i8_i8", NULL,
+    0xcd20cf1321008be6u, "okl__matmul_i8_i8", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[1] = 2, [2] = 2},

@@ -16,6 +16,7 @@
 #else
 #define OKL_HAS_AVX2 0
 #endif
+#pragma GCC diagnostic ignored "-Wpsabi" /* every function here is inlined */
 #ifdef __x86_64__
 #define OKL_VECTOR_TARGET __attribute__((target("avx2,fma,f16c")))
 #else
@@ -138,7 +139,7 @@ OKL_VECTOR_FN okl__floats okl__look_up_bytes(const okl__table *table, okl__bytes
  * are, even if it is subnormal. An infinity becomes NaN. */
 OKL_VECTOR_FN okl__floats okl__round_bf16(okl__floats x) {
     okl__floats most = x * (0x1p-16F - 1);
-    __asm__("" : "+x"(most)); /* it must not be fused */
+    __asm__("" : "+x"(x), "+x"(most)); /* neither product may be fused */
     return (x + most) * 0x1p16F;
 }
 

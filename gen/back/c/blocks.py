@@ -7,7 +7,7 @@ from gen.back.c.statements import Names, Statements, block
 from gen.back.c.vectors import Vectors
 from gen.back.counting import literal_of
 from gen.back.pieces import ENTRY, Integer
-from gen.back.product import Factor, Factors
+from gen.back.product import Factor
 from gen.back.scales import Scaled, scaled_parts, tame_values
 from gen.back.uniforms import Uniforms
 from gen.back.values import Tag, Value
@@ -23,15 +23,9 @@ class Unpacker(NamedTuple):
     loops: str  # in which @ is its name
 
 
-def unpackers(factors: Factors, uniforms: Uniforms) -> dict[str, Unpacker]:
-    return {
-        f"unpack{number}": _unpacker(factor, factor.block, factors.rank, uniforms)
-        for number, factor in enumerate(factors.each)
-        if factor.block
-    }
-
-
-def _unpacker(factor: Factor, its: Block, rank: int, uniforms: Uniforms) -> Unpacker:
+def unpacker(factor: Factor, rank: int, uniforms: Uniforms) -> Unpacker | None:
+    if not (its := factor.block):
+        return None
     scalars, tame = _Scalars(its, uniforms), tame_values(its.lanes, its.integers)
     vectors, lines = Vectors(its, scalars.name, scalars.lines), scalars.lines
     lines += _start(rank, "block")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from gen.back.c.cpu_factors import cpu_fields
 from gen.back.c.product import raw_words
 from gen.back.c.text import c_string, mask, table
 from gen.back.code import Code, Flag, Step
@@ -80,17 +81,13 @@ def _factors(described: Described, name: str) -> str:
         found = {
             "axes": f"{factor.axes:#x}",
             "read": described.reads[n],
-            "fill": f"{{{{0}}, 0, {factor.cost}}}" if its.totals else f"{{OKL_CLONES({name}_fill{n}), 0, {factor.cost}}}",
             "run": len(factor.lanes),
             "assumes": described.assumes[n],
             "first_span": factor.first_site,
             "span_count": len(factor.spans),
             "words": raw_words(its, factor)[-1],
         }
-        if factor.crooked and not its.totals:
-            found["locate"] = f"{name}_locate{n}"
-        if factor.block:
-            found |= {"block": len(factor.block.lanes), "unpack": f"{name}_unpack{n}"}
+        found |= cpu_fields(its, n, name)
         rows.append(", ".join(f".{field} = {value}" for field, value in found.items()))
     numbers = f"{len(rows)}, {its.rank}, {its.depth_rank}, {bool(its.totals):d}"
     return f"&(const okl_factors){{{numbers}, {name}_functions, {table('okl_factor_code', rows, 3)}}}"

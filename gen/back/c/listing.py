@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
 
-from gen.back.c.blocks import Unpacker, unpackers
+from gen.back.c.cpu_factors import CpuFactor, cpu_factors
 from gen.back.c.descriptor import fields
 from gen.back.c.nest import measure_body, nest_tables
 from gen.back.c.part import part_body
 from gen.back.c.prepare import prepare_body
-from gen.back.c.product import Function, device_functions, fill_body, locate_body
+from gen.back.c.product import Function, device_functions
 from gen.back.c.text import mask
 from gen.back.c.window import window_body
 from gen.back.code import Code
@@ -28,10 +28,8 @@ class Listing:
     hash: str  # of all the rest, whatever its name
     parts: dict[str, list[str]]  # the body of each
     on_cpu: list[str]  # those of them that are compiled with the app
-    fills: dict[str, list[str]]  # more parts, that only the cpu has,
+    factors: list[CpuFactor]  # of a product by indices, as the cpu reads them,
     functions: dict[str, Function]  # and what devices have in their place
-    unpackers: dict[str, Unpacker]  # for the cpu,
-    locators: dict[str, list[str]]  # as are these
     prepare: list[str]
     measure: list[str]
     fields: dict[str, object]
@@ -74,14 +72,9 @@ def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, List
         else part_body(part, code.uniforms, reads.get(id(part)))
         for key, part in code.parts.items()
     }
-    functions, fills, locators = {}, {}, {}
+    functions, factors = {}, []
     if its := code.factors and code.factors.factors:
-        functions = device_functions(its, code.uniforms)
-        for number, factor in enumerate(() if its.totals else its.each):
-            fills[f"fill{number}"] = fill_body(its, factor, code.uniforms)
-            if factor.crooked:
-                locators[f"locate{number}"] = locate_body(factor, code.uniforms)
-    unpack = unpackers(its, code.uniforms) if its else {}
+        functions, factors = device_functions(its, code.uniforms), cpu_factors(its, code.uniforms)
     prepare, measure = prepare_body(code), measure_body(passes) if passes else []
     inner = [
         _list(each, None, f"{name}__{number}", listings)
@@ -93,13 +86,14 @@ def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, List
         nest = {"nest": nest_tables(passes, own, list(map(called, inner)))} if passes else {}
         return fields(code, own, called(twin) if twin else "") | nest
 
-    nameless = parts, *filter(None, [functions, unpack]), prepare, measure, all_fields("", attrgetter("hash"))
+    product = (functions, factors) if functions else ()
+    nameless = parts, *product, prepare, measure, all_fields("", attrgetter("hash"))
     hash = hashlib.sha256(repr(nameless).encode()).hexdigest()[:16]
     if hash not in listings:
         named = all_fields(name, attrgetter("name"))
         needed = [twin] if twin else [one for each in inner for one in (*each.inner, each)]
         listings[hash] = Listing(
-            name, hash, parts, code.on_cpu, fills, functions, unpack, locators, prepare, measure, named, needed
+            name, hash, parts, code.on_cpu, factors, functions, prepare, measure, named, needed
         )
     return listings[hash]
 

@@ -55,30 +55,6 @@ def device_functions(factors: Factors, uniforms: Uniforms) -> dict[str, Function
     return functions
 
 
-def fill_body(factors: Factors, factor: Factor, uniforms: Uniforms) -> list[str]:
-    """The part that works out a factor on the cpu."""
-    type, last = factor.value.type, factors.rank - 1
-    lines, names = defined([factor.value], uniforms)
-    each = [f"at[{last}] = first[{last}] + j;", *lines]
-    result = names[factor.value]
-    if factor.dtype:
-        result = f"f32_round_to({result}, OKL_DTYPE({factor.dtype.number}))"
-    each.append(f"to[j] = {result};")
-    starts = ", ".join(f"first[{axis}]" for axis in range(factors.rank))
-    return [
-        f"{type} *const to = OKL_SLOT({type}, 0);",
-        "const i64 *const first = OKL_SLOT(i64, 1);",
-        f"i64 at[] = {{{starts}}};",
-        "(void)at;",
-        *block("for (int j = 0, count = e->count; j < count; j++)", each),
-    ]
-
-
-def locate_body(factor: Factor, uniforms: Uniforms) -> list[str]:
-    lines, names = defined(factor.crooked, uniforms)
-    return ["(void)e, (void)at;", *lines, *(f"to[{d}] = {names[s]};" for d, s in enumerate(factor.crooked))]
-
-
 def defined(roots: Sequence[Value], uniforms: Uniforms) -> tuple[list[str], Names]:
     """The statements that work them out, and the name of each."""
     names: Names = {}

@@ -134,6 +134,7 @@ static void read_lines(const okl_source *source, int64_t x, int64_t z, const okl
     const okl_walk *between = source->deep ? &source->own : &source->depth;
     const int rank = p->job->facts.frame.rank;
     cutting c;
+    memset(c.steps, 0, sizeof c.steps);
     c.source = source, c.dtype = okl__factor_dtype(p, source->factor);
     c.sum = (int64_t)okl_dtype_size(p->job->step->product.dtype);
     int64_t at[OKL_MAX_RANK];
