@@ -133,6 +133,7 @@ OKL_VECTOR_FN bool okl__linear_mxfp4_bf16__1_unpack1_block(const okl_blocks *b, 
     const i64 v7 = (i64)OKL_UNIFORM(10);
     const i64 span0_first[] = {v0, v1, (i64)0}, span0_axes[] = {v2, v3, v4, v5, v6, v7};
     OKL_FIND_SPAN(span0, 0, 3, 3, 2, 17, 1);
+    if (sink->task == OKL__PROBES) return true;
     const i32 v8 = (i32)(okl__field(span0, 0, 8));
     const i32 v9 = (i32)(((u32)okl__field(span0, 0, 8) << 23) + (u32)4286578688u);
     const i32 v10 = v8 < 2;
@@ -491,7 +492,7 @@ static const char *okl__linear_mxfp4_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_mxfp4_bf16__1_code = {
-    0x79a52a9fc5704a59u, "okl__linear_mxfp4_bf16__1", okl__linear_mxfp4_bf16__1_text,
+    0xf546ea677cc4139cu, "okl__linear_mxfp4_bf16__1", okl__linear_mxfp4_bf16__1_text,
     .prepare = okl__linear_mxfp4_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -545,7 +546,7 @@ static void okl__linear_mxfp4_bf16_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_mxfp4_bf16_code = {
-    0x12376f26e050ea81u, "okl__linear_mxfp4_bf16", NULL,
+    0x5a72fc4f2fd50d10u, "okl__linear_mxfp4_bf16", NULL,
     .prepare = okl__linear_mxfp4_bf16_prepare,
     .dtype_count = 4,
     .subscripted = 0x6,
@@ -692,6 +693,7 @@ OKL_VECTOR_FN bool okl__linear_mxfp4_f32__1_unpack1_block(const okl_blocks *b, i
     const i64 v7 = (i64)OKL_UNIFORM(10);
     const i64 span0_first[] = {v0, v1, (i64)0}, span0_axes[] = {v2, v3, v4, v5, v6, v7};
     OKL_FIND_SPAN(span0, 0, 3, 3, 2, 17, 1);
+    if (sink->task == OKL__PROBES) return true;
     const i32 v8 = (i32)(okl__field(span0, 0, 8));
     const i32 v9 = (i32)(((u32)okl__field(span0, 0, 8) << 23) + (u32)4286578688u);
     const i32 v10 = v8 < 2;
@@ -1050,7 +1052,7 @@ static const char *okl__linear_mxfp4_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_mxfp4_f32__1_code = {
-    0xf41236b2111bd741u, "okl__linear_mxfp4_f32__1", okl__linear_mxfp4_f32__1_text,
+    0x40ea648db6ee9c13u, "okl__linear_mxfp4_f32__1", okl__linear_mxfp4_f32__1_text,
     .prepare = okl__linear_mxfp4_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -1104,7 +1106,7 @@ static void okl__linear_mxfp4_f32_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_mxfp4_f32_code = {
-    0x64a84f3506583938u, "okl__linear_mxfp4_f32", NULL,
+    0x25cf9c6698e01b3fu, "okl__linear_mxfp4_f32", NULL,
     .prepare = okl__linear_mxfp4_f32_prepare,
     .dtype_count = 4,
     .subscripted = 0x6,
@@ -1262,6 +1264,7 @@ OKL_VECTOR_FN bool okl__linear_q4_0_bf16__1_unpack1_block(const okl_blocks *b, i
     const i64 v7 = (i64)OKL_UNIFORM(10);
     const i64 span0_first[] = {v0, v1, (i64)0}, span0_axes[] = {v2, v3, v4, v5, v6, v7};
     OKL_FIND_SPAN(span0, 0, 3, 3, 2, 18, 1);
+    if (sink->task == OKL__PROBES) return true;
     const okl__bytes w0 = (okl__bytes)((okl__load(span0 + 2, span0 + 2) >> (okl__words)OKL_HALVES(0, 4) & 0xf0f0f0fu)) + 248;
     const i32 v8 = (i32)(okl__field(span0, 0, 16));
     const okl__floats w1 = okl__one_f16(v8);
@@ -1590,7 +1593,7 @@ static const char *okl__linear_q4_0_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q4_0_bf16__1_code = {
-    0x5be8e6622cfc5292u, "okl__linear_q4_0_bf16__1", okl__linear_q4_0_bf16__1_text,
+    0x9e7a0dcf68112c4bu, "okl__linear_q4_0_bf16__1", okl__linear_q4_0_bf16__1_text,
     .prepare = okl__linear_q4_0_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -1644,7 +1647,7 @@ static void okl__linear_q4_0_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_0_bf16_code = {
-    0x68595619e5981109u, "okl__linear_q4_0_bf16", NULL,
+    0x22f2c12d81b836afu, "okl__linear_q4_0_bf16", NULL,
     .prepare = okl__linear_q4_0_bf16_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -1777,6 +1780,7 @@ OKL_VECTOR_FN bool okl__linear_q4_0_f32__1_unpack1_block(const okl_blocks *b, i6
     const i64 v7 = (i64)OKL_UNIFORM(10);
     const i64 span0_first[] = {v0, v1, (i64)0}, span0_axes[] = {v2, v3, v4, v5, v6, v7};
     OKL_FIND_SPAN(span0, 0, 3, 3, 2, 18, 1);
+    if (sink->task == OKL__PROBES) return true;
     const okl__bytes w0 = (okl__bytes)((okl__load(span0 + 2, span0 + 2) >> (okl__words)OKL_HALVES(0, 4) & 0xf0f0f0fu)) + 248;
     const i32 v8 = (i32)(okl__field(span0, 0, 16));
     const okl__floats w1 = okl__one_f16(v8);
@@ -2105,7 +2109,7 @@ static const char *okl__linear_q4_0_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q4_0_f32__1_code = {
-    0x2f8e746b509d9911u, "okl__linear_q4_0_f32__1", okl__linear_q4_0_f32__1_text,
+    0xdebb99a29d824c43u, "okl__linear_q4_0_f32__1", okl__linear_q4_0_f32__1_text,
     .prepare = okl__linear_q4_0_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -2159,7 +2163,7 @@ static void okl__linear_q4_0_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_0_f32_code = {
-    0x65dad992d4b5b386u, "okl__linear_q4_0_f32", NULL,
+    0x98de26d2f0fe05a8u, "okl__linear_q4_0_f32", NULL,
     .prepare = okl__linear_q4_0_f32_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -2363,6 +2367,7 @@ OKL_VECTOR_FN bool okl__linear_q4_k_bf16__1_unpack1_block(const okl_blocks *b, i
     const i64 v7 = (i64)OKL_UNIFORM(10);
     const i64 span0_first[] = {v0, v1, (i64)0}, span0_axes[] = {v2, v3, v4, v5, v6, v7};
     OKL_FIND_SPAN(span0, 0, 3, 3, 2, 144, 1);
+    if (sink->task == OKL__PROBES) return true;
     const i32 v8 = (i32)(okl__field(span0, 0, 16));
     const okl__floats w0 = okl__one_f16(v8);
     const i32 v9 = (i32)(okl__field(span0, 32, 6));
@@ -2997,7 +3002,7 @@ static const char *okl__linear_q4_k_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q4_k_bf16__1_code = {
-    0x65c7c5e1cb166a3cu, "okl__linear_q4_k_bf16__1", okl__linear_q4_k_bf16__1_text,
+    0x16d5e20aabdc8774u, "okl__linear_q4_k_bf16__1", okl__linear_q4_k_bf16__1_text,
     .prepare = okl__linear_q4_k_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -3064,7 +3069,7 @@ static void okl__linear_q4_k_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_k_bf16_code = {
-    0xc080fcbd0dbf40afu, "okl__linear_q4_k_bf16", NULL,
+    0x1b9c64a1452a90f7u, "okl__linear_q4_k_bf16", NULL,
     .prepare = okl__linear_q4_k_bf16_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -3243,6 +3248,7 @@ OKL_VECTOR_FN bool okl__linear_q4_k_f32__1_unpack1_block(const okl_blocks *b, i6
     const i64 v7 = (i64)OKL_UNIFORM(10);
     const i64 span0_first[] = {v0, v1, (i64)0}, span0_axes[] = {v2, v3, v4, v5, v6, v7};
     OKL_FIND_SPAN(span0, 0, 3, 3, 2, 144, 1);
+    if (sink->task == OKL__PROBES) return true;
     const i32 v8 = (i32)(okl__field(span0, 0, 16));
     const okl__floats w0 = okl__one_f16(v8);
     const i32 v9 = (i32)(okl__field(span0, 32, 6));
@@ -3877,7 +3883,7 @@ static const char *okl__linear_q4_k_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q4_k_f32__1_code = {
-    0xde3c49b26c53c39au, "okl__linear_q4_k_f32__1", okl__linear_q4_k_f32__1_text,
+    0x6c3772da7df85f10u, "okl__linear_q4_k_f32__1", okl__linear_q4_k_f32__1_text,
     .prepare = okl__linear_q4_k_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -3944,7 +3950,7 @@ static void okl__linear_q4_k_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_k_f32_code = {
-    0x04a13b08368e7afau, "okl__linear_q4_k_f32", NULL,
+    0x3892b3ff575fc341u, "okl__linear_q4_k_f32", NULL,
     .prepare = okl__linear_q4_k_f32_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -4128,6 +4134,7 @@ OKL_VECTOR_FN bool okl__linear_q6_k_bf16__1_unpack1_block(const okl_blocks *b, i
     const i64 v7 = (i64)OKL_UNIFORM(10);
     const i64 span0_first[] = {v0, v1, (i64)0}, span0_axes[] = {v2, v3, v4, v5, v6, v7};
     OKL_FIND_SPAN(span0, 0, 3, 3, 2, 210, 1);
+    if (sink->task == OKL__PROBES) return true;
     const okl__bytes w0 = (okl__bytes)((okl__load(span0 + 0, span0 + 16) & 0xf0f0f0fu) | (okl__load(span0 + 128, span0 + 144) << 4 & 0x30303030u)) + 224;
     const i32 v8 = (i32)(okl__field(span0, 1664, 16));
     const okl__floats w1 = okl__one_f16(v8);
@@ -4653,7 +4660,7 @@ static const char *okl__linear_q6_k_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q6_k_bf16__1_code = {
-    0xa6473caedc583790u, "okl__linear_q6_k_bf16__1", okl__linear_q6_k_bf16__1_text,
+    0x14c27a2d25240307u, "okl__linear_q6_k_bf16__1", okl__linear_q6_k_bf16__1_text,
     .prepare = okl__linear_q6_k_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
@@ -4728,7 +4735,7 @@ static void okl__linear_q6_k_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q6_k_bf16_code = {
-    0xbfd2ceb9eba9d301u, "okl__linear_q6_k_bf16", NULL,
+    0xf0ae70cc69631a5eu, "okl__linear_q6_k_bf16", NULL,
     .prepare = okl__linear_q6_k_bf16_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -4887,6 +4894,7 @@ OKL_VECTOR_FN bool okl__linear_q6_k_f32__1_unpack1_block(const okl_blocks *b, i6
     const i64 v7 = (i64)OKL_UNIFORM(10);
     const i64 span0_first[] = {v0, v1, (i64)0}, span0_axes[] = {v2, v3, v4, v5, v6, v7};
     OKL_FIND_SPAN(span0, 0, 3, 3, 2, 210, 1);
+    if (sink->task == OKL__PROBES) return true;
     const okl__bytes w0 = (okl__bytes)((okl__load(span0 + 0, span0 + 16) & 0xf0f0f0fu) | (okl__load(span0 + 128, span0 + 144) << 4 & 0x30303030u)) + 224;
     const i32 v8 = (i32)(okl__field(span0, 1664, 16));
     const okl__floats w1 = okl__one_f16(v8);
@@ -5412,7 +5420,7 @@ static const char *okl__linear_q6_k_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q6_k_f32__1_code = {
-    0x2d07166d1a252b6eu, "okl__linear_q6_k_f32__1", okl__linear_q6_k_f32__1_text,
+    0xe726118ac63d821bu, "okl__linear_q6_k_f32__1", okl__linear_q6_k_f32__1_text,
     .prepare = okl__linear_q6_k_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -5487,7 +5495,7 @@ static void okl__linear_q6_k_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q6_k_f32_code = {
-    0xf76e96195919df9eu, "okl__linear_q6_k_f32", NULL,
+    0xcde046885a574467u, "okl__linear_q6_k_f32", NULL,
     .prepare = okl__linear_q6_k_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -5632,6 +5640,7 @@ OKL_VECTOR_FN bool okl__linear_q8_0_bf16__1_unpack1_block(const okl_blocks *b, i
     const i64 v7 = (i64)OKL_UNIFORM(10);
     const i64 span0_first[] = {v0, v1, (i64)0}, span0_axes[] = {v2, v3, v4, v5, v6, v7};
     OKL_FIND_SPAN(span0, 0, 3, 3, 2, 34, 1);
+    if (sink->task == OKL__PROBES) return true;
     const okl__bytes w0 = (okl__bytes)(okl__load(span0 + 2, span0 + 18));
     const i32 v8 = (i32)(okl__field(span0, 0, 16));
     const okl__floats w1 = okl__one_f16(v8);
@@ -5959,7 +5968,7 @@ static const char *okl__linear_q8_0_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q8_0_bf16__1_code = {
-    0x7b6a3d82baeab5afu, "okl__linear_q8_0_bf16__1", okl__linear_q8_0_bf16__1_text,
+    0x76847d6d80435ffeu, "okl__linear_q8_0_bf16__1", okl__linear_q8_0_bf16__1_text,
     .prepare = okl__linear_q8_0_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
@@ -6013,7 +6022,7 @@ static void okl__linear_q8_0_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q8_0_bf16_code = {
-    0x16ea452166ef2a0au, "okl__linear_q8_0_bf16", NULL,
+    0x29acbe03d18d1659u, "okl__linear_q8_0_bf16", NULL,
     .prepare = okl__linear_q8_0_bf16_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -6133,6 +6142,7 @@ OKL_VECTOR_FN bool okl__linear_q8_0_f32__1_unpack1_block(const okl_blocks *b, i6
     const i64 v7 = (i64)OKL_UNIFORM(10);
     const i64 span0_first[] = {v0, v1, (i64)0}, span0_axes[] = {v2, v3, v4, v5, v6, v7};
     OKL_FIND_SPAN(span0, 0, 3, 3, 2, 34, 1);
+    if (sink->task == OKL__PROBES) return true;
     const okl__bytes w0 = (okl__bytes)(okl__load(span0 + 2, span0 + 18));
     const i32 v8 = (i32)(okl__field(span0, 0, 16));
     const okl__floats w1 = okl__one_f16(v8);
@@ -6460,7 +6470,7 @@ static const char *okl__linear_q8_0_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q8_0_f32__1_code = {
-    0x18d123a6757463dbu, "okl__linear_q8_0_f32__1", okl__linear_q8_0_f32__1_text,
+    0xa7a2a2046f25432eu, "okl__linear_q8_0_f32__1", okl__linear_q8_0_f32__1_text,
     .prepare = okl__linear_q8_0_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -6514,7 +6524,7 @@ static void okl__linear_q8_0_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q8_0_f32_code = {
-    0x213cd7e43aac6aa5u, "okl__linear_q8_0_f32", NULL,
+    0x4fadac62cb12ec03u, "okl__linear_q8_0_f32", NULL,
     .prepare = okl__linear_q8_0_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,

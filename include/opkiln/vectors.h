@@ -16,13 +16,18 @@
 #else
 #define OKL_HAS_AVX2 0
 #endif
-#pragma GCC diagnostic ignored "-Wpsabi" /* every function here is inlined */
+#pragma GCC diagnostic ignored "-Wpsabi" /* every function here is static */
 #ifdef __x86_64__
 #define OKL_VECTOR_TARGET __attribute__((target("avx2,fma,f16c")))
 #else
 #define OKL_VECTOR_TARGET
 #endif
+/* Inlining all of it under a sanitizer takes GCC minutes. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || !defined(__OPTIMIZE__)
+#define OKL_VECTOR_FN OKL_VECTOR_TARGET static __attribute__((noinline, unused))
+#else
 #define OKL_VECTOR_FN OKL_VECTOR_TARGET static inline __attribute__((always_inline, unused))
+#endif
 
 typedef f32 okl__floats __attribute__((vector_size(32)));
 typedef i32 okl__ints __attribute__((vector_size(32)));

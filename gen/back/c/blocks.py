@@ -30,6 +30,7 @@ def unpacker(factor: Factor, rank: int, uniforms: Uniforms) -> Unpacker | None:
     vectors, lines = Vectors(its, scalars.name, scalars.lines), scalars.lines
     lines += _start(rank, "block")
     _find_spans(its, scalars)
+    lines.append("if (sink->task == OKL__PROBES) return true;")
     kind = _take_parts(its, scaled_parts(its.parts, tame), scalars, vectors)
     for number, (index, scale) in enumerate(its.coded):
         taken = f"{vectors.bytes(index)}, (u32){scalars.name(scale.args[0])}"

@@ -91,8 +91,9 @@ void okl__pair_lines(uint32_t *to, const uint32_t *from, int length, int count, 
 /* Turns a square of 16 bytes a side. */
 INLINE void turn_square(char *to, int64_t to_pitch, const char *from, int64_t pitch, int size) {
     typedef VECTOR(f32, 16) words;
+    const int side = 16 / size;
     words in[4], out[4];
-    EACH(y, 16 / size) in[y] = *(const words *)(from + y * pitch);
+    EACH(y, side) in[y] = *(const words *)(from + y * pitch);
     if (size == 4) {
         EACH(y, 2) {
             const words a = in[2 * y], b = in[2 * y + 1];
@@ -101,12 +102,14 @@ INLINE void turn_square(char *to, int64_t to_pitch, const char *from, int64_t pi
         }
         EACH(y, 4) in[y] = out[y];
     }
-    EACH(y, 8 / size) {
+    EACH(y, side >> 1) {
         const words a = in[2 * y], b = in[2 * y + 1];
         out[2 * y] = (words){a[0], a[1], b[0], b[1]};
         out[2 * y + 1] = (words){a[2], a[3], b[2], b[3]};
     }
-    EACH(y, 16 / size) * (words *)(to + y * to_pitch) = size == 16 ? in[y] : out[y];
+    EACH(y, side) {
+        *(words *)(to + y * to_pitch) = size == 16 ? in[y] : out[y];
+    }
 }
 
 INLINE void turn(okl_lines l, int size) {
