@@ -43,7 +43,7 @@ test-asan:
 	    $(IN_ASAN) --devices opencl $(ASAN_ON_OPENCL)
 
 TSAN_ON_CPU := context memory hosts cache property reduce.lengths require epilogues \
-    uneven.scratch_is_small_and_threads_change_no_bit \
+    uneven.scratch_is_small_and_threads_change_no_bit cpu_products.threads_change_no_bit \
     reduce_cases.scratch_is_small_and_threads_change_no_bit scatter.sums_are_close_and_repeat
 TSAN_ON_OPENCL := hosts.sixteen_threads_share_a_cold_context memory.threads_share_the_pool \
     context.threads_that_miss_together_compile_once
@@ -79,3 +79,4 @@ test-isas:
 	@$(MAKE) $(AGAIN) $(BUILD)/opkiln-tests
 	OPKILN_CPU_ISA=0 $(BUILD)/opkiln-tests --jobs $(JOBS) --devices cpu $(ON_EACH_ISA)
 	OPKILN_CPU_ISA=1 $(BUILD)/opkiln-tests --jobs $(JOBS) --devices cpu $(ON_EACH_ISA)
+	for isa in 0 1; do OPKILN_CPU_ISA=$$isa $(BUILD)/opkiln-tests --devices host cpu_products || exit; done

@@ -69,7 +69,7 @@ TEST(every_scale_gives_the_rounded_weight) {
                 memcpy(element(&w, n * format->bytes + format->scale_at), &scale, sizeof scale);
             }
             expect_picked(on, LINEARS[f], ROUNDINGS[d], w, 1);
-            expect_picked(on, LINEARS[f], ROUNDINGS[d], w, d ? 3 : 13);
+            expect_picked(on, LINEARS[f], ROUNDINGS[d], w, (int[]){13, 3, 2}[d]);
             release_temps();
         }
     }

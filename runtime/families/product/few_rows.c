@@ -10,7 +10,8 @@ enum {
     SUMS_BYTES = 64 << 10,
     TILE_BYTES = 16 << 10,
     TILES_OF_A_THREAD = 4,
-    PIECE = 1024, /* of a line that has to be packed */
+    UNPACKED_ROWS = 2, /* for each of which it pays to unpack a matrix anew */
+    PIECE = 1024,      /* of a line that has to be packed */
 };
 
 static void pack_rows(okl_tile *t, int64_t z, int depth) {
@@ -97,34 +98,50 @@ static void add_packed_dots(const stretch *part, int x, int end, int first) {
 }
 
 static bool unpacks_into_sums(const okl_sweep *s, const okl_source *source) {
-    return source->block && s->sum == OKL_F32 && okl__extent(s->p, OKL_DOWN) == 1 &&
+    return source->block && s->sum == OKL_F32 && okl__extent(s->p, OKL_DOWN) <= UNPACKED_ROWS &&
            source->depth.count == 1 &&
            (s->stretch == s->p->depth || s->stretch % source->block == 0);
 }
 
-/* Puts the row in the order of opkiln/vectors.h. */
-static void weave_row(const okl_tile *t, int depth) {
-    const float *from = (const float *)t->packed_rows;
-    for (int64_t n = 0; n < (depth & -32); n += 4)
-        memcpy((float *)t->packed_columns + n, from + (n & -32) + (n & 4) * 4 + (n & 24) / 2, 16);
+/* Puts the rows in the order of opkiln/vectors.h. */
+static void weave_rows(const okl_tile *t, int depth) {
+    const int64_t pitch = okl__padded(t->sweep, t->sweep->stretch);
+    for (int64_t y = 0; y < t->rows; y++) {
+        const float *from = (const float *)t->packed_rows + y * pitch;
+        float *to = (float *)t->packed_columns + y * pitch;
+        for (int64_t n = 0; n < (depth & -32); n += 4)
+            memcpy(to + n, from + (n & -32) + (n & 4) * 4 + (n & 24) / 2, 4 * sizeof *to);
+    }
 }
 
-/* The factor's code multiplies one row as it unpacks. Sums that are not finite are done again. */
+static bool is_finite(const okl_tile *t, const float *sums, int x) {
+    for (int64_t y = 0; y < t->rows; y++)
+        if (!isfinite(sums[y * t->sweep->sums_pitch + x])) return false;
+    return true;
+}
+
+/* The factor's code multiplies a row as it unpacks. Sums that are not finite are done again. */
 static void add_unpacked_dots(const stretch *part) {
     const okl_tile *t = part->t;
-    float *const found = (float *)t->spare + OKL_DOT_COLUMNS * okl__padded(t->sweep, PIECE);
+    const okl_sweep *s = t->sweep;
+    float *const found = (float *)t->spare + OKL_DOT_COLUMNS * okl__padded(s, PIECE);
     const int whole = part->depth - part->depth % part->source->block;
-    if (!whole || !okl__unpacked_dots(part->source, 0, part->z, t->columns, whole,
-                                      (const float *)t->packed_columns, found, part->room)) {
+    for (int64_t y = 0; y < t->rows; y++) {
+        const float *row = (const float *)t->packed_columns + y * okl__padded(s, s->stretch);
+        if (whole && okl__unpacked_dots(part->source, 0, part->z, t->columns, whole, row,
+                                        found + y * s->sums_pitch, part->room))
+            continue;
         add_packed_dots(part, 0, t->columns, 0);
         return;
     }
     for (int x = 0, end; x < t->columns; x = end) {
-        const bool is_right = isfinite(found[x]);
+        const bool is_right = is_finite(t, found, x);
         end = x + 1;
-        while (end < t->columns && end % OKL_DOT_COLUMNS && is_right == !!isfinite(found[end]))
+        while (end < t->columns && end % OKL_DOT_COLUMNS && is_right == is_finite(t, found, end))
             end++;
-        for (int n = x; is_right && n < end; n++) ((float *)part->sums)[n] += found[n];
+        for (int64_t y = 0; is_right && y < t->rows; y++)
+            for (int64_t n = y * s->sums_pitch + x; n < y * s->sums_pitch + end; n++)
+                ((float *)part->sums)[n] += found[n];
         if (!is_right || whole < part->depth) add_packed_dots(part, x, end, is_right ? whole : 0);
     }
 }
@@ -175,7 +192,7 @@ static void run_tile(okl_tile *t) {
         const int depth = (int)okl__min(s->stretch, s->p->depth - z);
         if (t->packed_batch != t->batch) {
             pack_rows(t, z, depth);
-            if (s->room.columns) weave_row(t, depth);
+            if (s->room.columns) weave_rows(t, depth);
             if (depth == s->p->depth) t->packed_batch = t->batch;
         }
         for (int n = 0; n < s->planes; n++)
@@ -200,6 +217,6 @@ void okl__plan_few_rows(okl_sweep *s, int64_t threads) {
     s->room.rows = rows * okl__padded(s, s->stretch);
     for (int n = 1; n <= s->planes; n++)
         if (unpacks_into_sums(s, &s->sources[n]))
-            s->room.columns = s->stretch, s->room.kept = OKL_UNPACK_ROOM / s->size;
-    s->room.spare = OKL_PASS_DEPTH * okl__padded(s, PIECE);
+            s->room.columns = s->room.rows, s->room.kept = OKL_UNPACK_ROOM / s->size;
+    s->room.spare = OKL_PASS_DEPTH * okl__padded(s, PIECE) + (s->room.kept ? s->room.sums : 0);
 }
