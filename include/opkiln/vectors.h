@@ -10,6 +10,9 @@
 
 #include <string.h>
 
+#ifdef __aarch64__
+#include <arm_neon.h>
+#endif
 #if defined(__x86_64__) && !defined(OKL_PLAIN_VECTORS)
 #include <immintrin.h>
 #define OKL_HAS_AVX2 1
@@ -178,8 +181,11 @@ OKL_VECTOR_FN okl__floats okl__look_up_bf16(const u8 *planes, okl__bytes index, 
 
 #else
 
-OKL_VECTOR_FN okl__words okl__fields(const u8 *low, const u8 *high, int size, okl__words bits,
-                                     int width) {
+/* GCC takes vectors of this size apart lane by lane, and minutes over it if it may inline these. */
+#define OKL__CALLED OKL_VECTOR_TARGET static __attribute__((noinline, unused))
+
+OKL__CALLED okl__words okl__fields(const u8 *low, const u8 *high, int size, okl__words bits,
+                                   int width) {
     (void)size;
     OKL_EACH_LANE bits[lane] = okl__field(lane < 4 ? low : high, (int)bits[lane], width);
     return bits;
@@ -199,11 +205,20 @@ OKL_VECTOR_FN okl__ints okl__quarter(okl__bytes bytes, u32 q, int place) {
 }
 
 OKL_VECTOR_FN okl__floats okl__fma(okl__floats a, okl__floats b, okl__floats c) {
+#ifdef __aarch64__
+    union {
+        okl__floats whole;
+        float32x4_t halves[2];
+    } x = {a}, y = {b}, z = {c};
+    for (int n = 0; n < 2; n++) z.halves[n] = vfmaq_f32(z.halves[n], x.halves[n], y.halves[n]);
+    return z.whole;
+#else
     OKL_EACH_LANE a[lane] = f32_fma(a[lane], b[lane], c[lane]);
     return a;
+#endif
 }
 
-OKL_VECTOR_FN okl__floats okl__as_f16(okl__ints bits) {
+OKL__CALLED okl__floats okl__as_f16(okl__ints bits) {
     okl__floats x = {0};
     OKL_EACH_LANE x[lane] = i32_as_f16(bits[lane]);
     return x;
@@ -214,7 +229,7 @@ OKL_VECTOR_FN okl__floats okl__one_f16(i32 bits) {
     return (okl__floats)OKL_HALVES(x, x);
 }
 
-OKL_VECTOR_FN okl__floats okl__look_up(const okl__table *table, okl__ints index, int width) {
+OKL__CALLED okl__floats okl__look_up(const okl__table *table, okl__ints index, int width) {
     okl__floats x = {0};
     (void)width;
     OKL_EACH_LANE x[lane] = table->entries[index[lane]];
@@ -226,13 +241,13 @@ OKL_VECTOR_FN okl__floats okl__look_up_bytes(const okl__table *table, okl__bytes
     return okl__look_up(table, okl__quarter(index, (u32)quarter, 0), 4);
 }
 
-OKL_VECTOR_FN okl__floats okl__round_bf16(okl__floats x) {
+OKL__CALLED okl__floats okl__round_bf16(okl__floats x) {
     const okl__words bits = (okl__words)x,
                      rounded = (bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000;
     return (okl__floats)(rounded | (okl__words)(x != x));
 }
 
-OKL_VECTOR_FN okl__floats okl__round_f16(okl__floats x) {
+OKL__CALLED okl__floats okl__round_f16(okl__floats x) {
     OKL_EACH_LANE x[lane] = f16_widen(f16_narrow(x[lane]));
     return x;
 }
@@ -242,14 +257,14 @@ OKL_VECTOR_FN void okl__store_halves(f32 *to, okl__floats a, okl__floats b) {
                                             to[lane / 4 * 16 + lane % 4 + 4] = b[lane];
 }
 
-OKL_VECTOR_FN okl__bytes okl__to_bytes(okl__words a, okl__words b, okl__words c, okl__words d) {
+OKL__CALLED okl__bytes okl__to_bytes(okl__words a, okl__words b, okl__words c, okl__words d) {
     const okl__words part[] = {a, b, c, d};
     okl__bytes bytes = {0};
     OKL_EACH_QUARTER OKL_EACH_LANE bytes[lane / 4 * 16 + 4 * q + lane % 4] = (u8)part[q][lane];
     return bytes;
 }
 
-OKL_VECTOR_FN okl__floats okl__look_up_bf16(const u8 *planes, okl__bytes index, int quarter) {
+OKL__CALLED okl__floats okl__look_up_bf16(const u8 *planes, okl__bytes index, int quarter) {
     okl__words bits = (okl__words)okl__quarter(index, (u32)quarter, 0);
     OKL_EACH_LANE bits[lane] = (u32)planes[bits[lane]] << 16 | (u32)planes[16 + bits[lane]] << 24;
     return (okl__floats)bits;
