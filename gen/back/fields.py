@@ -12,7 +12,7 @@ from gen.graph import reachable
 
 
 class Field(NamedTuple):
-    word: Value  # a WORD, perhaps shifted by what the whole run shares
+    word: Value  # a WORD
     bit: int
     width: int
     place: int  # in the integer
@@ -112,7 +112,7 @@ def trimmed(make: Values, run: Run, dtypes: Sequence[DType]) -> Run:
     for value in reachable(run.lanes, lambda value: value not in bits):
         places = [(value.args[0], int(value.args[1].value))] if value.do is Tag.ELEMENT else []
         for field in bits[value].fields if value in bits else ():
-            word = field.word if field.word.do is Tag.WORD else field.word.args[0]
+            word = field.word
             size = dtypes[run.spans[int(word.args[0].value)].tensor].size
             last = 32 * word.number + field.bit + field.width - 1
             places.append((word.args[0], last // (8 * size)))
@@ -144,13 +144,13 @@ def _call(make: Values, run: Run, value: Value, found: dict[Value, Bits]) -> Bit
         return _with_number(name, bits, number, 8 * value.type.size)
     if name == "shr" and (most := run.counting.greatest(second)) is not None:
         low = bits.masked((1 << bits.top) - 1)
-        if not low or bits.is_open or low.flip or len(low.fields) != 1 or low.fields[0].place or most >= low.top:
+        if not low or bits.is_open or low.flip or len(low.fields) != 1 or low.fields[0].place or most >= min(low.top, 8):
             return None
         (field,) = low.fields
-        if field.word.do is not Tag.WORD:
+        if len(field.word.args) > 1:
             return None
         by = second if second.type is U32 else make.node(Tag.CONVERT, U32, second)
-        word = make.call("shr", field.word, by)
+        word = make.node(Tag.WORD, U32, *field.word.args, by, number=field.word.number)
         return Bits((Field(word, field.bit, field.width - most, 0),), is_open=True)
     other = found.get(second)
     if not other or bits.is_open or other.is_open or bits.mask & other.mask:

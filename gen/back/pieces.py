@@ -35,7 +35,7 @@ class Integer(NamedTuple):
 
 
 def integer_of(bits: Bits) -> Integer | None:
-    if bits.is_open or any(field.word.do is not Tag.WORD for field in bits.fields):
+    if bits.is_open or any(len(field.word.args) > 1 for field in bits.fields):
         return None
     pieces = (
         Piece(int(f.word.args[0].value), 32 * f.word.number + f.bit, f.width, f.place)

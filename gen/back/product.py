@@ -7,6 +7,7 @@ from gen.back.blocks import Block, find_block
 from gen.back.fields import trimmed
 from gen.back.folds import fuse
 from gen.back.lower import Lowering
+from gen.back.pairs import find_pairs
 from gen.back.part import cost_of
 from gen.back.runs import Run, Span, run_length, unroll
 from gen.back.sites import Site, SiteAxis, Term, Terms, offsets_of
@@ -15,6 +16,7 @@ from gen.back.unpacking import Unpacking
 from gen.back.values import Tag, Value
 from gen.dtypes import I64
 from gen.graph import Varies, mask_of, reachable
+from gen.ir import Do
 from gen.passes.work import Work
 
 _MOST_SPANS = 16  # OKL_TUNED_SITES
@@ -28,10 +30,12 @@ class Factor:
     lanes: list[Value]  # of that, as a device makes them
     first_site: int  # of its spans
     block: Block | None  # as the cpu unpacks it
+    is_bare: bool  # it is a read, and its tensor is the one that is read
+    pairs: Sequence[Value] = ()  # its lanes two at a time, where a device can make them so
 
     @property
     def axes(self) -> int:
-        return mask_of(v.number for v in reachable([self.value]) if v.do is Tag.AXIS)
+        return _axes_of(self.value)
 
     @property
     def cost(self) -> int:
@@ -64,7 +68,7 @@ class Factors:
     def roots(self) -> list[Value]:
         roots = [*self.totals, *self.tables, *(v for its in self.sizes.values() for v in its)]
         for factor in self.each:
-            roots += [factor.value, *factor.lanes, *filter(None, [factor.dtype])]
+            roots += [factor.value, *factor.lanes, *factor.pairs, *filter(None, [factor.dtype])]
             roots += factor.block.roots if factor.block else []
             roots += [factor.run.assumes] if factor.run else []
             roots += [subscript for span in factor.spans for subscript in span.first]
@@ -92,19 +96,20 @@ def find_factors(work: Work, lowered: Lowering) -> Factors:
     for value, dtype in zip(values, held, strict=True):
         rounds = value.do is Tag.ROUND and dtypes[value.args[1].number] is dtype
         top = value.args[0] if rounds else value
-        (fused,) = fuse(make, [top], lambda v: bool(v.varies & Varies.ELEMENT))
         is_unpacked = not totals and value.do is not Tag.READ
         blocks.append(find_block(make, top, axis, dtypes) if is_unpacked else None)
-        tops.append((fused, value.args[1] if rounds else None))
+        tops.append((top, value.args[1] if rounds else None))
     lengths = [run_length(v, axis, dtypes, d) for (v, _), d in zip(tops, held, strict=True)]
     lengths[1:] = [max(lengths[1:])] * (len(tops) - 1)
     unpacking, factors, sites = Unpacking(make, dtypes, totals), [], 0
-    for (value, rounding), length, block in zip(tops, lengths, blocks, strict=True):
-        factor = Factor(value, rounding, None, [], sites, block)
+    for node, (value, rounding), length, block in zip(its.factors, tops, lengths, blocks, strict=True):
+        factor = Factor(value, rounding, None, [], sites, block, node.do is Do.READ and bool(node.args))
         run = unroll(make, value, axis, length, dtypes, totals)
         if run and sites + len(run.spans) <= _MOST_SPANS:
             run = trimmed(make, run, dtypes)
-            factor = replace(factor, run=run, lanes=unpacking.lanes(run))
+            lanes = fuse(make, unpacking.lanes(run), lambda v: bool(v.varies & Varies.ELEMENT))
+            pairs = find_pairs(make, run, dtypes, rounding) if rounding else []
+            factor = replace(factor, run=run, lanes=lanes, pairs=pairs)
         factors.append(factor)
         sites += len(factor.spans)
     spans = [span for factor in factors for span in factor.spans]
@@ -121,17 +126,22 @@ def describe(factors: Factors, uniforms: Uniforms) -> Described:
 
     def site(tensor: int, subscripts: Sequence[Value], axis: int = 0, length: int = 1) -> Site:
         lasts = (length - 1 if d == axis else 0 for d, _ in enumerate(subscripts))
-        axes = (SiteAxis(terms.of(s), 0, 0, n) for s, n in zip(subscripts, lasts, strict=True))
+        axes = (SiteAxis(terms.of(s), _axes_of(s), 0, n) for s, n in zip(subscripts, lasts, strict=True))
         return Site(tensor, list(axes), 1)
 
     for span in (span for factor in factors.each for span in factor.spans):
         sites.append(site(span.tensor, span.first, span.axis, span.length))
-    for value, rounds in ((factor.value, factor.dtype) for factor in factors.each):
-        reads.append(len(sites) if value.do is Tag.READ and offsets_of(value) and not rounds else -1)
-        if reads[-1] >= 0:
-            sites.append(site(value.number, [offset.args[0] for offset in offsets_of(value)]))
+    for factor in factors.each:
+        reads.append(len(sites) if factor.is_bare else -1)
+        if factor.is_bare:
+            offsets = offsets_of(factor.value)
+            sites.append(site(factor.value.number, [offset.args[0] for offset in offsets]))
     assumes = [terms.of(factor.run.assumes) if factor.run else 0 for factor in factors.each]
     return Described(factors, list(terms.table), sites, reads, assumes)
+
+
+def _axes_of(value: Value) -> int:
+    return mask_of(each.number for each in reachable([value]) if each.do is Tag.AXIS)
 
 
 def _totals(roots: Sequence[Value]) -> list[Value]:

@@ -6,8 +6,9 @@ from a table, of which each thread of a warp holds one entry.
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
-from gen.back.fields import Bits, find_bits
+from gen.back.fields import Bits, Field, find_bits
 from gen.back.part import cost_of
 from gen.back.runs import Run
 from gen.back.values import Tag, Value, Values
@@ -42,6 +43,8 @@ class Unpacking:
                 new[value] = entry
             elif value.do in (Tag.CONVERT, Tag.CONVERT_ODD) and value.args[0] in bits:
                 new[value] = self._float(bits[value.args[0]]) or value
+            elif value.name in ("as_f16", "as_bf16") and (its := bits.get(value.args[0])):
+                new[value] = self._widened(value, its)
         return self._make.replace(run.lanes, new)
 
     def _support(
@@ -99,6 +102,7 @@ class Unpacking:
         make = self._make
         if bits.is_open or bits.top > 16 or abs(bits.bias) > 1 << 20:
             return None
+        bits = self._in_one_word(bits)
         # Most fields can stay where they are, and the rest share a shift.
         widest = max(bits.fields, key=lambda field: field.width)
         starts = (widest.bit - widest.place - right for right in (0, 16, 8))
@@ -111,6 +115,25 @@ class Unpacking:
         merged = self._merged(masks, _BIAS + power << _FRACTION | bits.flip << base)
         large = make.node(Tag.AS_FLOAT, F32, merged)
         return make.call("sub", large, make.literal(F32, (1 << power) - bits.bias))
+
+    def _widened(self, value: Value, bits: Bits) -> Value:
+        """A float of 16 bits needs no mask."""
+        field = bits.fields[0]
+        if bits.flip or bits.bias or field.place or field.width < 16:
+            return value
+        word = self._make.node(Tag.CONVERT, I32, self._moved(field.word, field.bit))
+        return self._make.with_args(value, [word])
+
+    def _in_one_word(self, bits: Bits) -> Bits:
+        """Fields from the same byte of several words are put together for four bytes at once."""
+        bytes_ = {n // 8 for each in bits.fields for n in (each.bit, each.bit + each.width - 1)}
+        if len(bits.fields) == 1 or len(bytes_) > 1 or bits.top > 8:
+            return bits
+        masks: dict[Value, int] = {}
+        for field in bits.fields:
+            moved = self._moved(field.word, field.bit % 8 - field.place)
+            masks[moved] = masks.get(moved, 0) | 0x01010101 * ((1 << field.width) - 1 << field.place)
+        return replace(bits, fields=(Field(self._merged(masks, 0), 8 * min(bytes_), bits.top, 0),))
 
     def _moved(self, word: Value, right: int) -> Value:
         by = self._make.literal(U32, abs(right))

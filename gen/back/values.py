@@ -60,10 +60,13 @@ class Tag(IntEnum):
 
     AXIS = auto()  # as Do.AXIS, or the number of a run; the rest are in the runs of gen.back.runs
     ELEMENT = auto()  # number: a tensor; args: the numbers of a span, and of an element in that
-    WORD = auto()  # number: which 32 bits; args: the number of a span
+    WORD = auto()  # number: which 32 bits; args: the number of a span, and perhaps up to 7
+    # bits that the whole run skips, which leave the top ones anything
     MERGE = auto()  # (args[0] & args[1]) ^ args[2]
     AS_FLOAT = auto()  # the f32 that has a u32's bits
     PACKED = auto()  # an integer that is bits of spans; see gen.back.blocks
+    SPREAD = auto()  # args: two words, and the byte of each that starts a half of this one
+    PAIR = auto()  # two rounded values; args: as u32_scaled_pair takes them
     ENTRY = auto()  # the index, in the expression of a table; its high bits are anything
     TABLE = auto()  # number: which; the entry that this thread holds
     LOOK_UP = auto()  # number: a table; args: its TABLE, and an index

@@ -9,7 +9,7 @@ from gen.graph import bits, mask_of, reachable
 from gen.ir import Do, Form, Node, Op, Requirement
 from gen.passes.folding import Way, find_ways
 from gen.passes.framing import Crowded, Output, Request, frame_pass
-from gen.passes.products import Product, few_filters, find_product, narrowed, riding
+from gen.passes.products import Product, few_filters, find_product, is_normed, narrowed, riding
 from gen.passes.ranges import Ranges, Runs, indices_of
 from gen.passes.storing import FRAME, Search, streams
 from gen.passes.work import FIRST_SCRATCH, Axis, Choice, Family, Pass, Scratch, Unsupported
@@ -90,7 +90,7 @@ class Cutter:
         """Later passes read a total back from an output that holds it unrounded."""
         (value,) = self._now([output.value])
         axes = tuple(filter(None, output.axes))
-        if value.type is self._dtype(output.tensor) and self._folds([output], indices_of(axes)):
+        if value.type is self._ranges.dtypes[output.tensor] and self._folds([output], indices_of(axes)):
             self._stored[value] = self._read(output.tensor, axes, value.type)
 
     def _read(self, tensor: int, axes: Sequence[Axis], type: DType) -> Node:
@@ -250,6 +250,11 @@ class Cutter:
         """With other ways, for the sizes that they suit."""
         values = self._now([output.value for output in group])
         outputs = tuple(o._replace(value=v) for o, v in zip(group, values, strict=True))
+        others = (f for f in self._folds(group, indices_of(frame)) if f not in product.folds)
+        if not set(product.folds).isdisjoint(reachable(others)):
+            self._store([Output(0, frame, fold) for fold in product.folds])
+            self._pass(group, self._along(group))
+            return
         with ExitStack() as otherwise:
             if choice := few_filters(self._ranges, product):
                 with self._under(choice, True):
@@ -259,7 +264,11 @@ class Cutter:
                 with self._under(choice, True):
                     self._multiply(outputs, frame, product, rides=True)
                 otherwise.enter_context(self._under(choice, False))
-            outputs, repeats = self._settled(group, frame, lambda fold: fold not in product.folds)
+            for factor in (factor for factor in product.factors if is_normed(factor)):
+                own = self.axes(bits(factor.free & ~product.folds[0].bound))
+                self._store([Output(0, own + self._axes_of(product.depth), factor)], factor.dtype)
+            sums = self._now(product.folds)
+            outputs, repeats = self._settled(group, frame, lambda fold: fold not in sums)
             folds = self._folds(outputs, indices_of(frame))
             if not (settled := find_product(self._ranges, folds)):
                 self._per_element(group, frame)  # it was stored, for use in another fold
@@ -331,13 +340,14 @@ class Cutter:
             self._store([output for output in group if output.value not in self._stored])
         return self._now(roots), waste.remains
 
-    def _store(self, group: Sequence[Output]) -> None:
+    def _store(self, group: Sequence[Output], dtype: DType | None = None) -> None:
         outputs, reads = [], {}
         for _, axes, value in group:
             if len(self._scratch) == MOST_SCRATCH:
                 raise Unsupported(f"it needs more than {MOST_SCRATCH} tensors of scratch memory")
             tensor, own = FIRST_SCRATCH + len(self._scratch), tuple(filter(None, axes))
-            self._scratch.append(Scratch(value.type, own))
+            self._scratch.append(Scratch(dtype or value.type, own))
+            self._ranges.dtypes[tensor] = dtype or value.type
             outputs.append(Output(tensor, own, value))
             reads[value] = self._read(tensor, own, value.type)
         if outputs:
@@ -355,16 +365,11 @@ class Cutter:
         write: str = "=",
     ) -> Pass:
         made = frame_pass(
-            request, self._ranges, self._dtype, self._own, self._form.dtypes[self._own :]
+            request, self._ranges, self._own, self._form.dtypes[self._own :]
         )
         rows = None if request.frame is None else per_row
         work = replace(made.work, per_row=rows, once=once, across=across, write=write)
         return replace(made, work=work, repeats=repeats)
-
-    def _dtype(self, tensor: int) -> DType:
-        if tensor < FIRST_SCRATCH:
-            return self._form.dtypes[tensor]
-        return self._scratch[tensor - FIRST_SCRATCH].dtype
 
 
 def _indices(output: Output) -> int:

@@ -6,7 +6,7 @@ in: even ones where the elements in hand go round together, and odd ones where e
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -64,15 +64,14 @@ class Crowded(Unsupported):
 def frame_pass(
     request: Request,
     ranges: Ranges,
-    dtype_of: Callable[[int], DType],
     own: int,
     scalars: Sequence[DType],
 ) -> Pass:
     """The op has `own` tensors. A tensor may be walked in several ways, if there is room."""
     try:
-        return _Framer(request, ranges, True, own).build(dtype_of, scalars)
+        return _Framer(request, ranges, True, own).build(scalars)
     except Crowded:
-        return _Framer(request, ranges, False, own).build(dtype_of, scalars)
+        return _Framer(request, ranges, False, own).build(scalars)
 
 
 class _Framer:
@@ -101,7 +100,7 @@ class _Framer:
         self._together = request.family is None and not recurs and not is_special
         self._scope: dict[int, _Meaning] = {}
 
-    def build(self, dtype_of: Callable[[int], DType], scalars: Sequence[DType]) -> Pass:
+    def build(self, scalars: Sequence[DType]) -> Pass:
         request = self._request
         self._name_axes()
         product = request.product and self._factors(request.product)
@@ -114,7 +113,7 @@ class _Framer:
             raise Crowded
         work = Work(
             request.family or family_over_frame(results),
-            (*(view.dtype or dtype_of(view.tensor) for view in self._views), *scalars),
+            (*(view.dtype or self._ranges.dtypes[view.tensor] for view in self._views), *scalars),
             len(self._views),
             results,
             tuple(

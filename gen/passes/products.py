@@ -11,7 +11,7 @@ from gen.front import limits
 from gen.graph import reachable
 from gen.ir import Do, Node
 from gen.passes.ranges import Ranges, Runs
-from gen.passes.work import FIRST_SCRATCH, Choice
+from gen.passes.work import Choice
 
 _MOST_FACTORS = 16  # of a term that is regrouped
 _FEW_FILTERS = 8  # which a window runs faster than a tile that is mostly empty
@@ -80,8 +80,18 @@ def held_as(ranges: Ranges, factor: Node) -> DType:
         dtypes = {held_as(ranges, arm) if arm.do is not Do.SELECT else arm.type for arm in arms}
         return dtypes.pop() if len(dtypes) == 1 else factor.type
     if factor.do is Do.READ:
-        return ranges.dtypes[factor.number] if factor.number < FIRST_SCRATCH else factor.type
+        return ranges.dtypes[factor.number]
     return factor.dtype if factor.do is Do.CONVERT else factor.type
+
+
+def is_normed(factor: Node) -> bool:
+    """Whether it is narrow, and needs a fold along its own rows. The pass for that can write it too."""
+    nodes = reachable([factor])
+    return (
+        factor.do is Do.CONVERT
+        and factor.dtype.is_narrow
+        and any(node.do is Do.FOLD and node.free | node.bound == factor.free for node in nodes)
+    )
 
 
 def narrowed(ranges: Ranges, product: Product) -> tuple[Choice, Product] | None:

@@ -42,7 +42,7 @@ class Ranges:
         self, indexed: Indexed, roots: Sequence[Node], given: Sequence[int], dtypes: Sequence[DType]
     ) -> None:
         """`given` lists the outputs, those that the caller must give anyway first."""
-        self.dtypes = dtypes  # the form's
+        self.dtypes = dict(enumerate(dtypes))  # of the op's tensors, and of its scratch memory
         self.graph, self._indexed, self._given = indexed.graph, indexed, given
         self.of: dict[int, Range] = {}
         self.needed: set[int] = set()  # the outputs that an extent comes from

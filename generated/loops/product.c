@@ -12,7 +12,7 @@ static const char *const options[] = {
     "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "SWAP", "DEEP", "RUN_0",
     "RUN_1", "ROWS", "COLUMNS", "DEPTH", "HEIGHT", "BUFFERS", "TURNS", "CLUSTER", "IN_PIECES",
     "TEAMS", "PLANES", "SLICED", "WAYS", "WORDS", "UNIT_0", "UNIT_1", "SHARES", "DIGITS",
-    "DIGITS_0", "DIGITS_1", "DIGITS_2", NULL};
+    "DIGITS_0", "DIGITS_1", "DIGITS_2", "IN_A_ROW", "STAYS_INSIDE", "STAGE", "SKEWS", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "left", "right", "third", "named", "unrolled", "riders", NULL};
@@ -50,6 +50,10 @@ const okl_loop okl__product_wgmma = {"product/wgmma", "product/shared", "product
 #define OKL_DIGITS_0 plan->variant.options[OKL_OPTION_DIGITS_0]
 #define OKL_DIGITS_1 plan->variant.options[OKL_OPTION_DIGITS_1]
 #define OKL_DIGITS_2 plan->variant.options[OKL_OPTION_DIGITS_2]
+#define OKL_IN_A_ROW plan->variant.options[OKL_OPTION_IN_A_ROW]
+#define OKL_STAYS_INSIDE plan->variant.options[OKL_OPTION_STAYS_INSIDE]
+#define OKL_STAGE plan->variant.options[OKL_OPTION_STAGE]
+#define OKL_SKEWS plan->variant.options[OKL_OPTION_SKEWS]
 
 static inline size_t put_okl_digit(char *to, size_t at, const okl_digit *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;
@@ -74,6 +78,7 @@ static inline size_t put_okl_product(char *to, size_t at, const okl_product *s, 
     at = okl__put_64(to, at, s->plane_step);
     memcpy(to + at, s->starts, sizeof s->starts), at += sizeof s->starts;
     memcpy(to + at, s->depth_steps, sizeof s->depth_steps), at += sizeof s->depth_steps;
+    memcpy(to + at, s->ends, sizeof s->ends), at += sizeof s->ends;
     for (int i = 0; i < 5; i++) for (int j = 0; j < OKL_OPERANDS + 3; j++) at = okl__put_64(to, at, s->steps[i][j]);
     for (int i = 0; i < s->digits_count; i++) at = put_okl_digit(to, at, &s->digits[i], plan);
     at = okl__put_zeros(to, at, (OKL_DIGITS + 1 - s->digits_count) * (okl__round_up(okl__round_up(okl__round_up(okl__round_up(0 + 8, 8) + 8, 8) + 8 + 12 + 12, 8) + 8, 8)));

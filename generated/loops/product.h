@@ -29,6 +29,10 @@ enum {
     OKL_OPTION_DIGITS_0,
     OKL_OPTION_DIGITS_1,
     OKL_OPTION_DIGITS_2,
+    OKL_OPTION_IN_A_ROW,
+    OKL_OPTION_STAYS_INSIDE,
+    OKL_OPTION_STAGE,
+    OKL_OPTION_SKEWS,
     OKL_PRODUCT_OPTIONS
 };
 
@@ -59,6 +63,7 @@ typedef struct {
     int64_t plane_step;
     int64_t starts[3];
     int64_t depth_steps[3];
+    int64_t ends[3];
     int64_t steps[5][OKL_MAX_OPERANDS + 3];
     const okl_digit *digits;
     int digits_count;

@@ -496,7 +496,7 @@ OKL_FN void okl__conv2d_f8e4m3__3_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) 
     const i64 span0_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 4, 1, 16);
 }
-OKL_FN void okl__conv2d_f8e4m3__3_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__conv2d_f8e4m3__3_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 16);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -531,6 +531,7 @@ OKL_FN void okl__conv2d_f8e4m3__3_make0(OKL_LANES *e, const i64 *at, const u32 *
     to[13] = v13;
     to[14] = v14;
     to[15] = v15;
+    return false;
 }
 OKL_FN f32 okl__conv2d_f8e4m3__3_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[4];
@@ -569,7 +570,7 @@ OKL_FN void okl__conv2d_f8e4m3__3_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) 
     const i64 span0_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 1, 16);
 }
-OKL_FN void okl__conv2d_f8e4m3__3_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__conv2d_f8e4m3__3_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 16);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -604,6 +605,7 @@ OKL_FN void okl__conv2d_f8e4m3__3_make1(OKL_LANES *e, const i64 *at, const u32 *
     to[13] = v13;
     to[14] = v14;
     to[15] = v15;
+    return false;
 })
 static const char *okl__conv2d_f8e4m3__3_prepare(okl_facts *facts) {
     (void)facts;
@@ -653,7 +655,7 @@ static const char *okl__conv2d_f8e4m3__3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__conv2d_f8e4m3__3_code = {
-    0x5fbd768aa523309eu, "okl__conv2d_f8e4m3__3", okl__conv2d_f8e4m3__3_text,
+    0x5149db9a8797921du, "okl__conv2d_f8e4m3__3", okl__conv2d_f8e4m3__3_text,
     .prepare = okl__conv2d_f8e4m3__3_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -691,10 +693,10 @@ static const okl_code okl__conv2d_f8e4m3__3_code = {
             {OKL_TERM_ADD, 13, 12, 0},
             {OKL_TERM_SUB, 21, 18, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 15, 0, 0, 0x0}, {10, 0x0, 0, 0, 0, 0, 0x0}, {15, 0x0, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 15, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {20, 0x0, 0, 0, 0, 0, 0x0}, {22, 0x0, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 15, 0, 0, 0x0}, {10, 0x14, 0, 0, 0, 0, 0x0}, {15, 0x28, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x2, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 15, 0, 0, 0x0}, {6, 0x10, 0, 0, 0, 0, 0x0}, {12, 0x20, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x40, 0, 0, 0, 0, 0x0}, {20, 0x14, 0, 0, 0, 0, 0x0}, {22, 0x28, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x2, 0, 0, 0, 0, 0x0}, {17, 0x40, 0, 0, 0, 0, 0x0}, {6, 0x10, 0, 0, 0, 0, 0x0}, {12, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 7, 3, 0, okl__conv2d_f8e4m3__3_functions, (const okl_factor_code[]){
             {.axes = 0x7d, .read = 2, .run = 16, .assumes = 23, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__conv2d_f8e4m3__3_fill0, okl__conv2d_f8e4m3__3_fill0, okl__conv2d_f8e4m3__3_fill0}, 0, 23}},
             {.axes = 0x72, .read = 3, .run = 16, .assumes = 23, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__conv2d_f8e4m3__3_fill1, okl__conv2d_f8e4m3__3_fill1, okl__conv2d_f8e4m3__3_fill1}, 0, 11}},}}},},
@@ -784,7 +786,7 @@ static void okl__conv2d_f8e4m3_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = (u64)v23 << 0 | (u64)v47 << 1;
 }
 static const okl_code okl__conv2d_f8e4m3_code = {
-    0xe23f66895bba877au, "okl__conv2d_f8e4m3", NULL,
+    0x00253351fe3d7278u, "okl__conv2d_f8e4m3", NULL,
     .prepare = okl__conv2d_f8e4m3_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -955,7 +957,7 @@ OKL_FN void okl__conv2d_f32__3_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 span0_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 4, 1, 8);
 }
-OKL_FN void okl__conv2d_f32__3_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__conv2d_f32__3_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -974,6 +976,7 @@ OKL_FN void okl__conv2d_f32__3_make0(OKL_LANES *e, const i64 *at, const u32 *raw
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f32 okl__conv2d_f32__3_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[4];
@@ -1012,7 +1015,7 @@ OKL_FN void okl__conv2d_f32__3_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 span0_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 1, 8);
 }
-OKL_FN void okl__conv2d_f32__3_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__conv2d_f32__3_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -1031,6 +1034,7 @@ OKL_FN void okl__conv2d_f32__3_make1(OKL_LANES *e, const i64 *at, const u32 *raw
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 })
 static const char *okl__conv2d_f32__3_prepare(okl_facts *facts) {
     (void)facts;
@@ -1080,7 +1084,7 @@ static const char *okl__conv2d_f32__3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__conv2d_f32__3_code = {
-    0x17172708dd2f94bdu, "okl__conv2d_f32__3", okl__conv2d_f32__3_text,
+    0x9c29166fa246bd15u, "okl__conv2d_f32__3", okl__conv2d_f32__3_text,
     .prepare = okl__conv2d_f32__3_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -1118,10 +1122,10 @@ static const okl_code okl__conv2d_f32__3_code = {
             {OKL_TERM_ADD, 13, 12, 0},
             {OKL_TERM_SUB, 21, 18, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}, {10, 0x0, 0, 0, 0, 0, 0x0}, {15, 0x0, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {20, 0x0, 0, 0, 0, 0, 0x0}, {22, 0x0, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}, {10, 0x14, 0, 0, 0, 0, 0x0}, {15, 0x28, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x2, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}, {6, 0x10, 0, 0, 0, 0, 0x0}, {12, 0x20, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x40, 0, 0, 0, 0, 0x0}, {20, 0x14, 0, 0, 0, 0, 0x0}, {22, 0x28, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x2, 0, 0, 0, 0, 0x0}, {17, 0x40, 0, 0, 0, 0, 0x0}, {6, 0x10, 0, 0, 0, 0, 0x0}, {12, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 7, 3, 0, okl__conv2d_f32__3_functions, (const okl_factor_code[]){
             {.axes = 0x7d, .read = 2, .run = 8, .assumes = 23, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__conv2d_f32__3_fill0, okl__conv2d_f32__3_fill0, okl__conv2d_f32__3_fill0}, 0, 23}},
             {.axes = 0x72, .read = 3, .run = 8, .assumes = 23, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__conv2d_f32__3_fill1, okl__conv2d_f32__3_fill1, okl__conv2d_f32__3_fill1}, 0, 11}},}}},},
@@ -1211,7 +1215,7 @@ static void okl__conv2d_f32_measure(const okl_facts *facts, okl_measures *to) {
     to->cpu_choices = (u64)v23 << 0 | (u64)v47 << 1;
 }
 static const okl_code okl__conv2d_f32_code = {
-    0x51417d1bd81a6f2eu, "okl__conv2d_f32", NULL,
+    0xc44b62cc9e727213u, "okl__conv2d_f32", NULL,
     .prepare = okl__conv2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -1731,7 +1735,7 @@ OKL_FN void okl__conv2d_f64__3_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 span0_axes[] = {v8, v9, v10, v11, v12, v13, v14, v15};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 4, 1, 8);
 }
-OKL_FN void okl__conv2d_f64__3_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to) {
+OKL_FN bool okl__conv2d_f64__3_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f64 v0 = OKL_ELEMENT(1, span0, 0);
@@ -1750,6 +1754,7 @@ OKL_FN void okl__conv2d_f64__3_make0(OKL_LANES *e, const i64 *at, const u32 *raw
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f64 okl__conv2d_f64__3_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[4];
@@ -1788,7 +1793,7 @@ OKL_FN void okl__conv2d_f64__3_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 span0_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 1, 8);
 }
-OKL_FN void okl__conv2d_f64__3_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to) {
+OKL_FN bool okl__conv2d_f64__3_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f64 v0 = OKL_ELEMENT(2, span0, 0);
@@ -1807,6 +1812,7 @@ OKL_FN void okl__conv2d_f64__3_make1(OKL_LANES *e, const i64 *at, const u32 *raw
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 })
 static const char *okl__conv2d_f64__3_prepare(okl_facts *facts) {
     (void)facts;
@@ -1856,7 +1862,7 @@ static const char *okl__conv2d_f64__3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__conv2d_f64__3_code = {
-    0x563ec3f3f1c9c6a5u, "okl__conv2d_f64__3", okl__conv2d_f64__3_text,
+    0xd580aa187443c7ffu, "okl__conv2d_f64__3", okl__conv2d_f64__3_text,
     .prepare = okl__conv2d_f64__3_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -1894,10 +1900,10 @@ static const okl_code okl__conv2d_f64__3_code = {
             {OKL_TERM_ADD, 13, 12, 0},
             {OKL_TERM_SUB, 21, 18, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}, {10, 0x0, 0, 0, 0, 0, 0x0}, {15, 0x0, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {20, 0x0, 0, 0, 0, 0, 0x0}, {22, 0x0, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}, {12, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}, {10, 0x14, 0, 0, 0, 0, 0x0}, {15, 0x28, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x2, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}, {6, 0x10, 0, 0, 0, 0, 0x0}, {12, 0x20, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x40, 0, 0, 0, 0, 0x0}, {20, 0x14, 0, 0, 0, 0, 0x0}, {22, 0x28, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{16, 0x2, 0, 0, 0, 0, 0x0}, {17, 0x40, 0, 0, 0, 0, 0x0}, {6, 0x10, 0, 0, 0, 0, 0x0}, {12, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 7, 3, 0, okl__conv2d_f64__3_functions, (const okl_factor_code[]){
             {.axes = 0x7d, .read = 2, .run = 8, .assumes = 23, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__conv2d_f64__3_fill0, okl__conv2d_f64__3_fill0, okl__conv2d_f64__3_fill0}, 0, 23}},
             {.axes = 0x72, .read = 3, .run = 8, .assumes = 23, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__conv2d_f64__3_fill1, okl__conv2d_f64__3_fill1, okl__conv2d_f64__3_fill1}, 0, 11}},}}},},
@@ -1987,7 +1993,7 @@ static void okl__conv2d_f64_measure(const okl_facts *facts, okl_measures *to) {
     to->cpu_choices = (u64)v23 << 0 | (u64)v47 << 1;
 }
 static const okl_code okl__conv2d_f64_code = {
-    0x2e2e62820bf29e05u, "okl__conv2d_f64", NULL,
+    0xfa6e23b9458e00c2u, "okl__conv2d_f64", NULL,
     .prepare = okl__conv2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2157,7 +2163,7 @@ OKL_FN void okl__gated_linear_f8e4m3__1_fetch0(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 16);
 }
-OKL_FN void okl__gated_linear_f8e4m3__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__gated_linear_f8e4m3__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 16);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -2192,6 +2198,7 @@ OKL_FN void okl__gated_linear_f8e4m3__1_make0(OKL_LANES *e, const i64 *at, const
     to[13] = v13;
     to[14] = v14;
     to[15] = v15;
+    return false;
 }
 OKL_FN f32 okl__gated_linear_f8e4m3__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -2218,7 +2225,7 @@ OKL_FN void okl__gated_linear_f8e4m3__1_fetch1(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 2, 1, 16);
 }
-OKL_FN void okl__gated_linear_f8e4m3__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__gated_linear_f8e4m3__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 16);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -2253,6 +2260,7 @@ OKL_FN void okl__gated_linear_f8e4m3__1_make1(OKL_LANES *e, const i64 *at, const
     to[13] = v13;
     to[14] = v14;
     to[15] = v15;
+    return false;
 }
 OKL_FN f32 okl__gated_linear_f8e4m3__1_factor2(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -2279,7 +2287,7 @@ OKL_FN void okl__gated_linear_f8e4m3__1_fetch2(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 2, 3, 2, 1, 16);
 }
-OKL_FN void okl__gated_linear_f8e4m3__1_make2(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__gated_linear_f8e4m3__1_make2(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 2, 3, 16);
     const f32 v0 = OKL_ELEMENT(3, span0, 0);
@@ -2314,6 +2322,7 @@ OKL_FN void okl__gated_linear_f8e4m3__1_make2(OKL_LANES *e, const i64 *at, const
     to[13] = v13;
     to[14] = v14;
     to[15] = v15;
+    return false;
 })
 static const char *okl__gated_linear_f8e4m3__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -2348,7 +2357,7 @@ static const char *okl__gated_linear_f8e4m3__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gated_linear_f8e4m3__1_code = {
-    0xcd1aa7a3fde86798u, "okl__gated_linear_f8e4m3__1", okl__gated_linear_f8e4m3__1_text,
+    0x3a1e2fffb1eafbc3u, "okl__gated_linear_f8e4m3__1", okl__gated_linear_f8e4m3__1_text,
     .prepare = okl__gated_linear_f8e4m3__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -2369,12 +2378,12 @@ static const okl_code okl__gated_linear_f8e4m3__1_code = {
             {OKL_TERM_SLOT, 1, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 15, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 15, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 15, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 15, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 15, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 15, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_f8e4m3__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 3, .run = 16, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f8e4m3__1_fill0, okl__gated_linear_f8e4m3__1_fill0, okl__gated_linear_f8e4m3__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = 4, .run = 16, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f8e4m3__1_fill1, okl__gated_linear_f8e4m3__1_fill1, okl__gated_linear_f8e4m3__1_fill1}, 0, 7}},
@@ -2393,7 +2402,7 @@ static void okl__gated_linear_f8e4m3_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_f8e4m3_code = {
-    0x7d308cae427cfa4bu, "okl__gated_linear_f8e4m3", NULL,
+    0xa2e63615030b9e5du, "okl__gated_linear_f8e4m3", NULL,
     .dtype_count = 5,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
@@ -2524,7 +2533,7 @@ OKL_FN void okl__gated_linear_bf16__1_fetch0(OKL_LANES *e, const i64 *at, u32 *r
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
 }
-OKL_FN void okl__gated_linear_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__gated_linear_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -2543,6 +2552,7 @@ OKL_FN void okl__gated_linear_bf16__1_make0(OKL_LANES *e, const i64 *at, const u
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f32 okl__gated_linear_bf16__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -2569,7 +2579,7 @@ OKL_FN void okl__gated_linear_bf16__1_fetch1(OKL_LANES *e, const i64 *at, u32 *r
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 2, 1, 8);
 }
-OKL_FN void okl__gated_linear_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__gated_linear_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -2588,6 +2598,7 @@ OKL_FN void okl__gated_linear_bf16__1_make1(OKL_LANES *e, const i64 *at, const u
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f32 okl__gated_linear_bf16__1_factor2(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -2614,7 +2625,7 @@ OKL_FN void okl__gated_linear_bf16__1_fetch2(OKL_LANES *e, const i64 *at, u32 *r
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 2, 3, 2, 1, 8);
 }
-OKL_FN void okl__gated_linear_bf16__1_make2(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__gated_linear_bf16__1_make2(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 2, 3, 8);
     const f32 v0 = OKL_ELEMENT(3, span0, 0);
@@ -2633,6 +2644,7 @@ OKL_FN void okl__gated_linear_bf16__1_make2(OKL_LANES *e, const i64 *at, const u
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 })
 static const char *okl__gated_linear_bf16__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -2667,7 +2679,7 @@ static const char *okl__gated_linear_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gated_linear_bf16__1_code = {
-    0x01bfe3f8c1908441u, "okl__gated_linear_bf16__1", okl__gated_linear_bf16__1_text,
+    0xe9d0a8f84afb45a2u, "okl__gated_linear_bf16__1", okl__gated_linear_bf16__1_text,
     .prepare = okl__gated_linear_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -2688,12 +2700,12 @@ static const okl_code okl__gated_linear_bf16__1_code = {
             {OKL_TERM_SLOT, 1, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_bf16__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 3, .run = 8, .assumes = 6, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_bf16__1_fill0, okl__gated_linear_bf16__1_fill0, okl__gated_linear_bf16__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = 4, .run = 8, .assumes = 6, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_bf16__1_fill1, okl__gated_linear_bf16__1_fill1, okl__gated_linear_bf16__1_fill1}, 0, 7}},
@@ -2712,7 +2724,7 @@ static void okl__gated_linear_bf16_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_bf16_code = {
-    0x5374c46bfc607700u, "okl__gated_linear_bf16", NULL,
+    0x0894c3d27662d8d2u, "okl__gated_linear_bf16", NULL,
     .dtype_count = 5,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
@@ -2841,7 +2853,7 @@ OKL_FN void okl__gated_linear_f32__1_fetch0(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
 }
-OKL_FN void okl__gated_linear_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__gated_linear_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -2860,6 +2872,7 @@ OKL_FN void okl__gated_linear_f32__1_make0(OKL_LANES *e, const i64 *at, const u3
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f32 okl__gated_linear_f32__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -2886,7 +2899,7 @@ OKL_FN void okl__gated_linear_f32__1_fetch1(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 2, 1, 8);
 }
-OKL_FN void okl__gated_linear_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__gated_linear_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -2905,6 +2918,7 @@ OKL_FN void okl__gated_linear_f32__1_make1(OKL_LANES *e, const i64 *at, const u3
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f32 okl__gated_linear_f32__1_factor2(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -2931,7 +2945,7 @@ OKL_FN void okl__gated_linear_f32__1_fetch2(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 2, 3, 2, 1, 8);
 }
-OKL_FN void okl__gated_linear_f32__1_make2(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__gated_linear_f32__1_make2(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 2, 3, 8);
     const f32 v0 = OKL_ELEMENT(3, span0, 0);
@@ -2950,6 +2964,7 @@ OKL_FN void okl__gated_linear_f32__1_make2(OKL_LANES *e, const i64 *at, const u3
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 })
 static const char *okl__gated_linear_f32__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -2984,7 +2999,7 @@ static const char *okl__gated_linear_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gated_linear_f32__1_code = {
-    0x28b7881ec4152f10u, "okl__gated_linear_f32__1", okl__gated_linear_f32__1_text,
+    0x80c222ee89e92e51u, "okl__gated_linear_f32__1", okl__gated_linear_f32__1_text,
     .prepare = okl__gated_linear_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -3005,12 +3020,12 @@ static const okl_code okl__gated_linear_f32__1_code = {
             {OKL_TERM_SLOT, 1, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_f32__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 3, .run = 8, .assumes = 6, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_f32__1_fill0, okl__gated_linear_f32__1_fill0, okl__gated_linear_f32__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = 4, .run = 8, .assumes = 6, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_f32__1_fill1, okl__gated_linear_f32__1_fill1, okl__gated_linear_f32__1_fill1}, 0, 7}},
@@ -3029,7 +3044,7 @@ static void okl__gated_linear_f32_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_f32_code = {
-    0x0816fc0dc4e8ef24u, "okl__gated_linear_f32", NULL,
+    0x1dacc3ae17f8a8dau, "okl__gated_linear_f32", NULL,
     .dtype_count = 5,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
@@ -3158,7 +3173,7 @@ OKL_FN void okl__gated_linear_f64__1_fetch0(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
 }
-OKL_FN void okl__gated_linear_f64__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to) {
+OKL_FN bool okl__gated_linear_f64__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f64 v0 = OKL_ELEMENT(1, span0, 0);
@@ -3177,6 +3192,7 @@ OKL_FN void okl__gated_linear_f64__1_make0(OKL_LANES *e, const i64 *at, const u3
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f64 okl__gated_linear_f64__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -3203,7 +3219,7 @@ OKL_FN void okl__gated_linear_f64__1_fetch1(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 2, 1, 8);
 }
-OKL_FN void okl__gated_linear_f64__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to) {
+OKL_FN bool okl__gated_linear_f64__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f64 v0 = OKL_ELEMENT(2, span0, 0);
@@ -3222,6 +3238,7 @@ OKL_FN void okl__gated_linear_f64__1_make1(OKL_LANES *e, const i64 *at, const u3
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f64 okl__gated_linear_f64__1_factor2(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -3248,7 +3265,7 @@ OKL_FN void okl__gated_linear_f64__1_fetch2(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 2, 3, 2, 1, 8);
 }
-OKL_FN void okl__gated_linear_f64__1_make2(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to) {
+OKL_FN bool okl__gated_linear_f64__1_make2(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 2, 3, 8);
     const f64 v0 = OKL_ELEMENT(3, span0, 0);
@@ -3267,6 +3284,7 @@ OKL_FN void okl__gated_linear_f64__1_make2(OKL_LANES *e, const i64 *at, const u3
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 })
 static const char *okl__gated_linear_f64__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -3301,7 +3319,7 @@ static const char *okl__gated_linear_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gated_linear_f64__1_code = {
-    0x6a9f9154937f7d26u, "okl__gated_linear_f64__1", okl__gated_linear_f64__1_text,
+    0x61617c7d96ca5c2au, "okl__gated_linear_f64__1", okl__gated_linear_f64__1_text,
     .prepare = okl__gated_linear_f64__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -3322,12 +3340,12 @@ static const okl_code okl__gated_linear_f64__1_code = {
             {OKL_TERM_SLOT, 1, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_f64__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 3, .run = 8, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f64__1_fill0, okl__gated_linear_f64__1_fill0, okl__gated_linear_f64__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = 4, .run = 8, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f64__1_fill1, okl__gated_linear_f64__1_fill1, okl__gated_linear_f64__1_fill1}, 0, 7}},
@@ -3346,7 +3364,7 @@ static void okl__gated_linear_f64_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_f64_code = {
-    0x7655271dd88a1b27u, "okl__gated_linear_f64", NULL,
+    0x65a8d929cc76f9c6u, "okl__gated_linear_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .subscripted = 0xe,
@@ -3501,7 +3519,7 @@ OKL_FN void okl__matmul_fp8_f8e4m3__1_fetch0(OKL_LANES *e, const i64 *at, u32 *r
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 16);
 }
-OKL_FN void okl__matmul_fp8_f8e4m3__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__matmul_fp8_f8e4m3__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 16);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -3536,6 +3554,7 @@ OKL_FN void okl__matmul_fp8_f8e4m3__1_make0(OKL_LANES *e, const i64 *at, const u
     to[13] = v13;
     to[14] = v14;
     to[15] = v15;
+    return false;
 }
 OKL_FN f32 okl__matmul_fp8_f8e4m3__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -3562,7 +3581,7 @@ OKL_FN void okl__matmul_fp8_f8e4m3__1_fetch1(OKL_LANES *e, const i64 *at, u32 *r
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 2, 0, 16);
 }
-OKL_FN void okl__matmul_fp8_f8e4m3__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__matmul_fp8_f8e4m3__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 16);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -3597,6 +3616,7 @@ OKL_FN void okl__matmul_fp8_f8e4m3__1_make1(OKL_LANES *e, const i64 *at, const u
     to[13] = v13;
     to[14] = v14;
     to[15] = v15;
+    return false;
 })
 static const char *okl__matmul_fp8_f8e4m3__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -3649,7 +3669,7 @@ static const char *okl__matmul_fp8_f8e4m3__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__matmul_fp8_f8e4m3__1_code = {
-    0xbe0c92c02173979eu, "okl__matmul_fp8_f8e4m3__1", okl__matmul_fp8_f8e4m3__1_text,
+    0x6a7635c51729606eu, "okl__matmul_fp8_f8e4m3__1", okl__matmul_fp8_f8e4m3__1_text,
     .prepare = okl__matmul_fp8_f8e4m3__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -3671,10 +3691,10 @@ static const okl_code okl__matmul_fp8_f8e4m3__1_code = {
             {OKL_TERM_SLOT, 1, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 15, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{3, 0x0, 0, 15, 0, 0, 0x0}, {4, 0x0, 0, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{5, 0x0, 0, 0, 0, 0, 0x0}, {4, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 15, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{3, 0x10000, 0, 15, 0, 0, 0x0}, {4, 0x2, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{5, 0x4, 0, 0, 0, 0, 0x0}, {4, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 3, 1, 0, okl__matmul_fp8_f8e4m3__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 2, .run = 16, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__matmul_fp8_f8e4m3__1_fill0, okl__matmul_fp8_f8e4m3__1_fill0, okl__matmul_fp8_f8e4m3__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = 3, .run = 16, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__matmul_fp8_f8e4m3__1_fill1, okl__matmul_fp8_f8e4m3__1_fill1, okl__matmul_fp8_f8e4m3__1_fill1}, 0, 7}},}}},},
@@ -3714,7 +3734,7 @@ static void okl__matmul_fp8_f8e4m3_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__matmul_fp8_f8e4m3_code = {
-    0xa09efe826960ab44u, "okl__matmul_fp8_f8e4m3", NULL,
+    0x71a556eca3336908u, "okl__matmul_fp8_f8e4m3", NULL,
     .prepare = okl__matmul_fp8_f8e4m3_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -3835,7 +3855,7 @@ OKL_FN void okl__matmul_i8_i8__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 16);
 }
-OKL_FN void okl__matmul_i8_i8__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, i32 *to) {
+OKL_FN bool okl__matmul_i8_i8__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, i32 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 16);
     const i32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -3870,6 +3890,7 @@ OKL_FN void okl__matmul_i8_i8__1_make0(OKL_LANES *e, const i64 *at, const u32 *r
     to[13] = v13;
     to[14] = v14;
     to[15] = v15;
+    return false;
 }
 OKL_FN i32 okl__matmul_i8_i8__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -3896,7 +3917,7 @@ OKL_FN void okl__matmul_i8_i8__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 2, 0, 16);
 }
-OKL_FN void okl__matmul_i8_i8__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, i32 *to) {
+OKL_FN bool okl__matmul_i8_i8__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, i32 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 16);
     const i32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -3931,6 +3952,7 @@ OKL_FN void okl__matmul_i8_i8__1_make1(OKL_LANES *e, const i64 *at, const u32 *r
     to[13] = v13;
     to[14] = v14;
     to[15] = v15;
+    return false;
 })
 static const char *okl__matmul_i8_i8__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -3955,7 +3977,7 @@ static const char *okl__matmul_i8_i8__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__matmul_i8_i8__1_code = {
-    0xf94c6beb6312b1a7u, "okl__matmul_i8_i8__1", okl__matmul_i8_i8__1_text,
+    0xce0a828bdfb6ea17u, "okl__matmul_i8_i8__1", okl__matmul_i8_i8__1_text,
     .prepare = okl__matmul_i8_i8__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
@@ -3976,10 +3998,10 @@ static const okl_code okl__matmul_i8_i8__1_code = {
             {OKL_TERM_SLOT, 1, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 15, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{3, 0x0, 0, 15, 0, 0, 0x0}, {4, 0x0, 0, 0, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}}},
-            {2, 1, 0x0, (const okl_site_axis[]){{5, 0x0, 0, 0, 0, 0, 0x0}, {4, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 15, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{3, 0x10000, 0, 15, 0, 0, 0x0}, {4, 0x2, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{5, 0x4, 0, 0, 0, 0, 0x0}, {4, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL},
          .factors = &(const okl_factors){2, 3, 1, 0, okl__matmul_i8_i8__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 2, .run = 16, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__matmul_i8_i8__1_fill0, okl__matmul_i8_i8__1_fill0, okl__matmul_i8_i8__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = 3, .run = 16, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__matmul_i8_i8__1_fill1, okl__matmul_i8_i8__1_fill1, okl__matmul_i8_i8__1_fill1}, 0, 7}},}}},},
@@ -3997,7 +4019,7 @@ static void okl__matmul_i8_i8_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = 0;
 }
 static const okl_code okl__matmul_i8_i8_code = {
-    0xcd20cf1321008be6u, "okl__matmul_i8_i8", NULL,
+    0xf6e008bddf2a655au, "okl__matmul_i8_i8", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[1] = 2, [2] = 2},

@@ -51,6 +51,9 @@ static inline bool okl__is_idle(const okl_call_state *call) {
 okl_status okl__run_steps(okl_call_state *call, okl_job *job, const okl_steps *steps,
                           const okl_pass *pass);
 
+/* For a step on a device whose family `repacks`. It leaves the job's tensors dangling. */
+okl_status okl__run_repacked(okl_context *ctx, okl_job *job);
+
 /* Evaluates the host's share of the op; fails on a condition that does not hold. */
 okl_status okl__prepare(okl_call_state *call);
 /* Fails at the lowest element where a check's condition does not hold. It waits for the device. */

@@ -79,6 +79,9 @@ static okl_known divided(const okl_terms *all, const okl_known *a, const okl_kno
         f.low = floor(a->low / size);
         f.high = is_natural && a->high < 0x1p52 ? floor(a->high / size) : ceil(a->high / size);
     }
+    for (int k = 0; k < 2; k++)
+        if (is_natural && !f.steady[k] && a->steady[k] && a->slope[k] % by->value == 0)
+            f.steady[k] = true, f.slope[k] = gives_remainder ? 0 : a->slope[k] / by->value;
     return f;
 }
 

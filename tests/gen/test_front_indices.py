@@ -206,7 +206,7 @@ def test_a_pass_whose_fold_was_stored_is_a_map(command):
 
 
 def test_outputs_with_too_many_tensors_for_one_step_get_one_each(command):
-    sums = ", ".join(f"sum(n * w{n}[j, k] for j) + b{n}[k]" for n in "qkv")
+    sums = ", ".join(f"sum(n + w{n}[j, k] for j) + b{n}[k]" for n in "qkv")
     spec = f"""op f(x, g, b, wq, wk, wv, bq, bk, bv) -> (p[i, k], q[i, k], r[i, k]) for f32
         = ({sums}) where n = layer_norm(x[i, j], g[j], b[j], 0.5 for j)"""
     status, text, _ = command(spec, "--explain")

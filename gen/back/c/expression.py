@@ -38,9 +38,10 @@ _PATTERNS = {
     Tag.READ: "OKL_READ({v.type}, {v.number}, {args})",
     Tag.AXIS: "at[{v.number}]",
     Tag.ELEMENT: "OKL_ELEMENT({v.number}, span{0}, {1})",
-    Tag.WORD: "span{0}[{v.number}]",
     Tag.MERGE: "u32_merge({args})",
     Tag.AS_FLOAT: "f32_from_bits({0})",
+    Tag.SPREAD: "u32_spread({args})",
+    Tag.PAIR: "u32_scaled_pair({args})",
     Tag.ENTRY: "entry",
     Tag.TABLE: "@_table{v.number}(e, OKL_WARP_LANE)",
     Tag.LOOK_UP: "OKL_WARP > 1 ? f32_share({args}) : @_table{v.number}(e, (u32){1})",
@@ -59,6 +60,8 @@ def expression(value: Value, args: list[str], inlines_reads: bool = True) -> str
             return _scalar(value.type, f"facts->scalars[{value.number}].as")
         case Tag.READ if not inlines_reads:
             return f"OKL_READ_BY_CALL({value.type}, {value.number}, {', '.join(args)})"
+        case Tag.WORD:
+            return f"OKL_WORD(span{args[0]}, {value.number}, {args[1] if args[1:] else 0})"
         case Tag.OFFSET:
             return " + ".join([f"(okl_offset){args[0]} * (okl_offset){args[1]}", *args[2:]])
     more = "".join(f", {arg}" for arg in args)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from gen.back.c.expression import expression
 from gen.back.c.prepare import uniform_stores
 from gen.back.c.statements import Names, Statements, block, listed
 from gen.back.folds import Fold
@@ -34,7 +35,8 @@ def raw_words(factors: Factors, factor: Factor) -> list[int]:
 
 
 def device_functions(factors: Factors, uniforms: Uniforms) -> dict[str, Function]:
-    """They leave a factor's last rounding to the kernel, which packs its values."""
+    """They leave a factor's last rounding to the kernel, which packs its values. But a `make` that
+    returns true has packed them itself."""
     functions = {}
     if factors.totals:
         functions["totals"] = Function("void", "OKL_LANES *e", _totals(factors.totals, uniforms))
@@ -50,8 +52,8 @@ def device_functions(factors: Factors, uniforms: Uniforms) -> dict[str, Function
         if factor.run:
             fetch, make = _fetch(factors, factor, uniforms), _make(factors, factor, uniforms)
             functions[f"fetch{number}"] = Function("void", f"{place}, u32 *raw", fetch)
-            takes = f"{place}, const u32 *raw, {type} *to"
-            functions[f"make{number}"] = Function("void", takes, make)
+            takes = f"{place}, const u32 *raw, {type} *to, u32 *words"
+            functions[f"make{number}"] = Function("bool", takes, make)
     return functions
 
 
@@ -82,8 +84,16 @@ def _make(factors: Factors, factor: Factor, uniforms: Uniforms) -> list[str]:
         how = f"{factor.first_site + number}, {span.tensor}, {span.length}"
         lines.append(f"u32 span{number}[{starts[number + 1] - starts[number]}];")
         lines.append(f"OKL_ALIGN_SPAN(span{number}, raw + {starts[number]}, {how});")
-    statements, names = defined(factor.lanes, uniforms)
-    return lines + statements + [f"to[{j}] = {names[v]};" for j, v in enumerate(factor.lanes)]
+    if factor.pairs:
+        dtypes = ", ".join(expression(dtype, []) for dtype in factor.pairs[0].args[-2:])
+        paired = [*_stored("words", factor.pairs, uniforms), "return true;"]
+        lines += block(f"if (OKL_SCALES_PAIRS({dtypes}))", paired)
+    return [*lines, *_stored("to", factor.lanes, uniforms), "return false;"]
+
+
+def _stored(array: str, values: Sequence[Value], uniforms: Uniforms) -> list[str]:
+    lines, names = defined(values, uniforms)
+    return lines + [f"{array}[{n}] = {names[value]};" for n, value in enumerate(values)]
 
 
 def _totals(totals: Sequence[Value], uniforms: Uniforms) -> list[str]:
@@ -121,7 +131,7 @@ def _shared_loop(
         lines += [f"{s.type} {held.format(n)} = {names[s]};" for n, s in enumerate(fold.starts)]
         inner |= {value: held.format(n) for n, value in enumerate(fold.carried)}
         nexts |= {held.format(n): value for n, value in enumerate(fold.nexts)}
-        joins.append(f"OKL_JOIN_GROUP({type}, {fold.join}, {held.format(0)});")
+        joins.append(f"OKL_JOIN_GROUP({type}, {fold.join}, {type}_share, {held.format(0)});")
     counter = write.counters[span.number] = write.fresh("n")
     body = sorted({v for fold in folds for v in scopes.body(fold.value)}, key=lambda v: v.serial)
     each = write.define(body, inner) + [f"{to} = {inner[value]};" for to, value in nexts.items()]

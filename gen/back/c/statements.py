@@ -72,7 +72,7 @@ class Statements:
         match value.do:
             case Tag.SLOT:
                 names[value] = f"s{value.number}[j]"
-            case Tag.HELD | Tag.FOLDED:
+            case Tag.HELD | Tag.FOLDED if value not in self._words:
                 names[value] = names[value.args[0]].format(value.number)
             case Tag.LITERAL:
                 names[value] = expression(value, [])

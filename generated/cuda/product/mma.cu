@@ -73,10 +73,10 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     OKL_ARGS okl_product *const p = &a->product;
     u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
-#if OKL_SHARES
+    e.is_staging = 0;
     e.board = shared;
-#endif
 @riders    $o_totals(&e);
+
     okl_tile tile;
     okl_locate(&tile, p, blockIdx.x);
     const u32 warp = threadIdx.x / 32, top = warp / (OKL_COLUMNS / 32) * OKL_TALL, left = warp % (OKL_COLUMNS / 32) * (32 / OKL_PLANES);

@@ -38,10 +38,9 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     OKL_ARGS okl_product *const p = &a->product;
     u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
-#if OKL_SHARES
-    e.board = shared;
-#endif
+    e.is_staging = 0;
 @riders    $o_totals(&e);
+
     const u32 thread = blockIdx.x * OKL_GROUP + threadIdx.x;
     const bool together = OKL_WHOLE_WARPS && OKL_WARP > 1; // in the epilogue
     if (thread >= p->tiles && !together) return;

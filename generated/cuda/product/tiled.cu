@@ -98,10 +98,10 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     OKL_ARGS okl_product *const p = &a->product;
     u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
-#if OKL_SHARES
+    e.is_staging = 0;
     e.board = shared;
-#endif
 @riders    $o_totals(&e);
+
     okl_tile tile;
     okl_locate(&tile, p, blockIdx.x);
     // A warp is 4 threads by 8, in an order that lets pairs of them share each read.

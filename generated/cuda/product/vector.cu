@@ -30,10 +30,10 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     OKL_ARGS okl_product *const p = &a->product;
     u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
-#if OKL_SHARES
+    e.is_staging = 0;
     e.board = shared;
-#endif
 @riders    $o_totals(&e);
+
     okl_tile tile;
     okl_locate(&tile, p, blockIdx.x);
     const u32 item = threadIdx.x, across = p->tile_columns / OKL_HELD, along = OKL_GROUP / across;

@@ -13,6 +13,7 @@
 #define OKL_HAS_ARGS_IN_PLACE (OKL_PTX >= 70) // a kernel can index its arguments without copying them
 #define OKL_HAS_ASYNC_COPY (OKL_PTX >= 80)
 #define OKL_HAS_NAN_MIN_MAX (OKL_PTX >= 80)
+#define OKL_HAS_PAIR_ARITHMETIC (OKL_PTX >= 80) // on two f16 or bf16
 #define OKL_HAS_PAIR_NARROWING (OKL_PTX >= 80) // of two f32 to f16 or bf16
 #define OKL_HAS_EARLY_START (OKL_PTX >= 90)
 #define OKL_HAS_WIDE_F64_MMA (OKL_PTX >= 90)

@@ -2,119 +2,135 @@
 // What the functions of a product's factors call; gen/back/c/product.py writes those.
 #if OKL_SITES
 
-OKL_FN i32 bool_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN i32 bool_element(u32 word, const u32 *words, int i) {
     i32 value;
-    const u32 w = span[i / 4] >> 8 * (i % 4);
-    bool_unpack(&value, &w, 1);
+    word >>= 8 * (i % 4);
+    bool_unpack(&value, &word, 1);
     return value;
 }
 
-OKL_FN i32 i8_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN i32 i8_element(u32 word, const u32 *words, int i) {
     i32 value;
-    const u32 w = span[i / 4] >> 8 * (i % 4);
-    i8_unpack(&value, &w, 1);
+    word >>= 8 * (i % 4);
+    i8_unpack(&value, &word, 1);
     return value;
 }
 
-OKL_FN i32 i16_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN i32 i16_element(u32 word, const u32 *words, int i) {
     i32 value;
-    const u32 w = span[i / 2] >> 16 * (i % 2);
-    i16_unpack(&value, &w, 1);
+    word >>= 16 * (i % 2);
+    i16_unpack(&value, &word, 1);
     return value;
 }
 
-OKL_FN i32 i32_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN i32 i32_element(u32 word, const u32 *words, int i) {
     i32 value;
-    i32_unpack(&value, span + i * 1, 1);
+    i32_unpack(&value, &word, 1);
     return value;
 }
 
-OKL_FN i64 i64_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN i64 i64_element(u32 word, const u32 *words, int i) {
     i64 value;
-    i64_unpack(&value, span + i * 2, 1);
+    i64_unpack(&value, words, 1);
     return value;
 }
 
-OKL_FN i32 u8_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN i32 u8_element(u32 word, const u32 *words, int i) {
     i32 value;
-    const u32 w = span[i / 4] >> 8 * (i % 4);
-    u8_unpack(&value, &w, 1);
+    word >>= 8 * (i % 4);
+    u8_unpack(&value, &word, 1);
     return value;
 }
 
-OKL_FN i32 u16_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN i32 u16_element(u32 word, const u32 *words, int i) {
     i32 value;
-    const u32 w = span[i / 2] >> 16 * (i % 2);
-    u16_unpack(&value, &w, 1);
+    word >>= 16 * (i % 2);
+    u16_unpack(&value, &word, 1);
     return value;
 }
 
-OKL_FN u32 u32_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN u32 u32_element(u32 word, const u32 *words, int i) {
     u32 value;
-    u32_unpack(&value, span + i * 1, 1);
+    u32_unpack(&value, &word, 1);
     return value;
 }
 
-OKL_FN u64 u64_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN u64 u64_element(u32 word, const u32 *words, int i) {
     u64 value;
-    u64_unpack(&value, span + i * 2, 1);
+    u64_unpack(&value, words, 1);
     return value;
 }
 
-OKL_FN f32 f8e4m3_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN f32 f8e4m3_element(u32 word, const u32 *words, int i) {
     f32 value;
-    const u32 w = span[i / 4] >> 8 * (i % 4);
-    f8e4m3_unpack(&value, &w, 1);
+    word >>= 8 * (i % 4);
+    f8e4m3_unpack(&value, &word, 1);
     return value;
 }
 
-OKL_FN f32 f8e5m2_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN f32 f8e5m2_element(u32 word, const u32 *words, int i) {
     f32 value;
-    const u32 w = span[i / 4] >> 8 * (i % 4);
-    f8e5m2_unpack(&value, &w, 1);
+    word >>= 8 * (i % 4);
+    f8e5m2_unpack(&value, &word, 1);
     return value;
 }
 
-OKL_FN f32 bf16_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN f32 bf16_element(u32 word, const u32 *words, int i) {
     f32 value;
-    const u32 w = span[i / 2] >> 16 * (i % 2);
-    bf16_unpack(&value, &w, 1);
+    word >>= 16 * (i % 2);
+    bf16_unpack(&value, &word, 1);
     return value;
 }
 
-OKL_FN f32 f16_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN f32 f16_element(u32 word, const u32 *words, int i) {
     f32 value;
-    const u32 w = span[i / 2] >> 16 * (i % 2);
-    f16_unpack(&value, &w, 1);
+    word >>= 16 * (i % 2);
+    f16_unpack(&value, &word, 1);
     return value;
 }
 
-OKL_FN f32 f32_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN f32 f32_element(u32 word, const u32 *words, int i) {
     f32 value;
-    f32_unpack(&value, span + i * 1, 1);
+    f32_unpack(&value, &word, 1);
     return value;
 }
 
-OKL_FN f64 f64_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN f64 f64_element(u32 word, const u32 *words, int i) {
     f64 value;
-    f64_unpack(&value, span + i * 2, 1);
+    f64_unpack(&value, words, 1);
     return value;
 }
 
-OKL_FN c64 c64_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN c64 c64_element(u32 word, const u32 *words, int i) {
     c64 value;
-    c64_unpack(&value, span + i * 2, 1);
+    c64_unpack(&value, words, 1);
     return value;
 }
 
-OKL_FN c128 c128_element(const u32 *span, int i) {
+// Element i of a span, from the word that it lies in or the words at which it starts.
+OKL_FN c128 c128_element(u32 word, const u32 *words, int i) {
     c128 value;
-    c128_unpack(&value, span + i * 4, 1);
+    c128_unpack(&value, words, 1);
     return value;
 }
-OKL_FN i64 i32_as_i64_element(const u32 *span, int i) { return (i32)span[i]; }
+OKL_FN i64 i32_as_i64_element(u32 word, const u32 *words, int i) { return (i32)word; }
 @reads#define okl_element_$n $d_element
-#define OKL_ELEMENT(tensor, span, i) okl_element_##tensor(span, i)
 
 // Given two constants, a compiler takes two instructions over this.
 OKL_FN u32 u32_merge(u32 word, u32 mask, u32 rest) {
@@ -126,11 +142,43 @@ OKL_FN u32 u32_merge(u32 word, u32 mask, u32 rest) {
 #endif
 }
 
+OKL_FN u32 u32_spread(u32 low, u32 high, int low_byte, int high_byte) {
+#if OKL_HAS_PAIR_ARITHMETIC
+    asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(low_byte * 0x11 + (high_byte + 4) * 0x1100));
+#endif
+    return low;
+}
+
+OKL_FN u32 okl_pair_fma(u32 a, u32 b, u32 c, int dtype) {
+#if OKL_HAS_PAIR_ARITHMETIC
+    if (dtype == OKL_F16) asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+    else asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+#endif
+    return a;
+}
+
+// Each half's ((field & mask) ^ flip) + bias, times a scale of the dtype `held`, as two of `dtype`. An f16
+// is the sum of two bf16, of which the lesser has so few bits that its product is exact.
+#ifndef K_D_NP
+#define K_D_NP 0
+#endif
+#define OKL_SCALES_PAIRS(held, dtype) (!K_D_NP && OKL_HAS_PAIR_ARITHMETIC && OKL_UNIT_0 && (dtype == OKL_BF16 || (dtype == OKL_F16 && held == OKL_F16)))
+OKL_FN u32 u32_scaled_pair(u32 fields, i32 mask, i32 flip, i32 bias, f32 scale, int held, int dtype) {
+    const bool is_f16 = dtype == OKL_F16;
+    const u32 both = 0x10001, power = is_f16 ? 0x6400 : 0x4300, one = is_f16 ? 0x3c00 : 0x3f80, zero = 0x8000 * both;
+    const u32 offset = is_f16 ? f16_narrow_by_bits((f32)(bias - 1024)) : bf16_narrow_by_bits((f32)(bias - 128));
+    const u32 codes = okl_pair_fma(u32_merge(fields, mask * both, (power ^ flip) * both), one * both, offset * both, dtype);
+    const u32 most = is_f16 ? f16_narrow2(scale, scale) : bf16_narrow2(scale, scale);
+    const f32 rest = f32_isinf(scale) ? 0 : scale - bf16_widen(most);
+    return okl_pair_fma(codes, most, held == dtype ? zero : okl_pair_fma(codes, bf16_narrow2(rest, rest), zero, dtype), dtype);
+}
+
 // A span's option, from okl__plan_spans. With a width of 1 its elements are loaded one by one.
 #define OKL_BY_ADDRESS 128
 #define OKL_LOAD_WIDTH(how) (1 << OKL_FIELD(how, 0, 3))
 #define OKL_GRAIN(how) (1 << OKL_FIELD(how, 3, 3))
 #define OKL_PHASE(how) OKL_FIELD(how, 6, 4)
+#define OKL_IS_STAGED(how) OKL_FIELD(how, 26, 1)
 #define OKL_LOADS(how, bytes) ((2 * OKL_LOAD_WIDTH(how) - OKL_GRAIN(how) + OKL_PHASE(how) + (bytes) - 1) / OKL_LOAD_WIDTH(how))
 
 OKL_FN bool okl_is_inside(int how, int d, i64 subscript, i64 size) {
@@ -138,13 +186,23 @@ OKL_FN bool okl_is_inside(int how, int d, i64 subscript, i64 size) {
     return test == 0 || (test == 1 ? (u32)subscript < (u32)size : (u64)subscript < (u64)size);
 }
 
+// As okl_load, from an address in local memory.
+OKL_FN void okl_load_staged(u32 *w, u32 at, int bytes) {
+#if OKL_STAGE
+    if (bytes == 4) asm volatile("ld.shared.u32 %0, [%1];" : "=r"(w[0]) : "r"(at) : "memory");
+    if (bytes == 8) asm volatile("ld.shared.v2.u32 { %0, %1 }, [%2];" : "=r"(w[0]), "=r"(w[1]) : "r"(at) : "memory");
+    if (bytes == 16) asm volatile("ld.shared.v4.u32 { %0, %1, %2, %3 }, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "r"(at) : "memory");
+#endif
+}
+
 // Starts the loads. The first word of `raw` says how many bytes too early they begin.
-OKL_FN void okl_fetch_span(u32 *raw, okl_memory memory, int size, int how, int rank, int axis, int length, const i64 *first, const i64 *axes) {
+OKL_FN void okl_fetch_span(u32 *raw, const okl_lanes *e, okl_memory memory, int size, int how, int rank, int axis, int length, const i64 *first, const i64 *axes) {
     const int width = OKL_LOAD_WIDTH(how), bytes = OKL_PHASE(how) + length * size;
     okl_offset offset = 0;
     bool inside = true;
+    if (OKL_IS_STAGED(how) != e->is_staging) return;
     OKL_UNROLL for (int d = 0; d < rank; d++) {
-        offset += (okl_offset)first[d] * (d == axis && width > 1 ? 1 : (okl_offset)axes[2 * d + 1]);
+        offset += (okl_offset)first[d] * (d == axis && width > 1 && length > 1 ? 1 : (okl_offset)axes[2 * d + 1]);
         if (d != axis) inside &= okl_is_inside(how, d, first[d], axes[2 * d]);
     }
     okl_memory at = memory + (i64)(okl_signed_offset)offset * size;
@@ -158,57 +216,64 @@ OKL_FN void okl_fetch_span(u32 *raw, okl_memory memory, int size, int how, int r
         }
     } else {
         at -= OKL_PHASE(how);
-        const u32 early = raw[0] = (u32)(u64)at & (width - OKL_GRAIN(how));
+        const u32 staged = e->is_staging ? e->staged + (u32)offset * size - OKL_PHASE(how) : 0;
+        const u32 early = raw[0] = (e->is_staging ? staged : (u32)(u64)at) & (width - OKL_GRAIN(how));
         OKL_UNROLL for (int i = 0; i < OKL_LOADS(how, length * size); i++) {
             u32 w[4] = {0, 0, 0, 0};
             // One that may hold nothing of the span repeats the one before.
-            if (inside) okl_load(w, at - early + (i * width < bytes ? i * width : (early + bytes - 1) & -width), width);
+            if (e->is_staging) okl_load_staged(w, e->stage + (staged - early) + i * width, width);
+            else if (inside) okl_load(w, at - early + (i * width < bytes ? i * width : (early + bytes - 1) & -width), width);
             OKL_UNROLL for (int n = 0; n < width / 4; n++) raw[1 + i * width / 4 + n] = w[n];
         }
     }
 }
 
-// The word that starts so many bytes into the first of two.
-OKL_FN u32 okl_word_at(u32 low, u32 high, u32 bytes) {
+// The word that starts so many bits into the first of two, less any multiple of 32.
+OKL_FN u32 okl_word_at(const u32 *w, u32 bits) {
+    u32 low = w[0];
 #if OKL_HAS_BIT_LOGIC
-    asm("shf.r.wrap.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(8 * bytes));
+    asm("shf.r.wrap.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(w[1]), "r"(bits));
     return low;
 #else
-    return (low >> 8 * (bytes & 3)) + (bytes & 3 ? high * (1u << (-8 * bytes & 31)) : 0);
+    return (low >> (bits & 31)) + (bits & 31 ? w[1] * (1u << (-bits & 31)) : 0);
 #endif
 }
 
-// Packs a span's elements from the start of `to` on.
-OKL_FN void okl_align_span(u32 *to, const u32 *raw, int size, int how, int length) {
+// Packs a span's elements into words, and returns the bits of the first that come before them.
+OKL_FN u32 okl_align_span(u32 *to, const u32 *raw, int size, int how, int length) {
     const int width = OKL_LOAD_WIDTH(how), words = (length * size + 3) / 4, phase = OKL_PHASE(how);
     if (width == 1 || width == OKL_BY_ADDRESS) {
-        OKL_UNROLL for (int i = 0; i < words; i++) to[i] = size < 4 ? 0 : raw[i];
+        OKL_UNROLL for (int i = 0; i <= words; i++) to[i] = size < 4 || i == words ? 0 : raw[i];
         OKL_UNROLL for (int i = 0; i < length && size < 4; i++) to[i * size / 4] |= raw[i] << 8 * (i * size % 4);
-        return;
+        return 0;
     }
     const int loaded = OKL_LOADS(how, length * size) * width / 4;
     OKL_UNROLL for (int i = 0; i < words + 8; i++) to[i] = i + phase / 4 < loaded ? raw[1 + i + phase / 4] : 0;
     OKL_UNROLL for (int by = 2; by > 0; by--) {
         if (4 * by >= OKL_GRAIN(how) && 4 * by < width) OKL_UNROLL for (int i = 0; i < words + by; i++) to[i] = okl_either(raw[0] & 4 * by, to[i + by], to[i]);
     }
-    if (OKL_GRAIN(how) < 4 || phase % 4) OKL_UNROLL for (int i = 0; i < words; i++) to[i] = okl_word_at(to[i], to[i + 1], (OKL_GRAIN(how) < 4 ? raw[0] : 0) + phase);
+    return 8 * ((OKL_GRAIN(how) < 4 ? raw[0] : 0) + phase % 4);
 }
 
-#define OKL_FETCH_SPAN(raw, span, site, tensor, rank, axis, length) okl_fetch_span(raw, e->m##tensor, okl_size_##tensor, OKL_SITE_OPTION(site), rank, axis, length, span, span##_axes)
-#define OKL_ALIGN_SPAN(span, raw, site, tensor, length) okl_align_span(span, raw, okl_size_##tensor, OKL_SITE_OPTION(site), length)
+#define OKL_ALIGN_SPAN(span, raw, site, tensor, length) \
+    const u32 span##_bits = okl_align_span(span, raw, okl_size_##tensor, OKL_SITE_OPTION(site), length); \
+    const bool span##_is_whole = OKL_LOAD_WIDTH(OKL_SITE_OPTION(site)) == 1 || (OKL_GRAIN(OKL_SITE_OPTION(site)) >= 4 && OKL_PHASE(OKL_SITE_OPTION(site)) % 4 == 0)
+#define OKL_WORD(span, i, skipped) (span##_is_whole ? span[i] >> (skipped) : okl_word_at(span + (i), span##_bits + (skipped)))
+#define OKL_ELEMENT(tensor, span, i) okl_element_##tensor(OKL_WORD(span, (i) * okl_size_##tensor / 4, 0), span + (i) * okl_size_##tensor / 4, i)
+#define OKL_FETCH_SPAN(raw, span, site, tensor, rank, axis, length) okl_fetch_span(raw, e, e->m##tensor, okl_size_##tensor, OKL_SITE_OPTION(site), rank, axis, length, span, span##_axes)
 #endif
 
 // The folds that have one value for the whole product. With OKL_SHARES, a group's threads share them out.
 #define OKL_SHARED_ROUNDS(n, from, to) _Pragma("unroll 8") for (i64 n = (from) + (OKL_SHARES ? (u32)get_local_id(0) : 0); n < (to); n += OKL_SHARES ? OKL_GROUP : 1)
 #if OKL_SHARES
-#define OKL_JOIN_GROUP(type, join, total) { \
+#define OKL_JOIN_GROUP(type, join, share, total) { \
     __local type *const board = (__local type *)e->board; \
-    OKL_UNROLL for (int by = 1; by < OKL_WARP; by *= 2) total = join(total, type##_share(total, OKL_WARP_LANE ^ by)); \
+    OKL_UNROLL for (int by = 1; by < OKL_WARP; by *= 2) total = join(total, share(total, OKL_WARP_LANE ^ by)); \
     if (OKL_WARP_LANE == 0) board[(u32)get_local_id(0) / OKL_WARP] = total; \
     barrier(CLK_LOCAL_MEM_FENCE); \
     total = board[0]; \
     for (int i = 1; i < OKL_GROUP / OKL_WARP; i++) total = join(total, board[i]); \
     barrier(CLK_LOCAL_MEM_FENCE); }
 #else
-#define OKL_JOIN_GROUP(type, join, total)
+#define OKL_JOIN_GROUP(type, join, share, total)
 #endif

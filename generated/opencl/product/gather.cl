@@ -23,10 +23,9 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     OKL_ARGS okl_product *const p = &a->product;
     __global u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
-#if OKL_SHARES
-    e.board = shared;
-#endif
+    e.is_staging = 0;
 @riders    $o_totals(&e);
+
     const u32 thread = (u32)get_group_id(0) * OKL_GROUP + (u32)get_local_id(0);
     if (thread >= p->tiles && !OKL_WHOLE_WARPS) return;
     okl_tile tile;

@@ -39,10 +39,9 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     OKL_ARGS okl_product *const p = &a->product;
     __global u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
-#if OKL_SHARES
-    e.board = shared;
-#endif
+    e.is_staging = 0;
 @riders    $o_totals(&e);
+
     const u32 thread = (u32)get_group_id(0) * OKL_GROUP + (u32)get_local_id(0);
     const bool together = OKL_WHOLE_WARPS && OKL_WARP > 1; // in the epilogue
     if (thread >= p->tiles && !together) return;

@@ -69,7 +69,7 @@ typedef struct {
 typedef struct {
     i64 depth, slice_depth; // if the second is not 0, the last axis counts slices of the first
     i64 piece_depth, plane_step; // the second is between the planes of a slice
-    i64 starts[3], depth_steps[3]; // starts and steps count bytes, but for an index
+    i64 starts[3], depth_steps[3], ends[3]; // starts and steps count bytes, but for an index
     i64 steps[OKL_AXES][OKL_OPERANDS + 3];
     okl_digit digits[OKL_DIGITS + 1];
     u32 columns, rows, tile_columns, tile_rows, tiles, tiles_down, band_height, pieces;
@@ -95,6 +95,11 @@ OKL_FN u32 okl_take_digit(u32 *n, OKL_ARGS okl_divisor *by) {
 // Tiles are numbered down the columns of a band of rows, so that those that run together read
 // few rows and columns of the factors.
 OKL_FN void okl_locate(okl_tile *tile, OKL_ARGS okl_product *p, u32 n) {
+#if OKL_IN_A_ROW // and so there is little to work out before the first load
+    OKL_UNROLL for (int axis = 0; axis < OKL_AXES; axis++) tile->at[axis] = axis == OKL_ACROSS ? n * p->tile_columns : 0;
+    tile->z = 0, tile->depth = p->depth;
+    return;
+#endif
     const u32 piece = OKL_IN_PIECES ? n % p->pieces : 0;
     if (OKL_IN_PIECES) n /= p->pieces;
     u32 band = okl_take_digit(&n, &p->by_matrix);
@@ -166,6 +171,7 @@ enum { OKL_MATRIX, OKL_GATHERED, OKL_BY_ELEMENTS, OKL_COPIED, OKL_BY_RUNS };
 #define OKL_RUN(side) ((side) ? OKL_RUN_1 : OKL_RUN_0)
 #define OKL_WIDTH(side) ((side) ? OKL_COLUMNS / OKL_PLANES : OKL_ROWS)
 #define OKL_OWN(side) ((side) ? OKL_ACROSS : OKL_DOWN)
+#define OKL_IS_SURE(side) (OKL_STAYS_INSIDE && (side)) // the loop asks for no run that is not there
 #define OKL_NUMBER(side) ((side) ^ OKL_SWAP) // among the op's factors
 #define OKL_TERM_DTYPE(side) (OKL_NUMBER(side) ? okl_right_dtype : okl_left_dtype)
 #define OKL_IS_bool OKL_BOOL
@@ -310,8 +316,9 @@ typedef struct {
     i64 x_step, z_step;
     i32 x, z, room; // where it lies in the tile, and how far the factor goes on from there along x
 #if OKL_DIGITS
-    u32 place[OKL_AXES], spare;
+    u32 place[OKL_AXES], is_pinned;
     i64 deep;
+    u32 pinned[16]; // see okl_pin
 #endif
 } okl_feed;
 
@@ -322,11 +329,12 @@ OKL_FN void okl_open_feed(okl_feed *f, OKL_ARGS okl_product *p, __global u8 *con
 @third    if (side == 2) f->at = m[$n];
     f->x_step = is_run && !OKL_IS_DEEP(side) ? okl_term_size(side) : p->steps[OKL_OWN(side)][OKL_FACTOR(side)];
     f->z_step = is_run && OKL_IS_DEEP(side) ? okl_term_size(side) : p->depth_steps[side];
+    if (OKL_STAGE && side) f->at += p->starts[side] + (tile->at[OKL_ACROSS] + x) * f->x_step;
     if (OKL_WAY(side) < OKL_BY_ELEMENTS) f->at += p->starts[side] + okl_corner(p, tile, OKL_FACTOR(side)) + x * f->x_step + (tile->z + z) * f->z_step;
     f->x = x, f->z = z, f->room = (side ? p->columns : p->rows) - tile->at[OKL_OWN(side)] - x;
 #if OKL_DIGITS
     OKL_UNROLL for (int axis = 0; axis < OKL_AXES; axis++) f->place[axis] = tile->at[axis] + (axis == OKL_OWN(side) ? x : 0);
-    f->deep = tile->z + z;
+    f->deep = tile->z + z, f->is_pinned = 0;
 #endif
 }
 
@@ -344,12 +352,16 @@ OKL_FN void okl_deepen(okl_feed *f, int side, i64 by) {
 OKL_FN void okl_coordinates(i64 *at, OKL_ARGS okl_product *p, const okl_feed *f, int side, i32 x, i32 z) {
 #if OKL_DIGITS
     u32 place[OKL_AXES + 2];
-    OKL_UNROLL for (int axis = 0; axis < OKL_AXES; axis++) place[axis] = f->place[axis] + (axis == OKL_OWN(side) ? i32_min(x, f->room - 1) : 0);
+    OKL_UNROLL for (int axis = 0; axis < OKL_AXES; axis++) place[axis] = f->place[axis] + (axis != OKL_OWN(side) ? 0 : OKL_IS_SURE(side) ? x : i32_min(x, f->room - 1));
     place[OKL_AXES] = (u32)f->deep + z, place[OKL_AXES + 1] = 0;
-    if (OKL_WAY(side) == OKL_BY_RUNS) place[OKL_AXES] = u32_min(place[OKL_AXES], (u32)p->depth - OKL_RUN(side));
+    if (OKL_WAY(side) == OKL_BY_RUNS && !OKL_IS_SURE(side)) place[OKL_AXES] = u32_min(place[OKL_AXES], (u32)p->depth - OKL_RUN(side));
     OKL_UNROLL for (int d = 0; d < OKL_DIGITS; d++) {
         const int how = OKL_DIGIT(d);
         OKL_ARGS okl_digit *const digit = &p->digits[d];
+        if (f->is_pinned && (how & 7) < OKL_AXES) {
+            at[d] = f->pinned[d];
+            continue;
+        }
         if ((how & 7) == 7) {
             i64 position = digit->from == OKL_AXES ? f->deep + z : digit->origin;
             OKL_UNROLL for (int axis = 0; axis < OKL_AXES; axis++) position += digit->from == axis ? place[axis] : 0;
@@ -364,6 +376,27 @@ OKL_FN void okl_coordinates(i64 *at, OKL_ARGS okl_product *p, const okl_feed *f,
 #endif
 }
 
+// Keeps the coordinates of what lies x further on, which the compiler would work out again at every
+// step. A feed that has taken them is only for that x.
+OKL_FN void okl_pin(u32 *pins, OKL_ARGS okl_product *p, const okl_feed *f, int side, i32 x) {
+#if OKL_DIGITS && OKL_HAS_EMPTY_ASM
+    const i32 z = 0;
+    OKL_COORDINATES(at);
+    OKL_UNROLL for (int d = 0; d < OKL_DIGITS; d++) {
+        pins[d] = (u32)at[d];
+        if (OKL_DIGIT(d) & 24 && (OKL_DIGIT(d) & 7) < OKL_AXES) asm("" : "+r"(pins[d]));
+    }
+#endif
+}
+
+OKL_FN const okl_feed *okl_pinned(okl_feed *f, const u32 *pins) {
+#if OKL_DIGITS && OKL_HAS_EMPTY_ASM
+    f->is_pinned = 1;
+    OKL_UNROLL for (int d = 0; d < OKL_DIGITS; d++) f->pinned[d] = pins[d];
+#endif
+    return f;
+}
+
 OKL_FN void okl_pack_terms(u32 *w, const okl_sum *values, int side, int n) {
 #if OKL_DIGITS
 @left    if (!OKL_NUMBER(side)) $t_pack(w, values, n);
@@ -373,7 +406,7 @@ OKL_FN void okl_pack_terms(u32 *w, const okl_sum *values, int side, int n) {
 
 // The address of a run that one load can read, and whether it is `inside` what there is to read.
 OKL_FN okl_memory okl_find_run(OKL_OP, const okl_feed *f, int side, i32 x, i32 z, bool *inside) {
-    *inside = x < f->room && *inside;
+    *inside = OKL_IS_SURE(side) || (x < f->room && *inside);
     if (OKL_WAY(side) != OKL_COPIED) return f->at + x * f->x_step + z * f->z_step;
     u32 raw[OKL_WORDS];
     OKL_COORDINATES(at);
@@ -420,9 +453,10 @@ OKL_FN void okl_make_run(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int 
     const int size = okl_term_size(side), words = (OKL_RUN(side) * size + 3) / 4;
     if (OKL_WAY(side) == OKL_BY_RUNS) {
         okl_sum values[32];
+        bool is_packed = false;
         OKL_COORDINATES(at);
-@unrolled        if (OKL_NUMBER(side) == $f) $o_make$f(e, at, raw, values);
-        OKL_UNROLL for (int i = 0; i < words; i += 4) okl_pack_terms(w + i, values + 4 * i / size, side, okl_piece(side));
+@unrolled        if (OKL_NUMBER(side) == $f) is_packed = $o_make$f(e, at, raw, values, w);
+        OKL_UNROLL for (int i = 0; i < words; i += 4) if (!is_packed) okl_pack_terms(w + i, values + 4 * i / size, side, okl_piece(side));
         if (OKL_RAGGED) OKL_UNROLL for (int i = 0; i < words; i++) w[i] = left > 0 ? w[i] : 0;
     } else if (OKL_WAY(side) == OKL_GATHERED && size < 4) {
         OKL_UNROLL for (int i = 0; i < words; i++) w[i] = 0;

@@ -99,10 +99,10 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     OKL_ARGS okl_product *const p = &a->product;
     __global u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
-#if OKL_SHARES
+    e.is_staging = 0;
     e.board = shared;
-#endif
 @riders    $o_totals(&e);
+
     okl_tile tile;
     okl_locate(&tile, p, (u32)get_group_id(0));
     // A warp is 4 threads by 8, in an order that lets pairs of them share each read.

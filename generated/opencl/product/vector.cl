@@ -31,10 +31,10 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     OKL_ARGS okl_product *const p = &a->product;
     __global u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
-#if OKL_SHARES
+    e.is_staging = 0;
     e.board = shared;
-#endif
 @riders    $o_totals(&e);
+
     okl_tile tile;
     okl_locate(&tile, p, (u32)get_group_id(0));
     const u32 item = (u32)get_local_id(0), across = p->tile_columns / OKL_HELD, along = OKL_GROUP / across;

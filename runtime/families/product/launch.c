@@ -124,6 +124,17 @@ static void set_steps(const okl_problem *p, okl_product *to) {
     }
 }
 
+/* A factor that is staged is found as a matrix of bytes would be, in the place of its own tensor. */
+static void set_stage(const okl_problem *p, int side, const okl_stage_plan *stage, okl_product *to, okl_launch *launch) {
+    const int own = p->factors[side].tensor;
+    const int64_t origin = p->origins[OKL_ACROSS] * stage->column;
+    launch->buffers[own] = launch->buffers[stage->tensor];
+    launch->words[own] = launch->words[stage->tensor] + (uint64_t)origin;
+    to->starts[side] = stage->start, to->ends[side] = stage->end - origin;
+    to->steps[OKL_ACROSS][p->frame.count + side] = stage->column;
+    to->depth_steps[side] = stage->step;
+}
+
 static okl_status pack_with_maps(okl_context *ctx, const okl_problem *p, const okl_tiling *t,
                                  const okl_product *product, okl_plan *plan) {
     okl_box_map maps[3] = {0};
@@ -149,6 +160,10 @@ okl_status okl__launch_product(okl_context *ctx, okl_target *target, const okl_p
     const int64_t band = t.loop == OKL_GATHER ? 1 : okl__min(down, BAND_ROWS / rows);
     okl_digit digits[OKL_MAX_RANK];
     okl_variant variant = variant_of(p, &t, columns);
+    variant.options[OKL_OPTION_STAGE] = (int)okl__max(t.stages[0].bytes, t.stages[1].bytes);
+    variant.options[OKL_OPTION_SKEWS] = t.stages[0].skews | t.stages[1].skews;
+    variant.options[OKL_OPTION_STAYS_INSIDE] = t.stays_inside;
+    variant.options[OKL_OPTION_IN_A_ROW] = t.loop == OKL_STREAM && tiles == across;
     if (okl__max(t.ways[0], t.ways[1]) >= OKL_BY_ELEMENTS) set_digits(p, &t, variant.options, digits);
     okl_product_args args = {{
         .depth = p->depth,
@@ -174,6 +189,8 @@ okl_status okl__launch_product(okl_context *ctx, okl_target *target, const okl_p
     okl_plan plan;
     okl__begin_plan(target, p->job, &p->frame, &variant, &plan);
     if (p->slice_sums) plan.launch.buffers[p->slice_depth ? 0 : plan.launch.buffer_count++] = p->slice_sums;
+    for (int side = 1; t.stages[0].bytes && side < okl__factor_count(p); side++)
+        set_stage(p, side, &t.stages[side - 1], &args.product, &plan.launch);
     int64_t groups = t.loop <= OKL_PRIVATE ? okl__ceil_div(tiles, t.group) : tiles;
     if (t.loop == OKL_WGMMA) groups = okl__min(tiles, target->units / cluster) * cluster;
     plan.launch.groups = (uint32_t)groups;

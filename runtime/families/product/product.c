@@ -99,9 +99,10 @@ static bool has_role(const okl_job *job, int role, int slot) {
 }
 
 static bool spell(FILE *out, const okl_job *job, char letter, int slot) {
+    const int factor = slot - job->step->product.a;
     switch (letter) {
     case 'o': fputs(job->code->name, out); return true;
-    case 'f': fprintf(out, "%d", slot - job->step->product.a); return true;
+    case 'f': fprintf(out, "%d", factor); return true;
     case 't': fputs(okl_dtype_name(okl__term_dtype(job, slot)), out); return true;
     case 'z': fprintf(out, "%zu", okl_dtype_size(okl__term_dtype(job, slot))); return true;
     default: return false;
@@ -110,4 +111,4 @@ static bool spell(FILE *out, const okl_job *job, char letter, int slot) {
 
 const okl_family okl__product_family = {
     run,      okl__cpu_product, okl__list_general_products, list_usual, shape,
-    "matmul", factors,          has_role, spell};
+    "matmul", factors,          has_role, spell, okl__product_repacks};

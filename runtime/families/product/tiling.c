@@ -114,7 +114,7 @@ static okl_tiling mma_tiles(const okl_target *target, const okl_problem *p, cons
     const int room = target->shared_bytes >> 10;
     const int count = narrow ? 2 : 1 + (room >= 64) + (room >= 160);
     okl_tiling t = okl__fastest(target, p, all, all + count);
-    t.units[0] = units[0], t.units[1] = units[1];
+    t.load_bytes = 16, t.units[0] = units[0], t.units[1] = units[1];
     set_panel_runs(p, &t);
     t.ragged = p->depth % t.depth;
     int buffer = 0;
@@ -145,7 +145,7 @@ static int few_rows(const okl_target *target, const okl_problem *p, const okl_ti
 
 static bool streams(const okl_target *target, const okl_problem *p) {
     const okl_factor *f = p->factors;
-    if (!target->gpu || target->max_group < 32 || !p->job->step->factors || p->depth == 0) return false;
+    if (!target->gpu || target->max_group < 32 || !p->job->step->factors || p->depth == 0 || p->depth > OKL_MOST_LENGTH) return false;
     if (f[1].is_computed) return f[1].has_runs;
     return okl__is_deep(p, 1) && p->depth >= 256 && KNOB("STREAM", f[0].is_computed || okl__factor_count(p) > 2);
 }

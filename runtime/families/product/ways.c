@@ -38,6 +38,7 @@ void okl__choose_plain_way(const okl_problem *p, okl_tiling *t, int side, int mo
                                              : line | okl__alignment(p, side));
     t->ways[side] = is_computed ? OKL_BY_ELEMENTS : OKL_MATRIX;
     t->runs[side] = (int)(bits & -bits);
+    t->words[side] = 4;
 }
 
 void okl__choose_deep_way(const okl_problem *p, okl_tiling *t, int side) {
@@ -47,14 +48,19 @@ void okl__choose_deep_way(const okl_problem *p, okl_tiling *t, int side) {
     okl__choose_plain_way(p, t, side, 16 / size);
     if (f->is_computed && f->has_runs) {
         bool copies = true;
-        for (int tries = 0; tries < 2; tries++) /* both planes are copied, or neither */
-            for (int n = side; n < (side ? okl__factor_count(p) : 1); n++)
-                copies &= okl__plan_spans(p, n, copies, t->spans);
+        for (int tries = 0; tries < 2; tries++) { /* both planes are copied, or neither */
+            for (int n = side; n < (side ? okl__factor_count(p) : 1); n++) {
+                t->words[side] = okl__plan_spans(p, n, t->load_bytes, copies, t->spans);
+                copies &= t->words[side] < 0;
+            }
+        }
+        if (copies) t->words[side] = 4;
         t->ways[side] = copies ? OKL_COPIED : OKL_BY_RUNS;
         t->runs[side] = okl__factor_code(p, side)->run;
     } else if (!f->is_computed && (!okl__is_deep(p, side) || t->runs[side] * widest < 16)) {
         t->ways[side] = OKL_GATHERED;
         t->runs[side] = 16 / widest;
+        t->words[side] = t->runs[side] * ((size + 3) / 4);
     }
 }
 

@@ -39,7 +39,7 @@ static bool choose_way(const okl_problem *p, okl_tiling *t, int side) {
     if (suits_tma(p, t, side)) return true;
     okl__choose_deep_way(p, t, side);
     const bool is_unaligned_half = t->ways[side] == OKL_GATHERED && okl__term_size(p, side) == 2;
-    return t->runs[side] * size >= 16 && (!is_unaligned_half || KNOB("ODD", p->factors[!side].is_computed));
+    return t->runs[side] * size >= 16 && (!is_unaligned_half || p->factors[!side].is_computed);
 }
 
 static void choose_for_boxes(const okl_target *target, const okl_problem *p, okl_tiling *t) {
@@ -56,6 +56,11 @@ static void choose_for_boxes(const okl_target *target, const okl_problem *p, okl
     if (okl__tile_depth(p) >= LEAST_CUT) okl__weigh_wgmma_pieces(target, p, t);
 }
 
+/* Sums of fp8 take a second set of registers. */
+static bool is_rough(const okl_tiling *t) {
+    return t->units[0] == OKL_F8E4M3 || t->units[0] == OKL_F8E5M2;
+}
+
 /* Roughly, in cycles for each line of a panel. */
 static double line_time(const okl_tiling *t, int side) {
     static const double times[] = {[OKL_MATRIX] = 1.5, [OKL_GATHERED] = 6, [OKL_BY_ELEMENTS] = 16, [OKL_COPIED] = 1.5, [OKL_BY_RUNS] = 3.5};
@@ -67,19 +72,19 @@ static double made_time(const okl_target *target, const okl_problem *p, const ok
     const int64_t count = okl__max(t->pieces, 1);
     const int64_t tiles = okl__count_tiles(p, t->rows, okl__tile_columns(p, t)) * count;
     if (t->pieces && tiles > (count > 2 ? target->units * 3 / 4 : target->units)) return 1e300;
-    const double making = line_time(t, 0) * t->rows + line_time(t, 1) * t->columns;
+    const double making = (line_time(t, 0) * t->rows + line_time(t, 1) * t->columns) * (t->columns > 128 ? 1.5 : 1);
     const double busy = (double)okl__max(t->rows * t->columns / 32, 3 * (t->rows + t->columns));
     const double step = (busy > making ? busy : making) + (busy + making) / 4;
     const double ends = t->rows * t->columns / 8. + (t->pieces ? 5000 : 1500);
     return (double)okl__ceil_div(tiles, target->units) * (step * (double)okl__cut_depth(p, count) / t->depth + ends);
 }
 
-static void choose_for_threads(const okl_target *target, const okl_problem *p, okl_tiling *t, int most_sums, int most_columns) {
+static void choose_for_threads(const okl_target *target, const okl_problem *p, okl_tiling *t, int most_sums) {
     double least = 1e300;
     okl_tiling tried = *t;
     for (tried.rows = BOX; tried.rows <= 256; tried.rows *= 2) {
         tried.columns = BOX * okl__planes(p->job->step);
-        for (; tried.columns <= most_columns && tried.rows * tried.columns <= most_sums; tried.columns *= 2) {
+        for (; tried.columns <= (okl__goes_by_tma(t, 1) && !is_rough(t) ? 256 : 128) && tried.rows * tried.columns <= most_sums; tried.columns *= 2) {
             const bool cuts = tried.rows <= 128 && okl__tile_depth(p) >= LEAST_CUT;
             for (int count = 1; count <= (cuts ? okl__max(target->max_cluster, 1) : 1); count++) {
                 tried.pieces = okl__pieces(p, count);
@@ -91,7 +96,7 @@ static void choose_for_threads(const okl_target *target, const okl_problem *p, o
 }
 
 bool okl__wgmma_tiles(const okl_target *target, const okl_problem *p, okl_tiling *t) {
-    *t = (okl_tiling){OKL_WGMMA, 128, .resident = 1, .items = 16};
+    *t = (okl_tiling){OKL_WGMMA, 128, .resident = 1, .items = 16, .load_bytes = KNOB("W", 16)};
     if (!target->tensor_maps || p->depth > OKL_MOST_LENGTH || p->depth == 0 ||
         !okl__choose_units(target, p, true, t) || t->units[0] == OKL_F64 ||
         !choose_way(p, t, 0) || !choose_way(p, t, 1))
@@ -99,15 +104,14 @@ bool okl__wgmma_tiles(const okl_target *target, const okl_problem *p, okl_tiling
     t->depth = LINE / (int)okl_dtype_size(t->units[0]);
     t->ragged = p->depth % t->depth || t->depth > p->depth;
     const bool is_made = !okl__goes_by_tma(t, 0) || !okl__goes_by_tma(t, 1);
-    /* Sums of fp8 take a second set of registers. */
-    const bool is_rough = t->units[0] == OKL_F8E4M3 || t->units[0] == OKL_F8E5M2;
-    if (is_made || is_rough)
-        choose_for_threads(target, p, t, is_made && is_rough ? 128 * 128 : 256 * 128, is_rough ? 128 : 256);
+    if (is_made || is_rough(t))
+        choose_for_threads(target, p, t, is_made && is_rough(t) ? 128 * 128 : 256 * 128);
     else
         choose_for_boxes(target, p, t);
     t->rows = KNOB("ROWS", t->rows), t->columns = KNOB("COLUMNS", t->columns), t->pieces = KNOB("PIECES", t->pieces);
     const int multipliers = 2 * (int)okl__min(t->rows, 128);
-    t->group = multipliers + (is_made ? MAKERS : 128);
+    /* An instruction on 256 columns takes more registers than a thread of 512 has. */
+    t->group = multipliers + (is_made && t->columns <= 128 ? MAKERS : 128);
     const int64_t down = okl__ceil_div(okl__extent(p, OKL_DOWN), t->rows);
     const bool pairs = t->columns > BOX && !t->pieces && target->units > 1 && target->max_cluster > 1 && okl__goes_by_tma(t, 1);
     t->down = KNOB("DOWN", pairs && (down % 2 == 0 || down > 32) ? 2 : 1);
