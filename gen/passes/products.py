@@ -16,7 +16,7 @@ from gen.passes.work import Choice
 _MOST_FACTORS = 16  # of a term that is regrouped
 _FEW_FILTERS = 8  # which a window runs faster than a tile that is mostly empty
 _MOST_BYTES = 1 << 15  # whose products cannot add up past 32 bits
-_MOST_RIDING_TERMS = 1 << 15  # which every group of the kernel goes through
+_MOST_RIDERS, _MOST_RIDING_TERMS = 8, 1 << 14  # which every group of the kernel goes through
 
 
 
@@ -124,7 +124,7 @@ def riding(ranges: Ranges, product: Product, roots: Sequence[Node]) -> Choice | 
     free = reduce(or_, (rider.free for rider in riders), 0)
     rows = [factor.free & ~product.folds[0].bound for factor in product.factors[:2]]
     sides = [indices for indices in rows if not free & ~indices]
-    if not riders or not sides or any(node.do is Do.RECURRENCE for node in nodes):
+    if not 0 < len(riders) <= _MOST_RIDERS or not sides or any(node.do is Do.RECURRENCE for node in nodes):
         return None
     holds = ranges.is_at_most(min(sides, key=int.bit_count), 1)
     for rider in riders:

@@ -202,6 +202,7 @@ typedef struct okl_factor_code {
 
 typedef struct okl_factors {
     int32_t count, rank, depth_rank;
+    int32_t table_count; /* NAME_tableN gives the entry that a thread holds for the runs */
     bool has_totals;  /* NAME_totals sets uniforms that come from folds. The cpu has no such pass */
     const char *text; /* of that, and of NAME_factorN, NAME_fetchN and NAME_makeN */
     const okl_factor_code *each;

@@ -43,7 +43,7 @@ _PATTERNS = {
     Tag.SPREAD: "u32_spread({args})",
     Tag.PAIR: "u32_scaled_pair({args})",
     Tag.ENTRY: "entry",
-    Tag.TABLE: "@_table{v.number}(e, OKL_WARP_LANE)",
+    Tag.TABLE: "e->tables[{v.number}]",
     Tag.LOOK_UP: "OKL_WARP > 1 ? f32_share({args}) : @_table{v.number}(e, (u32){1})",
     Tag.IS_DEGREE: f"(u64){{0}} <= {limits.DEGREE}",
 }

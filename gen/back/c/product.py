@@ -124,16 +124,20 @@ def _totals(totals: Sequence[Value], uniforms: Uniforms) -> list[str]:
 def _shared_loop(
     folds: Collection[Fold], write: Statements, scopes: Scopes[Tag], names: Names
 ) -> list[str]:
-    lines, inner, nexts, joins = [], dict(names), {}, []
+    lines, inner, joins = [], dict(names), list[str]()
     for fold in folds:
         (span,), type = fold.ranges, fold.starts[0].type
         held = names[fold.value] = write.fresh("t") + "_{}"
         lines += [f"{s.type} {held.format(n)} = {names[s]};" for n, s in enumerate(fold.starts)]
         inner |= {value: held.format(n) for n, value in enumerate(fold.carried)}
-        nexts |= {held.format(n): value for n, value in enumerate(fold.nexts)}
-        joins.append(f"OKL_JOIN_GROUP({type}, {fold.join}, {type}_share, {held.format(0)});")
+        joins.append(f"({type}, {fold.join}, {type}_share, {held.format(0)}, {len(joins)});")
     counter = write.counters[span.number] = write.fresh("n")
     body = sorted({v for fold in folds for v in scopes.body(fold.value)}, key=lambda v: v.serial)
-    each = write.define(body, inner) + [f"{to} = {inner[value]};" for to, value in nexts.items()]
+    each = write.define(body, inner)
+    for fold in folds:  # a sum carries what it has lost as well
+        total, *lost = (inner[value] for value in fold.nexts)
+        each.append(f"{inner[fold.carried[0]]} = {total};")
+        each += [f"{inner[fold.carried[1]]} = OKL_FEW_ROUNDS ? 0 : {name};" for name in lost]
     head = f"OKL_SHARED_ROUNDS({counter}, {names[span.args[0]]}, {names[span.args[1]]})"
-    return lines + block(head, each) + joins
+    posts, takes = ([macro + join for join in joins] for macro in ("OKL_POST", "OKL_COLLECT"))
+    return [*lines, *block(head, each), *posts, "OKL_MEET;", *takes, "OKL_MEET;"]

@@ -196,7 +196,7 @@ okl_status okl__launch_product(okl_context *ctx, okl_target *target, const okl_p
     plan.launch.groups = (uint32_t)groups;
     /* The totals of folds are joined there too. */
     const bool joins = t.shared_bytes && p->job->step->factors && p->job->step->factors->has_totals;
-    plan.launch.shared_bytes = (uint32_t)okl__max(t.shared_bytes, joins * t.group * 8);
+    plan.launch.shared_bytes = (uint32_t)okl__max(t.shared_bytes, joins * okl__posted_bytes(target, t.group));
     plan.launch.cluster = (uint32_t)(cluster > 1 ? cluster : t.pieces);
     if (t.loop == OKL_WGMMA)
         OKL_TRY(pack_with_maps(ctx, p, &t, &args.product, &plan));

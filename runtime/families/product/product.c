@@ -93,6 +93,7 @@ static bool has_role(const okl_job *job, int role, int slot) {
     case OKL_ROLE_THIRD: return is_named && factor == 2;
     case OKL_ROLE_NAMED: return is_named;
     case OKL_ROLE_UNROLLED: return is_named && step->factors->each[factor].run;
+    case OKL_ROLE_TABLES: return step->factors && slot < step->factors->table_count;
     case OKL_ROLE_RIDERS: return is_named && factor == 0 && step->factors->has_totals;
     }
     return role == OKL_ROLE_SLOTS && okl__holds_sums(step, slot);

@@ -35,7 +35,7 @@ static void choose_stages(const okl_target *target, const okl_problem *p, okl_ti
 
 /* Of a warp. */
 static int ring_bytes(const okl_tiling *t) {
-    return KNOB("D_S", 3) * t->columns * (int)okl__max(t->stages[0].bytes, t->stages[1].bytes);
+    return KNOB("D_S", 2) * t->columns * (int)okl__max(t->stages[0].bytes, t->stages[1].bytes);
 }
 
 /* What a column of the tile takes on the board. */
@@ -76,7 +76,7 @@ okl_tiling okl__stream_tiles(const okl_target *target, const okl_problem *p) {
     for (int once = 0; once < 2 && t.depth < okl__tile_depth(p); once++) {
         choose_group(target, p, once, &t);
         step = t.teams * WARP / t.tall * t.runs[1];
-        board = (int)okl__max(okl__tile_columns(p, &t) * board_bytes(p, &t), 8 * t.group) + t.group / WARP * ring_bytes(&t);
+        board = (int)okl__max(okl__tile_columns(p, &t) * board_bytes(p, &t), okl__posted_bytes(target, t.group)) + t.group / WARP * ring_bytes(&t);
         const int room = (int)okl__min(MOST_HELD, target->shared_bytes / t.resident - 1024 - board);
         t.depth = (int)okl__max(okl__max(step * t.buffers, t.runs[0]), 16);
         while (t.depth < okl__tile_depth(p) && t.rows * (2 * t.depth * size + 64) <= room) t.depth *= 2;

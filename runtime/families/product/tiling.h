@@ -53,6 +53,11 @@ static inline int64_t okl__tile_columns(const okl_problem *p, const okl_tiling *
     return okl__ceil_div(t->columns * okl__max(t->across, 1), okl__planes(p->job->step));
 }
 
+/* The local memory in which a group joins the totals of up to 8 folds. */
+static inline int okl__posted_bytes(const okl_target *target, int group) {
+    return 8 * 8 * (int)okl__ceil_div(group, target->warp);
+}
+
 /* For a tiling of wgmma. */
 static inline bool okl__goes_by_tma(const okl_tiling *t, int side) {
     return t->ways[side > 0] == OKL_MATRIX && t->runs[side > 0] == 1;
