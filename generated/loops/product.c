@@ -15,7 +15,7 @@ static const char *const options[] = {
     "DIGITS_0", "DIGITS_1", "DIGITS_2", "IN_A_ROW", "STAYS_INSIDE", "STAGE", "SKEWS", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
-    "rebased", "left", "right", "third", "named", "unrolled", "riders", NULL};
+    "rebased", "left", "right", "third", "named", "unrolled", "riders", "tables", NULL};
 
 const okl_loop okl__product_gather = {"product/gather", "product/shared", "product/before", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
 const okl_loop okl__product_mma = {"product/mma", "product/shared", "product/before", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};

@@ -43,6 +43,7 @@ typedef enum {
     OKL_ROLE_NAMED = 12,
     OKL_ROLE_UNROLLED = 13,
     OKL_ROLE_RIDERS = 14,
+    OKL_ROLE_TABLES = 15,
 } okl_product_role;
 
 extern const okl_loop okl__product_gather, okl__product_mma, okl__product_private, okl__product_stream, okl__product_tiled, okl__product_vector, okl__product_wgmma;

@@ -204,7 +204,7 @@ OKL_FN void okl__linear_mxfp4_bf16__1_fetch0(OKL_LANES *e, const i64 *at, u32 *r
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
 }
-OKL_FN void okl__linear_mxfp4_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_mxfp4_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -223,6 +223,7 @@ OKL_FN void okl__linear_mxfp4_bf16__1_make0(OKL_LANES *e, const i64 *at, const u
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f32 okl__linear_mxfp4_bf16__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -290,7 +291,7 @@ OKL_FN void okl__linear_mxfp4_bf16__1_fetch1(OKL_LANES *e, const i64 *at, u32 *r
     const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 17);
 }
-OKL_FN void okl__linear_mxfp4_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_mxfp4_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[27];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 17);
     const i32 v0 = OKL_ELEMENT(3, span0, 0);
@@ -300,12 +301,12 @@ OKL_FN void okl__linear_mxfp4_bf16__1_make1(OKL_LANES *e, const i64 *at, const u
     const i32 v4 = i32_shl(v3, 23);
     const i32 v5 = v1 ? v2 : v4;
     const f32 v6 = i32_as_f32(v5);
-    const u32 v7 = span0[0];
-    const u32 v8 = span0[1];
-    const u32 v9 = span0[2];
-    const u32 v10 = span0[3];
-    const u32 v11 = span0[4];
-    const f32 v12 = okl__linear_mxfp4_bf16__1_table0(e, OKL_WARP_LANE);
+    const u32 v7 = OKL_WORD(span0, 0, 0);
+    const u32 v8 = OKL_WORD(span0, 1, 0);
+    const u32 v9 = OKL_WORD(span0, 2, 0);
+    const u32 v10 = OKL_WORD(span0, 3, 0);
+    const u32 v11 = OKL_WORD(span0, 4, 0);
+    const f32 v12 = e->tables[0];
     const u32 v13 = u32_shr(v7, (u32)8u);
     const i32 v14 = i32_from_u32(v13);
     const f32 v15 = OKL_WARP > 1 ? f32_share(v12, v14) : okl__linear_mxfp4_bf16__1_table0(e, (u32)v14);
@@ -462,6 +463,7 @@ OKL_FN void okl__linear_mxfp4_bf16__1_make1(OKL_LANES *e, const i64 *at, const u
     to[29] = v134;
     to[30] = v135;
     to[31] = v136;
+    return false;
 })
 static const char *okl__linear_mxfp4_bf16__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -492,7 +494,7 @@ static const char *okl__linear_mxfp4_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_mxfp4_bf16__1_code = {
-    0xf546ea677cc4139cu, "okl__linear_mxfp4_bf16__1", okl__linear_mxfp4_bf16__1_text,
+    0xb7d2dc4359da2ad9u, "okl__linear_mxfp4_bf16__1", okl__linear_mxfp4_bf16__1_text,
     .prepare = okl__linear_mxfp4_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -514,10 +516,10 @@ static const okl_code okl__linear_mxfp4_bf16__1_code = {
             {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 16, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_mxfp4_bf16__1_functions, (const okl_factor_code[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {1, 0x10000, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 16, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 1, 0, okl__linear_mxfp4_bf16__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 2, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_mxfp4_bf16__1_fill0, okl__linear_mxfp4_bf16__1_fill0, okl__linear_mxfp4_bf16__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = -1, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 27, .fill = {{okl__linear_mxfp4_bf16__1_fill1, okl__linear_mxfp4_bf16__1_fill1, okl__linear_mxfp4_bf16__1_fill1}, 0, 122}, .block = 32, .unpack = okl__linear_mxfp4_bf16__1_unpack1},}}},},
 };
@@ -546,7 +548,7 @@ static void okl__linear_mxfp4_bf16_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_mxfp4_bf16_code = {
-    0x5a72fc4f2fd50d10u, "okl__linear_mxfp4_bf16", NULL,
+    0x7e4f40d81c2596f0u, "okl__linear_mxfp4_bf16", NULL,
     .prepare = okl__linear_mxfp4_bf16_prepare,
     .dtype_count = 4,
     .subscripted = 0x6,
@@ -764,7 +766,7 @@ OKL_FN void okl__linear_mxfp4_f32__1_fetch0(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
 }
-OKL_FN void okl__linear_mxfp4_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_mxfp4_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -783,6 +785,7 @@ OKL_FN void okl__linear_mxfp4_f32__1_make0(OKL_LANES *e, const i64 *at, const u3
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f32 okl__linear_mxfp4_f32__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -850,7 +853,7 @@ OKL_FN void okl__linear_mxfp4_f32__1_fetch1(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 17);
 }
-OKL_FN void okl__linear_mxfp4_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_mxfp4_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[27];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 17);
     const i32 v0 = OKL_ELEMENT(3, span0, 0);
@@ -860,12 +863,12 @@ OKL_FN void okl__linear_mxfp4_f32__1_make1(OKL_LANES *e, const i64 *at, const u3
     const i32 v4 = i32_shl(v3, 23);
     const i32 v5 = v1 ? v2 : v4;
     const f32 v6 = i32_as_f32(v5);
-    const u32 v7 = span0[0];
-    const u32 v8 = span0[1];
-    const u32 v9 = span0[2];
-    const u32 v10 = span0[3];
-    const u32 v11 = span0[4];
-    const f32 v12 = okl__linear_mxfp4_f32__1_table0(e, OKL_WARP_LANE);
+    const u32 v7 = OKL_WORD(span0, 0, 0);
+    const u32 v8 = OKL_WORD(span0, 1, 0);
+    const u32 v9 = OKL_WORD(span0, 2, 0);
+    const u32 v10 = OKL_WORD(span0, 3, 0);
+    const u32 v11 = OKL_WORD(span0, 4, 0);
+    const f32 v12 = e->tables[0];
     const u32 v13 = u32_shr(v7, (u32)8u);
     const i32 v14 = i32_from_u32(v13);
     const f32 v15 = OKL_WARP > 1 ? f32_share(v12, v14) : okl__linear_mxfp4_f32__1_table0(e, (u32)v14);
@@ -1022,6 +1025,7 @@ OKL_FN void okl__linear_mxfp4_f32__1_make1(OKL_LANES *e, const i64 *at, const u3
     to[29] = v134;
     to[30] = v135;
     to[31] = v136;
+    return false;
 })
 static const char *okl__linear_mxfp4_f32__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -1052,7 +1056,7 @@ static const char *okl__linear_mxfp4_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_mxfp4_f32__1_code = {
-    0x40ea648db6ee9c13u, "okl__linear_mxfp4_f32__1", okl__linear_mxfp4_f32__1_text,
+    0x0e11c176d0401b8bu, "okl__linear_mxfp4_f32__1", okl__linear_mxfp4_f32__1_text,
     .prepare = okl__linear_mxfp4_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -1074,10 +1078,10 @@ static const okl_code okl__linear_mxfp4_f32__1_code = {
             {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 16, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_mxfp4_f32__1_functions, (const okl_factor_code[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {1, 0x10000, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 16, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 1, 0, okl__linear_mxfp4_f32__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 2, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_mxfp4_f32__1_fill0, okl__linear_mxfp4_f32__1_fill0, okl__linear_mxfp4_f32__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = -1, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 27, .fill = {{okl__linear_mxfp4_f32__1_fill1, okl__linear_mxfp4_f32__1_fill1, okl__linear_mxfp4_f32__1_fill1}, 0, 122}, .block = 32, .unpack = okl__linear_mxfp4_f32__1_unpack1},}}},},
 };
@@ -1106,7 +1110,7 @@ static void okl__linear_mxfp4_f32_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_mxfp4_f32_code = {
-    0x25cf9c6698e01b3fu, "okl__linear_mxfp4_f32", NULL,
+    0x0f0a2ba51386074au, "okl__linear_mxfp4_f32", NULL,
     .prepare = okl__linear_mxfp4_f32_prepare,
     .dtype_count = 4,
     .subscripted = 0x6,
@@ -1300,7 +1304,7 @@ OKL_FN void okl__linear_q4_0_bf16__1_fetch0(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
 }
-OKL_FN void okl__linear_q4_0_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q4_0_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -1319,6 +1323,7 @@ OKL_FN void okl__linear_q4_0_bf16__1_make0(OKL_LANES *e, const i64 *at, const u3
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f32 okl__linear_q4_0_bf16__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -1381,186 +1386,246 @@ OKL_FN void okl__linear_q4_0_bf16__1_fetch1(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 18);
 }
-OKL_FN void okl__linear_q4_0_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q4_0_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[28];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 18);
-    const i32 v0 = OKL_DTYPE(4);
-    const i32 v1 = OKL_ELEMENT(3, span0, 0);
-    const i32 v2 = OKL_ELEMENT(3, span0, 1);
-    const i32 v3 = i32_wrap(v1, v0);
-    const i32 v4 = i32_wrap(v2, v0);
-    const i32 v5 = i32_shl(v4, 8);
-    const i32 v6 = v3 | v5;
-    const f32 v7 = i32_as_f16(v6);
-    const u32 v8 = span0[0];
-    const u32 v9 = span0[1];
-    const u32 v10 = span0[2];
-    const u32 v11 = span0[3];
-    const u32 v12 = span0[4];
-    const u32 v13 = u32_merge(v8, (u32)983040u, (u32)1124073472u);
-    const f32 v14 = f32_from_bits(v13);
-    const f32 v15 = v14 - 136.0f;
-    const u32 v16 = u32_shr(v8, (u32)16u);
-    const u32 v17 = u32_merge(v16, (u32)3840u, (u32)1191182336u);
+    if (OKL_SCALES_PAIRS(13, OKL_DTYPE(5))) {
+        const i32 v0 = OKL_DTYPE(4);
+        const i32 v1 = OKL_DTYPE(5);
+        const i32 v2 = OKL_ELEMENT(3, span0, 0);
+        const i32 v3 = OKL_ELEMENT(3, span0, 1);
+        const i32 v4 = i32_wrap(v2, v0);
+        const i32 v5 = i32_wrap(v3, v0);
+        const i32 v6 = i32_shl(v5, 8);
+        const i32 v7 = v4 | v6;
+        const f32 v8 = i32_as_f16(v7);
+        const u32 v9 = OKL_WORD(span0, 0, 0);
+        const u32 v10 = OKL_WORD(span0, 1, 0);
+        const u32 v11 = OKL_WORD(span0, 2, 0);
+        const u32 v12 = OKL_WORD(span0, 3, 0);
+        const u32 v13 = OKL_WORD(span0, 4, 0);
+        const u32 v14 = u32_spread(v9, v9, 2, 3);
+        const u32 v15 = u32_scaled_pair(v14, 15, 0, (-8), v8, 13, v1);
+        const u32 v16 = u32_spread(v10, v10, 0, 1);
+        const u32 v17 = u32_scaled_pair(v16, 15, 0, (-8), v8, 13, v1);
+        const u32 v18 = u32_spread(v10, v10, 2, 3);
+        const u32 v19 = u32_scaled_pair(v18, 15, 0, (-8), v8, 13, v1);
+        const u32 v20 = u32_spread(v11, v11, 0, 1);
+        const u32 v21 = u32_scaled_pair(v20, 15, 0, (-8), v8, 13, v1);
+        const u32 v22 = u32_spread(v11, v11, 2, 3);
+        const u32 v23 = u32_scaled_pair(v22, 15, 0, (-8), v8, 13, v1);
+        const u32 v24 = u32_spread(v12, v12, 0, 1);
+        const u32 v25 = u32_scaled_pair(v24, 15, 0, (-8), v8, 13, v1);
+        const u32 v26 = u32_spread(v12, v12, 2, 3);
+        const u32 v27 = u32_scaled_pair(v26, 15, 0, (-8), v8, 13, v1);
+        const u32 v28 = u32_spread(v13, v13, 0, 1);
+        const u32 v29 = u32_scaled_pair(v28, 15, 0, (-8), v8, 13, v1);
+        const u32 v30 = u32_shr(v14, (u32)4u);
+        const u32 v31 = u32_scaled_pair(v30, 15, 0, (-8), v8, 13, v1);
+        const u32 v32 = u32_shr(v16, (u32)4u);
+        const u32 v33 = u32_scaled_pair(v32, 15, 0, (-8), v8, 13, v1);
+        const u32 v34 = u32_shr(v18, (u32)4u);
+        const u32 v35 = u32_scaled_pair(v34, 15, 0, (-8), v8, 13, v1);
+        const u32 v36 = u32_shr(v20, (u32)4u);
+        const u32 v37 = u32_scaled_pair(v36, 15, 0, (-8), v8, 13, v1);
+        const u32 v38 = u32_shr(v22, (u32)4u);
+        const u32 v39 = u32_scaled_pair(v38, 15, 0, (-8), v8, 13, v1);
+        const u32 v40 = u32_shr(v24, (u32)4u);
+        const u32 v41 = u32_scaled_pair(v40, 15, 0, (-8), v8, 13, v1);
+        const u32 v42 = u32_shr(v26, (u32)4u);
+        const u32 v43 = u32_scaled_pair(v42, 15, 0, (-8), v8, 13, v1);
+        const u32 v44 = u32_shr(v28, (u32)4u);
+        const u32 v45 = u32_scaled_pair(v44, 15, 0, (-8), v8, 13, v1);
+        words[0] = v15;
+        words[1] = v17;
+        words[2] = v19;
+        words[3] = v21;
+        words[4] = v23;
+        words[5] = v25;
+        words[6] = v27;
+        words[7] = v29;
+        words[8] = v31;
+        words[9] = v33;
+        words[10] = v35;
+        words[11] = v37;
+        words[12] = v39;
+        words[13] = v41;
+        words[14] = v43;
+        words[15] = v45;
+        return true;
+    }
+    const u32 v0 = OKL_WORD(span0, 0, 0);
+    const u32 v1 = OKL_WORD(span0, 1, 0);
+    const u32 v2 = OKL_WORD(span0, 2, 0);
+    const u32 v3 = OKL_WORD(span0, 3, 0);
+    const u32 v4 = OKL_WORD(span0, 4, 0);
+    const i32 v5 = i32_from_u32(v0);
+    const f32 v6 = i32_as_f16(v5);
+    const u32 v7 = u32_merge(v0, (u32)983040u, (u32)1124073472u);
+    const f32 v8 = f32_from_bits(v7);
+    const f32 v9 = v8 - 136.0f;
+    const u32 v10 = u32_shr(v0, (u32)16u);
+    const u32 v11 = u32_merge(v10, (u32)3840u, (u32)1191182336u);
+    const f32 v12 = f32_from_bits(v11);
+    const f32 v13 = v12 - 32776.0f;
+    const u32 v14 = u32_merge(v1, (u32)15u, (u32)1258291200u);
+    const f32 v15 = f32_from_bits(v14);
+    const f32 v16 = v15 - 8388616.0f;
+    const u32 v17 = u32_merge(v1, (u32)3840u, (u32)1191182336u);
     const f32 v18 = f32_from_bits(v17);
     const f32 v19 = v18 - 32776.0f;
-    const u32 v20 = u32_merge(v9, (u32)15u, (u32)1258291200u);
+    const u32 v20 = u32_merge(v1, (u32)983040u, (u32)1124073472u);
     const f32 v21 = f32_from_bits(v20);
-    const f32 v22 = v21 - 8388616.0f;
-    const u32 v23 = u32_merge(v9, (u32)3840u, (u32)1191182336u);
-    const f32 v24 = f32_from_bits(v23);
-    const f32 v25 = v24 - 32776.0f;
-    const u32 v26 = u32_merge(v9, (u32)983040u, (u32)1124073472u);
-    const f32 v27 = f32_from_bits(v26);
-    const f32 v28 = v27 - 136.0f;
-    const u32 v29 = u32_shr(v9, (u32)16u);
-    const u32 v30 = u32_merge(v29, (u32)3840u, (u32)1191182336u);
+    const f32 v22 = v21 - 136.0f;
+    const u32 v23 = u32_shr(v1, (u32)16u);
+    const u32 v24 = u32_merge(v23, (u32)3840u, (u32)1191182336u);
+    const f32 v25 = f32_from_bits(v24);
+    const f32 v26 = v25 - 32776.0f;
+    const u32 v27 = u32_merge(v2, (u32)15u, (u32)1258291200u);
+    const f32 v28 = f32_from_bits(v27);
+    const f32 v29 = v28 - 8388616.0f;
+    const u32 v30 = u32_merge(v2, (u32)3840u, (u32)1191182336u);
     const f32 v31 = f32_from_bits(v30);
     const f32 v32 = v31 - 32776.0f;
-    const u32 v33 = u32_merge(v10, (u32)15u, (u32)1258291200u);
+    const u32 v33 = u32_merge(v2, (u32)983040u, (u32)1124073472u);
     const f32 v34 = f32_from_bits(v33);
-    const f32 v35 = v34 - 8388616.0f;
-    const u32 v36 = u32_merge(v10, (u32)3840u, (u32)1191182336u);
-    const f32 v37 = f32_from_bits(v36);
-    const f32 v38 = v37 - 32776.0f;
-    const u32 v39 = u32_merge(v10, (u32)983040u, (u32)1124073472u);
-    const f32 v40 = f32_from_bits(v39);
-    const f32 v41 = v40 - 136.0f;
-    const u32 v42 = u32_shr(v10, (u32)16u);
-    const u32 v43 = u32_merge(v42, (u32)3840u, (u32)1191182336u);
+    const f32 v35 = v34 - 136.0f;
+    const u32 v36 = u32_shr(v2, (u32)16u);
+    const u32 v37 = u32_merge(v36, (u32)3840u, (u32)1191182336u);
+    const f32 v38 = f32_from_bits(v37);
+    const f32 v39 = v38 - 32776.0f;
+    const u32 v40 = u32_merge(v3, (u32)15u, (u32)1258291200u);
+    const f32 v41 = f32_from_bits(v40);
+    const f32 v42 = v41 - 8388616.0f;
+    const u32 v43 = u32_merge(v3, (u32)3840u, (u32)1191182336u);
     const f32 v44 = f32_from_bits(v43);
     const f32 v45 = v44 - 32776.0f;
-    const u32 v46 = u32_merge(v11, (u32)15u, (u32)1258291200u);
+    const u32 v46 = u32_merge(v3, (u32)983040u, (u32)1124073472u);
     const f32 v47 = f32_from_bits(v46);
-    const f32 v48 = v47 - 8388616.0f;
-    const u32 v49 = u32_merge(v11, (u32)3840u, (u32)1191182336u);
-    const f32 v50 = f32_from_bits(v49);
-    const f32 v51 = v50 - 32776.0f;
-    const u32 v52 = u32_merge(v11, (u32)983040u, (u32)1124073472u);
-    const f32 v53 = f32_from_bits(v52);
-    const f32 v54 = v53 - 136.0f;
-    const u32 v55 = u32_shr(v11, (u32)16u);
-    const u32 v56 = u32_merge(v55, (u32)3840u, (u32)1191182336u);
+    const f32 v48 = v47 - 136.0f;
+    const u32 v49 = u32_shr(v3, (u32)16u);
+    const u32 v50 = u32_merge(v49, (u32)3840u, (u32)1191182336u);
+    const f32 v51 = f32_from_bits(v50);
+    const f32 v52 = v51 - 32776.0f;
+    const u32 v53 = u32_merge(v4, (u32)15u, (u32)1258291200u);
+    const f32 v54 = f32_from_bits(v53);
+    const f32 v55 = v54 - 8388616.0f;
+    const u32 v56 = u32_merge(v4, (u32)3840u, (u32)1191182336u);
     const f32 v57 = f32_from_bits(v56);
     const f32 v58 = v57 - 32776.0f;
-    const u32 v59 = u32_merge(v12, (u32)15u, (u32)1258291200u);
+    const u32 v59 = u32_merge(v10, (u32)240u, (u32)1224736768u);
     const f32 v60 = f32_from_bits(v59);
-    const f32 v61 = v60 - 8388616.0f;
-    const u32 v62 = u32_merge(v12, (u32)3840u, (u32)1191182336u);
+    const f32 v61 = v60 - 524296.0f;
+    const u32 v62 = u32_merge(v10, (u32)61440u, (u32)1157627904u);
     const f32 v63 = f32_from_bits(v62);
-    const f32 v64 = v63 - 32776.0f;
-    const u32 v65 = u32_merge(v16, (u32)240u, (u32)1224736768u);
+    const f32 v64 = v63 - 2056.0f;
+    const u32 v65 = u32_merge(v1, (u32)240u, (u32)1224736768u);
     const f32 v66 = f32_from_bits(v65);
     const f32 v67 = v66 - 524296.0f;
-    const u32 v68 = u32_merge(v16, (u32)61440u, (u32)1157627904u);
+    const u32 v68 = u32_merge(v1, (u32)61440u, (u32)1157627904u);
     const f32 v69 = f32_from_bits(v68);
     const f32 v70 = v69 - 2056.0f;
-    const u32 v71 = u32_merge(v9, (u32)240u, (u32)1224736768u);
+    const u32 v71 = u32_merge(v23, (u32)240u, (u32)1224736768u);
     const f32 v72 = f32_from_bits(v71);
     const f32 v73 = v72 - 524296.0f;
-    const u32 v74 = u32_merge(v9, (u32)61440u, (u32)1157627904u);
+    const u32 v74 = u32_merge(v23, (u32)61440u, (u32)1157627904u);
     const f32 v75 = f32_from_bits(v74);
     const f32 v76 = v75 - 2056.0f;
-    const u32 v77 = u32_merge(v29, (u32)240u, (u32)1224736768u);
+    const u32 v77 = u32_merge(v2, (u32)240u, (u32)1224736768u);
     const f32 v78 = f32_from_bits(v77);
     const f32 v79 = v78 - 524296.0f;
-    const u32 v80 = u32_merge(v29, (u32)61440u, (u32)1157627904u);
+    const u32 v80 = u32_merge(v2, (u32)61440u, (u32)1157627904u);
     const f32 v81 = f32_from_bits(v80);
     const f32 v82 = v81 - 2056.0f;
-    const u32 v83 = u32_merge(v10, (u32)240u, (u32)1224736768u);
+    const u32 v83 = u32_merge(v36, (u32)240u, (u32)1224736768u);
     const f32 v84 = f32_from_bits(v83);
     const f32 v85 = v84 - 524296.0f;
-    const u32 v86 = u32_merge(v10, (u32)61440u, (u32)1157627904u);
+    const u32 v86 = u32_merge(v36, (u32)61440u, (u32)1157627904u);
     const f32 v87 = f32_from_bits(v86);
     const f32 v88 = v87 - 2056.0f;
-    const u32 v89 = u32_merge(v42, (u32)240u, (u32)1224736768u);
+    const u32 v89 = u32_merge(v3, (u32)240u, (u32)1224736768u);
     const f32 v90 = f32_from_bits(v89);
     const f32 v91 = v90 - 524296.0f;
-    const u32 v92 = u32_merge(v42, (u32)61440u, (u32)1157627904u);
+    const u32 v92 = u32_merge(v3, (u32)61440u, (u32)1157627904u);
     const f32 v93 = f32_from_bits(v92);
     const f32 v94 = v93 - 2056.0f;
-    const u32 v95 = u32_merge(v11, (u32)240u, (u32)1224736768u);
+    const u32 v95 = u32_merge(v49, (u32)240u, (u32)1224736768u);
     const f32 v96 = f32_from_bits(v95);
     const f32 v97 = v96 - 524296.0f;
-    const u32 v98 = u32_merge(v11, (u32)61440u, (u32)1157627904u);
+    const u32 v98 = u32_merge(v49, (u32)61440u, (u32)1157627904u);
     const f32 v99 = f32_from_bits(v98);
     const f32 v100 = v99 - 2056.0f;
-    const u32 v101 = u32_merge(v55, (u32)240u, (u32)1224736768u);
+    const u32 v101 = u32_merge(v4, (u32)240u, (u32)1224736768u);
     const f32 v102 = f32_from_bits(v101);
     const f32 v103 = v102 - 524296.0f;
-    const u32 v104 = u32_merge(v55, (u32)61440u, (u32)1157627904u);
+    const u32 v104 = u32_merge(v4, (u32)61440u, (u32)1157627904u);
     const f32 v105 = f32_from_bits(v104);
     const f32 v106 = v105 - 2056.0f;
-    const u32 v107 = u32_merge(v12, (u32)240u, (u32)1224736768u);
-    const f32 v108 = f32_from_bits(v107);
-    const f32 v109 = v108 - 524296.0f;
-    const u32 v110 = u32_merge(v12, (u32)61440u, (u32)1157627904u);
-    const f32 v111 = f32_from_bits(v110);
-    const f32 v112 = v111 - 2056.0f;
-    const f32 v113 = v7 * v15;
-    const f32 v114 = v7 * v19;
-    const f32 v115 = v7 * v22;
-    const f32 v116 = v7 * v25;
-    const f32 v117 = v7 * v28;
-    const f32 v118 = v7 * v32;
-    const f32 v119 = v7 * v35;
-    const f32 v120 = v7 * v38;
-    const f32 v121 = v7 * v41;
-    const f32 v122 = v7 * v45;
-    const f32 v123 = v7 * v48;
-    const f32 v124 = v7 * v51;
-    const f32 v125 = v7 * v54;
-    const f32 v126 = v7 * v58;
-    const f32 v127 = v7 * v61;
-    const f32 v128 = v7 * v64;
-    const f32 v129 = v7 * v67;
-    const f32 v130 = v7 * v70;
-    const f32 v131 = v7 * v73;
-    const f32 v132 = v7 * v76;
-    const f32 v133 = v7 * v79;
-    const f32 v134 = v7 * v82;
-    const f32 v135 = v7 * v85;
-    const f32 v136 = v7 * v88;
-    const f32 v137 = v7 * v91;
-    const f32 v138 = v7 * v94;
-    const f32 v139 = v7 * v97;
-    const f32 v140 = v7 * v100;
-    const f32 v141 = v7 * v103;
-    const f32 v142 = v7 * v106;
-    const f32 v143 = v7 * v109;
-    const f32 v144 = v7 * v112;
-    to[0] = v113;
-    to[1] = v114;
-    to[2] = v115;
-    to[3] = v116;
-    to[4] = v117;
-    to[5] = v118;
-    to[6] = v119;
-    to[7] = v120;
-    to[8] = v121;
-    to[9] = v122;
-    to[10] = v123;
-    to[11] = v124;
-    to[12] = v125;
-    to[13] = v126;
-    to[14] = v127;
-    to[15] = v128;
-    to[16] = v129;
-    to[17] = v130;
-    to[18] = v131;
-    to[19] = v132;
-    to[20] = v133;
-    to[21] = v134;
-    to[22] = v135;
-    to[23] = v136;
-    to[24] = v137;
-    to[25] = v138;
-    to[26] = v139;
-    to[27] = v140;
-    to[28] = v141;
-    to[29] = v142;
-    to[30] = v143;
-    to[31] = v144;
+    const f32 v107 = v6 * v9;
+    const f32 v108 = v6 * v13;
+    const f32 v109 = v6 * v16;
+    const f32 v110 = v6 * v19;
+    const f32 v111 = v6 * v22;
+    const f32 v112 = v6 * v26;
+    const f32 v113 = v6 * v29;
+    const f32 v114 = v6 * v32;
+    const f32 v115 = v6 * v35;
+    const f32 v116 = v6 * v39;
+    const f32 v117 = v6 * v42;
+    const f32 v118 = v6 * v45;
+    const f32 v119 = v6 * v48;
+    const f32 v120 = v6 * v52;
+    const f32 v121 = v6 * v55;
+    const f32 v122 = v6 * v58;
+    const f32 v123 = v6 * v61;
+    const f32 v124 = v6 * v64;
+    const f32 v125 = v6 * v67;
+    const f32 v126 = v6 * v70;
+    const f32 v127 = v6 * v73;
+    const f32 v128 = v6 * v76;
+    const f32 v129 = v6 * v79;
+    const f32 v130 = v6 * v82;
+    const f32 v131 = v6 * v85;
+    const f32 v132 = v6 * v88;
+    const f32 v133 = v6 * v91;
+    const f32 v134 = v6 * v94;
+    const f32 v135 = v6 * v97;
+    const f32 v136 = v6 * v100;
+    const f32 v137 = v6 * v103;
+    const f32 v138 = v6 * v106;
+    to[0] = v107;
+    to[1] = v108;
+    to[2] = v109;
+    to[3] = v110;
+    to[4] = v111;
+    to[5] = v112;
+    to[6] = v113;
+    to[7] = v114;
+    to[8] = v115;
+    to[9] = v116;
+    to[10] = v117;
+    to[11] = v118;
+    to[12] = v119;
+    to[13] = v120;
+    to[14] = v121;
+    to[15] = v122;
+    to[16] = v123;
+    to[17] = v124;
+    to[18] = v125;
+    to[19] = v126;
+    to[20] = v127;
+    to[21] = v128;
+    to[22] = v129;
+    to[23] = v130;
+    to[24] = v131;
+    to[25] = v132;
+    to[26] = v133;
+    to[27] = v134;
+    to[28] = v135;
+    to[29] = v136;
+    to[30] = v137;
+    to[31] = v138;
+    return false;
 })
 static const char *okl__linear_q4_0_bf16__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -1593,7 +1658,7 @@ static const char *okl__linear_q4_0_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q4_0_bf16__1_code = {
-    0x9e7a0dcf68112c4bu, "okl__linear_q4_0_bf16__1", okl__linear_q4_0_bf16__1_text,
+    0xf12b1841821c9289u, "okl__linear_q4_0_bf16__1", okl__linear_q4_0_bf16__1_text,
     .prepare = okl__linear_q4_0_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -1615,10 +1680,10 @@ static const okl_code okl__linear_q4_0_bf16__1_code = {
             {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 17, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q4_0_bf16__1_functions, (const okl_factor_code[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {1, 0x10000, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 17, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, 0, okl__linear_q4_0_bf16__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 2, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q4_0_bf16__1_fill0, okl__linear_q4_0_bf16__1_fill0, okl__linear_q4_0_bf16__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = -1, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 28, .fill = {{okl__linear_q4_0_bf16__1_fill1, okl__linear_q4_0_bf16__1_fill1, okl__linear_q4_0_bf16__1_fill1}, 0, 119}, .block = 32, .unpack = okl__linear_q4_0_bf16__1_unpack1},}}},},
 };
@@ -1647,7 +1712,7 @@ static void okl__linear_q4_0_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_0_bf16_code = {
-    0x22f2c12d81b836afu, "okl__linear_q4_0_bf16", NULL,
+    0x476baccfdd8f2847u, "okl__linear_q4_0_bf16", NULL,
     .prepare = okl__linear_q4_0_bf16_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -1816,7 +1881,7 @@ OKL_FN void okl__linear_q4_0_f32__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
 }
-OKL_FN void okl__linear_q4_0_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q4_0_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -1835,6 +1900,7 @@ OKL_FN void okl__linear_q4_0_f32__1_make0(OKL_LANES *e, const i64 *at, const u32
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f32 okl__linear_q4_0_f32__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -1897,186 +1963,181 @@ OKL_FN void okl__linear_q4_0_f32__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw
     const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 18);
 }
-OKL_FN void okl__linear_q4_0_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q4_0_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[28];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 18);
-    const i32 v0 = OKL_DTYPE(4);
-    const i32 v1 = OKL_ELEMENT(3, span0, 0);
-    const i32 v2 = OKL_ELEMENT(3, span0, 1);
-    const i32 v3 = i32_wrap(v1, v0);
-    const i32 v4 = i32_wrap(v2, v0);
-    const i32 v5 = i32_shl(v4, 8);
-    const i32 v6 = v3 | v5;
-    const f32 v7 = i32_as_f16(v6);
-    const u32 v8 = span0[0];
-    const u32 v9 = span0[1];
-    const u32 v10 = span0[2];
-    const u32 v11 = span0[3];
-    const u32 v12 = span0[4];
-    const u32 v13 = u32_merge(v8, (u32)983040u, (u32)1124073472u);
-    const f32 v14 = f32_from_bits(v13);
-    const f32 v15 = v14 - 136.0f;
-    const u32 v16 = u32_shr(v8, (u32)16u);
-    const u32 v17 = u32_merge(v16, (u32)3840u, (u32)1191182336u);
+    const u32 v0 = OKL_WORD(span0, 0, 0);
+    const u32 v1 = OKL_WORD(span0, 1, 0);
+    const u32 v2 = OKL_WORD(span0, 2, 0);
+    const u32 v3 = OKL_WORD(span0, 3, 0);
+    const u32 v4 = OKL_WORD(span0, 4, 0);
+    const i32 v5 = i32_from_u32(v0);
+    const f32 v6 = i32_as_f16(v5);
+    const u32 v7 = u32_merge(v0, (u32)983040u, (u32)1124073472u);
+    const f32 v8 = f32_from_bits(v7);
+    const f32 v9 = v8 - 136.0f;
+    const u32 v10 = u32_shr(v0, (u32)16u);
+    const u32 v11 = u32_merge(v10, (u32)3840u, (u32)1191182336u);
+    const f32 v12 = f32_from_bits(v11);
+    const f32 v13 = v12 - 32776.0f;
+    const u32 v14 = u32_merge(v1, (u32)15u, (u32)1258291200u);
+    const f32 v15 = f32_from_bits(v14);
+    const f32 v16 = v15 - 8388616.0f;
+    const u32 v17 = u32_merge(v1, (u32)3840u, (u32)1191182336u);
     const f32 v18 = f32_from_bits(v17);
     const f32 v19 = v18 - 32776.0f;
-    const u32 v20 = u32_merge(v9, (u32)15u, (u32)1258291200u);
+    const u32 v20 = u32_merge(v1, (u32)983040u, (u32)1124073472u);
     const f32 v21 = f32_from_bits(v20);
-    const f32 v22 = v21 - 8388616.0f;
-    const u32 v23 = u32_merge(v9, (u32)3840u, (u32)1191182336u);
-    const f32 v24 = f32_from_bits(v23);
-    const f32 v25 = v24 - 32776.0f;
-    const u32 v26 = u32_merge(v9, (u32)983040u, (u32)1124073472u);
-    const f32 v27 = f32_from_bits(v26);
-    const f32 v28 = v27 - 136.0f;
-    const u32 v29 = u32_shr(v9, (u32)16u);
-    const u32 v30 = u32_merge(v29, (u32)3840u, (u32)1191182336u);
+    const f32 v22 = v21 - 136.0f;
+    const u32 v23 = u32_shr(v1, (u32)16u);
+    const u32 v24 = u32_merge(v23, (u32)3840u, (u32)1191182336u);
+    const f32 v25 = f32_from_bits(v24);
+    const f32 v26 = v25 - 32776.0f;
+    const u32 v27 = u32_merge(v2, (u32)15u, (u32)1258291200u);
+    const f32 v28 = f32_from_bits(v27);
+    const f32 v29 = v28 - 8388616.0f;
+    const u32 v30 = u32_merge(v2, (u32)3840u, (u32)1191182336u);
     const f32 v31 = f32_from_bits(v30);
     const f32 v32 = v31 - 32776.0f;
-    const u32 v33 = u32_merge(v10, (u32)15u, (u32)1258291200u);
+    const u32 v33 = u32_merge(v2, (u32)983040u, (u32)1124073472u);
     const f32 v34 = f32_from_bits(v33);
-    const f32 v35 = v34 - 8388616.0f;
-    const u32 v36 = u32_merge(v10, (u32)3840u, (u32)1191182336u);
-    const f32 v37 = f32_from_bits(v36);
-    const f32 v38 = v37 - 32776.0f;
-    const u32 v39 = u32_merge(v10, (u32)983040u, (u32)1124073472u);
-    const f32 v40 = f32_from_bits(v39);
-    const f32 v41 = v40 - 136.0f;
-    const u32 v42 = u32_shr(v10, (u32)16u);
-    const u32 v43 = u32_merge(v42, (u32)3840u, (u32)1191182336u);
+    const f32 v35 = v34 - 136.0f;
+    const u32 v36 = u32_shr(v2, (u32)16u);
+    const u32 v37 = u32_merge(v36, (u32)3840u, (u32)1191182336u);
+    const f32 v38 = f32_from_bits(v37);
+    const f32 v39 = v38 - 32776.0f;
+    const u32 v40 = u32_merge(v3, (u32)15u, (u32)1258291200u);
+    const f32 v41 = f32_from_bits(v40);
+    const f32 v42 = v41 - 8388616.0f;
+    const u32 v43 = u32_merge(v3, (u32)3840u, (u32)1191182336u);
     const f32 v44 = f32_from_bits(v43);
     const f32 v45 = v44 - 32776.0f;
-    const u32 v46 = u32_merge(v11, (u32)15u, (u32)1258291200u);
+    const u32 v46 = u32_merge(v3, (u32)983040u, (u32)1124073472u);
     const f32 v47 = f32_from_bits(v46);
-    const f32 v48 = v47 - 8388616.0f;
-    const u32 v49 = u32_merge(v11, (u32)3840u, (u32)1191182336u);
-    const f32 v50 = f32_from_bits(v49);
-    const f32 v51 = v50 - 32776.0f;
-    const u32 v52 = u32_merge(v11, (u32)983040u, (u32)1124073472u);
-    const f32 v53 = f32_from_bits(v52);
-    const f32 v54 = v53 - 136.0f;
-    const u32 v55 = u32_shr(v11, (u32)16u);
-    const u32 v56 = u32_merge(v55, (u32)3840u, (u32)1191182336u);
+    const f32 v48 = v47 - 136.0f;
+    const u32 v49 = u32_shr(v3, (u32)16u);
+    const u32 v50 = u32_merge(v49, (u32)3840u, (u32)1191182336u);
+    const f32 v51 = f32_from_bits(v50);
+    const f32 v52 = v51 - 32776.0f;
+    const u32 v53 = u32_merge(v4, (u32)15u, (u32)1258291200u);
+    const f32 v54 = f32_from_bits(v53);
+    const f32 v55 = v54 - 8388616.0f;
+    const u32 v56 = u32_merge(v4, (u32)3840u, (u32)1191182336u);
     const f32 v57 = f32_from_bits(v56);
     const f32 v58 = v57 - 32776.0f;
-    const u32 v59 = u32_merge(v12, (u32)15u, (u32)1258291200u);
+    const u32 v59 = u32_merge(v10, (u32)240u, (u32)1224736768u);
     const f32 v60 = f32_from_bits(v59);
-    const f32 v61 = v60 - 8388616.0f;
-    const u32 v62 = u32_merge(v12, (u32)3840u, (u32)1191182336u);
+    const f32 v61 = v60 - 524296.0f;
+    const u32 v62 = u32_merge(v10, (u32)61440u, (u32)1157627904u);
     const f32 v63 = f32_from_bits(v62);
-    const f32 v64 = v63 - 32776.0f;
-    const u32 v65 = u32_merge(v16, (u32)240u, (u32)1224736768u);
+    const f32 v64 = v63 - 2056.0f;
+    const u32 v65 = u32_merge(v1, (u32)240u, (u32)1224736768u);
     const f32 v66 = f32_from_bits(v65);
     const f32 v67 = v66 - 524296.0f;
-    const u32 v68 = u32_merge(v16, (u32)61440u, (u32)1157627904u);
+    const u32 v68 = u32_merge(v1, (u32)61440u, (u32)1157627904u);
     const f32 v69 = f32_from_bits(v68);
     const f32 v70 = v69 - 2056.0f;
-    const u32 v71 = u32_merge(v9, (u32)240u, (u32)1224736768u);
+    const u32 v71 = u32_merge(v23, (u32)240u, (u32)1224736768u);
     const f32 v72 = f32_from_bits(v71);
     const f32 v73 = v72 - 524296.0f;
-    const u32 v74 = u32_merge(v9, (u32)61440u, (u32)1157627904u);
+    const u32 v74 = u32_merge(v23, (u32)61440u, (u32)1157627904u);
     const f32 v75 = f32_from_bits(v74);
     const f32 v76 = v75 - 2056.0f;
-    const u32 v77 = u32_merge(v29, (u32)240u, (u32)1224736768u);
+    const u32 v77 = u32_merge(v2, (u32)240u, (u32)1224736768u);
     const f32 v78 = f32_from_bits(v77);
     const f32 v79 = v78 - 524296.0f;
-    const u32 v80 = u32_merge(v29, (u32)61440u, (u32)1157627904u);
+    const u32 v80 = u32_merge(v2, (u32)61440u, (u32)1157627904u);
     const f32 v81 = f32_from_bits(v80);
     const f32 v82 = v81 - 2056.0f;
-    const u32 v83 = u32_merge(v10, (u32)240u, (u32)1224736768u);
+    const u32 v83 = u32_merge(v36, (u32)240u, (u32)1224736768u);
     const f32 v84 = f32_from_bits(v83);
     const f32 v85 = v84 - 524296.0f;
-    const u32 v86 = u32_merge(v10, (u32)61440u, (u32)1157627904u);
+    const u32 v86 = u32_merge(v36, (u32)61440u, (u32)1157627904u);
     const f32 v87 = f32_from_bits(v86);
     const f32 v88 = v87 - 2056.0f;
-    const u32 v89 = u32_merge(v42, (u32)240u, (u32)1224736768u);
+    const u32 v89 = u32_merge(v3, (u32)240u, (u32)1224736768u);
     const f32 v90 = f32_from_bits(v89);
     const f32 v91 = v90 - 524296.0f;
-    const u32 v92 = u32_merge(v42, (u32)61440u, (u32)1157627904u);
+    const u32 v92 = u32_merge(v3, (u32)61440u, (u32)1157627904u);
     const f32 v93 = f32_from_bits(v92);
     const f32 v94 = v93 - 2056.0f;
-    const u32 v95 = u32_merge(v11, (u32)240u, (u32)1224736768u);
+    const u32 v95 = u32_merge(v49, (u32)240u, (u32)1224736768u);
     const f32 v96 = f32_from_bits(v95);
     const f32 v97 = v96 - 524296.0f;
-    const u32 v98 = u32_merge(v11, (u32)61440u, (u32)1157627904u);
+    const u32 v98 = u32_merge(v49, (u32)61440u, (u32)1157627904u);
     const f32 v99 = f32_from_bits(v98);
     const f32 v100 = v99 - 2056.0f;
-    const u32 v101 = u32_merge(v55, (u32)240u, (u32)1224736768u);
+    const u32 v101 = u32_merge(v4, (u32)240u, (u32)1224736768u);
     const f32 v102 = f32_from_bits(v101);
     const f32 v103 = v102 - 524296.0f;
-    const u32 v104 = u32_merge(v55, (u32)61440u, (u32)1157627904u);
+    const u32 v104 = u32_merge(v4, (u32)61440u, (u32)1157627904u);
     const f32 v105 = f32_from_bits(v104);
     const f32 v106 = v105 - 2056.0f;
-    const u32 v107 = u32_merge(v12, (u32)240u, (u32)1224736768u);
-    const f32 v108 = f32_from_bits(v107);
-    const f32 v109 = v108 - 524296.0f;
-    const u32 v110 = u32_merge(v12, (u32)61440u, (u32)1157627904u);
-    const f32 v111 = f32_from_bits(v110);
-    const f32 v112 = v111 - 2056.0f;
-    const f32 v113 = v7 * v15;
-    const f32 v114 = v7 * v19;
-    const f32 v115 = v7 * v22;
-    const f32 v116 = v7 * v25;
-    const f32 v117 = v7 * v28;
-    const f32 v118 = v7 * v32;
-    const f32 v119 = v7 * v35;
-    const f32 v120 = v7 * v38;
-    const f32 v121 = v7 * v41;
-    const f32 v122 = v7 * v45;
-    const f32 v123 = v7 * v48;
-    const f32 v124 = v7 * v51;
-    const f32 v125 = v7 * v54;
-    const f32 v126 = v7 * v58;
-    const f32 v127 = v7 * v61;
-    const f32 v128 = v7 * v64;
-    const f32 v129 = v7 * v67;
-    const f32 v130 = v7 * v70;
-    const f32 v131 = v7 * v73;
-    const f32 v132 = v7 * v76;
-    const f32 v133 = v7 * v79;
-    const f32 v134 = v7 * v82;
-    const f32 v135 = v7 * v85;
-    const f32 v136 = v7 * v88;
-    const f32 v137 = v7 * v91;
-    const f32 v138 = v7 * v94;
-    const f32 v139 = v7 * v97;
-    const f32 v140 = v7 * v100;
-    const f32 v141 = v7 * v103;
-    const f32 v142 = v7 * v106;
-    const f32 v143 = v7 * v109;
-    const f32 v144 = v7 * v112;
-    to[0] = v113;
-    to[1] = v114;
-    to[2] = v115;
-    to[3] = v116;
-    to[4] = v117;
-    to[5] = v118;
-    to[6] = v119;
-    to[7] = v120;
-    to[8] = v121;
-    to[9] = v122;
-    to[10] = v123;
-    to[11] = v124;
-    to[12] = v125;
-    to[13] = v126;
-    to[14] = v127;
-    to[15] = v128;
-    to[16] = v129;
-    to[17] = v130;
-    to[18] = v131;
-    to[19] = v132;
-    to[20] = v133;
-    to[21] = v134;
-    to[22] = v135;
-    to[23] = v136;
-    to[24] = v137;
-    to[25] = v138;
-    to[26] = v139;
-    to[27] = v140;
-    to[28] = v141;
-    to[29] = v142;
-    to[30] = v143;
-    to[31] = v144;
+    const f32 v107 = v6 * v9;
+    const f32 v108 = v6 * v13;
+    const f32 v109 = v6 * v16;
+    const f32 v110 = v6 * v19;
+    const f32 v111 = v6 * v22;
+    const f32 v112 = v6 * v26;
+    const f32 v113 = v6 * v29;
+    const f32 v114 = v6 * v32;
+    const f32 v115 = v6 * v35;
+    const f32 v116 = v6 * v39;
+    const f32 v117 = v6 * v42;
+    const f32 v118 = v6 * v45;
+    const f32 v119 = v6 * v48;
+    const f32 v120 = v6 * v52;
+    const f32 v121 = v6 * v55;
+    const f32 v122 = v6 * v58;
+    const f32 v123 = v6 * v61;
+    const f32 v124 = v6 * v64;
+    const f32 v125 = v6 * v67;
+    const f32 v126 = v6 * v70;
+    const f32 v127 = v6 * v73;
+    const f32 v128 = v6 * v76;
+    const f32 v129 = v6 * v79;
+    const f32 v130 = v6 * v82;
+    const f32 v131 = v6 * v85;
+    const f32 v132 = v6 * v88;
+    const f32 v133 = v6 * v91;
+    const f32 v134 = v6 * v94;
+    const f32 v135 = v6 * v97;
+    const f32 v136 = v6 * v100;
+    const f32 v137 = v6 * v103;
+    const f32 v138 = v6 * v106;
+    to[0] = v107;
+    to[1] = v108;
+    to[2] = v109;
+    to[3] = v110;
+    to[4] = v111;
+    to[5] = v112;
+    to[6] = v113;
+    to[7] = v114;
+    to[8] = v115;
+    to[9] = v116;
+    to[10] = v117;
+    to[11] = v118;
+    to[12] = v119;
+    to[13] = v120;
+    to[14] = v121;
+    to[15] = v122;
+    to[16] = v123;
+    to[17] = v124;
+    to[18] = v125;
+    to[19] = v126;
+    to[20] = v127;
+    to[21] = v128;
+    to[22] = v129;
+    to[23] = v130;
+    to[24] = v131;
+    to[25] = v132;
+    to[26] = v133;
+    to[27] = v134;
+    to[28] = v135;
+    to[29] = v136;
+    to[30] = v137;
+    to[31] = v138;
+    return false;
 })
 static const char *okl__linear_q4_0_f32__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -2109,7 +2170,7 @@ static const char *okl__linear_q4_0_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q4_0_f32__1_code = {
-    0xdebb99a29d824c43u, "okl__linear_q4_0_f32__1", okl__linear_q4_0_f32__1_text,
+    0xf782f3a26ecf8314u, "okl__linear_q4_0_f32__1", okl__linear_q4_0_f32__1_text,
     .prepare = okl__linear_q4_0_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -2131,10 +2192,10 @@ static const okl_code okl__linear_q4_0_f32__1_code = {
             {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 17, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q4_0_f32__1_functions, (const okl_factor_code[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {1, 0x10000, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 17, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, 0, okl__linear_q4_0_f32__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 2, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q4_0_f32__1_fill0, okl__linear_q4_0_f32__1_fill0, okl__linear_q4_0_f32__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = -1, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 28, .fill = {{okl__linear_q4_0_f32__1_fill1, okl__linear_q4_0_f32__1_fill1, okl__linear_q4_0_f32__1_fill1}, 0, 119}, .block = 32, .unpack = okl__linear_q4_0_f32__1_unpack1},}}},},
 };
@@ -2163,7 +2224,7 @@ static void okl__linear_q4_0_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_0_f32_code = {
-    0x98de26d2f0fe05a8u, "okl__linear_q4_0_f32", NULL,
+    0x95bfac2d103572e1u, "okl__linear_q4_0_f32", NULL,
     .prepare = okl__linear_q4_0_f32_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -2341,8 +2402,8 @@ OKL_FN void okl__linear_q4_k_bf16__1_fill1(OKL_LANES *e) {
         const i32 v92 = v89 | v91;
         const i32 v93 = v30 ? v88 : v92;
         const f32 v94 = f32_from_i32(v93);
-        const f32 v95 = -v82;
-        const f32 v96 = f32_fma(v95, v94, v69);
+        const f32 v95 = v82 * v94;
+        const f32 v96 = v69 - v95;
         to[j] = f32_round_to(v96, OKL_DTYPE(5));
     }
 })
@@ -2553,7 +2614,7 @@ OKL_FN void okl__linear_q4_k_bf16__1_fetch0(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
 }
-OKL_FN void okl__linear_q4_k_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q4_k_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -2572,6 +2633,7 @@ OKL_FN void okl__linear_q4_k_bf16__1_make0(OKL_LANES *e, const i64 *at, const u3
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f32 okl__linear_q4_k_bf16__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -2669,8 +2731,8 @@ OKL_FN f32 okl__linear_q4_k_bf16__1_factor1(OKL_LANES *e, const i64 *at) {
     const i32 v92 = v89 | v91;
     const i32 v93 = v30 ? v88 : v92;
     const f32 v94 = f32_from_i32(v93);
-    const f32 v95 = -v82;
-    const f32 v96 = f32_fma(v95, v94, v69);
+    const f32 v95 = v82 * v94;
+    const f32 v96 = v69 - v95;
     return v96;
 }
 OKL_FN void okl__linear_q4_k_bf16__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
@@ -2699,273 +2761,226 @@ OKL_FN void okl__linear_q4_k_bf16__1_fetch1(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span2_axes[] = {v1, v2, v3, v4, v5, v6};
     OKL_FETCH_SPAN(raw + 33, span2, 3, 3, 3, 2, 32);
 }
-OKL_FN void okl__linear_q4_k_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q4_k_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[14];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 4);
     u32 span1[19];
     OKL_ALIGN_SPAN(span1, raw + 14, 2, 3, 9);
     u32 span2[42];
     OKL_ALIGN_SPAN(span2, raw + 33, 3, 3, 32);
-    const i32 v0 = OKL_DTYPE(4);
-    const i64 v1 = at[16];
-    const i32 v2 = OKL_ELEMENT(3, span0, 0);
-    const i32 v3 = OKL_ELEMENT(3, span0, 1);
-    const i32 v4 = OKL_ELEMENT(3, span0, 2);
-    const i32 v5 = OKL_ELEMENT(3, span0, 3);
-    const i32 v6 = i32_wrap(v2, v0);
-    const i32 v7 = i32_wrap(v3, v0);
-    const i32 v8 = i32_shl(v7, 8);
-    const i32 v9 = v6 | v8;
-    const f32 v10 = i32_as_f16(v9);
-    const i32 v11 = i32_wrap(v4, v0);
-    const i32 v12 = i32_wrap(v5, v0);
-    const i32 v13 = i32_shl(v12, 8);
-    const i32 v14 = v11 | v13;
-    const f32 v15 = i32_as_f16(v14);
-    const i64 v16 = i64_div(v1, (i64)4);
-    const i64 v17 = i64_rem(v16, (i64)2);
-    const i32 v18 = v17 == (i64)0;
-    const i64 v19 = i64_rem(v1, (i64)2);
-    const i64 v20 = i64_mul(v19, (i64)4);
-    const u64 v21 = u64_from_i64(v20);
-    const u64 v22 = u64_min(v21, (u64)64u);
-    const i32 v23 = i32_from_u64(v22);
-    const i32 v24 = OKL_ELEMENT(3, span1, 0);
-    const i32 v25 = OKL_ELEMENT(3, span1, 4);
-    const i32 v26 = OKL_ELEMENT(3, span1, 8);
-    const i32 v27 = v24 & 63;
-    const i32 v28 = v26 & 15;
-    const i32 v29 = i32_shr(v24, 6);
-    const i32 v30 = i32_shl(v29, 4);
-    const i32 v31 = v28 | v30;
-    const i32 v32 = v18 ? v27 : v31;
-    const f32 v33 = f32_from_i32(v32);
-    const f32 v34 = v10 * v33;
-    const i32 v35 = v25 & 63;
-    const i32 v36 = i32_shr(v26, 4);
-    const i32 v37 = i32_shr(v25, 6);
-    const i32 v38 = i32_shl(v37, 4);
-    const i32 v39 = v36 | v38;
-    const i32 v40 = v18 ? v35 : v39;
-    const f32 v41 = f32_from_i32(v40);
-    const f32 v42 = -v15;
-    const u32 v43 = span2[0];
-    const u32 v44 = span2[1];
-    const u32 v45 = span2[2];
-    const u32 v46 = span2[3];
-    const u32 v47 = span2[4];
-    const u32 v48 = span2[5];
-    const u32 v49 = span2[6];
-    const u32 v50 = span2[7];
-    const u32 v51 = u32_from_i32(v23);
-    const u32 v52 = u32_shr(v43, v51);
-    const u32 v53 = u32_shr(v44, v51);
-    const u32 v54 = u32_shr(v45, v51);
-    const u32 v55 = u32_shr(v46, v51);
-    const u32 v56 = u32_shr(v47, v51);
-    const u32 v57 = u32_shr(v48, v51);
-    const u32 v58 = u32_shr(v49, v51);
-    const u32 v59 = u32_shr(v50, v51);
-    const u32 v60 = u32_merge(v52, (u32)15u, (u32)1258291200u);
+    const i64 v0 = at[16];
+    const u32 v1 = OKL_WORD(span0, 0, 0);
+    const i64 v2 = i64_div(v0, (i64)4);
+    const i64 v3 = i64_rem(v2, (i64)2);
+    const i32 v4 = v3 == (i64)0;
+    const i64 v5 = i64_rem(v0, (i64)2);
+    const i64 v6 = i64_mul(v5, (i64)4);
+    const u64 v7 = u64_from_i64(v6);
+    const u64 v8 = u64_min(v7, (u64)64u);
+    const i32 v9 = i32_from_u64(v8);
+    const i32 v10 = OKL_ELEMENT(3, span1, 0);
+    const i32 v11 = OKL_ELEMENT(3, span1, 4);
+    const i32 v12 = OKL_ELEMENT(3, span1, 8);
+    const i32 v13 = v10 & 63;
+    const i32 v14 = v12 & 15;
+    const i32 v15 = i32_shr(v10, 6);
+    const i32 v16 = i32_shl(v15, 4);
+    const i32 v17 = v14 | v16;
+    const i32 v18 = v4 ? v13 : v17;
+    const f32 v19 = f32_from_i32(v18);
+    const i32 v20 = v11 & 63;
+    const i32 v21 = i32_shr(v12, 4);
+    const i32 v22 = i32_shr(v11, 6);
+    const i32 v23 = i32_shl(v22, 4);
+    const i32 v24 = v21 | v23;
+    const i32 v25 = v4 ? v20 : v24;
+    const f32 v26 = f32_from_i32(v25);
+    const u32 v27 = u32_from_i32(v9);
+    const u32 v28 = OKL_WORD(span2, 0, v27);
+    const u32 v29 = OKL_WORD(span2, 1, v27);
+    const u32 v30 = OKL_WORD(span2, 2, v27);
+    const u32 v31 = OKL_WORD(span2, 3, v27);
+    const u32 v32 = OKL_WORD(span2, 4, v27);
+    const u32 v33 = OKL_WORD(span2, 5, v27);
+    const u32 v34 = OKL_WORD(span2, 6, v27);
+    const u32 v35 = OKL_WORD(span2, 7, v27);
+    const i32 v36 = i32_from_u32(v1);
+    const f32 v37 = i32_as_f16(v36);
+    const u32 v38 = u32_shr(v1, (u32)16u);
+    const i32 v39 = i32_from_u32(v38);
+    const f32 v40 = i32_as_f16(v39);
+    const u32 v41 = u32_merge(v28, (u32)15u, (u32)1258291200u);
+    const f32 v42 = f32_from_bits(v41);
+    const f32 v43 = v42 - 8388608.0f;
+    const u32 v44 = u32_merge(v28, (u32)3840u, (u32)1191182336u);
+    const f32 v45 = f32_from_bits(v44);
+    const f32 v46 = v45 - 32768.0f;
+    const u32 v47 = u32_merge(v28, (u32)983040u, (u32)1124073472u);
+    const f32 v48 = f32_from_bits(v47);
+    const f32 v49 = v48 - 128.0f;
+    const u32 v50 = u32_shr(v28, (u32)16u);
+    const u32 v51 = u32_merge(v50, (u32)3840u, (u32)1191182336u);
+    const f32 v52 = f32_from_bits(v51);
+    const f32 v53 = v52 - 32768.0f;
+    const u32 v54 = u32_merge(v29, (u32)15u, (u32)1258291200u);
+    const f32 v55 = f32_from_bits(v54);
+    const f32 v56 = v55 - 8388608.0f;
+    const u32 v57 = u32_merge(v29, (u32)3840u, (u32)1191182336u);
+    const f32 v58 = f32_from_bits(v57);
+    const f32 v59 = v58 - 32768.0f;
+    const u32 v60 = u32_merge(v29, (u32)983040u, (u32)1124073472u);
     const f32 v61 = f32_from_bits(v60);
-    const f32 v62 = v61 - 8388608.0f;
-    const u32 v63 = u32_merge(v52, (u32)3840u, (u32)1191182336u);
-    const f32 v64 = f32_from_bits(v63);
-    const f32 v65 = v64 - 32768.0f;
-    const u32 v66 = u32_merge(v52, (u32)983040u, (u32)1124073472u);
-    const f32 v67 = f32_from_bits(v66);
-    const f32 v68 = v67 - 128.0f;
-    const u32 v69 = u32_shr(v52, (u32)16u);
-    const u32 v70 = u32_merge(v69, (u32)3840u, (u32)1191182336u);
+    const f32 v62 = v61 - 128.0f;
+    const u32 v63 = u32_shr(v29, (u32)16u);
+    const u32 v64 = u32_merge(v63, (u32)3840u, (u32)1191182336u);
+    const f32 v65 = f32_from_bits(v64);
+    const f32 v66 = v65 - 32768.0f;
+    const u32 v67 = u32_merge(v30, (u32)15u, (u32)1258291200u);
+    const f32 v68 = f32_from_bits(v67);
+    const f32 v69 = v68 - 8388608.0f;
+    const u32 v70 = u32_merge(v30, (u32)3840u, (u32)1191182336u);
     const f32 v71 = f32_from_bits(v70);
     const f32 v72 = v71 - 32768.0f;
-    const u32 v73 = u32_merge(v53, (u32)15u, (u32)1258291200u);
+    const u32 v73 = u32_merge(v30, (u32)983040u, (u32)1124073472u);
     const f32 v74 = f32_from_bits(v73);
-    const f32 v75 = v74 - 8388608.0f;
-    const u32 v76 = u32_merge(v53, (u32)3840u, (u32)1191182336u);
-    const f32 v77 = f32_from_bits(v76);
-    const f32 v78 = v77 - 32768.0f;
-    const u32 v79 = u32_merge(v53, (u32)983040u, (u32)1124073472u);
-    const f32 v80 = f32_from_bits(v79);
-    const f32 v81 = v80 - 128.0f;
-    const u32 v82 = u32_shr(v53, (u32)16u);
-    const u32 v83 = u32_merge(v82, (u32)3840u, (u32)1191182336u);
+    const f32 v75 = v74 - 128.0f;
+    const u32 v76 = u32_shr(v30, (u32)16u);
+    const u32 v77 = u32_merge(v76, (u32)3840u, (u32)1191182336u);
+    const f32 v78 = f32_from_bits(v77);
+    const f32 v79 = v78 - 32768.0f;
+    const u32 v80 = u32_merge(v31, (u32)15u, (u32)1258291200u);
+    const f32 v81 = f32_from_bits(v80);
+    const f32 v82 = v81 - 8388608.0f;
+    const u32 v83 = u32_merge(v31, (u32)3840u, (u32)1191182336u);
     const f32 v84 = f32_from_bits(v83);
     const f32 v85 = v84 - 32768.0f;
-    const u32 v86 = u32_merge(v54, (u32)15u, (u32)1258291200u);
+    const u32 v86 = u32_merge(v31, (u32)983040u, (u32)1124073472u);
     const f32 v87 = f32_from_bits(v86);
-    const f32 v88 = v87 - 8388608.0f;
-    const u32 v89 = u32_merge(v54, (u32)3840u, (u32)1191182336u);
-    const f32 v90 = f32_from_bits(v89);
-    const f32 v91 = v90 - 32768.0f;
-    const u32 v92 = u32_merge(v54, (u32)983040u, (u32)1124073472u);
-    const f32 v93 = f32_from_bits(v92);
-    const f32 v94 = v93 - 128.0f;
-    const u32 v95 = u32_shr(v54, (u32)16u);
-    const u32 v96 = u32_merge(v95, (u32)3840u, (u32)1191182336u);
+    const f32 v88 = v87 - 128.0f;
+    const u32 v89 = u32_shr(v31, (u32)16u);
+    const u32 v90 = u32_merge(v89, (u32)3840u, (u32)1191182336u);
+    const f32 v91 = f32_from_bits(v90);
+    const f32 v92 = v91 - 32768.0f;
+    const u32 v93 = u32_merge(v32, (u32)15u, (u32)1258291200u);
+    const f32 v94 = f32_from_bits(v93);
+    const f32 v95 = v94 - 8388608.0f;
+    const u32 v96 = u32_merge(v32, (u32)3840u, (u32)1191182336u);
     const f32 v97 = f32_from_bits(v96);
     const f32 v98 = v97 - 32768.0f;
-    const u32 v99 = u32_merge(v55, (u32)15u, (u32)1258291200u);
+    const u32 v99 = u32_merge(v32, (u32)983040u, (u32)1124073472u);
     const f32 v100 = f32_from_bits(v99);
-    const f32 v101 = v100 - 8388608.0f;
-    const u32 v102 = u32_merge(v55, (u32)3840u, (u32)1191182336u);
-    const f32 v103 = f32_from_bits(v102);
-    const f32 v104 = v103 - 32768.0f;
-    const u32 v105 = u32_merge(v55, (u32)983040u, (u32)1124073472u);
-    const f32 v106 = f32_from_bits(v105);
-    const f32 v107 = v106 - 128.0f;
-    const u32 v108 = u32_shr(v55, (u32)16u);
-    const u32 v109 = u32_merge(v108, (u32)3840u, (u32)1191182336u);
+    const f32 v101 = v100 - 128.0f;
+    const u32 v102 = u32_shr(v32, (u32)16u);
+    const u32 v103 = u32_merge(v102, (u32)3840u, (u32)1191182336u);
+    const f32 v104 = f32_from_bits(v103);
+    const f32 v105 = v104 - 32768.0f;
+    const u32 v106 = u32_merge(v33, (u32)15u, (u32)1258291200u);
+    const f32 v107 = f32_from_bits(v106);
+    const f32 v108 = v107 - 8388608.0f;
+    const u32 v109 = u32_merge(v33, (u32)3840u, (u32)1191182336u);
     const f32 v110 = f32_from_bits(v109);
     const f32 v111 = v110 - 32768.0f;
-    const u32 v112 = u32_merge(v56, (u32)15u, (u32)1258291200u);
+    const u32 v112 = u32_merge(v33, (u32)983040u, (u32)1124073472u);
     const f32 v113 = f32_from_bits(v112);
-    const f32 v114 = v113 - 8388608.0f;
-    const u32 v115 = u32_merge(v56, (u32)3840u, (u32)1191182336u);
-    const f32 v116 = f32_from_bits(v115);
-    const f32 v117 = v116 - 32768.0f;
-    const u32 v118 = u32_merge(v56, (u32)983040u, (u32)1124073472u);
-    const f32 v119 = f32_from_bits(v118);
-    const f32 v120 = v119 - 128.0f;
-    const u32 v121 = u32_shr(v56, (u32)16u);
-    const u32 v122 = u32_merge(v121, (u32)3840u, (u32)1191182336u);
+    const f32 v114 = v113 - 128.0f;
+    const u32 v115 = u32_shr(v33, (u32)16u);
+    const u32 v116 = u32_merge(v115, (u32)3840u, (u32)1191182336u);
+    const f32 v117 = f32_from_bits(v116);
+    const f32 v118 = v117 - 32768.0f;
+    const u32 v119 = u32_merge(v34, (u32)15u, (u32)1258291200u);
+    const f32 v120 = f32_from_bits(v119);
+    const f32 v121 = v120 - 8388608.0f;
+    const u32 v122 = u32_merge(v34, (u32)3840u, (u32)1191182336u);
     const f32 v123 = f32_from_bits(v122);
     const f32 v124 = v123 - 32768.0f;
-    const u32 v125 = u32_merge(v57, (u32)15u, (u32)1258291200u);
+    const u32 v125 = u32_merge(v34, (u32)983040u, (u32)1124073472u);
     const f32 v126 = f32_from_bits(v125);
-    const f32 v127 = v126 - 8388608.0f;
-    const u32 v128 = u32_merge(v57, (u32)3840u, (u32)1191182336u);
-    const f32 v129 = f32_from_bits(v128);
-    const f32 v130 = v129 - 32768.0f;
-    const u32 v131 = u32_merge(v57, (u32)983040u, (u32)1124073472u);
-    const f32 v132 = f32_from_bits(v131);
-    const f32 v133 = v132 - 128.0f;
-    const u32 v134 = u32_shr(v57, (u32)16u);
-    const u32 v135 = u32_merge(v134, (u32)3840u, (u32)1191182336u);
+    const f32 v127 = v126 - 128.0f;
+    const u32 v128 = u32_shr(v34, (u32)16u);
+    const u32 v129 = u32_merge(v128, (u32)3840u, (u32)1191182336u);
+    const f32 v130 = f32_from_bits(v129);
+    const f32 v131 = v130 - 32768.0f;
+    const u32 v132 = u32_merge(v35, (u32)15u, (u32)1258291200u);
+    const f32 v133 = f32_from_bits(v132);
+    const f32 v134 = v133 - 8388608.0f;
+    const u32 v135 = u32_merge(v35, (u32)3840u, (u32)1191182336u);
     const f32 v136 = f32_from_bits(v135);
     const f32 v137 = v136 - 32768.0f;
-    const u32 v138 = u32_merge(v58, (u32)15u, (u32)1258291200u);
+    const u32 v138 = u32_merge(v35, (u32)983040u, (u32)1124073472u);
     const f32 v139 = f32_from_bits(v138);
-    const f32 v140 = v139 - 8388608.0f;
-    const u32 v141 = u32_merge(v58, (u32)3840u, (u32)1191182336u);
-    const f32 v142 = f32_from_bits(v141);
-    const f32 v143 = v142 - 32768.0f;
-    const u32 v144 = u32_merge(v58, (u32)983040u, (u32)1124073472u);
-    const f32 v145 = f32_from_bits(v144);
-    const f32 v146 = v145 - 128.0f;
-    const u32 v147 = u32_shr(v58, (u32)16u);
-    const u32 v148 = u32_merge(v147, (u32)3840u, (u32)1191182336u);
-    const f32 v149 = f32_from_bits(v148);
-    const f32 v150 = v149 - 32768.0f;
-    const u32 v151 = u32_merge(v59, (u32)15u, (u32)1258291200u);
-    const f32 v152 = f32_from_bits(v151);
-    const f32 v153 = v152 - 8388608.0f;
-    const u32 v154 = u32_merge(v59, (u32)3840u, (u32)1191182336u);
-    const f32 v155 = f32_from_bits(v154);
-    const f32 v156 = v155 - 32768.0f;
-    const u32 v157 = u32_merge(v59, (u32)983040u, (u32)1124073472u);
-    const f32 v158 = f32_from_bits(v157);
-    const f32 v159 = v158 - 128.0f;
-    const u32 v160 = u32_shr(v59, (u32)16u);
-    const u32 v161 = u32_merge(v160, (u32)3840u, (u32)1191182336u);
-    const f32 v162 = f32_from_bits(v161);
-    const f32 v163 = v162 - 32768.0f;
-    const f32 v164 = v34 * v62;
-    const f32 v165 = f32_fma(v42, v41, v164);
-    const f32 v166 = v34 * v65;
-    const f32 v167 = f32_fma(v42, v41, v166);
-    const f32 v168 = v34 * v68;
-    const f32 v169 = f32_fma(v42, v41, v168);
-    const f32 v170 = v34 * v72;
-    const f32 v171 = f32_fma(v42, v41, v170);
-    const f32 v172 = v34 * v75;
-    const f32 v173 = f32_fma(v42, v41, v172);
-    const f32 v174 = v34 * v78;
-    const f32 v175 = f32_fma(v42, v41, v174);
-    const f32 v176 = v34 * v81;
-    const f32 v177 = f32_fma(v42, v41, v176);
-    const f32 v178 = v34 * v85;
-    const f32 v179 = f32_fma(v42, v41, v178);
-    const f32 v180 = v34 * v88;
-    const f32 v181 = f32_fma(v42, v41, v180);
-    const f32 v182 = v34 * v91;
-    const f32 v183 = f32_fma(v42, v41, v182);
-    const f32 v184 = v34 * v94;
-    const f32 v185 = f32_fma(v42, v41, v184);
-    const f32 v186 = v34 * v98;
-    const f32 v187 = f32_fma(v42, v41, v186);
-    const f32 v188 = v34 * v101;
-    const f32 v189 = f32_fma(v42, v41, v188);
-    const f32 v190 = v34 * v104;
-    const f32 v191 = f32_fma(v42, v41, v190);
-    const f32 v192 = v34 * v107;
-    const f32 v193 = f32_fma(v42, v41, v192);
-    const f32 v194 = v34 * v111;
-    const f32 v195 = f32_fma(v42, v41, v194);
-    const f32 v196 = v34 * v114;
-    const f32 v197 = f32_fma(v42, v41, v196);
-    const f32 v198 = v34 * v117;
-    const f32 v199 = f32_fma(v42, v41, v198);
-    const f32 v200 = v34 * v120;
-    const f32 v201 = f32_fma(v42, v41, v200);
-    const f32 v202 = v34 * v124;
-    const f32 v203 = f32_fma(v42, v41, v202);
-    const f32 v204 = v34 * v127;
-    const f32 v205 = f32_fma(v42, v41, v204);
-    const f32 v206 = v34 * v130;
-    const f32 v207 = f32_fma(v42, v41, v206);
-    const f32 v208 = v34 * v133;
-    const f32 v209 = f32_fma(v42, v41, v208);
-    const f32 v210 = v34 * v137;
-    const f32 v211 = f32_fma(v42, v41, v210);
-    const f32 v212 = v34 * v140;
-    const f32 v213 = f32_fma(v42, v41, v212);
-    const f32 v214 = v34 * v143;
-    const f32 v215 = f32_fma(v42, v41, v214);
-    const f32 v216 = v34 * v146;
-    const f32 v217 = f32_fma(v42, v41, v216);
-    const f32 v218 = v34 * v150;
-    const f32 v219 = f32_fma(v42, v41, v218);
-    const f32 v220 = v34 * v153;
-    const f32 v221 = f32_fma(v42, v41, v220);
-    const f32 v222 = v34 * v156;
-    const f32 v223 = f32_fma(v42, v41, v222);
-    const f32 v224 = v34 * v159;
-    const f32 v225 = f32_fma(v42, v41, v224);
-    const f32 v226 = v34 * v163;
-    const f32 v227 = f32_fma(v42, v41, v226);
-    to[0] = v165;
-    to[1] = v167;
-    to[2] = v169;
-    to[3] = v171;
-    to[4] = v173;
-    to[5] = v175;
-    to[6] = v177;
-    to[7] = v179;
-    to[8] = v181;
-    to[9] = v183;
-    to[10] = v185;
-    to[11] = v187;
-    to[12] = v189;
-    to[13] = v191;
-    to[14] = v193;
-    to[15] = v195;
-    to[16] = v197;
-    to[17] = v199;
-    to[18] = v201;
-    to[19] = v203;
-    to[20] = v205;
-    to[21] = v207;
-    to[22] = v209;
-    to[23] = v211;
-    to[24] = v213;
-    to[25] = v215;
-    to[26] = v217;
-    to[27] = v219;
-    to[28] = v221;
-    to[29] = v223;
-    to[30] = v225;
-    to[31] = v227;
+    const f32 v140 = v139 - 128.0f;
+    const u32 v141 = u32_shr(v35, (u32)16u);
+    const u32 v142 = u32_merge(v141, (u32)3840u, (u32)1191182336u);
+    const f32 v143 = f32_from_bits(v142);
+    const f32 v144 = v143 - 32768.0f;
+    const f32 v145 = v37 * v19;
+    const f32 v146 = v40 * v26;
+    const f32 v147 = -v146;
+    const f32 v148 = f32_fma(v145, v43, v147);
+    const f32 v149 = f32_fma(v145, v46, v147);
+    const f32 v150 = f32_fma(v145, v49, v147);
+    const f32 v151 = f32_fma(v145, v53, v147);
+    const f32 v152 = f32_fma(v145, v56, v147);
+    const f32 v153 = f32_fma(v145, v59, v147);
+    const f32 v154 = f32_fma(v145, v62, v147);
+    const f32 v155 = f32_fma(v145, v66, v147);
+    const f32 v156 = f32_fma(v145, v69, v147);
+    const f32 v157 = f32_fma(v145, v72, v147);
+    const f32 v158 = f32_fma(v145, v75, v147);
+    const f32 v159 = f32_fma(v145, v79, v147);
+    const f32 v160 = f32_fma(v145, v82, v147);
+    const f32 v161 = f32_fma(v145, v85, v147);
+    const f32 v162 = f32_fma(v145, v88, v147);
+    const f32 v163 = f32_fma(v145, v92, v147);
+    const f32 v164 = f32_fma(v145, v95, v147);
+    const f32 v165 = f32_fma(v145, v98, v147);
+    const f32 v166 = f32_fma(v145, v101, v147);
+    const f32 v167 = f32_fma(v145, v105, v147);
+    const f32 v168 = f32_fma(v145, v108, v147);
+    const f32 v169 = f32_fma(v145, v111, v147);
+    const f32 v170 = f32_fma(v145, v114, v147);
+    const f32 v171 = f32_fma(v145, v118, v147);
+    const f32 v172 = f32_fma(v145, v121, v147);
+    const f32 v173 = f32_fma(v145, v124, v147);
+    const f32 v174 = f32_fma(v145, v127, v147);
+    const f32 v175 = f32_fma(v145, v131, v147);
+    const f32 v176 = f32_fma(v145, v134, v147);
+    const f32 v177 = f32_fma(v145, v137, v147);
+    const f32 v178 = f32_fma(v145, v140, v147);
+    const f32 v179 = f32_fma(v145, v144, v147);
+    to[0] = v148;
+    to[1] = v149;
+    to[2] = v150;
+    to[3] = v151;
+    to[4] = v152;
+    to[5] = v153;
+    to[6] = v154;
+    to[7] = v155;
+    to[8] = v156;
+    to[9] = v157;
+    to[10] = v158;
+    to[11] = v159;
+    to[12] = v160;
+    to[13] = v161;
+    to[14] = v162;
+    to[15] = v163;
+    to[16] = v164;
+    to[17] = v165;
+    to[18] = v166;
+    to[19] = v167;
+    to[20] = v168;
+    to[21] = v169;
+    to[22] = v170;
+    to[23] = v171;
+    to[24] = v172;
+    to[25] = v173;
+    to[26] = v174;
+    to[27] = v175;
+    to[28] = v176;
+    to[29] = v177;
+    to[30] = v178;
+    to[31] = v179;
+    return false;
 })
 static const char *okl__linear_q4_k_bf16__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -3002,7 +3017,7 @@ static const char *okl__linear_q4_k_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q4_k_bf16__1_code = {
-    0x16d5e20aabdc8774u, "okl__linear_q4_k_bf16__1", okl__linear_q4_k_bf16__1_text,
+    0x140ee42ff1a27a3cu, "okl__linear_q4_k_bf16__1", okl__linear_q4_k_bf16__1_text,
     .prepare = okl__linear_q4_k_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -3035,12 +3050,12 @@ static const okl_code okl__linear_q4_k_bf16__1_code = {
             {OKL_TERM_ADD, 12, 15, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 3, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {9, 0x0, 0, 8, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {16, 0x0, 0, 31, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q4_k_bf16__1_functions, (const okl_factor_code[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x10000, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 3, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x10000, 0, 0, 0, 0, 0x0}, {9, 0x10000, 0, 8, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x10000, 0, 0, 0, 0, 0x0}, {16, 0x10000, 0, 31, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, 0, okl__linear_q4_k_bf16__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 4, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q4_k_bf16__1_fill0, okl__linear_q4_k_bf16__1_fill0, okl__linear_q4_k_bf16__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = -1, .run = 32, .assumes = 18, .first_span = 1, .span_count = 3, .words = 75, .fill = {{okl__linear_q4_k_bf16__1_fill1, okl__linear_q4_k_bf16__1_fill1, okl__linear_q4_k_bf16__1_fill1}, 0, 286}, .block = 256, .unpack = okl__linear_q4_k_bf16__1_unpack1},}}},},
 };
@@ -3069,7 +3084,7 @@ static void okl__linear_q4_k_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_k_bf16_code = {
-    0x1b9c64a1452a90f7u, "okl__linear_q4_k_bf16", NULL,
+    0x0931bf3e10f2e831u, "okl__linear_q4_k_bf16", NULL,
     .prepare = okl__linear_q4_k_bf16_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -3222,8 +3237,8 @@ OKL_FN void okl__linear_q4_k_f32__1_fill1(OKL_LANES *e) {
         const i32 v92 = v89 | v91;
         const i32 v93 = v30 ? v88 : v92;
         const f32 v94 = f32_from_i32(v93);
-        const f32 v95 = -v82;
-        const f32 v96 = f32_fma(v95, v94, v69);
+        const f32 v95 = v82 * v94;
+        const f32 v96 = v69 - v95;
         to[j] = v96;
     }
 })
@@ -3434,7 +3449,7 @@ OKL_FN void okl__linear_q4_k_f32__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
 }
-OKL_FN void okl__linear_q4_k_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q4_k_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -3453,6 +3468,7 @@ OKL_FN void okl__linear_q4_k_f32__1_make0(OKL_LANES *e, const i64 *at, const u32
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f32 okl__linear_q4_k_f32__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -3550,8 +3566,8 @@ OKL_FN f32 okl__linear_q4_k_f32__1_factor1(OKL_LANES *e, const i64 *at) {
     const i32 v92 = v89 | v91;
     const i32 v93 = v30 ? v88 : v92;
     const f32 v94 = f32_from_i32(v93);
-    const f32 v95 = -v82;
-    const f32 v96 = f32_fma(v95, v94, v69);
+    const f32 v95 = v82 * v94;
+    const f32 v96 = v69 - v95;
     return v96;
 }
 OKL_FN void okl__linear_q4_k_f32__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
@@ -3580,273 +3596,226 @@ OKL_FN void okl__linear_q4_k_f32__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw
     const i64 span2_axes[] = {v1, v2, v3, v4, v5, v6};
     OKL_FETCH_SPAN(raw + 33, span2, 3, 3, 3, 2, 32);
 }
-OKL_FN void okl__linear_q4_k_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q4_k_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[14];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 4);
     u32 span1[19];
     OKL_ALIGN_SPAN(span1, raw + 14, 2, 3, 9);
     u32 span2[42];
     OKL_ALIGN_SPAN(span2, raw + 33, 3, 3, 32);
-    const i32 v0 = OKL_DTYPE(4);
-    const i64 v1 = at[16];
-    const i32 v2 = OKL_ELEMENT(3, span0, 0);
-    const i32 v3 = OKL_ELEMENT(3, span0, 1);
-    const i32 v4 = OKL_ELEMENT(3, span0, 2);
-    const i32 v5 = OKL_ELEMENT(3, span0, 3);
-    const i32 v6 = i32_wrap(v2, v0);
-    const i32 v7 = i32_wrap(v3, v0);
-    const i32 v8 = i32_shl(v7, 8);
-    const i32 v9 = v6 | v8;
-    const f32 v10 = i32_as_f16(v9);
-    const i32 v11 = i32_wrap(v4, v0);
-    const i32 v12 = i32_wrap(v5, v0);
-    const i32 v13 = i32_shl(v12, 8);
-    const i32 v14 = v11 | v13;
-    const f32 v15 = i32_as_f16(v14);
-    const i64 v16 = i64_div(v1, (i64)4);
-    const i64 v17 = i64_rem(v16, (i64)2);
-    const i32 v18 = v17 == (i64)0;
-    const i64 v19 = i64_rem(v1, (i64)2);
-    const i64 v20 = i64_mul(v19, (i64)4);
-    const u64 v21 = u64_from_i64(v20);
-    const u64 v22 = u64_min(v21, (u64)64u);
-    const i32 v23 = i32_from_u64(v22);
-    const i32 v24 = OKL_ELEMENT(3, span1, 0);
-    const i32 v25 = OKL_ELEMENT(3, span1, 4);
-    const i32 v26 = OKL_ELEMENT(3, span1, 8);
-    const i32 v27 = v24 & 63;
-    const i32 v28 = v26 & 15;
-    const i32 v29 = i32_shr(v24, 6);
-    const i32 v30 = i32_shl(v29, 4);
-    const i32 v31 = v28 | v30;
-    const i32 v32 = v18 ? v27 : v31;
-    const f32 v33 = f32_from_i32(v32);
-    const f32 v34 = v10 * v33;
-    const i32 v35 = v25 & 63;
-    const i32 v36 = i32_shr(v26, 4);
-    const i32 v37 = i32_shr(v25, 6);
-    const i32 v38 = i32_shl(v37, 4);
-    const i32 v39 = v36 | v38;
-    const i32 v40 = v18 ? v35 : v39;
-    const f32 v41 = f32_from_i32(v40);
-    const f32 v42 = -v15;
-    const u32 v43 = span2[0];
-    const u32 v44 = span2[1];
-    const u32 v45 = span2[2];
-    const u32 v46 = span2[3];
-    const u32 v47 = span2[4];
-    const u32 v48 = span2[5];
-    const u32 v49 = span2[6];
-    const u32 v50 = span2[7];
-    const u32 v51 = u32_from_i32(v23);
-    const u32 v52 = u32_shr(v43, v51);
-    const u32 v53 = u32_shr(v44, v51);
-    const u32 v54 = u32_shr(v45, v51);
-    const u32 v55 = u32_shr(v46, v51);
-    const u32 v56 = u32_shr(v47, v51);
-    const u32 v57 = u32_shr(v48, v51);
-    const u32 v58 = u32_shr(v49, v51);
-    const u32 v59 = u32_shr(v50, v51);
-    const u32 v60 = u32_merge(v52, (u32)15u, (u32)1258291200u);
+    const i64 v0 = at[16];
+    const u32 v1 = OKL_WORD(span0, 0, 0);
+    const i64 v2 = i64_div(v0, (i64)4);
+    const i64 v3 = i64_rem(v2, (i64)2);
+    const i32 v4 = v3 == (i64)0;
+    const i64 v5 = i64_rem(v0, (i64)2);
+    const i64 v6 = i64_mul(v5, (i64)4);
+    const u64 v7 = u64_from_i64(v6);
+    const u64 v8 = u64_min(v7, (u64)64u);
+    const i32 v9 = i32_from_u64(v8);
+    const i32 v10 = OKL_ELEMENT(3, span1, 0);
+    const i32 v11 = OKL_ELEMENT(3, span1, 4);
+    const i32 v12 = OKL_ELEMENT(3, span1, 8);
+    const i32 v13 = v10 & 63;
+    const i32 v14 = v12 & 15;
+    const i32 v15 = i32_shr(v10, 6);
+    const i32 v16 = i32_shl(v15, 4);
+    const i32 v17 = v14 | v16;
+    const i32 v18 = v4 ? v13 : v17;
+    const f32 v19 = f32_from_i32(v18);
+    const i32 v20 = v11 & 63;
+    const i32 v21 = i32_shr(v12, 4);
+    const i32 v22 = i32_shr(v11, 6);
+    const i32 v23 = i32_shl(v22, 4);
+    const i32 v24 = v21 | v23;
+    const i32 v25 = v4 ? v20 : v24;
+    const f32 v26 = f32_from_i32(v25);
+    const u32 v27 = u32_from_i32(v9);
+    const u32 v28 = OKL_WORD(span2, 0, v27);
+    const u32 v29 = OKL_WORD(span2, 1, v27);
+    const u32 v30 = OKL_WORD(span2, 2, v27);
+    const u32 v31 = OKL_WORD(span2, 3, v27);
+    const u32 v32 = OKL_WORD(span2, 4, v27);
+    const u32 v33 = OKL_WORD(span2, 5, v27);
+    const u32 v34 = OKL_WORD(span2, 6, v27);
+    const u32 v35 = OKL_WORD(span2, 7, v27);
+    const i32 v36 = i32_from_u32(v1);
+    const f32 v37 = i32_as_f16(v36);
+    const u32 v38 = u32_shr(v1, (u32)16u);
+    const i32 v39 = i32_from_u32(v38);
+    const f32 v40 = i32_as_f16(v39);
+    const u32 v41 = u32_merge(v28, (u32)15u, (u32)1258291200u);
+    const f32 v42 = f32_from_bits(v41);
+    const f32 v43 = v42 - 8388608.0f;
+    const u32 v44 = u32_merge(v28, (u32)3840u, (u32)1191182336u);
+    const f32 v45 = f32_from_bits(v44);
+    const f32 v46 = v45 - 32768.0f;
+    const u32 v47 = u32_merge(v28, (u32)983040u, (u32)1124073472u);
+    const f32 v48 = f32_from_bits(v47);
+    const f32 v49 = v48 - 128.0f;
+    const u32 v50 = u32_shr(v28, (u32)16u);
+    const u32 v51 = u32_merge(v50, (u32)3840u, (u32)1191182336u);
+    const f32 v52 = f32_from_bits(v51);
+    const f32 v53 = v52 - 32768.0f;
+    const u32 v54 = u32_merge(v29, (u32)15u, (u32)1258291200u);
+    const f32 v55 = f32_from_bits(v54);
+    const f32 v56 = v55 - 8388608.0f;
+    const u32 v57 = u32_merge(v29, (u32)3840u, (u32)1191182336u);
+    const f32 v58 = f32_from_bits(v57);
+    const f32 v59 = v58 - 32768.0f;
+    const u32 v60 = u32_merge(v29, (u32)983040u, (u32)1124073472u);
     const f32 v61 = f32_from_bits(v60);
-    const f32 v62 = v61 - 8388608.0f;
-    const u32 v63 = u32_merge(v52, (u32)3840u, (u32)1191182336u);
-    const f32 v64 = f32_from_bits(v63);
-    const f32 v65 = v64 - 32768.0f;
-    const u32 v66 = u32_merge(v52, (u32)983040u, (u32)1124073472u);
-    const f32 v67 = f32_from_bits(v66);
-    const f32 v68 = v67 - 128.0f;
-    const u32 v69 = u32_shr(v52, (u32)16u);
-    const u32 v70 = u32_merge(v69, (u32)3840u, (u32)1191182336u);
+    const f32 v62 = v61 - 128.0f;
+    const u32 v63 = u32_shr(v29, (u32)16u);
+    const u32 v64 = u32_merge(v63, (u32)3840u, (u32)1191182336u);
+    const f32 v65 = f32_from_bits(v64);
+    const f32 v66 = v65 - 32768.0f;
+    const u32 v67 = u32_merge(v30, (u32)15u, (u32)1258291200u);
+    const f32 v68 = f32_from_bits(v67);
+    const f32 v69 = v68 - 8388608.0f;
+    const u32 v70 = u32_merge(v30, (u32)3840u, (u32)1191182336u);
     const f32 v71 = f32_from_bits(v70);
     const f32 v72 = v71 - 32768.0f;
-    const u32 v73 = u32_merge(v53, (u32)15u, (u32)1258291200u);
+    const u32 v73 = u32_merge(v30, (u32)983040u, (u32)1124073472u);
     const f32 v74 = f32_from_bits(v73);
-    const f32 v75 = v74 - 8388608.0f;
-    const u32 v76 = u32_merge(v53, (u32)3840u, (u32)1191182336u);
-    const f32 v77 = f32_from_bits(v76);
-    const f32 v78 = v77 - 32768.0f;
-    const u32 v79 = u32_merge(v53, (u32)983040u, (u32)1124073472u);
-    const f32 v80 = f32_from_bits(v79);
-    const f32 v81 = v80 - 128.0f;
-    const u32 v82 = u32_shr(v53, (u32)16u);
-    const u32 v83 = u32_merge(v82, (u32)3840u, (u32)1191182336u);
+    const f32 v75 = v74 - 128.0f;
+    const u32 v76 = u32_shr(v30, (u32)16u);
+    const u32 v77 = u32_merge(v76, (u32)3840u, (u32)1191182336u);
+    const f32 v78 = f32_from_bits(v77);
+    const f32 v79 = v78 - 32768.0f;
+    const u32 v80 = u32_merge(v31, (u32)15u, (u32)1258291200u);
+    const f32 v81 = f32_from_bits(v80);
+    const f32 v82 = v81 - 8388608.0f;
+    const u32 v83 = u32_merge(v31, (u32)3840u, (u32)1191182336u);
     const f32 v84 = f32_from_bits(v83);
     const f32 v85 = v84 - 32768.0f;
-    const u32 v86 = u32_merge(v54, (u32)15u, (u32)1258291200u);
+    const u32 v86 = u32_merge(v31, (u32)983040u, (u32)1124073472u);
     const f32 v87 = f32_from_bits(v86);
-    const f32 v88 = v87 - 8388608.0f;
-    const u32 v89 = u32_merge(v54, (u32)3840u, (u32)1191182336u);
-    const f32 v90 = f32_from_bits(v89);
-    const f32 v91 = v90 - 32768.0f;
-    const u32 v92 = u32_merge(v54, (u32)983040u, (u32)1124073472u);
-    const f32 v93 = f32_from_bits(v92);
-    const f32 v94 = v93 - 128.0f;
-    const u32 v95 = u32_shr(v54, (u32)16u);
-    const u32 v96 = u32_merge(v95, (u32)3840u, (u32)1191182336u);
+    const f32 v88 = v87 - 128.0f;
+    const u32 v89 = u32_shr(v31, (u32)16u);
+    const u32 v90 = u32_merge(v89, (u32)3840u, (u32)1191182336u);
+    const f32 v91 = f32_from_bits(v90);
+    const f32 v92 = v91 - 32768.0f;
+    const u32 v93 = u32_merge(v32, (u32)15u, (u32)1258291200u);
+    const f32 v94 = f32_from_bits(v93);
+    const f32 v95 = v94 - 8388608.0f;
+    const u32 v96 = u32_merge(v32, (u32)3840u, (u32)1191182336u);
     const f32 v97 = f32_from_bits(v96);
     const f32 v98 = v97 - 32768.0f;
-    const u32 v99 = u32_merge(v55, (u32)15u, (u32)1258291200u);
+    const u32 v99 = u32_merge(v32, (u32)983040u, (u32)1124073472u);
     const f32 v100 = f32_from_bits(v99);
-    const f32 v101 = v100 - 8388608.0f;
-    const u32 v102 = u32_merge(v55, (u32)3840u, (u32)1191182336u);
-    const f32 v103 = f32_from_bits(v102);
-    const f32 v104 = v103 - 32768.0f;
-    const u32 v105 = u32_merge(v55, (u32)983040u, (u32)1124073472u);
-    const f32 v106 = f32_from_bits(v105);
-    const f32 v107 = v106 - 128.0f;
-    const u32 v108 = u32_shr(v55, (u32)16u);
-    const u32 v109 = u32_merge(v108, (u32)3840u, (u32)1191182336u);
+    const f32 v101 = v100 - 128.0f;
+    const u32 v102 = u32_shr(v32, (u32)16u);
+    const u32 v103 = u32_merge(v102, (u32)3840u, (u32)1191182336u);
+    const f32 v104 = f32_from_bits(v103);
+    const f32 v105 = v104 - 32768.0f;
+    const u32 v106 = u32_merge(v33, (u32)15u, (u32)1258291200u);
+    const f32 v107 = f32_from_bits(v106);
+    const f32 v108 = v107 - 8388608.0f;
+    const u32 v109 = u32_merge(v33, (u32)3840u, (u32)1191182336u);
     const f32 v110 = f32_from_bits(v109);
     const f32 v111 = v110 - 32768.0f;
-    const u32 v112 = u32_merge(v56, (u32)15u, (u32)1258291200u);
+    const u32 v112 = u32_merge(v33, (u32)983040u, (u32)1124073472u);
     const f32 v113 = f32_from_bits(v112);
-    const f32 v114 = v113 - 8388608.0f;
-    const u32 v115 = u32_merge(v56, (u32)3840u, (u32)1191182336u);
-    const f32 v116 = f32_from_bits(v115);
-    const f32 v117 = v116 - 32768.0f;
-    const u32 v118 = u32_merge(v56, (u32)983040u, (u32)1124073472u);
-    const f32 v119 = f32_from_bits(v118);
-    const f32 v120 = v119 - 128.0f;
-    const u32 v121 = u32_shr(v56, (u32)16u);
-    const u32 v122 = u32_merge(v121, (u32)3840u, (u32)1191182336u);
+    const f32 v114 = v113 - 128.0f;
+    const u32 v115 = u32_shr(v33, (u32)16u);
+    const u32 v116 = u32_merge(v115, (u32)3840u, (u32)1191182336u);
+    const f32 v117 = f32_from_bits(v116);
+    const f32 v118 = v117 - 32768.0f;
+    const u32 v119 = u32_merge(v34, (u32)15u, (u32)1258291200u);
+    const f32 v120 = f32_from_bits(v119);
+    const f32 v121 = v120 - 8388608.0f;
+    const u32 v122 = u32_merge(v34, (u32)3840u, (u32)1191182336u);
     const f32 v123 = f32_from_bits(v122);
     const f32 v124 = v123 - 32768.0f;
-    const u32 v125 = u32_merge(v57, (u32)15u, (u32)1258291200u);
+    const u32 v125 = u32_merge(v34, (u32)983040u, (u32)1124073472u);
     const f32 v126 = f32_from_bits(v125);
-    const f32 v127 = v126 - 8388608.0f;
-    const u32 v128 = u32_merge(v57, (u32)3840u, (u32)1191182336u);
-    const f32 v129 = f32_from_bits(v128);
-    const f32 v130 = v129 - 32768.0f;
-    const u32 v131 = u32_merge(v57, (u32)983040u, (u32)1124073472u);
-    const f32 v132 = f32_from_bits(v131);
-    const f32 v133 = v132 - 128.0f;
-    const u32 v134 = u32_shr(v57, (u32)16u);
-    const u32 v135 = u32_merge(v134, (u32)3840u, (u32)1191182336u);
+    const f32 v127 = v126 - 128.0f;
+    const u32 v128 = u32_shr(v34, (u32)16u);
+    const u32 v129 = u32_merge(v128, (u32)3840u, (u32)1191182336u);
+    const f32 v130 = f32_from_bits(v129);
+    const f32 v131 = v130 - 32768.0f;
+    const u32 v132 = u32_merge(v35, (u32)15u, (u32)1258291200u);
+    const f32 v133 = f32_from_bits(v132);
+    const f32 v134 = v133 - 8388608.0f;
+    const u32 v135 = u32_merge(v35, (u32)3840u, (u32)1191182336u);
     const f32 v136 = f32_from_bits(v135);
     const f32 v137 = v136 - 32768.0f;
-    const u32 v138 = u32_merge(v58, (u32)15u, (u32)1258291200u);
+    const u32 v138 = u32_merge(v35, (u32)983040u, (u32)1124073472u);
     const f32 v139 = f32_from_bits(v138);
-    const f32 v140 = v139 - 8388608.0f;
-    const u32 v141 = u32_merge(v58, (u32)3840u, (u32)1191182336u);
-    const f32 v142 = f32_from_bits(v141);
-    const f32 v143 = v142 - 32768.0f;
-    const u32 v144 = u32_merge(v58, (u32)983040u, (u32)1124073472u);
-    const f32 v145 = f32_from_bits(v144);
-    const f32 v146 = v145 - 128.0f;
-    const u32 v147 = u32_shr(v58, (u32)16u);
-    const u32 v148 = u32_merge(v147, (u32)3840u, (u32)1191182336u);
-    const f32 v149 = f32_from_bits(v148);
-    const f32 v150 = v149 - 32768.0f;
-    const u32 v151 = u32_merge(v59, (u32)15u, (u32)1258291200u);
-    const f32 v152 = f32_from_bits(v151);
-    const f32 v153 = v152 - 8388608.0f;
-    const u32 v154 = u32_merge(v59, (u32)3840u, (u32)1191182336u);
-    const f32 v155 = f32_from_bits(v154);
-    const f32 v156 = v155 - 32768.0f;
-    const u32 v157 = u32_merge(v59, (u32)983040u, (u32)1124073472u);
-    const f32 v158 = f32_from_bits(v157);
-    const f32 v159 = v158 - 128.0f;
-    const u32 v160 = u32_shr(v59, (u32)16u);
-    const u32 v161 = u32_merge(v160, (u32)3840u, (u32)1191182336u);
-    const f32 v162 = f32_from_bits(v161);
-    const f32 v163 = v162 - 32768.0f;
-    const f32 v164 = v34 * v62;
-    const f32 v165 = f32_fma(v42, v41, v164);
-    const f32 v166 = v34 * v65;
-    const f32 v167 = f32_fma(v42, v41, v166);
-    const f32 v168 = v34 * v68;
-    const f32 v169 = f32_fma(v42, v41, v168);
-    const f32 v170 = v34 * v72;
-    const f32 v171 = f32_fma(v42, v41, v170);
-    const f32 v172 = v34 * v75;
-    const f32 v173 = f32_fma(v42, v41, v172);
-    const f32 v174 = v34 * v78;
-    const f32 v175 = f32_fma(v42, v41, v174);
-    const f32 v176 = v34 * v81;
-    const f32 v177 = f32_fma(v42, v41, v176);
-    const f32 v178 = v34 * v85;
-    const f32 v179 = f32_fma(v42, v41, v178);
-    const f32 v180 = v34 * v88;
-    const f32 v181 = f32_fma(v42, v41, v180);
-    const f32 v182 = v34 * v91;
-    const f32 v183 = f32_fma(v42, v41, v182);
-    const f32 v184 = v34 * v94;
-    const f32 v185 = f32_fma(v42, v41, v184);
-    const f32 v186 = v34 * v98;
-    const f32 v187 = f32_fma(v42, v41, v186);
-    const f32 v188 = v34 * v101;
-    const f32 v189 = f32_fma(v42, v41, v188);
-    const f32 v190 = v34 * v104;
-    const f32 v191 = f32_fma(v42, v41, v190);
-    const f32 v192 = v34 * v107;
-    const f32 v193 = f32_fma(v42, v41, v192);
-    const f32 v194 = v34 * v111;
-    const f32 v195 = f32_fma(v42, v41, v194);
-    const f32 v196 = v34 * v114;
-    const f32 v197 = f32_fma(v42, v41, v196);
-    const f32 v198 = v34 * v117;
-    const f32 v199 = f32_fma(v42, v41, v198);
-    const f32 v200 = v34 * v120;
-    const f32 v201 = f32_fma(v42, v41, v200);
-    const f32 v202 = v34 * v124;
-    const f32 v203 = f32_fma(v42, v41, v202);
-    const f32 v204 = v34 * v127;
-    const f32 v205 = f32_fma(v42, v41, v204);
-    const f32 v206 = v34 * v130;
-    const f32 v207 = f32_fma(v42, v41, v206);
-    const f32 v208 = v34 * v133;
-    const f32 v209 = f32_fma(v42, v41, v208);
-    const f32 v210 = v34 * v137;
-    const f32 v211 = f32_fma(v42, v41, v210);
-    const f32 v212 = v34 * v140;
-    const f32 v213 = f32_fma(v42, v41, v212);
-    const f32 v214 = v34 * v143;
-    const f32 v215 = f32_fma(v42, v41, v214);
-    const f32 v216 = v34 * v146;
-    const f32 v217 = f32_fma(v42, v41, v216);
-    const f32 v218 = v34 * v150;
-    const f32 v219 = f32_fma(v42, v41, v218);
-    const f32 v220 = v34 * v153;
-    const f32 v221 = f32_fma(v42, v41, v220);
-    const f32 v222 = v34 * v156;
-    const f32 v223 = f32_fma(v42, v41, v222);
-    const f32 v224 = v34 * v159;
-    const f32 v225 = f32_fma(v42, v41, v224);
-    const f32 v226 = v34 * v163;
-    const f32 v227 = f32_fma(v42, v41, v226);
-    to[0] = v165;
-    to[1] = v167;
-    to[2] = v169;
-    to[3] = v171;
-    to[4] = v173;
-    to[5] = v175;
-    to[6] = v177;
-    to[7] = v179;
-    to[8] = v181;
-    to[9] = v183;
-    to[10] = v185;
-    to[11] = v187;
-    to[12] = v189;
-    to[13] = v191;
-    to[14] = v193;
-    to[15] = v195;
-    to[16] = v197;
-    to[17] = v199;
-    to[18] = v201;
-    to[19] = v203;
-    to[20] = v205;
-    to[21] = v207;
-    to[22] = v209;
-    to[23] = v211;
-    to[24] = v213;
-    to[25] = v215;
-    to[26] = v217;
-    to[27] = v219;
-    to[28] = v221;
-    to[29] = v223;
-    to[30] = v225;
-    to[31] = v227;
+    const f32 v140 = v139 - 128.0f;
+    const u32 v141 = u32_shr(v35, (u32)16u);
+    const u32 v142 = u32_merge(v141, (u32)3840u, (u32)1191182336u);
+    const f32 v143 = f32_from_bits(v142);
+    const f32 v144 = v143 - 32768.0f;
+    const f32 v145 = v37 * v19;
+    const f32 v146 = v40 * v26;
+    const f32 v147 = -v146;
+    const f32 v148 = f32_fma(v145, v43, v147);
+    const f32 v149 = f32_fma(v145, v46, v147);
+    const f32 v150 = f32_fma(v145, v49, v147);
+    const f32 v151 = f32_fma(v145, v53, v147);
+    const f32 v152 = f32_fma(v145, v56, v147);
+    const f32 v153 = f32_fma(v145, v59, v147);
+    const f32 v154 = f32_fma(v145, v62, v147);
+    const f32 v155 = f32_fma(v145, v66, v147);
+    const f32 v156 = f32_fma(v145, v69, v147);
+    const f32 v157 = f32_fma(v145, v72, v147);
+    const f32 v158 = f32_fma(v145, v75, v147);
+    const f32 v159 = f32_fma(v145, v79, v147);
+    const f32 v160 = f32_fma(v145, v82, v147);
+    const f32 v161 = f32_fma(v145, v85, v147);
+    const f32 v162 = f32_fma(v145, v88, v147);
+    const f32 v163 = f32_fma(v145, v92, v147);
+    const f32 v164 = f32_fma(v145, v95, v147);
+    const f32 v165 = f32_fma(v145, v98, v147);
+    const f32 v166 = f32_fma(v145, v101, v147);
+    const f32 v167 = f32_fma(v145, v105, v147);
+    const f32 v168 = f32_fma(v145, v108, v147);
+    const f32 v169 = f32_fma(v145, v111, v147);
+    const f32 v170 = f32_fma(v145, v114, v147);
+    const f32 v171 = f32_fma(v145, v118, v147);
+    const f32 v172 = f32_fma(v145, v121, v147);
+    const f32 v173 = f32_fma(v145, v124, v147);
+    const f32 v174 = f32_fma(v145, v127, v147);
+    const f32 v175 = f32_fma(v145, v131, v147);
+    const f32 v176 = f32_fma(v145, v134, v147);
+    const f32 v177 = f32_fma(v145, v137, v147);
+    const f32 v178 = f32_fma(v145, v140, v147);
+    const f32 v179 = f32_fma(v145, v144, v147);
+    to[0] = v148;
+    to[1] = v149;
+    to[2] = v150;
+    to[3] = v151;
+    to[4] = v152;
+    to[5] = v153;
+    to[6] = v154;
+    to[7] = v155;
+    to[8] = v156;
+    to[9] = v157;
+    to[10] = v158;
+    to[11] = v159;
+    to[12] = v160;
+    to[13] = v161;
+    to[14] = v162;
+    to[15] = v163;
+    to[16] = v164;
+    to[17] = v165;
+    to[18] = v166;
+    to[19] = v167;
+    to[20] = v168;
+    to[21] = v169;
+    to[22] = v170;
+    to[23] = v171;
+    to[24] = v172;
+    to[25] = v173;
+    to[26] = v174;
+    to[27] = v175;
+    to[28] = v176;
+    to[29] = v177;
+    to[30] = v178;
+    to[31] = v179;
+    return false;
 })
 static const char *okl__linear_q4_k_f32__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -3883,7 +3852,7 @@ static const char *okl__linear_q4_k_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q4_k_f32__1_code = {
-    0x6c3772da7df85f10u, "okl__linear_q4_k_f32__1", okl__linear_q4_k_f32__1_text,
+    0x2484ef6783536e33u, "okl__linear_q4_k_f32__1", okl__linear_q4_k_f32__1_text,
     .prepare = okl__linear_q4_k_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -3916,12 +3885,12 @@ static const okl_code okl__linear_q4_k_f32__1_code = {
             {OKL_TERM_ADD, 12, 15, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 3, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {9, 0x0, 0, 8, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {16, 0x0, 0, 31, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {17, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q4_k_f32__1_functions, (const okl_factor_code[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x10000, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 3, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x10000, 0, 0, 0, 0, 0x0}, {9, 0x10000, 0, 8, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x10000, 0, 0, 0, 0, 0x0}, {16, 0x10000, 0, 31, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, 0, okl__linear_q4_k_f32__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 4, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q4_k_f32__1_fill0, okl__linear_q4_k_f32__1_fill0, okl__linear_q4_k_f32__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = -1, .run = 32, .assumes = 18, .first_span = 1, .span_count = 3, .words = 75, .fill = {{okl__linear_q4_k_f32__1_fill1, okl__linear_q4_k_f32__1_fill1, okl__linear_q4_k_f32__1_fill1}, 0, 286}, .block = 256, .unpack = okl__linear_q4_k_f32__1_unpack1},}}},},
 };
@@ -3950,7 +3919,7 @@ static void okl__linear_q4_k_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_k_f32_code = {
-    0x3892b3ff575fc341u, "okl__linear_q4_k_f32", NULL,
+    0x7e1134373b9610d4u, "okl__linear_q4_k_f32", NULL,
     .prepare = okl__linear_q4_k_f32_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -4206,7 +4175,7 @@ OKL_FN void okl__linear_q6_k_bf16__1_fetch0(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
 }
-OKL_FN void okl__linear_q6_k_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q6_k_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -4225,6 +4194,7 @@ OKL_FN void okl__linear_q6_k_bf16__1_make0(OKL_LANES *e, const i64 *at, const u3
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f32 okl__linear_q6_k_bf16__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -4340,7 +4310,7 @@ OKL_FN void okl__linear_q6_k_bf16__1_fetch1(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span3_axes[] = {v1, v2, v3, v4, v5, v6};
     OKL_FETCH_SPAN(raw + 66, span3, 4, 3, 3, 2, 32);
 }
-OKL_FN void okl__linear_q6_k_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q6_k_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[12];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 2);
     u32 span1[12];
@@ -4349,285 +4319,241 @@ OKL_FN void okl__linear_q6_k_bf16__1_make1(OKL_LANES *e, const i64 *at, const u3
     OKL_ALIGN_SPAN(span2, raw + 24, 3, 3, 32);
     u32 span3[42];
     OKL_ALIGN_SPAN(span3, raw + 66, 4, 3, 32);
-    const i32 v0 = OKL_DTYPE(4);
-    const i64 v1 = at[16];
-    const i32 v2 = OKL_ELEMENT(3, span0, 0);
-    const i32 v3 = OKL_ELEMENT(3, span0, 1);
-    const i64 v4 = i64_div(v1, (i64)2);
-    const i64 v5 = i64_rem(v4, (i64)2);
-    const i64 v6 = i64_mul(v5, (i64)4);
-    const u64 v7 = u64_from_i64(v6);
-    const u64 v8 = u64_min(v7, (u64)64u);
-    const i32 v9 = i32_from_u64(v8);
-    const i64 v10 = i64_rem(v1, (i64)4);
-    const i64 v11 = i64_mul(v10, (i64)2);
-    const u64 v12 = u64_from_i64(v11);
-    const u64 v13 = u64_min(v12, (u64)64u);
-    const i32 v14 = i32_from_u64(v13);
-    const i32 v15 = i32_wrap(v2, v0);
-    const i32 v16 = i32_wrap(v3, v0);
-    const i32 v17 = i32_shl(v16, 8);
-    const i32 v18 = v15 | v17;
-    const f32 v19 = i32_as_f16(v18);
-    const u32 v20 = span1[0];
-    const u32 v21 = span2[0];
-    const u32 v22 = span2[1];
-    const u32 v23 = span2[2];
-    const u32 v24 = span2[3];
-    const u32 v25 = span2[4];
-    const u32 v26 = span2[5];
-    const u32 v27 = span2[6];
-    const u32 v28 = span2[7];
-    const u32 v29 = span3[0];
-    const u32 v30 = span3[1];
-    const u32 v31 = span3[2];
-    const u32 v32 = span3[3];
-    const u32 v33 = span3[4];
-    const u32 v34 = span3[5];
-    const u32 v35 = span3[6];
-    const u32 v36 = span3[7];
-    const u32 v37 = u32_from_i32(v9);
-    const u32 v38 = u32_shr(v21, v37);
-    const u32 v39 = u32_from_i32(v14);
-    const u32 v40 = u32_shr(v29, v39);
-    const u32 v41 = u32_shr(v22, v37);
-    const u32 v42 = u32_shr(v30, v39);
-    const u32 v43 = u32_shr(v23, v37);
-    const u32 v44 = u32_shr(v31, v39);
-    const u32 v45 = u32_shr(v24, v37);
-    const u32 v46 = u32_shr(v32, v39);
-    const u32 v47 = u32_shr(v25, v37);
-    const u32 v48 = u32_shr(v33, v39);
-    const u32 v49 = u32_shr(v26, v37);
-    const u32 v50 = u32_shr(v34, v39);
-    const u32 v51 = u32_shr(v27, v37);
-    const u32 v52 = u32_shr(v35, v39);
-    const u32 v53 = u32_shr(v28, v37);
-    const u32 v54 = u32_shr(v36, v39);
-    const u32 v55 = u32_merge(v20, (u32)255u, (u32)1258291328u);
-    const f32 v56 = f32_from_bits(v55);
-    const f32 v57 = v56 - 8388736.0f;
-    const u32 v58 = u32_shl(v40, (u32)4u);
-    const u32 v59 = u32_merge(v38, (u32)15u, (u32)1258291200u);
-    const u32 v60 = u32_merge(v58, (u32)48u, v59);
-    const f32 v61 = f32_from_bits(v60);
-    const f32 v62 = v61 - 8388640.0f;
-    const u32 v63 = u32_merge(v38, (u32)3840u, (u32)1191182336u);
-    const u32 v64 = u32_merge(v58, (u32)12288u, v63);
-    const f32 v65 = f32_from_bits(v64);
-    const f32 v66 = v65 - 32800.0f;
-    const u32 v67 = u32_merge(v38, (u32)983040u, (u32)1124073472u);
-    const u32 v68 = u32_merge(v58, (u32)3145728u, v67);
-    const f32 v69 = f32_from_bits(v68);
-    const f32 v70 = v69 - 160.0f;
-    const u32 v71 = u32_shr(v38, (u32)16u);
-    const u32 v72 = u32_shr(v40, (u32)12u);
-    const u32 v73 = u32_merge(v71, (u32)3840u, (u32)1191182336u);
-    const u32 v74 = u32_merge(v72, (u32)12288u, v73);
-    const f32 v75 = f32_from_bits(v74);
-    const f32 v76 = v75 - 32800.0f;
-    const u32 v77 = u32_shl(v42, (u32)4u);
-    const u32 v78 = u32_merge(v41, (u32)15u, (u32)1258291200u);
-    const u32 v79 = u32_merge(v77, (u32)48u, v78);
-    const f32 v80 = f32_from_bits(v79);
-    const f32 v81 = v80 - 8388640.0f;
-    const u32 v82 = u32_merge(v41, (u32)3840u, (u32)1191182336u);
-    const u32 v83 = u32_merge(v77, (u32)12288u, v82);
-    const f32 v84 = f32_from_bits(v83);
-    const f32 v85 = v84 - 32800.0f;
-    const u32 v86 = u32_merge(v41, (u32)983040u, (u32)1124073472u);
-    const u32 v87 = u32_merge(v77, (u32)3145728u, v86);
-    const f32 v88 = f32_from_bits(v87);
-    const f32 v89 = v88 - 160.0f;
-    const u32 v90 = u32_shr(v41, (u32)16u);
-    const u32 v91 = u32_shr(v42, (u32)12u);
-    const u32 v92 = u32_merge(v90, (u32)3840u, (u32)1191182336u);
-    const u32 v93 = u32_merge(v91, (u32)12288u, v92);
-    const f32 v94 = f32_from_bits(v93);
-    const f32 v95 = v94 - 32800.0f;
-    const u32 v96 = u32_shl(v44, (u32)4u);
-    const u32 v97 = u32_merge(v43, (u32)15u, (u32)1258291200u);
-    const u32 v98 = u32_merge(v96, (u32)48u, v97);
+    const i64 v0 = at[16];
+    const u32 v1 = OKL_WORD(span0, 0, 0);
+    const i64 v2 = i64_div(v0, (i64)2);
+    const i64 v3 = i64_rem(v2, (i64)2);
+    const i64 v4 = i64_mul(v3, (i64)4);
+    const u64 v5 = u64_from_i64(v4);
+    const u64 v6 = u64_min(v5, (u64)64u);
+    const i32 v7 = i32_from_u64(v6);
+    const i64 v8 = i64_rem(v0, (i64)4);
+    const i64 v9 = i64_mul(v8, (i64)2);
+    const u64 v10 = u64_from_i64(v9);
+    const u64 v11 = u64_min(v10, (u64)64u);
+    const i32 v12 = i32_from_u64(v11);
+    const u32 v13 = OKL_WORD(span1, 0, 0);
+    const u32 v14 = u32_from_i32(v7);
+    const u32 v15 = OKL_WORD(span2, 0, v14);
+    const u32 v16 = u32_from_i32(v12);
+    const u32 v17 = OKL_WORD(span3, 0, v16);
+    const u32 v18 = OKL_WORD(span2, 1, v14);
+    const u32 v19 = OKL_WORD(span3, 1, v16);
+    const u32 v20 = OKL_WORD(span2, 2, v14);
+    const u32 v21 = OKL_WORD(span3, 2, v16);
+    const u32 v22 = OKL_WORD(span2, 3, v14);
+    const u32 v23 = OKL_WORD(span3, 3, v16);
+    const u32 v24 = OKL_WORD(span2, 4, v14);
+    const u32 v25 = OKL_WORD(span3, 4, v16);
+    const u32 v26 = OKL_WORD(span2, 5, v14);
+    const u32 v27 = OKL_WORD(span3, 5, v16);
+    const u32 v28 = OKL_WORD(span2, 6, v14);
+    const u32 v29 = OKL_WORD(span3, 6, v16);
+    const u32 v30 = OKL_WORD(span2, 7, v14);
+    const u32 v31 = OKL_WORD(span3, 7, v16);
+    const i32 v32 = i32_from_u32(v1);
+    const f32 v33 = i32_as_f16(v32);
+    const u32 v34 = u32_merge(v13, (u32)255u, (u32)1258291328u);
+    const f32 v35 = f32_from_bits(v34);
+    const f32 v36 = v35 - 8388736.0f;
+    const u32 v37 = u32_shl(v17, (u32)4u);
+    const u32 v38 = u32_merge(v15, (u32)252645135u, (u32)0u);
+    const u32 v39 = u32_merge(v37, (u32)808464432u, v38);
+    const u32 v40 = u32_merge(v39, (u32)63u, (u32)1258291200u);
+    const f32 v41 = f32_from_bits(v40);
+    const f32 v42 = v41 - 8388640.0f;
+    const u32 v43 = u32_merge(v39, (u32)16128u, (u32)1191182336u);
+    const f32 v44 = f32_from_bits(v43);
+    const f32 v45 = v44 - 32800.0f;
+    const u32 v46 = u32_merge(v39, (u32)4128768u, (u32)1124073472u);
+    const f32 v47 = f32_from_bits(v46);
+    const f32 v48 = v47 - 160.0f;
+    const u32 v49 = u32_shr(v39, (u32)16u);
+    const u32 v50 = u32_merge(v49, (u32)16128u, (u32)1191182336u);
+    const f32 v51 = f32_from_bits(v50);
+    const f32 v52 = v51 - 32800.0f;
+    const u32 v53 = u32_shl(v19, (u32)4u);
+    const u32 v54 = u32_merge(v18, (u32)252645135u, (u32)0u);
+    const u32 v55 = u32_merge(v53, (u32)808464432u, v54);
+    const u32 v56 = u32_merge(v55, (u32)63u, (u32)1258291200u);
+    const f32 v57 = f32_from_bits(v56);
+    const f32 v58 = v57 - 8388640.0f;
+    const u32 v59 = u32_merge(v55, (u32)16128u, (u32)1191182336u);
+    const f32 v60 = f32_from_bits(v59);
+    const f32 v61 = v60 - 32800.0f;
+    const u32 v62 = u32_merge(v55, (u32)4128768u, (u32)1124073472u);
+    const f32 v63 = f32_from_bits(v62);
+    const f32 v64 = v63 - 160.0f;
+    const u32 v65 = u32_shr(v55, (u32)16u);
+    const u32 v66 = u32_merge(v65, (u32)16128u, (u32)1191182336u);
+    const f32 v67 = f32_from_bits(v66);
+    const f32 v68 = v67 - 32800.0f;
+    const u32 v69 = u32_shl(v21, (u32)4u);
+    const u32 v70 = u32_merge(v20, (u32)252645135u, (u32)0u);
+    const u32 v71 = u32_merge(v69, (u32)808464432u, v70);
+    const u32 v72 = u32_merge(v71, (u32)63u, (u32)1258291200u);
+    const f32 v73 = f32_from_bits(v72);
+    const f32 v74 = v73 - 8388640.0f;
+    const u32 v75 = u32_merge(v71, (u32)16128u, (u32)1191182336u);
+    const f32 v76 = f32_from_bits(v75);
+    const f32 v77 = v76 - 32800.0f;
+    const u32 v78 = u32_merge(v71, (u32)4128768u, (u32)1124073472u);
+    const f32 v79 = f32_from_bits(v78);
+    const f32 v80 = v79 - 160.0f;
+    const u32 v81 = u32_shr(v71, (u32)16u);
+    const u32 v82 = u32_merge(v81, (u32)16128u, (u32)1191182336u);
+    const f32 v83 = f32_from_bits(v82);
+    const f32 v84 = v83 - 32800.0f;
+    const u32 v85 = u32_shl(v23, (u32)4u);
+    const u32 v86 = u32_merge(v22, (u32)252645135u, (u32)0u);
+    const u32 v87 = u32_merge(v85, (u32)808464432u, v86);
+    const u32 v88 = u32_merge(v87, (u32)63u, (u32)1258291200u);
+    const f32 v89 = f32_from_bits(v88);
+    const f32 v90 = v89 - 8388640.0f;
+    const u32 v91 = u32_merge(v87, (u32)16128u, (u32)1191182336u);
+    const f32 v92 = f32_from_bits(v91);
+    const f32 v93 = v92 - 32800.0f;
+    const u32 v94 = u32_merge(v87, (u32)4128768u, (u32)1124073472u);
+    const f32 v95 = f32_from_bits(v94);
+    const f32 v96 = v95 - 160.0f;
+    const u32 v97 = u32_shr(v87, (u32)16u);
+    const u32 v98 = u32_merge(v97, (u32)16128u, (u32)1191182336u);
     const f32 v99 = f32_from_bits(v98);
-    const f32 v100 = v99 - 8388640.0f;
-    const u32 v101 = u32_merge(v43, (u32)3840u, (u32)1191182336u);
-    const u32 v102 = u32_merge(v96, (u32)12288u, v101);
-    const f32 v103 = f32_from_bits(v102);
-    const f32 v104 = v103 - 32800.0f;
-    const u32 v105 = u32_merge(v43, (u32)983040u, (u32)1124073472u);
-    const u32 v106 = u32_merge(v96, (u32)3145728u, v105);
-    const f32 v107 = f32_from_bits(v106);
-    const f32 v108 = v107 - 160.0f;
-    const u32 v109 = u32_shr(v43, (u32)16u);
-    const u32 v110 = u32_shr(v44, (u32)12u);
-    const u32 v111 = u32_merge(v109, (u32)3840u, (u32)1191182336u);
-    const u32 v112 = u32_merge(v110, (u32)12288u, v111);
-    const f32 v113 = f32_from_bits(v112);
-    const f32 v114 = v113 - 32800.0f;
-    const u32 v115 = u32_shl(v46, (u32)4u);
-    const u32 v116 = u32_merge(v45, (u32)15u, (u32)1258291200u);
-    const u32 v117 = u32_merge(v115, (u32)48u, v116);
+    const f32 v100 = v99 - 32800.0f;
+    const u32 v101 = u32_merge(v13, (u32)65280u, (u32)1191215104u);
+    const f32 v102 = f32_from_bits(v101);
+    const f32 v103 = v102 - 32896.0f;
+    const u32 v104 = u32_shl(v25, (u32)4u);
+    const u32 v105 = u32_merge(v24, (u32)252645135u, (u32)0u);
+    const u32 v106 = u32_merge(v104, (u32)808464432u, v105);
+    const u32 v107 = u32_merge(v106, (u32)63u, (u32)1258291200u);
+    const f32 v108 = f32_from_bits(v107);
+    const f32 v109 = v108 - 8388640.0f;
+    const u32 v110 = u32_merge(v106, (u32)16128u, (u32)1191182336u);
+    const f32 v111 = f32_from_bits(v110);
+    const f32 v112 = v111 - 32800.0f;
+    const u32 v113 = u32_merge(v106, (u32)4128768u, (u32)1124073472u);
+    const f32 v114 = f32_from_bits(v113);
+    const f32 v115 = v114 - 160.0f;
+    const u32 v116 = u32_shr(v106, (u32)16u);
+    const u32 v117 = u32_merge(v116, (u32)16128u, (u32)1191182336u);
     const f32 v118 = f32_from_bits(v117);
-    const f32 v119 = v118 - 8388640.0f;
-    const u32 v120 = u32_merge(v45, (u32)3840u, (u32)1191182336u);
-    const u32 v121 = u32_merge(v115, (u32)12288u, v120);
-    const f32 v122 = f32_from_bits(v121);
-    const f32 v123 = v122 - 32800.0f;
-    const u32 v124 = u32_merge(v45, (u32)983040u, (u32)1124073472u);
-    const u32 v125 = u32_merge(v115, (u32)3145728u, v124);
-    const f32 v126 = f32_from_bits(v125);
-    const f32 v127 = v126 - 160.0f;
-    const u32 v128 = u32_shr(v45, (u32)16u);
-    const u32 v129 = u32_shr(v46, (u32)12u);
-    const u32 v130 = u32_merge(v128, (u32)3840u, (u32)1191182336u);
-    const u32 v131 = u32_merge(v129, (u32)12288u, v130);
-    const f32 v132 = f32_from_bits(v131);
-    const f32 v133 = v132 - 32800.0f;
-    const u32 v134 = u32_merge(v20, (u32)65280u, (u32)1191215104u);
-    const f32 v135 = f32_from_bits(v134);
-    const f32 v136 = v135 - 32896.0f;
-    const u32 v137 = u32_shl(v48, (u32)4u);
-    const u32 v138 = u32_merge(v47, (u32)15u, (u32)1258291200u);
-    const u32 v139 = u32_merge(v137, (u32)48u, v138);
+    const f32 v119 = v118 - 32800.0f;
+    const u32 v120 = u32_shl(v27, (u32)4u);
+    const u32 v121 = u32_merge(v26, (u32)252645135u, (u32)0u);
+    const u32 v122 = u32_merge(v120, (u32)808464432u, v121);
+    const u32 v123 = u32_merge(v122, (u32)63u, (u32)1258291200u);
+    const f32 v124 = f32_from_bits(v123);
+    const f32 v125 = v124 - 8388640.0f;
+    const u32 v126 = u32_merge(v122, (u32)16128u, (u32)1191182336u);
+    const f32 v127 = f32_from_bits(v126);
+    const f32 v128 = v127 - 32800.0f;
+    const u32 v129 = u32_merge(v122, (u32)4128768u, (u32)1124073472u);
+    const f32 v130 = f32_from_bits(v129);
+    const f32 v131 = v130 - 160.0f;
+    const u32 v132 = u32_shr(v122, (u32)16u);
+    const u32 v133 = u32_merge(v132, (u32)16128u, (u32)1191182336u);
+    const f32 v134 = f32_from_bits(v133);
+    const f32 v135 = v134 - 32800.0f;
+    const u32 v136 = u32_shl(v29, (u32)4u);
+    const u32 v137 = u32_merge(v28, (u32)252645135u, (u32)0u);
+    const u32 v138 = u32_merge(v136, (u32)808464432u, v137);
+    const u32 v139 = u32_merge(v138, (u32)63u, (u32)1258291200u);
     const f32 v140 = f32_from_bits(v139);
     const f32 v141 = v140 - 8388640.0f;
-    const u32 v142 = u32_merge(v47, (u32)3840u, (u32)1191182336u);
-    const u32 v143 = u32_merge(v137, (u32)12288u, v142);
-    const f32 v144 = f32_from_bits(v143);
-    const f32 v145 = v144 - 32800.0f;
-    const u32 v146 = u32_merge(v47, (u32)983040u, (u32)1124073472u);
-    const u32 v147 = u32_merge(v137, (u32)3145728u, v146);
-    const f32 v148 = f32_from_bits(v147);
-    const f32 v149 = v148 - 160.0f;
-    const u32 v150 = u32_shr(v47, (u32)16u);
-    const u32 v151 = u32_shr(v48, (u32)12u);
-    const u32 v152 = u32_merge(v150, (u32)3840u, (u32)1191182336u);
-    const u32 v153 = u32_merge(v151, (u32)12288u, v152);
-    const f32 v154 = f32_from_bits(v153);
-    const f32 v155 = v154 - 32800.0f;
-    const u32 v156 = u32_shl(v50, (u32)4u);
-    const u32 v157 = u32_merge(v49, (u32)15u, (u32)1258291200u);
-    const u32 v158 = u32_merge(v156, (u32)48u, v157);
+    const u32 v142 = u32_merge(v138, (u32)16128u, (u32)1191182336u);
+    const f32 v143 = f32_from_bits(v142);
+    const f32 v144 = v143 - 32800.0f;
+    const u32 v145 = u32_merge(v138, (u32)4128768u, (u32)1124073472u);
+    const f32 v146 = f32_from_bits(v145);
+    const f32 v147 = v146 - 160.0f;
+    const u32 v148 = u32_shr(v138, (u32)16u);
+    const u32 v149 = u32_merge(v148, (u32)16128u, (u32)1191182336u);
+    const f32 v150 = f32_from_bits(v149);
+    const f32 v151 = v150 - 32800.0f;
+    const u32 v152 = u32_shl(v31, (u32)4u);
+    const u32 v153 = u32_merge(v30, (u32)252645135u, (u32)0u);
+    const u32 v154 = u32_merge(v152, (u32)808464432u, v153);
+    const u32 v155 = u32_merge(v154, (u32)63u, (u32)1258291200u);
+    const f32 v156 = f32_from_bits(v155);
+    const f32 v157 = v156 - 8388640.0f;
+    const u32 v158 = u32_merge(v154, (u32)16128u, (u32)1191182336u);
     const f32 v159 = f32_from_bits(v158);
-    const f32 v160 = v159 - 8388640.0f;
-    const u32 v161 = u32_merge(v49, (u32)3840u, (u32)1191182336u);
-    const u32 v162 = u32_merge(v156, (u32)12288u, v161);
-    const f32 v163 = f32_from_bits(v162);
-    const f32 v164 = v163 - 32800.0f;
-    const u32 v165 = u32_merge(v49, (u32)983040u, (u32)1124073472u);
-    const u32 v166 = u32_merge(v156, (u32)3145728u, v165);
-    const f32 v167 = f32_from_bits(v166);
-    const f32 v168 = v167 - 160.0f;
-    const u32 v169 = u32_shr(v49, (u32)16u);
-    const u32 v170 = u32_shr(v50, (u32)12u);
-    const u32 v171 = u32_merge(v169, (u32)3840u, (u32)1191182336u);
-    const u32 v172 = u32_merge(v170, (u32)12288u, v171);
-    const f32 v173 = f32_from_bits(v172);
-    const f32 v174 = v173 - 32800.0f;
-    const u32 v175 = u32_shl(v52, (u32)4u);
-    const u32 v176 = u32_merge(v51, (u32)15u, (u32)1258291200u);
-    const u32 v177 = u32_merge(v175, (u32)48u, v176);
-    const f32 v178 = f32_from_bits(v177);
-    const f32 v179 = v178 - 8388640.0f;
-    const u32 v180 = u32_merge(v51, (u32)3840u, (u32)1191182336u);
-    const u32 v181 = u32_merge(v175, (u32)12288u, v180);
-    const f32 v182 = f32_from_bits(v181);
-    const f32 v183 = v182 - 32800.0f;
-    const u32 v184 = u32_merge(v51, (u32)983040u, (u32)1124073472u);
-    const u32 v185 = u32_merge(v175, (u32)3145728u, v184);
-    const f32 v186 = f32_from_bits(v185);
-    const f32 v187 = v186 - 160.0f;
-    const u32 v188 = u32_shr(v51, (u32)16u);
-    const u32 v189 = u32_shr(v52, (u32)12u);
-    const u32 v190 = u32_merge(v188, (u32)3840u, (u32)1191182336u);
-    const u32 v191 = u32_merge(v189, (u32)12288u, v190);
-    const f32 v192 = f32_from_bits(v191);
-    const f32 v193 = v192 - 32800.0f;
-    const u32 v194 = u32_shl(v54, (u32)4u);
-    const u32 v195 = u32_merge(v53, (u32)15u, (u32)1258291200u);
-    const u32 v196 = u32_merge(v194, (u32)48u, v195);
-    const f32 v197 = f32_from_bits(v196);
-    const f32 v198 = v197 - 8388640.0f;
-    const u32 v199 = u32_merge(v53, (u32)3840u, (u32)1191182336u);
-    const u32 v200 = u32_merge(v194, (u32)12288u, v199);
-    const f32 v201 = f32_from_bits(v200);
-    const f32 v202 = v201 - 32800.0f;
-    const u32 v203 = u32_merge(v53, (u32)983040u, (u32)1124073472u);
-    const u32 v204 = u32_merge(v194, (u32)3145728u, v203);
-    const f32 v205 = f32_from_bits(v204);
-    const f32 v206 = v205 - 160.0f;
-    const u32 v207 = u32_shr(v53, (u32)16u);
-    const u32 v208 = u32_shr(v54, (u32)12u);
-    const u32 v209 = u32_merge(v207, (u32)3840u, (u32)1191182336u);
-    const u32 v210 = u32_merge(v208, (u32)12288u, v209);
-    const f32 v211 = f32_from_bits(v210);
-    const f32 v212 = v211 - 32800.0f;
-    const f32 v213 = v19 * v57;
-    const f32 v214 = v213 * v62;
-    const f32 v215 = v213 * v66;
-    const f32 v216 = v213 * v70;
-    const f32 v217 = v213 * v76;
-    const f32 v218 = v213 * v81;
-    const f32 v219 = v213 * v85;
-    const f32 v220 = v213 * v89;
-    const f32 v221 = v213 * v95;
-    const f32 v222 = v213 * v100;
-    const f32 v223 = v213 * v104;
-    const f32 v224 = v213 * v108;
-    const f32 v225 = v213 * v114;
-    const f32 v226 = v213 * v119;
-    const f32 v227 = v213 * v123;
-    const f32 v228 = v213 * v127;
-    const f32 v229 = v213 * v133;
-    const f32 v230 = v19 * v136;
-    const f32 v231 = v230 * v141;
-    const f32 v232 = v230 * v145;
-    const f32 v233 = v230 * v149;
-    const f32 v234 = v230 * v155;
-    const f32 v235 = v230 * v160;
-    const f32 v236 = v230 * v164;
-    const f32 v237 = v230 * v168;
-    const f32 v238 = v230 * v174;
-    const f32 v239 = v230 * v179;
-    const f32 v240 = v230 * v183;
-    const f32 v241 = v230 * v187;
-    const f32 v242 = v230 * v193;
-    const f32 v243 = v230 * v198;
-    const f32 v244 = v230 * v202;
-    const f32 v245 = v230 * v206;
-    const f32 v246 = v230 * v212;
-    to[0] = v214;
-    to[1] = v215;
-    to[2] = v216;
-    to[3] = v217;
-    to[4] = v218;
-    to[5] = v219;
-    to[6] = v220;
-    to[7] = v221;
-    to[8] = v222;
-    to[9] = v223;
-    to[10] = v224;
-    to[11] = v225;
-    to[12] = v226;
-    to[13] = v227;
-    to[14] = v228;
-    to[15] = v229;
-    to[16] = v231;
-    to[17] = v232;
-    to[18] = v233;
-    to[19] = v234;
-    to[20] = v235;
-    to[21] = v236;
-    to[22] = v237;
-    to[23] = v238;
-    to[24] = v239;
-    to[25] = v240;
-    to[26] = v241;
-    to[27] = v242;
-    to[28] = v243;
-    to[29] = v244;
-    to[30] = v245;
-    to[31] = v246;
+    const f32 v160 = v159 - 32800.0f;
+    const u32 v161 = u32_merge(v154, (u32)4128768u, (u32)1124073472u);
+    const f32 v162 = f32_from_bits(v161);
+    const f32 v163 = v162 - 160.0f;
+    const u32 v164 = u32_shr(v154, (u32)16u);
+    const u32 v165 = u32_merge(v164, (u32)16128u, (u32)1191182336u);
+    const f32 v166 = f32_from_bits(v165);
+    const f32 v167 = v166 - 32800.0f;
+    const f32 v168 = v33 * v36;
+    const f32 v169 = v168 * v42;
+    const f32 v170 = v168 * v45;
+    const f32 v171 = v168 * v48;
+    const f32 v172 = v168 * v52;
+    const f32 v173 = v168 * v58;
+    const f32 v174 = v168 * v61;
+    const f32 v175 = v168 * v64;
+    const f32 v176 = v168 * v68;
+    const f32 v177 = v168 * v74;
+    const f32 v178 = v168 * v77;
+    const f32 v179 = v168 * v80;
+    const f32 v180 = v168 * v84;
+    const f32 v181 = v168 * v90;
+    const f32 v182 = v168 * v93;
+    const f32 v183 = v168 * v96;
+    const f32 v184 = v168 * v100;
+    const f32 v185 = v33 * v103;
+    const f32 v186 = v185 * v109;
+    const f32 v187 = v185 * v112;
+    const f32 v188 = v185 * v115;
+    const f32 v189 = v185 * v119;
+    const f32 v190 = v185 * v125;
+    const f32 v191 = v185 * v128;
+    const f32 v192 = v185 * v131;
+    const f32 v193 = v185 * v135;
+    const f32 v194 = v185 * v141;
+    const f32 v195 = v185 * v144;
+    const f32 v196 = v185 * v147;
+    const f32 v197 = v185 * v151;
+    const f32 v198 = v185 * v157;
+    const f32 v199 = v185 * v160;
+    const f32 v200 = v185 * v163;
+    const f32 v201 = v185 * v167;
+    to[0] = v169;
+    to[1] = v170;
+    to[2] = v171;
+    to[3] = v172;
+    to[4] = v173;
+    to[5] = v174;
+    to[6] = v175;
+    to[7] = v176;
+    to[8] = v177;
+    to[9] = v178;
+    to[10] = v179;
+    to[11] = v180;
+    to[12] = v181;
+    to[13] = v182;
+    to[14] = v183;
+    to[15] = v184;
+    to[16] = v186;
+    to[17] = v187;
+    to[18] = v188;
+    to[19] = v189;
+    to[20] = v190;
+    to[21] = v191;
+    to[22] = v192;
+    to[23] = v193;
+    to[24] = v194;
+    to[25] = v195;
+    to[26] = v196;
+    to[27] = v197;
+    to[28] = v198;
+    to[29] = v199;
+    to[30] = v200;
+    to[31] = v201;
+    return false;
 })
 static const char *okl__linear_q6_k_bf16__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -4660,7 +4586,7 @@ static const char *okl__linear_q6_k_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q6_k_bf16__1_code = {
-    0x14c27a2d25240307u, "okl__linear_q6_k_bf16__1", okl__linear_q6_k_bf16__1_text,
+    0x8454224deb37655cu, "okl__linear_q6_k_bf16__1", okl__linear_q6_k_bf16__1_text,
     .prepare = okl__linear_q6_k_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
@@ -4700,13 +4626,13 @@ static const okl_code okl__linear_q6_k_bf16__1_code = {
             {OKL_TERM_ADD, 21, 22, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 1, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {11, 0x0, 0, 1, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {20, 0x0, 0, 31, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {23, 0x0, 0, 31, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {24, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q6_k_bf16__1_functions, (const okl_factor_code[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x10000, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 1, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x10000, 0, 0, 0, 0, 0x0}, {11, 0x10000, 0, 1, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x10000, 0, 0, 0, 0, 0x0}, {20, 0x10000, 0, 31, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x10000, 0, 0, 0, 0, 0x0}, {23, 0x10000, 0, 31, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {24, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, 0, okl__linear_q6_k_bf16__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 5, .run = 8, .assumes = 25, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q6_k_bf16__1_fill0, okl__linear_q6_k_bf16__1_fill0, okl__linear_q6_k_bf16__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = -1, .run = 32, .assumes = 25, .first_span = 1, .span_count = 4, .words = 108, .fill = {{okl__linear_q6_k_bf16__1_fill1, okl__linear_q6_k_bf16__1_fill1, okl__linear_q6_k_bf16__1_fill1}, 0, 298}, .block = 256, .unpack = okl__linear_q6_k_bf16__1_unpack1},}}},},
 };
@@ -4735,7 +4661,7 @@ static void okl__linear_q6_k_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q6_k_bf16_code = {
-    0xf0ae70cc69631a5eu, "okl__linear_q6_k_bf16", NULL,
+    0x4cf0b4d5c5b2720du, "okl__linear_q6_k_bf16", NULL,
     .prepare = okl__linear_q6_k_bf16_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -4966,7 +4892,7 @@ OKL_FN void okl__linear_q6_k_f32__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
 }
-OKL_FN void okl__linear_q6_k_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q6_k_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -4985,6 +4911,7 @@ OKL_FN void okl__linear_q6_k_f32__1_make0(OKL_LANES *e, const i64 *at, const u32
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f32 okl__linear_q6_k_f32__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -5100,7 +5027,7 @@ OKL_FN void okl__linear_q6_k_f32__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw
     const i64 span3_axes[] = {v1, v2, v3, v4, v5, v6};
     OKL_FETCH_SPAN(raw + 66, span3, 4, 3, 3, 2, 32);
 }
-OKL_FN void okl__linear_q6_k_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q6_k_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[12];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 2);
     u32 span1[12];
@@ -5109,285 +5036,241 @@ OKL_FN void okl__linear_q6_k_f32__1_make1(OKL_LANES *e, const i64 *at, const u32
     OKL_ALIGN_SPAN(span2, raw + 24, 3, 3, 32);
     u32 span3[42];
     OKL_ALIGN_SPAN(span3, raw + 66, 4, 3, 32);
-    const i32 v0 = OKL_DTYPE(4);
-    const i64 v1 = at[16];
-    const i32 v2 = OKL_ELEMENT(3, span0, 0);
-    const i32 v3 = OKL_ELEMENT(3, span0, 1);
-    const i64 v4 = i64_div(v1, (i64)2);
-    const i64 v5 = i64_rem(v4, (i64)2);
-    const i64 v6 = i64_mul(v5, (i64)4);
-    const u64 v7 = u64_from_i64(v6);
-    const u64 v8 = u64_min(v7, (u64)64u);
-    const i32 v9 = i32_from_u64(v8);
-    const i64 v10 = i64_rem(v1, (i64)4);
-    const i64 v11 = i64_mul(v10, (i64)2);
-    const u64 v12 = u64_from_i64(v11);
-    const u64 v13 = u64_min(v12, (u64)64u);
-    const i32 v14 = i32_from_u64(v13);
-    const i32 v15 = i32_wrap(v2, v0);
-    const i32 v16 = i32_wrap(v3, v0);
-    const i32 v17 = i32_shl(v16, 8);
-    const i32 v18 = v15 | v17;
-    const f32 v19 = i32_as_f16(v18);
-    const u32 v20 = span1[0];
-    const u32 v21 = span2[0];
-    const u32 v22 = span2[1];
-    const u32 v23 = span2[2];
-    const u32 v24 = span2[3];
-    const u32 v25 = span2[4];
-    const u32 v26 = span2[5];
-    const u32 v27 = span2[6];
-    const u32 v28 = span2[7];
-    const u32 v29 = span3[0];
-    const u32 v30 = span3[1];
-    const u32 v31 = span3[2];
-    const u32 v32 = span3[3];
-    const u32 v33 = span3[4];
-    const u32 v34 = span3[5];
-    const u32 v35 = span3[6];
-    const u32 v36 = span3[7];
-    const u32 v37 = u32_from_i32(v9);
-    const u32 v38 = u32_shr(v21, v37);
-    const u32 v39 = u32_from_i32(v14);
-    const u32 v40 = u32_shr(v29, v39);
-    const u32 v41 = u32_shr(v22, v37);
-    const u32 v42 = u32_shr(v30, v39);
-    const u32 v43 = u32_shr(v23, v37);
-    const u32 v44 = u32_shr(v31, v39);
-    const u32 v45 = u32_shr(v24, v37);
-    const u32 v46 = u32_shr(v32, v39);
-    const u32 v47 = u32_shr(v25, v37);
-    const u32 v48 = u32_shr(v33, v39);
-    const u32 v49 = u32_shr(v26, v37);
-    const u32 v50 = u32_shr(v34, v39);
-    const u32 v51 = u32_shr(v27, v37);
-    const u32 v52 = u32_shr(v35, v39);
-    const u32 v53 = u32_shr(v28, v37);
-    const u32 v54 = u32_shr(v36, v39);
-    const u32 v55 = u32_merge(v20, (u32)255u, (u32)1258291328u);
-    const f32 v56 = f32_from_bits(v55);
-    const f32 v57 = v56 - 8388736.0f;
-    const u32 v58 = u32_shl(v40, (u32)4u);
-    const u32 v59 = u32_merge(v38, (u32)15u, (u32)1258291200u);
-    const u32 v60 = u32_merge(v58, (u32)48u, v59);
-    const f32 v61 = f32_from_bits(v60);
-    const f32 v62 = v61 - 8388640.0f;
-    const u32 v63 = u32_merge(v38, (u32)3840u, (u32)1191182336u);
-    const u32 v64 = u32_merge(v58, (u32)12288u, v63);
-    const f32 v65 = f32_from_bits(v64);
-    const f32 v66 = v65 - 32800.0f;
-    const u32 v67 = u32_merge(v38, (u32)983040u, (u32)1124073472u);
-    const u32 v68 = u32_merge(v58, (u32)3145728u, v67);
-    const f32 v69 = f32_from_bits(v68);
-    const f32 v70 = v69 - 160.0f;
-    const u32 v71 = u32_shr(v38, (u32)16u);
-    const u32 v72 = u32_shr(v40, (u32)12u);
-    const u32 v73 = u32_merge(v71, (u32)3840u, (u32)1191182336u);
-    const u32 v74 = u32_merge(v72, (u32)12288u, v73);
-    const f32 v75 = f32_from_bits(v74);
-    const f32 v76 = v75 - 32800.0f;
-    const u32 v77 = u32_shl(v42, (u32)4u);
-    const u32 v78 = u32_merge(v41, (u32)15u, (u32)1258291200u);
-    const u32 v79 = u32_merge(v77, (u32)48u, v78);
-    const f32 v80 = f32_from_bits(v79);
-    const f32 v81 = v80 - 8388640.0f;
-    const u32 v82 = u32_merge(v41, (u32)3840u, (u32)1191182336u);
-    const u32 v83 = u32_merge(v77, (u32)12288u, v82);
-    const f32 v84 = f32_from_bits(v83);
-    const f32 v85 = v84 - 32800.0f;
-    const u32 v86 = u32_merge(v41, (u32)983040u, (u32)1124073472u);
-    const u32 v87 = u32_merge(v77, (u32)3145728u, v86);
-    const f32 v88 = f32_from_bits(v87);
-    const f32 v89 = v88 - 160.0f;
-    const u32 v90 = u32_shr(v41, (u32)16u);
-    const u32 v91 = u32_shr(v42, (u32)12u);
-    const u32 v92 = u32_merge(v90, (u32)3840u, (u32)1191182336u);
-    const u32 v93 = u32_merge(v91, (u32)12288u, v92);
-    const f32 v94 = f32_from_bits(v93);
-    const f32 v95 = v94 - 32800.0f;
-    const u32 v96 = u32_shl(v44, (u32)4u);
-    const u32 v97 = u32_merge(v43, (u32)15u, (u32)1258291200u);
-    const u32 v98 = u32_merge(v96, (u32)48u, v97);
+    const i64 v0 = at[16];
+    const u32 v1 = OKL_WORD(span0, 0, 0);
+    const i64 v2 = i64_div(v0, (i64)2);
+    const i64 v3 = i64_rem(v2, (i64)2);
+    const i64 v4 = i64_mul(v3, (i64)4);
+    const u64 v5 = u64_from_i64(v4);
+    const u64 v6 = u64_min(v5, (u64)64u);
+    const i32 v7 = i32_from_u64(v6);
+    const i64 v8 = i64_rem(v0, (i64)4);
+    const i64 v9 = i64_mul(v8, (i64)2);
+    const u64 v10 = u64_from_i64(v9);
+    const u64 v11 = u64_min(v10, (u64)64u);
+    const i32 v12 = i32_from_u64(v11);
+    const u32 v13 = OKL_WORD(span1, 0, 0);
+    const u32 v14 = u32_from_i32(v7);
+    const u32 v15 = OKL_WORD(span2, 0, v14);
+    const u32 v16 = u32_from_i32(v12);
+    const u32 v17 = OKL_WORD(span3, 0, v16);
+    const u32 v18 = OKL_WORD(span2, 1, v14);
+    const u32 v19 = OKL_WORD(span3, 1, v16);
+    const u32 v20 = OKL_WORD(span2, 2, v14);
+    const u32 v21 = OKL_WORD(span3, 2, v16);
+    const u32 v22 = OKL_WORD(span2, 3, v14);
+    const u32 v23 = OKL_WORD(span3, 3, v16);
+    const u32 v24 = OKL_WORD(span2, 4, v14);
+    const u32 v25 = OKL_WORD(span3, 4, v16);
+    const u32 v26 = OKL_WORD(span2, 5, v14);
+    const u32 v27 = OKL_WORD(span3, 5, v16);
+    const u32 v28 = OKL_WORD(span2, 6, v14);
+    const u32 v29 = OKL_WORD(span3, 6, v16);
+    const u32 v30 = OKL_WORD(span2, 7, v14);
+    const u32 v31 = OKL_WORD(span3, 7, v16);
+    const i32 v32 = i32_from_u32(v1);
+    const f32 v33 = i32_as_f16(v32);
+    const u32 v34 = u32_merge(v13, (u32)255u, (u32)1258291328u);
+    const f32 v35 = f32_from_bits(v34);
+    const f32 v36 = v35 - 8388736.0f;
+    const u32 v37 = u32_shl(v17, (u32)4u);
+    const u32 v38 = u32_merge(v15, (u32)252645135u, (u32)0u);
+    const u32 v39 = u32_merge(v37, (u32)808464432u, v38);
+    const u32 v40 = u32_merge(v39, (u32)63u, (u32)1258291200u);
+    const f32 v41 = f32_from_bits(v40);
+    const f32 v42 = v41 - 8388640.0f;
+    const u32 v43 = u32_merge(v39, (u32)16128u, (u32)1191182336u);
+    const f32 v44 = f32_from_bits(v43);
+    const f32 v45 = v44 - 32800.0f;
+    const u32 v46 = u32_merge(v39, (u32)4128768u, (u32)1124073472u);
+    const f32 v47 = f32_from_bits(v46);
+    const f32 v48 = v47 - 160.0f;
+    const u32 v49 = u32_shr(v39, (u32)16u);
+    const u32 v50 = u32_merge(v49, (u32)16128u, (u32)1191182336u);
+    const f32 v51 = f32_from_bits(v50);
+    const f32 v52 = v51 - 32800.0f;
+    const u32 v53 = u32_shl(v19, (u32)4u);
+    const u32 v54 = u32_merge(v18, (u32)252645135u, (u32)0u);
+    const u32 v55 = u32_merge(v53, (u32)808464432u, v54);
+    const u32 v56 = u32_merge(v55, (u32)63u, (u32)1258291200u);
+    const f32 v57 = f32_from_bits(v56);
+    const f32 v58 = v57 - 8388640.0f;
+    const u32 v59 = u32_merge(v55, (u32)16128u, (u32)1191182336u);
+    const f32 v60 = f32_from_bits(v59);
+    const f32 v61 = v60 - 32800.0f;
+    const u32 v62 = u32_merge(v55, (u32)4128768u, (u32)1124073472u);
+    const f32 v63 = f32_from_bits(v62);
+    const f32 v64 = v63 - 160.0f;
+    const u32 v65 = u32_shr(v55, (u32)16u);
+    const u32 v66 = u32_merge(v65, (u32)16128u, (u32)1191182336u);
+    const f32 v67 = f32_from_bits(v66);
+    const f32 v68 = v67 - 32800.0f;
+    const u32 v69 = u32_shl(v21, (u32)4u);
+    const u32 v70 = u32_merge(v20, (u32)252645135u, (u32)0u);
+    const u32 v71 = u32_merge(v69, (u32)808464432u, v70);
+    const u32 v72 = u32_merge(v71, (u32)63u, (u32)1258291200u);
+    const f32 v73 = f32_from_bits(v72);
+    const f32 v74 = v73 - 8388640.0f;
+    const u32 v75 = u32_merge(v71, (u32)16128u, (u32)1191182336u);
+    const f32 v76 = f32_from_bits(v75);
+    const f32 v77 = v76 - 32800.0f;
+    const u32 v78 = u32_merge(v71, (u32)4128768u, (u32)1124073472u);
+    const f32 v79 = f32_from_bits(v78);
+    const f32 v80 = v79 - 160.0f;
+    const u32 v81 = u32_shr(v71, (u32)16u);
+    const u32 v82 = u32_merge(v81, (u32)16128u, (u32)1191182336u);
+    const f32 v83 = f32_from_bits(v82);
+    const f32 v84 = v83 - 32800.0f;
+    const u32 v85 = u32_shl(v23, (u32)4u);
+    const u32 v86 = u32_merge(v22, (u32)252645135u, (u32)0u);
+    const u32 v87 = u32_merge(v85, (u32)808464432u, v86);
+    const u32 v88 = u32_merge(v87, (u32)63u, (u32)1258291200u);
+    const f32 v89 = f32_from_bits(v88);
+    const f32 v90 = v89 - 8388640.0f;
+    const u32 v91 = u32_merge(v87, (u32)16128u, (u32)1191182336u);
+    const f32 v92 = f32_from_bits(v91);
+    const f32 v93 = v92 - 32800.0f;
+    const u32 v94 = u32_merge(v87, (u32)4128768u, (u32)1124073472u);
+    const f32 v95 = f32_from_bits(v94);
+    const f32 v96 = v95 - 160.0f;
+    const u32 v97 = u32_shr(v87, (u32)16u);
+    const u32 v98 = u32_merge(v97, (u32)16128u, (u32)1191182336u);
     const f32 v99 = f32_from_bits(v98);
-    const f32 v100 = v99 - 8388640.0f;
-    const u32 v101 = u32_merge(v43, (u32)3840u, (u32)1191182336u);
-    const u32 v102 = u32_merge(v96, (u32)12288u, v101);
-    const f32 v103 = f32_from_bits(v102);
-    const f32 v104 = v103 - 32800.0f;
-    const u32 v105 = u32_merge(v43, (u32)983040u, (u32)1124073472u);
-    const u32 v106 = u32_merge(v96, (u32)3145728u, v105);
-    const f32 v107 = f32_from_bits(v106);
-    const f32 v108 = v107 - 160.0f;
-    const u32 v109 = u32_shr(v43, (u32)16u);
-    const u32 v110 = u32_shr(v44, (u32)12u);
-    const u32 v111 = u32_merge(v109, (u32)3840u, (u32)1191182336u);
-    const u32 v112 = u32_merge(v110, (u32)12288u, v111);
-    const f32 v113 = f32_from_bits(v112);
-    const f32 v114 = v113 - 32800.0f;
-    const u32 v115 = u32_shl(v46, (u32)4u);
-    const u32 v116 = u32_merge(v45, (u32)15u, (u32)1258291200u);
-    const u32 v117 = u32_merge(v115, (u32)48u, v116);
+    const f32 v100 = v99 - 32800.0f;
+    const u32 v101 = u32_merge(v13, (u32)65280u, (u32)1191215104u);
+    const f32 v102 = f32_from_bits(v101);
+    const f32 v103 = v102 - 32896.0f;
+    const u32 v104 = u32_shl(v25, (u32)4u);
+    const u32 v105 = u32_merge(v24, (u32)252645135u, (u32)0u);
+    const u32 v106 = u32_merge(v104, (u32)808464432u, v105);
+    const u32 v107 = u32_merge(v106, (u32)63u, (u32)1258291200u);
+    const f32 v108 = f32_from_bits(v107);
+    const f32 v109 = v108 - 8388640.0f;
+    const u32 v110 = u32_merge(v106, (u32)16128u, (u32)1191182336u);
+    const f32 v111 = f32_from_bits(v110);
+    const f32 v112 = v111 - 32800.0f;
+    const u32 v113 = u32_merge(v106, (u32)4128768u, (u32)1124073472u);
+    const f32 v114 = f32_from_bits(v113);
+    const f32 v115 = v114 - 160.0f;
+    const u32 v116 = u32_shr(v106, (u32)16u);
+    const u32 v117 = u32_merge(v116, (u32)16128u, (u32)1191182336u);
     const f32 v118 = f32_from_bits(v117);
-    const f32 v119 = v118 - 8388640.0f;
-    const u32 v120 = u32_merge(v45, (u32)3840u, (u32)1191182336u);
-    const u32 v121 = u32_merge(v115, (u32)12288u, v120);
-    const f32 v122 = f32_from_bits(v121);
-    const f32 v123 = v122 - 32800.0f;
-    const u32 v124 = u32_merge(v45, (u32)983040u, (u32)1124073472u);
-    const u32 v125 = u32_merge(v115, (u32)3145728u, v124);
-    const f32 v126 = f32_from_bits(v125);
-    const f32 v127 = v126 - 160.0f;
-    const u32 v128 = u32_shr(v45, (u32)16u);
-    const u32 v129 = u32_shr(v46, (u32)12u);
-    const u32 v130 = u32_merge(v128, (u32)3840u, (u32)1191182336u);
-    const u32 v131 = u32_merge(v129, (u32)12288u, v130);
-    const f32 v132 = f32_from_bits(v131);
-    const f32 v133 = v132 - 32800.0f;
-    const u32 v134 = u32_merge(v20, (u32)65280u, (u32)1191215104u);
-    const f32 v135 = f32_from_bits(v134);
-    const f32 v136 = v135 - 32896.0f;
-    const u32 v137 = u32_shl(v48, (u32)4u);
-    const u32 v138 = u32_merge(v47, (u32)15u, (u32)1258291200u);
-    const u32 v139 = u32_merge(v137, (u32)48u, v138);
+    const f32 v119 = v118 - 32800.0f;
+    const u32 v120 = u32_shl(v27, (u32)4u);
+    const u32 v121 = u32_merge(v26, (u32)252645135u, (u32)0u);
+    const u32 v122 = u32_merge(v120, (u32)808464432u, v121);
+    const u32 v123 = u32_merge(v122, (u32)63u, (u32)1258291200u);
+    const f32 v124 = f32_from_bits(v123);
+    const f32 v125 = v124 - 8388640.0f;
+    const u32 v126 = u32_merge(v122, (u32)16128u, (u32)1191182336u);
+    const f32 v127 = f32_from_bits(v126);
+    const f32 v128 = v127 - 32800.0f;
+    const u32 v129 = u32_merge(v122, (u32)4128768u, (u32)1124073472u);
+    const f32 v130 = f32_from_bits(v129);
+    const f32 v131 = v130 - 160.0f;
+    const u32 v132 = u32_shr(v122, (u32)16u);
+    const u32 v133 = u32_merge(v132, (u32)16128u, (u32)1191182336u);
+    const f32 v134 = f32_from_bits(v133);
+    const f32 v135 = v134 - 32800.0f;
+    const u32 v136 = u32_shl(v29, (u32)4u);
+    const u32 v137 = u32_merge(v28, (u32)252645135u, (u32)0u);
+    const u32 v138 = u32_merge(v136, (u32)808464432u, v137);
+    const u32 v139 = u32_merge(v138, (u32)63u, (u32)1258291200u);
     const f32 v140 = f32_from_bits(v139);
     const f32 v141 = v140 - 8388640.0f;
-    const u32 v142 = u32_merge(v47, (u32)3840u, (u32)1191182336u);
-    const u32 v143 = u32_merge(v137, (u32)12288u, v142);
-    const f32 v144 = f32_from_bits(v143);
-    const f32 v145 = v144 - 32800.0f;
-    const u32 v146 = u32_merge(v47, (u32)983040u, (u32)1124073472u);
-    const u32 v147 = u32_merge(v137, (u32)3145728u, v146);
-    const f32 v148 = f32_from_bits(v147);
-    const f32 v149 = v148 - 160.0f;
-    const u32 v150 = u32_shr(v47, (u32)16u);
-    const u32 v151 = u32_shr(v48, (u32)12u);
-    const u32 v152 = u32_merge(v150, (u32)3840u, (u32)1191182336u);
-    const u32 v153 = u32_merge(v151, (u32)12288u, v152);
-    const f32 v154 = f32_from_bits(v153);
-    const f32 v155 = v154 - 32800.0f;
-    const u32 v156 = u32_shl(v50, (u32)4u);
-    const u32 v157 = u32_merge(v49, (u32)15u, (u32)1258291200u);
-    const u32 v158 = u32_merge(v156, (u32)48u, v157);
+    const u32 v142 = u32_merge(v138, (u32)16128u, (u32)1191182336u);
+    const f32 v143 = f32_from_bits(v142);
+    const f32 v144 = v143 - 32800.0f;
+    const u32 v145 = u32_merge(v138, (u32)4128768u, (u32)1124073472u);
+    const f32 v146 = f32_from_bits(v145);
+    const f32 v147 = v146 - 160.0f;
+    const u32 v148 = u32_shr(v138, (u32)16u);
+    const u32 v149 = u32_merge(v148, (u32)16128u, (u32)1191182336u);
+    const f32 v150 = f32_from_bits(v149);
+    const f32 v151 = v150 - 32800.0f;
+    const u32 v152 = u32_shl(v31, (u32)4u);
+    const u32 v153 = u32_merge(v30, (u32)252645135u, (u32)0u);
+    const u32 v154 = u32_merge(v152, (u32)808464432u, v153);
+    const u32 v155 = u32_merge(v154, (u32)63u, (u32)1258291200u);
+    const f32 v156 = f32_from_bits(v155);
+    const f32 v157 = v156 - 8388640.0f;
+    const u32 v158 = u32_merge(v154, (u32)16128u, (u32)1191182336u);
     const f32 v159 = f32_from_bits(v158);
-    const f32 v160 = v159 - 8388640.0f;
-    const u32 v161 = u32_merge(v49, (u32)3840u, (u32)1191182336u);
-    const u32 v162 = u32_merge(v156, (u32)12288u, v161);
-    const f32 v163 = f32_from_bits(v162);
-    const f32 v164 = v163 - 32800.0f;
-    const u32 v165 = u32_merge(v49, (u32)983040u, (u32)1124073472u);
-    const u32 v166 = u32_merge(v156, (u32)3145728u, v165);
-    const f32 v167 = f32_from_bits(v166);
-    const f32 v168 = v167 - 160.0f;
-    const u32 v169 = u32_shr(v49, (u32)16u);
-    const u32 v170 = u32_shr(v50, (u32)12u);
-    const u32 v171 = u32_merge(v169, (u32)3840u, (u32)1191182336u);
-    const u32 v172 = u32_merge(v170, (u32)12288u, v171);
-    const f32 v173 = f32_from_bits(v172);
-    const f32 v174 = v173 - 32800.0f;
-    const u32 v175 = u32_shl(v52, (u32)4u);
-    const u32 v176 = u32_merge(v51, (u32)15u, (u32)1258291200u);
-    const u32 v177 = u32_merge(v175, (u32)48u, v176);
-    const f32 v178 = f32_from_bits(v177);
-    const f32 v179 = v178 - 8388640.0f;
-    const u32 v180 = u32_merge(v51, (u32)3840u, (u32)1191182336u);
-    const u32 v181 = u32_merge(v175, (u32)12288u, v180);
-    const f32 v182 = f32_from_bits(v181);
-    const f32 v183 = v182 - 32800.0f;
-    const u32 v184 = u32_merge(v51, (u32)983040u, (u32)1124073472u);
-    const u32 v185 = u32_merge(v175, (u32)3145728u, v184);
-    const f32 v186 = f32_from_bits(v185);
-    const f32 v187 = v186 - 160.0f;
-    const u32 v188 = u32_shr(v51, (u32)16u);
-    const u32 v189 = u32_shr(v52, (u32)12u);
-    const u32 v190 = u32_merge(v188, (u32)3840u, (u32)1191182336u);
-    const u32 v191 = u32_merge(v189, (u32)12288u, v190);
-    const f32 v192 = f32_from_bits(v191);
-    const f32 v193 = v192 - 32800.0f;
-    const u32 v194 = u32_shl(v54, (u32)4u);
-    const u32 v195 = u32_merge(v53, (u32)15u, (u32)1258291200u);
-    const u32 v196 = u32_merge(v194, (u32)48u, v195);
-    const f32 v197 = f32_from_bits(v196);
-    const f32 v198 = v197 - 8388640.0f;
-    const u32 v199 = u32_merge(v53, (u32)3840u, (u32)1191182336u);
-    const u32 v200 = u32_merge(v194, (u32)12288u, v199);
-    const f32 v201 = f32_from_bits(v200);
-    const f32 v202 = v201 - 32800.0f;
-    const u32 v203 = u32_merge(v53, (u32)983040u, (u32)1124073472u);
-    const u32 v204 = u32_merge(v194, (u32)3145728u, v203);
-    const f32 v205 = f32_from_bits(v204);
-    const f32 v206 = v205 - 160.0f;
-    const u32 v207 = u32_shr(v53, (u32)16u);
-    const u32 v208 = u32_shr(v54, (u32)12u);
-    const u32 v209 = u32_merge(v207, (u32)3840u, (u32)1191182336u);
-    const u32 v210 = u32_merge(v208, (u32)12288u, v209);
-    const f32 v211 = f32_from_bits(v210);
-    const f32 v212 = v211 - 32800.0f;
-    const f32 v213 = v19 * v57;
-    const f32 v214 = v213 * v62;
-    const f32 v215 = v213 * v66;
-    const f32 v216 = v213 * v70;
-    const f32 v217 = v213 * v76;
-    const f32 v218 = v213 * v81;
-    const f32 v219 = v213 * v85;
-    const f32 v220 = v213 * v89;
-    const f32 v221 = v213 * v95;
-    const f32 v222 = v213 * v100;
-    const f32 v223 = v213 * v104;
-    const f32 v224 = v213 * v108;
-    const f32 v225 = v213 * v114;
-    const f32 v226 = v213 * v119;
-    const f32 v227 = v213 * v123;
-    const f32 v228 = v213 * v127;
-    const f32 v229 = v213 * v133;
-    const f32 v230 = v19 * v136;
-    const f32 v231 = v230 * v141;
-    const f32 v232 = v230 * v145;
-    const f32 v233 = v230 * v149;
-    const f32 v234 = v230 * v155;
-    const f32 v235 = v230 * v160;
-    const f32 v236 = v230 * v164;
-    const f32 v237 = v230 * v168;
-    const f32 v238 = v230 * v174;
-    const f32 v239 = v230 * v179;
-    const f32 v240 = v230 * v183;
-    const f32 v241 = v230 * v187;
-    const f32 v242 = v230 * v193;
-    const f32 v243 = v230 * v198;
-    const f32 v244 = v230 * v202;
-    const f32 v245 = v230 * v206;
-    const f32 v246 = v230 * v212;
-    to[0] = v214;
-    to[1] = v215;
-    to[2] = v216;
-    to[3] = v217;
-    to[4] = v218;
-    to[5] = v219;
-    to[6] = v220;
-    to[7] = v221;
-    to[8] = v222;
-    to[9] = v223;
-    to[10] = v224;
-    to[11] = v225;
-    to[12] = v226;
-    to[13] = v227;
-    to[14] = v228;
-    to[15] = v229;
-    to[16] = v231;
-    to[17] = v232;
-    to[18] = v233;
-    to[19] = v234;
-    to[20] = v235;
-    to[21] = v236;
-    to[22] = v237;
-    to[23] = v238;
-    to[24] = v239;
-    to[25] = v240;
-    to[26] = v241;
-    to[27] = v242;
-    to[28] = v243;
-    to[29] = v244;
-    to[30] = v245;
-    to[31] = v246;
+    const f32 v160 = v159 - 32800.0f;
+    const u32 v161 = u32_merge(v154, (u32)4128768u, (u32)1124073472u);
+    const f32 v162 = f32_from_bits(v161);
+    const f32 v163 = v162 - 160.0f;
+    const u32 v164 = u32_shr(v154, (u32)16u);
+    const u32 v165 = u32_merge(v164, (u32)16128u, (u32)1191182336u);
+    const f32 v166 = f32_from_bits(v165);
+    const f32 v167 = v166 - 32800.0f;
+    const f32 v168 = v33 * v36;
+    const f32 v169 = v168 * v42;
+    const f32 v170 = v168 * v45;
+    const f32 v171 = v168 * v48;
+    const f32 v172 = v168 * v52;
+    const f32 v173 = v168 * v58;
+    const f32 v174 = v168 * v61;
+    const f32 v175 = v168 * v64;
+    const f32 v176 = v168 * v68;
+    const f32 v177 = v168 * v74;
+    const f32 v178 = v168 * v77;
+    const f32 v179 = v168 * v80;
+    const f32 v180 = v168 * v84;
+    const f32 v181 = v168 * v90;
+    const f32 v182 = v168 * v93;
+    const f32 v183 = v168 * v96;
+    const f32 v184 = v168 * v100;
+    const f32 v185 = v33 * v103;
+    const f32 v186 = v185 * v109;
+    const f32 v187 = v185 * v112;
+    const f32 v188 = v185 * v115;
+    const f32 v189 = v185 * v119;
+    const f32 v190 = v185 * v125;
+    const f32 v191 = v185 * v128;
+    const f32 v192 = v185 * v131;
+    const f32 v193 = v185 * v135;
+    const f32 v194 = v185 * v141;
+    const f32 v195 = v185 * v144;
+    const f32 v196 = v185 * v147;
+    const f32 v197 = v185 * v151;
+    const f32 v198 = v185 * v157;
+    const f32 v199 = v185 * v160;
+    const f32 v200 = v185 * v163;
+    const f32 v201 = v185 * v167;
+    to[0] = v169;
+    to[1] = v170;
+    to[2] = v171;
+    to[3] = v172;
+    to[4] = v173;
+    to[5] = v174;
+    to[6] = v175;
+    to[7] = v176;
+    to[8] = v177;
+    to[9] = v178;
+    to[10] = v179;
+    to[11] = v180;
+    to[12] = v181;
+    to[13] = v182;
+    to[14] = v183;
+    to[15] = v184;
+    to[16] = v186;
+    to[17] = v187;
+    to[18] = v188;
+    to[19] = v189;
+    to[20] = v190;
+    to[21] = v191;
+    to[22] = v192;
+    to[23] = v193;
+    to[24] = v194;
+    to[25] = v195;
+    to[26] = v196;
+    to[27] = v197;
+    to[28] = v198;
+    to[29] = v199;
+    to[30] = v200;
+    to[31] = v201;
+    return false;
 })
 static const char *okl__linear_q6_k_f32__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -5420,7 +5303,7 @@ static const char *okl__linear_q6_k_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q6_k_f32__1_code = {
-    0xe726118ac63d821bu, "okl__linear_q6_k_f32__1", okl__linear_q6_k_f32__1_text,
+    0x684107f92b0d759du, "okl__linear_q6_k_f32__1", okl__linear_q6_k_f32__1_text,
     .prepare = okl__linear_q6_k_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -5460,13 +5343,13 @@ static const okl_code okl__linear_q6_k_f32__1_code = {
             {OKL_TERM_ADD, 21, 22, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 1, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {11, 0x0, 0, 1, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {20, 0x0, 0, 31, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 0, 0, 0, 0x0}, {23, 0x0, 0, 31, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {24, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q6_k_f32__1_functions, (const okl_factor_code[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x10000, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 1, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x10000, 0, 0, 0, 0, 0x0}, {11, 0x10000, 0, 1, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x10000, 0, 0, 0, 0, 0x0}, {20, 0x10000, 0, 31, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x10000, 0, 0, 0, 0, 0x0}, {23, 0x10000, 0, 31, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {24, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, 0, okl__linear_q6_k_f32__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 5, .run = 8, .assumes = 25, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q6_k_f32__1_fill0, okl__linear_q6_k_f32__1_fill0, okl__linear_q6_k_f32__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = -1, .run = 32, .assumes = 25, .first_span = 1, .span_count = 4, .words = 108, .fill = {{okl__linear_q6_k_f32__1_fill1, okl__linear_q6_k_f32__1_fill1, okl__linear_q6_k_f32__1_fill1}, 0, 298}, .block = 256, .unpack = okl__linear_q6_k_f32__1_unpack1},}}},},
 };
@@ -5495,7 +5378,7 @@ static void okl__linear_q6_k_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q6_k_f32_code = {
-    0xcde046885a574467u, "okl__linear_q6_k_f32", NULL,
+    0xe895907d520a1995u, "okl__linear_q6_k_f32", NULL,
     .prepare = okl__linear_q6_k_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -5674,7 +5557,7 @@ OKL_FN void okl__linear_q8_0_bf16__1_fetch0(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
 }
-OKL_FN void okl__linear_q8_0_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q8_0_bf16__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -5693,6 +5576,7 @@ OKL_FN void okl__linear_q8_0_bf16__1_make0(OKL_LANES *e, const i64 *at, const u3
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f32 okl__linear_q8_0_bf16__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -5748,194 +5632,189 @@ OKL_FN void okl__linear_q8_0_bf16__1_fetch1(OKL_LANES *e, const i64 *at, u32 *ra
     const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 34);
 }
-OKL_FN void okl__linear_q8_0_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q8_0_bf16__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[44];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 34);
-    const i32 v0 = OKL_DTYPE(4);
-    const i32 v1 = OKL_ELEMENT(3, span0, 0);
-    const i32 v2 = OKL_ELEMENT(3, span0, 1);
-    const i32 v3 = i32_wrap(v1, v0);
-    const i32 v4 = i32_wrap(v2, v0);
-    const i32 v5 = i32_shl(v4, 8);
-    const i32 v6 = v3 | v5;
-    const f32 v7 = i32_as_f16(v6);
-    const u32 v8 = span0[0];
-    const u32 v9 = span0[1];
-    const u32 v10 = span0[2];
-    const u32 v11 = span0[3];
-    const u32 v12 = span0[4];
-    const u32 v13 = span0[5];
-    const u32 v14 = span0[6];
-    const u32 v15 = span0[7];
-    const u32 v16 = span0[8];
-    const u32 v17 = u32_shr(v8, (u32)16u);
-    const u32 v18 = u32_merge(v17, (u32)255u, (u32)1258291328u);
+    const u32 v0 = OKL_WORD(span0, 0, 0);
+    const u32 v1 = OKL_WORD(span0, 1, 0);
+    const u32 v2 = OKL_WORD(span0, 2, 0);
+    const u32 v3 = OKL_WORD(span0, 3, 0);
+    const u32 v4 = OKL_WORD(span0, 4, 0);
+    const u32 v5 = OKL_WORD(span0, 5, 0);
+    const u32 v6 = OKL_WORD(span0, 6, 0);
+    const u32 v7 = OKL_WORD(span0, 7, 0);
+    const u32 v8 = OKL_WORD(span0, 8, 0);
+    const i32 v9 = i32_from_u32(v0);
+    const f32 v10 = i32_as_f16(v9);
+    const u32 v11 = u32_shr(v0, (u32)16u);
+    const u32 v12 = u32_merge(v11, (u32)255u, (u32)1258291328u);
+    const f32 v13 = f32_from_bits(v12);
+    const f32 v14 = v13 - 8388736.0f;
+    const u32 v15 = u32_merge(v11, (u32)65280u, (u32)1191215104u);
+    const f32 v16 = f32_from_bits(v15);
+    const f32 v17 = v16 - 32896.0f;
+    const u32 v18 = u32_merge(v1, (u32)255u, (u32)1258291328u);
     const f32 v19 = f32_from_bits(v18);
     const f32 v20 = v19 - 8388736.0f;
-    const u32 v21 = u32_merge(v17, (u32)65280u, (u32)1191215104u);
+    const u32 v21 = u32_merge(v1, (u32)65280u, (u32)1191215104u);
     const f32 v22 = f32_from_bits(v21);
     const f32 v23 = v22 - 32896.0f;
-    const u32 v24 = u32_merge(v9, (u32)255u, (u32)1258291328u);
-    const f32 v25 = f32_from_bits(v24);
-    const f32 v26 = v25 - 8388736.0f;
-    const u32 v27 = u32_merge(v9, (u32)65280u, (u32)1191215104u);
-    const f32 v28 = f32_from_bits(v27);
-    const f32 v29 = v28 - 32896.0f;
-    const u32 v30 = u32_shr(v9, (u32)16u);
-    const u32 v31 = u32_merge(v30, (u32)255u, (u32)1258291328u);
+    const u32 v24 = u32_shr(v1, (u32)16u);
+    const u32 v25 = u32_merge(v24, (u32)255u, (u32)1258291328u);
+    const f32 v26 = f32_from_bits(v25);
+    const f32 v27 = v26 - 8388736.0f;
+    const u32 v28 = u32_merge(v24, (u32)65280u, (u32)1191215104u);
+    const f32 v29 = f32_from_bits(v28);
+    const f32 v30 = v29 - 32896.0f;
+    const u32 v31 = u32_merge(v2, (u32)255u, (u32)1258291328u);
     const f32 v32 = f32_from_bits(v31);
     const f32 v33 = v32 - 8388736.0f;
-    const u32 v34 = u32_merge(v30, (u32)65280u, (u32)1191215104u);
+    const u32 v34 = u32_merge(v2, (u32)65280u, (u32)1191215104u);
     const f32 v35 = f32_from_bits(v34);
     const f32 v36 = v35 - 32896.0f;
-    const u32 v37 = u32_merge(v10, (u32)255u, (u32)1258291328u);
-    const f32 v38 = f32_from_bits(v37);
-    const f32 v39 = v38 - 8388736.0f;
-    const u32 v40 = u32_merge(v10, (u32)65280u, (u32)1191215104u);
-    const f32 v41 = f32_from_bits(v40);
-    const f32 v42 = v41 - 32896.0f;
-    const u32 v43 = u32_shr(v10, (u32)16u);
-    const u32 v44 = u32_merge(v43, (u32)255u, (u32)1258291328u);
+    const u32 v37 = u32_shr(v2, (u32)16u);
+    const u32 v38 = u32_merge(v37, (u32)255u, (u32)1258291328u);
+    const f32 v39 = f32_from_bits(v38);
+    const f32 v40 = v39 - 8388736.0f;
+    const u32 v41 = u32_merge(v37, (u32)65280u, (u32)1191215104u);
+    const f32 v42 = f32_from_bits(v41);
+    const f32 v43 = v42 - 32896.0f;
+    const u32 v44 = u32_merge(v3, (u32)255u, (u32)1258291328u);
     const f32 v45 = f32_from_bits(v44);
     const f32 v46 = v45 - 8388736.0f;
-    const u32 v47 = u32_merge(v43, (u32)65280u, (u32)1191215104u);
+    const u32 v47 = u32_merge(v3, (u32)65280u, (u32)1191215104u);
     const f32 v48 = f32_from_bits(v47);
     const f32 v49 = v48 - 32896.0f;
-    const u32 v50 = u32_merge(v11, (u32)255u, (u32)1258291328u);
-    const f32 v51 = f32_from_bits(v50);
-    const f32 v52 = v51 - 8388736.0f;
-    const u32 v53 = u32_merge(v11, (u32)65280u, (u32)1191215104u);
-    const f32 v54 = f32_from_bits(v53);
-    const f32 v55 = v54 - 32896.0f;
-    const u32 v56 = u32_shr(v11, (u32)16u);
-    const u32 v57 = u32_merge(v56, (u32)255u, (u32)1258291328u);
+    const u32 v50 = u32_shr(v3, (u32)16u);
+    const u32 v51 = u32_merge(v50, (u32)255u, (u32)1258291328u);
+    const f32 v52 = f32_from_bits(v51);
+    const f32 v53 = v52 - 8388736.0f;
+    const u32 v54 = u32_merge(v50, (u32)65280u, (u32)1191215104u);
+    const f32 v55 = f32_from_bits(v54);
+    const f32 v56 = v55 - 32896.0f;
+    const u32 v57 = u32_merge(v4, (u32)255u, (u32)1258291328u);
     const f32 v58 = f32_from_bits(v57);
     const f32 v59 = v58 - 8388736.0f;
-    const u32 v60 = u32_merge(v56, (u32)65280u, (u32)1191215104u);
+    const u32 v60 = u32_merge(v4, (u32)65280u, (u32)1191215104u);
     const f32 v61 = f32_from_bits(v60);
     const f32 v62 = v61 - 32896.0f;
-    const u32 v63 = u32_merge(v12, (u32)255u, (u32)1258291328u);
-    const f32 v64 = f32_from_bits(v63);
-    const f32 v65 = v64 - 8388736.0f;
-    const u32 v66 = u32_merge(v12, (u32)65280u, (u32)1191215104u);
-    const f32 v67 = f32_from_bits(v66);
-    const f32 v68 = v67 - 32896.0f;
-    const u32 v69 = u32_shr(v12, (u32)16u);
-    const u32 v70 = u32_merge(v69, (u32)255u, (u32)1258291328u);
+    const u32 v63 = u32_shr(v4, (u32)16u);
+    const u32 v64 = u32_merge(v63, (u32)255u, (u32)1258291328u);
+    const f32 v65 = f32_from_bits(v64);
+    const f32 v66 = v65 - 8388736.0f;
+    const u32 v67 = u32_merge(v63, (u32)65280u, (u32)1191215104u);
+    const f32 v68 = f32_from_bits(v67);
+    const f32 v69 = v68 - 32896.0f;
+    const u32 v70 = u32_merge(v5, (u32)255u, (u32)1258291328u);
     const f32 v71 = f32_from_bits(v70);
     const f32 v72 = v71 - 8388736.0f;
-    const u32 v73 = u32_merge(v69, (u32)65280u, (u32)1191215104u);
+    const u32 v73 = u32_merge(v5, (u32)65280u, (u32)1191215104u);
     const f32 v74 = f32_from_bits(v73);
     const f32 v75 = v74 - 32896.0f;
-    const u32 v76 = u32_merge(v13, (u32)255u, (u32)1258291328u);
-    const f32 v77 = f32_from_bits(v76);
-    const f32 v78 = v77 - 8388736.0f;
-    const u32 v79 = u32_merge(v13, (u32)65280u, (u32)1191215104u);
-    const f32 v80 = f32_from_bits(v79);
-    const f32 v81 = v80 - 32896.0f;
-    const u32 v82 = u32_shr(v13, (u32)16u);
-    const u32 v83 = u32_merge(v82, (u32)255u, (u32)1258291328u);
+    const u32 v76 = u32_shr(v5, (u32)16u);
+    const u32 v77 = u32_merge(v76, (u32)255u, (u32)1258291328u);
+    const f32 v78 = f32_from_bits(v77);
+    const f32 v79 = v78 - 8388736.0f;
+    const u32 v80 = u32_merge(v76, (u32)65280u, (u32)1191215104u);
+    const f32 v81 = f32_from_bits(v80);
+    const f32 v82 = v81 - 32896.0f;
+    const u32 v83 = u32_merge(v6, (u32)255u, (u32)1258291328u);
     const f32 v84 = f32_from_bits(v83);
     const f32 v85 = v84 - 8388736.0f;
-    const u32 v86 = u32_merge(v82, (u32)65280u, (u32)1191215104u);
+    const u32 v86 = u32_merge(v6, (u32)65280u, (u32)1191215104u);
     const f32 v87 = f32_from_bits(v86);
     const f32 v88 = v87 - 32896.0f;
-    const u32 v89 = u32_merge(v14, (u32)255u, (u32)1258291328u);
-    const f32 v90 = f32_from_bits(v89);
-    const f32 v91 = v90 - 8388736.0f;
-    const u32 v92 = u32_merge(v14, (u32)65280u, (u32)1191215104u);
-    const f32 v93 = f32_from_bits(v92);
-    const f32 v94 = v93 - 32896.0f;
-    const u32 v95 = u32_shr(v14, (u32)16u);
-    const u32 v96 = u32_merge(v95, (u32)255u, (u32)1258291328u);
+    const u32 v89 = u32_shr(v6, (u32)16u);
+    const u32 v90 = u32_merge(v89, (u32)255u, (u32)1258291328u);
+    const f32 v91 = f32_from_bits(v90);
+    const f32 v92 = v91 - 8388736.0f;
+    const u32 v93 = u32_merge(v89, (u32)65280u, (u32)1191215104u);
+    const f32 v94 = f32_from_bits(v93);
+    const f32 v95 = v94 - 32896.0f;
+    const u32 v96 = u32_merge(v7, (u32)255u, (u32)1258291328u);
     const f32 v97 = f32_from_bits(v96);
     const f32 v98 = v97 - 8388736.0f;
-    const u32 v99 = u32_merge(v95, (u32)65280u, (u32)1191215104u);
+    const u32 v99 = u32_merge(v7, (u32)65280u, (u32)1191215104u);
     const f32 v100 = f32_from_bits(v99);
     const f32 v101 = v100 - 32896.0f;
-    const u32 v102 = u32_merge(v15, (u32)255u, (u32)1258291328u);
-    const f32 v103 = f32_from_bits(v102);
-    const f32 v104 = v103 - 8388736.0f;
-    const u32 v105 = u32_merge(v15, (u32)65280u, (u32)1191215104u);
-    const f32 v106 = f32_from_bits(v105);
-    const f32 v107 = v106 - 32896.0f;
-    const u32 v108 = u32_shr(v15, (u32)16u);
-    const u32 v109 = u32_merge(v108, (u32)255u, (u32)1258291328u);
+    const u32 v102 = u32_shr(v7, (u32)16u);
+    const u32 v103 = u32_merge(v102, (u32)255u, (u32)1258291328u);
+    const f32 v104 = f32_from_bits(v103);
+    const f32 v105 = v104 - 8388736.0f;
+    const u32 v106 = u32_merge(v102, (u32)65280u, (u32)1191215104u);
+    const f32 v107 = f32_from_bits(v106);
+    const f32 v108 = v107 - 32896.0f;
+    const u32 v109 = u32_merge(v8, (u32)255u, (u32)1258291328u);
     const f32 v110 = f32_from_bits(v109);
     const f32 v111 = v110 - 8388736.0f;
-    const u32 v112 = u32_merge(v108, (u32)65280u, (u32)1191215104u);
+    const u32 v112 = u32_merge(v8, (u32)65280u, (u32)1191215104u);
     const f32 v113 = f32_from_bits(v112);
     const f32 v114 = v113 - 32896.0f;
-    const u32 v115 = u32_merge(v16, (u32)255u, (u32)1258291328u);
-    const f32 v116 = f32_from_bits(v115);
-    const f32 v117 = v116 - 8388736.0f;
-    const u32 v118 = u32_merge(v16, (u32)65280u, (u32)1191215104u);
-    const f32 v119 = f32_from_bits(v118);
-    const f32 v120 = v119 - 32896.0f;
-    const f32 v121 = v7 * v20;
-    const f32 v122 = v7 * v23;
-    const f32 v123 = v7 * v26;
-    const f32 v124 = v7 * v29;
-    const f32 v125 = v7 * v33;
-    const f32 v126 = v7 * v36;
-    const f32 v127 = v7 * v39;
-    const f32 v128 = v7 * v42;
-    const f32 v129 = v7 * v46;
-    const f32 v130 = v7 * v49;
-    const f32 v131 = v7 * v52;
-    const f32 v132 = v7 * v55;
-    const f32 v133 = v7 * v59;
-    const f32 v134 = v7 * v62;
-    const f32 v135 = v7 * v65;
-    const f32 v136 = v7 * v68;
-    const f32 v137 = v7 * v72;
-    const f32 v138 = v7 * v75;
-    const f32 v139 = v7 * v78;
-    const f32 v140 = v7 * v81;
-    const f32 v141 = v7 * v85;
-    const f32 v142 = v7 * v88;
-    const f32 v143 = v7 * v91;
-    const f32 v144 = v7 * v94;
-    const f32 v145 = v7 * v98;
-    const f32 v146 = v7 * v101;
-    const f32 v147 = v7 * v104;
-    const f32 v148 = v7 * v107;
-    const f32 v149 = v7 * v111;
-    const f32 v150 = v7 * v114;
-    const f32 v151 = v7 * v117;
-    const f32 v152 = v7 * v120;
-    to[0] = v121;
-    to[1] = v122;
-    to[2] = v123;
-    to[3] = v124;
-    to[4] = v125;
-    to[5] = v126;
-    to[6] = v127;
-    to[7] = v128;
-    to[8] = v129;
-    to[9] = v130;
-    to[10] = v131;
-    to[11] = v132;
-    to[12] = v133;
-    to[13] = v134;
-    to[14] = v135;
-    to[15] = v136;
-    to[16] = v137;
-    to[17] = v138;
-    to[18] = v139;
-    to[19] = v140;
-    to[20] = v141;
-    to[21] = v142;
-    to[22] = v143;
-    to[23] = v144;
-    to[24] = v145;
-    to[25] = v146;
-    to[26] = v147;
-    to[27] = v148;
-    to[28] = v149;
-    to[29] = v150;
-    to[30] = v151;
-    to[31] = v152;
+    const f32 v115 = v10 * v14;
+    const f32 v116 = v10 * v17;
+    const f32 v117 = v10 * v20;
+    const f32 v118 = v10 * v23;
+    const f32 v119 = v10 * v27;
+    const f32 v120 = v10 * v30;
+    const f32 v121 = v10 * v33;
+    const f32 v122 = v10 * v36;
+    const f32 v123 = v10 * v40;
+    const f32 v124 = v10 * v43;
+    const f32 v125 = v10 * v46;
+    const f32 v126 = v10 * v49;
+    const f32 v127 = v10 * v53;
+    const f32 v128 = v10 * v56;
+    const f32 v129 = v10 * v59;
+    const f32 v130 = v10 * v62;
+    const f32 v131 = v10 * v66;
+    const f32 v132 = v10 * v69;
+    const f32 v133 = v10 * v72;
+    const f32 v134 = v10 * v75;
+    const f32 v135 = v10 * v79;
+    const f32 v136 = v10 * v82;
+    const f32 v137 = v10 * v85;
+    const f32 v138 = v10 * v88;
+    const f32 v139 = v10 * v92;
+    const f32 v140 = v10 * v95;
+    const f32 v141 = v10 * v98;
+    const f32 v142 = v10 * v101;
+    const f32 v143 = v10 * v105;
+    const f32 v144 = v10 * v108;
+    const f32 v145 = v10 * v111;
+    const f32 v146 = v10 * v114;
+    to[0] = v115;
+    to[1] = v116;
+    to[2] = v117;
+    to[3] = v118;
+    to[4] = v119;
+    to[5] = v120;
+    to[6] = v121;
+    to[7] = v122;
+    to[8] = v123;
+    to[9] = v124;
+    to[10] = v125;
+    to[11] = v126;
+    to[12] = v127;
+    to[13] = v128;
+    to[14] = v129;
+    to[15] = v130;
+    to[16] = v131;
+    to[17] = v132;
+    to[18] = v133;
+    to[19] = v134;
+    to[20] = v135;
+    to[21] = v136;
+    to[22] = v137;
+    to[23] = v138;
+    to[24] = v139;
+    to[25] = v140;
+    to[26] = v141;
+    to[27] = v142;
+    to[28] = v143;
+    to[29] = v144;
+    to[30] = v145;
+    to[31] = v146;
+    return false;
 })
 static const char *okl__linear_q8_0_bf16__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -5968,7 +5847,7 @@ static const char *okl__linear_q8_0_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q8_0_bf16__1_code = {
-    0x76847d6d80435ffeu, "okl__linear_q8_0_bf16__1", okl__linear_q8_0_bf16__1_text,
+    0x321ffa8ed3291cb9u, "okl__linear_q8_0_bf16__1", okl__linear_q8_0_bf16__1_text,
     .prepare = okl__linear_q8_0_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
@@ -5990,10 +5869,10 @@ static const okl_code okl__linear_q8_0_bf16__1_code = {
             {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 33, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q8_0_bf16__1_functions, (const okl_factor_code[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {1, 0x10000, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 33, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, 0, okl__linear_q8_0_bf16__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 2, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q8_0_bf16__1_fill0, okl__linear_q8_0_bf16__1_fill0, okl__linear_q8_0_bf16__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = -1, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 44, .fill = {{okl__linear_q8_0_bf16__1_fill1, okl__linear_q8_0_bf16__1_fill1, okl__linear_q8_0_bf16__1_fill1}, 0, 74}, .block = 32, .unpack = okl__linear_q8_0_bf16__1_unpack1},}}},},
 };
@@ -6022,7 +5901,7 @@ static void okl__linear_q8_0_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q8_0_bf16_code = {
-    0x29acbe03d18d1659u, "okl__linear_q8_0_bf16", NULL,
+    0xfa96d98eb9aa3127u, "okl__linear_q8_0_bf16", NULL,
     .prepare = okl__linear_q8_0_bf16_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -6176,7 +6055,7 @@ OKL_FN void okl__linear_q8_0_f32__1_fetch0(OKL_LANES *e, const i64 *at, u32 *raw
     const i64 span0_axes[] = {v1, v2, v3, v4};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 2, 1, 8);
 }
-OKL_FN void okl__linear_q8_0_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q8_0_f32__1_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -6195,6 +6074,7 @@ OKL_FN void okl__linear_q8_0_f32__1_make0(OKL_LANES *e, const i64 *at, const u32
     to[5] = v5;
     to[6] = v6;
     to[7] = v7;
+    return false;
 }
 OKL_FN f32 okl__linear_q8_0_f32__1_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[2];
@@ -6250,194 +6130,189 @@ OKL_FN void okl__linear_q8_0_f32__1_fetch1(OKL_LANES *e, const i64 *at, u32 *raw
     const i64 span0_axes[] = {v1, v2, v3, v4, v5, v6};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 3, 2, 34);
 }
-OKL_FN void okl__linear_q8_0_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to) {
+OKL_FN bool okl__linear_q8_0_f32__1_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[44];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 34);
-    const i32 v0 = OKL_DTYPE(4);
-    const i32 v1 = OKL_ELEMENT(3, span0, 0);
-    const i32 v2 = OKL_ELEMENT(3, span0, 1);
-    const i32 v3 = i32_wrap(v1, v0);
-    const i32 v4 = i32_wrap(v2, v0);
-    const i32 v5 = i32_shl(v4, 8);
-    const i32 v6 = v3 | v5;
-    const f32 v7 = i32_as_f16(v6);
-    const u32 v8 = span0[0];
-    const u32 v9 = span0[1];
-    const u32 v10 = span0[2];
-    const u32 v11 = span0[3];
-    const u32 v12 = span0[4];
-    const u32 v13 = span0[5];
-    const u32 v14 = span0[6];
-    const u32 v15 = span0[7];
-    const u32 v16 = span0[8];
-    const u32 v17 = u32_shr(v8, (u32)16u);
-    const u32 v18 = u32_merge(v17, (u32)255u, (u32)1258291328u);
+    const u32 v0 = OKL_WORD(span0, 0, 0);
+    const u32 v1 = OKL_WORD(span0, 1, 0);
+    const u32 v2 = OKL_WORD(span0, 2, 0);
+    const u32 v3 = OKL_WORD(span0, 3, 0);
+    const u32 v4 = OKL_WORD(span0, 4, 0);
+    const u32 v5 = OKL_WORD(span0, 5, 0);
+    const u32 v6 = OKL_WORD(span0, 6, 0);
+    const u32 v7 = OKL_WORD(span0, 7, 0);
+    const u32 v8 = OKL_WORD(span0, 8, 0);
+    const i32 v9 = i32_from_u32(v0);
+    const f32 v10 = i32_as_f16(v9);
+    const u32 v11 = u32_shr(v0, (u32)16u);
+    const u32 v12 = u32_merge(v11, (u32)255u, (u32)1258291328u);
+    const f32 v13 = f32_from_bits(v12);
+    const f32 v14 = v13 - 8388736.0f;
+    const u32 v15 = u32_merge(v11, (u32)65280u, (u32)1191215104u);
+    const f32 v16 = f32_from_bits(v15);
+    const f32 v17 = v16 - 32896.0f;
+    const u32 v18 = u32_merge(v1, (u32)255u, (u32)1258291328u);
     const f32 v19 = f32_from_bits(v18);
     const f32 v20 = v19 - 8388736.0f;
-    const u32 v21 = u32_merge(v17, (u32)65280u, (u32)1191215104u);
+    const u32 v21 = u32_merge(v1, (u32)65280u, (u32)1191215104u);
     const f32 v22 = f32_from_bits(v21);
     const f32 v23 = v22 - 32896.0f;
-    const u32 v24 = u32_merge(v9, (u32)255u, (u32)1258291328u);
-    const f32 v25 = f32_from_bits(v24);
-    const f32 v26 = v25 - 8388736.0f;
-    const u32 v27 = u32_merge(v9, (u32)65280u, (u32)1191215104u);
-    const f32 v28 = f32_from_bits(v27);
-    const f32 v29 = v28 - 32896.0f;
-    const u32 v30 = u32_shr(v9, (u32)16u);
-    const u32 v31 = u32_merge(v30, (u32)255u, (u32)1258291328u);
+    const u32 v24 = u32_shr(v1, (u32)16u);
+    const u32 v25 = u32_merge(v24, (u32)255u, (u32)1258291328u);
+    const f32 v26 = f32_from_bits(v25);
+    const f32 v27 = v26 - 8388736.0f;
+    const u32 v28 = u32_merge(v24, (u32)65280u, (u32)1191215104u);
+    const f32 v29 = f32_from_bits(v28);
+    const f32 v30 = v29 - 32896.0f;
+    const u32 v31 = u32_merge(v2, (u32)255u, (u32)1258291328u);
     const f32 v32 = f32_from_bits(v31);
     const f32 v33 = v32 - 8388736.0f;
-    const u32 v34 = u32_merge(v30, (u32)65280u, (u32)1191215104u);
+    const u32 v34 = u32_merge(v2, (u32)65280u, (u32)1191215104u);
     const f32 v35 = f32_from_bits(v34);
     const f32 v36 = v35 - 32896.0f;
-    const u32 v37 = u32_merge(v10, (u32)255u, (u32)1258291328u);
-    const f32 v38 = f32_from_bits(v37);
-    const f32 v39 = v38 - 8388736.0f;
-    const u32 v40 = u32_merge(v10, (u32)65280u, (u32)1191215104u);
-    const f32 v41 = f32_from_bits(v40);
-    const f32 v42 = v41 - 32896.0f;
-    const u32 v43 = u32_shr(v10, (u32)16u);
-    const u32 v44 = u32_merge(v43, (u32)255u, (u32)1258291328u);
+    const u32 v37 = u32_shr(v2, (u32)16u);
+    const u32 v38 = u32_merge(v37, (u32)255u, (u32)1258291328u);
+    const f32 v39 = f32_from_bits(v38);
+    const f32 v40 = v39 - 8388736.0f;
+    const u32 v41 = u32_merge(v37, (u32)65280u, (u32)1191215104u);
+    const f32 v42 = f32_from_bits(v41);
+    const f32 v43 = v42 - 32896.0f;
+    const u32 v44 = u32_merge(v3, (u32)255u, (u32)1258291328u);
     const f32 v45 = f32_from_bits(v44);
     const f32 v46 = v45 - 8388736.0f;
-    const u32 v47 = u32_merge(v43, (u32)65280u, (u32)1191215104u);
+    const u32 v47 = u32_merge(v3, (u32)65280u, (u32)1191215104u);
     const f32 v48 = f32_from_bits(v47);
     const f32 v49 = v48 - 32896.0f;
-    const u32 v50 = u32_merge(v11, (u32)255u, (u32)1258291328u);
-    const f32 v51 = f32_from_bits(v50);
-    const f32 v52 = v51 - 8388736.0f;
-    const u32 v53 = u32_merge(v11, (u32)65280u, (u32)1191215104u);
-    const f32 v54 = f32_from_bits(v53);
-    const f32 v55 = v54 - 32896.0f;
-    const u32 v56 = u32_shr(v11, (u32)16u);
-    const u32 v57 = u32_merge(v56, (u32)255u, (u32)1258291328u);
+    const u32 v50 = u32_shr(v3, (u32)16u);
+    const u32 v51 = u32_merge(v50, (u32)255u, (u32)1258291328u);
+    const f32 v52 = f32_from_bits(v51);
+    const f32 v53 = v52 - 8388736.0f;
+    const u32 v54 = u32_merge(v50, (u32)65280u, (u32)1191215104u);
+    const f32 v55 = f32_from_bits(v54);
+    const f32 v56 = v55 - 32896.0f;
+    const u32 v57 = u32_merge(v4, (u32)255u, (u32)1258291328u);
     const f32 v58 = f32_from_bits(v57);
     const f32 v59 = v58 - 8388736.0f;
-    const u32 v60 = u32_merge(v56, (u32)65280u, (u32)1191215104u);
+    const u32 v60 = u32_merge(v4, (u32)65280u, (u32)1191215104u);
     const f32 v61 = f32_from_bits(v60);
     const f32 v62 = v61 - 32896.0f;
-    const u32 v63 = u32_merge(v12, (u32)255u, (u32)1258291328u);
-    const f32 v64 = f32_from_bits(v63);
-    const f32 v65 = v64 - 8388736.0f;
-    const u32 v66 = u32_merge(v12, (u32)65280u, (u32)1191215104u);
-    const f32 v67 = f32_from_bits(v66);
-    const f32 v68 = v67 - 32896.0f;
-    const u32 v69 = u32_shr(v12, (u32)16u);
-    const u32 v70 = u32_merge(v69, (u32)255u, (u32)1258291328u);
+    const u32 v63 = u32_shr(v4, (u32)16u);
+    const u32 v64 = u32_merge(v63, (u32)255u, (u32)1258291328u);
+    const f32 v65 = f32_from_bits(v64);
+    const f32 v66 = v65 - 8388736.0f;
+    const u32 v67 = u32_merge(v63, (u32)65280u, (u32)1191215104u);
+    const f32 v68 = f32_from_bits(v67);
+    const f32 v69 = v68 - 32896.0f;
+    const u32 v70 = u32_merge(v5, (u32)255u, (u32)1258291328u);
     const f32 v71 = f32_from_bits(v70);
     const f32 v72 = v71 - 8388736.0f;
-    const u32 v73 = u32_merge(v69, (u32)65280u, (u32)1191215104u);
+    const u32 v73 = u32_merge(v5, (u32)65280u, (u32)1191215104u);
     const f32 v74 = f32_from_bits(v73);
     const f32 v75 = v74 - 32896.0f;
-    const u32 v76 = u32_merge(v13, (u32)255u, (u32)1258291328u);
-    const f32 v77 = f32_from_bits(v76);
-    const f32 v78 = v77 - 8388736.0f;
-    const u32 v79 = u32_merge(v13, (u32)65280u, (u32)1191215104u);
-    const f32 v80 = f32_from_bits(v79);
-    const f32 v81 = v80 - 32896.0f;
-    const u32 v82 = u32_shr(v13, (u32)16u);
-    const u32 v83 = u32_merge(v82, (u32)255u, (u32)1258291328u);
+    const u32 v76 = u32_shr(v5, (u32)16u);
+    const u32 v77 = u32_merge(v76, (u32)255u, (u32)1258291328u);
+    const f32 v78 = f32_from_bits(v77);
+    const f32 v79 = v78 - 8388736.0f;
+    const u32 v80 = u32_merge(v76, (u32)65280u, (u32)1191215104u);
+    const f32 v81 = f32_from_bits(v80);
+    const f32 v82 = v81 - 32896.0f;
+    const u32 v83 = u32_merge(v6, (u32)255u, (u32)1258291328u);
     const f32 v84 = f32_from_bits(v83);
     const f32 v85 = v84 - 8388736.0f;
-    const u32 v86 = u32_merge(v82, (u32)65280u, (u32)1191215104u);
+    const u32 v86 = u32_merge(v6, (u32)65280u, (u32)1191215104u);
     const f32 v87 = f32_from_bits(v86);
     const f32 v88 = v87 - 32896.0f;
-    const u32 v89 = u32_merge(v14, (u32)255u, (u32)1258291328u);
-    const f32 v90 = f32_from_bits(v89);
-    const f32 v91 = v90 - 8388736.0f;
-    const u32 v92 = u32_merge(v14, (u32)65280u, (u32)1191215104u);
-    const f32 v93 = f32_from_bits(v92);
-    const f32 v94 = v93 - 32896.0f;
-    const u32 v95 = u32_shr(v14, (u32)16u);
-    const u32 v96 = u32_merge(v95, (u32)255u, (u32)1258291328u);
+    const u32 v89 = u32_shr(v6, (u32)16u);
+    const u32 v90 = u32_merge(v89, (u32)255u, (u32)1258291328u);
+    const f32 v91 = f32_from_bits(v90);
+    const f32 v92 = v91 - 8388736.0f;
+    const u32 v93 = u32_merge(v89, (u32)65280u, (u32)1191215104u);
+    const f32 v94 = f32_from_bits(v93);
+    const f32 v95 = v94 - 32896.0f;
+    const u32 v96 = u32_merge(v7, (u32)255u, (u32)1258291328u);
     const f32 v97 = f32_from_bits(v96);
     const f32 v98 = v97 - 8388736.0f;
-    const u32 v99 = u32_merge(v95, (u32)65280u, (u32)1191215104u);
+    const u32 v99 = u32_merge(v7, (u32)65280u, (u32)1191215104u);
     const f32 v100 = f32_from_bits(v99);
     const f32 v101 = v100 - 32896.0f;
-    const u32 v102 = u32_merge(v15, (u32)255u, (u32)1258291328u);
-    const f32 v103 = f32_from_bits(v102);
-    const f32 v104 = v103 - 8388736.0f;
-    const u32 v105 = u32_merge(v15, (u32)65280u, (u32)1191215104u);
-    const f32 v106 = f32_from_bits(v105);
-    const f32 v107 = v106 - 32896.0f;
-    const u32 v108 = u32_shr(v15, (u32)16u);
-    const u32 v109 = u32_merge(v108, (u32)255u, (u32)1258291328u);
+    const u32 v102 = u32_shr(v7, (u32)16u);
+    const u32 v103 = u32_merge(v102, (u32)255u, (u32)1258291328u);
+    const f32 v104 = f32_from_bits(v103);
+    const f32 v105 = v104 - 8388736.0f;
+    const u32 v106 = u32_merge(v102, (u32)65280u, (u32)1191215104u);
+    const f32 v107 = f32_from_bits(v106);
+    const f32 v108 = v107 - 32896.0f;
+    const u32 v109 = u32_merge(v8, (u32)255u, (u32)1258291328u);
     const f32 v110 = f32_from_bits(v109);
     const f32 v111 = v110 - 8388736.0f;
-    const u32 v112 = u32_merge(v108, (u32)65280u, (u32)1191215104u);
+    const u32 v112 = u32_merge(v8, (u32)65280u, (u32)1191215104u);
     const f32 v113 = f32_from_bits(v112);
     const f32 v114 = v113 - 32896.0f;
-    const u32 v115 = u32_merge(v16, (u32)255u, (u32)1258291328u);
-    const f32 v116 = f32_from_bits(v115);
-    const f32 v117 = v116 - 8388736.0f;
-    const u32 v118 = u32_merge(v16, (u32)65280u, (u32)1191215104u);
-    const f32 v119 = f32_from_bits(v118);
-    const f32 v120 = v119 - 32896.0f;
-    const f32 v121 = v7 * v20;
-    const f32 v122 = v7 * v23;
-    const f32 v123 = v7 * v26;
-    const f32 v124 = v7 * v29;
-    const f32 v125 = v7 * v33;
-    const f32 v126 = v7 * v36;
-    const f32 v127 = v7 * v39;
-    const f32 v128 = v7 * v42;
-    const f32 v129 = v7 * v46;
-    const f32 v130 = v7 * v49;
-    const f32 v131 = v7 * v52;
-    const f32 v132 = v7 * v55;
-    const f32 v133 = v7 * v59;
-    const f32 v134 = v7 * v62;
-    const f32 v135 = v7 * v65;
-    const f32 v136 = v7 * v68;
-    const f32 v137 = v7 * v72;
-    const f32 v138 = v7 * v75;
-    const f32 v139 = v7 * v78;
-    const f32 v140 = v7 * v81;
-    const f32 v141 = v7 * v85;
-    const f32 v142 = v7 * v88;
-    const f32 v143 = v7 * v91;
-    const f32 v144 = v7 * v94;
-    const f32 v145 = v7 * v98;
-    const f32 v146 = v7 * v101;
-    const f32 v147 = v7 * v104;
-    const f32 v148 = v7 * v107;
-    const f32 v149 = v7 * v111;
-    const f32 v150 = v7 * v114;
-    const f32 v151 = v7 * v117;
-    const f32 v152 = v7 * v120;
-    to[0] = v121;
-    to[1] = v122;
-    to[2] = v123;
-    to[3] = v124;
-    to[4] = v125;
-    to[5] = v126;
-    to[6] = v127;
-    to[7] = v128;
-    to[8] = v129;
-    to[9] = v130;
-    to[10] = v131;
-    to[11] = v132;
-    to[12] = v133;
-    to[13] = v134;
-    to[14] = v135;
-    to[15] = v136;
-    to[16] = v137;
-    to[17] = v138;
-    to[18] = v139;
-    to[19] = v140;
-    to[20] = v141;
-    to[21] = v142;
-    to[22] = v143;
-    to[23] = v144;
-    to[24] = v145;
-    to[25] = v146;
-    to[26] = v147;
-    to[27] = v148;
-    to[28] = v149;
-    to[29] = v150;
-    to[30] = v151;
-    to[31] = v152;
+    const f32 v115 = v10 * v14;
+    const f32 v116 = v10 * v17;
+    const f32 v117 = v10 * v20;
+    const f32 v118 = v10 * v23;
+    const f32 v119 = v10 * v27;
+    const f32 v120 = v10 * v30;
+    const f32 v121 = v10 * v33;
+    const f32 v122 = v10 * v36;
+    const f32 v123 = v10 * v40;
+    const f32 v124 = v10 * v43;
+    const f32 v125 = v10 * v46;
+    const f32 v126 = v10 * v49;
+    const f32 v127 = v10 * v53;
+    const f32 v128 = v10 * v56;
+    const f32 v129 = v10 * v59;
+    const f32 v130 = v10 * v62;
+    const f32 v131 = v10 * v66;
+    const f32 v132 = v10 * v69;
+    const f32 v133 = v10 * v72;
+    const f32 v134 = v10 * v75;
+    const f32 v135 = v10 * v79;
+    const f32 v136 = v10 * v82;
+    const f32 v137 = v10 * v85;
+    const f32 v138 = v10 * v88;
+    const f32 v139 = v10 * v92;
+    const f32 v140 = v10 * v95;
+    const f32 v141 = v10 * v98;
+    const f32 v142 = v10 * v101;
+    const f32 v143 = v10 * v105;
+    const f32 v144 = v10 * v108;
+    const f32 v145 = v10 * v111;
+    const f32 v146 = v10 * v114;
+    to[0] = v115;
+    to[1] = v116;
+    to[2] = v117;
+    to[3] = v118;
+    to[4] = v119;
+    to[5] = v120;
+    to[6] = v121;
+    to[7] = v122;
+    to[8] = v123;
+    to[9] = v124;
+    to[10] = v125;
+    to[11] = v126;
+    to[12] = v127;
+    to[13] = v128;
+    to[14] = v129;
+    to[15] = v130;
+    to[16] = v131;
+    to[17] = v132;
+    to[18] = v133;
+    to[19] = v134;
+    to[20] = v135;
+    to[21] = v136;
+    to[22] = v137;
+    to[23] = v138;
+    to[24] = v139;
+    to[25] = v140;
+    to[26] = v141;
+    to[27] = v142;
+    to[28] = v143;
+    to[29] = v144;
+    to[30] = v145;
+    to[31] = v146;
+    return false;
 })
 static const char *okl__linear_q8_0_f32__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -6470,7 +6345,7 @@ static const char *okl__linear_q8_0_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q8_0_f32__1_code = {
-    0xa7a2a2046f25432eu, "okl__linear_q8_0_f32__1", okl__linear_q8_0_f32__1_text,
+    0x1056c36e013edb72u, "okl__linear_q8_0_f32__1", okl__linear_q8_0_f32__1_text,
     .prepare = okl__linear_q8_0_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -6492,10 +6367,10 @@ static const okl_code okl__linear_q8_0_f32__1_code = {
             {OKL_TERM_NUMBER, 0, 0, 0},
             {OKL_TERM_SLOT, 2, 0, 0},
             {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {3, 0x0, 0, 7, 0, 0, 0x0}}},
-            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x0, 0, 0, 0, 0, 0x0}, {1, 0x0, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 33, 0, 0, 0x0}}},
-            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x0, 0, 0, 0, 0, 0x0}, {6, 0x0, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 3, 1, 0, okl__linear_q8_0_f32__1_functions, (const okl_factor_code[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {1, 0x10000, 0, 0, 0, 0, 0x0}, {5, 0x0, 0, 33, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 3, 1, 0, 0, okl__linear_q8_0_f32__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 2, .run = 8, .assumes = 7, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__linear_q8_0_f32__1_fill0, okl__linear_q8_0_f32__1_fill0, okl__linear_q8_0_f32__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = -1, .run = 32, .assumes = 7, .first_span = 1, .span_count = 1, .words = 44, .fill = {{okl__linear_q8_0_f32__1_fill1, okl__linear_q8_0_f32__1_fill1, okl__linear_q8_0_f32__1_fill1}, 0, 74}, .block = 32, .unpack = okl__linear_q8_0_f32__1_unpack1},}}},},
 };
@@ -6524,7 +6399,7 @@ static void okl__linear_q8_0_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q8_0_f32_code = {
-    0x4fadac62cb12ec03u, "okl__linear_q8_0_f32", NULL,
+    0x9867afa045af17d1u, "okl__linear_q8_0_f32", NULL,
     .prepare = okl__linear_q8_0_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,

@@ -655,7 +655,7 @@ static const char *okl__conv2d_f8e4m3__3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__conv2d_f8e4m3__3_code = {
-    0x5149db9a8797921du, "okl__conv2d_f8e4m3__3", okl__conv2d_f8e4m3__3_text,
+    0x274da30789147a42u, "okl__conv2d_f8e4m3__3", okl__conv2d_f8e4m3__3_text,
     .prepare = okl__conv2d_f8e4m3__3_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -697,7 +697,7 @@ static const okl_code okl__conv2d_f8e4m3__3_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{16, 0x2, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 15, 0, 0, 0x0}, {6, 0x10, 0, 0, 0, 0, 0x0}, {12, 0x20, 0, 0, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x40, 0, 0, 0, 0, 0x0}, {20, 0x14, 0, 0, 0, 0, 0x0}, {22, 0x28, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{16, 0x2, 0, 0, 0, 0, 0x0}, {17, 0x40, 0, 0, 0, 0, 0x0}, {6, 0x10, 0, 0, 0, 0, 0x0}, {12, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 7, 3, 0, okl__conv2d_f8e4m3__3_functions, (const okl_factor_code[]){
+         .factors = &(const okl_factors){2, 7, 3, 0, 0, okl__conv2d_f8e4m3__3_functions, (const okl_factor_code[]){
             {.axes = 0x7d, .read = 2, .run = 16, .assumes = 23, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__conv2d_f8e4m3__3_fill0, okl__conv2d_f8e4m3__3_fill0, okl__conv2d_f8e4m3__3_fill0}, 0, 23}},
             {.axes = 0x72, .read = 3, .run = 16, .assumes = 23, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__conv2d_f8e4m3__3_fill1, okl__conv2d_f8e4m3__3_fill1, okl__conv2d_f8e4m3__3_fill1}, 0, 11}},}}},},
 };
@@ -786,7 +786,7 @@ static void okl__conv2d_f8e4m3_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = (u64)v23 << 0 | (u64)v47 << 1;
 }
 static const okl_code okl__conv2d_f8e4m3_code = {
-    0x00253351fe3d7278u, "okl__conv2d_f8e4m3", NULL,
+    0xb08119e6e529c817u, "okl__conv2d_f8e4m3", NULL,
     .prepare = okl__conv2d_f8e4m3_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -1084,7 +1084,7 @@ static const char *okl__conv2d_f32__3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__conv2d_f32__3_code = {
-    0x9c29166fa246bd15u, "okl__conv2d_f32__3", okl__conv2d_f32__3_text,
+    0xa6623b722fc1f72du, "okl__conv2d_f32__3", okl__conv2d_f32__3_text,
     .prepare = okl__conv2d_f32__3_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -1126,7 +1126,7 @@ static const okl_code okl__conv2d_f32__3_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{16, 0x2, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}, {6, 0x10, 0, 0, 0, 0, 0x0}, {12, 0x20, 0, 0, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x40, 0, 0, 0, 0, 0x0}, {20, 0x14, 0, 0, 0, 0, 0x0}, {22, 0x28, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{16, 0x2, 0, 0, 0, 0, 0x0}, {17, 0x40, 0, 0, 0, 0, 0x0}, {6, 0x10, 0, 0, 0, 0, 0x0}, {12, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 7, 3, 0, okl__conv2d_f32__3_functions, (const okl_factor_code[]){
+         .factors = &(const okl_factors){2, 7, 3, 0, 0, okl__conv2d_f32__3_functions, (const okl_factor_code[]){
             {.axes = 0x7d, .read = 2, .run = 8, .assumes = 23, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__conv2d_f32__3_fill0, okl__conv2d_f32__3_fill0, okl__conv2d_f32__3_fill0}, 0, 23}},
             {.axes = 0x72, .read = 3, .run = 8, .assumes = 23, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__conv2d_f32__3_fill1, okl__conv2d_f32__3_fill1, okl__conv2d_f32__3_fill1}, 0, 11}},}}},},
 };
@@ -1215,7 +1215,7 @@ static void okl__conv2d_f32_measure(const okl_facts *facts, okl_measures *to) {
     to->cpu_choices = (u64)v23 << 0 | (u64)v47 << 1;
 }
 static const okl_code okl__conv2d_f32_code = {
-    0xc44b62cc9e727213u, "okl__conv2d_f32", NULL,
+    0xcc2fcab5f1e13620u, "okl__conv2d_f32", NULL,
     .prepare = okl__conv2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -1862,7 +1862,7 @@ static const char *okl__conv2d_f64__3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__conv2d_f64__3_code = {
-    0xd580aa187443c7ffu, "okl__conv2d_f64__3", okl__conv2d_f64__3_text,
+    0x26c491bc2e1badcau, "okl__conv2d_f64__3", okl__conv2d_f64__3_text,
     .prepare = okl__conv2d_f64__3_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -1904,7 +1904,7 @@ static const okl_code okl__conv2d_f64__3_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{16, 0x2, 0, 0, 0, 0, 0x0}, {3, 0x10000, 0, 7, 0, 0, 0x0}, {6, 0x10, 0, 0, 0, 0, 0x0}, {12, 0x20, 0, 0, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x40, 0, 0, 0, 0, 0x0}, {20, 0x14, 0, 0, 0, 0, 0x0}, {22, 0x28, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{16, 0x2, 0, 0, 0, 0, 0x0}, {17, 0x40, 0, 0, 0, 0, 0x0}, {6, 0x10, 0, 0, 0, 0, 0x0}, {12, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 7, 3, 0, okl__conv2d_f64__3_functions, (const okl_factor_code[]){
+         .factors = &(const okl_factors){2, 7, 3, 0, 0, okl__conv2d_f64__3_functions, (const okl_factor_code[]){
             {.axes = 0x7d, .read = 2, .run = 8, .assumes = 23, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__conv2d_f64__3_fill0, okl__conv2d_f64__3_fill0, okl__conv2d_f64__3_fill0}, 0, 23}},
             {.axes = 0x72, .read = 3, .run = 8, .assumes = 23, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__conv2d_f64__3_fill1, okl__conv2d_f64__3_fill1, okl__conv2d_f64__3_fill1}, 0, 11}},}}},},
 };
@@ -1993,7 +1993,7 @@ static void okl__conv2d_f64_measure(const okl_facts *facts, okl_measures *to) {
     to->cpu_choices = (u64)v23 << 0 | (u64)v47 << 1;
 }
 static const okl_code okl__conv2d_f64_code = {
-    0xfa6e23b9458e00c2u, "okl__conv2d_f64", NULL,
+    0x6059cced29a3673au, "okl__conv2d_f64", NULL,
     .prepare = okl__conv2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2357,7 +2357,7 @@ static const char *okl__gated_linear_f8e4m3__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gated_linear_f8e4m3__1_code = {
-    0x3a1e2fffb1eafbc3u, "okl__gated_linear_f8e4m3__1", okl__gated_linear_f8e4m3__1_text,
+    0x1ddbe0b8a0867152u, "okl__gated_linear_f8e4m3__1", okl__gated_linear_f8e4m3__1_text,
     .prepare = okl__gated_linear_f8e4m3__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -2384,7 +2384,7 @@ static const okl_code okl__gated_linear_f8e4m3__1_code = {
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_f8e4m3__1_functions, (const okl_factor_code[]){
+         .factors = &(const okl_factors){3, 3, 1, 0, 0, okl__gated_linear_f8e4m3__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 3, .run = 16, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f8e4m3__1_fill0, okl__gated_linear_f8e4m3__1_fill0, okl__gated_linear_f8e4m3__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = 4, .run = 16, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f8e4m3__1_fill1, okl__gated_linear_f8e4m3__1_fill1, okl__gated_linear_f8e4m3__1_fill1}, 0, 7}},
             {.axes = 0x6, .read = 5, .run = 16, .assumes = 6, .first_span = 2, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f8e4m3__1_fill2, okl__gated_linear_f8e4m3__1_fill2, okl__gated_linear_f8e4m3__1_fill2}, 0, 7}},}}},},
@@ -2402,7 +2402,7 @@ static void okl__gated_linear_f8e4m3_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_f8e4m3_code = {
-    0xa2e63615030b9e5du, "okl__gated_linear_f8e4m3", NULL,
+    0x748f3b668f720c63u, "okl__gated_linear_f8e4m3", NULL,
     .dtype_count = 5,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
@@ -2679,7 +2679,7 @@ static const char *okl__gated_linear_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gated_linear_bf16__1_code = {
-    0xe9d0a8f84afb45a2u, "okl__gated_linear_bf16__1", okl__gated_linear_bf16__1_text,
+    0xbaabfa947db6b3bcu, "okl__gated_linear_bf16__1", okl__gated_linear_bf16__1_text,
     .prepare = okl__gated_linear_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -2706,7 +2706,7 @@ static const okl_code okl__gated_linear_bf16__1_code = {
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_bf16__1_functions, (const okl_factor_code[]){
+         .factors = &(const okl_factors){3, 3, 1, 0, 0, okl__gated_linear_bf16__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 3, .run = 8, .assumes = 6, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_bf16__1_fill0, okl__gated_linear_bf16__1_fill0, okl__gated_linear_bf16__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = 4, .run = 8, .assumes = 6, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_bf16__1_fill1, okl__gated_linear_bf16__1_fill1, okl__gated_linear_bf16__1_fill1}, 0, 7}},
             {.axes = 0x6, .read = 5, .run = 8, .assumes = 6, .first_span = 2, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_bf16__1_fill2, okl__gated_linear_bf16__1_fill2, okl__gated_linear_bf16__1_fill2}, 0, 7}},}}},},
@@ -2724,7 +2724,7 @@ static void okl__gated_linear_bf16_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_bf16_code = {
-    0x0894c3d27662d8d2u, "okl__gated_linear_bf16", NULL,
+    0x861c343d80232b00u, "okl__gated_linear_bf16", NULL,
     .dtype_count = 5,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
@@ -2999,7 +2999,7 @@ static const char *okl__gated_linear_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gated_linear_f32__1_code = {
-    0x80c222ee89e92e51u, "okl__gated_linear_f32__1", okl__gated_linear_f32__1_text,
+    0x1c79ca4c5acbf9cau, "okl__gated_linear_f32__1", okl__gated_linear_f32__1_text,
     .prepare = okl__gated_linear_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -3026,7 +3026,7 @@ static const okl_code okl__gated_linear_f32__1_code = {
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_f32__1_functions, (const okl_factor_code[]){
+         .factors = &(const okl_factors){3, 3, 1, 0, 0, okl__gated_linear_f32__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 3, .run = 8, .assumes = 6, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_f32__1_fill0, okl__gated_linear_f32__1_fill0, okl__gated_linear_f32__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = 4, .run = 8, .assumes = 6, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_f32__1_fill1, okl__gated_linear_f32__1_fill1, okl__gated_linear_f32__1_fill1}, 0, 7}},
             {.axes = 0x6, .read = 5, .run = 8, .assumes = 6, .first_span = 2, .span_count = 1, .words = 18, .fill = {{okl__gated_linear_f32__1_fill2, okl__gated_linear_f32__1_fill2, okl__gated_linear_f32__1_fill2}, 0, 7}},}}},},
@@ -3044,7 +3044,7 @@ static void okl__gated_linear_f32_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_f32_code = {
-    0x1dacc3ae17f8a8dau, "okl__gated_linear_f32", NULL,
+    0xc48823b9a6b91784u, "okl__gated_linear_f32", NULL,
     .dtype_count = 5,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
@@ -3319,7 +3319,7 @@ static const char *okl__gated_linear_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__gated_linear_f64__1_code = {
-    0x61617c7d96ca5c2au, "okl__gated_linear_f64__1", okl__gated_linear_f64__1_text,
+    0x89351c0c2275e293u, "okl__gated_linear_f64__1", okl__gated_linear_f64__1_text,
     .prepare = okl__gated_linear_f64__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -3346,7 +3346,7 @@ static const okl_code okl__gated_linear_f64__1_code = {
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
             {3, 1, 0x0, (const okl_site_axis[]){{4, 0x2, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){3, 3, 1, 0, okl__gated_linear_f64__1_functions, (const okl_factor_code[]){
+         .factors = &(const okl_factors){3, 3, 1, 0, 0, okl__gated_linear_f64__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 3, .run = 8, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f64__1_fill0, okl__gated_linear_f64__1_fill0, okl__gated_linear_f64__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = 4, .run = 8, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f64__1_fill1, okl__gated_linear_f64__1_fill1, okl__gated_linear_f64__1_fill1}, 0, 7}},
             {.axes = 0x6, .read = 5, .run = 8, .assumes = 6, .first_span = 2, .span_count = 1, .words = 26, .fill = {{okl__gated_linear_f64__1_fill2, okl__gated_linear_f64__1_fill2, okl__gated_linear_f64__1_fill2}, 0, 7}},}}},},
@@ -3364,7 +3364,7 @@ static void okl__gated_linear_f64_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_f64_code = {
-    0x65a8d929cc76f9c6u, "okl__gated_linear_f64", NULL,
+    0xfbfc73ab2736cf7bu, "okl__gated_linear_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .subscripted = 0xe,
@@ -3669,7 +3669,7 @@ static const char *okl__matmul_fp8_f8e4m3__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__matmul_fp8_f8e4m3__1_code = {
-    0x6a7635c51729606eu, "okl__matmul_fp8_f8e4m3__1", okl__matmul_fp8_f8e4m3__1_text,
+    0xbb2bec8c4eac320au, "okl__matmul_fp8_f8e4m3__1", okl__matmul_fp8_f8e4m3__1_text,
     .prepare = okl__matmul_fp8_f8e4m3__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -3695,7 +3695,7 @@ static const okl_code okl__matmul_fp8_f8e4m3__1_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{3, 0x10000, 0, 15, 0, 0, 0x0}, {4, 0x2, 0, 0, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{5, 0x4, 0, 0, 0, 0, 0x0}, {4, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 3, 1, 0, okl__matmul_fp8_f8e4m3__1_functions, (const okl_factor_code[]){
+         .factors = &(const okl_factors){2, 3, 1, 0, 0, okl__matmul_fp8_f8e4m3__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 2, .run = 16, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__matmul_fp8_f8e4m3__1_fill0, okl__matmul_fp8_f8e4m3__1_fill0, okl__matmul_fp8_f8e4m3__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = 3, .run = 16, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__matmul_fp8_f8e4m3__1_fill1, okl__matmul_fp8_f8e4m3__1_fill1, okl__matmul_fp8_f8e4m3__1_fill1}, 0, 7}},}}},},
 };
@@ -3734,7 +3734,7 @@ static void okl__matmul_fp8_f8e4m3_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__matmul_fp8_f8e4m3_code = {
-    0x71a556eca3336908u, "okl__matmul_fp8_f8e4m3", NULL,
+    0x60e0f3b3dbf4954bu, "okl__matmul_fp8_f8e4m3", NULL,
     .prepare = okl__matmul_fp8_f8e4m3_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -3977,7 +3977,7 @@ static const char *okl__matmul_i8_i8__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__matmul_i8_i8__1_code = {
-    0xce0a828bdfb6ea17u, "okl__matmul_i8_i8__1", okl__matmul_i8_i8__1_text,
+    0x26c49fccd98dbfa5u, "okl__matmul_i8_i8__1", okl__matmul_i8_i8__1_text,
     .prepare = okl__matmul_i8_i8__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 3,
@@ -4002,7 +4002,7 @@ static const okl_code okl__matmul_i8_i8__1_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{3, 0x10000, 0, 15, 0, 0, 0x0}, {4, 0x2, 0, 0, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {5, 0x4, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{5, 0x4, 0, 0, 0, 0, 0x0}, {4, 0x2, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 3, 1, 0, okl__matmul_i8_i8__1_functions, (const okl_factor_code[]){
+         .factors = &(const okl_factors){2, 3, 1, 0, 0, okl__matmul_i8_i8__1_functions, (const okl_factor_code[]){
             {.axes = 0x5, .read = 2, .run = 16, .assumes = 6, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__matmul_i8_i8__1_fill0, okl__matmul_i8_i8__1_fill0, okl__matmul_i8_i8__1_fill0}, 0, 7}},
             {.axes = 0x6, .read = 3, .run = 16, .assumes = 6, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__matmul_i8_i8__1_fill1, okl__matmul_i8_i8__1_fill1, okl__matmul_i8_i8__1_fill1}, 0, 7}},}}},},
 };
@@ -4019,7 +4019,7 @@ static void okl__matmul_i8_i8_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = 0;
 }
 static const okl_code okl__matmul_i8_i8_code = {
-    0xf6e008bddf2a655au, "okl__matmul_i8_i8", NULL,
+    0x1ce7aa00e86d8cefu, "okl__matmul_i8_i8", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[1] = 2, [2] = 2},

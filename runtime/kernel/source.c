@@ -8,7 +8,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h> /* KNOB */
 
 extern const char *const okl__sources[][3];
 
@@ -154,7 +153,6 @@ char *okl__source(const void *request) {
     const writer w = {open_memstream(&text, &length), r->target, r->job, r->variant->loop};
     if (!w.out) return NULL;
     put_options(&w, *r->variant);
-    for (char **e = environ; *e; e++) if (!strncmp(*e, "K_D_", 4)) fprintf(w.out, "#define %.*s %s\n", (int)strcspn(*e, "="), *e, strchr(*e, '=') + 1); /* KNOB */
     put_template(&w, "maths");
     put_template(&w, "lanes");
     if (okl__window_of(r->job)->site_count) put_sites(&w, r->variant);

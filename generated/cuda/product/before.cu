@@ -159,10 +159,7 @@ OKL_FN u32 okl_pair_fma(u32 a, u32 b, u32 c, int dtype) {
 
 // Each half's ((field & mask) ^ flip) + bias, times a scale of the dtype `held`, as two of `dtype`. An f16
 // is the sum of two bf16, of which the lesser has so few bits that its product is exact.
-#ifndef K_D_NP
-#define K_D_NP 0
-#endif
-#define OKL_SCALES_PAIRS(held, dtype) (!K_D_NP && OKL_HAS_PAIR_ARITHMETIC && OKL_UNIT_0 && (dtype == OKL_BF16 || (dtype == OKL_F16 && held == OKL_F16)))
+#define OKL_SCALES_PAIRS(held, dtype) (OKL_HAS_PAIR_ARITHMETIC && OKL_UNIT_0 && (dtype == OKL_BF16 || (dtype == OKL_F16 && held == OKL_F16)))
 OKL_FN u32 u32_scaled_pair(u32 fields, i32 mask, i32 flip, i32 bias, f32 scale, int held, int dtype) {
     const bool is_f16 = dtype == OKL_F16;
     const u32 both = 0x10001, power = is_f16 ? 0x6400 : 0x4300, one = is_f16 ? 0x3c00 : 0x3f80, zero = 0x8000 * both;
@@ -265,15 +262,25 @@ OKL_FN u32 okl_align_span(u32 *to, const u32 *raw, int size, int how, int length
 
 // The folds that have one value for the whole product. With OKL_SHARES, a group's threads share them out.
 #define OKL_SHARED_ROUNDS(n, from, to) _Pragma("unroll 8") for (i64 n = (from) + (OKL_SHARES ? threadIdx.x : 0); n < (to); n += OKL_SHARES ? OKL_GROUP : 1)
+#define OKL_FEW_ROUNDS (OKL_SHARES && OKL_GROUP >= 448) // so a thread's sum loses little
 #if OKL_SHARES
-#define OKL_JOIN_GROUP(type, join, share, total) { \
-    type *const board = (type *)e->board; \
-    OKL_UNROLL for (int by = 1; by < OKL_WARP; by *= 2) total = join(total, share(total, OKL_WARP_LANE ^ by)); \
-    if (OKL_WARP_LANE == 0) board[threadIdx.x / OKL_WARP] = total; \
-    __syncthreads(); \
-    total = board[0]; \
-    for (int i = 1; i < OKL_GROUP / OKL_WARP; i++) total = join(total, board[i]); \
-    __syncthreads(); }
+#define OKL_POSTS ((OKL_GROUP + OKL_WARP - 1) / OKL_WARP)
+#define OKL_POSTED(type, number) ((type *)(e->board + 8 * OKL_POSTS * number))
+#define OKL_MEET __syncthreads()
+// Each leaves in a warp's first thread what its first `count` hold.
+#define OKL_JOIN_WARP(type, join, share, total, count) OKL_UNROLL for (int by = OKL_WARP / 2; by; by /= 2) if (by < count) { \
+    const type other = share(total, OKL_WARP_LANE + by); \
+    if (count >= OKL_WARP || OKL_WARP_LANE + by < count) total = join(total, other); }
+#define OKL_POST(type, join, share, total, number) \
+    OKL_JOIN_WARP(type, join, share, total, OKL_WARP) \
+    if (OKL_WARP_LANE == 0) OKL_POSTED(type, number)[threadIdx.x / OKL_WARP] = total
+#define OKL_COLLECT(type, join, share, total, number) \
+    total = OKL_POSTED(type, number)[OKL_WARP_LANE < OKL_POSTS ? OKL_WARP_LANE : 0]; \
+    for (int i = 1; i < OKL_POSTS && OKL_WARP == 1; i++) total = join(total, OKL_POSTED(type, number)[i]); \
+    OKL_JOIN_WARP(type, join, share, total, OKL_POSTS) \
+    total = share(total, 0)
 #else
-#define OKL_JOIN_GROUP(type, join, share, total)
+#define OKL_MEET
+#define OKL_POST(type, join, share, total, number)
+#define OKL_COLLECT(type, join, share, total, number)
 #endif

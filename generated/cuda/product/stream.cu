@@ -106,10 +106,7 @@ OKL_FN void okl_step_on(okl_step *s, i32 depth) {
 }
 
 #if OKL_STAGE
-#ifndef K_D_S
-#define K_D_S 3
-#endif
-#define OKL_STAGES K_D_S
+#define OKL_STAGES 2
 #define OKL_RING (OKL_STAGES * OKL_COLUMNS * OKL_STAGE)
 
 // How far a step's bytes lie from those of the tile's first.
@@ -181,6 +178,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
     e.is_staging = 0;
+@tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
     e.board = shared;
 
     e.board += OKL_ROWS * OKL_PITCH + OKL_GROUP / 32 * OKL_RING;
@@ -194,7 +192,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     okl_step now = {0, 0}, next = now;
     u32 rows[OKL_BATCH_SIZE][OKL_WORDS], raw[OKL_BUFFERS][OKL_COLUMNS][OKL_WORDS];
     // The rows are wanted first, so they are asked for first. Folds then find them in the nearest cache.
-@riders    if (OKL_WAY(0) == OKL_BY_ELEMENTS || OKL_TURNS) $o_totals(&e);
+@riders    if (OKL_WAY(0) == OKL_BY_ELEMENTS) $o_totals(&e);
     okl_fetch_rows(rows, &e, p, feeds, 0, i32_min(depth, OKL_DEPTH));
 #if OKL_STAGE
     u32 ring = (u32)__cvta_generic_to_shared(shared) + OKL_ROWS * OKL_PITCH + item / 32 * OKL_RING, own_ring = ring + 16 * lane, stage = 0;
@@ -218,7 +216,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
 #endif
 #define OKL_FETCH_NEXT(buffer) { if (next.x < width) OKL_EACH_COLUMN okl_fetch_run(raw[buffer][c], OKL_RUN_AT(next)); okl_step_on(&next, depth); }
     OKL_UNROLL for (int buffer = 0; buffer < OKL_BUFFERS; buffer++) OKL_FETCH_NEXT(buffer)
-@riders    if (OKL_WAY(0) != OKL_BY_ELEMENTS && !OKL_TURNS) $o_totals(&e);
+@riders    if (OKL_WAY(0) != OKL_BY_ELEMENTS) $o_totals(&e);
     okl_hold_rows(shared, rows, &e, p, feeds, 0, i32_min(depth, OKL_DEPTH));
     okl_sum sums[OKL_COLUMNS / 2][OKL_PAIR_SUMS];
     u8 *const own_rows = shared + (OKL_UNIT_0 && OKL_HEIGHT > 1 ? lane / 4 % OKL_ROWS : 0) * OKL_PITCH + okl_held_at(z * OKL_HELD_SIZE);

@@ -40,6 +40,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     __global u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
     e.is_staging = 0;
+@tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
 @riders    $o_totals(&e);
 
     const u32 thread = (u32)get_group_id(0) * OKL_GROUP + (u32)get_local_id(0);

@@ -32,6 +32,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     __global u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
     e.is_staging = 0;
+@tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
     e.board = shared;
 @riders    $o_totals(&e);
 

@@ -2,7 +2,6 @@
 #include "subscripts.h"
 #include "tiling.h"
 
-#include "knob.h"
 
 static const double LEAST_WORK = 0x1p27, LEAST_REUSE = 256; /* products, in all and an element */
 
@@ -54,7 +53,7 @@ uint32_t okl__product_repacks(const okl_target *target, const okl_job *job, okl_
     const okl_tensor *frame = &job->facts.frame;
     double work = 1;
     for (int d = 0; d < frame->rank; d++) work *= (double)frame->shape[d];
-    if (!job->step->factors || !target->gpu || work < LEAST_WORK || !KNOB("REPACK", 1)) return 0;
+    if (!job->step->factors || !target->gpu || work < LEAST_WORK) return 0;
     okl_problem p;
     okl__pose_problem(job, false, &p);
     for (int side = 0; side < okl__factor_count(&p); side++) {

@@ -1,9 +1,8 @@
 /* The tiles of stream.j2. */
 #include "tiling.h"
 
-#include "knob.h"
 
-enum { WARP = 32, MOST_HELD = 160 << 10, MOST_BOARD = 40 << 10 };
+enum { WARP = 32, MOST_WARPS = 28, STAGES = 2, MOST_HELD = 160 << 10, MOST_BOARD = 40 << 10 };
 
 static int power_above(int64_t count, int most) {
     int power = 1;
@@ -17,17 +16,16 @@ static int held_size(const okl_problem *p, const okl_tiling *t) {
 
 static void choose_ways(const okl_target *target, const okl_problem *p, okl_tiling *t) {
     if (okl__sum_size(p) == 4) okl__choose_units(target, p, false, t);
-    t->load_bytes = KNOB("W", okl__extent(p, OKL_DOWN) <= 2 ? 4 : 16);
+    t->load_bytes = okl__extent(p, OKL_DOWN) <= 2 ? 4 : 16;
     okl__choose_deep_way(p, t, 1);
     if (t->ways[1] == OKL_GATHERED && okl__is_deep(p, 1)) okl__choose_plain_way(p, t, 1, 16);
     if (t->runs[1] * held_size(p, t) < 8) t->units[0] = t->units[1] = OKL_NO_DTYPE;
     okl__choose_deep_way(p, t, 0);
-    t->turns = KNOB("TURNS", 0);
 }
 
 static void choose_stages(const okl_target *target, const okl_problem *p, okl_tiling *t) {
     okl_tiling staged = *t;
-    if (!target->matrix_units || t->tall > 1 || t->ways[1] != OKL_BY_RUNS || !KNOB("STAGE", 1)) return;
+    if (!target->matrix_units || t->tall > 1 || t->ways[1] != OKL_BY_RUNS) return;
     for (int side = 1; side < okl__factor_count(p); side++)
         if (okl__factor_code(p, side)->read >= 0 || !okl__plan_stage(p, side, staged.spans, &staged.stages[side - 1])) return;
     *t = staged;
@@ -35,7 +33,7 @@ static void choose_stages(const okl_target *target, const okl_problem *p, okl_ti
 
 /* Of a warp. */
 static int ring_bytes(const okl_tiling *t) {
-    return KNOB("D_S", 2) * t->columns * (int)okl__max(t->stages[0].bytes, t->stages[1].bytes);
+    return STAGES * t->columns * (int)okl__max(t->stages[0].bytes, t->stages[1].bytes);
 }
 
 /* What a column of the tile takes on the board. */
@@ -47,9 +45,9 @@ static int board_bytes(const okl_problem *p, const okl_tiling *t) {
 /* Every group runs at once if that can be, with as much to do as the others. */
 static void choose_group(const okl_target *target, const okl_problem *p, bool sweeps_once, okl_tiling *t) {
     const int each = t->tall * t->columns / okl__planes(p->job->step); /* of a warp's columns */
-    const int warps = (int)okl__max(okl__min(okl__min(KNOB("WARPS", 28), target->max_group / WARP), target->shared_bytes * 4 / 5 / (ring_bytes(t) + 1)), 1);
+    const int warps = (int)okl__max(okl__min(okl__min(MOST_WARPS, target->max_group / WARP), target->shared_bytes * 4 / 5 / (ring_bytes(t) + 1)), 1);
     const int64_t steps = okl__ceil_div(okl__tile_depth(p), WARP / t->tall * t->runs[1]);
-    const int64_t groups = (int64_t)target->units * KNOB("GROUPS", 1);
+    const int64_t groups = target->units;
     const int64_t all = okl__count_tiles(p, t->rows, each), most = okl__ceil_div(okl__extent(p, OKL_ACROSS), each);
     t->teams = 1;
     const int room = (int)okl__min(MOST_BOARD, target->shared_bytes / 2) / (board_bytes(p, t) * each);
@@ -59,7 +57,7 @@ static void choose_group(const okl_target *target, const okl_problem *p, bool sw
     while (2 * t->teams * across <= warps && 2 * t->teams <= steps) t->teams *= 2;
     t->across = (int)(sweeps * across) * t->tall;
     t->group = (int)across * t->teams * WARP;
-    t->resident = KNOB("RES", 1);
+    t->resident = 1;
 }
 
 okl_tiling okl__stream_tiles(const okl_target *target, const okl_problem *p) {
@@ -67,10 +65,10 @@ okl_tiling okl__stream_tiles(const okl_target *target, const okl_problem *p) {
     choose_ways(target, p, &t);
     t.rows = power_above(okl__extent(p, OKL_DOWN), t.units[0] ? 32 : 32 / okl__sum_size(p));
     const bool deep = okl__is_deep(p, 1);
-    t.tall = KNOB("LINES", t.units[0] ? deep && t.rows <= 2 ? 1 : 8 : deep ? 1 : WARP);
+    t.tall = t.units[0] ? deep && t.rows <= 2 ? 1 : 8 : deep ? 1 : WARP;
     choose_stages(target, p, &t);
-    t.columns = KNOB("COLS", t.ways[1] == OKL_BY_RUNS || t.tall > 1 ? 2 : 4);
-    t.buffers = KNOB("AHEAD", t.ways[1] == OKL_MATRIX ? 2 : 1);
+    t.columns = t.ways[1] == OKL_BY_RUNS || t.tall > 1 ? 2 : 4;
+    t.buffers = t.ways[1] == OKL_MATRIX ? 2 : 1;
     const int size = held_size(p, &t);
     int step = 1, board = 0;
     for (int once = 0; once < 2 && t.depth < okl__tile_depth(p); once++) {

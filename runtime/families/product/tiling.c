@@ -1,7 +1,6 @@
 /* Which kernel takes a problem, and with which tiles. */
 #include "tiling.h"
 
-#include "knob.h"
 
 enum { FEW_ROWS = 8, TINY = 4 };
 
@@ -137,7 +136,7 @@ static bool fits(const okl_target *target, const okl_tiling *t) {
 static int few_rows(const okl_target *target, const okl_problem *p, const okl_tiling *wgmma, bool has_units) {
     const int wide = okl__extent(p, OKL_ACROSS) < okl__extent(p, OKL_DOWN) ? 0 : 1;
     if (p->factors[wide].is_computed && p->factors[wide].has_runs && target->gpu)
-        return KNOB("FEW", wgmma ? 16 : has_units ? 64 : 32);
+        return wgmma ? 16 : has_units ? 64 : 32;
     /* Tensor cores overtake the matrix-vector loop while their tiles are still nearly empty. */
     if (!wgmma || !okl__goes_by_tma(wgmma, wide)) return FEW_ROWS;
     return okl__extent(p, OKL_ACROSS) >= 512 && okl__is_deep(p, 0) ? 1 : FEW_ROWS / 2;
@@ -147,7 +146,7 @@ static bool streams(const okl_target *target, const okl_problem *p) {
     const okl_factor *f = p->factors;
     if (!target->gpu || target->max_group < 32 || !p->job->step->factors || p->depth == 0 || p->depth > OKL_MOST_LENGTH) return false;
     if (f[1].is_computed) return f[1].has_runs;
-    return okl__is_deep(p, 1) && p->depth >= 256 && KNOB("STREAM", f[0].is_computed || okl__factor_count(p) > 2);
+    return okl__is_deep(p, 1) && p->depth >= 256 && (f[0].is_computed || okl__factor_count(p) > 2);
 }
 
 okl_tiling okl__choose_tiling(const okl_target *target, okl_problem *p) {

@@ -1,7 +1,6 @@
 /* The tiles of wgmma.j2. */
 #include "tiling.h"
 
-#include "knob.h"
 
 enum { BOX = 64, LINE = 128, LEAST_CUT = 2048, MAKERS = 256 };
 
@@ -96,7 +95,7 @@ static void choose_for_threads(const okl_target *target, const okl_problem *p, o
 }
 
 bool okl__wgmma_tiles(const okl_target *target, const okl_problem *p, okl_tiling *t) {
-    *t = (okl_tiling){OKL_WGMMA, 128, .resident = 1, .items = 16, .load_bytes = KNOB("W", 16)};
+    *t = (okl_tiling){OKL_WGMMA, 128, .resident = 1, .items = 16, .load_bytes = 16};
     if (!target->tensor_maps || p->depth > OKL_MOST_LENGTH || p->depth == 0 ||
         !okl__choose_units(target, p, true, t) || t->units[0] == OKL_F64 ||
         !choose_way(p, t, 0) || !choose_way(p, t, 1))
@@ -108,16 +107,15 @@ bool okl__wgmma_tiles(const okl_target *target, const okl_problem *p, okl_tiling
         choose_for_threads(target, p, t, is_made && is_rough(t) ? 128 * 128 : 256 * 128);
     else
         choose_for_boxes(target, p, t);
-    t->rows = KNOB("ROWS", t->rows), t->columns = KNOB("COLUMNS", t->columns), t->pieces = KNOB("PIECES", t->pieces);
     const int multipliers = 2 * (int)okl__min(t->rows, 128);
     /* An instruction on 256 columns takes more registers than a thread of 512 has. */
     t->group = multipliers + (is_made && t->columns <= 128 ? MAKERS : 128);
     const int64_t down = okl__ceil_div(okl__extent(p, OKL_DOWN), t->rows);
     const bool pairs = t->columns > BOX && !t->pieces && target->units > 1 && target->max_cluster > 1 && okl__goes_by_tma(t, 1);
-    t->down = KNOB("DOWN", pairs && (down % 2 == 0 || down > 32) ? 2 : 1);
+    t->down = pairs && (down % 2 == 0 || down > 32) ? 2 : 1;
     const int buffer = (t->rows + t->columns) * LINE;
     const int rest = 1024 + multipliers * LINE + 128; /* alignment, patches and barriers */
-    t->buffers = (int)okl__min(KNOB("BUFFERS", 8), (target->shared_bytes - rest) / buffer);
+    t->buffers = (int)okl__min(8, (target->shared_bytes - rest) / buffer);
     t->shared_bytes = t->buffers * buffer + rest;
     return t->buffers >= 2 + is_made;
 }

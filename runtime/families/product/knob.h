@@ -1,2 +1,0 @@
-#include <stdlib.h>
-#define KNOB(name, otherwise) (getenv("K_" name) ? atoi(getenv("K_" name)) : (otherwise))
