@@ -10,8 +10,7 @@ enum { USUAL_BITS = 24 };
 
 /* About 2^24 elements, with as many axes as the op has subscripts for a tensor. */
 static okl_sample usual_sample(const cli_call *call) {
-    if (okl__is_matmul(&call->step))
-        return (okl_sample){3, .shape = {1024, 1024, 1024}};
+    if (okl__is_matmul(&call->step)) return (okl_sample){3, .shape = {1024, 1024, 1024}};
     int rank = okl__leading_rank(call->op, call->form);
     for (int i = 0; i < OKL_MAX_TENSORS; i++)
         if (call->form->code->ranks[i] > rank) rank = call->form->code->ranks[i];

@@ -149,7 +149,7 @@ def _build(work: Work, kind: type[Stages], divisors: bool = True) -> Code:
         if family is Family.WINDOW
         else lay_out(outputs, uniforms),
         product=lowered.product,
-        factors=factors and describe(factors, uniforms),
+        factors=describe(factors, uniforms) if factors else None,
         stages=tuple(
             Stage(lay_out(terms, uniforms), lay_out(row, uniforms) if row else None)
             for terms, row in zip(stages.terms, stages.rows, strict=True)

@@ -148,7 +148,7 @@ class Counting:
         rest = part(total, lambda factors: bool(factors) and factors not in whole)
         whole[()], constant = divmod(total.get((), 0), by)
         common = math.gcd(by, *rest.values())
-        result = whole if name == "div" else {(): constant % common}
+        result: Sum[Tag] = whole if name == "div" else {(): constant % common}
         if rest:
             left = {f: weight // common for f, weight in (*rest.items(), ((), constant))}
             piece = make.call(name, node(_nonzero(left)), make.literal(I64, by // common))
@@ -170,7 +170,9 @@ class Counting:
         common = math.gcd(*rest.values())
         end = bound + (name in ("le", "gt")) - total.get((), 0)
         left = self.linear.node({factors: weight // common for factors, weight in rest.items()})
-        return make.call("lt" if name[0] == "l" else "ge", left, make.literal(I64, -(-end // common)))
+        return make.call(
+            "lt" if name[0] == "l" else "ge", left, make.literal(I64, -(-end // common))
+        )
 
 
 def _nonzero(total: Sum[Tag]) -> Sum[Tag]:

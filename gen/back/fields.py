@@ -144,7 +144,14 @@ def _call(make: Values, run: Run, value: Value, found: dict[Value, Bits]) -> Bit
         return _with_number(name, bits, number, 8 * value.type.size)
     if name == "shr" and (most := run.counting.greatest(second)) is not None:
         low = bits.masked((1 << bits.top) - 1)
-        if not low or bits.is_open or low.flip or len(low.fields) != 1 or low.fields[0].place or most >= min(low.top, 8):
+        if (
+            not low
+            or bits.is_open
+            or low.flip
+            or len(low.fields) != 1
+            or low.fields[0].place
+            or most >= min(low.top, 8)
+        ):
             return None
         (field,) = low.fields
         if len(field.word.args) > 1:

@@ -18,7 +18,12 @@ def find_pairs(make: Values, run: Run, dtypes: Sequence[DType], rounding: Value)
     bits, pairs = find_bits(make, run, dtypes), []
     for lanes in zip(run.lanes[::2], run.lanes[1::2], strict=True):
         low, high = (_scaled(lane, bits) for lane in lanes)
-        if not low or not high or low[0] is not high[0] or not (held := _dtype(make, low[0], dtypes)):
+        if (
+            not low
+            or not high
+            or low[0] is not high[0]
+            or not (held := _dtype(make, low[0], dtypes))
+        ):
             return []
         (scale, a), (_, b) = low, high
         if (a.mask, a.flip, a.bias) != (b.mask, b.flip, b.bias):

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gen.back.fields import Bits
-from gen.back.values import Tag
 
 ENTRY = -1  # in place of a span: the index of a table's entry
 

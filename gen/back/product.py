@@ -102,8 +102,12 @@ def find_factors(work: Work, lowered: Lowering) -> Factors:
     lengths = [run_length(v, axis, dtypes, d) for (v, _), d in zip(tops, held, strict=True)]
     lengths[1:] = [max(lengths[1:])] * (len(tops) - 1)
     unpacking, factors, sites = Unpacking(make, dtypes, totals), [], 0
-    for node, (value, rounding), length, block in zip(its.factors, tops, lengths, blocks, strict=True):
-        factor = Factor(value, rounding, None, [], sites, block, node.do is Do.READ and bool(node.args))
+    for node, (value, rounding), length, block in zip(
+        its.factors, tops, lengths, blocks, strict=True
+    ):
+        factor = Factor(
+            value, rounding, None, [], sites, block, node.do is Do.READ and bool(node.args)
+        )
         run = unroll(make, value, axis, length, dtypes, totals)
         if run and sites + len(run.spans) <= _MOST_SPANS:
             run = trimmed(make, run, dtypes)
@@ -126,7 +130,9 @@ def describe(factors: Factors, uniforms: Uniforms) -> Described:
 
     def site(tensor: int, subscripts: Sequence[Value], axis: int = 0, length: int = 1) -> Site:
         lasts = (length - 1 if d == axis else 0 for d, _ in enumerate(subscripts))
-        axes = (SiteAxis(terms.of(s), _axes_of(s), 0, n) for s, n in zip(subscripts, lasts, strict=True))
+        axes = (
+            SiteAxis(terms.of(s), _axes_of(s), 0, n) for s, n in zip(subscripts, lasts, strict=True)
+        )
         return Site(tensor, list(axes), 1)
 
     for span in (span for factor in factors.each for span in factor.spans):

@@ -132,7 +132,9 @@ class Unpacking:
         masks: dict[Value, int] = {}
         for field in bits.fields:
             moved = self._moved(field.word, field.bit % 8 - field.place)
-            masks[moved] = masks.get(moved, 0) | 0x01010101 * ((1 << field.width) - 1 << field.place)
+            masks[moved] = masks.get(moved, 0) | 0x01010101 * (
+                (1 << field.width) - 1 << field.place
+            )
         return replace(bits, fields=(Field(self._merged(masks, 0), 8 * min(bytes_), bits.top, 0),))
 
     def _moved(self, word: Value, right: int) -> Value:

@@ -90,7 +90,9 @@ class Cutter:
         """Later passes read a total back from an output that holds it unrounded."""
         (value,) = self._now([output.value])
         axes = tuple(filter(None, output.axes))
-        if value.type is self._ranges.dtypes[output.tensor] and self._folds([output], indices_of(axes)):
+        if value.type is self._ranges.dtypes[output.tensor] and self._folds(
+            [output], indices_of(axes)
+        ):
             self._stored[value] = self._read(output.tensor, axes, value.type)
 
     def _read(self, tensor: int, axes: Sequence[Axis], type: DType) -> Node:
@@ -297,7 +299,7 @@ class Cutter:
 
     @contextmanager
     def _under(self, choice: Choice, holds: bool) -> Iterator[None]:
-        """The passes that are added run only then, so later ones cannot count on what they store."""
+        """The passes that are added run only then, so later ones cannot use what they store."""
         first, stored = len(self.passes), dict(self._stored)
         yield
         for n, each in enumerate(self.passes[first:], first):
@@ -364,9 +366,7 @@ class Cutter:
         across: int = 0,
         write: str = "=",
     ) -> Pass:
-        made = frame_pass(
-            request, self._ranges, self._own, self._form.dtypes[self._own :]
-        )
+        made = frame_pass(request, self._ranges, self._own, self._form.dtypes[self._own :])
         rows = None if request.frame is None else per_row
         work = replace(made.work, per_row=rows, once=once, across=across, write=write)
         return replace(made, work=work, repeats=repeats)

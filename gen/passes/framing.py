@@ -16,7 +16,17 @@ from gen.graph import Varies, bits, mask_of, reachable
 from gen.ir import Do, Node, Requirement
 from gen.passes.products import Product, bare, held_as
 from gen.passes.ranges import Ranges, Runs
-from gen.passes.work import Axis, Family, Multiplied, Pass, Unsupported, View, ViewKind, Work, family_over_frame
+from gen.passes.work import (
+    Axis,
+    Family,
+    Multiplied,
+    Pass,
+    Unsupported,
+    View,
+    ViewKind,
+    Work,
+    family_over_frame,
+)
 from gen.tasks import Task, finish
 
 MOST_LOOPS = 24  # inside one another
@@ -103,7 +113,7 @@ class _Framer:
     def build(self, scalars: Sequence[DType]) -> Pass:
         request = self._request
         self._name_axes()
-        product = request.product and self._factors(request.product)
+        product = self._factors(request.product) if request.product else None
         aim = request.over[0].args if request.family is Family.UNEVEN else request.aim
         results = self._all([output.value for output in request.outputs])
         self._together, self._done = False, {}
@@ -142,7 +152,9 @@ class _Framer:
         for n, fold in enumerate(product.folds, first):
             type = factors[0].type
             sums = self._make(Do.MATMUL, type, *(self._make(Do.WHOLE, type, number=n),) * 2)
-            self._sums[fold] = sums if type is fold.type else self._make(Do.CONVERT, fold.type, sums)
+            self._sums[fold] = (
+                sums if type is fold.type else self._make(Do.CONVERT, fold.type, sums)
+            )
         framed = tuple(finish(self._node(factor, scope)) for factor in factors)
         return Multiplied(framed, first, len(self._frame), len(product.depth), self._request.rides)
 

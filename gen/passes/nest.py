@@ -41,7 +41,12 @@ def build_nest(op: Op, form: Form, indexed: Indexed) -> Nest:
     kept = list(range(count)) if indexed.write != "=" else computed
     on_device = [each for each in form.requirements if each.condition.varies]
     roots = [*form.results, *(each.condition for each in on_device), *chain(*indexed.places)]
-    ranges = Ranges(indexed, roots, [*kept, *(n for n in range(count) if n not in kept)], form.dtypes[: count + len(op.inputs)])
+    ranges = Ranges(
+        indexed,
+        roots,
+        [*kept, *(n for n in range(count) if n not in kept)],
+        form.dtypes[: count + len(op.inputs)],
+    )
     simple = iter(ranges.roots)
     results = [next(simple) for _ in form.results]
     checks = [replace(each, condition=next(simple)) for each in on_device]

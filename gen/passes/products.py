@@ -19,7 +19,6 @@ _MOST_BYTES = 1 << 15  # whose products cannot add up past 32 bits
 _MOST_RIDERS, _MOST_RIDING_TERMS = 8, 1 << 14  # which every group of the kernel goes through
 
 
-
 @dataclass(frozen=True)
 class Product:
     folds: tuple[Node, ...]  # one sum, or two
@@ -85,7 +84,7 @@ def held_as(ranges: Ranges, factor: Node) -> DType:
 
 
 def is_normed(factor: Node) -> bool:
-    """Whether it is narrow, and needs a fold along its own rows. The pass for that can write it too."""
+    """Whether it is narrow, and needs a fold along its own rows, whose pass can write it too."""
     nodes = reachable([factor])
     return (
         factor.do is Do.CONVERT
@@ -124,7 +123,11 @@ def riding(ranges: Ranges, product: Product, roots: Sequence[Node]) -> Choice | 
     free = reduce(or_, (rider.free for rider in riders), 0)
     rows = [factor.free & ~product.folds[0].bound for factor in product.factors[:2]]
     sides = [indices for indices in rows if not free & ~indices]
-    if not 0 < len(riders) <= _MOST_RIDERS or not sides or any(node.do is Do.RECURRENCE for node in nodes):
+    if (
+        not 0 < len(riders) <= _MOST_RIDERS
+        or not sides
+        or any(node.do is Do.RECURRENCE for node in nodes)
+    ):
         return None
     holds = ranges.is_at_most(min(sides, key=int.bit_count), 1)
     for rider in riders:

@@ -130,7 +130,12 @@ class Ranges:
         if total.do is not Do.FOLD or total.name != "sum" or total.args[0].do is not Do.CONVERT:
             return total
         (term,) = total.args[0].args
-        if term.name != "mul" or not term.type.is_int or not total.type.is_int or term.type.size > 4:
+        if (
+            term.name != "mul"
+            or not term.type.is_int
+            or not total.type.is_int
+            or term.type.size > 4
+        ):
             return total
         return self.graph.node(Do.FOLD, term.type, term, *total.args[1:], name="sum")
 

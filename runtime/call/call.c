@@ -76,7 +76,8 @@ static okl_status check(okl_call_state *call, const okl_arg *args, const okl_sca
 
 static okl_status run_step(okl_context *ctx, okl_job *job) {
     const okl_family *family = okl__families[job->step->family];
-    if (ctx->target.dialect) return family->repacks ? okl__run_repacked(ctx, job) : family->run(ctx, job);
+    if (ctx->target.dialect)
+        return family->repacks ? okl__run_repacked(ctx, job) : family->run(ctx, job);
     atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
     return family->run_on_cpu(ctx, job);
 }

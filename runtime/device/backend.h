@@ -61,8 +61,9 @@ typedef struct {
     uint64_t start;
 } okl_place;
 
-/* A tensor of 8- or 16-bit elements that TMA copies box by box, into lines of 128 swizzled bytes, with
- * zeros for what lies outside it. Axes go fastest first; `strides` are in bytes, from axis 1 on. */
+/* A tensor of 8- or 16-bit elements that TMA copies box by box, into lines of 128 swizzled bytes,
+ * with zeros for what lies outside it. Axes go fastest first; `strides` are in bytes, from axis 1
+ * on. */
 typedef struct {
     uint64_t address, sizes[5], strides[4];
     uint32_t box[5], element_size;

@@ -33,6 +33,7 @@ typedef struct okl_family {
     /* What it adds to the roles and placeholders of templates/loop.j2. `spell` says if it did. */
     bool (*has_role)(const okl_job *job, int role, int slot);
     bool (*spell)(FILE *out, const okl_job *job, char letter, int slot);
-    /* The job's views of an input that is better read from a copy with the `wanted` strides, or 0. */
+    /* The job's views of an input that is better read from a copy with the `wanted` strides, or 0.
+     */
     uint32_t (*repacks)(const okl_target *target, const okl_job *job, okl_tensor *wanted);
 } okl_family;

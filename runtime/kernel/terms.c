@@ -9,8 +9,8 @@ static bool is_bounded(const okl_known *f) {
 }
 
 static okl_known fixed(int64_t value) {
-    return (okl_known){{true, true},  {0, 0},        OKL_MOST_MODULUS, (uint64_t)value,
-                  (double)value, (double)value, true,         .value = value};
+    return (okl_known){{true, true},  {0, 0}, OKL_MOST_MODULUS, (uint64_t)value, (double)value,
+                       (double)value, true,   .value = value};
 }
 
 /* Any function of two integers. */
@@ -22,9 +22,9 @@ static okl_known other(const okl_known *a, const okl_known *b) {
 
 static okl_known plus(const okl_known *a, const okl_known *b) {
     okl_known f = {.modulus = okl__modulus_of(a->modulus | b->modulus),
-              a->phase + b->phase,
-              a->low + b->low,
-              a->high + b->high};
+                   a->phase + b->phase,
+                   a->low + b->low,
+                   a->high + b->high};
     for (int k = 0; k < 2; k++) {
         f.steady[k] = a->steady[k] && b->steady[k];
         f.slope[k] = (int64_t)((uint64_t)a->slope[k] + (uint64_t)b->slope[k]);
@@ -36,9 +36,9 @@ static okl_known scaled(const okl_known *a, int64_t by) {
     if (by == 0) return fixed(0);
     const double ends[] = {a->low * (double)by, a->high * (double)by};
     okl_known f = {.modulus = okl__modulus_of(a->modulus * (uint64_t)by),
-              a->phase * (uint64_t)by,
-              ends[by < 0],
-              ends[by > 0]};
+                   a->phase * (uint64_t)by,
+                   ends[by < 0],
+                   ends[by > 0]};
     for (int k = 0; k < 2; k++) {
         f.steady[k] = a->steady[k];
         f.slope[k] = (int64_t)((uint64_t)a->slope[k] * (uint64_t)by);
@@ -63,7 +63,8 @@ static bool stays_in(const okl_terms *all, const okl_known *f, uint64_t block) {
     return is_bounded(f) && low >= 0 && high < (int64_t)block;
 }
 
-static okl_known divided(const okl_terms *all, const okl_known *a, const okl_known *by, bool gives_remainder) {
+static okl_known divided(const okl_terms *all, const okl_known *a, const okl_known *by,
+                         bool gives_remainder) {
     okl_known f = other(a, by);
     if (!by->is_fixed || by->value <= 0) return f;
     const double size = (double)by->value;
@@ -97,9 +98,9 @@ static okl_known less(const okl_terms *all, const okl_known *a, const okl_known 
 static okl_known either(const okl_known *a, const okl_known *b, const okl_known *which) {
     if (which->is_fixed) return which->value ? *a : *b;
     okl_known f = {.modulus = okl__modulus_of(a->modulus | b->modulus | (a->phase - b->phase)),
-              a->phase,
-              fmin(a->low, b->low),
-              fmax(a->high, b->high)};
+                   a->phase,
+                   fmin(a->low, b->low),
+                   fmax(a->high, b->high)};
     for (int k = 0; k < 2; k++) {
         f.steady[k] =
             okl__is_still(which, k) && a->steady[k] && b->steady[k] && a->slope[k] == b->slope[k];

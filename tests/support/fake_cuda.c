@@ -222,8 +222,8 @@ static unsigned map_tensor(struct CUtensorMap_st *map, unsigned type, uint32_t r
     (void)interleave, (void)swizzle, (void)promotion, (void)fill;
     IN_CONTEXT;
     MAY_FAIL;
-    bool valid =
-        (uintptr_t)map % 64 == 0 && (uintptr_t)address % 16 == 0 && rank <= 5 && box[0] << type <= 128;
+    bool valid = (uintptr_t)map % 64 == 0 && (uintptr_t)address % 16 == 0 && rank <= 5 &&
+                 box[0] << type <= 128;
     for (uint32_t d = 0; d < rank; d++)
         valid &= sizes[d] - 1 <= UINT32_MAX && box[d] - 1 < 256 && steps[d] == 1 &&
                  (d == 0 || (strides[d - 1] % 16 == 0 && strides[d - 1] >> 40 == 0));

@@ -90,7 +90,9 @@ def _factors(described: Described, name: str) -> str:
         found |= cpu_fields(its, n, name)
         rows.append(", ".join(f".{field} = {value}" for field, value in found.items()))
     numbers = f"{len(rows)}, {its.rank}, {its.depth_rank}, {len(its.tables)}, {bool(its.totals):d}"
-    return f"&(const okl_factors){{{numbers}, {name}_functions, {table('okl_factor_code', rows, 3)}}}"
+    return (
+        f"&(const okl_factors){{{numbers}, {name}_functions, {table('okl_factor_code', rows, 3)}}}"
+    )
 
 
 def _window(step: Step) -> str:

@@ -250,7 +250,9 @@ static okl_status map_tensor(okl_context *ctx, const okl_boxes *boxes, okl_tenso
     unsigned result = okl__cuda_enter(ctx, &pushed);
     if (!result)
         result = okl__cu.map_tensor(
-            (struct CUtensorMap_st *)map, boxes->element_size == 1 ? OKL_CU_TENSOR_MAP_DATA_TYPE_UINT8 : OKL_CU_TENSOR_MAP_DATA_TYPE_UINT16,
+            (struct CUtensorMap_st *)map,
+            boxes->element_size == 1 ? OKL_CU_TENSOR_MAP_DATA_TYPE_UINT8
+                                     : OKL_CU_TENSOR_MAP_DATA_TYPE_UINT16,
             sizeof steps / sizeof *steps, address, boxes->sizes, boxes->strides, boxes->box, steps,
             OKL_CU_TENSOR_MAP_INTERLEAVE_NONE, OKL_CU_TENSOR_MAP_SWIZZLE_128B,
             OKL_CU_TENSOR_MAP_L2_PROMOTION_L2_128B, OKL_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);

@@ -14,7 +14,8 @@ static double estimate(const okl_target *target, const okl_problem *p, const okl
     const int64_t count = okl__max(pieces, 1);
     /* Clusters of more than two leave some multiprocessors over. */
     const int64_t units = okl__max(count > 2 ? target->units * 7 / 8 : target->units, 1);
-    const int64_t rounds = okl__ceil_div(okl__count_tiles(p, t->rows, okl__tile_columns(p, t)) * count, units);
+    const int64_t rounds =
+        okl__ceil_div(okl__count_tiles(p, t->rows, okl__tile_columns(p, t)) * count, units);
     const double step = (double)(rounds * t->rows * t->columns) * c->per_sum;
     const int64_t steps =
         okl__cut_depth(p, count) + (1 + (pieces > 0) + (t->teams > 1)) * EPILOGUE_STEPS;
@@ -44,7 +45,8 @@ static double wgmma_time(const okl_problem *p, const okl_tiling *t, int64_t tile
     if (!t->pieces) return busy;
     /* Larger clusters keep apart the groups that read the same panels, so each reads the L2 cache.
      */
-    const double bytes = (double)(tiles * okl__tile_depth(p) * okl__term_size(p, 0)) * (t->rows + t->columns);
+    const double bytes =
+        (double)(tiles * okl__tile_depth(p) * okl__term_size(p, 0)) * (t->rows + t->columns);
     const double fed = t->pieces > 2 ? bytes / 9200 : 0;
     const double join = 2000 + 0.1 * t->rows * t->columns + 100 * t->pieces;
     return (busy > fed ? busy : fed) + join;

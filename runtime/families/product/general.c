@@ -11,9 +11,15 @@ enum { TILE_GROUP = 256, FEW_ROWS = 4, TINY = 4, TILE = 64 };
 static okl_tiling tiling_of(const okl_target *target, const okl_problem *p, okl_product_loop loop) {
     const int size = okl__sum_size(p);
     const okl_way way = p->job->step->factors ? OKL_BY_ELEMENTS : OKL_MATRIX;
-    okl_tiling t = {
-        loop,           TINY,      TINY, TINY, okl__usual_group(target), .general = true,
-        .runs = {1, 1}, .items = 1, .ways = {way, way}};
+    okl_tiling t = {loop,
+                    TINY,
+                    TINY,
+                    TINY,
+                    okl__usual_group(target),
+                    .general = true,
+                    .runs = {1, 1},
+                    .items = 1,
+                    .ways = {way, way}};
     if (loop == OKL_VECTOR) {
         t.rows = 1, t.columns = okl__planes(p->job->step), t.depth = way ? 2 : 8;
         t.across = way || okl__is_deep(p, 1) ? 8 : 32;
@@ -51,7 +57,7 @@ okl_status okl__list_general_products(okl_context *ctx, const okl_job *job) {
                          .frame = {.count = okl__operand_count(job), .rank = OKL_BATCH},
                          .factors = {{job->step->product.a, .depth_stride = n & 1},
                                      {job->step->product.b, .depth_stride = n >> 1 & 1},
-{job->step->product.b + 1}}};
+                                     {job->step->product.b + 1}}};
         for (int d = 0; d < OKL_MAX_RANK; d++) p.frame.axes[d].size = 1;
         if (n & 4) okl__transpose_problem(&p);
         OKL_TRY(run(ctx, &ctx->target, &p, loops[n / 8]));

@@ -38,8 +38,10 @@ static int deep_sides(const okl_problem *p, const okl_tiling *t) {
     for (int side = 0; side < 2; side++) {
         const bool alone = t->loop <= OKL_PRIVATE || (t->loop == OKL_VECTOR && side == 0);
         const bool is_deep = okl__is_deep(p, side) || (t->general && t->ways[side]);
-        if (alone && t->ways[side]) sides |= (t->runs[side] > 1) << side;
-        else if (!alone || t->runs[side] > 1) sides |= is_deep << side;
+        if (alone && t->ways[side])
+            sides |= (t->runs[side] > 1) << side;
+        else if (!alone || t->runs[side] > 1)
+            sides |= is_deep << side;
     }
     return sides;
 }
@@ -50,17 +52,26 @@ static void set_digits(const okl_problem *p, const okl_tiling *t, int *options, 
     options[OKL_OPTION_DIGITS] = code->rank;
     for (int d = 0; d < code->rank; d++) {
         const okl_merged *its = &p->merged[d];
-        const int64_t extent = d < p->job->facts.frame.rank ? okl__max(p->job->facts.frame.shape[d], 1) : 1;
+        const int64_t extent =
+            d < p->job->facts.frame.rank ? okl__max(p->job->facts.frame.shape[d], 1) : 1;
         const bool is_deep = its->axis == OKL_DEPTH_AXIS;
-        const int from = is_deep ? FROM_DEPTH : its->axis < OKL_PRODUCT_AXES && extent > 1 ? its->axis : FROM_ORIGIN;
+        const int from = is_deep                                      ? FROM_DEPTH
+                         : its->axis < OKL_PRODUCT_AXES && extent > 1 ? its->axis
+                                                                      : FROM_ORIGIN;
         bool is_outermost = true;
         for (int other = 0; other < code->rank; other++)
-            is_outermost &= p->merged[other].axis != its->axis || p->merged[other].inner <= its->inner;
-        const int how = t->general ? FROM_ANY
-                        : extent == 1 ? FROM_ORIGIN : from | (its->inner > 1) * DIVIDES | !is_outermost * WRAPS;
+            is_outermost &=
+                p->merged[other].axis != its->axis || p->merged[other].inner <= its->inner;
+        const int how = t->general    ? FROM_ANY
+                        : extent == 1 ? FROM_ORIGIN
+                                      : from | (its->inner > 1) * DIVIDES | !is_outermost * WRAPS;
         options[OKL_OPTION_DIGITS_0 + d / 6] |= how << d % 6 * 5;
-        digits[d] = (okl_digit){is_deep || extent == 1 ? 0 : p->origins[its->axis], its->inner, extent,
-                                okl__min(its->inner, OKL_MOST_LENGTH), okl__min(extent, OKL_MOST_LENGTH), from};
+        digits[d] = (okl_digit){is_deep || extent == 1 ? 0 : p->origins[its->axis],
+                                its->inner,
+                                extent,
+                                okl__min(its->inner, OKL_MOST_LENGTH),
+                                okl__min(extent, OKL_MOST_LENGTH),
+                                from};
     }
 }
 
@@ -112,11 +123,13 @@ static void set_steps(const okl_problem *p, okl_product *to) {
     _Static_assert(sizeof to->steps / sizeof *to->steps == OKL_PRODUCT_AXES, "as in tiles.j2");
     for (int i = 0; i < p->frame.count; i++) {
         const int size = p->slice_depth ? okl__sum_size(p) : okl__size(p->job, i);
-        for (int d = 0; d < OKL_PRODUCT_AXES; d++) to->steps[d][i] = p->frame.axes[d].strides[i] * size;
+        for (int d = 0; d < OKL_PRODUCT_AXES; d++)
+            to->steps[d][i] = p->frame.axes[d].strides[i] * size;
     }
     for (int side = 0; side < okl__factor_count(p); side++) {
         const okl_factor *f = &p->factors[side];
-        const int size = p->slice_sums && !p->slice_depth ? okl__sum_size(p) : okl__term_size(p, side);
+        const int size =
+            p->slice_sums && !p->slice_depth ? okl__sum_size(p) : okl__term_size(p, side);
         to->starts[side] = f->start * size;
         to->depth_steps[side] = f->depth_stride * size;
         for (int d = 0; d < OKL_PRODUCT_AXES; d++)
@@ -124,8 +137,10 @@ static void set_steps(const okl_problem *p, okl_product *to) {
     }
 }
 
-/* A factor that is staged is found as a matrix of bytes would be, in the place of its own tensor. */
-static void set_stage(const okl_problem *p, int side, const okl_stage_plan *stage, okl_product *to, okl_launch *launch) {
+/* A factor that is staged is found as a matrix of bytes would be, in the place of its own tensor.
+ */
+static void set_stage(const okl_problem *p, int side, const okl_stage_plan *stage, okl_product *to,
+                      okl_launch *launch) {
     const int own = p->factors[side].tensor;
     const int64_t origin = p->origins[OKL_ACROSS] * stage->column;
     launch->buffers[own] = launch->buffers[stage->tensor];
@@ -160,11 +175,12 @@ okl_status okl__launch_product(okl_context *ctx, okl_target *target, const okl_p
     const int64_t band = t.loop == OKL_GATHER ? 1 : okl__min(down, BAND_ROWS / rows);
     okl_digit digits[OKL_MAX_RANK];
     okl_variant variant = variant_of(p, &t, columns);
-    variant.options[OKL_OPTION_STAGE] = (int)okl__max(t.stages[0].bytes, t.stages[1].bytes);
+    variant.options[OKL_OPTION_STAGE] = t.stages[0].bytes;
     variant.options[OKL_OPTION_SKEWS] = t.stages[0].skews | t.stages[1].skews;
     variant.options[OKL_OPTION_STAYS_INSIDE] = t.stays_inside;
     variant.options[OKL_OPTION_IN_A_ROW] = t.loop == OKL_STREAM && tiles == across;
-    if (okl__max(t.ways[0], t.ways[1]) >= OKL_BY_ELEMENTS) set_digits(p, &t, variant.options, digits);
+    if (okl__max(t.ways[0], t.ways[1]) >= OKL_BY_ELEMENTS)
+        set_digits(p, &t, variant.options, digits);
     okl_product_args args = {{
         .depth = p->depth,
         .slice_depth = p->slice_depth,
@@ -188,7 +204,8 @@ okl_status okl__launch_product(okl_context *ctx, okl_target *target, const okl_p
 
     okl_plan plan;
     okl__begin_plan(target, p->job, &p->frame, &variant, &plan);
-    if (p->slice_sums) plan.launch.buffers[p->slice_depth ? 0 : plan.launch.buffer_count++] = p->slice_sums;
+    if (p->slice_sums)
+        plan.launch.buffers[p->slice_depth ? 0 : plan.launch.buffer_count++] = p->slice_sums;
     for (int side = 1; t.stages[0].bytes && side < okl__factor_count(p); side++)
         set_stage(p, side, &t.stages[side - 1], &args.product, &plan.launch);
     int64_t groups = t.loop <= OKL_PRIVATE ? okl__ceil_div(tiles, t.group) : tiles;
@@ -196,7 +213,8 @@ okl_status okl__launch_product(okl_context *ctx, okl_target *target, const okl_p
     plan.launch.groups = (uint32_t)groups;
     /* The totals of folds are joined there too. */
     const bool joins = t.shared_bytes && p->job->step->factors && p->job->step->factors->has_totals;
-    plan.launch.shared_bytes = (uint32_t)okl__max(t.shared_bytes, joins * okl__posted_bytes(target, t.group));
+    plan.launch.shared_bytes =
+        (uint32_t)okl__max(t.shared_bytes, joins * okl__posted_bytes(target, t.group));
     plan.launch.cluster = (uint32_t)(cluster > 1 ? cluster : t.pieces);
     if (t.loop == OKL_WGMMA)
         OKL_TRY(pack_with_maps(ctx, p, &t, &args.product, &plan));

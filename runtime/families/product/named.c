@@ -40,16 +40,19 @@ static void find_matrices(posing *s) {
     okl__study_factors(job, -1, 1, &study);
     for (int n = 0; n < s->code->count; n++) {
         okl_factor *f = &s->p->factors[n];
-        f->is_computed |= s->code->each[n].read < 0 || job->facts.dtypes[f->tensor] == OKL_I32_AS_I64;
+        f->is_computed |=
+            s->code->each[n].read < 0 || job->facts.dtypes[f->tensor] == OKL_I32_AS_I64;
         for (int d = 0; !f->is_computed && d < job->facts.placed[f->tensor]->rank; d++)
-            f->is_computed = !okl__stays_inside(&study, okl__largest_read(job, &s->code->each[n]), d);
+            f->is_computed =
+                !okl__stays_inside(&study, okl__largest_read(job, &s->code->each[n]), d);
     }
     okl__study_factors(job, OKL_AT_ORIGIN, 1, &study);
     for (int n = 0; n < s->code->count; n++) {
         okl_factor *f = &s->p->factors[n];
         const okl_tensor *t = job->facts.placed[f->tensor];
         for (int d = 0; !f->is_computed && d < t->rank; d++) {
-            const okl_known *at = okl__known(&study.terms, okl__largest_read(job, &s->code->each[n])->axes[d].term);
+            const okl_known *at =
+                okl__known(&study.terms, okl__largest_read(job, &s->code->each[n])->axes[d].term);
             f->is_computed = at->low != at->high;
             if (t->shape[d] > 1) f->start += (int64_t)at->low * t->strides[d];
         }
@@ -67,7 +70,8 @@ static bool could_run(const posing *s, int n) {
 /* Whether a matrix goes through the depth in even steps, with its axes in that order. */
 static bool merges(const posing *s, int n, const int *order, int count) {
     for (int i = 1; i < count; i++)
-        if (s->steps[n][order[i]] != s->steps[n][order[i - 1]] * s->shape[order[i - 1]]) return false;
+        if (s->steps[n][order[i]] != s->steps[n][order[i - 1]] * s->shape[order[i - 1]])
+            return false;
     return true;
 }
 
@@ -77,7 +81,8 @@ static int order_depth(const posing *s, int n, bool runs_first, int *order) {
     for (int d = s->code->rank - 1; d >= s->kept; d--) {
         if (s->shape[d] <= 1) continue;
         int i = count++;
-        for (; i > runs_first && okl__abs(s->steps[n][order[i - 1]]) > okl__abs(s->steps[n][d]); i--)
+        for (; i > runs_first && okl__abs(s->steps[n][order[i - 1]]) > okl__abs(s->steps[n][d]);
+             i--)
             order[i] = order[i - 1];
         order[i] = d;
     }
@@ -117,7 +122,8 @@ static group group_of(const posing *s, int d) {
     group made = {.frame.size = s->shape[d], .fastest = d, .axes = 1U << d};
     memcpy(made.frame.strides, alone.axes[0].strides, (size_t)alone.count * sizeof(int64_t));
     for (int n = 0; n < s->code->count; n++)
-        made.steps[n] = s->p->factors[n].is_computed ? okl__has(s->code->each[n].axes, d) : s->steps[n][d];
+        made.steps[n] =
+            s->p->factors[n].is_computed ? okl__has(s->code->each[n].axes, d) : s->steps[n][d];
     return made;
 }
 
@@ -147,7 +153,8 @@ static int find_groups(posing *s, group *groups) {
         if (s->shape[d] == 1) continue;
         const group added = group_of(s, d);
         int i = count++;
-        for (; i && okl__abs(groups[i - 1].frame.strides[0]) > okl__abs(added.frame.strides[0]); i--)
+        for (; i && okl__abs(groups[i - 1].frame.strides[0]) > okl__abs(added.frame.strides[0]);
+             i--)
             groups[i] = groups[i - 1];
         groups[i] = added;
     }
@@ -162,7 +169,8 @@ static double merit(const posing *s, const group *g, int axis) {
     const int side = axis == OKL_ACROSS;
     if (side ? g->steps[0] : g->steps[1] || g->steps[2]) return 0;
     const int gaps = 2 * (s->steps[side][g->fastest] != 1) + (g->frame.strides[0] != 1);
-    return (double)okl__min(g->frame.size, LONG_ENOUGH) * (4 - gaps) + 1 - 1 / (double)g->frame.size;
+    return (double)okl__min(g->frame.size, LONG_ENOUGH) * (4 - gaps) + 1 -
+           1 / (double)g->frame.size;
 }
 
 /* Makes the best of the groups an axis, and takes it off their list. */
@@ -171,7 +179,8 @@ static void place_group(posing *s, group *groups, int *count, int axis) {
     group best = {.frame.size = 1};
     int which = -1;
     for (int i = 0; i < *count; i++)
-        if (merit(s, &groups[i], axis) > (which < 0 ? 0 : merit(s, &best, axis))) best = groups[which = i];
+        if (merit(s, &groups[i], axis) > (which < 0 ? 0 : merit(s, &best, axis)))
+            best = groups[which = i];
     if (which >= 0) groups[which] = groups[--*count];
     if (which >= 0 && axis >= OKL_BATCH) p->frame.rank = axis + 1;
     p->frame.axes[axis] = best.frame;

@@ -92,7 +92,8 @@ void okl__pose_problem(const okl_job *job, bool on_cpu, okl_problem *p) {
     (job->step->factors ? okl__pose_named_problem : pose_matmul)(job, p);
     const int64_t across = okl__abs(p->frame.axes[OKL_ACROSS].strides[0]);
     const int64_t down = okl__abs(p->frame.axes[OKL_DOWN].strides[0]);
-    if (down && (!across || down < across) && okl__planes(job->step) == 1) okl__transpose_problem(p);
+    if (down && (!across || down < across) && okl__planes(job->step) == 1)
+        okl__transpose_problem(p);
 }
 
 void okl__transpose_problem(okl_problem *p) {

@@ -19,8 +19,8 @@ typedef struct {
     bool has_runs; /* those of its okl_factor_code are right, and lie along the depth */
 } okl_factor;
 
-/* An axis of the job's frame, whose coordinate is `position / inner % extent` for the position along
- * an axis of the problem. */
+/* An axis of the job's frame, whose coordinate is `position / inner % extent` for the position
+ * along an axis of the problem. */
 enum { OKL_DEPTH_AXIS = OKL_MAX_RANK };
 typedef struct {
     int axis;

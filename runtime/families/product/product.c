@@ -110,6 +110,13 @@ static bool spell(FILE *out, const okl_job *job, char letter, int slot) {
     }
 }
 
-const okl_family okl__product_family = {
-    run,      okl__cpu_product, okl__list_general_products, list_usual, shape,
-    "matmul", factors,          has_role, spell, okl__product_repacks};
+const okl_family okl__product_family = {run,
+                                        okl__cpu_product,
+                                        okl__list_general_products,
+                                        list_usual,
+                                        shape,
+                                        "matmul",
+                                        factors,
+                                        has_role,
+                                        spell,
+                                        okl__product_repacks};

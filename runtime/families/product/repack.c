@@ -2,7 +2,6 @@
 #include "subscripts.h"
 #include "tiling.h"
 
-
 static const double LEAST_WORK = 0x1p27, LEAST_REUSE = 256; /* products, in all and an element */
 
 static bool lies_badly(const okl_target *target, const okl_problem *p, int side) {
@@ -17,12 +16,13 @@ static bool lies_badly(const okl_target *target, const okl_problem *p, int side)
     okl__study_factors(p->job, p->job->facts.frame.rank - 1, 1, &study);
     okl__site_step(&study, okl__largest_read(p->job, okl__factor_code(p, side)), &step);
     const int run = okl__factor_code(p, side)->run;
-    const bool could_run = run && p->job->facts.frame.shape[p->job->facts.frame.rank - 1] % run == 0;
+    const bool could_run =
+        run && p->job->facts.frame.shape[p->job->facts.frame.rank - 1] % run == 0;
     return could_run && step != 1;
 }
 
-/* Less is faster. Folded axes come first, in the generator's order, and then the others as the output
- * has them. */
+/* Less is faster. Folded axes come first, in the generator's order, and then the others as the
+ * output has them. */
 static double rank_of(const okl_job *job, uint32_t axes) {
     const okl_factors *code = job->step->factors;
     const uint32_t kept = axes & ((1U << (code->rank - code->depth_rank)) - 1);
@@ -40,11 +40,15 @@ static bool order_axes(const okl_job *job, const okl_site *site, okl_tensor *wan
     for (int64_t stride = 1; left;) {
         int next = 31 - __builtin_clz(left);
         for (int d = next; d--;)
-            if (okl__has(left, d) && rank_of(job, site->axes[d].slots) < rank_of(job, site->axes[next].slots)) next = d;
+            if (okl__has(left, d) &&
+                rank_of(job, site->axes[d].slots) < rank_of(job, site->axes[next].slots))
+                next = d;
         left &= ~(1U << next);
         wanted->strides[next] = stride;
         differs |= t->shape[next] > 1 && t->strides[next] != stride;
-        if (t->shape[next] > 1) stride = stride == 1 && pads ? okl__round_up(t->shape[next], okl__max(16 / size, 1)) : stride * t->shape[next];
+        if (t->shape[next] > 1)
+            stride = stride == 1 && pads ? okl__round_up(t->shape[next], okl__max(16 / size, 1))
+                                         : stride * t->shape[next];
     }
     return differs || (job->addresses[site->tensor] + (uint64_t)(t->offset * size)) % 16;
 }
@@ -63,10 +67,13 @@ uint32_t okl__product_repacks(const okl_target *target, const okl_job *job, okl_
         const okl_tensor *t = job->facts.placed[site->tensor];
         double count = 1;
         for (int d = 0; d < t->rank; d++) count *= (double)t->shape[d];
-        if (!count || count * LEAST_REUSE > work || !lies_badly(target, &p, side) || !order_axes(job, site, wanted)) continue;
+        if (!count || count * LEAST_REUSE > work || !lies_badly(target, &p, side) ||
+            !order_axes(job, site, wanted))
+            continue;
         uint32_t views = 0;
         for (int n = 0, i = job->step->product.a; n < okl__factor_count(&p); n++, i++)
-            views |= (uint32_t)(job->step->factors->each[n].read >= 0 && job->facts.placed[i] == t) << i;
+            views |= (uint32_t)(job->step->factors->each[n].read >= 0 && job->facts.placed[i] == t)
+                     << i;
         return views;
     }
     return 0;

@@ -47,15 +47,17 @@ static int64_t slice_depth(const okl_target *target, const okl_problem *p,
     return count < (p->depth < DEEP ? LEAST_SLICES : 2) ? 0 : okl__cut_depth(p, count);
 }
 
-/* Makes the problems of both launches from copies of the whole. `sums` has a frame for each plane of
- * each slice. It takes the place of the first launch's operands, and of the second's factor 1. */
+/* Makes the problems of both launches from copies of the whole. `sums` has a frame for each plane
+ * of each slice. It takes the place of the first launch's operands, and of the second's factor 1.
+ */
 static void pose(int64_t depth, const okl_tensor *sums, okl_problem *first, okl_problem *second) {
     okl_factor *gathered = &second->factors[1];
     first->slice_depth = depth;
     first->frame.starts[0] = gathered->start = 0;
     int64_t stride = 1;
     for (int d = 0; d < LAST; stride *= okl__extent(first, d++))
-        first->frame.axes[d].strides[0] = gathered->strides[d] = okl__extent(first, d) > 1 ? stride : 0;
+        first->frame.axes[d].strides[0] = gathered->strides[d] =
+            okl__extent(first, d) > 1 ? stride : 0;
     first->plane_stride = second->plane_stride = stride;
     second->depth = sums->shape[0];
     gathered->depth_stride = sums->strides[0];
@@ -69,7 +71,8 @@ okl_status okl__run_tuned_product(okl_context *ctx, okl_target *target, okl_prob
     const int64_t depth = slice_depth(target, p, &tiling);
     if (!depth) return okl__launch_product(ctx, target, p, tiling);
     okl_tensor sums;
-    const int64_t sizes[] = {okl__ceil_div(p->depth, depth), okl__layout_count(&p->frame) * okl__planes(p->job->step)};
+    const int64_t sizes[] = {okl__ceil_div(p->depth, depth),
+                             okl__layout_count(&p->frame) * okl__planes(p->job->step)};
     OKL_TRY(okl_alloc(ctx, &sums, p->job->step->product.dtype, 2, sizes));
     okl_problem both[] = {*p, *p};
     pose(depth, &sums, &both[0], &both[1]);

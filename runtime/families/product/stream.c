@@ -1,7 +1,6 @@
 /* The tiles of stream.j2. */
 #include "tiling.h"
 
-
 enum { WARP = 32, MOST_WARPS = 28, STAGES = 2, MOST_HELD = 160 << 10, MOST_BOARD = 40 << 10 };
 
 static int power_above(int64_t count, int most) {
@@ -27,13 +26,15 @@ static void choose_stages(const okl_target *target, const okl_problem *p, okl_ti
     okl_tiling staged = *t;
     if (!target->matrix_units || t->tall > 1 || t->ways[1] != OKL_BY_RUNS) return;
     for (int side = 1; side < okl__factor_count(p); side++)
-        if (okl__factor_code(p, side)->read >= 0 || !okl__plan_stage(p, side, staged.spans, &staged.stages[side - 1])) return;
-    *t = staged;
+        if (okl__factor_code(p, side)->read >= 0 ||
+            !okl__plan_stage(p, side, staged.spans, &staged.stages[side - 1]))
+            return;
+    if (okl__factor_count(p) == 2 || staged.stages[0].bytes == staged.stages[1].bytes) *t = staged;
 }
 
 /* Of a warp. */
 static int ring_bytes(const okl_tiling *t) {
-    return STAGES * t->columns * (int)okl__max(t->stages[0].bytes, t->stages[1].bytes);
+    return STAGES * t->columns * t->stages[0].bytes;
 }
 
 /* What a column of the tile takes on the board. */
@@ -43,15 +44,21 @@ static int board_bytes(const okl_problem *p, const okl_tiling *t) {
 }
 
 /* Every group runs at once if that can be, with as much to do as the others. */
-static void choose_group(const okl_target *target, const okl_problem *p, bool sweeps_once, okl_tiling *t) {
+static void choose_group(const okl_target *target, const okl_problem *p, bool sweeps_once,
+                         okl_tiling *t) {
     const int each = t->tall * t->columns / okl__planes(p->job->step); /* of a warp's columns */
-    const int warps = (int)okl__max(okl__min(okl__min(MOST_WARPS, target->max_group / WARP), target->shared_bytes * 4 / 5 / (ring_bytes(t) + 1)), 1);
+    const int warps = (int)okl__max(okl__min(okl__min(MOST_WARPS, target->max_group / WARP),
+                                             target->shared_bytes * 4 / 5 / (ring_bytes(t) + 1)),
+                                    1);
     const int64_t steps = okl__ceil_div(okl__tile_depth(p), WARP / t->tall * t->runs[1]);
     const int64_t groups = target->units;
-    const int64_t all = okl__count_tiles(p, t->rows, each), most = okl__ceil_div(okl__extent(p, OKL_ACROSS), each);
+    const int64_t all = okl__count_tiles(p, t->rows, each),
+                  most = okl__ceil_div(okl__extent(p, OKL_ACROSS), each);
     t->teams = 1;
-    const int room = (int)okl__min(MOST_BOARD, target->shared_bytes / 2) / (board_bytes(p, t) * each);
-    const int64_t waves = okl__ceil_div(all, groups * okl__max(sweeps_once ? okl__min(room, warps) : room, 1));
+    const int room =
+        (int)okl__min(MOST_BOARD, target->shared_bytes / 2) / (board_bytes(p, t) * each);
+    const int64_t waves =
+        okl__ceil_div(all, groups * okl__max(sweeps_once ? okl__min(room, warps) : room, 1));
     const int64_t share = okl__min(okl__ceil_div(all, groups * waves), most);
     const int64_t sweeps = okl__ceil_div(share, warps), across = okl__ceil_div(share, sweeps);
     while (2 * t->teams * across <= warps && 2 * t->teams <= steps) t->teams *= 2;
@@ -74,13 +81,19 @@ okl_tiling okl__stream_tiles(const okl_target *target, const okl_problem *p) {
     for (int once = 0; once < 2 && t.depth < okl__tile_depth(p); once++) {
         choose_group(target, p, once, &t);
         step = t.teams * WARP / t.tall * t.runs[1];
-        board = (int)okl__max(okl__tile_columns(p, &t) * board_bytes(p, &t), okl__posted_bytes(target, t.group)) + t.group / WARP * ring_bytes(&t);
+        board = (int)okl__max(okl__tile_columns(p, &t) * board_bytes(p, &t),
+                              okl__posted_bytes(target, t.group)) +
+                t.group / WARP * ring_bytes(&t);
         const int room = (int)okl__min(MOST_HELD, target->shared_bytes / t.resident - 1024 - board);
         t.depth = (int)okl__max(okl__max(step * t.buffers, t.runs[0]), 16);
-        while (t.depth < okl__tile_depth(p) && t.rows * (2 * t.depth * size + 64) <= room) t.depth *= 2;
+        while (t.depth < okl__tile_depth(p) && t.rows * (2 * t.depth * size + 64) <= room)
+            t.depth *= 2;
     }
     t.ragged = p->depth % step || p->slice_depth % step;
-    t.stays_inside = !t.ragged && okl__extent(p, OKL_ACROSS) % (t.group / WARP / t.teams * t.tall * t.columns / okl__planes(p->job->step)) == 0;
+    t.stays_inside =
+        !t.ragged && okl__extent(p, OKL_ACROSS) % (t.group / WARP / t.teams * t.tall * t.columns /
+                                                   okl__planes(p->job->step)) ==
+                         0;
     t.shared_bytes = t.rows * (t.depth * size + 64) + board;
     return t;
 }

@@ -1,6 +1,12 @@
 #include "subscripts.h"
 
-enum { MOST_SPAN_RANK = 8, BY_ADDRESS = 7, STAGED = 1 << 26, MOST_STAGE = 2048, MOST_COLUMN = 1 << 19 /* bytes; a tile of them fits 32 bits */ };
+enum {
+    MOST_SPAN_RANK = 8,
+    BY_ADDRESS = 7,
+    STAGED = 1 << 26,
+    MOST_STAGE = 2048,
+    MOST_COLUMN = 1 << 19 /* bytes; a tile of them fits 32 bits */
+};
 enum { UNTESTED, TESTED_NEARBY, TESTED };
 
 static okl_known of_axis(const void *asker, int slot) {
@@ -9,12 +15,13 @@ static okl_known of_axis(const void *asker, int slot) {
     const int64_t extent =
         slot == OKL_RUN_NUMBER ? frame->shape[frame->rank - 1] / study->run : frame->shape[slot];
     if (study->runs && slot == OKL_RUN_NUMBER)
-        return (okl_known){{true, true}, {study->runs}, 1, .high = (double)okl__min(study->runs, extent) - 1};
+        return (okl_known){{true, true}, {study->runs}, 1, .high = study->runs - 1};
     if (study->runs) return (okl_known){{true, true}, {0, slot == study->along}, .modulus = 1};
     if (study->along == OKL_AT_ORIGIN) return (okl_known){.modulus = 1};
-    return (okl_known){
-        {true, true}, {slot == study->along}, extent > 1 ? 1 : OKL_MOST_MODULUS,
-        .high = (double)okl__max(extent - 1, 0)};
+    return (okl_known){{true, true},
+                       {slot == study->along},
+                       extent > 1 ? 1 : OKL_MOST_MODULUS,
+                       .high = (double)okl__max(extent - 1, 0)};
 }
 
 static void start_study(const okl_job *job, int along, int run, int runs, okl_study *study) {
@@ -83,11 +90,13 @@ static int span_length(const okl_job *job, const okl_site *site) {
 
 /* A span is fetched in aligned loads of one width. Its first byte lies `phase` past a multiple of
  * `grain`, and where that is less than the width, the kernel finds out the rest. */
-static int span_option(const okl_study *study, const okl_site *site, int load_bytes, bool may_copy) {
+static int span_option(const okl_study *study, const okl_site *site, int load_bytes,
+                       bool may_copy) {
     const okl_job *job = study->terms.job;
     const okl_tensor *t = job->facts.placed[site->tensor];
     const uint64_t size = (uint64_t)okl__size(job, site->tensor);
-    uint64_t first = job->addresses[site->tensor] + (uint64_t)t->offset * size, bits = 16, bytes = 0;
+    uint64_t first = job->addresses[site->tensor] + (uint64_t)t->offset * size, bits = 16,
+             bytes = 0;
     int tests = 0;
     bool is_empty = false;
     for (int d = 0; d < t->rank && d < MOST_SPAN_RANK; d++) {
@@ -104,7 +113,8 @@ static int span_option(const okl_study *study, const okl_site *site, int load_by
     if (!bytes || is_empty) return tests;
     uint64_t grain = bits & -bits, width = okl__max((int64_t)grain, load_bytes);
     if (may_copy && bytes == 16 && grain == 16 && first % 16 == 0) return tests | BY_ADDRESS;
-    while (width > 4 && (width / 2 >= first % grain + bytes || !may_overread(job, site->tensor, width)))
+    while (width > 4 &&
+           (width / 2 >= first % grain + bytes || !may_overread(job, site->tensor, width)))
         width /= 2;
     if (!may_overread(job, site->tensor, width)) return tests;
     grain = (uint64_t)okl__min((int64_t)grain, (int64_t)width);
@@ -113,10 +123,12 @@ static int span_option(const okl_study *study, const okl_site *site, int load_by
 
 /* As okl_fetch_span fills them. */
 static int span_words(const okl_job *job, const okl_site *site, int option) {
-    const int width = 1 << (option & 7), grain = 1 << (option >> 3 & 7), size = okl__size(job, site->tensor);
+    const int width = 1 << (option & 7), grain = 1 << (option >> 3 & 7),
+              size = okl__size(job, site->tensor);
     const int length = span_length(job, site);
     if (width == 1) return length * ((size + 3) / 4);
-    return (int)okl__round_up(width - grain + (option >> 6 & 15) + length * size, width) / 4 + (grain < width);
+    return (int)okl__round_up(width - grain + (option >> 6 & 15) + length * size, width) / 4 +
+           (grain < width);
 }
 
 int okl__plan_spans(const okl_problem *p, int side, int load_bytes, bool may_copy, int *sites) {
@@ -141,22 +153,28 @@ static int only_axis(const okl_problem *p, int side) {
     int found = -1, count = 0;
     for (int d = 0; d < frame->rank - 1; d++) {
         const bool is_folded = p->merged[d].axis == OKL_DEPTH_AXIS;
-        if (frame->shape[d] > 1 && (is_folded || p->merged[d].axis == OKL_ACROSS || okl__has(okl__factor_code(p, side)->axes, d))) found = d, count++;
+        if (frame->shape[d] > 1 && (is_folded || p->merged[d].axis == OKL_ACROSS ||
+                                    okl__has(okl__factor_code(p, side)->axes, d)))
+            found = d, count++;
     }
     return count == 1 && p->merged[found].axis == OKL_ACROSS ? found : -1;
 }
 
 /* In bytes: a span's steps from run to run and from column to column, and how far it reaches. */
-static bool measure_span(const okl_study *study, const okl_site *site, int64_t *steps, int64_t *reach) {
+static bool measure_span(const okl_study *study, const okl_site *site, int64_t *steps,
+                         int64_t *reach) {
     const okl_tensor *t = study->terms.job->facts.placed[site->tensor];
     const int64_t size = okl__size(study->terms.job, site->tensor);
     steps[0] = steps[1] = reach[0] = 0, reach[1] = size;
     for (int d = 0; d < t->rank; d++) {
         const okl_known *known = okl__known(&study->terms, site->axes[d].term);
         const int64_t stride = t->shape[d] > 1 ? t->strides[d] * size : 0;
-        if (!known->steady[0] || !known->steady[1] || stride < 0 || known->low < 0 || known->high > 0x1p30) return false;
+        if (!known->steady[0] || !known->steady[1] || stride < 0 || known->low < 0 ||
+            known->high > 0x1p30)
+            return false;
         for (int k = 0; k < 2; k++) steps[k] += known->slope[k] * stride;
-        reach[0] += (int64_t)known->low * stride, reach[1] += ((int64_t)known->high + site->axes[d].most) * stride;
+        reach[0] += (int64_t)known->low * stride,
+            reach[1] += ((int64_t)known->high + site->axes[d].most) * stride;
     }
     return true;
 }
@@ -166,7 +184,8 @@ bool okl__plan_stage(const okl_problem *p, int side, int *sites, okl_stage_plan 
     const okl_factor_code *code = okl__factor_code(p, side);
     const okl_site *largest = okl__largest_read(job, code);
     const int axis = only_axis(p, side);
-    if (!largest || axis < 0 || p->slice_depth || !may_overread(job, largest->tensor, 16)) return false;
+    if (!largest || axis < 0 || p->slice_depth || !may_overread(job, largest->tensor, 16))
+        return false;
     okl_study study;
     start_study(job, axis, code->run, 32, &study);
     *plan = (okl_stage_plan){largest->tensor, .start = INT64_MAX};
@@ -174,18 +193,22 @@ bool okl__plan_stage(const okl_problem *p, int side, int *sites, okl_stage_plan 
         const okl_site *site = &job->step->window->sites[i];
         int64_t steps[2], reach[2];
         if (site->tensor != plan->tensor) continue;
-        if (sites[i] >> 10 || !(sites[i] & 7) || !measure_span(&study, site, steps, reach)) return false;
+        if (sites[i] >> 10 || !(sites[i] & 7) || !measure_span(&study, site, steps, reach))
+            return false;
         if (plan->end && (plan->step != steps[0] || plan->column != steps[1])) return false;
         plan->step = steps[0], plan->column = steps[1];
         plan->start = okl__min(plan->start, reach[0]), plan->end = okl__max(plan->end, reach[1]);
         sites[i] |= STAGED;
     }
     const okl_tensor *t = job->facts.placed[plan->tensor];
-    const uint64_t origin = job->addresses[plan->tensor] + (uint64_t)(t->offset * okl__size(job, plan->tensor));
-    const int64_t bytes = plan->end - plan->start, bits = plan->step | plan->column | (int64_t)(origin % 16) | plan->start | 16;
+    const uint64_t origin =
+        job->addresses[plan->tensor] + (uint64_t)(t->offset * okl__size(job, plan->tensor));
+    const int64_t bytes = plan->end - plan->start,
+                  bits = plan->step | plan->column | (int64_t)(origin % 16) | plan->start | 16;
     plan->skews = (int)(16 - (bits & -bits));
     plan->bytes = (int)okl__round_up(okl__min(bytes, MOST_STAGE) + plan->skews, 16);
     plan->end = (int64_t)((job->addresses[plan->tensor] + t->bytes) / 16 * 16 - origin);
-    return plan->step > 0 && plan->step <= MOST_STAGE && bytes <= okl__min(plan->step + plan->step / 4, MOST_STAGE) && plan->column >= 0 && plan->column < MOST_COLUMN &&
-           p->depth / code->run / 32 * plan->step < MOST_COLUMN;
+    return plan->step > 0 && plan->step <= MOST_STAGE &&
+           bytes <= okl__min(plan->step + plan->step / 4, MOST_STAGE) && plan->column >= 0 &&
+           plan->column < MOST_COLUMN && p->depth / code->run / 32 * plan->step < MOST_COLUMN;
 }

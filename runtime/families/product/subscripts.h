@@ -7,12 +7,14 @@
 typedef struct {
     okl_terms terms;
     int along, run;
-    int runs; /* if not 0: slopes are over so many runs, and bounds are those of the first of them */
+    int runs; /* if not 0: slopes are over so many runs, and bounds are those of the first of them
+               */
 } okl_study;
 
 enum { OKL_AT_ORIGIN = -2 }; /* in place of an axis: just the frame's first element */
 
-/* Over the whole frame, with slopes along one of its axes if that is not -1. Runs have that length. */
+/* Over the whole frame, with slopes along one of its axes if that is not -1. Runs have that length.
+ */
 void okl__study_factors(const okl_job *job, int along, int run, okl_study *study);
 
 /* The site of a factor's largest tensor, or NULL if it has none. */
@@ -29,8 +31,8 @@ bool okl__stays_inside(const okl_study *study, const okl_site *site, int d);
  * tensor, that is fetched as their address, and this returns -1. */
 int okl__plan_spans(const okl_problem *p, int side, int load_bytes, bool may_copy, int *sites);
 
-/* Where the bytes of a factor's largest tensor lie, for each place along its own axis and each warp's
- * worth of runs: from `start` past its first element, in steps of `column` and `step`. */
+/* Where the bytes of a factor's largest tensor lie, for each place along its own axis and each
+ * warp's worth of runs: from `start` past its first element, in steps of `column` and `step`. */
 typedef struct {
     int tensor;
     int64_t start, column, step, end; /* the last is that of the tensor */

@@ -1,7 +1,6 @@
 /* Which kernel takes a problem, and with which tiles. */
 #include "tiling.h"
 
-
 enum { FEW_ROWS = 8, TINY = 4 };
 
 int64_t okl__count_tiles(const okl_problem *p, int64_t rows, int64_t columns) {
@@ -32,14 +31,16 @@ static void set_panel_runs(const okl_problem *p, okl_tiling *t) {
         if (t->loop != OKL_MMA || t->units[side] == OKL_F64) continue;
         /* Fragments of bytes cannot be turned. */
         const bool turns = okl__term_size(p, side) == 1 && !okl__is_deep(p, side);
-        if (p->factors[side].is_computed ? p->factors[side].has_runs : turns) okl__choose_deep_way(p, t, side);
+        if (p->factors[side].is_computed ? p->factors[side].has_runs : turns)
+            okl__choose_deep_way(p, t, side);
     }
 }
 
 static okl_tiling private_tiles(const okl_problem *p, int rows, int columns, int depth, int group) {
     okl_tiling t = {OKL_PRIVATE, rows, columns, depth, group, .items = 1};
     set_own_run(p, &t, 0, okl__is_deep(p, 0), depth);
-    set_own_run(p, &t, 1, !okl__is_deep(p, 1) && !p->factors[1].is_computed, columns / okl__planes(p->job->step));
+    set_own_run(p, &t, 1, !okl__is_deep(p, 1) && !p->factors[1].is_computed,
+                columns / okl__planes(p->job->step));
     return t;
 }
 
@@ -50,9 +51,11 @@ static okl_tiling vector_tiles(const okl_target *target, const okl_problem *p) {
     while (t.rows < okl__extent(p, OKL_DOWN)) t.rows *= 2;
     /* Sums and weights have to fit in registers. */
     const int planes = okl__planes(p->job->step);
-    set_own_run(p, &t, 1, deep || !p->factors[1].is_computed, 256 / okl__sum_size(p) / t.rows / planes);
+    set_own_run(p, &t, 1, deep || !p->factors[1].is_computed,
+                256 / okl__sum_size(p) / t.rows / planes);
     const int run = t.runs[1], loads = (t.rows * run * okl__sum_size(p) > 64 ? 4 : 8) / planes;
-    const int lines = deep ? (int)okl__min(t.rows > 1 ? 4 / planes : 2, 16 / okl__sum_size(p)) : loads;
+    const int lines =
+        deep ? (int)okl__min(t.rows > 1 ? 4 / planes : 2, 16 / okl__sum_size(p)) : loads;
     t.columns = planes * (deep ? lines : run);
     t.depth = deep ? run * loads / lines : lines;
     set_own_run(p, &t, 0, deep && okl__is_deep(p, 0), run);
@@ -65,7 +68,8 @@ static okl_tiling vector_tiles(const okl_target *target, const okl_problem *p) {
         const int along = t.group / t.across;
         const bool idle = t.across / 2 * t.columns >= columns * planes;
         const bool spent = along * t.depth >= okl__tile_depth(p);
-        const bool few = okl__count_tiles(p, t.rows, okl__tile_columns(p, &t)) < 3 * target->units / 2;
+        const bool few =
+            okl__count_tiles(p, t.rows, okl__tile_columns(p, &t)) < 3 * target->units / 2;
         if (!idle && (spent || t.across <= narrowest || !(few || (deep && along < 32)))) break;
     }
     return t;
@@ -100,10 +104,12 @@ static okl_tiling register_tiles(const okl_target *target, const okl_problem *p)
     return t;
 }
 
-static okl_tiling mma_tiles(const okl_target *target, const okl_problem *p, const okl_dtype *units) {
+static okl_tiling mma_tiles(const okl_target *target, const okl_problem *p,
+                            const okl_dtype *units) {
     const int size = (int)okl_dtype_size(units[0]);
     const bool narrow = size <= 2;
-    const int depth = narrow ? 64 / size : 16, columns = narrow ? 128 : 64, pad = narrow ? 16 / size : 4;
+    const int depth = narrow ? 64 / size : 16, columns = narrow ? 128 : 64,
+              pad = narrow ? 16 / size : 4;
     const okl_candidate all[] = {
         {{OKL_MMA, 64, 64, depth, 128, 2, .items = 2}, narrow ? 1.6 : 1.2, 100 * columns},
         {{OKL_MMA, 128, columns, depth, 2 * columns, 2, .items = 2}, 1, 160 * columns},
@@ -133,7 +139,8 @@ static bool fits(const okl_target *target, const okl_tiling *t) {
 }
 
 /* The most rows for which a matrix is better read straight into registers. */
-static int few_rows(const okl_target *target, const okl_problem *p, const okl_tiling *wgmma, bool has_units) {
+static int few_rows(const okl_target *target, const okl_problem *p, const okl_tiling *wgmma,
+                    bool has_units) {
     const int wide = okl__extent(p, OKL_ACROSS) < okl__extent(p, OKL_DOWN) ? 0 : 1;
     if (p->factors[wide].is_computed && p->factors[wide].has_runs && target->gpu)
         return wgmma ? 16 : has_units ? 64 : 32;
@@ -144,7 +151,9 @@ static int few_rows(const okl_target *target, const okl_problem *p, const okl_ti
 
 static bool streams(const okl_target *target, const okl_problem *p) {
     const okl_factor *f = p->factors;
-    if (!target->gpu || target->max_group < 32 || !p->job->step->factors || p->depth == 0 || p->depth > OKL_MOST_LENGTH) return false;
+    if (!target->gpu || target->max_group < 32 || !p->job->step->factors || p->depth == 0 ||
+        p->depth > OKL_MOST_LENGTH)
+        return false;
     if (f[1].is_computed) return f[1].has_runs;
     return okl__is_deep(p, 1) && p->depth >= 256 && (f[0].is_computed || okl__factor_count(p) > 2);
 }
@@ -152,22 +161,26 @@ static bool streams(const okl_target *target, const okl_problem *p) {
 okl_tiling okl__choose_tiling(const okl_target *target, okl_problem *p) {
     const int64_t rows = okl__extent(p, OKL_DOWN), columns = okl__extent(p, OKL_ACROSS);
     const int group = okl__usual_group(target), planes = okl__planes(p->job->step);
-    if (p->slice_sums && !p->slice_depth) return (okl_tiling){OKL_GATHER, 1, 1, 1, group, .runs = {1, 1}, .items = 1};
+    if (p->slice_sums && !p->slice_depth)
+        return (okl_tiling){OKL_GATHER, 1, 1, 1, group, .runs = {1, 1}, .items = 1};
     if (okl__max(rows, columns) <= 2 * TINY && (p->depth <= 32 || okl__batches(p) >= 1 << 14))
         return private_tiles(p, TINY, TINY, TINY, group);
     okl_tiling t, wgmma, mma = {.loop = OKL_MMA};
     const bool has_units = okl__choose_units(target, p, false, &mma);
     const bool has_wgmma = okl__wgmma_tiles(target, p, &wgmma) && fits(target, &wgmma);
-    if ((planes > 1 ? rows : okl__min(rows, columns)) <= few_rows(target, p, has_wgmma ? &wgmma : NULL, has_units)) {
+    if ((planes > 1 ? rows : okl__min(rows, columns)) <=
+        few_rows(target, p, has_wgmma ? &wgmma : NULL, has_units)) {
         const bool turns = columns < rows && planes == 1;
         if (turns) okl__transpose_problem(p);
         if (streams(target, p) && (t = okl__stream_tiles(target, p), fits(target, &t))) return t;
-        if (okl__extent(p, OKL_DOWN) <= FEW_ROWS && (t = vector_tiles(target, p), fits(target, &t))) return t;
+        if (okl__extent(p, OKL_DOWN) <= FEW_ROWS && (t = vector_tiles(target, p), fits(target, &t)))
+            return t;
         if (turns) okl__transpose_problem(p);
     }
     if (has_wgmma) return wgmma;
     if (has_units && (t = mma_tiles(target, p, mma.units), fits(target, &t))) return t;
-    if (!target->gpu) return private_tiles(p, 128, 128 / okl__sum_size(p), 512 / okl__sum_size(p), 1);
+    if (!target->gpu)
+        return private_tiles(p, 128, 128 / okl__sum_size(p), 512 / okl__sum_size(p), 1);
     if (t = register_tiles(target, p), fits(target, &t)) return t;
     return private_tiles(p, TINY, TINY, TINY, group);
 }

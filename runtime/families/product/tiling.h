@@ -33,17 +33,17 @@ typedef struct {
     int items;        /* the most vectors that a thread can bring to the epilogue at once */
     int tall;         /* tiled: a thread's rows; stream: the columns that a warp has side by side */
     int teams;        /* tiled and stream: the teams that share the depth; 0 counts as 1 */
-    int buffers;      /* mma and wgmma; stream: the steps that it asks to be cached ahead */
-    bool turns;       /* wgmma: its teams take turns at the tiles; stream: places need no memory */
+    int buffers;      /* mma and wgmma; stream: the steps that wait in registers */
+    bool turns;       /* wgmma: its teams take turns at the tiles */
     int down, across; /* a tile is this many times `rows` and `columns`; 0 counts as 1 */
     int pieces;       /* if not 0: the groups of a cluster that share a tile's depth */
     bool general;     /* see general.c */
     bool ragged;      /* the depth may end within a step */
-    bool stays_inside; /* stream: nor may the columns within a sweep */
+    bool stays_inside;        /* stream: nor may the columns within a sweep */
     okl_stage_plan stages[2]; /* stream: of each plane, if their `bytes` are not 0 */
     okl_way ways[2];
-    int load_bytes; /* the most that a span is loaded by where it is not so aligned */
-    int words[2]; /* the registers that a run takes while it is on its way */
+    int load_bytes;             /* the most that a span is loaded by where it is not so aligned */
+    int words[2];               /* the registers that a run takes while it is on its way */
     okl_dtype units[2];         /* what matrix units take each factor as, if they do */
     int spans[OKL_TUNED_SITES]; /* for okl_variant.sites */
 } okl_tiling;

@@ -44,7 +44,8 @@ void okl__choose_plain_way(const okl_problem *p, okl_tiling *t, int side, int mo
 void okl__choose_deep_way(const okl_problem *p, okl_tiling *t, int side) {
     const okl_factor *f = &p->factors[side];
     const int size = okl__term_size(p, side);
-    const int widest = (int)okl__max(size, t->units[side] ? (int64_t)okl_dtype_size(t->units[side]) : 1);
+    const int widest =
+        (int)okl__max(size, t->units[side] ? (int64_t)okl_dtype_size(t->units[side]) : 1);
     okl__choose_plain_way(p, t, side, 16 / size);
     if (f->is_computed && f->has_runs) {
         bool copies = true;
@@ -72,7 +73,8 @@ static bool is_half(okl_dtype dtype) {
     return dtype == OKL_F16 || dtype == OKL_BF16;
 }
 
-bool okl__choose_units(const okl_target *target, const okl_problem *p, bool has_fp8, okl_tiling *t) {
+bool okl__choose_units(const okl_target *target, const okl_problem *p, bool has_fp8,
+                       okl_tiling *t) {
     const okl_dtype a = okl__factor_dtype(p, 0), b = okl__factor_dtype(p, 1);
     const okl_dtype sum = p->job->step->product.dtype;
     const bool bytes = (a == OKL_I8 || a == OKL_U8) && (b == OKL_I8 || b == OKL_U8);
@@ -81,7 +83,8 @@ bool okl__choose_units(const okl_target *target, const okl_problem *p, bool has_
         /* fp8 units keep fewer bits than matmul promises. */
         (is_fp8(a) && is_fp8(b) && has_fp8 && p->job->step->factors)) {
         t->units[0] = a, t->units[1] = b;
-    } else if (sum == OKL_F32 && (is_fp8(a) ? is_fp8(b) || is_half(b) : is_half(a) && (a == b || is_fp8(b)))) {
+    } else if (sum == OKL_F32 &&
+               (is_fp8(a) ? is_fp8(b) || is_half(b) : is_half(a) && (a == b || is_fp8(b)))) {
         t->units[0] = t->units[1] = is_half(a) ? a : is_half(b) ? b : OKL_F16;
     }
     return t->units[0];

@@ -1,7 +1,6 @@
 /* The tiles of wgmma.j2. */
 #include "tiling.h"
 
-
 enum { BOX = 64, LINE = 128, LEAST_CUT = 2048, MAKERS = 256 };
 
 okl_boxes okl__factor_boxes(const okl_problem *p, int side) {
@@ -45,11 +44,13 @@ static void choose_for_boxes(const okl_target *target, const okl_problem *p, okl
     const int planes = okl__planes(p->job->step);
     int64_t least = INT64_MAX;
     for (int columns = 256; columns >= BOX * planes; columns -= BOX * planes) {
-        const int64_t waves = okl__ceil_div(okl__count_tiles(p, t->rows, columns / planes), target->units);
+        const int64_t waves =
+            okl__ceil_div(okl__count_tiles(p, t->rows, columns / planes), target->units);
         const int64_t time = waves * okl__max(columns + 32, 112); /* narrow tiles wait for memory */
         if (time < least) least = time, t->columns = columns;
     }
-    t->turns = p->depth * okl__term_size(p, 0) <= 2048 && okl__count_tiles(p, t->rows, 128 / planes) > 2 * (int64_t)target->units;
+    t->turns = p->depth * okl__term_size(p, 0) <= 2048 &&
+               okl__count_tiles(p, t->rows, 128 / planes) > 2 * (int64_t)target->units;
     if (t->turns) t->columns = (int)okl__min(t->columns, 128);
     if (!t->turns && okl__extent(p, OKL_DOWN) <= BOX) t->rows = BOX;
     if (okl__tile_depth(p) >= LEAST_CUT) okl__weigh_wgmma_pieces(target, p, t);
@@ -62,7 +63,11 @@ static bool is_rough(const okl_tiling *t) {
 
 /* Roughly, in cycles for each line of a panel. */
 static double line_time(const okl_tiling *t, int side) {
-    static const double times[] = {[OKL_MATRIX] = 1.5, [OKL_GATHERED] = 6, [OKL_BY_ELEMENTS] = 16, [OKL_COPIED] = 1.5, [OKL_BY_RUNS] = 3.5};
+    static const double times[] = {[OKL_MATRIX] = 1.5,
+                                   [OKL_GATHERED] = 6,
+                                   [OKL_BY_ELEMENTS] = 16,
+                                   [OKL_COPIED] = 1.5,
+                                   [OKL_BY_RUNS] = 3.5};
     return okl__goes_by_tma(t, side) ? 0 : times[t->ways[side]] * t->depth / BOX;
 }
 
@@ -71,19 +76,24 @@ static double made_time(const okl_target *target, const okl_problem *p, const ok
     const int64_t count = okl__max(t->pieces, 1);
     const int64_t tiles = okl__count_tiles(p, t->rows, okl__tile_columns(p, t)) * count;
     if (t->pieces && tiles > (count > 2 ? target->units * 3 / 4 : target->units)) return 1e300;
-    const double making = (line_time(t, 0) * t->rows + line_time(t, 1) * t->columns) * (t->columns > 128 ? 1.5 : 1);
+    const double making =
+        (line_time(t, 0) * t->rows + line_time(t, 1) * t->columns) * (t->columns > 128 ? 1.5 : 1);
     const double busy = (double)okl__max(t->rows * t->columns / 32, 3 * (t->rows + t->columns));
     const double step = (busy > making ? busy : making) + (busy + making) / 4;
     const double ends = t->rows * t->columns / 8. + (t->pieces ? 5000 : 1500);
-    return (double)okl__ceil_div(tiles, target->units) * (step * (double)okl__cut_depth(p, count) / t->depth + ends);
+    return (double)okl__ceil_div(tiles, target->units) *
+           (step * (double)okl__cut_depth(p, count) / t->depth + ends);
 }
 
-static void choose_for_threads(const okl_target *target, const okl_problem *p, okl_tiling *t, int most_sums) {
+static void choose_for_threads(const okl_target *target, const okl_problem *p, okl_tiling *t,
+                               int most_sums) {
     double least = 1e300;
     okl_tiling tried = *t;
     for (tried.rows = BOX; tried.rows <= 256; tried.rows *= 2) {
         tried.columns = BOX * okl__planes(p->job->step);
-        for (; tried.columns <= (okl__goes_by_tma(t, 1) && !is_rough(t) ? 256 : 128) && tried.rows * tried.columns <= most_sums; tried.columns *= 2) {
+        for (; tried.columns <= (okl__goes_by_tma(t, 1) && !is_rough(t) ? 256 : 128) &&
+               tried.rows * tried.columns <= most_sums;
+             tried.columns *= 2) {
             const bool cuts = tried.rows <= 128 && okl__tile_depth(p) >= LEAST_CUT;
             for (int count = 1; count <= (cuts ? okl__max(target->max_cluster, 1) : 1); count++) {
                 tried.pieces = okl__pieces(p, count);
@@ -97,8 +107,8 @@ static void choose_for_threads(const okl_target *target, const okl_problem *p, o
 bool okl__wgmma_tiles(const okl_target *target, const okl_problem *p, okl_tiling *t) {
     *t = (okl_tiling){OKL_WGMMA, 128, .resident = 1, .items = 16, .load_bytes = 16};
     if (!target->tensor_maps || p->depth > OKL_MOST_LENGTH || p->depth == 0 ||
-        !okl__choose_units(target, p, true, t) || t->units[0] == OKL_F64 ||
-        !choose_way(p, t, 0) || !choose_way(p, t, 1))
+        !okl__choose_units(target, p, true, t) || t->units[0] == OKL_F64 || !choose_way(p, t, 0) ||
+        !choose_way(p, t, 1))
         return false;
     t->depth = LINE / (int)okl_dtype_size(t->units[0]);
     t->ragged = p->depth % t->depth || t->depth > p->depth;
@@ -111,7 +121,8 @@ bool okl__wgmma_tiles(const okl_target *target, const okl_problem *p, okl_tiling
     /* An instruction on 256 columns takes more registers than a thread of 512 has. */
     t->group = multipliers + (is_made && t->columns <= 128 ? MAKERS : 128);
     const int64_t down = okl__ceil_div(okl__extent(p, OKL_DOWN), t->rows);
-    const bool pairs = t->columns > BOX && !t->pieces && target->units > 1 && target->max_cluster > 1 && okl__goes_by_tma(t, 1);
+    const bool pairs = t->columns > BOX && !t->pieces && target->units > 1 &&
+                       target->max_cluster > 1 && okl__goes_by_tma(t, 1);
     t->down = pairs && (down % 2 == 0 || down > 32) ? 2 : 1;
     const int buffer = (t->rows + t->columns) * LINE;
     const int rest = 1024 + multipliers * LINE + 128; /* alignment, patches and barriers */
