@@ -193,6 +193,9 @@ FACTOR(long_block) {
     const int q = bits(c, 0, 8 * (16 + part / 2 * 32 + AT('k') % 32) + part % 2 * 4, 4);
     return as_dtype(c, steps(c, 0, bits(c, 0, header, 3) * q - bits(c, 0, header + 3, 5)));
 }
+FACTOR(sliding_bits) {
+    return (estimate){.re = bits(c, 0, AT('k') % 32 * 16 + AT('n') % 8, 3)};
+}
 
 /* Several products */
 
@@ -320,6 +323,7 @@ static const einsum einsums[] = {
     {ein_op_odd_blocks, MATRICES, "mn mk %nKB", .right = odd_block, BLOCKS(32, 19)},
     {ein_op_short_blocks, MATRICES, "mn mk %nKB", .right = short_block, BLOCKS(16, 6)},
     {ein_op_long_blocks, MATRICES, "mn mk %nKB", .right = long_block, BLOCKS(256, 144)},
+    {ein_op_sliding_bits, MATRICES, "mn mk %nKB", .right = sliding_bits, BLOCKS(32, 64)},
 
     {ein_op_gated, MATRICES, "mn mk nk nk", .finish = gate, .more_products = 1},
     {ein_op_gated_packed, MATRICES, "mn mk %nKB %nKB", .right = four_bits, gate, .more_products = 1,

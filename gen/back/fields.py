@@ -10,6 +10,8 @@ from gen.back.values import Tag, Value, Values
 from gen.dtypes import U32, DType, Kind
 from gen.graph import reachable
 
+_MOST_SKIPPED = 7  # bits, by a WORD's shift that is known only at run time
+
 
 class Field(NamedTuple):
     word: Value  # a WORD
@@ -114,14 +116,15 @@ def trimmed(make: Values, run: Run, dtypes: Sequence[DType]) -> Run:
         for field in bits[value].fields if value in bits else ():
             word = field.word
             size = dtypes[run.spans[int(word.args[0].value)].tensor].size
-            last = 32 * word.number + field.bit + field.width - 1
+            skipped = _MOST_SKIPPED if word.args[1:] else 0
+            last = 32 * word.number + skipped + field.bit + field.width - 1
             places.append((word.args[0], last // (8 * size)))
         for span, place in places:
             lengths[int(span.value)] = max(lengths[int(span.value)], place + 1)
     elements = (value for value in reachable(run.lanes) if value.do is Tag.ELEMENT)
     unused = (each for each in elements if each.args[1].value >= lengths[int(each.args[0].value)])
     lanes = make.replace(run.lanes, {each: make.literal(each.type, 0) for each in unused})
-    spans = [replace(span, length=n) for span, n in zip(run.spans, lengths, strict=True)]
+    spans = [replace(s, length=min(n, s.length)) for s, n in zip(run.spans, lengths, strict=True)]
     return replace(run, lanes=lanes, spans=spans)
 
 
@@ -150,7 +153,7 @@ def _call(make: Values, run: Run, value: Value, found: dict[Value, Bits]) -> Bit
             or low.flip
             or len(low.fields) != 1
             or low.fields[0].place
-            or most >= min(low.top, 8)
+            or most > min(low.top - 1, _MOST_SKIPPED)
         ):
             return None
         (field,) = low.fields

@@ -126,7 +126,8 @@ def find_factors(work: Work, lowered: Lowering) -> Factors:
 
 
 def describe(factors: Factors, uniforms: Uniforms) -> Described:
-    terms, sites, reads = Terms(uniforms), [], []
+    on_host = {value: n for value, n in uniforms.words.items() if value not in factors.totals}
+    terms, sites, reads = Terms(replace(uniforms, words=on_host)), [], []
 
     def site(tensor: int, subscripts: Sequence[Value], axis: int = 0, length: int = 1) -> Site:
         lasts = (length - 1 if d == axis else 0 for d, _ in enumerate(subscripts))

@@ -127,6 +127,8 @@ def riding(ranges: Ranges, product: Product, roots: Sequence[Node]) -> Choice | 
         not 0 < len(riders) <= _MOST_RIDERS
         or not sides
         or any(node.do is Do.RECURRENCE for node in nodes)
+        # A kernel fetches its factors before it has the totals.
+        or not set(riders).isdisjoint(reachable(s for f in product.factors for s in _subscripts(f)))
     ):
         return None
     holds = ranges.is_at_most(min(sides, key=int.bit_count), 1)

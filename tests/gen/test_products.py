@@ -74,6 +74,12 @@ def test_a_norm_rides_in_one_row(command):
     assert found == ["for one row", "product", "otherwise", "rows", "product"]
 
 
+def test_a_fold_in_a_subscript_is_stored_first(families):
+    term = "x[m, k] * w[n + amax(id[j] for j), k]"
+    spec = f"(x, w, id: i64) -> y[m, n] for f32 = sum({term} for k)"
+    assert families(spec) == ["rows", "product"]
+
+
 def test_the_einsum_suite_reaches_the_product_kernels(command):
     specs = Path(__file__).parents[1] / "specs/einsum/products.ops"
     ops = re.split(r"^(?=\w)", command(specs.read_text(), "--explain")[1], flags=re.MULTILINE)
