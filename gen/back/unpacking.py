@@ -15,7 +15,7 @@ from gen.back.values import Tag, Value, Values
 from gen.dtypes import F32, I32, U32, DType
 from gen.graph import reachable
 
-_FRACTION, _BIAS = 23, 127
+_FRACTION, _BIAS, _EACH_BYTE = 23, 127, 0x01010101
 _TABLE_BITS, _LEAST_TABLE_COST, _MOST_TABLES = 5, 4, 4
 
 _Support = frozenset[tuple[Value, int]]  # the words and bits that a value depends on
@@ -103,6 +103,8 @@ class Unpacking:
         if bits.is_open or bits.top > 16 or abs(bits.bias) > 1 << 20:
             return None
         bits = self._in_one_word(bits)
+        if converted := self._converted(bits):
+            return converted
         # Most fields can stay where they are, and the rest share a shift.
         widest = max(bits.fields, key=lambda field: field.width)
         starts = (widest.bit - widest.place - right for right in (0, 16, 8))
@@ -115,6 +117,16 @@ class Unpacking:
         merged = self._merged(masks, _BIAS + power << _FRACTION | bits.flip << base)
         large = make.node(Tag.AS_FLOAT, F32, merged)
         return make.call("sub", large, make.literal(F32, (1 << power) - bits.bias))
+
+    def _converted(self, bits: Bits) -> Value | None:
+        """A device's converter is slow but otherwise idle, so it takes a word's top two bytes."""
+        field, *others = bits.fields
+        byte, bit = divmod(field.bit, 8)
+        is_plain = not (others or bits.flip or bits.bias or field.place)
+        if not is_plain or byte < 2 or field.width > min(8 - bit, 7):
+            return None
+        masked = self._merged({self._moved(field.word, bit): _EACH_BYTE * bits.mask}, 0)
+        return self._make.node(Tag.BYTE, F32, masked, self._make.literal(I32, byte))
 
     def _widened(self, value: Value, bits: Bits) -> Value:
         """A float of 16 bits needs no mask."""
@@ -132,7 +144,7 @@ class Unpacking:
         masks: dict[Value, int] = {}
         for field in bits.fields:
             moved = self._moved(field.word, field.bit % 8 - field.place)
-            masks[moved] = masks.get(moved, 0) | 0x01010101 * (
+            masks[moved] = masks.get(moved, 0) | _EACH_BYTE * (
                 (1 << field.width) - 1 << field.place
             )
         return replace(bits, fields=(Field(self._merged(masks, 0), 8 * min(bytes_), bits.top, 0),))

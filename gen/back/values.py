@@ -63,6 +63,7 @@ class Tag(IntEnum):
     WORD = auto()  # number: which 32 bits; args: the number of a span, and perhaps up to 7
     # bits that the whole run skips, which leave the top ones anything
     MERGE = auto()  # (args[0] & args[1]) ^ args[2]
+    BYTE = auto()  # as an f32: byte args[1] of the u32 args[0]
     AS_FLOAT = auto()  # the f32 that has a u32's bits
     PACKED = auto()  # an integer that is bits of spans; see gen.back.blocks
     SPREAD = auto()  # args: two words, and the byte of each that starts a half of this one

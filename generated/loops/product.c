@@ -80,8 +80,6 @@ static inline size_t put_okl_product(char *to, size_t at, const okl_product *s, 
     memcpy(to + at, s->depth_steps, sizeof s->depth_steps), at += sizeof s->depth_steps;
     memcpy(to + at, s->ends, sizeof s->ends), at += sizeof s->ends;
     for (int i = 0; i < 5; i++) for (int j = 0; j < OKL_OPERANDS + 3; j++) at = okl__put_64(to, at, s->steps[i][j]);
-    for (int i = 0; i < s->digits_count; i++) at = put_okl_digit(to, at, &s->digits[i], plan);
-    at = okl__put_zeros(to, at, (OKL_DIGITS + 1 - s->digits_count) * (okl__round_up(okl__round_up(okl__round_up(okl__round_up(0 + 8, 8) + 8, 8) + 8 + 12 + 12, 8) + 8, 8)));
     at = okl__put_32(to, at, s->columns);
     at = okl__put_32(to, at, s->rows);
     at = okl__put_32(to, at, s->tile_columns);
@@ -93,6 +91,9 @@ static inline size_t put_okl_product(char *to, size_t at, const okl_product *s, 
     at = okl__put_divisor(to, at, s->by_band);
     at = okl__put_divisor(to, at, s->by_matrix);
     for (int i = 0; i < 2; i++) at = okl__put_divisor(to, at, s->by_batch[i]);
+    at = okl__put_zeros(to, at, -at % 8);
+    for (int i = 0; i < s->digits_count; i++) at = put_okl_digit(to, at, &s->digits[i], plan);
+    at = okl__put_zeros(to, at, (OKL_DIGITS + 1 - s->digits_count) * (okl__round_up(okl__round_up(okl__round_up(okl__round_up(0 + 8, 8) + 8, 8) + 8 + 12 + 12, 8) + 8, 8)));
     at = okl__put_zeros(to, at, -at % 8);
     return at;
 }

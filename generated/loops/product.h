@@ -66,8 +66,6 @@ typedef struct {
     int64_t depth_steps[3];
     int64_t ends[3];
     int64_t steps[5][OKL_MAX_OPERANDS + 3];
-    const okl_digit *digits;
-    int digits_count;
     int64_t columns;
     int64_t rows;
     int64_t tile_columns;
@@ -79,6 +77,8 @@ typedef struct {
     int64_t by_band;
     int64_t by_matrix;
     int64_t by_batch[2];
+    const okl_digit *digits;
+    int digits_count;
 } okl_product;
 
 typedef struct {

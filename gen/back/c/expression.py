@@ -39,6 +39,7 @@ _PATTERNS = {
     Tag.AXIS: "at[{v.number}]",
     Tag.ELEMENT: "OKL_ELEMENT({v.number}, span{0}, {1})",
     Tag.MERGE: "u32_merge({args})",
+    Tag.BYTE: "u32_byte_as_f32({args})",
     Tag.AS_FLOAT: "f32_from_bits({0})",
     Tag.SPREAD: "u32_spread({args})",
     Tag.PAIR: "u32_scaled_pair({args})",

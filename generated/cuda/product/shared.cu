@@ -71,9 +71,9 @@ typedef struct {
     i64 piece_depth, plane_step; // the second is between the planes of a slice
     i64 starts[3], depth_steps[3], ends[3]; // starts and steps count bytes, but for an index
     i64 steps[OKL_AXES][OKL_OPERANDS + 3];
-    okl_digit digits[OKL_DIGITS + 1];
     u32 columns, rows, tile_columns, tile_rows, tiles, tiles_down, band_height, pieces;
     okl_divisor by_band, by_matrix, by_batch[2];
+    okl_digit digits[OKL_DIGITS + 1];
 } okl_product;
 
 typedef struct {
@@ -415,6 +415,12 @@ OKL_FN okl_memory okl_find_run(OKL_OP, const okl_feed *f, int side, i32 x, i32 z
     return f->at + (i64)(okl_signed_offset)((u64)raw[2] << 32 | raw[1]) * okl_term_size(side);
 }
 
+// Reads a run of a matrix, or zeros if that is past its side or its depth.
+OKL_FN void okl_read_within(u32 *w, const okl_feed *f, int side, i32 x, i32 z, bool within_depth) {
+    w[0] = w[1] = w[2] = w[3] = 0;
+    if (OKL_IS_SURE(side) || (x < f->room && within_depth)) okl_load(w, f->at + x * f->x_step + z * f->z_step, OKL_RUN(side) * okl_term_size(side));
+}
+
 // Starts to get the run that lies x and z further on. The depth has `left` terms from there on, and
 // after those come zeros. What comes past the factor's side does not matter.
 OKL_FN void okl_fetch_run(u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 left) {
@@ -467,7 +473,10 @@ OKL_FN void okl_make_run(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int 
 }
 
 // For a side that is a matrix or goes by elements, and so needs no more. The depth ends at `end`.
-OKL_FN void okl_read_run(u32 *w, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 end) { okl_fetch_run(w, e, p, f, side, x, z, end - f->z - z); }
+OKL_FN void okl_read_run(u32 *w, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 end) {
+    if (OKL_WAY(side) == OKL_MATRIX) okl_read_within(w, f, side, x, z, f->z + z < end);
+    else okl_fetch_run(w, e, p, f, side, x, z, end - f->z - z);
+}
 
 // So many `threads` read a panel of a factor, as wide as the tile and OKL_DEPTH deep, in passes of a
 // run each. They lie along its memory. Where runs are too few, some of them stay idle.
@@ -584,140 +593,5 @@ OKL_FN void okl_drain(okl_lanes *e, OKL_ARGS okl_product *p, OKL_ARGS u64 *words
             okl_finish(e, p, words, m, tile, patch->x + x, patch->y + y * patch->gap, down * patch->gap, patch->y + patch->rows * patch->gap, level);
         }
     }
-}
-
-// What the loops that use matrix units share.
-#if OKL_UNIT_0
-#if OKL_UNIT_0 == 2
-#define OKL_TYPE_0 "s8"
-#define OKL_UNIT_SIZE 1
-#define OKL_UNIT_IS_INT 1
-#elif OKL_UNIT_0 == 6
-#define OKL_TYPE_0 "u8"
-#define OKL_UNIT_SIZE 1
-#define OKL_UNIT_IS_INT 1
-#elif OKL_UNIT_0 == 10
-#define OKL_TYPE_0 "e4m3"
-#define OKL_UNIT_SIZE 1
-#define OKL_UNIT_IS_INT 0
-#elif OKL_UNIT_0 == 11
-#define OKL_TYPE_0 "e5m2"
-#define OKL_UNIT_SIZE 1
-#define OKL_UNIT_IS_INT 0
-#elif OKL_UNIT_0 == 12
-#define OKL_TYPE_0 "bf16"
-#define OKL_UNIT_SIZE 2
-#define OKL_UNIT_IS_INT 0
-#elif OKL_UNIT_0 == 13
-#define OKL_TYPE_0 "f16"
-#define OKL_UNIT_SIZE 2
-#define OKL_UNIT_IS_INT 0
-#elif OKL_UNIT_0 == 15
-#define OKL_TYPE_0 "f64"
-#define OKL_UNIT_SIZE 8
-#define OKL_UNIT_IS_INT 0
-#endif
-#if OKL_UNIT_1 == 2
-#define OKL_TYPE_1 "s8"
-#elif OKL_UNIT_1 == 6
-#define OKL_TYPE_1 "u8"
-#elif OKL_UNIT_1 == 10
-#define OKL_TYPE_1 "e4m3"
-#elif OKL_UNIT_1 == 11
-#define OKL_TYPE_1 "e5m2"
-#elif OKL_UNIT_1 == 12
-#define OKL_TYPE_1 "bf16"
-#elif OKL_UNIT_1 == 13
-#define OKL_TYPE_1 "f16"
-#elif OKL_UNIT_1 == 15
-#define OKL_TYPE_1 "f64"
-#endif
-#define OKL_UNIT_TYPES OKL_TYPE_0 "." OKL_TYPE_1
-#define OKL_WIDENS(side) (okl_term_size(side) < OKL_UNIT_SIZE)
-
-// Two fp8, as two of the units' 16-bit floats.
-OKL_FN u32 okl_widen_pair(u32 pair, int side) {
-    const bool is_e4m3 = OKL_TERM_DTYPE(side) == OKL_F8E4M3;
-    if (OKL_UNIT_0 == OKL_F16 && !is_e4m3) return (pair & 0xff) << 8 | (pair & 0xff00) << 16;
-#if OKL_HAS_FP8
-    if (OKL_UNIT_0 == OKL_F16) {
-        asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"((u16)pair));
-        return pair;
-    }
-#endif
-    const f32 low = is_e4m3 ? f8e4m3_widen(pair & 0xff) : f8e5m2_widen(pair & 0xff), high = is_e4m3 ? f8e4m3_widen(pair >> 8 & 0xff) : f8e5m2_widen(pair >> 8 & 0xff);
-    return OKL_UNIT_0 == OKL_F16 ? f16_narrow2(low, high) : bf16_narrow2(low, high);
-}
-
-// As okl_make_run, for a run as the units take it.
-OKL_FN void okl_make_units(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 left) {
-    okl_make_run(w, raw, e, p, f, side, x, z, left);
-    if (OKL_WIDENS(side)) OKL_UNROLL for (int i = (OKL_RUN(side) - 1) / 2; i >= 0; i--) w[i] = okl_widen_pair(w[i / 2] >> 16 * (i % 2), side);
-}
-
-// Whether a side's runs can go straight from global to local memory.
-#define OKL_IS_SENT(side) ((OKL_WAY(side) == OKL_MATRIX || OKL_WAY(side) == OKL_COPIED) && !OKL_WIDENS(side) && OKL_RUN(side) * OKL_UNIT_SIZE >= 4)
-
-OKL_FN void okl_send_run(u32 to, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, bool inside) {
-    const int bytes = OKL_RUN(side) * OKL_UNIT_SIZE;
-    const okl_memory from = okl_find_run(e, p, f, side, x, z, &inside);
-    if (bytes == 4) asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
-    if (bytes == 8) asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
-    if (bytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
-}
-
-OKL_FN void okl_end_requests(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
-
-// A fragment is 16 wide and OKL_SLICE deep. Of its quarters, the odd ones lie further along x and
-// the last two further along z.
-#if OKL_UNIT_SIZE <= 2
-#define OKL_SLICE (32 / OKL_UNIT_SIZE)
-typedef u32 okl_quarter;
-#else
-#define OKL_SLICE 8
-typedef okl_sum okl_quarter;
-#endif
-
-// Adds the product of fragment `a` and half a fragment, b[0] and b[2], to 16 by 8 sums. `a` is of `side`.
-OKL_FN void okl_multiply(okl_sum *s, const okl_quarter *a, const okl_quarter *b, int side) {
-#define OKL_OPERANDS_IN(sum, term) "{ %0, %1, %2, %3 }, { %4, %5, %6, %7 }, { %8, %9 }, { %0, %1, %2, %3 };" \
-    : sum(s[0]), sum(s[1]), sum(s[2]), sum(s[3]) : term(a[0]), term(a[1]), term(a[2]), term(a[3]), term(b[0]), term(b[2])
-#if OKL_UNIT_IS_INT
-    if (side) asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." OKL_TYPE_1 "." OKL_TYPE_0 ".s32 " OKL_OPERANDS_IN("+r", "r"));
-    else asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." OKL_UNIT_TYPES ".s32 " OKL_OPERANDS_IN("+r", "r"));
-#elif OKL_UNIT_SIZE <= 2
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." OKL_UNIT_TYPES ".f32 " OKL_OPERANDS_IN("+f", "r"));
-#elif OKL_HAS_WIDE_F64_MMA
-    asm volatile("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 " OKL_OPERANDS_IN("+d", "d"));
-#else
-    OKL_UNROLL for (int i = 0; i < 4; i++)
-        asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 { %0, %1 }, { %2 }, { %3 }, { %0, %1 };" : "+d"(s[i % 2 * 2]), "+d"(s[i % 2 * 2 + 1]) : "d"(a[i]), "d"(b[i & 2]));
-#endif
-}
-
-// Puts in a patch a warp's 16 rows of sums as tensor cores leave them, four to a thread for each 8
-// columns. With two planes, those of the second half of its columns are at `others`.
-OKL_FN void okl_put_fragments(const okl_patch *patch, const okl_sum *sums, const okl_sum *others) {
-    typedef struct __attribute__((aligned(8))) { okl_sum low, high; } pair;
-    const u32 lane = threadIdx.x % 32;
-    OKL_UNROLL for (int i = 0; i < patch->columns / 2; i += 2) {
-        const okl_sum *const from = i < patch->columns / 2 / OKL_PLANES ? sums + i : others + i - patch->columns / 4;
-        const pair both = {from[0], from[1]};
-        *(pair *)okl_in_patch(patch, i / 4 * 8 + lane % 4 * 2, i % 4 * 4 + lane / 4) = both;
-    }
-}
-
-OKL_FN void okl_sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
-#endif
-
-// Writes up to 16 aligned bytes of local memory.
-OKL_FN void okl_put(u8 *at, const u32 *w, int bytes) {
-    uint2 pair;
-    pair.x = w[0], pair.y = bytes < 8 ? 0 : w[1];
-    if (bytes == 16) *(uint4 *)at = okl_quad(w);
-    if (bytes == 8) *(uint2 *)at = pair;
-    if (bytes == 4) *(u32 *)at = w[0];
-    if (bytes == 2) *(u16 *)at = (u16)w[0];
-    if (bytes == 1) *at = (u8)w[0];
 }
 

@@ -22,7 +22,7 @@
 #define OKL_PLACE(side, thread, i) (((i) / OKL_QUAD * OKL_THREADS(side) + (thread)) * OKL_QUAD + (i) % OKL_QUAD)
 
 OKL_FN okl_sum *okl_in_panel(okl_sum *buffer, int side, int x, int z) {
-    return buffer + (side ? OKL_DEPTH * OKL_PITCH(0) + (side - 1) * OKL_WIDTH(1) : 0) + z * OKL_PITCH(side) + x;
+    return buffer + (side > 0) * OKL_DEPTH * OKL_PITCH(0) + side / 2 * OKL_WIDTH(1) + z * OKL_PITCH(side) + x;
 }
 
 OKL_FN void okl_request(u32 (*w)[4], OKL_OP, okl_feed *f, int side, i64 remaining) {
@@ -99,8 +99,8 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
     e.is_staging = 0;
-@tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
     e.board = shared;
+@tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
 @riders    $o_totals(&e);
 
     okl_tile tile;

@@ -7,6 +7,132 @@
 // fetches its share of the columns' panel for all. Tiles of 64 rows have one team. With
 // OKL_IN_PIECES, a group has one piece of one tile, and no more.
 
+// What the loops that use matrix units share.
+#if OKL_UNIT_0
+#if OKL_UNIT_0 == 2
+#define OKL_TYPE_0 "s8"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 1
+#elif OKL_UNIT_0 == 6
+#define OKL_TYPE_0 "u8"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 1
+#elif OKL_UNIT_0 == 10
+#define OKL_TYPE_0 "e4m3"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 0
+#elif OKL_UNIT_0 == 11
+#define OKL_TYPE_0 "e5m2"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 0
+#elif OKL_UNIT_0 == 12
+#define OKL_TYPE_0 "bf16"
+#define OKL_UNIT_SIZE 2
+#define OKL_UNIT_IS_INT 0
+#elif OKL_UNIT_0 == 13
+#define OKL_TYPE_0 "f16"
+#define OKL_UNIT_SIZE 2
+#define OKL_UNIT_IS_INT 0
+#endif
+#if OKL_UNIT_1 == 2
+#define OKL_TYPE_1 "s8"
+#elif OKL_UNIT_1 == 6
+#define OKL_TYPE_1 "u8"
+#elif OKL_UNIT_1 == 10
+#define OKL_TYPE_1 "e4m3"
+#elif OKL_UNIT_1 == 11
+#define OKL_TYPE_1 "e5m2"
+#elif OKL_UNIT_1 == 12
+#define OKL_TYPE_1 "bf16"
+#elif OKL_UNIT_1 == 13
+#define OKL_TYPE_1 "f16"
+#endif
+#define OKL_UNIT_TYPES OKL_TYPE_0 "." OKL_TYPE_1
+#define OKL_WIDENS(side) (okl_term_size(side) < OKL_UNIT_SIZE)
+
+// The two fp8 in one half of a word, as two of the units' 16-bit floats.
+OKL_FN u32 okl_widen_pair(u32 word, bool is_high, int side) {
+    const u32 pair = word >> 16 * is_high;
+    const bool is_e4m3 = OKL_TERM_DTYPE(side) == OKL_F8E4M3;
+    if (OKL_UNIT_0 == OKL_F16 && !is_e4m3) return (pair & 0xff) << 8 | (pair & 0xff00) << 16;
+#if OKL_HAS_FP8
+    if (OKL_UNIT_0 == OKL_F16) {
+        if (is_high) asm("{ .reg .b16 a, b; mov.b32 { a, b }, %0; cvt.rn.f16x2.e4m3x2 %0, b; }" : "+r"(word));
+        else asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(word) : "h"((u16)word));
+        return word;
+    }
+#endif
+    const f32 low = is_e4m3 ? f8e4m3_widen(pair & 0xff) : f8e5m2_widen(pair & 0xff), high = is_e4m3 ? f8e4m3_widen(pair >> 8 & 0xff) : f8e5m2_widen(pair >> 8 & 0xff);
+    return OKL_UNIT_0 == OKL_F16 ? f16_narrow2(low, high) : bf16_narrow2(low, high);
+}
+
+// As okl_make_run, for a run as the units take it.
+OKL_FN void okl_make_units(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 left) {
+    okl_make_run(w, raw, e, p, f, side, x, z, left);
+    if (OKL_WIDENS(side)) OKL_UNROLL for (int i = (OKL_RUN(side) - 1) / 2; i >= 0; i--) w[i] = okl_widen_pair(w[i / 2], i % 2, side);
+}
+
+// Whether a side's runs can go straight from global to local memory.
+#define OKL_IS_SENT(side) ((OKL_WAY(side) == OKL_MATRIX || OKL_WAY(side) == OKL_COPIED) && !OKL_WIDENS(side) && OKL_RUN(side) * OKL_UNIT_SIZE >= 4)
+
+OKL_FN void okl_send_run(u32 to, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, bool inside) {
+    const int bytes = OKL_RUN(side) * OKL_UNIT_SIZE;
+    const okl_memory from = okl_find_run(e, p, f, side, x, z, &inside);
+    if (bytes == 4) asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+    if (bytes == 8) asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+    if (bytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+}
+
+OKL_FN void okl_end_requests(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// A fragment is 16 wide and OKL_SLICE deep. Of its quarters, the odd ones lie further along x and
+// the last two further along z.
+#if OKL_UNIT_SIZE <= 2
+#define OKL_SLICE (32 / OKL_UNIT_SIZE)
+typedef u32 okl_quarter;
+#else
+#define OKL_SLICE 8
+typedef okl_sum okl_quarter;
+#endif
+
+// Adds the product of fragment `a` and half a fragment, b[0] and b[2], to 16 by 8 sums. `a` is of `side`.
+OKL_FN void okl_multiply(okl_sum *s, const okl_quarter *a, const okl_quarter *b, int side) {
+#define OKL_OPERANDS_IN(sum, term) "{ %0, %1, %2, %3 }, { %4, %5, %6, %7 }, { %8, %9 }, { %0, %1, %2, %3 };" \
+    : sum(s[0]), sum(s[1]), sum(s[2]), sum(s[3]) : term(a[0]), term(a[1]), term(a[2]), term(a[3]), term(b[0]), term(b[2])
+#if OKL_UNIT_IS_INT
+    if (side) asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." OKL_TYPE_1 "." OKL_TYPE_0 ".s32 " OKL_OPERANDS_IN("+r", "r"));
+    else asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." OKL_UNIT_TYPES ".s32 " OKL_OPERANDS_IN("+r", "r"));
+#elif OKL_UNIT_SIZE <= 2
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." OKL_UNIT_TYPES ".f32 " OKL_OPERANDS_IN("+f", "r"));
+#endif
+}
+
+// Puts in a patch a warp's 16 rows of sums as tensor cores leave them, four to a thread for each 8
+// columns. With two planes, those of the second half of its columns are at `others`.
+OKL_FN void okl_put_fragments(const okl_patch *patch, const okl_sum *sums, const okl_sum *others) {
+    typedef struct __attribute__((aligned(8))) { okl_sum low, high; } pair;
+    const u32 lane = threadIdx.x % 32;
+    OKL_UNROLL for (int i = 0; i < patch->columns / 2; i += 2) {
+        const okl_sum *const from = i < patch->columns / 2 / OKL_PLANES ? sums + i : others + i - patch->columns / 4;
+        const pair both = {from[0], from[1]};
+        *(pair *)okl_in_patch(patch, i / 4 * 8 + lane % 4 * 2, i % 4 * 4 + lane / 4) = both;
+    }
+}
+
+OKL_FN void okl_sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
+#endif
+
+// Writes up to 16 aligned bytes of local memory.
+OKL_FN void okl_put(u8 *at, const u32 *w, int bytes) {
+    uint2 pair;
+    pair.x = w[0], pair.y = bytes < 8 ? 0 : w[1];
+    if (bytes == 16) *(uint4 *)at = okl_quad(w);
+    if (bytes == 8) *(uint2 *)at = pair;
+    if (bytes == 4) *(u32 *)at = w[0];
+    if (bytes == 2) *(u16 *)at = (u16)w[0];
+    if (bytes == 1) *at = (u8)w[0];
+}
+
 // A panel is made of boxes of 64 lines, each of 128 swizzled bytes.
 #define OKL_BOX 8192
 #define OKL_BUFFER ((OKL_ROWS + OKL_COLUMNS) / 64 * OKL_BOX)
@@ -16,7 +142,14 @@
 #define OKL_BY_TMA(side) (OKL_WAY(side) == OKL_MATRIX && OKL_RUN(side) == 1)
 #define OKL_LIES_DEEP(side) (OKL_IS_DEEP(side) || !OKL_BY_TMA(side))
 #define OKL_MAKERS (OKL_WAYS || OKL_RUN_0 > 1 || OKL_RUN_1 > 1 ? OKL_GROUP - 32 * OKL_WARPS : 0)
-#define OKL_PASSES(side) OKL_PASSES_OF(OKL_GROUP - 32 * OKL_WARPS, side)
+#define OKL_IS_MADE(side) (!OKL_BY_TMA(side) && !OKL_IS_SENT(side))
+#define OKL_SENDS ((!OKL_BY_TMA(0) && OKL_IS_SENT(0)) || (!OKL_BY_TMA(1) && OKL_IS_SENT(1)))
+// Roughly, the registers of each of so many threads that a panel fills on its way.
+#define OKL_HOLDS(threads, side) (OKL_BY_TMA(side) ? 0 : OKL_WAY(side) == OKL_BY_ELEMENTS ? 256 : OKL_PASSES_OF(threads, side) * (OKL_WAY(side) == OKL_MATRIX ? 4 : OKL_RUN(side) > 16 ? 16 : OKL_RUN(side)))
+// Makers that load both sides take turns in two shifts, so that one converts while the other waits.
+#define OKL_SHIFTS (!OKL_BY_TMA(0) && !OKL_BY_TMA(1) && OKL_MAKERS > 128 && !OKL_SENDS && OKL_HOLDS(128, 0) + OKL_PLANES * OKL_HOLDS(128, 1) <= 48 ? 2 : 1)
+#define OKL_SHIFT ((OKL_GROUP - 32 * OKL_WARPS) / OKL_SHIFTS) // the makers of one buffer
+#define OKL_PASSES(side) OKL_PASSES_OF(OKL_SHIFT, side)
 #define OKL_IS_ROUGH (OKL_UNIT_SIZE == 1 && !OKL_UNIT_IS_INT) // the units keep only some bits of a sum
 
 typedef struct __align__(128) {
@@ -88,20 +221,20 @@ OKL_FN void okl_fetch_box(const okl_ring *r, const okl_product *p, const okl_box
 // Asks TMA for its share of a buffer that is free.
 OKL_FN void okl_fetch_boxes(const okl_ring *r, const okl_product *p, const okl_box_map *maps, const okl_tile *tile, u32 z) {
     // TMA is slow to make zeros, and rows past the end need none. See also okl__factor_boxes.
-    const i32 boxes = i32_min(i32_max((i32)(p->rows - tile->at[OKL_DOWN] + 63) / 64, 1), OKL_ROWS / 64);
-    const u32 rows = OKL_IS_DEEP(0) && p->rows < 64 ? p->rows : 64 * boxes;
+#define OKL_IS_WANTED(box) (!(box) || tile->at[OKL_DOWN] + 64 * (box) < p->rows)
+    u32 rows = OKL_IS_DEEP(0) ? u32_min(p->rows, 64) : 64;
+    OKL_UNROLL for (int box = 1; box < OKL_ROWS / 64; box++) rows += OKL_IS_WANTED(box) ? 64 : 0;
     const u32 lines = (OKL_BY_TMA(0) ? rows : 0) + (OKL_BY_TMA(1) ? OKL_COLUMNS : 0);
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(okl_full(r)), "r"(128 * lines) : "memory");
     OKL_SIDES OKL_UNROLL for (int box = 0; box < OKL_WIDTH(side) / 64 && OKL_BY_TMA(side); box++)
-        if (side ? ((side - 1) * OKL_WIDTH(1) / 64 + box) % OKL_CLUSTER == blockIdx.x % OKL_CLUSTER : box < boxes) okl_fetch_box(r, p, maps, tile, side, box, z);
+        if (side ? ((side - 1) * OKL_WIDTH(1) / 64 + box) % OKL_CLUSTER == blockIdx.x % OKL_CLUSTER : OKL_IS_WANTED(box)) okl_fetch_box(r, p, maps, tile, side, box, z);
 }
 
 #if OKL_MAKERS
-#define OKL_IS_MADE(side) (!OKL_BY_TMA(side) && !OKL_IS_SENT(side))
-#define OKL_SENDS ((!OKL_BY_TMA(0) && OKL_IS_SENT(0)) || (!OKL_BY_TMA(1) && OKL_IS_SENT(1)))
 // Whether registers can hold a side's next runs while these are made.
-#define OKL_IS_AHEAD(side) (OKL_IS_MADE(side) && OKL_WAY(side) != OKL_BY_ELEMENTS && OKL_PASSES(side) * (OKL_WAY(side) == OKL_MATRIX ? 4 : OKL_RUN(side) > 16 ? 16 : OKL_RUN(side)) <= 32)
-#define OKL_MOST_PASSES 8
+#define OKL_IS_AHEAD(side) (OKL_SHIFTS == 1 && OKL_IS_MADE(side) && OKL_HOLDS(OKL_SHIFT, side) <= 32)
+#define OKL_PASSES_AT_MOST(side) (OKL_BY_TMA(side) ? 1 : OKL_PASSES_OF(128, side) < 8 ? OKL_PASSES_OF(128, side) : 8)
+#define OKL_MOST_PASSES (OKL_PASSES_AT_MOST(0) > OKL_PASSES_AT_MOST(1) ? OKL_PASSES_AT_MOST(0) : OKL_PASSES_AT_MOST(1))
 #define OKL_EACH_PASS(side) OKL_UNROLL for (int i = 0; i < OKL_PASSES(side); i++)
 
 OKL_FN u32 okl_in_panel(u32 panel, u32 x, u32 byte) { return panel + 128 * x + (byte ^ x % 8 * 16); }
@@ -114,19 +247,26 @@ OKL_FN void okl_hand_over(u32 barrier) {
 }
 
 // Runs that are sent take their time, so then a buffer is handed over one step late.
-OKL_FN void okl_make_panels(okl_ring *r, OKL_OP, u8 *const *m, const okl_box_map *maps, const okl_tile *tile, bool asks) {
+OKL_FN void okl_make_panels(okl_ring *r, OKL_OP, u8 *const *m, const okl_box_map *maps, const okl_tile *tile, u32 warp) {
     okl_feed feeds[3];
     bool reads[3];
     u32 raw[3][OKL_MOST_PASSES][OKL_WORDS], pins[3][OKL_MOST_PASSES][16], last = 0;
     const i32 depth = (i32)tile->depth;
-    OKL_SIDES reads[side] = !OKL_BY_TMA(side) && okl_open_panel(&feeds[side], p, m, tile, side, threadIdx.x - 32 * OKL_WARPS, OKL_MAKERS);
+    OKL_SIDES reads[side] = !OKL_BY_TMA(side) && okl_open_panel(&feeds[side], p, m, tile, side, (threadIdx.x - 32 * OKL_WARPS) % OKL_SHIFT, OKL_SHIFT);
     OKL_SIDES if (!OKL_BY_TMA(side)) OKL_EACH_PASS(side) okl_pin(pins[side][i], p, &feeds[side], side, OKL_PASS_X(side, i));
-    OKL_SIDES if (OKL_IS_AHEAD(side) && reads[side]) OKL_EACH_PASS(side) okl_read_run(raw[side][i], e, p, okl_pinned(&feeds[side], pins[side][i]), side, OKL_PASS_X(side, i), OKL_PASS_Z(side, i), depth);
-    OKL_ROLLED for (i32 done = 0; done < i32_max(depth, 1); done += OKL_DEPTH, okl_advance(r)) {
+    i32 done = 0;
+#define OKL_READ_PANEL OKL_EACH_PASS(side) okl_read_run(raw[side][i], e, p, okl_pinned(&feeds[side], pins[side][i]), side, OKL_PASS_X(side, i), OKL_PASS_Z(side, i), depth - done)
+    OKL_SIDES if (OKL_IS_AHEAD(side) && reads[side]) OKL_READ_PANEL;
+    OKL_ROLLED for (; done < i32_max(depth, 1); done += OKL_DEPTH, okl_advance(r)) {
+        if (OKL_SHIFTS > 1 && (r->buffer + r->phase * OKL_BUFFERS) % 2 != warp / 4) {
+            OKL_SIDES okl_deepen(&feeds[side], side, OKL_DEPTH);
+            continue;
+        }
+        OKL_SIDES if (OKL_SHIFTS > 1 && reads[side]) OKL_READ_PANEL;
         okl_await(okl_free(r), r->phase ^ 1);
-        if ((OKL_BY_TMA(0) || OKL_BY_TMA(1)) && asks && okl_elect()) okl_fetch_boxes(r, p, maps, tile, (u32)tile->z + done);
+        if ((OKL_BY_TMA(0) || OKL_BY_TMA(1)) && warp == 0 && okl_elect()) okl_fetch_boxes(r, p, maps, tile, (u32)tile->z + done);
         OKL_SIDES if (reads[side]) {
-            if (OKL_IS_MADE(side) && !OKL_IS_AHEAD(side)) OKL_EACH_PASS(side) okl_read_run(raw[side][i], e, p, okl_pinned(&feeds[side], pins[side][i]), side, OKL_PASS_X(side, i), OKL_PASS_Z(side, i), depth - done);
+            if (OKL_SHIFTS == 1 && OKL_IS_MADE(side) && !OKL_IS_AHEAD(side)) OKL_READ_PANEL;
             OKL_EACH_PASS(side) {
                 const okl_feed *const f = okl_pinned(&feeds[side], pins[side][i]);
                 const i32 x = OKL_PASS_X(side, i), z = OKL_PASS_Z(side, i), left = depth - done - f->z - z;
@@ -263,8 +403,8 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
     e.is_staging = 0;
-@tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
     e.board = shared;
+@tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
 @riders    $o_totals(&e);
 
     u8 *const panels = shared + (-(u32)__cvta_generic_to_shared(shared) & 1023), *const patches = panels + OKL_BUFFERS * OKL_BUFFER;
@@ -273,7 +413,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     if (warp == OKL_WARPS && okl_elect()) {
         OKL_SIDES if (OKL_BY_TMA(side)) asm volatile("prefetch.tensormap [%0];" :: "l"(a->maps + side) : "memory");
         OKL_UNROLL for (int i = 0; i < 2 * OKL_BUFFERS; i++)
-            asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(ring.barriers + 8 * i), "r"(i % 2 ? OKL_WARPS / (1 + OKL_TURNS) * OKL_CLUSTER : (OKL_BY_TMA(0) || OKL_BY_TMA(1)) + OKL_MAKERS / 32) : "memory");
+            asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(ring.barriers + 8 * i), "r"(i % 2 ? OKL_WARPS / (1 + OKL_TURNS) * OKL_CLUSTER : (OKL_BY_TMA(0) || OKL_BY_TMA(1)) + OKL_MAKERS / OKL_SHIFTS / 32) : "memory");
         asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
 #if OKL_CLUSTER > 1
@@ -289,7 +429,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
             okl_tile tile;
             okl_locate_own(&tile, p, n);
 #if OKL_MAKERS
-            okl_make_panels(&ring, &e, p, m, a->maps, &tile, warp == OKL_WARPS);
+            okl_make_panels(&ring, &e, p, m, a->maps, &tile, warp - OKL_WARPS);
 #else
             OKL_ROLLED for (u32 z = tile.z; z < (u32)(tile.z + okl_depth_of(&tile)); z += OKL_DEPTH, okl_advance(&ring)) {
                 okl_await(okl_free(&ring), ring.phase ^ 1);

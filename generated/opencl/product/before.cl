@@ -142,6 +142,17 @@ OKL_FN u32 u32_merge(u32 word, u32 mask, u32 rest) {
 #endif
 }
 
+// The byte is under 128. Spelled so, this is one instruction.
+OKL_FN f32 u32_byte_as_f32(u32 word, int byte) {
+#if OKL_HAS_BIT_LOGIC
+    f32 value;
+    asm("{ .reg .b32 t; bfe.u32 t, %1, %2, 8; cvt.rn.f32.s8 %0, t; }" : "=f"(value) : "r"(word), "r"(8 * byte));
+    return value;
+#else
+    return (f32)(word >> 8 * byte & 255);
+#endif
+}
+
 OKL_FN u32 u32_spread(u32 low, u32 high, int low_byte, int high_byte) {
 #if OKL_HAS_PAIR_ARITHMETIC
     asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(low_byte * 0x11 + (high_byte + 4) * 0x1100));

@@ -2,6 +2,143 @@
 // A product on tensor cores, through mma.sync. Panels of matrices keep their factor's orientation, and
 // arrive OKL_BUFFERS - 1 steps ahead. A warp sums OKL_TALL rows by 32 columns, 16 of each plane.
 
+// What the loops that use matrix units share.
+#if OKL_UNIT_0
+#if OKL_UNIT_0 == 2
+#define OKL_TYPE_0 "s8"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 1
+#elif OKL_UNIT_0 == 6
+#define OKL_TYPE_0 "u8"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 1
+#elif OKL_UNIT_0 == 10
+#define OKL_TYPE_0 "e4m3"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 0
+#elif OKL_UNIT_0 == 11
+#define OKL_TYPE_0 "e5m2"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 0
+#elif OKL_UNIT_0 == 12
+#define OKL_TYPE_0 "bf16"
+#define OKL_UNIT_SIZE 2
+#define OKL_UNIT_IS_INT 0
+#elif OKL_UNIT_0 == 13
+#define OKL_TYPE_0 "f16"
+#define OKL_UNIT_SIZE 2
+#define OKL_UNIT_IS_INT 0
+#elif OKL_UNIT_0 == 15
+#define OKL_TYPE_0 "f64"
+#define OKL_UNIT_SIZE 8
+#define OKL_UNIT_IS_INT 0
+#endif
+#if OKL_UNIT_1 == 2
+#define OKL_TYPE_1 "s8"
+#elif OKL_UNIT_1 == 6
+#define OKL_TYPE_1 "u8"
+#elif OKL_UNIT_1 == 10
+#define OKL_TYPE_1 "e4m3"
+#elif OKL_UNIT_1 == 11
+#define OKL_TYPE_1 "e5m2"
+#elif OKL_UNIT_1 == 12
+#define OKL_TYPE_1 "bf16"
+#elif OKL_UNIT_1 == 13
+#define OKL_TYPE_1 "f16"
+#elif OKL_UNIT_1 == 15
+#define OKL_TYPE_1 "f64"
+#endif
+#define OKL_UNIT_TYPES OKL_TYPE_0 "." OKL_TYPE_1
+#define OKL_WIDENS(side) (okl_term_size(side) < OKL_UNIT_SIZE)
+
+// The two fp8 in one half of a word, as two of the units' 16-bit floats.
+OKL_FN u32 okl_widen_pair(u32 word, bool is_high, int side) {
+    const u32 pair = word >> 16 * is_high;
+    const bool is_e4m3 = OKL_TERM_DTYPE(side) == OKL_F8E4M3;
+    if (OKL_UNIT_0 == OKL_F16 && !is_e4m3) return (pair & 0xff) << 8 | (pair & 0xff00) << 16;
+#if OKL_HAS_FP8
+    if (OKL_UNIT_0 == OKL_F16) {
+        if (is_high) asm("{ .reg .b16 a, b; mov.b32 { a, b }, %0; cvt.rn.f16x2.e4m3x2 %0, b; }" : "+r"(word));
+        else asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(word) : "h"((u16)word));
+        return word;
+    }
+#endif
+    const f32 low = is_e4m3 ? f8e4m3_widen(pair & 0xff) : f8e5m2_widen(pair & 0xff), high = is_e4m3 ? f8e4m3_widen(pair >> 8 & 0xff) : f8e5m2_widen(pair >> 8 & 0xff);
+    return OKL_UNIT_0 == OKL_F16 ? f16_narrow2(low, high) : bf16_narrow2(low, high);
+}
+
+// As okl_make_run, for a run as the units take it.
+OKL_FN void okl_make_units(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 left) {
+    okl_make_run(w, raw, e, p, f, side, x, z, left);
+    if (OKL_WIDENS(side)) OKL_UNROLL for (int i = (OKL_RUN(side) - 1) / 2; i >= 0; i--) w[i] = okl_widen_pair(w[i / 2], i % 2, side);
+}
+
+// Whether a side's runs can go straight from global to local memory.
+#define OKL_IS_SENT(side) ((OKL_WAY(side) == OKL_MATRIX || OKL_WAY(side) == OKL_COPIED) && !OKL_WIDENS(side) && OKL_RUN(side) * OKL_UNIT_SIZE >= 4)
+
+OKL_FN void okl_send_run(u32 to, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, bool inside) {
+    const int bytes = OKL_RUN(side) * OKL_UNIT_SIZE;
+    const okl_memory from = okl_find_run(e, p, f, side, x, z, &inside);
+    if (bytes == 4) asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+    if (bytes == 8) asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+    if (bytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+}
+
+OKL_FN void okl_end_requests(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// A fragment is 16 wide and OKL_SLICE deep. Of its quarters, the odd ones lie further along x and
+// the last two further along z.
+#if OKL_UNIT_SIZE <= 2
+#define OKL_SLICE (32 / OKL_UNIT_SIZE)
+typedef u32 okl_quarter;
+#else
+#define OKL_SLICE 8
+typedef okl_sum okl_quarter;
+#endif
+
+// Adds the product of fragment `a` and half a fragment, b[0] and b[2], to 16 by 8 sums. `a` is of `side`.
+OKL_FN void okl_multiply(okl_sum *s, const okl_quarter *a, const okl_quarter *b, int side) {
+#define OKL_OPERANDS_IN(sum, term) "{ %0, %1, %2, %3 }, { %4, %5, %6, %7 }, { %8, %9 }, { %0, %1, %2, %3 };" \
+    : sum(s[0]), sum(s[1]), sum(s[2]), sum(s[3]) : term(a[0]), term(a[1]), term(a[2]), term(a[3]), term(b[0]), term(b[2])
+#if OKL_UNIT_IS_INT
+    if (side) asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." OKL_TYPE_1 "." OKL_TYPE_0 ".s32 " OKL_OPERANDS_IN("+r", "r"));
+    else asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." OKL_UNIT_TYPES ".s32 " OKL_OPERANDS_IN("+r", "r"));
+#elif OKL_UNIT_SIZE <= 2
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." OKL_UNIT_TYPES ".f32 " OKL_OPERANDS_IN("+f", "r"));
+#elif OKL_HAS_WIDE_F64_MMA
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 " OKL_OPERANDS_IN("+d", "d"));
+#else
+    OKL_UNROLL for (int i = 0; i < 4; i++)
+        asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 { %0, %1 }, { %2 }, { %3 }, { %0, %1 };" : "+d"(s[i % 2 * 2]), "+d"(s[i % 2 * 2 + 1]) : "d"(a[i]), "d"(b[i & 2]));
+#endif
+}
+
+// Puts in a patch a warp's 16 rows of sums as tensor cores leave them, four to a thread for each 8
+// columns. With two planes, those of the second half of its columns are at `others`.
+OKL_FN void okl_put_fragments(const okl_patch *patch, const okl_sum *sums, const okl_sum *others) {
+    typedef struct __attribute__((aligned(8))) { okl_sum low, high; } pair;
+    const u32 lane = (u32)get_local_id(0) % 32;
+    OKL_UNROLL for (int i = 0; i < patch->columns / 2; i += 2) {
+        const okl_sum *const from = i < patch->columns / 2 / OKL_PLANES ? sums + i : others + i - patch->columns / 4;
+        const pair both = {from[0], from[1]};
+        *(__local pair *)okl_in_patch(patch, i / 4 * 8 + lane % 4 * 2, i % 4 * 4 + lane / 4) = both;
+    }
+}
+
+OKL_FN void okl_sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
+#endif
+
+// Writes up to 16 aligned bytes of local memory.
+OKL_FN void okl_put(__local u8 *at, const u32 *w, int bytes) {
+    uint2 pair;
+    pair.x = w[0], pair.y = bytes < 8 ? 0 : w[1];
+    if (bytes == 16) *(__local uint4 *)at = okl_quad(w);
+    if (bytes == 8) *(__local uint2 *)at = pair;
+    if (bytes == 4) *(__local u32 *)at = w[0];
+    if (bytes == 2) *(__local u16 *)at = (u16)w[0];
+    if (bytes == 1) *at = (u8)w[0];
+}
+
 #define OKL_TALL (OKL_ROWS * OKL_COLUMNS / OKL_GROUP)
 #define OKL_PAD (OKL_UNIT_SIZE <= 2 ? 16 / OKL_UNIT_SIZE : 4) // elements that keep the lines of a fragment in different banks
 #define OKL_SPAN(side) ((side) ? OKL_COLUMNS : OKL_ROWS)
@@ -13,17 +150,18 @@
 
 OKL_FN __local u8 *okl_in_panel(__local u8 *buffer, int side, int x, int z) {
     x += side == 2 ? OKL_WIDTH(1) : 0;
-    return buffer + ((side ? OKL_PANEL(0) : 0) + (OKL_RUNS_DEEP(side) ? x * OKL_PITCH(side) + z : z * OKL_PITCH(side) + x)) * OKL_UNIT_SIZE;
+    return buffer + ((side > 0) * OKL_PANEL(0) + (OKL_RUNS_DEEP(side) ? x * OKL_PITCH(side) + z : z * OKL_PITCH(side) + x)) * OKL_UNIT_SIZE;
 }
 
 // Runs that cannot be sent wait in `raw` for okl_deposit.
-OKL_FN void okl_request(__local u8 *buffer, u32 (*raw)[OKL_WORDS], OKL_OP, const okl_feed *f, int side, i64 remaining) {
+OKL_FN void okl_request(__local u8 *buffer, u32 (*raw)[OKL_WORDS], OKL_OP, okl_feed *f, int side, i64 remaining) {
     const i32 end = (i32)i64_min(remaining, OKL_DEPTH);
     OKL_UNROLL for (int i = 0; i < OKL_PASSES(side); i++) {
         const i32 x = OKL_PASS_X(side, i), z = OKL_PASS_Z(side, i);
         if (OKL_IS_SENT(side)) okl_send_run((u32)(u64)(okl_in_panel(buffer, side, f->x + x, f->z + z)), e, p, f, side, x, z, f->z + z < end);
         else okl_read_run(raw[i], e, p, f, side, x, z, end);
     }
+    if (OKL_WAY(side) != OKL_BY_RUNS) okl_deepen(f, side, OKL_DEPTH);
 }
 
 // Just after a barrier the tensor cores would idle while the requests are made. Multiplies of f64 are
@@ -38,7 +176,7 @@ OKL_FN void okl_deposit(__local u8 *buffer, u32 (*raw)[OKL_WORDS], OKL_OP, okl_f
         okl_make_units(w, raw[i], e, p, f, side, x, z, end - f->z - z);
         OKL_UNROLL for (int at = 0; at < bytes; at += 16) okl_put(okl_in_panel(buffer, side, f->x + x, f->z + z) + at, w + at / 4, bytes < 16 ? bytes : 16);
     }
-    okl_deepen(f, side, OKL_DEPTH);
+    if (OKL_WAY(side) == OKL_BY_RUNS) okl_deepen(f, side, OKL_DEPTH);
 }
 
 OKL_FN void okl_take_fragment(okl_quarter *q, __local u8 *buffer, int side, int x, int z) {
@@ -75,8 +213,8 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     __global u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
     e.is_staging = 0;
-@tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
     e.board = shared;
+@tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
 @riders    $o_totals(&e);
 
     okl_tile tile;

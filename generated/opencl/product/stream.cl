@@ -12,6 +12,132 @@
 // Where the runs that a warp takes of a column lie in OKL_STAGE bytes on end, it copies those to a ring
 // of its own in local memory. That keeps more on their way than registers could.
 
+// What the loops that use matrix units share.
+#if OKL_UNIT_0
+#if OKL_UNIT_0 == 2
+#define OKL_TYPE_0 "s8"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 1
+#elif OKL_UNIT_0 == 6
+#define OKL_TYPE_0 "u8"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 1
+#elif OKL_UNIT_0 == 10
+#define OKL_TYPE_0 "e4m3"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 0
+#elif OKL_UNIT_0 == 11
+#define OKL_TYPE_0 "e5m2"
+#define OKL_UNIT_SIZE 1
+#define OKL_UNIT_IS_INT 0
+#elif OKL_UNIT_0 == 12
+#define OKL_TYPE_0 "bf16"
+#define OKL_UNIT_SIZE 2
+#define OKL_UNIT_IS_INT 0
+#elif OKL_UNIT_0 == 13
+#define OKL_TYPE_0 "f16"
+#define OKL_UNIT_SIZE 2
+#define OKL_UNIT_IS_INT 0
+#endif
+#if OKL_UNIT_1 == 2
+#define OKL_TYPE_1 "s8"
+#elif OKL_UNIT_1 == 6
+#define OKL_TYPE_1 "u8"
+#elif OKL_UNIT_1 == 10
+#define OKL_TYPE_1 "e4m3"
+#elif OKL_UNIT_1 == 11
+#define OKL_TYPE_1 "e5m2"
+#elif OKL_UNIT_1 == 12
+#define OKL_TYPE_1 "bf16"
+#elif OKL_UNIT_1 == 13
+#define OKL_TYPE_1 "f16"
+#endif
+#define OKL_UNIT_TYPES OKL_TYPE_0 "." OKL_TYPE_1
+#define OKL_WIDENS(side) (okl_term_size(side) < OKL_UNIT_SIZE)
+
+// The two fp8 in one half of a word, as two of the units' 16-bit floats.
+OKL_FN u32 okl_widen_pair(u32 word, bool is_high, int side) {
+    const u32 pair = word >> 16 * is_high;
+    const bool is_e4m3 = OKL_TERM_DTYPE(side) == OKL_F8E4M3;
+    if (OKL_UNIT_0 == OKL_F16 && !is_e4m3) return (pair & 0xff) << 8 | (pair & 0xff00) << 16;
+#if OKL_HAS_FP8
+    if (OKL_UNIT_0 == OKL_F16) {
+        if (is_high) asm("{ .reg .b16 a, b; mov.b32 { a, b }, %0; cvt.rn.f16x2.e4m3x2 %0, b; }" : "+r"(word));
+        else asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(word) : "h"((u16)word));
+        return word;
+    }
+#endif
+    const f32 low = is_e4m3 ? f8e4m3_widen(pair & 0xff) : f8e5m2_widen(pair & 0xff), high = is_e4m3 ? f8e4m3_widen(pair >> 8 & 0xff) : f8e5m2_widen(pair >> 8 & 0xff);
+    return OKL_UNIT_0 == OKL_F16 ? f16_narrow2(low, high) : bf16_narrow2(low, high);
+}
+
+// As okl_make_run, for a run as the units take it.
+OKL_FN void okl_make_units(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 left) {
+    okl_make_run(w, raw, e, p, f, side, x, z, left);
+    if (OKL_WIDENS(side)) OKL_UNROLL for (int i = (OKL_RUN(side) - 1) / 2; i >= 0; i--) w[i] = okl_widen_pair(w[i / 2], i % 2, side);
+}
+
+// Whether a side's runs can go straight from global to local memory.
+#define OKL_IS_SENT(side) ((OKL_WAY(side) == OKL_MATRIX || OKL_WAY(side) == OKL_COPIED) && !OKL_WIDENS(side) && OKL_RUN(side) * OKL_UNIT_SIZE >= 4)
+
+OKL_FN void okl_send_run(u32 to, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, bool inside) {
+    const int bytes = OKL_RUN(side) * OKL_UNIT_SIZE;
+    const okl_memory from = okl_find_run(e, p, f, side, x, z, &inside);
+    if (bytes == 4) asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+    if (bytes == 8) asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+    if (bytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+}
+
+OKL_FN void okl_end_requests(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// A fragment is 16 wide and OKL_SLICE deep. Of its quarters, the odd ones lie further along x and
+// the last two further along z.
+#if OKL_UNIT_SIZE <= 2
+#define OKL_SLICE (32 / OKL_UNIT_SIZE)
+typedef u32 okl_quarter;
+#else
+#define OKL_SLICE 8
+typedef okl_sum okl_quarter;
+#endif
+
+// Adds the product of fragment `a` and half a fragment, b[0] and b[2], to 16 by 8 sums. `a` is of `side`.
+OKL_FN void okl_multiply(okl_sum *s, const okl_quarter *a, const okl_quarter *b, int side) {
+#define OKL_OPERANDS_IN(sum, term) "{ %0, %1, %2, %3 }, { %4, %5, %6, %7 }, { %8, %9 }, { %0, %1, %2, %3 };" \
+    : sum(s[0]), sum(s[1]), sum(s[2]), sum(s[3]) : term(a[0]), term(a[1]), term(a[2]), term(a[3]), term(b[0]), term(b[2])
+#if OKL_UNIT_IS_INT
+    if (side) asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." OKL_TYPE_1 "." OKL_TYPE_0 ".s32 " OKL_OPERANDS_IN("+r", "r"));
+    else asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." OKL_UNIT_TYPES ".s32 " OKL_OPERANDS_IN("+r", "r"));
+#elif OKL_UNIT_SIZE <= 2
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." OKL_UNIT_TYPES ".f32 " OKL_OPERANDS_IN("+f", "r"));
+#endif
+}
+
+// Puts in a patch a warp's 16 rows of sums as tensor cores leave them, four to a thread for each 8
+// columns. With two planes, those of the second half of its columns are at `others`.
+OKL_FN void okl_put_fragments(const okl_patch *patch, const okl_sum *sums, const okl_sum *others) {
+    typedef struct __attribute__((aligned(8))) { okl_sum low, high; } pair;
+    const u32 lane = (u32)get_local_id(0) % 32;
+    OKL_UNROLL for (int i = 0; i < patch->columns / 2; i += 2) {
+        const okl_sum *const from = i < patch->columns / 2 / OKL_PLANES ? sums + i : others + i - patch->columns / 4;
+        const pair both = {from[0], from[1]};
+        *(__local pair *)okl_in_patch(patch, i / 4 * 8 + lane % 4 * 2, i % 4 * 4 + lane / 4) = both;
+    }
+}
+
+OKL_FN void okl_sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
+#endif
+
+// Writes up to 16 aligned bytes of local memory.
+OKL_FN void okl_put(__local u8 *at, const u32 *w, int bytes) {
+    uint2 pair;
+    pair.x = w[0], pair.y = bytes < 8 ? 0 : w[1];
+    if (bytes == 16) *(__local uint4 *)at = okl_quad(w);
+    if (bytes == 8) *(__local uint2 *)at = pair;
+    if (bytes == 4) *(__local u32 *)at = w[0];
+    if (bytes == 2) *(__local u16 *)at = (u16)w[0];
+    if (bytes == 1) *at = (u8)w[0];
+}
+
 #define OKL_LANES_DEEP (32 / OKL_HEIGHT)
 #define OKL_STEP (OKL_TEAMS * OKL_LANES_DEEP * OKL_RUN_1)
 #define OKL_SWEEP (OKL_GROUP / 32 / OKL_TEAMS * OKL_HEIGHT * OKL_COLUMNS / OKL_PLANES)
@@ -109,13 +235,17 @@ OKL_FN void okl_step_on(okl_step *s, i32 depth) {
 #define OKL_STAGES 2
 #define OKL_RING (OKL_STAGES * OKL_COLUMNS * OKL_STAGE)
 
+// Keeps the compiler from working a value out again at every step.
+#define OKL_KEEP(value, kind) asm("" : "+" kind(value))
+
 // How far a step's bytes lie from those of the tile's first.
 OKL_FN u32 okl_stage_offset(const okl_feed *f, const okl_step *s) { return (u32)s->x * (u32)f->x_step + (u32)s->z / (32 * OKL_RUN_1) * (u32)f->z_step; }
 
 // `to` and `from` are those of this thread's first 16 bytes.
 OKL_FN void okl_send_stage(u32 to, okl_memory from, okl_memory end) {
     if (OKL_SKEWS) from -= (u32)(u64)from & 15;
-    OKL_UNROLL for (int i = 0; i < OKL_STAGE; i += 512) {
+    OKL_KEEP(from, "l");
+    OKL_UNROLL for (int i = (OKL_STAGE - 1) / 512 * 512; i >= 0; i -= 512) { // a last copy that few threads make would get a branch
         const u32 takes = (i + 512 <= OKL_STAGE || (u32)get_local_id(0) % 32 < (OKL_STAGE - i) / 16) && ((OKL_STAYS_INSIDE && !OKL_SKEWS) || from < end - i);
         asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }" :: "r"(to + i), "l"(from + i), "r"(takes) : "memory");
     }
@@ -129,12 +259,17 @@ OKL_FN void okl_fetch_staged(u32 *raw, OKL_OP, int side, u32 stage, u32 start, u
 @unrolled    if (OKL_NUMBER(side) == $f) $o_fetch$f(e, at, raw);
     e->is_staging = 0;
 }
-
-// Keeps the compiler from working a value out again at every step.
-#define OKL_KEEP(value, kind) asm("" : "+" kind(value))
 #else
 #define OKL_RING 0
 #endif
+
+// While earlier kernels end, the device's shared cache takes in the first step; more would hold up
+// the rows. Whatever those kernels still write goes through that cache, so nothing in it is stale.
+OKL_FN void okl_hint(okl_memory at, bool inside) {
+#if OKL_HAS_EARLY_START
+    if (inside) asm volatile("prefetch.global.L2 [%0];" :: "l"(at));
+#endif
+}
 
 #define OKL_EACH_COLUMN OKL_UNROLL for (int c = 0; c < OKL_COLUMNS; c++)
 #define OKL_RUN_AT(step) &e, p, &feeds[OKL_SIDE(c)], OKL_SIDE(c), (step).x + OKL_X(c), (step).z, depth - z - (step).z
@@ -174,12 +309,10 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
 #endif
 @rebased    e.m$n += (i64)(a->words[OKL_ORIGINS + $i] - a->words[$n]);
 @uniforms    e.uniforms[$n] = a->words[OKL_OPERANDS + $n];
-    okl_wait_for_earlier_kernels();
     OKL_ARGS okl_product *const p = &a->product;
     __global u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
     e.is_staging = 0;
-@tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
     e.board = shared;
 
     e.board += OKL_ROWS * OKL_PITCH + OKL_GROUP / 32 * OKL_RING;
@@ -192,9 +325,6 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     OKL_SIDES okl_open_feed(&feeds[side], p, m, &tile, side, side ? x : 0, side ? z : 0);
     okl_step now = {0, 0}, next = now;
     u32 rows[OKL_BATCH_SIZE][OKL_WORDS], raw[OKL_BUFFERS][OKL_COLUMNS][OKL_WORDS];
-    // The rows are wanted first, so they are asked for first. Folds then find them in the nearest cache.
-@riders    if (OKL_WAY(0) == OKL_BY_ELEMENTS) $o_totals(&e);
-    okl_fetch_rows(rows, &e, p, feeds, 0, i32_min(depth, OKL_DEPTH));
 #if OKL_STAGE
     u32 ring = (u32)(u64)(shared) + OKL_ROWS * OKL_PITCH + item / 32 * OKL_RING, own_ring = ring + 16 * lane, stage = 0;
     okl_memory firsts[OKL_COLUMNS], ends[3];
@@ -213,6 +343,13 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     asm volatile("cp.async.commit_group;" ::: "memory"); \
     okl_step_on(&sent, depth); \
     stage = stage + OKL_COLUMNS * OKL_STAGE < OKL_RING ? stage + OKL_COLUMNS * OKL_STAGE : 0; }
+#endif
+    okl_wait_for_earlier_kernels();
+@tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
+    // The rows are wanted first, so they are asked for first. Folds then find them in the nearest cache.
+@riders    if (OKL_WAY(0) == OKL_BY_ELEMENTS) $o_totals(&e);
+    okl_fetch_rows(rows, &e, p, feeds, 0, i32_min(depth, OKL_DEPTH));
+#if OKL_STAGE
     OKL_ROLLED for (int i = 0; i < OKL_STAGES; i++) OKL_SEND_NEXT
 #endif
 #define OKL_FETCH_NEXT(buffer) { if (next.x < width) OKL_EACH_COLUMN okl_fetch_run(raw[buffer][c], OKL_RUN_AT(next)); okl_step_on(&next, depth); }

@@ -32,8 +32,8 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     __global u8 *m[OKL_OPERANDS];
 @tensors    m[$n] = m$n;
     e.is_staging = 0;
-@tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
     e.board = shared;
+@tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
 @riders    $o_totals(&e);
 
     okl_tile tile;
