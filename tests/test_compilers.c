@@ -17,6 +17,23 @@
 
 typedef void check_fn(const okl_noted *kernel, const char *source, int arch);
 
+static okl_tensor unfilled(okl_context *dry, okl_dtype dtype, int rank, const int64_t *shape) {
+    okl_tensor t;
+    ASSERT_OK(okl_alloc(dry, &t, dtype, rank, shape));
+    return t;
+}
+
+/* Packed weights and fp8, against one row, a few and many. */
+static void make_products(okl_context *dry) {
+    const okl_tensor w = unfilled(dry, OKL_U8, OKL_SHAPE(4096, 16, 144));
+    const okl_tensor b = okl_transpose(unfilled(dry, OKL_F8E4M3, OKL_SHAPE(4096, 4096)), 0, 1);
+    for (int64_t rows = 1; rows <= 256; rows *= 16) {
+        okl_tensor y = OKL_EMPTY, z = OKL_EMPTY;
+        ASSERT_OK(okl_linear_q4_k(dry, &y, unfilled(dry, OKL_BF16, OKL_SHAPE(rows, 4096)), w));
+        ASSERT_OK(okl_matmul(dry, &z, unfilled(dry, OKL_F8E4M3, OKL_SHAPE(rows, 4096)), b));
+    }
+}
+
 /* What the workloads lack: the fp8 conversions, and the kernels that only large calls get. */
 static void make_large_calls(okl_context *dry) {
     static const blank_call calls[] = {
@@ -35,6 +52,7 @@ static void make_large_calls(okl_context *dry) {
         {"cross_entropy", OKL_BF16, {2, .shape = {8192, 128256}}},
     };
     for (int i = 0; i < COUNT(calls); i++) ASSERT_OK(make_blank_call(dry, &calls[i]));
+    make_products(dry);
 }
 
 /* Checks the kernels of those calls, and every `step`-th of the workloads'. */
@@ -108,13 +126,41 @@ TEST(nvrtc_12_for_sm_89) { check_nvrtc_12(89, 8); }
 TEST(nvrtc_12_for_sm_90) { check_nvrtc_12(90, 4); }
 /* clang-format on */
 
-/* AMD */
+/* OpenCL */
+
+static void save_kernel(const char *source) {
+    FILE *file = fopen("kernel.cl", "w");
+    ck_assert(file && fputs(source, file) >= 0 && fclose(file) == 0);
+}
+
+static void compile_to_ptx(const okl_noted *kernel, const char *source, int arch) {
+    (void)kernel, (void)arch;
+    save_kernel(source);
+    FILE *assembly = popen("$OPKILN_TEST_CLANG -target nvptx64-nvidia-nvcl -O1 -w "
+                           "-cl-std=CL1.2 -S -o - kernel.cl",
+                           "r");
+    ck_assert_ptr_nonnull(assembly);
+    bool has_entry = false;
+    for (char line[256]; fgets(line, sizeof line, assembly);)
+        has_entry |= strstr(line, ".entry okl_kernel") != NULL;
+    EXPECT(pclose(assembly) == 0 && has_entry, "it did not compile");
+}
+
+/* No other driver gets the OpenCL C that holds PTX, such as that for matrix units. */
+TEST(clang_for_nvidias_opencl) {
+    if (!getenv("OPKILN_TEST_CLANG")) SKIP("only under make test-compilers");
+    ck_assert(chdir(scratch) == 0);
+    okl_target h100 = {
+        "opencl",    .units = 132, .max_group = 1024, .shared_bytes = 47 << 10, .param_bytes = 4096,
+        .gpu = true, .fp64 = true};
+    okl__set_ptx(&h100, 90);
+    check_kernels(&h100, 4, compile_to_ptx);
+}
 
 static void compile_with_clang(const okl_noted *kernel, const char *source, int arch) {
     (void)arch;
-    FILE *file = fopen("kernel.cl", "w");
-    ck_assert(file && fputs(source, file) >= 0 && fclose(file) == 0);
-    FILE *assembly = popen("$OPKILN_TEST_AMD_CLANG -target amdgcn-amd-amdhsa -mcpu=gfx90a -O3 -w "
+    save_kernel(source);
+    FILE *assembly = popen("$OPKILN_TEST_CLANG -target amdgcn-amd-amdhsa -mcpu=gfx90a -O3 -w "
                            "-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt -S -o - kernel.cl",
                            "r");
     ck_assert_ptr_nonnull(assembly);
@@ -128,7 +174,7 @@ static void compile_with_clang(const okl_noted *kernel, const char *source, int 
 }
 
 TEST(clang_for_gfx90a) {
-    if (!getenv("OPKILN_TEST_AMD_CLANG")) SKIP("only under make test-compilers");
+    if (!getenv("OPKILN_TEST_CLANG")) SKIP("only under make test-compilers");
     ck_assert(chdir(scratch) == 0);
     const okl_target mi200 = {
         "opencl",    .warp = 1,   .units = 104, .max_group = 256, .shared_bytes = 64 << 10,

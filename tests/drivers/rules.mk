@@ -30,7 +30,7 @@ test-compilers:
 	@scripts/setup compilers
 	@$(MAKE) $(AGAIN) tests
 	OPKILN_TEST_NVRTC_12="$$(find .venv/nvrtc-12 -name libnvrtc.so.12)" \
-	OPKILN_TEST_AMD_CLANG="clang-15 --rocm-device-lib-path=$$(echo /usr/lib/*/amdgcn/bitcode)" \
+	OPKILN_TEST_CLANG="clang-15 --rocm-device-lib-path=$$(echo /usr/lib/*/amdgcn/bitcode)" \
 	    $(BUILD)/opkiln-tests --jobs $(JOBS) --devices host $(ARGS) compilers
 	OPKILN_NVRTC="$$(find .venv/nvrtc-12 -name libnvrtc.so.12)" \
 	    $(BUILD)/opkiln-tests --jobs $(JOBS) --devices host --sample 15 --seed 1 $(ARGS) einsum
