@@ -51,13 +51,14 @@ static inline bool okl__is_matmul(const okl_step *step) {
     return step->family == OKL_FAMILY_PRODUCT && !step->factors;
 }
 
-/* How many products a step has: 2 where they share a factor. */
+/* Of a step of products: 1, or 2 where they share a factor. */
 static inline int okl__planes(const okl_step *step) {
-    return step->factors ? step->factors->count - 1 : step->family == OKL_FAMILY_PRODUCT;
+    return step->factors && step->factors->count > 2 ? 2 : 1;
 }
 
 static inline bool okl__holds_sums(const okl_step *step, int slot) {
-    return slot >= step->product.a && slot < step->product.a + okl__planes(step);
+    return step->family == OKL_FAMILY_PRODUCT && slot >= step->product.a &&
+           slot < step->product.a + okl__planes(step);
 }
 
 static inline okl_dtype okl__slot_type(const okl_job *job, int slot) {

@@ -159,9 +159,10 @@ bool okl__tune_sites(const okl_job *job, const okl_layout *along, const okl_layo
     const okl_hand hand = {
         {variant->vector, 1}, .overshoots = true, .ragged = variant->flags & OKL_RAGGED};
     okl_reading readings[OKL_TUNED_SITES];
+    const okl_window *window = okl__window_of(job);
     okl__find_readings(job, &layout, &hand, readings);
     bool has_vectors = false;
-    for (int i = 0; i < job->step->window->site_count && i < OKL_TUNED_SITES; i++) {
+    for (int i = 0; i < window->site_count && i < OKL_TUNED_SITES; i++) {
         readings[i].steady[OKL_BETWEEN] = false;
         variant->sites[i] = okl__site_option(&readings[i]);
         has_vectors |= readings[i].width > 1 && readings[i].slope[OKL_ALONG];

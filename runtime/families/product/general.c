@@ -57,7 +57,7 @@ okl_status okl__list_general_products(okl_context *ctx, const okl_job *job) {
                          .frame = {.count = okl__operand_count(job), .rank = OKL_BATCH},
                          .factors = {{job->step->product.a, .depth_stride = n & 1},
                                      {job->step->product.b, .depth_stride = n >> 1 & 1},
-                                     {job->step->product.b + 1}}};
+                                     {.tensor = job->step->product.b + 1}}};
         for (int d = 0; d < OKL_MAX_RANK; d++) p.frame.axes[d].size = 1;
         if (n & 4) okl__transpose_problem(&p);
         OKL_TRY(run(ctx, &ctx->target, &p, loops[n / 8]));

@@ -108,7 +108,7 @@ static void merge_depth(posing *s) {
         s->p->merged[order[i]].inner = s->p->merged[order[i - 1]].inner * s->shape[order[i - 1]];
     for (int n = 0; n < count; n++) {
         f[n].is_computed |= !merges(s, n, order, rank);
-        f[n].has_runs = could_run(s, n) && order[0] == last;
+        f[n].has_runs = rank && could_run(s, n) && order[0] == last;
         f[n].depth_stride = rank ? s->steps[n][order[0]] : 0;
     }
     if (count < 3) return;

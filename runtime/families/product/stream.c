@@ -90,10 +90,9 @@ okl_tiling okl__stream_tiles(const okl_target *target, const okl_problem *p) {
             t.depth *= 2;
     }
     t.ragged = p->depth % step || p->slice_depth % step;
+    const int64_t sweep = okl__ceil_div(t.group / WARP, okl__max(t.teams, 1)) * t.tall * t.columns;
     t.stays_inside =
-        !t.ragged && okl__extent(p, OKL_ACROSS) % (t.group / WARP / t.teams * t.tall * t.columns /
-                                                   okl__planes(p->job->step)) ==
-                         0;
+        !t.ragged && okl__extent(p, OKL_ACROSS) * okl__planes(p->job->step) % sweep == 0;
     t.shared_bytes = t.rows * (t.depth * size + 64) + board;
     return t;
 }
