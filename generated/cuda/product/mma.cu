@@ -153,7 +153,7 @@ OKL_FN u8 *okl_in_panel(u8 *buffer, int side, int x, int z) {
     return buffer + ((side > 0) * OKL_PANEL(0) + (OKL_RUNS_DEEP(side) ? x * OKL_PITCH(side) + z : z * OKL_PITCH(side) + x)) * OKL_UNIT_SIZE;
 }
 
-// Runs that cannot be sent wait in `raw` for okl_deposit.
+// Runs that cannot be sent wait in `raw` for okl_deposit. The feed moves on as soon as it is done with.
 OKL_FN void okl_request(u8 *buffer, u32 (*raw)[OKL_WORDS], OKL_OP, okl_feed *f, int side, i64 remaining) {
     const i32 end = (i32)i64_min(remaining, OKL_DEPTH);
     OKL_UNROLL for (int i = 0; i < OKL_PASSES(side); i++) {

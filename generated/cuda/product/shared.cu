@@ -415,10 +415,11 @@ OKL_FN okl_memory okl_find_run(OKL_OP, const okl_feed *f, int side, i32 x, i32 z
     return f->at + (i64)(okl_signed_offset)((u64)raw[2] << 32 | raw[1]) * okl_term_size(side);
 }
 
-// Reads a run of a matrix, or zeros if that is past its side or its depth.
+// Reads a run of a matrix, or zeros if that is past its side or its depth. okl_fetch_run could, but
+// then `tiled` is scheduled worse.
 OKL_FN void okl_read_within(u32 *w, const okl_feed *f, int side, i32 x, i32 z, bool within_depth) {
     w[0] = w[1] = w[2] = w[3] = 0;
-    if (OKL_IS_SURE(side) || (x < f->room && within_depth)) okl_load(w, f->at + x * f->x_step + z * f->z_step, OKL_RUN(side) * okl_term_size(side));
+    if (x < f->room && within_depth) okl_load(w, f->at + x * f->x_step + z * f->z_step, OKL_RUN(side) * okl_term_size(side));
 }
 
 // Starts to get the run that lies x and z further on. The depth has `left` terms from there on, and

@@ -232,7 +232,7 @@ OKL_FN void okl_step_on(okl_step *s, i32 depth) {
 }
 
 #if OKL_STAGE
-#define OKL_STAGES 2
+#define OKL_STAGES 2 // as in stream.c
 #define OKL_RING (OKL_STAGES * OKL_COLUMNS * OKL_STAGE)
 
 // Keeps the compiler from working a value out again at every step.
@@ -343,7 +343,6 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     okl_step_on(&sent, depth); \
     stage = stage + OKL_COLUMNS * OKL_STAGE < OKL_RING ? stage + OKL_COLUMNS * OKL_STAGE : 0; }
 #endif
-#if OKL_HAS_EARLY_START
     OKL_EACH_COLUMN {
 #if OKL_STAGE
         OKL_UNROLL for (int at = 0; at < OKL_STAGE; at += 512) okl_hint(firsts[c] + at, at + 16 * lane < OKL_STAGE && firsts[c] < ends[OKL_SIDE(c)] - at);
@@ -353,7 +352,6 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         okl_hint(at, inside);
 #endif
     }
-#endif
     okl_wait_for_earlier_kernels();
 @tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
     // The rows are wanted first, so they are asked for first. Folds then find them in the nearest cache.

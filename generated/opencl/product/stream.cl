@@ -232,7 +232,7 @@ OKL_FN void okl_step_on(okl_step *s, i32 depth) {
 }
 
 #if OKL_STAGE
-#define OKL_STAGES 2
+#define OKL_STAGES 2 // as in stream.c
 #define OKL_RING (OKL_STAGES * OKL_COLUMNS * OKL_STAGE)
 
 // Keeps the compiler from working a value out again at every step.

@@ -51,24 +51,22 @@ static void choose_group(const okl_target *target, const okl_problem *p, bool sw
                                              target->shared_bytes * 4 / 5 / (ring_bytes(t) + 1)),
                                     1);
     const int64_t steps = okl__ceil_div(okl__tile_depth(p), WARP / t->tall * t->runs[1]);
-    const int64_t groups = target->units;
     const int64_t all = okl__count_tiles(p, t->rows, each),
                   most = okl__ceil_div(okl__extent(p, OKL_ACROSS), each);
     t->teams = 1;
     const int room =
         (int)okl__min(MOST_BOARD, target->shared_bytes / 2) / (board_bytes(p, t) * each);
     const int64_t waves =
-        okl__ceil_div(all, groups * okl__max(sweeps_once ? okl__min(room, warps) : room, 1));
-    const int64_t share = okl__min(okl__ceil_div(all, groups * waves), most);
+        okl__ceil_div(all, target->units * okl__max(sweeps_once ? okl__min(room, warps) : room, 1));
+    const int64_t share = okl__min(okl__ceil_div(all, target->units * waves), most);
     const int64_t sweeps = okl__ceil_div(share, warps), across = okl__ceil_div(share, sweeps);
     while (2 * t->teams * across <= warps && 2 * t->teams <= steps) t->teams *= 2;
     t->across = (int)(sweeps * across) * t->tall;
     t->group = (int)across * t->teams * WARP;
-    t->resident = 1;
 }
 
 okl_tiling okl__stream_tiles(const okl_target *target, const okl_problem *p) {
-    okl_tiling t = {OKL_STREAM, .items = 1};
+    okl_tiling t = {OKL_STREAM, .resident = 1, .items = 1};
     choose_ways(target, p, &t);
     t.rows = power_above(okl__extent(p, OKL_DOWN), t.units[0] ? 32 : 32 / okl__sum_size(p));
     const bool deep = okl__is_deep(p, 1);
@@ -84,7 +82,7 @@ okl_tiling okl__stream_tiles(const okl_target *target, const okl_problem *p) {
         board = (int)okl__max(okl__tile_columns(p, &t) * board_bytes(p, &t),
                               okl__posted_bytes(target, t.group)) +
                 t.group / WARP * ring_bytes(&t);
-        const int room = (int)okl__min(MOST_HELD, target->shared_bytes / t.resident - 1024 - board);
+        const int room = (int)okl__min(MOST_HELD, target->shared_bytes - 1024 - board);
         t.depth = (int)okl__max(okl__max(step * t.buffers, t.runs[0]), 16);
         while (t.depth < okl__tile_depth(p) && t.rows * (2 * t.depth * size + 64) <= room)
             t.depth *= 2;
