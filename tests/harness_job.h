@@ -31,6 +31,7 @@ typedef struct {
     double deadline; /* after which tests are skipped */
     atomic_bool taken;
     pid_t pid;
+    int lane; /* no other running job has it */
     bool skipping;
     char doing[400];
 } job;

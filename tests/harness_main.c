@@ -190,6 +190,23 @@ static int by_turn(const void *a, const void *b) {
     return order ? order : kernels ? kernels : (int)(x->tallies[0] - y->tallies[0]);
 }
 
+static int free_lane(void) {
+    bool used[MAX_JOBS + 1] = {0};
+    for (const job *work = shared->jobs; work < shared->jobs + job_count; work++)
+        if (work->pid) used[work->lane] = true;
+    int lane = 0;
+    while (used[lane]) lane++;
+    return lane;
+}
+
+/* PoCL may crash when two processes with one cache compile the same source at once. */
+static void enter_lane(int lane) {
+    char folder[PATH_MAX + 16];
+    const char *placed = getenv("POCL_CACHE_DIR");
+    snprintf(folder, sizeof folder, "%s/lane-%d", placed && *placed ? placed : root, lane);
+    setenv("POCL_CACHE_DIR", folder, 1);
+}
+
 static void run_jobs(void) {
     int busy = 0;
     job *const end = shared->jobs + job_count;
@@ -197,9 +214,11 @@ static void run_jobs(void) {
     for (job *work = shared->jobs; work < end; work++) {
         while (busy >= cores) busy -= finish_a_job();
         if (atomic_exchange(&work->taken, true)) continue;
+        work->lane = free_lane();
         const pid_t pid = fork();
         if (pid < 0) die("cannot fork", "");
         if (pid == 0) {
+            enter_lane(work->lane);
             run_job(work, end, root);
             exit(0);
         }

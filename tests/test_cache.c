@@ -332,6 +332,24 @@ BACKEND_TEST(damaged_entries_are_rebuilt) {
     globfree(&found);
 }
 
+static okl_cache_entry entry_of_the_sample(const okl_context *on) {
+    okl_cache_entry entry;
+    char *source = probe_source(&on->target, sample);
+    okl__cache_open(&entry, &on->cache_target, source);
+    free(source);
+    return entry;
+}
+
+static void expect_a_rebuild_and_then_a_hit(okl_context *on) {
+    EXPECT_OK(run_probe(on, sample));
+    ck_assert_int_eq(okl_stat(on, "compiled"), 1);
+    okl_close(on);
+    ASSERT_OK(okl_open(&on, device));
+    EXPECT_OK(run_probe(on, sample));
+    ck_assert_int_eq(okl_stat(on, "cache_hits"), 1);
+    okl_close(on);
+}
+
 static okl_status refuse_image(okl_context *on, okl_kernel *kernel, okl_blob image) {
     (void)on, (void)kernel, (void)image;
     return OKL_ERROR_DEVICE;
@@ -342,18 +360,42 @@ BACKEND_TEST(an_entry_that_the_driver_refuses_is_rebuilt) {
     if (strcmp(device, "cpu") == 0) SKIP("cpu has no kernels");
     okl_context *on;
     ASSERT_OK(okl_open(&on, device));
-    okl_cache_entry entry;
-    char *source = probe_source(&on->target, sample);
-    okl__cache_open(&entry, &on->cache_target, source);
-    free(source);
-    ck_assert(store_as(entry, 40));
+    ck_assert(store_as(entry_of_the_sample(on), 40));
     okl_backend picky = *on->backend;
     picky.load = refuse_image;
     on->backend = &picky;
-    EXPECT_OK(run_probe(on, sample));
-    okl_close(on);
+    expect_a_rebuild_and_then_a_hit(on);
+}
+
+/* Takes a file out of PoCL's binary: its name and its bytes, each after a 32-bit length. */
+static bool cut_file(okl_blob *image, const char *name) {
+    char *start = memmem(image->data, image->bytes, name, strlen(name));
+    if (!start) return false;
+    uint32_t bytes;
+    memcpy(&bytes, start + strlen(name), sizeof bytes);
+    const char *rest = start + strlen(name) + sizeof bytes + bytes;
+    start -= sizeof bytes;
+    memmove(start, rest, (size_t)((char *)image->data + image->bytes - rest));
+    image->bytes -= (size_t)(rest - start);
+    return true;
+}
+
+/* PoCL would leave the bitcode out if the test deleted its file, but would now and then crash. */
+BACKEND_TEST(an_entry_that_pocl_left_incomplete_is_rebuilt) {
+    if (strcmp(device, "cpu") == 0) SKIP("cpu has no kernels");
+    okl_context *on;
     ASSERT_OK(okl_open(&on, device));
     EXPECT_OK(run_probe(on, sample));
-    ck_assert_int_eq(okl_stat(on, "cache_hits"), 1);
+    okl_cache_entry entry = entry_of_the_sample(on);
     okl_close(on);
+    okl_blob image;
+    ck_assert(okl__cache_read(&entry, &image));
+    const bool is_cut = cut_file(&image, "/program.bc");
+    okl__cache_claim(&entry);
+    ck_assert(okl__cache_write(&entry, image));
+    okl__cache_close(&entry);
+    free(image.data);
+    if (!is_cut) SKIP("only on PoCL");
+    ASSERT_OK(okl_open(&on, device));
+    expect_a_rebuild_and_then_a_hit(on);
 }

@@ -6,6 +6,7 @@
 #include "opencl.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 enum { MILESTONE_LAUNCHES = 1024, APPS_PATIENCE_MS = 2000, OWN_PATIENCE_MS = 60000 };
@@ -64,8 +65,19 @@ okl_status okl__opencl_compile(okl_context *ctx, okl_kernel *kernel, const char 
     return build(ctx, kernel, program, result);
 }
 
+/* PoCL's binary is a copy of files in its own cache, and a process that compiles the same source
+ * removes the bitcode there for a moment. PoCL copies what it finds, and aborts as it loads that.
+ */
+static bool lacks_its_bitcode(okl_blob image) {
+    static const char magic[] = "poclbin", name[] = "/program.bc";
+    return image.bytes >= sizeof magic && memcmp(image.data, magic, sizeof magic) == 0 &&
+           !memmem(image.data, image.bytes, name, sizeof name - 1);
+}
+
 okl_status okl__opencl_load(okl_context *ctx, okl_kernel *kernel, okl_blob image) {
     const okl_opencl_state *state = ctx->state;
+    if (state->on_host && lacks_its_bitcode(image))
+        return OKL_FAIL(OKL_ERROR_COMPILE, "PoCL left the bitcode out of its binary");
     const unsigned char *binary = image.data;
     int result = 0;
     okl_cl_program program = okl__cl.from_binary(state->context, 1, &state->device, &image.bytes,
