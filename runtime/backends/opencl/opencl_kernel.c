@@ -66,8 +66,7 @@ okl_status okl__opencl_compile(okl_context *ctx, okl_kernel *kernel, const char 
 }
 
 /* PoCL's binary is a copy of files in its own cache, and a process that compiles the same source
- * removes the bitcode there for a moment. PoCL copies what it finds, and aborts as it loads that.
- */
+ * removes the bitcode there for a moment. PoCL copies the rest, and crashes as it loads that. */
 static bool lacks_its_bitcode(okl_blob image) {
     static const char magic[] = "poclbin", name[] = "/program.bc";
     return image.bytes >= sizeof magic && memcmp(image.data, magic, sizeof magic) == 0 &&
