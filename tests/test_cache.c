@@ -34,12 +34,16 @@ static const char *file_for(int number) {
     return path_of("cache", entry.name);
 }
 
-static bool store_as(okl_cache_entry entry, size_t bytes) {
-    static char filler[100000] = "not an image";
+static bool store_image(okl_cache_entry entry, okl_blob image) {
     okl__cache_claim(&entry);
-    const bool written = okl__cache_write(&entry, (okl_blob){filler, bytes});
+    const bool written = okl__cache_write(&entry, image);
     okl__cache_close(&entry);
     return written;
+}
+
+static bool store_as(okl_cache_entry entry, size_t bytes) {
+    static char filler[100000] = "not an image";
+    return store_image(entry, (okl_blob){filler, bytes});
 }
 
 static bool store(int number, size_t bytes) {
@@ -391,9 +395,7 @@ BACKEND_TEST(an_entry_that_pocl_left_incomplete_is_rebuilt) {
     okl_blob image;
     ck_assert(okl__cache_read(&entry, &image));
     const bool is_cut = cut_file(&image, "/program.bc");
-    okl__cache_claim(&entry);
-    ck_assert(okl__cache_write(&entry, image));
-    okl__cache_close(&entry);
+    ck_assert(store_image(entry, image));
     free(image.data);
     if (!is_cut) SKIP("only on PoCL");
     ASSERT_OK(okl_open(&on, device));

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/nvrtc.h"
 #include "support/fake_cuda.h"
+#include "support/tensors.h"
 
 #include "harness.h"
 
@@ -15,19 +16,13 @@ static okl_context *open_fake(void) {
     return on;
 }
 
-static okl_tensor make(okl_context *on, okl_dtype dtype, int rank, const int64_t *shape) {
-    okl_tensor t;
-    ASSERT_OK(okl_alloc(on, &t, dtype, rank, shape));
-    return t;
-}
-
 TEST(a_call_that_waits_is_refused_before_it_records_anything) {
     okl_context *on = open_fake();
     float memory[8] = {0};
     okl_tensor host = okl_host(memory, OKL_F32, OKL_SHAPE(8)), fresh = OKL_EMPTY;
-    okl_tensor x = make(on, OKL_F32, OKL_SHAPE(8));
+    okl_tensor x = unfilled(on, OKL_F32, OKL_SHAPE(8));
     const okl_tensor halves[] = {okl_slice(x, 0, 0, 4, 1), okl_slice(x, 0, 4, 8, 1)};
-    const okl_tensor indices = make(on, OKL_I64, OKL_SHAPE(8));
+    const okl_tensor indices = unfilled(on, OKL_I64, OKL_SHAPE(8));
     const int64_t reserved = okl_stat(on, "bytes_reserved");
     fake.capturing = true;
     EXPECT_ERROR(okl_neg(on, &host, x), OKL_ERROR_UNSUPPORTED, "'out'", "host tensor", "graph");
@@ -43,7 +38,8 @@ TEST(a_call_that_waits_is_refused_before_it_records_anything) {
 TEST(scratch_stays_the_graphs_own) {
     if (!real_nvrtc(90)) SKIP("NVRTC is not installed");
     okl_context *on = open_fake();
-    okl_tensor x = make(on, OKL_F32, OKL_SHAPE(1 << 22)), total = make(on, OKL_F32, 0, NULL);
+    okl_tensor x = unfilled(on, OKL_F32, OKL_SHAPE(1 << 22)),
+               total = unfilled(on, OKL_F32, 0, NULL);
     okl_tensor corner = okl_reshape(total, OKL_SHAPE(1, 1));
     const okl_tensor row = okl_reshape(x, OKL_SHAPE(1, -1));
     const int64_t in_use = okl_stat(on, "bytes_in_use");
@@ -67,7 +63,7 @@ TEST(scratch_stays_the_graphs_own) {
 TEST(a_first_call_can_be_captured_even_if_it_would_use_a_table) {
     if (!real_nvrtc(90)) SKIP("NVRTC is not installed");
     okl_context *on = open_fake();
-    okl_tensor x = make(on, OKL_F8E4M3, OKL_SHAPE(1 << 20));
+    okl_tensor x = unfilled(on, OKL_F8E4M3, OKL_SHAPE(1 << 20));
     fake.capturing = true;
     EXPECT_OK(okl_gelu(on, &x, x));
     ck_assert(okl_stat(on, "launches") == 1 && fake.attributes[0].value[0] == 1);
@@ -78,7 +74,7 @@ TEST(a_first_call_can_be_captured_even_if_it_would_use_a_table) {
 
     fake.version = 12020;
     ASSERT_OK(okl_open(&on, "cuda"));
-    x = make(on, OKL_F8E4M3, OKL_SHAPE(1 << 20));
+    x = unfilled(on, OKL_F8E4M3, OKL_SHAPE(1 << 20));
     fake.capturing = true;
     EXPECT_OK(okl_gelu(on, &x, x));
     EXPECT(fake.attributes[0].value[0] == 0, "an old driver's graph got a dependent launch");

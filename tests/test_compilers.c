@@ -17,12 +17,6 @@
 
 typedef void check_fn(const okl_noted *kernel, const char *source, int arch);
 
-static okl_tensor unfilled(okl_context *dry, okl_dtype dtype, int rank, const int64_t *shape) {
-    okl_tensor t;
-    ASSERT_OK(okl_alloc(dry, &t, dtype, rank, shape));
-    return t;
-}
-
 /* Packed weights and fp8, against one row, a few and many. */
 static void make_products(okl_context *dry) {
     const okl_tensor w = unfilled(dry, OKL_U8, OKL_SHAPE(4096, 16, 144));
@@ -128,18 +122,21 @@ TEST(nvrtc_12_for_sm_90) { check_nvrtc_12(90, 4); }
 
 /* OpenCL */
 
-static void save_kernel(const char *source) {
+/* clang's assembly for the source, for pclose. */
+static FILE *assemble(const char *source, const char *options) {
     FILE *file = fopen("kernel.cl", "w");
     ck_assert(file && fputs(source, file) >= 0 && fclose(file) == 0);
+    char command[256];
+    snprintf(command, sizeof command, "$OPKILN_TEST_CLANG %s -w -cl-std=CL1.2 -S -o - kernel.cl",
+             options);
+    FILE *assembly = popen(command, "r");
+    ck_assert_ptr_nonnull(assembly);
+    return assembly;
 }
 
 static void compile_to_ptx(const okl_noted *kernel, const char *source, int arch) {
     (void)kernel, (void)arch;
-    save_kernel(source);
-    FILE *assembly = popen("$OPKILN_TEST_CLANG -target nvptx64-nvidia-nvcl -O1 -w "
-                           "-cl-std=CL1.2 -S -o - kernel.cl",
-                           "r");
-    ck_assert_ptr_nonnull(assembly);
+    FILE *assembly = assemble(source, "-target nvptx64-nvidia-nvcl -O1");
     bool has_entry = false;
     for (char line[256]; fgets(line, sizeof line, assembly);)
         has_entry |= strstr(line, ".entry okl_kernel") != NULL;
@@ -159,11 +156,8 @@ TEST(clang_for_nvidias_opencl) {
 
 static void compile_with_clang(const okl_noted *kernel, const char *source, int arch) {
     (void)arch;
-    save_kernel(source);
-    FILE *assembly = popen("$OPKILN_TEST_CLANG -target amdgcn-amd-amdhsa -mcpu=gfx90a -O3 -w "
-                           "-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt -S -o - kernel.cl",
-                           "r");
-    ck_assert_ptr_nonnull(assembly);
+    FILE *assembly = assemble(source, "-target amdgcn-amd-amdhsa -mcpu=gfx90a -O3 "
+                                      "-cl-fp32-correctly-rounded-divide-sqrt");
     static const char field[] = ".amdhsa_private_segment_fixed_size";
     long bytes = -1;
     for (char line[256]; fgets(line, sizeof line, assembly);)

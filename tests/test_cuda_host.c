@@ -38,9 +38,7 @@ static okl_context *open_fake(int arch) {
 }
 
 static okl_tensor bytes_on(okl_context *on, int64_t count) {
-    okl_tensor t;
-    ASSERT_OK(okl_alloc(on, &t, OKL_U8, OKL_SHAPE(count)));
-    return t;
+    return unfilled(on, OKL_U8, OKL_SHAPE(count));
 }
 
 static okl_status use(okl_context *on) {

@@ -29,8 +29,7 @@ static const struct {
 static okl_tensor on_device(okl_context *on, okl_dtype dtype, matrix_layout layout, int64_t rows,
                             int64_t columns) {
     const okl_tensor t = laid_out(dtype, layout, OKL_SHAPE(rows, columns));
-    okl_tensor memory;
-    ASSERT_OK(okl_alloc(on, &memory, dtype, OKL_SHAPE((int64_t)t.bytes / size_of(dtype))));
+    const okl_tensor memory = unfilled(on, dtype, OKL_SHAPE((int64_t)t.bytes / size_of(dtype)));
     return okl_strided(memory, t.rank, t.shape, t.strides, t.offset);
 }
 

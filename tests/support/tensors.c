@@ -90,6 +90,12 @@ void *element(const okl_tensor *t, int64_t index) {
     return (char *)t->data + at * size_of(t->dtype);
 }
 
+okl_tensor unfilled(okl_context *on, okl_dtype dtype, int rank, const int64_t *shape) {
+    okl_tensor t;
+    ASSERT_OK(okl_alloc(on, &t, dtype, rank, shape));
+    return t;
+}
+
 okl_tensor blank(okl_dtype dtype, int rank, const int64_t *shape) {
     size_t bytes = size_of(dtype);
     for (int axis = 0; axis < rank; axis++) bytes *= shape[axis];

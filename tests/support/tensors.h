@@ -20,6 +20,9 @@ okl_status free_exactly(okl_tensor *t);
 /* The same view of a copy of all the memory under a host tensor, for free_exactly. */
 okl_status upload_exactly(okl_context *on, const okl_tensor *host, okl_tensor *placed);
 
+/* As okl_alloc, which must succeed. It is no temp: okl_free or okl_close frees it. */
+okl_tensor unfilled(okl_context *on, okl_dtype dtype, int rank, const int64_t *shape);
+
 /* Row-major host tensors: of GUARD bytes, of random bits, of 0, 1, 2..., and of a list. */
 okl_tensor blank(okl_dtype dtype, int rank, const int64_t *shape);
 okl_tensor noise(okl_dtype dtype, uint64_t seed, int rank, const int64_t *shape);
