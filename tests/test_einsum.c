@@ -371,21 +371,61 @@ static int rounds(void) {
     return setting("OPKILN_TEST_ROUNDS", passes * COUNT(einsums));
 }
 
+static void check(einsum_call *c) {
+    okl_tensor first[MOST_PRODUCTS], second[MOST_PRODUCTS];
+    if (!supported(c->dtype)) {
+        skip_because("no fp64");
+    } else if (run_einsum(in_guise(c->as), c, first)) {
+        if (!is_simulated() && run_einsum(in_guise(c->as), c, second))
+            for (int n = 0; n < c->op->out_count; n++)
+                EXPECT(!memcmp(first[n].data, second[n].data, first[n].bytes), "two runs differ");
+        expect_einsum_right(c, first);
+    }
+    release_temps();
+}
+
 SWEEP(seeded, rounds()) {
     const int power = is_simulated() ? 19 : ctx->target.gpu ? 28 : full ? 26 : 24;
     einsum_call c;
-    okl_tensor first[MOST_PRODUCTS], second[MOST_PRODUCTS];
-    if (!draw(&c, setting("OPKILN_TEST_FIRST", 0) + item, INT64_C(1) << power)) {
+    if (draw(&c, setting("OPKILN_TEST_FIRST", 0) + item, INT64_C(1) << power))
+        check(&c);
+    else
         skip_because("not in OPKILN_TEST_OPS");
-    } else if (!supported(c.dtype)) {
-        skip_because("no fp64");
-    } else if (run_einsum(in_guise(c.as), &c, first)) {
-        if (!is_simulated() && run_einsum(in_guise(c.as), &c, second))
-            for (int n = 0; n < c.op->out_count; n++)
-                EXPECT(!memcmp(first[n].data, second[n].data, first[n].bytes), "two runs differ");
-        expect_einsum_right(&c, first);
+}
+
+static void resize(einsum_call *c, int64_t rows, int64_t columns, int64_t depth) {
+    c->as = SMALL_GPU, c->tidy = true;
+    SIZE('m') = rows, SIZE('n') = columns;
+    SIZE('K') = okl__ceil_div(depth, c->e->block);
+    SIZE('k') = SIZE('K') * c->e->block;
+}
+/* Two groups share the making of each panel, over several tiles. */
+MEASURE(paired_tiles) {
+    resize(c, random_in(seed, 449, 512), random_in(seed, 330, 384), 32 * random_in(seed, 9, 14));
+}
+/* The rows take turns in local memory. */
+MEASURE(deep_rows) {
+    const int64_t depth = 9216 + 32 * okl__max(random_in(seed, -30, 30), 0);
+    resize(c, random_in(seed, 9, 32), random_in(seed, 33, 200), depth);
+}
+
+static const okl_op *(*const packed[])(void) = {
+    ein_op_four_bits,  ein_op_gated_packed, ein_op_long_blocks, ein_op_short_blocks,
+    ein_op_nibbles_i8, ein_op_odd_blocks,   ein_op_sliding_bits};
+
+/* Few seeds reach these paths. */
+SWEEP(packed_weights_at_chosen_sizes, 4 * COUNT(packed)) {
+    if (!ctx->target.matrix_units) {
+        skip_because("no matrix units");
+        return;
     }
-    release_temps();
+    const einsum *row = einsums;
+    while (row->op != packed[item % COUNT(packed)]) row++;
+    einsum e = *row;
+    einsum_call c;
+    e.measure = item / COUNT(packed) % 2 ? deep_rows : paired_tiles;
+    draw_einsum(&c, &e, 0, 1 << 24, (uint64_t)(setting("OPKILN_TEST_FIRST", 0) + item));
+    check(&c);
 }
 
 /* The sum is 2^31 and more, which the matrix units' own do not hold. */

@@ -6,9 +6,11 @@
 #define OKL_HAS_EMPTY_ASM (OKL_PTX >= 50) // to hide from the compiler what becomes of a value
 #define OKL_HAS_STATIC_MEMORY (OKL_PTX >= 50) // a kernel may have global memory of its own
 #define OKL_HAS_BIT_LOGIC (OKL_PTX >= 50) // any function of three words' bits, and shifts of two words, in one instruction
+#define OKL_HAS_GUARDED_LOADS (OKL_PTX >= 50) // a load can depend on a condition without a branch
 #define OKL_HAS_STORE_HINTS (OKL_PTX >= 70)
 #define OKL_HAS_ARGS_IN_PLACE (OKL_PTX >= 70) // a kernel can index its arguments without copying them
 #define OKL_HAS_ASYNC_COPY (OKL_PTX >= 80)
+#define OKL_HAS_LOAD_HINTS (OKL_PTX >= 80)
 #define OKL_HAS_NAN_MIN_MAX (OKL_PTX >= 80)
 #define OKL_HAS_PAIR_ARITHMETIC (OKL_PTX >= 80) // on two f16 or bf16
 #define OKL_HAS_PAIR_NARROWING (OKL_PTX >= 80) // of two f32 to f16 or bf16

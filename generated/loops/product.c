@@ -12,7 +12,8 @@ static const char *const options[] = {
     "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "SWAP", "DEEP", "RUN_0",
     "RUN_1", "ROWS", "COLUMNS", "DEPTH", "HEIGHT", "BUFFERS", "TURNS", "CLUSTER", "IN_PIECES",
     "TEAMS", "PLANES", "SLICED", "WAYS", "WORDS", "UNIT_0", "UNIT_1", "SHARES", "DIGITS",
-    "DIGITS_0", "DIGITS_1", "DIGITS_2", "IN_A_ROW", "STAYS_INSIDE", "STAGE", "SKEWS", NULL};
+    "DIGITS_0", "DIGITS_1", "DIGITS_2", "IN_A_ROW", "STAYS_INSIDE", "STAGE", "SKEWS",
+    "STAGES", "MOVES", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "left", "right", "third", "named", "unrolled", "riders", "tables", NULL};
@@ -54,6 +55,8 @@ const okl_loop okl__product_wgmma = {"product/wgmma", "product/shared", "product
 #define OKL_STAYS_INSIDE plan->variant.options[OKL_OPTION_STAYS_INSIDE]
 #define OKL_STAGE plan->variant.options[OKL_OPTION_STAGE]
 #define OKL_SKEWS plan->variant.options[OKL_OPTION_SKEWS]
+#define OKL_STAGES plan->variant.options[OKL_OPTION_STAGES]
+#define OKL_MOVES plan->variant.options[OKL_OPTION_MOVES]
 
 static inline size_t put_okl_digit(char *to, size_t at, const okl_digit *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;

@@ -12,7 +12,7 @@ OKL_FN void okl_gather(okl_sum *panel, OKL_OP, okl_feed *f, int side, i32 end) {
     OKL_UP_TO(line, side ? end : (f->room + OKL_TALL - 1) & -OKL_TALL, side ? OKL_DEPTH : OKL_ROWS, 1) {
         OKL_UP_TO(i, side ? length : end, length, OKL_RUN(side)) {
             u32 w[4];
-            okl_read_run(w, e, p, f, side, side ? i : line, side ? line : i, end);
+            okl_fetch_run(w, e, p, f, side, side ? i : line, side ? line : i, end);
             okl_terms(panel + line * (side ? OKL_COLUMNS : length) + i, w, side, OKL_RUN(side));
         }
     }

@@ -165,6 +165,9 @@ OKL_FN void okl_join_pieces(okl_sum *sums, int span, int spans, u32 first, bool 
 
 enum { OKL_MATRIX, OKL_GATHERED, OKL_BY_ELEMENTS, OKL_COPIED, OKL_BY_RUNS };
 #define OKL_SIDES OKL_UNROLL for (int side = 0; side <= OKL_PLANES; side++)
+// The same, written out. Through a loop, NVIDIA's OpenCL sees too late what is constant in a feed.
+#define OKL_FOR_SIDE(n, statement) if (n <= OKL_PLANES) { const int side = n; statement; }
+#define OKL_EACH_SIDE(statement) do { OKL_FOR_SIDE(0, statement) OKL_FOR_SIDE(1, statement) OKL_FOR_SIDE(2, statement) } while (0)
 #define OKL_WAY(side) OKL_FIELD(OKL_WAYS, (side) ? 4 : 0, 4)
 #define OKL_IS_DEEP(side) OKL_FIELD(OKL_DEEP, (side) ? 1 : 0, 1)
 #define OKL_RUNS_DEEP(side) (OKL_IS_DEEP(side) || OKL_WAY(side) != OKL_MATRIX)
@@ -415,36 +418,34 @@ OKL_FN okl_memory okl_find_run(OKL_OP, const okl_feed *f, int side, i32 x, i32 z
     return f->at + (i64)(okl_signed_offset)((u64)raw[2] << 32 | raw[1]) * okl_term_size(side);
 }
 
-// Reads a run of a matrix, or zeros if that is past its side or its depth. okl_fetch_run could, but
-// then `tiled` is scheduled worse.
-OKL_FN void okl_read_within(u32 *w, const okl_feed *f, int side, i32 x, i32 z, bool within_depth) {
-    w[0] = w[1] = w[2] = w[3] = 0;
-    if (x < f->room && within_depth) okl_load(w, f->at + x * f->x_step + z * f->z_step, OKL_RUN(side) * okl_term_size(side));
-}
-
-// Starts to get the run that lies x and z further on. The depth has `left` terms from there on, and
-// after those come zeros. What comes past the factor's side does not matter.
-OKL_FN void okl_fetch_run(u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 left) {
+// Starts to get the run that lies x and z further on. Zeros come from `end` on, which counts like the
+// feed's own z. What comes past the factor's side does not matter.
+OKL_FN void okl_fetch_run(u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 end) {
     const int size = okl_term_size(side);
+    const bool is_within = f->z + z < end; // tested later, it lets `tiled` ask for its panels too late
     if (OKL_WAY(side) == OKL_BY_RUNS) {
         OKL_COORDINATES(at);
 @unrolled        if (OKL_NUMBER(side) == $f) $o_fetch$f(e, at, raw);
         return;
     }
     raw[0] = raw[1] = raw[2] = raw[3] = 0;
-    if (OKL_WAY(side) == OKL_GATHERED) {
+    if (OKL_WAY(side) == OKL_MATRIX) {
+        const bool inside = OKL_IS_SURE(side) || (x < f->room && is_within), is_narrow = OKL_UNIT_0 && size == 1;
+        if (inside && is_narrow) okl_load_onward(raw, f->at + x * f->x_step + z * f->z_step, OKL_RUN(side));
+        else if (inside) okl_load(raw, f->at + x * f->x_step + z * f->z_step, OKL_RUN(side) * size);
+    } else if (OKL_WAY(side) == OKL_GATHERED) {
 #if OKL_WORDS >= 16
         OKL_UNROLL for (int i = 0; i < OKL_RUN(side); i++) {
             u32 w[4] = {0, 0, 0, 0};
-            if (x < f->room && i < left) okl_load(w, f->at + x * f->x_step + (z + i) * f->z_step, size);
+            if (x < f->room && i < end - f->z - z) okl_load(w, f->at + x * f->x_step + (z + i) * f->z_step, size);
             OKL_UNROLL for (int n = 0; n < (size + 3) / 4; n++) raw[i * ((size + 3) / 4) + n] = w[n];
         }
 #endif
-    } else if (OKL_WAY(side) != OKL_BY_ELEMENTS) {
-        bool inside = left > 0;
+    } else if (OKL_WAY(side) == OKL_COPIED) {
+        bool inside = is_within;
         const okl_memory at = okl_find_run(e, p, f, side, x, z, &inside);
         if (inside) okl_load(raw, at, OKL_RUN(side) * size);
-    } else if (x < f->room && left > 0) {
+    } else if (x < f->room && is_within) {
         okl_sum values[16];
         OKL_COORDINATES(at);
         OKL_UNROLL for (int i = 0; i < OKL_RUN(side); i++) {
@@ -455,8 +456,8 @@ OKL_FN void okl_fetch_run(u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, 
     }
 }
 
-// Ends what okl_fetch_run began, with the same arguments. Every thread of a warp must get here.
-OKL_FN void okl_make_run(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 left) {
+// Ends what okl_fetch_run began; `is_within` is of the depth. Every thread of a warp must get here.
+OKL_FN void okl_make_run(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, bool is_within) {
     const int size = okl_term_size(side), words = (OKL_RUN(side) * size + 3) / 4;
     if (OKL_WAY(side) == OKL_BY_RUNS) {
         okl_sum values[32];
@@ -464,19 +465,13 @@ OKL_FN void okl_make_run(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int 
         OKL_COORDINATES(at);
 @unrolled        if (OKL_NUMBER(side) == $f) is_packed = $o_make$f(e, at, raw, values, w);
         OKL_UNROLL for (int i = 0; i < words; i += 4) if (!is_packed) okl_pack_terms(w + i, values + 4 * i / size, side, okl_piece(side));
-        if (OKL_RAGGED) OKL_UNROLL for (int i = 0; i < words; i++) w[i] = left > 0 ? w[i] : 0;
+        if (OKL_RAGGED) OKL_UNROLL for (int i = 0; i < words; i++) w[i] = is_within ? w[i] : 0;
     } else if (OKL_WAY(side) == OKL_GATHERED && size < 4) {
         OKL_UNROLL for (int i = 0; i < words; i++) w[i] = 0;
         OKL_UNROLL for (int i = 0; i < OKL_RUN(side); i++) w[i * size / 4] |= raw[i] << 8 * (i * size % 4);
     } else {
         OKL_UNROLL for (int i = 0; i < words; i++) w[i] = raw[i];
     }
-}
-
-// For a side that is a matrix or goes by elements, and so needs no more. The depth ends at `end`.
-OKL_FN void okl_read_run(u32 *w, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 end) {
-    if (OKL_WAY(side) == OKL_MATRIX) okl_read_within(w, f, side, x, z, f->z + z < end);
-    else okl_fetch_run(w, e, p, f, side, x, z, end - f->z - z);
 }
 
 // So many `threads` read a panel of a factor, as wide as the tile and OKL_DEPTH deep, in passes of a
@@ -538,6 +533,7 @@ OKL_FN void okl_finish(okl_lanes *e, OKL_ARGS okl_product *p, OKL_ARGS u64 *word
     end = tile->at[OKL_ACROSS] + x < p->columns ? i32_min(end, p->rows - tile->at[OKL_DOWN]) : 0;
 @slots    const i64 first$n = okl_corner(p, tile, $n) + x * p->steps[OKL_ACROSS][$n] + y * p->steps[OKL_DOWN][$n], next$n = gap * p->steps[OKL_DOWN][$n];
 #define at(n, u) (first##n + u * next##n)
+#define moves(i, axis) OKL_FIELD(OKL_MOVES, 2 * i + axis, 1) // so that what depends on a row or a column alone is worked out once
 #define live(u) ((i32)(y + u * gap) < (i32)end)
 #if OKL_SLICED // the sums take the place of the first output
     OKL_UNROLL for (int u = 0; u < OKL_ITEMS; u++) OKL_UNROLL for (int plane = 0; plane < OKL_PLANES; plane++) {
@@ -552,7 +548,7 @@ OKL_FN void okl_finish(okl_lanes *e, OKL_ARGS okl_product *p, OKL_ARGS u64 *word
     OKL_UNROLL for (int u = 0; u < OKL_ITEMS; u++) {
 @loads        if (OKL_V > 1 && !p->steps[OKL_ACROSS][$n]) okl_repeat(w$n[u], $s);
 @        $d_unpack(e->s$n + u * OKL_V, w$n[u], OKL_V);
-@indices        OKL_UNROLL for (int v = 0; v < OKL_V; v++) e->s$n[u * OKL_V + v] = (okl_offset)(words[$n] + at($n, u) + v * p->steps[OKL_ACROSS][$n]);
+@indices        OKL_UNROLL for (int v = 0; v < OKL_V; v++) e->s$n[u * OKL_V + v] = (okl_offset)(words[$n] + at($n, u * moves($i, OKL_DOWN)) + v * moves($i, OKL_ACROSS) * p->steps[OKL_ACROSS][$n]);
     }
     okl_part(e);
     OKL_UNROLL for (int u = 0; u < OKL_ITEMS; u++) {
@@ -562,6 +558,7 @@ OKL_FN void okl_finish(okl_lanes *e, OKL_ARGS okl_product *p, OKL_ARGS u64 *word
     }
 #endif
 #undef at
+#undef moves
 #undef live
 }
 

@@ -4,7 +4,7 @@
 // and by four or eight warps of makers for a side that TMA cannot bring. Two teams of four warps multiply with
 // wgmma. They each take half of a tile's rows, or with OKL_TURNS every other tile, so that one's
 // epilogue runs while the other multiplies. The groups of a cluster lie one below the other, and each
-// fetches its share of the columns' panel for all. Tiles of 64 rows have one team. With
+// fetches or makes its share of the columns' panel for all. Tiles of 64 rows have one team. With
 // OKL_IN_PIECES, a group has one piece of one tile, and no more.
 
 // What the loops that use matrix units share.
@@ -67,8 +67,8 @@ OKL_FN u32 okl_widen_pair(u32 word, bool is_high, int side) {
 }
 
 // As okl_make_run, for a run as the units take it.
-OKL_FN void okl_make_units(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 left) {
-    okl_make_run(w, raw, e, p, f, side, x, z, left);
+OKL_FN void okl_make_units(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, bool is_within) {
+    okl_make_run(w, raw, e, p, f, side, x, z, is_within);
     if (OKL_WIDENS(side)) OKL_UNROLL for (int i = (OKL_RUN(side) - 1) / 2; i >= 0; i--) w[i] = okl_widen_pair(w[i / 2], i % 2, side);
 }
 
@@ -146,10 +146,14 @@ OKL_FN void okl_put(u8 *at, const u32 *w, int bytes) {
 #define OKL_SENDS ((!OKL_BY_TMA(0) && OKL_IS_SENT(0)) || (!OKL_BY_TMA(1) && OKL_IS_SENT(1)))
 // Roughly, the registers of each of so many threads that a panel fills on its way.
 #define OKL_HOLDS(threads, side) (OKL_BY_TMA(side) ? 0 : OKL_WAY(side) == OKL_BY_ELEMENTS ? 256 : OKL_PASSES_OF(threads, side) * (OKL_WAY(side) == OKL_MATRIX ? 4 : OKL_RUN(side) > 16 ? 16 : OKL_RUN(side)))
-// Makers that load both sides take turns in two shifts, so that one converts while the other waits.
-#define OKL_SHIFTS (!OKL_BY_TMA(0) && !OKL_BY_TMA(1) && OKL_MAKERS > 128 && !OKL_SENDS && OKL_HOLDS(128, 0) + OKL_PLANES * OKL_HOLDS(128, 1) <= 48 ? 2 : 1)
-#define OKL_SHIFT ((OKL_GROUP - 32 * OKL_WARPS) / OKL_SHIFTS) // the makers of one buffer
-#define OKL_PASSES(side) OKL_PASSES_OF(OKL_SHIFT, side)
+// Where TMA cannot bring the columns' panel, each group of a cluster makes half and passes that on.
+#define OKL_PASSES_ON (OKL_CLUSTER > 1 && !OKL_BY_TMA(1))
+// Then, or if they load both sides, makers take turns in two shifts: one converts while the other waits.
+#define OKL_SHIFTS (OKL_PASSES_ON || (!OKL_BY_TMA(0) && !OKL_BY_TMA(1) && OKL_MAKERS > 128 && !OKL_SENDS && OKL_HOLDS(128, 0) + OKL_PLANES * OKL_HOLDS(128, 1) <= 48) ? 2 : 1)
+#define OKL_SHIFT ((OKL_GROUP - 32 * OKL_WARPS) / OKL_SHIFTS) // a group's makers of one buffer
+#define OKL_CREW (OKL_SHIFT << OKL_PASSES_ON) // those of its columns, in both groups
+#define OKL_PASSES(side) ((side) ? OKL_PASSES_OF(OKL_CREW, 1) : OKL_PASSES_OF(OKL_SHIFT, 0))
+#define OKL_EXPECTS (OKL_BY_TMA(0) || OKL_BY_TMA(1) || OKL_PASSES_ON) // bytes that no thread of the group writes
 #define OKL_IS_ROUGH (OKL_UNIT_SIZE == 1 && !OKL_UNIT_IS_INT) // the units keep only some bits of a sum
 
 typedef struct __align__(128) {
@@ -224,7 +228,7 @@ OKL_FN void okl_fetch_boxes(const okl_ring *r, const okl_product *p, const okl_b
 #define OKL_IS_WANTED(box) (!(box) || tile->at[OKL_DOWN] + 64 * (box) < p->rows)
     u32 rows = OKL_IS_DEEP(0) ? u32_min(p->rows, 64) : 64;
     OKL_UNROLL for (int box = 1; box < OKL_ROWS / 64; box++) rows += OKL_IS_WANTED(box) ? 64 : 0;
-    const u32 lines = (OKL_BY_TMA(0) ? rows : 0) + (OKL_BY_TMA(1) ? OKL_COLUMNS : 0);
+    const u32 lines = (OKL_BY_TMA(0) ? rows : 0) + (OKL_BY_TMA(1) ? OKL_COLUMNS : OKL_PASSES_ON * OKL_COLUMNS / 2);
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(okl_full(r)), "r"(128 * lines) : "memory");
     OKL_SIDES OKL_UNROLL for (int box = 0; box < OKL_WIDTH(side) / 64 && OKL_BY_TMA(side); box++)
         if (side ? ((side - 1) * OKL_WIDTH(1) / 64 + box) % OKL_CLUSTER == blockIdx.x % OKL_CLUSTER : OKL_IS_WANTED(box)) okl_fetch_box(r, p, maps, tile, side, box, z);
@@ -246,16 +250,23 @@ OKL_FN void okl_hand_over(u32 barrier) {
     if (threadIdx.x % 32 == 0) asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(barrier) : "memory");
 }
 
+// Copies lines that have been handed over to the same place in the other group, and tells its barrier.
+OKL_FN void okl_pass_on(u32 lines, u32 bytes, u32 barrier) {
+    asm volatile("{ .reg .b32 to, full; mapa.shared::cluster.u32 to, %0, %3; mapa.shared::cluster.u32 full, %2, %3;"
+        " cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [to], [%0], %1, [full]; }" :: "r"(lines), "r"(bytes), "r"(barrier), "r"(~blockIdx.x % 2) : "memory");
+}
+
 // Runs that are sent take their time, so then a buffer is handed over one step late.
 OKL_FN void okl_make_panels(okl_ring *r, OKL_OP, u8 *const *m, const okl_box_map *maps, const okl_tile *tile, u32 warp) {
     okl_feed feeds[3];
     bool reads[3];
     u32 raw[3][OKL_MOST_PASSES][OKL_WORDS], pins[3][OKL_MOST_PASSES][16], last = 0;
     const i32 depth = (i32)tile->depth;
-    OKL_SIDES reads[side] = !OKL_BY_TMA(side) && okl_open_panel(&feeds[side], p, m, tile, side, (threadIdx.x - 32 * OKL_WARPS) % OKL_SHIFT, OKL_SHIFT);
+    const u32 maker = (threadIdx.x - 32 * OKL_WARPS) % OKL_SHIFT, in_crew = maker + OKL_PASSES_ON * blockIdx.x % 2 * OKL_SHIFT;
+    OKL_SIDES reads[side] = !OKL_BY_TMA(side) && okl_open_panel(&feeds[side], p, m, tile, side, side ? in_crew : maker, side ? OKL_CREW : OKL_SHIFT);
     OKL_SIDES if (!OKL_BY_TMA(side)) OKL_EACH_PASS(side) okl_pin(pins[side][i], p, &feeds[side], side, OKL_PASS_X(side, i));
     i32 done = 0;
-#define OKL_READ_PANEL OKL_EACH_PASS(side) okl_read_run(raw[side][i], e, p, okl_pinned(&feeds[side], pins[side][i]), side, OKL_PASS_X(side, i), OKL_PASS_Z(side, i), depth - done)
+#define OKL_READ_PANEL OKL_EACH_PASS(side) okl_fetch_run(raw[side][i], e, p, okl_pinned(&feeds[side], pins[side][i]), side, OKL_PASS_X(side, i), OKL_PASS_Z(side, i), depth - done)
     OKL_SIDES if (OKL_IS_AHEAD(side) && reads[side]) OKL_READ_PANEL;
     OKL_ROLLED for (; done < i32_max(depth, 1); done += OKL_DEPTH, okl_advance(r)) {
         if (OKL_SHIFTS > 1 && (r->buffer + r->phase * OKL_BUFFERS) % 2 != warp / 4) {
@@ -264,20 +275,20 @@ OKL_FN void okl_make_panels(okl_ring *r, OKL_OP, u8 *const *m, const okl_box_map
         }
         OKL_SIDES if (OKL_SHIFTS > 1 && reads[side]) OKL_READ_PANEL;
         okl_await(okl_free(r), r->phase ^ 1);
-        if ((OKL_BY_TMA(0) || OKL_BY_TMA(1)) && warp == 0 && okl_elect()) okl_fetch_boxes(r, p, maps, tile, (u32)tile->z + done);
+        if (OKL_EXPECTS && warp % (OKL_SHIFT / 32) == 0 && okl_elect()) okl_fetch_boxes(r, p, maps, tile, (u32)tile->z + done);
         OKL_SIDES if (reads[side]) {
             if (OKL_SHIFTS == 1 && OKL_IS_MADE(side) && !OKL_IS_AHEAD(side)) OKL_READ_PANEL;
             OKL_EACH_PASS(side) {
                 const okl_feed *const f = okl_pinned(&feeds[side], pins[side][i]);
-                const i32 x = OKL_PASS_X(side, i), z = OKL_PASS_Z(side, i), left = depth - done - f->z - z;
+                const i32 x = OKL_PASS_X(side, i), z = OKL_PASS_Z(side, i), end = depth - done;
                 const u32 panel = okl_panel(r, side), byte = (f->z + z) * OKL_UNIT_SIZE;
                 u32 w[16];
                 if (!OKL_IS_MADE(side)) {
-                    okl_send_run(okl_in_panel(panel, f->x + x, byte), e, p, f, side, x, z, left > 0);
+                    okl_send_run(okl_in_panel(panel, f->x + x, byte), e, p, f, side, x, z, f->z + z < end);
                     continue;
                 }
-                okl_make_units(w, raw[side][i], e, p, f, side, x, z, left);
-                if (OKL_IS_AHEAD(side)) okl_fetch_run(raw[side][i], e, p, f, side, x, z + OKL_DEPTH, left - OKL_DEPTH);
+                okl_make_units(w, raw[side][i], e, p, f, side, x, z, f->z + z < end);
+                if (OKL_IS_AHEAD(side)) okl_fetch_run(raw[side][i], e, p, f, side, x, z + OKL_DEPTH, end);
                 OKL_UNROLL for (int n = 0; n < OKL_RUN(side) * OKL_UNIT_SIZE / 4; n += 4)
                     asm volatile("st.shared.v4.u32 [%0], { %1, %2, %3, %4 };" :: "r"(okl_in_panel(panel, f->x + x, byte + 4 * n)), "r"(w[n]), "r"(w[n + 1]), "r"(w[n + 2]), "r"(w[n + 3]) : "memory");
             }
@@ -285,6 +296,8 @@ OKL_FN void okl_make_panels(okl_ring *r, OKL_OP, u8 *const *m, const okl_box_map
         }
         if (OKL_SENDS) asm volatile("cp.async.commit_group; cp.async.wait_group 1;" ::: "memory");
         if (!OKL_SENDS || done) okl_hand_over(OKL_SENDS ? last : okl_full(r));
+        OKL_SIDES if (OKL_PASSES_ON && side && reads[side] && threadIdx.x % 32 == 0)
+            OKL_EACH_PASS(side) okl_pass_on(okl_panel(r, side) + 128 * (feeds[side].x + OKL_PASS_X(side, i)), 32 * OKL_RUN(side) * OKL_UNIT_SIZE, okl_full(r));
         last = okl_full(r);
     }
     if (OKL_SENDS) asm volatile("cp.async.wait_group 0;" ::: "memory");
@@ -413,7 +426,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     if (warp == OKL_WARPS && okl_elect()) {
         OKL_SIDES if (OKL_BY_TMA(side)) asm volatile("prefetch.tensormap [%0];" :: "l"(a->maps + side) : "memory");
         OKL_UNROLL for (int i = 0; i < 2 * OKL_BUFFERS; i++)
-            asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(ring.barriers + 8 * i), "r"(i % 2 ? OKL_WARPS / (1 + OKL_TURNS) * OKL_CLUSTER : (OKL_BY_TMA(0) || OKL_BY_TMA(1)) + OKL_MAKERS / OKL_SHIFTS / 32) : "memory");
+            asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(ring.barriers + 8 * i), "r"(i % 2 ? OKL_WARPS / (1 + OKL_TURNS) * OKL_CLUSTER : OKL_EXPECTS + OKL_MAKERS / OKL_SHIFTS / 32) : "memory");
         asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
 #if OKL_CLUSTER > 1

@@ -68,8 +68,8 @@ OKL_FN u32 okl_widen_pair(u32 word, bool is_high, int side) {
 }
 
 // As okl_make_run, for a run as the units take it.
-OKL_FN void okl_make_units(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 left) {
-    okl_make_run(w, raw, e, p, f, side, x, z, left);
+OKL_FN void okl_make_units(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, bool is_within) {
+    okl_make_run(w, raw, e, p, f, side, x, z, is_within);
     if (OKL_WIDENS(side)) OKL_UNROLL for (int i = (OKL_RUN(side) - 1) / 2; i >= 0; i--) w[i] = okl_widen_pair(w[i / 2], i % 2, side);
 }
 
@@ -159,7 +159,7 @@ OKL_FN void okl_request(__local u8 *buffer, u32 (*raw)[OKL_WORDS], OKL_OP, okl_f
     OKL_UNROLL for (int i = 0; i < OKL_PASSES(side); i++) {
         const i32 x = OKL_PASS_X(side, i), z = OKL_PASS_Z(side, i);
         if (OKL_IS_SENT(side)) okl_send_run((u32)(u64)(okl_in_panel(buffer, side, f->x + x, f->z + z)), e, p, f, side, x, z, f->z + z < end);
-        else okl_read_run(raw[i], e, p, f, side, x, z, end);
+        else okl_fetch_run(raw[i], e, p, f, side, x, z, end);
     }
     if (OKL_WAY(side) != OKL_BY_RUNS) okl_deepen(f, side, OKL_DEPTH);
 }
@@ -173,7 +173,7 @@ OKL_FN void okl_deposit(__local u8 *buffer, u32 (*raw)[OKL_WORDS], OKL_OP, okl_f
     OKL_UNROLL for (int i = 0; i < OKL_PASSES(side) && !OKL_IS_SENT(side); i++) {
         const i32 x = OKL_PASS_X(side, i), z = OKL_PASS_Z(side, i);
         u32 w[16];
-        okl_make_units(w, raw[i], e, p, f, side, x, z, end - f->z - z);
+        okl_make_units(w, raw[i], e, p, f, side, x, z, f->z + z < end);
         OKL_UNROLL for (int at = 0; at < bytes; at += 16) okl_put(okl_in_panel(buffer, side, f->x + x, f->z + z) + at, w + at / 4, bytes < 16 ? bytes : 16);
     }
     if (OKL_WAY(side) == OKL_BY_RUNS) okl_deepen(f, side, OKL_DEPTH);
@@ -224,7 +224,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     bool reads[3];
     okl_sum sums[OKL_TALL / 16][16];
     OKL_UNROLL for (int i = 0; i < OKL_TALL / 16; i++) okl_clear(sums[i], 16);
-    OKL_SIDES reads[side] = okl_open_panel(&feeds[side], p, m, &tile, side, (u32)get_local_id(0), OKL_GROUP);
+    OKL_EACH_SIDE(reads[side] = okl_open_panel(&feeds[side], p, m, &tile, side, (u32)get_local_id(0), OKL_GROUP));
     u32 buffer = 0;
     OKL_ROLLED for (i64 done = (1 - OKL_BUFFERS) * OKL_DEPTH; done < tile.depth; done += OKL_DEPTH) {
         __local u8 *const filled = shared + buffer * OKL_BUFFER;
@@ -233,18 +233,18 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
         asm volatile("cp.async.wait_group %0;" :: "n"(OKL_BUFFERS - 2) : "memory");
         barrier(CLK_LOCAL_MEM_FENCE);
         const i64 remaining = tile.depth - done - (OKL_BUFFERS - 1) * OKL_DEPTH;
-        if (!OKL_ASKS_LATE || done < 0) OKL_SIDES if (reads[side]) okl_request(filled, raw[side], &e, p, &feeds[side], side, remaining);
+        if (!OKL_ASKS_LATE || done < 0) OKL_EACH_SIDE(if (reads[side]) okl_request(filled, raw[side], &e, p, &feeds[side], side, remaining));
         if (!OKL_ASKS_LATE) okl_end_requests();
         if (done >= 0) OKL_UNROLL for (int z = 0; z < OKL_DEPTH; z += OKL_SLICE) {
             okl_quarter rows[OKL_TALL / 16][4], columns[2][4];
             OKL_UNROLL for (int j = 0; j < 2; j++) okl_take_fragment(columns[j], shared + buffer * OKL_BUFFER, 1, left + (OKL_PLANES > 1 ? OKL_WIDTH(1) : 16) * j, z);
             OKL_UNROLL for (int i = 0; i < OKL_TALL / 16; i++) okl_take_fragment(rows[i], shared + buffer * OKL_BUFFER, 0, top + 16 * i, z);
-            if (OKL_ASKS_LATE && z == OKL_DEPTH - OKL_SLICE) OKL_SIDES if (reads[side]) okl_request(filled, raw[side], &e, p, &feeds[side], side, remaining);
+            if (OKL_ASKS_LATE && z == OKL_DEPTH - OKL_SLICE) OKL_EACH_SIDE(if (reads[side]) okl_request(filled, raw[side], &e, p, &feeds[side], side, remaining));
             OKL_UNROLL for (int i = 0; i < OKL_TALL / 16; i++)
                 OKL_UNROLL for (int j = 0; j < 4; j++) okl_multiply(sums[i] + 4 * j, rows[i], columns[j / 2] + j % 2, 0);
         }
         if (OKL_ASKS_LATE) okl_end_requests();
-        OKL_SIDES if (reads[side]) okl_deposit(filled, raw[side], &e, p, &feeds[side], side, remaining);
+        OKL_EACH_SIDE(if (reads[side]) okl_deposit(filled, raw[side], &e, p, &feeds[side], side, remaining));
     }
     asm volatile("cp.async.wait_group 0;" ::: "memory");
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -3,7 +3,8 @@
 // The rows wait in local memory, OKL_DEPTH of each at a time. In a step a thread takes a run of each
 // of OKL_COLUMNS columns, and has those of OKL_BUFFERS steps on their way. A warp is
 // OKL_HEIGHT columns wide, and OKL_TEAMS of them lie one behind the other. The group sweeps the whole
-// depth, leaves its sums on a board, and moves on to its tile's next columns.
+// depth, leaves its sums on a board, and moves on to its tile's next columns. With OKL_TURNS, the rows'
+// next stretch arrives while it works on one.
 //
 // The order of a sum is free, so matrix units take any words of a run as their fragment, with the same
 // of the rows. A warp that is one column wide has another stretch of that column in each line of the
@@ -72,8 +73,8 @@ OKL_FN u32 okl_widen_pair(u32 word, bool is_high, int side) {
 }
 
 // As okl_make_run, for a run as the units take it.
-OKL_FN void okl_make_units(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, i32 left) {
-    okl_make_run(w, raw, e, p, f, side, x, z, left);
+OKL_FN void okl_make_units(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, bool is_within) {
+    okl_make_run(w, raw, e, p, f, side, x, z, is_within);
     if (OKL_WIDENS(side)) OKL_UNROLL for (int i = (OKL_RUN(side) - 1) / 2; i >= 0; i--) w[i] = okl_widen_pair(w[i / 2], i % 2, side);
 }
 
@@ -156,6 +157,8 @@ OKL_FN void okl_put(__local u8 *at, const u32 *w, int bytes) {
 #define OKL_SHARES_OF_WARP OKL_LANES_DEEP
 #endif
 #define OKL_PITCH (OKL_DEPTH * OKL_HELD_SIZE + 64)
+#define OKL_STRETCH (OKL_ROWS * OKL_PITCH)
+#define OKL_STRETCH_AT(done) (OKL_TURNS * (done) / OKL_DEPTH % 2 * OKL_STRETCH)
 #define OKL_RUN_BYTES (OKL_RUN_1 * OKL_HELD_SIZE) // of the rows, beside a run of the other factor
 #define OKL_PIECE_BYTES (OKL_RUN_BYTES < 16 ? OKL_RUN_BYTES : 16)
 
@@ -178,7 +181,7 @@ OKL_FN u32 okl_z_of(u32 n) { return (n / 8 / OKL_ROWS * 8 + n % 8) * OKL_RUN_0; 
 // A batch of the rows' runs, from number `first` on. The rows have `left` terms, and after those come
 // zeros to the end of a step.
 OKL_FN void okl_fetch_rows(u32 (*raw)[OKL_WORDS], OKL_OP, const okl_feed *rows, u32 first, u32 left) {
-    OKL_EACH_OF_BATCH okl_fetch_run(raw[i], e, p, rows, 0, okl_row_of(n), okl_z_of(n), left - okl_z_of(n));
+    OKL_EACH_OF_BATCH okl_fetch_run(raw[i], e, p, rows, 0, okl_row_of(n), okl_z_of(n), left);
 }
 
 OKL_FN void okl_hold_rows(__local u8 *held, u32 (*raw)[OKL_WORDS], OKL_OP, const okl_feed *rows, u32 first, u32 left) {
@@ -186,13 +189,27 @@ OKL_FN void okl_hold_rows(__local u8 *held, u32 (*raw)[OKL_WORDS], OKL_OP, const
     OKL_EACH_OF_BATCH {
         const u32 z = okl_z_of(n);
         u32 w[OKL_RUN_0 * 4];
-        okl_make_held(w, raw[i], e, p, rows, 0, okl_row_of(n), z, left - z);
+        okl_make_held(w, raw[i], e, p, rows, 0, okl_row_of(n), z, z < left);
         if (z < OKL_IN_STEPS(left)) OKL_UNROLL for (int at = 0; at < bytes; at += OKL_PIECE_BYTES) {
             const u32 low = w[at / 4] >> 8 * (at % 4);
             okl_put(held + okl_row_of(n) * OKL_PITCH + okl_held_at(z * OKL_HELD_SIZE + at), OKL_PIECE_BYTES < 4 ? &low : w + at / 4, bytes < OKL_PIECE_BYTES ? bytes : OKL_PIECE_BYTES);
         }
     }
 }
+
+#if OKL_TURNS
+// Starts to copy the stretch that the feed is at. Its pieces are scattered, so with .cg each would be
+// fetched on its own.
+OKL_FN void okl_send_rows(__local u8 *held, OKL_OP, const okl_feed *rows, u32 left) {
+    OKL_ROLLED for (u32 n = (u32)get_local_id(0); n < OKL_ROW_RUNS(OKL_IN_STEPS(left)); n += OKL_GROUP) {
+        const u32 z = okl_z_of(n), to = (u32)(u64)(held) + okl_row_of(n) * OKL_PITCH + okl_held_at(z * OKL_HELD_SIZE);
+        bool inside = z < left;
+        const okl_memory from = okl_find_run(e, p, rows, 0, okl_row_of(n), z, &inside);
+        if (z < OKL_IN_STEPS(left)) asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(inside ? 16 : 0) : "memory");
+    }
+    okl_end_requests();
+}
+#endif
 
 // Adds the products of two columns' runs and those of the rows, of which the first is at `held`.
 OKL_FN void okl_add_runs(okl_sum *sums, const u32 *one, const u32 *other, __local u8 *held) {
@@ -232,7 +249,6 @@ OKL_FN void okl_step_on(okl_step *s, i32 depth) {
 }
 
 #if OKL_STAGE
-#define OKL_STAGES 2 // as in stream.c
 #define OKL_RING (OKL_STAGES * OKL_COLUMNS * OKL_STAGE)
 
 // Keeps the compiler from working a value out again at every step.
@@ -272,7 +288,7 @@ OKL_FN void okl_hint(okl_memory at, bool inside) {
 }
 
 #define OKL_EACH_COLUMN OKL_UNROLL for (int c = 0; c < OKL_COLUMNS; c++)
-#define OKL_RUN_AT(step) &e, p, &feeds[OKL_SIDE(c)], OKL_SIDE(c), (step).x + OKL_X(c), (step).z, depth - z - (step).z
+#define OKL_RUN_AT(step) &e, p, &feeds[OKL_SIDE(c)], OKL_SIDE(c), (step).x + OKL_X(c), (step).z
 #define OKL_SHARES_OF_SUM (OKL_TEAMS * OKL_SHARES_OF_WARP)
 #define OKL_ON_BOARD(e, plane, row, x) ((__local okl_sum *)(e)->board + (((plane) * OKL_ROWS + (row)) * p->tile_columns + (x)) * (OKL_SHARES_OF_SUM | 1))
 
@@ -315,7 +331,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     e.is_staging = 0;
     e.board = shared;
 
-    e.board += OKL_ROWS * OKL_PITCH + OKL_GROUP / 32 * OKL_RING;
+    e.board += (1 + OKL_TURNS) * OKL_STRETCH + OKL_GROUP / 32 * OKL_RING;
     okl_tile tile;
     okl_locate(&tile, p, (u32)get_group_id(0));
     const u32 item = (u32)get_local_id(0), lane = item % 32, team = item / 32 % OKL_TEAMS, behind = lane % OKL_LANES_DEEP;
@@ -326,7 +342,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     okl_step now = {0, 0}, next = now;
     u32 rows[OKL_BATCH_SIZE][OKL_WORDS], raw[OKL_BUFFERS][OKL_COLUMNS][OKL_WORDS];
 #if OKL_STAGE
-    u32 ring = (u32)(u64)(shared) + OKL_ROWS * OKL_PITCH + item / 32 * OKL_RING, own_ring = ring + 16 * lane, stage = 0;
+    u32 ring = (u32)(u64)(shared) + OKL_STRETCH + item / 32 * OKL_RING, own_ring = ring + 16 * lane, stage = 0;
     okl_memory firsts[OKL_COLUMNS], ends[3];
     OKL_SIDES ends[side] = feeds[side].at - (tile.at[OKL_ACROSS] + x) * feeds[side].x_step - p->starts[side] + p->ends[side];
     OKL_EACH_COLUMN {
@@ -348,25 +364,37 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
 @tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
     // The rows are wanted first, so they are asked for first. Folds then find them in the nearest cache.
 @riders    if (OKL_WAY(0) == OKL_BY_ELEMENTS) $o_totals(&e);
+#if OKL_TURNS
+    okl_send_rows(shared, &e, p, feeds, i32_min(depth, OKL_DEPTH));
+#else
     okl_fetch_rows(rows, &e, p, feeds, 0, i32_min(depth, OKL_DEPTH));
+#endif
 #if OKL_STAGE
     OKL_ROLLED for (int i = 0; i < OKL_STAGES; i++) OKL_SEND_NEXT
 #endif
-#define OKL_FETCH_NEXT(buffer) { if (next.x < width) OKL_EACH_COLUMN okl_fetch_run(raw[buffer][c], OKL_RUN_AT(next)); okl_step_on(&next, depth); }
+#define OKL_FETCH_NEXT(buffer) { if (next.x < width) OKL_EACH_COLUMN okl_fetch_run(raw[buffer][c], OKL_RUN_AT(next), depth); okl_step_on(&next, depth); }
     OKL_UNROLL for (int buffer = 0; buffer < OKL_BUFFERS; buffer++) OKL_FETCH_NEXT(buffer)
 @riders    if (OKL_WAY(0) != OKL_BY_ELEMENTS) $o_totals(&e);
-    okl_hold_rows(shared, rows, &e, p, feeds, 0, i32_min(depth, OKL_DEPTH));
+    if (!OKL_TURNS) okl_hold_rows(shared, rows, &e, p, feeds, 0, i32_min(depth, OKL_DEPTH));
     okl_sum sums[OKL_COLUMNS / 2][OKL_PAIR_SUMS];
     __local u8 *const own_rows = shared + (OKL_UNIT_0 && OKL_HEIGHT > 1 ? lane / 4 % OKL_ROWS : 0) * OKL_PITCH + okl_held_at(z * OKL_HELD_SIZE);
     OKL_UNROLL for (int c = 0; c < OKL_COLUMNS / 2; c++) okl_clear(sums[c], OKL_PAIR_SUMS);
     // There is one sweep, or else one stretch of the rows.
-    OKL_ROLLED for (i32 done = 0; done < depth; done += OKL_DEPTH, okl_deepen(feeds, 0, OKL_DEPTH)) {
+    OKL_ROLLED for (i32 done = 0; done < depth; done += OKL_DEPTH) {
+#if OKL_TURNS
+        asm volatile("cp.async.wait_group 0;" ::: "memory");
+        barrier(CLK_LOCAL_MEM_FENCE);
+        okl_deepen(feeds, 0, OKL_DEPTH);
+        if (depth - done > OKL_DEPTH) okl_send_rows(shared + OKL_STRETCH - OKL_STRETCH_AT(done), &e, p, feeds, i32_min(depth - done - OKL_DEPTH, OKL_DEPTH));
+#else
         const u32 left = i32_min(depth - done, OKL_DEPTH);
         OKL_ROLLED for (u32 first = done ? 0 : OKL_BATCH_SIZE * OKL_GROUP; first < OKL_ROW_RUNS(OKL_IN_STEPS(left)); first += OKL_BATCH_SIZE * OKL_GROUP) {
             okl_fetch_rows(rows, &e, p, feeds, first, left);
             okl_hold_rows(shared, rows, &e, p, feeds, first, left);
         }
+        okl_deepen(feeds, 0, OKL_DEPTH);
         barrier(CLK_LOCAL_MEM_FENCE);
+#endif
         OKL_ROLLED while (now.x < width && now.z - done < OKL_DEPTH) OKL_UNROLL for (int buffer = 0; buffer < OKL_BUFFERS; buffer++) {
             if (buffer && now.x >= width) break;
 #if OKL_STAGE
@@ -375,16 +403,21 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
             asm volatile("bar.warp.sync -1;" ::: "memory");
             OKL_SEND_NEXT
 #endif
-            OKL_UNROLL for (int pair = 0; pair < OKL_COLUMNS / 2; pair++) {
+            if (!OKL_RAGGED || now.z + OKL_STEP <= depth) OKL_UNROLL for (int pair = 0; pair < OKL_COLUMNS / 2; pair++) {
                 u32 w[2][OKL_RUN_1 * 4];
-                OKL_UNROLL for (int c = 2 * pair; c < 2 * pair + 2; c++) okl_make_held(w[c % 2], raw[buffer][c], OKL_RUN_AT(now));
-                okl_add_runs(sums[pair], w[0], w[1], own_rows + (now.z - done) * OKL_HELD_SIZE);
+                OKL_UNROLL for (int c = 2 * pair; c < 2 * pair + 2; c++) okl_make_held(w[c % 2], raw[buffer][c], OKL_RUN_AT(now), true);
+                okl_add_runs(sums[pair], w[0], w[1], own_rows + OKL_STRETCH_AT(done) + (now.z - done) * OKL_HELD_SIZE);
+            }
+            else OKL_UNROLL for (int pair = 0; pair < OKL_COLUMNS / 2; pair++) {
+                u32 w[2][OKL_RUN_1 * 4];
+                OKL_UNROLL for (int c = 2 * pair; c < 2 * pair + 2; c++) okl_make_held(w[c % 2], raw[buffer][c], OKL_RUN_AT(now), z + now.z < depth);
+                okl_add_runs(sums[pair], w[0], w[1], own_rows + OKL_STRETCH_AT(done) + (now.z - done) * OKL_HELD_SIZE);
             }
             OKL_FETCH_NEXT(buffer)
             if (now.z + OKL_STEP >= depth) OKL_UNROLL for (int pair = 0; pair < OKL_COLUMNS / 2; pair++) okl_post_sums(&e, p, sums[pair], pair, now.x + x);
             okl_step_on(&now, depth);
         }
-        barrier(CLK_LOCAL_MEM_FENCE);
+        if (!OKL_TURNS || depth - done <= OKL_DEPTH) barrier(CLK_LOCAL_MEM_FENCE);
     }
     OKL_ROLLED for (u32 n = item; n - lane < OKL_ROWS * width; n += OKL_GROUP) {
         const u32 row = OKL_ROWS > 1 ? n / width : n >= width, column = n - row * width;

@@ -27,7 +27,7 @@ OKL_FN __local okl_sum *okl_in_panel(__local okl_sum *buffer, int side, int x, i
 
 OKL_FN void okl_request(u32 (*w)[4], OKL_OP, okl_feed *f, int side, i64 remaining) {
     const i32 end = (i32)i64_min(remaining, OKL_DEPTH);
-    OKL_UNROLL for (int i = 0; i < OKL_PASSES(side); i++) okl_read_run(w[i], e, p, f, side, OKL_PASS_X(side, i), OKL_PASS_Z(side, i), end);
+    OKL_UNROLL for (int i = 0; i < OKL_PASSES(side); i++) okl_fetch_run(w[i], e, p, f, side, OKL_PASS_X(side, i), OKL_PASS_Z(side, i), end);
     okl_deepen(f, side, OKL_DEPTH);
 }
 

@@ -4,6 +4,7 @@
 // `along` deep, and at the end adds up the sums of each column in a tree.
 
 #define OKL_HELD (OKL_COLUMNS / OKL_PLANES)
+#define OKL_SIDE(i) (OKL_PLANES > 1 ? 1 + (i) / OKL_HELD : 1)
 #define OKL_RUN_X (OKL_IS_DEEP(1) ? 1 : OKL_RUN_1)
 #define OKL_RUN_Z (OKL_IS_DEEP(1) ? OKL_RUN_1 : 1)
 // How far a thread's i-th column, or its j-th place in the depth, lies from its first.
@@ -41,7 +42,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     const u32 item = (u32)get_local_id(0), across = p->tile_columns / OKL_HELD, along = OKL_GROUP / across;
     const u32 x = OKL_IS_DEEP(1) ? item / along : item % across, z = OKL_IS_DEEP(1) ? item % along : item / across;
     okl_feed feeds[3];
-    OKL_SIDES okl_open_feed(&feeds[side], p, m, &tile, side, side ? x * OKL_RUN_X : 0, z * OKL_RUN_Z);
+    OKL_EACH_SIDE(okl_open_feed(&feeds[side], p, m, &tile, side, side ? x * OKL_RUN_X : 0, z * OKL_RUN_Z));
     okl_sum sums[OKL_ROWS][OKL_COLUMNS];
     OKL_UNROLL for (int r = 0; r < OKL_ROWS; r++) okl_clear(sums[r], OKL_COLUMNS);
     const i32 step = along * OKL_DEPTH;
@@ -53,11 +54,11 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
 #define OKL_RUNS_OF_FEW OKL_UNROLL for (int j = 0; j < OKL_DEPTH; j += OKL_RUN_0) OKL_UNROLL for (int r = 0; r < OKL_ROWS; r++)
         // The branch saves the tests, and keeps every load ahead of the first use.
         if (end == step) {
-            OKL_RUNS_OF_MATRIX okl_fetch_run(w[i][j], &e, p, &feeds[1 + i / OKL_HELD], 1 + i / OKL_HELD, OKL_X(i), OKL_Z(j), 1);
-            OKL_RUNS_OF_FEW okl_fetch_run(v[r][j], &e, p, &feeds[0], 0, r, OKL_Z(j), 1);
+            OKL_RUNS_OF_MATRIX okl_fetch_run(w[i][j], &e, p, &feeds[OKL_SIDE(i)], OKL_SIDE(i), OKL_X(i), OKL_Z(j), feeds[0].z + (i32)OKL_Z(j) + 1);
+            OKL_RUNS_OF_FEW okl_fetch_run(v[r][j], &e, p, &feeds[0], 0, r, OKL_Z(j), feeds[0].z + (i32)OKL_Z(j) + 1);
         } else {
-            OKL_RUNS_OF_MATRIX okl_fetch_run(w[i][j], &e, p, &feeds[1 + i / OKL_HELD], 1 + i / OKL_HELD, OKL_X(i), OKL_Z(j), end - feeds[0].z - OKL_Z(j));
-            OKL_RUNS_OF_FEW okl_fetch_run(v[r][j], &e, p, &feeds[0], 0, r, OKL_Z(j), end - feeds[0].z - OKL_Z(j));
+            OKL_RUNS_OF_MATRIX okl_fetch_run(w[i][j], &e, p, &feeds[OKL_SIDE(i)], OKL_SIDE(i), OKL_X(i), OKL_Z(j), end);
+            OKL_RUNS_OF_FEW okl_fetch_run(v[r][j], &e, p, &feeds[0], 0, r, OKL_Z(j), end);
         }
         OKL_RUNS_OF_FEW okl_terms(weights[r] + j, v[r][j], 0, OKL_RUN_0);
         OKL_RUNS_OF_MATRIX {
@@ -66,7 +67,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
                 OKL_UNROLL for (int r = 0; r < OKL_ROWS; r++)
                     sums[r][i + n % OKL_RUN_X] = okl_mad(weights[r][j + n % OKL_RUN_Z], terms[n], sums[r][i + n % OKL_RUN_X]);
         }
-        OKL_SIDES okl_deepen(&feeds[side], side, step);
+        OKL_EACH_SIDE(okl_deepen(&feeds[side], side, step));
     }
     OKL_ROLLED for (u32 row = 0; row < OKL_ROWS; row++) {
         const okl_patch patch = {shared, OKL_PLANES * p->tile_columns, 1, 0, row, 1};

@@ -4,5 +4,5 @@
 // and by four or eight warps of makers for a side that TMA cannot bring. Two teams of four warps multiply with
 // wgmma. They each take half of a tile's rows, or with OKL_TURNS every other tile, so that one's
 // epilogue runs while the other multiplies. The groups of a cluster lie one below the other, and each
-// fetches its share of the columns' panel for all. Tiles of 64 rows have one team. With
+// fetches or makes its share of the columns' panel for all. Tiles of 64 rows have one team. With
 // OKL_IN_PIECES, a group has one piece of one tile, and no more.

@@ -75,6 +75,16 @@ static void set_digits(const okl_problem *p, const okl_tiling *t, int *options, 
     }
 }
 
+/* Two bits for each index of the epilogue: whether it changes across a tile, and down it. */
+static int moving_indices(const okl_problem *p) {
+    int bits = 0;
+    for (int n = okl__operand_count(p->job) - 1; n >= p->job->tensor_count; n--)
+        if (okl__has(p->job->step->walked, n))
+            bits = bits << 2 | (p->frame.axes[OKL_DOWN].strides[n] != 0) << OKL_DOWN |
+                   (p->frame.axes[OKL_ACROSS].strides[n] != 0) << OKL_ACROSS;
+    return bits;
+}
+
 static okl_variant variant_of(const okl_problem *p, const okl_tiling *t, int64_t tile_columns) {
     static const okl_loop *const loops[] = {
         &okl__product_gather, &okl__product_private, &okl__product_vector, &okl__product_stream,
@@ -113,7 +123,8 @@ static okl_variant variant_of(const okl_problem *p, const okl_tiling *t, int64_t
                     [OKL_OPTION_WORDS] = words,
                     [OKL_OPTION_UNIT_0] = t->units[0],
                     [OKL_OPTION_UNIT_1] = t->units[1],
-                    [OKL_OPTION_SHARES] = t->shared_bytes > 0},
+                    [OKL_OPTION_SHARES] = t->shared_bytes > 0,
+                    [OKL_OPTION_MOVES] = vector > 1 || t->items > 1 ? moving_indices(p) : 0},
     };
     memcpy(variant.sites, t->spans, sizeof variant.sites);
     return variant;
@@ -176,6 +187,7 @@ okl_status okl__launch_product(okl_context *ctx, okl_target *target, const okl_p
     okl_digit digits[OKL_MAX_RANK];
     okl_variant variant = variant_of(p, &t, columns);
     variant.options[OKL_OPTION_STAGE] = t.stages[0].bytes;
+    variant.options[OKL_OPTION_STAGES] = t.stages[0].bytes ? OKL_RING_STAGES : 0;
     variant.options[OKL_OPTION_SKEWS] = t.stages[0].skews | t.stages[1].skews;
     variant.options[OKL_OPTION_STAYS_INSIDE] = t.stays_inside;
     variant.options[OKL_OPTION_IN_A_ROW] = t.loop == OKL_STREAM && tiles == across;

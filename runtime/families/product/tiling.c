@@ -142,8 +142,10 @@ static bool fits(const okl_target *target, const okl_tiling *t) {
 static int few_rows(const okl_target *target, const okl_problem *p, const okl_tiling *wgmma,
                     bool has_units) {
     const int wide = okl__extent(p, OKL_ACROSS) < okl__extent(p, OKL_DOWN) ? 0 : 1;
-    if (p->factors[wide].is_computed && p->factors[wide].has_runs && target->gpu)
-        return wgmma ? 16 : has_units ? 64 : 32;
+    if (p->factors[wide].is_computed && p->factors[wide].has_runs && target->gpu) {
+        if (!wgmma) return has_units ? 64 : 32;
+        return wgmma->ways[wide] == OKL_BY_RUNS && p->depth >= 512 ? 32 : 16;
+    }
     /* Tensor cores overtake the matrix-vector loop while their tiles are still nearly empty. */
     if (!wgmma || !okl__goes_by_tma(wgmma, wide)) return FEW_ROWS;
     return okl__extent(p, OKL_ACROSS) >= 512 && okl__is_deep(p, 0) ? 1 : FEW_ROWS / 2;

@@ -5,6 +5,7 @@
 #include "subscripts.h"
 
 enum { OKL_PRODUCT_AXES = OKL_BATCH + 3 }; /* that a kernel walks: all that a tensor map can have */
+enum { OKL_RING_STAGES = 2 };              /* stream: of a warp */
 
 typedef enum {
     OKL_GATHER,
@@ -34,7 +35,7 @@ typedef struct {
     int tall;         /* tiled: a thread's rows; stream: the columns that a warp has side by side */
     int teams;        /* tiled and stream: the teams that share the depth; 0 counts as 1 */
     int buffers;      /* mma and wgmma; stream: the steps that wait in registers */
-    bool turns;       /* wgmma: its teams take turns at the tiles */
+    bool turns;       /* wgmma: its teams take turns at the tiles; stream: see there */
     int down, across; /* a tile is this many times `rows` and `columns`; 0 counts as 1 */
     int pieces;       /* if not 0: the groups of a cluster that share a tile's depth */
     bool general;     /* see general.c */

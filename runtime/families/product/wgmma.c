@@ -76,8 +76,10 @@ static double made_time(const okl_target *target, const okl_problem *p, const ok
     const int64_t count = okl__max(t->pieces, 1);
     const int64_t tiles = okl__count_tiles(p, t->rows, okl__tile_columns(p, t)) * count;
     if (t->pieces && tiles > (count > 2 ? target->units * 3 / 4 : target->units)) return 1e300;
+    /* Makers that have no run save no time. */
+    const double lines = (double)okl__max(t->columns, MAKERS * t->runs[1] / t->depth);
     const double making =
-        (line_time(t, 0) * t->rows + line_time(t, 1) * t->columns) * (t->columns > 128 ? 1.5 : 1);
+        (line_time(t, 0) * t->rows + line_time(t, 1) * lines) * (t->columns > 128 ? 1.5 : 1);
     const double busy = (double)okl__max(t->rows * t->columns / 32, 3 * (t->rows + t->columns));
     const double step = (busy > making ? busy : making) + (busy + making) / 4;
     const double ends = t->rows * t->columns / 8. + (t->pieces ? 5000 : 1500);
@@ -104,6 +106,18 @@ static void choose_for_threads(const okl_target *target, const okl_problem *p, o
     }
 }
 
+static bool is_widened(const okl_problem *p, const okl_tiling *t, int side) {
+    return t->ways[side] == OKL_MATRIX && t->units[side] != okl__factor_dtype(p, side);
+}
+
+/* Whether two groups can share the making of the columns' panel. A warp must make whole lines of
+ * it, and have the registers for its share of the rows' too. */
+static bool passes_on(const okl_problem *p, const okl_tiling *t) {
+    if (!okl__is_deep(p, 1)) return false;
+    if (is_widened(p, t, 1)) return okl__goes_by_tma(t, 0) || is_widened(p, t, 0);
+    return okl__goes_by_tma(t, 0) && (t->ways[1] == OKL_BY_ELEMENTS || t->ways[1] == OKL_BY_RUNS);
+}
+
 bool okl__wgmma_tiles(const okl_target *target, const okl_problem *p, okl_tiling *t) {
     *t = (okl_tiling){OKL_WGMMA, 128, .resident = 1, .items = 16, .load_bytes = 16};
     if (!target->tensor_maps || p->depth > OKL_MOST_LENGTH || p->depth == 0 ||
@@ -122,7 +136,7 @@ bool okl__wgmma_tiles(const okl_target *target, const okl_problem *p, okl_tiling
     t->group = multipliers + (is_made && t->columns <= 128 ? MAKERS : 128);
     const int64_t down = okl__ceil_div(okl__extent(p, OKL_DOWN), t->rows);
     const bool pairs = t->columns > BOX && !t->pieces && target->units > 1 &&
-                       target->max_cluster > 1 && okl__goes_by_tma(t, 1);
+                       target->max_cluster > 1 && (okl__goes_by_tma(t, 1) || passes_on(p, t));
     t->down = pairs && (down % 2 == 0 || down > 32) ? 2 : 1;
     const int buffer = (t->rows + t->columns) * LINE;
     const int rest = 1024 + multipliers * LINE + 128; /* alignment, patches and barriers */
