@@ -62,11 +62,11 @@ OKL_FN void okl__linear_mxfp4_bf16__1_fill1(OKL_LANES *e) {
         const okl_memory v15 = OKL_MEMORY(3);
         const i32 v16 = OKL_DTYPE(3);
         const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
-        const i32 v18 = v17 < 2;
-        const i32 v19 = i32_shl(2097152, v17);
-        const i32 v20 = i32_sub(v17, 1);
-        const i32 v21 = i32_shl(v20, 23);
-        const i32 v22 = v18 ? v19 : v21;
+        const i32 v18 = i32_add(v17, 1);
+        const i32 v19 = i32_sub(v17, 1);
+        const i32 v20 = i32_mul(4, v19);
+        const i32 v21 = i32_max(v18, v20);
+        const i32 v22 = i32_shl(v21, 21);
         const f32 v23 = i32_as_f32(v22);
         const i64 v24 = i64_rem(v0, (i64)16);
         const i64 v25 = i64_add((i64)1, v24);
@@ -134,12 +134,11 @@ OKL_VECTOR_FN bool okl__linear_mxfp4_bf16__1_unpack1_block(const okl_blocks *b, 
     const i64 span0_first[] = {v0, v1, (i64)0}, span0_axes[] = {v2, v3, v4, v5, v6, v7};
     OKL_FIND_SPAN(span0, 0, 3, 3, 2, 17, 1);
     if (sink->task == OKL__PROBES) return true;
-    const i32 v8 = (i32)(okl__field(span0, 0, 8));
-    const i32 v9 = (i32)(((u32)okl__field(span0, 0, 8) << 23) + (u32)4286578688u);
-    const i32 v10 = v8 < 2;
-    const i32 v11 = i32_shl(2097152, v8);
-    const i32 v12 = v10 ? v11 : v9;
-    const okl__ints w0 = {v12, v12, v12, v12, v12, v12, v12, v12};
+    const i32 v8 = (i32)((okl__field(span0, 0, 8)) + (u32)1u);
+    const i32 v9 = (i32)(((u32)okl__field(span0, 0, 8) << 2) + (u32)4294967292u);
+    const i32 v10 = i32_max(v8, v9);
+    const i32 v11 = i32_shl(v10, 21);
+    const okl__ints w0 = {v11, v11, v11, v11, v11, v11, v11, v11};
     const okl__floats w1 = okl__as_f32(w0);
     const okl__bytes w2 = (okl__bytes)((okl__load(span0 + 1, span0 + 1) >> (okl__words)OKL_HALVES(0, 4) & 0xf0f0f0fu));
     const okl__floats w3 = okl__look_up_bytes(&tables[0], w2, 0);
@@ -151,7 +150,7 @@ OKL_VECTOR_FN bool okl__linear_mxfp4_bf16__1_unpack1_block(const okl_blocks *b, 
     const okl__floats w9 = w1 * w5;
     const okl__floats w10 = w1 * w6;
     okl__take(sink, 0, (okl__floats[]){w7, w8, w9, w10});
-    okl__take_f32_codes(sink, 0, w2, (u32)v12);
+    okl__take_f32_codes(sink, 0, w2, (u32)v11);
     return true;
 }
 OKL_UNPACK_ROUNDED(okl__linear_mxfp4_bf16__1_unpack1, 4)
@@ -244,11 +243,11 @@ OKL_FN f32 okl__linear_mxfp4_bf16__1_factor1(OKL_LANES *e, const i64 *at) {
     const okl_memory v15 = OKL_MEMORY(3);
     const i32 v16 = OKL_DTYPE(3);
     const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
-    const i32 v18 = v17 < 2;
-    const i32 v19 = i32_shl(2097152, v17);
-    const i32 v20 = i32_sub(v17, 1);
-    const i32 v21 = i32_shl(v20, 23);
-    const i32 v22 = v18 ? v19 : v21;
+    const i32 v18 = i32_add(v17, 1);
+    const i32 v19 = i32_sub(v17, 1);
+    const i32 v20 = i32_mul(4, v19);
+    const i32 v21 = i32_max(v18, v20);
+    const i32 v22 = i32_shl(v21, 21);
     const f32 v23 = i32_as_f32(v22);
     const i64 v24 = i64_rem(v0, (i64)16);
     const i64 v25 = i64_add((i64)1, v24);
@@ -295,11 +294,11 @@ OKL_FN bool okl__linear_mxfp4_bf16__1_make1(OKL_LANES *e, const i64 *at, const u
     u32 span0[27];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 17);
     const i32 v0 = OKL_ELEMENT(3, span0, 0);
-    const i32 v1 = v0 < 2;
-    const i32 v2 = i32_shl(2097152, v0);
-    const i32 v3 = i32_sub(v0, 1);
-    const i32 v4 = i32_shl(v3, 23);
-    const i32 v5 = v1 ? v2 : v4;
+    const i32 v1 = i32_add(v0, 1);
+    const i32 v2 = i32_sub(v0, 1);
+    const i32 v3 = i32_mul(4, v2);
+    const i32 v4 = i32_max(v1, v3);
+    const i32 v5 = i32_shl(v4, 21);
     const f32 v6 = i32_as_f32(v5);
     const u32 v7 = OKL_WORD(span0, 0, 0);
     const u32 v8 = OKL_WORD(span0, 1, 0);
@@ -494,7 +493,7 @@ static const char *okl__linear_mxfp4_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_mxfp4_bf16__1_code = {
-    0xb7d2dc4359da2ad9u, "okl__linear_mxfp4_bf16__1", okl__linear_mxfp4_bf16__1_text,
+    0x3912d89909edfbe7u, "okl__linear_mxfp4_bf16__1", okl__linear_mxfp4_bf16__1_text,
     .prepare = okl__linear_mxfp4_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -548,7 +547,7 @@ static void okl__linear_mxfp4_bf16_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_mxfp4_bf16_code = {
-    0x7e4f40d81c2596f0u, "okl__linear_mxfp4_bf16", NULL,
+    0xb7fad4fb235ac853u, "okl__linear_mxfp4_bf16", NULL,
     .prepare = okl__linear_mxfp4_bf16_prepare,
     .dtype_count = 4,
     .subscripted = 0x6,
@@ -624,11 +623,11 @@ OKL_FN void okl__linear_mxfp4_f32__1_fill1(OKL_LANES *e) {
         const okl_memory v15 = OKL_MEMORY(3);
         const i32 v16 = OKL_DTYPE(3);
         const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
-        const i32 v18 = v17 < 2;
-        const i32 v19 = i32_shl(2097152, v17);
-        const i32 v20 = i32_sub(v17, 1);
-        const i32 v21 = i32_shl(v20, 23);
-        const i32 v22 = v18 ? v19 : v21;
+        const i32 v18 = i32_add(v17, 1);
+        const i32 v19 = i32_sub(v17, 1);
+        const i32 v20 = i32_mul(4, v19);
+        const i32 v21 = i32_max(v18, v20);
+        const i32 v22 = i32_shl(v21, 21);
         const f32 v23 = i32_as_f32(v22);
         const i64 v24 = i64_rem(v0, (i64)16);
         const i64 v25 = i64_add((i64)1, v24);
@@ -696,12 +695,11 @@ OKL_VECTOR_FN bool okl__linear_mxfp4_f32__1_unpack1_block(const okl_blocks *b, i
     const i64 span0_first[] = {v0, v1, (i64)0}, span0_axes[] = {v2, v3, v4, v5, v6, v7};
     OKL_FIND_SPAN(span0, 0, 3, 3, 2, 17, 1);
     if (sink->task == OKL__PROBES) return true;
-    const i32 v8 = (i32)(okl__field(span0, 0, 8));
-    const i32 v9 = (i32)(((u32)okl__field(span0, 0, 8) << 23) + (u32)4286578688u);
-    const i32 v10 = v8 < 2;
-    const i32 v11 = i32_shl(2097152, v8);
-    const i32 v12 = v10 ? v11 : v9;
-    const okl__ints w0 = {v12, v12, v12, v12, v12, v12, v12, v12};
+    const i32 v8 = (i32)((okl__field(span0, 0, 8)) + (u32)1u);
+    const i32 v9 = (i32)(((u32)okl__field(span0, 0, 8) << 2) + (u32)4294967292u);
+    const i32 v10 = i32_max(v8, v9);
+    const i32 v11 = i32_shl(v10, 21);
+    const okl__ints w0 = {v11, v11, v11, v11, v11, v11, v11, v11};
     const okl__floats w1 = okl__as_f32(w0);
     const okl__bytes w2 = (okl__bytes)((okl__load(span0 + 1, span0 + 1) >> (okl__words)OKL_HALVES(0, 4) & 0xf0f0f0fu));
     const okl__floats w3 = okl__look_up_bytes(&tables[0], w2, 0);
@@ -713,7 +711,7 @@ OKL_VECTOR_FN bool okl__linear_mxfp4_f32__1_unpack1_block(const okl_blocks *b, i
     const okl__floats w9 = w1 * w5;
     const okl__floats w10 = w1 * w6;
     okl__take(sink, 0, (okl__floats[]){w7, w8, w9, w10});
-    okl__take_f32_codes(sink, 0, w2, (u32)v12);
+    okl__take_f32_codes(sink, 0, w2, (u32)v11);
     return true;
 }
 OKL_UNPACK(okl__linear_mxfp4_f32__1_unpack1)
@@ -806,11 +804,11 @@ OKL_FN f32 okl__linear_mxfp4_f32__1_factor1(OKL_LANES *e, const i64 *at) {
     const okl_memory v15 = OKL_MEMORY(3);
     const i32 v16 = OKL_DTYPE(3);
     const i32 v17 = OKL_READ(i32, 3, v15, v16, v13, v14);
-    const i32 v18 = v17 < 2;
-    const i32 v19 = i32_shl(2097152, v17);
-    const i32 v20 = i32_sub(v17, 1);
-    const i32 v21 = i32_shl(v20, 23);
-    const i32 v22 = v18 ? v19 : v21;
+    const i32 v18 = i32_add(v17, 1);
+    const i32 v19 = i32_sub(v17, 1);
+    const i32 v20 = i32_mul(4, v19);
+    const i32 v21 = i32_max(v18, v20);
+    const i32 v22 = i32_shl(v21, 21);
     const f32 v23 = i32_as_f32(v22);
     const i64 v24 = i64_rem(v0, (i64)16);
     const i64 v25 = i64_add((i64)1, v24);
@@ -857,11 +855,11 @@ OKL_FN bool okl__linear_mxfp4_f32__1_make1(OKL_LANES *e, const i64 *at, const u3
     u32 span0[27];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 17);
     const i32 v0 = OKL_ELEMENT(3, span0, 0);
-    const i32 v1 = v0 < 2;
-    const i32 v2 = i32_shl(2097152, v0);
-    const i32 v3 = i32_sub(v0, 1);
-    const i32 v4 = i32_shl(v3, 23);
-    const i32 v5 = v1 ? v2 : v4;
+    const i32 v1 = i32_add(v0, 1);
+    const i32 v2 = i32_sub(v0, 1);
+    const i32 v3 = i32_mul(4, v2);
+    const i32 v4 = i32_max(v1, v3);
+    const i32 v5 = i32_shl(v4, 21);
     const f32 v6 = i32_as_f32(v5);
     const u32 v7 = OKL_WORD(span0, 0, 0);
     const u32 v8 = OKL_WORD(span0, 1, 0);
@@ -1056,7 +1054,7 @@ static const char *okl__linear_mxfp4_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_mxfp4_f32__1_code = {
-    0x0e11c176d0401b8bu, "okl__linear_mxfp4_f32__1", okl__linear_mxfp4_f32__1_text,
+    0x0f7f8d1d5e63414cu, "okl__linear_mxfp4_f32__1", okl__linear_mxfp4_f32__1_text,
     .prepare = okl__linear_mxfp4_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -1110,7 +1108,7 @@ static void okl__linear_mxfp4_f32_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_mxfp4_f32_code = {
-    0x0f0a2ba51386074au, "okl__linear_mxfp4_f32", NULL,
+    0xa4be52e505ff07f3u, "okl__linear_mxfp4_f32", NULL,
     .prepare = okl__linear_mxfp4_f32_prepare,
     .dtype_count = 4,
     .subscripted = 0x6,
@@ -6404,11 +6402,11 @@ OKL_FN void okl__mxfp4_u8_map(OKL_LANES *e) {
         const i32 v15 = v13 & v6;
         const okl_offset v16 = (okl_offset)(i64)0 * (okl_offset)v5 + v14;
         const i32 v17 = OKL_READ(i32, 1, v7, v8, v15, v16);
-        const i32 v18 = v17 < 2;
-        const i32 v19 = i32_shl(2097152, v17);
-        const i32 v20 = i32_sub(v17, 1);
-        const i32 v21 = i32_shl(v20, 23);
-        const i32 v22 = v18 ? v19 : v21;
+        const i32 v18 = i32_add(v17, 1);
+        const i32 v19 = i32_sub(v17, 1);
+        const i32 v20 = i32_mul(4, v19);
+        const i32 v21 = i32_max(v18, v20);
+        const i32 v22 = i32_shl(v21, 21);
         const f32 v23 = i32_as_f32(v22);
         const i64 v24 = i64_rem(s3[j], (i64)16);
         const i64 v25 = i64_add((i64)1, v24);
@@ -6462,7 +6460,7 @@ static const char *okl__mxfp4_u8_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__mxfp4_u8_code = {
-    0x8687fe67072a8d0bu, "okl__mxfp4_u8", okl__mxfp4_u8_text,
+    0x7a76fa798fa5ebedu, "okl__mxfp4_u8", okl__mxfp4_u8_text,
     .prepare = okl__mxfp4_u8_prepare,
     .dtype_count = 4,
     .uniform_count = 7,

@@ -112,6 +112,7 @@ static int span_option(const okl_study *study, const okl_site *site, int load_by
     if (!bytes && !tests && span_length(job, site) == 1 && load_bytes == 4) bytes = size;
     if (!bytes || is_empty) return tests;
     uint64_t grain = bits & -bits, width = okl__max((int64_t)grain, load_bytes);
+    if (grain == 1 && bytes > 16 && width == 4) width = 8; /* words at odd steps meet in banks */
     if (may_copy && bytes == 16 && grain == 16 && first % 16 == 0) return tests | BY_ADDRESS;
     while (width > 4 &&
            (width / 2 >= first % grain + bytes || !may_overread(job, site->tensor, width)))
