@@ -16,6 +16,8 @@ static const struct {
     {90, {.dtype = OKL_BF16, 128, 64, 128, BY_ROWS, BY_ROWS}, 384, 2},
     {90, {.dtype = OKL_F16, 33, 65, 17, PADDED_COLUMNS, PADDED_COLUMNS}, 256, 2},
     {90, {.dtype = OKL_BF16, 33, 65, 17, BY_ROWS, BY_ROWS}, 128, 0},
+    {90, {SMALL_GPU, OKL_F8E4M3, 500, 184, 500, BY_ROWS, BY_COLUMNS}, 512, 0},
+    {90, {SMALL_GPU, OKL_F8E5M2, 500, 176, 500, BY_ROWS, BY_COLUMNS}, 512, 0},
     {90, {.dtype = OKL_F64, 64, 64, 64, BY_ROWS, BY_COLUMNS}, 128, 0},
     {90, {.dtype = OKL_BF16, 1, 512, 512, BY_ROWS, BY_ROWS}, 256, 0},
     {90, {.dtype = OKL_C64, 1, 100000, 1, BY_ROWS, BY_ROWS}, 256, 0},
@@ -42,7 +44,9 @@ TEST(each_generation_gets_its_kernels) {
         install_fake_cuda();
         fake.arch = choices[i].arch;
         fake.free_bytes = 1 << 26;
+        if (t.as == SMALL_GPU) fake.most_shared = 227 << 10; /* for the largest tiles */
         ASSERT_OK(okl_open(&on, "cuda"));
+        if (t.as == SMALL_GPU) on->target.units = 4;
         okl_tensor out = on_device(on, t.dtype, BY_ROWS, t.m, t.n);
         const okl_tensor a = on_device(on, t.dtype, t.a, t.m, t.k);
         const okl_tensor b = on_device(on, t.dtype, t.b, t.k, t.n);

@@ -239,6 +239,7 @@ OKL_FN void okl_fetch_boxes(const okl_ring *r, const okl_product *p, const okl_b
 #define OKL_IS_AHEAD(side) (OKL_SHIFTS == 1 && OKL_IS_MADE(side) && OKL_HOLDS(OKL_SHIFT, side) <= 32)
 #define OKL_PASSES_AT_MOST(side) (OKL_BY_TMA(side) ? 1 : OKL_PASSES_OF(128, side) < 8 ? OKL_PASSES_OF(128, side) : 8)
 #define OKL_MOST_PASSES (OKL_PASSES_AT_MOST(0) > OKL_PASSES_AT_MOST(1) ? OKL_PASSES_AT_MOST(0) : OKL_PASSES_AT_MOST(1))
+static_assert(!OKL_PASSES_ON || OKL_BY_TMA(0) || OKL_PASSES(0) <= OKL_MOST_PASSES, "a shift cannot hold the rows");
 #define OKL_EACH_PASS(side) OKL_UNROLL for (int i = 0; i < OKL_PASSES(side); i++)
 
 OKL_FN u32 okl_in_panel(u32 panel, u32 x, u32 byte) { return panel + 128 * x + (byte ^ x % 8 * 16); }

@@ -114,7 +114,8 @@ static bool is_widened(const okl_problem *p, const okl_tiling *t, int side) {
  * it, and have the registers for its share of the rows' too. */
 static bool passes_on(const okl_problem *p, const okl_tiling *t) {
     if (!okl__is_deep(p, 1)) return false;
-    if (is_widened(p, t, 1)) return okl__goes_by_tma(t, 0) || is_widened(p, t, 0);
+    if (is_widened(p, t, 1))
+        return okl__goes_by_tma(t, 0) || (is_widened(p, t, 0) && t->runs[0] == 16);
     return okl__goes_by_tma(t, 0) && (t->ways[1] == OKL_BY_ELEMENTS || t->ways[1] == OKL_BY_RUNS);
 }
 
