@@ -30,16 +30,16 @@ typedef struct {
     okl_product_loop loop;
     int rows, columns, depth; /* OKL_ROWS, OKL_COLUMNS, which counts both planes, and OKL_DEPTH */
     int group, resident, shared_bytes;
-    int runs[2];      /* elements that each factor is read by */
-    int items;        /* the most vectors that a thread can bring to the epilogue at once */
-    int tall;         /* tiled: a thread's rows; stream: the columns that a warp has side by side */
-    int teams;        /* tiled and stream: the teams that share the depth; 0 counts as 1 */
-    int buffers;      /* mma and wgmma; stream: the steps that wait in registers */
-    bool turns;       /* wgmma: its teams take turns at the tiles; stream: see there */
-    int down, across; /* a tile is this many times `rows` and `columns`; 0 counts as 1 */
-    int pieces;       /* if not 0: the groups of a cluster that share a tile's depth */
-    bool general;     /* see general.c */
-    bool ragged;      /* the depth may end within a step */
+    int runs[2]; /* elements that each factor is read by */
+    int items;   /* the most vectors that a thread can bring to the epilogue at once */
+    int tall;    /* tiled: a thread's rows; stream: the columns that a warp has side by side */
+    int teams;   /* tiled and stream: the teams that share the depth; 0 counts as 1 */
+    int buffers; /* mma and wgmma; stream: the steps that wait in registers */
+    bool turns;  /* taken by wgmma's teams at the tiles, or by two stretches of stream's rows */
+    int down, across;         /* a tile is this many times `rows` and `columns`; 0 counts as 1 */
+    int pieces;               /* if not 0: the groups of a cluster that share a tile's depth */
+    bool general;             /* see general.c */
+    bool ragged;              /* the depth may end within a step */
     bool stays_inside;        /* stream: nor may the columns within a sweep */
     okl_stage_plan stages[2]; /* stream: of each plane, if their `bytes` are not 0 */
     okl_way ways[2];

@@ -111,7 +111,7 @@ static bool is_widened(const okl_problem *p, const okl_tiling *t, int side) {
 }
 
 /* Whether two groups can share the making of the columns' panel. A warp must make whole lines of
- * it, and have the registers for its share of the rows' too. */
+ * it, and hold its share of the rows' panel in eight runs a thread. */
 static bool passes_on(const okl_problem *p, const okl_tiling *t) {
     if (!okl__is_deep(p, 1)) return false;
     if (is_widened(p, t, 1))
