@@ -21,6 +21,7 @@ typedef struct {
     bool matrix_units; /* a warp can multiply fragments of f16, bf16 and f64 */
     bool tensor_maps;  /* it has Hopper's TMA and wgmma, and the back end has map_tensor */
     bool few_rounds;   /* as llvmpipe does, it ends a thread's loops after 65,535 rounds in all */
+    bool progress;     /* a group that has started goes on running while later ones wait for it */
     bool fp64, subnormals, exact_division;
 } okl_target;
 

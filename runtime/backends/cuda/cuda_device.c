@@ -70,6 +70,7 @@ okl_target okl__cuda_target(int arch) {
                          .shared_bytes = shared_kib(arch) << 10,
                          .param_bytes = arch >= LARGE_PARAMS_ARCH ? 32764 : SMALL_PARAM_BYTES,
                          .whole_bytes = 16,
+                         .progress = true,
                          .long_atomics = true,
                          .gpu = true,
                          .flat = true,
