@@ -45,9 +45,13 @@ class Vertex(Generic[_Do]):
 class Graph(Generic[_Do]):
     """Makes nodes, each distinct one once."""
 
-    def __init__(self, varies: Mapping[_Do, int], recurrence: _Do, index: _Do, range: _Do) -> None:
-        """A node folds the indices whose ranges are among its args. Both have its number."""
-        self._varies, self._recurrence, self._index, self._range = varies, recurrence, index, range
+    def __init__(
+        self, varies: Mapping[_Do, int], recurrences: Sequence[_Do], index: _Do, range: _Do
+    ) -> None:
+        """A node folds the indices whose ranges are among its args. Both have its number. Of the
+        `recurrences`, the first has a name only for messages."""
+        self._varies, self._index, self._range = varies, index, range
+        self._recurrences = recurrences
         self.nodes: dict[tuple[object, ...], Vertex[_Do]] = {}
 
     def node(
@@ -61,8 +65,8 @@ class Graph(Generic[_Do]):
         value: int | float = 0,
         varies: int = 0,
     ) -> Vertex[_Do]:
-        recurs = do is self._recurrence
-        meant = "" if recurs else name  # equal ones are one, however they are written
+        recurs = do in self._recurrences
+        meant = "" if do is self._recurrences[0] else name
         dtype = dtype or type
         key = (do, type, args, meant, number, dtype, repr(value))  # tells -0.0 from 0.0
         if found := self.nodes.get(key):

@@ -21,7 +21,7 @@ class Do(IntEnum):
     SCALAR = auto()  # number: counted from the first scalar
     READ = auto()  # number: an input; args: its i64 subscripts
     # and in a pass, its name has a 1 for each of those that cannot be outside
-    INDEX = auto()  # args: the i64 axis
+    INDEX = auto()  # args: the i64 axis, or none for the row-major position in the frame
     META = auto()  # name: shape, stride (args: the i64 axis), rank, len, buffer_len; number: tensor
     CALL = auto()  # name: a key of gen.primitives.CALLABLE; args: of one type, unless noted there
     SELECT = auto()  # args: a bool, then two values of the node's type
@@ -42,6 +42,14 @@ class Do(IntEnum):
     # As REDUCE, or named count; args: the term, then the RANGE of each index. Once it is framed, a
     # round may have `number` more terms.
     FOLD = auto()
+    # A reducer that keeps its axis. name: sum, prod, amax, amin, logsumexp or linear; args: the
+    # term, or the a and b of h = a h + b.
+    SCAN = auto()
+    PREFIX = auto()  # the same along an index, whose NAMED comes first among the args
+    # A first-order recurrence along an index. args: its NAMED; each state at the start of the
+    # range; each state's step, in which a TERM's number is a state. It gives state `number`, as it
+    # is before the step at that index or, if it is named "next", after.
+    RUNNING = auto()
     POSITION = auto()  # in a pass over rows of uneven length: the folded index
     AXIS = auto()  # in a factor of a product: the coordinate along axis `number` of the frame
 

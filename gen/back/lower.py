@@ -7,6 +7,7 @@ from functools import partial, reduce
 from gen.back import recurrence
 from gen.back.folds import Folds, split
 from gen.back.moves import find_moves
+from gen.back.scans import Scans
 from gen.back.stages import Role, Stages
 from gen.back.values import MEMORY, NOTHING, OFFSET, Stores, Tag, Value, Values
 from gen.dtypes import BOOL, I32, I64, DType, Kind
@@ -60,6 +61,7 @@ class Lowering:
         self._degrees: dict[Value, str] = {}  # with what to call each
         self._values: dict[Node, Value] = {}
         self.stages = stages(self.make)
+        self.scans = Scans(self.make, self.stages, self._folds)
         self.dtypes = list(work.dtypes)  # then those that conversions name
         self.axes: list[Value] = []  # of each index
         self.ranks: dict[int, int] = {}  # of the subscripted tensors
@@ -123,7 +125,7 @@ class Lowering:
             first = self._position().number
             self.end = self._index_slot(make.node(Tag.ALONG_ROW, I64, number=1)).number
             return {first: values[0], self.end: values[1]}
-        if self._work.family is not Family.SCATTER:
+        if self._work.family is not Family.SCATTER and not values:
             return {}
         inside, offset = make.literal(I32, 1), make.literal(OFFSET, 0)
         for axis, subscript in enumerate(values):
@@ -154,7 +156,7 @@ class Lowering:
             case Do.READ:
                 return self._read(type, node, args)
             case Do.INDEX:
-                return self._index(args[0])
+                return self._index(args[0]) if args else self.row_major_index()
             case Do.META:
                 return self._meta(Tag.GIVEN, node.name, *args, tensor=node.number)
             case Do.CALL:
@@ -182,6 +184,8 @@ class Lowering:
                 return make.node(Tag.HELD, type, loop, number=node.number)
             case Do.REDUCE:
                 return self._reduce(node.name, args[0])
+            case Do.SCAN | Do.PREFIX | Do.RUNNING:
+                return self.scans.value(node, args)
             case Do.NAMED:
                 return make.node(Tag.COUNTER, I64, number=node.number)
             case Do.RANGE:

@@ -88,7 +88,7 @@ _VARIES = {
 
 class Values(Graph[Tag]):
     def __init__(self) -> None:
-        super().__init__(_VARIES, Tag.LOOP, Tag.COUNTER, Tag.RANGE)
+        super().__init__(_VARIES, [Tag.LOOP], Tag.COUNTER, Tag.RANGE)
 
     def slot(self, type: DType, number: int) -> Value:
         return self.node(Tag.SLOT, type, number=number, varies=Varies.ALONG_ROW)

@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from gen.dtypes import BOOL, I32, I64, DType, Kind
-from gen.front import bits, limits
+from gen.front import bits, limits, scans
 from gen.front.operators import primitive, working_type
 from gen.front.report import Mistake, quoted
 from gen.front.values import Builder, Const, Item, Tensor, Value, Whole, operand
@@ -158,6 +158,7 @@ REDUCERS = {
     **_each("amax amin argmax argmin", Builtin(1, _extreme, _ORDERED)),
     **_each("_amax _amin", Builtin(1, _extreme, _LATER)),  # these let a row be empty
     **_each("any all", Builtin(1, _quantifier)),
+    **{name: Builtin(1 + (name == "linear_scan"), scans.scan, _LATER) for name in scans.SCANS},
 }
 
 BUILTINS: dict[str, Builtin] = {

@@ -13,6 +13,7 @@ from gen.graph import Varies
 from gen.ir import Do, Node
 
 _MOST_NODES = 8 * limits.NODES  # one written node may come to several
+_BARE = (Do.REDUCE, Do.SCAN, Do.COUNT)
 
 
 def new_index(builder: Builder, name: str) -> Value:
@@ -43,8 +44,14 @@ def bind(builder: Builder, name: str, result: Item, spans: Sequence[Item]) -> It
     folds = []
 
     def fold(node: Node) -> Node:
-        if node.do not in (Do.REDUCE, Do.COUNT) or node.number:
+        if node.do not in _BARE or node.number:
             return node
+        if node.do is Do.SCAN:
+            if len(ranges) > 1:
+                raise Mistake(f"a scan runs over one index, not over {' and '.join(names)}")
+            index = builder.node(Do.NAMED, I64, number=ranges[0].number)
+            folds.append(builder.node(Do.PREFIX, node.type, index, *node.args, name=node.name))
+            return folds[-1]
         term = node.args[0] if node.args else builder.node(Do.CONST, I64, value=1)
         kind = node.name.lstrip("_") or "count"
         folds.append(builder.node(Do.FOLD, node.type, term, *ranges, name=kind, dtype=node.dtype))
@@ -63,7 +70,7 @@ def shield(builder: Builder, item: Item, layers: int) -> Item:
     """Keeps an argument's bare reducers from the `for`s of a called op; -1 undoes that."""
 
     def mark(node: Node) -> Node:
-        if node.do not in (Do.REDUCE, Do.COUNT):
+        if node.do not in _BARE:
             return node
         number = max(node.number + layers, 0)
         return builder.node(

@@ -98,7 +98,7 @@ def _form(program: Program, variables: _Variables, failures: list[Failure]) -> _
         frozenset(number for number, input in inputs if input.type.text == "i64"),
         indexed,
     )
-    return form, any(node.do is Do.REDUCE for node in nodes)
+    return form, any(node.do in (Do.REDUCE, Do.SCAN) for node in nodes)
 
 
 def _operands(
@@ -126,12 +126,12 @@ def _operands(
 def _conflicts(definition: Definition, nodes: list[Node]) -> Iterator[tuple[Node, str]]:
     """Nodes that are sound by themselves, but not beside the others."""
     reducers, products, counts, reads = (
-        [node for node in nodes if node.do is do]
-        for do in (Do.REDUCE, Do.MATMUL, Do.COUNT, Do.READ)
+        [node for node in nodes if node.do in kinds]
+        for kinds in ([Do.REDUCE, Do.SCAN], [Do.MATMUL], [Do.COUNT], [Do.READ])
     )
     if definition.name.startswith(CONSTANT):
         for node in nodes:
-            if node.do in (Do.INDEX, Do.COUNT, Do.REDUCE):
+            if node.do in (Do.INDEX, Do.COUNT, Do.REDUCE, Do.SCAN):
                 yield node, "a constant has no frame; define this as an op"
     if len(products) > 1:
         yield products[1], "an op may use 'matmul' only once"

@@ -13,12 +13,14 @@ from gen.ir import Do, Index, Indexed, Node
 Error = tuple[Node | int, str]  # at where a node is written, or at an offset
 
 _FRAMELESS = {
-    Do.INDEX: "'index' is a coordinate of the frame, and an op that names its outputs' axes has "
-    "none; use one of its indices",
+    Do.INDEX: "'index' and 'position' are places in the frame, and an op that names its outputs' "
+    "axes has none; use its indices",
     Do.MATMUL: "an op that names its outputs' axes has no frame for 'matmul'; write the product "
     "as sum(a[i, k] * b[k, j] for k)",
     Do.REDUCE: "this reducer has no index, and an op that names its outputs' axes takes no axes; "
     "give it one, as in sum(x[j] for j)",
+    Do.SCAN: "this scan has no index, and an op that names its outputs' axes takes no axes; "
+    "give it one, as in cumsum(x[j] for j)",
     Do.COUNT: "'count' needs a 'for' around it, as in sum(x[j] / count for j)",
 }
 

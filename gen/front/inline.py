@@ -156,6 +156,8 @@ class Inliner:
             return folding.new_index(builder, instruction.name)
         if act is Act.COUNT:
             return Value(builder.node(Do.COUNT, I64), I64)
+        if act is Act.POSITION:
+            return Value(builder.node(Do.INDEX, I64), I64)
         if act is Act.STEP:
             dtype = I64 if instruction.number else builder.default
             return Value(builder.cast(builder.node(Do.STEP, I64), dtype), dtype)

@@ -17,6 +17,7 @@ class Act(Enum):
     CONSTANT = auto()  # value
     TYPE = auto()  # name
     COUNT = auto()
+    POSITION = auto()
     OPERATOR = auto()  # name
     CONVERT = auto()  # name: a type
     BUILTIN = auto()  # name

@@ -201,6 +201,8 @@ class _Resolver:
         if (key := CONSTANT + name) in self._layers[0]:
             self._program.callees[key] = self._layers[0][key]
             return self._emit(Act.CALL, Expr(Is.CALL, key, (), expr.at, expr.start, expr.end))
+        if name == "position":
+            return self._emit(Act.POSITION, expr)
         return self._fail(expr.at, self._unknown_name(name, context))
 
     def _unknown_name(self, name: str, context: _Context) -> str:
@@ -214,7 +216,7 @@ class _Resolver:
         known = chain(self._parameters, self._bindings, self._indices, named)
         has_indices = bool(self._indices) or self._definition.names_axes
         if not (has_indices and len(name) == 1):
-            known = chain(known, constants.NAMED, ["count"])
+            known = chain(known, constants.NAMED, ["count", "position"])
         advice = self._report.near_miss(name, known)
         if not advice and has_indices and (context.in_subscript or len(name) == 1):
             advice = (
@@ -289,7 +291,7 @@ class _Resolver:
             return f"{quoted(name)} calls itself; ops are inlined, so write a loop as a recurrence"
         if name == "range":
             return "'range' follows an index, as in sum(x[j] for j in range(n))"
-        if name == "count" or name in constants.NAMED or CONSTANT + name in self._layers[0]:
+        if name in ("count", "position", *constants.NAMED) or CONSTANT + name in self._layers[0]:
             return f"'{name}' is a value, not a function; drop the brackets"
         if name in dtypes.SETS:
             return signature.unknown_type(name, (), self._report)

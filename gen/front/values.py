@@ -63,9 +63,9 @@ _VARIES = {
     **dict.fromkeys((Do.READ, Do.RECURRENCE, Do.NAMED, Do.RANGE), Varies.DATA),
     **dict.fromkeys((Do.INPUT, Do.INDEX, Do.POSITION), Varies.DATA | Varies.ELEMENT),
     Do.COUNT: Varies.DATA | Varies.ELEMENT | Varies.BARE,
-    Do.REDUCE: Varies.TOTAL | Varies.ELEMENT | Varies.BARE,
+    **dict.fromkeys((Do.REDUCE, Do.SCAN), Varies.TOTAL | Varies.ELEMENT | Varies.BARE),
     Do.MATMUL: Varies.TOTAL | Varies.ELEMENT,
-    Do.FOLD: Varies.TOTAL,
+    **dict.fromkeys((Do.FOLD, Do.PREFIX, Do.RUNNING), Varies.TOTAL),
     Do.STEP: Varies.STEP,
     Do.TERM: Varies.TERM,
 }
@@ -89,7 +89,7 @@ class Builder(Graph[Do]):
     """Makes the nodes of one form."""
 
     def __init__(self, default: DType) -> None:
-        super().__init__(_VARIES, Do.RECURRENCE, Do.NAMED, Do.RANGE)
+        super().__init__(_VARIES, [Do.RECURRENCE, Do.RUNNING], Do.NAMED, Do.RANGE)
         self.default = default  # C of the op that is being inlined
         self.index_names: list[str] = []
         self.ranges: dict[int, Node] = {}  # of the indices that `for` or `where` names
