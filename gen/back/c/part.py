@@ -24,8 +24,10 @@ class _Writer(Statements):
         for run in part.runs:
             lines += self._start(run, names) + self._steps(run, dict(names))
             lines += self._redo(run.loop, run.redo, dict(names)) if run.redo else []
+        draws, last = self.draw_ahead(part.last, part.stores.values(), names)
+        lines += draws
         each, sites = [], set[int]()
-        for value in part.last:
+        for value in last:
             if not (read := reads.get(value)):
                 each += self.define([value], names)
                 continue
@@ -65,7 +67,9 @@ class _Writer(Statements):
         lines = [f"{loop.value.type} {', '.join(f'{term}[OKL_N]' for term in terms)};"]
         if all(term.number < len(terms) - 1 for term in run.plain.terms):
             lines.append(f"(void){terms[-1]};")  # it may be set and never read
-        each = self.define(run.before, names)
+        draws, before = self.draw_ahead(run.before, {*run.kept, *loop.start}, names)
+        lines += draws
+        each = self.define(before, names)
         each += [f"{terms[back]}[j] = {names[first]};" for back, first in enumerate(loop.start)]
         for value in run.kept:
             array = self.fresh("a")
@@ -98,7 +102,9 @@ class _Writer(Statements):
             mine, names[value] = names[value], self.fresh("w")
             lines.append(f"const {value.type} {names[value]} = {share}({mine}, step);")
         names |= {term: f"{terms[term.number]}[j]" for term in advance.terms}
-        each = self.define(advance.by_lane, names)
+        draws, by_lane = self.draw_ahead(advance.by_lane, [advance.result], names)
+        lines += draws
+        each = self.define(by_lane, names)
         each.append(f"const {advance.result.type} next = {names[advance.result]};")
         each += [f"{terms[i]}[j] = {terms[i - 1]}[j];" for i in reversed(range(1, len(terms)))]
         lines += block("OKL_EACH", [*each, f"{terms[0]}[j] = next;"])

@@ -1,10 +1,11 @@
 """Writes the statements that work values out for one element, loops of its own included."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import count
 
 from gen.back.c.expression import expression
 from gen.back.c.prepare import load_uniform
+from gen.back.draws import bundles_of, share
 from gen.back.folds import Fold
 from gen.back.part import in_step
 from gen.back.recurrence import Loop
@@ -25,6 +26,7 @@ class Statements:
         self._words, self._scopes = uniforms.words, scopes
         self._serials = count()
         self.counters: dict[int, str] = {}  # of the loops that are open
+        self._memos: Names = {}  # of the draws in those loops
 
     def fresh(self, letter: str) -> str:
         return f"{letter}{next(self._serials)}"
@@ -44,7 +46,36 @@ class Statements:
     def spelt(self, value: Value, names: Names) -> str:
         if value in self._words:
             return load_uniform(value.type, self._words[value])
-        return expression(value, [names[arg] for arg in value.args], self._inlines_reads)
+        args = [names[arg] for arg in value.args]
+        if memo := self._memos.pop(value, None):
+            return f"u64_{value.name}_next(&{memo}, {', '.join(args)})"
+        return expression(value, args, self._inlines_reads)
+
+    def draw_ahead(
+        self, values: Sequence[Value], wanted: Collection[Value], names: Names
+    ) -> tuple[list[str], list[Value]]:
+        """Makes the draws among `values` for all the elements in hand, so that they share blocks.
+        Gives the statements, and what is left for an OKL_EACH that must have `wanted`."""
+        sharing, lines = share(values, wanted), []
+        for bundle, needs in sharing.bundles:
+            first, array, inner = bundle.first, self.fresh("d"), dict(names)
+            each = self.define(needs, inner)
+            each.append("seeds[j] = {}, counters[j] = {};".format(*(inner[a] for a in first.args)))
+            sizes = f"OKL_COUNT, OKL_NEIGHBOURS, {bundle.ways}"
+            body = ["u64 seeds[OKL_N], counters[OKL_N];", *block("OKL_EACH", each)]
+            body.append(f"u64_{first.name}_each({array}, seeds, counters, {sizes});")
+            lines += [f"{first.type} {array}[OKL_N * {bundle.ways}];", *block("", body)]
+            names |= {d: f"{array}[j * {bundle.ways} + {n}]" for d, n in bundle.distances.items()}
+        return lines, sharing.rest
+
+    def remember_blocks(self, body: Iterable[Value]) -> list[str]:
+        """Goes before a loop of one element, whose draws then keep a block from round to round."""
+        lines = []
+        for bundle in bundles_of(body):
+            memo = self.fresh("m")
+            lines.append(f"okl_philox {memo} = okl_no_block();")
+            self._memos |= dict.fromkeys(bundle.distances, memo)
+        return lines
 
     def stores(self, stores: Stores, names: Names) -> list[str]:
         lines, results = [], {slot: names[value] for slot, value in stores.items()}
@@ -90,6 +121,7 @@ class Statements:
         lines = [f"{s.type} {held.format(n)} = {names[s]};" for n, s in enumerate(fold.starts)]
         inner = names | {value: held.format(n) for n, value in enumerate(fold.carried)}
         body = [value for value in self._scopes.body(fold.value) if not value.varies & IN_STEP]
+        lines += self.remember_blocks(body)
         outer, loops = dict(self.counters), []
         for depth, span in enumerate(fold.ranges):
             c = self.counters[span.number] = self.fresh("n")
@@ -109,6 +141,7 @@ class Statements:
             f"{type} {t} = {names[first]};" for t, first in zip(terms, loop.start, strict=True)
         ]
         values = in_step(loop.step)
+        lines += self.remember_blocks(values)
         inner = names | {v: terms[v.number] for v in values if v.do is Tag.TERM}
         step = self.define((value for value in values if value.do is not Tag.TERM), inner)
         step.append(f"const {type} next = {inner[loop.step]};")
@@ -134,4 +167,4 @@ def listed(values: Sequence[Value], names: Names) -> str:
 
 
 def block(head: str, lines: list[str]) -> list[str]:
-    return [f"{head} {{", *("    " + line for line in lines), "}"]
+    return [f"{head} {{".lstrip(), *("    " + line for line in lines), "}"]
