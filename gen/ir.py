@@ -29,9 +29,12 @@ class Do(IntEnum):
     LIMIT = auto()  # name: lowest or highest; dtype: whose finite limit; type: dtype.loaded
     FITS = auto()  # dtype: the range that args[0] is tested against
     STEP = auto()  # k, as an i64, in the step of the nearest RECURRENCE above
-    TERM = auto()  # number: p[k - number] in that step
-    RECURRENCE = auto()  # args: i64 degree n, the step, p[0], p[1]...; number: yields p[n - number]
-    # and its name says how the spec wrote that degree, for messages
+    TERM = auto()  # number: p[k - number] in that step, or a state
+    # args: the i64 degree n, the step, p[0], p[1]...; number: it yields p[n - number]. Or else, as
+    # a first-order system: n; a bool that stops it before a step; each state at k = 0; each state's
+    # step. That yields state `number`. Its name says how the spec wrote n, for messages. An n that
+    # varies has been kept in range.
+    RECURRENCE = auto()
     COUNT = auto()  # the number of elements reduced
     REDUCE = auto()  # name: one of gen.front.builtins.REDUCERS; args: the term
     # and its dtype is the narrow integer or bool, if any, whose limit an empty range gives

@@ -79,7 +79,8 @@ class Lowering:
         return self._values[node]
 
     def note_degree(self, recurrence: Node) -> None:
-        self._degrees.setdefault(self.value(recurrence.args[0]), recurrence.name)
+        if not (degree := recurrence.args[0]).varies:
+            self._degrees.setdefault(self.value(degree), recurrence.name)
 
     def entry(self, dtype: DType) -> int:
         """Its place in the table of dtypes, after those of the parameters."""
@@ -91,8 +92,6 @@ class Lowering:
     def conditions(self) -> list[Condition]:
         found = [Condition(self._values[r.condition], r.text) for r in self._work.requirements]
         for degree, name in self._degrees.items():
-            if degree.varies:
-                raise Unsupported(f"{name} cannot come from another recurrence")
             text = f"a degree from 0 to {limits.DEGREE}, but {name} is "
             found.append(Condition(self.make.node(Tag.IS_DEGREE, I32, degree), text, degree))
         return found
@@ -180,6 +179,8 @@ class Lowering:
                 return make.slot(type, a)
             case Do.RECURRENCE:
                 self.note_degree(node)
+                if node.args[0].varies or node.args[1].type is BOOL:
+                    raise Unsupported("no kernel runs this kind of recurrence yet")
                 loop = recurrence.make_loop(make, args[0], args[1], args[2:])
                 return make.node(Tag.HELD, type, loop, number=node.number)
             case Do.REDUCE:

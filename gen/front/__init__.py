@@ -5,6 +5,7 @@ parser, expressions     those to a syntax tree
 library, resolve        names, cycles and sizes; each definition becomes a flat program
 forms, inline           each program is run once for each choice of types, and leaves a graph
 declarations, folding   named indices, and the reducers that run over them
+coupling, recurrences   which recurrences step together, and their states
 indexing                the axes of each index, and what is wrong with the indices as a whole
 counting                warns of integers that a loop variable makes floats of
 """

@@ -8,6 +8,7 @@ from gen.front.report import Report, quoted
 from gen.front.syntax import Definition, Expr, Is
 
 _NO_SUBSCRIPTS = "; a value that depends on indices needs none: write {0} = ..., and use {0}"
+STRAY_UNTIL = "'until' follows the step of a recurrence, as in p[k+1] = p[k] / 2 until p[k] < 1"
 
 
 @dataclass(eq=False)
@@ -16,6 +17,7 @@ class Recurrence:
     at: int
     firsts: dict[int, Expr] = field(default_factory=dict)
     step: Expr | None = None
+    until: Expr | None = None
     variable: str = ""
     faulty: bool = False
 
@@ -37,8 +39,11 @@ def split_offset(expr: Expr, symbol: str) -> tuple[Expr, int]:
 def collect(definition: Definition, report: Report) -> dict[str, Expr | Recurrence]:
     names: dict[str, Expr | Recurrence] = {}
     parameters = {parameter.name for parameter in definition.arguments}
-    for target, value in definition.bindings:
+    stepped = {until for target, _, until in definition.bindings if _is_step(target)}
+    for target, value, until in definition.bindings:
         name, error = target.text, ""
+        if until and until not in stepped:
+            report.add(Place(definition.source, until.start), STRAY_UNTIL)
         if name in parameters:
             error = f"{quoted(name)} is already a parameter of this op"
         elif target.kind is Is.NAME and name not in names:
@@ -49,6 +54,8 @@ def collect(definition: Definition, report: Report) -> dict[str, Expr | Recurren
                 error = f"{quoted(name)} is already defined in this op"
             elif error := _add_term(recurrence, target, value):
                 recurrence.faulty = True
+            elif _is_step(target):
+                recurrence.until = until
         if error:
             report.add(Place(definition.source, target.at), error)
     for found in names.values():
@@ -56,6 +63,10 @@ def collect(definition: Definition, report: Report) -> dict[str, Expr | Recurren
             found.faulty = True
             report.add(Place(definition.source, found.at), error)
     return names
+
+
+def _is_step(target: Expr) -> bool:
+    return bool(target.args) and small_literal(target.args[0]) is None
 
 
 def _add_term(recurrence: Recurrence, target: Expr, value: Expr) -> str:

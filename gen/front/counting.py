@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gen.dtypes import BOOL, F64, U32, U64, DType
 from gen.front import lexer, limits
-from gen.front.program import Act, Instruction, Program
+from gen.front.program import Act, Instruction, Member, Program
 from gen.front.promotion import is_inexact
 from gen.front.report import quoted
 from gen.front.syntax import Expr
@@ -91,7 +91,10 @@ class Counts:
         if act is Act.STEP:
             return _Count(float(limits.DEGREE), variable=name)
         if act is Act.RECURRENCE:
-            return self._recurrence(name, args[0], args[1:]) if is_whole else None
+            members = self._program.systems[instruction].members
+            return {each.name: self._recurrence(each) for each in members}[name]
+        if act is Act.NEXT:
+            return self._counts[args[0]] if is_whole else None
         if act is Act.TERM:
             return max(counts, key=lambda c: c.bound) if is_whole and self._typed(args) else None
         if not is_whole or not self._suits_integers(instruction):
@@ -112,7 +115,10 @@ class Counts:
             rounding = ref
         return _Count(bound, max(count.integer for count in counts), variable, rounding)
 
-    def _recurrence(self, name: str, step: int, firsts: Sequence[int]) -> _Count:
+    def _recurrence(self, member: Member) -> _Count | None:
+        name, _, step, firsts, _ = member
+        if any(ref not in self._counts for ref in (step, *firsts)):
+            return None
         counts = [self._counts[ref] for ref in (step, *firsts)]
         if self._typed(firsts):
             count = self._combined(step, max(count.bound for count in counts), counts)

@@ -18,9 +18,6 @@ def collect(
     """Each with the ranges that are written for it."""
     taken = {p.name: "a parameter of this op" for p in definition.outputs + definition.arguments}
     taken |= dict.fromkeys(bindings, "defined in this op")
-    for bound in bindings.values():
-        if isinstance(bound, Recurrence):
-            taken.setdefault(bound.variable, f"the loop variable of {quoted(bound.name)}")
     indices: dict[str, list[Expr]] = {}
     for name, at, written in definition.indices:
         if name in taken:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
-from gen.dtypes import BOOL, I32, I64, DType, Kind
+from gen.dtypes import I64, DType, Kind
 from gen.errors import Place
-from gen.front import builtins, folding, lexer, limits, operators, overloads
+from gen.front import builtins, folding, lexer, operators, overloads
 from gen.front.counting import Counts
 from gen.front.program import Act, Instruction, Program, Spec
 from gen.front.promotion import is_inexact, join
+from gen.front.recurrences import Recurrences
 from gen.front.report import Mistake, NotAnInteger, counted, quoted
 from gen.front.syntax import CONSTANT, Parameter
 from gen.front.values import Builder, Const, Item, Operand, Value, Whole, operand
@@ -33,7 +34,7 @@ class Frame:
     outputs: Sequence[Whole]
     call: Place | None = None
     items: list[Item | None] = field(default_factory=list)  # None after an error
-    term_types: dict[str, DType] = field(default_factory=dict)
+    recurrences: Recurrences = field(init=False)
     given_floats: dict[int, Instruction] = field(default_factory=dict)  # by the failure's number
 
 
@@ -84,6 +85,11 @@ class Inliner:
         return places
 
     def _execute(self, frame: Frame) -> None:
+        def redo(ref: int) -> None:
+            frame.items[ref] = self._evaluate(frame, frame.program.code[ref])
+
+        if frame.program.in_loop or frame.program.systems:
+            frame.recurrences = Recurrences(self._builder, frame.program, frame.items, redo)
         for instruction in frame.program.code:
             frame.items.append(self._evaluate(frame, instruction))
             if not frame.call:
@@ -125,10 +131,13 @@ class Inliner:
             if act is Act.READ:
                 return builtins.read(builder, args[0], args[1:])
             if act is Act.TERM:
-                dtype = self._term_type(frame, name, args)
-                return Value(builder.node(Do.TERM, dtype.loaded, number=instruction.number), dtype)
-            if act is Act.RECURRENCE:
-                return self._recurrence(frame, instruction, args)
+                return frame.recurrences.term(instruction)
+            if act is Act.NEXT:
+                return frame.recurrences.next(instruction)
+            if act in (Act.RECURRENCE, Act.RUNNING):
+                return self._term(frame, instruction, False)
+            if act is Act.STEPS:
+                return self._term(frame, frame.program.code[instruction.args[0]], True)
             if act is Act.RANGE:
                 return folding.span(builder, args[0], args[1:])
             if act is Act.FOLD:
@@ -215,53 +224,16 @@ class Inliner:
             )
         return Whole(tensor, dtype)
 
-    def _term_type(self, frame: Frame, name: str, firsts: list[Item]) -> DType:
-        if name not in frame.term_types:
-            dtype = self._builder.common_type(*map(operand, firsts))
-            frame.term_types[name] = I32 if dtype is BOOL else dtype
-        return frame.term_types[name]
-
-    def _recurrence(self, frame: Frame, instruction: Instruction, args: list[Item]) -> Item | None:
-        builder, (degree, _, *firsts) = self._builder, args
-        used = frame.program.code[instruction.args[1]].arguments
-        for ref in instruction.args[2:]:
-            used |= frame.program.code[ref].arguments
+    def _term(self, frame: Frame, instruction: Instruction, counts: bool) -> Value | None:
+        code, used = frame.program.code, 0
+        for ref in frame.program.systems[instruction].refs:
+            used |= code[ref].arguments
         for number, argument in enumerate(frame.arguments):
             node = argument.node if isinstance(argument, Value) else None
             if node and used >> number & 1 and node.varies & IN_STEP:
                 raise Mistake("a recurrence cannot depend on the k or the terms of another")
-        count = self._degree(degree, instruction.number)
-        self._term_type(frame, instruction.name, firsts)
-        step = self._settled_step(frame, instruction)
-        if step is None:
-            return None
-        dtype = frame.term_types[instruction.name]
-        terms = [builder.held(operand(term), dtype) for term in (step, *firsts)]
-        name, back = _degree_as_written(frame, instruction), instruction.number
-        node = builder.node(Do.RECURRENCE, dtype.loaded, count, *terms, name=name, number=back)
-        return Value(node, dtype)
-
-    def _settled_step(self, frame: Frame, instruction: Instruction) -> Item | None:
-        """Widens the terms, and redoes what reads them, until they hold what the step gives."""
-        name = instruction.name
-        while isinstance(step := frame.items[instruction.args[1]], Value):
-            joined = join(frame.term_types[name], step.dtype)
-            if joined is frame.term_types[name]:
-                break
-            frame.term_types[name] = joined
-            for ref in frame.program.in_loop.get(name, ()):
-                if ref < len(frame.items):
-                    frame.items[ref] = self._evaluate(frame, frame.program.code[ref])
-        return step
-
-    def _degree(self, item: Item, back: int) -> Node:
-        node = self._builder.position(item, "the degree of a recurrence")
-        if node.varies:
-            raise Mistake("the degree of a recurrence may depend on scalars and metadata alone")
-        if node.do is Do.CONST and not back <= node.value <= limits.DEGREE:
-            degree = node.value - back if node.value < back else node.value
-            raise Mistake(f"the degree of a recurrence is 0 to {limits.DEGREE:,}, not {degree:,}")
-        return node
+        called = _degree_as_written(frame, instruction) if instruction.act is Act.RECURRENCE else ""
+        return frame.recurrences.read(instruction, called, counts)
 
     def _require(self, condition: Item | None, text: str) -> None:
         if condition is None:

@@ -9,6 +9,7 @@ NODES = 100_000  # of an op, and items of a list
 FORMS = 5_000  # of one definition; enough for three variables over all dtypes
 INDICES = 128  # of an op, after inlining
 ORDER = 4
+COUPLED = 32  # recurrences that read each other
 DEGREE = 1_000_000
 ERRORS = 10_000  # in one run
 CONSTANT_BITS = 8192  # of a numerator or a denominator

@@ -4,6 +4,7 @@ from itertools import chain
 
 from gen.errors import Place
 from gen.front import lexer
+from gen.front.bindings import STRAY_UNTIL
 from gen.front.expressions import Expressions
 from gen.front.lexer import BadSyntax, Statement
 from gen.front.report import Report
@@ -128,6 +129,8 @@ class _Parser(Expressions):
         while self._kind != "end":
             if self._accept("where"):
                 bindings += chain.from_iterable(self._list(self._entry))
+            elif self._text == "until":
+                raise BadSyntax(self._at, STRAY_UNTIL)
             else:
                 self._expect("require", "an operator or the end of the op")
                 conditions.append(self._expression())
@@ -136,11 +139,9 @@ class _Parser(Expressions):
     def _entry(self) -> list[Binding]:
         if self._accept("("):
             return self._unpacked()
-        if self._kind != "name":
-            raise self._unexpected("a name to define")
-        target = self._primary()
-        if target.kind is Is.CALL:
-            raise BadSyntax(target.at, "'where' names values; define a function as an op")
+        target = self._target()
+        if target.text == "until" and self._kind not in ("=", "in", ","):
+            raise BadSyntax(target.at, "'until' follows its step, with no comma between them")
         if target.kind is Is.NAME and self._kind == "in":
             self._declare(target)
             return []
@@ -149,17 +150,35 @@ class _Parser(Expressions):
                 target.at, "to unpack values, put their names in brackets: (a, b) = ..."
             )
         self._expect("=")
-        return [Binding(target, self._expression())]
+        return [Binding(target, self._expression(), self._until())]
+
+    def _until(self) -> Expr | None:
+        if self._text != "until":
+            return None
+        self._advance()
+        condition = self._expression()
+        if self._text == "until":
+            raise BadSyntax(self._at, "a step has one 'until'; join its conditions with '||'")
+        return condition
+
+    def _target(self) -> Expr:
+        if self._kind != "name":
+            raise self._unexpected("a name to define")
+        target = self._primary()
+        if target.kind in (Is.CALL, Is.FOLD):
+            raise BadSyntax(target.at, "'where' names values; define a function as an op")
+        return target
 
     def _unpacked(self) -> list[Binding]:
-        names = self._list(lambda: self._name("a name to define"))
+        names = self._list(self._target)
         self._expect(")", "',' or ')'")
         self._expect("=")
-        value = self._expression()
+        value, until = self._expression(), self._until()
         return [
             Binding(
                 name,
                 Expr(Is.PICK, f"{n} {len(names)}", (value,), names[0].at, value.start, value.end),
+                until,
             )
             for n, name in enumerate(names)
         ]

@@ -5,6 +5,7 @@ A ref is the index of an instruction in that list.
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 from gen.front.constants import Number
 from gen.front.syntax import Choices, Definition, Expr
@@ -25,8 +26,11 @@ class Act(Enum):
     READ = auto()  # args: the tensor, then its subscripts
     TUPLE = auto()
     STEP = auto()  # name: the loop variable; number: 1 in a subscript
-    TERM = auto()  # name: the recurrence; number: how far back; args: its first terms
-    RECURRENCE = auto()  # name and number as for TERM; args: the degree, the step, the first terms
+    TERM = auto()  # name: the recurrence; number: as Member.term; args: its first terms
+    NEXT = auto()  # its new term; number: 1 along an index; args: the step, the first terms
+    RECURRENCE = auto()  # name; number: how far back; args: the degree, then its System's refs
+    RUNNING = auto()  # the same at the index that it runs along, with no degree; -1 is the new term
+    STEPS = auto()  # args: one of those two
     INDEX = auto()  # name
     RANGE = auto()  # args: an index, then its bounds, if it has any
     FOLD = auto()  # args: a call, then the RANGE of each index that it runs over
@@ -49,6 +53,33 @@ class Instruction:
         return self.expr.at
 
 
+class Member(NamedTuple):
+    name: str
+    term: int  # the number of the TERM p[k], which those of the earlier terms follow
+    step: int  # these are refs
+    firsts: tuple[int, ...]
+    until: int | None
+
+
+@dataclass(eq=False, slots=True)
+class System:
+    """Recurrences that take their steps in one loop."""
+
+    name: str  # among the loop names of what reads their running terms
+    members: list[Member]
+    range: int | None  # of the index that they run along
+    is_counted: bool = False  # `steps` is asked of it
+
+    @property
+    def stops(self) -> bool:
+        return any(member.until is not None for member in self.members)
+
+    @property
+    def refs(self) -> list[int]:
+        refs = [ref for each in self.members for ref in (each.step, *each.firsts, each.until)]
+        return [ref for ref in (*refs, self.range) if ref is not None]
+
+
 @dataclass(eq=False, slots=True)
 class Program:
     definition: Definition
@@ -60,6 +91,7 @@ class Program:
     ranges: list[int] = field(default_factory=list)  # of its indices
     callees: dict[str, "Spec"] = field(default_factory=dict)
     in_loop: dict[str, list[int]] = field(default_factory=dict)  # the refs with each loop name
+    systems: dict[Instruction, System] = field(default_factory=dict)  # of what reads a term
 
 
 @dataclass(eq=False, slots=True)

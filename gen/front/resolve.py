@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from gen import dtypes
 from gen.errors import Place
-from gen.front import bindings, constants, declarations, lexer, signature
+from gen.front import bindings, constants, declarations, lexer, limits, signature
 from gen.front.bindings import Recurrence, small_literal, split_offset
 from gen.front.builtins import BUILTINS, NOT_FROM_CATALOGUE, REDUCERS
-from gen.front.program import Act, Instruction, Program, Spec
+from gen.front.coupling import Coupling, steps_back
+from gen.front.program import Act, Instruction, Member, Program, Spec, System
 from gen.front.report import Mistake, Report, counted, quoted
 from gen.front.syntax import CONSTANT, Choices, Definition, Expr, Is
 from gen.tasks import Task, finish
@@ -21,6 +22,7 @@ Layers = Sequence[Mapping[str, Spec]]  # where calls look for ops, in order; the
 class _Context(NamedTuple):
     variable: str = ""  # of the step that is being read, where it hides any other of its name
     in_subscript: bool = False
+    group: int = 0  # the recurrences along an index whose step that is, as a mask of Coupling
 
 
 _OUTSIDE = _Context()
@@ -56,10 +58,13 @@ class _Resolver:
         self._bindings = bindings.collect(definition, report)
         self._variables = {b.variable for b in self._bindings.values() if isinstance(b, Recurrence)}
         self._indices = declarations.collect(definition, self._bindings, layers[0], report)
+        self._variables -= self._indices.keys()
+        self._coupling = Coupling(self._bindings, self._parameters, definition.source, report)
+        self._systems: dict[tuple[Recurrence, ...], System] = {}
         self._ranges: dict[str, int | None] = {}  # None while it is being resolved
         self._unused: list[str] = []  # of the `where` names
         self._refs: dict[tuple[object, ...], int] = {}
-        self._bound: dict[Expr, int | None] = {}  # None while it is being resolved
+        self._bound: dict[tuple[Expr, int], int | None] = {}  # None while it is being resolved
 
     def run(self) -> Program:
         program, text = self._program, self._definition.source.text
@@ -70,12 +75,13 @@ class _Resolver:
         for expr in _conjuncts(self._definition.conditions):
             written = lexer.on_one_line(text[expr.start : expr.end])
             program.conditions.append((self._outside_loops(expr), expr.start, written))
-        self._unused = [n for n, b in self._bindings.items() if b not in self._bound]
+        used = {expr for expr, _ in self._bound}
+        self._unused = [name for name, bound in self._bindings.items() if bound not in used]
         for name, bound in self._bindings.items():  # unused ones may have errors too
             if isinstance(bound, Expr):
                 finish(self._binding(name, bound.at, bound))
             elif not bound.faulty:
-                finish(self._step_and_firsts(bound, bound.at))
+                finish(self._member(bound, bound.at))
         for declared in self._definition.indices:
             program.ranges.append(finish(self._range(declared.name, declared.at)))
         self._warn()
@@ -184,11 +190,12 @@ class _Resolver:
     def _name(self, expr: Expr, context: _Context) -> Task[int]:
         name = expr.text
         if self._is_loop_variable(name, context):
-            return self._emit(Act.STEP, expr, number=int(context.in_subscript))
+            return self._emit(Act.STEP, expr, number=int(context.in_subscript), loop_name=name)
         if bound := self._bindings.get(name):
             if isinstance(bound, Recurrence):
                 return self._fail(expr.at, f"{quoted(name)} is a recurrence; read a term, as [n]")
-            return (yield from self._binding(name, expr.at, bound))
+            group = context.group if self._coupling.read_by(name) & context.group else 0
+            return (yield from self._binding(name, expr.at, bound, _Context(group=group)))
         if name in self._indices:
             return self._emit(Act.INDEX, expr)
         if name in self._parameters:
@@ -232,10 +239,11 @@ class _Resolver:
         return f"unknown name {quoted(name)}{advice}"
 
     def _binding(self, name: str, at: int, expr: Expr, context: _Context = _OUTSIDE) -> Task[int]:
-        if expr not in self._bound:
-            self._bound[expr] = None
-            self._bound[expr] = yield self._expr(expr, context)
-        ref = self._bound[expr]
+        key = expr, context.group
+        if key not in self._bound:
+            self._bound[key] = None
+            self._bound[key] = yield self._expr(expr, context)
+        ref = self._bound[key]
         if ref is not None:
             return ref
         if isinstance(self._bindings[name], Expr):
@@ -243,7 +251,8 @@ class _Resolver:
         return self._fail(
             at,
             f"the recurrence {quoted(name)} is defined in terms of itself; its step may read "
-            "its latest terms, and recurrences cannot be mutual",
+            "its latest terms, and those of others with its loop variable. It may read another's "
+            "new term only if that does not need its own",
         )
 
     def _call(self, expr: Expr, context: _Context) -> Task[int]:
@@ -263,6 +272,8 @@ class _Resolver:
         elif name in BUILTINS:
             act, arity = Act.BUILTIN, BUILTINS[name].arity
             type_argument = BUILTINS[name].type_argument
+        elif name == "steps":
+            return (yield from self._steps(expr, context))
         else:
             act = Act.FAILED
             self._fail(expr.at, self._unknown_function(name))
@@ -297,7 +308,7 @@ class _Resolver:
             return signature.unknown_type(name, (), self._report)
         if name.endswith("f") and name[:-1] in BUILTINS:
             return f"unknown function '{name}'; '{name[:-1]}' takes every float"
-        known = chain(BUILTINS, dtypes.BY_NAME, *reversed(self._layers))
+        known = chain(BUILTINS, ["steps"], dtypes.BY_NAME, *reversed(self._layers))
         others = (other for other in known if other != self._definition.name and " " not in other)
         return f"unknown function {quoted(name)}{self._report.near_miss(name, others)}"
 
@@ -314,7 +325,7 @@ class _Resolver:
         )
 
     def _subscript(self, expr: Expr, context: _Context) -> Task[int]:
-        inside = _Context(context.variable, in_subscript=True)
+        inside = context._replace(in_subscript=True)
         bound = self._bindings.get(expr.text)
         if isinstance(bound, Recurrence):
             return (yield from self._term(bound, expr, inside))
@@ -324,40 +335,116 @@ class _Resolver:
         subscripts = yield from self._each(expr.args, inside)
         return self._emit(Act.READ, expr, [tensor, *subscripts])
 
-    def _term(self, recurrence: Recurrence, expr: Expr, context: _Context) -> Task[int]:
+    def _steps(self, expr: Expr, context: _Context) -> Task[int]:
+        usage = "'steps' takes a term of a recurrence at some degree, as in steps(p[n])"
+        if len(expr.args) != 1:
+            return self._fail(expr.at, usage)
+        (term,) = expr.args
+        bound = self._bindings.get(term.text) if term.kind is Is.SUBSCRIPT else None
+        if isinstance(bound, Recurrence):
+            ref = yield from self._term(bound, term, context._replace(in_subscript=True), True)
+        else:
+            ref = yield self._expr(term, context)
+        read = self._program.code[ref]
+        if read not in self._program.systems:
+            return ref if read.act is Act.FAILED else self._fail(term.start, usage)
+        self._program.systems[read].is_counted = True
+        return self._emit(Act.STEPS, expr, [ref])
+
+    def _term(
+        self, recurrence: Recurrence, expr: Expr, context: _Context, is_counted: bool = False
+    ) -> Task[int]:
         if recurrence.faulty:
             return self._emit(Act.FAILED, expr)
         if len(expr.args) != 1:
             return self._fail(expr.at, "a term of a recurrence has one subscript")
-        p, k, order = recurrence.name, recurrence.variable, len(recurrence.firsts)
-        if (number := small_literal(expr.args[0])) in recurrence.firsts:
+        p, k = recurrence.name, recurrence.variable
+        if (number := small_literal(expr.args[0])) in recurrence.firsts and not is_counted:
             return (yield from self._binding(p, expr.at, recurrence.firsts[number]))
-        degree, back = split_offset(expr.args[0], "-")
-        if degree.kind is Is.NAME and degree.text == k and self._is_loop_variable(k, context):
-            if back >= order:
+        back = steps_back(expr.args[0], k)
+        if back is None:
+            return (yield from self._term_at_degree(recurrence, expr, context))
+        if k in self._indices:
+            if not -1 <= back < limits.ORDER:
+                held = f"{p}[{k}+1] back to {p}[{k}-{limits.ORDER - 1}]"
+                return self._fail(expr.at, f"at its index, {quoted(p)} can be read from {held}")
+            if context.group & self._coupling[recurrence]:
+                return (yield from self._running_term(recurrence, expr, back))
+            return (yield from self._read(Act.RUNNING, recurrence, expr, [], back))
+        if self._is_loop_variable(k, context):
+            order = len(recurrence.firsts)
+            if not -1 <= back < order:
                 held = f"{p}[{k}]" + (f" back to {p}[{k}-{order - 1}]" if order > 1 else "")
                 given = counted(order, "first term")
                 return self._fail(expr.at, f"with {given}, the step can read only {held}")
-            firsts = yield from self._firsts(recurrence, expr.at)
-            return self._emit(Act.TERM, expr, firsts, number=back)
-        in_own_step = recurrence.step in self._bound and self._bound[recurrence.step] is None
-        if degree.kind is Is.NAME and degree.text == k and in_own_step:
+            return (yield from self._running_term(recurrence, expr, back))
+        if recurrence.step and self._bound.get((recurrence.step, 0), 0) is None:
             return self._fail(
-                degree.at,
+                expr.args[0].start,
                 f"outside the step's own text, {quoted(k)} is the parameter or value of that "
                 f"name; give the loop variable of {quoted(p)} another name",
             )
-        if back >= order:
+        return (yield from self._term_at_degree(recurrence, expr, context))
+
+    def _running_term(self, recurrence: Recurrence, expr: Expr, back: int) -> Task[int]:
+        firsts, name = (yield from self._firsts(recurrence, expr.at)), self._loop_name(recurrence)
+        if back >= 0:
+            number = self._first_number(recurrence) + back
+            return self._emit(Act.TERM, expr, firsts, number=number, loop_name=name)
+        step = yield from self._in_step(recurrence, recurrence.step, expr.at)
+        along = int(recurrence.variable in self._indices)
+        return self._emit(Act.NEXT, expr, [step, *firsts], number=along, loop_name=name)
+
+    def _term_at_degree(self, recurrence: Recurrence, expr: Expr, context: _Context) -> Task[int]:
+        """A loop that may stop, or that runs along an index, does not end on p[n-1] and p[n]."""
+        degree, back = split_offset(expr.args[0], "-")
+        stops = any(each.until for each in self._coupling.family(recurrence))
+        if back >= len(recurrence.firsts) or stops or recurrence.variable in self._indices:
             degree, back = expr.args[0], 0
         count = yield self._expr(degree, context)
         if self._program.code[count].loop_names:
+            p, k = recurrence.name, recurrence.variable
             return self._fail(
                 expr.at,
-                f"this term of {quoted(p)} depends on a loop variable; a step can read its own "
-                "latest terms, and another recurrence only at a fixed degree",
+                f"this term of {quoted(p)} depends on a loop variable; it can be read at a fixed "
+                f"degree or, in a step whose loop variable is {quoted(k)} too, as {p}[{k}]",
             )
-        terms = yield from self._step_and_firsts(recurrence, expr.at)
-        return self._emit(Act.RECURRENCE, expr, [count, *terms], number=back)
+        return (yield from self._read(Act.RECURRENCE, recurrence, expr, [count], back))
+
+    def _read(
+        self, act: Act, recurrence: Recurrence, expr: Expr, degree: list[int], back: int
+    ) -> Task[int]:
+        group, members = self._group(recurrence), []
+        if any(each.faulty for each in self._coupling.family(recurrence)):
+            return self._emit(Act.FAILED, expr)
+        for each in group:
+            members.append((yield from self._member(each, expr.at)))
+        along = recurrence.variable in self._indices
+        span = (yield self._range(recurrence.variable, expr.at)) if along else None
+        system = System(self._loop_name(recurrence), members, span)
+        if any(self._program.code[ref].act is Act.FAILED for ref in system.refs):
+            return self._emit(Act.FAILED, expr)
+        ref = self._emit(act, expr, [*degree, *system.refs], number=back)
+        self._program.systems[self._program.code[ref]] = self._systems.setdefault(group, system)
+        return ref
+
+    def _group(self, recurrence: Recurrence) -> tuple[Recurrence, ...]:
+        return tuple(self._coupling.group(recurrence, recurrence.variable in self._indices))
+
+    def _loop_name(self, recurrence: Recurrence) -> str:
+        along = recurrence.variable in self._indices
+        return (self._group(recurrence) if along else self._coupling.family(recurrence))[0].name
+
+    def _first_number(self, recurrence: Recurrence) -> int:
+        return self._coupling.family(recurrence).index(recurrence) * limits.ORDER
+
+    def _member(self, recurrence: Recurrence, at: int) -> Task[Member]:
+        firsts = yield from self._firsts(recurrence, at)
+        step = yield from self._in_step(recurrence, recurrence.step, at)
+        until = None
+        if recurrence.until:
+            until = yield from self._in_step(recurrence, recurrence.until, at)
+        return Member(recurrence.name, self._first_number(recurrence), step, tuple(firsts), until)
 
     def _firsts(self, recurrence: Recurrence, at: int) -> Task[list[int]]:
         refs = []
@@ -368,18 +455,20 @@ class _Resolver:
             refs.append(ref)
         return refs
 
-    def _step_and_firsts(self, recurrence: Recurrence, at: int) -> Task[list[int]]:
-        assert recurrence.step
-        firsts = yield from self._firsts(recurrence, at)
-        context = _Context(recurrence.variable)
-        step = yield from self._binding(recurrence.name, at, recurrence.step, context)
-        if foreign := self._program.code[step].loop_names - {recurrence.name, recurrence.variable}:
-            step = self._fail(
-                recurrence.step.start,
+    def _in_step(self, recurrence: Recurrence, expr: Expr | None, at: int) -> Task[int]:
+        """The step, or its `until`."""
+        assert expr
+        context, own = _Context(recurrence.variable), {self._loop_name(recurrence)}
+        if recurrence.variable in self._indices:
+            context = _Context(group=sum(self._coupling[each] for each in self._group(recurrence)))
+        ref = yield from self._binding(recurrence.name, at, expr, context)
+        if foreign := self._program.code[ref].loop_names - own - {context.variable}:
+            return self._fail(
+                expr.start,
                 f"the step of {quoted(recurrence.name)} depends on {quoted(min(foreign))}, which "
-                "runs in another recurrence; recurrences cannot be mutual or run side by side",
+                "runs in another recurrence; to run them side by side, give them one loop variable",
             )
-        return [step, *firsts]
+        return ref
 
     def _emit(
         self,
@@ -388,6 +477,7 @@ class _Resolver:
         args: Sequence[int] = (),
         number: int = 0,
         value: constants.Number = 0.0,
+        loop_name: str = "",
     ) -> int:
         """The ref of an instruction, which is shared with any equal one."""
         code = self._program.code
@@ -395,10 +485,10 @@ class _Resolver:
         if ref < len(code):
             return ref
         arguments = 1 << number if act is Act.ARGUMENT else 0
-        names = frozenset([expr.text]) if act in (Act.STEP, Act.TERM) else _NO_NAMES
+        names = frozenset([loop_name]) if loop_name else _NO_NAMES
         for arg in args:
             arguments |= code[arg].arguments
-            if code[arg].loop_names and act is not Act.RECURRENCE and act is not Act.FAILED:
+            if code[arg].loop_names and act not in (Act.RECURRENCE, Act.RUNNING, Act.FAILED):
                 # A step may have two, so three are enough to show an error.
                 names = frozenset(sorted(names | code[arg].loop_names)[:3])
         for name in names:

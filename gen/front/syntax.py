@@ -51,6 +51,7 @@ class Variable(NamedTuple):
 class Binding(NamedTuple):
     target: Expr  # a name, or a term of a recurrence
     value: Expr
+    until: Expr | None = None
 
 
 class Declared(NamedTuple):

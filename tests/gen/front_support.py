@@ -62,6 +62,8 @@ def show(node):
         Do.COUNT: "count",
         Do.TERM: f"p{node.number}:{node.type}",
         Do.RECURRENCE: f"recurrence{node.number}:{node.type}({args})",
+        Do.RUNNING: f"{node.name or 'running'}{node.number}:{node.type}({args})",
+        Do.NAMED: f"i{node.number}",
     }.get(node.do, f"{node.name or node.do.name.lower()}:{node.type}({args})")
 
 

@@ -63,8 +63,8 @@ CASES = [
     (Y + "@sum(x[i])", "give it one, as in sum(x[j] for j)"),
     (Y + "@mean(x[i])", "give it one, as in sum(x[j] for j)"),
     (Y + "sum(x[i, j] for j) / @count", "as in sum(x[j] / count for j)"),
-    (Y + "x[@index(0)]", "use one of its indices"),
-    (Y + "@here(x)", "use one of its indices"),
+    (Y + "x[@index(0)]", "use its indices"),
+    (Y + "@here(x)", "use its indices"),
     (Y + "@matmul(x, x)", "sum(a[i, k] * b[k, j] for k)"),
     # Outputs
     ("op f(x) -> (y[i], @z) for f32 = (x[i], 1)", "write z[]"),
