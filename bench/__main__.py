@@ -13,13 +13,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from . import call_worker, indices, products, report
+from . import call_worker, indices, products, report, scans
 from .indices import report as indices_report
 from .report import Row
 
 MODULES = {"torch": "torch", "compile": "torch", "cupy": "cupy", "jax": "jax", "numpy": "numpy"}
 # The tables that only this part has. Their rows have peers and targets of their own.
-OWN = {indices.TABLE: indices.rows, products.TABLE: products.rows}
+OWN = {table.TABLE: table.rows for table in (indices, products, scans)}
 # Such a row names the library that does the work, and --peer the one that it is reached through.
 THROUGH = {
     "cuBLAS": "torch",
@@ -28,6 +28,7 @@ THROUGH = {
     "cuDNN": "torch",
     "cuSPARSE": "torch",
     "repeatable": "torch",
+    "CuPy": "cupy",
     "NumPy": "numpy",
     "SciPy": "numpy",
 }
@@ -44,7 +45,7 @@ def parse() -> argparse.Namespace:
         nargs="*",
         default=TABLES,
         metavar="TABLE",
-        help="build/bench's, indices, products",
+        help="build/bench's, indices, products, scans",
     )
     add("--device", default="cuda", choices=["cuda", "opencl", "cpu"])
     add("--row", action="append", default=[], help="only rows with this in their name; repeatable")
@@ -58,9 +59,7 @@ def parse() -> argparse.Namespace:
     args.alone |= args.device == "opencl"
     args.c_tables = [table for table in args.tables if table not in OWN]
     if args.device == "opencl" and args.c_tables:
-        parser.error(
-            "on opencl this part has only `indices` and `products`; build/bench has the others"
-        )
+        parser.error(f"on opencl this part has only {', '.join(OWN)}; build/bench has the others")
     for name in ("libbench_ops.so", *(["bench"] if args.c_tables else [])):
         if not (args.build / name).exists():
             parser.error(f"{args.build / name} is missing: run `make bench`, or give --build")
@@ -249,8 +248,8 @@ def main() -> int:
             "OMP_WAIT_POLICY": "PASSIVE",
         }
         rows = run(args, rows, Path(cache))
-    mean = indices_report.summary([row for row in rows if row["table"] == indices.TABLE])
-    print("", *mean, *report.summary(rows, contenders(args)), sep="\n")
+    means = [line for own in (indices, scans) for line in indices_report.summary(own.TABLE, rows)]
+    print("", *means, *report.summary(rows, contenders(args)), sep="\n")
     return any(row["verdict"] == "FAILED" for row in rows)
 
 

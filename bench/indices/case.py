@@ -8,15 +8,19 @@ from typing import Any
 
 import torch
 
+from opkiln import Call, Context, Tensor
+
 from ..peers import Run, Tensors
 from ..reference import Reference, poisoned
 
 OUT_OF_CACHE = 256 << 20  # bytes: five times an H100's cache
 
+Binder = Callable[[Context, Sequence[Tensor], Sequence[Tensor]], Call]  # of outputs and inputs
+
 
 @dataclass
 class Case:
-    op: str
+    op: str | Binder  # the latter for a function of the C API
     inputs: Tensors
     outputs: Tensors  # poisoned, or with what the op is to keep or add to
     reference: Callable[[], Reference]  # to be called before the op has run
@@ -26,6 +30,7 @@ class Case:
     compared: Callable[..., Tensors] = lambda *outputs: outputs  # with the reference
     moved: int = 0  # the bytes that must move, unless those are all the operands'
     small: bool = False  # timed back to back, with a small op's time as its floor
+    same_bits: bool = False  # the timed calls must leave the outputs as the first did
     rotated: Sequence[int] = ()  # the inputs of which calls take one copy after another
     rivals: dict[str, "Case"] = field(default_factory=dict)  # other ops of opkiln's, to time beside
 

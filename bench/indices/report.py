@@ -1,4 +1,4 @@
-"""`indices` and `products` in Markdown. Each row has peers and a target of its own."""
+"""`indices`, `products` and `scans` in Markdown. Each row has peers and a target of its own."""
 
 import statistics
 from collections.abc import Sequence
@@ -53,10 +53,11 @@ def line(row: Row) -> str:
     return line_of(cells)
 
 
-def summary(rows: Sequence[Row]) -> list[str]:
+def summary(table: str, rows: Sequence[Row]) -> list[str]:
+    rows = [row for row in rows if row["table"] == table]
     times = [row["us"] for row in rows if "opkiln" not in row["errors"] and len(row["us"]) > 1]
     ratios = [us["opkiln"] / min(us[who] for who in us if who != "opkiln") for us in times]
     if not ratios:
         return []
     mean = statistics.geometric_mean(ratios)
-    return [f"indices, opkiln / best peer: {mean:.3f}, the geometric mean of {len(ratios)} rows"]
+    return [f"{table}, opkiln / best peer: {mean:.3f}, the geometric mean of {len(ratios)} rows"]

@@ -1,4 +1,4 @@
-"""Measures the rows of `indices` and `products`, in the processes that use the device."""
+"""Measures the rows of `indices`, `products` and `scans`, in the processes that use the device."""
 
 import contextlib
 import functools
@@ -16,13 +16,12 @@ import torch
 from opkiln import Call, Context, Status, Tensor
 from opkiln.abi import CONTEXT
 
-from .. import timing
+from .. import products, timing
 from ..peers import Row, Run, Tensors, as_tuple
 from ..reference import Reference
 from ..tensors import NAMES, open_context, wrap
 from ..worker import ROW_SECONDS, copy_rate, home, noting, release_memory
-from . import TABLE
-from .case import Case, InTurn, Maker
+from .case import Binder, Case, InTurn, Maker
 
 torch.backends.cudnn.benchmark = True
 torch.backends.cudnn.allow_tf32 = False
@@ -60,11 +59,13 @@ class _Runner:
     def fetch(self, outputs: Tensors) -> None:
         """Makes PyTorch's tensors show what was written."""
 
-    def bind(self, op: str, outputs: Tensors, inputs: Tensors, *rest: Any) -> Call:
+    def bind(self, op: str | Binder, outputs: Tensors, inputs: Tensors, *rest: Any) -> Call:
         outs, ins = (
             [self.borrow(_memory(x)).strided(x.shape, x.stride(), 0) for x in tensors]
             for tensors in (outputs, inputs)
         )
+        if callable(op):
+            return op(self.context, outs, ins)
         return self.context.bind(op, outs, ins, *rest)
 
     def time(self, run: Run, small: bool) -> float:
@@ -148,9 +149,14 @@ def _measure_own(runner: _Runner, make: Maker, case: Case, who: str, found: Row)
             expected.check(case.compared(*case.outputs))
             if any(x.isnan().any() for x in case.outputs):
                 raise ArithmeticError("an element outside the sample is unwritten, or NaN")
+        first = [x.clone() for x in case.outputs if case.same_bits]
         found["us"][who] = (
             _time_in_turn(runner, make, case) if case.rotated else runner.time(call.run, case.small)
         )
+        if first and "opkiln" not in found["errors"]:
+            runner.fetch(case.outputs)
+            if not all(map(torch.equal, first, case.outputs)):
+                raise ArithmeticError("a later call gave other bits")
     return expected
 
 
@@ -168,7 +174,7 @@ def _measure(build: Path, device: str, scale: int, row: Row, names: list[str]) -
         for who in names[1:]:
             with noting(found["errors"], who):
                 peer = case.peers[who]
-                results = map(torch.as_tensor, as_tuple(peer()))
+                results = [torch.as_tensor(x, device=make.device) for x in as_tuple(peer())]
                 expected.check_peer([x.contiguous() for x in case.compared(*results)])
                 found["us"][who] = (
                     runner.time_in_turn(peer.runs())
@@ -183,8 +189,10 @@ _side_stream = functools.cache(torch.cuda.Stream)
 
 def measure(build: Path, device: str, scale: int, row: Row, names: list[str]) -> Row:
     """As `measure` of bench.worker, with opkiln's scratch memory and launches."""
-    signal.alarm(ROW_SECONDS)
-    captures = device == "cuda" and row["table"] != TABLE  # which the default stream cannot
+    signal.alarm(row.get("seconds", ROW_SECONDS))
+    captures = (
+        device == "cuda" and row["table"] == products.TABLE
+    )  # which the default stream cannot
     with torch.cuda.stream(_side_stream()) if captures else contextlib.nullcontext():
         found = _measure(build, device, scale, row, names)
     release_memory(device)
@@ -210,7 +218,7 @@ def _call_once(build: Path, device: str, scale: int, row: Row) -> None:
 
 def warm_up(build: Path, device: str, scale: int, rows: list[Row]) -> None:
     """Fills opkiln's disk cache, with the rows side by side. It raises if the device is lost."""
-    signal.alarm(ROW_SECONDS)
+    signal.alarm(max(row.get("seconds", ROW_SECONDS) for row in rows))
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(functools.partial(_call_once, build, device, scale), rows))
     release_memory(device)
