@@ -13,6 +13,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { BAR = 30, QUIET_SECONDS = 30 };
@@ -65,40 +66,50 @@ static bool takes_any(const okl_op *op, uint32_t dtypes) {
     return false;
 }
 
-/* The named ops and the library's, else the catalogue. */
-static const okl_op **choose_ops(const cli_args *args, uint32_t dtypes, int *count) {
+/* An op of the library may have either name. */
+static bool names_a_sort(const char *name) {
+    return (!strcmp(name, "sort") || !strcmp(name, "topk")) && !okl_find_op(name);
+}
+
+/* The named ops and the library's, else the catalogue and the sorts. */
+static okl_wanted choose_ops(const cli_args *args, uint32_t dtypes) {
     const int first = load_library(args);
     int known = 0;
     while (okl_nth_op(known)) known++;
     const okl_op **ops = must_allocate((size_t)known + args->count, sizeof(const okl_op *));
-    *count = 0;
+    okl_wanted wanted = {ops, .sorts = !first && !args->count};
     for (int i = 0; i < args->count; i++) {
-        const okl_op *op = ops[(*count)++] = find_op(args->operands[i]);
+        if (names_a_sort(args->operands[i])) {
+            wanted.sorts = true;
+            continue;
+        }
+        const okl_op *op = ops[wanted.op_count++] = find_op(args->operands[i]);
         if (!takes_any(op, dtypes))
             quit(EXIT_USAGE, "%s takes none of the dtypes; see 'opkiln ops %s'", op->name,
                  op->name);
     }
-    for (int i = first; i < known && (first || !args->count); i++) ops[(*count)++] = okl_nth_op(i);
-    return ops;
+    for (int i = first; i < known && (first || !args->count); i++)
+        ops[wanted.op_count++] = okl_nth_op(i);
+    return wanted;
 }
 
-static int64_t count_kernels(const okl_target *target, const okl_op *const *ops, int op_count,
+static int64_t count_kernels(const okl_target *target, const okl_wanted *wanted,
                              const okl_precompile_options *options) {
     okl_context *dry;
     int64_t count;
     must(okl__open_dry(&dry, target));
-    must(okl__note_ops(dry, ops, op_count, options));
+    must(okl__note_wanted(dry, wanted, options));
     okl__noted(dry, &count);
     okl_close(dry);
     return count;
 }
 
-static void fill(const char *path, const char *label, const okl_op *const *ops, int op_count,
+static void fill(const char *path, const char *label, const okl_wanted *wanted,
                  okl_precompile_options options) {
     meter m = {label, isatty(STDERR_FILENO), .start = seconds(), .shown = seconds()};
     options.user = &m;
     const int64_t before = access(path, R_OK) ? 0 : folder_usage(path).entries;
-    const okl_status status = okl_precompile(label, ops, op_count, &options);
+    const okl_status status = okl__precompile(label, wanted, &options);
     if (m.terminal && m.total) fputc('\n', stderr);
     if (interruption) {
         fputs("opkiln: interrupted; the same command goes on from here\n", stderr);
@@ -141,8 +152,7 @@ static void run(const cli_args *args) {
     for (const char *const *name = dtypes ? split(dtypes, ",") : NULL; name && *name; name++)
         options.dtypes |= 1U << find_dtype(*name);
     set_jobs(flag(args, "--jobs", NULL));
-    int count;
-    const okl_op **ops = choose_ops(args, options.dtypes, &count);
+    const okl_wanted wanted = choose_ops(args, options.dtypes);
 
     const char *path = flag(args, "--dry-run", NULL) ? NULL : cache_folder(args);
     if (path) check_compiler(archs);
@@ -150,10 +160,10 @@ static void run(const cli_args *args) {
     for (const char *const *name = split(archs, ","); *name; name++) {
         const okl_cache_target cache = find_architecture(*name, &target)->cache_target(&target);
         if (path)
-            fill(path, cache.label, ops, count, options);
+            fill(path, cache.label, &wanted, options);
         else
             printf("%s: %" PRId64 " kernels\n", cache.label,
-                   count_kernels(&target, ops, count, &options));
+                   count_kernels(&target, &wanted, &options));
     }
     if (!path) return;
     const double size = (double)folder_usage(path).bytes / (1 << 20);
@@ -171,7 +181,8 @@ const cli_command precompile_command = {
     .details =
         "Compiles enough kernels for every call of the ops, so that an app needs no NVRTC\n"
         "and its cache may be read-only. The ops are copy, those named, and all of\n"
-        "--library; with neither, the whole catalogue. What the cache has is skipped.\n\n"
+        "--library; with neither, the whole catalogue. What the cache has is skipped.\n"
+        "The name sort or topk stands for both of those, which the catalogue includes.\n\n"
         "  opkiln precompile add softmax matmul --arch sm_90 --dtype f32,bf16 --folder kernels",
     .most = INT_MAX,
     .flags = {{"--arch", "LIST", "the architectures, such as sm_80,sm_90"},

@@ -170,6 +170,48 @@ static const unsigned char opencl_scatter_settle[] = {
 static const unsigned char opencl_scatter_sort[] = {
 #include "opencl/scatter/sort.inc"
     0};
+static const unsigned char cuda_sort_shared[] = {
+#include "cuda/sort/shared.inc"
+    0};
+static const unsigned char cuda_sort_best[] = {
+#include "cuda/sort/best.inc"
+    0};
+static const unsigned char cuda_sort_count[] = {
+#include "cuda/sort/count.inc"
+    0};
+static const unsigned char cuda_sort_move[] = {
+#include "cuda/sort/move.inc"
+    0};
+static const unsigned char cuda_sort_narrow[] = {
+#include "cuda/sort/narrow.inc"
+    0};
+static const unsigned char cuda_sort_network[] = {
+#include "cuda/sort/network.inc"
+    0};
+static const unsigned char cuda_sort_sum[] = {
+#include "cuda/sort/sum.inc"
+    0};
+static const unsigned char opencl_sort_shared[] = {
+#include "opencl/sort/shared.inc"
+    0};
+static const unsigned char opencl_sort_best[] = {
+#include "opencl/sort/best.inc"
+    0};
+static const unsigned char opencl_sort_count[] = {
+#include "opencl/sort/count.inc"
+    0};
+static const unsigned char opencl_sort_move[] = {
+#include "opencl/sort/move.inc"
+    0};
+static const unsigned char opencl_sort_narrow[] = {
+#include "opencl/sort/narrow.inc"
+    0};
+static const unsigned char opencl_sort_network[] = {
+#include "opencl/sort/network.inc"
+    0};
+static const unsigned char opencl_sort_sum[] = {
+#include "opencl/sort/sum.inc"
+    0};
 static const unsigned char cuda_window_before[] = {
 #include "cuda/window/before.inc"
     0};
@@ -241,6 +283,20 @@ const char *const okl__sources[][3] = {
     {"opencl", "scatter/put", (const char *)opencl_scatter_put},
     {"opencl", "scatter/settle", (const char *)opencl_scatter_settle},
     {"opencl", "scatter/sort", (const char *)opencl_scatter_sort},
+    {"cuda", "sort/shared", (const char *)cuda_sort_shared},
+    {"cuda", "sort/best", (const char *)cuda_sort_best},
+    {"cuda", "sort/count", (const char *)cuda_sort_count},
+    {"cuda", "sort/move", (const char *)cuda_sort_move},
+    {"cuda", "sort/narrow", (const char *)cuda_sort_narrow},
+    {"cuda", "sort/network", (const char *)cuda_sort_network},
+    {"cuda", "sort/sum", (const char *)cuda_sort_sum},
+    {"opencl", "sort/shared", (const char *)opencl_sort_shared},
+    {"opencl", "sort/best", (const char *)opencl_sort_best},
+    {"opencl", "sort/count", (const char *)opencl_sort_count},
+    {"opencl", "sort/move", (const char *)opencl_sort_move},
+    {"opencl", "sort/narrow", (const char *)opencl_sort_narrow},
+    {"opencl", "sort/network", (const char *)opencl_sort_network},
+    {"opencl", "sort/sum", (const char *)opencl_sort_sum},
     {"cuda", "window/before", (const char *)cuda_window_before},
     {"cuda", "window/slide", (const char *)cuda_window_slide},
     {"opencl", "window/before", (const char *)opencl_window_before},

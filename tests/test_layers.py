@@ -29,8 +29,8 @@ def fault(user, used):
         return None
     if used_layer == "backends":
         return "only the list of devices names a back end"
-    # Calls copy and join with the map family, and reach all others through the table.
-    if layer == "families" or used != "families/map/map.h":
+    # Calls copy, join and sort with these two, and reach all others through the table.
+    if layer == "families" or used not in ("families/map/map.h", "families/sort/sort.h"):
         return f"it reaches into the {used_folder} family"
     return None
 
@@ -69,6 +69,7 @@ def test_no_file_includes_against_the_order():
         ("families/rows/rows.c", "call/call.h"),
         ("families/rows/rows.c", "families/map/map.h"),
         ("families/rows/rows.c", "loops/product.h"),
+        ("call/sort.c", "families/sort/planner.h"),
         ("call/frame.c", "families/product/problem.h"),
         ("backends/opencl/opencl.c", "backends/cuda/nvrtc.h"),
         ("precompile/precompile.c", "backends/cuda/nvrtc.h"),

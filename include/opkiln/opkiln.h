@@ -6,6 +6,7 @@
 #include <opkiln/op.h>
 #include <opkiln/ops.h>
 #include <opkiln/precompile.h>
+#include <opkiln/sort.h>
 #include <opkiln/typed.h>
 
 #endif

@@ -25,6 +25,9 @@ typedef struct {
  * has. `options` may be NULL. */
 OKL_API okl_status okl_precompile(const char *architecture, const okl_op *const *ops, int op_count,
                                   const okl_precompile_options *options);
+/* The same for every call of okl_sort and okl_topk. */
+OKL_API okl_status okl_precompile_sorts(const char *architecture,
+                                        const okl_precompile_options *options);
 
 #ifdef __cplusplus
 }

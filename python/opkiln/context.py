@@ -108,6 +108,50 @@ class Context:
         run = partial(self.library.c.okl_concat, self.raw, raw_out, raw_ins, len(ins), axis)
         return Call(run, outputs, inputs)
 
+    def sort(
+        self,
+        x: Operand,
+        axis: int = -1,
+        descending: bool = False,
+        values: Operand | bool = True,
+        indices: Operand | bool = True,
+    ) -> list[Tensor]:
+        """The outputs that are not False, values first. It allocates those that are True."""
+        call = self.bind_sort(x, None, axis, descending, values, indices)
+        call.run()
+        return call.outs
+
+    def topk(
+        self,
+        x: Operand,
+        k: int,
+        axis: int = -1,
+        descending: bool = True,
+        values: Operand | bool = True,
+        indices: Operand | bool = True,
+    ) -> list[Tensor]:
+        """The first `k` of what `sort` gives."""
+        call = self.bind_sort(x, k, axis, descending, values, indices)
+        call.run()
+        return call.outs
+
+    def bind_sort(
+        self,
+        x: Operand,
+        k: int | None,
+        axis: int,
+        descending: bool,
+        values: Operand | bool = True,
+        indices: Operand | bool = True,
+    ) -> Call:
+        """As `topk`, or with no `k` as `sort`, to be run later and any number of times."""
+        both, source, c = (values, indices), self._tensor(x), self.library.c
+        _, outs = self._pack([None if isinstance(out, bool) else out for out in both])
+        raws = [None if out is False else t.raw for out, t in zip(both, outs, strict=True)]
+        function, count = (c.okl_sort, ()) if k is None else (c.okl_topk, (k,))
+        run = partial(function, self.raw, *raws, source.raw, *count, axis, descending)
+        return Call(run, [t for raw, t in zip(raws, outs, strict=True) if raw], [source])
+
     def _tensor(self, operand: Operand | None) -> Tensor:
         if operand is None:
             return Tensor(self.library)

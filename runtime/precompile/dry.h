@@ -30,3 +30,15 @@ bool okl__form_is_within(const okl_op *op, const okl_form *form, uint32_t dtypes
 /* Enough kernels for every call of the ops, and for copying and joining tensors of their dtypes. */
 okl_status okl__note_ops(okl_context *dry, const okl_op *const *ops, int op_count,
                          const okl_precompile_options *options);
+
+/* What is to be precompiled: ops, okl_sort and okl_topk, or both. */
+typedef struct {
+    const okl_op *const *ops;
+    int op_count;
+    bool sorts;
+} okl_wanted;
+
+okl_status okl__note_wanted(okl_context *dry, const okl_wanted *wanted,
+                            const okl_precompile_options *options);
+okl_status okl__precompile(const char *architecture, const okl_wanted *wanted,
+                           const okl_precompile_options *options);

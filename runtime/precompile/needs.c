@@ -5,6 +5,7 @@
 #include "call/steps.h"
 #include "families/families.h"
 #include "families/map/map.h"
+#include "families/sort/sort.h"
 #include "sample.h"
 
 #include <opkiln/ops/copy.h>
@@ -156,4 +157,25 @@ okl_status okl__note_ops(okl_context *dry, const okl_op *const *ops, int op_coun
         }
     }
     return any ? OKL_OK : OKL_FAIL(OKL_ERROR_DTYPE, "none of the ops takes any of the dtypes");
+}
+
+/* Copies of each dtype and of the indices come along, since a sort of any layout needs them. */
+static okl_status note_sorts(okl_context *dry, uint32_t dtypes) {
+    const uint32_t sorted = (dtypes ? dtypes : UINT32_MAX) & ((2U << OKL_F64) - (1U << OKL_BOOL));
+    const okl_op *copy = okl_op_copy();
+    for (okl_dtype dtype = OKL_BOOL; dtype <= OKL_F64; dtype++)
+        if (okl__has(sorted, dtype)) OKL_TRY(okl__list_sorts(dry, dtype));
+    for (const okl_form *each = copy->forms; sorted && each < copy->forms + copy->form_count;
+         each++)
+        if (okl__has(sorted | 1U << OKL_I64, each->dtypes[0]))
+            OKL_TRY(note_form(dry, copy, each, false));
+    return sorted ? OKL_OK : OKL_FAIL(OKL_ERROR_DTYPE, "none of the dtypes can be sorted");
+}
+
+okl_status okl__note_wanted(okl_context *dry, const okl_wanted *wanted,
+                            const okl_precompile_options *options) {
+    const okl_status of_ops = okl__note_ops(dry, wanted->ops, wanted->op_count, options);
+    if (!wanted->sorts || (of_ops != OKL_OK && of_ops != OKL_ERROR_DTYPE)) return of_ops;
+    const okl_status of_sorts = note_sorts(dry, options->dtypes);
+    return of_sorts == OKL_ERROR_DTYPE && of_ops == OKL_OK ? OKL_OK : of_sorts;
 }

@@ -120,7 +120,7 @@ static okl_status check_ops(const okl_op *const *ops, int op_count) {
     return OKL_OK;
 }
 
-static okl_status precompile(const char *architecture, const okl_op *const *ops, int op_count,
+static okl_status precompile(const char *architecture, const okl_wanted *wanted,
                              const okl_precompile_options *options) {
     okl_target target;
     const okl_cross_compiler *compiler =
@@ -128,24 +128,33 @@ static okl_status precompile(const char *architecture, const okl_op *const *ops,
     if (!compiler)
         return OKL_FAIL(OKL_ERROR_ARGUMENT, "the architecture is '%.100s'; expected one like sm_90",
                         architecture ? architecture : "NULL");
-    OKL_TRY(check_ops(ops, op_count));
+    if (wanted->op_count || !wanted->sorts) OKL_TRY(check_ops(wanted->ops, wanted->op_count));
     for (size_t i = 0; i < sizeof options->reserved / sizeof *options->reserved; i++)
         if (options->reserved[i])
             return OKL_FAIL(OKL_ERROR_ARGUMENT, "the options' reserved field is not 0");
     okl_context *dry;
     OKL_TRY(okl__open_dry(&dry, &target));
-    okl_status status = okl__note_ops(dry, ops, op_count, options);
+    okl_status status = okl__note_wanted(dry, wanted, options);
     if (status == OKL_OK) status = compile_noted(dry, compiler, options);
     okl_close(dry);
     return status;
 }
 
-okl_status okl_precompile(const char *architecture, const okl_op *const *ops, int op_count,
-                          const okl_precompile_options *options) {
+okl_status okl__precompile(const char *architecture, const okl_wanted *wanted,
+                           const okl_precompile_options *options) {
     static const okl_precompile_options usual;
     okl_float_mode mode;
     okl__enter_default_mode(&mode);
-    const okl_status status = precompile(architecture, ops, op_count, options ? options : &usual);
+    const okl_status status = precompile(architecture, wanted, options ? options : &usual);
     okl__leave_default_mode(&mode);
     return status == OKL_OK ? OKL_OK : OKL_FAIL(status, "precompile: %s", okl_last_error());
+}
+
+okl_status okl_precompile(const char *architecture, const okl_op *const *ops, int op_count,
+                          const okl_precompile_options *options) {
+    return okl__precompile(architecture, &(okl_wanted){ops, op_count, false}, options);
+}
+
+okl_status okl_precompile_sorts(const char *architecture, const okl_precompile_options *options) {
+    return okl__precompile(architecture, &(okl_wanted){.sorts = true}, options);
 }
