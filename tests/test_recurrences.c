@@ -1,6 +1,10 @@
 /* Recurrences of the tests' own specs. The catalogue's are in the ops suite. */
 #include "spec.h"
+
+#include "support/fake_cuda.h"
 #include "support/tensors.h"
+
+#include <complex.h>
 
 enum { POINTS = 101, DEEPEST = 5000 };
 
@@ -94,4 +98,358 @@ KERNEL_TEST(clenshaw_sum) {
                    "%d terms: got %Lg, wanted %Lg", lengths[n], value_at(&out, i), wanted);
         }
     }
+}
+
+/* Coupled ones */
+
+/* Around a vector, a pack, a warp's elements and a block. */
+static const int counts[] = {1, 17, 65, 513, 1100};
+
+static okl_tensor whole_numbers(okl_dtype dtype, int low, int high, int rank,
+                                const int64_t *shape) {
+    const okl_tensor t = blank(dtype, rank, shape);
+    uint64_t state = (uint64_t)count_of(&t);
+    for (int i = 0; i < count_of(&t); i++) set_value(&t, i, random_in(&state, low, high));
+    return t;
+}
+
+static okl_tensor like(okl_tensor t, okl_dtype dtype) {
+    return blank(dtype, t.rank, t.shape);
+}
+
+KERNEL_TEST(leapfrog) {
+    enum { STEPS = 100 };
+    const real h = 0.125;
+    for (int c = 0; c < COUNT(counts); c++) {
+        const okl_tensor x0 = uniform(OKL_F32, -1, 1, OKL_SHAPE(counts[c]));
+        const okl_tensor v0 = okl_flip(x0, OKL_ALL_AXES);
+        okl_tensor x = like(x0, OKL_F32), v = like(x0, OKL_F32);
+        ASSERT_OK(spec_swing(ctx, &x, &v, x0, v0, (double)h, STEPS));
+        for (int i = 0; i < counts[c]; i++) {
+            real p = value_at(&x0, i), q = value_at(&v0, i);
+            for (int k = 0; k < STEPS; k++) {
+                q -= h / 2 * p;
+                p += h * q;
+                q -= h / 2 * p;
+            }
+            EXPECT(hypotl(value_at(&x, i) - p, value_at(&v, i) - q) <= 3 * STEPS * FLT_EPSILON,
+                   "element %d of %d", i, counts[c]);
+        }
+    }
+}
+
+KERNEL_TEST(three_orders_and_types) {
+    enum { MOST = 70 };
+    static const int degrees[] = {0, 1, 2, 3, 4, 31, 32, 33, MOST};
+    const okl_tensor x = noise(OKL_I64, 2, OKL_SHAPE(POINTS));
+    okl_tensor got[4], wanted[4];
+    const okl_dtype dtypes[] = {OKL_I64, OKL_U32, OKL_F32, OKL_F32};
+    for (int i = 0; i < 4; i++) got[i] = like(x, dtypes[i]), wanted[i] = like(x, dtypes[i]);
+    for (const int *n = degrees; n < degrees + COUNT(degrees); n++) {
+        doing("degree %d", *n);
+        for (int i = 0; i < POINTS; i++) {
+            uint64_t a = (uint64_t)(int64_t)value_at(&x, i);
+            uint32_t b[MOST + 1] = {1, (uint32_t)a};
+            int64_t room[MOST + 3] = {0, 0, 0, 1, 2}, *const c = room + 2;
+            for (int k = 0; k < *n; k++) {
+                if (k >= 1) b[k + 1] = b[k - 1] * (uint32_t)a + b[k];
+                if (k >= 2) c[k + 1] = b[k] % 7 - c[k - 2];
+                a = 3 * a + b[k + 1] + c[k - 2] + k;
+            }
+            const real values[] = {(int64_t)a, b[*n], c[*n], c[*n - 2]};
+            for (int out = 0; out < 4; out++) set_value(&wanted[out], i, values[out]);
+        }
+        ASSERT_OK(spec_braid(ctx, &got[0], &got[1], &got[2], &got[3], x, *n));
+        for (int out = 0; out < 4; out++) EXPECT_SAME(got[out], wanted[out]);
+    }
+    EXPECT_ERROR(spec_braid(ctx, &got[0], &got[1], &got[2], &got[3], x, 1000001), OKL_ERROR_VALUE,
+                 "the degree 'n'", "1000001");
+}
+
+KERNEL_TEST(coupled_steps_share_their_weights) {
+    const okl_tensor x = uniform(OKL_F32, -1, 1, OKL_SHAPE(7, 37));
+    okl_tensor cosine = to_host(x), sine = to_host(x), totals = blank(OKL_F32, OKL_SHAPE(7));
+    ASSERT_OK(spec_circle(ctx, &cosine, &sine, x, 40));
+    for (int i = 0; i < count_of(&x); i++) {
+        const real at = value_at(&x, i);
+        EXPECT(hypotl(value_at(&cosine, i) - cosl(at), value_at(&sine, i) - sinl(at)) <=
+                   8 * FLT_EPSILON,
+               "at %Lg", at);
+    }
+    ASSERT_OK(spec_circle_total(ctx, &totals, x, OKL_AXIS(1)));
+    for (int i = 0; i < 7; i++)
+        EXPECT(fabsl(value_at(&totals, i) - 37) <= 37 * 20 * FLT_EPSILON, "row %d", i);
+}
+
+/* Those that stop */
+
+static int escape_time(long double complex c, real radius, int most) {
+    long double complex z = 0;
+    int k = 0;
+    for (; k < most && !(cabsl(z) > radius); k++) z = z * z + c;
+    return k;
+}
+
+KERNEL_TEST(mandelbrot) {
+    enum { SIDE = 45, MOST = 60 };
+    okl_tensor few = blank(OKL_I64, OKL_SHAPE(7));
+    const okl_tensor known = LIST(OKL_C64, 0, 0, 1, 0, -2, 0, 0, 1, 3, 0, NAN, 0, INFINITY, NAN);
+    ASSERT_OK(spec_escape(ctx, &few, known, 1000));
+    EXPECT_VALUES(few, 1000, 3, 1000, 1000, 1, 1000, 1);
+    ASSERT_OK(spec_escape(ctx, &few, known, 0));
+    EXPECT_VALUES(few, 0, 0, 0, 0, 0, 0, 0);
+
+    const okl_tensor c = blank(OKL_C64, OKL_SHAPE(SIDE, SIDE));
+    for (int row = 0; row < SIDE; row++)
+        for (int x = 0; x < SIDE; x++)
+            store(OKL_C64, element(&c, row * SIDE + x),
+                  (number){x / 16.0 - 2.03, row / 16.0 - 1.4});
+    okl_tensor out = like(c, OKL_I64), other = like(c, OKL_I64);
+    ASSERT_OK(spec_escape(ctx, &out, c, MOST));
+    for (int i = 0; i < SIDE * SIDE; i++) {
+        /* Rounding can move only a point that is within it of a change of count. */
+        const number at = load(OKL_C64, element(&c, i));
+        int least = MOST, most = 0;
+        for (int way = 0; way < 5; way++) {
+            const long double complex near = at.re + I * at.im + (way ? 1e-6 * cpowl(I, way) : 0);
+            const int count = escape_time(near, 2, MOST);
+            least = count < least ? count : least, most = count > most ? count : most;
+        }
+        EXPECT(least <= value_at(&out, i) && value_at(&out, i) <= most, "%Lg%+Lgi took %Lg, not %d",
+               at.re, at.im, value_at(&out, i), least);
+    }
+    ASSERT_OK(spec_escape(ctx, &other, column_major(c), MOST));
+    EXPECT_SAME(other, out);
+    other = blank(OKL_I64, OKL_SHAPE(SIDE * SIDE));
+    ASSERT_OK(spec_escape_in_fold(ctx, &other, okl_reshape(c, 1, other.shape)));
+    EXPECT_SAME(other, out);
+}
+
+/* Each step takes the fourth power. */
+KERNEL_TEST(any_radius_and_steps_that_overflow) {
+    const okl_tensor z = LIST(OKL_C64, 3, 4, 0x1p-100, 0, 0, 0, 0x1p70, 0x1p70, 0x1p31, 0x1p31);
+    okl_tensor taken = like(z, OKL_I64), last = to_host(z);
+    ASSERT_OK(spec_escape_from(ctx, &taken, &last, z, 5));
+    EXPECT_VALUES(taken, 1, 50, 50, 0, 0);
+    EXPECT_VALUES(okl_slice(last, 0, 0, 1, 1), -527, -336);
+    ASSERT_OK(spec_escape_from(ctx, &taken, &last, z, 0));
+    EXPECT_VALUES(taken, 0, 0, 50, 0, 0);
+    ASSERT_OK(spec_escape_from(ctx, &taken, &last, z, 0x1p-101F));
+    EXPECT_VALUES(taken, 0, 0, 50, 0, 0);
+    ASSERT_OK(spec_escape_from(ctx, &taken, &last, z, -1));
+    EXPECT_VALUES(taken, 0, 0, 0, 0, 0);
+    ASSERT_OK(spec_escape_from(ctx, &taken, &last, z, 0x1p127F));
+    EXPECT_VALUES(taken, 3, 50, 50, 1, 2);
+    ASSERT_OK(spec_escape_from(ctx, &taken, &last, z, NAN));
+    EXPECT_VALUES(taken, 50, 50, 50, 50, 50);
+}
+
+typedef struct {
+    int64_t taken, peak, last;
+} flight;
+
+static flight hail(real from, int64_t most) {
+    flight f = {0, (int64_t)from, (int64_t)from};
+    for (; f.taken < most && f.last > 1; f.taken++) {
+        f.last = f.last % 2 ? 3 * f.last + 1 : f.last / 2;
+        f.peak = f.last > f.peak ? f.last : f.peak;
+    }
+    return f;
+}
+
+static int64_t hail_length(real from) {
+    return hail(from, 500).taken;
+}
+
+KERNEL_TEST(until_stops_the_whole_family) {
+    static const int limits[] = {1, 2, 30, 1000000};
+    for (int c = 0; c < COUNT(counts); c++) {
+        const okl_tensor x = whole_numbers(OKL_I64, -5, 2000, OKL_SHAPE(counts[c]));
+        okl_tensor taken = to_host(x), peak = to_host(x), before = to_host(x);
+        for (const int *most = limits; most < limits + COUNT(limits); most++) {
+            ASSERT_OK(spec_hail(ctx, &taken, &peak, &before, x, *most));
+            for (int i = 0; i < counts[c]; i++) {
+                const flight f = hail(value_at(&x, i), *most);
+                EXPECT(value_at(&taken, i) == f.taken && value_at(&peak, i) == f.peak &&
+                           value_at(&before, i) == hail(value_at(&x, i), *most - 1).last,
+                       "%Lg, for at most %d steps", value_at(&x, i), *most);
+            }
+        }
+    }
+}
+
+KERNEL_TEST(an_element_that_has_stopped_stays_so) {
+    okl_tensor out = blank(OKL_I64, OKL_SHAPE(5));
+    ASSERT_OK(spec_first_above(ctx, &out, LIST(OKL_F32, 0, 1, 5, 7, NAN),
+                               to_device(LIST(OKL_F32, 1, 5, 0, 0, 7, 0))));
+    EXPECT_VALUES(out, 0, 1, 4, 6, 6);
+}
+
+KERNEL_TEST(until_may_read_the_new_term) {
+    okl_tensor root = blank(OKL_F32, OKL_SHAPE(4)), taken = like(root, OKL_I64);
+    ASSERT_OK(spec_settle(ctx, &root, &taken, LIST(OKL_F32, 1, 4, 1024, NAN)));
+    EXPECT_VALUES(root, 1, 2, 32, NAN);
+    EXPECT_VALUES(taken, 0, 4, 9, 99);
+}
+
+KERNEL_TEST(first_terms_take_no_steps) {
+    const okl_tensor x = LIST(OKL_I64, -1, 0, 1, 20, 1000);
+    okl_tensor term = to_host(x), taken = to_host(x);
+    ASSERT_OK(spec_fibonacci_past(ctx, &term, &taken, x, 10));
+    EXPECT_VALUES(term, 1, 1, 2, 21, 55);
+    EXPECT_VALUES(taken, 0, 0, 2, 7, 9);
+    ASSERT_OK(spec_fibonacci_past(ctx, &term, &taken, x, 0));
+    EXPECT_VALUES(term, 0, 0, 0, 0, 0);
+    EXPECT_VALUES(taken, 0, 0, 0, 0, 0);
+}
+
+/* A degree for each element */
+
+KERNEL_TEST(each_element_has_its_degree) {
+    for (int c = 0; c < COUNT(counts); c++) {
+        const okl_tensor x = noise(OKL_I64, 3, OKL_SHAPE(counts[c]));
+        const okl_tensor n = whole_numbers(OKL_I64, -2, 40, 1, x.shape);
+        okl_tensor last = to_host(x), before = to_host(x), taken = to_host(x);
+        ASSERT_OK(spec_own_order3(ctx, &last, &before, &taken, x, n));
+        for (int i = 0; i < counts[c]; i++) {
+            const int degree = (int)value_at(&n, i);
+            const int64_t at = (int64_t)value_at(&x, i);
+            EXPECT(value_at(&last, i) == (degree < 0 ? 0 : (int64_t)term(3, at, degree)) &&
+                       value_at(&before, i) ==
+                           (degree < 1 ? 0 : (int64_t)term(3, at, degree - 1)) &&
+                       value_at(&taken, i) == (degree < 2 ? 0 : degree - 2),
+                   "element %d of %d, of degree %d", i, counts[c], degree);
+        }
+    }
+}
+
+KERNEL_TEST(a_degree_out_of_range_gives_nan) {
+    const okl_tensor n = LIST(OKL_I64, 0, 3, -1, 1000001, 0x1p32, -0x1p63, 200);
+    okl_tensor out = like(n, OKL_F32), pairs = like(n, OKL_C64), ints = to_host(n);
+    ASSERT_OK(spec_own_hail(ctx, &ints, LIST(OKL_I64, 27),
+                            LIST(OKL_U32, 0, 3, 110, 112, 1000000, 1000001, 0xffffffff)));
+    EXPECT_VALUES(ints, 0, 3, 110, 111, 111, 0, 0);
+    if (on_driver("rusticl")) SKIP("llvmpipe ends a kernel's loops after 65,535 rounds");
+    ASSERT_OK(spec_own_power(ctx, &out, LIST(OKL_F32, -2), n));
+    EXPECT_VALUES(out, 1, -8, NAN, NAN, NAN, NAN, INFINITY);
+    ASSERT_OK(spec_own_power(ctx, &pairs, LIST(OKL_C64, 1, 1), n));
+    EXPECT_VALUES(okl_slice(pairs, 0, 0, 6, 1), 1, 0, -2, 2, NAN, NAN, NAN, NAN, NAN, NAN, NAN,
+                  NAN);
+    out = blank(OKL_F32, OKL_SHAPE(2));
+    ASSERT_OK(spec_own_power(ctx, &out, LIST(OKL_F32, -1), LIST(OKL_I64, 999999, 1000000)));
+    EXPECT_VALUES(out, -1, 1);
+}
+
+/* As with one degree for all, a term that is too large is an infinity of the right sign. */
+KERNEL_TEST(a_linear_step_overflows_rightly) {
+    const okl_tensor x = uniform(OKL_F32, 20, 30, OKL_SHAPE(POINTS));
+    const okl_tensor n = whole_numbers(OKL_U32, 0, 60, 1, x.shape);
+    for (int i = 0; i < POINTS; i += 2) set_value(&x, i, -value_at(&x, i));
+    okl_tensor out = to_host(x), folded = to_host(x);
+    ASSERT_OK(spec_own_hermite(ctx, &out, x, n));
+    for (int i = 0; i < POINTS; i++) {
+        real older = 0, p = 1;
+        for (int k = 0; k < value_at(&n, i); k++) {
+            const real next = 2 * value_at(&x, i) * p - 2 * k * older;
+            older = p, p = next;
+        }
+        EXPECT(value_at(&out, i) == (float)p || fabsl(value_at(&out, i) / p - 1) < 60 * FLT_EPSILON,
+               "degree %Lg: got %Lg, wanted %Lg", value_at(&n, i), value_at(&out, i), p);
+    }
+    ASSERT_OK(spec_hermite_in_fold(ctx, &folded, x, n));
+    EXPECT_SAME(folded, out);
+}
+
+/* Beside other work */
+
+KERNEL_TEST(one_loop_feeds_another) {
+    const okl_tensor x = whole_numbers(OKL_I64, 0, 999, OKL_SHAPE(POINTS)), wanted = to_host(x);
+    okl_tensor out = to_host(x);
+    for (int i = 0; i < POINTS; i++) {
+        const real at = value_at(&x, i);
+        set_value(&wanted, i, hail_length(hail_length(at)) + term(1, (uint64_t)at, 3));
+    }
+    if (EXPECT_OK(spec_hail_twice(ctx, &out, x))) EXPECT_SAME(out, wanted);
+    if (EXPECT_OK(spec_hail_checked(ctx, &out, LIST(OKL_I64, 26))))
+        EXPECT_VALUES(okl_slice(out, 0, 0, 1, 1), 26);
+    EXPECT_ERROR(spec_hail_checked(ctx, &out, LIST(OKL_I64, 27)), OKL_ERROR_VALUE, "< 100");
+}
+
+KERNEL_TEST(before_and_after_reducers) {
+    static const int64_t shapes[][2] = {{70, 3}, {3, 300}};
+    for (int s = 0; s < COUNT(shapes); s++) {
+        const int64_t rows = shapes[s][0], width = shapes[s][1];
+        const okl_tensor x = whole_numbers(OKL_I64, 0, 99, 2, shapes[s]);
+        const okl_tensor totals = blank(OKL_I64, 1, &rows), of = to_host(x), to = to_host(x);
+        for (int row = 0; row < rows; row++) {
+            int64_t sum = 0, lengths = 0, top = 0;
+            for (int64_t i = row * width; i < (row + 1) * width; i++) {
+                const int64_t at = (int64_t)value_at(&x, i);
+                sum += at, lengths += hail_length(at), top = at > top ? at : top;
+            }
+            set_value(&totals, row, lengths);
+            for (int64_t i = row * width; i < (row + 1) * width; i++) {
+                set_value(&of, i, value_at(&x, i) + hail_length(sum));
+                set_value(&to, i, hail(value_at(&x, i), top % 50).taken);
+            }
+        }
+        okl_tensor each = like(totals, OKL_I64), all = like(x, OKL_I64);
+        if (EXPECT_OK(spec_hail_total(ctx, &each, x, OKL_AXIS(1)))) EXPECT_SAME(each, totals);
+        each = like(totals, OKL_I64);
+        if (EXPECT_OK(spec_hail_rows(ctx, &each, x))) EXPECT_SAME(each, totals);
+        if (EXPECT_OK(spec_hail_of_total(ctx, &all, x, OKL_AXIS(1)))) EXPECT_SAME(all, of);
+        if (EXPECT_OK(spec_hail_to_total(ctx, &all, x, OKL_AXIS(1)))) EXPECT_SAME(all, to);
+    }
+}
+
+KERNEL_TEST(in_windows_segments_and_places) {
+    const okl_tensor x = whole_numbers(OKL_I64, 0, 99, OKL_SHAPE(POINTS));
+    const okl_tensor ptr = LIST(OKL_I64, 0, 1, 1, 70, POINTS);
+    const okl_tensor windows = to_host(x), segments = LIST(OKL_I64, 0, 0, 0, 0);
+    const okl_tensor tally = whole_numbers(OKL_I64, 0, 0, OKL_SHAPE(120));
+    okl_tensor out = to_host(tally);
+    for (int i = 0, row = 0; i < POINTS; i++) {
+        const int64_t length = hail_length(value_at(&x, i));
+        int64_t sum = 0;
+        for (int64_t d = 0; d < 3 && i + d < POINTS; d++)
+            sum += hail(value_at(&x, i + d), 40 * d).taken;
+        set_value(&windows, i, sum);
+        while (i >= value_at(&ptr, row + 1)) row++;
+        set_value(&segments, row, value_at(&segments, row) + length);
+        set_value(&tally, length, value_at(&tally, length) + 1);
+    }
+    if (EXPECT_OK(spec_hail_tally(ctx, &out, x))) EXPECT_SAME(out, tally);
+    out = like(windows, OKL_I64);
+    if (EXPECT_OK(spec_hail_windows(ctx, &out, x))) EXPECT_SAME(out, windows);
+    out = like(segments, OKL_I64);
+    if (EXPECT_OK(spec_hail_segments(ctx, &out, x, ptr))) EXPECT_SAME(out, segments);
+}
+
+KERNEL_TEST(in_an_epilogue) {
+    enum { M = 19, K = 8, N = 35 };
+    const okl_tensor a = whole_numbers(OKL_F32, 0, 3, OKL_SHAPE(M, K));
+    const okl_tensor b = whole_numbers(OKL_F32, 0, 3, OKL_SHAPE(K, N));
+    okl_tensor out = blank(OKL_I64, OKL_SHAPE(M, N));
+    ASSERT_OK(spec_hail_product(ctx, &out, a, b));
+    for (int m = 0; m < M; m++)
+        for (int n = 0; n < N; n++) {
+            real sum = 0;
+            for (int k = 0; k < K; k++) sum += value_at(&a, m * K + k) * value_at(&b, k * N + n);
+            EXPECT(value_at(&out, m * N + n) == hail_length(sum), "at %d, %d", m, n);
+        }
+}
+
+/* Through NVRTC and a fake driver. Only there do warps have more than one thread. */
+TEST(kernels_compile_for_nvidia) {
+    install_fake_cuda();
+    fake.arch = 90;
+    fake.free_bytes = 1 << 28;
+    if (okl_open(&ctx, "cuda") == OKL_ERROR_NO_DEVICE) SKIP("NVRTC is not installed");
+    okl_tensor x = unfilled(ctx, OKL_F32, OKL_SHAPE(4096)), y = unfilled(ctx, OKL_F32, 1, x.shape);
+    okl_tensor z = unfilled(ctx, OKL_F32, 1, x.shape), ints = unfilled(ctx, OKL_I64, 1, x.shape);
+    EXPECT_OK(spec_escape(ctx, &ints, unfilled(ctx, OKL_C64, 1, x.shape), 100));
+    EXPECT_OK(spec_swing(ctx, &x, &y, z, z, 0.5, 100));
+    EXPECT_OK(spec_circle(ctx, &x, &y, z, 100));
+    EXPECT_OK(spec_own_hermite(ctx, &x, y, unfilled(ctx, OKL_U32, 1, x.shape)));
+    okl_close(ctx);
 }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from gen.back import recurrence
+from gen.back import recurrence, systems
 from gen.back.folds import Folds, split
 from gen.back.moves import find_moves
 from gen.back.scans import Scans
@@ -14,7 +14,7 @@ from gen.dtypes import BOOL, I32, I64, DType, Kind
 from gen.front import limits
 from gen.graph import reachable
 from gen.ir import Do, Node
-from gen.passes.work import Family, Unsupported, Work
+from gen.passes.work import Family, Work
 
 MAX_INDICES = 8  # two are kept for the positions in the frame and in a row
 _NEAR = 2**30  # an index this far from its element still compares rightly in 32 bits
@@ -178,11 +178,7 @@ class Lowering:
                     self.product = Product(its.first, its.first + 1, type, len(its.factors) - 1)
                 return make.slot(type, a)
             case Do.RECURRENCE:
-                self.note_degree(node)
-                if node.args[0].varies or node.args[1].type is BOOL:
-                    raise Unsupported("no kernel runs this kind of recurrence yet")
-                loop = recurrence.make_loop(make, args[0], args[1], args[2:])
-                return make.node(Tag.HELD, type, loop, number=node.number)
+                return self._recurrence(node, args)
             case Do.REDUCE:
                 return self._reduce(node.name, args[0])
             case Do.SCAN | Do.PREFIX | Do.RUNNING:
@@ -195,6 +191,16 @@ class Lowering:
                 return self._folds.total(node.name, args, 1 + node.number)
             case Do.POSITION:
                 return self._position()
+
+    def _recurrence(self, node: Node, args: list[Value]) -> Value:
+        make, (degree, step, *first) = self.make, args
+        self.note_degree(node)
+        if node.args[1].type is BOOL:
+            return systems.states_of(make, args)[node.number]
+        if degree.varies:
+            return systems.terms_of(make, degree, step, first)[node.number]
+        loop = recurrence.make_loop(make, degree, step, first)
+        return make.node(Tag.HELD, step.type, loop, number=node.number)
 
     def _call(self, name: str, args: list[Value]) -> Value:
         make, by = self.make, args[-1]

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gen.back.recurrence import Loop
+from gen.back.systems import System, is_alone, is_system
 from gen.back.uniforms import Uniforms
 from gen.back.values import NOTHING, Stores, Tag, Value
 from gen.dtypes import DType
@@ -31,7 +32,7 @@ class Advance:
     shared: list[Value]  # of k alone, so fetched from the thread that worked them out
     terms: list[Value]  # those that it reads
     by_lane: list[Value]  # the rest
-    result: Value
+    results: tuple[Value, ...]
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Redo:
 class Run:
     """A recurrence, and what each element computes before it."""
 
-    loop: Loop
+    loop: Loop | System
     before: list[Value]
     kept: list[Value]  # those of `before` that need an array
     by_k: list[Value]  # each thread of a warp works these out for one step, for all of them
@@ -93,7 +94,7 @@ def lay_out(stores: Stores, uniforms: Uniforms) -> Part:
                 passes.append([])
     scopes = Scopes(stores.values())
     kept = _kept(passes, stores, scopes)
-    runs = [_run(Loop.of(loop), before, kept, values) for *before, loop in passes[:-1]]
+    runs = [_run(loop, before, kept, values) for *before, loop in passes[:-1]]
     return Part(stores, dict(sorted(slots.items())), values, once, runs, passes[-1], scopes)
 
 
@@ -105,33 +106,41 @@ def _kept(passes: list[list[Value]], stores: Stores, scopes: Scopes[Tag]) -> set
         for value in values:
             kept.update(need for need in scopes.needs(value) if need not in own)
             if value.do is Tag.LOOP:
-                loop = Loop.of(value)
-                kept.update(reachable([loop.step, *loop.rescaled], _is_in_step))
+                kept.update(reachable(_each_step(value), _is_in_step))
     kept.update(arg for value in [*kept] if value.do is Tag.RANGE for arg in value.args)
     return {value for value in kept if value.type is not NOTHING}
 
 
-def _run(loop: Loop, before: list[Value], kept: set[Value], values: list[Value]) -> Run:
-    return Run(
-        loop,
-        before,
-        kept=[value for value in before if value in kept and value.do not in _IN_ARRAYS],
-        by_k=[v for v in in_step(loop.step, *loop.rescaled) if not v.varies & BY_LANE],
-        plain=_advance(loop.step),
-        scaled=_advance(loop.rescaled[0]) if loop.rescaled else None,
-        redo=_redo(loop, values) if loop.factors else None,
-    )
+def _each_step(value: Value) -> list[Value]:
+    """What each step of a LOOP reads."""
+    if is_system(value):
+        system = System.of(value)
+        return [system.degree, system.stop, *system.steps]
+    loop = Loop.of(value)
+    return [loop.degree, loop.step, *(loop.factors if is_alone(value) else loop.rescaled)]
 
 
-def _advance(step: Value) -> Advance:
-    inner = in_step(step)
+def _run(value: Value, before: list[Value], kept: set[Value], values: list[Value]) -> Run:
+    arrays = [each for each in before if each in kept and each.do not in _IN_ARRAYS]
+    by_k = [each for each in in_step(*_each_step(value)) if not each.varies & BY_LANE]
+    if is_system(value):
+        system = System.of(value)
+        return Run(system, before, arrays, by_k, _advance(*system.steps, system.stop), None, None)
+    loop = Loop.of(value)
+    scaled = _advance(loop.rescaled[0]) if loop.rescaled else None
+    redo = _redo(loop, values) if loop.factors else None
+    return Run(loop, before, arrays, by_k, _advance(loop.step), scaled, redo)
+
+
+def _advance(*results: Value) -> Advance:
+    inner = in_step(*results)
     by_lane = [value for value in inner if value.varies & BY_LANE]
-    used = {step}.union(*(value.args for value in by_lane))
+    used = set(results).union(*(value.args for value in by_lane))
     return Advance(
         shared=[value for value in inner if value in used and not value.varies & BY_LANE],
         terms=[value for value in by_lane if value.do is Tag.TERM],
         by_lane=[value for value in by_lane if value.do is not Tag.TERM],
-        result=step,
+        results=results,
     )
 
 

@@ -45,6 +45,7 @@ def make_loop(make: Values, degree: Value, step: Value, first: list[Value]) -> V
     if expanded is not None:
         step, factors = _factorise(make, step.type, expanded, order)
         is_alone = any(value.free for value in (step, *first))  # in a fold, away from its warp
+        is_alone |= bool(degree.varies)
         if len(factors) == 2 and not is_alone and _gains_from_rescaling(*factors):
             rescaled = _rescale(make, expanded, factors[1])
     start = [_start(make, degree, first, back) for back in range(order)]

@@ -41,10 +41,12 @@ class Tag(IntEnum):
     OFFSET = auto()  # args: a subscript, its stride, and the offset along earlier axes, if any
     READ = auto()  # number: a tensor; args: its memory and dtype, whether it is inside, an offset
 
-    LOOP = auto()  # a recurrence; number: its order; args: see gen.back.recurrence.Loop
+    # A recurrence. number: its order, and args: see gen.back.recurrence.Loop; or 0, and see
+    # gen.back.systems.System. If its type is NOTHING, each element goes through it alone.
+    LOOP = auto()
     K = auto()  # its loop variable
-    TERM = auto()  # number: how far back from p[k]
-    HELD = auto()  # number: how far back from p[n]; args: the LOOP
+    TERM = auto()  # number: how far back from p[k], or which state
+    HELD = auto()  # number: the same, from p[n]; args: the LOOP
     IS_DEGREE = auto()  # whether a recurrence may take that many steps
 
     COUNTER = auto()  # number: of a folded index, as in gen.passes.framing

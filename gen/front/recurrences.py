@@ -9,7 +9,7 @@ from fractions import Fraction
 from functools import partial, reduce
 from typing import NamedTuple
 
-from gen.dtypes import BOOL, I32, I64, DType, Kind
+from gen.dtypes import BOOL, I32, I64, U32, DType, Kind
 from gen.front import limits
 from gen.front.program import Act, Instruction, Member, Program, System
 from gen.front.promotion import join
@@ -203,7 +203,7 @@ class Recurrences:
         nodes = reachable([stop, *(step for _, step in states.values())], _has_terms)
         read = {node.number for node in nodes if node.do is Do.TERM}
         if system.stops and system.is_counted:
-            type = I64 if along else I32
+            type = I64 if along else U32  # Mesa 22 gets i64(n) < 100 wrong for an i32
             more = call("add", self._term(type, _TAKEN), self._number(1, type))
             states[_TAKEN] = self._zero(type), more
         if system.stops and along:

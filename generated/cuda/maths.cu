@@ -1255,6 +1255,14 @@ OKL_FN i32 i32_wrap(i32 x, int dtype) {
 
 #define OKL_WARP_LANE ((i32)threadIdx.x % OKL_WARP)
 
+// Elements may end their recurrence at different steps. A thread of a warp then takes them in turn.
+// Elsewhere a pack of them steps together until its last is done: enough to fill a few vectors.
+#define OKL_STEPS_ALONE (OKL_WARP > 1 || OKL_N == 1)
+#define OKL_PACK OKL_N
+#define OKL_PACKS
+#define OKL_EACH_OF_PACK OKL_UNROLL for (int i = 0; i < OKL_N; i++)
+#define OKL_EACH_PACKED OKL_UNROLL for (int i = 0, j = 0; i < OKL_N; i++, j++)
+
 // Whether every thread of the warp says yes.
 OKL_FN i32 i32_warp_all(i32 yes) {
 #if OKL_WARP > 1

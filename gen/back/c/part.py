@@ -3,12 +3,28 @@
 OKL_EACH runs `j` over the elements: a few registers on a GPU, a vectorised loop on the cpu.
 """
 
-from gen.back.c.statements import Names, Statements, block, slot_lines
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from gen.back.c.statements import (
+    Names,
+    Statements,
+    block,
+    loop_variable,
+    maybe_unread,
+    moved,
+    slot_lines,
+)
 from gen.back.part import Advance, Part, Redo, Run
 from gen.back.reads import Read, Reads
 from gen.back.recurrence import Loop
+from gen.back.systems import System, is_alone
 from gen.back.uniforms import Uniforms
 from gen.back.values import OFFSET, Tag, Value
+from gen.dtypes import I32, DType
+from gen.graph import IN_STEP, Varies
+
+_Move = Callable[[Sequence[str], Sequence[Value], Names], list[str]]  # the end of a step
 
 
 def part_body(part: Part, uniforms: Uniforms, reads: Reads | None) -> list[str]:
@@ -22,8 +38,19 @@ class _Writer(Statements):
         self._terms: dict[Value, list[str]] = {}  # each LOOP's arrays, newest first
         lines = slot_lines(part.slots) + self.define(part.once, names)
         for run in part.runs:
-            lines += self._start(run, names) + self._steps(run, dict(names))
-            lines += self._redo(run.loop, run.redo, dict(names)) if run.redo else []
+            lines += self._start(run, names)
+            if is_alone(run.loop.value):
+                lines += self._in_turn(run, dict(names))
+            elif isinstance(run.loop, Loop):
+                lines += self._steps(run, run.loop, dict(names))
+                lines += self._redo(run.loop, run.redo, dict(names)) if run.redo else []
+            elif (
+                run.loop.is_ragged
+            ):  # neither way shares values, so a thread leaves when it is done
+                lines += block("if (OKL_STEPS_ALONE)", self._in_turn(run, dict(names)))
+                lines += block("else OKL_PACKS", self._pack(run, run.loop, dict(names)))
+            else:
+                lines += self._even_steps(run, run.loop, dict(names))
         draws, last = self.draw_ahead(part.last, part.stores.values(), names)
         lines += draws
         each, sites = [], set[int]()
@@ -64,9 +91,13 @@ class _Writer(Statements):
         held = self.fresh("p") + "_{}"
         terms = self._terms[loop.value] = [held.format(back) for back in range(len(loop.start))]
         names[loop.value] = f"{held}[j]"
-        lines = [f"{loop.value.type} {', '.join(f'{term}[OKL_N]' for term in terms)};"]
-        if all(term.number < len(terms) - 1 for term in run.plain.terms):
-            lines.append(f"(void){terms[-1]};")  # it may be set and never read
+        if isinstance(loop, System) or is_alone(loop.value):
+            lines = [f"{v.type} {term}[OKL_N];" for term, v in zip(terms, loop.start, strict=True)]
+            lines.append(maybe_unread(terms))
+        else:
+            lines = [f"{loop.value.type} {', '.join(f'{term}[OKL_N]' for term in terms)};"]
+            if all(term.number < len(terms) - 1 for term in run.plain.terms):
+                lines.append(f"(void){terms[-1]};")  # it may be set and never read
         draws, before = self.draw_ahead(run.before, {*run.kept, *loop.start}, names)
         lines += draws
         each = self.define(before, names)
@@ -78,37 +109,85 @@ class _Writer(Statements):
             names[value] = f"{array}[j]"
         return lines + block("OKL_EACH", each)
 
-    def _steps(self, run: Run, names: Names) -> list[str]:
-        terms, type = self._terms[run.loop.value], run.loop.value.type
-        degree = f"(i32){names[run.loop.degree]}"
-        lines = ["const i64 k = from + OKL_WARP_LANE;"] if run.by_k else []
-        lines += self.define(run.by_k, names)
-        lines.append(f"const i32 steps = i32_min({degree} - from, OKL_WARP);")
+    def _steps(self, run: Run, loop: Loop, names: Names) -> list[str]:
+        terms, type = self._terms[loop.value], loop.value.type
+        degree = f"(i32){names[loop.degree]}"
+        lines = self._by_k(run, degree, names)
         if run.scaled:
-            scale = names[run.loop.rescaled[1]]
-            scaled = self._advance(run.scaled, terms, dict(names))
+            scale = names[loop.rescaled[1]]
+            scaled = self._advance(run.scaled, terms, dict(names), _shifted)
             for i in (0, 1):
                 scaled.append(f"const {type} scale{i} = {type}_share({scale}, steps - {i + 1});")
             scaled += block("OKL_EACH", [f"{terms[i]}[j] *= scale{i};" for i in (0, 1)])
             lines += block(f"if ({type}_scales_suit({scale}, steps))", [*scaled, "continue;"])
-        lines += self._advance(run.plain, terms, names)
+        lines += self._advance(run.plain, terms, names, _shifted)
         head = f"for (i32 from = {len(terms) - 1}; from < {degree}; from += OKL_WARP)"
         return block(head, lines)
 
-    def _advance(self, advance: Advance, terms: list[str], names: Names) -> list[str]:
-        lines = []
+    def _even_steps(self, run: Run, system: System, names: Names) -> list[str]:
+        degree, advance = names[system.degree], replace(run.plain, results=system.steps)
+        lines = self._by_k(run, degree, names)
+        lines += self._advance(advance, self._terms[system.value], names, moved)
+        return block(f"for (i32 from = 0; from < {degree}; from += OKL_WARP)", lines)
+
+    def _by_k(self, run: Run, degree: str, names: Names) -> list[str]:
+        lines = ["const i64 k = from + OKL_WARP_LANE;"] if run.by_k else []
+        lines += self.define(run.by_k, names)
+        return [*lines, f"const i32 steps = i32_min({degree} - from, OKL_WARP);"]
+
+    def _advance(self, advance: Advance, terms: list[str], names: Names, move: _Move) -> list[str]:
+        lines, states = [], [f"{term}[j]" for term in terms]
         for value in advance.shared:
             share = f"({OFFSET})u64_share" if value.type is OFFSET else f"{value.type}_share"
             mine, names[value] = names[value], self.fresh("w")
             lines.append(f"const {value.type} {names[value]} = {share}({mine}, step);")
-        names |= {term: f"{terms[term.number]}[j]" for term in advance.terms}
-        draws, by_lane = self.draw_ahead(advance.by_lane, [advance.result], names)
-        lines += draws
-        each = self.define(by_lane, names)
-        each.append(f"const {advance.result.type} next = {names[advance.result]};")
-        each += [f"{terms[i]}[j] = {terms[i - 1]}[j];" for i in reversed(range(1, len(terms)))]
-        lines += block("OKL_EACH", [*each, f"{terms[0]}[j] = next;"])
+        names |= {term: states[term.number] for term in advance.terms}
+        draws, by_lane = self.draw_ahead(advance.by_lane, advance.results, names)
+        each = self.define(by_lane, names) + move(states, advance.results, names)
+        lines += draws + block("OKL_EACH", each)
         return block("OKL_UNROLL_STEPS for (i32 step = 0; step < steps; step++)", lines)
+
+    def _in_turn(self, run: Run, names: Names) -> list[str]:
+        loop, gone = run.loop, set(run.before) - set(run.kept)
+        terms = [f"{term}[j]" for term in self._terms[loop.value]]
+        names |= {first: t for first, t in zip(loop.start, terms, strict=True) if first in gone}
+        each = self.define([loop.value], names)
+        each += [f"{term} = {names[loop.value].format(n)};" for n, term in enumerate(terms)]
+        return block("OKL_EACH", each)
+
+    def _pack(self, run: Run, system: System, names: Names) -> list[str]:
+        """The steps work on copies in short arrays, which a compiler can keep in registers."""
+        advance, lines, into = run.plain, [], []
+
+        def copy(type: DType, source: str) -> str:
+            array = self.fresh("q")
+            lines.append(f"{type} {array}[OKL_PACK];")
+            into.append(f"{array}[i] = {source};")
+            return f"{array}[i]"
+
+        terms = [f"{term}[j]" for term in self._terms[system.value]]
+        states = [copy(first.type, term) for first, term in zip(system.start, terms, strict=True)]
+        args = (arg for value in advance.by_lane for arg in value.args)
+        for value in dict.fromkeys([*args, *advance.results, system.degree]):
+            if value.varies & Varies.ELEMENT and not value.varies & IN_STEP:
+                names[value] = copy(value.type, names[value])
+        names |= {term: states[term.number] for term in advance.terms}
+        step = loop_variable(run.by_k) + self.define(run.by_k, names)
+        each, below = self.define(advance.by_lane, names), f"step < {names[system.degree]}"
+        tests = [f"!{names[system.stop]}"] * system.stops + [f"({below})"] * system.has_degrees
+        # Any other condition goes on holding once the states stand still.
+        sticks = f"{copy(I32, '1')} &= " if system.stop.varies & Varies.STEP else ""
+        each.append(f"const i32 goes = {sticks}{' & '.join(tests)};")
+        each += [*moved(states, system.steps, names, "goes"), "more |= goes;"]
+        step += ["more = 0;", *block("OKL_EACH_OF_PACK", each)]
+        goes_on = "more" if system.has_degrees else f"more && {below}"
+        back = [f"{term} = {state};" for term, state in zip(terms, states, strict=True)]
+        return [
+            *lines,
+            *block("OKL_EACH_PACKED", into),
+            *block(f"for (i32 step = 0, more = 1; {goes_on}; step++)", step),
+            *block("OKL_EACH_PACKED", back),
+        ]
 
     def _redo(self, loop: Loop, redo: Redo, names: Names) -> list[str]:
         type = loop.value.type
@@ -132,6 +211,12 @@ class _Writer(Statements):
         tests = [f"{bad} |= !{type}_isfinite({term});" for term in read.values()]
         lanes = f"OKL_ROLLED for (int lane = 0; {bad} && lane < OKL_COUNT; lane++)"
         return [f"i32 {bad} = 0;", *block("OKL_EACH", tests), *block(lanes, body)]
+
+
+def _shifted(terms: Sequence[str], results: Sequence[Value], names: Names) -> list[str]:
+    lines = [f"const {results[0].type} next = {names[results[0]]};"]
+    lines += [f"{terms[i]} = {terms[i - 1]};" for i in reversed(range(1, len(terms)))]
+    return [*lines, f"{terms[0]} = next;"]
 
 
 def _place(read: Read, names: Names) -> list[str]:

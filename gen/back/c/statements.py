@@ -9,6 +9,7 @@ from gen.back.draws import bundles_of, share
 from gen.back.folds import Fold
 from gen.back.part import in_step
 from gen.back.recurrence import Loop
+from gen.back.systems import System, is_system
 from gen.back.uniforms import Uniforms
 from gen.back.values import Stores, Tag, Value
 from gen.dtypes import DType
@@ -39,6 +40,8 @@ class Statements:
                 lines += self._simple(value, names)
             elif value.do is Tag.FOLD:
                 lines += self._fold(Fold.of(value), names)
+            elif value.do is Tag.LOOP and is_system(value):
+                lines += self._system(System.of(value), names)
             elif value.do is Tag.LOOP:
                 lines += self._recurrence(Loop.of(value), names)
         return lines
@@ -87,7 +90,7 @@ class Statements:
 
     def scaled_steps(self, loop: Loop, values: list[Value], names: Names) -> list[str]:
         """Leaves the terms of a recurrence in `p`, scaled by `exponent` so as not to overflow."""
-        type, order = loop.value.type, len(loop.start)
+        type, order = loop.step.type, len(loop.start)
         lines = [
             f"{type} p[4] = {listed(loop.start, names)};",
             f"i64 exponent = {type}_scale_down(p);",
@@ -133,8 +136,23 @@ class Statements:
             rest = block(head, statements + rest)
         return lines + rest
 
+    def _system(self, system: System, names: Names) -> list[str]:
+        held = names[system.value] = self.fresh("t") + "_{}"
+        states = [held.format(number) for number in range(len(system.start))]
+        lines = [f"{v.type} {s} = {names[v]};" for s, v in zip(states, system.start, strict=True)]
+        values, tested = in_step(system.stop, *system.steps), set(in_step(system.stop))
+        inner = names | {v: states[v.number] for v in values if v.do is Tag.TERM}
+        values = [value for value in values if value.do is not Tag.TERM]
+        lines += self.remember_blocks(values)
+        step = loop_variable(values) + self.define((v for v in values if v in tested), inner)
+        step += [f"if ({inner[system.stop]}) break;"] if system.stops else []
+        step += self.define((value for value in values if value not in tested), inner)
+        step += moved(states, system.steps, inner)
+        lines += block(f"for (i32 step = 0; step < {names[system.degree]}; step++)", step)
+        return [*lines, maybe_unread(states)]
+
     def _recurrence(self, loop: Loop, names: Names) -> list[str]:
-        type, order = loop.value.type, len(loop.start)
+        type, order = loop.step.type, len(loop.start)
         held = names[loop.value] = self.fresh("t") + "_{}"
         terms = [held.format(back) for back in range(order)]
         lines = [
@@ -156,6 +174,23 @@ class Statements:
             )
         finite = " & ".join(f"{type}_isfinite({term})" for term in terms)
         return lines + block(f"if (!({finite}))", again)
+
+
+def loop_variable(values: Iterable[Value]) -> list[str]:
+    return ["const i64 k = step;" for value in values if value.do is Tag.K]
+
+
+def moved(states: Sequence[str], steps: Sequence[Value], names: Names, only: str = "") -> list[str]:
+    """Gives all the states their next values at once, `only` if that holds."""
+    lines = []
+    for number, (state, step) in enumerate(zip(states, steps, strict=True)):
+        value = f"{only} ? {names[step]} : {state}" if only else names[step]
+        lines.append(f"const {step.type} next{number} = {value};")
+    return lines + [f"{state} = next{number};" for number, state in enumerate(states)]
+
+
+def maybe_unread(variables: Iterable[str]) -> str:
+    return " ".join(f"(void){name};" for name in variables)
 
 
 def slot_lines(slots: dict[int, DType]) -> list[str]:
