@@ -38,6 +38,7 @@ extern const okl_op okl__chebyshev_w_op;
 extern const okl_op okl__clamp_op;
 extern const okl_op okl__clz_op;
 extern const okl_op okl__complex_op;
+extern const okl_op okl__compress_op;
 extern const okl_op okl__conj_op;
 extern const okl_op okl__conv2d_op;
 extern const okl_op okl__copy_op;
@@ -47,6 +48,10 @@ extern const okl_op okl__cosh_op;
 extern const okl_op okl__cross_entropy_op;
 extern const okl_op okl__csr_matmul_op;
 extern const okl_op okl__csr_matvec_op;
+extern const okl_op okl__cummax_op;
+extern const okl_op okl__cummin_op;
+extern const okl_op okl__cumprod_op;
+extern const okl_op okl__cumsum_op;
 extern const okl_op okl__depthwise_conv2d_op;
 extern const okl_op okl__div_op;
 extern const okl_op okl__div_scalar_op;
@@ -99,6 +104,7 @@ extern const okl_op okl__linear_q4_0_op;
 extern const okl_op okl__linear_q4_k_op;
 extern const okl_op okl__linear_q6_k_op;
 extern const okl_op okl__linear_q8_0_op;
+extern const okl_op okl__linear_scan_op;
 extern const okl_op okl__ln_op;
 extern const okl_op okl__log10_op;
 extern const okl_op okl__log1p_op;
@@ -106,6 +112,7 @@ extern const okl_op okl__log2_op;
 extern const okl_op okl__log_sigmoid_op;
 extern const okl_op okl__log_softmax_op;
 extern const okl_op okl__logaddexp_op;
+extern const okl_op okl__logcumsumexp_op;
 extern const okl_op okl__logical_and_op;
 extern const okl_op okl__logical_not_op;
 extern const okl_op okl__logical_or_op;
@@ -217,6 +224,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__clamp_op,
     &okl__clz_op,
     &okl__complex_op,
+    &okl__compress_op,
     &okl__conj_op,
     &okl__conv2d_op,
     &okl__copy_op,
@@ -226,6 +234,10 @@ const okl_op *const okl__catalogue[] = {
     &okl__cross_entropy_op,
     &okl__csr_matmul_op,
     &okl__csr_matvec_op,
+    &okl__cummax_op,
+    &okl__cummin_op,
+    &okl__cumprod_op,
+    &okl__cumsum_op,
     &okl__depthwise_conv2d_op,
     &okl__div_op,
     &okl__div_scalar_op,
@@ -278,6 +290,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__linear_q4_k_op,
     &okl__linear_q6_k_op,
     &okl__linear_q8_0_op,
+    &okl__linear_scan_op,
     &okl__ln_op,
     &okl__log10_op,
     &okl__log1p_op,
@@ -285,6 +298,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__log_sigmoid_op,
     &okl__log_softmax_op,
     &okl__logaddexp_op,
+    &okl__logcumsumexp_op,
     &okl__logical_and_op,
     &okl__logical_not_op,
     &okl__logical_or_op,

@@ -128,6 +128,24 @@ static const unsigned char opencl_rows_reduce[] = {
 static const unsigned char opencl_rows_uneven[] = {
 #include "opencl/rows/uneven.inc"
     0};
+static const unsigned char cuda_scan_before[] = {
+#include "cuda/scan/before.inc"
+    0};
+static const unsigned char cuda_scan_shared[] = {
+#include "cuda/scan/shared.inc"
+    0};
+static const unsigned char cuda_scan_prefix[] = {
+#include "cuda/scan/prefix.inc"
+    0};
+static const unsigned char opencl_scan_before[] = {
+#include "opencl/scan/before.inc"
+    0};
+static const unsigned char opencl_scan_shared[] = {
+#include "opencl/scan/shared.inc"
+    0};
+static const unsigned char opencl_scan_prefix[] = {
+#include "opencl/scan/prefix.inc"
+    0};
 static const unsigned char cuda_scatter_shared[] = {
 #include "cuda/scatter/shared.inc"
     0};
@@ -269,6 +287,12 @@ const char *const okl__sources[][3] = {
     {"opencl", "rows/shared", (const char *)opencl_rows_shared},
     {"opencl", "rows/reduce", (const char *)opencl_rows_reduce},
     {"opencl", "rows/uneven", (const char *)opencl_rows_uneven},
+    {"cuda", "scan/before", (const char *)cuda_scan_before},
+    {"cuda", "scan/shared", (const char *)cuda_scan_shared},
+    {"cuda", "scan/prefix", (const char *)cuda_scan_prefix},
+    {"opencl", "scan/before", (const char *)opencl_scan_before},
+    {"opencl", "scan/shared", (const char *)opencl_scan_shared},
+    {"opencl", "scan/prefix", (const char *)opencl_scan_prefix},
     {"cuda", "scatter/shared", (const char *)cuda_scatter_shared},
     {"cuda", "scatter/aim", (const char *)cuda_scatter_aim},
     {"cuda", "scatter/fold", (const char *)cuda_scatter_fold},

@@ -162,7 +162,8 @@ static okl_status draw_call(const okl_op *op, const okl_form *form) {
         *ins = okl_flip(*tensors, OKL_AXIS(0));
     okl_scalar scalars[OKL_MAX_SCALARS];
     for (int i = 0; i < op->scalar_count; i++) scalars[i] = okl_scalar_i64(1);
-    const okl_axes axes = (okl_axes)random_bits(&seed) & ((1U << rank) - 1);
+    okl_axes axes = (okl_axes)random_bits(&seed) & ((1U << rank) - 1);
+    if (code->flags & OKL_CODE_SCANS && rank) axes = OKL_AXIS(axes % rank);
     okl_status status = okl_call(ctx, op, tensors, op->out_count, ins, op->in_count, scalars,
                                  op->scalar_count, op->takes_axes ? axes : 0);
     if (status == OKL_OK && tensors->rank && bits < 30 && one_in(4)) {

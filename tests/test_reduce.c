@@ -5,6 +5,8 @@
 #include "spec.h"
 #include "support/reference_rows.h"
 
+#include <opkiln/code.h>
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -132,6 +134,7 @@ TEST(every_op_has_a_reference) {
     const okl_op *op;
     for (int n = 0; (op = okl_nth_op(n)); n++) {
         const row_reference *reference = find_row_reference(op->name);
+        if (op->forms->code->flags & OKL_CODE_SCANS) continue; /* see the suite `scans` */
         if (!op->takes_axes || !EXPECT(reference, "%s has no reference", op->name)) continue;
         unsigned types = 0;
         for (int i = 0; i < op->form_count; i++) types |= ONLY(op->forms[i].dtypes[1]);

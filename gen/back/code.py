@@ -10,7 +10,7 @@ from gen.back.part import Part, lay_out
 from gen.back.product import Described, describe, find_factors
 from gen.back.reads import Reads, find_reads, sizes_read
 from gen.back.sites import Sites
-from gen.back.stages import FIRST_ROW_SLOT, RowSlot, Stages, is_per_row, stages_awaited
+from gen.back.stages import FIRST_ROW_SLOT, Role, RowSlot, Stages, is_per_row, stages_awaited
 from gen.back.uniforms import Uniforms, can_hoist, choose_uniforms
 from gen.back.values import Stores, Tag, Value
 from gen.back.window import Window, lay_out_window
@@ -20,7 +20,9 @@ from gen.ir import Do
 from gen.passes.work import Family, Unsupported, Work
 from gen.primitives import CALLABLE
 
-Flag = Enum("Flag", "F64 RECURS NO_FRAME PER_ROW PICKS SIGNS CHECKS_POSITION")  # as OKL_CODE_*
+Flag = Enum(
+    "Flag", "F64 RECURS NO_FRAME PER_ROW PICKS SIGNS CHECKS_POSITION SCANS"
+)  # as OKL_CODE_*
 
 _PICKS = ("amax", "amin", "argmax", "argmin")
 
@@ -38,7 +40,7 @@ class Step:
     conditions: tuple[Condition, ...] = ()  # of the family MAP: a check, whose map tests these
     product: Product | None = None  # of the family PRODUCT
     factors: Described | None = None  # of one by indices
-    stages: tuple[Stage, ...] = ()  # these three are of the family ROWS
+    stages: tuple[Stage, ...] = ()  # these three are of ROWS or SCAN
     row_slots: tuple[RowSlot, ...] = ()
     position: int = 0
     once: int = 0
@@ -65,6 +67,11 @@ class Step:
         parts = dict(sorted(parts.items(), key=lambda item: min(item[1].stores)))
         aim = {"aim": self.aim} if self.aim else {}
         return {**parts, **aim, "check" if self.conditions else "map": self.map}
+
+    @property
+    def carried(self) -> set[int]:
+        slots = enumerate(self.row_slots, FIRST_ROW_SLOT)
+        return {number for number, slot in slots if slot.role is Role.CARRIED}
 
     @property
     def extras(self) -> dict[str, Part]:
@@ -108,7 +115,7 @@ class Code:
 
 def build_code(work: Work) -> Code:
     code = _build(work, Stages)
-    if not code.steps or len(code.steps[-1].stages) < 2 or work.across:
+    if work.family is not Family.ROWS or len(code.steps[-1].stages) < 2 or work.across:
         return code
     try:
         twin = _build(work, JoinedStages)
@@ -187,7 +194,8 @@ def _outputs(work: Work, lowered: Lowering, sites: Sites) -> Stores:
         return dict(enumerate(sites.rewrite(fuse(lowered.make, list(results.values())))))
     if work.family is Family.ROWS and not work.per_row:
         return lowered.stages.derive(results)
-    lowered.stages.derive({})
+    if work.family is not Family.SCAN:
+        lowered.stages.derive({})
     return results
 
 
@@ -195,12 +203,13 @@ def _flags(
     work: Work, lowered: Lowering, values: list[Value], on_device: tuple[Condition, ...]
 ) -> frozenset[Flag]:
     """`values` are those that the parts hold."""
-    follows = work.family is Family.ROWS and work.per_row is None
+    follows = work.family in (Family.ROWS, Family.SCAN) and work.per_row is None
     flags = {
         Flag.F64: any(value.type in (F64, C128) for value in values),
         Flag.RECURS: any(value.do is Tag.LOOP and not value.free for value in values),
         Flag.PER_ROW: is_per_row(lowered.results) if follows else work.per_row,
         Flag.PICKS: any(node.do is Do.REDUCE and node.name in _PICKS for node in lowered.nodes),
+        Flag.SCANS: work.family is Family.SCAN,
         Flag.SIGNS: any(v.do is Tag.CALL and CALLABLE[v.name].reads_sign for v in values),
         Flag.CHECKS_POSITION: bool(on_device)
         and lowered.row_major_index() in reachable(each.holds for each in on_device),

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gen.back.values import NOTHING, Tag, Value, Values
-from gen.dtypes import I64, DType, Kind
-from gen.graph import Varies, reachable
+from gen.dtypes import I32, I64, DType, Kind
+from gen.graph import IN_STEP, Varies, mask_of, reachable
+from gen.passes.work import Unsupported
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,27 @@ class Folds:
     def __init__(self, make: Values) -> None:
         self._make = make
         self._numbers: dict[object, int] = {}
+        self._states: dict[Value, tuple[Value, Value]] = {}  # of scans: the start and the next
+
+    def carry(
+        self,
+        counter: Value,
+        starts: Sequence[Value],
+        needs: Sequence[Value],
+        step: Callable[[list[Value]], list[Value]],
+    ) -> tuple[list[Value], list[Value]]:
+        """States that the loop of a counter is to carry: before a round, and after it."""
+        make, varies = self._make, 0
+        for value in (*starts, *needs):
+            varies |= value.varies & ~IN_STEP
+        numbers = range(len(self._states), len(self._states) + len(starts))
+        before = [
+            make.node(Tag.CARRIED, start.type, counter, name="state", number=n, varies=varies)
+            for n, start in zip(numbers, starts, strict=True)
+        ]
+        after = step(before)
+        self._states |= zip(before, zip(starts, after, strict=True), strict=True)
+        return before, after
 
     def total(self, name: str, args: Sequence[Value], ways: int) -> Value:
         """`args` are the `ways` terms of a round, perhaps a mask, and the ranges."""
@@ -59,7 +81,7 @@ class Folds:
         varies = Varies.ELEMENT if together else 0
         for arg in args:
             varies |= arg.varies
-        starts = _starts(make, name, term.type, together)
+        starts = starts_of(make, name, term.type, together)
         counter = make.node(Tag.COUNTER, I64, number=ranges[-1].number)
         carried = [
             make.node(
@@ -74,10 +96,15 @@ class Folds:
             if name.startswith("arg"):
                 nexts = self._pick(name, each, nexts, self._position(ranges, way, ways))
             else:
-                nexts = self._round(name, each, nexts)
+                nexts = self.round(name, each, nexts)
         nexts = [
             make.select(mask[0], a, b) if mask else a for a, b in zip(nexts, carried, strict=True)
         ]
+        for state in self._states_in(args, ranges):
+            start, next = self._states[state]
+            if next.do is Tag.CARRIED:  # the loop sets them one by one, so this takes a copy
+                next = make.select(make.literal(I32, 1), next, next)
+            starts, carried, nexts = [*starts, start], [*carried, state], [*nexts, next]
         fold = make.node(
             Tag.FOLD, NOTHING, *starts, *carried, *nexts, *ranges, name=name, number=len(starts)
         )
@@ -85,13 +112,25 @@ class Folds:
             return make.call("product_end", *(self._result(fold, n) for n in (0, 1)))
         return self._result(fold, int(name.startswith("arg")))
 
+    def _states_in(self, roots: Sequence[Value], ranges: Sequence[Value]) -> list[Value]:
+        found: dict[Value, None] = {}
+        counters = mask_of(span.number for span in ranges)
+        while roots and self._states:
+            values = reachable(roots, lambda value: bool(value.free & counters))
+            more = [v for v in values if v in self._states and v.free & counters and v not in found]
+            found |= dict.fromkeys(more)
+            roots = [self._states[state][1] for state in more]
+        if found and ranges[1:]:
+            raise Unsupported("a position over several indices cannot have a scan over one of them")
+        return list(found)
+
     def _number(self, *key: object) -> int:
         return self._numbers.setdefault(key, len(self._numbers))
 
     def _result(self, fold: Value, number: int) -> Value:
         return self._make.node(Tag.FOLDED, fold.args[number].type, fold, number=number)
 
-    def _round(self, name: str, term: Value, carried: list[Value]) -> list[Value]:
+    def round(self, name: str, term: Value, carried: list[Value]) -> list[Value]:
         make, total = self._make, carried[0]
         if len(carried) == 1:
             return [make.call(_JOINS[name], total, term)]
@@ -133,7 +172,7 @@ def split(make: Values, value: Value) -> tuple[Value, Value]:
     return make.call("mantissa", value, exponent), make.node(Tag.WIDEN, I64, exponent)
 
 
-def _starts(make: Values, name: str, type: DType, together: bool) -> list[Value]:
+def starts_of(make: Values, name: str, type: DType, together: bool) -> list[Value]:
     zero = make.literal(I64, 0)
     if name.endswith(("max", "min")):
         bits, is_signed = 8 * type.size, type.kind is Kind.SINT

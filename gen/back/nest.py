@@ -6,10 +6,12 @@ from gen.back.code import Code, Flag, build_code
 from gen.back.lower import Lowering
 from gen.back.uniforms import Uniforms
 from gen.back.values import Value
+from gen.front.values import Builder
 from gen.graph import reachable
-from gen.ir import Do, Form, Op
+from gen.ir import Do, Form, Indexed, Node, Op
 from gen.passes.explain import explain
 from gen.passes.nest import Nest, build_nest
+from gen.passes.scanning import is_per_row, totals_to_store
 from gen.passes.work import FIRST_SCRATCH, Family, View, Work, family_over_frame
 
 
@@ -32,14 +34,31 @@ class Whole:
 
 
 def build_whole(op: Op, form: Form) -> Whole:
-    family = Family.ROWS if op.takes_axes else family_over_frame(form.results, op.trusted)
+    family = family_over_frame(form.results, op.trusted)
     count = len(op.outputs) + len(op.inputs)
     work = Work(family, form.dtypes, count, form.results, form.requirements, op.trusted)
+    if not form.indexed and totals_to_store(form.results, is_per_row(form.results)):
+        form = _with_graph(form)
     nest = build_nest(op, form, form.indexed) if form.indexed else None
     code, passes = _with_passes(work, nest) if nest else (build_code(work), None)
     flags = code.flags | {Flag.NO_FRAME} if _guesses_frame(op, form, family) else code.flags
     return Whole(
         replace(code, flags=flags, takes_i32=form.takes_i32), passes, explain(op, form, work, nest)
+    )
+
+
+def _with_graph(form: Form) -> Form:
+    graph, new = Builder(form.variables[0].compute), dict[Node, Node]()
+    for n in reachable([*form.results, *(each.condition for each in form.requirements)]):
+        args = (new[arg] for arg in n.args)
+        new[n] = graph.node(
+            n.do, n.type, *args, name=n.name, number=n.number, dtype=n.dtype, value=n.value
+        )
+    return replace(
+        form,
+        results=tuple(new[each] for each in form.results),
+        requirements=tuple(replace(r, condition=new[r.condition]) for r in form.requirements),
+        indexed=Indexed(graph, {}, (), "="),
     )
 
 
@@ -49,7 +68,7 @@ def _guesses_frame(op: Op, form: Form, family: Family) -> bool:
     nodes = reachable([*form.results, *(each.condition for each in form.requirements)])
     plain = any(not param.whole for param in op.inputs) or family is Family.PRODUCT
     indexed = any(node.do is Do.INDEX for node in nodes) and any(p.whole for p in op.inputs)
-    return not plain or (indexed and family is not Family.ROWS)
+    return not plain or (indexed and not op.takes_axes)
 
 
 def _with_passes(work: Work, nest: Nest) -> tuple[Code, Passes]:
@@ -79,7 +98,9 @@ def _with_passes(work: Work, nest: Nest) -> tuple[Code, Passes]:
     cpu_choices = [host.value(choice.on_cpu or choice.holds) for choice in nest.choices]
     flags = {Flag.F64 for code in codes if Flag.F64 in code.flags}
     if not nest.named_outputs:
-        flags |= codes[-1].flags & {Flag.PER_ROW, Flag.PICKS}
+        flags |= codes[-1].flags & {Flag.PER_ROW}
+        for each, code in zip(nest.passes, codes, strict=True):
+            flags |= code.flags & {Flag.PICKS, Flag.SCANS} if each.frame is None else set()
     conditions = tuple(host.conditions())
     code = Code(
         frozenset(flags),

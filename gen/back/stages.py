@@ -15,7 +15,9 @@ from gen.passes.work import Unsupported
 FIRST_ROW_SLOT = 24  # OKL_MAX_OPERANDS
 MAX_ROW_SLOTS = 128
 
-Role = Enum("Role", "ADD MUL MIN MAX ARGMIN ARGMAX PRODUCT PAIRED DERIVED")  # as okl_row_role
+Role = Enum(  # as okl_row_role
+    "Role", "ADD MUL MIN MAX ARGMIN ARGMAX PRODUCT PAIRED DERIVED LOG_SUM AFFINE RESETTING CARRIED"
+)
 
 
 @dataclass(frozen=True)
@@ -38,20 +40,33 @@ class Stages:
         """The totals of one term, or of a pair."""
         return self.fold_in(max(map(stages_awaited, terms)), role, *terms)
 
-    def fold_in(self, stage: int, role: Role, *terms: Value) -> list[Value]:
+    def reach(self, stage: int) -> None:
         if stage == len(self.terms):
             self.terms.append({})
             self.rows.append({})
+
+    def along_row(self, slot: Value) -> Value:
+        """The slot of a scan, which has a value for each element."""
+        return self._make.node(
+            Tag.SLOT,
+            slot.type,
+            name="running",
+            number=slot.number,
+            varies=slot.varies | Varies.ALONG_ROW,
+        )
+
+    def fold_in(self, stage: int, role: Role, *terms: Value) -> list[Value]:
+        self.reach(stage)
         totals = []
         for its_role, term in zip((role, Role.PAIRED), terms, strict=False):
-            totals.append(self._add(its_role, term.type, stage))
+            totals.append(self.add(its_role, term.type, stage))
             self.terms[stage][totals[-1].number] = term
         return totals
 
     def position(self, role: Role, term: Value) -> Value:
         """Where in the row the term is greatest or least."""
         self.fold(role, term)
-        return self._add(Role.PAIRED, I64, self.slots[-1].stage)
+        return self.add(Role.PAIRED, I64, self.slots[-1].stage)
 
     def role_of(self, total: Value) -> Role:
         return self.slots[total.number - FIRST_ROW_SLOT].role
@@ -75,7 +90,7 @@ class Stages:
         self.terms = [self._hoist(stores) for stores in self.terms]
         return outputs if is_per_row(outputs) else self._hoist(outputs)
 
-    def _add(self, role: Role, type: DType, stage: int) -> Value:
+    def add(self, role: Role, type: DType, stage: int) -> Value:
         if len(self.slots) == MAX_ROW_SLOTS:
             raise Unsupported(f"its reducers need more than {MAX_ROW_SLOTS} values for each row")
         number = FIRST_ROW_SLOT + len(self.slots)
@@ -93,7 +108,7 @@ class Stages:
                 new[value] = self._make.with_args(value, [new[arg] for arg in value.args])
             elif value not in new:
                 stage = stages_awaited(value) - 1
-                new[value] = self._add(Role.DERIVED, value.type, stage)
+                new[value] = self.add(Role.DERIVED, value.type, stage)
                 self.rows[stage][new[value].number] = value
         return {slot: new[value] for slot, value in stores.items()}
 

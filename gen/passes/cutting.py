@@ -3,19 +3,30 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 
-from gen.dtypes import DType, Kind
+from gen.dtypes import BOOL, DType, Kind
 from gen.graph import bits, mask_of, reachable
 from gen.ir import Do, Form, Node, Op, Requirement
 from gen.passes.folding import Way, find_ways
 from gen.passes.framing import Crowded, Output, Request, frame_pass
 from gen.passes.products import Product, few_filters, find_product, is_normed, narrowed, riding
 from gen.passes.ranges import Ranges, Runs, indices_of
+from gen.passes.scanning import (
+    Sweep,
+    find_sweep,
+    first_to_store,
+    has_scans,
+    is_better_apart,
+    is_per_row,
+    totals_to_store,
+)
 from gen.passes.storing import FRAME, Search, streams
 from gen.passes.work import FIRST_SCRATCH, Axis, Choice, Family, Pass, Scratch, Unsupported
 from gen.scopes import Scopes
 
 MOST_SCRATCH = 32  # OKL_MAX_SCRATCH
+_MOST_TOTALS = 8  # that one pass stores for the rows of a frame
 _FEW_PASSES = 12  # past these, no more get a way of their own that takes much code
 
 _Over = tuple[Node, ...]  # the ranges of a fold
@@ -36,10 +47,24 @@ class Cutter:
         self.cheap: list[Node] = []
 
     def over_frame(self, results: Sequence[Node], requirements: Sequence[Requirement]) -> None:
+        self._store_scans(results)
         results, repeats = self._settle(results, FRAME)
-        outputs = tuple(Output(number, (), value) for number, value in enumerate(results))
         checks = tuple(self._closed(each, lambda _: False) for each in requirements)
-        self.passes.append(self._framed(Request(None, outputs, requirements=checks), repeats))
+        per_row = is_per_row(results)
+        results = self._store_totals(results, per_row)
+        outputs = tuple(Output(number, (), value) for number, value in enumerate(results))
+        request = Request(None, outputs, requirements=checks)
+        self.passes.append(self._framed(request, repeats, per_row=per_row))
+
+    def _store_totals(self, results: Sequence[Node], per_row: bool) -> Sequence[Node]:
+        """In an op with axes, a pass that has a scan reads a row just once."""
+        while totals := totals_to_store(results, per_row)[:_MOST_TOTALS]:
+            outputs = tuple(Output(self._reserve(each.type, None), (), each) for each in totals)
+            self.passes.append(self._framed(Request(None, outputs), per_row=True))
+            graph = self._ranges.graph
+            reads = {v: graph.node(Do.INPUT, v.type, number=tensor) for tensor, _, v in outputs}
+            results = graph.replace(results, reads)
+        return results
 
     def check(self, requirement: Requirement) -> None:
         ranges, zero = self._ranges, self._ranges.number(0)
@@ -62,11 +87,18 @@ class Cutter:
             self.axes([s.number])[0] if its else None for s, its in zip(place, carried, strict=True)
         )
         computed = [subscript for subscript, its in zip(place, carried, strict=True) if not its]
-        (value, *aim), repeats = self._settle(
-            [value, *computed], indices_of(frame) << 1, lambda _: True
-        )
-        request = Request(frame, (Output(output, axes, value),), Family.SCATTER, aim=tuple(aim))
-        self.passes.append(self._framed(request, repeats, write=write))
+        roots = [value, *computed]
+        with ExitStack() as otherwise:
+            if write == "=" and (sweep := self._store_scans(roots, indices_of(frame))):
+                yes = self._ranges.graph.node(Do.CONST, BOOL, value=1)
+                choice = Choice(yes, "where racing stores stay whole", whole=output)
+                with self._under(choice, True):
+                    self._sweep([Output(output, axes, value)], frame, sweep, computed)
+                otherwise.enter_context(self._under(choice, False))
+            self._store_scans(roots)
+            (value, *aim), repeats = self._settle(roots, indices_of(frame) << 1, lambda _: True)
+            request = Request(frame, (Output(output, axes, value),), Family.SCATTER, aim=tuple(aim))
+            self.passes.append(self._framed(request, repeats, write=write))
 
     def write(self, outputs: Sequence[Output], replaces: bool) -> None:
         """Outputs with the same indices share a pass, and those with fewer may ride in it, if
@@ -75,7 +107,9 @@ class Cutter:
         while groups:
             group = groups.pop(0)
             over = self._along(group)
-            for other in [*groups] if replaces else []:
+            for other in [*groups] if replaces and not self._scans(group) else []:
+                if self._scans(other):
+                    continue
                 if rides := self._rides(other, group, over):
                     groups.remove(other)
                     group, over = group + other, rides
@@ -174,6 +208,9 @@ class Cutter:
 
     def _shared_pass(self, group: Sequence[Output], along: _Over) -> None:
         frame = tuple(filter(None, group[0].axes))
+        if self._scans(group):
+            self._scanned(group, frame)
+            return
         folds = self._folds(group, indices_of(frame))
         if along:
             self._rows(group, frame, along)
@@ -185,6 +222,53 @@ class Cutter:
             self._uneven(group, frame, folds)
         else:
             self._folded(group, frame, folds)
+
+    def _scans(self, group: Sequence[Output]) -> bool:
+        return bool(self._ranges.scanned) and has_scans(self._now([each.value for each in group]))
+
+    def _scanned(self, group: Sequence[Output], frame: tuple[Axis, ...]) -> None:
+        if sweep := self._store_scans([each.value for each in group], indices_of(frame), True):
+            self._sweep(group, frame, sweep)
+        elif self._scans(group):
+            self._per_element(group, frame)
+        else:
+            for part in self._groups(group):
+                self._pass(part, self._along(part))
+
+    def _store_scans(
+        self, roots: Sequence[Node], frame: int | None = None, per_row: bool = False
+    ) -> Sweep | None:
+        """All but those of a sweep over these indices, and the folds that it should not run."""
+        ranges, sweep = self._ranges, None
+        while ranges.scanned and has_scans(roots := self._now(roots)):
+            sweep = None if frame is None else find_sweep(ranges, roots, frame, per_row)
+            if not (found := first_to_store(ranges, roots, sweep)):
+                if not sweep or frame is None:
+                    break
+                context = frame | 1 << sweep.along
+                if (
+                    self._settle(roots, context << 1, partial(is_better_apart, ranges, sweep))[0]
+                    == roots
+                ):
+                    return sweep
+                continue
+            self._store([Output(0, found[1], found[0])])
+        return None
+
+    def _sweep(
+        self,
+        group: Sequence[Output],
+        frame: tuple[Axis, ...],
+        sweep: Sweep,
+        aim: Sequence[Node] = (),
+    ) -> None:
+        outputs = tuple(each._replace(value=self._now([each.value])[0]) for each in group)
+        whole = tuple(axis for axis in frame if axis.index != sweep.along) + self.axes(
+            [sweep.along]
+        )
+        over = next((fold.args[1:] for fold in sweep.folds), ())
+        request = Request(whole, outputs, Family.SCAN, over, aim=self._now(aim))
+        self.passes.append(self._framed(request, per_row=bool(over)))
 
     def _per_element(self, group: Sequence[Output], frame: tuple[Axis, ...]) -> None:
         outputs, repeats = self._settled(group, frame)
@@ -345,16 +429,21 @@ class Cutter:
     def _store(self, group: Sequence[Output], dtype: DType | None = None) -> None:
         outputs, reads = [], {}
         for _, axes, value in group:
-            if len(self._scratch) == MOST_SCRATCH:
-                raise Unsupported(f"it needs more than {MOST_SCRATCH} tensors of scratch memory")
-            tensor, own = FIRST_SCRATCH + len(self._scratch), tuple(filter(None, axes))
-            self._scratch.append(Scratch(dtype or value.type, own))
-            self._ranges.dtypes[tensor] = dtype or value.type
+            own = tuple(filter(None, axes))
+            tensor = self._reserve(dtype or value.type, own)
             outputs.append(Output(tensor, own, value))
             reads[value] = self._read(tensor, own, value.type)
         if outputs:
             self._pass(outputs, self._along(outputs))
         self._stored |= reads
+
+    def _reserve(self, dtype: DType, axes: tuple[Axis, ...] | None) -> int:
+        if len(self._scratch) == MOST_SCRATCH:
+            raise Unsupported(f"it needs more than {MOST_SCRATCH} tensors of scratch memory")
+        tensor = FIRST_SCRATCH + len(self._scratch)
+        self._scratch.append(Scratch(dtype, axes))
+        self._ranges.dtypes[tensor] = dtype
+        return tensor
 
     def _framed(
         self,
@@ -367,7 +456,8 @@ class Cutter:
         write: str = "=",
     ) -> Pass:
         made = frame_pass(request, self._ranges, self._own, self._form.dtypes[self._own :])
-        rows = None if request.frame is None else per_row
+        has_rows = made.work.family in (Family.ROWS, Family.SCAN)
+        rows = per_row if has_rows or request.frame is not None else None
         work = replace(made.work, per_row=rows, once=once, across=across, write=write)
         return replace(made, work=work, repeats=repeats)
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from gen.dtypes import DType
-from gen.ir import Form, Op
+from gen.graph import reachable
+from gen.ir import Do, Form, Op
 from gen.passes.nest import Nest
-from gen.passes.work import FIRST_SCRATCH, Axis, Choice, Family, Pass, Work
+from gen.passes.work import FIRST_SCRATCH, Axis, Choice, Family, Pass, Scratch, Work
 
 _SORTS = "a scatter that adds floats takes up to 3 times its inputs"
 _ACROSS = "a sum across rows takes about 1/64 of its terms"
@@ -25,10 +25,7 @@ def explain(op: Op, form: Form, work: Work, nest: Nest | None) -> list[str]:
                 lines.append("  " * (depth + 1) + (f"{choice.text}:" if holds else "otherwise:"))
         under = each.choices
         lines.append(f"{'  ' * (len(under) + 1)}- {_step(each, names)}")
-    sizes = [
-        f"{number + 1} is {_type(its.dtype, form)}[{_listed(its.axes)}]"
-        for number, its in enumerate(nest.scratch)
-    ]
+    sizes = [f"{number} is {_size(its, form)}" for number, its in enumerate(nest.scratch, 1)]
     for its in (each.work for each in nest.passes):
         if its.family is Family.SCATTER and its.write == "+=" and not its.dtypes[0].is_int:
             sizes.append(_SORTS)
@@ -36,8 +33,9 @@ def explain(op: Op, form: Form, work: Work, nest: Nest | None) -> list[str]:
     return [*lines, f"Scratch: {'; '.join(dict.fromkeys(sizes)) or 'none'}."]
 
 
-def _type(dtype: DType, form: Form) -> str:
-    return "C" if dtype is form.variables[0].compute else dtype.name
+def _size(scratch: Scratch, form: Form) -> str:
+    type = "C" if scratch.dtype is form.variables[0].compute else scratch.dtype.name
+    return f"one {type} a row" if scratch.axes is None else f"{type}[{_listed(scratch.axes)}]"
 
 
 def _with_check(work: Work) -> str:
@@ -53,6 +51,10 @@ def _step(step: Pass, names: Sequence[str]) -> str:
     text = _with_check(step.work)
     if kept or step.frame is None:
         text += f" over {_listed(kept) or 'the frame'}"
+    if step.work.family is Family.SCAN and step.frame:
+        text += f", along {step.frame[-1].name}"
+        serial = (node.do is Do.RUNNING for node in reachable([*step.work.results, *step.work.aim]))
+        text += " with one thread to a row" * any(serial)
     if step.loops:
         text += f", folding {', '.join(step.loops)}"
     if written := [names[view.tensor] for view in step.views[: len(step.work.results)]]:

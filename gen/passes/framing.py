@@ -15,7 +15,7 @@ from gen.front import limits
 from gen.graph import Varies, bits, mask_of, reachable
 from gen.ir import Do, Node, Requirement
 from gen.passes.products import Product, bare, held_as
-from gen.passes.ranges import Ranges, Runs
+from gen.passes.ranges import Ranges, Runs, is_scan
 from gen.passes.work import (
     Axis,
     Family,
@@ -95,18 +95,20 @@ class _Framer:
         self._loops: dict[str, None] = {}
         self._sums: dict[Node, Node] = {}  # those that the product's kernels work out
         self._views = [View(tensor, ViewKind.WHOLE) for tensor in range(own)]
+        if any(output.tensor >= own for output in request.outputs if request.frame is None):
+            self._views = [View(output.tensor, ViewKind.WHOLE) for output in request.outputs]
         if request.frame is not None:
             # A check has no output, and reports in the place of one.
             self._views = [self._view_of(output) for output in request.outputs] or self._views[:1]
-        if request.family is Family.SCATTER:
+        if request.family is Family.SCATTER or request.aim:
             self._views.append(replace(self._views[0], kind=ViewKind.REST))
         self._first_input = max(len(request.outputs), 1)
         self._over = mask_of(span.number for span in request.over)
         self._reduced = () if request.product else request.over
         self._kept = mask_of(axis.index for axis in self._frame) & ~self._over
         nodes = reachable(output.value for output in request.outputs)
-        recurs = any(node.do is Do.RECURRENCE for node in nodes)
-        is_special = any(node.do in (Do.REDUCE, Do.MATMUL) for node in nodes)
+        recurs = any(node.do is Do.RECURRENCE or is_scan(node) for node in nodes)
+        is_special = any(node.do in (Do.REDUCE, Do.SCAN, Do.MATMUL) for node in nodes)
         self._together = request.family is None and not recurs and not is_special
         self._scope: dict[int, _Meaning] = {}
 
@@ -133,6 +135,7 @@ class _Framer:
             product=product,
         )
         reduced = len(request.over) if request.family in (Family.ROWS, Family.PRODUCT) else 0
+        reduced += request.family is Family.SCAN
         along = self._ranges.of[request.over[0].number].dense if aim and request.over else None
         return Pass(
             work, request.frame, reduced, tuple(self._views), along, loops=tuple(self._loops)
@@ -191,10 +194,29 @@ class _Framer:
                 self._done[key] = yield from self._fold(node, scope)
             elif node.do is Do.READ:
                 self._done[key] = yield from self._read(node, scope)
+            elif node.do is Do.INPUT:
+                number = self._input(View(node.number, ViewKind.WHOLE))
+                self._done[key] = self._make(Do.INPUT, node.type, number=number)
             else:
                 args = yield from self._each(node.args, scope)
+                if is_scan(node):
+                    self._check_scan(node, args)
                 self._done[key] = self._ranges.graph.with_args(node, args)
         return self._done[key]
+
+    def _check_scan(self, scan: Node, args: Sequence[Node]) -> None:
+        """It runs along the pass's rows, or in the innermost loop that it depends on."""
+        number, inner = scan.args[0].number, max(arg.free for arg in args)
+        if args[0].do is Do.NAMED:
+            can_run = inner.bit_length() == args[0].free.bit_length()
+        else:
+            is_along = self._request.family is Family.SCAN and self._frame[-1].index == number
+            can_run = is_along and not inner
+        if not can_run:
+            raise Unsupported(
+                f"its scan over '{self._ranges.name(number)}' can neither be stored nor run in its "
+                "fold's loop; fold that index innermost, or store the scan with an op of its own"
+            )
 
     def _each(self, nodes: Sequence[Node], scope: _Scope) -> Task[list[Node]]:
         done = []

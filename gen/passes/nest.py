@@ -134,9 +134,9 @@ def _in_place(passes: Sequence[Pass], output: int, in_count: int, first: int) ->
         for number, view in enumerate(written):
             if view.tensor != output:
                 continue
-            by_element = work.family in (Family.MAP, Family.WINDOW, Family.ROWS)
+            by_element = work.family in (Family.MAP, Family.WINDOW, Family.ROWS, Family.SCAN)
             by_element = (by_element and not work.per_row) or work.family is Family.PRODUCT
-            if not by_element or (work.once | work.across) >> number & 1:
+            if not by_element or work.aim or (work.once | work.across) >> number & 1:
                 return 0
             same = ViewKind.WALKED, view.follows
             inputs -= {each.tensor for each in writer.views if (each.kind, each.follows) != same}

@@ -9,6 +9,7 @@ from gen.dtypes import I64, U64, DType
 from gen.graph import bits, mask_of, reachable
 from gen.ir import Do, Index, Indexed, Node
 from gen.linear import Linear
+from gen.passes.affine import as_scan
 from gen.passes.work import Axis, Rule
 from gen.primitives import PRIMITIVES
 
@@ -48,12 +49,12 @@ class Ranges:
         self.needed: set[int] = set()  # the outputs that an extent comes from
         self._linear = Linear(self.graph, Do.CONST, Do.CALL)
         self._picked = 0  # the indices of argmax and argmin
+        self.scanned = 0  # and those of scans
+        spans = list(map(self._written, indexed.indices))
         for node in reachable(roots):
             self._picked |= node.bound if node.name.startswith("arg") else 0
-        spans = [
-            self.graph.node(Do.RANGE, I64, *index.bounds, number=number)
-            for number, index in indexed.indices.items()
-        ]
+        for node in filter(is_scan, reachable([*roots, *spans])):
+            self.scanned |= node.args[0].free
         self.roots = self.graph.rewrite([*roots, *spans], self._simplify)[: len(roots)]
 
     def number(self, value: int) -> Node:
@@ -102,10 +103,24 @@ class Ranges:
             return its.own.extent
         return self.call("sub", its.end, its.first)
 
+    def _written(self, number: int) -> Node:
+        return self.graph.node(Do.RANGE, I64, *self._indexed.indices[number].bounds, number=number)
+
+    def _started(self, scan: Node) -> Node:
+        """With the start of its range after its index, since it depends on that."""
+        index, *rest = scan.args
+        if index.number not in self.of:
+            self.graph.rewrite([self._written(index.number)], self._simplify)
+        scan = self.graph.with_args(scan, [index, self.of[index.number].first, *rest])
+        return as_scan(self.graph, scan) if scan.do is Do.RUNNING else scan
+
     def _simplify(self, node: Node) -> Node:
         if node.do is Do.RANGE:
-            self.of[node.number] = self._range(node.number, node.args)
+            if node.number not in self.of:
+                self.of[node.number] = self._range(node.number, node.args)
             return self.span(node.number)
+        if is_scan(node):
+            return self._started(node)
         if node.do is Do.INPUT and self._indexed.places:
             return self.graph.node(Do.READ, node.type, number=node.number)
         if node.do is Do.CONVERT and node.dtype.is_int and node.dtype.size <= 4:
@@ -140,8 +155,15 @@ class Ranges:
         return self.graph.node(Do.FOLD, term.type, term, *total.args[1:], name="sum")
 
     def _fold(self, name: str, term: Node, spans: Sequence[Node]) -> Node:
-        """One with an uneven range has no other."""
+        """One with an uneven range has no other, and nor has one along a scan."""
         is_even = all(self.of[span.number].runs is not Runs.UNEVEN for span in spans)
+        bound = mask_of(span.number for span in spans)
+        if spans[1:] and bound & self.scanned:
+            nodes = reachable([term], lambda node: bool(node.free & bound))
+            along = mask_of(node.args[0].number for node in nodes if is_scan(node)) & bound
+            is_even &= not along
+            if not any(span.free & bound for span in spans):
+                spans = sorted(spans, key=lambda span: along >> span.number & 1)
         for group in [spans] if is_even else [[span] for span in reversed(spans)]:
             term = self.graph.node(Do.FOLD, term.type, term, *group, name=name)
         return term
@@ -173,7 +195,8 @@ class Ranges:
             return Range(Runs.FIXED, first, end, own, own, False)
         dense = axis(zero, size) if size else None
         apart = self._linear.difference(high, low)
-        if self._picked >> number & 1 or any(factor.varies for each in apart for factor in each):
+        changes = any(factor.varies for each in apart for factor in each)
+        if changes or self._picked >> number & 1 or any(map(is_scan, reachable(bounds))):
             is_sparse = (low.args[0] if low.do is Do.CONVERT else low).do is Do.READ
             return Range(Runs.UNEVEN, first, end, None, dense, is_sparse)
         length = call("max", self._linear.node(apart), zero)
@@ -207,6 +230,11 @@ class Ranges:
 
     def _size(self, tensor: int, axis: int) -> Node:
         return self.graph.node(Do.META, I64, self.number(axis), name="shape", number=tensor)
+
+
+def is_scan(node: Node) -> bool:
+    """Whether it runs along an index."""
+    return node.do in (Do.PREFIX, Do.RUNNING)
 
 
 def indices_of(axes: Iterable[Axis]) -> int:

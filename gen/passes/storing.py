@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from gen.graph import IN_STEP, Varies, bits, reachable
 from gen.ir import Do, Node
 from gen.passes.products import factors_of
-from gen.passes.ranges import Ranges, Runs
+from gen.passes.ranges import Ranges, Runs, is_scan
 from gen.passes.work import Axis
 from gen.scopes import Scopes
 
@@ -52,7 +52,15 @@ class Search:
         nodes = reachable(roots)
         self._products: set[Node] = set()  # stored only for being such, or made from those
         self._coordinates = {node for node in nodes if node.do is Do.INDEX}
+        self._carried: dict[Node, int] = {}  # the indices of scans that only a fold's loop can run
         for node in nodes:
+            along = node.args[0].number if is_scan(node) else None
+            carried = (
+                1 << along if along is not None and ranges.of[along].runs is not Runs.FIXED else 0
+            )
+            for arg in node.args:
+                carried |= self._carried[arg]
+            self._carried[node] = carried & node.free
             for number in bits(node.free) if node.bound else ():
                 self._refolded[number] = self._refolded.get(number, 0) | node.bound
             for back, subscript in enumerate(reversed(node.args) if node.do is Do.READ else ()):
@@ -84,7 +92,7 @@ class Search:
             if node.do is Do.FOLD:
                 goes[node] = self._is_wasted(node, context, is_inner)
                 self._anchored |= set() if goes[node] else {node}
-            elif not self._anchored.isdisjoint(self._scopes.needs(node)):
+            elif is_scan(node) or not self._anchored.isdisjoint(self._scopes.needs(node)):
                 self._anchored.add(node)
             elif alike:
                 goes[node] = True
@@ -96,7 +104,7 @@ class Search:
                 )
         wanted, staying = set(roots), []
         for node in filter(wanted.__contains__, reversed(nodes)):
-            axes = self._axes(node) if goes.get(node) else None
+            axes = self.axes(node) if goes.get(node) else None
             if axes is not None and node.do is not Do.RANGE and not node.varies & IN_STEP:
                 self.waste.stored[node] = axes
                 if is_inner and len(axes) > 1 and context_of(node) != context:
@@ -117,12 +125,12 @@ class Search:
             return verdict
         if is_inner and self._needs_own_pass(fold):
             return True
-        if self._fuses and is_inner and fold.free.bit_count() > 1 and self._axes(fold) is not None:
+        if self._fuses and is_inner and fold.free.bit_count() > 1 and self.axes(fold) is not None:
             return False
         if context_of(fold) != context or (is_inner and self._skips_an_axis(fold)):
             return True
         if is_inner and fold.free.bit_count() > 1 and factors_of(self._ranges, fold):
-            self._products |= {fold} if self._axes(fold) is not None else set()
+            self._products |= {fold} if self.axes(fold) is not None else set()
         return fold in self._products
 
     def _skips_an_axis(self, fold: Node) -> bool:
@@ -135,7 +143,7 @@ class Search:
     def _needs_own_pass(self, fold: Node) -> bool:
         """One thread would go slowly along a row of a tensor, whose totals take little room."""
         is_sparse = any(self._ranges.of[number].is_sparse for number in bits(fold.bound))
-        return (is_sparse or streams([fold], self._scopes)) and self._axes(fold) is not None
+        return (is_sparse or streams([fold], self._scopes)) and self.axes(fold) is not None
 
     def _is_cheap(self, repeated: int, folds: list[int]) -> Node:
         ranges = self._ranges
@@ -149,7 +157,7 @@ class Search:
         is_vast = ranges.call("not", ranges.is_at_most(results, _MOST_STORED))
         return ranges.call("or", ranges.is_at_most(terms, _SHORT_PRODUCT), is_vast)
 
-    def _axes(self, node: Node) -> tuple[Axis, ...] | None:
+    def axes(self, node: Node) -> tuple[Axis, ...] | None:
         """Those of its scratch memory; None if that would have no bound, or be mostly unused."""
         axes = []
         for number in sorted(bits(node.free), key=lambda number: -self._depth.get(number, 0)):
@@ -160,7 +168,8 @@ class Search:
             else:
                 axes.append(None if its.is_sparse and its.free & node.free else its.dense)
         found = tuple(filter(None, axes))
-        return found if len(found) == len(axes) and not node.varies & Varies.ELEMENT else None
+        is_bound = node.varies & Varies.ELEMENT or self._carried[node]
+        return found if len(found) == len(axes) and not is_bound else None
 
 
 def streams(folds: Sequence[Node], scopes: Scopes[Do]) -> bool:

@@ -8,7 +8,7 @@ from gen.dtypes import DType
 from gen.graph import Varies, reachable
 from gen.ir import Do, Node, Requirement
 
-Family = Enum("Family", "MAP ROWS PRODUCT WINDOW UNEVEN SCATTER")  # as OKL_FAMILY_*
+Family = Enum("Family", "MAP ROWS PRODUCT WINDOW UNEVEN SCATTER SCAN")  # as OKL_FAMILY_*
 ViewKind = Enum("ViewKind", "WHOLE WALKED REST")  # as okl_view_kind
 Rule = Enum("Rule", "AGREE HOLD_IT CUT_IT")  # as okl_axes_rule
 
@@ -85,21 +85,24 @@ class Choice:
     holds: Node
     text: str  # for a device
     on_cpu: Node | None = None  # if that goes by other sizes
+    whole: int = -1  # an output whose elements must also stay whole when stores race
 
 
 @dataclass(frozen=True)
 class Scratch:
     dtype: DType
-    axes: tuple[Axis, ...]
+    axes: tuple[Axis, ...] | None  # None: it has an element for each row of the call's frame
 
 
 def family_over_frame(results: Sequence[Node], trusted: bool = False) -> Family:
     """The one for results that are each worked out at an element of a frame."""
     nodes = reachable(results)
     kinds = {node.do for node in nodes}
+    if Do.SCAN in kinds:
+        return Family.SCAN
     if Do.MATMUL in kinds or Do.REDUCE in kinds:
         return Family.PRODUCT if Do.MATMUL in kinds else Family.ROWS
-    if trusted or Do.RECURRENCE in kinds:
+    if trusted or kinds & {Do.RECURRENCE, Do.PREFIX, Do.RUNNING}:
         return Family.MAP
     moving = {node for node in nodes if node.do is Do.INDEX}
     for node in nodes:

@@ -46,7 +46,12 @@ typedef struct okl_lanes {
     const void *const *memory; /* of each subscripted tensor: its element [0, ..., 0] */
     const okl_facts *facts;
     struct okl_reader *reader; /* in OKL_FAMILY_WINDOW; see indices.h */
+    int abreast; /* for a serial part of OKL_FAMILY_SCAN: the lanes are steps along so many rows */
 } okl_lanes;
+
+#define OKL_IN_TURN                                                                                \
+    for (int from = 0, abreast = e->abreast, count = e->count; from < count; from += abreast)      \
+    OKL_INDEPENDENT for (int r = 0, j = from; r < abreast; r++, j++)
 
 /* A function from slots to slots. Loops fill the slots, call it, and empty them. */
 typedef struct okl_part {
@@ -56,7 +61,11 @@ typedef struct okl_part {
 } okl_part;
 
 /* A stage of a reducing op. `terms` writes the row slots that fold, and the loop puts the
- * row's total in every lane of each. Then `row`, if there is one, writes the derived slots. */
+ * row's total in every lane of each. Then `row`, if there is one, writes the derived slots.
+ *
+ * In OKL_FAMILY_SCAN each lane gets the total up to its own element. There `row` is serial: it
+ * takes the elements in turn, and keeps a state for each row in the first lanes of carried slots.
+ */
 typedef struct okl_stage {
     okl_part terms, row;
 } okl_stage;
@@ -71,7 +80,12 @@ typedef enum {
     OKL_ROW_ARGMAX,
     OKL_ROW_PRODUCT,
     OKL_ROW_PAIRED, /* which is this */
-    OKL_ROW_DERIVED
+    OKL_ROW_DERIVED,
+    /* The rest are of scans. The first three have a paired slot of their own type. */
+    OKL_ROW_LOG_SUM,   /* the greatest term, and the sum of exp(x - that) over the others */
+    OKL_ROW_AFFINE,    /* b and a become the h of h = a h + b after the element, and before it */
+    OKL_ROW_RESETTING, /* the same, but an a of 0 forgets an h that is not finite */
+    OKL_ROW_CARRIED
 } okl_row_role;
 
 typedef struct okl_row_slot {
@@ -86,6 +100,7 @@ enum {
     OKL_CODE_PER_ROW = 16,        /* it reduces, and its outputs have one element for each row */
     OKL_CODE_PICKS = 32,          /* it picks an element of each row, so there must be one */
     OKL_CODE_SIGNS = 64,          /* it can tell the sign of a NaN */
+    OKL_CODE_SCANS = 128,         /* it takes just one axis */
 };
 
 /* Each family of kernels is a folder of runtime/families. */
@@ -95,7 +110,8 @@ typedef enum {
     OKL_FAMILY_PRODUCT,
     OKL_FAMILY_WINDOW,
     OKL_FAMILY_UNEVEN,
-    OKL_FAMILY_SCATTER
+    OKL_FAMILY_SCATTER,
+    OKL_FAMILY_SCAN
 } okl_family_tag;
 
 /* How a scatter's value meets what the output holds. */
@@ -123,7 +139,7 @@ typedef struct okl_step {
     const char *condition;
     int32_t check_slot;
 
-    /* OKL_FAMILY_ROWS. The stages run before the map. */
+    /* OKL_FAMILY_ROWS and OKL_FAMILY_SCAN. The stages run before the map. */
     int32_t stage_count, row_slot_count;
     int32_t position; /* the index that is paired with the terms of argmin and argmax, or 0 */
     const okl_stage *stages;
@@ -152,7 +168,8 @@ typedef struct okl_step {
      *
      * OKL_FAMILY_SCATTER: the map gives a value for the one output, which steps only along the
      * frame's axes that `aim` does not depend on. Tensor 1 has the output's other axes. `aim`
-     * writes the offset along those, in elements, or OKL_NOWHERE, to the index slot `position`. */
+     * writes the offset along those, in elements, or OKL_NOWHERE, to the index slot `position`.
+     * A step of OKL_FAMILY_SCAN with an `aim` writes so too, with `=` and by plain stores. */
     okl_part aim;
     int32_t end;
     okl_write write;

@@ -55,8 +55,8 @@ typedef struct okl_pass {
 } okl_pass;
 
 typedef struct okl_scratch {
-    uint8_t dtype; /* where the form's table has it */
-    okl_space shape;
+    uint8_t dtype;   /* where the form's table has it */
+    okl_space shape; /* of rank -1 for one element for each row of the call's frame */
 } okl_scratch;
 
 typedef struct okl_measures {
@@ -75,6 +75,8 @@ typedef struct okl_nest {
     uint32_t single;    /* the inputs that must have one element */
     uint8_t out_ranks[OKL_MAX_TENSORS];
     uint16_t in_place[OKL_MAX_TENSORS]; /* for each output, the inputs that it may be */
+    /* For each output, the choices that need racing stores to leave its elements whole. */
+    uint64_t if_whole[OKL_MAX_TENSORS];
     int32_t named_count, scratch_count, pass_count;
     const okl_named *named;
     const okl_scratch *scratch;

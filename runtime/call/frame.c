@@ -107,6 +107,11 @@ static okl_status find_rows(okl_call_state *call, okl_axes axes, int *rank, int6
     const okl_tensor *frame = &facts->frame;
     if (okl__resolve_axes(axes, frame->rank, &facts->reduced) != OKL_OK)
         return OKL_FAIL(OKL_ERROR_SHAPE, "%s (shape %s)", okl_last_error(), shape_text(frame).text);
+    const int count = __builtin_popcount(facts->reduced);
+    if (call->job.code->flags & OKL_CODE_SCANS && count != 1)
+        return OKL_FAIL(OKL_ERROR_SHAPE,
+                        "a scan runs over one axis, but `axes` names %d (shape %s)", count,
+                        shape_text(frame).text);
     const bool per_row = call->job.code->flags & OKL_CODE_PER_ROW, keeps = keeps_axes(call);
     facts->row_length = 1;
     *rank = 0;

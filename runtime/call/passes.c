@@ -13,6 +13,15 @@ static void shape_of(const okl_call_state *call, const okl_space *space, int64_t
     for (int d = 0; d < space->rank; d++) shape[d] = call->measures.extents[space->indices[d]];
 }
 
+/* Returns its rank. */
+static int scratch_shape(const okl_call_state *call, const okl_scratch *its, int64_t *shape) {
+    const okl_facts *facts = &call->job.facts;
+    shape_of(call, &its->shape, shape);
+    for (int d = 0; its->shape.rank < 0 && d < facts->frame.rank; d++)
+        shape[d] = okl__has(facts->reduced, d) ? 1 : facts->frame.shape[d];
+    return its->shape.rank < 0 ? facts->frame.rank : its->shape.rank;
+}
+
 /* So that a pass that is too large fails before any has written. */
 static okl_status make_room(memory *m, const okl_pass *pass) {
     const okl_call_state *call = m->call;
@@ -24,12 +33,12 @@ static okl_status make_room(memory *m, const okl_pass *pass) {
         const int n = pass->views[i].tensor - OKL_MAX_TENSORS;
         if (n < 0 || okl__has(m->allocated, n)) continue;
         const okl_scratch *its = &call->steps.nest->scratch[n];
-        shape_of(call, &its->shape, shape);
-        const okl_status status = okl_alloc(call->ctx, &m->scratch[n],
-                                            call->form->dtypes[its->dtype], its->shape.rank, shape);
+        const int rank = scratch_shape(call, its, shape);
+        const okl_status status =
+            okl_alloc(call->ctx, &m->scratch[n], call->form->dtypes[its->dtype], rank, shape);
         if (status != OKL_OK)
-            return OKL_FAIL(status, "scratch of shape %s: %s",
-                            okl__list_text(its->shape.rank, shape).text, okl_last_error());
+            return OKL_FAIL(status, "scratch of shape %s: %s", okl__list_text(rank, shape).text,
+                            okl_last_error());
         m->allocated |= 1U << n;
     }
     return OKL_OK;
@@ -79,8 +88,11 @@ static bool has_elements(const okl_tensor *t) {
 
 static bool has_work(const okl_job *job, const okl_pass *pass) {
     const okl_step *step = pass->code->steps;
-    if (step->family == OKL_FAMILY_SCATTER && !has_elements(job->facts.placed[1])) return false;
-    if (step->family != OKL_FAMILY_ROWS && !step->factors && pass->frame.rank >= 0)
+    const bool scans = step->family == OKL_FAMILY_SCAN;
+    const bool puts = step->family == OKL_FAMILY_SCATTER || (scans && step->aim.run[0]);
+    if (puts && !has_elements(job->facts.placed[1])) return false;
+    const bool has_rows = step->family == OKL_FAMILY_ROWS || (scans && !puts);
+    if (!has_rows && !step->factors && pass->frame.rank >= 0)
         return has_elements(&job->facts.frame);
     for (int i = 0; i < job->out_count; i++)
         if (has_elements(job->facts.placed[i])) return true;
@@ -116,10 +128,19 @@ static okl_status run_pass(memory *m, const okl_pass *pass) {
     return okl__run_steps(call, &job, &steps, pass);
 }
 
+static uint64_t choices_of(const okl_call_state *call) {
+    const okl_target *target = &call->ctx->target;
+    if (!target->dialect) return call->measures.cpu_choices;
+    uint64_t choices = call->measures.choices;
+    for (int i = 0; i < call->op->out_count; i++)
+        if (okl__size(&call->job, i) > target->whole_bytes)
+            choices &= ~call->steps.nest->if_whole[i];
+    return choices;
+}
+
 static okl_status for_each_pass(memory *m, okl_status (*act)(memory *, const okl_pass *)) {
     const okl_nest *nest = m->call->steps.nest;
-    const okl_measures *its = &m->call->measures;
-    const uint64_t choices = m->call->ctx->target.dialect ? its->choices : its->cpu_choices;
+    const uint64_t choices = choices_of(m->call);
     for (const okl_pass *pass = nest->passes; pass < nest->passes + nest->pass_count; pass++)
         if ((choices & (pass->when | pass->unless)) == pass->when) OKL_TRY(act(m, pass));
     return OKL_OK;

@@ -22,7 +22,7 @@ void okl__open_block(okl_block *block, const okl_job *job, uint32_t used) {
     char *room = block->room;
     block->job = job;
     block->used = used;
-    block->lanes = (okl_lanes){0, block->slots, block->memory, &job->facts, NULL};
+    block->lanes = (okl_lanes){0, block->slots, block->memory, &job->facts, NULL, 0};
     for (int i = 0; i < okl__operand_count(job); i++) {
         block->buffers[i] = room;
         if (okl__has(used, i)) room += lanes * (size_t)lane_size(job, i);

@@ -11,10 +11,12 @@ from gen.back.c.nest import measure_body, nest_tables
 from gen.back.c.part import part_body
 from gen.back.c.prepare import prepare_body
 from gen.back.c.product import Function, device_functions
+from gen.back.c.serial import serial_body
 from gen.back.c.text import mask
 from gen.back.c.window import window_body
 from gen.back.code import Code
 from gen.back.nest import Passes, build_whole
+from gen.back.part import Part
 from gen.back.window import Window
 from gen.dtypes import DType
 from gen.ir import Form, Op
@@ -66,12 +68,16 @@ def compile_op(op: Op, prefix: str) -> Compiled:
 
 def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, Listing]) -> Listing:
     reads = {id(part): step.reads for step in code.steps for part in step.by_element}
-    parts = {
-        key: window_body(part, code.uniforms)
-        if isinstance(part, Window)
-        else part_body(part, code.uniforms, reads.get(id(part)))
-        for key, part in code.parts.items()
-    }
+    carried = {slot for step in code.steps for slot in step.carried}
+
+    def body(part: Part | Window) -> list[str]:
+        if isinstance(part, Window):
+            return window_body(part, code.uniforms)
+        if not carried.isdisjoint(part.stores):
+            return serial_body(part, code.uniforms, carried)
+        return part_body(part, code.uniforms, reads.get(id(part)))
+
+    parts = {key: body(part) for key, part in code.parts.items()}
     functions, factors = {}, []
     if its := code.factors and code.factors.factors:
         functions, factors = device_functions(its, code.uniforms), cpu_factors(its, code.uniforms)

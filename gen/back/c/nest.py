@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gen.back.c.prepare import host_values
 from gen.back.c.text import c_string, mask, table
 from gen.back.nest import Passes
+from gen.graph import mask_of
 from gen.passes.nest import Nest
 from gen.passes.work import Axis, Pass, View
 
@@ -31,6 +32,10 @@ def nest_tables(passes: Passes, name: str, codes: Sequence[str]) -> str:
         for entry, its in zip(passes.scratch, nest.scratch, strict=True)
     ]
     rows = [_pass(nest, *each) for each in zip(nest.passes, codes, passes.entries, strict=True)]
+    if_whole = [
+        mask_of(n for n, choice in enumerate(nest.choices) if choice.whole == output)
+        for output in range(len(nest.out_ranks))
+    ]
     found = {
         "measure": f"{name}_measure",
         "named_outputs": int(nest.named_outputs),
@@ -39,6 +44,7 @@ def nest_tables(passes: Passes, name: str, codes: Sequence[str]) -> str:
         "single": nest.single,
         "out_ranks": any(nest.out_ranks) and _numbers(nest.out_ranks),
         "in_place": any(nest.in_place) and _numbers(nest.in_place),
+        "if_whole": any(if_whole) and _numbers(if_whole),
         "named_count": len(named),
         "scratch_count": len(scratch),
         "pass_count": len(rows),
@@ -56,7 +62,7 @@ def _pass(nest: Nest, its: Pass, code: str, entries: Sequence[int]) -> str:
         for wanted in (True, False)
     )
     rank = len(its.frame or ())
-    frame = "{-1, {0}}" if its.frame is None else _space(nest, its.frame)
+    frame = _space(nest, its.frame)
     along = nest.axes.index(its.along) if its.along else -1
     return (
         f"&{code}_code, (const uint8_t[]){_numbers(entries)}, {when}, {unless}, {frame}, "
@@ -71,7 +77,9 @@ def _view(view: View) -> str:
     )
 
 
-def _space(nest: Nest, axes: Sequence[Axis]) -> str:
+def _space(nest: Nest, axes: Sequence[Axis] | None) -> str:
+    if axes is None:
+        return "{-1, {0}}"
     return f"{{{len(axes)}, {_numbers([nest.axes.index(axis) for axis in axes])}}}"
 
 

@@ -14,6 +14,7 @@
 #include <opkiln/ops/product.h>
 #include <opkiln/ops/reduce.h>
 #include <opkiln/ops/rounding.h>
+#include <opkiln/ops/scan.h>
 #include <opkiln/ops/scatter.h>
 #include <opkiln/ops/sparse.h>
 #include <opkiln/ops/trigonometry.h>
