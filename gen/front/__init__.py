@@ -3,6 +3,7 @@
 source, lexer           bytes to tokens
 parser, expressions     those to a syntax tree
 library, resolve        names, cycles and sizes; each definition becomes a flat program
+emitter, terms          the parts of that which add instructions, and which read recurrences
 forms, inline           each program is run once for each choice of types, and leaves a graph
 declarations, folding   named indices, and the reducers that run over them
 coupling, recurrences   which recurrences step together, and their states

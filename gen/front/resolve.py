@@ -3,32 +3,24 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple
 
 from gen import dtypes
 from gen.errors import Place
-from gen.front import bindings, constants, declarations, lexer, limits, signature
-from gen.front.bindings import Recurrence, small_literal, split_offset
+from gen.front import constants, lexer, signature
+from gen.front.bindings import Recurrence
 from gen.front.builtins import BUILTINS, NOT_FROM_CATALOGUE, REDUCERS
-from gen.front.coupling import Coupling, steps_back
-from gen.front.program import Act, Instruction, Member, Program, Spec, System
+from gen.front.emitter import OUTSIDE, Context
+from gen.front.program import Act, Program, Spec
 from gen.front.report import Mistake, Report, counted, quoted
 from gen.front.syntax import CONSTANT, Choices, Definition, Expr, Is
+from gen.front.terms import Terms
 from gen.tasks import Task, finish
 
 Layers = Sequence[Mapping[str, Spec]]  # where calls look for ops, in order; the catalogue is last
 
 
-class _Context(NamedTuple):
-    variable: str = ""  # of the step that is being read, where it hides any other of its name
-    in_subscript: bool = False
-    group: int = 0  # the recurrences along an index whose step that is, as a mask of Coupling
-
-
-_OUTSIDE = _Context()
 _ACTS = {Is.OPERATOR: Act.OPERATOR, Is.TUPLE: Act.TUPLE, Is.PICK: Act.PICK}
 _MEANT = {"max": "amax(... for {})", "min": "amin(... for {})", "count": "sum(i64(1) for {})"}
-_NO_NAMES: frozenset[str] = frozenset()
 _SPELLINGS = {"true": "1", "false": "0", "I": "complex(0, 1)"}  # of other languages' constants
 
 
@@ -46,25 +38,13 @@ def _conjuncts(conditions: Sequence[Expr]) -> Iterator[Expr]:
             yield expr
 
 
-class _Resolver:
+class _Resolver(Terms):
     def __init__(self, program: Program, layers: Layers, report: Report) -> None:
-        self._program = program
+        super().__init__(program, layers[0], report)
         self._layers = layers
-        self._report = report
-        self._definition = definition = program.definition
         self._local_types = (*program.choices, *signature.DERIVED)
-        self._parameters = {p.name: (Act.OUTPUT, i) for i, p in enumerate(definition.outputs)}
-        self._parameters |= {p.name: (Act.ARGUMENT, i) for i, p in enumerate(definition.arguments)}
-        self._bindings = bindings.collect(definition, report)
-        self._variables = {b.variable for b in self._bindings.values() if isinstance(b, Recurrence)}
-        self._indices = declarations.collect(definition, self._bindings, layers[0], report)
-        self._variables -= self._indices.keys()
-        self._coupling = Coupling(self._bindings, self._parameters, definition.source, report)
-        self._systems: dict[tuple[Recurrence, ...], System] = {}
         self._ranges: dict[str, int | None] = {}  # None while it is being resolved
         self._unused: list[str] = []  # of the `where` names
-        self._refs: dict[tuple[object, ...], int] = {}
-        self._bound: dict[tuple[Expr, int], int | None] = {}  # None while it is being resolved
 
     def run(self) -> Program:
         program, text = self._program, self._definition.source.text
@@ -109,7 +89,7 @@ class _Resolver:
         return self._report.near_miss(name, self._unused) if len(name) > 2 else ""
 
     def _outside_loops(self, expr: Expr) -> int:
-        ref = finish(self._expr(expr, _OUTSIDE))
+        ref = finish(self._expr(expr, OUTSIDE))
         if names := self._program.code[ref].loop_names:
             culprit = self._program.code[self._program.in_loop[min(names)][0]]
             what = "the loop variable" if culprit.act is Act.STEP else "a running term of"
@@ -117,7 +97,7 @@ class _Resolver:
             return self._fail(at, f"{what} {quoted(culprit.name)} has a value only within a step")
         return ref
 
-    def _expr(self, expr: Expr, context: _Context) -> Task[int]:
+    def _expr(self, expr: Expr, context: Context) -> Task[int]:
         if expr.kind is Is.NUMBER:
             try:
                 return self._emit(Act.CONSTANT, expr, value=constants.parse(expr.text))
@@ -134,7 +114,7 @@ class _Resolver:
         args = yield from self._each(expr.args, context)
         return self._emit(_ACTS[expr.kind], expr, args)
 
-    def _fold(self, expr: Expr, context: _Context) -> Task[int]:
+    def _fold(self, expr: Expr, context: Context) -> Task[int]:
         call, *names = expr.args
         if call.text in _MEANT and len(call.args) == 1 and not self._find_op(call.text):
             meant = _MEANT[call.text].format(names[0].text)
@@ -171,23 +151,19 @@ class _Resolver:
 
     def _bounds(self, written: Expr, index: Expr) -> Task[list[int]]:
         zero = Expr(Is.NUMBER, "0", (), written.at, written.start, written.end)
-        refs = yield from self._each((zero, *written.args)[-2:], _Context(in_subscript=True))
+        refs = yield from self._each((zero, *written.args)[-2:], Context(in_subscript=True))
         if any(self._program.code[ref].loop_names for ref in refs):
             message = f"the range of {quoted(index.text)} cannot depend on a recurrence's step"
             return [self._fail(written.at, message)]
         return refs
 
-    def _each(self, exprs: Sequence[Expr], context: _Context) -> Task[list[int]]:
+    def _each(self, exprs: Sequence[Expr], context: Context) -> Task[list[int]]:
         refs = []
         for expr in exprs:
             refs.append((yield self._expr(expr, context)))
         return refs
 
-    def _is_loop_variable(self, name: str, context: _Context) -> bool:
-        hidden = name in self._bindings or name in self._parameters
-        return name == context.variable or (name in self._variables and not hidden)
-
-    def _name(self, expr: Expr, context: _Context) -> Task[int]:
+    def _name(self, expr: Expr, context: Context) -> Task[int]:
         name = expr.text
         if self._is_loop_variable(name, context):
             return self._emit(Act.STEP, expr, number=int(context.in_subscript), loop_name=name)
@@ -195,7 +171,7 @@ class _Resolver:
             if isinstance(bound, Recurrence):
                 return self._fail(expr.at, f"{quoted(name)} is a recurrence; read a term, as [n]")
             group = context.group if self._coupling.read_by(name) & context.group else 0
-            return (yield from self._binding(name, expr.at, bound, _Context(group=group)))
+            return (yield from self._binding(name, expr.at, bound, Context(group=group)))
         if name in self._indices:
             return self._emit(Act.INDEX, expr)
         if name in self._parameters:
@@ -212,7 +188,7 @@ class _Resolver:
             return self._emit(Act.POSITION, expr)
         return self._fail(expr.at, self._unknown_name(name, context))
 
-    def _unknown_name(self, name: str, context: _Context) -> str:
+    def _unknown_name(self, name: str, context: Context) -> str:
         if self._is_type(name):
             return f"'{name}' is a type, not a value; {name}(x) converts x"
         if name in BUILTINS or self._find_op(name):
@@ -238,24 +214,7 @@ class _Resolver:
                 advice += f", or, if only a computed place has it, in 'where {name} in range(n)'"
         return f"unknown name {quoted(name)}{advice}"
 
-    def _binding(self, name: str, at: int, expr: Expr, context: _Context = _OUTSIDE) -> Task[int]:
-        key = expr, context.group
-        if key not in self._bound:
-            self._bound[key] = None
-            self._bound[key] = yield self._expr(expr, context)
-        ref = self._bound[key]
-        if ref is not None:
-            return ref
-        if isinstance(self._bindings[name], Expr):
-            return self._fail(at, f"{quoted(name)} is defined in terms of itself")
-        return self._fail(
-            at,
-            f"the recurrence {quoted(name)} is defined in terms of itself; its step may read "
-            "its latest terms, and those of others with its loop variable. It may read another's "
-            "new term only if that does not need its own",
-        )
-
-    def _call(self, expr: Expr, context: _Context) -> Task[int]:
+    def _call(self, expr: Expr, context: Context) -> Task[int]:
         name, arity, type_argument = expr.text, len(expr.args), -1
         spec = None if name in self._local_types else self._find_op(name)
         if spec and spec.definitions and spec.definitions[0].names_axes:
@@ -324,7 +283,7 @@ class _Resolver:
             expr.at, signature.unknown_type(expr.text, self._local_types, self._report)
         )
 
-    def _subscript(self, expr: Expr, context: _Context) -> Task[int]:
+    def _subscript(self, expr: Expr, context: Context) -> Task[int]:
         inside = context._replace(in_subscript=True)
         bound = self._bindings.get(expr.text)
         if isinstance(bound, Recurrence):
@@ -334,168 +293,3 @@ class _Resolver:
             return self._fail(expr.at, f"{quoted(expr.text)} is a value; use it with no subscripts")
         subscripts = yield from self._each(expr.args, inside)
         return self._emit(Act.READ, expr, [tensor, *subscripts])
-
-    def _steps(self, expr: Expr, context: _Context) -> Task[int]:
-        usage = "'steps' takes a term of a recurrence at some degree, as in steps(p[n])"
-        if len(expr.args) != 1:
-            return self._fail(expr.at, usage)
-        (term,) = expr.args
-        bound = self._bindings.get(term.text) if term.kind is Is.SUBSCRIPT else None
-        if isinstance(bound, Recurrence):
-            ref = yield from self._term(bound, term, context._replace(in_subscript=True), True)
-        else:
-            ref = yield self._expr(term, context)
-        read = self._program.code[ref]
-        if read not in self._program.systems:
-            return ref if read.act is Act.FAILED else self._fail(term.start, usage)
-        self._program.systems[read].is_counted = True
-        return self._emit(Act.STEPS, expr, [ref])
-
-    def _term(
-        self, recurrence: Recurrence, expr: Expr, context: _Context, is_counted: bool = False
-    ) -> Task[int]:
-        if recurrence.faulty:
-            return self._emit(Act.FAILED, expr)
-        if len(expr.args) != 1:
-            return self._fail(expr.at, "a term of a recurrence has one subscript")
-        p, k = recurrence.name, recurrence.variable
-        if (number := small_literal(expr.args[0])) in recurrence.firsts and not is_counted:
-            return (yield from self._binding(p, expr.at, recurrence.firsts[number]))
-        back = steps_back(expr.args[0], k)
-        if back is None:
-            return (yield from self._term_at_degree(recurrence, expr, context))
-        if k in self._indices:
-            if not -1 <= back < limits.ORDER:
-                held = f"{p}[{k}+1] back to {p}[{k}-{limits.ORDER - 1}]"
-                return self._fail(expr.at, f"at its index, {quoted(p)} can be read from {held}")
-            if context.group & self._coupling[recurrence]:
-                return (yield from self._running_term(recurrence, expr, back))
-            return (yield from self._read(Act.RUNNING, recurrence, expr, [], back))
-        if self._is_loop_variable(k, context):
-            order = len(recurrence.firsts)
-            if not -1 <= back < order:
-                held = f"{p}[{k}]" + (f" back to {p}[{k}-{order - 1}]" if order > 1 else "")
-                given = counted(order, "first term")
-                return self._fail(expr.at, f"with {given}, the step can read only {held}")
-            return (yield from self._running_term(recurrence, expr, back))
-        if recurrence.step and self._bound.get((recurrence.step, 0), 0) is None:
-            return self._fail(
-                expr.args[0].start,
-                f"outside the step's own text, {quoted(k)} is the parameter or value of that "
-                f"name; give the loop variable of {quoted(p)} another name",
-            )
-        return (yield from self._term_at_degree(recurrence, expr, context))
-
-    def _running_term(self, recurrence: Recurrence, expr: Expr, back: int) -> Task[int]:
-        firsts, name = (yield from self._firsts(recurrence, expr.at)), self._loop_name(recurrence)
-        if back >= 0:
-            number = self._first_number(recurrence) + back
-            return self._emit(Act.TERM, expr, firsts, number=number, loop_name=name)
-        step = yield from self._in_step(recurrence, recurrence.step, expr.at)
-        along = int(recurrence.variable in self._indices)
-        return self._emit(Act.NEXT, expr, [step, *firsts], number=along, loop_name=name)
-
-    def _term_at_degree(self, recurrence: Recurrence, expr: Expr, context: _Context) -> Task[int]:
-        """A loop that may stop, or that runs along an index, does not end on p[n-1] and p[n]."""
-        degree, back = split_offset(expr.args[0], "-")
-        stops = any(each.until for each in self._coupling.family(recurrence))
-        if back >= len(recurrence.firsts) or stops or recurrence.variable in self._indices:
-            degree, back = expr.args[0], 0
-        count = yield self._expr(degree, context)
-        if self._program.code[count].loop_names:
-            p, k = recurrence.name, recurrence.variable
-            return self._fail(
-                expr.at,
-                f"this term of {quoted(p)} depends on a loop variable; it can be read at a fixed "
-                f"degree or, in a step whose loop variable is {quoted(k)} too, as {p}[{k}]",
-            )
-        return (yield from self._read(Act.RECURRENCE, recurrence, expr, [count], back))
-
-    def _read(
-        self, act: Act, recurrence: Recurrence, expr: Expr, degree: list[int], back: int
-    ) -> Task[int]:
-        group, members = self._group(recurrence), []
-        if any(each.faulty for each in self._coupling.family(recurrence)):
-            return self._emit(Act.FAILED, expr)
-        for each in group:
-            members.append((yield from self._member(each, expr.at)))
-        along = recurrence.variable in self._indices
-        span = (yield self._range(recurrence.variable, expr.at)) if along else None
-        system = System(self._loop_name(recurrence), members, span)
-        if any(self._program.code[ref].act is Act.FAILED for ref in system.refs):
-            return self._emit(Act.FAILED, expr)
-        ref = self._emit(act, expr, [*degree, *system.refs], number=back)
-        self._program.systems[self._program.code[ref]] = self._systems.setdefault(group, system)
-        return ref
-
-    def _group(self, recurrence: Recurrence) -> tuple[Recurrence, ...]:
-        return tuple(self._coupling.group(recurrence, recurrence.variable in self._indices))
-
-    def _loop_name(self, recurrence: Recurrence) -> str:
-        along = recurrence.variable in self._indices
-        return (self._group(recurrence) if along else self._coupling.family(recurrence))[0].name
-
-    def _first_number(self, recurrence: Recurrence) -> int:
-        return self._coupling.family(recurrence).index(recurrence) * limits.ORDER
-
-    def _member(self, recurrence: Recurrence, at: int) -> Task[Member]:
-        firsts = yield from self._firsts(recurrence, at)
-        step = yield from self._in_step(recurrence, recurrence.step, at)
-        until = None
-        if recurrence.until:
-            until = yield from self._in_step(recurrence, recurrence.until, at)
-        return Member(recurrence.name, self._first_number(recurrence), step, tuple(firsts), until)
-
-    def _firsts(self, recurrence: Recurrence, at: int) -> Task[list[int]]:
-        refs = []
-        for _, first in sorted(recurrence.firsts.items()):
-            ref = yield from self._binding(recurrence.name, at, first)
-            if self._program.code[ref].loop_names:
-                ref = self._fail(first.start, "a first term cannot depend on a loop variable")
-            refs.append(ref)
-        return refs
-
-    def _in_step(self, recurrence: Recurrence, expr: Expr | None, at: int) -> Task[int]:
-        """The step, or its `until`."""
-        assert expr
-        context, own = _Context(recurrence.variable), {self._loop_name(recurrence)}
-        if recurrence.variable in self._indices:
-            context = _Context(group=sum(self._coupling[each] for each in self._group(recurrence)))
-        ref = yield from self._binding(recurrence.name, at, expr, context)
-        if foreign := self._program.code[ref].loop_names - own - {context.variable}:
-            return self._fail(
-                expr.start,
-                f"the step of {quoted(recurrence.name)} depends on {quoted(min(foreign))}, which "
-                "runs in another recurrence; to run them side by side, give them one loop variable",
-            )
-        return ref
-
-    def _emit(
-        self,
-        act: Act,
-        expr: Expr,
-        args: Sequence[int] = (),
-        number: int = 0,
-        value: constants.Number = 0.0,
-        loop_name: str = "",
-    ) -> int:
-        """The ref of an instruction, which is shared with any equal one."""
-        code = self._program.code
-        ref = self._refs.setdefault((act, expr.text, number, *args), len(code))
-        if ref < len(code):
-            return ref
-        arguments = 1 << number if act is Act.ARGUMENT else 0
-        names = frozenset([loop_name]) if loop_name else _NO_NAMES
-        for arg in args:
-            arguments |= code[arg].arguments
-            if code[arg].loop_names and act not in (Act.RECURRENCE, Act.RUNNING, Act.FAILED):
-                # A step may have two, so three are enough to show an error.
-                names = frozenset(sorted(names | code[arg].loop_names)[:3])
-        for name in names:
-            self._program.in_loop.setdefault(name, []).append(ref)
-        code.append(Instruction(act, expr, tuple(args), expr.text, number, value, arguments, names))
-        return ref
-
-    def _fail(self, at: int, message: str) -> int:
-        self._report.add(Place(self._definition.source, at), message)
-        return self._emit(Act.FAILED, self._definition.result)

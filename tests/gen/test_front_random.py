@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 from front_support import SPECS, ops
 
 from gen import dtypes
@@ -51,11 +52,34 @@ def random_spec(rng):
     )
 
 
+def random_family(rng):
+    """Half of these run along an index."""
+    along = rng.random() < 0.5
+    x, head = ("x[k]", "-> out[k]") if along else ("x", "")
+    terms = ["p[k]", "q[k]", "v", "k", x, "n", "1"] * 9
+    rare = ["p[k-1]", "p[k+1]", "q[k+1]", "q[k-1]", "p[0]", "p[n]", "steps(q[n])", "q[i64(x[0])]"]
+    reads = ["p[n]", "q[n-1]", "steps(p[n])", "q[i64(x[0])]", *["p[k+1]", "steps(q[k])"] * along]
+    v = expression(rng, 1, [term for term in terms if term != "v"])
+    p, q, until = (expression(rng, 1, terms + rare) for _ in range(3))
+    return (
+        f"op f(x; n: u32) {head} for {rng.choice(dtypes.ALL)} = {expression(rng, 1, reads)} + {x}\n"
+        f"    where v = {v}, p[0] = 1, p[1] = n, p[k+1] = {p}, q[0] = x[0], q[k+1] = {q}"
+        + rng.choice(["", f" until {until}"])
+    )
+
+
+def check_states(starts_and_steps, inner_terms):
+    count = len(starts_and_steps) // 2
+    types = [node.type for node in starts_and_steps]
+    assert types[:count] == types[count:]
+    assert all(term.type is types[:count][term.number] for term in inner_terms)
+
+
 def check(form):
     roots = [*form.results, *(requirement.condition for requirement in form.requirements)]
     expected = [dtype.loaded for dtype in form.dtypes[: len(form.results)]]
     assert [root.type for root in roots] == expected + [dtypes.BOOL] * len(form.requirements)
-    running = {}  # the nodes that depend on k or on terms, and the types of those terms
+    running = {}  # the nodes that depend on k or on terms, and those terms
     for node in reachable(roots):
         types = [arg.type for arg in node.args]
         assert node.type is node.type.loaded
@@ -68,21 +92,27 @@ def check(form):
         elif node.do in (Do.READ, Do.INDEX, Do.META):
             assert set(types) <= {dtypes.I64}
         inner = [running[arg] for arg in node.args if arg in running]
-        if node.do is Do.RECURRENCE:
+        if node.do is Do.RUNNING or (node.do is Do.RECURRENCE and types[1] is dtypes.BOOL):
+            states = node.args[1 if node.do is Do.RUNNING else 2 :]
+            check_states(states, set().union(*inner))
+            assert types[0] is dtypes.I64 and states[node.number].type is node.type
+            assert running.keys().isdisjoint([node.args[0], *states[: len(states) // 2]])
+        elif node.do is Do.RECURRENCE:
             assert types == [dtypes.I64] + [node.type] * (len(types) - 1)
-            assert running.get(node.args[1], set()) <= {node.type}
+            assert all(term.type is node.type for term in running.get(node.args[1], ()))
             assert len(inner) == (node.args[1] in running)  # only the step may
         elif inner or node.do in (Do.STEP, Do.TERM):
             assert node.do is not Do.REDUCE
-            running[node] = set().union(*inner, [node.type] if node.do is Do.TERM else [])
+            running[node] = set().union(*inner, [node] if node.do is Do.TERM else [])
     assert not any(root in running for root in roots)
 
 
-def test_random_specs():
+@pytest.mark.parametrize("write", [random_spec, random_family])
+def test_random_specs(write):
     rng, accepted = random.Random(3), 0
     for _ in range(1000):
         try:
-            (form,) = ops(random_spec(rng), CATALOGUE)["f"].forms
+            (form,) = ops(write(rng), CATALOGUE)["f"].forms
         except SpecErrors:
             continue
         check(form)

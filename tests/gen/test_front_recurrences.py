@@ -3,7 +3,6 @@
 import pytest
 from front_support import error, graph, ops
 
-from gen.front import limits
 from gen.graph import reachable
 from gen.ir import Do
 
@@ -90,15 +89,6 @@ def test_no_word_is_reserved():
     assert graph("op f(until, steps) for f32 = until + steps") == "add:f32(t1, t2)"
     spec = P + "until[n] where until[0] = x, until[k+1] = 1 until until[k]"
     assert graph(spec) == "recurrence0:f32(s0, bool(p0:f32), t1, 1.0:f32)"
-
-
-def test_the_limit_on_coupled_recurrences():
-    def ring(count):
-        terms = (f"p{i}[0] = x, p{i}[k+1] = p{(i + 1) % count}[k]" for i in range(count))
-        return P + "p0[n] where " + ", ".join(terms)
-
-    assert len(nodes_of(ring(limits.COUPLED), Do.RECURRENCE)[0].args) == 2 + 2 * limits.COUPLED
-    assert "at most 32 recurrences may read each other" in error(ring(limits.COUPLED + 1))
 
 
 # @ marks where the caret belongs.

@@ -77,6 +77,11 @@ def with_order(order):
     return f"{F}p[9] where {''.join(f'p[{i}] = x, ' for i in range(order))}p[k+1] = p[k]"
 
 
+def in_a_ring(count):
+    terms = (f"p{i}[0] = x, p{i}[k+1] = p{(i + 1) % count}[k]" for i in range(count))
+    return f"{F}p0[9] where {', '.join(terms)}"
+
+
 # The words of the refusal; the limit; and a spec that has so much of what is limited.
 EDGES = {
     "inputs": ("at most 16 tensors", 16, lambda n: f"op f({names('x', n - 1)}) for f32 = 1"),
@@ -103,6 +108,7 @@ EDGES = {
         lambda n: f"{F}x where {', '.join(f'a{i} = x' for i in range(n))}",
     ),
     "order": ("order 1 to 4", 4, with_order),
+    "coupled": ("at most 32 recurrences may read each other", 32, in_a_ring),
     "degree": ("0 to 1,000,000", 10**6, lambda n: f"{F}p[{n}] where p[0] = x, p[k+1] = p[k]"),
     "bits": ("8192 bits to hold exactly", 8192, lambda n: f"{F}x * (1 / 0x1p{n - 1})"),
     "shift": ("shifted by 0 to 8192", 8192, lambda n: f"{F}x * (1 >> {n})"),
@@ -223,6 +229,7 @@ GROWING = {
     "a sum": lambda n: F + "x+" * n + "x",
     "a chain of bindings": lambda n: chain("x", "@ + 1", n),
     "a chain of choices": lambda n: chain("0", "x > 0 ? @ : @", n),
+    "a step that stops": lambda n: f"{F}p[9] where p[0] = x, p[k+1] = {'p[k]*x+' * n}k until p[k]",
     "an else-if": lambda n: F + "x < 0 ? 1 : " * n + "0",
 }
 
