@@ -209,6 +209,9 @@ static const unsigned char cuda_sort_network[] = {
 static const unsigned char cuda_sort_sum[] = {
 #include "cuda/sort/sum.inc"
     0};
+static const unsigned char cuda_sort_whole[] = {
+#include "cuda/sort/whole.inc"
+    0};
 static const unsigned char opencl_sort_shared[] = {
 #include "opencl/sort/shared.inc"
     0};
@@ -229,6 +232,9 @@ static const unsigned char opencl_sort_network[] = {
     0};
 static const unsigned char opencl_sort_sum[] = {
 #include "opencl/sort/sum.inc"
+    0};
+static const unsigned char opencl_sort_whole[] = {
+#include "opencl/sort/whole.inc"
     0};
 static const unsigned char cuda_window_before[] = {
 #include "cuda/window/before.inc"
@@ -314,6 +320,7 @@ const char *const okl__sources[][3] = {
     {"cuda", "sort/narrow", (const char *)cuda_sort_narrow},
     {"cuda", "sort/network", (const char *)cuda_sort_network},
     {"cuda", "sort/sum", (const char *)cuda_sort_sum},
+    {"cuda", "sort/whole", (const char *)cuda_sort_whole},
     {"opencl", "sort/shared", (const char *)opencl_sort_shared},
     {"opencl", "sort/best", (const char *)opencl_sort_best},
     {"opencl", "sort/count", (const char *)opencl_sort_count},
@@ -321,6 +328,7 @@ const char *const okl__sources[][3] = {
     {"opencl", "sort/narrow", (const char *)opencl_sort_narrow},
     {"opencl", "sort/network", (const char *)opencl_sort_network},
     {"opencl", "sort/sum", (const char *)opencl_sort_sum},
+    {"opencl", "sort/whole", (const char *)opencl_sort_whole},
     {"cuda", "window/before", (const char *)cuda_window_before},
     {"cuda", "window/slide", (const char *)cuda_window_slide},
     {"opencl", "window/before", (const char *)opencl_window_before},

@@ -22,7 +22,7 @@ IN_ASAN = scripts/run-watched $(BUILD)/asan/opkiln-tests --jobs $(JOBS)
 # Left out: the tests that fill gigabytes, and those that spend their time inside NVRTC.
 ASAN_ON_CPU := -sizes -reduce_cases.more_than_2_to_the_32_elements \
     -reduce_cases.offsets_past_2_to_the_31 -nvrtc -reduce_cuda -matmul_cuda -precompile \
-    -einsum.kernels_compile_for_nvidia \
+    -einsum.kernels_compile_for_nvidia -sort.a_precompiled_sort_compiles_nothing \
     -scatter.hopper_compiles_and_captures -scatter.turing_compiles_and_captures
 # These write kernels' sources by the thousand, and ASan's strstr reads all of one at each call.
 ASAN_ON_SOURCES := devices faults fuzz listed
@@ -44,7 +44,8 @@ test-asan:
 
 TSAN_ON_CPU := context memory hosts cache property reduce.lengths require epilogues \
     uneven.scratch_is_small_and_threads_change_no_bit cpu_products.threads_change_no_bit \
-    reduce_cases.scratch_is_small_and_threads_change_no_bit scatter.sums_are_close_and_repeat
+    reduce_cases.scratch_is_small_and_threads_change_no_bit scatter.sums_are_close_and_repeat \
+    sort.threads_share_a_long_row
 TSAN_ON_OPENCL := hosts.sixteen_threads_share_a_cold_context memory.threads_share_the_pool \
     context.threads_that_miss_together_compile_once
 
@@ -61,7 +62,8 @@ OCLGRIND := oclgrind --data-races --check-api --num-threads 1 --compute-units 4 
 IN_OCLGRIND = scripts/run-watched $(OCLGRIND) $(BUILD)/opkiln-tests --jobs $(JOBS) --devices opencl
 OCLGRIND_WHOLE := oclgrind named cases indexing jobs general reduce.random_layouts \
     epilogues.factors_of_two_dtypes concat.many_short_rows \
-    row_outputs.each_output_gets_its_shape pairs.sums joins.the_catalogue_keeps_its_bounds
+    row_outputs.each_output_gets_its_shape pairs.sums joins.the_catalogue_keeps_its_bounds \
+    sort.every_loop_in_a_simulator
 OCLGRIND_SAMPLED := ops scatter window sites nested index_ops uneven.a_matrix_times_a_vector uneven.a_matrix_times_a_matrix \
     einsum cases.tiles_reach_back_to_the_start_of_a_sector
 
@@ -72,7 +74,7 @@ test-oclgrind:
 	$(IN_OCLGRIND) --sample 20 --seed 2 $(ARGS) $(OCLGRIND_SAMPLED)
 
 ON_EACH_ISA := ops window nested cases indexing index_ops recurrences reduce uneven matmul.every_kernel epilogues \
-    einsum
+    einsum sort.lengths_around_each_boundary sort.seeded_sizes
 
 test-isas:
 	@scripts/setup test

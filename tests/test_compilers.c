@@ -28,6 +28,22 @@ static void make_products(okl_context *dry) {
     }
 }
 
+/* Each loop that sorts, with words of one, two and three registers between them. */
+static void make_sorts(okl_context *dry) {
+    static const struct {
+        okl_dtype dtype;
+        int64_t length, k;
+    } sorts[] = {{OKL_F32, 100, 100},
+                 {OKL_F64, 256, 8},
+                 {OKL_BF16, 1 << 20, 1500},
+                 {OKL_F32, 1 << 22, 1 << 22}};
+    for (int i = 0; i < COUNT(sorts); i++) {
+        okl_tensor values = OKL_EMPTY, indices = OKL_EMPTY;
+        const okl_tensor x = unfilled(dry, sorts[i].dtype, OKL_SHAPE(sorts[i].length));
+        ASSERT_OK(okl_topk(dry, &values, &indices, x, sorts[i].k, 0, true));
+    }
+}
+
 /* What the workloads lack: the fp8 conversions, and the kernels that only large calls get. */
 static void make_large_calls(okl_context *dry) {
     static const blank_call calls[] = {
@@ -49,13 +65,14 @@ static void make_large_calls(okl_context *dry) {
     make_products(dry);
 }
 
-/* Checks the kernels of those calls, and every `step`-th of the workloads'. */
+/* Checks the kernels of those calls, and every `step`-th of the sorts' and workloads'. */
 static void check_kernels(const okl_target *target, int step, check_fn *check) {
     okl_context *dry;
     int64_t large, count;
     ASSERT_OK(okl__open_dry(&dry, target));
     make_large_calls(dry);
     okl__noted(dry, &large);
+    make_sorts(dry);
     for (int n = 0; n < workload_count; n++) {
         const errand e = prepare_errand(n);
         ASSERT_OK(run_errand(dry, &e));
@@ -163,7 +180,7 @@ static void compile_with_clang(const okl_noted *kernel, const char *source, int 
     for (char line[256]; fgets(line, sizeof line, assembly);)
         if (strstr(line, field)) bytes = strtol(strstr(line, field) + strlen(field), NULL, 10);
     EXPECT(pclose(assembly) == 0 && bytes >= 0, "it did not compile");
-    const bool per_element = kernel->step.family == OKL_FAMILY_MAP;
+    const bool per_element = kernel->variant.loop->family == &okl__map_family;
     EXPECT(!per_element || bytes <= 0, "each thread has %ld bytes of scratch memory", bytes);
 }
 

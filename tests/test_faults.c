@@ -1,6 +1,8 @@
 /* Each allocation, file operation and driver call fails in turn, from the opening of a context to
  * the end of a workload. The call gives an error or the right result, nothing leaks, and the
  * context goes on working or says that its device is lost. */
+#include <opkiln/sort.h>
+
 #include "backends/opencl/opencl.h"
 #include "support/fake_cuda.h"
 #include "support/faults.h"
@@ -134,6 +136,43 @@ TEST(calls_of_cuda_and_nvrtc) {
     ck_assert_int_gt(
         fail_on_fake_cuda((setting){.kinds = DRIVER, .sticky = true}, CUDA_ILLEGAL_ADDRESS),
         20 * CORE_WORKLOADS);
+}
+
+/* In place, on a transposed host tensor, with fresh indices: the call takes all kinds of memory. */
+static okl_status sort_with_fault(const char *name, int call) {
+    enum { LENGTH = 20000 };
+    static float x[LENGTH][2];
+    for (int i = 0; i < LENGTH; i++) x[i][0] = x[i][1] = (float)-i;
+    okl_tensor values = okl_host(x, OKL_F32, OKL_SHAPE(LENGTH, 2)), indices = OKL_EMPTY;
+    okl_context *on;
+    faults = (struct faults){.lasting = true, .counting = true};
+    ASSERT_OK(okl_open(&on, name));
+    faults.kinds = HOST_MEMORY | DRIVER, faults.countdown = call;
+    const okl_status status = okl_sort(on, &values, &indices, values, 0, false);
+    faults.kinds = 0;
+    doing("a sort on %s, call %d (%s)", name, call, faults.struck ? faults.struck : "none");
+    EXPECT(status == OKL_OK || (faults.struck && !indices.data), "%s", okl_last_error());
+    if (!on->target.dialect)
+        EXPECT(x[0][1] == (status == OKL_OK ? 1 - LENGTH : 0), "the first value is %g", x[0][1]);
+    okl_free(&indices);
+    EXPECT(okl_stat(on, "bytes_in_use") == 0, "tensors are left");
+    okl_close(on);
+    faults.counting = false;
+    EXPECT(faults.unfreed == 0 && fake.resources == 0, "memory leaked");
+    return status;
+}
+
+TEST(calls_within_a_sort) {
+    install_fake_cuda();
+    install_fake_nvrtc();
+    fake.free_bytes = 1 << 28;
+    fake.failure = CUDA_UNKNOWN;
+    for (int on_cuda = 0; on_cuda < 2; on_cuda++) {
+        int call = 1, errors = 0;
+        do errors += sort_with_fault(on_cuda ? "cuda" : "cpu", call++) != OKL_OK;
+        while (faults.struck);
+        ck_assert_int_gt(errors, on_cuda ? 20 : 2);
+    }
 }
 
 static void fail_on_opencl(setting s, int workloads_taken) {

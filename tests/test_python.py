@@ -80,6 +80,16 @@ def test_a_bound_call_keeps_its_operands_and_allocates_once():
 
 
 @needs_library
+def test_a_sort_returns_the_outputs_that_are_wanted():
+    cpu, x, got = opened("cpu"), np.array([[2.0, 0, 1], [5, 4, 3]]), np.empty((2, 2), np.int64)
+    (indices,) = cpu.topk(x, 2, values=False)
+    cpu.call("copy", [got], [indices])
+    indices.free()
+    assert got.tolist() == [[0, 2], [0, 1]]
+    assert len(cpu.sort(x, 0, True, x, False)) == 1 and x.tolist() == [[5, 4, 3], [2, 0, 1]]
+
+
+@needs_library
 @pytest.mark.parametrize(
     ("op", "x", "scalar", "status", "words"),
     [

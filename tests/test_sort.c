@@ -1,7 +1,9 @@
 /* okl_sort and okl_topk, against qsort on values in long double with positions to break ties. */
 #include <opkiln/opkiln.h>
 
+#include "backends/cuda/cuda_device.h"
 #include "device/context.h"
+#include "precompile/dry.h"
 #include "support/fake_cuda.h"
 #include "support/tensors.h"
 
@@ -145,14 +147,14 @@ KERNEL_TEST(a_sort_does_not_go_by_bits) {
 
 /* Each way, and the ways from one to another: {rows, length, k}. */
 static const int64_t ways[][3] = {{70, 3, WHOLE},   {67, 100, WHOLE}, {3, 1500, 700},
-                                  {2, 9001, WHOLE}, {21, 256, 8},     {2, 20000, 50},
-                                  {2, 9001, 300},   {1, 20000, 9000}, {1, 70001, WHOLE}};
+                                  {2, 3000, WHOLE}, {70, 2100, 200},  {2, 9001, WHOLE},
+                                  {21, 256, 8},     {2, 20000, 50},   {2, 9001, 300},
+                                  {1, 20000, 9000}, {1, 70001, WHOLE}};
 
 SWEEP(every_dtype, OKL_F64) {
     const okl_dtype dtype = OKL_BOOL + item;
     if (!supported(dtype)) SKIP("no fp64");
     for (int i = 0; i < COUNT(ways); i++) {
-        if (is_simulated() && ways[i][1] > 10000) continue;
         try_rows(dtype, ways[i][0], ways[i][1], ways[i][2], BOTH, TIES);
         try_rows(dtype, ways[i][0], ways[i][1], ways[i][2], 1 + (i + item) % 3, NOISE);
         if (sampling()) continue;
@@ -161,21 +163,36 @@ SWEEP(every_dtype, OKL_F64) {
     }
 }
 
-/* The planners change their ways at powers of two. */
-WHOLE_SWEEP(lengths_around_each_boundary, 19) {
+/* The planners change their ways at powers of two, and at three times those. */
+SWEEP(lengths_around_each_boundary, 32) {
     static const okl_dtype dtypes[] = {OKL_F32, OKL_BF16, OKL_I64, OKL_U8};
+    const int bits = item < 19 ? item : item - 18;
+    const int64_t boundary = item < 19 ? 1 << bits : 3 << (bits - 1);
     uint64_t seed = (uint64_t)item;
     for (int d = 0; d < (full ? COUNT(dtypes) : 1); d++) {
-        for (int64_t length = (1 << item) - (item > 0); length <= (1 << item) + 1; length++) {
+        for (int64_t length = boundary - (item > 0); length <= boundary + 1; length++) {
             const int64_t rows = length < 10000 ? random_in(&seed, 1, 1 + 20000 / length) : 1;
             try_rows(dtypes[d], rows, length, WHOLE, BOTH, random_bits(&seed));
             for (int i = 0; i < (full ? 8 : 2); i++) {
-                const int64_t k = (1 << random_in(&seed, 0, i % 2 || item < 7 ? item : 7)) +
+                const int64_t k = (1 << random_in(&seed, 0, i % 2 || bits < 7 ? bits : 7)) +
                                   random_in(&seed, -1, 1);
                 if (k <= length) try_rows(dtypes[d], rows, length, k, BOTH, random_bits(&seed));
             }
         }
     }
+}
+
+/* Small enough for a simulator that looks for races. */
+DEVICE_TEST(every_loop_in_a_simulator) {
+    static const int64_t few[][3] = {{1, 9000, 4200}, {9, 100, WHOLE}, {1, 1500, WHOLE},
+                                     {5, 256, 8},     {1, 9000, 20},   {1, 2100, 200}};
+    if (!is_simulated()) SKIP("only in Oclgrind");
+    for (int i = 0; i < COUNT(few); i++)
+        try_rows(OKL_BF16, few[i][0], few[i][1], few[i][2], BOTH, (uint64_t)i % 2);
+    const int units = ctx->target.units;
+    ctx->target.units = 100; /* so that a row has enough runs for sum.j2 */
+    try_rows(OKL_U8, 1, 110000, 200, BOTH, NOISE);
+    ctx->target.units = units;
 }
 
 SWEEP(seeded_sizes, full ? 600 : 40) {
@@ -188,6 +205,17 @@ SWEEP(seeded_sizes, full ? 600 : 40) {
     const int64_t k = 1 + random_in(&seed, 0, length - 1) / (1 << random_in(&seed, 0, 12));
     try_rows(dtype, rows, length, item % 3 ? k : WHOLE, (int)random_in(&seed, 1, 3),
              random_bits(&seed));
+}
+
+BACKEND_TEST(threads_share_a_long_row) {
+    setenv("OPKILN_THREADS", "3", 1);
+    if (strcmp(device, "cpu") != 0) SKIP("only on cpu");
+    ASSERT_OK(okl_open(&ctx, device));
+    for (pattern kind = NOISE; kind <= CLOSE; kind++) {
+        try_rows(OKL_F32, 1, 140000, WHOLE, VALUES, kind);
+        try_rows(OKL_F64, 1, 100000, kind == TIES ? 50000 : WHOLE, BOTH, kind);
+    }
+    okl_close(ctx);
 }
 
 /* A view of new memory in any order of axes, perhaps with gaps and flips, here or on the device. */
@@ -314,6 +342,109 @@ DEVICE_TEST(bad_calls_are_refused) {
     EXPECT_UNTOUCHED(i);
     ck_assert(!fresh.data && okl_stat(ctx, "bytes_in_use") == in_use);
     release_temps();
+}
+
+/* The planners' scratch memory, which needs no kernel to run. */
+static void try_scratch(okl_context *on, okl_dtype dtype, const int64_t *way, int how) {
+    const int64_t rows = way[0], length = way[1], k = way[2] == WHOLE ? length : way[2];
+    const bool indexed = how & 1, across = how & 2 && k == length;
+    const okl_dtype dtypes[] = {dtype, dtype, OKL_I64};
+    okl_tensor t[3];
+    for (int i = 0; i < 3; i++) {
+        t[i] = across ? okl_transpose(unfilled(on, dtypes[i], OKL_SHAPE(k, rows)), 0, 1)
+                      : unfilled(on, dtypes[i], OKL_SHAPE(rows, i ? k : length));
+        if (!on->target.dialect) memset(t[i].data, 0, t[i].bytes);
+    }
+    const int64_t before = okl_stat(on, "bytes_in_use");
+    EXPECT_OK(okl_topk(on, t + 1, indexed ? t + 2 : NULL, t[0], k, 1, true));
+    const int64_t taken = okl_stat(on, "peak_bytes") - before;
+    EXPECT(taken <= 3 * rows * length * ((int64_t)okl_dtype_size(dtype) + 8 * indexed),
+           "%s, rows of %" PRId64 ", k %" PRId64 ", way %d: %" PRId64 " bytes", okl_device_name(on),
+           length, k, how, taken);
+    EXPECT(okl_stat(on, "bytes_in_use") == before, "scratch memory is left");
+    okl_close(on);
+}
+
+TEST(scratch_is_small) {
+    static const int64_t sizes[][3] = {{1, 1 << 20, WHOLE}, {60, 17000, WHOLE},
+                                       {1, 1 << 20, 128},   {1, 1 << 20, 900000},
+                                       {500, 2100, 200},    {1 << 14, 50, WHOLE}};
+    static const okl_dtype dtypes[] = {OKL_U8, OKL_F32, OKL_I64};
+    const okl_target hopper = okl__cuda_target(90);
+    for (int n = 0; n < 8 * COUNT(sizes) * COUNT(dtypes); n++) {
+        okl_context *on;
+        ASSERT_OK(n & 4 ? okl__open_dry(&on, &hopper) : okl_open(&on, "cpu"));
+        try_scratch(on, dtypes[n / 8 % COUNT(dtypes)], sizes[n / 8 / COUNT(dtypes)], n & 3);
+    }
+}
+
+static int64_t any_size(uint64_t *seed, int bits) {
+    return random_in(seed, 1, INT64_C(1) << random_in(seed, 0, bits));
+}
+
+/* A dry context notes each kernel once, so no call may add to those that were listed. */
+TEST(the_listed_kernels_serve_every_call) {
+    static const int architectures[] = {50, 75, 86, 90};
+    for (uint64_t n = 0, seed = 1; n < 12; n++) {
+        const okl_dtype dtype = (okl_dtype[]){OKL_F32, OKL_BOOL, OKL_F64, OKL_BF16, OKL_I32}[n % 5];
+        const okl_target target = okl__cuda_target(architectures[n % 4]);
+        int64_t listed, used;
+        ASSERT_OK(okl__open_dry(&ctx, &target));
+        ASSERT_OK(okl__note_wanted(ctx, &(okl_wanted){.sorts = true},
+                                   &(okl_precompile_options){.dtypes = 1U << dtype}));
+        okl__noted(ctx, &listed);
+        ctx->target.units = (int)random_in(&seed, 2, 160);
+        for (int i = 0; i < 2000; i++) {
+            const int64_t length = any_size(&seed, i % 2 ? 15 : 33), k = any_size(&seed, 16);
+            const int64_t rows = any_size(&seed, length >> 20 ? 1 : 14);
+            const int axis = i % 5 > 0;
+            okl_tensor outs[2] = {OKL_EMPTY, OKL_EMPTY};
+            okl_tensor x =
+                unfilled(ctx, dtype, OKL_SHAPE(axis ? rows : length, axis ? length : rows));
+            ASSERT_OK(call(i % 7 ? outs : NULL, i % 3 ? outs + 1 : NULL, x, k < length ? k : WHOLE,
+                           axis, false));
+            okl__noted(ctx, &used);
+            ck_assert_msg(used == listed, "%" PRId64 " rows of %" PRId64 ", k %" PRId64, rows,
+                          length, k);
+            okl_free(outs), okl_free(outs + 1), okl_free(&x);
+        }
+        okl_close(ctx);
+    }
+}
+
+/* The fake driver runs no kernel, but fails the test on anything that would spoil a capture. */
+static int64_t count_compiles_in_a_capture(void) {
+    install_fake_cuda();
+    fake.free_bytes = 1 << 28;
+    ASSERT_OK(okl_open(&ctx, "cuda"));
+    for (int i = 0; i < COUNT(ways); i++) {
+        okl_tensor x = unfilled(ctx, OKL_I64, 2, ways[i]), outs[2] = {OKL_EMPTY, OKL_EMPTY};
+        fake.capturing = true;
+        EXPECT_ERROR(call(outs, NULL, blank(OKL_I64, OKL_SHAPE(5)), WHOLE, 0, false),
+                     OKL_ERROR_UNSUPPORTED, "host tensor", "graph");
+        EXPECT_OK(call(outs, outs + 1, x, ways[i][2], 1, false));
+        EXPECT_OK(call(&x, NULL, x, WHOLE, 0, false));
+        fake.capturing = false;
+    }
+    const int64_t compiled = okl_stat(ctx, "compiled");
+    ck_assert_int_gt(okl_stat(ctx, "launches"), COUNT(ways));
+    okl_close(ctx);
+    release_temps();
+    return compiled;
+}
+
+TEST(a_first_sort_can_be_captured) {
+    install_fake_nvrtc();
+    ck_assert_int_gt(count_compiles_in_a_capture(), 0);
+}
+
+TEST(a_precompiled_sort_compiles_nothing) {
+    if (!real_nvrtc(90)) SKIP("NVRTC is not installed");
+    if (!in_sample(0)) SKIP("not in this sample");
+    EXPECT_ERROR(okl_precompile_sorts("sm_90", &(okl_precompile_options){.dtypes = 1 << OKL_C64}),
+                 OKL_ERROR_DTYPE, "none of the dtypes");
+    ASSERT_OK(okl_precompile_sorts("sm_90", &(okl_precompile_options){.dtypes = 1 << OKL_I64}));
+    ck_assert_int_eq(count_compiles_in_a_capture(), 0);
 }
 
 /* Zeros, and a few other bytes: some lie past 2^31. */

@@ -19,6 +19,7 @@ const okl_loop okl__sort_move = {"sort/move", "sort/shared", NULL, &okl__sort_fa
 const okl_loop okl__sort_narrow = {"sort/narrow", "sort/shared", NULL, &okl__sort_family, OKL_SORT_OPTIONS, options, roles};
 const okl_loop okl__sort_network = {"sort/network", "sort/shared", NULL, &okl__sort_family, OKL_SORT_OPTIONS, options, roles};
 const okl_loop okl__sort_sum = {"sort/sum", "sort/shared", NULL, &okl__sort_family, OKL_SORT_OPTIONS, options, roles};
+const okl_loop okl__sort_whole = {"sort/whole", "sort/shared", NULL, &okl__sort_family, OKL_SORT_OPTIONS, options, roles};
 
 #define OKL_OPERANDS operands
 #define OKL_INDEXED plan->variant.options[OKL_OPTION_INDEXED]
@@ -36,31 +37,9 @@ static inline size_t put_okl_lists(char *to, size_t at, const okl_lists *s, cons
     at = okl__put_32(to, at, s->value_bytes);
     at = okl__put_32(to, at, s->index_bytes);
     at = okl__put_32(to, at, s->place_bytes);
+    at = okl__put_32(to, at, s->one);
     at = okl__put_zeros(to, at, -at % 8);
     return at;
-}
-
-static inline size_t put_okl_radix_args(char *to, size_t at, const okl_radix_args *s, const okl_plan *plan) {
-    __attribute__((unused)) const int operands = plan->operands;
-    at = okl__put_zeros(to, at, -at % 8);
-    at = put_okl_lists(to, at, &s->of, plan);
-    at = okl__put_64(to, at, s->table_at);
-    at = okl__put_64(to, at, s->next_table_at);
-    at = okl__put_64(to, at, s->notes_at);
-    at = okl__put_32(to, at, s->tile);
-    at = okl__put_32(to, at, s->tiles);
-    at = okl__put_32(to, at, s->run_tiles);
-    at = okl__put_32(to, at, s->runs);
-    at = okl__put_32(to, at, s->shift);
-    at = okl__put_32(to, at, s->pass);
-    at = okl__put_32(to, at, s->summed);
-    at = okl__put_zeros(to, at, -at % 8);
-    return at;
-}
-
-void okl__pack_radix(okl_plan *plan, const okl_radix_args *args) {
-    const size_t words = sizeof(uint64_t) * (size_t)plan->word_count;
-    okl__end_plan(plan, put_okl_radix_args((char *)plan->launch.words, words, args, plan));
 }
 
 static inline size_t put_okl_best_args(char *to, size_t at, const okl_best_args *s, const okl_plan *plan) {
@@ -88,6 +67,7 @@ static inline size_t put_okl_network_args(char *to, size_t at, const okl_network
     at = put_okl_lists(to, at, &s->of, plan);
     at = okl__put_32(to, at, s->row_bits);
     at = okl__put_32(to, at, s->group_bits);
+    at = okl__put_divisor(to, at, s->by_k);
     at = okl__put_zeros(to, at, -at % 8);
     return at;
 }
@@ -95,4 +75,29 @@ static inline size_t put_okl_network_args(char *to, size_t at, const okl_network
 void okl__pack_network(okl_plan *plan, const okl_network_args *args) {
     const size_t words = sizeof(uint64_t) * (size_t)plan->word_count;
     okl__end_plan(plan, put_okl_network_args((char *)plan->launch.words, words, args, plan));
+}
+
+static inline size_t put_okl_radix_args(char *to, size_t at, const okl_radix_args *s, const okl_plan *plan) {
+    __attribute__((unused)) const int operands = plan->operands;
+    at = okl__put_zeros(to, at, -at % 8);
+    at = put_okl_lists(to, at, &s->of, plan);
+    at = okl__put_64(to, at, s->table_at);
+    at = okl__put_64(to, at, s->next_table_at);
+    at = okl__put_64(to, at, s->notes_at);
+    at = okl__put_64(to, at, s->best);
+    at = okl__put_64(to, at, s->last_bits);
+    at = okl__put_32(to, at, s->tile);
+    at = okl__put_32(to, at, s->tiles);
+    at = okl__put_32(to, at, s->run_tiles);
+    at = okl__put_32(to, at, s->runs);
+    at = okl__put_32(to, at, s->shift);
+    at = okl__put_32(to, at, s->pass);
+    at = okl__put_32(to, at, s->summed);
+    at = okl__put_zeros(to, at, -at % 8);
+    return at;
+}
+
+void okl__pack_radix(okl_plan *plan, const okl_radix_args *args) {
+    const size_t words = sizeof(uint64_t) * (size_t)plan->word_count;
+    okl__end_plan(plan, put_okl_radix_args((char *)plan->launch.words, words, args, plan));
 }

@@ -9,7 +9,7 @@ enum {
     OKL_SORT_OPTIONS
 };
 
-extern const okl_loop okl__sort_best, okl__sort_count, okl__sort_move, okl__sort_narrow, okl__sort_network, okl__sort_sum;
+extern const okl_loop okl__sort_best, okl__sort_count, okl__sort_move, okl__sort_narrow, okl__sort_network, okl__sort_sum, okl__sort_whole;
 extern const okl_op okl__sort__ends_op;
 
 typedef struct {
@@ -23,22 +23,8 @@ typedef struct {
     int64_t value_bytes;
     int64_t index_bytes;
     int64_t place_bytes;
+    int64_t one;
 } okl_lists;
-
-typedef struct {
-    okl_lists of;
-    int64_t table_at;
-    int64_t next_table_at;
-    int64_t notes_at;
-    int64_t tile;
-    int64_t tiles;
-    int64_t run_tiles;
-    int64_t runs;
-    int64_t shift;
-    int64_t pass;
-    int64_t summed;
-} okl_radix_args;
-void okl__pack_radix(okl_plan *plan, const okl_radix_args *args);
 
 typedef struct {
     okl_lists of;
@@ -55,7 +41,25 @@ typedef struct {
     okl_lists of;
     int64_t row_bits;
     int64_t group_bits;
+    int64_t by_k;
 } okl_network_args;
 void okl__pack_network(okl_plan *plan, const okl_network_args *args);
+
+typedef struct {
+    okl_lists of;
+    int64_t table_at;
+    int64_t next_table_at;
+    int64_t notes_at;
+    int64_t best;
+    int64_t last_bits;
+    int64_t tile;
+    int64_t tiles;
+    int64_t run_tiles;
+    int64_t runs;
+    int64_t shift;
+    int64_t pass;
+    int64_t summed;
+} okl_radix_args;
+void okl__pack_radix(okl_plan *plan, const okl_radix_args *args);
 
 #endif

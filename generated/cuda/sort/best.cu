@@ -3,9 +3,46 @@
 // registers and deals it into 2k bins or more. Of the bins' first words, the kth is a limit that k
 // words or a few more reach. Each of those counts the ones that precede it.
 
+// A word is a key, and a position under 65535 that breaks ties.
+#if OKL_SIZE_0 == 8
+typedef struct { u32 low, high, at; } okl_word;
+#define OKL_KEY(word) ((u64)(word).high << 32 | (word).low)
+#define OKL_AT(word) (word).at
+#define OKL_PRECEDES(a, b) ((OKL_KEY(a) < OKL_KEY(b)) | ((OKL_KEY(a) == OKL_KEY(b)) & ((a).at < (b).at)))
+#else
+#if OKL_SIZE_0 == 4
+typedef u64 okl_word;
+#else
+typedef u32 okl_word;
+#endif
+#define OKL_HALF (4 * (int)sizeof(okl_word))
+#define OKL_KEY(word) (u32)((word) >> OKL_HALF)
+#define OKL_AT(word) (OKL_SIZE_0 == 4 ? (u32)(word) : (u16)(word))
+#define OKL_PRECEDES(a, b) ((a) < (b))
+#endif
+
+OKL_FN okl_word okl_word_of(okl_key key, u32 at) {
+#if OKL_SIZE_0 == 8
+    const okl_word word = {(u32)key, (u32)(key >> 32), at};
+    return word;
+#else
+    return (okl_word)key << OKL_HALF | at;
+#endif
+}
+
+OKL_FN okl_word okl_either_word(bool first, okl_word a, okl_word b) {
+#if OKL_SIZE_0 == 8
+    return okl_word_of(first ? OKL_KEY(a) : OKL_KEY(b), first ? a.at : b.at);
+#else
+    return first ? a : b;
+#endif
+}
+
 // Which of a team's neighbours a member takes changes from item to item, or else all the best of a
 // row with a period might fall into a few bins.
-#define OKL_POSITION(u) (((u) << a->team_bits) + (member ^ ((u) * 0x9E3779B9u >> 13 & (team_size - 1))))
+#define OKL_POSITION(u) ((u) * team_size + (member ^ ((u) * 0x9E3779B9u >> 13 & (team_size - 1))))
+// How many of a member's items lie before a position.
+#define OKL_ITEMS_BEFORE(position) (((position) >> a->team_bits) + (OKL_POSITION((position) >> a->team_bits) < (position)))
 
 typedef struct {
     u64 words[OKL_OPERANDS + OKL_UNIFORMS];
@@ -36,16 +73,17 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     const u64 list = (u64)group * teams + team; // a row with several pieces has whole groups
     const u32 piece = group % a->pieces, count = a->piece + (piece < a->longer);
     const u64 row = a->pieces > 1 ? group / a->pieces : u64_min(list, a->of.rows - 1), start = (u64)piece * a->piece + u32_min(piece, a->longer);
-    const okl_bits *const from = OKL_ROW(row) + start;
+    const okl_bits *from = OKL_ROW(row) + start;
     okl_word *const words = (okl_word *)shared, *const firsts = words + (item - member);
     okl_word *const limit = words + OKL_GROUP + team, *const found = words + OKL_GROUP + teams + team * a->room;
     u32 *const found_count = (u32 *)(words + OKL_GROUP + teams + teams * a->room) + team;
 
     okl_key keys[OKL_ITEMS], least = OKL_LAST_KEY;
     u32 least_item = 0;
+    OKL_KEEP(from);
     OKL_EACH_ITEM keys[u] = from[u32_min(OKL_POSITION(u), count - 1)];
     OKL_EACH_ITEM {
-        keys[u] = OKL_POSITION(u) < count ? okl_key_of(&a->of, keys[u]) : OKL_LAST_KEY;
+        keys[u] = okl_key_of(&a->of, keys[u], OKL_PAST(u, OKL_ITEMS_BEFORE(count)));
         if (keys[u] < least) least = keys[u], least_item = u;
     }
     okl_word first = okl_word_of(least, OKL_POSITION(least_item));
@@ -65,12 +103,12 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     }
     __syncthreads();
 
-    const okl_word last = *limit;
+    const okl_word bound = okl_word_of(OKL_KEY(*limit), OKL_ITEMS_BEFORE(OKL_AT(*limit) + 1u));
     u32 hits = 0;
-    OKL_EACH_ITEM hits |= (u32)!OKL_PRECEDES(last, okl_word_of(keys[u], OKL_POSITION(u))) << u;
+    OKL_EACH_ITEM if (OKL_PRECEDES(okl_word_of(keys[u], u), bound)) hits |= 1u << u;
     for (u32 at = hits ? atomicAdd(found_count, (u32)__popc(hits)) : 0; hits; at++) {
         const u32 u = 31 - __clz((int)hits);
-        found[at] = okl_word_of(u == least_item ? least : okl_key_of(&a->of, from[OKL_POSITION(u)]), OKL_POSITION(u));
+        found[at] = okl_word_of(u == least_item ? least : okl_key_of(&a->of, from[OKL_POSITION(u)], 0), OKL_POSITION(u));
         hits ^= 1u << u;
     }
     __syncthreads();

@@ -17,20 +17,33 @@ typedef u8 okl_bits;
 #endif
 #define OKL_LAST_KEY ((okl_key)(okl_bits)-1)
 #define OKL_EACH_ITEM OKL_UNROLL for (int u = 0; u < OKL_ITEMS; u++)
+#define OKL_SPACED(i) ((i) + (i) / 16) // so that threads can each take 16 neighbours at once
 #define OKL_ROW(row) ((const okl_bits *)m2 + (i64)(row) * a->of.pitch)
+#define OKL_GLOBAL_BARRIER __syncthreads()
 #define OKL_VALUES ((okl_bits *)m0)
+// All ones from `count` on. With a condition in its place, each item would get a branch.
+#define OKL_PAST(at, count) (((i32)(count) - 1 - (i32)(at)) >> 31)
+#if OKL_HAS_EMPTY_ASM // or the compiler works the address out again at each use
+#define OKL_KEEP(pointer) asm volatile("" : "+l"(pointer))
+#else
+#define OKL_KEEP(pointer)
+#endif
 
 typedef struct {
     u64 sign, top, flip; // see okl_order
     u64 rows, length, k;
     i64 pitch;
     u32 value_bytes, index_bytes, place_bytes; // of an element of tensors 0, 1 and 3; 0 for no tensor
+    u32 one; // the compiler cannot know it, so a product by it takes work off the unit for logic
 } okl_lists;
 
-OKL_FN okl_key okl_key_of(OKL_ARGS okl_lists *of, okl_key bits) {
+OKL_FN okl_key okl_unflipped(OKL_ARGS okl_lists *of, okl_key bits) {
     const okl_key size = bits & ~(okl_key)of->sign, turned = bits != size ? -size : size;
-    return ((size > (okl_key)of->top ? OKL_LAST_KEY >> 1 : turned) ^ (okl_key)of->flip) & OKL_LAST_KEY;
+    return size > (okl_key)of->top ? OKL_LAST_KEY >> 1 : turned;
 }
+
+// Padding, for which `past` is all ones, has the last key.
+OKL_FN okl_key okl_key_of(OKL_ARGS okl_lists *of, okl_key bits, i32 past) { return ((okl_unflipped(of, bits) ^ (okl_key)of->flip) | (okl_key)past) & OKL_LAST_KEY; }
 
 // The bits that gave a key. Only for a zero or a NaN does it take a look.
 OKL_FN okl_bits okl_bits_of(OKL_ARGS okl_lists *of, okl_key key, const okl_bits *element) {
@@ -48,90 +61,4 @@ OKL_FN u64 okl_index_of(OKL_ARGS okl_lists *of, okl_memory places, u64 row, u64 
 OKL_FN void okl_put_index(OKL_ARGS okl_lists *of, u8 *indices, u64 at, u64 index) {
     if (of->index_bytes == 4) ((u32 *)indices)[at] = (u32)index;
     if (of->index_bytes == 8) ((u64 *)indices)[at] = index;
-}
-
-// A word is a key, and a position under 65535 that breaks ties.
-#if OKL_SIZE_0 == 8
-typedef struct { u32 low, high, at; } okl_word;
-#define OKL_KEY(word) ((u64)(word).high << 32 | (word).low)
-#define OKL_AT(word) (word).at
-#define OKL_PRECEDES(a, b) ((OKL_KEY(a) < OKL_KEY(b)) | ((OKL_KEY(a) == OKL_KEY(b)) & ((a).at < (b).at)))
-#else
-#if OKL_SIZE_0 == 4
-typedef u64 okl_word;
-#else
-typedef u32 okl_word;
-#endif
-#define OKL_HALF (4 * (int)sizeof(okl_word))
-#define OKL_KEY(word) (u32)((word) >> OKL_HALF)
-#define OKL_AT(word) (OKL_SIZE_0 == 4 ? (u32)(word) : (u16)(word))
-#define OKL_PRECEDES(a, b) ((a) < (b))
-#endif
-
-OKL_FN okl_word okl_word_of(okl_key key, u32 at) {
-#if OKL_SIZE_0 == 8
-    const okl_word word = {(u32)key, (u32)(key >> 32), at};
-    return word;
-#else
-    return (okl_word)key << OKL_HALF | at;
-#endif
-}
-
-OKL_FN okl_word okl_either_word(bool first, okl_word a, okl_word b) {
-#if OKL_SIZE_0 == 8
-    return okl_word_of(first ? OKL_KEY(a) : OKL_KEY(b), first ? a.at : b.at);
-#else
-    return first ? a : b;
-#endif
-}
-
-// The rest is for long rows, which go by digits. A row is cut into runs, and a run into tiles.
-// `scratch` has tables, with a line of counts for each run of a row, and one for their sums.
-#define OKL_DIGITS 256
-#define OKL_EACH_DIGIT for (u32 digit = item; digit < OKL_DIGITS; digit += OKL_GROUP)
-#define OKL_DIGIT(key) ((u32)((key) >> a->shift) & (OKL_DIGITS - 1))
-#define OKL_TABLE(at, row) ((okl_offset *)(scratch + (at)) + (u64)(row) * (a->runs + a->summed) * OKL_DIGITS)
-#define OKL_SPACED(i) ((i) + (i) / 16) // so that 16 threads can each take 16 neighbours at once
-#define OKL_SUMS (OKL_SPACED(OKL_DIGITS) + 16)
-
-typedef struct {
-    u64 words[OKL_OPERANDS + OKL_UNIFORMS];
-    okl_lists of;
-    u64 table_at, next_table_at, notes_at; // in bytes; the notes are the loops' own
-    u32 tile, tiles, run_tiles, runs; // the elements of a tile, and the tiles of a row and of a run
-    u32 shift, pass, summed; // sum.j2 has been through the table
-} okl_radix_args;
-
-// How many elements of a row have a digit, and how many of those lie before a run.
-OKL_FN okl_offset okl_total(OKL_ARGS okl_radix_args *a, const okl_offset *counts, u32 run, okl_offset *before) {
-    okl_offset total = a->summed ? counts[a->runs * OKL_DIGITS] : 0;
-    *before = a->summed ? counts[run * OKL_DIGITS] : 0;
-    _Pragma("unroll 8") for (u32 i = 0; i < (a->summed ? 0 : a->runs); i++) {
-        const okl_offset count = counts[i * OKL_DIGITS];
-        total += count, *before += i < run ? count : 0;
-    }
-    return total;
-}
-
-// In each of some lists of OKL_DIGITS spaced counts, OKL_SUMS apart, turns a count into the sum of
-// those before it. It has barriers at both ends.
-OKL_FN void okl_sum_up(okl_offset *sums, u32 lists, u32 item) {
-    __syncthreads();
-    for (u32 i = item; i < 16 * lists; i += OKL_GROUP) {
-        okl_offset *const list = sums + i / 16 * OKL_SUMS;
-        okl_offset sum = 0;
-        OKL_UNROLL for (u32 j = 0; j < 16; j++) sum += list[i % 16 * 17 + j];
-        list[OKL_SUMS - 16 + i % 16] = sum;
-    }
-    __syncthreads();
-    for (u32 i = item; i < 16 * lists; i += OKL_GROUP) {
-        okl_offset *const list = sums + i / 16 * OKL_SUMS;
-        okl_offset sum = 0;
-        OKL_UNROLL for (u32 j = 0; j < 15; j++) sum += j < i % 16 ? list[OKL_SUMS - 16 + j] : 0;
-        OKL_UNROLL for (u32 j = 0; j < 16; j++) {
-            const okl_offset count = list[i % 16 * 17 + j];
-            list[i % 16 * 17 + j] = sum, sum += count;
-        }
-    }
-    __syncthreads();
 }

@@ -2,6 +2,57 @@
 // Turns each count of a table into the sum of those above it, and writes the last line. A group
 // takes OKL_V digits of a row, and a thread a stretch of runs.
 
+// For the loops that go by digits. A long row is cut into runs, and a run into tiles.
+// `scratch` has tables, with a line of counts for each run of a row, and one for their sums.
+#define OKL_DIGITS 256
+#define OKL_EACH_DIGIT for (u32 digit = item; digit < OKL_DIGITS; digit += OKL_GROUP)
+#define OKL_DIGIT(bits, shift) (((u32)(okl_unflipped(&a->of, bits) >> (shift)) ^ (u32)(a->of.flip >> (shift))) & (OKL_DIGITS - 1))
+#define OKL_TABLE(at, row) ((okl_offset *)(scratch + (at)) + (u64)(row) * (a->runs + a->summed) * OKL_DIGITS)
+#define OKL_SUMS (OKL_SPACED(OKL_DIGITS) + 16)
+
+typedef struct {
+    u64 words[OKL_OPERANDS + OKL_UNIFORMS];
+    okl_lists of;
+    u64 table_at, next_table_at, notes_at; // in bytes; the notes are the loops' own
+    u64 best, last_bits; // for narrow.j2: the call's k, and an element that none comes after
+    u32 tile, tiles, run_tiles, runs; // the elements of a tile, and the tiles of a row and of a run
+    u32 shift, pass, summed; // sum.j2 has been through the table
+} okl_radix_args;
+
+// How many elements of a row have a digit, and how many of those lie before a run.
+OKL_FN okl_offset okl_total(OKL_ARGS okl_radix_args *a, const okl_offset *counts, u32 run, okl_offset *before) {
+    okl_offset total = a->summed ? counts[a->runs * OKL_DIGITS] : 0;
+    *before = a->summed ? counts[run * OKL_DIGITS] : 0;
+    _Pragma("unroll 8") for (u32 i = 0; i < (a->summed ? 0 : a->runs); i++) {
+        const okl_offset count = counts[i * OKL_DIGITS];
+        total += count, *before += i < run ? count : 0;
+    }
+    return total;
+}
+
+// In each of some lists of OKL_DIGITS spaced counts, OKL_SUMS apart, turns a count into the sum of
+// those before it. It has barriers at both ends.
+OKL_FN void okl_sum_up(okl_offset *sums, u32 lists, u32 item) {
+    __syncthreads();
+    for (u32 i = item; i < 16 * lists; i += OKL_GROUP) {
+        okl_offset *const list = sums + i / 16 * OKL_SUMS;
+        okl_offset sum = 0;
+        OKL_UNROLL for (u32 j = 0; j < 16; j++) sum += list[i % 16 * 17 + j];
+        list[OKL_SUMS - 16 + i % 16] = sum;
+    }
+    __syncthreads();
+    for (u32 i = item; i < 16 * lists; i += OKL_GROUP) {
+        okl_offset *const list = sums + i / 16 * OKL_SUMS;
+        okl_offset sum = 0;
+        OKL_UNROLL for (u32 j = 0; j < 15; j++) sum += j < i % 16 ? list[OKL_SUMS - 16 + j] : 0;
+        OKL_UNROLL for (u32 j = 0; j < 16; j++) {
+            const okl_offset count = list[i % 16 * 17 + j];
+            list[i % 16 * 17 + j] = sum, sum += count;
+        }
+    }
+    __syncthreads();
+}
+
 #define OKL_STRETCHES (OKL_GROUP / OKL_V)
 
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(

@@ -3,20 +3,71 @@
 // the slots that pad a row to a power of two never move, and threads that have only those can rest.
 // A thread takes 16 words through up to four stages at a time. The values may replace the rows.
 
+// A word is a key, and a position under 65535 that breaks ties.
+#if OKL_SIZE_0 == 8
+typedef struct { u32 low, high, at; } okl_word;
+#define OKL_KEY(word) ((u64)(word).high << 32 | (word).low)
+#define OKL_AT(word) (word).at
+#define OKL_PRECEDES(a, b) ((OKL_KEY(a) < OKL_KEY(b)) | ((OKL_KEY(a) == OKL_KEY(b)) & ((a).at < (b).at)))
+#else
+#if OKL_SIZE_0 == 4
+typedef u64 okl_word;
+#else
+typedef u32 okl_word;
+#endif
+#define OKL_HALF (4 * (int)sizeof(okl_word))
+#define OKL_KEY(word) (u32)((word) >> OKL_HALF)
+#define OKL_AT(word) (OKL_SIZE_0 == 4 ? (u32)(word) : (u16)(word))
+#define OKL_PRECEDES(a, b) ((a) < (b))
+#endif
+
+OKL_FN okl_word okl_word_of(okl_key key, u32 at) {
+#if OKL_SIZE_0 == 8
+    const okl_word word = {(u32)key, (u32)(key >> 32), at};
+    return word;
+#else
+    return (okl_word)key << OKL_HALF | at;
+#endif
+}
+
+OKL_FN okl_word okl_either_word(bool first, okl_word a, okl_word b) {
+#if OKL_SIZE_0 == 8
+    return okl_word_of(first ? OKL_KEY(a) : OKL_KEY(b), first ? a.at : b.at);
+#else
+    return first ? a : b;
+#endif
+}
+
 #define OKL_SLOTS (OKL_GROUP * OKL_ITEMS)
 
 typedef struct {
     u64 words[OKL_OPERANDS + OKL_UNIFORMS];
     okl_lists of;
     u32 row_bits, group_bits; // a row has 2^row_bits slots, and a group as many threads
+    okl_divisor by_k;
 } okl_network_args;
 
+OKL_FN void okl_swap_if(bool swaps, u32 *a, u32 *b, u32 one) {
+    const u32 first = swaps ? *b : *a;
+#if OKL_HAS_BIT_LOGIC
+    asm("{ .reg .pred p; setp.ne.u32 p, %3, 0; @p mul.lo.u32 %0, %1, %2; }" : "+r"(*b) : "r"(*a), "r"(one), "r"((u32)swaps));
+#else
+    *b = swaps ? *a : *b;
+#endif
+    *a = first;
+}
+
 // Orders the pairs of words whose numbers differ in `bits`.
-OKL_FN void okl_order_pairs(okl_word *w, int bits) {
+OKL_FN void okl_order_pairs(okl_word *w, int bits, u32 one) {
     OKL_EACH_ITEM if (u < (u ^ bits)) {
-        const okl_word low = w[u], high = w[u ^ bits];
-        const bool swaps = OKL_PRECEDES(high, low);
-        w[u] = okl_either_word(swaps, high, low), w[u ^ bits] = okl_either_word(swaps, low, high);
+        const okl_word a = w[u], b = w[u ^ bits];
+#if OKL_SIZE_0 < 4
+        w[u] = u32_min(a, b), w[u ^ bits] = u32_max(a, b);
+#else
+        u32 x[3] = {OKL_AT(a), (u32)OKL_KEY(a), (u32)((u64)OKL_KEY(a) >> 32)}, y[3] = {OKL_AT(b), (u32)OKL_KEY(b), (u32)((u64)OKL_KEY(b) >> 32)};
+        OKL_UNROLL for (int i = 0; i <= OKL_SIZE_0 / 4; i++) okl_swap_if(OKL_PRECEDES(b, a), x + i, y + i, one);
+        w[u] = okl_word_of((okl_key)((u64)x[2] << 32 | x[1]), x[0]), w[u ^ bits] = okl_word_of((okl_key)((u64)y[2] << 32 | y[1]), y[0]);
+#endif
     }
 }
 
@@ -38,24 +89,25 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
 @rebased    e.m$n += (i64)(a->words[OKL_ORIGINS + $i] - a->words[$n]);
 @uniforms    e.uniforms[$n] = a->words[OKL_OPERANDS + $n];
     okl_wait_for_earlier_kernels();
-    const u32 item = (u32)get_local_id(0), row_bits = a->row_bits, in_row = (1u << row_bits) - 1, length = (u32)a->of.length, k = (u32)a->of.k;
+    const u32 item = (u32)get_local_id(0), row_bits = a->row_bits, in_row = (1u << row_bits) - 1, length = (u32)a->of.length, k = (u32)a->of.k, one = a->of.one;
     const u64 first_row = (u64)(u32)get_group_id(0) * (OKL_SLOTS >> row_bits);
-    const u32 end = (u32)u64_min(a->of.rows - first_row, OKL_SLOTS >> row_bits) << row_bits;
-    __global const okl_bits *const rows = OKL_ROW(first_row);
+    const u32 row_count = (u32)u64_min(a->of.rows - first_row, OKL_SLOTS >> row_bits);
+    __global const okl_bits *rows = OKL_ROW(first_row);
     __local okl_word *const words = (__local okl_word *)shared;
     okl_word w[OKL_ITEMS];
     okl_key bits[OKL_ITEMS];
 #define OKL_EACH_SLOT OKL_UNROLL for (u32 u = 0, slot = item; u < OKL_ITEMS; u++, slot += OKL_GROUP)
-#define OKL_IS_AMONG(slot, count) ((slot) < end && ((slot) & in_row) < (count))
+#define OKL_IS_FILLED(slot) ((slot) >> row_bits < row_count && ((slot) & in_row) < length)
 
-    OKL_EACH_SLOT bits[u] = OKL_IS_AMONG(slot, length) ? rows[(slot >> row_bits) * a->of.pitch + (slot & in_row)] : 0;
-    OKL_EACH_SLOT words[OKL_SPACED(slot)] = okl_word_of(OKL_IS_AMONG(slot, length) ? okl_key_of(&a->of, bits[u]) : OKL_LAST_KEY, slot & in_row);
+    OKL_KEEP(rows);
+    OKL_EACH_SLOT bits[u] = rows[u32_min(slot >> row_bits, row_count - 1) * a->of.pitch + u32_min(slot & in_row, length - 1)];
+    OKL_EACH_SLOT words[OKL_SPACED(slot)] = okl_word_of(okl_key_of(&a->of, bits[u], OKL_PAST(slot & in_row, length)), slot & in_row);
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (OKL_IS_AMONG(item * OKL_ITEMS, length)) {
+    if (OKL_IS_FILLED(item * OKL_ITEMS)) {
         OKL_EACH_ITEM w[u] = words[item * (OKL_ITEMS + 1) + u];
         OKL_UNROLL for (u32 phase = 0; phase < 4; phase++) if (phase < row_bits) {
-            okl_order_pairs(w, (2 << phase) - 1);
-            OKL_UNROLL for (int bit = 2; bit >= 0; bit--) if (bit < (int)phase) okl_order_pairs(w, 1 << bit);
+            okl_order_pairs(w, (2 << phase) - 1, one);
+            OKL_UNROLL for (int bit = 2; bit >= 0; bit--) if (bit < (int)phase) okl_order_pairs(w, 1 << bit, one);
         }
         OKL_EACH_ITEM words[item * (OKL_ITEMS + 1) + u] = w[u];
     }
@@ -66,7 +118,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     for (u32 phase = 4, top = 5; phase < row_bits;) {
         const u32 low = u32_min((top - 1) & ~3u, a->group_bits), under = (1u << low) - 1;
         const u32 first = (item & ~under) * OKL_ITEMS | (item & under);
-        if (OKL_IS_AMONG(first, length)) {
+        if (OKL_IS_FILLED(first)) {
             const u32 mirror = OKL_SPACED(first ^ under) - OKL_SPACED(first);
             u32 at[OKL_ITEMS] = {OKL_SPACED(first)};
             OKL_UNROLL for (u32 bit = 0; bit < 4; bit++) {
@@ -76,9 +128,9 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
             OKL_EACH_ITEM w[u] = words[at[u]];
             OKL_UNROLL for (int bit = 3; bit >= 0; bit--) {
                 if (low + bit == phase)
-                    okl_order_pairs(w, (2 << bit) - 1);
+                    okl_order_pairs(w, (2 << bit) - 1, one);
                 else if (low + bit < top)
-                    okl_order_pairs(w, 1 << bit);
+                    okl_order_pairs(w, 1 << bit, one);
             }
             OKL_EACH_ITEM words[at[u]] = w[u];
         }
@@ -86,12 +138,18 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 
-    OKL_EACH_SLOT if (OKL_IS_AMONG(slot, k)) {
+    // No value is stored until the rows have been read for the last time.
+    __global u8 *indices = m1 + first_row * k * a->of.index_bytes;
+    __global okl_bits *values = OKL_VALUES + first_row * k;
+    OKL_KEEP(indices);
+    OKL_KEEP(values);
+    _Pragma("unroll 4") for (u32 to = item; to < row_count * k; to += OKL_GROUP) {
+        const u32 row = okl_divide(to, &a->by_k), slot = to + row * (in_row + 1 - k);
         const okl_word word = words[OKL_SPACED(slot)];
-        const u32 row = slot >> row_bits;
-        bits[u] = okl_bits_of(&a->of, OKL_KEY(word), rows + row * a->of.pitch + OKL_AT(word));
-        okl_put_index(&a->of, m1, first_row * k + (row * k + (slot & in_row)), okl_index_of(&a->of, m3, first_row + row, OKL_AT(word)));
+        words[OKL_SPACED(slot)] = okl_word_of(okl_bits_of(&a->of, OKL_KEY(word), rows + row * a->of.pitch + OKL_AT(word)), 0);
+        okl_put_index(&a->of, indices, to, okl_index_of(&a->of, m3, first_row + row, OKL_AT(word)));
     }
-    barrier(CLK_GLOBAL_MEM_FENCE);
-    OKL_EACH_SLOT if (a->of.value_bytes && OKL_IS_AMONG(slot, k)) OKL_VALUES[first_row * k + ((slot >> row_bits) * k + (slot & in_row))] = (okl_bits)bits[u];
+    OKL_GLOBAL_BARRIER;
+    _Pragma("unroll 4") for (u32 to = item; to < (a->of.value_bytes ? row_count * k : 0); to += OKL_GROUP)
+        values[to] = (okl_bits)OKL_KEY(words[OKL_SPACED(to + okl_divide(to, &a->by_k) * (in_row + 1 - k))]);
 }

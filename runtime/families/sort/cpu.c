@@ -246,14 +246,14 @@ static void plan(sorter *by) {
     const int threads = by->crew.workers->count;
     const int64_t lanes = OKL_GRID_BYTES / by->words->size;
     const int64_t longest_grid = okl__cpu_isa() ? LONGEST_GRID : LONGEST_GRID / 64;
+    const int64_t parts = okl__min(s->length / LEAST_PART, okl__min(threads, OKL_MOST_PARTS));
     by->lanes = by->crew.parts = 1;
     if (s->rows >= lanes && s->length <= longest_grid && s->length < okl__max(16 * s->k, 64))
         by->lanes = lanes;
     else if (s->length >= okl__max(8 * s->k, 64))
         by->room = 2 * s->k + FEWEST_BINS + OKL_FLAGGED;
-    else if (s->rows < 2 * threads)
-        by->crew.parts =
-            (int)okl__max(okl__min(s->length / LEAST_PART, okl__min(threads, OKL_MOST_PARTS)), 1);
+    else if (parts > s->rows)
+        by->crew.parts = (int)parts;
     const int64_t most = okl__min(s->rows / by->lanes, s->rows * s->length / LEAST_PART);
     by->tasks = by->crew.parts > 1 ? 1 : okl__max(okl__min(most, threads), 1);
     lay_out_scratch(by);

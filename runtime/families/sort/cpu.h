@@ -34,6 +34,8 @@ typedef struct {
     void (*bound)(const void *words, int64_t n, uint64_t *least, uint64_t *most);
     void (*count)(int64_t *counts, const void *words, int64_t n, okl_field digit);
     void (*move)(void *to, int64_t *next, const void *words, int64_t n, okl_field digit);
+    void (*deal)(void *to, int64_t *next, const void *words, int64_t n, okl_field digit,
+                 const uint8_t *buckets); /* as `move`, with a `next` for each digit's bucket */
     void (*insert)(void *words, int64_t n);
     /* From `at` on, finds the next two or more words with one field. Returns their number, or 0. */
     int64_t (*find_run)(const void *words, int64_t *at, int64_t n, okl_field field);
@@ -42,10 +44,6 @@ typedef struct {
 } okl_cpu_loops;
 
 const okl_cpu_loops *okl__cpu_sort_loops(int size);
-
-static inline int okl__bits_in(uint64_t n) {
-    return n ? 64 - __builtin_clzll(n) : 0;
-}
 
 static inline int64_t okl__grid_lines(int64_t n) {
     return okl__max(INT64_C(1) << okl__bits_in((uint64_t)n - 1), OKL_GRID_STEP);

@@ -100,6 +100,16 @@ LOOP void OWN(move)(void *restrict to, int64_t *restrict next, const void *words
     }
 }
 
+LOOP void OWN(deal)(void *restrict to, int64_t *restrict next, const void *words, int64_t n,
+                    okl_field digit, const uint8_t *buckets) {
+    UNROLLED for (int64_t i = 0; i < n; i++) {
+        const T word = ((const T *)words)[i];
+        T *const place = (T *)to + next[buckets[OWN(field)(word, digit)]]++;
+        __builtin_prefetch(place + LANES, 1);
+        *place = word;
+    }
+}
+
 /* No branch depends on the words. */
 LOOP void OWN(insert)(void *words, int64_t n) {
     T *const w = words;
@@ -188,8 +198,9 @@ LOOP void OWN(network)(void *restrict rows, void *restrict grid, int64_t n) {
 }
 
 static const okl_cpu_loops OWN(loops) = {
-    sizeof(T), OWN(keys),  OWN(least), OWN(reach), OWN(pack),   OWN(gather),   OWN(unkey),
-    OWN(mend), OWN(bound), OWN(count), OWN(move),  OWN(insert), OWN(find_run), OWN(network),
+    sizeof(T),   OWN(keys),  OWN(least),  OWN(reach),    OWN(pack),
+    OWN(gather), OWN(unkey), OWN(mend),   OWN(bound),    OWN(count),
+    OWN(move),   OWN(deal),  OWN(insert), OWN(find_run), OWN(network),
 };
 
 #undef HELPER

@@ -6,7 +6,8 @@
 enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS, SUMS = DIGITS + 32, TEAM = 32 };
 enum { RANGE_BYTES = 48 };                     /* okl_range of narrow.j2 */
 enum { MOST_RUNS = 1024, MOST_UNSUMMED = 32 }; /* of a row */
-enum { SUM_DIGITS = 8, THREADS_PER_UNIT = 2048 };
+enum { USUAL_ITEMS = 16, MOST_ITEMS = 24, FAR_APART = 1 << 18, LARGE_SORT = 1 << 22 };
+enum { SUM_DIGITS = 8, THREADS_PER_UNIT = 4096, MOST_RESIDENT = 16 };
 
 static okl_variant variant_of(const okl_sorter *s, const okl_loop *loop, int group, int items) {
     return (okl_variant){loop, .flags = s->place_size == 8 ? OKL_WIDE : 0, .vector = 1,
@@ -42,31 +43,82 @@ static okl_status launch(okl_sorter *s, const okl_leg *leg, const okl_variant *v
 
 static okl_status sum_table(okl_sorter *s, int64_t rows, const okl_radix_args *args) {
     if (!args->summed) return OKL_OK;
-    okl_variant variant = variant_of(s, &okl__sort_sum, okl__usual_group(s->target), 16);
+    okl_variant variant = variant_of(s, &okl__sort_sum, okl__usual_group(s->target), USUAL_ITEMS);
     variant.vector = (uint8_t)okl__min(SUM_DIGITS, variant.group);
     return launch(s, &(okl_leg){.rows = rows}, &variant, *args, DIGITS / variant.vector,
                   (int64_t)variant.group * s->place_size);
 }
 
-static int64_t move_bytes(const okl_sorter *s, const okl_variant *v) {
-    const int64_t teams = okl__ceil_div(v->group, TEAM);
-    const int64_t widest = okl__max(s->size, v->options[OKL_OPTION_INDEXED] ? s->place_size : 0);
-    const int64_t holders = s->target->warp == TEAM ? 0 : teams * DIGITS * 4;
-    return (int64_t)(2 * SUMS + DIGITS) * s->place_size + teams * DIGITS * 2 +
-           okl__max(widest * v->group * v->items, holders);
+static int64_t holder_bytes(const okl_sorter *s, const okl_variant *v) {
+    return s->target->warp == TEAM ? 0 : okl__ceil_div(v->group, TEAM) * DIGITS * 4;
 }
 
-static okl_variant move_variant(const okl_sorter *s, bool indexed) {
+static int64_t rank_bytes(const okl_variant *v, int lists) {
+    return (int64_t)lists * SUMS * (v->flags & OKL_WIDE ? 8 : 4) +
+           okl__ceil_div(v->group, TEAM) * DIGITS * 2;
+}
+
+/* Without warps, each item costs barriers. */
+static int usual_items(const okl_sorter *s) {
+    return s->target->warp == TEAM ? USUAL_ITEMS : USUAL_ITEMS / 2;
+}
+
+static int64_t whole_bytes(const okl_sorter *s, const okl_variant *v) {
+    return rank_bytes(v, 1) + (int64_t)v->group * v->items * (s->size + 2) + holder_bytes(s, v);
+}
+
+/* The smallest kernel for rows of this length, else the largest that fits, else one with no items.
+ */
+static okl_variant whole_variant(const okl_sorter *s, int64_t length) {
     const bool warps = s->target->warp == TEAM;
-    okl_variant v = variant_of(s, &okl__sort_move, okl__usual_group(s->target), warps ? 16 : 8);
+    const int resident_threads = !warps ? OKL_USUAL_GROUP : s->size == 8 ? 512 : 1024;
+    const int64_t most_group = okl__min(resident_threads, s->target->max_group);
+    okl_variant v = {&okl__sort_whole, .vector = 1}, fitting = v;
+    for (v.group = warps ? TEAM : OKL_USUAL_GROUP; v.group <= most_group; v.group *= 2) {
+        v.resident = (uint8_t)okl__min(resident_threads / v.group, MOST_RESIDENT);
+        for (int quarters = warps ? 3 : 4; quarters <= 4; quarters++) {
+            v.items = (uint8_t)(usual_items(s) * quarters / 4);
+            if (whole_bytes(s, &v) > s->target->shared_bytes) return fitting;
+            if ((int64_t)v.group * v.items >= length) return v;
+            fitting = v;
+        }
+    }
+    return fitting;
+}
+
+int64_t okl__longest_whole(const okl_sorter *s) {
+    const okl_variant v = whole_variant(s, INT32_MAX);
+    return (int64_t)v.group * v.items;
+}
+
+okl_status okl__sort_locally(okl_sorter *s, const okl_leg *leg) {
+    const okl_variant v = whole_variant(s, leg->from.length);
+    return launch(s, leg, &v, (okl_radix_args){0}, 1, whole_bytes(s, &v));
+}
+
+static int64_t move_bytes(const okl_sorter *s, const okl_variant *v) {
+    const int64_t widest = okl__max(s->size, v->options[OKL_OPTION_INDEXED] ? s->place_size : 0);
+    return rank_bytes(v, 2) + (int64_t)DIGITS * s->place_size +
+           okl__max(widest * v->group * v->items, holder_bytes(s, v));
+}
+
+/* A tile stores a short stretch for each digit, and memory takes longer ones better. That is worth
+ * the registers where indices go too, and the stretches lie far apart. */
+static okl_variant move_variant(const okl_sorter *s, const okl_leg *leg) {
+    okl_variant v = variant_of(s, &okl__sort_move, okl__usual_group(s->target), usual_items(s));
+    const bool indexed = leg->to.indices != NULL;
+    const bool large = leg->from.length >= FAR_APART && leg->rows * leg->from.length >= LARGE_SORT;
     v.options[OKL_OPTION_INDEXED] = indexed;
+    v.resident = s->size == 8 || indexed ? 3 : 4;
+    if (s->target->warp == TEAM && indexed && large && s->size >= 4 && s->place_size == 4)
+        v.items = MOST_ITEMS, v.resident = 2;
+    while (v.items > USUAL_ITEMS && move_bytes(s, &v) > s->target->shared_bytes) v.items -= 4;
     while (v.group > TEAM && move_bytes(s, &v) > s->target->shared_bytes) v.group /= 2;
-    v.resident = (uint8_t)(s->size == 8 || indexed ? 3 : 4);
     return v;
 }
 
 okl_status okl__sort_by_digits(okl_sorter *s, const okl_leg *leg) {
-    const okl_variant move = move_variant(s, leg->to.indices);
+    const okl_variant move = move_variant(s, leg);
     const okl_variant count = variant_of(s, &okl__sort_count, move.group, move.items);
     okl_radix_args args = {0};
     args.notes_at = cut_rows(s, leg, &move, &args);
@@ -76,7 +128,7 @@ okl_status okl__sort_by_digits(okl_sorter *s, const okl_leg *leg) {
         okl_listing like = leg->to;
         if (left % 2) like.values = NULL;
         pass.to = left ? okl__other_listing(s, leg->rows, &pass.from, &like) : leg->to;
-        OKL_TRY(launch(s, &pass, &count, args, args.runs, (DIGITS + 1) * INT64_C(4)));
+        OKL_TRY(launch(s, &pass, &count, args, args.runs, (int64_t)2 * DIGITS * 4));
         OKL_TRY(sum_table(s, leg->rows, &args));
         OKL_TRY(launch(s, &pass, &move, args, args.tiles, move_bytes(s, &move)));
         pass.from = pass.to;
@@ -84,19 +136,21 @@ okl_status okl__sort_by_digits(okl_sorter *s, const okl_leg *leg) {
     return OKL_OK;
 }
 
-okl_status okl__narrow_rows(okl_sorter *s, const okl_leg *leg) {
-    const okl_variant variant = variant_of(s, &okl__sort_narrow, okl__usual_group(s->target), 16);
+okl_status okl__narrow_rows(okl_sorter *s, const okl_leg *leg, const okl_sorting *call) {
+    okl_variant variant =
+        variant_of(s, &okl__sort_narrow, okl__usual_group(s->target), s->size == 8 ? 8 : 12);
+    variant.resident = s->size == 8 || s->place_size == 8 ? 4 : 5;
     const int64_t shared_bytes =
         RANGE_BYTES + (int64_t)2 * (SUMS + DIGITS) * s->place_size + (int64_t)2 * DIGITS * 4;
-    okl_radix_args args = {0};
-    const int64_t table_bytes = cut_rows(s, leg, &variant, &args);
+    okl_radix_args args = {.best = call->k, .last_bits = (int64_t)okl__last_bits(call)};
+    int64_t table_bytes = cut_rows(s, leg, &variant, &args);
+    if (args.runs == 1) table_bytes = 0;
     args.notes_at = 2 * table_bytes;
     okl__spare(s, OKL_COUNTS, args.notes_at + leg->rows * args.runs * RANGE_BYTES);
     for (;; args.pass++) {
-        args.shift = DIGIT_BITS * okl__max(s->size - 1 - args.pass, 0);
         args.next_table_at = table_bytes - args.table_at;
         OKL_TRY(launch(s, leg, &variant, args, args.runs, shared_bytes));
-        if (args.pass == s->size) return OKL_OK;
+        if (args.pass == s->size || args.runs == 1) return OKL_OK;
         args.table_at = args.next_table_at;
         OKL_TRY(sum_table(s, leg->rows, &args));
     }

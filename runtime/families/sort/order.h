@@ -10,6 +10,12 @@ typedef struct {
 } okl_order;
 
 okl_order okl__order_of(const okl_sorting *s);
+/* The bits of an element that no other comes after. */
+uint64_t okl__last_bits(const okl_sorting *s);
+
+static inline int okl__bits_in(uint64_t n) {
+    return n ? 64 - __builtin_clzll(n) : 0;
+}
 
 okl_status okl__sort_on_cpu(okl_context *ctx, const okl_sorting *s);
 okl_status okl__sort_on_device(okl_context *ctx, const okl_sorting *s);

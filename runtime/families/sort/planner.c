@@ -4,6 +4,10 @@
 #include "base/error.h"
 #include "device/context.h"
 
+/* Lengths of rows: up to which a network beats four digits that warps rank, or any digits; and past
+ * which narrowing pays. */
+enum { FEWEST_STAGES = 256, FEW_STAGES = 1024, LEAST_NARROWED = 2048 };
+
 const okl_tensor *okl__spare(okl_sorter *s, int which, int64_t bytes) {
     s->bytes[which] = okl__max(s->bytes[which], bytes);
     return &s->spares[which];
@@ -48,7 +52,8 @@ void okl__begin_leg(const okl_sorter *s, const okl_leg *leg, const okl_variant *
                              .pitch = leg->from.pitch,
                              .value_bytes = leg->to.values ? s->size : 0,
                              .index_bytes = index_size(s, leg->to.indices),
-                             .place_bytes = index_size(s, leg->from.indices)};
+                             .place_bytes = index_size(s, leg->from.indices),
+                             .one = 1};
 }
 
 okl_status okl__launch_leg(okl_sorter *s, okl_sort_launch *launch, int64_t groups,
@@ -62,21 +67,34 @@ okl_status okl__launch_leg(okl_sorter *s, okl_sort_launch *launch, int64_t group
                          : okl__launch(s->ctx, s->target, &launch->job, &launch->plan);
 }
 
+/* With some room to spare, the narrowing can mostly stop after two digits. */
+static okl_status shorten(okl_sorter *s, const okl_sorting *call, int64_t longest, okl_leg *leg) {
+    okl_listing like = leg->to;
+    if (call->k < longest) like.length = okl__min(call->k + call->k / 8 + 32, longest);
+    if (call->k <= longest || s->size == 1) like.values = NULL; /* see okl__sorts_in_place */
+    const okl_leg first = {leg->rows, leg->from,
+                           okl__other_listing(s, leg->rows, &leg->from, &like)};
+    leg->from = first.to;
+    return okl__narrow_rows(s, &first, call);
+}
+
 static okl_status go_through(okl_sorter *s, const okl_sorting *call) {
     okl_leg leg = {call->rows,
                    {call->x, NULL, call->length, call->pitch},
                    {call->values, call->indices, call->k, call->k}};
     if (okl__has_few_best(s, &leg)) return okl__take_best(s, leg);
-    if (call->length > okl__longest_network(s) && call->k < call->length) {
-        okl_listing like = leg.to;
-        if (s->size == 1) like.values = NULL; /* see okl__sorts_in_place */
-        const okl_leg first = {leg.rows, leg.from,
-                               okl__other_listing(s, leg.rows, &leg.from, &like)};
-        OKL_TRY(okl__narrow_rows(s, &first));
-        leg.from = first.to;
-    }
-    return leg.from.length <= okl__longest_network(s) ? okl__sort_by_network(s, &leg)
-                                                      : okl__sort_by_digits(s, &leg);
+    const int64_t by_network = okl__longest_network(s), whole = okl__longest_whole(s);
+    const int64_t longest = okl__max(by_network, whole);
+    if (call->length > longest ? call->k < call->length
+                               : call->length > LEAST_NARROWED && 4 * call->k <= call->length)
+        OKL_TRY(shorten(s, call, longest, &leg));
+    const int64_t length = leg.from.length;
+    if (length > longest) return okl__sort_by_digits(s, &leg);
+    const bool has_few_stages =
+        length <= (s->size < 8 && s->target->warp == 32 ? FEWEST_STAGES : FEW_STAGES);
+    return length > whole || (length <= by_network && has_few_stages)
+               ? okl__sort_by_network(s, &leg)
+               : okl__sort_locally(s, &leg);
 }
 
 static okl_sorter begin_rehearsal(okl_context *ctx, okl_target *target, const okl_sorting *call) {
@@ -103,12 +121,16 @@ okl_status okl__sort_on_device(okl_context *ctx, const okl_sorting *s) {
     OKL_RETURN_FITTED(ctx, target, attempt(ctx, &target, s));
 }
 
-/* The planners choose kernels by the powers of two that the length and k pass. */
+static int64_t next_size(int64_t n) {
+    return n + (INT64_C(1) << okl__max(okl__bits_in((uint64_t)n) - 2, 0));
+}
+
+/* The planners choose kernels by where the length and k lie among 2, 3, 4, 6, 8, 12... */
 okl_status okl__list_sorts(okl_context *dry, okl_dtype dtype) {
     const okl_tensor x = {.dtype = dtype}, indices = {.dtype = OKL_I64};
     okl_sorting call = {.x = &x, .values = &x, .rows = 1};
-    for (call.length = 1; call.length <= INT64_C(1) << 33; call.length *= 2) {
-        for (call.k = 1; call.k <= call.length; call.k *= 2) {
+    for (call.length = 1; call.length <= INT64_C(1) << 33; call.length = next_size(call.length)) {
+        for (call.k = 1; call.k <= call.length; call.k = next_size(call.k)) {
             for (int indexed = 0; indexed < 2; indexed++) {
                 call.indices = indexed ? &indices : NULL;
                 okl_sorter s = begin_rehearsal(dry, &dry->target, &call);

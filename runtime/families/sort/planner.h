@@ -52,10 +52,13 @@ okl_status okl__launch_leg(okl_sorter *s, okl_sort_launch *launch, int64_t group
 /* network.j2, for rows up to the first one's length. */
 int64_t okl__longest_network(const okl_sorter *s);
 okl_status okl__sort_by_network(okl_sorter *s, const okl_leg *leg);
+/* whole.j2, likewise. */
+int64_t okl__longest_whole(const okl_sorter *s);
+okl_status okl__sort_locally(okl_sorter *s, const okl_leg *leg);
 /* best.j2, where it is the best way. */
 bool okl__has_few_best(const okl_sorter *s, const okl_leg *leg);
 okl_status okl__take_best(okl_sorter *s, okl_leg leg);
-/* Whole rows, by count.j2 and move.j2. */
+/* count.j2 and move.j2, which shorten no row. */
 okl_status okl__sort_by_digits(okl_sorter *s, const okl_leg *leg);
-/* narrow.j2, whose rows are yet to be sorted. */
-okl_status okl__narrow_rows(okl_sorter *s, const okl_leg *leg);
+/* narrow.j2. Its rows hold what the call wants, but are yet to be sorted. */
+okl_status okl__narrow_rows(okl_sorter *s, const okl_leg *leg, const okl_sorting *call);

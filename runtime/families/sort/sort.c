@@ -19,6 +19,11 @@ okl_order okl__order_of(const okl_sorting *s) {
                        .flip = (is_signed ? high : 0) ^ (s->descending ? all : 0)};
 }
 
+uint64_t okl__last_bits(const okl_sorting *s) {
+    const okl_order order = okl__order_of(s);
+    return s->descending && order.sign ? order.sign | order.top : ~order.flip;
+}
+
 /* An even number of digits ends where it began. */
 bool okl__sorts_in_place(const okl_sorting *s) {
     return s->k == s->length && okl_dtype_size(s->x->dtype) > 1;

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-enum { NETWORK_ITEMS = 16, LARGEST_NETWORK_GROUP = 512 };
+enum { NETWORK_ITEMS = 16 };
 enum { FEWEST_BINS = 4, FEWEST_ITEMS = 8, USUAL_ITEMS = 16 };
 
 static int word_bytes(const okl_sorter *s) {
@@ -12,36 +12,33 @@ static int word_bytes(const okl_sorter *s) {
 
 /* Of the first power of two that is no less. */
 static int exponent(int64_t n) {
-    return n > 1 ? 64 - __builtin_clzll((uint64_t)n - 1) : 0;
+    return okl__bits_in((uint64_t)n - 1);
 }
 
 static int64_t network_bytes(const okl_sorter *s, int64_t group) {
     return group * (NETWORK_ITEMS + 1) * word_bytes(s);
 }
 
-static int network_group(const okl_sorter *s, int group) {
-    while (group > 1 &&
-           (group > s->target->max_group || network_bytes(s, group) > s->target->shared_bytes))
-        group /= 2;
+static int network_group(const okl_sorter *s) {
+    int group = okl__usual_group(s->target);
+    while (group > 1 && network_bytes(s, group) > s->target->shared_bytes) group /= 2;
     return group;
 }
 
 /* The later rounds take 16 threads. */
 int64_t okl__longest_network(const okl_sorter *s) {
-    const int64_t group = network_group(s, LARGEST_NETWORK_GROUP);
+    const int64_t group = network_group(s);
     return NETWORK_ITEMS * (group < 16 ? 1 : group);
 }
 
 okl_status okl__sort_by_network(okl_sorter *s, const okl_leg *leg) {
-    const int row_bits = exponent(leg->from.length);
-    const int group =
-        network_group(s, (int)okl__max(OKL_USUAL_GROUP, (INT64_C(1) << row_bits) / NETWORK_ITEMS));
+    const int row_bits = exponent(leg->from.length), group = network_group(s);
     const okl_variant variant = {&okl__sort_network, .vector = 1, .items = NETWORK_ITEMS,
-                                 .resident = (uint8_t)((s->size == 8 ? 512 : 1024) / group),
-                                 .group = (uint16_t)group};
+                                 .resident = s->size == 8 ? 2 : 4, .group = (uint16_t)group};
     okl_sort_launch launch;
     okl__begin_leg(s, leg, &variant, &launch);
-    okl__pack_network(&launch.plan, &(okl_network_args){launch.of, row_bits, exponent(group)});
+    okl__pack_network(&launch.plan,
+                      &(okl_network_args){launch.of, row_bits, exponent(group), leg->to.length});
     return okl__launch_leg(s, &launch, okl__ceil_div(leg->rows, group * NETWORK_ITEMS >> row_bits),
                            network_bytes(s, group));
 }
