@@ -382,6 +382,40 @@ static int64_t any_size(uint64_t *seed, int bits) {
     return random_in(seed, 1, INT64_C(1) << random_in(seed, 0, bits));
 }
 
+static okl_status check_launch(okl_context *on, okl_kernel *kernel, const okl_launch *launch) {
+    (void)kernel;
+    EXPECT(launch->groups && (int)launch->group_size <= on->target.max_group &&
+               (int)launch->shared_bytes <= on->target.shared_bytes,
+           "%u groups of %u, with %u bytes", launch->groups, launch->group_size,
+           launch->shared_bytes);
+    return OKL_OK;
+}
+
+/* Each limit leaves some loops out, or gives them less than others. */
+TEST(any_limits_give_a_plan) {
+    for (uint64_t seed = 0, n = 0; n < 200; n++) {
+        const okl_target target = {"opencl",
+                                   .warp = 1,
+                                   .units = 4,
+                                   .gpu = n % 2,
+                                   .fp64 = true,
+                                   .max_group = (int)random_in(&seed, 1, n % 3 ? 300 : 1024),
+                                   .shared_bytes = (int)random_in(&seed, 15 << 10, 64 << 10)};
+        ASSERT_OK(okl__open_dry(&ctx, &target));
+        okl_backend watched = *ctx->backend;
+        watched.launch = check_launch;
+        ctx->backend = &watched;
+        for (int i = 0; i < 100; i++) {
+            const int64_t length = any_size(&seed, 20), k = any_size(&seed, i % 2 ? 7 : 14);
+            okl_tensor x =
+                unfilled(ctx, (okl_dtype)random_in(&seed, OKL_U8, OKL_U64), OKL_SHAPE(3, length));
+            okl_tensor indices = OKL_EMPTY;
+            ASSERT_OK(call(NULL, &indices, x, k < length ? k : WHOLE, 1, false));
+        }
+        okl_close(ctx);
+    }
+}
+
 /* A dry context notes each kernel once, so no call may add to those that were listed. */
 TEST(the_listed_kernels_serve_every_call) {
     static const int architectures[] = {50, 75, 86, 90};

@@ -208,7 +208,7 @@ static void finish(operand *o, okl_status status) {
 /* With no `k` it is a whole sort. */
 static okl_status call(okl_context *ctx, okl_tensor *values, okl_tensor *indices, okl_tensor *x,
                        const int64_t *k, int axis, bool descending) {
-    sort_call c = {ctx, axis, .x = {x}, .outs = {{values}, {indices}},
+    sort_call c = {ctx, axis, .x.given = x, .outs = {{.given = values}, {.given = indices}},
                    .sorting.descending = descending};
     okl_float_mode mode;
     okl__enter_default_mode(&mode);

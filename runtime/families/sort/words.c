@@ -39,7 +39,8 @@ okl_status okl__sort_by_network(okl_sorter *s, const okl_leg *leg) {
     okl__begin_leg(s, leg, &variant, &launch);
     okl__pack_network(&launch.plan,
                       &(okl_network_args){launch.of, row_bits, exponent(group), leg->to.length});
-    return okl__launch_leg(s, &launch, okl__ceil_div(leg->rows, group * NETWORK_ITEMS >> row_bits),
+    return okl__launch_leg(s, &launch,
+                           okl__ceil_div(leg->rows << row_bits, (int64_t)group * NETWORK_ITEMS),
                            network_bytes(s, group));
 }
 
@@ -98,5 +99,7 @@ okl_status okl__take_best(okl_sorter *s, okl_leg leg) {
             pieces));
         leg.from = next;
     }
-    return okl__has_few_best(s, &leg) ? launch_best(s, &leg, 1) : okl__sort_by_network(s, &leg);
+    if (okl__has_few_best(s, &leg) || leg.from.length > okl__longest_network(s))
+        return launch_best(s, &leg, 1);
+    return okl__sort_by_network(s, &leg);
 }
