@@ -439,6 +439,111 @@ KERNEL_TEST(in_an_epilogue) {
         }
 }
 
+/* Along an index */
+
+/* Rows and their length. The last is past the highest degree. */
+static const int64_t sequences[][2] = {{3, 0}, {70, 5}, {3, 1500}, {1, 1000003}};
+
+static bool is_too_long(const int64_t *shape) {
+    return shape[1] > 2000 && (on_driver("rusticl") || is_simulated());
+}
+
+static bool is_near(const okl_tensor *t, int64_t at, real wanted, int ulps) {
+    return fabsl(value_at(t, at) - wanted) <= ulps * FLT_EPSILON;
+}
+
+KERNEL_TEST(filters) {
+    const real a = 0.25, a1 = -0.5, a2 = 0.25;
+    for (int s = 0; s < COUNT(sequences) && !is_too_long(sequences[s]); s++) {
+        const okl_tensor x = uniform(OKL_F32, -1, 1, 2, sequences[s]);
+        okl_tensor once = to_host(x), twice = to_host(x), surprise = to_host(x), rung = to_host(x);
+        okl_tensor last = blank(OKL_F32, 1, x.shape);
+        ASSERT_OK(spec_smooth(ctx, &once, x, (float)a));
+        ASSERT_OK(spec_smooth_twice(ctx, &twice, &surprise, &last, x, (float)a));
+        ASSERT_OK(spec_resonate(ctx, &rung, x, (float)a1, (float)a2));
+        for (int64_t b = 0, i = 0; b < x.shape[0]; b++) {
+            real y = 0, z = 0, newer = 0, older = 0;
+            bool agrees = true;
+            for (; i < (b + 1) * x.shape[1]; i++) {
+                const real d = value_at(&x, i) - y,
+                           next = value_at(&x, i) - a1 * newer - a2 * older;
+                y += a * d, z += a * (y - z), older = newer, newer = next;
+                agrees &= is_near(&once, i, y, 8) && is_near(&twice, i, z, 16) &&
+                          is_near(&surprise, i, d, 16) && is_near(&rung, i, next, 16);
+            }
+            EXPECT(agrees && is_near(&last, b, z, 16), "row %d of shape %d", (int)b, s);
+        }
+    }
+}
+
+KERNEL_TEST(a_tridiagonal_solve) {
+    for (int s = 0; s < COUNT(sequences) - 1; s++) {
+        const okl_tensor side = uniform(OKL_F32, -1, 1, 2, sequences[s]);
+        const okl_tensor on = uniform(OKL_F32, 3, 4, 2, side.shape);
+        const okl_tensor above = okl_flip(side, OKL_AXIS(1)), right = okl_flip(on, OKL_AXIS(1));
+        okl_tensor c = to_device(on), d = to_device(on), x = to_host(on);
+        okl_tensor backwards = okl_flip(x, OKL_AXIS(1));
+        ASSERT_OK(spec_eliminate(ctx, &c, &d, side, on, above, right));
+        ASSERT_OK(
+            spec_substitute(ctx, &backwards, okl_flip(c, OKL_AXIS(1)), okl_flip(d, OKL_AXIS(1))));
+        for (int64_t i = 0; i < count_of(&x); i++) {
+            real sum = value_at(&on, i) * value_at(&x, i);
+            if (i % x.shape[1]) sum += value_at(&side, i) * value_at(&x, i - 1);
+            if ((i + 1) % x.shape[1]) sum += value_at(&above, i) * value_at(&x, i + 1);
+            EXPECT(is_near(&right, i, sum, 64), "equation %d of shape %d", (int)i, s);
+        }
+    }
+}
+
+KERNEL_TEST(the_last_state_of_a_network) {
+    static const int shapes[][4] = {{2, 0, 3, 4}, {3, 50, 2, 5}, {2, 40, 33, 20}};
+    for (int s = 0; s < COUNT(shapes); s++) {
+        const int rows = shapes[s][0], length = shapes[s][1], in = shapes[s][2], out = shapes[s][3];
+        const okl_tensor x = uniform(OKL_F32, -1, 1, OKL_SHAPE(rows, length, in));
+        const okl_tensor w = uniform(OKL_F32, -0.25, 0.25, OKL_SHAPE(out, in));
+        const okl_tensor keep = uniform(OKL_F32, -0.5, 0.5, OKL_SHAPE(out));
+        okl_tensor h = blank(OKL_F32, OKL_SHAPE(rows, out));
+        ASSERT_OK(spec_last_state(ctx, &h, x, w, keep));
+        for (int i = 0; i < rows * out; i++) {
+            real state = 0;
+            for (int t = 0; t < length; t++) {
+                state *= value_at(&keep, i % out);
+                for (int d = 0; d < in; d++)
+                    state += value_at(&w, i % out * in + d) *
+                             value_at(&x, (i / out * length + t) * in + d);
+                state = tanhl(state);
+            }
+            EXPECT(is_near(&h, i, state, 32), "state %d of shape %d", i, s);
+        }
+    }
+}
+
+KERNEL_TEST(until_along_an_index) {
+    const okl_tensor x = okl_reshape(LIST(OKL_I32, 4, 6, 1, -9, 11, 0, 0, 0), OKL_SHAPE(2, 4));
+    okl_tensor total = to_host(x), bought = like(x, OKL_I64);
+    ASSERT_OK(spec_spend(ctx, &total, &bought, x, 10));
+    EXPECT_VALUES(total, 4, 10, 10, 10, 0, 0, 0, 0);
+    EXPECT_VALUES(bought, 1, 2, 2, 2, 0, 0, 0, 0);
+}
+
+KERNEL_TEST(along_sparse_rows) {
+    const okl_tensor x = whole_numbers(OKL_I32, 0, 99, OKL_SHAPE(POINTS));
+    const okl_tensor ptr = LIST(OKL_I64, -3, 2, 2, 3, 80, 0x7fffffff, 1, 0);
+    okl_tensor peak = blank(OKL_I32, OKL_SHAPE(7)), last = to_host(peak);
+    ASSERT_OK(spec_sparse_rows(ctx, &peak, &last, ptr, x));
+    for (int i = 0; i < 7; i++) {
+        int y = 7, top = INT32_MIN;
+        for (int p = 0; p < POINTS; p++) {
+            if (p < value_at(&ptr, i) || p >= value_at(&ptr, i + 1)) continue;
+            y = (3 * y + (int)value_at(&x, p)) % 101;
+            top = y > top ? y : top;
+        }
+        EXPECT(value_at(&peak, i) == top && value_at(&last, i) == y,
+               "row %d: got %Lg and %Lg, wanted %d and %d", i, value_at(&peak, i),
+               value_at(&last, i), top, y);
+    }
+}
+
 /* Through NVRTC and a fake driver. Only there do warps have more than one thread. */
 TEST(kernels_compile_for_nvidia) {
     install_fake_cuda();

@@ -175,7 +175,7 @@ class Recurrences:
 
         end = count = fold("count", one)
         has_steps = call("gt", call("min", degree, end), self._zero(I64))
-        if span.args:
+        if span.args and span.args[0] is not self._zero(I64):
             end = call("add", fold("amax", index), one)
             is_past_start = call("gt", degree, call("sub", end, count))
             has_steps = call("and", call("gt", count, self._zero(I64)), is_past_start)

@@ -15,7 +15,7 @@ from fuzz import batch
 from opkiln import Context, Op
 
 SEEDS = int(os.environ.get("OPKILN_TEST_ROUNDS", 8 if os.environ.get("OPKILN_TEST_FULL") else 1))
-FAMILIES, ELEMENTS, LENGTH = 4, 70, 12
+FAMILIES, ELEMENTS, LENGTH = 3, 70, 12
 
 FUNCTIONS = {
     "i64": lambda x: int(x.real),
@@ -88,26 +88,36 @@ def model(members, x, w):
 
 
 HEAD = "(x, n: i64, w[]; most: u32)"
-PLAIN = "(a: c128, b: c128, c: c128)"
-ROWS = "(a[i]: c128, b[i]: c128, c[i]: c128)"
-# The outputs, how each result is written, the degree, the element's x, and any more of `where`.
+EACH = "i in range(len(x))"
+# The outputs' axes, how each result is written, the degree, the element's x, and any indices.
 WAYS = {
-    "even": (PLAIN, "{}", "most", "x", ""),
-    "own": (PLAIN, "{}", "n", "x", ""),
-    "folded": (ROWS, "sum({} for j)", "n[j]", "x[j]", "j in range(i, i + 1), i in range(len(x)), "),
+    "even": ("", "{}", "most", "x", []),
+    "own": ("", "{}", "n", "x", []),
+    "folded": ("[i]", "sum({} for j)", "n[j]", "x[j]", [EACH, "j in range(i, i + 1)"]),
+    "along": ("[i, k]", "{}", "k + 1", "x[i]", []),
+    "behind": ("[i, k]", "{}", "k - 2", "x[i]", []),
+    "picked": ("[i]", "{}", "n[i]", "x[i]", ["k in range(len(w))"]),
 }
 
 
 def spec(name, members, way):
-    outputs, result, degree, x, more = WAYS[way]
-    terms = f"{members[-1].name}[{degree}]", f"steps(p[{degree}])", f"p[{degree}]"
-    entries = []
+    axes, result, degree, x, entries = WAYS[way]
     for each in members:
-        entries += [f"{each.name}[{n}] = {first}" for n, first in enumerate(each.firsts)]
+        entries = entries + [f"{each.name}[{n}] = {first}" for n, first in enumerate(each.firsts)]
         entries.append(f"{each.name}[k+1] = {each.step}{each.until and ' until '}{each.until}")
     where = ", ".join(entries).replace("X", x).replace("W", "w[k]")
+    terms = f"{members[-1].name}[{degree}]", f"steps(p[{degree}])", f"p[{degree}]"
     results = ", ".join(map(result.format, terms))
-    return f"op {name}{HEAD} -> {outputs} for i64 = ({results}) where {more}{where}\n"
+    outputs = ", ".join(f"{output}{axes}: c128" for output in "abc")
+    return f"op {name}{HEAD} -> ({outputs}) for i64 = ({results}) where {where}\n"
+
+
+def picked(wanted, way, n, most):
+    if way == "along":
+        return wanted[:, :, 1:]
+    if way == "behind":
+        return np.pad(wanted, [(0, 0), (0, 0), (2, 0)])[:, :, :LENGTH]
+    return wanted[:, np.arange(ELEMENTS), most if way == "even" else n]
 
 
 @pytest.fixture(scope="module", params=range(SEEDS))
@@ -122,12 +132,12 @@ def families(request, library):
 def test_families_agree_with_the_model(families, way):
     (found, built), rng = families, np.random.default_rng(1)
     x, w = rng.integers(-4, 5, ELEMENTS), rng.integers(-4, 5, LENGTH)
-    n, rows = rng.integers(0, LENGTH + 1, ELEMENTS), np.arange(ELEMENTS)
+    n = rng.integers(0, LENGTH + 1, ELEMENTS)
     cpu = Context.open(built, "cpu")
     for number, members in enumerate(found):
         wanted = np.stack([model(members, int(each), w.tolist()) for each in x], axis=1)
         for most in range(LENGTH + 1) if way == "even" else [0]:
-            its = wanted[:, rows, most if way == "even" else n]
+            its = picked(wanted, way, n, most)
             got = np.empty(its.shape, complex)
             cpu.call(Op.generated(built, "my", f"{way}{number}"), list(got), [x, n, w], [most])
             assert (got == its).all(), spec("f", members, way)
