@@ -112,16 +112,15 @@ static const struct way {
     {{"drawdown", OKL_F32, 2, {2, 20001}, .axis = 1}, 4, {3, 2}},
     {{"cumprod", OKL_F32, 3, {2, 130, 44}, .axis = 1}, 2, {1, 1}},
     {{"cummax", OKL_I16, 2, {9000, 3}, .axis = 0}, 8, {2, 2}},
-    {{"logcumsumexp", OKL_F32, 2, {2500, 8}, .axis = 0}, 8, {2, 2}},
+    {{"logcumsumexp", OKL_F32, 2, {5000, 8}, .axis = 0}, 8, {2, 2}},
     {{"queued", OKL_F32, 2, {45, 100}, .axis = 1}, 2, {1, 1}},
     {{"longest_queue", OKL_F32, 2, {40, 70}, .axis = 1, {BY_ROWS, BY_COLUMNS}}, 2, {1, 1}},
 };
 
-/* A CPU's driver runs each group to its end, so there too a group can wait for an earlier one. */
 BACKEND_TEST(every_way_as_on_a_gpu) {
     if (!strcmp(device, "cpu")) SKIP("it has no kernels");
     ASSERT_OK(okl_open(&ctx, device));
-    const bool may_wait = ctx->target.progress || !(ctx->target.gpu || is_simulated());
+    const bool may_wait = ctx->target.progress;
     for (int i = 0; i < COUNT(ways) * (1 + may_wait); i++) {
         const struct way *w = &ways[i % COUNT(ways)];
         ctx->target.gpu = true, ctx->target.units = w->units,

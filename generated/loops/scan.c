@@ -11,7 +11,7 @@ static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
     "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "TEAM", "ACROSS",
     "VECTORS", "STEADY", "STAGED", "AHEAD", "WORDS", "STAGES", "MODE", "STOP", "PER_ROW",
-    "RANK", NULL};
+    "RANK", "FAR", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "stages", "turns", "place", "totals", "folds", "sums", "picks", "carried", NULL};
@@ -31,6 +31,7 @@ const okl_loop okl__scan_prefix = {"scan/prefix", "scan/shared", "scan/before", 
 #define OKL_STOP plan->variant.options[OKL_OPTION_STOP]
 #define OKL_PER_ROW plan->variant.options[OKL_OPTION_PER_ROW]
 #define OKL_RANK plan->variant.options[OKL_OPTION_RANK]
+#define OKL_FAR plan->variant.options[OKL_OPTION_FAR]
 
 static inline size_t put_okl_outer_axis(char *to, size_t at, const okl_outer_axis *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;
@@ -53,6 +54,7 @@ static inline size_t put_okl_prefix_args(char *to, size_t at, const okl_prefix_a
     at = okl__put_64(to, at, s->cleared);
     at = okl__put_divisor(to, at, s->launched);
     at = okl__put_divisor(to, at, s->bundles);
+    at = okl__put_32(to, at, s->lead);
     at = okl__put_32(to, at, s->first_piece);
     at = okl__put_32(to, at, s->pieces);
     at = okl__put_32(to, at, s->steady);

@@ -17,6 +17,7 @@ enum {
     OKL_OPTION_STOP,
     OKL_OPTION_PER_ROW,
     OKL_OPTION_RANK,
+    OKL_OPTION_FAR,
     OKL_SCAN_OPTIONS
 };
 
@@ -48,6 +49,7 @@ typedef struct {
     int64_t cleared;
     int64_t launched;
     int64_t bundles;
+    int64_t lead;
     int64_t first_piece;
     int64_t pieces;
     int64_t steady;

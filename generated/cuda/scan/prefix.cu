@@ -9,6 +9,8 @@
 #define OKL_SPLITS 1
 #define OKL_LOOKS_BACK 2
 #define OKL_HOLDS 3
+#define OKL_LEVELS 7 // of a tree of tiles, at most
+#define OKL_FIRST_POST 16 // in `scratch`, a line away from the tickets
 #define OKL_IN_PIECES (OKL_MODE == OKL_SPLITS || OKL_MODE == OKL_LOOKS_BACK)
 @place#define OKL_PLACE e.s$n
 
@@ -24,6 +26,7 @@ typedef struct {
     u64 entries; // of a stage, for each bundle of OKL_ROWS rows
     u64 cleared; // if not 0, the launch only clears so many words of `scratch`
     okl_divisor launched, bundles; // the pieces of a row in this launch, and the bundles along `between`
+    u32 lead; // the tiles between one that is fetched ahead and one that starts
     u32 first_piece, pieces, steady, rank;
     okl_outer_axis outer[OKL_RANK];
 } okl_prefix_args;
@@ -49,28 +52,67 @@ OKL_FN void okl_recall(u32 carry[OKL_V][OKL_WORDS], const u32 *totals, OKL_ARGS 
     okl_scan_team(carry, next, boards, turn, stage);
 }
 
-// The same, from tiles that may still be running. Their totals make a tree with OKL_TEAM branches at each
-// node, whose last tile posts it, so the order of the joins is fixed and no wait is long. Each word that is
-// posted has a mark beside it.
-OKL_FN void okl_look_back(u32 carry[OKL_V][OKL_WORDS], u32 tile[OKL_V][OKL_WORDS], volatile u64 *posts, OKL_ARGS okl_prefix_args *a, u32 bundle, u32 node, okl_board boards, u32 *turn, int stage) {
-    u32 own[OKL_V][OKL_WORDS], found[OKL_V][OKL_WORDS], unused[OKL_V][OKL_WORDS];
-    OKL_EACH_ROW OKL_EACH_WORD own[r][i] = tile[r][i];
-    bool is_last = true;
-    OKL_ROLLED for (u32 first = 0, count = a->pieces; count > 1; first += count, count = (count + OKL_TEAM - 1) / OKL_TEAM, node /= OKL_TEAM) {
-        const u32 elder = node % OKL_TEAM;
-        OKL_EACH_ROW OKL_EACH_WORD if (is_last && OKL_MEMBER == elder) posts[okl_entry(a, bundle, first + node, r, stage) + i] = (u64)1 << 32 | own[r][i];
-        is_last &= elder == OKL_TEAM - 1;
-        if (!elder) continue;
-        OKL_EACH_ROW okl_begin(found[r], stage);
-        for (u32 marks = OKL_MEMBER >= elder; !marks;) {
-            marks = 1;
-            OKL_EACH_ROW OKL_EACH_WORD {
-                const u64 post = posts[okl_entry(a, bundle, first + node - elder + OKL_MEMBER, r, stage) + i];
-                found[r][i] = (u32)post, marks &= (u32)(post >> 32);
+#if OKL_MODE == OKL_LOOKS_BACK
+// Posts a total, with a mark beside each word.
+OKL_FN void okl_post(volatile u64 *entry, const u32 *t, int stage) {
+    OKL_EACH_WORD entry[i] = (u64)1 << 32 | t[i];
+}
+
+// The same, from tiles that may still be running. Their totals make a tree with 32 branches at each node,
+// whose last tile posts it. So the order of the joins is fixed, and no chain of waits is longer than the
+// tree is high. Each level takes a warp.
+OKL_FN void okl_look_back(u32 *carry, const u32 *tile, volatile u64 *posts, u32 count, u32 piece, okl_board levels, int stage) {
+    const u32 lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    if (threadIdx.x == 0) okl_post(posts + (u64)piece * OKL_WORDS, tile, stage);
+    u32 level = 0, found[OKL_WORDS], other[OKL_WORDS];
+    OKL_ROLLED for (u32 node = piece, is_last = 1; node; node /= 32, level++) {
+        const u32 elders = node % 32;
+        is_last &= elders == 31;
+        if (level % (OKL_GROUP / 32) == warp) {
+            okl_begin(found, stage);
+            for (u32 marks = lane >= elders + is_last; !marks;) {
+                marks = 1;
+                OKL_EACH_WORD {
+                    const u64 post = posts[(u64)(node - elders + lane) * OKL_WORDS + i];
+                    found[i] = (u32)post, marks &= (u32)(post >> 32);
+                }
             }
+            OKL_UNROLL for (int back = 1; back < 32; back *= 2) {
+                OKL_EACH_WORD other[i] = u32_share(found[i], lane - back);
+                okl_precede(found, other, lane >= back, stage);
+            }
+            if (is_last && lane == 31) okl_post(posts + ((u64)count + node / 32) * OKL_WORDS, found, stage);
+            OKL_EACH_WORD if (lane == 31 - is_last) levels[level * OKL_WORDS + i] = found[i];
         }
-        okl_scan_team(found, unused, boards, turn, stage);
-        OKL_EACH_ROW okl_precede(carry[r], found[r], true, stage), okl_precede(own[r], found[r], true, stage);
+        posts += (u64)count * OKL_WORDS, count = (count + 31) / 32;
+    }
+    __syncthreads();
+    OKL_ROLLED while (level--) {
+        OKL_EACH_WORD other[i] = levels[level * OKL_WORDS + i];
+        okl_join(carry, other, stage);
+    }
+}
+
+// Asks the cache for a tile's share of an operand that steps by 1 or -1.
+OKL_FN void okl_prefetch(const u8 *memory, int size, i64 along, i64 left) {
+    OKL_UNROLL for (int first = 0; first < OKL_TILE; first += OKL_GROUP * 128 / size) {
+        const i32 position = first + threadIdx.x * (128 / size);
+        if ((along == 1 || along == -1) && position < i64_min(left, OKL_TILE)) asm volatile("prefetch.global.L2 [%0];" ::"l"(memory + position * (i32)along * size));
+    }
+}
+#endif
+
+// The rows and the piece that a group takes, and each operand's offset at their start.
+OKL_FN void okl_locate(OKL_ARGS okl_prefix_args *a, u32 group, u32 *bundle, u32 *piece, i64 *first_row, i64 *at) {
+    *bundle = OKL_IN_PIECES ? okl_divide(group, &a->launched) : group;
+    *piece = OKL_IN_PIECES ? a->first_piece + group - *bundle * a->launched.value : 0;
+    u32 outer = okl_divide(*bundle, &a->bundles);
+    *first_row = (i64)(*bundle - outer * a->bundles.value) * OKL_ROWS;
+    OKL_UNROLL for (int i = 0; i < OKL_OPERANDS; i++) at[i] = *first_row * a->between[i] + *piece * a->piece_length * a->along[i];
+    OKL_ROLLED for (u32 d = 0; d < OKL_RANK && d < a->rank; d++) {
+        const u32 rest = okl_divide(outer, &a->outer[d].size), coordinate = outer - rest * a->outer[d].size.value;
+        OKL_UNROLL for (int i = 0; i < OKL_OPERANDS; i++) at[i] += coordinate * a->outer[d].steps[i];
+        outer = rest;
     }
 }
 
@@ -107,33 +149,29 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
 @uniforms    e.uniforms[$n] = a->words[OKL_OPERANDS + $n];
     okl_wait_for_earlier_kernels();
     const u32 item = threadIdx.x;
-    u8 *const room = shared + item / 32 * (32 * OKL_STAGED);
     const okl_board boards = (okl_board)(shared + OKL_GROUP * OKL_STAGED);
-    u32 group = blockIdx.x, turn = 0;
+    u32 group = blockIdx.x, turn = 0, bundle, piece;
+    i64 first_row, at[OKL_OPERANDS];
 #if OKL_MODE == OKL_LOOKS_BACK
     if (a->cleared) {
         const u64 word = (u64)group * OKL_GROUP + item;
         if (word < a->cleared) ((u64 *)scratch)[word] = 0;
         return;
     }
-    // By a ticket, so that the tiles that this one waits for have started.
-    if (item == 0) boards[0] = atomicAdd((u32 *)scratch, 1u);
+    // A tile goes by a ticket, so that those that it waits for have started. A later one is fetched
+    // meanwhile, which keeps memory busy through the waits.
+    const u32 ticket = item ? 0 : atomicAdd((u32 *)scratch, 1u);
+    if (a->lead < gridDim.x - group) {
+        okl_locate(a, group + a->lead, &bundle, &piece, &first_row, at);
+@loads        if (!OKL_IS_STEADY($n)) okl_prefetch(m$n + at[$n] * $s, $s, a->along[$n], a->length - piece * a->piece_length);
+    }
+    if (item == 0) boards[0] = ticket;
     __syncthreads();
     group = boards[0];
 #endif
-    const u32 bundle = !OKL_IN_PIECES ? group : okl_divide(group, &a->launched);
-    const u32 piece = !OKL_IN_PIECES ? 0 : a->first_piece + group - bundle * a->launched.value;
-    u32 outer = okl_divide(bundle, &a->bundles);
-    const i64 first_row = (i64)(bundle - outer * a->bundles.value) * OKL_ROWS, first = piece * a->piece_length;
-    const i64 length = i64_min(a->length - first, a->piece_length);
+    okl_locate(a, group, &bundle, &piece, &first_row, at);
+    const i64 length = i64_min(a->length - piece * a->piece_length, a->piece_length);
     const i32 rows = (i32)i64_min(a->rows - first_row, OKL_ROWS);
-    i64 at[OKL_OPERANDS];
-    OKL_UNROLL for (int i = 0; i < OKL_OPERANDS; i++) at[i] = first_row * a->between[i] + first * a->along[i];
-    OKL_ROLLED for (u32 d = 0; d < OKL_RANK && d < a->rank; d++) {
-        const u32 rest = okl_divide(outer, &a->outer[d].size), coordinate = outer - rest * a->outer[d].size.value;
-        OKL_UNROLL for (int i = 0; i < OKL_OPERANDS; i++) at[i] += coordinate * a->outer[d].steps[i];
-        outer = rest;
-    }
 @tensors    m$n += at[$n] * $s;
 @loads    u32 w$n[OKL_N][4];
     u32 w[OKL_N][4], carry[OKL_STAGES][OKL_V][OKL_WORDS], lost[OKL_STAGES][OKL_V][OKL_WORDS];
@@ -146,7 +184,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     i64 done = 0;
     do {
         const i32 left = (i32)i64_min(length - done, OKL_TILE), own = OKL_MEMBER * OKL_ITEMS;
-@loads        if (!OKL_IS_STEADY($n)) okl_swap(w$n, room, $s, OKL_WIDTH_OF($n, $s), false);
+@loads        if (!OKL_IS_STEADY($n)) okl_swap(w$n, shared, $s, OKL_WIDTH_OF($n, $s), false);
 @        OKL_EACH_ACCESS(OKL_HELD($n, $s)) $d_unpack(e.s$n + k * OKL_HELD($n, $s), w$n[k], OKL_HELD($n, $s));
 @indices        OKL_EACH e.s$n[j] = (okl_offset)(a->words[$n] + at[$n] + (OKL_OWN_ROW + j % OKL_V) * a->between[$n] + (done + own + j / OKL_V) * a->along[$n]);
 #if OKL_AHEAD
@@ -158,7 +196,9 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
 @            OKL_EACH_ROW okl_begin(total[r], $n);
 @            OKL_EACH if (!OKL_PER_ROW || own + j / OKL_V < left) okl_take(total[j % OKL_V], &e, j, false, $n);
 @            okl_scan_team(total, before, boards, &turn, $n);
-@            if (OKL_MODE == OKL_LOOKS_BACK) okl_look_back(carry[$n], total, (volatile u64 *)scratch + 1, a, bundle, piece, boards, &turn, $n);
+@ #if OKL_MODE == OKL_LOOKS_BACK
+@            okl_look_back(carry[$n][0], total[0], (u64 *)scratch + OKL_FIRST_POST + okl_entry(a, bundle, 0, 0, $n), a->pieces, piece, boards + 2 * OKL_BOARD_WORDS + $n * (OKL_LEVELS * OKL_WORDS), $n);
+@ #endif
 @            OKL_EACH_ROW okl_run_on(&e, r, carry[$n][r], lost[$n][r], before[r], $n), okl_carry(carry[$n][r], lost[$n][r], total[r], $n);
 @        }
 #if OKL_STOP == OKL_STAGES && !OKL_PER_ROW
@@ -166,24 +206,28 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
 #ifdef OKL_PLACE
         okl_aim(&e);
         // Threads write neighbouring elements side by side, as their places are often neighbours too.
-        const int size = sizeof(okl_offset), held = OKL_IS_STAGED(1) ? OKL_QUAD(size) : 1;
-        const okl_offset nowhere = (okl_offset)1 << (8 * size - 1);
+        const int size = OKL_FAR ? 8 : 4, held = OKL_IS_STAGED(1) ? OKL_QUAD(size) : 1;
+        const i64 nowhere = (i64)(~(u64)0 << (8 * size - 1));
         u32 places[OKL_N][4];
         OKL_EACH {
-            const u64 place = own + j / OKL_V < left && OKL_PLACE[j] != -0x7fffffffffffffffL - 1 ? (okl_offset)OKL_PLACE[j] : nowhere;
+            const u64 place = OKL_PLACE[j] != -0x7fffffffffffffffL - 1 ? OKL_PLACE[j] : nowhere;
             OKL_UNROLL for (int i = 0; i < size / 4; i++) places[j / held][j % held * (size / 4) + i] = (u32)(place >> 32 * i);
         }
-        okl_swap(places, room, size, 1, true);
+        okl_swap(places, shared, size, 1, true);
 @stores        OKL_EACH_ACCESS(OKL_HELD(0, $s)) $d_pack(w[k], e.s0 + k * OKL_HELD(0, $s), OKL_HELD(0, $s));
-        okl_swap(w, room, OKL_SIZE_0, 1, true);
+        okl_swap(w, shared, OKL_SIZE_0, 1, true);
+        const bool staged = OKL_IS_STAGED(1);
+        const i32 row = OKL_ROWS > 1 ? okl_first_row(1, staged) : 0, has = left - okl_first_position(1, staged);
+        u8 *const to = m0 + okl_anew(row * a->between[0] * OKL_SIZE_0);
         OKL_EACH {
-            const i32 row = okl_first_row(1, OKL_IS_STAGED(1)) + okl_rows_on(j, 1, OKL_IS_STAGED(1));
-            const okl_offset place = OKL_WIDE ? (okl_offset)u64_get(places[j]) : places[j][0];
-            if (place != nowhere && (OKL_ROWS == 1 || row < rows)) okl_store(m0 + (row * a->between[0] + (okl_signed_offset)place) * OKL_SIZE_0, w[j], OKL_SIZE_0);
+            const int down = okl_rows_on(j, 1, staged);
+            const i64 place = OKL_FAR ? i64_get(places[j]) : i32_get(places[j]);
+            const bool writes = (place != nowhere) & (okl_positions_on(j, 1, staged) < has) & (OKL_ROWS == 1 || down < rows - row);
+            if (writes) okl_store(to + (down * a->between[0] + place) * OKL_SIZE_0, w[j], OKL_SIZE_0);
         }
 #else
 @stores        OKL_EACH_ACCESS(OKL_HELD($n, $s)) $d_pack(w[k], e.s$n + k * OKL_HELD($n, $s), OKL_HELD($n, $s));
-@        okl_swap(w, room, $s, OKL_WIDTH_OF($n, $s), true);
+@        okl_swap(w, shared, $s, OKL_WIDTH_OF($n, $s), true);
 @        okl_send(w, m$n, done, $s, OKL_WIDTH_OF($n, $s), false, a->between[$n], a->along[$n], rows, left);
 #endif
 #endif

@@ -298,42 +298,50 @@ OKL_FN void f32_log_sum_take(u32 *t, u32 *own) {
     OKL_UNROLL for (int i = 0; i < 2; i++) own[i] = t[i];
 }
 // Keeps a product of many factors just under 1, and counts the powers of two in its last word.
-OKL_FN void f32_grow(u32 *factor, f32 by, i32 octaves) {
+OKL_FN void f32_grow(u32 *factor, f32 by) {
     const f32 x = f32_get(factor) * by;
-    const i32 over = f32_exponent(x) + 1;
-    f32_put(factor, f32_mantissa(x, over));
-    factor[1] += octaves + over;
+    const u32 top = (u32)(f32_bits(x) >> 0);
+    const u32 field = u32_min(top & 255u << 23, 252u << 23);
+    f32_put(factor, x * f32_from_bits((u32)((253u << 23) - field) << 0));
+    factor[1] += (field >> 23) - 126;
+}
+// x times a power of two, which in three steps can take any number to 0 or to infinity.
+OKL_FN f32 f32_shifted(f32 x, i32 octaves) {
+    octaves = i32_max(i32_min(octaves, 369), -369);
+    const i32 third = octaves * 21845 >> 16;
+    const f32 twice = f32_power_of_two(third);
+    return x * twice * twice * f32_power_of_two(octaves - 2 * third);
 }
 // The b and the a of h = a h + b. An element gets h after it, and before.
 OKL_FN void f32_affine_begin(u32 *t) { f32_put(t, f32_add_start()), f32_put(t + 1, 1), t[2] = 0; }
 OKL_FN void f32_affine_join(u32 *t, const u32 *later) {
     const f32 a = f32_get(later + 1), b = f32_get(later), grown = a * f32_get(t);
-    const i32 octaves = i32_max(i32_min((i32)later[2], 1 << 20), -(1 << 20));
-    f32_put(t, f32_add(f32_product_end(grown, octaves), b));
-    t[2] = (u32)i32_max(i32_min((i32)t[2], 1 << 20), -(1 << 20));
-    f32_grow(t + 1, a, octaves);
+    const i32 octaves = (i32)later[2];
+    f32_put(t, f32_add(f32_shifted(grown, octaves), b));
+    t[2] = (u32)i32_max(i32_min((i32)t[2] + octaves, 1 << 28), -(1 << 28));
+    f32_grow(t + 1, a);
 }
 OKL_FN void f32_affine_take(u32 *t, u32 *own) {
     const f32 a = f32_get(own + 1), b = f32_get(own), h = f32_get(t);
     const f32 next = f32_fma(a, h, b);
-    f32_grow(t + 1, a, 0);
+    f32_grow(t + 1, a);
     f32_put(t, next), f32_put(own, next), f32_put(own + 1, h);
 }
 // The b and the a of h = a h + b, where an a of 0 forgets h even if that is not finite. An element gets h after it, and before.
 OKL_FN void f32_resetting_begin(u32 *t) { f32_put(t, f32_add_start()), f32_put(t + 1, 1), t[2] = 0; }
 OKL_FN void f32_resetting_join(u32 *t, const u32 *later) {
     const f32 a = f32_get(later + 1), b = f32_get(later), grown = a * f32_get(t);
-    const i32 octaves = i32_max(i32_min((i32)later[2], 1 << 20), -(1 << 20));
-    f32_put(t, !f32_nonzero(a) ? b : f32_add(f32_product_end(grown, octaves), b));
-    t[2] = (u32)i32_max(i32_min((i32)t[2], 1 << 20), -(1 << 20));
+    const i32 octaves = (i32)later[2];
+    f32_put(t, !f32_nonzero(a) ? b : f32_add(f32_shifted(grown, octaves), b));
+    t[2] = (u32)i32_max(i32_min((i32)t[2] + octaves, 1 << 28), -(1 << 28));
     if (!f32_nonzero(a)) f32_put(t + 1, a);
-    f32_grow(t + 1, a, octaves);
+    f32_grow(t + 1, a);
 }
 OKL_FN void f32_resetting_take(u32 *t, u32 *own) {
     const f32 a = f32_get(own + 1), b = f32_get(own), h = f32_get(t);
     const f32 next = !f32_nonzero(a) ? b : f32_fma(a, h, b);
     if (!f32_nonzero(a)) f32_put(t + 1, a);
-    f32_grow(t + 1, a, 0);
+    f32_grow(t + 1, a);
     f32_put(t, next), f32_put(own, next), f32_put(own + 1, h);
 }
 OKL_FN void i64_add_begin(u32 *t) { i64_put(t, i64_add_start()); }
@@ -544,42 +552,50 @@ OKL_FN void f64_log_sum_take(u32 *t, u32 *own) {
     OKL_UNROLL for (int i = 0; i < 4; i++) own[i] = t[i];
 }
 // Keeps a product of many factors just under 1, and counts the powers of two in its last word.
-OKL_FN void f64_grow(u32 *factor, f64 by, i32 octaves) {
+OKL_FN void f64_grow(u32 *factor, f64 by) {
     const f64 x = f64_get(factor) * by;
-    const i32 over = f64_exponent(x) + 1;
-    f64_put(factor, f64_mantissa(x, over));
-    factor[2] += octaves + over;
+    const u32 top = (u32)(f64_bits(x) >> 32);
+    const u32 field = u32_min(top & 2047u << 20, 2044u << 20);
+    f64_put(factor, x * f64_from_bits((u64)((2045u << 20) - field) << 32));
+    factor[2] += (field >> 20) - 1022;
+}
+// x times a power of two, which in three steps can take any number to 0 or to infinity.
+OKL_FN f64 f64_shifted(f64 x, i32 octaves) {
+    octaves = i32_max(i32_min(octaves, 3057), -3057);
+    const i32 third = octaves * 21845 >> 16;
+    const f64 twice = f64_power_of_two(third);
+    return x * twice * twice * f64_power_of_two(octaves - 2 * third);
 }
 // The b and the a of h = a h + b. An element gets h after it, and before.
 OKL_FN void f64_affine_begin(u32 *t) { f64_put(t, f64_add_start()), f64_put(t + 2, 1), t[4] = 0; }
 OKL_FN void f64_affine_join(u32 *t, const u32 *later) {
     const f64 a = f64_get(later + 2), b = f64_get(later), grown = a * f64_get(t);
-    const i32 octaves = i32_max(i32_min((i32)later[4], 1 << 20), -(1 << 20));
-    f64_put(t, f64_add(f64_product_end(grown, octaves), b));
-    t[4] = (u32)i32_max(i32_min((i32)t[4], 1 << 20), -(1 << 20));
-    f64_grow(t + 2, a, octaves);
+    const i32 octaves = (i32)later[4];
+    f64_put(t, f64_add(f64_shifted(grown, octaves), b));
+    t[4] = (u32)i32_max(i32_min((i32)t[4] + octaves, 1 << 28), -(1 << 28));
+    f64_grow(t + 2, a);
 }
 OKL_FN void f64_affine_take(u32 *t, u32 *own) {
     const f64 a = f64_get(own + 2), b = f64_get(own), h = f64_get(t);
     const f64 next = f64_fma(a, h, b);
-    f64_grow(t + 2, a, 0);
+    f64_grow(t + 2, a);
     f64_put(t, next), f64_put(own, next), f64_put(own + 2, h);
 }
 // The b and the a of h = a h + b, where an a of 0 forgets h even if that is not finite. An element gets h after it, and before.
 OKL_FN void f64_resetting_begin(u32 *t) { f64_put(t, f64_add_start()), f64_put(t + 2, 1), t[4] = 0; }
 OKL_FN void f64_resetting_join(u32 *t, const u32 *later) {
     const f64 a = f64_get(later + 2), b = f64_get(later), grown = a * f64_get(t);
-    const i32 octaves = i32_max(i32_min((i32)later[4], 1 << 20), -(1 << 20));
-    f64_put(t, !f64_nonzero(a) ? b : f64_add(f64_product_end(grown, octaves), b));
-    t[4] = (u32)i32_max(i32_min((i32)t[4], 1 << 20), -(1 << 20));
+    const i32 octaves = (i32)later[4];
+    f64_put(t, !f64_nonzero(a) ? b : f64_add(f64_shifted(grown, octaves), b));
+    t[4] = (u32)i32_max(i32_min((i32)t[4] + octaves, 1 << 28), -(1 << 28));
     if (!f64_nonzero(a)) f64_put(t + 2, a);
-    f64_grow(t + 2, a, octaves);
+    f64_grow(t + 2, a);
 }
 OKL_FN void f64_resetting_take(u32 *t, u32 *own) {
     const f64 a = f64_get(own + 2), b = f64_get(own), h = f64_get(t);
     const f64 next = !f64_nonzero(a) ? b : f64_fma(a, h, b);
     if (!f64_nonzero(a)) f64_put(t + 2, a);
-    f64_grow(t + 2, a, 0);
+    f64_grow(t + 2, a);
     f64_put(t, next), f64_put(own, next), f64_put(own + 2, h);
 }
 OKL_FN void c64_add_begin(u32 *t) { c64_put(t, f32_complex(-0.0f, -0.0f)); }
@@ -604,42 +620,50 @@ OKL_FN void c64_product_take(u32 *t, u32 *own) {
     OKL_UNROLL for (int i = 0; i < 4; i++) own[i] = t[i];
 }
 // Keeps a product of many factors just under 1, and counts the powers of two in its last word.
-OKL_FN void c64_grow(u32 *factor, c64 by, i32 octaves) {
+OKL_FN void c64_grow(u32 *factor, c64 by) {
     const c64 x = c64_mul(c64_get(factor), by);
-    const i32 over = c64_exponent(x) + 1;
-    c64_put(factor, c64_mantissa(x, over));
-    factor[2] += octaves + over;
+    const u32 top = (u32)(f32_bits(c64_longer_side(x)) >> 0);
+    const u32 field = u32_min(top & 255u << 23, 252u << 23);
+    c64_put(factor, c64_times(x, f32_from_bits((u32)((253u << 23) - field) << 0)));
+    factor[2] += (field >> 23) - 126;
+}
+// x times a power of two, which in three steps can take any number to 0 or to infinity.
+OKL_FN c64 c64_shifted(c64 x, i32 octaves) {
+    octaves = i32_max(i32_min(octaves, 369), -369);
+    const i32 third = octaves * 21845 >> 16;
+    const f32 twice = f32_power_of_two(third);
+    return c64_times(c64_times(c64_times(x, twice), twice), f32_power_of_two(octaves - 2 * third));
 }
 // The b and the a of h = a h + b. An element gets h after it, and before.
 OKL_FN void c64_affine_begin(u32 *t) { c64_put(t, c64_add_start()), c64_put(t + 2, f32_complex(1, -0.0f)), t[4] = 0; }
 OKL_FN void c64_affine_join(u32 *t, const u32 *later) {
     const c64 a = c64_get(later + 2), b = c64_get(later), grown = c64_mul(a, c64_get(t));
-    const i32 octaves = i32_max(i32_min((i32)later[4], 1 << 20), -(1 << 20));
-    c64_put(t, c64_add(c64_product_end(grown, octaves), b));
-    t[4] = (u32)i32_max(i32_min((i32)t[4], 1 << 20), -(1 << 20));
-    c64_grow(t + 2, a, octaves);
+    const i32 octaves = (i32)later[4];
+    c64_put(t, c64_add(c64_shifted(grown, octaves), b));
+    t[4] = (u32)i32_max(i32_min((i32)t[4] + octaves, 1 << 28), -(1 << 28));
+    c64_grow(t + 2, a);
 }
 OKL_FN void c64_affine_take(u32 *t, u32 *own) {
     const c64 a = c64_get(own + 2), b = c64_get(own), h = c64_get(t);
     const c64 next = c64_add(c64_mul(a, h), b);
-    c64_grow(t + 2, a, 0);
+    c64_grow(t + 2, a);
     c64_put(t, next), c64_put(own, next), c64_put(own + 2, h);
 }
 // The b and the a of h = a h + b, where an a of 0 forgets h even if that is not finite. An element gets h after it, and before.
 OKL_FN void c64_resetting_begin(u32 *t) { c64_put(t, c64_add_start()), c64_put(t + 2, f32_complex(1, -0.0f)), t[4] = 0; }
 OKL_FN void c64_resetting_join(u32 *t, const u32 *later) {
     const c64 a = c64_get(later + 2), b = c64_get(later), grown = c64_mul(a, c64_get(t));
-    const i32 octaves = i32_max(i32_min((i32)later[4], 1 << 20), -(1 << 20));
-    c64_put(t, !c64_nonzero(a) ? b : c64_add(c64_product_end(grown, octaves), b));
-    t[4] = (u32)i32_max(i32_min((i32)t[4], 1 << 20), -(1 << 20));
+    const i32 octaves = (i32)later[4];
+    c64_put(t, !c64_nonzero(a) ? b : c64_add(c64_shifted(grown, octaves), b));
+    t[4] = (u32)i32_max(i32_min((i32)t[4] + octaves, 1 << 28), -(1 << 28));
     if (!c64_nonzero(a)) c64_put(t + 2, a);
-    c64_grow(t + 2, a, octaves);
+    c64_grow(t + 2, a);
 }
 OKL_FN void c64_resetting_take(u32 *t, u32 *own) {
     const c64 a = c64_get(own + 2), b = c64_get(own), h = c64_get(t);
     const c64 next = !c64_nonzero(a) ? b : c64_add(c64_mul(a, h), b);
     if (!c64_nonzero(a)) c64_put(t + 2, a);
-    c64_grow(t + 2, a, 0);
+    c64_grow(t + 2, a);
     c64_put(t, next), c64_put(own, next), c64_put(own + 2, h);
 }
 OKL_FN void c128_add_begin(u32 *t) { c128_put(t, f64_complex(-0.0f, -0.0f)); }
@@ -664,42 +688,50 @@ OKL_FN void c128_product_take(u32 *t, u32 *own) {
     OKL_UNROLL for (int i = 0; i < 6; i++) own[i] = t[i];
 }
 // Keeps a product of many factors just under 1, and counts the powers of two in its last word.
-OKL_FN void c128_grow(u32 *factor, c128 by, i32 octaves) {
+OKL_FN void c128_grow(u32 *factor, c128 by) {
     const c128 x = c128_mul(c128_get(factor), by);
-    const i32 over = c128_exponent(x) + 1;
-    c128_put(factor, c128_mantissa(x, over));
-    factor[4] += octaves + over;
+    const u32 top = (u32)(f64_bits(c128_longer_side(x)) >> 32);
+    const u32 field = u32_min(top & 2047u << 20, 2044u << 20);
+    c128_put(factor, c128_times(x, f64_from_bits((u64)((2045u << 20) - field) << 32)));
+    factor[4] += (field >> 20) - 1022;
+}
+// x times a power of two, which in three steps can take any number to 0 or to infinity.
+OKL_FN c128 c128_shifted(c128 x, i32 octaves) {
+    octaves = i32_max(i32_min(octaves, 3057), -3057);
+    const i32 third = octaves * 21845 >> 16;
+    const f64 twice = f64_power_of_two(third);
+    return c128_times(c128_times(c128_times(x, twice), twice), f64_power_of_two(octaves - 2 * third));
 }
 // The b and the a of h = a h + b. An element gets h after it, and before.
 OKL_FN void c128_affine_begin(u32 *t) { c128_put(t, c128_add_start()), c128_put(t + 4, f64_complex(1, -0.0f)), t[8] = 0; }
 OKL_FN void c128_affine_join(u32 *t, const u32 *later) {
     const c128 a = c128_get(later + 4), b = c128_get(later), grown = c128_mul(a, c128_get(t));
-    const i32 octaves = i32_max(i32_min((i32)later[8], 1 << 20), -(1 << 20));
-    c128_put(t, c128_add(c128_product_end(grown, octaves), b));
-    t[8] = (u32)i32_max(i32_min((i32)t[8], 1 << 20), -(1 << 20));
-    c128_grow(t + 4, a, octaves);
+    const i32 octaves = (i32)later[8];
+    c128_put(t, c128_add(c128_shifted(grown, octaves), b));
+    t[8] = (u32)i32_max(i32_min((i32)t[8] + octaves, 1 << 28), -(1 << 28));
+    c128_grow(t + 4, a);
 }
 OKL_FN void c128_affine_take(u32 *t, u32 *own) {
     const c128 a = c128_get(own + 4), b = c128_get(own), h = c128_get(t);
     const c128 next = c128_add(c128_mul(a, h), b);
-    c128_grow(t + 4, a, 0);
+    c128_grow(t + 4, a);
     c128_put(t, next), c128_put(own, next), c128_put(own + 4, h);
 }
 // The b and the a of h = a h + b, where an a of 0 forgets h even if that is not finite. An element gets h after it, and before.
 OKL_FN void c128_resetting_begin(u32 *t) { c128_put(t, c128_add_start()), c128_put(t + 4, f64_complex(1, -0.0f)), t[8] = 0; }
 OKL_FN void c128_resetting_join(u32 *t, const u32 *later) {
     const c128 a = c128_get(later + 4), b = c128_get(later), grown = c128_mul(a, c128_get(t));
-    const i32 octaves = i32_max(i32_min((i32)later[8], 1 << 20), -(1 << 20));
-    c128_put(t, !c128_nonzero(a) ? b : c128_add(c128_product_end(grown, octaves), b));
-    t[8] = (u32)i32_max(i32_min((i32)t[8], 1 << 20), -(1 << 20));
+    const i32 octaves = (i32)later[8];
+    c128_put(t, !c128_nonzero(a) ? b : c128_add(c128_shifted(grown, octaves), b));
+    t[8] = (u32)i32_max(i32_min((i32)t[8] + octaves, 1 << 28), -(1 << 28));
     if (!c128_nonzero(a)) c128_put(t + 4, a);
-    c128_grow(t + 4, a, octaves);
+    c128_grow(t + 4, a);
 }
 OKL_FN void c128_resetting_take(u32 *t, u32 *own) {
     const c128 a = c128_get(own + 4), b = c128_get(own), h = c128_get(t);
     const c128 next = !c128_nonzero(a) ? b : c128_add(c128_mul(a, h), b);
     if (!c128_nonzero(a)) c128_put(t + 4, a);
-    c128_grow(t + 4, a, 0);
+    c128_grow(t + 4, a);
     c128_put(t, next), c128_put(own, next), c128_put(own + 4, h);
 }
 
@@ -877,15 +909,18 @@ OKL_FN u32 okl_swapped_at(u32 element, int size) {
 }
 
 // From accesses side by side to the quads of a thread's own run, or back if it goes `out`.
-OKL_FN void okl_swap(u32 w[OKL_N][4], u8 *room, int size, int width, bool out) {
+OKL_FN void okl_swap(u32 w[OKL_N][4], u8 *shared, int size, int width, bool out) {
     if (!OKL_IS_STAGED(width)) return;
-    const u32 lane = (u32)okl_anew(threadIdx.x) % 32;
+    const u32 item = (u32)okl_anew(threadIdx.x), lane = item % 32, room = item / 32 * (32 * OKL_STAGED);
     OKL_UNROLL for (int fetches = 0; fetches < 2; fetches++) {
         const bool own = fetches != out;
         const int each = own ? OKL_QUAD(size) : width;
+        const u32 first = room + okl_swapped_at(lane * (own ? OKL_ITEMS : each), size);
         OKL_SWAP_BARRIER;
         OKL_EACH_ACCESS(each) {
-            u8 *const p = room + okl_swapped_at(own ? lane * OKL_ITEMS + k * each : (k * 32 + lane) * each, size);
+            // The shuffle is linear in the bits, so all accesses follow from a few addresses.
+            const u32 on = okl_swapped_at(own ? k * each : k * 32 * each, size);
+            u8 *const p = shared + (first ^ on % 128) + on / 128 * 128;
             if (fetches) okl_fetch(w[k], p, each * size);
             else okl_keep(p, w[k], each * size);
         }

@@ -4,7 +4,8 @@
 #include "base/error.h"
 #include "device/context.h"
 
-enum { FEW_TILES = 1 << 13 }; /* on a device with few rounds */
+enum { BRANCHES = 32, FIRST_POST = 16 }; /* as in prefix.j2 */
+enum { FEW_TILES = 1 << 13 };            /* on a device with few rounds */
 enum { LONG_ROW = 64, MANY_ROWS = 1 << 14, MOST_USUAL_ELEMENTS = 1 << 28 };
 
 typedef struct {
@@ -16,22 +17,12 @@ typedef struct {
     okl_tensor scratch;
 } launches;
 
-static bool places_are_wide(const okl_job *job) {
-    const okl_tensor *t = job->facts.placed[1];
-    uint64_t span = 0;
-    for (int d = 0; d < t->rank; d++)
-        if (t->shape[d] > 1)
-            span += (uint64_t)(t->shape[d] - 1) * (uint64_t)okl__abs(t->strides[d]);
-    return span > OKL_MOST_IN_32_BITS;
-}
-
 /* Runs the pieces from `first` to `end` up to a stage, or only clears so many words. */
 static okl_status launch(const launches *l, int stop, int64_t first, int64_t end, int64_t cleared) {
     const okl_scan *s = l->s;
     const okl_layout *frame = &s->frame;
     okl_variant variant = l->shape.variant;
     variant.options[OKL_OPTION_STOP] = stop;
-    if (okl__scan_puts(s->job) && places_are_wide(s->job)) variant.flags |= OKL_WIDE;
     const int64_t side = frame->axes[OKL_BETWEEN_AXIS].size;
     okl_outer_axis outer[OKL_MAX_RANK];
     okl_prefix_args args = {.length = s->length,
@@ -41,6 +32,7 @@ static okl_status launch(const launches *l, int stop, int64_t first, int64_t end
                             .cleared = cleared,
                             .launched = end - first,
                             .bundles = l->bundles / (s->rows / side),
+                            .lead = l->shape.lead,
                             .first_piece = first,
                             .pieces = l->shape.pieces,
                             .steady = s->steady,
@@ -88,11 +80,11 @@ static okl_status run_shape(okl_context *ctx, okl_target *target, const okl_scan
     if (shape.pieces == 1) return launch(&l, options[OKL_OPTION_STOP], 0, 1, 0);
 
     const bool looks = options[OKL_OPTION_MODE] == OKL_LOOKS_BACK;
-    for (int64_t nodes = shape.pieces; looks && nodes > team; l.entries += nodes)
-        nodes = okl__ceil_div(nodes, team);
+    for (int64_t nodes = shape.pieces; looks && nodes > 1; l.entries += nodes)
+        nodes = okl__ceil_div(nodes, BRANCHES);
     const int64_t rows = l.bundles * (shape.variant.group / team) * shape.variant.vector;
     const int64_t words = rows * l.entries * options[OKL_OPTION_STAGES] * options[OKL_OPTION_WORDS];
-    OKL_TRY(okl_alloc(ctx, &l.scratch, looks ? OKL_U64 : OKL_U32, OKL_SHAPE(words + 1)));
+    OKL_TRY(okl_alloc(ctx, &l.scratch, looks ? OKL_U64 : OKL_U32, OKL_SHAPE(words + FIRST_POST)));
     const okl_status status = launch_pieces(&l);
     okl_free(&l.scratch);
     return status;

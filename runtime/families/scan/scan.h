@@ -41,6 +41,7 @@ typedef enum { OKL_STREAMS, OKL_SPLITS, OKL_LOOKS_BACK, OKL_HOLDS } okl_scan_mod
 typedef struct {
     okl_variant variant;
     int64_t pieces, piece_length; /* of a row */
+    int64_t lead;                 /* see okl_prefix_args */
 } okl_scan_shape;
 
 okl_scan_shape okl__shape_scan(const okl_target *target, const okl_scan *s);

@@ -2,15 +2,22 @@
 #include "scan.h"
 
 enum {
-    MOST_LANES = 32,        /* of a thread */
-    MOST_WORDS = 32,        /* of operands that it holds */
-    MOST_COST = 2048,       /* lanes times instructions, which bounds the time to compile */
-    STAGED_BY = 32,         /* threads */
-    THREADS_PER_UNIT = 768, /* keep memory busy */
-    LINE_BYTES = 128,       /* the least that a group should take of a line across rows */
-    STREAMS_PER_UNIT = 24,  /* with fewer groups than this, the last ones would run alone */
-    MOST_PIECES = 1024,     /* of a split row, whose totals each later piece reads */
+    MOST_LANES = 32,      /* of a thread */
+    MOST_WORDS = 32,      /* of operands that it holds */
+    MOST_COST = 2048,     /* lanes times instructions, which bounds the time to compile */
+    STAGED_BY = 32,       /* threads */
+    LANES_ON_CPU = 8,     /* whose compilers are slow at more */
+    ACROSS_THREADS = 192, /* of a unit, which keep memory busy if they ask ahead */
+    FEW_TILES = 4,        /* take less time than a second launch */
+    PIECES_PER_UNIT = 8,
+    SECTOR_BYTES = 32,
+    LEAST_WAITING_TILE = 4096, /* elements; a smaller one is not worth a wait */
+    LEAD_KIB_PER_UNIT = 20,    /* of tiles that are fetched before they start */
+    LINE_BYTES = 128,          /* the least that a group should take of a line across rows */
+    STREAMS_PER_UNIT = 12,     /* with fewer groups than this, the last ones would run alone */
+    MOST_PIECES = 1024,        /* of a split row, whose totals each later piece reads */
     GENERAL_RUN = 4,
+    LEVELS = 7, /* as in prefix.j2 */
 };
 
 static int power_of_two_from(int64_t least, int most) {
@@ -24,10 +31,11 @@ static bool streams(const okl_scan *s, int tensor) {
     return okl__has(s->frame.used & ~s->steady, tensor);
 }
 
-static int lane_limit(const okl_scan *s) {
+/* With so many `shares` of the registers that a thread usually gets. */
+static int lane_limit(const okl_target *target, const okl_scan *s, int shares) {
     const okl_job *job = s->job;
     int64_t cost = job->step->map.cost + job->step->aim.cost;
-    int in = 0, out = okl__scan_puts(job), terms = 0;
+    int in = 0, out = okl__scan_puts(job) * (1 + (okl__size(job, 0) + 3) / 4), terms = 0;
     for (int n = 0; n < job->step->stage_count; n++)
         cost += job->step->stages[n].terms.cost + job->step->stages[n].row.cost;
     for (int i = 0; i < job->tensor_count; i++)
@@ -36,9 +44,10 @@ static int lane_limit(const okl_scan *s) {
         const okl_row_slot *slot = &job->step->row_slots[n];
         if (okl__is_total(slot)) terms += (int)okl_dtype_size(slot->dtype) / 4, cost += 8;
     }
-    const int64_t words = okl__max(okl__max(in, terms), out + okl__scan_puts(job) * in);
-    int lanes = MOST_LANES;
-    while (lanes > 1 && (lanes * words > MOST_WORDS || lanes * cost > MOST_COST)) lanes /= 2;
+    const int64_t words = okl__max(okl__max(in, okl__min(terms, (terms + 3) / 2)), out);
+    int lanes = target->gpu ? MOST_LANES * (shares > 2 ? 2 : 1) : LANES_ON_CPU;
+    while (lanes > 1 && (lanes * words > (int64_t)MOST_WORDS * shares || lanes * cost > MOST_COST))
+        lanes /= 2;
     return lanes;
 }
 
@@ -70,8 +79,9 @@ int okl__scan_shared_bytes(const okl_target *target, const okl_variant *variant)
     const int low = options[OKL_OPTION_ACROSS] ? variant->group / options[OKL_OPTION_TEAM] : 1;
     const int entries = variant->group / (int)okl__max(low, target->warp) * low;
     const bool posts = low * options[OKL_OPTION_TEAM] > okl__max(low, target->warp);
-    const int board = posts ? variant->vector * options[OKL_OPTION_WORDS] * entries : 0;
-    return variant->group * options[OKL_OPTION_STAGED] + 8 * board + 16;
+    const int totals =
+        (posts ? 2 * variant->vector * entries : 2) + LEVELS * options[OKL_OPTION_STAGES];
+    return variant->group * options[OKL_OPTION_STAGED] + 4 * totals * options[OKL_OPTION_WORDS];
 }
 
 static okl_variant plain_variant(const okl_scan *s, int group, int team, int run) {
@@ -91,8 +101,8 @@ static void trim_group(const okl_target *target, const okl_scan *s, okl_variant 
     const int64_t side = okl__ceil_div(s->frame.axes[OKL_BETWEEN_AXIS].size, variant->vector);
     const int least = (int)okl__max(target->warp, STAGED_BY);
     while (variant->group > least && variant->group / *team >= 2 * side) variant->group /= 2;
-    while (variant->group > least && *team < variant->group &&
-           okl__scan_bundles(s, variant) < target->units)
+    while (variant->group > least && *team < variant->group && (!s->across || *team == 1) &&
+           2 * okl__scan_bundles(s, variant) < target->units)
         variant->group /= 2;
     while (variant->group > target->max_group ||
            (variant->group > target->warp &&
@@ -103,48 +113,64 @@ static void trim_group(const okl_target *target, const okl_scan *s, okl_variant 
     if (variant->group < STAGED_BY) variant->options[OKL_OPTION_STAGED] = 0;
 }
 
-/* So many threads to a row that there are enough in all, as far as its length allows. */
-static int team_to_fill(const okl_target *target, const okl_scan *s, int64_t threads, int run,
-                        int most) {
-    if (s->serial) return 1;
-    const int64_t wanted = okl__ceil_div((int64_t)target->units * THREADS_PER_UNIT, threads);
-    return power_of_two_from(okl__min(wanted, okl__ceil_div(s->length, run)), most);
+static bool places_are_wide(const okl_job *job) {
+    const okl_tensor *t = job->facts.placed[1];
+    uint64_t span = 0;
+    for (int d = 0; d < t->rank; d++)
+        if (t->shape[d] > 1)
+            span += (uint64_t)(t->shape[d] - 1) * (uint64_t)okl__abs(t->strides[d]);
+    return span > OKL_MOST_IN_32_BITS;
 }
 
+/* So many threads to a row that there are enough in all, as far as its length allows. */
+static int team_to_fill(const okl_scan *s, int64_t wanted, int64_t threads, int run, int most) {
+    const int64_t team = okl__min(okl__ceil_div(wanted, threads), okl__ceil_div(s->length, run));
+    return s->serial ? 1 : power_of_two_from(team, most);
+}
+
+/* With few rows, one group to a unit holds much, and asks for its next tile early. */
 static okl_variant across_rows(const okl_target *target, const okl_scan *s) {
     const okl_job *job = s->job;
     const int64_t side = s->frame.axes[OKL_BETWEEN_AXIS].size;
-    const int lanes = lane_limit(s), size = widest_size(s);
-    int vector = (int)okl__min(okl__min(16 / size, 4), okl__max(lanes / 4, 1));
-    while (vector > 1 && (side % vector || (s->serial && s->rows / vector < target->units * 256)))
-        vector /= 2;
-    const int run = power_of_two_from(s->length, (int)okl__min(lanes / vector, 16));
-    const int width = power_of_two_from(side / vector, LINE_BYTES / (size * vector));
-    const int team = team_to_fill(target, s, s->rows / vector, run, 512 / (int)okl__max(width, 2));
-    okl_variant variant =
-        plain_variant(s, (int)okl__max(team * width, team == 1 ? 256 : 128), team, run);
+    const int64_t wanted = (int64_t)target->units * ACROSS_THREADS;
+    const int size = widest_size(s);
+    int vector = (int)okl__min(16 / size, 8);
+    while (vector > 1 && (side % vector || (s->serial && s->rows / vector < wanted))) vector /= 2;
+    const bool few = target->gpu && s->rows / vector < 2 * wanted;
+    const int lanes = lane_limit(target, s, few ? (size > 2 ? 2 : 4) : 1);
+    vector = (int)okl__min(vector, okl__max(lanes / 4, 1));
+    const int width =
+        power_of_two_from(side / vector, (int)okl__min(LINE_BYTES / (size * vector), 32));
+    /* Where a few rows fill less than a sector, neighbouring threads should stay near each other.
+     */
+    const int longest = side * size < SECTOR_BYTES ? 4 : vector > 2 ? 8 : 16;
+    const int run = power_of_two_from(s->length, (int)okl__min(lanes / vector, longest));
+    const int group = OKL_USUAL_GROUP;
+    const int team = team_to_fill(s, wanted, s->rows / vector, run, group / width);
+    okl_variant variant = plain_variant(s, group, team, run);
     variant.vector = (uint8_t)vector;
     variant.options[OKL_OPTION_ACROSS] = true;
-    for (int i = 0; i < job->tensor_count; i++)
-        if (okl__has(s->frame.used, i) && (i > 0 || !okl__scan_puts(job)))
+    variant.options[OKL_OPTION_AHEAD] = few;
+    for (int i = okl__scan_puts(job); i < job->tensor_count; i++)
+        if (okl__has(s->frame.used, i))
             variant.options[OKL_OPTION_VECTORS] |= has_vectors(s, i, OKL_BETWEEN_AXIS, vector) << i;
     return variant;
 }
 
-static okl_variant along_rows(const okl_target *target, const okl_scan *s) {
+/* A team holds its row if it can. Where joins are costly it is smaller, and so makes fewer. A tile
+ * that `waits` for others is as large as it can be. */
+static okl_variant along_rows(const okl_target *target, const okl_scan *s, bool waits) {
     const okl_job *job = s->job;
-    const int size =
-        (int)okl__max(widest_size(s), okl__scan_puts(job) ? okl__max(8, okl__size(job, 0)) : 1);
-    const int run = power_of_two_from(s->length, lane_limit(s));
-    const int group = 256;
-    /* A row is a few tiles at most, so that groups end soon. */
-    const int few = power_of_two_from(
-        okl__ceil_div(s->length, (int64_t)run * (s->length > 32 * run ? 2 : 1)), group);
-    const int team =
-        s->serial ? 1 : (int)okl__max(few, team_to_fill(target, s, s->rows, run, group));
+    int size = widest_size(s);
+    if (okl__scan_puts(job))
+        size = (int)okl__max(okl__max(size, okl__size(job, 0)), places_are_wide(job) ? 8 : 4);
+    const int run = power_of_two_from(s->length, lane_limit(target, s, 1 + waits));
+    const int group = OKL_USUAL_GROUP / (okl__total_words(job->step) > 2 && !waits ? 2 : 1);
+    const int team = team_to_fill(s, group, 1, run, group);
     okl_variant variant = plain_variant(s, group, team, run);
     variant.options[OKL_OPTION_STAGED] =
-        target->gpu && run > 1 ? (int)okl__round_up(run * size, 16) : 0;
+        target->gpu && run > 1 ? (int)okl__round_up((int64_t)run * size, 16) : 0;
+    variant.options[OKL_OPTION_AHEAD] = s->serial && target->gpu;
     for (int i = 0; i < job->tensor_count; i++) {
         const int width = (int)okl__min(16 / okl__size(job, i), run);
         if (!streams(s, i) || !has_vectors(s, i, OKL_ALONG_AXIS, width)) continue;
@@ -154,41 +180,70 @@ static okl_variant along_rows(const okl_target *target, const okl_scan *s) {
     return variant;
 }
 
+static int64_t tile_of(const okl_variant *variant) {
+    return (int64_t)variant->options[OKL_OPTION_TEAM] * variant->items;
+}
+
 static okl_scan_shape cut(const okl_scan *s, okl_variant variant, okl_scan_mode mode,
                           int64_t pieces) {
-    const int64_t tile = (int64_t)variant.options[OKL_OPTION_TEAM] * variant.items;
     const int64_t length = okl__max(s->length, 1);
-    const int64_t each = okl__round_up(okl__ceil_div(length, pieces), tile);
+    const int64_t each = okl__round_up(okl__ceil_div(length, pieces), tile_of(&variant));
     variant.options[OKL_OPTION_MODE] = (int)mode;
     variant.options[OKL_OPTION_STOP] = s->job->step->stage_count;
-    return (okl_scan_shape){variant, okl__ceil_div(length, each), each};
+    return (okl_scan_shape){variant, okl__ceil_div(length, each), each, 0};
 }
 
 /* How many pieces of a row would fill the device. Splitting reads it once more for each stage. */
 static int64_t pieces_to_fill(const okl_target *target, const okl_scan *s,
                               const okl_variant *variant) {
-    const int64_t tile = (int64_t)variant->options[OKL_OPTION_TEAM] * variant->items;
-    const int64_t threads = okl__scan_bundles(s, variant) * variant->group;
-    const int64_t wanted = (int64_t)target->units * THREADS_PER_UNIT;
-    if (s->serial || 4 * threads > wanted || s->length <= 4 * tile) return 1;
-    return okl__min(okl__ceil_div(4 * wanted, threads), MOST_PIECES);
+    const int64_t groups = okl__scan_bundles(s, variant);
+    const int64_t enough =
+        (int64_t)target->units * (s->across ? ACROSS_THREADS / 2 : ACROSS_THREADS);
+    if (s->serial || groups * variant->group >= enough || s->length <= FEW_TILES * tile_of(variant))
+        return 1;
+    return okl__min(okl__ceil_div((int64_t)PIECES_PER_UNIT * target->units, groups), MOST_PIECES);
+}
+
+static bool may_wait(const okl_target *target, const okl_scan *s) {
+    return target->progress && target->warp == STAGED_BY && !s->across && !s->serial &&
+           s->length > (int64_t)FEW_TILES * LEAST_WAITING_TILE &&
+           s->rows < (int64_t)target->units * STREAMS_PER_UNIT &&
+           s->rows * s->length / LEAST_WAITING_TILE < OKL_MOST_IN_32_BITS;
+}
+
+static okl_scan_shape looking_back(const okl_target *target, const okl_scan *s,
+                                   const okl_variant *variant) {
+    okl_scan_shape shape =
+        cut(s, *variant, OKL_LOOKS_BACK, okl__ceil_div(s->length, tile_of(variant)));
+    int64_t bytes = 1;
+    for (int i = s->job->out_count; i < s->job->tensor_count; i++)
+        bytes += streams(s, i) ? tile_of(variant) * okl__size(s->job, i) : 0;
+    shape.lead = (int64_t)target->units * LEAD_KIB_PER_UNIT * 1024 / bytes;
+    return shape;
+}
+
+static okl_variant tuned_variant(const okl_target *target, const okl_scan *s, bool waits) {
+    const okl_job *job = s->job;
+    okl_variant variant = s->across ? across_rows(target, s) : along_rows(target, s, waits);
+    const uint32_t inputs = (1U << job->tensor_count) - (1U << job->out_count);
+    variant.options[OKL_OPTION_STEADY] = (int)(s->steady & inputs);
+    variant.options[OKL_OPTION_FAR] = okl__scan_puts(job) && places_are_wide(job);
+    variant.flags |= variant.options[OKL_OPTION_FAR] ? OKL_WIDE : 0;
+    trim_group(target, s, &variant);
+    return variant;
 }
 
 okl_scan_shape okl__shape_scan(const okl_target *target, const okl_scan *s) {
-    okl_variant variant = s->across ? across_rows(target, s) : along_rows(target, s);
-    const uint32_t inputs = (1U << s->job->tensor_count) - (1U << s->job->out_count);
-    variant.options[OKL_OPTION_STEADY] = (int)(s->steady & inputs);
-    trim_group(target, s, &variant);
-    const int team = variant.options[OKL_OPTION_TEAM];
-    const int64_t tiles = okl__ceil_div(s->length, (int64_t)team * variant.items);
-    const int64_t bundles = okl__scan_bundles(s, &variant),
-                  pieces = pieces_to_fill(target, s, &variant);
-    const bool is_uneven =
-        s->across ? pieces > 1 : bundles < (int64_t)target->units * STREAMS_PER_UNIT;
-    if (target->progress && is_uneven && team >= 32 && tiles > 4 && tiles * bundles < INT32_MAX)
-        return cut(s, variant, OKL_LOOKS_BACK, tiles);
-    variant.options[OKL_OPTION_AHEAD] = s->serial && target->gpu && tiles > 1;
-    return cut(s, variant, pieces > 1 ? OKL_SPLITS : tiles > 1 ? OKL_STREAMS : OKL_HOLDS, pieces);
+    if (may_wait(target, s)) {
+        const okl_variant large = tuned_variant(target, s, true);
+        if (tile_of(&large) >= LEAST_WAITING_TILE && s->length > FEW_TILES * tile_of(&large))
+            return looking_back(target, s, &large);
+    }
+    okl_variant variant = tuned_variant(target, s, false);
+    const int64_t pieces = pieces_to_fill(target, s, &variant);
+    const bool holds = s->length <= tile_of(&variant);
+    variant.options[OKL_OPTION_AHEAD] = variant.options[OKL_OPTION_AHEAD] && !holds;
+    return cut(s, variant, pieces > 1 ? OKL_SPLITS : holds ? OKL_HOLDS : OKL_STREAMS, pieces);
 }
 
 okl_scan_shape okl__general_scan(const okl_target *target, const okl_scan *s, bool by_groups) {
@@ -200,6 +255,7 @@ okl_scan_shape okl__general_scan(const okl_target *target, const okl_scan *s, bo
     } while (group >= target->warp &&
              okl__scan_shared_bytes(target, &variant) > target->shared_bytes);
     variant.flags = OKL_WIDE;
+    variant.options[OKL_OPTION_FAR] = okl__scan_puts(s->job);
     variant.options[OKL_OPTION_RANK] = OKL_MAX_RANK;
     if (!by_groups) return cut(s, variant, OKL_STREAMS, 1);
     return cut(s, variant, OKL_SPLITS, pieces_to_fill(target, s, &variant));
