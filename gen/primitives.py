@@ -4,13 +4,14 @@ of them, unless C has an operator that is right for that type."""
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from gen.dtypes import BOOL, F32, F64, FLOAT, I32, I64, DType, Kind
+from gen.dtypes import BOOL, F32, F64, FLOAT, I32, I64, U32, U64, DType, Kind
 
 
 class Gives(Enum):
     SAME = auto()
     BOOL = auto()
     I32 = auto()
+    U32 = auto()
     REAL = auto()  # the type of the real component
     COMPLEX = auto()
     TWIN = auto()  # a float for an integer of its size, and the other way round
@@ -22,8 +23,10 @@ class Gives(Enum):
         if self is Gives.COMPLEX:
             return type.complex
         if self is Gives.TWIN:
-            return {I32: F32, I64: F64, F32: I32, F64: I64}[type]
-        return type.real if self is Gives.REAL else BOOL if self is Gives.BOOL else I32
+            return {I32: F32, I64: F64, U32: F32, U64: F64, F32: I32, F64: I64}[type]
+        if self is Gives.REAL:
+            return type.real
+        return {Gives.BOOL: BOOL, Gives.I32: I32, Gives.U32: U32}[self]
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,11 @@ CALLABLE = PRIMITIVES | {
     **_each("div_by rem_by", Primitive(4, _INT, cost=10)),  # those two come before the divisor
     "lost": Primitive(3, _FLOAT | _COMPLEX, cost=4),
     **_each("term_scale scale_ratio", Primitive(1, _FLOAT)),
+    # One or two words of Philox, given a u64 seed and counter; neighbours share a block's cost.
+    "random": Primitive(2, _INT, Gives.U32, cost=16),
+    "random64": Primitive(2, _INT, cost=32),
+    "uniform": Primitive(1, _INT, Gives.TWIN, cost=3),  # these two take such words
+    "normal": Primitive(1, _INT, Gives.TWIN, cost=24),
 }
 
 # C's other names for them.

@@ -56,6 +56,7 @@ extern const okl_op okl__depthwise_conv2d_op;
 extern const okl_op okl__div_op;
 extern const okl_op okl__div_scalar_op;
 extern const okl_op okl__dot_op;
+extern const okl_op okl__dropout_op;
 extern const okl_op okl__elu_op;
 extern const okl_op okl__embedding_op;
 extern const okl_op okl__embedding_or_zero_op;
@@ -153,6 +154,9 @@ extern const okl_op okl__q6_k_op;
 extern const okl_op okl__q8_0_op;
 extern const okl_op okl__quantize_q4_0_op;
 extern const okl_op okl__quantize_q8_0_op;
+extern const okl_op okl__rand_op;
+extern const okl_op okl__randint_op;
+extern const okl_op okl__randn_op;
 extern const okl_op okl__real_op;
 extern const okl_op okl__recip_op;
 extern const okl_op okl__relu_op;
@@ -242,6 +246,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__div_op,
     &okl__div_scalar_op,
     &okl__dot_op,
+    &okl__dropout_op,
     &okl__elu_op,
     &okl__embedding_op,
     &okl__embedding_or_zero_op,
@@ -339,6 +344,9 @@ const okl_op *const okl__catalogue[] = {
     &okl__q8_0_op,
     &okl__quantize_q4_0_op,
     &okl__quantize_q8_0_op,
+    &okl__rand_op,
+    &okl__randint_op,
+    &okl__randn_op,
     &okl__real_op,
     &okl__recip_op,
     &okl__relu_op,

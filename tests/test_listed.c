@@ -116,6 +116,12 @@ static okl_status draw_named_call(const okl_op *op, const okl_form *form) {
     okl_scalar scalars[OKL_MAX_SCALARS];
     uint32_t left;
     OKL_TRY(okl__describe_sample(op, form, &sample, t, &left));
+    /* A product's factor may be the square of the sample, and too large even to pretend. */
+    for (int i = 0; i < op->out_count + op->in_count; i++) {
+        double count = 1;
+        for (int d = 0; d < t[i].rank; d++) count *= (double)t[i].shape[d];
+        if (count > 0x1p40) return OKL_ERROR_SHAPE;
+    }
     for (int i = 0; i < op->out_count + op->in_count; i++) {
         /* The axes of a needed output that no index runs along may have any size. */
         if (leading > 0 && i < op->out_count && t[i].rank && bits <= 24 && one_in(8))

@@ -360,8 +360,10 @@ TEST(every_op_has_a_reference) {
     static const char indexing[] = "arange take take_or_zero embedding embedding_or_zero";
     /* And theirs in the matmul and epilogues suites. */
     static const char products[] = "matmul matmul_bias matmul_bias_gelu";
+    static const char random[] = "rand randn randint dropout";
     const okl_op *op;
     for (int n = 0; (op = okl_nth_op(n)); n++) {
+        if (holds(random, op->name)) continue; /* see the suite of that name */
         if (holds(indexing, op->name) || holds(products, op->name) || op->takes_axes) continue;
         if (op->forms->code->nest || find_index_reference(op->name)) continue; /* see index_ops */
         int count = 0;

@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from gen.dtypes import BOOL, I32, I64, DType, Kind
-from gen.front import bits, limits, scans
+from gen.front import bits, limits, random, scans
 from gen.front.operators import primitive, working_type
 from gen.front.report import Mistake, quoted
 from gen.front.values import Builder, Const, Item, Tensor, Value, Whole, operand
@@ -171,6 +171,8 @@ BUILTINS: dict[str, Builtin] = {
     "erfinv": Builtin(1, _maths, _LATER),
     **_each("popcount clz", Builtin(1, bits.count, _LATER)),
     "mulhi": Builtin(2, bits.mulhi, _LATER),
+    "random": Builtin(2, random.word, _LATER),
+    **_each("uniform normal", Builtin(2, random.real, _LATER)),
     **_each("ldexp scalbn", Builtin(2, _ldexp, PRIMITIVES["ldexp"].kinds)),
     **_each("real imag conj", Builtin(1, _real_imag_conj)),
     **_each("lowest highest", Builtin(1, _limit, type_argument=0)),

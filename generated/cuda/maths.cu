@@ -1538,3 +1538,186 @@ OKL_FN void c128_product(c128 *a, i64 *a_exponent, c128 b, i64 b_exponent) {
     *a = c128_times(z, f64_power_of_two(-over)), *a_exponent += b_exponent + over;
 }
 OKL_FN c128 c128_product_end(c128 z, i64 exponent) { return f64_complex(f64_product_end(z.re, exponent), f64_product_end(z.im, exponent)); }
+
+typedef struct {
+    u64 seed, counter;
+    u32 w0, w1, w2, w3;
+} okl_philox;
+
+OKL_FN okl_philox okl_philox_at(u64 seed, u64 counter) {
+    okl_philox b = {seed, counter, (u32)counter, (u32)(counter >> 32), 0, 0};
+    u32 k0 = (u32)seed, k1 = (u32)(seed >> 32);
+    OKL_UNROLL for (int i = 0; i < 10; i++, k0 += 0x9e3779b9u, k1 += 0xbb67ae85u) {
+        const u32 w0 = b.w0, w2 = b.w2;
+        b.w0 = __umulhi(w2, 0xcd9e8d57u) ^ b.w1 ^ k0, b.w1 = w2 * 0xcd9e8d57u;
+        b.w2 = __umulhi(w0, 0xd2511f53u) ^ b.w3 ^ k1, b.w3 = w0 * 0xd2511f53u;
+    }
+    return b;
+}
+
+OKL_SLOW uint4 okl_philox_words(u64 seed, u64 counter) {
+    const okl_philox b = okl_philox_at(seed, counter);
+    uint4 words;
+    words.x = b.w0, words.y = b.w1, words.z = b.w2, words.w = b.w3;
+    return words;
+}
+
+// As okl_philox_at, at one of so many places in a kernel. Many copies would take long to compile.
+OKL_FN okl_philox okl_philox_among(int places, u64 seed, u64 counter) {
+    if (places <= (OKL_HAS_THREAD_BRANCHES ? 16 : 1)) return okl_philox_at(seed, counter);
+    const uint4 words = okl_philox_words(seed, counter);
+    const okl_philox b = {seed, counter, words.x, words.y, words.z, words.w};
+    return b;
+}
+
+// No draw has this counter.
+OKL_FN okl_philox okl_no_block(void) {
+    const okl_philox none = {0, ~(u64)0, 0, 0, 0, 0};
+    return none;
+}
+
+OKL_FN u32 u32_either(u32 second, u32 a, u32 b) { return second ? b : a; }
+OKL_FN u32 u32_of_block(okl_philox b, u32 n) { return u32_either(n & 2, u32_either(n & 1, b.w0, b.w1), u32_either(n & 1, b.w2, b.w3)); }
+OKL_FN u64 u64_of_block(okl_philox b, u32 n) { return (u64)u32_either(n & 1, b.w1, b.w3) << 32 | u32_either(n & 1, b.w0, b.w2); }
+
+OKL_FN u32 u64_random(u64 seed, u64 n) { return u32_of_block(okl_philox_at(seed, n / 4), (u32)n); }
+
+OKL_FN u32 u64_random_next(okl_philox *last, u64 seed, u64 n) {
+    if (last->counter != n / 4 || last->seed != seed) *last = okl_philox_at(seed, n / 4);
+    return u32_of_block(*last, (u32)n);
+}
+
+// Draws n[j] and the `ways` - 1 after it, for `count` elements. Where each vector of `neighbours`
+// has one seed and consecutive draws, those are cut from whole blocks with no test for each.
+OKL_FN void u64_random_each(u32 *to, const u64 *seeds, const u64 *n, int count, int neighbours, int ways) {
+    const int run = neighbours * ways;
+    u32 uneven = run % 4;
+    OKL_UNROLL for (int j = 0; j < count; j++) { // in halves, since a compiler can often tell each
+        const int v = j % neighbours;
+        uneven |= ((u32)n[j] - (u32)n[j - v] - v * ways) | (u32)((n[j] ^ n[j - v]) >> 32) | (seeds[j] != seeds[j - v]);
+        uneven |= v == 0 && (u32)n[j] > 0u - run;
+    }
+    if (uneven) {
+        okl_philox last = okl_no_block();
+        OKL_UNROLL for (int i = 0; i < count * ways; i++) {
+            const u64 seed = seeds[i / ways], draw = n[i / ways] + i % ways;
+            if (last.counter != draw / 4 || last.seed != seed) last = okl_philox_among(count * ways, seed, draw / 4);
+            to[i] = u32_of_block(last, (u32)draw);
+        }
+        return;
+    }
+    OKL_UNROLL for (int j = 0; j < count; j += neighbours) {
+        u32 *const mine = to + j * ways;
+        OKL_UNROLL for (int i = 0; i + 4 <= run; i += 4) {
+            const okl_philox b = okl_philox_at(seeds[j], n[j] / 4 + i / 4);
+            OKL_UNROLL for (int k = 0; k < 4; k++) mine[i + k] = u32_of_block(b, k);
+        }
+        if (n[j] % 4 == 0) continue;
+        const okl_philox b = okl_philox_among(2 * count / neighbours, seeds[j], n[j] / 4 + run / 4);
+        const u32 more[3] = {b.w0, b.w1, b.w2}, two = (u32)n[j] & 2, one = (u32)n[j] & 1;
+        OKL_UNROLL for (int i = 0; i < run; i++) mine[i] = u32_either(two, mine[i], i + 2 < run ? mine[i + 2] : more[i + 2 - run]);
+        OKL_UNROLL for (int i = 0; i < run; i++) mine[i] = u32_either(one, mine[i], i + 1 < run ? mine[i + 1] : u32_either(two, b.w0, b.w2));
+    }
+}
+
+OKL_FN u64 u64_random64(u64 seed, u64 n) { return u64_of_block(okl_philox_at(seed, n / 2), (u32)n); }
+
+OKL_FN u64 u64_random64_next(okl_philox *last, u64 seed, u64 n) {
+    if (last->counter != n / 2 || last->seed != seed) *last = okl_philox_at(seed, n / 2);
+    return u64_of_block(*last, (u32)n);
+}
+
+// Draws n[j] and the `ways` - 1 after it, for `count` elements. Where each vector of `neighbours`
+// has one seed and consecutive draws, those are cut from whole blocks with no test for each.
+OKL_FN void u64_random64_each(u64 *to, const u64 *seeds, const u64 *n, int count, int neighbours, int ways) {
+    const int run = neighbours * ways;
+    u32 uneven = run % 2;
+    OKL_UNROLL for (int j = 0; j < count; j++) { // in halves, since a compiler can often tell each
+        const int v = j % neighbours;
+        uneven |= ((u32)n[j] - (u32)n[j - v] - v * ways) | (u32)((n[j] ^ n[j - v]) >> 32) | (seeds[j] != seeds[j - v]);
+        uneven |= v == 0 && (u32)n[j] > 0u - run;
+    }
+    if (uneven) {
+        okl_philox last = okl_no_block();
+        OKL_UNROLL for (int i = 0; i < count * ways; i++) {
+            const u64 seed = seeds[i / ways], draw = n[i / ways] + i % ways;
+            if (last.counter != draw / 2 || last.seed != seed) last = okl_philox_among(count * ways, seed, draw / 2);
+            to[i] = u64_of_block(last, (u32)draw);
+        }
+        return;
+    }
+    OKL_UNROLL for (int j = 0; j < count; j += neighbours) {
+        u64 *const mine = to + j * ways;
+        OKL_UNROLL for (int i = 0; i + 2 <= run; i += 2) {
+            const okl_philox b = okl_philox_at(seeds[j], n[j] / 2 + i / 2);
+            OKL_UNROLL for (int k = 0; k < 2; k++) mine[i + k] = u64_of_block(b, k);
+        }
+        if (n[j] % 2 == 0) continue;
+        const okl_philox b = okl_philox_among(2 * count / neighbours, seeds[j], n[j] / 2 + run / 2);
+        OKL_UNROLL for (int i = 0; i < run; i++) mine[i] = i + 1 < run ? mine[i + 1] : u64_of_block(b, 0);
+    }
+}
+
+OKL_FN f32 u32_uniform(u32 bits) { return (f32)(i32)(bits >> 8) * 0x1p-24f; }
+// By its bits, since few processors convert a vector of 64-bit integers.
+OKL_FN f64 u64_uniform(u64 bits) { return f64_from_bits(bits >> 12 | (u64)1023 << 52) - (bits >> 11 & 1 ? 1 - 0x1p-53 : 1); }
+
+// log2(x) for a normal x up to 1, within 2^-22 or 2 ULP.
+OKL_FN f32 f32_rough_log2(f32 x) {
+#if OKL_HAS_ROUGH_RECIP // and so the other rough functions
+    asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x));
+    return x;
+#else
+    return f32_log2(x);
+#endif
+}
+
+// sqrt(2) erfinv(x), at x = (bits + 1/2) / 2^31 - 1. The tails take 1 - |x| from the bits, and so
+// reach further than those of an f32 x.
+OKL_FN f32 u32_normal(u32 bits) {
+    const f32 x = f32_fma((f32)(i32)(bits ^ 0x80000000u), 0x1p-31f, 0x1p-32f);
+    const f32 rest = f32_fma((f32)(i32)(bits ^ (u32)((i32)bits >> 31)), 0x1p-31f, 0x1p-32f);
+    const f32 w = -0.6931472f * f32_rough_log2(f32_fma(rest, f32_abs(x), rest));
+    if (w < 5) return 1.4142135f * x * f32_erfinv_piece1(w);
+    const f32 v = f32_sqrt(w) - 3.5f;
+    f32 p = -2.2557577e-05f;
+    p = f32_fma(p, v, 2.4156074e-05f);
+    p = f32_fma(p, v, 9.574517e-05f);
+    p = f32_fma(p, v, -0.00026221608f);
+    p = f32_fma(p, v, 0.00041450543f);
+    p = f32_fma(p, v, -0.0006586062f);
+    p = f32_fma(p, v, 0.001100324f);
+    p = f32_fma(p, v, -0.0020682956f);
+    p = f32_fma(p, v, 0.0032758221f);
+    p = f32_fma(p, v, 1.0073692f);
+    p = f32_fma(p, v, 3.3354857f);
+    return 1.4142135f * x * p;
+}
+
+// -log(x) for a normal x up to 1, as 2 atanh(s) within an octave: half the work of a device's own.
+OKL_FN f64 f64_minus_log(f64 x) {
+    const i32 octave = (i32)((u32)(f64_bits(x) >> 32) - 0x3fe6a09e) >> 20;
+    const f64 m = f64_from_bits(f64_bits(x) - ((u64)octave << 52));
+#if OKL_HAS_ROUGH_RECIP
+    f64 recip;
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(recip) : "d"(1 + m));
+    const f64 miss = f64_fma(-recip, 1 + m, 1), s = (1 - m) * f64_fma(f64_fma(miss, miss, miss), recip, recip);
+#else
+    const f64 s = (1 - m) / (1 + m);
+#endif
+    f64 p = 0.14796703972904382;
+    p = f64_fma(p, s * s, 0.15313971306311758);
+    p = f64_fma(p, s * s, 0.18183567622091168);
+    p = f64_fma(p, s * s, 0.22222198504548069);
+    p = f64_fma(p, s * s, 0.28571428743129657);
+    p = f64_fma(p, s * s, 0.3999999999941083);
+    p = f64_fma(p, s * s, 0.6666666666666735);
+    p = f64_fma(p, s * s, 2.0);
+    return f64_fma(s, p, -0.6931471805599453 * octave);
+}
+OKL_SLOW f64 f64_rare_erfinv(f64 x) { return f64_erfinv(x); }
+
+OKL_FN f64 u64_normal(u64 bits) {
+    const f64 x = 2 * u64_uniform(bits) - (1 - 0x1p-53);
+    return 1.4142135623730951 * (f64_abs(x) > 0.999 ? f64_rare_erfinv(x) : x * f64_erfinv_piece1(f64_minus_log(f64_fma(-x, x, 1))));
+}

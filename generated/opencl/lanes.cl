@@ -5,6 +5,7 @@
 #define OKL_UNROLL_STEPS _Pragma("unroll 2")
 #define OKL_EACH OKL_UNROLL for (int j = 0; j < OKL_N; j++)
 #define OKL_COUNT OKL_N
+#define OKL_NEIGHBOURS OKL_V // so many in a row may be next to each other in the frame
 #define OKL_NEAR(lane) OKL_EACH // registers cannot be indexed at run time
 #define OKL_ROLLED _Pragma("unroll 1")
 #define OKL_FIELD(how, at, bits) ((how) >> (at) & ((1 << (bits)) - 1)) // of an option

@@ -134,6 +134,13 @@ OKL_FN bool okl__fuses(void) {
 
 #define OKL_UNROLL_STEPS
 
+/* For each of `count` elements: draw n[j] of seeds[j], and the `ways` - 1 after it, of `size` bytes
+ * each. `ways` is at most 32. */
+OKL_API void okl_draw(void *to, int size, const u64 *seeds, const u64 *n, int count, int ways);
+#define u64_random_each(to, seeds, n, count, neighbours, ways)                                     \
+    okl_draw(to, sizeof *(to), seeds, n, count, ways)
+#define u64_random64_each u64_random_each
+
 /* Outside a window, sites are for devices alone, and each `read` is done as it is written. */
 #define OKL_PLACES(site, rank) (void)site##_axes
 #define OKL_PLACE_AT(site, axis, subscript)

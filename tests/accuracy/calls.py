@@ -24,6 +24,7 @@ from .sums import PRODUCTS, REDUCERS
 UNMEASURED = {
     "copy", "fill", "select", "take", "take_or_zero", "embedding", "embedding_or_zero",
     "complex", "real", "imag", "conj", "amax", "amin", "max_pool2d",
+    "rand", "randn", "dropout",  # tests/test_random.c bounds these
 }
 # fmt: on
 

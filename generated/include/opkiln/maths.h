@@ -1876,6 +1876,87 @@ OKL_FN void c128_product(c128 *a, i64 *a_exponent, c128 b, i64 b_exponent) {
 }
 OKL_FN c128 c128_product_end(c128 z, i64 exponent) { return f64_complex(f64_product_end(z.re, exponent), f64_product_end(z.im, exponent)); }
 
+typedef struct {
+    u64 seed, counter;
+    u32 w0, w1, w2, w3;
+} okl_philox;
+
+OKL_FN okl_philox okl_philox_at(u64 seed, u64 counter) {
+    okl_philox b = {seed, counter, (u32)counter, (u32)(counter >> 32), 0, 0};
+    u32 k0 = (u32)seed, k1 = (u32)(seed >> 32);
+    for (int i = 0; i < 10; i++, k0 += 0x9e3779b9u, k1 += 0xbb67ae85u) {
+        const u32 w0 = b.w0, w2 = b.w2;
+        b.w0 = u32_mulhi(w2, 0xcd9e8d57u) ^ b.w1 ^ k0, b.w1 = w2 * 0xcd9e8d57u;
+        b.w2 = u32_mulhi(w0, 0xd2511f53u) ^ b.w3 ^ k1, b.w3 = w0 * 0xd2511f53u;
+    }
+    return b;
+}
+
+// No draw has this counter.
+OKL_FN okl_philox okl_no_block(void) {
+    const okl_philox none = {0, ~(u64)0, 0, 0, 0, 0};
+    return none;
+}
+
+OKL_FN u32 u32_either(u32 second, u32 a, u32 b) { return second ? b : a; }
+OKL_FN u32 u32_of_block(okl_philox b, u32 n) { return u32_either(n & 2, u32_either(n & 1, b.w0, b.w1), u32_either(n & 1, b.w2, b.w3)); }
+OKL_FN u64 u64_of_block(okl_philox b, u32 n) { return (u64)u32_either(n & 1, b.w1, b.w3) << 32 | u32_either(n & 1, b.w0, b.w2); }
+
+OKL_FN u32 u64_random(u64 seed, u64 n) { return u32_of_block(okl_philox_at(seed, n / 4), (u32)n); }
+
+OKL_FN u32 u64_random_next(okl_philox *last, u64 seed, u64 n) {
+    if (last->counter != n / 4 || last->seed != seed) *last = okl_philox_at(seed, n / 4);
+    return u32_of_block(*last, (u32)n);
+}
+
+OKL_FN u64 u64_random64(u64 seed, u64 n) { return u64_of_block(okl_philox_at(seed, n / 2), (u32)n); }
+
+OKL_FN u64 u64_random64_next(okl_philox *last, u64 seed, u64 n) {
+    if (last->counter != n / 2 || last->seed != seed) *last = okl_philox_at(seed, n / 2);
+    return u64_of_block(*last, (u32)n);
+}
+
+OKL_FN f32 u32_uniform(u32 bits) { return (f32)(i32)(bits >> 8) * 0x1p-24f; }
+// By its bits, since few processors convert a vector of 64-bit integers.
+OKL_FN f64 u64_uniform(u64 bits) { return f64_from_bits(bits >> 12 | (u64)1023 << 52) - (bits >> 11 & 1 ? 1 - 0x1p-53 : 1); }
+
+// log2(x) for a normal x up to 1, within 2^-22 or 2 ULP.
+OKL_FN f32 f32_rough_log2(f32 x) {
+#if OKL_HAS_ROUGH_RECIP // and so the other rough functions
+    asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x));
+    return x;
+#else
+    return f32_log2(x);
+#endif
+}
+
+// sqrt(2) erfinv(x), at x = (bits + 1/2) / 2^31 - 1. The tails take 1 - |x| from the bits, and so
+// reach further than those of an f32 x.
+OKL_FN f32 u32_normal(u32 bits) {
+    const f32 x = f32_fma((f32)(i32)(bits ^ 0x80000000u), 0x1p-31f, 0x1p-32f);
+    const f32 rest = f32_fma((f32)(i32)(bits ^ (u32)((i32)bits >> 31)), 0x1p-31f, 0x1p-32f);
+    const f32 w = -0.6931472f * f32_rough_log2(f32_fma(rest, f32_abs(x), rest));
+    if (w < 5) return 1.4142135f * x * f32_erfinv_piece1(w);
+    const f32 v = f32_sqrt(w) - 3.5f;
+    f32 p = -2.2557577e-05f;
+    p = f32_fma(p, v, 2.4156074e-05f);
+    p = f32_fma(p, v, 9.574517e-05f);
+    p = f32_fma(p, v, -0.00026221608f);
+    p = f32_fma(p, v, 0.00041450543f);
+    p = f32_fma(p, v, -0.0006586062f);
+    p = f32_fma(p, v, 0.001100324f);
+    p = f32_fma(p, v, -0.0020682956f);
+    p = f32_fma(p, v, 0.0032758221f);
+    p = f32_fma(p, v, 1.0073692f);
+    p = f32_fma(p, v, 3.3354857f);
+    return 1.4142135f * x * p;
+}
+
+OKL_FN f64 u64_normal(u64 bits) {
+    const f64 x = 2 * u64_uniform(bits) - (1 - 0x1p-53);
+    return 1.4142135623730951 * f64_erfinv(x);
+}
+
 // An element of a subscripted tensor, or 0 from outside it. GCC takes tests of the dtype out of a
 // loop only if they are few, so the rare dtypes cost a call.
 OKL_SLOW __attribute__((pure)) i32 i32_read_by_call(const void *memory, int dtype, i32 inside, u64 at) {

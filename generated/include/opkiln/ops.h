@@ -12,6 +12,7 @@
 #include <opkiln/ops/packed.h>
 #include <opkiln/ops/polynomial.h>
 #include <opkiln/ops/product.h>
+#include <opkiln/ops/random.h>
 #include <opkiln/ops/reduce.h>
 #include <opkiln/ops/rounding.h>
 #include <opkiln/ops/scan.h>

@@ -1,9 +1,16 @@
 /* Plans dense.j2. */
 #include "planner.h"
 
+bool okl__can_be_dense(const okl_job *job) {
+    const bool has_indices = job->step->walked >> job->tensor_count;
+    return !has_indices || (!job->code->subscripted && !job->step->condition);
+}
+
 bool okl__is_dense(const okl_job *job, const okl_layout *layout) {
     const okl_layout_axis *axis = layout->axes;
-    if (layout->rank > 1 || layout->used >> job->tensor_count || axis->size >> 36) return false;
+    if (layout->rank > 1 || !okl__can_be_dense(job) || axis->size >> 36) return false;
+    for (int i = job->tensor_count; layout->used >> i; i++)
+        if (okl__has(layout->used, i) && axis->strides[i] != 1) return false;
     const int vector = okl__vector(job, layout->used);
     for (int i = 0; i < job->tensor_count; i++) {
         if (!okl__has(layout->used, i)) continue;

@@ -3,6 +3,7 @@
 
 #include "map.h"
 
+bool okl__can_be_dense(const okl_job *job); /* in some layout */
 /* Whether the dense loop, which alone takes a layout of any size, can take this one. */
 bool okl__is_dense(const okl_job *job, const okl_layout *layout);
 /* An axis to halve before 32 bits can hold every offset; -1 if they can already. */

@@ -47,7 +47,7 @@ int okl__list_variants(const okl_target *target, const okl_job *job, okl_variant
     const bool can_be_wide = code->index_count || code->subscripted;
     int count = 0;
     for (int wide = 0; wide <= (can_be_wide ? OKL_WIDE : 0); wide += OKL_WIDE) {
-        if (job->step->walked >> job->tensor_count == 0)
+        if (okl__can_be_dense(job))
             list[count++] = okl__direct_variant(target, job, &okl__map_dense, true, wide);
         list[count++] = okl__direct_variant(target, job, &okl__map_strided, false, wide);
         if (job->step->condition) continue;
