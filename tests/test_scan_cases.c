@@ -133,6 +133,9 @@ KERNEL_TEST(each_row_is_compressed) {
         EXPECT_OK(spec_positives(ctx, &out, turned ? column_major(x) : x));
         EXPECT_VALUES(out, 1, 3, 0, 0, 8, 9);
     }
+    okl_tensor rows = uniform(OKL_F32, 0, 0, OKL_SHAPE(3, 3));
+    EXPECT_OK(spec_even_rows(ctx, &rows, x));
+    EXPECT_VALUES(rows, 1, -1, 2, 0, 0, 0, -4, -9, -15);
     okl_tensor sums = LIST(OKL_F32, 0, 0, 100);
     EXPECT_OK(
         spec_run_sums(ctx, &sums, LIST(OKL_F32, 1, 2, 3, 4, 5), LIST(OKL_BOOL, 1, 0, 1, 1, 0)));

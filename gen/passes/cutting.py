@@ -1,7 +1,7 @@
 """Cuts an op with named indices into passes, and picks the family of each."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +9,7 @@ from gen.dtypes import BOOL, DType, Kind
 from gen.graph import bits, mask_of, reachable
 from gen.ir import Do, Form, Node, Op, Requirement
 from gen.passes.folding import Way, find_ways
-from gen.passes.framing import Crowded, Output, Request, frame_pass
+from gen.passes.framing import Crowded, Output, Request
 from gen.passes.products import Product, few_filters, find_product, is_normed, narrowed, riding
 from gen.passes.ranges import Ranges, Runs, indices_of
 from gen.passes.scanning import (
@@ -19,31 +19,25 @@ from gen.passes.scanning import (
     has_scans,
     is_better_apart,
     is_per_row,
-    totals_to_store,
 )
+from gen.passes.schedule import Over, Schedule
 from gen.passes.storing import FRAME, Search, streams
-from gen.passes.work import FIRST_SCRATCH, Axis, Choice, Family, Pass, Scratch, Unsupported
+from gen.passes.work import Axis, Choice, Family, Scratch
 from gen.scopes import Scopes
 
-MOST_SCRATCH = 32  # OKL_MAX_SCRATCH
-_MOST_TOTALS = 8  # that one pass stores for the rows of a frame
 _FEW_PASSES = 12  # past these, no more get a way of their own that takes much code
 
-_Over = tuple[Node, ...]  # the ranges of a fold
 _Verdict = Callable[[Node], bool | None]
 
 
-class Cutter:
+class Cutter(Schedule):
     """With `fuses`, folds inside others stay there. `cheap` says when that would do no harm."""
 
     def __init__(
         self, op: Op, form: Form, ranges: Ranges, scratch: list[Scratch], fuses: bool
     ) -> None:
-        self._form, self._ranges, self._fuses = form, ranges, fuses
-        self._own = len(op.outputs) + len(op.inputs)
-        self._stored: dict[Node, Node] = {}  # with the read of each
-        self._scratch = scratch
-        self.passes: list[Pass] = []
+        super().__init__(op, form, ranges, scratch)
+        self._fuses = fuses
         self.cheap: list[Node] = []
 
     def over_frame(self, results: Sequence[Node], requirements: Sequence[Requirement]) -> None:
@@ -55,16 +49,6 @@ class Cutter:
         outputs = tuple(Output(number, (), value) for number, value in enumerate(results))
         request = Request(None, outputs, requirements=checks)
         self.passes.append(self._framed(request, repeats, per_row=per_row))
-
-    def _store_totals(self, results: Sequence[Node], per_row: bool) -> Sequence[Node]:
-        """In an op with axes, a pass that has a scan reads a row just once."""
-        while totals := totals_to_store(results, per_row)[:_MOST_TOTALS]:
-            outputs = tuple(Output(self._reserve(each.type, None), (), each) for each in totals)
-            self.passes.append(self._framed(Request(None, outputs), per_row=True))
-            graph = self._ranges.graph
-            reads = {v: graph.node(Do.INPUT, v.type, number=tensor) for tensor, _, v in outputs}
-            results = graph.replace(results, reads)
-        return results
 
     def check(self, requirement: Requirement) -> None:
         ranges, zero = self._ranges, self._ranges.number(0)
@@ -79,25 +63,36 @@ class Cutter:
     def scatter(self, output: int, place: Sequence[Node], value: Node, write: str) -> None:
         free = [subscript.free for subscript in place]
         frame = self.axes(list(dict.fromkeys(number for mask in free for number in bits(mask))))
-        carried = [
-            subscript.do is Do.NAMED and sum(mask >> subscript.number & 1 for mask in free) == 1
+        alone = {
+            subscript.number: self.axes([subscript.number])[0]
             for subscript in place
-        ]
-        axes = tuple(
-            self.axes([s.number])[0] if its else None for s, its in zip(place, carried, strict=True)
-        )
-        computed = [subscript for subscript, its in zip(place, carried, strict=True) if not its]
+            if subscript.do is Do.NAMED and sum(mask >> subscript.number & 1 for mask in free) == 1
+        }
+
+        def aimed(along: int = -1) -> tuple[Output, list[Node]]:
+            """The output steps along the indices that stand alone, but not along a scan's."""
+            axes = [
+                alone.get(s.number) if s.do is Do.NAMED and s.number != along else None
+                for s in place
+            ]
+            computed = [s for s, axis in zip(place, axes, strict=True) if not axis]
+            return Output(output, tuple(axes), value), computed
+
+        written, computed = aimed()
         roots = [value, *computed]
         with ExitStack() as otherwise:
             if write == "=" and (sweep := self._store_scans(roots, indices_of(frame))):
                 yes = self._ranges.graph.node(Do.CONST, BOOL, value=1)
                 choice = Choice(yes, "where racing stores stay whole", whole=output)
                 with self._under(choice, True):
-                    self._sweep([Output(output, axes, value)], frame, sweep, computed)
+                    swept, aim = aimed(sweep.along)
+                    self._sweep([swept], frame, sweep, aim)
                 otherwise.enter_context(self._under(choice, False))
             self._store_scans(roots)
-            (value, *aim), repeats = self._settle(roots, indices_of(frame) << 1, lambda _: True)
-            request = Request(frame, (Output(output, axes, value),), Family.SCATTER, aim=tuple(aim))
+            (term, *aim), repeats = self._settle(roots, indices_of(frame) << 1, lambda _: True)
+            request = Request(
+                frame, (written._replace(value=term),), Family.SCATTER, aim=tuple(aim)
+            )
             self.passes.append(self._framed(request, repeats, write=write))
 
     def write(self, outputs: Sequence[Output], replaces: bool) -> None:
@@ -117,9 +112,6 @@ class Cutter:
             for output in group if replaces else []:
                 self._remember(output)
 
-    def axes(self, numbers: Sequence[int]) -> tuple[Axis, ...]:
-        return tuple(filter(None, (self._ranges.of[number].own for number in numbers)))
-
     def _remember(self, output: Output) -> None:
         """Later passes read a total back from an output that holds it unrounded."""
         (value,) = self._now([output.value])
@@ -128,11 +120,6 @@ class Cutter:
             [output], indices_of(axes)
         ):
             self._stored[value] = self._read(output.tensor, axes, value.type)
-
-    def _read(self, tensor: int, axes: Sequence[Axis], type: DType) -> Node:
-        ranges = self._ranges
-        subscripts = [ranges.call("sub", ranges.index(axis.index), axis.start) for axis in axes]
-        return ranges.graph.node(Do.READ, type, *subscripts, number=tensor)
 
     def _closed(self, requirement: Requirement, is_axis: Callable[[int], bool]) -> Requirement:
         """The same, for all values of each index that the check's frame will not have."""
@@ -153,7 +140,7 @@ class Cutter:
 
     def _groups(self, outputs: Sequence[Output]) -> list[list[Output]]:
         """By their axes, and by what their last fold runs over. One with none joins any."""
-        groups: dict[tuple[frozenset[Axis | None], _Over], list[Output]] = {}
+        groups: dict[tuple[frozenset[Axis | None], Over], list[Output]] = {}
         keyed = [(self._folds([each], _indices(each)), each) for each in outputs]
         for folds, output in sorted(keyed, key=lambda pair: not pair[0]):
             key = frozenset(output.axes), folds[-1].args[1:] if folds else ()
@@ -168,7 +155,7 @@ class Cutter:
         nodes = Scopes(roots).outside(roots)
         return [node for node in nodes if node.do is Do.FOLD and free in (None, node.free)]
 
-    def _along(self, group: Sequence[Output]) -> _Over:
+    def _along(self, group: Sequence[Output]) -> Over:
         """What a fold runs over, if that makes rows of the outputs' own axes."""
         indices = _indices(group[0])
         roots = () if self._folds(group, indices) else self._now([each.value for each in group])
@@ -176,10 +163,10 @@ class Cutter:
         rows = (f for f in folds if f.free | f.bound == indices and self._is_fixed(f.args[1:]))
         return next((fold.args[1:] for fold in rows), ())
 
-    def _is_fixed(self, over: _Over) -> bool:
+    def _is_fixed(self, over: Over) -> bool:
         return all(self._ranges.of[span.number].runs is Runs.FIXED for span in over)
 
-    def _rides(self, riders: Sequence[Output], group: Sequence[Output], over: _Over) -> _Over:
+    def _rides(self, riders: Sequence[Output], group: Sequence[Output], over: Over) -> Over:
         """What the rows run over, if the riders are totals of those rows, or sums across them."""
         indices, own = _indices(group[0]), _indices(riders[0])
         folds = self._folds(riders, own)
@@ -191,13 +178,13 @@ class Cutter:
         is_across = own == _indices_in(over) and all(self._summed(each, its) for each in riders)
         return over if is_across else ()
 
-    def _summed(self, output: Output, over: _Over) -> Node | None:
+    def _summed(self, output: Output, over: Over) -> Node | None:
         """Its term, if it is a sum of floats and no more."""
         (fold,) = self._now([output.value])
         is_sum = fold.do is Do.FOLD and fold.name == "sum" and fold.type.kind is Kind.FLOAT
         return fold.args[0] if is_sum and fold.args[1:] == over else None
 
-    def _pass(self, group: Sequence[Output], along: _Over) -> None:
+    def _pass(self, group: Sequence[Output], along: Over) -> None:
         try:
             self._shared_pass(group, along)
         except Crowded:
@@ -206,7 +193,7 @@ class Cutter:
             for output in group:
                 self._pass([output], self._along([output]))
 
-    def _shared_pass(self, group: Sequence[Output], along: _Over) -> None:
+    def _shared_pass(self, group: Sequence[Output], along: Over) -> None:
         frame = tuple(filter(None, group[0].axes))
         if self._scans(group):
             self._scanned(group, frame)
@@ -255,26 +242,11 @@ class Cutter:
             self._store([Output(0, found[1], found[0])])
         return None
 
-    def _sweep(
-        self,
-        group: Sequence[Output],
-        frame: tuple[Axis, ...],
-        sweep: Sweep,
-        aim: Sequence[Node] = (),
-    ) -> None:
-        outputs = tuple(each._replace(value=self._now([each.value])[0]) for each in group)
-        whole = tuple(axis for axis in frame if axis.index != sweep.along) + self.axes(
-            [sweep.along]
-        )
-        over = next((fold.args[1:] for fold in sweep.folds), ())
-        request = Request(whole, outputs, Family.SCAN, over, aim=self._now(aim))
-        self.passes.append(self._framed(request, per_row=bool(over)))
-
     def _per_element(self, group: Sequence[Output], frame: tuple[Axis, ...]) -> None:
         outputs, repeats = self._settled(group, frame)
         self.passes.append(self._framed(Request(frame, outputs), repeats))
 
-    def _rows(self, group: Sequence[Output], frame: tuple[Axis, ...], over: _Over) -> None:
+    def _rows(self, group: Sequence[Output], frame: tuple[Axis, ...], over: Over) -> None:
         row, whole = _indices_in(over), indices_of(frame)
         across = [
             n for n, each in enumerate(group) if _indices(each) != whole and _indices(each) & row
@@ -381,30 +353,13 @@ class Cutter:
         except Crowded:  # a window needs no tensors for the factors
             self.passes.append(self._framed(Request(frame, outputs), repeats))
 
-    @contextmanager
-    def _under(self, choice: Choice, holds: bool) -> Iterator[None]:
-        """The passes that are added run only then, so later ones cannot use what they store."""
-        first, stored = len(self.passes), dict(self._stored)
-        yield
-        for n, each in enumerate(self.passes[first:], first):
-            self.passes[n] = replace(each, choices=((choice, holds), *each.choices))
-        self._stored = stored
-
-    def _is_recut(self, group: Sequence[Output], settled: Sequence[Output], over: _Over) -> bool:
+    def _is_recut(self, group: Sequence[Output], settled: Sequence[Output], over: Over) -> bool:
         """Starts again if the folds that the pass was to run were stored, for use in others."""
         if any(fold.args[1:] == self._now(over) for fold in self._folds(settled)):
             return False
         for part in self._groups(group):
             self._pass(part, self._along(part))
         return True
-
-    def _now(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
-        """With reads of what has been stored so far, which may itself have had such reads."""
-        now = tuple(self._ranges.graph.replace(nodes, self._stored))
-        return now if now == tuple(nodes) else self._now(now)
-
-    def _axes_of(self, over: _Over) -> tuple[Axis, ...]:
-        return self.axes([span.number for span in over])
 
     def _settled(
         self, group: Sequence[Output], frame: Sequence[Axis], verdict: _Verdict = lambda _: None
@@ -437,34 +392,10 @@ class Cutter:
             self._pass(outputs, self._along(outputs))
         self._stored |= reads
 
-    def _reserve(self, dtype: DType, axes: tuple[Axis, ...] | None) -> int:
-        if len(self._scratch) == MOST_SCRATCH:
-            raise Unsupported(f"it needs more than {MOST_SCRATCH} tensors of scratch memory")
-        tensor = FIRST_SCRATCH + len(self._scratch)
-        self._scratch.append(Scratch(dtype, axes))
-        self._ranges.dtypes[tensor] = dtype
-        return tensor
-
-    def _framed(
-        self,
-        request: Request,
-        repeats: bool = False,
-        *,
-        per_row: bool = False,
-        once: int = 0,
-        across: int = 0,
-        write: str = "=",
-    ) -> Pass:
-        made = frame_pass(request, self._ranges, self._own, self._form.dtypes[self._own :])
-        has_rows = made.work.family in (Family.ROWS, Family.SCAN)
-        rows = per_row if has_rows or request.frame is not None else None
-        work = replace(made.work, per_row=rows, once=once, across=across, write=write)
-        return replace(made, work=work, repeats=repeats)
-
 
 def _indices(output: Output) -> int:
     return indices_of(filter(None, output.axes))
 
 
-def _indices_in(over: _Over) -> int:
+def _indices_in(over: Over) -> int:
     return mask_of(span.number for span in over)

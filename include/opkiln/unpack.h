@@ -159,7 +159,7 @@ OKL_VECTOR_FN void okl__take_scaled(okl__sink *s, i64 part, const okl__floats *i
 /* A processor looks too few instructions ahead to keep busy with one part. So this takes those of a
  * few lines together, a quarter of each in turn. */
 OKL_VECTOR_FN void okl__add_bytes(okl__sink *s, int together, i64 part) {
-    okl__floats sums[OKL__MOST_LINES], values[OKL__MOST_LINES];
+    okl__floats sums[OKL__MOST_LINES] = {{0}}, values[OKL__MOST_LINES] = {{0}};
     OKL_EACH_QUARTER {
         const okl__floats row = okl__row(s, part, q);
         OKL__EACH_LINE values[l] = okl__takes_codes(s)

@@ -17,13 +17,14 @@ from .exact import exact
 from .indices import INDEXED
 from .judge import Answer, Call, compute_type, format_of
 from .recurrences import RECURRENCES
+from .scans import SCANS
 from .sums import PRODUCTS, REDUCERS
 
 # These round nothing or give no float, and the test suites compare their bits.
 # fmt: off
 UNMEASURED = {
     "copy", "fill", "select", "take", "take_or_zero", "embedding", "embedding_or_zero",
-    "complex", "real", "imag", "conj", "amax", "amin", "max_pool2d",
+    "complex", "real", "imag", "conj", "amax", "amin", "cummax", "cummin", "max_pool2d",
     "rand", "randn", "dropout",  # tests/test_random.c bounds these
 }
 # fmt: on
@@ -137,7 +138,7 @@ def _ranges(random: Generator, op: str, dtype: str, form: Form, count: int) -> I
 def _rows(random: Generator, op: str, dtype: str, shape: tuple[int, int], scaled: bool) -> Any:
     drawn = [inputs.rows(random, dtype, shape, scaled) for _ in range(1 + (dtype in COMPLEXES))]
     x = _joined(dtype, drawn)[0]
-    if op != "prod":
+    if op not in ("prod", "cumprod"):
         return x
     # Products that mostly fit, though parts of them do not.
     wide = x.astype(complex if dtype in COMPLEXES else float)
@@ -158,8 +159,12 @@ def _reductions(random: Generator, op: str, dtype: str, form: Form, count: int) 
         for _ in form.ins[1:]:
             weights = (1, length) if op.endswith("_norm") else shape
             ins.append(_rows(random, op, dtype, weights, scaled=False))
+        if op == "linear_scan":  # most factors are below 1, and the terms are of any size
+            sizes = np.abs(ins[1].astype(complex if dtype in COMPLEXES else float))
+            scale = 1.1 / np.maximum(sizes.max(1, keepdims=True), 1e-30)
+            ins = [(ins[1] * scale).astype(ins[1].dtype), ins[0]]
         scalars = [1.0 if op == "var" else 2.0**-17][: len(form.scalars)]
-        answers = _answers(REDUCERS[op], dtype, ins + scalars)
+        answers = _answers((REDUCERS | SCANS)[op], dtype, ins + scalars)
         shape = answers[0].value.numbers.shape
         if axis == 0:
             ins, shape = [x.T.copy() for x in ins], shape[::-1]
@@ -190,7 +195,7 @@ def forms(op: str) -> dict[str, Form]:
 def calls(op: str, dtype: str, count: int) -> Iterator[Call]:
     """The same in every run. An f32 or f64 per-element op gets at least `count` inputs."""
     kinds = {"cast": _casts, "cast_saturate": _casts, "arange": _ranges}
-    kinds |= dict.fromkeys(REDUCERS, _reductions) | dict.fromkeys(PRODUCTS, _products)
+    kinds |= dict.fromkeys(REDUCERS | SCANS, _reductions) | dict.fromkeys(PRODUCTS, _products)
     random = np.random.default_rng(zlib.crc32(f"{op} {dtype}".encode()))
     if op in INDEXED:
         return INDEXED[op](random, dtype, count)

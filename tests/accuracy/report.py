@@ -6,6 +6,7 @@ from .elements import BUILT_INS, ELEMENTS
 from .indices import INDEXED
 from .measure import PYTORCH, Result
 from .recurrences import RECURRENCES
+from .scans import SCANS
 from .sums import PRODUCTS, REDUCERS
 
 PAGE = ROOT / "docs" / "accuracy.md"
@@ -52,6 +53,8 @@ def _family(op: str) -> str:
         return "Activations"
     if op in INDEXED:
         return "Named indices"
+    if op in SCANS:
+        return "Scans"
     if op in RECURRENCES:
         return "Polynomials"
     return "Reducers and products" if op in REDUCERS | PRODUCTS else "Arithmetic"

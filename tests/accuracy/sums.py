@@ -36,12 +36,12 @@ def _sums(dtype: str, parts: tuple[Exact, ...], sizes: Exact) -> tuple[Answer, .
     return tuple(replace(answer, unspecified=overflows) for answer in answers)
 
 
-def _modulus(parts: tuple[Exact, ...]) -> Exact:
+def modulus(parts: tuple[Exact, ...]) -> Exact:
     return abs(parts[0]) if len(parts) == 1 else sqrt(parts[0] * parts[0] + parts[1] * parts[1])
 
 
 def _sum(dtype: str, *parts: Exact) -> tuple[Answer, ...]:
-    return _sums(dtype, parts, _modulus(parts))
+    return _sums(dtype, parts, modulus(parts))
 
 
 def _dot(dtype: str, *parts: Exact) -> tuple[Answer, ...]:
@@ -54,7 +54,7 @@ def _prod(dtype: str, *parts: Exact) -> tuple[Answer, ...]:
     while len(parts) == 2 and parts[0].count > 1:
         parts = times(*(x[..., start::2] for start in (0, 1) for x in parts))
     parts = tuple(x.fold("mul") for x in parts)
-    return tuple(Answer(x, 2 * count, _modulus(parts), signed_zero=False) for x in parts)
+    return tuple(Answer(x, 2 * count, modulus(parts), signed_zero=False) for x in parts)
 
 
 def _var(dtype: str, x: Exact, ddof: Exact) -> Answer:
