@@ -6,6 +6,8 @@
 #include "support/reference_random.h"
 #include "support/tensors.h"
 
+#include <opkiln/maths.h>
+
 #include <inttypes.h>
 
 static const uint64_t seed = 0xfedcba9876543210U;
@@ -128,6 +130,20 @@ KERNEL_TEST(dropout_drops_what_is_not_finite_too) {
     EXPECT_SAME(out, x);
     EXPECT_OK(okl_dropout(ctx, &x, x, seed, 1));
     EXPECT_VALUES(x, 0, 0, 0, 0);
+}
+
+/* Too rare to be drawn. */
+TEST(the_tails_of_normal_reach_the_last_word) {
+    for (int bits = 0; bits < 52; bits++) {
+        const uint64_t n = (1ULL << bits) - 1;
+        const real wide = u64_normal(n << 11), narrow = u32_normal((uint32_t)n);
+        EXPECT(fabsl(wide / normal_quantile(ldexpl(n + 0.5L, -53)) - 1) < 4 * DBL_EPSILON &&
+                   u64_normal(~(n << 11)) == -wide,
+               "f64, %d bits: %Lg", bits, wide);
+        EXPECT(fabsl(narrow / normal_quantile(ldexpl((uint32_t)n + 0.5L, -32)) - 1) <
+                   4 * FLT_EPSILON,
+               "f32, %d bits: %Lg", bits, narrow);
+    }
 }
 
 /* Blocks that elements share */

@@ -81,18 +81,18 @@ OKL_FN void draw_consecutive(char *to, int shift, u64 seed, u64 first, int draws
 OKL_FN void draw_any(char *to, int shift, const u64 *seeds, const u64 *n, int count, int ways) {
     const size_t size = 16 >> shift;
     blocks b;
-    int where[MOST_DRAWS], last = -1;
+    int where[MOST_DRAWS], last = -1, draws = 0;
     u64 seed = 0, counter = UINT64_MAX; /* which no draw has */
-    for (int j = 0, i = 0; j < count; j++) {
-        for (u64 draw = n[j]; i < (j + 1) * ways; draw++, i++) {
+    for (int j = 0; j < count; j++) {
+        for (u64 draw = n[j]; draws < (j + 1) * ways; draw++) {
             last += ((draw >> shift ^ counter) | (seeds[j] ^ seed)) != 0;
             b.seeds[last] = seed = seeds[j], b.counters[last] = counter = draw >> shift;
-            where[i] = (last << shift) + (int)(draw & ((1 << shift) - 1));
+            where[draws++] = (last << shift) + (int)(draw & ((1 << shift) - 1));
         }
     }
     b.count = last + 1;
     work_out(&b);
-    for (int i = 0; i < count * ways; i++)
+    for (int i = 0; i < draws; i++)
         memcpy(to + (size_t)i * size, (char *)b.words + (size_t)where[i] * size, size);
 }
 

@@ -28,9 +28,7 @@ real uniform_draw(okl_dtype dtype, uint64_t seed, uint64_t n) {
 }
 
 /* Newton's method, on erf near the middle and on the logarithm of erfc in the tails. */
-real normal_draw(okl_dtype dtype, uint64_t seed, uint64_t n) {
-    const real u = dtype == OKL_F64 ? uniform_draw(dtype, seed, n) + 0x1p-54L
-                                    : ldexpl(philox_word(seed, n) + 0.5L, -32);
+real normal_quantile(real u) {
     const real x = fabsl(2 * u - 1), half_root_pi = sqrtl(acosl(-1)) / 2;
     real y = x < 0.5 ? x : sqrtl(-logl(1 - x));
     for (int i = 0; i < 6; i++) {
@@ -38,6 +36,12 @@ real normal_draw(okl_dtype dtype, uint64_t seed, uint64_t n) {
         y += miss * expl(y * y) * half_root_pi;
     }
     return copysignl(sqrtl(2) * y, u - 0.5L);
+}
+
+real normal_draw(okl_dtype dtype, uint64_t seed, uint64_t n) {
+    const real u = dtype == OKL_F64 ? uniform_draw(dtype, seed, n) + 0x1p-54L
+                                    : ldexpl(philox_word(seed, n) + 0.5L, -32);
+    return normal_quantile(u);
 }
 
 real gumbel_draw(uint64_t seed, uint64_t n) {

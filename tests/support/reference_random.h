@@ -8,6 +8,8 @@
 uint32_t philox_word(uint64_t seed, uint64_t n);
 uint64_t philox_pair(uint64_t seed, uint64_t n);
 
+real normal_quantile(real u);
+
 /* Of a float dtype, before any rounding to it. */
 real uniform_draw(okl_dtype dtype, uint64_t seed, uint64_t n);
 real normal_draw(okl_dtype dtype, uint64_t seed, uint64_t n);
