@@ -27,14 +27,13 @@ OKL_FN void okl__dropout_f32_map(OKL_LANES *e) {
         const f32 v6 = u32_uniform(d4[j * 1 + 0]);
         const i32 v7 = v6 < v1;
         const f32 v8 = s1[j] * v3;
-        const i32 v9 = f32_isinf(v8);
-        const f32 v10 = -s1[j];
-        const f32 v11 = f32_fma(v8, v2, v10);
-        const f32 v12 = -v11;
-        const f32 v13 = f32_fma(v12, v3, v8);
-        const f32 v14 = v9 ? v8 : v13;
-        const f32 v15 = v7 ? 0.0f : v14;
-        s0[j] = v15;
+        const i32 v9 = f32_isnormal(v8);
+        const f32 v10 = -v8;
+        const f32 v11 = f32_fma(v10, v2, s1[j]);
+        const f32 v12 = f32_fma(v11, v3, v8);
+        const f32 v13 = v9 ? v12 : v8;
+        const f32 v14 = v7 ? 0.0f : v13;
+        s0[j] = v14;
     }
 })
 OKL_PART(okl__dropout_f32_map)
@@ -57,7 +56,7 @@ static const char *okl__dropout_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__dropout_f32_code = {
-    0xdada798e274ecb44u, "okl__dropout_f32", okl__dropout_f32_text,
+    0xe92b4302878e8412u, "okl__dropout_f32", okl__dropout_f32_text,
     .prepare = okl__dropout_f32_prepare,
     .dtype_count = 4,
     .index_count = 1,
@@ -66,7 +65,7 @@ static const okl_code okl__dropout_f32_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_MAP,
          .walked = 0x7,
-         .map = {OKL_CLONES(okl__dropout_f32_map), 0x7, 29}},},
+         .map = {OKL_CLONES(okl__dropout_f32_map), 0x7, 28}},},
 };
 
 OKL_CODE(okl__dropout_f64,
@@ -91,14 +90,13 @@ OKL_FN void okl__dropout_f64_map(OKL_LANES *e) {
         const f64 v6 = u64_uniform(d4[j * 1 + 0]);
         const i32 v7 = v6 < v1;
         const f64 v8 = s1[j] * v3;
-        const i32 v9 = f64_isinf(v8);
-        const f64 v10 = -s1[j];
-        const f64 v11 = f64_fma(v8, v2, v10);
-        const f64 v12 = -v11;
-        const f64 v13 = f64_fma(v12, v3, v8);
-        const f64 v14 = v9 ? v8 : v13;
-        const f64 v15 = v7 ? 0.0 : v14;
-        s0[j] = v15;
+        const i32 v9 = f64_isnormal(v8);
+        const f64 v10 = -v8;
+        const f64 v11 = f64_fma(v10, v2, s1[j]);
+        const f64 v12 = f64_fma(v11, v3, v8);
+        const f64 v13 = v9 ? v12 : v8;
+        const f64 v14 = v7 ? 0.0 : v13;
+        s0[j] = v14;
     }
 })
 OKL_PART(okl__dropout_f64_map)
@@ -121,7 +119,7 @@ static const char *okl__dropout_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__dropout_f64_code = {
-    0x7a01701d5970510au, "okl__dropout_f64", okl__dropout_f64_text,
+    0x2ada553e2c84f016u, "okl__dropout_f64", okl__dropout_f64_text,
     .prepare = okl__dropout_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -131,7 +129,7 @@ static const okl_code okl__dropout_f64_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_MAP,
          .walked = 0x7,
-         .map = {OKL_CLONES(okl__dropout_f64_map), 0x7, 45}},},
+         .map = {OKL_CLONES(okl__dropout_f64_map), 0x7, 44}},},
 };
 
 static const okl_form okl__dropout_forms[] = {
