@@ -117,11 +117,7 @@ def _ordered(
     """The last axis in rising order, or its `k` greatest. The outputs are values, then indices."""
 
     def bind(context: Context, outs: Sequence[Tensor], ins: Sequence[Tensor]) -> Call:
-        values, indices, *_ = *(out.raw for out in outs), None
-        c, operands = context.library.c, (context.raw, values, indices, ins[0].raw)
-        if k is None:
-            return Call(partial(c.okl_sort, *operands, -1, False), [*outs], [*ins])
-        return Call(partial(c.okl_topk, *operands, k, -1, True), [*outs], [*ins])
+        return context.bind_sort(ins[0], k, -1, k is not None, outs[0], outputs == 2 and outs[1])
 
     def reference() -> Reference:
         whole = (x + 0.0).sort(stable=True, descending=k is not None)  # with zeros of one sign
