@@ -157,6 +157,26 @@ REDUCERS = _numpy("sum amax amin any all mean") | {
     ),
 }
 
+
+def _linear_scan(a, b, axis):
+    a, h = np.moveaxis(a, axis, 0), np.moveaxis(b, axis, 0).copy()
+    if np.all(abs(a) == 1) and not np.iscomplexobj(a):  # then each run of factors undoes itself
+        signs = np.cumprod(a, 0, a.dtype)
+        return np.moveaxis(signs * np.cumsum(signs * h, 0, h.dtype), 0, axis)
+    for t in range(1, len(h)):
+        h[t] += a[t] * h[t - 1]
+    return np.moveaxis(h, 0, axis)
+
+
+SCANS = {
+    "cumsum": np.cumsum,
+    "cumprod": np.cumprod,
+    "cummax": np.maximum.accumulate,
+    "cummin": np.minimum.accumulate,
+    "logcumsumexp": np.logaddexp.accumulate,
+    "linear_scan": _linear_scan,
+}
+
 PRODUCTS = {
     "matmul": np.matmul,
     "matmul_bias": lambda a, b, bias: a @ b + bias,

@@ -171,9 +171,9 @@ def test_fill_and_arange(operand, start, step, count):
 def test_every_op_has_a_peer():
     tables = peers.EXACT, peers.CLOSE, peers.SUMS, peers.POLYNOMIALS, peers.REDUCERS, peers.PRODUCTS
     others = "cast cast_checked cast_saturate take take_or_zero embedding embedding_or_zero"
-    tables += peers.WINDOWS, peers.SCATTERS
+    tables += peers.WINDOWS, peers.SCATTERS, peers.SCANS
     others += " csr_matvec csr_matmul take_along index_put bincount histogram cross_entropy"
     others += " conv2d gated_linear matmul_i8 matmul_fp8 quantize_q4_0 quantize_q8_0"
-    others += " rand randn randint dropout"
+    others += " compress rand randn randint dropout"
     others += "".join(f" {format} linear_{format}" for format in gguf_support.SCALES)
     assert set(catalogue()) == {*support.ops_of(*tables), *others.split(), "fill", "arange"}
