@@ -10,6 +10,7 @@ import pytest
 from fuzz import batch
 from fuzz.device import Device
 from fuzz.named import writer as named_writer
+from fuzz.named.themes import THEMES
 from fuzz.syntax import by_name
 from fuzz.writer import random_spec
 
@@ -18,6 +19,7 @@ from opkiln import Context, Op
 FULL = bool(os.environ.get("OPKILN_TEST_FULL"))
 OPS = 30 if FULL else 14
 NAMED_OPS = 20 if FULL else 12
+THEMED_OPS = 21 if FULL else 12
 
 
 @pytest.fixture(scope="module", params=range(5 if FULL else 1))
@@ -54,6 +56,28 @@ def test_a_gpus_planners_take_random_specs_with_indices(named_spec, library):
     reports, tally = batch.check(*named_spec, Device(library, "plans"), 6, names=names, named=True)
     assert not reports, "\n\n".join(reports)
     assert tally["calls"] >= 6 * NAMED_OPS * 0.7
+
+
+@pytest.fixture(scope="module", params=range(3 if FULL else 1))
+def themed_spec(request, library):
+    text = named_writer.random_spec(random.Random(request.param), THEMED_OPS, list(THEMES))
+    return text, batch.build(text, every_isa=FULL)
+
+
+def test_random_scans_recurrences_and_draws_agree_with_the_model(themed_spec, device):
+    calls, ops = (10, THEMED_OPS) if device.name == "cpu" else (2, THEMED_OPS) if FULL else (1, 3)
+    names = named_writer.random_ops(themed_spec[0])[:ops]
+    reports, tally = batch.check(*themed_spec, device, calls, names=names, named=True)
+    assert not reports, "\n\n".join(reports)
+    assert tally["calls"] >= calls * ops * 0.7
+    assert not device.runs or tally["exact"] + tally["bounded"] > 2 * tally["unsure"]
+
+
+def test_a_gpus_planners_take_random_scans_recurrences_and_draws(themed_spec, library):
+    names = named_writer.random_ops(themed_spec[0])
+    reports, tally = batch.check(*themed_spec, Device(library, "plans"), 6, names=names, named=True)
+    assert not reports, "\n\n".join(reports)
+    assert tally["calls"] >= 6 * THEMED_OPS * 0.7
 
 
 def test_corners_of_named_indices(library):

@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import re
 import sys
 import time
 from collections import Counter
@@ -12,6 +13,10 @@ from opkiln import Library
 from . import batch, writer
 from .device import Device
 from .named import writer as named_writer
+from .named.themes import THEMES
+
+# Stated limits of the generator, which the model does not know.
+_REFUSED = re.compile(r"error: '(\w+)': (?:its scan over '\w+' can neither|one of its steps needs)")
 
 
 def _arguments():
@@ -19,6 +24,9 @@ def _arguments():
     add = parser.add_argument
     add("file", nargs="?", type=Path, help="a spec, in place of random ones")
     add("--named", action="store_true", help="ops with named indices, and stencils")
+    add(
+        "--theme", action="append", choices=THEMES, help="--named, with this in the ops; repeatable"
+    )
     add("--large", action="store_true", help="with --named, calls of millions of terms")
     add("--first", type=int, default=1, help="the first seed")
     add("--seeds", type=int, default=1, help="each gives one spec")
@@ -30,24 +38,39 @@ def _arguments():
     add("--seconds", type=float, default=1e9, help="start no seed after this")
     add("--save", type=Path, metavar="FOLDER", help="keep each spec and its library there")
     add("--load", type=Path, metavar="FOLDER", help="run what --save kept; it needs no compiler")
-    return parser.parse_args()
+    args = parser.parse_args()
+    args.named |= bool(args.theme)
+    return args
 
 
 def _text(args, seed):
     if path := args.load / f"{seed}.ops" if args.load else args.file:
         return path.read_text("utf-8")
     if args.named:
-        return named_writer.random_spec(random.Random(seed), args.ops)
+        return named_writer.random_spec(random.Random(seed), args.ops, args.theme or ())
     return writer.random_spec(random.Random(seed), args.ops, batch.catalogue())
 
 
-def _library(args, seed, text):
+def _built(args, seed, text):
+    """The text, less the ops that pass those limits and those that call them, and its library."""
     if args.load:
-        return Library(args.load.resolve() / f"{seed}.so")
+        return text, Library(args.load.resolve() / f"{seed}.so")
     if args.save:
         args.save.mkdir(parents=True, exist_ok=True)
         (args.save / f"{seed}.ops").write_text(text, "utf-8")
-    return batch.build(text, args.every_isa, keep=args.save and args.save / f"{seed}.so")
+    try:
+        return text, batch.build(text, args.every_isa, keep=args.save and args.save / f"{seed}.so")
+    except AssertionError as error:
+        if args.file or not (names := _REFUSED.findall(str(error))):
+            raise
+    print(f"seed {seed}: left out {', '.join(names)}, which the generator refuses")
+    statements, kept = re.split(r"^(?=op )", text, flags=re.MULTILINE), ""
+    for statement in statements:
+        if any(f"{name}(" in statement for name in names):
+            names += re.findall(r"^op (\w+)", statement)
+        else:
+            kept += statement
+    return _built(args, seed, kept)
 
 
 def main():
@@ -59,7 +82,7 @@ def main():
             break
         text = _text(args, seed)
         try:
-            built, reports = _library(args, seed, text), []
+            (text, built), reports = _built(args, seed, text), []
         except AssertionError as error:
             built, reports = None, [str(error)]
         names = args.only or (named_writer.random_ops(text) if args.named else None)

@@ -2,7 +2,7 @@
 
 import math
 
-from . import maths
+from . import draws, maths
 from .numbers import (
     COMPLEX,
     FLOAT,
@@ -16,6 +16,7 @@ from .numbers import (
     encode,
     limits,
     real,
+    roughly,
     wrap,
 )
 from .typed import (
@@ -29,6 +30,7 @@ from .typed import (
     derive,
     expect,
     held,
+    inexact,
     meet,
     position,
     primitive,
@@ -53,6 +55,8 @@ def call(form, name, args, default):
         axis = position(args[0])
         get = lambda point: _on_axis(point.at, axis.get(point), 0)  # noqa: E731
         return Typed("i64", get, axis.uses | {ELEMENT, DATA})
+    if name in draws.NAMES:
+        return _draw(name, args, "u32" if name == "random" else default)
     if name == "matmul":
         return _matmul(form, *args)
     if name in ("real", "imag", "conj"):
@@ -72,6 +76,25 @@ def call(form, name, args, default):
         args = [converted(arg, dtype) for arg in args]
         return derive(dtype, lambda *x: ON_BITS[name](8 * SIZE[dtype], *x), *args)
     return primitive(_ALIASES.get(name, name), args, default)
+
+
+def frame_position():
+    def get(point):
+        frame = point.call.frame
+        return sum(i * math.prod(frame[axis + 1 :]) for axis, i in enumerate(point.at))
+
+    return Typed("i64", get, frozenset([ELEMENT, DATA]))
+
+
+def _draw(name, args, dtype):
+    expect(dtype in ("u32", "f32", "f64") and (dtype == "u32") == (name == "random"))
+    expect(not any(arg.dtype and inexact(arg.dtype) for arg in args))
+
+    def function(*integers):
+        value = draws.draw(name, dtype, *(wrap(each, "i64") for each in integers)).item()
+        return roughly(value, dtype, 16) if name == "normal" else value
+
+    return derive(dtype, function, *(arg if arg.dtype else position(arg) for arg in args))
 
 
 def _bitcast(arg, dtype):

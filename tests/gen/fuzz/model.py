@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import lru_cache
 
-from . import builtins
+from . import builtins, draws
 from .maths import ONCE_REAL
 from .numbers import ALL, COMPLEX, SETS, SIZE, compute, convert, real
 from .typed import (
@@ -156,6 +156,8 @@ class _Scope:
             return self.names[name]
         if name == "count":
             return Typed("i64", lambda point: point.call.count, frozenset([COUNT]))
+        if name == "position":
+            return builtins.frame_position()
         expect(name in _NAMED)
         return constant(_NAMED[name])
 
@@ -170,7 +172,7 @@ class _Scope:
                 self.types[name],
             )
         first = int(name == self.definition.name)
-        end = -1 if name in (*builtins.ON_BITS, *ONCE_REAL, "erfinv") else None
+        end = -1 if name in (*builtins.ON_BITS, *ONCE_REAL, "erfinv", *draws.NAMES) else None
         for depth, layer in list(enumerate(self.layers))[first:end]:
             for callee in layer.get(name, []):
                 if types := self._exact_match(callee, args):

@@ -1,6 +1,7 @@
 """Parses well-formed specs. An expression is a tuple: its kind, its text, then its arguments.
 
 `f(x for j in range(n))` is a "fold" of the call and of an "index", whose arguments are its bounds.
+A step with a condition is an "until" of the two.
 """
 
 import re
@@ -115,7 +116,8 @@ class _Parser:
     def binding(self):
         if self.tokens[-2] == "in":
             return self.index()
-        return self.primary(), self.after("=").expression()
+        target, value = self.primary(), self.after("=").expression()
+        return target, ("until", "", value, self.expression()) if self.accept("until") else value
 
     def expression(self):
         first = self.binary(0)

@@ -2,7 +2,7 @@
 
 import re
 
-from . import maths, syntax
+from . import draws, maths, syntax
 from .builtins import REDUCERS
 from .model import Form, choices
 from .numbers import ALL
@@ -12,6 +12,7 @@ _AWKWARD = """half kernel int I ctx e out j k s0 v0 p0 facts args scalars axes c
     threadIdx global local float4 NULL linux main register_ default bool_ _x x_ x__y OKL_N okl_op
     step from next lane status arg1 true and size_t assert uint M_PI _Bool __x X x y z w a b"""
 _SHADOWS = ["count", "pi", "T", "exp", "f32", "sum", "mean", "index"]  # only as names of values
+_SHADOWS += ["position", "steps", "until", "cumsum", "random"]
 _CONSTANTS = "0 1 2 3 7 -1 0 1 2 0.5 0.1 -1.25 1/3 255 0x7fffffff 1e10 1e-40 -0.0 pi inf -inf nan"
 _BINARY = "+ - * + - * + - * + - * + - / / % & | ^ << >> < <= > >= == != && ||"
 _ARITIES = {
@@ -178,7 +179,10 @@ class _Writer:
         tensor, axis = rng.choice(self.inputs + self.outputs[:1]).name, self._integer(pool)
         sized = [f"{name}({tensor})" for name in ("rank", "len", "buffer_len")]
         along = [f"shape({tensor}, {axis})", f"stride({tensor}, {axis})", f"index({axis})"]
-        return rng.choice([rng.choice(sized), *along, f"index({rng.randint(-2, 1)})"])
+        counter = rng.choice(["position", self._integer(pool)])
+        drawn = f"{rng.choice(draws.NAMES)}({self._integer(pool)}, {counter})"
+        others = [f"index({rng.randint(-2, 1)})", "position", drawn]
+        return rng.choice([rng.choice(sized), *along, *others])
 
     def _add_recurrence(self):
         rng, p = self.rng, f"p{len(self.bindings)}_"

@@ -4,6 +4,7 @@ A float result counts as exact only if it has so few bits that no grouping can r
 """
 
 import operator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ def unsure_where(doubt, mid, slack=0.0):
     return Value(mid, np.where(doubt, np.inf, slack) if np.any(doubt) else slack)
 
 
-def _epsilon(dtype):
+def epsilon(dtype):
     return 2.0 ** (1 - FLOAT[real(dtype)][0])
 
 
@@ -37,7 +38,7 @@ def _times(size, slack):
     return np.where(slack == 0, 0.0, size * slack)
 
 
-def _bounded(mid, slack):
+def bounded(mid, slack):
     """An infinity or a NaN is certain if the slack that led to it was finite."""
     finite = np.isfinite(mid)
     doubt = ~np.isfinite(slack) | (finite & (np.abs(mid) > _HUGE))
@@ -52,7 +53,7 @@ def _multiple(mid, unit):
 
 def _short(mid, size, dtype, every=lambda each: each):
     """Whether these are multiples of a unit in which sums up to `size` are exact."""
-    most = 1 / _epsilon(dtype)
+    most = 1 / epsilon(dtype)
     whole, fraction = (every(_multiple(mid, unit)) & (size <= most * unit) for unit in (1, 2**-8))
     return whole | fraction
 
@@ -60,13 +61,13 @@ def _short(mid, size, dtype, every=lambda each: each):
 def _rounded(mid, slack, dtype, size):
     """The result of an operation that is off by an ulp of `size`, unless it is exact."""
     exact = ((slack == 0) & _short(mid, size, dtype)) | ~np.isfinite(mid)
-    return _bounded(mid, slack + np.where(exact, 0.0, 2 * _epsilon(dtype) * size + _TINY))
+    return bounded(mid, slack + np.where(exact, 0.0, 2 * epsilon(dtype) * size + _TINY))
 
 
 def rough(dtype, x):
     """The result of a function that is not exact, and that may treat infinities in its own way."""
-    slack = x.slack + _ULPS * _epsilon(dtype) * np.abs(x.mid) + _TINY
-    return unsure_where(~np.isfinite(x.mid), *_bounded(x.mid, slack))
+    slack = x.slack + _ULPS * epsilon(dtype) * np.abs(x.mid) + _TINY
+    return unsure_where(~np.isfinite(x.mid), *bounded(x.mid, slack))
 
 
 def wrap(numbers, dtype):
@@ -98,7 +99,7 @@ def convert(x, dtype):
         slack = slack + np.where(np.abs(mid) < 2**53, 0, np.abs(mid) * 2.0**-51)
     if dtype in COMPLEX:
         near = nearest(mid, dtype)
-        return _bounded(near, slack + np.where(slack > 0, 2 * _epsilon(dtype) * np.abs(mid), 0))
+        return bounded(near, slack + np.where(slack > 0, 2 * epsilon(dtype) * np.abs(mid), 0))
     ends = mid.real - slack, mid.real + slack
     if dtype in FLOAT:
         low, high = (nearest(end, dtype) for end in ends)
@@ -153,12 +154,12 @@ def apply(name, dtype, *args):
         wrapped = wrap(_ON_INTS[name](*mids), dtype)
         return Value(wrapped.mid, wrapped.slack + slack)
     if name in _CHOICES:
-        return _bounded(_CHOICES[name](*mids), slack)
+        return bounded(_CHOICES[name](*mids), slack)
     if name in _RISING:
         mid, low, high = (_RISING[name](x) for x in (a, a - slack, a + slack))
         slack = np.where(slack == 0, 0.0, np.where(np.isinf(slack), np.inf, high - low))
-        own = np.where(np.isfinite(mid), _ULPS * _epsilon(dtype) * np.abs(mid) + _TINY, 0)
-        return _bounded(mid, slack + own)
+        own = np.where(np.isfinite(mid), _ULPS * epsilon(dtype) * np.abs(mid) + _TINY, 0)
+        return bounded(mid, slack + own)
     (size_a, off_a), (size_b, off_b) = ((np.abs(arg.mid), arg.slack) for arg in args)
     if name == "/":
         room = np.where(size_b > off_b, size_b - off_b, 0)
@@ -178,21 +179,23 @@ def total(dtype, mids, slacks, count, add=lambda each: each.sum(axis=0)):
         return Value(wrapped.mid, wrapped.slack + add(slacks))
     size, slack = add(np.where(np.isfinite(mids), np.abs(mids), 0)), add(slacks)
     exact = (slack == 0) & _short(mids, size, dtype, lambda each: add(~each * 1) == 0)
-    own = np.where(exact, 0.0, (34 + count / 4) * _epsilon(dtype) * size + _TINY)
-    return unsure_where(size > _HUGE, *_bounded(add(mids), slack + own))
+    own = np.where(exact, 0.0, (34 + count / 4) * epsilon(dtype) * size + _TINY)
+    return unsure_where(size > _HUGE, *bounded(add(mids), slack + own))
 
 
-def _product(dtype, mids, slacks):
-    mid = mids.prod(axis=0)
+def product(dtype, mids, slacks, over=lambda function: partial(function.reduce, axis=0)):
+    """`over` makes a function of two numbers into one that joins the terms of an array."""
+    times = over(np.multiply)
+    mid = times(mids)
     if not inexact(dtype):
         wrapped = wrap(mid, dtype)
-        return Value(wrapped.mid, wrapped.slack + slacks.sum(axis=0))
+        return Value(wrapped.mid, wrapped.slack + over(np.add)(slacks))
     sizes = np.abs(mids)
-    most = np.maximum(sizes + slacks, 1).prod(axis=0)
-    least = np.where((sizes > 0) & (sizes < 1), sizes, 1).prod(axis=0)
-    exact = ((slacks == 0) & _multiple(mids, 1)).all(axis=0) & (most <= 1 / _epsilon(dtype))
-    above = (sizes + slacks).prod(axis=0)
-    slack = above - sizes.prod(axis=0) + (4 + 4 * len(mids)) * _epsilon(dtype) * above + _TINY
+    most = times(np.maximum(sizes + slacks, 1))
+    least = times(np.where((sizes > 0) & (sizes < 1), sizes, 1))
+    exact = over(np.logical_and)((slacks == 0) & _multiple(mids, 1)) & (most <= 1 / epsilon(dtype))
+    above = times(sizes + slacks)
+    slack = above - times(sizes) + (4 + 4 * len(mids)) * epsilon(dtype) * above + _TINY
     return unsure_where(~(most < _HUGE) | (least < 1 / _HUGE), mid, np.where(exact, 0.0, slack))
 
 
@@ -203,7 +206,7 @@ def fold(name, dtype, term, inside):
     if name == "sum":
         return total(compute(dtype), np.where(inside, mids, 0), slacks, count)
     if name == "prod":
-        return _product(compute(dtype), np.where(inside, mids, 1), slacks)
+        return product(compute(dtype), np.where(inside, mids, 1), slacks)
     slack = slacks.max(axis=0)
     if name in ("any", "all"):
         found = (inside & (mids == (name == "any"))).any(axis=0)

@@ -13,6 +13,7 @@ from . import arrays, nodes
 from .arrays import Value
 from .model import in_order
 from .nodes import FRAME, Place, TooLarge
+from .sequences import SCAN
 
 _SIZES = [[1, 2, 3, 3, 4, 5, 7], [1, 2, 3, 4, 5, 8, 9, 12, 16, 17, 24, 33], [4, 8, 8, 16, 32, 64]]
 _LONG = [18, 40, 100, 128, 255, 256, 300, 512, 777, 1024, 2049, 4096, 5000]
@@ -102,6 +103,8 @@ class Call:
         self.tensors = [self._tensor(number) for number in range(len(form.tensors))]
 
     def _scalar(self, dtype):
+        if dtype == "u64":  # a seed
+            return np.asarray(self._rng.getrandbits(self._rng.choice([2, 32, 63])))
         number = self._rng.choice([1, 1, 1, 2, 2, 2, 3, 3, 0, 4, 5, 8, 19, -1, -2])
         number = (
             abs(number) if dtype.startswith("u") else int(number > 1) if dtype == "bool" else number
@@ -111,7 +114,7 @@ class Call:
     def _choose_shapes(self):
         rng, form = self._rng, self.form
         least = [rank for n, rank in form.ranks.items() if not form.tensors[n].whole]
-        least += [max(axis + 1, -axis) for (axis,) in form.noted("axis")]
+        least += [max(axis + 1, -axis) for (axis,) in form.noted("axis")] + [SCAN in form.uses]
         rank = 0 if form.named else max([rng.choice([0, 1, 1, 1, 2, 2, 3]), *least])
         groups = _Groups()
         ranks = [len(at) if form.named else rank for at in form.places]
@@ -206,6 +209,10 @@ class Call:
         self.axes = [
             d for d, n in enumerate(self.frame) if form.reduces and n and rng.random() < 0.6
         ]
+        if SCAN in form.uses and self.frame and rng.random() < 0.95:
+            self.axes = [max(range(len(self.frame)), key=lambda d: self.frame[d] * rng.random())]
+            if form.per_row and not self.frame[self.axes[0]]:
+                raise Unsure
         keeps = rng.random() < 0.5
         dropped = self.axes if form.per_row and not keeps else []
         self.kept = [d for d in range(len(self.frame)) if d not in dropped]
@@ -303,6 +310,8 @@ class Call:
     def refusal(self):
         """The status that the call must fail with, or None."""
         form = self.form
+        if SCAN in form.uses and len(self.axes) != 1:
+            return Status.SHAPE
         if any(math.prod(self.shapes[n]) != 1 for (n,) in form.noted("single")):
             return Status.SHAPE
         for index in form.indices:

@@ -1,18 +1,20 @@
 """Evaluates an op with named indices, by the rules of docs/indices.md."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .. import draws
 from ..builtins import REDUCERS
 from ..model import choices, types_of
 from ..numbers import COMPLEX, SIZE, compute
 from ..syntax import by_name
 from ..typed import DATA, ELEMENT, REDUCER, expect, holds, inexact, join, meet
-from . import nodes
+from . import nodes, sequences
 from .arrays import Value
 from .nodes import FOLD, FRAME, Index, Node, constant, converted, held, position
+from .scans import SCANS
 
 # What the catalogue's ops mean. `rough` allows for the way in which it works them out.
 CATALOGUE = by_name("""
@@ -118,6 +120,23 @@ def _mentions(expr, name):
     return text == name or (kind != "index" and any(_mentions(arg, name) for arg in args))
 
 
+def _reached(start, links):
+    found = {start}
+    for _ in links:
+        found |= {to for since, to in links if since in found}
+    return found
+
+
+@dataclass(eq=False)
+class _Loop:
+    """What a step is written in."""
+
+    variable: str
+    index: Index
+    along: Index | None  # the op's index that is its variable
+    dtypes: dict  # of each recurrence
+
+
 class _Scope:
     """`over` holds the indices that a bare reducer folds, or none for the call's axes."""
 
@@ -126,15 +145,40 @@ class _Scope:
         self.default, self.over = types["C"], over
         parameters = definition.outputs + definition.inputs + definition.scalars
         self.names = {p.name: arg for p, arg in zip(parameters, outputs + arguments, strict=True)}
-        self.bound, self.lines, self.made = dict(definition.constants), {}, {}
-        for (kind, name, *parts), value in definition.bindings:
-            if kind == "subscript":
-                self.lines.setdefault(name, []).append((parts[0], value))
-            for number, (_, each) in enumerate(parts if kind == "tuple" else ()):
-                self.bound[each] = "output", number, value
-            self.bound |= {name: value} if kind == "name" else {}
+        self.bound, self.made = dict(definition.constants), {}
+        self.firsts, self.steps = {}, {}  # lists; a loop variable, a step, and maybe a condition
+        for target, value in definition.bindings:
+            self._bind(target, *(value[2:] if value[0] == "until" else [value]))
         self.ranges = {name: bounds for _, name, *bounds in definition.indices if bounds}
-        self.loop = None  # within a step: the recurrence's name, its variable, its Index and dtype
+        self.loop = None
+
+    def _bind(self, target, value, *until):
+        kind, name, *parts = target
+        if kind == "tuple":
+            for number, each in enumerate(parts):
+                self._bind(each, ("output", number, value), *until)
+        elif kind == "name":
+            self.bound[name] = value
+        elif parts[0][0] == "number":
+            self.firsts.setdefault(name, []).append(value)
+        else:
+            self.steps[name] = parts[0][2][1], value, *until
+
+    def _once(self, expr, make):
+        """What `make` gives for a `where` value. One that a step's loop changes belongs to it."""
+        outer = self.loop
+        if outer and outer.along:
+            changes = {(name, outer.variable) for name in outer.dtypes} & self._words(expr)
+        else:
+            changes = outer and outer.variable in self._words(expr)
+        self.loop = outer if changes else None
+        key = id(expr), self.over, self.loop
+        if key not in self.made:
+            self.made[key] = None
+            self.made[key] = make(expr)
+        self.loop = outer
+        expect(self.made[key])
+        return self.made[key]
 
     def results(self):
         for expr in self.definition.conditions:
@@ -153,6 +197,7 @@ class _Scope:
         outer, self.over = self.over, tuple(self._name(index[1]).index for index in args[1:])
         expect(None not in self.over and len(set(self.over)) == len(self.over))
         results, self.over = self.values(args[0]), outer
+        expect(not self.loop or not any(self.loop.index in each.free for each in results))
         return results
 
     def value(self, expr, in_subscript=False):
@@ -164,43 +209,49 @@ class _Scope:
         if kind == "operator":
             return nodes.operate(text, [self.value(a, in_subscript) for a in args], self.default)
         if kind == "output":
-            if (args[0], self.over) not in self.made:
-                self.made[args[0], self.over] = self.values(args[0])
-            return self.made[args[0], self.over][text]
+            return self._once(args[0], self.values)[text]
         if kind != "subscript":
             results = self._call(text, args, in_subscript) if kind == "call" else self.values(expr)
             expect(len(results) == 1)
             return results[0]
-        if text in self.lines:
+        if text in self.steps:
             return self._term(text, args[0])
         target = self._name(text)
         expect(target.tensor is not None and target.tensor >= self.form.outputs)
         return nodes.read(target, [position(self.value(arg, True)) for arg in args])
 
     def _name(self, name, in_subscript=False):
-        if self.loop and name == self.loop[1]:
-            k = replace(nodes.variable(self.loop[2]), index=None)
+        if self.loop and name == self.loop.variable and not self.loop.along:
+            k = replace(nodes.variable(self.loop.index), index=None)
             return k if in_subscript else converted(k, self.default)
         if name in self.names:
             return self.names[name]
-        if name in ("count", "inf") and name not in self.bound:
+        if name in self.bound:
+            return self._once(self.bound[name], self.value)
+        if name == "position":
+            return sequences.frame_position()
+        if name in ("count", "inf"):
             one = held(constant(1), "i64")
             return constant(math.inf) if name == "inf" else nodes.fold("sum", one, self.over, "i64")
-        key = name, self.over if name in self.bound else None
-        if key not in self.made:
-            self.made[key], outer, self.loop = None, self.loop, None
-            self.made[key] = self.value(self.bound[name]) if name in self.bound else self._new(name)
-            self.loop = outer
-        expect(self.made[key])
-        return self.made[key]
+        if name not in self.made:
+            self.made[name], outer, self.loop = None, self.loop, None
+            self.made[name], self.loop = self._new(name), outer
+        expect(self.made[name])
+        return self.made[name]
+
+    def _declared(self, name):
+        """Whether it is an index."""
+        declared = [self.definition.indices, *(p.subscripts for p in self.definition.outputs)]
+        return any(_mentions(expr, name) for exprs in declared for expr in exprs)
 
     def _new(self, name):
-        declared = [self.definition.indices, *(p.subscripts for p in self.definition.outputs)]
-        expect(any(_mentions(expr, name) for exprs in declared for expr in exprs))
+        expect(self._declared(name))
         bounds = [position(self.value(bound, True)) for bound in self.ranges.get(name, ())]
         return nodes.variable(Index(name, (*[position(constant(0))][: len(bounds) % 2], *bounds)))
 
     def _call(self, name, exprs, in_subscript=False):
+        if name == "steps":
+            return [self._term(*exprs[0][1:], counted=True)]
         args = [self.value(expr, in_subscript) for expr in exprs]
         if name in self.types:
             dtype = self.types[name]
@@ -218,6 +269,10 @@ class _Scope:
     def _built_in(self, name, args):
         if name in REDUCERS:
             return nodes.fold(name, *args, self.over, self.default)
+        if name in SCANS:
+            return sequences.scan(name, args, self.over, self.default)
+        if name in draws.NAMES:
+            return sequences.draw(name, *args, self.default)
         if name == "rough":
             return nodes.rough(*args)
         if name not in ("index", "shape", "len"):
@@ -252,19 +307,61 @@ class _Scope:
                 expect(inexact(dtype) and SIZE[compute(result.dtype)] <= SIZE[compute(dtype)])
         return list(map(held, results, dtypes))
 
-    def _term(self, name, subscript):
-        if self.loop and self.loop[0] == name:
-            back = int(subscript[3][1]) if subscript[0] == "operator" else 0
-            return nodes.term(*self.loop[2:], back)
-        *firsts, (following, step) = self.lines[name]
-        outer, self.loop = self.loop, None
-        degree = position(self.value(subscript, True))
-        starts = [self.value(value) for _, value in firsts]
-        dtype, loop = meet(starts, self.default), Index(name)
-        dtype = "i32" if dtype == "bool" else dtype
-        while not self.loop or self.loop[3] != dtype:
-            self.loop = name, following[2][1], loop, dtype
-            latest = self.value(step)
-            dtype = join(dtype, latest.dtype or dtype)
+    def _words(self, expr):
+        """The names in an expression and in the values that it names, and its terms at a name."""
+        kind, text, *args = expr
+        found = set().union(*(self._words(arg) for arg in args if arg[0] != "index"))
+        if kind == "name" and text in self.bound:
+            return {text} | self._words(self.bound[text])
+        if kind == "subscript" and text in self.steps:
+            found |= {(text, word) for word in found}
+        return found | {text} if kind == "name" else found
+
+    def _coupled(self, name):
+        """Those that step with it: all that an `until` stops, or else those in a cycle with it."""
+        k = self.steps[name][0]
+        alike = {each: exprs for each, (own, *exprs) in self.steps.items() if own == k}
+        words = {each: set().union(*map(self._words, exprs)) for each, exprs in alike.items()}
+        links = {(each, other) for each in alike for other in alike if (other, k) in words[each]}
+        backwards = {(other, each) for each, other in links}
+        family = _reached(name, links | backwards)
+        if any(alike[each][1:] for each in family) or not self._declared(k):
+            return sorted(family)
+        return sorted(_reached(name, links) & _reached(name, backwards))
+
+    def _recurrences(self, name):
+        names, variable = self._coupled(name), self.steps[name][0]
+        key = *names, self.over
+        if key in self.made:
+            expect(self.made[key])
+            return self.made[key]
+        self.made[key], outer, self.loop = None, self.loop, None
+        along = self._name(variable).index if self._declared(variable) else None
+        starts = {each: [self.value(first) for first in self.firsts[each]] for each in names}
+        dtypes = {each: meet(starts[each], self.default).replace("bool", "i32") for each in names}
+        index = Index(name)
+        while not self.loop or self.loop.dtypes != dtypes:
+            self.loop = _Loop(variable, index, along, dtypes)
+            steps = {each: self.value(self.steps[each][1]) for each in names}
+            dtypes = {each: join(d, steps[each].dtype or d) for each, d in dtypes.items()}
+        until = [(each, self.value(expr)) for each in names for expr in self.steps[each][2:]]
         self.loop = outer
-        return nodes.recurrence(loop, degree, held(latest, dtype), [held(x, dtype) for x in starts])
+        self.made[key] = sequences.Recurrences(
+            index,
+            along,
+            {each: [held(first, dtypes[each]) for first in starts[each]] for each in names},
+            {each: held(steps[each], dtypes[each]) for each in names},
+            [(each, nodes.truth(condition, self.default)) for each, condition in until],
+        )
+        return self.made[key]
+
+    def _term(self, name, subscript, counted=False):
+        """If `counted`, the number of steps that lead to it."""
+        if self.loop and name in self.loop.dtypes:
+            k, offset = subscript[2:] if subscript[1] in "+-" else (subscript, ("number", "0"))
+            expect(k == ("name", self.loop.variable) and offset[0] == "number" and not counted)
+            back = int(offset[1]) * (-1 if subscript[1] == "+" else 1)
+            return sequences.term(self.loop.index, self.loop.dtypes[name], name, back)
+        degree = position(self.value(subscript, True))
+        expect(not self.loop or self.loop.index not in degree.free)
+        return self._recurrences(name).at(name, degree, counted)

@@ -45,9 +45,10 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Binding:
-    """The values of an index. The frame has one for each axis, and a recurrence k and its terms."""
+    """The values of an index. The frame has one for each axis."""
 
     arrays: tuple
+    held: Callable | None = None  # in a recurrence's loop, gives the terms that a step may read
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,8 @@ class Place:
         if math.prod(np.broadcast_shapes(*shapes)) > self.call.most_elements:
             raise TooLarge
 
-    def binding(self, index, *values):
-        return replace(self, bound=self.bound | {index: Binding(values)})
+    def binding(self, index, *values, held=None):
+        return replace(self, bound=self.bound | {index: Binding(values, held)})
 
     def counting(self, length):
         """One loop further in, and its counter. An empty loop has one round, to be masked."""
@@ -212,7 +213,7 @@ def read(target, subscripts):
     return Node(target.dtype, get, *needs(*subscripts, uses=uses))
 
 
-def _loops(indices, *terms):
+def loops(indices, *terms):
     """What a fold depends on, and a function that enters its loops. No indices mean the axes."""
     free, uses = needs(*terms)
     if not indices:
@@ -225,64 +226,47 @@ def _loops(indices, *terms):
     return free, uses | {FOLD, DATA}, lambda place: place.over_indices(indices)
 
 
-def _flat(inner, loops, *arrays):
+def flat(inner, count, *arrays):
     """The arrays in one shape, with the axes of the last loops made one, in row-major order."""
     inner.afford((), *map(np.shape, arrays))
     shape = np.broadcast_shapes((1,) * inner.depth, *map(np.shape, arrays))
-    order = [*reversed(range(loops)), *range(loops, inner.depth)]
-    return [np.broadcast_to(a, shape).transpose(order).reshape(-1, *shape[loops:]) for a in arrays]
+    order = [*reversed(range(count)), *range(count, inner.depth)]
+    return [np.broadcast_to(a, shape).transpose(order).reshape(-1, *shape[count:]) for a in arrays]
+
+
+def widened(dtype):
+    """The type of a sum or a product of such terms."""
+    return dtype if inexact(dtype) else "u64" if dtype.startswith("u") else "i64"
 
 
 def fold(name, term, indices, default):
     dtype = meet([term], default)
     expect(name in ("sum", "prod") or dtype not in COMPLEX)
-    if name in ("sum", "prod") and not inexact(dtype):
-        dtype = "u64" if dtype.startswith("u") else "i64"
+    dtype = widened(dtype) if name in ("sum", "prod") else dtype
     term = truth(term, default) if name in ("any", "all") else held(term, dtype)
-    free, uses, enter = _loops(indices, term)
+    free, uses, enter = loops(indices, term)
 
     def get(place):
         inner, inside, doubt = enter(place)
-        loops = inner.depth - place.depth
-        mids, slacks, inside, doubt = _flat(inner, loops, *inner[term], inside, doubt)
+        count = inner.depth - place.depth
+        mids, slacks, inside, doubt = flat(inner, count, *inner[term], inside, doubt)
         mid, slack = arrays.fold(name, term.dtype, Value(mids, slacks), inside)
         if name.startswith("arg"):
             places = inner.bound[indices[0]].arrays[0] if len(indices) == 1 else None
             places = inside.cumsum(axis=0) - 1 if places is None else places
             at = np.take_along_axis(np.broadcast_to(places, inside.shape), mid[None], axis=0)[0]
             mid = np.where(mid < 0, -1, at)
-        return Value(*_trimmed(mid, slack + doubt.max(axis=0)))
+        return Value(*trimmed(mid, slack + doubt.max(axis=0)))
 
     return Node("i64" if name.startswith("arg") else term.dtype, get, free, uses)
 
 
-def _trimmed(*arrays):
+def trimmed(*arrays):
     """Without the leading axes of size 1, so that a value serves at any depth that it may."""
     for array in map(np.asarray, arrays):
         while array.shape[:1] == (1,):
             array = array.reshape(array.shape[1:])
         yield array
-
-
-def recurrence(loop, degree, step, firsts):
-    expect(not degree.free and DATA not in degree.uses)
-
-    def get(place):
-        n, terms = int(place[degree].mid), [place[first] for first in firsts]
-        if not 0 <= n <= 40:
-            raise Unsure
-        for k in range(len(terms) - 1, n):
-            latest = [part for term in terms[: -len(firsts) - 1 : -1] for part in term]
-            terms.append(place.binding(loop, k, *latest)[step])
-        return terms[n]
-
-    free, uses = needs(degree, step, *firsts, uses=[DATA])
-    return Node(step.dtype, get, free - {loop}, uses)
-
-
-def term(loop, dtype, back):
-    get = lambda place: Value(*place.bound[loop].arrays[1 + 2 * back :][:2])  # noqa: E731
-    return Node(dtype, get, frozenset([loop]))
 
 
 def rough(x):

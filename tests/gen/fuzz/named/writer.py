@@ -7,7 +7,7 @@ from ..model import choices
 from ..typed import Rejected
 from .model import Form
 from .parts import OTHER_DTYPES
-from .products import Products
+from .themes import THEMES, Themes
 
 _CONSTANTS = "const ONE = 1\nconst TAPS = 2 * ONE + 1\n"
 # Ops to be called with `for`, and to be unpacked.
@@ -16,18 +16,28 @@ op centred(x, y) for i32|i64|f16|f32|f64|c64 = x * T(count) - T(sum(x * y))
 op ends(x) -> (least, at: i64) for i32|i64|f16|f32|f64 = (amin(x), argmax(x))
 op both(x, y) -> (plus, times) for i32|i64|f16|f32|f64|c64 = (x + y, x * y)
 """
+_SHARED_SCAN = "op exclusive(x) for i32|i64|f16|f32|f64|c64 = T(cumsum(x)) - x\n"
+_THEMED_KINDS = ["named"] * 6 + ["frame"] * 4 + ["scatter", "scatter", "called", "product"]
 _KINDS = ["named"] * 6 + ["scatter"] * 3 + ["frame", "frame", "stencil", "called"] + ["product"] * 3
 _LONGEST = 700
 
 
-def random_spec(rng, count):
-    """The text of `count` ops, after the constants and the few ops that they share."""
-    text = _CONSTANTS + _SHARED
+def random_spec(rng, count, themes=()):
+    """The text of `count` ops, after the constants and the few ops that they share.
+
+    Given `themes`, the ops take turns to have each, and some have the others too.
+    """
+    text = _CONSTANTS + _SHARED + _SHARED_SCAN * ("scans" in themes)
     ops, called = syntax.by_name(text), []
     for number in range(count):
-        kind, name = rng.choice(_KINDS), f"op{number}"
+        kind, name = rng.choice(_THEMED_KINDS if themes else _KINDS), f"op{number}"
+        own = [themes[number % len(themes)]] if themes else []
         while name not in ops:
-            written = _Writer(rng, kind, called).write(name)
+            writer = _Writer(rng, kind, called)
+            writer.themes = own + [theme for theme in themes if rng.random() < 0.2]
+            written = writer.write(name)
+            if not all(THEMES[theme].search(written) for theme in own):
+                continue
             (definition,) = syntax.parse(_CONSTANTS + written)
             if len(written) < _LONGEST and (form := _accepted(definition, ops)):
                 ops[name], text = [definition], text + written
@@ -37,7 +47,8 @@ def random_spec(rng, count):
 
 def random_ops(text):
     """The names of a spec's ops, less the shared ones."""
-    return [name for name in syntax.by_name(text) if name not in syntax.by_name(_SHARED)]
+    shared = syntax.by_name(_SHARED + _SHARED_SCAN)
+    return [name for name in syntax.by_name(text) if name not in shared]
 
 
 def _accepted(definition, ops):
@@ -49,11 +60,13 @@ def _accepted(definition, ops):
     return forms[0] if len(distinct) == len(forms) else None
 
 
-class _Writer(Products):
+class _Writer(Themes):
     def write(self, name):
         rng = self.rng
         write = {"named": self._named, "scatter": self._named, "stencil": self._stencil}
         write["product"] = self._product
+        if self.themes and self.chance(0.7):
+            write["frame"] = self._in_a_frame
         outputs, operator, results, scope = write.get(self.kind, self._framed)()
         result = results[0] if len(results) == 1 else f"({', '.join(results)})"
         condition = self._condition(scope) if self.chance(0.1) else ""
