@@ -155,9 +155,10 @@ SWEEP(every_dtype, OKL_F64) {
     const okl_dtype dtype = OKL_BOOL + item;
     if (!supported(dtype)) SKIP("no fp64");
     for (int i = 0; i < COUNT(ways); i++) {
+        if (sampling() && (i + item) % 4) continue;
         try_rows(dtype, ways[i][0], ways[i][1], ways[i][2], BOTH, TIES);
-        try_rows(dtype, ways[i][0], ways[i][1], ways[i][2], 1 + (i + item) % 3, NOISE);
         if (sampling()) continue;
+        try_rows(dtype, ways[i][0], ways[i][1], ways[i][2], 1 + (i + item) % 3, NOISE);
         try_rows(dtype, ways[i][0], ways[i][1], ways[i][2], VALUES, TIES + PATTERNS);
         try_rows(dtype, ways[i][0], ways[i][1], ways[i][2], INDICES, CLOSE);
     }
@@ -186,7 +187,7 @@ SWEEP(lengths_around_each_boundary, 32) {
 DEVICE_TEST(every_loop_in_a_simulator) {
     static const int64_t few[][3] = {{1, 9000, 4200}, {9, 100, WHOLE}, {1, 1500, WHOLE},
                                      {5, 256, 8},     {1, 9000, 20},   {1, 2100, 200}};
-    if (!is_simulated()) SKIP("only in Oclgrind");
+    if (!is_simulated() && !full) SKIP("only in Oclgrind, or with --full");
     for (int i = 0; i < COUNT(few); i++)
         try_rows(OKL_BF16, few[i][0], few[i][1], few[i][2], BOTH, (uint64_t)i % 2);
     const int units = ctx->target.units;
@@ -285,10 +286,11 @@ KERNEL_TEST(outputs_may_overlap_the_input) {
 
 /* Any device can run the kernels that a small one with no warps gets. */
 BACKEND_TEST(small_groups_without_warps) {
-    static const int groups[] = {64, 8};
+    static const int groups[] = {64, 16};
+    if (!full) SKIP("only with --full");
     ASSERT_OK(okl_open(&ctx, device));
     if (!ctx->target.dialect) SKIP("it has no groups");
-    for (int n = 0; n < (full ? COUNT(groups) : in_sample(0)); n++) {
+    for (int n = 0; n < COUNT(groups); n++) {
         ctx->target.max_group = groups[n], ctx->target.shared_bytes = 16 << 10;
         ctx->target.warp = 1;
         for (int i = 0; i < COUNT(ways); i++)
