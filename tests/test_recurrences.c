@@ -303,6 +303,25 @@ KERNEL_TEST(first_terms_take_no_steps) {
     EXPECT_VALUES(taken, 0, 0, 0, 0, 0);
 }
 
+KERNEL_TEST(a_step_may_draw) {
+    okl_tensor throws = blank(OKL_I64, OKL_SHAPE(POINTS, 200));
+    okl_tensor out = blank(OKL_I64, OKL_SHAPE(POINTS)), place = to_host(out), top = to_host(out);
+    ASSERT_OK(spec_die(ctx, &throws, 7));
+    ASSERT_OK(spec_first_six(ctx, &out, 7));
+    ASSERT_OK(spec_walk(ctx, &place, &top, 7, 200));
+    for (int i = 0; i < POINTS; i++) {
+        real at = 0, highest = 0;
+        for (int k = 0; k < 200; k++) {
+            at += value_at(&throws, 200 * i + k) - 2;
+            highest = fmaxl(highest, at);
+        }
+        EXPECT(value_at(&place, i) == at && value_at(&top, i) == highest, "walker %d", i);
+        int k = 0;
+        while (k < 200 && value_at(&throws, 200 * i + k) != 5) k++;
+        EXPECT(value_at(&out, i) == k, "player %d took %Lg, not %d", i, value_at(&out, i), k);
+    }
+}
+
 /* A degree for each element */
 
 KERNEL_TEST(each_element_has_its_degree) {
