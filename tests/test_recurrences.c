@@ -5,6 +5,7 @@
 #include "support/tensors.h"
 
 #include <complex.h>
+#include <time.h>
 
 enum { POINTS = 101, DEEPEST = 5000 };
 
@@ -301,6 +302,25 @@ KERNEL_TEST(first_terms_take_no_steps) {
     ASSERT_OK(spec_fibonacci_past(ctx, &term, &taken, x, 0));
     EXPECT_VALUES(term, 0, 0, 0, 0, 0);
     EXPECT_VALUES(taken, 0, 0, 0, 0, 0);
+}
+
+/* A zero would never stop, and kernels fill their idle places with those. */
+KERNEL_TEST(idle_places_take_no_steps) {
+    const okl_tensor all = whole_numbers(OKL_I64, 8, 15, OKL_SHAPE(198));
+    okl_tensor out = blank(OKL_I64, OKL_SHAPE(99));
+    for (int step = 1; step <= 2; step++) {
+        const okl_tensor x = to_device(okl_slice(all, 0, 0, 99 * step, step));
+        clock_t spent[2];
+        ASSERT_OK(spec_halvings(ctx, &out, x, 0));
+        for (int is_high = 0; is_high < 2; is_high++) {
+            const clock_t start = clock();
+            for (int call = 0; call < 40; call++)
+                ASSERT_OK(spec_halvings(ctx, &out, x, is_high ? 1000000 : 10));
+            spent[is_high] = clock() - start;
+        }
+        EXPECT_SAME(out, whole_numbers(OKL_I64, 3, 3, 1, out.shape));
+        EXPECT(spent[1] < 5 * spent[0] + CLOCKS_PER_SEC / 20, "a high degree slows the call");
+    }
 }
 
 KERNEL_TEST(a_step_may_draw) {

@@ -38,6 +38,7 @@ typedef struct {
     okl_memory zeros; // for sites
     u64 uniforms[OKL_UNIFORMS + 1];
     __local u8 *board; // for a part whose threads work together
+    u32 idle; // a bit for each place that holds no element, where the loop says so
     f32 tables[4]; // of a product's factors
     u32 is_staging, stage, staged, spare; // a factor is to fetch the spans that lie in local memory, at the sum of the next two
 } okl_lanes;

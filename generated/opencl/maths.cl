@@ -1480,11 +1480,14 @@ OKL_FN i32 i32_wrap(i32 x, int dtype) {
 
 // Elements may end their recurrence at different steps. A thread of a warp then takes them in turn.
 // Elsewhere a pack of them steps together until its last is done: enough to fill a few vectors.
+// Place `i` of a pack holds element `j`. One that is idle gets a copy of the first, and so ends with it.
 #define OKL_STEPS_ALONE (OKL_WARP > 1 || OKL_N == 1)
+#define OKL_IS_LIVE(j) (j >= 32 || !(e->idle >> (j & 31) & 1))
 #define OKL_PACK OKL_N
-#define OKL_PACKS
+#define OKL_PACKS if (OKL_N >= 32 || e->idle != (1u << (OKL_N & 31)) - 1)
 #define OKL_EACH_OF_PACK OKL_UNROLL for (int i = 0; i < OKL_N; i++)
 #define OKL_EACH_PACKED OKL_UNROLL for (int i = 0, j = 0; i < OKL_N; i++, j++)
+#define OKL_EACH_IDLE OKL_UNROLL for (int i = 0, j = 0; i < OKL_N; i++) if (!OKL_IS_LIVE(i))
 
 // Whether every thread of the warp says yes.
 OKL_FN i32 i32_warp_all(i32 yes) {

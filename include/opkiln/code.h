@@ -47,6 +47,7 @@ typedef struct okl_lanes {
     const okl_facts *facts;
     struct okl_reader *reader; /* in OKL_FAMILY_WINDOW; see indices.h */
     int abreast; /* for a serial part of OKL_FAMILY_SCAN: the lanes are steps along so many rows */
+    int spare;   /* how many of the last lanes only fill the count up */
 } okl_lanes;
 
 #define OKL_IN_TURN                                                                                \

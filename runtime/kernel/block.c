@@ -22,7 +22,7 @@ void okl__open_block(okl_block *block, const okl_job *job, uint32_t used) {
     char *room = block->room;
     block->job = job;
     block->used = used;
-    block->lanes = (okl_lanes){0, block->slots, block->memory, &job->facts, NULL, 0};
+    block->lanes = (okl_lanes){0, block->slots, block->memory, &job->facts, NULL, 0, 0};
     for (int i = 0; i < okl__operand_count(job); i++) {
         block->buffers[i] = room;
         if (okl__has(used, i)) room += lanes * (size_t)lane_size(job, i);
@@ -70,5 +70,6 @@ void okl__empty_slot(const okl_block *block, int operand, int64_t at, okl_patch 
 
 void okl__run_part(okl_block *block, const okl_part *part, int count) {
     block->lanes.count = (int)okl__round_up(count, OKL_GRAIN);
+    block->lanes.spare = block->lanes.count - count;
     part->run[okl__cpu_isa()](&block->lanes);
 }

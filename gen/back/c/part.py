@@ -153,7 +153,7 @@ class _Writer(Statements):
         names |= {first: t for first, t in zip(loop.start, terms, strict=True) if first in gone}
         each = self.define([loop.value], names)
         each += [f"{term} = {names[loop.value].format(n)};" for n, term in enumerate(terms)]
-        return block("OKL_EACH", each)
+        return block("OKL_EACH if (OKL_IS_LIVE(j))", each)
 
     def _pack(self, run: Run, system: System, names: Names) -> list[str]:
         """The steps work on copies in short arrays, which a compiler can keep in registers."""
@@ -185,6 +185,7 @@ class _Writer(Statements):
         return [
             *lines,
             *block("OKL_EACH_PACKED", into),
+            *block("OKL_EACH_IDLE", into),
             *block(f"for (i32 step = 0, more = 1; {goes_on}; step++)", step),
             *block("OKL_EACH_PACKED", back),
         ]

@@ -18,6 +18,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     const okl_dense_args *__restrict__ a) {
 #endif
     okl_lanes e;
+    e.idle = 0;
 @reads    e.m$n = m$n;
 #if OKL_SITES
     e.zeros = okl_find_zeros();
@@ -37,6 +38,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     }
 @loads    OKL_UNROLL for (int u = 0; u < OKL_ITEMS; u++) $d_unpack(e.s$n + u * OKL_V, w$n[u], OKL_V);
 @indices    OKL_EACH e.s$n[j] = (okl_offset)(a->words[$n] + first + j / OKL_V * (OKL_GROUP * OKL_V) + j % OKL_V);
+    OKL_EACH e.idle |= (u32)(item + j / OKL_V * OKL_GROUP >= vectors && (j || !single)) << j;
     okl_part(&e);
     OKL_UNROLL for (int u = 0; u < OKL_ITEMS; u++) {
         u32 w[4];

@@ -21,6 +21,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
 #endif
     extern __shared__ __align__(16) u8 shared[];
     okl_lanes e;
+    e.idle = 0;
 @reads    e.m$n = m$n;
 #if OKL_SITES
     e.zeros = okl_find_zeros();

@@ -40,6 +40,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     const okl_fold_args *__restrict__ a) {
 #endif
     okl_lanes e;
+    e.idle = 0;
 @reads    e.m$n = m$n;
 #if OKL_SITES
     e.zeros = okl_find_zeros();

@@ -1593,12 +1593,14 @@ OKL_FN i32 i32_wrap(i32 x, int dtype) {
 
 // Elements may end their recurrence at different steps. A thread of a warp then takes them in turn.
 // Elsewhere a pack of them steps together until its last is done: enough to fill a few vectors.
+// Place `i` of a pack holds element `j`. One that is idle gets a copy of the first, and so ends with it.
 #define OKL_STEPS_ALONE (OKL_WARP > 1 || OKL_N == 1)
+#define OKL_IS_LIVE(j) (j < OKL_COUNT - e->spare)
 #define OKL_PACK 64
 #define OKL_PACKS for (int pack = 0; pack < OKL_COUNT; pack += OKL_PACK)
 #define OKL_EACH_OF_PACK OKL_INDEPENDENT for (int i = 0; i < OKL_PACK; i++)
-// Place `i` of the pack holds element `j`. The last elements may have to fill several places.
-#define OKL_EACH_PACKED for (int grain = 0; grain < OKL_PACK; grain += OKL_GRAIN) for (int i = grain, j = i32_min(pack + grain, OKL_COUNT - OKL_GRAIN); i < grain + OKL_GRAIN; i++, j++)
+#define OKL_EACH_PACKED for (int grain = 0; grain < OKL_PACK && pack + grain < OKL_COUNT; grain += OKL_GRAIN) for (int i = grain, j = pack + grain; i < grain + OKL_GRAIN; i++, j++)
+#define OKL_EACH_IDLE for (int i = OKL_COUNT - e->spare - pack, j = pack; i < OKL_PACK; i++)
 
 // Whether every thread of the warp says yes.
 OKL_FN i32 i32_warp_all(i32 yes) {

@@ -18,6 +18,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     __global const okl_dense_args *restrict a) {
 #endif
     okl_lanes e;
+    e.idle = 0;
 @tensors    m$n += a->words[$n];
 @reads    e.m$n = m$n;
 #if OKL_SITES
@@ -38,6 +39,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     }
 @loads    OKL_UNROLL for (int u = 0; u < OKL_ITEMS; u++) $d_unpack(e.s$n + u * OKL_V, w$n[u], OKL_V);
 @indices    OKL_EACH e.s$n[j] = (okl_offset)(a->words[$n] + first + j / OKL_V * (OKL_GROUP * OKL_V) + j % OKL_V);
+    OKL_EACH e.idle |= (u32)(item + j / OKL_V * OKL_GROUP >= vectors && (j || !single)) << j;
     okl_part(&e);
     OKL_UNROLL for (int u = 0; u < OKL_ITEMS; u++) {
         u32 w[4];

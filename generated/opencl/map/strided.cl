@@ -70,6 +70,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     __global const okl_strided_args *restrict a) {
 #endif
     okl_lanes e;
+    e.idle = 0;
 @tensors    m$n += a->words[$n];
 @reads    e.m$n = m$n;
 #if OKL_SITES
@@ -98,6 +99,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
 @loads        $d_unpack(e.s$n + u * OKL_V, w$n[u], OKL_V);
 @indices        OKL_UNROLL for (int v = 0; v < OKL_V; v++) e.s$n[u * OKL_V + v] = (okl_offset)(a->words[$n] + (i32)(at[u][$n] + v * a->lane_steps[$n]));
     }
+    OKL_EACH e.idle |= (u32)(!live[j / OKL_V] || (OKL_RAGGED && at[j / OKL_V][OKL_X] + j % OKL_V >= a->x_end)) << j;
     okl_part(&e);
 #ifdef OKL_CHECK
     u32 lowest = ~0u;

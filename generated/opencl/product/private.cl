@@ -28,6 +28,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     __global const okl_product_args *restrict a) {
 #endif
     okl_lanes e;
+    e.idle = 0;
 @tensors    m$n += a->words[$n];
 @reads    e.m$n = m$n;
 #if OKL_SITES

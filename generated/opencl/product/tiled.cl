@@ -88,6 +88,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
 #endif
     __local u8 *const shared = (__local u8 *)shared_quads;
     okl_lanes e;
+    e.idle = 0;
 @tensors    m$n += a->words[$n];
 @reads    e.m$n = m$n;
 #if OKL_SITES

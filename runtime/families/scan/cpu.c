@@ -38,7 +38,7 @@ static void run_stage(const okl_step *step, bundle *b, int stage, bool first) {
     okl_block *block = &b->block;
     const int count = b->abreast * b->steps;
     okl__run_part(block, &step->stages[stage].terms, count);
-    block->lanes.count = count, block->lanes.abreast = b->abreast;
+    block->lanes.count = count, block->lanes.spare = 0, block->lanes.abreast = b->abreast;
     if (step->stages[stage].row.run[0]) step->stages[stage].row.run[okl__cpu_isa()](&block->lanes);
     for (int n = 0; n < step->row_slot_count; n++) {
         const okl_row_slot *slot = &step->row_slots[n];
