@@ -9,12 +9,12 @@
 enum { USUAL_BITS = 24 };
 
 /* About 2^24 elements, with as many axes as the op has subscripts for a tensor. */
-static okl_sample usual_sample(const cli_call *call) {
-    if (okl__is_matmul(&call->step)) return (okl_sample){3, .shape = {1024, 1024, 1024}};
+static okl_sample_call usual_sample(const cli_call *call) {
+    if (okl__is_matmul(&call->step)) return (okl_sample_call){3, .shape = {1024, 1024, 1024}};
     int rank = okl__leading_rank(call->op, call->form);
     for (int i = 0; i < OKL_MAX_TENSORS; i++)
         if (call->form->code->ranks[i] > rank) rank = call->form->code->ranks[i];
-    okl_sample sample = {.rank = rank > 2 ? rank : 2};
+    okl_sample_call sample = {.rank = rank > 2 ? rank : 2};
     for (int d = 0; d < sample.rank; d++) sample.shape[d] = 1 << USUAL_BITS / sample.rank;
     return sample;
 }
@@ -30,7 +30,7 @@ static uint32_t describe(const cli_args *args, cli_call *call) {
     okl_tensor described[OKL_MAX_TENSORS] = {OKL_EMPTY};
     uint32_t left = shape ? 0 : (1U << op->out_count) - 1;
     if (!inputs) {
-        okl_sample sample = usual_sample(call);
+        okl_sample_call sample = usual_sample(call);
         if (shape) sample.rank = parse_shape(shape, sample.shape);
         must(okl__describe_sample(op, call->form, &sample, described, &left));
     }

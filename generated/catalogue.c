@@ -165,6 +165,7 @@ extern const okl_op okl__resize_bilinear_op;
 extern const okl_op okl__rms_norm_op;
 extern const okl_op okl__round_op;
 extern const okl_op okl__rsqrt_op;
+extern const okl_op okl__sample_op;
 extern const okl_op okl__select_op;
 extern const okl_op okl__shift_left_op;
 extern const okl_op okl__shift_right_op;
@@ -355,6 +356,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__rms_norm_op,
     &okl__round_op,
     &okl__rsqrt_op,
+    &okl__sample_op,
     &okl__select_op,
     &okl__shift_left_op,
     &okl__shift_right_op,

@@ -105,7 +105,7 @@ static okl_dtype draw_dtype(const okl_form *form, int i) {
  */
 static okl_status draw_named_call(const okl_op *op, const okl_form *form) {
     const int leading = okl__leading_rank(op, form), mess = one_in(3) ? 1000 : 3;
-    okl_sample sample = {.rank = leading >= 0 ? leading : (int)random_in(&seed, 1, 3)};
+    okl_sample_call sample = {.rank = leading >= 0 ? leading : (int)random_in(&seed, 1, 3)};
     /* An output may have an element for each pair of the inputs': that of a sparse product with a
      * matrix does, and those of the tests' own ops may. */
     const bool pairs = !find_index_reference(op->name) ||

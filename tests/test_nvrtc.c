@@ -59,7 +59,7 @@ TEST(every_op_compiles) {
 
 /* Notes the kernels of a large call, and then those that okl_precompile lists. */
 static void note_named(okl_context *dry, const okl_op *op) {
-    okl_sample sample = {.rank = okl__leading_rank(op, op->forms)};
+    okl_sample_call sample = {.rank = okl__leading_rank(op, op->forms)};
     for (int d = 0; d < sample.rank; d++) sample.shape[d] = 1 << 24 / sample.rank;
     okl_tensor tensors[OKL_MAX_TENSORS];
     okl_scalar scalars[OKL_MAX_SCALARS];

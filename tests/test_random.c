@@ -132,6 +132,19 @@ KERNEL_TEST(dropout_drops_what_is_not_finite_too) {
     EXPECT_VALUES(x, 0, 0, 0, 0);
 }
 
+KERNEL_TEST(sample_takes_rows_that_are_not_finite) {
+    const okl_tensor logits = LIST(OKL_F32, -INFINITY, -3e38, -INFINITY, -INFINITY, -INFINITY,
+                                   -INFINITY, 1, NAN, 2, 3e38, INFINITY, INFINITY);
+    okl_tensor out = fresh(OKL_I64, 4);
+    for (int i = 0; i < 20; i++) {
+        const okl_tensor key = to_device(LIST(OKL_U64, i));
+        EXPECT_OK(okl_sample(ctx, &out, okl_reshape(logits, OKL_SHAPE(4, 3)), key));
+        EXPECT_VALUES(out, 1, -1, -1, 1);
+    }
+    EXPECT_OK(okl_sample(ctx, &out, blank(OKL_F32, OKL_SHAPE(4, 0)), LIST(OKL_U64, 1)));
+    EXPECT_VALUES(out, -1, -1, -1, -1);
+}
+
 /* Too rare to be drawn. */
 TEST(the_tails_of_normal_reach_the_last_word) {
     for (int bits = 0; bits < 52; bits++) {

@@ -886,3 +886,279 @@ okl_status okl_randn(okl_context *ctx, okl_tensor *out_, uint64_t seed_) {
     const okl_scalar scalars[] = {okl_scalar_u64(seed_)};
     return okl_call_args(ctx, &okl__randn_op, args, scalars, 0);
 }
+
+/* sample(logits, seed: u64) -> out[i]: i64 for f8e4m3|f8e5m2|bf16|f16|f32
+ * sample(logits, seed: u64) -> out[i]: i64 for f64 */
+
+OKL_CODE(okl__sample_f32__1,
+OKL_FN void okl__sample_f32__1_terms0(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    i64 *const s25 = OKL_SLOT(i64, 25);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const okl_memory v1 = OKL_MEMORY(2);
+    const i32 v2 = OKL_DTYPE(2);
+    const u64 v3 = OKL_READ(u64, 2, v1, v2, 1, 0);
+    u32 d4[OKL_N * 1];
+    {
+        u64 seeds[OKL_N], counters[OKL_N];
+        OKL_EACH {
+            const i64 v5 = i64_mul(s3[j], v0);
+            const i64 v6 = i64_add(v5, s4[j]);
+            const u64 v7 = u64_from_i64(v6);
+            seeds[j] = v3, counters[j] = v7;
+        }
+        u64_random_each(d4, seeds, counters, OKL_COUNT, OKL_NEIGHBOURS, 1);
+    }
+    OKL_EACH {
+        const f32 v8 = f32_from_u32(d4[j * 1 + 0]);
+        const f32 v9 = f32_fma(v8, 2.32830644e-10f, 1.16415322e-10f);
+        const f32 v10 = f32_min(v9, 0.99999994f);
+        const f32 v11 = -v10;
+        const f32 v12 = f32_log1p(v11);
+        const f32 v13 = -v12;
+        const f32 v14 = f32_log(v13);
+        const f32 v15 = -v14;
+        const f32 v16 = s1[j] + v15;
+        const i32 v17 = f32_code_f32(v16);
+        const i32 v18 = i32_shr(v17, 31);
+        const i32 v19 = v18 & 2147483647;
+        const i32 v20 = v17 ^ v19;
+        const i64 v21 = i64_from_i32(v20);
+        const i64 v22 = i64_mul(v21, (i64)4294967296);
+        const f32 v23 = v16 - s1[j];
+        const f32 v24 = v15 - v23;
+        const f32 v25 = v24 * 16777216.0f;
+        const i32 v26 = i32_from_f32(v25);
+        const i64 v27 = i64_from_i32(v26);
+        const i64 v28 = i64_add(v22, v27);
+        const f32 v29 = s1[j];
+        s24[j] = v29;
+        s25[j] = v28;
+    }
+}
+OKL_FN void okl__sample_f32__1_map(OKL_LANES *e) {
+    i64 *const s0 = OKL_SLOT(i64, 0);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    i64 *const s26 = OKL_SLOT(i64, 26);
+    const i32 v0 = (i32)OKL_UNIFORM(1);
+    OKL_EACH {
+        const i32 v1 = s24[j] > (-f32_from_bits(0x7f800000u));
+        const i64 v2 = v0 ? s26[j] : (i64)-1;
+        const i64 v3 = v1 ? v2 : (i64)-1;
+        s0[j] = v3;
+    }
+})
+OKL_PART(okl__sample_f32__1_terms0)
+OKL_PART(okl__sample_f32__1_map)
+static const char *okl__sample_f32__1_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[1], (i64)1);
+    const i32 v1 = v0 > (i64)0;
+    const i64 v2 = OKL_ALONG_ROW;
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = v2;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    return NULL;
+}
+static const okl_code okl__sample_f32__1_code = {
+    0x6ece4e5d63f55a62u, "okl__sample_f32__1", okl__sample_f32__1_text,
+    .prepare = okl__sample_f32__1_prepare,
+    .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS | OKL_CODE_SIGNS,
+    .dtype_count = 3,
+    .index_count = 3,
+    .uniform_count = 2,
+    .subscripted = 0x4,
+    .ranks = {[2] = 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3b,
+         .map = {OKL_CLONES(okl__sample_f32__1_map), 0x1, 3},
+         .stage_count = 1,
+         .row_slot_count = 3,
+         .position = 5,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__sample_f32__1_terms0), 0x1a, 88}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ARGMAX, OKL_I64, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
+};
+
+static void okl__sample_f32_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[1], (i64)1);
+    const i64 v1 = okl__shape(facts->given[1], (i64)0);
+    to->extents[0] = v0;
+    to->extents[1] = v1;
+    to->choices = 0;
+    to->cpu_choices = 0;
+}
+static const okl_code okl__sample_f32_code = {
+    0x7bc39438ccd9bd1fu, "okl__sample_f32", NULL,
+    .dtype_count = 3,
+    .subscripted = 0x2,
+    .ranks = {[1] = 2},
+    .nest = &(const okl_nest){
+        .measure = okl__sample_f32_measure,
+        .named_outputs = 1,
+        .single = 4,
+        .out_ranks = {1},
+        .named_count = 2,
+        .pass_count = 1,
+        .named = (const okl_named[]){
+            {"j", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 1},}},
+            {"i", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
+        .passes = (const okl_pass[]){
+            {&okl__sample_f32__1_code, (const uint8_t[]){0, 1, 2}, 0, 0, {2, {1, 0}}, 0x2, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+};
+
+OKL_CODE(okl__sample_f64__1,
+OKL_FN void okl__sample_f64__1_terms0(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const okl_memory v1 = OKL_MEMORY(2);
+    const i32 v2 = OKL_DTYPE(2);
+    const u64 v3 = OKL_READ(u64, 2, v1, v2, 1, 0);
+    u32 d4[OKL_N * 1];
+    {
+        u64 seeds[OKL_N], counters[OKL_N];
+        OKL_EACH {
+            const i64 v5 = i64_mul(s3[j], v0);
+            const i64 v6 = i64_add(v5, s4[j]);
+            const u64 v7 = u64_from_i64(v6);
+            seeds[j] = v3, counters[j] = v7;
+        }
+        u64_random_each(d4, seeds, counters, OKL_COUNT, OKL_NEIGHBOURS, 1);
+    }
+    OKL_EACH {
+        const f64 v8 = f64_from_u32(d4[j * 1 + 0]);
+        const f64 v9 = f64_fma(v8, 2.3283064365386963e-10, 1.1641532182693481e-10);
+        const f64 v10 = f64_min(v9, 0.9999999403953552);
+        const f64 v11 = -v10;
+        const f64 v12 = f64_log1p(v11);
+        const f64 v13 = -v12;
+        const f64 v14 = f64_log(v13);
+        const f64 v15 = -v14;
+        const f64 v16 = s1[j] + v15;
+        const f64 v17 = s1[j];
+        s24[j] = v17;
+        s25[j] = v16;
+    }
+}
+OKL_FN void okl__sample_f64__1_map(OKL_LANES *e) {
+    i64 *const s0 = OKL_SLOT(i64, 0);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    i64 *const s26 = OKL_SLOT(i64, 26);
+    const i32 v0 = (i32)OKL_UNIFORM(1);
+    OKL_EACH {
+        const i32 v1 = s24[j] > (-f64_from_bits(0x7ff0000000000000u));
+        const i64 v2 = v0 ? s26[j] : (i64)-1;
+        const i64 v3 = v1 ? v2 : (i64)-1;
+        s0[j] = v3;
+    }
+})
+OKL_PART(okl__sample_f64__1_terms0)
+OKL_PART(okl__sample_f64__1_map)
+static const char *okl__sample_f64__1_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[1], (i64)1);
+    const i32 v1 = v0 > (i64)0;
+    const i64 v2 = OKL_ALONG_ROW;
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = v2;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    return NULL;
+}
+static const okl_code okl__sample_f64__1_code = {
+    0xded5b5f464822854u, "okl__sample_f64__1", okl__sample_f64__1_text,
+    .prepare = okl__sample_f64__1_prepare,
+    .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
+    .dtype_count = 3,
+    .index_count = 3,
+    .uniform_count = 2,
+    .subscripted = 0x4,
+    .ranks = {[2] = 0},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3b,
+         .map = {OKL_CLONES(okl__sample_f64__1_map), 0x1, 3},
+         .stage_count = 1,
+         .row_slot_count = 3,
+         .position = 5,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__sample_f64__1_terms0), 0x1a, 76}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ARGMAX, OKL_F64, 0},
+            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
+};
+
+static void okl__sample_f64_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[1], (i64)1);
+    const i64 v1 = okl__shape(facts->given[1], (i64)0);
+    to->extents[0] = v0;
+    to->extents[1] = v1;
+    to->choices = 0;
+    to->cpu_choices = 0;
+}
+static const okl_code okl__sample_f64_code = {
+    0xaa7a9271d5f6a1f2u, "okl__sample_f64", NULL,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 3,
+    .subscripted = 0x2,
+    .ranks = {[1] = 2},
+    .nest = &(const okl_nest){
+        .measure = okl__sample_f64_measure,
+        .named_outputs = 1,
+        .single = 4,
+        .out_ranks = {1},
+        .named_count = 2,
+        .pass_count = 1,
+        .named = (const okl_named[]){
+            {"j", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 1},}},
+            {"i", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
+        .passes = (const okl_pass[]){
+            {&okl__sample_f64__1_code, (const uint8_t[]){0, 1, 2}, 0, 0, {2, {1, 0}}, 0x2, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+};
+
+static const okl_form okl__sample_forms[] = {
+    {&okl__sample_f32_code, (const uint8_t[]){OKL_I64, OKL_F8E4M3, OKL_U64}},
+    {&okl__sample_f32_code, (const uint8_t[]){OKL_I64, OKL_F8E5M2, OKL_U64}},
+    {&okl__sample_f32_code, (const uint8_t[]){OKL_I64, OKL_BF16, OKL_U64}},
+    {&okl__sample_f32_code, (const uint8_t[]){OKL_I64, OKL_F16, OKL_U64}},
+    {&okl__sample_f32_code, (const uint8_t[]){OKL_I64, OKL_F32, OKL_U64}},
+    {&okl__sample_f64_code, (const uint8_t[]){OKL_I64, OKL_F64, OKL_U64}},
+};
+const okl_op okl__sample_op = {
+    .version = OKL_OP_VERSION,
+    .name = "sample",
+    .signature = "sample(logits, seed: u64) -> out[i]: i64 for f8e4m3|f8e5m2|bf16|f16|f32\nsample(logits, seed: u64) -> out[i]: i64 for f64",
+    .doc = "For each row of the matrix of logits, a column drawn with the probabilities of its softmax.\nThe seed is a tensor of one element. A row with NaN, or with nothing above -inf, gives -1.",
+    .out_count = 1, .in_count = 2, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0x6,
+    .params = (const char *const[]){"out", "logits", "seed"},
+    .form_count = 6,
+    .forms = okl__sample_forms,
+};
+const okl_op *okl_op_sample(void) { return &okl__sample_op; }
+okl_status okl_sample(okl_context *ctx, okl_tensor *out_, okl_tensor logits_, okl_tensor seed_) {
+    const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&logits_, OKL_NO_DTYPE}, {&seed_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__sample_op, args, NULL, 0);
+}

@@ -13,9 +13,9 @@ typedef struct {
     okl_axes axes;
     bool lean;           /* plain inputs but the first have only the last axis, as weights do */
     uint32_t transposed; /* the tensors, outputs first, whose last two axes are swapped in memory */
-} okl_sample;
+} okl_sample_call;
 
-typedef void okl_sample_fn(void *sampler, okl_sample sample);
+typedef void okl_sample_fn(void *sampler, okl_sample_call sample);
 
 typedef struct okl_family {
     /* Both write the outputs, which are not empty. The first plans kernels and launches them. */

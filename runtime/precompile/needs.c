@@ -62,7 +62,7 @@ static uint32_t narrowable(const okl_op *op, const okl_form *form) {
 
 /* A call that the op refuses, through its `require` perhaps, needs no kernel. Nor does one whose
  * named outputs are too large for any device. */
-static void try_call(lister *l, const okl_sample *sample, uint32_t narrow) {
+static void try_call(lister *l, const okl_sample_call *sample, uint32_t narrow) {
     const okl_op *op = l->op;
     const int count = op->out_count + op->in_count;
     okl_tensor tensors[OKL_MAX_TENSORS];
@@ -78,7 +78,7 @@ static void try_call(lister *l, const okl_sample *sample, uint32_t narrow) {
     if (status == OKL_ERROR_MEMORY && okl__leading_rank(op, l->form) < 0) l->status = status;
 }
 
-static void try_sample(void *state, okl_sample sample) {
+static void try_sample(void *state, okl_sample_call sample) {
     lister *l = state;
     const uint32_t narrow = narrowable(l->op, l->form);
     if (l->status == OKL_OK) try_call(l, &sample, 0);

@@ -33,7 +33,7 @@ static void set_rank(okl_tensor *t, int rank) {
 }
 
 static void describe(const okl_op *op, const okl_code *code, const okl_step *step,
-                     const okl_sample *sample, int i, okl_tensor *t) {
+                     const okl_sample_call *sample, int i, okl_tensor *t) {
     t->rank = sample->rank;
     memcpy(t->shape, sample->shape, sizeof t->shape);
     if (step->family == OKL_FAMILY_PRODUCT) {
@@ -100,7 +100,7 @@ static void shrink_filters(const okl_op *op, const okl_nest *nest, int lead, okl
 }
 
 /* Each tensor has the last axes of the sample, after as many of size 1 as it needs. */
-static void describe_named(const okl_op *op, const okl_code *code, const okl_sample *sample,
+static void describe_named(const okl_op *op, const okl_code *code, const okl_sample_call *sample,
                            okl_tensor *tensors) {
     const int count = op->out_count + op->in_count, lead = leader(op, code);
     for (int i = 0; i < count; i++) {
@@ -112,8 +112,9 @@ static void describe_named(const okl_op *op, const okl_code *code, const okl_sam
     tie_axes(code->nest, lead, tensors);
 }
 
-okl_status okl__describe_sample(const okl_op *op, const okl_form *form, const okl_sample *sample,
-                                okl_tensor tensors[OKL_MAX_TENSORS], uint32_t *left) {
+okl_status okl__describe_sample(const okl_op *op, const okl_form *form,
+                                const okl_sample_call *sample, okl_tensor tensors[OKL_MAX_TENSORS],
+                                uint32_t *left) {
     const int count = op->out_count + op->in_count;
     const uint32_t outputs = (1U << op->out_count) - 1;
     memset(tensors, 0, OKL_MAX_TENSORS * sizeof *tensors);
@@ -141,7 +142,7 @@ okl_status okl__describe_sample(const okl_op *op, const okl_form *form, const ok
 }
 
 okl_status okl__make_sample(okl_context *ctx, const okl_op *op, const okl_form *form,
-                            const okl_sample *sample, okl_tensor tensors[OKL_MAX_TENSORS]) {
+                            const okl_sample_call *sample, okl_tensor tensors[OKL_MAX_TENSORS]) {
     uint32_t left = 0;
     okl_status status = okl__describe_sample(op, form, sample, tensors, &left);
     for (int i = 0; i < op->out_count + op->in_count; i++) {

@@ -15,8 +15,9 @@ int okl__leading_rank(const okl_op *op, const okl_form *form);
 
 /* Gives the tensors, outputs first, their dtypes and shapes. `left` gets the outputs that are left
  * to the call: those of a reducing op, and named ones that the caller need not give. */
-okl_status okl__describe_sample(const okl_op *op, const okl_form *form, const okl_sample *sample,
-                                okl_tensor tensors[OKL_MAX_TENSORS], uint32_t *left);
+okl_status okl__describe_sample(const okl_op *op, const okl_form *form,
+                                const okl_sample_call *sample, okl_tensor tensors[OKL_MAX_TENSORS],
+                                uint32_t *left);
 
 /* Looks for sizes that the op's `require` takes, such as a packed tensor's number of blocks and of
  * bytes. It changes only axes that no index runs along, of inputs other than `fixed`, and none if
@@ -26,7 +27,7 @@ void okl__meet_requirements(const okl_op *op, const okl_form *form, int fixed, o
 /* Describes the tensors, allocates all but those, and leaves their memory as it is. Whatever it
  * returns, the caller frees them all. */
 okl_status okl__make_sample(okl_context *ctx, const okl_op *op, const okl_form *form,
-                            const okl_sample *sample, okl_tensor tensors[OKL_MAX_TENSORS]);
+                            const okl_sample_call *sample, okl_tensor tensors[OKL_MAX_TENSORS]);
 
 /* Calls the op on the tensors of a sample with one guess at its scalars after another, until its
  * `require` takes one, which is left in `scalars`. If it takes none, the first is. */

@@ -99,3 +99,23 @@ def test_dropout_keeps_its_share_and_divides_it(p):
     y = draws("dropout", "f32", x.shape, SEED, p, ins=[x])
     assert stats.binomtest((y == 0).sum(), x.size, p).pvalue > LEAST_P
     assert (y == x / (1 - np.float32(p)))[y != 0].all()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shift"), [("bf16", 0), ("f32", 0), ("f32", 2**22), ("f32", -(2**22)), ("f64", 2**22)]
+)
+def test_sample_follows_the_softmax(dtype, shift):
+    logits, rows = np.array([0, 1.5, -np.inf, -2, 1.5, -8, 0.5]), 2**18
+    given = np.broadcast_to((logits + shift).astype(DTYPES[dtype]), (rows, logits.size))
+    found = draws("sample", "i64", rows, ins=[given, np.array([SEED], np.uint64)])
+    counts, wanted = np.bincount(found, minlength=logits.size), rows * special.softmax(logits)
+    assert counts[2] == 0
+    assert stats.chisquare(counts[wanted > 0], wanted[wanted > 0]).pvalue > LEAST_P
+
+
+def test_sample_gives_a_long_tail_its_share():
+    logits = np.full((512, 2**15 + 1), -np.log(2**15), np.float32)
+    logits[:, 7] = 0
+    found = draws("sample", "i64", len(logits), ins=[logits, np.array([SEED], np.uint64)])
+    assert stats.binomtest((found == 7).sum(), found.size).pvalue > LEAST_P
+    assert stats.kstest(found[found != 7] / 2**15, "uniform").pvalue > LEAST_P

@@ -1,6 +1,7 @@
 #include "reference_indices.h"
 
 #include "reference_packed.h"
+#include "reference_random.h"
 
 #include <string.h>
 
@@ -554,6 +555,24 @@ static void cross_entropy(index_problem *p) {
     }
 }
 
+static void pose_sample(index_problem *p, int size) {
+    pose_logits(p, size);
+    p->ins[1] = LIST(OKL_U64, random_bits(&p->seed));
+    p->out = blank(OKL_I64, 1, p->out.shape);
+}
+
+static void sample(index_problem *p) {
+    const int64_t classes = p->ins[0].shape[1];
+    for (int64_t i = 0; i < count_of(&p->out); i++) {
+        real best = -INFINITY;
+        for (int64_t n = i * classes; n < (i + 1) * classes; n++) {
+            const real key =
+                value_at(p->ins, n) + gumbel_draw((uint64_t)value_at(&p->ins[1], 0), n);
+            if (key > best) best = key, p->answers[i].value.re = (real)(n - i * classes);
+        }
+    }
+}
+
 enum { ACTIVATIONS = ONLY(OKL_BF16) | ONLY(OKL_F16) | ONLY(OKL_F32) };
 
 const index_reference index_references[] = {
@@ -570,6 +589,7 @@ const index_reference index_references[] = {
     {"bincount", INTS | BOOLS, true, pose_bincount, bincount},
     {"histogram", FLOATS, true, pose_histogram, histogram},
     {"cross_entropy", FLOATS, false, pose_logits, cross_entropy},
+    {"sample", FLOATS, false, pose_sample, sample},
     {"conv2d", FLOATS, false, pose_conv2d, conv2d},
     {"gated_linear", FLOATS, false, pose_gated, gated_linear},
     {"matmul_i8", ONLY(OKL_I8), false, pose_i8, matmul_i8},

@@ -52,7 +52,7 @@ bool expect_errand_right(const errand *e);
 typedef struct {
     const char *op;
     okl_dtype dtype;
-    okl_sample sample;
+    okl_sample_call sample;
 } blank_call;
 okl_status make_blank_call(okl_context *on, const blank_call *c);
 

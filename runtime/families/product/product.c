@@ -61,7 +61,7 @@ static okl_status run(okl_context *ctx, const okl_job *job) {
 }
 
 static void list_layouts(const okl_step *step, okl_sample_fn *take, void *sampler,
-                         okl_sample sample) {
+                         okl_sample_call sample) {
     take(sampler, sample);
     sample.transposed = 1U << step->product.b;
     take(sampler, sample);
@@ -73,9 +73,10 @@ static void list_usual(const okl_step *step, okl_sample_fn *take, void *sampler)
     for (const int64_t *m = rows; *m && !step->factors; m++) {
         for (const int64_t *k = sizes; *k; k++)
             for (const int64_t *n = sizes; *n; n++)
-                list_layouts(step, take, sampler, (okl_sample){3, {*m, *k, *n}, .lean = true});
+                list_layouts(step, take, sampler, (okl_sample_call){3, {*m, *k, *n}, .lean = true});
         if (*m == 1 || *m == 1024)
-            list_layouts(step, take, sampler, (okl_sample){3, {*m, 1024, 50257}, .lean = true});
+            list_layouts(step, take, sampler,
+                         (okl_sample_call){3, {*m, 1024, 50257}, .lean = true});
     }
 }
 

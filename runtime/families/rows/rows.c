@@ -34,8 +34,8 @@ okl_status okl__device_rows(okl_context *ctx, const okl_job *job) {
 static void list_rows(int64_t length, okl_sample_fn *take, void *sampler) {
     static const int64_t counts[] = {1, 64, 1024, 1 << 16, 0};
     for (const int64_t *count = counts; *count && *count * length <= MOST_USUAL_ELEMENTS; count++) {
-        take(sampler, (okl_sample){2, {*count, length}, OKL_AXIS(1), .lean = true});
-        take(sampler, (okl_sample){2, {*count, length}, OKL_AXIS(1), .lean = false});
+        take(sampler, (okl_sample_call){2, {*count, length}, OKL_AXIS(1), .lean = true});
+        take(sampler, (okl_sample_call){2, {*count, length}, OKL_AXIS(1), .lean = false});
     }
 }
 
@@ -46,7 +46,7 @@ static void list_usual(const okl_step *step, okl_sample_fn *take, void *sampler)
         for (int i = 0; i < between; i++) list_rows(length + i * length / between, take, sampler);
         for (int64_t columns = 1024; length >= 16 && columns <= 1 << 16; columns *= 64)
             if (columns * length <= MOST_USUAL_ELEMENTS)
-                take(sampler, (okl_sample){2, {length, columns}, OKL_AXIS(0), .lean = true});
+                take(sampler, (okl_sample_call){2, {length, columns}, OKL_AXIS(0), .lean = true});
     }
     list_rows(50257, take, sampler);
     list_rows(1000001, take, sampler);

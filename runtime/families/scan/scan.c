@@ -118,8 +118,8 @@ static void list_usual(const okl_step *step, okl_sample_fn *take, void *sampler)
     for (int64_t length = 16; length <= 1 << 24; length *= 2) {
         for (int64_t rows = 1; rows <= 1 << 16 && rows * length <= MOST_USUAL_ELEMENTS;
              rows *= 256) {
-            take(sampler, (okl_sample){2, {rows, length}, .axes = OKL_AXIS(1)});
-            if (rows > 1) take(sampler, (okl_sample){2, {length, rows}, .axes = OKL_AXIS(0)});
+            take(sampler, (okl_sample_call){2, {rows, length}, .axes = OKL_AXIS(1)});
+            if (rows > 1) take(sampler, (okl_sample_call){2, {length, rows}, .axes = OKL_AXIS(0)});
         }
     }
 }

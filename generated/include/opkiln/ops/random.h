@@ -168,6 +168,40 @@ static inline okl_status okl_randn_f64(okl_context *ctx, okl_tensor_f64 *out_, u
     return okl_call_args(ctx, okl_op_randn(), args, scalars, 0);
 }
 
+/* For each row of the matrix of logits, a column drawn with the probabilities of its softmax.
+ * The seed is a tensor of one element. A row with NaN, or with nothing above -inf, gives -1.
+ * sample(logits, seed: u64) -> out[i]: i64 for f8e4m3|f8e5m2|bf16|f16|f32
+ * sample(logits, seed: u64) -> out[i]: i64 for f64
+ * Steps:
+ *   - rows over i, folding j, writes out
+ * Scratch: none. */
+OKL_API okl_status okl_sample(okl_context *ctx, okl_tensor *out_, okl_tensor logits_, okl_tensor seed_);
+OKL_API const okl_op *okl_op_sample(void);
+static inline okl_status okl_sample_f8e4m3(okl_context *ctx, okl_tensor_i64 *out_, okl_tensor_f8e4m3 logits_, okl_tensor_u64 seed_) {
+    const okl_arg args[] = {{out_, OKL_I64}, {&logits_, OKL_F8E4M3}, {&seed_, OKL_U64}};
+    return okl_call_args(ctx, okl_op_sample(), args, NULL, 0);
+}
+static inline okl_status okl_sample_f8e5m2(okl_context *ctx, okl_tensor_i64 *out_, okl_tensor_f8e5m2 logits_, okl_tensor_u64 seed_) {
+    const okl_arg args[] = {{out_, OKL_I64}, {&logits_, OKL_F8E5M2}, {&seed_, OKL_U64}};
+    return okl_call_args(ctx, okl_op_sample(), args, NULL, 0);
+}
+static inline okl_status okl_sample_bf16(okl_context *ctx, okl_tensor_i64 *out_, okl_tensor_bf16 logits_, okl_tensor_u64 seed_) {
+    const okl_arg args[] = {{out_, OKL_I64}, {&logits_, OKL_BF16}, {&seed_, OKL_U64}};
+    return okl_call_args(ctx, okl_op_sample(), args, NULL, 0);
+}
+static inline okl_status okl_sample_f16(okl_context *ctx, okl_tensor_i64 *out_, okl_tensor_f16 logits_, okl_tensor_u64 seed_) {
+    const okl_arg args[] = {{out_, OKL_I64}, {&logits_, OKL_F16}, {&seed_, OKL_U64}};
+    return okl_call_args(ctx, okl_op_sample(), args, NULL, 0);
+}
+static inline okl_status okl_sample_f32(okl_context *ctx, okl_tensor_i64 *out_, okl_tensor_f32 logits_, okl_tensor_u64 seed_) {
+    const okl_arg args[] = {{out_, OKL_I64}, {&logits_, OKL_F32}, {&seed_, OKL_U64}};
+    return okl_call_args(ctx, okl_op_sample(), args, NULL, 0);
+}
+static inline okl_status okl_sample_f64(okl_context *ctx, okl_tensor_i64 *out_, okl_tensor_f64 logits_, okl_tensor_u64 seed_) {
+    const okl_arg args[] = {{out_, OKL_I64}, {&logits_, OKL_F64}, {&seed_, OKL_U64}};
+    return okl_call_args(ctx, okl_op_sample(), args, NULL, 0);
+}
+
 #ifdef __cplusplus
 }
 #endif
