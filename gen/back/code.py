@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import Enum
 
+from gen.back.draws import is_draw
 from gen.back.folds import fuse
 from gen.back.joins import JoinedStages
 from gen.back.lower import Condition, Lowering, Product
@@ -21,7 +22,7 @@ from gen.passes.work import Family, Unsupported, Work
 from gen.primitives import CALLABLE
 
 Flag = Enum(
-    "Flag", "F64 RECURS NO_FRAME PER_ROW PICKS SIGNS CHECKS_POSITION SCANS"
+    "Flag", "F64 RECURS NO_FRAME PER_ROW PICKS SIGNS CHECKS_POSITION SCANS DRAWS"
 )  # as OKL_CODE_*
 
 _PICKS = ("amax", "amin", "argmax", "argmin")
@@ -211,6 +212,7 @@ def _flags(
         Flag.PICKS: any(node.do is Do.REDUCE and node.name in _PICKS for node in lowered.nodes),
         Flag.SCANS: work.family is Family.SCAN,
         Flag.SIGNS: any(v.do is Tag.CALL and CALLABLE[v.name].reads_sign for v in values),
+        Flag.DRAWS: any(is_draw(value) and value.varies for value in values),
         Flag.CHECKS_POSITION: bool(on_device)
         and lowered.row_major_index() in reachable(each.holds for each in on_device),
     }

@@ -56,8 +56,9 @@ static const char *okl__dropout_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__dropout_f32_code = {
-    0xe92b4302878e8412u, "okl__dropout_f32", okl__dropout_f32_text,
+    0x93aca4db8644d92au, "okl__dropout_f32", okl__dropout_f32_text,
     .prepare = okl__dropout_f32_prepare,
+    .flags = OKL_CODE_DRAWS,
     .dtype_count = 4,
     .index_count = 1,
     .uniform_count = 4,
@@ -119,9 +120,9 @@ static const char *okl__dropout_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__dropout_f64_code = {
-    0x2ada553e2c84f016u, "okl__dropout_f64", okl__dropout_f64_text,
+    0x9fbff26b61b5e0e5u, "okl__dropout_f64", okl__dropout_f64_text,
     .prepare = okl__dropout_f64_prepare,
-    .flags = OKL_CODE_F64,
+    .flags = OKL_CODE_F64 | OKL_CODE_DRAWS,
     .dtype_count = 4,
     .index_count = 1,
     .uniform_count = 4,
@@ -202,9 +203,9 @@ static const char *okl__rand_f8e4m3_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__rand_f8e4m3_code = {
-    0x0465a46f652aa7fcu, "okl__rand_f8e4m3", okl__rand_f8e4m3_text,
+    0x15ce79615a55d43eu, "okl__rand_f8e4m3", okl__rand_f8e4m3_text,
     .prepare = okl__rand_f8e4m3_prepare,
-    .flags = OKL_CODE_NO_FRAME | OKL_CODE_SIGNS,
+    .flags = OKL_CODE_NO_FRAME | OKL_CODE_SIGNS | OKL_CODE_DRAWS,
     .dtype_count = 2,
     .index_count = 1,
     .uniform_count = 1,
@@ -252,9 +253,9 @@ static const char *okl__rand_f8e5m2_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__rand_f8e5m2_code = {
-    0x340dfd2efa82b59eu, "okl__rand_f8e5m2", okl__rand_f8e5m2_text,
+    0xb02f6f51d9f4ac78u, "okl__rand_f8e5m2", okl__rand_f8e5m2_text,
     .prepare = okl__rand_f8e5m2_prepare,
-    .flags = OKL_CODE_NO_FRAME | OKL_CODE_SIGNS,
+    .flags = OKL_CODE_NO_FRAME | OKL_CODE_SIGNS | OKL_CODE_DRAWS,
     .dtype_count = 2,
     .index_count = 1,
     .uniform_count = 1,
@@ -299,9 +300,9 @@ static const char *okl__rand_bf16_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__rand_bf16_code = {
-    0x3de79d000c7fbb56u, "okl__rand_bf16", okl__rand_bf16_text,
+    0x6957538bb5af0d9fu, "okl__rand_bf16", okl__rand_bf16_text,
     .prepare = okl__rand_bf16_prepare,
-    .flags = OKL_CODE_NO_FRAME | OKL_CODE_SIGNS,
+    .flags = OKL_CODE_NO_FRAME | OKL_CODE_SIGNS | OKL_CODE_DRAWS,
     .dtype_count = 2,
     .index_count = 1,
     .uniform_count = 1,
@@ -346,9 +347,9 @@ static const char *okl__rand_f16_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__rand_f16_code = {
-    0x4c16b0411d6129c2u, "okl__rand_f16", okl__rand_f16_text,
+    0x01463e2ce1f98033u, "okl__rand_f16", okl__rand_f16_text,
     .prepare = okl__rand_f16_prepare,
-    .flags = OKL_CODE_NO_FRAME | OKL_CODE_SIGNS,
+    .flags = OKL_CODE_NO_FRAME | OKL_CODE_SIGNS | OKL_CODE_DRAWS,
     .dtype_count = 2,
     .index_count = 1,
     .uniform_count = 1,
@@ -388,9 +389,9 @@ static const char *okl__rand_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__rand_f32_code = {
-    0xa2820204d333ae38u, "okl__rand_f32", okl__rand_f32_text,
+    0xec5605b38874b4deu, "okl__rand_f32", okl__rand_f32_text,
     .prepare = okl__rand_f32_prepare,
-    .flags = OKL_CODE_NO_FRAME,
+    .flags = OKL_CODE_NO_FRAME | OKL_CODE_DRAWS,
     .dtype_count = 2,
     .index_count = 1,
     .uniform_count = 1,
@@ -430,9 +431,9 @@ static const char *okl__rand_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__rand_f64_code = {
-    0xdc809cae66df2226u, "okl__rand_f64", okl__rand_f64_text,
+    0x655fed1728724294u, "okl__rand_f64", okl__rand_f64_text,
     .prepare = okl__rand_f64_prepare,
-    .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
+    .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME | OKL_CODE_DRAWS,
     .dtype_count = 2,
     .index_count = 1,
     .uniform_count = 1,
@@ -527,9 +528,9 @@ static const char *okl__randint_i32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__randint_i32_code = {
-    0x5814be0c7ecaa07fu, "okl__randint_i32", okl__randint_i32_text,
+    0xe45d802addd7b6deu, "okl__randint_i32", okl__randint_i32_text,
     .prepare = okl__randint_i32_prepare,
-    .flags = OKL_CODE_NO_FRAME,
+    .flags = OKL_CODE_NO_FRAME | OKL_CODE_DRAWS,
     .dtype_count = 5,
     .index_count = 1,
     .uniform_count = 3,
@@ -598,9 +599,9 @@ static const char *okl__randint_i64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__randint_i64_code = {
-    0x2847c509b5fbfee1u, "okl__randint_i64", okl__randint_i64_text,
+    0xc45f2e49d8582d49u, "okl__randint_i64", okl__randint_i64_text,
     .prepare = okl__randint_i64_prepare,
-    .flags = OKL_CODE_NO_FRAME,
+    .flags = OKL_CODE_NO_FRAME | OKL_CODE_DRAWS,
     .dtype_count = 4,
     .index_count = 1,
     .uniform_count = 3,
@@ -664,9 +665,9 @@ static const char *okl__randint_u32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__randint_u32_code = {
-    0x56524e36f344e659u, "okl__randint_u32", okl__randint_u32_text,
+    0xa4ed4af94f138e4du, "okl__randint_u32", okl__randint_u32_text,
     .prepare = okl__randint_u32_prepare,
-    .flags = OKL_CODE_NO_FRAME,
+    .flags = OKL_CODE_NO_FRAME | OKL_CODE_DRAWS,
     .dtype_count = 5,
     .index_count = 1,
     .uniform_count = 3,
@@ -732,9 +733,9 @@ static const char *okl__randint_u64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__randint_u64_code = {
-    0x2ad9a5b14ee46f49u, "okl__randint_u64", okl__randint_u64_text,
+    0x8093f40f12ddcf1du, "okl__randint_u64", okl__randint_u64_text,
     .prepare = okl__randint_u64_prepare,
-    .flags = OKL_CODE_NO_FRAME,
+    .flags = OKL_CODE_NO_FRAME | OKL_CODE_DRAWS,
     .dtype_count = 4,
     .index_count = 1,
     .uniform_count = 3,
@@ -805,9 +806,9 @@ static const char *okl__randn_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__randn_f32_code = {
-    0x1d24889af37586fcu, "okl__randn_f32", okl__randn_f32_text,
+    0x01b7116d25f20489u, "okl__randn_f32", okl__randn_f32_text,
     .prepare = okl__randn_f32_prepare,
-    .flags = OKL_CODE_NO_FRAME,
+    .flags = OKL_CODE_NO_FRAME | OKL_CODE_DRAWS,
     .dtype_count = 2,
     .index_count = 1,
     .uniform_count = 1,
@@ -847,9 +848,9 @@ static const char *okl__randn_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__randn_f64_code = {
-    0x3b6723566da9f0fbu, "okl__randn_f64", okl__randn_f64_text,
+    0x2ff09e6ef755fc21u, "okl__randn_f64", okl__randn_f64_text,
     .prepare = okl__randn_f64_prepare,
-    .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME,
+    .flags = OKL_CODE_F64 | OKL_CODE_NO_FRAME | OKL_CODE_DRAWS,
     .dtype_count = 2,
     .index_count = 1,
     .uniform_count = 1,
@@ -966,9 +967,9 @@ static const char *okl__sample_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sample_f32__1_code = {
-    0x6ece4e5d63f55a62u, "okl__sample_f32__1", okl__sample_f32__1_text,
+    0x16af008b75f71955u, "okl__sample_f32__1", okl__sample_f32__1_text,
     .prepare = okl__sample_f32__1_prepare,
-    .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS | OKL_CODE_SIGNS,
+    .flags = OKL_CODE_PER_ROW | OKL_CODE_PICKS | OKL_CODE_SIGNS | OKL_CODE_DRAWS,
     .dtype_count = 3,
     .index_count = 3,
     .uniform_count = 2,
@@ -1000,7 +1001,7 @@ static void okl__sample_f32_measure(const okl_facts *facts, okl_measures *to) {
     to->cpu_choices = 0;
 }
 static const okl_code okl__sample_f32_code = {
-    0x7bc39438ccd9bd1fu, "okl__sample_f32", NULL,
+    0x32731117b4b28f65u, "okl__sample_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
@@ -1083,9 +1084,9 @@ static const char *okl__sample_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sample_f64__1_code = {
-    0xded5b5f464822854u, "okl__sample_f64__1", okl__sample_f64__1_text,
+    0x177dcea731535ceau, "okl__sample_f64__1", okl__sample_f64__1_text,
     .prepare = okl__sample_f64__1_prepare,
-    .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS,
+    .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS | OKL_CODE_DRAWS,
     .dtype_count = 3,
     .index_count = 3,
     .uniform_count = 2,
@@ -1117,7 +1118,7 @@ static void okl__sample_f64_measure(const okl_facts *facts, okl_measures *to) {
     to->cpu_choices = 0;
 }
 static const okl_code okl__sample_f64_code = {
-    0xaa7a9271d5f6a1f2u, "okl__sample_f64", NULL,
+    0x63d0c6494c3d5966u, "okl__sample_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x2,

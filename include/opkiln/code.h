@@ -102,6 +102,7 @@ enum {
     OKL_CODE_PICKS = 32,          /* it picks an element of each row, so there must be one */
     OKL_CODE_SIGNS = 64,          /* it can tell the sign of a NaN */
     OKL_CODE_SCANS = 128,         /* it takes just one axis */
+    OKL_CODE_DRAWS = 256,         /* it draws random numbers, which gain from vectors */
 };
 
 /* Each family of kernels is a folder of runtime/families. */

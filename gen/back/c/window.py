@@ -74,7 +74,11 @@ class _Writer:
         lines, each, after, sites = [], [], [], []
         for fetch in its.fetches:
             lines += self._fetch(fetch, names, scope.offsets[fetch])
-        for value in its.values:
+        values = its.values
+        if all(value.do is not Tag.SITE for value in values):
+            draws, values = self._write.draw_ahead(values, {*its.kept, *its.results}, names)
+            lines += draws
+        for value in values:
             if value.do is not Tag.SITE:
                 each += self._write.define([value], names)
                 continue

@@ -3,7 +3,8 @@
 
 bool okl__can_be_dense(const okl_job *job) {
     const bool has_indices = job->step->walked >> job->tensor_count;
-    return !has_indices || (!job->code->subscripted && !job->step->condition);
+    const bool gathers = job->code->subscripted && !(job->code->flags & OKL_CODE_DRAWS);
+    return !has_indices || (!gathers && !job->step->condition);
 }
 
 bool okl__is_dense(const okl_job *job, const okl_layout *layout) {

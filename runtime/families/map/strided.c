@@ -7,7 +7,8 @@ _Static_assert((int)OKL_STRIDED_AXES > OKL_MAX_RANK, "spread_items may add an ax
 static bool steps_suit_vectors(const okl_job *job, const okl_layout *layout, int vector) {
     for (int i = 0; i < job->tensor_count; i++) {
         const int64_t step = layout->axes[0].strides[i];
-        if (i < job->out_count ? step != 1 : okl__abs(step) > 1) return false;
+        const int most = vector * okl__size(job, i) <= 16;
+        if (i < job->out_count ? step != 1 : okl__abs(step) > most) return false;
     }
     return vector > 1;
 }
@@ -21,18 +22,23 @@ static bool is_aligned(const okl_job *job, const okl_layout *layout, int operand
     return okl__phase(job, layout, operand, vector) == (step > 0 ? 0 : vector - 1);
 }
 
-static okl_variant choose(const okl_target *target, const okl_job *job, const okl_layout *layout) {
-    const int vector = okl__vector(job, layout->used);
-    if (job->step->condition || !steps_suit_vectors(job, layout, vector))
-        return okl__direct_variant(target, job, &okl__map_strided, false, 0);
+/* The flags with which rows can go by such vectors, or -1. */
+static int flags_for(const okl_job *job, const okl_layout *layout, int vector) {
+    if (job->step->condition || !steps_suit_vectors(job, layout, vector)) return -1;
     const int64_t row = layout->axes[0].size;
     bool aligned = row % vector == 0;
     for (int i = 0; i < job->tensor_count; i++) aligned &= is_aligned(job, layout, i, vector);
     /* A ragged row wastes the threads at its ends, so it has to be long. */
     const bool ragged = !aligned && row >= (layout->rank == 1 ? 1 : 16) * (int64_t)vector &&
                         okl__outputs_agree(job, layout, vector);
-    return okl__direct_variant(target, job, &okl__map_strided, aligned || ragged,
-                               ragged ? OKL_RAGGED : 0);
+    return aligned ? 0 : ragged ? OKL_RAGGED : -1;
+}
+
+static okl_variant choose(const okl_target *target, const okl_job *job, const okl_layout *layout) {
+    int flags = flags_for(job, layout, okl__seeded_variant(target, job, 0).vector);
+    if (flags >= 0) return okl__seeded_variant(target, job, flags);
+    flags = flags_for(job, layout, okl__vector(job, layout->used));
+    return okl__direct_variant(target, job, &okl__map_strided, flags >= 0, flags < 0 ? 0 : flags);
 }
 
 /* The elements that the threads of a row are aligned to; 1 if they need not be moved. */

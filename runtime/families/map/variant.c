@@ -7,7 +7,8 @@ static int items_for(const okl_target *target, const okl_job *job, int vector) {
     if (!target->gpu) return 1;
     int moved = 0;
     for (int i = 0; i < job->tensor_count; i++)
-        moved += okl__has(part->slots, i) ? okl__size(job, i) : 0;
+        if (okl__has(part->slots, i) && vector * okl__size(job, i) <= 16)
+            moved += okl__size(job, i);
     /* Memory is fastest when a thread moves little more than one full vector. A thread that has
      * much to compute spends less of its time waiting, so it needs more on the way. */
     const int by_cost = (int)part->cost >= 4 * moved ? 48 : 20;
@@ -38,6 +39,18 @@ okl_variant okl__direct_variant(const okl_target *target, const okl_job *job, co
     return variant;
 }
 
+okl_variant okl__seeded_variant(const okl_target *target, const okl_job *job, int flags) {
+    uint32_t others = job->step->walked;
+    for (int i = job->out_count; i < job->tensor_count; i++) {
+        const okl_dtype type = okl__slot_type(job, i);
+        others &= ~((uint32_t)(type == OKL_U64 || type == OKL_I64 || type == OKL_U32) << i);
+    }
+    const int vector = okl__vector(job, others);
+    if (!(job->code->flags & OKL_CODE_DRAWS) || vector == okl__vector(job, job->step->walked))
+        return (okl_variant){0};
+    return make(target, &okl__map_strided, flags, vector, items_for(target, job, vector));
+}
+
 okl_variant okl__tiled_variant(const okl_target *target, const okl_job *job, int flags) {
     return make(target, &okl__map_tiled, flags, okl__vector(job, (1U << job->out_count) - 1), 1);
 }
@@ -53,6 +66,8 @@ int okl__list_variants(const okl_target *target, const okl_job *job, okl_variant
         if (job->step->condition) continue;
         for (int flags = wide; flags <= (wide | OKL_RAGGED); flags += OKL_RAGGED) {
             list[count] = okl__direct_variant(target, job, &okl__map_strided, true, flags);
+            count += list[count].vector > 1;
+            list[count] = okl__seeded_variant(target, job, flags);
             count += list[count].vector > 1;
             list[count++] = okl__tiled_variant(target, job, flags);
         }

@@ -67,6 +67,16 @@ static void weigh_site(const okl_job *job, okl_rows *rows, const okl_site *site)
     }
 }
 
+/* With no tensor to follow along a long row, draws follow an index, and so share their blocks. */
+static void weigh_draws(const okl_job *job, okl_rows *rows) {
+    if (!(job->code->flags & OKL_CODE_DRAWS) || rows->length < LONG_ROW) return;
+    const uint32_t moving = rows->kept.used & ~rows->steady;
+    if (!moving || moving & ((1U << job->tensor_count) - 1) || okl__window_of(job)->site_count)
+        return;
+    rows->lead = __builtin_ctz(moving), rows->lead_size = sizeof(uint32_t);
+    rows->elements[rows->lead] = rows->count * rows->length;
+}
+
 static void find_lead(const okl_job *job, okl_rows *rows) {
     rows->lead = 0, rows->lead_size = okl__size(job, 0);
     for (int i = 0; i < job->tensor_count; i++) {
@@ -78,6 +88,7 @@ static void find_lead(const okl_job *job, okl_rows *rows) {
     const okl_window *window = okl__window_of(job);
     for (int i = 0; i < window->site_count && rows->length; i++)
         weigh_site(job, rows, &window->sites[i]);
+    weigh_draws(job, rows);
 }
 
 /* Where every input is broadcast, looks for the kept axis along which most of them are shared. Any

@@ -26,6 +26,8 @@ static void weigh_lanes(needs *n, uint32_t steady) {
     /* Such a thread stays for many rows, and does best with many registers. */
     const int room = n->sums ? 3 * MOST_HELD : MOST_HELD;
     n->lanes = n->target->gpu ? MOST_LANES : MOST_LANES / 4;
+    /* Draws have no loads to wait for, and their code is long. */
+    if (job->code->flags & OKL_CODE_DRAWS) n->lanes = (int)okl__min(n->lanes, MOST_LANES / 2);
     /* PoCL 3.1 may never finish compiling several copies of a nest of loops. */
     if (!n->target->gpu && step->traits & OKL_STEP_NESTS) n->lanes = 1;
     while (n->lanes > 1 && (n->lanes * held > room || n->lanes * cost > MOST_COST)) n->lanes /= 2;
@@ -36,7 +38,8 @@ static void weigh_lanes(needs *n, uint32_t steady) {
 static uint32_t find_loose(const okl_job *job, const okl_rows *rows, int vector, bool ragged) {
     const okl_layout *both[] = {&rows->kept, &rows->reduced};
     const okl_layout_axis *axis = both[!rows->across]->axes;
-    const int64_t phase = ragged ? okl__phase(job, &rows->kept, rows->lead, vector) : 0;
+    const bool has_phase = ragged && rows->lead < job->tensor_count;
+    const int64_t phase = has_phase ? okl__phase(job, &rows->kept, rows->lead, vector) : 0;
     uint32_t loose = 0;
     for (int i = job->tensor_count; i < rows->kept.count; i++)
         loose |= (uint32_t)(axis->strides[i] != 1) << i;
@@ -54,9 +57,11 @@ static uint32_t find_loose(const okl_job *job, const okl_rows *rows, int vector,
 
 static bool ragged_pays(const needs *n, int vector) {
     const okl_rows *rows = n->rows;
+    const bool leads_a_site =
+        rows->lead >= n->job->tensor_count && okl__window_of(n->job)->site_count;
     return vector * rows->lead_size >= (vector > 2 ? 8 : 16) && !rows->across && !rows->tiled &&
-           !n->sums && rows->reduced.rank == 1 && rows->lead < n->job->tensor_count &&
-           n->most_group >= WARP && rows->length / vector / vector >= 4;
+           !n->sums && rows->reduced.rank == 1 && !leads_a_site && n->most_group >= WARP &&
+           rows->length / vector / vector >= 4;
 }
 
 /* Going an element at a time costs little for a tensor that is small or constant along a vector. */
