@@ -212,15 +212,20 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
         const i64 nowhere = (i64)(~(u64)0 << (8 * size - 1));
         u32 places[OKL_N][4];
         OKL_EACH {
-            const u64 place = OKL_PLACE[j] != -0x7fffffffffffffffL - 1 ? OKL_PLACE[j] : nowhere;
-            OKL_UNROLL for (int i = 0; i < size / 4; i++) places[j / held][j % held * (size / 4) + i] = (u32)(place >> 32 * i);
+            const u32 low = (u32)OKL_PLACE[j], high = (u32)((u64)OKL_PLACE[j] >> 32);
+            u32 *const place = places[j / held] + j % held * (size / 4);
+            place[0] = !OKL_FAR && high == 0x80000000 ? high : low;
+            if (OKL_FAR) place[1] = high;
         }
         okl_swap(places, shared, size, 1, true);
 @stores        OKL_EACH_ACCESS(OKL_HELD(0, $s)) $d_pack(w[k], e.s0 + k * OKL_HELD(0, $s), OKL_HELD(0, $s));
         okl_swap(w, shared, OKL_SIZE_0, 1, true);
         const bool staged = OKL_IS_STAGED(1);
         const i32 row = OKL_ROWS > 1 ? okl_first_row(1, staged) : 0, has = left - okl_first_position(1, staged);
-        __global u8 *const to = m0 + okl_anew(row * a->between[0] * OKL_SIZE_0);
+        __global u8 *to = m0 + row * a->between[0] * OKL_SIZE_0;
+#if OKL_HAS_EMPTY_ASM // or each store would add its parts up again
+        asm volatile("" : "+l"(to));
+#endif
         OKL_EACH {
             const int down = okl_rows_on(j, 1, staged);
             const i64 place = OKL_FAR ? i64_get(places[j]) : i32_get(places[j]);

@@ -10,6 +10,7 @@ enum {
     ACROSS_THREADS = 192, /* of a unit, which keep memory busy if they ask ahead */
     FEW_TILES = 4,        /* take less time than a second launch */
     PIECES_PER_UNIT = 8,
+    PLAIN_COST = 24,
     SECTOR_BYTES = 32,
     LEAST_WAITING_TILE = 4096, /* elements; a smaller one is not worth a wait */
     LEAD_KIB_PER_UNIT = 20,    /* of tiles that are fetched before they start */
@@ -31,20 +32,32 @@ static bool streams(const okl_scan *s, int tensor) {
     return okl__has(s->frame.used & ~s->steady, tensor);
 }
 
-/* With so many `shares` of the registers that a thread usually gets. */
-static int lane_limit(const okl_target *target, const okl_scan *s, int shares) {
+/* Roughly, in instructions an element. */
+static int64_t cost_of(const okl_step *step) {
+    int64_t cost = step->map.cost + step->aim.cost;
+    for (int n = 0; n < step->stage_count; n++)
+        cost += step->stages[n].terms.cost + step->stages[n].row.cost;
+    for (int n = 0; n < step->row_slot_count; n++)
+        cost += okl__is_total(&step->row_slots[n]) ? 8 : 0;
+    return cost;
+}
+
+/* The registers that an element takes: as inputs, terms or outputs. Terms are often the inputs. */
+static int words_of(const okl_scan *s) {
     const okl_job *job = s->job;
-    int64_t cost = job->step->map.cost + job->step->aim.cost;
     int in = 0, out = okl__scan_puts(job) * (1 + (okl__size(job, 0) + 3) / 4), terms = 0;
-    for (int n = 0; n < job->step->stage_count; n++)
-        cost += job->step->stages[n].terms.cost + job->step->stages[n].row.cost;
     for (int i = 0; i < job->tensor_count; i++)
         if (streams(s, i)) *(i < job->out_count ? &out : &in) += (okl__size(job, i) + 3) / 4;
     for (int n = 0; n < job->step->row_slot_count; n++) {
         const okl_row_slot *slot = &job->step->row_slots[n];
-        if (okl__is_total(slot)) terms += (int)okl_dtype_size(slot->dtype) / 4, cost += 8;
+        if (okl__is_total(slot)) terms += (int)okl_dtype_size(slot->dtype) / 4;
     }
-    const int64_t words = okl__max(okl__max(in, okl__min(terms, (terms + 3) / 2)), out);
+    return (int)okl__max(okl__max(in, okl__min(terms, (terms + 3) / 2)), out);
+}
+
+/* With so many `shares` of the registers that a thread usually gets. */
+static int lane_limit(const okl_target *target, const okl_scan *s, int shares) {
+    const int64_t cost = cost_of(s->job->step), words = words_of(s);
     int lanes = target->gpu ? MOST_LANES * (shares > 2 ? 2 : 1) : LANES_ON_CPU;
     while (lanes > 1 && (lanes * words > (int64_t)MOST_WORDS * shares || lanes * cost > MOST_COST))
         lanes /= 2;
@@ -211,6 +224,13 @@ static bool may_wait(const okl_target *target, const okl_scan *s) {
            s->rows * s->length / LEAST_WAITING_TILE < OKL_MOST_IN_32_BITS;
 }
 
+/* Each wait leaves a tile idle, so as many should fit as a plain scan's registers allow. */
+static int resident_tiles(const okl_scan *s) {
+    if (s->job->step->stage_count > 1 || cost_of(s->job->step) > PLAIN_COST) return 0;
+    const int words = words_of(s);
+    return words == 1 ? 5 : words == 2 && okl__scan_puts(s->job) ? 3 : 0;
+}
+
 static okl_scan_shape looking_back(const okl_target *target, const okl_scan *s,
                                    const okl_variant *variant) {
     okl_scan_shape shape =
@@ -218,6 +238,7 @@ static okl_scan_shape looking_back(const okl_target *target, const okl_scan *s,
     int64_t bytes = 1;
     for (int i = s->job->out_count; i < s->job->tensor_count; i++)
         bytes += streams(s, i) ? tile_of(variant) * okl__size(s->job, i) : 0;
+    shape.variant.resident = (uint8_t)resident_tiles(s);
     shape.lead = (int64_t)target->units * LEAD_KIB_PER_UNIT * 1024 / bytes;
     return shape;
 }
