@@ -80,8 +80,9 @@ def test_a_gpus_planners_take_random_scans_recurrences_and_draws(themed_spec, li
     assert tally["calls"] >= 6 * THEMED_OPS * 0.7
 
 
-def test_corners_of_named_indices(library):
-    text = Path(__file__).with_name("fuzz").joinpath("named/corners.ops").read_text()
+@pytest.mark.parametrize("file", ["corners.ops", "sequences.ops"])
+def test_corners_of_named_indices(library, file):
+    text = Path(__file__).with_name("fuzz").joinpath("named", file).read_text()
     built = batch.build(text)
     for name in "cpu", "plans":
         reports, tally = batch.check(text, built, Device(library, name), 8, named=True)

@@ -120,9 +120,9 @@ class Call:
         ranks = [len(at) if form.named else rank for at in form.places]
         for n, p in list(enumerate(form.tensors))[form.outputs :]:
             joins = not (form.named or p.whole)
-            ranks.append(
-                form.ranks.get(n, rng.choice([rank, rng.randint(0, rank)]) if joins else 1)
-            )
+            own = rng.choice([rank, rng.randint(0, rank)]) if joins else 1
+            leads = joins and n == form.outputs and SCAN in form.uses  # so that there is an axis
+            ranks.append(form.ranks.get(n, rank if leads else own))
             for axis in range(ranks[n] if joins else 0):
                 groups.join((n, axis), ("frame", rank - ranks[n] + axis))
         for index in form.indices:
