@@ -48,7 +48,9 @@ class Do(IntEnum):
     # A reducer that keeps its axis. name: sum, prod, amax, amin, logsumexp or linear; args: the
     # term, or the a and b of h = a h + b.
     SCAN = auto()
-    PREFIX = auto()  # the same along an index, whose NAMED comes first among the args
+    # The same along an index, whose NAMED comes first among the args. In a pass, this and the next
+    # have the start of the range second; see gen.passes.affine for other names and its `number`.
+    PREFIX = auto()
     # A first-order recurrence along an index. args: its NAMED; each state at the start of the
     # range; each state's step, in which a TERM's number is a state. It gives state `number`, as it
     # is before the step at that index or, if it is named "next", after.
@@ -77,7 +79,7 @@ class Index:
 
 @dataclass(frozen=True)
 class Indexed:
-    """What a form has if it names indices or its outputs' axes."""
+    """What a form has if it names indices or its outputs' axes, or has a scan."""
 
     graph: Graph[Do]  # that made its nodes
     indices: dict[int, Index]

@@ -45,7 +45,7 @@ test-asan:
 TSAN_ON_CPU := context memory hosts cache property reduce.lengths require epilogues \
     uneven.scratch_is_small_and_threads_change_no_bit cpu_products.threads_change_no_bit \
     reduce_cases.scratch_is_small_and_threads_change_no_bit scatter.sums_are_close_and_repeat \
-    sort.threads_share_a_long_row
+    sort.threads_share_a_long_row scans.threads_change_no_bit
 TSAN_ON_OPENCL := hosts.sixteen_threads_share_a_cold_context memory.threads_share_the_pool \
     context.threads_that_miss_together_compile_once
 
@@ -65,7 +65,7 @@ OCLGRIND_WHOLE := oclgrind named cases indexing jobs general reduce.random_layou
     row_outputs.each_output_gets_its_shape pairs.sums joins.the_catalogue_keeps_its_bounds \
     sort.every_loop_in_a_simulator
 OCLGRIND_SAMPLED := ops scatter window sites nested index_ops uneven.a_matrix_times_a_vector uneven.a_matrix_times_a_matrix \
-    einsum cases.tiles_reach_back_to_the_start_of_a_sector
+    scans.seeded scan_cases.compress random einsum cases.tiles_reach_back_to_the_start_of_a_sector
 
 test-oclgrind:
 	@scripts/setup oclgrind
@@ -73,7 +73,7 @@ test-oclgrind:
 	$(IN_OCLGRIND) -- $(OCLGRIND_WHOLE) $(addprefix -,$(OCLGRIND_SAMPLED))
 	$(IN_OCLGRIND) --sample 20 --seed 2 $(ARGS) $(OCLGRIND_SAMPLED)
 
-ON_EACH_ISA := ops window nested cases indexing index_ops recurrences reduce uneven matmul.every_kernel epilogues \
+ON_EACH_ISA := ops window nested cases indexing index_ops recurrences scans scan_cases random reduce uneven matmul.every_kernel epilogues \
     einsum sort.lengths_around_each_boundary sort.seeded_sizes
 
 test-isas:

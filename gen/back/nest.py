@@ -6,9 +6,8 @@ from gen.back.code import Code, Flag, build_code
 from gen.back.lower import Lowering
 from gen.back.uniforms import Uniforms
 from gen.back.values import Value
-from gen.front.values import Builder
 from gen.graph import reachable
-from gen.ir import Do, Form, Indexed, Node, Op
+from gen.ir import Do, Form, Op
 from gen.passes.explain import explain
 from gen.passes.nest import Nest, build_nest
 from gen.passes.scanning import is_per_row, totals_to_store
@@ -37,28 +36,19 @@ def build_whole(op: Op, form: Form) -> Whole:
     family = family_over_frame(form.results, op.trusted)
     count = len(op.outputs) + len(op.inputs)
     work = Work(family, form.dtypes, count, form.results, form.requirements, op.trusted)
-    if not form.indexed and totals_to_store(form.results, is_per_row(form.results)):
-        form = _with_graph(form)
-    nest = build_nest(op, form, form.indexed) if form.indexed else None
+    indexed = form.indexed
+    if (
+        indexed
+        and not indexed.indices
+        and not indexed.places
+        and not totals_to_store(form.results, is_per_row(form.results))
+    ):
+        indexed = None  # its scans take one step
+    nest = build_nest(op, form, indexed) if indexed else None
     code, passes = _with_passes(work, nest) if nest else (build_code(work), None)
     flags = code.flags | {Flag.NO_FRAME} if _guesses_frame(op, form, family) else code.flags
     return Whole(
         replace(code, flags=flags, takes_i32=form.takes_i32), passes, explain(op, form, work, nest)
-    )
-
-
-def _with_graph(form: Form) -> Form:
-    graph, new = Builder(form.variables[0].compute), dict[Node, Node]()
-    for n in reachable([*form.results, *(each.condition for each in form.requirements)]):
-        args = (new[arg] for arg in n.args)
-        new[n] = graph.node(
-            n.do, n.type, *args, name=n.name, number=n.number, dtype=n.dtype, value=n.value
-        )
-    return replace(
-        form,
-        results=tuple(new[each] for each in form.results),
-        requirements=tuple(replace(r, condition=new[r.condition]) for r in form.requirements),
-        indexed=Indexed(graph, {}, (), "="),
     )
 
 

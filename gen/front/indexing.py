@@ -47,7 +47,7 @@ def describe(
         for axis, arg in enumerate(node.args if node.do is Do.READ else ()):
             if arg.do is Do.NAMED:
                 axes[arg.number][node.number, axis] = None
-    if not axes and not definition.names_axes:
+    if not (axes or definition.names_axes or any(node.do is Do.SCAN for node in nodes)):
         return None
     written = 0
     for place in places:

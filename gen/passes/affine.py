@@ -14,7 +14,11 @@ class _Line(NamedTuple):
 
 
 def as_scan(graph: Graph[Do], running: Node) -> Node:
-    """Its args have the start of its range. Any other recurrence is given back."""
+    """Its args have the start of its range. Any other recurrence is given back.
+
+    The scan is named sum, linear or, if an `a` of 0 must forget the state, resetting. Its number
+    is 1 where it gives the state before the step.
+    """
     if len(running.args) != 4 or running.type is BOOL:
         return running
     index, start, first, step = running.args

@@ -50,10 +50,6 @@ typedef struct okl_lanes {
     int spare;   /* how many of the last lanes only fill the count up */
 } okl_lanes;
 
-#define OKL_IN_TURN                                                                                \
-    for (int from = 0, abreast = e->abreast, count = e->count; from < count; from += abreast)      \
-    OKL_INDEPENDENT for (int r = 0, j = from; r < abreast; r++, j++)
-
 /* A function from slots to slots. Loops fill the slots, call it, and empty them. */
 typedef struct okl_part {
     void (*run[OKL_ISA_COUNT])(const okl_lanes *e); /* baseline, AVX2, AVX-512 */

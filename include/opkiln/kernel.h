@@ -121,6 +121,10 @@ OKL_FN bool okl__fuses(void) {
 #define OKL_N OKL_BLOCK
 #define OKL_EACH OKL_INDEPENDENT for (int j = 0, count = e->count & -OKL_GRAIN; j < count; j++)
 #define OKL_COUNT e->count
+/* In the serial part of a scan: `j` goes in order, and `r` is its row. */
+#define OKL_IN_TURN                                                                                \
+    for (int from = 0, abreast = e->abreast, count = e->count; from < count; from += abreast)      \
+    OKL_INDEPENDENT for (int r = 0, j = from; r < abreast; r++, j++)
 /* Runs over some of the elements, `lane` among them. */
 #define OKL_NEAR(lane) for (int j = (lane); j <= (lane); j++)
 #define OKL_ROLLED

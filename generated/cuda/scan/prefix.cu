@@ -213,7 +213,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         OKL_EACH {
             const u32 low = (u32)OKL_PLACE[j], high = (u32)((u64)OKL_PLACE[j] >> 32);
             u32 *const place = places[j / held] + j % held * (size / 4);
-            place[0] = !OKL_FAR && high == 0x80000000 ? high : low;
+            place[0] = !OKL_WIDE ? low | high : !OKL_FAR && high == 0x80000000 ? high : low;
             if (OKL_FAR) place[1] = high;
         }
         okl_swap(places, shared, size, 1, true);

@@ -6,7 +6,7 @@ enum {
     MOST_WORDS = 32,      /* of operands that it holds */
     MOST_COST = 2048,     /* lanes times instructions, which bounds the time to compile */
     STAGED_BY = 32,       /* threads */
-    LANES_ON_CPU = 8,     /* whose compilers are slow at more */
+    FEW_LANES = 8,        /* without warps: some of those devices' compilers are slow at more */
     ACROSS_THREADS = 192, /* of a unit, which keep memory busy if they ask ahead */
     FEW_TILES = 4,        /* take less time than a second launch */
     PIECES_PER_UNIT = 8,
@@ -57,8 +57,10 @@ static int words_of(const okl_scan *s) {
 
 /* With so many `shares` of the registers that a thread usually gets. */
 static int lane_limit(const okl_target *target, const okl_scan *s, int shares) {
+    /* PoCL 3.1 may never finish compiling several copies of a nest of loops. */
+    if (!target->gpu && s->job->step->traits & OKL_STEP_NESTS) return 1;
     const int64_t cost = cost_of(s->job->step), words = words_of(s);
-    int lanes = target->gpu ? MOST_LANES * (shares > 2 ? 2 : 1) : LANES_ON_CPU;
+    int lanes = target->warp > 1 ? MOST_LANES * (shares > 2 ? 2 : 1) : FEW_LANES;
     while (lanes > 1 && (lanes * words > (int64_t)MOST_WORDS * shares || lanes * cost > MOST_COST))
         lanes /= 2;
     return lanes;
