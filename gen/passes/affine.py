@@ -29,12 +29,16 @@ def as_scan(graph: Graph[Do], running: Node) -> Node:
     a, b = line.a or zero, line.b or zero
     at_start, is_after = graph.node(Do.CALL, BOOL, index, start, name="eq"), running.name == "next"
     is_sum = a is lines.one and is_after
+    resets = lines.resets and not running.type.is_int
     if first is not zero:
-        b = lines.select(at_start, lines.call("add", lines.times(a, first), b), b)
+        begun = lines.call("add", lines.times(a, first), b)
+        if resets:
+            begun = lines.select(graph.node(Do.CALL, BOOL, a, name="nonzero"), begun, b)
+        b = lines.select(at_start, begun, b)
         a = lines.select(at_start, zero, a)
     if is_sum:
         return graph.node(Do.PREFIX, running.type, index, start, b, name="sum")
-    name = "resetting" if lines.resets and not running.type.is_int else "linear"
+    name = "resetting" if resets else "linear"
     found = graph.node(Do.PREFIX, running.type, index, start, a, b, name=name, number=not is_after)
     return found if is_after or first is zero else lines.select(at_start, first, found)
 

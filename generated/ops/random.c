@@ -161,36 +161,37 @@ okl_status okl_dropout(okl_context *ctx, okl_tensor *out_, okl_tensor x_, uint64
 }
 
 /* rand(; seed: u64) for f32|f64
- * rand(; seed: u64) for bf16
- * rand(; seed: u64) for f16
- * rand(; seed: u64) for f8e4m3
- * rand(; seed: u64) for f8e5m2 */
+ * rand(; seed: u64) for bf16|f16
+ * rand(; seed: u64) for f8e4m3|f8e5m2 */
 
 OKL_CODE(okl__rand_f8e4m3,
 OKL_FN void okl__rand_f8e4m3_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     i64 *const s1 = OKL_SLOT(i64, 1);
     const u64 v0 = (u64)OKL_UNIFORM(0);
-    u32 d1[OKL_N * 1];
+    const i32 v1 = (i32)OKL_UNIFORM(1);
+    const u32 v2 = (u32)OKL_UNIFORM(2);
+    u32 d3[OKL_N * 1];
     {
         u64 seeds[OKL_N], counters[OKL_N];
         OKL_EACH {
-            const u64 v2 = u64_from_i64(s1[j]);
-            seeds[j] = v0, counters[j] = v2;
+            const u64 v4 = u64_from_i64(s1[j]);
+            seeds[j] = v0, counters[j] = v4;
         }
-        u64_random_each(d1, seeds, counters, OKL_COUNT, OKL_NEIGHBOURS, 1);
+        u64_random_each(d3, seeds, counters, OKL_COUNT, OKL_NEIGHBOURS, 1);
     }
     OKL_EACH {
-        const u32 v3 = u32_shr(d1[j * 1 + 0], (u32)23u);
-        const i32 v4 = i32_from_u32(v3);
-        const f32 v5 = f32_from_i32(v4);
-        const f32 v6 = v5 * 0.001953125f;
-        const i32 v7 = f32_code_f32(v6);
-        const u32 v8 = u32_from_i32(v7);
-        const u32 v9 = v8 & (u32)4293918720u;
-        const i32 v10 = i32_from_u32(v9);
-        const f32 v11 = i32_as_f32(v10);
-        s0[j] = v11;
+        const u32 v5 = u32_shr(d3[j * 1 + 0], (u32)16u);
+        const i32 v6 = i32_from_u32(v5);
+        const i32 v7 = v6 & v1;
+        const f32 v8 = f32_from_i32(v7);
+        const f32 v9 = v8 * 1.52587891e-05f;
+        const i32 v10 = f32_code_f32(v9);
+        const u32 v11 = u32_from_i32(v10);
+        const u32 v12 = v11 & v2;
+        const i32 v13 = i32_from_u32(v12);
+        const f32 v14 = i32_as_f32(v13);
+        s0[j] = v14;
     }
 })
 OKL_PART(okl__rand_f8e4m3_map)
@@ -198,72 +199,27 @@ static const char *okl__rand_f8e4m3_prepare(okl_facts *facts) {
     (void)facts;
     const u64 v0 = (u64)facts->scalars[0].as.i;
     const i64 v1 = OKL_ROW_MAJOR;
+    const i32 v2 = f32_fits(1000.0f, facts->dtypes[2]);
+    const i32 v3 = v2 ? 65535 : 65408;
+    const u32 v4 = v2 ? (u32)4292870144u : (u32)4293918720u;
     facts->axes[0] = v1;
     facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v3;
+    facts->uniforms[2] = (u64)v4;
     return NULL;
 }
 static const okl_code okl__rand_f8e4m3_code = {
-    0x15ce79615a55d43eu, "okl__rand_f8e4m3", okl__rand_f8e4m3_text,
+    0xc84b22738dca4bb9u, "okl__rand_f8e4m3", okl__rand_f8e4m3_text,
     .prepare = okl__rand_f8e4m3_prepare,
     .flags = OKL_CODE_NO_FRAME | OKL_CODE_SIGNS | OKL_CODE_DRAWS,
-    .dtype_count = 2,
+    .dtype_count = 3,
     .index_count = 1,
-    .uniform_count = 1,
+    .uniform_count = 3,
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_MAP,
          .walked = 0x3,
-         .map = {OKL_CLONES(okl__rand_f8e4m3_map), 0x3, 26}},},
-};
-
-OKL_CODE(okl__rand_f8e5m2,
-OKL_FN void okl__rand_f8e5m2_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    i64 *const s1 = OKL_SLOT(i64, 1);
-    const u64 v0 = (u64)OKL_UNIFORM(0);
-    u32 d1[OKL_N * 1];
-    {
-        u64 seeds[OKL_N], counters[OKL_N];
-        OKL_EACH {
-            const u64 v2 = u64_from_i64(s1[j]);
-            seeds[j] = v0, counters[j] = v2;
-        }
-        u64_random_each(d1, seeds, counters, OKL_COUNT, OKL_NEIGHBOURS, 1);
-    }
-    OKL_EACH {
-        const u32 v3 = u32_shr(d1[j * 1 + 0], (u32)16u);
-        const i32 v4 = i32_from_u32(v3);
-        const f32 v5 = f32_from_i32(v4);
-        const f32 v6 = v5 * 1.52587891e-05f;
-        const i32 v7 = f32_code_f32(v6);
-        const u32 v8 = u32_from_i32(v7);
-        const u32 v9 = v8 & (u32)4292870144u;
-        const i32 v10 = i32_from_u32(v9);
-        const f32 v11 = i32_as_f32(v10);
-        s0[j] = v11;
-    }
-})
-OKL_PART(okl__rand_f8e5m2_map)
-static const char *okl__rand_f8e5m2_prepare(okl_facts *facts) {
-    (void)facts;
-    const u64 v0 = (u64)facts->scalars[0].as.i;
-    const i64 v1 = OKL_ROW_MAJOR;
-    facts->axes[0] = v1;
-    facts->uniforms[0] = (u64)v0;
-    return NULL;
-}
-static const okl_code okl__rand_f8e5m2_code = {
-    0xb02f6f51d9f4ac78u, "okl__rand_f8e5m2", okl__rand_f8e5m2_text,
-    .prepare = okl__rand_f8e5m2_prepare,
-    .flags = OKL_CODE_NO_FRAME | OKL_CODE_SIGNS | OKL_CODE_DRAWS,
-    .dtype_count = 2,
-    .index_count = 1,
-    .uniform_count = 1,
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_MAP,
-         .walked = 0x3,
-         .map = {OKL_CLONES(okl__rand_f8e5m2_map), 0x3, 26}},},
+         .map = {OKL_CLONES(okl__rand_f8e4m3_map), 0x3, 27}},},
 };
 
 OKL_CODE(okl__rand_bf16,
@@ -271,23 +227,24 @@ OKL_FN void okl__rand_bf16_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     i64 *const s1 = OKL_SLOT(i64, 1);
     const u64 v0 = (u64)OKL_UNIFORM(0);
-    u32 d1[OKL_N * 1];
+    const u32 v1 = (u32)OKL_UNIFORM(1);
+    u32 d2[OKL_N * 1];
     {
         u64 seeds[OKL_N], counters[OKL_N];
         OKL_EACH {
-            const u64 v2 = u64_from_i64(s1[j]);
-            seeds[j] = v0, counters[j] = v2;
+            const u64 v3 = u64_from_i64(s1[j]);
+            seeds[j] = v0, counters[j] = v3;
         }
-        u64_random_each(d1, seeds, counters, OKL_COUNT, OKL_NEIGHBOURS, 1);
+        u64_random_each(d2, seeds, counters, OKL_COUNT, OKL_NEIGHBOURS, 1);
     }
     OKL_EACH {
-        const f32 v3 = u32_uniform(d1[j * 1 + 0]);
-        const i32 v4 = f32_code_f32(v3);
-        const u32 v5 = u32_from_i32(v4);
-        const u32 v6 = v5 & (u32)4294901760u;
-        const i32 v7 = i32_from_u32(v6);
-        const f32 v8 = i32_as_f32(v7);
-        s0[j] = v8;
+        const f32 v4 = u32_uniform(d2[j * 1 + 0]);
+        const i32 v5 = f32_code_f32(v4);
+        const u32 v6 = u32_from_i32(v5);
+        const u32 v7 = v6 & v1;
+        const i32 v8 = i32_from_u32(v7);
+        const f32 v9 = i32_as_f32(v8);
+        s0[j] = v9;
     }
 })
 OKL_PART(okl__rand_bf16_map)
@@ -295,69 +252,25 @@ static const char *okl__rand_bf16_prepare(okl_facts *facts) {
     (void)facts;
     const u64 v0 = (u64)facts->scalars[0].as.i;
     const i64 v1 = OKL_ROW_MAJOR;
+    const i32 v2 = f32_fits(100000.0f, facts->dtypes[2]);
+    const u32 v3 = v2 ? (u32)4294901760u : (u32)4294959104u;
     facts->axes[0] = v1;
     facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v3;
     return NULL;
 }
 static const okl_code okl__rand_bf16_code = {
-    0x6957538bb5af0d9fu, "okl__rand_bf16", okl__rand_bf16_text,
+    0x8b5ba4186defa66du, "okl__rand_bf16", okl__rand_bf16_text,
     .prepare = okl__rand_bf16_prepare,
     .flags = OKL_CODE_NO_FRAME | OKL_CODE_SIGNS | OKL_CODE_DRAWS,
-    .dtype_count = 2,
+    .dtype_count = 3,
     .index_count = 1,
-    .uniform_count = 1,
+    .uniform_count = 2,
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_MAP,
          .walked = 0x3,
          .map = {OKL_CLONES(okl__rand_bf16_map), 0x3, 25}},},
-};
-
-OKL_CODE(okl__rand_f16,
-OKL_FN void okl__rand_f16_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    i64 *const s1 = OKL_SLOT(i64, 1);
-    const u64 v0 = (u64)OKL_UNIFORM(0);
-    u32 d1[OKL_N * 1];
-    {
-        u64 seeds[OKL_N], counters[OKL_N];
-        OKL_EACH {
-            const u64 v2 = u64_from_i64(s1[j]);
-            seeds[j] = v0, counters[j] = v2;
-        }
-        u64_random_each(d1, seeds, counters, OKL_COUNT, OKL_NEIGHBOURS, 1);
-    }
-    OKL_EACH {
-        const f32 v3 = u32_uniform(d1[j * 1 + 0]);
-        const i32 v4 = f32_code_f32(v3);
-        const u32 v5 = u32_from_i32(v4);
-        const u32 v6 = v5 & (u32)4294959104u;
-        const i32 v7 = i32_from_u32(v6);
-        const f32 v8 = i32_as_f32(v7);
-        s0[j] = v8;
-    }
-})
-OKL_PART(okl__rand_f16_map)
-static const char *okl__rand_f16_prepare(okl_facts *facts) {
-    (void)facts;
-    const u64 v0 = (u64)facts->scalars[0].as.i;
-    const i64 v1 = OKL_ROW_MAJOR;
-    facts->axes[0] = v1;
-    facts->uniforms[0] = (u64)v0;
-    return NULL;
-}
-static const okl_code okl__rand_f16_code = {
-    0x01463e2ce1f98033u, "okl__rand_f16", okl__rand_f16_text,
-    .prepare = okl__rand_f16_prepare,
-    .flags = OKL_CODE_NO_FRAME | OKL_CODE_SIGNS | OKL_CODE_DRAWS,
-    .dtype_count = 2,
-    .index_count = 1,
-    .uniform_count = 1,
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_MAP,
-         .walked = 0x3,
-         .map = {OKL_CLONES(okl__rand_f16_map), 0x3, 25}},},
 };
 
 OKL_CODE(okl__rand_f32,
@@ -445,17 +358,17 @@ static const okl_code okl__rand_f64_code = {
 };
 
 static const okl_form okl__rand_forms[] = {
-    {&okl__rand_f8e4m3_code, (const uint8_t[]){OKL_F8E4M3, OKL_U64}},
-    {&okl__rand_f8e5m2_code, (const uint8_t[]){OKL_F8E5M2, OKL_U64}},
-    {&okl__rand_bf16_code, (const uint8_t[]){OKL_BF16, OKL_U64}},
-    {&okl__rand_f16_code, (const uint8_t[]){OKL_F16, OKL_U64}},
+    {&okl__rand_f8e4m3_code, (const uint8_t[]){OKL_F8E4M3, OKL_U64, OKL_F8E4M3}},
+    {&okl__rand_f8e4m3_code, (const uint8_t[]){OKL_F8E5M2, OKL_U64, OKL_F8E5M2}},
+    {&okl__rand_bf16_code, (const uint8_t[]){OKL_BF16, OKL_U64, OKL_BF16}},
+    {&okl__rand_bf16_code, (const uint8_t[]){OKL_F16, OKL_U64, OKL_F16}},
     {&okl__rand_f32_code, (const uint8_t[]){OKL_F32, OKL_U64}},
     {&okl__rand_f64_code, (const uint8_t[]){OKL_F64, OKL_U64}},
 };
 const okl_op okl__rand_op = {
     .version = OKL_OP_VERSION,
     .name = "rand",
-    .signature = "rand(; seed: u64) for f32|f64\nrand(; seed: u64) for bf16\nrand(; seed: u64) for f16\nrand(; seed: u64) for f8e4m3\nrand(; seed: u64) for f8e5m2",
+    .signature = "rand(; seed: u64) for f32|f64\nrand(; seed: u64) for bf16|f16\nrand(; seed: u64) for f8e4m3|f8e5m2",
     .doc = "Uniform in [0, 1), along the output in row-major order. Narrow floats are rounded down.",
     .out_count = 1, .in_count = 0, .scalar_count = 1,
     .takes_axes = false,
@@ -1023,10 +936,18 @@ static const okl_code okl__sample_f32_code = {
 OKL_CODE(okl__sample_f64__1,
 OKL_FN void okl__sample_f64__1_terms0(OKL_LANES *e) {
     f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    OKL_EACH {
+        s24[j] = s1[j];
+    }
+}
+OKL_FN void okl__sample_f64__1_terms1(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
     i64 *const s3 = OKL_SLOT(i64, 3);
     i64 *const s4 = OKL_SLOT(i64, 4);
     f64 *const s24 = OKL_SLOT(f64, 24);
     f64 *const s25 = OKL_SLOT(f64, 25);
+    i32 *const s27 = OKL_SLOT(i32, 27);
     const i64 v0 = (i64)OKL_UNIFORM(0);
     const okl_memory v1 = OKL_MEMORY(2);
     const i32 v2 = OKL_DTYPE(2);
@@ -1043,18 +964,26 @@ OKL_FN void okl__sample_f64__1_terms0(OKL_LANES *e) {
         u64_random_each(d4, seeds, counters, OKL_COUNT, OKL_NEIGHBOURS, 1);
     }
     OKL_EACH {
-        const f64 v8 = f64_from_u32(d4[j * 1 + 0]);
-        const f64 v9 = f64_fma(v8, 2.3283064365386963e-10, 1.1641532182693481e-10);
-        const f64 v10 = f64_min(v9, 0.9999999403953552);
-        const f64 v11 = -v10;
-        const f64 v12 = f64_log1p(v11);
-        const f64 v13 = -v12;
-        const f64 v14 = f64_log(v13);
-        const f64 v15 = -v14;
-        const f64 v16 = s1[j] + v15;
-        const f64 v17 = s1[j];
-        s24[j] = v17;
-        s25[j] = v16;
+        const f64 v8 = s1[j] - s24[j];
+        const f64 v9 = f64_from_u32(d4[j * 1 + 0]);
+        const f64 v10 = f64_fma(v9, 2.3283064365386963e-10, 1.1641532182693481e-10);
+        const f64 v11 = f64_min(v10, 0.9999999403953552);
+        const f64 v12 = -v11;
+        const f64 v13 = f64_log1p(v12);
+        const f64 v14 = -v13;
+        const f64 v15 = f64_log(v14);
+        const f64 v16 = -v15;
+        const f64 v17 = s27[j] ? s1[j] : v8;
+        const f64 v18 = v17 + v16;
+        s25[j] = v18;
+    }
+}
+OKL_FN void okl__sample_f64__1_row0(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    i32 *const s27 = OKL_SLOT(i32, 27);
+    OKL_EACH {
+        const i32 v0 = f64_isinf(s24[j]);
+        s27[j] = v0;
     }
 }
 OKL_FN void okl__sample_f64__1_map(OKL_LANES *e) {
@@ -1070,6 +999,8 @@ OKL_FN void okl__sample_f64__1_map(OKL_LANES *e) {
     }
 })
 OKL_PART(okl__sample_f64__1_terms0)
+OKL_PART(okl__sample_f64__1_terms1)
+OKL_PART(okl__sample_f64__1_row0)
 OKL_PART(okl__sample_f64__1_map)
 static const char *okl__sample_f64__1_prepare(okl_facts *facts) {
     (void)facts;
@@ -1084,7 +1015,7 @@ static const char *okl__sample_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__sample_f64__1_code = {
-    0x177dcea731535ceau, "okl__sample_f64__1", okl__sample_f64__1_text,
+    0x05dde5e1e8e23b8eu, "okl__sample_f64__1", okl__sample_f64__1_text,
     .prepare = okl__sample_f64__1_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW | OKL_CODE_PICKS | OKL_CODE_DRAWS,
     .dtype_count = 3,
@@ -1097,15 +1028,17 @@ static const okl_code okl__sample_f64__1_code = {
         {.family = OKL_FAMILY_ROWS,
          .walked = 0x3b,
          .map = {OKL_CLONES(okl__sample_f64__1_map), 0x1, 3},
-         .stage_count = 1,
-         .row_slot_count = 3,
+         .stage_count = 2,
+         .row_slot_count = 4,
          .position = 5,
          .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__sample_f64__1_terms0), 0x1a, 76}},},
+            {.terms = {OKL_CLONES(okl__sample_f64__1_terms0), 0x2, 0}, .row = {OKL_CLONES(okl__sample_f64__1_row0), 0, 1}},
+            {.terms = {OKL_CLONES(okl__sample_f64__1_terms1), 0x1a, 78}},},
          .row_slots = (const okl_row_slot[]){
             {OKL_ROW_MAX, OKL_F64, 0},
-            {OKL_ROW_ARGMAX, OKL_F64, 0},
-            {OKL_ROW_PAIRED, OKL_I64, 0},}},},
+            {OKL_ROW_ARGMAX, OKL_F64, 1},
+            {OKL_ROW_PAIRED, OKL_I64, 1},
+            {OKL_ROW_DERIVED, OKL_I32, 0},}},},
 };
 
 static void okl__sample_f64_measure(const okl_facts *facts, okl_measures *to) {
@@ -1118,7 +1051,7 @@ static void okl__sample_f64_measure(const okl_facts *facts, okl_measures *to) {
     to->cpu_choices = 0;
 }
 static const okl_code okl__sample_f64_code = {
-    0x63d0c6494c3d5966u, "okl__sample_f64", NULL,
+    0xc7939f7957d102f2u, "okl__sample_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x2,

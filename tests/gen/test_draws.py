@@ -59,3 +59,8 @@ def test_draws_whose_counters_are_near_are_made_together(counters, ways):
     value = " + ".join(f"random(7, {counter})" for counter in counters)
     text = generated(f"op f(; n: i64) for u32 = {value}")["my.c"]
     assert list(map(int, re.findall(r"u64_random_each\(.*, (\d+)\);", text))) == ways
+
+
+@pytest.mark.parametrize("name", ["rand", "randn"])
+def test_a_spec_cannot_call_an_op_whose_output_picks_its_dtype(name):
+    assert "cannot be called" in error(f"op f(; s: u64) for f64 = {name}(s)")

@@ -47,10 +47,8 @@ static inline okl_status okl_dropout_f64(okl_context *ctx, okl_tensor_f64 *out_,
 
 /* Uniform in [0, 1), along the output in row-major order. Narrow floats are rounded down.
  * rand(; seed: u64) for f32|f64
- * rand(; seed: u64) for bf16
- * rand(; seed: u64) for f16
- * rand(; seed: u64) for f8e4m3
- * rand(; seed: u64) for f8e5m2
+ * rand(; seed: u64) for bf16|f16
+ * rand(; seed: u64) for f8e4m3|f8e5m2
  * Steps: map. Scratch: none. */
 OKL_API okl_status okl_rand(okl_context *ctx, okl_tensor *out_, uint64_t seed_);
 OKL_API const okl_op *okl_op_rand(void);
