@@ -197,7 +197,7 @@ class Themes(Products):
             reads[0] = f"{names[-1]}[{k}-{rng.randint(1, 3)}]"
         elif orders[names[-1]] > 1 and self.chance(0.3):
             reads[0] = f"{names[-1]}[{places[-1]} - 1]"
-        if self.chance(0.5 if stops else 0.03):
+        if self.chance(0.5 * stops):
             reads[0] = f"C(steps({reads[0]}))"
         return reads[0] if self.chance(0.6) else f"({' - '.join(reads)})"
 
