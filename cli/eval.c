@@ -50,6 +50,7 @@ static void give_outputs(const cli_args *args, cli_call *call) {
             *t = parse_tensor(op->params[i], values[i], t->dtype);
             continue;
         }
+        if (shape && named && needed && !(call->nest->needed >> i & 1)) continue;
         int64_t sizes[OKL_MAX_RANK], count;
         const int rank = parse_shape(shape ? shape : shapes[i], sizes);
         must(okl__count(t->dtype, rank, sizes, &count));

@@ -145,6 +145,16 @@ KERNEL_TEST(sample_takes_rows_that_are_not_finite) {
     EXPECT_VALUES(out, -1, -1, -1, -1);
 }
 
+KERNEL_TEST(sample_is_fair_to_huge_logits) {
+    if (!supported(OKL_F64)) SKIP("the device has no fp64");
+    const okl_tensor logits = uniform(OKL_F64, -1e300, -1e300, OKL_SHAPE(1000, 2));
+    okl_tensor out = blank(OKL_I64, OKL_SHAPE(1000));
+    EXPECT_OK(okl_sample(ctx, &out, logits, LIST(OKL_U64, 7)));
+    real ones = 0;
+    for (int i = 0; i < 1000; i++) ones += value_at(&out, i);
+    EXPECT(ones > 430 && ones < 570, "%Lg of 1000", ones);
+}
+
 /* Too rare to be drawn. */
 TEST(the_tails_of_normal_reach_the_last_word) {
     for (int bits = 0; bits < 52; bits++) {

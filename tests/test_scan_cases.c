@@ -87,6 +87,12 @@ KERNEL_TEST(it_works_in_place_and_on_broadcasts) {
     EXPECT_VALUES(x, 1, 4, 11, 1, 1, 2);
 }
 
+KERNEL_TEST(a_host_input_may_be_for_a_total_alone) {
+    okl_tensor out = blank(OKL_F32, OKL_SHAPE(2));
+    EXPECT_OK(spec_over_total(ctx, &out, LIST(OKL_F32, 1, 2), LIST(OKL_F32, 3, 1), OKL_AXIS(0)));
+    EXPECT_VALUES(out, 0.25, 0.75);
+}
+
 DEVICE_TEST(a_scan_takes_one_axis) {
     const okl_tensor x = counting(OKL_F32, OKL_SHAPE(2, 3));
     okl_tensor out = blank(OKL_F32, OKL_SHAPE(2, 3));

@@ -240,7 +240,10 @@ class Inliner:
             return
         node = self._builder.truth(operand(condition))
         if node.varies & Varies.TOTAL:
-            raise Mistake("'require' is checked first, so it cannot depend on a reducer or matmul")
+            raise Mistake(
+                "'require' is checked first, so it cannot depend on a reducer or matmul, "
+                "nor on a total that runs along an index"
+            )
         if node.varies & IN_STEP:
             raise Mistake("'require' is checked first, so it cannot depend on a recurrence's step")
         self.requirements.setdefault(node, text)

@@ -40,10 +40,22 @@ static okl_status adopt(okl_call_state *call, int i) {
     return okl__place(call->ctx, &call->job, i, &call->own[i]);
 }
 
+/* The call's tensors that a pass walks. */
+static uint32_t walked_by(const okl_pass *pass) {
+    uint32_t views = 0, tensors = 0;
+    for (int n = 0; n < pass->code->step_count; n++) views |= pass->code->steps[n].walked;
+    for (int i = 0; i < pass->view_count; i++)
+        if (okl__has(views, i) && pass->views[i].tensor < OKL_MAX_TENSORS)
+            tensors |= 1U << pass->views[i].tensor;
+    return tensors;
+}
+
 static uint32_t tensors_read(const okl_call_state *call) {
     uint32_t read = call->job.code->subscripted;
     if (call->steps.nest) read |= call->steps.nest->single;
     if (okl__names_outputs(call)) return read;
+    for (int n = 0; call->steps.nest && n < call->steps.nest->pass_count; n++)
+        read |= walked_by(&call->steps.nest->passes[n]);
     for (const okl_step *step = call->steps.items; step <= okl__last_step(&call->steps); step++) {
         const okl_family *family = okl__families[step->family];
         read |= step->walked | (family->whole_inputs ? family->whole_inputs(step) : 0);
