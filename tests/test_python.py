@@ -87,6 +87,17 @@ def test_a_sort_returns_the_outputs_that_are_wanted():
     indices.free()
     assert got.tolist() == [[0, 2], [0, 1]]
     assert len(cpu.sort(x, 0, True, x, False)) == 1 and x.tolist() == [[5, 4, 3], [2, 0, 1]]
+    with pytest.raises(OpkilnError, match="out of range"):
+        cpu.topk(x, 2**64 + 1)
+
+
+@needs_library
+def test_a_bound_call_keeps_its_arrays():
+    out = np.empty(3)
+    alive, run = weakref.ref(out), opened("cpu").bind("neg", [out], [np.ones(3)]).run
+    del out
+    run()
+    assert alive().tolist() == [-1, -1, -1]
 
 
 @needs_library

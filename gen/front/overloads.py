@@ -28,7 +28,7 @@ def choose(spec: Spec, given: Given, default: DType) -> Match | None:
     if best and best.distance == 0:
         return best
     builtin = BUILTINS.get(spec.name)
-    if builtin and builtin.arity == len(given) and builtin.type_argument < 0:
+    if builtin and builtin.kinds and builtin.arity == len(given) and builtin.type_argument < 0:
         typed = [dtype for dtype in given if dtype] or [default]
         if not best or join(*typed).kind in builtin.kinds:
             return None

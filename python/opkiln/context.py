@@ -28,6 +28,9 @@ class Call:
     outs: list[Tensor]  # the first run allocates those that were given as None
     ins: list[Tensor]
 
+    def __post_init__(self) -> None:
+        vars(self.run)["operands"] = self.outs, self.ins  # as `run` may outlive the Call
+
 
 def _scalar(value: complex) -> abi.okl_scalar:
     if isinstance(value, int):
@@ -145,6 +148,8 @@ class Context:
         indices: Operand | bool = True,
     ) -> Call:
         """As `topk`, or with no `k` as `sort`, to be run later and any number of times."""
+        if abs(k or 0) >= 2**63 or abs(axis) >= 2**31:
+            raise OpkilnError(abi.Status.VALUE, f"k = {k} or axis = {axis} is out of range")
         both, source, c = (values, indices), self._tensor(x), self.library.c
         _, outs = self._pack([None if isinstance(out, bool) else out for out in both])
         raws = [None if out is False else t.raw for out, t in zip(both, outs, strict=True)]

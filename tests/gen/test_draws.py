@@ -40,6 +40,8 @@ def test_mistakes(value, dtype, message):
 def test_an_apps_op_of_that_name_wins(name):
     spec = f"op {name}(a, b) for i64 = a - b\nop f(x) -> i64 for i32 = {name}(x, x)"
     assert graph(spec).startswith("sub:i64")
+    misfit = f"op {name}(a, b) for f32 = a - b\nop f(x) for f64 = {name}(i64(x), i64(x))"
+    assert "cannot take (i64, i64)" in error(misfit)
 
 
 @pytest.mark.parametrize(

@@ -40,14 +40,14 @@ okl_variant okl__direct_variant(const okl_target *target, const okl_job *job, co
 }
 
 okl_variant okl__seeded_variant(const okl_target *target, const okl_job *job, int flags) {
+    if (!(job->code->flags & OKL_CODE_DRAWS)) return (okl_variant){0};
     uint32_t others = job->step->walked;
     for (int i = job->out_count; i < job->tensor_count; i++) {
         const okl_dtype type = okl__slot_type(job, i);
         others &= ~((uint32_t)(type == OKL_U64 || type == OKL_I64 || type == OKL_U32) << i);
     }
     const int vector = okl__vector(job, others);
-    if (!(job->code->flags & OKL_CODE_DRAWS) || vector == okl__vector(job, job->step->walked))
-        return (okl_variant){0};
+    if (vector == okl__vector(job, job->step->walked)) return (okl_variant){0};
     return make(target, &okl__map_strided, flags, vector, items_for(target, job, vector));
 }
 

@@ -57,21 +57,24 @@ static void put(const okl_scan *s, bundle *b) {
     const size_t size = (size_t)okl__size(job, 0);
     const int count = b->abreast * b->steps;
     const int64_t between = s->frame.axes[OKL_BETWEEN_AXIS].strides[0];
-    _Alignas(16) char values[OKL_BLOCK * 16], nowhere[16];
+    _Alignas(16) char narrow[OKL_BLOCK * 16], nowhere[16];
+    const char *values = okl__is_as_slot(job, 0) ? b->block.slots[0] : narrow;
     okl__run_part(&b->block, &job->step->aim, count);
-    okl__narrow(job->facts.dtypes[0], values, b->block.slots[0], (okl_patch){count, 1, 1, 0});
+    if (values == narrow)
+        okl__narrow(job->facts.dtypes[0], narrow, b->block.slots[0], (okl_patch){count, 1, 1, 0});
     const int64_t *places = b->block.slots[job->step->position];
-    char *const out = (char *)job->facts.placed[0]->data;
+    const uintptr_t bin = (uintptr_t)nowhere, out = (uintptr_t)job->facts.placed[0]->data;
+    const int64_t abreast = b->abreast;
     /* With no branch, as what is dropped may be at random. */
 #define PUT_EACH(bytes)                                                                            \
-    for (int r = 0; r < b->abreast; r++)                                                           \
-        for (int64_t j = r, row = b->at[0] + r * between; j < count; j += b->abreast) {            \
+    for (int r = 0; r < abreast; r++) {                                                            \
+        const uintptr_t row = out - bin + (uintptr_t)(b->at[0] + r * between) * (bytes);           \
+        for (int64_t j = r; j < count; j += abreast) {                                             \
             const uintptr_t keeps = -(uintptr_t)(places[j] != OKL_NOWHERE);                        \
-            const uintptr_t to =                                                                   \
-                (uintptr_t)out + ((uintptr_t)row + (uintptr_t)places[j]) * (bytes);                \
-            memcpy((void *)((to & keeps) | ((uintptr_t)nowhere & ~keeps)), values + j * (bytes),   \
-                   bytes);                                                                         \
-        }
+            const uintptr_t to = bin + ((row + (uintptr_t)places[j] * (bytes)) & keeps);           \
+            memcpy((void *)to, values + j * (bytes), bytes);                                       \
+        }                                                                                          \
+    }
     /* NOLINTBEGIN(performance-no-int-to-ptr) */
     switch (size) {
     case 1: PUT_EACH(1) break;
@@ -121,10 +124,11 @@ static void run_bundle(const sweep *w, bundle *b, int64_t number) {
         for (int i = 0; i < frame->count; i++)
             b->at[i] += number % frame->axes[d].size * frame->axes[d].strides[i];
 
+    const uint32_t read = frame->used & ~((uint32_t)okl__scan_puts(job) << job->step->position);
     for (int64_t done = 0; done < s->length || !done; done += w->steps) {
         b->steps = (int)okl__min(w->steps, s->length - done);
         for (int i = job->out_count; i < frame->count; i++)
-            if (okl__has(frame->used, i))
+            if (okl__has(read, i))
                 okl__fill_slot(&b->block, i, b->at[i], patch_of(s, b, i, b->steps ? b->steps : 1));
         for (int stage = 0; stage < job->step->stage_count; stage++)
             run_stage(job->step, b, stage, !done);
