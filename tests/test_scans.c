@@ -12,8 +12,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-__attribute__((constructor)) static void find_specs_by_name(void) {
-    spec_register();
+/* To register the specs would show them to every other suite. */
+static const okl_op *op_named(const char *name) {
+    const okl_op *const specs[] = {
+        spec_op_decayed(),        spec_op_twice(),   spec_op_spread(),       spec_op_running_mean(),
+        spec_op_shares(),         spec_op_cdf(),     spec_op_drawdown(),     spec_op_passing(),
+        spec_op_less_mean_peak(), spec_op_reaches(), spec_op_smoothed(),     spec_op_offsets(),
+        spec_op_segments(),       spec_op_queued(),  spec_op_longest_queue()};
+    for (int i = 0; i < COUNT(specs); i++)
+        if (!strcmp(specs[i]->name, name)) return specs[i];
+    return okl_find_op(name);
+}
+
+static int64_t attempt(const scan_trial *trial) {
+    return try_scan(op_named(trial->name), trial);
 }
 
 static bool is_gpu(void) {
@@ -23,7 +35,7 @@ static bool is_gpu(void) {
 TEST(every_scan_has_a_reference) {
     int count = 0;
     for (int n = 0; n < scan_reference_count; n++) {
-        const okl_op *op = okl_find_op(scan_references[n].name);
+        const okl_op *op = op_named(scan_references[n].name);
         unsigned types = 0;
         for (int i = 0; i < op->form_count; i++) types |= ONLY(op->forms[i].dtypes[op->out_count]);
         EXPECT(types == scan_references[n].types, "%s has other dtypes", op->name);
@@ -50,7 +62,7 @@ SWEEP(every_form, CATALOGUE_SCANS *OKL_C128) {
         scan_trial trial = shapes[i];
         trial.name = reference->name, trial.dtype = dtype, trial.rank = 2;
         if (is_simulated() && trial.shape[1] > 2000) trial.shape[1] = 9000;
-        try_scan(&trial);
+        attempt(&trial);
     }
 }
 
@@ -67,7 +79,7 @@ static scan_trial any_trial(int round, int most_bits) {
     uint64_t seed = (uint64_t)round;
     const scan_reference *reference = &scan_references[round % scan_reference_count];
     scan_trial t = {reference->name, any_dtype(reference, &seed), 2, .axis = 1};
-    if (okl_find_op(t.name)->takes_axes) {
+    if (op_named(t.name)->takes_axes) {
         t.rank = (int)random_in(&seed, 1, 4);
         t.axis = strcmp(t.name, "running_mean") ? (int)random_in(&seed, 0, t.rank - 1) : t.rank - 1;
     }
@@ -95,7 +107,7 @@ static int rounds(void) {
 
 SWEEP(seeded, rounds()) {
     const scan_trial trial = any_trial(item, is_simulated() ? 11 : is_gpu() ? 20 : 16);
-    try_scan(&trial);
+    attempt(&trial);
 }
 
 /* Each is planned for a GPU of so many units, whose groups may or may not wait for each other. */
@@ -126,7 +138,7 @@ BACKEND_TEST(every_way_as_on_a_gpu) {
         ctx->target.gpu = true, ctx->target.units = w->units,
         ctx->target.progress = i >= COUNT(ways);
         if (!in_sample(i) || (ctx->target.progress && w->launches[0] == 1)) continue;
-        const int64_t launches = try_scan(&w->trial);
+        const int64_t launches = attempt(&w->trial);
         EXPECT(launches == w->launches[ctx->target.progress] || on_driver(NULL), "%d launches",
                (int)launches);
     }
@@ -145,20 +157,20 @@ BACKEND_TEST(the_listed_kernels_take_any_call) {
         if (!in_sample(i)) continue;
         ASSERT_OK(okl_open(&ctx, device));
         ctx->target.units = 8;
-        keep_to_listed(ctx, okl_find_op(trials[i].name),
+        keep_to_listed(ctx, op_named(trials[i].name),
                        (okl_precompile_options){.dtypes = 1U << trials[i].dtype, .minimal = true});
         listed.spares_bytes = true;
-        try_scan(&trials[i]);
+        attempt(&trials[i]);
         EXPECT(listed.misses > 0, "no general kernel was tried");
         okl_close(ctx);
     }
 }
 
 KERNEL_TEST(rows_may_be_empty) {
-    try_scan(&(scan_trial){"cumsum", OKL_F32, 2, {3, 0}, .axis = 1});
-    try_scan(&(scan_trial){"cdf", OKL_F32, 2, {0, 3}, .axis = 1});
-    try_scan(&(scan_trial){"passing", OKL_F32, 2, {3, 0}, .axis = 1});
-    try_scan(&(scan_trial){"longest_queue", OKL_F32, 2, {3, 0}, .axis = 1});
+    attempt(&(scan_trial){"cumsum", OKL_F32, 2, {3, 0}, .axis = 1});
+    attempt(&(scan_trial){"cdf", OKL_F32, 2, {0, 3}, .axis = 1});
+    attempt(&(scan_trial){"passing", OKL_F32, 2, {3, 0}, .axis = 1});
+    attempt(&(scan_trial){"longest_queue", OKL_F32, 2, {3, 0}, .axis = 1});
 }
 
 BACKEND_TEST(threads_change_no_bit) {

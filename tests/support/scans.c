@@ -126,13 +126,10 @@ static void check(const scan_call *c, const okl_tensor *got) {
     free(ins), free(outs);
 }
 
-int64_t try_scan(const scan_trial *trial) {
-    scan_call c = {trial,
-                   find_scan_reference(trial->name),
-                   okl_find_op(trial->name),
-                   .length = trial->shape[trial->axis],
-                   .inner = 1,
-                   .rows = 1};
+int64_t try_scan(const okl_op *op, const scan_trial *trial) {
+    scan_call c = {trial,      find_scan_reference(trial->name),
+                   op,         .length = trial->shape[trial->axis],
+                   .inner = 1, .rows = 1};
     doing("%s %s, rank %d [%ld, %ld, %ld], axis %d, layouts %d %d %d", trial->name,
           okl_dtype_name(trial->dtype), trial->rank, (long)trial->shape[0], (long)trial->shape[1],
           (long)trial->shape[2], trial->axis, trial->layouts[0], trial->layouts[1],

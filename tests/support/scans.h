@@ -51,6 +51,6 @@ typedef struct {
 
 /* Calls it twice, and checks each result, the gaps between them, and that the bits are the same.
  * Returns the launches of one call. */
-int64_t try_scan(const scan_trial *trial);
+int64_t try_scan(const okl_op *op, const scan_trial *trial);
 
 #endif
