@@ -14,12 +14,15 @@
 
 /* To register the specs would show them to every other suite. */
 static const okl_op *op_named(const char *name) {
-    const okl_op *const specs[] = {
-        spec_op_decayed(),        spec_op_twice(),   spec_op_spread(),       spec_op_running_mean(),
-        spec_op_shares(),         spec_op_cdf(),     spec_op_drawdown(),     spec_op_passing(),
-        spec_op_less_mean_peak(), spec_op_reaches(), spec_op_smoothed(),     spec_op_offsets(),
-        spec_op_segments(),       spec_op_queued(),  spec_op_longest_queue()};
-    for (int i = 0; i < COUNT(specs); i++)
+    const okl_op *const specs[] = {spec_op_decayed(),        spec_op_twice(),
+                                   spec_op_spread(),         spec_op_running_mean(),
+                                   spec_op_shares(),         spec_op_cdf(),
+                                   spec_op_drawdown(),       spec_op_passing(),
+                                   spec_op_less_mean_peak(), spec_op_reaches(),
+                                   spec_op_smoothed(),       spec_op_offsets(),
+                                   spec_op_segments(),       spec_op_queued(),
+                                   spec_op_longest_queue(),  NULL};
+    for (int i = 0; specs[i]; i++)
         if (!strcmp(specs[i]->name, name)) return specs[i];
     return okl_find_op(name);
 }

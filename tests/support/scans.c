@@ -139,7 +139,6 @@ int64_t try_scan(const okl_op *op, const scan_trial *trial) {
         c.rows *= d != trial->axis ? trial->shape[d] : 1;
     }
     make_tensors(&c);
-    const okl_op *op = c.op;
     const okl_scalar scalar = okl_scalar_f64(SCAN_SCALAR);
     okl_tensor placed[5], got[2][3];
     int64_t launches = 0;
