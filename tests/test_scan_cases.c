@@ -76,6 +76,14 @@ KERNEL_TEST(a_segment_forgets_a_nan_before_it) {
     EXPECT(isnan(value_at(&out, 0)) && last_of(out) == 9001, "it ends at %Lg", last_of(out));
 }
 
+KERNEL_TEST(the_first_step_forgets_a_first_term_of_nan) {
+    okl_tensor out = to_device(blank(OKL_F32, OKL_SHAPE(3)));
+    EXPECT_OK(spec_last_positive(ctx, &out, LIST(OKL_F32, 1, 0, 2)));
+    EXPECT_VALUES(out, 1, 1, 2);
+    EXPECT_OK(spec_lagged(ctx, &out, LIST(OKL_F32, 1, 2, 3)));
+    EXPECT_VALUES(out, NAN, 1, 2);
+}
+
 KERNEL_TEST(it_works_in_place_and_on_broadcasts) {
     okl_tensor x = to_device(counting(OKL_F32, OKL_SHAPE(2, 3)));
     EXPECT_OK(okl_cumsum(ctx, &x, x, OKL_AXIS(1)));

@@ -1,6 +1,7 @@
 """The types of the random built-ins, and which draws share their blocks."""
 
 import re
+from pathlib import Path
 
 import pytest
 from front_support import error, generated, graph
@@ -65,4 +66,5 @@ def test_draws_whose_counters_are_near_are_made_together(counters, ways):
 
 @pytest.mark.parametrize("name", ["rand", "randn"])
 def test_a_spec_cannot_call_an_op_whose_output_picks_its_dtype(name):
-    assert "cannot be called" in error(f"op f(; s: u64) for f64 = {name}(s)")
+    catalogue = (Path(__file__).parents[2] / "specs/random.ops").read_text()
+    assert "cannot be called" in error(f"op f(; s: u64) for f64 = {name}(s)", catalogue)

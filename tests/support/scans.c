@@ -60,7 +60,7 @@ static void make_tensors(scan_call *c) {
     const okl_op *op = c->op;
     const okl_form *form = op->forms;
     while (form->dtypes[op->out_count] != trial->dtype) form++;
-    int64_t kept[OKL_MAX_RANK];
+    int64_t kept[OKL_MAX_RANK] = {0};
     for (int d = 0; d + 1 < trial->rank; d++) kept[d] = trial->shape[d + (d >= trial->axis)];
     uint64_t seed = (uint64_t)(c->length * 31 + c->rows);
     for (int i = 0; i < op->out_count + op->in_count; i++) {
@@ -140,7 +140,7 @@ int64_t try_scan(const okl_op *op, const scan_trial *trial) {
     }
     make_tensors(&c);
     const okl_scalar scalar = okl_scalar_f64(SCAN_SCALAR);
-    okl_tensor placed[5], got[2][3];
+    okl_tensor placed[5] = {0}, got[2][3] = {0};
     int64_t launches = 0;
     for (int run = 0; run < 2; run++) {
         for (int i = 0; i < op->out_count + (run ? 0 : op->in_count); i++)
