@@ -147,7 +147,8 @@ KERNEL_TEST(sample_takes_rows_that_are_not_finite) {
 
 KERNEL_TEST(sample_is_fair_to_huge_logits) {
     if (!supported(OKL_F64)) SKIP("the device has no fp64");
-    const okl_tensor logits = uniform(OKL_F64, -1e300, -1e300, OKL_SHAPE(1000, 2));
+    const okl_tensor logits = blank(OKL_F64, OKL_SHAPE(1000, 2));
+    for (int i = 0; i < 2000; i++) set_value(&logits, i, -1e300);
     okl_tensor out = blank(OKL_I64, OKL_SHAPE(1000));
     EXPECT_OK(okl_sample(ctx, &out, logits, LIST(OKL_U64, 7)));
     real ones = 0;
