@@ -110,6 +110,12 @@ static int rounds(void) {
 
 SWEEP(seeded, rounds()) {
     const scan_trial trial = any_trial(item, is_simulated() ? 11 : is_gpu() ? 20 : 16);
+    if (ctx->target.few_rounds && strstr(trial.name, "queue") && trial.shape[1] > 4096) {
+        const okl_tensor x = blank(OKL_F32, 2, trial.shape);
+        okl_tensor out = blank(OKL_F32, 2, trial.shape);
+        EXPECT(spec_queued(ctx, &out, x) == OKL_ERROR_UNSUPPORTED, "it was not refused");
+        return;
+    }
     attempt(&trial);
 }
 

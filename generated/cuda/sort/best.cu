@@ -77,8 +77,8 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     const okl_bits *from = OKL_ROW(row) + start;
     okl_word *const words = (okl_word *)shared, *const firsts = words + (item - member);
     okl_word *const limit = words + OKL_GROUP + team, *const found = words + OKL_GROUP + teams + team * a->room;
-    // From `shared`, since rusticl 22.3 steps wrongly through a pointer that is cast from one to a struct.
-    u32 *const found_count = (u32 *)shared + (OKL_GROUP + teams + teams * a->room) * (u32)(sizeof(okl_word) / 4) + team;
+    // In bytes, since rusticl 22.3 keeps a struct's stride in a pointer that is cast to its first member.
+    u32 *const found_count = (u32 *)((u8 *)(words + OKL_GROUP + teams + teams * a->room) + team * sizeof(u32));
 
     okl_key keys[OKL_ITEMS], least = OKL_LAST_KEY;
     u32 least_item = 0;

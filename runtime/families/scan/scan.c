@@ -5,7 +5,6 @@
 #include "device/context.h"
 
 enum { BRANCHES = 32, FIRST_POST = 16 }; /* as in prefix.j2 */
-enum { FEW_TILES = 1 << 13 };            /* on a device with few rounds */
 enum { LONG_ROW = 64, MANY_ROWS = 1 << 14, MOST_USUAL_ELEMENTS = 1 << 28 };
 
 typedef struct {
@@ -74,7 +73,7 @@ static okl_status run_shape(okl_context *ctx, okl_target *target, const okl_scan
         ctx, target, s, shape, okl__scan_bundles(s, &shape.variant), .entries = shape.pieces};
     if (l.bundles * shape.pieces > INT32_MAX)
         return OKL_FAIL(OKL_ERROR_UNSUPPORTED, "its rows need more than 2^31 groups of threads");
-    if (target->few_rounds && shape.piece_length > (int64_t)FEW_TILES * team * shape.variant.items)
+    if (target->few_rounds && shape.piece_length > (int64_t)OKL_FEW_STEPS * team)
         return OKL_FAIL(OKL_ERROR_UNSUPPORTED, "%s ends loops too early for rows as long as these",
                         ctx->name);
     if (shape.pieces == 1) return launch(&l, options[OKL_OPTION_STOP], 0, 1, 0);

@@ -7,6 +7,9 @@
 
 enum { OKL_ALONG_AXIS, OKL_BETWEEN_AXIS, OKL_OUTER_AXES };
 
+/* The most elements of a row that a thread takes on a device with few rounds. */
+enum { OKL_FEW_STEPS = 4096 };
+
 typedef struct {
     const okl_job *job;
     /* Its axes are the row, the kept axis along which rows are taken side by side, and the rest. */

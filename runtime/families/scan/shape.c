@@ -214,6 +214,9 @@ static int64_t pieces_to_fill(const okl_target *target, const okl_scan *s,
     const int64_t groups = okl__scan_bundles(s, variant);
     const int64_t enough =
         (int64_t)target->units * (s->across ? ACROSS_THREADS / 2 : ACROSS_THREADS);
+    const int64_t reach = (int64_t)OKL_FEW_STEPS * variant->options[OKL_OPTION_TEAM];
+    if (target->few_rounds && !s->serial && s->length > reach)
+        return okl__min(okl__ceil_div(s->length, reach), MOST_PIECES);
     if (s->serial || groups * variant->group >= enough || s->length <= FEW_TILES * tile_of(variant))
         return 1;
     return okl__min(okl__ceil_div((int64_t)PIECES_PER_UNIT * target->units, groups), MOST_PIECES);
