@@ -109,6 +109,14 @@ class Graph(Generic[_Do]):
         return [new.get(root, root) for root in roots]
 
 
+def is_in_step(node: Vertex[_Do]) -> bool:
+    return bool(node.varies & IN_STEP)
+
+
+def has_terms(node: Vertex[_Do]) -> bool:
+    return bool(node.varies & Varies.TERM)
+
+
 def bits(mask: int) -> list[int]:
     found = []
     while mask:

@@ -12,7 +12,7 @@ from gen.back.systems import System, is_alone, is_system
 from gen.back.uniforms import Uniforms
 from gen.back.values import NOTHING, Stores, Tag, Value
 from gen.dtypes import DType
-from gen.graph import BY_LANE, IN_STEP, Varies, reachable
+from gen.graph import BY_LANE, IN_STEP, Varies, is_in_step, reachable
 from gen.primitives import CALLABLE
 from gen.scopes import Scopes
 
@@ -106,7 +106,7 @@ def _kept(passes: list[list[Value]], stores: Stores, scopes: Scopes[Tag]) -> set
         for value in values:
             kept.update(need for need in scopes.needs(value) if need not in own)
             if value.do is Tag.LOOP:
-                kept.update(reachable(_each_step(value), _is_in_step))
+                kept.update(reachable(_each_step(value), is_in_step))
     kept.update(arg for value in [*kept] if value.do is Tag.RANGE for arg in value.args)
     return {value for value in kept if value.type is not NOTHING}
 
@@ -152,7 +152,7 @@ def _redo(loop: Loop, values: list[Value]) -> Redo:
             and (value.do is not Tag.HELD or bool(value.free))
         ),
     )
-    outer = [v for v in again if v.varies & Varies.ELEMENT and not _is_in_step(v) and not v.free]
+    outer = [v for v in again if v.varies & Varies.ELEMENT and not is_in_step(v) and not v.free]
     return Redo(
         read=[v.number for v in values if v.do is Tag.HELD and v.args[0] is loop.value],
         picked=[value for value in outer if value.do in _IN_ARRAYS],
@@ -162,8 +162,4 @@ def _redo(loop: Loop, values: list[Value]) -> Redo:
 
 
 def in_step(*roots: Value) -> list[Value]:
-    return list(filter(_is_in_step, reachable(roots, _is_in_step)))
-
-
-def _is_in_step(value: Value) -> bool:
-    return bool(value.varies & IN_STEP)
+    return list(filter(is_in_step, reachable(roots, is_in_step)))

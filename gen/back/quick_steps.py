@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gen.back.values import Tag, Value, Values
 from gen.dtypes import F32, I32, Kind
-from gen.graph import IN_STEP, Varies, reachable
+from gen.graph import Varies, is_in_step, reachable
 
 _ORDERS = ("lt", "le", "gt", "ge")
 _PLAIN_RADIUS = 2.0**20  # up to this far from 1, squares near a radius's are safe as they are
@@ -25,7 +25,7 @@ class Quick(NamedTuple):
 
 def rewrite(make: Values, stop: Value, start: Sequence[Value], steps: Sequence[Value]) -> Quick:
     reals = _Reals(make, start)
-    stop, *steps = make.rewrite([stop, *steps], reals.change, _is_in_step)
+    stop, *steps = make.rewrite([stop, *steps], reals.change, is_in_step)
     stop, *steps = _fuse(make, [stop, *(part for step in steps for part in reals.parts(step))])
     firsts = [part for first in start for part in reals.parts(first)]
     return Quick(stop, firsts, steps, reals.may_overflow)
@@ -92,7 +92,7 @@ class _Reals:
         for side in (0, 1):
             size, radius = value.args[side], value.args[1 - side]
             is_abs = size.name == "abs" and size.args[0].type.kind is Kind.COMPLEX
-            if not is_abs or _is_in_step(radius) or not self._can_risk(size):
+            if not is_abs or is_in_step(radius) or not self._can_risk(size):
                 continue
             parts = self.parts(size.args[0])
             if radius.do is not Tag.LITERAL or not 1 / _PLAIN_RADIUS < radius.value < _PLAIN_RADIUS:
@@ -113,7 +113,7 @@ class _Reals:
 
 def _fuse(make: Values, roots: Sequence[Value]) -> list[Value]:
     """Joins each sum with a product that nothing else uses."""
-    values = [value for value in reachable(roots, _is_in_step) if _is_in_step(value)]
+    values = [value for value in reachable(roots, is_in_step) if is_in_step(value)]
     uses = Counter(arg for value in values for arg in value.args) + Counter(roots)
     new: dict[Value, Value] = {}
     for value in values:
@@ -121,7 +121,7 @@ def _fuse(make: Values, roots: Sequence[Value]) -> list[Value]:
         new[value] = make.with_args(value, args)
         is_sum = value.name in ("add", "sub") and value.type.kind is Kind.FLOAT
         for side, arg in enumerate(value.args if is_sum else ()):
-            if arg.name == "mul" and _is_in_step(arg) and uses[arg] == 1:
+            if arg.name == "mul" and is_in_step(arg) and uses[arg] == 1:
                 new[value] = _fused(make, value.name, args, side)
     return [new.get(root, root) for root in roots]
 
@@ -131,7 +131,3 @@ def _fused(make: Values, name: str, args: Sequence[Value], side: int) -> Value:
     if name == "sub":
         a, other = (make.call("neg", a), other) if side else (a, make.call("neg", other))
     return make.call("fma", a, b, other)
-
-
-def _is_in_step(value: Value) -> bool:
-    return bool(value.varies & IN_STEP)

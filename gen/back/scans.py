@@ -12,7 +12,7 @@ from gen.back.folds import Folds, fuse, split, starts_of
 from gen.back.stages import Role, Stages, stages_awaited
 from gen.back.values import Tag, Value, Values
 from gen.dtypes import ALL, DType, Kind
-from gen.graph import Varies, reachable
+from gen.graph import Varies, has_terms, reachable
 from gen.ir import Do, Node
 
 _ROLES = {"sum": Role.ADD, "prod": Role.MUL, "amax": Role.MAX, "amin": Role.MIN}
@@ -74,7 +74,7 @@ class Scans:
         stages.reach(stage)
 
         def in_part(value: Value) -> bool:
-            return bool(value.varies & Varies.TERM) or value.type not in ALL
+            return has_terms(value) or value.type not in ALL
 
         def given(value: Value) -> Value:
             if in_part(value) or value.do is Tag.SLOT or not value.varies & ~Varies.DATA:
@@ -102,9 +102,6 @@ class Scans:
         return self._kept[state]
 
     def _stepped(self, steps: Sequence[Value], states: Sequence[Value]) -> list[Value]:
-        def has_terms(value: Value) -> bool:
-            return bool(value.varies & Varies.TERM)
-
         return self._make.rewrite(
             steps, lambda v: states[v.number] if v.do is Tag.TERM else v, has_terms
         )

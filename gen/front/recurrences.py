@@ -15,7 +15,7 @@ from gen.front.program import Act, Instruction, Member, Program, System
 from gen.front.promotion import join
 from gen.front.report import Mistake, quoted
 from gen.front.values import Builder, Const, Item, Span, Value, operand
-from gen.graph import IN_STEP, Varies, reachable
+from gen.graph import IN_STEP, has_terms, reachable
 from gen.ir import Do, Node
 from gen.primitives import PRIMITIVES
 
@@ -200,7 +200,7 @@ class Recurrences:
             dtype = self._types[member.name]
             step = self._next(member.step, member.firsts, dtype, along)
             states[member.term] = self._held(self._firsts(system, member)[0], dtype), step
-        nodes = reachable([stop, *(step for _, step in states.values())], _has_terms)
+        nodes = reachable([stop, *(step for _, step in states.values())], has_terms)
         read = {node.number for node in nodes if node.do is Do.TERM}
         if system.stops and system.is_counted:
             type = I64 if along else U32  # Mesa 22 gets i64(n) < 100 wrong for an i32
@@ -265,7 +265,7 @@ class Recurrences:
         def change(node: Node) -> Node:
             return self._term(node.type, numbers[node.number]) if node.do is Do.TERM else node
 
-        return self._builder.rewrite(roots, change, _has_terms)
+        return self._builder.rewrite(roots, change, has_terms)
 
     def _span(self, system: System) -> Node:
         item = self._items[system.range or 0]
@@ -311,7 +311,3 @@ class Recurrences:
         if not by:
             return count
         return self._call("max", self._call("sub", count, self._number(by)), self._zero(I64))
-
-
-def _has_terms(node: Node) -> bool:
-    return bool(node.varies & Varies.TERM)

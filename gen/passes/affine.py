@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gen.dtypes import BOOL, DType, Kind
-from gen.graph import Graph, Varies, reachable
+from gen.graph import Graph, has_terms, reachable
 from gen.ir import Do, Node
 
 
@@ -58,8 +58,8 @@ class _Lines:
 
     def of(self, step: Node) -> _Line | None:
         lines: dict[Node, _Line] = {}
-        for node in reachable([step], _has_state):
-            if not _has_state(node):
+        for node in reachable([step], has_terms):
+            if not has_terms(node):
                 lines[node] = _Line(None, node)
             elif node.type is self._type and (line := self._line(node, lines)):
                 lines[node] = line
@@ -106,7 +106,3 @@ class _Lines:
 
 def _each(line: _Line, change: Callable[[Node], Node]) -> _Line:
     return _Line(*(part and change(part) for part in line))
-
-
-def _has_state(node: Node) -> bool:
-    return bool(node.varies & Varies.TERM)

@@ -44,9 +44,8 @@ class _Writer(Statements):
             elif isinstance(run.loop, Loop):
                 lines += self._steps(run, run.loop, dict(names))
                 lines += self._redo(run.loop, run.redo, dict(names)) if run.redo else []
-            elif (
-                run.loop.is_ragged
-            ):  # neither way shares values, so a thread leaves when it is done
+            elif run.loop.is_ragged:
+                # Neither way shares values, so a thread leaves when it is done.
                 lines += block("if (OKL_STEPS_ALONE)", self._in_turn(run, dict(names)))
                 lines += block("else OKL_PACKS", self._pack(run, run.loop, dict(names)))
             else:
