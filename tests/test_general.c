@@ -51,7 +51,7 @@ static void close_general(int kernels) {
 }
 
 /* Small whole numbers, so that sums are exact in any order. */
-static okl_tensor whole_numbers(okl_dtype dtype, uint64_t seed, int rank, const int64_t *shape) {
+static okl_tensor seeded_wholes(okl_dtype dtype, uint64_t seed, int rank, const int64_t *shape) {
     const okl_tensor t = blank(dtype, rank, shape);
     for (int64_t i = 0; i < count_of(&t); i++) set_value(&t, i, random_in(&seed, -4, 4));
     return t;
@@ -71,7 +71,7 @@ static int64_t row_of(const struct rows *r, int64_t index, int64_t *place) {
 
 static void check_rows(const okl_op *op, okl_dtype dtype, const struct rows *r) {
     doing("%s, rows %d", op->name, (int)(r - rows));
-    const okl_tensor x = whole_numbers(dtype, 1, r->rank, r->shape), in = to_device(x);
+    const okl_tensor x = seeded_wholes(dtype, 1, r->rank, r->shape), in = to_device(x);
     okl_tensor made = OKL_EMPTY;
     if (!EXPECT_OK(okl_call(ctx, op, &made, 1, &in, 1, NULL, 0, r->axes))) return;
     const okl_tensor got = to_host(made);
@@ -129,7 +129,7 @@ static const struct product {
 
 static okl_tensor matrices(okl_dtype dtype, int64_t batch, int64_t m, int64_t n, bool by_columns) {
     const okl_tensor t =
-        whole_numbers(dtype, (uint64_t)m, OKL_SHAPE(batch, by_columns ? n : m, by_columns ? m : n));
+        seeded_wholes(dtype, (uint64_t)m, OKL_SHAPE(batch, by_columns ? n : m, by_columns ? m : n));
     return by_columns ? okl_transpose(t, 1, 2) : t;
 }
 

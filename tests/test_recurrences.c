@@ -106,14 +106,6 @@ KERNEL_TEST(clenshaw_sum) {
 /* Around a vector, a pack, a warp's elements and a block. */
 static const int counts[] = {1, 17, 65, 513, 1100};
 
-static okl_tensor whole_numbers(okl_dtype dtype, int low, int high, int rank,
-                                const int64_t *shape) {
-    const okl_tensor t = blank(dtype, rank, shape);
-    uint64_t state = (uint64_t)count_of(&t);
-    for (int i = 0; i < count_of(&t); i++) set_value(&t, i, random_in(&state, low, high));
-    return t;
-}
-
 static okl_tensor like(okl_tensor t, okl_dtype dtype) {
     return blank(dtype, t.rank, t.shape);
 }

@@ -19,14 +19,6 @@ static int64_t giant(void) {
     return is_simulated() ? 23000 : 270001;
 }
 
-static okl_tensor whole_numbers(okl_dtype dtype, int64_t low, int64_t high, int rank,
-                                const int64_t *shape) {
-    const okl_tensor t = blank(dtype, rank, shape);
-    uint64_t seed = (uint64_t)count_of(&t);
-    for (int64_t i = 0; i < count_of(&t); i++) set_value(&t, i, random_in(&seed, low, high));
-    return t;
-}
-
 static int64_t length_of(pattern kind, int64_t row, int64_t longest, uint64_t *seed) {
     static const int edges[] = {0, 1, 6, 7, 8, 0, 0, 48, 49, 50, 128, 129, 511, 513, 1792, 1793};
     switch (kind) {

@@ -126,6 +126,14 @@ okl_tensor uniform(okl_dtype dtype, real low, real high, int rank, const int64_t
     return t;
 }
 
+okl_tensor whole_numbers(okl_dtype dtype, int64_t low, int64_t high, int rank,
+                         const int64_t *shape) {
+    const okl_tensor t = blank(dtype, rank, shape);
+    uint64_t seed = (uint64_t)count_of(&t);
+    for (int64_t i = 0; i < count_of(&t); i++) set_value(&t, i, random_in(&seed, low, high));
+    return t;
+}
+
 okl_tensor from_list(okl_dtype dtype, int count, const real *values) {
     const okl_tensor parts = blank(part_of(dtype), OKL_SHAPE(count));
     for (int i = 0; i < count; i++) set_value(&parts, i, values[i]);

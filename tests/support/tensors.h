@@ -33,6 +33,9 @@ okl_tensor from_list(okl_dtype dtype, int count, const real *values);
     from_list(dtype, COUNT(((const real[]){__VA_ARGS__})), (const real[]){__VA_ARGS__})
 /* A row-major host tensor of numbers from `low` to `high`. */
 okl_tensor uniform(okl_dtype dtype, real low, real high, int rank, const int64_t *shape);
+/* Whole, from `low` to `high`. Their seed is their count. */
+okl_tensor whole_numbers(okl_dtype dtype, int64_t low, int64_t high, int rank,
+                         const int64_t *shape);
 
 /* The same view of a copy of all the memory under `t`. */
 okl_tensor to_device(okl_tensor t);
