@@ -92,6 +92,23 @@ def test_a_sort_returns_the_outputs_that_are_wanted():
 
 
 @needs_library
+def test_a_graph_holds_the_calls_of_its_block():
+    cpu, got = Context.open(library(), "cpu"), np.empty(3)
+    (x,) = cpu.call("copy", [None], [np.arange(3.0)])
+    with pytest.raises(OpkilnError, match="host tensor"), cpu.record():
+        cpu.call("copy", [got], [x])
+    with cpu.record() as graph:
+        cpu.call("add", [x], [x, x.flip(0)])
+    for _ in range(2):
+        graph.replay()
+    cpu.call("copy", [got], [x])
+    assert got.tolist() == [4, 4, 4] and cpu.stat("bytes_in_use") == 2 * got.nbytes
+    del graph
+    assert cpu.stat("bytes_in_use") == got.nbytes
+    cpu.close()
+
+
+@needs_library
 def test_a_bound_call_keeps_its_arrays():
     out = np.empty(3)
     alive, run = weakref.ref(out), opened("cpu").bind("neg", [out], [np.ones(3)]).run

@@ -3,6 +3,7 @@
 #define OPKILN_OPKILN_H
 
 #include <opkiln/core.h>
+#include <opkiln/graph.h>
 #include <opkiln/op.h>
 #include <opkiln/ops.h>
 #include <opkiln/precompile.h>

@@ -8,6 +8,7 @@
 from .abi import Status
 from .context import ALL_AXES, Call, Context
 from .dtypes import DTYPE_NAMES
+from .graph import Graph
 from .library import Library, OpkilnError
 from .ops import Form, Op, all_ops
 from .tensor import Tensor
@@ -18,6 +19,7 @@ __all__ = [
     "Call",
     "Context",
     "Form",
+    "Graph",
     "Library",
     "Op",
     "OpkilnError",

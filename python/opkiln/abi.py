@@ -1,4 +1,4 @@
-"""The declarations of <opkiln/core.h>, <opkiln/op.h> and <opkiln/sort.h>, for ctypes."""
+"""The declarations of <opkiln/core.h>, op.h, sort.h and graph.h, for ctypes."""
 
 from collections.abc import Sequence
 from ctypes import (
@@ -85,7 +85,8 @@ class okl_op(Structure):
     )
 
 
-CONTEXT, OP, AXES = c_void_p, POINTER(okl_op), c_uint32
+CONTEXT = c_void_p
+GRAPH, OP, AXES = c_void_p, POINTER(okl_op), c_uint32
 _INTEGERS = POINTER(c_int64)
 _TENSOR_LIST = POINTER(okl_tensor), c_int
 _SORTED = POINTER(okl_tensor), POINTER(okl_tensor)
@@ -110,6 +111,10 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "okl_concat": (Status, CONTEXT, POINTER(okl_tensor), *_TENSOR_LIST, c_int),
     "okl_sort": (Status, CONTEXT, *_SORTED, okl_tensor, c_int, c_bool),
     "okl_topk": (Status, CONTEXT, *_SORTED, okl_tensor, c_int64, c_int, c_bool),
+    "okl_record": (Status, CONTEXT),
+    "okl_record_end": (Status, CONTEXT, POINTER(GRAPH)),
+    "okl_replay": (Status, GRAPH),
+    "okl_graph_free": (None, GRAPH),
     "okl_find_op": (OP, c_char_p),
     "okl_nth_op": (OP, c_int),
     "okl_call": (Status, CONTEXT, OP, *_TENSOR_LIST, *_TENSOR_LIST, *_SCALAR_LIST, AXES),

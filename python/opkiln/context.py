@@ -11,6 +11,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from . import abi, dtypes
+from .graph import Graph
 from .library import Library, OpkilnError
 from .ops import Op
 from .tensor import Tensor
@@ -65,6 +66,10 @@ class Context:
 
     def sync(self) -> None:
         self.library.c.okl_sync(self.raw)
+
+    def record(self) -> Graph:
+        """For a `with` block, whose calls are kept in the graph and not run."""
+        return Graph(self.library, self.raw)
 
     def stat(self, name: str) -> int:
         return int(self.library.c.okl_stat(self.raw, name.encode()))

@@ -74,10 +74,12 @@ static okl_status check(okl_call_state *call, const okl_arg *args, const okl_sca
     return call->steps.nest ? okl__check_indices(call) : OKL_OK;
 }
 
-static okl_status run_step(okl_context *ctx, okl_job *job) {
+static okl_status run_step(const okl_call_state *call, okl_job *job) {
+    okl_context *ctx = call->ctx;
     const okl_family *family = okl__families[job->step->family];
     if (ctx->target.dialect)
         return family->repacks ? okl__run_repacked(ctx, job) : family->run(ctx, job);
+    if (okl__keeps(ctx)) return okl__keep_job(call, job);
     atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
     return family->run_on_cpu(ctx, job);
 }
@@ -88,7 +90,7 @@ okl_status okl__run_steps(okl_call_state *call, okl_job *job, const okl_steps *s
     for (int i = 0; i < steps->count; i++) {
         okl__take_step(job, steps, i);
         if (!job->step->condition)
-            OKL_TRY(run_step(call->ctx, job));
+            OKL_TRY(run_step(call, job));
         else if (has_elements)
             OKL_TRY(okl__check_elements(call, job, pass));
     }
@@ -124,6 +126,7 @@ okl_status okl_call_args(okl_context *ctx, const okl_op *op, const okl_arg *args
     call.fresh = call.owned = 0;
     call.job.out_count = op->out_count;
     call.job.tensor_count = op->out_count + op->in_count;
+    const bool kept = okl__begin_call(ctx, op->name);
     okl_float_mode mode;
     okl__enter_default_mode(&mode);
     okl_status status = check(&call, args, scalars, axes);
@@ -138,6 +141,7 @@ okl_status okl_call_args(okl_context *ctx, const okl_op *op, const okl_arg *args
         else
             okl_free(&call.own[i]);
     }
+    if (kept) okl__end_kept_call(ctx, status);
     return status;
 }
 

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "device/context.h"
+#include "device/recording.h"
+#include "families/sort/sort.h"
 #include "steps.h"
 
 /* A call of an op, on its way from the caller's arguments to a job. */
@@ -53,6 +54,12 @@ okl_status okl__run_steps(okl_call_state *call, okl_job *job, const okl_steps *s
 
 /* For a step on a device whose family `repacks`. It leaves the job's tensors dangling. */
 okl_status okl__run_repacked(okl_context *ctx, okl_job *job);
+
+/* Keeps a step of the cpu in the graph that is being recorded. */
+okl_status okl__keep_job(const okl_call_state *call, const okl_job *job);
+/* okl__move and okl__sort_rows, for a call that may be recorded. */
+okl_status okl__move_or_keep(okl_context *ctx, const okl_tensor *to, const okl_tensor *from);
+okl_status okl__sort_or_keep(okl_context *ctx, const okl_sorting *s);
 
 /* Evaluates the host's share of the op; fails on a condition that does not hold. */
 okl_status okl__prepare(okl_call_state *call);

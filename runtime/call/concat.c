@@ -12,6 +12,7 @@ typedef struct {
     int64_t shape[OKL_MAX_RANK], elements; /* of the result */
     int64_t host_elements;                 /* of the inputs that need uploading */
     bool fresh, overlapped;
+    bool reads_host;
     okl_extent extent; /* of a given output */
 } concat;
 
@@ -50,6 +51,7 @@ static okl_status check_input(concat *c, const okl_tensor *out, const okl_tensor
     }
     OKL_TRY(check_fit(c, input));
     OKL_TRY(okl__count(input->dtype, input->rank, c->shape, &c->elements));
+    c->reads_host |= !input->context && extent.count;
     if (needs_upload(c, input))
         c->host_elements += extent.count;
     else if (!c->fresh && !c->overlapped)
@@ -124,7 +126,20 @@ static okl_status upload_inputs(const concat *c, okl_tensor *uploaded) {
     return status;
 }
 
+/* The cpu has no launches to share. */
+static okl_status move_each(const concat *c, const okl_tensor *to) {
+    int64_t done = 0;
+    for (const okl_tensor *input = c->inputs; input < c->inputs + c->count; input++) {
+        const int64_t length = input->shape[c->axis];
+        const okl_tensor share = okl_slice(*to, c->axis, done, done + length, 1);
+        if (length) OKL_TRY(okl__move_or_keep(c->ctx, &share, input));
+        done += length;
+    }
+    return OKL_OK;
+}
+
 static okl_status copy_inputs(const concat *c, const okl_tensor *to) {
+    if (!c->ctx->target.dialect) return move_each(c, to);
     okl_tensor uploaded = OKL_EMPTY;
     if (c->host_elements) OKL_TRY(upload_inputs(c, &uploaded));
     okl_join join = {.ctx = c->ctx, .out = *to, .axis = c->axis};
@@ -145,7 +160,7 @@ static okl_status copy_inputs(const concat *c, const okl_tensor *to) {
 static okl_status run(const concat *c, okl_tensor *out) {
     okl_tensor own = OKL_EMPTY;
     okl_status status;
-    if (c->elements && (c->host_elements || (!c->fresh && needs_upload(c, out))))
+    if (c->elements && (c->reads_host || (!c->fresh && !out->context)))
         OKL_TRY(okl__may_wait(c->ctx, "an input or the output is a host tensor"));
     if (c->fresh) {
         OKL_TRY(okl_alloc(c->ctx, &own, c->inputs->dtype, c->inputs->rank, c->shape));
@@ -162,7 +177,7 @@ static okl_status run(const concat *c, okl_tensor *out) {
     status = copy_inputs(c, &own);
     if (status == OKL_OK)
         status = needs_upload(c, out) ? okl__download(c->ctx, &own, out, &c->extent)
-                                      : okl__move(c->ctx, out, &own);
+                                      : okl__move_or_keep(c->ctx, out, &own);
     okl_free(&own);
     return status;
 }
@@ -170,10 +185,12 @@ static okl_status run(const concat *c, okl_tensor *out) {
 okl_status okl_concat(okl_context *ctx, okl_tensor *out, const okl_tensor *inputs, int count,
                       int axis) {
     concat c = {.ctx = ctx, .inputs = inputs, .count = count, .axis = axis};
+    const bool kept = okl__begin_call(ctx, "concat");
     okl_float_mode mode;
     okl__enter_default_mode(&mode);
     okl_status status = check(&c, out);
     if (status == OKL_OK) status = run(&c, out);
     okl__leave_default_mode(&mode);
+    if (kept) okl__end_kept_call(ctx, status);
     return status == OKL_OK ? OKL_OK : OKL_FAIL(status, "concat: %s", okl_last_error());
 }

@@ -1,7 +1,6 @@
 /* Decides where kernels find each tensor of a call: where it is, or in memory of the call's own. */
 #include "call.h"
 #include "families/families.h"
-#include "families/map/map.h"
 
 /* Whether each element of an input lies just where the output has the same element. */
 static bool in_place(const okl_call_state *call, int input, int output) {
@@ -90,12 +89,12 @@ static okl_status place(okl_call_state *call, int i) {
     if (!is_input || !would_be_overwritten(call, i)) return OKL_OK;
     OKL_TRY(okl__alloc_like(ctx, t, own));
     OKL_TRY(adopt(call, i));
-    return okl__move(ctx, own, t);
+    return okl__move_or_keep(ctx, own, t);
 }
 
 /* A call that waits is refused before it has put anything in the graph. */
 static okl_status check_capture(const okl_call_state *call) {
-    if (!call->ctx->backend->capturing) return OKL_OK;
+    if (!call->ctx->backend->capturing && !okl__keeps(call->ctx)) return OKL_OK;
     for (int i = 0; i < call->job.tensor_count; i++) {
         if (okl__has(call->fresh, i) || call->job.facts.given[i]->context || !must_travel(call, i))
             continue;

@@ -3,7 +3,6 @@
 
 #include "base/float_mode.h"
 #include "call.h"
-#include "families/map/map.h"
 #include "families/sort/sort.h"
 
 #include <inttypes.h>
@@ -28,8 +27,12 @@ typedef struct {
     okl_sorting sorting;
 } sort_call;
 
+static bool is_hosts(const operand *o) {
+    return o->given && !o->fresh && !o->given->context;
+}
+
 static bool is_remote(const sort_call *c, const operand *o) {
-    return o->given && !o->fresh && !o->given->context && c->ctx->target.dialect;
+    return is_hosts(o) && c->ctx->target.dialect;
 }
 
 static okl_dtype dtype_of(const sort_call *c, const operand *o) {
@@ -151,7 +154,7 @@ static okl_status place_input(sort_call *c) {
     if (!shares) OKL_TRY(stage(c, &c->x));
     s->x = shares ? s->values : &c->x.staged;
     s->pitch = s->length;
-    return okl__move(c->ctx, s->x, &c->x.rows);
+    return okl__move_or_keep(c->ctx, s->x, &c->x.rows);
 }
 
 static const okl_tensor *on_device(const operand *o) {
@@ -177,10 +180,10 @@ static okl_status sort(sort_call *c) {
     }
     OKL_TRY(place_input(c));
     c->sorting.rows = c->x.extent.count / c->sorting.length;
-    OKL_TRY(okl__sort_rows(c->ctx, &c->sorting));
+    OKL_TRY(okl__sort_or_keep(c->ctx, &c->sorting));
 
     for (operand *o = c->outs; o < end; o++) {
-        if (o->staged.dtype) OKL_TRY(okl__move(c->ctx, &o->rows, &o->staged));
+        if (o->staged.dtype) OKL_TRY(okl__move_or_keep(c->ctx, &o->rows, &o->staged));
         if (is_remote(c, o)) OKL_TRY(okl__download(c->ctx, &o->own, o->given, &o->extent));
     }
     return OKL_OK;
@@ -188,8 +191,7 @@ static okl_status sort(sort_call *c) {
 
 static okl_status run(sort_call *c) {
     const bool idle = !c->outs[VALUES].extent.count && !c->outs[INDICES].extent.count;
-    if (!idle &&
-        (is_remote(c, &c->x) || is_remote(c, &c->outs[VALUES]) || is_remote(c, &c->outs[INDICES])))
+    if (!idle && (is_hosts(&c->x) || is_hosts(&c->outs[VALUES]) || is_hosts(&c->outs[INDICES])))
         OKL_TRY(okl__may_wait(c->ctx, "the input or an output is a host tensor"));
     for (operand *o = c->outs; o < c->outs + OUTPUTS; o++)
         if (o->fresh)
@@ -210,6 +212,8 @@ static okl_status call(okl_context *ctx, okl_tensor *values, okl_tensor *indices
                        const int64_t *k, int axis, bool descending) {
     sort_call c = {ctx, axis, .x.given = x, .outs = {{.given = values}, {.given = indices}},
                    .sorting.descending = descending};
+    const char *name = k ? "topk" : "sort";
+    const bool kept = okl__begin_call(ctx, name);
     okl_float_mode mode;
     okl__enter_default_mode(&mode);
     okl_status status = check(&c, k);
@@ -217,8 +221,8 @@ static okl_status call(okl_context *ctx, okl_tensor *values, okl_tensor *indices
     finish(&c.x, status);
     for (int i = 0; i < OUTPUTS; i++) finish(&c.outs[i], status);
     okl__leave_default_mode(&mode);
-    return status == OKL_OK ? OKL_OK
-                            : OKL_FAIL(status, "%s: %s", k ? "topk" : "sort", okl_last_error());
+    if (kept) okl__end_kept_call(ctx, status);
+    return status == OKL_OK ? OKL_OK : OKL_FAIL(status, "%s: %s", name, okl_last_error());
 }
 
 okl_status okl_sort(okl_context *ctx, okl_tensor *values, okl_tensor *indices, okl_tensor x,

@@ -75,6 +75,7 @@ typedef struct {
 } okl_tensor_map;
 
 typedef struct okl_kernel okl_kernel;
+struct okl_work;
 
 /* Compiles for a device that need not be present. */
 typedef struct {
@@ -116,9 +117,13 @@ typedef struct okl_backend {
     void (*close)(okl_context *ctx);                /* also undoes an `open` that failed */
     okl_status (*check_compiler)(okl_context *ctx); /* fails if no kernel could ever be had */
     const char *(*wrap_fault)(okl_context *ctx, void *data, size_t bytes); /* for okl_wrap */
-    bool (*capturing)(okl_context *ctx); /* launches are being recorded in a graph, not run */
+    bool (*capturing)(okl_context *ctx); /* the app is capturing the launches in a graph */
     void (*settle)(okl_context *ctx);    /* waits until released memory is free, if that is safe */
     okl_status (*map_tensor)(okl_context *ctx, const okl_boxes *boxes, okl_tensor_map *map);
+    /* Makes a list of launches into one, for okl_replay. Without these, each is launched again. */
+    okl_status (*make_graph)(okl_context *ctx, const struct okl_work *list, void **native);
+    okl_status (*launch_graph)(okl_context *ctx, void *native);
+    void (*free_graph)(okl_context *ctx, void *native); /* it may still be running */
     /* Takes the place of finding or building a kernel, given the `request` of okl__kernel. */
     okl_status (*note)(okl_context *ctx, const void *request);
     const okl_cross_compiler *cross;

@@ -12,8 +12,10 @@ typedef struct okl_pool_block {
     okl_context *context;
     void *data;
     size_t bytes, capacity;
+    uint64_t era; /* of its context's recorder, when the tensor took it */
+    size_t use;   /* see recording.c */
     TAILQ_ENTRY(okl_pool_block) in_pool;
-    LIST_ENTRY(okl_pool_block) in_bin;
+    LIST_ENTRY(okl_pool_block) in_bin; /* or in a reserve */
 } okl_pool_block;
 
 /* The block that has this id now, or NULL. It needs no lock. */

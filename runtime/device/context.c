@@ -6,6 +6,7 @@
 #include "base/float_mode.h"
 #include "kernels.h"
 #include "pool.h"
+#include "recording.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -53,12 +54,20 @@ okl_status okl__check_context(okl_context *ctx) {
     }
 }
 
-bool okl__capturing(okl_context *ctx) {
+bool okl__app_captures(okl_context *ctx) {
     return ctx->backend->capturing && ctx->backend->capturing(ctx);
 }
 
+bool okl__capturing(okl_context *ctx) {
+    return okl__keeps(ctx) || okl__app_captures(ctx);
+}
+
 okl_status okl__may_wait(okl_context *ctx, const char *because) {
-    if (!okl__capturing(ctx)) return OKL_OK;
+    if (ctx->recorder.graph)
+        return OKL_FAIL(OKL_ERROR_UNSUPPORTED,
+                        "%s, so the call waits for the device and cannot be recorded in a graph",
+                        because);
+    if (!okl__app_captures(ctx)) return OKL_OK;
     return OKL_FAIL(OKL_ERROR_UNSUPPORTED,
                     "%s, so the call waits for the device and cannot be captured in a CUDA graph",
                     because);
@@ -73,6 +82,7 @@ static void enter_child(void) {
     for (int i = 0; i < MAX_CONTEXTS; i++) {
         if (states[i] < USABLE) continue;
         contexts[i].inherited = contexts[i].workers.inherited = true;
+        pthread_mutex_init(&contexts[i].recorder.lock, NULL);
         if (contexts[i].target.dialect) states[i] = FORKED;
     }
 }
@@ -95,6 +105,7 @@ static okl_context *take_entry(void) {
 
 static void take_down(okl_context *ctx) {
     okl__stop_workers(&ctx->workers);
+    okl__close_graphs(ctx);
     okl__close_kernels(ctx);
     okl__close_pool(ctx);
     if (ctx->backend->close && ctx->state) ctx->backend->close(ctx);
@@ -109,6 +120,7 @@ okl_status okl__open_context(okl_context **ctx, const okl_backend *backend, int 
     okl_context *made = take_entry();
     if (!made) return OKL_FAIL(OKL_ERROR_MEMORY, "%d contexts are open already", MAX_CONTEXTS);
     made->backend = backend;
+    pthread_mutex_init(&made->recorder.lock, NULL);
     made->workers.count = okl__thread_count();
     okl_float_mode mode;
     okl__enter_default_mode(&mode);
@@ -142,6 +154,7 @@ void okl_close(okl_context *ctx) {
 
 okl_status okl_sync(okl_context *ctx) {
     OKL_TRY(okl__check_context(ctx));
+    if (ctx->recorder.graph) return okl__may_wait(ctx, "okl_sync asks for finished work");
     return ctx->backend->sync(ctx);
 }
 

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "context.h"
 #include "pool.h"
+#include "recording.h"
 #include "tensor.h"
 
 static okl_tensor row_major(okl_dtype dtype, int rank, const int64_t *shape) {
@@ -47,7 +48,7 @@ okl_status okl_alloc(okl_context *ctx, okl_tensor *t, okl_dtype dtype, int rank,
     int64_t count;
     if (made.fault) return okl__count(dtype, rank, shape, &count);
     made.context = ctx;
-    OKL_TRY(okl__pool_take(&made));
+    OKL_TRY(okl__keeps(ctx) ? okl__take_kept(&made) : okl__pool_take(&made));
     *t = made;
     return OKL_OK;
 }
@@ -57,7 +58,7 @@ static okl_status give_back(const okl_tensor *t) {
         return OKL_FAIL(OKL_ERROR_ARGUMENT, "its memory is borrowed from the app, not allocated");
     if (!okl__is_open(t->context)) return OKL_FAIL(OKL_ERROR_ARGUMENT, "its context is closed");
     if (t->context->inherited) OKL_TRY(okl__check_context(t->context));
-    return okl__pool_give(t);
+    return t->context->recorder.graph ? okl__give_kept(t) : okl__pool_give(t);
 }
 
 okl_status okl_free(okl_tensor *t) {

@@ -90,6 +90,7 @@ static void hand_out(okl_pool_block *block, okl_tensor *t) {
     if (pool->usage.in_use > pool->usage.peak) pool->usage.peak = pool->usage.in_use;
     block->context = t->context;
     block->bytes = t->bytes;
+    block->era = t->context->recorder.era;
     t->data = block->data;
     t->id = okl__issue_id(block);
 }
@@ -126,7 +127,7 @@ static void trim_others(const okl_context *ctx) {
         if (other == ctx || !pool->cached_bytes) continue;
         pool->visitors++;
         okl__unlock_pools();
-        const bool may = okl__check_context(other) == OKL_OK && !okl__capturing(other);
+        const bool may = okl__check_context(other) == OKL_OK && !okl__app_captures(other);
         okl__lock_pools();
         if (may) trim(other, 0);
         okl__unlock_pools();
@@ -148,7 +149,7 @@ static okl_status allocate(okl_context *ctx, size_t bytes, size_t *capacity, voi
     if (*capacity > largest) *capacity = least;
     okl_status status = ctx->backend->alloc(ctx, *capacity, data);
     for (int round = 0; round < 2 && status == OKL_ERROR_MEMORY; round++) {
-        const bool may_wait = !okl__capturing(ctx);
+        const bool may_wait = !okl__app_captures(ctx);
         if (may_wait && round == 0) OKL_TRY(okl__trim_pool(ctx));
         if (may_wait && round == 1) trim_others(ctx);
         status = ctx->backend->alloc(ctx, *capacity = least, data);
@@ -214,13 +215,54 @@ static void take_back(okl_context *ctx, okl_pool_block *block, bool captured) {
 }
 
 okl_status okl__pool_give(const okl_tensor *t) {
-    const bool captured = okl__capturing(t->context);
+    const bool captured = okl__app_captures(t->context);
     okl_pool_block *block;
     okl__lock_pools();
     const okl_status status = find(t, &block);
     if (status == OKL_OK) take_back(t->context, block, captured);
     okl__unlock_pools();
     return status;
+}
+
+okl_status okl__reserve(okl_reserve *reserve, const okl_tensor *t) {
+    okl_pool_block *block;
+    okl__lock_pools();
+    const okl_status status = find(t, &block);
+    if (status == OKL_OK) {
+        atomic_store_explicit(&block->id, 0, memory_order_relaxed);
+        LIST_INSERT_HEAD(reserve, block, in_bin);
+    }
+    okl__unlock_pools();
+    return status;
+}
+
+/* The block may go to an output that outlives the graph, so it must not be far too large. */
+bool okl__take_reserved(okl_reserve *reserve, okl_tensor *t) {
+    struct okl_pool *pool = t->context->pool;
+    okl_pool_block *best = NULL;
+    okl__lock_pools();
+    for (okl_pool_block *block = LIST_FIRST(reserve); block; block = LIST_NEXT(block, in_bin)) {
+        const bool fits = block->capacity >= t->bytes && block->capacity / 2 <= t->bytes + UNIT;
+        if (fits && okl__has_ids_left(block) && (!best || block->capacity < best->capacity))
+            best = block;
+    }
+    if (best) {
+        LIST_REMOVE(best, in_bin);
+        TAILQ_REMOVE(&pool->held, best, in_pool);
+        pool->usage.in_use -= best->bytes;
+        hand_out(best, t);
+    }
+    okl__unlock_pools();
+    return best != NULL;
+}
+
+void okl__empty_reserve(okl_context *ctx, okl_reserve *reserve, bool captured) {
+    okl__lock_pools();
+    for (okl_pool_block *block; (block = LIST_FIRST(reserve));) {
+        LIST_REMOVE(block, in_bin);
+        take_back(ctx, block, captured);
+    }
+    okl__unlock_pools();
 }
 
 okl_usage okl__pool_usage(okl_context *ctx) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <opkiln/core.h>
+#include <sys/queue.h>
 
 typedef struct {
     uint64_t in_use, peak; /* bytes that tensors asked for: now, and at most */
@@ -21,6 +22,15 @@ okl_status okl__pool_take(okl_tensor *t);
 /* Both fail unless the id, context, data and bytes of `t` are those of a live allocation. */
 okl_status okl__pool_check(const okl_tensor *t);
 okl_status okl__pool_give(const okl_tensor *t);
+
+/* Blocks that no tensor holds, but that stay in use: the scratch memory of a graph. */
+typedef LIST_HEAD(, okl_pool_block) okl_reserve;
+
+/* As okl__pool_give and okl__pool_take. The second is false if no block there is near the size. */
+okl_status okl__reserve(okl_reserve *reserve, const okl_tensor *t);
+bool okl__take_reserved(okl_reserve *reserve, okl_tensor *t);
+/* Blocks that a graph of the app's has `captured` are not reused. */
+void okl__empty_reserve(okl_context *ctx, okl_reserve *reserve, bool captured);
 
 /* Held across fork(), so that a child finds the pools whole. */
 void okl__lock_pools(void);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "context.h"
 #include "pool.h"
+#include "recording.h"
 
 #include <inttypes.h>
 
@@ -130,7 +131,10 @@ static okl_status locate(okl_context *ctx, const okl_tensor *t, okl_place *place
     }
     if (ctx->target.dialect)
         *place = ctx->target.flat ? (okl_place){ctx, (uintptr_t)t->data} : (okl_place){t->data, 0};
-    if (t->id) return okl__pool_check(t);
+    if (t->id) {
+        OKL_TRY(okl__pool_check(t));
+        return okl__keeps(ctx) ? okl__keep_use(t) : OKL_OK;
+    }
     return t->data && ctx->backend->locate ? ctx->backend->locate(ctx, t->data, t->bytes, place)
                                            : OKL_OK;
 }

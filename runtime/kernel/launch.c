@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "device/context.h"
 #include "device/kernels.h"
+#include "device/recording.h"
 
 static uint64_t mix(uint64_t hash, uint64_t value) {
     return ((hash ^ hash >> 32) + value) * UINT64_C(0x9E3779B97F4A7C15);
@@ -32,6 +33,7 @@ okl_status okl__launch(okl_context *ctx, okl_target *target, const okl_job *job,
                        const okl_plan *plan) {
     okl_kernel *kernel;
     OKL_TRY(okl__find_kernel(ctx, target, job, plan, &kernel));
+    if (okl__keeps(ctx)) return okl__keep_launch(ctx, kernel, &plan->launch);
     atomic_fetch_add_explicit(&ctx->launches, 1, memory_order_relaxed);
     return ctx->backend->launch(ctx, kernel, &plan->launch);
 }

@@ -18,8 +18,8 @@ char *okl__source(const void *request);
  * and ends with that line or at the next lone brace. It stands before its callers. */
 void okl__prune(char *text, size_t length);
 
-/* Finds the kernel of a plan that was made for `target`, and launches it. Both may lower the target
- * instead, and yield OKL_PLAN_AGAIN. */
+/* Finds the kernel of a plan that was made for `target`, and launches it or keeps the launch in a
+ * graph. Both may lower the target instead, and yield OKL_PLAN_AGAIN. */
 okl_status okl__find_kernel(okl_context *ctx, okl_target *target, const okl_job *job,
                             const okl_plan *plan, okl_kernel **kernel);
 okl_status okl__launch(okl_context *ctx, okl_target *target, const okl_job *job,

@@ -11,6 +11,9 @@ enum { STATIC_SHARED = 16, HEADER = 256 };
 struct fake_cuda fake;
 static unsigned capture_mode;
 static char *latest_block;
+static okl_cu_stream captured; /* the stream that opkiln itself is capturing, or NULL */
+static char streams[64];
+static unsigned stream_count;
 
 #define MAY_FAIL                                                                                   \
     if (strikes(DRIVER, __func__)) return fake.failure
@@ -81,21 +84,26 @@ static unsigned pop_context(okl_cu_context *context) {
     return 0;
 }
 
+static bool is_made(okl_cu_stream stream) {
+    return (uintptr_t)stream - (uintptr_t)streams < sizeof streams;
+}
+
 static unsigned create_stream(okl_cu_stream *stream, unsigned flags) {
     IN_CONTEXT;
     EXPECT(flags == OKL_CU_STREAM_NON_BLOCKING, "a blocking stream");
-    ANSWER(stream, (fake.resources++, (okl_cu_stream)&fake));
+    ANSWER(stream, (fake.resources++, (okl_cu_stream)&streams[stream_count++ % sizeof streams]));
 }
 
 static unsigned destroy_stream(okl_cu_stream stream) {
-    EXPECT(stream == (okl_cu_stream)&fake, "the app's stream was destroyed");
+    EXPECT(is_made(stream), "the app's stream was destroyed");
+    EXPECT(stream != captured, "its capture has not ended");
     return release_context(0);
 }
 
-/* A stream's handle stands for its context, too. */
+/* The handle of an app's stream stands for its context, too. */
 static unsigned stream_context(okl_cu_stream stream, okl_cu_context *context) {
     IN_CONTEXT;
-    ANSWER(context, stream ? (okl_cu_context)stream : FAKE_CONTEXT);
+    ANSWER(context, stream && !is_made(stream) ? (okl_cu_context)stream : FAKE_CONTEXT);
 }
 
 static unsigned sync_stream(okl_cu_stream stream) {
@@ -212,7 +220,50 @@ static unsigned launch(const struct CUlaunchConfig_st *config, okl_cu_function k
     EXPECT(kernel && !extra && (int)fake.config.shared_bytes <= fake.shared_limit, "a bad launch");
     EXPECT(fake.config.attribute_count < 2 || (int)fake.attributes[1].value[0] <= fake.max_cluster,
            "a cluster of %u", fake.attributes[1].value[0]);
+    const bool is_node = captured && fake.config.stream == captured;
+    fake.launches += !is_node;
+    fake.nodes += is_node;
+    fake.early_nodes += is_node && fake.config.attribute_count && fake.attributes[0].value[0];
     return 0;
+}
+
+static unsigned begin_capture(okl_cu_stream stream, unsigned mode) {
+    IN_CONTEXT;
+    EXPECT(is_made(stream) && mode == OKL_CU_STREAM_CAPTURE_MODE_RELAXED,
+           "it would spoil the app's work");
+    fake.nodes = fake.early_nodes = 0;
+    ANSWER(&captured, stream);
+}
+
+static unsigned end_capture(okl_cu_stream stream, okl_cu_graph *graph) {
+    IN_CONTEXT;
+    EXPECT(captured && stream == captured, "no capture has begun");
+    captured = NULL;
+    ANSWER(graph, (fake.resources++, (okl_cu_graph)&fake));
+}
+
+static unsigned destroy_graph(okl_cu_graph graph) {
+    EXPECT(graph == (okl_cu_graph)&fake, "not a graph");
+    return release_context(0);
+}
+
+static unsigned instantiate(okl_cu_executable *made, okl_cu_graph graph, unsigned long long flags) {
+    IN_CONTEXT, RELAXED;
+    EXPECT(graph == (okl_cu_graph)&fake && !flags, "not a graph");
+    ANSWER(made, (fake.resources++, (okl_cu_executable)&fake));
+}
+
+static unsigned launch_graph(okl_cu_executable graph, okl_cu_stream stream) {
+    IN_CONTEXT, NOT_CAPTURING;
+    EXPECT(graph == (okl_cu_executable)&fake, "not an executable graph");
+    fake.config.stream = stream;
+    ANSWER(&fake.graph_launches, fake.graph_launches + 1);
+}
+
+static unsigned destroy_executable(okl_cu_executable graph) {
+    IN_CONTEXT, RELAXED;
+    EXPECT(graph == (okl_cu_executable)&fake, "not an executable graph");
+    return release_context(0);
 }
 
 static unsigned map_tensor(struct CUtensorMap_st *map, unsigned type, uint32_t rank, void *address,
@@ -270,5 +321,11 @@ void install_fake_cuda(void) {
         .map_tensor = map_tensor,
         .max_cluster = max_cluster,
         .launch = launch,
+        .begin_capture = begin_capture,
+        .end_capture = end_capture,
+        .destroy_graph = destroy_graph,
+        .instantiate = instantiate,
+        .launch_graph = launch_graph,
+        .destroy_executable = destroy_executable,
     };
 }

@@ -16,9 +16,11 @@ extern struct fake_cuda {
     /* To be read. */
     okl_cu_context stack[4];
     int depth;     /* of the stack */
-    int resources; /* contexts, streams, blocks, modules and programs held */
+    int resources; /* contexts, streams, blocks, modules, programs and graphs held */
     int pushes, most_shared, shared_limit, maps, cluster_questions;
-    okl_cu_config config; /* these three are of the latest launch */
+    int launches, graph_launches; /* that were queued to run, or that the app captured */
+    int nodes, early_nodes;       /* of the latest graph: all, and the dependent launches */
+    okl_cu_config config;         /* these three are of the latest launch */
     okl_cu_attribute attributes[2];
     uint64_t arguments[2];
 } fake;

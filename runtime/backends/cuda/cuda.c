@@ -1,6 +1,7 @@
 /* The CUDA back end: memory, kernels and launches. */
 #include "base/error.h"
 #include "cuda_device.h"
+#include "device/graph.h"
 #include "device/kernels.h"
 #include "nvrtc.h"
 
@@ -202,27 +203,38 @@ static okl_status ask_cluster(okl_context *ctx, okl_kernel *kernel, const okl_la
     return okl__cuda_status(ctx, result, "asking for the size of a cluster");
 }
 
+static okl_status check_arguments(const okl_context *ctx, const okl_launch *run) {
+    if (okl__words_by_value(&ctx->target, run->buffer_count, run->word_count)) return OKL_OK;
+    return OKL_FAIL(OKL_ERROR_UNSUPPORTED,
+                    "the kernel's arguments pass the %d bytes that this device and driver allow",
+                    ctx->target.param_bytes);
+}
+
 static okl_status fit(okl_context *ctx, okl_kernel *kernel, const okl_launch *run,
                       okl_target *target) {
+    OKL_TRY(check_arguments(ctx, run)); /* so that a recording never keeps such a launch */
     if (run->cluster < 2) return OKL_OK;
     if (!kernel->max_cluster) OKL_TRY(ask_cluster(ctx, kernel, run));
     return okl__lower(&target->max_cluster, run->cluster, kernel->max_cluster) ? OKL_PLAN_AGAIN
                                                                                : OKL_OK;
 }
 
-static unsigned enqueue(okl_context *ctx, const okl_kernel *kernel, const okl_launch *run) {
+/* A stream other than the context's is one that make_graph is capturing. */
+static unsigned enqueue(okl_context *ctx, okl_cu_stream stream, const okl_kernel *kernel,
+                        const okl_launch *run) {
     void *params[OKL_MAX_BUFFERS + 1];
     for (int i = 0; i < run->buffer_count; i++) params[i] = (void *)&run->buffers[i];
     params[run->buffer_count] = (void *)run->words;
     /* A kernel may start before the last has ended, since each begins with griddepcontrol.wait. */
     const okl_cuda_state *state = ctx->state;
-    const bool early =
-        state->driver_version >= DEPENDENT_CAPTURE_DRIVER || !stream_is_capturing(ctx);
+    const bool early = state->driver_version >= DEPENDENT_CAPTURE_DRIVER ||
+                       (stream == ctx->native && !stream_is_capturing(ctx));
     okl_cu_attribute attributes[] = {
         {OKL_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {early}},
         {OKL_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {run->cluster, 1, 1}},
     };
     okl_cu_config config = config_of(ctx, run);
+    config.stream = stream;
     config.attributes = attributes;
     config.attribute_count = ctx->target.ptx < DEPENDENT_LAUNCH_ARCH ? 0U : 1U + (run->cluster > 0);
     return okl__cu.launch((const struct CUlaunchConfig_st *)&config, kernel->function, params,
@@ -230,17 +242,59 @@ static unsigned enqueue(okl_context *ctx, const okl_kernel *kernel, const okl_la
 }
 
 static okl_status launch(okl_context *ctx, okl_kernel *kernel, const okl_launch *run) {
-    if (!okl__words_by_value(&ctx->target, run->buffer_count, run->word_count))
-        return OKL_FAIL(
-            OKL_ERROR_UNSUPPORTED,
-            "the kernel's arguments pass the %d bytes that this device and driver allow",
-            ctx->target.param_bytes);
+    OKL_TRY(check_arguments(ctx, run));
     bool pushed;
     unsigned result = okl__cuda_enter(ctx, &pushed);
     if (!result) result = allow_shared(ctx, kernel, run);
-    if (!result) result = enqueue(ctx, kernel, run);
+    if (!result) result = enqueue(ctx, ctx->native, kernel, run);
     okl__cuda_leave(pushed);
     return result ? okl__cuda_status(ctx, result, "launching a kernel") : OKL_OK;
+}
+
+static unsigned capture(okl_context *ctx, okl_cu_stream stream, const okl_work *work,
+                        okl_cu_graph *graph) {
+    unsigned result = okl__cu.begin_capture(stream, OKL_CU_STREAM_CAPTURE_MODE_RELAXED);
+    if (result) return result;
+    for (; work && !result; work = work->next) {
+        okl_launch run;
+        okl_kernel *kernel = okl__kept_launch(work->data, &run);
+        result = allow_shared(ctx, kernel, &run);
+        if (!result) result = enqueue(ctx, stream, kernel, &run);
+    }
+    const unsigned ended = okl__cu.end_capture(stream, graph);
+    return result ? result : ended;
+}
+
+/* It takes a stream of its own. The context's may be the legacy one, which cannot be captured, or
+ * be getting work from other threads or from the app. */
+static okl_status make_graph(okl_context *ctx, const okl_work *list, void **native) {
+    errand e;
+    okl_cu_stream stream = NULL;
+    okl_cu_graph graph = NULL;
+    okl_cu_executable executable = NULL;
+    unsigned result = begin_errand(ctx, &e);
+    if (!result) result = okl__cu.create_stream(&stream, OKL_CU_STREAM_NON_BLOCKING);
+    if (!result) result = capture(ctx, stream, list, &graph);
+    if (!result) result = okl__cu.instantiate(&executable, graph, 0);
+    if (graph) okl__cu.destroy_graph(graph);
+    if (stream) okl__cu.destroy_stream(stream);
+    end_errand(&e);
+    if (!result) *native = executable;
+    return okl__cuda_status(ctx, result, "making a graph");
+}
+
+static okl_status launch_graph(okl_context *ctx, void *native) {
+    bool pushed;
+    unsigned result = okl__cuda_enter(ctx, &pushed);
+    if (!result) result = okl__cu.launch_graph(native, ctx->native);
+    okl__cuda_leave(pushed);
+    return okl__cuda_status(ctx, result, "launching a graph");
+}
+
+static void free_graph(okl_context *ctx, void *native) {
+    errand e;
+    if (begin_errand(ctx, &e) == 0) okl__cu.destroy_executable(native);
+    end_errand(&e);
 }
 
 static okl_status map_tensor(okl_context *ctx, const okl_boxes *boxes, okl_tensor_map *map) {
@@ -280,5 +334,8 @@ const okl_backend okl__cuda_backend = {
     .wrap_fault = wrap_fault,
     .capturing = capturing,
     .map_tensor = map_tensor,
+    .make_graph = make_graph,
+    .launch_graph = launch_graph,
+    .free_graph = free_graph,
     .cross = &okl__cuda_cross,
 };

@@ -8,6 +8,8 @@ typedef struct CUctx_st *okl_cu_context;
 typedef struct CUstream_st *okl_cu_stream;
 typedef struct CUmod_st *okl_cu_module;
 typedef struct CUfunc_st *okl_cu_function;
+typedef struct CUgraph_st *okl_cu_graph;
+typedef struct CUgraphExec_st *okl_cu_executable;
 typedef unsigned long long okl_cu_pointer;
 struct CUlaunchConfig_st;
 struct CUtensorMap_st;
@@ -92,6 +94,13 @@ typedef struct {
     X(unsigned, sync_stream, cuStreamSynchronize, (okl_cu_stream)) \
     X(unsigned, is_capturing, cuStreamIsCapturing, (okl_cu_stream, unsigned *)) \
     X(unsigned, swap_capture_mode, cuThreadExchangeStreamCaptureMode, (unsigned *)) \
+    X(unsigned, begin_capture, cuStreamBeginCapture_v2, (okl_cu_stream, unsigned)) \
+    X(unsigned, end_capture, cuStreamEndCapture, (okl_cu_stream, okl_cu_graph *)) \
+    X(unsigned, destroy_graph, cuGraphDestroy, (okl_cu_graph)) \
+    X(unsigned, instantiate, cuGraphInstantiateWithFlags, \
+      (okl_cu_executable *, okl_cu_graph, unsigned long long)) \
+    X(unsigned, launch_graph, cuGraphLaunch, (okl_cu_executable, okl_cu_stream)) \
+    X(unsigned, destroy_executable, cuGraphExecDestroy, (okl_cu_executable)) \
     X(unsigned, alloc, cuMemAlloc_v2, (okl_cu_pointer *, size_t)) \
     X(unsigned, release, cuMemFree_v2, (okl_cu_pointer)) \
     X(unsigned, pointer_attributes, cuPointerGetAttributes, \

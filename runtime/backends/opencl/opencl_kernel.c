@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/exit.h"
 #include "device/kernels.h"
+#include "device/recording.h"
 #include "opencl.h"
 
 #include <stdlib.h>
@@ -112,15 +113,16 @@ static okl_blob binary_of(const okl_opencl_state *state, okl_cl_program program)
 okl_status okl__opencl_fit(okl_context *ctx, okl_kernel *kernel, const okl_launch *run,
                            okl_target *target) {
     const okl_opencl_state *state = ctx->state;
-    if (!okl__lower(&target->max_group, run->group_size, kernel->max_group) &&
-        !okl__lower(&target->shared_bytes, run->shared_bytes,
-                    state->local_bytes - kernel->static_shared_bytes))
-        return OKL_OK;
-    /* It may never be launched, and the next process should not compile it only to ask. */
+    const bool lowered = okl__lower(&target->max_group, run->group_size, kernel->max_group) ||
+                         okl__lower(&target->shared_bytes, run->shared_bytes,
+                                    state->local_bytes - kernel->static_shared_bytes);
+    if (!lowered && !okl__keeps(ctx)) return OKL_OK;
+    /* It may never be launched, and other contexts should neither wait for its image until then nor
+     * compile it only to ask. */
     pthread_mutex_lock(&kernel->lock);
     if (okl__wants_image(kernel)) okl__save_kernel(kernel, binary_of(state, kernel->module));
     pthread_mutex_unlock(&kernel->lock);
-    return OKL_PLAN_AGAIN;
+    return lowered ? OKL_PLAN_AGAIN : OKL_OK;
 }
 
 /* PoCL makes a kernel's machine code in a thread of its own as a launch starts, and again for a
