@@ -4,6 +4,41 @@
 
 // What the loops that use matrix units share.
 #if OKL_UNIT_0
+// The instructions that feed and run matrix units. Places in local memory are PTX's 32-bit addresses.
+
+// Starts to copy 4, 8 or 16 aligned bytes to local memory. Unless `inside`, it reads nothing and writes zeros.
+OKL_FN void okl_send(u32 to, okl_memory from, int bytes, bool inside) {
+    if (bytes == 4) asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+    if (bytes == 8) asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+    if (bytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+}
+
+// A thread's copies go in batches. It can wait until only the `latest` so many are on their way.
+OKL_FN void okl_end_requests(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+#define OKL_AWAIT_REQUESTS(latest) asm volatile("cp.async.wait_group %0;" :: "n"(latest) : "memory")
+
+OKL_FN void okl_sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
+
+// Waits for a phase of a barrier in local memory to end.
+OKL_FN void okl_await(u32 barrier, u32 phase) {
+    u32 over;
+    do {
+        asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }" : "=r"(over) : "r"(barrier), "r"(phase) : "memory");
+    } while (!over);
+}
+
+// Each thread of a warp names a line of 16 bytes, and eight lines make a quarter of a fragment.
+OKL_FN void okl_take_quarters(u32 *q, u32 line, bool transposes) {
+    if (!transposes) asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 { %0, %1, %2, %3 }, [%4];" : "=r"(q[0]), "=r"(q[1]), "=r"(q[2]), "=r"(q[3]) : "r"(line) : "memory");
+    if (transposes) asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 { %0, %1, %2, %3 }, [%4];" : "=r"(q[0]), "=r"(q[1]), "=r"(q[2]), "=r"(q[3]) : "r"(line) : "memory");
+}
+
+// Adds the product of fragment `a` and half a fragment, b[0] and b[2], to 16 by 8 sums. `how` is the
+// instruction's shape and types; `sum` and `term` are the constraints of their registers.
+#define OKL_MULTIPLY(how, sum, term, s, a, b) \
+    asm volatile("mma.sync.aligned." how " { %0, %1, %2, %3 }, { %4, %5, %6, %7 }, { %8, %9 }, { %0, %1, %2, %3 };" \
+        : sum(s[0]), sum(s[1]), sum(s[2]), sum(s[3]) : term(a[0]), term(a[1]), term(a[2]), term(a[3]), term(b[0]), term(b[2]))
+
 #if OKL_UNIT_0 == 2
 #define OKL_TYPE_0 "s8"
 #define OKL_UNIT_SIZE 1
@@ -77,14 +112,9 @@ OKL_FN void okl_make_units(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, in
 #define OKL_IS_SENT(side) ((OKL_WAY(side) == OKL_MATRIX || OKL_WAY(side) == OKL_COPIED) && !OKL_WIDENS(side) && OKL_RUN(side) * OKL_UNIT_SIZE >= 4)
 
 OKL_FN void okl_send_run(u32 to, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, bool inside) {
-    const int bytes = OKL_RUN(side) * OKL_UNIT_SIZE;
     const okl_memory from = okl_find_run(e, p, f, side, x, z, &inside);
-    if (bytes == 4) asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
-    if (bytes == 8) asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
-    if (bytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+    okl_send(to, from, OKL_RUN(side) * OKL_UNIT_SIZE, inside);
 }
-
-OKL_FN void okl_end_requests(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // A fragment is 16 wide and OKL_SLICE deep. Of its quarters, the odd ones lie further along x and
 // the last two further along z.
@@ -98,15 +128,13 @@ typedef okl_sum okl_quarter;
 
 // Adds the product of fragment `a` and half a fragment, b[0] and b[2], to 16 by 8 sums. `a` is of `side`.
 OKL_FN void okl_multiply(okl_sum *s, const okl_quarter *a, const okl_quarter *b, int side) {
-#define OKL_OPERANDS_IN(sum, term) "{ %0, %1, %2, %3 }, { %4, %5, %6, %7 }, { %8, %9 }, { %0, %1, %2, %3 };" \
-    : sum(s[0]), sum(s[1]), sum(s[2]), sum(s[3]) : term(a[0]), term(a[1]), term(a[2]), term(a[3]), term(b[0]), term(b[2])
 #if OKL_UNIT_IS_INT
-    if (side) asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." OKL_TYPE_1 "." OKL_TYPE_0 ".s32 " OKL_OPERANDS_IN("+r", "r"));
-    else asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." OKL_UNIT_TYPES ".s32 " OKL_OPERANDS_IN("+r", "r"));
+    if (side) OKL_MULTIPLY("m16n8k32.row.col.s32." OKL_TYPE_1 "." OKL_TYPE_0 ".s32", "+r", "r", s, a, b);
+    else OKL_MULTIPLY("m16n8k32.row.col.s32." OKL_UNIT_TYPES ".s32", "+r", "r", s, a, b);
 #elif OKL_UNIT_SIZE <= 2
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." OKL_UNIT_TYPES ".f32 " OKL_OPERANDS_IN("+f", "r"));
+    OKL_MULTIPLY("m16n8k16.row.col.f32." OKL_UNIT_TYPES ".f32", "+f", "r", s, a, b);
 #elif OKL_HAS_WIDE_F64_MMA
-    asm volatile("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 " OKL_OPERANDS_IN("+d", "d"));
+    OKL_MULTIPLY("m16n8k8.row.col.f64.f64.f64.f64", "+d", "d", s, a, b);
 #else
     OKL_UNROLL for (int i = 0; i < 4; i++)
         asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 { %0, %1 }, { %2 }, { %3 }, { %0, %1 };" : "+d"(s[i % 2 * 2]), "+d"(s[i % 2 * 2 + 1]) : "d"(a[i]), "d"(b[i & 2]));
@@ -124,8 +152,6 @@ OKL_FN void okl_put_fragments(const okl_patch *patch, const okl_sum *sums, const
         *(pair *)okl_in_patch(patch, i / 4 * 8 + lane % 4 * 2, i % 4 * 4 + lane / 4) = both;
     }
 }
-
-OKL_FN void okl_sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
 #endif
 
 // Writes up to 16 aligned bytes of local memory.
@@ -184,8 +210,7 @@ OKL_FN void okl_take_fragment(okl_quarter *q, u8 *buffer, int side, int x, int z
 #if OKL_UNIT_SIZE <= 2
     const u32 line = lane % 8, deep = OKL_RUNS_DEEP(side);
     const u32 from = (u32)__cvta_generic_to_shared(okl_in_panel(buffer, side, x + (lane & 8) + (deep ? line : 0), z + lane / 16 * (OKL_SLICE / 2) + (deep ? 0 : line)));
-    if (deep) asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 { %0, %1, %2, %3 }, [%4];" : "=r"(q[0]), "=r"(q[1]), "=r"(q[2]), "=r"(q[3]) : "r"(from) : "memory");
-    if (!deep) asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 { %0, %1, %2, %3 }, [%4];" : "=r"(q[0]), "=r"(q[1]), "=r"(q[2]), "=r"(q[3]) : "r"(from) : "memory");
+    okl_take_quarters(q, from, !deep);
 #else
     OKL_UNROLL for (int i = 0; i < 4; i++) q[i] = *(okl_sum *)okl_in_panel(buffer, side, x + i % 2 * 8 + lane / 4, z + i / 2 * 4 + lane % 4);
 #endif
@@ -230,7 +255,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         u8 *const filled = shared + buffer * OKL_BUFFER;
         buffer = buffer == OKL_BUFFERS - 1 ? 0 : buffer + 1;
         u32 raw[3][OKL_MOST_PASSES][OKL_WORDS];
-        asm volatile("cp.async.wait_group %0;" :: "n"(OKL_BUFFERS - 2) : "memory");
+        OKL_AWAIT_REQUESTS(OKL_BUFFERS - 2);
         __syncthreads();
         const i64 remaining = tile.depth - done - (OKL_BUFFERS - 1) * OKL_DEPTH;
         if (!OKL_ASKS_LATE || done < 0) OKL_EACH_SIDE(if (reads[side]) okl_request(filled, raw[side], &e, p, &feeds[side], side, remaining));
@@ -246,7 +271,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         if (OKL_ASKS_LATE) okl_end_requests();
         OKL_EACH_SIDE(if (reads[side]) okl_deposit(filled, raw[side], &e, p, &feeds[side], side, remaining));
     }
-    asm volatile("cp.async.wait_group 0;" ::: "memory");
+    OKL_AWAIT_REQUESTS(0);
     __syncthreads();
     okl_join_pieces(sums[0], OKL_TALL, 1, warp, tile.at[OKL_DOWN] + top < p->rows, p, shared, OKL_GROUP);
     if (warp % OKL_PIECES != OKL_PIECE) return;

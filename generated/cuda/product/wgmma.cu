@@ -9,6 +9,41 @@
 
 // What the loops that use matrix units share.
 #if OKL_UNIT_0
+// The instructions that feed and run matrix units. Places in local memory are PTX's 32-bit addresses.
+
+// Starts to copy 4, 8 or 16 aligned bytes to local memory. Unless `inside`, it reads nothing and writes zeros.
+OKL_FN void okl_send(u32 to, okl_memory from, int bytes, bool inside) {
+    if (bytes == 4) asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+    if (bytes == 8) asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+    if (bytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+}
+
+// A thread's copies go in batches. It can wait until only the `latest` so many are on their way.
+OKL_FN void okl_end_requests(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+#define OKL_AWAIT_REQUESTS(latest) asm volatile("cp.async.wait_group %0;" :: "n"(latest) : "memory")
+
+OKL_FN void okl_sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
+
+// Waits for a phase of a barrier in local memory to end.
+OKL_FN void okl_await(u32 barrier, u32 phase) {
+    u32 over;
+    do {
+        asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }" : "=r"(over) : "r"(barrier), "r"(phase) : "memory");
+    } while (!over);
+}
+
+// Each thread of a warp names a line of 16 bytes, and eight lines make a quarter of a fragment.
+OKL_FN void okl_take_quarters(u32 *q, u32 line, bool transposes) {
+    if (!transposes) asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 { %0, %1, %2, %3 }, [%4];" : "=r"(q[0]), "=r"(q[1]), "=r"(q[2]), "=r"(q[3]) : "r"(line) : "memory");
+    if (transposes) asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 { %0, %1, %2, %3 }, [%4];" : "=r"(q[0]), "=r"(q[1]), "=r"(q[2]), "=r"(q[3]) : "r"(line) : "memory");
+}
+
+// Adds the product of fragment `a` and half a fragment, b[0] and b[2], to 16 by 8 sums. `how` is the
+// instruction's shape and types; `sum` and `term` are the constraints of their registers.
+#define OKL_MULTIPLY(how, sum, term, s, a, b) \
+    asm volatile("mma.sync.aligned." how " { %0, %1, %2, %3 }, { %4, %5, %6, %7 }, { %8, %9 }, { %0, %1, %2, %3 };" \
+        : sum(s[0]), sum(s[1]), sum(s[2]), sum(s[3]) : term(a[0]), term(a[1]), term(a[2]), term(a[3]), term(b[0]), term(b[2]))
+
 #if OKL_UNIT_0 == 2
 #define OKL_TYPE_0 "s8"
 #define OKL_UNIT_SIZE 1
@@ -76,14 +111,9 @@ OKL_FN void okl_make_units(u32 *w, const u32 *raw, OKL_OP, const okl_feed *f, in
 #define OKL_IS_SENT(side) ((OKL_WAY(side) == OKL_MATRIX || OKL_WAY(side) == OKL_COPIED) && !OKL_WIDENS(side) && OKL_RUN(side) * OKL_UNIT_SIZE >= 4)
 
 OKL_FN void okl_send_run(u32 to, OKL_OP, const okl_feed *f, int side, i32 x, i32 z, bool inside) {
-    const int bytes = OKL_RUN(side) * OKL_UNIT_SIZE;
     const okl_memory from = okl_find_run(e, p, f, side, x, z, &inside);
-    if (bytes == 4) asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
-    if (bytes == 8) asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
-    if (bytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(inside ? bytes : 0) : "memory");
+    okl_send(to, from, OKL_RUN(side) * OKL_UNIT_SIZE, inside);
 }
-
-OKL_FN void okl_end_requests(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // A fragment is 16 wide and OKL_SLICE deep. Of its quarters, the odd ones lie further along x and
 // the last two further along z.
@@ -97,13 +127,11 @@ typedef okl_sum okl_quarter;
 
 // Adds the product of fragment `a` and half a fragment, b[0] and b[2], to 16 by 8 sums. `a` is of `side`.
 OKL_FN void okl_multiply(okl_sum *s, const okl_quarter *a, const okl_quarter *b, int side) {
-#define OKL_OPERANDS_IN(sum, term) "{ %0, %1, %2, %3 }, { %4, %5, %6, %7 }, { %8, %9 }, { %0, %1, %2, %3 };" \
-    : sum(s[0]), sum(s[1]), sum(s[2]), sum(s[3]) : term(a[0]), term(a[1]), term(a[2]), term(a[3]), term(b[0]), term(b[2])
 #if OKL_UNIT_IS_INT
-    if (side) asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." OKL_TYPE_1 "." OKL_TYPE_0 ".s32 " OKL_OPERANDS_IN("+r", "r"));
-    else asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." OKL_UNIT_TYPES ".s32 " OKL_OPERANDS_IN("+r", "r"));
+    if (side) OKL_MULTIPLY("m16n8k32.row.col.s32." OKL_TYPE_1 "." OKL_TYPE_0 ".s32", "+r", "r", s, a, b);
+    else OKL_MULTIPLY("m16n8k32.row.col.s32." OKL_UNIT_TYPES ".s32", "+r", "r", s, a, b);
 #elif OKL_UNIT_SIZE <= 2
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." OKL_UNIT_TYPES ".f32 " OKL_OPERANDS_IN("+f", "r"));
+    OKL_MULTIPLY("m16n8k16.row.col.f32." OKL_UNIT_TYPES ".f32", "+f", "r", s, a, b);
 #endif
 }
 
@@ -118,8 +146,6 @@ OKL_FN void okl_put_fragments(const okl_patch *patch, const okl_sum *sums, const
         *(pair *)okl_in_patch(patch, i / 4 * 8 + lane % 4 * 2, i % 4 * 4 + lane / 4) = both;
     }
 }
-
-OKL_FN void okl_sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
 #endif
 
 // Writes up to 16 aligned bytes of local memory.
@@ -183,13 +209,6 @@ OKL_FN bool okl_elect(void) {
     u32 chosen;
     asm volatile("{ .reg .pred p; elect.sync _|p, -1; selp.u32 %0, 1, 0, p; }" : "=r"(chosen));
     return chosen;
-}
-
-OKL_FN void okl_await(u32 barrier, u32 phase) {
-    u32 over;
-    do {
-        asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }" : "=r"(over) : "r"(barrier), "r"(phase) : "memory");
-    } while (!over);
 }
 
 // Tells every group of the cluster that this warp has done with a buffer.
