@@ -159,6 +159,32 @@ OKL_FN void okl_put(u8 *at, const u32 *w, int bytes) {
     if (bytes == 1) *at = (u8)w[0];
 }
 
+// Barriers in local memory, and the boxes that TMA fills and wgmma reads: lines of 128 swizzled bytes.
+
+// True for one thread of a warp. Unlike a test of its number, this shows the compiler that it is alone.
+OKL_FN bool okl_elect(void) {
+    u32 chosen;
+    asm volatile("{ .reg .pred p; elect.sync _|p, -1; selp.u32 %0, 1, 0, p; }" : "=r"(chosen));
+    return chosen;
+}
+
+OKL_FN void okl_make_barrier(u32 barrier, u32 arrivals) { asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(barrier), "r"(arrivals) : "memory"); }
+OKL_FN void okl_arrive(u32 barrier) { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(barrier) : "memory"); }
+OKL_FN void okl_arrive_before(u32 barrier, u32 bytes) { asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(barrier), "r"(bytes) : "memory"); }
+
+OKL_FN u32 okl_in_box(u32 box, u32 line, u32 byte) { return box + 128 * line + (byte ^ line % 8 * 16); }
+
+OKL_FN void okl_put_in_box(u32 at, const u32 *w) { asm volatile("st.shared.v4.u32 [%0], { %1, %2, %3, %4 };" :: "r"(at), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]) : "memory"); }
+
+// After a thread's own stores, and before the barrier behind which wgmma or TMA follows them.
+OKL_FN void okl_fence_boxes(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// Describes a factor to wgmma: its address, the distance of its boxes, that of each 8 lines, and the swizzle.
+OKL_FN u64 okl_describe_boxes(u32 first, u32 box_bytes, u32 skipped) {
+    const u32 low = ((first & 0x3ffff) >> 4 | box_bytes >> 4 << 16) + (skipped >> 4);
+    return low | (u64)(1024 >> 4) << 32 | (u64)1 << 62;
+}
+
 // A panel is made of boxes of 64 lines, each of 128 swizzled bytes.
 #define OKL_BOX 8192
 #define OKL_BUFFER ((OKL_ROWS + OKL_COLUMNS) / 64 * OKL_BOX)
@@ -204,13 +230,6 @@ OKL_FN void okl_advance(okl_ring *r) {
     if (++r->buffer == OKL_BUFFERS) r->buffer = 0, r->phase ^= 1;
 }
 
-// True for one thread of a warp. Unlike a test of its number, this shows the compiler that it is alone.
-OKL_FN bool okl_elect(void) {
-    u32 chosen;
-    asm volatile("{ .reg .pred p; elect.sync _|p, -1; selp.u32 %0, 1, 0, p; }" : "=r"(chosen));
-    return chosen;
-}
-
 // Tells every group of the cluster that this warp has done with a buffer.
 OKL_FN void okl_release(u32 barrier) {
     const u32 lane = threadIdx.x % 32;
@@ -218,7 +237,7 @@ OKL_FN void okl_release(u32 barrier) {
 #if OKL_CLUSTER > 1
     asm volatile("{ .reg .b32 at; mapa.shared::cluster.u32 at, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [at]; }" :: "r"(barrier), "r"(lane) : "memory");
 #else
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(barrier) : "memory");
+    okl_arrive(barrier);
 #endif
 }
 
@@ -248,7 +267,7 @@ OKL_FN void okl_fetch_boxes(const okl_ring *r, const okl_product *p, const okl_b
     u32 rows = OKL_IS_DEEP(0) ? u32_min(p->rows, 64) : 64;
     OKL_UNROLL for (int box = 1; box < OKL_ROWS / 64; box++) rows += OKL_IS_WANTED(box) ? 64 : 0;
     const u32 lines = (OKL_BY_TMA(0) ? rows : 0) + (OKL_BY_TMA(1) ? OKL_COLUMNS : OKL_PASSES_ON * OKL_COLUMNS / 2);
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(okl_full(r)), "r"(128 * lines) : "memory");
+    okl_arrive_before(okl_full(r), 128 * lines);
     OKL_SIDES OKL_UNROLL for (int box = 0; box < OKL_WIDTH(side) / 64 && OKL_BY_TMA(side); box++)
         if (side ? ((side - 1) * OKL_WIDTH(1) / 64 + box) % OKL_CLUSTER == blockIdx.x % OKL_CLUSTER : OKL_IS_WANTED(box)) okl_fetch_box(r, p, maps, tile, side, box, z);
 }
@@ -261,13 +280,11 @@ OKL_FN void okl_fetch_boxes(const okl_ring *r, const okl_product *p, const okl_b
 static_assert(!OKL_PASSES_ON || OKL_BY_TMA(0) || OKL_PASSES(0) <= OKL_MOST_PASSES, "a shift cannot hold the rows");
 #define OKL_EACH_PASS(side) OKL_UNROLL for (int i = 0; i < OKL_PASSES(side); i++)
 
-OKL_FN u32 okl_in_panel(u32 panel, u32 x, u32 byte) { return panel + 128 * x + (byte ^ x % 8 * 16); }
-
 // Says that this warp's share of a buffer is there.
 OKL_FN void okl_hand_over(u32 barrier) {
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    okl_fence_boxes();
     okl_sync_warp();
-    if (threadIdx.x % 32 == 0) asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(barrier) : "memory");
+    if (threadIdx.x % 32 == 0) okl_arrive(barrier);
 }
 
 // Copies lines that have been handed over to the same place in the other group, and tells its barrier.
@@ -304,13 +321,12 @@ OKL_FN void okl_make_panels(okl_ring *r, OKL_OP, u8 *const *m, const okl_box_map
                 const u32 panel = okl_panel(r, side), byte = (f->z + z) * OKL_UNIT_SIZE;
                 u32 w[16];
                 if (!OKL_IS_MADE(side)) {
-                    okl_send_run(okl_in_panel(panel, f->x + x, byte), e, p, f, side, x, z, f->z + z < end);
+                    okl_send_run(okl_in_box(panel, f->x + x, byte), e, p, f, side, x, z, f->z + z < end);
                     continue;
                 }
                 okl_make_units(w, raw[side][i], e, p, f, side, x, z, f->z + z < end);
                 if (OKL_IS_AHEAD(side)) okl_fetch_run(raw[side][i], e, p, f, side, x, z + OKL_DEPTH, end);
-                OKL_UNROLL for (int n = 0; n < OKL_RUN(side) * OKL_UNIT_SIZE / 4; n += 4)
-                    asm volatile("st.shared.v4.u32 [%0], { %1, %2, %3, %4 };" :: "r"(okl_in_panel(panel, f->x + x, byte + 4 * n)), "r"(w[n]), "r"(w[n + 1]), "r"(w[n + 2]), "r"(w[n + 3]) : "memory");
+                OKL_UNROLL for (int n = 0; n < OKL_RUN(side) * OKL_UNIT_SIZE / 4; n += 4) okl_put_in_box(okl_in_box(panel, f->x + x, byte + 4 * n), w + n);
             }
             okl_deepen(&feeds[side], side, OKL_DEPTH);
         }
@@ -325,12 +341,8 @@ OKL_FN void okl_make_panels(okl_ring *r, OKL_OP, u8 *const *m, const okl_box_map
 }
 #endif
 
-// Describes 32 bytes of a panel's depth to wgmma: its address, the distance of its boxes, that of each 8
-// lines, and the swizzle.
-OKL_FN u64 okl_describe(u32 panel, int side, int z) {
-    const u32 low = ((panel & 0x3ffff) >> 4 | OKL_BOX >> 4 << 16) + (z * (OKL_LIES_DEEP(side) ? OKL_UNIT_SIZE : 128) >> 4);
-    return low | (u64)(1024 >> 4) << 32 | (u64)1 << 62;
-}
+// 32 bytes of a panel's depth.
+OKL_FN u64 okl_describe(u32 panel, int side, int z) { return okl_describe_boxes(panel, OKL_BOX, z * (OKL_LIES_DEEP(side) ? OKL_UNIT_SIZE : 128)); }
 
 #if OKL_UNIT_IS_INT
 #define OKL_HELD "+r"
@@ -447,7 +459,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     if (warp == OKL_WARPS && okl_elect()) {
         OKL_SIDES if (OKL_BY_TMA(side)) asm volatile("prefetch.tensormap [%0];" :: "l"(a->maps + side) : "memory");
         OKL_UNROLL for (int i = 0; i < 2 * OKL_BUFFERS; i++)
-            asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(ring.barriers + 8 * i), "r"(i % 2 ? OKL_WARPS / (1 + OKL_TURNS) * OKL_CLUSTER : OKL_EXPECTS + OKL_MAKERS / OKL_SHIFTS / 32) : "memory");
+            okl_make_barrier(ring.barriers + 8 * i, i % 2 ? OKL_WARPS / (1 + OKL_TURNS) * OKL_CLUSTER : OKL_EXPECTS + OKL_MAKERS / OKL_SHIFTS / 32);
         asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
 #if OKL_CLUSTER > 1
