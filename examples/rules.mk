@@ -1,9 +1,10 @@
-# make examples                   build/demo, build/heat, build/cg, build/kmeans and build/gpt2
-# make check-gpt2 MODEL=FOLDER    compares build/gpt2 with the transformers library
+# make examples       build/demo, build/heat, build/cg, build/kmeans and build/llama
+# make llama          fetches SmolLM2 and asks it PROMPT; ARGS go to build/llama
+# make check-llama    compares build/llama with the transformers library, in f32
 
-.PHONY: examples check-gpt2
+.PHONY: examples llama llama-now check-llama
 
-packages_of_gpt2 = jansson libpcre2-8
+packages_of_llama = jansson libpcre2-8
 packages_of_heat = ompi-c
 headers_of = $(if $(1),$(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(1))))
 
@@ -20,17 +21,29 @@ $(BUILD)/$(1): $(call objects,$(wildcard examples/$(1)/*.c)) $(BUILD)/ops/$(1).o
 lint-now: $(BUILD)/ops/$(1).h
 lint-now: TEST_FLAGS += $$(call headers_of,$(packages_of_$(1)))
 endef
-$(foreach name,cg gpt2 heat kmeans,$(eval $(call EXAMPLE,$(name))))
+$(foreach name,cg heat kmeans llama,$(eval $(call EXAMPLE,$(name))))
 
 # examples/outside has its own build; the linter needs only its header.
 $(eval $(call OPS,my,$(wildcard examples/outside/*.ops)))
 lint-now: $(BUILD)/ops/my.h
 
-EXAMPLES = $(addprefix $(BUILD)/,demo cg gpt2 heat kmeans)
+EXAMPLES = $(addprefix $(BUILD)/,demo cg heat kmeans llama)
 
 examples:
 	@scripts/setup examples
 	@$(MAKE) $(AGAIN) $(EXAMPLES)
 
-check-gpt2: examples
-	$(PYTHON) examples/gpt2/compare.py --program $(BUILD)/gpt2 $(ARGS) -- "$$MODEL"
+# The folder of the model, which is fetched into Hugging Face's own cache unless MODEL names one.
+FOLDER = "$${MODEL:-$$($(PYTHON) examples/llama/fetch.py)}"
+
+llama:
+	@scripts/setup llama
+	@$(MAKE) $(AGAIN) llama-now
+
+llama-now: export PROMPT ?= What is a kiln?
+llama-now: $(BUILD)/llama
+	@chat=$$(printf '<|im_start|>user\n%s<|im_end|>\n<|im_start|>assistant\n.' "$$PROMPT") && \
+	    folder=$(FOLDER) && $(BUILD)/llama $(ARGS) -- "$$folder" "$${chat%.}"
+
+check-llama: $(BUILD)/llama
+	folder=$(FOLDER) && $(PYTHON) examples/llama/compare.py --program $< $(ARGS) -- "$$folder"

@@ -12,7 +12,15 @@ void check(okl_status status);
 /* Zeroed memory. */
 void *allocate(size_t count, size_t size);
 
+bool has_file(const char *folder, const char *name);
 FILE *open_file(const char *folder, const char *name);
 json_t *read_json_object(const char *folder, const char *name);
+
+/* NULL if it is absent or null, or `object` is no object. */
+json_t *member(const json_t *object, const char *name);
+/* "" if it is no string. */
+const char *text_of(const json_t *object, const char *name);
+/* Refuses a member of `object` whose value is not the one in the JSON text `plain`. */
+void require_plain(const char *file, const json_t *object, const char *plain);
 
 #endif

@@ -1,4 +1,4 @@
-"""Compares the gpt2 program with the transformers library, in f32, on a real model."""
+"""Compares the llama program with the transformers library, in f32, on a real model."""
 
 import argparse
 import importlib.util
@@ -11,7 +11,7 @@ TOLERANCE = 1e-3  # in a log-probability
 PROMPTS = [
     "The kiln was still warm when",
     "In 1969, Zoë's café sold 3½ crêpes\n\n  a day — 日本語 🙂; they'll   say",
-    "It ended.<|endoftext|>" + "A kernel is compiled at first use, and then kept on disk. " * 20,
+    "It ended.<|endoftext|>" + "A kernel is compiled at first use, and then kept on disk. " * 80,
 ]
 
 Steps = list[tuple[int, float]]  # each new token, and its log-probability
@@ -20,7 +20,7 @@ Steps = list[tuple[int, float]]  # each new token, and its log-probability
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the model's files; MODEL=FOLDER for make")
-    parser.add_argument("--program", default="build/gpt2")
+    parser.add_argument("--program", default="build/llama")
     parser.add_argument("--devices", default="cpu,opencl", help="with commas between")
     args = parser.parse_args()
     if not (args.folder / "config.json").is_file():
@@ -31,25 +31,27 @@ def parse() -> argparse.Namespace:
 
 
 def from_transformers(folder: Path, prompt: str) -> tuple[list[int], Steps]:
+    import tokenizers
+    import torch
     import transformers
 
-    tokens = transformers.GPT2Tokenizer.from_pretrained(folder)(prompt, return_tensors="pt")
-    model = transformers.GPT2LMHeadModel.from_pretrained(folder).float()
+    given = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(prompt).ids
+    model = transformers.LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32)
     made = model.generate(
-        **tokens,
+        torch.tensor([given]),
+        attention_mask=torch.ones(1, len(given)),
         max_new_tokens=NEW_TOKENS,
         do_sample=False,
-        pad_token_id=model.config.eos_token_id,
         output_logits=True,
         return_dict_in_generate=True,
     )
-    ids, count = made.sequences[0].tolist(), tokens.input_ids.shape[1]
+    ids, count = made.sequences[0].tolist(), len(given)
     scores = [logits.log_softmax(-1).max().item() for logits in made.logits]
     return ids[:count], list(zip(ids[count:], scores, strict=True))
 
 
 def from_program(args: argparse.Namespace, device: str, prompt: str) -> tuple[list[int], Steps]:
-    options = [f"--device={device}", f"--tokens={NEW_TOKENS}", "--ids", "--"]
+    options = [f"--device={device}", "--dtype=f32", f"--tokens={NEW_TOKENS}", "--ids", "--"]
     ran = subprocess.run([args.program, *options, args.folder, prompt], stdout=subprocess.PIPE)
     if ran.returncode:
         sys.exit(f"{args.program} failed on {device}")
