@@ -1,5 +1,6 @@
 #include "workers.h"
 
+#include "integers.h"
 #include "settings.h"
 
 #include <pthread.h>
@@ -7,9 +8,14 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
-enum { MAX_THREADS = 1024 };
+/* Waking a thread takes as long as a small op does. So one that runs out of work watches for more,
+ * for that many nanoseconds, before it sleeps. */
+enum { MAX_THREADS = 1024, WATCH_TIME = 50000 };
+/* It stops watching if others have taken all of so many batches in a row. */
+enum { MOST_MISSES = 4 };
 
 typedef struct {
     okl_task_fn *run;
@@ -18,46 +24,90 @@ typedef struct {
     _Atomic int64_t next;
 } batch;
 
+/* Where threads wait for a word to change. */
+typedef struct {
+    _Atomic int asleep;
+    pthread_cond_t woken;
+} dormitory;
+
 typedef struct okl_crew {
+    _Atomic(batch *) open;  /* the batch that workers may still join */
+    _Atomic unsigned posts; /* counts the batches, and then the order to stop */
+    _Atomic unsigned helping;
+    _Atomic bool busy, stopping;
+    int started, watch_time;
     pthread_mutex_t lock;
-    pthread_cond_t posted, finished;
-    batch *open; /* the batch that workers may still join */
-    int helping, started;
-    bool busy, stopping;
+    dormitory workers, caller;
     pthread_t threads[];
 } crew;
 
-int okl__thread_count(void) {
+static long core_count(void) {
     cpu_set_t allowed;
-    long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                     ? CPU_COUNT(&allowed)
-                     : sysconf(_SC_NPROCESSORS_ONLN);
-    if (cores > MAX_THREADS) cores = MAX_THREADS;
-    return (int)okl__number_setting("OPKILN_THREADS", 1, MAX_THREADS, cores < 1 ? 1 : cores);
+    const long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                           ? CPU_COUNT(&allowed)
+                           : sysconf(_SC_NPROCESSORS_ONLN);
+    return okl__max(1, okl__min(cores, MAX_THREADS));
 }
 
-static void drain(batch *b) {
-    for (int64_t task; (task = b->next++) < b->count;) b->run(b->job, task);
+int okl__thread_count(void) {
+    return (int)okl__number_setting("OPKILN_THREADS", 1, MAX_THREADS, core_count());
+}
+
+static int64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * (int64_t)1000000000 + time.tv_nsec;
+}
+
+static void relax(void) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* Watches until the deadline, and then sleeps. Whoever changes the word next looks at `asleep`, so
+ * either that thread sees this one, or this one sees the change. */
+static void await_change(crew *w, dormitory *room, _Atomic unsigned *word, unsigned seen,
+                         int64_t deadline) {
+    while (*word == seen && now() < deadline) relax();
+    if (*word != seen) return;
+    pthread_mutex_lock(&w->lock);
+    room->asleep++;
+    while (*word == seen) pthread_cond_wait(&room->woken, &w->lock);
+    room->asleep--;
+    pthread_mutex_unlock(&w->lock);
+}
+
+static void wake(crew *w, dormitory *room, int count) {
+    if (count <= 0) return;
+    pthread_mutex_lock(&w->lock); /* once it is had, all that were counted are waiting */
+    pthread_mutex_unlock(&w->lock);
+    while (count--) pthread_cond_signal(&room->woken);
+}
+
+/* Says whether there was a task left. */
+static bool drain(batch *b) {
+    bool ran = false;
+    for (int64_t task; (task = b->next++) < b->count; ran = true) b->run(b->job, task);
+    return ran;
 }
 
 static void *work(void *argument) {
     crew *w = argument;
-    pthread_mutex_lock(&w->lock);
-    while (!w->stopping) {
-        batch *b = w->open;
-        if (!b) {
-            pthread_cond_wait(&w->posted, &w->lock);
-            continue;
-        }
+    for (int64_t deadline = 0, misses = 0;;) {
+        const unsigned seen = w->posts;
+        if (w->stopping) return NULL;
         w->helping++;
-        pthread_mutex_unlock(&w->lock);
-        drain(b);
-        pthread_mutex_lock(&w->lock);
-        w->open = NULL;
-        if (--w->helping == 0) pthread_cond_signal(&w->finished);
+        batch *b = w->open;
+        const bool ran = b && drain(b);
+        w->helping--;
+        wake(w, &w->caller, w->caller.asleep);
+        misses = ran ? 0 : misses + 1;
+        if (misses < MOST_MISSES) deadline = now() + w->watch_time;
+        await_change(w, &w->workers, &w->posts, seen, deadline);
     }
-    pthread_mutex_unlock(&w->lock);
-    return NULL;
 }
 
 /* Threads inherit the floating-point mode, and here a mask that leaves signals to the app. */
@@ -75,9 +125,11 @@ static crew *crew_of(okl_workers *workers) {
     if (w) return w;
     crew *made = malloc(sizeof *made + (size_t)workers->count * sizeof(pthread_t));
     if (!made) return NULL;
-    *made = (crew){.lock = PTHREAD_MUTEX_INITIALIZER,
-                   .posted = PTHREAD_COND_INITIALIZER,
-                   .finished = PTHREAD_COND_INITIALIZER};
+    /* Without a core each, one that watches would keep another from its work. */
+    *made = (crew){.watch_time = workers->count <= core_count() ? WATCH_TIME : 0,
+                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                   .workers.woken = PTHREAD_COND_INITIALIZER,
+                   .caller.woken = PTHREAD_COND_INITIALIZER};
     if (atomic_compare_exchange_strong(&workers->crew, &w, made)) return made;
     free(made);
     return w;
@@ -86,25 +138,17 @@ static crew *crew_of(okl_workers *workers) {
 /* Runs the batch with the workers' help; false if they cannot be had. */
 static bool share(okl_workers *workers, batch *b) {
     crew *w = crew_of(workers);
-    if (!w) return false;
-    const int helpers = (int)(b->count < workers->count ? b->count : workers->count) - 1;
-    pthread_mutex_lock(&w->lock);
-    const bool taken = w->busy;
-    if (!taken) {
-        w->busy = true;
-        w->open = b;
-        if (w->started < helpers) start_threads(w, helpers);
-    }
-    pthread_mutex_unlock(&w->lock);
-    if (taken) return false;
-
-    for (int i = 0; i < helpers; i++) pthread_cond_signal(&w->posted);
+    if (!w || atomic_exchange(&w->busy, true)) return false;
+    const int helpers = (int)okl__min(b->count, workers->count) - 1;
+    w->open = b;
+    w->posts++;
+    if (w->started < helpers) start_threads(w, helpers);
+    wake(w, &w->workers, helpers - (w->started - w->workers.asleep));
     drain(b);
-    pthread_mutex_lock(&w->lock);
     w->open = NULL;
-    while (w->helping) pthread_cond_wait(&w->finished, &w->lock);
+    for (unsigned left; (left = w->helping);)
+        await_change(w, &w->caller, &w->helping, left, now() + w->watch_time);
     w->busy = false;
-    pthread_mutex_unlock(&w->lock);
     return true;
 }
 
@@ -117,10 +161,9 @@ void okl__parallel(okl_workers *workers, int64_t count, okl_task_fn *run, void *
 void okl__stop_workers(okl_workers *workers) {
     crew *w = workers->crew;
     if (w && !workers->inherited) {
-        pthread_mutex_lock(&w->lock);
         w->stopping = true;
-        pthread_cond_broadcast(&w->posted);
-        pthread_mutex_unlock(&w->lock);
+        w->posts++;
+        wake(w, &w->workers, w->started);
         for (int i = 0; i < w->started; i++) pthread_join(w->threads[i], NULL);
     }
     free(w);
