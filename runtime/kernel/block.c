@@ -17,19 +17,26 @@ static char *element(const okl_job *job, int tensor, int64_t at) {
     return (char *)job->facts.placed[tensor]->data + at * okl__size(job, tensor);
 }
 
+okl_lanes okl__lanes_of(const okl_job *job, const void **memory) {
+    for (int i = 0; i < okl__operand_count(job); i++) {
+        if (!okl__has(job->code->subscripted, i)) continue;
+        const okl_tensor *t = job->facts.placed[i];
+        const bool inside = t->data && (uint64_t)t->offset < t->bytes;
+        memory[i] = inside ? element(job, i, t->offset) : NULL;
+    }
+    return (okl_lanes){.memory = memory, .facts = &job->facts};
+}
+
 void okl__open_block(okl_block *block, const okl_job *job, uint32_t used) {
     const size_t lanes = (size_t)okl__block_lanes(job, used);
     char *room = block->room;
     block->job = job;
     block->used = used;
-    block->lanes = (okl_lanes){0, block->slots, block->memory, &job->facts, NULL, 0, 0};
+    block->lanes = okl__lanes_of(job, block->memory);
+    block->lanes.slots = block->slots;
     for (int i = 0; i < okl__operand_count(job); i++) {
         block->buffers[i] = room;
         if (okl__has(used, i)) room += lanes * (size_t)lane_size(job, i);
-        if (!okl__has(job->code->subscripted, i)) continue;
-        const okl_tensor *t = job->facts.placed[i];
-        const bool inside = t->data && (uint64_t)t->offset < t->bytes;
-        block->memory[i] = inside ? element(job, i, t->offset) : NULL;
     }
 }
 

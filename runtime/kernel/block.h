@@ -31,6 +31,9 @@ typedef struct {
     _Alignas(64) char room[OKL_BLOCK_BYTES];
 } okl_block;
 
+/* For op code that takes no slots. It fills in `memory`, which has room for each tensor. */
+okl_lanes okl__lanes_of(const okl_job *job, const void **memory);
+
 /* The most lanes that a block has room for, given the operands that it uses. */
 int okl__block_lanes(const okl_job *job, uint32_t used);
 void okl__open_block(okl_block *block, const okl_job *job, uint32_t used);

@@ -33,12 +33,8 @@ static void pack_rows(okl_tile *t, int64_t z, int depth) {
 
 /* Runs a kernel on all the rows. */
 static void by_rows(const okl_tile *t, okl_strip_fn *const *kernels, okl_strip strip) {
-    for (int left = t->rows; left; left -= strip.height) {
-        strip.height = left == OKL_THIN_ROWS + 1 ? 2 : (int)okl__min(left, OKL_THIN_ROWS);
-        kernels[strip.height - 1](&strip);
-        strip.rows = (const char *)strip.rows + strip.height * strip.row_pitch * t->sweep->size;
-        strip.sums = (char *)strip.sums + strip.height * strip.sums_pitch * t->sweep->size;
-    }
+    strip.height = t->rows;
+    okl__by_thin_bands(kernels, strip, t->sweep->size);
 }
 
 /* One plane of a tile, over one stretch of the depth. */

@@ -131,9 +131,7 @@ static bool fits_pairs(const okl_sweep *s) {
 void okl__plan_many_rows(okl_sweep *s, int64_t threads) {
     const int64_t across = okl__extent(s->p, OKL_ACROSS), depth = okl__max(s->p->depth, 1);
     s->run = run_tile;
-    s->kernel = okl__strip_kernel(s->sum, fits_pairs(s), okl__cpu_isa());
-    if (okl__cpu_isa() == 2 && 2 * across <= strip_width(s))
-        s->kernel = okl__strip_kernel(s->sum, fits_pairs(s), 1);
+    s->kernel = okl__strip_kernel(s->sum, fits_pairs(s), across);
     const int64_t width = strip_width(s);
     s->stretch = okl__whole_blocks(s, stretch_bytes(s) / s->size);
     if (depth <= s->stretch * 5 / 4) s->stretch = depth;

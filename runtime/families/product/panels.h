@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kernel/block.h"
+#include "kernel/strips.h"
 #include "problem.h"
-#include "strips.h"
 
 enum { OKL_MOST_TESTS = 3 };
 

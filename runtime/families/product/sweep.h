@@ -4,8 +4,6 @@
 #include "kernel/block.h"
 #include "panels.h"
 
-enum { OKL_CACHE_LINE = 64 };
-
 typedef struct okl_sweep okl_sweep;
 
 /* A thread, and the tile that it has in hand. */
@@ -44,9 +42,8 @@ void okl__plan_few_rows(okl_sweep *s, int64_t threads);
 /* Sets `tile` and `tiles`. Sizes are even, at most about `most`, and multiples of `grains`. */
 void okl__choose_tiles(okl_sweep *s, const int64_t *most, const int64_t *grains, int64_t threads);
 
-/* A distance for lines of that many sums, at which they do not fight for a cache's sets. */
 static inline int64_t okl__padded(const okl_sweep *s, int64_t count) {
-    return (okl__round_up(count * s->size, OKL_CACHE_LINE) | OKL_CACHE_LINE) / s->size;
+    return okl__padded_pitch(count, s->size);
 }
 
 static inline int64_t okl__plane_bytes(const okl_sweep *s) {

@@ -2,7 +2,7 @@
  * their pace, so AVX-512 takes those of AVX2. */
 #include "simd.h"
 
-#include "kernel/block.h"
+#include "block.h"
 #include "strips.h"
 
 #define AS_IT_IS(x) (x)
@@ -193,6 +193,15 @@ LOAD(F16, u16, 1) {
 ALL(KERNELS, 1, 32)
 static const okl_matrix_kernels avx2[OKL_C128 + 1] = {ALL(ENTRY, 1, 32)};
 #endif
+
+void okl__by_thin_bands(okl_strip_fn *const *kernels, okl_strip strip, int size) {
+    for (int left = strip.height; left; left -= strip.height) {
+        strip.height = left == OKL_THIN_ROWS + 1 ? 2 : (int)okl__min(left, OKL_THIN_ROWS);
+        kernels[strip.height - 1](&strip);
+        strip.rows = (const char *)strip.rows + strip.height * strip.row_pitch * size;
+        strip.sums = (char *)strip.sums + strip.height * strip.sums_pitch * size;
+    }
+}
 
 const okl_matrix_kernels *okl__matrix_kernels(okl_dtype dtype) {
     const okl_matrix_kernels *all = baseline;

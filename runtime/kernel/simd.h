@@ -1,4 +1,4 @@
-/* What the cpu's kernels for products share. Level 0 is the baseline, 1 AVX2 and 2 AVX-512. */
+/* What the cpu's vector kernels share. Level 0 is the baseline, 1 AVX2 and 2 AVX-512. */
 #pragma once
 
 #include <opkiln/kernel.h>

@@ -1,9 +1,12 @@
-/* The inner loops of a product on the cpu. */
+/* The inner loops of matrix products on the cpu, for any family. */
 #pragma once
+
+#include "base/integers.h"
 
 #include <opkiln/code.h>
 
 enum {
+    OKL_CACHE_LINE = 64,
     OKL_STRIP_ROWS = 6,
     OKL_THIN_ROWS = 3,   /* that a kernel for few rows takes at once */
     OKL_DOT_COLUMNS = 4, /* and the columns that go with them */
@@ -56,12 +59,19 @@ typedef struct {
     void (*copy)(const okl_lines *lines);
 } okl_matrix_kernels;
 
-/* `isa` is at most okl__cpu_isa(). */
-okl_strip_kernel okl__strip_kernel(okl_dtype sum, bool fits_pairs, int isa);
+/* A distance for lines of that many elements, at which they do not fight for a cache's sets. */
+static inline int64_t okl__padded_pitch(int64_t count, int size) {
+    return (okl__round_up(count * size, OKL_CACHE_LINE) | OKL_CACHE_LINE) / size;
+}
+
+/* For rows of `width` sums. */
+okl_strip_kernel okl__strip_kernel(okl_dtype sum, bool fits_pairs, int64_t width);
 /* Makes one line of pairs of each two lines of i32. `to` may be `from`, or any line before it. */
 void okl__pair_lines(uint32_t *to, const uint32_t *from, int length, int count, int64_t pitch);
 /* NULL for a dtype that has none. The sums are of its compute type. */
 const okl_matrix_kernels *okl__matrix_kernels(okl_dtype dtype);
+/* Runs one of their lists on any number of rows, whose elements have `size` bytes. */
+void okl__by_thin_bands(okl_strip_fn *const *kernels, okl_strip strip, int size);
 /* Makes a column of each of `count` lines of `length` elements, which have `size` bytes. */
 void okl__turn(void *to, int64_t to_pitch, const void *from, int64_t from_pitch, int length,
                int count, int size);

@@ -1,7 +1,7 @@
 /* The kernel for many rows, and the transposition that packs its columns. */
 #include "simd.h"
 
-#include "kernel/block.h"
+#include "block.h"
 #include "strips.h"
 
 #include <string.h>
@@ -73,11 +73,17 @@ static const level *const levels[] = {&level_0};
 static okl_strip_fn *const pairs[] = {NULL};
 #endif
 
-okl_strip_kernel okl__strip_kernel(okl_dtype sum, bool fits_pairs, int isa) {
+static okl_strip_kernel kernel_of(okl_dtype sum, bool fits_pairs, int isa) {
     const bool wide = sum == OKL_I64 || sum == OKL_U64 || sum == OKL_F64 || sum == OKL_C128;
     const level *its = levels[isa];
     if (fits_pairs && pairs[isa]) return (okl_strip_kernel){pairs[isa], its->bytes, true};
     return (okl_strip_kernel){its->strips[2 * (sum >= OKL_F32) + wide], its->bytes, false};
+}
+
+okl_strip_kernel okl__strip_kernel(okl_dtype sum, bool fits_pairs, int64_t width) {
+    const okl_strip_kernel widest = kernel_of(sum, fits_pairs, okl__cpu_isa());
+    const bool is_half_idle = 2 * width * (int64_t)okl_dtype_size(sum) <= widest.bytes;
+    return okl__cpu_isa() == 2 && is_half_idle ? kernel_of(sum, fits_pairs, 1) : widest;
 }
 
 void okl__pair_lines(uint32_t *to, const uint32_t *from, int length, int count, int64_t pitch) {
