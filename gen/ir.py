@@ -57,6 +57,7 @@ class Do(IntEnum):
     RUNNING = auto()
     POSITION = auto()  # in a pass over rows of uneven length: the folded index
     AXIS = auto()  # in a factor of a product: the coordinate along axis `number` of the frame
+    ARGUMENT = auto()  # in a pass of attention: what its kernel hands over under that name
 
 
 Node = Vertex[Do]

@@ -19,6 +19,9 @@ extern const okl_op okl__asinh_op;
 extern const okl_op okl__atan_op;
 extern const okl_op okl__atan2_op;
 extern const okl_op okl__atanh_op;
+extern const okl_op okl__attention_op;
+extern const okl_op okl__attention_cached_op;
+extern const okl_op okl__attention_paged_op;
 extern const okl_op okl__avg_pool2d_op;
 extern const okl_op okl__axpy_op;
 extern const okl_op okl__bincount_op;
@@ -163,6 +166,7 @@ extern const okl_op okl__relu_op;
 extern const okl_op okl__rem_op;
 extern const okl_op okl__resize_bilinear_op;
 extern const okl_op okl__rms_norm_op;
+extern const okl_op okl__rope_op;
 extern const okl_op okl__round_op;
 extern const okl_op okl__rsqrt_op;
 extern const okl_op okl__sample_op;
@@ -210,6 +214,9 @@ const okl_op *const okl__catalogue[] = {
     &okl__atan_op,
     &okl__atan2_op,
     &okl__atanh_op,
+    &okl__attention_op,
+    &okl__attention_cached_op,
+    &okl__attention_paged_op,
     &okl__avg_pool2d_op,
     &okl__axpy_op,
     &okl__bincount_op,
@@ -354,6 +361,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__rem_op,
     &okl__resize_bilinear_op,
     &okl__rms_norm_op,
+    &okl__rope_op,
     &okl__round_op,
     &okl__rsqrt_op,
     &okl__sample_op,

@@ -20,6 +20,30 @@ static const unsigned char opencl_lanes[] = {
 static const unsigned char opencl_sites[] = {
 #include "opencl/sites.inc"
     0};
+static const unsigned char cuda_attention_before[] = {
+#include "cuda/attention/before.inc"
+    0};
+static const unsigned char cuda_attention_shared[] = {
+#include "cuda/attention/shared.inc"
+    0};
+static const unsigned char cuda_attention_general[] = {
+#include "cuda/attention/general.inc"
+    0};
+static const unsigned char cuda_attention_join[] = {
+#include "cuda/attention/join.inc"
+    0};
+static const unsigned char opencl_attention_before[] = {
+#include "opencl/attention/before.inc"
+    0};
+static const unsigned char opencl_attention_shared[] = {
+#include "opencl/attention/shared.inc"
+    0};
+static const unsigned char opencl_attention_general[] = {
+#include "opencl/attention/general.inc"
+    0};
+static const unsigned char opencl_attention_join[] = {
+#include "opencl/attention/join.inc"
+    0};
 static const unsigned char cuda_map_shared[] = {
 #include "cuda/map/shared.inc"
     0};
@@ -257,6 +281,14 @@ const char *const okl__sources[][3] = {
     {"opencl", "maths", (const char *)opencl_maths},
     {"opencl", "lanes", (const char *)opencl_lanes},
     {"opencl", "sites", (const char *)opencl_sites},
+    {"cuda", "attention/before", (const char *)cuda_attention_before},
+    {"cuda", "attention/shared", (const char *)cuda_attention_shared},
+    {"cuda", "attention/general", (const char *)cuda_attention_general},
+    {"cuda", "attention/join", (const char *)cuda_attention_join},
+    {"opencl", "attention/before", (const char *)opencl_attention_before},
+    {"opencl", "attention/shared", (const char *)opencl_attention_shared},
+    {"opencl", "attention/general", (const char *)opencl_attention_general},
+    {"opencl", "attention/join", (const char *)opencl_attention_join},
     {"cuda", "map/shared", (const char *)cuda_map_shared},
     {"cuda", "map/dense", (const char *)cuda_map_dense},
     {"cuda", "map/join", (const char *)cuda_map_join},

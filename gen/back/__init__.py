@@ -6,6 +6,7 @@ sites                      a window's reads become fetches
 stages                     a reducing op is cut into stages
 uniforms                   what all elements have in common is left to the host
 part, window               which values each part holds, and in which loops
+attention                  the functions of a step that has no parts
 code                       all of that as one record
 nest                       a form as a whole, with a code for each pass if it has named indices
 """

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import Enum
 
+from gen.back.attention import Attention, lower_attention
 from gen.back.draws import is_draw
 from gen.back.folds import fuse
 from gen.back.joins import JoinedStages
@@ -53,6 +54,7 @@ class Step:
     end: int = 0
     write: str = "="
     reads: Reads | None = None  # the sites of `by_element`
+    attention: Attention | None = None  # which has functions in place of parts
 
     @property
     def by_element(self) -> list[Part]:
@@ -63,6 +65,8 @@ class Step:
     @property
     def parts(self) -> dict[str, Part | Window]:
         """By name. Those of the stages come first, in the order of the slots that they write."""
+        if self.attention:
+            return {}
         parts = {f"terms{n}": stage.terms for n, stage in enumerate(self.stages)}
         parts |= {f"row{n}": stage.row for n, stage in enumerate(self.stages) if stage.row}
         parts = dict(sorted(parts.items(), key=lambda item: min(item[1].stores)))
@@ -133,7 +137,8 @@ def _build(work: Work, kind: type[Stages], divisors: bool = True) -> Code:
     on_host = tuple(each for each in conditions if not each.holds.varies)
     on_device = tuple(each for each in conditions if each.holds.varies)
     sites = Sites(lowered.make)
-    outputs = _outputs(work, lowered, sites)
+    attention = lower_attention(work, lowered) if work.attention else None
+    outputs = {} if attention else _outputs(work, lowered, sites)
     check = lowered.check(on_device) if on_device else {}
     factors = find_factors(work, lowered) if work.product else None
 
@@ -141,7 +146,7 @@ def _build(work: Work, kind: type[Stages], divisors: bool = True) -> Code:
     roots = [value for stores in everything for value in stores.values()]
     has_sites = family in (Family.ROWS, Family.UNEVEN, Family.SCATTER) and not work.trusted
     roots += sizes_read(lowered.make, roots, work.tensor_count) if has_sites else []
-    roots += factors.roots if factors else []
+    roots += factors.roots if factors else attention.roots if attention else []
     if lowered.has_divisors and not can_hoist(roots):  # then a kernel would prepare them
         return _build(work, kind, False)
     uniforms = choose_uniforms(roots, factors.totals if factors else ())
@@ -172,6 +177,7 @@ def _build(work: Work, kind: type[Stages], divisors: bool = True) -> Code:
         aim=lay_out(lowered.aim, uniforms) if lowered.aim else None,
         end=lowered.end,
         write=work.write,
+        attention=attention,
     )
     if has_sites:
         reads = find_reads(lowered.make, uniforms, last.by_element, work.tensor_count)
@@ -185,7 +191,7 @@ def _build(work: Work, kind: type[Stages], divisors: bool = True) -> Code:
         axes=tuple(lowered.axes),
         uniforms=uniforms,
         on_host=on_host,
-        steps=(*checks, last) if outputs else tuple(checks),
+        steps=(*checks, last) if work.results else tuple(checks),
     )
 
 

@@ -152,6 +152,8 @@ class Lowering:
                 return make.slot(type, node.number)
             case Do.SCALAR | Do.STEP | Do.TERM | Do.COUNT | Do.AXIS:
                 return make.node(_LEAVES[node.do], type, number=node.number)
+            case Do.ARGUMENT:
+                return make.node(Tag.ARGUMENT, type, name=node.name)
             case Do.READ:
                 return self._read(type, node, args)
             case Do.INDEX:

@@ -60,6 +60,7 @@ class Tag(IntEnum):
     NEAR = auto()  # args: a COUNTER; the share of it that a kernel unrolls,
     FAR = auto()  # and the rest
 
+    ARGUMENT = auto()  # as Do.ARGUMENT
     AXIS = auto()  # as Do.AXIS, or the number of a run; the rest are in the runs of gen.back.runs
     ELEMENT = auto()  # number: a tensor; args: the numbers of a span, and of an element in that
     WORD = auto()  # number: which 32 bits; args: the number of a span, and perhaps up to 7
@@ -80,7 +81,7 @@ Stores = dict[int, Value]  # what a part writes, by slot
 
 _VARIES = {
     **dict.fromkeys((Tag.SLOT, Tag.AXIS, Tag.ELEMENT, Tag.WORD), Varies.ELEMENT),
-    **dict.fromkeys((Tag.ENTRY, Tag.TABLE), Varies.ELEMENT),
+    **dict.fromkeys((Tag.ENTRY, Tag.TABLE, Tag.ARGUMENT), Varies.ELEMENT),
     **dict.fromkeys((Tag.MEMORY, Tag.COUNTER, Tag.RANGE, Tag.SITE), Varies.DATA),
     Tag.LOOP: Varies.ELEMENT,
     Tag.K: Varies.STEP,

@@ -2,6 +2,7 @@
 
 ranges    how far each index runs, and folds in their plainest shape
 cutting   which passes there are, and what goes through scratch memory
+attending the passes of attention, which come first; attention finds them, placing frames them
 schedule  those so far
 scanning  which scans a pass runs; affine makes those of recurrences
 framing   one pass as if it were an op with a frame

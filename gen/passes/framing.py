@@ -54,13 +54,13 @@ class Request:
     rides: bool = False  # the indices of any other fold are at their first values
 
 
-class _Meaning(NamedTuple):
+class Meaning(NamedTuple):
     node: Node
     axis: int = -1  # of the frame, if it is just the coordinate along that
     is_sure: bool = False  # it is never outside the axes in which it stands alone
 
 
-_Scope = Mapping[int, _Meaning]
+_Scope = Mapping[int, Meaning]
 
 
 class Crowded(Unsupported):
@@ -79,12 +79,12 @@ def frame_pass(
 ) -> Pass:
     """The op has `own` tensors. A tensor may be walked in several ways, if there is room."""
     try:
-        return _Framer(request, ranges, True, own).build(scalars)
+        return Framer(request, ranges, True, own).build(scalars)
     except Crowded:
-        return _Framer(request, ranges, False, own).build(scalars)
+        return Framer(request, ranges, False, own).build(scalars)
 
 
-class _Framer:
+class Framer:
     def __init__(self, request: Request, ranges: Ranges, walks: bool, own: int) -> None:
         self._request, self._ranges, self._make = request, ranges, ranges.graph.node
         self._walks = walks and request.frame is not None
@@ -110,7 +110,7 @@ class _Framer:
         recurs = any(node.do is Do.RECURRENCE or is_scan(node) for node in nodes)
         is_special = any(node.do in (Do.REDUCE, Do.SCAN, Do.MATMUL) for node in nodes)
         self._together = request.family is None and not recurs and not is_special
-        self._scope: dict[int, _Meaning] = {}
+        self._scope: dict[int, Meaning] = {}
 
     def build(self, scalars: Sequence[DType]) -> Pass:
         request = self._request
@@ -145,7 +145,7 @@ class _Framer:
         ranges, first, scope = self._ranges, len(self._views), {}
         for at, axis in enumerate(self._frame):
             coordinate = self._make(Do.AXIS, I64, number=at, varies=Varies.ELEMENT)
-            scope[axis.index] = _Meaning(ranges.call("add", axis.start, coordinate), is_sure=True)
+            scope[axis.index] = Meaning(ranges.call("add", axis.start, coordinate), is_sure=True)
         factors = [bare(ranges, factor) or factor for factor in product.factors]
         for factor in factors:
             tensor, dtype = self._views[0].tensor, held_as(ranges, factor)
@@ -175,10 +175,10 @@ class _Framer:
             coordinate = self._make(Do.INDEX, I64, ranges.number(at))
             (start,) = self._all([axis.start])
             node = ranges.call("add", start, coordinate)
-            self._scope[axis.index] = _Meaning(node, at if node is coordinate else -1)
+            self._scope[axis.index] = Meaning(node, at if node is coordinate else -1)
         if self._request.family is Family.UNEVEN:
             at = len(self._frame) if len(self._frame) < limits.RANK else -1
-            self._scope[self._request.over[0].number] = _Meaning(self._make(Do.POSITION, I64), at)
+            self._scope[self._request.over[0].number] = Meaning(self._make(Do.POSITION, I64), at)
 
     def _all(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
         return tuple(finish(self._node(node, self._scope)) for node in nodes)
@@ -225,7 +225,7 @@ class _Framer:
         return done
 
     def _read(self, node: Node, scope: _Scope) -> Task[Node]:
-        alone = [scope[a.number] if a.do is Do.NAMED else _Meaning(a) for a in node.args]
+        alone = [scope[a.number] if a.do is Do.NAMED else Meaning(a) for a in node.args]
         if self._walks and alone and all(each.axis >= 0 for each in alone):
             view = View(node.number, ViewKind.WALKED, tuple(each.axis for each in alone))
             return self._make(Do.INPUT, node.type, number=self._input(view))
@@ -243,7 +243,7 @@ class _Framer:
         ranges, (term, *spans) = self._ranges, node.args
         self._loops |= dict.fromkeys(ranges.name(span.number) for span in spans)
         if self._request.rides:
-            starts = {axis.index: _Meaning(axis.start, is_sure=True) for axis in self._frame}
+            starts = {axis.index: Meaning(axis.start, is_sure=True) for axis in self._frame}
             scope = {**scope, **{number: starts[number] for number in bits(node.free & self._kept)}}
         is_outermost = all(scope[number] == self._scope.get(number) for number in bits(node.free))
         if is_outermost and node.free == self._kept and tuple(spans) == self._reduced:
@@ -269,10 +269,10 @@ class _Framer:
                     [ranges.number(0), its.own.extent],
                     ranges.call("add", start, counter),
                 )
-                inner[span.number] = _Meaning(index, is_sure=its.runs is Runs.FIXED)
+                inner[span.number] = Meaning(index, is_sure=its.runs is Runs.FIXED)
             else:
                 bounds = yield from self._each(span.args, inner)
-                inner[span.number] = _Meaning(counter, is_sure=True)
+                inner[span.number] = Meaning(counter, is_sure=True)
             counters.append(self._make(Do.RANGE, I64, *bounds, number=counter.number))
         mask = self._mask(spans) if together else None
         parts = yield from self._each([term, mask] if mask else [term], inner)
@@ -286,7 +286,7 @@ class _Framer:
         first, terms = call("mul", self._make(Do.NAMED, I64), step), []
         for way in range(ways):
             at = call("add", first, ranges.number(way))
-            meaning = _Meaning(call("add", axis.start, at), is_sure=not way)
+            meaning = Meaning(call("add", axis.start, at), is_sure=not way)
             term = yield self._node(node.args[0], {**scope, index: meaning})
             nothing = self._nothing(node.name.replace("arg", "a"), term.type)
             terms.append(ranges.select(call("lt", at, axis.extent), term, nothing) if way else term)

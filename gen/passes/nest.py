@@ -8,7 +8,7 @@ from itertools import chain
 from gen.dtypes import BOOL
 from gen.graph import mask_of, reachable
 from gen.ir import Do, Form, Indexed, Node, Op, Requirement
-from gen.passes.cutting import Cutter
+from gen.passes.attending import Attender
 from gen.passes.framing import Output
 from gen.passes.ranges import Ranges
 from gen.passes.work import Axis, Choice, Family, Pass, Scratch, Unsupported, ViewKind
@@ -53,11 +53,11 @@ def build_nest(op: Op, form: Form, indexed: Indexed) -> Nest:
     places = [[next(simple) for _ in place] for place in indexed.places]
 
     scratch: list[Scratch] = []
-    apart = Cutter(op, form, ranges, scratch, fuses=False)
+    apart = Attender(op, form, ranges, scratch, fuses=False)
     _cut(apart, ranges, results, checks, places, indexed.write)
     passes = apart.passes
     if apart.cheap:
-        fused = Cutter(op, form, ranges, scratch, fuses=True)
+        fused = Attender(op, form, ranges, scratch, fuses=True)
         _cut(fused, ranges, results, checks, places, indexed.write)
         holds = reduce(partial(ranges.call, "and"), dict.fromkeys(apart.cheap))
         choice = Choice(holds, "where storing its inner folds would not pay")
@@ -101,7 +101,7 @@ def _is_plain(place: Sequence[Node]) -> bool:
 
 
 def _cut(
-    cutter: Cutter,
+    cutter: Attender,
     ranges: Ranges,
     results: Sequence[Node],
     checks: Sequence[Requirement],
@@ -120,7 +120,13 @@ def _cut(
                 old = ranges.graph.node(Do.READ, value.type, *place, number=output)
                 value = ranges.call(_JOINS[write][value.type is BOOL], old, value)
             plain.append(Output(output, cutter.axes([node.number for node in place]), value))
-    cutter.write(plain, replaces=write == "=")
+    others = [
+        node
+        for n, place in enumerate(places)
+        if not _is_plain(place)
+        for node in (results[n], *place)
+    ]
+    cutter.write(cutter.attend(plain, others), replaces=write == "=")
     for output, (place, value) in enumerate(zip(places, results, strict=True)):
         if not _is_plain(place):
             cutter.scatter(output, place, value, write)

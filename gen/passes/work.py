@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, IntEnum
 
 from gen.dtypes import DType
 from gen.graph import Varies, reachable
 from gen.ir import Do, Node, Requirement
 
-Family = Enum("Family", "MAP ROWS PRODUCT WINDOW UNEVEN SCATTER SCAN")  # as OKL_FAMILY_*
+Family = Enum("Family", "MAP ROWS PRODUCT WINDOW UNEVEN SCATTER SCAN ATTENTION")  # as OKL_FAMILY_*
 ViewKind = Enum("ViewKind", "WHOLE WALKED REST")  # as okl_view_kind
 Rule = Enum("Rule", "AGREE HOLD_IT CUT_IT")  # as okl_axes_rule
 
@@ -30,6 +30,36 @@ class Multiplied:
     rides: bool  # its other folds have one value each
 
 
+class At(IntEnum):
+    """The entries of a place in a pass of attention, as OKL_AT_*."""
+
+    KEY = 0
+    COLUMN = 1
+    QUERY = 2
+    HEAD = 3
+    OUTER = 4
+    FIRST = 10
+    END = 11
+
+
+@dataclass(frozen=True)
+class Side:
+    value: Node
+    dtype: DType  # that it is loaded as, or converted to
+    read: Node | None  # if it is one read and no more; of an output, a read of what it writes
+
+
+@dataclass(frozen=True)
+class Attended:
+    """As okl_attention_code. Do.AXIS is an entry of a place."""
+
+    sides: tuple[Side, ...]
+    bounds: tuple[Node, ...]  # of a row's keys
+    score: Node
+    sizes: dict[str, Node]  # by their fields in okl_attention_sizes
+    outer: tuple[Node, ...]
+
+
 @dataclass(frozen=True)
 class Work:
     """What one okl_code does. Do.META describes the call's tensors, and all else counts its own."""
@@ -46,6 +76,7 @@ class Work:
     aim: tuple[Node, ...] = ()  # a row's first position and its end, or a scatter's subscripts
     write: str = "="
     product: Multiplied | None = None
+    attention: Attended | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -109,7 +109,8 @@ typedef enum {
     OKL_FAMILY_WINDOW,
     OKL_FAMILY_UNEVEN,
     OKL_FAMILY_SCATTER,
-    OKL_FAMILY_SCAN
+    OKL_FAMILY_SCAN,
+    OKL_FAMILY_ATTENTION
 } okl_family_tag;
 
 /* How a scatter's value meets what the output holds. */
@@ -172,7 +173,8 @@ typedef struct okl_step {
     int32_t end;
     okl_write write;
 
-    const struct okl_factors *factors; /* NULL for matmul */
+    const struct okl_factors *factors;          /* NULL for matmul */
+    const struct okl_attention_code *attention; /* all that a step of that family has */
 } okl_step;
 
 /* The code of all the forms of an op that compute alike. */

@@ -41,6 +41,7 @@ __attribute__((used)) static void okl__refuse_finite_maths(float x) {
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 
 #include <math.h>
+#include <opkiln/attention.h>
 #include <opkiln/indices.h>
 
 /* Under -ffp-contract=fast, Clang fuses a * b + c whatever the pragmas say, and gives no sign of it

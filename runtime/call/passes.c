@@ -92,7 +92,7 @@ static bool has_work(const okl_job *job, const okl_pass *pass) {
     const bool puts = step->family == OKL_FAMILY_SCATTER || (scans && step->aim.run[0]);
     if (puts && !has_elements(job->facts.placed[1])) return false;
     const bool has_rows = step->family == OKL_FAMILY_ROWS || (scans && !puts);
-    if (!has_rows && !step->factors && pass->frame.rank >= 0)
+    if (!has_rows && !step->factors && !step->attention && pass->frame.rank >= 0)
         return has_elements(&job->facts.frame);
     for (int i = 0; i < job->out_count; i++)
         if (has_elements(job->facts.placed[i])) return true;

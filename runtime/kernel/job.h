@@ -4,6 +4,7 @@
 #include "base/integers.h"
 #include "device/tensor.h"
 
+#include <opkiln/attention.h>
 #include <opkiln/indices.h>
 
 typedef struct {

@@ -160,6 +160,7 @@ char *okl__source(const void *request) {
     fputc('\n', w.out);
     put_code(w.out, code->text);
     if (w.job->step->factors) put_code(w.out, w.job->step->factors->text);
+    if (w.job->step->attention) put_code(w.out, w.job->step->attention->text);
     fprintf(w.out, "#define okl_part %s_%s\n", code->name,
             w.job->step->condition ? "check" : "map");
     if (w.job->step->aim.run[0]) fprintf(w.out, "#define okl_aim %s_aim\n", code->name);

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from gen.back.c.attention import attention_table
 from gen.back.c.cpu_factors import cpu_fields
 from gen.back.c.product import raw_words
 from gen.back.c.text import c_string, mask, table
@@ -53,7 +54,7 @@ def _step(step: Step, name: str, joined: str) -> str:
     found: dict[str, object] = {
         "family": f"OKL_FAMILY_{step.family.name}",
         "walked": mask(step.operands(*step.parts.values()) | {step.position} - {0}),
-        "map": parts["check" if condition else "map"],
+        "map": parts.get("check" if condition else "map"),
         "condition": condition and c_string(condition),
         "check_slot": condition and min(step.map.stores),
         "stage_count": len(stages),
@@ -71,6 +72,7 @@ def _step(step: Step, name: str, joined: str) -> str:
         "end": step.end,
         "write": _WRITES.get(step.write),
         "factors": step.factors and _factors(step.factors, name),
+        "attention": step.attention and attention_table(step.attention, name),
     }
     return ",\n         ".join(f".{field} = {value}" for field, value in found.items() if value)
 

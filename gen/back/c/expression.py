@@ -36,6 +36,7 @@ _PATTERNS = {
     Tag.INSIDE: "(u64){0} < (u64){1}",
     Tag.INSIDE_NEAR: "(okl_offset){0} < (okl_offset){1}",
     Tag.READ: "OKL_READ({v.type}, {v.number}, {args})",
+    Tag.ARGUMENT: "{v.name}",
     Tag.AXIS: "at[{v.number}]",
     Tag.ELEMENT: "OKL_ELEMENT({v.number}, span{0}, {1})",
     Tag.MERGE: "u32_merge({args})",

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
 
+from gen.back.c.attention import Written, write_attention
 from gen.back.c.cpu_factors import CpuFactor, cpu_factors
 from gen.back.c.descriptor import fields
 from gen.back.c.nest import measure_body, nest_tables
@@ -36,6 +37,7 @@ class Listing:
     measure: list[str]
     fields: dict[str, object]
     inner: list["Listing"]  # the codes that it names, each after those that that one does
+    attention: Written | None
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, List
     functions, factors = {}, []
     if its := code.factors and code.factors.factors:
         functions, factors = device_functions(its, code.uniforms), cpu_factors(its, code.uniforms)
+    attends = code.steps[-1].attention if code.steps else None
+    attention = write_attention(attends, code.uniforms) if attends else None
     prepare, measure = prepare_body(code), measure_body(passes) if passes else []
     inner = [
         _list(each, None, f"{name}__{number}", listings)
@@ -92,14 +96,24 @@ def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, List
         nest = {"nest": nest_tables(passes, own, list(map(called, inner)))} if passes else {}
         return fields(code, own, called(twin) if twin else "") | nest
 
-    product = (functions, factors) if functions else ()
-    nameless = parts, *product, prepare, measure, all_fields("", attrgetter("hash"))
+    others = (functions, factors) if functions else (attention,) if attention else ()
+    nameless = parts, *others, prepare, measure, all_fields("", attrgetter("hash"))
     hash = hashlib.sha256(repr(nameless).encode()).hexdigest()[:16]
     if hash not in listings:
         named = all_fields(name, attrgetter("name"))
         needed = [twin] if twin else [one for each in inner for one in (*each.inner, each)]
         listings[hash] = Listing(
-            name, hash, parts, code.on_cpu, factors, functions, prepare, measure, named, needed
+            name,
+            hash,
+            parts,
+            code.on_cpu,
+            factors,
+            functions,
+            prepare,
+            measure,
+            named,
+            needed,
+            attention,
         )
     return listings[hash]
 

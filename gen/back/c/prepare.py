@@ -44,13 +44,21 @@ def prepare_body(code: Code) -> list[str]:
 
 
 def uniform_stores(array: str, value: Value, first: int, name: str) -> list[str]:
-    pack = _PACK.get(value.type.real, "(u64){}")
     components = (".re", ".im") if value.type.kind is Kind.COMPLEX else ("",)
-    return [f"{array}[{n}] = {pack.format(name + c)};" for n, c in enumerate(components, first)]
+    words = (to_word(value.type.real, name + component) for component in components)
+    return [f"{array}[{n}] = {word};" for n, word in enumerate(words, first)]
+
+
+def to_word(type: DType, value: str) -> str:
+    return _PACK.get(type, "(u64){}").format(value)
+
+
+def from_word(type: DType, word: str) -> str:
+    return _UNPACK.get(type, f"({type}){{}}").format(word)
 
 
 def load_uniform(type: DType, word: int) -> str:
     real = type.real
     if type.kind is Kind.COMPLEX:
         return f"{real}_complex({load_uniform(real, word)}, {load_uniform(real, word + 1)})"
-    return _UNPACK.get(type, f"({type}){{}}").format(f"OKL_UNIFORM({word})")
+    return from_word(type, f"OKL_UNIFORM({word})")

@@ -1,0 +1,184 @@
+"""The functions of a step of attention; include/opkiln/attention.h says what they mean."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gen.back.folds import fuse
+from gen.back.lower import Lowering
+from gen.back.part import cost_of
+from gen.back.sites import offsets_of
+from gen.back.values import MEMORY, Tag, Value, Values
+from gen.dtypes import F64, I32, I64, DType, Kind
+from gen.graph import Varies, reachable
+from gen.linear import Linear
+from gen.passes.work import At, Side, Work
+
+FIRST_OUTPUT = 3  # of the sides: OKL_RESULTS
+_MOST_HELD = 12  # OKL_MOST_HELD
+
+
+@dataclass(frozen=True)
+class Line:
+    """Where the columns of a side lie."""
+
+    tensor: int
+    across: int
+    along: int
+    subscripts: list[Value]  # of the first
+    offset: Value
+
+
+@dataclass(frozen=True)
+class LoweredSide:
+    element: Value
+    dtype: int  # its place in the table
+    line: Line | None
+
+
+@dataclass(frozen=True)
+class Attention:
+    type: DType
+    sides: list[LoweredSide]
+    held: list[Value]  # what `begin` works out: the range, then what a row's scores share
+    score: Value
+    scale: Value  # NaN unless the score is its product times this
+    sizes: dict[str, Value]  # by their fields in okl_attention_sizes
+    outer: list[Value]
+
+    @property
+    def roots(self) -> list[Value]:
+        """Of what kernels work out."""
+        lines = [side.line for side in self.sides if side.line]
+        places = [value for line in lines for value in (*line.subscripts, line.offset)]
+        return [*(side.element for side in self.sides), *places, *self.held, self.score, self.scale]
+
+    @property
+    def score_cost(self) -> int:
+        values = reachable([self.score], lambda value: value not in self.held)
+        return cost_of(v for v in values if v.varies and v.do is not Tag.ARGUMENT)
+
+
+def lower_attention(work: Work, lowered: Lowering) -> Attention:
+    assert work.attention
+    make, its = lowered.make, work.attention
+    score, scale = _scaled(make, lowered.value(its.score))
+    score = _ahead(make, score)
+    by_key = _depending(score, {make.node(Tag.AXIS, I64, number=At.KEY)}, Tag.ARGUMENT)
+    (score,) = fuse(make, [score], by_key.__contains__)
+    elements = [
+        *(lowered.value(side.value) for side in its.sides[:FIRST_OUTPUT]),
+        *lowered.results.values(),
+    ]
+    sides = [
+        LoweredSide(element, _entry(lowered, side), _line(lowered, side, number))
+        for number, (side, element) in enumerate(zip(its.sides, elements, strict=True))
+    ]
+    sizes = {name: lowered.value(node) for name, node in its.sizes.items()}
+    sizes["scale"] = scale if scale.type is F64 else make.node(Tag.CONVERT, F64, scale)
+    held = [*map(lowered.value, its.bounds), *_shared(make, score)]
+    outer = list(map(lowered.value, its.outer))
+    return Attention(score.type, sides, held, score, scale, sizes, outer)
+
+
+def _entry(lowered: Lowering, side: Side) -> int:
+    return side.read.number if side.read else lowered.entry(side.dtype)
+
+
+def _line(lowered: Lowering, side: Side, number: int) -> Line | None:
+    if not side.read:
+        return None
+    make, read = lowered.make, lowered.value(side.read)
+    column = make.node(Tag.AXIS, I64, number=At.COLUMN)
+    row = make.node(Tag.AXIS, I64, number=At.KEY if number in (1, 2) else At.QUERY)
+    steps = offsets_of(read) if side.read.args else []
+    subscripts = [step.args[0] for step in steps]
+    across = [axis for axis, each in enumerate(subscripts) if column in reachable([each])]
+    along = [axis for axis, each in enumerate(subscripts) if row in reachable([each])]
+    if across[1:] or any(subscripts[axis] is not column for axis in across):
+        return None
+    is_even = len(along) == 1 and _weight(make, subscripts[along[0]], row) == 1
+    offset = make.literal(I64, 0)
+    for step in (step for step in steps if step.args[0] is not column):
+        offset = make.call("add", offset, make.call("mul", *step.args[:2]))
+    if number < FIRST_OUTPUT:
+        offset = make.select(read.args[2], offset, make.literal(I64, -(2**63)))
+    firsts = [make.literal(I64, 0) if each is column else each for each in subscripts]
+    return Line(
+        read.number, across[0] if across else -1, along[0] if is_even else -1, firsts, offset
+    )
+
+
+def _weight(make: Values, total: Value, term: Value) -> int | None:
+    """How fast an i64 rises with another; None if not evenly."""
+    products = Linear(make, Tag.LITERAL, Tag.CALL).expand(total)
+    others = [factor for factors in products if factors != (term,) for factor in factors]
+    return None if term in reachable(others) else products.get((term,), 0)
+
+
+def _scaled(make: Values, score: Value) -> tuple[Value, Value]:
+    """The numbers that multiply or divide a score one after another become one factor."""
+    by_product = _depending(score, set(), Tag.ARGUMENT)
+    one = make.literal(score.type, 1)
+
+    def split(value: Value) -> tuple[Value, Value]:
+        is_scaled = value.name == "mul" and not value.args[0].varies
+        return (value.args[0], value.args[1]) if is_scaled else (make.literal(value.type, 1), value)
+
+    def gather(value: Value) -> Value:
+        if value.name not in ("mul", "div") or value.type.kind is not Kind.FLOAT:
+            return value
+        rest, by = value.args[:: -1 if value.name == "mul" and value.args[1].varies else 1]
+        if by.varies:
+            return value
+        factor, rest = split(rest)
+        is_plain = value.name == "mul" and factor is make.literal(value.type, 1)
+        return make.call("mul", by if is_plain else make.call(value.name, factor, by), rest)
+
+    (score,) = make.rewrite([score], gather, by_product.__contains__)
+    factor, rest = split(score)
+    return score, factor if rest.do is Tag.ARGUMENT else make.literal(one.type, math.nan)
+
+
+def _ahead(make: Values, score: Value) -> Value:
+    """The score of a key a little ahead. Its number is converted to a float just once for all."""
+    key, ahead = make.node(Tag.AXIS, I64, number=At.KEY), make.node(Tag.ARGUMENT, I32, name="ahead")
+    new = {key: make.call("add", key, make.node(Tag.WIDEN, I64, ahead))}
+    for value in reachable([score]):
+        if value.do is not Tag.CONVERT or value.type.kind is not Kind.FLOAT:
+            continue
+        (whole,) = value.args
+        signed = whole.args[0] if whole.do is Tag.CALL and whole.name == "abs" else whole
+        if signed.type is I64 and (weight := _weight(make, signed, key)) in (1, -1):
+            parts = (make.node(Tag.CONVERT, value.type, each) for each in (signed, ahead))
+            near = make.call("add" if weight == 1 else "sub", *parts)
+            new[value] = near if signed is whole else make.call("abs", near)
+    return make.replace([score], new)[0]
+
+
+def _depending(root: Value, on: set[Value], kind: Tag) -> set[Value]:
+    found = set(on)
+    for value in reachable([root]):
+        if value.do is kind or not found.isdisjoint(value.args):
+            found.add(value)
+    return found
+
+
+def _shared(make: Values, score: Value) -> Sequence[Value]:
+    """What a score takes from its row alone. Reads come first, as no compiler moves those."""
+    by_key = _depending(score, {make.node(Tag.AXIS, I64, number=At.KEY)}, Tag.ARGUMENT)
+    needed = [
+        score,
+        *(arg for value in reachable([score]) if value in by_key for arg in value.args),
+    ]
+    shared = [
+        value
+        for value in dict.fromkeys(needed)
+        if value not in by_key
+        and value.varies & (Varies.ELEMENT | Varies.DATA)
+        and value.do is not Tag.AXIS
+        and value.type is not MEMORY
+        and value.type.kind is not Kind.COMPLEX
+    ]
+    shared.sort(key=lambda value: not value.varies & Varies.DATA)
+    return shared[:_MOST_HELD]

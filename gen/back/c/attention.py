@@ -1,0 +1,83 @@
+"""Writes the functions of a step of attention, and the okl_attention_code that lists them.
+
+runtime/families/attention/shared.j2 says what each is for.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from gen.back.attention import FIRST_OUTPUT, Attention
+from gen.back.c.prepare import from_word, host_values, to_word
+from gen.back.c.product import Function
+from gen.back.c.statements import Names, Statements
+from gen.back.uniforms import Uniforms
+from gen.back.values import Value
+from gen.graph import reachable
+from gen.passes.work import At
+from gen.scopes import Scopes
+
+_PLACE, _UNUSED = "OKL_LANES *e, const i64 *at", "(void)e, (void)at;"
+
+
+class Written(NamedTuple):
+    type: str
+    side_count: int
+    everywhere: dict[str, Function]
+    on_devices: dict[str, Function]
+    measure: list[str]
+
+
+def write_attention(its: Attention, uniforms: Uniforms) -> Written:
+    def defined(roots: Sequence[Value], known: Mapping[Value, str]) -> tuple[list[str], Names]:
+        names = dict(known)
+        values = reachable(roots, lambda value: value not in uniforms.words and value not in known)
+        write = Statements(uniforms, Scopes(roots), values)
+        return write.define([value for value in values if value not in known], names), names
+
+    def giving(value: Value, takes: str, unused: str, known: Mapping[Value, str]) -> Function:
+        lines, names = defined([value], known)
+        return Function(value.type.name, takes, [unused, *lines, f"return {names[value]};"])
+
+    real, held = its.type.name, list(enumerate(its.held, At.FIRST))
+    lines, names = defined(its.held, {})
+    stores = [f"at[{n}] = (i64){to_word(value.type, names[value])};" for n, value in held]
+    everywhere = {
+        "begin": Function("void", "OKL_LANES *e, i64 *at", ["(void)e;", *lines, *stores]),
+        "score": giving(
+            its.score,
+            f"{_PLACE}, i32 ahead, {real} product",
+            "(void)e, (void)at, (void)ahead, (void)product;",
+            {value: from_word(value.type, f"at[{n}]") for n, value in held[2:]},
+        ),
+    }
+    on_devices = {"scale": giving(its.scale, "OKL_LANES *e", "(void)e;", {})}
+    for n, side in enumerate(its.sides):
+        takes, unused = _PLACE, _UNUSED
+        if n >= FIRST_OUTPUT:
+            takes += f", {real} mean, {real} log_sum"
+            unused = "(void)e, (void)at, (void)mean, (void)log_sum;"
+        everywhere[f"element{n}"] = giving(side.element, takes, unused, {})
+        if side.line:
+            everywhere[f"line{n}"] = giving(side.line.offset, _PLACE, _UNUSED, {})
+            lines, names = defined(side.line.subscripts, {})
+            lines += [f"to[{d}] = {names[each]};" for d, each in enumerate(side.line.subscripts)]
+            on_devices[f"locate{n}"] = Function("void", f"{_PLACE}, i64 *to", [_UNUSED, *lines])
+    lines, names = host_values([*its.sizes.values(), *its.outer])
+    lines += [f"to->{field} = {names[value]};" for field, value in its.sizes.items()]
+    lines += [f"to->outer[{n}] = {names[value]};" for n, value in enumerate(its.outer)]
+    return Written(real, len(its.sides), everywhere, on_devices, lines)
+
+
+def attention_table(its: Attention, name: str) -> str:
+    sides = []
+    for n, side in enumerate(its.sides):
+        line = side.line
+        lies = f"{line.tensor}, {line.across}, {line.along}, {name}_line{n}" if line else ""
+        sides.append(f"{{{side.dtype}, {lies or '-1, -1, -1, NULL'}, {name}_columns{n}}}")
+    numbers = f"{its.type.enum}, {len(its.outer)}, {len(sides)}, {its.score_cost}"
+    functions = f"{name}_sizes, {name}_begin, OKL_CLONES({name}_scores)"
+    rows = ",\n              ".join(sides)
+    return (
+        f"&(const okl_attention_code){{{numbers}, {functions},\n"
+        f"             {{{rows}}},\n             {name}_functions}}"
+    )
