@@ -16,6 +16,7 @@ typedef struct {
     options o;
     tokenizer t;
     model m;
+    okl_graph *step;        /* makes one token */
     int64_t *text, prompt; /* the host's copy, and how many of its tokens were given */
 } job;
 
@@ -47,6 +48,13 @@ static void take_in_prompt(job *j, uint64_t seed) {
     for (int64_t left = j->prompt; left > 0; left -= MOST_FED)
         feed(m, left < MOST_FED ? left : MOST_FED);
     choose(m, j->o.draw);
+}
+
+static void record_step(job *j) {
+    check(okl_record(j->m.ctx));
+    feed(&j->m, 1);
+    choose(&j->m, j->o.draw);
+    check(okl_record_end(j->m.ctx, &j->step));
 }
 
 static void print_id(const model *m, int64_t token) {
@@ -83,7 +91,7 @@ static void generate(job *j, uint64_t seed) {
     for (int64_t burst = 1; goes_on && made < j->o.wanted;) {
         const double before = seconds();
         const int64_t count = burst < j->o.wanted - made ? burst : j->o.wanted - made;
-        for (int64_t i = 0; i < count; i++) feed(&j->m, 1), choose(&j->m, j->o.draw);
+        for (int64_t i = 0; i < count; i++) check(okl_replay(j->step));
         goes_on = show(j, j->prompt + made, count);
         made += count;
         if (seconds() - before < BURST && !j->o.ids) burst *= 2;
@@ -109,7 +117,9 @@ int main(int argc, char **argv) {
     check(okl_open(&ctx, j.o.device));
     j.o.how.positions = j.prompt + j.o.wanted;
     j.m = load_model(ctx, j.o.folder, c, j.o.how);
+    record_step(&j);
     for (int64_t round = 0; round < j.o.rounds; round++) generate(&j, (uint64_t)(j.o.seed + round));
+    okl_graph_free(j.step);
     okl_close(ctx);
     free(j.m.layers);
     free(j.text);
