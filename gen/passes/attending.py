@@ -32,7 +32,7 @@ class Attender(Cutter):
                     self._store([output], dtype)
             else:
                 try:
-                    left = self._attention(found, left, self._now(others))
+                    left = self._attention(found, left, others)
                 except Crowded:
                     refused.add(found.mean)
 
@@ -55,47 +55,35 @@ class Attender(Cutter):
         self, its: Attention, left: list[Output], others: Sequence[Node]
     ) -> list[Output]:
         """It writes the op's own outputs where nothing else needs what it works out."""
+        self._stored |= its.by_hand
         now = [each._replace(value=self._now([each.value])[0]) for each in left]
-        rows, own = its.log_sums[0].free, {its.mean, *its.log_sums}
-        result = self._direct(now, its.mean.free, {its.mean}, own, its)
-        summary = self._direct([o for o in now if o != result], rows, {*its.log_sums}, own, its)
-
-        def needs(*direct: Output | None) -> set[Node]:
-            rest = [*others, *(each.value for each in now if each not in direct)]
-            return own.intersection(reachable(rest, lambda node: node not in own))
-
-        if its.mean in needs(result, summary):
-            result = None
-        if needs(result, summary) - {its.mean}:
-            summary = None
-        wanted = needs(result, summary)
-        column = [] if its.roles.column is None else [its.roles.column]
-        stored, outputs = dict[Node, Node](), []
-        for direct, values, axes in (
-            (result, [its.mean], self.axes([*bits(rows), *column])),
-            (summary, [each for each in its.log_sums if each in wanted], self.axes(bits(rows))),
-        ):
-            if not direct and values:
-                direct = Output(self._reserve(its.mean.type, axes), axes, values[0])
-                stored |= dict.fromkeys(values, self._read(direct.tensor, axes, its.mean.type))
-            outputs += [direct] if direct else []
+        own = its.mean, its.log_sum
+        direct = {value: output for value in own if (output := _direct(now, value, own))}
+        rows, stored, outputs = bits(its.log_sum.free), dict[Node, Node](), list[Output]()
+        for value in own:  # the mean comes first, since its output may read the other
+            rest = [*self._now(others), *(o.value for o in now if o not in direct.values())]
+            if value in reachable(rest, lambda node: node not in own):
+                direct.pop(value, None)
+                axes = self.axes([*rows, *bits(value.free & ~its.log_sum.free)])
+                outputs.append(Output(self._reserve(value.type, axes), axes, value))
+                stored[value] = self._read(outputs[-1].tensor, axes, value.type)
+            elif value in direct:
+                outputs.append(direct[value])
         framer = AttentionFramer(its, outputs, self._ranges)
         self.passes.append(framer.build(self._form.dtypes[self._own :]))
         self._stored |= stored
         return [each for each, is_now in zip(left, now, strict=True) if is_now not in outputs]
 
-    def _direct(
-        self, outputs: Sequence[Output], indices: int, of: set[Node], own: set[Node], its: Attention
-    ) -> Output | None:
-        """The first with those indices that is a plain function of one of those values."""
-        for output in outputs:
-            nodes = reachable([output.value], lambda node: node not in own)
-            if (
-                indices_of(filter(None, output.axes)) == indices
-                and output.value.type is its.mean.type
-                and not of.isdisjoint(nodes)
-                and (its.mean in of or its.mean not in nodes)
-                and not any(has_loop(node) for node in nodes if node not in own)
-            ):
-                return output
-        return None
+
+def _direct(outputs: Sequence[Output], value: Node, own: Sequence[Node]) -> Output | None:
+    """The first with the indices of the mean, or of the log sum, that is a plain function of it."""
+    for output in outputs:
+        nodes = reachable([output.value], lambda node: node not in own)
+        if (
+            indices_of(filter(None, output.axes)) == value.free
+            and output.value.type is value.type
+            and next((each for each in own if each in nodes), None) is value
+            and not any(has_loop(node) for node in nodes if node not in own)
+        ):
+            return output
+    return None

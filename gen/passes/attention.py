@@ -1,11 +1,12 @@
 """Finds the sums that weigh values by the softmax of a product."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
 from gen.dtypes import I64, Kind
-from gen.graph import bits, mask_of, reachable
+from gen.graph import bits, is_in_step, mask_of, reachable
 from gen.ir import Do, Node
 from gen.passes.ranges import Ranges, Runs, is_scan
 
@@ -27,7 +28,8 @@ class Roles:
 @dataclass(frozen=True)
 class Attention:
     mean: Node  # the sum
-    log_sums: tuple[Node, ...]  # the ways to write logsumexp of its scores
+    log_sum: Node  # logsumexp of its scores
+    by_hand: dict[Node, Node]  # the plain way to write that, in terms of it
     score: Node
     product: Node  # the fold in that
     constants: tuple[Node, ...]  # the factors of its term that stay the same along the depth
@@ -44,27 +46,25 @@ class Attention:
 
 
 def find_attention(ranges: Ranges, fold: Node) -> Attention | None:
-    if not _is_sum(fold) or ranges.of[fold.args[1].number].is_sparse:
+    if not _is_sum(fold) or is_in_step(fold) or ranges.of[fold.args[1].number].is_sparse:
         return None
     if not (weighed := _weighed(fold)):
         return None
     top, total, values = weighed
     score, key = top.args[0], fold.bound
-    within = reachable([score], lambda node: node.do is not Do.FOLD)
-    products = [node for node in within if node.do is Do.FOLD and node.free & key]
-    if len(products) != 1 or not _is_sum(product := products[0]) or product.type is not fold.type:
+    sums = filter(_is_sum, reachable([score], lambda node: node.do is not Do.FOLD))
+    products = [(each, parts) for each in sums if all((parts := _factors(ranges, each, key))[:2])]
+    if len(products) != 1:
         return None
-    leaves, depth = _leaves(product.args[0]), product.bound
-    queries = [leaf for leaf in leaves if leaf.free & depth and not leaf.free & key]
-    keys = [leaf for leaf in leaves if leaf.free & depth and leaf.free & key]
-    if not queries or not keys or not _are_fixed(ranges, fold.free | depth):
+    product, (queries, keys, constants) = products[0]
+    if product.type is not fold.type or not _are_fixed(ranges, fold.free | product.bound):
         return None
     q, k, v = (reduce(partial(ranges.call, "mul"), side) for side in (queries, keys, values))
     if not (roles := _roles(ranges, fold, top, (q, k, v))):
         return None
-    constants = tuple(leaf for leaf in leaves if not leaf.free & depth)
-    log_sums = _log_sums(ranges, top, total)
-    return Attention(fold, log_sums, score, product, constants, (q, k, v), roles)
+    log_sum = _log_sum(ranges, top, total)
+    by_hand = _by_hand(ranges, top, total, log_sum)
+    return Attention(fold, log_sum, by_hand, score, product, tuple(constants), (q, k, v), roles)
 
 
 def has_loop(node: Node) -> bool:
@@ -106,6 +106,20 @@ def _leaves(term: Node) -> list[Node]:
     return leaves
 
 
+def _factors(ranges: Ranges, fold: Node, key: int) -> tuple[list[Node], list[Node], list[Node]]:
+    """Those of its term that are the query's, that are the key's, and that it does not fold."""
+    term, divisors = fold.args[0], []
+    if _is_call(term, "div") and not term.args[1].free & fold.bound:
+        one = ranges.graph.node(Do.CONST, term.type, value=1.0)
+        term, divisors = term.args[0], [ranges.call("div", one, term.args[1])]
+    leaves = _leaves(term)
+    return (
+        [leaf for leaf in leaves if leaf.free & fold.bound and not leaf.free & key],
+        [leaf for leaf in leaves if leaf.free & fold.bound and leaf.free & key],
+        [leaf for leaf in leaves if not leaf.free & fold.bound] + divisors,
+    )
+
+
 def _weighed(fold: Node) -> tuple[Node, Node, list[Node]] | None:
     """Of a term with `e * (1 / sum(e))` or `e / sum(e)` in it, where e = exp(s - amax(s)): that
     amax, that sum, and the other factors."""
@@ -130,8 +144,8 @@ def _weighed(fold: Node) -> tuple[Node, Node, list[Node]] | None:
     return None
 
 
-def _log_sums(ranges: Ranges, top: Node, total: Node) -> tuple[Node, ...]:
-    """As the catalogue has it, and the plain way."""
+def _log_sum(ranges: Ranges, top: Node, total: Node) -> Node:
+    """As the catalogue has it."""
     call, make, type = ranges.call, ranges.graph.node, top.type
     power, span = total.args
     zero, one = (make(Do.CONST, type, value=value) for value in (0.0, 1.0))
@@ -141,7 +155,13 @@ def _log_sums(ranges: Ranges, top: Node, total: Node) -> tuple[Node, ...]:
         for term in (ranges.select(is_top, zero, power), make(Do.CONVERT, type, is_top))
     )
     finite = call("add", top, call("log1p", call("add", others, call("sub", tops, one))))
-    return ranges.select(call("isinf", top), top, finite), call("add", top, call("log", total))
+    return ranges.select(call("isinf", top), top, finite)
+
+
+def _by_hand(ranges: Ranges, top: Node, total: Node, log_sum: Node) -> dict[Node, Node]:
+    call, nan = ranges.call, ranges.graph.node(Do.CONST, top.type, value=math.nan)
+    is_lost = call("and", call("isinf", log_sum), call("lt", *total.args[1].args))
+    return {call("add", top, call("log", total)): ranges.select(is_lost, nan, log_sum)}
 
 
 def _roles(ranges: Ranges, fold: Node, top: Node, sides: Sequence[Node]) -> Roles | None:

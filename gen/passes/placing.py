@@ -43,7 +43,7 @@ class AttentionFramer(Framer):
         has_keys = ranges.call("lt", self._entry(At.FIRST), self._entry(At.END))
         mean = ranges.select(has_keys, mean, self._make(Do.CONST, real, value=0.0))
         product = reduce(partial(ranges.call, "mul"), self._all(its.constants), product)
-        self._sums = {its.product: product, its.mean: mean, **dict.fromkeys(its.log_sums, log_sum)}
+        self._sums = {its.product: product, its.mean: mean, its.log_sum: log_sum}
         results = self._all([output.value for output in request.outputs])
         sides = list(map(self._side, its.sides))
         for number, (output, value) in enumerate(zip(request.outputs, results, strict=True)):
