@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 
 from . import inputs
+from .attention import ATTENTION
 from .exact import exact, mpfr
 from .judge import Answer, Call, compute_type, format_of, least_normal
 from .sums import PRODUCTS, REDUCERS, log_of_sum
@@ -176,4 +177,5 @@ INDEXED: dict[str, Callable[[Generator, str, int], Iterator[Call]]] = {
     "csr_matmul": partial(_sparse, width=(4,)),
     "index_add": _index_add,
     "cross_entropy": _cross_entropy,
+    **ATTENTION,
 }

@@ -7,6 +7,7 @@ import gguf_support
 import numpy as np
 import torch
 import torch.nn.functional as F
+from torch.nn.attention.bias import causal_lower_right
 
 from opkiln import DTYPE_NAMES
 
@@ -38,6 +39,12 @@ def _linear(format: str) -> Callable[..., Any]:
         return F.linear(x, torch.from_numpy(gguf_support.unpacked(format, w.cpu().numpy())).to(x))
 
     return call
+
+
+def _attention(q: Any, k: Any, v: Any, scale: float, causal: bool) -> Any:
+    mask = causal_lower_right(q.shape[2], k.shape[2]) if causal else None
+    k, v = (x.expand(-1, q.shape[1], -1, -1) for x in (k, v))
+    return F.scaled_dot_product_attention(q, k, v, mask, scale=scale)
 
 
 # The arguments are the tensors, the scalars, then any axis. Other ops have the same name there.
@@ -83,6 +90,7 @@ SPELLINGS: dict[str, Callable[..., Any] | None] = {
     **{f"linear_{format}": _linear(format) for format in gguf_support.SCALES},
     "avg_pool2d": F.avg_pool2d,
     "cross_entropy": lambda x, target: F.cross_entropy(x, target, reduction="none"),
+    "attention": _attention,
     "csr_matvec": None,
     "csr_matmul": None,
 }
