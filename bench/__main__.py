@@ -13,13 +13,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from . import call_worker, indices, products, report, scans
+from . import attention, call_worker, indices, products, report, scans
 from .indices import report as indices_report
 from .report import Row
 
 MODULES = {"torch": "torch", "compile": "torch", "cupy": "cupy", "jax": "jax", "numpy": "numpy"}
 # The tables that only this part has. Their rows have peers and targets of their own.
-OWN = {table.TABLE: table.rows for table in (indices, products, scans)}
+OWN = {table.TABLE: table.rows for table in (indices, products, scans, attention)}
 # Such a row names the library that does the work, and --peer the one that it is reached through.
 THROUGH = {
     "cuBLAS": "torch",
@@ -28,6 +28,7 @@ THROUGH = {
     "cuDNN": "torch",
     "cuSPARSE": "torch",
     "repeatable": "torch",
+    "Flex": "compile",
     "CuPy": "cupy",
     "NumPy": "numpy",
     "SciPy": "numpy",
@@ -45,7 +46,7 @@ def parse() -> argparse.Namespace:
         nargs="*",
         default=TABLES,
         metavar="TABLE",
-        help="build/bench's, indices, products, scans",
+        help="build/bench's, indices, products, scans, attention",
     )
     add("--device", default="cuda", choices=["cuda", "opencl", "cpu"])
     add("--row", action="append", default=[], help="only rows with this in their name; repeatable")
@@ -99,7 +100,8 @@ def pool(size: int) -> concurrent.futures.ProcessPoolExecutor:
 
 
 def precompile(args: argparse.Namespace, rows: list[Row], cache: Path) -> None:
-    jobs = [(row, [n for n in contenders(args, row) if n in ("compile", "cupy")]) for row in rows]
+    compiled = "compile", "Flex", "cupy"
+    jobs = [(row, [n for n in contenders(args, row) if n in compiled]) for row in rows]
     jobs = [job for job in jobs if job[1] and job[0]["table"] not in ("small", "first")]
     # A row of this part's own takes long enough to compile to be worth a process of its own.
     shares = sum(2 if row["table"] in OWN else 1 for row, _ in jobs)
@@ -111,7 +113,7 @@ def precompile(args: argparse.Namespace, rows: list[Row], cache: Path) -> None:
         for row, names in jobs:
             if row["table"] in OWN:
                 workers.submit(
-                    call_worker, "indices.worker.precompile", args.device, args.scale, row
+                    call_worker, "indices.worker.precompile", args.device, args.scale, row, names[0]
                 )
             else:
                 workers.submit(call_worker, "worker.precompile", args.device, row, names)
@@ -183,7 +185,7 @@ class Measurer:
 def prepare(measurer: Measurer, rows: list[Row], cache: Path) -> None:
     """Compiles what it can ahead, side by side."""
     args = measurer.args
-    used = {who for row in rows for who in contenders(args, row)}
+    used = {THROUGH.get(who, who) for row in rows for who in contenders(args, row)}
     measurer.process.submit(call_worker, "worker.import_peers", sorted(used))
     ahead = [row for row in rows if row["table"] in OWN and args.device == "cuda"]
     warming = measurer.submit("indices.worker.warm_up", ahead) if len(ahead) > 2 else None
@@ -248,7 +250,11 @@ def main() -> int:
             "OMP_WAIT_POLICY": "PASSIVE",
         }
         rows = run(args, rows, Path(cache))
-    means = [line for own in (indices, scans) for line in indices_report.summary(own.TABLE, rows)]
+    means = [
+        line
+        for own in (indices, scans, attention)
+        for line in indices_report.summary(own.TABLE, rows)
+    ]
     print("", *means, *report.summary(rows, contenders(args)), sep="\n")
     return any(row["verdict"] == "FAILED" for row in rows)
 

@@ -1,4 +1,4 @@
-"""`indices`, `products` and `scans` in Markdown. Each row has peers and a target of its own."""
+"""The tables like `indices` in Markdown. Each row has peers and a target of its own."""
 
 import statistics
 from collections.abc import Sequence

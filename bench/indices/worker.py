@@ -1,4 +1,4 @@
-"""Measures the rows of `indices`, `products` and `scans`, in the processes that use the device."""
+"""Measures the rows of the tables like `indices`, in the processes that use the device."""
 
 import contextlib
 import functools
@@ -16,7 +16,7 @@ import torch
 from opkiln import Call, Context, Status, Tensor
 from opkiln.abi import CONTEXT
 
-from .. import products, timing
+from .. import attention, products, timing
 from ..peers import Row, Run, Tensors, as_tuple
 from ..reference import Reference
 from ..tensors import NAMES, open_context, wrap
@@ -190,9 +190,8 @@ _side_stream = functools.cache(torch.cuda.Stream)
 def measure(build: Path, device: str, scale: int, row: Row, names: list[str]) -> Row:
     """As `measure` of bench.worker, with opkiln's scratch memory and launches."""
     signal.alarm(row.get("seconds", ROW_SECONDS))
-    captures = (
-        device == "cuda" and row["table"] == products.TABLE
-    )  # which the default stream cannot
+    # The default stream cannot be captured.
+    captures = device == "cuda" and row["table"] in (products.TABLE, attention.TABLE)
     with torch.cuda.stream(_side_stream()) if captures else contextlib.nullcontext():
         found = _measure(build, device, scale, row, names)
     release_memory(device)
@@ -200,11 +199,11 @@ def measure(build: Path, device: str, scale: int, row: Row, names: list[str]) ->
     return found
 
 
-def precompile(device: str, scale: int, row: Row) -> None:
+def precompile(device: str, scale: int, row: Row, peer: str) -> None:
     """Fills torch.compile's disk cache. Errors show when the row is measured."""
     signal.alarm(ROW_SECONDS)
     with contextlib.suppress(Exception):
-        _make(device, scale, row)[1].peers["compile"]()
+        _make(device, scale, row)[1].peers[peer]()
     torch.cuda.empty_cache()
     signal.alarm(0)
 
