@@ -575,6 +575,95 @@ static void sample(index_problem *p) {
 
 enum { ACTIVATIONS = ONLY(OKL_BF16) | ONLY(OKL_F16) | ONLY(OKL_F32) };
 
+/* Attention. The suite of that name has its sizes, layouts and bad input in depth. */
+
+enum { PLACES = 4 };
+
+/* Batch, heads, heads of keys, queries, keys, and the sizes of a key and of a value. */
+static const int64_t attentions[INDEX_SIZES][7] = {
+    {2, 4, 2, 5, 12, 8, 8}, {1, 1, 1, 1, 4, 1, 3},      {3, 3, 1, 1, 36, 16, 16},
+    {1, 2, 2, 9, 8, 5, 2},  {1, 2, 1, 70, 132, 32, 32}, {2, 4, 1, 1, 600, 64, 64}};
+
+static void pose_attending(index_problem *p, int size) {
+    const int64_t *n = attentions[size];
+    const bool paged = strstr(p->op, "paged"), cached = paged || strstr(p->op, "cached");
+    const int64_t outer = paged ? 5 : n[0], length = paged ? PLACES : n[4];
+    p->ins[0] = draw(p, OKL_SHAPE(n[0], n[1], n[3], n[5]));
+    p->ins[1] = draw(p, OKL_SHAPE(outer, n[2], length, n[5]));
+    p->ins[2] = draw(p, OKL_SHAPE(outer, n[2], length, n[6]));
+    if (paged) p->ins[3] = draw_indices(p, p->index_dtype, outer, OKL_SHAPE(n[0], n[4] / PLACES));
+    if (cached) p->ins[3 + paged] = draw_indices(p, p->index_dtype, n[4] + 1, OKL_SHAPE(n[0]));
+    if (cached) set_value(&p->ins[3 + paged], 0, n[4] - 1);
+    p->out = blank(p->dtype, OKL_SHAPE(n[0], n[1], n[3], n[6]));
+    p->scalars[0] = 0x1p-5L;
+    p->scalars[1] = cached || size % 3 != 2;
+}
+
+/* The line of the cache that has key j of a batch and a head of keys; -1 behind a bad page. */
+static int64_t line_of_key(const index_problem *p, int64_t b, int64_t g, int64_t j) {
+    const int64_t *cache = p->ins[1].shape;
+    if (!p->ins[4].dtype) return (b * cache[1] + g) * cache[2] + j;
+    const real page = value_at(&p->ins[3], b * p->ins[3].shape[1] + j / PLACES);
+    return is_within(page, cache[0]) ? ((int64_t)page * cache[1] + g) * PLACES + j % PLACES : -1;
+}
+
+static void attend_row(index_problem *p, int64_t row) {
+    const okl_tensor *q = &p->ins[0], *k = &p->ins[1], *v = &p->ins[2];
+    const okl_tensor *used = &p->ins[p->ins[4].dtype ? 4 : 3];
+    const int64_t queries = q->shape[2], depth = q->shape[3], width = v->shape[3];
+    const int64_t b = row / queries / q->shape[1];
+    const int64_t g = row / queries % q->shape[1] / (q->shape[1] / k->shape[1]);
+    const int64_t keys = p->ins[4].dtype ? p->ins[3].shape[1] * PLACES : k->shape[2];
+    const real last = (used->dtype ? value_at(used, b) : keys) - queries + row % queries;
+    index_answer *sums = p->answers + row * width;
+    real total = 0;
+    memset(sums, 0, (size_t)width * sizeof *sums);
+    for (int64_t j = 0; j < keys && (j <= last || !p->scalars[1]); j++) {
+        const int64_t line = line_of_key(p, b, g, j);
+        real product = 0;
+        for (int64_t c = 0; c < depth && line >= 0; c++)
+            product += value_at(q, row * depth + c) * value_at(k, line * depth + c);
+        const number weight = {expl(p->scalars[0] * product), 0};
+        total += weight.re;
+        for (int64_t d = 0; d < width && line >= 0; d++)
+            add_product(&sums[d], weight, number_at(v, line * width + d));
+    }
+    /* Weights may be rounded to 16 bits. */
+    const real rounding = size_of(p->dtype) == 2 ? 2 * ulp(p->dtype, 1) / FLT_EPSILON : 0;
+    for (int64_t d = 0; d < width && total; d++)
+        sums[d] = (index_answer){
+            {sums[d].value.re / total, 0}, keys + 32 + 2 * depth + rounding, sums[d].size / total};
+}
+
+static void attend(index_problem *p) {
+    for (int64_t row = 0; row < count_of(&p->out) / p->out.shape[3]; row++) attend_row(p, row);
+}
+
+static void pose_rope(index_problem *p, int size) {
+    const int64_t *n = attentions[size];
+    const okl_dtype angles = p->dtype == OKL_F64 && size % 2 ? OKL_F64 : OKL_F32;
+    p->ins[0] = draw(p, OKL_SHAPE(n[0], n[1], n[3], 2 * n[5]));
+    p->ins[1] = uniform(angles, -1, 1, OKL_SHAPE(n[4], n[5]));
+    p->ins[2] = uniform(angles, -0.9, 1, OKL_SHAPE(n[4], n[5]));
+    p->ins[3] = draw_indices(p, p->index_dtype, n[4], OKL_SHAPE(n[0]));
+    p->out = blank(p->dtype, 4, p->ins[0].shape);
+}
+
+static void rope(index_problem *p) {
+    const okl_tensor *x = &p->ins[0];
+    const int64_t half = x->shape[3] / 2, length = x->shape[2];
+    for (int64_t n = 0; n < count_of(x); n++) {
+        const int64_t line = n / half / 2;
+        const real at = value_at(&p->ins[3], line / length / x->shape[1]) + line % length;
+        p->answers[n] = (index_answer){.ulps = 1};
+        if (!is_within(at, p->ins[1].shape[0])) continue;
+        const int64_t angle = (int64_t)at * half + n % half;
+        const number partner = {n / half % 2 ? value_at(x, n - half) : -value_at(x, n + half), 0};
+        add_product(&p->answers[n], number_at(x, n), number_at(&p->ins[1], angle));
+        add_product(&p->answers[n], partner, number_at(&p->ins[2], angle));
+    }
+}
+
 const index_reference index_references[] = {
     {"depthwise_conv2d", FLOATS, false, pose_filter, depthwise_conv2d},
     {"max_pool2d", REALS, false, pose_pool, max_pool2d},
@@ -594,6 +683,10 @@ const index_reference index_references[] = {
     {"gated_linear", FLOATS, false, pose_gated, gated_linear},
     {"matmul_i8", ONLY(OKL_I8), false, pose_i8, matmul_i8},
     {"matmul_fp8", ONLY(OKL_F8E4M3) | ONLY(OKL_F8E5M2), false, pose_fp8, matmul_fp8},
+    {"attention", FLOATS, false, pose_attending, attend},
+    {"attention_cached", FLOATS, false, pose_attending, attend},
+    {"attention_paged", FLOATS, false, pose_attending, attend},
+    {"rope", FLOATS, false, pose_rope, rope},
     {"q4_0", ONLY(OKL_U8), false, pose_weights, weights},
     {"q8_0", ONLY(OKL_U8), false, pose_weights, weights},
     {"q4_k", ONLY(OKL_U8), false, pose_weights, weights},

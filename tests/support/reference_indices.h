@@ -16,7 +16,7 @@ typedef struct {
     okl_dtype dtype, index_dtype; /* T, and that of the inputs that are declared i64 */
     uint64_t seed;
     const char *op;
-    okl_tensor out, ins[4]; /* `out` as it is before the call */
+    okl_tensor out, ins[5]; /* `out` as it is before the call */
     real scalars[3];
     index_answer *answers; /* they start as the values of `out` */
     real lost_on_cuda;     /* the share of an answer's size that matrix units may be off by */

@@ -65,6 +65,10 @@ const workload workloads[] = {
     {"bincount", OKL_U8, 0, .flags = ESSENTIAL},
     {"histogram", OKL_F32, 2, .flags = 0},
     {"cross_entropy", OKL_F32, 1, .flags = INEXACT | WITH_I32},
+    {"attention", OKL_F32, 0, .flags = INEXACT | FRESH | ESSENTIAL},
+    {"attention_cached", OKL_F32, 5, .flags = INEXACT | LARGE},
+    {"attention_paged", OKL_F32, 2, .flags = INEXACT | WITH_I32},
+    {"rope", OKL_BF16, 0, .flags = INEXACT},
 };
 const int workload_count = COUNT(workloads);
 

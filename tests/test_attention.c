@@ -1,0 +1,382 @@
+/* Attention, the catalogue's and users' own, against the reference of support/attention.h. Devices
+ * that are slow to compile get few kernels; `cuda` and --full get sizes that reach the tuned ones.
+ */
+#include <opkiln/opkiln.h>
+
+#include "spec.h"
+
+#include "device/context.h"
+#include "support/fake_cuda.h"
+#include "support/listed.h"
+
+#include "support/attention.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const attention_op attention_ops[] = {
+    {okl_op_attention, MAY_BE_CAUSAL},
+    {okl_op_attention_cached, HAS_USED | IS_CAUSAL},
+    {okl_op_attention_paged, HAS_PAGES | HAS_USED | IS_CAUSAL},
+    {spec_op_with_alibi, HAS_SLOPES | IS_CAUSAL},
+    {spec_op_with_bias, HAS_BIAS},
+    {spec_op_with_cap, HAS_WINDOW | HAS_CAP | IS_CAUSAL},
+    {spec_op_with_window, HAS_USED | HAS_WINDOW | IS_CAUSAL},
+    {spec_op_with_mask, HAS_MASK | HAS_LOGS},
+    {spec_op_with_logs, HAS_LOGS | IS_CAUSAL},
+    {spec_op_with_ranges, HAS_RANGES},
+    {spec_op_with_epilogue, HAS_GATE},
+    {spec_op_with_byte_cache, HAS_BYTE_CACHE},
+    {spec_op_tokens_first, HAS_TOKENS_FIRST | IS_CAUSAL},
+    {spec_op_one_head, HAS_ONE_HEAD},
+};
+
+#define PICK(seed, list) ((list)[random_in(seed, 0, COUNT(list) - 1)])
+
+static const int64_t edges[] = {1,  2,  15,  16,  17,  31,  32,  33, 63,
+                                64, 65, 127, 128, 129, 255, 256, 257};
+static const okl_dtype usual_dtypes[] = {OKL_BF16, OKL_F16, OKL_F32};
+
+static int setting(const char *name, int otherwise) {
+    return getenv(name) ? (int)strtol(getenv(name), NULL, 10) : otherwise;
+}
+
+static bool is_thorough(void) {
+    return full || (device && !strncmp(device, "cuda", 4));
+}
+
+/* A simulator gets short rows. */
+static int64_t bounded(int64_t length) {
+    return is_simulated() && length > 40 ? 33 + length % 7 : length;
+}
+
+static void check(attention_case c) {
+    const char *chosen = getenv("OPKILN_TEST_OPS");
+    if (!supported(c.dtype)) SKIP("no fp64");
+    if (chosen && !strstr(chosen, attention_ops[c.op].op()->name)) SKIP("not in OPKILN_TEST_OPS");
+    c.queries = bounded(c.queries), c.keys = bounded(c.keys);
+    check_attention(NULL, c);
+}
+
+/* Seeded calls */
+
+/* What fixes the kernels. The first rounds are tidy, so that each op meets the tuned ones. */
+static attention_case draw_form(int n, uint64_t *seed) {
+    static const int64_t sizes[2][6] = {{64, 128, 32, 96, 80, 256}, {5, 24, 33, 40, 72, 136}};
+    const int round = n / ATTENTION_OPS;
+    const bool tidy = round < 2 || round % 2;
+    attention_case c = {n % ATTENTION_OPS, usual_dtypes[(n + round) % 2],
+                        .as = round ? (guise)random_in(seed, 0, GUISES - 1) : AS_IT_IS,
+                        .with_i32 = random_bits(seed) & 1};
+    if (round % 3 == 2) c.dtype = OKL_F32;
+    c.depth = round < 2 ? sizes[0][(n / 2 + round) % 2] : PICK(seed, sizes[!tidy]);
+    if (round && random_bits(seed) & 1) c.width = PICK(seed, sizes[!tidy]);
+    if (is_simulated()) c.depth = c.depth / 8 + 1, c.width /= 8;
+    for (int i = 0; i < COUNT(c.layouts); i++)
+        c.layouts[i] = (head_layout)random_in(seed, 0, tidy ? PADDED : HEAD_LAYOUTS - 1);
+    return c;
+}
+
+/* A prompt, then a token or a few, then a part of a prompt; and again with inputs that are worse.
+ */
+static void draw_call(attention_case *c, int turn, uint64_t *seed) {
+    static const int64_t shares[] = {1, 1, 2, 3, 4, 7, 8, 16}, places[] = {16, 16, 64, 1, 5, 256};
+    static const double spreads[] = {0.25, 1, 4, 30, -2};
+    const int64_t longest = is_thorough() ? 700 : 150;
+    c->seed = random_bits(seed) % 1000000;
+    c->batch = random_in(seed, 1 + (turn >= 3), 3);
+    c->key_heads = random_in(seed, 1, 2);
+    c->share = turn % 3 == 1 && !is_simulated() ? PICK(seed, shares) : random_in(seed, 1, 3);
+    c->queries =
+        turn % 3 == 1 ? random_in(seed, 1, turn == 1 ? 1 : 5) : random_in(seed, 20, longest);
+    c->keys = turn == 0 ? c->queries : random_in(seed, 1, longest * (turn % 3 == 1 ? 6 : 1));
+    c->spread = turn ? PICK(seed, spreads) : 1;
+    c->places = turn < 2 ? 16 : PICK(seed, places);
+    c->causal = turn % 2 == 0;
+    c->wild = turn == 3 || turn == 4;
+    c->spoiled = turn >= 5;
+}
+
+static int rounds(void) {
+    return setting("OPKILN_TEST_ROUNDS", ATTENTION_OPS * (full ? 12 : is_thorough() ? 4 : 3));
+}
+
+SWEEP(seeded, rounds()) {
+    const int n = setting("OPKILN_TEST_FIRST", 0) + item;
+    uint64_t seed = (uint64_t)n;
+    attention_case c = draw_form(n, &seed);
+    for (int turn = 0; turn < 8; turn++) {
+        draw_call(&c, turn, &seed);
+        if (is_thorough() || (turn + n) % 3 == 0) check(c);
+    }
+}
+
+SWEEP(every_dtype, 6) {
+    for (int op = PLAIN; op <= PAGED; op++)
+        for (int few = 0; few < 2; few++)
+            if (!sampling() || is_thorough() || (op == item % 3 && !few))
+                check((attention_case){op, OKL_F8E4M3 + item, 2, 2, 2, few ? 1 : 70, 131, 32,
+                                       .causal = true, .with_i32 = item % 2});
+}
+
+static const int64_t head_sizes[][2] = {
+    {1, 1},     {2, 3},     {7, 7},     {8, 8},     {16, 16},   {24, 24},   {48, 48},
+    {63, 65},   {80, 80},   {112, 112}, {128, 1},   {8, 128},   {160, 160}, {192, 128},
+    {255, 255}, {256, 256}, {257, 257}, {264, 264}, {576, 512}, {20, 1100}, {1100, 20}};
+
+SWEEP(head_sizes, COUNT(head_sizes)) {
+    const int64_t depth = head_sizes[item][0], width = head_sizes[item][1];
+    if (is_simulated() && depth + width > 130) SKIP("too large for a simulator");
+    for (int n = 0; n < (full ? 3 : 1); n++) {
+        const okl_dtype dtype = usual_dtypes[full ? n : item % 2];
+        check((attention_case){PLAIN, dtype, 1, 1, 2, 133, 150, depth, width, .causal = true});
+        if (is_thorough())
+            check((attention_case){CACHED, dtype, 2, 2, 4, 1, 531, depth, .width = width});
+    }
+}
+
+/* An item has one kernel's worth of options, and where it is thorough every pair of lengths. */
+SWEEP(lengths_around_each_edge, is_thorough() ? 8 : 2) {
+    const int64_t depth = !is_thorough() ? 8 : item & 2 ? 64 : 128;
+    for (int m = 0; m < COUNT(edges); m++)
+        for (int n = 0; n < COUNT(edges); n++) {
+            if (is_thorough() ? (m + n) % 2 != item / 4 : n != (5 * m + item) % COUNT(edges))
+                continue;
+            check((attention_case){PLAIN, OKL_BF16, 1, 1, 1, edges[m], edges[n], depth,
+                                   .seed = (uint64_t)(m + 100 * n), .spread = 0.5,
+                                   .causal = item & 1});
+        }
+}
+
+static const attention_case large[] = {
+    {PLAIN, OKL_BF16, 2, 2, 4, 2048, 2048, 128, .causal = true},
+    {PLAIN, OKL_BF16, 3, 6, 1, 1100, 1500, 64, .layouts = {BY_TOKENS, BY_TOKENS, BY_TOKENS}},
+    {PLAIN, OKL_F16, 1, 2, 1, 1500, 1100, 128, .as = SMALL_GPU, .causal = true, .spoiled = true},
+    {PLAIN, OKL_BF16, 1, 1, 2, 900, 4099, 256, .as = OLDER_GPU, .causal = true},
+    {PLAIN, OKL_BF16, 1, 1, 1, 130, 20001, 128, .spread = 0.25},
+    {PLAIN, OKL_F32, 1, 2, 2, 700, 1300, 64, .causal = true},
+    {PLAIN, OKL_BF16, 70000, 1, 1, 1, 3, 16, .causal = true},
+    {PLAIN, OKL_BF16, 1, 1, 1, 70000, 20, 64, .causal = false},
+    {CACHED, OKL_BF16, 1, 2, 4, 1, 32771, 128, .spread = 0.25},
+    {CACHED, OKL_BF16, 1, 1, 1, 1, 150001, 64, .spread = 4},
+    {CACHED, OKL_BF16, 40, 4, 4, 1, 700, 128, .wild = true},
+    {CACHED, OKL_BF16, 3, 1, 71, 1, 5000, 64, .with_i32 = true},
+    {CACHED, OKL_F16, 3, 2, 8, 4, 6000, 128, .as = OLDER_GPU, .spoiled = true},
+    {CACHED, OKL_F32, 2, 1, 3, 1, 20000, 64, .spread = 4},
+    {CACHED, OKL_BF16, 3, 2, 2, 600, 2500, 128, .as = SMALL_GPU},
+    {PAGED, OKL_BF16, 4, 2, 4, 1, 8200, 128, .places = 16, .with_i32 = true},
+    {PAGED, OKL_BF16, 3, 2, 4, 2, 5000, 64, .places = 256, .wild = true},
+    {PAGED, OKL_BF16, 2, 1, 8, 1, 9000, 128, .places = 1},
+    {PAGED, OKL_BF16, 2, 2, 2, 500, 2000, 128, .places = 128},
+    {WITH_ALIBI, OKL_BF16, 1, 4, 2, 2048, 2048, 128, .as = AS_IT_IS},
+    {WITH_CAP, OKL_BF16, 1, 4, 2, 2048, 2048, 128, .spread = 2, .window = 500},
+    {WITH_WINDOW, OKL_BF16, 3, 2, 4, 1, 12000, 128, .window = 4096},
+    {WITH_MASK, OKL_BF16, 2, 1, 4, 2, 20000, 64, .as = AS_IT_IS},
+    {WITH_LOGS, OKL_BF16, 1, 1, 4, 1, 30000, 128, .spread = 4},
+};
+
+SWEEP(large, is_thorough() ? COUNT(large) : 1) {
+    if (!is_thorough() || is_simulated()) SKIP("only on cuda, or with --full");
+    check(large[item]);
+}
+
+DEVICE_TEST(no_keys_and_no_queries) {
+    for (int op = PLAIN; op <= PAGED; op += sampling() && !is_thorough() ? 3 : 1)
+        for (int keys = 0; keys < 2; keys++)
+            check((attention_case){op, OKL_F32, 2, 1, 2, keys ? 0 : 3, keys, .depth = 1});
+}
+
+/* Known values */
+
+static okl_tensor column(okl_tensor list) {
+    return okl_reshape(list, OKL_SHAPE(1, 1, -1, 1));
+}
+
+static okl_tensor zeros(int64_t count) {
+    return column(uniform(OKL_F32, 0, 0, OKL_SHAPE(count)));
+}
+
+DEVICE_TEST(causal_with_unequal_lengths) {
+    okl_tensor two = zeros(2), three = zeros(3);
+    const okl_tensor v = column(LIST(OKL_F32, 1, 2, 3, 6));
+    EXPECT_OK(okl_attention(ctx, &two, zeros(2), zeros(4), v, 1, true));
+    EXPECT_VALUES(two, 2, 3);
+    EXPECT_OK(okl_attention(ctx, &three, zeros(3), zeros(2), column(LIST(OKL_F32, 1, 3)), 1, true));
+    EXPECT_VALUES(three, 0, 1, 2);
+    release_temps();
+}
+
+DEVICE_TEST(only_the_used_part_of_a_cache_counts) {
+    okl_tensor out = zeros(1);
+    const okl_tensor k = column(LIST(OKL_F32, 5, 5, NAN, NAN, NAN, NAN, NAN, NAN));
+    const okl_tensor v = column(LIST(OKL_F32, 1, 3, NAN, NAN, NAN, NAN, NAN, NAN));
+    const real used[] = {2, 1, 0, -1, INT64_MIN, 3, INT64_MAX}, wanted[] = {2, 1, 0, 0, 0, NAN, 2};
+    for (int n = 0; n < COUNT(used); n++) {
+        const int64_t keys = used[n] > 8 ? 2 : 8;
+        doing("%.0Lf in use", used[n]);
+        EXPECT_OK(okl_attention_cached(ctx, &out, zeros(1), okl_slice(k, 2, 0, keys, 1),
+                                       okl_slice(v, 2, 0, keys, 1), LIST(OKL_I64, used[n]), 1));
+        EXPECT_VALUES(out, wanted[n]);
+    }
+    release_temps();
+}
+
+DEVICE_TEST(a_bad_page_holds_zeros) {
+    okl_tensor out = zeros(1);
+    const okl_tensor k = okl_reshape(zeros(4), OKL_SHAPE(2, 1, 2, 1));
+    const okl_tensor v = okl_reshape(LIST(OKL_F32, 1, 3, 10, 30), OKL_SHAPE(2, 1, 2, 1));
+    const real second[] = {0, 2, -1, 0x1p32L, INT64_MIN};
+    for (int n = 0; n < COUNT(second); n++) {
+        const okl_tensor pages = okl_reshape(LIST(OKL_I64, 1, second[n]), OKL_SHAPE(1, 2));
+        doing("page %.0Lf", second[n]);
+        EXPECT_OK(okl_attention_paged(ctx, &out, zeros(1), k, v, pages, LIST(OKL_I64, 99), 1));
+        EXPECT_VALUES(out, n ? 10 : 11);
+    }
+    release_temps();
+}
+
+static okl_tensor shaped(int64_t batch, int64_t heads, int64_t length, int64_t size) {
+    return blank(OKL_F32, OKL_SHAPE(batch, heads, length, size));
+}
+
+DEVICE_TEST(misfits_are_refused) {
+    okl_tensor out = shaped(1, 4, 3, 8);
+    const okl_tensor q = shaped(1, 4, 3, 8), k = shaped(1, 2, 5, 8), used = LIST(OKL_I64, 1);
+    const okl_tensor three = shaped(1, 3, 5, 8), none = shaped(1, 0, 5, 8),
+                     more = shaped(1, 8, 5, 8);
+    const okl_tensor pages = okl_reshape(used, OKL_SHAPE(1, 1));
+    const okl_status value = OKL_ERROR_VALUE, shape = OKL_ERROR_SHAPE;
+    EXPECT_ERROR(okl_attention(ctx, &out, q, three, three, 1, false), value, "%", "[1, 3, 5, 8]");
+    EXPECT_ERROR(okl_attention(ctx, &out, q, more, more, 1, false), value, "requires");
+    EXPECT_ERROR(okl_attention(ctx, &out, q, none, none, 1, false), value, "requires");
+    EXPECT_ERROR(okl_attention(ctx, &out, q, k, shaped(1, 1, 5, 8), 1, false), value, "requires");
+    EXPECT_ERROR(okl_attention(ctx, &out, q, k, shaped(1, 2, 6, 8), 1, true), value, "requires");
+    EXPECT_ERROR(okl_attention(ctx, &out, q, shaped(1, 2, 5, 7), k, 1, true), shape, "'q'", "'k'");
+    EXPECT_ERROR(okl_attention(ctx, &out, q, k, shaped(2, 2, 5, 8), 1, true), shape, "'v'");
+    EXPECT_ERROR(okl_attention(ctx, &out, q, k, shaped(1, 2, 5, 9), 1, true), shape, "'out'");
+    EXPECT_ERROR(okl_attention(ctx, &out, q, k, used, 1, true), OKL_ERROR_DTYPE, "attention");
+    EXPECT_ERROR(okl_attention_cached(ctx, &out, q, three, three, used, 1), value, "requires");
+    EXPECT_ERROR(okl_attention_cached(ctx, &out, q, k, k, LIST(OKL_I64, 1, 1), 1), shape, "'used'");
+    EXPECT_ERROR(okl_attention_paged(ctx, &out, q, three, three, pages, used, 1), value,
+                 "requires");
+    EXPECT_ERROR(okl_attention_paged(ctx, &out, q, k, shaped(2, 2, 5, 8), pages, used, 1), value,
+                 "requires");
+    EXPECT_ERROR(okl_attention_paged(ctx, &out, q, k, k, used, used, 1), shape, "'pages'");
+    EXPECT_UNTOUCHED(out);
+    release_temps();
+}
+
+/* In the life of an app */
+
+/* Returns how many there are. */
+static int upload_call(okl_context *on, const attention_call *p, okl_tensor *placed) {
+    const int count = p->op->out_count + p->op->in_count;
+    for (int i = 0; i < count; i++) EXPECT_OK(upload_exactly(on, &p->tensors[i], &placed[i]));
+    return count;
+}
+
+static okl_status call_placed(okl_context *on, const attention_call *p, okl_tensor *placed) {
+    const okl_op *op = p->op;
+    return okl_call(on, op, placed, op->out_count, placed + op->out_count, op->in_count, p->scalars,
+                    op->scalar_count, 0);
+}
+
+static void expect_placed_right(const attention_call *p, const okl_tensor *out) {
+    okl_context *on = out->context;
+    if (EXPECT_OK(on->backend->download(on, p->out.data, out->data, 0, p->out.bytes)))
+        expect_attention_right(p);
+}
+
+DEVICE_TEST(the_output_may_be_the_queries) {
+    const attention_call p =
+        pose_attention((attention_case){PLAIN, OKL_F32, 1, 1, 2, bounded(200), 9, .depth = 1});
+    okl_tensor t[COUNT(p.tensors)];
+    const int count = upload_call(ctx, &p, t);
+    EXPECT_OK(okl_attention(ctx, &t[1], t[1], t[2], t[3], p.scale, false));
+    expect_placed_right(&p, &t[1]);
+    for (int i = 0; i < count; i++) free_exactly(&t[i]);
+    release_temps();
+}
+
+DEVICE_TEST(a_graph_follows_the_lengths_of_its_cache) {
+    const int64_t keys = is_thorough() ? 3000 : 40,
+                  lengths[] = {keys, 1, 17, 0, keys / 2, keys + 5};
+    for (int op = CACHED; op <= (sampling() && !is_thorough() ? CACHED : PAGED); op++) {
+        const attention_call p =
+            pose_attention((attention_case){op, is_thorough() ? OKL_BF16 : OKL_F32, 1, 2, 4, 1,
+                                            keys, .depth = is_thorough() ? 128 : 1, .places = 8});
+        okl_tensor t[COUNT(p.tensors)];
+        const int count = upload_call(ctx, &p, t);
+        okl_graph *graph;
+        ASSERT_OK(okl_record(ctx));
+        EXPECT_OK(call_placed(ctx, &p, t));
+        ASSERT_OK(okl_record_end(ctx, &graph));
+        for (int n = 0; n < COUNT(lengths); n++) {
+            set_value(&p.used, 0, lengths[n]);
+            EXPECT_OK(ctx->backend->upload(ctx, t[count - 1].data, 0, p.used.data, p.used.bytes));
+            EXPECT_OK(okl_replay(graph));
+            expect_placed_right(&p, t);
+        }
+        okl_graph_free(graph);
+        for (int i = 0; i < count; i++) free_exactly(&t[i]);
+        release_temps();
+    }
+}
+
+/* Scratch may be 1% of the operands, or 4 MB. */
+static void expect_little_scratch(okl_context *on, attention_case c) {
+    const attention_call p = pose_attention(c);
+    okl_tensor t[COUNT(p.tensors)];
+    const int count = upload_call(on, &p, t);
+    const int64_t operands = okl_stat(on, "peak_bytes");
+    EXPECT_OK(call_placed(on, &p, t));
+    const int64_t extra = okl_stat(on, "peak_bytes") - operands;
+    EXPECT(extra <= 4000000 || extra <= operands / 100, "%d bytes of scratch", (int)extra);
+    for (int i = 0; i < count; i++) free_exactly(&t[i]);
+    okl_close(on);
+    release_temps();
+}
+
+/* The scores would take 8 MB. */
+SWEEP(scores_are_never_stored, ATTENTION_OPS) {
+    okl_context *on;
+    if (is_simulated()) SKIP("too large for a simulator");
+    if (EXPECT_OK(okl_open(&on, device)))
+        expect_little_scratch(on, (attention_case){item, OKL_F32, 1, 1, 1, 1450, 1450, .depth = 2});
+}
+
+/* An H100's plans, over the fake driver. Few queries split their keys, whose sums need room. */
+TEST(a_gpu_needs_little_scratch) {
+    static const int64_t rows[] = {1, 4, 16, 64, 65, 128, 500};
+    for (int n = 0; n < 2 * COUNT(rows); n++) {
+        okl_context *on;
+        install_fake_cuda();
+        install_fake_nvrtc();
+        fake.free_bytes = 1 << 28;
+        fake.most_shared = 227 << 10;
+        ASSERT_OK(okl_open(&on, "cuda"));
+        on->target.units = 132;
+        expect_little_scratch(on, (attention_case){CACHED + n % 2, OKL_BF16, 1, 1, 4, rows[n / 2],
+                                                   16384, .depth = 128});
+    }
+}
+
+/* cpu has no kernels to miss, and is left out. */
+BACKEND_TEST(general_kernels) {
+    if (!strcmp(device, "cpu")) SKIP("cpu has no kernels");
+    for (int n = 0; n < (full ? ATTENTION_OPS : is_thorough() ? 2 : 1); n++) {
+        const int op = (PAGED + n) % ATTENTION_OPS;
+        const okl_dtype dtype = usual_dtypes[n % 3];
+        const okl_precompile_options options = {.dtypes = 1U << dtype, .minimal = true};
+        ASSERT_OK(okl_open(&ctx, device));
+        keep_to_listed(ctx, attention_ops[op].op(), options);
+        check((attention_case){op, dtype, 2, 1, 2, 70, 150, .depth = is_simulated() ? 8 : 64});
+        if (is_thorough()) {
+            check((attention_case){op, dtype, 2, 2, 4, 1, 3000, 128, .with_i32 = true});
+            check((attention_case){op, dtype, 2, 1, 3, 37, 45, 300, 7,
+                                   .layouts = {TURNED, BACKWARDS, SHIFTED, ODD_PITCH},
+                                   .wild = true});
+        }
+        okl_close(ctx);
+    }
+}
