@@ -46,9 +46,7 @@ class Attention:
 
 
 def find_attention(ranges: Ranges, fold: Node) -> Attention | None:
-    if not _is_sum(fold) or is_in_step(fold) or ranges.of[fold.args[1].number].is_sparse:
-        return None
-    if not (weighed := _weighed(fold)):
+    if not _is_sum(fold) or is_in_step(fold) or not (weighed := _weighed(fold)):
         return None
     top, total, values = weighed
     score, key = top.args[0], fold.bound
@@ -60,6 +58,8 @@ def find_attention(ranges: Ranges, fold: Node) -> Attention | None:
     if product.type is not fold.type or not _are_fixed(ranges, fold.free | product.bound):
         return None
     q, k, v = (reduce(partial(ranges.call, "mul"), side) for side in (queries, keys, values))
+    if _follows_edges(ranges, fold.args[1].number, k):
+        return None
     if not (roles := _roles(ranges, fold, top, (q, k, v))):
         return None
     log_sum = _log_sum(ranges, top, total)
@@ -97,6 +97,13 @@ def _is_sum(node: Node) -> bool:
 
 def _are_fixed(ranges: Ranges, indices: int) -> bool:
     return all(ranges.of[number].runs is Runs.FIXED for number in bits(indices))
+
+
+def _follows_edges(ranges: Ranges, index: int, key: Node) -> bool:
+    """As on a graph, where no two queries have a place in their ranges in common."""
+    lists = (node for node in reachable([key]) if node.do is Do.READ and node.type.is_int)
+    is_listed = any(read.args[-1:] == (ranges.index(index),) for read in lists)
+    return ranges.of[index].is_sparse and is_listed
 
 
 def _leaves(term: Node) -> list[Node]:

@@ -199,11 +199,14 @@ class Cutter(Schedule):
             self._scanned(group, frame)
             return
         folds = self._folds(group, indices_of(frame))
+        slides = any(
+            axis.start.varies for axis in frame
+        )  # then no factor stays the same along a row
         if along:
             self._rows(group, frame, along)
         elif not folds:
             self._per_element(group, frame)
-        elif product := find_product(self._ranges, folds):
+        elif not slides and (product := find_product(self._ranges, folds)):
             self._product(group, frame, product)
         elif any(self._ranges.of[s.number].runs is Runs.UNEVEN for s in folds[-1].args[1:]):
             self._uneven(group, frame, folds)

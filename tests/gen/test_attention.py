@@ -44,6 +44,13 @@ def test_sums_that_are_no_attention(command, term):
     assert "attention" not in steps(command, spec)["f"]
 
 
+def test_a_graphs_attention_goes_along_its_edges(command):
+    spec = """op f(q, k, v, ptr: i64, col: i64) -> o[i, d] for f32
+        = sum(softmax(sum(q[i, c] * k[col[j], c] for c) for j) * v[col[j], d] for j)
+        where j in range(ptr[i], ptr[i + 1])"""
+    assert set(steps(command, spec)["f"]) == {"uneven"}
+
+
 @pytest.fixture(scope="module")
 def built(library):
     return batch.build(WAYS)

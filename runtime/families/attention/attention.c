@@ -20,6 +20,13 @@ static okl_status run(okl_context *ctx, const okl_job *job) {
     OKL_RETURN_FITTED(ctx, target, run_fitted(ctx, &target, &p))
 }
 
+/* Many queries, of a spec whose last axes are heads, length and size. */
+static void list_usual(const okl_step *step, okl_sample_fn *take, void *sampler) {
+    (void)step;
+    for (int64_t size = 64; size <= 256; size *= 2)
+        take(sampler, (okl_sample_call){.rank = 3, {32, 4096, size}});
+}
+
 static bool has_role(const okl_job *job, int role, int n) {
     const okl_attention_code *code = job->step->attention;
     switch ((okl_attention_role)role) {
@@ -49,5 +56,5 @@ static bool spell(FILE *out, const okl_job *job, char letter, int n) {
     }
 }
 
-const okl_family okl__attention_family = {run, okl__cpu_attention, okl__list_attention,
-                                          .has_role = has_role, .spell = spell};
+const okl_family okl__attention_family = {run,        okl__cpu_attention,   okl__list_attention,
+                                          list_usual, .has_role = has_role, .spell = spell};
