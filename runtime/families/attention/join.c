@@ -3,7 +3,7 @@
 #include "device/context.h"
 #include "kernels.h"
 
-enum { MOST_SCRATCH = 4 << 20 };
+enum { MOST_SCRATCH = 4000000 };
 
 static int64_t part_values(const okl_attending *p) {
     return p->bundles * p->rows * (p->n.width + 2);
