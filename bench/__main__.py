@@ -13,13 +13,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from . import attention, call_worker, indices, products, report, scans
+from . import attention, call_worker, indices, llama, products, report, scans
 from .indices import report as indices_report
 from .report import Row
 
 MODULES = {"torch": "torch", "compile": "torch", "cupy": "cupy", "jax": "jax", "numpy": "numpy"}
 # The tables that only this part has. Their rows have peers and targets of their own.
-OWN = {table.TABLE: table.rows for table in (indices, products, scans, attention)}
+OWN = {table.TABLE: table.rows for table in (indices, products, scans, attention, llama)}
 # Such a row names the library that does the work, and --peer the one that it is reached through.
 THROUGH = {
     "cuBLAS": "torch",
@@ -46,7 +46,7 @@ def parse() -> argparse.Namespace:
         nargs="*",
         default=TABLES,
         metavar="TABLE",
-        help="build/bench's, indices, products, scans, attention",
+        help="build/bench's, indices, products, scans, attention, llama",
     )
     add("--device", default="cuda", choices=["cuda", "opencl", "cpu"])
     add("--row", action="append", default=[], help="only rows with this in their name; repeatable")
@@ -61,9 +61,12 @@ def parse() -> argparse.Namespace:
     args.c_tables = [table for table in args.tables if table not in OWN]
     if args.device == "opencl" and args.c_tables:
         parser.error(f"on opencl this part has only {', '.join(OWN)}; build/bench has the others")
-    for name in ("libbench_ops.so", *(["bench"] if args.c_tables else [])):
+    programs = ["bench"] * bool(args.c_tables) + ["llama"] * (llama.TABLE in args.tables)
+    for name in ("libbench_ops.so", *programs):
         if not (args.build / name).exists():
-            parser.error(f"{args.build / name} is missing: run `make bench`, or give --build")
+            parser.error(
+                f"{args.build / name} is missing: run `make bench examples`, or give --build"
+            )
     if not all(map(importlib.util.find_spec, ("torch", "numpy"))):
         parser.error("this part needs PyTorch and NumPy; build/bench runs without them")
     return args
@@ -111,7 +114,9 @@ def precompile(args: argparse.Namespace, rows: list[Row], cache: Path) -> None:
     print(f"compiling the peers' kernels in {size} processes", file=sys.stderr)
     with pool(size) as workers:
         for row, names in jobs:
-            if row["table"] in OWN:
+            if row["table"] == llama.TABLE:
+                workers.submit(call_worker, "llama.worker.precompile", args.build, row)
+            elif row["table"] in OWN:
                 workers.submit(
                     call_worker, "indices.worker.precompile", args.device, args.scale, row, names[0]
                 )
@@ -146,6 +151,11 @@ def add_latency(args: argparse.Namespace, row: Row) -> None:
             row["errors"]["cupy"] = type(error).__name__
 
 
+def worker_of(row: Row) -> str:
+    """The module that measures a row of this part's own."""
+    return str(row.get("worker", "indices.worker"))
+
+
 class Measurer:
     """Measures rows in another process, and replaces it after a crash, a hang or a lost device."""
 
@@ -167,7 +177,7 @@ class Measurer:
         names = contenders(self.args, row)
         try:
             if row["table"] in OWN:
-                row |= self.submit("indices.worker.measure", row, names).result()
+                row |= self.submit(f"{worker_of(row)}.measure", row, names).result()
             elif row["table"] != "first":
                 timed_here = names[1:] if row["table"] == "small" else names
                 row |= self.submit("worker.measure", row, timed_here).result()
@@ -188,9 +198,10 @@ def prepare(measurer: Measurer, rows: list[Row], cache: Path) -> None:
     used = {THROUGH.get(who, who) for row in rows for who in contenders(args, row)}
     measurer.process.submit(call_worker, "worker.import_peers", sorted(used))
     ahead = [row for row in rows if row["table"] in OWN and args.device == "cuda"]
-    warming = measurer.submit("indices.worker.warm_up", ahead) if len(ahead) > 2 else None
+    shares = {name: [r for r in ahead if worker_of(r) == name] for name in map(worker_of, ahead)}
+    warming = [measurer.submit(f"{name}.warm_up", its) for name, its in shares.items() if its[2:]]
     precompile(args, rows, cache)
-    if warming and warming.exception():  # the row at fault shows when it is measured
+    if any(each.exception() for each in warming):  # the row at fault shows when it is measured
         measurer.restart()
 
 
