@@ -343,6 +343,28 @@ BACKEND_TEST(other_contexts_forks_and_closing) {
     okl_graph_free(inherited);
 }
 
+DEVICE_TEST(the_app_captures_a_recording_and_its_replay) {
+    if (strncmp(device, "cuda", 4) != 0) SKIP("not CUDA");
+    enum { GLOBAL_MODE }; /* the one that forbids most */
+    okl_tensor x = filled(ctx, 12345, 1);
+    okl_cu_graph apps;
+    okl_cu_executable executable;
+    bool pushed;
+    ck_assert(!okl__cuda_enter(ctx, &pushed) && !okl__cu.begin_capture(ctx->native, GLOBAL_MODE));
+    EXPECT_OK(record_doubling(ctx, &x));
+    replay_and_free(recorded(ctx));
+    ck_assert(!okl__cu.end_capture(ctx->native, &apps) &&
+              !okl__cu.instantiate(&executable, apps, 0));
+    expect_all(x, 1);
+    for (int i = 0; i < 3; i++) ck_assert(!okl__cu.launch_graph(executable, ctx->native));
+    expect_all(x, 8);
+    okl__cu.destroy_executable(executable);
+    okl__cu.destroy_graph(apps);
+    okl__cuda_leave(pushed);
+    okl_free(&x);
+    release_temps();
+}
+
 static okl_context *open_fake(int version) {
     okl_context *on;
     install_fake_cuda();

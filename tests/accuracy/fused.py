@@ -15,9 +15,7 @@ from library_support import opened
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.bias import causal_lower_right
 
-from opkiln import Context, Tensor
-
-from .pytorch import TORCH_DTYPES
+from opkiln import DTYPE_NAMES, Context, Tensor
 
 MOST = 2
 EDGES = [edge + step for edge in (16, 32, 64, 128, 256) for step in (-1, 0, 1)]
@@ -50,7 +48,7 @@ def _inputs(dtype: str, size: int, shape: Shape) -> list[torch.Tensor]:
     key_heads = -(-(2**13) // (4 * shape.queries * size))
     sides = (4 * key_heads, shape.queries), (key_heads, shape.keys), (key_heads, shape.keys)
     drawn = (torch.randn(1, *side, size, generator=random, device=HOME) for side in sides)
-    return [x.to(TORCH_DTYPES[dtype]) for x in drawn]
+    return [x.to(getattr(torch, DTYPE_NAMES[dtype])) for x in drawn]
 
 
 def _ours(context: Context, dtype: str, inputs: list[torch.Tensor], causal: bool) -> torch.Tensor:
