@@ -4,6 +4,7 @@
 #include "kernels.h"
 
 enum {
+    GROUP = 128,
     KEYS = 64,
     FEW_ROWS = 8,
     LEAST_SPLIT = 4 * KEYS,
@@ -37,11 +38,11 @@ static okl_variant tuned(const okl_target *target, const okl_attending *p) {
     const int quad = 16 / (int)okl_dtype_size(p->code->type);
     for (int side = OKL_QUERIES; side <= OKL_VALUES; side++)
         if (p->sides[side].alignment == 16) o[OKL_OPTION_BYTES] |= 16 << 5 * side;
-    if (!target->gpu || target->few_rounds || target->max_group < OKL_USUAL_GROUP) return v;
+    if (!target->gpu || target->few_rounds || target->max_group < GROUP) return v;
     const okl_variant small = v;
     const bool is_few = p->rows <= FEW_ROWS;
     v.flags = 0;
-    v.group = is_few ? OKL_USUAL_GROUP / 2 : OKL_USUAL_GROUP;
+    v.group = GROUP;
     o[OKL_OPTION_TEAM] = is_few && p->n.width > 16 * quad ? 32 : 16;
     o[OKL_OPTION_ROWS] = p->rows > 32 ? 16 * quad : is_few ? FEW_ROWS : 32;
     if (p->rows <= 4 && o[OKL_OPTION_TEAM] == 32) o[OKL_OPTION_ROWS] = 4;
