@@ -32,6 +32,9 @@ static const unsigned char cuda_attention_general[] = {
 static const unsigned char cuda_attention_join[] = {
 #include "cuda/attention/join.inc"
     0};
+static const unsigned char cuda_attention_mma[] = {
+#include "cuda/attention/mma.inc"
+    0};
 static const unsigned char opencl_attention_before[] = {
 #include "opencl/attention/before.inc"
     0};
@@ -43,6 +46,9 @@ static const unsigned char opencl_attention_general[] = {
     0};
 static const unsigned char opencl_attention_join[] = {
 #include "opencl/attention/join.inc"
+    0};
+static const unsigned char opencl_attention_mma[] = {
+#include "opencl/attention/mma.inc"
     0};
 static const unsigned char cuda_map_shared[] = {
 #include "cuda/map/shared.inc"
@@ -285,10 +291,12 @@ const char *const okl__sources[][3] = {
     {"cuda", "attention/shared", (const char *)cuda_attention_shared},
     {"cuda", "attention/general", (const char *)cuda_attention_general},
     {"cuda", "attention/join", (const char *)cuda_attention_join},
+    {"cuda", "attention/mma", (const char *)cuda_attention_mma},
     {"opencl", "attention/before", (const char *)opencl_attention_before},
     {"opencl", "attention/shared", (const char *)opencl_attention_shared},
     {"opencl", "attention/general", (const char *)opencl_attention_general},
     {"opencl", "attention/join", (const char *)opencl_attention_join},
+    {"opencl", "attention/mma", (const char *)opencl_attention_mma},
     {"cuda", "map/shared", (const char *)cuda_map_shared},
     {"cuda", "map/dense", (const char *)cuda_map_dense},
     {"cuda", "map/join", (const char *)cuda_map_join},

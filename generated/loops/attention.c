@@ -10,13 +10,15 @@ _Static_assert((int)OKL_ATTENTION_OPTIONS <= OKL_MAX_OPTIONS, "too many options"
 static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
     "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "DEPTH", "WIDTH",
-    "SCALES", "ROUGH", "BYTES", "SPLIT", "ROWS", "KEYS", "TEAM", NULL};
+    "SCALES", "ROUGH", "BYTES", "SPLIT", "ROWS", "KEYS", "TEAM", "UNIT", "BUFFERS", "TALL",
+    "CLUSTER", "HINTS", "PLAIN", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "own", "sides", "lines", "summaries", NULL};
 
 const okl_loop okl__attention_general = {"attention/general", "attention/shared", "attention/before", &okl__attention_family, OKL_ATTENTION_OPTIONS, options, roles};
 const okl_loop okl__attention_join = {"attention/join", "attention/shared", "attention/before", &okl__attention_family, OKL_ATTENTION_OPTIONS, options, roles};
+const okl_loop okl__attention_mma = {"attention/mma", "attention/shared", "attention/before", &okl__attention_family, OKL_ATTENTION_OPTIONS, options, roles};
 
 #define OKL_OPERANDS operands
 #define OKL_DEPTH plan->variant.options[OKL_OPTION_DEPTH]
@@ -28,6 +30,12 @@ const okl_loop okl__attention_join = {"attention/join", "attention/shared", "att
 #define OKL_ROWS plan->variant.options[OKL_OPTION_ROWS]
 #define OKL_KEYS plan->variant.options[OKL_OPTION_KEYS]
 #define OKL_TEAM plan->variant.options[OKL_OPTION_TEAM]
+#define OKL_UNIT plan->variant.options[OKL_OPTION_UNIT]
+#define OKL_BUFFERS plan->variant.options[OKL_OPTION_BUFFERS]
+#define OKL_TALL plan->variant.options[OKL_OPTION_TALL]
+#define OKL_CLUSTER plan->variant.options[OKL_OPTION_CLUSTER]
+#define OKL_HINTS plan->variant.options[OKL_OPTION_HINTS]
+#define OKL_PLAIN plan->variant.options[OKL_OPTION_PLAIN]
 
 static inline size_t put_okl_counts(char *to, size_t at, const okl_counts *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;
@@ -76,4 +84,22 @@ static inline size_t put_okl_parts_args(char *to, size_t at, const okl_parts_arg
 void okl__pack_parts(okl_plan *plan, const okl_parts_args *args) {
     const size_t words = sizeof(uint64_t) * (size_t)plan->word_count;
     okl__end_plan(plan, put_okl_parts_args((char *)plan->launch.words, words, args, plan));
+}
+
+static inline size_t put_okl_mma_args(char *to, size_t at, const okl_mma_args *s, const okl_plan *plan) {
+    __attribute__((unused)) const int operands = plan->operands;
+    at = okl__put_zeros(to, at, -at % 8);
+    at = put_okl_counts(to, at, &s->counts, plan);
+    at = okl__put_divisor(to, at, s->splits);
+    at = okl__put_divisor(to, at, s->tiles);
+    for (int i = 0; i < 3; i++) at = okl__put_32(to, at, s->steps[i]);
+    at = okl__put_zeros(to, at, -at % 8);
+    memcpy(to + at, s->lengths, sizeof s->lengths), at += sizeof s->lengths;
+    at = okl__put_zeros(to, at, -at % 8);
+    return at;
+}
+
+void okl__pack_mma(okl_plan *plan, const okl_mma_args *args) {
+    const size_t words = sizeof(uint64_t) * (size_t)plan->word_count;
+    okl__end_plan(plan, put_okl_mma_args((char *)plan->launch.words, words, args, plan));
 }

@@ -14,6 +14,12 @@ enum {
     OKL_OPTION_ROWS,
     OKL_OPTION_KEYS,
     OKL_OPTION_TEAM,
+    OKL_OPTION_UNIT,
+    OKL_OPTION_BUFFERS,
+    OKL_OPTION_TALL,
+    OKL_OPTION_CLUSTER,
+    OKL_OPTION_HINTS,
+    OKL_OPTION_PLAIN,
     OKL_ATTENTION_OPTIONS
 };
 
@@ -24,7 +30,7 @@ typedef enum {
     OKL_ROLE_SUMMARIES = 12,
 } okl_attention_role;
 
-extern const okl_loop okl__attention_general, okl__attention_join;
+extern const okl_loop okl__attention_general, okl__attention_join, okl__attention_mma;
 
 typedef struct {
     int64_t result_step;
@@ -54,5 +60,14 @@ typedef struct {
     int64_t rows;
 } okl_parts_args;
 void okl__pack_parts(okl_plan *plan, const okl_parts_args *args);
+
+typedef struct {
+    okl_counts counts;
+    int64_t splits;
+    int64_t tiles;
+    int64_t steps[3];
+    int64_t lengths[3];
+} okl_mma_args;
+void okl__pack_mma(okl_plan *plan, const okl_mma_args *args);
 
 #endif

@@ -417,7 +417,7 @@ static const char *okl__attention_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_f32__1_code = {
-    0x3ddfa89c4453c866u, "okl__attention_f32__1", okl__attention_f32__1_text,
+    0x2bc5cef1cb4120c3u, "okl__attention_f32__1", okl__attention_f32__1_text,
     .prepare = okl__attention_f32__1_prepare,
     .dtype_count = 6,
     .uniform_count = 32,
@@ -428,10 +428,10 @@ static const okl_code okl__attention_f32__1_code = {
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
          .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, okl__attention_f32__1_sizes, okl__attention_f32__1_begin, OKL_CLONES(okl__attention_f32__1_scores),
-             {{1, 1, 3, 2, okl__attention_f32__1_line0, okl__attention_f32__1_columns0},
-              {2, 2, 3, 2, okl__attention_f32__1_line1, okl__attention_f32__1_columns1},
-              {3, 3, 3, 2, okl__attention_f32__1_line2, okl__attention_f32__1_columns2},
-              {0, 0, 3, 2, okl__attention_f32__1_line3, okl__attention_f32__1_columns3}},
+             {{1, 1, 3, 2, 0, okl__attention_f32__1_line0, okl__attention_f32__1_columns0},
+              {2, 2, 3, 2, 0, okl__attention_f32__1_line1, okl__attention_f32__1_columns1},
+              {3, 3, 3, 2, 0, okl__attention_f32__1_line2, okl__attention_f32__1_columns2},
+              {0, 0, 3, 2, 0, okl__attention_f32__1_line3, okl__attention_f32__1_columns3}},
              okl__attention_f32__1_functions}},},
 };
 
@@ -473,7 +473,7 @@ static void okl__attention_f32_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_f32_code = {
-    0x2156624d2b4b1601u, "okl__attention_f32", NULL,
+    0x13322b5d739eafaeu, "okl__attention_f32", NULL,
     .prepare = okl__attention_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0xe,
@@ -907,7 +907,7 @@ static const char *okl__attention_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_f64__1_code = {
-    0x2f1ce58c81811aabu, "okl__attention_f64__1", okl__attention_f64__1_text,
+    0x6b10c9b5d5c5a53au, "okl__attention_f64__1", okl__attention_f64__1_text,
     .prepare = okl__attention_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -919,10 +919,10 @@ static const okl_code okl__attention_f64__1_code = {
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
          .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, okl__attention_f64__1_sizes, okl__attention_f64__1_begin, OKL_CLONES(okl__attention_f64__1_scores),
-             {{1, 1, 3, 2, okl__attention_f64__1_line0, okl__attention_f64__1_columns0},
-              {2, 2, 3, 2, okl__attention_f64__1_line1, okl__attention_f64__1_columns1},
-              {3, 3, 3, 2, okl__attention_f64__1_line2, okl__attention_f64__1_columns2},
-              {0, 0, 3, 2, okl__attention_f64__1_line3, okl__attention_f64__1_columns3}},
+             {{1, 1, 3, 2, 0, okl__attention_f64__1_line0, okl__attention_f64__1_columns0},
+              {2, 2, 3, 2, 0, okl__attention_f64__1_line1, okl__attention_f64__1_columns1},
+              {3, 3, 3, 2, 0, okl__attention_f64__1_line2, okl__attention_f64__1_columns2},
+              {0, 0, 3, 2, 0, okl__attention_f64__1_line3, okl__attention_f64__1_columns3}},
              okl__attention_f64__1_functions}},},
 };
 
@@ -964,7 +964,7 @@ static void okl__attention_f64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_f64_code = {
-    0xb4be1b6810ab681cu, "okl__attention_f64", NULL,
+    0xc049bc586729ef35u, "okl__attention_f64", NULL,
     .prepare = okl__attention_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -1436,7 +1436,7 @@ static const char *okl__attention_cached_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_cached_f32__1_code = {
-    0xd130e448e5cc02c5u, "okl__attention_cached_f32__1", okl__attention_cached_f32__1_text,
+    0xaaa14b8652048b48u, "okl__attention_cached_f32__1", okl__attention_cached_f32__1_text,
     .prepare = okl__attention_cached_f32__1_prepare,
     .dtype_count = 6,
     .uniform_count = 32,
@@ -1447,10 +1447,10 @@ static const okl_code okl__attention_cached_f32__1_code = {
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
          .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, okl__attention_cached_f32__1_sizes, okl__attention_cached_f32__1_begin, OKL_CLONES(okl__attention_cached_f32__1_scores),
-             {{1, 1, 3, 2, okl__attention_cached_f32__1_line0, okl__attention_cached_f32__1_columns0},
-              {2, 2, 3, 2, okl__attention_cached_f32__1_line1, okl__attention_cached_f32__1_columns1},
-              {3, 3, 3, 2, okl__attention_cached_f32__1_line2, okl__attention_cached_f32__1_columns2},
-              {0, 0, 3, 2, okl__attention_cached_f32__1_line3, okl__attention_cached_f32__1_columns3}},
+             {{1, 1, 3, 2, 0, okl__attention_cached_f32__1_line0, okl__attention_cached_f32__1_columns0},
+              {2, 2, 3, 2, 0, okl__attention_cached_f32__1_line1, okl__attention_cached_f32__1_columns1},
+              {3, 3, 3, 2, 0, okl__attention_cached_f32__1_line2, okl__attention_cached_f32__1_columns2},
+              {0, 0, 3, 2, 0, okl__attention_cached_f32__1_line3, okl__attention_cached_f32__1_columns3}},
              okl__attention_cached_f32__1_functions}},},
 };
 
@@ -1492,7 +1492,7 @@ static void okl__attention_cached_f32_measure(const okl_facts *facts, okl_measur
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_cached_f32_code = {
-    0x1aecbd49ee2b965du, "okl__attention_cached_f32", NULL,
+    0x433d15fb31a5f4e9u, "okl__attention_cached_f32", NULL,
     .prepare = okl__attention_cached_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x1e,
@@ -1934,7 +1934,7 @@ static const char *okl__attention_cached_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_cached_f64__1_code = {
-    0x172dec90fa3518d7u, "okl__attention_cached_f64__1", okl__attention_cached_f64__1_text,
+    0xe890c7d8216d6e2fu, "okl__attention_cached_f64__1", okl__attention_cached_f64__1_text,
     .prepare = okl__attention_cached_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -1946,10 +1946,10 @@ static const okl_code okl__attention_cached_f64__1_code = {
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
          .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, okl__attention_cached_f64__1_sizes, okl__attention_cached_f64__1_begin, OKL_CLONES(okl__attention_cached_f64__1_scores),
-             {{1, 1, 3, 2, okl__attention_cached_f64__1_line0, okl__attention_cached_f64__1_columns0},
-              {2, 2, 3, 2, okl__attention_cached_f64__1_line1, okl__attention_cached_f64__1_columns1},
-              {3, 3, 3, 2, okl__attention_cached_f64__1_line2, okl__attention_cached_f64__1_columns2},
-              {0, 0, 3, 2, okl__attention_cached_f64__1_line3, okl__attention_cached_f64__1_columns3}},
+             {{1, 1, 3, 2, 0, okl__attention_cached_f64__1_line0, okl__attention_cached_f64__1_columns0},
+              {2, 2, 3, 2, 0, okl__attention_cached_f64__1_line1, okl__attention_cached_f64__1_columns1},
+              {3, 3, 3, 2, 0, okl__attention_cached_f64__1_line2, okl__attention_cached_f64__1_columns2},
+              {0, 0, 3, 2, 0, okl__attention_cached_f64__1_line3, okl__attention_cached_f64__1_columns3}},
              okl__attention_cached_f64__1_functions}},},
 };
 
@@ -1991,7 +1991,7 @@ static void okl__attention_cached_f64_measure(const okl_facts *facts, okl_measur
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_cached_f64_code = {
-    0x590e4373590c78ffu, "okl__attention_cached_f64", NULL,
+    0x5e5cdfdd0eb69e94u, "okl__attention_cached_f64", NULL,
     .prepare = okl__attention_cached_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2579,7 +2579,7 @@ static const char *okl__attention_paged_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_paged_f32__1_code = {
-    0x3b561430dcb36df2u, "okl__attention_paged_f32__1", okl__attention_paged_f32__1_text,
+    0x4c4ddd90b86a554au, "okl__attention_paged_f32__1", okl__attention_paged_f32__1_text,
     .prepare = okl__attention_paged_f32__1_prepare,
     .dtype_count = 7,
     .uniform_count = 39,
@@ -2590,10 +2590,10 @@ static const okl_code okl__attention_paged_f32__1_code = {
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
          .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, okl__attention_paged_f32__1_sizes, okl__attention_paged_f32__1_begin, OKL_CLONES(okl__attention_paged_f32__1_scores),
-             {{1, 1, 3, 2, okl__attention_paged_f32__1_line0, okl__attention_paged_f32__1_columns0},
-              {3, 3, 3, -1, okl__attention_paged_f32__1_line1, okl__attention_paged_f32__1_columns1},
-              {4, 4, 3, -1, okl__attention_paged_f32__1_line2, okl__attention_paged_f32__1_columns2},
-              {0, 0, 3, 2, okl__attention_paged_f32__1_line3, okl__attention_paged_f32__1_columns3}},
+             {{1, 1, 3, 2, 0, okl__attention_paged_f32__1_line0, okl__attention_paged_f32__1_columns0},
+              {3, 3, 3, -1, 1, okl__attention_paged_f32__1_line1, okl__attention_paged_f32__1_columns1},
+              {4, 4, 3, -1, 1, okl__attention_paged_f32__1_line2, okl__attention_paged_f32__1_columns2},
+              {0, 0, 3, 2, 0, okl__attention_paged_f32__1_line3, okl__attention_paged_f32__1_columns3}},
              okl__attention_paged_f32__1_functions}},},
 };
 
@@ -2635,7 +2635,7 @@ static void okl__attention_paged_f32_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_paged_f32_code = {
-    0x0182086d585fcc1bu, "okl__attention_paged_f32", NULL,
+    0xfffa9df822719f9bu, "okl__attention_paged_f32", NULL,
     .prepare = okl__attention_paged_f32_prepare,
     .dtype_count = 7,
     .subscripted = 0x3e,
@@ -3191,7 +3191,7 @@ static const char *okl__attention_paged_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_paged_f64__1_code = {
-    0xfbde5916eddf3665u, "okl__attention_paged_f64__1", okl__attention_paged_f64__1_text,
+    0xa10b0f2d394ba759u, "okl__attention_paged_f64__1", okl__attention_paged_f64__1_text,
     .prepare = okl__attention_paged_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 7,
@@ -3203,10 +3203,10 @@ static const okl_code okl__attention_paged_f64__1_code = {
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
          .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, okl__attention_paged_f64__1_sizes, okl__attention_paged_f64__1_begin, OKL_CLONES(okl__attention_paged_f64__1_scores),
-             {{1, 1, 3, 2, okl__attention_paged_f64__1_line0, okl__attention_paged_f64__1_columns0},
-              {3, 3, 3, -1, okl__attention_paged_f64__1_line1, okl__attention_paged_f64__1_columns1},
-              {4, 4, 3, -1, okl__attention_paged_f64__1_line2, okl__attention_paged_f64__1_columns2},
-              {0, 0, 3, 2, okl__attention_paged_f64__1_line3, okl__attention_paged_f64__1_columns3}},
+             {{1, 1, 3, 2, 0, okl__attention_paged_f64__1_line0, okl__attention_paged_f64__1_columns0},
+              {3, 3, 3, -1, 1, okl__attention_paged_f64__1_line1, okl__attention_paged_f64__1_columns1},
+              {4, 4, 3, -1, 1, okl__attention_paged_f64__1_line2, okl__attention_paged_f64__1_columns2},
+              {0, 0, 3, 2, 0, okl__attention_paged_f64__1_line3, okl__attention_paged_f64__1_columns3}},
              okl__attention_paged_f64__1_functions}},},
 };
 
@@ -3248,7 +3248,7 @@ static void okl__attention_paged_f64_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_paged_f64_code = {
-    0x2272d9a178bce2aeu, "okl__attention_paged_f64", NULL,
+    0x37d1ea3092476716u, "okl__attention_paged_f64", NULL,
     .prepare = okl__attention_paged_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 7,

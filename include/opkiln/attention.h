@@ -44,6 +44,7 @@ typedef struct okl_side_code {
     int8_t tensor; /* if each of its lines runs along one axis of a tensor, that; else -1 */
     int8_t across; /* that axis, or -1 if a line has one element */
     int8_t along;  /* the axis that its query or key alone steps along, by 1; or -1 */
+    bool looks_up; /* where its lines lie depends on the elements of a tensor, as with pages */
     /* With a tensor: how many elements its line starts past [0, ..., 0], or OKL_NOWHERE for a line
      * outside the tensor, which counts as zeros. */
     int64_t (*line)(const okl_lanes *e, const int64_t *at);

@@ -12,7 +12,7 @@ from gen.back.c.product import Function
 from gen.back.c.statements import Names, Statements
 from gen.back.uniforms import Uniforms
 from gen.back.values import Value
-from gen.graph import reachable
+from gen.graph import Varies, reachable
 from gen.passes.work import At
 from gen.scopes import Scopes
 
@@ -72,8 +72,10 @@ def attention_table(its: Attention, name: str) -> str:
     sides = []
     for n, side in enumerate(its.sides):
         line = side.line
-        lies = f"{line.tensor}, {line.across}, {line.along}, {name}_line{n}" if line else ""
-        sides.append(f"{{{side.dtype}, {lies or '-1, -1, -1, NULL'}, {name}_columns{n}}}")
+        looks_up = int(bool(line and line.offset.varies & Varies.DATA))
+        axes = f"{line.tensor}, {line.across}, {line.along}" if line else "-1, -1, -1"
+        lies = f"{axes}, {looks_up}, {f'{name}_line{n}' if line else 'NULL'}"
+        sides.append(f"{{{side.dtype}, {lies}, {name}_columns{n}}}")
     numbers = f"{its.type.enum}, {len(its.outer)}, {len(sides)}, {its.score_cost}"
     functions = f"{name}_sizes, {name}_begin, OKL_CLONES({name}_scores)"
     rows = ",\n              ".join(sides)
