@@ -111,7 +111,7 @@ SWEEP(every_path_with_no_warm_up, workload_count) {
     release_temps();
 }
 
-DEVICE_TEST(sorts_joins_and_ops_of_several_passes) {
+KERNEL_TEST(sorts_joins_and_ops_of_several_passes) {
     okl_tensor x = to_device(okl_reshape(LIST(OKL_F32, 0, 0, 0, 0), OKL_SHAPE(2, 2)));
     okl_tensor best = OKL_EMPTY, where = OKL_EMPTY, cube = OKL_EMPTY, both = OKL_EMPTY;
     ASSERT_OK(okl_record(ctx));
@@ -196,7 +196,7 @@ DEVICE_TEST(a_freed_tensor_ends_the_replays) {
     release_temps();
 }
 
-DEVICE_TEST(scratch_is_not_reused_under_a_graph) {
+KERNEL_TEST(scratch_is_not_reused_under_a_graph) {
     const int64_t count = is_simulated() ? 1 << 16 : 1 << 24;
     okl_tensor ones = filled(ctx, count, 1), total = OKL_EMPTY, others[2][17];
     EXPECT_OK(okl_trim(ctx));
@@ -252,6 +252,24 @@ DEVICE_TEST(calls_share_their_scratch_and_temporaries) {
     ck_assert_int_eq(in_use(ctx), before);
     okl_free(&x), okl_free(&one);
     release_temps();
+}
+
+DEVICE_TEST(calls_of_many_sizes_hold_little_more_than_the_largest) {
+    enum { SIZES = 200, STEP = 256, LARGEST = 4 * SIZES * STEP };
+    okl_tensor x = unfilled(ctx, OKL_F32, OKL_SHAPE((int64_t)SIZES * STEP));
+    for (int growing = 0; growing < 2; growing++) {
+        EXPECT_OK(okl_trim(ctx));
+        const int64_t before = okl_stat(ctx, "bytes_reserved");
+        ASSERT_OK(okl_record(ctx));
+        for (int64_t n = 0; n < SIZES; n++) {
+            okl_tensor part = okl_slice(x, 0, 0, STEP * (growing ? n + 1 : SIZES - n), 1);
+            EXPECT_OK(okl_copy(ctx, &part, okl_flip(part, OKL_AXIS(0))));
+        }
+        okl_graph *graph = recorded(ctx);
+        ck_assert_int_le(okl_stat(ctx, "bytes_reserved") - before, 5 * (int64_t)LARGEST);
+        okl_graph_free(graph);
+    }
+    okl_free(&x);
 }
 
 typedef struct {

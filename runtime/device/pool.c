@@ -161,10 +161,11 @@ static okl_status allocate(okl_context *ctx, size_t bytes, size_t *capacity, voi
                     largest);
 }
 
-okl_status okl__pool_take(okl_tensor *t) {
+/* With `room` for more than the tensor's bytes, if that can be had. */
+static okl_status take(okl_tensor *t, size_t room) {
     okl_context *ctx = t->context;
     size_t capacity;
-    if (take_cached(t, bin_for(t->bytes, &capacity))) return OKL_OK;
+    if (take_cached(t, bin_for(room, &capacity))) return OKL_OK;
 
     void *data;
     const okl_status status = allocate(ctx, t->bytes, &capacity, &data);
@@ -183,6 +184,10 @@ okl_status okl__pool_take(okl_tensor *t) {
     if (block) return OKL_OK;
     ctx->backend->release(ctx, data);
     return OKL_FAIL(OKL_ERROR_MEMORY, "no room to record another allocation");
+}
+
+okl_status okl__pool_take(okl_tensor *t) {
+    return take(t, t->bytes);
 }
 
 static okl_status find(const okl_tensor *t, okl_pool_block **found) {
@@ -236,15 +241,18 @@ okl_status okl__reserve(okl_reserve *reserve, const okl_tensor *t) {
     return status;
 }
 
-/* The block may go to an output that outlives the graph, so it must not be far too large. */
-bool okl__take_reserved(okl_reserve *reserve, okl_tensor *t) {
+/* The block may go to an output that outlives the graph, so it must not be far too large. Calls
+ * that need ever more would leave a block behind at each size, so they get room to grow. */
+okl_status okl__take_reserved(okl_reserve *reserve, okl_tensor *t) {
     struct okl_pool *pool = t->context->pool;
     okl_pool_block *best = NULL;
+    int outgrown = 0;
     okl__lock_pools();
     for (okl_pool_block *block = LIST_FIRST(reserve); block; block = LIST_NEXT(block, in_bin)) {
         const bool fits = block->capacity >= t->bytes && block->capacity / 2 <= t->bytes + UNIT;
         if (fits && okl__has_ids_left(block) && (!best || block->capacity < best->capacity))
             best = block;
+        outgrown += block->capacity < t->bytes && block->capacity >= t->bytes / 4;
     }
     if (best) {
         LIST_REMOVE(best, in_bin);
@@ -253,7 +261,7 @@ bool okl__take_reserved(okl_reserve *reserve, okl_tensor *t) {
         hand_out(best, t);
     }
     okl__unlock_pools();
-    return best != NULL;
+    return best ? OKL_OK : take(t, outgrown > 1 ? t->bytes + t->bytes / 2 : t->bytes);
 }
 
 void okl__empty_reserve(okl_context *ctx, okl_reserve *reserve, bool captured) {

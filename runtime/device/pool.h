@@ -26,9 +26,9 @@ okl_status okl__pool_give(const okl_tensor *t);
 /* Blocks that no tensor holds, but that stay in use: the scratch memory of a graph. */
 typedef LIST_HEAD(, okl_pool_block) okl_reserve;
 
-/* As okl__pool_give and okl__pool_take. The second is false if no block there is near the size. */
+/* As okl__pool_give and okl__pool_take. The second turns to the pool if no block here suits. */
 okl_status okl__reserve(okl_reserve *reserve, const okl_tensor *t);
-bool okl__take_reserved(okl_reserve *reserve, okl_tensor *t);
+okl_status okl__take_reserved(okl_reserve *reserve, okl_tensor *t);
 /* Blocks that a graph of the app's has `captured` are not reused. */
 void okl__empty_reserve(okl_context *ctx, okl_reserve *reserve, bool captured);
 

@@ -160,7 +160,7 @@ okl_status okl__keep_use(const okl_tensor *t) {
 /* A call writes all that it allocates before it reads any, so earlier calls' memory will do. */
 okl_status okl__take_kept(okl_tensor *t) {
     OKL_TRY(make_room_for_use(okl__keeper));
-    if (!okl__take_reserved(&okl__keeper->scratch, t)) OKL_TRY(okl__pool_take(t));
+    OKL_TRY(okl__take_reserved(&okl__keeper->scratch, t));
     return okl__keep_use(t);
 }
 
