@@ -45,17 +45,36 @@ static bool is_thorough(void) {
     return full || (device && !strncmp(device, "cuda", 4));
 }
 
-/* A simulator gets short rows. */
-static int64_t bounded(int64_t length) {
-    return is_simulated() && length > 40 ? 33 + length % 7 : length;
+/* Each kernel takes seconds to compile. */
+static bool is_sparing(void) {
+    return !is_thorough() && sampling();
+}
+
+/* A simulator gets a little over one tile each way. */
+static attention_case bounded(attention_case c) {
+    if (!is_simulated()) return c;
+    if (c.batch > 2) c.batch = 2;
+    if (c.share > 2) c.share = 2;
+    if (c.queries > 6) c.queries = 5 + c.queries % 2;
+    if (c.keys > 70) c.keys = 64 + c.keys % 7;
+    c.key_heads = 1;
+    return c;
+}
+
+/* Lines that are not aligned take one kernel whatever their size, which the known cases take too.
+ */
+static attention_case spared(attention_case c) {
+    if (!is_sparing()) return c;
+    c.dtype = OKL_F32;
+    for (int i = 0; i < COUNT(c.layouts); i++) c.layouts[i] = SHIFTED;
+    return c;
 }
 
 static void check(attention_case c) {
     const char *chosen = getenv("OPKILN_TEST_OPS");
     if (!supported(c.dtype)) SKIP("no fp64");
     if (chosen && !strstr(chosen, attention_ops[c.op].op()->name)) SKIP("not in OPKILN_TEST_OPS");
-    c.queries = bounded(c.queries), c.keys = bounded(c.keys);
-    check_attention(NULL, c);
+    check_attention(NULL, bounded(c));
 }
 
 /* Seeded calls */
@@ -86,7 +105,7 @@ static void draw_call(attention_case *c, int turn, uint64_t *seed) {
     c->seed = random_bits(seed) % 1000000;
     c->batch = random_in(seed, 1 + (turn >= 3), 3);
     c->key_heads = random_in(seed, 1, 2);
-    c->share = turn % 3 == 1 && !is_simulated() ? PICK(seed, shares) : random_in(seed, 1, 3);
+    c->share = turn % 3 == 1 ? PICK(seed, shares) : random_in(seed, 1, 3);
     c->queries =
         turn % 3 == 1 ? random_in(seed, 1, turn == 1 ? 1 : 5) : random_in(seed, 20, longest);
     c->keys = turn == 0 ? c->queries : random_in(seed, 1, longest * (turn % 3 == 1 ? 6 : 1));
@@ -98,11 +117,12 @@ static void draw_call(attention_case *c, int turn, uint64_t *seed) {
 }
 
 static int rounds(void) {
-    return setting("OPKILN_TEST_ROUNDS", ATTENTION_OPS * (full ? 12 : is_thorough() ? 4 : 3));
+    return setting("OPKILN_TEST_ROUNDS", ATTENTION_OPS * (full ? 12 : is_sparing() ? 1 : 4));
 }
 
 SWEEP(seeded, rounds()) {
-    const int n = setting("OPKILN_TEST_FIRST", 0) + item;
+    const int n =
+        setting("OPKILN_TEST_FIRST", 0) + item + is_sparing() * (item % 3) * ATTENTION_OPS;
     uint64_t seed = (uint64_t)n;
     attention_case c = draw_form(n, &seed);
     for (int turn = 0; turn < 8; turn++) {
@@ -112,11 +132,11 @@ SWEEP(seeded, rounds()) {
 }
 
 SWEEP(every_dtype, 6) {
+    if (is_sparing()) SKIP("left to index_ops");
     for (int op = PLAIN; op <= PAGED; op++)
         for (int few = 0; few < 2; few++)
-            if (!sampling() || is_thorough() || (op == item % 3 && !few))
-                check((attention_case){op, OKL_F8E4M3 + item, 2, 2, 2, few ? 1 : 70, 131, 32,
-                                       .causal = true, .with_i32 = item % 2});
+            check((attention_case){op, OKL_F8E4M3 + item, 2, 2, 2, few ? 1 : 70, 131, 32,
+                                   .causal = true, .with_i32 = item % 2});
 }
 
 static const int64_t head_sizes[][2] = {
@@ -129,7 +149,8 @@ SWEEP(head_sizes, COUNT(head_sizes)) {
     if (is_simulated() && depth + width > 130) SKIP("too large for a simulator");
     for (int n = 0; n < (full ? 3 : 1); n++) {
         const okl_dtype dtype = usual_dtypes[full ? n : item % 2];
-        check((attention_case){PLAIN, dtype, 1, 1, 2, 133, 150, depth, width, .causal = true});
+        check(spared(
+            (attention_case){PLAIN, dtype, 1, 1, 2, 133, 150, depth, width, .causal = true}));
         if (is_thorough())
             check((attention_case){CACHED, dtype, 2, 2, 4, 1, 531, depth, .width = width});
     }
@@ -142,9 +163,9 @@ SWEEP(lengths_around_each_edge, is_thorough() ? 8 : 2) {
         for (int n = 0; n < COUNT(edges); n++) {
             if (is_thorough() ? (m + n) % 2 != item / 4 : n != (5 * m + item) % COUNT(edges))
                 continue;
-            check((attention_case){PLAIN, OKL_BF16, 1, 1, 1, edges[m], edges[n], depth,
-                                   .seed = (uint64_t)(m + 100 * n), .spread = 0.5,
-                                   .causal = item & 1});
+            check(spared((attention_case){PLAIN, OKL_BF16, 1, 1, 1, edges[m], edges[n], depth,
+                                          .seed = (uint64_t)(m + 100 * n), .spread = 0.5,
+                                          .causal = item & 1}));
         }
 }
 
@@ -180,8 +201,17 @@ SWEEP(large, is_thorough() ? COUNT(large) : 1) {
     check(large[item]);
 }
 
+/* A product and the scale must not meet in a way that overflows where the score does not. */
+SWEEP(extreme_scales, 3) {
+    static const double spreads[] = {1e-30, 1e4, -1e4, 1e30, -1e30};
+    if (is_sparing()) SKIP("only on cpu and cuda, or with --full");
+    for (int n = 0; n < 2 * COUNT(spreads); n++)
+        check((attention_case){CACHED, usual_dtypes[item], 2, 1, 2, n % 2 ? 1 : 150,
+                               n % 2 ? 2000 : 300, 64, .spread = spreads[n / 2]});
+}
+
 DEVICE_TEST(no_keys_and_no_queries) {
-    for (int op = PLAIN; op <= PAGED; op += sampling() && !is_thorough() ? 3 : 1)
+    for (int op = PLAIN; op <= PAGED; op += is_sparing() ? 3 : 1)
         for (int keys = 0; keys < 2; keys++)
             check((attention_case){op, OKL_F32, 2, 1, 2, keys ? 0 : 3, keys, .depth = 1});
 }
@@ -221,7 +251,7 @@ DEVICE_TEST(only_the_used_part_of_a_cache_counts) {
     release_temps();
 }
 
-DEVICE_TEST(a_bad_page_holds_zeros) {
+KERNEL_TEST(a_bad_page_holds_zeros) {
     okl_tensor out = zeros(1);
     const okl_tensor k = okl_reshape(zeros(4), OKL_SHAPE(2, 1, 2, 1));
     const okl_tensor v = okl_reshape(LIST(OKL_F32, 1, 3, 10, 30), OKL_SHAPE(2, 1, 2, 1));
@@ -289,7 +319,7 @@ static void expect_placed_right(const attention_call *p, const okl_tensor *out) 
 
 DEVICE_TEST(the_output_may_be_the_queries) {
     const attention_call p =
-        pose_attention((attention_case){PLAIN, OKL_F32, 1, 1, 2, bounded(200), 9, .depth = 1});
+        pose_attention(bounded((attention_case){PLAIN, OKL_F32, 1, 1, 2, 200, 9, .depth = 1}));
     okl_tensor t[COUNT(p.tensors)];
     const int count = upload_call(ctx, &p, t);
     EXPECT_OK(okl_attention(ctx, &t[1], t[1], t[2], t[3], p.scale, false));
@@ -298,10 +328,40 @@ DEVICE_TEST(the_output_may_be_the_queries) {
     release_temps();
 }
 
+/* Each tensor's second batch, or its later pages, lie over 2^31 elements in. */
+DEVICE_TEST(offsets_past_2_to_the_31) {
+    if (is_sparing() || is_simulated() || UNDER_SANITIZER)
+        SKIP("only on cpu and cuda, or with --full");
+    const int64_t far = (INT64_C(1) << 31) + 4096, room = 1 << 18;
+    okl_tensor memory;
+    if (okl_alloc(ctx, &memory, OKL_BF16, OKL_SHAPE(far + 5 * room)) != OKL_OK) SKIP("no room");
+    for (int n = 0; n < 4; n++) {
+        const attention_call p = pose_attention((attention_case){
+            CACHED + n % 2, OKL_BF16, 2, 1, 2, n / 2 ? 1 : 130, 512, 64, .places = 256});
+        okl_tensor t[COUNT(p.tensors)];
+        for (int i = 0; i < p.op->out_count + p.op->in_count; i++) {
+            const okl_tensor *host = &p.tensors[i];
+            if (host->dtype != OKL_BF16) {
+                t[i] = to_device(*host);
+                continue;
+            }
+            const int64_t step = far / (host->shape[0] - 1) / 64 * 64;
+            const int64_t strides[] = {step, host->strides[1], host->strides[2], 1};
+            t[i] = okl_strided(memory, 4, host->shape, strides, i * room);
+            EXPECT_OK(okl_copy(ctx, &t[i], *host));
+        }
+        EXPECT_OK(call_placed(ctx, &p, t));
+        EXPECT_OK(okl_copy(ctx, (okl_tensor[]){p.out}, t[0]));
+        expect_attention_right(&p);
+        release_temps();
+    }
+    okl_free(&memory);
+}
+
 DEVICE_TEST(a_graph_follows_the_lengths_of_its_cache) {
     const int64_t keys = is_thorough() ? 3000 : 40,
                   lengths[] = {keys, 1, 17, 0, keys / 2, keys + 5};
-    for (int op = CACHED; op <= (sampling() && !is_thorough() ? CACHED : PAGED); op++) {
+    for (int op = CACHED; op <= (is_sparing() ? CACHED : PAGED); op++) {
         const attention_call p =
             pose_attention((attention_case){op, is_thorough() ? OKL_BF16 : OKL_F32, 1, 2, 4, 1,
                                             keys, .depth = is_thorough() ? 128 : 1, .places = 8});
@@ -340,7 +400,7 @@ static void expect_little_scratch(okl_context *on, attention_case c) {
 /* The scores would take 8 MB. */
 SWEEP(scores_are_never_stored, ATTENTION_OPS) {
     okl_context *on;
-    if (is_simulated()) SKIP("too large for a simulator");
+    if (is_sparing() || is_simulated()) SKIP("only on cpu and cuda, or with --full");
     if (EXPECT_OK(okl_open(&on, device)))
         expect_little_scratch(on, (attention_case){item, OKL_F32, 1, 1, 1, 1450, 1450, .depth = 2});
 }

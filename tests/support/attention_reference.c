@@ -143,6 +143,7 @@ static bool expect_row(const bundle *u, query r) {
         const int64_t index = row * c->width + d;
         double wanted = u->sums[d], slack = 0;
         if (r.end > r.first) slack = share * u->sizes[d] + slack_of_weights(u, &w, d);
+        slack = fmin(slack, 8); /* however large the scores, it is a mean of values */
         if (p->has & HAS_GATE) {
             const double gate = (double)value_at(&p->extra, index);
             slack = fabs(gate) * slack + eps * (fabs(gate * wanted) + (double)d);
