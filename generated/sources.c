@@ -35,6 +35,9 @@ static const unsigned char cuda_attention_join[] = {
 static const unsigned char cuda_attention_mma[] = {
 #include "cuda/attention/mma.inc"
     0};
+static const unsigned char cuda_attention_wgmma[] = {
+#include "cuda/attention/wgmma.inc"
+    0};
 static const unsigned char opencl_attention_before[] = {
 #include "opencl/attention/before.inc"
     0};
@@ -49,6 +52,9 @@ static const unsigned char opencl_attention_join[] = {
     0};
 static const unsigned char opencl_attention_mma[] = {
 #include "opencl/attention/mma.inc"
+    0};
+static const unsigned char opencl_attention_wgmma[] = {
+#include "opencl/attention/wgmma.inc"
     0};
 static const unsigned char cuda_map_shared[] = {
 #include "cuda/map/shared.inc"
@@ -292,11 +298,13 @@ const char *const okl__sources[][3] = {
     {"cuda", "attention/general", (const char *)cuda_attention_general},
     {"cuda", "attention/join", (const char *)cuda_attention_join},
     {"cuda", "attention/mma", (const char *)cuda_attention_mma},
+    {"cuda", "attention/wgmma", (const char *)cuda_attention_wgmma},
     {"opencl", "attention/before", (const char *)opencl_attention_before},
     {"opencl", "attention/shared", (const char *)opencl_attention_shared},
     {"opencl", "attention/general", (const char *)opencl_attention_general},
     {"opencl", "attention/join", (const char *)opencl_attention_join},
     {"opencl", "attention/mma", (const char *)opencl_attention_mma},
+    {"opencl", "attention/wgmma", (const char *)opencl_attention_wgmma},
     {"cuda", "map/shared", (const char *)cuda_map_shared},
     {"cuda", "map/dense", (const char *)cuda_map_dense},
     {"cuda", "map/join", (const char *)cuda_map_join},

@@ -38,7 +38,8 @@ static const int64_t edges[] = {1,  2,  15,  16,  17,  31,  32,  33, 63,
 static const okl_dtype usual_dtypes[] = {OKL_BF16, OKL_F16, OKL_F32};
 
 static int setting(const char *name, int otherwise) {
-    return getenv(name) ? (int)strtol(getenv(name), NULL, 10) : otherwise;
+    const char *text = getenv(name);
+    return text ? (int)strtol(text, NULL, 10) : otherwise;
 }
 
 static bool is_thorough(void) {
@@ -178,6 +179,22 @@ static const attention_case large[] = {
     {PLAIN, OKL_F32, 1, 2, 2, 700, 1300, 64, .causal = true},
     {PLAIN, OKL_BF16, 70000, 1, 1, 1, 3, 16, .causal = true},
     {PLAIN, OKL_BF16, 1, 1, 1, 70000, 20, 64, .causal = false},
+    {PLAIN, OKL_BF16, 2, 3, 1, 1150, 1300, 64, .as = SMALL_GPU, .causal = true, .spoiled = true},
+    {PLAIN, OKL_BF16, 2, 3, 1, 300, 500, 256, .as = SMALL_GPU, .causal = true, .spoiled = true},
+    {PLAIN,
+     OKL_F16,
+     9,
+     4,
+     1,
+     100,
+     90,
+     184,
+     136,
+     {TURNED, SHIFTED, SHARED, PADDED},
+     .as = SMALL_GPU},
+    {WITH_RANGES, OKL_BF16, 2, 2, 2, 700, 900, 128, .as = SMALL_GPU, .spoiled = true},
+    {WITH_WINDOW, OKL_F16, 3, 2, 1, 700, 2000, 128, .as = SMALL_GPU, .window = 300,
+     .spoiled = true},
     {CACHED, OKL_BF16, 1, 2, 4, 1, 32771, 128, .spread = 0.25},
     {CACHED, OKL_BF16, 1, 1, 1, 1, 150001, 64, .spread = 4},
     {CACHED, OKL_BF16, 40, 4, 4, 1, 700, 128, .wild = true},

@@ -55,6 +55,7 @@ static void make_large_calls(okl_context *dry) {
         {"matmul", OKL_F16, {3, .shape = {64, 4096, 4096}}},
         {"matmul", OKL_F64, {3, .shape = {1024, 1024, 1024}}},
         {"matmul_bias_gelu", OKL_BF16, {3, .shape = {16384, 768, 3072}, .lean = true}},
+        {"attention", OKL_BF16, {3, .shape = {32, 4096, 128}}},
         {"depthwise_conv2d", OKL_BF16, {4, .shape = {64, 128, 56, 56}}},
         {"csr_matvec", OKL_F32, {1, .shape = {1 << 22}}},
         {"index_add", OKL_F32, {2, .shape = {65536, 1024}}},

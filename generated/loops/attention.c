@@ -11,7 +11,7 @@ static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
     "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "DEPTH", "WIDTH",
     "SCALES", "ROUGH", "BYTES", "SPLIT", "ROWS", "KEYS", "TEAM", "UNIT", "BUFFERS", "TALL",
-    "CLUSTER", "HINTS", "PLAIN", NULL};
+    "CLUSTER", "HINTS", "PLAIN", "QUERY_BUFFERS", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "own", "sides", "lines", "summaries", NULL};
@@ -19,6 +19,7 @@ static const char *const roles[] = {
 const okl_loop okl__attention_general = {"attention/general", "attention/shared", "attention/before", &okl__attention_family, OKL_ATTENTION_OPTIONS, options, roles};
 const okl_loop okl__attention_join = {"attention/join", "attention/shared", "attention/before", &okl__attention_family, OKL_ATTENTION_OPTIONS, options, roles};
 const okl_loop okl__attention_mma = {"attention/mma", "attention/shared", "attention/before", &okl__attention_family, OKL_ATTENTION_OPTIONS, options, roles};
+const okl_loop okl__attention_wgmma = {"attention/wgmma", "attention/shared", "attention/before", &okl__attention_family, OKL_ATTENTION_OPTIONS, options, roles};
 
 #define OKL_OPERANDS operands
 #define OKL_DEPTH plan->variant.options[OKL_OPTION_DEPTH]
@@ -36,6 +37,7 @@ const okl_loop okl__attention_mma = {"attention/mma", "attention/shared", "atten
 #define OKL_CLUSTER plan->variant.options[OKL_OPTION_CLUSTER]
 #define OKL_HINTS plan->variant.options[OKL_OPTION_HINTS]
 #define OKL_PLAIN plan->variant.options[OKL_OPTION_PLAIN]
+#define OKL_QUERY_BUFFERS plan->variant.options[OKL_OPTION_QUERY_BUFFERS]
 
 static inline size_t put_okl_counts(char *to, size_t at, const okl_counts *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;
@@ -102,4 +104,32 @@ static inline size_t put_okl_mma_args(char *to, size_t at, const okl_mma_args *s
 void okl__pack_mma(okl_plan *plan, const okl_mma_args *args) {
     const size_t words = sizeof(uint64_t) * (size_t)plan->word_count;
     okl__end_plan(plan, put_okl_mma_args((char *)plan->launch.words, words, args, plan));
+}
+
+static inline size_t put_okl_box_map(char *to, size_t at, const okl_box_map *s, const okl_plan *plan) {
+    __attribute__((unused)) const int operands = plan->operands;
+    at = okl__put_zeros(to, at, -at % 128);
+    memcpy(to + at, s->opaque, sizeof s->opaque), at += sizeof s->opaque;
+    at = okl__put_zeros(to, at, -at % 128);
+    return at;
+}
+
+static inline size_t put_okl_tasks_args(char *to, size_t at, const okl_tasks_args *s, const okl_plan *plan) {
+    __attribute__((unused)) const int operands = plan->operands;
+    at = okl__put_zeros(to, at, -at % 8);
+    at = put_okl_counts(to, at, &s->counts, plan);
+    at = okl__put_32(to, at, s->tasks);
+    at = okl__put_32(to, at, s->tasks_in_bundle);
+    at = okl__put_32(to, at, s->band);
+    for (int i = 0; i < 2; i++) for (int j = 0; j < 5; j++) at = okl__put_32(to, at, s->repeats[i][j]);
+    at = okl__put_zeros(to, at, -at % 128);
+    for (int i = 0; i < s->maps_count; i++) at = put_okl_box_map(to, at, &s->maps[i], plan);
+    at = okl__put_zeros(to, at, (2 - s->maps_count) * (okl__round_up(0 + 8 * (16), 128)));
+    at = okl__put_zeros(to, at, -at % 128);
+    return at;
+}
+
+void okl__pack_tasks(okl_plan *plan, const okl_tasks_args *args) {
+    const size_t words = sizeof(uint64_t) * (size_t)plan->word_count;
+    okl__end_plan(plan, put_okl_tasks_args((char *)plan->launch.words, words, args, plan));
 }

@@ -20,6 +20,7 @@ enum {
     OKL_OPTION_CLUSTER,
     OKL_OPTION_HINTS,
     OKL_OPTION_PLAIN,
+    OKL_OPTION_QUERY_BUFFERS,
     OKL_ATTENTION_OPTIONS
 };
 
@@ -30,7 +31,7 @@ typedef enum {
     OKL_ROLE_SUMMARIES = 12,
 } okl_attention_role;
 
-extern const okl_loop okl__attention_general, okl__attention_join, okl__attention_mma;
+extern const okl_loop okl__attention_general, okl__attention_join, okl__attention_mma, okl__attention_wgmma;
 
 typedef struct {
     int64_t result_step;
@@ -69,5 +70,21 @@ typedef struct {
     int64_t lengths[3];
 } okl_mma_args;
 void okl__pack_mma(okl_plan *plan, const okl_mma_args *args);
+
+typedef struct {
+    int64_t opaque[16];
+} okl_box_map;
+
+typedef struct {
+    okl_counts counts;
+    int64_t tasks;
+    int64_t tasks_in_bundle;
+    int64_t band;
+    int64_t repeats[2][5];
+    const okl_box_map *maps;
+    int maps_count;
+} okl_tasks_args;
+enum { OKL_TASKS_MAPS = 2 };
+void okl__pack_tasks(okl_plan *plan, const okl_tasks_args *args);
 
 #endif

@@ -108,24 +108,34 @@ OKL_FN void okl_mask_fragments(f32 *s, int keys, int half, i64 key, i64 first, i
         if (!((u32)(kept >> i / 32 * 32) & 1u << i % 32)) s[OKL_HELD_AT(half, i)] = -f32_inf();
 }
 
-// From scores to weights. What has been summed so far is then to be multiplied by `factors`.
-OKL_FN void okl_weigh(f32 *s, int keys, okl_softmax *m, f32 *factors, f32 to_log2) {
-    f32 less[2];
+// The first half of okl_weigh. `less` is for the second.
+OKL_FN void okl_raise_tops(f32 *s, int keys, okl_softmax *m, f32 *factors, f32 *less, f32 to_log2) {
     OKL_HALVES {
-        f32 tops[2] = {m->top[half], s[OKL_HELD_AT(half, 0)]};
-        OKL_UNROLL for (int i = 1; i < keys / 4; i++) tops[i % 2] = f32_max(tops[i % 2], s[OKL_HELD_AT(half, i)]);
-        f32 top = f32_max(tops[0], tops[1]);
+        f32 tops[4];
+        OKL_UNROLL for (int i = 0; i < keys / 4; i++) tops[i % 4] = i < 4 ? s[OKL_HELD_AT(half, i)] : f32_max(tops[i % 4], s[OKL_HELD_AT(half, i)]);
+        f32 top = f32_max(f32_max(f32_max(m->top[half], tops[0]), tops[1]), f32_max(tops[2], tops[3]));
         OKL_UNROLL for (int by = 1; by < 4; by *= 2) top = f32_max(top, f32_from_bits(okl_swap_lanes(f32_bits(top), by)));
         factors[half] = okl_power_of_2((m->top[half] - top) * to_log2);
         m->top[half] = top, less[half] = top * to_log2;
     }
     // One fma both subtracts and scales, unless the top is so large that the rounding of `less` would show.
     if (okl_any_lane(f32_abs(less[0]) > 512 || f32_abs(less[1]) > 512)) OKL_HALVES {
-        OKL_UNROLL for (int i = 0; i < keys / 4; i++) s[OKL_HELD_AT(half, i)] -= m->top[half];
-        less[half] = 0;
+        const bool is_large = f32_abs(less[half]) > 512;
+        OKL_UNROLL for (int i = 0; i < keys / 4; i++) s[OKL_HELD_AT(half, i)] -= is_large ? m->top[half] : 0;
+        if (is_large) less[half] = 0;
     }
     OKL_HALVES m->total[half] *= factors[half];
+}
+
+OKL_FN void okl_exponentiate(f32 *s, int keys, okl_softmax *m, const f32 *less, f32 to_log2) {
     OKL_UNROLL for (int i = 0; i < keys / 2; i++) m->total[i / 2 % 2] += s[i] = okl_power_of_2(f32_fma(s[i], to_log2, -less[i / 2 % 2]));
+}
+
+// From scores to weights. What has been summed so far is then to be multiplied by `factors`.
+OKL_FN void okl_weigh(f32 *s, int keys, okl_softmax *m, f32 *factors, f32 to_log2) {
+    f32 less[2];
+    okl_raise_tops(s, keys, m, factors, less, to_log2);
+    okl_exponentiate(s, keys, m, less, to_log2);
 }
 
 OKL_FN void okl_rescale(f32 *sums, int width, const f32 *factors) { OKL_UNROLL for (int i = 0; i < width / 2; i++) sums[i] *= factors[i / 2 % 2]; }
@@ -142,22 +152,25 @@ OKL_FN f32 okl_join_total(f32 total) {
 
 // A weight of 0 does not hide a value that is not finite, so where only some rows have a key, a kernel
 // makes such values 0. This gives a row those of its own range back. None was among the `spared` keys.
+// The width is at most 256.
 OKL_FN void okl_add_nonfinite(f32 *sums, int width, int half, okl_lanes *e, OKL_ARGS okl_counts *n, i64 *at, i64 spared, i64 spared_end) {
-    OKL_ROLLED for (u32 i = 0; i < width / 4; i++) {
-        f32 sum = 0;
-        OKL_UNROLL for (int j = 0; j < width / 4; j++) sum = i == j ? sums[OKL_HELD_AT(half, j)] : sum;
-        at[OKL_AT_COLUMN] = OKL_AHEAD(i) + 2 * OKL_QUAD_LANE;
-        OKL_ROLLED for (i64 key = at[OKL_AT_FIRST]; key < at[OKL_AT_END] && sum == sum && at[OKL_AT_COLUMN] < n->width;) {
-            const u32 count = okl_keys_before(at[OKL_AT_END], key, 8);
-            OKL_UNROLL for (u32 j = 0; j < 8; j++) {
-                at[OKL_AT_KEY] = key + u32_min(j, count - 1);
+    u64 ups = 0, downs = 0; // a bit for each column that has inf, or -inf; NaN counts as both
+    OKL_ROLLED for (u32 first = 0; first < width / 4; first += 8) {
+        OKL_ROLLED for (i64 key = at[OKL_AT_FIRST]; (u8)((ups & downs) >> first) != 255; key++) {
+            at[OKL_AT_KEY] = key = key < spared ? key : i64_max(key, spared_end);
+            if (key >= at[OKL_AT_END]) break;
+            u32 up = 0, down = 0;
+            OKL_UNROLL for (int i = 0; i < 8; i++) {
+                at[OKL_AT_COLUMN] = u32_min(4 * first + OKL_AHEAD(i) + 2 * OKL_QUAD_LANE, n->width - 1);
                 const f32 value = okl_element_2(e, at);
-                sum += f32_isfinite(value) ? 0 : value;
+                up |= (u32)!(value < f32_inf()) << i, down |= (u32)!(value > -f32_inf()) << i;
             }
-            key += count;
-            if (key >= spared) key = i64_max(key, spared_end);
+            ups |= (u64)up << first, downs |= (u64)down << first;
         }
-        OKL_UNROLL for (int j = 0; j < width / 4; j++) sums[OKL_HELD_AT(half, j)] = i == j ? sum : sums[OKL_HELD_AT(half, j)];
+    }
+    OKL_UNROLL for (int i = 0; i < width / 4; i++) {
+        if (ups >> i & 1) sums[OKL_HELD_AT(half, i)] += f32_inf();
+        if (downs >> i & 1) sums[OKL_HELD_AT(half, i)] -= f32_inf();
     }
 }
 

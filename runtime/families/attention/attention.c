@@ -5,7 +5,8 @@
 #include "kernels.h"
 
 /* In order of preference. */
-static okl_attend_fn *const ways[] = {okl__attend_by_mma, okl__attend_generally};
+static okl_attend_fn *const ways[] = {okl__attend_by_wgmma, okl__attend_by_mma,
+                                      okl__attend_generally};
 
 static okl_status run_fitted(okl_context *ctx, okl_target *target, const okl_attending *p) {
     okl_status status = OKL_ERROR_NO_DEVICE;

@@ -7,7 +7,7 @@
  * kernels cannot be had. */
 typedef okl_status okl_attend_fn(okl_context *ctx, okl_target *target, const okl_attending *p);
 
-okl_attend_fn okl__attend_by_mma, okl__attend_generally;
+okl_attend_fn okl__attend_by_wgmma, okl__attend_by_mma, okl__attend_generally;
 
 /* The most groups that can share out each row's keys, within the scratch memory that a call may
  * take. */
