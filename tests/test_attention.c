@@ -355,7 +355,7 @@ DEVICE_TEST(offsets_past_2_to_the_31) {
     for (int n = 0; n < 4; n++) {
         const attention_call p = pose_attention((attention_case){
             CACHED + n % 2, OKL_BF16, 2, 1, 2, n / 2 ? 1 : 130, 512, 64, .places = 256});
-        okl_tensor t[COUNT(p.tensors)];
+        okl_tensor t[COUNT(p.tensors)] = {OKL_EMPTY};
         for (int i = 0; i < p.op->out_count + p.op->in_count; i++) {
             const okl_tensor *host = &p.tensors[i];
             if (host->dtype != OKL_BF16) {

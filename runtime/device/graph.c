@@ -25,8 +25,7 @@ void okl__free_work(okl_work *work) {
     }
 }
 
-static void leave_context(okl_graph *graph) {
-    okl_context *ctx = graph->context;
+static void leave_context(okl_context *ctx, okl_graph *graph) {
     if (graph->native) ctx->backend->free_graph(ctx, graph->native);
     okl__empty_reserve(ctx, &graph->scratch, graph->captured);
     okl__lock_pools();
@@ -38,8 +37,8 @@ static void leave_context(okl_graph *graph) {
 void okl_graph_free(okl_graph *graph) {
     if (!graph) return;
     /* A child must not enter its parent's driver. */
-    const okl_context *ctx = graph->context;
-    if (ctx && !(ctx->inherited && ctx->target.dialect)) leave_context(graph);
+    okl_context *ctx = graph->context;
+    if (ctx && !(ctx->inherited && ctx->target.dialect)) leave_context(ctx, graph);
     okl__free_work(graph->work);
     free(graph->uses);
     free(graph);
@@ -47,7 +46,7 @@ void okl_graph_free(okl_graph *graph) {
 
 void okl__close_graphs(okl_context *ctx) {
     okl_graph_free(ctx->recorder.graph);
-    while (!LIST_EMPTY(&ctx->graphs)) leave_context(LIST_FIRST(&ctx->graphs));
+    while (!LIST_EMPTY(&ctx->graphs)) leave_context(ctx, LIST_FIRST(&ctx->graphs));
 }
 
 static okl_status check(const okl_graph *graph) {

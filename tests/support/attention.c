@@ -143,10 +143,10 @@ static okl_tensor as_taken(const attention_call *p, const okl_tensor *t) {
 }
 
 static void list_arguments(attention_call *p) {
-    const okl_tensor *all[] = {&p->out, &p->logs,  &p->q,    &p->k,
-                               &p->v,   &p->pages, &p->used, &p->extra};
+    const okl_tensor *all[] = {&p->out,   &p->logs, &p->q,     &p->k, &p->v,
+                               &p->pages, &p->used, &p->extra, NULL};
     okl_tensor *tensor = p->tensors;
-    for (int i = 0; i < COUNT(all); i++)
+    for (int i = 0; all[i]; i++)
         if (all[i]->dtype) *tensor++ = as_taken(p, all[i]);
     okl_scalar *scalar = p->scalars;
     *scalar++ = okl_scalar_f64(p->scale);
