@@ -4,9 +4,11 @@
 
 #include "backends/cuda/cuda_device.h"
 #include "backends/cuda/nvrtc.h"
+#include "device/context.h"
 #include "families/map/planner.h"
 #include "kernel/launch.h"
 #include "precompile/dry.h"
+#include "spec.h"
 #include "support/fake_cuda.h"
 #include "support/workloads.h"
 
@@ -26,6 +28,14 @@ static void make_products(okl_context *dry) {
         ASSERT_OK(okl_linear_q4_k(dry, &y, unfilled(dry, OKL_BF16, OKL_SHAPE(rows, 4096)), w));
         ASSERT_OK(okl_matmul(dry, &z, unfilled(dry, OKL_F8E4M3, OKL_SHAPE(rows, 4096)), b));
     }
+}
+
+/* NVRTC crashes if warps with different numbers of registers both call sin or cos. */
+static void make_waves(okl_context *dry) {
+    const okl_tensor x = unfilled(dry, OKL_BF16, OKL_SHAPE(16384, 16));
+    okl_tensor y = OKL_EMPTY, z = OKL_EMPTY;
+    ASSERT_OK(spec_with_wavy_range(dry, &y, x, x, x));
+    ASSERT_OK(spec_with_wavy_score(dry, &z, x, x, x));
 }
 
 /* Each loop that sorts, with words of one, two and three registers between them. */
@@ -64,6 +74,7 @@ static void make_large_calls(okl_context *dry) {
     };
     for (int i = 0; i < COUNT(calls); i++) ASSERT_OK(make_blank_call(dry, &calls[i]));
     make_products(dry);
+    if (dry->target.tensor_maps) make_waves(dry);
 }
 
 /* Checks the kernels of those calls, and every `step`-th of the sorts' and workloads'. */

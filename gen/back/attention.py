@@ -16,6 +16,7 @@ from gen.passes.work import At, Side, Work
 
 FIRST_OUTPUT = 3  # of the sides: OKL_RESULTS
 _MOST_HELD = 12  # OKL_MOST_HELD
+_CHEAP = {Kind.SINT: 30, Kind.UINT: 30, Kind.FLOAT: 10}  # up to a remainder, or a division
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,16 @@ class Attention:
     def score_cost(self) -> int:
         values = reachable([self.score], lambda value: value not in self.held)
         return cost_of(v for v in values if v.varies and v.do is not Tag.ARGUMENT)
+
+    @property
+    def finds_cheaply(self) -> bool:
+        lines = [side.line for side in self.sides[:FIRST_OUTPUT] if side.line]
+        places = [*self.held[:2], *(value for line in lines for value in line.subscripts)]
+        return all(
+            cost_of([value]) <= _CHEAP.get(value.type.kind, 1)
+            for value in reachable(places)
+            if value.varies and value.do is Tag.CALL
+        )
 
 
 def lower_attention(work: Work, lowered: Lowering) -> Attention:

@@ -237,6 +237,21 @@ OKL_FN f32 okl__attention_f32__1_scale(OKL_LANES *e) {
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     return v0;
 }
+OKL_FN void okl__attention_f32__1_range(OKL_LANES *e, i64 *at) {
+    (void)e;
+    const i64 v0 = at[2];
+    const i64 v1 = (i64)OKL_UNIFORM(28);
+    const i64 v2 = (i64)OKL_UNIFORM(29);
+    const i32 v3 = (i32)OKL_UNIFORM(30);
+    const i64 v4 = (i64)OKL_UNIFORM(31);
+    const i64 v5 = i64_add(v4, v0);
+    const i64 v6 = i64_add(v5, (i64)1);
+    const i64 v7 = v3 ? v6 : v1;
+    const i64 v8 = i64_min(v7, v2);
+    const i64 v9 = i64_max(v8, (i64)0);
+    at[10] = (i64)(u64)(i64)0;
+    at[11] = (i64)(u64)v9;
+}
 OKL_FN void okl__attention_f32__1_locate0(OKL_LANES *e, const i64 *at, i64 *to) {
     (void)e, (void)at;
     const i64 v0 = at[2];
@@ -417,7 +432,7 @@ static const char *okl__attention_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_f32__1_code = {
-    0x2bc5cef1cb4120c3u, "okl__attention_f32__1", okl__attention_f32__1_text,
+    0x878d16427de542ffu, "okl__attention_f32__1", okl__attention_f32__1_text,
     .prepare = okl__attention_f32__1_prepare,
     .dtype_count = 6,
     .uniform_count = 32,
@@ -427,7 +442,7 @@ static const okl_code okl__attention_f32__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
-         .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, okl__attention_f32__1_sizes, okl__attention_f32__1_begin, OKL_CLONES(okl__attention_f32__1_scores),
+         .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, 1, okl__attention_f32__1_sizes, okl__attention_f32__1_begin, OKL_CLONES(okl__attention_f32__1_scores),
              {{1, 1, 3, 2, 0, okl__attention_f32__1_line0, okl__attention_f32__1_columns0},
               {2, 2, 3, 2, 0, okl__attention_f32__1_line1, okl__attention_f32__1_columns1},
               {3, 3, 3, 2, 0, okl__attention_f32__1_line2, okl__attention_f32__1_columns2},
@@ -473,7 +488,7 @@ static void okl__attention_f32_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_f32_code = {
-    0x13322b5d739eafaeu, "okl__attention_f32", NULL,
+    0x0972ff59153cab0du, "okl__attention_f32", NULL,
     .prepare = okl__attention_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0xe,
@@ -728,6 +743,21 @@ OKL_FN f64 okl__attention_f64__1_scale(OKL_LANES *e) {
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
     return v0;
 }
+OKL_FN void okl__attention_f64__1_range(OKL_LANES *e, i64 *at) {
+    (void)e;
+    const i64 v0 = at[2];
+    const i64 v1 = (i64)OKL_UNIFORM(28);
+    const i64 v2 = (i64)OKL_UNIFORM(29);
+    const i32 v3 = (i32)OKL_UNIFORM(30);
+    const i64 v4 = (i64)OKL_UNIFORM(31);
+    const i64 v5 = i64_add(v4, v0);
+    const i64 v6 = i64_add(v5, (i64)1);
+    const i64 v7 = v3 ? v6 : v1;
+    const i64 v8 = i64_min(v7, v2);
+    const i64 v9 = i64_max(v8, (i64)0);
+    at[10] = (i64)(u64)(i64)0;
+    at[11] = (i64)(u64)v9;
+}
 OKL_FN void okl__attention_f64__1_locate0(OKL_LANES *e, const i64 *at, i64 *to) {
     (void)e, (void)at;
     const i64 v0 = at[2];
@@ -907,7 +937,7 @@ static const char *okl__attention_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_f64__1_code = {
-    0x6b10c9b5d5c5a53au, "okl__attention_f64__1", okl__attention_f64__1_text,
+    0x278a25e987f52842u, "okl__attention_f64__1", okl__attention_f64__1_text,
     .prepare = okl__attention_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -918,7 +948,7 @@ static const okl_code okl__attention_f64__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
-         .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, okl__attention_f64__1_sizes, okl__attention_f64__1_begin, OKL_CLONES(okl__attention_f64__1_scores),
+         .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, 1, okl__attention_f64__1_sizes, okl__attention_f64__1_begin, OKL_CLONES(okl__attention_f64__1_scores),
              {{1, 1, 3, 2, 0, okl__attention_f64__1_line0, okl__attention_f64__1_columns0},
               {2, 2, 3, 2, 0, okl__attention_f64__1_line1, okl__attention_f64__1_columns1},
               {3, 3, 3, 2, 0, okl__attention_f64__1_line2, okl__attention_f64__1_columns2},
@@ -964,7 +994,7 @@ static void okl__attention_f64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_f64_code = {
-    0xc049bc586729ef35u, "okl__attention_f64", NULL,
+    0x2376a6638cea4789u, "okl__attention_f64", NULL,
     .prepare = okl__attention_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -1256,6 +1286,28 @@ OKL_FN f32 okl__attention_cached_f32__1_scale(OKL_LANES *e) {
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     return v0;
 }
+OKL_FN void okl__attention_cached_f32__1_range(OKL_LANES *e, i64 *at) {
+    (void)e;
+    const i64 v0 = at[2];
+    const i64 v1 = at[4];
+    const i64 v2 = (i64)OKL_UNIFORM(28);
+    const i64 v3 = (i64)OKL_UNIFORM(29);
+    const i64 v4 = (i64)OKL_UNIFORM(30);
+    const i64 v5 = (i64)OKL_UNIFORM(31);
+    const i32 v6 = (u64)v1 < (u64)v4;
+    const okl_offset v7 = (okl_offset)v1 * (okl_offset)v5;
+    const okl_memory v8 = OKL_MEMORY(4);
+    const i32 v9 = OKL_DTYPE(4);
+    const i64 v10 = OKL_READ(i64, 4, v8, v9, v6, v7);
+    const i64 v11 = i64_max(v10, (i64)0);
+    const i64 v12 = i64_sub(v11, v2);
+    const i64 v13 = i64_add(v12, v0);
+    const i64 v14 = i64_add(v13, (i64)1);
+    const i64 v15 = i64_min(v14, v3);
+    const i64 v16 = i64_max(v15, (i64)0);
+    at[10] = (i64)(u64)(i64)0;
+    at[11] = (i64)(u64)v16;
+}
 OKL_FN void okl__attention_cached_f32__1_locate0(OKL_LANES *e, const i64 *at, i64 *to) {
     (void)e, (void)at;
     const i64 v0 = at[2];
@@ -1436,7 +1488,7 @@ static const char *okl__attention_cached_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_cached_f32__1_code = {
-    0xaaa14b8652048b48u, "okl__attention_cached_f32__1", okl__attention_cached_f32__1_text,
+    0x4c3dc13140512318u, "okl__attention_cached_f32__1", okl__attention_cached_f32__1_text,
     .prepare = okl__attention_cached_f32__1_prepare,
     .dtype_count = 6,
     .uniform_count = 32,
@@ -1446,7 +1498,7 @@ static const okl_code okl__attention_cached_f32__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
-         .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, okl__attention_cached_f32__1_sizes, okl__attention_cached_f32__1_begin, OKL_CLONES(okl__attention_cached_f32__1_scores),
+         .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, 1, okl__attention_cached_f32__1_sizes, okl__attention_cached_f32__1_begin, OKL_CLONES(okl__attention_cached_f32__1_scores),
              {{1, 1, 3, 2, 0, okl__attention_cached_f32__1_line0, okl__attention_cached_f32__1_columns0},
               {2, 2, 3, 2, 0, okl__attention_cached_f32__1_line1, okl__attention_cached_f32__1_columns1},
               {3, 3, 3, 2, 0, okl__attention_cached_f32__1_line2, okl__attention_cached_f32__1_columns2},
@@ -1492,7 +1544,7 @@ static void okl__attention_cached_f32_measure(const okl_facts *facts, okl_measur
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_cached_f32_code = {
-    0x433d15fb31a5f4e9u, "okl__attention_cached_f32", NULL,
+    0x67e1ef552244843fu, "okl__attention_cached_f32", NULL,
     .prepare = okl__attention_cached_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x1e,
@@ -1755,6 +1807,28 @@ OKL_FN f64 okl__attention_cached_f64__1_scale(OKL_LANES *e) {
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
     return v0;
 }
+OKL_FN void okl__attention_cached_f64__1_range(OKL_LANES *e, i64 *at) {
+    (void)e;
+    const i64 v0 = at[2];
+    const i64 v1 = at[4];
+    const i64 v2 = (i64)OKL_UNIFORM(28);
+    const i64 v3 = (i64)OKL_UNIFORM(29);
+    const i64 v4 = (i64)OKL_UNIFORM(30);
+    const i64 v5 = (i64)OKL_UNIFORM(31);
+    const i32 v6 = (u64)v1 < (u64)v4;
+    const okl_offset v7 = (okl_offset)v1 * (okl_offset)v5;
+    const okl_memory v8 = OKL_MEMORY(4);
+    const i32 v9 = OKL_DTYPE(4);
+    const i64 v10 = OKL_READ(i64, 4, v8, v9, v6, v7);
+    const i64 v11 = i64_max(v10, (i64)0);
+    const i64 v12 = i64_sub(v11, v2);
+    const i64 v13 = i64_add(v12, v0);
+    const i64 v14 = i64_add(v13, (i64)1);
+    const i64 v15 = i64_min(v14, v3);
+    const i64 v16 = i64_max(v15, (i64)0);
+    at[10] = (i64)(u64)(i64)0;
+    at[11] = (i64)(u64)v16;
+}
 OKL_FN void okl__attention_cached_f64__1_locate0(OKL_LANES *e, const i64 *at, i64 *to) {
     (void)e, (void)at;
     const i64 v0 = at[2];
@@ -1934,7 +2008,7 @@ static const char *okl__attention_cached_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_cached_f64__1_code = {
-    0xe890c7d8216d6e2fu, "okl__attention_cached_f64__1", okl__attention_cached_f64__1_text,
+    0xe8af097c484a7e65u, "okl__attention_cached_f64__1", okl__attention_cached_f64__1_text,
     .prepare = okl__attention_cached_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -1945,7 +2019,7 @@ static const okl_code okl__attention_cached_f64__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
-         .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, okl__attention_cached_f64__1_sizes, okl__attention_cached_f64__1_begin, OKL_CLONES(okl__attention_cached_f64__1_scores),
+         .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, 1, okl__attention_cached_f64__1_sizes, okl__attention_cached_f64__1_begin, OKL_CLONES(okl__attention_cached_f64__1_scores),
              {{1, 1, 3, 2, 0, okl__attention_cached_f64__1_line0, okl__attention_cached_f64__1_columns0},
               {2, 2, 3, 2, 0, okl__attention_cached_f64__1_line1, okl__attention_cached_f64__1_columns1},
               {3, 3, 3, 2, 0, okl__attention_cached_f64__1_line2, okl__attention_cached_f64__1_columns2},
@@ -1991,7 +2065,7 @@ static void okl__attention_cached_f64_measure(const okl_facts *facts, okl_measur
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_cached_f64_code = {
-    0x5e5cdfdd0eb69e94u, "okl__attention_cached_f64", NULL,
+    0x664764f8ebc8f9c8u, "okl__attention_cached_f64", NULL,
     .prepare = okl__attention_cached_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2352,6 +2426,28 @@ OKL_FN f32 okl__attention_paged_f32__1_scale(OKL_LANES *e) {
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     return v0;
 }
+OKL_FN void okl__attention_paged_f32__1_range(OKL_LANES *e, i64 *at) {
+    (void)e;
+    const i64 v0 = at[2];
+    const i64 v1 = at[4];
+    const i64 v2 = (i64)OKL_UNIFORM(35);
+    const i64 v3 = (i64)OKL_UNIFORM(36);
+    const i64 v4 = (i64)OKL_UNIFORM(37);
+    const i64 v5 = (i64)OKL_UNIFORM(38);
+    const i32 v6 = (u64)v1 < (u64)v4;
+    const okl_offset v7 = (okl_offset)v1 * (okl_offset)v5;
+    const okl_memory v8 = OKL_MEMORY(5);
+    const i32 v9 = OKL_DTYPE(5);
+    const i64 v10 = OKL_READ(i64, 5, v8, v9, v6, v7);
+    const i64 v11 = i64_max(v10, (i64)0);
+    const i64 v12 = i64_sub(v11, v2);
+    const i64 v13 = i64_add(v12, v0);
+    const i64 v14 = i64_add(v13, (i64)1);
+    const i64 v15 = i64_min(v14, v3);
+    const i64 v16 = i64_max(v15, (i64)0);
+    at[10] = (i64)(u64)(i64)0;
+    at[11] = (i64)(u64)v16;
+}
 OKL_FN void okl__attention_paged_f32__1_locate0(OKL_LANES *e, const i64 *at, i64 *to) {
     (void)e, (void)at;
     const i64 v0 = at[2];
@@ -2579,7 +2675,7 @@ static const char *okl__attention_paged_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_paged_f32__1_code = {
-    0x4c4ddd90b86a554au, "okl__attention_paged_f32__1", okl__attention_paged_f32__1_text,
+    0x9cae629f70beaac3u, "okl__attention_paged_f32__1", okl__attention_paged_f32__1_text,
     .prepare = okl__attention_paged_f32__1_prepare,
     .dtype_count = 7,
     .uniform_count = 39,
@@ -2589,7 +2685,7 @@ static const okl_code okl__attention_paged_f32__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
-         .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, okl__attention_paged_f32__1_sizes, okl__attention_paged_f32__1_begin, OKL_CLONES(okl__attention_paged_f32__1_scores),
+         .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, 1, okl__attention_paged_f32__1_sizes, okl__attention_paged_f32__1_begin, OKL_CLONES(okl__attention_paged_f32__1_scores),
              {{1, 1, 3, 2, 0, okl__attention_paged_f32__1_line0, okl__attention_paged_f32__1_columns0},
               {3, 3, 3, -1, 1, okl__attention_paged_f32__1_line1, okl__attention_paged_f32__1_columns1},
               {4, 4, 3, -1, 1, okl__attention_paged_f32__1_line2, okl__attention_paged_f32__1_columns2},
@@ -2635,7 +2731,7 @@ static void okl__attention_paged_f32_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_paged_f32_code = {
-    0xfffa9df822719f9bu, "okl__attention_paged_f32", NULL,
+    0xdb31b74c90b970dfu, "okl__attention_paged_f32", NULL,
     .prepare = okl__attention_paged_f32_prepare,
     .dtype_count = 7,
     .subscripted = 0x3e,
@@ -2965,6 +3061,28 @@ OKL_FN f64 okl__attention_paged_f64__1_scale(OKL_LANES *e) {
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
     return v0;
 }
+OKL_FN void okl__attention_paged_f64__1_range(OKL_LANES *e, i64 *at) {
+    (void)e;
+    const i64 v0 = at[2];
+    const i64 v1 = at[4];
+    const i64 v2 = (i64)OKL_UNIFORM(35);
+    const i64 v3 = (i64)OKL_UNIFORM(36);
+    const i64 v4 = (i64)OKL_UNIFORM(37);
+    const i64 v5 = (i64)OKL_UNIFORM(38);
+    const i32 v6 = (u64)v1 < (u64)v4;
+    const okl_offset v7 = (okl_offset)v1 * (okl_offset)v5;
+    const okl_memory v8 = OKL_MEMORY(5);
+    const i32 v9 = OKL_DTYPE(5);
+    const i64 v10 = OKL_READ(i64, 5, v8, v9, v6, v7);
+    const i64 v11 = i64_max(v10, (i64)0);
+    const i64 v12 = i64_sub(v11, v2);
+    const i64 v13 = i64_add(v12, v0);
+    const i64 v14 = i64_add(v13, (i64)1);
+    const i64 v15 = i64_min(v14, v3);
+    const i64 v16 = i64_max(v15, (i64)0);
+    at[10] = (i64)(u64)(i64)0;
+    at[11] = (i64)(u64)v16;
+}
 OKL_FN void okl__attention_paged_f64__1_locate0(OKL_LANES *e, const i64 *at, i64 *to) {
     (void)e, (void)at;
     const i64 v0 = at[2];
@@ -3191,7 +3309,7 @@ static const char *okl__attention_paged_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_paged_f64__1_code = {
-    0xa10b0f2d394ba759u, "okl__attention_paged_f64__1", okl__attention_paged_f64__1_text,
+    0xafb064e248d841b6u, "okl__attention_paged_f64__1", okl__attention_paged_f64__1_text,
     .prepare = okl__attention_paged_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 7,
@@ -3202,7 +3320,7 @@ static const okl_code okl__attention_paged_f64__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
-         .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, okl__attention_paged_f64__1_sizes, okl__attention_paged_f64__1_begin, OKL_CLONES(okl__attention_paged_f64__1_scores),
+         .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, 1, okl__attention_paged_f64__1_sizes, okl__attention_paged_f64__1_begin, OKL_CLONES(okl__attention_paged_f64__1_scores),
              {{1, 1, 3, 2, 0, okl__attention_paged_f64__1_line0, okl__attention_paged_f64__1_columns0},
               {3, 3, 3, -1, 1, okl__attention_paged_f64__1_line1, okl__attention_paged_f64__1_columns1},
               {4, 4, 3, -1, 1, okl__attention_paged_f64__1_line2, okl__attention_paged_f64__1_columns2},
@@ -3248,7 +3366,7 @@ static void okl__attention_paged_f64_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_paged_f64_code = {
-    0x37d1ea3092476716u, "okl__attention_paged_f64", NULL,
+    0x184be8da94c0fc1eu, "okl__attention_paged_f64", NULL,
     .prepare = okl__attention_paged_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 7,

@@ -55,6 +55,7 @@ typedef struct okl_side_code {
 typedef struct okl_attention_code {
     uint8_t type; /* OKL_F32 or OKL_F64, in which it computes */
     int32_t outer_rank, side_count, score_cost;
+    bool finds_cheaply; /* ranges and the lines of inputs take no costly function, such as sin */
     void (*measure)(const okl_facts *facts, okl_attention_sizes *to);
     void (*begin)(const okl_lanes *e, int64_t *at);
     okl_attention_loop *score[OKL_ISA_COUNT]; /* along the keys: from products to scores */

@@ -38,11 +38,15 @@ def write_attention(its: Attention, uniforms: Uniforms) -> Written:
         lines, names = defined([value], known)
         return Function(value.type.name, takes, [unused, *lines, f"return {names[value]};"])
 
+    def holding(values: Sequence[Value]) -> Function:
+        lines, names = defined(values, {})
+        for n, value in enumerate(values, At.FIRST):
+            lines.append(f"at[{n}] = (i64){to_word(value.type, names[value])};")
+        return Function("void", "OKL_LANES *e, i64 *at", ["(void)e;", *lines])
+
     real, held = its.type.name, list(enumerate(its.held, At.FIRST))
-    lines, names = defined(its.held, {})
-    stores = [f"at[{n}] = (i64){to_word(value.type, names[value])};" for n, value in held]
     everywhere = {
-        "begin": Function("void", "OKL_LANES *e, i64 *at", ["(void)e;", *lines, *stores]),
+        "begin": holding(its.held),
         "score": giving(
             its.score,
             f"{_PLACE}, i32 ahead, {real} product",
@@ -50,7 +54,10 @@ def write_attention(its: Attention, uniforms: Uniforms) -> Written:
             {value: from_word(value.type, f"at[{n}]") for n, value in held[2:]},
         ),
     }
-    on_devices = {"scale": giving(its.scale, "OKL_LANES *e", "(void)e;", {})}
+    on_devices = {
+        "scale": giving(its.scale, "OKL_LANES *e", "(void)e;", {}),
+        "range": holding(its.held[:2]),
+    }
     for n, side in enumerate(its.sides):
         takes, unused = _PLACE, _UNUSED
         if n >= FIRST_OUTPUT:
@@ -77,6 +84,7 @@ def attention_table(its: Attention, name: str) -> str:
         lies = f"{axes}, {looks_up}, {f'{name}_line{n}' if line else 'NULL'}"
         sides.append(f"{{{side.dtype}, {lies}, {name}_columns{n}}}")
     numbers = f"{its.type.enum}, {len(its.outer)}, {len(sides)}, {its.score_cost}"
+    numbers += f", {int(its.finds_cheaply)}"
     functions = f"{name}_sizes, {name}_begin, OKL_CLONES({name}_scores)"
     rows = ",\n              ".join(sides)
     return (

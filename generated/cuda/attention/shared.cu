@@ -29,6 +29,7 @@
 @own#define okl_real_inf $c_inf
 @own#define okl_real_isinf $c_isinf
 @own#define okl_begin $o_begin
+@own#define okl_find_range $o_range // the part of okl_begin that sets at[OKL_AT_FIRST] and at[OKL_AT_END]
 @own#define okl_score $o_score
 @own#define okl_scale $o_scale // of `e`, if OKL_SCALES
 @sides#define okl_element_$n $o_element$n

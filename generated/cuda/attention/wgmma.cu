@@ -340,7 +340,8 @@ OKL_FN void okl_plan(okl_task *task, okl_lanes *e, const okl_counts *n, u32 bund
     okl_range any = {OKL_HIGHEST_KEY, ~OKL_HIGHEST_KEY}, all = {~OKL_HIGHEST_KEY, OKL_HIGHEST_KEY};
     OKL_ROLLED for (u32 i = OKL_LANE; i < OKL_ROWS; i += 32) {
         i64 at[OKL_AT_COUNT];
-        okl_open_row(at, e, n, bundle, row + i);
+        okl_find_row(at, n, bundle, u32_min(row + i, n->rows - 1));
+        okl_find_range(e, at);
         const okl_range own = task->rows[i] = okl_range{at[OKL_AT_FIRST], at[OKL_AT_END]};
         if (own.first >= own.end) continue;
         any.first = i64_min(any.first, own.first), any.end = i64_max(any.end, own.end);

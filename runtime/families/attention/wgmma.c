@@ -56,6 +56,8 @@ static bool suits(const okl_target *target, const okl_attending *p) {
         p->sides[OKL_KEYS].dtype != unit || p->sides[OKL_VALUES].dtype != unit)
         return false;
     if (!p->n.depth || !p->n.width || okl__max(p->n.depth, p->n.width) > MOST_COLUMNS) return false;
+    /* The warps that fetch have few registers, and NVRTC can crash on a call of sin there. */
+    if (!p->code->finds_cheaply) return false;
     const bool fills = 2 * count_tasks(p, 2) > target->units;
     return p->rows > TEAM_ROWS && (fills || p->n.most_keys < LEAST_SPLIT);
 }
