@@ -375,29 +375,33 @@ DEVICE_TEST(offsets_past_2_to_the_31) {
     okl_free(&memory);
 }
 
-DEVICE_TEST(a_graph_follows_the_lengths_of_its_cache) {
-    const int64_t keys = is_thorough() ? 3000 : 40,
-                  lengths[] = {keys, 1, 17, 0, keys / 2, keys + 5};
-    for (int op = CACHED; op <= (is_sparing() ? CACHED : PAGED); op++) {
-        const attention_call p =
-            pose_attention((attention_case){op, is_thorough() ? OKL_BF16 : OKL_F32, 1, 2, 4, 1,
-                                            keys, .depth = is_thorough() ? 128 : 1, .places = 8});
-        okl_tensor t[COUNT(p.tensors)];
-        const int count = upload_call(ctx, &p, t);
-        okl_graph *graph;
-        ASSERT_OK(okl_record(ctx));
-        EXPECT_OK(call_placed(ctx, &p, t));
-        ASSERT_OK(okl_record_end(ctx, &graph));
-        for (int n = 0; n < COUNT(lengths); n++) {
-            set_value(&p.used, 0, lengths[n]);
-            EXPECT_OK(ctx->backend->upload(ctx, t[count - 1].data, 0, p.used.data, p.used.bytes));
-            EXPECT_OK(okl_replay(graph));
-            expect_placed_right(&p, t);
-        }
-        okl_graph_free(graph);
-        for (int i = 0; i < count; i++) free_exactly(&t[i]);
-        release_temps();
+static void replay_with_lengths(attention_case c) {
+    const int64_t lengths[] = {c.keys, 1, 17, 0, c.keys / 2, c.keys + 5};
+    const attention_call p = pose_attention(c);
+    okl_tensor t[COUNT(p.tensors)];
+    const int count = upload_call(ctx, &p, t);
+    okl_graph *graph;
+    ASSERT_OK(okl_record(ctx));
+    EXPECT_OK(call_placed(ctx, &p, t));
+    ASSERT_OK(okl_record_end(ctx, &graph));
+    for (int n = 0; n < COUNT(lengths); n++) {
+        set_value(&p.used, 0, lengths[n]);
+        EXPECT_OK(ctx->backend->upload(ctx, t[count - 1].data, 0, p.used.data, p.used.bytes));
+        EXPECT_OK(okl_replay(graph));
+        expect_placed_right(&p, t);
     }
+    okl_graph_free(graph);
+    for (int i = 0; i < count; i++) free_exactly(&t[i]);
+    release_temps();
+}
+
+DEVICE_TEST(a_graph_follows_the_lengths_of_its_cache) {
+    replay_with_lengths((attention_case){CACHED, OKL_F32, 1, 2, 4, 1, 40, .depth = 1});
+    if (!is_thorough()) return;
+    replay_with_lengths((attention_case){CACHED, OKL_BF16, 1, 2, 4, 1, 9000, .depth = 128});
+    replay_with_lengths((attention_case){PAGED, OKL_BF16, 1, 2, 4, 1, 3000, .depth = 128});
+    /* A prompt with more tiles than a GPU has units, whose groups take them from a counter. */
+    replay_with_lengths((attention_case){CACHED, OKL_BF16, 1, 8, 8, 512, 1024, .depth = 64});
 }
 
 /* Scratch may be 1% of the operands, or 4 MB. */

@@ -100,7 +100,7 @@ def main() -> int:
     parser.add_argument(
         "--dtypes", nargs="+", default=["bf16", "f16", "f32"], choices=["bf16", "f16", "f32"]
     )
-    parser.add_argument("--sizes", nargs="+", type=int, default=[64, 128], help="of a head")
+    parser.add_argument("--sizes", nargs="+", type=int, default=[64, 128, 256], help="of a head")
     arguments = parser.parse_args()
     context, failed = opened(arguments.device), False
     print(f"{context.name} and PyTorch {torch.__version__} ({HOME}), {len([*_shapes()])} shapes")
