@@ -184,6 +184,9 @@ typedef struct okl_blocks {
      * vectors.h. A result that is not finite may be wrong. */
     const float *row;
     void *room; /* with a row: OKL_UNPACK_ROOM bytes that last through the call; the first was 0 */
+    const float *plain_row; /* the same values, in their own order */
+    int64_t apart;          /* roughly, the bytes from one line to the next; or 0 */
+    bool has_avx512;
 } okl_blocks;
 
 typedef struct okl_factor_code {

@@ -27,10 +27,11 @@
 #endif
 /* Inlining all of it under a sanitizer takes GCC minutes. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || !defined(__OPTIMIZE__)
-#define OKL_VECTOR_FN OKL_VECTOR_TARGET static __attribute__((noinline, unused))
+#define OKL__INLINING __attribute__((noinline, unused))
 #else
-#define OKL_VECTOR_FN OKL_VECTOR_TARGET static inline __attribute__((always_inline, unused))
+#define OKL__INLINING inline __attribute__((always_inline, unused))
 #endif
+#define OKL_VECTOR_FN OKL_VECTOR_TARGET static OKL__INLINING
 
 typedef f32 okl__floats __attribute__((vector_size(32)));
 typedef i32 okl__ints __attribute__((vector_size(32)));
@@ -168,6 +169,16 @@ OKL_VECTOR_FN okl__bytes okl__to_bytes(okl__words a, okl__words b, okl__words c,
                                            _mm256_packus_epi32((__m256i)c, (__m256i)d));
 }
 
+/* Of 16 floats that are bf16: the low byte of each, and then the high one. */
+OKL_VECTOR_FN void okl__store_planes(u8 *planes, okl__floats a, okl__floats b) {
+    const u32 low = 0x0e0a0602, high = low + 0x01010101;
+    const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    const __m256i both = (__m256i)(okl__words){low, low, high, high, low, low, high, high};
+    const __m256i words = _mm256_blend_epi32(_mm256_shuffle_epi8((__m256i)a, both),
+                                             _mm256_shuffle_epi8((__m256i)b, both), 0xaa);
+    _mm256_storeu_si256((__m256i *)planes, _mm256_permutevar8x32_epi32(words, order));
+}
+
 /* As okl__look_up_bytes, in the two planes of a table of bf16. */
 OKL_VECTOR_FN okl__floats okl__look_up_bf16(const u8 *planes, okl__bytes index, int quarter) {
     const __m256i low = _mm256_shuffle_epi8(okl__window(planes, 16), (__m256i)index);
@@ -262,6 +273,11 @@ OKL__CALLED okl__bytes okl__to_bytes(okl__words a, okl__words b, okl__words c, o
     okl__bytes bytes = {0};
     OKL_EACH_QUARTER OKL_EACH_LANE bytes[lane / 4 * 16 + 4 * q + lane % 4] = (u8)part[q][lane];
     return bytes;
+}
+
+OKL__CALLED void okl__store_planes(u8 *planes, okl__floats a, okl__floats b) {
+    for (int n = 0; n < 32; n++)
+        planes[n] = (u8)(f32_bits(n & 8 ? b[n % 8] : a[n % 8]) >> (n < 16 ? 16 : 24));
 }
 
 OKL__CALLED okl__floats okl__look_up_bf16(const u8 *planes, okl__bytes index, int quarter) {

@@ -33,6 +33,9 @@ def unpacker(factor: Factor, rank: int, uniforms: Uniforms) -> Unpacker | None:
     lines.append("if (sink->task == OKL__PROBES) return true;")
     kind = _take_parts(its, scaled_parts(its.parts, tame), scalars, vectors)
     for number, (index, scale) in enumerate(its.coded):
+        for half, (span, bit, _, _) in enumerate(vectors.in_place(index)):
+            where = f"span{span} + {bit // 8}, {bit % 8}"
+            lines.append(f"okl__point_at_codes(sink, {half}, {where});")
         taken = f"{vectors.bytes(index)}, (u32){scalars.name(scale.args[0])}"
         lines.append(f"okl__take_{scale.name.removeprefix('as_')}_codes(sink, {number}, {taken});")
     by_line = any(v.do is Tag.AXIS for v in reachable(table.entry for table in its.tables))

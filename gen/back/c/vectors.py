@@ -63,6 +63,12 @@ class Vectors:
         words = ", ".join(f"(okl__words){each}" for each in self.of(lanes))
         return self._define("okl__bytes", f"okl__to_bytes({words})")
 
+    def in_place(self, codes: Lanes) -> Sequence[Piece]:
+        """The first of each half, if each half is the same bits of 16 neighbouring bytes."""
+        integers = self._integers(codes) or []
+        pieces = [its.pieces[0] for its in integers if its == Integer(its.pieces[:1])]
+        return pieces[::16] if len(pieces) == len(codes) and _lie_in_bytes(pieces) else []
+
     def _floats(self, first: Value, args: list[tuple[Value, ...]]) -> Quarters | None:
         if first.do in (Tag.CONVERT, Tag.CONVERT_ODD) and not is_shared(args[0]):
             integers = self._integers(args[0])
@@ -115,8 +121,7 @@ class Vectors:
         flip, terms = integers[0].flip, []
         for pieces in zip(*(its.pieces for its in integers), strict=True):
             (span, low, width, place), (other, high, _, _) = pieces[0], pieces[16]
-            bits = [(p.span, p.bit + 8 * n) for p in pieces[::16] for n in range(16)]
-            if [(p.span, p.bit) for p in pieces] != bits or max(low % 8, high % 8) + width > 8:
+            if not _lie_in_bytes(pieces):
                 return None
             term = f"okl__load(span{span} + {low // 8}, span{other} + {high // 8})"
             rights = [low % 8 - place, high % 8 - place]
@@ -182,6 +187,12 @@ class Vectors:
             self._names[declared] = f"w{len(self._names)}"
             self._lines.append(declared.replace("@", self._names[declared], 1))
         return self._names[declared]
+
+
+def _lie_in_bytes(pieces: Sequence[Piece]) -> bool:
+    wanted = [(p.span, p.bit + 8 * n) for p in pieces[::16] for n in range(16)]
+    found = [(p.span, p.bit) for p in pieces if p.bit % 8 + p.width <= 8]
+    return found == wanted
 
 
 def _cut(pieces: Iterable[Piece], places: set[int]) -> Iterable[Piece]:

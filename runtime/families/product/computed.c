@@ -75,7 +75,9 @@ static okl_blocks blocks_at(const okl_source *source, const int64_t *at, int lin
                         .lines = lines,
                         .first = (uint32_t)(at[last_axis(source)] / source->block),
                         .count = (uint32_t)(length / source->block),
-                        .ahead = STREAM_AHEAD};
+                        .ahead = STREAM_AHEAD,
+                        .apart = source->apart,
+                        .has_avx512 = okl__cpu_isa() == 2};
 }
 
 /* Writes what it can of the start of some lines, and returns how much that is. */
@@ -124,13 +126,14 @@ static void read_lengthwise(const okl_source *source, int64_t x, int64_t z,
 }
 
 bool okl__unpacked_dots(const okl_source *source, int64_t x, int64_t z, int count, int depth,
-                        const float *row, float *sums, void *room) {
+                        const float *const *rows, float *sums, void *room) {
     for (int y = 0, lines; y < count; y += lines) {
         int64_t at[OKL_MAX_RANK];
         okl__locate(source, x + y, z, at);
         lines = okl__steps_left(source, &source->own, at, count - y);
         okl_blocks blocks = blocks_at(source, at, lines, depth);
-        blocks.row = row, blocks.room = room, blocks.to = sums + y, blocks.pitch = 1;
+        blocks.row = rows[0], blocks.plain_row = rows[1];
+        blocks.room = room, blocks.to = sums + y, blocks.pitch = 1;
         if (!code_of(source)->unpack(&blocks)) return false;
     }
     return true;

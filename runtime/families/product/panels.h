@@ -91,7 +91,7 @@ static inline void okl__advance(const okl_source *source, const okl_walk *walk, 
     }
 }
 
-/* Writes the dot products of a row, as okl_blocks takes it, with `count` lines from place `x` on.
- * The depth is whole blocks of the last folded axis. False if the factor's code cannot. */
+/* Writes the dot products of a row, in both orders of okl_blocks, with `count` lines from place `x`
+ * on. The depth is whole blocks of the last folded axis. False if the factor's code cannot. */
 bool okl__unpacked_dots(const okl_source *source, int64_t x, int64_t z, int count, int depth,
-                        const float *row, float *sums, void *room);
+                        const float *const *rows, float *sums, void *room);
