@@ -45,7 +45,7 @@ test-asan:
 TSAN_ON_CPU := context memory hosts cache property reduce.lengths require epilogues \
     uneven.scratch_is_small_and_threads_change_no_bit cpu_products.threads_change_no_bit \
     reduce_cases.scratch_is_small_and_threads_change_no_bit scatter.sums_are_close_and_repeat \
-    sort.threads_share_a_long_row scans.threads_change_no_bit
+    sort.threads_share_a_long_row scans.threads_change_no_bit attention.threads_change_no_bit
 TSAN_ON_OPENCL := hosts.sixteen_threads_share_a_cold_context memory.threads_share_the_pool \
     context.threads_that_miss_together_compile_once
 
@@ -74,11 +74,11 @@ test-oclgrind:
 	$(IN_OCLGRIND) --sample 20 --seed 2 $(ARGS) $(OCLGRIND_SAMPLED)
 
 ON_EACH_ISA := ops window nested cases indexing index_ops recurrences scans scan_cases random reduce uneven matmul.every_kernel epilogues \
-    einsum sort.lengths_around_each_boundary sort.seeded_sizes
+    einsum sort.lengths_around_each_boundary sort.seeded_sizes attention
 
 test-isas:
 	@scripts/setup test
 	@$(MAKE) $(AGAIN) $(BUILD)/opkiln-tests
 	OPKILN_CPU_ISA=0 $(BUILD)/opkiln-tests --jobs $(JOBS) --devices cpu $(ON_EACH_ISA)
 	OPKILN_CPU_ISA=1 $(BUILD)/opkiln-tests --jobs $(JOBS) --devices cpu $(ON_EACH_ISA)
-	for isa in 0 1; do OPKILN_CPU_ISA=$$isa $(BUILD)/opkiln-tests --devices host cpu_products || exit; done
+	for isa in 0 1; do OPKILN_CPU_ISA=$$isa $(BUILD)/opkiln-tests --devices host cpu_products attention.threads_change_no_bit || exit; done

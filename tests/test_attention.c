@@ -427,6 +427,47 @@ SWEEP(scores_are_never_stored, ATTENTION_OPS) {
 }
 
 /* An H100's plans, over the fake driver. Few queries split their keys, whose sums need room. */
+/* Rows in several tiles, keys in several pieces, and heads too large to pack. */
+TEST(threads_change_no_bit) {
+    static const attention_case cases[] = {
+        {PLAIN, OKL_F32, 1, 2, 3, 70, 150, 40, .causal = true},
+        {WITH_LOGS, OKL_F32, 1, 1, 2, 9, 9000, 8, .spread = 4},
+        {WITH_RANGES, OKL_F32, 2, 1, 1, 30, 2500, 16, .spoiled = true},
+        {PAGED, OKL_F64, 2, 1, 5, 2, 1500, 24, .places = 5, .wild = true},
+        {PLAIN, OKL_F32, 1, 1, 2, 7, 300, 3000, .width = 70, .causal = true},
+        {PLAIN, OKL_F32, 1, 1, 1, 2, 3, 3, .width = 300000},
+    };
+    enum { CONTEXTS = 3 };
+    okl_context *const on[CONTEXTS] = {with_threads(1), with_threads(2), with_threads(5)};
+    for (int i = 0; i < COUNT(cases); i++) {
+        const attention_call p = pose_attention(cases[i]);
+        EXPECT(call_on(on[0], p.op, p.tensors, p.scalars) && expect_attention_right(&p), "%d", i);
+        const okl_tensor alone = to_host(p.out);
+        for (int n = 1; n < CONTEXTS; n++) {
+            memset(element(&p.out, 0), 0xFF, (size_t)size_of(p.out.dtype));
+            if (call_on(on[n], p.op, p.tensors, p.scalars)) EXPECT_SAME(p.out, alone);
+        }
+        release_temps();
+    }
+    for (int n = 0; n < CONTEXTS; n++) okl_close(on[n]);
+}
+
+/* With equal terms a running sum errs the same way at each step, and in f32 would be out by 0.5%.
+ * There are too many heads for a row to be cut into pieces. */
+TEST(the_cpu_keeps_long_rows_accurate) {
+    enum { HEADS = 40, KEYS = 1 << 19 };
+    static const int64_t still[4];
+    okl_context *on = with_threads(2);
+    okl_tensor out = blank(OKL_F32, OKL_SHAPE(HEADS, 1, 1, 1));
+    const okl_tensor q = okl_strided(LIST(OKL_F32, 1), 4, out.shape, still, 0);
+    const okl_tensor v = okl_strided(LIST(OKL_F32, 0.1), OKL_SHAPE(HEADS, 1, KEYS, 1), still, 0);
+    EXPECT_OK(okl_attention(on, &out, q, v, v, 1, false));
+    for (int n = 0; n < HEADS; n++)
+        EXPECT(fabsl(value_at(&out, n) / 0.1F - 1) < 0x1p-19, "%.9Lg", value_at(&out, n));
+    release_temps();
+    okl_close(on);
+}
+
 TEST(a_gpu_needs_little_scratch) {
     static const int64_t rows[] = {1, 4, 16, 64, 65, 128, 500};
     for (int n = 0; n < 2 * COUNT(rows); n++) {

@@ -4,9 +4,11 @@
 #include "harness.h"
 #include "support/children.h"
 #include "support/probe.h"
+#include "support/tensors.h"
 
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 TEST(a_named_device_never_falls_back) {
     const char *const names[] = {"gpu",       "",      "cuda:99",
@@ -154,6 +156,16 @@ TEST(workers_run_together) {
     pthread_t threads[4];
     for (int i = 0; i < COUNT(threads); i++) pthread_create(&threads[i], NULL, run_batches, on);
     for (int i = 0; i < COUNT(threads); i++) pthread_join(threads[i], NULL);
+    okl_close(on);
+}
+
+TEST(idle_workers_sleep) {
+    okl_context *on = with_threads(2);
+    ck_assert(runs_each_task_once(on, 100));
+    const clock_t before = clock();
+    nanosleep(&(struct timespec){0, 200000000}, NULL);
+    ck_assert_int_lt(clock() - before, CLOCKS_PER_SEC / 50);
+    ck_assert(runs_each_task_once(on, 100));
     okl_close(on);
 }
 

@@ -5,22 +5,11 @@
 #include "support/reference_packed.h"
 #include "support/tensors.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 static const char *const LINEARS[] = {"linear_q4_0", "linear_q8_0", "linear_q4_k", "linear_q6_k",
                                       "linear_mxfp4"};
 static const okl_dtype ROUNDINGS[] = {OKL_BF16, OKL_F16, OKL_F32};
-
-static okl_context *with_threads(int count) {
-    char text[16];
-    okl_context *opened;
-    snprintf(text, sizeof text, "%d", count);
-    setenv("OPKILN_THREADS", text, 1);
-    ASSERT_OK(okl_open(&opened, "cpu"));
-    return opened;
-}
 
 static okl_tensor product(okl_context *on, const char *name, okl_tensor x, okl_tensor w,
                           okl_dtype dtype, int64_t columns) {
@@ -127,6 +116,39 @@ TEST(large_products_are_exact) {
     okl_close(on);
 }
 
+static okl_tensor converted(okl_context *on, okl_tensor t, okl_dtype dtype) {
+    okl_tensor to = blank(dtype, t.rank, t.shape);
+    ASSERT_OK(okl_cast(on, &to, t));
+    return to;
+}
+
+/* Multiplies every `step`th row by 2 to that power. */
+static void scale_rows(okl_tensor t, int64_t step, int power) {
+    for (int64_t y = step / 2; y < t.shape[0]; y += step)
+        for (int64_t n = y * t.shape[1]; n < (y + 1) * t.shape[1]; n++)
+            set_value(&t, n, ldexpl(value_at(&t, n), power));
+}
+
+/* The instruction that some processors have for bf16 takes a subnormal factor or sum for 0. */
+TEST(bf16_products_keep_what_is_tiny) {
+    static const int powers[][2] = {{0, 0}, {-131, 100}, {100, -131}, {-66, -66}, {-56, -56}};
+    static const int64_t sizes[][3] = {{130, 1301, 200}, {20, 130, 300}, {50, 64, 20}};
+    okl_context *on = with_threads(2);
+    for (int i = 0; i < 4 * COUNT(sizes) * COUNT(powers); i++) {
+        const int64_t *size = sizes[i / 4 % COUNT(sizes)];
+        const int *power = powers[i / 4 / COUNT(sizes)];
+        const okl_tensor a = matrix(OKL_BF16, size[0], size[1], i & 1, true);
+        const okl_tensor b = matrix(OKL_BF16, size[1], size[2], i & 2, true);
+        scale_rows(a, 37, power[0]), scale_rows(okl_transpose(b, 0, 1), 19, power[1]);
+        const okl_tensor exact = product(on, "matmul", converted(on, a, OKL_F64),
+                                         converted(on, b, OKL_F64), OKL_F64, size[2]);
+        doing("case %d", i);
+        EXPECT_SAME(product(on, "matmul", a, b, OKL_BF16, size[2]), converted(on, exact, OKL_BF16));
+        release_temps();
+    }
+    okl_close(on);
+}
+
 enum { CONTEXTS = 3 };
 
 static void expect_same_bits(okl_context *const *on, const char *op, okl_tensor x, okl_tensor w,
@@ -145,6 +167,12 @@ TEST(threads_change_no_bit) {
                          matrix(OKL_F32, size[1], size[2], i % 2, false), size[2]);
         release_temps();
     }
+    /* Tiles with a tiny factor take another kernel, and which those are depends on the threads. */
+    const okl_tensor rows = uniform(OKL_BF16, -9, 9, OKL_SHAPE(300, 900));
+    const okl_tensor columns = matrix(OKL_BF16, 900, 500, true, false);
+    for (int64_t n = 0; n < count_of(&rows); n += 7) set_value(&rows, n, value_at(&rows, n) / 4096);
+    set_value(&columns, 130, 0x1p-100);
+    expect_same_bits(on, "matmul", rows, columns, 500);
     /* Random scales make some sums infinite, and those are done again. */
     for (int f = 0; f < COUNT(LINEARS); f++) {
         const block_format *format = format_in(LINEARS[f]);

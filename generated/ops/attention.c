@@ -300,33 +300,32 @@ OKL_FN void okl__attention_f32__1_locate3(OKL_LANES *e, const i64 *at, i64 *to) 
     to[2] = v0;
     to[3] = (i64)0;
 })
-OKL_CPU_CODE(
-static void okl__attention_f32__1_columns0(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+OKL_CLONE(okl__attention_f32__1_columns0, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f32 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_f32__1_element0(e, here);
-}
-static void okl__attention_f32__1_columns1(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_f32__1_columns1, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f32 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_f32__1_element1(e, here);
-}
-static void okl__attention_f32__1_columns2(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_f32__1_columns2, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f32 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_f32__1_element2(e, here);
-}
-static void okl__attention_f32__1_columns3(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_f32__1_columns3, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f32 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
-    here[OKL_AT_FIRST] = at[OKL_AT_FIRST], here[OKL_AT_END] = at[OKL_AT_END];
+    for (int n = OKL_AT_FIRST; n <= OKL_AT_END; n++) here[n] = at[n];
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++)
         to[j] = okl__attention_f32__1_element3(e, here, to[j], (f32)log_sum);
 })
@@ -432,7 +431,7 @@ static const char *okl__attention_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_f32__1_code = {
-    0x878d16427de542ffu, "okl__attention_f32__1", okl__attention_f32__1_text,
+    0xa8d7a31b2eccb43fu, "okl__attention_f32__1", okl__attention_f32__1_text,
     .prepare = okl__attention_f32__1_prepare,
     .dtype_count = 6,
     .uniform_count = 32,
@@ -443,10 +442,10 @@ static const okl_code okl__attention_f32__1_code = {
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
          .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, 1, okl__attention_f32__1_sizes, okl__attention_f32__1_begin, OKL_CLONES(okl__attention_f32__1_scores),
-             {{1, 1, 3, 2, 0, okl__attention_f32__1_line0, okl__attention_f32__1_columns0},
-              {2, 2, 3, 2, 0, okl__attention_f32__1_line1, okl__attention_f32__1_columns1},
-              {3, 3, 3, 2, 0, okl__attention_f32__1_line2, okl__attention_f32__1_columns2},
-              {0, 0, 3, 2, 0, okl__attention_f32__1_line3, okl__attention_f32__1_columns3}},
+             {{1, 1, 3, 2, 0, okl__attention_f32__1_line0, OKL_CLONES(okl__attention_f32__1_columns0)},
+              {2, 2, 3, 2, 0, okl__attention_f32__1_line1, OKL_CLONES(okl__attention_f32__1_columns1)},
+              {3, 3, 3, 2, 0, okl__attention_f32__1_line2, OKL_CLONES(okl__attention_f32__1_columns2)},
+              {0, 0, 3, 2, 0, okl__attention_f32__1_line3, OKL_CLONES(okl__attention_f32__1_columns3)}},
              okl__attention_f32__1_functions}},},
 };
 
@@ -488,7 +487,7 @@ static void okl__attention_f32_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_f32_code = {
-    0x0972ff59153cab0du, "okl__attention_f32", NULL,
+    0xa72b293bd5d5286cu, "okl__attention_f32", NULL,
     .prepare = okl__attention_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0xe,
@@ -806,33 +805,32 @@ OKL_FN void okl__attention_f64__1_locate3(OKL_LANES *e, const i64 *at, i64 *to) 
     to[2] = v0;
     to[3] = (i64)0;
 })
-OKL_CPU_CODE(
-static void okl__attention_f64__1_columns0(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+OKL_CLONE(okl__attention_f64__1_columns0, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f64 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_f64__1_element0(e, here);
-}
-static void okl__attention_f64__1_columns1(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_f64__1_columns1, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f64 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_f64__1_element1(e, here);
-}
-static void okl__attention_f64__1_columns2(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_f64__1_columns2, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f64 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_f64__1_element2(e, here);
-}
-static void okl__attention_f64__1_columns3(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_f64__1_columns3, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f64 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
-    here[OKL_AT_FIRST] = at[OKL_AT_FIRST], here[OKL_AT_END] = at[OKL_AT_END];
+    for (int n = OKL_AT_FIRST; n <= OKL_AT_END; n++) here[n] = at[n];
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++)
         to[j] = okl__attention_f64__1_element3(e, here, to[j], (f64)log_sum);
 })
@@ -937,7 +935,7 @@ static const char *okl__attention_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_f64__1_code = {
-    0x278a25e987f52842u, "okl__attention_f64__1", okl__attention_f64__1_text,
+    0x0dab7d8720dab1dau, "okl__attention_f64__1", okl__attention_f64__1_text,
     .prepare = okl__attention_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -949,10 +947,10 @@ static const okl_code okl__attention_f64__1_code = {
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
          .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, 1, okl__attention_f64__1_sizes, okl__attention_f64__1_begin, OKL_CLONES(okl__attention_f64__1_scores),
-             {{1, 1, 3, 2, 0, okl__attention_f64__1_line0, okl__attention_f64__1_columns0},
-              {2, 2, 3, 2, 0, okl__attention_f64__1_line1, okl__attention_f64__1_columns1},
-              {3, 3, 3, 2, 0, okl__attention_f64__1_line2, okl__attention_f64__1_columns2},
-              {0, 0, 3, 2, 0, okl__attention_f64__1_line3, okl__attention_f64__1_columns3}},
+             {{1, 1, 3, 2, 0, okl__attention_f64__1_line0, OKL_CLONES(okl__attention_f64__1_columns0)},
+              {2, 2, 3, 2, 0, okl__attention_f64__1_line1, OKL_CLONES(okl__attention_f64__1_columns1)},
+              {3, 3, 3, 2, 0, okl__attention_f64__1_line2, OKL_CLONES(okl__attention_f64__1_columns2)},
+              {0, 0, 3, 2, 0, okl__attention_f64__1_line3, OKL_CLONES(okl__attention_f64__1_columns3)}},
              okl__attention_f64__1_functions}},},
 };
 
@@ -994,7 +992,7 @@ static void okl__attention_f64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_f64_code = {
-    0x2376a6638cea4789u, "okl__attention_f64", NULL,
+    0xe0d688d202182136u, "okl__attention_f64", NULL,
     .prepare = okl__attention_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -1356,33 +1354,32 @@ OKL_FN void okl__attention_cached_f32__1_locate3(OKL_LANES *e, const i64 *at, i6
     to[2] = v0;
     to[3] = (i64)0;
 })
-OKL_CPU_CODE(
-static void okl__attention_cached_f32__1_columns0(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+OKL_CLONE(okl__attention_cached_f32__1_columns0, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f32 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_cached_f32__1_element0(e, here);
-}
-static void okl__attention_cached_f32__1_columns1(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_cached_f32__1_columns1, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f32 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_cached_f32__1_element1(e, here);
-}
-static void okl__attention_cached_f32__1_columns2(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_cached_f32__1_columns2, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f32 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_cached_f32__1_element2(e, here);
-}
-static void okl__attention_cached_f32__1_columns3(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_cached_f32__1_columns3, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f32 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
-    here[OKL_AT_FIRST] = at[OKL_AT_FIRST], here[OKL_AT_END] = at[OKL_AT_END];
+    for (int n = OKL_AT_FIRST; n <= OKL_AT_END; n++) here[n] = at[n];
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++)
         to[j] = okl__attention_cached_f32__1_element3(e, here, to[j], (f32)log_sum);
 })
@@ -1488,7 +1485,7 @@ static const char *okl__attention_cached_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_cached_f32__1_code = {
-    0x4c3dc13140512318u, "okl__attention_cached_f32__1", okl__attention_cached_f32__1_text,
+    0x5cf9c2171d9519a3u, "okl__attention_cached_f32__1", okl__attention_cached_f32__1_text,
     .prepare = okl__attention_cached_f32__1_prepare,
     .dtype_count = 6,
     .uniform_count = 32,
@@ -1499,10 +1496,10 @@ static const okl_code okl__attention_cached_f32__1_code = {
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
          .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, 1, okl__attention_cached_f32__1_sizes, okl__attention_cached_f32__1_begin, OKL_CLONES(okl__attention_cached_f32__1_scores),
-             {{1, 1, 3, 2, 0, okl__attention_cached_f32__1_line0, okl__attention_cached_f32__1_columns0},
-              {2, 2, 3, 2, 0, okl__attention_cached_f32__1_line1, okl__attention_cached_f32__1_columns1},
-              {3, 3, 3, 2, 0, okl__attention_cached_f32__1_line2, okl__attention_cached_f32__1_columns2},
-              {0, 0, 3, 2, 0, okl__attention_cached_f32__1_line3, okl__attention_cached_f32__1_columns3}},
+             {{1, 1, 3, 2, 0, okl__attention_cached_f32__1_line0, OKL_CLONES(okl__attention_cached_f32__1_columns0)},
+              {2, 2, 3, 2, 0, okl__attention_cached_f32__1_line1, OKL_CLONES(okl__attention_cached_f32__1_columns1)},
+              {3, 3, 3, 2, 0, okl__attention_cached_f32__1_line2, OKL_CLONES(okl__attention_cached_f32__1_columns2)},
+              {0, 0, 3, 2, 0, okl__attention_cached_f32__1_line3, OKL_CLONES(okl__attention_cached_f32__1_columns3)}},
              okl__attention_cached_f32__1_functions}},},
 };
 
@@ -1544,7 +1541,7 @@ static void okl__attention_cached_f32_measure(const okl_facts *facts, okl_measur
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_cached_f32_code = {
-    0x67e1ef552244843fu, "okl__attention_cached_f32", NULL,
+    0xfd64bd230e970060u, "okl__attention_cached_f32", NULL,
     .prepare = okl__attention_cached_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x1e,
@@ -1877,33 +1874,32 @@ OKL_FN void okl__attention_cached_f64__1_locate3(OKL_LANES *e, const i64 *at, i6
     to[2] = v0;
     to[3] = (i64)0;
 })
-OKL_CPU_CODE(
-static void okl__attention_cached_f64__1_columns0(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+OKL_CLONE(okl__attention_cached_f64__1_columns0, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f64 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_cached_f64__1_element0(e, here);
-}
-static void okl__attention_cached_f64__1_columns1(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_cached_f64__1_columns1, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f64 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_cached_f64__1_element1(e, here);
-}
-static void okl__attention_cached_f64__1_columns2(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_cached_f64__1_columns2, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f64 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_cached_f64__1_element2(e, here);
-}
-static void okl__attention_cached_f64__1_columns3(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_cached_f64__1_columns3, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f64 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
-    here[OKL_AT_FIRST] = at[OKL_AT_FIRST], here[OKL_AT_END] = at[OKL_AT_END];
+    for (int n = OKL_AT_FIRST; n <= OKL_AT_END; n++) here[n] = at[n];
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++)
         to[j] = okl__attention_cached_f64__1_element3(e, here, to[j], (f64)log_sum);
 })
@@ -2008,7 +2004,7 @@ static const char *okl__attention_cached_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_cached_f64__1_code = {
-    0xe8af097c484a7e65u, "okl__attention_cached_f64__1", okl__attention_cached_f64__1_text,
+    0xa7b339a2f922fb58u, "okl__attention_cached_f64__1", okl__attention_cached_f64__1_text,
     .prepare = okl__attention_cached_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2020,10 +2016,10 @@ static const okl_code okl__attention_cached_f64__1_code = {
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
          .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, 1, okl__attention_cached_f64__1_sizes, okl__attention_cached_f64__1_begin, OKL_CLONES(okl__attention_cached_f64__1_scores),
-             {{1, 1, 3, 2, 0, okl__attention_cached_f64__1_line0, okl__attention_cached_f64__1_columns0},
-              {2, 2, 3, 2, 0, okl__attention_cached_f64__1_line1, okl__attention_cached_f64__1_columns1},
-              {3, 3, 3, 2, 0, okl__attention_cached_f64__1_line2, okl__attention_cached_f64__1_columns2},
-              {0, 0, 3, 2, 0, okl__attention_cached_f64__1_line3, okl__attention_cached_f64__1_columns3}},
+             {{1, 1, 3, 2, 0, okl__attention_cached_f64__1_line0, OKL_CLONES(okl__attention_cached_f64__1_columns0)},
+              {2, 2, 3, 2, 0, okl__attention_cached_f64__1_line1, OKL_CLONES(okl__attention_cached_f64__1_columns1)},
+              {3, 3, 3, 2, 0, okl__attention_cached_f64__1_line2, OKL_CLONES(okl__attention_cached_f64__1_columns2)},
+              {0, 0, 3, 2, 0, okl__attention_cached_f64__1_line3, OKL_CLONES(okl__attention_cached_f64__1_columns3)}},
              okl__attention_cached_f64__1_functions}},},
 };
 
@@ -2065,7 +2061,7 @@ static void okl__attention_cached_f64_measure(const okl_facts *facts, okl_measur
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_cached_f64_code = {
-    0x664764f8ebc8f9c8u, "okl__attention_cached_f64", NULL,
+    0x51f39e7fe1337a04u, "okl__attention_cached_f64", NULL,
     .prepare = okl__attention_cached_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2530,33 +2526,32 @@ OKL_FN void okl__attention_paged_f32__1_locate3(OKL_LANES *e, const i64 *at, i64
     to[2] = v0;
     to[3] = (i64)0;
 })
-OKL_CPU_CODE(
-static void okl__attention_paged_f32__1_columns0(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+OKL_CLONE(okl__attention_paged_f32__1_columns0, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f32 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_paged_f32__1_element0(e, here);
-}
-static void okl__attention_paged_f32__1_columns1(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_paged_f32__1_columns1, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f32 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_paged_f32__1_element1(e, here);
-}
-static void okl__attention_paged_f32__1_columns2(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_paged_f32__1_columns2, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f32 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_paged_f32__1_element2(e, here);
-}
-static void okl__attention_paged_f32__1_columns3(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_paged_f32__1_columns3, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f32 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
-    here[OKL_AT_FIRST] = at[OKL_AT_FIRST], here[OKL_AT_END] = at[OKL_AT_END];
+    for (int n = OKL_AT_FIRST; n <= OKL_AT_END; n++) here[n] = at[n];
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++)
         to[j] = okl__attention_paged_f32__1_element3(e, here, to[j], (f32)log_sum);
 })
@@ -2675,7 +2670,7 @@ static const char *okl__attention_paged_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_paged_f32__1_code = {
-    0x9cae629f70beaac3u, "okl__attention_paged_f32__1", okl__attention_paged_f32__1_text,
+    0x073e1a3bb3894cb8u, "okl__attention_paged_f32__1", okl__attention_paged_f32__1_text,
     .prepare = okl__attention_paged_f32__1_prepare,
     .dtype_count = 7,
     .uniform_count = 39,
@@ -2686,10 +2681,10 @@ static const okl_code okl__attention_paged_f32__1_code = {
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
          .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, 1, okl__attention_paged_f32__1_sizes, okl__attention_paged_f32__1_begin, OKL_CLONES(okl__attention_paged_f32__1_scores),
-             {{1, 1, 3, 2, 0, okl__attention_paged_f32__1_line0, okl__attention_paged_f32__1_columns0},
-              {3, 3, 3, -1, 1, okl__attention_paged_f32__1_line1, okl__attention_paged_f32__1_columns1},
-              {4, 4, 3, -1, 1, okl__attention_paged_f32__1_line2, okl__attention_paged_f32__1_columns2},
-              {0, 0, 3, 2, 0, okl__attention_paged_f32__1_line3, okl__attention_paged_f32__1_columns3}},
+             {{1, 1, 3, 2, 0, okl__attention_paged_f32__1_line0, OKL_CLONES(okl__attention_paged_f32__1_columns0)},
+              {3, 3, 3, -1, 1, okl__attention_paged_f32__1_line1, OKL_CLONES(okl__attention_paged_f32__1_columns1)},
+              {4, 4, 3, -1, 1, okl__attention_paged_f32__1_line2, OKL_CLONES(okl__attention_paged_f32__1_columns2)},
+              {0, 0, 3, 2, 0, okl__attention_paged_f32__1_line3, OKL_CLONES(okl__attention_paged_f32__1_columns3)}},
              okl__attention_paged_f32__1_functions}},},
 };
 
@@ -2731,7 +2726,7 @@ static void okl__attention_paged_f32_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_paged_f32_code = {
-    0xdb31b74c90b970dfu, "okl__attention_paged_f32", NULL,
+    0x5ab05a80e99cc6a4u, "okl__attention_paged_f32", NULL,
     .prepare = okl__attention_paged_f32_prepare,
     .dtype_count = 7,
     .subscripted = 0x3e,
@@ -3165,33 +3160,32 @@ OKL_FN void okl__attention_paged_f64__1_locate3(OKL_LANES *e, const i64 *at, i64
     to[2] = v0;
     to[3] = (i64)0;
 })
-OKL_CPU_CODE(
-static void okl__attention_paged_f64__1_columns0(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+OKL_CLONE(okl__attention_paged_f64__1_columns0, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f64 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_paged_f64__1_element0(e, here);
-}
-static void okl__attention_paged_f64__1_columns1(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_paged_f64__1_columns1, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f64 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_paged_f64__1_element1(e, here);
-}
-static void okl__attention_paged_f64__1_columns2(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_paged_f64__1_columns2, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f64 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
     (void)log_sum;
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_paged_f64__1_element2(e, here);
-}
-static void okl__attention_paged_f64__1_columns3(const okl_lanes *e, const i64 *at, void *values, int count, double log_sum) {
+})
+OKL_CLONE(okl__attention_paged_f64__1_columns3, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
     f64 *const to = values;
     i64 here[OKL_AT_COUNT];
     for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
-    here[OKL_AT_FIRST] = at[OKL_AT_FIRST], here[OKL_AT_END] = at[OKL_AT_END];
+    for (int n = OKL_AT_FIRST; n <= OKL_AT_END; n++) here[n] = at[n];
     for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++)
         to[j] = okl__attention_paged_f64__1_element3(e, here, to[j], (f64)log_sum);
 })
@@ -3309,7 +3303,7 @@ static const char *okl__attention_paged_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_paged_f64__1_code = {
-    0xafb064e248d841b6u, "okl__attention_paged_f64__1", okl__attention_paged_f64__1_text,
+    0x72ab8c5c52eab00fu, "okl__attention_paged_f64__1", okl__attention_paged_f64__1_text,
     .prepare = okl__attention_paged_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 7,
@@ -3321,10 +3315,10 @@ static const okl_code okl__attention_paged_f64__1_code = {
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
          .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, 1, okl__attention_paged_f64__1_sizes, okl__attention_paged_f64__1_begin, OKL_CLONES(okl__attention_paged_f64__1_scores),
-             {{1, 1, 3, 2, 0, okl__attention_paged_f64__1_line0, okl__attention_paged_f64__1_columns0},
-              {3, 3, 3, -1, 1, okl__attention_paged_f64__1_line1, okl__attention_paged_f64__1_columns1},
-              {4, 4, 3, -1, 1, okl__attention_paged_f64__1_line2, okl__attention_paged_f64__1_columns2},
-              {0, 0, 3, 2, 0, okl__attention_paged_f64__1_line3, okl__attention_paged_f64__1_columns3}},
+             {{1, 1, 3, 2, 0, okl__attention_paged_f64__1_line0, OKL_CLONES(okl__attention_paged_f64__1_columns0)},
+              {3, 3, 3, -1, 1, okl__attention_paged_f64__1_line1, OKL_CLONES(okl__attention_paged_f64__1_columns1)},
+              {4, 4, 3, -1, 1, okl__attention_paged_f64__1_line2, OKL_CLONES(okl__attention_paged_f64__1_columns2)},
+              {0, 0, 3, 2, 0, okl__attention_paged_f64__1_line3, OKL_CLONES(okl__attention_paged_f64__1_columns3)}},
              okl__attention_paged_f64__1_functions}},},
 };
 
@@ -3366,7 +3360,7 @@ static void okl__attention_paged_f64_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_paged_f64_code = {
-    0x184be8da94c0fc1eu, "okl__attention_paged_f64", NULL,
+    0x5a9fe137639976fcu, "okl__attention_paged_f64", NULL,
     .prepare = okl__attention_paged_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 7,

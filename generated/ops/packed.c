@@ -150,6 +150,8 @@ OKL_VECTOR_FN bool okl__linear_mxfp4_bf16__1_unpack1_block(const okl_blocks *b, 
     const okl__floats w9 = w1 * w5;
     const okl__floats w10 = w1 * w6;
     okl__take(sink, 0, (okl__floats[]){w7, w8, w9, w10});
+    okl__point_at_codes(sink, 0, span0 + 1, 0);
+    okl__point_at_codes(sink, 1, span0 + 1, 4);
     okl__take_f32_codes(sink, 0, w2, (u32)v11);
     return true;
 }
@@ -493,7 +495,7 @@ static const char *okl__linear_mxfp4_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_mxfp4_bf16__1_code = {
-    0x3912d89909edfbe7u, "okl__linear_mxfp4_bf16__1", okl__linear_mxfp4_bf16__1_text,
+    0x236333cfc8ecccd8u, "okl__linear_mxfp4_bf16__1", okl__linear_mxfp4_bf16__1_text,
     .prepare = okl__linear_mxfp4_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -547,7 +549,7 @@ static void okl__linear_mxfp4_bf16_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_mxfp4_bf16_code = {
-    0xb7fad4fb235ac853u, "okl__linear_mxfp4_bf16", NULL,
+    0x8f9a5c64e41f8d77u, "okl__linear_mxfp4_bf16", NULL,
     .prepare = okl__linear_mxfp4_bf16_prepare,
     .dtype_count = 4,
     .subscripted = 0x6,
@@ -711,6 +713,8 @@ OKL_VECTOR_FN bool okl__linear_mxfp4_f32__1_unpack1_block(const okl_blocks *b, i
     const okl__floats w9 = w1 * w5;
     const okl__floats w10 = w1 * w6;
     okl__take(sink, 0, (okl__floats[]){w7, w8, w9, w10});
+    okl__point_at_codes(sink, 0, span0 + 1, 0);
+    okl__point_at_codes(sink, 1, span0 + 1, 4);
     okl__take_f32_codes(sink, 0, w2, (u32)v11);
     return true;
 }
@@ -1054,7 +1058,7 @@ static const char *okl__linear_mxfp4_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_mxfp4_f32__1_code = {
-    0x0f7f8d1d5e63414cu, "okl__linear_mxfp4_f32__1", okl__linear_mxfp4_f32__1_text,
+    0xa7ac024a0ee44c5au, "okl__linear_mxfp4_f32__1", okl__linear_mxfp4_f32__1_text,
     .prepare = okl__linear_mxfp4_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 4,
@@ -1108,7 +1112,7 @@ static void okl__linear_mxfp4_f32_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_mxfp4_f32_code = {
-    0xa4be52e505ff07f3u, "okl__linear_mxfp4_f32", NULL,
+    0xff19ec8264a85081u, "okl__linear_mxfp4_f32", NULL,
     .prepare = okl__linear_mxfp4_f32_prepare,
     .dtype_count = 4,
     .subscripted = 0x6,
@@ -1271,6 +1275,8 @@ OKL_VECTOR_FN bool okl__linear_q4_0_bf16__1_unpack1_block(const okl_blocks *b, i
     const i32 v8 = (i32)(okl__field(span0, 0, 16));
     const okl__floats w1 = okl__one_f16(v8);
     okl__take_bytes(sink, 0, w0, w1);
+    okl__point_at_codes(sink, 0, span0 + 2, 0);
+    okl__point_at_codes(sink, 1, span0 + 2, 4);
     const okl__bytes w2 = (okl__bytes)((okl__load(span0 + 2, span0 + 2) >> (okl__words)OKL_HALVES(0, 4) & 0xf0f0f0fu));
     okl__take_f16_codes(sink, 0, w2, (u32)v8);
     return true;
@@ -1656,7 +1662,7 @@ static const char *okl__linear_q4_0_bf16__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q4_0_bf16__1_code = {
-    0xf12b1841821c9289u, "okl__linear_q4_0_bf16__1", okl__linear_q4_0_bf16__1_text,
+    0xe1ee7a0ca7704f12u, "okl__linear_q4_0_bf16__1", okl__linear_q4_0_bf16__1_text,
     .prepare = okl__linear_q4_0_bf16__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -1710,7 +1716,7 @@ static void okl__linear_q4_0_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_0_bf16_code = {
-    0x476baccfdd8f2847u, "okl__linear_q4_0_bf16", NULL,
+    0x94aee4a4e0b28c73u, "okl__linear_q4_0_bf16", NULL,
     .prepare = okl__linear_q4_0_bf16_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -1848,6 +1854,8 @@ OKL_VECTOR_FN bool okl__linear_q4_0_f32__1_unpack1_block(const okl_blocks *b, i6
     const i32 v8 = (i32)(okl__field(span0, 0, 16));
     const okl__floats w1 = okl__one_f16(v8);
     okl__take_bytes(sink, 0, w0, w1);
+    okl__point_at_codes(sink, 0, span0 + 2, 0);
+    okl__point_at_codes(sink, 1, span0 + 2, 4);
     const okl__bytes w2 = (okl__bytes)((okl__load(span0 + 2, span0 + 2) >> (okl__words)OKL_HALVES(0, 4) & 0xf0f0f0fu));
     okl__take_f16_codes(sink, 0, w2, (u32)v8);
     return true;
@@ -2168,7 +2176,7 @@ static const char *okl__linear_q4_0_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__linear_q4_0_f32__1_code = {
-    0xf782f3a26ecf8314u, "okl__linear_q4_0_f32__1", okl__linear_q4_0_f32__1_text,
+    0xf5191d9689b3c115u, "okl__linear_q4_0_f32__1", okl__linear_q4_0_f32__1_text,
     .prepare = okl__linear_q4_0_f32__1_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -2222,7 +2230,7 @@ static void okl__linear_q4_0_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_0_f32_code = {
-    0x95bfac2d103572e1u, "okl__linear_q4_0_f32", NULL,
+    0xb6ebfe97c9d7d29bu, "okl__linear_q4_0_f32", NULL,
     .prepare = okl__linear_q4_0_f32_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,

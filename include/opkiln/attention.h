@@ -49,7 +49,7 @@ typedef struct okl_side_code {
      * outside the tensor, which counts as zeros. */
     int64_t (*line)(const okl_lanes *e, const int64_t *at);
     /* Along the columns: gives an input's elements, or turns means into an output's. */
-    okl_attention_loop *loop;
+    okl_attention_loop *loop[OKL_ISA_COUNT];
 } okl_side_code;
 
 typedef struct okl_attention_code {

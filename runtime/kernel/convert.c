@@ -42,6 +42,17 @@ typedef struct __attribute__((may_alias)) {
     else                                                                                           \
         for (int64_t x = 0, at = 0; x < (p).length; x++, at += (p).step) statement
 
+/* Rounds in vectors, and then stores one by one. The last chunk may overlap the one before. */
+enum { CHUNK = 32 };
+#define IN_CHUNKS(p, element, narrow)                                                              \
+    for (int64_t done = 0; done < (p).length; done += CHUNK) {                                     \
+        const int64_t start = okl__min(done, (p).length - CHUNK);                                  \
+        element chunk[CHUNK];                                                                      \
+        for (int x = 0; x < CHUNK; x++) chunk[x] = narrow(from[start + x]);                        \
+        _Pragma("GCC unroll 4") for (int x = 0; x < CHUNK; x++) to[(start + x) * (p).step] =       \
+            chunk[x];                                                                              \
+    }
+
 #define CONVERSIONS(NAME, element, lane, widen, narrow)                                            \
     OKL_CLONE(widen_##NAME, (void *lanes, const void *first, okl_patch p), {                       \
         for (int64_t y = 0; y < p.rows; y++) {                                                     \
@@ -56,8 +67,10 @@ typedef struct __attribute__((may_alias)) {
             const lane *restrict from = (const lane *)lanes + y * p.length;                        \
             if (p.step == 1)                                                                       \
                 for (int x = 0; x < p.length; x++) to[x] = narrow(from[x]);                        \
-            else                                                                                   \
+            else if (sizeof(element) == sizeof(lane) || p.length < CHUNK)                          \
                 for (int x = 0; x < p.length; x++) to[x * p.step] = narrow(from[x]);               \
+            else                                                                                   \
+                IN_CHUNKS(p, element, narrow)                                                      \
         }                                                                                          \
     })
 /* NOLINTEND(bugprone-macro-parentheses) */

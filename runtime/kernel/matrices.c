@@ -49,11 +49,15 @@
                 columns[x] = (const element *)s.columns + (n + x * s.apart) * s.column_pitch;      \
                 EACH(y, height) held[y][x] = (vector){0};                                          \
             }                                                                                      \
-            for (int64_t z = 0; z < whole; z += lanes) EACH(x, OKL_DOT_COLUMNS) {                  \
+            for (int64_t z = 0; z < whole; z += lanes) {                                           \
+                if (z * sizeof(element) % OKL_CACHE_LINE == 0) EACH(x, OKL_DOT_COLUMNS)            \
+                __builtin_prefetch((const char *)(columns[x] + z) + s.ahead);                      \
+                EACH(x, OKL_DOT_COLUMNS) {                                                         \
                     const vector column = load_##NAME##_##isa(columns[x] + z);                     \
                     EACH(y, height)                                                                \
                     held[y][x] += *(const vector *)(rows + y * s.row_pitch + z) * column;          \
                 }                                                                                  \
+            }                                                                                      \
             EACH(y, height) {                                                                      \
                 real *const to = (real *)s.sums + y * s.sums_pitch + n;                            \
                 VECTOR(real, 4 * sizeof(real)) sums;                                               \

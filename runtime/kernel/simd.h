@@ -1,4 +1,5 @@
-/* What the cpu's vector kernels share. Level 0 is the baseline, 1 AVX2 and 2 AVX-512. */
+/* What the cpu's vector kernels share. Level 0 is the baseline, 1 AVX2, 2 AVX-512 and 3 that with
+ * its instructions for bf16. */
 #pragma once
 
 #include <opkiln/kernel.h>
@@ -17,6 +18,7 @@
 #include <immintrin.h>
 #define TARGET_1 __attribute__((target("avx2,fma,f16c")))
 #define TARGET_2 __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,fma,f16c")))
+#define TARGET_3 __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,avx512bf16,fma,f16c")))
 #endif
 
 #define INLINE static inline __attribute__((always_inline))

@@ -21,6 +21,7 @@ typedef struct {
     int64_t row_pitch, column_pitch, sums_pitch;
     int64_t row_step; /* along the depth; only `strip` takes any but 1 */
     int64_t apart;    /* for `dots` */
+    int64_t ahead;    /* for `dots`: how far on to prefetch, in bytes */
     int reals;        /* for `strip`: 2 if the sums are complex */
     bool fresh;       /* for `strip`: the sums are set rather than added to */
 } okl_strip;
@@ -33,7 +34,8 @@ typedef void okl_strip_fn(const okl_strip *strip);
 typedef struct {
     okl_strip_fn *strip;
     int bytes;
-    bool takes_pairs; /* each word of a factor has two steps of the depth, as i16 */
+    okl_dtype pairs; /* OKL_I16 or OKL_BF16, if each word of a factor has two steps of the depth */
+    okl_strip_fn *careful; /* if not NULL, it takes the place of `strip` where pairs are tiny */
 } okl_strip_kernel;
 
 /* Copies `count` lines of `length` elements, as sums. Each is cut into pieces of `piece`, which is
@@ -64,10 +66,9 @@ static inline int64_t okl__padded_pitch(int64_t count, int size) {
     return (okl__round_up(count * size, OKL_CACHE_LINE) | OKL_CACHE_LINE) / size;
 }
 
-/* For rows of `width` sums. */
-okl_strip_kernel okl__strip_kernel(okl_dtype sum, bool fits_pairs, int64_t width);
-/* Makes one line of pairs of each two lines of i32. `to` may be `from`, or any line before it. */
-void okl__pair_lines(uint32_t *to, const uint32_t *from, int length, int count, int64_t pitch);
+/* For rows of `width` sums. `fits` is a dtype of pairs that holds all the factors' values, or none.
+ */
+okl_strip_kernel okl__strip_kernel(okl_dtype sum, okl_dtype fits, int64_t width);
 /* NULL for a dtype that has none. The sums are of its compute type. */
 const okl_matrix_kernels *okl__matrix_kernels(okl_dtype dtype);
 /* Runs one of their lists on any number of rows, whose elements have `size` bytes. */

@@ -222,3 +222,12 @@ bool sampling(void) {
 bool supported(okl_dtype dtype) {
     return part_of(dtype) != OKL_F64 || okl_stat(ctx, "fp64");
 }
+
+okl_context *with_threads(int count) {
+    char text[16];
+    okl_context *opened;
+    snprintf(text, sizeof text, "%d", count);
+    setenv("OPKILN_THREADS", text, 1);
+    ASSERT_OK(okl_open(&opened, "cpu"));
+    return opened;
+}

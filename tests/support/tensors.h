@@ -70,6 +70,8 @@ bool expect_shape(const char *file, int line, okl_tensor t, int rank, const int6
 
 /* Whether a run that is not --full takes only a sample here, because each kernel is compiled. */
 bool sampling(void);
+/* A new `cpu` context, for okl_close. It leaves OPKILN_THREADS set. */
+okl_context *with_threads(int count);
 /* False for f64 and c128 on a device without fp64. */
 bool supported(okl_dtype dtype);
 

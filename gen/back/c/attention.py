@@ -82,7 +82,7 @@ def attention_table(its: Attention, name: str) -> str:
         looks_up = int(bool(line and line.offset.varies & Varies.DATA))
         axes = f"{line.tensor}, {line.across}, {line.along}" if line else "-1, -1, -1"
         lies = f"{axes}, {looks_up}, {f'{name}_line{n}' if line else 'NULL'}"
-        sides.append(f"{{{side.dtype}, {lies}, {name}_columns{n}}}")
+        sides.append(f"{{{side.dtype}, {lies}, OKL_CLONES({name}_columns{n})}}")
     numbers = f"{its.type.enum}, {len(its.outer)}, {len(sides)}, {its.score_cost}"
     numbers += f", {int(its.finds_cheaply)}"
     functions = f"{name}_sizes, {name}_begin, OKL_CLONES({name}_scores)"

@@ -157,17 +157,16 @@ static void finish(const work *w, const okl_query_tile *t, int64_t holder) {
 /* Shares out a thread's room, and gives its bytes. With no room, it only counts them. */
 static int64_t lay_out(const okl_cpu_attention *plan, char *room, okl_query_tile *t) {
     const int64_t depth = plan->depth_pitch * plan->size, width = plan->width_pitch * plan->size;
-    const int64_t packed = plan->streams ? 0 : OKL_MOST_STEP;
     char *rows;
     char **const parts[] = {&t->keys,   &t->values, &t->queries, &t->sums,
                             &t->scores, &t->fresh,  &t->spare,   &rows};
-    const int64_t bytes[] = {packed * depth,
-                             packed * width,
+    const int64_t bytes[] = {plan->step * depth,
+                             plan->step * width,
                              plan->rows * depth,
                              plan->rows * width,
                              (int64_t)plan->band * OKL_MOST_STEP * plan->size,
                              plan->band * width,
-                             plan->step * okl__max(depth, width),
+                             plan->streams ? 0 : plan->step * okl__max(depth, width),
                              plan->rows * (int64_t)sizeof(okl_row)};
     int64_t used = 0;
     for (size_t n = 0; n < sizeof bytes / sizeof *bytes; n++) {
@@ -186,7 +185,7 @@ static void run_thread(void *context, int64_t thread) {
     okl_query_tile t = {.plan = plan, .e = &e};
     lay_out(plan, w->rooms + thread * w->room_bytes, &t);
     /* What lies past the edge of a strip is multiplied too, so it has to be defined. */
-    memset(t.keys, 0, (size_t)(t.queries - t.keys));
+    if (!plan->streams) memset(t.keys, 0, (size_t)(t.queries - t.keys));
     for (int64_t task; (task = w->next++) < w->tiles * w->pieces;) {
         const int64_t tile = task / w->pieces, piece = task % w->pieces;
         const int64_t holder = w->pieces > 1 ? task : thread;
@@ -224,8 +223,8 @@ static okl_cpu_attention plan_for(const okl_attending *p) {
         plan.band = OKL_STRIP_ROWS;
         plan.rows =
             (int)okl__round_up(okl__ceil_div(p->rows, okl__ceil_div(p->rows, most)), plan.band);
-        plan.by_keys = okl__strip_kernel(type, false, OKL_MOST_STEP);
-        plan.by_values = okl__strip_kernel(type, false, width);
+        plan.by_keys = okl__strip_kernel(type, OKL_NO_DTYPE, OKL_MOST_STEP);
+        plan.by_values = okl__strip_kernel(type, OKL_NO_DTYPE, width);
         width = okl__round_up(width, plan.by_values.bytes / plan.size);
     }
     plan.depth_pitch = padded(p->n.depth, plan.size), plan.width_pitch = padded(width, plan.size);

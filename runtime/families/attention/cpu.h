@@ -34,13 +34,13 @@ typedef struct {
     int row_count;
     char *queries, *sums; /* a line for each row */
     char *scores, *fresh; /* a line for each row of a band */
-    char *spare;          /* a line for each key of a step */
-    char *keys, *values;  /* packed in strips, unless it streams */
+    char *spare;          /* a line for each key of a step, on its way into strips */
+    char *keys, *values;  /* packed in strips; or if it streams, their spare room */
 } okl_query_tile;
 
 /* cpu_lines.c */
 
-/* The keys or values of a step: where they lie, or else in the tile's spare room. */
+/* The keys or values of a step: where they lie, or else widened into some spare room. */
 typedef struct {
     const okl_matrix_kernels *kernels;
     int size;
@@ -58,7 +58,7 @@ void okl__read_line(const okl_query_tile *t, int side, const int64_t *at, void *
 /* Runs the op's code on a row's means, and stores what that gives. */
 void okl__write_line(const okl_query_tile *t, int side, const int64_t *at, void *means,
                      double log_sum);
-void okl__find_lines(const okl_query_tile *t, int side, int64_t key, int count,
+void okl__find_lines(const okl_query_tile *t, int side, int64_t key, int count, char *spare,
                      okl_found_lines *found);
 /* The longest that starts at line `first`, and ends by `end`. */
 okl_line_run okl__line_run(const okl_found_lines *found, int first, int end);

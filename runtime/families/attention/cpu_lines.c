@@ -28,7 +28,7 @@ void okl__read_line(const okl_query_tile *t, int side, const int64_t *at, void *
     if (line)
         okl__widen(p->sides[side].dtype, to, line, (okl_patch){count, 1, p->sides[side].step, 0});
     else
-        p->code->sides[side].loop(t->e, at, to, count, 0);
+        p->code->sides[side].loop[t->plan->isa](t->e, at, to, count, 0);
 }
 
 void okl__write_line(const okl_query_tile *t, int side, const int64_t *at, void *means,
@@ -36,7 +36,7 @@ void okl__write_line(const okl_query_tile *t, int side, const int64_t *at, void 
     const okl_attending *p = t->plan->p;
     const int count = (int)columns_of(p, side);
     if (!count) return;
-    p->code->sides[side].loop(t->e, at, means, count, log_sum);
+    p->code->sides[side].loop[t->plan->isa](t->e, at, means, count, log_sum);
     okl__narrow(p->sides[side].dtype, (char *)line_at(t, side, at), means,
                 (okl_patch){count, 1, p->sides[side].step, 0});
 }
@@ -67,7 +67,7 @@ static bool find_in_place(const okl_query_tile *t, int side, int64_t *at, int co
     return true;
 }
 
-void okl__find_lines(const okl_query_tile *t, int side, int64_t key, int count,
+void okl__find_lines(const okl_query_tile *t, int side, int64_t key, int count, char *spare,
                      okl_found_lines *found) {
     const okl_cpu_attention *plan = t->plan;
     const int64_t pitch = side == OKL_KEYS ? plan->depth_pitch : plan->width_pitch;
@@ -78,7 +78,7 @@ void okl__find_lines(const okl_query_tile *t, int side, int64_t key, int count,
     if (find_in_place(t, side, at, count, found)) return;
     found->kernels = okl__matrix_kernels(plan->p->code->type), found->size = plan->size;
     for (int j = 0; j < count; j++) {
-        char *const line = t->spare + j * pitch * plan->size;
+        char *const line = spare + j * pitch * plan->size;
         at[OKL_AT_KEY] = key + j;
         okl__read_line(t, side, at, line);
         memset(line + columns * plan->size, 0, (size_t)((-columns & (OKL_GRAIN - 1)) * plan->size));

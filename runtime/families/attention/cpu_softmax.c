@@ -11,15 +11,16 @@ double okl__fade(double old_top, double new_top) {
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names */
 
 /* Compilers make vector loops for the greatest of integers, but not of floats. These integers have
- * the floats' order, with NaN on top. */
+ * the floats' order. */
 #define GREATEST(real, whole, most, isa)                                                           \
     TARGET_##isa INLINE real real##_greatest_##isa(const real *values, int count) {                \
-        whole best = -most;                                                                        \
+        whole best = -most, largest = 0;                                                           \
         for (int j = 0; j < count; j++) {                                                          \
-            const whole bits = (whole)real##_bits(values[j]);                                      \
-            const whole ranked = real##_isnan(values[j]) ? most : bits < 0 ? bits ^ most : bits;   \
-            best = ranked > best ? ranked : best;                                                  \
+            const whole bits = (whole)real##_bits(values[j]), size = bits & most;                  \
+            const whole ranked = bits ^ (bits >> (8 * sizeof bits - 1) & most);                    \
+            best = ranked > best ? ranked : best, largest = size > largest ? size : largest;       \
         }                                                                                          \
+        if (real##_isnan(real##_from_bits(largest))) return real##_nan();                          \
         return real##_from_bits(best < 0 ? best ^ most : best);                                    \
     }
 

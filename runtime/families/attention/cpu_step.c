@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { RUN = 16 /* lines that are fetched ahead together */ };
+enum { RUN = 16, AHEAD = 3 * RUN }; /* lines that are read at a time, and fetched before them */
 
 /* Keys, counted from the step's first. */
 typedef struct {
@@ -15,7 +15,8 @@ typedef struct {
     const okl_query_tile *t;
     int64_t key;
     int count;
-    okl_found_lines found;
+    okl_found_lines keys, values;
+    int fetched; /* how many of those lines, the keys first */
 } step;
 
 static int clamp_to(const step *s, int64_t key) {
@@ -54,9 +55,9 @@ static void pack_keys(step *s) {
     const okl_query_tile *t = s->t;
     const okl_cpu_attention *plan = t->plan;
     const int depth = (int)plan->p->n.depth, width = strip_width(plan, &plan->by_keys);
-    okl__find_lines(t, OKL_KEYS, s->key, s->count, &s->found);
-    if (s->found.lines[0] != t->spare)
-        copy_lines(&s->found, 0, s->count, okl__lines(t->spare, depth, 0, plan->depth_pitch),
+    okl__find_lines(t, OKL_KEYS, s->key, s->count, t->spare, &s->keys);
+    if (s->keys.lines[0] != t->spare)
+        copy_lines(&s->keys, 0, s->count, okl__lines(t->spare, depth, 0, plan->depth_pitch),
                    plan->size);
     for (int n = 0; n < s->count; n += width)
         okl__turn(line_of(plan, t->keys, depth, n), width,
@@ -67,8 +68,8 @@ static void pack_keys(step *s) {
 static void pack_values(step *s) {
     const okl_cpu_attention *plan = s->t->plan;
     const int width = strip_width(plan, &plan->by_values);
-    okl__find_lines(s->t, OKL_VALUES, s->key, s->count, &s->found);
-    copy_lines(&s->found, 0, s->count,
+    okl__find_lines(s->t, OKL_VALUES, s->key, s->count, s->t->spare, &s->values);
+    copy_lines(&s->values, 0, s->count,
                (okl_lines){.to = s->t->values,
                            .length = (int)plan->p->n.width,
                            .piece = width,
@@ -98,42 +99,48 @@ static void by_packed_values(const okl_query_tile *t, okl_strip strip, range key
 
 /* Few rows: they are read where they lie. A line is too short for the processor to see a stream. */
 
-static void fetch_ahead(const step *s, int first, int end, int64_t columns) {
-    for (int n = first; n < okl__min(end, s->count); n++)
-        for (int64_t at = 0; at < columns * s->found.size; at += OKL_CACHE_LINE)
-            __builtin_prefetch(s->found.lines[n] + at);
+static void fetch_up_to(step *s, int end) {
+    const okl_attention_sizes *n = &s->t->plan->p->n;
+    for (int side = 0; side < 2; side++) {
+        const okl_found_lines *found = side ? &s->values : &s->keys;
+        const int64_t bytes = (side ? n->width : n->depth) * found->size;
+        const int first = side * s->count, last = (int)okl__min(end - first, s->count);
+        for (int line = (int)okl__max(s->fetched - first, 0); line < last; line++)
+            for (int64_t at = 0; at < bytes; at += OKL_CACHE_LINE)
+                __builtin_prefetch(found->lines[line] + at);
+    }
+    if (end > s->fetched) s->fetched = end;
 }
 
-static okl_line_run next_run(const step *s, int first, int end, int64_t columns) {
-    const okl_line_run run = okl__line_run(&s->found, first, (int)okl__min(first + RUN, end));
-    fetch_ahead(s, first + RUN, first + RUN + run.count, columns);
-    return run;
+static void find_in_place(step *s) {
+    okl__find_lines(s->t, OKL_KEYS, s->key, s->count, s->t->keys, &s->keys);
+    okl__find_lines(s->t, OKL_VALUES, s->key, s->count, s->t->values, &s->values);
+    s->fetched = 0;
 }
 
 static void by_keys_in_place(step *s, okl_strip strip, range keys) {
     const okl_query_tile *t = s->t;
-    okl__find_lines(t, OKL_KEYS, s->key, s->count, &s->found);
     memset(t->scores, 0, (size_t)(score_at(t, strip.height, 0) - t->scores));
     for (int n = keys.first; n < keys.end;) {
-        const okl_line_run run = next_run(s, n, keys.end, strip.depth);
+        const okl_line_run run = okl__line_run(&s->keys, n, (int)okl__min(n + RUN, keys.end));
+        fetch_up_to(s, n + AHEAD);
         strip.columns = run.first, strip.column_pitch = run.pitch, strip.sums = score_at(t, 0, n);
         strip.apart = run.count / OKL_DOT_COLUMNS;
         strip.width = strip.apart ? (int)strip.apart : run.count;
-        okl__by_thin_bands(s->found.kernels->dots, strip, t->plan->size);
+        okl__by_thin_bands(s->keys.kernels->dots, strip, t->plan->size);
         n += strip.apart ? strip.width * OKL_DOT_COLUMNS : run.count;
     }
-    okl__find_lines(t, OKL_VALUES, s->key, s->count, &s->found);
-    fetch_ahead(s, keys.first, keys.first + RUN, t->plan->p->n.width);
 }
 
-static void by_values_in_place(const step *s, okl_strip strip, range keys) {
+static void by_values_in_place(step *s, okl_strip strip, range keys) {
     const okl_cpu_attention *plan = s->t->plan;
     memset(strip.sums, 0, (size_t)(strip.height * strip.sums_pitch * plan->size));
     strip.width = (int)okl__round_up(plan->p->n.width, OKL_GRAIN);
     for (int n = keys.first; n < keys.end; n += strip.depth) {
-        const okl_line_run run = next_run(s, n, keys.end, plan->p->n.width);
+        const okl_line_run run = okl__line_run(&s->values, n, (int)okl__min(n + RUN, keys.end));
+        fetch_up_to(s, s->count + n + AHEAD);
         strip.columns = run.first, strip.column_pitch = run.pitch, strip.depth = run.count;
-        okl__by_thin_bands(s->found.kernels->pass, strip, plan->size);
+        okl__by_thin_bands(s->values.kernels->pass, strip, plan->size);
         strip.rows = (const char *)strip.rows + (int64_t)run.count * plan->size;
     }
 }
@@ -157,7 +164,7 @@ static void multiply_by_keys(step *s, int top, int height, range keys) {
 }
 
 /* Fills the first lines of `fresh`, from the band's weights from row `y` on. */
-static void multiply_by_values(const step *s, int y, int height, range keys) {
+static void multiply_by_values(step *s, int y, int height, range keys) {
     const okl_strip strip = {.rows = score_at(s->t, y, keys.first),
                              .sums = s->t->fresh,
                              .height = height,
@@ -220,7 +227,10 @@ void okl__attend_to_step(const okl_query_tile *t, int64_t key, int count) {
     const okl_cpu_attention *plan = t->plan;
     step s;
     s.t = t, s.key = key, s.count = count;
-    if (!plan->streams) pack_keys(&s), pack_values(&s);
+    if (plan->streams)
+        find_in_place(&s);
+    else
+        pack_keys(&s), pack_values(&s);
     for (int top = 0; top < t->row_count; top += plan->band)
         attend_band(&s, top, (int)okl__min(plan->band, t->row_count - top));
 }

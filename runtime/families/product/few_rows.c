@@ -11,7 +11,8 @@ enum {
     TILE_BYTES = 16 << 10,
     TILES_OF_A_THREAD = 4,
     UNPACKED_ROWS = 2, /* for each of which it pays to unpack a matrix anew */
-    PIECE = 1024,      /* of a line that has to be packed */
+    STREAM_AHEAD = 2048,
+    PIECE = 1024, /* of a line that has to be packed */
 };
 
 static void pack_rows(okl_tile *t, int64_t z, int depth) {
@@ -64,7 +65,7 @@ static void add_dots_in_place(const stretch *part) {
         okl_strip strip = strip_at(part, x, 0);
         strip.columns = okl__source_at(part->source, x, part->z);
         strip.column_pitch = part->source->pitch;
-        strip.depth = part->depth;
+        strip.depth = part->depth, strip.ahead = STREAM_AHEAD;
         strip.apart = x < apart ? apart : 0;
         /* Further rows have to find the columns in a cache. */
         strip.width = width = x < apart && t->rows <= OKL_THIN_ROWS ? apart : 1;
@@ -116,6 +117,18 @@ static bool is_finite(const okl_tile *t, const float *sums, int x) {
     return true;
 }
 
+/* Adds the columns from `x` on, up to the first that has a sum that is not finite, and gives that.
+ */
+static int add_finite(const stretch *part, const float *found, int x) {
+    const int64_t pitch = part->t->sweep->sums_pitch;
+    int end = x;
+    while (end < part->t->columns && is_finite(part->t, found, end)) end++;
+    for (int64_t y = 0; y < part->t->rows; y++)
+        for (int64_t n = y * pitch + x; n < y * pitch + end; n++)
+            ((float *)part->sums)[n] += found[n];
+    return end;
+}
+
 /* The factor's code multiplies a row as it unpacks. Sums that are not finite are done again. */
 static void add_unpacked_dots(const stretch *part) {
     const okl_tile *t = part->t;
@@ -123,22 +136,19 @@ static void add_unpacked_dots(const stretch *part) {
     float *const found = (float *)t->spare + OKL_DOT_COLUMNS * okl__padded(s, PIECE);
     const int whole = part->depth - part->depth % part->source->block;
     for (int64_t y = 0; y < t->rows; y++) {
-        const float *row = (const float *)t->packed_columns + y * okl__padded(s, s->stretch);
-        if (whole && okl__unpacked_dots(part->source, 0, part->z, t->columns, whole, row,
+        const int64_t at = y * okl__padded(s, s->stretch);
+        const float *const rows[] = {(float *)t->packed_columns + at, (float *)t->packed_rows + at};
+        if (whole && okl__unpacked_dots(part->source, 0, part->z, t->columns, whole, rows,
                                         found + y * s->sums_pitch, part->room))
             continue;
         add_packed_dots(part, 0, t->columns, 0);
         return;
     }
     for (int x = 0, end; x < t->columns; x = end) {
-        const bool is_right = is_finite(t, found, x);
-        end = x + 1;
-        while (end < t->columns && end % OKL_DOT_COLUMNS && is_right == is_finite(t, found, end))
-            end++;
-        for (int64_t y = 0; is_right && y < t->rows; y++)
-            for (int64_t n = y * s->sums_pitch + x; n < y * s->sums_pitch + end; n++)
-                ((float *)part->sums)[n] += found[n];
-        if (!is_right || whole < part->depth) add_packed_dots(part, x, end, is_right ? whole : 0);
+        const int wrong = end = add_finite(part, found, x);
+        if (whole < part->depth) add_packed_dots(part, x, wrong, whole);
+        while (end < t->columns && !is_finite(t, found, end)) end++;
+        add_packed_dots(part, wrong, end, 0);
     }
 }
 

@@ -15,6 +15,7 @@ typedef struct {
     char *sums, *packed_rows, *packed_columns, *spare;
     char *kept;                  /* through the call; its first line is 0 at the start */
     int64_t batch, packed_batch; /* the latter if `packed_rows` can serve another tile; else -1 */
+    bool has_tiny_rows, has_tiny_columns; /* among those packed for a kernel that minds them */
     okl_block block;
 } okl_tile;
 
