@@ -18,6 +18,7 @@ from .indices import report as indices_report
 from .report import Row
 
 MODULES = {"torch": "torch", "compile": "torch", "cupy": "cupy", "jax": "jax", "numpy": "numpy"}
+MODULES |= {"llama.cpp": "llama_cpp"}
 # The tables that only this part has. Their rows have peers and targets of their own.
 OWN = {table.TABLE: table.rows for table in (indices, products, scans, attention, llama)}
 # Such a row names the library that does the work, and --peer the one that it is reached through.
@@ -95,7 +96,7 @@ def contenders(args: argparse.Namespace, row: Row | None = None) -> list[str]:
         }.get(row["table"], names)
         if row["inputs"][0]["dtype"] == "bf16":
             names -= {"cupy", "numpy"}
-    return ["opkiln", *(name for name in MODULES if name in names)]
+    return ["opkiln", *(name for name in MODULES if name in names - {"llama.cpp"})]
 
 
 def pool(size: int) -> concurrent.futures.ProcessPoolExecutor:

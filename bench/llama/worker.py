@@ -20,7 +20,7 @@ TOLERANCE = 0.25  # in a log-probability, for bf16; those of random tokens sprea
 OLD_PROMPT_US = 28400
 
 
-def _parse(build: Path, device: str, row: Row) -> tuple[Program, int, int]:
+def parse(build: Path, device: str, row: Row) -> tuple[Program, int, int]:
     size, weights, length, tokens = row["case"].split()
     return Program(build, device, size, weights), int(length), int(tokens)
 
@@ -35,28 +35,37 @@ def _check(got: torch.Tensor, wanted: torch.Tensor) -> None:
         raise ArithmeticError(f"a log-probability is out by {error:.2f}")
 
 
+def check_scores(scores: list[float], text: list[int], wanted: torch.Tensor) -> None:
+    """The program's new tokens must be as likely as it says, and the likeliest."""
+    _check(wanted.new_tensor(scores), wanted[range(CHECKED), text[-CHECKED:]])
+    _check(wanted.new_tensor(scores), wanted[:-1].amax(-1))
+
+
+def check_logits(logits: torch.Tensor, wanted: torch.Tensor) -> None:
+    best = wanted.topk(100).indices
+    _check(logits.float().log_softmax(0)[best], wanted[best])
+
+
 def _time_peer(model: Model, token: int, wanted: torch.Tensor) -> float:
     step, graph = model.compiled_step(token), torch.cuda.CUDAGraph()
     step()
     with torch.cuda.graph(graph):
         logits, _ = step()
     us = timing.each(graph.replay, True)
-    best = wanted.topk(100).indices
-    _check(logits[0].float().log_softmax(0)[best], wanted[best])
+    check_logits(logits[0], wanted)
     return us
 
 
 def measure(build: Path, device: str, scale: int, row: Row, names: list[str]) -> Row:
     """As `measure` of bench.worker."""
     signal.alarm(ROW_SECONDS)
-    program, length, tokens = _parse(build, device, row)
+    program, length, tokens = parse(build, device, row)
     found: Row = {"us": {"opkiln": program.time(length, tokens)}, "errors": {}}
     text, scores = program.text(CACHE - CHECKED if tokens > 1 else length, CHECKED)
     model = _model(build, SIZES[program.size], program.weights, len(text))
     wanted = model.reference(text, CHECKED + 1)
     with noting(found["errors"], "opkiln"):
-        _check(wanted.new_tensor(scores), wanted[range(CHECKED), text[-CHECKED:]])
-        _check(wanted.new_tensor(scores), wanted[:-1].amax(-1))
+        check_scores(scores, text, wanted)
     for who in names[1:]:
         with noting(found["errors"], who):
             found["us"][who] = _time_peer(model, text[-1], wanted[-1])
@@ -83,5 +92,5 @@ def precompile(build: Path, row: Row) -> None:
 def warm_up(build: Path, device: str, scale: int, rows: list[Row]) -> None:
     """Fills opkiln's disk cache, with the rows side by side. Errors show when they are measured."""
     with ThreadPoolExecutor(len(rows)) as threads:
-        for program, length, _ in (_parse(build, device, row) for row in rows):
+        for program, length, _ in (parse(build, device, row) for row in rows):
             threads.submit(program.text, length, 2)
