@@ -61,6 +61,53 @@ SWEEP(a_users_epilogue, sampling() ? 2 : COUNT(epilogues)) {
     release_temps();
 }
 
+/* The last two have no rows, and too many results to be stored one by one. */
+static const trial with_places[] = {
+    {SMALL_GPU, OKL_BF16, 1, 512, 70, BY_ROWS, BY_COLUMNS, SCATTERED},
+    {SMALL_GPU, OKL_F32, 70, 33, 40, BY_ROWS, BY_ROWS, BY_ROWS},
+    {SMALL_GPU, OKL_BF16, 136, 72, 264, BY_ROWS, BY_COLUMNS, BY_ROWS},
+    {OLDER_GPU, OKL_BF16, 72, 64, 136, BY_ROWS, BY_ROWS, BY_COLUMNS},
+    {AS_IT_IS, OKL_BF16, 40, 2056, 72, BY_ROWS, BY_ROWS, PADDED_ROWS},
+    {SMALL_GPU, OKL_BF16, 3, 60000, 5, BY_ROWS, BY_COLUMNS, BY_ROWS},
+    {SMALL_GPU, OKL_F32, 90, 20, 4, BY_ROWS, BY_ROWS, BY_COLUMNS},
+    {SMALL_GPU, OKL_F32, 0, 8, 9, BY_ROWS, BY_ROWS, BY_ROWS},
+    {SMALL_GPU, OKL_BF16, 520, 8, 512, BY_ROWS, BY_ROWS, BY_ROWS},
+};
+
+/* Rows go backwards and skip every other. The first of them, and some columns, fall outside. */
+SWEEP(writes_at_computed_places, sampling() ? 2 : COUNT(with_places)) {
+    enum { SHIFT = 2 };
+    const trial t = with_places[item];
+    const okl_tensor a = with_whole_values(laid_out(t.dtype, t.a, OKL_SHAPE(t.m, t.k)), 1);
+    const okl_tensor b = with_whole_values(laid_out(t.dtype, t.b, OKL_SHAPE(t.k, t.n)), 2);
+    const okl_tensor row = blank(OKL_I64, OKL_SHAPE(t.m));
+    for (int64_t i = 0; i < t.m; i++) set_value(&row, i, 2 * (t.m - i) - (t.m == 1));
+    okl_tensor got[6] = {[3] = a, b, row}, wanted[3];
+    for (int i = 0; i < 2; i++) {
+        okl_tensor *outs = i ? got : wanted;
+        outs[0] = laid_out(t.dtype, t.out, OKL_SHAPE(t.m, t.n));
+        outs[1] = with_whole_values(laid_out(t.dtype, t.out, OKL_SHAPE(2 * t.m, t.n - 3)), 3);
+        outs[2] =
+            with_whole_values(laid_out(OKL_F32, t.out, OKL_SHAPE(t.n, t.m + 2 * (t.m == 1))), 4);
+    }
+    const exact_sum *sums = exact_product(a, b, &wanted[0]);
+    for (int64_t i = 0; i < t.m * t.n; i++) {
+        const int64_t m = i / t.n, n = i % t.n, to = (int64_t)value_at(&row, m);
+        const int64_t width = t.n - 3, length = wanted[2].shape[1];
+        set_value(&wanted[0], i, sums[i].value.re);
+        if (to < 2 * t.m && n >= SHIFT && n - SHIFT < width)
+            set_value(&wanted[1], to * width + n - SHIFT, sums[i].value.re);
+        if (m + SHIFT < length) set_value(&wanted[2], n * length + m + SHIFT, sums[i].value.re + 1);
+    }
+    const okl_scalar shift = okl_scalar_i64(SHIFT);
+    const bool ran = call_as(t.as, spec_op_placed_product(), got, &shift);
+    for (int i = 0; ran && i < 3; i++) {
+        EXPECT_SAME(got[i], wanted[i]);
+        expect_gaps_untouched(got[i]);
+    }
+    release_temps();
+}
+
 static real gelu_tanh(real x) {
     return x / (1 + expl(-2 * sqrtl(2 / acosl(-1)) * (x + 0.044715L * x * x * x)));
 }

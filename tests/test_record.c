@@ -131,6 +131,35 @@ KERNEL_TEST(sorts_joins_and_ops_of_several_passes) {
     release_temps();
 }
 
+/* On a GPU a product may load its weights before the kernel ahead has ended, if that one cannot
+ * write them. Here it does, or does through borrowed memory, or the one before it does. */
+SWEEP(a_product_sees_weights_that_were_just_written, sampling() ? 1 : 3) {
+    enum { ROWS = 2048, DEPTH = 256, ROUNDS = 8 };
+    const int64_t rows = strcmp(device, "cuda") ? 8 : ROWS;
+    const okl_tensor sums = to_device(blank(OKL_BF16, OKL_SHAPE(ROUNDS, rows)));
+    okl_tensor x, w;
+    EXPECT_OK(okl_alloc(ctx, &x, OKL_BF16, OKL_SHAPE(1, DEPTH)));
+    EXPECT_OK(okl_alloc(ctx, &w, OKL_BF16, OKL_SHAPE(rows, DEPTH)));
+    okl_tensor written = item == 1 ? okl_wrap(ctx, w.data, w.bytes, w.dtype, 2, w.shape) : w;
+    EXPECT_OK(okl_record(ctx));
+    EXPECT_OK(okl_fill(ctx, &x, 1));
+    for (int i = 0; i < ROUNDS; i++) {
+        okl_tensor row = okl_slice(sums, 0, i, i + 1, 1);
+        EXPECT_OK(okl_fill(ctx, &written, i + 1));
+        if (item == 2) EXPECT_OK(okl_fill(ctx, &x, 1));
+        EXPECT_OK(okl_gated_linear(ctx, &row, x, w, w));
+    }
+    okl_graph *graph = recorded(ctx);
+    EXPECT_OK(okl_replay(graph));
+    replay_and_free(graph);
+    for (int i = 0; i < ROUNDS; i++) {
+        const real sum = DEPTH * (i + 1); /* which silu leaves as it is */
+        expect_all(okl_slice(sums, 0, i, i + 1, 1), sum * sum);
+    }
+    okl_free(&x), okl_free(&w);
+    release_temps();
+}
+
 DEVICE_TEST(a_call_that_waits_or_fails_adds_nothing) {
     okl_tensor x = to_device(LIST(OKL_F32, 1, 2)), host = LIST(OKL_F32, 7, 8), fresh = OKL_EMPTY;
     const okl_tensor at = to_device(LIST(OKL_I64, 1, 0));

@@ -126,13 +126,30 @@ class Lowering:
             return {first: values[0], self.end: values[1]}
         if self._work.family is not Family.SCATTER and not values:
             return {}
+        if not self._work.product:
+            place = self._place(1, values)
+            return {self._position().number: place}
+        places, rest = {}, len(self._work.results)
+        for output, count in enumerate(self._work.product.aimed):
+            slot = self._index_slot(make.node(Tag.ALONG_ROW, I64, number=output))
+            places[slot.number] = (
+                self._place(rest, values[:count]) if count else make.literal(I64, 0)
+            )
+            if count:
+                self.ranks[rest] = count  # so that offsets are wide enough for it
+                rest, values = rest + 1, values[count:]
+        self._position()
+        return places
+
+    def _place(self, tensor: int, subscripts: Sequence[Value]) -> Value:
+        make = self.make
         inside, offset = make.literal(I32, 1), make.literal(OFFSET, 0)
-        for axis, subscript in enumerate(values):
-            size, stride = make.size_and_stride(1, axis)
+        for axis, subscript in enumerate(subscripts):
+            size, stride = make.size_and_stride(tensor, axis)
             inside = make.call("and", inside, make.node(Tag.INSIDE, I32, subscript, size))
             offset = make.node(Tag.OFFSET, OFFSET, subscript, stride, *([offset] if axis else []))
         place = make.node(Tag.WIDEN, I64, offset)
-        return {self._position().number: make.select(inside, place, make.literal(I64, -(2**63)))}
+        return make.select(inside, place, make.literal(I64, -(2**63)))
 
     def _result(self, output: int) -> Value:
         """What the output's slot is given. The store narrows, so a last rounding is left to it."""

@@ -90,7 +90,9 @@ def find_factors(work: Work, lowered: Lowering) -> Factors:
     assert work.product
     make, its = lowered.make, work.product
     values = [lowered.value(node) for node in its.factors]
-    totals = _totals([*values, *lowered.results.values()]) if its.rides else []
+    totals = (
+        _totals(values, [*lowered.results.values(), *lowered.aim.values()]) if its.rides else []
+    )
     axis, dtypes = make.node(Tag.AXIS, I64, number=its.rank - 1), lowered.dtypes
     held, tops, blocks = dtypes[its.first : its.first + len(values)], [], []
     for value, dtype in zip(values, held, strict=True):
@@ -151,12 +153,15 @@ def _axes_of(value: Value) -> int:
     return mask_of(each.number for each in reachable([value]) if each.do is Tag.AXIS)
 
 
-def _totals(roots: Sequence[Value]) -> list[Value]:
-    """The last of the values that come from folds, and are the same for every element."""
+def _totals(factors: Sequence[Value], results: Sequence[Value]) -> list[Value]:
+    """The last of the values that come from folds, and are the same for every element. Such reads
+    of the epilogue go with them, so that it need not wait for memory."""
+    roots, in_factors = [*factors, *results], set(reachable(factors))
     values = reachable(roots)
     folded: set[Value] = set()
     for value in values:
-        if value.do is Tag.FOLDED or not folded.isdisjoint(value.args):
+        is_late = value.do is Tag.READ and not value.free and value not in in_factors
+        if value.do is Tag.FOLDED or is_late or not folded.isdisjoint(value.args):
             folded |= set() if value.varies & Varies.ELEMENT else {value}
     used = {arg for v in values if v.varies & Varies.ELEMENT for arg in v.args}.union(roots)
     return [value for value in values if value in folded and value in used]

@@ -1,7 +1,7 @@
 """Cuts an op with named indices into passes, and picks the family of each."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +9,7 @@ from gen.dtypes import BOOL, DType, Kind
 from gen.graph import bits, mask_of, reachable
 from gen.ir import Do, Form, Node, Op, Requirement
 from gen.passes.folding import Way, find_ways
-from gen.passes.framing import Crowded, Output, Request
+from gen.passes.framing import Crowded, Output, Request, Unaimed
 from gen.passes.products import Product, few_filters, find_product, is_normed, narrowed, riding
 from gen.passes.ranges import Ranges, Runs, indices_of
 from gen.passes.scanning import (
@@ -22,10 +22,13 @@ from gen.passes.scanning import (
 )
 from gen.passes.schedule import Over, Schedule
 from gen.passes.storing import FRAME, Search, streams
-from gen.passes.work import Axis, Choice, Family, Scratch
+from gen.passes.work import Axis, Choice, Family, Scratch, Unsupported
 from gen.scopes import Scopes
 
 _FEW_PASSES = 12  # past these, no more get a way of their own that takes much code
+
+_MOST_AIMED = 1 << 18  # results that a product stores one by one, to save a launch
+_MOST_PLACES = 12  # outputs and indices of such a product
 
 _Verdict = Callable[[Node], bool | None]
 
@@ -39,6 +42,8 @@ class Cutter(Schedule):
         super().__init__(op, form, ranges, scratch)
         self._fuses = fuses
         self.cheap: list[Node] = []
+        self._aim: tuple[Node, ...] = ()  # the computed subscripts of the outputs in hand
+        self._copies: dict[tuple[Node, DType], Node] = {}  # the read of what an output now holds
 
     def over_frame(self, results: Sequence[Node], requirements: Sequence[Requirement]) -> None:
         self._store_scans(results)
@@ -61,31 +66,17 @@ class Cutter(Schedule):
         )
 
     def scatter(self, output: int, place: Sequence[Node], value: Node, write: str) -> None:
-        free = [subscript.free for subscript in place]
-        frame = self.axes(list(dict.fromkeys(number for mask in free for number in bits(mask))))
-        alone = {
-            subscript.number: self.axes([subscript.number])[0]
-            for subscript in place
-            if subscript.do is Do.NAMED and sum(mask >> subscript.number & 1 for mask in free) == 1
-        }
-
-        def aimed(along: int = -1) -> tuple[Output, list[Node]]:
-            """The output steps along the indices that stand alone, but not along a scan's."""
-            axes = [
-                alone.get(s.number) if s.do is Do.NAMED and s.number != along else None
-                for s in place
-            ]
-            computed = [s for s, axis in zip(place, axes, strict=True) if not axis]
-            return Output(output, tuple(axes), value), computed
-
-        written, computed = aimed()
+        frame = self._frame_of(place)
+        if write == "=":
+            value = self._copies.get((value, self._ranges.dtypes[output]), value)
+        written, computed = self._aimed(output, place, value)
         roots = [value, *computed]
         with ExitStack() as otherwise:
             if write == "=" and (sweep := self._store_scans(roots, indices_of(frame))):
                 yes = self._ranges.graph.node(Do.CONST, BOOL, value=1)
                 choice = Choice(yes, "where racing stores stay whole", whole=output)
                 with self._under(choice, True):
-                    swept, aim = aimed(sweep.along)
+                    swept, aim = self._aimed(output, place, value, sweep.along)
                     self._sweep([swept], frame, sweep, aim)
                 otherwise.enter_context(self._under(choice, False))
             self._store_scans(roots)
@@ -94,6 +85,58 @@ class Cutter(Schedule):
                 frame, (written._replace(value=term),), Family.SCATTER, aim=tuple(aim)
             )
             self.passes.append(self._framed(request, repeats, write=write))
+
+    def _frame_of(self, place: Sequence[Node]) -> tuple[Axis, ...]:
+        return self.axes(list(dict.fromkeys(n for each in place for n in bits(each.free))))
+
+    def _aimed(
+        self, output: int, place: Sequence[Node], value: Node, along: int = -1
+    ) -> tuple[Output, list[Node]]:
+        """The output steps along the indices that stand alone, but not along a scan's."""
+
+        def is_alone(s: Node) -> bool:
+            uses = sum(other.free >> s.number & 1 for other in place) if s.do is Do.NAMED else 0
+            return uses == 1 and s.number != along
+
+        axes = tuple(self.axes([s.number])[0] if is_alone(s) else None for s in place)
+        return Output(output, axes, value), [s for s in place if not is_alone(s)]
+
+    def multiply_to_places(
+        self, places: Sequence[Sequence[Node]], results: Sequence[Node]
+    ) -> AbstractContextManager[None]:
+        """Where one small product gives all outputs, it writes them itself. The passes that are
+        added in this context run otherwise."""
+        ranges, frame = self._ranges, self._frame_of(places[0])
+        aimed = [self._aimed(n, *pair) for n, pair in enumerate(zip(places, results, strict=True))]
+        group, aim = [output for output, _ in aimed], [s for _, its in aimed for s in its]
+        product = find_product(ranges, self._folds(group, indices_of(frame)))
+        folds = self._folds(group)
+        if (
+            not (product and aim)
+            or len(group) + len(frame) > _MOST_PLACES
+            or any({*self._frame_of(place)} != {*frame} for place in places)
+            or any(node.do in (Do.FOLD, Do.RECURRENCE) for node in reachable(aim))
+            or has_scans([*results, *aim])
+            or not {*product.folds}.isdisjoint(reachable(arg for f in folds for arg in f.args))
+        ):
+            return nullcontext()
+        widest = max((o.tensor for o, its in aimed if its), key=lambda n: ranges.dtypes[n].size)
+        choice = Choice(
+            ranges.is_at_most(indices_of(frame), _MOST_AIMED),
+            f"for up to {_MOST_AIMED} results, where racing stores stay whole",
+            ranges.graph.node(Do.CONST, BOOL, value=0),
+            widest,
+        )
+        passes, scratch, cheap = len(self.passes), len(self._scratch), len(self.cheap)
+        stored, self._aim = dict(self._stored), tuple(aim)
+        try:
+            with self._under(choice, True):
+                self._product(group, frame, product)
+        except (Unaimed, Unsupported):
+            del self.passes[passes:], self._scratch[scratch:], self.cheap[cheap:]
+            self._stored = stored
+            return nullcontext()
+        return self._under(choice, False)
 
     def write(self, outputs: Sequence[Output], replaces: bool) -> None:
         """Outputs with the same indices share a pass, and those with fewer may ride in it, if
@@ -115,7 +158,9 @@ class Cutter(Schedule):
     def _remember(self, output: Output) -> None:
         """Later passes read a total back from an output that holds it unrounded."""
         (value,) = self._now([output.value])
-        axes = tuple(filter(None, output.axes))
+        axes, dtype = tuple(filter(None, output.axes)), self._ranges.dtypes[output.tensor]
+        if self._folds([output], indices_of(axes)) and dtype.compute is value.type:
+            self._copies[output.value, dtype] = self._read(output.tensor, axes, value.type)
         if value.type is self._ranges.dtypes[output.tensor] and self._folds(
             [output], indices_of(axes)
         ):
@@ -185,6 +230,8 @@ class Cutter(Schedule):
         return fold.args[0] if is_sum and fold.args[1:] == over else None
 
     def _pass(self, group: Sequence[Output], along: Over) -> None:
+        if any(None in output.axes for output in group):
+            raise Unaimed
         try:
             self._shared_pass(group, along)
         except Crowded:
@@ -350,7 +397,8 @@ class Cutter(Schedule):
         repeats: bool = False,
     ) -> None:
         whole, over = frame + self._axes_of(product.depth), product.depth
-        request = Request(whole, outputs, Family.PRODUCT, over, product=product, rides=rides)
+        aim = self._aim if any(None in output.axes for output in outputs) else ()
+        request = Request(whole, outputs, Family.PRODUCT, over, aim, product=product, rides=rides)
         try:
             self.passes.append(self._framed(request, repeats, per_row=True))
         except Crowded:  # a window needs no tensors for the factors

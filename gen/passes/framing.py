@@ -71,6 +71,10 @@ class Crowded(Unsupported):
         )
 
 
+class Unaimed(Exception):
+    """Outputs at computed places have come to a family that cannot write those."""
+
+
 def frame_pass(
     request: Request,
     ranges: Ranges,
@@ -100,8 +104,13 @@ class Framer:
         if request.frame is not None:
             # A check has no output, and reports in the place of one.
             self._views = [self._view_of(output) for output in request.outputs] or self._views[:1]
-        if request.family is Family.SCATTER or request.aim:
+        if request.family is Family.SCATTER or (request.aim and not request.product):
             self._views.append(replace(self._views[0], kind=ViewKind.REST))
+        aimed = [n for n, output in enumerate(request.outputs) if None in output.axes]
+        if request.family is Family.PRODUCT:
+            self._views += [replace(self._views[n], kind=ViewKind.REST) for n in aimed]
+        elif aimed and request.family not in (Family.SCATTER, Family.SCAN):
+            raise Unaimed
         self._first_input = max(len(request.outputs), 1)
         self._over = mask_of(span.number for span in request.over)
         self._reduced = () if request.product else request.over
@@ -136,7 +145,8 @@ class Framer:
         )
         reduced = len(request.over) if request.family in (Family.ROWS, Family.PRODUCT) else 0
         reduced += request.family is Family.SCAN
-        along = self._ranges.of[request.over[0].number].dense if aim and request.over else None
+        has_rows = aim and request.over and not product
+        along = self._ranges.of[request.over[0].number].dense if has_rows else None
         return Pass(
             work, request.frame, reduced, tuple(self._views), along, loops=tuple(self._loops)
         )
@@ -159,7 +169,9 @@ class Framer:
                 sums if type is fold.type else self._make(Do.CONVERT, fold.type, sums)
             )
         framed = tuple(finish(self._node(factor, scope)) for factor in factors)
-        return Multiplied(framed, first, len(self._frame), len(product.depth), self._request.rides)
+        request = self._request
+        aimed = tuple(output.axes.count(None) for output in request.outputs)
+        return Multiplied(framed, first, len(self._frame), len(product.depth), request.rides, aimed)
 
     def _view_of(self, output: Output) -> View:
         follows = [self._frame.index(axis) if axis else -1 for axis in output.axes]

@@ -1,6 +1,7 @@
 """All the passes of a form with named indices, and what the host must know to run them."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import chain
@@ -126,10 +127,13 @@ def _cut(
         if not _is_plain(place)
         for node in (results[n], *place)
     ]
-    cutter.write(cutter.attend(plain, others), replaces=write == "=")
-    for output, (place, value) in enumerate(zip(places, results, strict=True)):
-        if not _is_plain(place):
-            cutter.scatter(output, place, value, write)
+    left = cutter.attend(plain, others)
+    may_share = write == "=" and len(left) == len(plain)
+    with cutter.multiply_to_places(places, results) if may_share else nullcontext():
+        cutter.write(left, replaces=write == "=")
+        for output, (place, value) in enumerate(zip(places, results, strict=True)):
+            if not _is_plain(place):
+                cutter.scatter(output, place, value, write)
 
 
 def _in_place(passes: Sequence[Pass], output: int, in_count: int, first: int) -> int:

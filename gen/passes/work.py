@@ -28,6 +28,7 @@ class Multiplied:
     rank: int
     depth_rank: int
     rides: bool  # its other folds have one value each
+    aimed: tuple[int, ...] = ()  # how many subscripts of the work's `aim` each output has
 
 
 class At(IntEnum):

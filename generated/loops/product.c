@@ -13,10 +13,10 @@ static const char *const options[] = {
     "RUN_1", "ROWS", "COLUMNS", "DEPTH", "HEIGHT", "BUFFERS", "TURNS", "CLUSTER", "IN_PIECES",
     "TEAMS", "PLANES", "SLICED", "WAYS", "WORDS", "UNIT_0", "UNIT_1", "SHARES", "DIGITS",
     "DIGITS_0", "DIGITS_1", "DIGITS_2", "IN_A_ROW", "STAYS_INSIDE", "STAGE", "SKEWS",
-    "STAGES", "MOVES", NULL};
+    "STAGES", "MOVES", "ONE_EACH", "ONE_PASS", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
-    "rebased", "left", "right", "third", "named", "unrolled", "riders", "tables", NULL};
+    "rebased", "left", "right", "third", "named", "unrolled", "riders", "tables", "aimed", NULL};
 
 const okl_loop okl__product_gather = {"product/gather", "product/shared", "product/before", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
 const okl_loop okl__product_mma = {"product/mma", "product/shared", "product/before", &okl__product_family, OKL_PRODUCT_OPTIONS, options, roles};
@@ -57,6 +57,8 @@ const okl_loop okl__product_wgmma = {"product/wgmma", "product/shared", "product
 #define OKL_SKEWS plan->variant.options[OKL_OPTION_SKEWS]
 #define OKL_STAGES plan->variant.options[OKL_OPTION_STAGES]
 #define OKL_MOVES plan->variant.options[OKL_OPTION_MOVES]
+#define OKL_ONE_EACH plan->variant.options[OKL_OPTION_ONE_EACH]
+#define OKL_ONE_PASS plan->variant.options[OKL_OPTION_ONE_PASS]
 
 static inline size_t put_okl_digit(char *to, size_t at, const okl_digit *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;
@@ -91,6 +93,8 @@ static inline size_t put_okl_product(char *to, size_t at, const okl_product *s, 
     at = okl__put_32(to, at, s->tiles_down);
     at = okl__put_32(to, at, s->band_height);
     at = okl__put_32(to, at, s->pieces);
+    at = okl__put_zeros(to, at, -at % 8);
+    at = okl__put_64(to, at, s->is_settled);
     at = okl__put_divisor(to, at, s->by_band);
     at = okl__put_divisor(to, at, s->by_matrix);
     for (int i = 0; i < 2; i++) at = okl__put_divisor(to, at, s->by_batch[i]);

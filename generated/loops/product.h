@@ -35,6 +35,8 @@ enum {
     OKL_OPTION_SKEWS,
     OKL_OPTION_STAGES,
     OKL_OPTION_MOVES,
+    OKL_OPTION_ONE_EACH,
+    OKL_OPTION_ONE_PASS,
     OKL_PRODUCT_OPTIONS
 };
 
@@ -46,6 +48,7 @@ typedef enum {
     OKL_ROLE_UNROLLED = 13,
     OKL_ROLE_RIDERS = 14,
     OKL_ROLE_TABLES = 15,
+    OKL_ROLE_AIMED = 16,
 } okl_product_role;
 
 extern const okl_loop okl__product_gather, okl__product_mma, okl__product_private, okl__product_stream, okl__product_tiled, okl__product_vector, okl__product_wgmma;
@@ -76,6 +79,7 @@ typedef struct {
     int64_t tiles_down;
     int64_t band_height;
     int64_t pieces;
+    int64_t is_settled;
     int64_t by_band;
     int64_t by_matrix;
     int64_t by_batch[2];

@@ -168,7 +168,9 @@ typedef struct okl_step {
      * OKL_FAMILY_SCATTER: the map gives a value for the one output, which steps only along the
      * frame's axes that `aim` does not depend on. Tensor 1 has the output's other axes. `aim`
      * writes the offset along those, in elements, or OKL_NOWHERE, to the index slot `position`.
-     * A step of OKL_FAMILY_SCAN with an `aim` writes so too, with `=` and by plain stores. */
+     * A step of OKL_FAMILY_SCAN with an `aim` writes so too, with `=` and by plain stores.
+     * So does one of OKL_FAMILY_PRODUCT, on a device: the offset of output n is in slot `position`
+     * + n, and after the outputs come the other axes of each that has any. */
     okl_part aim;
     int32_t end;
     okl_write write;

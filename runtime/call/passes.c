@@ -91,6 +91,8 @@ static bool has_work(const okl_job *job, const okl_pass *pass) {
     const bool scans = step->family == OKL_FAMILY_SCAN;
     const bool puts = step->family == OKL_FAMILY_SCATTER || (scans && step->aim.run[0]);
     if (puts && !has_elements(job->facts.placed[1])) return false;
+    for (int d = 0; step->factors && d < step->factors->rank - step->factors->depth_rank; d++)
+        if (job->facts.frame.shape[d] == 0) return false; /* an output may lack that axis */
     const bool has_rows = step->family == OKL_FAMILY_ROWS || (scans && !puts);
     if (!has_rows && !step->factors && !step->attention && pass->frame.rank >= 0)
         return has_elements(&job->facts.frame);

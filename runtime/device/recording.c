@@ -130,6 +130,17 @@ okl_status okl__keep_launch(okl_context *ctx, okl_kernel *kernel, const okl_laun
     return OKL_OK;
 }
 
+bool okl__is_settled(const okl_context *ctx, const okl_tensor *t) {
+    if (!okl__keeps(ctx) || !t->id || !okl__keeper->work) return false;
+    const okl_work *last = (const okl_work *)ctx->recorder.end; /* `next` is its first field */
+    if (last->run != run_launch) return false;
+    okl_launch launch;
+    okl__kept_launch(last->data, &launch);
+    for (int i = 0; i < launch.buffer_count; i++)
+        if ((uintptr_t)launch.buffers[i] - (uintptr_t)t->data < t->bytes) return false;
+    return true;
+}
+
 /* A block says where it was last listed, which may have been in another graph. */
 static okl_use *find_use(const okl_graph *graph, const okl_pool_block *block) {
     const bool listed = block->use < graph->use_count && graph->uses[block->use].id == block->id;

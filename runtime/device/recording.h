@@ -18,6 +18,11 @@ static inline bool okl__keeps(const okl_context *ctx) {
 bool okl__begin_call(okl_context *ctx, const char *name);
 void okl__end_kept_call(okl_context *ctx, okl_status status);
 
+/* Whether this call's next kernel may read a tensor before it waits for those ahead of it. Only the
+ * last of them can still be running, and only in a recording is it known that nothing else will
+ * come between. Borrowed memory never is, since any other tensor may overlap it. */
+bool okl__is_settled(const okl_context *ctx, const okl_tensor *t);
+
 /* The rest are for a call that okl__keeps. This adds work, whose `bytes` of data the caller fills.
  */
 okl_status okl__keep_work(okl_context *ctx, okl_work_fn *run, size_t bytes, void **data);

@@ -23,7 +23,7 @@ enum {
 /* The most that a kernel may count in 32 bits. The rest is for threads that run past the end. */
 enum { OKL_MOST_IN_32_BITS = INT32_MAX - (1 << 24) };
 
-enum { OKL_USUAL_GROUP = 256, OKL_MAX_OPTIONS = 30 };
+enum { OKL_USUAL_GROUP = 256, OKL_MAX_OPTIONS = 32 };
 enum { OKL_TUNED_SITES = 16 }; /* any further ones are read an element at a time */
 
 /* With a job's step and dtypes, this fixes a kernel's source. */

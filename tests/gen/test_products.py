@@ -74,6 +74,25 @@ def test_a_norm_rides_in_one_row(command):
     assert found == ["for one row", "product", "otherwise", "rows", "product"]
 
 
+def test_a_small_product_writes_at_computed_places(families):
+    spec = f"(x, w, at: i64) -> (y[m, n], c[at + m, n - 4]) for bf16 = (s, s) where s = {DENSE}"
+    assert families(spec) == ["product", "product", "scatter"]
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        f"(x, w, at: i64) -> c[at + m, n] for f32 += {DENSE}",
+        f"(x, w, at: i64) -> c[at + m, n] for f32 = softmax({DENSE} for n)",
+        f"(x, w, at: i64) -> c[m + sum(at[j] for j), n] for f32 = {DENSE}",
+        f"(x, w, at: i64) -> (c[at + m, n], y[m]) for f32 = ({DENSE}, x[m, 0])",
+    ],
+)
+def test_places_that_need_a_scatter(command, spec):
+    writers = re.findall(r"- (\w+).* writes c\b", command(f"op f{spec}", "--explain")[1])
+    assert set(writers) == {"scatter"}
+
+
 def test_a_fold_in_a_subscript_is_stored_first(families):
     term = "x[m, k] * w[n + amax(id[j] for j), k]"
     spec = f"(x, w, id: i64) -> y[m, n] for f32 = sum({term} for k)"

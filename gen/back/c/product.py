@@ -133,11 +133,13 @@ def _shared_loop(
         joins.append(f"({type}, {fold.join}, {type}_share, {held.format(0)}, {len(joins)});")
     counter = write.counters[span.number] = write.fresh("n")
     body = sorted({v for fold in folds for v in scopes.body(fold.value)}, key=lambda v: v.serial)
-    each = write.define(body, inner)
+    first, end = (names[bound] for bound in span.args)
+    each = [f"const i64 {counter} = {first} + OKL_ROUND;", *write.define(body, inner)]
     for fold in folds:  # a sum carries what it has lost as well
         total, *lost = (inner[value] for value in fold.nexts)
-        each.append(f"{inner[fold.carried[0]]} = {total};")
-        each += [f"{inner[fold.carried[1]]} = OKL_FEW_ROUNDS ? 0 : {name};" for name in lost]
-    head = f"OKL_SHARED_ROUNDS({counter}, {names[span.args[0]]}, {names[span.args[1]]})"
+        held, *rest = (inner[value] for value in fold.carried)
+        each.append(f"{held} = OKL_ROUND_COUNTS ? {total} : {held};")
+        each += [f"{rest[0]} = OKL_FEW_ROUNDS ? 0 : {name};" for name in lost]
+    head = f"OKL_SHARED_ROUNDS({first}, {end})"
     posts, takes = ([macro + join for join in joins] for macro in ("OKL_POST", "OKL_COLLECT"))
     return [*lines, *block(head, each), *posts, "OKL_MEET;", *takes, "OKL_MEET;"]

@@ -298,7 +298,14 @@ OKL_FN u32 okl_align_span(u32 *to, const u32 *raw, int size, int how, int length
 #endif
 
 // The folds that have one value for the whole product. With OKL_SHARES, a group's threads share them out.
-#define OKL_SHARED_ROUNDS(n, from, to) _Pragma("unroll 8") for (i64 n = (from) + (OKL_SHARES ? threadIdx.x : 0); n < (to); n += OKL_SHARES ? OKL_GROUP : 1)
+// Each asks for a batch of its terms at once. Past the end it takes the last again, which does not count.
+#define OKL_SHARERS (OKL_SHARES ? OKL_GROUP : 1)
+#define OKL_TERMS_AT_ONCE (OKL_DEPTH < OKL_SHARERS || OKL_DEPTH > 8 * OKL_SHARERS ? 8 : (OKL_DEPTH + OKL_SHARERS - 1) / OKL_SHARERS)
+#define OKL_SHARED_ROUNDS(from, to) \
+    OKL_ROLLED for (i32 length = (to) > (from) ? (i32)((to) - (from)) : 0, first = OKL_SHARES ? threadIdx.x : 0; first < length; first += OKL_TERMS_AT_ONCE * OKL_SHARERS) \
+        OKL_UNROLL for (i32 round = 0; round < OKL_TERMS_AT_ONCE * OKL_SHARERS; round += OKL_SHARERS)
+#define OKL_ROUND i32_min(first + round, length - 1)
+#define OKL_ROUND_COUNTS (first + round < length)
 #define OKL_FEW_ROUNDS (OKL_SHARES && OKL_GROUP >= 448) // so a thread's sum loses little
 #if OKL_SHARES
 #define OKL_POSTS ((OKL_GROUP + OKL_WARP - 1) / OKL_WARP)

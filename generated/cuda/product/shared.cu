@@ -72,6 +72,7 @@ typedef struct {
     i64 starts[3], depth_steps[3], ends[3]; // starts and steps count bytes, but for an index
     i64 steps[OKL_AXES][OKL_OPERANDS + 3];
     u32 columns, rows, tile_columns, tile_rows, tiles, tiles_down, band_height, pieces;
+    u64 is_settled; // see okl__is_settled
     okl_divisor by_band, by_matrix, by_batch[2];
     okl_digit digits[OKL_DIGITS + 1];
 } okl_product;
@@ -527,6 +528,19 @@ OKL_FN void okl_store_if(u32 live, u8 *at, const u32 *w, int bytes) {
     if (live) okl_store(at, w, bytes);
 }
 
+// An output at computed places has an OKL_V of 1, and its offset in a slot.
+#ifdef okl_aim
+@aimed#define OKL_PLACE_$n(e, u) (e)->s$p[u]
+#define okl_run_op(e) okl_part(e), okl_aim(e)
+#else
+@stores#define OKL_PLACE_$n(e, u) 0
+#define okl_run_op okl_part
+#endif
+
+OKL_FN void okl_store_at(u32 live, u8 *at, u64 place, const u32 *w, int bytes) {
+    okl_store_if(live && place != (u64)1 << 63, at + (i64)((u64)(okl_signed_offset)place * bytes), w, bytes);
+}
+
 // Runs the op on the sums in `e`: OKL_ITEMS vectors in column x of the tile, in rows that are
 // `gap` apart from y on. Rows from `end` on are left out. `level` may be null.
 OKL_FN void okl_finish(okl_lanes *e, OKL_ARGS okl_product *p, OKL_ARGS u64 *words, u8 *const *m, const okl_tile *tile, u32 x, u32 y, u32 gap, u32 end, const okl_level *level) {
@@ -550,11 +564,11 @@ OKL_FN void okl_finish(okl_lanes *e, OKL_ARGS okl_product *p, OKL_ARGS u64 *word
 @        $d_unpack(e->s$n + u * OKL_V, w$n[u], OKL_V);
 @indices        OKL_UNROLL for (int v = 0; v < OKL_V; v++) e->s$n[u * OKL_V + v] = (okl_offset)(words[$n] + at($n, u * moves($i, OKL_DOWN)) + v * moves($i, OKL_ACROSS) * p->steps[OKL_ACROSS][$n]);
     }
-    okl_part(e);
+    okl_run_op(e);
     OKL_UNROLL for (int u = 0; u < OKL_ITEMS; u++) {
         u32 w[4];
 @stores        $d_pack(w, e->s$n + u * OKL_V, OKL_V);
-@        okl_store_if(live(u), m[$n] + at($n, u), w, OKL_V * $s);
+@        okl_store_at(live(u), m[$n] + at($n, u), OKL_PLACE_$n(e, u), w, OKL_V * $s);
     }
 #endif
 #undef at

@@ -12,6 +12,10 @@
 //
 // Where the runs that a warp takes of a column lie in OKL_STAGE bytes on end, it copies those to a ring
 // of its own in local memory. That keeps more on their way than registers could.
+//
+// A small product's time is that of a warp's instructions after the kernel ahead has ended. So all that
+// can comes before, even the first loads if the host knows that the factor `is_settled`. With OKL_ONE_EACH
+// a thread has at most one result, and with OKL_ONE_PASS its buffers hold all of its terms as well.
 
 // What the loops that use matrix units share.
 #if OKL_UNIT_0
@@ -271,14 +275,18 @@ typedef struct {
 
 OKL_FN void okl_step_on(okl_step *s, i32 depth) {
     s->z += OKL_STEP;
-    if (s->z >= depth) s->z = 0, s->x += OKL_SWEEP;
+    if (!OKL_ONE_PASS && s->z >= depth) s->z = 0, s->x += OKL_SWEEP;
 }
+
+// Keeps the compiler from working a value out later, or again at every step.
+#if OKL_HAS_EMPTY_ASM
+#define OKL_KEEP(value, kind) asm volatile("" : "+" kind(value))
+#else
+#define OKL_KEEP(value, kind)
+#endif
 
 #if OKL_STAGE
 #define OKL_RING (OKL_STAGES * OKL_COLUMNS * OKL_STAGE)
-
-// Keeps the compiler from working a value out again at every step.
-#define OKL_KEEP(value, kind) asm("" : "+" kind(value))
 
 // How far a step's bytes lie from those of the tile's first.
 OKL_FN u32 okl_stage_offset(const okl_feed *f, const okl_step *s) { return (u32)s->x * (u32)f->x_step + (u32)s->z / (32 * OKL_RUN_1) * (u32)f->z_step; }
@@ -307,9 +315,10 @@ OKL_FN void okl_fetch_staged(u32 *raw, OKL_OP, int side, u32 stage, u32 start, u
 
 // While earlier kernels end, the device's shared cache takes in the first step; more would hold up
 // the rows. Whatever those kernels still write goes through that cache, so nothing in it is stale.
-OKL_FN void okl_hint(okl_memory at, bool inside) {
+OKL_FN void okl_hint(okl_memory at, i64 bytes) {
 #if OKL_HAS_EARLY_START
-    if (inside) asm volatile("prefetch.global.L2 [%0];" :: "l"(at));
+    const u32 skew = (u32)(u64)at & 15;
+    if (bytes >= 16) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(at - skew), "r"((u32)bytes & ~15));
 #endif
 }
 
@@ -332,6 +341,22 @@ OKL_FN void okl_post_sums(OKL_OP, okl_sum *sums, int pair, u32 x) {
 #endif
     }
     okl_clear(sums, OKL_PAIR_SUMS);
+}
+
+// Adds up the shares of a result, in four sums so that fewer wait for each other.
+OKL_FN void okl_take_sums(OKL_OP, u32 row, u32 column) {
+    const int ways = OKL_SHARES_OF_SUM % 8 || OKL_SUM_SIZE > 8 ? 1 : 4;
+    OKL_UNROLL for (int plane = 0; plane < OKL_PLANES; plane++) {
+        okl_sum parts[4];
+        okl_clear(parts, 4);
+        if (row < OKL_ROWS) _Pragma("unroll 16") for (int i = 0; i < OKL_SHARES_OF_SUM; i += ways) OKL_UNROLL for (int n = 0; n < ways; n++) {
+            okl_sum more;
+            OKL_COPY(more, OKL_ON_BOARD(e, plane, row, column)[i + n]);
+            parts[n] = okl_add(parts[n], more);
+        }
+        if (ways > 1) parts[0] = okl_add(okl_add(parts[0], parts[1]), okl_add(parts[2], parts[3]));
+        OKL_COPY(*OKL_SUMS_OF(e, plane), parts[0]);
+    }
 }
 
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(
@@ -386,15 +411,30 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     okl_step_on(&sent, depth); \
     stage = stage + OKL_COLUMNS * OKL_STAGE < OKL_RING ? stage + OKL_COLUMNS * OKL_STAGE : 0; }
 #endif
-    OKL_EACH_COLUMN {
+#define OKL_FETCH_NEXT(buffer) { if (OKL_ONE_PASS || next.x < width) OKL_EACH_COLUMN okl_fetch_run(raw[buffer][c], OKL_RUN_AT(next), depth); okl_step_on(&next, depth); }
+#define OKL_FILL_BUFFERS OKL_UNROLL for (int buffer = 0; buffer < OKL_BUFFERS; buffer++) OKL_FETCH_NEXT(buffer)
 #if OKL_STAGE
-        OKL_UNROLL for (int at = 0; at < OKL_STAGE; at += 512) okl_hint(firsts[c] + at, at + 16 * lane < OKL_STAGE && firsts[c] < ends[OKL_SIDE(c)] - at);
+#define OKL_START_LOADS OKL_ROLLED for (int i = 0; i < OKL_STAGES; i++) OKL_SEND_NEXT
 #else
-        bool inside = OKL_WAY(1) == OKL_MATRIX && z < depth;
-        const okl_memory at = OKL_WAY(1) == OKL_MATRIX ? okl_find_run(&e, p, &feeds[OKL_SIDE(c)], OKL_SIDE(c), OKL_X(c), 0, &inside) : 0;
-        okl_hint(at, inside);
+#define OKL_START_LOADS OKL_FILL_BUFFERS
+#endif
+    const bool is_settled = OKL_HAS_EARLY_START && (OKL_STAGE || OKL_WAY(1) == OKL_MATRIX) && p->is_settled;
+    if (is_settled) {
+        OKL_START_LOADS
+    } else if (OKL_HAS_EARLY_START && behind == 0 && team == 0) OKL_EACH_COLUMN {
+#if OKL_STAGE
+        okl_hint(firsts[c], i64_min(OKL_TEAMS * OKL_STAGE, ends[OKL_SIDE(c)] - firsts[c]));
+#else
+        bool inside = OKL_WAY(1) == OKL_MATRIX;
+        const okl_memory at = inside ? okl_find_run(&e, p, &feeds[OKL_SIDE(c)], OKL_SIDE(c), OKL_X(c), 0, &inside) : 0;
+        if (inside && feeds[OKL_SIDE(c)].z_step == okl_term_size(1)) okl_hint(at, i32_min(depth, OKL_STEP) * okl_term_size(1));
 #endif
     }
+#if OKL_ONE_EACH
+#define OKL_OWN_RESULT(n) (okl_corner(p, &tile, n) + item * p->steps[OKL_ACROSS][n])
+@stores    u8 *to$n = m[$n] + OKL_OWN_RESULT($n);
+@    if (OKL_ONE_PASS) OKL_KEEP(to$n, "l");
+#endif
     okl_wait_for_earlier_kernels();
 @tables    e.tables[$n] = $o_table$n(&e, OKL_WARP_LANE);
     // The rows are wanted first, so they are asked for first. Folds then find them in the nearest cache.
@@ -404,16 +444,31 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
 #else
     okl_fetch_rows(rows, &e, p, feeds, 0, i32_min(depth, OKL_DEPTH));
 #endif
-#if OKL_STAGE
-    OKL_ROLLED for (int i = 0; i < OKL_STAGES; i++) OKL_SEND_NEXT
+#if OKL_ONE_EACH
+@loads    u32 own$n[4] = {0};
+@    if (item < width) okl_load(own$n, m[$n] + OKL_OWN_RESULT($n), $s);
 #endif
-#define OKL_FETCH_NEXT(buffer) { if (next.x < width) OKL_EACH_COLUMN okl_fetch_run(raw[buffer][c], OKL_RUN_AT(next), depth); okl_step_on(&next, depth); }
-    OKL_UNROLL for (int buffer = 0; buffer < OKL_BUFFERS; buffer++) OKL_FETCH_NEXT(buffer)
+    if (!is_settled) OKL_START_LOADS
+    if (OKL_STAGE) OKL_FILL_BUFFERS
 @riders    if (OKL_WAY(0) != OKL_BY_ELEMENTS) $o_totals(&e);
     if (!OKL_TURNS) okl_hold_rows(shared, rows, &e, p, feeds, 0, i32_min(depth, OKL_DEPTH));
     okl_sum sums[OKL_COLUMNS / 2][OKL_PAIR_SUMS];
     u8 *const own_rows = shared + (OKL_UNIT_0 && OKL_HEIGHT > 1 ? lane / 4 % OKL_ROWS : 0) * OKL_PITCH + okl_held_at(z * OKL_HELD_SIZE);
     OKL_UNROLL for (int c = 0; c < OKL_COLUMNS / 2; c++) okl_clear(sums[c], OKL_PAIR_SUMS);
+#if OKL_ONE_PASS
+    OKL_ROLLED for (u32 first = OKL_BATCH_SIZE * OKL_GROUP; first < OKL_ROW_RUNS(OKL_DEPTH); first += OKL_BATCH_SIZE * OKL_GROUP) {
+        okl_fetch_rows(rows, &e, p, feeds, first, depth);
+        okl_hold_rows(shared, rows, &e, p, feeds, first, depth);
+    }
+    __syncthreads();
+    OKL_UNROLL for (int buffer = 0; buffer < OKL_BUFFERS; buffer++) OKL_UNROLL for (int pair = 0; pair < OKL_COLUMNS / 2; pair++) {
+        u32 w[2][OKL_RUN_1 * 4];
+        OKL_UNROLL for (int c = 2 * pair; c < 2 * pair + 2; c++) okl_make_held(w[c % 2], raw[buffer][c], OKL_RUN_AT(now), true);
+        okl_add_runs(sums[pair], w[0], w[1], own_rows + buffer * OKL_STEP * OKL_HELD_SIZE);
+    }
+    OKL_UNROLL for (int pair = 0; pair < OKL_COLUMNS / 2; pair++) okl_post_sums(&e, p, sums[pair], pair, x);
+    __syncthreads();
+#else
     // There is one sweep, or else one stretch of the rows.
     OKL_ROLLED for (i32 done = 0; done < depth; done += OKL_DEPTH) {
 #if OKL_TURNS
@@ -438,7 +493,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
             asm volatile("bar.warp.sync -1;" ::: "memory");
             OKL_SEND_NEXT
 #endif
-            if (!OKL_RAGGED || now.z + OKL_STEP <= depth) OKL_UNROLL for (int pair = 0; pair < OKL_COLUMNS / 2; pair++) {
+            if (!OKL_RAGGED || OKL_WAY(1) != OKL_BY_RUNS || now.z + OKL_STEP <= depth) OKL_UNROLL for (int pair = 0; pair < OKL_COLUMNS / 2; pair++) {
                 u32 w[2][OKL_RUN_1 * 4];
                 OKL_UNROLL for (int c = 2 * pair; c < 2 * pair + 2; c++) okl_make_held(w[c % 2], raw[buffer][c], OKL_RUN_AT(now), true);
                 okl_add_runs(sums[pair], w[0], w[1], own_rows + OKL_STRETCH_AT(done) + (now.z - done) * OKL_HELD_SIZE);
@@ -454,17 +509,22 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         }
         if (!OKL_TURNS || depth - done <= OKL_DEPTH) __syncthreads();
     }
+#endif
+#if OKL_ONE_EACH
+    if (item - lane < width) {
+        u32 w[4];
+        okl_take_sums(&e, p, 0, u32_min(item, width - 1));
+@loads        $d_unpack(e.s$n, own$n, 1);
+@indices        e.s$n[0] = (okl_offset)(a->words[$n] + OKL_OWN_RESULT($n));
+        okl_run_op(&e);
+@stores        $d_pack(w, e.s$n, 1);
+@        okl_store_at(item < width, to$n, OKL_PLACE_$n(&e, 0), w, $s);
+    }
+#else
     OKL_ROLLED for (u32 n = item; n - lane < OKL_ROWS * width; n += OKL_GROUP) {
         const u32 row = OKL_ROWS > 1 ? n / width : n >= width, column = n - row * width;
-        OKL_UNROLL for (int plane = 0; plane < OKL_PLANES; plane++) {
-            okl_sum *const total = OKL_SUMS_OF(&e, plane);
-            okl_clear(total, 1);
-            if (row < OKL_ROWS) _Pragma("unroll 16") for (int i = 0; i < OKL_SHARES_OF_SUM; i++) {
-                okl_sum more;
-                OKL_COPY(more, OKL_ON_BOARD(&e, plane, row, column)[i]);
-                *total = okl_add(*total, more);
-            }
-        }
+        okl_take_sums(&e, p, row, column);
         okl_finish(&e, p, a->words, m, &tile, column, row, 1, OKL_ROWS, 0);
     }
+#endif
 }

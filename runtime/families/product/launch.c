@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "device/context.h"
+#include "device/recording.h"
 #include "kernel/launch.h"
 #include "loops/product.h"
 
@@ -19,6 +20,7 @@ static int epilogue_vector(const okl_problem *p, int64_t tile_columns) {
         const bool is_run = frame->axes[OKL_ACROSS].strides[0] == 1;
         return is_run && quad <= tile_columns && okl__extent(p, OKL_ACROSS) % quad == 0 ? quad : 1;
     }
+    if (job->step->aim.run[0]) return 1;
     const int vector = okl__vector(job, frame->used);
     bool suits = vector <= tile_columns && okl__extent(p, OKL_ACROSS) % vector == 0;
     for (int i = 0; i < job->tensor_count; i++) {
@@ -161,6 +163,17 @@ static void set_stage(const okl_problem *p, int side, const okl_stage_plan *stag
     to->depth_steps[side] = stage->step;
 }
 
+/* Whether `stream` may start to load factor 1 while the kernel ahead still runs. */
+static bool may_load_early(const okl_context *ctx, const okl_problem *p, const okl_tiling *t) {
+    bool may = t->stages[0].bytes || t->ways[1] == OKL_MATRIX;
+    for (int side = 1; may && side < okl__factor_count(p); side++) {
+        const int tensor =
+            t->stages[0].bytes ? t->stages[side - 1].tensor : p->factors[side].tensor;
+        may = okl__is_settled(ctx, p->job->facts.placed[tensor]);
+    }
+    return may;
+}
+
 static okl_status pack_with_maps(okl_context *ctx, const okl_problem *p, const okl_tiling *t,
                                  const okl_product *product, okl_plan *plan) {
     okl_box_map maps[3] = {0};
@@ -191,6 +204,8 @@ okl_status okl__launch_product(okl_context *ctx, okl_target *target, const okl_p
     variant.options[OKL_OPTION_SKEWS] = t.stages[0].skews | t.stages[1].skews;
     variant.options[OKL_OPTION_STAYS_INSIDE] = t.stays_inside;
     variant.options[OKL_OPTION_IN_A_ROW] = t.loop == OKL_STREAM && tiles == across;
+    variant.options[OKL_OPTION_ONE_EACH] = t.one_each;
+    variant.options[OKL_OPTION_ONE_PASS] = t.one_pass;
     if (okl__max(t.ways[0], t.ways[1]) >= OKL_BY_ELEMENTS)
         set_digits(p, &t, variant.options, digits);
     okl_product_args args = {{
@@ -208,6 +223,7 @@ okl_status okl__launch_product(okl_context *ctx, okl_target *target, const okl_p
         .tiles_down = down,
         .band_height = band,
         .pieces = t.pieces,
+        .is_settled = t.loop == OKL_STREAM && may_load_early(ctx, p, &t),
         .by_band = band * across,
         .by_matrix = down * across,
         .by_batch = {okl__extent(p, OKL_BATCH), okl__extent(p, OKL_BATCH + 1)},

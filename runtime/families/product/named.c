@@ -200,7 +200,7 @@ void okl__pose_named_problem(const okl_job *job, okl_problem *p) {
     posing s = {p, code, job->facts.frame.shape, .kept = code->rank - code->depth_rank};
     p->depth = job->facts.row_length;
     for (int n = 0; n < 3; n++) p->factors[n] = (okl_factor){.tensor = job->step->product.a + n};
-    okl__take_axes(job, job->step->map.slots, 0, &p->frame);
+    okl__take_axes(job, job->step->map.slots | job->step->aim.slots, 0, &p->frame);
     find_matrices(&s);
     merge_depth(&s);
     group groups[OKL_MAX_RANK];

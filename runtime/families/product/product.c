@@ -95,6 +95,7 @@ static bool has_role(const okl_job *job, int role, int slot) {
     case OKL_ROLE_NAMED: return is_named;
     case OKL_ROLE_UNROLLED: return is_named && step->factors->each[factor].run;
     case OKL_ROLE_TABLES: return step->factors && slot < step->factors->table_count;
+    case OKL_ROLE_AIMED: return step->aim.run[0] && slot < job->out_count;
     case OKL_ROLE_RIDERS: return is_named && factor == 0 && step->factors->has_totals;
     }
     return role == OKL_ROLE_SLOTS && okl__holds_sums(step, slot);
@@ -104,6 +105,7 @@ static bool spell(FILE *out, const okl_job *job, char letter, int slot) {
     const int factor = slot - job->step->product.a;
     switch (letter) {
     case 'o': fputs(job->code->name, out); return true;
+    case 'p': fprintf(out, "%d", job->step->position + slot); return true;
     case 'f': fprintf(out, "%d", factor); return true;
     case 't': fputs(okl_dtype_name(okl__term_dtype(job, slot)), out); return true;
     case 'z': fprintf(out, "%zu", okl_dtype_size(okl__term_dtype(job, slot))); return true;

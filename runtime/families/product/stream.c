@@ -91,6 +91,18 @@ static void choose_group(const okl_target *target, const okl_problem *p, bool sw
     t->group = (int)across * t->teams * WARP;
 }
 
+/* Finds what a single row lets the kernel leave out. */
+static void shorten(const okl_problem *p, int step, okl_tiling *t) {
+    t->one_each =
+        t->rows == 1 && t->tall == 1 && !p->slice_depth && okl__tile_columns(p, t) <= t->group;
+    t->one_pass = t->one_each && t->ways[1] == OKL_MATRIX && !t->turns &&
+                  t->across * t->teams * WARP == t->group &&
+                  p->depth <= okl__min(step * t->buffers, t->depth);
+    if (!t->one_pass) return;
+    t->buffers = (int)okl__ceil_div(p->depth, step);
+    t->depth = (int)okl__max(step * t->buffers, t->runs[0]);
+}
+
 okl_tiling okl__stream_tiles(const okl_target *target, const okl_problem *p) {
     okl_tiling t = {OKL_STREAM, .resident = 1, .items = 1};
     choose_ways(target, p, &t);
@@ -119,6 +131,7 @@ okl_tiling okl__stream_tiles(const okl_target *target, const okl_problem *p) {
     const int64_t sweep = okl__ceil_div(t.group / WARP, okl__max(t.teams, 1)) * t.tall * t.columns;
     t.stays_inside =
         !t.ragged && okl__extent(p, OKL_ACROSS) * okl__planes(p->job->step) % sweep == 0;
+    shorten(p, step, &t);
     t.shared_bytes = held_bytes(&t, t.depth * size) + board;
     return t;
 }

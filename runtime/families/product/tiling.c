@@ -151,13 +151,18 @@ static int few_rows(const okl_target *target, const okl_problem *p, const okl_ti
     return okl__extent(p, OKL_ACROSS) >= 512 && okl__is_deep(p, 0) ? 1 : FEW_ROWS / 2;
 }
 
-static bool streams(const okl_target *target, const okl_problem *p) {
+static bool streams(const okl_target *target, const okl_problem *p, bool has_units) {
     const okl_factor *f = p->factors;
     if (!target->gpu || target->max_group < 32 || !p->job->step->factors || p->depth == 0 ||
         p->depth > OKL_MOST_LENGTH)
         return false;
     if (f[1].is_computed) return f[1].has_runs;
-    return okl__is_deep(p, 1) && p->depth >= 256 && (f[0].is_computed || okl__factor_count(p) > 2);
+    if (!okl__is_deep(p, 1) || p->depth < 256) return false;
+    /* It also starts and ends sooner than `vector`, if it has a warp's columns for every unit. */
+    const bool is_layer = has_units && okl__term_size(p, 1) == 2 && okl__alignment(p, 1) == 8 &&
+                          okl__layout_count(&p->frame) == okl__extent(p, OKL_ACROSS) &&
+                          okl__extent(p, OKL_ACROSS) >= 4 * (int64_t)target->units;
+    return f[0].is_computed || okl__factor_count(p) > 2 || is_layer;
 }
 
 okl_tiling okl__choose_tiling(const okl_target *target, okl_problem *p) {
@@ -174,7 +179,8 @@ okl_tiling okl__choose_tiling(const okl_target *target, okl_problem *p) {
         few_rows(target, p, has_wgmma ? &wgmma : NULL, has_units)) {
         const bool turns = columns < rows && planes == 1;
         if (turns) okl__transpose_problem(p);
-        if (streams(target, p) && (t = okl__stream_tiles(target, p), fits(target, &t))) return t;
+        if (streams(target, p, has_units) && (t = okl__stream_tiles(target, p), fits(target, &t)))
+            return t;
         if (okl__extent(p, OKL_DOWN) <= FEW_ROWS && (t = vector_tiles(target, p), fits(target, &t)))
             return t;
         if (turns) okl__transpose_problem(p);

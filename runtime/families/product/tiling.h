@@ -41,6 +41,8 @@ typedef struct {
     bool general;             /* see general.c */
     bool ragged;              /* the depth may end within a step */
     bool stays_inside;        /* stream: nor may the columns within a sweep */
+    bool one_each;            /* stream: a thread has at most one result */
+    bool one_pass;            /* stream: and its buffers hold all that it reads of a matrix */
     okl_stage_plan stages[2]; /* stream: of each plane, if their `bytes` are not 0 */
     okl_way ways[2];
     int load_bytes;             /* the most that a span is loaded by where it is not so aligned */
