@@ -91,7 +91,6 @@ static void make_state(const loader *l, model *m) {
     m->at = make(l, OKL_I64, 0, NULL);
     m->seed = make(l, OKL_U64, 0, NULL);
     m->x = make(l, dtype, OKL_SHAPE(fed, c->width));
-    m->y = make(l, dtype, OKL_SHAPE(fed, c->width));
     m->qkv = make(l, dtype, OKL_SHAPE(fed, queries + 2 * keys));
     m->mixed = make(l, dtype, OKL_SHAPE(fed, queries));
     m->hidden = make(l, dtype, OKL_SHAPE(fed, c->hidden));

@@ -7,45 +7,54 @@ static okl_tensor first(okl_tensor t, int64_t count) {
     return okl_slice(t, 0, 0, count, 1);
 }
 
+static okl_tensor last(okl_tensor t) {
+    return okl_slice(t, 0, t.shape[0] - 1, OKL_END, 1);
+}
+
+static okl_tensor every_other(okl_tensor t, int64_t column) {
+    return okl_slice(t, 1, column, OKL_END, 2);
+}
+
 /* Views some heads of [tokens, columns] as [tokens, heads, size]. */
 static okl_tensor heads_of(const model *m, okl_tensor t, int64_t from, int64_t count) {
     t = okl_reshape(t, OKL_SHAPE(t.shape[0], t.shape[1] / m->c.head_size, m->c.head_size));
     return okl_slice(t, 1, from, from + count, 1);
 }
 
-/* Adds attention to x, which gives y. */
-static void add_attention(const model *m, const layer *l, okl_tensor x, okl_tensor y) {
-    const int64_t count = x.shape[0], heads = m->c.heads, key_heads = m->c.key_heads;
-    okl_tensor qkv = first(m->qkv, count), mixed = first(m->mixed, count), cache = l->cache;
-    okl_tensor even = okl_slice(qkv, 1, 0, OKL_END, 2), odd = okl_slice(qkv, 1, 1, OKL_END, 2);
-    check(llama_project(m->ctx, &even, &odd, x, l->attention_gain, l->qkv, m->frequency, m->at,
-                        m->c.epsilon));
-    check(llama_remember(m->ctx, &cache, okl_slice(qkv, 1, mixed.shape[1], OKL_END, 1), m->at));
+/* Leaves what the tokens of x attend to in m->mixed. */
+static void attend(const model *m, const layer *l, okl_tensor x) {
+    const int64_t heads = m->c.heads, key_heads = m->c.key_heads;
+    const okl_tensor qkv = first(m->qkv, x.shape[0]);
+    okl_tensor even = every_other(qkv, 0), even_cache = every_other(l->cache, 0);
+    okl_tensor odd = every_other(qkv, 1), odd_cache = every_other(l->cache, 1);
+    check(llama_project(m->ctx, &even, &odd, &even_cache, &odd_cache, x, l->attention_gain, l->qkv,
+                        m->frequency, m->at, m->c.epsilon));
 
-    okl_tensor out = heads_of(m, mixed, 0, heads);
-    check(llama_attend(m->ctx, &out, heads_of(m, qkv, 0, heads), heads_of(m, cache, 0, key_heads),
-                       heads_of(m, cache, key_heads, key_heads), m->at));
-    check(llama_absorb(m->ctx, &y, x, mixed, l->attention_out));
+    const okl_tensor keys = heads_of(m, l->cache, 0, key_heads);
+    const okl_tensor values = heads_of(m, l->cache, key_heads, key_heads);
+    okl_tensor mixed = heads_of(m, first(m->mixed, x.shape[0]), 0, heads);
+    check(llama_attend(m->ctx, &mixed, heads_of(m, qkv, 0, heads), keys, values, m->at));
 }
 
-/* Adds the feed-forward network to y, which gives x. */
-static void add_mlp(const model *m, const layer *l, okl_tensor y, okl_tensor x) {
+/* Adds that to x, and then the feed-forward network. */
+static void update(const model *m, const layer *l, okl_tensor x, okl_tensor mixed) {
     okl_tensor hidden = first(m->hidden, x.shape[0]);
-    check(llama_expand(m->ctx, &hidden, y, l->mlp_gain, l->gate, l->up, m->c.epsilon));
-    check(llama_absorb(m->ctx, &x, y, hidden, l->down));
+    check(llama_add_linear(m->ctx, &x, x, mixed, l->attention_out));
+    check(llama_expand(m->ctx, &hidden, x, l->mlp_gain, l->gate, l->up, m->c.epsilon));
+    check(llama_add_linear(m->ctx, &x, x, hidden, l->down));
 }
 
 void feed(model *m, int64_t count) {
-    okl_tensor x = first(m->x, count), y = first(m->y, count);
+    okl_tensor x = first(m->x, count), mixed = first(m->mixed, count);
     check(llama_embed(m->ctx, &x, m->embeddings, m->text, m->at));
     for (int i = 0; i < m->c.layers; i++) {
-        add_attention(m, &m->layers[i], x, y);
-        add_mlp(m, &m->layers[i], y, x);
+        attend(m, &m->layers[i], x);
+        if (i == m->c.layers - 1) x = last(x), mixed = last(mixed); /* the rest are in the cache */
+        update(m, &m->layers[i], x, mixed);
     }
     check(llama_advance(m->ctx, &m->at, m->at, count));
     okl_tensor logits = okl_reshape(m->logits, OKL_SHAPE(1, m->c.vocabulary));
-    check(llama_predict(m->ctx, &logits, okl_slice(x, 0, count - 1, count, 1), m->last_gain,
-                        m->unembeddings, m->c.epsilon));
+    check(llama_predict(m->ctx, &logits, x, m->last_gain, m->unembeddings, m->c.epsilon));
 }
 
 void choose(model *m, sampling s) {

@@ -31,7 +31,7 @@ typedef struct {
     layer *layers; /* the caller frees this, and okl_close the tensors */
     okl_tensor embeddings, last_gain, unembeddings, frequency;
     okl_tensor text, at, seed; /* the tokens, and how many of them the caches hold */
-    okl_tensor x, y, qkv, mixed, hidden, logits, best, best_tokens; /* what ops hand on */
+    okl_tensor x, qkv, mixed, hidden, logits, best, best_tokens; /* what ops hand on */
 } model;
 
 /* With no folder, the weights are random. */
