@@ -38,21 +38,32 @@ class LoweredSide:
 
 
 @dataclass(frozen=True)
+class Strip:
+    """A read in the score that runs along the keys, so that a kernel can fetch it ahead of time."""
+
+    line: Line
+    type: DType
+    score: Value  # with the argument `given` in its place
+
+
+@dataclass(frozen=True)
 class Attention:
     type: DType
     sides: list[LoweredSide]
-    held: list[Value]  # what `begin` works out: the range, then what a row's scores share
+    held: list[Value]  # what `begin` works out: the range, a strip's line, and what scores share
     score: Value
     scale: Value  # NaN unless the score is its product times this
     sizes: dict[str, Value]  # by their fields in okl_attention_sizes
     outer: list[Value]
+    strip: Strip | None
 
     @property
     def roots(self) -> list[Value]:
         """Of what kernels work out."""
         lines = [side.line for side in self.sides if side.line]
         places = [value for line in lines for value in (*line.subscripts, line.offset)]
-        return [*(side.element for side in self.sides), *places, *self.held, self.score, self.scale]
+        scores = [self.score, self.scale, *([self.strip.score] if self.strip else [])]
+        return [*(side.element for side in self.sides), *places, *self.held, *scores]
 
     @property
     def score_cost(self) -> int:
@@ -74,50 +85,64 @@ def lower_attention(work: Work, lowered: Lowering) -> Attention:
     assert work.attention
     make, its = lowered.make, work.attention
     score, scale = _scaled(make, lowered.value(its.score))
-    score = _ahead(make, score)
-    by_key = _depending(score, {make.node(Tag.AXIS, I64, number=At.KEY)}, Tag.ARGUMENT)
-    (score,) = fuse(make, [score], by_key.__contains__)
+    strip, score = _strip(make, score), _ahead(make, score)
     elements = [
         *(lowered.value(side.value) for side in its.sides[:FIRST_OUTPUT]),
         *lowered.results.values(),
     ]
     sides = [
-        LoweredSide(element, _entry(lowered, side), _line(lowered, side, number))
+        LoweredSide(element, _entry(lowered, side), _side_line(lowered, side, number))
         for number, (side, element) in enumerate(zip(its.sides, elements, strict=True))
     ]
     sizes = {name: lowered.value(node) for name, node in its.sizes.items()}
     sizes["scale"] = scale if scale.type is F64 else make.node(Tag.CONVERT, F64, scale)
-    held = [*map(lowered.value, its.bounds), *_shared(make, score)]
+    shared = [*([strip.line.offset] if strip else []), *_shared(make, score)]
+    held = [*map(lowered.value, its.bounds), *shared[:_MOST_HELD]]
     outer = list(map(lowered.value, its.outer))
-    return Attention(score.type, sides, held, score, scale, sizes, outer)
+    return Attention(score.type, sides, held, score, scale, sizes, outer, strip)
 
 
 def _entry(lowered: Lowering, side: Side) -> int:
     return side.read.number if side.read else lowered.entry(side.dtype)
 
 
-def _line(lowered: Lowering, side: Side, number: int) -> Line | None:
+def _side_line(lowered: Lowering, side: Side, number: int) -> Line | None:
     if not side.read:
         return None
-    make, read = lowered.make, lowered.value(side.read)
-    column = make.node(Tag.AXIS, I64, number=At.COLUMN)
-    row = make.node(Tag.AXIS, I64, number=At.KEY if number in (1, 2) else At.QUERY)
-    steps = offsets_of(read) if side.read.args else []
+    row = At.KEY if number in (1, 2) else At.QUERY
+    return _line(lowered.make, lowered.value(side.read), At.COLUMN, row, number >= FIRST_OUTPUT)
+
+
+def _line(make: Values, read: Value, columns: At, rows: At, is_inside: bool = False) -> Line | None:
+    column, row = (make.node(Tag.AXIS, I64, number=entry) for entry in (columns, rows))
+    steps, zero = offsets_of(read), make.literal(I64, 0)
     subscripts = [step.args[0] for step in steps]
     across = [axis for axis, each in enumerate(subscripts) if column in reachable([each])]
     along = [axis for axis, each in enumerate(subscripts) if row in reachable([each])]
     if across[1:] or any(subscripts[axis] is not column for axis in across):
         return None
     is_even = len(along) == 1 and _weight(make, subscripts[along[0]], row) == 1
-    offset = make.literal(I64, 0)
+    offset = zero
     for step in (step for step in steps if step.args[0] is not column):
         offset = make.call("add", offset, make.call("mul", *step.args[:2]))
-    if number < FIRST_OUTPUT:
-        offset = make.select(read.args[2], offset, make.literal(I64, -(2**63)))
-    firsts = [make.literal(I64, 0) if each is column else each for each in subscripts]
-    return Line(
-        read.number, across[0] if across else -1, along[0] if is_even else -1, firsts, offset
-    )
+    inside, *firsts = make.replace([read.args[2], *subscripts], {column: zero})
+    if not is_inside:
+        offset = make.select(inside, offset, make.literal(I64, -(2**63)))
+    axes = across[0] if across else -1, along[0] if is_even else -1
+    return Line(read.number, *axes, firsts, offset)
+
+
+def _strip(make: Values, score: Value) -> Strip | None:
+    """Of several, one that differs from query to query."""
+    by_product = _depending(score, set())
+    reads = (v for v in reachable([score]) if v.do is Tag.READ and v not in by_product)
+    lines = ((read, _line(make, read, At.KEY, At.QUERY)) for read in reads)
+    found = [(read, line) for read, line in lines if line and line.across >= 0]
+    if not found:
+        return None
+    read, line = max(found, key=lambda pair: pair[1].along >= 0)
+    (given,) = make.replace([score], {read: make.node(Tag.ARGUMENT, read.type, name="given")})
+    return Strip(line, read.type, _ahead(make, given))
 
 
 def _weight(make: Values, total: Value, term: Value) -> int | None:
@@ -129,7 +154,7 @@ def _weight(make: Values, total: Value, term: Value) -> int | None:
 
 def _scaled(make: Values, score: Value) -> tuple[Value, Value]:
     """The numbers that multiply or divide a score one after another become one factor."""
-    by_product = _depending(score, set(), Tag.ARGUMENT)
+    by_product = _depending(score, set())
     one = make.literal(score.type, 1)
 
     def split(value: Value) -> tuple[Value, Value]:
@@ -164,20 +189,22 @@ def _ahead(make: Values, score: Value) -> Value:
             parts = (make.node(Tag.CONVERT, value.type, each) for each in (signed, ahead))
             near = make.call("add" if weight == 1 else "sub", *parts)
             new[value] = near if signed is whole else make.call("abs", near)
-    return make.replace([score], new)[0]
+    (score,) = make.replace([score], new)
+    return fuse(make, [score], _depending(score, {key}).__contains__)[0]
 
 
-def _depending(root: Value, on: set[Value], kind: Tag) -> set[Value]:
+def _depending(root: Value, on: set[Value]) -> set[Value]:
+    """What depends on those, or on an argument."""
     found = set(on)
     for value in reachable([root]):
-        if value.do is kind or not found.isdisjoint(value.args):
+        if value.do is Tag.ARGUMENT or not found.isdisjoint(value.args):
             found.add(value)
     return found
 
 
 def _shared(make: Values, score: Value) -> Sequence[Value]:
     """What a score takes from its row alone. Reads come first, as no compiler moves those."""
-    by_key = _depending(score, {make.node(Tag.AXIS, I64, number=At.KEY)}, Tag.ARGUMENT)
+    by_key = _depending(score, {make.node(Tag.AXIS, I64, number=At.KEY)})
     needed = [
         score,
         *(arg for value in reachable([score]) if value in by_key for arg in value.args),
@@ -192,4 +219,4 @@ def _shared(make: Values, score: Value) -> Sequence[Value]:
         and value.type.kind is not Kind.COMPLEX
     ]
     shared.sort(key=lambda value: not value.varies & Varies.DATA)
-    return shared[:_MOST_HELD]
+    return shared

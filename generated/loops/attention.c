@@ -11,10 +11,10 @@ static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
     "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "DEPTH", "WIDTH",
     "SCALES", "ROUGH", "BYTES", "SPLIT", "ROWS", "KEYS", "TEAM", "UNIT", "BUFFERS", "TALL",
-    "CLUSTER", "HINTS", "PLAIN", "QUERY_BUFFERS", NULL};
+    "CLUSTER", "HINTS", "PLAIN", "QUERY_BUFFERS", "STRIP", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
-    "rebased", "own", "sides", "lines", "summaries", NULL};
+    "rebased", "own", "sides", "lines", "summaries", "strip", NULL};
 
 const okl_loop okl__attention_general = {"attention/general", "attention/shared", "attention/before", &okl__attention_family, OKL_ATTENTION_OPTIONS, options, roles};
 const okl_loop okl__attention_join = {"attention/join", "attention/shared", "attention/before", &okl__attention_family, OKL_ATTENTION_OPTIONS, options, roles};
@@ -38,6 +38,7 @@ const okl_loop okl__attention_wgmma = {"attention/wgmma", "attention/shared", "a
 #define OKL_HINTS plan->variant.options[OKL_OPTION_HINTS]
 #define OKL_PLAIN plan->variant.options[OKL_OPTION_PLAIN]
 #define OKL_QUERY_BUFFERS plan->variant.options[OKL_OPTION_QUERY_BUFFERS]
+#define OKL_STRIP plan->variant.options[OKL_OPTION_STRIP]
 
 static inline size_t put_okl_counts(char *to, size_t at, const okl_counts *s, const okl_plan *plan) {
     __attribute__((unused)) const int operands = plan->operands;

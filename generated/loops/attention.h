@@ -21,6 +21,7 @@ enum {
     OKL_OPTION_HINTS,
     OKL_OPTION_PLAIN,
     OKL_OPTION_QUERY_BUFFERS,
+    OKL_OPTION_STRIP,
     OKL_ATTENTION_OPTIONS
 };
 
@@ -29,6 +30,7 @@ typedef enum {
     OKL_ROLE_SIDES = 10,
     OKL_ROLE_LINES = 11,
     OKL_ROLE_SUMMARIES = 12,
+    OKL_ROLE_STRIP = 13,
 } okl_attention_role;
 
 extern const okl_loop okl__attention_general, okl__attention_join, okl__attention_mma, okl__attention_wgmma;

@@ -431,7 +431,7 @@ static const char *okl__attention_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_f32__1_code = {
-    0xa8d7a31b2eccb43fu, "okl__attention_f32__1", okl__attention_f32__1_text,
+    0xafc4e7d629848e4cu, "okl__attention_f32__1", okl__attention_f32__1_text,
     .prepare = okl__attention_f32__1_prepare,
     .dtype_count = 6,
     .uniform_count = 32,
@@ -441,7 +441,7 @@ static const okl_code okl__attention_f32__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
-         .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, 1, okl__attention_f32__1_sizes, okl__attention_f32__1_begin, OKL_CLONES(okl__attention_f32__1_scores),
+         .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, 1, -1, -1, okl__attention_f32__1_sizes, okl__attention_f32__1_begin, OKL_CLONES(okl__attention_f32__1_scores),
              {{1, 1, 3, 2, 0, okl__attention_f32__1_line0, OKL_CLONES(okl__attention_f32__1_columns0)},
               {2, 2, 3, 2, 0, okl__attention_f32__1_line1, OKL_CLONES(okl__attention_f32__1_columns1)},
               {3, 3, 3, 2, 0, okl__attention_f32__1_line2, OKL_CLONES(okl__attention_f32__1_columns2)},
@@ -487,7 +487,7 @@ static void okl__attention_f32_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_f32_code = {
-    0xa72b293bd5d5286cu, "okl__attention_f32", NULL,
+    0x473adedabd69d3c0u, "okl__attention_f32", NULL,
     .prepare = okl__attention_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0xe,
@@ -935,7 +935,7 @@ static const char *okl__attention_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_f64__1_code = {
-    0x0dab7d8720dab1dau, "okl__attention_f64__1", okl__attention_f64__1_text,
+    0x774237aae71e36aau, "okl__attention_f64__1", okl__attention_f64__1_text,
     .prepare = okl__attention_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -946,7 +946,7 @@ static const okl_code okl__attention_f64__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
-         .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, 1, okl__attention_f64__1_sizes, okl__attention_f64__1_begin, OKL_CLONES(okl__attention_f64__1_scores),
+         .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, 1, -1, -1, okl__attention_f64__1_sizes, okl__attention_f64__1_begin, OKL_CLONES(okl__attention_f64__1_scores),
              {{1, 1, 3, 2, 0, okl__attention_f64__1_line0, OKL_CLONES(okl__attention_f64__1_columns0)},
               {2, 2, 3, 2, 0, okl__attention_f64__1_line1, OKL_CLONES(okl__attention_f64__1_columns1)},
               {3, 3, 3, 2, 0, okl__attention_f64__1_line2, OKL_CLONES(okl__attention_f64__1_columns2)},
@@ -992,7 +992,7 @@ static void okl__attention_f64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_f64_code = {
-    0xe0d688d202182136u, "okl__attention_f64", NULL,
+    0xe60498d7c9bff902u, "okl__attention_f64", NULL,
     .prepare = okl__attention_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -1485,7 +1485,7 @@ static const char *okl__attention_cached_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_cached_f32__1_code = {
-    0x5cf9c2171d9519a3u, "okl__attention_cached_f32__1", okl__attention_cached_f32__1_text,
+    0xc55a400eddd2182du, "okl__attention_cached_f32__1", okl__attention_cached_f32__1_text,
     .prepare = okl__attention_cached_f32__1_prepare,
     .dtype_count = 6,
     .uniform_count = 32,
@@ -1495,7 +1495,7 @@ static const okl_code okl__attention_cached_f32__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
-         .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, 1, okl__attention_cached_f32__1_sizes, okl__attention_cached_f32__1_begin, OKL_CLONES(okl__attention_cached_f32__1_scores),
+         .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, 1, -1, -1, okl__attention_cached_f32__1_sizes, okl__attention_cached_f32__1_begin, OKL_CLONES(okl__attention_cached_f32__1_scores),
              {{1, 1, 3, 2, 0, okl__attention_cached_f32__1_line0, OKL_CLONES(okl__attention_cached_f32__1_columns0)},
               {2, 2, 3, 2, 0, okl__attention_cached_f32__1_line1, OKL_CLONES(okl__attention_cached_f32__1_columns1)},
               {3, 3, 3, 2, 0, okl__attention_cached_f32__1_line2, OKL_CLONES(okl__attention_cached_f32__1_columns2)},
@@ -1541,7 +1541,7 @@ static void okl__attention_cached_f32_measure(const okl_facts *facts, okl_measur
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_cached_f32_code = {
-    0xfd64bd230e970060u, "okl__attention_cached_f32", NULL,
+    0xb66624414350e281u, "okl__attention_cached_f32", NULL,
     .prepare = okl__attention_cached_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x1e,
@@ -2004,7 +2004,7 @@ static const char *okl__attention_cached_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_cached_f64__1_code = {
-    0xa7b339a2f922fb58u, "okl__attention_cached_f64__1", okl__attention_cached_f64__1_text,
+    0xbe28a4eeda23a0f0u, "okl__attention_cached_f64__1", okl__attention_cached_f64__1_text,
     .prepare = okl__attention_cached_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2015,7 +2015,7 @@ static const okl_code okl__attention_cached_f64__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
-         .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, 1, okl__attention_cached_f64__1_sizes, okl__attention_cached_f64__1_begin, OKL_CLONES(okl__attention_cached_f64__1_scores),
+         .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, 1, -1, -1, okl__attention_cached_f64__1_sizes, okl__attention_cached_f64__1_begin, OKL_CLONES(okl__attention_cached_f64__1_scores),
              {{1, 1, 3, 2, 0, okl__attention_cached_f64__1_line0, OKL_CLONES(okl__attention_cached_f64__1_columns0)},
               {2, 2, 3, 2, 0, okl__attention_cached_f64__1_line1, OKL_CLONES(okl__attention_cached_f64__1_columns1)},
               {3, 3, 3, 2, 0, okl__attention_cached_f64__1_line2, OKL_CLONES(okl__attention_cached_f64__1_columns2)},
@@ -2061,7 +2061,7 @@ static void okl__attention_cached_f64_measure(const okl_facts *facts, okl_measur
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_cached_f64_code = {
-    0x51f39e7fe1337a04u, "okl__attention_cached_f64", NULL,
+    0x1fcead520f8aee8bu, "okl__attention_cached_f64", NULL,
     .prepare = okl__attention_cached_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2670,7 +2670,7 @@ static const char *okl__attention_paged_f32__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_paged_f32__1_code = {
-    0x073e1a3bb3894cb8u, "okl__attention_paged_f32__1", okl__attention_paged_f32__1_text,
+    0x8d972c312a046b0du, "okl__attention_paged_f32__1", okl__attention_paged_f32__1_text,
     .prepare = okl__attention_paged_f32__1_prepare,
     .dtype_count = 7,
     .uniform_count = 39,
@@ -2680,7 +2680,7 @@ static const okl_code okl__attention_paged_f32__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
-         .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, 1, okl__attention_paged_f32__1_sizes, okl__attention_paged_f32__1_begin, OKL_CLONES(okl__attention_paged_f32__1_scores),
+         .attention = &(const okl_attention_code){OKL_F32, 1, 4, 1, 1, -1, -1, okl__attention_paged_f32__1_sizes, okl__attention_paged_f32__1_begin, OKL_CLONES(okl__attention_paged_f32__1_scores),
              {{1, 1, 3, 2, 0, okl__attention_paged_f32__1_line0, OKL_CLONES(okl__attention_paged_f32__1_columns0)},
               {3, 3, 3, -1, 1, okl__attention_paged_f32__1_line1, OKL_CLONES(okl__attention_paged_f32__1_columns1)},
               {4, 4, 3, -1, 1, okl__attention_paged_f32__1_line2, OKL_CLONES(okl__attention_paged_f32__1_columns2)},
@@ -2726,7 +2726,7 @@ static void okl__attention_paged_f32_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_paged_f32_code = {
-    0x5ab05a80e99cc6a4u, "okl__attention_paged_f32", NULL,
+    0xc9997f8a032f9346u, "okl__attention_paged_f32", NULL,
     .prepare = okl__attention_paged_f32_prepare,
     .dtype_count = 7,
     .subscripted = 0x3e,
@@ -3303,7 +3303,7 @@ static const char *okl__attention_paged_f64__1_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_paged_f64__1_code = {
-    0x72ab8c5c52eab00fu, "okl__attention_paged_f64__1", okl__attention_paged_f64__1_text,
+    0xe612fd843984991cu, "okl__attention_paged_f64__1", okl__attention_paged_f64__1_text,
     .prepare = okl__attention_paged_f64__1_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 7,
@@ -3314,7 +3314,7 @@ static const okl_code okl__attention_paged_f64__1_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_ATTENTION,
          .walked = 0,
-         .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, 1, okl__attention_paged_f64__1_sizes, okl__attention_paged_f64__1_begin, OKL_CLONES(okl__attention_paged_f64__1_scores),
+         .attention = &(const okl_attention_code){OKL_F64, 1, 4, 1, 1, -1, -1, okl__attention_paged_f64__1_sizes, okl__attention_paged_f64__1_begin, OKL_CLONES(okl__attention_paged_f64__1_scores),
              {{1, 1, 3, 2, 0, okl__attention_paged_f64__1_line0, OKL_CLONES(okl__attention_paged_f64__1_columns0)},
               {3, 3, 3, -1, 1, okl__attention_paged_f64__1_line1, OKL_CLONES(okl__attention_paged_f64__1_columns1)},
               {4, 4, 3, -1, 1, okl__attention_paged_f64__1_line2, OKL_CLONES(okl__attention_paged_f64__1_columns2)},
@@ -3360,7 +3360,7 @@ static void okl__attention_paged_f64_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_paged_f64_code = {
-    0x5a9fe137639976fcu, "okl__attention_paged_f64", NULL,
+    0xc05b3a81e4882e92u, "okl__attention_paged_f64", NULL,
     .prepare = okl__attention_paged_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 7,

@@ -21,7 +21,8 @@ enum {
      * then what its scores have in common. */
     OKL_AT_FIRST = OKL_AT_OUTER + OKL_MOST_OUTER,
     OKL_AT_END,
-    OKL_AT_COUNT = OKL_AT_END + 1 + OKL_MOST_HELD
+    OKL_AT_STRIP,
+    OKL_AT_COUNT = OKL_AT_STRIP + OKL_MOST_HELD
 };
 
 /* A summary is a second output, with one element for each row. */
@@ -56,6 +57,9 @@ typedef struct okl_attention_code {
     uint8_t type; /* OKL_F32 or OKL_F64, in which it computes */
     int32_t outer_rank, side_count, score_cost;
     bool finds_cheaply; /* ranges and the lines of inputs take no costly function, such as sin */
+    /* A tensor that the score reads along the keys, such as a bias, or -1; and that axis. The place
+     * then has where the row's line of it starts, as `line` would give that, at OKL_AT_STRIP. */
+    int8_t strip, strip_axis;
     void (*measure)(const okl_facts *facts, okl_attention_sizes *to);
     void (*begin)(const okl_lanes *e, int64_t *at);
     okl_attention_loop *score[OKL_ISA_COUNT]; /* along the keys: from products to scores */

@@ -44,20 +44,23 @@ def write_attention(its: Attention, uniforms: Uniforms) -> Written:
             lines.append(f"at[{n}] = (i64){to_word(value.type, names[value])};")
         return Function("void", "OKL_LANES *e, i64 *at", ["(void)e;", *lines])
 
-    real, held = its.type.name, list(enumerate(its.held, At.FIRST))
-    everywhere = {
-        "begin": holding(its.held),
-        "score": giving(
-            its.score,
-            f"{_PLACE}, i32 ahead, {real} product",
-            "(void)e, (void)at, (void)ahead, (void)product;",
-            {value: from_word(value.type, f"at[{n}]") for n, value in held[2:]},
-        ),
-    }
+    def scoring(score: Value, *more: str) -> Function:
+        takes = ["i32 ahead", f"{real} product", *more]
+        unused = "".join(f", (void){each.split()[1]}" for each in takes)
+        held = {
+            value: from_word(value.type, f"at[{n}]") for n, value in enumerate(its.held, At.FIRST)
+        }
+        known = {value: held[value] for value in its.held[2:]}
+        return giving(score, ", ".join([_PLACE, *takes]), f"(void)e, (void)at{unused};", known)
+
+    real = its.type.name
+    everywhere = {"begin": holding(its.held), "score": scoring(its.score)}
     on_devices = {
         "scale": giving(its.scale, "OKL_LANES *e", "(void)e;", {}),
         "range": holding(its.held[:2]),
     }
+    if its.strip:
+        on_devices["score_given"] = scoring(its.strip.score, f"{its.strip.type} given")
     for n, side in enumerate(its.sides):
         takes, unused = _PLACE, _UNUSED
         if n >= FIRST_OUTPUT:
@@ -84,7 +87,8 @@ def attention_table(its: Attention, name: str) -> str:
         lies = f"{axes}, {looks_up}, {f'{name}_line{n}' if line else 'NULL'}"
         sides.append(f"{{{side.dtype}, {lies}, OKL_CLONES({name}_columns{n})}}")
     numbers = f"{its.type.enum}, {len(its.outer)}, {len(sides)}, {its.score_cost}"
-    numbers += f", {int(its.finds_cheaply)}"
+    strip = f"{its.strip.line.tensor}, {its.strip.line.across}" if its.strip else "-1, -1"
+    numbers += f", {int(its.finds_cheaply)}, {strip}"
     functions = f"{name}_sizes, {name}_begin, OKL_CLONES({name}_scores)"
     rows = ",\n              ".join(sides)
     return (

@@ -7,6 +7,7 @@
 #define OKL_AT_OUTER 4
 #define OKL_AT_FIRST 10
 #define OKL_AT_END 11
+#define OKL_AT_STRIP 12
 #define OKL_AT_COUNT 24
 #define OKL_NOWHERE (-0x7fffffffffffffff - 1)
 #define OKL_BYTES_OF(side) OKL_FIELD(OKL_BYTES, 5 * (side), 5)
@@ -16,6 +17,7 @@
 //   okl_element_N(e, at)                 of sides 0 to 2, at a column that is there
 //   okl_element_N(e, at, mean, log_sum)  of sides 3 and 4; the mean of an empty range may be anything
 //   okl_score(e, at, ahead, product)     of the key at[OKL_AT_KEY] + ahead; it costs least if `ahead` is a constant
+//   okl_score_given(..., given)          the same, given the strip's element
 //   okl_line_N(e, at)                    as okl_side_code has it
 //   okl_locate_N(e, at, to)              the subscripts of that line's first element
 // Those of sides 0 to 2 and okl_line_N need only the coordinates of the place, and no okl_begin.
@@ -32,6 +34,10 @@
 @own#define okl_find_range $o_range // the part of okl_begin that sets at[OKL_AT_FIRST] and at[OKL_AT_END]
 @own#define okl_score $o_score
 @own#define okl_scale $o_scale // of `e`, if OKL_SCALES
+@strip#define okl_score_given $o_score_given
+@strip#define okl_given $k
+@strip#define okl_unpack_strip $d_unpack
+@strip#define OKL_STRIP_ORIGIN(e) (e)->m$n
 @sides#define okl_element_$n $o_element$n
 @sides#define okl_pack_$n $t_pack
 @sides#define okl_unpack_$n $t_unpack

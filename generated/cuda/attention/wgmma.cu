@@ -249,6 +249,7 @@ OKL_FN void okl_put_fragments(const f32 *sums, int width, int half, okl_lanes *e
 #define OKL_SENDS_QUERIES (OKL_BYTES_OF(0) == 16)
 #define OKL_LANE (threadIdx.x % 32)
 #define OKL_OWN_ROW(warp, half) (16 * (warp) + OKL_LANE / 4 + 8 * (half))
+#define OKL_TILE_START(key) ((key) & ~(i64)!!OKL_STRIP) // a strip is read in aligned pairs
 #define OKL_HIGHEST_KEY 0x7fffffffffffffff
 
 #if OKL_UNIT == 13
@@ -349,6 +350,7 @@ OKL_FN void okl_plan(okl_task *task, okl_lanes *e, const okl_counts *n, u32 bund
     }
     any.first = okl_least(any.first), any.end = ~okl_least(~any.end), all.first = ~okl_least(~all.first), all.end = okl_least(all.end);
     if (any.first > any.end) any.first = any.end = 0; // even this task has a tile
+    any.first = OKL_TILE_START(any.first);
     if (OKL_LANE == 0) task->any = any, task->all = all, task->bundle = bundle, task->row = row, task->is_spoilt = 0;
 }
 
@@ -486,7 +488,7 @@ OKL_FN void okl_fetch_tiles(okl_board *b, okl_lanes *e, const okl_tasks_args *a,
                 okl_clean_values(b->values[round % OKL_BUFFERS], task, key, 32 * helps + OKL_LANE);
                 if (!helps && OKL_LANE == 0) okl_arrive(full);
             }
-            if (!is_last) key = okl_next_key(task, key + OKL_KEYS);
+            if (!is_last) key = OKL_TILE_START(okl_next_key(task, key + OKL_KEYS));
         }
     }
     if (side == 2 || OKL_LANE) return;
@@ -494,6 +496,35 @@ OKL_FN void okl_fetch_tiles(okl_board *b, okl_lanes *e, const okl_tasks_args *a,
     b->tiles[round % OKL_BUFFERS] = okl_tile{0};
     okl_arrive(okl_full(b, OKL_ROUND_RING, round));
 }
+
+// A bias or a mask, fetched into a thread's registers while the matrix units work out the products.
+#if OKL_STRIP
+#define OKL_PAIR_WORDS (OKL_STRIP == 4 ? 2 : 1)
+typedef struct {
+    u32 pairs[2][OKL_KEYS / 8][OKL_PAIR_WORDS];
+} okl_strip;
+
+// The key is even, and so is the length of a line.
+OKL_FN void okl_fetch_strip(okl_strip *strip, int half, okl_lanes *e, const i64 *at, i64 key) {
+    const i32 left = at[OKL_AT_STRIP] == OKL_NOWHERE ? 0 : (i32)(okl_keys_before(at[OKL_AT_END], key, OKL_KEYS) - 2 * OKL_QUAD_LANE);
+    const okl_memory from = OKL_STRIP_ORIGIN(e) + ((u64)at[OKL_AT_STRIP] + (u64)key + 2 * OKL_QUAD_LANE) * OKL_STRIP;
+    OKL_UNROLL for (int i = 0; i < OKL_KEYS / 8; i++) {
+        u32 *const w = strip->pairs[half][i];
+        OKL_UNROLL for (int j = 0; j < OKL_PAIR_WORDS; j++) w[j] = 0;
+        if (8 * i < left) okl_load(w, from + 8 * i * OKL_STRIP, 2 * OKL_STRIP);
+    }
+}
+
+// As okl_score_fragments.
+OKL_FN void okl_score_with_strip(f32 *s, const okl_strip *strip, int half, okl_lanes *e, i64 *at, i64 key) {
+    at[OKL_AT_KEY] = i64_add(key, 2 * OKL_QUAD_LANE);
+    OKL_UNROLL for (int i = 0; i < OKL_KEYS / 4; i++) {
+        okl_given pair[2];
+        okl_unpack_strip(pair, strip->pairs[half][i / 2], 2);
+        s[OKL_HELD_AT(half, i)] = okl_score_given(e, at, OKL_AHEAD(i), s[OKL_HELD_AT(half, i)], pair[i % 2]);
+    }
+}
+#endif
 
 OKL_FN void okl_multiply_keys(f32 *s, u32 queries, u32 keys) {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
@@ -612,13 +643,21 @@ OKL_FN void okl_attend(okl_board *b, okl_lanes *e, const okl_counts *n, u32 warp
         okl_pass(OKL_TURN + (team + 1) % OKL_TEAM_COUNT, 256);
         const bool is_last = okl_any_lane(tile.is_last), is_edge = okl_any_lane(tile.is_edge);
         const i64 key = __shfl_sync(~0u, tile.key, 0);
+#if OKL_STRIP
+        okl_strip strip;
+        OKL_HALVES okl_fetch_strip(&strip, half, e, at[half], key);
+#endif
         const okl_softmax before = m;
         if (starts) okl_start_softmax(&m);
 
         asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
         okl_pin(s, OKL_KEYS / 2);
         if (OKL_SENDS_QUERIES && is_last) okl_release(b, OKL_QUERY_RING, done);
+#if OKL_STRIP
+        OKL_HALVES okl_score_with_strip(s, &strip, half, e, at[half], key);
+#else
         OKL_HALVES okl_score_fragments(s, OKL_KEYS, half, e, at[half], key);
+#endif
         if (is_edge) OKL_HALVES {
             const okl_range own = b->tasks[done % 4].rows[OKL_OWN_ROW(warp, half)];
             okl_mask_fragments(s, OKL_KEYS, half, key, own.first, own.end);

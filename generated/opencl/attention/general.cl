@@ -94,14 +94,19 @@ OKL_FN void okl_stage_values(okl_lanes *e, OKL_ARGS okl_counts *n, u32 bundle, _
     }
 }
 
+// Each four quads are summed apart, which keeps the error of a deep product down.
 OKL_FN void okl_add_products(okl_real sums[OKL_OWN_ROWS][OKL_OWN_KEYS], __local const okl_real *queries, __local const okl_real *keys) {
-    _Pragma("unroll 2") for (int c = 0; c < OKL_DEPTH; c += OKL_QUAD) {
-        okl_real query[OKL_OWN_ROWS][OKL_QUAD], key[OKL_QUAD];
-        OKL_EACH_ROW okl_fetch_quad(query[r], queries + r * OKL_TEAMS * OKL_PITCH + c);
-        OKL_EACH_KEY {
-            okl_fetch_quad(key, keys + k * OKL_TEAM * OKL_PITCH + c);
-            OKL_EACH_ROW OKL_UNROLL for (int j = 0; j < OKL_QUAD; j++) sums[r][k] = okl_real_fma(query[r][j], key[j], sums[r][k]);
+    OKL_ROLLED for (int from = 0; from < OKL_DEPTH; from += 4 * OKL_QUAD) {
+        okl_real parts[OKL_OWN_ROWS][OKL_OWN_KEYS], query[OKL_OWN_ROWS][OKL_QUAD], key[OKL_QUAD];
+        OKL_EACH_ROW OKL_EACH_KEY parts[r][k] = 0;
+        _Pragma("unroll 2") for (int c = from; c < from + 4 * OKL_QUAD; c += OKL_QUAD) {
+            OKL_EACH_ROW okl_fetch_quad(query[r], queries + r * OKL_TEAMS * OKL_PITCH + c);
+            OKL_EACH_KEY {
+                okl_fetch_quad(key, keys + k * OKL_TEAM * OKL_PITCH + c);
+                OKL_EACH_ROW OKL_UNROLL for (int j = 0; j < OKL_QUAD; j++) parts[r][k] = okl_real_fma(query[r][j], key[j], parts[r][k]);
+            }
         }
+        OKL_EACH_ROW OKL_EACH_KEY sums[r][k] += parts[r][k];
     }
 }
 

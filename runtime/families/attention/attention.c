@@ -35,6 +35,7 @@ static bool has_role(const okl_job *job, int role, int n) {
     case OKL_ROLE_SIDES: return n < code->side_count;
     case OKL_ROLE_LINES: return n < code->side_count && code->sides[n].tensor >= 0;
     case OKL_ROLE_SUMMARIES: return n < code->side_count && n == OKL_SUMMARIES;
+    case OKL_ROLE_STRIP: return n == code->strip;
     }
     return false;
 }
@@ -46,6 +47,7 @@ static bool spell(FILE *out, const okl_job *job, char letter, int n) {
     switch (letter) {
     case 'o': fputs(job->code->name, out); return true;
     case 'c': fputs(okl_dtype_name(code->type), out); return true;
+    case 'k': fputs(okl_dtype_name(okl__slot_type(job, n)), out); return true;
     case 'u': fprintf(out, "%d", code->outer_rank); return true;
     case 't': fputs(okl_dtype_name(dtype), out); return true;
     case 'z': fprintf(out, "%zu", okl_dtype_size(dtype)); return true;

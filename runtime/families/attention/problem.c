@@ -7,7 +7,7 @@ static okl_side find_side(const okl_job *job, const okl_side_code *code, int64_t
     if (code->tensor < 0) return side;
     const okl_tensor *t = side.tensor = job->facts.placed[code->tensor];
     side.step = code->across >= 0 && columns > 1 ? t->strides[code->across] : 1;
-    const uint64_t size = okl_dtype_size(side.dtype);
+    const uint64_t size = (uint64_t)okl__size(job, code->tensor);
     uint64_t bits =
         16 | (job->addresses[code->tensor] + (uint64_t)t->offset * size) | (uint64_t)columns * size;
     for (int d = 0; d < t->rank; d++)
@@ -30,6 +30,10 @@ okl_status okl__find_attention(const okl_job *job, okl_attending *p) {
                         "attention takes under 2^31 queries, and heads of a size under 2^31");
     for (int i = 0; i < p->code->side_count; i++)
         p->sides[i] = find_side(job, &p->code->sides[i], i < OKL_VALUES ? n->depth : n->width);
+    const okl_side_code strip = {p->code->strip, p->code->strip, .across = p->code->strip_axis};
+    const int64_t length =
+        strip.tensor < 0 ? 0 : job->facts.placed[strip.tensor]->shape[strip.across];
+    if (length > 0 && n->most_keys <= length) p->strip = find_side(job, &strip, length);
     return OKL_OK;
 }
 

@@ -22,7 +22,7 @@ typedef struct {
     int64_t outers;        /* the product of `n.outer` */
     int64_t rows;          /* that have the same keys and values: share times queries */
     int64_t bundles;       /* of such rows */
-    okl_side sides[OKL_SIDE_COUNT];
+    okl_side sides[OKL_SIDE_COUNT], strip;
 } okl_attending;
 
 /* Fails if there are 2^31 rows or more, or as many columns. */

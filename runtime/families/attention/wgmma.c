@@ -75,10 +75,12 @@ static int shared_bytes(const int *o) {
 static void choose_tiles(const okl_target *target, const okl_attending *p, int *o) {
     const int width = o[OKL_OPTION_WIDTH];
     const bool is_narrow = okl__max(o[OKL_OPTION_DEPTH], width) <= BOX;
-    const bool has_three =
-        is_narrow && 8 * busiest_rows(target, p, 3) < 9 * busiest_rows(target, p, 2);
+    const bool has_three = is_narrow && !o[OKL_OPTION_STRIP] &&
+                           8 * busiest_rows(target, p, 3) < 9 * busiest_rows(target, p, 2);
     o[OKL_OPTION_ROWS] = (2 + has_three) * TEAM_ROWS;
-    o[OKL_OPTION_KEYS] = width > 192 ? 64 : width > 128 ? 96 : 128;
+    o[OKL_OPTION_KEYS] = width > 192 || (o[OKL_OPTION_STRIP] == 4 && width > BOX) ? 64
+                         : width > 128                                            ? 96
+                                                                                  : 128;
     o[OKL_OPTION_BUFFERS] = is_narrow ? 4 : 2;
     o[OKL_OPTION_QUERY_BUFFERS] = 2;
     if (shared_bytes(o) > target->shared_bytes) o[OKL_OPTION_QUERY_BUFFERS] = 1;
@@ -103,6 +105,8 @@ static okl_variant choose_variant(const okl_target *target, const okl_attending 
     o[OKL_OPTION_ROUGH] = 1;
     o[OKL_OPTION_BYTES] = (p->sides[OKL_QUERIES].alignment & 16) |
                           stored_bytes(&p->sides[OKL_RESULTS]) << 5 * OKL_RESULTS;
+    const int size = p->strip.tensor ? okl__size(p->job, p->code->strip) : 0;
+    o[OKL_OPTION_STRIP] = size <= 4 && p->strip.alignment >= 2 * size ? size : 0;
     choose_tiles(target, p, o);
     v.group = (uint16_t)((o[OKL_OPTION_ROWS] / TEAM_ROWS + 1) * TEAM);
     return v;
