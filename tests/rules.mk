@@ -42,7 +42,7 @@ test-asan:
 	LSAN_OPTIONS=suppressions=$(CURDIR)/tests/leaks.supp:print_suppressions=0 \
 	    $(IN_ASAN) --devices opencl $(ASAN_ON_OPENCL)
 
-TSAN_ON_CPU := context memory hosts cache property reduce.lengths require epilogues \
+TSAN_ON_CPU := context memory hosts cache property reduce.lengths require epilogues record \
     uneven.scratch_is_small_and_threads_change_no_bit cpu_products.threads_change_no_bit \
     reduce_cases.scratch_is_small_and_threads_change_no_bit scatter.sums_are_close_and_repeat \
     sort.threads_share_a_long_row scans.threads_change_no_bit attention.threads_change_no_bit
@@ -65,7 +65,7 @@ OCLGRIND_WHOLE := oclgrind named cases indexing jobs general reduce.random_layou
     row_outputs.each_output_gets_its_shape pairs.sums joins.the_catalogue_keeps_its_bounds \
     sort.every_loop_in_a_simulator
 OCLGRIND_SAMPLED := ops scatter window sites nested index_ops uneven.a_matrix_times_a_vector uneven.a_matrix_times_a_matrix \
-    scans.seeded scan_cases.compress random einsum cases.tiles_reach_back_to_the_start_of_a_sector
+    scans.seeded scan_cases.compress random einsum attention cases.tiles_reach_back_to_the_start_of_a_sector
 
 test-oclgrind:
 	@scripts/setup oclgrind

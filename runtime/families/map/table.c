@@ -107,8 +107,9 @@ static okl_status look_up(okl_context *ctx, okl_target *target, const okl_job *j
     okl_kernel *kernel;
     plan_whole(target, &lookup, &plan);
     OKL_TRY(okl__find_kernel(ctx, target, &lookup, &plan, &kernel));
-    /* A graph cannot hold the upload that a lookup's first use needs, so it computes instead. */
-    if (!atomic_load(&kernel->memo) && okl__capturing(ctx)) {
+    /* The app's graph cannot hold the upload that a lookup's first use needs, so it computes
+     * instead. */
+    if (!atomic_load(&kernel->memo) && okl__app_captures(ctx)) {
         plan_whole(target, job, &plan);
         return okl__launch(ctx, target, job, &plan);
     }
