@@ -11,6 +11,7 @@
 
 #include "support/attention.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -221,6 +222,29 @@ SWEEP(large, is_thorough() ? COUNT(large) : 1) {
     check(large[item]);
 }
 
+/* Each way in which mma.c cuts a call up. */
+static const attention_case tilings[] = {
+    {WITH_LOGS, OKL_BF16, 1, 3, 3, 1, 1024, 64, .spread = 4},
+    {WITH_WINDOW, OKL_F16, 2, 2, 4, 3, 3000, 128, .window = 2100, .spoiled = true},
+    {PAGED, OKL_BF16, 2, 1, 4, 7, 2500, 80, 48, .places = 5, .spoiled = true},
+    {PAGED, OKL_F16, 1, 2, 8, 8, 1500, 256, .places = 16, .wild = true},
+    {WITH_BYTE_CACHE, OKL_BF16, 1, 1, 2, 1, 40000, 36, .spread = 4},
+    {CACHED, OKL_BF16, 300, 4, 2, 1, 100, 256, .wild = true},
+    {PAGED, OKL_BF16, 20, 2, 2, 130, 300, 128, .places = 16, .spoiled = true},
+    {WITH_EPILOGUE, OKL_F16, 20, 2, 2, 70, 300, 200, 136, .layouts = {TURNED, SHIFTED, BACKWARDS}},
+};
+
+/* Every second one takes the GPU for one without clusters, and with the local memory of sm_86. */
+SWEEP(each_tiling, is_thorough() ? 2 * COUNT(tilings) : 1) {
+    okl_context *on;
+    if (!ctx->target.matrix_units) SKIP("no matrix units");
+    if (!EXPECT_OK(okl_open(&on, device))) return;
+    on->target.tensor_maps = false;
+    if (item % 2) on->target.max_cluster = 0, on->target.shared_bytes = 99 << 10;
+    check_attention(on, tilings[item / 2]);
+    okl_close(on);
+}
+
 /* A product and the scale must not meet in a way that overflows where the score does not. */
 SWEEP(extreme_scales, 3) {
     static const double spreads[] = {1e-30, 1e4, -1e4, 1e30, -1e30};
@@ -253,6 +277,21 @@ DEVICE_TEST(causal_with_unequal_lengths) {
     EXPECT_VALUES(two, 2, 3);
     EXPECT_OK(okl_attention(ctx, &three, zeros(3), zeros(2), column(LIST(OKL_F32, 1, 3)), 1, true));
     EXPECT_VALUES(three, 0, 1, 2);
+    release_temps();
+}
+
+/* The scores are all 0, so each result is the sum of the values in reach, over 8. */
+DEVICE_TEST(keys_outside_their_tensor_count_as_zeros) {
+    const int64_t shifts[] = {0, -2, -6, 2, -8, 4, (int64_t)1 << 32};
+    const real wanted[] = {15, 15, 3, 12, 0, 0, 0};
+    const okl_tensor q = uniform(OKL_BF16, 0, 0, OKL_SHAPE(1, 2));
+    const okl_tensor v = okl_reshape(LIST(OKL_BF16, 1, 0, 2, 0, 4, 0, 8, 0), OKL_SHAPE(4, 2));
+    okl_tensor out = uniform(OKL_BF16, 7, 7, OKL_SHAPE(1, 2));
+    for (int i = 0; i < COUNT(shifts); i++) {
+        doing("a shift of %" PRId64, shifts[i]);
+        EXPECT_OK(spec_with_shift(ctx, &out, q, v, v, 8, shifts[i]));
+        EXPECT_VALUES(out, wanted[i] / 8, 0);
+    }
     release_temps();
 }
 

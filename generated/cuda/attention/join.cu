@@ -50,7 +50,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         total *= factor, sum *= factor;
         OKL_UNROLL for (u32 j = 0; j < OKL_AT_ONCE; j++) {
             const okl_real weight = okl_weight(tops[j], top);
-            if (j < left) total = okl_real_fma(weight, totals[j], total), sum = okl_real_fma(weight, sums[j], sum);
+            total = okl_real_fma(weight, j < left ? totals[j] : 0, total), sum = okl_real_fma(weight, j < left ? sums[j] : 0, sum);
         }
     }
     at[OKL_AT_COLUMN] = column;

@@ -219,8 +219,6 @@ OKL_FN void okl_put_fragments(const f32 *sums, int width, int half, okl_lanes *e
 #define OKL_TEAM_COUNT (OKL_WARPS / OKL_MEMBERS)
 #define OKL_BLOCKS OKL_UNROLL for (int block = 0; block < OKL_TALL / 16; block++)
 #define OKL_JOINS (OKL_TEAM_COUNT > 1 || OKL_SPLIT || OKL_CLUSTER > 1)
-// A plain side's lines are found before earlier kernels end. Those of keys and values then lie evenly.
-#define OKL_IS_PLAIN(side) OKL_FIELD(OKL_PLAIN, side, 1)
 #define OKL_HOLDS_QUERIES (OKL_TALL * OKL_DEPTH <= 2048) // in registers
 
 // A panel has a line for each row or key. Its chunks of 16 bytes are swapped about within each 128, so
@@ -247,33 +245,27 @@ typedef struct __attribute__((aligned(16))) {
     i64 first, end;
 } okl_range;
 
-// A thread's way to a side. Where keys are plain, key j has the subscript j + shift, and `start` is at subscript 0.
-typedef struct {
-    okl_memory start;
-    i64 shift, length;
-    i32 step;
-    okl_signed_offset own; // the line that this thread has found for its warp
-} okl_feed;
-
 typedef struct {
     u32 bundle, top, rows, split; // `top` is its first row
     u32 warp;                     // among the group's
     okl_range some, all;          // the keys of any of its rows lie in the first; every row has the second
 } okl_tile;
 
-OKL_FN u32 okl_in_panel(int side, u32 line, u32 chunk) { return line * OKL_PITCH(side) + (chunk ^ line % 8) * 16; }
+// Each team has a barrier of its own. Its number must be a constant, or the kernel would claim them all.
+#define OKL_AT_TEAMS_BARRIER OKL_UNROLL for (int barrier = 1; barrier <= OKL_TEAM_COUNT; barrier++) \
+    if (OKL_TEAM_COUNT == 1 || tile->warp / OKL_MEMBERS == barrier - 1)
 
-// Whether any thread of the team says yes. They all wait for each other.
-OKL_FN bool okl_team_any(u32 yes) {
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; bar.red.or.pred p, %1, %2, p; selp.u32 %0, 1, 0, p; }"
-        : "+r"(yes) : "r"(OKL_TEAM_COUNT > 1 ? 1 + threadIdx.x / (32 * OKL_MEMBERS) : 1), "n"(32 * OKL_MEMBERS) : "memory");
-    return yes;
+OKL_FN void okl_sync_team(const okl_tile *tile) {
+    if (OKL_MEMBERS == 1) okl_sync_warp();
+    else OKL_AT_TEAMS_BARRIER asm volatile("bar.sync %0, %1;" :: "r"(barrier), "n"(32 * OKL_MEMBERS) : "memory");
 }
 
-OKL_FN void okl_sync_team(void) {
-    if (OKL_MEMBERS == 1) okl_sync_warp();
-    else if (OKL_TEAM_COUNT == 1) __syncthreads();
-    else asm volatile("bar.sync %0, %1;" :: "r"(1 + threadIdx.x / (32 * OKL_MEMBERS)), "n"(32 * OKL_MEMBERS) : "memory");
+// The same, and whether any thread says yes.
+OKL_FN bool okl_team_any(const okl_tile *tile, u32 yes) {
+    if (OKL_MEMBERS == 1) return okl_sync_warp(), okl_any_lane(yes);
+    OKL_AT_TEAMS_BARRIER asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; bar.red.or.pred p, %1, %2, p; selp.u32 %0, 1, 0, p; }"
+        : "+r"(yes) : "r"(barrier), "n"(32 * OKL_MEMBERS) : "memory");
+    return yes;
 }
 
 OKL_FN i64 okl_warp_least(i64 x) {
@@ -300,6 +292,21 @@ OKL_FN void okl_find_ranges(okl_tile *tile, okl_lanes *e, OKL_ARGS okl_counts *n
     tile->all.first = ~okl_warp_least(~all.first), tile->all.end = okl_warp_least(all.end);
     if (tile->some.first > tile->some.end) tile->some.first = tile->some.end = 0;
 }
+
+// How mma.j2 brings queries, keys and values to local memory, and takes fragments from there.
+
+// A plain side's lines are found before earlier kernels end. Those of keys and values then lie evenly.
+#define OKL_IS_PLAIN(side) OKL_FIELD(OKL_PLAIN, side, 1)
+
+// A thread's way to a side. Where keys are plain, key j has the subscript j + shift, and `start` is at subscript 0.
+typedef struct {
+    okl_memory start;
+    i64 shift, length;
+    i32 step;
+    okl_signed_offset own; // the line that this thread has found for its warp
+} okl_feed;
+
+OKL_FN u32 okl_in_panel(int side, u32 line, u32 chunk) { return line * OKL_PITCH(side) + (chunk ^ line % 8) * 16; }
 
 // A panel starts at row or key `first`, and has zeros after `count` lines. Each warp brings a run of its lines.
 #define OKL_PANEL okl_lanes *e, OKL_ARGS okl_counts *n, const okl_tile *tile, i64 first, u32 count
@@ -393,7 +400,6 @@ OKL_FN void okl_find_keys(okl_feed *f, OKL_PANEL) {
 
 OKL_FN void okl_request_keys(u8 *panel, okl_feed *f, OKL_PANEL) {
 #if OKL_BYTES_OF(1)
-    if (!OKL_IS_PLAIN(1)) okl_find_keys(f, e, n, tile, first, count);
     okl_send_run(panel, f, 1, e, n, tile, first, count);
 #else
     const u32 columns = n->depth, chunks = OKL_PITCH(1) / 16;
@@ -438,7 +444,6 @@ OKL_FN void okl_find_values(okl_feed *f, OKL_PANEL) {
 
 OKL_FN void okl_request_values(u8 *panel, okl_feed *f, OKL_PANEL) {
 #if OKL_BYTES_OF(2)
-    if (!OKL_IS_PLAIN(2)) okl_find_values(f, e, n, tile, first, count);
     okl_send_run(panel, f, 2, e, n, tile, first, count);
 #else
     const u32 columns = n->width, chunks = OKL_PITCH(2) / 16;
@@ -461,7 +466,15 @@ OKL_FN void okl_request_values(u8 *panel, okl_feed *f, OKL_PANEL) {
 #endif
 }
 
-// A warp's share of a buffer's keys or values, as one batch.
+// Finds the lines of keys and values together, since they tend to share their page.
+OKL_FN void okl_look_up(okl_feed *feeds, okl_lanes *e, OKL_ARGS okl_counts *n, const okl_tile *tile, i64 key) {
+    const u32 count = (u32)i64_min(tile->some.end - key, OKL_KEYS);
+    if (key >= tile->some.end) return;
+    if (!OKL_IS_PLAIN(1)) okl_find_keys(&feeds[1], e, n, tile, key, count);
+    if (!OKL_IS_PLAIN(2)) okl_find_values(&feeds[2], e, n, tile, key, count);
+}
+
+// A warp's share of a buffer's keys or values, as one batch. They must be the last that were looked up.
 OKL_FN void okl_request(u8 *buffer, okl_feed *feeds, int side, okl_lanes *e, OKL_ARGS okl_counts *n, const okl_tile *tile, i64 key) {
     const u32 count = (u32)i64_min(tile->some.end - key, OKL_KEYS);
     if (key < tile->some.end && side == 1) okl_request_keys(buffer, &feeds[1], e, n, tile, key, count);
@@ -469,21 +482,27 @@ OKL_FN void okl_request(u8 *buffer, okl_feed *feeds, int side, okl_lanes *e, OKL
     okl_end_requests();
 }
 
-// With OKL_HINTS, while earlier kernels still run, hints at the lines that this warp will first ask for. A tensor read
-// so early may be stale, but only this hint depends on it.
+OKL_FN void okl_await_panel(const okl_tile *tile) {
+    OKL_AWAIT_REQUESTS(2 * OKL_BUFFERS - (OKL_MEMBERS == 1 ? 1 : 2));
+    okl_sync_team(tile);
+}
+
+// Hints at lines that the team will ask for. The first OKL_HINTS steps get this while earlier kernels
+// still run. A tensor read so early may be stale, but only the hint depends on it.
 OKL_FN void okl_hint(okl_lanes *e, OKL_ARGS okl_counts *n, const okl_tile *tile, u32 ahead) {
+    const u32 sharers = 32 / OKL_RUN(1); // threads of a line
     i64 at[OKL_AT_COUNT];
     okl_open_row(at, e, n, tile->bundle, tile->top + tile->rows - 1);
-    at[OKL_AT_KEY] = at[OKL_AT_FIRST] + ahead + threadIdx.x % (32 * OKL_MEMBERS) / 2;
+    at[OKL_AT_KEY] = at[OKL_AT_FIRST] + ahead + threadIdx.x % (32 * OKL_MEMBERS) / sharers;
     if (at[OKL_AT_KEY] >= at[OKL_AT_END]) return;
 #if OKL_BYTES_OF(1)
     const i64 line_1 = okl_line_1(e, at);
-    OKL_UNROLL for (u32 x = threadIdx.x % 2 * 32, i = 0; i < OKL_COLUMNS(1); i += 64)
+    OKL_UNROLL for (u32 x = threadIdx.x % sharers * 32, i = 0; i < OKL_COLUMNS(1); i += 32 * sharers)
         if (line_1 != OKL_NOWHERE && x + i < n->depth) asm volatile("prefetch.global.L2 [%0];" :: "l"(OKL_ORIGIN_1(e) + 2 * (line_1 + x + i)));
 #endif
 #if OKL_BYTES_OF(2)
     const i64 line_2 = okl_line_2(e, at);
-    OKL_UNROLL for (u32 x = threadIdx.x % 2 * 32, i = 0; i < OKL_COLUMNS(2); i += 64)
+    OKL_UNROLL for (u32 x = threadIdx.x % sharers * 32, i = 0; i < OKL_COLUMNS(2); i += 32 * sharers)
         if (line_2 != OKL_NOWHERE && x + i < n->width) asm volatile("prefetch.global.L2 [%0];" :: "l"(OKL_ORIGIN_2(e) + 2 * (line_2 + x + i)));
 #endif
 }
@@ -495,17 +514,8 @@ OKL_FN void okl_take_fragment(u32 *q, u8 *panel, int side, int line, int column)
     okl_take_quarters(q, (u32)__cvta_generic_to_shared(panel) + own + line * OKL_PITCH(side) + column / 64 * 128, side == 2);
 }
 
-// Adds the product of two fragments to 16 by 16 sums.
-OKL_FN void okl_multiply(f32 *sums, const u32 *a, const u32 *b) {
-    OKL_UNROLL for (int i = 0; i < 2; i++) {
-        const u32 eight[3] = {b[2 * i], 0, b[2 * i + 1]};
-        if (OKL_UNIT == OKL_F16) OKL_MULTIPLY("m16n8k16.row.col.f32.f16.f16.f32", "+f", "r", (sums + 4 * i), a, eight);
-        else OKL_MULTIPLY("m16n8k16.row.col.f32.bf16.bf16.f32", "+f", "r", (sums + 4 * i), a, eight);
-    }
-}
-
 // The team makes 0 of a panel's values that are not finite, for okl_add_nonfinite, and says if there were any.
-OKL_FN bool okl_clean_values(u8 *panel) {
+OKL_FN bool okl_clean_values(u8 *panel, const okl_tile *tile) {
     const u32 least = OKL_UNIT == OKL_F16 ? 0x04000400 : 0x00800080, signs = 0x80008000; // the exponent's least bit
     u32 any = 0;
     OKL_UNROLL for (u32 i = 0; i < OKL_KEYS * OKL_PITCH(2); i += 16 * 32 * OKL_MEMBERS) {
@@ -517,10 +527,10 @@ OKL_FN bool okl_clean_values(u8 *panel) {
         OKL_UNROLL for (int j = 0; j < 4; j++) w[j] &= ~((bad[j] >> 15 & 0x10001) * 0xffff);
         *(uint4 *)at = okl_quad(w), any = 1;
     }
-    if (OKL_MEMBERS > 1) return okl_team_any(any);
-    okl_sync_warp();
-    return okl_any_lane(any);
+    return okl_team_any(tile, any);
 }
+
+// How mma.j2 joins the parts that teams have of each row, always in the same order.
 
 // What some of a row's keys give for two neighbouring columns.
 typedef struct __attribute__((aligned(16))) {
@@ -528,7 +538,7 @@ typedef struct __attribute__((aligned(16))) {
 } okl_share;
 
 OKL_FN okl_share okl_join_shares(const okl_share *shares, int count, f32 to_log2) {
-    okl_share all = {{0, 0}, shares[0].top, 0};
+    okl_share all = { {0, 0}, shares[0].top, 0 };
     OKL_UNROLL for (int i = 1; i < count; i++) all.top = f32_max(all.top, shares[i].top);
     OKL_UNROLL for (int i = 0; i < count; i++) {
         const f32 weight = okl_power_of_2((shares[i].top - all.top) * to_log2);
@@ -592,6 +602,15 @@ OKL_FN void okl_join_teams(u8 *shared, u8 *scratch, okl_lanes *e, OKL_ARGS okl_m
 #endif
 }
 
+// Adds the product of two fragments to 16 by 16 sums.
+OKL_FN void okl_multiply(f32 *sums, const u32 *a, const u32 *b) {
+    OKL_UNROLL for (int i = 0; i < 2; i++) {
+        const u32 eight[3] = {b[2 * i], 0, b[2 * i + 1]};
+        if (OKL_UNIT == OKL_F16) OKL_MULTIPLY("m16n8k16.row.col.f32.f16.f16.f32", "+f", "r", (sums + 4 * i), a, eight);
+        else OKL_MULTIPLY("m16n8k16.row.col.f32.bf16.bf16.f32", "+f", "r", (sums + 4 * i), a, eight);
+    }
+}
+
 extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel(
 @tensors    u8 *m$n,
     u8 *scratch,
@@ -634,15 +653,17 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     if (OKL_IS_PLAIN(1)) okl_find_keys(&feeds[1], &e, n, &tile, tile.top, tile.rows);
     feeds[2].step = a->steps[2], feeds[2].length = a->lengths[2], feeds[2].shift = 0;
     if (OKL_IS_PLAIN(2)) okl_find_values(&feeds[2], &e, n, &tile, tile.top, tile.rows);
-    if (OKL_HAS_EARLY_START && OKL_HINTS) okl_hint(&e, n, &tile, ahead);
+    OKL_UNROLL for (int i = 0; i < OKL_HAS_EARLY_START * OKL_HINTS; i++) okl_hint(&e, n, &tile, ahead + i * stride);
     okl_wait_for_earlier_kernels();
 
     if (OKL_BYTES_OF(0)) okl_request_queries(shared, feeds, &e, n, &tile, tile.top, tile.rows);
     okl_end_requests();
     okl_find_ranges(&tile, &e, n, ranges);
     const i64 start = tile.some.first + ahead;
-    OKL_ROLLED for (u32 i = 0; i < OKL_BUFFERS; i++)
+    OKL_ROLLED for (u32 i = 0; i < OKL_BUFFERS; i++) {
+        okl_look_up(feeds, &e, n, &tile, start + i * stride);
         OKL_UNROLL for (int side = 1; side < 3; side++) okl_request(ring + i * OKL_BUFFER, feeds, side, &e, n, &tile, start + i * stride);
+    }
     if (!OKL_BYTES_OF(0)) okl_request_queries(shared, feeds, &e, n, &tile, tile.top, tile.rows);
 
     i64 at[OKL_TALL / 16][2][OKL_AT_COUNT];
@@ -661,14 +682,17 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
 #endif
     if (OKL_HOLDS_QUERIES) OKL_BLOCKS OKL_UNROLL for (int z = 0; z < OKL_DEPTH; z += 16) okl_take_fragment(held[block][z / 16], queries, 0, 16 * block, z);
 
-    // Once a panel has arrived for the whole team, all have done with the one before, which is asked for anew.
+    // A warp that is alone asks for a panel anew as soon as it has done with it. A team waits until the
+    // next has arrived, and so has half as many barriers.
+    const bool is_alone = OKL_MEMBERS == 1;
     bool has_cleaned = false;
     u32 place = 0, last = 0;
     OKL_ROLLED for (i64 key = start; key < tile.some.end; key += stride) {
         u8 *const keys = ring + place * OKL_BUFFER, *const values = keys + OKL_KEYS * OKL_PITCH(1);
-        OKL_AWAIT_REQUESTS(2 * OKL_BUFFERS - 2);
-        okl_sync_team();
-        if (key != start) okl_request(ring + last * OKL_BUFFER, feeds, 2, &e, n, &tile, key + (OKL_BUFFERS - 1) * stride);
+        const i64 next = key + OKL_BUFFERS * stride;
+        if (is_alone) okl_look_up(feeds, &e, n, &tile, next);
+        okl_await_panel(&tile);
+        if (!is_alone && key != start) okl_request(ring + last * OKL_BUFFER, feeds, 2, &e, n, &tile, next - stride);
         f32 scores[OKL_TALL / 16][OKL_KEYS / 2];
         u32 fragment[4], weights[OKL_TALL / 16][OKL_KEYS / 4];
         OKL_BLOCKS OKL_UNROLL for (int i = 0; i < OKL_KEYS / 2; i++) scores[block][i] = 0;
@@ -679,9 +703,10 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
                 OKL_BLOCKS okl_multiply(scores[block] + j / 2, held[block][z / 16], fragment);
             }
         }
-        OKL_AWAIT_REQUESTS(2 * OKL_BUFFERS - 2);
-        okl_sync_team();
-        okl_request(keys, feeds, 1, &e, n, &tile, key + OKL_BUFFERS * stride);
+        if (is_alone) okl_sync_warp();
+        else okl_look_up(feeds, &e, n, &tile, next), okl_await_panel(&tile);
+        okl_request(keys, feeds, 1, &e, n, &tile, next);
+        if (is_alone) okl_await_panel(&tile);
 
         OKL_BLOCKS OKL_HALVES okl_score_fragments(scores[block], OKL_KEYS, half, &e, at[block][half], key);
         if (OKL_RARELY(key < tile.all.first || i64_min(key + OKL_KEYS, tile.some.end) > tile.all.end)) {
@@ -689,7 +714,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
                 const okl_range own = ranges[top + 16 * block + 8 * half + lane / 4];
                 okl_mask_fragments(scores[block], OKL_KEYS, half, key, own.first, own.end);
             }
-            has_cleaned |= okl_clean_values(values);
+            has_cleaned |= okl_clean_values(values, &tile);
         } else if (key + OKL_KEYS > tile.some.end) {
             const i32 count = (i32)(tile.some.end - key) - 2 * OKL_QUAD_LANE;
             OKL_BLOCKS OKL_HALVES OKL_UNROLL for (int i = 0; i < OKL_KEYS / 4; i++) if (OKL_AHEAD(i) >= count) scores[block][OKL_HELD_AT(half, i)] = -f32_inf();
@@ -704,10 +729,11 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
             okl_take_fragment(fragment, values, 2, j, x);
             OKL_BLOCKS okl_multiply(sums[block] + x / 2, weights[block] + j / 4, fragment);
         }
+        if (is_alone) okl_sync_warp(), okl_request(keys, feeds, 2, &e, n, &tile, next);
         last = place, place = place == OKL_BUFFERS - 1 ? 0 : place + 1;
     }
 
-    if (OKL_JOINS) okl_sync_team();
+    if (OKL_JOINS) okl_sync_team(&tile);
     OKL_BLOCKS OKL_HALVES {
         const u32 row = top + 16 * block + 8 * half + lane / 4;
         const f32 total = okl_join_total(softmax[block].total[half]);

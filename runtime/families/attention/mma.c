@@ -4,19 +4,24 @@
 
 enum {
     MOST_COLUMNS = 256,
-    BLOCK = 16,            /* the rows and the keys of a fragment */
-    FEW_ROWS = 64,         /* the most that a tile has where teams share its keys out */
-    WARPS = 8,             /* that keep a multiprocessor busy */
-    RESERVED = 1024,       /* of its local memory, for each group */
-    LEAST_SPLIT = 256,     /* keys */
-    JOIN_BYTES = 96 << 10, /* what a multiprocessor reads in the time of a second launch */
+    BLOCK = 16,             /* the rows and the keys of a fragment */
+    FEW_ROWS = 64,          /* the most that a tile has where teams share its keys out */
+    WARPS = 4,              /* of a group, two of which keep a multiprocessor busy */
+    RESERVED = 1024,        /* of its local memory, for each group */
+    RING_BYTES = 16 << 10,  /* of a warp */
+    JOIN_BYTES = 128 << 10, /* what a multiprocessor reads in the time of a second launch */
+    PART_BYTES = 4 << 10,   /* and in the time that that takes over each split */
+    LEAST_SHARE = 256,      /* of keys, for each team of a group where the device is full anyway */
+    FEW_SPLITS = 4,         /* up to here, a multiprocessor's second group is worth filling */
+    MOST_HINTS = 2,         /* steps */
+    HINTED_BYTES = 9 << 20, /* which the device's shared cache can keep */
     LONG_KEYS = 1 << 24,
 };
 
 typedef struct {
     int rows, tall, keys, teams, buffers, resident;
     int cluster, splits; /* groups of a tile. The first is 1, or equals the second. */
-    bool hints;
+    int hints;
 } tiling;
 
 static bool suits(const okl_target *target, const okl_attending *p) {
@@ -53,31 +58,75 @@ static int64_t count_tiles(const okl_attending *p, int rows) {
 
 static tiling for_many_rows(const okl_target *target, const okl_attending *p) {
     const int tall = p->n.width > 128 ? BLOCK : 2 * BLOCK;
-    tiling t = {4 * tall, tall, p->n.width > 64 || !okl__only_scales(p) ? 64 : 128, 1, 1, 2, 1,
-                1,        false};
+    const int keys = p->n.width > 64 || !okl__only_scales(p) ? 64 : 128;
+    tiling t = {WARPS * tall, tall, keys, 1, 1, 2, 1, 1, 0};
     while (!fits(target, p, &t) && t.keys > 32) t.keys /= 2;
     if (!fits(target, p, &t)) t.resident = 1;
     return t;
 }
 
-static tiling for_few_rows(const okl_target *target, const okl_attending *p) {
+static int64_t count_slots(const okl_target *target, const tiling *t) {
+    return (int64_t)target->units * t->resident;
+}
+
+/* A short second wave of groups would leave most of the device idle. Large clusters leave part of
+ * it over. */
+static bool spills(const okl_target *target, const okl_attending *p, const tiling *t) {
+    const int64_t slots = count_slots(target, t) * (t->cluster > 2 ? 7 : 8) / 8;
+    const int64_t groups = count_tiles(p, t->rows) * t->splits;
+    return groups > slots && groups < 2 * slots;
+}
+
+/* For tiles that fill the device as they are. */
+static tiling thin_out(const okl_target *target, const okl_attending *p, tiling t, int64_t keys) {
+    t.cluster = t.splits = 1;
+    const int64_t most = okl__min(t.teams / (1 + spills(target, p, &t)), keys / LEAST_SHARE);
+    while (t.teams > okl__max(most, 1)) t.teams /= 2;
+    return t;
+}
+
+/* Shares each tile's keys out among groups, but only for one wave, since more would cost a cache
+ * that is nearly empty. For its sake too, a second launch must gain twice its cost over a cluster.
+ */
+static tiling split(const okl_target *target, const okl_attending *p, tiling t, int64_t keys) {
+    const int64_t tiles = count_tiles(p, t.rows), room = count_slots(target, &t) / tiles;
+    const int64_t step = (int64_t)t.teams * t.keys, steps = okl__ceil_div(keys, step);
+    const int64_t bytes = keys * key_bytes(p), most_cluster = okl__min(t.cluster, room);
+    t.cluster = t.splits = 1;
+    tiling apart = t;
+    while (t.cluster <= most_cluster / 2 && t.cluster < steps) t.splits = t.cluster *= 2;
+    if (t.cluster > 1 && spills(target, p, &t)) t.splits = t.cluster /= 2;
+
+    const int64_t wanted = okl__max(target->units / tiles, okl__min(room, FEW_SPLITS));
+    const int64_t most = okl__min(okl__min(wanted, steps), okl__most_splits(p));
+    while (apart.splits < most && apart.splits < bytes / PART_BYTES / apart.splits) apart.splits++;
+    const int64_t saved = bytes / t.splits - bytes / apart.splits;
+    if (saved > (t.cluster > 1 ? 2 * JOIN_BYTES : JOIN_BYTES)) t = apart;
+
+    const int64_t own_steps = okl__ceil_div(steps, t.splits);
+    const int64_t kept = HINTED_BYTES / (tiles * t.splits * step * key_bytes(p));
+    t.hints = (int)okl__min(okl__min(own_steps, kept), MOST_HINTS);
+    if (own_steps == 1) t.buffers = 1;
+    return t;
+}
+
+/* A tiling that fits however it is split, with its `cluster` as the largest that it may have. */
+static tiling shape_teams(const okl_target *target, const okl_attending *p, int cluster) {
     const int rows = p->rows <= BLOCK ? BLOCK : p->rows <= 2 * BLOCK ? 2 * BLOCK : FEW_ROWS;
-    tiling t = {rows, BLOCK, rows, WARPS * BLOCK / rows, 2, 1, 1, 1, false};
-    const int64_t keys = okl__min(okl__max(p->n.most_keys, 1), LONG_KEYS);
-    const int64_t room = okl__max(target->units / count_tiles(p, rows), 1);
-    const int64_t steps = okl__ceil_div(keys, (int64_t)t.teams * t.keys);
-    while (2 * t.cluster <= okl__min(room, target->max_cluster) && t.cluster < steps)
-        t.cluster *= 2;
-    t.splits = (int)okl__max(okl__min(okl__min(room, okl__most_splits(p)), keys / LEAST_SPLIT), 1);
-    const int64_t bytes = keys * key_bytes(p);
-    if (bytes / t.cluster - bytes / t.splits > JOIN_BYTES)
-        t.cluster = 1;
-    else
-        t.splits = t.cluster;
-    t.hints = room > 1;
-    if (steps <= t.splits || !fits(target, p, &t)) t.buffers = 1;
+    tiling t = {rows, BLOCK, rows, WARPS * BLOCK / rows, 2, 2, cluster, 2, 0};
+    if (rows == BLOCK && key_bytes(p) * 2 * BLOCK <= RING_BYTES) t.keys *= 2;
+    if (key_bytes(p) * t.buffers * t.keys > RING_BYTES * rows / BLOCK) t.buffers = 1;
+    if (!fits(target, p, &t)) t.resident = 1, t.teams *= 2;
     while (!fits(target, p, &t) && t.teams > 1) t.teams /= 2;
     return t;
+}
+
+static tiling for_few_rows(const okl_target *target, const okl_attending *p) {
+    tiling t = shape_teams(target, p, target->max_cluster);
+    if (!fits(target, p, &t)) t = shape_teams(target, p, 1);
+    const int64_t keys = okl__min(okl__max(p->n.most_keys, 1), LONG_KEYS);
+    const bool is_full = count_tiles(p, t.rows) > count_slots(target, &t);
+    return is_full ? thin_out(target, p, t, keys) : split(target, p, t, keys);
 }
 
 /* A bit for each; see OKL_IS_PLAIN. */
