@@ -240,7 +240,8 @@ SWEEP(each_tiling, is_thorough() ? 2 * COUNT(tilings) : 1) {
     if (!ctx->target.matrix_units) SKIP("no matrix units");
     if (!EXPECT_OK(okl_open(&on, device))) return;
     on->target.tensor_maps = false;
-    if (item % 2) on->target.max_cluster = 0, on->target.shared_bytes = 99 << 10;
+    if (item % 2) on->target.max_cluster = 0;
+    if (item % 2 && on->target.shared_bytes > 99 << 10) on->target.shared_bytes = 99 << 10;
     check_attention(on, tilings[item / 2]);
     okl_close(on);
 }

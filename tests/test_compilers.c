@@ -55,6 +55,14 @@ static void make_sorts(okl_context *dry) {
 }
 
 /* What the workloads lack: the fp8 conversions, and the kernels that only large calls get. */
+/* Its groups share the keys out, in a cluster where there are any. */
+static void make_one_query(okl_context *dry) {
+    const okl_tensor q = unfilled(dry, OKL_F16, OKL_SHAPE(1, 4, 1, 64));
+    const okl_tensor k = unfilled(dry, OKL_F16, OKL_SHAPE(1, 1, 1024, 64));
+    okl_tensor out = OKL_EMPTY;
+    ASSERT_OK(okl_attention(dry, &out, q, k, k, 1, false));
+}
+
 static void make_large_calls(okl_context *dry) {
     static const blank_call calls[] = {
         {"add", OKL_F8E4M3, {1, .shape = {4096}}},
@@ -74,6 +82,7 @@ static void make_large_calls(okl_context *dry) {
     };
     for (int i = 0; i < COUNT(calls); i++) ASSERT_OK(make_blank_call(dry, &calls[i]));
     make_products(dry);
+    if (dry->target.matrix_units) make_one_query(dry);
     if (dry->target.tensor_maps) make_waves(dry);
 }
 

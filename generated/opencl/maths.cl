@@ -17,6 +17,7 @@
 #define OKL_HAS_EARLY_START (OKL_PTX >= 90)
 #define OKL_HAS_WIDE_F64_MMA (OKL_PTX >= 90)
 #define OKL_HAS_FP8 (OKL_PTX >= 90)
+#define OKL_HAS_ASYNC_STORES (OKL_PTX >= 90 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ > 1200) // within a cluster
 #ifdef __AMDGCN__ // its compiler would unroll a function's loop in part before it knows the count
 #define OKL_UNROLL _Pragma("clang loop unroll(full)")
 #else

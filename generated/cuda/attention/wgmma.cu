@@ -68,12 +68,12 @@ OKL_FN u64 okl_describe_boxes(u32 first, u32 box_bytes, u32 skipped) {
 }
 
 // The softmax and the results of 16 rows, as a warp's matrix units leave them. A thread has two of the
-// rows: lane / 4 + 8 * half. Of each 8 keys or columns it has the pair at 2 * (lane % 4), and
+// rows: lane / 4 + 8 * which. Of each 8 keys or columns it has the pair at 2 * (lane % 4), and
 // OKL_HELD_AT says where its i-th of a row is. All counts must be constants.
-#define OKL_HELD_AT(half, i) ((i) / 2 * 4 + 2 * (half) + (i) % 2)
+#define OKL_HELD_AT(which, i) ((i) / 2 * 4 + 2 * (which) + (i) % 2)
 #define OKL_AHEAD(i) ((i) / 2 * 8 + (i) % 2) // of the thread's first
 #define OKL_QUAD_LANE ((u32)threadIdx.x % 4)
-#define OKL_HALVES OKL_UNROLL for (int half = 0; half < 2; half++)
+#define OKL_HALVES OKL_UNROLL for (int which = 0; which < 2; which++)
 
 OKL_FN u32 okl_swap_lanes(u32 word, int by) {
     asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(word) : "r"(by));
@@ -107,7 +107,7 @@ OKL_FN f32 okl_power_of_2(f32 x) {
 }
 
 // A top that is never -inf can always be subtracted.
-OKL_FN void okl_start_softmax(okl_softmax *m) { OKL_HALVES m->top[half] = -0x1.fffffep127f, m->total[half] = 0; }
+OKL_FN void okl_start_softmax(okl_softmax *m) { OKL_HALVES m->top[which] = -0x1.fffffep127f, m->total[which] = 0; }
 
 // A row past the end stands in for the last.
 OKL_FN void okl_open_row(i64 *at, okl_lanes *e, OKL_ARGS okl_counts *n, u32 bundle, u32 row) {
@@ -119,39 +119,39 @@ OKL_FN void okl_open_row(i64 *at, okl_lanes *e, OKL_ARGS okl_counts *n, u32 bund
 OKL_FN u32 okl_keys_before(i64 bound, i64 key, u32 keys) { return bound <= key ? 0 : (u32)u64_min((u64)bound - (u64)key, keys); }
 
 // From products to scores, for the keys from `key` on.
-OKL_FN void okl_score_fragments(f32 *s, int keys, int half, okl_lanes *e, i64 *at, i64 key) {
+OKL_FN void okl_score_fragments(f32 *s, int keys, int which, okl_lanes *e, i64 *at, i64 key) {
     if (OKL_SCALES) return;
     at[OKL_AT_KEY] = i64_add(key, 2 * OKL_QUAD_LANE);
-    OKL_UNROLL for (int i = 0; i < keys / 4; i++) s[OKL_HELD_AT(half, i)] = okl_score(e, at, OKL_AHEAD(i), s[OKL_HELD_AT(half, i)]);
+    OKL_UNROLL for (int i = 0; i < keys / 4; i++) s[OKL_HELD_AT(which, i)] = okl_score(e, at, OKL_AHEAD(i), s[OKL_HELD_AT(which, i)]);
 }
 
 // A bit for each of this thread's keys among the first `count`.
 OKL_FN u64 okl_own_keys(u32 count) { return ((u64)1 << (count / 8 * 2 + i32_min(i32_max((i32)(count % 8 - 2 * OKL_QUAD_LANE), 0), 2))) - 1; }
 
 // Leaves a row only its scores from `first` to `end`. There are fewer than 256 keys.
-OKL_FN void okl_mask_fragments(f32 *s, int keys, int half, i64 key, i64 first, i64 end) {
+OKL_FN void okl_mask_fragments(f32 *s, int keys, int which, i64 key, i64 first, i64 end) {
     const u64 kept = okl_own_keys(okl_keys_before(end, key, keys)) & ~okl_own_keys(okl_keys_before(first, key, keys));
     OKL_UNROLL for (int i = 0; i < keys / 4; i++)
-        if (!((u32)(kept >> i / 32 * 32) & 1u << i % 32)) s[OKL_HELD_AT(half, i)] = -f32_inf();
+        if (!((u32)(kept >> i / 32 * 32) & 1u << i % 32)) s[OKL_HELD_AT(which, i)] = -f32_inf();
 }
 
 // The first half of okl_weigh. `less` is for the second.
 OKL_FN void okl_raise_tops(f32 *s, int keys, okl_softmax *m, f32 *factors, f32 *less, f32 to_log2) {
     OKL_HALVES {
         f32 tops[4];
-        OKL_UNROLL for (int i = 0; i < keys / 4; i++) tops[i % 4] = i < 4 ? s[OKL_HELD_AT(half, i)] : f32_max(tops[i % 4], s[OKL_HELD_AT(half, i)]);
-        f32 top = f32_max(f32_max(f32_max(m->top[half], tops[0]), tops[1]), f32_max(tops[2], tops[3]));
+        OKL_UNROLL for (int i = 0; i < keys / 4; i++) tops[i % 4] = i < 4 ? s[OKL_HELD_AT(which, i)] : f32_max(tops[i % 4], s[OKL_HELD_AT(which, i)]);
+        f32 top = f32_max(f32_max(f32_max(m->top[which], tops[0]), tops[1]), f32_max(tops[2], tops[3]));
         OKL_UNROLL for (int by = 1; by < 4; by *= 2) top = f32_max(top, f32_from_bits(okl_swap_lanes(f32_bits(top), by)));
-        factors[half] = okl_power_of_2((m->top[half] - top) * to_log2);
-        m->top[half] = top, less[half] = top * to_log2;
+        factors[which] = okl_power_of_2((m->top[which] - top) * to_log2);
+        m->top[which] = top, less[which] = top * to_log2;
     }
     // One fma both subtracts and scales, unless the top is so large that the rounding of `less` would show.
     if (okl_any_lane(f32_abs(less[0]) > 512 || f32_abs(less[1]) > 512)) OKL_HALVES {
-        const bool is_large = f32_abs(less[half]) > 512;
-        OKL_UNROLL for (int i = 0; i < keys / 4; i++) s[OKL_HELD_AT(half, i)] -= is_large ? m->top[half] : 0;
-        if (is_large) less[half] = 0;
+        const bool is_large = f32_abs(less[which]) > 512;
+        OKL_UNROLL for (int i = 0; i < keys / 4; i++) s[OKL_HELD_AT(which, i)] -= is_large ? m->top[which] : 0;
+        if (is_large) less[which] = 0;
     }
-    OKL_HALVES m->total[half] *= factors[half];
+    OKL_HALVES m->total[which] *= factors[which];
 }
 
 OKL_FN void okl_exponentiate(f32 *s, int keys, okl_softmax *m, const f32 *less, f32 to_log2) {
@@ -180,7 +180,7 @@ OKL_FN f32 okl_join_total(f32 total) {
 // A weight of 0 does not hide a value that is not finite, so where only some rows have a key, a kernel
 // makes such values 0. This gives a row those of its own range back. None was among the `spared` keys.
 // The width is at most 256.
-OKL_FN void okl_add_nonfinite(f32 *sums, int width, int half, okl_lanes *e, OKL_ARGS okl_counts *n, i64 *at, i64 spared, i64 spared_end) {
+OKL_FN void okl_add_nonfinite(f32 *sums, int width, int which, okl_lanes *e, OKL_ARGS okl_counts *n, i64 *at, i64 spared, i64 spared_end) {
     u64 ups = 0, downs = 0; // a bit for each column that has inf, or -inf; NaN counts as both
     OKL_ROLLED for (u32 first = 0; first < width / 4; first += 8) {
         OKL_ROLLED for (i64 key = at[OKL_AT_FIRST]; (u8)((ups & downs) >> first) != 255; key++) {
@@ -196,8 +196,8 @@ OKL_FN void okl_add_nonfinite(f32 *sums, int width, int half, okl_lanes *e, OKL_
         }
     }
     OKL_UNROLL for (int i = 0; i < width / 4; i++) {
-        if (ups >> i & 1) sums[OKL_HELD_AT(half, i)] += f32_inf();
-        if (downs >> i & 1) sums[OKL_HELD_AT(half, i)] -= f32_inf();
+        if (ups >> i & 1) sums[OKL_HELD_AT(which, i)] += f32_inf();
+        if (downs >> i & 1) sums[OKL_HELD_AT(which, i)] -= f32_inf();
     }
 }
 
@@ -212,7 +212,7 @@ OKL_FN void okl_transpose_quad(u32 *w) {
 }
 
 // Writes a row's results and its summary, if it `is_there`. The whole warp calls this, with joined totals.
-OKL_FN void okl_put_fragments(const f32 *sums, int width, int half, okl_lanes *e, OKL_ARGS okl_counts *n, i64 *at, f32 top, f32 total, bool is_there) {
+OKL_FN void okl_put_fragments(const f32 *sums, int width, int which, okl_lanes *e, OKL_ARGS okl_counts *n, i64 *at, f32 top, f32 total, bool is_there) {
     const f32 share = f32_rough_recip(total), log_sum = at[OKL_AT_FIRST] < at[OKL_AT_END] ? okl_log_sum(top * okl_score_unit(e), total) : -f32_inf();
     const bool transposes = OKL_SIZE_OF_3 == 2 && OKL_BYTES_OF(3) == 16 && width % 32 == 0;
     const u32 columns = is_there ? n->width : 0;
@@ -225,7 +225,7 @@ OKL_FN void okl_put_fragments(const f32 *sums, int width, int half, okl_lanes *e
         f32 pair[2];
         u32 w[4];
         OKL_UNROLL for (int i = 0; i < 2; i++) {
-            const f32 mean = sums[OKL_HELD_AT(half, 2 * block + i)] * share;
+            const f32 mean = sums[OKL_HELD_AT(which, 2 * block + i)] * share;
             at[OKL_AT_COLUMN] = u32_min(column + i, n->width - 1);
             if (OKL_BYTES_OF(3) >= 2 * OKL_SIZE_OF_3) pair[i] = okl_element_3(e, at, mean, log_sum);
             else if (column + i < columns) okl_put_result(e, n, at, mean, log_sum);
@@ -248,7 +248,7 @@ OKL_FN void okl_put_fragments(const f32 *sums, int width, int half, okl_lanes *e
 #define OKL_BUFFER(side) (OKL_BOXES(side) * OKL_BOX(side))
 #define OKL_SENDS_QUERIES (OKL_BYTES_OF(0) == 16)
 #define OKL_LANE (threadIdx.x % 32)
-#define OKL_OWN_ROW(warp, half) (16 * (warp) + OKL_LANE / 4 + 8 * (half))
+#define OKL_OWN_ROW(warp, which) (16 * (warp) + OKL_LANE / 4 + 8 * (which))
 #define OKL_TILE_START(key) ((key) & ~(i64)!!OKL_STRIP) // a strip is read in aligned pairs
 #define OKL_HIGHEST_KEY 0x7fffffffffffffff
 
@@ -505,23 +505,23 @@ typedef struct {
 } okl_strip;
 
 // The key is even, and so is the length of a line.
-OKL_FN void okl_fetch_strip(okl_strip *strip, int half, okl_lanes *e, const i64 *at, i64 key) {
+OKL_FN void okl_fetch_strip(okl_strip *strip, int which, okl_lanes *e, const i64 *at, i64 key) {
     const i32 left = at[OKL_AT_STRIP] == OKL_NOWHERE ? 0 : (i32)(okl_keys_before(at[OKL_AT_END], key, OKL_KEYS) - 2 * OKL_QUAD_LANE);
     const okl_memory from = OKL_STRIP_ORIGIN(e) + ((u64)at[OKL_AT_STRIP] + (u64)key + 2 * OKL_QUAD_LANE) * OKL_STRIP;
     OKL_UNROLL for (int i = 0; i < OKL_KEYS / 8; i++) {
-        u32 *const w = strip->pairs[half][i];
+        u32 *const w = strip->pairs[which][i];
         OKL_UNROLL for (int j = 0; j < OKL_PAIR_WORDS; j++) w[j] = 0;
         if (8 * i < left) okl_load(w, from + 8 * i * OKL_STRIP, 2 * OKL_STRIP);
     }
 }
 
 // As okl_score_fragments.
-OKL_FN void okl_score_with_strip(f32 *s, const okl_strip *strip, int half, okl_lanes *e, i64 *at, i64 key) {
+OKL_FN void okl_score_with_strip(f32 *s, const okl_strip *strip, int which, okl_lanes *e, i64 *at, i64 key) {
     at[OKL_AT_KEY] = i64_add(key, 2 * OKL_QUAD_LANE);
     OKL_UNROLL for (int i = 0; i < OKL_KEYS / 4; i++) {
         okl_given pair[2];
-        okl_unpack_strip(pair, strip->pairs[half][i / 2], 2);
-        s[OKL_HELD_AT(half, i)] = okl_score_given(e, at, OKL_AHEAD(i), s[OKL_HELD_AT(half, i)], pair[i % 2]);
+        okl_unpack_strip(pair, strip->pairs[which][i / 2], 2);
+        s[OKL_HELD_AT(which, i)] = okl_score_given(e, at, OKL_AHEAD(i), s[OKL_HELD_AT(which, i)], pair[i % 2]);
     }
 }
 #endif
@@ -581,11 +581,11 @@ OKL_FN void okl_pin(f32 *s, int count) { OKL_UNROLL for (int i = 0; i < count; i
 
 OKL_FN void okl_finish(f32 *sums, const okl_softmax *m, okl_lanes *e, const okl_counts *n, const okl_task *task, u32 warp) {
     OKL_HALVES {
-        const u32 row = task->row + OKL_OWN_ROW(warp, half);
+        const u32 row = task->row + OKL_OWN_ROW(warp, which);
         i64 at[OKL_AT_COUNT];
         okl_open_row(at, e, n, task->bundle, row);
-        if (task->is_spoilt) okl_add_nonfinite(sums, OKL_WIDTH, half, e, n, at, task->all.first, task->all.end);
-        okl_put_fragments(sums, OKL_WIDTH, half, e, n, at, m->top[half], okl_join_total(m->total[half]), row < n->rows);
+        if (task->is_spoilt) okl_add_nonfinite(sums, OKL_WIDTH, which, e, n, at, task->all.first, task->all.end);
+        okl_put_fragments(sums, OKL_WIDTH, which, e, n, at, m->top[which], okl_join_total(m->total[which]), row < n->rows);
     }
 }
 
@@ -614,7 +614,7 @@ OKL_FN bool okl_start_task(i64 (*at)[OKL_AT_COUNT], okl_board *b, okl_lanes *e, 
     const okl_task *const task = b->tasks + done % 4;
     okl_await_full(b, OKL_TASK_RING, done);
     if (okl_any_lane(task->is_over)) return false;
-    if (!OKL_SCALES) OKL_HALVES okl_open_row(at[half], e, n, task->bundle, task->row + OKL_OWN_ROW(warp, half));
+    if (!OKL_SCALES) OKL_HALVES okl_open_row(at[which], e, n, task->bundle, task->row + OKL_OWN_ROW(warp, which));
     if (OKL_SENDS_QUERIES) okl_await_full(b, OKL_QUERY_RING, done);
     else okl_make_queries(okl_buffer(b, 0, done), e, n, task, warp);
     okl_fence_boxes();
@@ -645,7 +645,7 @@ OKL_FN void okl_attend(okl_board *b, okl_lanes *e, const okl_counts *n, u32 warp
         const i64 key = __shfl_sync(~0u, tile.key, 0);
 #if OKL_STRIP
         okl_strip strip;
-        OKL_HALVES okl_fetch_strip(&strip, half, e, at[half], key);
+        OKL_HALVES okl_fetch_strip(&strip, which, e, at[which], key);
 #endif
         const okl_softmax before = m;
         if (starts) okl_start_softmax(&m);
@@ -654,13 +654,13 @@ OKL_FN void okl_attend(okl_board *b, okl_lanes *e, const okl_counts *n, u32 warp
         okl_pin(s, OKL_KEYS / 2);
         if (OKL_SENDS_QUERIES && is_last) okl_release(b, OKL_QUERY_RING, done);
 #if OKL_STRIP
-        OKL_HALVES okl_score_with_strip(s, &strip, half, e, at[half], key);
+        OKL_HALVES okl_score_with_strip(s, &strip, which, e, at[which], key);
 #else
-        OKL_HALVES okl_score_fragments(s, OKL_KEYS, half, e, at[half], key);
+        OKL_HALVES okl_score_fragments(s, OKL_KEYS, which, e, at[which], key);
 #endif
         if (is_edge) OKL_HALVES {
-            const okl_range own = b->tasks[done % 4].rows[OKL_OWN_ROW(warp, half)];
-            okl_mask_fragments(s, OKL_KEYS, half, key, own.first, own.end);
+            const okl_range own = b->tasks[done % 4].rows[OKL_OWN_ROW(warp, which)];
+            okl_mask_fragments(s, OKL_KEYS, which, key, own.first, own.end);
         }
         okl_raise_tops(s, OKL_KEYS, &m, factors, less, to_log2);
 

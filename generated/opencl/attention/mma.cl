@@ -41,12 +41,12 @@ OKL_FN void okl_take_quarters(u32 *q, u32 line, bool transposes) {
         : sum(s[0]), sum(s[1]), sum(s[2]), sum(s[3]) : term(a[0]), term(a[1]), term(a[2]), term(a[3]), term(b[0]), term(b[2]))
 
 // The softmax and the results of 16 rows, as a warp's matrix units leave them. A thread has two of the
-// rows: lane / 4 + 8 * half. Of each 8 keys or columns it has the pair at 2 * (lane % 4), and
+// rows: lane / 4 + 8 * which. Of each 8 keys or columns it has the pair at 2 * (lane % 4), and
 // OKL_HELD_AT says where its i-th of a row is. All counts must be constants.
-#define OKL_HELD_AT(half, i) ((i) / 2 * 4 + 2 * (half) + (i) % 2)
+#define OKL_HELD_AT(which, i) ((i) / 2 * 4 + 2 * (which) + (i) % 2)
 #define OKL_AHEAD(i) ((i) / 2 * 8 + (i) % 2) // of the thread's first
 #define OKL_QUAD_LANE ((u32)(u32)get_local_id(0) % 4)
-#define OKL_HALVES OKL_UNROLL for (int half = 0; half < 2; half++)
+#define OKL_HALVES OKL_UNROLL for (int which = 0; which < 2; which++)
 
 OKL_FN u32 okl_swap_lanes(u32 word, int by) {
     asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(word) : "r"(by));
@@ -80,7 +80,7 @@ OKL_FN f32 okl_power_of_2(f32 x) {
 }
 
 // A top that is never -inf can always be subtracted.
-OKL_FN void okl_start_softmax(okl_softmax *m) { OKL_HALVES m->top[half] = -0x1.fffffep127f, m->total[half] = 0; }
+OKL_FN void okl_start_softmax(okl_softmax *m) { OKL_HALVES m->top[which] = -0x1.fffffep127f, m->total[which] = 0; }
 
 // A row past the end stands in for the last.
 OKL_FN void okl_open_row(i64 *at, okl_lanes *e, OKL_ARGS okl_counts *n, u32 bundle, u32 row) {
@@ -92,39 +92,39 @@ OKL_FN void okl_open_row(i64 *at, okl_lanes *e, OKL_ARGS okl_counts *n, u32 bund
 OKL_FN u32 okl_keys_before(i64 bound, i64 key, u32 keys) { return bound <= key ? 0 : (u32)u64_min((u64)bound - (u64)key, keys); }
 
 // From products to scores, for the keys from `key` on.
-OKL_FN void okl_score_fragments(f32 *s, int keys, int half, okl_lanes *e, i64 *at, i64 key) {
+OKL_FN void okl_score_fragments(f32 *s, int keys, int which, okl_lanes *e, i64 *at, i64 key) {
     if (OKL_SCALES) return;
     at[OKL_AT_KEY] = i64_add(key, 2 * OKL_QUAD_LANE);
-    OKL_UNROLL for (int i = 0; i < keys / 4; i++) s[OKL_HELD_AT(half, i)] = okl_score(e, at, OKL_AHEAD(i), s[OKL_HELD_AT(half, i)]);
+    OKL_UNROLL for (int i = 0; i < keys / 4; i++) s[OKL_HELD_AT(which, i)] = okl_score(e, at, OKL_AHEAD(i), s[OKL_HELD_AT(which, i)]);
 }
 
 // A bit for each of this thread's keys among the first `count`.
 OKL_FN u64 okl_own_keys(u32 count) { return ((u64)1 << (count / 8 * 2 + i32_min(i32_max((i32)(count % 8 - 2 * OKL_QUAD_LANE), 0), 2))) - 1; }
 
 // Leaves a row only its scores from `first` to `end`. There are fewer than 256 keys.
-OKL_FN void okl_mask_fragments(f32 *s, int keys, int half, i64 key, i64 first, i64 end) {
+OKL_FN void okl_mask_fragments(f32 *s, int keys, int which, i64 key, i64 first, i64 end) {
     const u64 kept = okl_own_keys(okl_keys_before(end, key, keys)) & ~okl_own_keys(okl_keys_before(first, key, keys));
     OKL_UNROLL for (int i = 0; i < keys / 4; i++)
-        if (!((u32)(kept >> i / 32 * 32) & 1u << i % 32)) s[OKL_HELD_AT(half, i)] = -f32_inf();
+        if (!((u32)(kept >> i / 32 * 32) & 1u << i % 32)) s[OKL_HELD_AT(which, i)] = -f32_inf();
 }
 
 // The first half of okl_weigh. `less` is for the second.
 OKL_FN void okl_raise_tops(f32 *s, int keys, okl_softmax *m, f32 *factors, f32 *less, f32 to_log2) {
     OKL_HALVES {
         f32 tops[4];
-        OKL_UNROLL for (int i = 0; i < keys / 4; i++) tops[i % 4] = i < 4 ? s[OKL_HELD_AT(half, i)] : f32_max(tops[i % 4], s[OKL_HELD_AT(half, i)]);
-        f32 top = f32_max(f32_max(f32_max(m->top[half], tops[0]), tops[1]), f32_max(tops[2], tops[3]));
+        OKL_UNROLL for (int i = 0; i < keys / 4; i++) tops[i % 4] = i < 4 ? s[OKL_HELD_AT(which, i)] : f32_max(tops[i % 4], s[OKL_HELD_AT(which, i)]);
+        f32 top = f32_max(f32_max(f32_max(m->top[which], tops[0]), tops[1]), f32_max(tops[2], tops[3]));
         OKL_UNROLL for (int by = 1; by < 4; by *= 2) top = f32_max(top, f32_from_bits(okl_swap_lanes(f32_bits(top), by)));
-        factors[half] = okl_power_of_2((m->top[half] - top) * to_log2);
-        m->top[half] = top, less[half] = top * to_log2;
+        factors[which] = okl_power_of_2((m->top[which] - top) * to_log2);
+        m->top[which] = top, less[which] = top * to_log2;
     }
     // One fma both subtracts and scales, unless the top is so large that the rounding of `less` would show.
     if (okl_any_lane(f32_abs(less[0]) > 512 || f32_abs(less[1]) > 512)) OKL_HALVES {
-        const bool is_large = f32_abs(less[half]) > 512;
-        OKL_UNROLL for (int i = 0; i < keys / 4; i++) s[OKL_HELD_AT(half, i)] -= is_large ? m->top[half] : 0;
-        if (is_large) less[half] = 0;
+        const bool is_large = f32_abs(less[which]) > 512;
+        OKL_UNROLL for (int i = 0; i < keys / 4; i++) s[OKL_HELD_AT(which, i)] -= is_large ? m->top[which] : 0;
+        if (is_large) less[which] = 0;
     }
-    OKL_HALVES m->total[half] *= factors[half];
+    OKL_HALVES m->total[which] *= factors[which];
 }
 
 OKL_FN void okl_exponentiate(f32 *s, int keys, okl_softmax *m, const f32 *less, f32 to_log2) {
@@ -153,7 +153,7 @@ OKL_FN f32 okl_join_total(f32 total) {
 // A weight of 0 does not hide a value that is not finite, so where only some rows have a key, a kernel
 // makes such values 0. This gives a row those of its own range back. None was among the `spared` keys.
 // The width is at most 256.
-OKL_FN void okl_add_nonfinite(f32 *sums, int width, int half, okl_lanes *e, OKL_ARGS okl_counts *n, i64 *at, i64 spared, i64 spared_end) {
+OKL_FN void okl_add_nonfinite(f32 *sums, int width, int which, okl_lanes *e, OKL_ARGS okl_counts *n, i64 *at, i64 spared, i64 spared_end) {
     u64 ups = 0, downs = 0; // a bit for each column that has inf, or -inf; NaN counts as both
     OKL_ROLLED for (u32 first = 0; first < width / 4; first += 8) {
         OKL_ROLLED for (i64 key = at[OKL_AT_FIRST]; (u8)((ups & downs) >> first) != 255; key++) {
@@ -169,8 +169,8 @@ OKL_FN void okl_add_nonfinite(f32 *sums, int width, int half, okl_lanes *e, OKL_
         }
     }
     OKL_UNROLL for (int i = 0; i < width / 4; i++) {
-        if (ups >> i & 1) sums[OKL_HELD_AT(half, i)] += f32_inf();
-        if (downs >> i & 1) sums[OKL_HELD_AT(half, i)] -= f32_inf();
+        if (ups >> i & 1) sums[OKL_HELD_AT(which, i)] += f32_inf();
+        if (downs >> i & 1) sums[OKL_HELD_AT(which, i)] -= f32_inf();
     }
 }
 
@@ -185,7 +185,7 @@ OKL_FN void okl_transpose_quad(u32 *w) {
 }
 
 // Writes a row's results and its summary, if it `is_there`. The whole warp calls this, with joined totals.
-OKL_FN void okl_put_fragments(const f32 *sums, int width, int half, okl_lanes *e, OKL_ARGS okl_counts *n, i64 *at, f32 top, f32 total, bool is_there) {
+OKL_FN void okl_put_fragments(const f32 *sums, int width, int which, okl_lanes *e, OKL_ARGS okl_counts *n, i64 *at, f32 top, f32 total, bool is_there) {
     const f32 share = f32_rough_recip(total), log_sum = at[OKL_AT_FIRST] < at[OKL_AT_END] ? okl_log_sum(top * okl_score_unit(e), total) : -f32_inf();
     const bool transposes = OKL_SIZE_OF_3 == 2 && OKL_BYTES_OF(3) == 16 && width % 32 == 0;
     const u32 columns = is_there ? n->width : 0;
@@ -198,7 +198,7 @@ OKL_FN void okl_put_fragments(const f32 *sums, int width, int half, okl_lanes *e
         f32 pair[2];
         u32 w[4];
         OKL_UNROLL for (int i = 0; i < 2; i++) {
-            const f32 mean = sums[OKL_HELD_AT(half, 2 * block + i)] * share;
+            const f32 mean = sums[OKL_HELD_AT(which, 2 * block + i)] * share;
             at[OKL_AT_COLUMN] = u32_min(column + i, n->width - 1);
             if (OKL_BYTES_OF(3) >= 2 * OKL_SIZE_OF_3) pair[i] = okl_element_3(e, at, mean, log_sum);
             else if (column + i < columns) okl_put_result(e, n, at, mean, log_sum);
@@ -561,6 +561,19 @@ OKL_FN void okl_put_pair(okl_lanes *e, OKL_ARGS okl_counts *n, i64 *at, okl_shar
         if (!OKL_RAGGED || at[OKL_AT_COLUMN] < n->width) okl_put_result(e, n, at, whole.sums[i] * f32_rough_recip(whole.total), log_sum);
 }
 
+// Puts a share in the inbox of a group of the cluster, whose barrier counts its bytes.
+OKL_FN void okl_post(okl_share share, u32 place, u32 barrier, u32 group) {
+    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(place) : "r"(group));
+    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(barrier) : "r"(group));
+    asm volatile(
+#if OKL_HAS_ASYNC_STORES
+        "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], { %2, %3, %4, %5 }, [%1];"
+#else
+        "st.shared::cluster.v4.f32 [%0], { %2, %3, %4, %5 }; fence.acq_rel.cluster; mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 [%1], 16;"
+#endif
+        :: "r"(place), "r"(barrier), "f"(share.sums[0]), "f"(share.sums[1]), "f"(share.top), "f"(share.total) : "memory");
+}
+
 // Joins the parts of the group's teams. In a cluster, each group then gets all the shares of every
 // OKL_CLUSTER-th pair in its inbox. With OKL_SPLIT, they go to join.j2.
 OKL_FN void okl_join_teams(__local u8 *shared, __global u8 *scratch, okl_lanes *e, OKL_ARGS okl_mma_args *a, const okl_tile *tile) {
@@ -578,10 +591,7 @@ OKL_FN void okl_join_teams(__local u8 *shared, __global u8 *scratch, okl_lanes *
         }
         const okl_share own = okl_join_shares(shares, OKL_TEAM_COUNT, okl_to_log2(e));
 #if OKL_CLUSTER > 1
-        asm volatile("{ .reg .b32 to, full; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 full, %1, %2;"
-            " st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [to], { %3, %4, %5, %6 }, [full]; }"
-            :: "r"(base + OKL_INBOX_AT + 16 * (tile->split * (pairs / OKL_CLUSTER) + pair / OKL_CLUSTER)), "r"(base + OKL_BARRIER_AT), "r"(pair % OKL_CLUSTER),
-               "f"(own.sums[0]), "f"(own.sums[1]), "f"(own.top), "f"(own.total) : "memory");
+        okl_post(own, base + OKL_INBOX_AT + 16 * (tile->split * (pairs / OKL_CLUSTER) + pair / OKL_CLUSTER), base + OKL_BARRIER_AT, pair % OKL_CLUSTER);
 #elif OKL_SPLIT
         __global f32 *const part = okl_part_of(scratch, n, tile->bundle * n->rows + tile->top + row, a->splits.value, tile->split);
         if (column == 0) part[0] = own.top * okl_score_unit(e), part[1] = own.total;
@@ -596,6 +606,9 @@ OKL_FN void okl_join_teams(__local u8 *shared, __global u8 *scratch, okl_lanes *
         okl_share shares[OKL_CLUSTER];
         okl_open_pair(at, e, n, tile, i * OKL_CLUSTER + tile->split);
         okl_await(base + OKL_BARRIER_AT, 0);
+#if !OKL_HAS_ASYNC_STORES
+        asm volatile("fence.acq_rel.cluster;" ::: "memory");
+#endif
         OKL_UNROLL for (int split = 0; split < OKL_CLUSTER; split++) shares[split] = ((const okl_share *)(shared + OKL_INBOX_AT))[split * (pairs / OKL_CLUSTER) + i];
         okl_put_pair(e, n, at, okl_join_shares(shares, OKL_CLUSTER, okl_to_log2(e)));
     }
@@ -672,7 +685,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     f32 sums[OKL_TALL / 16][OKL_WIDTH / 2];
     u32 held[OKL_TALL / 16][OKL_DEPTH / 16][4];
     OKL_BLOCKS {
-        OKL_HALVES okl_open_row(at[block][half], &e, n, tile.bundle, tile.top + top + 16 * block + 8 * half + lane / 4);
+        OKL_HALVES okl_open_row(at[block][which], &e, n, tile.bundle, tile.top + top + 16 * block + 8 * which + lane / 4);
         okl_start_softmax(&softmax[block]);
         OKL_UNROLL for (int i = 0; i < OKL_WIDTH / 2; i++) sums[block][i] = 0;
     }
@@ -709,16 +722,16 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
         okl_request(keys, feeds, 1, &e, n, &tile, next);
         if (is_alone) okl_await_panel(&tile);
 
-        OKL_BLOCKS OKL_HALVES okl_score_fragments(scores[block], OKL_KEYS, half, &e, at[block][half], key);
+        OKL_BLOCKS OKL_HALVES okl_score_fragments(scores[block], OKL_KEYS, which, &e, at[block][which], key);
         if (OKL_RARELY(key < tile.all.first || i64_min(key + OKL_KEYS, tile.some.end) > tile.all.end)) {
             OKL_BLOCKS OKL_HALVES {
-                const okl_range own = ranges[top + 16 * block + 8 * half + lane / 4];
-                okl_mask_fragments(scores[block], OKL_KEYS, half, key, own.first, own.end);
+                const okl_range own = ranges[top + 16 * block + 8 * which + lane / 4];
+                okl_mask_fragments(scores[block], OKL_KEYS, which, key, own.first, own.end);
             }
             has_cleaned |= okl_clean_values(values, &tile);
         } else if (key + OKL_KEYS > tile.some.end) {
             const i32 count = (i32)(tile.some.end - key) - 2 * OKL_QUAD_LANE;
-            OKL_BLOCKS OKL_HALVES OKL_UNROLL for (int i = 0; i < OKL_KEYS / 4; i++) if (OKL_AHEAD(i) >= count) scores[block][OKL_HELD_AT(half, i)] = -f32_inf();
+            OKL_BLOCKS OKL_HALVES OKL_UNROLL for (int i = 0; i < OKL_KEYS / 4; i++) if (OKL_AHEAD(i) >= count) scores[block][OKL_HELD_AT(which, i)] = -f32_inf();
         }
         OKL_BLOCKS {
             f32 factors[2];
@@ -736,16 +749,16 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
 
     if (OKL_JOINS) okl_sync_team(&tile);
     OKL_BLOCKS OKL_HALVES {
-        const u32 row = top + 16 * block + 8 * half + lane / 4;
-        const f32 total = okl_join_total(softmax[block].total[half]);
-        i64 *const own = at[block][half];
+        const u32 row = top + 16 * block + 8 * which + lane / 4;
+        const f32 total = okl_join_total(softmax[block].total[which]);
+        i64 *const own = at[block][which];
         own[OKL_AT_FIRST] = ranges[row].first, own[OKL_AT_END] = ranges[row].end;
-        if (OKL_RARELY(has_cleaned && total > 0 && row < tile.rows)) okl_add_nonfinite(sums[block], OKL_WIDTH, half, &e, n, own, tile.all.first + OKL_KEYS, tile.all.end - OKL_KEYS);
-        if (!OKL_JOINS) okl_put_fragments(sums[block], OKL_WIDTH, half, &e, n, own, softmax[block].top[half], total, row < tile.rows);
+        if (OKL_RARELY(has_cleaned && total > 0 && row < tile.rows)) okl_add_nonfinite(sums[block], OKL_WIDTH, which, &e, n, own, tile.all.first + OKL_KEYS, tile.all.end - OKL_KEYS);
+        if (!OKL_JOINS) okl_put_fragments(sums[block], OKL_WIDTH, which, &e, n, own, softmax[block].top[which], total, row < tile.rows);
         if (!OKL_JOINS || row >= tile.rows) continue;
         __local f32 *const part = (__local f32 *)(ring + row * OKL_PART);
-        OKL_UNROLL for (int i = 0; i < OKL_WIDTH / 4; i++) part[2 * OKL_QUAD_LANE + OKL_AHEAD(i)] = sums[block][OKL_HELD_AT(half, i)];
-        if (OKL_QUAD_LANE == 0) part[OKL_WIDTH] = softmax[block].top[half], part[OKL_WIDTH + 1] = total;
+        OKL_UNROLL for (int i = 0; i < OKL_WIDTH / 4; i++) part[2 * OKL_QUAD_LANE + OKL_AHEAD(i)] = sums[block][OKL_HELD_AT(which, i)];
+        if (OKL_QUAD_LANE == 0) part[OKL_WIDTH] = softmax[block].top[which], part[OKL_WIDTH + 1] = total;
     }
     if (!OKL_JOINS) return;
     barrier(CLK_LOCAL_MEM_FENCE);

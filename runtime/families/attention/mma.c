@@ -62,6 +62,7 @@ static tiling for_many_rows(const okl_target *target, const okl_attending *p) {
     tiling t = {WARPS * tall, tall, keys, 1, 1, 2, 1, 1, 0};
     while (!fits(target, p, &t) && t.keys > 32) t.keys /= 2;
     if (!fits(target, p, &t)) t.resident = 1;
+    if (!fits(target, p, &t)) t.rows = WARPS * BLOCK, t.tall = BLOCK;
     return t;
 }
 
@@ -129,6 +130,13 @@ static tiling for_few_rows(const okl_target *target, const okl_attending *p) {
     return is_full ? thin_out(target, p, t, keys) : split(target, p, t, keys);
 }
 
+static tiling choose_tiling(const okl_target *target, const okl_attending *p) {
+    const tiling many = for_many_rows(target, p);
+    if (p->rows > FEW_ROWS && 2 * count_tiles(p, many.rows) > target->units) return many;
+    const tiling few = for_few_rows(target, p);
+    return shared_bytes(p, &few) <= target->shared_bytes ? few : many;
+}
+
 /* A bit for each; see OKL_IS_PLAIN. */
 static int find_plain_sides(const okl_attending *p, okl_mma_args *args) {
     int plain = 0;
@@ -150,9 +158,7 @@ static int find_plain_sides(const okl_attending *p, okl_mma_args *args) {
 
 okl_status okl__attend_by_mma(okl_context *ctx, okl_target *target, const okl_attending *p) {
     if (!suits(target, p)) return OKL_ERROR_NO_DEVICE;
-    tiling t = for_many_rows(target, p);
-    if (p->rows <= FEW_ROWS || 2 * count_tiles(p, t.rows) <= target->units)
-        t = for_few_rows(target, p);
+    const tiling t = choose_tiling(target, p);
     if (shared_bytes(p, &t) > target->shared_bytes) return OKL_ERROR_NO_DEVICE;
 
     okl_mma_args args = {.splits = t.splits, .tiles = okl__ceil_div(p->rows, t.rows)};
