@@ -117,10 +117,24 @@ static bool is_finite(const okl_tile *t, const float *sums, int x) {
     return true;
 }
 
+/* A quick way through whole grains of one row. Gives how many sums it took. */
+static int add_finite_grains(float *restrict sums, const float *restrict found, int count) {
+    int done = 0;
+    for (; done + OKL_GRAIN <= count; done += OKL_GRAIN, sums += OKL_GRAIN, found += OKL_GRAIN) {
+        int others = 0;
+        for (int n = 0; n < OKL_GRAIN; n++) others |= found[n] * 0 != 0;
+        if (others) break;
+        for (int n = 0; n < OKL_GRAIN; n++) sums[n] += found[n];
+    }
+    return done;
+}
+
 /* Adds the columns from `x` on, up to the first that has a sum that is not finite, and gives that.
  */
 static int add_finite(const stretch *part, const float *found, int x) {
     const int64_t pitch = part->t->sweep->sums_pitch;
+    if (part->t->rows == 1)
+        x += add_finite_grains((float *)part->sums + x, found + x, part->t->columns - x);
     int end = x;
     while (end < part->t->columns && is_finite(part->t, found, end)) end++;
     for (int64_t y = 0; y < part->t->rows; y++)

@@ -18,9 +18,26 @@ enum {
 typedef struct {
     okl_sweep sweep;
     char *rooms;
-    int64_t room, tile_count;
-    _Atomic int64_t next;
+    int64_t room, tile_count, threads;
 } work;
+
+/* Each thread has a share of neighbouring tiles, so that what it fetches ahead is its own to read.
+ * The first line of its room counts those that are taken. */
+static _Atomic int64_t *taken_of(const work *w, int64_t thread) {
+    return (_Atomic int64_t *)(w->rooms + thread * w->room);
+}
+
+/* From the thread's own share and then from the others', of which it has `emptied` some; or -1. */
+static int64_t next_tile(const work *w, int64_t thread, int64_t *emptied) {
+    const int64_t each = w->tile_count / w->threads, rest = w->tile_count % w->threads;
+    for (; *emptied < w->threads; ++*emptied) {
+        const int64_t owner = (thread + *emptied) % w->threads, count = each + (owner < rest);
+        _Atomic int64_t *const taken = taken_of(w, owner);
+        const int64_t n = *taken < count ? (*taken)++ : count;
+        if (n < count) return owner * each + okl__min(owner, rest) + n;
+    }
+    return -1;
+}
 
 static int64_t offset_of(const okl_tile *t, int operand, int64_t x, int64_t y) {
     const okl_layout *frame = &t->sweep->p->frame;
@@ -106,7 +123,7 @@ static void run_thread(void *context, int64_t thread) {
     const okl_problem *p = s->p;
     okl_tile t;
     t.sweep = s;
-    t.sums = w->rooms + thread * w->room;
+    t.sums = w->rooms + thread * w->room + OKL_CACHE_LINE;
     t.packed_rows = t.sums + bytes_for(s, s->planes * s->room.sums);
     t.packed_columns = t.packed_rows + bytes_for(s, s->room.rows);
     t.spare = t.packed_columns + bytes_for(s, s->planes * s->room.columns);
@@ -120,7 +137,7 @@ static void run_thread(void *context, int64_t thread) {
         t.sources[n] = s->sources[n];
         t.sources[n].at = t.at, t.sources[n].lanes = &t.block.lanes;
     }
-    for (int64_t n; (n = atomic_fetch_add(&w->next, 1)) < w->tile_count;) {
+    for (int64_t n, emptied = 0; (n = next_tile(w, thread, &emptied)) >= 0;) {
         t.batch = n / s->tiles[0];
         for (int d = 0; d < p->frame.rank; d++) {
             const int64_t count = d < OKL_BATCH ? s->tiles[d] : okl__extent(p, d);
@@ -190,13 +207,14 @@ okl_status okl__cpu_product(okl_context *ctx, const okl_job *job) {
     int64_t threads = (int64_t)fmin(ctx->workers.count, 1 + products / WORK_OF_A_THREAD);
     (orient(p, s) ? okl__plan_few_rows : okl__plan_many_rows)(s, threads);
     w.tile_count = s->tiles[0] * s->tiles[1] * okl__batches(p);
-    threads = okl__min(threads, w.tile_count);
-    w.room = bytes_for(s, s->planes * s->room.sums) + bytes_for(s, s->room.rows) +
+    w.threads = threads = okl__min(threads, w.tile_count);
+    w.room = OKL_CACHE_LINE + bytes_for(s, s->planes * s->room.sums) + bytes_for(s, s->room.rows) +
              bytes_for(s, s->planes * s->room.columns) + bytes_for(s, s->room.spare) +
              bytes_for(s, s->planes * s->room.kept);
     w.rooms = aligned_alloc(OKL_CACHE_LINE, (size_t)(threads * w.room));
     if (!w.rooms)
         return OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory for the panels of a product");
+    for (int64_t n = 0; n < threads; n++) atomic_init(taken_of(&w, n), 0);
     okl__parallel(&ctx->workers, threads, run_thread, &w);
     free(w.rooms);
     return OKL_OK;
