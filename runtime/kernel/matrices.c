@@ -1,9 +1,10 @@
-/* The kernels that read a matrix where it lies, and widen its elements in registers. Memory sets
- * their pace, so AVX-512 takes those of AVX2. */
+/* The kernels that read a matrix where it lies, and widen its elements in registers. */
 #include "simd.h"
 
 #include "block.h"
 #include "strips.h"
+
+#include <opkiln/wide.h>
 
 #define AS_IT_IS(x) (x)
 
@@ -61,7 +62,7 @@
             EACH(y, height) {                                                                      \
                 real *const to = (real *)s.sums + y * s.sums_pitch + n;                            \
                 VECTOR(real, 4 * sizeof(real)) sums;                                               \
-                ADD_ACROSS(sums, held[y], real, bytes);                                            \
+                ADD_ACROSS_##isa(sums, held[y], real, bytes);                                      \
                 EACH(x, OKL_DOT_COLUMNS) sums[x] += to[x * s.apart];                               \
                 EACH(x, OKL_DOT_COLUMNS) to[x * s.apart] = sums[x];                                \
             }                                                                                      \
@@ -70,6 +71,8 @@
     }
 
 /* The lanes of each of four vectors, by halves. */
+#define ADD_ACROSS_0 ADD_ACROSS
+#define ADD_ACROSS_1 ADD_ACROSS
 #define ADD_ACROSS(sums, held, real, bytes)                                                        \
     EACH(x, OKL_DOT_COLUMNS) {                                                                     \
         union {                                                                                    \
@@ -102,19 +105,19 @@
 #define PASS(NAME, element, real, widen, isa, bytes)                                               \
     TARGET_##isa INLINE void pass_##NAME##_##isa(okl_strip s, int height) {                        \
         typedef NAME##_##isa vector;                                                               \
-        const int64_t lanes = (bytes) / sizeof(real);                                              \
+        const int64_t lanes = (bytes) / sizeof(real), count = (bytes) == 64 ? 4 : 2;               \
         const real *const rows = s.rows;                                                           \
-        for (int64_t n = 0; n < s.width; n += 2 * lanes) {                                         \
+        for (int64_t n = 0; n < s.width; n += count * lanes) {                                     \
             const element *columns = (const element *)s.columns + n;                               \
             real *const sums = (real *)s.sums + n;                                                 \
-            vector held[OKL_THIN_ROWS][2];                                                         \
-            EACH(y, height) EACH(x, 2) held[y][x] = ((vector *)(sums + y * s.sums_pitch))[x];      \
-            for (int64_t z = 0; z < s.depth; z++) EACH(x, 2) {                                     \
+            vector held[OKL_THIN_ROWS][4];                                                         \
+            EACH(y, height) EACH(x, count) held[y][x] = ((vector *)(sums + y * s.sums_pitch))[x];  \
+            for (int64_t z = 0; z < s.depth; z++) EACH(x, count) {                                 \
                     const vector column =                                                          \
                         load_##NAME##_##isa(columns + z * s.column_pitch + x * lanes);             \
                     EACH(y, height) held[y][x] += rows[y * s.row_pitch + z] * column;              \
                 }                                                                                  \
-            EACH(y, height) EACH(x, 2)((vector *)(sums + y * s.sums_pitch))[x] = held[y][x];       \
+            EACH(y, height) EACH(x, count)((vector *)(sums + y * s.sums_pitch))[x] = held[y][x];   \
         }                                                                                          \
     }
 
@@ -196,6 +199,52 @@ LOAD(F16, u16, 1) {
 
 ALL(KERNELS, 1, 32)
 static const okl_matrix_kernels avx2[OKL_C128 + 1] = {ALL(ENTRY, 1, 32)};
+
+/* AVX-512 has its own just for the usual floats. They leave sizes that do not fit to AVX2. */
+#define USUAL(X)                                                                                   \
+    X(BF16, u16, f32, bf16_widen, 2, 64)                                                           \
+    X(F16, u16, f32, f16_widen, 2, 64)                                                             \
+    X(F32, f32, f32, AS_IT_IS, 2, 64)
+USUAL(TYPES)
+LOAD_WHOLE(F32, f32, f32, AS_IT_IS, 2, 64)
+
+LOAD(BF16, u16, 2) {
+    return (BF16_2)_mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from)),
+                                     16);
+}
+
+LOAD(F16, u16, 2) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
+}
+
+#define ADD_ACROSS_2(sums, held, real, bytes)                                                      \
+    (sums) = okl__wide_totals((__m512[]){(held)[0], (held)[1], (held)[2], (held)[3]})
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type */
+#define WIDEST_FOR(NAME, element, height)                                                          \
+    TARGET_2 static void dots_##NAME##_2_##height(const okl_strip *s) {                            \
+        if (s->depth % 16)                                                                         \
+            dots_##NAME##_1_##height(s);                                                           \
+        else                                                                                       \
+            dots_##NAME##_2(*s, height);                                                           \
+    }                                                                                              \
+    TARGET_2 static void pass_##NAME##_2_##height(const okl_strip *s) {                            \
+        okl_strip most = *s, rest = *s;                                                            \
+        rest.width %= 64, most.width -= rest.width;                                                \
+        pass_##NAME##_2(most, height);                                                             \
+        if (!rest.width) return;                                                                   \
+        rest.columns = (const element *)rest.columns + most.width;                                 \
+        rest.sums = (f32 *)rest.sums + most.width;                                                 \
+        pass_##NAME##_1_##height(&rest);                                                           \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+#define WIDEST(NAME, element, real, widen, isa, bytes)                                             \
+    DOTS(NAME, element, real, widen, isa, bytes)                                                   \
+    PASS(NAME, element, real, widen, isa, bytes)                                                   \
+    WIDEST_FOR(NAME, element, 1) WIDEST_FOR(NAME, element, 2) WIDEST_FOR(NAME, element, 3)
+#define WIDEST_ENTRY(NAME, ...)                                                                    \
+    [OKL_##NAME] = {HEIGHTS(dots_##NAME##_2), HEIGHTS(pass_##NAME##_2), copy_##NAME##_1},
+USUAL(WIDEST)
+static const okl_matrix_kernels avx512[OKL_F32 + 1] = {USUAL(WIDEST_ENTRY)};
 #endif
 
 void okl__by_thin_bands(okl_strip_fn *const *kernels, okl_strip strip, int size) {
@@ -210,6 +259,7 @@ void okl__by_thin_bands(okl_strip_fn *const *kernels, okl_strip strip, int size)
 const okl_matrix_kernels *okl__matrix_kernels(okl_dtype dtype) {
     const okl_matrix_kernels *all = baseline;
 #ifdef __x86_64__
+    if (okl__cpu_isa() == 2 && dtype <= OKL_F32 && avx512[dtype].copy) return &avx512[dtype];
     if (okl__cpu_isa()) all = avx2;
 #endif
     if (dtype == OKL_I32 || dtype == OKL_I64) dtype = okl__bits_type(okl_dtype_size(dtype));
