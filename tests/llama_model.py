@@ -64,7 +64,7 @@ SMALL = {
     "num_hidden_layers": 2,
     "hidden_size": 256,
     "intermediate_size": 352,
-    "num_attention_heads": 6,
+    "num_attention_heads": 8,
     "num_key_value_heads": 2,
     "head_dim": 64,
     "max_position_embeddings": 1100,

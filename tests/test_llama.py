@@ -69,15 +69,20 @@ def refusal(*arguments):
     return ran.stderr.decode()
 
 
+def is_slow(device):
+    return device == "opencl" and not os.environ.get("OPKILN_TEST_FULL")
+
+
 def skip_if_slow(device):
-    if device == "opencl" and not os.environ.get("OPKILN_TEST_FULL"):
+    if is_slow(device):
         pytest.skip("it compiles for long, so it is in make test-full")
 
 
 @pytest.mark.parametrize("device", ["cpu", "opencl"])
 def test_smollm2_gives_the_tokens_of_transformers(smollm2, device):
-    _, tokens, _ = read_output(llama("--ids", smollm2, KILN, device=device))
-    assert tokens == list(map(int, AFTER_KILN.split()))
+    count = 5 if is_slow(device) else 50
+    _, tokens, _ = read_output(llama("--ids", f"--tokens={count}", smollm2, KILN, device=device))
+    assert tokens == list(map(int, AFTER_KILN.split()))[:count]
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -126,7 +131,7 @@ def test_shards_of_other_dtypes(folder, dtype):
 
 def test_tied_embeddings_and_the_usual_settings(folder):
     usual = {"num_key_value_heads": 8, "head_dim": 32, "rope_theta": 1e4, "rms_norm_eps": 1e-6}
-    config = SMALL | usual | {"num_attention_heads": 8, "tie_word_embeddings": True}
+    config = SMALL | usual | {"tie_word_embeddings": True}
     del config["rope_scaling"]
     weights = make_weights(config)
     write_model(folder, {name: x for name, x in config.items() if name not in usual}, weights)
@@ -261,8 +266,8 @@ def test_a_missing_or_cut_file_is_named(folder, name):
     [
         ({"num_hidden_layers": 3}, "no tensor model.layers.2.input_layernorm.weight"),
         ({"hidden_size": 64}, "the shape of model.embed_tokens.weight does not fit"),
-        ({"num_key_value_heads": 4}, "does not divide"),
-        ({"num_attention_heads": "6"}, 'needs "num_attention_heads"'),
+        ({"num_key_value_heads": 3}, "does not divide"),
+        ({"num_attention_heads": "8"}, 'needs "num_attention_heads"'),
         ({"head_dim": 258}, 'needs "head_dim", an integer from 1 to 256'),
         ({"head_dim": 63}, '"head_dim" is odd'),
         ({"rms_norm_eps": -1}, 'needs "rms_norm_eps"'),

@@ -315,10 +315,9 @@ OKL_FN void okl_fetch_staged(u32 *raw, OKL_OP, int side, u32 stage, u32 start, u
 
 // While earlier kernels end, the device's shared cache takes in the first step; more would hold up
 // the rows. Whatever those kernels still write goes through that cache, so nothing in it is stale.
-OKL_FN void okl_hint(okl_memory at, i64 bytes) {
+OKL_FN void okl_hint(okl_memory at, bool inside) {
 #if OKL_HAS_EARLY_START
-    const u32 skew = (u32)(u64)at & 15;
-    if (bytes >= 16) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(at - skew), "r"((u32)bytes & ~15));
+    if (inside) asm volatile("prefetch.global.L2 [%0];" :: "l"(at));
 #endif
 }
 
@@ -419,18 +418,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
 #else
 #define OKL_START_LOADS OKL_FILL_BUFFERS
 #endif
-    const bool is_settled = OKL_HAS_EARLY_START && (OKL_STAGE || OKL_WAY(1) == OKL_MATRIX) && p->is_settled;
-    if (is_settled) {
-        OKL_START_LOADS
-    } else if (OKL_HAS_EARLY_START && behind == 0 && team == 0) OKL_EACH_COLUMN {
-#if OKL_STAGE
-        okl_hint(firsts[c], i64_min(OKL_TEAMS * OKL_STAGE, ends[OKL_SIDE(c)] - firsts[c]));
-#else
-        bool inside = OKL_WAY(1) == OKL_MATRIX;
-        const okl_memory at = inside ? okl_find_run(&e, p, &feeds[OKL_SIDE(c)], OKL_SIDE(c), OKL_X(c), 0, &inside) : 0;
-        if (inside && feeds[OKL_SIDE(c)].z_step == okl_term_size(1)) okl_hint(at, i32_min(depth, OKL_STEP) * okl_term_size(1));
-#endif
-    }
+    const bool is_settled = false;
 #if OKL_ONE_EACH
 #define OKL_OWN_RESULT(n) (okl_corner(p, &tile, n) + item * p->steps[OKL_ACROSS][n])
 @stores    __global u8 *to$n = m[$n] + OKL_OWN_RESULT($n);
