@@ -10,6 +10,7 @@ enum {
     TILE_BYTES = 4096,
     STRETCH_BYTES = 2048, /* of a row, as a rule */
     BLOCK_BYTES = 192 << 10,
+    PAIRED_DEPTH = 64,         /* under which pairs of bf16 do not pay for their packing */
     BAND = 8 * OKL_STRIP_ROWS, /* rows that are packed together, or finished together */
 };
 
@@ -171,7 +172,7 @@ static int64_t stretch_bytes(const okl_sweep *s) {
 }
 
 static okl_dtype pairs_that_fit(const okl_sweep *s) {
-    bool are_short = s->sum == OKL_I32, are_bf16 = s->sum == OKL_F32;
+    bool are_short = s->sum == OKL_I32, are_bf16 = s->sum == OKL_F32 && s->p->depth >= PAIRED_DEPTH;
     for (int n = 0; n <= s->planes; n++) {
         const okl_dtype dtype = okl__factor_dtype(s->p, n);
         are_short &= dtype == OKL_I8 || dtype == OKL_U8 || dtype == OKL_I16;
