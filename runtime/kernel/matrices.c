@@ -8,6 +8,10 @@
 
 #define AS_IT_IS(x) (x)
 
+INLINE void fetch(const void *from, int64_t ahead) {
+    __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)ahead));
+}
+
 /* dtype, its element, the type of its sums, and the conversion to that */
 #define NARROW(X, isa, bytes)                                                                      \
     X(I8, i8, u32, (u32), isa, bytes)                                                              \
@@ -52,7 +56,7 @@
             }                                                                                      \
             for (int64_t z = 0; z < whole; z += lanes) {                                           \
                 if (z * sizeof(element) % OKL_CACHE_LINE == 0) EACH(x, OKL_DOT_COLUMNS)            \
-                __builtin_prefetch((const char *)(columns[x] + z) + s.ahead);                      \
+                fetch(columns[x] + z, s.ahead);                                                    \
                 EACH(x, OKL_DOT_COLUMNS) {                                                         \
                     const vector column = load_##NAME##_##isa(columns[x] + z);                     \
                     EACH(y, height)                                                                \
@@ -113,8 +117,9 @@
             vector held[OKL_THIN_ROWS][4];                                                         \
             EACH(y, height) EACH(x, count) held[y][x] = ((vector *)(sums + y * s.sums_pitch))[x];  \
             for (int64_t z = 0; z < s.depth; z++) EACH(x, count) {                                 \
-                    const vector column =                                                          \
-                        load_##NAME##_##isa(columns + z * s.column_pitch + x * lanes);             \
+                    const element *const from = columns + z * s.column_pitch + x * lanes;          \
+                    if (x * lanes * sizeof *from % OKL_CACHE_LINE == 0) fetch(from, s.ahead);      \
+                    const vector column = load_##NAME##_##isa(from);                               \
                     EACH(y, height) held[y][x] += rows[y * s.row_pitch + z] * column;              \
                 }                                                                                  \
             EACH(y, height) EACH(x, count)((vector *)(sums + y * s.sums_pitch))[x] = held[y][x];   \

@@ -21,7 +21,7 @@ typedef struct {
     int64_t row_pitch, column_pitch, sums_pitch;
     int64_t row_step; /* along the depth; only `strip` takes any but 1 */
     int64_t apart;    /* for `dots` */
-    int64_t ahead;    /* for `dots`: how far on to prefetch, in bytes */
+    int64_t ahead;    /* for `dots` and `pass`: how far on to prefetch, in bytes */
     int reals;        /* for `strip`: 2 if the sums are complex */
     bool fresh;       /* for `strip`: the sums are set rather than added to */
 } okl_strip;

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { RUN = 16, AHEAD = 3 * RUN }; /* lines that are read at a time, and fetched before them */
+enum { RUN = 16, AHEAD = 2 * RUN }; /* lines that are read at a time, and fetched before them */
 
 /* Keys, counted from the step's first. */
 typedef struct {
@@ -16,7 +16,6 @@ typedef struct {
     int64_t key;
     int count;
     okl_found_lines keys, values;
-    int fetched; /* how many of those lines, the keys first */
 } step;
 
 static int clamp_to(const step *s, int64_t key) {
@@ -99,31 +98,34 @@ static void by_packed_values(const okl_query_tile *t, okl_strip strip, range key
 
 /* Few rows: they are read where they lie. A line is too short for the processor to see a stream. */
 
-static void fetch_up_to(step *s, int end) {
-    const okl_attention_sizes *n = &s->t->plan->p->n;
-    for (int side = 0; side < 2; side++) {
-        const okl_found_lines *found = side ? &s->values : &s->keys;
-        const int64_t bytes = (side ? n->width : n->depth) * found->size;
-        const int first = side * s->count, last = (int)okl__min(end - first, s->count);
-        for (int line = (int)okl__max(s->fetched - first, 0); line < last; line++)
-            for (int64_t at = 0; at < bytes; at += OKL_CACHE_LINE)
-                __builtin_prefetch(found->lines[line] + at);
-    }
-    if (end > s->fetched) s->fetched = end;
+/* Lines are counted through the keys and then the values. After those it guesses the next keys. */
+static uintptr_t address_of(const step *s, int line) {
+    const char *const *keys = s->keys.lines;
+    if (line < 2 * s->count)
+        return (uintptr_t)(line < s->count ? keys[line] : s->values.lines[line - s->count]);
+    const uintptr_t pitch = s->count > 1 ? (uintptr_t)(keys[1] - keys[0]) : 0;
+    return (uintptr_t)keys[s->count - 1] + (uintptr_t)(line - 2 * s->count + 1) * pitch;
 }
 
+static int64_t ahead_of(const step *s, int line) {
+    return (int64_t)(address_of(s, line + AHEAD) - address_of(s, line));
+}
+
+/* It asks for the first keys at once. The kernels ask for the rest as they go. */
 static void find_in_place(step *s) {
     okl__find_lines(s->t, OKL_KEYS, s->key, s->count, s->t->keys, &s->keys);
+    for (int line = 0; line < okl__min(AHEAD, s->count); line++)
+        for (int64_t at = 0; at < s->t->plan->p->n.depth * s->keys.size; at += OKL_CACHE_LINE)
+            __builtin_prefetch(s->keys.lines[line] + at);
     okl__find_lines(s->t, OKL_VALUES, s->key, s->count, s->t->values, &s->values);
-    s->fetched = 0;
 }
 
-static void by_keys_in_place(step *s, okl_strip strip, range keys) {
+static void by_keys_in_place(const step *s, okl_strip strip, range keys) {
     const okl_query_tile *t = s->t;
     memset(t->scores, 0, (size_t)(score_at(t, strip.height, 0) - t->scores));
     for (int n = keys.first; n < keys.end;) {
         const okl_line_run run = okl__line_run(&s->keys, n, (int)okl__min(n + RUN, keys.end));
-        fetch_up_to(s, n + AHEAD);
+        strip.ahead = ahead_of(s, n);
         strip.columns = run.first, strip.column_pitch = run.pitch, strip.sums = score_at(t, 0, n);
         strip.apart = run.count / OKL_DOT_COLUMNS;
         strip.width = strip.apart ? (int)strip.apart : run.count;
@@ -132,13 +134,13 @@ static void by_keys_in_place(step *s, okl_strip strip, range keys) {
     }
 }
 
-static void by_values_in_place(step *s, okl_strip strip, range keys) {
+static void by_values_in_place(const step *s, okl_strip strip, range keys) {
     const okl_cpu_attention *plan = s->t->plan;
     memset(strip.sums, 0, (size_t)(strip.height * strip.sums_pitch * plan->size));
     strip.width = (int)okl__round_up(plan->p->n.width, OKL_GRAIN);
     for (int n = keys.first; n < keys.end; n += strip.depth) {
         const okl_line_run run = okl__line_run(&s->values, n, (int)okl__min(n + RUN, keys.end));
-        fetch_up_to(s, s->count + n + AHEAD);
+        strip.ahead = ahead_of(s, s->count + n);
         strip.columns = run.first, strip.column_pitch = run.pitch, strip.depth = run.count;
         okl__by_thin_bands(s->values.kernels->pass, strip, plan->size);
         strip.rows = (const char *)strip.rows + (int64_t)run.count * plan->size;
@@ -147,7 +149,7 @@ static void by_values_in_place(step *s, okl_strip strip, range keys) {
 
 /* Either way. */
 
-static void multiply_by_keys(step *s, int top, int height, range keys) {
+static void multiply_by_keys(const step *s, int top, int height, range keys) {
     const okl_cpu_attention *plan = s->t->plan;
     const okl_strip strip = {.rows = line_of(plan, s->t->queries, plan->depth_pitch, top),
                              .height = height,
@@ -164,7 +166,7 @@ static void multiply_by_keys(step *s, int top, int height, range keys) {
 }
 
 /* Fills the first lines of `fresh`, from the band's weights from row `y` on. */
-static void multiply_by_values(step *s, int y, int height, range keys) {
+static void multiply_by_values(const step *s, int y, int height, range keys) {
     const okl_strip strip = {.rows = score_at(s->t, y, keys.first),
                              .sums = s->t->fresh,
                              .height = height,
@@ -191,7 +193,7 @@ static double weigh(const step *s, okl_row *row, int y, range own, range band) {
     return loops->weigh(score_at(t, y, first), end - first, &row->weights);
 }
 
-static void attend_band(step *s, int top, int height) {
+static void attend_band(const step *s, int top, int height) {
     const okl_query_tile *t = s->t;
     const okl_cpu_attention *plan = t->plan;
     const int64_t width = plan->p->n.width;
