@@ -62,9 +62,7 @@ def main() -> None:
         rounds = [session.time(text[:length], tokens) for _ in range(1 + ROUNDS)]
         times.append(statistics.median(rounds[1:]))
     session.start(text[:-1])
-    json.dump(
-        {"us": min(times), "all": times, "logits": session.feed(text[-1:]).tolist()}, sys.stdout
-    )
+    json.dump({"us": min(times), "logits": session.feed(text[-1:]).tolist()}, sys.stdout)
 
 
 if __name__ == "__main__":
