@@ -14,10 +14,11 @@ static const struct {
     int launches;
     unsigned groups, threads, cluster;
 } choices[] = {
-    {90, 227, 8, 8, 1, 1024, 128, 1, 64, 128, 8},   /* a token is one launch, */
-    {90, 227, 2, 8, 1, 1024, 128, 1, 16, 128, 2},   /* also on a slice of a GPU */
-    {90, 227, 8, 8, 1, 32768, 128, 2, 16, 256, 0},  /* clusters would not fill the device */
-    {90, 227, 8, 2048, 1, 100, 64, 1, 2048, 32, 0}, /* a warp each */
+    {90, 227, 8, 8, 1, 1024, 128, 1, 64, 128, 8},    /* a token is one launch, */
+    {90, 227, 2, 8, 1, 1024, 128, 1, 16, 128, 2},    /* also on a slice of a GPU */
+    {90, 227, 8, 8, 1, 32768, 128, 2, 16, 256, 0},   /* clusters would not fill the device */
+    {90, 227, 8, 144, 1, 4096, 128, 1, 576, 128, 4}, /* whole tiles would load it unevenly */
+    {90, 227, 8, 2048, 1, 100, 64, 1, 2048, 32, 0},  /* a warp each */
     {80, 163, 0, 64, 128, 512, 128, 1, 256, 128, 0},
     {86, 99, 0, 64, 128, 512, 256, 1, 512, 128, 0},
     {89, 99, 0, 3, 1, 4096, 64, 2, 3, 256, 0},

@@ -561,17 +561,18 @@ OKL_FN void okl_put_pair(okl_lanes *e, OKL_ARGS okl_counts *n, i64 *at, okl_shar
         if (!OKL_RAGGED || at[OKL_AT_COLUMN] < n->width) okl_put_result(e, n, at, whole.sums[i] * f32_rough_recip(whole.total), log_sum);
 }
 
-// Puts a share in the inbox of a group of the cluster, whose barrier counts its bytes.
+// Puts a share in the inbox of a group of the cluster. Given async stores, that group's barrier counts
+// the bytes; else the whole cluster must meet.
 OKL_FN void okl_post(okl_share share, u32 place, u32 barrier, u32 group) {
     asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(place) : "r"(group));
     asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(barrier) : "r"(group));
     asm volatile(
 #if OKL_HAS_ASYNC_STORES
-        "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], { %2, %3, %4, %5 }, [%1];"
+        "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], { %1, %2, %3, %4 }, [%5];"
 #else
-        "st.shared::cluster.v4.f32 [%0], { %2, %3, %4, %5 }; fence.acq_rel.cluster; mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 [%1], 16;"
+        "st.shared::cluster.v4.f32 [%0], { %1, %2, %3, %4 };"
 #endif
-        :: "r"(place), "r"(barrier), "f"(share.sums[0]), "f"(share.sums[1]), "f"(share.top), "f"(share.total) : "memory");
+        :: "r"(place), "f"(share.sums[0]), "f"(share.sums[1]), "f"(share.top), "f"(share.total), "r"(barrier) : "memory");
 }
 
 // Joins the parts of the group's teams. In a cluster, each group then gets all the shares of every
@@ -602,12 +603,14 @@ OKL_FN void okl_join_teams(u8 *shared, u8 *scratch, okl_lanes *e, OKL_ARGS okl_m
 #endif
     }
 #if OKL_CLUSTER > 1
+#if !OKL_HAS_ASYNC_STORES
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+#endif
     OKL_ROLLED for (u32 i = threadIdx.x; i < pairs / OKL_CLUSTER; i += OKL_GROUP) {
         okl_share shares[OKL_CLUSTER];
         okl_open_pair(at, e, n, tile, i * OKL_CLUSTER + tile->split);
+#if OKL_HAS_ASYNC_STORES
         okl_await(base + OKL_BARRIER_AT, 0);
-#if !OKL_HAS_ASYNC_STORES
-        asm volatile("fence.acq_rel.cluster;" ::: "memory");
 #endif
         OKL_UNROLL for (int split = 0; split < OKL_CLUSTER; split++) shares[split] = ((const okl_share *)(shared + OKL_INBOX_AT))[split * (pairs / OKL_CLUSTER) + i];
         okl_put_pair(e, n, at, okl_join_shares(shares, OKL_CLUSTER, okl_to_log2(e)));
@@ -653,9 +656,11 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     u8 *const ring = shared + OKL_RINGS_AT + team * OKL_RING, *const queries = shared + top * OKL_PITCH(0);
     okl_range *const ranges = (okl_range *)(shared + OKL_RANGES_AT);
 #if OKL_CLUSTER > 1
+#if OKL_HAS_ASYNC_STORES
     if (threadIdx.x == 0)
         asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1; fence.mbarrier_init.release.cluster;"
             :: "r"((u32)__cvta_generic_to_shared(shared) + OKL_BARRIER_AT), "r"(tile.rows * OKL_WIDTH * 8) : "memory");
+#endif
     asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 #endif
     const u32 stride = splits * OKL_TEAM_COUNT * OKL_KEYS, ahead = (tile.split * OKL_TEAM_COUNT + team) * OKL_KEYS;

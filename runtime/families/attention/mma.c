@@ -79,11 +79,15 @@ static bool spills(const okl_target *target, const okl_attending *p, const tilin
 }
 
 /* For tiles that fill the device as they are. */
-static tiling thin_out(const okl_target *target, const okl_attending *p, tiling t, int64_t keys) {
+static tiling thin_out(tiling t, int64_t keys) {
     t.cluster = t.splits = 1;
-    const int64_t most = okl__min(t.teams / (1 + spills(target, p, &t)), keys / LEAST_SHARE);
-    while (t.teams > okl__max(most, 1)) t.teams /= 2;
+    while (t.teams > okl__max(keys / LEAST_SHARE, 1)) t.teams /= 2;
     return t;
+}
+
+/* Multiprocessors get equal shares of the memory's speed, so those with a group more end late. */
+static bool is_uneven(const okl_target *target, int64_t groups) {
+    return groups > target->units && 7 * groups < 6 * okl__round_up(groups, target->units);
 }
 
 /* Shares each tile's keys out among groups, but only for one wave, since more would cost a cache
@@ -127,7 +131,13 @@ static tiling for_few_rows(const okl_target *target, const okl_attending *p) {
     if (!fits(target, p, &t)) t = shape_teams(target, p, 1);
     const int64_t keys = okl__min(okl__max(p->n.most_keys, 1), LONG_KEYS);
     const bool is_full = count_tiles(p, t.rows) > count_slots(target, &t);
-    return is_full ? thin_out(target, p, t, keys) : split(target, p, t, keys);
+    const int most_cluster = t.rows == BLOCK ? t.cluster : 1;
+    t = is_full ? thin_out(t, keys) : split(target, p, t, keys);
+    while (t.splits == t.cluster && t.cluster <= most_cluster / 2 &&
+           keys / t.cluster / t.teams >= LEAST_SHARE &&
+           is_uneven(target, count_tiles(p, t.rows) * t.cluster))
+        t.splits = t.cluster *= 2, t.hints = 0;
+    return t;
 }
 
 static tiling choose_tiling(const okl_target *target, const okl_attending *p) {
