@@ -21,7 +21,7 @@ IN_ASAN = scripts/run-watched $(BUILD)/asan/opkiln-tests --jobs $(JOBS)
 
 # Left out: the tests that fill gigabytes, and those that spend their time inside NVRTC.
 ASAN_ON_CPU := -sizes -reduce_cases.more_than_2_to_the_32_elements \
-    -reduce_cases.offsets_past_2_to_the_31 -nvrtc -reduce_cuda -matmul_cuda -precompile \
+    -reduce_cases.offsets_past_2_to_the_31 -nvrtc -reduce_cuda -matmul_cuda -attention_mma -precompile \
     -einsum.kernels_compile_for_nvidia -sort.a_precompiled_sort_compiles_nothing \
     -scatter.hopper_compiles_and_captures -scatter.turing_compiles_and_captures
 # These write kernels' sources by the thousand, and ASan's strstr reads all of one at each call.
