@@ -4,6 +4,7 @@
 #include "block.h"
 #include "strips.h"
 
+#undef OKL_PLAIN_VECTORS /* that is for generated code */
 #include <opkiln/wide.h>
 
 #define AS_IT_IS(x) (x)
