@@ -251,20 +251,16 @@ typedef struct {
     okl_range some, all;          // the keys of any of its rows lie in the first; every row has the second
 } okl_tile;
 
-// Each team has a barrier of its own. Its number must be a constant, or the kernel would claim them all.
-#define OKL_AT_TEAMS_BARRIER OKL_UNROLL for (int barrier = 1; barrier <= OKL_TEAM_COUNT; barrier++) \
-    if (OKL_TEAM_COUNT == 1 || tile->warp / OKL_MEMBERS == barrier - 1)
-
-OKL_FN void okl_sync_team(const okl_tile *tile) {
+// A team is one warp, or the whole group.
+OKL_FN void okl_sync_team(void) {
     if (OKL_MEMBERS == 1) okl_sync_warp();
-    else OKL_AT_TEAMS_BARRIER asm volatile("bar.sync %0, %1;" :: "r"(barrier), "n"(32 * OKL_MEMBERS) : "memory");
+    else __syncthreads();
 }
 
 // The same, and whether any thread says yes.
-OKL_FN bool okl_team_any(const okl_tile *tile, u32 yes) {
+OKL_FN bool okl_team_any(u32 yes) {
     if (OKL_MEMBERS == 1) return okl_sync_warp(), okl_any_lane(yes);
-    OKL_AT_TEAMS_BARRIER asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; bar.red.or.pred p, %1, %2, p; selp.u32 %0, 1, 0, p; }"
-        : "+r"(yes) : "r"(barrier), "n"(32 * OKL_MEMBERS) : "memory");
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; bar.red.or.pred p, 0, p; selp.u32 %0, 1, 0, p; }" : "+r"(yes) :: "memory");
     return yes;
 }
 
@@ -482,9 +478,9 @@ OKL_FN void okl_request(u8 *buffer, okl_feed *feeds, int side, okl_lanes *e, OKL
     okl_end_requests();
 }
 
-OKL_FN void okl_await_panel(const okl_tile *tile) {
+OKL_FN void okl_await_panel(void) {
     OKL_AWAIT_REQUESTS(2 * OKL_BUFFERS - (OKL_MEMBERS == 1 ? 1 : 2));
-    okl_sync_team(tile);
+    okl_sync_team();
 }
 
 // Hints at lines that the team will ask for. The first OKL_HINTS steps get this while earlier kernels
@@ -515,7 +511,7 @@ OKL_FN void okl_take_fragment(u32 *q, u8 *panel, int side, int line, int column)
 }
 
 // The team makes 0 of a panel's values that are not finite, for okl_add_nonfinite, and says if there were any.
-OKL_FN bool okl_clean_values(u8 *panel, const okl_tile *tile) {
+OKL_FN bool okl_clean_values(u8 *panel) {
     const u32 least = OKL_UNIT == OKL_F16 ? 0x04000400 : 0x00800080, signs = 0x80008000; // the exponent's least bit
     u32 any = 0;
     OKL_UNROLL for (u32 i = 0; i < OKL_KEYS * OKL_PITCH(2); i += 16 * 32 * OKL_MEMBERS) {
@@ -527,7 +523,7 @@ OKL_FN bool okl_clean_values(u8 *panel, const okl_tile *tile) {
         OKL_UNROLL for (int j = 0; j < 4; j++) w[j] &= ~((bad[j] >> 15 & 0x10001) * 0xffff);
         *(uint4 *)at = okl_quad(w), any = 1;
     }
-    return okl_team_any(tile, any);
+    return okl_team_any(any);
 }
 
 // How mma.j2 joins the parts that teams have of each row, always in the same order.
@@ -709,7 +705,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         u8 *const keys = ring + place * OKL_BUFFER, *const values = keys + OKL_KEYS * OKL_PITCH(1);
         const i64 next = key + OKL_BUFFERS * stride;
         if (is_alone) okl_look_up(feeds, &e, n, &tile, next);
-        okl_await_panel(&tile);
+        okl_await_panel();
         if (!is_alone && key != start) okl_request(ring + last * OKL_BUFFER, feeds, 2, &e, n, &tile, next - stride);
         f32 scores[OKL_TALL / 16][OKL_KEYS / 2];
         u32 fragment[4], weights[OKL_TALL / 16][OKL_KEYS / 4];
@@ -722,9 +718,9 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
             }
         }
         if (is_alone) okl_sync_warp();
-        else okl_look_up(feeds, &e, n, &tile, next), okl_await_panel(&tile);
+        else okl_look_up(feeds, &e, n, &tile, next), okl_await_panel();
         okl_request(keys, feeds, 1, &e, n, &tile, next);
-        if (is_alone) okl_await_panel(&tile);
+        if (is_alone) okl_await_panel();
 
         OKL_BLOCKS OKL_HALVES okl_score_fragments(scores[block], OKL_KEYS, which, &e, at[block][which], key);
         if (OKL_RARELY(key < tile.all.first || i64_min(key + OKL_KEYS, tile.some.end) > tile.all.end)) {
@@ -732,7 +728,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
                 const okl_range own = ranges[top + 16 * block + 8 * which + lane / 4];
                 okl_mask_fragments(scores[block], OKL_KEYS, which, key, own.first, own.end);
             }
-            has_cleaned |= okl_clean_values(values, &tile);
+            has_cleaned |= okl_clean_values(values);
         } else if (key + OKL_KEYS > tile.some.end) {
             const i32 count = (i32)(tile.some.end - key) - 2 * OKL_QUAD_LANE;
             OKL_BLOCKS OKL_HALVES OKL_UNROLL for (int i = 0; i < OKL_KEYS / 4; i++) if (OKL_AHEAD(i) >= count) scores[block][OKL_HELD_AT(which, i)] = -f32_inf();
@@ -751,7 +747,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
         last = place, place = place == OKL_BUFFERS - 1 ? 0 : place + 1;
     }
 
-    if (OKL_JOINS) okl_sync_team(&tile);
+    if (OKL_JOINS) okl_sync_team();
     OKL_BLOCKS OKL_HALVES {
         const u32 row = top + 16 * block + 8 * which + lane / 4;
         const f32 total = okl_join_total(softmax[block].total[which]);

@@ -117,11 +117,11 @@ static tiling split(const okl_target *target, const okl_attending *p, tiling t, 
 
 /* A tiling that fits however it is split, with its `cluster` as the largest that it may have. */
 static tiling shape_teams(const okl_target *target, const okl_attending *p, int cluster) {
-    const int rows = p->rows <= BLOCK ? BLOCK : p->rows <= 2 * BLOCK ? 2 * BLOCK : FEW_ROWS;
+    const int rows = p->rows <= BLOCK ? BLOCK : FEW_ROWS;
     tiling t = {rows, BLOCK, rows, WARPS * BLOCK / rows, 2, 2, cluster, 2, 0};
     if (rows == BLOCK && key_bytes(p) * 2 * BLOCK <= RING_BYTES) t.keys *= 2;
     if (key_bytes(p) * t.buffers * t.keys > RING_BYTES * rows / BLOCK) t.buffers = 1;
-    if (!fits(target, p, &t)) t.resident = 1, t.teams *= 2;
+    if (!fits(target, p, &t)) t.resident = 1, t.teams *= rows == BLOCK ? 2 : 1;
     while (!fits(target, p, &t) && t.teams > 1) t.teams /= 2;
     return t;
 }
