@@ -175,5 +175,6 @@ def test_every_op_has_a_peer():
     others += " csr_matvec csr_matmul take_along index_put bincount histogram cross_entropy"
     others += " conv2d gated_linear matmul_i8 matmul_fp8 quantize_q4_0 quantize_q8_0"
     others += " compress rand randn randint dropout sample"
+    others += " attention attention_cached attention_paged rope"
     others += "".join(f" {format} linear_{format}" for format in gguf_support.SCALES)
     assert set(catalogue()) == {*support.ops_of(*tables), *others.split(), "fill", "arange"}
