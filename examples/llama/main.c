@@ -16,7 +16,7 @@ typedef struct {
     options o;
     tokenizer t;
     model m;
-    okl_graph *step;        /* makes one token */
+    okl_graph *step;       /* makes one token */
     int64_t *text, prompt; /* the host's copy, and how many of its tokens were given */
 } job;
 

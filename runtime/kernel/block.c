@@ -54,14 +54,10 @@ void okl__fill_slot(okl_block *block, int operand, int64_t at, okl_patch patch) 
     if (direct || operand < job->out_count) return;
     const int count = patch.length * patch.rows;
     if (patch.row_step == patch.step * patch.length) patch = (okl_patch){count, 1, patch.step, 0};
-    if (operand < job->tensor_count) {
+    if (operand < job->tensor_count)
         okl__widen(job->facts.dtypes[operand], lanes, element(job, operand, at), patch);
-    } else {
-        int64_t *index = block->buffers[operand];
-        for (int y = 0; y < patch.rows; y++)
-            for (int x = 0; x < patch.length; x++)
-                *index++ = at + y * patch.row_step + x * patch.step;
-    }
+    else
+        okl__count_up(block->buffers[operand], at, patch);
     const size_t size = (size_t)lane_size(job, operand);
     memset(lanes + (size_t)count * size, 0, (size_t)(-count & (OKL_GRAIN - 1)) * size);
 }

@@ -16,6 +16,8 @@ typedef struct {
 /* Between the elements of a dtype and lanes of its compute type. */
 void okl__widen(okl_dtype dtype, void *lanes, const void *first, okl_patch patch);
 void okl__narrow(okl_dtype dtype, void *first, const void *lanes, okl_patch patch);
+/* Gives lanes the values of an index. */
+void okl__count_up(int64_t *lanes, int64_t first, okl_patch patch);
 
 okl_scalar okl__element_value(okl_dtype dtype, const void *element);
 

@@ -58,7 +58,10 @@ enum { CHUNK = 32 };
         for (int64_t y = 0; y < p.rows; y++) {                                                     \
             lane *restrict to = (lane *)lanes + y * p.length;                                      \
             const element *restrict from = (const element *)first + y * p.row_step;                \
-            ALONG_ROW(p, to[x] = widen(from[at]));                                                 \
+            if (p.step == 2) /* as one of a pair has */                                            \
+                for (int64_t x = 0; x < p.length; x++) to[x] = widen(from[2 * x]);                 \
+            else                                                                                   \
+                ALONG_ROW(p, to[x] = widen(from[at]));                                             \
         }                                                                                          \
     })                                                                                             \
     OKL_CLONE(narrow_##NAME, (void *first, const void *lanes, okl_patch p), {                      \
@@ -79,6 +82,13 @@ DTYPES(CONVERSIONS) /* NOLINT(bugprone-signed-char-misuse,cert-str34-c): i8 is a
 typedef void conversion(void *to, const void *from, okl_patch patch);
 #define ENTRY(NAME, ...) [OKL_##NAME] = {OKL_CLONES(widen_##NAME), OKL_CLONES(narrow_##NAME)},
 static conversion *const conversions[][2][OKL_ISA_COUNT] = {DTYPES(ENTRY)};
+
+OKL_CLONE(count_up, (int64_t *restrict to, int64_t first, okl_patch p), {
+    for (int y = 0; y < p.rows; y++, to += p.length) {
+        uint64_t value = (uint64_t)(first + y * p.row_step);
+        for (int x = 0; x < p.length; x++, value += (uint64_t)p.step) to[x] = (int64_t)value;
+    }
+})
 
 static int isa;
 
@@ -107,6 +117,11 @@ void okl__widen(okl_dtype dtype, void *lanes, const void *first, okl_patch patch
 
 void okl__narrow(okl_dtype dtype, void *first, const void *lanes, okl_patch patch) {
     conversions[converted_as(dtype)][1][isa](first, lanes, patch);
+}
+
+void okl__count_up(int64_t *lanes, int64_t first, okl_patch patch) {
+    static void (*const clones[])(int64_t *, int64_t, okl_patch) = OKL_CLONES(count_up);
+    clones[isa](lanes, first, patch);
 }
 
 okl_scalar okl__element_value(okl_dtype dtype, const void *element) {
