@@ -2,6 +2,7 @@
 
 ranges    how far each index runs, and folds in their plainest shape
 cutting   which passes there are, and what goes through scratch memory
+aiming    the passes that write at computed places
 attending the passes of attention, which come first; attention finds them, placing frames them
 schedule  those so far
 scanning  which scans a pass runs; affine makes those of recurrences

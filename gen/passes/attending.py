@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from gen.dtypes import DType
 from gen.graph import bits, reachable
 from gen.ir import Do, Node
+from gen.passes.aiming import Aimer
 from gen.passes.attention import Attention, find_attention, has_loop
-from gen.passes.cutting import Cutter
 from gen.passes.framing import Crowded, Output
 from gen.passes.placing import AttentionFramer
 from gen.passes.products import held_as
@@ -14,7 +14,7 @@ from gen.passes.ranges import indices_of
 from gen.passes.storing import Search
 
 
-class Attender(Cutter):
+class Attender(Aimer):
     def attend(self, outputs: Sequence[Output], others: Sequence[Node]) -> list[Output]:
         """Gives the outputs that are still to be written. `others` are the op's other roots."""
         left, refused = [*outputs], set[Node]()
