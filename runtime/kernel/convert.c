@@ -83,12 +83,13 @@ typedef void conversion(void *to, const void *from, okl_patch patch);
 #define ENTRY(NAME, ...) [OKL_##NAME] = {OKL_CLONES(widen_##NAME), OKL_CLONES(narrow_##NAME)},
 static conversion *const conversions[][2][OKL_ISA_COUNT] = {DTYPES(ENTRY)};
 
-OKL_CLONE(count_up, (int64_t *restrict to, int64_t first, okl_patch p), {
+OKL_FN void count_up(int64_t *restrict to, int64_t first, okl_patch p) {
     for (int y = 0; y < p.rows; y++, to += p.length) {
         uint64_t value = (uint64_t)(first + y * p.row_step);
         for (int x = 0; x < p.length; x++, value += (uint64_t)p.step) to[x] = (int64_t)value;
     }
-})
+}
+OKL_CLONE(count_up, (int64_t * to, int64_t first, okl_patch p), { count_up(to, first, p); })
 
 static int isa;
 
