@@ -8,10 +8,10 @@ from functools import partial, reduce
 from gen.dtypes import I64, Kind
 from gen.graph import bits, is_in_step, mask_of, reachable
 from gen.ir import Do, Node
+from gen.passes.products import leaves_of
 from gen.passes.ranges import Ranges, Runs, is_scan
 
 MOST_OUTER = 6  # OKL_MOST_OUTER
-_MOST_FACTORS = 16
 
 
 @dataclass(frozen=True)
@@ -106,20 +106,13 @@ def _follows_edges(ranges: Ranges, index: int, key: Node) -> bool:
     return ranges.of[index].is_sparse and is_listed
 
 
-def _leaves(term: Node) -> list[Node]:
-    leaves = [term]
-    while len(leaves) <= _MOST_FACTORS and any(_is_call(leaf, "mul") for leaf in leaves):
-        leaves = [a for leaf in leaves for a in (leaf.args if _is_call(leaf, "mul") else [leaf])]
-    return leaves
-
-
 def _factors(ranges: Ranges, fold: Node, key: int) -> tuple[list[Node], list[Node], list[Node]]:
     """Those of its term that are the query's, that are the key's, and that it does not fold."""
     term, divisors = fold.args[0], []
     if _is_call(term, "div") and not term.args[1].free & fold.bound:
         one = ranges.graph.node(Do.CONST, term.type, value=1.0)
         term, divisors = term.args[0], [ranges.call("div", one, term.args[1])]
-    leaves = _leaves(term)
+    leaves = leaves_of(term)
     return (
         [leaf for leaf in leaves if leaf.free & fold.bound and not leaf.free & key],
         [leaf for leaf in leaves if leaf.free & fold.bound and leaf.free & key],
@@ -130,7 +123,7 @@ def _factors(ranges: Ranges, fold: Node, key: int) -> tuple[list[Node], list[Nod
 def _weighed(fold: Node) -> tuple[Node, Node, list[Node]] | None:
     """Of a term with `e * (1 / sum(e))` or `e / sum(e)` in it, where e = exp(s - amax(s)): that
     amax, that sum, and the other factors."""
-    leaves, over = _leaves(fold.args[0]), fold.args[1:]
+    leaves, over = leaves_of(fold.args[0]), fold.args[1:]
     for share in (leaf for leaf in leaves if _is_call(leaf, "div") and _is_sum(leaf.args[1])):
         above, total = share.args
         power = total.args[0]

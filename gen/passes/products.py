@@ -142,6 +142,14 @@ def riding(ranges: Ranges, product: Product, roots: Sequence[Node]) -> Choice | 
     return Choice(holds, "for one row", ranges.graph.node(Do.CONST, BOOL, value=0))
 
 
+def leaves_of(term: Node) -> list[Node]:
+    """What it multiplies together. A term with very many is taken apart only so far."""
+    leaves = [term]
+    while len(leaves) <= _MOST_FACTORS and any(map(_multiplies, leaves)):
+        leaves = [each for leaf in leaves for each in (leaf.args if _multiplies(leaf) else [leaf])]
+    return leaves
+
+
 def _multiplies(node: Node) -> bool:
     return node.do is Do.CALL and node.name == "mul"
 
@@ -159,9 +167,7 @@ def _are_apart(a: int, b: int, folded: int) -> bool:
 
 def _regrouped(ranges: Ranges, term: Node, folded: int) -> tuple[Node, Node] | None:
     """Of a term such as `a[i, k] * b[k, j] * s[k]`. Each factor joins the side that is like it."""
-    leaves = [term]
-    while len(leaves) <= _MOST_FACTORS and any(map(_multiplies, leaves)):
-        leaves = [each for leaf in leaves for each in (leaf.args if _multiplies(leaf) else [leaf])]
+    leaves = leaves_of(term)
     for pair in combinations(range(len(leaves) if len(leaves) <= _MOST_FACTORS else 0), 2):
         a, b = (leaves[n] for n in pair)
         for leaf in (leaf for n, leaf in enumerate(leaves) if n not in pair):

@@ -3,18 +3,17 @@
 runtime/families/attention/shared.j2 says what each is for.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gen.back.attention import FIRST_OUTPUT, Attention
 from gen.back.c.prepare import from_word, host_values, to_word
-from gen.back.c.product import Function
-from gen.back.c.statements import Names, Statements
+from gen.back.c.product import Function, defined
+from gen.back.c.statements import Names
 from gen.back.uniforms import Uniforms
 from gen.back.values import Value
-from gen.graph import Varies, reachable
+from gen.graph import Varies
 from gen.passes.work import At
-from gen.scopes import Scopes
 
 _PLACE, _UNUSED = "OKL_LANES *e, const i64 *at", "(void)e, (void)at;"
 
@@ -28,18 +27,12 @@ class Written(NamedTuple):
 
 
 def write_attention(its: Attention, uniforms: Uniforms) -> Written:
-    def defined(roots: Sequence[Value], known: Mapping[Value, str]) -> tuple[list[str], Names]:
-        names = dict(known)
-        values = reachable(roots, lambda value: value not in uniforms.words and value not in known)
-        write = Statements(uniforms, Scopes(roots), values)
-        return write.define([value for value in values if value not in known], names), names
-
-    def giving(value: Value, takes: str, unused: str, known: Mapping[Value, str]) -> Function:
-        lines, names = defined([value], known)
+    def giving(value: Value, takes: str, unused: str, known: Names) -> Function:
+        lines, names = defined([value], uniforms, known)
         return Function(value.type.name, takes, [unused, *lines, f"return {names[value]};"])
 
     def holding(values: Sequence[Value]) -> Function:
-        lines, names = defined(values, {})
+        lines, names = defined(values, uniforms)
         for n, value in enumerate(values, At.FIRST):
             lines.append(f"at[{n}] = (i64){to_word(value.type, names[value])};")
         return Function("void", "OKL_LANES *e, i64 *at", ["(void)e;", *lines])
@@ -69,7 +62,7 @@ def write_attention(its: Attention, uniforms: Uniforms) -> Written:
         everywhere[f"element{n}"] = giving(side.element, takes, unused, {})
         if side.line:
             everywhere[f"line{n}"] = giving(side.line.offset, _PLACE, _UNUSED, {})
-            lines, names = defined(side.line.subscripts, {})
+            lines, names = defined(side.line.subscripts, uniforms)
             lines += [f"to[{d}] = {names[each]};" for d, each in enumerate(side.line.subscripts)]
             on_devices[f"locate{n}"] = Function("void", f"{_PLACE}, i64 *to", [_UNUSED, *lines])
     lines, names = host_values([*its.sizes.values(), *its.outer])

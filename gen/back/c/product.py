@@ -57,11 +57,13 @@ def device_functions(factors: Factors, uniforms: Uniforms) -> dict[str, Function
     return functions
 
 
-def defined(roots: Sequence[Value], uniforms: Uniforms) -> tuple[list[str], Names]:
-    """The statements that work them out, and the name of each."""
-    names: Names = {}
-    values = reachable(roots, lambda value: value not in uniforms.words)
-    outside = (value for value in values if not value.free and not value.varies & IN_STEP)
+def defined(
+    roots: Sequence[Value], uniforms: Uniforms, known: Names | None = None
+) -> tuple[list[str], Names]:
+    """The statements that work them out from what is `known`, and the name of each."""
+    names = dict(known or {})
+    values = reachable(roots, lambda value: value not in uniforms.words and value not in names)
+    outside = [v for v in values if v not in names and not v.free and not v.varies & IN_STEP]
     return Statements(uniforms, Scopes(roots), values).define(outside, names), names
 
 
