@@ -58,6 +58,11 @@ class Do(IntEnum):
     POSITION = auto()  # in a pass over rows of uneven length: the folded index
     AXIS = auto()  # in a factor of a product: the coordinate along axis `number` of the frame
     ARGUMENT = auto()  # in a pass of attention: what its kernel hands over under that name
+    # The rest are only in an op that is being derived, and gen.grad takes them out.
+    DETACH = auto()  # args: a value, through which no gradient goes
+    SEED = auto()  # number: an output, whose gradient a `grad` clause reads
+    RULE = auto()  # args: the COUNT of the call's rows or 0; each input of a clause, and its value
+    RULED = auto()  # number: an output of a call with clauses; args: its value, and the RULE
 
 
 Node = Vertex[Do]
@@ -79,6 +84,24 @@ class Index:
 
 
 @dataclass(frozen=True)
+class Write:
+    """Of an output, or of scratch memory. It is made for all values of the indices in its place."""
+
+    tensor: int
+    place: tuple[Node, ...]
+    value: Node
+    how: str = "="
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Scratch memory that a gradient asks for. The first has the tensor number FIRST_SCRATCH."""
+
+    dtype: DType
+    indices: tuple[int, ...]  # of its axes; each has a range from 0 that the host knows
+
+
+@dataclass(frozen=True)
 class Indexed:
     """What a form has if it names indices or its outputs' axes, or has a scan."""
 
@@ -86,6 +109,23 @@ class Indexed:
     indices: dict[int, Index]
     places: tuple[tuple[Node, ...], ...]  # the subscripts of each output, unless it has a frame
     write: str  # "=", "+=", "min=" or "max="
+    stored: tuple[Stored, ...] = ()  # the rest are of a gradient
+    before: tuple[tuple[Write, ...], ...] = ()  # in batches, none of which reads what it writes
+    after: tuple[Write, ...] = ()  # what is added to the results
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """What the gradient of an op with a frame has. Its frame is that op's.
+
+    The result for a plain operand is a term for each element of the frame, and the output is their
+    sum along the axes on which the operand is broadcast. The result for a whole one is 0.
+    """
+
+    of: tuple[int, ...]  # for each output, the input whose shape it has
+    seeds: tuple[int, ...]  # the inputs that have the shape of that op's outputs
+    per_row: bool  # which is one element for each row
+    product: tuple[Node, Node] | None = None  # its MATMUL, and the gradient of that
 
 
 @dataclass(frozen=True)
@@ -98,6 +138,7 @@ class Form:
     requirements: tuple[Requirement, ...]
     takes_i32: frozenset[int] = frozenset()  # the inputs that are declared i64
     indexed: Indexed | None = None
+    gradient: Gradient | None = None
 
 
 @dataclass(frozen=True)
