@@ -177,4 +177,5 @@ def test_every_op_has_a_peer():
     others += " compress rand randn randint dropout sample"
     others += " attention attention_cached attention_paged rope"
     others += "".join(f" {format} linear_{format}" for format in gguf_support.SCALES)
-    assert set(catalogue()) == {*support.ops_of(*tables), *others.split(), "fill", "arange"}
+    forward = {op.removesuffix("_grad") for op in catalogue()}  # test_gradients.py has the rest
+    assert forward == {*support.ops_of(*tables), *others.split(), "fill", "arange"}

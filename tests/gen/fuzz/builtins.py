@@ -57,6 +57,8 @@ def call(form, name, args, default):
         return Typed("i64", get, axis.uses | {ELEMENT, DATA})
     if name in draws.NAMES:
         return _draw(name, args, "u32" if name == "random" else default)
+    if name == "detach":
+        return args[0]
     if name == "matmul":
         return _matmul(form, *args)
     if name in ("real", "imag", "conj"):

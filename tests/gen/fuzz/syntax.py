@@ -1,7 +1,7 @@
 """Parses well-formed specs. An expression is a tuple: its kind, its text, then its arguments.
 
 `f(x for j in range(n))` is a "fold" of the call and of an "index", whose arguments are its bounds.
-A step with a condition is an "until" of the two.
+A step with a condition is an "until" of the two. Gradients and `grad` clauses are passed over.
 """
 
 import re
@@ -42,7 +42,7 @@ def parse(text):
     text = re.sub("#.*", "", text)
     named = re.findall(r"^const (\w+) =(.*(?:\n .*)*)", text, re.MULTILINE)
     constants = {name: expression(value) for name, value in named}
-    statements = re.findall(r"^op .*(?:\n .*)*", text, re.MULTILINE)
+    statements = re.findall(r"^op \w+\(.*(?:\n .*)*", text, re.MULTILINE)
     return [_Parser(statement).definition(constants) for statement in statements]
 
 
@@ -95,10 +95,15 @@ class _Parser:
             variables[variable] = self.after("in").list(self.word, "|")
         operator = "" if self.tokens[-1] == "=" else self.word()
         result = self.after("=").expression()
-        entries = self.list(self.binding) if self.accept("where") else []
+        entries, conditions = [], []
+        while self.tokens != [""]:
+            if self.accept("where"):
+                entries += self.list(self.binding)
+            elif self.accept("require"):
+                conditions.append(self.expression())
+            else:
+                self.after("grad").list(self.binding)
         bindings = [entry for entry in entries if entry[0] != "index"]
-        conditions = [self.expression()] if self.accept("require") else []
-        assert self.tokens == [""], self.text
         head = self.text, name, inputs, scalars, outputs, variables
         return Definition(*head, result, bindings, conditions, operator, self.indices, constants)
 
