@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gen.graph import reachable
 from gen.ir import Do, Form, Op
 from gen.passes.nest import Nest
-from gen.passes.work import FIRST_SCRATCH, Axis, Choice, Family, Pass, Scratch, Work
+from gen.passes.work import FIRST_SCRATCH, Axis, Family, Pass, Scratch, Work
 
 _SORTS = "a scatter that adds floats takes up to 3 times its inputs"
 _ACROSS = "a sum across rows takes about 1/64 of its terms"
@@ -18,12 +18,13 @@ def explain(op: Op, form: Form, work: Work, nest: Nest | None) -> list[str]:
     lines, names = ["Steps:"], [param.name for param in op.outputs]
     names += [""] * (FIRST_SCRATCH - len(names))
     names += [f"scratch {number + 1}" for number in range(len(nest.scratch))]
-    under: tuple[tuple[Choice, bool], ...] = ()
+    under: list[tuple[object, str]] = []
     for each in nest.passes:
-        for depth, (choice, holds) in enumerate(each.choices):
-            if under[: depth + 1] != each.choices[: depth + 1]:
-                lines.append("  " * (depth + 1) + (f"{choice.text}:" if holds else "otherwise:"))
-        under = each.choices
+        heads = _headings(each)
+        for depth, (_, text) in enumerate(heads):
+            if under[: depth + 1] != heads[: depth + 1]:
+                lines.append(f"{'  ' * (depth + 1)}{text}:")
+        under = heads
         lines.append(f"{'  ' * (len(under) + 1)}- {_step(each, names)}")
     sizes = [f"{number} is {_size(its, form)}" for number, its in enumerate(nest.scratch, 1)]
     for its in (each.work for each in nest.passes):
@@ -31,6 +32,12 @@ def explain(op: Op, form: Form, work: Work, nest: Nest | None) -> list[str]:
             sizes.append(_SORTS)
         sizes += [_ACROSS] if its.across else []
     return [*lines, f"Scratch: {'; '.join(dict.fromkeys(sizes)) or 'none'}."]
+
+
+def _headings(step: Pass) -> list[tuple[object, str]]:
+    """Those that it comes under, and what each is for."""
+    rounds = [(step.rounds, f"in {step.rounds.name}")] if step.rounds else []
+    return [*rounds, *((c, c.text if holds else "otherwise") for c, holds in step.choices)]
 
 
 def _size(scratch: Scratch, form: Form) -> str:

@@ -61,6 +61,16 @@ class Schedule:
             self.passes[n] = replace(each, choices=((choice, holds), *each.choices))
         self._stored = stored
 
+    @contextmanager
+    def in_rounds(self, index: int | None) -> Iterator[None]:
+        """The passes that are added run once for each value of the index, if there is one."""
+        first, stored = len(self.passes), dict(self._stored)
+        yield
+        if index is not None:
+            (axis,) = self.axes([index])
+            self.passes[first:] = [replace(each, rounds=axis) for each in self.passes[first:]]
+            self._stored = stored
+
     def _store_totals(self, results: Sequence[Node], per_row: bool) -> Sequence[Node]:
         """In an op with axes, a pass that has a scan reads a row just once."""
         while totals := totals_to_store(results, per_row)[:_MOST_TOTALS]:

@@ -110,6 +110,7 @@ class Pass:
     choices: tuple[tuple["Choice", bool], ...] = ()  # under which it runs
     loops: tuple[str, ...] = ()  # the indices that it folds
     repeats: bool = False  # it works a fold out more often than that fold has values
+    rounds: Axis | None = None  # as in okl_pass
 
 
 @dataclass(frozen=True)

@@ -487,7 +487,7 @@ static void okl__attention_f32_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_f32_code = {
-    0x473adedabd69d3c0u, "okl__attention_f32", NULL,
+    0xe4e64bf48747c346u, "okl__attention_f32", NULL,
     .prepare = okl__attention_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0xe,
@@ -507,7 +507,7 @@ static const okl_code okl__attention_f32_code = {
             {"d", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{3, 3},{0, 3},}},},
         .passes = (const okl_pass[]){
             {&okl__attention_f32__1_code, (const uint8_t[]){0, 1, 2, 3, 4, 5}, 0, 0, {4, {2, 3, 4, 5}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__attention_f64__1,
@@ -992,7 +992,7 @@ static void okl__attention_f64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_f64_code = {
-    0xe60498d7c9bff902u, "okl__attention_f64", NULL,
+    0xb7e0779840d19c8du, "okl__attention_f64", NULL,
     .prepare = okl__attention_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -1013,7 +1013,7 @@ static const okl_code okl__attention_f64_code = {
             {"d", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{3, 3},{0, 3},}},},
         .passes = (const okl_pass[]){
             {&okl__attention_f64__1_code, (const uint8_t[]){0, 1, 2, 3, 4, 5}, 0, 0, {4, {2, 3, 4, 5}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__attention_forms[] = {
@@ -1541,7 +1541,7 @@ static void okl__attention_cached_f32_measure(const okl_facts *facts, okl_measur
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_cached_f32_code = {
-    0xb66624414350e281u, "okl__attention_cached_f32", NULL,
+    0xcb25f219ef405a91u, "okl__attention_cached_f32", NULL,
     .prepare = okl__attention_cached_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x1e,
@@ -1562,7 +1562,7 @@ static const okl_code okl__attention_cached_f32_code = {
             {"d", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{3, 3},{0, 3},}},},
         .passes = (const okl_pass[]){
             {&okl__attention_cached_f32__1_code, (const uint8_t[]){0, 1, 2, 3, 4, 5}, 0, 0, {4, {2, 3, 4, 5}}, 0, -1, 1, 5,
-             (const okl_view[]){{0, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__attention_cached_f64__1,
@@ -2061,7 +2061,7 @@ static void okl__attention_cached_f64_measure(const okl_facts *facts, okl_measur
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_cached_f64_code = {
-    0x1fcead520f8aee8bu, "okl__attention_cached_f64", NULL,
+    0xa2348bfe3e1d3c5au, "okl__attention_cached_f64", NULL,
     .prepare = okl__attention_cached_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2083,7 +2083,7 @@ static const okl_code okl__attention_cached_f64_code = {
             {"d", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{3, 3},{0, 3},}},},
         .passes = (const okl_pass[]){
             {&okl__attention_cached_f64__1_code, (const uint8_t[]){0, 1, 2, 3, 4, 5}, 0, 0, {4, {2, 3, 4, 5}}, 0, -1, 1, 5,
-             (const okl_view[]){{0, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__attention_cached_forms[] = {
@@ -2726,7 +2726,7 @@ static void okl__attention_paged_f32_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_paged_f32_code = {
-    0xc9997f8a032f9346u, "okl__attention_paged_f32", NULL,
+    0x4053c1aa5cae8e94u, "okl__attention_paged_f32", NULL,
     .prepare = okl__attention_paged_f32_prepare,
     .dtype_count = 7,
     .subscripted = 0x3e,
@@ -2746,7 +2746,7 @@ static const okl_code okl__attention_paged_f32_code = {
             {"d", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{3, 3},{0, 3},}},},
         .passes = (const okl_pass[]){
             {&okl__attention_paged_f32__1_code, (const uint8_t[]){0, 1, 4, 2, 3, 5, 6}, 0, 0, {4, {1, 2, 3, 4}}, 0, -1, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__attention_paged_f64__1,
@@ -3360,7 +3360,7 @@ static void okl__attention_paged_f64_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_paged_f64_code = {
-    0xc05b3a81e4882e92u, "okl__attention_paged_f64", NULL,
+    0xfba99756d5ad5922u, "okl__attention_paged_f64", NULL,
     .prepare = okl__attention_paged_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 7,
@@ -3381,7 +3381,7 @@ static const okl_code okl__attention_paged_f64_code = {
             {"d", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{3, 3},{0, 3},}},},
         .passes = (const okl_pass[]){
             {&okl__attention_paged_f64__1_code, (const uint8_t[]){0, 1, 4, 2, 3, 5, 6}, 0, 0, {4, {1, 2, 3, 4}}, 0, -1, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__attention_paged_forms[] = {
@@ -3610,7 +3610,7 @@ static void okl__rope_f32_f32_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = 0;
 }
 static const okl_code okl__rope_f32_f32_code = {
-    0xc2bac4cabd2bdc55u, "okl__rope_f32_f32", NULL,
+    0x66f1b62cf5c482ebu, "okl__rope_f32_f32", NULL,
     .prepare = okl__rope_f32_f32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -3629,7 +3629,7 @@ static const okl_code okl__rope_f32_f32_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 3},{0, 3},}},},
         .passes = (const okl_pass[]){
             {&okl__rope_f32_f32__1_code, (const uint8_t[]){0, 1, 4, 2, 1, 3}, 0, 0, {4, {0, 1, 2, 3}}, 0, -1, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WALKED, {1}},{2, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WALKED, {1}},{2, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__rope_f32_f64__1,
@@ -3832,7 +3832,7 @@ static void okl__rope_f32_f64_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = 0;
 }
 static const okl_code okl__rope_f32_f64_code = {
-    0x448c8d62282b0334u, "okl__rope_f32_f64", NULL,
+    0x3ee37ab653af6ee6u, "okl__rope_f32_f64", NULL,
     .prepare = okl__rope_f32_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -3852,7 +3852,7 @@ static const okl_code okl__rope_f32_f64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 3},{0, 3},}},},
         .passes = (const okl_pass[]){
             {&okl__rope_f32_f64__1_code, (const uint8_t[]){0, 1, 4, 2, 1, 3}, 0, 0, {4, {0, 1, 2, 3}}, 0, -1, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WALKED, {1}},{2, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WALKED, {1}},{2, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__rope_f64_f32__1,
@@ -4055,7 +4055,7 @@ static void okl__rope_f64_f32_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = 0;
 }
 static const okl_code okl__rope_f64_f32_code = {
-    0x7001a058284150a7u, "okl__rope_f64_f32", NULL,
+    0xb52ea7405a4444aeu, "okl__rope_f64_f32", NULL,
     .prepare = okl__rope_f64_f32_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -4075,7 +4075,7 @@ static const okl_code okl__rope_f64_f32_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 3},{0, 3},}},},
         .passes = (const okl_pass[]){
             {&okl__rope_f64_f32__1_code, (const uint8_t[]){0, 1, 4, 2, 1, 3}, 0, 0, {4, {0, 1, 2, 3}}, 0, -1, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WALKED, {1}},{2, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WALKED, {1}},{2, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__rope_f64_f64__1,
@@ -4276,7 +4276,7 @@ static void okl__rope_f64_f64_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = 0;
 }
 static const okl_code okl__rope_f64_f64_code = {
-    0x51830f926415e0bau, "okl__rope_f64_f64", NULL,
+    0x99c3fe3b528da78cu, "okl__rope_f64_f64", NULL,
     .prepare = okl__rope_f64_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -4296,7 +4296,7 @@ static const okl_code okl__rope_f64_f64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 3},{0, 3},}},},
         .passes = (const okl_pass[]){
             {&okl__rope_f64_f64__1_code, (const uint8_t[]){0, 1, 4, 2, 1, 3}, 0, 0, {4, {0, 1, 2, 3}}, 0, -1, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WALKED, {1}},{2, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WALKED, {1}},{2, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__rope_forms[] = {

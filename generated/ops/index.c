@@ -2390,7 +2390,7 @@ static void okl__take_along_bool_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_bool_code = {
-    0xb7856f50800de7eau, "okl__take_along_bool", NULL,
+    0xf6f33a47d16581e4u, "okl__take_along_bool", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2407,7 +2407,7 @@ static const okl_code okl__take_along_bool_code = {
             {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__take_along_bool__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__take_along_i32__1,
@@ -2475,7 +2475,7 @@ static void okl__take_along_i32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_i32_code = {
-    0xcac4a992e51d467fu, "okl__take_along_i32", NULL,
+    0x313361d1bf382291u, "okl__take_along_i32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2492,7 +2492,7 @@ static const okl_code okl__take_along_i32_code = {
             {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__take_along_i32__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__take_along_i64__1,
@@ -2560,7 +2560,7 @@ static void okl__take_along_i64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_i64_code = {
-    0x68e22949bb1ef140u, "okl__take_along_i64", NULL,
+    0x9773195a0211635fu, "okl__take_along_i64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2577,7 +2577,7 @@ static const okl_code okl__take_along_i64_code = {
             {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__take_along_i64__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__take_along_u32__1,
@@ -2645,7 +2645,7 @@ static void okl__take_along_u32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_u32_code = {
-    0x61d221bb7ef6d49bu, "okl__take_along_u32", NULL,
+    0x5b0076c7862d9602u, "okl__take_along_u32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2662,7 +2662,7 @@ static const okl_code okl__take_along_u32_code = {
             {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__take_along_u32__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__take_along_u64__1,
@@ -2730,7 +2730,7 @@ static void okl__take_along_u64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_u64_code = {
-    0x5c006c2880cc7182u, "okl__take_along_u64", NULL,
+    0x86a1c550b596975au, "okl__take_along_u64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2747,7 +2747,7 @@ static const okl_code okl__take_along_u64_code = {
             {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__take_along_u64__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__take_along_f32__1,
@@ -2815,7 +2815,7 @@ static void okl__take_along_f32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_f32_code = {
-    0x756a787a9c8184a7u, "okl__take_along_f32", NULL,
+    0xabe52c0109ef03b8u, "okl__take_along_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -2832,7 +2832,7 @@ static const okl_code okl__take_along_f32_code = {
             {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__take_along_f32__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__take_along_f64__1,
@@ -2901,7 +2901,7 @@ static void okl__take_along_f64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_f64_code = {
-    0x9f0db7b8562d1192u, "okl__take_along_f64", NULL,
+    0x69c923b5558640e2u, "okl__take_along_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -2919,7 +2919,7 @@ static const okl_code okl__take_along_f64_code = {
             {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__take_along_f64__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__take_along_c64__1,
@@ -2987,7 +2987,7 @@ static void okl__take_along_c64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_c64_code = {
-    0x55fc14a9aed66fc3u, "okl__take_along_c64", NULL,
+    0x84653c9a3581d782u, "okl__take_along_c64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 2, [1] = 2},
@@ -3004,7 +3004,7 @@ static const okl_code okl__take_along_c64_code = {
             {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__take_along_c64__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__take_along_c128__1,
@@ -3073,7 +3073,7 @@ static void okl__take_along_c128_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__take_along_c128_code = {
-    0x59ddef85d6422d0eu, "okl__take_along_c128", NULL,
+    0xc19f315802ede6d9u, "okl__take_along_c128", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -3091,7 +3091,7 @@ static const okl_code okl__take_along_c128_code = {
             {"k", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__take_along_c128__1_code, (const uint8_t[]){0, 2, 1}, 0, 0, {2, {0, 1}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__take_along_forms[] = {

@@ -273,7 +273,7 @@ static void okl__cross_entropy_f32_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__cross_entropy_f32_code = {
-    0x0de62576ee0c9d18u, "okl__cross_entropy_f32", NULL,
+    0xf153b5f0a316dd7fu, "okl__cross_entropy_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -289,7 +289,7 @@ static const okl_code okl__cross_entropy_f32_code = {
             {"i", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{1, 0},{0, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__cross_entropy_f32__1_code, (const uint8_t[]){0, 2, 1, 1}, 0, 0, {2, {1, 0}}, 0x2, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{2, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{2, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__cross_entropy_f64__1__joined,
@@ -560,7 +560,7 @@ static void okl__cross_entropy_f64_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__cross_entropy_f64_code = {
-    0xe08734ec650e075eu, "okl__cross_entropy_f64", NULL,
+    0xa8cb90f6d558aad4u, "okl__cross_entropy_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -577,7 +577,7 @@ static const okl_code okl__cross_entropy_f64_code = {
             {"i", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{1, 0},{0, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__cross_entropy_f64__1_code, (const uint8_t[]){0, 2, 1, 1}, 0, 0, {2, {1, 0}}, 0x2, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{2, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{2, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__cross_entropy_forms[] = {

@@ -549,7 +549,7 @@ static void okl__linear_mxfp4_bf16_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_mxfp4_bf16_code = {
-    0x8f9a5c64e41f8d77u, "okl__linear_mxfp4_bf16", NULL,
+    0x96346f6ce5acf40eu, "okl__linear_mxfp4_bf16", NULL,
     .prepare = okl__linear_mxfp4_bf16_prepare,
     .dtype_count = 4,
     .subscripted = 0x6,
@@ -566,7 +566,7 @@ static const okl_code okl__linear_mxfp4_bf16_code = {
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__linear_mxfp4_bf16__1_code, (const uint8_t[]){0, 1, 3, 2, 3}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__linear_mxfp4_f32__1,
@@ -1112,7 +1112,7 @@ static void okl__linear_mxfp4_f32_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_mxfp4_f32_code = {
-    0xff19ec8264a85081u, "okl__linear_mxfp4_f32", NULL,
+    0x9ff253f50cd412b0u, "okl__linear_mxfp4_f32", NULL,
     .prepare = okl__linear_mxfp4_f32_prepare,
     .dtype_count = 4,
     .subscripted = 0x6,
@@ -1129,7 +1129,7 @@ static const okl_code okl__linear_mxfp4_f32_code = {
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__linear_mxfp4_f32__1_code, (const uint8_t[]){0, 1, 3, 2}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__linear_mxfp4_forms[] = {
@@ -1716,7 +1716,7 @@ static void okl__linear_q4_0_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_0_bf16_code = {
-    0x94aee4a4e0b28c73u, "okl__linear_q4_0_bf16", NULL,
+    0x5bcb09b7460ce898u, "okl__linear_q4_0_bf16", NULL,
     .prepare = okl__linear_q4_0_bf16_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -1733,7 +1733,7 @@ static const okl_code okl__linear_q4_0_bf16_code = {
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__linear_q4_0_bf16__1_code, (const uint8_t[]){0, 1, 3, 2, 4, 3}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__linear_q4_0_f32__1,
@@ -2230,7 +2230,7 @@ static void okl__linear_q4_0_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_0_f32_code = {
-    0xb6ebfe97c9d7d29bu, "okl__linear_q4_0_f32", NULL,
+    0x650ed1b0843cdfcbu, "okl__linear_q4_0_f32", NULL,
     .prepare = okl__linear_q4_0_f32_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -2247,7 +2247,7 @@ static const okl_code okl__linear_q4_0_f32_code = {
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__linear_q4_0_f32__1_code, (const uint8_t[]){0, 1, 3, 2, 4}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__linear_q4_0_forms[] = {
@@ -3058,7 +3058,7 @@ static void okl__linear_q4_k_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_k_bf16_code = {
-    0xda32c6166e95f780u, "okl__linear_q4_k_bf16", NULL,
+    0x1b1ea2b8926f0286u, "okl__linear_q4_k_bf16", NULL,
     .prepare = okl__linear_q4_k_bf16_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -3075,7 +3075,7 @@ static const okl_code okl__linear_q4_k_bf16_code = {
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__linear_q4_k_bf16__1_code, (const uint8_t[]){0, 1, 3, 2, 4, 3}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__linear_q4_k_f32__1,
@@ -3861,7 +3861,7 @@ static void okl__linear_q4_k_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q4_k_f32_code = {
-    0x31c598f3f8cf4b97u, "okl__linear_q4_k_f32", NULL,
+    0x8ec4e2ceb22593beu, "okl__linear_q4_k_f32", NULL,
     .prepare = okl__linear_q4_k_f32_prepare,
     .dtype_count = 5,
     .subscripted = 0x6,
@@ -3878,7 +3878,7 @@ static const okl_code okl__linear_q4_k_f32_code = {
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__linear_q4_k_f32__1_code, (const uint8_t[]){0, 1, 3, 2, 4}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__linear_q4_k_forms[] = {
@@ -4603,7 +4603,7 @@ static void okl__linear_q6_k_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q6_k_bf16_code = {
-    0x4cf0b4d5c5b2720du, "okl__linear_q6_k_bf16", NULL,
+    0x1211c8b36761e89fu, "okl__linear_q6_k_bf16", NULL,
     .prepare = okl__linear_q6_k_bf16_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -4620,7 +4620,7 @@ static const okl_code okl__linear_q6_k_bf16_code = {
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__linear_q6_k_bf16__1_code, (const uint8_t[]){0, 1, 3, 2, 4, 5, 3}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__linear_q6_k_f32__1,
@@ -5320,7 +5320,7 @@ static void okl__linear_q6_k_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q6_k_f32_code = {
-    0xe895907d520a1995u, "okl__linear_q6_k_f32", NULL,
+    0x4195dd6d3ac36a03u, "okl__linear_q6_k_f32", NULL,
     .prepare = okl__linear_q6_k_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -5337,7 +5337,7 @@ static const okl_code okl__linear_q6_k_f32_code = {
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__linear_q6_k_f32__1_code, (const uint8_t[]){0, 1, 3, 2, 4, 5}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__linear_q6_k_forms[] = {
@@ -5843,7 +5843,7 @@ static void okl__linear_q8_0_bf16_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q8_0_bf16_code = {
-    0xfa96d98eb9aa3127u, "okl__linear_q8_0_bf16", NULL,
+    0xe1b04a56868e5e5au, "okl__linear_q8_0_bf16", NULL,
     .prepare = okl__linear_q8_0_bf16_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -5860,7 +5860,7 @@ static const okl_code okl__linear_q8_0_bf16_code = {
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__linear_q8_0_bf16__1_code, (const uint8_t[]){0, 1, 3, 2, 4, 5, 3}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__linear_q8_0_f32__1,
@@ -6341,7 +6341,7 @@ static void okl__linear_q8_0_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__linear_q8_0_f32_code = {
-    0x9867afa045af17d1u, "okl__linear_q8_0_f32", NULL,
+    0x6dee1b5f9907010fu, "okl__linear_q8_0_f32", NULL,
     .prepare = okl__linear_q8_0_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -6358,7 +6358,7 @@ static const okl_code okl__linear_q8_0_f32_code = {
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__linear_q8_0_f32__1_code, (const uint8_t[]){0, 1, 3, 2, 4, 5}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{0, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__linear_q8_0_forms[] = {
@@ -7439,7 +7439,7 @@ static void okl__quantize_q4_0_f32_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = (u64)v18 << 0;
 }
 static const okl_code okl__quantize_q4_0_f32_code = {
-    0xf885f4099f83408au, "okl__quantize_q4_0_f32", NULL,
+    0xd9682d423f3aa1c7u, "okl__quantize_q4_0_f32", NULL,
     .prepare = okl__quantize_q4_0_f32_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -7462,11 +7462,11 @@ static const okl_code okl__quantize_q4_0_f32_code = {
             {4, {2, {3, 1}}},},
         .passes = (const okl_pass[]){
             {&okl__quantize_q4_0_f32__1_code, (const uint8_t[]){2, 3, 4, 1, 5, 6}, 0x1, 0, {3, {3, 1, 0}}, 0x4, -1, 3, 4,
-             (const okl_view[]){{16, OKL_VIEW_WALKED, {1, 2}},{17, OKL_VIEW_WALKED, {1, 2}},{18, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{16, OKL_VIEW_WALKED, {1, 2}},{17, OKL_VIEW_WALKED, {1, 2}},{18, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__quantize_q4_0_f32__2_code, (const uint8_t[]){2, 3, 4, 1, 5, 6}, 0, 0x1, {2, {3, 1}}, 0, -1, 3, 4,
-             (const okl_view[]){{16, OKL_VIEW_WALKED, {1, 2}},{17, OKL_VIEW_WALKED, {1, 2}},{18, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{16, OKL_VIEW_WALKED, {1, 2}},{17, OKL_VIEW_WALKED, {1, 2}},{18, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__quantize_q4_0_f32__3_code, (const uint8_t[]){0, 2, 4, 1, 3}, 0, 0, {3, {3, 1, 2}}, 0, -1, 1, 5,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3}},{16, OKL_VIEW_WALKED, {1, 2}},{18, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3}},{16, OKL_VIEW_WALKED, {1, 2}},{18, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2}},}, 0},},},
 };
 
 static const okl_form okl__quantize_q4_0_forms[] = {
@@ -7808,7 +7808,7 @@ static void okl__quantize_q8_0_f32_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = (u64)v18 << 0;
 }
 static const okl_code okl__quantize_q8_0_f32_code = {
-    0xd209ec439ef2e447u, "okl__quantize_q8_0_f32", NULL,
+    0x28303bb02dfde3e5u, "okl__quantize_q8_0_f32", NULL,
     .prepare = okl__quantize_q8_0_f32_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -7831,11 +7831,11 @@ static const okl_code okl__quantize_q8_0_f32_code = {
             {4, {2, {3, 1}}},},
         .passes = (const okl_pass[]){
             {&okl__quantize_q8_0_f32__1_code, (const uint8_t[]){2, 3, 4, 1, 5, 6}, 0x1, 0, {3, {3, 1, 0}}, 0x4, -1, 3, 4,
-             (const okl_view[]){{16, OKL_VIEW_WALKED, {1, 2}},{17, OKL_VIEW_WALKED, {1, 2}},{18, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{16, OKL_VIEW_WALKED, {1, 2}},{17, OKL_VIEW_WALKED, {1, 2}},{18, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__quantize_q8_0_f32__2_code, (const uint8_t[]){2, 3, 4, 1, 5, 6}, 0, 0x1, {2, {3, 1}}, 0, -1, 3, 4,
-             (const okl_view[]){{16, OKL_VIEW_WALKED, {1, 2}},{17, OKL_VIEW_WALKED, {1, 2}},{18, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{16, OKL_VIEW_WALKED, {1, 2}},{17, OKL_VIEW_WALKED, {1, 2}},{18, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__quantize_q8_0_f32__3_code, (const uint8_t[]){0, 2, 4, 1, 3}, 0, 0, {3, {3, 1, 2}}, 0, -1, 1, 5,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3}},{16, OKL_VIEW_WALKED, {1, 2}},{18, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3}},{16, OKL_VIEW_WALKED, {1, 2}},{18, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2}},}, 0},},},
 };
 
 static const okl_form okl__quantize_q8_0_forms[] = {

@@ -786,7 +786,7 @@ static void okl__conv2d_f8e4m3_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = (u64)v23 << 0 | (u64)v47 << 1;
 }
 static const okl_code okl__conv2d_f8e4m3_code = {
-    0xb08119e6e529c817u, "okl__conv2d_f8e4m3", NULL,
+    0xaa434949f6d848cau, "okl__conv2d_f8e4m3", NULL,
     .prepare = okl__conv2d_f8e4m3_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -807,11 +807,11 @@ static const okl_code okl__conv2d_f8e4m3_code = {
             {"o", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__conv2d_f32__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x3, 0, {7, {5, 6, 3, 4, 0, 1, 2}}, 0x70, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WALKED, {2, 5, 6, 7}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WALKED, {2, 5, 6, 7}},}, 0},
             {&okl__conv2d_f32__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0x2, {4, {5, 6, 3, 4}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__conv2d_f8e4m3__3_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {7, {5, 6, 3, 4, 1, 2, 0}}, 0x70, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__conv2d_f32__3,
@@ -1215,7 +1215,7 @@ static void okl__conv2d_f32_measure(const okl_facts *facts, okl_measures *to) {
     to->cpu_choices = (u64)v23 << 0 | (u64)v47 << 1;
 }
 static const okl_code okl__conv2d_f32_code = {
-    0xcc2fcab5f1e13620u, "okl__conv2d_f32", NULL,
+    0xf1a265da15b049c5u, "okl__conv2d_f32", NULL,
     .prepare = okl__conv2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -1236,11 +1236,11 @@ static const okl_code okl__conv2d_f32_code = {
             {"o", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__conv2d_f32__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x3, 0, {7, {5, 6, 3, 4, 0, 1, 2}}, 0x70, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WALKED, {2, 5, 6, 7}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WALKED, {2, 5, 6, 7}},}, 0},
             {&okl__conv2d_f32__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0x2, {4, {5, 6, 3, 4}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__conv2d_f32__3_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {7, {5, 6, 3, 4, 1, 2, 0}}, 0x70, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__conv2d_f64__1,
@@ -1993,7 +1993,7 @@ static void okl__conv2d_f64_measure(const okl_facts *facts, okl_measures *to) {
     to->cpu_choices = (u64)v23 << 0 | (u64)v47 << 1;
 }
 static const okl_code okl__conv2d_f64_code = {
-    0x6059cced29a3673au, "okl__conv2d_f64", NULL,
+    0x61f6742c4f06f63cu, "okl__conv2d_f64", NULL,
     .prepare = okl__conv2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2015,11 +2015,11 @@ static const okl_code okl__conv2d_f64_code = {
             {"o", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__conv2d_f64__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x3, 0, {7, {5, 6, 3, 4, 0, 1, 2}}, 0x70, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WALKED, {2, 5, 6, 7}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WALKED, {2, 5, 6, 7}},}, 0},
             {&okl__conv2d_f64__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0x2, {4, {5, 6, 3, 4}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__conv2d_f64__3_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {7, {5, 6, 3, 4, 1, 2, 0}}, 0x70, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__conv2d_forms[] = {
@@ -2402,7 +2402,7 @@ static void okl__gated_linear_f8e4m3_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_f8e4m3_code = {
-    0x748f3b668f720c63u, "okl__gated_linear_f8e4m3", NULL,
+    0x30bd4bbd08e374c9u, "okl__gated_linear_f8e4m3", NULL,
     .dtype_count = 5,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
@@ -2418,7 +2418,7 @@ static const okl_code okl__gated_linear_f8e4m3_code = {
             {"n", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{3, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__gated_linear_f8e4m3__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__gated_linear_bf16__1,
@@ -2724,7 +2724,7 @@ static void okl__gated_linear_bf16_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_bf16_code = {
-    0x861c343d80232b00u, "okl__gated_linear_bf16", NULL,
+    0xa35aa56200321d67u, "okl__gated_linear_bf16", NULL,
     .dtype_count = 5,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
@@ -2740,7 +2740,7 @@ static const okl_code okl__gated_linear_bf16_code = {
             {"n", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{3, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__gated_linear_bf16__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__gated_linear_f32__1,
@@ -3044,7 +3044,7 @@ static void okl__gated_linear_f32_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_f32_code = {
-    0xc48823b9a6b91784u, "okl__gated_linear_f32", NULL,
+    0x176d485a64dbd129u, "okl__gated_linear_f32", NULL,
     .dtype_count = 5,
     .subscripted = 0xe,
     .ranks = {[1] = 2, [2] = 2, [3] = 2},
@@ -3060,7 +3060,7 @@ static const okl_code okl__gated_linear_f32_code = {
             {"n", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{3, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__gated_linear_f32__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__gated_linear_f64__1,
@@ -3364,7 +3364,7 @@ static void okl__gated_linear_f64_measure(const okl_facts *facts, okl_measures *
     to->cpu_choices = 0;
 }
 static const okl_code okl__gated_linear_f64_code = {
-    0xfbfc73ab2736cf7bu, "okl__gated_linear_f64", NULL,
+    0xa2e012c643913ea4u, "okl__gated_linear_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .subscripted = 0xe,
@@ -3381,7 +3381,7 @@ static const okl_code okl__gated_linear_f64_code = {
             {"n", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{2, 0},{3, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__gated_linear_f64__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__gated_linear_forms[] = {
@@ -3734,7 +3734,7 @@ static void okl__matmul_fp8_f8e4m3_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = 0;
 }
 static const okl_code okl__matmul_fp8_f8e4m3_code = {
-    0x60e0f3b3dbf4954bu, "okl__matmul_fp8_f8e4m3", NULL,
+    0x579676b4fa9f6c7au, "okl__matmul_fp8_f8e4m3", NULL,
     .prepare = okl__matmul_fp8_f8e4m3_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -3751,7 +3751,7 @@ static const okl_code okl__matmul_fp8_f8e4m3_code = {
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__matmul_fp8_f8e4m3__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 5,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__matmul_fp8_forms[] = {
@@ -4019,7 +4019,7 @@ static void okl__matmul_i8_i8_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = 0;
 }
 static const okl_code okl__matmul_i8_i8_code = {
-    0x1ce7aa00e86d8cefu, "okl__matmul_i8_i8", NULL,
+    0x0ca81d23b6993d0du, "okl__matmul_i8_i8", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[1] = 2, [2] = 2},
@@ -4035,7 +4035,7 @@ static const okl_code okl__matmul_i8_i8_code = {
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{2, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__matmul_i8_i8__1_code, (const uint8_t[]){0, 1, 2}, 0, 0, {3, {1, 2, 0}}, 0x4, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__matmul_i8_forms[] = {

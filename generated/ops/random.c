@@ -914,7 +914,7 @@ static void okl__sample_f32_measure(const okl_facts *facts, okl_measures *to) {
     to->cpu_choices = 0;
 }
 static const okl_code okl__sample_f32_code = {
-    0x32731117b4b28f65u, "okl__sample_f32", NULL,
+    0x7b605141988b3a5du, "okl__sample_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x2,
     .ranks = {[1] = 2},
@@ -930,7 +930,7 @@ static const okl_code okl__sample_f32_code = {
             {"i", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__sample_f32__1_code, (const uint8_t[]){0, 1, 2}, 0, 0, {2, {1, 0}}, 0x2, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__sample_f64__1,
@@ -1051,7 +1051,7 @@ static void okl__sample_f64_measure(const okl_facts *facts, okl_measures *to) {
     to->cpu_choices = 0;
 }
 static const okl_code okl__sample_f64_code = {
-    0xc7939f7957d102f2u, "okl__sample_f64", NULL,
+    0xdc163d1c4b428a68u, "okl__sample_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x2,
@@ -1068,7 +1068,7 @@ static const okl_code okl__sample_f64_code = {
             {"i", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__sample_f64__1_code, (const uint8_t[]){0, 1, 2}, 0, 0, {2, {1, 0}}, 0x2, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__sample_forms[] = {

@@ -213,7 +213,7 @@ static void okl__compress_bool_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_bool_code = {
-    0x6483976a36e5bf2au, "okl__compress_bool", NULL,
+    0x8297cea4552d2753u, "okl__compress_bool", NULL,
     .dtype_count = 5,
     .subscripted = 0xc,
     .ranks = {[3] = 1, [2] = 1},
@@ -233,13 +233,13 @@ static const okl_code okl__compress_bool_code = {
             {4, {1, {0}}},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_bool__2_code, (const uint8_t[]){0, 0, 2, 3}, 0x1, 0, {1, {0}}, 0x1, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_i32__3_code, (const uint8_t[]){4, 3}, 0, 0x1, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_bool__4_code, (const uint8_t[]){0, 0, 2, 3, 4}, 0, 0x1, {1, {0}}, 0, -1, 1, 5,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__compress_i32__2,
@@ -371,7 +371,7 @@ static void okl__compress_i32_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_i32_code = {
-    0x79072990388a820bu, "okl__compress_i32", NULL,
+    0x01879c38eccd2934u, "okl__compress_i32", NULL,
     .dtype_count = 5,
     .subscripted = 0xc,
     .ranks = {[3] = 1, [2] = 1},
@@ -391,13 +391,13 @@ static const okl_code okl__compress_i32_code = {
             {4, {1, {0}}},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_i32__2_code, (const uint8_t[]){0, 0, 2, 3}, 0x1, 0, {1, {0}}, 0x1, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_i32__3_code, (const uint8_t[]){4, 3}, 0, 0x1, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_i32__4_code, (const uint8_t[]){0, 0, 2, 3, 4}, 0, 0x1, {1, {0}}, 0, -1, 1, 5,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__compress_i64__2,
@@ -529,7 +529,7 @@ static void okl__compress_i64_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_i64_code = {
-    0xc6cf31094ebb921eu, "okl__compress_i64", NULL,
+    0x420840f3d81f0bebu, "okl__compress_i64", NULL,
     .dtype_count = 5,
     .subscripted = 0xc,
     .ranks = {[3] = 1, [2] = 1},
@@ -549,13 +549,13 @@ static const okl_code okl__compress_i64_code = {
             {4, {1, {0}}},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_i64__2_code, (const uint8_t[]){0, 0, 2, 3}, 0x1, 0, {1, {0}}, 0x1, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_i32__3_code, (const uint8_t[]){4, 3}, 0, 0x1, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_i64__4_code, (const uint8_t[]){0, 0, 2, 3, 4}, 0, 0x1, {1, {0}}, 0, -1, 1, 5,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__compress_u32__2,
@@ -687,7 +687,7 @@ static void okl__compress_u32_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_u32_code = {
-    0xb8a4262a7694fca1u, "okl__compress_u32", NULL,
+    0x23d0e3ac76059dc5u, "okl__compress_u32", NULL,
     .dtype_count = 5,
     .subscripted = 0xc,
     .ranks = {[3] = 1, [2] = 1},
@@ -707,13 +707,13 @@ static const okl_code okl__compress_u32_code = {
             {4, {1, {0}}},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_u32__2_code, (const uint8_t[]){0, 0, 2, 3}, 0x1, 0, {1, {0}}, 0x1, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_i32__3_code, (const uint8_t[]){4, 3}, 0, 0x1, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_u32__4_code, (const uint8_t[]){0, 0, 2, 3, 4}, 0, 0x1, {1, {0}}, 0, -1, 1, 5,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__compress_u64__2,
@@ -845,7 +845,7 @@ static void okl__compress_u64_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_u64_code = {
-    0x6f41a45fdd3f35acu, "okl__compress_u64", NULL,
+    0xac854b155c4ba12bu, "okl__compress_u64", NULL,
     .dtype_count = 5,
     .subscripted = 0xc,
     .ranks = {[3] = 1, [2] = 1},
@@ -865,13 +865,13 @@ static const okl_code okl__compress_u64_code = {
             {4, {1, {0}}},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_u64__2_code, (const uint8_t[]){0, 0, 2, 3}, 0x1, 0, {1, {0}}, 0x1, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_i32__3_code, (const uint8_t[]){4, 3}, 0, 0x1, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_u64__4_code, (const uint8_t[]){0, 0, 2, 3, 4}, 0, 0x1, {1, {0}}, 0, -1, 1, 5,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__compress_f32__2,
@@ -1003,7 +1003,7 @@ static void okl__compress_f32_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_f32_code = {
-    0x72d327bc8d4ffffdu, "okl__compress_f32", NULL,
+    0xeeff1d7ea7d648d1u, "okl__compress_f32", NULL,
     .dtype_count = 5,
     .subscripted = 0xc,
     .ranks = {[3] = 1, [2] = 1},
@@ -1023,13 +1023,13 @@ static const okl_code okl__compress_f32_code = {
             {4, {1, {0}}},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_f32__2_code, (const uint8_t[]){0, 0, 2, 3}, 0x1, 0, {1, {0}}, 0x1, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_i32__3_code, (const uint8_t[]){4, 3}, 0, 0x1, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_f32__4_code, (const uint8_t[]){0, 0, 2, 3, 4}, 0, 0x1, {1, {0}}, 0, -1, 1, 5,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__compress_f64__2,
@@ -1162,7 +1162,7 @@ static void okl__compress_f64_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_f64_code = {
-    0xbcb1de7ab063cf5eu, "okl__compress_f64", NULL,
+    0x4fcd145f8b87c8c8u, "okl__compress_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .subscripted = 0xc,
@@ -1183,13 +1183,13 @@ static const okl_code okl__compress_f64_code = {
             {4, {1, {0}}},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_f64__2_code, (const uint8_t[]){0, 0, 2, 3}, 0x1, 0, {1, {0}}, 0x1, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_i32__3_code, (const uint8_t[]){4, 3}, 0, 0x1, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_f64__4_code, (const uint8_t[]){0, 0, 2, 3, 4}, 0, 0x1, {1, {0}}, 0, -1, 1, 5,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__compress_c64__2,
@@ -1321,7 +1321,7 @@ static void okl__compress_c64_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_c64_code = {
-    0x58655a0d7b8b71dcu, "okl__compress_c64", NULL,
+    0x73f078132a974615u, "okl__compress_c64", NULL,
     .dtype_count = 5,
     .subscripted = 0xc,
     .ranks = {[3] = 1, [2] = 1},
@@ -1341,13 +1341,13 @@ static const okl_code okl__compress_c64_code = {
             {4, {1, {0}}},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_c64__2_code, (const uint8_t[]){0, 0, 2, 3}, 0x1, 0, {1, {0}}, 0x1, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_i32__3_code, (const uint8_t[]){4, 3}, 0, 0x1, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_c64__4_code, (const uint8_t[]){0, 0, 2, 3, 4}, 0, 0x1, {1, {0}}, 0, -1, 1, 5,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__compress_c128__2,
@@ -1480,7 +1480,7 @@ static void okl__compress_c128_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_c128_code = {
-    0xddf6961b6ee33b85u, "okl__compress_c128", NULL,
+    0xbc7eaa14bd9c5e19u, "okl__compress_c128", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .subscripted = 0xc,
@@ -1501,13 +1501,13 @@ static const okl_code okl__compress_c128_code = {
             {4, {1, {0}}},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_c128__2_code, (const uint8_t[]){0, 0, 2, 3}, 0x1, 0, {1, {0}}, 0x1, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_i32__3_code, (const uint8_t[]){4, 3}, 0, 0x1, {1, {0}}, 0x1, -1, 1, 2,
-             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}},
+             (const okl_view[]){{16, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},}, 0},
             {&okl__compress_c128__4_code, (const uint8_t[]){0, 0, 2, 3, 4}, 0, 0x1, {1, {0}}, 0, -1, 1, 5,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{2, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {1}},{16, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 static const okl_form okl__compress_forms[] = {

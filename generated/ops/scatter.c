@@ -63,7 +63,7 @@ static void okl__bincount_i32_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = 0;
 }
 static const okl_code okl__bincount_i32_code = {
-    0x7485586fe02391f2u, "okl__bincount_i32", NULL,
+    0xbf4276576ef3bcd0u, "okl__bincount_i32", NULL,
     .dtype_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
@@ -79,7 +79,7 @@ static const okl_code okl__bincount_i32_code = {
             {"e", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__bincount_i32__1_code, (const uint8_t[]){0, 0, 1}, 0, 0, {1, {0}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{1, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{1, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__bincount_i64__1,
@@ -139,7 +139,7 @@ static void okl__bincount_i64_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = 0;
 }
 static const okl_code okl__bincount_i64_code = {
-    0x1e22b42d893f5c6au, "okl__bincount_i64", NULL,
+    0xe472bd97ab0ee33au, "okl__bincount_i64", NULL,
     .dtype_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
@@ -155,7 +155,7 @@ static const okl_code okl__bincount_i64_code = {
             {"e", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__bincount_i64__1_code, (const uint8_t[]){0, 0, 1}, 0, 0, {1, {0}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{1, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{1, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__bincount_u32__1,
@@ -216,7 +216,7 @@ static void okl__bincount_u32_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = 0;
 }
 static const okl_code okl__bincount_u32_code = {
-    0x64cf30cfa7394649u, "okl__bincount_u32", NULL,
+    0x2f851ce199ee6802u, "okl__bincount_u32", NULL,
     .dtype_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
@@ -232,7 +232,7 @@ static const okl_code okl__bincount_u32_code = {
             {"e", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__bincount_u32__1_code, (const uint8_t[]){0, 0, 1}, 0, 0, {1, {0}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{1, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{1, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__bincount_u64__1,
@@ -293,7 +293,7 @@ static void okl__bincount_u64_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = 0;
 }
 static const okl_code okl__bincount_u64_code = {
-    0x305458e2221d3055u, "okl__bincount_u64", NULL,
+    0x72d4849fbc9da1ffu, "okl__bincount_u64", NULL,
     .dtype_count = 2,
     .subscripted = 0x2,
     .ranks = {[1] = 1},
@@ -309,7 +309,7 @@ static const okl_code okl__bincount_u64_code = {
             {"e", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__bincount_u64__1_code, (const uint8_t[]){0, 0, 1}, 0, 0, {1, {0}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{1, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{1, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 static const okl_form okl__bincount_forms[] = {
@@ -454,7 +454,7 @@ static void okl__histogram_f32_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__histogram_f32_code = {
-    0xe8421c6b49de9055u, "okl__histogram_f32", NULL,
+    0x572aabd9c98eabacu, "okl__histogram_f32", NULL,
     .prepare = okl__histogram_f32_prepare,
     .dtype_count = 4,
     .subscripted = 0x2,
@@ -471,7 +471,7 @@ static const okl_code okl__histogram_f32_code = {
             {"e", OKL_AXES_HOLD_IT, 1, (const okl_tensor_axis[]){{1, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__histogram_f32__1_code, (const uint8_t[]){0, 0, 1, 2, 3}, 0, 0, {1, {0}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{1, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{1, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__histogram_f64__1,
@@ -586,7 +586,7 @@ static void okl__histogram_f64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__histogram_f64_code = {
-    0x629eee0dd1108722u, "okl__histogram_f64", NULL,
+    0xf635f0819db701a1u, "okl__histogram_f64", NULL,
     .prepare = okl__histogram_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -604,7 +604,7 @@ static const okl_code okl__histogram_f64_code = {
             {"e", OKL_AXES_HOLD_IT, 1, (const okl_tensor_axis[]){{1, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__histogram_f64__1_code, (const uint8_t[]){0, 0, 1, 2, 3}, 0, 0, {1, {0}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{1, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0}},{0, OKL_VIEW_REST, {0}},{1, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 static const okl_form okl__histogram_forms[] = {
@@ -698,7 +698,7 @@ static void okl__index_add_i8_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_i8_code = {
-    0x2be05bba892d2116u, "okl__index_add_i8", NULL,
+    0xf4f363b9721b1048u, "okl__index_add_i8", NULL,
     .dtype_count = 4,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -716,7 +716,7 @@ static const okl_code okl__index_add_i8_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_add_i8__1_code, (const uint8_t[]){0, 0, 1, 2, 3}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_add_i32__1,
@@ -779,7 +779,7 @@ static void okl__index_add_i32_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_i32_code = {
-    0x00367cecdb8f3817u, "okl__index_add_i32", NULL,
+    0xe1f3acc063c06a66u, "okl__index_add_i32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -797,7 +797,7 @@ static const okl_code okl__index_add_i32_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_add_i32__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_add_i64__1,
@@ -860,7 +860,7 @@ static void okl__index_add_i64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_i64_code = {
-    0x11e0225849afa129u, "okl__index_add_i64", NULL,
+    0xcd2a8b6f260e8cd2u, "okl__index_add_i64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -878,7 +878,7 @@ static const okl_code okl__index_add_i64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_add_i64__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_add_u32__1,
@@ -941,7 +941,7 @@ static void okl__index_add_u32_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_u32_code = {
-    0x30b3790287016891u, "okl__index_add_u32", NULL,
+    0x7ee0e8dd1efca0b3u, "okl__index_add_u32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -959,7 +959,7 @@ static const okl_code okl__index_add_u32_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_add_u32__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_add_u64__1,
@@ -1022,7 +1022,7 @@ static void okl__index_add_u64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_u64_code = {
-    0x3d8110fa5198378fu, "okl__index_add_u64", NULL,
+    0xbece401c6b3ed6b9u, "okl__index_add_u64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1040,7 +1040,7 @@ static const okl_code okl__index_add_u64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_add_u64__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_add_f32__1,
@@ -1103,7 +1103,7 @@ static void okl__index_add_f32_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_f32_code = {
-    0x9768af0d4bfb5298u, "okl__index_add_f32", NULL,
+    0x21e5dec5369bf08du, "okl__index_add_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1121,7 +1121,7 @@ static const okl_code okl__index_add_f32_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_add_f32__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_add_f64__1,
@@ -1185,7 +1185,7 @@ static void okl__index_add_f64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_f64_code = {
-    0x11c72335aa9d7cf1u, "okl__index_add_f64", NULL,
+    0xca687a9431640b11u, "okl__index_add_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -1204,7 +1204,7 @@ static const okl_code okl__index_add_f64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_add_f64__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_add_c64__1,
@@ -1267,7 +1267,7 @@ static void okl__index_add_c64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_c64_code = {
-    0xdad698dd59e18e2du, "okl__index_add_c64", NULL,
+    0x4a8f4bc73a096a40u, "okl__index_add_c64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1285,7 +1285,7 @@ static const okl_code okl__index_add_c64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_add_c64__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_add_c128__1,
@@ -1349,7 +1349,7 @@ static void okl__index_add_c128_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_add_c128_code = {
-    0xd6209d0796a72f25u, "okl__index_add_c128", NULL,
+    0x659abf3203e34f70u, "okl__index_add_c128", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -1368,7 +1368,7 @@ static const okl_code okl__index_add_c128_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_add_c128__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 static const okl_form okl__index_add_forms[] = {
@@ -1471,7 +1471,7 @@ static void okl__index_max_i8_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_max_i8_code = {
-    0x62113c82fa144755u, "okl__index_max_i8", NULL,
+    0x36a283ba5d89bb4bu, "okl__index_max_i8", NULL,
     .dtype_count = 4,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1489,7 +1489,7 @@ static const okl_code okl__index_max_i8_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_max_i8__1_code, (const uint8_t[]){0, 0, 1, 2, 3}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_max_i32__1,
@@ -1552,7 +1552,7 @@ static void okl__index_max_i32_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_max_i32_code = {
-    0x1daf75a12c0a4296u, "okl__index_max_i32", NULL,
+    0x00096068d8844f88u, "okl__index_max_i32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1570,7 +1570,7 @@ static const okl_code okl__index_max_i32_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_max_i32__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_max_i64__1,
@@ -1633,7 +1633,7 @@ static void okl__index_max_i64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_max_i64_code = {
-    0xf25ef5e9ae3d1d5eu, "okl__index_max_i64", NULL,
+    0xe052a112d0f1e88bu, "okl__index_max_i64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1651,7 +1651,7 @@ static const okl_code okl__index_max_i64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_max_i64__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_max_u32__1,
@@ -1714,7 +1714,7 @@ static void okl__index_max_u32_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_max_u32_code = {
-    0xaad0ff8989f5be84u, "okl__index_max_u32", NULL,
+    0x0bcfed14404d78bdu, "okl__index_max_u32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1732,7 +1732,7 @@ static const okl_code okl__index_max_u32_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_max_u32__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_max_u64__1,
@@ -1795,7 +1795,7 @@ static void okl__index_max_u64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_max_u64_code = {
-    0xee01e23eec049c1cu, "okl__index_max_u64", NULL,
+    0x9d84ee8fb917d7d4u, "okl__index_max_u64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1813,7 +1813,7 @@ static const okl_code okl__index_max_u64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_max_u64__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_max_f32__1,
@@ -1876,7 +1876,7 @@ static void okl__index_max_f32_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_max_f32_code = {
-    0xcfeca88677d549fbu, "okl__index_max_f32", NULL,
+    0x057e642883efbedeu, "okl__index_max_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -1894,7 +1894,7 @@ static const okl_code okl__index_max_f32_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_max_f32__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_max_f64__1,
@@ -1958,7 +1958,7 @@ static void okl__index_max_f64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_max_f64_code = {
-    0x9afb58b6e7e1cd90u, "okl__index_max_f64", NULL,
+    0xfa9560feb73ee9beu, "okl__index_max_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -1977,7 +1977,7 @@ static const okl_code okl__index_max_f64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_max_f64__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 static const okl_form okl__index_max_forms[] = {
@@ -2076,7 +2076,7 @@ static void okl__index_put_bool_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_bool_code = {
-    0x2ec1a60608f57290u, "okl__index_put_bool", NULL,
+    0xb4d953af615accf7u, "okl__index_put_bool", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2094,7 +2094,7 @@ static const okl_code okl__index_put_bool_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_put_bool__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_put_i32__1,
@@ -2156,7 +2156,7 @@ static void okl__index_put_i32_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_i32_code = {
-    0xfd7c50847fb380e8u, "okl__index_put_i32", NULL,
+    0x08c2254d2228bb86u, "okl__index_put_i32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2174,7 +2174,7 @@ static const okl_code okl__index_put_i32_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_put_i32__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_put_i64__1,
@@ -2236,7 +2236,7 @@ static void okl__index_put_i64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_i64_code = {
-    0x989ba0c6cc9396cbu, "okl__index_put_i64", NULL,
+    0xdd3e980b4b93946au, "okl__index_put_i64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2254,7 +2254,7 @@ static const okl_code okl__index_put_i64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_put_i64__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_put_u32__1,
@@ -2316,7 +2316,7 @@ static void okl__index_put_u32_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_u32_code = {
-    0x10f34559a4519ebau, "okl__index_put_u32", NULL,
+    0x40f46a380e2c1ab4u, "okl__index_put_u32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2334,7 +2334,7 @@ static const okl_code okl__index_put_u32_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_put_u32__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_put_u64__1,
@@ -2396,7 +2396,7 @@ static void okl__index_put_u64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_u64_code = {
-    0x3af8ec08900ddfe1u, "okl__index_put_u64", NULL,
+    0x0eb2c7a6498dc32au, "okl__index_put_u64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2414,7 +2414,7 @@ static const okl_code okl__index_put_u64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_put_u64__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_put_f32__1,
@@ -2476,7 +2476,7 @@ static void okl__index_put_f32_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_f32_code = {
-    0x3aa9f93a8567bb6cu, "okl__index_put_f32", NULL,
+    0x47ec5b1c8430a6afu, "okl__index_put_f32", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2494,7 +2494,7 @@ static const okl_code okl__index_put_f32_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_put_f32__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_put_f64__1,
@@ -2557,7 +2557,7 @@ static void okl__index_put_f64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_f64_code = {
-    0xd945e6c1a41c7c49u, "okl__index_put_f64", NULL,
+    0xc98d42e81dbf4842u, "okl__index_put_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -2576,7 +2576,7 @@ static const okl_code okl__index_put_f64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_put_f64__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_put_c64__1,
@@ -2638,7 +2638,7 @@ static void okl__index_put_c64_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_c64_code = {
-    0x3e64b7ab1498f90du, "okl__index_put_c64", NULL,
+    0x19e2ffc138c2fd6bu, "okl__index_put_c64", NULL,
     .dtype_count = 3,
     .subscripted = 0x6,
     .ranks = {[2] = 1, [1] = 2},
@@ -2656,7 +2656,7 @@ static const okl_code okl__index_put_c64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_put_c64__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 OKL_CODE(okl__index_put_c128__1,
@@ -2719,7 +2719,7 @@ static void okl__index_put_c128_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__index_put_c128_code = {
-    0x7f532b259c8baf6du, "okl__index_put_c128", NULL,
+    0xff2ddf6e6756210au, "okl__index_put_c128", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 3,
     .subscripted = 0x6,
@@ -2738,7 +2738,7 @@ static const okl_code okl__index_put_c128_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__index_put_c128__1_code, (const uint8_t[]){0, 0, 1, 2}, 0, 0, {2, {0, 1}}, 0, -1, 1, 4,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{1, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},}, 0},},},
 };
 
 static const okl_form okl__index_put_forms[] = {

@@ -148,7 +148,7 @@ static void okl__csr_matmul_i8_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_i8_code = {
-    0x0d7df612876fc0a5u, "okl__csr_matmul_i8", NULL,
+    0x6f80d99298b76459u, "okl__csr_matmul_i8", NULL,
     .prepare = okl__csr_matmul_i8_prepare,
     .dtype_count = 6,
     .subscripted = 0x1e,
@@ -166,7 +166,7 @@ static const okl_code okl__csr_matmul_i8_code = {
             {"j", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matmul_i8__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1, 5}, 0, 0, {2, {1, 2}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matmul_i32__1,
@@ -312,7 +312,7 @@ static void okl__csr_matmul_i32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_i32_code = {
-    0xc525f260078c98afu, "okl__csr_matmul_i32", NULL,
+    0x497f7d57fc3c6b77u, "okl__csr_matmul_i32", NULL,
     .prepare = okl__csr_matmul_i32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -330,7 +330,7 @@ static const okl_code okl__csr_matmul_i32_code = {
             {"j", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matmul_i32__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {2, {1, 2}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matmul_i64__1,
@@ -476,7 +476,7 @@ static void okl__csr_matmul_i64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_i64_code = {
-    0x98e17cd6fe32b318u, "okl__csr_matmul_i64", NULL,
+    0xd196a8f046cc2c16u, "okl__csr_matmul_i64", NULL,
     .prepare = okl__csr_matmul_i64_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -494,7 +494,7 @@ static const okl_code okl__csr_matmul_i64_code = {
             {"j", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matmul_i64__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {2, {1, 2}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matmul_u32__1,
@@ -640,7 +640,7 @@ static void okl__csr_matmul_u32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_u32_code = {
-    0x1ca14511e8d2cde4u, "okl__csr_matmul_u32", NULL,
+    0x3583b06b5b9f4709u, "okl__csr_matmul_u32", NULL,
     .prepare = okl__csr_matmul_u32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -658,7 +658,7 @@ static const okl_code okl__csr_matmul_u32_code = {
             {"j", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matmul_u32__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {2, {1, 2}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matmul_u64__1,
@@ -804,7 +804,7 @@ static void okl__csr_matmul_u64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_u64_code = {
-    0x77998920411304fcu, "okl__csr_matmul_u64", NULL,
+    0xda5268c78342a599u, "okl__csr_matmul_u64", NULL,
     .prepare = okl__csr_matmul_u64_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -822,7 +822,7 @@ static const okl_code okl__csr_matmul_u64_code = {
             {"j", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matmul_u64__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {2, {1, 2}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matmul_f32__1,
@@ -968,7 +968,7 @@ static void okl__csr_matmul_f32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_f32_code = {
-    0xc999433402bcece8u, "okl__csr_matmul_f32", NULL,
+    0x6999a03f18f61973u, "okl__csr_matmul_f32", NULL,
     .prepare = okl__csr_matmul_f32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -986,7 +986,7 @@ static const okl_code okl__csr_matmul_f32_code = {
             {"j", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matmul_f32__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {2, {1, 2}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matmul_f64__1,
@@ -1132,7 +1132,7 @@ static void okl__csr_matmul_f64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_f64_code = {
-    0xe3b08a3ca23721ffu, "okl__csr_matmul_f64", NULL,
+    0x2401ef44c9f8506au, "okl__csr_matmul_f64", NULL,
     .prepare = okl__csr_matmul_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -1151,7 +1151,7 @@ static const okl_code okl__csr_matmul_f64_code = {
             {"j", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matmul_f64__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {2, {1, 2}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matmul_c64__1,
@@ -1297,7 +1297,7 @@ static void okl__csr_matmul_c64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_c64_code = {
-    0xd49b96cbc5ad42bdu, "okl__csr_matmul_c64", NULL,
+    0x785530d9d894e25bu, "okl__csr_matmul_c64", NULL,
     .prepare = okl__csr_matmul_c64_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -1315,7 +1315,7 @@ static const okl_code okl__csr_matmul_c64_code = {
             {"j", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matmul_c64__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {2, {1, 2}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matmul_c128__1,
@@ -1461,7 +1461,7 @@ static void okl__csr_matmul_c128_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matmul_c128_code = {
-    0xa7508d588ee38186u, "okl__csr_matmul_c128", NULL,
+    0x82500fce02d431deu, "okl__csr_matmul_c128", NULL,
     .prepare = okl__csr_matmul_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -1480,7 +1480,7 @@ static const okl_code okl__csr_matmul_c128_code = {
             {"j", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matmul_c128__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {2, {1, 2}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {3}},{2, OKL_VIEW_WALKED, {3}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__csr_matmul_forms[] = {
@@ -1642,7 +1642,7 @@ static void okl__csr_matvec_i8_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_i8_code = {
-    0x1082cad42834d1c2u, "okl__csr_matvec_i8", NULL,
+    0xc56bd89d1bec0e11u, "okl__csr_matvec_i8", NULL,
     .prepare = okl__csr_matvec_i8_prepare,
     .dtype_count = 6,
     .subscripted = 0x1e,
@@ -1659,7 +1659,7 @@ static const okl_code okl__csr_matvec_i8_code = {
             {"i", OKL_AXES_HOLD_IT, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matvec_i8__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1, 5}, 0, 0, {1, {1}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matvec_i32__1,
@@ -1783,7 +1783,7 @@ static void okl__csr_matvec_i32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_i32_code = {
-    0x2aeb833915f78794u, "okl__csr_matvec_i32", NULL,
+    0xe86bd699abadfce4u, "okl__csr_matvec_i32", NULL,
     .prepare = okl__csr_matvec_i32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -1800,7 +1800,7 @@ static const okl_code okl__csr_matvec_i32_code = {
             {"i", OKL_AXES_HOLD_IT, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matvec_i32__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {1, {1}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matvec_i64__1,
@@ -1924,7 +1924,7 @@ static void okl__csr_matvec_i64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_i64_code = {
-    0xc530627999baa4e0u, "okl__csr_matvec_i64", NULL,
+    0xdc48a99a82e3c36eu, "okl__csr_matvec_i64", NULL,
     .prepare = okl__csr_matvec_i64_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -1941,7 +1941,7 @@ static const okl_code okl__csr_matvec_i64_code = {
             {"i", OKL_AXES_HOLD_IT, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matvec_i64__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {1, {1}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matvec_u32__1,
@@ -2065,7 +2065,7 @@ static void okl__csr_matvec_u32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_u32_code = {
-    0x0cf0b52a9bc3a187u, "okl__csr_matvec_u32", NULL,
+    0x6c5e7c9b7340ed42u, "okl__csr_matvec_u32", NULL,
     .prepare = okl__csr_matvec_u32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -2082,7 +2082,7 @@ static const okl_code okl__csr_matvec_u32_code = {
             {"i", OKL_AXES_HOLD_IT, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matvec_u32__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {1, {1}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matvec_u64__1,
@@ -2206,7 +2206,7 @@ static void okl__csr_matvec_u64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_u64_code = {
-    0x329cc41cbbcc52dfu, "okl__csr_matvec_u64", NULL,
+    0x2ea4407e26318a1cu, "okl__csr_matvec_u64", NULL,
     .prepare = okl__csr_matvec_u64_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -2223,7 +2223,7 @@ static const okl_code okl__csr_matvec_u64_code = {
             {"i", OKL_AXES_HOLD_IT, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matvec_u64__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {1, {1}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matvec_f32__1,
@@ -2347,7 +2347,7 @@ static void okl__csr_matvec_f32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_f32_code = {
-    0xd9eeaa8ddf825ddau, "okl__csr_matvec_f32", NULL,
+    0x41a3f9e52eab0600u, "okl__csr_matvec_f32", NULL,
     .prepare = okl__csr_matvec_f32_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -2364,7 +2364,7 @@ static const okl_code okl__csr_matvec_f32_code = {
             {"i", OKL_AXES_HOLD_IT, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matvec_f32__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {1, {1}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matvec_f64__1,
@@ -2488,7 +2488,7 @@ static void okl__csr_matvec_f64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_f64_code = {
-    0xbb4d4344268e3259u, "okl__csr_matvec_f64", NULL,
+    0xd80d314e3b38864du, "okl__csr_matvec_f64", NULL,
     .prepare = okl__csr_matvec_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -2506,7 +2506,7 @@ static const okl_code okl__csr_matvec_f64_code = {
             {"i", OKL_AXES_HOLD_IT, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matvec_f64__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {1, {1}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matvec_c64__1,
@@ -2630,7 +2630,7 @@ static void okl__csr_matvec_c64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_c64_code = {
-    0x981bc51aa2d79c28u, "okl__csr_matvec_c64", NULL,
+    0x54035396427ee1c7u, "okl__csr_matvec_c64", NULL,
     .prepare = okl__csr_matvec_c64_prepare,
     .dtype_count = 5,
     .subscripted = 0x1e,
@@ -2647,7 +2647,7 @@ static const okl_code okl__csr_matvec_c64_code = {
             {"i", OKL_AXES_HOLD_IT, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matvec_c64__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {1, {1}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__csr_matvec_c128__1,
@@ -2771,7 +2771,7 @@ static void okl__csr_matvec_c128_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__csr_matvec_c128_code = {
-    0xff7e78d2a47cb85fu, "okl__csr_matvec_c128", NULL,
+    0x5e45f8d61a6c9cebu, "okl__csr_matvec_c128", NULL,
     .prepare = okl__csr_matvec_c128_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -2789,7 +2789,7 @@ static const okl_code okl__csr_matvec_c128_code = {
             {"i", OKL_AXES_HOLD_IT, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
         .passes = (const okl_pass[]){
             {&okl__csr_matvec_c128__1_code, (const uint8_t[]){0, 3, 2, 4, 1, 1}, 0, 0, {1, {1}}, 0, 0, 1, 6,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1}},{3, OKL_VIEW_WALKED, {2}},{2, OKL_VIEW_WALKED, {2}},{4, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__csr_matvec_forms[] = {

@@ -462,7 +462,7 @@ static void okl__avg_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__avg_pool2d_f32_code = {
-    0xa0d138e4318eeafau, "okl__avg_pool2d_f32", NULL,
+    0x9f6172bf7f8e6b15u, "okl__avg_pool2d_f32", NULL,
     .prepare = okl__avg_pool2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -484,9 +484,9 @@ static const okl_code okl__avg_pool2d_f32_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__avg_pool2d_f32__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {6, {6, 7, 4, 5, 0, 2}}, 0x30, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__avg_pool2d_f32__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {4, {6, 7, 4, 5}}, 0, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__avg_pool2d_f64__1,
@@ -947,7 +947,7 @@ static void okl__avg_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__avg_pool2d_f64_code = {
-    0x4ecfed701d989c22u, "okl__avg_pool2d_f64", NULL,
+    0x6b2edde55458c4b1u, "okl__avg_pool2d_f64", NULL,
     .prepare = okl__avg_pool2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -970,9 +970,9 @@ static const okl_code okl__avg_pool2d_f64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__avg_pool2d_f64__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {6, {6, 7, 4, 5, 0, 2}}, 0x30, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__avg_pool2d_f64__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {4, {6, 7, 4, 5}}, 0, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__avg_pool2d_forms[] = {
@@ -1498,7 +1498,7 @@ static void okl__depthwise_conv2d_f32_measure(const okl_facts *facts, okl_measur
     to->cpu_choices = (u64)v40 << 0;
 }
 static const okl_code okl__depthwise_conv2d_f32_code = {
-    0x39574dd48d21ea91u, "okl__depthwise_conv2d_f32", NULL,
+    0xce5b84ad5a9234d6u, "okl__depthwise_conv2d_f32", NULL,
     .prepare = okl__depthwise_conv2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x6,
@@ -1518,9 +1518,9 @@ static const okl_code okl__depthwise_conv2d_f32_code = {
             {"c", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{1, 1},{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__depthwise_conv2d_f32__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {6, {4, 5, 2, 3, 0, 1}}, 0x30, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__depthwise_conv2d_f32__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {4, {4, 5, 2, 3}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__depthwise_conv2d_f64__1,
@@ -2018,7 +2018,7 @@ static void okl__depthwise_conv2d_f64_measure(const okl_facts *facts, okl_measur
     to->cpu_choices = (u64)v40 << 0;
 }
 static const okl_code okl__depthwise_conv2d_f64_code = {
-    0xd90c275f3ca92965u, "okl__depthwise_conv2d_f64", NULL,
+    0xb2a72c9558423490u, "okl__depthwise_conv2d_f64", NULL,
     .prepare = okl__depthwise_conv2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -2039,9 +2039,9 @@ static const okl_code okl__depthwise_conv2d_f64_code = {
             {"c", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{1, 1},{2, 0},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__depthwise_conv2d_f64__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {6, {4, 5, 2, 3, 0, 1}}, 0x30, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__depthwise_conv2d_f64__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {4, {4, 5, 2, 3}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__depthwise_conv2d_forms[] = {
@@ -2567,7 +2567,7 @@ static void okl__max_pool2d_i8_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_i8_code = {
-    0x40748e549e85057fu, "okl__max_pool2d_i8", NULL,
+    0x83526e3ec7c8eacdu, "okl__max_pool2d_i8", NULL,
     .prepare = okl__max_pool2d_i8_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -2589,9 +2589,9 @@ static const okl_code okl__max_pool2d_i8_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__max_pool2d_i8__1_code, (const uint8_t[]){0, 1, 2, 3, 4, 6, 5}, 0x1, 0, {6, {6, 7, 4, 5, 0, 2}}, 0x30, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__max_pool2d_i8__2_code, (const uint8_t[]){0, 1, 2, 3, 4, 6}, 0, 0x1, {4, {6, 7, 4, 5}}, 0, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__max_pool2d_i32__1,
@@ -3035,7 +3035,7 @@ static void okl__max_pool2d_i32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_i32_code = {
-    0x90fdbc4d8046eb1du, "okl__max_pool2d_i32", NULL,
+    0x731323ef5a8b0709u, "okl__max_pool2d_i32", NULL,
     .prepare = okl__max_pool2d_i32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -3057,9 +3057,9 @@ static const okl_code okl__max_pool2d_i32_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__max_pool2d_i32__1_code, (const uint8_t[]){0, 1, 2, 3, 4, 5}, 0x1, 0, {6, {6, 7, 4, 5, 0, 2}}, 0x30, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__max_pool2d_i32__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {4, {6, 7, 4, 5}}, 0, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__max_pool2d_i64__1,
@@ -3503,7 +3503,7 @@ static void okl__max_pool2d_i64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_i64_code = {
-    0x6dd3c1dbb29ca077u, "okl__max_pool2d_i64", NULL,
+    0x6be918d3a6aea9e6u, "okl__max_pool2d_i64", NULL,
     .prepare = okl__max_pool2d_i64_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -3525,9 +3525,9 @@ static const okl_code okl__max_pool2d_i64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__max_pool2d_i64__1_code, (const uint8_t[]){0, 1, 2, 3, 4, 6}, 0x1, 0, {6, {6, 7, 4, 5, 0, 2}}, 0x30, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__max_pool2d_i64__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {4, {6, 7, 4, 5}}, 0, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__max_pool2d_u32__1,
@@ -3971,7 +3971,7 @@ static void okl__max_pool2d_u32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_u32_code = {
-    0x79b3091bf8e5a8dcu, "okl__max_pool2d_u32", NULL,
+    0xe5b60710426a1b47u, "okl__max_pool2d_u32", NULL,
     .prepare = okl__max_pool2d_u32_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -3993,9 +3993,9 @@ static const okl_code okl__max_pool2d_u32_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__max_pool2d_u32__1_code, (const uint8_t[]){0, 1, 2, 3, 4, 6}, 0x1, 0, {6, {6, 7, 4, 5, 0, 2}}, 0x30, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__max_pool2d_u32__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {4, {6, 7, 4, 5}}, 0, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__max_pool2d_u64__1,
@@ -4439,7 +4439,7 @@ static void okl__max_pool2d_u64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_u64_code = {
-    0xe3e77314d22ec573u, "okl__max_pool2d_u64", NULL,
+    0x95cb4085ce062e8au, "okl__max_pool2d_u64", NULL,
     .prepare = okl__max_pool2d_u64_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -4461,9 +4461,9 @@ static const okl_code okl__max_pool2d_u64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__max_pool2d_u64__1_code, (const uint8_t[]){0, 1, 2, 3, 4, 6}, 0x1, 0, {6, {6, 7, 4, 5, 0, 2}}, 0x30, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__max_pool2d_u64__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {4, {6, 7, 4, 5}}, 0, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__max_pool2d_f32__1,
@@ -4904,7 +4904,7 @@ static void okl__max_pool2d_f32_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_f32_code = {
-    0x7676349aaca7c357u, "okl__max_pool2d_f32", NULL,
+    0x7f22d687c51ca4c0u, "okl__max_pool2d_f32", NULL,
     .prepare = okl__max_pool2d_f32_prepare,
     .dtype_count = 6,
     .subscripted = 0x2,
@@ -4926,9 +4926,9 @@ static const okl_code okl__max_pool2d_f32_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__max_pool2d_f32__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {6, {6, 7, 4, 5, 0, 2}}, 0x30, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__max_pool2d_f32__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {4, {6, 7, 4, 5}}, 0, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__max_pool2d_f64__1,
@@ -5370,7 +5370,7 @@ static void okl__max_pool2d_f64_measure(const okl_facts *facts, okl_measures *to
     to->cpu_choices = (u64)v44 << 0;
 }
 static const okl_code okl__max_pool2d_f64_code = {
-    0x913e10b908d9f12du, "okl__max_pool2d_f64", NULL,
+    0xe2e2a29ab406aee6u, "okl__max_pool2d_f64", NULL,
     .prepare = okl__max_pool2d_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 6,
@@ -5393,9 +5393,9 @@ static const okl_code okl__max_pool2d_f64_code = {
             {"c", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},},
         .passes = (const okl_pass[]){
             {&okl__max_pool2d_f64__1_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0x1, 0, {6, {6, 7, 4, 5, 0, 2}}, 0x30, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},
             {&okl__max_pool2d_f64__2_code, (const uint8_t[]){0, 1, 2, 3, 4}, 0, 0x1, {4, {6, 7, 4, 5}}, 0, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__max_pool2d_forms[] = {
@@ -5703,7 +5703,7 @@ static void okl__resize_bilinear_f32_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__resize_bilinear_f32_code = {
-    0x77668648879d1c16u, "okl__resize_bilinear_f32", NULL,
+    0xdbdb5495c2f8212eu, "okl__resize_bilinear_f32", NULL,
     .prepare = okl__resize_bilinear_f32_prepare,
     .dtype_count = 2,
     .subscripted = 0x2,
@@ -5722,7 +5722,7 @@ static const okl_code okl__resize_bilinear_f32_code = {
             {"j", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{0, 3},}},},
         .passes = (const okl_pass[]){
             {&okl__resize_bilinear_f32__1_code, (const uint8_t[]){0, 1}, 0, 0, {4, {0, 1, 2, 3}}, 0, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 OKL_CODE(okl__resize_bilinear_f64__1,
@@ -5994,7 +5994,7 @@ static void okl__resize_bilinear_f64_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__resize_bilinear_f64_code = {
-    0xfadda6d5316adac6u, "okl__resize_bilinear_f64", NULL,
+    0xc5ff237d157834a4u, "okl__resize_bilinear_f64", NULL,
     .prepare = okl__resize_bilinear_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 2,
@@ -6014,7 +6014,7 @@ static const okl_code okl__resize_bilinear_f64_code = {
             {"j", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{0, 3},}},},
         .passes = (const okl_pass[]){
             {&okl__resize_bilinear_f64__1_code, (const uint8_t[]){0, 1}, 0, 0, {4, {0, 1, 2, 3}}, 0, -1, 1, 2,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}},},},
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},{1, OKL_VIEW_WHOLE, {0}},}, 0},},},
 };
 
 static const okl_form okl__resize_bilinear_forms[] = {

@@ -36,6 +36,7 @@ typedef struct okl_facts {
     uint8_t dtypes[OKL_MAX_DTYPES];      /* the form's, but unsigned for moved tensors */
     int64_t axes[OKL_MAX_INDICES];       /* the frame axis that each index follows */
     uint64_t uniforms[OKL_MAX_UNIFORMS]; /* the values that are the same for all elements */
+    int64_t round;                       /* of a pass that runs in rounds; see indices.h */
 } okl_facts;
 
 /* A block of elements on the cpu. Op code reads and writes slots: arrays of a compute type, one

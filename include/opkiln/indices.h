@@ -52,6 +52,9 @@ typedef struct okl_pass {
     int32_t along; /* of OKL_FAMILY_UNEVEN: the index whose extent is facts.row_length, or -1 */
     int32_t out_count, view_count;
     const okl_view *views;
+    /* 0, or 1 + the index whose extent is a number of rounds. Neighbouring passes with the same one
+     * run that often, all of them in each round. Other extents may depend on facts.round. */
+    int32_t rounds;
 } okl_pass;
 
 typedef struct okl_scratch {

@@ -124,6 +124,7 @@ okl_status okl_call_args(okl_context *ctx, const okl_op *op, const okl_arg *args
     call.ctx = ctx;
     call.op = op;
     call.fresh = call.owned = 0;
+    call.job.facts.round = 0;
     call.job.out_count = op->out_count;
     call.job.tensor_count = op->out_count + op->in_count;
     const bool kept = okl__begin_call(ctx, op->name);

@@ -5,6 +5,7 @@
 
 typedef struct {
     okl_call_state *call;
+    uint64_t choices; /* as the first round has them */
     uint32_t allocated;
     okl_tensor scratch[OKL_MAX_SCRATCH];
 } memory;
@@ -109,6 +110,7 @@ static okl_status run_pass(memory *m, const okl_pass *pass) {
     okl__take_pass(&job, pass, whole->dtypes);
     memcpy(job.facts.given, whole->given, sizeof whole->given);
     memcpy(job.facts.scalars, whole->scalars, (size_t)call->op->scalar_count * sizeof(okl_scalar));
+    job.facts.round = whole->round;
     set_frame(call, pass, &job.facts);
     for (int i = 0; i < pass->view_count; i++) {
         const okl_view *view = &pass->views[i];
@@ -140,11 +142,55 @@ static uint64_t choices_of(const okl_call_state *call) {
     return choices;
 }
 
-static okl_status for_each_pass(memory *m, okl_status (*act)(memory *, const okl_pass *)) {
+static bool is_chosen(const memory *m, const okl_pass *pass) {
+    return (m->choices & (pass->when | pass->unless)) == pass->when;
+}
+
+static void measure_round(okl_call_state *call, int64_t round) {
+    if (round == call->job.facts.round) return;
+    call->job.facts.round = round;
+    call->steps.nest->measure(&call->job.facts, &call->measures);
+}
+
+/* Something to do for the passes up to `end`, in each of so many rounds. */
+typedef okl_status action(memory *m, const okl_pass *first, const okl_pass *end, int64_t rounds);
+
+static okl_status make_room_for_all(memory *m, const okl_pass *first, const okl_pass *end,
+                                    int64_t rounds) {
+    okl_call_state *call = m->call;
+    if (first->rounds) {
+        int64_t most[OKL_MAX_NAMED] = {0};
+        const int count = call->steps.nest->named_count;
+        for (int64_t round = rounds - 1; round >= 0; round--) {
+            measure_round(call, round);
+            for (int n = 0; n < count; n++) most[n] = okl__max(most[n], call->measures.extents[n]);
+        }
+        memcpy(call->measures.extents, most, (size_t)count * sizeof *most);
+    }
+    for (const okl_pass *pass = first; pass < end; pass++)
+        if (is_chosen(m, pass)) OKL_TRY(make_room(m, pass));
+    if (first->rounds) call->steps.nest->measure(&call->job.facts, &call->measures);
+    return OKL_OK;
+}
+
+static okl_status run_all(memory *m, const okl_pass *first, const okl_pass *end, int64_t rounds) {
+    for (int64_t round = 0; round < rounds; round++) {
+        measure_round(m->call, round);
+        for (const okl_pass *pass = first; pass < end; pass++)
+            if (is_chosen(m, pass)) OKL_TRY(run_pass(m, pass));
+    }
+    measure_round(m->call, 0);
+    return OKL_OK;
+}
+
+static okl_status for_each_stretch(memory *m, action *act) {
     const okl_nest *nest = m->call->steps.nest;
-    const uint64_t choices = choices_of(m->call);
-    for (const okl_pass *pass = nest->passes; pass < nest->passes + nest->pass_count; pass++)
-        if ((choices & (pass->when | pass->unless)) == pass->when) OKL_TRY(act(m, pass));
+    const okl_pass *const last = nest->passes + nest->pass_count;
+    for (const okl_pass *first = nest->passes, *end = first; first < last; first = end) {
+        while (end < last && end->rounds == first->rounds) end++;
+        const int64_t rounds = first->rounds ? m->call->measures.extents[first->rounds - 1] : 1;
+        if (rounds) OKL_TRY(act(m, first, end, rounds));
+    }
     return OKL_OK;
 }
 
@@ -152,8 +198,9 @@ okl_status okl__run_passes(okl_call_state *call) {
     memory m;
     m.call = call;
     m.allocated = 0;
-    okl_status status = for_each_pass(&m, make_room);
-    if (status == OKL_OK) status = for_each_pass(&m, run_pass);
+    m.choices = choices_of(call);
+    okl_status status = for_each_stretch(&m, make_room_for_all);
+    if (status == OKL_OK) status = for_each_stretch(&m, run_all);
     for (uint32_t left = m.allocated; left; left &= left - 1)
         okl_free(&m.scratch[__builtin_ctz(left)]);
     return status;

@@ -67,7 +67,8 @@ def _pass(nest: Nest, its: Pass, code: str, entries: Sequence[int]) -> str:
     return (
         f"&{code}_code, (const uint8_t[]){_numbers(entries)}, {when}, {unless}, {frame}, "
         f"{mask(range(rank - its.reduced, rank))}, {along}, {max(len(its.work.results), 1)}, "
-        f"{len(its.views)},\n             {table('okl_view', list(map(_view, its.views)))}"
+        f"{len(its.views)},\n             {table('okl_view', list(map(_view, its.views)))}, "
+        f"{nest.axes.index(its.rounds) + 1 if its.rounds else 0}"
     )
 
 
