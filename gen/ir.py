@@ -55,7 +55,7 @@ class Do(IntEnum):
     # range; each state's step, in which a TERM's number is a state. It gives state `number`, as it
     # is before the step at that index or, if it is named "next", after.
     RUNNING = auto()
-    ROUND = auto()  # the number of the round, in a write that is made in rounds
+    ROUND = auto()  # name: round or round_bytes, as in okl_facts
     POSITION = auto()  # in a pass over rows of uneven length: the folded index
     AXIS = auto()  # in a factor of a product: the coordinate along axis `number` of the frame
     ARGUMENT = auto()  # in a pass of attention: what its kernel hands over under that name

@@ -20,7 +20,7 @@ MAX_INDICES = 8  # two are kept for the positions in the frame and in a row
 _NEAR = 2**30  # an index this far from its element still compares rightly in 32 bits
 
 _LEAVES = {Do.SCALAR: Tag.SCALAR, Do.STEP: Tag.K, Do.TERM: Tag.TERM, Do.COUNT: Tag.ROW_LENGTH}
-_LEAVES |= {Do.AXIS: Tag.AXIS, Do.ROUND: Tag.ROUND_NUMBER}
+_LEAVES |= {Do.AXIS: Tag.AXIS}
 _ROLES = {
     "sum": Role.ADD,
     "prod": Role.MUL,
@@ -167,10 +167,12 @@ class Lowering:
                 return make.literal(type, node.value)
             case Do.INPUT:
                 return make.slot(type, node.number)
-            case Do.SCALAR | Do.STEP | Do.TERM | Do.COUNT | Do.AXIS | Do.ROUND:
+            case Do.SCALAR | Do.STEP | Do.TERM | Do.COUNT | Do.AXIS:
                 return make.node(_LEAVES[node.do], type, number=node.number)
             case Do.ARGUMENT:
                 return make.node(Tag.ARGUMENT, type, name=node.name)
+            case Do.ROUND:
+                return make.node(Tag.OF_ROUND, type, name=node.name)
             case Do.READ:
                 return self._read(type, node, args)
             case Do.INDEX:

@@ -32,7 +32,7 @@ class Tag(IntEnum):
     PLACED = auto()  # the same, of the tensor that kernels find
     FRAME = auto()  # the same, of the frame
     ROW_LENGTH = auto()
-    ROUND_NUMBER = auto()  # as Do.ROUND
+    OF_ROUND = auto()  # as Do.ROUND
     ROW_MAJOR = auto()  # in place of an index's axis: the whole frame,
     ALONG_ROW = auto()  # or the reduced axes
 

@@ -36,7 +36,8 @@ typedef struct okl_facts {
     uint8_t dtypes[OKL_MAX_DTYPES];      /* the form's, but unsigned for moved tensors */
     int64_t axes[OKL_MAX_INDICES];       /* the frame axis that each index follows */
     uint64_t uniforms[OKL_MAX_UNIFORMS]; /* the values that are the same for all elements */
-    int64_t round;                       /* of a pass that runs in rounds; see indices.h */
+    /* For passes that run in rounds: which this is, and the scratch that one should aim at. */
+    int64_t round, round_bytes;
 } okl_facts;
 
 /* A block of elements on the cpu. Op code reads and writes slots: arrays of a compute type, one

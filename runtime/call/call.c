@@ -58,6 +58,8 @@ static okl_status check(okl_call_state *call, const okl_arg *args, const okl_sca
     OKL_TRY(okl__check_context(call->ctx));
     if (call->op->scalar_count && !scalars)
         return OKL_FAIL(OKL_ERROR_ARGUMENT, "the list of scalars is NULL");
+    call->job.facts.round = 0;
+    call->job.facts.round_bytes = call->ctx->target.round_bytes;
     okl_dtype dtypes[OKL_MAX_TENSORS];
     for (int i = 0; i < call->job.tensor_count; i++) {
         const okl_status status = take_tensor(call, i, args[i], &dtypes[i]);
@@ -124,7 +126,6 @@ okl_status okl_call_args(okl_context *ctx, const okl_op *op, const okl_arg *args
     call.ctx = ctx;
     call.op = op;
     call.fresh = call.owned = 0;
-    call.job.facts.round = 0;
     call.job.out_count = op->out_count;
     call.job.tensor_count = op->out_count + op->in_count;
     const bool kept = okl__begin_call(ctx, op->name);

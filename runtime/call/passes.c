@@ -111,6 +111,7 @@ static okl_status run_pass(memory *m, const okl_pass *pass) {
     memcpy(job.facts.given, whole->given, sizeof whole->given);
     memcpy(job.facts.scalars, whole->scalars, (size_t)call->op->scalar_count * sizeof(okl_scalar));
     job.facts.round = whole->round;
+    job.facts.round_bytes = whole->round_bytes;
     set_frame(call, pass, &job.facts);
     for (int i = 0; i < pass->view_count; i++) {
         const okl_view *view = &pass->views[i];

@@ -30,7 +30,7 @@ _PATTERNS = {
     Tag.PLACED: "okl__{v.name}(facts->placed[{v.number}]{more})",
     Tag.FRAME: "okl__{v.name}(&facts->frame{more})",
     Tag.ROW_LENGTH: "facts->row_length",
-    Tag.ROUND_NUMBER: "facts->round",
+    Tag.OF_ROUND: "facts->{v.name}",
     Tag.ROW_MAJOR: "OKL_ROW_MAJOR",
     Tag.ALONG_ROW: "OKL_ALONG_ROW",
     Tag.MEMORY: "OKL_MEMORY({v.number})",
