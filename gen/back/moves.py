@@ -14,7 +14,7 @@ from gen.passes.work import Work
 def find_moves(work: Work) -> tuple[set[int], set[Node]]:
     """The moved tensors, and the nodes that carry their bits."""
     routes = {}
-    for output, result in enumerate(work.results if work.write == "=" else ()):
+    for output, result in enumerate(work.results if work.write == "=" and not work.sums else ()):
         dtype = work.dtypes[output]
         if dtype.size < 4 and not dtype.is_int and (route := _route(work, result, dtype)):
             routes[output] = route

@@ -7,7 +7,7 @@ from gen.back.lower import Lowering
 from gen.back.uniforms import Uniforms
 from gen.back.values import Value
 from gen.graph import reachable
-from gen.ir import Do, Form, Op
+from gen.ir import Do, Form, Gradient, Op
 from gen.passes.explain import explain
 from gen.passes.nest import Nest, build_nest
 from gen.passes.scanning import is_per_row, totals_to_store
@@ -30,30 +30,31 @@ class Whole:
     code: Code
     passes: Passes | None
     explanation: list[str]
+    gradient: Gradient | None
 
 
 def build_whole(op: Op, form: Form) -> Whole:
     family = family_over_frame(form.results, op.trusted)
     count = len(op.outputs) + len(op.inputs)
     work = Work(family, form.dtypes, count, form.results, form.requirements, op.trusted)
+    work = replace(work, per_row=False, sums=True) if form.gradient else work
     indexed = form.indexed
     if (
         indexed
         and not indexed.indices
         and not indexed.places
-        and not totals_to_store(form.results, is_per_row(form.results))
+        and not totals_to_store(form.results, not work.sums and is_per_row(form.results))
     ):
         indexed = None  # its scans take one step
     nest = build_nest(op, form, indexed) if indexed else None
     code, passes = _with_passes(work, nest) if nest else (build_code(work), None)
     flags = code.flags | {Flag.NO_FRAME} if _guesses_frame(op, form, family) else code.flags
-    return Whole(
-        replace(code, flags=flags, takes_i32=form.takes_i32), passes, explain(op, form, work, nest)
-    )
+    code = replace(code, flags=flags, takes_i32=form.takes_i32)
+    return Whole(code, passes, explain(op, form, work, nest), form.gradient)
 
 
 def _guesses_frame(op: Op, form: Form, family: Family) -> bool:
-    if form.indexed and form.indexed.places:
+    if form.gradient or (form.indexed and form.indexed.places):
         return False
     nodes = reachable([*form.results, *(each.condition for each in form.requirements)])
     plain = any(not param.whole for param in op.inputs) or family is Family.PRODUCT
@@ -91,6 +92,7 @@ def _with_passes(work: Work, nest: Nest) -> tuple[Code, Passes]:
         flags |= codes[-1].flags & {Flag.PER_ROW}
         for each, code in zip(nest.passes, codes, strict=True):
             flags |= code.flags & {Flag.PICKS, Flag.SCANS} if each.frame is None else set()
+    flags -= {Flag.PER_ROW} if work.sums else set()
     conditions = tuple(host.conditions())
     code = Code(
         frozenset(flags),

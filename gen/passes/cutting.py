@@ -47,7 +47,7 @@ class Cutter(Schedule):
         self._store_scans(results)
         results, repeats = self._settle(results, FRAME)
         checks = tuple(self._closed(each, lambda _: False) for each in requirements)
-        per_row = is_per_row(results)
+        per_row = not self._form.gradient and is_per_row(results)
         results = self._store_totals(results, per_row)
         outputs = tuple(Output(number, (), value) for number, value in enumerate(results))
         request = Request(None, outputs, requirements=checks)

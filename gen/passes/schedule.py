@@ -110,4 +110,5 @@ class Schedule:
         has_rows = made.work.family in (Family.ROWS, Family.SCAN)
         rows = per_row if has_rows or request.frame is not None else None
         work = replace(made.work, per_row=rows, once=once, across=across, write=write)
-        return replace(made, work=work, repeats=repeats)
+        sums = bool(self._form.gradient) and request.frame is None and not per_row
+        return replace(made, work=replace(work, sums=sums), repeats=repeats)

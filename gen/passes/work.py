@@ -78,6 +78,7 @@ class Work:
     write: str = "="
     product: Multiplied | None = None
     attention: Attended | None = None
+    sums: bool = False  # its results are a gradient's terms, which the call may add up
 
 
 @dataclass(frozen=True, eq=False)

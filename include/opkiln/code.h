@@ -181,6 +181,22 @@ typedef struct okl_step {
     const struct okl_attention_code *attention; /* all that a step of that family has */
 } okl_step;
 
+/* What the gradient of an op with a frame has. Its frame is that op's, and its step gives an output
+ * a term for each element of that. Those are summed along the axes where the output is broadcast.
+ */
+typedef struct okl_gradient {
+    uint8_t of[OKL_MAX_TENSORS]; /* for each output, the input whose shape it has */
+    uint32_t seeds;              /* the inputs that have the shape of that op's outputs, */
+    bool per_row;                /* which is one element for each row */
+    uint32_t cleared;            /* the outputs that are set to 0 before any pass */
+    /* If `dtype` is not 0, that op sums matmul(a, b) in it. The passes leave the product's gradient
+     * in scratch `scratch`, which has its shape; or it is just the input `seed`, if that is not 0.
+     */
+    struct {
+        uint8_t a, b, dtype, scratch, seed;
+    } product;
+} okl_gradient;
+
 /* The code of all the forms of an op that compute alike. */
 typedef struct okl_code {
     uint64_t hash;    /* of all that follows, less the name */
@@ -198,8 +214,9 @@ typedef struct okl_code {
      * these through okl__find_steps. */
     int32_t step_count;
     const okl_step *steps;
-    uint32_t takes_i32;          /* the inputs that are declared i64 */
-    const struct okl_nest *nest; /* of an op with named indices, whose `steps` only describe it */
+    uint32_t takes_i32;           /* the inputs that are declared i64 */
+    const struct okl_nest *nest;  /* of an op with named indices, whose `steps` only describe it */
+    const okl_gradient *gradient; /* of a form's own code, and not of its passes' */
 } okl_code;
 
 #endif

@@ -76,7 +76,7 @@ static okl_status check(okl_call_state *call, const okl_arg *args, const okl_sca
     return call->steps.nest ? okl__check_indices(call) : OKL_OK;
 }
 
-static okl_status run_step(const okl_call_state *call, okl_job *job) {
+okl_status okl__run_step(const okl_call_state *call, okl_job *job) {
     okl_context *ctx = call->ctx;
     const okl_family *family = okl__families[job->step->family];
     if (ctx->target.dialect)
@@ -88,11 +88,13 @@ static okl_status run_step(const okl_call_state *call, okl_job *job) {
 
 okl_status okl__run_steps(okl_call_state *call, okl_job *job, const okl_steps *steps,
                           const okl_pass *pass) {
-    const bool has_elements = !call->op->takes_axes || job->facts.row_length > 0;
+    const bool has_elements = okl__has_elements(&job->facts.frame);
     for (int i = 0; i < steps->count; i++) {
         okl__take_step(job, steps, i);
-        if (!job->step->condition)
-            OKL_TRY(run_step(call, job));
+        if (call->steps.gradient && okl__gives_terms(job, pass))
+            OKL_TRY(okl__run_summed(call, job));
+        else if (!job->step->condition)
+            OKL_TRY(okl__run_step(call, job));
         else if (has_elements)
             OKL_TRY(okl__check_elements(call, job, pass));
     }

@@ -18,7 +18,7 @@ typedef struct {
     uint32_t owned;                      /* the tensors whose place is in `own`, fresh ones too */
     bool plain;                          /* it goes the way of plain.c */
     okl_tensor own[OKL_MAX_TENSORS];
-    okl_tensor reshaped[OKL_MAX_TENSORS]; /* inputs of one element, in the rank that is read */
+    okl_tensor reshaped[OKL_MAX_TENSORS]; /* some inputs, in the rank that is read */
     okl_measures measures;                /* of an op with named indices */
 } okl_call_state;
 
@@ -51,6 +51,17 @@ static inline bool okl__is_idle(const okl_call_state *call) {
 /* Runs the call's own job, or that of a pass. */
 okl_status okl__run_steps(okl_call_state *call, okl_job *job, const okl_steps *steps,
                           const okl_pass *pass);
+
+okl_status okl__run_step(const okl_call_state *call, okl_job *job);
+
+/* For a step that okl__gives_terms. */
+okl_status okl__run_summed(const okl_call_state *call, okl_job *job);
+/* Sums `from` along the axes on which `to` is broadcast against it. */
+okl_status okl__add_up(const okl_call_state *call, const okl_tensor *to, const okl_tensor *from);
+/* These ask a dry context for the kernels of those two. `usual` is a set of outputs that is worth
+ * kernels of its own, which sum it across rows. */
+okl_status okl__list_summed(okl_context *dry, const okl_job *job, uint32_t usual);
+okl_status okl__list_total(okl_context *dry, okl_dtype to, okl_dtype from);
 
 /* For a step on a device whose family `repacks`. It leaves the job's tensors dangling. */
 okl_status okl__run_repacked(okl_context *ctx, okl_job *job);

@@ -128,6 +128,54 @@ static okl_status find_rows(okl_call_state *call, okl_axes axes, int *rank, int6
     return OKL_OK;
 }
 
+/* A seed for each row is viewed along the frame. */
+static okl_status take_seed(okl_call_state *call, int i) {
+    okl_facts *facts = &call->job.facts;
+    const okl_tensor *seed = facts->given[i], *frame = &facts->frame;
+    const uint32_t reduced = call->steps.gradient->per_row ? facts->reduced : 0;
+    const bool keeps = seed->rank == frame->rank;
+    okl_tensor *view = &call->reshaped[i];
+    *view = *seed;
+    view->rank = frame->rank;
+    int64_t shape[OKL_MAX_RANK];
+    int rank = 0;
+    for (int d = 0; d < frame->rank; d++) {
+        const bool is_reduced = okl__has(reduced, d);
+        view->shape[d] = is_reduced ? 1 : frame->shape[d];
+        view->strides[d] = is_reduced ? 0 : seed->strides[rank];
+        if (keeps || !is_reduced) shape[rank++] = view->shape[d];
+    }
+    if (!okl__has_shape(seed, rank, shape))
+        return OKL_FAIL(OKL_ERROR_SHAPE,
+                        "it has shape %s, but is the gradient of a result of shape %s",
+                        shape_text(seed).text, okl__list_text(rank, shape).text);
+    if (!keeps) facts->given[i] = facts->placed[i] = view;
+    return OKL_OK;
+}
+
+static okl_status take_gradients(okl_call_state *call) {
+    const okl_gradient *gradient = call->steps.gradient;
+    for (int i = call->job.tensor_count; i-- > 0;) {
+        okl_status status = OKL_OK;
+        if (okl__has(gradient->seeds, i)) {
+            status = take_seed(call, i);
+        } else if (i < call->op->out_count) {
+            const okl_tensor *input = call->job.facts.given[gradient->of[i]];
+            status = okl__take_output(call, i, input->rank, input->shape);
+        }
+        if (status != OKL_OK) return okl__blame(call, i, status);
+    }
+    return OKL_OK;
+}
+
+/* The tensors that take no part in broadcasting. Seeds stand where the outputs did. */
+static uint32_t outside_frame(const okl_call_state *call) {
+    const okl_op *op = call->op;
+    const uint32_t outputs = (1U << op->out_count) - 1;
+    if (!call->steps.gradient) return op->whole | (op->takes_axes ? outputs : call->fresh);
+    return op->whole | outputs | (op->takes_axes ? call->steps.gradient->seeds : 0);
+}
+
 okl_status okl__find_frame(okl_call_state *call, okl_axes axes) {
     const okl_op *op = call->op;
     if (axes && !op->takes_axes)
@@ -146,19 +194,20 @@ okl_status okl__find_frame(okl_call_state *call, okl_axes axes) {
         OKL_TRY(family->shape(&call->job, op->params, &made));
         OKL_TRY(join(&all, &made, family->made_name));
     }
-    for (int n = 0; n < (op->takes_axes ? op->in_count : call->job.tensor_count); n++) {
+    const uint32_t outside = outside_frame(call);
+    for (int n = 0; n < call->job.tensor_count; n++) {
         const int i = n < op->in_count ? n + op->out_count : n - op->in_count;
-        if (!okl__has(op->whole | call->fresh, i))
-            OKL_TRY(join(&all, call->job.facts.given[i], op->params[i]));
+        if (!okl__has(outside, i)) OKL_TRY(join(&all, call->job.facts.given[i], op->params[i]));
     }
     int64_t shape[OKL_MAX_RANK];
     for (int d = 0; d < all.rank; d++) shape[d] = all.axes[all.rank - 1 - d].size;
-    if (op->takes_axes) {
+    if (op->takes_axes || call->steps.gradient) {
         int64_t count;
         OKL_TRY(okl__count(OKL_U8, all.rank, shape, &count));
         okl__set_row_major(&call->job.facts.frame, all.rank, shape);
-        OKL_TRY(find_rows(call, axes, &all.rank, shape));
     }
+    if (op->takes_axes) OKL_TRY(find_rows(call, axes, &all.rank, shape));
+    if (call->steps.gradient) return take_gradients(call);
     for (int i = 0; i < op->out_count; i++) {
         const okl_status status = okl__take_output(call, i, all.rank, shape);
         if (status != OKL_OK) return okl__blame(call, i, status);

@@ -81,24 +81,18 @@ static void set_frame(const okl_call_state *call, const okl_pass *pass, okl_fact
         if (okl__has(pass->reduced, d)) facts->row_length *= shape[d];
 }
 
-static bool has_elements(const okl_tensor *t) {
-    for (int d = 0; d < t->rank; d++)
-        if (t->shape[d] == 0) return false;
-    return true;
-}
-
 static bool has_work(const okl_job *job, const okl_pass *pass) {
     const okl_step *step = pass->code->steps;
     const bool scans = step->family == OKL_FAMILY_SCAN;
     const bool puts = step->family == OKL_FAMILY_SCATTER || (scans && step->aim.run[0]);
-    if (puts && !has_elements(job->facts.placed[1])) return false;
+    if (puts && !okl__has_elements(job->facts.placed[1])) return false;
     for (int d = 0; step->factors && d < step->factors->rank - step->factors->depth_rank; d++)
         if (job->facts.frame.shape[d] == 0) return false; /* an output may lack that axis */
     const bool has_rows = step->family == OKL_FAMILY_ROWS || (scans && !puts);
     if (!has_rows && !step->factors && !step->attention && pass->frame.rank >= 0)
-        return has_elements(&job->facts.frame);
+        return okl__has_elements(&job->facts.frame);
     for (int i = 0; i < job->out_count; i++)
-        if (has_elements(job->facts.placed[i])) return true;
+        if (okl__has_elements(job->facts.placed[i])) return true;
     return false;
 }
 

@@ -10,6 +10,7 @@ static bool in_place(const okl_call_state *call, int input, int output) {
                                  : okl__has(call->op->whole | call->job.code->subscripted, input))
         return false;
     if (call->job.code->flags & OKL_CODE_PER_ROW) return false;
+    if (call->steps.gradient && call->steps.nest) return false; /* a later pass may read it */
     if (size != okl_dtype_size(out->dtype) ||
         call->extents[input].count != call->extents[output].count)
         return false;

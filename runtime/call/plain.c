@@ -29,7 +29,7 @@ static bool spares(const okl_call_state *call, int i, int output) {
 
 bool okl__is_plain(okl_call_state *call, okl_axes axes) {
     const okl_code *code = call->job.code;
-    if (axes || call->fresh || call->steps.nest || call->steps.count > 1 ||
+    if (axes || call->op->takes_axes || call->fresh || call->steps.nest || call->steps.count > 1 ||
         call->job.step->family != OKL_FAMILY_MAP || call->op->whole || code->subscripted ||
         code->index_count || !call->ctx->target.dialect)
         return false;

@@ -40,6 +40,7 @@ static void upgrade(const okl_code *code, okl_steps *steps) {
 
 void okl__find_steps(const okl_op *op, const okl_form *form, okl_steps *steps) {
     steps->nest = op->version == 1 ? NULL : form->code->nest;
+    steps->gradient = op->version == 1 ? NULL : form->code->gradient;
     if (op->version == 1) {
         upgrade(form->code, steps);
         return;

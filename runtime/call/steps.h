@@ -10,6 +10,7 @@ typedef struct {
     const okl_step *items;
     int count;
     const okl_nest *nest; /* NULL, or the passes; the items are then those of the last */
+    const okl_gradient *gradient;
     okl_step upgraded[2];
 } okl_steps;
 
@@ -21,6 +22,12 @@ uint32_t okl__takes_i32(const okl_op *op);
 /* The one that writes the outputs. */
 static inline const okl_step *okl__last_step(const okl_steps *steps) {
     return &steps->items[steps->count - 1];
+}
+
+/* Whether the step of a gradient, or of one of its passes, writes terms that may need summing. */
+static inline bool okl__gives_terms(const okl_job *job, const okl_pass *pass) {
+    if (job->step->condition || job->code->flags & OKL_CODE_PER_ROW) return false;
+    return !pass || (pass->frame.rank < 0 && pass->views->kind == OKL_VIEW_WHOLE);
 }
 
 /* Gives a job the code of a pass. `whole` holds the call's dtypes, and may be the job's own. */

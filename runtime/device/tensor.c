@@ -169,3 +169,13 @@ okl_status okl__resolve_axes(okl_axes axes, int rank, uint32_t *mask) {
     return OKL_FAIL(OKL_ERROR_SHAPE, "axis %d is out of range for rank %d",
                     bit < OKL_MAX_RANK ? bit : bit - 32, rank);
 }
+
+okl_tensor okl__in_rank(const okl_tensor *t, int rank) {
+    okl_tensor view = *t;
+    view.rank = rank;
+    for (int d = 0, own = t->rank - rank; d < rank; d++, own++) {
+        view.shape[d] = own < 0 ? 1 : t->shape[own];
+        view.strides[d] = own < 0 ? 0 : t->strides[own];
+    }
+    return view;
+}

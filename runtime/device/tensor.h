@@ -31,6 +31,13 @@ const char *okl__layout_fault(const okl_tensor *t, okl_extent *extent);
 bool okl__axes_mask(okl_axes axes, int rank, uint32_t *mask);
 
 bool okl__has_shape(const okl_tensor *t, int rank, const int64_t *shape);
+static inline bool okl__has_elements(const okl_tensor *t) {
+    for (int d = 0; d < t->rank; d++)
+        if (t->shape[d] == 0) return false;
+    return true;
+}
+/* A view with axes of size 1 in front, up to that rank. */
+okl_tensor okl__in_rank(const okl_tensor *t, int rank);
 /* Gives `t` a shape that okl__shape_fault has passed, and row-major strides. */
 void okl__set_row_major(okl_tensor *t, int rank, const int64_t *shape);
 

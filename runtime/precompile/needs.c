@@ -2,7 +2,7 @@
 #include "dry.h"
 
 #include "base/error.h"
-#include "call/steps.h"
+#include "call/call.h"
 #include "families/families.h"
 #include "families/map/map.h"
 #include "families/sort/sort.h"
@@ -85,6 +85,22 @@ static void try_sample(void *state, okl_sample_call sample) {
     if (l->status == OKL_OK && narrow) try_call(l, &sample, narrow);
 }
 
+/* Whether a gradient's input may be broadcast: against another, or a seed that shapes the frame. */
+static bool may_sum(const okl_op *op, const okl_gradient *gradient) {
+    const uint32_t inputs = ((1U << op->in_count) - 1) << op->out_count;
+    return !op->takes_axes || __builtin_popcount(inputs & ~op->whole & ~gradient->seeds) > 1;
+}
+
+/* The outputs for all inputs but the first, as for a norm's weights. */
+static uint32_t of_weights(const okl_op *op, const okl_gradient *gradient, const okl_pass *pass) {
+    uint32_t outputs = 0;
+    for (int i = 0; i < (pass ? pass->out_count : op->out_count); i++) {
+        const int output = pass ? pass->views[i].tensor : i;
+        outputs |= (uint32_t)(output < op->out_count && gradient->of[output] > op->out_count) << i;
+    }
+    return outputs;
+}
+
 /* Lists the steps of the form, or of one of its passes, with i32 tensors for those in `narrow`. */
 static okl_status note_steps(lister *l, const okl_pass *pass, okl_steps *steps, uint32_t narrow) {
     static const okl_tensor point = {.rank = 0};
@@ -100,6 +116,8 @@ static okl_status note_steps(lister *l, const okl_pass *pass, okl_steps *steps, 
         okl__take_step(&job, steps, i);
         const okl_family *family = okl__families[job.step->family];
         OKL_TRY(family->list(l->dry, &job));
+        if (steps->gradient && okl__gives_terms(&job, pass) && may_sum(l->op, steps->gradient))
+            OKL_TRY(okl__list_summed(l->dry, &job, of_weights(l->op, steps->gradient, pass)));
         if (l->usual && !narrow && family->list_usual) family->list_usual(job.step, try_sample, l);
         OKL_TRY(l->status);
     }

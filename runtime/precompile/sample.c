@@ -48,6 +48,20 @@ static void describe(const okl_op *op, const okl_code *code, const okl_step *ste
         set_rank(t, 1);
 }
 
+/* A seed has the shape of the result, and each output that of its input. */
+static void describe_gradients(const okl_op *op, const okl_gradient *gradient,
+                               const okl_sample_call *sample, okl_tensor *tensors) {
+    okl_tensor result = tensors[0];
+    uint32_t reduced = 0;
+    if (gradient->per_row) okl__axes_mask(sample->axes, result.rank, &reduced);
+    for (int d = 0; d < result.rank; d++)
+        if (okl__has(reduced, d)) result.shape[d] = 1;
+    for (int i = 0; i < op->out_count + op->in_count; i++) {
+        if (okl__has(gradient->seeds, i)) tensors[i] = result;
+        if (i < op->out_count) tensors[i] = tensors[gradient->of[i]];
+    }
+}
+
 /* The first input with two axes or more, else with one; if none has an axis, the first output. */
 static int leader(const okl_op *op, const okl_code *code) {
     int best = 0;
@@ -132,6 +146,7 @@ okl_status okl__describe_sample(const okl_op *op, const okl_form *form,
     } else {
         for (int i = 0; i < count; i++) describe(op, form->code, step, sample, i, &tensors[i]);
         if (nest) tie_axes(nest, -1, tensors);
+        if (steps.gradient) describe_gradients(op, steps.gradient, sample, tensors);
         *left = op->takes_axes ? outputs : 0;
     }
     for (int i = 0; i < count; i++) {

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from gen.back.c.attention import Written, write_attention
 from gen.back.c.cpu_factors import CpuFactor, cpu_factors
-from gen.back.c.descriptor import fields
+from gen.back.c.descriptor import fields, gradient_table
 from gen.back.c.nest import measure_body, nest_tables
 from gen.back.c.part import part_body
 from gen.back.c.prepare import prepare_body
@@ -60,7 +60,9 @@ def compile_op(op: Op, prefix: str) -> Compiled:
     for form in sorted(op.forms, key=_narrow_count):  # a code is named after its widest form
         whole = build_whole(op, form)
         name = "_".join([f"{prefix}__{op.name}", *(dtype.name for dtype in form.variables)])
-        made[form.variables] = _list(whole.code, whole.passes, name, listings), whole.code.dtypes
+        more = {"gradient": gradient_table(whole.gradient)} if whole.gradient else {}
+        listing = _list(whole.code, whole.passes, name, listings, more)
+        made[form.variables] = listing, whole.code.dtypes
         explained[form.variables] = "\n".join(whole.explanation)
     in_order = [made[form.variables] for form in op.forms]
     distinct = {each.name: each for listing, _ in in_order for each in (*listing.inner, listing)}
@@ -68,7 +70,14 @@ def compile_op(op: Op, prefix: str) -> Compiled:
     return Compiled(op, list(distinct.values()), forms, _explanation(op, explained))
 
 
-def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, Listing]) -> Listing:
+def _list(
+    code: Code,
+    passes: Passes | None,
+    name: str,
+    listings: dict[str, Listing],
+    more: dict[str, str] | None = None,
+) -> Listing:
+    """`more` has the fields that only a form's own code has."""
     reads = {id(part): step.reads for step in code.steps for part in step.by_element}
     carried = {slot for step in code.steps for slot in step.carried}
 
@@ -94,7 +103,7 @@ def _list(code: Code, passes: Passes | None, name: str, listings: dict[str, List
 
     def all_fields(own: str, called: Callable[[Listing], str]) -> dict[str, object]:
         nest = {"nest": nest_tables(passes, own, list(map(called, inner)))} if passes else {}
-        return fields(code, own, called(twin) if twin else "") | nest
+        return fields(code, own, called(twin) if twin else "") | nest | (more or {})
 
     others = (functions, factors) if functions else (attention,) if attention else ()
     nameless = parts, *others, prepare, measure, all_fields("", attrgetter("hash"))

@@ -10,11 +10,14 @@ static void weigh_lanes(needs *n, uint32_t steady) {
         cost += step->stages[s].terms.cost;
         n->folded |= step->stages[s].terms.slots;
     }
+    /* A per-element step that is here for its sums across rows has no stages. */
+    const uint32_t first = step->stage_count ? step->stages[0].terms.slots : step->map.slots;
+    n->folded |= first;
     n->cost = okl__max(cost, 1);
     for (int i = job->out_count; i < job->tensor_count; i++) {
         if (okl__has(steady, i)) continue;
         if (okl__has(n->folded, i)) held += okl__max(4, okl__size(job, i));
-        if (okl__has(step->stages[0].terms.slots, i)) n->loaded += okl__size(job, i);
+        if (okl__has(first, i)) n->loaded += okl__size(job, i);
     }
     const okl_window *window = okl__window_of(job);
     for (int i = 0; i < window->site_count; i++) {
