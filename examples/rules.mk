@@ -16,12 +16,16 @@ $(BUILD)/obj/examples/$(1)/%.o: LOCAL = -D_GNU_SOURCE -I$(BUILD)/ops \
 $(call objects,$(wildcard examples/$(1)/*.c)): $(BUILD)/ops/$(1).h
 $(BUILD)/$(1): $(call objects,$(wildcard examples/$(1)/*.c)) $(BUILD)/ops/$(1).o $(BUILD)/libopkiln.a
 	@echo "link $$@"
-	@$$(LINK) $$^ $(if $(packages_of_$(1)),$$(shell pkg-config --libs $(packages_of_$(1)))) $(LIBS)
+	@$$(LINK) $$(filter %.o,$$^) $(BUILD)/libopkiln.a \
+	    $(if $(packages_of_$(1)),$$(shell pkg-config --libs $(packages_of_$(1)))) $(LIBS)
 
 lint-now: $(BUILD)/ops/$(1).h
 lint-now: TEST_FLAGS += $$(call headers_of,$(packages_of_$(1)))
 endef
 $(foreach name,cg heat kmeans llama,$(eval $(call EXAMPLE,$(name))))
+
+$(BUILD)/obj/examples/shared/%.o: LOCAL = -D_GNU_SOURCE
+$(BUILD)/llama: $(call objects,examples/shared/program.c)
 
 # examples/outside has its own build; the linter needs only its header.
 $(eval $(call OPS,my,$(wildcard examples/outside/*.ops)))

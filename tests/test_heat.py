@@ -4,19 +4,14 @@ import re
 
 import numpy as np
 import pytest
-from example_support import BUILD, needs, run, skip_if_absent
+from example_support import BUILD, needs, run_ranks, skip_if_absent
 
 pytestmark = needs("heat")
 SIZE, STEPS = 50, 41
-# Shared memory only, any number of ranks, and root too, as in a container.
-MPIRUN = ["mpirun", "--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
-MPIRUN += ["--oversubscribe", "--allow-run-as-root"]
 
 
 def heat(ranks, *arguments, **how):
-    # Open MPI does not free all that it takes.
-    command = [*MPIRUN, "-n", str(ranks), BUILD / "heat", *map(str, arguments)]
-    return run(*command, ASAN_OPTIONS="detect_leaks=0", **how)
+    return run_ranks(ranks, BUILD / "heat", *map(str, arguments), **how)
 
 
 def solve(ranks, folder, device):

@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 /* To read tokens the host must wait for the device, which then stands idle until it has new work.
  * So they are made and read in bursts, which grow until one takes this many seconds. */
@@ -19,12 +18,6 @@ typedef struct {
     okl_graph *step;       /* makes one token */
     int64_t *text, prompt; /* the host's copy, and how many of its tokens were given */
 } job;
-
-static double seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
 
 static void read_prompt(job *j, const config *c) {
     j->text = allocate(c->positions + MOST_OPENING + (j->o.prompt ? strlen(j->o.prompt) : 0),

@@ -21,19 +21,7 @@ static const char USAGE[] =
     "  --rounds N       do it all N times, each with the next seed\n"
     "  --ids            print the prompt's token ids, then each new id and its log-probability\n";
 
-static double number(const char *name, const char *text, double least, double most) {
-    char *end;
-    const double value = strtod(text, &end);
-    if (end == text || *end || !(value >= least && value <= most))
-        fail("%s takes a number from %g to %g, not '%s'", name, least, most, text);
-    return value;
-}
-
-static int64_t whole(const char *name, const char *text, double least) {
-    const double value = number(name, text, least, 1e15);
-    if (value != (double)(int64_t)value) fail("%s takes a whole number, not '%s'", name, text);
-    return (int64_t)value;
-}
+static const double MOST = 1e15; /* of a whole number, which a double must hold */
 
 static okl_dtype format(const char *name, const char *text, int choices) {
     static const char *const names[] = {"bf16", "f32", "q8_0", "q4_0"};
@@ -63,12 +51,12 @@ options parse_options(int argc, char **argv) {
         if (letter == 'd') o.device = optarg;
         if (letter == 'a') o.how.dtype = format("--dtype", optarg, 2);
         if (letter == 'w') o.how.weights = format("--weights", optarg, 4);
-        if (letter == 'n') o.wanted = whole("--tokens", optarg, 1);
+        if (letter == 'n') o.wanted = whole("--tokens", optarg, 1, MOST);
         if (letter == 't') o.draw.temperature = number("--temperature", optarg, 0, 1e6);
-        if (letter == 'k') o.draw.top_k = whole("--top-k", optarg, 0);
+        if (letter == 'k') o.draw.top_k = whole("--top-k", optarg, 0, MOST);
         if (letter == 'p') o.draw.top_p = number("--top-p", optarg, 0, 1);
-        if (letter == 's') o.seed = whole("--seed", optarg, 0);
-        if (letter == 'r') o.rounds = whole("--rounds", optarg, 1);
+        if (letter == 's') o.seed = whole("--seed", optarg, 0, MOST);
+        if (letter == 'r') o.rounds = whole("--rounds", optarg, 1, MOST);
         if (letter == 'z') o.size = optarg;
         if (letter == 'i') o.ids = true;
     }
@@ -77,7 +65,7 @@ options parse_options(int argc, char **argv) {
         exit(letter == 'h' ? EXIT_SUCCESS : 2);
     }
     if (o.size)
-        o.length = whole("LENGTH", argv[optind], 1);
+        o.length = whole("LENGTH", argv[optind], 1, MOST);
     else
         o.folder = argv[optind], o.prompt = argv[optind + 1];
     if (!o.how.weights) o.how.weights = o.how.dtype;

@@ -1,30 +1,9 @@
 #include "support.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-void fail(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("llama: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
-    va_end(arguments);
-    exit(EXIT_FAILURE);
-}
-
-void check(okl_status status) {
-    if (status != OKL_OK) fail("%s", okl_last_error());
-}
-
-void *allocate(size_t count, size_t size) {
-    void *memory = calloc(count ? count : 1, size);
-    if (!memory) fail("out of memory");
-    return memory;
-}
 
 static char *path_of(const char *folder, const char *name) {
     char *path = allocate(strlen(folder) + strlen(name) + 2, 1);

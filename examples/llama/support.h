@@ -1,16 +1,11 @@
-/* Files and failures. Whatever goes wrong ends the program with a message. */
+/* The files of a model's folder. Whatever goes wrong ends the program with a message. */
 #ifndef SUPPORT_H
 #define SUPPORT_H
 
-#include <opkiln/opkiln.h>
+#include "../shared/program.h"
 
 #include <jansson.h>
 #include <stdio.h>
-
-_Noreturn __attribute__((format(printf, 1, 2))) void fail(const char *format, ...);
-void check(okl_status status);
-/* Zeroed memory. */
-void *allocate(size_t count, size_t size);
 
 bool has_file(const char *folder, const char *name);
 FILE *open_file(const char *folder, const char *name);
