@@ -62,7 +62,9 @@ class Do(IntEnum):
     # The rest are only in an op that is being derived, and gen.grad takes them out.
     DETACH = auto()  # args: a value, through which no gradient goes
     SEED = auto()  # number: an output, whose gradient a `grad` clause reads
-    RULE = auto()  # args: the COUNT of the call's rows or 0; each input of a clause, and its value
+    # args: the COUNT of a call's row, or 0; its `number` outputs; the input and the term of each
+    # clause. It is named "whole" in an op that names its outputs' axes.
+    RULE = auto()
     RULED = auto()  # number: an output of a call with clauses; args: its value, and the RULE
 
 
@@ -98,10 +100,10 @@ class Write:
 
 @dataclass(frozen=True)
 class Stored:
-    """Scratch memory that a gradient asks for. The first has the tensor number FIRST_SCRATCH."""
+    """Scratch memory that a gradient asks for."""
 
     dtype: DType
-    indices: tuple[int, ...]  # of its axes; each has a range from 0 that the host knows
+    indices: tuple[int, ...]  # of its axes; each has a range that the host knows
 
 
 @dataclass(frozen=True)
@@ -112,9 +114,11 @@ class Indexed:
     indices: dict[int, Index]
     places: tuple[tuple[Node, ...], ...]  # the subscripts of each output, unless it has a frame
     write: str  # "=", "+=", "min=" or "max="
-    stored: tuple[Stored, ...] = ()  # the rest are of a gradient
+    # The rest are of a gradient. Its scratch memory has tensor numbers from FIRST_SCRATCH on.
+    stored: tuple[Stored, ...] = ()
     before: tuple[tuple[Write, ...], ...] = ()  # in batches, none of which reads what it writes
     after: tuple[Write, ...] = ()  # what is added to the results
+    checked: tuple[Node, ...] = ()  # the reads of the op that it derives, which it may not make
 
 
 @dataclass(frozen=True)
@@ -128,7 +132,8 @@ class Gradient:
     of: tuple[int, ...]  # for each output, the input whose shape it has
     seeds: tuple[int, ...]  # the inputs that have the shape of that op's outputs
     per_row: bool  # which is one element for each row
-    product: tuple[Node, Node] | None = None  # its MATMUL, and the gradient of that
+    # Its MATMUL, and the gradient of that. A factor that is a DETACH gets none.
+    product: tuple[Node, Node] | None = None
 
 
 @dataclass(frozen=True)

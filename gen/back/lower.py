@@ -212,6 +212,8 @@ class Lowering:
                 return self._folds.total(node.name, args, 1 + node.number)
             case Do.POSITION:
                 return self._position()
+            case Do.DETACH | Do.SEED | Do.RULE | Do.RULED:
+                raise AssertionError("gen.grad leaves no marks")
 
     def _recurrence(self, node: Node, args: list[Value]) -> Value:
         make, (degree, step, *first) = self.make, args

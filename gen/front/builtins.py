@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from gen.dtypes import BOOL, I32, I64, DType, Kind
-from gen.front import bits, limits, random, scans
+from gen.front import bits, clauses, limits, random, scans
 from gen.front.operators import primitive, working_type
 from gen.front.report import Mistake, quoted
 from gen.front.values import Builder, Const, Item, Tensor, Value, Whole, operand
@@ -32,7 +32,7 @@ def read(builder: Builder, target: Item, subscripts: Sequence[Item]) -> Value:
         raise Mistake(f"a tensor has at most {limits.RANK} axes, and so as many subscripts")
     positions = [builder.position(item, "a subscript") for item in subscripts]
     node = builder.node(Do.READ, tensor.dtype.loaded, *positions, number=tensor.number)
-    return Value(builder.cast(node, dtype.loaded), dtype)
+    return Value(builder.detach(builder.cast(node, dtype.loaded), tensor.detached), dtype)
 
 
 def _tensor(item: Item, otherwise: str) -> tuple[Tensor, DType]:
@@ -143,6 +143,7 @@ def _matmul(builder: Builder, name: str, args: Sequence[Item]) -> Item:
     dtype = builder.common_type(*factors)
     dtype = I32 if dtype is BOOL else dtype
     nodes = [builder.node(Do.WHOLE, f.tensor.dtype.loaded, number=f.tensor.number) for f in factors]
+    nodes = [builder.detach(n, f.tensor.detached) for n, f in zip(nodes, factors, strict=True)]
     return Value(builder.node(Do.MATMUL, dtype.loaded, *nodes), dtype)
 
 
@@ -178,6 +179,7 @@ BUILTINS: dict[str, Builtin] = {
     **_each("lowest highest", Builtin(1, _limit, type_argument=0)),
     "fits": Builtin(2, _fits, type_argument=1),
     "bitcast": Builtin(2, bits.bitcast, _LATER, type_argument=1),
+    "detach": Builtin(1, clauses.detach, _LATER),
     "index": Builtin(1, _index),
     **_each("shape stride", Builtin(2, _metadata)),
     **_each("rank len buffer_len", Builtin(1, _metadata)),

@@ -2,17 +2,18 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import chain, product
+from itertools import chain, count, product
 
 from gen import dtypes
 from gen.dtypes import DType
 from gen.errors import Place
-from gen.front import indexing, signature
+from gen.front import gradients, indexing, signature
 from gen.front.inline import Failure, Frame, Inliner
+from gen.front.operands import operands
 from gen.front.program import Program, Spec
 from gen.front.report import Report, quoted
 from gen.front.syntax import CONSTANT, Definition, Parameter
-from gen.front.values import Builder, Tensor, Value, Whole
+from gen.front.values import Builder
 from gen.ir import Do, Form, Node, Op, Param, Requirement
 
 _Variables = tuple[DType, ...]
@@ -30,6 +31,8 @@ def build(specs: Iterable[Spec], report: Report) -> list[Op]:
 
 
 def _op(spec: Spec, report: Report, in_calls: _InCalls) -> Op | None:
+    if spec.base and not spec.faulty:
+        return _gradient(spec, spec.base, report)
     forms: list[Form] = []
     by_tensors: dict[_Variables, _Variables] = {}
     reduces: set[bool] = set()
@@ -46,10 +49,19 @@ def _op(spec: Spec, report: Report, in_calls: _InCalls) -> Op | None:
                 message = f"{quoted(spec.name)} must use reducers for all its types or none"
                 report.add(definition.place, message)
     return (
-        _assemble(spec, forms, True in reduces)
+        _assemble([each.definition for each in spec.programs], forms, True in reduces)
         if forms and not spec.name.startswith(CONSTANT)
         else None
     )
+
+
+def _gradient(spec: Spec, base: Spec, report: Report) -> Op | None:
+    """An op with errors of its own is not derived."""
+    own, in_calls = Report(), _InCalls()
+    if not _op(base, own, in_calls) or own.errors or in_calls:
+        return None
+    derived = gradients.build(spec, base, report)
+    return derived and _assemble(*derived)
 
 
 def _forms(program: Program, report: Report, in_calls: _InCalls) -> Iterator[_Built]:
@@ -76,7 +88,7 @@ def _form(program: Program, variables: _Variables, failures: list[Failure]) -> _
     types = signature.named_types(zip(program.choices, variables, strict=True))
     builder = Builder(types["C"])
     inliner = Inliner(builder, failures)
-    frame = Frame(program, types, *_operands(builder, definition, types))
+    frame = Frame(program, types, *operands(builder, definition, types, count()))
     results, places = inliner.run(frame), inliner.places(frame)
     if results is None or places is None or any(frame.items[r] is None for r in program.ranges):
         return None
@@ -99,28 +111,6 @@ def _form(program: Program, variables: _Variables, failures: list[Failure]) -> _
         indexed,
     )
     return form, any(node.do in (Do.REDUCE, Do.SCAN) for node in nodes)
-
-
-def _operands(
-    builder: Builder, definition: Definition, types: dict[str, DType]
-) -> tuple[list[Value | Whole], list[Whole]]:
-    arguments: list[Value | Whole] = []
-    outputs = []
-    for number, parameter in enumerate(definition.outputs + definition.inputs):
-        dtype, is_output = types[parameter.type.text], number < len(definition.outputs)
-        whole = parameter.whole or definition.names_axes
-        tensor = Tensor(parameter.name, number, dtype, whole, is_output)
-        if is_output:
-            outputs.append(Whole(tensor, dtype))
-        elif parameter.whole and not definition.names_axes:
-            arguments.append(Whole(tensor, dtype))
-        else:
-            node = builder.node(Do.INPUT, dtype.loaded, number=number)
-            arguments.append(Value(node, dtype, tensor))
-    for number, parameter in enumerate(definition.scalars):
-        dtype = types[parameter.type.text]
-        arguments.append(Value(builder.node(Do.SCALAR, dtype.loaded, number=number), dtype))
-    return arguments, outputs
 
 
 def _conflicts(definition: Definition, nodes: list[Node]) -> Iterator[tuple[Node, str]]:
@@ -175,13 +165,12 @@ def _ambiguity(program: Program, one: _Variables, other: _Variables) -> str:
     )
 
 
-def _assemble(spec: Spec, forms: list[Form], takes_axes: bool) -> Op:
-    definitions = [program.definition for program in spec.programs]
+def _assemble(definitions: list[Definition], forms: list[Form], takes_axes: bool) -> Op:
     forms.sort(key=lambda form: [dtypes.ALL.index(dtype) for dtype in form.variables])
     return Op(
-        name=spec.name,
+        name=definitions[0].name,
         doc="\n".join(dict.fromkeys(d.doc for d in definitions if d.doc)),
-        signatures=tuple(d.signature for d in definitions),
+        signatures=tuple(dict.fromkeys(d.signature for d in definitions)),
         place=definitions[0].place,
         outputs=_params([d.outputs for d in definitions]),
         inputs=_params([d.inputs for d in definitions], definitions[0].names_axes),

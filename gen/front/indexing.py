@@ -38,7 +38,7 @@ def with_ranges(builder: Builder, roots: Sequence[Node]) -> list[Node]:
 
 
 def describe(
-    builder: Builder, definition: Definition, nodes: list[Node], places: Sequence[tuple[Node, ...]]
+    builder: Builder, definition: Definition, nodes: list[Node], places: Sequence[Sequence[Node]]
 ) -> Indexed | None:
     axes: dict[int, dict[tuple[int, int], None]] = {}
     for node in nodes:
@@ -63,7 +63,7 @@ def describe(
         for number, its_axes in sorted(axes.items())
     }
     write = definition.write.text if definition.write else "="
-    return Indexed(builder, indices, tuple(places), write)
+    return Indexed(builder, indices, tuple(map(tuple, places)), write)
 
 
 def errors(

@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 from gen.dtypes import I64, DType, Kind
 from gen.errors import Place
-from gen.front import builtins, folding, lexer, operators, overloads
+from gen.front import builtins, clauses, folding, lexer, operators, overloads
 from gen.front.counting import Counts
 from gen.front.program import Act, Instruction, Program, Spec
 from gen.front.promotion import is_inexact, join
@@ -50,8 +50,13 @@ class Inliner:
         """The op's results, or None after an error."""
         program = frame.program
         callers_default, self._builder.default = self._builder.default, frame.types["C"]
-        self._execute(frame)
-        if program.in_loop:
+        if self._builder.derives:
+            frame.arguments = [
+                clauses.detached(self._builder, each) if n in program.ruled else each
+                for n, each in enumerate(frame.arguments)
+            ]
+        self._execute(frame, program.body)
+        if program.in_loop and program.body is None:
             self._advise(frame)
         for ref, at, text in program.conditions:
             try:
@@ -59,7 +64,8 @@ class Inliner:
             except Mistake as mistake:
                 self._fail(frame, at, mistake)
         try:
-            return self._results(frame)
+            results = self._results(frame)
+            return self._ruled(frame, results) if results and program.clauses else results
         except Mistake as mistake:
             self._fail(frame, program.definition.result.start, mistake)
             return None
@@ -84,13 +90,42 @@ class Inliner:
             places.append(tuple(nodes))
         return places
 
-    def _execute(self, frame: Frame) -> None:
+    def _ruled(self, frame: Frame, results: list[Value]) -> list[Value] | None:
+        """Only an op's own form, and a gradient, run its clauses. They add no requirements."""
+        builder, program, required = self._builder, frame.program, dict(self.requirements)
+        if frame.call and not builder.derives:
+            return results
+        calls, pairs = dict(self._calls), []
+        self._execute(frame)
+        self.requirements, self._calls = required, calls
+        if program.in_loop:
+            self._advise(frame)
+        for (input, term), written in zip(
+            program.clauses, program.definition.clauses, strict=False
+        ):
+            target, value = frame.items[input], frame.items[term]
+            if target is None or value is None:
+                return None
+            try:
+                pairs += clauses.pair(builder, target, value)
+            except Mistake as mistake:
+                self._fail(frame, written.target.at, mistake)
+                return None
+        if not builder.derives:
+            return results
+        return clauses.ruled(
+            builder, results, frame.arguments, pairs, program.definition.names_axes
+        )
+
+    def _execute(self, frame: Frame, end: int | None = None) -> None:
+        """Goes on from where it has got to."""
+
         def redo(ref: int) -> None:
             frame.items[ref] = self._evaluate(frame, frame.program.code[ref])
 
-        if frame.program.in_loop or frame.program.systems:
+        if not frame.items and (frame.program.in_loop or frame.program.systems):
             frame.recurrences = Recurrences(self._builder, frame.program, frame.items, redo)
-        for instruction in frame.program.code:
+        for instruction in frame.program.code[len(frame.items) : end]:
             frame.items.append(self._evaluate(frame, instruction))
             if not frame.call:
                 self.node_counts.append(len(self._builder.nodes))
@@ -159,6 +194,9 @@ class Inliner:
             return Const(instruction.value)
         if act is Act.OUTPUT:
             return frame.outputs[0 if frame.call else instruction.number]
+        if act is Act.SEED:
+            output = frame.program.definition.outputs[instruction.number]
+            return clauses.seed(builder, instruction.number, frame.types[output.type.text])
         if act is Act.TYPE:
             return frame.types[instruction.name]
         if act is Act.INDEX:

@@ -16,7 +16,8 @@ Statement = tuple[Source, int, int]  # with its start and its end
 
 # An unindented line that can only be a continuation stays with its op, which then gets one error.
 _STATEMENT = re.compile(
-    r"\n(?:[^\S\n]*(?=op\b|const +\w+ *=(?!=))|(?!(?:where|require|for)\b)(?=[^-+*?:=)\],&|<>#\s]))"
+    r"\n(?:[^\S\n]*(?=op\b|const +\w+ *=(?!=))"
+    r"|(?!(?:where|require|for|grad)\b)(?=[^-+*?:=)\],&|<>#\s]))"
 )
 _COMMENT = re.compile(r"#.*")
 _NAME = re.compile(r"(?:op|(const))\b\s*(?:#.*\n\s*)*([A-Za-z_]\w*)", re.ASCII)

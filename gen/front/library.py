@@ -1,19 +1,20 @@
 """Gathers definitions by name, and checks the calls between them before any is inlined."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 from gen.dtypes import DType
 from gen.errors import Place, Source
 from gen.front import lexer, limits, parser, signature, source
+from gen.front.builtins import BUILTINS
 from gen.front.program import Act, Program, Spec
 from gen.front.report import Mistake, Report, quoted
 from gen.front.resolve import Layers, resolve
 from gen.front.syntax import CONSTANT, Definition
 from gen.tasks import Task, finish
 
-_LEAVES = (Act.ARGUMENT, Act.OUTPUT, Act.CONSTANT, Act.TYPE)
+_LEAVES = (Act.ARGUMENT, Act.OUTPUT, Act.CONSTANT, Act.TYPE, Act.SEED)
 
 
 def link(paths: Sequence[Path], catalogue: Sequence[Path], report: Report) -> Iterator[Spec]:
@@ -87,7 +88,11 @@ class _Linker:
         self._path[spec] = len(self._names)
         self._names.append(spec.name)
         is_own = self._own.parsed.get(spec.name) is spec
-        self._resolve(spec, (self._own, self._catalogue) if is_own else (self._catalogue,))
+        layers = (self._own, self._catalogue) if is_own else (self._catalogue,)
+        if any(each.derives for each in spec.definitions):
+            yield from self._derive(spec, layers)
+        else:
+            self._resolve(spec, layers)
         for program in spec.programs:
             for callee in program.callees.values():
                 callee.is_called = True
@@ -98,6 +103,34 @@ class _Linker:
             self._measure(spec, program)
         del self._path[spec]
         self._names.pop()
+
+    def _derive(self, spec: Spec, layers: Layers) -> Task[None]:
+        first, *others = spec.definitions
+        if others:
+            spec.faulty = True
+            message = f"{quoted(spec.name)} is already defined at {first.place}"
+            self._report.add(others[0].place, f"{message}, and a gradient has one definition")
+            return
+        name, at = first.derives[0]
+        base = next((layer[name] for layer in layers[name == spec.name :] if name in layer), None)
+        if not base:
+            problem = self._report.near_miss(name, (n for n in chain(*layers) if n != spec.name))
+            problem = f"there is no op {quoted(name)} to derive{problem}"
+            if name in BUILTINS:
+                problem = f"'{name}' is built in; derive an op that calls it"
+        elif base in self._path:
+            problem = f"{quoted(name)} needs {quoted(spec.name)}, which needs it"
+        elif any(each.derives for each in base.definitions):
+            problem = f"{quoted(name)} is a gradient; derive an op that calls it"
+        else:
+            base.is_called = True
+            yield self._visit(base)
+            spec.base, spec.faulty = base, base.faulty
+            if base.all_nodes <= limits.NODES or base.faulty:
+                return
+            problem = f"{limits.TOO_MANY_NODES}, and with its clauses this has {base.all_nodes:,}"
+        spec.faulty = True
+        self._report.add(Place(first.source, at), problem)
 
     def _resolve(self, spec: Spec, layers: Layers) -> None:
         defined: dict[tuple[DType, ...], Definition] = {}
@@ -130,14 +163,16 @@ class _Linker:
         if any(callee.too_big for callee in program.callees.values()):
             spec.too_big = spec.faulty = True
             return
-        nodes, depth = 0, 0
+        nodes, all_nodes, depth = 0, 0, 0
         spec.folds |= any(callee.folds for callee in program.callees.values())
-        for instruction in program.code:
+        for ref, instruction in enumerate(program.code):
             spec.folds |= instruction.act is Act.FOLD
-            nodes += instruction.act not in _LEAVES
-            if instruction.act is Act.CALL:
-                callee = program.callees[instruction.name]
-                nodes, depth = nodes + callee.nodes, max(depth, callee.depth + 1)
+            callee = program.callees[instruction.name] if instruction.act is Act.CALL else None
+            all_nodes += (instruction.act not in _LEAVES) + (callee.all_nodes if callee else 0)
+            if program.body is None or ref < program.body:
+                nodes += (instruction.act not in _LEAVES) + (callee.nodes if callee else 0)
+                depth = max(depth, callee.depth + 1 if callee else 0)
+        spec.all_nodes = max(spec.all_nodes, all_nodes)
         spec.nodes, spec.depth = max(spec.nodes, nodes), max(spec.depth, depth)
         if nodes > limits.NODES:
             message = f"{limits.TOO_MANY_NODES}, and this has {nodes:,}"

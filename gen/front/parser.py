@@ -29,6 +29,8 @@ class _Parser(Expressions):
             return self._constant()
         start = self._expect("op", "'op' (only an indented line continues the one above)").at
         name, at = self._expect("name", "the op's name")
+        if self._accept("="):
+            return self._gradient(Word(name, at), lexer.comment_above(self._source, start))
         self._expect("(")
         inputs = self._list(self._parameter) if self._kind not in (";", ")") else ()
         scalars = self._list(self._parameter) if self._accept(";") and self._kind != ")" else ()
@@ -39,7 +41,7 @@ class _Parser(Expressions):
         signature = lexer.on_one_line(self._source.text[at : self._end])
         write = self._write()
         result = self._expression()
-        bindings, conditions = self._clauses()
+        bindings, conditions, clauses = self._clauses()
         return Definition(
             source=self._source,
             name=name,
@@ -55,7 +57,19 @@ class _Parser(Expressions):
             conditions=conditions,
             indices=tuple(self._indices),
             write=write,
+            clauses=clauses,
         )
+
+    def _gradient(self, name: Word, doc: str) -> Definition:
+        if self._text != "grad":
+            raise self._unexpected("grad(...), or parameters in brackets after the op's name")
+        result = self._name("grad")
+        self._expect("(")
+        words = self._list(lambda: self._expect("name", "the name of an op, or of its input"))
+        self._expect(")", "',' or ')' (grad takes names alone, as in grad(f, x))")
+        if self._kind != "end":
+            raise self._unexpected("the end of the op, which has the types of the one it derives")
+        return Definition(self._source, *name, doc, "", (), (), (), (), result, derives=words)
 
     def _constant(self) -> Definition:
         self._advance()
@@ -123,18 +137,33 @@ class _Parser(Expressions):
     def _sets(self) -> tuple[Word, ...]:
         return self._list(lambda: self._expect("name", "a dtype or a set, such as 'float'"), "|")
 
-    def _clauses(self) -> tuple[tuple[Binding, ...], tuple[Expr, ...]]:
+    def _clauses(self) -> tuple[tuple[Binding, ...], tuple[Expr, ...], tuple[Binding, ...]]:
         bindings: list[Binding] = []
+        clauses: list[Binding] = []
         conditions = []
         while self._kind != "end":
             if self._accept("where"):
                 bindings += chain.from_iterable(self._list(self._entry))
+            elif self._text == "grad":
+                self._advance()
+                clauses += self._list(self._clause)
             elif self._text == "until":
                 raise BadSyntax(self._at, STRAY_UNTIL)
             else:
                 self._expect("require", "an operator or the end of the op")
                 conditions.append(self._expression())
-        return tuple(bindings), tuple(conditions)
+        return tuple(bindings), tuple(conditions), tuple(clauses)
+
+    def _clause(self) -> Binding:
+        if self._kind != "name":
+            raise self._unexpected("the name of an input, as in 'grad x = ...'")
+        target = self._primary()
+        if target.kind in (Is.CALL, Is.FOLD):
+            raise BadSyntax(target.at, "a 'grad' clause names an input, as in 'grad x = ...'")
+        if target.text == "grad" and self._kind == "name":
+            raise BadSyntax(target.at, "write 'grad' once, as in 'grad x = ..., y = ...'")
+        self._expect("=")
+        return Binding(target, self._expression())
 
     def _entry(self) -> list[Binding]:
         if self._accept("("):
@@ -142,6 +171,8 @@ class _Parser(Expressions):
         target = self._target()
         if target.text == "until" and self._kind not in ("=", "in", ","):
             raise BadSyntax(target.at, "'until' follows its step, with no comma between them")
+        if target.text == "grad" and self._kind == "name":
+            raise BadSyntax(target.at, "a 'grad' clause follows 'where' with no comma between them")
         if target.kind is Is.NAME and self._kind == "in":
             self._declare(target)
             return []

@@ -16,6 +16,7 @@ class Act(Enum):
     ARGUMENT = auto()  # number: among the inputs, then the scalars
     OUTPUT = auto()  # number
     CONSTANT = auto()  # value
+    SEED = auto()  # number: the output whose gradient it is
     TYPE = auto()  # name
     COUNT = auto()
     POSITION = auto()
@@ -89,6 +90,9 @@ class Program:
     conditions: list[tuple[int, int, str]] = field(default_factory=list)  # ref, offset, text
     places: list[list[int]] = field(default_factory=list)  # the subscripts of each output
     ranges: list[int] = field(default_factory=list)  # of its indices
+    clauses: list[tuple[int, int]] = field(default_factory=list)  # an input or its read; its term
+    ruled: set[int] = field(default_factory=set)  # the arguments that those name
+    body: int | None = None  # if it has clauses: the instructions before those that only they need
     callees: dict[str, "Spec"] = field(default_factory=dict)
     in_loop: dict[str, list[int]] = field(default_factory=dict)  # the refs with each loop name
     systems: dict[Instruction, System] = field(default_factory=dict)  # of what reads a term
@@ -106,5 +110,7 @@ class Spec:
     is_called: bool = False
     too_big: bool = False
     nodes: int = 0  # of its largest definition, inlined
+    all_nodes: int = 0  # and with the `grad` clauses
+    base: "Spec | None" = None  # that it is the gradient of
     depth: int = 0  # of the calls below it
     folds: bool = False  # it, or an op that it calls, has a `for`

@@ -1,6 +1,6 @@
 """Resolves the names of a definition, and reports the errors that no choice of types affects."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -12,7 +12,7 @@ from gen.front.builtins import BUILTINS, NOT_FROM_CATALOGUE, REDUCERS
 from gen.front.emitter import OUTSIDE, Context
 from gen.front.program import Act, Program, Spec
 from gen.front.report import Mistake, Report, counted, quoted
-from gen.front.syntax import CONSTANT, Choices, Definition, Expr, Is
+from gen.front.syntax import CONSTANT, Choices, Declared, Definition, Expr, Is
 from gen.front.terms import Terms
 from gen.tasks import Task, finish
 
@@ -55,6 +55,11 @@ class _Resolver(Terms):
         for expr in _conjuncts(self._definition.conditions):
             written = lexer.on_one_line(text[expr.start : expr.end])
             program.conditions.append((self._outside_loops(expr), expr.start, written))
+        if self._definition.clauses:
+            self._resolve_ranges(lambda declared: (Act.INDEX, declared.name, 0) in self._refs)
+            program.body = len(program.code)
+            for target, term, _ in self._definition.clauses:
+                self._clause(target, term)
         used = {expr for expr, _ in self._bound}
         self._unused = [name for name, bound in self._bindings.items() if bound not in used]
         for name, bound in self._bindings.items():  # unused ones may have errors too
@@ -62,10 +67,28 @@ class _Resolver(Terms):
                 finish(self._binding(name, bound.at, bound))
             elif not bound.faulty:
                 finish(self._member(bound, bound.at))
-        for declared in self._definition.indices:
-            program.ranges.append(finish(self._range(declared.name, declared.at)))
+        program.ranges = self._resolve_ranges(lambda _: True)
         self._warn()
         return program
+
+    def _resolve_ranges(self, takes: Callable[[Declared], bool]) -> list[int]:
+        declared = filter(takes, self._definition.indices)
+        return [finish(self._range(each.name, each.at)) for each in declared]
+
+    def _clause(self, target: Expr, term: Expr) -> None:
+        program, name = self._program, quoted(target.text)
+        inputs = [each.name for each in self._definition.inputs]
+        if target.text not in inputs:
+            advice = self._report.near_miss(target.text.removeprefix("d_"), inputs)
+            self._fail(
+                target.at, f"a 'grad' clause names an input tensor, and {name} is none{advice}"
+            )
+            return
+        ref = self._outside_loops(target)
+        if any(ref == other for other, _ in program.clauses):
+            self._fail(target.at, f"{name} already has a 'grad' clause")
+        program.clauses.append((ref, self._outside_loops(term)))
+        program.ruled.add(inputs.index(target.text))
 
     def _warn(self) -> None:
         """Of outputs and indices that are sound, but seldom what was meant."""
@@ -177,6 +200,10 @@ class _Resolver(Terms):
         if name in self._parameters:
             act, number = self._parameters[name]
             return self._emit(act, expr, number=number)
+        if (output := self._seed(name)) is not None:
+            if self._program.body is None:
+                return self._fail(expr.at, f"{quoted(name)} has a value only in a 'grad' clause")
+            return self._emit(Act.SEED, expr, number=output)
         if name in constants.NAMED:
             return self._emit(Act.CONSTANT, expr, value=constants.NAMED[name])
         if name == "count":
@@ -187,6 +214,11 @@ class _Resolver(Terms):
         if name == "position":
             return self._emit(Act.POSITION, expr)
         return self._fail(expr.at, self._unknown_name(name, context))
+
+    def _seed(self, name: str) -> int | None:
+        """The output whose gradient has that name, in an op with `grad` clauses."""
+        names = [f"d_{each.name}" for each in self._definition.outputs]
+        return names.index(name) if self._definition.clauses and name in names else None
 
     def _unknown_name(self, name: str, context: Context) -> str:
         if self._is_type(name):
@@ -217,6 +249,8 @@ class _Resolver(Terms):
     def _call(self, expr: Expr, context: Context) -> Task[int]:
         name, arity, type_argument = expr.text, len(expr.args), -1
         spec = None if name in self._local_types else self._find_op(name)
+        if spec and spec.definitions and spec.definitions[0].derives:
+            return self._fail(expr.at, f"{quoted(name)} is a gradient, so other ops cannot call it")
         if spec and spec.definitions and spec.definitions[0].names_axes:
             return self._fail(
                 expr.at,
@@ -259,6 +293,8 @@ class _Resolver(Terms):
     def _unknown_function(self, name: str) -> str:
         if name == self._definition.name:
             return f"{quoted(name)} calls itself; ops are inlined, so write a loop as a recurrence"
+        if name == "grad":
+            return "a gradient is an op of its own, as in 'op g = grad(f)'"
         if name == "range":
             return "'range' follows an index, as in sum(x[j] for j in range(n))"
         if name in ("count", "position", *constants.NAMED) or CONSTANT + name in self._layers[0]:
@@ -289,7 +325,8 @@ class _Resolver(Terms):
         if isinstance(bound, Recurrence):
             return (yield from self._term(bound, expr, inside))
         tensor = yield from self._name(expr, context)
-        if bound and self._program.code[tensor].act is Act.READ:
+        act = self._program.code[tensor].act
+        if (bound and act is Act.READ) or act is Act.SEED:
             return self._fail(expr.at, f"{quoted(expr.text)} is a value; use it with no subscripts")
         subscripts = yield from self._each(expr.args, inside)
         return self._emit(Act.READ, expr, [tensor, *subscripts])

@@ -81,6 +81,8 @@ class Definition:
     conditions: tuple[Expr, ...] = ()
     indices: tuple[Declared, ...] = ()
     write: Word | None = None  # the operator before the result, if that is not "="
+    clauses: tuple[Binding, ...] = ()  # after `grad`
+    derives: tuple[Word, ...] = ()  # what grad(...) names, if that is all there is to it
 
     @property
     def names_axes(self) -> bool:

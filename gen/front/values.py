@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gen.dtypes import BOOL, I64, DType, Kind
 from gen.front import constants
 from gen.front.constants import Number
-from gen.front.promotion import join
+from gen.front.promotion import is_inexact, join
 from gen.front.report import Mistake, NotAnInteger, quoted
 from gen.graph import Graph, Varies
 from gen.ir import Do, Node
@@ -21,6 +21,7 @@ class Tensor(NamedTuple):
     dtype: DType
     whole: bool
     is_output: bool
+    detached: int = 0  # how many times, in an op that is being derived
 
 
 class Value(NamedTuple):
@@ -88,9 +89,10 @@ def operand(item: Item) -> Operand:
 class Builder(Graph[Do]):
     """Makes the nodes of one form."""
 
-    def __init__(self, default: DType) -> None:
+    def __init__(self, default: DType, derives: bool = False) -> None:
         super().__init__(_VARIES, [Do.RECURRENCE, Do.RUNNING], Do.NAMED, Do.RANGE)
         self.default = default  # C of the op that is being inlined
+        self.derives = derives  # then `detach` and `grad` clauses leave their marks
         self.index_names: list[str] = []
         self.ranges: dict[int, Node] = {}  # of the indices that `for` or `where` names
 
@@ -118,6 +120,11 @@ class Builder(Graph[Do]):
         if node.do is Do.CONST and node.type.is_int and dtype is I64 and node.value < 1 << 63:
             return self.node(Do.CONST, I64, value=node.value)  # so that a degree can be checked
         return self.node(Do.CONVERT, dtype.loaded, node, dtype=dtype)
+
+    def detach(self, node: Node, times: int = 1) -> Node:
+        for _ in range(times if is_inexact(node.type) else 0):
+            node = self.node(Do.DETACH, node.type, node)
+        return node
 
     def truth(self, item: Operand) -> Node:
         if isinstance(item, Const):

@@ -65,7 +65,7 @@ class Attender(Aimer):
             if value in reachable(rest, lambda node: node not in own):
                 direct.pop(value, None)
                 axes = self.axes([*rows, *bits(value.free & ~its.log_sum.free)])
-                outputs.append(Output(self._reserve(value.type, axes), axes, value))
+                outputs.append(Output(self.reserve(value.type, axes), axes, value))
                 stored[value] = self._read(outputs[-1].tensor, axes, value.type)
             elif value in direct:
                 outputs.append(direct[value])

@@ -78,7 +78,8 @@ class Cutter(Schedule):
                     group, over = group + other, rides
             self._pass(group, over)
             for output in group if replaces else []:
-                self._remember(output)
+                if output.tensor not in self.added_to:
+                    self._remember(output)
 
     def _remember(self, output: Output) -> None:
         """Later passes read a total back from an output that holds it unrounded."""
@@ -360,7 +361,7 @@ class Cutter(Schedule):
         outputs, reads = [], {}
         for _, axes, value in group:
             own = tuple(filter(None, axes))
-            tensor = self._reserve(dtype or value.type, own)
+            tensor = self.reserve(dtype or value.type, own)
             outputs.append(Output(tensor, own, value))
             reads[value] = self._read(tensor, own, value.type)
         if outputs:

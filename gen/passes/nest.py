@@ -8,11 +8,20 @@ from itertools import chain
 
 from gen.dtypes import BOOL
 from gen.graph import mask_of, reachable
-from gen.ir import Do, Form, Indexed, Node, Op, Requirement
+from gen.ir import Do, Form, Indexed, Node, Op, Requirement, Write
 from gen.passes.attending import Attender
 from gen.passes.framing import Output
 from gen.passes.ranges import Ranges
-from gen.passes.work import Axis, Choice, Family, Pass, Scratch, Unsupported, ViewKind
+from gen.passes.work import (
+    FIRST_SCRATCH,
+    Axis,
+    Choice,
+    Family,
+    Pass,
+    Scratch,
+    Unsupported,
+    ViewKind,
+)
 
 _MOST_CHOICES = 64  # OKL_MAX_CHOICES
 _JOINS = {"+=": ("add", "or"), "max=": ("max", "or"), "min=": ("min", "and")}  # and for bools
@@ -41,25 +50,32 @@ def build_nest(op: Op, form: Form, indexed: Indexed) -> Nest:
     computed = [n for n, place in enumerate(indexed.places) if not _is_plain(place)]
     kept = list(range(count)) if indexed.write != "=" else computed
     on_device = [each for each in form.requirements if each.condition.varies]
-    roots = [*form.results, *(each.condition for each in on_device), *chain(*indexed.places)]
+    own = map(Write, range(count), indexed.places or [()] * count, form.results)
+    batches = [*indexed.before, [replace(each, how=indexed.write) for each in own], indexed.after]
+    writes = [*chain(*batches)]
+    roots = [*(each.value for each in writes), *(each.condition for each in on_device)]
+    roots += chain.from_iterable(each.place for each in writes)
     ranges = Ranges(
         indexed,
         roots,
         [*kept, *(n for n in range(count) if n not in kept)],
         form.dtypes[: count + len(op.inputs)],
     )
-    simple = iter(ranges.roots)
-    results = [next(simple) for _ in form.results]
-    checks = [replace(each, condition=next(simple)) for each in on_device]
-    places = [[next(simple) for _ in place] for place in indexed.places]
-
-    scratch: list[Scratch] = []
+    simple = dict(zip(roots, ranges.roots, strict=True)).__getitem__
+    checks = [replace(each, condition=simple(each.condition)) for each in on_device]
+    batches = [
+        [replace(w, value=simple(w.value), place=tuple(map(simple, w.place))) for w in batch]
+        for batch in batches
+    ]
+    places, scratch = indexed.places, list[Scratch]()
     apart = Attender(op, form, ranges, scratch, fuses=False)
-    _cut(apart, ranges, results, checks, places, indexed.write)
+    for each in indexed.stored:
+        apart.reserve(each.dtype, apart.axes(each.indices))
+    _cut(apart, ranges, batches, checks, bool(places))
     passes = apart.passes
     if apart.cheap:
         fused = Attender(op, form, ranges, scratch, fuses=True)
-        _cut(fused, ranges, results, checks, places, indexed.write)
+        _cut(fused, ranges, batches, checks, bool(places))
         holds = reduce(partial(ranges.call, "and"), dict.fromkeys(apart.cheap))
         choice = Choice(holds, "where storing its inner folds would not pay")
         passes = [
@@ -71,6 +87,7 @@ def build_nest(op: Op, form: Form, indexed: Indexed) -> Nest:
     if len(choices) > _MOST_CHOICES:
         raise Unsupported(f"it has more than {_MOST_CHOICES} steps that depend on sizes")
     nodes = _nodes(form, indexed)
+    reads = (node for node in nodes if node.do is Do.READ)
     singles = [node.number for node in nodes if node.do is Do.INPUT]
     axes = [axis for its in ranges.of.values() for axis in (its.own, its.dense) if axis]
     return Nest(
@@ -82,7 +99,7 @@ def build_nest(op: Op, form: Form, indexed: Indexed) -> Nest:
         in_place=tuple(
             _in_place(passes, output, len(op.inputs), count) for output in range(len(places))
         ),
-        ranks={node.number: len(node.args) for node in nodes if node.do is Do.READ},
+        ranks={node.number: len(node.args) for node in reads if node.number < FIRST_SCRATCH},
         recurrences=tuple(node for node in nodes if node.do is Do.RECURRENCE),
         axes=tuple(dict.fromkeys(axes)),
         choices=choices,
@@ -94,7 +111,10 @@ def build_nest(op: Op, form: Form, indexed: Indexed) -> Nest:
 def _nodes(form: Form, indexed: Indexed) -> list[Node]:
     bounds = (index.bounds for index in indexed.indices.values())
     conditions = (each.condition for each in form.requirements)
-    return reachable(chain(form.results, conditions, *indexed.places, *bounds))
+    writes = ((each.value, *each.place) for each in chain(*indexed.before, indexed.after))
+    return reachable(
+        chain(form.results, conditions, indexed.checked, *indexed.places, *bounds, *writes)
+    )
 
 
 def _is_plain(place: Sequence[Node]) -> bool:
@@ -104,36 +124,38 @@ def _is_plain(place: Sequence[Node]) -> bool:
 def _cut(
     cutter: Attender,
     ranges: Ranges,
-    results: Sequence[Node],
+    batches: Sequence[Sequence[Write]],
     checks: Sequence[Requirement],
-    places: Sequence[Sequence[Node]],
-    write: str,
+    has_places: bool,
 ) -> None:
-    if not places:
-        cutter.over_frame(results, checks)
+    """The last batch but one has the results."""
+    if not has_places:
+        cutter.over_frame([each.value for each in batches[-2]], checks)
         return
     for check in checks:
         cutter.check(check)
-    plain = []
-    for output, (place, value) in enumerate(zip(places, results, strict=True)):
-        if _is_plain(place):
-            if write != "=":
-                old = ranges.graph.node(Do.READ, value.type, *place, number=output)
-                value = ranges.call(_JOINS[write][value.type is BOOL], old, value)
-            plain.append(Output(output, cutter.axes([node.number for node in place]), value))
-    others = [
-        node
-        for n, place in enumerate(places)
-        if not _is_plain(place)
-        for node in (results[n], *place)
-    ]
-    left = cutter.attend(plain, others)
-    may_share = write == "=" and len(left) == len(plain)
+    cutter.added_to = {each.tensor for each in chain(*batches) if each.how != "="}
+    for batch in filter(None, batches):
+        with cutter.in_rounds(batch[0].rounds):
+            _write(cutter, ranges, batch)
+
+
+def _write(cutter: Attender, ranges: Ranges, batch: Sequence[Write]) -> None:
+    plain, aimed = [], [each for each in batch if not _is_plain(each.place)]
+    for each in (each for each in batch if each not in aimed):
+        value = each.value
+        if each.how != "=":
+            old = ranges.graph.node(Do.READ, value.type, *each.place, number=each.tensor)
+            value = ranges.call(_JOINS[each.how][value.type is BOOL], old, value)
+        plain.append(Output(each.tensor, cutter.axes([node.number for node in each.place]), value))
+    left = cutter.attend(plain, [node for each in aimed for node in (each.value, *each.place)])
+    replaces = all(each.how == "=" for each in batch)
+    may_share = replaces and len(left) == len(plain)
+    places, results = [each.place for each in batch], [each.value for each in batch]
     with cutter.multiply_to_places(places, results) if may_share else nullcontext():
-        cutter.write(left, replaces=write == "=")
-        for output, (place, value) in enumerate(zip(places, results, strict=True)):
-            if not _is_plain(place):
-                cutter.scatter(output, place, value, write)
+        cutter.write(left, replaces)
+        for each in aimed:
+            cutter.scatter(each.tensor, each.place, each.value, each.how)
 
 
 def _in_place(passes: Sequence[Pass], output: int, in_count: int, first: int) -> int:

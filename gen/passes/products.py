@@ -1,6 +1,6 @@
 """Finds the sums that are products, and their factors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations
@@ -56,7 +56,7 @@ def factors_of(ranges: Ranges, fold: Node) -> tuple[Node, Node] | None:
     ):
         return None
     a, b = term.args
-    if _are_apart(a.free, b.free, fold.bound):
+    if are_apart(a.free, b.free, fold.bound):
         return a, b
     for vector, matrix in ((a, b), (b, a)):
         if not vector.free & ~fold.bound and fold.free and _is_packed(matrix, fold.bound):
@@ -73,13 +73,17 @@ def bare(ranges: Ranges, factor: Node) -> Node | None:
 
 
 def held_as(ranges: Ranges, factor: Node) -> DType:
+    return held_in(ranges.dtypes, factor)
+
+
+def held_in(tensors: Mapping[int, DType], factor: Node) -> DType:
     """The dtype that it is loaded as, or converted to."""
     if factor.do is Do.SELECT:
         arms = [arm for arm in factor.args[1:] if arm.do is not Do.CONST or arm.value]
-        dtypes = {held_as(ranges, arm) if arm.do is not Do.SELECT else arm.type for arm in arms}
+        dtypes = {held_in(tensors, arm) if arm.do is not Do.SELECT else arm.type for arm in arms}
         return dtypes.pop() if len(dtypes) == 1 else factor.type
     if factor.do is Do.READ:
-        return ranges.dtypes[factor.number]
+        return tensors[factor.number]
     return factor.dtype if factor.do is Do.CONVERT else factor.type
 
 
@@ -161,7 +165,7 @@ def _cannot_wrap(ranges: Ranges, term: Node) -> bool:
     return dtypes != {U16} and all(dtype.is_narrow for dtype in dtypes)
 
 
-def _are_apart(a: int, b: int, folded: int) -> bool:
+def are_apart(a: int, b: int, folded: int) -> bool:
     return bool(a & ~b & ~folded and b & ~a & ~folded)
 
 
@@ -175,7 +179,7 @@ def _regrouped(ranges: Ranges, term: Node, folded: int) -> tuple[Node, Node] | N
                 a = ranges.call("mul", a, leaf)
             else:
                 b = ranges.call("mul", b, leaf)
-        if _are_apart(a.free, b.free, folded):
+        if are_apart(a.free, b.free, folded):
             return a, b
     return None
 

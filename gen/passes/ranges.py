@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import partial, reduce
 
 from gen.dtypes import I64, U64, DType
-from gen.graph import bits, mask_of, reachable
+from gen.graph import Graph, bits, mask_of, reachable
 from gen.ir import Do, Index, Indexed, Node
 from gen.linear import Linear
 from gen.passes.affine import as_scan
@@ -188,8 +188,7 @@ class Ranges:
             return Range(Runs.FIXED, zero, whole.extent, whole, whole, False)
         axis = partial(Axis, number, index.name)
         (low, high), size = bounds, reduce(partial(call, "min"), sizes) if sizes else None
-        first = low if not size or low is zero else call("min", call("max", low, zero), size)
-        end = call("max", call("min", high, size) if size else high, first)
+        first, end = cut(self.graph, low, high, size)
         if not low.varies and not high.varies:
             own = axis(first, call("sub", end, first))
             return Range(Runs.FIXED, first, end, own, own, False)
@@ -230,6 +229,17 @@ class Ranges:
 
     def _size(self, tensor: int, axis: int) -> Node:
         return self.graph.node(Do.META, I64, self.number(axis), name="shape", number=tensor)
+
+
+def cut(graph: Graph[Do], low: Node, high: Node, size: Node | None) -> tuple[Node, Node]:
+    """The first value of a range on an axis of that size, and its end, which is no less."""
+
+    def call(name: str, *args: Node) -> Node:
+        return graph.node(Do.CALL, I64, *args, name=name)
+
+    zero = graph.node(Do.CONST, I64, value=0)
+    first = low if not size or low is zero else call("min", call("max", low, zero), size)
+    return first, call("max", call("min", high, size) if size else high, first)
 
 
 def is_scan(node: Node) -> bool:

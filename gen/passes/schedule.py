@@ -26,6 +26,7 @@ class Schedule:
         self._own = len(op.outputs) + len(op.inputs)
         self._stored: dict[Node, Node] = {}  # with the read of each
         self._scratch = scratch
+        self.added_to: set[int] = set()  # the tensors that do not keep what is first written there
         self.passes: list[Pass] = []
 
     def axes(self, numbers: Sequence[int]) -> tuple[Axis, ...]:
@@ -44,7 +45,7 @@ class Schedule:
         subscripts = [ranges.call("sub", ranges.index(axis.index), axis.start) for axis in axes]
         return ranges.graph.node(Do.READ, type, *subscripts, number=tensor)
 
-    def _reserve(self, dtype: DType, axes: tuple[Axis, ...] | None) -> int:
+    def reserve(self, dtype: DType, axes: tuple[Axis, ...] | None) -> int:
         if len(self._scratch) == MOST_SCRATCH:
             raise Unsupported(f"it needs more than {MOST_SCRATCH} tensors of scratch memory")
         tensor = FIRST_SCRATCH + len(self._scratch)
@@ -74,7 +75,7 @@ class Schedule:
     def _store_totals(self, results: Sequence[Node], per_row: bool) -> Sequence[Node]:
         """In an op with axes, a pass that has a scan reads a row just once."""
         while totals := totals_to_store(results, per_row)[:_MOST_TOTALS]:
-            outputs = tuple(Output(self._reserve(each.type, None), (), each) for each in totals)
+            outputs = tuple(Output(self.reserve(each.type, None), (), each) for each in totals)
             self.passes.append(self._framed(Request(None, outputs), per_row=True))
             graph = self._ranges.graph
             reads = {v: graph.node(Do.INPUT, v.type, number=tensor) for tensor, _, v in outputs}

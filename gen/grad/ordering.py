@@ -1,0 +1,87 @@
+"""Puts a gradient's writes to scratch memory in order, and drops what nothing needs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from gen.grad.indices import Indices, free_in
+from gen.graph import bits, mask_of, reachable
+from gen.ir import Do, Form, Indexed, Node, Write
+from gen.passes.work import FIRST_SCRATCH
+
+
+def finished(
+    form: Form,
+    indices: Indices,
+    places: Sequence[tuple[Node, ...]],
+    after: Sequence[Write],
+    checked: Sequence[Node],
+) -> Form:
+    """The form, with its indices. Calls check the ranks and the axes of the `checked` reads."""
+    requirements = (*form.requirements, *dict.fromkeys(indices.requirements))
+    roots = [*form.results, *(each.condition for each in requirements), *checked]
+    nodes = _needs(indices, [*roots, *(node for place in places for node in place)], after)
+    needed, kept = _scratch_read(nodes), list[Write]()
+    for write in reversed(indices.writes):
+        if write.tensor in needed or write.tensor < FIRST_SCRATCH:
+            kept.append(write)
+            nodes += (own := _needs(indices, (), [write]))
+            needed |= _scratch_read(own)
+    numbers = {old: new for new, old in enumerate(sorted(needed), FIRST_SCRATCH)}
+
+    def renumbered(node: Node) -> Node:
+        if node.do is not Do.READ or node.number not in numbers:
+            return node
+        return indices.graph.node(Do.READ, node.type, *node.args, number=numbers[node.number])
+
+    new = dict(zip(nodes, indices.graph.rewrite(nodes, renumbered), strict=True)).__getitem__
+
+    def moved(write: Write) -> Write:
+        tensor = numbers.get(write.tensor, write.tensor)
+        return replace(
+            write, tensor=tensor, place=tuple(map(new, write.place)), value=new(write.value)
+        )
+
+    used = sorted({node.number for node in nodes if node.do is Do.NAMED})
+    indexed = Indexed(
+        indices.graph,
+        {
+            n: replace(indices.table[n], bounds=tuple(map(new, indices.table[n].bounds)))
+            for n in used
+        },
+        tuple(places),
+        "=",
+        tuple(indices.stored[tensor - FIRST_SCRATCH] for tensor in numbers),
+        tuple(tuple(map(moved, batch)) for batch in _batches(indices, kept[::-1])),
+        tuple(map(moved, after)),
+        tuple(map(new, checked)),
+    )
+    results = tuple(map(new, form.results))
+    return replace(form, results=results, requirements=requirements, indexed=indexed)
+
+
+def _batches(indices: Indices, writes: Iterable[Write]) -> list[list[Write]]:
+    """Each write comes as early as it can, so that those which share work share passes."""
+    after: dict[int, int] = {}  # how many batches it takes to make each tensor
+    batches: list[list[Write]] = []
+    for write in writes:
+        tensors = _scratch_read(_needs(indices, (), [write])) | {write.tensor}
+        level = max(after.get(tensor, 0) for tensor in tensors)
+        if level == len(batches):
+            batches.append([])
+        batches[level].append(write)
+        after[write.tensor] = level + 1
+    return batches
+
+
+def _needs(indices: Indices, roots: Iterable[Node], writes: Sequence[Write]) -> list[Node]:
+    """The nodes of all those, and of the ranges of their indices."""
+    nodes = reachable([*roots, *(node for each in writes for node in (each.value, *each.place))])
+    named = free_in(nodes) | mask_of(node.number for node in nodes if node.do is Do.RANGE)
+    named |= mask_of(each.rounds for each in writes if each.rounds is not None)
+    its = [indices.table[n] for n in bits(indices.closure(named))]
+    more = reachable(node for index in its for node in (index.node, *index.bounds))
+    return nodes if {*nodes}.issuperset(more) else _needs(indices, [*nodes, *more], ())
+
+
+def _scratch_read(nodes: Iterable[Node]) -> set[int]:
+    return {node.number for node in nodes if node.do is Do.READ and node.number >= FIRST_SCRATCH}

@@ -1,0 +1,154 @@
+"""Takes gradients from results to the nodes that they are made from, the latest node first."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from heapq import heappop, heappush
+
+from gen.dtypes import Kind
+from gen.grad.formula import Formula, Underivable
+from gen.grad.indices import Indices, free_in
+from gen.grad.marks import Flow, Values, clauses
+from gen.grad.shares import Share, joined
+from gen.grad.slopes import SLOPES
+from gen.grad.totals import spread, summed, summed_along_row
+from gen.graph import Varies, reachable
+from gen.ir import Do, Node
+
+# From a node and its gradient to shares for others, which may be nodes that it has just made.
+Rule = Callable[["Reverse", Node, Share], Iterable[tuple[Node, Share]]]
+
+_PER_ELEMENT = (Do.INPUT, Do.INDEX, Do.SCAN)
+
+
+class Reverse:
+    """With no `rules` it knows only per-element maths, and sums nothing."""
+
+    def __init__(
+        self,
+        indices: Indices,
+        values: Values,
+        moves: Flow,
+        rules: Mapping[Do, Rule] | None = None,
+        has_rows: bool = False,
+    ) -> None:
+        self.indices, self.values, self.moves = indices, values, moves
+        self._rules, self._has_rows = rules or {}, has_rows
+        self._shares: dict[Node, list[Share]] = {}
+        self._waiting: list[tuple[int, Node]] = []
+        self._seeds: dict[Node, dict[int, list[Share]]] = {}  # of each RULE, by output
+        self._along_row: dict[Node, bool] = {}
+
+    def add(self, node: Node, share: Share) -> None:
+        if not self.moves(node):
+            return
+        if node.type.kind is Kind.COMPLEX:
+            raise Underivable(node, "its gradient would pass through a complex number")
+        if node not in self._shares:
+            heappush(self._waiting, (-node.serial, node))
+        self._shares.setdefault(node, []).append(share)
+
+    def run(self) -> dict[Node, list[Share]]:
+        """The shares of each source, which have not been summed."""
+        found: dict[Node, list[Share]] = {}
+        while self._waiting:
+            node = heappop(self._waiting)[1]
+            shares = self._shares.pop(node)
+            if node.do is Do.RULE:
+                self._apply(node)
+            elif self.moves.is_source(node):
+                found.setdefault(node, []).extend(shares)
+            else:
+                for each in self._back(node, self.total(node, shares)):
+                    self.add(*each)
+        return found
+
+    def total(self, node: Node, shares: Iterable[Share]) -> Share:
+        """With a term for each value that the node has."""
+        if not self._rules:
+            return joined([*shares])
+        loops, along_row = self._space(node)
+        alike: dict[tuple[int, bool], list[Share]] = {}
+        for share in shares:
+            share = summed(self.indices, share, share.loops & ~loops)
+            alike.setdefault((share.loops, share.along_row), []).append(share)
+        totals = []
+        for share in map(joined, alike.values()):
+            share = summed_along_row(share) if share.along_row and not along_row else share
+            totals.append(spread(self.indices, share, loops, along_row))
+        return joined(totals)
+
+    def _space(self, node: Node) -> tuple[int, bool]:
+        """Its indices, and whether it has a value for each element of a row."""
+        if node.do is Do.RULED and not node.args[1].name:
+            return self._call_space(node.args[1], False)
+        value = self.values(node).node
+        return self.indices.closure(value.free), self._is_along_row(value)
+
+    def _call_space(self, rule: Node, of_inputs: bool) -> tuple[int, bool]:
+        """A call with clauses is worked out for all indices of its inputs and outputs together."""
+        count, *outputs = (self.values(arg).node for arg in rule.args[: 1 + rule.number])
+        inputs = [self.values(input).node for input, _ in clauses(rule)]
+        kept = free_in(outputs) | (count.bound if of_inputs else 0)
+        called = free_in(each for each in inputs if each.do is not Do.READ or not count.bound)
+        loops = self.indices.closure(kept | count.free | called & ~count.bound)
+        reduces = count.do is Do.COUNT
+        rows = any(map(self._is_along_row, outputs if reduces else [*outputs, *inputs]))
+        return loops, rows or (reduces and of_inputs)
+
+    def _is_along_row(self, value: Node) -> bool:
+        known = self._along_row
+        if not self._has_rows or not value.varies & Varies.ELEMENT:
+            return False
+        for node in reachable([value], lambda node: node not in known):
+            if node not in known:
+                from_args = node.do is not Do.REDUCE and any(known[arg] for arg in node.args)
+                known[node] = from_args or node.do in _PER_ELEMENT
+        return known[value]
+
+    def _back(self, node: Node, share: Share) -> Iterable[tuple[Node, Share]]:
+        if node.do is Do.CALL and node.name in SLOPES:
+            result = self.values(node)
+            for arg, slope in zip(node.args, SLOPES[node.name], strict=True):
+                if slope and self.moves(arg):
+                    yield arg, share.having(slope(share.value, result, *result.args))
+        elif node.do is Do.SELECT:
+            taken = self.values(node.args[0])
+            yield node.args[1], share.under(taken)
+            yield node.args[2], share.under(~taken)
+        elif node.do is Do.CONVERT:
+            yield node.args[0], share.having(share.value.to(node.args[0].type.real))
+        elif node.do is Do.RULED:
+            yield node.args[0], share
+            if self.moves(node.args[1]):
+                self._seeds.setdefault(node.args[1], {}).setdefault(node.number, []).append(share)
+                yield node.args[1], share
+        elif node.do in self._rules:
+            yield from self._rules[node.do](self, node, share)
+        elif any(arg.type.kind is Kind.COMPLEX for arg in node.args):
+            raise Underivable(node, "its gradient would pass through a complex number")
+        else:
+            raise Underivable(
+                node, "it reads an input at a place that changes with each step of a recurrence"
+            )
+
+    def _apply(self, rule: Node) -> None:
+        """The clauses of a call count wherever any of its outputs does."""
+        seeds = {output: joined(shares) for output, shares in self._seeds.pop(rule).items()}
+        guards = joined([each.having(self.indices.number(0)) for each in seeds.values()]).guards
+        loops, along_row = self._call_space(rule, True) if self._rules else (0, False)
+        for input, written in clauses(rule):
+            term = self._seeded(self.values(written), seeds)
+            own = self.indices.closure(term.free | self.values(input).free) if self._rules else 0
+            share = Share(term, guards, own if rule.name else own | loops, along_row)
+            if free_in(guard.node for guard in guards) & ~share.loops:
+                share = replace(share, guards=())
+            self.add(input, share)
+
+    def _seeded(self, term: Formula, seeds: Mapping[int, Share]) -> Formula:
+        new = {}
+        for node in (node for node in reachable([term.node]) if node.do is Do.SEED):
+            seed = seeds.get(node.number)
+            is_bare = len(seeds) == 1 and not term.node.varies & Varies.TOTAL
+            given = (seed.value if is_bare else seed.whole) if seed else term.of(node).like(0)
+            new[node] = given.to(node.type).node
+        return term.of(term.graph.replace([term.node], new)[0])
