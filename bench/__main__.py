@@ -13,14 +13,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from . import attention, call_worker, indices, llama, products, report, scans
+from . import attention, call_worker, gradients, indices, llama, products, report, scans
 from .indices import report as indices_report
 from .report import Row
 
 MODULES = {"torch": "torch", "compile": "torch", "cupy": "cupy", "jax": "jax", "numpy": "numpy"}
 MODULES |= {"llama.cpp": "llama_cpp"}
 # The tables that only this part has. Their rows have peers and targets of their own.
-OWN = {table.TABLE: table.rows for table in (indices, products, scans, attention, llama)}
+OWN = {table.TABLE: table.rows for table in (indices, products, scans, attention, gradients, llama)}
 # Such a row names the library that does the work, and --peer the one that it is reached through.
 THROUGH = {
     "cuBLAS": "torch",
@@ -47,7 +47,7 @@ def parse() -> argparse.Namespace:
         nargs="*",
         default=TABLES,
         metavar="TABLE",
-        help="build/bench's, indices, products, scans, attention, llama",
+        help="build/bench's, indices, products, scans, attention, gradients, llama",
     )
     add("--device", default="cuda", choices=["cuda", "opencl", "cpu"])
     add("--row", action="append", default=[], help="only rows with this in their name; repeatable")
@@ -264,7 +264,7 @@ def main() -> int:
         rows = run(args, rows, Path(cache))
     means = [
         line
-        for own in (indices, scans, attention)
+        for own in (indices, scans, attention, gradients)
         for line in indices_report.summary(own.TABLE, rows)
     ]
     print("", *means, *report.summary(rows, contenders(args)), sep="\n")

@@ -49,6 +49,7 @@ extern const okl_op okl__copysign_op;
 extern const okl_op okl__cos_op;
 extern const okl_op okl__cosh_op;
 extern const okl_op okl__cross_entropy_op;
+extern const okl_op okl__cross_entropy_grad_op;
 extern const okl_op okl__csr_matmul_op;
 extern const okl_op okl__csr_matvec_op;
 extern const okl_op okl__cummax_op;
@@ -61,6 +62,7 @@ extern const okl_op okl__div_scalar_op;
 extern const okl_op okl__dot_op;
 extern const okl_op okl__dropout_op;
 extern const okl_op okl__elu_op;
+extern const okl_op okl__elu_grad_op;
 extern const okl_op okl__embedding_op;
 extern const okl_op okl__embedding_or_zero_op;
 extern const okl_op okl__eq_op;
@@ -81,7 +83,9 @@ extern const okl_op okl__ge_op;
 extern const okl_op okl__ge_scalar_op;
 extern const okl_op okl__gegenbauer_c_op;
 extern const okl_op okl__gelu_op;
+extern const okl_op okl__gelu_grad_op;
 extern const okl_op okl__gelu_tanh_op;
+extern const okl_op okl__gelu_tanh_grad_op;
 extern const okl_op okl__gt_op;
 extern const okl_op okl__gt_scalar_op;
 extern const okl_op okl__hermite_h_op;
@@ -98,9 +102,11 @@ extern const okl_op okl__isnan_op;
 extern const okl_op okl__laguerre_gen_op;
 extern const okl_op okl__laguerre_l_op;
 extern const okl_op okl__layer_norm_op;
+extern const okl_op okl__layer_norm_grad_op;
 extern const okl_op okl__le_op;
 extern const okl_op okl__le_scalar_op;
 extern const okl_op okl__leaky_relu_op;
+extern const okl_op okl__leaky_relu_grad_op;
 extern const okl_op okl__legendre_p_op;
 extern const okl_op okl__lerp_op;
 extern const okl_op okl__linear_mxfp4_op;
@@ -114,7 +120,9 @@ extern const okl_op okl__log10_op;
 extern const okl_op okl__log1p_op;
 extern const okl_op okl__log2_op;
 extern const okl_op okl__log_sigmoid_op;
+extern const okl_op okl__log_sigmoid_grad_op;
 extern const okl_op okl__log_softmax_op;
+extern const okl_op okl__log_softmax_grad_op;
 extern const okl_op okl__logaddexp_op;
 extern const okl_op okl__logcumsumexp_op;
 extern const okl_op okl__logical_and_op;
@@ -136,6 +144,7 @@ extern const okl_op okl__mean_op;
 extern const okl_op okl__minimum_op;
 extern const okl_op okl__minimum_scalar_op;
 extern const okl_op okl__mish_op;
+extern const okl_op okl__mish_grad_op;
 extern const okl_op okl__mod_op;
 extern const okl_op okl__mul_op;
 extern const okl_op okl__mul_scalar_op;
@@ -149,7 +158,9 @@ extern const okl_op okl__popcount_op;
 extern const okl_op okl__pow_op;
 extern const okl_op okl__pow_scalar_op;
 extern const okl_op okl__prelu_op;
+extern const okl_op okl__prelu_grad_op;
 extern const okl_op okl__prelu_scalar_op;
+extern const okl_op okl__prelu_scalar_grad_op;
 extern const okl_op okl__prod_op;
 extern const okl_op okl__q4_0_op;
 extern const okl_op okl__q4_k_op;
@@ -163,9 +174,11 @@ extern const okl_op okl__randn_op;
 extern const okl_op okl__real_op;
 extern const okl_op okl__recip_op;
 extern const okl_op okl__relu_op;
+extern const okl_op okl__relu_grad_op;
 extern const okl_op okl__rem_op;
 extern const okl_op okl__resize_bilinear_op;
 extern const okl_op okl__rms_norm_op;
+extern const okl_op okl__rms_norm_grad_op;
 extern const okl_op okl__rope_op;
 extern const okl_op okl__round_op;
 extern const okl_op okl__rsqrt_op;
@@ -174,19 +187,24 @@ extern const okl_op okl__select_op;
 extern const okl_op okl__shift_left_op;
 extern const okl_op okl__shift_right_op;
 extern const okl_op okl__sigmoid_op;
+extern const okl_op okl__sigmoid_grad_op;
 extern const okl_op okl__sign_op;
 extern const okl_op okl__silu_op;
+extern const okl_op okl__silu_grad_op;
 extern const okl_op okl__sin_op;
 extern const okl_op okl__sincos_op;
 extern const okl_op okl__sinh_op;
 extern const okl_op okl__softmax_op;
+extern const okl_op okl__softmax_grad_op;
 extern const okl_op okl__softplus_op;
+extern const okl_op okl__softplus_grad_op;
 extern const okl_op okl__sqrt_op;
 extern const okl_op okl__square_op;
 extern const okl_op okl__sub_op;
 extern const okl_op okl__sub_scalar_op;
 extern const okl_op okl__sum_op;
 extern const okl_op okl__swiglu_op;
+extern const okl_op okl__swiglu_grad_op;
 extern const okl_op okl__take_op;
 extern const okl_op okl__take_along_op;
 extern const okl_op okl__take_or_zero_op;
@@ -244,6 +262,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__cos_op,
     &okl__cosh_op,
     &okl__cross_entropy_op,
+    &okl__cross_entropy_grad_op,
     &okl__csr_matmul_op,
     &okl__csr_matvec_op,
     &okl__cummax_op,
@@ -256,6 +275,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__dot_op,
     &okl__dropout_op,
     &okl__elu_op,
+    &okl__elu_grad_op,
     &okl__embedding_op,
     &okl__embedding_or_zero_op,
     &okl__eq_op,
@@ -276,7 +296,9 @@ const okl_op *const okl__catalogue[] = {
     &okl__ge_scalar_op,
     &okl__gegenbauer_c_op,
     &okl__gelu_op,
+    &okl__gelu_grad_op,
     &okl__gelu_tanh_op,
+    &okl__gelu_tanh_grad_op,
     &okl__gt_op,
     &okl__gt_scalar_op,
     &okl__hermite_h_op,
@@ -293,9 +315,11 @@ const okl_op *const okl__catalogue[] = {
     &okl__laguerre_gen_op,
     &okl__laguerre_l_op,
     &okl__layer_norm_op,
+    &okl__layer_norm_grad_op,
     &okl__le_op,
     &okl__le_scalar_op,
     &okl__leaky_relu_op,
+    &okl__leaky_relu_grad_op,
     &okl__legendre_p_op,
     &okl__lerp_op,
     &okl__linear_mxfp4_op,
@@ -309,7 +333,9 @@ const okl_op *const okl__catalogue[] = {
     &okl__log1p_op,
     &okl__log2_op,
     &okl__log_sigmoid_op,
+    &okl__log_sigmoid_grad_op,
     &okl__log_softmax_op,
+    &okl__log_softmax_grad_op,
     &okl__logaddexp_op,
     &okl__logcumsumexp_op,
     &okl__logical_and_op,
@@ -331,6 +357,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__minimum_op,
     &okl__minimum_scalar_op,
     &okl__mish_op,
+    &okl__mish_grad_op,
     &okl__mod_op,
     &okl__mul_op,
     &okl__mul_scalar_op,
@@ -344,7 +371,9 @@ const okl_op *const okl__catalogue[] = {
     &okl__pow_op,
     &okl__pow_scalar_op,
     &okl__prelu_op,
+    &okl__prelu_grad_op,
     &okl__prelu_scalar_op,
+    &okl__prelu_scalar_grad_op,
     &okl__prod_op,
     &okl__q4_0_op,
     &okl__q4_k_op,
@@ -358,9 +387,11 @@ const okl_op *const okl__catalogue[] = {
     &okl__real_op,
     &okl__recip_op,
     &okl__relu_op,
+    &okl__relu_grad_op,
     &okl__rem_op,
     &okl__resize_bilinear_op,
     &okl__rms_norm_op,
+    &okl__rms_norm_grad_op,
     &okl__rope_op,
     &okl__round_op,
     &okl__rsqrt_op,
@@ -369,19 +400,24 @@ const okl_op *const okl__catalogue[] = {
     &okl__shift_left_op,
     &okl__shift_right_op,
     &okl__sigmoid_op,
+    &okl__sigmoid_grad_op,
     &okl__sign_op,
     &okl__silu_op,
+    &okl__silu_grad_op,
     &okl__sin_op,
     &okl__sincos_op,
     &okl__sinh_op,
     &okl__softmax_op,
+    &okl__softmax_grad_op,
     &okl__softplus_op,
+    &okl__softplus_grad_op,
     &okl__sqrt_op,
     &okl__square_op,
     &okl__sub_op,
     &okl__sub_scalar_op,
     &okl__sum_op,
     &okl__swiglu_op,
+    &okl__swiglu_grad_op,
     &okl__take_op,
     &okl__take_along_op,
     &okl__take_or_zero_op,

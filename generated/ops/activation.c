@@ -97,7 +97,114 @@ okl_status okl_elu(okl_context *ctx, okl_tensor *out_, okl_tensor x_, double alp
     return okl_call_args(ctx, &okl__elu_op, args, scalars, 0);
 }
 
-/* gelu(x) for float */
+/* elu_grad(x, d_out; alpha) -> (d_x) = grad(elu) */
+
+OKL_CODE(okl__elu_grad_f32,
+OKL_FN void okl__elu_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    OKL_EACH {
+        const i32 v1 = s1[j] > 0.0f;
+        const i32 v2 = !v1;
+        const f32 v3 = s2[j] * v0;
+        const f32 v4 = f32_exp(s1[j]);
+        const f32 v5 = v3 * v4;
+        const f32 v6 = v1 ? s2[j] : 0.0f;
+        const f32 v7 = v2 ? v5 : 0.0f;
+        const f32 v8 = v6 + v7;
+        s0[j] = v8;
+    }
+})
+OKL_PART(okl__elu_grad_f32_map)
+static const char *okl__elu_grad_f32_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    facts->uniforms[0] = f32_bits(v0);
+    return NULL;
+}
+static const okl_code okl__elu_grad_f32_code = {
+    0x612d5fac9af529abu, "okl__elu_grad_f32", okl__elu_grad_f32_text,
+    .prepare = okl__elu_grad_f32_prepare,
+    .dtype_count = 4,
+    .uniform_count = 1,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__elu_grad_f32_map), 0x7, 17}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__elu_grad_f64,
+OKL_FN void okl__elu_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    OKL_EACH {
+        const i32 v1 = s1[j] > 0.0;
+        const i32 v2 = !v1;
+        const f64 v3 = s2[j] * v0;
+        const f64 v4 = f64_exp(s1[j]);
+        const f64 v5 = v3 * v4;
+        const f64 v6 = v1 ? s2[j] : 0.0;
+        const f64 v7 = v2 ? v5 : 0.0;
+        const f64 v8 = v6 + v7;
+        s0[j] = v8;
+    }
+})
+OKL_PART(okl__elu_grad_f64_map)
+static const char *okl__elu_grad_f64_prepare(okl_facts *facts) {
+    (void)facts;
+    const f64 v0 = (f64)facts->scalars[0].as.f[0];
+    facts->uniforms[0] = f64_bits(v0);
+    return NULL;
+}
+static const okl_code okl__elu_grad_f64_code = {
+    0x8a08a1fe91624b71u, "okl__elu_grad_f64", okl__elu_grad_f64_text,
+    .prepare = okl__elu_grad_f64_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 4,
+    .uniform_count = 1,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__elu_grad_f64_map), 0x7, 17}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+static const okl_form okl__elu_grad_forms[] = {
+    {&okl__elu_grad_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
+    {&okl__elu_grad_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
+    {&okl__elu_grad_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16}},
+    {&okl__elu_grad_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F16}},
+    {&okl__elu_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__elu_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__elu_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "elu_grad",
+    .signature = "elu_grad(x, d_out; alpha) -> (d_x) = grad(elu)",
+    .doc = "The gradient of elu.",
+    .out_count = 1, .in_count = 2, .scalar_count = 1,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "x", "d_out", "alpha"},
+    .form_count = 6,
+    .forms = okl__elu_grad_forms,
+};
+const okl_op *okl_op_elu_grad(void) { return &okl__elu_grad_op; }
+okl_status okl_elu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_, double alpha_) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    const okl_scalar scalars[] = {okl_scalar_f64(alpha_)};
+    return okl_call_args(ctx, &okl__elu_grad_op, args, scalars, 0);
+}
+
+/* gelu(x) for f32|f64
+ * gelu(x) for f8e4m3|f8e5m2|bf16|f16 */
 
 OKL_CODE(okl__gelu_f32,
 OKL_FN void okl__gelu_f32_map(OKL_LANES *e) {
@@ -177,7 +284,7 @@ static const okl_form okl__gelu_forms[] = {
 const okl_op okl__gelu_op = {
     .version = OKL_OP_VERSION,
     .name = "gelu",
-    .signature = "gelu(x) for float",
+    .signature = "gelu(x) for f32|f64\ngelu(x) for f8e4m3|f8e5m2|bf16|f16",
     .doc = "x times the standard normal distribution function at x.",
     .out_count = 1, .in_count = 1, .scalar_count = 0,
     .takes_axes = false,
@@ -190,6 +297,140 @@ const okl_op *okl_op_gelu(void) { return &okl__gelu_op; }
 okl_status okl_gelu(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
     const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}};
     return okl_call_args(ctx, &okl__gelu_op, args, NULL, 0);
+}
+
+/* gelu_grad(x, d_out) -> (d_x) = grad(gelu) */
+
+OKL_CODE(okl__gelu_grad_f8e4m3,
+OKL_FN void okl__gelu_grad_f8e4m3_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    OKL_EACH {
+        const i32 v0 = s1[j] < 0.0f;
+        const f32 v1 = f32_abs(s1[j]);
+        const f32 v2 = f32_min(v1, 20.0f);
+        const f32 v3 = 0.751791537f - v2;
+        const f32 v4 = v2 + 3.0f;
+        const f32 v5 = v4 * v4;
+        const f32 v6 = f32_rsqrt(v5);
+        const f32 v7 = f32_fma((-7.58187962f), v6, 6.48324347f);
+        const f32 v8 = f32_fma(v7, v6, 0.81609422f);
+        const f32 v9 = f32_fma(v8, v6, 0.792447865f);
+        const f32 v10 = f32_fma(v9, v6, 0.296905786f);
+        const f32 v11 = f32_fma(v10, v6, 0.398994833f);
+        const f32 v12 = v3 * v11;
+        const f32 v13 = (-0.721347511f) * v2;
+        const f32 v14 = v13 * v2;
+        const f32 v15 = f32_exp2(v14);
+        const f32 v16 = v12 * v15;
+        const f32 v17 = 1.0f - v16;
+        const f32 v18 = v0 ? v16 : v17;
+        const f32 v19 = s2[j] * v18;
+        s0[j] = v19;
+    }
+})
+OKL_PART(okl__gelu_grad_f8e4m3_map)
+static const okl_code okl__gelu_grad_f8e4m3_code = {
+    0x882783f12e306347u, "okl__gelu_grad_f8e4m3", okl__gelu_grad_f8e4m3_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__gelu_grad_f8e4m3_map), 0x7, 38}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__gelu_grad_f32,
+OKL_FN void okl__gelu_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    OKL_EACH {
+        const f32 v0 = (-0.707106769f) * s1[j];
+        const f32 v1 = f32_erfc(v0);
+        const f32 v2 = f32_max(s1[j], (-40.0f));
+        const f32 v3 = f32_min(v2, 40.0f);
+        const f32 v4 = 0.398942292f * v3;
+        const f32 v5 = (-0.5f) * v3;
+        const f32 v6 = v5 * v3;
+        const f32 v7 = f32_exp(v6);
+        const f32 v8 = 0.5f * v1;
+        const f32 v9 = f32_fma(v4, v7, v8);
+        const f32 v10 = s2[j] * v9;
+        s0[j] = v10;
+    }
+})
+OKL_PART(okl__gelu_grad_f32_map)
+static const okl_code okl__gelu_grad_f32_code = {
+    0xac194a00d508a292u, "okl__gelu_grad_f32", okl__gelu_grad_f32_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__gelu_grad_f32_map), 0x7, 75}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__gelu_grad_f64,
+OKL_FN void okl__gelu_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    OKL_EACH {
+        const f64 v0 = (-0.7071067811865476) * s1[j];
+        const f64 v1 = f64_erfc(v0);
+        const f64 v2 = f64_max(s1[j], (-40.0));
+        const f64 v3 = f64_min(v2, 40.0);
+        const f64 v4 = 0.3989422804014327 * v3;
+        const f64 v5 = (-0.5) * v3;
+        const f64 v6 = v5 * v3;
+        const f64 v7 = f64_exp(v6);
+        const f64 v8 = 0.5 * v1;
+        const f64 v9 = f64_fma(v4, v7, v8);
+        const f64 v10 = s2[j] * v9;
+        s0[j] = v10;
+    }
+})
+OKL_PART(okl__gelu_grad_f64_map)
+static const okl_code okl__gelu_grad_f64_code = {
+    0x2d72371652872b3au, "okl__gelu_grad_f64", okl__gelu_grad_f64_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__gelu_grad_f64_map), 0x7, 75}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+static const okl_form okl__gelu_grad_forms[] = {
+    {&okl__gelu_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
+    {&okl__gelu_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
+    {&okl__gelu_grad_f8e4m3_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16}},
+    {&okl__gelu_grad_f8e4m3_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16}},
+    {&okl__gelu_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__gelu_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__gelu_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "gelu_grad",
+    .signature = "gelu_grad(x, d_out) -> (d_x) = grad(gelu)",
+    .doc = "The gradient of gelu.",
+    .out_count = 1, .in_count = 2, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "x", "d_out"},
+    .form_count = 6,
+    .forms = okl__gelu_grad_forms,
+};
+const okl_op *okl_op_gelu_grad(void) { return &okl__gelu_grad_op; }
+okl_status okl_gelu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__gelu_grad_op, args, NULL, 0);
 }
 
 /* gelu_tanh(x) for float */
@@ -343,6 +584,177 @@ okl_status okl_gelu_tanh(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
     return okl_call_args(ctx, &okl__gelu_tanh_op, args, NULL, 0);
 }
 
+/* gelu_tanh_grad(x, d_out) -> (d_x) = grad(gelu_tanh) */
+
+OKL_CODE(okl__gelu_tanh_grad_f8e4m3,
+OKL_FN void okl__gelu_tanh_grad_f8e4m3_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    OKL_EACH {
+        const f32 v0 = f32_max(s1[j], (-40.0f));
+        const f32 v1 = f32_min(v0, 40.0f);
+        const f32 v2 = v1 * v1;
+        const f32 v3 = f32_fma(0.0713548139f, v2, 1.59576917f);
+        const f32 v4 = v1 * v3;
+        const i32 v5 = v4 < 0.0f;
+        const f32 v6 = f32_abs(v4);
+        const f32 v7 = (-1.44269502f) * v6;
+        const f32 v8 = f32_exp2(v7);
+        const f32 v9 = v5 ? v8 : 1.0f;
+        const f32 v10 = 1.0f + v8;
+        const f32 v11 = v10 * v10;
+        const f32 v12 = f32_rsqrt(v11);
+        const f32 v13 = v9 * v12;
+        const f32 v14 = f32_fma(0.214064449f, v2, 1.59576917f);
+        const f32 v15 = v1 * v14;
+        const f32 v16 = -v4;
+        const i32 v17 = v16 < 0.0f;
+        const f32 v18 = f32_abs(v16);
+        const f32 v19 = (-1.44269502f) * v18;
+        const f32 v20 = f32_exp2(v19);
+        const f32 v21 = v17 ? v20 : 1.0f;
+        const f32 v22 = 1.0f + v20;
+        const f32 v23 = v22 * v22;
+        const f32 v24 = f32_rsqrt(v23);
+        const f32 v25 = v21 * v24;
+        const f32 v26 = f32_fma(v15, v25, 1.0f);
+        const f32 v27 = v13 * v26;
+        const f32 v28 = s2[j] * v27;
+        s0[j] = v28;
+    }
+})
+OKL_PART(okl__gelu_tanh_grad_f8e4m3_map)
+static const okl_code okl__gelu_tanh_grad_f8e4m3_code = {
+    0x4b4d02f11d1bc2ccu, "okl__gelu_tanh_grad_f8e4m3", okl__gelu_tanh_grad_f8e4m3_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__gelu_tanh_grad_f8e4m3_map), 0x7, 65}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__gelu_tanh_grad_f32,
+OKL_FN void okl__gelu_tanh_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    OKL_EACH {
+        const f32 v0 = f32_max(s1[j], (-40.0f));
+        const f32 v1 = f32_min(v0, 40.0f);
+        const f32 v2 = v1 * v1;
+        const f32 v3 = f32_fma(0.0713548139f, v2, 1.59576917f);
+        const f32 v4 = v1 * v3;
+        const i32 v5 = v4 < 0.0f;
+        const f32 v6 = f32_abs(v4);
+        const f32 v7 = -v6;
+        const f32 v8 = f32_exp(v7);
+        const f32 v9 = v5 ? v8 : 1.0f;
+        const f32 v10 = 1.0f + v8;
+        const f32 v11 = v9 / v10;
+        const f32 v12 = f32_fma(0.214064449f, v2, 1.59576917f);
+        const f32 v13 = v1 * v12;
+        const f32 v14 = -v4;
+        const i32 v15 = v14 < 0.0f;
+        const f32 v16 = f32_abs(v14);
+        const f32 v17 = -v16;
+        const f32 v18 = f32_exp(v17);
+        const f32 v19 = v15 ? v18 : 1.0f;
+        const f32 v20 = 1.0f + v18;
+        const f32 v21 = v19 / v20;
+        const f32 v22 = f32_fma(v13, v21, 1.0f);
+        const f32 v23 = v11 * v22;
+        const f32 v24 = s2[j] * v23;
+        s0[j] = v24;
+    }
+})
+OKL_PART(okl__gelu_tanh_grad_f32_map)
+static const okl_code okl__gelu_tanh_grad_f32_code = {
+    0x739baee4df90ad7au, "okl__gelu_tanh_grad_f32", okl__gelu_tanh_grad_f32_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__gelu_tanh_grad_f32_map), 0x7, 61}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__gelu_tanh_grad_f64,
+OKL_FN void okl__gelu_tanh_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    OKL_EACH {
+        const f64 v0 = f64_max(s1[j], (-40.0));
+        const f64 v1 = f64_min(v0, 40.0);
+        const f64 v2 = v1 * v1;
+        const f64 v3 = f64_fma(0.07135481627260025, v2, 1.5957691216057308);
+        const f64 v4 = v1 * v3;
+        const i32 v5 = v4 < 0.0;
+        const f64 v6 = f64_abs(v4);
+        const f64 v7 = -v6;
+        const f64 v8 = f64_exp(v7);
+        const f64 v9 = v5 ? v8 : 1.0;
+        const f64 v10 = 1.0 + v8;
+        const f64 v11 = v9 / v10;
+        const f64 v12 = f64_fma(0.21406444881780073, v2, 1.5957691216057308);
+        const f64 v13 = v1 * v12;
+        const f64 v14 = -v4;
+        const i32 v15 = v14 < 0.0;
+        const f64 v16 = f64_abs(v14);
+        const f64 v17 = -v16;
+        const f64 v18 = f64_exp(v17);
+        const f64 v19 = v15 ? v18 : 1.0;
+        const f64 v20 = 1.0 + v18;
+        const f64 v21 = v19 / v20;
+        const f64 v22 = f64_fma(v13, v21, 1.0);
+        const f64 v23 = v11 * v22;
+        const f64 v24 = s2[j] * v23;
+        s0[j] = v24;
+    }
+})
+OKL_PART(okl__gelu_tanh_grad_f64_map)
+static const okl_code okl__gelu_tanh_grad_f64_code = {
+    0x02a7913f23901f4bu, "okl__gelu_tanh_grad_f64", okl__gelu_tanh_grad_f64_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__gelu_tanh_grad_f64_map), 0x7, 61}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+static const okl_form okl__gelu_tanh_grad_forms[] = {
+    {&okl__gelu_tanh_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
+    {&okl__gelu_tanh_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
+    {&okl__gelu_tanh_grad_f8e4m3_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16}},
+    {&okl__gelu_tanh_grad_f8e4m3_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16}},
+    {&okl__gelu_tanh_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__gelu_tanh_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__gelu_tanh_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "gelu_tanh_grad",
+    .signature = "gelu_tanh_grad(x, d_out) -> (d_x) = grad(gelu_tanh)",
+    .doc = "The gradient of gelu_tanh.",
+    .out_count = 1, .in_count = 2, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "x", "d_out"},
+    .form_count = 6,
+    .forms = okl__gelu_tanh_grad_forms,
+};
+const okl_op *okl_op_gelu_tanh_grad(void) { return &okl__gelu_tanh_grad_op; }
+okl_status okl_gelu_tanh_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__gelu_tanh_grad_op, args, NULL, 0);
+}
+
 /* leaky_relu(x; slope) for float */
 
 OKL_CODE(okl__leaky_relu_f32,
@@ -447,6 +859,102 @@ okl_status okl_leaky_relu(okl_context *ctx, okl_tensor *out_, okl_tensor x_, dou
     return okl_call_args(ctx, &okl__leaky_relu_op, args, scalars, 0);
 }
 
+/* leaky_relu_grad(x, d_out; slope) -> (d_x) = grad(leaky_relu) */
+
+OKL_CODE(okl__leaky_relu_grad_f32,
+OKL_FN void okl__leaky_relu_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    OKL_EACH {
+        const i32 v1 = s1[j] > 0.0f;
+        const f32 v2 = v0 * s2[j];
+        const f32 v3 = v1 ? s2[j] : v2;
+        s0[j] = v3;
+    }
+})
+OKL_PART(okl__leaky_relu_grad_f32_map)
+static const char *okl__leaky_relu_grad_f32_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    facts->uniforms[0] = f32_bits(v0);
+    return NULL;
+}
+static const okl_code okl__leaky_relu_grad_f32_code = {
+    0xd7edc0024a838f7du, "okl__leaky_relu_grad_f32", okl__leaky_relu_grad_f32_text,
+    .prepare = okl__leaky_relu_grad_f32_prepare,
+    .dtype_count = 4,
+    .uniform_count = 1,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__leaky_relu_grad_f32_map), 0x7, 3}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__leaky_relu_grad_f64,
+OKL_FN void okl__leaky_relu_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    OKL_EACH {
+        const i32 v1 = s1[j] > 0.0;
+        const f64 v2 = v0 * s2[j];
+        const f64 v3 = v1 ? s2[j] : v2;
+        s0[j] = v3;
+    }
+})
+OKL_PART(okl__leaky_relu_grad_f64_map)
+static const char *okl__leaky_relu_grad_f64_prepare(okl_facts *facts) {
+    (void)facts;
+    const f64 v0 = (f64)facts->scalars[0].as.f[0];
+    facts->uniforms[0] = f64_bits(v0);
+    return NULL;
+}
+static const okl_code okl__leaky_relu_grad_f64_code = {
+    0xa78c71d5310baf6au, "okl__leaky_relu_grad_f64", okl__leaky_relu_grad_f64_text,
+    .prepare = okl__leaky_relu_grad_f64_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 4,
+    .uniform_count = 1,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__leaky_relu_grad_f64_map), 0x7, 3}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+static const okl_form okl__leaky_relu_grad_forms[] = {
+    {&okl__leaky_relu_grad_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
+    {&okl__leaky_relu_grad_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
+    {&okl__leaky_relu_grad_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16}},
+    {&okl__leaky_relu_grad_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F16}},
+    {&okl__leaky_relu_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__leaky_relu_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__leaky_relu_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "leaky_relu_grad",
+    .signature = "leaky_relu_grad(x, d_out; slope) -> (d_x) = grad(leaky_relu)",
+    .doc = "The gradient of leaky_relu.",
+    .out_count = 1, .in_count = 2, .scalar_count = 1,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "x", "d_out", "slope"},
+    .form_count = 6,
+    .forms = okl__leaky_relu_grad_forms,
+};
+const okl_op *okl_op_leaky_relu_grad(void) { return &okl__leaky_relu_grad_op; }
+okl_status okl_leaky_relu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_, double slope_) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
+    return okl_call_args(ctx, &okl__leaky_relu_grad_op, args, scalars, 0);
+}
+
 /* log_sigmoid(x) for float */
 
 OKL_CODE(okl__log_sigmoid_f32,
@@ -528,6 +1036,133 @@ const okl_op *okl_op_log_sigmoid(void) { return &okl__log_sigmoid_op; }
 okl_status okl_log_sigmoid(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
     const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}};
     return okl_call_args(ctx, &okl__log_sigmoid_op, args, NULL, 0);
+}
+
+/* log_sigmoid_grad(x, d_out) -> (d_x) = grad(log_sigmoid) */
+
+OKL_CODE(okl__log_sigmoid_grad_f8e4m3,
+OKL_FN void okl__log_sigmoid_grad_f8e4m3_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    OKL_EACH {
+        const f32 v0 = -s1[j];
+        const f32 v1 = f32_abs(v0);
+        const i32 v2 = v0 < 0.0f;
+        const f32 v3 = (-1.44269502f) * v1;
+        const f32 v4 = f32_exp2(v3);
+        const f32 v5 = v2 ? v4 : 1.0f;
+        const f32 v6 = 1.0f + v4;
+        const f32 v7 = v6 * v6;
+        const f32 v8 = f32_rsqrt(v7);
+        const f32 v9 = v5 * v8;
+        const f32 v10 = -s2[j];
+        const f32 v11 = v10 * v9;
+        const f32 v12 = -v11;
+        s0[j] = v12;
+    }
+})
+OKL_PART(okl__log_sigmoid_grad_f8e4m3_map)
+static const okl_code okl__log_sigmoid_grad_f8e4m3_code = {
+    0x626bdad027047379u, "okl__log_sigmoid_grad_f8e4m3", okl__log_sigmoid_grad_f8e4m3_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__log_sigmoid_grad_f8e4m3_map), 0x7, 31}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__log_sigmoid_grad_f32,
+OKL_FN void okl__log_sigmoid_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    OKL_EACH {
+        const f32 v0 = -s1[j];
+        const f32 v1 = f32_abs(v0);
+        const f32 v2 = -v1;
+        const f32 v3 = f32_exp(v2);
+        const i32 v4 = v0 < 0.0f;
+        const f32 v5 = v4 ? v3 : 1.0f;
+        const f32 v6 = 1.0f + v3;
+        const f32 v7 = v5 / v6;
+        const f32 v8 = -s2[j];
+        const f32 v9 = v8 * v7;
+        const f32 v10 = -v9;
+        s0[j] = v10;
+    }
+})
+OKL_PART(okl__log_sigmoid_grad_f32_map)
+static const okl_code okl__log_sigmoid_grad_f32_code = {
+    0x352ef7419a73bd3eu, "okl__log_sigmoid_grad_f32", okl__log_sigmoid_grad_f32_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__log_sigmoid_grad_f32_map), 0x7, 29}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__log_sigmoid_grad_f64,
+OKL_FN void okl__log_sigmoid_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    OKL_EACH {
+        const f64 v0 = -s1[j];
+        const f64 v1 = f64_abs(v0);
+        const f64 v2 = -v1;
+        const f64 v3 = f64_exp(v2);
+        const i32 v4 = v0 < 0.0;
+        const f64 v5 = v4 ? v3 : 1.0;
+        const f64 v6 = 1.0 + v3;
+        const f64 v7 = v5 / v6;
+        const f64 v8 = -s2[j];
+        const f64 v9 = v8 * v7;
+        const f64 v10 = -v9;
+        s0[j] = v10;
+    }
+})
+OKL_PART(okl__log_sigmoid_grad_f64_map)
+static const okl_code okl__log_sigmoid_grad_f64_code = {
+    0xcd7f65ddba7daf61u, "okl__log_sigmoid_grad_f64", okl__log_sigmoid_grad_f64_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__log_sigmoid_grad_f64_map), 0x7, 29}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+static const okl_form okl__log_sigmoid_grad_forms[] = {
+    {&okl__log_sigmoid_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
+    {&okl__log_sigmoid_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
+    {&okl__log_sigmoid_grad_f8e4m3_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16}},
+    {&okl__log_sigmoid_grad_f8e4m3_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16}},
+    {&okl__log_sigmoid_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__log_sigmoid_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__log_sigmoid_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "log_sigmoid_grad",
+    .signature = "log_sigmoid_grad(x, d_out) -> (d_x) = grad(log_sigmoid)",
+    .doc = "The gradient of log_sigmoid.",
+    .out_count = 1, .in_count = 2, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "x", "d_out"},
+    .form_count = 6,
+    .forms = okl__log_sigmoid_grad_forms,
+};
+const okl_op *okl_op_log_sigmoid_grad(void) { return &okl__log_sigmoid_grad_op; }
+okl_status okl_log_sigmoid_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__log_sigmoid_grad_op, args, NULL, 0);
 }
 
 /* mish(x) for float */
@@ -631,6 +1266,125 @@ okl_status okl_mish(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
     return okl_call_args(ctx, &okl__mish_op, args, NULL, 0);
 }
 
+/* mish_grad(x, d_out) -> (d_x) = grad(mish) */
+
+OKL_CODE(okl__mish_grad_f32,
+OKL_FN void okl__mish_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    OKL_EACH {
+        const f32 v1 = f32_max(s1[j], v0);
+        const f32 v2 = f32_min(s1[j], 20.0f);
+        const f32 v3 = f32_exp(v2);
+        const f32 v4 = v3 + 2.0f;
+        const f32 v5 = v3 * v4;
+        const f32 v6 = v5 + 2.0f;
+        const i32 v7 = s1[j] > 20.0f;
+        const f32 v8 = 1.0f / v6;
+        const f32 v9 = 4.0f * v8;
+        const f32 v10 = f32_fma(v3, v3, v3);
+        const f32 v11 = v9 * v10;
+        const f32 v12 = f32_fma(v1, v11, v5);
+        const f32 v13 = v8 * v12;
+        const f32 v14 = s2[j] * v13;
+        const f32 v15 = v7 ? s2[j] : v14;
+        s0[j] = v15;
+    }
+})
+OKL_PART(okl__mish_grad_f32_map)
+static const char *okl__mish_grad_f32_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = f32_lowest(facts->dtypes[3]);
+    facts->uniforms[0] = f32_bits(v0);
+    return NULL;
+}
+static const okl_code okl__mish_grad_f32_code = {
+    0x6e6060fcb0f67bdau, "okl__mish_grad_f32", okl__mish_grad_f32_text,
+    .prepare = okl__mish_grad_f32_prepare,
+    .dtype_count = 4,
+    .uniform_count = 1,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mish_grad_f32_map), 0x7, 33}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__mish_grad_f64,
+OKL_FN void okl__mish_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    OKL_EACH {
+        const f64 v1 = f64_max(s1[j], v0);
+        const f64 v2 = f64_min(s1[j], 20.0);
+        const f64 v3 = f64_exp(v2);
+        const f64 v4 = v3 + 2.0;
+        const f64 v5 = v3 * v4;
+        const f64 v6 = v5 + 2.0;
+        const i32 v7 = s1[j] > 20.0;
+        const f64 v8 = 1.0 / v6;
+        const f64 v9 = 4.0 * v8;
+        const f64 v10 = f64_fma(v3, v3, v3);
+        const f64 v11 = v9 * v10;
+        const f64 v12 = f64_fma(v1, v11, v5);
+        const f64 v13 = v8 * v12;
+        const f64 v14 = s2[j] * v13;
+        const f64 v15 = v7 ? s2[j] : v14;
+        s0[j] = v15;
+    }
+})
+OKL_PART(okl__mish_grad_f64_map)
+static const char *okl__mish_grad_f64_prepare(okl_facts *facts) {
+    (void)facts;
+    const f64 v0 = f64_lowest(facts->dtypes[3]);
+    facts->uniforms[0] = f64_bits(v0);
+    return NULL;
+}
+static const okl_code okl__mish_grad_f64_code = {
+    0x173d0b9315114bc8u, "okl__mish_grad_f64", okl__mish_grad_f64_text,
+    .prepare = okl__mish_grad_f64_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 4,
+    .uniform_count = 1,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__mish_grad_f64_map), 0x7, 33}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+static const okl_form okl__mish_grad_forms[] = {
+    {&okl__mish_grad_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F32}},
+    {&okl__mish_grad_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F32}},
+    {&okl__mish_grad_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_F32}},
+    {&okl__mish_grad_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F32}},
+    {&okl__mish_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__mish_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__mish_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "mish_grad",
+    .signature = "mish_grad(x, d_out) -> (d_x) = grad(mish)",
+    .doc = "The gradient of mish.",
+    .out_count = 1, .in_count = 2, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "x", "d_out"},
+    .form_count = 6,
+    .forms = okl__mish_grad_forms,
+};
+const okl_op *okl_op_mish_grad(void) { return &okl__mish_grad_op; }
+okl_status okl_mish_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__mish_grad_op, args, NULL, 0);
+}
+
 /* prelu(x, slope) for float */
 
 OKL_CODE(okl__prelu_f32,
@@ -728,6 +1482,93 @@ const okl_op *okl_op_prelu(void) { return &okl__prelu_op; }
 okl_status okl_prelu(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_tensor slope_) {
     const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&slope_, OKL_NO_DTYPE}};
     return okl_call_args(ctx, &okl__prelu_op, args, NULL, 0);
+}
+
+/* prelu_grad(x, slope, d_out) -> (d_x, d_slope) = grad(prelu) */
+
+OKL_CODE(okl__prelu_grad_f32,
+OKL_FN void okl__prelu_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    OKL_EACH {
+        const i32 v0 = s2[j] > 0.0f;
+        const f32 v1 = s2[j] * s4[j];
+        const f32 v2 = v0 ? 0.0f : v1;
+        const f32 v3 = s3[j] * s4[j];
+        const f32 v4 = v0 ? s4[j] : v3;
+        s0[j] = v4;
+        s1[j] = v2;
+    }
+})
+OKL_PART(okl__prelu_grad_f32_map)
+static const okl_code okl__prelu_grad_f32_code = {
+    0x32819a622f56123eu, "okl__prelu_grad_f32", okl__prelu_grad_f32_text,
+    .dtype_count = 5,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1f,
+         .map = {OKL_CLONES(okl__prelu_grad_f32_map), 0x1f, 5}},},
+    .gradient = &(const okl_gradient){.of = {2, 3}, .seeds = 0x10},
+};
+
+OKL_CODE(okl__prelu_grad_f64,
+OKL_FN void okl__prelu_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s3 = OKL_SLOT(f64, 3);
+    f64 *const s4 = OKL_SLOT(f64, 4);
+    OKL_EACH {
+        const i32 v0 = s2[j] > 0.0;
+        const f64 v1 = s2[j] * s4[j];
+        const f64 v2 = v0 ? 0.0 : v1;
+        const f64 v3 = s3[j] * s4[j];
+        const f64 v4 = v0 ? s4[j] : v3;
+        s0[j] = v4;
+        s1[j] = v2;
+    }
+})
+OKL_PART(okl__prelu_grad_f64_map)
+static const okl_code okl__prelu_grad_f64_code = {
+    0xc07c01874c3b7234u, "okl__prelu_grad_f64", okl__prelu_grad_f64_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 5,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1f,
+         .map = {OKL_CLONES(okl__prelu_grad_f64_map), 0x1f, 5}},},
+    .gradient = &(const okl_gradient){.of = {2, 3}, .seeds = 0x10},
+};
+
+static const okl_form okl__prelu_grad_forms[] = {
+    {&okl__prelu_grad_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
+    {&okl__prelu_grad_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
+    {&okl__prelu_grad_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16}},
+    {&okl__prelu_grad_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F16}},
+    {&okl__prelu_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__prelu_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__prelu_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "prelu_grad",
+    .signature = "prelu_grad(x, slope, d_out) -> (d_x, d_slope) = grad(prelu)",
+    .doc = "The gradients of prelu.",
+    .out_count = 2, .in_count = 3, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "d_slope", "x", "slope", "d_out"},
+    .form_count = 6,
+    .forms = okl__prelu_grad_forms,
+};
+const okl_op *okl_op_prelu_grad(void) { return &okl__prelu_grad_op; }
+okl_status okl_prelu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor *d_slope_, okl_tensor x_, okl_tensor slope_, okl_tensor d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {d_slope_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&slope_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__prelu_grad_op, args, NULL, 0);
 }
 
 /* prelu_scalar(x; slope) for float */
@@ -832,6 +1673,102 @@ okl_status okl_prelu_scalar(okl_context *ctx, okl_tensor *out_, okl_tensor x_, d
     const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}};
     const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
     return okl_call_args(ctx, &okl__prelu_scalar_op, args, scalars, 0);
+}
+
+/* prelu_scalar_grad(x, d_out; slope) -> (d_x) = grad(prelu_scalar) */
+
+OKL_CODE(okl__prelu_scalar_grad_f32,
+OKL_FN void okl__prelu_scalar_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    OKL_EACH {
+        const i32 v1 = s1[j] > 0.0f;
+        const f32 v2 = v0 * s2[j];
+        const f32 v3 = v1 ? s2[j] : v2;
+        s0[j] = v3;
+    }
+})
+OKL_PART(okl__prelu_scalar_grad_f32_map)
+static const char *okl__prelu_scalar_grad_f32_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    facts->uniforms[0] = f32_bits(v0);
+    return NULL;
+}
+static const okl_code okl__prelu_scalar_grad_f32_code = {
+    0xd7edc0024a838f7du, "okl__prelu_scalar_grad_f32", okl__prelu_scalar_grad_f32_text,
+    .prepare = okl__prelu_scalar_grad_f32_prepare,
+    .dtype_count = 4,
+    .uniform_count = 1,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__prelu_scalar_grad_f32_map), 0x7, 3}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__prelu_scalar_grad_f64,
+OKL_FN void okl__prelu_scalar_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    OKL_EACH {
+        const i32 v1 = s1[j] > 0.0;
+        const f64 v2 = v0 * s2[j];
+        const f64 v3 = v1 ? s2[j] : v2;
+        s0[j] = v3;
+    }
+})
+OKL_PART(okl__prelu_scalar_grad_f64_map)
+static const char *okl__prelu_scalar_grad_f64_prepare(okl_facts *facts) {
+    (void)facts;
+    const f64 v0 = (f64)facts->scalars[0].as.f[0];
+    facts->uniforms[0] = f64_bits(v0);
+    return NULL;
+}
+static const okl_code okl__prelu_scalar_grad_f64_code = {
+    0xa78c71d5310baf6au, "okl__prelu_scalar_grad_f64", okl__prelu_scalar_grad_f64_text,
+    .prepare = okl__prelu_scalar_grad_f64_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 4,
+    .uniform_count = 1,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__prelu_scalar_grad_f64_map), 0x7, 3}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+static const okl_form okl__prelu_scalar_grad_forms[] = {
+    {&okl__prelu_scalar_grad_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
+    {&okl__prelu_scalar_grad_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
+    {&okl__prelu_scalar_grad_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16}},
+    {&okl__prelu_scalar_grad_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F16}},
+    {&okl__prelu_scalar_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__prelu_scalar_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__prelu_scalar_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "prelu_scalar_grad",
+    .signature = "prelu_scalar_grad(x, d_out; slope) -> (d_x) = grad(prelu_scalar)",
+    .doc = "The gradient of prelu_scalar.",
+    .out_count = 1, .in_count = 2, .scalar_count = 1,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "x", "d_out", "slope"},
+    .form_count = 6,
+    .forms = okl__prelu_scalar_grad_forms,
+};
+const okl_op *okl_op_prelu_scalar_grad(void) { return &okl__prelu_scalar_grad_op; }
+okl_status okl_prelu_scalar_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_, double slope_) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
+    return okl_call_args(ctx, &okl__prelu_scalar_grad_op, args, scalars, 0);
 }
 
 /* relu(x) for real */
@@ -991,6 +1928,81 @@ okl_status okl_relu(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
     return okl_call_args(ctx, &okl__relu_op, args, NULL, 0);
 }
 
+/* relu_grad(x, d_out) -> (d_x) = grad(relu) */
+
+OKL_CODE(okl__relu_grad_f32,
+OKL_FN void okl__relu_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    OKL_EACH {
+        const i32 v0 = s1[j] <= 0.0f;
+        const f32 v1 = v0 ? 0.0f : s2[j];
+        s0[j] = v1;
+    }
+})
+OKL_PART(okl__relu_grad_f32_map)
+static const okl_code okl__relu_grad_f32_code = {
+    0xe1cbfa0934ba1320u, "okl__relu_grad_f32", okl__relu_grad_f32_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__relu_grad_f32_map), 0x7, 2}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__relu_grad_f64,
+OKL_FN void okl__relu_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    OKL_EACH {
+        const i32 v0 = s1[j] <= 0.0;
+        const f64 v1 = v0 ? 0.0 : s2[j];
+        s0[j] = v1;
+    }
+})
+OKL_PART(okl__relu_grad_f64_map)
+static const okl_code okl__relu_grad_f64_code = {
+    0x1a5b341c599087c6u, "okl__relu_grad_f64", okl__relu_grad_f64_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__relu_grad_f64_map), 0x7, 2}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+static const okl_form okl__relu_grad_forms[] = {
+    {&okl__relu_grad_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
+    {&okl__relu_grad_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
+    {&okl__relu_grad_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16}},
+    {&okl__relu_grad_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16}},
+    {&okl__relu_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__relu_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__relu_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "relu_grad",
+    .signature = "relu_grad(x, d_out) -> (d_x) = grad(relu)",
+    .doc = "The gradient of relu.",
+    .out_count = 1, .in_count = 2, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "x", "d_out"},
+    .form_count = 6,
+    .forms = okl__relu_grad_forms,
+};
+const okl_op *okl_op_relu_grad(void) { return &okl__relu_grad_op; }
+okl_status okl_relu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__relu_grad_op, args, NULL, 0);
+}
+
 /* sigmoid(x) for f32|f64
  * sigmoid(x) for f8e4m3|f8e5m2|bf16|f16 */
 
@@ -1099,6 +2111,121 @@ const okl_op *okl_op_sigmoid(void) { return &okl__sigmoid_op; }
 okl_status okl_sigmoid(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
     const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}};
     return okl_call_args(ctx, &okl__sigmoid_op, args, NULL, 0);
+}
+
+/* sigmoid_grad(x, d_out) -> (d_x) = grad(sigmoid) */
+
+OKL_CODE(okl__sigmoid_grad_f8e4m3,
+OKL_FN void okl__sigmoid_grad_f8e4m3_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    OKL_EACH {
+        const f32 v0 = f32_abs(s1[j]);
+        const f32 v1 = (-1.44269502f) * v0;
+        const f32 v2 = f32_exp2(v1);
+        const f32 v3 = 1.0f + v2;
+        const f32 v4 = v3 * v3;
+        const f32 v5 = f32_rsqrt(v4);
+        const f32 v6 = v2 * v5;
+        const f32 v7 = v6 * v5;
+        const f32 v8 = s2[j] * v7;
+        s0[j] = v8;
+    }
+})
+OKL_PART(okl__sigmoid_grad_f8e4m3_map)
+static const okl_code okl__sigmoid_grad_f8e4m3_code = {
+    0xf527c2763055bd57u, "okl__sigmoid_grad_f8e4m3", okl__sigmoid_grad_f8e4m3_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__sigmoid_grad_f8e4m3_map), 0x7, 27}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__sigmoid_grad_f32,
+OKL_FN void okl__sigmoid_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    OKL_EACH {
+        const f32 v0 = f32_abs(s1[j]);
+        const f32 v1 = -v0;
+        const f32 v2 = f32_exp(v1);
+        const f32 v3 = 1.0f + v2;
+        const f32 v4 = v3 * v3;
+        const f32 v5 = v2 / v4;
+        const f32 v6 = s2[j] * v5;
+        s0[j] = v6;
+    }
+})
+OKL_PART(okl__sigmoid_grad_f32_map)
+static const okl_code okl__sigmoid_grad_f32_code = {
+    0xc3bfad5abc78ddf6u, "okl__sigmoid_grad_f32", okl__sigmoid_grad_f32_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__sigmoid_grad_f32_map), 0x7, 25}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__sigmoid_grad_f64,
+OKL_FN void okl__sigmoid_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    OKL_EACH {
+        const f64 v0 = f64_abs(s1[j]);
+        const f64 v1 = -v0;
+        const f64 v2 = f64_exp(v1);
+        const f64 v3 = 1.0 + v2;
+        const f64 v4 = v3 * v3;
+        const f64 v5 = v2 / v4;
+        const f64 v6 = s2[j] * v5;
+        s0[j] = v6;
+    }
+})
+OKL_PART(okl__sigmoid_grad_f64_map)
+static const okl_code okl__sigmoid_grad_f64_code = {
+    0x08b44a96d1e06a6du, "okl__sigmoid_grad_f64", okl__sigmoid_grad_f64_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__sigmoid_grad_f64_map), 0x7, 25}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+static const okl_form okl__sigmoid_grad_forms[] = {
+    {&okl__sigmoid_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
+    {&okl__sigmoid_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
+    {&okl__sigmoid_grad_f8e4m3_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16}},
+    {&okl__sigmoid_grad_f8e4m3_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16}},
+    {&okl__sigmoid_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__sigmoid_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__sigmoid_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "sigmoid_grad",
+    .signature = "sigmoid_grad(x, d_out) -> (d_x) = grad(sigmoid)",
+    .doc = "The gradient of sigmoid.",
+    .out_count = 1, .in_count = 2, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "x", "d_out"},
+    .form_count = 6,
+    .forms = okl__sigmoid_grad_forms,
+};
+const okl_op *okl_op_sigmoid_grad(void) { return &okl__sigmoid_grad_op; }
+okl_status okl_sigmoid_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__sigmoid_grad_op, args, NULL, 0);
 }
 
 /* silu(x) for float */
@@ -1243,6 +2370,198 @@ okl_status okl_silu(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
     return okl_call_args(ctx, &okl__silu_op, args, NULL, 0);
 }
 
+/* silu_grad(x, d_out) -> (d_x) = grad(silu) */
+
+OKL_CODE(okl__silu_grad_f8e4m3,
+OKL_FN void okl__silu_grad_f8e4m3_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
+    OKL_EACH {
+        const f32 v2 = f32_max(s1[j], v0);
+        const i32 v3 = s1[j] < 0.0f;
+        const f32 v4 = f32_abs(s1[j]);
+        const f32 v5 = (-1.44269502f) * v4;
+        const f32 v6 = f32_exp2(v5);
+        const f32 v7 = v3 ? v6 : 1.0f;
+        const f32 v8 = 1.0f + v6;
+        const f32 v9 = v8 * v8;
+        const f32 v10 = f32_rsqrt(v9);
+        const f32 v11 = v7 * v10;
+        const f32 v12 = f32_min(v2, v1);
+        const f32 v13 = -s1[j];
+        const i32 v14 = v13 < 0.0f;
+        const f32 v15 = f32_abs(v13);
+        const f32 v16 = (-1.44269502f) * v15;
+        const f32 v17 = f32_exp2(v16);
+        const f32 v18 = v14 ? v17 : 1.0f;
+        const f32 v19 = 1.0f + v17;
+        const f32 v20 = v19 * v19;
+        const f32 v21 = f32_rsqrt(v20);
+        const f32 v22 = v18 * v21;
+        const f32 v23 = f32_fma(v12, v22, 1.0f);
+        const f32 v24 = v11 * v23;
+        const f32 v25 = s2[j] * v24;
+        s0[j] = v25;
+    }
+})
+OKL_PART(okl__silu_grad_f8e4m3_map)
+static const char *okl__silu_grad_f8e4m3_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = f32_lowest(facts->dtypes[3]);
+    const f32 v1 = f32_highest(facts->dtypes[3]);
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = f32_bits(v1);
+    return NULL;
+}
+static const okl_code okl__silu_grad_f8e4m3_code = {
+    0xac2c55341ad3bea9u, "okl__silu_grad_f8e4m3", okl__silu_grad_f8e4m3_text,
+    .prepare = okl__silu_grad_f8e4m3_prepare,
+    .dtype_count = 4,
+    .uniform_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__silu_grad_f8e4m3_map), 0x7, 60}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__silu_grad_f32,
+OKL_FN void okl__silu_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
+    OKL_EACH {
+        const f32 v2 = f32_max(s1[j], v0);
+        const i32 v3 = s1[j] < 0.0f;
+        const f32 v4 = f32_abs(s1[j]);
+        const f32 v5 = -v4;
+        const f32 v6 = f32_exp(v5);
+        const f32 v7 = v3 ? v6 : 1.0f;
+        const f32 v8 = 1.0f + v6;
+        const f32 v9 = v7 / v8;
+        const f32 v10 = f32_min(v2, v1);
+        const f32 v11 = -s1[j];
+        const i32 v12 = v11 < 0.0f;
+        const f32 v13 = f32_abs(v11);
+        const f32 v14 = -v13;
+        const f32 v15 = f32_exp(v14);
+        const f32 v16 = v12 ? v15 : 1.0f;
+        const f32 v17 = 1.0f + v15;
+        const f32 v18 = v16 / v17;
+        const f32 v19 = f32_fma(v10, v18, 1.0f);
+        const f32 v20 = v9 * v19;
+        const f32 v21 = s2[j] * v20;
+        s0[j] = v21;
+    }
+})
+OKL_PART(okl__silu_grad_f32_map)
+static const char *okl__silu_grad_f32_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = f32_lowest(facts->dtypes[3]);
+    const f32 v1 = f32_highest(facts->dtypes[3]);
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = f32_bits(v1);
+    return NULL;
+}
+static const okl_code okl__silu_grad_f32_code = {
+    0x8d057c63b6198c7au, "okl__silu_grad_f32", okl__silu_grad_f32_text,
+    .prepare = okl__silu_grad_f32_prepare,
+    .dtype_count = 4,
+    .uniform_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__silu_grad_f32_map), 0x7, 56}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__silu_grad_f64,
+OKL_FN void okl__silu_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
+    OKL_EACH {
+        const f64 v2 = f64_max(s1[j], v0);
+        const i32 v3 = s1[j] < 0.0;
+        const f64 v4 = f64_abs(s1[j]);
+        const f64 v5 = -v4;
+        const f64 v6 = f64_exp(v5);
+        const f64 v7 = v3 ? v6 : 1.0;
+        const f64 v8 = 1.0 + v6;
+        const f64 v9 = v7 / v8;
+        const f64 v10 = f64_min(v2, v1);
+        const f64 v11 = -s1[j];
+        const i32 v12 = v11 < 0.0;
+        const f64 v13 = f64_abs(v11);
+        const f64 v14 = -v13;
+        const f64 v15 = f64_exp(v14);
+        const f64 v16 = v12 ? v15 : 1.0;
+        const f64 v17 = 1.0 + v15;
+        const f64 v18 = v16 / v17;
+        const f64 v19 = f64_fma(v10, v18, 1.0);
+        const f64 v20 = v9 * v19;
+        const f64 v21 = s2[j] * v20;
+        s0[j] = v21;
+    }
+})
+OKL_PART(okl__silu_grad_f64_map)
+static const char *okl__silu_grad_f64_prepare(okl_facts *facts) {
+    (void)facts;
+    const f64 v0 = f64_lowest(facts->dtypes[3]);
+    const f64 v1 = f64_highest(facts->dtypes[3]);
+    facts->uniforms[0] = f64_bits(v0);
+    facts->uniforms[1] = f64_bits(v1);
+    return NULL;
+}
+static const okl_code okl__silu_grad_f64_code = {
+    0x2a233fa733456e96u, "okl__silu_grad_f64", okl__silu_grad_f64_text,
+    .prepare = okl__silu_grad_f64_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 4,
+    .uniform_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__silu_grad_f64_map), 0x7, 56}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+static const okl_form okl__silu_grad_forms[] = {
+    {&okl__silu_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F32}},
+    {&okl__silu_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F32}},
+    {&okl__silu_grad_f8e4m3_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_F32}},
+    {&okl__silu_grad_f8e4m3_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F32}},
+    {&okl__silu_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__silu_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__silu_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "silu_grad",
+    .signature = "silu_grad(x, d_out) -> (d_x) = grad(silu)",
+    .doc = "The gradient of silu.",
+    .out_count = 1, .in_count = 2, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "x", "d_out"},
+    .form_count = 6,
+    .forms = okl__silu_grad_forms,
+};
+const okl_op *okl_op_silu_grad(void) { return &okl__silu_grad_op; }
+okl_status okl_silu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__silu_grad_op, args, NULL, 0);
+}
+
 /* softplus(x) for float */
 
 OKL_CODE(okl__softplus_f32,
@@ -1320,6 +2639,124 @@ const okl_op *okl_op_softplus(void) { return &okl__softplus_op; }
 okl_status okl_softplus(okl_context *ctx, okl_tensor *out_, okl_tensor x_) {
     const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}};
     return okl_call_args(ctx, &okl__softplus_op, args, NULL, 0);
+}
+
+/* softplus_grad(x, d_out) -> (d_x) = grad(softplus) */
+
+OKL_CODE(okl__softplus_grad_f8e4m3,
+OKL_FN void okl__softplus_grad_f8e4m3_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    OKL_EACH {
+        const f32 v0 = f32_abs(s1[j]);
+        const i32 v1 = s1[j] < 0.0f;
+        const f32 v2 = (-1.44269502f) * v0;
+        const f32 v3 = f32_exp2(v2);
+        const f32 v4 = v1 ? v3 : 1.0f;
+        const f32 v5 = 1.0f + v3;
+        const f32 v6 = v5 * v5;
+        const f32 v7 = f32_rsqrt(v6);
+        const f32 v8 = v4 * v7;
+        const f32 v9 = s2[j] * v8;
+        s0[j] = v9;
+    }
+})
+OKL_PART(okl__softplus_grad_f8e4m3_map)
+static const okl_code okl__softplus_grad_f8e4m3_code = {
+    0xffc1f0113d81294cu, "okl__softplus_grad_f8e4m3", okl__softplus_grad_f8e4m3_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__softplus_grad_f8e4m3_map), 0x7, 28}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__softplus_grad_f32,
+OKL_FN void okl__softplus_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    OKL_EACH {
+        const f32 v0 = f32_abs(s1[j]);
+        const f32 v1 = -v0;
+        const f32 v2 = f32_exp(v1);
+        const i32 v3 = s1[j] < 0.0f;
+        const f32 v4 = v3 ? v2 : 1.0f;
+        const f32 v5 = 1.0f + v2;
+        const f32 v6 = v4 / v5;
+        const f32 v7 = s2[j] * v6;
+        s0[j] = v7;
+    }
+})
+OKL_PART(okl__softplus_grad_f32_map)
+static const okl_code okl__softplus_grad_f32_code = {
+    0xbb3e2dd113f7a0d5u, "okl__softplus_grad_f32", okl__softplus_grad_f32_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__softplus_grad_f32_map), 0x7, 26}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__softplus_grad_f64,
+OKL_FN void okl__softplus_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    OKL_EACH {
+        const f64 v0 = f64_abs(s1[j]);
+        const f64 v1 = -v0;
+        const f64 v2 = f64_exp(v1);
+        const i32 v3 = s1[j] < 0.0;
+        const f64 v4 = v3 ? v2 : 1.0;
+        const f64 v5 = 1.0 + v2;
+        const f64 v6 = v4 / v5;
+        const f64 v7 = s2[j] * v6;
+        s0[j] = v7;
+    }
+})
+OKL_PART(okl__softplus_grad_f64_map)
+static const okl_code okl__softplus_grad_f64_code = {
+    0xf73df80991683a48u, "okl__softplus_grad_f64", okl__softplus_grad_f64_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__softplus_grad_f64_map), 0x7, 26}},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+static const okl_form okl__softplus_grad_forms[] = {
+    {&okl__softplus_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
+    {&okl__softplus_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
+    {&okl__softplus_grad_f8e4m3_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16}},
+    {&okl__softplus_grad_f8e4m3_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16}},
+    {&okl__softplus_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__softplus_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__softplus_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "softplus_grad",
+    .signature = "softplus_grad(x, d_out) -> (d_x) = grad(softplus)",
+    .doc = "The gradient of softplus.",
+    .out_count = 1, .in_count = 2, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "x", "d_out"},
+    .form_count = 6,
+    .forms = okl__softplus_grad_forms,
+};
+const okl_op *okl_op_softplus_grad(void) { return &okl__softplus_grad_op; }
+okl_status okl_softplus_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__softplus_grad_op, args, NULL, 0);
 }
 
 /* swiglu(gate, up) for f32|f64
@@ -1500,4 +2937,202 @@ const okl_op *okl_op_swiglu(void) { return &okl__swiglu_op; }
 okl_status okl_swiglu(okl_context *ctx, okl_tensor *out_, okl_tensor gate_, okl_tensor up_) {
     const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&gate_, OKL_NO_DTYPE}, {&up_, OKL_NO_DTYPE}};
     return okl_call_args(ctx, &okl__swiglu_op, args, NULL, 0);
+}
+
+/* swiglu_grad(gate, up, d_out) -> (d_gate, d_up) = grad(swiglu) */
+
+OKL_CODE(okl__swiglu_grad_f8e4m3,
+OKL_FN void okl__swiglu_grad_f8e4m3_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
+    OKL_EACH {
+        const f32 v2 = f32_max(s2[j], v0);
+        const i32 v3 = s2[j] < 0.0f;
+        const f32 v4 = f32_abs(s2[j]);
+        const f32 v5 = (-0.721347511f) * v4;
+        const f32 v6 = f32_exp2(v5);
+        const f32 v7 = f32_fma(v6, v6, 1.0f);
+        const f32 v8 = v7 * v7;
+        const f32 v9 = f32_rsqrt(v8);
+        const f32 v10 = f32_min(v2, v1);
+        const f32 v11 = v6 * v6;
+        const f32 v12 = v11 * v9;
+        const f32 v13 = v3 ? v9 : v12;
+        const f32 v14 = f32_fma(v10, v13, 1.0f);
+        const f32 v15 = v3 ? v6 : 1.0f;
+        const f32 v16 = v14 * v15;
+        const f32 v17 = v16 * s3[j];
+        const f32 v18 = v15 * v9;
+        const f32 v19 = v2 * v15;
+        const f32 v20 = s4[j] * v18;
+        const f32 v21 = v17 * v20;
+        const f32 v22 = v19 * v20;
+        s0[j] = v21;
+        s1[j] = v22;
+    }
+})
+OKL_PART(okl__swiglu_grad_f8e4m3_map)
+static const char *okl__swiglu_grad_f8e4m3_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = f32_lowest(facts->dtypes[5]);
+    const f32 v1 = f32_highest(facts->dtypes[5]);
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = f32_bits(v1);
+    return NULL;
+}
+static const okl_code okl__swiglu_grad_f8e4m3_code = {
+    0xdf9d9f3a1819111fu, "okl__swiglu_grad_f8e4m3", okl__swiglu_grad_f8e4m3_text,
+    .prepare = okl__swiglu_grad_f8e4m3_prepare,
+    .dtype_count = 6,
+    .uniform_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1f,
+         .map = {OKL_CLONES(okl__swiglu_grad_f8e4m3_map), 0x1f, 39}},},
+    .gradient = &(const okl_gradient){.of = {2, 3}, .seeds = 0x10},
+};
+
+OKL_CODE(okl__swiglu_grad_f32,
+OKL_FN void okl__swiglu_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
+    OKL_EACH {
+        const f32 v2 = f32_abs(s2[j]);
+        const f32 v3 = f32_max(s2[j], v0);
+        const f32 v4 = f32_min(v3, v1);
+        const i32 v5 = s2[j] < 0.0f;
+        const f32 v6 = (-0.5f) * v2;
+        const f32 v7 = f32_exp(v6);
+        const f32 v8 = f32_fma(v7, v7, 1.0f);
+        const f32 v9 = 1.0f / v8;
+        const f32 v10 = v7 * v7;
+        const f32 v11 = v10 * v9;
+        const f32 v12 = v5 ? v9 : v11;
+        const f32 v13 = f32_fma(v4, v12, 1.0f);
+        const f32 v14 = v5 ? v7 : 1.0f;
+        const f32 v15 = v13 * v14;
+        const f32 v16 = v15 * s3[j];
+        const f32 v17 = v14 * v9;
+        const f32 v18 = v3 * v14;
+        const f32 v19 = s4[j] * v17;
+        const f32 v20 = v16 * v19;
+        const f32 v21 = v18 * v19;
+        s0[j] = v20;
+        s1[j] = v21;
+    }
+})
+OKL_PART(okl__swiglu_grad_f32_map)
+static const char *okl__swiglu_grad_f32_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = f32_lowest(facts->dtypes[5]);
+    const f32 v1 = f32_highest(facts->dtypes[5]);
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = f32_bits(v1);
+    return NULL;
+}
+static const okl_code okl__swiglu_grad_f32_code = {
+    0x38bedf7297e297c7u, "okl__swiglu_grad_f32", okl__swiglu_grad_f32_text,
+    .prepare = okl__swiglu_grad_f32_prepare,
+    .dtype_count = 6,
+    .uniform_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1f,
+         .map = {OKL_CLONES(okl__swiglu_grad_f32_map), 0x1f, 38}},},
+    .gradient = &(const okl_gradient){.of = {2, 3}, .seeds = 0x10},
+};
+
+OKL_CODE(okl__swiglu_grad_f64,
+OKL_FN void okl__swiglu_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s3 = OKL_SLOT(f64, 3);
+    f64 *const s4 = OKL_SLOT(f64, 4);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
+    OKL_EACH {
+        const f64 v2 = f64_abs(s2[j]);
+        const f64 v3 = f64_max(s2[j], v0);
+        const f64 v4 = f64_min(v3, v1);
+        const i32 v5 = s2[j] < 0.0;
+        const f64 v6 = (-0.5) * v2;
+        const f64 v7 = f64_exp(v6);
+        const f64 v8 = f64_fma(v7, v7, 1.0);
+        const f64 v9 = 1.0 / v8;
+        const f64 v10 = v7 * v7;
+        const f64 v11 = v10 * v9;
+        const f64 v12 = v5 ? v9 : v11;
+        const f64 v13 = f64_fma(v4, v12, 1.0);
+        const f64 v14 = v5 ? v7 : 1.0;
+        const f64 v15 = v13 * v14;
+        const f64 v16 = v15 * s3[j];
+        const f64 v17 = v14 * v9;
+        const f64 v18 = v3 * v14;
+        const f64 v19 = s4[j] * v17;
+        const f64 v20 = v16 * v19;
+        const f64 v21 = v18 * v19;
+        s0[j] = v20;
+        s1[j] = v21;
+    }
+})
+OKL_PART(okl__swiglu_grad_f64_map)
+static const char *okl__swiglu_grad_f64_prepare(okl_facts *facts) {
+    (void)facts;
+    const f64 v0 = f64_lowest(facts->dtypes[5]);
+    const f64 v1 = f64_highest(facts->dtypes[5]);
+    facts->uniforms[0] = f64_bits(v0);
+    facts->uniforms[1] = f64_bits(v1);
+    return NULL;
+}
+static const okl_code okl__swiglu_grad_f64_code = {
+    0xb250b8125e5d5295u, "okl__swiglu_grad_f64", okl__swiglu_grad_f64_text,
+    .prepare = okl__swiglu_grad_f64_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 6,
+    .uniform_count = 2,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1f,
+         .map = {OKL_CLONES(okl__swiglu_grad_f64_map), 0x1f, 38}},},
+    .gradient = &(const okl_gradient){.of = {2, 3}, .seeds = 0x10},
+};
+
+static const okl_form okl__swiglu_grad_forms[] = {
+    {&okl__swiglu_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F32}},
+    {&okl__swiglu_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F32}},
+    {&okl__swiglu_grad_f8e4m3_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_F32}},
+    {&okl__swiglu_grad_f8e4m3_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F32}},
+    {&okl__swiglu_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__swiglu_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__swiglu_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "swiglu_grad",
+    .signature = "swiglu_grad(gate, up, d_out) -> (d_gate, d_up) = grad(swiglu)",
+    .doc = "The gradients of swiglu.",
+    .out_count = 2, .in_count = 3, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0,
+    .params = (const char *const[]){"d_gate", "d_up", "gate", "up", "d_out"},
+    .form_count = 6,
+    .forms = okl__swiglu_grad_forms,
+};
+const okl_op *okl_op_swiglu_grad(void) { return &okl__swiglu_grad_op; }
+okl_status okl_swiglu_grad(okl_context *ctx, okl_tensor *d_gate_, okl_tensor *d_up_, okl_tensor gate_, okl_tensor up_, okl_tensor d_out_) {
+    const okl_arg args[] = {{d_gate_, OKL_NO_DTYPE}, {d_up_, OKL_NO_DTYPE}, {&gate_, OKL_NO_DTYPE}, {&up_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__swiglu_grad_op, args, NULL, 0);
 }

@@ -605,3 +605,570 @@ okl_status okl_cross_entropy(okl_context *ctx, okl_tensor *loss_, okl_tensor x_,
     const okl_arg args[] = {{loss_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&target_, OKL_NO_DTYPE}};
     return okl_call_args(ctx, &okl__cross_entropy_op, args, NULL, 0);
 }
+
+/* cross_entropy_grad(x, target, d_loss) -> (d_x) = grad(cross_entropy) */
+
+OKL_CODE(okl__cross_entropy_grad_f32__1__joined,
+OKL_FN void okl__cross_entropy_grad_f32__1__joined_terms0(OKL_LANES *e) {
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    OKL_EACH {
+        s24[j] = s2[j];
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f32__1__joined_terms1(OKL_LANES *e) {
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    OKL_EACH {
+        const f32 v0 = s2[j] - s28[j];
+        const i32 v1 = v0 == 0.0f;
+        const f32 v2 = f32_from_i32(v1);
+        const f32 v3 = f32_exp(v0);
+        const f32 v4 = v3 - v2;
+        const f32 v5 = s28[j];
+        s25[j] = v2;
+        s26[j] = v4;
+        s27[j] = v5;
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f32__1__joined_row0(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        s28[j] = v1;
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f32__1__joined_row1(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        const f32 v2 = s26[j] + s25[j];
+        const i32 v3 = v1 == s24[j];
+        const f32 v4 = v1 - s24[j];
+        const f32 v5 = f32_exp(v4);
+        const f32 v6 = v2 * v5;
+        const f32 v7 = v3 ? s25[j] : 0.0f;
+        const f32 v8 = v3 ? s26[j] : v6;
+        const f32 v9 = v7 - 1.0f;
+        const f32 v10 = v8 + v9;
+        const f32 v11 = 1.0f + v10;
+        const f32 v12 = 1.0f / v11;
+        s29[j] = v10;
+        s30[j] = v12;
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f32__1__joined_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    OKL_EACH {
+        const i32 v1 = s1[j] < (i64)0;
+        const i32 v2 = s4[j] == s1[j];
+        const f32 v3 = s2[j] - s24[j];
+        const f32 v4 = f32_exp(v3);
+        const f32 v5 = v4 - 1.0f;
+        const i32 v6 = s1[j] >= v0;
+        const f32 v7 = v5 - s29[j];
+        const f32 v8 = v2 ? v7 : v4;
+        const f32 v9 = v6 ? f32_from_bits(0x7fc00000u) : s30[j];
+        const f32 v10 = v9 * s3[j];
+        const f32 v11 = v8 * v10;
+        const f32 v12 = v1 ? 0.0f : v11;
+        s0[j] = v12;
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f32__1__joined_move(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        const f32 v2 = s26[j] + s25[j];
+        const i32 v3 = s27[j] == v1;
+        const f32 v4 = s27[j] - v1;
+        const f32 v5 = f32_exp(v4);
+        const f32 v6 = v2 * v5;
+        const f32 v7 = v3 ? s25[j] : 0.0f;
+        const f32 v8 = v3 ? s26[j] : v6;
+        s27[j] = v1;
+        s25[j] = v7;
+        s26[j] = v8;
+    }
+})
+static const char *okl__cross_entropy_grad_f32__1__joined_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[1], (i64)1);
+    facts->axes[0] = (i64)1;
+    facts->uniforms[0] = (u64)v0;
+    return NULL;
+}
+static const okl_code okl__cross_entropy_grad_f32__1__joined_code = {
+    0xa7651df83f7f1f1du, "okl__cross_entropy_grad_f32__1__joined", okl__cross_entropy_grad_f32__1__joined_text,
+    .prepare = okl__cross_entropy_grad_f32__1__joined_prepare,
+    .dtype_count = 4,
+    .index_count = 1,
+    .uniform_count = 1,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x1f,
+         .map = {{0}, 0x1f, 21},
+         .stage_count = 2,
+         .row_slot_count = 7,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x4, 0}, .row = {{0}, 0, 2}},
+            {.terms = {{0}, 0x4, 14}, .row = {{0}, 0, 31}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_MAX, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},},
+         .traits = OKL_STEP_MOVES},},
+};
+
+OKL_CODE(okl__cross_entropy_grad_f32__1,
+OKL_FN void okl__cross_entropy_grad_f32__1_terms0(OKL_LANES *e) {
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    OKL_EACH {
+        s24[j] = s2[j];
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f32__1_terms1(OKL_LANES *e) {
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    OKL_EACH {
+        const f32 v0 = s2[j] - s24[j];
+        const f32 v1 = f32_exp(v0);
+        const i32 v2 = v0 == 0.0f;
+        const f32 v3 = v2 ? 0.0f : v1;
+        const f32 v4 = f32_from_i32(v2);
+        s25[j] = v3;
+        s26[j] = v4;
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f32__1_row1(OKL_LANES *e) {
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    OKL_EACH {
+        const f32 v0 = s26[j] - 1.0f;
+        const f32 v1 = s25[j] + v0;
+        const f32 v2 = 1.0f + v1;
+        const f32 v3 = 1.0f / v2;
+        s27[j] = v1;
+        s28[j] = v3;
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f32__1_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    OKL_EACH {
+        const i32 v1 = s1[j] < (i64)0;
+        const i32 v2 = s4[j] == s1[j];
+        const f32 v3 = s2[j] - s24[j];
+        const f32 v4 = f32_exp(v3);
+        const f32 v5 = v4 - 1.0f;
+        const i32 v6 = s1[j] >= v0;
+        const f32 v7 = v5 - s27[j];
+        const f32 v8 = v2 ? v7 : v4;
+        const f32 v9 = v6 ? f32_from_bits(0x7fc00000u) : s28[j];
+        const f32 v10 = v9 * s3[j];
+        const f32 v11 = v8 * v10;
+        const f32 v12 = v1 ? 0.0f : v11;
+        s0[j] = v12;
+    }
+})
+OKL_PART(okl__cross_entropy_grad_f32__1_terms0)
+OKL_PART(okl__cross_entropy_grad_f32__1_terms1)
+OKL_PART(okl__cross_entropy_grad_f32__1_row1)
+OKL_PART(okl__cross_entropy_grad_f32__1_map)
+static const char *okl__cross_entropy_grad_f32__1_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[1], (i64)1);
+    facts->axes[0] = (i64)1;
+    facts->uniforms[0] = (u64)v0;
+    return NULL;
+}
+static const okl_code okl__cross_entropy_grad_f32__1_code = {
+    0x127dc3289ae2afd8u, "okl__cross_entropy_grad_f32__1", okl__cross_entropy_grad_f32__1_text,
+    .prepare = okl__cross_entropy_grad_f32__1_prepare,
+    .dtype_count = 4,
+    .index_count = 1,
+    .uniform_count = 1,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x1f,
+         .map = {OKL_CLONES(okl__cross_entropy_grad_f32__1_map), 0x1f, 21},
+         .stage_count = 2,
+         .row_slot_count = 5,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__cross_entropy_grad_f32__1_terms0), 0x4, 0}},
+            {.terms = {OKL_CLONES(okl__cross_entropy_grad_f32__1_terms1), 0x4, 14}, .row = {OKL_CLONES(okl__cross_entropy_grad_f32__1_row1), 0, 13}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},},
+         .joined = &okl__cross_entropy_grad_f32__1__joined_code},},
+};
+
+static void okl__cross_entropy_grad_f32_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[1], (i64)1);
+    const i64 v1 = okl__shape(facts->given[2], (i64)0);
+    to->extents[0] = v0;
+    to->extents[1] = v1;
+    to->choices = 0;
+    to->cpu_choices = 0;
+}
+static const okl_code okl__cross_entropy_grad_f32_code = {
+    0x67ba8083887a3c2bu, "okl__cross_entropy_grad_f32", NULL,
+    .dtype_count = 4,
+    .subscripted = 0xe,
+    .ranks = {[2] = 1, [1] = 2, [3] = 1},
+    .takes_i32 = 0x4,
+    .nest = &(const okl_nest){
+        .measure = okl__cross_entropy_grad_f32_measure,
+        .named_outputs = 1,
+        .out_ranks = {2},
+        .in_place = {2},
+        .named_count = 2,
+        .pass_count = 1,
+        .named = (const okl_named[]){
+            {"j", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},
+            {"i", OKL_AXES_AGREE, 4, (const okl_tensor_axis[]){{2, 0},{1, 0},{3, 0},{0, 0},}},},
+        .passes = (const okl_pass[]){
+            {&okl__cross_entropy_grad_f32__1_code, (const uint8_t[]){0, 2, 1, 3}, 0, 0, {2, {1, 0}}, 0x2, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {1}},}, 0},},},
+};
+
+OKL_CODE(okl__cross_entropy_grad_f64__1__joined,
+OKL_FN void okl__cross_entropy_grad_f64__1__joined_terms0(OKL_LANES *e) {
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    OKL_EACH {
+        s24[j] = s2[j];
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f64__1__joined_terms1(OKL_LANES *e) {
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    OKL_EACH {
+        const f64 v0 = s2[j] - s28[j];
+        const i32 v1 = v0 == 0.0;
+        const f64 v2 = f64_from_i32(v1);
+        const f64 v3 = f64_exp(v0);
+        const f64 v4 = v3 - v2;
+        const f64 v5 = s28[j];
+        s25[j] = v2;
+        s26[j] = v4;
+        s27[j] = v5;
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f64__1__joined_row0(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        s28[j] = v1;
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f64__1__joined_row1(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        const f64 v2 = s26[j] + s25[j];
+        const i32 v3 = v1 == s24[j];
+        const f64 v4 = v1 - s24[j];
+        const f64 v5 = f64_exp(v4);
+        const f64 v6 = v2 * v5;
+        const f64 v7 = v3 ? s25[j] : 0.0;
+        const f64 v8 = v3 ? s26[j] : v6;
+        const f64 v9 = v7 - 1.0;
+        const f64 v10 = v8 + v9;
+        const f64 v11 = 1.0 + v10;
+        const f64 v12 = 1.0 / v11;
+        s29[j] = v10;
+        s30[j] = v12;
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f64__1__joined_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s3 = OKL_SLOT(f64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    OKL_EACH {
+        const i32 v1 = s1[j] < (i64)0;
+        const i32 v2 = s4[j] == s1[j];
+        const f64 v3 = s2[j] - s24[j];
+        const f64 v4 = f64_exp(v3);
+        const f64 v5 = v4 - 1.0;
+        const i32 v6 = s1[j] >= v0;
+        const f64 v7 = v5 - s29[j];
+        const f64 v8 = v2 ? v7 : v4;
+        const f64 v9 = v6 ? f64_from_bits(0x7ff8000000000000u) : s30[j];
+        const f64 v10 = v9 * s3[j];
+        const f64 v11 = v8 * v10;
+        const f64 v12 = v1 ? 0.0 : v11;
+        s0[j] = v12;
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f64__1__joined_move(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        const f64 v2 = s26[j] + s25[j];
+        const i32 v3 = s27[j] == v1;
+        const f64 v4 = s27[j] - v1;
+        const f64 v5 = f64_exp(v4);
+        const f64 v6 = v2 * v5;
+        const f64 v7 = v3 ? s25[j] : 0.0;
+        const f64 v8 = v3 ? s26[j] : v6;
+        s27[j] = v1;
+        s25[j] = v7;
+        s26[j] = v8;
+    }
+})
+static const char *okl__cross_entropy_grad_f64__1__joined_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[1], (i64)1);
+    facts->axes[0] = (i64)1;
+    facts->uniforms[0] = (u64)v0;
+    return NULL;
+}
+static const okl_code okl__cross_entropy_grad_f64__1__joined_code = {
+    0xbfffc0134b7608beu, "okl__cross_entropy_grad_f64__1__joined", okl__cross_entropy_grad_f64__1__joined_text,
+    .prepare = okl__cross_entropy_grad_f64__1__joined_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 4,
+    .index_count = 1,
+    .uniform_count = 1,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x1f,
+         .map = {{0}, 0x1f, 21},
+         .stage_count = 2,
+         .row_slot_count = 7,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x4, 0}, .row = {{0}, 0, 2}},
+            {.terms = {{0}, 0x4, 14}, .row = {{0}, 0, 31}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_MAX, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},},
+         .traits = OKL_STEP_MOVES},},
+};
+
+OKL_CODE(okl__cross_entropy_grad_f64__1,
+OKL_FN void okl__cross_entropy_grad_f64__1_terms0(OKL_LANES *e) {
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    OKL_EACH {
+        s24[j] = s2[j];
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f64__1_terms1(OKL_LANES *e) {
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    OKL_EACH {
+        const f64 v0 = s2[j] - s24[j];
+        const f64 v1 = f64_exp(v0);
+        const i32 v2 = v0 == 0.0;
+        const f64 v3 = v2 ? 0.0 : v1;
+        const f64 v4 = f64_from_i32(v2);
+        s25[j] = v3;
+        s26[j] = v4;
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f64__1_row1(OKL_LANES *e) {
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    OKL_EACH {
+        const f64 v0 = s26[j] - 1.0;
+        const f64 v1 = s25[j] + v0;
+        const f64 v2 = 1.0 + v1;
+        const f64 v3 = 1.0 / v2;
+        s27[j] = v1;
+        s28[j] = v3;
+    }
+}
+OKL_FN void okl__cross_entropy_grad_f64__1_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    i64 *const s1 = OKL_SLOT(i64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s3 = OKL_SLOT(f64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    OKL_EACH {
+        const i32 v1 = s1[j] < (i64)0;
+        const i32 v2 = s4[j] == s1[j];
+        const f64 v3 = s2[j] - s24[j];
+        const f64 v4 = f64_exp(v3);
+        const f64 v5 = v4 - 1.0;
+        const i32 v6 = s1[j] >= v0;
+        const f64 v7 = v5 - s27[j];
+        const f64 v8 = v2 ? v7 : v4;
+        const f64 v9 = v6 ? f64_from_bits(0x7ff8000000000000u) : s28[j];
+        const f64 v10 = v9 * s3[j];
+        const f64 v11 = v8 * v10;
+        const f64 v12 = v1 ? 0.0 : v11;
+        s0[j] = v12;
+    }
+})
+OKL_PART(okl__cross_entropy_grad_f64__1_terms0)
+OKL_PART(okl__cross_entropy_grad_f64__1_terms1)
+OKL_PART(okl__cross_entropy_grad_f64__1_row1)
+OKL_PART(okl__cross_entropy_grad_f64__1_map)
+static const char *okl__cross_entropy_grad_f64__1_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[1], (i64)1);
+    facts->axes[0] = (i64)1;
+    facts->uniforms[0] = (u64)v0;
+    return NULL;
+}
+static const okl_code okl__cross_entropy_grad_f64__1_code = {
+    0xfc200f825f243b7bu, "okl__cross_entropy_grad_f64__1", okl__cross_entropy_grad_f64__1_text,
+    .prepare = okl__cross_entropy_grad_f64__1_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 4,
+    .index_count = 1,
+    .uniform_count = 1,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x1f,
+         .map = {OKL_CLONES(okl__cross_entropy_grad_f64__1_map), 0x1f, 21},
+         .stage_count = 2,
+         .row_slot_count = 5,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__cross_entropy_grad_f64__1_terms0), 0x4, 0}},
+            {.terms = {OKL_CLONES(okl__cross_entropy_grad_f64__1_terms1), 0x4, 14}, .row = {OKL_CLONES(okl__cross_entropy_grad_f64__1_row1), 0, 13}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},},
+         .joined = &okl__cross_entropy_grad_f64__1__joined_code},},
+};
+
+static void okl__cross_entropy_grad_f64_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[1], (i64)1);
+    const i64 v1 = okl__shape(facts->given[2], (i64)0);
+    to->extents[0] = v0;
+    to->extents[1] = v1;
+    to->choices = 0;
+    to->cpu_choices = 0;
+}
+static const okl_code okl__cross_entropy_grad_f64_code = {
+    0xd01d29697cfb51b6u, "okl__cross_entropy_grad_f64", NULL,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 4,
+    .subscripted = 0xe,
+    .ranks = {[2] = 1, [1] = 2, [3] = 1},
+    .takes_i32 = 0x4,
+    .nest = &(const okl_nest){
+        .measure = okl__cross_entropy_grad_f64_measure,
+        .named_outputs = 1,
+        .out_ranks = {2},
+        .in_place = {2},
+        .named_count = 2,
+        .pass_count = 1,
+        .named = (const okl_named[]){
+            {"j", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 1},{0, 1},}},
+            {"i", OKL_AXES_AGREE, 4, (const okl_tensor_axis[]){{2, 0},{1, 0},{3, 0},{0, 0},}},},
+        .passes = (const okl_pass[]){
+            {&okl__cross_entropy_grad_f64__1_code, (const uint8_t[]){0, 2, 1, 3}, 0, 0, {2, {1, 0}}, 0x2, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},{2, OKL_VIEW_WALKED, {1}},{1, OKL_VIEW_WALKED, {1, 2}},{3, OKL_VIEW_WALKED, {1}},}, 0},},},
+};
+
+static const okl_form okl__cross_entropy_grad_forms[] = {
+    {&okl__cross_entropy_grad_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_I64, OKL_F8E4M3}},
+    {&okl__cross_entropy_grad_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_I64, OKL_F8E5M2}},
+    {&okl__cross_entropy_grad_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_I64, OKL_BF16}},
+    {&okl__cross_entropy_grad_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_I64, OKL_F16}},
+    {&okl__cross_entropy_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_I64, OKL_F32}},
+    {&okl__cross_entropy_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_I64, OKL_F64}},
+};
+const okl_op okl__cross_entropy_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "cross_entropy_grad",
+    .signature = "cross_entropy_grad(x, target, d_loss) -> (d_x) = grad(cross_entropy)",
+    .doc = "The gradient of cross_entropy. A row gets zeros for a negative target, and NaN for one past its end.",
+    .out_count = 1, .in_count = 3, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0xe,
+    .params = (const char *const[]){"d_x", "x", "target", "d_loss"},
+    .form_count = 6,
+    .forms = okl__cross_entropy_grad_forms,
+};
+const okl_op *okl_op_cross_entropy_grad(void) { return &okl__cross_entropy_grad_op; }
+okl_status okl_cross_entropy_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor target_, okl_tensor d_loss_) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&target_, OKL_NO_DTYPE}, {&d_loss_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__cross_entropy_grad_op, args, NULL, 0);
+}

@@ -3075,6 +3075,498 @@ okl_status okl_layer_norm(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl
     return okl_call_args(ctx, &okl__layer_norm_op, args, scalars, axes);
 }
 
+/* layer_norm_grad(x, w, b, d_out; eps) -> (d_x, d_w, d_b) = grad(layer_norm) */
+
+OKL_CODE(okl__layer_norm_grad_f32,
+OKL_FN void okl__layer_norm_grad_f32_terms0(OKL_LANES *e) {
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    f32 *const s6 = OKL_SLOT(f32, 6);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(4));
+    OKL_EACH {
+        const f32 v1 = s3[j] * v0;
+        const f32 v2 = s6[j] * s4[j];
+        const f32 v3 = s3[j];
+        const f32 v4 = s3[j];
+        s24[j] = v3;
+        s25[j] = v4;
+        s26[j] = v1;
+        s29[j] = v2;
+    }
+}
+OKL_FN void okl__layer_norm_grad_f32_terms1(OKL_LANES *e) {
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    f32 *const s6 = OKL_SLOT(f32, 6);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    f32 *const s31 = OKL_SLOT(f32, 31);
+    f32 *const s32 = OKL_SLOT(f32, 32);
+    OKL_EACH {
+        const f32 v0 = s6[j] * s4[j];
+        const f32 v1 = f32_fma(s3[j], s31[j], s32[j]);
+        const f32 v2 = v1 * v1;
+        const f32 v3 = v0 * v1;
+        s27[j] = v1;
+        s28[j] = v2;
+        s30[j] = v3;
+    }
+}
+OKL_FN void okl__layer_norm_grad_f32_row0(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s31 = OKL_SLOT(f32, 31);
+    f32 *const s32 = OKL_SLOT(f32, 32);
+    f32 *const s37 = OKL_SLOT(f32, 37);
+    f32 *const s39 = OKL_SLOT(f32, 39);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(1));
+    const i32 v1 = (i32)OKL_UNIFORM(2);
+    const i32 v2 = (i32)OKL_UNIFORM(3);
+    const f32 v3 = f32_from_bits((u32)OKL_UNIFORM(4));
+    OKL_EACH {
+        const f32 v4 = -s24[j];
+        const f32 v5 = f32_max(v4, s25[j]);
+        const f32 v6 = f32_max(v5, v0);
+        const i32 v7 = f32_ilogb(v6);
+        const i32 v8 = i32_max(v7, v1);
+        const i32 v9 = i32_min(v8, v2);
+        const i32 v10 = i32_neg(v9);
+        const f32 v11 = f32_ldexp(1.0f, v10);
+        const f32 v12 = -v11;
+        const f32 v13 = f32_max(s26[j], s24[j]);
+        const f32 v14 = f32_min(v13, s25[j]);
+        const f32 v15 = v12 * v14;
+        const i32 v16 = s24[j] == s25[j];
+        const f32 v17 = v16 ? 1.0f : v11;
+        const f32 v18 = s29[j] * v3;
+        s31[j] = v11;
+        s32[j] = v15;
+        s37[j] = v17;
+        s39[j] = v18;
+    }
+}
+OKL_FN void okl__layer_norm_grad_f32_row1(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    f32 *const s33 = OKL_SLOT(f32, 33);
+    f32 *const s34 = OKL_SLOT(f32, 34);
+    f32 *const s35 = OKL_SLOT(f32, 35);
+    f32 *const s36 = OKL_SLOT(f32, 36);
+    f32 *const s38 = OKL_SLOT(f32, 38);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const f32 v4 = f32_from_bits((u32)OKL_UNIFORM(4));
+    const f32 v5 = f32_from_bits((u32)OKL_UNIFORM(5));
+    const f32 v6 = f32_from_bits((u32)OKL_UNIFORM(6));
+    const f32 v7 = f32_from_bits((u32)OKL_UNIFORM(7));
+    OKL_EACH {
+        const f32 v8 = -s24[j];
+        const f32 v9 = f32_max(v8, s25[j]);
+        const f32 v10 = f32_max(v9, v1);
+        const i32 v11 = f32_ilogb(v10);
+        const i32 v12 = i32_max(v11, v2);
+        const i32 v13 = i32_min(v12, v3);
+        const i32 v14 = i32_neg(v13);
+        const f32 v15 = f32_ldexp(1.0f, v14);
+        const f32 v16 = s27[j] * v4;
+        const f32 v17 = -v16;
+        const f32 v18 = f32_fma(v17, s27[j], s28[j]);
+        const f32 v19 = f32_fma(v17, v5, s27[j]);
+        const f32 v20 = v16 * v19;
+        const f32 v21 = v18 - v20;
+        const f32 v22 = f32_max(v21, 0.0f);
+        const f32 v23 = v0 * v15;
+        const f32 v24 = f32_fma(v23, v15, v6);
+        const f32 v25 = f32_fma(v22, v4, v24);
+        const f32 v26 = f32_rsqrt(v25);
+        const f32 v27 = -v19;
+        const f32 v28 = v27 * v4;
+        const f32 v29 = v28 * v26;
+        const i32 v30 = s24[j] == s25[j];
+        const f32 v31 = v30 ? v7 : v26;
+        const f32 v32 = f32_fma(v17, s29[j], s30[j]);
+        const f32 v33 = v32 * v4;
+        const f32 v34 = v33 * v26;
+        const f32 v35 = -v34;
+        s33[j] = v16;
+        s34[j] = v26;
+        s35[j] = v29;
+        s36[j] = v31;
+        s38[j] = v35;
+    }
+}
+OKL_FN void okl__layer_norm_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    f32 *const s6 = OKL_SLOT(f32, 6);
+    f32 *const s31 = OKL_SLOT(f32, 31);
+    f32 *const s32 = OKL_SLOT(f32, 32);
+    f32 *const s33 = OKL_SLOT(f32, 33);
+    f32 *const s34 = OKL_SLOT(f32, 34);
+    f32 *const s35 = OKL_SLOT(f32, 35);
+    f32 *const s36 = OKL_SLOT(f32, 36);
+    f32 *const s37 = OKL_SLOT(f32, 37);
+    f32 *const s38 = OKL_SLOT(f32, 38);
+    f32 *const s39 = OKL_SLOT(f32, 39);
+    OKL_EACH {
+        const f32 v0 = s6[j] * s4[j];
+        const f32 v1 = f32_fma(s3[j], s31[j], s32[j]);
+        const f32 v2 = v1 - s33[j];
+        const f32 v3 = f32_fma(v2, s34[j], s35[j]);
+        const f32 v4 = v0 - s39[j];
+        const f32 v5 = f32_fma(v3, s38[j], v4);
+        const f32 v6 = v5 * s36[j];
+        const f32 v7 = v6 * s37[j];
+        const f32 v8 = s6[j] * v3;
+        const f32 v9 = s6[j];
+        s0[j] = v7;
+        s1[j] = v8;
+        s2[j] = v9;
+    }
+})
+OKL_PART(okl__layer_norm_grad_f32_terms0)
+OKL_PART(okl__layer_norm_grad_f32_terms1)
+OKL_PART(okl__layer_norm_grad_f32_row0)
+OKL_PART(okl__layer_norm_grad_f32_row1)
+OKL_PART(okl__layer_norm_grad_f32_map)
+static const char *okl__layer_norm_grad_f32_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    const f32 v1 = f32_abs(v0);
+    const f32 v2 = f32_sqrt(v1);
+    const f32 v3 = f32_highest(facts->dtypes[8]);
+    const i32 v4 = f32_ilogb(v3);
+    const i32 v5 = i32_sub(1, v4);
+    const i32 v6 = i32_sub(v4, 1);
+    const i64 v7 = facts->row_length;
+    const i64 v8 = i64_max(v7, (i64)1);
+    const f32 v9 = f32_from_i64(v8);
+    const f32 v10 = 1.0f / v9;
+    const f32 v11 = f32_from_i64(v7);
+    const i32 v12 = v0 > 0.0f;
+    const f32 v13 = 8.0f / v3;
+    const f32 v14 = v12 ? v13 : 0.0f;
+    const f32 v15 = f32_rsqrt(v0);
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = f32_bits(v2);
+    facts->uniforms[2] = (u64)v5;
+    facts->uniforms[3] = (u64)v6;
+    facts->uniforms[4] = f32_bits(v10);
+    facts->uniforms[5] = f32_bits(v11);
+    facts->uniforms[6] = f32_bits(v14);
+    facts->uniforms[7] = f32_bits(v15);
+    return NULL;
+}
+static const okl_code okl__layer_norm_grad_f32_code = {
+    0xad95f00e22a4ba55u, "okl__layer_norm_grad_f32", okl__layer_norm_grad_f32_text,
+    .prepare = okl__layer_norm_grad_f32_prepare,
+    .dtype_count = 9,
+    .uniform_count = 8,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x5f,
+         .map = {OKL_CLONES(okl__layer_norm_grad_f32_map), 0x5f, 9},
+         .stage_count = 2,
+         .row_slot_count = 16,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__layer_norm_grad_f32_terms0), 0x58, 2}, .row = {OKL_CLONES(okl__layer_norm_grad_f32_row0), 0, 33}},
+            {.terms = {OKL_CLONES(okl__layer_norm_grad_f32_terms1), 0x58, 4}, .row = {OKL_CLONES(okl__layer_norm_grad_f32_row1), 0, 55}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_F32, 0},
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},}},},
+    .gradient = &(const okl_gradient){.of = {3, 4, 5}, .seeds = 0x40},
+};
+
+OKL_CODE(okl__layer_norm_grad_f64,
+OKL_FN void okl__layer_norm_grad_f64_terms0(OKL_LANES *e) {
+    f64 *const s3 = OKL_SLOT(f64, 3);
+    f64 *const s4 = OKL_SLOT(f64, 4);
+    f64 *const s6 = OKL_SLOT(f64, 6);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(4));
+    OKL_EACH {
+        const f64 v1 = s3[j] * v0;
+        const f64 v2 = s6[j] * s4[j];
+        const f64 v3 = s3[j];
+        const f64 v4 = s3[j];
+        s24[j] = v3;
+        s25[j] = v4;
+        s26[j] = v1;
+        s29[j] = v2;
+    }
+}
+OKL_FN void okl__layer_norm_grad_f64_terms1(OKL_LANES *e) {
+    f64 *const s3 = OKL_SLOT(f64, 3);
+    f64 *const s4 = OKL_SLOT(f64, 4);
+    f64 *const s6 = OKL_SLOT(f64, 6);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    f64 *const s31 = OKL_SLOT(f64, 31);
+    f64 *const s32 = OKL_SLOT(f64, 32);
+    OKL_EACH {
+        const f64 v0 = s6[j] * s4[j];
+        const f64 v1 = f64_fma(s3[j], s31[j], s32[j]);
+        const f64 v2 = v1 * v1;
+        const f64 v3 = v0 * v1;
+        s27[j] = v1;
+        s28[j] = v2;
+        s30[j] = v3;
+    }
+}
+OKL_FN void okl__layer_norm_grad_f64_row0(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s31 = OKL_SLOT(f64, 31);
+    f64 *const s32 = OKL_SLOT(f64, 32);
+    f64 *const s37 = OKL_SLOT(f64, 37);
+    f64 *const s39 = OKL_SLOT(f64, 39);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(1));
+    const i32 v1 = (i32)OKL_UNIFORM(2);
+    const i32 v2 = (i32)OKL_UNIFORM(3);
+    const f64 v3 = f64_from_bits(OKL_UNIFORM(4));
+    OKL_EACH {
+        const f64 v4 = -s24[j];
+        const f64 v5 = f64_max(v4, s25[j]);
+        const f64 v6 = f64_max(v5, v0);
+        const i32 v7 = f64_ilogb(v6);
+        const i32 v8 = i32_max(v7, v1);
+        const i32 v9 = i32_min(v8, v2);
+        const i32 v10 = i32_neg(v9);
+        const f64 v11 = f64_ldexp(1.0, v10);
+        const f64 v12 = -v11;
+        const f64 v13 = f64_max(s26[j], s24[j]);
+        const f64 v14 = f64_min(v13, s25[j]);
+        const f64 v15 = v12 * v14;
+        const i32 v16 = s24[j] == s25[j];
+        const f64 v17 = v16 ? 1.0 : v11;
+        const f64 v18 = s29[j] * v3;
+        s31[j] = v11;
+        s32[j] = v15;
+        s37[j] = v17;
+        s39[j] = v18;
+    }
+}
+OKL_FN void okl__layer_norm_grad_f64_row1(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    f64 *const s33 = OKL_SLOT(f64, 33);
+    f64 *const s34 = OKL_SLOT(f64, 34);
+    f64 *const s35 = OKL_SLOT(f64, 35);
+    f64 *const s36 = OKL_SLOT(f64, 36);
+    f64 *const s38 = OKL_SLOT(f64, 38);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const f64 v4 = f64_from_bits(OKL_UNIFORM(4));
+    const f64 v5 = f64_from_bits(OKL_UNIFORM(5));
+    const f64 v6 = f64_from_bits(OKL_UNIFORM(6));
+    const f64 v7 = f64_from_bits(OKL_UNIFORM(7));
+    OKL_EACH {
+        const f64 v8 = -s24[j];
+        const f64 v9 = f64_max(v8, s25[j]);
+        const f64 v10 = f64_max(v9, v1);
+        const i32 v11 = f64_ilogb(v10);
+        const i32 v12 = i32_max(v11, v2);
+        const i32 v13 = i32_min(v12, v3);
+        const i32 v14 = i32_neg(v13);
+        const f64 v15 = f64_ldexp(1.0, v14);
+        const f64 v16 = s27[j] * v4;
+        const f64 v17 = -v16;
+        const f64 v18 = f64_fma(v17, s27[j], s28[j]);
+        const f64 v19 = f64_fma(v17, v5, s27[j]);
+        const f64 v20 = v16 * v19;
+        const f64 v21 = v18 - v20;
+        const f64 v22 = f64_max(v21, 0.0);
+        const f64 v23 = v0 * v15;
+        const f64 v24 = f64_fma(v23, v15, v6);
+        const f64 v25 = f64_fma(v22, v4, v24);
+        const f64 v26 = f64_rsqrt(v25);
+        const f64 v27 = -v19;
+        const f64 v28 = v27 * v4;
+        const f64 v29 = v28 * v26;
+        const i32 v30 = s24[j] == s25[j];
+        const f64 v31 = v30 ? v7 : v26;
+        const f64 v32 = f64_fma(v17, s29[j], s30[j]);
+        const f64 v33 = v32 * v4;
+        const f64 v34 = v33 * v26;
+        const f64 v35 = -v34;
+        s33[j] = v16;
+        s34[j] = v26;
+        s35[j] = v29;
+        s36[j] = v31;
+        s38[j] = v35;
+    }
+}
+OKL_FN void okl__layer_norm_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s3 = OKL_SLOT(f64, 3);
+    f64 *const s4 = OKL_SLOT(f64, 4);
+    f64 *const s6 = OKL_SLOT(f64, 6);
+    f64 *const s31 = OKL_SLOT(f64, 31);
+    f64 *const s32 = OKL_SLOT(f64, 32);
+    f64 *const s33 = OKL_SLOT(f64, 33);
+    f64 *const s34 = OKL_SLOT(f64, 34);
+    f64 *const s35 = OKL_SLOT(f64, 35);
+    f64 *const s36 = OKL_SLOT(f64, 36);
+    f64 *const s37 = OKL_SLOT(f64, 37);
+    f64 *const s38 = OKL_SLOT(f64, 38);
+    f64 *const s39 = OKL_SLOT(f64, 39);
+    OKL_EACH {
+        const f64 v0 = s6[j] * s4[j];
+        const f64 v1 = f64_fma(s3[j], s31[j], s32[j]);
+        const f64 v2 = v1 - s33[j];
+        const f64 v3 = f64_fma(v2, s34[j], s35[j]);
+        const f64 v4 = v0 - s39[j];
+        const f64 v5 = f64_fma(v3, s38[j], v4);
+        const f64 v6 = v5 * s36[j];
+        const f64 v7 = v6 * s37[j];
+        const f64 v8 = s6[j] * v3;
+        const f64 v9 = s6[j];
+        s0[j] = v7;
+        s1[j] = v8;
+        s2[j] = v9;
+    }
+})
+OKL_PART(okl__layer_norm_grad_f64_terms0)
+OKL_PART(okl__layer_norm_grad_f64_terms1)
+OKL_PART(okl__layer_norm_grad_f64_row0)
+OKL_PART(okl__layer_norm_grad_f64_row1)
+OKL_PART(okl__layer_norm_grad_f64_map)
+static const char *okl__layer_norm_grad_f64_prepare(okl_facts *facts) {
+    (void)facts;
+    const f64 v0 = (f64)facts->scalars[0].as.f[0];
+    const f64 v1 = f64_abs(v0);
+    const f64 v2 = f64_sqrt(v1);
+    const f64 v3 = f64_highest(facts->dtypes[8]);
+    const i32 v4 = f64_ilogb(v3);
+    const i32 v5 = i32_sub(1, v4);
+    const i32 v6 = i32_sub(v4, 1);
+    const i64 v7 = facts->row_length;
+    const i64 v8 = i64_max(v7, (i64)1);
+    const f64 v9 = f64_from_i64(v8);
+    const f64 v10 = 1.0 / v9;
+    const f64 v11 = f64_from_i64(v7);
+    const i32 v12 = v0 > 0.0;
+    const f64 v13 = 8.0 / v3;
+    const f64 v14 = v12 ? v13 : 0.0;
+    const f64 v15 = f64_rsqrt(v0);
+    facts->uniforms[0] = f64_bits(v0);
+    facts->uniforms[1] = f64_bits(v2);
+    facts->uniforms[2] = (u64)v5;
+    facts->uniforms[3] = (u64)v6;
+    facts->uniforms[4] = f64_bits(v10);
+    facts->uniforms[5] = f64_bits(v11);
+    facts->uniforms[6] = f64_bits(v14);
+    facts->uniforms[7] = f64_bits(v15);
+    return NULL;
+}
+static const okl_code okl__layer_norm_grad_f64_code = {
+    0x0e88d90a4402fc1au, "okl__layer_norm_grad_f64", okl__layer_norm_grad_f64_text,
+    .prepare = okl__layer_norm_grad_f64_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 9,
+    .uniform_count = 8,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x5f,
+         .map = {OKL_CLONES(okl__layer_norm_grad_f64_map), 0x5f, 9},
+         .stage_count = 2,
+         .row_slot_count = 16,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__layer_norm_grad_f64_terms0), 0x58, 2}, .row = {OKL_CLONES(okl__layer_norm_grad_f64_row0), 0, 33}},
+            {.terms = {OKL_CLONES(okl__layer_norm_grad_f64_terms1), 0x58, 4}, .row = {OKL_CLONES(okl__layer_norm_grad_f64_row1), 0, 55}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MIN, OKL_F64, 0},
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},}},},
+    .gradient = &(const okl_gradient){.of = {3, 4, 5}, .seeds = 0x40},
+};
+
+static const okl_form okl__layer_norm_grad_forms[] = {
+    {&okl__layer_norm_grad_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F32}},
+    {&okl__layer_norm_grad_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F32}},
+    {&okl__layer_norm_grad_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_F32}},
+    {&okl__layer_norm_grad_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F32}},
+    {&okl__layer_norm_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__layer_norm_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__layer_norm_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "layer_norm_grad",
+    .signature = "layer_norm_grad(x, w, b, d_out; eps) -> (d_x, d_w, d_b) = grad(layer_norm)",
+    .doc = "The gradients of layer_norm, in one pass over its inputs.",
+    .out_count = 3, .in_count = 4, .scalar_count = 1,
+    .takes_axes = true,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "d_w", "d_b", "x", "w", "b", "d_out", "eps"},
+    .form_count = 6,
+    .forms = okl__layer_norm_grad_forms,
+};
+const okl_op *okl_op_layer_norm_grad(void) { return &okl__layer_norm_grad_op; }
+okl_status okl_layer_norm_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor *d_w_, okl_tensor *d_b_, okl_tensor x_, okl_tensor w_, okl_tensor b_, okl_tensor d_out_, double eps_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {d_w_, OKL_NO_DTYPE}, {d_b_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&w_, OKL_NO_DTYPE}, {&b_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    const okl_scalar scalars[] = {okl_scalar_f64(eps_)};
+    return okl_call_args(ctx, &okl__layer_norm_grad_op, args, scalars, axes);
+}
+
 /* log_softmax(x) for float */
 
 OKL_CODE(okl__log_softmax_f32__joined,
@@ -3465,6 +3957,498 @@ const okl_op *okl_op_log_softmax(void) { return &okl__log_softmax_op; }
 okl_status okl_log_softmax(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes) {
     const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}};
     return okl_call_args(ctx, &okl__log_softmax_op, args, NULL, axes);
+}
+
+/* log_softmax_grad(x, d_out) -> (d_x) = grad(log_softmax) */
+
+OKL_CODE(okl__log_softmax_grad_f32__joined,
+OKL_FN void okl__log_softmax_grad_f32__joined_terms0(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    OKL_EACH {
+        const f32 v0 = s1[j];
+        const f32 v1 = s2[j];
+        s24[j] = v0;
+        s28[j] = v1;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f32__joined_terms1(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    OKL_EACH {
+        const f32 v0 = s1[j] - s29[j];
+        const i32 v1 = v0 == 0.0f;
+        const f32 v2 = f32_from_i32(v1);
+        const f32 v3 = f32_exp(v0);
+        const f32 v4 = v3 - v2;
+        const f32 v5 = s29[j];
+        s25[j] = v2;
+        s26[j] = v4;
+        s27[j] = v5;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f32__joined_row0(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s32 = OKL_SLOT(f32, 32);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        const f32 v2 = -s28[j];
+        s29[j] = v1;
+        s32[j] = v2;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f32__joined_row1(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    f32 *const s31 = OKL_SLOT(f32, 31);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        const f32 v2 = s26[j] + s25[j];
+        const i32 v3 = v1 == s24[j];
+        const f32 v4 = v1 - s24[j];
+        const f32 v5 = f32_exp(v4);
+        const f32 v6 = v2 * v5;
+        const f32 v7 = v3 ? s25[j] : 0.0f;
+        const f32 v8 = v3 ? s26[j] : v6;
+        const f32 v9 = v7 - 1.0f;
+        const f32 v10 = v8 + v9;
+        const f32 v11 = 1.0f + v10;
+        const f32 v12 = 1.0f / v11;
+        const f32 v13 = v10 * v12;
+        s30[j] = v12;
+        s31[j] = v13;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f32__joined_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    f32 *const s31 = OKL_SLOT(f32, 31);
+    f32 *const s32 = OKL_SLOT(f32, 32);
+    OKL_EACH {
+        const f32 v0 = s1[j] - s24[j];
+        const f32 v1 = f32_exp(v0);
+        const f32 v2 = f32_fma(v1, s32[j], s2[j]);
+        const f32 v3 = v2 * s30[j];
+        const f32 v4 = f32_fma(s2[j], s31[j], v3);
+        s0[j] = v4;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f32__joined_move(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        const f32 v2 = s26[j] + s25[j];
+        const i32 v3 = s27[j] == v1;
+        const f32 v4 = s27[j] - v1;
+        const f32 v5 = f32_exp(v4);
+        const f32 v6 = v2 * v5;
+        const f32 v7 = v3 ? s25[j] : 0.0f;
+        const f32 v8 = v3 ? s26[j] : v6;
+        s27[j] = v1;
+        s25[j] = v7;
+        s26[j] = v8;
+    }
+})
+static const okl_code okl__log_softmax_grad_f32__joined_code = {
+    0x2ac1f4bdf2aa27d0u, "okl__log_softmax_grad_f32__joined", okl__log_softmax_grad_f32__joined_text,
+    .flags = OKL_CODE_PICKS,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {{0}, 0x7, 14},
+         .stage_count = 2,
+         .row_slot_count = 9,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x6, 0}, .row = {{0}, 0, 3}},
+            {.terms = {{0}, 0x2, 14}, .row = {{0}, 0, 32}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_MAX, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},},
+         .traits = OKL_STEP_MOVES},},
+};
+
+OKL_CODE(okl__log_softmax_grad_f32,
+OKL_FN void okl__log_softmax_grad_f32_terms0(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    OKL_EACH {
+        const f32 v0 = s1[j];
+        const f32 v1 = s2[j];
+        s24[j] = v0;
+        s27[j] = v1;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f32_terms1(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    OKL_EACH {
+        const f32 v0 = s1[j] - s24[j];
+        const i32 v1 = v0 == 0.0f;
+        const f32 v2 = f32_exp(v0);
+        const f32 v3 = v1 ? 0.0f : v2;
+        const f32 v4 = f32_from_i32(v1);
+        s25[j] = v3;
+        s26[j] = v4;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f32_row1(OKL_LANES *e) {
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    OKL_EACH {
+        const f32 v0 = s26[j] - 1.0f;
+        const f32 v1 = s25[j] + v0;
+        const f32 v2 = 1.0f + v1;
+        const f32 v3 = 1.0f / v2;
+        const f32 v4 = v1 * v3;
+        s28[j] = v3;
+        s29[j] = v4;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f32_row0(OKL_LANES *e) {
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    OKL_EACH {
+        const f32 v0 = -s27[j];
+        s30[j] = v0;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    OKL_EACH {
+        const f32 v0 = s1[j] - s24[j];
+        const f32 v1 = f32_exp(v0);
+        const f32 v2 = f32_fma(v1, s30[j], s2[j]);
+        const f32 v3 = v2 * s28[j];
+        const f32 v4 = f32_fma(s2[j], s29[j], v3);
+        s0[j] = v4;
+    }
+})
+OKL_PART(okl__log_softmax_grad_f32_terms0)
+OKL_PART(okl__log_softmax_grad_f32_terms1)
+OKL_PART(okl__log_softmax_grad_f32_row1)
+OKL_PART(okl__log_softmax_grad_f32_row0)
+OKL_PART(okl__log_softmax_grad_f32_map)
+static const okl_code okl__log_softmax_grad_f32_code = {
+    0xad59447bdbe7108bu, "okl__log_softmax_grad_f32", okl__log_softmax_grad_f32_text,
+    .flags = OKL_CODE_PICKS,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__log_softmax_grad_f32_map), 0x7, 14},
+         .stage_count = 2,
+         .row_slot_count = 7,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__log_softmax_grad_f32_terms0), 0x6, 0}, .row = {OKL_CLONES(okl__log_softmax_grad_f32_row0), 0, 1}},
+            {.terms = {OKL_CLONES(okl__log_softmax_grad_f32_terms1), 0x2, 14}, .row = {OKL_CLONES(okl__log_softmax_grad_f32_row1), 0, 14}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},},
+         .joined = &okl__log_softmax_grad_f32__joined_code},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__log_softmax_grad_f64__joined,
+OKL_FN void okl__log_softmax_grad_f64__joined_terms0(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    OKL_EACH {
+        const f64 v0 = s1[j];
+        const f64 v1 = s2[j];
+        s24[j] = v0;
+        s28[j] = v1;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f64__joined_terms1(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    OKL_EACH {
+        const f64 v0 = s1[j] - s29[j];
+        const i32 v1 = v0 == 0.0;
+        const f64 v2 = f64_from_i32(v1);
+        const f64 v3 = f64_exp(v0);
+        const f64 v4 = v3 - v2;
+        const f64 v5 = s29[j];
+        s25[j] = v2;
+        s26[j] = v4;
+        s27[j] = v5;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f64__joined_row0(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s32 = OKL_SLOT(f64, 32);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        const f64 v2 = -s28[j];
+        s29[j] = v1;
+        s32[j] = v2;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f64__joined_row1(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    f64 *const s31 = OKL_SLOT(f64, 31);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        const f64 v2 = s26[j] + s25[j];
+        const i32 v3 = v1 == s24[j];
+        const f64 v4 = v1 - s24[j];
+        const f64 v5 = f64_exp(v4);
+        const f64 v6 = v2 * v5;
+        const f64 v7 = v3 ? s25[j] : 0.0;
+        const f64 v8 = v3 ? s26[j] : v6;
+        const f64 v9 = v7 - 1.0;
+        const f64 v10 = v8 + v9;
+        const f64 v11 = 1.0 + v10;
+        const f64 v12 = 1.0 / v11;
+        const f64 v13 = v10 * v12;
+        s30[j] = v12;
+        s31[j] = v13;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f64__joined_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    f64 *const s31 = OKL_SLOT(f64, 31);
+    f64 *const s32 = OKL_SLOT(f64, 32);
+    OKL_EACH {
+        const f64 v0 = s1[j] - s24[j];
+        const f64 v1 = f64_exp(v0);
+        const f64 v2 = f64_fma(v1, s32[j], s2[j]);
+        const f64 v3 = v2 * s30[j];
+        const f64 v4 = f64_fma(s2[j], s31[j], v3);
+        s0[j] = v4;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f64__joined_move(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        const f64 v2 = s26[j] + s25[j];
+        const i32 v3 = s27[j] == v1;
+        const f64 v4 = s27[j] - v1;
+        const f64 v5 = f64_exp(v4);
+        const f64 v6 = v2 * v5;
+        const f64 v7 = v3 ? s25[j] : 0.0;
+        const f64 v8 = v3 ? s26[j] : v6;
+        s27[j] = v1;
+        s25[j] = v7;
+        s26[j] = v8;
+    }
+})
+static const okl_code okl__log_softmax_grad_f64__joined_code = {
+    0xe022ba069d97dfe6u, "okl__log_softmax_grad_f64__joined", okl__log_softmax_grad_f64__joined_text,
+    .flags = OKL_CODE_F64 | OKL_CODE_PICKS,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {{0}, 0x7, 14},
+         .stage_count = 2,
+         .row_slot_count = 9,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x6, 0}, .row = {{0}, 0, 3}},
+            {.terms = {{0}, 0x2, 14}, .row = {{0}, 0, 32}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_MAX, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},},
+         .traits = OKL_STEP_MOVES},},
+};
+
+OKL_CODE(okl__log_softmax_grad_f64,
+OKL_FN void okl__log_softmax_grad_f64_terms0(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    OKL_EACH {
+        const f64 v0 = s1[j];
+        const f64 v1 = s2[j];
+        s24[j] = v0;
+        s27[j] = v1;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f64_terms1(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    OKL_EACH {
+        const f64 v0 = s1[j] - s24[j];
+        const i32 v1 = v0 == 0.0;
+        const f64 v2 = f64_exp(v0);
+        const f64 v3 = v1 ? 0.0 : v2;
+        const f64 v4 = f64_from_i32(v1);
+        s25[j] = v3;
+        s26[j] = v4;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f64_row1(OKL_LANES *e) {
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    OKL_EACH {
+        const f64 v0 = s26[j] - 1.0;
+        const f64 v1 = s25[j] + v0;
+        const f64 v2 = 1.0 + v1;
+        const f64 v3 = 1.0 / v2;
+        const f64 v4 = v1 * v3;
+        s28[j] = v3;
+        s29[j] = v4;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f64_row0(OKL_LANES *e) {
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    OKL_EACH {
+        const f64 v0 = -s27[j];
+        s30[j] = v0;
+    }
+}
+OKL_FN void okl__log_softmax_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    OKL_EACH {
+        const f64 v0 = s1[j] - s24[j];
+        const f64 v1 = f64_exp(v0);
+        const f64 v2 = f64_fma(v1, s30[j], s2[j]);
+        const f64 v3 = v2 * s28[j];
+        const f64 v4 = f64_fma(s2[j], s29[j], v3);
+        s0[j] = v4;
+    }
+})
+OKL_PART(okl__log_softmax_grad_f64_terms0)
+OKL_PART(okl__log_softmax_grad_f64_terms1)
+OKL_PART(okl__log_softmax_grad_f64_row1)
+OKL_PART(okl__log_softmax_grad_f64_row0)
+OKL_PART(okl__log_softmax_grad_f64_map)
+static const okl_code okl__log_softmax_grad_f64_code = {
+    0x5a9d18680862459cu, "okl__log_softmax_grad_f64", okl__log_softmax_grad_f64_text,
+    .flags = OKL_CODE_F64 | OKL_CODE_PICKS,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__log_softmax_grad_f64_map), 0x7, 14},
+         .stage_count = 2,
+         .row_slot_count = 7,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__log_softmax_grad_f64_terms0), 0x6, 0}, .row = {OKL_CLONES(okl__log_softmax_grad_f64_row0), 0, 1}},
+            {.terms = {OKL_CLONES(okl__log_softmax_grad_f64_terms1), 0x2, 14}, .row = {OKL_CLONES(okl__log_softmax_grad_f64_row1), 0, 14}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},},
+         .joined = &okl__log_softmax_grad_f64__joined_code},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+static const okl_form okl__log_softmax_grad_forms[] = {
+    {&okl__log_softmax_grad_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
+    {&okl__log_softmax_grad_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
+    {&okl__log_softmax_grad_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16}},
+    {&okl__log_softmax_grad_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16}},
+    {&okl__log_softmax_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__log_softmax_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__log_softmax_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "log_softmax_grad",
+    .signature = "log_softmax_grad(x, d_out) -> (d_x) = grad(log_softmax)",
+    .doc = "The gradient of log_softmax.",
+    .out_count = 1, .in_count = 2, .scalar_count = 0,
+    .takes_axes = true,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "x", "d_out"},
+    .form_count = 6,
+    .forms = okl__log_softmax_grad_forms,
+};
+const okl_op *okl_op_log_softmax_grad(void) { return &okl__log_softmax_grad_op; }
+okl_status okl_log_softmax_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__log_softmax_grad_op, args, NULL, axes);
 }
 
 /* logsumexp(x) for float */
@@ -4765,6 +5749,320 @@ okl_status okl_rms_norm(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_t
     return okl_call_args(ctx, &okl__rms_norm_op, args, scalars, axes);
 }
 
+/* rms_norm_grad(x, w, d_out; eps) -> (d_x, d_w) = grad(rms_norm) */
+
+OKL_CODE(okl__rms_norm_grad_f32,
+OKL_FN void okl__rms_norm_grad_f32_terms0(OKL_LANES *e) {
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    OKL_EACH {
+        const f32 v0 = f32_abs(s2[j]);
+        s24[j] = v0;
+    }
+}
+OKL_FN void okl__rms_norm_grad_f32_terms1(OKL_LANES *e) {
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    OKL_EACH {
+        const f32 v0 = s4[j] * s3[j];
+        const f32 v1 = s2[j] * s27[j];
+        const f32 v2 = v1 * v1;
+        const f32 v3 = v0 * v1;
+        s25[j] = v2;
+        s26[j] = v3;
+    }
+}
+OKL_FN void okl__rms_norm_grad_f32_row0(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(1));
+    const i32 v1 = (i32)OKL_UNIFORM(2);
+    const i32 v2 = (i32)OKL_UNIFORM(3);
+    OKL_EACH {
+        const f32 v3 = f32_max(s24[j], v0);
+        const i32 v4 = f32_ilogb(v3);
+        const i32 v5 = i32_max(v4, v1);
+        const i32 v6 = i32_min(v5, v2);
+        const i32 v7 = i32_neg(v6);
+        const f32 v8 = f32_ldexp(1.0f, v7);
+        s27[j] = v8;
+    }
+}
+OKL_FN void okl__rms_norm_grad_f32_row1(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    const f32 v1 = f32_from_bits((u32)OKL_UNIFORM(1));
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const f32 v4 = f32_from_bits((u32)OKL_UNIFORM(4));
+    OKL_EACH {
+        const f32 v5 = f32_max(s24[j], v1);
+        const i32 v6 = f32_ilogb(v5);
+        const i32 v7 = i32_max(v6, v2);
+        const i32 v8 = i32_min(v7, v3);
+        const i32 v9 = i32_neg(v8);
+        const f32 v10 = f32_ldexp(1.0f, v9);
+        const f32 v11 = v0 * v10;
+        const f32 v12 = v11 * v10;
+        const f32 v13 = f32_fma(s25[j], v4, v12);
+        const f32 v14 = f32_rsqrt(v13);
+        const f32 v15 = -s26[j];
+        const f32 v16 = v15 * v4;
+        const f32 v17 = v16 * v14;
+        const f32 v18 = v17 * v14;
+        s28[j] = v14;
+        s29[j] = v18;
+    }
+}
+OKL_FN void okl__rms_norm_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    OKL_EACH {
+        const f32 v0 = s4[j] * s3[j];
+        const f32 v1 = s2[j] * s27[j];
+        const f32 v2 = v1 * s28[j];
+        const f32 v3 = f32_fma(v1, s29[j], v0);
+        const f32 v4 = v3 * s28[j];
+        const f32 v5 = v4 * s27[j];
+        const f32 v6 = s4[j] * v2;
+        s0[j] = v5;
+        s1[j] = v6;
+    }
+})
+OKL_PART(okl__rms_norm_grad_f32_terms0)
+OKL_PART(okl__rms_norm_grad_f32_terms1)
+OKL_PART(okl__rms_norm_grad_f32_row0)
+OKL_PART(okl__rms_norm_grad_f32_row1)
+OKL_PART(okl__rms_norm_grad_f32_map)
+static const char *okl__rms_norm_grad_f32_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    const f32 v1 = f32_abs(v0);
+    const f32 v2 = f32_highest(facts->dtypes[6]);
+    const i64 v3 = facts->row_length;
+    const f32 v4 = f32_sqrt(v1);
+    const i32 v5 = f32_ilogb(v2);
+    const i32 v6 = i32_sub(1, v5);
+    const i32 v7 = i32_sub(v5, 1);
+    const i64 v8 = i64_max(v3, (i64)1);
+    const f32 v9 = f32_from_i64(v8);
+    const f32 v10 = 1.0f / v9;
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = f32_bits(v4);
+    facts->uniforms[2] = (u64)v6;
+    facts->uniforms[3] = (u64)v7;
+    facts->uniforms[4] = f32_bits(v10);
+    return NULL;
+}
+static const okl_code okl__rms_norm_grad_f32_code = {
+    0xa19b233bd6dcb04bu, "okl__rms_norm_grad_f32", okl__rms_norm_grad_f32_text,
+    .prepare = okl__rms_norm_grad_f32_prepare,
+    .dtype_count = 7,
+    .uniform_count = 5,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x1f,
+         .map = {OKL_CLONES(okl__rms_norm_grad_f32_map), 0x1f, 7},
+         .stage_count = 2,
+         .row_slot_count = 6,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__rms_norm_grad_f32_terms0), 0x4, 1}, .row = {OKL_CLONES(okl__rms_norm_grad_f32_row0), 0, 24}},
+            {.terms = {OKL_CLONES(okl__rms_norm_grad_f32_terms1), 0x1c, 4}, .row = {OKL_CLONES(okl__rms_norm_grad_f32_row1), 0, 41}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},}},},
+    .gradient = &(const okl_gradient){.of = {2, 3}, .seeds = 0x10},
+};
+
+OKL_CODE(okl__rms_norm_grad_f64,
+OKL_FN void okl__rms_norm_grad_f64_terms0(OKL_LANES *e) {
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    OKL_EACH {
+        const f64 v0 = f64_abs(s2[j]);
+        s24[j] = v0;
+    }
+}
+OKL_FN void okl__rms_norm_grad_f64_terms1(OKL_LANES *e) {
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s3 = OKL_SLOT(f64, 3);
+    f64 *const s4 = OKL_SLOT(f64, 4);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    OKL_EACH {
+        const f64 v0 = s4[j] * s3[j];
+        const f64 v1 = s2[j] * s27[j];
+        const f64 v2 = v1 * v1;
+        const f64 v3 = v0 * v1;
+        s25[j] = v2;
+        s26[j] = v3;
+    }
+}
+OKL_FN void okl__rms_norm_grad_f64_row0(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(1));
+    const i32 v1 = (i32)OKL_UNIFORM(2);
+    const i32 v2 = (i32)OKL_UNIFORM(3);
+    OKL_EACH {
+        const f64 v3 = f64_max(s24[j], v0);
+        const i32 v4 = f64_ilogb(v3);
+        const i32 v5 = i32_max(v4, v1);
+        const i32 v6 = i32_min(v5, v2);
+        const i32 v7 = i32_neg(v6);
+        const f64 v8 = f64_ldexp(1.0, v7);
+        s27[j] = v8;
+    }
+}
+OKL_FN void okl__rms_norm_grad_f64_row1(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    const f64 v1 = f64_from_bits(OKL_UNIFORM(1));
+    const i32 v2 = (i32)OKL_UNIFORM(2);
+    const i32 v3 = (i32)OKL_UNIFORM(3);
+    const f64 v4 = f64_from_bits(OKL_UNIFORM(4));
+    OKL_EACH {
+        const f64 v5 = f64_max(s24[j], v1);
+        const i32 v6 = f64_ilogb(v5);
+        const i32 v7 = i32_max(v6, v2);
+        const i32 v8 = i32_min(v7, v3);
+        const i32 v9 = i32_neg(v8);
+        const f64 v10 = f64_ldexp(1.0, v9);
+        const f64 v11 = v0 * v10;
+        const f64 v12 = v11 * v10;
+        const f64 v13 = f64_fma(s25[j], v4, v12);
+        const f64 v14 = f64_rsqrt(v13);
+        const f64 v15 = -s26[j];
+        const f64 v16 = v15 * v4;
+        const f64 v17 = v16 * v14;
+        const f64 v18 = v17 * v14;
+        s28[j] = v14;
+        s29[j] = v18;
+    }
+}
+OKL_FN void okl__rms_norm_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s3 = OKL_SLOT(f64, 3);
+    f64 *const s4 = OKL_SLOT(f64, 4);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    OKL_EACH {
+        const f64 v0 = s4[j] * s3[j];
+        const f64 v1 = s2[j] * s27[j];
+        const f64 v2 = v1 * s28[j];
+        const f64 v3 = f64_fma(v1, s29[j], v0);
+        const f64 v4 = v3 * s28[j];
+        const f64 v5 = v4 * s27[j];
+        const f64 v6 = s4[j] * v2;
+        s0[j] = v5;
+        s1[j] = v6;
+    }
+})
+OKL_PART(okl__rms_norm_grad_f64_terms0)
+OKL_PART(okl__rms_norm_grad_f64_terms1)
+OKL_PART(okl__rms_norm_grad_f64_row0)
+OKL_PART(okl__rms_norm_grad_f64_row1)
+OKL_PART(okl__rms_norm_grad_f64_map)
+static const char *okl__rms_norm_grad_f64_prepare(okl_facts *facts) {
+    (void)facts;
+    const f64 v0 = (f64)facts->scalars[0].as.f[0];
+    const f64 v1 = f64_abs(v0);
+    const f64 v2 = f64_highest(facts->dtypes[6]);
+    const i64 v3 = facts->row_length;
+    const f64 v4 = f64_sqrt(v1);
+    const i32 v5 = f64_ilogb(v2);
+    const i32 v6 = i32_sub(1, v5);
+    const i32 v7 = i32_sub(v5, 1);
+    const i64 v8 = i64_max(v3, (i64)1);
+    const f64 v9 = f64_from_i64(v8);
+    const f64 v10 = 1.0 / v9;
+    facts->uniforms[0] = f64_bits(v0);
+    facts->uniforms[1] = f64_bits(v4);
+    facts->uniforms[2] = (u64)v6;
+    facts->uniforms[3] = (u64)v7;
+    facts->uniforms[4] = f64_bits(v10);
+    return NULL;
+}
+static const okl_code okl__rms_norm_grad_f64_code = {
+    0x9aa278e1b2bf44c8u, "okl__rms_norm_grad_f64", okl__rms_norm_grad_f64_text,
+    .prepare = okl__rms_norm_grad_f64_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 7,
+    .uniform_count = 5,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x1f,
+         .map = {OKL_CLONES(okl__rms_norm_grad_f64_map), 0x1f, 7},
+         .stage_count = 2,
+         .row_slot_count = 6,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__rms_norm_grad_f64_terms0), 0x4, 1}, .row = {OKL_CLONES(okl__rms_norm_grad_f64_row0), 0, 24}},
+            {.terms = {OKL_CLONES(okl__rms_norm_grad_f64_terms1), 0x1c, 4}, .row = {OKL_CLONES(okl__rms_norm_grad_f64_row1), 0, 41}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},}},},
+    .gradient = &(const okl_gradient){.of = {2, 3}, .seeds = 0x10},
+};
+
+static const okl_form okl__rms_norm_grad_forms[] = {
+    {&okl__rms_norm_grad_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F32}},
+    {&okl__rms_norm_grad_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F32}},
+    {&okl__rms_norm_grad_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_F32}},
+    {&okl__rms_norm_grad_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F32}},
+    {&okl__rms_norm_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__rms_norm_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__rms_norm_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "rms_norm_grad",
+    .signature = "rms_norm_grad(x, w, d_out; eps) -> (d_x, d_w) = grad(rms_norm)",
+    .doc = "The gradients of rms_norm, in one pass over its inputs.",
+    .out_count = 2, .in_count = 3, .scalar_count = 1,
+    .takes_axes = true,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "d_w", "x", "w", "d_out", "eps"},
+    .form_count = 6,
+    .forms = okl__rms_norm_grad_forms,
+};
+const okl_op *okl_op_rms_norm_grad(void) { return &okl__rms_norm_grad_op; }
+okl_status okl_rms_norm_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor *d_w_, okl_tensor x_, okl_tensor w_, okl_tensor d_out_, double eps_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {d_w_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&w_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    const okl_scalar scalars[] = {okl_scalar_f64(eps_)};
+    return okl_call_args(ctx, &okl__rms_norm_grad_op, args, scalars, axes);
+}
+
 /* softmax(x) for float */
 
 OKL_CODE(okl__softmax_f32__joined,
@@ -5103,6 +6401,412 @@ const okl_op *okl_op_softmax(void) { return &okl__softmax_op; }
 okl_status okl_softmax(okl_context *ctx, okl_tensor *out_, okl_tensor x_, okl_axes axes) {
     const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}};
     return okl_call_args(ctx, &okl__softmax_op, args, NULL, axes);
+}
+
+/* softmax_grad(x, d_out) -> (d_x) = grad(softmax) */
+
+OKL_CODE(okl__softmax_grad_f32__joined,
+OKL_FN void okl__softmax_grad_f32__joined_terms0(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    OKL_EACH {
+        s24[j] = s1[j];
+    }
+}
+OKL_FN void okl__softmax_grad_f32__joined_terms1(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    OKL_EACH {
+        const f32 v0 = s1[j] - s28[j];
+        const f32 v1 = f32_exp(v0);
+        const f32 v2 = v1 * s2[j];
+        const f32 v3 = s28[j];
+        s25[j] = v1;
+        s26[j] = v3;
+        s27[j] = v2;
+    }
+}
+OKL_FN void okl__softmax_grad_f32__joined_row0(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        s28[j] = v1;
+    }
+}
+OKL_FN void okl__softmax_grad_f32__joined_row1(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        const f32 v2 = v1 - s24[j];
+        const f32 v3 = f32_exp(v2);
+        const f32 v4 = s25[j] * v3;
+        const f32 v5 = 1.0f / v4;
+        const f32 v6 = s27[j] * v3;
+        const f32 v7 = v6 * v5;
+        s29[j] = v5;
+        s30[j] = v7;
+    }
+}
+OKL_FN void okl__softmax_grad_f32__joined_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s29 = OKL_SLOT(f32, 29);
+    f32 *const s30 = OKL_SLOT(f32, 30);
+    OKL_EACH {
+        const f32 v0 = s1[j] - s24[j];
+        const f32 v1 = f32_exp(v0);
+        const f32 v2 = v1 * s29[j];
+        const f32 v3 = s2[j] - s30[j];
+        const f32 v4 = v2 * v3;
+        s0[j] = v4;
+    }
+}
+OKL_FN void okl__softmax_grad_f32__joined_move(OKL_LANES *e) {
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    OKL_EACH {
+        const f32 v0 = f32_max(s24[j], (-3.40282347e+38f));
+        const f32 v1 = f32_min(v0, 3.40282347e+38f);
+        const f32 v2 = s26[j] - v1;
+        const f32 v3 = f32_exp(v2);
+        const f32 v4 = s25[j] * v3;
+        const f32 v5 = s27[j] * v3;
+        s26[j] = v1;
+        s25[j] = v4;
+        s27[j] = v5;
+    }
+})
+static const okl_code okl__softmax_grad_f32__joined_code = {
+    0xae0b9abbfea2dad2u, "okl__softmax_grad_f32__joined", okl__softmax_grad_f32__joined_text,
+    .flags = OKL_CODE_PICKS,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {{0}, 0x7, 14},
+         .stage_count = 2,
+         .row_slot_count = 7,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x2, 0}, .row = {{0}, 0, 2}},
+            {.terms = {{0}, 0x6, 12}, .row = {{0}, 0, 26}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_MAX, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 0},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},},
+         .traits = OKL_STEP_MOVES},},
+};
+
+OKL_CODE(okl__softmax_grad_f32,
+OKL_FN void okl__softmax_grad_f32_terms0(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    OKL_EACH {
+        s24[j] = s1[j];
+    }
+}
+OKL_FN void okl__softmax_grad_f32_terms1(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    OKL_EACH {
+        const f32 v0 = s1[j] - s24[j];
+        const f32 v1 = f32_exp(v0);
+        const f32 v2 = v1 * s2[j];
+        s25[j] = v1;
+        s26[j] = v2;
+    }
+}
+OKL_FN void okl__softmax_grad_f32_row1(OKL_LANES *e) {
+    f32 *const s25 = OKL_SLOT(f32, 25);
+    f32 *const s26 = OKL_SLOT(f32, 26);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    OKL_EACH {
+        const f32 v0 = 1.0f / s25[j];
+        const f32 v1 = s26[j] * v0;
+        s27[j] = v0;
+        s28[j] = v1;
+    }
+}
+OKL_FN void okl__softmax_grad_f32_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    f32 *const s27 = OKL_SLOT(f32, 27);
+    f32 *const s28 = OKL_SLOT(f32, 28);
+    OKL_EACH {
+        const f32 v0 = s1[j] - s24[j];
+        const f32 v1 = f32_exp(v0);
+        const f32 v2 = v1 * s27[j];
+        const f32 v3 = s2[j] - s28[j];
+        const f32 v4 = v2 * v3;
+        s0[j] = v4;
+    }
+})
+OKL_PART(okl__softmax_grad_f32_terms0)
+OKL_PART(okl__softmax_grad_f32_terms1)
+OKL_PART(okl__softmax_grad_f32_row1)
+OKL_PART(okl__softmax_grad_f32_map)
+static const okl_code okl__softmax_grad_f32_code = {
+    0x1e96ddf5c8024f41u, "okl__softmax_grad_f32", okl__softmax_grad_f32_text,
+    .flags = OKL_CODE_PICKS,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__softmax_grad_f32_map), 0x7, 14},
+         .stage_count = 2,
+         .row_slot_count = 5,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__softmax_grad_f32_terms0), 0x2, 0}},
+            {.terms = {OKL_CLONES(okl__softmax_grad_f32_terms1), 0x6, 12}, .row = {OKL_CLONES(okl__softmax_grad_f32_row1), 0, 11}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F32, 0},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_ADD, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},
+            {OKL_ROW_DERIVED, OKL_F32, 1},},
+         .joined = &okl__softmax_grad_f32__joined_code},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+OKL_CODE(okl__softmax_grad_f64__joined,
+OKL_FN void okl__softmax_grad_f64__joined_terms0(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    OKL_EACH {
+        s24[j] = s1[j];
+    }
+}
+OKL_FN void okl__softmax_grad_f64__joined_terms1(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    OKL_EACH {
+        const f64 v0 = s1[j] - s28[j];
+        const f64 v1 = f64_exp(v0);
+        const f64 v2 = v1 * s2[j];
+        const f64 v3 = s28[j];
+        s25[j] = v1;
+        s26[j] = v3;
+        s27[j] = v2;
+    }
+}
+OKL_FN void okl__softmax_grad_f64__joined_row0(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        s28[j] = v1;
+    }
+}
+OKL_FN void okl__softmax_grad_f64__joined_row1(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        const f64 v2 = v1 - s24[j];
+        const f64 v3 = f64_exp(v2);
+        const f64 v4 = s25[j] * v3;
+        const f64 v5 = 1.0 / v4;
+        const f64 v6 = s27[j] * v3;
+        const f64 v7 = v6 * v5;
+        s29[j] = v5;
+        s30[j] = v7;
+    }
+}
+OKL_FN void okl__softmax_grad_f64__joined_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s29 = OKL_SLOT(f64, 29);
+    f64 *const s30 = OKL_SLOT(f64, 30);
+    OKL_EACH {
+        const f64 v0 = s1[j] - s24[j];
+        const f64 v1 = f64_exp(v0);
+        const f64 v2 = v1 * s29[j];
+        const f64 v3 = s2[j] - s30[j];
+        const f64 v4 = v2 * v3;
+        s0[j] = v4;
+    }
+}
+OKL_FN void okl__softmax_grad_f64__joined_move(OKL_LANES *e) {
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    OKL_EACH {
+        const f64 v0 = f64_max(s24[j], (-1.7976931348623157e+308));
+        const f64 v1 = f64_min(v0, 1.7976931348623157e+308);
+        const f64 v2 = s26[j] - v1;
+        const f64 v3 = f64_exp(v2);
+        const f64 v4 = s25[j] * v3;
+        const f64 v5 = s27[j] * v3;
+        s26[j] = v1;
+        s25[j] = v4;
+        s27[j] = v5;
+    }
+})
+static const okl_code okl__softmax_grad_f64__joined_code = {
+    0xd8e36281b3027764u, "okl__softmax_grad_f64__joined", okl__softmax_grad_f64__joined_text,
+    .flags = OKL_CODE_F64 | OKL_CODE_PICKS,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {{0}, 0x7, 14},
+         .stage_count = 2,
+         .row_slot_count = 7,
+         .stages = (const okl_stage[]){
+            {.terms = {{0}, 0x2, 0}, .row = {{0}, 0, 2}},
+            {.terms = {{0}, 0x6, 12}, .row = {{0}, 0, 26}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_MAX, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 0},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},},
+         .traits = OKL_STEP_MOVES},},
+};
+
+OKL_CODE(okl__softmax_grad_f64,
+OKL_FN void okl__softmax_grad_f64_terms0(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    OKL_EACH {
+        s24[j] = s1[j];
+    }
+}
+OKL_FN void okl__softmax_grad_f64_terms1(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    OKL_EACH {
+        const f64 v0 = s1[j] - s24[j];
+        const f64 v1 = f64_exp(v0);
+        const f64 v2 = v1 * s2[j];
+        s25[j] = v1;
+        s26[j] = v2;
+    }
+}
+OKL_FN void okl__softmax_grad_f64_row1(OKL_LANES *e) {
+    f64 *const s25 = OKL_SLOT(f64, 25);
+    f64 *const s26 = OKL_SLOT(f64, 26);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    OKL_EACH {
+        const f64 v0 = 1.0 / s25[j];
+        const f64 v1 = s26[j] * v0;
+        s27[j] = v0;
+        s28[j] = v1;
+    }
+}
+OKL_FN void okl__softmax_grad_f64_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    f64 *const s27 = OKL_SLOT(f64, 27);
+    f64 *const s28 = OKL_SLOT(f64, 28);
+    OKL_EACH {
+        const f64 v0 = s1[j] - s24[j];
+        const f64 v1 = f64_exp(v0);
+        const f64 v2 = v1 * s27[j];
+        const f64 v3 = s2[j] - s28[j];
+        const f64 v4 = v2 * v3;
+        s0[j] = v4;
+    }
+})
+OKL_PART(okl__softmax_grad_f64_terms0)
+OKL_PART(okl__softmax_grad_f64_terms1)
+OKL_PART(okl__softmax_grad_f64_row1)
+OKL_PART(okl__softmax_grad_f64_map)
+static const okl_code okl__softmax_grad_f64_code = {
+    0x5454a5c533d2d0edu, "okl__softmax_grad_f64", okl__softmax_grad_f64_text,
+    .flags = OKL_CODE_F64 | OKL_CODE_PICKS,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x7,
+         .map = {OKL_CLONES(okl__softmax_grad_f64_map), 0x7, 14},
+         .stage_count = 2,
+         .row_slot_count = 5,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__softmax_grad_f64_terms0), 0x2, 0}},
+            {.terms = {OKL_CLONES(okl__softmax_grad_f64_terms1), 0x6, 12}, .row = {OKL_CLONES(okl__softmax_grad_f64_row1), 0, 11}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_MAX, OKL_F64, 0},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_ADD, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},
+            {OKL_ROW_DERIVED, OKL_F64, 1},},
+         .joined = &okl__softmax_grad_f64__joined_code},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
+};
+
+static const okl_form okl__softmax_grad_forms[] = {
+    {&okl__softmax_grad_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3}},
+    {&okl__softmax_grad_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2}},
+    {&okl__softmax_grad_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16}},
+    {&okl__softmax_grad_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16}},
+    {&okl__softmax_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__softmax_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__softmax_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "softmax_grad",
+    .signature = "softmax_grad(x, d_out) -> (d_x) = grad(softmax)",
+    .doc = "The gradient of softmax.",
+    .out_count = 1, .in_count = 2, .scalar_count = 0,
+    .takes_axes = true,
+    .whole = 0,
+    .params = (const char *const[]){"d_x", "x", "d_out"},
+    .form_count = 6,
+    .forms = okl__softmax_grad_forms,
+};
+const okl_op *okl_op_softmax_grad(void) { return &okl__softmax_grad_op; }
+okl_status okl_softmax_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_NO_DTYPE}, {&x_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__softmax_grad_op, args, NULL, axes);
 }
 
 /* sum(x) for float|complex

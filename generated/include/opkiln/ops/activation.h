@@ -45,8 +45,45 @@ static inline okl_status okl_elu_f64(okl_context *ctx, okl_tensor_f64 *out_, okl
     return okl_call_args(ctx, okl_op_elu(), args, scalars, 0);
 }
 
+/* The gradient of elu.
+ * elu_grad(x, d_out; alpha) -> (d_x) = grad(elu)
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_elu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_, double alpha_);
+OKL_API const okl_op *okl_op_elu_grad(void);
+static inline okl_status okl_elu_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_, float alpha_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    const okl_scalar scalars[] = {okl_scalar_f64(alpha_)};
+    return okl_call_args(ctx, okl_op_elu_grad(), args, scalars, 0);
+}
+static inline okl_status okl_elu_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 d_out_, float alpha_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    const okl_scalar scalars[] = {okl_scalar_f64(alpha_)};
+    return okl_call_args(ctx, okl_op_elu_grad(), args, scalars, 0);
+}
+static inline okl_status okl_elu_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 x_, okl_tensor_bf16 d_out_, float alpha_) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {&x_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    const okl_scalar scalars[] = {okl_scalar_f64(alpha_)};
+    return okl_call_args(ctx, okl_op_elu_grad(), args, scalars, 0);
+}
+static inline okl_status okl_elu_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 x_, okl_tensor_f16 d_out_, float alpha_) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {&x_, OKL_F16}, {&d_out_, OKL_F16}};
+    const okl_scalar scalars[] = {okl_scalar_f64(alpha_)};
+    return okl_call_args(ctx, okl_op_elu_grad(), args, scalars, 0);
+}
+static inline okl_status okl_elu_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 x_, okl_tensor_f32 d_out_, float alpha_) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {&x_, OKL_F32}, {&d_out_, OKL_F32}};
+    const okl_scalar scalars[] = {okl_scalar_f64(alpha_)};
+    return okl_call_args(ctx, okl_op_elu_grad(), args, scalars, 0);
+}
+static inline okl_status okl_elu_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 x_, okl_tensor_f64 d_out_, double alpha_) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {&x_, OKL_F64}, {&d_out_, OKL_F64}};
+    const okl_scalar scalars[] = {okl_scalar_f64(alpha_)};
+    return okl_call_args(ctx, okl_op_elu_grad(), args, scalars, 0);
+}
+
 /* x times the standard normal distribution function at x.
- * gelu(x) for float
+ * gelu(x) for f32|f64
+ * gelu(x) for f8e4m3|f8e5m2|bf16|f16
  * Steps: map. Scratch: none. */
 OKL_API okl_status okl_gelu(okl_context *ctx, okl_tensor *out_, okl_tensor x_);
 OKL_API const okl_op *okl_op_gelu(void);
@@ -73,6 +110,36 @@ static inline okl_status okl_gelu_f32(okl_context *ctx, okl_tensor_f32 *out_, ok
 static inline okl_status okl_gelu_f64(okl_context *ctx, okl_tensor_f64 *out_, okl_tensor_f64 x_) {
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
     return okl_call_args(ctx, okl_op_gelu(), args, NULL, 0);
+}
+
+/* The gradient of gelu.
+ * gelu_grad(x, d_out) -> (d_x) = grad(gelu)
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_gelu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
+OKL_API const okl_op *okl_op_gelu_grad(void);
+static inline okl_status okl_gelu_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_gelu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_gelu_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_gelu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_gelu_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 x_, okl_tensor_bf16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {&x_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_gelu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_gelu_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 x_, okl_tensor_f16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {&x_, OKL_F16}, {&d_out_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_gelu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_gelu_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 x_, okl_tensor_f32 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {&x_, OKL_F32}, {&d_out_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_gelu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_gelu_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 x_, okl_tensor_f64 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {&x_, OKL_F64}, {&d_out_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_gelu_grad(), args, NULL, 0);
 }
 
 /* The approximation of gelu by x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2.
@@ -103,6 +170,36 @@ static inline okl_status okl_gelu_tanh_f32(okl_context *ctx, okl_tensor_f32 *out
 static inline okl_status okl_gelu_tanh_f64(okl_context *ctx, okl_tensor_f64 *out_, okl_tensor_f64 x_) {
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
     return okl_call_args(ctx, okl_op_gelu_tanh(), args, NULL, 0);
+}
+
+/* The gradient of gelu_tanh.
+ * gelu_tanh_grad(x, d_out) -> (d_x) = grad(gelu_tanh)
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_gelu_tanh_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
+OKL_API const okl_op *okl_op_gelu_tanh_grad(void);
+static inline okl_status okl_gelu_tanh_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_gelu_tanh_grad(), args, NULL, 0);
+}
+static inline okl_status okl_gelu_tanh_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_gelu_tanh_grad(), args, NULL, 0);
+}
+static inline okl_status okl_gelu_tanh_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 x_, okl_tensor_bf16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {&x_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_gelu_tanh_grad(), args, NULL, 0);
+}
+static inline okl_status okl_gelu_tanh_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 x_, okl_tensor_f16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {&x_, OKL_F16}, {&d_out_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_gelu_tanh_grad(), args, NULL, 0);
+}
+static inline okl_status okl_gelu_tanh_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 x_, okl_tensor_f32 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {&x_, OKL_F32}, {&d_out_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_gelu_tanh_grad(), args, NULL, 0);
+}
+static inline okl_status okl_gelu_tanh_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 x_, okl_tensor_f64 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {&x_, OKL_F64}, {&d_out_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_gelu_tanh_grad(), args, NULL, 0);
 }
 
 /* x where it is positive, else slope times x. A slope of 0 gives a zero at -inf too.
@@ -141,6 +238,42 @@ static inline okl_status okl_leaky_relu_f64(okl_context *ctx, okl_tensor_f64 *ou
     return okl_call_args(ctx, okl_op_leaky_relu(), args, scalars, 0);
 }
 
+/* The gradient of leaky_relu.
+ * leaky_relu_grad(x, d_out; slope) -> (d_x) = grad(leaky_relu)
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_leaky_relu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_, double slope_);
+OKL_API const okl_op *okl_op_leaky_relu_grad(void);
+static inline okl_status okl_leaky_relu_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_, float slope_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
+    return okl_call_args(ctx, okl_op_leaky_relu_grad(), args, scalars, 0);
+}
+static inline okl_status okl_leaky_relu_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 d_out_, float slope_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
+    return okl_call_args(ctx, okl_op_leaky_relu_grad(), args, scalars, 0);
+}
+static inline okl_status okl_leaky_relu_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 x_, okl_tensor_bf16 d_out_, float slope_) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {&x_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
+    return okl_call_args(ctx, okl_op_leaky_relu_grad(), args, scalars, 0);
+}
+static inline okl_status okl_leaky_relu_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 x_, okl_tensor_f16 d_out_, float slope_) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {&x_, OKL_F16}, {&d_out_, OKL_F16}};
+    const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
+    return okl_call_args(ctx, okl_op_leaky_relu_grad(), args, scalars, 0);
+}
+static inline okl_status okl_leaky_relu_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 x_, okl_tensor_f32 d_out_, float slope_) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {&x_, OKL_F32}, {&d_out_, OKL_F32}};
+    const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
+    return okl_call_args(ctx, okl_op_leaky_relu_grad(), args, scalars, 0);
+}
+static inline okl_status okl_leaky_relu_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 x_, okl_tensor_f64 d_out_, double slope_) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {&x_, OKL_F64}, {&d_out_, OKL_F64}};
+    const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
+    return okl_call_args(ctx, okl_op_leaky_relu_grad(), args, scalars, 0);
+}
+
 /* ln(sigmoid(x)).
  * log_sigmoid(x) for float
  * Steps: map. Scratch: none. */
@@ -169,6 +302,36 @@ static inline okl_status okl_log_sigmoid_f32(okl_context *ctx, okl_tensor_f32 *o
 static inline okl_status okl_log_sigmoid_f64(okl_context *ctx, okl_tensor_f64 *out_, okl_tensor_f64 x_) {
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
     return okl_call_args(ctx, okl_op_log_sigmoid(), args, NULL, 0);
+}
+
+/* The gradient of log_sigmoid.
+ * log_sigmoid_grad(x, d_out) -> (d_x) = grad(log_sigmoid)
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_log_sigmoid_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
+OKL_API const okl_op *okl_op_log_sigmoid_grad(void);
+static inline okl_status okl_log_sigmoid_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_log_sigmoid_grad(), args, NULL, 0);
+}
+static inline okl_status okl_log_sigmoid_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_log_sigmoid_grad(), args, NULL, 0);
+}
+static inline okl_status okl_log_sigmoid_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 x_, okl_tensor_bf16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {&x_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_log_sigmoid_grad(), args, NULL, 0);
+}
+static inline okl_status okl_log_sigmoid_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 x_, okl_tensor_f16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {&x_, OKL_F16}, {&d_out_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_log_sigmoid_grad(), args, NULL, 0);
+}
+static inline okl_status okl_log_sigmoid_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 x_, okl_tensor_f32 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {&x_, OKL_F32}, {&d_out_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_log_sigmoid_grad(), args, NULL, 0);
+}
+static inline okl_status okl_log_sigmoid_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 x_, okl_tensor_f64 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {&x_, OKL_F64}, {&d_out_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_log_sigmoid_grad(), args, NULL, 0);
 }
 
 /* x tanh(softplus(x)).
@@ -201,6 +364,36 @@ static inline okl_status okl_mish_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
     return okl_call_args(ctx, okl_op_mish(), args, NULL, 0);
 }
 
+/* The gradient of mish.
+ * mish_grad(x, d_out) -> (d_x) = grad(mish)
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_mish_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
+OKL_API const okl_op *okl_op_mish_grad(void);
+static inline okl_status okl_mish_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_mish_grad(), args, NULL, 0);
+}
+static inline okl_status okl_mish_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_mish_grad(), args, NULL, 0);
+}
+static inline okl_status okl_mish_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 x_, okl_tensor_bf16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {&x_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_mish_grad(), args, NULL, 0);
+}
+static inline okl_status okl_mish_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 x_, okl_tensor_f16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {&x_, OKL_F16}, {&d_out_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_mish_grad(), args, NULL, 0);
+}
+static inline okl_status okl_mish_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 x_, okl_tensor_f32 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {&x_, OKL_F32}, {&d_out_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_mish_grad(), args, NULL, 0);
+}
+static inline okl_status okl_mish_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 x_, okl_tensor_f64 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {&x_, OKL_F64}, {&d_out_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_mish_grad(), args, NULL, 0);
+}
+
 /* leaky_relu with a tensor of slopes.
  * prelu(x, slope) for float
  * Steps: map. Scratch: none. */
@@ -229,6 +422,36 @@ static inline okl_status okl_prelu_f32(okl_context *ctx, okl_tensor_f32 *out_, o
 static inline okl_status okl_prelu_f64(okl_context *ctx, okl_tensor_f64 *out_, okl_tensor_f64 x_, okl_tensor_f64 slope_) {
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}, {&slope_, OKL_F64}};
     return okl_call_args(ctx, okl_op_prelu(), args, NULL, 0);
+}
+
+/* The gradients of prelu.
+ * prelu_grad(x, slope, d_out) -> (d_x, d_slope) = grad(prelu)
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_prelu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor *d_slope_, okl_tensor x_, okl_tensor slope_, okl_tensor d_out_);
+OKL_API const okl_op *okl_op_prelu_grad(void);
+static inline okl_status okl_prelu_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 *d_slope_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 slope_, okl_tensor_f8e4m3 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {d_slope_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&slope_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_prelu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_prelu_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 *d_slope_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 slope_, okl_tensor_f8e5m2 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {d_slope_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&slope_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_prelu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_prelu_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 *d_slope_, okl_tensor_bf16 x_, okl_tensor_bf16 slope_, okl_tensor_bf16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {d_slope_, OKL_BF16}, {&x_, OKL_BF16}, {&slope_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_prelu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_prelu_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 *d_slope_, okl_tensor_f16 x_, okl_tensor_f16 slope_, okl_tensor_f16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {d_slope_, OKL_F16}, {&x_, OKL_F16}, {&slope_, OKL_F16}, {&d_out_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_prelu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_prelu_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 *d_slope_, okl_tensor_f32 x_, okl_tensor_f32 slope_, okl_tensor_f32 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {d_slope_, OKL_F32}, {&x_, OKL_F32}, {&slope_, OKL_F32}, {&d_out_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_prelu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_prelu_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 *d_slope_, okl_tensor_f64 x_, okl_tensor_f64 slope_, okl_tensor_f64 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {d_slope_, OKL_F64}, {&x_, OKL_F64}, {&slope_, OKL_F64}, {&d_out_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_prelu_grad(), args, NULL, 0);
 }
 
 /* prelu with one slope for all elements.
@@ -265,6 +488,42 @@ static inline okl_status okl_prelu_scalar_f64(okl_context *ctx, okl_tensor_f64 *
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
     const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
     return okl_call_args(ctx, okl_op_prelu_scalar(), args, scalars, 0);
+}
+
+/* The gradient of prelu_scalar.
+ * prelu_scalar_grad(x, d_out; slope) -> (d_x) = grad(prelu_scalar)
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_prelu_scalar_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_, double slope_);
+OKL_API const okl_op *okl_op_prelu_scalar_grad(void);
+static inline okl_status okl_prelu_scalar_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_, float slope_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
+    return okl_call_args(ctx, okl_op_prelu_scalar_grad(), args, scalars, 0);
+}
+static inline okl_status okl_prelu_scalar_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 d_out_, float slope_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
+    return okl_call_args(ctx, okl_op_prelu_scalar_grad(), args, scalars, 0);
+}
+static inline okl_status okl_prelu_scalar_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 x_, okl_tensor_bf16 d_out_, float slope_) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {&x_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
+    return okl_call_args(ctx, okl_op_prelu_scalar_grad(), args, scalars, 0);
+}
+static inline okl_status okl_prelu_scalar_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 x_, okl_tensor_f16 d_out_, float slope_) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {&x_, OKL_F16}, {&d_out_, OKL_F16}};
+    const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
+    return okl_call_args(ctx, okl_op_prelu_scalar_grad(), args, scalars, 0);
+}
+static inline okl_status okl_prelu_scalar_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 x_, okl_tensor_f32 d_out_, float slope_) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {&x_, OKL_F32}, {&d_out_, OKL_F32}};
+    const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
+    return okl_call_args(ctx, okl_op_prelu_scalar_grad(), args, scalars, 0);
+}
+static inline okl_status okl_prelu_scalar_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 x_, okl_tensor_f64 d_out_, double slope_) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {&x_, OKL_F64}, {&d_out_, OKL_F64}};
+    const okl_scalar scalars[] = {okl_scalar_f64(slope_)};
+    return okl_call_args(ctx, okl_op_prelu_scalar_grad(), args, scalars, 0);
 }
 
 /* x where it is positive, else 0. NaN passes through.
@@ -329,6 +588,36 @@ static inline okl_status okl_relu_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
     return okl_call_args(ctx, okl_op_relu(), args, NULL, 0);
 }
 
+/* The gradient of relu.
+ * relu_grad(x, d_out) -> (d_x) = grad(relu)
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_relu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
+OKL_API const okl_op *okl_op_relu_grad(void);
+static inline okl_status okl_relu_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_relu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_relu_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_relu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_relu_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 x_, okl_tensor_bf16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {&x_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_relu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_relu_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 x_, okl_tensor_f16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {&x_, OKL_F16}, {&d_out_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_relu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_relu_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 x_, okl_tensor_f32 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {&x_, OKL_F32}, {&d_out_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_relu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_relu_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 x_, okl_tensor_f64 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {&x_, OKL_F64}, {&d_out_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_relu_grad(), args, NULL, 0);
+}
+
 /* The logistic function, 1 / (1 + exp(-x)).
  * sigmoid(x) for f32|f64
  * sigmoid(x) for f8e4m3|f8e5m2|bf16|f16
@@ -358,6 +647,36 @@ static inline okl_status okl_sigmoid_f32(okl_context *ctx, okl_tensor_f32 *out_,
 static inline okl_status okl_sigmoid_f64(okl_context *ctx, okl_tensor_f64 *out_, okl_tensor_f64 x_) {
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
     return okl_call_args(ctx, okl_op_sigmoid(), args, NULL, 0);
+}
+
+/* The gradient of sigmoid.
+ * sigmoid_grad(x, d_out) -> (d_x) = grad(sigmoid)
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_sigmoid_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
+OKL_API const okl_op *okl_op_sigmoid_grad(void);
+static inline okl_status okl_sigmoid_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_sigmoid_grad(), args, NULL, 0);
+}
+static inline okl_status okl_sigmoid_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_sigmoid_grad(), args, NULL, 0);
+}
+static inline okl_status okl_sigmoid_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 x_, okl_tensor_bf16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {&x_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_sigmoid_grad(), args, NULL, 0);
+}
+static inline okl_status okl_sigmoid_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 x_, okl_tensor_f16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {&x_, OKL_F16}, {&d_out_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_sigmoid_grad(), args, NULL, 0);
+}
+static inline okl_status okl_sigmoid_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 x_, okl_tensor_f32 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {&x_, OKL_F32}, {&d_out_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_sigmoid_grad(), args, NULL, 0);
+}
+static inline okl_status okl_sigmoid_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 x_, okl_tensor_f64 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {&x_, OKL_F64}, {&d_out_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_sigmoid_grad(), args, NULL, 0);
 }
 
 /* x sigmoid(x), also called swish.
@@ -390,6 +709,36 @@ static inline okl_status okl_silu_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
     return okl_call_args(ctx, okl_op_silu(), args, NULL, 0);
 }
 
+/* The gradient of silu.
+ * silu_grad(x, d_out) -> (d_x) = grad(silu)
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_silu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
+OKL_API const okl_op *okl_op_silu_grad(void);
+static inline okl_status okl_silu_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_silu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_silu_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_silu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_silu_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 x_, okl_tensor_bf16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {&x_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_silu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_silu_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 x_, okl_tensor_f16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {&x_, OKL_F16}, {&d_out_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_silu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_silu_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 x_, okl_tensor_f32 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {&x_, OKL_F32}, {&d_out_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_silu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_silu_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 x_, okl_tensor_f64 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {&x_, OKL_F64}, {&d_out_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_silu_grad(), args, NULL, 0);
+}
+
 /* ln(1 + exp(x)), a smooth relu.
  * softplus(x) for float
  * Steps: map. Scratch: none. */
@@ -418,6 +767,36 @@ static inline okl_status okl_softplus_f32(okl_context *ctx, okl_tensor_f32 *out_
 static inline okl_status okl_softplus_f64(okl_context *ctx, okl_tensor_f64 *out_, okl_tensor_f64 x_) {
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
     return okl_call_args(ctx, okl_op_softplus(), args, NULL, 0);
+}
+
+/* The gradient of softplus.
+ * softplus_grad(x, d_out) -> (d_x) = grad(softplus)
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_softplus_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
+OKL_API const okl_op *okl_op_softplus_grad(void);
+static inline okl_status okl_softplus_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_softplus_grad(), args, NULL, 0);
+}
+static inline okl_status okl_softplus_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_softplus_grad(), args, NULL, 0);
+}
+static inline okl_status okl_softplus_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 x_, okl_tensor_bf16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {&x_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_softplus_grad(), args, NULL, 0);
+}
+static inline okl_status okl_softplus_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 x_, okl_tensor_f16 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {&x_, OKL_F16}, {&d_out_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_softplus_grad(), args, NULL, 0);
+}
+static inline okl_status okl_softplus_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 x_, okl_tensor_f32 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {&x_, OKL_F32}, {&d_out_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_softplus_grad(), args, NULL, 0);
+}
+static inline okl_status okl_softplus_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 x_, okl_tensor_f64 d_out_) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {&x_, OKL_F64}, {&d_out_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_softplus_grad(), args, NULL, 0);
 }
 
 /* silu(gate) times up: the gated unit of a transformer's feed-forward layer.
@@ -449,6 +828,36 @@ static inline okl_status okl_swiglu_f32(okl_context *ctx, okl_tensor_f32 *out_, 
 static inline okl_status okl_swiglu_f64(okl_context *ctx, okl_tensor_f64 *out_, okl_tensor_f64 gate_, okl_tensor_f64 up_) {
     const okl_arg args[] = {{out_, OKL_F64}, {&gate_, OKL_F64}, {&up_, OKL_F64}};
     return okl_call_args(ctx, okl_op_swiglu(), args, NULL, 0);
+}
+
+/* The gradients of swiglu.
+ * swiglu_grad(gate, up, d_out) -> (d_gate, d_up) = grad(swiglu)
+ * Steps: map. Scratch: none. */
+OKL_API okl_status okl_swiglu_grad(okl_context *ctx, okl_tensor *d_gate_, okl_tensor *d_up_, okl_tensor gate_, okl_tensor up_, okl_tensor d_out_);
+OKL_API const okl_op *okl_op_swiglu_grad(void);
+static inline okl_status okl_swiglu_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_gate_, okl_tensor_f8e4m3 *d_up_, okl_tensor_f8e4m3 gate_, okl_tensor_f8e4m3 up_, okl_tensor_f8e4m3 d_out_) {
+    const okl_arg args[] = {{d_gate_, OKL_F8E4M3}, {d_up_, OKL_F8E4M3}, {&gate_, OKL_F8E4M3}, {&up_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_swiglu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_swiglu_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_gate_, okl_tensor_f8e5m2 *d_up_, okl_tensor_f8e5m2 gate_, okl_tensor_f8e5m2 up_, okl_tensor_f8e5m2 d_out_) {
+    const okl_arg args[] = {{d_gate_, OKL_F8E5M2}, {d_up_, OKL_F8E5M2}, {&gate_, OKL_F8E5M2}, {&up_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_swiglu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_swiglu_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_gate_, okl_tensor_bf16 *d_up_, okl_tensor_bf16 gate_, okl_tensor_bf16 up_, okl_tensor_bf16 d_out_) {
+    const okl_arg args[] = {{d_gate_, OKL_BF16}, {d_up_, OKL_BF16}, {&gate_, OKL_BF16}, {&up_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_swiglu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_swiglu_grad_f16(okl_context *ctx, okl_tensor_f16 *d_gate_, okl_tensor_f16 *d_up_, okl_tensor_f16 gate_, okl_tensor_f16 up_, okl_tensor_f16 d_out_) {
+    const okl_arg args[] = {{d_gate_, OKL_F16}, {d_up_, OKL_F16}, {&gate_, OKL_F16}, {&up_, OKL_F16}, {&d_out_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_swiglu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_swiglu_grad_f32(okl_context *ctx, okl_tensor_f32 *d_gate_, okl_tensor_f32 *d_up_, okl_tensor_f32 gate_, okl_tensor_f32 up_, okl_tensor_f32 d_out_) {
+    const okl_arg args[] = {{d_gate_, OKL_F32}, {d_up_, OKL_F32}, {&gate_, OKL_F32}, {&up_, OKL_F32}, {&d_out_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_swiglu_grad(), args, NULL, 0);
+}
+static inline okl_status okl_swiglu_grad_f64(okl_context *ctx, okl_tensor_f64 *d_gate_, okl_tensor_f64 *d_up_, okl_tensor_f64 gate_, okl_tensor_f64 up_, okl_tensor_f64 d_out_) {
+    const okl_arg args[] = {{d_gate_, OKL_F64}, {d_up_, OKL_F64}, {&gate_, OKL_F64}, {&up_, OKL_F64}, {&d_out_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_swiglu_grad(), args, NULL, 0);
 }
 
 #ifdef __cplusplus

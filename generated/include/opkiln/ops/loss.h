@@ -42,6 +42,38 @@ static inline okl_status okl_cross_entropy_f64(okl_context *ctx, okl_tensor_f64 
     return okl_call_args(ctx, okl_op_cross_entropy(), args, NULL, 0);
 }
 
+/* The gradient of cross_entropy. A row gets zeros for a negative target, and NaN for one past its end.
+ * cross_entropy_grad(x, target, d_loss) -> (d_x) = grad(cross_entropy)
+ * Steps:
+ *   - rows over i, j, folding j, writes d_x
+ * Scratch: none. */
+OKL_API okl_status okl_cross_entropy_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor target_, okl_tensor d_loss_);
+OKL_API const okl_op *okl_op_cross_entropy_grad(void);
+static inline okl_status okl_cross_entropy_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_i64 target_, okl_tensor_f8e4m3 d_loss_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&target_, OKL_I64}, {&d_loss_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_cross_entropy_grad(), args, NULL, 0);
+}
+static inline okl_status okl_cross_entropy_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 x_, okl_tensor_i64 target_, okl_tensor_f8e5m2 d_loss_) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&target_, OKL_I64}, {&d_loss_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_cross_entropy_grad(), args, NULL, 0);
+}
+static inline okl_status okl_cross_entropy_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 x_, okl_tensor_i64 target_, okl_tensor_bf16 d_loss_) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {&x_, OKL_BF16}, {&target_, OKL_I64}, {&d_loss_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_cross_entropy_grad(), args, NULL, 0);
+}
+static inline okl_status okl_cross_entropy_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 x_, okl_tensor_i64 target_, okl_tensor_f16 d_loss_) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {&x_, OKL_F16}, {&target_, OKL_I64}, {&d_loss_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_cross_entropy_grad(), args, NULL, 0);
+}
+static inline okl_status okl_cross_entropy_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 x_, okl_tensor_i64 target_, okl_tensor_f32 d_loss_) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {&x_, OKL_F32}, {&target_, OKL_I64}, {&d_loss_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_cross_entropy_grad(), args, NULL, 0);
+}
+static inline okl_status okl_cross_entropy_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 x_, okl_tensor_i64 target_, okl_tensor_f64 d_loss_) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {&x_, OKL_F64}, {&target_, OKL_I64}, {&d_loss_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_cross_entropy_grad(), args, NULL, 0);
+}
+
 #ifdef __cplusplus
 }
 #endif

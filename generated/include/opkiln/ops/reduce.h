@@ -512,6 +512,42 @@ static inline okl_status okl_layer_norm_f64(okl_context *ctx, okl_tensor_f64 *ou
     return okl_call_args(ctx, okl_op_layer_norm(), args, scalars, axes);
 }
 
+/* The gradients of layer_norm, in one pass over its inputs.
+ * layer_norm_grad(x, w, b, d_out; eps) -> (d_x, d_w, d_b) = grad(layer_norm)
+ * Steps: rows. Scratch: none. */
+OKL_API okl_status okl_layer_norm_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor *d_w_, okl_tensor *d_b_, okl_tensor x_, okl_tensor w_, okl_tensor b_, okl_tensor d_out_, double eps_, okl_axes axes);
+OKL_API const okl_op *okl_op_layer_norm_grad(void);
+static inline okl_status okl_layer_norm_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 *d_w_, okl_tensor_f8e4m3 *d_b_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 w_, okl_tensor_f8e4m3 b_, okl_tensor_f8e4m3 d_out_, float eps_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {d_w_, OKL_F8E4M3}, {d_b_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&w_, OKL_F8E4M3}, {&b_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    const okl_scalar scalars[] = {okl_scalar_f64(eps_)};
+    return okl_call_args(ctx, okl_op_layer_norm_grad(), args, scalars, axes);
+}
+static inline okl_status okl_layer_norm_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 *d_w_, okl_tensor_f8e5m2 *d_b_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 w_, okl_tensor_f8e5m2 b_, okl_tensor_f8e5m2 d_out_, float eps_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {d_w_, OKL_F8E5M2}, {d_b_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&w_, OKL_F8E5M2}, {&b_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    const okl_scalar scalars[] = {okl_scalar_f64(eps_)};
+    return okl_call_args(ctx, okl_op_layer_norm_grad(), args, scalars, axes);
+}
+static inline okl_status okl_layer_norm_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 *d_w_, okl_tensor_bf16 *d_b_, okl_tensor_bf16 x_, okl_tensor_bf16 w_, okl_tensor_bf16 b_, okl_tensor_bf16 d_out_, float eps_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {d_w_, OKL_BF16}, {d_b_, OKL_BF16}, {&x_, OKL_BF16}, {&w_, OKL_BF16}, {&b_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    const okl_scalar scalars[] = {okl_scalar_f64(eps_)};
+    return okl_call_args(ctx, okl_op_layer_norm_grad(), args, scalars, axes);
+}
+static inline okl_status okl_layer_norm_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 *d_w_, okl_tensor_f16 *d_b_, okl_tensor_f16 x_, okl_tensor_f16 w_, okl_tensor_f16 b_, okl_tensor_f16 d_out_, float eps_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {d_w_, OKL_F16}, {d_b_, OKL_F16}, {&x_, OKL_F16}, {&w_, OKL_F16}, {&b_, OKL_F16}, {&d_out_, OKL_F16}};
+    const okl_scalar scalars[] = {okl_scalar_f64(eps_)};
+    return okl_call_args(ctx, okl_op_layer_norm_grad(), args, scalars, axes);
+}
+static inline okl_status okl_layer_norm_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 *d_w_, okl_tensor_f32 *d_b_, okl_tensor_f32 x_, okl_tensor_f32 w_, okl_tensor_f32 b_, okl_tensor_f32 d_out_, float eps_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {d_w_, OKL_F32}, {d_b_, OKL_F32}, {&x_, OKL_F32}, {&w_, OKL_F32}, {&b_, OKL_F32}, {&d_out_, OKL_F32}};
+    const okl_scalar scalars[] = {okl_scalar_f64(eps_)};
+    return okl_call_args(ctx, okl_op_layer_norm_grad(), args, scalars, axes);
+}
+static inline okl_status okl_layer_norm_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 *d_w_, okl_tensor_f64 *d_b_, okl_tensor_f64 x_, okl_tensor_f64 w_, okl_tensor_f64 b_, okl_tensor_f64 d_out_, double eps_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {d_w_, OKL_F64}, {d_b_, OKL_F64}, {&x_, OKL_F64}, {&w_, OKL_F64}, {&b_, OKL_F64}, {&d_out_, OKL_F64}};
+    const okl_scalar scalars[] = {okl_scalar_f64(eps_)};
+    return okl_call_args(ctx, okl_op_layer_norm_grad(), args, scalars, axes);
+}
+
 /* ln(softmax(x)), accurate where softmax underflows or is close to 1.
  * log_softmax(x) for float
  * Steps: rows. Scratch: none. */
@@ -540,6 +576,36 @@ static inline okl_status okl_log_softmax_f32(okl_context *ctx, okl_tensor_f32 *o
 static inline okl_status okl_log_softmax_f64(okl_context *ctx, okl_tensor_f64 *out_, okl_tensor_f64 x_, okl_axes axes) {
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
     return okl_call_args(ctx, okl_op_log_softmax(), args, NULL, axes);
+}
+
+/* The gradient of log_softmax.
+ * log_softmax_grad(x, d_out) -> (d_x) = grad(log_softmax)
+ * Steps: rows. Scratch: none. */
+OKL_API okl_status okl_log_softmax_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_, okl_axes axes);
+OKL_API const okl_op *okl_op_log_softmax_grad(void);
+static inline okl_status okl_log_softmax_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_log_softmax_grad(), args, NULL, axes);
+}
+static inline okl_status okl_log_softmax_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 d_out_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_log_softmax_grad(), args, NULL, axes);
+}
+static inline okl_status okl_log_softmax_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 x_, okl_tensor_bf16 d_out_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {&x_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_log_softmax_grad(), args, NULL, axes);
+}
+static inline okl_status okl_log_softmax_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 x_, okl_tensor_f16 d_out_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {&x_, OKL_F16}, {&d_out_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_log_softmax_grad(), args, NULL, axes);
+}
+static inline okl_status okl_log_softmax_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 x_, okl_tensor_f32 d_out_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {&x_, OKL_F32}, {&d_out_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_log_softmax_grad(), args, NULL, axes);
+}
+static inline okl_status okl_log_softmax_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 x_, okl_tensor_f64 d_out_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {&x_, OKL_F64}, {&d_out_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_log_softmax_grad(), args, NULL, axes);
 }
 
 /* ln of the sum of exp(x) over the axes, without overflow.
@@ -744,6 +810,42 @@ static inline okl_status okl_rms_norm_f64(okl_context *ctx, okl_tensor_f64 *out_
     return okl_call_args(ctx, okl_op_rms_norm(), args, scalars, axes);
 }
 
+/* The gradients of rms_norm, in one pass over its inputs.
+ * rms_norm_grad(x, w, d_out; eps) -> (d_x, d_w) = grad(rms_norm)
+ * Steps: rows. Scratch: none. */
+OKL_API okl_status okl_rms_norm_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor *d_w_, okl_tensor x_, okl_tensor w_, okl_tensor d_out_, double eps_, okl_axes axes);
+OKL_API const okl_op *okl_op_rms_norm_grad(void);
+static inline okl_status okl_rms_norm_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 *d_w_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 w_, okl_tensor_f8e4m3 d_out_, float eps_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {d_w_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&w_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    const okl_scalar scalars[] = {okl_scalar_f64(eps_)};
+    return okl_call_args(ctx, okl_op_rms_norm_grad(), args, scalars, axes);
+}
+static inline okl_status okl_rms_norm_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 *d_w_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 w_, okl_tensor_f8e5m2 d_out_, float eps_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {d_w_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&w_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    const okl_scalar scalars[] = {okl_scalar_f64(eps_)};
+    return okl_call_args(ctx, okl_op_rms_norm_grad(), args, scalars, axes);
+}
+static inline okl_status okl_rms_norm_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 *d_w_, okl_tensor_bf16 x_, okl_tensor_bf16 w_, okl_tensor_bf16 d_out_, float eps_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {d_w_, OKL_BF16}, {&x_, OKL_BF16}, {&w_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    const okl_scalar scalars[] = {okl_scalar_f64(eps_)};
+    return okl_call_args(ctx, okl_op_rms_norm_grad(), args, scalars, axes);
+}
+static inline okl_status okl_rms_norm_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 *d_w_, okl_tensor_f16 x_, okl_tensor_f16 w_, okl_tensor_f16 d_out_, float eps_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {d_w_, OKL_F16}, {&x_, OKL_F16}, {&w_, OKL_F16}, {&d_out_, OKL_F16}};
+    const okl_scalar scalars[] = {okl_scalar_f64(eps_)};
+    return okl_call_args(ctx, okl_op_rms_norm_grad(), args, scalars, axes);
+}
+static inline okl_status okl_rms_norm_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 *d_w_, okl_tensor_f32 x_, okl_tensor_f32 w_, okl_tensor_f32 d_out_, float eps_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {d_w_, OKL_F32}, {&x_, OKL_F32}, {&w_, OKL_F32}, {&d_out_, OKL_F32}};
+    const okl_scalar scalars[] = {okl_scalar_f64(eps_)};
+    return okl_call_args(ctx, okl_op_rms_norm_grad(), args, scalars, axes);
+}
+static inline okl_status okl_rms_norm_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 *d_w_, okl_tensor_f64 x_, okl_tensor_f64 w_, okl_tensor_f64 d_out_, double eps_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {d_w_, OKL_F64}, {&x_, OKL_F64}, {&w_, OKL_F64}, {&d_out_, OKL_F64}};
+    const okl_scalar scalars[] = {okl_scalar_f64(eps_)};
+    return okl_call_args(ctx, okl_op_rms_norm_grad(), args, scalars, axes);
+}
+
 /* exp(x), scaled so that it sums to 1 over the axes.
  * softmax(x) for float
  * Steps: rows. Scratch: none. */
@@ -772,6 +874,36 @@ static inline okl_status okl_softmax_f32(okl_context *ctx, okl_tensor_f32 *out_,
 static inline okl_status okl_softmax_f64(okl_context *ctx, okl_tensor_f64 *out_, okl_tensor_f64 x_, okl_axes axes) {
     const okl_arg args[] = {{out_, OKL_F64}, {&x_, OKL_F64}};
     return okl_call_args(ctx, okl_op_softmax(), args, NULL, axes);
+}
+
+/* The gradient of softmax.
+ * softmax_grad(x, d_out) -> (d_x) = grad(softmax)
+ * Steps: rows. Scratch: none. */
+OKL_API okl_status okl_softmax_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_, okl_axes axes);
+OKL_API const okl_op *okl_op_softmax_grad(void);
+static inline okl_status okl_softmax_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F8E4M3}, {&x_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_softmax_grad(), args, NULL, axes);
+}
+static inline okl_status okl_softmax_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_x_, okl_tensor_f8e5m2 x_, okl_tensor_f8e5m2 d_out_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F8E5M2}, {&x_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_softmax_grad(), args, NULL, axes);
+}
+static inline okl_status okl_softmax_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_x_, okl_tensor_bf16 x_, okl_tensor_bf16 d_out_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_BF16}, {&x_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_softmax_grad(), args, NULL, axes);
+}
+static inline okl_status okl_softmax_grad_f16(okl_context *ctx, okl_tensor_f16 *d_x_, okl_tensor_f16 x_, okl_tensor_f16 d_out_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F16}, {&x_, OKL_F16}, {&d_out_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_softmax_grad(), args, NULL, axes);
+}
+static inline okl_status okl_softmax_grad_f32(okl_context *ctx, okl_tensor_f32 *d_x_, okl_tensor_f32 x_, okl_tensor_f32 d_out_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F32}, {&x_, OKL_F32}, {&d_out_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_softmax_grad(), args, NULL, axes);
+}
+static inline okl_status okl_softmax_grad_f64(okl_context *ctx, okl_tensor_f64 *d_x_, okl_tensor_f64 x_, okl_tensor_f64 d_out_, okl_axes axes) {
+    const okl_arg args[] = {{d_x_, OKL_F64}, {&x_, OKL_F64}, {&d_out_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_softmax_grad(), args, NULL, axes);
 }
 
 /* The sum over the axes; 0 if they are empty. Integers and bool add up in 64 bits.
