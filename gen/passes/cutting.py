@@ -283,7 +283,7 @@ class Cutter(Schedule):
         """With other ways, for the sizes that they suit."""
         values = self._now([output.value for output in group])
         outputs = tuple(o._replace(value=v) for o, v in zip(group, values, strict=True))
-        others = (f for f in self._folds(group, indices_of(frame)) if f not in product.folds)
+        others = (fold for fold in self._folds(group) if fold not in product.folds)
         if not set(product.folds).isdisjoint(reachable(others)):
             self._store([Output(0, frame, fold) for fold in product.folds])
             self._pass(group, self._along(group))
