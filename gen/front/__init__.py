@@ -9,6 +9,7 @@ declarations, folding   named indices, and the reducers that run over them
 coupling, recurrences   which recurrences step together, and their states
 indexing                the axes of each index, and what is wrong with the indices as a whole
 clauses, gradients      `detach` and `grad` clauses; the ops that grad(...) defines
+pulling                 calls of those from other ops
 counting                warns of integers that a loop variable makes floats of
 """
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 from gen.dtypes import I64, DType, Kind
 from gen.errors import Place
-from gen.front import builtins, clauses, folding, lexer, operators, overloads
+from gen.front import builtins, clauses, folding, lexer, operators, overloads, pulling
 from gen.front.counting import Counts
 from gen.front.program import Act, Instruction, Program, Spec
 from gen.front.promotion import is_inexact, join
@@ -14,6 +14,7 @@ from gen.front.recurrences import Recurrences
 from gen.front.report import Mistake, NotAnInteger, counted, quoted
 from gen.front.syntax import CONSTANT, Parameter
 from gen.front.values import Builder, Const, Item, Operand, Value, Whole, operand
+from gen.grad.marks import Values
 from gen.graph import IN_STEP, Varies
 from gen.ir import Do, Node
 
@@ -216,6 +217,8 @@ class Inliner:
             return None
         if spec.name.startswith(CONSTANT):
             return self._constant(frame, instruction, spec.programs[0])
+        if spec.base:
+            return self._gradient(frame, instruction, spec, [*map(operand, args)])
         passed = [arg if isinstance(arg, Whole) else operand(arg) for arg in args]
         given = tuple([arg.dtype if isinstance(arg, (Value, Whole)) else None for arg in passed])
         match = overloads.choose(spec, given, builder.default)
@@ -238,6 +241,36 @@ class Inliner:
                 result: Item = results[0] if len(results) == 1 else [*results]
                 self._calls[key] = folding.shield(builder, result, -1) if spec.folds else result
         return self._calls[key]
+
+    def _gradient(
+        self, frame: Frame, instruction: Instruction, spec: Spec, args: list[Operand]
+    ) -> Item | None:
+        """The op that it derives is run on stand-ins, and the arguments then take their places."""
+        builder, (own, seeds) = self._builder, pulling.split(spec, args)
+        given = tuple(arg.dtype if isinstance(arg, Value) else None for arg in own)
+        if not (match := overloads.choose(spec.base, given, builder.default)):
+            raise Mistake(f"{quoted(spec.name)} is not defined for these types; convert them")
+        program, types, _ = match
+        dtypes = (types[parameter.type.text] for parameter in program.definition.arguments)
+        arguments = [Value(builder.held(a, t), t) for a, t in zip(own, dtypes, strict=True)]
+        inner, inputs = (
+            Inliner(builder, self._failures),
+            pulling.stand_ins(builder, spec, arguments),
+        )
+        call = frame.call or Place(frame.program.definition.source, instruction.at)
+        derives, builder.derives = builder.derives, True
+        results = inner.run(Frame(program, types, inputs, frame.outputs, call))
+        builder.derives = derives
+        if results is None:
+            return None
+        terms, real = pulling.pulled(builder, spec, inputs, results, seeds)
+        real |= {input.node: each.node for input, each in zip(inputs, arguments, strict=True)}
+        for node, text in inner.requirements.items():
+            (holds,) = builder.replace([Values(builder)(node).node], real)
+            self.requirements.setdefault(holds, text)
+        nodes = builder.replace([term.node for term in terms], real)
+        items: list[Item] = [t._replace(node=node) for t, node in zip(terms, nodes, strict=True)]
+        return items if items[1:] else items[0]
 
     def _constant(self, frame: Frame, instruction: Instruction, program: Program) -> Item | None:
         """It is worked out in the types of the op that names it, and may stay untyped."""

@@ -125,7 +125,8 @@ class _Linker:
         else:
             base.is_called = True
             yield self._visit(base)
-            spec.base, spec.faulty = base, base.faulty
+            spec.base, spec.faulty, spec.depth = base, base.faulty, base.depth
+            spec.nodes = spec.all_nodes = base.all_nodes
             if base.all_nodes <= limits.NODES or base.faulty:
                 return
             problem = f"{limits.TOO_MANY_NODES}, and with its clauses this has {base.all_nodes:,}"

@@ -249,8 +249,6 @@ class _Resolver(Terms):
     def _call(self, expr: Expr, context: Context) -> Task[int]:
         name, arity, type_argument = expr.text, len(expr.args), -1
         spec = None if name in self._local_types else self._find_op(name)
-        if spec and spec.definitions and spec.definitions[0].derives:
-            return self._fail(expr.at, f"{quoted(name)} is a gradient, so other ops cannot call it")
         if spec and spec.definitions and spec.definitions[0].names_axes:
             return self._fail(
                 expr.at,
@@ -259,7 +257,8 @@ class _Resolver(Terms):
             )
         if spec:
             act = Act.CALL
-            arity = len(spec.definitions[0].arguments) if spec.definitions else arity
+            if spec.definitions and not spec.definitions[0].derives:  # then its types decide
+                arity = len(spec.definitions[0].arguments)
         elif self._is_type(name):
             act, arity = Act.CONVERT, 1
         elif name in BUILTINS:

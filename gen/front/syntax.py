@@ -86,7 +86,7 @@ class Definition:
 
     @property
     def names_axes(self) -> bool:
-        return self.outputs[0].subscripts is not None
+        return bool(self.outputs) and self.outputs[0].subscripts is not None
 
     @property
     def place(self) -> Place:

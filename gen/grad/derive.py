@@ -14,8 +14,10 @@ from gen.grad.indices import Indices
 from gen.grad.marks import Flow, Values
 from gen.grad.ordering import finished
 from gen.grad.reverse import Reverse, Rule
-from gen.grad.shares import Share
+from gen.grad.shares import Share, joined
+from gen.grad.totals import is_product
 from gen.grad.windows import Placed
+from gen.graph import reachable
 from gen.ir import Do, Form, Gradient, Index, Node, Write
 from gen.passes.scanning import is_per_row
 
@@ -65,12 +67,34 @@ def derive(problem: Problem) -> Form:
     return _over_frame(problem, reverse, found, per_row)
 
 
+def terms_of(
+    values: Values, seeded: Sequence[tuple[Node, Node]], inputs: Sequence[Node]
+) -> list[Node]:
+    """For an op with only plain operands, given each of its results with the gradient of that."""
+    results = [values(result).node for result, _ in seeded]
+    kinds = {node.do: node for node in reachable(results)}
+    if Do.SCAN in kinds:
+        raise Underivable(kinds[Do.SCAN], "the gradient of a scan takes steps of its own")
+    indices, has_rows = Indices(values.graph, {}, ()), Do.REDUCE in kinds
+    reverse = Reverse(indices, values, Flow(inputs.__contains__), RULES, has_rows)
+    for result, seed in seeded:
+        along_row = has_rows and not is_per_row(results)
+        reverse.add(result, Share(Formula(values.graph, seed), along_row=along_row))
+    found = reverse.run()
+    zeros = (number(values.graph, 0, each.type) for each in inputs)
+    return [
+        (reverse.total(input, found[input]).whole if input in found else zero).node
+        for input, zero in zip(inputs, zeros, strict=True)
+    ]
+
+
 def _over_frame(
     problem: Problem, reverse: Reverse, found: dict[Node, list[Share]], per_row: bool
 ) -> Form:
     indices, form = reverse.indices, problem.form
     terms = {n: number(indices.graph, 0, form.dtypes[n].compute).node for n in problem.wanted}
-    product = None
+    products = (node for node in reachable(problem.results) if node.do is Do.MATMUL)
+    product = next(((node, number(indices.graph, 0, node.type).node) for node in products), None)
     for source, shares in found.items():
         if source.do is Do.READ:
             raise Underivable(source, "subscripts in an op with a frame are not derived")
@@ -93,7 +117,7 @@ def _named(problem: Problem, indices: Indices, found: dict[Node, list[Share]]) -
         axes, dtype = _axes(indices, own), problem.form.dtypes[output]
         gatherer, terms, strewn = Gatherer(indices, axes, seeds), [], []
         for source in (source for source in reversed(found) if source.number == input):
-            for share in found[source]:
+            for share in _merged(found[source], source.free):
                 its = Placed(source, tuple(values(source).args), share)
                 if term := gatherer.gathered(its):
                     terms.append(term)
@@ -109,6 +133,15 @@ def _named(problem: Problem, indices: Indices, found: dict[Node, list[Share]]) -
         indices.table[index.number] = replace(indices.table[index.number], of_output=True)
     form = replace(problem.form, results=tuple(results))
     return finished(form, indices, places, after, problem.reads)
+
+
+def _merged(shares: Iterable[Share], own: int) -> list[Share]:
+    """Those with the same indices go together, but a product stays one."""
+    alike: dict[object, list[Share]] = {}
+    for share in shares:
+        key = share if is_product(share.value, share.loops & ~own) else share.loops, share.along_row
+        alike.setdefault(key, []).append(share)
+    return [joined(each) for each in alike.values()]
 
 
 def _axes(indices: Indices, reads: Sequence[Node]) -> list[int]:

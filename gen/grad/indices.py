@@ -28,6 +28,8 @@ class Indices:
             1 + max((n.number for n in graph.nodes.values() if n.do is Do.NAMED), default=-1)
         )
         self._twins: dict[tuple[int, tuple[Node, ...]], int] = {}
+        self._alike: dict[tuple[object, ...], int] = {}
+        self.made: dict[tuple[object, ...], Formula] = {}  # what rules keep, to share it
         self._reads: dict[tuple[Formula, DType], Formula] = {}
 
     def __getitem__(self, index: int) -> Formula:
@@ -51,6 +53,15 @@ class Indices:
         node = self.graph.node(Do.NAMED, I64, number=index)
         self.table[index] = Index(name, node, tuple(b.node for b in bounds), tuple(axes), False)
         return index
+
+    def shared(
+        self, like: int, bounds: Sequence[Formula], axes: Sequence[tuple[int, int]] = ()
+    ) -> int:
+        """A new one in the place of another, but the same for all who ask for it."""
+        key = like, *bounds, *axes
+        if key not in self._alike:
+            self._alike[key] = self.new(self.table[like].name, bounds, axes)
+        return self._alike[key]
 
     def twin(self, index: int, bounds: Sequence[Formula] | None = None) -> int:
         """A new one with the same axes, and with the same range unless that is given."""

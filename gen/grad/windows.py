@@ -14,6 +14,7 @@ from gen.grad.totals import summed
 from gen.graph import bits, mask_of, reachable
 from gen.ir import Do, Node
 from gen.linear import Linear
+from gen.passes.ranges import known_end
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def _counted(indices: Indices, its: Placed, index: int, length: Formula, cuts: b
     start, size = length.of(indices.table[index].bounds[0]), indices.size(index)
     if cuts and size:
         start, length = indices.limits(index)[0], length.call("min", size)
-    step = indices.new(indices.table[index].name, [indices.number(0), length])
+    step = indices.shared(index, [indices.number(0), length])
     its = with_folds_stored(indices, its, indices.outer(index))
     its = its.under(_inside(indices, index)) if size else its
     its = its.changed(indices, {index: start + indices[step]}, 1 << step)
@@ -99,21 +100,13 @@ def _counted(indices: Indices, its: Placed, index: int, length: Formula, cuts: b
 
 def _transposed(indices: Indices, its: Placed, index: int) -> Placed:
     """Over all that it can be. Each such position then folds the rows that may hold it."""
-    table, (first, end) = indices.table[index], indices.limits(index)
-    axes, shift = table.axes, indices.number(0)
-    if not axes:
-        axis, shift = _shifted(indices, its, index)
-        axes = ((its.read.number, axis),)
-    size = indices.size(index) or indices.shape(*axes[0])
-    at = indices.new(table.name, [indices.number(0), size] if axes[1:] else [], axes)
-    changes = {index: indices[at]}
-    if not table.axes:
-        place = (*its.place[:axis], indices[at], *its.place[axis + 1 :])
-        its, changes = replace(its, place=place), {index: indices[at].call("sub", shift)}
+    (first, end), inside = indices.limits(index), _inside(indices, index)
+    its, at, shift = _positions(indices, its, index)
+    size, outer = indices.limits(at)[1], indices.closure(indices.outer(index) | shift.free)
+    if not indices.table[index].axes:
         first, end = ((each + shift).call("max", 0).call("min", size) for each in (first, end))
-    outer = indices.closure(indices.outer(index) | shift.free)
-    its = with_folds_stored(indices, its, outer).under(_inside(indices, index))
-    its = its.changed(indices, changes, 1 << at)
+    its = with_folds_stored(indices, its, outer).under(inside)
+    its = its.changed(indices, {index: indices[at] - shift}, 1 << at)
     rows = outer & ~indices.closure(its.free)
     if not rows or not indices.can_store(first + end, outer):
         return its
@@ -125,22 +118,29 @@ def _transposed(indices: Indices, its: Placed, index: int) -> Placed:
     last = _reaching(indices, row, others, at, is_empty.pick(-1, first), "max")
     earliest = _reaching(indices, row, others, at, is_empty.pick(-1, size - end), "min")
     earliest = indices.substitute(earliest, {at: size - 1 - indices[at]})
-    holder = indices.twin(row, [earliest, last + 1])
+    holder = indices.shared(row, [earliest, last + 1], indices.table[row].axes)
     return its.changed(indices, {row: indices[holder]}, 1 << holder)
 
 
-def _shifted(indices: Indices, its: Placed, index: int) -> tuple[int, Formula]:
-    """An axis whose subscript is the index plus something else, and that."""
+def _positions(indices: Indices, its: Placed, index: int) -> tuple[Placed, int, Formula]:
+    """An index of a fixed range that has all values of this one, plus a shift; and that shift."""
+    table, zero = indices.table[index], indices.number(0)
+    if size := indices.size(index):
+        return its, indices.shared(index, [zero, size] if table.axes[1:] else [], table.axes), zero
     linear = Linear(indices.graph, Do.CONST, Do.CALL)
     for axis, subscript in enumerate(its.place):
-        rest = subscript.of(linear.node(linear.difference(subscript.node, indices[index].node)))
+        rest = subscript.of(linear.node(linear.difference(subscript.node, table.node)))
         if not rest.free >> index & 1:
-            return axis, rest
-    name = indices.table[index].name
+            at = indices.shared(index, [], [(its.read.number, axis)])
+            place = (*its.place[:axis], indices[at], *its.place[axis + 1 :])
+            return replace(its, place=place), at, rest
+    most = known_end(indices.graph, table.bounds[1])
+    if table.bounds[0] is zero.node and most:
+        return its, indices.shared(index, [zero, zero.of(most)]), zero
     raise Underivable(
         its.read,
-        f"the length of the range of '{name}' varies, and no axis bounds it; let it stand alone in "
-        "a subscript, or give it a fixed range and mask with '?:'",
+        f"the length of the range of '{table.name}' varies, and no axis bounds it; start it at 0 "
+        "and bound its end with 'min'",
     )
 
 
@@ -148,6 +148,9 @@ def _reaching(
     indices: Indices, row: int, others: Sequence[int], at: int, start: Formula, how: str
 ) -> Formula:
     """For each position, the greatest or the least of the rows that start there or before."""
+    key = how, row, at, start
+    if key in indices.made:
+        return indices.made[key]
     first, end = indices.limits(row)
     tensor, outer = indices.reserve(I64, [*others, at]), [indices[n] for n in others]
     indices.write(tensor, [*outer, indices[at]], first - 1 if how == "max" else end)
@@ -156,4 +159,5 @@ def _reaching(
     indices.write(tensor, [*outer, start], indices[row], f"{how}=")
     marks = indices.read(tensor).node
     scan = indices.graph.node(Do.PREFIX, I64, indices[at].node, marks, name=f"a{how}")
-    return indices.store(start.of(scan))
+    indices.made[key] = indices.store(start.of(scan))
+    return indices.made[key]

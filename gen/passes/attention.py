@@ -71,21 +71,6 @@ def has_loop(node: Node) -> bool:
     return node.do in (Do.FOLD, Do.RECURRENCE) or is_scan(node)
 
 
-def most_keys(ranges: Ranges, end: Node) -> Node:
-    """What the host can tell that a range does not end past."""
-    known: dict[Node, Node] = {}
-    for node in reachable([end], lambda node: bool(node.varies)):
-        args = node.args[1:] if node.do is Do.SELECT else node.args
-        bounds = [known[arg] for arg in args if arg in known]
-        if not node.varies:
-            known[node] = node
-        elif node.do is Do.CALL and node.name == "min" and bounds:
-            known[node] = reduce(partial(ranges.call, "min"), bounds)
-        elif (node.do is Do.SELECT or _is_call(node, "max")) and len(bounds) == 2:
-            known[node] = ranges.call("max", *bounds)
-    return known.get(end, ranges.number(2**63 - 1))
-
-
 def _is_call(node: Node, name: str) -> bool:
     return node.do is Do.CALL and node.name == name
 

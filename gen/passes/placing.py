@@ -7,10 +7,10 @@ from gen.dtypes import I64, DType
 from gen.front import limits
 from gen.graph import Varies
 from gen.ir import Do, Node
-from gen.passes.attention import Attention, most_keys
+from gen.passes.attention import Attention
 from gen.passes.framing import Crowded, Framer, Meaning, Output, Request
 from gen.passes.products import bare, held_as
-from gen.passes.ranges import Ranges
+from gen.passes.ranges import Ranges, known_end
 from gen.passes.work import At, Attended, Family, Pass, Side, View, ViewKind, Work
 
 
@@ -56,7 +56,7 @@ class AttentionFramer(Framer):
             "queries": self._extent(roles.query),
             "heads": self._extent(roles.head),
             "share": roles.share,
-            "most_keys": most_keys(ranges, its.keys.args[1]),
+            "most_keys": known_end(ranges.graph, its.keys.args[1]) or ranges.number(2**63 - 1),
         }
         *bounds, score = self._all([*its.keys.args, its.score])
         outer = tuple(map(self._extent, roles.outer))

@@ -242,6 +242,22 @@ def cut(graph: Graph[Do], low: Node, high: Node, size: Node | None) -> tuple[Nod
     return first, call("max", call("min", high, size) if size else high, first)
 
 
+def known_end(graph: Graph[Do], end: Node) -> Node | None:
+    """What the host can tell that a range does not end past."""
+    known: dict[Node, Node] = {}
+    for node in reachable([end], lambda node: bool(node.varies)):
+        args = node.args[1:] if node.do is Do.SELECT else node.args
+        bounds = [known[arg] for arg in args if arg in known]
+        name = "max" if node.do is Do.SELECT else node.name if node.do is Do.CALL else ""
+        if not node.varies:
+            known[node] = node
+        elif len(bounds) == 2 and name in ("min", "max"):
+            known[node] = graph.node(Do.CALL, node.type, *bounds, name=name)
+        elif bounds and name == "min":
+            known[node] = bounds[0]
+    return known.get(end)
+
+
 def is_scan(node: Node) -> bool:
     """Whether it runs along an index."""
     return node.do in (Do.PREFIX, Do.RUNNING)
