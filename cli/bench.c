@@ -79,6 +79,21 @@ static int ascending(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
+/* The elements of a matmul. A gradient multiplies as many for each factor, and may make it again.
+ */
+static double count_products(const cli_call *call) {
+    const okl_gradient *gradient = call->op->version > 1 ? call->form->code->gradient : NULL;
+    if (!gradient) return (double)element_count(call->tensors);
+    int count = 0;
+    for (int i = 0; i < call->op->out_count; i++)
+        count +=
+            (gradient->of[i] == call->step.product.a) + (gradient->of[i] == call->step.product.b);
+    const okl_nest *nest = call->form->code->nest;
+    for (int i = 0; nest && i < nest->pass_count; i++)
+        count += okl__is_matmul(&nest->passes[i].code->steps[nest->passes[i].code->step_count - 1]);
+    return count * (double)element_count(&call->tensors[__builtin_ctz(gradient->seeds)]);
+}
+
 static void print_rates(const cli_call *call, double each) {
     double bytes = 0;
     for (int i = 0; i < call->op->out_count + call->op->in_count; i++)
@@ -86,7 +101,7 @@ static void print_rates(const cli_call *call, double each) {
     printf("memory      %.1f GB/s, counting each tensor once\n", 1e-9 * bytes / each);
     if (!okl__is_matmul(&call->step)) return;
     const okl_tensor *a = &call->tensors[call->step.product.a];
-    const double terms = (double)element_count(call->tensors) * (double)a->shape[a->rank - 1];
+    const double terms = count_products(call) * (double)a->shape[a->rank - 1];
     printf("arithmetic  %.1f GFLOP/s\n", (a->dtype >= OKL_C64 ? 8e-9 : 2e-9) * terms / each);
 }
 

@@ -126,14 +126,15 @@ class Gradient:
     """What the gradient of an op with a frame has. Its frame is that op's.
 
     The result for a plain operand is a term for each element of the frame, and the output is their
-    sum along the axes on which the operand is broadcast. The result for a whole one is 0.
+    sum along the axes on which the operand is broadcast. The result for a whole one is 0,
+    but that the first output for a factor of its MATMUL has the gradient of that.
     """
 
     of: tuple[int, ...]  # for each output, the input whose shape it has
     seeds: tuple[int, ...]  # the inputs that have the shape of that op's outputs
     per_row: bool  # which is one element for each row
-    # Its MATMUL, and the gradient of that. A factor that is a DETACH gets none.
-    product: tuple[Node, Node] | None = None
+    product: Node | None = None  # its MATMUL
+    factors: tuple[int | None, ...] = ()  # for each side of that, the output that it adds to
 
 
 @dataclass(frozen=True)

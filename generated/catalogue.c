@@ -136,6 +136,7 @@ extern const okl_op okl__matmul_op;
 extern const okl_op okl__matmul_bias_op;
 extern const okl_op okl__matmul_bias_gelu_op;
 extern const okl_op okl__matmul_fp8_op;
+extern const okl_op okl__matmul_grad_op;
 extern const okl_op okl__matmul_i8_op;
 extern const okl_op okl__max_pool2d_op;
 extern const okl_op okl__maximum_op;
@@ -349,6 +350,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__matmul_bias_op,
     &okl__matmul_bias_gelu_op,
     &okl__matmul_fp8_op,
+    &okl__matmul_grad_op,
     &okl__matmul_i8_op,
     &okl__max_pool2d_op,
     &okl__maximum_op,

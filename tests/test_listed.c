@@ -137,6 +137,34 @@ static okl_status draw_named_call(const okl_op *op, const okl_form *form) {
     return okl__call_with_guesses(ctx, op, t, scalars, axes);
 }
 
+/* Each plain input of a gradient with a frame may be broadcast, and so may a factor's batch axes.
+ */
+static okl_status draw_gradient_call(const okl_op *op, const okl_form *form) {
+    const okl_gradient *gradient = form->code->gradient;
+    const int rank = (int)random_in(&seed, is_product(form) ? 3 : 1, 5),
+              mess = one_in(3) ? 1000 : 3;
+    okl_sample_call sample = {rank,
+                              .axes = op->takes_axes ? OKL_AXIS(random_in(&seed, 0, rank - 1)) : 0};
+    draw_shape(rank, (int)random_in(&seed, 0, 24), sample.shape);
+    if (is_product(form) && gradient->product.a == gradient->product.b)
+        sample.shape[rank - 1] = sample.shape[rank - 2] = sample.shape[rank - 3] %= 1024;
+    okl_tensor t[OKL_MAX_TENSORS];
+    okl_scalar scalars[OKL_MAX_SCALARS];
+    uint32_t left;
+    OKL_TRY(okl__describe_sample(op, form, &sample, t, &left));
+    for (int i = op->out_count + op->in_count - 1; i >= 0; i--) {
+        const bool is_whole = op->whole >> i & 1, is_input = i >= op->out_count;
+        const bool may_shrink = is_input && !(gradient->seeds >> i & 1) &&
+                                (i > op->out_count || !op->takes_axes) &&
+                                (!is_whole || is_product(form));
+        for (int d = 0; may_shrink && d < t[i].rank - 2 * is_whole; d++)
+            if (one_in(3)) t[i].shape[d] = 1;
+        const okl_tensor *like = &t[is_input ? i : gradient->of[i]];
+        t[i] = draw_tensor(draw_dtype(form, i), like->rank, like->shape, is_input, mess);
+    }
+    return okl__call_with_guesses(ctx, op, t, scalars, sample.axes);
+}
+
 static okl_status draw_call(const okl_op *op, const okl_form *form) {
     const okl_code *code = form->code;
     const int least = is_product(form) ? 2 : 0, mess = one_in(3) ? 1000 : 3;
@@ -187,7 +215,7 @@ static bool only_maps(const okl_form *form) {
     for (int i = 0; nest && i < nest->pass_count; i++)
         if (last_step(&(okl_form){.code = nest->passes[i].code})->family != OKL_FAMILY_MAP)
             return false;
-    return last_step(form)->family == OKL_FAMILY_MAP;
+    return last_step(form)->family == OKL_FAMILY_MAP && !form->code->gradient;
 }
 
 /* Returns how many calls the op took. The rest must fail on their shapes, or its `require`. */
@@ -200,11 +228,14 @@ static int try_form(const okl_op *op, const okl_form *form, int calls) {
     int taken = 0;
     for (int i = 0; i < calls; i++) {
         doing("%s, form %d, sm_%d, call %d", op->name, (int)(form - op->forms), arch, i);
-        const okl_status status = (form->code->nest ? draw_named_call : draw_call)(&alone, form);
+        const okl_status status = (form->code->gradient ? draw_gradient_call
+                                   : form->code->nest   ? draw_named_call
+                                                        : draw_call)(&alone, form);
         taken += status == OKL_OK;
         if (status != OKL_ERROR_SHAPE && status != OKL_ERROR_VALUE && !EXPECT_OK(status)) break;
     }
-    const bool tuned = op->takes_axes || is_product(form);
+    const bool tuned =
+        (op->takes_axes && last_step(form)->family != OKL_FAMILY_MAP) || is_product(form);
     if (only_maps(form)) EXPECT(listed.misses == 0, "%d kernels are not listed", listed.misses);
     if (tuned && taken > calls / 4) EXPECT(listed.misses > 0, "no general kernel was tried");
     okl_close(ctx);

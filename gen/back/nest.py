@@ -7,8 +7,9 @@ from gen.back.lower import Lowering
 from gen.back.uniforms import Uniforms
 from gen.back.values import Value
 from gen.graph import reachable
-from gen.ir import Do, Form, Gradient, Op
+from gen.ir import Do, Form, Op
 from gen.passes.explain import explain
+from gen.passes.gradient import find_factors, whole_outputs
 from gen.passes.nest import Nest, build_nest
 from gen.passes.scanning import is_per_row, totals_to_store
 from gen.passes.work import FIRST_SCRATCH, Family, View, Work, family_over_frame
@@ -30,7 +31,6 @@ class Whole:
     code: Code
     passes: Passes | None
     explanation: list[str]
-    gradient: Gradient | None
 
 
 def build_whole(op: Op, form: Form) -> Whole:
@@ -38,11 +38,13 @@ def build_whole(op: Op, form: Form) -> Whole:
     count = len(op.outputs) + len(op.inputs)
     work = Work(family, form.dtypes, count, form.results, form.requirements, op.trusted)
     work = replace(work, per_row=False, sums=True) if form.gradient else work
-    indexed = form.indexed
+    indexed, factored = form.indexed, find_factors(form)
     if (
         indexed
         and not indexed.indices
         and not indexed.places
+        and not whole_outputs(op, form)
+        and not factored
         and not totals_to_store(form.results, not work.sums and is_per_row(form.results))
     ):
         indexed = None  # its scans take one step
@@ -50,7 +52,7 @@ def build_whole(op: Op, form: Form) -> Whole:
     code, passes = _with_passes(work, nest) if nest else (build_code(work), None)
     flags = code.flags | {Flag.NO_FRAME} if _guesses_frame(op, form, family) else code.flags
     code = replace(code, flags=flags, takes_i32=form.takes_i32)
-    return Whole(code, passes, explain(op, form, work, nest), form.gradient)
+    return Whole(code, passes, explain(op, form, work, nest))
 
 
 def _guesses_frame(op: Op, form: Form, family: Family) -> bool:
@@ -89,10 +91,9 @@ def _with_passes(work: Work, nest: Nest) -> tuple[Code, Passes]:
     cpu_choices = [host.value(choice.on_cpu or choice.holds) for choice in nest.choices]
     flags = {Flag.F64 for code in codes if Flag.F64 in code.flags}
     if not nest.named_outputs:
-        flags |= codes[-1].flags & {Flag.PER_ROW}
+        flags |= set() if work.sums else codes[-1].flags & {Flag.PER_ROW}
         for each, code in zip(nest.passes, codes, strict=True):
             flags |= code.flags & {Flag.PICKS, Flag.SCANS} if each.frame is None else set()
-    flags -= {Flag.PER_ROW} if work.sums else set()
     conditions = tuple(host.conditions())
     code = Code(
         frozenset(flags),

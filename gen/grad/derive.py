@@ -94,19 +94,21 @@ def _over_frame(
     indices, form = reverse.indices, problem.form
     terms = {n: number(indices.graph, 0, form.dtypes[n].compute).node for n in problem.wanted}
     products = (node for node in reachable(problem.results) if node.do is Do.MATMUL)
-    product = next(((node, number(indices.graph, 0, node.type).node) for node in products), None)
+    product, factors = next((problem.values(node).node for node in products), None), []
     for source, shares in found.items():
         if source.do is Do.READ:
             raise Underivable(source, "subscripts in an op with a frame are not derived")
         total = reverse.total(source, shares).whole.node
         if source.do is Do.MATMUL:
-            product = source, total
+            sides = [arg.number if arg.do is Do.WHOLE else -1 for arg in source.args]
+            factors = [problem.wanted.index(n) if n in terms else None for n in sides]
+            terms[problem.wanted[min(n for n in factors if n is not None)]] = total
         else:
             terms[source.number] = total
     seeds = tuple(seed.number for seed in problem.seeds.values())
-    gradient = Gradient(tuple(problem.wanted), seeds, per_row, product)
+    gradient = Gradient(tuple(problem.wanted), seeds, per_row, product, tuple(factors))
     form = replace(form, results=tuple(terms.values()), gradient=gradient)
-    return finished(form, indices, (), (), problem.reads) if indices.table else form
+    return finished(form, indices, (), (), problem.reads)
 
 
 def _named(problem: Problem, indices: Indices, found: dict[Node, list[Share]]) -> Form:

@@ -7,6 +7,7 @@ attending the passes of attention, which come first; attention finds them, placi
 schedule  those so far
 scanning  which scans a pass runs; affine makes those of recurrences
 framing   one pass as if it were an op with a frame
+gradient  what a gradient with a frame leaves to the call
 nest      all of an op's passes, and what the host must know of them
 work      the records that the back end takes
 explain   the same in words

@@ -49,9 +49,9 @@ class Cutter(Schedule):
         checks = tuple(self._closed(each, lambda _: False) for each in requirements)
         per_row = not self._form.gradient and is_per_row(results)
         results = self._store_totals(results, per_row)
-        outputs = tuple(Output(number, (), value) for number, value in enumerate(results))
-        request = Request(None, outputs, requirements=checks)
-        self.passes.append(self._framed(request, repeats, per_row=per_row))
+        request = Request(None, self._frame_outputs(results), requirements=checks, is_last=True)
+        if request.outputs or checks:
+            self.passes.append(self._framed(request, repeats, per_row=per_row))
 
     def check(self, requirement: Requirement) -> None:
         ranges, zero = self._ranges, self._ranges.number(0)

@@ -52,6 +52,7 @@ class Request:
     jam: tuple[int, int] = (0, 1)  # an index, and how many of its values a window takes in a round
     product: Product | None = None
     rides: bool = False  # the indices of any other fold are at their first values
+    is_last: bool = False  # of the passes over the call's frame, so its inputs keep their numbers
 
 
 class Meaning(NamedTuple):
@@ -99,9 +100,10 @@ class Framer:
         self._loops: dict[str, None] = {}
         self._sums: dict[Node, Node] = {}  # those that the product's kernels work out
         self._views = [View(tensor, ViewKind.WHOLE) for tensor in range(own)]
-        if any(output.tensor >= own for output in request.outputs if request.frame is None):
-            self._views = [View(output.tensor, ViewKind.WHOLE) for output in request.outputs]
-        if request.frame is not None:
+        if request.frame is None:
+            written = [View(output.tensor, ViewKind.WHOLE) for output in request.outputs]
+            self._views = written + (self._views[len(written) :] if request.is_last else [])
+        else:
             # A check has no output, and reports in the place of one.
             self._views = [self._view_of(output) for output in request.outputs] or self._views[:1]
         if request.family is Family.SCATTER or (request.aim and not request.product):

@@ -43,6 +43,7 @@ class Nest:
     choices: tuple[Choice, ...]
     scratch: tuple[Scratch, ...]
     passes: tuple[Pass, ...]
+    of_product: int  # the scratch for the gradient of a matmul, as a tensor; or 0
 
 
 def build_nest(op: Op, form: Form, indexed: Indexed) -> Nest:
@@ -105,6 +106,7 @@ def build_nest(op: Op, form: Form, indexed: Indexed) -> Nest:
         choices=choices,
         scratch=tuple(scratch),
         passes=tuple(passes),
+        of_product=apart.of_product,
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from gen.dtypes import DType
 from gen.ir import Do, Form, Node, Op
 from gen.passes.framing import Output, Request, frame_pass
+from gen.passes.gradient import find_factors, whole_outputs
 from gen.passes.ranges import Ranges
 from gen.passes.scanning import (
     Sweep,
@@ -28,6 +29,8 @@ class Schedule:
         self._scratch = scratch
         self.added_to: set[int] = set()  # the tensors that do not keep what is first written there
         self.passes: list[Pass] = []
+        self._whole = whole_outputs(op, form)
+        self.of_product = 0  # as in Nest
 
     def axes(self, numbers: Sequence[int]) -> tuple[Axis, ...]:
         return tuple(filter(None, (self._ranges.of[number].own for number in numbers)))
@@ -81,6 +84,14 @@ class Schedule:
             reads = {v: graph.node(Do.INPUT, v.type, number=tensor) for tensor, _, v in outputs}
             results = graph.replace(results, reads)
         return results
+
+    def _frame_outputs(self, results: Sequence[Node]) -> tuple[Output, ...]:
+        """A gradient's have none for whole inputs, but may have that of a matmul."""
+        outputs = [Output(n, (), value) for n, value in enumerate(results) if n not in self._whole]
+        if (its := find_factors(self._form)) and its.outputs:
+            self.of_product = self.reserve(its.stored, None)
+            outputs += [] if its.seed else [Output(self.of_product, (), results[its.outputs[0]])]
+        return tuple(outputs)
 
     def _sweep(
         self,

@@ -52,6 +52,8 @@ typedef enum {
 } okl_product_role;
 
 extern const okl_loop okl__product_gather, okl__product_mma, okl__product_private, okl__product_stream, okl__product_tiled, okl__product_vector, okl__product_wgmma;
+extern const okl_op okl__product__times_op;
+extern const okl_op okl__product__times_plus_op;
 
 typedef struct {
     int64_t origin;

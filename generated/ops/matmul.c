@@ -435,3 +435,65 @@ okl_status okl_matmul_bias_gelu(okl_context *ctx, okl_tensor *out_, okl_tensor a
     const okl_arg args[] = {{out_, OKL_NO_DTYPE}, {&a_, OKL_NO_DTYPE}, {&b_, OKL_NO_DTYPE}, {&bias_, OKL_NO_DTYPE}};
     return okl_call_args(ctx, &okl__matmul_bias_gelu_op, args, NULL, 0);
 }
+
+/* matmul_grad(a, b, d_out) -> (d_a, d_b) = grad(matmul) */
+
+static void okl__matmul_grad_f32_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    to->choices = 0;
+    to->cpu_choices = 0;
+}
+static const okl_code okl__matmul_grad_f32_code = {
+    0xdda1e9eae0d78297u, "okl__matmul_grad_f32", NULL,
+    .dtype_count = 6,
+    .nest = &(const okl_nest){
+        .measure = okl__matmul_grad_f32_measure,
+        .scratch_count = 1,
+        .scratch = (const okl_scratch[]){
+            {5, {-1, {0}}},},
+        .passes = NULL,},
+    .gradient = &(const okl_gradient){.of = {2, 3}, .seeds = 0x10, .product = {2, 3, OKL_F32, 16, 4, {1, 2}}},
+};
+
+static void okl__matmul_grad_f64_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    to->choices = 0;
+    to->cpu_choices = 0;
+}
+static const okl_code okl__matmul_grad_f64_code = {
+    0xac64422474f73c02u, "okl__matmul_grad_f64", NULL,
+    .dtype_count = 6,
+    .nest = &(const okl_nest){
+        .measure = okl__matmul_grad_f64_measure,
+        .scratch_count = 1,
+        .scratch = (const okl_scratch[]){
+            {5, {-1, {0}}},},
+        .passes = NULL,},
+    .gradient = &(const okl_gradient){.of = {2, 3}, .seeds = 0x10, .product = {2, 3, OKL_F64, 16, 4, {1, 2}}},
+};
+
+static const okl_form okl__matmul_grad_forms[] = {
+    {&okl__matmul_grad_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F32}},
+    {&okl__matmul_grad_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F32}},
+    {&okl__matmul_grad_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16}},
+    {&okl__matmul_grad_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F16}},
+    {&okl__matmul_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32}},
+    {&okl__matmul_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64}},
+};
+const okl_op okl__matmul_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "matmul_grad",
+    .signature = "matmul_grad(a, b, d_out) -> (d_a, d_b) = grad(matmul)",
+    .doc = "The gradients of matmul's factors, each summed over the batch axes on which it is broadcast.",
+    .out_count = 2, .in_count = 3, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0xc,
+    .params = (const char *const[]){"d_a", "d_b", "a", "b", "d_out"},
+    .form_count = 6,
+    .forms = okl__matmul_grad_forms,
+};
+const okl_op *okl_op_matmul_grad(void) { return &okl__matmul_grad_op; }
+okl_status okl_matmul_grad(okl_context *ctx, okl_tensor *d_a_, okl_tensor *d_b_, okl_tensor a_, okl_tensor b_, okl_tensor d_out_) {
+    const okl_arg args[] = {{d_a_, OKL_NO_DTYPE}, {d_b_, OKL_NO_DTYPE}, {&a_, OKL_NO_DTYPE}, {&b_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__matmul_grad_op, args, NULL, 0);
+}

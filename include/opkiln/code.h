@@ -188,12 +188,13 @@ typedef struct okl_gradient {
     uint8_t of[OKL_MAX_TENSORS]; /* for each output, the input whose shape it has */
     uint32_t seeds;              /* the inputs that have the shape of that op's outputs, */
     bool per_row;                /* which is one element for each row */
-    uint32_t cleared;            /* the outputs that are set to 0 before any pass */
-    /* If `dtype` is not 0, that op sums matmul(a, b) in it. The passes leave the product's gradient
-     * in scratch `scratch`, which has its shape; or it is just the input `seed`, if that is not 0.
+    uint32_t cleared;            /* the outputs that are 0, which no pass writes */
+    /* If `dtype` is not 0, that op sums matmul(a, b) in it. A pass leaves the product's gradient in
+     * `scratch`, numbered as in a view, unless it is just the input `seed`. Either may be 0.
      */
     struct {
         uint8_t a, b, dtype, scratch, seed;
+        uint32_t outputs[2]; /* for each side, none or the one that gets its gradient */
     } product;
 } okl_gradient;
 

@@ -58,10 +58,19 @@ okl_status okl__run_step(const okl_call_state *call, okl_job *job);
 okl_status okl__run_summed(const okl_call_state *call, okl_job *job);
 /* Sums `from` along the axes on which `to` is broadcast against it. */
 okl_status okl__add_up(const okl_call_state *call, const okl_tensor *to, const okl_tensor *from);
-/* These ask a dry context for the kernels of those two. `usual` is a set of outputs that is worth
+okl_status okl__clear(const okl_call_state *call, const okl_tensor *t);
+/* These ask a dry context for the kernels of those. `usual` is a set of outputs that is worth
  * kernels of its own, which sum it across rows. */
 okl_status okl__list_summed(okl_context *dry, const okl_job *job, uint32_t usual);
 okl_status okl__list_total(okl_context *dry, okl_dtype to, okl_dtype from);
+
+/* Writes the outputs of a gradient that no pass does: those for a matmul's factors, and zeros.
+ * `stored` is the product's gradient, if a pass has made it. */
+okl_status okl__write_whole(const okl_call_state *call, const okl_tensor *stored);
+okl_status okl__list_whole(okl_context *dry, const okl_op *op, const okl_form *form,
+                           const uint8_t *dtypes);
+/* Gives `made` the shape of that matmul. */
+void okl__product_shape(const okl_call_state *call, okl_tensor *made);
 
 /* For a step on a device whose family `repacks`. It leaves the job's tensors dangling. */
 okl_status okl__run_repacked(okl_context *ctx, okl_job *job);

@@ -14,9 +14,20 @@ static void shape_of(const okl_call_state *call, const okl_space *space, int64_t
     for (int d = 0; d < space->rank; d++) shape[d] = call->measures.extents[space->indices[d]];
 }
 
+/* The one that holds the gradient of a matmul, or less than 0. */
+static int scratch_of_product(const okl_call_state *call) {
+    return call->steps.gradient ? call->steps.gradient->product.scratch - OKL_MAX_TENSORS : -1;
+}
+
 /* Returns its rank. */
 static int scratch_shape(const okl_call_state *call, const okl_scratch *its, int64_t *shape) {
     const okl_facts *facts = &call->job.facts;
+    if (its - call->steps.nest->scratch == scratch_of_product(call)) {
+        okl_tensor made;
+        okl__product_shape(call, &made);
+        memcpy(shape, made.shape, (size_t)made.rank * sizeof *shape);
+        return made.rank;
+    }
     shape_of(call, &its->shape, shape);
     for (int d = 0; its->shape.rank < 0 && d < facts->frame.rank; d++)
         shape[d] = okl__has(facts->reduced, d) ? 1 : facts->frame.shape[d];
@@ -196,6 +207,10 @@ okl_status okl__run_passes(okl_call_state *call) {
     m.choices = choices_of(call);
     okl_status status = for_each_stretch(&m, make_room_for_all);
     if (status == OKL_OK) status = for_each_stretch(&m, run_all);
+    if (status == OKL_OK && call->steps.gradient) {
+        const int n = scratch_of_product(call);
+        status = okl__write_whole(call, n >= 0 && okl__has(m.allocated, n) ? &m.scratch[n] : NULL);
+    }
     for (uint32_t left = m.allocated; left; left &= left - 1)
         okl_free(&m.scratch[__builtin_ctz(left)]);
     return status;

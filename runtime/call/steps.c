@@ -46,6 +46,16 @@ void okl__find_steps(const okl_op *op, const okl_form *form, okl_steps *steps) {
         return;
     }
     const okl_nest *nest = steps->nest;
+    const okl_gradient *gradient = steps->gradient;
+    if (gradient && nest && (gradient->product.dtype || !nest->pass_count)) {
+        steps->upgraded[0] = (okl_step){
+            gradient->product.dtype ? OKL_FAMILY_PRODUCT : OKL_FAMILY_MAP,
+            .walked = gradient->product.seed ? 1U << gradient->product.seed : 0,
+            .product = {gradient->product.a, gradient->product.b, gradient->product.dtype}};
+        steps->items = steps->upgraded;
+        steps->count = 1;
+        return;
+    }
     const okl_code *code = nest ? nest->passes[nest->pass_count - 1].code : form->code;
     steps->items = code->steps;
     steps->count = code->step_count;

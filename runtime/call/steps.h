@@ -9,8 +9,8 @@
 typedef struct {
     const okl_step *items;
     int count;
-    const okl_nest *nest; /* NULL, or the passes; the items are then those of the last */
-    const okl_gradient *gradient;
+    const okl_nest *nest;         /* NULL, or the passes; the items are then those of the last */
+    const okl_gradient *gradient; /* with a matmul or no pass, one item stands for the op's step */
     okl_step upgraded[2];
 } okl_steps;
 
@@ -40,7 +40,7 @@ static inline void okl__take_pass(okl_job *job, const okl_pass *pass, const uint
     okl__set_dtypes(job, dtypes);
 }
 
-static inline void okl__take_step(okl_job *job, const okl_steps *steps, int number) {
-    job->step = &steps->items[number];
-    job->step_number = number;
+static inline void okl__take_step(okl_job *job, const okl_steps *steps, int n) {
+    job->step = &steps->items[n];
+    job->step_number = n;
 }

@@ -40,7 +40,16 @@ okl_status okl__add_up(const okl_call_state *call, const okl_tensor *to, const o
     sum.facts.row_length = count_along(from, sum.facts.reduced);
     OKL_TRY(okl__place(call->ctx, &sum, 0, &padded));
     OKL_TRY(okl__place(call->ctx, &sum, 1, from));
-    return okl__has_elements(to) ? okl__run_step(call, &sum) : OKL_OK;
+    return okl__run_step(call, &sum);
+}
+
+/* As the totals of empty rows, which read nothing. */
+okl_status okl__clear(const okl_call_state *call, const okl_tensor *t) {
+    okl_job sum;
+    begin_total(&sum, t->dtype, okl__compute_type(t->dtype));
+    okl__set_row_major(&sum.facts.frame, t->rank, t->shape);
+    for (int i = 0; i < 2; i++) OKL_TRY(okl__place(call->ctx, &sum, i, t));
+    return okl__has_elements(t) ? okl__run_step(call, &sum) : OKL_OK;
 }
 
 /* The outputs that are summed along all of these axes. */
@@ -104,7 +113,7 @@ static okl_status write_terms(summing *s, uint32_t across, bool widens) {
         job.facts.row_length = count_along(&job.facts.frame, ~across);
         sum_across(&job, &step, outputs);
     }
-    return okl__has_elements(&job.facts.frame) ? okl__run_step(s->call, &job) : OKL_OK;
+    return okl__run_step(s->call, &job);
 }
 
 static okl_status attempt(summing *s, uint32_t across, bool widens) {
@@ -120,6 +129,10 @@ static okl_status attempt(summing *s, uint32_t across, bool widens) {
 
 okl_status okl__run_summed(const okl_call_state *call, okl_job *job) {
     const okl_tensor *frame = &job->facts.frame;
+    if (!okl__has_elements(frame)) {
+        for (int i = 0; i < job->out_count; i++) OKL_TRY(okl__clear(call, job->facts.placed[i]));
+        return OKL_OK;
+    }
     summing s;
     s.call = call, s.job = job;
     bool as_is = true;
@@ -129,7 +142,7 @@ okl_status okl__run_summed(const okl_call_state *call, okl_job *job) {
         as_is &= !s.summed[i] && job->facts.placed[i]->rank == frame->rank;
     }
     if (as_is) return okl__run_step(call, job);
-    const okl_status status = attempt(&s, okl__has_elements(frame) ? axes_across(&s) : 0, false);
+    const okl_status status = attempt(&s, axes_across(&s), false);
     /* A precompiled cache cannot have kernels for each set of outputs that may be summed. */
     return status == OKL_ERROR_NO_DEVICE ? attempt(&s, 0, true) : status;
 }

@@ -135,11 +135,24 @@ static okl_status note_mixes(lister *l, const okl_pass *pass, okl_steps *steps) 
     return note_steps(l, pass, steps, 0);
 }
 
+/* What a gradient's call does after its passes. */
+static okl_status note_whole(lister *l, const okl_step *step) {
+    uint8_t narrowed[OKL_MAX_TENSORS];
+    for (int i = 0; i < l->op->out_count + l->op->in_count; i++)
+        narrowed[i] = okl__has(narrowable(l->op, l->form), i) ? OKL_I32 : l->form->dtypes[i];
+    OKL_TRY(okl__list_whole(l->dry, l->op, l->form, l->form->dtypes));
+    OKL_TRY(okl__list_whole(l->dry, l->op, l->form, narrowed));
+    if (l->usual && okl__is_matmul(step))
+        okl__families[step->family]->list_usual(step, try_sample, l);
+    return l->status;
+}
+
 static okl_status note_form(okl_context *dry, const okl_op *op, const okl_form *form, bool usual) {
     lister l = {dry, op, form, usual, OKL_OK};
     okl_steps steps;
     okl__find_steps(op, form, &steps);
     if (!steps.nest) OKL_TRY(note_mixes(&l, NULL, &steps));
+    if (steps.nest && steps.gradient) OKL_TRY(note_whole(&l, steps.items));
     for (int i = 0; steps.nest && i < steps.nest->pass_count; i++) {
         const okl_pass *pass = &steps.nest->passes[i];
         steps.items = pass->code->steps;

@@ -2,12 +2,13 @@
 #ifndef SUPPORT_FORMS_H
 #define SUPPORT_FORMS_H
 
-#include <opkiln/indices.h>
+#include "call/steps.h"
 
+/* It lasts until the thread asks for that of another form. */
 static inline const okl_step *last_step(const okl_form *form) {
-    const okl_nest *nest = form->code->nest;
-    const okl_code *code = nest ? nest->passes[nest->pass_count - 1].code : form->code;
-    return &code->steps[code->step_count - 1];
+    static _Thread_local okl_steps steps;
+    okl__find_steps(&(okl_op){.version = OKL_OP_VERSION}, form, &steps);
+    return okl__last_step(&steps);
 }
 
 static inline bool names_outputs(const okl_form *form) {

@@ -10,7 +10,6 @@ from gen.back.code import Code, Flag, Step
 from gen.back.product import Described
 from gen.back.sites import Site, Term
 from gen.back.window import Counter, Window
-from gen.ir import Gradient
 
 _WRITES = {"+=": "OKL_WRITE_ADD", "min=": "OKL_WRITE_MIN", "max=": "OKL_WRITE_MAX"}
 
@@ -34,17 +33,6 @@ def fields(code: Code, name: str, joined: str) -> dict[str, object]:
         "takes_i32": code.takes_i32 and mask(code.takes_i32),
     }
     return {field: value for field, value in found.items() if value}
-
-
-def gradient_table(gradient: Gradient) -> str:
-    """The initialiser of okl_code.gradient."""
-    found = {
-        "of": f"{{{', '.join(map(str, gradient.of))}}}",
-        "seeds": mask(gradient.seeds),
-        "per_row": int(gradient.per_row),
-    }
-    listed = ", ".join(f".{field} = {value}" for field, value in found.items() if value)
-    return f"&(const okl_gradient){{{listed}}}"
 
 
 def _step(step: Step, name: str, joined: str) -> str:

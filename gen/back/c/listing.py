@@ -7,8 +7,8 @@ from operator import attrgetter
 
 from gen.back.c.attention import Written, write_attention
 from gen.back.c.cpu_factors import CpuFactor, cpu_factors
-from gen.back.c.descriptor import fields, gradient_table
-from gen.back.c.nest import measure_body, nest_tables
+from gen.back.c.descriptor import fields
+from gen.back.c.nest import gradient_table, measure_body, nest_tables
 from gen.back.c.part import part_body
 from gen.back.c.prepare import prepare_body
 from gen.back.c.product import Function, device_functions
@@ -60,7 +60,7 @@ def compile_op(op: Op, prefix: str) -> Compiled:
     for form in sorted(op.forms, key=_narrow_count):  # a code is named after its widest form
         whole = build_whole(op, form)
         name = "_".join([f"{prefix}__{op.name}", *(dtype.name for dtype in form.variables)])
-        more = {"gradient": gradient_table(whole.gradient)} if whole.gradient else {}
+        more = {"gradient": gradient_table(op, form, whole.passes)} if form.gradient else {}
         listing = _list(whole.code, whole.passes, name, listings, more)
         made[form.variables] = listing, whole.code.dtypes
         explained[form.variables] = "\n".join(whole.explanation)

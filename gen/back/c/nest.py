@@ -6,6 +6,8 @@ from gen.back.c.prepare import host_values
 from gen.back.c.text import c_string, mask, table
 from gen.back.nest import Passes
 from gen.graph import mask_of
+from gen.ir import Form, Op
+from gen.passes.gradient import cleared_outputs, find_factors
 from gen.passes.nest import Nest
 from gen.passes.work import Axis, Pass, View
 
@@ -54,6 +56,24 @@ def nest_tables(passes: Passes, name: str, codes: Sequence[str]) -> str:
     }
     fields = "".join(f"\n        .{field} = {value}," for field, value in found.items() if value)
     return f"&(const okl_nest){{{fields}}}"
+
+
+def gradient_table(op: Op, form: Form, passes: Passes | None) -> str:
+    """The initialiser of okl_code.gradient."""
+    gradient, its = form.gradient, find_factors(form)
+    assert gradient
+    nest = passes.nest if passes else None
+    scratch = nest.of_product if nest else 0
+    sides = _numbers([0 if n is None else 1 << n for n in gradient.factors])
+    found = {
+        "of": _numbers(gradient.of),
+        "seeds": mask(gradient.seeds),
+        "per_row": int(gradient.per_row),
+        "cleared": mask_of(cleared_outputs(op, form, nest.passes if nest else ())),
+        "product": its and f"{{{its.a}, {its.b}, {its.type.enum}, {scratch}, {its.seed}, {sides}}}",
+    }
+    fields = ", ".join(f".{field} = {value}" for field, value in found.items() if value)
+    return f"&(const okl_gradient){{{fields}}}"
 
 
 def _pass(nest: Nest, its: Pass, code: str, entries: Sequence[int]) -> str:

@@ -47,7 +47,9 @@ static inline okl_status okl_elu_f64(okl_context *ctx, okl_tensor_f64 *out_, okl
 
 /* The gradient of elu.
  * elu_grad(x, d_out; alpha) -> (d_x) = grad(elu)
- * Steps: map. Scratch: none. */
+ * Steps: map. Scratch: none.
+ * The terms for a broadcast input are summed in the step along one set of axes, with
+ * about 1/64 of them as scratch; others by a step of rows, from scratch of the frame's shape. */
 OKL_API okl_status okl_elu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_, double alpha_);
 OKL_API const okl_op *okl_op_elu_grad(void);
 static inline okl_status okl_elu_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_, float alpha_) {
@@ -114,7 +116,9 @@ static inline okl_status okl_gelu_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 
 /* The gradient of gelu.
  * gelu_grad(x, d_out) -> (d_x) = grad(gelu)
- * Steps: map. Scratch: none. */
+ * Steps: map. Scratch: none.
+ * The terms for a broadcast input are summed in the step along one set of axes, with
+ * about 1/64 of them as scratch; others by a step of rows, from scratch of the frame's shape. */
 OKL_API okl_status okl_gelu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
 OKL_API const okl_op *okl_op_gelu_grad(void);
 static inline okl_status okl_gelu_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
@@ -174,7 +178,9 @@ static inline okl_status okl_gelu_tanh_f64(okl_context *ctx, okl_tensor_f64 *out
 
 /* The gradient of gelu_tanh.
  * gelu_tanh_grad(x, d_out) -> (d_x) = grad(gelu_tanh)
- * Steps: map. Scratch: none. */
+ * Steps: map. Scratch: none.
+ * The terms for a broadcast input are summed in the step along one set of axes, with
+ * about 1/64 of them as scratch; others by a step of rows, from scratch of the frame's shape. */
 OKL_API okl_status okl_gelu_tanh_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
 OKL_API const okl_op *okl_op_gelu_tanh_grad(void);
 static inline okl_status okl_gelu_tanh_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
@@ -240,7 +246,9 @@ static inline okl_status okl_leaky_relu_f64(okl_context *ctx, okl_tensor_f64 *ou
 
 /* The gradient of leaky_relu.
  * leaky_relu_grad(x, d_out; slope) -> (d_x) = grad(leaky_relu)
- * Steps: map. Scratch: none. */
+ * Steps: map. Scratch: none.
+ * The terms for a broadcast input are summed in the step along one set of axes, with
+ * about 1/64 of them as scratch; others by a step of rows, from scratch of the frame's shape. */
 OKL_API okl_status okl_leaky_relu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_, double slope_);
 OKL_API const okl_op *okl_op_leaky_relu_grad(void);
 static inline okl_status okl_leaky_relu_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_, float slope_) {
@@ -306,7 +314,9 @@ static inline okl_status okl_log_sigmoid_f64(okl_context *ctx, okl_tensor_f64 *o
 
 /* The gradient of log_sigmoid.
  * log_sigmoid_grad(x, d_out) -> (d_x) = grad(log_sigmoid)
- * Steps: map. Scratch: none. */
+ * Steps: map. Scratch: none.
+ * The terms for a broadcast input are summed in the step along one set of axes, with
+ * about 1/64 of them as scratch; others by a step of rows, from scratch of the frame's shape. */
 OKL_API okl_status okl_log_sigmoid_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
 OKL_API const okl_op *okl_op_log_sigmoid_grad(void);
 static inline okl_status okl_log_sigmoid_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
@@ -366,7 +376,9 @@ static inline okl_status okl_mish_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 
 /* The gradient of mish.
  * mish_grad(x, d_out) -> (d_x) = grad(mish)
- * Steps: map. Scratch: none. */
+ * Steps: map. Scratch: none.
+ * The terms for a broadcast input are summed in the step along one set of axes, with
+ * about 1/64 of them as scratch; others by a step of rows, from scratch of the frame's shape. */
 OKL_API okl_status okl_mish_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
 OKL_API const okl_op *okl_op_mish_grad(void);
 static inline okl_status okl_mish_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
@@ -426,7 +438,9 @@ static inline okl_status okl_prelu_f64(okl_context *ctx, okl_tensor_f64 *out_, o
 
 /* The gradients of prelu.
  * prelu_grad(x, slope, d_out) -> (d_x, d_slope) = grad(prelu)
- * Steps: map. Scratch: none. */
+ * Steps: map. Scratch: none.
+ * The terms for a broadcast input are summed in the step along one set of axes, with
+ * about 1/64 of them as scratch; others by a step of rows, from scratch of the frame's shape. */
 OKL_API okl_status okl_prelu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor *d_slope_, okl_tensor x_, okl_tensor slope_, okl_tensor d_out_);
 OKL_API const okl_op *okl_op_prelu_grad(void);
 static inline okl_status okl_prelu_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 *d_slope_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 slope_, okl_tensor_f8e4m3 d_out_) {
@@ -492,7 +506,9 @@ static inline okl_status okl_prelu_scalar_f64(okl_context *ctx, okl_tensor_f64 *
 
 /* The gradient of prelu_scalar.
  * prelu_scalar_grad(x, d_out; slope) -> (d_x) = grad(prelu_scalar)
- * Steps: map. Scratch: none. */
+ * Steps: map. Scratch: none.
+ * The terms for a broadcast input are summed in the step along one set of axes, with
+ * about 1/64 of them as scratch; others by a step of rows, from scratch of the frame's shape. */
 OKL_API okl_status okl_prelu_scalar_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_, double slope_);
 OKL_API const okl_op *okl_op_prelu_scalar_grad(void);
 static inline okl_status okl_prelu_scalar_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_, float slope_) {
@@ -590,7 +606,9 @@ static inline okl_status okl_relu_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 
 /* The gradient of relu.
  * relu_grad(x, d_out) -> (d_x) = grad(relu)
- * Steps: map. Scratch: none. */
+ * Steps: map. Scratch: none.
+ * The terms for a broadcast input are summed in the step along one set of axes, with
+ * about 1/64 of them as scratch; others by a step of rows, from scratch of the frame's shape. */
 OKL_API okl_status okl_relu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
 OKL_API const okl_op *okl_op_relu_grad(void);
 static inline okl_status okl_relu_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
@@ -651,7 +669,9 @@ static inline okl_status okl_sigmoid_f64(okl_context *ctx, okl_tensor_f64 *out_,
 
 /* The gradient of sigmoid.
  * sigmoid_grad(x, d_out) -> (d_x) = grad(sigmoid)
- * Steps: map. Scratch: none. */
+ * Steps: map. Scratch: none.
+ * The terms for a broadcast input are summed in the step along one set of axes, with
+ * about 1/64 of them as scratch; others by a step of rows, from scratch of the frame's shape. */
 OKL_API okl_status okl_sigmoid_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
 OKL_API const okl_op *okl_op_sigmoid_grad(void);
 static inline okl_status okl_sigmoid_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
@@ -711,7 +731,9 @@ static inline okl_status okl_silu_f64(okl_context *ctx, okl_tensor_f64 *out_, ok
 
 /* The gradient of silu.
  * silu_grad(x, d_out) -> (d_x) = grad(silu)
- * Steps: map. Scratch: none. */
+ * Steps: map. Scratch: none.
+ * The terms for a broadcast input are summed in the step along one set of axes, with
+ * about 1/64 of them as scratch; others by a step of rows, from scratch of the frame's shape. */
 OKL_API okl_status okl_silu_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
 OKL_API const okl_op *okl_op_silu_grad(void);
 static inline okl_status okl_silu_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
@@ -771,7 +793,9 @@ static inline okl_status okl_softplus_f64(okl_context *ctx, okl_tensor_f64 *out_
 
 /* The gradient of softplus.
  * softplus_grad(x, d_out) -> (d_x) = grad(softplus)
- * Steps: map. Scratch: none. */
+ * Steps: map. Scratch: none.
+ * The terms for a broadcast input are summed in the step along one set of axes, with
+ * about 1/64 of them as scratch; others by a step of rows, from scratch of the frame's shape. */
 OKL_API okl_status okl_softplus_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor x_, okl_tensor d_out_);
 OKL_API const okl_op *okl_op_softplus_grad(void);
 static inline okl_status okl_softplus_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 d_out_) {
@@ -832,7 +856,9 @@ static inline okl_status okl_swiglu_f64(okl_context *ctx, okl_tensor_f64 *out_, 
 
 /* The gradients of swiglu.
  * swiglu_grad(gate, up, d_out) -> (d_gate, d_up) = grad(swiglu)
- * Steps: map. Scratch: none. */
+ * Steps: map. Scratch: none.
+ * The terms for a broadcast input are summed in the step along one set of axes, with
+ * about 1/64 of them as scratch; others by a step of rows, from scratch of the frame's shape. */
 OKL_API okl_status okl_swiglu_grad(okl_context *ctx, okl_tensor *d_gate_, okl_tensor *d_up_, okl_tensor gate_, okl_tensor up_, okl_tensor d_out_);
 OKL_API const okl_op *okl_op_swiglu_grad(void);
 static inline okl_status okl_swiglu_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_gate_, okl_tensor_f8e4m3 *d_up_, okl_tensor_f8e4m3 gate_, okl_tensor_f8e4m3 up_, okl_tensor_f8e4m3 d_out_) {

@@ -139,6 +139,40 @@ static inline okl_status okl_matmul_bias_gelu_f64(okl_context *ctx, okl_tensor_f
     return okl_call_args(ctx, okl_op_matmul_bias_gelu(), args, NULL, 0);
 }
 
+/* The gradients of matmul's factors, each summed over the batch axes on which it is broadcast.
+ * matmul_grad(a, b, d_out) -> (d_a, d_b) = grad(matmul)
+ * Steps:
+ *   - only if the frame is larger than the product: rows, sums d_out to scratch 1
+ *   - product of d_out or scratch 1, writes d_a
+ *   - product of d_out or scratch 1, writes d_b
+ * Scratch: 1 has the product's shape; a copy of a factor whose summed batch axes do not lie evenly. */
+OKL_API okl_status okl_matmul_grad(okl_context *ctx, okl_tensor *d_a_, okl_tensor *d_b_, okl_tensor a_, okl_tensor b_, okl_tensor d_out_);
+OKL_API const okl_op *okl_op_matmul_grad(void);
+static inline okl_status okl_matmul_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_a_, okl_tensor_f8e4m3 *d_b_, okl_tensor_f8e4m3 a_, okl_tensor_f8e4m3 b_, okl_tensor_f8e4m3 d_out_) {
+    const okl_arg args[] = {{d_a_, OKL_F8E4M3}, {d_b_, OKL_F8E4M3}, {&a_, OKL_F8E4M3}, {&b_, OKL_F8E4M3}, {&d_out_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_matmul_grad(), args, NULL, 0);
+}
+static inline okl_status okl_matmul_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_a_, okl_tensor_f8e5m2 *d_b_, okl_tensor_f8e5m2 a_, okl_tensor_f8e5m2 b_, okl_tensor_f8e5m2 d_out_) {
+    const okl_arg args[] = {{d_a_, OKL_F8E5M2}, {d_b_, OKL_F8E5M2}, {&a_, OKL_F8E5M2}, {&b_, OKL_F8E5M2}, {&d_out_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_matmul_grad(), args, NULL, 0);
+}
+static inline okl_status okl_matmul_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_a_, okl_tensor_bf16 *d_b_, okl_tensor_bf16 a_, okl_tensor_bf16 b_, okl_tensor_bf16 d_out_) {
+    const okl_arg args[] = {{d_a_, OKL_BF16}, {d_b_, OKL_BF16}, {&a_, OKL_BF16}, {&b_, OKL_BF16}, {&d_out_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_matmul_grad(), args, NULL, 0);
+}
+static inline okl_status okl_matmul_grad_f16(okl_context *ctx, okl_tensor_f16 *d_a_, okl_tensor_f16 *d_b_, okl_tensor_f16 a_, okl_tensor_f16 b_, okl_tensor_f16 d_out_) {
+    const okl_arg args[] = {{d_a_, OKL_F16}, {d_b_, OKL_F16}, {&a_, OKL_F16}, {&b_, OKL_F16}, {&d_out_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_matmul_grad(), args, NULL, 0);
+}
+static inline okl_status okl_matmul_grad_f32(okl_context *ctx, okl_tensor_f32 *d_a_, okl_tensor_f32 *d_b_, okl_tensor_f32 a_, okl_tensor_f32 b_, okl_tensor_f32 d_out_) {
+    const okl_arg args[] = {{d_a_, OKL_F32}, {d_b_, OKL_F32}, {&a_, OKL_F32}, {&b_, OKL_F32}, {&d_out_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_matmul_grad(), args, NULL, 0);
+}
+static inline okl_status okl_matmul_grad_f64(okl_context *ctx, okl_tensor_f64 *d_a_, okl_tensor_f64 *d_b_, okl_tensor_f64 a_, okl_tensor_f64 b_, okl_tensor_f64 d_out_) {
+    const okl_arg args[] = {{d_a_, OKL_F64}, {d_b_, OKL_F64}, {&a_, OKL_F64}, {&b_, OKL_F64}, {&d_out_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_matmul_grad(), args, NULL, 0);
+}
+
 #ifdef __cplusplus
 }
 #endif

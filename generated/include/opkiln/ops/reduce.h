@@ -514,7 +514,9 @@ static inline okl_status okl_layer_norm_f64(okl_context *ctx, okl_tensor_f64 *ou
 
 /* The gradients of layer_norm, in one pass over its inputs.
  * layer_norm_grad(x, w, b, d_out; eps) -> (d_x, d_w, d_b) = grad(layer_norm)
- * Steps: rows. Scratch: none. */
+ * Steps: rows. Scratch: none.
+ * The terms for a broadcast input are summed in the step across rows, with
+ * about 1/64 of them as scratch; others by a step of rows, from scratch of the frame's shape. */
 OKL_API okl_status okl_layer_norm_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor *d_w_, okl_tensor *d_b_, okl_tensor x_, okl_tensor w_, okl_tensor b_, okl_tensor d_out_, double eps_, okl_axes axes);
 OKL_API const okl_op *okl_op_layer_norm_grad(void);
 static inline okl_status okl_layer_norm_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 *d_w_, okl_tensor_f8e4m3 *d_b_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 w_, okl_tensor_f8e4m3 b_, okl_tensor_f8e4m3 d_out_, float eps_, okl_axes axes) {
@@ -812,7 +814,9 @@ static inline okl_status okl_rms_norm_f64(okl_context *ctx, okl_tensor_f64 *out_
 
 /* The gradients of rms_norm, in one pass over its inputs.
  * rms_norm_grad(x, w, d_out; eps) -> (d_x, d_w) = grad(rms_norm)
- * Steps: rows. Scratch: none. */
+ * Steps: rows. Scratch: none.
+ * The terms for a broadcast input are summed in the step across rows, with
+ * about 1/64 of them as scratch; others by a step of rows, from scratch of the frame's shape. */
 OKL_API okl_status okl_rms_norm_grad(okl_context *ctx, okl_tensor *d_x_, okl_tensor *d_w_, okl_tensor x_, okl_tensor w_, okl_tensor d_out_, double eps_, okl_axes axes);
 OKL_API const okl_op *okl_op_rms_norm_grad(void);
 static inline okl_status okl_rms_norm_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_x_, okl_tensor_f8e4m3 *d_w_, okl_tensor_f8e4m3 x_, okl_tensor_f8e4m3 w_, okl_tensor_f8e4m3 d_out_, float eps_, okl_axes axes) {
