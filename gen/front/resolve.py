@@ -77,11 +77,12 @@ class _Resolver(Terms):
 
     def _clause(self, target: Expr, term: Expr) -> None:
         program, name = self._program, quoted(target.text)
-        inputs = [each.name for each in self._definition.inputs]
+        inputs = [each.name for each in (*self._definition.inputs, *self._definition.scalars)]
         if target.text not in inputs:
             advice = self._report.near_miss(target.text.removeprefix("d_"), inputs)
             self._fail(
-                target.at, f"a 'grad' clause names an input tensor, and {name} is none{advice}"
+                target.at,
+                f"a 'grad' clause names an input or a scalar, and {name} is neither{advice}",
             )
             return
         ref = self._outside_loops(target)
