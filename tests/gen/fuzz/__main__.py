@@ -2,7 +2,6 @@
 
 import argparse
 import random
-import re
 import sys
 import time
 from collections import Counter
@@ -12,11 +11,9 @@ from opkiln import Library
 
 from . import batch, writer
 from .device import Device
+from .named import derivable
 from .named import writer as named_writer
 from .named.themes import THEMES
-
-# Stated limits of the generator, which the model does not know.
-_REFUSED = re.compile(r"error: '(\w+)': (?:its scan over '\w+' can neither|one of its steps needs)")
 
 
 def _arguments():
@@ -27,6 +24,7 @@ def _arguments():
     add(
         "--theme", action="append", choices=THEMES, help="--named, with this in the ops; repeatable"
     )
+    add("--gradients", action="store_true", help="--named, against finite differences")
     add("--large", action="store_true", help="with --named, calls of millions of terms")
     add("--first", type=int, default=1, help="the first seed")
     add("--seeds", type=int, default=1, help="each gives one spec")
@@ -39,7 +37,7 @@ def _arguments():
     add("--save", type=Path, metavar="FOLDER", help="keep each spec and its library there")
     add("--load", type=Path, metavar="FOLDER", help="run what --save kept; it needs no compiler")
     args = parser.parse_args()
-    args.named |= bool(args.theme)
+    args.named |= bool(args.theme) or args.gradients
     return args
 
 
@@ -47,45 +45,45 @@ def _text(args, seed):
     if path := args.load / f"{seed}.ops" if args.load else args.file:
         return path.read_text("utf-8")
     if args.named:
-        return named_writer.random_spec(random.Random(seed), args.ops, args.theme or ())
+        write = (derivable if args.gradients else named_writer).random_spec
+        return write(random.Random(seed), args.ops, args.theme or ())
     return writer.random_spec(random.Random(seed), args.ops, batch.catalogue())
 
 
-def _built(args, seed, text):
-    """The text, less the ops that pass those limits and those that call them, and its library."""
+def _built(args, seed, text, refusals):
+    """The text, less the ops that the generator refuses for a stated cause, and its library."""
     if args.load:
         return text, Library(args.load.resolve() / f"{seed}.so")
     if args.save:
         args.save.mkdir(parents=True, exist_ok=True)
+    options = {"every_isa": args.every_isa, "keep": args.save and args.save / f"{seed}.so"}
+    if args.file:
+        built = batch.build(text, **options)
+    else:
+        text, built, causes = batch.build_accepted(text, **options)
+        refusals.update(causes.values())
+        if causes:
+            print(f"seed {seed}: left out {', '.join(causes)}, which the generator refuses")
+    if args.save:
         (args.save / f"{seed}.ops").write_text(text, "utf-8")
-    try:
-        return text, batch.build(text, args.every_isa, keep=args.save and args.save / f"{seed}.so")
-    except AssertionError as error:
-        if args.file or not (names := _REFUSED.findall(str(error))):
-            raise
-    print(f"seed {seed}: left out {', '.join(names)}, which the generator refuses")
-    statements, kept = re.split(r"^(?=op )", text, flags=re.MULTILINE), ""
-    for statement in statements:
-        if any(f"{name}(" in statement for name in names):
-            names += re.findall(r"^op (\w+)", statement)
-        else:
-            kept += statement
-    return _built(args, seed, kept)
+    return text, built
 
 
 def main():
     args = _arguments()
     devices = [Device(batch.BUILD, name) for name in args.devices.split(",") if name]
     tallies, failed, end = {d.name: Counter() for d in devices}, 0, time.monotonic() + args.seconds
+    refusals = Counter()
     for seed in range(args.first, args.first + args.seeds):
         if time.monotonic() > end:
             break
         text = _text(args, seed)
         try:
-            (text, built), reports = _built(args, seed, text), []
+            (text, built), reports = _built(args, seed, text, refusals), []
         except AssertionError as error:
             built, reports = None, [str(error)]
-        names = args.only or (named_writer.random_ops(text) if args.named else None)
+        every = derivable.gradients if args.gradients else named_writer.random_ops
+        names = args.only or (list(every(text)) if args.named else None)
         for device in devices if built else ():
             calls = args.calls * (5 if device.name in ("cpu", "plans") else 1)
             found, tally = batch.check(
@@ -98,6 +96,8 @@ def main():
         failed += len(reports)
     for name, tally in tallies.items():
         print(f"{name}: {', '.join(f'{count} {what}' for what, count in tally.items())}")
+    for cause, count in refusals.most_common():
+        print(f"{count} refused: {cause}")
     print(f"{failed} failed")
     return bool(failed)
 

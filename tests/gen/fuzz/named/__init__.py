@@ -4,5 +4,6 @@ arrays, scans                             arithmetic, folds and scans, with boun
 nodes, sequences, model                   typed values that depend on indices, and an evaluator
 parts, values, products, themes, writer   random specs
 calls                                     random arguments
+derivable, differences                    specs to derive; gradients against finite differences
 compare                                   a call on a device against the model
 """

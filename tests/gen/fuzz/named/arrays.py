@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ..maths import ARITHMETIC, BITWISE, EQUALITIES, ORDERINGS
 from ..numbers import COMPLEX, FLOAT, SIZE, compute, limits, real
@@ -134,13 +135,26 @@ def shift(symbol, dtype, value, count):
 _COMPARISONS = ORDERINGS | EQUALITIES
 _CHOICES = {"neg": operator.neg, "abs": np.abs, "min": np.minimum, "max": np.maximum}
 _RISING = {"exp": np.exp, "log": np.log, "tanh": np.tanh, "sqrt": np.sqrt}
+_NUMPYS = "sin cos tan asin acos atan sinh cosh asinh acosh atanh exp2 expm1 log2 log10 log1p cbrt"
+_NUMPYS += " pow atan2 hypot fmod copysign fmin fmax floor"
+# Only the specs for gradients call these, so their bounds are rough.
+OTHERS = {
+    **{name: getattr(np, name) for name in _NUMPYS.split()},
+    **{name: getattr(special, name) for name in ["erf", "erfc", "erfinv", "exp10"]},
+    "lgamma": special.gammaln,
+    "tgamma": special.gamma,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "fma": lambda a, b, c: a * b + c,
+    "fdim": lambda a, b: np.maximum(a - b, 0),
+    "remainder": lambda a, b: a - b * np.rint(a / b),
+}
 _ON_INTS = ARITHMETIC | BITWISE | _CHOICES | {"/": _quotient, "%": np.fmod}
 
 
 def offered(dtype):
     if dtype in COMPLEX:
         return [*ARITHMETIC, *EQUALITIES, "neg"]
-    own = [*ARITHMETIC, *_CHOICES, *_RISING, "/"] if dtype in FLOAT else _ON_INTS
+    own = [*ARITHMETIC, *_CHOICES, *_RISING, *OTHERS, "/"] if dtype in FLOAT else _ON_INTS
     return [*own, *_COMPARISONS]
 
 
@@ -155,6 +169,8 @@ def apply(name, dtype, *args):
         return Value(wrapped.mid, wrapped.slack + slack)
     if name in _CHOICES:
         return bounded(_CHOICES[name](*mids), slack)
+    if name in OTHERS:
+        return rough(dtype, Value(OTHERS[name](*mids), _ULPS * slack))
     if name in _RISING:
         mid, low, high = (_RISING[name](x) for x in (a, a - slack, a + slack))
         slack = np.where(slack == 0, 0.0, np.where(np.isinf(slack), np.inf, high - low))

@@ -42,6 +42,10 @@ class Tensor:
         place, inside = self.places(at)
         return np.where(inside, self.values[place], 0)
 
+    def broadcast(self, at):
+        at = zip(at[len(at) - len(self.shape) :], self.shape, strict=True)
+        return self.elements([0 if size == 1 else i for i, size in at])
+
     def every_place(self):
         return self.places(np.indices(self.shape, sparse=True))[0]
 
@@ -66,7 +70,7 @@ class Tensor:
         return layout + f" ({self.home})" * (self.home != "device") + shown
 
 
-def _layout(rng, shape, may_repeat):
+def layout(rng, shape, may_repeat):
     """Strides, an offset, and the length of a buffer."""
     axes = list(reversed(range(len(shape))))
     kind = rng.choice(["plain", "turned", "shifted", "padded", "any"])
@@ -82,7 +86,7 @@ def _layout(rng, shape, may_repeat):
     return tuple(strides), offset, span + 4
 
 
-def _plain(shape):
+def row_major(shape):
     strides = [math.prod(max(size, 1) for size in shape[axis + 1 :]) for axis in range(len(shape))]
     return tuple(strides), 0, max(math.prod(shape), 1)
 
@@ -90,11 +94,13 @@ def _plain(shape):
 class Call:
     """Raises TooLarge where the sizes that it draws are too much for the model."""
 
+    usual_most = 600_000
+
     def __init__(self, rng, form, large=False):
         if "f8e4m3" in form.dtypes:  # which NumPy cannot encode
             raise Unsure
-        self.form, self._rng, self._large = form, rng, large
-        self.most_elements = 6_000_000 if large else 600_000  # of any array
+        self.form, self.base, self._rng, self._large = form, self, rng, large
+        self.most_elements = 6_000_000 if large else self.usual_most  # of any array
         self._draw = np.random.default_rng(rng.getrandbits(32))
         self._wildness, self._whole = rng.choice([0, 0, 0, 0.01, 0.2]), rng.random() < 0.75
         self._tidy = rng.random() < 0.45
@@ -204,6 +210,11 @@ class Call:
         for n in [] if form.named else plain:
             if n not in form.ranks and rng.random() < 0.3:
                 self.shapes[n] = [rng.choice([size, 1]) for size in self.shapes[n]]
+        for left, right in form.noted("matmul"):
+            (*batch, rows, columns), depth = self.frame, rng.choice([0, 1, 3, 8, 17, 40])
+            for n, matrix in (left, [rows, depth]), (right, [depth, columns]):
+                own = [] if n in form.ranks else batch[rng.randint(0, len(batch)) :]
+                self.shapes[n] = [rng.choice([size, size, 1]) for size in own] + matrix
         if form.reduces:
             self.frame = list(np.broadcast_shapes(*(tuple(self.shapes[n]) for n in plain)))
         self.axes = [
@@ -230,9 +241,9 @@ class Call:
         output = number < form.outputs
         narrow = not output and form.tensors[number].type == "i64" and rng.random() < 0.4
         dtype = "i32" if narrow else form.dtypes[number]
-        *layout, length = _plain(shape) if self._tidy else _layout(rng, shape, not output)
+        *laid, length = row_major(shape) if self._tidy else layout(rng, shape, not output)
         stray = np.nan if inexact(dtype) else 1 if dtype == "bool" else 99
-        tensor = Tensor(dtype, shape, *layout, np.full(length, stray, arrays.storage(dtype)))
+        tensor = Tensor(dtype, shape, *laid, np.full(length, stray, arrays.storage(dtype)))
         if math.prod(shape) and (not output or form.computed[number]):
             tensor.values[tensor.every_place()] = self._values(number, dtype, shape)
         if output and not self._misfit and self._may_allocate(number) and rng.random() < 0.2:

@@ -13,7 +13,7 @@ from .nodes import FRAME, Place
 _TRIES = 8  # at sizes that the model can afford
 
 
-def _writes(call, number):
+def writes(call, number):
     """The places in an output's buffer that are written, and the values that go there."""
     form, tensor = call.form, call.tensors[number]
     if form.named:
@@ -58,8 +58,8 @@ def _combined(operator, tensor, where, value):
 def _expected(call):
     operator = call.form.definition.operator
     for number, tensor in enumerate(call.tensors[: call.form.outputs]):
-        writes = _writes(call, number)
-        yield _combined(operator, tensor, *writes) if operator else writes
+        written = writes(call, number)
+        yield _combined(operator, tensor, *written) if operator else written
 
 
 def _difference(name, tensor, data, where, wanted):

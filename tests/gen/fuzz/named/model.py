@@ -22,6 +22,17 @@ op square(x) for number = x * x
 op relu(x) for real = max(x, 0)
 op clamp(x; lo, hi) for real = min(max(x, lo), hi)
 op mod(a, b) for sint = r != 0 && (r < 0) != (b < 0) ? r + b : r where r = a % b
+op sigmoid(x) for float = 0.5 + 0.5 * tanh(0.5 * x)
+op softplus(x) for float = log1p(exp(x))
+op silu(x) for float = x * sigmoid(x)
+op mish(x) for float = x * tanh(softplus(x))
+op gelu(x) for float = 0.5 * x * erfc(-sqrt(0.5) * x)
+op swiglu(gate, up) for float = silu(gate) * up
+op prelu(x, slope) for float = x > 0 ? x : slope * x
+op elu(x; alpha) for float = x > 0 ? x : alpha * expm1(x)
+op logaddexp(a, b) for float = log(exp(a) + exp(b))
+op lerp(a, b; t) for float = a + t * (b - a)
+op mod(a, b) for float = a - b * floor(a / b)
 op dot(a, b) for float|complex = sum(a * b)
 op dot(a, b) for sint = T(sum(a * b))
 op mean(x) for float = sum(x) / count
@@ -99,8 +110,7 @@ class Form:
         def get(place):
             tensor = place.call.tensors[number]
             at = [0] * len(tensor.shape) if self.named else place.bound[FRAME].arrays
-            at = zip(at[len(at) - len(tensor.shape) :], tensor.shape, strict=True)
-            return Value(tensor.elements([0 if size == 1 else i for i, size in at]))
+            return Value(tensor.broadcast(at))
 
         if self.named:
             return Node(dtype, get, uses=frozenset([DATA, ("single", number)]), tensor=number)
@@ -275,6 +285,11 @@ class _Scope:
             return sequences.draw(name, *args, self.default)
         if name == "rough":
             return nodes.rough(*args)
+        if name == "matmul":
+            return nodes.matmul(*args)
+        if name == "detach":
+            expect(not self.loop or self.loop.index not in args[0].free)
+            return nodes.detached(*args)
         if name not in ("index", "shape", "len"):
             return nodes.primitive(name, args, self.default)
         number, axis = args[0].tensor, (*args[-1].constants, None)[0]

@@ -269,6 +269,27 @@ def trimmed(*arrays):
         yield array
 
 
+def detached(x):
+    """Its value in the call's `base`, whose inputs no finite difference moves."""
+
+    def get(place):
+        return replace(place, call=place.call.base, known=place.known.setdefault("base", {}))[x]
+
+    return Node(x.dtype, get, *needs(x), x.constants)
+
+
+def matmul(a, b):
+    def get(place):
+        left, right = (place.call.tensors[each.tensor] for each in (a, b))
+        (*batch, i, j), (inner, k) = place.bound[FRAME].arrays, place.counting(left.shape[-1])
+        terms = left.broadcast([*batch, i, k]) * right.broadcast([*batch, k, j])
+        (terms,) = flat(inner, 1, terms * (k < left.shape[-1]))
+        return Value(*trimmed(*arrays.fold("sum", a.dtype, Value(terms), True)))
+
+    uses = ELEMENT, DATA, ("axis", -2), ("matmul", a.tensor, b.tensor)
+    return Node(a.dtype, get, frozenset([FRAME]), frozenset(uses))
+
+
 def rough(x):
     expect(x.dtype in FLOAT)
     return derive(x.dtype, lambda value: arrays.rough(compute(x.dtype), value), x)

@@ -2,8 +2,6 @@
 
 from ..model import choices
 
-OTHER_DTYPES = ["f32", "f32", "f16", "f64", "i8", "i32", "i64", "u8", "bool"]
-_DTYPES = "f32 " * 9 + "f64 f64 f16 f16 bf16 f8e5m2 i32 i32 i64 i8 i16 u8 c64 c128"
 _INDICES = "i j a b c d e m p q t lane int facts v0 s0 _i half near far"
 _MOST_INPUTS = 8
 # How often a subscript is more than an index, and an index has a range; and their usual kinds.
@@ -24,9 +22,13 @@ _STYLES = {
 class Parts:
     """A `scope` lists the indices that a value may depend on. In text, @ follows a folded one."""
 
+    dtypes = "f32 " * 9 + "f64 f64 f16 f16 bf16 f8e5m2 i32 i32 i64 i8 i16 u8 c64 c128"
+    second_dtypes = "f16", "f64", "i32"
+    other_dtypes = "f32", "f32", "f16", "f64", "i8", "i32", "i64", "u8", "bool"
+
     def __init__(self, rng, kind, called):
         self.rng, self.kind, self.called = rng, kind, called
-        self.dtype = rng.choice(_DTYPES.split())
+        self.dtype = rng.choice(self.dtypes.split())
         if called and kind != "called" and rng.random() < 0.3:
             self.dtype = choices(rng.choice(called).definition)[0]["T"]
         self.odd, self.ranged, self.subscripts, self.spans = _STYLES[rng.choice([*_STYLES])]
@@ -84,7 +86,7 @@ class Parts:
         ]
         if dtype == "i64":
             dtype = rng.choice(["i64", "i64", "i64", "i32", "i32", "u8"])
-        dtype = dtype or (rng.choice(OTHER_DTYPES) if self.chance(0.08) else "T")
+        dtype = dtype or (rng.choice(self.other_dtypes) if self.chance(0.08) else "T")
         at = at or [str(rng.randint(0, 1))]
         return f"{self._input(dtype, len(at))}[{', '.join(at)}]"
 

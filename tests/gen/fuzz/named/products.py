@@ -2,12 +2,12 @@
 
 from .values import Values
 
-_DTYPES = "bf16 bf16 bf16 f16 f16 f32 f32 f64 i8 i32"
-
 
 class Products(Values):
+    factor_dtypes = "bf16 bf16 bf16 f16 f16 f32 f32 f64 i8 i32"
+
     def _product(self):
-        rng, self.dtype = self.rng, self.rng.choice(_DTYPES.split())
+        rng, self.dtype = self.rng, self.rng.choice(self.factor_dtypes.split())
         batch, left, right, depth = (
             [self.unused.pop(0) for _ in range(rng.choice(counts))]
             for counts in ([0, 0, 0, 1], [0, 1, 1, 1, 1, 2], [1, 1, 1, 2], [1, 1, 1, 2])

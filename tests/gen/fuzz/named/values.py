@@ -1,7 +1,7 @@
 """The values of a random op: folds, calls, recurrences, and the arithmetic between them."""
 
 from ..numbers import COMPLEX, FLOAT
-from .parts import OTHER_DTYPES, Parts
+from .parts import Parts
 
 
 class Values(Parts):
@@ -51,7 +51,7 @@ class Values(Parts):
             test = rng.choice([f"{i} {rng.choice(['<', '==', '>='])} {j}", f"{b} > 0"])
             return f"({test} ? {a} : {rng.choice([b, b, '0'])})"
         texts = [f"min({a}, {b})", f"max({a}, {b})", f"square({a} - {b})", f"abs({a} - {b})"]
-        texts += [f"relu({a})", f"T({a} * {b})", f"{rng.choice(OTHER_DTYPES)}({a})"]
+        texts += [f"relu({a})", f"T({a} * {b})", f"{rng.choice(self.other_dtypes)}({a})"]
         floats = [f"exp(-abs({a} - {b}))", f"({a} / (1 + square({b})))", f"tanh({a})"]
         return rng.choice(texts + floats * (self.dtype in FLOAT))
 

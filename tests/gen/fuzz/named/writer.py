@@ -6,7 +6,6 @@ from .. import syntax
 from ..model import choices
 from ..typed import Rejected
 from .model import Form
-from .parts import OTHER_DTYPES
 from .themes import THEMES, Themes
 
 _CONSTANTS = "const ONE = 1\nconst TAPS = 2 * ONE + 1\n"
@@ -22,18 +21,19 @@ _KINDS = ["named"] * 6 + ["scatter"] * 3 + ["frame", "frame", "stencil", "called
 _LONGEST = 700
 
 
-def random_spec(rng, count, themes=()):
+def random_spec(rng, count, themes=(), writer_class=None):
     """The text of `count` ops, after the constants and the few ops that they share.
 
     Given `themes`, the ops take turns to have each, and some have the others too.
     """
-    text = _CONSTANTS + _SHARED + _SHARED_SCAN * ("scans" in themes)
+    writer_class = writer_class or Writer
+    text = _CONSTANTS + _SHARED + _SHARED_SCAN * ("scans" in themes) + writer_class.shared
     ops, called = syntax.by_name(text), []
     for number in range(count):
         kind, name = rng.choice(_THEMED_KINDS if themes else _KINDS), f"op{number}"
         own = [themes[number % len(themes)]] if themes else []
         while name not in ops:
-            writer = _Writer(rng, kind, called)
+            writer = writer_class(rng, kind, called)
             writer.themes = own + [theme for theme in themes if rng.random() < 0.2]
             written = writer.write(name)
             if not all(THEMES[theme].search(written) for theme in own):
@@ -60,14 +60,19 @@ def _accepted(definition, ops):
     return forms[0] if len(distinct) == len(forms) else None
 
 
-class _Writer(Themes):
-    def write(self, name):
-        rng = self.rng
+class Writer(Themes):
+    shared = ""  # more ops to call
+
+    def _parts(self):
+        """The outputs, the operator, the results, and the scope of those."""
         write = {"named": self._named, "scatter": self._named, "stencil": self._stencil}
         write["product"] = self._product
         if self.themes and self.chance(0.7):
             write["frame"] = self._in_a_frame
-        outputs, operator, results, scope = write.get(self.kind, self._framed)()
+        return write.get(self.kind, self._framed)()
+
+    def write(self, name):
+        rng, (outputs, operator, results, scope) = self.rng, self._parts()
         result = results[0] if len(results) == 1 else f"({', '.join(results)})"
         condition = self._condition(scope) if self.chance(0.1) else ""
         used, body = self._body(", ".join(outputs), result, condition)
@@ -81,7 +86,7 @@ class _Writer(Themes):
         head = "; ".join([", ".join(inputs), *[", ".join(scalars)][: len(scalars)]])
         bare = len(outputs) == 1 and "[" in outputs[0]
         outputs = outputs[0] if bare else f"({', '.join(outputs)})"
-        dtypes = self.dtype + f"|{rng.choice(['f16', 'f64', 'i32'])}" * self.chance(0.08)
+        dtypes = self.dtype + f"|{rng.choice(self.second_dtypes)}" * self.chance(0.08)
         return f"op {name}({head}) -> {outputs} for {dtypes}\n    {operator}= {body}\n"
 
     def _body(self, outputs, result, condition):
@@ -105,7 +110,7 @@ class _Writer(Themes):
         return used, "\n    ".join(lines).replace("@", "")
 
     def _type(self):
-        return f": {self.rng.choice([*OTHER_DTYPES, 'C'])}" * self.chance(0.2)
+        return f": {self.rng.choice([*self.other_dtypes, 'C'])}" * self.chance(0.2)
 
     def _depth(self):
         return self.rng.choice([1, 1, 2, 2, 2, 3])
