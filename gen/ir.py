@@ -65,7 +65,9 @@ class Do(IntEnum):
     # args: the COUNT of a call's row, or 0; its `number` outputs; the input and the term of each
     # clause. It is named "whole" in an op that names its outputs' axes.
     RULE = auto()
-    RULED = auto()  # number: an output of a call with clauses; args: its value, and the RULE
+    # number: an output of a call with clauses; args: its value, and the RULE. It has the name of
+    # the op, if that is the catalogue's.
+    RULED = auto()
 
 
 Node = Vertex[Do]
@@ -119,6 +121,7 @@ class Indexed:
     before: tuple[tuple[Write, ...], ...] = ()  # in batches, none of which reads what it writes
     after: tuple[Write, ...] = ()  # what is added to the results
     checked: tuple[Node, ...] = ()  # the reads of the op that it derives, which it may not make
+    written: frozenset[int] = frozenset()  # the outputs that `before` writes; their results are 0
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ extern const okl_op okl__atan2_op;
 extern const okl_op okl__atanh_op;
 extern const okl_op okl__attention_op;
 extern const okl_op okl__attention_cached_op;
+extern const okl_op okl__attention_grad_op;
 extern const okl_op okl__attention_paged_op;
 extern const okl_op okl__avg_pool2d_op;
 extern const okl_op okl__axpy_op;
@@ -235,6 +236,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__atanh_op,
     &okl__attention_op,
     &okl__attention_cached_op,
+    &okl__attention_grad_op,
     &okl__attention_paged_op,
     &okl__avg_pool2d_op,
     &okl__axpy_op,

@@ -9,28 +9,11 @@
 #include "support/fake_cuda.h"
 #include "support/listed.h"
 
-#include "support/attention.h"
+#include "support/attention_ops.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-
-const attention_op attention_ops[] = {
-    {okl_op_attention, MAY_BE_CAUSAL},
-    {okl_op_attention_cached, HAS_USED | IS_CAUSAL},
-    {okl_op_attention_paged, HAS_PAGES | HAS_USED | IS_CAUSAL},
-    {spec_op_with_alibi, HAS_SLOPES | IS_CAUSAL},
-    {spec_op_with_bias, HAS_BIAS | HAS_WINDOW | IS_CAUSAL},
-    {spec_op_with_cap, HAS_WINDOW | HAS_CAP | IS_CAUSAL},
-    {spec_op_with_window, HAS_USED | HAS_WINDOW | IS_CAUSAL},
-    {spec_op_with_mask, HAS_MASK | HAS_LOGS},
-    {spec_op_with_logs, HAS_LOGS | IS_CAUSAL},
-    {spec_op_with_ranges, HAS_RANGES},
-    {spec_op_with_epilogue, HAS_GATE},
-    {spec_op_with_byte_cache, HAS_BYTE_CACHE},
-    {spec_op_tokens_first, HAS_TOKENS_FIRST | IS_CAUSAL},
-    {spec_op_one_head, HAS_ONE_HEAD},
-};
 
 #define PICK(seed, list) ((list)[random_in(seed, 0, COUNT(list) - 1)])
 

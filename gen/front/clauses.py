@@ -1,14 +1,17 @@
 """`detach`, and what the `grad` clauses of a call leave in the graph of an op that is derived."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from gen.dtypes import BOOL, I64, DType
 from gen.front.promotion import is_inexact
 from gen.front.report import Mistake
+from gen.front.syntax import Definition
 from gen.front.values import Builder, Item, Value, Whole, operand
 from gen.graph import Varies, reachable
 from gen.ir import Do, Node
+from gen.render import ROOT
 
 _Item = TypeVar("_Item", bound=Item)
 
@@ -48,9 +51,9 @@ def ruled(
     results: Sequence[Value],
     arguments: Sequence[Value | Whole],
     pairs: Sequence[Node],
-    is_whole: bool,
+    definition: Definition,
 ) -> list[Value]:
-    """The results of a call. With `is_whole`, of an op that names its outputs' axes."""
+    """The results of a call."""
     if not any(input.varies for input in pairs[::2]):
         return [*results]
     outputs = [result.node for result in results]
@@ -58,10 +61,13 @@ def ruled(
     own = reachable(outputs, lambda node: bool(node.varies & Varies.BARE) and node not in given)
     reduces = any(node.do in (Do.REDUCE, Do.SCAN) and node not in given for node in own)
     count = builder.node(Do.COUNT if reduces else Do.CONST, I64)
-    name = "whole" * is_whole
+    name = "whole" * definition.names_axes
+    op = definition.name * (Path(definition.source.name).resolve().parent == ROOT / "specs")
     rule = builder.node(Do.RULE, BOOL, count, *outputs, *pairs, name=name, number=len(outputs))
     return [
-        Value(builder.node(Do.RULED, each.node.type, each.node, rule, number=n), each.dtype)
+        Value(
+            builder.node(Do.RULED, each.node.type, each.node, rule, name=op, number=n), each.dtype
+        )
         if is_inexact(each.dtype)
         else each
         for n, each in enumerate(results)

@@ -114,9 +114,7 @@ class Inliner:
                 return None
         if not builder.derives:
             return results
-        return clauses.ruled(
-            builder, results, frame.arguments, pairs, program.definition.names_axes
-        )
+        return clauses.ruled(builder, results, frame.arguments, pairs, program.definition)
 
     def _execute(self, frame: Frame, end: int | None = None) -> None:
         """Goes on from where it has got to."""

@@ -7,7 +7,7 @@ from itertools import chain
 from operator import add
 
 from gen.dtypes import DType
-from gen.grad import recurrences, reducers, scans
+from gen.grad import attention, recurrences, reducers, scans
 from gen.grad.formula import Formula, Underivable, number
 from gen.grad.gathering import Gatherer, scattered
 from gen.grad.indices import Indices
@@ -55,6 +55,8 @@ def derive(problem: Problem) -> Form:
         return node.do in (Do.INPUT, Do.READ) and node.number in wanted
 
     reverse = Reverse(indices, values, Flow(is_source), RULES, problem.has_rows)
+    if problem.named:
+        attention.take_over(reverse, problem.results)
     plain = [values(result).node for result in problem.results]
     per_row = problem.has_rows and is_per_row(plain)
     for output, seed in problem.seeds.items():

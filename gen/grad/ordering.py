@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from gen.grad.formula import number
 from gen.grad.indices import Indices, free_in
 from gen.graph import bits, mask_of, reachable
 from gen.ir import Do, Form, Indexed, Node, Write
@@ -17,6 +18,7 @@ def finished(
     checked: Sequence[Node],
 ) -> Form:
     """The form, with its indices. Calls check the ranks and the axes of the `checked` reads."""
+    form, written = _written_in_place(form, indices, places, after)
     requirements = (*form.requirements, *dict.fromkeys(indices.requirements))
     roots = [*form.results, *(each.condition for each in requirements), *checked]
     nodes = _needs(indices, [*roots, *(node for place in places for node in place)], after)
@@ -26,6 +28,8 @@ def finished(
             kept.append(write)
             nodes += (own := _needs(indices, (), [write]))
             needed |= _scratch_read(own)
+    shapes = (indices.stored[tensor - FIRST_SCRATCH].indices for tensor in needed)
+    nodes += _needs(indices, (indices[n].node for shape in shapes for n in shape), ())
     numbers = {old: new for new, old in enumerate(sorted(needed), FIRST_SCRATCH)}
 
     def renumbered(node: Node) -> Node:
@@ -54,18 +58,52 @@ def finished(
         tuple(tuple(map(moved, batch)) for batch in _batches(indices, kept[::-1])),
         tuple(map(moved, after)),
         tuple(map(new, checked)),
+        written,
     )
     results = tuple(map(new, form.results))
     return replace(form, results=results, requirements=requirements, indexed=indexed)
 
 
+def _written_in_place(
+    form: Form, indices: Indices, places: Sequence[tuple[Node, ...]], after: Sequence[Write]
+) -> tuple[Form, frozenset[int]]:
+    """An output that is a copy of scratch memory takes its place, if that rounds no more often."""
+    results, written = [*form.results], set[int]()
+    for output, (place, result) in enumerate(zip(places, form.results, strict=False)):
+        if result.do is not Do.READ or result.number < FIRST_SCRATCH or result.args != place:
+            continue
+        axes = [indices.table[n] for n in indices.stored[result.number - FIRST_SCRATCH].indices]
+        fits = all(
+            not its.bounds and {*its.axes} & {*indices.table[index.number].axes}
+            for its, index in zip(axes, place, strict=True)
+        )
+        hows = {each.how for each in indices.writes if each.tensor == result.number}
+        dtype = indices.dtypes[result.number]
+        is_exact = dtype is form.dtypes[output] or (hows == {"="} and dtype is result.type)
+        others = _needs(
+            indices, results[:output] + results[output + 1 :], [*indices.writes, *after]
+        )
+        if fits and is_exact and result.number not in _scratch_read(others):
+            indices.writes = [
+                replace(each, tensor=output) if each.tensor == result.number else each
+                for each in indices.writes
+            ]
+            results[output] = number(indices.graph, 0, result.type).node
+            written.add(output)
+    return replace(form, results=tuple(results)), frozenset(written)
+
+
 def _batches(indices: Indices, writes: Iterable[Write]) -> list[list[Write]]:
-    """Each write comes as early as it can, so that those which share work share passes."""
+    """Each write comes as early as it can, so that those which share work share passes.
+    None goes into the rounds of others, or before them."""
+    floor, rounds = 0, None
     after: dict[int, int] = {}  # how many batches it takes to make each tensor
     batches: list[list[Write]] = []
     for write in writes:
         tensors = _scratch_read(_needs(indices, (), [write])) | {write.tensor}
-        level = max(after.get(tensor, 0) for tensor in tensors)
+        if write.rounds != rounds:
+            floor, rounds = len(batches), write.rounds
+        level = max(floor, *(after.get(tensor, 0) for tensor in tensors))
         if level == len(batches):
             batches.append([])
         batches[level].append(write)

@@ -16,6 +16,8 @@ from gen.ir import Do, Node
 
 # From a node and its gradient to shares for others, which may be nodes that it has just made.
 Rule = Callable[["Reverse", Node, Share], Iterable[tuple[Node, Share]]]
+# The same for several nodes at once, of which it gets those that have a gradient.
+Joint = Callable[[Mapping[Node, Share]], Iterable[tuple[Node, Share]]]
 
 _PER_ELEMENT = (Do.INPUT, Do.INDEX, Do.SCAN)
 
@@ -37,6 +39,12 @@ class Reverse:
         self._waiting: list[tuple[int, Node]] = []
         self._seeds: dict[Node, dict[int, list[Share]]] = {}  # of each RULE, by output
         self._along_row: dict[Node, bool] = {}
+        self._joints: dict[Node, tuple[list[Node], Joint]] = {}
+
+    def join(self, nodes: Iterable[Node], rule: Joint) -> None:
+        """They wait for the earliest of them."""
+        ordered = sorted(nodes, key=lambda node: node.serial)
+        self._joints |= dict.fromkeys(ordered, (ordered, rule))
 
     def add(self, node: Node, share: Share) -> None:
         if not self.moves(node):
@@ -44,7 +52,8 @@ class Reverse:
         if node.type.kind is Kind.COMPLEX:
             raise Underivable(node, "its gradient would pass through a complex number")
         if node not in self._shares:
-            heappush(self._waiting, (-node.serial, node))
+            due = self._joints[node][0][0] if node in self._joints else node
+            heappush(self._waiting, (-due.serial, due))
         self._shares.setdefault(node, []).append(share)
 
     def run(self) -> dict[Node, list[Share]]:
@@ -52,6 +61,9 @@ class Reverse:
         found: dict[Node, list[Share]] = {}
         while self._waiting:
             node = heappop(self._waiting)[1]
+            if node in self._joints:
+                self._together(*self._joints[node])
+                continue
             shares = self._shares.pop(node)
             if node.do is Do.RULE:
                 self._apply(node)
@@ -61,6 +73,11 @@ class Reverse:
                 for each in self._back(node, self.total(node, shares)):
                     self.add(*each)
         return found
+
+    def _together(self, nodes: Iterable[Node], rule: Joint) -> None:
+        totals = {n: self.total(n, self._shares.pop(n)) for n in nodes if n in self._shares}
+        for each in rule(totals) if totals else ():
+            self.add(*each)
 
     def total(self, node: Node, shares: Iterable[Share]) -> Share:
         """With a term for each value that the node has."""
@@ -140,7 +157,7 @@ class Reverse:
             term = self._seeded(self.values(written), seeds)
             own = self.indices.closure(term.free | self.values(input).free) if self._rules else 0
             share = Share(term, guards, own if rule.name else own | loops, along_row)
-            if free_in(guard.node for guard in guards) & ~share.loops:
+            if self._rules and free_in(guard.node for guard in guards) & ~share.loops:
                 share = replace(share, guards=())
             self.add(input, share)
 

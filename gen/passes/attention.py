@@ -28,6 +28,8 @@ class Roles:
 @dataclass(frozen=True)
 class Attention:
     mean: Node  # the sum
+    top: Node  # the two folds of its softmax
+    total: Node
     log_sum: Node  # logsumexp of its scores
     by_hand: dict[Node, Node]  # the plain way to write that, in terms of it
     score: Node
@@ -51,7 +53,9 @@ def find_attention(ranges: Ranges, fold: Node) -> Attention | None:
     top, total, values = weighed
     score, key = top.args[0], fold.bound
     sums = filter(_is_sum, reachable([score], lambda node: node.do is not Do.FOLD))
-    products = [(each, parts) for each in sums if all((parts := _factors(ranges, each, key))[:2])]
+    products = [
+        (each, parts) for each in sums if all((parts := factors_of_score(ranges, each, key))[:2])
+    ]
     if len(products) != 1:
         return None
     product, (queries, keys, constants) = products[0]
@@ -62,9 +66,11 @@ def find_attention(ranges: Ranges, fold: Node) -> Attention | None:
         return None
     if not (roles := _roles(ranges, fold, top, (q, k, v))):
         return None
-    log_sum = _log_sum(ranges, top, total)
+    log_sum = log_sum_of(ranges, top, total)
     by_hand = _by_hand(ranges, top, total, log_sum)
-    return Attention(fold, log_sum, by_hand, score, product, tuple(constants), (q, k, v), roles)
+    return Attention(
+        fold, top, total, log_sum, by_hand, score, product, tuple(constants), (q, k, v), roles
+    )
 
 
 def has_loop(node: Node) -> bool:
@@ -91,7 +97,9 @@ def _follows_edges(ranges: Ranges, index: int, key: Node) -> bool:
     return ranges.of[index].is_sparse and is_listed
 
 
-def _factors(ranges: Ranges, fold: Node, key: int) -> tuple[list[Node], list[Node], list[Node]]:
+def factors_of_score(
+    ranges: Ranges, fold: Node, key: int
+) -> tuple[list[Node], list[Node], list[Node]]:
     """Those of its term that are the query's, that are the key's, and that it does not fold."""
     term, divisors = fold.args[0], []
     if _is_call(term, "div") and not term.args[1].free & fold.bound:
@@ -129,7 +137,7 @@ def _weighed(fold: Node) -> tuple[Node, Node, list[Node]] | None:
     return None
 
 
-def _log_sum(ranges: Ranges, top: Node, total: Node) -> Node:
+def log_sum_of(ranges: Ranges, top: Node, total: Node) -> Node:
     """As the catalogue has it."""
     call, make, type = ranges.call, ranges.graph.node, top.type
     power, span = total.args

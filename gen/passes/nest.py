@@ -52,7 +52,8 @@ def build_nest(op: Op, form: Form, indexed: Indexed) -> Nest:
     kept = list(range(count)) if indexed.write != "=" else computed
     on_device = [each for each in form.requirements if each.condition.varies]
     own = map(Write, range(count), indexed.places or [()] * count, form.results)
-    batches = [*indexed.before, [replace(each, how=indexed.write) for each in own], indexed.after]
+    left = [replace(each, how=indexed.write) for each in own if each.tensor not in indexed.written]
+    batches = [*indexed.before, left, indexed.after]
     writes = [*chain(*batches)]
     roots = [*(each.value for each in writes), *(each.condition for each in on_device)]
     roots += chain.from_iterable(each.place for each in writes)

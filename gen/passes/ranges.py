@@ -242,15 +242,17 @@ def cut(graph: Graph[Do], low: Node, high: Node, size: Node | None) -> tuple[Nod
     return first, call("max", call("min", high, size) if size else high, first)
 
 
-def known_end(graph: Graph[Do], end: Node) -> Node | None:
-    """What the host can tell that a range does not end past."""
-    known: dict[Node, Node] = {}
+def known_end(graph: Graph[Do], end: Node, given: Iterable[tuple[Node, Node]] = ()) -> Node | None:
+    """What the host can tell that a range does not end past. Some nodes' bounds may be `given`."""
+    known = dict(given)
     for node in reachable([end], lambda node: bool(node.varies)):
         args = node.args[1:] if node.do is Do.SELECT else node.args
         bounds = [known[arg] for arg in args if arg in known]
         name = "max" if node.do is Do.SELECT else node.name if node.do is Do.CALL else ""
         if not node.varies:
             known[node] = node
+        elif len(bounds) == 2 and node.do is Do.SELECT and not node.args[0].varies:
+            known[node] = graph.with_args(node, [node.args[0], *bounds])
         elif len(bounds) == 2 and name in ("min", "max"):
             known[node] = graph.node(Do.CALL, node.type, *bounds, name=name)
         elif bounds and name == "min":

@@ -2113,6 +2113,9871 @@ okl_status okl_attention_cached(okl_context *ctx, okl_tensor *out_, okl_tensor q
     return okl_call_args(ctx, &okl__attention_cached_op, args, scalars, 0);
 }
 
+/* attention_grad(q, k, v, d_out; scale, causal) -> (d_q, d_k, d_v) = grad(attention) */
+
+OKL_CODE(okl__attention_grad_f32__1,
+OKL_FN void okl__attention_grad_f32__1_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    OKL_EACH {
+        s0[j] = 0.0f;
+    }
+})
+OKL_PART(okl__attention_grad_f32__1_map)
+static const okl_code okl__attention_grad_f32__1_code = {
+    0x46635b468ccc555eu, "okl__attention_grad_f32__1", okl__attention_grad_f32__1_text,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__attention_grad_f32__1_map), 0x1, 0}},},
+};
+
+OKL_CODE(okl__attention_grad_f32__4,
+OKL_FN void okl__attention_grad_f32__4_begin(OKL_LANES *e, i64 *at) {
+    (void)e;
+    const i32 v0 = (i32)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(2);
+    const i64 v2 = (i64)OKL_UNIFORM(4);
+    const i64 v3 = (i64)OKL_UNIFORM(5);
+    const i64 v4 = (i64)OKL_UNIFORM(7);
+    const i64 v5 = at[2];
+    const i64 v6 = i64_add(v4, v5);
+    const i64 v7 = i64_add(v2, v6);
+    const i64 v8 = i64_add(v7, (i64)1);
+    const i64 v9 = v0 ? v8 : v1;
+    const i64 v10 = i64_min(v9, v3);
+    const i64 v11 = i64_max(v10, (i64)0);
+    at[10] = (i64)(u64)(i64)0;
+    at[11] = (i64)(u64)v11;
+}
+OKL_FN f32 okl__attention_grad_f32__4_score(OKL_LANES *e, const i64 *at, i32 ahead, f32 product) {
+    (void)e, (void)at, (void)ahead, (void)product;
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(10));
+    const f32 v1 = product;
+    const f32 v2 = v0 * v1;
+    return v2;
+}
+OKL_FN f32 okl__attention_grad_f32__4_element0(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(6);
+    const i64 v1 = (i64)OKL_UNIFORM(7);
+    const i64 v2 = (i64)OKL_UNIFORM(8);
+    const i64 v3 = (i64)OKL_UNIFORM(9);
+    const i64 v4 = at[2];
+    const i64 v5 = at[3];
+    const i64 v6 = at[4];
+    const i64 v7 = i64_add(v3, v6);
+    const i64 v8 = i64_mul(v7, v0);
+    const i64 v9 = i64_add(v2, v5);
+    const i64 v10 = i64_add(v8, v9);
+    const i64 v11 = i64_add(v1, v4);
+    const i64 v12 = (i64)OKL_UNIFORM(11);
+    const i64 v13 = at[1];
+    const i64 v14 = at[5];
+    const i64 v15 = i64_add(v12, v14);
+    const i64 v16 = (i64)OKL_UNIFORM(12);
+    const i64 v17 = (i64)OKL_UNIFORM(13);
+    const i32 v18 = (u64)v15 < (u64)v16;
+    const okl_offset v19 = (okl_offset)v15 * (okl_offset)v17;
+    const i64 v20 = (i64)OKL_UNIFORM(14);
+    const i64 v21 = (i64)OKL_UNIFORM(15);
+    const i32 v22 = (u64)v10 < (u64)v20;
+    const i32 v23 = v18 & v22;
+    const okl_offset v24 = (okl_offset)v10 * (okl_offset)v21 + v19;
+    const i64 v25 = (i64)OKL_UNIFORM(16);
+    const i64 v26 = (i64)OKL_UNIFORM(17);
+    const i32 v27 = (u64)v11 < (u64)v25;
+    const i32 v28 = v23 & v27;
+    const okl_offset v29 = (okl_offset)v11 * (okl_offset)v26 + v24;
+    const i64 v30 = (i64)OKL_UNIFORM(18);
+    const i32 v31 = v28 & 1;
+    const okl_offset v32 = (okl_offset)v13 * (okl_offset)v30 + v29;
+    const okl_memory v33 = OKL_MEMORY(2);
+    const i32 v34 = OKL_DTYPE(2);
+    const f32 v35 = OKL_READ(f32, 2, v33, v34, v31, v32);
+    return v35;
+}
+OKL_FN i64 okl__attention_grad_f32__4_line0(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(6);
+    const i64 v1 = (i64)OKL_UNIFORM(7);
+    const i64 v2 = (i64)OKL_UNIFORM(8);
+    const i64 v3 = (i64)OKL_UNIFORM(9);
+    const i64 v4 = at[2];
+    const i64 v5 = at[3];
+    const i64 v6 = at[4];
+    const i64 v7 = i64_add(v3, v6);
+    const i64 v8 = i64_mul(v7, v0);
+    const i64 v9 = i64_add(v2, v5);
+    const i64 v10 = i64_add(v8, v9);
+    const i64 v11 = i64_add(v1, v4);
+    const i64 v12 = (i64)OKL_UNIFORM(11);
+    const i64 v13 = at[5];
+    const i64 v14 = i64_add(v12, v13);
+    const i64 v15 = (i64)OKL_UNIFORM(12);
+    const i64 v16 = (i64)OKL_UNIFORM(13);
+    const i32 v17 = (u64)v14 < (u64)v15;
+    const i64 v18 = (i64)OKL_UNIFORM(14);
+    const i64 v19 = (i64)OKL_UNIFORM(15);
+    const i32 v20 = (u64)v10 < (u64)v18;
+    const i32 v21 = v17 & v20;
+    const i64 v22 = (i64)OKL_UNIFORM(16);
+    const i64 v23 = (i64)OKL_UNIFORM(17);
+    const i32 v24 = (u64)v11 < (u64)v22;
+    const i32 v25 = v21 & v24;
+    const i32 v26 = v25 & 1;
+    const i64 v27 = i64_mul(v14, v16);
+    const i64 v28 = i64_add((i64)0, v27);
+    const i64 v29 = i64_mul(v10, v19);
+    const i64 v30 = i64_add(v28, v29);
+    const i64 v31 = i64_mul(v11, v23);
+    const i64 v32 = i64_add(v30, v31);
+    const i64 v33 = v26 ? v32 : ((i64)-9223372036854775807 - 1);
+    return v33;
+}
+OKL_FN f32 okl__attention_grad_f32__4_element1(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(9);
+    const i64 v1 = at[4];
+    const i64 v2 = i64_add(v0, v1);
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(11);
+    const i64 v5 = at[1];
+    const i64 v6 = at[5];
+    const i64 v7 = i64_add(v4, v6);
+    const i64 v8 = (i64)OKL_UNIFORM(19);
+    const i64 v9 = i64_mul(v2, v8);
+    const i64 v10 = (i64)OKL_UNIFORM(20);
+    const i64 v11 = (i64)OKL_UNIFORM(21);
+    const i32 v12 = (u64)v7 < (u64)v10;
+    const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+    const i64 v14 = (i64)OKL_UNIFORM(22);
+    const i64 v15 = (i64)OKL_UNIFORM(23);
+    const i32 v16 = (u64)v9 < (u64)v14;
+    const i32 v17 = v12 & v16;
+    const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+    const i64 v19 = (i64)OKL_UNIFORM(24);
+    const i64 v20 = (i64)OKL_UNIFORM(25);
+    const i32 v21 = (u64)v3 < (u64)v19;
+    const i32 v22 = v17 & v21;
+    const okl_offset v23 = (okl_offset)v3 * (okl_offset)v20 + v18;
+    const i64 v24 = (i64)OKL_UNIFORM(26);
+    const i32 v25 = v22 & 1;
+    const okl_offset v26 = (okl_offset)v5 * (okl_offset)v24 + v23;
+    const okl_memory v27 = OKL_MEMORY(3);
+    const i32 v28 = OKL_DTYPE(3);
+    const f32 v29 = OKL_READ(f32, 3, v27, v28, v25, v26);
+    return v29;
+}
+OKL_FN i64 okl__attention_grad_f32__4_line1(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(9);
+    const i64 v1 = at[4];
+    const i64 v2 = i64_add(v0, v1);
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(11);
+    const i64 v5 = at[5];
+    const i64 v6 = i64_add(v4, v5);
+    const i64 v7 = (i64)OKL_UNIFORM(19);
+    const i64 v8 = i64_mul(v2, v7);
+    const i64 v9 = (i64)OKL_UNIFORM(20);
+    const i64 v10 = (i64)OKL_UNIFORM(21);
+    const i32 v11 = (u64)v6 < (u64)v9;
+    const i64 v12 = (i64)OKL_UNIFORM(22);
+    const i64 v13 = (i64)OKL_UNIFORM(23);
+    const i32 v14 = (u64)v8 < (u64)v12;
+    const i32 v15 = v11 & v14;
+    const i64 v16 = (i64)OKL_UNIFORM(24);
+    const i64 v17 = (i64)OKL_UNIFORM(25);
+    const i32 v18 = (u64)v3 < (u64)v16;
+    const i32 v19 = v15 & v18;
+    const i32 v20 = v19 & 1;
+    const i64 v21 = i64_mul(v6, v10);
+    const i64 v22 = i64_add((i64)0, v21);
+    const i64 v23 = i64_mul(v8, v13);
+    const i64 v24 = i64_add(v22, v23);
+    const i64 v25 = i64_mul(v3, v17);
+    const i64 v26 = i64_add(v24, v25);
+    const i64 v27 = v20 ? v26 : ((i64)-9223372036854775807 - 1);
+    return v27;
+}
+OKL_FN f32 okl__attention_grad_f32__4_element2(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(9);
+    const i64 v1 = at[4];
+    const i64 v2 = i64_add(v0, v1);
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(11);
+    const i64 v5 = at[1];
+    const i64 v6 = at[5];
+    const i64 v7 = i64_add(v4, v6);
+    const i64 v8 = (i64)OKL_UNIFORM(19);
+    const i64 v9 = i64_mul(v2, v8);
+    const i64 v10 = (i64)OKL_UNIFORM(27);
+    const i64 v11 = (i64)OKL_UNIFORM(28);
+    const i32 v12 = (u64)v7 < (u64)v10;
+    const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+    const i64 v14 = (i64)OKL_UNIFORM(29);
+    const i64 v15 = (i64)OKL_UNIFORM(30);
+    const i32 v16 = (u64)v9 < (u64)v14;
+    const i32 v17 = v12 & v16;
+    const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+    const i64 v19 = (i64)OKL_UNIFORM(31);
+    const i64 v20 = (i64)OKL_UNIFORM(32);
+    const i32 v21 = (u64)v3 < (u64)v19;
+    const i32 v22 = v17 & v21;
+    const okl_offset v23 = (okl_offset)v3 * (okl_offset)v20 + v18;
+    const i64 v24 = (i64)OKL_UNIFORM(33);
+    const i32 v25 = v22 & 1;
+    const okl_offset v26 = (okl_offset)v5 * (okl_offset)v24 + v23;
+    const okl_memory v27 = OKL_MEMORY(4);
+    const i32 v28 = OKL_DTYPE(4);
+    const f32 v29 = OKL_READ(f32, 4, v27, v28, v25, v26);
+    return v29;
+}
+OKL_FN i64 okl__attention_grad_f32__4_line2(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(9);
+    const i64 v1 = at[4];
+    const i64 v2 = i64_add(v0, v1);
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(11);
+    const i64 v5 = at[5];
+    const i64 v6 = i64_add(v4, v5);
+    const i64 v7 = (i64)OKL_UNIFORM(19);
+    const i64 v8 = i64_mul(v2, v7);
+    const i64 v9 = (i64)OKL_UNIFORM(27);
+    const i64 v10 = (i64)OKL_UNIFORM(28);
+    const i32 v11 = (u64)v6 < (u64)v9;
+    const i64 v12 = (i64)OKL_UNIFORM(29);
+    const i64 v13 = (i64)OKL_UNIFORM(30);
+    const i32 v14 = (u64)v8 < (u64)v12;
+    const i32 v15 = v11 & v14;
+    const i64 v16 = (i64)OKL_UNIFORM(31);
+    const i64 v17 = (i64)OKL_UNIFORM(32);
+    const i32 v18 = (u64)v3 < (u64)v16;
+    const i32 v19 = v15 & v18;
+    const i32 v20 = v19 & 1;
+    const i64 v21 = i64_mul(v6, v10);
+    const i64 v22 = i64_add((i64)0, v21);
+    const i64 v23 = i64_mul(v8, v13);
+    const i64 v24 = i64_add(v22, v23);
+    const i64 v25 = i64_mul(v3, v17);
+    const i64 v26 = i64_add(v24, v25);
+    const i64 v27 = v20 ? v26 : ((i64)-9223372036854775807 - 1);
+    return v27;
+}
+OKL_FN f32 okl__attention_grad_f32__4_element3(OKL_LANES *e, const i64 *at, f32 mean, f32 log_sum) {
+    (void)e, (void)at, (void)mean, (void)log_sum;
+    const f32 v0 = mean;
+    const i64 v1 = at[10];
+    const i64 v2 = at[11];
+    const i32 v3 = v1 < v2;
+    const f32 v4 = v3 ? v0 : 0.0f;
+    return v4;
+}
+OKL_FN i64 okl__attention_grad_f32__4_line3(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = at[2];
+    const i64 v1 = at[3];
+    const i64 v2 = at[4];
+    const i64 v3 = at[5];
+    const i64 v4 = (i64)OKL_UNIFORM(34);
+    const i64 v5 = (i64)OKL_UNIFORM(35);
+    const i64 v6 = (i64)OKL_UNIFORM(36);
+    const i64 v7 = (i64)OKL_UNIFORM(37);
+    const i64 v8 = i64_mul(v3, v4);
+    const i64 v9 = i64_add((i64)0, v8);
+    const i64 v10 = i64_mul(v2, v5);
+    const i64 v11 = i64_add(v9, v10);
+    const i64 v12 = i64_mul(v1, v6);
+    const i64 v13 = i64_add(v11, v12);
+    const i64 v14 = i64_mul(v0, v7);
+    const i64 v15 = i64_add(v13, v14);
+    return v15;
+}
+OKL_FN f32 okl__attention_grad_f32__4_element4(OKL_LANES *e, const i64 *at, f32 mean, f32 log_sum) {
+    (void)e, (void)at, (void)mean, (void)log_sum;
+    const i64 v0 = (i64)OKL_UNIFORM(1);
+    const i64 v1 = (i64)OKL_UNIFORM(3);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const i64 v6 = at[2];
+    const i64 v7 = at[3];
+    const i64 v8 = at[4];
+    const f32 v9 = log_sum;
+    const i64 v10 = i64_add(v5, v8);
+    const i64 v11 = i64_mul(v10, v2);
+    const i64 v12 = i64_add(v4, v7);
+    const i64 v13 = i64_add(v11, v12);
+    const i32 v14 = v13 < v0;
+    const i64 v15 = i64_add(v3, v6);
+    const i32 v16 = v15 < v1;
+    const i32 v17 = v14 & v16;
+    const f32 v18 = v17 ? v9 : (-f32_from_bits(0x7f800000u));
+    return v18;
+}
+OKL_FN i64 okl__attention_grad_f32__4_line4(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = at[2];
+    const i64 v1 = at[3];
+    const i64 v2 = at[4];
+    const i64 v3 = at[5];
+    const i64 v4 = (i64)OKL_UNIFORM(38);
+    const i64 v5 = (i64)OKL_UNIFORM(39);
+    const i64 v6 = (i64)OKL_UNIFORM(40);
+    const i64 v7 = (i64)OKL_UNIFORM(41);
+    const i64 v8 = i64_mul(v3, v4);
+    const i64 v9 = i64_add((i64)0, v8);
+    const i64 v10 = i64_mul(v2, v5);
+    const i64 v11 = i64_add(v9, v10);
+    const i64 v12 = i64_mul(v1, v6);
+    const i64 v13 = i64_add(v11, v12);
+    const i64 v14 = i64_mul(v0, v7);
+    const i64 v15 = i64_add(v13, v14);
+    return v15;
+})
+OKL_DEVICE_CODE(okl__attention_grad_f32__4_functions,
+OKL_FN f32 okl__attention_grad_f32__4_scale(OKL_LANES *e) {
+    (void)e;
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(10));
+    return v0;
+}
+OKL_FN void okl__attention_grad_f32__4_range(OKL_LANES *e, i64 *at) {
+    (void)e;
+    const i32 v0 = (i32)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(2);
+    const i64 v2 = (i64)OKL_UNIFORM(4);
+    const i64 v3 = (i64)OKL_UNIFORM(5);
+    const i64 v4 = (i64)OKL_UNIFORM(7);
+    const i64 v5 = at[2];
+    const i64 v6 = i64_add(v4, v5);
+    const i64 v7 = i64_add(v2, v6);
+    const i64 v8 = i64_add(v7, (i64)1);
+    const i64 v9 = v0 ? v8 : v1;
+    const i64 v10 = i64_min(v9, v3);
+    const i64 v11 = i64_max(v10, (i64)0);
+    at[10] = (i64)(u64)(i64)0;
+    at[11] = (i64)(u64)v11;
+}
+OKL_FN void okl__attention_grad_f32__4_locate0(OKL_LANES *e, const i64 *at, i64 *to) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(6);
+    const i64 v1 = (i64)OKL_UNIFORM(7);
+    const i64 v2 = (i64)OKL_UNIFORM(8);
+    const i64 v3 = (i64)OKL_UNIFORM(9);
+    const i64 v4 = at[2];
+    const i64 v5 = at[3];
+    const i64 v6 = at[4];
+    const i64 v7 = i64_add(v3, v6);
+    const i64 v8 = i64_mul(v7, v0);
+    const i64 v9 = i64_add(v2, v5);
+    const i64 v10 = i64_add(v8, v9);
+    const i64 v11 = i64_add(v1, v4);
+    const i64 v12 = (i64)OKL_UNIFORM(11);
+    const i64 v13 = at[5];
+    const i64 v14 = i64_add(v12, v13);
+    to[0] = v14;
+    to[1] = v10;
+    to[2] = v11;
+    to[3] = (i64)0;
+}
+OKL_FN void okl__attention_grad_f32__4_locate1(OKL_LANES *e, const i64 *at, i64 *to) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(9);
+    const i64 v1 = at[4];
+    const i64 v2 = i64_add(v0, v1);
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(11);
+    const i64 v5 = at[5];
+    const i64 v6 = i64_add(v4, v5);
+    const i64 v7 = (i64)OKL_UNIFORM(19);
+    const i64 v8 = i64_mul(v2, v7);
+    to[0] = v6;
+    to[1] = v8;
+    to[2] = v3;
+    to[3] = (i64)0;
+}
+OKL_FN void okl__attention_grad_f32__4_locate2(OKL_LANES *e, const i64 *at, i64 *to) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(9);
+    const i64 v1 = at[4];
+    const i64 v2 = i64_add(v0, v1);
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(11);
+    const i64 v5 = at[5];
+    const i64 v6 = i64_add(v4, v5);
+    const i64 v7 = (i64)OKL_UNIFORM(19);
+    const i64 v8 = i64_mul(v2, v7);
+    to[0] = v6;
+    to[1] = v8;
+    to[2] = v3;
+    to[3] = (i64)0;
+}
+OKL_FN void okl__attention_grad_f32__4_locate3(OKL_LANES *e, const i64 *at, i64 *to) {
+    (void)e, (void)at;
+    const i64 v0 = at[2];
+    const i64 v1 = at[3];
+    const i64 v2 = at[4];
+    const i64 v3 = at[5];
+    to[0] = v3;
+    to[1] = v2;
+    to[2] = v1;
+    to[3] = v0;
+    to[4] = (i64)0;
+}
+OKL_FN void okl__attention_grad_f32__4_locate4(OKL_LANES *e, const i64 *at, i64 *to) {
+    (void)e, (void)at;
+    const i64 v0 = at[2];
+    const i64 v1 = at[3];
+    const i64 v2 = at[4];
+    const i64 v3 = at[5];
+    to[0] = v3;
+    to[1] = v2;
+    to[2] = v1;
+    to[3] = v0;
+})
+OKL_CLONE(okl__attention_grad_f32__4_columns0, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
+    f32 *const to = values;
+    i64 here[OKL_AT_COUNT];
+    for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
+    (void)log_sum;
+    for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_grad_f32__4_element0(e, here);
+})
+OKL_CLONE(okl__attention_grad_f32__4_columns1, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
+    f32 *const to = values;
+    i64 here[OKL_AT_COUNT];
+    for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
+    (void)log_sum;
+    for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_grad_f32__4_element1(e, here);
+})
+OKL_CLONE(okl__attention_grad_f32__4_columns2, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
+    f32 *const to = values;
+    i64 here[OKL_AT_COUNT];
+    for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
+    (void)log_sum;
+    for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_grad_f32__4_element2(e, here);
+})
+OKL_CLONE(okl__attention_grad_f32__4_columns3, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
+    f32 *const to = values;
+    i64 here[OKL_AT_COUNT];
+    for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
+    for (int n = OKL_AT_FIRST; n <= OKL_AT_END; n++) here[n] = at[n];
+    for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++)
+        to[j] = okl__attention_grad_f32__4_element3(e, here, to[j], (f32)log_sum);
+})
+OKL_CLONE(okl__attention_grad_f32__4_columns4, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
+    f32 *const to = values;
+    i64 here[OKL_AT_COUNT];
+    for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
+    for (int n = OKL_AT_FIRST; n <= OKL_AT_END; n++) here[n] = at[n];
+    for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++)
+        to[j] = okl__attention_grad_f32__4_element4(e, here, to[j], (f32)log_sum);
+})
+OKL_CLONE(okl__attention_grad_f32__4_scores, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
+    f32 *const to = values;
+    (void)log_sum;
+    OKL_INDEPENDENT for (int j = 0; j < count; j++) to[j] = okl__attention_grad_f32__4_score(e, at, j, to[j]);
+})
+static void okl__attention_grad_f32__4_sizes(const okl_facts *facts, okl_attention_sizes *to) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[5], (i64)3);
+    const i64 v11 = facts->round;
+    const i64 v12 = facts->round_bytes;
+    const i64 v13 = i64_abs(v3);
+    const i32 v14 = v13 > (i64)0;
+    const i32 v15 = v13 < v1;
+    const i32 v16 = v14 & v15;
+    const i64 v17 = v16 ? v13 : v1;
+    const i64 v18 = i64_add(v1, v17);
+    const i64 v19 = i64_sub(v18, (i64)1);
+    const i64 v20 = i64_div(v19, v17);
+    const i64 v21 = i64_min(v9, v9);
+    const i64 v22 = i64_max(v21, (i64)0);
+    const i64 v23 = i64_add(v8, v10);
+    const i64 v24 = i64_mul((i64)3, v22);
+    const i64 v25 = i64_mul((i64)2, v23);
+    const i64 v26 = i64_add(v24, v25);
+    const i64 v27 = i64_mul(v26, (i64)4);
+    const i64 v28 = i64_add((i64)1, v27);
+    const i64 v29 = i64_max(v28, (i64)1);
+    const i64 v30 = i64_add((i64)1, v6);
+    const i64 v31 = i64_max(v30, v30);
+    const i64 v32 = v0 ? v31 : v4;
+    const i64 v33 = i64_div(v22, (i64)2);
+    const i32 v34 = v32 < v33;
+    const i64 v35 = v34 ? (i64)1024 : v5;
+    const i64 v36 = i64_div(v12, v29);
+    const i64 v37 = i64_min(v36, v35);
+    const i64 v38 = i64_max(v37, (i64)1);
+    const i32 v39 = v5 > (i64)0;
+    const i64 v40 = i64_sub(v5, (i64)1);
+    const i64 v41 = i64_div(v40, v38);
+    const i64 v42 = i64_add(v41, (i64)1);
+    const i64 v43 = v39 ? v42 : (i64)0;
+    const i64 v44 = i64_div(v40, v43);
+    const i64 v45 = i64_add(v44, (i64)1);
+    const i64 v46 = v39 ? v45 : (i64)0;
+    const i64 v47 = i64_div(v11, v43);
+    const i64 v48 = i64_mul(v29, v46);
+    const i64 v49 = i64_max(v17, (i64)0);
+    const i64 v50 = i64_div(v12, v48);
+    const i64 v51 = i64_min(v50, v50);
+    const i64 v52 = i64_max(v51, (i64)1);
+    const i32 v53 = v49 > (i64)0;
+    const i64 v54 = i64_sub(v49, (i64)1);
+    const i64 v55 = i64_div(v54, v52);
+    const i64 v56 = i64_add(v55, (i64)1);
+    const i64 v57 = v53 ? v56 : (i64)0;
+    const i64 v58 = i64_div(v54, v57);
+    const i64 v59 = i64_add(v58, (i64)1);
+    const i64 v60 = v53 ? v59 : (i64)0;
+    const i64 v61 = i64_rem(v47, v57);
+    const i64 v62 = i64_div(v47, v57);
+    const i64 v63 = i64_mul(v61, v60);
+    const i64 v64 = i64_mul(v48, v60);
+    const i64 v65 = i64_mul((i64)2, v22);
+    const i64 v66 = i64_mul(v65, v23);
+    const i64 v67 = i64_mul(v66, (i64)4);
+    const i64 v68 = i64_add(v64, v67);
+    const i64 v69 = i64_max(v68, (i64)1);
+    const i64 v70 = i64_max(v20, (i64)0);
+    const i64 v71 = i64_div(v12, v69);
+    const i64 v72 = i64_min(v71, v71);
+    const i64 v73 = i64_max(v72, (i64)1);
+    const i32 v74 = v70 > (i64)0;
+    const i64 v75 = i64_sub(v70, (i64)1);
+    const i64 v76 = i64_div(v75, v73);
+    const i64 v77 = i64_add(v76, (i64)1);
+    const i64 v78 = v74 ? v77 : (i64)0;
+    const i64 v79 = i64_div(v75, v78);
+    const i64 v80 = i64_add(v79, (i64)1);
+    const i64 v81 = v74 ? v80 : (i64)0;
+    const i64 v82 = i64_rem(v62, v78);
+    const i64 v83 = i64_mul(v82, v81);
+    const f32 v84 = (f32)facts->scalars[0].as.f[0];
+    const i64 v85 = okl__shape(facts->given[3], (i64)0);
+    const i64 v86 = i64_div(v62, v78);
+    const i64 v87 = i64_mul(v69, v81);
+    const i64 v88 = i64_div(v12, v87);
+    const i64 v89 = i64_min(v88, v88);
+    const i64 v90 = i64_max(v89, (i64)1);
+    const i32 v91 = v85 > (i64)0;
+    const i64 v92 = i64_sub(v85, (i64)1);
+    const i64 v93 = i64_div(v92, v90);
+    const i64 v94 = i64_add(v93, (i64)1);
+    const i64 v95 = v91 ? v94 : (i64)0;
+    const i64 v96 = i64_div(v92, v95);
+    const i64 v97 = i64_add(v96, (i64)1);
+    const i64 v98 = v91 ? v97 : (i64)0;
+    const i64 v99 = i64_rem(v86, v95);
+    const i64 v100 = i64_mul(v99, v98);
+    const i64 v101 = i64_max(v46, (i64)0);
+    const i64 v102 = i64_sub(v49, v63);
+    const i64 v103 = i64_min(v60, v102);
+    const i64 v104 = i64_max(v103, (i64)0);
+    const i64 v105 = i64_max(v9, (i64)0);
+    const f64 v106 = f64_from_f32(v84);
+    const i64 v107 = i64_sub(v70, v83);
+    const i64 v108 = i64_min(v81, v107);
+    const i64 v109 = i64_max(v108, (i64)0);
+    const i64 v110 = i64_sub(v85, v100);
+    const i64 v111 = i64_min(v98, v110);
+    const i64 v112 = i64_max(v111, (i64)0);
+    to->depth = v8;
+    to->width = v10;
+    to->queries = v101;
+    to->heads = v104;
+    to->share = (i64)9223372036854775807;
+    to->most_keys = v105;
+    to->scale = v106;
+    to->outer[0] = v109;
+    to->outer[1] = v112;
+}
+static const char *okl__attention_grad_f32__4_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[5], (i64)3);
+    const i64 v11 = facts->round;
+    const i64 v12 = facts->round_bytes;
+    const i64 v13 = i64_abs(v3);
+    const i32 v14 = v13 > (i64)0;
+    const i32 v15 = v13 < v1;
+    const i32 v16 = v14 & v15;
+    const i64 v17 = v16 ? v13 : v1;
+    const i64 v18 = i64_add(v1, v17);
+    const i64 v19 = i64_sub(v18, (i64)1);
+    const i64 v20 = i64_div(v19, v17);
+    const i64 v21 = i64_min(v9, v9);
+    const i64 v22 = i64_max(v21, (i64)0);
+    const i64 v23 = i64_add(v8, v10);
+    const i64 v24 = i64_mul((i64)3, v22);
+    const i64 v25 = i64_mul((i64)2, v23);
+    const i64 v26 = i64_add(v24, v25);
+    const i64 v27 = i64_mul(v26, (i64)4);
+    const i64 v28 = i64_add((i64)1, v27);
+    const i64 v29 = i64_max(v28, (i64)1);
+    const i64 v30 = i64_add((i64)1, v6);
+    const i64 v31 = i64_max(v30, v30);
+    const i64 v32 = v0 ? v31 : v4;
+    const i64 v33 = i64_div(v22, (i64)2);
+    const i32 v34 = v32 < v33;
+    const i64 v35 = v34 ? (i64)1024 : v5;
+    const i64 v36 = i64_div(v12, v29);
+    const i64 v37 = i64_min(v36, v35);
+    const i64 v38 = i64_max(v37, (i64)1);
+    const i32 v39 = v5 > (i64)0;
+    const i64 v40 = i64_sub(v5, (i64)1);
+    const i64 v41 = i64_div(v40, v38);
+    const i64 v42 = i64_add(v41, (i64)1);
+    const i64 v43 = v39 ? v42 : (i64)0;
+    const i64 v44 = i64_div(v40, v43);
+    const i64 v45 = i64_add(v44, (i64)1);
+    const i64 v46 = v39 ? v45 : (i64)0;
+    const i64 v47 = i64_rem(v11, v43);
+    const i64 v48 = i64_div(v11, v43);
+    const i64 v49 = i64_sub(v43, (i64)1);
+    const i64 v50 = i64_sub(v49, v47);
+    const i64 v51 = i64_mul(v50, v46);
+    const i64 v52 = i64_mul(v29, v46);
+    const i64 v53 = i64_max(v17, (i64)0);
+    const i64 v54 = i64_div(v12, v52);
+    const i64 v55 = i64_min(v54, v54);
+    const i64 v56 = i64_max(v55, (i64)1);
+    const i32 v57 = v53 > (i64)0;
+    const i64 v58 = i64_sub(v53, (i64)1);
+    const i64 v59 = i64_div(v58, v56);
+    const i64 v60 = i64_add(v59, (i64)1);
+    const i64 v61 = v57 ? v60 : (i64)0;
+    const i64 v62 = i64_div(v58, v61);
+    const i64 v63 = i64_add(v62, (i64)1);
+    const i64 v64 = v57 ? v63 : (i64)0;
+    const i64 v65 = i64_rem(v48, v61);
+    const i64 v66 = i64_div(v48, v61);
+    const i64 v67 = i64_mul(v65, v64);
+    const i64 v68 = i64_mul(v52, v64);
+    const i64 v69 = i64_mul((i64)2, v22);
+    const i64 v70 = i64_mul(v69, v23);
+    const i64 v71 = i64_mul(v70, (i64)4);
+    const i64 v72 = i64_add(v68, v71);
+    const i64 v73 = i64_max(v72, (i64)1);
+    const i64 v74 = i64_max(v20, (i64)0);
+    const i64 v75 = i64_div(v12, v73);
+    const i64 v76 = i64_min(v75, v75);
+    const i64 v77 = i64_max(v76, (i64)1);
+    const i32 v78 = v74 > (i64)0;
+    const i64 v79 = i64_sub(v74, (i64)1);
+    const i64 v80 = i64_div(v79, v77);
+    const i64 v81 = i64_add(v80, (i64)1);
+    const i64 v82 = v78 ? v81 : (i64)0;
+    const i64 v83 = i64_div(v79, v82);
+    const i64 v84 = i64_add(v83, (i64)1);
+    const i64 v85 = v78 ? v84 : (i64)0;
+    const i64 v86 = i64_rem(v66, v82);
+    const i64 v87 = i64_mul(v86, v85);
+    const f32 v88 = (f32)facts->scalars[0].as.f[0];
+    const i64 v89 = okl__shape(facts->given[3], (i64)0);
+    const i64 v90 = i64_div(v66, v82);
+    const i64 v91 = i64_mul(v73, v85);
+    const i64 v92 = i64_div(v12, v91);
+    const i64 v93 = i64_min(v92, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i32 v95 = v89 > (i64)0;
+    const i64 v96 = i64_sub(v89, (i64)1);
+    const i64 v97 = i64_div(v96, v94);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v95 ? v98 : (i64)0;
+    const i64 v100 = i64_div(v96, v99);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v95 ? v101 : (i64)0;
+    const i64 v103 = i64_rem(v90, v99);
+    const i64 v104 = i64_mul(v103, v102);
+    const i64 v105 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v106 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v107 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v108 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v109 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v110 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v111 = okl__stride(facts->placed[2], (i64)3);
+    const i32 v112 = v3 > (i64)0;
+    const i32 v113 = v3 < (i64)0;
+    const i64 v114 = v113 ? (i64)-1 : (i64)0;
+    const i64 v115 = v112 ? (i64)1 : v114;
+    const i64 v116 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v117 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v118 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v119 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v120 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v121 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v122 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v123 = okl__shape(facts->placed[4], (i64)0);
+    const i64 v124 = okl__stride(facts->placed[4], (i64)0);
+    const i64 v125 = okl__shape(facts->placed[4], (i64)1);
+    const i64 v126 = okl__stride(facts->placed[4], (i64)1);
+    const i64 v127 = okl__shape(facts->placed[4], (i64)2);
+    const i64 v128 = okl__stride(facts->placed[4], (i64)2);
+    const i64 v129 = okl__stride(facts->placed[4], (i64)3);
+    const i64 v130 = okl__stride(facts->placed[0], (i64)0);
+    const i64 v131 = okl__stride(facts->placed[0], (i64)1);
+    const i64 v132 = okl__stride(facts->placed[0], (i64)2);
+    const i64 v133 = okl__stride(facts->placed[0], (i64)3);
+    const i64 v134 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v135 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v136 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v137 = okl__stride(facts->placed[1], (i64)3);
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v4;
+    facts->uniforms[3] = (u64)v5;
+    facts->uniforms[4] = (u64)v6;
+    facts->uniforms[5] = (u64)v9;
+    facts->uniforms[6] = (u64)v17;
+    facts->uniforms[7] = (u64)v51;
+    facts->uniforms[8] = (u64)v67;
+    facts->uniforms[9] = (u64)v87;
+    facts->uniforms[10] = f32_bits(v88);
+    facts->uniforms[11] = (u64)v104;
+    facts->uniforms[12] = (u64)v105;
+    facts->uniforms[13] = (u64)v106;
+    facts->uniforms[14] = (u64)v107;
+    facts->uniforms[15] = (u64)v108;
+    facts->uniforms[16] = (u64)v109;
+    facts->uniforms[17] = (u64)v110;
+    facts->uniforms[18] = (u64)v111;
+    facts->uniforms[19] = (u64)v115;
+    facts->uniforms[20] = (u64)v116;
+    facts->uniforms[21] = (u64)v117;
+    facts->uniforms[22] = (u64)v118;
+    facts->uniforms[23] = (u64)v119;
+    facts->uniforms[24] = (u64)v120;
+    facts->uniforms[25] = (u64)v121;
+    facts->uniforms[26] = (u64)v122;
+    facts->uniforms[27] = (u64)v123;
+    facts->uniforms[28] = (u64)v124;
+    facts->uniforms[29] = (u64)v125;
+    facts->uniforms[30] = (u64)v126;
+    facts->uniforms[31] = (u64)v127;
+    facts->uniforms[32] = (u64)v128;
+    facts->uniforms[33] = (u64)v129;
+    facts->uniforms[34] = (u64)v130;
+    facts->uniforms[35] = (u64)v131;
+    facts->uniforms[36] = (u64)v132;
+    facts->uniforms[37] = (u64)v133;
+    facts->uniforms[38] = (u64)v134;
+    facts->uniforms[39] = (u64)v135;
+    facts->uniforms[40] = (u64)v136;
+    facts->uniforms[41] = (u64)v137;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f32__4_code = {
+    0xcca5b606e7407e1eu, "okl__attention_grad_f32__4", okl__attention_grad_f32__4_text,
+    .prepare = okl__attention_grad_f32__4_prepare,
+    .dtype_count = 7,
+    .uniform_count = 42,
+    .subscripted = 0x1f,
+    .ranks = {[2] = 4, [3] = 4, [4] = 4, [0] = 5, [1] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ATTENTION,
+         .walked = 0,
+         .attention = &(const okl_attention_code){OKL_F32, 2, 5, 1, 1, -1, -1, okl__attention_grad_f32__4_sizes, okl__attention_grad_f32__4_begin, OKL_CLONES(okl__attention_grad_f32__4_scores),
+             {{2, 2, 3, 2, 0, okl__attention_grad_f32__4_line0, OKL_CLONES(okl__attention_grad_f32__4_columns0)},
+              {3, 3, 3, 2, 0, okl__attention_grad_f32__4_line1, OKL_CLONES(okl__attention_grad_f32__4_columns1)},
+              {4, 4, 3, 2, 0, okl__attention_grad_f32__4_line2, OKL_CLONES(okl__attention_grad_f32__4_columns2)},
+              {0, 0, 4, 3, 0, okl__attention_grad_f32__4_line3, OKL_CLONES(okl__attention_grad_f32__4_columns3)},
+              {1, 1, -1, 3, 0, okl__attention_grad_f32__4_line4, OKL_CLONES(okl__attention_grad_f32__4_columns4)}},
+             okl__attention_grad_f32__4_functions}},},
+};
+
+OKL_CODE(okl__attention_grad_f32__5,
+OKL_FN void okl__attention_grad_f32__5_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 p14_axes[] = {v2, v3, v4, v5, v6, v7, v8, v9};
+    OKL_SITE(p14, 4, 0);
+    OKL_EACH_AIMED(0x1u) {
+        const i64 v11 = i64_add(v0, s2[j]);
+        const i64 v12 = i64_mul(v1, s3[j]);
+        const i64 v13 = i64_add(v10, v12);
+        p14[0 * OKL_N + j] = v11;
+        p14[1 * OKL_N + j] = v13;
+        p14[2 * OKL_N + j] = s4[j];
+        p14[3 * OKL_N + j] = s5[j];
+    }
+    OKL_AIM(p14, 0, 1);
+    const i64 r15_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f32, r15, 32, p14, 0, 1, 4, 0);
+    OKL_EACH {
+        const i32 v16 = f32_isfinite(r15[j]);
+        const f32 v17 = v16 ? r15[j] : 0.0f;
+        s0[j] = v17;
+    }
+})
+OKL_PART(okl__attention_grad_f32__5_map)
+static const char *okl__attention_grad_f32__5_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const i64 v26 = i64_mul((i64)2, v24);
+    const i64 v27 = i64_add(v25, v26);
+    const i64 v28 = i64_mul(v27, (i64)4);
+    const i64 v29 = i64_add((i64)1, v28);
+    const i64 v30 = i64_max(v29, (i64)1);
+    const i64 v31 = i64_add((i64)1, v6);
+    const i64 v32 = i64_max(v31, v31);
+    const i64 v33 = v0 ? v32 : v4;
+    const i64 v34 = i64_div(v23, (i64)2);
+    const i32 v35 = v33 < v34;
+    const i64 v36 = v35 ? (i64)1024 : v5;
+    const i64 v37 = i64_div(v13, v30);
+    const i64 v38 = i64_min(v37, v36);
+    const i64 v39 = i64_max(v38, (i64)1);
+    const i32 v40 = v5 > (i64)0;
+    const i64 v41 = i64_sub(v5, (i64)1);
+    const i64 v42 = i64_div(v41, v39);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v40 ? v43 : (i64)0;
+    const i64 v45 = i64_div(v41, v44);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v40 ? v46 : (i64)0;
+    const i64 v48 = i64_div(v12, v44);
+    const i64 v49 = i64_mul(v30, v47);
+    const i64 v50 = i64_max(v18, (i64)0);
+    const i64 v51 = i64_div(v13, v49);
+    const i64 v52 = i64_min(v51, v51);
+    const i64 v53 = i64_max(v52, (i64)1);
+    const i32 v54 = v50 > (i64)0;
+    const i64 v55 = i64_sub(v50, (i64)1);
+    const i64 v56 = i64_div(v55, v53);
+    const i64 v57 = i64_add(v56, (i64)1);
+    const i64 v58 = v54 ? v57 : (i64)0;
+    const i64 v59 = i64_div(v55, v58);
+    const i64 v60 = i64_add(v59, (i64)1);
+    const i64 v61 = v54 ? v60 : (i64)0;
+    const i64 v62 = i64_div(v48, v58);
+    const i64 v63 = i64_mul(v49, v61);
+    const i64 v64 = i64_mul((i64)2, v23);
+    const i64 v65 = i64_mul(v64, v24);
+    const i64 v66 = i64_mul(v65, (i64)4);
+    const i64 v67 = i64_add(v63, v66);
+    const i64 v68 = i64_max(v67, (i64)1);
+    const i64 v69 = i64_max(v21, (i64)0);
+    const i64 v70 = i64_div(v13, v68);
+    const i64 v71 = i64_min(v70, v70);
+    const i64 v72 = i64_max(v71, (i64)1);
+    const i32 v73 = v69 > (i64)0;
+    const i64 v74 = i64_sub(v69, (i64)1);
+    const i64 v75 = i64_div(v74, v72);
+    const i64 v76 = i64_add(v75, (i64)1);
+    const i64 v77 = v73 ? v76 : (i64)0;
+    const i64 v78 = i64_div(v74, v77);
+    const i64 v79 = i64_add(v78, (i64)1);
+    const i64 v80 = v73 ? v79 : (i64)0;
+    const i64 v81 = i64_rem(v62, v77);
+    const i64 v82 = i64_div(v62, v77);
+    const i64 v83 = i64_mul(v81, v80);
+    const i64 v84 = i64_mul(v68, v80);
+    const i64 v85 = i64_div(v13, v84);
+    const i64 v86 = i64_min(v85, v85);
+    const i64 v87 = i64_max(v86, (i64)1);
+    const i32 v88 = v10 > (i64)0;
+    const i64 v89 = i64_sub(v10, (i64)1);
+    const i64 v90 = i64_div(v89, v87);
+    const i64 v91 = i64_add(v90, (i64)1);
+    const i64 v92 = v88 ? v91 : (i64)0;
+    const i64 v93 = i64_div(v89, v92);
+    const i64 v94 = i64_add(v93, (i64)1);
+    const i64 v95 = v88 ? v94 : (i64)0;
+    const i64 v96 = i64_rem(v82, v92);
+    const i64 v97 = i64_mul(v96, v95);
+    const i32 v98 = v3 > (i64)0;
+    const i32 v99 = v3 < (i64)0;
+    const i64 v100 = v99 ? (i64)-1 : (i64)0;
+    const i64 v101 = v98 ? (i64)1 : v100;
+    const i64 v102 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v103 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v104 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v105 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v106 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v107 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v108 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v109 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v110 = i64_mul(v83, v101);
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->uniforms[0] = (u64)v97;
+    facts->uniforms[1] = (u64)v101;
+    facts->uniforms[2] = (u64)v102;
+    facts->uniforms[3] = (u64)v103;
+    facts->uniforms[4] = (u64)v104;
+    facts->uniforms[5] = (u64)v105;
+    facts->uniforms[6] = (u64)v106;
+    facts->uniforms[7] = (u64)v107;
+    facts->uniforms[8] = (u64)v108;
+    facts->uniforms[9] = (u64)v109;
+    facts->uniforms[10] = (u64)v110;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f32__5_code = {
+    0x41f621cf2ca7a4cfu, "okl__attention_grad_f32__5", okl__attention_grad_f32__5_text,
+    .prepare = okl__attention_grad_f32__5_prepare,
+    .dtype_count = 4,
+    .index_count = 4,
+    .uniform_count = 11,
+    .subscripted = 0x2,
+    .ranks = {[1] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0x3d,
+         .map = {OKL_CLONES(okl__attention_grad_f32__5_map), 0x3d, 8},
+         .window = &(const okl_window){10, 1, 0, 36, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_ADD, 0, 1, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 10, 0, 0},
+            {OKL_TERM_MUL, 3, 4, 0},
+            {OKL_TERM_ADD, 5, 6, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{2, 0x4, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}, {8, 0x10, 0, 0, 0, 0, 0x0}, {9, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+OKL_CODE(okl__attention_grad_f32__6,
+OKL_FN void okl__attention_grad_f32__6_terms0(OKL_LANES *e) {
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s5[j]);
+        const i64 v16 = i64_add(v3, s6[j]);
+        const i32 v17 = s2[j] != (-f32_from_bits(0x7f800000u));
+        const i64 v18 = i64_mul(v16, v0);
+        const i64 v19 = i64_add(v2, s7[j]);
+        const i64 v20 = i64_add(v18, v19);
+        const i64 v21 = i64_add(v1, s8[j]);
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v20 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v21 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r33, OKL_READ(f32, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f32 v34 = v17 ? r33 : 0.0f;
+        const f32 v35 = v34 * s4[j];
+        s24[j] = v35;
+    }
+}
+OKL_FN void okl__attention_grad_f32__6_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s5[j]);
+        const i64 v16 = i64_add(v3, s6[j]);
+        const i32 v17 = s2[j] != (-f32_from_bits(0x7f800000u));
+        const i64 v18 = i64_mul(v16, v0);
+        const i64 v19 = i64_add(v2, s7[j]);
+        const i64 v20 = i64_add(v18, v19);
+        const i64 v21 = i64_add(v1, s8[j]);
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v20 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v21 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r33, OKL_READ(f32, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f32 v34 = v17 ? r33 : 0.0f;
+        const f32 v35 = s24[j];
+        s0[j] = v34;
+        s1[j] = v35;
+    }
+}
+OKL_FN void okl__attention_grad_f32__6_adds(OKL_LANES *e) {
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s5[j]);
+        const i64 v16 = i64_add(v3, s6[j]);
+        const i32 v17 = s2[j] != (-f32_from_bits(0x7f800000u));
+        const i64 v18 = i64_mul(v16, v0);
+        const i64 v19 = i64_add(v2, s7[j]);
+        const i64 v20 = i64_add(v18, v19);
+        const i64 v21 = i64_add(v1, s8[j]);
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v20 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v21 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r33, OKL_READ(f32, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f32 v34 = v17 ? r33 : 0.0f;
+        const f32 v35 = f32_fma(v34, s4[j], s24[j]);
+        s24[j] = v35;
+    }
+})
+OKL_PART(okl__attention_grad_f32__6_terms0)
+OKL_PART(okl__attention_grad_f32__6_map)
+static const char *okl__attention_grad_f32__6_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const i64 v26 = i64_mul((i64)2, v24);
+    const i64 v27 = i64_add(v25, v26);
+    const i64 v28 = i64_mul(v27, (i64)4);
+    const i64 v29 = i64_add((i64)1, v28);
+    const i64 v30 = i64_max(v29, (i64)1);
+    const i64 v31 = i64_add((i64)1, v6);
+    const i64 v32 = i64_max(v31, v31);
+    const i64 v33 = v0 ? v32 : v4;
+    const i64 v34 = i64_div(v23, (i64)2);
+    const i32 v35 = v33 < v34;
+    const i64 v36 = v35 ? (i64)1024 : v5;
+    const i64 v37 = i64_div(v13, v30);
+    const i64 v38 = i64_min(v37, v36);
+    const i64 v39 = i64_max(v38, (i64)1);
+    const i32 v40 = v5 > (i64)0;
+    const i64 v41 = i64_sub(v5, (i64)1);
+    const i64 v42 = i64_div(v41, v39);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v40 ? v43 : (i64)0;
+    const i64 v45 = i64_div(v41, v44);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v40 ? v46 : (i64)0;
+    const i64 v48 = i64_rem(v12, v44);
+    const i64 v49 = i64_div(v12, v44);
+    const i64 v50 = i64_sub(v44, (i64)1);
+    const i64 v51 = i64_sub(v50, v48);
+    const i64 v52 = i64_mul(v51, v47);
+    const i64 v53 = i64_mul(v30, v47);
+    const i64 v54 = i64_max(v18, (i64)0);
+    const i64 v55 = i64_div(v13, v53);
+    const i64 v56 = i64_min(v55, v55);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v54 > (i64)0;
+    const i64 v59 = i64_sub(v54, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_rem(v49, v62);
+    const i64 v67 = i64_div(v49, v62);
+    const i64 v68 = i64_mul(v66, v65);
+    const i64 v69 = i64_mul(v53, v65);
+    const i64 v70 = i64_mul((i64)2, v23);
+    const i64 v71 = i64_mul(v70, v24);
+    const i64 v72 = i64_mul(v71, (i64)4);
+    const i64 v73 = i64_add(v69, v72);
+    const i64 v74 = i64_max(v73, (i64)1);
+    const i64 v75 = i64_max(v21, (i64)0);
+    const i64 v76 = i64_div(v13, v74);
+    const i64 v77 = i64_min(v76, v76);
+    const i64 v78 = i64_max(v77, (i64)1);
+    const i32 v79 = v75 > (i64)0;
+    const i64 v80 = i64_sub(v75, (i64)1);
+    const i64 v81 = i64_div(v80, v78);
+    const i64 v82 = i64_add(v81, (i64)1);
+    const i64 v83 = v79 ? v82 : (i64)0;
+    const i64 v84 = i64_div(v80, v83);
+    const i64 v85 = i64_add(v84, (i64)1);
+    const i64 v86 = v79 ? v85 : (i64)0;
+    const i64 v87 = i64_rem(v67, v83);
+    const i64 v88 = i64_div(v67, v83);
+    const i64 v89 = i64_mul(v87, v86);
+    const i64 v90 = i64_mul(v74, v86);
+    const i64 v91 = i64_div(v13, v90);
+    const i64 v92 = i64_min(v91, v91);
+    const i64 v93 = i64_max(v92, (i64)1);
+    const i32 v94 = v10 > (i64)0;
+    const i64 v95 = i64_sub(v10, (i64)1);
+    const i64 v96 = i64_div(v95, v93);
+    const i64 v97 = i64_add(v96, (i64)1);
+    const i64 v98 = v94 ? v97 : (i64)0;
+    const i64 v99 = i64_div(v95, v98);
+    const i64 v100 = i64_add(v99, (i64)1);
+    const i64 v101 = v94 ? v100 : (i64)0;
+    const i64 v102 = i64_rem(v88, v98);
+    const i64 v103 = i64_mul(v102, v101);
+    const i64 v104 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v105 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v106 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v107 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v108 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v109 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v110 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v111 = okl__stride(facts->placed[3], (i64)3);
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = (i64)4;
+    facts->uniforms[0] = (u64)v18;
+    facts->uniforms[1] = (u64)v52;
+    facts->uniforms[2] = (u64)v68;
+    facts->uniforms[3] = (u64)v89;
+    facts->uniforms[4] = (u64)v103;
+    facts->uniforms[5] = (u64)v104;
+    facts->uniforms[6] = (u64)v105;
+    facts->uniforms[7] = (u64)v106;
+    facts->uniforms[8] = (u64)v107;
+    facts->uniforms[9] = (u64)v108;
+    facts->uniforms[10] = (u64)v109;
+    facts->uniforms[11] = (u64)v110;
+    facts->uniforms[12] = (u64)v111;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f32__6_code = {
+    0x42d9d5157c8fdcc4u, "okl__attention_grad_f32__6", okl__attention_grad_f32__6_text,
+    .prepare = okl__attention_grad_f32__6_prepare,
+    .dtype_count = 7,
+    .index_count = 5,
+    .uniform_count = 13,
+    .subscripted = 0x8,
+    .ranks = {[3] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3f7,
+         .map = {OKL_CLONES(okl__attention_grad_f32__6_map), 0x3e7, 22},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__attention_grad_f32__6_terms0), 0x3f4, 23}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F32, 0},},
+         .once = 2,
+         .traits = OKL_STEP_EARLY | OKL_STEP_ADDS,
+         .window = &(const okl_window){16, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_ADD, 0, 1, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_ADD, 5, 6, 0},
+            {OKL_TERM_MUL, 8, 3, 0},
+            {OKL_TERM_ADD, 4, 7, 0},
+            {OKL_TERM_ADD, 9, 10, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 8, 0, 0},
+            {OKL_TERM_ADD, 12, 13, 0},
+            {OKL_TERM_SLOT, 9, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x20, 0, 0, 0, 0, 0x0}, {11, 0xc0, 0, 0, 0, 0, 0x0}, {14, 0x100, 0, 0, 0, 0, 0x0}, {15, 0x200, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+OKL_CODE(okl__attention_grad_f32__7,
+OKL_FN void okl__attention_grad_f32__7_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    OKL_ARRAY(i32, a13, 0);
+    OKL_EACH {
+        const i32 v12 = s1[j] != (-f32_from_bits(0x7f800000u));
+        a13[j] = v12;
+    }
+    const i64 p19_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
+    OKL_SITE(p19, 4, 4);
+    OKL_EACH_AIMED(0x1u) {
+        const i64 v14 = i64_add(v2, s3[j]);
+        const i64 v15 = i64_add(v1, s6[j]);
+        const i64 v16 = i64_mul(v0, s4[j]);
+        const i64 v17 = i64_add(v11, v16);
+        const i64 v18 = i64_add(v17, s5[j]);
+        p19[0 * OKL_N + j] = v14;
+        p19[1 * OKL_N + j] = v18;
+        p19[2 * OKL_N + j] = v15;
+        p19[3 * OKL_N + j] = s7[j];
+    }
+    OKL_AIM(p19, 0, 2);
+    const i64 r20_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f32, r20, 36, p19, 0, 2, 4, 0);
+    OKL_EACH {
+        const f32 v21 = a13[j] ? r20[j] : 0.0f;
+        s0[j] = v21;
+    }
+})
+OKL_PART(okl__attention_grad_f32__7_map)
+static const char *okl__attention_grad_f32__7_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const i64 v26 = i64_mul((i64)2, v24);
+    const i64 v27 = i64_add(v25, v26);
+    const i64 v28 = i64_mul(v27, (i64)4);
+    const i64 v29 = i64_add((i64)1, v28);
+    const i64 v30 = i64_max(v29, (i64)1);
+    const i64 v31 = i64_add((i64)1, v6);
+    const i64 v32 = i64_max(v31, v31);
+    const i64 v33 = v0 ? v32 : v4;
+    const i64 v34 = i64_div(v23, (i64)2);
+    const i32 v35 = v33 < v34;
+    const i64 v36 = v35 ? (i64)1024 : v5;
+    const i64 v37 = i64_div(v13, v30);
+    const i64 v38 = i64_min(v37, v36);
+    const i64 v39 = i64_max(v38, (i64)1);
+    const i32 v40 = v5 > (i64)0;
+    const i64 v41 = i64_sub(v5, (i64)1);
+    const i64 v42 = i64_div(v41, v39);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v40 ? v43 : (i64)0;
+    const i64 v45 = i64_div(v41, v44);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v40 ? v46 : (i64)0;
+    const i64 v48 = i64_rem(v12, v44);
+    const i64 v49 = i64_div(v12, v44);
+    const i64 v50 = i64_sub(v44, (i64)1);
+    const i64 v51 = i64_sub(v50, v48);
+    const i64 v52 = i64_mul(v51, v47);
+    const i64 v53 = i64_mul(v30, v47);
+    const i64 v54 = i64_max(v18, (i64)0);
+    const i64 v55 = i64_div(v13, v53);
+    const i64 v56 = i64_min(v55, v55);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v54 > (i64)0;
+    const i64 v59 = i64_sub(v54, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_rem(v49, v62);
+    const i64 v67 = i64_div(v49, v62);
+    const i64 v68 = i64_mul(v66, v65);
+    const i64 v69 = i64_mul(v53, v65);
+    const i64 v70 = i64_mul((i64)2, v23);
+    const i64 v71 = i64_mul(v70, v24);
+    const i64 v72 = i64_mul(v71, (i64)4);
+    const i64 v73 = i64_add(v69, v72);
+    const i64 v74 = i64_max(v73, (i64)1);
+    const i64 v75 = i64_max(v21, (i64)0);
+    const i64 v76 = i64_div(v13, v74);
+    const i64 v77 = i64_min(v76, v76);
+    const i64 v78 = i64_max(v77, (i64)1);
+    const i32 v79 = v75 > (i64)0;
+    const i64 v80 = i64_sub(v75, (i64)1);
+    const i64 v81 = i64_div(v80, v78);
+    const i64 v82 = i64_add(v81, (i64)1);
+    const i64 v83 = v79 ? v82 : (i64)0;
+    const i64 v84 = i64_div(v80, v83);
+    const i64 v85 = i64_add(v84, (i64)1);
+    const i64 v86 = v79 ? v85 : (i64)0;
+    const i64 v87 = i64_rem(v67, v83);
+    const i64 v88 = i64_div(v67, v83);
+    const i64 v89 = i64_mul(v87, v86);
+    const i64 v90 = i64_mul(v74, v86);
+    const i64 v91 = i64_div(v13, v90);
+    const i64 v92 = i64_min(v91, v91);
+    const i64 v93 = i64_max(v92, (i64)1);
+    const i32 v94 = v10 > (i64)0;
+    const i64 v95 = i64_sub(v10, (i64)1);
+    const i64 v96 = i64_div(v95, v93);
+    const i64 v97 = i64_add(v96, (i64)1);
+    const i64 v98 = v94 ? v97 : (i64)0;
+    const i64 v99 = i64_div(v95, v98);
+    const i64 v100 = i64_add(v99, (i64)1);
+    const i64 v101 = v94 ? v100 : (i64)0;
+    const i64 v102 = i64_rem(v88, v98);
+    const i64 v103 = i64_mul(v102, v101);
+    const i64 v104 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v105 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v106 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v107 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v108 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v109 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v110 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v111 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v112 = i64_mul(v18, v89);
+    const i64 v113 = i64_add(v68, v112);
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = (i64)4;
+    facts->uniforms[0] = (u64)v18;
+    facts->uniforms[1] = (u64)v52;
+    facts->uniforms[2] = (u64)v103;
+    facts->uniforms[3] = (u64)v104;
+    facts->uniforms[4] = (u64)v105;
+    facts->uniforms[5] = (u64)v106;
+    facts->uniforms[6] = (u64)v107;
+    facts->uniforms[7] = (u64)v108;
+    facts->uniforms[8] = (u64)v109;
+    facts->uniforms[9] = (u64)v110;
+    facts->uniforms[10] = (u64)v111;
+    facts->uniforms[11] = (u64)v113;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f32__7_code = {
+    0xcfc6cc1acaefb8f2u, "okl__attention_grad_f32__7", okl__attention_grad_f32__7_text,
+    .prepare = okl__attention_grad_f32__7_prepare,
+    .dtype_count = 5,
+    .index_count = 5,
+    .uniform_count = 12,
+    .subscripted = 0x4,
+    .ranks = {[2] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0xfb,
+         .map = {OKL_CLONES(okl__attention_grad_f32__7_map), 0xfb, 10},
+         .window = &(const okl_window){14, 1, 0, 40, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_ADD, 0, 1, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_MUL, 3, 4, 0},
+            {OKL_TERM_UNIFORM, 11, 0, 0},
+            {OKL_TERM_ADD, 7, 6, 0},
+            {OKL_TERM_ADD, 8, 5, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_ADD, 10, 11, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{2, 0x8, 0, 0, 0, 0, 0x0}, {9, 0x30, 0, 0, 0, 0, 0x0}, {12, 0x40, 0, 0, 0, 0, 0x0}, {13, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+OKL_CODE(okl__attention_grad_f8e4m3__8,
+OKL_FN void okl__attention_grad_f8e4m3__8_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    OKL_EACH {
+        s0[j] = s1[j];
+    }
+})
+OKL_PART(okl__attention_grad_f8e4m3__8_map)
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f8e4m3__8_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[2];
+        const i64 v2 = at[3];
+        const i64 v3 = at[5];
+        const i64 v4 = at[0];
+        const i64 v5 = (i64)OKL_UNIFORM(1);
+        const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(3);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(5);
+        const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(7);
+        const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+        const i64 v13 = (i64)OKL_UNIFORM(9);
+        const i32 v14 = (i32)OKL_UNIFORM(10);
+        const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+        const okl_memory v16 = OKL_MEMORY(1);
+        const i32 v17 = OKL_DTYPE(1);
+        const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
+        to[j] = v18;
+    }
+})
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f8e4m3__8_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[5];
+        const i64 v2 = at[0];
+        const i64 v3 = (i64)OKL_UNIFORM(11);
+        const i64 v4 = (i64)OKL_UNIFORM(12);
+        const i64 v5 = (i64)OKL_UNIFORM(13);
+        const i64 v6 = at[4];
+        const i64 v7 = i64_add(v4, v2);
+        const i64 v8 = i64_add(v3, v0);
+        const i64 v9 = i64_mul(v8, v5);
+        const i64 v10 = (i64)OKL_UNIFORM(14);
+        const i64 v11 = (i64)OKL_UNIFORM(15);
+        const i32 v12 = (u64)v7 < (u64)v10;
+        const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+        const i64 v14 = (i64)OKL_UNIFORM(16);
+        const i64 v15 = (i64)OKL_UNIFORM(17);
+        const i32 v16 = (u64)v9 < (u64)v14;
+        const i32 v17 = v12 & v16;
+        const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+        const i64 v19 = (i64)OKL_UNIFORM(19);
+        const i32 v20 = v17 & 1;
+        const okl_offset v21 = (okl_offset)v6 * (okl_offset)v19 + v18;
+        const i64 v22 = (i64)OKL_UNIFORM(21);
+        const i32 v23 = v20 & 1;
+        const okl_offset v24 = (okl_offset)v1 * (okl_offset)v22 + v21;
+        const okl_memory v25 = OKL_MEMORY(2);
+        const i32 v26 = OKL_DTYPE(2);
+        const f32 v27 = OKL_READ(f32, 2, v25, v26, v23, v24);
+        to[j] = v27;
+    }
+})
+OKL_DEVICE_CODE(okl__attention_grad_f8e4m3__8_functions,
+OKL_FN f32 okl__attention_grad_f8e4m3__8_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[5];
+    const i64 v4 = at[0];
+    const i64 v5 = (i64)OKL_UNIFORM(1);
+    const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(3);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(5);
+    const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(7);
+    const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+    const i64 v13 = (i64)OKL_UNIFORM(9);
+    const i32 v14 = (i32)OKL_UNIFORM(10);
+    const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+    const okl_memory v16 = OKL_MEMORY(1);
+    const i32 v17 = OKL_DTYPE(1);
+    const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f8e4m3__8_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(0);
+    const i64 v5 = (i64)OKL_UNIFORM(1);
+    const i64 v6 = (i64)OKL_UNIFORM(2);
+    const i64 v7 = (i64)OKL_UNIFORM(3);
+    const i64 v8 = (i64)OKL_UNIFORM(4);
+    const i64 v9 = (i64)OKL_UNIFORM(5);
+    const i64 v10 = (i64)OKL_UNIFORM(6);
+    const i64 v11 = (i64)OKL_UNIFORM(7);
+    const i64 v12 = (i64)OKL_UNIFORM(8);
+    const i64 v13 = (i64)OKL_UNIFORM(9);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v3, v0, v1, v2, v15};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 4, 8);
+}
+OKL_FN bool okl__attention_grad_f8e4m3__8_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+}
+OKL_FN f32 okl__attention_grad_f8e4m3__8_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[5];
+    const i64 v2 = at[0];
+    const i64 v3 = (i64)OKL_UNIFORM(11);
+    const i64 v4 = (i64)OKL_UNIFORM(12);
+    const i64 v5 = (i64)OKL_UNIFORM(13);
+    const i64 v6 = at[4];
+    const i64 v7 = i64_add(v4, v2);
+    const i64 v8 = i64_add(v3, v0);
+    const i64 v9 = i64_mul(v8, v5);
+    const i64 v10 = (i64)OKL_UNIFORM(14);
+    const i64 v11 = (i64)OKL_UNIFORM(15);
+    const i32 v12 = (u64)v7 < (u64)v10;
+    const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+    const i64 v14 = (i64)OKL_UNIFORM(16);
+    const i64 v15 = (i64)OKL_UNIFORM(17);
+    const i32 v16 = (u64)v9 < (u64)v14;
+    const i32 v17 = v12 & v16;
+    const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+    const i64 v19 = (i64)OKL_UNIFORM(19);
+    const i32 v20 = v17 & 1;
+    const okl_offset v21 = (okl_offset)v6 * (okl_offset)v19 + v18;
+    const i64 v22 = (i64)OKL_UNIFORM(21);
+    const i32 v23 = v20 & 1;
+    const okl_offset v24 = (okl_offset)v1 * (okl_offset)v22 + v21;
+    const okl_memory v25 = OKL_MEMORY(2);
+    const i32 v26 = OKL_DTYPE(2);
+    const f32 v27 = OKL_READ(f32, 2, v25, v26, v23, v24);
+    return v27;
+}
+OKL_FN void okl__attention_grad_f8e4m3__8_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[0];
+    const i64 v2 = (i64)OKL_UNIFORM(12);
+    const i64 v3 = (i64)OKL_UNIFORM(13);
+    const i64 v4 = at[4];
+    const i64 v5 = i64_add(v2, v1);
+    const i64 v6 = (i64)OKL_UNIFORM(14);
+    const i64 v7 = (i64)OKL_UNIFORM(15);
+    const i64 v8 = (i64)OKL_UNIFORM(16);
+    const i64 v9 = (i64)OKL_UNIFORM(17);
+    const i64 v10 = (i64)OKL_UNIFORM(18);
+    const i64 v11 = (i64)OKL_UNIFORM(19);
+    const i64 v12 = (i64)OKL_UNIFORM(20);
+    const i64 v13 = (i64)OKL_UNIFORM(21);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)16, v14);
+    const i64 v16 = (i64)OKL_UNIFORM(22);
+    const i64 v17 = i64_mul(v3, v0);
+    const i64 v18 = i64_add(v16, v17);
+    const i64 span0[] = {v5, v18, v4, v15};
+    const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 3, 16);
+}
+OKL_FN bool okl__attention_grad_f8e4m3__8_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 16);
+    const f32 v0 = OKL_ELEMENT(2, span0, 0);
+    const f32 v1 = OKL_ELEMENT(2, span0, 1);
+    const f32 v2 = OKL_ELEMENT(2, span0, 2);
+    const f32 v3 = OKL_ELEMENT(2, span0, 3);
+    const f32 v4 = OKL_ELEMENT(2, span0, 4);
+    const f32 v5 = OKL_ELEMENT(2, span0, 5);
+    const f32 v6 = OKL_ELEMENT(2, span0, 6);
+    const f32 v7 = OKL_ELEMENT(2, span0, 7);
+    const f32 v8 = OKL_ELEMENT(2, span0, 8);
+    const f32 v9 = OKL_ELEMENT(2, span0, 9);
+    const f32 v10 = OKL_ELEMENT(2, span0, 10);
+    const f32 v11 = OKL_ELEMENT(2, span0, 11);
+    const f32 v12 = OKL_ELEMENT(2, span0, 12);
+    const f32 v13 = OKL_ELEMENT(2, span0, 13);
+    const f32 v14 = OKL_ELEMENT(2, span0, 14);
+    const f32 v15 = OKL_ELEMENT(2, span0, 15);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    to[8] = v8;
+    to[9] = v9;
+    to[10] = v10;
+    to[11] = v11;
+    to[12] = v12;
+    to[13] = v13;
+    to[14] = v14;
+    to[15] = v15;
+    return false;
+})
+static const char *okl__attention_grad_f8e4m3__8_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v4 = 1 & 1;
+    const i64 v5 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v6 = okl__stride(facts->placed[1], (i64)2);
+    const i32 v7 = v4 & 1;
+    const i64 v8 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v9 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v10 = v7 & 1;
+    const i64 v11 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v12 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v13 = v10 & 1;
+    const i32 v14 = (i32)facts->scalars[1].as.i;
+    const i64 v15 = okl__shape(facts->given[3], (i64)1);
+    const i64 v16 = okl__shape(facts->given[4], (i64)1);
+    const i64 v17 = i64_div(v15, v16);
+    const i64 v18 = okl__shape(facts->given[4], (i64)2);
+    const i64 v19 = okl__shape(facts->given[3], (i64)2);
+    const i64 v20 = i64_sub(v18, v19);
+    const i64 v21 = okl__shape(facts->given[5], (i64)2);
+    const i64 v22 = okl__shape(facts->given[3], (i64)3);
+    const i64 v23 = i64_min(v18, v21);
+    const i64 v24 = okl__shape(facts->given[3], (i64)0);
+    const i64 v25 = okl__shape(facts->given[5], (i64)3);
+    const i64 v26 = facts->round;
+    const i64 v27 = facts->round_bytes;
+    const i64 v28 = i64_abs(v17);
+    const i32 v29 = v28 > (i64)0;
+    const i32 v30 = v28 < v15;
+    const i32 v31 = v29 & v30;
+    const i64 v32 = v31 ? v28 : v15;
+    const i64 v33 = i64_add(v15, v32);
+    const i64 v34 = i64_sub(v33, (i64)1);
+    const i64 v35 = i64_div(v34, v32);
+    const i64 v36 = i64_min(v23, v23);
+    const i64 v37 = i64_max(v36, (i64)0);
+    const i64 v38 = i64_add(v22, v25);
+    const i64 v39 = i64_mul((i64)3, v37);
+    const i64 v40 = i64_mul((i64)2, v38);
+    const i64 v41 = i64_add(v39, v40);
+    const i64 v42 = i64_mul(v41, (i64)4);
+    const i64 v43 = i64_add((i64)1, v42);
+    const i64 v44 = i64_max(v43, (i64)1);
+    const i64 v45 = i64_add((i64)1, v20);
+    const i64 v46 = i64_max(v45, v45);
+    const i64 v47 = v14 ? v46 : v18;
+    const i64 v48 = i64_div(v37, (i64)2);
+    const i32 v49 = v47 < v48;
+    const i64 v50 = v49 ? (i64)1024 : v19;
+    const i64 v51 = i64_div(v27, v44);
+    const i64 v52 = i64_min(v51, v50);
+    const i64 v53 = i64_max(v52, (i64)1);
+    const i32 v54 = v19 > (i64)0;
+    const i64 v55 = i64_sub(v19, (i64)1);
+    const i64 v56 = i64_div(v55, v53);
+    const i64 v57 = i64_add(v56, (i64)1);
+    const i64 v58 = v54 ? v57 : (i64)0;
+    const i64 v59 = i64_div(v55, v58);
+    const i64 v60 = i64_add(v59, (i64)1);
+    const i64 v61 = v54 ? v60 : (i64)0;
+    const i64 v62 = i64_div(v26, v58);
+    const i64 v63 = i64_mul(v44, v61);
+    const i64 v64 = i64_max(v32, (i64)0);
+    const i64 v65 = i64_div(v27, v63);
+    const i64 v66 = i64_min(v65, v65);
+    const i64 v67 = i64_max(v66, (i64)1);
+    const i32 v68 = v64 > (i64)0;
+    const i64 v69 = i64_sub(v64, (i64)1);
+    const i64 v70 = i64_div(v69, v67);
+    const i64 v71 = i64_add(v70, (i64)1);
+    const i64 v72 = v68 ? v71 : (i64)0;
+    const i64 v73 = i64_div(v69, v72);
+    const i64 v74 = i64_add(v73, (i64)1);
+    const i64 v75 = v68 ? v74 : (i64)0;
+    const i64 v76 = i64_div(v62, v72);
+    const i64 v77 = i64_mul(v63, v75);
+    const i64 v78 = i64_mul((i64)2, v37);
+    const i64 v79 = i64_mul(v78, v38);
+    const i64 v80 = i64_mul(v79, (i64)4);
+    const i64 v81 = i64_add(v77, v80);
+    const i64 v82 = i64_max(v81, (i64)1);
+    const i64 v83 = i64_max(v35, (i64)0);
+    const i64 v84 = i64_div(v27, v82);
+    const i64 v85 = i64_min(v84, v84);
+    const i64 v86 = i64_max(v85, (i64)1);
+    const i32 v87 = v83 > (i64)0;
+    const i64 v88 = i64_sub(v83, (i64)1);
+    const i64 v89 = i64_div(v88, v86);
+    const i64 v90 = i64_add(v89, (i64)1);
+    const i64 v91 = v87 ? v90 : (i64)0;
+    const i64 v92 = i64_div(v88, v91);
+    const i64 v93 = i64_add(v92, (i64)1);
+    const i64 v94 = v87 ? v93 : (i64)0;
+    const i64 v95 = i64_rem(v76, v91);
+    const i64 v96 = i64_div(v76, v91);
+    const i64 v97 = i64_mul(v95, v94);
+    const i64 v98 = i64_mul(v82, v94);
+    const i64 v99 = i64_div(v27, v98);
+    const i64 v100 = i64_min(v99, v99);
+    const i64 v101 = i64_max(v100, (i64)1);
+    const i32 v102 = v24 > (i64)0;
+    const i64 v103 = i64_sub(v24, (i64)1);
+    const i64 v104 = i64_div(v103, v101);
+    const i64 v105 = i64_add(v104, (i64)1);
+    const i64 v106 = v102 ? v105 : (i64)0;
+    const i64 v107 = i64_div(v103, v106);
+    const i64 v108 = i64_add(v107, (i64)1);
+    const i64 v109 = v102 ? v108 : (i64)0;
+    const i64 v110 = i64_rem(v96, v106);
+    const i64 v111 = i64_mul(v110, v109);
+    const i32 v112 = v17 > (i64)0;
+    const i32 v113 = v17 < (i64)0;
+    const i64 v114 = v113 ? (i64)-1 : (i64)0;
+    const i64 v115 = v112 ? (i64)1 : v114;
+    const i64 v116 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v117 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v118 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v119 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v120 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v121 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v122 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v123 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v124 = i64_mul(v97, v115);
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v5;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v8;
+    facts->uniforms[7] = (u64)v9;
+    facts->uniforms[8] = (u64)v11;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v97;
+    facts->uniforms[12] = (u64)v111;
+    facts->uniforms[13] = (u64)v115;
+    facts->uniforms[14] = (u64)v116;
+    facts->uniforms[15] = (u64)v117;
+    facts->uniforms[16] = (u64)v118;
+    facts->uniforms[17] = (u64)v119;
+    facts->uniforms[18] = (u64)v120;
+    facts->uniforms[19] = (u64)v121;
+    facts->uniforms[20] = (u64)v122;
+    facts->uniforms[21] = (u64)v123;
+    facts->uniforms[22] = (u64)v124;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f8e4m3__8_code = {
+    0x59ae0f394f34bbd3u, "okl__attention_grad_f8e4m3__8", okl__attention_grad_f8e4m3__8_text,
+    .prepare = okl__attention_grad_f8e4m3__8_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 5,
+    .uniform_count = 23,
+    .subscripted = 0x6,
+    .ranks = {[1] = 5, [2] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__attention_grad_f8e4m3__8_map), 0x1, 0},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){21, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 5, 4, 0},
+            {OKL_TERM_UNIFORM, 12, 0, 0},
+            {OKL_TERM_ADD, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 13, 0, 0},
+            {OKL_TERM_UNIFORM, 22, 0, 0},
+            {OKL_TERM_MUL, 9, 1, 0},
+            {OKL_TERM_ADD, 10, 11, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_NUMBER, 16, 0, 0},
+            {OKL_TERM_MUL, 14, 4, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 11, 0, 0},
+            {OKL_TERM_ADD, 17, 1, 0},
+            {OKL_TERM_MUL, 18, 9, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {12, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {15, 0x10000, 0, 15, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {16, 0x20, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {19, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {16, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f8e4m3__8_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 20, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f8e4m3__8_fill0, okl__attention_grad_f8e4m3__8_fill0, okl__attention_grad_f8e4m3__8_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 16, .assumes = 20, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f8e4m3__8_fill1, okl__attention_grad_f8e4m3__8_fill1, okl__attention_grad_f8e4m3__8_fill1}, 0, 19}},}}},},
+};
+
+OKL_CODE(okl__attention_grad_f8e4m3__9,
+OKL_FN void okl__attention_grad_f8e4m3__9_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    f32 *const s5 = OKL_SLOT(f32, 5);
+    f32 *const s6 = OKL_SLOT(f32, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    const i32 v1 = (i32)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    OKL_EACH {
+        const i64 v6 = i64_add(v5, s7[j]);
+        const i32 v7 = s4[j] != (-f32_from_bits(0x7f800000u));
+        const i32 v8 = s8[j] >= (i64)0;
+        const i32 v9 = v7 & v8;
+        const i64 v10 = i64_add(v3, v6);
+        const i64 v11 = i64_add(v10, (i64)1);
+        const i64 v12 = v1 ? v11 : v2;
+        const i64 v13 = i64_min(v12, v4);
+        const i64 v14 = i64_max(v13, (i64)0);
+        const i32 v15 = s8[j] < v14;
+        const i32 v16 = v9 & v15;
+        const f32 v17 = v0 * s5[j];
+        const i32 v18 = v17 != (-f32_from_bits(0x7f800000u));
+        const i32 v19 = v16 & v18;
+        const f32 v20 = v17 - s4[j];
+        const f32 v21 = f32_min(v20, 0.0f);
+        const f32 v22 = f32_exp(v21);
+        const f32 v23 = s2[j] - s6[j];
+        const f32 v24 = v22 * v23;
+        const f32 v25 = v19 ? v24 : 0.0f;
+        const f32 v26 = v19 ? v22 : 0.0f;
+        s0[j] = v25;
+        s1[j] = v26;
+    }
+})
+OKL_PART(okl__attention_grad_f8e4m3__9_map)
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f8e4m3__9_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[2];
+        const i64 v2 = at[3];
+        const i64 v3 = at[5];
+        const i64 v4 = at[0];
+        const i64 v5 = (i64)OKL_UNIFORM(7);
+        const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(9);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(11);
+        const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(13);
+        const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+        const i64 v13 = (i64)OKL_UNIFORM(15);
+        const i32 v14 = (i32)OKL_UNIFORM(16);
+        const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+        const okl_memory v16 = OKL_MEMORY(2);
+        const i32 v17 = OKL_DTYPE(2);
+        const f32 v18 = OKL_READ(f32, 2, v16, v17, v14, v15);
+        to[j] = v18;
+    }
+})
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f8e4m3__9_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[5];
+        const i64 v2 = at[0];
+        const i64 v3 = (i64)OKL_UNIFORM(17);
+        const i64 v4 = (i64)OKL_UNIFORM(18);
+        const i64 v5 = (i64)OKL_UNIFORM(19);
+        const i64 v6 = at[4];
+        const i64 v7 = i64_add(v4, v2);
+        const i64 v8 = i64_add(v3, v0);
+        const i64 v9 = i64_mul(v8, v5);
+        const i64 v10 = (i64)OKL_UNIFORM(20);
+        const i64 v11 = (i64)OKL_UNIFORM(21);
+        const i32 v12 = (u64)v7 < (u64)v10;
+        const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+        const i64 v14 = (i64)OKL_UNIFORM(22);
+        const i64 v15 = (i64)OKL_UNIFORM(23);
+        const i32 v16 = (u64)v9 < (u64)v14;
+        const i32 v17 = v12 & v16;
+        const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+        const i64 v19 = (i64)OKL_UNIFORM(25);
+        const i32 v20 = v17 & 1;
+        const okl_offset v21 = (okl_offset)v6 * (okl_offset)v19 + v18;
+        const i64 v22 = (i64)OKL_UNIFORM(27);
+        const i32 v23 = v20 & 1;
+        const okl_offset v24 = (okl_offset)v1 * (okl_offset)v22 + v21;
+        const okl_memory v25 = OKL_MEMORY(3);
+        const i32 v26 = OKL_DTYPE(3);
+        const f32 v27 = OKL_READ(f32, 3, v25, v26, v23, v24);
+        to[j] = v27;
+    }
+})
+OKL_DEVICE_CODE(okl__attention_grad_f8e4m3__9_functions,
+OKL_FN f32 okl__attention_grad_f8e4m3__9_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[5];
+    const i64 v4 = at[0];
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(9);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(11);
+    const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(13);
+    const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+    const i64 v13 = (i64)OKL_UNIFORM(15);
+    const i32 v14 = (i32)OKL_UNIFORM(16);
+    const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+    const okl_memory v16 = OKL_MEMORY(2);
+    const i32 v17 = OKL_DTYPE(2);
+    const f32 v18 = OKL_READ(f32, 2, v16, v17, v14, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f8e4m3__9_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(6);
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const i64 v6 = (i64)OKL_UNIFORM(8);
+    const i64 v7 = (i64)OKL_UNIFORM(9);
+    const i64 v8 = (i64)OKL_UNIFORM(10);
+    const i64 v9 = (i64)OKL_UNIFORM(11);
+    const i64 v10 = (i64)OKL_UNIFORM(12);
+    const i64 v11 = (i64)OKL_UNIFORM(13);
+    const i64 v12 = (i64)OKL_UNIFORM(14);
+    const i64 v13 = (i64)OKL_UNIFORM(15);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v3, v0, v1, v2, v15};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 2, 5, 4, 8);
+}
+OKL_FN bool okl__attention_grad_f8e4m3__9_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 2, 8);
+    const f32 v0 = OKL_ELEMENT(2, span0, 0);
+    const f32 v1 = OKL_ELEMENT(2, span0, 1);
+    const f32 v2 = OKL_ELEMENT(2, span0, 2);
+    const f32 v3 = OKL_ELEMENT(2, span0, 3);
+    const f32 v4 = OKL_ELEMENT(2, span0, 4);
+    const f32 v5 = OKL_ELEMENT(2, span0, 5);
+    const f32 v6 = OKL_ELEMENT(2, span0, 6);
+    const f32 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+}
+OKL_FN f32 okl__attention_grad_f8e4m3__9_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[5];
+    const i64 v2 = at[0];
+    const i64 v3 = (i64)OKL_UNIFORM(17);
+    const i64 v4 = (i64)OKL_UNIFORM(18);
+    const i64 v5 = (i64)OKL_UNIFORM(19);
+    const i64 v6 = at[4];
+    const i64 v7 = i64_add(v4, v2);
+    const i64 v8 = i64_add(v3, v0);
+    const i64 v9 = i64_mul(v8, v5);
+    const i64 v10 = (i64)OKL_UNIFORM(20);
+    const i64 v11 = (i64)OKL_UNIFORM(21);
+    const i32 v12 = (u64)v7 < (u64)v10;
+    const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+    const i64 v14 = (i64)OKL_UNIFORM(22);
+    const i64 v15 = (i64)OKL_UNIFORM(23);
+    const i32 v16 = (u64)v9 < (u64)v14;
+    const i32 v17 = v12 & v16;
+    const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+    const i64 v19 = (i64)OKL_UNIFORM(25);
+    const i32 v20 = v17 & 1;
+    const okl_offset v21 = (okl_offset)v6 * (okl_offset)v19 + v18;
+    const i64 v22 = (i64)OKL_UNIFORM(27);
+    const i32 v23 = v20 & 1;
+    const okl_offset v24 = (okl_offset)v1 * (okl_offset)v22 + v21;
+    const okl_memory v25 = OKL_MEMORY(3);
+    const i32 v26 = OKL_DTYPE(3);
+    const f32 v27 = OKL_READ(f32, 3, v25, v26, v23, v24);
+    return v27;
+}
+OKL_FN void okl__attention_grad_f8e4m3__9_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[0];
+    const i64 v2 = (i64)OKL_UNIFORM(18);
+    const i64 v3 = (i64)OKL_UNIFORM(19);
+    const i64 v4 = at[4];
+    const i64 v5 = i64_add(v2, v1);
+    const i64 v6 = (i64)OKL_UNIFORM(20);
+    const i64 v7 = (i64)OKL_UNIFORM(21);
+    const i64 v8 = (i64)OKL_UNIFORM(22);
+    const i64 v9 = (i64)OKL_UNIFORM(23);
+    const i64 v10 = (i64)OKL_UNIFORM(24);
+    const i64 v11 = (i64)OKL_UNIFORM(25);
+    const i64 v12 = (i64)OKL_UNIFORM(26);
+    const i64 v13 = (i64)OKL_UNIFORM(27);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)16, v14);
+    const i64 v16 = (i64)OKL_UNIFORM(28);
+    const i64 v17 = i64_mul(v3, v0);
+    const i64 v18 = i64_add(v16, v17);
+    const i64 span0[] = {v5, v18, v4, v15};
+    const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 4, 3, 16);
+}
+OKL_FN bool okl__attention_grad_f8e4m3__9_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 16);
+    const f32 v0 = OKL_ELEMENT(3, span0, 0);
+    const f32 v1 = OKL_ELEMENT(3, span0, 1);
+    const f32 v2 = OKL_ELEMENT(3, span0, 2);
+    const f32 v3 = OKL_ELEMENT(3, span0, 3);
+    const f32 v4 = OKL_ELEMENT(3, span0, 4);
+    const f32 v5 = OKL_ELEMENT(3, span0, 5);
+    const f32 v6 = OKL_ELEMENT(3, span0, 6);
+    const f32 v7 = OKL_ELEMENT(3, span0, 7);
+    const f32 v8 = OKL_ELEMENT(3, span0, 8);
+    const f32 v9 = OKL_ELEMENT(3, span0, 9);
+    const f32 v10 = OKL_ELEMENT(3, span0, 10);
+    const f32 v11 = OKL_ELEMENT(3, span0, 11);
+    const f32 v12 = OKL_ELEMENT(3, span0, 12);
+    const f32 v13 = OKL_ELEMENT(3, span0, 13);
+    const f32 v14 = OKL_ELEMENT(3, span0, 14);
+    const f32 v15 = OKL_ELEMENT(3, span0, 15);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    to[8] = v8;
+    to[9] = v9;
+    to[10] = v10;
+    to[11] = v11;
+    to[12] = v12;
+    to[13] = v13;
+    to[14] = v14;
+    to[15] = v15;
+    return false;
+})
+static const char *okl__attention_grad_f8e4m3__9_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    const i32 v1 = (i32)facts->scalars[1].as.i;
+    const i64 v2 = okl__shape(facts->given[4], (i64)2);
+    const i64 v3 = okl__shape(facts->given[3], (i64)2);
+    const i64 v4 = i64_sub(v2, v3);
+    const i64 v5 = okl__shape(facts->given[5], (i64)2);
+    const i64 v6 = okl__shape(facts->given[3], (i64)3);
+    const i64 v7 = i64_min(v2, v5);
+    const i64 v8 = okl__shape(facts->given[5], (i64)3);
+    const i64 v9 = facts->round;
+    const i64 v10 = facts->round_bytes;
+    const i64 v11 = i64_min(v7, v7);
+    const i64 v12 = i64_max(v11, (i64)0);
+    const i64 v13 = i64_add(v6, v8);
+    const i64 v14 = i64_mul((i64)3, v12);
+    const i64 v15 = i64_mul((i64)2, v13);
+    const i64 v16 = i64_add(v14, v15);
+    const i64 v17 = i64_mul(v16, (i64)4);
+    const i64 v18 = i64_add((i64)1, v17);
+    const i64 v19 = i64_max(v18, (i64)1);
+    const i64 v20 = i64_add((i64)1, v4);
+    const i64 v21 = i64_max(v20, v20);
+    const i64 v22 = v1 ? v21 : v2;
+    const i64 v23 = i64_div(v12, (i64)2);
+    const i32 v24 = v22 < v23;
+    const i64 v25 = v24 ? (i64)1024 : v3;
+    const i64 v26 = i64_div(v10, v19);
+    const i64 v27 = i64_min(v26, v25);
+    const i64 v28 = i64_max(v27, (i64)1);
+    const i32 v29 = v3 > (i64)0;
+    const i64 v30 = i64_sub(v3, (i64)1);
+    const i64 v31 = i64_div(v30, v28);
+    const i64 v32 = i64_add(v31, (i64)1);
+    const i64 v33 = v29 ? v32 : (i64)0;
+    const i64 v34 = i64_div(v30, v33);
+    const i64 v35 = i64_add(v34, (i64)1);
+    const i64 v36 = v29 ? v35 : (i64)0;
+    const i64 v37 = i64_rem(v9, v33);
+    const i64 v38 = i64_sub(v33, (i64)1);
+    const i64 v39 = i64_sub(v38, v37);
+    const i64 v40 = i64_mul(v39, v36);
+    const i64 v41 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v42 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v43 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v44 = okl__stride(facts->placed[2], (i64)1);
+    const i32 v45 = 1 & 1;
+    const i64 v46 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v47 = okl__stride(facts->placed[2], (i64)2);
+    const i32 v48 = v45 & 1;
+    const i64 v49 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v50 = okl__stride(facts->placed[2], (i64)3);
+    const i32 v51 = v48 & 1;
+    const i64 v52 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v53 = okl__stride(facts->placed[2], (i64)4);
+    const i32 v54 = v51 & 1;
+    const i64 v55 = okl__shape(facts->given[3], (i64)1);
+    const i64 v56 = okl__shape(facts->given[4], (i64)1);
+    const i64 v57 = i64_div(v55, v56);
+    const i64 v58 = okl__shape(facts->given[3], (i64)0);
+    const i64 v59 = i64_abs(v57);
+    const i32 v60 = v59 > (i64)0;
+    const i32 v61 = v59 < v55;
+    const i32 v62 = v60 & v61;
+    const i64 v63 = v62 ? v59 : v55;
+    const i64 v64 = i64_add(v55, v63);
+    const i64 v65 = i64_sub(v64, (i64)1);
+    const i64 v66 = i64_div(v65, v63);
+    const i64 v67 = i64_div(v9, v33);
+    const i64 v68 = i64_mul(v19, v36);
+    const i64 v69 = i64_max(v63, (i64)0);
+    const i64 v70 = i64_div(v10, v68);
+    const i64 v71 = i64_min(v70, v70);
+    const i64 v72 = i64_max(v71, (i64)1);
+    const i32 v73 = v69 > (i64)0;
+    const i64 v74 = i64_sub(v69, (i64)1);
+    const i64 v75 = i64_div(v74, v72);
+    const i64 v76 = i64_add(v75, (i64)1);
+    const i64 v77 = v73 ? v76 : (i64)0;
+    const i64 v78 = i64_div(v74, v77);
+    const i64 v79 = i64_add(v78, (i64)1);
+    const i64 v80 = v73 ? v79 : (i64)0;
+    const i64 v81 = i64_div(v67, v77);
+    const i64 v82 = i64_mul(v68, v80);
+    const i64 v83 = i64_mul((i64)2, v12);
+    const i64 v84 = i64_mul(v83, v13);
+    const i64 v85 = i64_mul(v84, (i64)4);
+    const i64 v86 = i64_add(v82, v85);
+    const i64 v87 = i64_max(v86, (i64)1);
+    const i64 v88 = i64_max(v66, (i64)0);
+    const i64 v89 = i64_div(v10, v87);
+    const i64 v90 = i64_min(v89, v89);
+    const i64 v91 = i64_max(v90, (i64)1);
+    const i32 v92 = v88 > (i64)0;
+    const i64 v93 = i64_sub(v88, (i64)1);
+    const i64 v94 = i64_div(v93, v91);
+    const i64 v95 = i64_add(v94, (i64)1);
+    const i64 v96 = v92 ? v95 : (i64)0;
+    const i64 v97 = i64_div(v93, v96);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v92 ? v98 : (i64)0;
+    const i64 v100 = i64_rem(v81, v96);
+    const i64 v101 = i64_div(v81, v96);
+    const i64 v102 = i64_mul(v100, v99);
+    const i64 v103 = i64_mul(v87, v99);
+    const i64 v104 = i64_div(v10, v103);
+    const i64 v105 = i64_min(v104, v104);
+    const i64 v106 = i64_max(v105, (i64)1);
+    const i32 v107 = v58 > (i64)0;
+    const i64 v108 = i64_sub(v58, (i64)1);
+    const i64 v109 = i64_div(v108, v106);
+    const i64 v110 = i64_add(v109, (i64)1);
+    const i64 v111 = v107 ? v110 : (i64)0;
+    const i64 v112 = i64_div(v108, v111);
+    const i64 v113 = i64_add(v112, (i64)1);
+    const i64 v114 = v107 ? v113 : (i64)0;
+    const i64 v115 = i64_rem(v101, v111);
+    const i64 v116 = i64_mul(v115, v114);
+    const i32 v117 = v57 > (i64)0;
+    const i32 v118 = v57 < (i64)0;
+    const i64 v119 = v118 ? (i64)-1 : (i64)0;
+    const i64 v120 = v117 ? (i64)1 : v119;
+    const i64 v121 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v122 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v123 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v124 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v125 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v126 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v127 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v128 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v129 = i64_mul(v102, v120);
+    facts->axes[0] = (i64)3;
+    facts->axes[1] = (i64)4;
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v4;
+    facts->uniforms[4] = (u64)v7;
+    facts->uniforms[5] = (u64)v40;
+    facts->uniforms[6] = (u64)v41;
+    facts->uniforms[7] = (u64)v42;
+    facts->uniforms[8] = (u64)v43;
+    facts->uniforms[9] = (u64)v44;
+    facts->uniforms[10] = (u64)v46;
+    facts->uniforms[11] = (u64)v47;
+    facts->uniforms[12] = (u64)v49;
+    facts->uniforms[13] = (u64)v50;
+    facts->uniforms[14] = (u64)v52;
+    facts->uniforms[15] = (u64)v53;
+    facts->uniforms[16] = (u64)v54;
+    facts->uniforms[17] = (u64)v102;
+    facts->uniforms[18] = (u64)v116;
+    facts->uniforms[19] = (u64)v120;
+    facts->uniforms[20] = (u64)v121;
+    facts->uniforms[21] = (u64)v122;
+    facts->uniforms[22] = (u64)v123;
+    facts->uniforms[23] = (u64)v124;
+    facts->uniforms[24] = (u64)v125;
+    facts->uniforms[25] = (u64)v126;
+    facts->uniforms[26] = (u64)v127;
+    facts->uniforms[27] = (u64)v128;
+    facts->uniforms[28] = (u64)v129;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f8e4m3__9_code = {
+    0xd9e89895b027b91au, "okl__attention_grad_f8e4m3__9", okl__attention_grad_f8e4m3__9_text,
+    .prepare = okl__attention_grad_f8e4m3__9_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 9,
+    .index_count = 2,
+    .uniform_count = 29,
+    .subscripted = 0xc,
+    .ranks = {[2] = 5, [3] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1f3,
+         .map = {OKL_CLONES(okl__attention_grad_f8e4m3__9_map), 0x1f3, 30},
+         .product = {2, 3, OKL_F32},
+         .window = &(const okl_window){21, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 5, 4, 0},
+            {OKL_TERM_UNIFORM, 18, 0, 0},
+            {OKL_TERM_ADD, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 19, 0, 0},
+            {OKL_TERM_UNIFORM, 28, 0, 0},
+            {OKL_TERM_MUL, 9, 1, 0},
+            {OKL_TERM_ADD, 10, 11, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_NUMBER, 16, 0, 0},
+            {OKL_TERM_MUL, 14, 4, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 17, 0, 0},
+            {OKL_TERM_ADD, 17, 1, 0},
+            {OKL_TERM_MUL, 18, 9, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {12, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {15, 0x10000, 0, 15, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {16, 0x20, 0, 0, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {19, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {16, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f8e4m3__9_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 20, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f8e4m3__9_fill0, okl__attention_grad_f8e4m3__9_fill0, okl__attention_grad_f8e4m3__9_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 16, .assumes = 20, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f8e4m3__9_fill1, okl__attention_grad_f8e4m3__9_fill1, okl__attention_grad_f8e4m3__9_fill1}, 0, 19}},}}},},
+};
+
+OKL_CODE(okl__attention_grad_f32__10,
+OKL_FN void okl__attention_grad_f32__10_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    OKL_EACH {
+        const f32 v1 = s1[j] * v0;
+        s0[j] = v1;
+    }
+})
+OKL_PART(okl__attention_grad_f32__10_map)
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f32__10_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[2];
+        const i64 v2 = at[3];
+        const i64 v3 = at[5];
+        const i64 v4 = at[0];
+        const i64 v5 = (i64)OKL_UNIFORM(2);
+        const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(4);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(6);
+        const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(8);
+        const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+        const i64 v13 = (i64)OKL_UNIFORM(11);
+        const i32 v14 = (i32)OKL_UNIFORM(12);
+        const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+        const okl_memory v16 = OKL_MEMORY(1);
+        const i32 v17 = OKL_DTYPE(1);
+        const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
+        to[j] = v18;
+    }
+})
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f32__10_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[5];
+        const i64 v2 = at[0];
+        const i32 v3 = (i32)OKL_UNIFORM(9);
+        const i64 v4 = at[4];
+        const i64 v5 = (i64)OKL_UNIFORM(14);
+        const okl_offset v6 = (okl_offset)v2 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(16);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(18);
+        const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(20);
+        const okl_offset v12 = (okl_offset)v4 * (okl_offset)v11 + v10;
+        const okl_memory v13 = OKL_MEMORY(2);
+        const i32 v14 = OKL_DTYPE(2);
+        const f32 v15 = OKL_READ(f32, 2, v13, v14, v3, v12);
+        to[j] = v15;
+    }
+})
+OKL_DEVICE_CODE(okl__attention_grad_f32__10_functions,
+OKL_FN f32 okl__attention_grad_f32__10_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[5];
+    const i64 v4 = at[0];
+    const i64 v5 = (i64)OKL_UNIFORM(2);
+    const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(4);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(6);
+    const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(8);
+    const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+    const i64 v13 = (i64)OKL_UNIFORM(11);
+    const i32 v14 = (i32)OKL_UNIFORM(12);
+    const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+    const okl_memory v16 = OKL_MEMORY(1);
+    const i32 v17 = OKL_DTYPE(1);
+    const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f32__10_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(1);
+    const i64 v5 = (i64)OKL_UNIFORM(2);
+    const i64 v6 = (i64)OKL_UNIFORM(3);
+    const i64 v7 = (i64)OKL_UNIFORM(4);
+    const i64 v8 = (i64)OKL_UNIFORM(5);
+    const i64 v9 = (i64)OKL_UNIFORM(6);
+    const i64 v10 = (i64)OKL_UNIFORM(7);
+    const i64 v11 = (i64)OKL_UNIFORM(8);
+    const i64 v12 = (i64)OKL_UNIFORM(10);
+    const i64 v13 = (i64)OKL_UNIFORM(11);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v3, v0, v1, v2, v15};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 4, 8);
+}
+OKL_FN bool okl__attention_grad_f32__10_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+}
+OKL_FN f32 okl__attention_grad_f32__10_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[5];
+    const i64 v2 = at[0];
+    const i32 v3 = (i32)OKL_UNIFORM(9);
+    const i64 v4 = at[4];
+    const i64 v5 = (i64)OKL_UNIFORM(14);
+    const okl_offset v6 = (okl_offset)v2 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(16);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(18);
+    const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(20);
+    const okl_offset v12 = (okl_offset)v4 * (okl_offset)v11 + v10;
+    const okl_memory v13 = OKL_MEMORY(2);
+    const i32 v14 = OKL_DTYPE(2);
+    const f32 v15 = OKL_READ(f32, 2, v13, v14, v3, v12);
+    return v15;
+}
+OKL_FN void okl__attention_grad_f32__10_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[0];
+    const i64 v2 = at[4];
+    const i64 v3 = (i64)OKL_UNIFORM(13);
+    const i64 v4 = (i64)OKL_UNIFORM(14);
+    const i64 v5 = (i64)OKL_UNIFORM(15);
+    const i64 v6 = (i64)OKL_UNIFORM(16);
+    const i64 v7 = (i64)OKL_UNIFORM(17);
+    const i64 v8 = (i64)OKL_UNIFORM(18);
+    const i64 v9 = (i64)OKL_UNIFORM(19);
+    const i64 v10 = (i64)OKL_UNIFORM(20);
+    const i64 v11 = at[16];
+    const i64 v12 = i64_mul((i64)8, v11);
+    const i64 span0[] = {v1, v0, v12, v2};
+    const i64 span0_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 2, 8);
+}
+OKL_FN bool okl__attention_grad_f32__10_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
+    const f32 v0 = OKL_ELEMENT(2, span0, 0);
+    const f32 v1 = OKL_ELEMENT(2, span0, 1);
+    const f32 v2 = OKL_ELEMENT(2, span0, 2);
+    const f32 v3 = OKL_ELEMENT(2, span0, 3);
+    const f32 v4 = OKL_ELEMENT(2, span0, 4);
+    const f32 v5 = OKL_ELEMENT(2, span0, 5);
+    const f32 v6 = OKL_ELEMENT(2, span0, 6);
+    const f32 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+})
+static const char *okl__attention_grad_f32__10_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v5 = 1 & 1;
+    const i64 v6 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v7 = okl__stride(facts->placed[1], (i64)2);
+    const i32 v8 = v5 & 1;
+    const i64 v9 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v10 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v11 = v8 & 1;
+    const i64 v12 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v14 = v11 & 1;
+    const i64 v15 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v16 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v17 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v18 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v19 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v20 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v21 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v22 = okl__stride(facts->placed[2], (i64)3);
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v7;
+    facts->uniforms[7] = (u64)v9;
+    facts->uniforms[8] = (u64)v10;
+    facts->uniforms[9] = (u64)v11;
+    facts->uniforms[10] = (u64)v12;
+    facts->uniforms[11] = (u64)v13;
+    facts->uniforms[12] = (u64)v14;
+    facts->uniforms[13] = (u64)v15;
+    facts->uniforms[14] = (u64)v16;
+    facts->uniforms[15] = (u64)v17;
+    facts->uniforms[16] = (u64)v18;
+    facts->uniforms[17] = (u64)v19;
+    facts->uniforms[18] = (u64)v20;
+    facts->uniforms[19] = (u64)v21;
+    facts->uniforms[20] = (u64)v22;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f32__10_code = {
+    0x795470143b06b0cdu, "okl__attention_grad_f32__10", okl__attention_grad_f32__10_text,
+    .prepare = okl__attention_grad_f32__10_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 5,
+    .uniform_count = 21,
+    .subscripted = 0x6,
+    .ranks = {[1] = 5, [2] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__attention_grad_f32__10_map), 0x1, 1},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){10, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 5, 4, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}, {7, 0x10, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {7, 0x10, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f32__10_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__10_fill0, okl__attention_grad_f32__10_fill0, okl__attention_grad_f32__10_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__10_fill1, okl__attention_grad_f32__10_fill1, okl__attention_grad_f32__10_fill1}, 0, 11}},}}},},
+};
+
+OKL_CODE(okl__attention_grad_f32__11,
+OKL_FN void okl__attention_grad_f32__11_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    const i32 v1 = (i32)OKL_UNIFORM(1);
+    OKL_EACH {
+        const f32 v2 = s1[j] * v0;
+        const f32 v3 = v1 ? 0.0f : s3[j];
+        const f32 v4 = v2 + v3;
+        s0[j] = v4;
+    }
+})
+OKL_PART(okl__attention_grad_f32__11_map)
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f32__11_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[2];
+        const i64 v2 = at[4];
+        const i64 v3 = at[5];
+        const i64 v4 = at[0];
+        const i64 v5 = (i64)OKL_UNIFORM(3);
+        const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(5);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(7);
+        const okl_offset v10 = (okl_offset)v3 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(9);
+        const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+        const i64 v13 = (i64)OKL_UNIFORM(11);
+        const i32 v14 = (i32)OKL_UNIFORM(12);
+        const okl_offset v15 = (okl_offset)v1 * (okl_offset)v13 + v12;
+        const okl_memory v16 = OKL_MEMORY(1);
+        const i32 v17 = OKL_DTYPE(1);
+        const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
+        to[j] = v18;
+    }
+})
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f32__11_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[4];
+        const i64 v2 = at[5];
+        const i64 v3 = at[0];
+        const i32 v4 = (i32)OKL_UNIFORM(12);
+        const i64 v5 = at[3];
+        const i64 v6 = (i64)OKL_UNIFORM(14);
+        const okl_offset v7 = (okl_offset)v3 * (okl_offset)v6;
+        const i64 v8 = (i64)OKL_UNIFORM(16);
+        const okl_offset v9 = (okl_offset)v0 * (okl_offset)v8 + v7;
+        const i64 v10 = (i64)OKL_UNIFORM(18);
+        const okl_offset v11 = (okl_offset)v2 * (okl_offset)v10 + v9;
+        const i64 v12 = (i64)OKL_UNIFORM(20);
+        const okl_offset v13 = (okl_offset)v1 * (okl_offset)v12 + v11;
+        const i64 v14 = (i64)OKL_UNIFORM(22);
+        const okl_offset v15 = (okl_offset)v5 * (okl_offset)v14 + v13;
+        const okl_memory v16 = OKL_MEMORY(2);
+        const i32 v17 = OKL_DTYPE(2);
+        const f32 v18 = OKL_READ(f32, 2, v16, v17, v4, v15);
+        to[j] = v18;
+    }
+})
+OKL_DEVICE_CODE(okl__attention_grad_f32__11_functions,
+OKL_FN f32 okl__attention_grad_f32__11_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[4];
+    const i64 v3 = at[5];
+    const i64 v4 = at[0];
+    const i64 v5 = (i64)OKL_UNIFORM(3);
+    const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(5);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(7);
+    const okl_offset v10 = (okl_offset)v3 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(9);
+    const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+    const i64 v13 = (i64)OKL_UNIFORM(11);
+    const i32 v14 = (i32)OKL_UNIFORM(12);
+    const okl_offset v15 = (okl_offset)v1 * (okl_offset)v13 + v12;
+    const okl_memory v16 = OKL_MEMORY(1);
+    const i32 v17 = OKL_DTYPE(1);
+    const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f32__11_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[4];
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(2);
+    const i64 v5 = (i64)OKL_UNIFORM(3);
+    const i64 v6 = (i64)OKL_UNIFORM(4);
+    const i64 v7 = (i64)OKL_UNIFORM(5);
+    const i64 v8 = (i64)OKL_UNIFORM(6);
+    const i64 v9 = (i64)OKL_UNIFORM(7);
+    const i64 v10 = (i64)OKL_UNIFORM(8);
+    const i64 v11 = (i64)OKL_UNIFORM(9);
+    const i64 v12 = (i64)OKL_UNIFORM(10);
+    const i64 v13 = (i64)OKL_UNIFORM(11);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v3, v0, v15, v2, v1};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 2, 8);
+}
+OKL_FN bool okl__attention_grad_f32__11_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+}
+OKL_FN f32 okl__attention_grad_f32__11_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[4];
+    const i64 v2 = at[5];
+    const i64 v3 = at[0];
+    const i32 v4 = (i32)OKL_UNIFORM(12);
+    const i64 v5 = at[3];
+    const i64 v6 = (i64)OKL_UNIFORM(14);
+    const okl_offset v7 = (okl_offset)v3 * (okl_offset)v6;
+    const i64 v8 = (i64)OKL_UNIFORM(16);
+    const okl_offset v9 = (okl_offset)v0 * (okl_offset)v8 + v7;
+    const i64 v10 = (i64)OKL_UNIFORM(18);
+    const okl_offset v11 = (okl_offset)v2 * (okl_offset)v10 + v9;
+    const i64 v12 = (i64)OKL_UNIFORM(20);
+    const okl_offset v13 = (okl_offset)v1 * (okl_offset)v12 + v11;
+    const i64 v14 = (i64)OKL_UNIFORM(22);
+    const okl_offset v15 = (okl_offset)v5 * (okl_offset)v14 + v13;
+    const okl_memory v16 = OKL_MEMORY(2);
+    const i32 v17 = OKL_DTYPE(2);
+    const f32 v18 = OKL_READ(f32, 2, v16, v17, v4, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f32__11_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[4];
+    const i64 v2 = at[0];
+    const i64 v3 = at[3];
+    const i64 v4 = (i64)OKL_UNIFORM(13);
+    const i64 v5 = (i64)OKL_UNIFORM(14);
+    const i64 v6 = (i64)OKL_UNIFORM(15);
+    const i64 v7 = (i64)OKL_UNIFORM(16);
+    const i64 v8 = (i64)OKL_UNIFORM(17);
+    const i64 v9 = (i64)OKL_UNIFORM(18);
+    const i64 v10 = (i64)OKL_UNIFORM(19);
+    const i64 v11 = (i64)OKL_UNIFORM(20);
+    const i64 v12 = (i64)OKL_UNIFORM(21);
+    const i64 v13 = (i64)OKL_UNIFORM(22);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v2, v0, v15, v1, v3};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 5, 2, 8);
+}
+OKL_FN bool okl__attention_grad_f32__11_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
+    const f32 v0 = OKL_ELEMENT(2, span0, 0);
+    const f32 v1 = OKL_ELEMENT(2, span0, 1);
+    const f32 v2 = OKL_ELEMENT(2, span0, 2);
+    const f32 v3 = OKL_ELEMENT(2, span0, 3);
+    const f32 v4 = OKL_ELEMENT(2, span0, 4);
+    const f32 v5 = OKL_ELEMENT(2, span0, 5);
+    const f32 v6 = OKL_ELEMENT(2, span0, 6);
+    const f32 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+})
+static const char *okl__attention_grad_f32__11_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    const i32 v1 = (i32)facts->scalars[1].as.i;
+    const i64 v2 = okl__shape(facts->given[3], (i64)1);
+    const i64 v3 = okl__shape(facts->given[4], (i64)1);
+    const i64 v4 = i64_div(v2, v3);
+    const i64 v5 = okl__shape(facts->given[4], (i64)2);
+    const i64 v6 = okl__shape(facts->given[3], (i64)2);
+    const i64 v7 = i64_sub(v5, v6);
+    const i64 v8 = okl__shape(facts->given[5], (i64)2);
+    const i64 v9 = okl__shape(facts->given[3], (i64)3);
+    const i64 v10 = i64_min(v5, v8);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v4);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v2;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v2;
+    const i64 v19 = i64_min(v10, v10);
+    const i64 v20 = i64_max(v19, (i64)0);
+    const i64 v21 = i64_add(v9, v11);
+    const i64 v22 = i64_mul((i64)3, v20);
+    const i64 v23 = i64_mul((i64)2, v21);
+    const i64 v24 = i64_add(v22, v23);
+    const i64 v25 = i64_mul(v24, (i64)4);
+    const i64 v26 = i64_add((i64)1, v25);
+    const i64 v27 = i64_max(v26, (i64)1);
+    const i64 v28 = i64_add((i64)1, v7);
+    const i64 v29 = i64_max(v28, v28);
+    const i64 v30 = v1 ? v29 : v5;
+    const i64 v31 = i64_div(v20, (i64)2);
+    const i32 v32 = v30 < v31;
+    const i64 v33 = v32 ? (i64)1024 : v6;
+    const i64 v34 = i64_div(v13, v27);
+    const i64 v35 = i64_min(v34, v33);
+    const i64 v36 = i64_max(v35, (i64)1);
+    const i32 v37 = v6 > (i64)0;
+    const i64 v38 = i64_sub(v6, (i64)1);
+    const i64 v39 = i64_div(v38, v36);
+    const i64 v40 = i64_add(v39, (i64)1);
+    const i64 v41 = v37 ? v40 : (i64)0;
+    const i64 v42 = i64_div(v38, v41);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v37 ? v43 : (i64)0;
+    const i64 v45 = i64_rem(v12, v41);
+    const i64 v46 = i64_div(v12, v41);
+    const i32 v47 = v45 == (i64)0;
+    const i64 v48 = i64_mul(v27, v44);
+    const i64 v49 = i64_max(v18, (i64)0);
+    const i64 v50 = i64_div(v13, v48);
+    const i64 v51 = i64_min(v50, v50);
+    const i64 v52 = i64_max(v51, (i64)1);
+    const i32 v53 = v49 > (i64)0;
+    const i64 v54 = i64_sub(v49, (i64)1);
+    const i64 v55 = i64_div(v54, v52);
+    const i64 v56 = i64_add(v55, (i64)1);
+    const i64 v57 = v53 ? v56 : (i64)0;
+    const i64 v58 = i64_rem(v46, v57);
+    const i32 v59 = v58 == (i64)0;
+    const i32 v60 = v59 & v47;
+    const i64 v61 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v62 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v63 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v64 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v65 = 1 & 1;
+    const i64 v66 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v67 = okl__stride(facts->placed[1], (i64)2);
+    const i32 v68 = v65 & 1;
+    const i64 v69 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v70 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v71 = v68 & 1;
+    const i64 v72 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v73 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v74 = v71 & 1;
+    const i64 v75 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v76 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v77 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v78 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v79 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v80 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v81 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v82 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v83 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v84 = okl__stride(facts->placed[2], (i64)4);
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = (u64)v60;
+    facts->uniforms[2] = (u64)v61;
+    facts->uniforms[3] = (u64)v62;
+    facts->uniforms[4] = (u64)v63;
+    facts->uniforms[5] = (u64)v64;
+    facts->uniforms[6] = (u64)v66;
+    facts->uniforms[7] = (u64)v67;
+    facts->uniforms[8] = (u64)v69;
+    facts->uniforms[9] = (u64)v70;
+    facts->uniforms[10] = (u64)v72;
+    facts->uniforms[11] = (u64)v73;
+    facts->uniforms[12] = (u64)v74;
+    facts->uniforms[13] = (u64)v75;
+    facts->uniforms[14] = (u64)v76;
+    facts->uniforms[15] = (u64)v77;
+    facts->uniforms[16] = (u64)v78;
+    facts->uniforms[17] = (u64)v79;
+    facts->uniforms[18] = (u64)v80;
+    facts->uniforms[19] = (u64)v81;
+    facts->uniforms[20] = (u64)v82;
+    facts->uniforms[21] = (u64)v83;
+    facts->uniforms[22] = (u64)v84;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f32__11_code = {
+    0x34631e1f36679d8au, "okl__attention_grad_f32__11", okl__attention_grad_f32__11_text,
+    .prepare = okl__attention_grad_f32__11_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 6,
+    .uniform_count = 23,
+    .subscripted = 0x6,
+    .ranks = {[1] = 5, [2] = 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x9,
+         .map = {OKL_CLONES(okl__attention_grad_f32__11_map), 0x9, 3},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){10, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 3, 2, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {4, 0x10000, 0, 7, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {4, 0x10000, 0, 7, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 6, 2, 0, 0, okl__attention_grad_f32__11_functions, (const okl_factor_code[]){
+            {.axes = 0x37, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__11_fill0, okl__attention_grad_f32__11_fill0, okl__attention_grad_f32__11_fill0}, 0, 13}},
+            {.axes = 0x3b, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__11_fill1, okl__attention_grad_f32__11_fill1, okl__attention_grad_f32__11_fill1}, 0, 13}},}}},},
+};
+
+OKL_CODE(okl__attention_grad_f32__12,
+OKL_FN void okl__attention_grad_f32__12_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    const i32 v0 = (i32)OKL_UNIFORM(0);
+    OKL_EACH {
+        const f32 v1 = v0 ? 0.0f : s3[j];
+        const f32 v2 = s1[j] + v1;
+        s0[j] = v2;
+    }
+})
+OKL_PART(okl__attention_grad_f32__12_map)
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f32__12_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[2];
+        const i64 v2 = at[4];
+        const i64 v3 = at[5];
+        const i64 v4 = at[0];
+        const i64 v5 = (i64)OKL_UNIFORM(2);
+        const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(4);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(6);
+        const okl_offset v10 = (okl_offset)v3 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(8);
+        const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+        const i64 v13 = (i64)OKL_UNIFORM(10);
+        const i32 v14 = (i32)OKL_UNIFORM(11);
+        const okl_offset v15 = (okl_offset)v1 * (okl_offset)v13 + v12;
+        const okl_memory v16 = OKL_MEMORY(1);
+        const i32 v17 = OKL_DTYPE(1);
+        const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
+        to[j] = v18;
+    }
+})
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f32__12_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[4];
+        const i64 v2 = at[5];
+        const i64 v3 = at[0];
+        const i32 v4 = (i32)OKL_UNIFORM(11);
+        const i64 v5 = at[3];
+        const i64 v6 = (i64)OKL_UNIFORM(13);
+        const okl_offset v7 = (okl_offset)v3 * (okl_offset)v6;
+        const i64 v8 = (i64)OKL_UNIFORM(15);
+        const okl_offset v9 = (okl_offset)v0 * (okl_offset)v8 + v7;
+        const i64 v10 = (i64)OKL_UNIFORM(17);
+        const okl_offset v11 = (okl_offset)v2 * (okl_offset)v10 + v9;
+        const i64 v12 = (i64)OKL_UNIFORM(19);
+        const okl_offset v13 = (okl_offset)v1 * (okl_offset)v12 + v11;
+        const i64 v14 = (i64)OKL_UNIFORM(21);
+        const okl_offset v15 = (okl_offset)v5 * (okl_offset)v14 + v13;
+        const okl_memory v16 = OKL_MEMORY(2);
+        const i32 v17 = OKL_DTYPE(2);
+        const f32 v18 = OKL_READ(f32, 2, v16, v17, v4, v15);
+        to[j] = v18;
+    }
+})
+OKL_DEVICE_CODE(okl__attention_grad_f32__12_functions,
+OKL_FN f32 okl__attention_grad_f32__12_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[4];
+    const i64 v3 = at[5];
+    const i64 v4 = at[0];
+    const i64 v5 = (i64)OKL_UNIFORM(2);
+    const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(4);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(6);
+    const okl_offset v10 = (okl_offset)v3 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(8);
+    const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+    const i64 v13 = (i64)OKL_UNIFORM(10);
+    const i32 v14 = (i32)OKL_UNIFORM(11);
+    const okl_offset v15 = (okl_offset)v1 * (okl_offset)v13 + v12;
+    const okl_memory v16 = OKL_MEMORY(1);
+    const i32 v17 = OKL_DTYPE(1);
+    const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f32__12_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[4];
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(1);
+    const i64 v5 = (i64)OKL_UNIFORM(2);
+    const i64 v6 = (i64)OKL_UNIFORM(3);
+    const i64 v7 = (i64)OKL_UNIFORM(4);
+    const i64 v8 = (i64)OKL_UNIFORM(5);
+    const i64 v9 = (i64)OKL_UNIFORM(6);
+    const i64 v10 = (i64)OKL_UNIFORM(7);
+    const i64 v11 = (i64)OKL_UNIFORM(8);
+    const i64 v12 = (i64)OKL_UNIFORM(9);
+    const i64 v13 = (i64)OKL_UNIFORM(10);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v3, v0, v15, v2, v1};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 2, 8);
+}
+OKL_FN bool okl__attention_grad_f32__12_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+}
+OKL_FN f32 okl__attention_grad_f32__12_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[4];
+    const i64 v2 = at[5];
+    const i64 v3 = at[0];
+    const i32 v4 = (i32)OKL_UNIFORM(11);
+    const i64 v5 = at[3];
+    const i64 v6 = (i64)OKL_UNIFORM(13);
+    const okl_offset v7 = (okl_offset)v3 * (okl_offset)v6;
+    const i64 v8 = (i64)OKL_UNIFORM(15);
+    const okl_offset v9 = (okl_offset)v0 * (okl_offset)v8 + v7;
+    const i64 v10 = (i64)OKL_UNIFORM(17);
+    const okl_offset v11 = (okl_offset)v2 * (okl_offset)v10 + v9;
+    const i64 v12 = (i64)OKL_UNIFORM(19);
+    const okl_offset v13 = (okl_offset)v1 * (okl_offset)v12 + v11;
+    const i64 v14 = (i64)OKL_UNIFORM(21);
+    const okl_offset v15 = (okl_offset)v5 * (okl_offset)v14 + v13;
+    const okl_memory v16 = OKL_MEMORY(2);
+    const i32 v17 = OKL_DTYPE(2);
+    const f32 v18 = OKL_READ(f32, 2, v16, v17, v4, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f32__12_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[4];
+    const i64 v2 = at[0];
+    const i64 v3 = at[3];
+    const i64 v4 = (i64)OKL_UNIFORM(12);
+    const i64 v5 = (i64)OKL_UNIFORM(13);
+    const i64 v6 = (i64)OKL_UNIFORM(14);
+    const i64 v7 = (i64)OKL_UNIFORM(15);
+    const i64 v8 = (i64)OKL_UNIFORM(16);
+    const i64 v9 = (i64)OKL_UNIFORM(17);
+    const i64 v10 = (i64)OKL_UNIFORM(18);
+    const i64 v11 = (i64)OKL_UNIFORM(19);
+    const i64 v12 = (i64)OKL_UNIFORM(20);
+    const i64 v13 = (i64)OKL_UNIFORM(21);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v2, v0, v15, v1, v3};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 5, 2, 8);
+}
+OKL_FN bool okl__attention_grad_f32__12_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
+    const f32 v0 = OKL_ELEMENT(2, span0, 0);
+    const f32 v1 = OKL_ELEMENT(2, span0, 1);
+    const f32 v2 = OKL_ELEMENT(2, span0, 2);
+    const f32 v3 = OKL_ELEMENT(2, span0, 3);
+    const f32 v4 = OKL_ELEMENT(2, span0, 4);
+    const f32 v5 = OKL_ELEMENT(2, span0, 5);
+    const f32 v6 = OKL_ELEMENT(2, span0, 6);
+    const f32 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+})
+static const char *okl__attention_grad_f32__12_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[5], (i64)3);
+    const i64 v11 = facts->round;
+    const i64 v12 = facts->round_bytes;
+    const i64 v13 = i64_abs(v3);
+    const i32 v14 = v13 > (i64)0;
+    const i32 v15 = v13 < v1;
+    const i32 v16 = v14 & v15;
+    const i64 v17 = v16 ? v13 : v1;
+    const i64 v18 = i64_min(v9, v9);
+    const i64 v19 = i64_max(v18, (i64)0);
+    const i64 v20 = i64_add(v8, v10);
+    const i64 v21 = i64_mul((i64)3, v19);
+    const i64 v22 = i64_mul((i64)2, v20);
+    const i64 v23 = i64_add(v21, v22);
+    const i64 v24 = i64_mul(v23, (i64)4);
+    const i64 v25 = i64_add((i64)1, v24);
+    const i64 v26 = i64_max(v25, (i64)1);
+    const i64 v27 = i64_add((i64)1, v6);
+    const i64 v28 = i64_max(v27, v27);
+    const i64 v29 = v0 ? v28 : v4;
+    const i64 v30 = i64_div(v19, (i64)2);
+    const i32 v31 = v29 < v30;
+    const i64 v32 = v31 ? (i64)1024 : v5;
+    const i64 v33 = i64_div(v12, v26);
+    const i64 v34 = i64_min(v33, v32);
+    const i64 v35 = i64_max(v34, (i64)1);
+    const i32 v36 = v5 > (i64)0;
+    const i64 v37 = i64_sub(v5, (i64)1);
+    const i64 v38 = i64_div(v37, v35);
+    const i64 v39 = i64_add(v38, (i64)1);
+    const i64 v40 = v36 ? v39 : (i64)0;
+    const i64 v41 = i64_div(v37, v40);
+    const i64 v42 = i64_add(v41, (i64)1);
+    const i64 v43 = v36 ? v42 : (i64)0;
+    const i64 v44 = i64_rem(v11, v40);
+    const i64 v45 = i64_div(v11, v40);
+    const i32 v46 = v44 == (i64)0;
+    const i64 v47 = i64_mul(v26, v43);
+    const i64 v48 = i64_max(v17, (i64)0);
+    const i64 v49 = i64_div(v12, v47);
+    const i64 v50 = i64_min(v49, v49);
+    const i64 v51 = i64_max(v50, (i64)1);
+    const i32 v52 = v48 > (i64)0;
+    const i64 v53 = i64_sub(v48, (i64)1);
+    const i64 v54 = i64_div(v53, v51);
+    const i64 v55 = i64_add(v54, (i64)1);
+    const i64 v56 = v52 ? v55 : (i64)0;
+    const i64 v57 = i64_rem(v45, v56);
+    const i32 v58 = v57 == (i64)0;
+    const i32 v59 = v58 & v46;
+    const i64 v60 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v61 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v62 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v63 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v64 = 1 & 1;
+    const i64 v65 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v66 = okl__stride(facts->placed[1], (i64)2);
+    const i32 v67 = v64 & 1;
+    const i64 v68 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v69 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v70 = v67 & 1;
+    const i64 v71 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v72 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v73 = v70 & 1;
+    const i64 v74 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v75 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v76 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v77 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v78 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v79 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v80 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v81 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v82 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v83 = okl__stride(facts->placed[2], (i64)4);
+    facts->uniforms[0] = (u64)v59;
+    facts->uniforms[1] = (u64)v60;
+    facts->uniforms[2] = (u64)v61;
+    facts->uniforms[3] = (u64)v62;
+    facts->uniforms[4] = (u64)v63;
+    facts->uniforms[5] = (u64)v65;
+    facts->uniforms[6] = (u64)v66;
+    facts->uniforms[7] = (u64)v68;
+    facts->uniforms[8] = (u64)v69;
+    facts->uniforms[9] = (u64)v71;
+    facts->uniforms[10] = (u64)v72;
+    facts->uniforms[11] = (u64)v73;
+    facts->uniforms[12] = (u64)v74;
+    facts->uniforms[13] = (u64)v75;
+    facts->uniforms[14] = (u64)v76;
+    facts->uniforms[15] = (u64)v77;
+    facts->uniforms[16] = (u64)v78;
+    facts->uniforms[17] = (u64)v79;
+    facts->uniforms[18] = (u64)v80;
+    facts->uniforms[19] = (u64)v81;
+    facts->uniforms[20] = (u64)v82;
+    facts->uniforms[21] = (u64)v83;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f32__12_code = {
+    0x6ea6fc529a6c161du, "okl__attention_grad_f32__12", okl__attention_grad_f32__12_text,
+    .prepare = okl__attention_grad_f32__12_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 6,
+    .uniform_count = 22,
+    .subscripted = 0x6,
+    .ranks = {[1] = 5, [2] = 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x9,
+         .map = {OKL_CLONES(okl__attention_grad_f32__12_map), 0x9, 2},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){10, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 3, 2, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {4, 0x10000, 0, 7, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {4, 0x10000, 0, 7, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 6, 2, 0, 0, okl__attention_grad_f32__12_functions, (const okl_factor_code[]){
+            {.axes = 0x37, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__12_fill0, okl__attention_grad_f32__12_fill0, okl__attention_grad_f32__12_fill0}, 0, 13}},
+            {.axes = 0x3b, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__12_fill1, okl__attention_grad_f32__12_fill1, okl__attention_grad_f32__12_fill1}, 0, 13}},}}},},
+};
+
+OKL_CODE(okl__attention_grad_f32__13,
+OKL_FN void okl__attention_grad_f32__13_aim(OKL_LANES *e) {
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    OKL_EACH {
+        const i64 v11 = i64_add(v4, s3[j]);
+        const i64 v12 = i64_add(v1, s6[j]);
+        const i64 v13 = i64_add(v3, s5[j]);
+        const i64 v14 = i64_mul(v13, v0);
+        const i64 v15 = i64_add(v2, s4[j]);
+        const i64 v16 = i64_add(v14, v15);
+        const i32 v17 = (u64)v11 < (u64)v5;
+        const i32 v18 = 1 & v17;
+        const okl_offset v19 = (okl_offset)v11 * (okl_offset)v6;
+        const i32 v20 = (u64)v16 < (u64)v7;
+        const i32 v21 = v18 & v20;
+        const okl_offset v22 = (okl_offset)v16 * (okl_offset)v8 + v19;
+        const i32 v23 = (u64)v12 < (u64)v9;
+        const i32 v24 = v21 & v23;
+        const okl_offset v25 = (okl_offset)v12 * (okl_offset)v10 + v22;
+        const i64 v26 = (i64)v25;
+        const i64 v27 = v24 ? v26 : ((i64)-9223372036854775807 - 1);
+        s7[j] = v27;
+    }
+}
+OKL_FN void okl__attention_grad_f32__13_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    OKL_EACH {
+        s0[j] = s2[j];
+    }
+})
+OKL_PART(okl__attention_grad_f32__13_aim)
+OKL_PART(okl__attention_grad_f32__13_map)
+static const char *okl__attention_grad_f32__13_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const i64 v26 = i64_mul((i64)2, v24);
+    const i64 v27 = i64_add(v25, v26);
+    const i64 v28 = i64_mul(v27, (i64)4);
+    const i64 v29 = i64_add((i64)1, v28);
+    const i64 v30 = i64_max(v29, (i64)1);
+    const i64 v31 = i64_add((i64)1, v6);
+    const i64 v32 = i64_max(v31, v31);
+    const i64 v33 = v0 ? v32 : v4;
+    const i64 v34 = i64_div(v23, (i64)2);
+    const i32 v35 = v33 < v34;
+    const i64 v36 = v35 ? (i64)1024 : v5;
+    const i64 v37 = i64_div(v13, v30);
+    const i64 v38 = i64_min(v37, v36);
+    const i64 v39 = i64_max(v38, (i64)1);
+    const i32 v40 = v5 > (i64)0;
+    const i64 v41 = i64_sub(v5, (i64)1);
+    const i64 v42 = i64_div(v41, v39);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v40 ? v43 : (i64)0;
+    const i64 v45 = i64_div(v41, v44);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v40 ? v46 : (i64)0;
+    const i64 v48 = i64_rem(v12, v44);
+    const i64 v49 = i64_div(v12, v44);
+    const i64 v50 = i64_sub(v44, (i64)1);
+    const i64 v51 = i64_sub(v50, v48);
+    const i64 v52 = i64_mul(v51, v47);
+    const i64 v53 = i64_mul(v30, v47);
+    const i64 v54 = i64_max(v18, (i64)0);
+    const i64 v55 = i64_div(v13, v53);
+    const i64 v56 = i64_min(v55, v55);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v54 > (i64)0;
+    const i64 v59 = i64_sub(v54, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_rem(v49, v62);
+    const i64 v67 = i64_div(v49, v62);
+    const i64 v68 = i64_mul(v66, v65);
+    const i64 v69 = i64_mul(v53, v65);
+    const i64 v70 = i64_mul((i64)2, v23);
+    const i64 v71 = i64_mul(v70, v24);
+    const i64 v72 = i64_mul(v71, (i64)4);
+    const i64 v73 = i64_add(v69, v72);
+    const i64 v74 = i64_max(v73, (i64)1);
+    const i64 v75 = i64_max(v21, (i64)0);
+    const i64 v76 = i64_div(v13, v74);
+    const i64 v77 = i64_min(v76, v76);
+    const i64 v78 = i64_max(v77, (i64)1);
+    const i32 v79 = v75 > (i64)0;
+    const i64 v80 = i64_sub(v75, (i64)1);
+    const i64 v81 = i64_div(v80, v78);
+    const i64 v82 = i64_add(v81, (i64)1);
+    const i64 v83 = v79 ? v82 : (i64)0;
+    const i64 v84 = i64_div(v80, v83);
+    const i64 v85 = i64_add(v84, (i64)1);
+    const i64 v86 = v79 ? v85 : (i64)0;
+    const i64 v87 = i64_rem(v67, v83);
+    const i64 v88 = i64_div(v67, v83);
+    const i64 v89 = i64_mul(v87, v86);
+    const i64 v90 = i64_mul(v74, v86);
+    const i64 v91 = i64_div(v13, v90);
+    const i64 v92 = i64_min(v91, v91);
+    const i64 v93 = i64_max(v92, (i64)1);
+    const i32 v94 = v10 > (i64)0;
+    const i64 v95 = i64_sub(v10, (i64)1);
+    const i64 v96 = i64_div(v95, v93);
+    const i64 v97 = i64_add(v96, (i64)1);
+    const i64 v98 = v94 ? v97 : (i64)0;
+    const i64 v99 = i64_div(v95, v98);
+    const i64 v100 = i64_add(v99, (i64)1);
+    const i64 v101 = v94 ? v100 : (i64)0;
+    const i64 v102 = i64_rem(v88, v98);
+    const i64 v103 = i64_mul(v102, v101);
+    const i64 v104 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v105 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v106 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v107 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v108 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v109 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v110 = OKL_ALONG_ROW;
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = v110;
+    facts->uniforms[0] = (u64)v18;
+    facts->uniforms[1] = (u64)v52;
+    facts->uniforms[2] = (u64)v68;
+    facts->uniforms[3] = (u64)v89;
+    facts->uniforms[4] = (u64)v103;
+    facts->uniforms[5] = (u64)v104;
+    facts->uniforms[6] = (u64)v105;
+    facts->uniforms[7] = (u64)v106;
+    facts->uniforms[8] = (u64)v107;
+    facts->uniforms[9] = (u64)v108;
+    facts->uniforms[10] = (u64)v109;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f32__13_code = {
+    0x6c767c0d1ddbc62bu, "okl__attention_grad_f32__13", okl__attention_grad_f32__13_text,
+    .prepare = okl__attention_grad_f32__13_prepare,
+    .dtype_count = 5,
+    .index_count = 5,
+    .uniform_count = 11,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_SCATTER,
+         .walked = 0xfd,
+         .map = {OKL_CLONES(okl__attention_grad_f32__13_map), 0x5, 0},
+         .position = 7,
+         .aim = {OKL_CLONES(okl__attention_grad_f32__13_aim), 0xf8, 17}},},
+};
+
+OKL_CODE(okl__attention_grad_f32__14,
+OKL_FN void okl__attention_grad_f32__14_aim(OKL_LANES *e) {
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    OKL_EACH {
+        const i64 v7 = i64_add(v1, s3[j]);
+        const i64 v8 = i64_add(v0, s4[j]);
+        const i64 v9 = i64_mul(v8, v2);
+        const i32 v10 = (u64)v7 < (u64)v3;
+        const i32 v11 = 1 & v10;
+        const okl_offset v12 = (okl_offset)v7 * (okl_offset)v4;
+        const i32 v13 = (u64)v9 < (u64)v5;
+        const i32 v14 = v11 & v13;
+        const okl_offset v15 = (okl_offset)v9 * (okl_offset)v6 + v12;
+        const i64 v16 = (i64)v15;
+        const i64 v17 = v14 ? v16 : ((i64)-9223372036854775807 - 1);
+        s5[j] = v17;
+    }
+}
+OKL_FN void okl__attention_grad_f32__14_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    OKL_EACH {
+        s0[j] = s2[j];
+    }
+})
+OKL_PART(okl__attention_grad_f32__14_aim)
+OKL_PART(okl__attention_grad_f32__14_map)
+static const char *okl__attention_grad_f32__14_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const i64 v26 = i64_mul((i64)2, v24);
+    const i64 v27 = i64_add(v25, v26);
+    const i64 v28 = i64_mul(v27, (i64)4);
+    const i64 v29 = i64_add((i64)1, v28);
+    const i64 v30 = i64_max(v29, (i64)1);
+    const i64 v31 = i64_add((i64)1, v6);
+    const i64 v32 = i64_max(v31, v31);
+    const i64 v33 = v0 ? v32 : v4;
+    const i64 v34 = i64_div(v23, (i64)2);
+    const i32 v35 = v33 < v34;
+    const i64 v36 = v35 ? (i64)1024 : v5;
+    const i64 v37 = i64_div(v13, v30);
+    const i64 v38 = i64_min(v37, v36);
+    const i64 v39 = i64_max(v38, (i64)1);
+    const i32 v40 = v5 > (i64)0;
+    const i64 v41 = i64_sub(v5, (i64)1);
+    const i64 v42 = i64_div(v41, v39);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v40 ? v43 : (i64)0;
+    const i64 v45 = i64_div(v41, v44);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v40 ? v46 : (i64)0;
+    const i64 v48 = i64_div(v12, v44);
+    const i64 v49 = i64_mul(v30, v47);
+    const i64 v50 = i64_max(v18, (i64)0);
+    const i64 v51 = i64_div(v13, v49);
+    const i64 v52 = i64_min(v51, v51);
+    const i64 v53 = i64_max(v52, (i64)1);
+    const i32 v54 = v50 > (i64)0;
+    const i64 v55 = i64_sub(v50, (i64)1);
+    const i64 v56 = i64_div(v55, v53);
+    const i64 v57 = i64_add(v56, (i64)1);
+    const i64 v58 = v54 ? v57 : (i64)0;
+    const i64 v59 = i64_div(v55, v58);
+    const i64 v60 = i64_add(v59, (i64)1);
+    const i64 v61 = v54 ? v60 : (i64)0;
+    const i64 v62 = i64_div(v48, v58);
+    const i64 v63 = i64_mul(v49, v61);
+    const i64 v64 = i64_mul((i64)2, v23);
+    const i64 v65 = i64_mul(v64, v24);
+    const i64 v66 = i64_mul(v65, (i64)4);
+    const i64 v67 = i64_add(v63, v66);
+    const i64 v68 = i64_max(v67, (i64)1);
+    const i64 v69 = i64_max(v21, (i64)0);
+    const i64 v70 = i64_div(v13, v68);
+    const i64 v71 = i64_min(v70, v70);
+    const i64 v72 = i64_max(v71, (i64)1);
+    const i32 v73 = v69 > (i64)0;
+    const i64 v74 = i64_sub(v69, (i64)1);
+    const i64 v75 = i64_div(v74, v72);
+    const i64 v76 = i64_add(v75, (i64)1);
+    const i64 v77 = v73 ? v76 : (i64)0;
+    const i64 v78 = i64_div(v74, v77);
+    const i64 v79 = i64_add(v78, (i64)1);
+    const i64 v80 = v73 ? v79 : (i64)0;
+    const i64 v81 = i64_rem(v62, v77);
+    const i64 v82 = i64_div(v62, v77);
+    const i64 v83 = i64_mul(v81, v80);
+    const i64 v84 = i64_mul(v68, v80);
+    const i64 v85 = i64_div(v13, v84);
+    const i64 v86 = i64_min(v85, v85);
+    const i64 v87 = i64_max(v86, (i64)1);
+    const i32 v88 = v10 > (i64)0;
+    const i64 v89 = i64_sub(v10, (i64)1);
+    const i64 v90 = i64_div(v89, v87);
+    const i64 v91 = i64_add(v90, (i64)1);
+    const i64 v92 = v88 ? v91 : (i64)0;
+    const i64 v93 = i64_div(v89, v92);
+    const i64 v94 = i64_add(v93, (i64)1);
+    const i64 v95 = v88 ? v94 : (i64)0;
+    const i64 v96 = i64_rem(v82, v92);
+    const i64 v97 = i64_mul(v96, v95);
+    const i32 v98 = v3 > (i64)0;
+    const i32 v99 = v3 < (i64)0;
+    const i64 v100 = v99 ? (i64)-1 : (i64)0;
+    const i64 v101 = v98 ? (i64)1 : v100;
+    const i64 v102 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v103 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v104 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v105 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v106 = OKL_ALONG_ROW;
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = v106;
+    facts->uniforms[0] = (u64)v83;
+    facts->uniforms[1] = (u64)v97;
+    facts->uniforms[2] = (u64)v101;
+    facts->uniforms[3] = (u64)v102;
+    facts->uniforms[4] = (u64)v103;
+    facts->uniforms[5] = (u64)v104;
+    facts->uniforms[6] = (u64)v105;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f32__14_code = {
+    0xb9b4483c9866201fu, "okl__attention_grad_f32__14", okl__attention_grad_f32__14_text,
+    .prepare = okl__attention_grad_f32__14_prepare,
+    .dtype_count = 5,
+    .index_count = 3,
+    .uniform_count = 7,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_SCATTER,
+         .walked = 0x3d,
+         .map = {OKL_CLONES(okl__attention_grad_f32__14_map), 0x5, 0},
+         .position = 5,
+         .aim = {OKL_CLONES(okl__attention_grad_f32__14_aim), 0x38, 11}},},
+};
+
+static const char *okl__attention_grad_f8e4m3_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[3], (i64)1);
+    const i64 v1 = okl__shape(facts->given[4], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)2);
+    const i32 v3 = v1 > (i64)0;
+    const i64 v4 = i64_rem(v0, v1);
+    const i32 v5 = v4 == (i64)0;
+    const i64 v6 = okl__shape(facts->given[5], (i64)1);
+    const i32 v7 = v6 == v1;
+    const i64 v8 = okl__shape(facts->given[5], (i64)2);
+    const i32 v9 = v8 == v2;
+    if (!v3) return "shape(k, 1) > 0";
+    if (!v5) return "shape(q, 1) % shape(k, 1) == 0";
+    if (!v7) return "shape(v, 1) == shape(k, 1)";
+    if (!v9) return "shape(v, 2) == shape(k, 2)";
+    return NULL;
+}
+static void okl__attention_grad_f8e4m3_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[3], (i64)1);
+    const i64 v1 = okl__shape(facts->given[4], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)2);
+    const i64 v3 = okl__shape(facts->given[5], (i64)1);
+    const i64 v4 = okl__shape(facts->given[5], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)3);
+    const i64 v6 = i64_min(v2, v4);
+    const i64 v7 = okl__shape(facts->given[3], (i64)0);
+    const i64 v8 = okl__shape(facts->given[3], (i64)2);
+    const i64 v9 = okl__shape(facts->given[5], (i64)3);
+    const i32 v10 = (i32)facts->scalars[1].as.i;
+    const i64 v11 = i64_sub(v2, v8);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_min(v6, v6);
+    const i64 v15 = i64_max(v14, (i64)0);
+    const i64 v16 = i64_add(v5, v9);
+    const i64 v17 = i64_mul((i64)3, v15);
+    const i64 v18 = i64_mul((i64)2, v16);
+    const i64 v19 = i64_add(v17, v18);
+    const i64 v20 = i64_mul(v19, (i64)4);
+    const i64 v21 = i64_add((i64)1, v20);
+    const i64 v22 = i64_max(v21, (i64)1);
+    const i64 v23 = i64_add((i64)1, v11);
+    const i64 v24 = i64_max(v23, v23);
+    const i64 v25 = v10 ? v24 : v2;
+    const i64 v26 = i64_div(v15, (i64)2);
+    const i32 v27 = v25 < v26;
+    const i64 v28 = v27 ? (i64)1024 : v8;
+    const i64 v29 = i64_div(v13, v22);
+    const i64 v30 = i64_min(v29, v28);
+    const i64 v31 = i64_max(v30, (i64)1);
+    const i32 v32 = v8 > (i64)0;
+    const i64 v33 = i64_sub(v8, (i64)1);
+    const i64 v34 = i64_div(v33, v31);
+    const i64 v35 = i64_add(v34, (i64)1);
+    const i64 v36 = v32 ? v35 : (i64)0;
+    const i64 v37 = i64_div(v33, v36);
+    const i64 v38 = i64_add(v37, (i64)1);
+    const i64 v39 = v32 ? v38 : (i64)0;
+    const i64 v40 = i64_rem(v12, v36);
+    const i64 v41 = i64_sub(v36, (i64)1);
+    const i64 v42 = i64_sub(v41, v40);
+    const i64 v43 = i64_mul(v42, v39);
+    const i32 v44 = v40 == (i64)0;
+    const i64 v45 = i64_add(v43, v39);
+    const i64 v46 = i64_sub(v45, (i64)1);
+    const i64 v47 = i64_add(v23, v43);
+    const i64 v48 = i64_add(v23, v46);
+    const i64 v49 = i64_max(v47, v48);
+    const i64 v50 = v10 ? v49 : v2;
+    const i64 v51 = i64_min(v50, v15);
+    const i64 v52 = v44 ? v15 : v51;
+    const i64 v53 = i64_min(v52, v6);
+    const i64 v54 = i64_max(v53, (i64)0);
+    const i64 v55 = i64_max(v39, (i64)0);
+    const i64 v56 = i64_div(v0, v1);
+    const i64 v57 = i64_abs(v56);
+    const i32 v58 = v57 > (i64)0;
+    const i32 v59 = v57 < v0;
+    const i32 v60 = v58 & v59;
+    const i64 v61 = v60 ? v57 : v0;
+    const i64 v62 = i64_div(v12, v36);
+    const i64 v63 = i64_mul(v22, v39);
+    const i64 v64 = i64_max(v61, (i64)0);
+    const i64 v65 = i64_div(v13, v63);
+    const i64 v66 = i64_min(v65, v65);
+    const i64 v67 = i64_max(v66, (i64)1);
+    const i32 v68 = v64 > (i64)0;
+    const i64 v69 = i64_sub(v64, (i64)1);
+    const i64 v70 = i64_div(v69, v67);
+    const i64 v71 = i64_add(v70, (i64)1);
+    const i64 v72 = v68 ? v71 : (i64)0;
+    const i64 v73 = i64_div(v69, v72);
+    const i64 v74 = i64_add(v73, (i64)1);
+    const i64 v75 = v68 ? v74 : (i64)0;
+    const i64 v76 = i64_rem(v62, v72);
+    const i64 v77 = i64_mul(v76, v75);
+    const i64 v78 = i64_sub(v64, v77);
+    const i64 v79 = i64_min(v75, v78);
+    const i64 v80 = i64_max(v79, (i64)0);
+    const i64 v81 = i64_add(v0, v61);
+    const i64 v82 = i64_sub(v81, (i64)1);
+    const i64 v83 = i64_div(v82, v61);
+    const i64 v84 = i64_div(v62, v72);
+    const i64 v85 = i64_mul(v63, v75);
+    const i64 v86 = i64_mul((i64)2, v15);
+    const i64 v87 = i64_mul(v86, v16);
+    const i64 v88 = i64_mul(v87, (i64)4);
+    const i64 v89 = i64_add(v85, v88);
+    const i64 v90 = i64_max(v89, (i64)1);
+    const i64 v91 = i64_max(v83, (i64)0);
+    const i64 v92 = i64_div(v13, v90);
+    const i64 v93 = i64_min(v92, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i32 v95 = v91 > (i64)0;
+    const i64 v96 = i64_sub(v91, (i64)1);
+    const i64 v97 = i64_div(v96, v94);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v95 ? v98 : (i64)0;
+    const i64 v100 = i64_div(v96, v99);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v95 ? v101 : (i64)0;
+    const i64 v103 = i64_rem(v84, v99);
+    const i64 v104 = i64_mul(v103, v102);
+    const i64 v105 = i64_sub(v91, v104);
+    const i64 v106 = i64_min(v102, v105);
+    const i64 v107 = i64_max(v106, (i64)0);
+    const i64 v108 = i64_div(v84, v99);
+    const i64 v109 = i64_mul(v90, v102);
+    const i64 v110 = i64_div(v13, v109);
+    const i64 v111 = i64_min(v110, v110);
+    const i64 v112 = i64_max(v111, (i64)1);
+    const i32 v113 = v7 > (i64)0;
+    const i64 v114 = i64_sub(v7, (i64)1);
+    const i64 v115 = i64_div(v114, v112);
+    const i64 v116 = i64_add(v115, (i64)1);
+    const i64 v117 = v113 ? v116 : (i64)0;
+    const i64 v118 = i64_div(v114, v117);
+    const i64 v119 = i64_add(v118, (i64)1);
+    const i64 v120 = v113 ? v119 : (i64)0;
+    const i64 v121 = i64_rem(v108, v117);
+    const i64 v122 = i64_mul(v121, v120);
+    const i64 v123 = i64_sub(v7, v122);
+    const i64 v124 = i64_min(v120, v123);
+    const i64 v125 = i64_max(v124, (i64)0);
+    const i64 v126 = i64_add(v15, (i64)15);
+    const i64 v127 = i64_div(v126, (i64)16);
+    const i64 v128 = i64_mul(v127, (i64)16);
+    const i64 v129 = i64_max(v128, (i64)0);
+    const i32 v130 = v40 == v41;
+    const i64 v131 = i64_sub(v72, (i64)1);
+    const i32 v132 = v76 == v131;
+    const i32 v133 = v132 & v130;
+    const i64 v134 = v133 ? v15 : (i64)0;
+    const i64 v135 = i64_min(v134, v6);
+    const i64 v136 = i64_max(v135, (i64)0);
+    const i64 v137 = okl__shape(facts->given[4], (i64)0);
+    const i64 v138 = okl__shape(facts->given[4], (i64)3);
+    const i64 v139 = okl__shape(facts->given[5], (i64)0);
+    const i64 v140 = i64_mul(v36, v72);
+    const i64 v141 = i64_mul(v140, v99);
+    const i64 v142 = i64_mul(v141, v117);
+    const i64 v143 = i64_max(v142, (i64)0);
+    to->extents[0] = v5;
+    to->extents[1] = v6;
+    to->extents[2] = v7;
+    to->extents[3] = v0;
+    to->extents[4] = v8;
+    to->extents[5] = v9;
+    to->extents[6] = v6;
+    to->extents[7] = v54;
+    to->extents[8] = v55;
+    to->extents[9] = v80;
+    to->extents[10] = v15;
+    to->extents[11] = v107;
+    to->extents[12] = v125;
+    to->extents[13] = v129;
+    to->extents[14] = v7;
+    to->extents[15] = v0;
+    to->extents[16] = v8;
+    to->extents[17] = v5;
+    to->extents[18] = v136;
+    to->extents[19] = v137;
+    to->extents[20] = v1;
+    to->extents[21] = v2;
+    to->extents[22] = v138;
+    to->extents[23] = v136;
+    to->extents[24] = v139;
+    to->extents[25] = v3;
+    to->extents[26] = v4;
+    to->extents[27] = v9;
+    to->extents[28] = v143;
+    to->extents[29] = v1;
+    to->extents[30] = v2;
+    to->extents[31] = v3;
+    to->extents[32] = v4;
+    to->choices = 0;
+    to->cpu_choices = 0;
+}
+static const okl_code okl__attention_grad_f8e4m3_code = {
+    0x6b7366c64bb55043u, "okl__attention_grad_f8e4m3", NULL,
+    .prepare = okl__attention_grad_f8e4m3_prepare,
+    .dtype_count = 10,
+    .subscripted = 0x78,
+    .ranks = {[3] = 4, [4] = 4, [5] = 4, [6] = 4},
+    .nest = &(const okl_nest){
+        .measure = okl__attention_grad_f8e4m3_measure,
+        .named_outputs = 1,
+        .out_ranks = {4, 4, 4},
+        .named_count = 33,
+        .scratch_count = 12,
+        .pass_count = 15,
+        .named = (const okl_named[]){
+            {"c", OKL_AXES_AGREE, 4, (const okl_tensor_axis[]){{3, 3},{4, 3},{0, 3},{1, 3},}},
+            {"j", OKL_AXES_CUT_IT, 0, NULL},
+            {"b", OKL_AXES_AGREE, 7, (const okl_tensor_axis[]){{3, 0},{4, 0},{5, 0},{6, 0},{0, 0},{1, 0},{2, 0},}},
+            {"h", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{3, 1},{6, 1},{0, 1},}},
+            {"i", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{3, 2},{6, 2},{0, 2},}},
+            {"d", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{5, 3},{6, 3},{2, 3},}},
+            {"j4", OKL_AXES_CUT_IT, 0, NULL},
+            {"j3", OKL_AXES_CUT_IT, 0, NULL},
+            {"i2", OKL_AXES_CUT_IT, 0, NULL},
+            {"h3", OKL_AXES_CUT_IT, 0, NULL},
+            {"j2", OKL_AXES_CUT_IT, 0, NULL},
+            {"group3", OKL_AXES_CUT_IT, 0, NULL},
+            {"b2", OKL_AXES_CUT_IT, 0, NULL},
+            {"j5", OKL_AXES_CUT_IT, 0, NULL},
+            {"at2", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 0},}},
+            {"at3", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 1},}},
+            {"at4", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 2},}},
+            {"at5", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 3},}},
+            {"j6", OKL_AXES_CUT_IT, 0, NULL},
+            {"at6", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 0},}},
+            {"at7", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 1},}},
+            {"at8", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 2},}},
+            {"at9", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 3},}},
+            {"j7", OKL_AXES_CUT_IT, 0, NULL},
+            {"at10", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 0},}},
+            {"at11", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 1},}},
+            {"at12", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 2},}},
+            {"at13", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 3},}},
+            {"rounds, each with a slice of b2, group3, h3, i2", OKL_AXES_CUT_IT, 0, NULL},
+            {"at14", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{1, 1},}},
+            {"at15", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 2},{1, 2},}},
+            {"at16", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{5, 1},{2, 1},}},
+            {"at17", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{5, 2},{2, 2},}},},
+        .scratch = (const okl_scratch[]){
+            {9, {5, {12, 11, 9, 8, 5}}},
+            {9, {4, {12, 11, 9, 8}}},
+            {9, {4, {12, 11, 9, 8}}},
+            {9, {5, {12, 11, 9, 8, 5}}},
+            {9, {5, {12, 11, 9, 8, 0}}},
+            {9, {5, {12, 11, 9, 8, 13}}},
+            {9, {5, {12, 11, 9, 8, 13}}},
+            {9, {5, {12, 11, 9, 8, 13}}},
+            {9, {4, {12, 11, 10, 0}}},
+            {9, {5, {12, 11, 9, 8, 0}}},
+            {9, {4, {12, 11, 10, 0}}},
+            {9, {4, {12, 11, 10, 5}}},},
+        .passes = (const okl_pass[]){
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){0, 7, 8}, 0, 0, {4, {14, 15, 16, 17}}, 0, -1, 1, 1,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){1, 7, 8}, 0, 0, {4, {19, 20, 21, 22}}, 0, -1, 1, 1,
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){2, 7, 8}, 0, 0, {4, {24, 25, 26, 27}}, 0, -1, 1, 1,
+             (const okl_view[]){{2, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
+            {&okl__attention_grad_f32__4_code, (const uint8_t[]){9, 9, 3, 4, 5, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0, -1, 2, 5,
+             (const okl_view[]){{16, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__5_code, (const uint8_t[]){9, 4, 7, 8}, 0, 0, {4, {12, 11, 7, 0}}, 0, -1, 1, 2,
+             (const okl_view[]){{24, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__6_code, (const uint8_t[]){9, 9, 9, 6, 9, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
+             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
+            {&okl__attention_grad_f32__7_code, (const uint8_t[]){9, 9, 3, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f8e4m3__8_code, (const uint8_t[]){9, 9, 4, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f8e4m3__9_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
+             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__10_code, (const uint8_t[]){9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WHOLE, {0}},{24, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__13_code, (const uint8_t[]){0, 0, 9, 7, 8}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{25, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
+            {&okl__attention_grad_f32__14_code, (const uint8_t[]){1, 1, 9, 7, 8}, 0, 0, {4, {12, 11, 18, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__14_code, (const uint8_t[]){2, 2, 9, 7, 8}, 0, 0, {4, {12, 11, 23, 5}}, 0, -1, 1, 3,
+             (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},},},
+};
+
+OKL_CODE(okl__attention_grad_bf16__7,
+OKL_FN void okl__attention_grad_bf16__7_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    OKL_ARRAY(i32, a13, 0);
+    OKL_EACH {
+        const i32 v12 = s1[j] != (-f32_from_bits(0x7f800000u));
+        a13[j] = v12;
+    }
+    const i64 p19_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
+    OKL_SITE(p19, 4, 4);
+    OKL_EACH_AIMED(0x1u) {
+        const i64 v14 = i64_add(v2, s3[j]);
+        const i64 v15 = i64_add(v1, s6[j]);
+        const i64 v16 = i64_mul(v0, s4[j]);
+        const i64 v17 = i64_add(v11, v16);
+        const i64 v18 = i64_add(v17, s5[j]);
+        p19[0 * OKL_N + j] = v14;
+        p19[1 * OKL_N + j] = v18;
+        p19[2 * OKL_N + j] = v15;
+        p19[3 * OKL_N + j] = s7[j];
+    }
+    OKL_AIM(p19, 0, 2);
+    const i64 r20_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(i32, r20, 36, p19, 0, 2, 4, 0);
+    OKL_EACH {
+        const i32 v21 = a13[j] ? r20[j] : 0;
+        s0[j] = v21;
+    }
+})
+OKL_PART(okl__attention_grad_bf16__7_map)
+static const char *okl__attention_grad_bf16__7_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const i64 v26 = i64_mul((i64)2, v24);
+    const i64 v27 = i64_add(v25, v26);
+    const i64 v28 = i64_mul(v27, (i64)4);
+    const i64 v29 = i64_add((i64)1, v28);
+    const i64 v30 = i64_max(v29, (i64)1);
+    const i64 v31 = i64_add((i64)1, v6);
+    const i64 v32 = i64_max(v31, v31);
+    const i64 v33 = v0 ? v32 : v4;
+    const i64 v34 = i64_div(v23, (i64)2);
+    const i32 v35 = v33 < v34;
+    const i64 v36 = v35 ? (i64)1024 : v5;
+    const i64 v37 = i64_div(v13, v30);
+    const i64 v38 = i64_min(v37, v36);
+    const i64 v39 = i64_max(v38, (i64)1);
+    const i32 v40 = v5 > (i64)0;
+    const i64 v41 = i64_sub(v5, (i64)1);
+    const i64 v42 = i64_div(v41, v39);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v40 ? v43 : (i64)0;
+    const i64 v45 = i64_div(v41, v44);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v40 ? v46 : (i64)0;
+    const i64 v48 = i64_rem(v12, v44);
+    const i64 v49 = i64_div(v12, v44);
+    const i64 v50 = i64_sub(v44, (i64)1);
+    const i64 v51 = i64_sub(v50, v48);
+    const i64 v52 = i64_mul(v51, v47);
+    const i64 v53 = i64_mul(v30, v47);
+    const i64 v54 = i64_max(v18, (i64)0);
+    const i64 v55 = i64_div(v13, v53);
+    const i64 v56 = i64_min(v55, v55);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v54 > (i64)0;
+    const i64 v59 = i64_sub(v54, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_rem(v49, v62);
+    const i64 v67 = i64_div(v49, v62);
+    const i64 v68 = i64_mul(v66, v65);
+    const i64 v69 = i64_mul(v53, v65);
+    const i64 v70 = i64_mul((i64)2, v23);
+    const i64 v71 = i64_mul(v70, v24);
+    const i64 v72 = i64_mul(v71, (i64)4);
+    const i64 v73 = i64_add(v69, v72);
+    const i64 v74 = i64_max(v73, (i64)1);
+    const i64 v75 = i64_max(v21, (i64)0);
+    const i64 v76 = i64_div(v13, v74);
+    const i64 v77 = i64_min(v76, v76);
+    const i64 v78 = i64_max(v77, (i64)1);
+    const i32 v79 = v75 > (i64)0;
+    const i64 v80 = i64_sub(v75, (i64)1);
+    const i64 v81 = i64_div(v80, v78);
+    const i64 v82 = i64_add(v81, (i64)1);
+    const i64 v83 = v79 ? v82 : (i64)0;
+    const i64 v84 = i64_div(v80, v83);
+    const i64 v85 = i64_add(v84, (i64)1);
+    const i64 v86 = v79 ? v85 : (i64)0;
+    const i64 v87 = i64_rem(v67, v83);
+    const i64 v88 = i64_div(v67, v83);
+    const i64 v89 = i64_mul(v87, v86);
+    const i64 v90 = i64_mul(v74, v86);
+    const i64 v91 = i64_div(v13, v90);
+    const i64 v92 = i64_min(v91, v91);
+    const i64 v93 = i64_max(v92, (i64)1);
+    const i32 v94 = v10 > (i64)0;
+    const i64 v95 = i64_sub(v10, (i64)1);
+    const i64 v96 = i64_div(v95, v93);
+    const i64 v97 = i64_add(v96, (i64)1);
+    const i64 v98 = v94 ? v97 : (i64)0;
+    const i64 v99 = i64_div(v95, v98);
+    const i64 v100 = i64_add(v99, (i64)1);
+    const i64 v101 = v94 ? v100 : (i64)0;
+    const i64 v102 = i64_rem(v88, v98);
+    const i64 v103 = i64_mul(v102, v101);
+    const i64 v104 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v105 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v106 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v107 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v108 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v109 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v110 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v111 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v112 = i64_mul(v18, v89);
+    const i64 v113 = i64_add(v68, v112);
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = (i64)4;
+    facts->uniforms[0] = (u64)v18;
+    facts->uniforms[1] = (u64)v52;
+    facts->uniforms[2] = (u64)v103;
+    facts->uniforms[3] = (u64)v104;
+    facts->uniforms[4] = (u64)v105;
+    facts->uniforms[5] = (u64)v106;
+    facts->uniforms[6] = (u64)v107;
+    facts->uniforms[7] = (u64)v108;
+    facts->uniforms[8] = (u64)v109;
+    facts->uniforms[9] = (u64)v110;
+    facts->uniforms[10] = (u64)v111;
+    facts->uniforms[11] = (u64)v113;
+    return NULL;
+}
+static const okl_code okl__attention_grad_bf16__7_code = {
+    0x611b7ae1a4c53aceu, "okl__attention_grad_bf16__7", okl__attention_grad_bf16__7_text,
+    .prepare = okl__attention_grad_bf16__7_prepare,
+    .dtype_count = 5,
+    .index_count = 5,
+    .uniform_count = 12,
+    .moved = 0x5,
+    .subscripted = 0x4,
+    .ranks = {[2] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0xfb,
+         .map = {OKL_CLONES(okl__attention_grad_bf16__7_map), 0xfb, 10},
+         .window = &(const okl_window){14, 1, 0, 40, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_ADD, 0, 1, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_MUL, 3, 4, 0},
+            {OKL_TERM_UNIFORM, 11, 0, 0},
+            {OKL_TERM_ADD, 7, 6, 0},
+            {OKL_TERM_ADD, 8, 5, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_ADD, 10, 11, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{2, 0x8, 0, 0, 0, 0, 0x0}, {9, 0x30, 0, 0, 0, 0, 0x0}, {12, 0x40, 0, 0, 0, 0, 0x0}, {13, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+OKL_CODE(okl__attention_grad_f32__8,
+OKL_FN void okl__attention_grad_f32__8_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    OKL_EACH {
+        s0[j] = s1[j];
+    }
+})
+OKL_PART(okl__attention_grad_f32__8_map)
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f32__8_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[2];
+        const i64 v2 = at[3];
+        const i64 v3 = at[5];
+        const i64 v4 = at[0];
+        const i64 v5 = (i64)OKL_UNIFORM(1);
+        const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(3);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(5);
+        const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(7);
+        const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+        const i64 v13 = (i64)OKL_UNIFORM(9);
+        const i32 v14 = (i32)OKL_UNIFORM(10);
+        const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+        const okl_memory v16 = OKL_MEMORY(1);
+        const i32 v17 = OKL_DTYPE(1);
+        const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
+        to[j] = v18;
+    }
+})
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f32__8_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[5];
+        const i64 v2 = at[0];
+        const i64 v3 = (i64)OKL_UNIFORM(11);
+        const i64 v4 = (i64)OKL_UNIFORM(12);
+        const i64 v5 = (i64)OKL_UNIFORM(13);
+        const i64 v6 = at[4];
+        const i64 v7 = i64_add(v4, v2);
+        const i64 v8 = i64_add(v3, v0);
+        const i64 v9 = i64_mul(v8, v5);
+        const i64 v10 = (i64)OKL_UNIFORM(14);
+        const i64 v11 = (i64)OKL_UNIFORM(15);
+        const i32 v12 = (u64)v7 < (u64)v10;
+        const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+        const i64 v14 = (i64)OKL_UNIFORM(16);
+        const i64 v15 = (i64)OKL_UNIFORM(17);
+        const i32 v16 = (u64)v9 < (u64)v14;
+        const i32 v17 = v12 & v16;
+        const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+        const i64 v19 = (i64)OKL_UNIFORM(19);
+        const i32 v20 = v17 & 1;
+        const okl_offset v21 = (okl_offset)v6 * (okl_offset)v19 + v18;
+        const i64 v22 = (i64)OKL_UNIFORM(21);
+        const i32 v23 = v20 & 1;
+        const okl_offset v24 = (okl_offset)v1 * (okl_offset)v22 + v21;
+        const okl_memory v25 = OKL_MEMORY(2);
+        const i32 v26 = OKL_DTYPE(2);
+        const f32 v27 = OKL_READ(f32, 2, v25, v26, v23, v24);
+        to[j] = v27;
+    }
+})
+OKL_DEVICE_CODE(okl__attention_grad_f32__8_functions,
+OKL_FN f32 okl__attention_grad_f32__8_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[5];
+    const i64 v4 = at[0];
+    const i64 v5 = (i64)OKL_UNIFORM(1);
+    const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(3);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(5);
+    const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(7);
+    const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+    const i64 v13 = (i64)OKL_UNIFORM(9);
+    const i32 v14 = (i32)OKL_UNIFORM(10);
+    const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+    const okl_memory v16 = OKL_MEMORY(1);
+    const i32 v17 = OKL_DTYPE(1);
+    const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f32__8_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(0);
+    const i64 v5 = (i64)OKL_UNIFORM(1);
+    const i64 v6 = (i64)OKL_UNIFORM(2);
+    const i64 v7 = (i64)OKL_UNIFORM(3);
+    const i64 v8 = (i64)OKL_UNIFORM(4);
+    const i64 v9 = (i64)OKL_UNIFORM(5);
+    const i64 v10 = (i64)OKL_UNIFORM(6);
+    const i64 v11 = (i64)OKL_UNIFORM(7);
+    const i64 v12 = (i64)OKL_UNIFORM(8);
+    const i64 v13 = (i64)OKL_UNIFORM(9);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v3, v0, v1, v2, v15};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 4, 8);
+}
+OKL_FN bool okl__attention_grad_f32__8_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+}
+OKL_FN f32 okl__attention_grad_f32__8_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[5];
+    const i64 v2 = at[0];
+    const i64 v3 = (i64)OKL_UNIFORM(11);
+    const i64 v4 = (i64)OKL_UNIFORM(12);
+    const i64 v5 = (i64)OKL_UNIFORM(13);
+    const i64 v6 = at[4];
+    const i64 v7 = i64_add(v4, v2);
+    const i64 v8 = i64_add(v3, v0);
+    const i64 v9 = i64_mul(v8, v5);
+    const i64 v10 = (i64)OKL_UNIFORM(14);
+    const i64 v11 = (i64)OKL_UNIFORM(15);
+    const i32 v12 = (u64)v7 < (u64)v10;
+    const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+    const i64 v14 = (i64)OKL_UNIFORM(16);
+    const i64 v15 = (i64)OKL_UNIFORM(17);
+    const i32 v16 = (u64)v9 < (u64)v14;
+    const i32 v17 = v12 & v16;
+    const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+    const i64 v19 = (i64)OKL_UNIFORM(19);
+    const i32 v20 = v17 & 1;
+    const okl_offset v21 = (okl_offset)v6 * (okl_offset)v19 + v18;
+    const i64 v22 = (i64)OKL_UNIFORM(21);
+    const i32 v23 = v20 & 1;
+    const okl_offset v24 = (okl_offset)v1 * (okl_offset)v22 + v21;
+    const okl_memory v25 = OKL_MEMORY(2);
+    const i32 v26 = OKL_DTYPE(2);
+    const f32 v27 = OKL_READ(f32, 2, v25, v26, v23, v24);
+    return v27;
+}
+OKL_FN void okl__attention_grad_f32__8_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[0];
+    const i64 v2 = (i64)OKL_UNIFORM(12);
+    const i64 v3 = (i64)OKL_UNIFORM(13);
+    const i64 v4 = at[4];
+    const i64 v5 = i64_add(v2, v1);
+    const i64 v6 = (i64)OKL_UNIFORM(14);
+    const i64 v7 = (i64)OKL_UNIFORM(15);
+    const i64 v8 = (i64)OKL_UNIFORM(16);
+    const i64 v9 = (i64)OKL_UNIFORM(17);
+    const i64 v10 = (i64)OKL_UNIFORM(18);
+    const i64 v11 = (i64)OKL_UNIFORM(19);
+    const i64 v12 = (i64)OKL_UNIFORM(20);
+    const i64 v13 = (i64)OKL_UNIFORM(21);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 v16 = (i64)OKL_UNIFORM(22);
+    const i64 v17 = i64_mul(v3, v0);
+    const i64 v18 = i64_add(v16, v17);
+    const i64 span0[] = {v5, v18, v4, v15};
+    const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 3, 8);
+}
+OKL_FN bool okl__attention_grad_f32__8_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
+    const f32 v0 = OKL_ELEMENT(2, span0, 0);
+    const f32 v1 = OKL_ELEMENT(2, span0, 1);
+    const f32 v2 = OKL_ELEMENT(2, span0, 2);
+    const f32 v3 = OKL_ELEMENT(2, span0, 3);
+    const f32 v4 = OKL_ELEMENT(2, span0, 4);
+    const f32 v5 = OKL_ELEMENT(2, span0, 5);
+    const f32 v6 = OKL_ELEMENT(2, span0, 6);
+    const f32 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+})
+static const char *okl__attention_grad_f32__8_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v4 = 1 & 1;
+    const i64 v5 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v6 = okl__stride(facts->placed[1], (i64)2);
+    const i32 v7 = v4 & 1;
+    const i64 v8 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v9 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v10 = v7 & 1;
+    const i64 v11 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v12 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v13 = v10 & 1;
+    const i32 v14 = (i32)facts->scalars[1].as.i;
+    const i64 v15 = okl__shape(facts->given[3], (i64)1);
+    const i64 v16 = okl__shape(facts->given[4], (i64)1);
+    const i64 v17 = i64_div(v15, v16);
+    const i64 v18 = okl__shape(facts->given[4], (i64)2);
+    const i64 v19 = okl__shape(facts->given[3], (i64)2);
+    const i64 v20 = i64_sub(v18, v19);
+    const i64 v21 = okl__shape(facts->given[5], (i64)2);
+    const i64 v22 = okl__shape(facts->given[3], (i64)3);
+    const i64 v23 = i64_min(v18, v21);
+    const i64 v24 = okl__shape(facts->given[3], (i64)0);
+    const i64 v25 = okl__shape(facts->given[5], (i64)3);
+    const i64 v26 = facts->round;
+    const i64 v27 = facts->round_bytes;
+    const i64 v28 = i64_abs(v17);
+    const i32 v29 = v28 > (i64)0;
+    const i32 v30 = v28 < v15;
+    const i32 v31 = v29 & v30;
+    const i64 v32 = v31 ? v28 : v15;
+    const i64 v33 = i64_add(v15, v32);
+    const i64 v34 = i64_sub(v33, (i64)1);
+    const i64 v35 = i64_div(v34, v32);
+    const i64 v36 = i64_min(v23, v23);
+    const i64 v37 = i64_max(v36, (i64)0);
+    const i64 v38 = i64_add(v22, v25);
+    const i64 v39 = i64_mul((i64)3, v37);
+    const i64 v40 = i64_mul((i64)2, v38);
+    const i64 v41 = i64_add(v39, v40);
+    const i64 v42 = i64_mul(v41, (i64)4);
+    const i64 v43 = i64_add((i64)1, v42);
+    const i64 v44 = i64_max(v43, (i64)1);
+    const i64 v45 = i64_add((i64)1, v20);
+    const i64 v46 = i64_max(v45, v45);
+    const i64 v47 = v14 ? v46 : v18;
+    const i64 v48 = i64_div(v37, (i64)2);
+    const i32 v49 = v47 < v48;
+    const i64 v50 = v49 ? (i64)1024 : v19;
+    const i64 v51 = i64_div(v27, v44);
+    const i64 v52 = i64_min(v51, v50);
+    const i64 v53 = i64_max(v52, (i64)1);
+    const i32 v54 = v19 > (i64)0;
+    const i64 v55 = i64_sub(v19, (i64)1);
+    const i64 v56 = i64_div(v55, v53);
+    const i64 v57 = i64_add(v56, (i64)1);
+    const i64 v58 = v54 ? v57 : (i64)0;
+    const i64 v59 = i64_div(v55, v58);
+    const i64 v60 = i64_add(v59, (i64)1);
+    const i64 v61 = v54 ? v60 : (i64)0;
+    const i64 v62 = i64_div(v26, v58);
+    const i64 v63 = i64_mul(v44, v61);
+    const i64 v64 = i64_max(v32, (i64)0);
+    const i64 v65 = i64_div(v27, v63);
+    const i64 v66 = i64_min(v65, v65);
+    const i64 v67 = i64_max(v66, (i64)1);
+    const i32 v68 = v64 > (i64)0;
+    const i64 v69 = i64_sub(v64, (i64)1);
+    const i64 v70 = i64_div(v69, v67);
+    const i64 v71 = i64_add(v70, (i64)1);
+    const i64 v72 = v68 ? v71 : (i64)0;
+    const i64 v73 = i64_div(v69, v72);
+    const i64 v74 = i64_add(v73, (i64)1);
+    const i64 v75 = v68 ? v74 : (i64)0;
+    const i64 v76 = i64_div(v62, v72);
+    const i64 v77 = i64_mul(v63, v75);
+    const i64 v78 = i64_mul((i64)2, v37);
+    const i64 v79 = i64_mul(v78, v38);
+    const i64 v80 = i64_mul(v79, (i64)4);
+    const i64 v81 = i64_add(v77, v80);
+    const i64 v82 = i64_max(v81, (i64)1);
+    const i64 v83 = i64_max(v35, (i64)0);
+    const i64 v84 = i64_div(v27, v82);
+    const i64 v85 = i64_min(v84, v84);
+    const i64 v86 = i64_max(v85, (i64)1);
+    const i32 v87 = v83 > (i64)0;
+    const i64 v88 = i64_sub(v83, (i64)1);
+    const i64 v89 = i64_div(v88, v86);
+    const i64 v90 = i64_add(v89, (i64)1);
+    const i64 v91 = v87 ? v90 : (i64)0;
+    const i64 v92 = i64_div(v88, v91);
+    const i64 v93 = i64_add(v92, (i64)1);
+    const i64 v94 = v87 ? v93 : (i64)0;
+    const i64 v95 = i64_rem(v76, v91);
+    const i64 v96 = i64_div(v76, v91);
+    const i64 v97 = i64_mul(v95, v94);
+    const i64 v98 = i64_mul(v82, v94);
+    const i64 v99 = i64_div(v27, v98);
+    const i64 v100 = i64_min(v99, v99);
+    const i64 v101 = i64_max(v100, (i64)1);
+    const i32 v102 = v24 > (i64)0;
+    const i64 v103 = i64_sub(v24, (i64)1);
+    const i64 v104 = i64_div(v103, v101);
+    const i64 v105 = i64_add(v104, (i64)1);
+    const i64 v106 = v102 ? v105 : (i64)0;
+    const i64 v107 = i64_div(v103, v106);
+    const i64 v108 = i64_add(v107, (i64)1);
+    const i64 v109 = v102 ? v108 : (i64)0;
+    const i64 v110 = i64_rem(v96, v106);
+    const i64 v111 = i64_mul(v110, v109);
+    const i32 v112 = v17 > (i64)0;
+    const i32 v113 = v17 < (i64)0;
+    const i64 v114 = v113 ? (i64)-1 : (i64)0;
+    const i64 v115 = v112 ? (i64)1 : v114;
+    const i64 v116 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v117 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v118 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v119 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v120 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v121 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v122 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v123 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v124 = i64_mul(v97, v115);
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v5;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v8;
+    facts->uniforms[7] = (u64)v9;
+    facts->uniforms[8] = (u64)v11;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v97;
+    facts->uniforms[12] = (u64)v111;
+    facts->uniforms[13] = (u64)v115;
+    facts->uniforms[14] = (u64)v116;
+    facts->uniforms[15] = (u64)v117;
+    facts->uniforms[16] = (u64)v118;
+    facts->uniforms[17] = (u64)v119;
+    facts->uniforms[18] = (u64)v120;
+    facts->uniforms[19] = (u64)v121;
+    facts->uniforms[20] = (u64)v122;
+    facts->uniforms[21] = (u64)v123;
+    facts->uniforms[22] = (u64)v124;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f32__8_code = {
+    0x59b1077959c8883du, "okl__attention_grad_f32__8", okl__attention_grad_f32__8_text,
+    .prepare = okl__attention_grad_f32__8_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 5,
+    .uniform_count = 23,
+    .subscripted = 0x6,
+    .ranks = {[1] = 5, [2] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__attention_grad_f32__8_map), 0x1, 0},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){19, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 5, 4, 0},
+            {OKL_TERM_UNIFORM, 12, 0, 0},
+            {OKL_TERM_ADD, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 13, 0, 0},
+            {OKL_TERM_UNIFORM, 22, 0, 0},
+            {OKL_TERM_MUL, 9, 1, 0},
+            {OKL_TERM_ADD, 10, 11, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 11, 0, 0},
+            {OKL_TERM_ADD, 15, 1, 0},
+            {OKL_TERM_MUL, 16, 9, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {12, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f32__8_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__8_fill0, okl__attention_grad_f32__8_fill0, okl__attention_grad_f32__8_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__8_fill1, okl__attention_grad_f32__8_fill1, okl__attention_grad_f32__8_fill1}, 0, 19}},}}},},
+};
+
+OKL_CODE(okl__attention_grad_f32__9,
+OKL_FN void okl__attention_grad_f32__9_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    f32 *const s5 = OKL_SLOT(f32, 5);
+    f32 *const s6 = OKL_SLOT(f32, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    const i32 v1 = (i32)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    OKL_EACH {
+        const i64 v6 = i64_add(v5, s7[j]);
+        const i32 v7 = s4[j] != (-f32_from_bits(0x7f800000u));
+        const i32 v8 = s8[j] >= (i64)0;
+        const i32 v9 = v7 & v8;
+        const i64 v10 = i64_add(v3, v6);
+        const i64 v11 = i64_add(v10, (i64)1);
+        const i64 v12 = v1 ? v11 : v2;
+        const i64 v13 = i64_min(v12, v4);
+        const i64 v14 = i64_max(v13, (i64)0);
+        const i32 v15 = s8[j] < v14;
+        const i32 v16 = v9 & v15;
+        const f32 v17 = v0 * s5[j];
+        const i32 v18 = v17 != (-f32_from_bits(0x7f800000u));
+        const i32 v19 = v16 & v18;
+        const f32 v20 = v17 - s4[j];
+        const f32 v21 = f32_min(v20, 0.0f);
+        const f32 v22 = f32_exp(v21);
+        const f32 v23 = s2[j] - s6[j];
+        const f32 v24 = v22 * v23;
+        const f32 v25 = v19 ? v24 : 0.0f;
+        const f32 v26 = v19 ? v22 : 0.0f;
+        s0[j] = v25;
+        s1[j] = v26;
+    }
+})
+OKL_PART(okl__attention_grad_f32__9_map)
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f32__9_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[2];
+        const i64 v2 = at[3];
+        const i64 v3 = at[5];
+        const i64 v4 = at[0];
+        const i64 v5 = (i64)OKL_UNIFORM(7);
+        const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(9);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(11);
+        const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(13);
+        const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+        const i64 v13 = (i64)OKL_UNIFORM(15);
+        const i32 v14 = (i32)OKL_UNIFORM(16);
+        const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+        const okl_memory v16 = OKL_MEMORY(2);
+        const i32 v17 = OKL_DTYPE(2);
+        const f32 v18 = OKL_READ(f32, 2, v16, v17, v14, v15);
+        to[j] = v18;
+    }
+})
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f32__9_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[5];
+        const i64 v2 = at[0];
+        const i64 v3 = (i64)OKL_UNIFORM(17);
+        const i64 v4 = (i64)OKL_UNIFORM(18);
+        const i64 v5 = (i64)OKL_UNIFORM(19);
+        const i64 v6 = at[4];
+        const i64 v7 = i64_add(v4, v2);
+        const i64 v8 = i64_add(v3, v0);
+        const i64 v9 = i64_mul(v8, v5);
+        const i64 v10 = (i64)OKL_UNIFORM(20);
+        const i64 v11 = (i64)OKL_UNIFORM(21);
+        const i32 v12 = (u64)v7 < (u64)v10;
+        const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+        const i64 v14 = (i64)OKL_UNIFORM(22);
+        const i64 v15 = (i64)OKL_UNIFORM(23);
+        const i32 v16 = (u64)v9 < (u64)v14;
+        const i32 v17 = v12 & v16;
+        const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+        const i64 v19 = (i64)OKL_UNIFORM(25);
+        const i32 v20 = v17 & 1;
+        const okl_offset v21 = (okl_offset)v6 * (okl_offset)v19 + v18;
+        const i64 v22 = (i64)OKL_UNIFORM(27);
+        const i32 v23 = v20 & 1;
+        const okl_offset v24 = (okl_offset)v1 * (okl_offset)v22 + v21;
+        const okl_memory v25 = OKL_MEMORY(3);
+        const i32 v26 = OKL_DTYPE(3);
+        const f32 v27 = OKL_READ(f32, 3, v25, v26, v23, v24);
+        to[j] = v27;
+    }
+})
+OKL_DEVICE_CODE(okl__attention_grad_f32__9_functions,
+OKL_FN f32 okl__attention_grad_f32__9_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[5];
+    const i64 v4 = at[0];
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(9);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(11);
+    const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(13);
+    const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+    const i64 v13 = (i64)OKL_UNIFORM(15);
+    const i32 v14 = (i32)OKL_UNIFORM(16);
+    const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+    const okl_memory v16 = OKL_MEMORY(2);
+    const i32 v17 = OKL_DTYPE(2);
+    const f32 v18 = OKL_READ(f32, 2, v16, v17, v14, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f32__9_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(6);
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const i64 v6 = (i64)OKL_UNIFORM(8);
+    const i64 v7 = (i64)OKL_UNIFORM(9);
+    const i64 v8 = (i64)OKL_UNIFORM(10);
+    const i64 v9 = (i64)OKL_UNIFORM(11);
+    const i64 v10 = (i64)OKL_UNIFORM(12);
+    const i64 v11 = (i64)OKL_UNIFORM(13);
+    const i64 v12 = (i64)OKL_UNIFORM(14);
+    const i64 v13 = (i64)OKL_UNIFORM(15);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v3, v0, v1, v2, v15};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 2, 5, 4, 8);
+}
+OKL_FN bool okl__attention_grad_f32__9_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 2, 8);
+    const f32 v0 = OKL_ELEMENT(2, span0, 0);
+    const f32 v1 = OKL_ELEMENT(2, span0, 1);
+    const f32 v2 = OKL_ELEMENT(2, span0, 2);
+    const f32 v3 = OKL_ELEMENT(2, span0, 3);
+    const f32 v4 = OKL_ELEMENT(2, span0, 4);
+    const f32 v5 = OKL_ELEMENT(2, span0, 5);
+    const f32 v6 = OKL_ELEMENT(2, span0, 6);
+    const f32 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+}
+OKL_FN f32 okl__attention_grad_f32__9_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[5];
+    const i64 v2 = at[0];
+    const i64 v3 = (i64)OKL_UNIFORM(17);
+    const i64 v4 = (i64)OKL_UNIFORM(18);
+    const i64 v5 = (i64)OKL_UNIFORM(19);
+    const i64 v6 = at[4];
+    const i64 v7 = i64_add(v4, v2);
+    const i64 v8 = i64_add(v3, v0);
+    const i64 v9 = i64_mul(v8, v5);
+    const i64 v10 = (i64)OKL_UNIFORM(20);
+    const i64 v11 = (i64)OKL_UNIFORM(21);
+    const i32 v12 = (u64)v7 < (u64)v10;
+    const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+    const i64 v14 = (i64)OKL_UNIFORM(22);
+    const i64 v15 = (i64)OKL_UNIFORM(23);
+    const i32 v16 = (u64)v9 < (u64)v14;
+    const i32 v17 = v12 & v16;
+    const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+    const i64 v19 = (i64)OKL_UNIFORM(25);
+    const i32 v20 = v17 & 1;
+    const okl_offset v21 = (okl_offset)v6 * (okl_offset)v19 + v18;
+    const i64 v22 = (i64)OKL_UNIFORM(27);
+    const i32 v23 = v20 & 1;
+    const okl_offset v24 = (okl_offset)v1 * (okl_offset)v22 + v21;
+    const okl_memory v25 = OKL_MEMORY(3);
+    const i32 v26 = OKL_DTYPE(3);
+    const f32 v27 = OKL_READ(f32, 3, v25, v26, v23, v24);
+    return v27;
+}
+OKL_FN void okl__attention_grad_f32__9_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[0];
+    const i64 v2 = (i64)OKL_UNIFORM(18);
+    const i64 v3 = (i64)OKL_UNIFORM(19);
+    const i64 v4 = at[4];
+    const i64 v5 = i64_add(v2, v1);
+    const i64 v6 = (i64)OKL_UNIFORM(20);
+    const i64 v7 = (i64)OKL_UNIFORM(21);
+    const i64 v8 = (i64)OKL_UNIFORM(22);
+    const i64 v9 = (i64)OKL_UNIFORM(23);
+    const i64 v10 = (i64)OKL_UNIFORM(24);
+    const i64 v11 = (i64)OKL_UNIFORM(25);
+    const i64 v12 = (i64)OKL_UNIFORM(26);
+    const i64 v13 = (i64)OKL_UNIFORM(27);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 v16 = (i64)OKL_UNIFORM(28);
+    const i64 v17 = i64_mul(v3, v0);
+    const i64 v18 = i64_add(v16, v17);
+    const i64 span0[] = {v5, v18, v4, v15};
+    const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 4, 3, 8);
+}
+OKL_FN bool okl__attention_grad_f32__9_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 8);
+    const f32 v0 = OKL_ELEMENT(3, span0, 0);
+    const f32 v1 = OKL_ELEMENT(3, span0, 1);
+    const f32 v2 = OKL_ELEMENT(3, span0, 2);
+    const f32 v3 = OKL_ELEMENT(3, span0, 3);
+    const f32 v4 = OKL_ELEMENT(3, span0, 4);
+    const f32 v5 = OKL_ELEMENT(3, span0, 5);
+    const f32 v6 = OKL_ELEMENT(3, span0, 6);
+    const f32 v7 = OKL_ELEMENT(3, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+})
+static const char *okl__attention_grad_f32__9_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    const i32 v1 = (i32)facts->scalars[1].as.i;
+    const i64 v2 = okl__shape(facts->given[4], (i64)2);
+    const i64 v3 = okl__shape(facts->given[3], (i64)2);
+    const i64 v4 = i64_sub(v2, v3);
+    const i64 v5 = okl__shape(facts->given[5], (i64)2);
+    const i64 v6 = okl__shape(facts->given[3], (i64)3);
+    const i64 v7 = i64_min(v2, v5);
+    const i64 v8 = okl__shape(facts->given[5], (i64)3);
+    const i64 v9 = facts->round;
+    const i64 v10 = facts->round_bytes;
+    const i64 v11 = i64_min(v7, v7);
+    const i64 v12 = i64_max(v11, (i64)0);
+    const i64 v13 = i64_add(v6, v8);
+    const i64 v14 = i64_mul((i64)3, v12);
+    const i64 v15 = i64_mul((i64)2, v13);
+    const i64 v16 = i64_add(v14, v15);
+    const i64 v17 = i64_mul(v16, (i64)4);
+    const i64 v18 = i64_add((i64)1, v17);
+    const i64 v19 = i64_max(v18, (i64)1);
+    const i64 v20 = i64_add((i64)1, v4);
+    const i64 v21 = i64_max(v20, v20);
+    const i64 v22 = v1 ? v21 : v2;
+    const i64 v23 = i64_div(v12, (i64)2);
+    const i32 v24 = v22 < v23;
+    const i64 v25 = v24 ? (i64)1024 : v3;
+    const i64 v26 = i64_div(v10, v19);
+    const i64 v27 = i64_min(v26, v25);
+    const i64 v28 = i64_max(v27, (i64)1);
+    const i32 v29 = v3 > (i64)0;
+    const i64 v30 = i64_sub(v3, (i64)1);
+    const i64 v31 = i64_div(v30, v28);
+    const i64 v32 = i64_add(v31, (i64)1);
+    const i64 v33 = v29 ? v32 : (i64)0;
+    const i64 v34 = i64_div(v30, v33);
+    const i64 v35 = i64_add(v34, (i64)1);
+    const i64 v36 = v29 ? v35 : (i64)0;
+    const i64 v37 = i64_rem(v9, v33);
+    const i64 v38 = i64_sub(v33, (i64)1);
+    const i64 v39 = i64_sub(v38, v37);
+    const i64 v40 = i64_mul(v39, v36);
+    const i64 v41 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v42 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v43 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v44 = okl__stride(facts->placed[2], (i64)1);
+    const i32 v45 = 1 & 1;
+    const i64 v46 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v47 = okl__stride(facts->placed[2], (i64)2);
+    const i32 v48 = v45 & 1;
+    const i64 v49 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v50 = okl__stride(facts->placed[2], (i64)3);
+    const i32 v51 = v48 & 1;
+    const i64 v52 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v53 = okl__stride(facts->placed[2], (i64)4);
+    const i32 v54 = v51 & 1;
+    const i64 v55 = okl__shape(facts->given[3], (i64)1);
+    const i64 v56 = okl__shape(facts->given[4], (i64)1);
+    const i64 v57 = i64_div(v55, v56);
+    const i64 v58 = okl__shape(facts->given[3], (i64)0);
+    const i64 v59 = i64_abs(v57);
+    const i32 v60 = v59 > (i64)0;
+    const i32 v61 = v59 < v55;
+    const i32 v62 = v60 & v61;
+    const i64 v63 = v62 ? v59 : v55;
+    const i64 v64 = i64_add(v55, v63);
+    const i64 v65 = i64_sub(v64, (i64)1);
+    const i64 v66 = i64_div(v65, v63);
+    const i64 v67 = i64_div(v9, v33);
+    const i64 v68 = i64_mul(v19, v36);
+    const i64 v69 = i64_max(v63, (i64)0);
+    const i64 v70 = i64_div(v10, v68);
+    const i64 v71 = i64_min(v70, v70);
+    const i64 v72 = i64_max(v71, (i64)1);
+    const i32 v73 = v69 > (i64)0;
+    const i64 v74 = i64_sub(v69, (i64)1);
+    const i64 v75 = i64_div(v74, v72);
+    const i64 v76 = i64_add(v75, (i64)1);
+    const i64 v77 = v73 ? v76 : (i64)0;
+    const i64 v78 = i64_div(v74, v77);
+    const i64 v79 = i64_add(v78, (i64)1);
+    const i64 v80 = v73 ? v79 : (i64)0;
+    const i64 v81 = i64_div(v67, v77);
+    const i64 v82 = i64_mul(v68, v80);
+    const i64 v83 = i64_mul((i64)2, v12);
+    const i64 v84 = i64_mul(v83, v13);
+    const i64 v85 = i64_mul(v84, (i64)4);
+    const i64 v86 = i64_add(v82, v85);
+    const i64 v87 = i64_max(v86, (i64)1);
+    const i64 v88 = i64_max(v66, (i64)0);
+    const i64 v89 = i64_div(v10, v87);
+    const i64 v90 = i64_min(v89, v89);
+    const i64 v91 = i64_max(v90, (i64)1);
+    const i32 v92 = v88 > (i64)0;
+    const i64 v93 = i64_sub(v88, (i64)1);
+    const i64 v94 = i64_div(v93, v91);
+    const i64 v95 = i64_add(v94, (i64)1);
+    const i64 v96 = v92 ? v95 : (i64)0;
+    const i64 v97 = i64_div(v93, v96);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v92 ? v98 : (i64)0;
+    const i64 v100 = i64_rem(v81, v96);
+    const i64 v101 = i64_div(v81, v96);
+    const i64 v102 = i64_mul(v100, v99);
+    const i64 v103 = i64_mul(v87, v99);
+    const i64 v104 = i64_div(v10, v103);
+    const i64 v105 = i64_min(v104, v104);
+    const i64 v106 = i64_max(v105, (i64)1);
+    const i32 v107 = v58 > (i64)0;
+    const i64 v108 = i64_sub(v58, (i64)1);
+    const i64 v109 = i64_div(v108, v106);
+    const i64 v110 = i64_add(v109, (i64)1);
+    const i64 v111 = v107 ? v110 : (i64)0;
+    const i64 v112 = i64_div(v108, v111);
+    const i64 v113 = i64_add(v112, (i64)1);
+    const i64 v114 = v107 ? v113 : (i64)0;
+    const i64 v115 = i64_rem(v101, v111);
+    const i64 v116 = i64_mul(v115, v114);
+    const i32 v117 = v57 > (i64)0;
+    const i32 v118 = v57 < (i64)0;
+    const i64 v119 = v118 ? (i64)-1 : (i64)0;
+    const i64 v120 = v117 ? (i64)1 : v119;
+    const i64 v121 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v122 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v123 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v124 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v125 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v126 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v127 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v128 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v129 = i64_mul(v102, v120);
+    facts->axes[0] = (i64)3;
+    facts->axes[1] = (i64)4;
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v4;
+    facts->uniforms[4] = (u64)v7;
+    facts->uniforms[5] = (u64)v40;
+    facts->uniforms[6] = (u64)v41;
+    facts->uniforms[7] = (u64)v42;
+    facts->uniforms[8] = (u64)v43;
+    facts->uniforms[9] = (u64)v44;
+    facts->uniforms[10] = (u64)v46;
+    facts->uniforms[11] = (u64)v47;
+    facts->uniforms[12] = (u64)v49;
+    facts->uniforms[13] = (u64)v50;
+    facts->uniforms[14] = (u64)v52;
+    facts->uniforms[15] = (u64)v53;
+    facts->uniforms[16] = (u64)v54;
+    facts->uniforms[17] = (u64)v102;
+    facts->uniforms[18] = (u64)v116;
+    facts->uniforms[19] = (u64)v120;
+    facts->uniforms[20] = (u64)v121;
+    facts->uniforms[21] = (u64)v122;
+    facts->uniforms[22] = (u64)v123;
+    facts->uniforms[23] = (u64)v124;
+    facts->uniforms[24] = (u64)v125;
+    facts->uniforms[25] = (u64)v126;
+    facts->uniforms[26] = (u64)v127;
+    facts->uniforms[27] = (u64)v128;
+    facts->uniforms[28] = (u64)v129;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f32__9_code = {
+    0x3aca9c4c43576e0cu, "okl__attention_grad_f32__9", okl__attention_grad_f32__9_text,
+    .prepare = okl__attention_grad_f32__9_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 9,
+    .index_count = 2,
+    .uniform_count = 29,
+    .subscripted = 0xc,
+    .ranks = {[2] = 5, [3] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1f3,
+         .map = {OKL_CLONES(okl__attention_grad_f32__9_map), 0x1f3, 30},
+         .product = {2, 3, OKL_F32},
+         .window = &(const okl_window){19, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 5, 4, 0},
+            {OKL_TERM_UNIFORM, 18, 0, 0},
+            {OKL_TERM_ADD, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 19, 0, 0},
+            {OKL_TERM_UNIFORM, 28, 0, 0},
+            {OKL_TERM_MUL, 9, 1, 0},
+            {OKL_TERM_ADD, 10, 11, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 17, 0, 0},
+            {OKL_TERM_ADD, 15, 1, 0},
+            {OKL_TERM_MUL, 16, 9, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {12, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f32__9_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__9_fill0, okl__attention_grad_f32__9_fill0, okl__attention_grad_f32__9_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__9_fill1, okl__attention_grad_f32__9_fill1, okl__attention_grad_f32__9_fill1}, 0, 19}},}}},},
+};
+
+static const char *okl__attention_grad_bf16_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[3], (i64)1);
+    const i64 v1 = okl__shape(facts->given[4], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)2);
+    const i32 v3 = v1 > (i64)0;
+    const i64 v4 = i64_rem(v0, v1);
+    const i32 v5 = v4 == (i64)0;
+    const i64 v6 = okl__shape(facts->given[5], (i64)1);
+    const i32 v7 = v6 == v1;
+    const i64 v8 = okl__shape(facts->given[5], (i64)2);
+    const i32 v9 = v8 == v2;
+    if (!v3) return "shape(k, 1) > 0";
+    if (!v5) return "shape(q, 1) % shape(k, 1) == 0";
+    if (!v7) return "shape(v, 1) == shape(k, 1)";
+    if (!v9) return "shape(v, 2) == shape(k, 2)";
+    return NULL;
+}
+static void okl__attention_grad_bf16_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[3], (i64)1);
+    const i64 v1 = okl__shape(facts->given[4], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)2);
+    const i64 v3 = okl__shape(facts->given[5], (i64)1);
+    const i64 v4 = okl__shape(facts->given[5], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)3);
+    const i64 v6 = i64_min(v2, v4);
+    const i64 v7 = okl__shape(facts->given[3], (i64)0);
+    const i64 v8 = okl__shape(facts->given[3], (i64)2);
+    const i64 v9 = okl__shape(facts->given[5], (i64)3);
+    const i32 v10 = (i32)facts->scalars[1].as.i;
+    const i64 v11 = i64_sub(v2, v8);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_min(v6, v6);
+    const i64 v15 = i64_max(v14, (i64)0);
+    const i64 v16 = i64_add(v5, v9);
+    const i64 v17 = i64_mul((i64)3, v15);
+    const i64 v18 = i64_mul((i64)2, v16);
+    const i64 v19 = i64_add(v17, v18);
+    const i64 v20 = i64_mul(v19, (i64)4);
+    const i64 v21 = i64_add((i64)1, v20);
+    const i64 v22 = i64_max(v21, (i64)1);
+    const i64 v23 = i64_add((i64)1, v11);
+    const i64 v24 = i64_max(v23, v23);
+    const i64 v25 = v10 ? v24 : v2;
+    const i64 v26 = i64_div(v15, (i64)2);
+    const i32 v27 = v25 < v26;
+    const i64 v28 = v27 ? (i64)1024 : v8;
+    const i64 v29 = i64_div(v13, v22);
+    const i64 v30 = i64_min(v29, v28);
+    const i64 v31 = i64_max(v30, (i64)1);
+    const i32 v32 = v8 > (i64)0;
+    const i64 v33 = i64_sub(v8, (i64)1);
+    const i64 v34 = i64_div(v33, v31);
+    const i64 v35 = i64_add(v34, (i64)1);
+    const i64 v36 = v32 ? v35 : (i64)0;
+    const i64 v37 = i64_div(v33, v36);
+    const i64 v38 = i64_add(v37, (i64)1);
+    const i64 v39 = v32 ? v38 : (i64)0;
+    const i64 v40 = i64_rem(v12, v36);
+    const i64 v41 = i64_sub(v36, (i64)1);
+    const i64 v42 = i64_sub(v41, v40);
+    const i64 v43 = i64_mul(v42, v39);
+    const i32 v44 = v40 == (i64)0;
+    const i64 v45 = i64_add(v43, v39);
+    const i64 v46 = i64_sub(v45, (i64)1);
+    const i64 v47 = i64_add(v23, v43);
+    const i64 v48 = i64_add(v23, v46);
+    const i64 v49 = i64_max(v47, v48);
+    const i64 v50 = v10 ? v49 : v2;
+    const i64 v51 = i64_min(v50, v15);
+    const i64 v52 = v44 ? v15 : v51;
+    const i64 v53 = i64_min(v52, v6);
+    const i64 v54 = i64_max(v53, (i64)0);
+    const i64 v55 = i64_max(v39, (i64)0);
+    const i64 v56 = i64_div(v0, v1);
+    const i64 v57 = i64_abs(v56);
+    const i32 v58 = v57 > (i64)0;
+    const i32 v59 = v57 < v0;
+    const i32 v60 = v58 & v59;
+    const i64 v61 = v60 ? v57 : v0;
+    const i64 v62 = i64_div(v12, v36);
+    const i64 v63 = i64_mul(v22, v39);
+    const i64 v64 = i64_max(v61, (i64)0);
+    const i64 v65 = i64_div(v13, v63);
+    const i64 v66 = i64_min(v65, v65);
+    const i64 v67 = i64_max(v66, (i64)1);
+    const i32 v68 = v64 > (i64)0;
+    const i64 v69 = i64_sub(v64, (i64)1);
+    const i64 v70 = i64_div(v69, v67);
+    const i64 v71 = i64_add(v70, (i64)1);
+    const i64 v72 = v68 ? v71 : (i64)0;
+    const i64 v73 = i64_div(v69, v72);
+    const i64 v74 = i64_add(v73, (i64)1);
+    const i64 v75 = v68 ? v74 : (i64)0;
+    const i64 v76 = i64_rem(v62, v72);
+    const i64 v77 = i64_mul(v76, v75);
+    const i64 v78 = i64_sub(v64, v77);
+    const i64 v79 = i64_min(v75, v78);
+    const i64 v80 = i64_max(v79, (i64)0);
+    const i64 v81 = i64_add(v0, v61);
+    const i64 v82 = i64_sub(v81, (i64)1);
+    const i64 v83 = i64_div(v82, v61);
+    const i64 v84 = i64_div(v62, v72);
+    const i64 v85 = i64_mul(v63, v75);
+    const i64 v86 = i64_mul((i64)2, v15);
+    const i64 v87 = i64_mul(v86, v16);
+    const i64 v88 = i64_mul(v87, (i64)4);
+    const i64 v89 = i64_add(v85, v88);
+    const i64 v90 = i64_max(v89, (i64)1);
+    const i64 v91 = i64_max(v83, (i64)0);
+    const i64 v92 = i64_div(v13, v90);
+    const i64 v93 = i64_min(v92, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i32 v95 = v91 > (i64)0;
+    const i64 v96 = i64_sub(v91, (i64)1);
+    const i64 v97 = i64_div(v96, v94);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v95 ? v98 : (i64)0;
+    const i64 v100 = i64_div(v96, v99);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v95 ? v101 : (i64)0;
+    const i64 v103 = i64_rem(v84, v99);
+    const i64 v104 = i64_mul(v103, v102);
+    const i64 v105 = i64_sub(v91, v104);
+    const i64 v106 = i64_min(v102, v105);
+    const i64 v107 = i64_max(v106, (i64)0);
+    const i64 v108 = i64_div(v84, v99);
+    const i64 v109 = i64_mul(v90, v102);
+    const i64 v110 = i64_div(v13, v109);
+    const i64 v111 = i64_min(v110, v110);
+    const i64 v112 = i64_max(v111, (i64)1);
+    const i32 v113 = v7 > (i64)0;
+    const i64 v114 = i64_sub(v7, (i64)1);
+    const i64 v115 = i64_div(v114, v112);
+    const i64 v116 = i64_add(v115, (i64)1);
+    const i64 v117 = v113 ? v116 : (i64)0;
+    const i64 v118 = i64_div(v114, v117);
+    const i64 v119 = i64_add(v118, (i64)1);
+    const i64 v120 = v113 ? v119 : (i64)0;
+    const i64 v121 = i64_rem(v108, v117);
+    const i64 v122 = i64_mul(v121, v120);
+    const i64 v123 = i64_sub(v7, v122);
+    const i64 v124 = i64_min(v120, v123);
+    const i64 v125 = i64_max(v124, (i64)0);
+    const i64 v126 = i64_add(v15, (i64)15);
+    const i64 v127 = i64_div(v126, (i64)16);
+    const i64 v128 = i64_mul(v127, (i64)16);
+    const i64 v129 = i64_max(v128, (i64)0);
+    const i32 v130 = v40 == v41;
+    const i64 v131 = i64_sub(v72, (i64)1);
+    const i32 v132 = v76 == v131;
+    const i32 v133 = v132 & v130;
+    const i64 v134 = v133 ? v15 : (i64)0;
+    const i64 v135 = i64_min(v134, v6);
+    const i64 v136 = i64_max(v135, (i64)0);
+    const i64 v137 = okl__shape(facts->given[4], (i64)0);
+    const i64 v138 = okl__shape(facts->given[4], (i64)3);
+    const i64 v139 = okl__shape(facts->given[5], (i64)0);
+    const i64 v140 = i64_mul(v36, v72);
+    const i64 v141 = i64_mul(v140, v99);
+    const i64 v142 = i64_mul(v141, v117);
+    const i64 v143 = i64_max(v142, (i64)0);
+    to->extents[0] = v5;
+    to->extents[1] = v6;
+    to->extents[2] = v7;
+    to->extents[3] = v0;
+    to->extents[4] = v8;
+    to->extents[5] = v9;
+    to->extents[6] = v6;
+    to->extents[7] = v54;
+    to->extents[8] = v55;
+    to->extents[9] = v80;
+    to->extents[10] = v15;
+    to->extents[11] = v107;
+    to->extents[12] = v125;
+    to->extents[13] = v129;
+    to->extents[14] = v7;
+    to->extents[15] = v0;
+    to->extents[16] = v8;
+    to->extents[17] = v5;
+    to->extents[18] = v136;
+    to->extents[19] = v137;
+    to->extents[20] = v1;
+    to->extents[21] = v2;
+    to->extents[22] = v138;
+    to->extents[23] = v136;
+    to->extents[24] = v139;
+    to->extents[25] = v3;
+    to->extents[26] = v4;
+    to->extents[27] = v9;
+    to->extents[28] = v143;
+    to->extents[29] = v1;
+    to->extents[30] = v2;
+    to->extents[31] = v3;
+    to->extents[32] = v4;
+    to->choices = 0;
+    to->cpu_choices = 0;
+}
+static const okl_code okl__attention_grad_bf16_code = {
+    0x48e44d90e6732d10u, "okl__attention_grad_bf16", NULL,
+    .prepare = okl__attention_grad_bf16_prepare,
+    .dtype_count = 11,
+    .subscripted = 0x78,
+    .ranks = {[3] = 4, [4] = 4, [5] = 4, [6] = 4},
+    .nest = &(const okl_nest){
+        .measure = okl__attention_grad_bf16_measure,
+        .named_outputs = 1,
+        .out_ranks = {4, 4, 4},
+        .named_count = 33,
+        .scratch_count = 12,
+        .pass_count = 15,
+        .named = (const okl_named[]){
+            {"c", OKL_AXES_AGREE, 4, (const okl_tensor_axis[]){{3, 3},{4, 3},{0, 3},{1, 3},}},
+            {"j", OKL_AXES_CUT_IT, 0, NULL},
+            {"b", OKL_AXES_AGREE, 7, (const okl_tensor_axis[]){{3, 0},{4, 0},{5, 0},{6, 0},{0, 0},{1, 0},{2, 0},}},
+            {"h", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{3, 1},{6, 1},{0, 1},}},
+            {"i", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{3, 2},{6, 2},{0, 2},}},
+            {"d", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{5, 3},{6, 3},{2, 3},}},
+            {"j4", OKL_AXES_CUT_IT, 0, NULL},
+            {"j3", OKL_AXES_CUT_IT, 0, NULL},
+            {"i2", OKL_AXES_CUT_IT, 0, NULL},
+            {"h3", OKL_AXES_CUT_IT, 0, NULL},
+            {"j2", OKL_AXES_CUT_IT, 0, NULL},
+            {"group3", OKL_AXES_CUT_IT, 0, NULL},
+            {"b2", OKL_AXES_CUT_IT, 0, NULL},
+            {"j5", OKL_AXES_CUT_IT, 0, NULL},
+            {"at2", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 0},}},
+            {"at3", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 1},}},
+            {"at4", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 2},}},
+            {"at5", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 3},}},
+            {"j6", OKL_AXES_CUT_IT, 0, NULL},
+            {"at6", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 0},}},
+            {"at7", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 1},}},
+            {"at8", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 2},}},
+            {"at9", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 3},}},
+            {"j7", OKL_AXES_CUT_IT, 0, NULL},
+            {"at10", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 0},}},
+            {"at11", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 1},}},
+            {"at12", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 2},}},
+            {"at13", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 3},}},
+            {"rounds, each with a slice of b2, group3, h3, i2", OKL_AXES_CUT_IT, 0, NULL},
+            {"at14", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{1, 1},}},
+            {"at15", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 2},{1, 2},}},
+            {"at16", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{5, 1},{2, 1},}},
+            {"at17", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{5, 2},{2, 2},}},},
+        .scratch = (const okl_scratch[]){
+            {9, {5, {12, 11, 9, 8, 5}}},
+            {9, {4, {12, 11, 9, 8}}},
+            {9, {4, {12, 11, 9, 8}}},
+            {10, {5, {12, 11, 9, 8, 5}}},
+            {10, {5, {12, 11, 9, 8, 0}}},
+            {9, {5, {12, 11, 9, 8, 13}}},
+            {10, {5, {12, 11, 9, 8, 13}}},
+            {10, {5, {12, 11, 9, 8, 13}}},
+            {10, {4, {12, 11, 10, 0}}},
+            {9, {5, {12, 11, 9, 8, 0}}},
+            {9, {4, {12, 11, 10, 0}}},
+            {9, {4, {12, 11, 10, 5}}},},
+        .passes = (const okl_pass[]){
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){0, 7, 8}, 0, 0, {4, {14, 15, 16, 17}}, 0, -1, 1, 1,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){1, 7, 8}, 0, 0, {4, {19, 20, 21, 22}}, 0, -1, 1, 1,
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){2, 7, 8}, 0, 0, {4, {24, 25, 26, 27}}, 0, -1, 1, 1,
+             (const okl_view[]){{2, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
+            {&okl__attention_grad_f32__4_code, (const uint8_t[]){9, 9, 3, 4, 5, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0, -1, 2, 5,
+             (const okl_view[]){{16, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__5_code, (const uint8_t[]){10, 4, 7, 8}, 0, 0, {4, {12, 11, 7, 0}}, 0, -1, 1, 2,
+             (const okl_view[]){{24, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__6_code, (const uint8_t[]){10, 9, 9, 6, 9, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
+             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
+            {&okl__attention_grad_bf16__7_code, (const uint8_t[]){10, 9, 3, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__8_code, (const uint8_t[]){9, 10, 4, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__9_code, (const uint8_t[]){10, 10, 10, 5, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
+             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__10_code, (const uint8_t[]){9, 10, 10, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WHOLE, {0}},{24, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 10, 10, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 10, 10, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__13_code, (const uint8_t[]){0, 0, 9, 7, 8}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{25, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
+            {&okl__attention_grad_f32__14_code, (const uint8_t[]){1, 1, 9, 7, 8}, 0, 0, {4, {12, 11, 18, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__14_code, (const uint8_t[]){2, 2, 9, 7, 8}, 0, 0, {4, {12, 11, 23, 5}}, 0, -1, 1, 3,
+             (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},},},
+};
+
+static const char *okl__attention_grad_f32_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[3], (i64)1);
+    const i64 v1 = okl__shape(facts->given[4], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)2);
+    const i32 v3 = v1 > (i64)0;
+    const i64 v4 = i64_rem(v0, v1);
+    const i32 v5 = v4 == (i64)0;
+    const i64 v6 = okl__shape(facts->given[5], (i64)1);
+    const i32 v7 = v6 == v1;
+    const i64 v8 = okl__shape(facts->given[5], (i64)2);
+    const i32 v9 = v8 == v2;
+    if (!v3) return "shape(k, 1) > 0";
+    if (!v5) return "shape(q, 1) % shape(k, 1) == 0";
+    if (!v7) return "shape(v, 1) == shape(k, 1)";
+    if (!v9) return "shape(v, 2) == shape(k, 2)";
+    return NULL;
+}
+static void okl__attention_grad_f32_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[3], (i64)1);
+    const i64 v1 = okl__shape(facts->given[4], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)2);
+    const i64 v3 = okl__shape(facts->given[5], (i64)1);
+    const i64 v4 = okl__shape(facts->given[5], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)3);
+    const i64 v6 = i64_min(v2, v4);
+    const i64 v7 = okl__shape(facts->given[3], (i64)0);
+    const i64 v8 = okl__shape(facts->given[3], (i64)2);
+    const i64 v9 = okl__shape(facts->given[5], (i64)3);
+    const i32 v10 = (i32)facts->scalars[1].as.i;
+    const i64 v11 = i64_sub(v2, v8);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_min(v6, v6);
+    const i64 v15 = i64_max(v14, (i64)0);
+    const i64 v16 = i64_add(v5, v9);
+    const i64 v17 = i64_mul((i64)3, v15);
+    const i64 v18 = i64_mul((i64)2, v16);
+    const i64 v19 = i64_add(v17, v18);
+    const i64 v20 = i64_mul(v19, (i64)4);
+    const i64 v21 = i64_add((i64)1, v20);
+    const i64 v22 = i64_max(v21, (i64)1);
+    const i64 v23 = i64_add((i64)1, v11);
+    const i64 v24 = i64_max(v23, v23);
+    const i64 v25 = v10 ? v24 : v2;
+    const i64 v26 = i64_div(v15, (i64)2);
+    const i32 v27 = v25 < v26;
+    const i64 v28 = v27 ? (i64)1024 : v8;
+    const i64 v29 = i64_div(v13, v22);
+    const i64 v30 = i64_min(v29, v28);
+    const i64 v31 = i64_max(v30, (i64)1);
+    const i32 v32 = v8 > (i64)0;
+    const i64 v33 = i64_sub(v8, (i64)1);
+    const i64 v34 = i64_div(v33, v31);
+    const i64 v35 = i64_add(v34, (i64)1);
+    const i64 v36 = v32 ? v35 : (i64)0;
+    const i64 v37 = i64_div(v33, v36);
+    const i64 v38 = i64_add(v37, (i64)1);
+    const i64 v39 = v32 ? v38 : (i64)0;
+    const i64 v40 = i64_rem(v12, v36);
+    const i64 v41 = i64_sub(v36, (i64)1);
+    const i64 v42 = i64_sub(v41, v40);
+    const i64 v43 = i64_mul(v42, v39);
+    const i32 v44 = v40 == (i64)0;
+    const i64 v45 = i64_add(v43, v39);
+    const i64 v46 = i64_sub(v45, (i64)1);
+    const i64 v47 = i64_add(v23, v43);
+    const i64 v48 = i64_add(v23, v46);
+    const i64 v49 = i64_max(v47, v48);
+    const i64 v50 = v10 ? v49 : v2;
+    const i64 v51 = i64_min(v50, v15);
+    const i64 v52 = v44 ? v15 : v51;
+    const i64 v53 = i64_min(v52, v6);
+    const i64 v54 = i64_max(v53, (i64)0);
+    const i64 v55 = i64_max(v39, (i64)0);
+    const i64 v56 = i64_div(v0, v1);
+    const i64 v57 = i64_abs(v56);
+    const i32 v58 = v57 > (i64)0;
+    const i32 v59 = v57 < v0;
+    const i32 v60 = v58 & v59;
+    const i64 v61 = v60 ? v57 : v0;
+    const i64 v62 = i64_div(v12, v36);
+    const i64 v63 = i64_mul(v22, v39);
+    const i64 v64 = i64_max(v61, (i64)0);
+    const i64 v65 = i64_div(v13, v63);
+    const i64 v66 = i64_min(v65, v65);
+    const i64 v67 = i64_max(v66, (i64)1);
+    const i32 v68 = v64 > (i64)0;
+    const i64 v69 = i64_sub(v64, (i64)1);
+    const i64 v70 = i64_div(v69, v67);
+    const i64 v71 = i64_add(v70, (i64)1);
+    const i64 v72 = v68 ? v71 : (i64)0;
+    const i64 v73 = i64_div(v69, v72);
+    const i64 v74 = i64_add(v73, (i64)1);
+    const i64 v75 = v68 ? v74 : (i64)0;
+    const i64 v76 = i64_rem(v62, v72);
+    const i64 v77 = i64_mul(v76, v75);
+    const i64 v78 = i64_sub(v64, v77);
+    const i64 v79 = i64_min(v75, v78);
+    const i64 v80 = i64_max(v79, (i64)0);
+    const i64 v81 = i64_add(v0, v61);
+    const i64 v82 = i64_sub(v81, (i64)1);
+    const i64 v83 = i64_div(v82, v61);
+    const i64 v84 = i64_div(v62, v72);
+    const i64 v85 = i64_mul(v63, v75);
+    const i64 v86 = i64_mul((i64)2, v15);
+    const i64 v87 = i64_mul(v86, v16);
+    const i64 v88 = i64_mul(v87, (i64)4);
+    const i64 v89 = i64_add(v85, v88);
+    const i64 v90 = i64_max(v89, (i64)1);
+    const i64 v91 = i64_max(v83, (i64)0);
+    const i64 v92 = i64_div(v13, v90);
+    const i64 v93 = i64_min(v92, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i32 v95 = v91 > (i64)0;
+    const i64 v96 = i64_sub(v91, (i64)1);
+    const i64 v97 = i64_div(v96, v94);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v95 ? v98 : (i64)0;
+    const i64 v100 = i64_div(v96, v99);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v95 ? v101 : (i64)0;
+    const i64 v103 = i64_rem(v84, v99);
+    const i64 v104 = i64_mul(v103, v102);
+    const i64 v105 = i64_sub(v91, v104);
+    const i64 v106 = i64_min(v102, v105);
+    const i64 v107 = i64_max(v106, (i64)0);
+    const i64 v108 = i64_div(v84, v99);
+    const i64 v109 = i64_mul(v90, v102);
+    const i64 v110 = i64_div(v13, v109);
+    const i64 v111 = i64_min(v110, v110);
+    const i64 v112 = i64_max(v111, (i64)1);
+    const i32 v113 = v7 > (i64)0;
+    const i64 v114 = i64_sub(v7, (i64)1);
+    const i64 v115 = i64_div(v114, v112);
+    const i64 v116 = i64_add(v115, (i64)1);
+    const i64 v117 = v113 ? v116 : (i64)0;
+    const i64 v118 = i64_div(v114, v117);
+    const i64 v119 = i64_add(v118, (i64)1);
+    const i64 v120 = v113 ? v119 : (i64)0;
+    const i64 v121 = i64_rem(v108, v117);
+    const i64 v122 = i64_mul(v121, v120);
+    const i64 v123 = i64_sub(v7, v122);
+    const i64 v124 = i64_min(v120, v123);
+    const i64 v125 = i64_max(v124, (i64)0);
+    const i64 v126 = i64_add(v15, (i64)15);
+    const i64 v127 = i64_div(v126, (i64)16);
+    const i64 v128 = i64_mul(v127, (i64)16);
+    const i64 v129 = i64_max(v128, (i64)0);
+    const i32 v130 = v40 == v41;
+    const i64 v131 = i64_sub(v72, (i64)1);
+    const i32 v132 = v76 == v131;
+    const i32 v133 = v132 & v130;
+    const i64 v134 = v133 ? v15 : (i64)0;
+    const i64 v135 = i64_min(v134, v6);
+    const i64 v136 = i64_max(v135, (i64)0);
+    const i64 v137 = okl__shape(facts->given[4], (i64)0);
+    const i64 v138 = okl__shape(facts->given[4], (i64)3);
+    const i64 v139 = okl__shape(facts->given[5], (i64)0);
+    const i64 v140 = i64_mul(v36, v72);
+    const i64 v141 = i64_mul(v140, v99);
+    const i64 v142 = i64_mul(v141, v117);
+    const i64 v143 = i64_max(v142, (i64)0);
+    to->extents[0] = v5;
+    to->extents[1] = v6;
+    to->extents[2] = v7;
+    to->extents[3] = v0;
+    to->extents[4] = v8;
+    to->extents[5] = v9;
+    to->extents[6] = v6;
+    to->extents[7] = v54;
+    to->extents[8] = v55;
+    to->extents[9] = v80;
+    to->extents[10] = v15;
+    to->extents[11] = v107;
+    to->extents[12] = v125;
+    to->extents[13] = v129;
+    to->extents[14] = v7;
+    to->extents[15] = v0;
+    to->extents[16] = v8;
+    to->extents[17] = v5;
+    to->extents[18] = v136;
+    to->extents[19] = v137;
+    to->extents[20] = v1;
+    to->extents[21] = v2;
+    to->extents[22] = v138;
+    to->extents[23] = v136;
+    to->extents[24] = v139;
+    to->extents[25] = v3;
+    to->extents[26] = v4;
+    to->extents[27] = v9;
+    to->extents[28] = v143;
+    to->extents[29] = v1;
+    to->extents[30] = v2;
+    to->extents[31] = v3;
+    to->extents[32] = v4;
+    to->choices = 0;
+    to->cpu_choices = 0;
+}
+static const okl_code okl__attention_grad_f32_code = {
+    0x8e50800c79e1c91du, "okl__attention_grad_f32", NULL,
+    .prepare = okl__attention_grad_f32_prepare,
+    .dtype_count = 10,
+    .subscripted = 0x78,
+    .ranks = {[3] = 4, [4] = 4, [5] = 4, [6] = 4},
+    .nest = &(const okl_nest){
+        .measure = okl__attention_grad_f32_measure,
+        .named_outputs = 1,
+        .out_ranks = {4, 4, 4},
+        .named_count = 33,
+        .scratch_count = 12,
+        .pass_count = 15,
+        .named = (const okl_named[]){
+            {"c", OKL_AXES_AGREE, 4, (const okl_tensor_axis[]){{3, 3},{4, 3},{0, 3},{1, 3},}},
+            {"j", OKL_AXES_CUT_IT, 0, NULL},
+            {"b", OKL_AXES_AGREE, 7, (const okl_tensor_axis[]){{3, 0},{4, 0},{5, 0},{6, 0},{0, 0},{1, 0},{2, 0},}},
+            {"h", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{3, 1},{6, 1},{0, 1},}},
+            {"i", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{3, 2},{6, 2},{0, 2},}},
+            {"d", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{5, 3},{6, 3},{2, 3},}},
+            {"j4", OKL_AXES_CUT_IT, 0, NULL},
+            {"j3", OKL_AXES_CUT_IT, 0, NULL},
+            {"i2", OKL_AXES_CUT_IT, 0, NULL},
+            {"h3", OKL_AXES_CUT_IT, 0, NULL},
+            {"j2", OKL_AXES_CUT_IT, 0, NULL},
+            {"group3", OKL_AXES_CUT_IT, 0, NULL},
+            {"b2", OKL_AXES_CUT_IT, 0, NULL},
+            {"j5", OKL_AXES_CUT_IT, 0, NULL},
+            {"at2", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 0},}},
+            {"at3", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 1},}},
+            {"at4", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 2},}},
+            {"at5", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 3},}},
+            {"j6", OKL_AXES_CUT_IT, 0, NULL},
+            {"at6", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 0},}},
+            {"at7", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 1},}},
+            {"at8", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 2},}},
+            {"at9", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 3},}},
+            {"j7", OKL_AXES_CUT_IT, 0, NULL},
+            {"at10", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 0},}},
+            {"at11", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 1},}},
+            {"at12", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 2},}},
+            {"at13", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 3},}},
+            {"rounds, each with a slice of b2, group3, h3, i2", OKL_AXES_CUT_IT, 0, NULL},
+            {"at14", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{1, 1},}},
+            {"at15", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 2},{1, 2},}},
+            {"at16", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{5, 1},{2, 1},}},
+            {"at17", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{5, 2},{2, 2},}},},
+        .scratch = (const okl_scratch[]){
+            {9, {5, {12, 11, 9, 8, 5}}},
+            {9, {4, {12, 11, 9, 8}}},
+            {9, {4, {12, 11, 9, 8}}},
+            {9, {5, {12, 11, 9, 8, 5}}},
+            {9, {5, {12, 11, 9, 8, 0}}},
+            {9, {5, {12, 11, 9, 8, 13}}},
+            {9, {5, {12, 11, 9, 8, 13}}},
+            {9, {5, {12, 11, 9, 8, 13}}},
+            {9, {4, {12, 11, 10, 0}}},
+            {9, {5, {12, 11, 9, 8, 0}}},
+            {9, {4, {12, 11, 10, 0}}},
+            {9, {4, {12, 11, 10, 5}}},},
+        .passes = (const okl_pass[]){
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){0, 7, 8}, 0, 0, {4, {14, 15, 16, 17}}, 0, -1, 1, 1,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){1, 7, 8}, 0, 0, {4, {19, 20, 21, 22}}, 0, -1, 1, 1,
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){2, 7, 8}, 0, 0, {4, {24, 25, 26, 27}}, 0, -1, 1, 1,
+             (const okl_view[]){{2, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
+            {&okl__attention_grad_f32__4_code, (const uint8_t[]){9, 9, 3, 4, 5, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0, -1, 2, 5,
+             (const okl_view[]){{16, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__5_code, (const uint8_t[]){9, 4, 7, 8}, 0, 0, {4, {12, 11, 7, 0}}, 0, -1, 1, 2,
+             (const okl_view[]){{24, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__6_code, (const uint8_t[]){9, 9, 9, 6, 9, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
+             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
+            {&okl__attention_grad_f32__7_code, (const uint8_t[]){9, 9, 3, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__8_code, (const uint8_t[]){9, 9, 4, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__9_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
+             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__10_code, (const uint8_t[]){9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WHOLE, {0}},{24, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__13_code, (const uint8_t[]){0, 0, 9, 7, 8}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{25, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
+            {&okl__attention_grad_f32__14_code, (const uint8_t[]){1, 1, 9, 7, 8}, 0, 0, {4, {12, 11, 18, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__14_code, (const uint8_t[]){2, 2, 9, 7, 8}, 0, 0, {4, {12, 11, 23, 5}}, 0, -1, 1, 3,
+             (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},},},
+};
+
+OKL_CODE(okl__attention_grad_f64__1,
+OKL_FN void okl__attention_grad_f64__1_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    OKL_EACH {
+        s0[j] = 0.0;
+    }
+})
+OKL_PART(okl__attention_grad_f64__1_map)
+static const okl_code okl__attention_grad_f64__1_code = {
+    0xd89bc3b94bf6aa6fu, "okl__attention_grad_f64__1", okl__attention_grad_f64__1_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 3,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__attention_grad_f64__1_map), 0x1, 0}},},
+};
+
+OKL_CODE(okl__attention_grad_f64__4,
+OKL_FN void okl__attention_grad_f64__4_begin(OKL_LANES *e, i64 *at) {
+    (void)e;
+    const i32 v0 = (i32)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(2);
+    const i64 v2 = (i64)OKL_UNIFORM(4);
+    const i64 v3 = (i64)OKL_UNIFORM(5);
+    const i64 v4 = (i64)OKL_UNIFORM(7);
+    const i64 v5 = at[2];
+    const i64 v6 = i64_add(v4, v5);
+    const i64 v7 = i64_add(v2, v6);
+    const i64 v8 = i64_add(v7, (i64)1);
+    const i64 v9 = v0 ? v8 : v1;
+    const i64 v10 = i64_min(v9, v3);
+    const i64 v11 = i64_max(v10, (i64)0);
+    at[10] = (i64)(u64)(i64)0;
+    at[11] = (i64)(u64)v11;
+}
+OKL_FN f64 okl__attention_grad_f64__4_score(OKL_LANES *e, const i64 *at, i32 ahead, f64 product) {
+    (void)e, (void)at, (void)ahead, (void)product;
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(10));
+    const f64 v1 = product;
+    const f64 v2 = v0 * v1;
+    return v2;
+}
+OKL_FN f64 okl__attention_grad_f64__4_element0(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(6);
+    const i64 v1 = (i64)OKL_UNIFORM(7);
+    const i64 v2 = (i64)OKL_UNIFORM(8);
+    const i64 v3 = (i64)OKL_UNIFORM(9);
+    const i64 v4 = at[2];
+    const i64 v5 = at[3];
+    const i64 v6 = at[4];
+    const i64 v7 = i64_add(v3, v6);
+    const i64 v8 = i64_mul(v7, v0);
+    const i64 v9 = i64_add(v2, v5);
+    const i64 v10 = i64_add(v8, v9);
+    const i64 v11 = i64_add(v1, v4);
+    const i64 v12 = (i64)OKL_UNIFORM(11);
+    const i64 v13 = at[1];
+    const i64 v14 = at[5];
+    const i64 v15 = i64_add(v12, v14);
+    const i64 v16 = (i64)OKL_UNIFORM(12);
+    const i64 v17 = (i64)OKL_UNIFORM(13);
+    const i32 v18 = (u64)v15 < (u64)v16;
+    const okl_offset v19 = (okl_offset)v15 * (okl_offset)v17;
+    const i64 v20 = (i64)OKL_UNIFORM(14);
+    const i64 v21 = (i64)OKL_UNIFORM(15);
+    const i32 v22 = (u64)v10 < (u64)v20;
+    const i32 v23 = v18 & v22;
+    const okl_offset v24 = (okl_offset)v10 * (okl_offset)v21 + v19;
+    const i64 v25 = (i64)OKL_UNIFORM(16);
+    const i64 v26 = (i64)OKL_UNIFORM(17);
+    const i32 v27 = (u64)v11 < (u64)v25;
+    const i32 v28 = v23 & v27;
+    const okl_offset v29 = (okl_offset)v11 * (okl_offset)v26 + v24;
+    const i64 v30 = (i64)OKL_UNIFORM(18);
+    const i32 v31 = v28 & 1;
+    const okl_offset v32 = (okl_offset)v13 * (okl_offset)v30 + v29;
+    const okl_memory v33 = OKL_MEMORY(2);
+    const i32 v34 = OKL_DTYPE(2);
+    const f64 v35 = OKL_READ(f64, 2, v33, v34, v31, v32);
+    return v35;
+}
+OKL_FN i64 okl__attention_grad_f64__4_line0(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(6);
+    const i64 v1 = (i64)OKL_UNIFORM(7);
+    const i64 v2 = (i64)OKL_UNIFORM(8);
+    const i64 v3 = (i64)OKL_UNIFORM(9);
+    const i64 v4 = at[2];
+    const i64 v5 = at[3];
+    const i64 v6 = at[4];
+    const i64 v7 = i64_add(v3, v6);
+    const i64 v8 = i64_mul(v7, v0);
+    const i64 v9 = i64_add(v2, v5);
+    const i64 v10 = i64_add(v8, v9);
+    const i64 v11 = i64_add(v1, v4);
+    const i64 v12 = (i64)OKL_UNIFORM(11);
+    const i64 v13 = at[5];
+    const i64 v14 = i64_add(v12, v13);
+    const i64 v15 = (i64)OKL_UNIFORM(12);
+    const i64 v16 = (i64)OKL_UNIFORM(13);
+    const i32 v17 = (u64)v14 < (u64)v15;
+    const i64 v18 = (i64)OKL_UNIFORM(14);
+    const i64 v19 = (i64)OKL_UNIFORM(15);
+    const i32 v20 = (u64)v10 < (u64)v18;
+    const i32 v21 = v17 & v20;
+    const i64 v22 = (i64)OKL_UNIFORM(16);
+    const i64 v23 = (i64)OKL_UNIFORM(17);
+    const i32 v24 = (u64)v11 < (u64)v22;
+    const i32 v25 = v21 & v24;
+    const i32 v26 = v25 & 1;
+    const i64 v27 = i64_mul(v14, v16);
+    const i64 v28 = i64_add((i64)0, v27);
+    const i64 v29 = i64_mul(v10, v19);
+    const i64 v30 = i64_add(v28, v29);
+    const i64 v31 = i64_mul(v11, v23);
+    const i64 v32 = i64_add(v30, v31);
+    const i64 v33 = v26 ? v32 : ((i64)-9223372036854775807 - 1);
+    return v33;
+}
+OKL_FN f64 okl__attention_grad_f64__4_element1(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(9);
+    const i64 v1 = at[4];
+    const i64 v2 = i64_add(v0, v1);
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(11);
+    const i64 v5 = at[1];
+    const i64 v6 = at[5];
+    const i64 v7 = i64_add(v4, v6);
+    const i64 v8 = (i64)OKL_UNIFORM(19);
+    const i64 v9 = i64_mul(v2, v8);
+    const i64 v10 = (i64)OKL_UNIFORM(20);
+    const i64 v11 = (i64)OKL_UNIFORM(21);
+    const i32 v12 = (u64)v7 < (u64)v10;
+    const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+    const i64 v14 = (i64)OKL_UNIFORM(22);
+    const i64 v15 = (i64)OKL_UNIFORM(23);
+    const i32 v16 = (u64)v9 < (u64)v14;
+    const i32 v17 = v12 & v16;
+    const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+    const i64 v19 = (i64)OKL_UNIFORM(24);
+    const i64 v20 = (i64)OKL_UNIFORM(25);
+    const i32 v21 = (u64)v3 < (u64)v19;
+    const i32 v22 = v17 & v21;
+    const okl_offset v23 = (okl_offset)v3 * (okl_offset)v20 + v18;
+    const i64 v24 = (i64)OKL_UNIFORM(26);
+    const i32 v25 = v22 & 1;
+    const okl_offset v26 = (okl_offset)v5 * (okl_offset)v24 + v23;
+    const okl_memory v27 = OKL_MEMORY(3);
+    const i32 v28 = OKL_DTYPE(3);
+    const f64 v29 = OKL_READ(f64, 3, v27, v28, v25, v26);
+    return v29;
+}
+OKL_FN i64 okl__attention_grad_f64__4_line1(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(9);
+    const i64 v1 = at[4];
+    const i64 v2 = i64_add(v0, v1);
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(11);
+    const i64 v5 = at[5];
+    const i64 v6 = i64_add(v4, v5);
+    const i64 v7 = (i64)OKL_UNIFORM(19);
+    const i64 v8 = i64_mul(v2, v7);
+    const i64 v9 = (i64)OKL_UNIFORM(20);
+    const i64 v10 = (i64)OKL_UNIFORM(21);
+    const i32 v11 = (u64)v6 < (u64)v9;
+    const i64 v12 = (i64)OKL_UNIFORM(22);
+    const i64 v13 = (i64)OKL_UNIFORM(23);
+    const i32 v14 = (u64)v8 < (u64)v12;
+    const i32 v15 = v11 & v14;
+    const i64 v16 = (i64)OKL_UNIFORM(24);
+    const i64 v17 = (i64)OKL_UNIFORM(25);
+    const i32 v18 = (u64)v3 < (u64)v16;
+    const i32 v19 = v15 & v18;
+    const i32 v20 = v19 & 1;
+    const i64 v21 = i64_mul(v6, v10);
+    const i64 v22 = i64_add((i64)0, v21);
+    const i64 v23 = i64_mul(v8, v13);
+    const i64 v24 = i64_add(v22, v23);
+    const i64 v25 = i64_mul(v3, v17);
+    const i64 v26 = i64_add(v24, v25);
+    const i64 v27 = v20 ? v26 : ((i64)-9223372036854775807 - 1);
+    return v27;
+}
+OKL_FN f64 okl__attention_grad_f64__4_element2(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(9);
+    const i64 v1 = at[4];
+    const i64 v2 = i64_add(v0, v1);
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(11);
+    const i64 v5 = at[1];
+    const i64 v6 = at[5];
+    const i64 v7 = i64_add(v4, v6);
+    const i64 v8 = (i64)OKL_UNIFORM(19);
+    const i64 v9 = i64_mul(v2, v8);
+    const i64 v10 = (i64)OKL_UNIFORM(27);
+    const i64 v11 = (i64)OKL_UNIFORM(28);
+    const i32 v12 = (u64)v7 < (u64)v10;
+    const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+    const i64 v14 = (i64)OKL_UNIFORM(29);
+    const i64 v15 = (i64)OKL_UNIFORM(30);
+    const i32 v16 = (u64)v9 < (u64)v14;
+    const i32 v17 = v12 & v16;
+    const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+    const i64 v19 = (i64)OKL_UNIFORM(31);
+    const i64 v20 = (i64)OKL_UNIFORM(32);
+    const i32 v21 = (u64)v3 < (u64)v19;
+    const i32 v22 = v17 & v21;
+    const okl_offset v23 = (okl_offset)v3 * (okl_offset)v20 + v18;
+    const i64 v24 = (i64)OKL_UNIFORM(33);
+    const i32 v25 = v22 & 1;
+    const okl_offset v26 = (okl_offset)v5 * (okl_offset)v24 + v23;
+    const okl_memory v27 = OKL_MEMORY(4);
+    const i32 v28 = OKL_DTYPE(4);
+    const f64 v29 = OKL_READ(f64, 4, v27, v28, v25, v26);
+    return v29;
+}
+OKL_FN i64 okl__attention_grad_f64__4_line2(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(9);
+    const i64 v1 = at[4];
+    const i64 v2 = i64_add(v0, v1);
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(11);
+    const i64 v5 = at[5];
+    const i64 v6 = i64_add(v4, v5);
+    const i64 v7 = (i64)OKL_UNIFORM(19);
+    const i64 v8 = i64_mul(v2, v7);
+    const i64 v9 = (i64)OKL_UNIFORM(27);
+    const i64 v10 = (i64)OKL_UNIFORM(28);
+    const i32 v11 = (u64)v6 < (u64)v9;
+    const i64 v12 = (i64)OKL_UNIFORM(29);
+    const i64 v13 = (i64)OKL_UNIFORM(30);
+    const i32 v14 = (u64)v8 < (u64)v12;
+    const i32 v15 = v11 & v14;
+    const i64 v16 = (i64)OKL_UNIFORM(31);
+    const i64 v17 = (i64)OKL_UNIFORM(32);
+    const i32 v18 = (u64)v3 < (u64)v16;
+    const i32 v19 = v15 & v18;
+    const i32 v20 = v19 & 1;
+    const i64 v21 = i64_mul(v6, v10);
+    const i64 v22 = i64_add((i64)0, v21);
+    const i64 v23 = i64_mul(v8, v13);
+    const i64 v24 = i64_add(v22, v23);
+    const i64 v25 = i64_mul(v3, v17);
+    const i64 v26 = i64_add(v24, v25);
+    const i64 v27 = v20 ? v26 : ((i64)-9223372036854775807 - 1);
+    return v27;
+}
+OKL_FN f64 okl__attention_grad_f64__4_element3(OKL_LANES *e, const i64 *at, f64 mean, f64 log_sum) {
+    (void)e, (void)at, (void)mean, (void)log_sum;
+    const f64 v0 = mean;
+    const i64 v1 = at[10];
+    const i64 v2 = at[11];
+    const i32 v3 = v1 < v2;
+    const f64 v4 = v3 ? v0 : 0.0;
+    return v4;
+}
+OKL_FN i64 okl__attention_grad_f64__4_line3(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = at[2];
+    const i64 v1 = at[3];
+    const i64 v2 = at[4];
+    const i64 v3 = at[5];
+    const i64 v4 = (i64)OKL_UNIFORM(34);
+    const i64 v5 = (i64)OKL_UNIFORM(35);
+    const i64 v6 = (i64)OKL_UNIFORM(36);
+    const i64 v7 = (i64)OKL_UNIFORM(37);
+    const i64 v8 = i64_mul(v3, v4);
+    const i64 v9 = i64_add((i64)0, v8);
+    const i64 v10 = i64_mul(v2, v5);
+    const i64 v11 = i64_add(v9, v10);
+    const i64 v12 = i64_mul(v1, v6);
+    const i64 v13 = i64_add(v11, v12);
+    const i64 v14 = i64_mul(v0, v7);
+    const i64 v15 = i64_add(v13, v14);
+    return v15;
+}
+OKL_FN f64 okl__attention_grad_f64__4_element4(OKL_LANES *e, const i64 *at, f64 mean, f64 log_sum) {
+    (void)e, (void)at, (void)mean, (void)log_sum;
+    const i64 v0 = (i64)OKL_UNIFORM(1);
+    const i64 v1 = (i64)OKL_UNIFORM(3);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const i64 v6 = at[2];
+    const i64 v7 = at[3];
+    const i64 v8 = at[4];
+    const f64 v9 = log_sum;
+    const i64 v10 = i64_add(v5, v8);
+    const i64 v11 = i64_mul(v10, v2);
+    const i64 v12 = i64_add(v4, v7);
+    const i64 v13 = i64_add(v11, v12);
+    const i32 v14 = v13 < v0;
+    const i64 v15 = i64_add(v3, v6);
+    const i32 v16 = v15 < v1;
+    const i32 v17 = v14 & v16;
+    const f64 v18 = v17 ? v9 : (-f64_from_bits(0x7ff0000000000000u));
+    return v18;
+}
+OKL_FN i64 okl__attention_grad_f64__4_line4(OKL_LANES *e, const i64 *at) {
+    (void)e, (void)at;
+    const i64 v0 = at[2];
+    const i64 v1 = at[3];
+    const i64 v2 = at[4];
+    const i64 v3 = at[5];
+    const i64 v4 = (i64)OKL_UNIFORM(38);
+    const i64 v5 = (i64)OKL_UNIFORM(39);
+    const i64 v6 = (i64)OKL_UNIFORM(40);
+    const i64 v7 = (i64)OKL_UNIFORM(41);
+    const i64 v8 = i64_mul(v3, v4);
+    const i64 v9 = i64_add((i64)0, v8);
+    const i64 v10 = i64_mul(v2, v5);
+    const i64 v11 = i64_add(v9, v10);
+    const i64 v12 = i64_mul(v1, v6);
+    const i64 v13 = i64_add(v11, v12);
+    const i64 v14 = i64_mul(v0, v7);
+    const i64 v15 = i64_add(v13, v14);
+    return v15;
+})
+OKL_DEVICE_CODE(okl__attention_grad_f64__4_functions,
+OKL_FN f64 okl__attention_grad_f64__4_scale(OKL_LANES *e) {
+    (void)e;
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(10));
+    return v0;
+}
+OKL_FN void okl__attention_grad_f64__4_range(OKL_LANES *e, i64 *at) {
+    (void)e;
+    const i32 v0 = (i32)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(2);
+    const i64 v2 = (i64)OKL_UNIFORM(4);
+    const i64 v3 = (i64)OKL_UNIFORM(5);
+    const i64 v4 = (i64)OKL_UNIFORM(7);
+    const i64 v5 = at[2];
+    const i64 v6 = i64_add(v4, v5);
+    const i64 v7 = i64_add(v2, v6);
+    const i64 v8 = i64_add(v7, (i64)1);
+    const i64 v9 = v0 ? v8 : v1;
+    const i64 v10 = i64_min(v9, v3);
+    const i64 v11 = i64_max(v10, (i64)0);
+    at[10] = (i64)(u64)(i64)0;
+    at[11] = (i64)(u64)v11;
+}
+OKL_FN void okl__attention_grad_f64__4_locate0(OKL_LANES *e, const i64 *at, i64 *to) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(6);
+    const i64 v1 = (i64)OKL_UNIFORM(7);
+    const i64 v2 = (i64)OKL_UNIFORM(8);
+    const i64 v3 = (i64)OKL_UNIFORM(9);
+    const i64 v4 = at[2];
+    const i64 v5 = at[3];
+    const i64 v6 = at[4];
+    const i64 v7 = i64_add(v3, v6);
+    const i64 v8 = i64_mul(v7, v0);
+    const i64 v9 = i64_add(v2, v5);
+    const i64 v10 = i64_add(v8, v9);
+    const i64 v11 = i64_add(v1, v4);
+    const i64 v12 = (i64)OKL_UNIFORM(11);
+    const i64 v13 = at[5];
+    const i64 v14 = i64_add(v12, v13);
+    to[0] = v14;
+    to[1] = v10;
+    to[2] = v11;
+    to[3] = (i64)0;
+}
+OKL_FN void okl__attention_grad_f64__4_locate1(OKL_LANES *e, const i64 *at, i64 *to) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(9);
+    const i64 v1 = at[4];
+    const i64 v2 = i64_add(v0, v1);
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(11);
+    const i64 v5 = at[5];
+    const i64 v6 = i64_add(v4, v5);
+    const i64 v7 = (i64)OKL_UNIFORM(19);
+    const i64 v8 = i64_mul(v2, v7);
+    to[0] = v6;
+    to[1] = v8;
+    to[2] = v3;
+    to[3] = (i64)0;
+}
+OKL_FN void okl__attention_grad_f64__4_locate2(OKL_LANES *e, const i64 *at, i64 *to) {
+    (void)e, (void)at;
+    const i64 v0 = (i64)OKL_UNIFORM(9);
+    const i64 v1 = at[4];
+    const i64 v2 = i64_add(v0, v1);
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(11);
+    const i64 v5 = at[5];
+    const i64 v6 = i64_add(v4, v5);
+    const i64 v7 = (i64)OKL_UNIFORM(19);
+    const i64 v8 = i64_mul(v2, v7);
+    to[0] = v6;
+    to[1] = v8;
+    to[2] = v3;
+    to[3] = (i64)0;
+}
+OKL_FN void okl__attention_grad_f64__4_locate3(OKL_LANES *e, const i64 *at, i64 *to) {
+    (void)e, (void)at;
+    const i64 v0 = at[2];
+    const i64 v1 = at[3];
+    const i64 v2 = at[4];
+    const i64 v3 = at[5];
+    to[0] = v3;
+    to[1] = v2;
+    to[2] = v1;
+    to[3] = v0;
+    to[4] = (i64)0;
+}
+OKL_FN void okl__attention_grad_f64__4_locate4(OKL_LANES *e, const i64 *at, i64 *to) {
+    (void)e, (void)at;
+    const i64 v0 = at[2];
+    const i64 v1 = at[3];
+    const i64 v2 = at[4];
+    const i64 v3 = at[5];
+    to[0] = v3;
+    to[1] = v2;
+    to[2] = v1;
+    to[3] = v0;
+})
+OKL_CLONE(okl__attention_grad_f64__4_columns0, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
+    f64 *const to = values;
+    i64 here[OKL_AT_COUNT];
+    for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
+    (void)log_sum;
+    for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_grad_f64__4_element0(e, here);
+})
+OKL_CLONE(okl__attention_grad_f64__4_columns1, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
+    f64 *const to = values;
+    i64 here[OKL_AT_COUNT];
+    for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
+    (void)log_sum;
+    for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_grad_f64__4_element1(e, here);
+})
+OKL_CLONE(okl__attention_grad_f64__4_columns2, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
+    f64 *const to = values;
+    i64 here[OKL_AT_COUNT];
+    for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
+    (void)log_sum;
+    for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++) to[j] = okl__attention_grad_f64__4_element2(e, here);
+})
+OKL_CLONE(okl__attention_grad_f64__4_columns3, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
+    f64 *const to = values;
+    i64 here[OKL_AT_COUNT];
+    for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
+    for (int n = OKL_AT_FIRST; n <= OKL_AT_END; n++) here[n] = at[n];
+    for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++)
+        to[j] = okl__attention_grad_f64__4_element3(e, here, to[j], (f64)log_sum);
+})
+OKL_CLONE(okl__attention_grad_f64__4_columns4, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
+    f64 *const to = values;
+    i64 here[OKL_AT_COUNT];
+    for (int n = 0; n < OKL_AT_FIRST; n++) here[n] = at[n];
+    for (int n = OKL_AT_FIRST; n <= OKL_AT_END; n++) here[n] = at[n];
+    for (int j = 0; j < count; j++, here[OKL_AT_COLUMN]++)
+        to[j] = okl__attention_grad_f64__4_element4(e, here, to[j], (f64)log_sum);
+})
+OKL_CLONE(okl__attention_grad_f64__4_scores, (const okl_lanes *e, const i64 *at, void *values, int count, double log_sum), {
+    f64 *const to = values;
+    (void)log_sum;
+    OKL_INDEPENDENT for (int j = 0; j < count; j++) to[j] = okl__attention_grad_f64__4_score(e, at, j, to[j]);
+})
+static void okl__attention_grad_f64__4_sizes(const okl_facts *facts, okl_attention_sizes *to) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[5], (i64)3);
+    const i64 v11 = facts->round;
+    const i64 v12 = facts->round_bytes;
+    const i64 v13 = i64_abs(v3);
+    const i32 v14 = v13 > (i64)0;
+    const i32 v15 = v13 < v1;
+    const i32 v16 = v14 & v15;
+    const i64 v17 = v16 ? v13 : v1;
+    const i64 v18 = i64_add(v1, v17);
+    const i64 v19 = i64_sub(v18, (i64)1);
+    const i64 v20 = i64_div(v19, v17);
+    const i64 v21 = i64_min(v9, v9);
+    const i64 v22 = i64_max(v21, (i64)0);
+    const i64 v23 = i64_add(v8, v10);
+    const i64 v24 = i64_mul((i64)3, v22);
+    const i64 v25 = i64_mul((i64)2, v23);
+    const i64 v26 = i64_add(v24, v25);
+    const i64 v27 = i64_mul(v26, (i64)8);
+    const i64 v28 = i64_add((i64)1, v27);
+    const i64 v29 = i64_max(v28, (i64)1);
+    const i64 v30 = i64_add((i64)1, v6);
+    const i64 v31 = i64_max(v30, v30);
+    const i64 v32 = v0 ? v31 : v4;
+    const i64 v33 = i64_div(v22, (i64)2);
+    const i32 v34 = v32 < v33;
+    const i64 v35 = v34 ? (i64)1024 : v5;
+    const i64 v36 = i64_div(v12, v29);
+    const i64 v37 = i64_min(v36, v35);
+    const i64 v38 = i64_max(v37, (i64)1);
+    const i32 v39 = v5 > (i64)0;
+    const i64 v40 = i64_sub(v5, (i64)1);
+    const i64 v41 = i64_div(v40, v38);
+    const i64 v42 = i64_add(v41, (i64)1);
+    const i64 v43 = v39 ? v42 : (i64)0;
+    const i64 v44 = i64_div(v40, v43);
+    const i64 v45 = i64_add(v44, (i64)1);
+    const i64 v46 = v39 ? v45 : (i64)0;
+    const i64 v47 = i64_div(v11, v43);
+    const i64 v48 = i64_mul(v29, v46);
+    const i64 v49 = i64_max(v17, (i64)0);
+    const i64 v50 = i64_div(v12, v48);
+    const i64 v51 = i64_min(v50, v50);
+    const i64 v52 = i64_max(v51, (i64)1);
+    const i32 v53 = v49 > (i64)0;
+    const i64 v54 = i64_sub(v49, (i64)1);
+    const i64 v55 = i64_div(v54, v52);
+    const i64 v56 = i64_add(v55, (i64)1);
+    const i64 v57 = v53 ? v56 : (i64)0;
+    const i64 v58 = i64_div(v54, v57);
+    const i64 v59 = i64_add(v58, (i64)1);
+    const i64 v60 = v53 ? v59 : (i64)0;
+    const i64 v61 = i64_rem(v47, v57);
+    const i64 v62 = i64_div(v47, v57);
+    const i64 v63 = i64_mul(v61, v60);
+    const i64 v64 = i64_mul(v48, v60);
+    const i64 v65 = i64_mul((i64)2, v22);
+    const i64 v66 = i64_mul(v65, v23);
+    const i64 v67 = i64_mul(v66, (i64)8);
+    const i64 v68 = i64_add(v64, v67);
+    const i64 v69 = i64_max(v68, (i64)1);
+    const i64 v70 = i64_max(v20, (i64)0);
+    const i64 v71 = i64_div(v12, v69);
+    const i64 v72 = i64_min(v71, v71);
+    const i64 v73 = i64_max(v72, (i64)1);
+    const i32 v74 = v70 > (i64)0;
+    const i64 v75 = i64_sub(v70, (i64)1);
+    const i64 v76 = i64_div(v75, v73);
+    const i64 v77 = i64_add(v76, (i64)1);
+    const i64 v78 = v74 ? v77 : (i64)0;
+    const i64 v79 = i64_div(v75, v78);
+    const i64 v80 = i64_add(v79, (i64)1);
+    const i64 v81 = v74 ? v80 : (i64)0;
+    const i64 v82 = i64_rem(v62, v78);
+    const i64 v83 = i64_mul(v82, v81);
+    const f64 v84 = (f64)facts->scalars[0].as.f[0];
+    const i64 v85 = okl__shape(facts->given[3], (i64)0);
+    const i64 v86 = i64_div(v62, v78);
+    const i64 v87 = i64_mul(v69, v81);
+    const i64 v88 = i64_div(v12, v87);
+    const i64 v89 = i64_min(v88, v88);
+    const i64 v90 = i64_max(v89, (i64)1);
+    const i32 v91 = v85 > (i64)0;
+    const i64 v92 = i64_sub(v85, (i64)1);
+    const i64 v93 = i64_div(v92, v90);
+    const i64 v94 = i64_add(v93, (i64)1);
+    const i64 v95 = v91 ? v94 : (i64)0;
+    const i64 v96 = i64_div(v92, v95);
+    const i64 v97 = i64_add(v96, (i64)1);
+    const i64 v98 = v91 ? v97 : (i64)0;
+    const i64 v99 = i64_rem(v86, v95);
+    const i64 v100 = i64_mul(v99, v98);
+    const i64 v101 = i64_max(v46, (i64)0);
+    const i64 v102 = i64_sub(v49, v63);
+    const i64 v103 = i64_min(v60, v102);
+    const i64 v104 = i64_max(v103, (i64)0);
+    const i64 v105 = i64_max(v9, (i64)0);
+    const i64 v106 = i64_sub(v70, v83);
+    const i64 v107 = i64_min(v81, v106);
+    const i64 v108 = i64_max(v107, (i64)0);
+    const i64 v109 = i64_sub(v85, v100);
+    const i64 v110 = i64_min(v98, v109);
+    const i64 v111 = i64_max(v110, (i64)0);
+    to->depth = v8;
+    to->width = v10;
+    to->queries = v101;
+    to->heads = v104;
+    to->share = (i64)9223372036854775807;
+    to->most_keys = v105;
+    to->scale = v84;
+    to->outer[0] = v108;
+    to->outer[1] = v111;
+}
+static const char *okl__attention_grad_f64__4_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[5], (i64)3);
+    const i64 v11 = facts->round;
+    const i64 v12 = facts->round_bytes;
+    const i64 v13 = i64_abs(v3);
+    const i32 v14 = v13 > (i64)0;
+    const i32 v15 = v13 < v1;
+    const i32 v16 = v14 & v15;
+    const i64 v17 = v16 ? v13 : v1;
+    const i64 v18 = i64_add(v1, v17);
+    const i64 v19 = i64_sub(v18, (i64)1);
+    const i64 v20 = i64_div(v19, v17);
+    const i64 v21 = i64_min(v9, v9);
+    const i64 v22 = i64_max(v21, (i64)0);
+    const i64 v23 = i64_add(v8, v10);
+    const i64 v24 = i64_mul((i64)3, v22);
+    const i64 v25 = i64_mul((i64)2, v23);
+    const i64 v26 = i64_add(v24, v25);
+    const i64 v27 = i64_mul(v26, (i64)8);
+    const i64 v28 = i64_add((i64)1, v27);
+    const i64 v29 = i64_max(v28, (i64)1);
+    const i64 v30 = i64_add((i64)1, v6);
+    const i64 v31 = i64_max(v30, v30);
+    const i64 v32 = v0 ? v31 : v4;
+    const i64 v33 = i64_div(v22, (i64)2);
+    const i32 v34 = v32 < v33;
+    const i64 v35 = v34 ? (i64)1024 : v5;
+    const i64 v36 = i64_div(v12, v29);
+    const i64 v37 = i64_min(v36, v35);
+    const i64 v38 = i64_max(v37, (i64)1);
+    const i32 v39 = v5 > (i64)0;
+    const i64 v40 = i64_sub(v5, (i64)1);
+    const i64 v41 = i64_div(v40, v38);
+    const i64 v42 = i64_add(v41, (i64)1);
+    const i64 v43 = v39 ? v42 : (i64)0;
+    const i64 v44 = i64_div(v40, v43);
+    const i64 v45 = i64_add(v44, (i64)1);
+    const i64 v46 = v39 ? v45 : (i64)0;
+    const i64 v47 = i64_rem(v11, v43);
+    const i64 v48 = i64_div(v11, v43);
+    const i64 v49 = i64_sub(v43, (i64)1);
+    const i64 v50 = i64_sub(v49, v47);
+    const i64 v51 = i64_mul(v50, v46);
+    const i64 v52 = i64_mul(v29, v46);
+    const i64 v53 = i64_max(v17, (i64)0);
+    const i64 v54 = i64_div(v12, v52);
+    const i64 v55 = i64_min(v54, v54);
+    const i64 v56 = i64_max(v55, (i64)1);
+    const i32 v57 = v53 > (i64)0;
+    const i64 v58 = i64_sub(v53, (i64)1);
+    const i64 v59 = i64_div(v58, v56);
+    const i64 v60 = i64_add(v59, (i64)1);
+    const i64 v61 = v57 ? v60 : (i64)0;
+    const i64 v62 = i64_div(v58, v61);
+    const i64 v63 = i64_add(v62, (i64)1);
+    const i64 v64 = v57 ? v63 : (i64)0;
+    const i64 v65 = i64_rem(v48, v61);
+    const i64 v66 = i64_div(v48, v61);
+    const i64 v67 = i64_mul(v65, v64);
+    const i64 v68 = i64_mul(v52, v64);
+    const i64 v69 = i64_mul((i64)2, v22);
+    const i64 v70 = i64_mul(v69, v23);
+    const i64 v71 = i64_mul(v70, (i64)8);
+    const i64 v72 = i64_add(v68, v71);
+    const i64 v73 = i64_max(v72, (i64)1);
+    const i64 v74 = i64_max(v20, (i64)0);
+    const i64 v75 = i64_div(v12, v73);
+    const i64 v76 = i64_min(v75, v75);
+    const i64 v77 = i64_max(v76, (i64)1);
+    const i32 v78 = v74 > (i64)0;
+    const i64 v79 = i64_sub(v74, (i64)1);
+    const i64 v80 = i64_div(v79, v77);
+    const i64 v81 = i64_add(v80, (i64)1);
+    const i64 v82 = v78 ? v81 : (i64)0;
+    const i64 v83 = i64_div(v79, v82);
+    const i64 v84 = i64_add(v83, (i64)1);
+    const i64 v85 = v78 ? v84 : (i64)0;
+    const i64 v86 = i64_rem(v66, v82);
+    const i64 v87 = i64_mul(v86, v85);
+    const f64 v88 = (f64)facts->scalars[0].as.f[0];
+    const i64 v89 = okl__shape(facts->given[3], (i64)0);
+    const i64 v90 = i64_div(v66, v82);
+    const i64 v91 = i64_mul(v73, v85);
+    const i64 v92 = i64_div(v12, v91);
+    const i64 v93 = i64_min(v92, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i32 v95 = v89 > (i64)0;
+    const i64 v96 = i64_sub(v89, (i64)1);
+    const i64 v97 = i64_div(v96, v94);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v95 ? v98 : (i64)0;
+    const i64 v100 = i64_div(v96, v99);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v95 ? v101 : (i64)0;
+    const i64 v103 = i64_rem(v90, v99);
+    const i64 v104 = i64_mul(v103, v102);
+    const i64 v105 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v106 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v107 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v108 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v109 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v110 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v111 = okl__stride(facts->placed[2], (i64)3);
+    const i32 v112 = v3 > (i64)0;
+    const i32 v113 = v3 < (i64)0;
+    const i64 v114 = v113 ? (i64)-1 : (i64)0;
+    const i64 v115 = v112 ? (i64)1 : v114;
+    const i64 v116 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v117 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v118 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v119 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v120 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v121 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v122 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v123 = okl__shape(facts->placed[4], (i64)0);
+    const i64 v124 = okl__stride(facts->placed[4], (i64)0);
+    const i64 v125 = okl__shape(facts->placed[4], (i64)1);
+    const i64 v126 = okl__stride(facts->placed[4], (i64)1);
+    const i64 v127 = okl__shape(facts->placed[4], (i64)2);
+    const i64 v128 = okl__stride(facts->placed[4], (i64)2);
+    const i64 v129 = okl__stride(facts->placed[4], (i64)3);
+    const i64 v130 = okl__stride(facts->placed[0], (i64)0);
+    const i64 v131 = okl__stride(facts->placed[0], (i64)1);
+    const i64 v132 = okl__stride(facts->placed[0], (i64)2);
+    const i64 v133 = okl__stride(facts->placed[0], (i64)3);
+    const i64 v134 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v135 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v136 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v137 = okl__stride(facts->placed[1], (i64)3);
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v4;
+    facts->uniforms[3] = (u64)v5;
+    facts->uniforms[4] = (u64)v6;
+    facts->uniforms[5] = (u64)v9;
+    facts->uniforms[6] = (u64)v17;
+    facts->uniforms[7] = (u64)v51;
+    facts->uniforms[8] = (u64)v67;
+    facts->uniforms[9] = (u64)v87;
+    facts->uniforms[10] = f64_bits(v88);
+    facts->uniforms[11] = (u64)v104;
+    facts->uniforms[12] = (u64)v105;
+    facts->uniforms[13] = (u64)v106;
+    facts->uniforms[14] = (u64)v107;
+    facts->uniforms[15] = (u64)v108;
+    facts->uniforms[16] = (u64)v109;
+    facts->uniforms[17] = (u64)v110;
+    facts->uniforms[18] = (u64)v111;
+    facts->uniforms[19] = (u64)v115;
+    facts->uniforms[20] = (u64)v116;
+    facts->uniforms[21] = (u64)v117;
+    facts->uniforms[22] = (u64)v118;
+    facts->uniforms[23] = (u64)v119;
+    facts->uniforms[24] = (u64)v120;
+    facts->uniforms[25] = (u64)v121;
+    facts->uniforms[26] = (u64)v122;
+    facts->uniforms[27] = (u64)v123;
+    facts->uniforms[28] = (u64)v124;
+    facts->uniforms[29] = (u64)v125;
+    facts->uniforms[30] = (u64)v126;
+    facts->uniforms[31] = (u64)v127;
+    facts->uniforms[32] = (u64)v128;
+    facts->uniforms[33] = (u64)v129;
+    facts->uniforms[34] = (u64)v130;
+    facts->uniforms[35] = (u64)v131;
+    facts->uniforms[36] = (u64)v132;
+    facts->uniforms[37] = (u64)v133;
+    facts->uniforms[38] = (u64)v134;
+    facts->uniforms[39] = (u64)v135;
+    facts->uniforms[40] = (u64)v136;
+    facts->uniforms[41] = (u64)v137;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f64__4_code = {
+    0x0c536efc830ed072u, "okl__attention_grad_f64__4", okl__attention_grad_f64__4_text,
+    .prepare = okl__attention_grad_f64__4_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 7,
+    .uniform_count = 42,
+    .subscripted = 0x1f,
+    .ranks = {[2] = 4, [3] = 4, [4] = 4, [0] = 5, [1] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ATTENTION,
+         .walked = 0,
+         .attention = &(const okl_attention_code){OKL_F64, 2, 5, 1, 1, -1, -1, okl__attention_grad_f64__4_sizes, okl__attention_grad_f64__4_begin, OKL_CLONES(okl__attention_grad_f64__4_scores),
+             {{2, 2, 3, 2, 0, okl__attention_grad_f64__4_line0, OKL_CLONES(okl__attention_grad_f64__4_columns0)},
+              {3, 3, 3, 2, 0, okl__attention_grad_f64__4_line1, OKL_CLONES(okl__attention_grad_f64__4_columns1)},
+              {4, 4, 3, 2, 0, okl__attention_grad_f64__4_line2, OKL_CLONES(okl__attention_grad_f64__4_columns2)},
+              {0, 0, 4, 3, 0, okl__attention_grad_f64__4_line3, OKL_CLONES(okl__attention_grad_f64__4_columns3)},
+              {1, 1, -1, 3, 0, okl__attention_grad_f64__4_line4, OKL_CLONES(okl__attention_grad_f64__4_columns4)}},
+             okl__attention_grad_f64__4_functions}},},
+};
+
+OKL_CODE(okl__attention_grad_f64__5,
+OKL_FN void okl__attention_grad_f64__5_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 p14_axes[] = {v2, v3, v4, v5, v6, v7, v8, v9};
+    OKL_SITE(p14, 4, 0);
+    OKL_EACH_AIMED(0x1u) {
+        const i64 v11 = i64_add(v0, s2[j]);
+        const i64 v12 = i64_mul(v1, s3[j]);
+        const i64 v13 = i64_add(v10, v12);
+        p14[0 * OKL_N + j] = v11;
+        p14[1 * OKL_N + j] = v13;
+        p14[2 * OKL_N + j] = s4[j];
+        p14[3 * OKL_N + j] = s5[j];
+    }
+    OKL_AIM(p14, 0, 1);
+    const i64 r15_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f64, r15, 32, p14, 0, 1, 4, 0);
+    OKL_EACH {
+        const i32 v16 = f64_isfinite(r15[j]);
+        const f64 v17 = v16 ? r15[j] : 0.0;
+        s0[j] = v17;
+    }
+})
+OKL_PART(okl__attention_grad_f64__5_map)
+static const char *okl__attention_grad_f64__5_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const i64 v26 = i64_mul((i64)2, v24);
+    const i64 v27 = i64_add(v25, v26);
+    const i64 v28 = i64_mul(v27, (i64)8);
+    const i64 v29 = i64_add((i64)1, v28);
+    const i64 v30 = i64_max(v29, (i64)1);
+    const i64 v31 = i64_add((i64)1, v6);
+    const i64 v32 = i64_max(v31, v31);
+    const i64 v33 = v0 ? v32 : v4;
+    const i64 v34 = i64_div(v23, (i64)2);
+    const i32 v35 = v33 < v34;
+    const i64 v36 = v35 ? (i64)1024 : v5;
+    const i64 v37 = i64_div(v13, v30);
+    const i64 v38 = i64_min(v37, v36);
+    const i64 v39 = i64_max(v38, (i64)1);
+    const i32 v40 = v5 > (i64)0;
+    const i64 v41 = i64_sub(v5, (i64)1);
+    const i64 v42 = i64_div(v41, v39);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v40 ? v43 : (i64)0;
+    const i64 v45 = i64_div(v41, v44);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v40 ? v46 : (i64)0;
+    const i64 v48 = i64_div(v12, v44);
+    const i64 v49 = i64_mul(v30, v47);
+    const i64 v50 = i64_max(v18, (i64)0);
+    const i64 v51 = i64_div(v13, v49);
+    const i64 v52 = i64_min(v51, v51);
+    const i64 v53 = i64_max(v52, (i64)1);
+    const i32 v54 = v50 > (i64)0;
+    const i64 v55 = i64_sub(v50, (i64)1);
+    const i64 v56 = i64_div(v55, v53);
+    const i64 v57 = i64_add(v56, (i64)1);
+    const i64 v58 = v54 ? v57 : (i64)0;
+    const i64 v59 = i64_div(v55, v58);
+    const i64 v60 = i64_add(v59, (i64)1);
+    const i64 v61 = v54 ? v60 : (i64)0;
+    const i64 v62 = i64_div(v48, v58);
+    const i64 v63 = i64_mul(v49, v61);
+    const i64 v64 = i64_mul((i64)2, v23);
+    const i64 v65 = i64_mul(v64, v24);
+    const i64 v66 = i64_mul(v65, (i64)8);
+    const i64 v67 = i64_add(v63, v66);
+    const i64 v68 = i64_max(v67, (i64)1);
+    const i64 v69 = i64_max(v21, (i64)0);
+    const i64 v70 = i64_div(v13, v68);
+    const i64 v71 = i64_min(v70, v70);
+    const i64 v72 = i64_max(v71, (i64)1);
+    const i32 v73 = v69 > (i64)0;
+    const i64 v74 = i64_sub(v69, (i64)1);
+    const i64 v75 = i64_div(v74, v72);
+    const i64 v76 = i64_add(v75, (i64)1);
+    const i64 v77 = v73 ? v76 : (i64)0;
+    const i64 v78 = i64_div(v74, v77);
+    const i64 v79 = i64_add(v78, (i64)1);
+    const i64 v80 = v73 ? v79 : (i64)0;
+    const i64 v81 = i64_rem(v62, v77);
+    const i64 v82 = i64_div(v62, v77);
+    const i64 v83 = i64_mul(v81, v80);
+    const i64 v84 = i64_mul(v68, v80);
+    const i64 v85 = i64_div(v13, v84);
+    const i64 v86 = i64_min(v85, v85);
+    const i64 v87 = i64_max(v86, (i64)1);
+    const i32 v88 = v10 > (i64)0;
+    const i64 v89 = i64_sub(v10, (i64)1);
+    const i64 v90 = i64_div(v89, v87);
+    const i64 v91 = i64_add(v90, (i64)1);
+    const i64 v92 = v88 ? v91 : (i64)0;
+    const i64 v93 = i64_div(v89, v92);
+    const i64 v94 = i64_add(v93, (i64)1);
+    const i64 v95 = v88 ? v94 : (i64)0;
+    const i64 v96 = i64_rem(v82, v92);
+    const i64 v97 = i64_mul(v96, v95);
+    const i32 v98 = v3 > (i64)0;
+    const i32 v99 = v3 < (i64)0;
+    const i64 v100 = v99 ? (i64)-1 : (i64)0;
+    const i64 v101 = v98 ? (i64)1 : v100;
+    const i64 v102 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v103 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v104 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v105 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v106 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v107 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v108 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v109 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v110 = i64_mul(v83, v101);
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->uniforms[0] = (u64)v97;
+    facts->uniforms[1] = (u64)v101;
+    facts->uniforms[2] = (u64)v102;
+    facts->uniforms[3] = (u64)v103;
+    facts->uniforms[4] = (u64)v104;
+    facts->uniforms[5] = (u64)v105;
+    facts->uniforms[6] = (u64)v106;
+    facts->uniforms[7] = (u64)v107;
+    facts->uniforms[8] = (u64)v108;
+    facts->uniforms[9] = (u64)v109;
+    facts->uniforms[10] = (u64)v110;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f64__5_code = {
+    0x647c6b8720ad72a3u, "okl__attention_grad_f64__5", okl__attention_grad_f64__5_text,
+    .prepare = okl__attention_grad_f64__5_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 4,
+    .index_count = 4,
+    .uniform_count = 11,
+    .subscripted = 0x2,
+    .ranks = {[1] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0x3d,
+         .map = {OKL_CLONES(okl__attention_grad_f64__5_map), 0x3d, 8},
+         .window = &(const okl_window){10, 1, 0, 40, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_ADD, 0, 1, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_UNIFORM, 10, 0, 0},
+            {OKL_TERM_MUL, 3, 4, 0},
+            {OKL_TERM_ADD, 5, 6, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{2, 0x4, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}, {8, 0x10, 0, 0, 0, 0, 0x0}, {9, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+OKL_CODE(okl__attention_grad_f64__6,
+OKL_FN void okl__attention_grad_f64__6_terms0(OKL_LANES *e) {
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s4 = OKL_SLOT(f64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s5[j]);
+        const i64 v16 = i64_add(v3, s6[j]);
+        const i32 v17 = s2[j] != (-f64_from_bits(0x7ff0000000000000u));
+        const i64 v18 = i64_mul(v16, v0);
+        const i64 v19 = i64_add(v2, s7[j]);
+        const i64 v20 = i64_add(v18, v19);
+        const i64 v21 = i64_add(v1, s8[j]);
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v20 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v21 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r33, OKL_READ(f64, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f64 v34 = v17 ? r33 : 0.0;
+        const f64 v35 = v34 * s4[j];
+        s24[j] = v35;
+    }
+}
+OKL_FN void okl__attention_grad_f64__6_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s5[j]);
+        const i64 v16 = i64_add(v3, s6[j]);
+        const i32 v17 = s2[j] != (-f64_from_bits(0x7ff0000000000000u));
+        const i64 v18 = i64_mul(v16, v0);
+        const i64 v19 = i64_add(v2, s7[j]);
+        const i64 v20 = i64_add(v18, v19);
+        const i64 v21 = i64_add(v1, s8[j]);
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v20 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v21 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r33, OKL_READ(f64, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f64 v34 = v17 ? r33 : 0.0;
+        const f64 v35 = s24[j];
+        s0[j] = v34;
+        s1[j] = v35;
+    }
+}
+OKL_FN void okl__attention_grad_f64__6_adds(OKL_LANES *e) {
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s4 = OKL_SLOT(f64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s5[j]);
+        const i64 v16 = i64_add(v3, s6[j]);
+        const i32 v17 = s2[j] != (-f64_from_bits(0x7ff0000000000000u));
+        const i64 v18 = i64_mul(v16, v0);
+        const i64 v19 = i64_add(v2, s7[j]);
+        const i64 v20 = i64_add(v18, v19);
+        const i64 v21 = i64_add(v1, s8[j]);
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v20 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v21 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r33, OKL_READ(f64, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f64 v34 = v17 ? r33 : 0.0;
+        const f64 v35 = f64_fma(v34, s4[j], s24[j]);
+        s24[j] = v35;
+    }
+})
+OKL_PART(okl__attention_grad_f64__6_terms0)
+OKL_PART(okl__attention_grad_f64__6_map)
+static const char *okl__attention_grad_f64__6_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const i64 v26 = i64_mul((i64)2, v24);
+    const i64 v27 = i64_add(v25, v26);
+    const i64 v28 = i64_mul(v27, (i64)8);
+    const i64 v29 = i64_add((i64)1, v28);
+    const i64 v30 = i64_max(v29, (i64)1);
+    const i64 v31 = i64_add((i64)1, v6);
+    const i64 v32 = i64_max(v31, v31);
+    const i64 v33 = v0 ? v32 : v4;
+    const i64 v34 = i64_div(v23, (i64)2);
+    const i32 v35 = v33 < v34;
+    const i64 v36 = v35 ? (i64)1024 : v5;
+    const i64 v37 = i64_div(v13, v30);
+    const i64 v38 = i64_min(v37, v36);
+    const i64 v39 = i64_max(v38, (i64)1);
+    const i32 v40 = v5 > (i64)0;
+    const i64 v41 = i64_sub(v5, (i64)1);
+    const i64 v42 = i64_div(v41, v39);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v40 ? v43 : (i64)0;
+    const i64 v45 = i64_div(v41, v44);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v40 ? v46 : (i64)0;
+    const i64 v48 = i64_rem(v12, v44);
+    const i64 v49 = i64_div(v12, v44);
+    const i64 v50 = i64_sub(v44, (i64)1);
+    const i64 v51 = i64_sub(v50, v48);
+    const i64 v52 = i64_mul(v51, v47);
+    const i64 v53 = i64_mul(v30, v47);
+    const i64 v54 = i64_max(v18, (i64)0);
+    const i64 v55 = i64_div(v13, v53);
+    const i64 v56 = i64_min(v55, v55);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v54 > (i64)0;
+    const i64 v59 = i64_sub(v54, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_rem(v49, v62);
+    const i64 v67 = i64_div(v49, v62);
+    const i64 v68 = i64_mul(v66, v65);
+    const i64 v69 = i64_mul(v53, v65);
+    const i64 v70 = i64_mul((i64)2, v23);
+    const i64 v71 = i64_mul(v70, v24);
+    const i64 v72 = i64_mul(v71, (i64)8);
+    const i64 v73 = i64_add(v69, v72);
+    const i64 v74 = i64_max(v73, (i64)1);
+    const i64 v75 = i64_max(v21, (i64)0);
+    const i64 v76 = i64_div(v13, v74);
+    const i64 v77 = i64_min(v76, v76);
+    const i64 v78 = i64_max(v77, (i64)1);
+    const i32 v79 = v75 > (i64)0;
+    const i64 v80 = i64_sub(v75, (i64)1);
+    const i64 v81 = i64_div(v80, v78);
+    const i64 v82 = i64_add(v81, (i64)1);
+    const i64 v83 = v79 ? v82 : (i64)0;
+    const i64 v84 = i64_div(v80, v83);
+    const i64 v85 = i64_add(v84, (i64)1);
+    const i64 v86 = v79 ? v85 : (i64)0;
+    const i64 v87 = i64_rem(v67, v83);
+    const i64 v88 = i64_div(v67, v83);
+    const i64 v89 = i64_mul(v87, v86);
+    const i64 v90 = i64_mul(v74, v86);
+    const i64 v91 = i64_div(v13, v90);
+    const i64 v92 = i64_min(v91, v91);
+    const i64 v93 = i64_max(v92, (i64)1);
+    const i32 v94 = v10 > (i64)0;
+    const i64 v95 = i64_sub(v10, (i64)1);
+    const i64 v96 = i64_div(v95, v93);
+    const i64 v97 = i64_add(v96, (i64)1);
+    const i64 v98 = v94 ? v97 : (i64)0;
+    const i64 v99 = i64_div(v95, v98);
+    const i64 v100 = i64_add(v99, (i64)1);
+    const i64 v101 = v94 ? v100 : (i64)0;
+    const i64 v102 = i64_rem(v88, v98);
+    const i64 v103 = i64_mul(v102, v101);
+    const i64 v104 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v105 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v106 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v107 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v108 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v109 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v110 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v111 = okl__stride(facts->placed[3], (i64)3);
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = (i64)4;
+    facts->uniforms[0] = (u64)v18;
+    facts->uniforms[1] = (u64)v52;
+    facts->uniforms[2] = (u64)v68;
+    facts->uniforms[3] = (u64)v89;
+    facts->uniforms[4] = (u64)v103;
+    facts->uniforms[5] = (u64)v104;
+    facts->uniforms[6] = (u64)v105;
+    facts->uniforms[7] = (u64)v106;
+    facts->uniforms[8] = (u64)v107;
+    facts->uniforms[9] = (u64)v108;
+    facts->uniforms[10] = (u64)v109;
+    facts->uniforms[11] = (u64)v110;
+    facts->uniforms[12] = (u64)v111;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f64__6_code = {
+    0x0b02eb03643ed777u, "okl__attention_grad_f64__6", okl__attention_grad_f64__6_text,
+    .prepare = okl__attention_grad_f64__6_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 7,
+    .index_count = 5,
+    .uniform_count = 13,
+    .subscripted = 0x8,
+    .ranks = {[3] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3f7,
+         .map = {OKL_CLONES(okl__attention_grad_f64__6_map), 0x3e7, 22},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__attention_grad_f64__6_terms0), 0x3f4, 23}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F64, 0},},
+         .once = 2,
+         .traits = OKL_STEP_EARLY | OKL_STEP_ADDS,
+         .window = &(const okl_window){16, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_ADD, 0, 1, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_ADD, 5, 6, 0},
+            {OKL_TERM_MUL, 8, 3, 0},
+            {OKL_TERM_ADD, 4, 7, 0},
+            {OKL_TERM_ADD, 9, 10, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 8, 0, 0},
+            {OKL_TERM_ADD, 12, 13, 0},
+            {OKL_TERM_SLOT, 9, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x20, 0, 0, 0, 0, 0x0}, {11, 0xc0, 0, 0, 0, 0, 0x0}, {14, 0x100, 0, 0, 0, 0, 0x0}, {15, 0x200, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+OKL_CODE(okl__attention_grad_f64__7,
+OKL_FN void okl__attention_grad_f64__7_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    OKL_ARRAY(i32, a13, 0);
+    OKL_EACH {
+        const i32 v12 = s1[j] != (-f64_from_bits(0x7ff0000000000000u));
+        a13[j] = v12;
+    }
+    const i64 p19_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
+    OKL_SITE(p19, 4, 4);
+    OKL_EACH_AIMED(0x1u) {
+        const i64 v14 = i64_add(v2, s3[j]);
+        const i64 v15 = i64_add(v1, s6[j]);
+        const i64 v16 = i64_mul(v0, s4[j]);
+        const i64 v17 = i64_add(v11, v16);
+        const i64 v18 = i64_add(v17, s5[j]);
+        p19[0 * OKL_N + j] = v14;
+        p19[1 * OKL_N + j] = v18;
+        p19[2 * OKL_N + j] = v15;
+        p19[3 * OKL_N + j] = s7[j];
+    }
+    OKL_AIM(p19, 0, 2);
+    const i64 r20_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(f64, r20, 36, p19, 0, 2, 4, 0);
+    OKL_EACH {
+        const f64 v21 = a13[j] ? r20[j] : 0.0;
+        s0[j] = v21;
+    }
+})
+OKL_PART(okl__attention_grad_f64__7_map)
+static const char *okl__attention_grad_f64__7_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const i64 v26 = i64_mul((i64)2, v24);
+    const i64 v27 = i64_add(v25, v26);
+    const i64 v28 = i64_mul(v27, (i64)8);
+    const i64 v29 = i64_add((i64)1, v28);
+    const i64 v30 = i64_max(v29, (i64)1);
+    const i64 v31 = i64_add((i64)1, v6);
+    const i64 v32 = i64_max(v31, v31);
+    const i64 v33 = v0 ? v32 : v4;
+    const i64 v34 = i64_div(v23, (i64)2);
+    const i32 v35 = v33 < v34;
+    const i64 v36 = v35 ? (i64)1024 : v5;
+    const i64 v37 = i64_div(v13, v30);
+    const i64 v38 = i64_min(v37, v36);
+    const i64 v39 = i64_max(v38, (i64)1);
+    const i32 v40 = v5 > (i64)0;
+    const i64 v41 = i64_sub(v5, (i64)1);
+    const i64 v42 = i64_div(v41, v39);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v40 ? v43 : (i64)0;
+    const i64 v45 = i64_div(v41, v44);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v40 ? v46 : (i64)0;
+    const i64 v48 = i64_rem(v12, v44);
+    const i64 v49 = i64_div(v12, v44);
+    const i64 v50 = i64_sub(v44, (i64)1);
+    const i64 v51 = i64_sub(v50, v48);
+    const i64 v52 = i64_mul(v51, v47);
+    const i64 v53 = i64_mul(v30, v47);
+    const i64 v54 = i64_max(v18, (i64)0);
+    const i64 v55 = i64_div(v13, v53);
+    const i64 v56 = i64_min(v55, v55);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v54 > (i64)0;
+    const i64 v59 = i64_sub(v54, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_rem(v49, v62);
+    const i64 v67 = i64_div(v49, v62);
+    const i64 v68 = i64_mul(v66, v65);
+    const i64 v69 = i64_mul(v53, v65);
+    const i64 v70 = i64_mul((i64)2, v23);
+    const i64 v71 = i64_mul(v70, v24);
+    const i64 v72 = i64_mul(v71, (i64)8);
+    const i64 v73 = i64_add(v69, v72);
+    const i64 v74 = i64_max(v73, (i64)1);
+    const i64 v75 = i64_max(v21, (i64)0);
+    const i64 v76 = i64_div(v13, v74);
+    const i64 v77 = i64_min(v76, v76);
+    const i64 v78 = i64_max(v77, (i64)1);
+    const i32 v79 = v75 > (i64)0;
+    const i64 v80 = i64_sub(v75, (i64)1);
+    const i64 v81 = i64_div(v80, v78);
+    const i64 v82 = i64_add(v81, (i64)1);
+    const i64 v83 = v79 ? v82 : (i64)0;
+    const i64 v84 = i64_div(v80, v83);
+    const i64 v85 = i64_add(v84, (i64)1);
+    const i64 v86 = v79 ? v85 : (i64)0;
+    const i64 v87 = i64_rem(v67, v83);
+    const i64 v88 = i64_div(v67, v83);
+    const i64 v89 = i64_mul(v87, v86);
+    const i64 v90 = i64_mul(v74, v86);
+    const i64 v91 = i64_div(v13, v90);
+    const i64 v92 = i64_min(v91, v91);
+    const i64 v93 = i64_max(v92, (i64)1);
+    const i32 v94 = v10 > (i64)0;
+    const i64 v95 = i64_sub(v10, (i64)1);
+    const i64 v96 = i64_div(v95, v93);
+    const i64 v97 = i64_add(v96, (i64)1);
+    const i64 v98 = v94 ? v97 : (i64)0;
+    const i64 v99 = i64_div(v95, v98);
+    const i64 v100 = i64_add(v99, (i64)1);
+    const i64 v101 = v94 ? v100 : (i64)0;
+    const i64 v102 = i64_rem(v88, v98);
+    const i64 v103 = i64_mul(v102, v101);
+    const i64 v104 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v105 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v106 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v107 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v108 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v109 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v110 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v111 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v112 = i64_mul(v18, v89);
+    const i64 v113 = i64_add(v68, v112);
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = (i64)4;
+    facts->uniforms[0] = (u64)v18;
+    facts->uniforms[1] = (u64)v52;
+    facts->uniforms[2] = (u64)v103;
+    facts->uniforms[3] = (u64)v104;
+    facts->uniforms[4] = (u64)v105;
+    facts->uniforms[5] = (u64)v106;
+    facts->uniforms[6] = (u64)v107;
+    facts->uniforms[7] = (u64)v108;
+    facts->uniforms[8] = (u64)v109;
+    facts->uniforms[9] = (u64)v110;
+    facts->uniforms[10] = (u64)v111;
+    facts->uniforms[11] = (u64)v113;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f64__7_code = {
+    0xf8f369c4dbd23634u, "okl__attention_grad_f64__7", okl__attention_grad_f64__7_text,
+    .prepare = okl__attention_grad_f64__7_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 5,
+    .index_count = 5,
+    .uniform_count = 12,
+    .subscripted = 0x4,
+    .ranks = {[2] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0xfb,
+         .map = {OKL_CLONES(okl__attention_grad_f64__7_map), 0xfb, 10},
+         .window = &(const okl_window){14, 1, 0, 44, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_ADD, 0, 1, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_MUL, 3, 4, 0},
+            {OKL_TERM_UNIFORM, 11, 0, 0},
+            {OKL_TERM_ADD, 7, 6, 0},
+            {OKL_TERM_ADD, 8, 5, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_ADD, 10, 11, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{2, 0x8, 0, 0, 0, 0, 0x0}, {9, 0x30, 0, 0, 0, 0, 0x0}, {12, 0x40, 0, 0, 0, 0, 0x0}, {13, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+OKL_CODE(okl__attention_grad_f64__8,
+OKL_FN void okl__attention_grad_f64__8_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    OKL_EACH {
+        s0[j] = s1[j];
+    }
+})
+OKL_PART(okl__attention_grad_f64__8_map)
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f64__8_fill0(OKL_LANES *e) {
+    f64 *const to = OKL_SLOT(f64, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[2];
+        const i64 v2 = at[3];
+        const i64 v3 = at[5];
+        const i64 v4 = at[0];
+        const i64 v5 = (i64)OKL_UNIFORM(1);
+        const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(3);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(5);
+        const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(7);
+        const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+        const i64 v13 = (i64)OKL_UNIFORM(9);
+        const i32 v14 = (i32)OKL_UNIFORM(10);
+        const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+        const okl_memory v16 = OKL_MEMORY(1);
+        const i32 v17 = OKL_DTYPE(1);
+        const f64 v18 = OKL_READ(f64, 1, v16, v17, v14, v15);
+        to[j] = v18;
+    }
+})
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f64__8_fill1(OKL_LANES *e) {
+    f64 *const to = OKL_SLOT(f64, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[5];
+        const i64 v2 = at[0];
+        const i64 v3 = (i64)OKL_UNIFORM(11);
+        const i64 v4 = (i64)OKL_UNIFORM(12);
+        const i64 v5 = (i64)OKL_UNIFORM(13);
+        const i64 v6 = at[4];
+        const i64 v7 = i64_add(v4, v2);
+        const i64 v8 = i64_add(v3, v0);
+        const i64 v9 = i64_mul(v8, v5);
+        const i64 v10 = (i64)OKL_UNIFORM(14);
+        const i64 v11 = (i64)OKL_UNIFORM(15);
+        const i32 v12 = (u64)v7 < (u64)v10;
+        const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+        const i64 v14 = (i64)OKL_UNIFORM(16);
+        const i64 v15 = (i64)OKL_UNIFORM(17);
+        const i32 v16 = (u64)v9 < (u64)v14;
+        const i32 v17 = v12 & v16;
+        const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+        const i64 v19 = (i64)OKL_UNIFORM(19);
+        const i32 v20 = v17 & 1;
+        const okl_offset v21 = (okl_offset)v6 * (okl_offset)v19 + v18;
+        const i64 v22 = (i64)OKL_UNIFORM(21);
+        const i32 v23 = v20 & 1;
+        const okl_offset v24 = (okl_offset)v1 * (okl_offset)v22 + v21;
+        const okl_memory v25 = OKL_MEMORY(2);
+        const i32 v26 = OKL_DTYPE(2);
+        const f64 v27 = OKL_READ(f64, 2, v25, v26, v23, v24);
+        to[j] = v27;
+    }
+})
+OKL_DEVICE_CODE(okl__attention_grad_f64__8_functions,
+OKL_FN f64 okl__attention_grad_f64__8_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[5];
+    const i64 v4 = at[0];
+    const i64 v5 = (i64)OKL_UNIFORM(1);
+    const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(3);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(5);
+    const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(7);
+    const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+    const i64 v13 = (i64)OKL_UNIFORM(9);
+    const i32 v14 = (i32)OKL_UNIFORM(10);
+    const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+    const okl_memory v16 = OKL_MEMORY(1);
+    const i32 v17 = OKL_DTYPE(1);
+    const f64 v18 = OKL_READ(f64, 1, v16, v17, v14, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f64__8_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(0);
+    const i64 v5 = (i64)OKL_UNIFORM(1);
+    const i64 v6 = (i64)OKL_UNIFORM(2);
+    const i64 v7 = (i64)OKL_UNIFORM(3);
+    const i64 v8 = (i64)OKL_UNIFORM(4);
+    const i64 v9 = (i64)OKL_UNIFORM(5);
+    const i64 v10 = (i64)OKL_UNIFORM(6);
+    const i64 v11 = (i64)OKL_UNIFORM(7);
+    const i64 v12 = (i64)OKL_UNIFORM(8);
+    const i64 v13 = (i64)OKL_UNIFORM(9);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v3, v0, v1, v2, v15};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 4, 8);
+}
+OKL_FN bool okl__attention_grad_f64__8_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f64 v0 = OKL_ELEMENT(1, span0, 0);
+    const f64 v1 = OKL_ELEMENT(1, span0, 1);
+    const f64 v2 = OKL_ELEMENT(1, span0, 2);
+    const f64 v3 = OKL_ELEMENT(1, span0, 3);
+    const f64 v4 = OKL_ELEMENT(1, span0, 4);
+    const f64 v5 = OKL_ELEMENT(1, span0, 5);
+    const f64 v6 = OKL_ELEMENT(1, span0, 6);
+    const f64 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+}
+OKL_FN f64 okl__attention_grad_f64__8_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[5];
+    const i64 v2 = at[0];
+    const i64 v3 = (i64)OKL_UNIFORM(11);
+    const i64 v4 = (i64)OKL_UNIFORM(12);
+    const i64 v5 = (i64)OKL_UNIFORM(13);
+    const i64 v6 = at[4];
+    const i64 v7 = i64_add(v4, v2);
+    const i64 v8 = i64_add(v3, v0);
+    const i64 v9 = i64_mul(v8, v5);
+    const i64 v10 = (i64)OKL_UNIFORM(14);
+    const i64 v11 = (i64)OKL_UNIFORM(15);
+    const i32 v12 = (u64)v7 < (u64)v10;
+    const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+    const i64 v14 = (i64)OKL_UNIFORM(16);
+    const i64 v15 = (i64)OKL_UNIFORM(17);
+    const i32 v16 = (u64)v9 < (u64)v14;
+    const i32 v17 = v12 & v16;
+    const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+    const i64 v19 = (i64)OKL_UNIFORM(19);
+    const i32 v20 = v17 & 1;
+    const okl_offset v21 = (okl_offset)v6 * (okl_offset)v19 + v18;
+    const i64 v22 = (i64)OKL_UNIFORM(21);
+    const i32 v23 = v20 & 1;
+    const okl_offset v24 = (okl_offset)v1 * (okl_offset)v22 + v21;
+    const okl_memory v25 = OKL_MEMORY(2);
+    const i32 v26 = OKL_DTYPE(2);
+    const f64 v27 = OKL_READ(f64, 2, v25, v26, v23, v24);
+    return v27;
+}
+OKL_FN void okl__attention_grad_f64__8_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[0];
+    const i64 v2 = (i64)OKL_UNIFORM(12);
+    const i64 v3 = (i64)OKL_UNIFORM(13);
+    const i64 v4 = at[4];
+    const i64 v5 = i64_add(v2, v1);
+    const i64 v6 = (i64)OKL_UNIFORM(14);
+    const i64 v7 = (i64)OKL_UNIFORM(15);
+    const i64 v8 = (i64)OKL_UNIFORM(16);
+    const i64 v9 = (i64)OKL_UNIFORM(17);
+    const i64 v10 = (i64)OKL_UNIFORM(18);
+    const i64 v11 = (i64)OKL_UNIFORM(19);
+    const i64 v12 = (i64)OKL_UNIFORM(20);
+    const i64 v13 = (i64)OKL_UNIFORM(21);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 v16 = (i64)OKL_UNIFORM(22);
+    const i64 v17 = i64_mul(v3, v0);
+    const i64 v18 = i64_add(v16, v17);
+    const i64 span0[] = {v5, v18, v4, v15};
+    const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 3, 8);
+}
+OKL_FN bool okl__attention_grad_f64__8_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
+    const f64 v0 = OKL_ELEMENT(2, span0, 0);
+    const f64 v1 = OKL_ELEMENT(2, span0, 1);
+    const f64 v2 = OKL_ELEMENT(2, span0, 2);
+    const f64 v3 = OKL_ELEMENT(2, span0, 3);
+    const f64 v4 = OKL_ELEMENT(2, span0, 4);
+    const f64 v5 = OKL_ELEMENT(2, span0, 5);
+    const f64 v6 = OKL_ELEMENT(2, span0, 6);
+    const f64 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+})
+static const char *okl__attention_grad_f64__8_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v4 = 1 & 1;
+    const i64 v5 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v6 = okl__stride(facts->placed[1], (i64)2);
+    const i32 v7 = v4 & 1;
+    const i64 v8 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v9 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v10 = v7 & 1;
+    const i64 v11 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v12 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v13 = v10 & 1;
+    const i32 v14 = (i32)facts->scalars[1].as.i;
+    const i64 v15 = okl__shape(facts->given[3], (i64)1);
+    const i64 v16 = okl__shape(facts->given[4], (i64)1);
+    const i64 v17 = i64_div(v15, v16);
+    const i64 v18 = okl__shape(facts->given[4], (i64)2);
+    const i64 v19 = okl__shape(facts->given[3], (i64)2);
+    const i64 v20 = i64_sub(v18, v19);
+    const i64 v21 = okl__shape(facts->given[5], (i64)2);
+    const i64 v22 = okl__shape(facts->given[3], (i64)3);
+    const i64 v23 = i64_min(v18, v21);
+    const i64 v24 = okl__shape(facts->given[3], (i64)0);
+    const i64 v25 = okl__shape(facts->given[5], (i64)3);
+    const i64 v26 = facts->round;
+    const i64 v27 = facts->round_bytes;
+    const i64 v28 = i64_abs(v17);
+    const i32 v29 = v28 > (i64)0;
+    const i32 v30 = v28 < v15;
+    const i32 v31 = v29 & v30;
+    const i64 v32 = v31 ? v28 : v15;
+    const i64 v33 = i64_add(v15, v32);
+    const i64 v34 = i64_sub(v33, (i64)1);
+    const i64 v35 = i64_div(v34, v32);
+    const i64 v36 = i64_min(v23, v23);
+    const i64 v37 = i64_max(v36, (i64)0);
+    const i64 v38 = i64_add(v22, v25);
+    const i64 v39 = i64_mul((i64)3, v37);
+    const i64 v40 = i64_mul((i64)2, v38);
+    const i64 v41 = i64_add(v39, v40);
+    const i64 v42 = i64_mul(v41, (i64)8);
+    const i64 v43 = i64_add((i64)1, v42);
+    const i64 v44 = i64_max(v43, (i64)1);
+    const i64 v45 = i64_add((i64)1, v20);
+    const i64 v46 = i64_max(v45, v45);
+    const i64 v47 = v14 ? v46 : v18;
+    const i64 v48 = i64_div(v37, (i64)2);
+    const i32 v49 = v47 < v48;
+    const i64 v50 = v49 ? (i64)1024 : v19;
+    const i64 v51 = i64_div(v27, v44);
+    const i64 v52 = i64_min(v51, v50);
+    const i64 v53 = i64_max(v52, (i64)1);
+    const i32 v54 = v19 > (i64)0;
+    const i64 v55 = i64_sub(v19, (i64)1);
+    const i64 v56 = i64_div(v55, v53);
+    const i64 v57 = i64_add(v56, (i64)1);
+    const i64 v58 = v54 ? v57 : (i64)0;
+    const i64 v59 = i64_div(v55, v58);
+    const i64 v60 = i64_add(v59, (i64)1);
+    const i64 v61 = v54 ? v60 : (i64)0;
+    const i64 v62 = i64_div(v26, v58);
+    const i64 v63 = i64_mul(v44, v61);
+    const i64 v64 = i64_max(v32, (i64)0);
+    const i64 v65 = i64_div(v27, v63);
+    const i64 v66 = i64_min(v65, v65);
+    const i64 v67 = i64_max(v66, (i64)1);
+    const i32 v68 = v64 > (i64)0;
+    const i64 v69 = i64_sub(v64, (i64)1);
+    const i64 v70 = i64_div(v69, v67);
+    const i64 v71 = i64_add(v70, (i64)1);
+    const i64 v72 = v68 ? v71 : (i64)0;
+    const i64 v73 = i64_div(v69, v72);
+    const i64 v74 = i64_add(v73, (i64)1);
+    const i64 v75 = v68 ? v74 : (i64)0;
+    const i64 v76 = i64_div(v62, v72);
+    const i64 v77 = i64_mul(v63, v75);
+    const i64 v78 = i64_mul((i64)2, v37);
+    const i64 v79 = i64_mul(v78, v38);
+    const i64 v80 = i64_mul(v79, (i64)8);
+    const i64 v81 = i64_add(v77, v80);
+    const i64 v82 = i64_max(v81, (i64)1);
+    const i64 v83 = i64_max(v35, (i64)0);
+    const i64 v84 = i64_div(v27, v82);
+    const i64 v85 = i64_min(v84, v84);
+    const i64 v86 = i64_max(v85, (i64)1);
+    const i32 v87 = v83 > (i64)0;
+    const i64 v88 = i64_sub(v83, (i64)1);
+    const i64 v89 = i64_div(v88, v86);
+    const i64 v90 = i64_add(v89, (i64)1);
+    const i64 v91 = v87 ? v90 : (i64)0;
+    const i64 v92 = i64_div(v88, v91);
+    const i64 v93 = i64_add(v92, (i64)1);
+    const i64 v94 = v87 ? v93 : (i64)0;
+    const i64 v95 = i64_rem(v76, v91);
+    const i64 v96 = i64_div(v76, v91);
+    const i64 v97 = i64_mul(v95, v94);
+    const i64 v98 = i64_mul(v82, v94);
+    const i64 v99 = i64_div(v27, v98);
+    const i64 v100 = i64_min(v99, v99);
+    const i64 v101 = i64_max(v100, (i64)1);
+    const i32 v102 = v24 > (i64)0;
+    const i64 v103 = i64_sub(v24, (i64)1);
+    const i64 v104 = i64_div(v103, v101);
+    const i64 v105 = i64_add(v104, (i64)1);
+    const i64 v106 = v102 ? v105 : (i64)0;
+    const i64 v107 = i64_div(v103, v106);
+    const i64 v108 = i64_add(v107, (i64)1);
+    const i64 v109 = v102 ? v108 : (i64)0;
+    const i64 v110 = i64_rem(v96, v106);
+    const i64 v111 = i64_mul(v110, v109);
+    const i32 v112 = v17 > (i64)0;
+    const i32 v113 = v17 < (i64)0;
+    const i64 v114 = v113 ? (i64)-1 : (i64)0;
+    const i64 v115 = v112 ? (i64)1 : v114;
+    const i64 v116 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v117 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v118 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v119 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v120 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v121 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v122 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v123 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v124 = i64_mul(v97, v115);
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v5;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v8;
+    facts->uniforms[7] = (u64)v9;
+    facts->uniforms[8] = (u64)v11;
+    facts->uniforms[9] = (u64)v12;
+    facts->uniforms[10] = (u64)v13;
+    facts->uniforms[11] = (u64)v97;
+    facts->uniforms[12] = (u64)v111;
+    facts->uniforms[13] = (u64)v115;
+    facts->uniforms[14] = (u64)v116;
+    facts->uniforms[15] = (u64)v117;
+    facts->uniforms[16] = (u64)v118;
+    facts->uniforms[17] = (u64)v119;
+    facts->uniforms[18] = (u64)v120;
+    facts->uniforms[19] = (u64)v121;
+    facts->uniforms[20] = (u64)v122;
+    facts->uniforms[21] = (u64)v123;
+    facts->uniforms[22] = (u64)v124;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f64__8_code = {
+    0x252e2236b8e12255u, "okl__attention_grad_f64__8", okl__attention_grad_f64__8_text,
+    .prepare = okl__attention_grad_f64__8_prepare,
+    .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
+    .dtype_count = 5,
+    .uniform_count = 23,
+    .subscripted = 0x6,
+    .ranks = {[1] = 5, [2] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__attention_grad_f64__8_map), 0x1, 0},
+         .product = {1, 2, OKL_F64},
+         .window = &(const okl_window){19, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_MUL, 4, 5, 0},
+            {OKL_TERM_UNIFORM, 12, 0, 0},
+            {OKL_TERM_ADD, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 13, 0, 0},
+            {OKL_TERM_UNIFORM, 22, 0, 0},
+            {OKL_TERM_MUL, 9, 1, 0},
+            {OKL_TERM_ADD, 10, 11, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 11, 0, 0},
+            {OKL_TERM_ADD, 15, 1, 0},
+            {OKL_TERM_MUL, 16, 9, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {12, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f64__8_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__8_fill0, okl__attention_grad_f64__8_fill0, okl__attention_grad_f64__8_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__8_fill1, okl__attention_grad_f64__8_fill1, okl__attention_grad_f64__8_fill1}, 0, 19}},}}},},
+};
+
+OKL_CODE(okl__attention_grad_f64__9,
+OKL_FN void okl__attention_grad_f64__9_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s4 = OKL_SLOT(f64, 4);
+    f64 *const s5 = OKL_SLOT(f64, 5);
+    f64 *const s6 = OKL_SLOT(f64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    const i32 v1 = (i32)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    OKL_EACH {
+        const i64 v6 = i64_add(v5, s7[j]);
+        const i32 v7 = s4[j] != (-f64_from_bits(0x7ff0000000000000u));
+        const i32 v8 = s8[j] >= (i64)0;
+        const i32 v9 = v7 & v8;
+        const i64 v10 = i64_add(v3, v6);
+        const i64 v11 = i64_add(v10, (i64)1);
+        const i64 v12 = v1 ? v11 : v2;
+        const i64 v13 = i64_min(v12, v4);
+        const i64 v14 = i64_max(v13, (i64)0);
+        const i32 v15 = s8[j] < v14;
+        const i32 v16 = v9 & v15;
+        const f64 v17 = v0 * s5[j];
+        const i32 v18 = v17 != (-f64_from_bits(0x7ff0000000000000u));
+        const i32 v19 = v16 & v18;
+        const f64 v20 = v17 - s4[j];
+        const f64 v21 = f64_min(v20, 0.0);
+        const f64 v22 = f64_exp(v21);
+        const f64 v23 = s2[j] - s6[j];
+        const f64 v24 = v22 * v23;
+        const f64 v25 = v19 ? v24 : 0.0;
+        const f64 v26 = v19 ? v22 : 0.0;
+        s0[j] = v25;
+        s1[j] = v26;
+    }
+})
+OKL_PART(okl__attention_grad_f64__9_map)
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f64__9_fill0(OKL_LANES *e) {
+    f64 *const to = OKL_SLOT(f64, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[2];
+        const i64 v2 = at[3];
+        const i64 v3 = at[5];
+        const i64 v4 = at[0];
+        const i64 v5 = (i64)OKL_UNIFORM(7);
+        const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(9);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(11);
+        const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(13);
+        const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+        const i64 v13 = (i64)OKL_UNIFORM(15);
+        const i32 v14 = (i32)OKL_UNIFORM(16);
+        const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+        const okl_memory v16 = OKL_MEMORY(2);
+        const i32 v17 = OKL_DTYPE(2);
+        const f64 v18 = OKL_READ(f64, 2, v16, v17, v14, v15);
+        to[j] = v18;
+    }
+})
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f64__9_fill1(OKL_LANES *e) {
+    f64 *const to = OKL_SLOT(f64, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[5];
+        const i64 v2 = at[0];
+        const i64 v3 = (i64)OKL_UNIFORM(17);
+        const i64 v4 = (i64)OKL_UNIFORM(18);
+        const i64 v5 = (i64)OKL_UNIFORM(19);
+        const i64 v6 = at[4];
+        const i64 v7 = i64_add(v4, v2);
+        const i64 v8 = i64_add(v3, v0);
+        const i64 v9 = i64_mul(v8, v5);
+        const i64 v10 = (i64)OKL_UNIFORM(20);
+        const i64 v11 = (i64)OKL_UNIFORM(21);
+        const i32 v12 = (u64)v7 < (u64)v10;
+        const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+        const i64 v14 = (i64)OKL_UNIFORM(22);
+        const i64 v15 = (i64)OKL_UNIFORM(23);
+        const i32 v16 = (u64)v9 < (u64)v14;
+        const i32 v17 = v12 & v16;
+        const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+        const i64 v19 = (i64)OKL_UNIFORM(25);
+        const i32 v20 = v17 & 1;
+        const okl_offset v21 = (okl_offset)v6 * (okl_offset)v19 + v18;
+        const i64 v22 = (i64)OKL_UNIFORM(27);
+        const i32 v23 = v20 & 1;
+        const okl_offset v24 = (okl_offset)v1 * (okl_offset)v22 + v21;
+        const okl_memory v25 = OKL_MEMORY(3);
+        const i32 v26 = OKL_DTYPE(3);
+        const f64 v27 = OKL_READ(f64, 3, v25, v26, v23, v24);
+        to[j] = v27;
+    }
+})
+OKL_DEVICE_CODE(okl__attention_grad_f64__9_functions,
+OKL_FN f64 okl__attention_grad_f64__9_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[5];
+    const i64 v4 = at[0];
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(9);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(11);
+    const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(13);
+    const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+    const i64 v13 = (i64)OKL_UNIFORM(15);
+    const i32 v14 = (i32)OKL_UNIFORM(16);
+    const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+    const okl_memory v16 = OKL_MEMORY(2);
+    const i32 v17 = OKL_DTYPE(2);
+    const f64 v18 = OKL_READ(f64, 2, v16, v17, v14, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f64__9_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(6);
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const i64 v6 = (i64)OKL_UNIFORM(8);
+    const i64 v7 = (i64)OKL_UNIFORM(9);
+    const i64 v8 = (i64)OKL_UNIFORM(10);
+    const i64 v9 = (i64)OKL_UNIFORM(11);
+    const i64 v10 = (i64)OKL_UNIFORM(12);
+    const i64 v11 = (i64)OKL_UNIFORM(13);
+    const i64 v12 = (i64)OKL_UNIFORM(14);
+    const i64 v13 = (i64)OKL_UNIFORM(15);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v3, v0, v1, v2, v15};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 2, 5, 4, 8);
+}
+OKL_FN bool okl__attention_grad_f64__9_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 2, 8);
+    const f64 v0 = OKL_ELEMENT(2, span0, 0);
+    const f64 v1 = OKL_ELEMENT(2, span0, 1);
+    const f64 v2 = OKL_ELEMENT(2, span0, 2);
+    const f64 v3 = OKL_ELEMENT(2, span0, 3);
+    const f64 v4 = OKL_ELEMENT(2, span0, 4);
+    const f64 v5 = OKL_ELEMENT(2, span0, 5);
+    const f64 v6 = OKL_ELEMENT(2, span0, 6);
+    const f64 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+}
+OKL_FN f64 okl__attention_grad_f64__9_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[5];
+    const i64 v2 = at[0];
+    const i64 v3 = (i64)OKL_UNIFORM(17);
+    const i64 v4 = (i64)OKL_UNIFORM(18);
+    const i64 v5 = (i64)OKL_UNIFORM(19);
+    const i64 v6 = at[4];
+    const i64 v7 = i64_add(v4, v2);
+    const i64 v8 = i64_add(v3, v0);
+    const i64 v9 = i64_mul(v8, v5);
+    const i64 v10 = (i64)OKL_UNIFORM(20);
+    const i64 v11 = (i64)OKL_UNIFORM(21);
+    const i32 v12 = (u64)v7 < (u64)v10;
+    const okl_offset v13 = (okl_offset)v7 * (okl_offset)v11;
+    const i64 v14 = (i64)OKL_UNIFORM(22);
+    const i64 v15 = (i64)OKL_UNIFORM(23);
+    const i32 v16 = (u64)v9 < (u64)v14;
+    const i32 v17 = v12 & v16;
+    const okl_offset v18 = (okl_offset)v9 * (okl_offset)v15 + v13;
+    const i64 v19 = (i64)OKL_UNIFORM(25);
+    const i32 v20 = v17 & 1;
+    const okl_offset v21 = (okl_offset)v6 * (okl_offset)v19 + v18;
+    const i64 v22 = (i64)OKL_UNIFORM(27);
+    const i32 v23 = v20 & 1;
+    const okl_offset v24 = (okl_offset)v1 * (okl_offset)v22 + v21;
+    const okl_memory v25 = OKL_MEMORY(3);
+    const i32 v26 = OKL_DTYPE(3);
+    const f64 v27 = OKL_READ(f64, 3, v25, v26, v23, v24);
+    return v27;
+}
+OKL_FN void okl__attention_grad_f64__9_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[0];
+    const i64 v2 = (i64)OKL_UNIFORM(18);
+    const i64 v3 = (i64)OKL_UNIFORM(19);
+    const i64 v4 = at[4];
+    const i64 v5 = i64_add(v2, v1);
+    const i64 v6 = (i64)OKL_UNIFORM(20);
+    const i64 v7 = (i64)OKL_UNIFORM(21);
+    const i64 v8 = (i64)OKL_UNIFORM(22);
+    const i64 v9 = (i64)OKL_UNIFORM(23);
+    const i64 v10 = (i64)OKL_UNIFORM(24);
+    const i64 v11 = (i64)OKL_UNIFORM(25);
+    const i64 v12 = (i64)OKL_UNIFORM(26);
+    const i64 v13 = (i64)OKL_UNIFORM(27);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 v16 = (i64)OKL_UNIFORM(28);
+    const i64 v17 = i64_mul(v3, v0);
+    const i64 v18 = i64_add(v16, v17);
+    const i64 span0[] = {v5, v18, v4, v15};
+    const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 4, 3, 8);
+}
+OKL_FN bool okl__attention_grad_f64__9_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 8);
+    const f64 v0 = OKL_ELEMENT(3, span0, 0);
+    const f64 v1 = OKL_ELEMENT(3, span0, 1);
+    const f64 v2 = OKL_ELEMENT(3, span0, 2);
+    const f64 v3 = OKL_ELEMENT(3, span0, 3);
+    const f64 v4 = OKL_ELEMENT(3, span0, 4);
+    const f64 v5 = OKL_ELEMENT(3, span0, 5);
+    const f64 v6 = OKL_ELEMENT(3, span0, 6);
+    const f64 v7 = OKL_ELEMENT(3, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+})
+static const char *okl__attention_grad_f64__9_prepare(okl_facts *facts) {
+    (void)facts;
+    const f64 v0 = (f64)facts->scalars[0].as.f[0];
+    const i32 v1 = (i32)facts->scalars[1].as.i;
+    const i64 v2 = okl__shape(facts->given[4], (i64)2);
+    const i64 v3 = okl__shape(facts->given[3], (i64)2);
+    const i64 v4 = i64_sub(v2, v3);
+    const i64 v5 = okl__shape(facts->given[5], (i64)2);
+    const i64 v6 = okl__shape(facts->given[3], (i64)3);
+    const i64 v7 = i64_min(v2, v5);
+    const i64 v8 = okl__shape(facts->given[5], (i64)3);
+    const i64 v9 = facts->round;
+    const i64 v10 = facts->round_bytes;
+    const i64 v11 = i64_min(v7, v7);
+    const i64 v12 = i64_max(v11, (i64)0);
+    const i64 v13 = i64_add(v6, v8);
+    const i64 v14 = i64_mul((i64)3, v12);
+    const i64 v15 = i64_mul((i64)2, v13);
+    const i64 v16 = i64_add(v14, v15);
+    const i64 v17 = i64_mul(v16, (i64)8);
+    const i64 v18 = i64_add((i64)1, v17);
+    const i64 v19 = i64_max(v18, (i64)1);
+    const i64 v20 = i64_add((i64)1, v4);
+    const i64 v21 = i64_max(v20, v20);
+    const i64 v22 = v1 ? v21 : v2;
+    const i64 v23 = i64_div(v12, (i64)2);
+    const i32 v24 = v22 < v23;
+    const i64 v25 = v24 ? (i64)1024 : v3;
+    const i64 v26 = i64_div(v10, v19);
+    const i64 v27 = i64_min(v26, v25);
+    const i64 v28 = i64_max(v27, (i64)1);
+    const i32 v29 = v3 > (i64)0;
+    const i64 v30 = i64_sub(v3, (i64)1);
+    const i64 v31 = i64_div(v30, v28);
+    const i64 v32 = i64_add(v31, (i64)1);
+    const i64 v33 = v29 ? v32 : (i64)0;
+    const i64 v34 = i64_div(v30, v33);
+    const i64 v35 = i64_add(v34, (i64)1);
+    const i64 v36 = v29 ? v35 : (i64)0;
+    const i64 v37 = i64_rem(v9, v33);
+    const i64 v38 = i64_sub(v33, (i64)1);
+    const i64 v39 = i64_sub(v38, v37);
+    const i64 v40 = i64_mul(v39, v36);
+    const i64 v41 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v42 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v43 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v44 = okl__stride(facts->placed[2], (i64)1);
+    const i32 v45 = 1 & 1;
+    const i64 v46 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v47 = okl__stride(facts->placed[2], (i64)2);
+    const i32 v48 = v45 & 1;
+    const i64 v49 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v50 = okl__stride(facts->placed[2], (i64)3);
+    const i32 v51 = v48 & 1;
+    const i64 v52 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v53 = okl__stride(facts->placed[2], (i64)4);
+    const i32 v54 = v51 & 1;
+    const i64 v55 = okl__shape(facts->given[3], (i64)1);
+    const i64 v56 = okl__shape(facts->given[4], (i64)1);
+    const i64 v57 = i64_div(v55, v56);
+    const i64 v58 = okl__shape(facts->given[3], (i64)0);
+    const i64 v59 = i64_abs(v57);
+    const i32 v60 = v59 > (i64)0;
+    const i32 v61 = v59 < v55;
+    const i32 v62 = v60 & v61;
+    const i64 v63 = v62 ? v59 : v55;
+    const i64 v64 = i64_add(v55, v63);
+    const i64 v65 = i64_sub(v64, (i64)1);
+    const i64 v66 = i64_div(v65, v63);
+    const i64 v67 = i64_div(v9, v33);
+    const i64 v68 = i64_mul(v19, v36);
+    const i64 v69 = i64_max(v63, (i64)0);
+    const i64 v70 = i64_div(v10, v68);
+    const i64 v71 = i64_min(v70, v70);
+    const i64 v72 = i64_max(v71, (i64)1);
+    const i32 v73 = v69 > (i64)0;
+    const i64 v74 = i64_sub(v69, (i64)1);
+    const i64 v75 = i64_div(v74, v72);
+    const i64 v76 = i64_add(v75, (i64)1);
+    const i64 v77 = v73 ? v76 : (i64)0;
+    const i64 v78 = i64_div(v74, v77);
+    const i64 v79 = i64_add(v78, (i64)1);
+    const i64 v80 = v73 ? v79 : (i64)0;
+    const i64 v81 = i64_div(v67, v77);
+    const i64 v82 = i64_mul(v68, v80);
+    const i64 v83 = i64_mul((i64)2, v12);
+    const i64 v84 = i64_mul(v83, v13);
+    const i64 v85 = i64_mul(v84, (i64)8);
+    const i64 v86 = i64_add(v82, v85);
+    const i64 v87 = i64_max(v86, (i64)1);
+    const i64 v88 = i64_max(v66, (i64)0);
+    const i64 v89 = i64_div(v10, v87);
+    const i64 v90 = i64_min(v89, v89);
+    const i64 v91 = i64_max(v90, (i64)1);
+    const i32 v92 = v88 > (i64)0;
+    const i64 v93 = i64_sub(v88, (i64)1);
+    const i64 v94 = i64_div(v93, v91);
+    const i64 v95 = i64_add(v94, (i64)1);
+    const i64 v96 = v92 ? v95 : (i64)0;
+    const i64 v97 = i64_div(v93, v96);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v92 ? v98 : (i64)0;
+    const i64 v100 = i64_rem(v81, v96);
+    const i64 v101 = i64_div(v81, v96);
+    const i64 v102 = i64_mul(v100, v99);
+    const i64 v103 = i64_mul(v87, v99);
+    const i64 v104 = i64_div(v10, v103);
+    const i64 v105 = i64_min(v104, v104);
+    const i64 v106 = i64_max(v105, (i64)1);
+    const i32 v107 = v58 > (i64)0;
+    const i64 v108 = i64_sub(v58, (i64)1);
+    const i64 v109 = i64_div(v108, v106);
+    const i64 v110 = i64_add(v109, (i64)1);
+    const i64 v111 = v107 ? v110 : (i64)0;
+    const i64 v112 = i64_div(v108, v111);
+    const i64 v113 = i64_add(v112, (i64)1);
+    const i64 v114 = v107 ? v113 : (i64)0;
+    const i64 v115 = i64_rem(v101, v111);
+    const i64 v116 = i64_mul(v115, v114);
+    const i32 v117 = v57 > (i64)0;
+    const i32 v118 = v57 < (i64)0;
+    const i64 v119 = v118 ? (i64)-1 : (i64)0;
+    const i64 v120 = v117 ? (i64)1 : v119;
+    const i64 v121 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v122 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v123 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v124 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v125 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v126 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v127 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v128 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v129 = i64_mul(v102, v120);
+    facts->axes[0] = (i64)3;
+    facts->axes[1] = (i64)4;
+    facts->uniforms[0] = f64_bits(v0);
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v4;
+    facts->uniforms[4] = (u64)v7;
+    facts->uniforms[5] = (u64)v40;
+    facts->uniforms[6] = (u64)v41;
+    facts->uniforms[7] = (u64)v42;
+    facts->uniforms[8] = (u64)v43;
+    facts->uniforms[9] = (u64)v44;
+    facts->uniforms[10] = (u64)v46;
+    facts->uniforms[11] = (u64)v47;
+    facts->uniforms[12] = (u64)v49;
+    facts->uniforms[13] = (u64)v50;
+    facts->uniforms[14] = (u64)v52;
+    facts->uniforms[15] = (u64)v53;
+    facts->uniforms[16] = (u64)v54;
+    facts->uniforms[17] = (u64)v102;
+    facts->uniforms[18] = (u64)v116;
+    facts->uniforms[19] = (u64)v120;
+    facts->uniforms[20] = (u64)v121;
+    facts->uniforms[21] = (u64)v122;
+    facts->uniforms[22] = (u64)v123;
+    facts->uniforms[23] = (u64)v124;
+    facts->uniforms[24] = (u64)v125;
+    facts->uniforms[25] = (u64)v126;
+    facts->uniforms[26] = (u64)v127;
+    facts->uniforms[27] = (u64)v128;
+    facts->uniforms[28] = (u64)v129;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f64__9_code = {
+    0x7bdb4fb4bb2fcbb2u, "okl__attention_grad_f64__9", okl__attention_grad_f64__9_text,
+    .prepare = okl__attention_grad_f64__9_prepare,
+    .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
+    .dtype_count = 9,
+    .index_count = 2,
+    .uniform_count = 29,
+    .subscripted = 0xc,
+    .ranks = {[2] = 5, [3] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1f3,
+         .map = {OKL_CLONES(okl__attention_grad_f64__9_map), 0x1f3, 30},
+         .product = {2, 3, OKL_F64},
+         .window = &(const okl_window){19, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_MUL, 4, 5, 0},
+            {OKL_TERM_UNIFORM, 18, 0, 0},
+            {OKL_TERM_ADD, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 19, 0, 0},
+            {OKL_TERM_UNIFORM, 28, 0, 0},
+            {OKL_TERM_MUL, 9, 1, 0},
+            {OKL_TERM_ADD, 10, 11, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 17, 0, 0},
+            {OKL_TERM_ADD, 15, 1, 0},
+            {OKL_TERM_MUL, 16, 9, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {12, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f64__9_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__9_fill0, okl__attention_grad_f64__9_fill0, okl__attention_grad_f64__9_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__9_fill1, okl__attention_grad_f64__9_fill1, okl__attention_grad_f64__9_fill1}, 0, 19}},}}},},
+};
+
+OKL_CODE(okl__attention_grad_f64__10,
+OKL_FN void okl__attention_grad_f64__10_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    OKL_EACH {
+        const f64 v1 = s1[j] * v0;
+        s0[j] = v1;
+    }
+})
+OKL_PART(okl__attention_grad_f64__10_map)
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f64__10_fill0(OKL_LANES *e) {
+    f64 *const to = OKL_SLOT(f64, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[2];
+        const i64 v2 = at[3];
+        const i64 v3 = at[5];
+        const i64 v4 = at[0];
+        const i64 v5 = (i64)OKL_UNIFORM(2);
+        const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(4);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(6);
+        const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(8);
+        const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+        const i64 v13 = (i64)OKL_UNIFORM(11);
+        const i32 v14 = (i32)OKL_UNIFORM(12);
+        const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+        const okl_memory v16 = OKL_MEMORY(1);
+        const i32 v17 = OKL_DTYPE(1);
+        const f64 v18 = OKL_READ(f64, 1, v16, v17, v14, v15);
+        to[j] = v18;
+    }
+})
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f64__10_fill1(OKL_LANES *e) {
+    f64 *const to = OKL_SLOT(f64, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[5];
+        const i64 v2 = at[0];
+        const i32 v3 = (i32)OKL_UNIFORM(9);
+        const i64 v4 = at[4];
+        const i64 v5 = (i64)OKL_UNIFORM(14);
+        const okl_offset v6 = (okl_offset)v2 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(16);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(18);
+        const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(20);
+        const okl_offset v12 = (okl_offset)v4 * (okl_offset)v11 + v10;
+        const okl_memory v13 = OKL_MEMORY(2);
+        const i32 v14 = OKL_DTYPE(2);
+        const f64 v15 = OKL_READ(f64, 2, v13, v14, v3, v12);
+        to[j] = v15;
+    }
+})
+OKL_DEVICE_CODE(okl__attention_grad_f64__10_functions,
+OKL_FN f64 okl__attention_grad_f64__10_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[5];
+    const i64 v4 = at[0];
+    const i64 v5 = (i64)OKL_UNIFORM(2);
+    const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(4);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(6);
+    const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(8);
+    const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+    const i64 v13 = (i64)OKL_UNIFORM(11);
+    const i32 v14 = (i32)OKL_UNIFORM(12);
+    const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+    const okl_memory v16 = OKL_MEMORY(1);
+    const i32 v17 = OKL_DTYPE(1);
+    const f64 v18 = OKL_READ(f64, 1, v16, v17, v14, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f64__10_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(1);
+    const i64 v5 = (i64)OKL_UNIFORM(2);
+    const i64 v6 = (i64)OKL_UNIFORM(3);
+    const i64 v7 = (i64)OKL_UNIFORM(4);
+    const i64 v8 = (i64)OKL_UNIFORM(5);
+    const i64 v9 = (i64)OKL_UNIFORM(6);
+    const i64 v10 = (i64)OKL_UNIFORM(7);
+    const i64 v11 = (i64)OKL_UNIFORM(8);
+    const i64 v12 = (i64)OKL_UNIFORM(10);
+    const i64 v13 = (i64)OKL_UNIFORM(11);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v3, v0, v1, v2, v15};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 4, 8);
+}
+OKL_FN bool okl__attention_grad_f64__10_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f64 v0 = OKL_ELEMENT(1, span0, 0);
+    const f64 v1 = OKL_ELEMENT(1, span0, 1);
+    const f64 v2 = OKL_ELEMENT(1, span0, 2);
+    const f64 v3 = OKL_ELEMENT(1, span0, 3);
+    const f64 v4 = OKL_ELEMENT(1, span0, 4);
+    const f64 v5 = OKL_ELEMENT(1, span0, 5);
+    const f64 v6 = OKL_ELEMENT(1, span0, 6);
+    const f64 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+}
+OKL_FN f64 okl__attention_grad_f64__10_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[5];
+    const i64 v2 = at[0];
+    const i32 v3 = (i32)OKL_UNIFORM(9);
+    const i64 v4 = at[4];
+    const i64 v5 = (i64)OKL_UNIFORM(14);
+    const okl_offset v6 = (okl_offset)v2 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(16);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(18);
+    const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(20);
+    const okl_offset v12 = (okl_offset)v4 * (okl_offset)v11 + v10;
+    const okl_memory v13 = OKL_MEMORY(2);
+    const i32 v14 = OKL_DTYPE(2);
+    const f64 v15 = OKL_READ(f64, 2, v13, v14, v3, v12);
+    return v15;
+}
+OKL_FN void okl__attention_grad_f64__10_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[0];
+    const i64 v2 = at[4];
+    const i64 v3 = (i64)OKL_UNIFORM(13);
+    const i64 v4 = (i64)OKL_UNIFORM(14);
+    const i64 v5 = (i64)OKL_UNIFORM(15);
+    const i64 v6 = (i64)OKL_UNIFORM(16);
+    const i64 v7 = (i64)OKL_UNIFORM(17);
+    const i64 v8 = (i64)OKL_UNIFORM(18);
+    const i64 v9 = (i64)OKL_UNIFORM(19);
+    const i64 v10 = (i64)OKL_UNIFORM(20);
+    const i64 v11 = at[16];
+    const i64 v12 = i64_mul((i64)8, v11);
+    const i64 span0[] = {v1, v0, v12, v2};
+    const i64 span0_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 2, 8);
+}
+OKL_FN bool okl__attention_grad_f64__10_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
+    const f64 v0 = OKL_ELEMENT(2, span0, 0);
+    const f64 v1 = OKL_ELEMENT(2, span0, 1);
+    const f64 v2 = OKL_ELEMENT(2, span0, 2);
+    const f64 v3 = OKL_ELEMENT(2, span0, 3);
+    const f64 v4 = OKL_ELEMENT(2, span0, 4);
+    const f64 v5 = OKL_ELEMENT(2, span0, 5);
+    const f64 v6 = OKL_ELEMENT(2, span0, 6);
+    const f64 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+})
+static const char *okl__attention_grad_f64__10_prepare(okl_facts *facts) {
+    (void)facts;
+    const f64 v0 = (f64)facts->scalars[0].as.f[0];
+    const i64 v1 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v2 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v3 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v4 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v5 = 1 & 1;
+    const i64 v6 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v7 = okl__stride(facts->placed[1], (i64)2);
+    const i32 v8 = v5 & 1;
+    const i64 v9 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v10 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v11 = v8 & 1;
+    const i64 v12 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v13 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v14 = v11 & 1;
+    const i64 v15 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v16 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v17 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v18 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v19 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v20 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v21 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v22 = okl__stride(facts->placed[2], (i64)3);
+    facts->uniforms[0] = f64_bits(v0);
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v6;
+    facts->uniforms[6] = (u64)v7;
+    facts->uniforms[7] = (u64)v9;
+    facts->uniforms[8] = (u64)v10;
+    facts->uniforms[9] = (u64)v11;
+    facts->uniforms[10] = (u64)v12;
+    facts->uniforms[11] = (u64)v13;
+    facts->uniforms[12] = (u64)v14;
+    facts->uniforms[13] = (u64)v15;
+    facts->uniforms[14] = (u64)v16;
+    facts->uniforms[15] = (u64)v17;
+    facts->uniforms[16] = (u64)v18;
+    facts->uniforms[17] = (u64)v19;
+    facts->uniforms[18] = (u64)v20;
+    facts->uniforms[19] = (u64)v21;
+    facts->uniforms[20] = (u64)v22;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f64__10_code = {
+    0x51226e83744bd742u, "okl__attention_grad_f64__10", okl__attention_grad_f64__10_text,
+    .prepare = okl__attention_grad_f64__10_prepare,
+    .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
+    .dtype_count = 5,
+    .uniform_count = 21,
+    .subscripted = 0x6,
+    .ranks = {[1] = 5, [2] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__attention_grad_f64__10_map), 0x1, 1},
+         .product = {1, 2, OKL_F64},
+         .window = &(const okl_window){10, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 5, 4, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}, {7, 0x10, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {7, 0x10, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f64__10_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__10_fill0, okl__attention_grad_f64__10_fill0, okl__attention_grad_f64__10_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__10_fill1, okl__attention_grad_f64__10_fill1, okl__attention_grad_f64__10_fill1}, 0, 11}},}}},},
+};
+
+OKL_CODE(okl__attention_grad_f64__11,
+OKL_FN void okl__attention_grad_f64__11_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s3 = OKL_SLOT(f64, 3);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    const i32 v1 = (i32)OKL_UNIFORM(1);
+    OKL_EACH {
+        const f64 v2 = s1[j] * v0;
+        const f64 v3 = v1 ? 0.0 : s3[j];
+        const f64 v4 = v2 + v3;
+        s0[j] = v4;
+    }
+})
+OKL_PART(okl__attention_grad_f64__11_map)
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f64__11_fill0(OKL_LANES *e) {
+    f64 *const to = OKL_SLOT(f64, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[2];
+        const i64 v2 = at[4];
+        const i64 v3 = at[5];
+        const i64 v4 = at[0];
+        const i64 v5 = (i64)OKL_UNIFORM(3);
+        const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(5);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(7);
+        const okl_offset v10 = (okl_offset)v3 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(9);
+        const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+        const i64 v13 = (i64)OKL_UNIFORM(11);
+        const i32 v14 = (i32)OKL_UNIFORM(12);
+        const okl_offset v15 = (okl_offset)v1 * (okl_offset)v13 + v12;
+        const okl_memory v16 = OKL_MEMORY(1);
+        const i32 v17 = OKL_DTYPE(1);
+        const f64 v18 = OKL_READ(f64, 1, v16, v17, v14, v15);
+        to[j] = v18;
+    }
+})
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f64__11_fill1(OKL_LANES *e) {
+    f64 *const to = OKL_SLOT(f64, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[4];
+        const i64 v2 = at[5];
+        const i64 v3 = at[0];
+        const i32 v4 = (i32)OKL_UNIFORM(12);
+        const i64 v5 = at[3];
+        const i64 v6 = (i64)OKL_UNIFORM(14);
+        const okl_offset v7 = (okl_offset)v3 * (okl_offset)v6;
+        const i64 v8 = (i64)OKL_UNIFORM(16);
+        const okl_offset v9 = (okl_offset)v0 * (okl_offset)v8 + v7;
+        const i64 v10 = (i64)OKL_UNIFORM(18);
+        const okl_offset v11 = (okl_offset)v2 * (okl_offset)v10 + v9;
+        const i64 v12 = (i64)OKL_UNIFORM(20);
+        const okl_offset v13 = (okl_offset)v1 * (okl_offset)v12 + v11;
+        const i64 v14 = (i64)OKL_UNIFORM(22);
+        const okl_offset v15 = (okl_offset)v5 * (okl_offset)v14 + v13;
+        const okl_memory v16 = OKL_MEMORY(2);
+        const i32 v17 = OKL_DTYPE(2);
+        const f64 v18 = OKL_READ(f64, 2, v16, v17, v4, v15);
+        to[j] = v18;
+    }
+})
+OKL_DEVICE_CODE(okl__attention_grad_f64__11_functions,
+OKL_FN f64 okl__attention_grad_f64__11_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[4];
+    const i64 v3 = at[5];
+    const i64 v4 = at[0];
+    const i64 v5 = (i64)OKL_UNIFORM(3);
+    const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(5);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(7);
+    const okl_offset v10 = (okl_offset)v3 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(9);
+    const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+    const i64 v13 = (i64)OKL_UNIFORM(11);
+    const i32 v14 = (i32)OKL_UNIFORM(12);
+    const okl_offset v15 = (okl_offset)v1 * (okl_offset)v13 + v12;
+    const okl_memory v16 = OKL_MEMORY(1);
+    const i32 v17 = OKL_DTYPE(1);
+    const f64 v18 = OKL_READ(f64, 1, v16, v17, v14, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f64__11_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[4];
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(2);
+    const i64 v5 = (i64)OKL_UNIFORM(3);
+    const i64 v6 = (i64)OKL_UNIFORM(4);
+    const i64 v7 = (i64)OKL_UNIFORM(5);
+    const i64 v8 = (i64)OKL_UNIFORM(6);
+    const i64 v9 = (i64)OKL_UNIFORM(7);
+    const i64 v10 = (i64)OKL_UNIFORM(8);
+    const i64 v11 = (i64)OKL_UNIFORM(9);
+    const i64 v12 = (i64)OKL_UNIFORM(10);
+    const i64 v13 = (i64)OKL_UNIFORM(11);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v3, v0, v15, v2, v1};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 2, 8);
+}
+OKL_FN bool okl__attention_grad_f64__11_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f64 v0 = OKL_ELEMENT(1, span0, 0);
+    const f64 v1 = OKL_ELEMENT(1, span0, 1);
+    const f64 v2 = OKL_ELEMENT(1, span0, 2);
+    const f64 v3 = OKL_ELEMENT(1, span0, 3);
+    const f64 v4 = OKL_ELEMENT(1, span0, 4);
+    const f64 v5 = OKL_ELEMENT(1, span0, 5);
+    const f64 v6 = OKL_ELEMENT(1, span0, 6);
+    const f64 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+}
+OKL_FN f64 okl__attention_grad_f64__11_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[4];
+    const i64 v2 = at[5];
+    const i64 v3 = at[0];
+    const i32 v4 = (i32)OKL_UNIFORM(12);
+    const i64 v5 = at[3];
+    const i64 v6 = (i64)OKL_UNIFORM(14);
+    const okl_offset v7 = (okl_offset)v3 * (okl_offset)v6;
+    const i64 v8 = (i64)OKL_UNIFORM(16);
+    const okl_offset v9 = (okl_offset)v0 * (okl_offset)v8 + v7;
+    const i64 v10 = (i64)OKL_UNIFORM(18);
+    const okl_offset v11 = (okl_offset)v2 * (okl_offset)v10 + v9;
+    const i64 v12 = (i64)OKL_UNIFORM(20);
+    const okl_offset v13 = (okl_offset)v1 * (okl_offset)v12 + v11;
+    const i64 v14 = (i64)OKL_UNIFORM(22);
+    const okl_offset v15 = (okl_offset)v5 * (okl_offset)v14 + v13;
+    const okl_memory v16 = OKL_MEMORY(2);
+    const i32 v17 = OKL_DTYPE(2);
+    const f64 v18 = OKL_READ(f64, 2, v16, v17, v4, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f64__11_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[4];
+    const i64 v2 = at[0];
+    const i64 v3 = at[3];
+    const i64 v4 = (i64)OKL_UNIFORM(13);
+    const i64 v5 = (i64)OKL_UNIFORM(14);
+    const i64 v6 = (i64)OKL_UNIFORM(15);
+    const i64 v7 = (i64)OKL_UNIFORM(16);
+    const i64 v8 = (i64)OKL_UNIFORM(17);
+    const i64 v9 = (i64)OKL_UNIFORM(18);
+    const i64 v10 = (i64)OKL_UNIFORM(19);
+    const i64 v11 = (i64)OKL_UNIFORM(20);
+    const i64 v12 = (i64)OKL_UNIFORM(21);
+    const i64 v13 = (i64)OKL_UNIFORM(22);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v2, v0, v15, v1, v3};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 5, 2, 8);
+}
+OKL_FN bool okl__attention_grad_f64__11_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
+    const f64 v0 = OKL_ELEMENT(2, span0, 0);
+    const f64 v1 = OKL_ELEMENT(2, span0, 1);
+    const f64 v2 = OKL_ELEMENT(2, span0, 2);
+    const f64 v3 = OKL_ELEMENT(2, span0, 3);
+    const f64 v4 = OKL_ELEMENT(2, span0, 4);
+    const f64 v5 = OKL_ELEMENT(2, span0, 5);
+    const f64 v6 = OKL_ELEMENT(2, span0, 6);
+    const f64 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+})
+static const char *okl__attention_grad_f64__11_prepare(okl_facts *facts) {
+    (void)facts;
+    const f64 v0 = (f64)facts->scalars[0].as.f[0];
+    const i32 v1 = (i32)facts->scalars[1].as.i;
+    const i64 v2 = okl__shape(facts->given[3], (i64)1);
+    const i64 v3 = okl__shape(facts->given[4], (i64)1);
+    const i64 v4 = i64_div(v2, v3);
+    const i64 v5 = okl__shape(facts->given[4], (i64)2);
+    const i64 v6 = okl__shape(facts->given[3], (i64)2);
+    const i64 v7 = i64_sub(v5, v6);
+    const i64 v8 = okl__shape(facts->given[5], (i64)2);
+    const i64 v9 = okl__shape(facts->given[3], (i64)3);
+    const i64 v10 = i64_min(v5, v8);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v4);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v2;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v2;
+    const i64 v19 = i64_min(v10, v10);
+    const i64 v20 = i64_max(v19, (i64)0);
+    const i64 v21 = i64_add(v9, v11);
+    const i64 v22 = i64_mul((i64)3, v20);
+    const i64 v23 = i64_mul((i64)2, v21);
+    const i64 v24 = i64_add(v22, v23);
+    const i64 v25 = i64_mul(v24, (i64)8);
+    const i64 v26 = i64_add((i64)1, v25);
+    const i64 v27 = i64_max(v26, (i64)1);
+    const i64 v28 = i64_add((i64)1, v7);
+    const i64 v29 = i64_max(v28, v28);
+    const i64 v30 = v1 ? v29 : v5;
+    const i64 v31 = i64_div(v20, (i64)2);
+    const i32 v32 = v30 < v31;
+    const i64 v33 = v32 ? (i64)1024 : v6;
+    const i64 v34 = i64_div(v13, v27);
+    const i64 v35 = i64_min(v34, v33);
+    const i64 v36 = i64_max(v35, (i64)1);
+    const i32 v37 = v6 > (i64)0;
+    const i64 v38 = i64_sub(v6, (i64)1);
+    const i64 v39 = i64_div(v38, v36);
+    const i64 v40 = i64_add(v39, (i64)1);
+    const i64 v41 = v37 ? v40 : (i64)0;
+    const i64 v42 = i64_div(v38, v41);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v37 ? v43 : (i64)0;
+    const i64 v45 = i64_rem(v12, v41);
+    const i64 v46 = i64_div(v12, v41);
+    const i32 v47 = v45 == (i64)0;
+    const i64 v48 = i64_mul(v27, v44);
+    const i64 v49 = i64_max(v18, (i64)0);
+    const i64 v50 = i64_div(v13, v48);
+    const i64 v51 = i64_min(v50, v50);
+    const i64 v52 = i64_max(v51, (i64)1);
+    const i32 v53 = v49 > (i64)0;
+    const i64 v54 = i64_sub(v49, (i64)1);
+    const i64 v55 = i64_div(v54, v52);
+    const i64 v56 = i64_add(v55, (i64)1);
+    const i64 v57 = v53 ? v56 : (i64)0;
+    const i64 v58 = i64_rem(v46, v57);
+    const i32 v59 = v58 == (i64)0;
+    const i32 v60 = v59 & v47;
+    const i64 v61 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v62 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v63 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v64 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v65 = 1 & 1;
+    const i64 v66 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v67 = okl__stride(facts->placed[1], (i64)2);
+    const i32 v68 = v65 & 1;
+    const i64 v69 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v70 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v71 = v68 & 1;
+    const i64 v72 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v73 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v74 = v71 & 1;
+    const i64 v75 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v76 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v77 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v78 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v79 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v80 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v81 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v82 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v83 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v84 = okl__stride(facts->placed[2], (i64)4);
+    facts->uniforms[0] = f64_bits(v0);
+    facts->uniforms[1] = (u64)v60;
+    facts->uniforms[2] = (u64)v61;
+    facts->uniforms[3] = (u64)v62;
+    facts->uniforms[4] = (u64)v63;
+    facts->uniforms[5] = (u64)v64;
+    facts->uniforms[6] = (u64)v66;
+    facts->uniforms[7] = (u64)v67;
+    facts->uniforms[8] = (u64)v69;
+    facts->uniforms[9] = (u64)v70;
+    facts->uniforms[10] = (u64)v72;
+    facts->uniforms[11] = (u64)v73;
+    facts->uniforms[12] = (u64)v74;
+    facts->uniforms[13] = (u64)v75;
+    facts->uniforms[14] = (u64)v76;
+    facts->uniforms[15] = (u64)v77;
+    facts->uniforms[16] = (u64)v78;
+    facts->uniforms[17] = (u64)v79;
+    facts->uniforms[18] = (u64)v80;
+    facts->uniforms[19] = (u64)v81;
+    facts->uniforms[20] = (u64)v82;
+    facts->uniforms[21] = (u64)v83;
+    facts->uniforms[22] = (u64)v84;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f64__11_code = {
+    0x006de63421f06e90u, "okl__attention_grad_f64__11", okl__attention_grad_f64__11_text,
+    .prepare = okl__attention_grad_f64__11_prepare,
+    .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
+    .dtype_count = 6,
+    .uniform_count = 23,
+    .subscripted = 0x6,
+    .ranks = {[1] = 5, [2] = 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x9,
+         .map = {OKL_CLONES(okl__attention_grad_f64__11_map), 0x9, 3},
+         .product = {1, 2, OKL_F64},
+         .window = &(const okl_window){10, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_MUL, 2, 3, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {4, 0x10000, 0, 7, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {4, 0x10000, 0, 7, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 6, 2, 0, 0, okl__attention_grad_f64__11_functions, (const okl_factor_code[]){
+            {.axes = 0x37, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__11_fill0, okl__attention_grad_f64__11_fill0, okl__attention_grad_f64__11_fill0}, 0, 13}},
+            {.axes = 0x3b, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__11_fill1, okl__attention_grad_f64__11_fill1, okl__attention_grad_f64__11_fill1}, 0, 13}},}}},},
+};
+
+OKL_CODE(okl__attention_grad_f64__12,
+OKL_FN void okl__attention_grad_f64__12_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s3 = OKL_SLOT(f64, 3);
+    const i32 v0 = (i32)OKL_UNIFORM(0);
+    OKL_EACH {
+        const f64 v1 = v0 ? 0.0 : s3[j];
+        const f64 v2 = s1[j] + v1;
+        s0[j] = v2;
+    }
+})
+OKL_PART(okl__attention_grad_f64__12_map)
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f64__12_fill0(OKL_LANES *e) {
+    f64 *const to = OKL_SLOT(f64, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[2];
+        const i64 v2 = at[4];
+        const i64 v3 = at[5];
+        const i64 v4 = at[0];
+        const i64 v5 = (i64)OKL_UNIFORM(2);
+        const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(4);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(6);
+        const okl_offset v10 = (okl_offset)v3 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(8);
+        const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+        const i64 v13 = (i64)OKL_UNIFORM(10);
+        const i32 v14 = (i32)OKL_UNIFORM(11);
+        const okl_offset v15 = (okl_offset)v1 * (okl_offset)v13 + v12;
+        const okl_memory v16 = OKL_MEMORY(1);
+        const i32 v17 = OKL_DTYPE(1);
+        const f64 v18 = OKL_READ(f64, 1, v16, v17, v14, v15);
+        to[j] = v18;
+    }
+})
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_f64__12_fill1(OKL_LANES *e) {
+    f64 *const to = OKL_SLOT(f64, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[4];
+        const i64 v2 = at[5];
+        const i64 v3 = at[0];
+        const i32 v4 = (i32)OKL_UNIFORM(11);
+        const i64 v5 = at[3];
+        const i64 v6 = (i64)OKL_UNIFORM(13);
+        const okl_offset v7 = (okl_offset)v3 * (okl_offset)v6;
+        const i64 v8 = (i64)OKL_UNIFORM(15);
+        const okl_offset v9 = (okl_offset)v0 * (okl_offset)v8 + v7;
+        const i64 v10 = (i64)OKL_UNIFORM(17);
+        const okl_offset v11 = (okl_offset)v2 * (okl_offset)v10 + v9;
+        const i64 v12 = (i64)OKL_UNIFORM(19);
+        const okl_offset v13 = (okl_offset)v1 * (okl_offset)v12 + v11;
+        const i64 v14 = (i64)OKL_UNIFORM(21);
+        const okl_offset v15 = (okl_offset)v5 * (okl_offset)v14 + v13;
+        const okl_memory v16 = OKL_MEMORY(2);
+        const i32 v17 = OKL_DTYPE(2);
+        const f64 v18 = OKL_READ(f64, 2, v16, v17, v4, v15);
+        to[j] = v18;
+    }
+})
+OKL_DEVICE_CODE(okl__attention_grad_f64__12_functions,
+OKL_FN f64 okl__attention_grad_f64__12_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[4];
+    const i64 v3 = at[5];
+    const i64 v4 = at[0];
+    const i64 v5 = (i64)OKL_UNIFORM(2);
+    const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(4);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(6);
+    const okl_offset v10 = (okl_offset)v3 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(8);
+    const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+    const i64 v13 = (i64)OKL_UNIFORM(10);
+    const i32 v14 = (i32)OKL_UNIFORM(11);
+    const okl_offset v15 = (okl_offset)v1 * (okl_offset)v13 + v12;
+    const okl_memory v16 = OKL_MEMORY(1);
+    const i32 v17 = OKL_DTYPE(1);
+    const f64 v18 = OKL_READ(f64, 1, v16, v17, v14, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f64__12_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[4];
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(1);
+    const i64 v5 = (i64)OKL_UNIFORM(2);
+    const i64 v6 = (i64)OKL_UNIFORM(3);
+    const i64 v7 = (i64)OKL_UNIFORM(4);
+    const i64 v8 = (i64)OKL_UNIFORM(5);
+    const i64 v9 = (i64)OKL_UNIFORM(6);
+    const i64 v10 = (i64)OKL_UNIFORM(7);
+    const i64 v11 = (i64)OKL_UNIFORM(8);
+    const i64 v12 = (i64)OKL_UNIFORM(9);
+    const i64 v13 = (i64)OKL_UNIFORM(10);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v3, v0, v15, v2, v1};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 2, 8);
+}
+OKL_FN bool okl__attention_grad_f64__12_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f64 v0 = OKL_ELEMENT(1, span0, 0);
+    const f64 v1 = OKL_ELEMENT(1, span0, 1);
+    const f64 v2 = OKL_ELEMENT(1, span0, 2);
+    const f64 v3 = OKL_ELEMENT(1, span0, 3);
+    const f64 v4 = OKL_ELEMENT(1, span0, 4);
+    const f64 v5 = OKL_ELEMENT(1, span0, 5);
+    const f64 v6 = OKL_ELEMENT(1, span0, 6);
+    const f64 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+}
+OKL_FN f64 okl__attention_grad_f64__12_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[4];
+    const i64 v2 = at[5];
+    const i64 v3 = at[0];
+    const i32 v4 = (i32)OKL_UNIFORM(11);
+    const i64 v5 = at[3];
+    const i64 v6 = (i64)OKL_UNIFORM(13);
+    const okl_offset v7 = (okl_offset)v3 * (okl_offset)v6;
+    const i64 v8 = (i64)OKL_UNIFORM(15);
+    const okl_offset v9 = (okl_offset)v0 * (okl_offset)v8 + v7;
+    const i64 v10 = (i64)OKL_UNIFORM(17);
+    const okl_offset v11 = (okl_offset)v2 * (okl_offset)v10 + v9;
+    const i64 v12 = (i64)OKL_UNIFORM(19);
+    const okl_offset v13 = (okl_offset)v1 * (okl_offset)v12 + v11;
+    const i64 v14 = (i64)OKL_UNIFORM(21);
+    const okl_offset v15 = (okl_offset)v5 * (okl_offset)v14 + v13;
+    const okl_memory v16 = OKL_MEMORY(2);
+    const i32 v17 = OKL_DTYPE(2);
+    const f64 v18 = OKL_READ(f64, 2, v16, v17, v4, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_f64__12_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[4];
+    const i64 v2 = at[0];
+    const i64 v3 = at[3];
+    const i64 v4 = (i64)OKL_UNIFORM(12);
+    const i64 v5 = (i64)OKL_UNIFORM(13);
+    const i64 v6 = (i64)OKL_UNIFORM(14);
+    const i64 v7 = (i64)OKL_UNIFORM(15);
+    const i64 v8 = (i64)OKL_UNIFORM(16);
+    const i64 v9 = (i64)OKL_UNIFORM(17);
+    const i64 v10 = (i64)OKL_UNIFORM(18);
+    const i64 v11 = (i64)OKL_UNIFORM(19);
+    const i64 v12 = (i64)OKL_UNIFORM(20);
+    const i64 v13 = (i64)OKL_UNIFORM(21);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v2, v0, v15, v1, v3};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 5, 2, 8);
+}
+OKL_FN bool okl__attention_grad_f64__12_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+    u32 span0[26];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
+    const f64 v0 = OKL_ELEMENT(2, span0, 0);
+    const f64 v1 = OKL_ELEMENT(2, span0, 1);
+    const f64 v2 = OKL_ELEMENT(2, span0, 2);
+    const f64 v3 = OKL_ELEMENT(2, span0, 3);
+    const f64 v4 = OKL_ELEMENT(2, span0, 4);
+    const f64 v5 = OKL_ELEMENT(2, span0, 5);
+    const f64 v6 = OKL_ELEMENT(2, span0, 6);
+    const f64 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+})
+static const char *okl__attention_grad_f64__12_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[5], (i64)3);
+    const i64 v11 = facts->round;
+    const i64 v12 = facts->round_bytes;
+    const i64 v13 = i64_abs(v3);
+    const i32 v14 = v13 > (i64)0;
+    const i32 v15 = v13 < v1;
+    const i32 v16 = v14 & v15;
+    const i64 v17 = v16 ? v13 : v1;
+    const i64 v18 = i64_min(v9, v9);
+    const i64 v19 = i64_max(v18, (i64)0);
+    const i64 v20 = i64_add(v8, v10);
+    const i64 v21 = i64_mul((i64)3, v19);
+    const i64 v22 = i64_mul((i64)2, v20);
+    const i64 v23 = i64_add(v21, v22);
+    const i64 v24 = i64_mul(v23, (i64)8);
+    const i64 v25 = i64_add((i64)1, v24);
+    const i64 v26 = i64_max(v25, (i64)1);
+    const i64 v27 = i64_add((i64)1, v6);
+    const i64 v28 = i64_max(v27, v27);
+    const i64 v29 = v0 ? v28 : v4;
+    const i64 v30 = i64_div(v19, (i64)2);
+    const i32 v31 = v29 < v30;
+    const i64 v32 = v31 ? (i64)1024 : v5;
+    const i64 v33 = i64_div(v12, v26);
+    const i64 v34 = i64_min(v33, v32);
+    const i64 v35 = i64_max(v34, (i64)1);
+    const i32 v36 = v5 > (i64)0;
+    const i64 v37 = i64_sub(v5, (i64)1);
+    const i64 v38 = i64_div(v37, v35);
+    const i64 v39 = i64_add(v38, (i64)1);
+    const i64 v40 = v36 ? v39 : (i64)0;
+    const i64 v41 = i64_div(v37, v40);
+    const i64 v42 = i64_add(v41, (i64)1);
+    const i64 v43 = v36 ? v42 : (i64)0;
+    const i64 v44 = i64_rem(v11, v40);
+    const i64 v45 = i64_div(v11, v40);
+    const i32 v46 = v44 == (i64)0;
+    const i64 v47 = i64_mul(v26, v43);
+    const i64 v48 = i64_max(v17, (i64)0);
+    const i64 v49 = i64_div(v12, v47);
+    const i64 v50 = i64_min(v49, v49);
+    const i64 v51 = i64_max(v50, (i64)1);
+    const i32 v52 = v48 > (i64)0;
+    const i64 v53 = i64_sub(v48, (i64)1);
+    const i64 v54 = i64_div(v53, v51);
+    const i64 v55 = i64_add(v54, (i64)1);
+    const i64 v56 = v52 ? v55 : (i64)0;
+    const i64 v57 = i64_rem(v45, v56);
+    const i32 v58 = v57 == (i64)0;
+    const i32 v59 = v58 & v46;
+    const i64 v60 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v61 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v62 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v63 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v64 = 1 & 1;
+    const i64 v65 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v66 = okl__stride(facts->placed[1], (i64)2);
+    const i32 v67 = v64 & 1;
+    const i64 v68 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v69 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v70 = v67 & 1;
+    const i64 v71 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v72 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v73 = v70 & 1;
+    const i64 v74 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v75 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v76 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v77 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v78 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v79 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v80 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v81 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v82 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v83 = okl__stride(facts->placed[2], (i64)4);
+    facts->uniforms[0] = (u64)v59;
+    facts->uniforms[1] = (u64)v60;
+    facts->uniforms[2] = (u64)v61;
+    facts->uniforms[3] = (u64)v62;
+    facts->uniforms[4] = (u64)v63;
+    facts->uniforms[5] = (u64)v65;
+    facts->uniforms[6] = (u64)v66;
+    facts->uniforms[7] = (u64)v68;
+    facts->uniforms[8] = (u64)v69;
+    facts->uniforms[9] = (u64)v71;
+    facts->uniforms[10] = (u64)v72;
+    facts->uniforms[11] = (u64)v73;
+    facts->uniforms[12] = (u64)v74;
+    facts->uniforms[13] = (u64)v75;
+    facts->uniforms[14] = (u64)v76;
+    facts->uniforms[15] = (u64)v77;
+    facts->uniforms[16] = (u64)v78;
+    facts->uniforms[17] = (u64)v79;
+    facts->uniforms[18] = (u64)v80;
+    facts->uniforms[19] = (u64)v81;
+    facts->uniforms[20] = (u64)v82;
+    facts->uniforms[21] = (u64)v83;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f64__12_code = {
+    0xea0e0fabafe56689u, "okl__attention_grad_f64__12", okl__attention_grad_f64__12_text,
+    .prepare = okl__attention_grad_f64__12_prepare,
+    .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
+    .dtype_count = 6,
+    .uniform_count = 22,
+    .subscripted = 0x6,
+    .ranks = {[1] = 5, [2] = 5},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x9,
+         .map = {OKL_CLONES(okl__attention_grad_f64__12_map), 0x9, 2},
+         .product = {1, 2, OKL_F64},
+         .window = &(const okl_window){10, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_MUL, 2, 3, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {4, 0x10000, 0, 7, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {4, 0x10000, 0, 7, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 6, 2, 0, 0, okl__attention_grad_f64__12_functions, (const okl_factor_code[]){
+            {.axes = 0x37, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__12_fill0, okl__attention_grad_f64__12_fill0, okl__attention_grad_f64__12_fill0}, 0, 13}},
+            {.axes = 0x3b, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__12_fill1, okl__attention_grad_f64__12_fill1, okl__attention_grad_f64__12_fill1}, 0, 13}},}}},},
+};
+
+OKL_CODE(okl__attention_grad_f64__13,
+OKL_FN void okl__attention_grad_f64__13_aim(OKL_LANES *e) {
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    OKL_EACH {
+        const i64 v11 = i64_add(v4, s3[j]);
+        const i64 v12 = i64_add(v1, s6[j]);
+        const i64 v13 = i64_add(v3, s5[j]);
+        const i64 v14 = i64_mul(v13, v0);
+        const i64 v15 = i64_add(v2, s4[j]);
+        const i64 v16 = i64_add(v14, v15);
+        const i32 v17 = (u64)v11 < (u64)v5;
+        const i32 v18 = 1 & v17;
+        const okl_offset v19 = (okl_offset)v11 * (okl_offset)v6;
+        const i32 v20 = (u64)v16 < (u64)v7;
+        const i32 v21 = v18 & v20;
+        const okl_offset v22 = (okl_offset)v16 * (okl_offset)v8 + v19;
+        const i32 v23 = (u64)v12 < (u64)v9;
+        const i32 v24 = v21 & v23;
+        const okl_offset v25 = (okl_offset)v12 * (okl_offset)v10 + v22;
+        const i64 v26 = (i64)v25;
+        const i64 v27 = v24 ? v26 : ((i64)-9223372036854775807 - 1);
+        s7[j] = v27;
+    }
+}
+OKL_FN void okl__attention_grad_f64__13_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    OKL_EACH {
+        s0[j] = s2[j];
+    }
+})
+OKL_PART(okl__attention_grad_f64__13_aim)
+OKL_PART(okl__attention_grad_f64__13_map)
+static const char *okl__attention_grad_f64__13_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const i64 v26 = i64_mul((i64)2, v24);
+    const i64 v27 = i64_add(v25, v26);
+    const i64 v28 = i64_mul(v27, (i64)8);
+    const i64 v29 = i64_add((i64)1, v28);
+    const i64 v30 = i64_max(v29, (i64)1);
+    const i64 v31 = i64_add((i64)1, v6);
+    const i64 v32 = i64_max(v31, v31);
+    const i64 v33 = v0 ? v32 : v4;
+    const i64 v34 = i64_div(v23, (i64)2);
+    const i32 v35 = v33 < v34;
+    const i64 v36 = v35 ? (i64)1024 : v5;
+    const i64 v37 = i64_div(v13, v30);
+    const i64 v38 = i64_min(v37, v36);
+    const i64 v39 = i64_max(v38, (i64)1);
+    const i32 v40 = v5 > (i64)0;
+    const i64 v41 = i64_sub(v5, (i64)1);
+    const i64 v42 = i64_div(v41, v39);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v40 ? v43 : (i64)0;
+    const i64 v45 = i64_div(v41, v44);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v40 ? v46 : (i64)0;
+    const i64 v48 = i64_rem(v12, v44);
+    const i64 v49 = i64_div(v12, v44);
+    const i64 v50 = i64_sub(v44, (i64)1);
+    const i64 v51 = i64_sub(v50, v48);
+    const i64 v52 = i64_mul(v51, v47);
+    const i64 v53 = i64_mul(v30, v47);
+    const i64 v54 = i64_max(v18, (i64)0);
+    const i64 v55 = i64_div(v13, v53);
+    const i64 v56 = i64_min(v55, v55);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v54 > (i64)0;
+    const i64 v59 = i64_sub(v54, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_rem(v49, v62);
+    const i64 v67 = i64_div(v49, v62);
+    const i64 v68 = i64_mul(v66, v65);
+    const i64 v69 = i64_mul(v53, v65);
+    const i64 v70 = i64_mul((i64)2, v23);
+    const i64 v71 = i64_mul(v70, v24);
+    const i64 v72 = i64_mul(v71, (i64)8);
+    const i64 v73 = i64_add(v69, v72);
+    const i64 v74 = i64_max(v73, (i64)1);
+    const i64 v75 = i64_max(v21, (i64)0);
+    const i64 v76 = i64_div(v13, v74);
+    const i64 v77 = i64_min(v76, v76);
+    const i64 v78 = i64_max(v77, (i64)1);
+    const i32 v79 = v75 > (i64)0;
+    const i64 v80 = i64_sub(v75, (i64)1);
+    const i64 v81 = i64_div(v80, v78);
+    const i64 v82 = i64_add(v81, (i64)1);
+    const i64 v83 = v79 ? v82 : (i64)0;
+    const i64 v84 = i64_div(v80, v83);
+    const i64 v85 = i64_add(v84, (i64)1);
+    const i64 v86 = v79 ? v85 : (i64)0;
+    const i64 v87 = i64_rem(v67, v83);
+    const i64 v88 = i64_div(v67, v83);
+    const i64 v89 = i64_mul(v87, v86);
+    const i64 v90 = i64_mul(v74, v86);
+    const i64 v91 = i64_div(v13, v90);
+    const i64 v92 = i64_min(v91, v91);
+    const i64 v93 = i64_max(v92, (i64)1);
+    const i32 v94 = v10 > (i64)0;
+    const i64 v95 = i64_sub(v10, (i64)1);
+    const i64 v96 = i64_div(v95, v93);
+    const i64 v97 = i64_add(v96, (i64)1);
+    const i64 v98 = v94 ? v97 : (i64)0;
+    const i64 v99 = i64_div(v95, v98);
+    const i64 v100 = i64_add(v99, (i64)1);
+    const i64 v101 = v94 ? v100 : (i64)0;
+    const i64 v102 = i64_rem(v88, v98);
+    const i64 v103 = i64_mul(v102, v101);
+    const i64 v104 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v105 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v106 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v107 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v108 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v109 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v110 = OKL_ALONG_ROW;
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = v110;
+    facts->uniforms[0] = (u64)v18;
+    facts->uniforms[1] = (u64)v52;
+    facts->uniforms[2] = (u64)v68;
+    facts->uniforms[3] = (u64)v89;
+    facts->uniforms[4] = (u64)v103;
+    facts->uniforms[5] = (u64)v104;
+    facts->uniforms[6] = (u64)v105;
+    facts->uniforms[7] = (u64)v106;
+    facts->uniforms[8] = (u64)v107;
+    facts->uniforms[9] = (u64)v108;
+    facts->uniforms[10] = (u64)v109;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f64__13_code = {
+    0x4e2c22a6070856b7u, "okl__attention_grad_f64__13", okl__attention_grad_f64__13_text,
+    .prepare = okl__attention_grad_f64__13_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 5,
+    .index_count = 5,
+    .uniform_count = 11,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_SCATTER,
+         .walked = 0xfd,
+         .map = {OKL_CLONES(okl__attention_grad_f64__13_map), 0x5, 0},
+         .position = 7,
+         .aim = {OKL_CLONES(okl__attention_grad_f64__13_aim), 0xf8, 17}},},
+};
+
+OKL_CODE(okl__attention_grad_f64__14,
+OKL_FN void okl__attention_grad_f64__14_aim(OKL_LANES *e) {
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    OKL_EACH {
+        const i64 v7 = i64_add(v1, s3[j]);
+        const i64 v8 = i64_add(v0, s4[j]);
+        const i64 v9 = i64_mul(v8, v2);
+        const i32 v10 = (u64)v7 < (u64)v3;
+        const i32 v11 = 1 & v10;
+        const okl_offset v12 = (okl_offset)v7 * (okl_offset)v4;
+        const i32 v13 = (u64)v9 < (u64)v5;
+        const i32 v14 = v11 & v13;
+        const okl_offset v15 = (okl_offset)v9 * (okl_offset)v6 + v12;
+        const i64 v16 = (i64)v15;
+        const i64 v17 = v14 ? v16 : ((i64)-9223372036854775807 - 1);
+        s5[j] = v17;
+    }
+}
+OKL_FN void okl__attention_grad_f64__14_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    OKL_EACH {
+        s0[j] = s2[j];
+    }
+})
+OKL_PART(okl__attention_grad_f64__14_aim)
+OKL_PART(okl__attention_grad_f64__14_map)
+static const char *okl__attention_grad_f64__14_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const i64 v26 = i64_mul((i64)2, v24);
+    const i64 v27 = i64_add(v25, v26);
+    const i64 v28 = i64_mul(v27, (i64)8);
+    const i64 v29 = i64_add((i64)1, v28);
+    const i64 v30 = i64_max(v29, (i64)1);
+    const i64 v31 = i64_add((i64)1, v6);
+    const i64 v32 = i64_max(v31, v31);
+    const i64 v33 = v0 ? v32 : v4;
+    const i64 v34 = i64_div(v23, (i64)2);
+    const i32 v35 = v33 < v34;
+    const i64 v36 = v35 ? (i64)1024 : v5;
+    const i64 v37 = i64_div(v13, v30);
+    const i64 v38 = i64_min(v37, v36);
+    const i64 v39 = i64_max(v38, (i64)1);
+    const i32 v40 = v5 > (i64)0;
+    const i64 v41 = i64_sub(v5, (i64)1);
+    const i64 v42 = i64_div(v41, v39);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v40 ? v43 : (i64)0;
+    const i64 v45 = i64_div(v41, v44);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v40 ? v46 : (i64)0;
+    const i64 v48 = i64_div(v12, v44);
+    const i64 v49 = i64_mul(v30, v47);
+    const i64 v50 = i64_max(v18, (i64)0);
+    const i64 v51 = i64_div(v13, v49);
+    const i64 v52 = i64_min(v51, v51);
+    const i64 v53 = i64_max(v52, (i64)1);
+    const i32 v54 = v50 > (i64)0;
+    const i64 v55 = i64_sub(v50, (i64)1);
+    const i64 v56 = i64_div(v55, v53);
+    const i64 v57 = i64_add(v56, (i64)1);
+    const i64 v58 = v54 ? v57 : (i64)0;
+    const i64 v59 = i64_div(v55, v58);
+    const i64 v60 = i64_add(v59, (i64)1);
+    const i64 v61 = v54 ? v60 : (i64)0;
+    const i64 v62 = i64_div(v48, v58);
+    const i64 v63 = i64_mul(v49, v61);
+    const i64 v64 = i64_mul((i64)2, v23);
+    const i64 v65 = i64_mul(v64, v24);
+    const i64 v66 = i64_mul(v65, (i64)8);
+    const i64 v67 = i64_add(v63, v66);
+    const i64 v68 = i64_max(v67, (i64)1);
+    const i64 v69 = i64_max(v21, (i64)0);
+    const i64 v70 = i64_div(v13, v68);
+    const i64 v71 = i64_min(v70, v70);
+    const i64 v72 = i64_max(v71, (i64)1);
+    const i32 v73 = v69 > (i64)0;
+    const i64 v74 = i64_sub(v69, (i64)1);
+    const i64 v75 = i64_div(v74, v72);
+    const i64 v76 = i64_add(v75, (i64)1);
+    const i64 v77 = v73 ? v76 : (i64)0;
+    const i64 v78 = i64_div(v74, v77);
+    const i64 v79 = i64_add(v78, (i64)1);
+    const i64 v80 = v73 ? v79 : (i64)0;
+    const i64 v81 = i64_rem(v62, v77);
+    const i64 v82 = i64_div(v62, v77);
+    const i64 v83 = i64_mul(v81, v80);
+    const i64 v84 = i64_mul(v68, v80);
+    const i64 v85 = i64_div(v13, v84);
+    const i64 v86 = i64_min(v85, v85);
+    const i64 v87 = i64_max(v86, (i64)1);
+    const i32 v88 = v10 > (i64)0;
+    const i64 v89 = i64_sub(v10, (i64)1);
+    const i64 v90 = i64_div(v89, v87);
+    const i64 v91 = i64_add(v90, (i64)1);
+    const i64 v92 = v88 ? v91 : (i64)0;
+    const i64 v93 = i64_div(v89, v92);
+    const i64 v94 = i64_add(v93, (i64)1);
+    const i64 v95 = v88 ? v94 : (i64)0;
+    const i64 v96 = i64_rem(v82, v92);
+    const i64 v97 = i64_mul(v96, v95);
+    const i32 v98 = v3 > (i64)0;
+    const i32 v99 = v3 < (i64)0;
+    const i64 v100 = v99 ? (i64)-1 : (i64)0;
+    const i64 v101 = v98 ? (i64)1 : v100;
+    const i64 v102 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v103 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v104 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v105 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v106 = OKL_ALONG_ROW;
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = v106;
+    facts->uniforms[0] = (u64)v83;
+    facts->uniforms[1] = (u64)v97;
+    facts->uniforms[2] = (u64)v101;
+    facts->uniforms[3] = (u64)v102;
+    facts->uniforms[4] = (u64)v103;
+    facts->uniforms[5] = (u64)v104;
+    facts->uniforms[6] = (u64)v105;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f64__14_code = {
+    0xace18f99655e4603u, "okl__attention_grad_f64__14", okl__attention_grad_f64__14_text,
+    .prepare = okl__attention_grad_f64__14_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 5,
+    .index_count = 3,
+    .uniform_count = 7,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_SCATTER,
+         .walked = 0x3d,
+         .map = {OKL_CLONES(okl__attention_grad_f64__14_map), 0x5, 0},
+         .position = 5,
+         .aim = {OKL_CLONES(okl__attention_grad_f64__14_aim), 0x38, 11}},},
+};
+
+static const char *okl__attention_grad_f64_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[3], (i64)1);
+    const i64 v1 = okl__shape(facts->given[4], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)2);
+    const i32 v3 = v1 > (i64)0;
+    const i64 v4 = i64_rem(v0, v1);
+    const i32 v5 = v4 == (i64)0;
+    const i64 v6 = okl__shape(facts->given[5], (i64)1);
+    const i32 v7 = v6 == v1;
+    const i64 v8 = okl__shape(facts->given[5], (i64)2);
+    const i32 v9 = v8 == v2;
+    if (!v3) return "shape(k, 1) > 0";
+    if (!v5) return "shape(q, 1) % shape(k, 1) == 0";
+    if (!v7) return "shape(v, 1) == shape(k, 1)";
+    if (!v9) return "shape(v, 2) == shape(k, 2)";
+    return NULL;
+}
+static void okl__attention_grad_f64_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[3], (i64)1);
+    const i64 v1 = okl__shape(facts->given[4], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)2);
+    const i64 v3 = okl__shape(facts->given[5], (i64)1);
+    const i64 v4 = okl__shape(facts->given[5], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)3);
+    const i64 v6 = i64_min(v2, v4);
+    const i64 v7 = okl__shape(facts->given[3], (i64)0);
+    const i64 v8 = okl__shape(facts->given[3], (i64)2);
+    const i64 v9 = okl__shape(facts->given[5], (i64)3);
+    const i32 v10 = (i32)facts->scalars[1].as.i;
+    const i64 v11 = i64_sub(v2, v8);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_min(v6, v6);
+    const i64 v15 = i64_max(v14, (i64)0);
+    const i64 v16 = i64_add(v5, v9);
+    const i64 v17 = i64_mul((i64)3, v15);
+    const i64 v18 = i64_mul((i64)2, v16);
+    const i64 v19 = i64_add(v17, v18);
+    const i64 v20 = i64_mul(v19, (i64)8);
+    const i64 v21 = i64_add((i64)1, v20);
+    const i64 v22 = i64_max(v21, (i64)1);
+    const i64 v23 = i64_add((i64)1, v11);
+    const i64 v24 = i64_max(v23, v23);
+    const i64 v25 = v10 ? v24 : v2;
+    const i64 v26 = i64_div(v15, (i64)2);
+    const i32 v27 = v25 < v26;
+    const i64 v28 = v27 ? (i64)1024 : v8;
+    const i64 v29 = i64_div(v13, v22);
+    const i64 v30 = i64_min(v29, v28);
+    const i64 v31 = i64_max(v30, (i64)1);
+    const i32 v32 = v8 > (i64)0;
+    const i64 v33 = i64_sub(v8, (i64)1);
+    const i64 v34 = i64_div(v33, v31);
+    const i64 v35 = i64_add(v34, (i64)1);
+    const i64 v36 = v32 ? v35 : (i64)0;
+    const i64 v37 = i64_div(v33, v36);
+    const i64 v38 = i64_add(v37, (i64)1);
+    const i64 v39 = v32 ? v38 : (i64)0;
+    const i64 v40 = i64_rem(v12, v36);
+    const i64 v41 = i64_sub(v36, (i64)1);
+    const i64 v42 = i64_sub(v41, v40);
+    const i64 v43 = i64_mul(v42, v39);
+    const i32 v44 = v40 == (i64)0;
+    const i64 v45 = i64_add(v43, v39);
+    const i64 v46 = i64_sub(v45, (i64)1);
+    const i64 v47 = i64_add(v23, v43);
+    const i64 v48 = i64_add(v23, v46);
+    const i64 v49 = i64_max(v47, v48);
+    const i64 v50 = v10 ? v49 : v2;
+    const i64 v51 = i64_min(v50, v15);
+    const i64 v52 = v44 ? v15 : v51;
+    const i64 v53 = i64_min(v52, v6);
+    const i64 v54 = i64_max(v53, (i64)0);
+    const i64 v55 = i64_max(v39, (i64)0);
+    const i64 v56 = i64_div(v0, v1);
+    const i64 v57 = i64_abs(v56);
+    const i32 v58 = v57 > (i64)0;
+    const i32 v59 = v57 < v0;
+    const i32 v60 = v58 & v59;
+    const i64 v61 = v60 ? v57 : v0;
+    const i64 v62 = i64_div(v12, v36);
+    const i64 v63 = i64_mul(v22, v39);
+    const i64 v64 = i64_max(v61, (i64)0);
+    const i64 v65 = i64_div(v13, v63);
+    const i64 v66 = i64_min(v65, v65);
+    const i64 v67 = i64_max(v66, (i64)1);
+    const i32 v68 = v64 > (i64)0;
+    const i64 v69 = i64_sub(v64, (i64)1);
+    const i64 v70 = i64_div(v69, v67);
+    const i64 v71 = i64_add(v70, (i64)1);
+    const i64 v72 = v68 ? v71 : (i64)0;
+    const i64 v73 = i64_div(v69, v72);
+    const i64 v74 = i64_add(v73, (i64)1);
+    const i64 v75 = v68 ? v74 : (i64)0;
+    const i64 v76 = i64_rem(v62, v72);
+    const i64 v77 = i64_mul(v76, v75);
+    const i64 v78 = i64_sub(v64, v77);
+    const i64 v79 = i64_min(v75, v78);
+    const i64 v80 = i64_max(v79, (i64)0);
+    const i64 v81 = i64_add(v0, v61);
+    const i64 v82 = i64_sub(v81, (i64)1);
+    const i64 v83 = i64_div(v82, v61);
+    const i64 v84 = i64_div(v62, v72);
+    const i64 v85 = i64_mul(v63, v75);
+    const i64 v86 = i64_mul((i64)2, v15);
+    const i64 v87 = i64_mul(v86, v16);
+    const i64 v88 = i64_mul(v87, (i64)8);
+    const i64 v89 = i64_add(v85, v88);
+    const i64 v90 = i64_max(v89, (i64)1);
+    const i64 v91 = i64_max(v83, (i64)0);
+    const i64 v92 = i64_div(v13, v90);
+    const i64 v93 = i64_min(v92, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i32 v95 = v91 > (i64)0;
+    const i64 v96 = i64_sub(v91, (i64)1);
+    const i64 v97 = i64_div(v96, v94);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v95 ? v98 : (i64)0;
+    const i64 v100 = i64_div(v96, v99);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v95 ? v101 : (i64)0;
+    const i64 v103 = i64_rem(v84, v99);
+    const i64 v104 = i64_mul(v103, v102);
+    const i64 v105 = i64_sub(v91, v104);
+    const i64 v106 = i64_min(v102, v105);
+    const i64 v107 = i64_max(v106, (i64)0);
+    const i64 v108 = i64_div(v84, v99);
+    const i64 v109 = i64_mul(v90, v102);
+    const i64 v110 = i64_div(v13, v109);
+    const i64 v111 = i64_min(v110, v110);
+    const i64 v112 = i64_max(v111, (i64)1);
+    const i32 v113 = v7 > (i64)0;
+    const i64 v114 = i64_sub(v7, (i64)1);
+    const i64 v115 = i64_div(v114, v112);
+    const i64 v116 = i64_add(v115, (i64)1);
+    const i64 v117 = v113 ? v116 : (i64)0;
+    const i64 v118 = i64_div(v114, v117);
+    const i64 v119 = i64_add(v118, (i64)1);
+    const i64 v120 = v113 ? v119 : (i64)0;
+    const i64 v121 = i64_rem(v108, v117);
+    const i64 v122 = i64_mul(v121, v120);
+    const i64 v123 = i64_sub(v7, v122);
+    const i64 v124 = i64_min(v120, v123);
+    const i64 v125 = i64_max(v124, (i64)0);
+    const i64 v126 = i64_add(v15, (i64)15);
+    const i64 v127 = i64_div(v126, (i64)16);
+    const i64 v128 = i64_mul(v127, (i64)16);
+    const i64 v129 = i64_max(v128, (i64)0);
+    const i32 v130 = v40 == v41;
+    const i64 v131 = i64_sub(v72, (i64)1);
+    const i32 v132 = v76 == v131;
+    const i32 v133 = v132 & v130;
+    const i64 v134 = v133 ? v15 : (i64)0;
+    const i64 v135 = i64_min(v134, v6);
+    const i64 v136 = i64_max(v135, (i64)0);
+    const i64 v137 = okl__shape(facts->given[4], (i64)0);
+    const i64 v138 = okl__shape(facts->given[4], (i64)3);
+    const i64 v139 = okl__shape(facts->given[5], (i64)0);
+    const i64 v140 = i64_mul(v36, v72);
+    const i64 v141 = i64_mul(v140, v99);
+    const i64 v142 = i64_mul(v141, v117);
+    const i64 v143 = i64_max(v142, (i64)0);
+    to->extents[0] = v5;
+    to->extents[1] = v6;
+    to->extents[2] = v7;
+    to->extents[3] = v0;
+    to->extents[4] = v8;
+    to->extents[5] = v9;
+    to->extents[6] = v6;
+    to->extents[7] = v54;
+    to->extents[8] = v55;
+    to->extents[9] = v80;
+    to->extents[10] = v15;
+    to->extents[11] = v107;
+    to->extents[12] = v125;
+    to->extents[13] = v129;
+    to->extents[14] = v7;
+    to->extents[15] = v0;
+    to->extents[16] = v8;
+    to->extents[17] = v5;
+    to->extents[18] = v136;
+    to->extents[19] = v137;
+    to->extents[20] = v1;
+    to->extents[21] = v2;
+    to->extents[22] = v138;
+    to->extents[23] = v136;
+    to->extents[24] = v139;
+    to->extents[25] = v3;
+    to->extents[26] = v4;
+    to->extents[27] = v9;
+    to->extents[28] = v143;
+    to->extents[29] = v1;
+    to->extents[30] = v2;
+    to->extents[31] = v3;
+    to->extents[32] = v4;
+    to->choices = 0;
+    to->cpu_choices = 0;
+}
+static const okl_code okl__attention_grad_f64_code = {
+    0x2263c90bfd71ada8u, "okl__attention_grad_f64", NULL,
+    .prepare = okl__attention_grad_f64_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 10,
+    .subscripted = 0x78,
+    .ranks = {[3] = 4, [4] = 4, [5] = 4, [6] = 4},
+    .nest = &(const okl_nest){
+        .measure = okl__attention_grad_f64_measure,
+        .named_outputs = 1,
+        .out_ranks = {4, 4, 4},
+        .named_count = 33,
+        .scratch_count = 12,
+        .pass_count = 15,
+        .named = (const okl_named[]){
+            {"c", OKL_AXES_AGREE, 4, (const okl_tensor_axis[]){{3, 3},{4, 3},{0, 3},{1, 3},}},
+            {"j", OKL_AXES_CUT_IT, 0, NULL},
+            {"b", OKL_AXES_AGREE, 7, (const okl_tensor_axis[]){{3, 0},{4, 0},{5, 0},{6, 0},{0, 0},{1, 0},{2, 0},}},
+            {"h", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{3, 1},{6, 1},{0, 1},}},
+            {"i", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{3, 2},{6, 2},{0, 2},}},
+            {"d", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{5, 3},{6, 3},{2, 3},}},
+            {"j4", OKL_AXES_CUT_IT, 0, NULL},
+            {"j3", OKL_AXES_CUT_IT, 0, NULL},
+            {"i2", OKL_AXES_CUT_IT, 0, NULL},
+            {"h3", OKL_AXES_CUT_IT, 0, NULL},
+            {"j2", OKL_AXES_CUT_IT, 0, NULL},
+            {"group3", OKL_AXES_CUT_IT, 0, NULL},
+            {"b2", OKL_AXES_CUT_IT, 0, NULL},
+            {"j5", OKL_AXES_CUT_IT, 0, NULL},
+            {"at2", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 0},}},
+            {"at3", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 1},}},
+            {"at4", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 2},}},
+            {"at5", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 3},}},
+            {"j6", OKL_AXES_CUT_IT, 0, NULL},
+            {"at6", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 0},}},
+            {"at7", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 1},}},
+            {"at8", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 2},}},
+            {"at9", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 3},}},
+            {"j7", OKL_AXES_CUT_IT, 0, NULL},
+            {"at10", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 0},}},
+            {"at11", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 1},}},
+            {"at12", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 2},}},
+            {"at13", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 3},}},
+            {"rounds, each with a slice of b2, group3, h3, i2", OKL_AXES_CUT_IT, 0, NULL},
+            {"at14", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{1, 1},}},
+            {"at15", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 2},{1, 2},}},
+            {"at16", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{5, 1},{2, 1},}},
+            {"at17", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{5, 2},{2, 2},}},},
+        .scratch = (const okl_scratch[]){
+            {9, {5, {12, 11, 9, 8, 5}}},
+            {9, {4, {12, 11, 9, 8}}},
+            {9, {4, {12, 11, 9, 8}}},
+            {9, {5, {12, 11, 9, 8, 5}}},
+            {9, {5, {12, 11, 9, 8, 0}}},
+            {9, {5, {12, 11, 9, 8, 13}}},
+            {9, {5, {12, 11, 9, 8, 13}}},
+            {9, {5, {12, 11, 9, 8, 13}}},
+            {9, {4, {12, 11, 10, 0}}},
+            {9, {5, {12, 11, 9, 8, 0}}},
+            {9, {4, {12, 11, 10, 0}}},
+            {9, {4, {12, 11, 10, 5}}},},
+        .passes = (const okl_pass[]){
+            {&okl__attention_grad_f64__1_code, (const uint8_t[]){0, 7, 8}, 0, 0, {4, {14, 15, 16, 17}}, 0, -1, 1, 1,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
+            {&okl__attention_grad_f64__1_code, (const uint8_t[]){1, 7, 8}, 0, 0, {4, {19, 20, 21, 22}}, 0, -1, 1, 1,
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
+            {&okl__attention_grad_f64__1_code, (const uint8_t[]){2, 7, 8}, 0, 0, {4, {24, 25, 26, 27}}, 0, -1, 1, 1,
+             (const okl_view[]){{2, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
+            {&okl__attention_grad_f64__4_code, (const uint8_t[]){9, 9, 3, 4, 5, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0, -1, 2, 5,
+             (const okl_view[]){{16, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f64__5_code, (const uint8_t[]){9, 4, 7, 8}, 0, 0, {4, {12, 11, 7, 0}}, 0, -1, 1, 2,
+             (const okl_view[]){{24, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f64__6_code, (const uint8_t[]){9, 9, 9, 6, 9, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
+             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
+            {&okl__attention_grad_f64__7_code, (const uint8_t[]){9, 9, 3, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f64__8_code, (const uint8_t[]){9, 9, 4, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f64__9_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
+             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f64__10_code, (const uint8_t[]){9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WHOLE, {0}},{24, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f64__11_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f64__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f64__13_code, (const uint8_t[]){0, 0, 9, 7, 8}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{25, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
+            {&okl__attention_grad_f64__14_code, (const uint8_t[]){1, 1, 9, 7, 8}, 0, 0, {4, {12, 11, 18, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f64__14_code, (const uint8_t[]){2, 2, 9, 7, 8}, 0, 0, {4, {12, 11, 23, 5}}, 0, -1, 1, 3,
+             (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},},},
+};
+
+static const okl_form okl__attention_grad_forms[] = {
+    {&okl__attention_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_F8E4M3, OKL_BOOL, OKL_F32}},
+    {&okl__attention_grad_f8e4m3_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_F8E5M2, OKL_BOOL, OKL_F32}},
+    {&okl__attention_grad_bf16_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_BF16, OKL_BOOL, OKL_F32, OKL_BF16}},
+    {&okl__attention_grad_bf16_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_F16, OKL_BOOL, OKL_F32, OKL_F16}},
+    {&okl__attention_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_F32, OKL_BOOL, OKL_F32}},
+    {&okl__attention_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_F64, OKL_BOOL, OKL_F64}},
+};
+const okl_op okl__attention_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "attention_grad",
+    .signature = "attention_grad(q, k, v, d_out; scale, causal) -> (d_q, d_k, d_v) = grad(attention)",
+    .doc = "The gradient of attention. It stores the scores, for a few heads or queries at a time.",
+    .out_count = 3, .in_count = 4, .scalar_count = 2,
+    .takes_axes = false,
+    .whole = 0x78,
+    .params = (const char *const[]){"d_q", "d_k", "d_v", "q", "k", "v", "d_out", "scale", "causal"},
+    .form_count = 6,
+    .forms = okl__attention_grad_forms,
+};
+const okl_op *okl_op_attention_grad(void) { return &okl__attention_grad_op; }
+okl_status okl_attention_grad(okl_context *ctx, okl_tensor *d_q_, okl_tensor *d_k_, okl_tensor *d_v_, okl_tensor q_, okl_tensor k_, okl_tensor v_, okl_tensor d_out_, double scale_, bool causal_) {
+    const okl_arg args[] = {{d_q_, OKL_NO_DTYPE}, {d_k_, OKL_NO_DTYPE}, {d_v_, OKL_NO_DTYPE}, {&q_, OKL_NO_DTYPE}, {&k_, OKL_NO_DTYPE}, {&v_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    const okl_scalar scalars[] = {okl_scalar_f64(scale_), okl_scalar_i64(causal_)};
+    return okl_call_args(ctx, &okl__attention_grad_op, args, scalars, 0);
+}
+
 /* attention_paged(q, k, v, pages: i64, used: i64; scale) -> out[b, h, i, d] for float */
 
 OKL_CODE(okl__attention_paged_f32__1,

@@ -129,7 +129,7 @@ okl_status okl__open_context(okl_context **ctx, const okl_backend *backend, int 
                                     : OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory");
     okl__leave_default_mode(&mode);
     if (!made->target.warp) made->target.warp = 1;
-    if (!made->target.round_bytes) made->target.round_bytes = (made->target.gpu ? 256 : 32) << 20;
+    if (!made->target.round_bytes) made->target.round_bytes = (made->target.gpu ? 384 : 32) << 20;
     if (status == OKL_OK) status = okl__open_pool(made);
     if (status == OKL_OK && made->target.dialect) status = okl__open_kernels(made);
     if (status != OKL_OK) {

@@ -136,10 +136,10 @@ static okl_tensor draw_extra(const attention_call *p, uint64_t *seed) {
         in_layout(c->dtype, c->layouts[1], OKL_SHAPE(c->batch, heads, c->queries, last)), seed);
 }
 
-static okl_tensor as_taken(const attention_call *p, const okl_tensor *t) {
+static okl_tensor as_taken(const attention_call *p, const okl_tensor *t, bool is_values) {
     if (p->has & HAS_ONE_HEAD) return okl_strided(*t, 2, t->shape + 2, t->strides + 2, t->offset);
     if (!(p->has & HAS_TOKENS_FIRST)) return *t;
-    return t == &p->v ? okl_permute(*t, OKL_SHAPE(1, 0, 3, 2)) : okl_transpose(*t, 1, 2);
+    return is_values ? okl_permute(*t, OKL_SHAPE(1, 0, 3, 2)) : okl_transpose(*t, 1, 2);
 }
 
 static void list_arguments(attention_call *p) {
@@ -147,7 +147,7 @@ static void list_arguments(attention_call *p) {
                                &p->pages, &p->used, &p->extra, NULL};
     okl_tensor *tensor = p->tensors;
     for (int i = 0; all[i]; i++)
-        if (all[i]->dtype) *tensor++ = as_taken(p, all[i]);
+        if (all[i]->dtype) *tensor++ = as_taken(p, all[i], all[i] == &p->v);
     okl_scalar *scalar = p->scalars;
     *scalar++ = okl_scalar_f64(p->scale);
     if (p->has & MAY_BE_CAUSAL) *scalar++ = okl_scalar_i64(p->c.causal);
@@ -202,22 +202,50 @@ attention_call pose_attention(attention_case c) {
     return p;
 }
 
+attention_grad_call pose_attention_grad(attention_case c) {
+    attention_grad_call g = {.of = pose_attention(c)};
+    const attention_call *p = &g.of;
+    const head_layout *layouts = p->c.layouts, own = layouts[0];
+    uint64_t seed = c.seed + 1;
+    g.d_q = in_layout(c.dtype, own, 4, p->q.shape);
+    if (!(p->has & HAS_BYTE_CACHE)) {
+        g.d_k = in_layout(c.dtype, own, 4, p->k.shape);
+        g.d_v = in_layout(c.dtype, own, 4, p->v.shape);
+    }
+    if (p->has & (HAS_SLOPES | HAS_BIAS | HAS_GATE))
+        g.d_extra = blank(p->extra.dtype, p->extra.rank, p->extra.shape);
+    g.d_out = with_normal_values(in_layout(p->out.dtype, layouts[1], 4, p->out.shape), &seed);
+    if (p->has & HAS_LOGS) g.d_logs = uniform(OKL_F32, -2, 2, 3, p->out.shape);
+
+    okl_tensor *tensor = g.tensors;
+    *tensor++ = as_taken(p, &g.d_q, false);
+    if (g.d_k.dtype) *tensor++ = as_taken(p, &g.d_k, false), *tensor++ = as_taken(p, &g.d_v, true);
+    if (g.d_extra.dtype) *tensor++ = g.d_extra;
+    for (int i = 0; i < p->op->in_count; i++) *tensor++ = p->tensors[p->op->out_count + i];
+    *tensor++ = as_taken(p, &g.d_out, false);
+    *tensor = g.d_logs;
+    return g;
+}
+
+bool call_twice(okl_context *on, const okl_op *op, const okl_tensor *tensors,
+                const okl_scalar *scalars) {
+    okl_tensor again[OKL_MAX_TENSORS];
+    memcpy(again, tensors, (size_t)(op->out_count + op->in_count) * sizeof *again);
+    for (int i = 0; i < op->out_count; i++)
+        again[i].data =
+            memset(blank(OKL_U8, OKL_SHAPE((int64_t)again[i].bytes)).data, 0xFF, again[i].bytes);
+    bool right = call_on(on, op, tensors, scalars) && call_on(on, op, again, scalars);
+    for (int i = 0; right && i < op->out_count; i++)
+        right = EXPECT(!memcmp(again[i].data, tensors[i].data, again[i].bytes),
+                       "a second call gave other bits");
+    return right;
+}
+
 bool check_attention(okl_context *on, attention_case c) {
     const attention_call p = pose_attention(c);
-    if (!on) on = in_guise(c.as);
-    bool right = call_on(on, p.op, p.tensors, p.scalars) && expect_attention_right(&p);
-    if (right) {
-        okl_tensor again[COUNT(p.tensors)];
-        memcpy(again, p.tensors, sizeof again);
-        for (int i = 0; i < p.op->out_count; i++)
-            again[i].data = memset(blank(OKL_U8, OKL_SHAPE((int64_t)again[i].bytes)).data, 0xFF,
-                                   again[i].bytes);
-        right = call_on(on, p.op, again, p.scalars);
-        for (int i = 0; right && i < p.op->out_count; i++)
-            right = EXPECT(!memcmp(again[i].data, p.tensors[i].data, again[i].bytes),
-                           "a second call gave other bits");
-        expect_gaps_untouched(p.out);
-    }
+    const bool right = call_twice(on ? on : in_guise(c.as), p.op, p.tensors, p.scalars) &&
+                       expect_attention_right(&p);
+    if (right) expect_gaps_untouched(p.out);
     release_temps();
     return right;
 }

@@ -29,8 +29,8 @@ typedef struct {
     unsigned has;
 } attention_op;
 
-/* The catalogue's come first, and take any float. The suite defines the table, as only suites are
- * built after spec.h. */
+/* The catalogue's come first, and take any float. attention_ops.h defines the table, as only suites
+ * are built after spec.h. */
 enum {
     PLAIN,
     CACHED,
@@ -93,8 +93,21 @@ typedef struct {
 attention_call pose_attention(attention_case c);
 /* Holds the outputs against the reference: every row, or of a large call a seeded sample. */
 bool expect_attention_right(const attention_call *call);
+/* As call_on, twice. Both calls must give the same bits. */
+bool call_twice(okl_context *on, const okl_op *op, const okl_tensor *tensors,
+                const okl_scalar *scalars);
 /* Poses and calls twice on `on`, or with NULL in the case's guise. Both must give the same bits,
  * and the right ones. It releases the thread's temps. */
 bool check_attention(okl_context *on, attention_case c);
+
+/* A call of the gradient. Each `d_` has the shape of its tensor, or is empty if the op lacks it. */
+typedef struct {
+    attention_call of;
+    okl_tensor d_q, d_k, d_v, d_extra, d_out, d_logs;
+    okl_tensor tensors[12];
+} attention_grad_call;
+
+attention_grad_call pose_attention_grad(attention_case c);
+bool expect_attention_grad_right(const attention_grad_call *call);
 
 #endif
