@@ -126,9 +126,8 @@ def build_code(work: Work) -> Code:
         twin = _build(work, JoinedStages)
     except Unsupported:
         return code
-    return replace(
-        code, joined=replace(twin, dtypes=code.dtypes, on_host=(), steps=twin.steps[-1:])
-    )
+    twin = replace(twin, on_host=(), prepares=bool(twin.axes or twin.uniforms.count))
+    return replace(code, joined=replace(twin, dtypes=code.dtypes, steps=twin.steps[-1:]))
 
 
 def _build(work: Work, kind: type[Stages], divisors: bool = True) -> Code:
