@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import reduce
 from heapq import heappop, heappush
+from operator import and_
 
-from gen.dtypes import Kind
+from gen.dtypes import BOOL, Kind
 from gen.grad.formula import Formula, Underivable
 from gen.grad.indices import Indices, free_in
 from gen.grad.marks import Flow, Values, clauses
@@ -156,10 +158,26 @@ class Reverse:
         for input, written in clauses(rule):
             term = self._seeded(self.values(written), seeds)
             own = self.indices.closure(term.free | self.values(input).free) if self._rules else 0
-            share = Share(term, guards, own if rule.name else own | loops, along_row)
+            kept = self._of_rows(rule, guards) if _folds_a_seed(written) else guards
+            share = Share(term, kept, own if rule.name else own | loops, along_row)
             if self._rules and free_in(guard.node for guard in guards) & ~share.loops:
                 share = replace(share, guards=())
             self.add(input, share)
+
+    def _of_rows(self, rule: Node, guards: tuple[Formula, ...]) -> tuple[Formula, ...]:
+        """The guards that hold for all of a row of the call, if those given hold anywhere in it."""
+        count = self.values(rule.args[0])
+        is_bare = count.node.do is Do.COUNT
+        within = [
+            guard
+            for guard in guards
+            if (self._is_along_row(guard.node) if is_bare else guard.free & count.node.bound)
+        ]
+        if not within:
+            return guards
+        holds, spans = reduce(and_, within).node, count.node.args[1:]
+        some = count.graph.node(Do.REDUCE if is_bare else Do.FOLD, BOOL, holds, *spans, name="any")
+        return *(guard for guard in guards if guard not in within), count.of(some)
 
     def _seeded(self, term: Formula, seeds: Mapping[int, Share]) -> Formula:
         new = {}
@@ -169,3 +187,8 @@ class Reverse:
             given = (seed.value if is_bare else seed.whole) if seed else term.of(node).like(0)
             new[node] = given.to(node.type).node
         return term.of(term.graph.replace([term.node], new)[0])
+
+
+def _folds_a_seed(term: Node) -> bool:
+    folds = [n for n in reachable([term]) if n.do in (Do.REDUCE, Do.FOLD, Do.SCAN, Do.PREFIX)]
+    return any(node.do is Do.SEED for node in reachable(folds))

@@ -3,8 +3,11 @@
 import re
 
 from .. import syntax
+from ..model import choices
 from ..numbers import FLOAT
 from . import writer
+from .model import Form
+from .nodes import needs
 
 # Ops with clauses that are not their derivatives: a head, a body, and a body that means the same.
 _RULED = [
@@ -57,11 +60,18 @@ _GRADIENT = re.compile(r"^op (\w+) = grad\((.*)\)", re.MULTILINE)
 
 def random_spec(rng, count, themes=()):
     text = writer.random_spec(rng, count, themes, _Writer)
-    for name, (definition,) in syntax.by_name(text).items():
-        floats = [p.name for p in definition.inputs if is_float(p)]
-        if re.fullmatch(r"op\d+", name) and floats and any(map(is_float, definition.outputs)):
-            some = [each for each in floats if rng.random() < 0.5] * (rng.random() < 0.25)
-            text += f"op d_{name} = grad({', '.join([name, *some])})\n"
+    ops = syntax.by_name(text)
+    for name in filter(re.compile(r"op\d+").fullmatch, ops):
+        form = Form(*ops[name], choices(*ops[name])[0], ops)
+        floats = [n for n, p in enumerate(form.tensors) if is_float(p)]
+        results = [form.results[n] for n in floats if n < form.outputs]
+        read = {use[1] for use in needs(*results)[1] if use[0] in ("rank", "single")}
+        inputs = floats[len(results) :]
+        some = [n for n in inputs if n in read or not form.named][: 16 - len(form.tensors)]
+        if results and some:
+            some = rng.sample(some, rng.randint(1, len(some))) if rng.random() < 0.25 else some
+            listed = [form.tensors[n].name for n in some] * (some != inputs)
+            text += f"op d_{name} = grad({', '.join([name, *listed])})\n"
     return text.replace(_MEANT, _WRITTEN)
 
 
@@ -90,7 +100,8 @@ class _Writer(writer.Writer):
         if self.kind in ("frame", "stencil", "product") and self.chance(0.4):
             self.kind = "frame"
             return self._on_elements()
-        return super()._parts()
+        outputs, operator, *rest = super()._parts()
+        return outputs, operator and "+", *rest  # max= and min= have no gradients
 
     def _on_elements(self):
         """Plain operands that broadcast, around reducers or a `matmul`."""
