@@ -5,7 +5,7 @@ inlined, every change of type is a CONVERT node, and equal subexpressions are on
 """
 
 from dataclasses import dataclass
-from enum import IntEnum, auto
+from enum import Enum, IntEnum, auto
 from pathlib import Path
 
 from gen.dtypes import DType
@@ -72,6 +72,8 @@ class Do(IntEnum):
 
 Node = Vertex[Do]
 
+CALL_FRAME = -1  # as the tensor of a META
+
 
 @dataclass(frozen=True)
 class Requirement:
@@ -98,6 +100,13 @@ class Write:
     how: str = "="
     # The index whose range is its rounds. Neighbouring batches with the same one take turns.
     rounds: int | None = None
+    when: tuple[Node, bool] | None = None  # it is made only if that, which the host knows, is so
+
+
+# As okl_lies. Scratch memory has axes of its own, or an element for each row or each element of the
+# call's frame. Or it is a view of another tensor: backwards along the rows; by the frame's first
+# axes and then all the others as one; by those and then its last axes; or by its rows.
+Lies = Enum("Lies", "BY_INDICES BY_ROW BY_ELEMENT FLIPPED LEADING TRAILING ROWS")
 
 
 @dataclass(frozen=True)
@@ -106,6 +115,8 @@ class Stored:
 
     dtype: DType
     indices: tuple[int, ...]  # of its axes; each has a range that the host knows
+    lies: Lies = Lies.BY_INDICES
+    of: int | None = None  # the tensor that it is a view of
 
 
 @dataclass(frozen=True)

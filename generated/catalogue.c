@@ -65,6 +65,7 @@ extern const okl_op okl__dropout_op;
 extern const okl_op okl__elu_op;
 extern const okl_op okl__elu_grad_op;
 extern const okl_op okl__embedding_op;
+extern const okl_op okl__embedding_grad_op;
 extern const okl_op okl__embedding_or_zero_op;
 extern const okl_op okl__eq_op;
 extern const okl_op okl__eq_scalar_op;
@@ -280,6 +281,7 @@ const okl_op *const okl__catalogue[] = {
     &okl__elu_op,
     &okl__elu_grad_op,
     &okl__embedding_op,
+    &okl__embedding_grad_op,
     &okl__embedding_or_zero_op,
     &okl__eq_op,
     &okl__eq_scalar_op,

@@ -13,7 +13,7 @@ from gen.back.values import MEMORY, NOTHING, OFFSET, Stores, Tag, Value, Values
 from gen.dtypes import BOOL, I32, I64, DType, Kind
 from gen.front import limits
 from gen.graph import reachable
-from gen.ir import Do, Node
+from gen.ir import CALL_FRAME, Do, Node
 from gen.passes.work import Family, Work
 
 MAX_INDICES = 8  # two are kept for the positions in the frame and in a row
@@ -178,7 +178,8 @@ class Lowering:
             case Do.INDEX:
                 return self._index(args[0]) if args else self.row_major_index()
             case Do.META:
-                return self._meta(Tag.GIVEN, node.name, *args, tensor=node.number)
+                of = Tag.CALL_FRAME if node.number == CALL_FRAME else Tag.GIVEN
+                return self._meta(of, node.name, *args, tensor=node.number)
             case Do.CALL:
                 return args[0] if node in self._moves else self._call(node.name, args)
             case Do.SELECT:

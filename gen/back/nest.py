@@ -43,6 +43,7 @@ def build_whole(op: Op, form: Form) -> Whole:
         indexed
         and not indexed.indices
         and not indexed.places
+        and not indexed.stored
         and not whole_outputs(op, form)
         and not factored
         and not totals_to_store(form.results, not work.sums and is_per_row(form.results))
@@ -71,7 +72,10 @@ def _with_passes(work: Work, nest: Nest) -> tuple[Code, Passes]:
     for recurrence in nest.recurrences:
         host.note_degree(recurrence)
     codes = [build_code(each.work) for each in nest.passes]
-    scratch = [host.entry(each.dtype) for each in nest.scratch]
+    scratch = [
+        each.of if each.of is not None and each.of < FIRST_SCRATCH else host.entry(each.dtype)
+        for each in nest.scratch
+    ]
 
     def entry(view: View) -> int:
         if view.dtype:

@@ -10,7 +10,8 @@ from gen.passes.work import Unsupported
 
 MAX_WORDS = 256
 _HOIST_WORDS = 64  # past this, kernels get the scalars and metadata and work the rest out
-_HOST_ONLY = (Tag.SCALAR, Tag.GIVEN, Tag.PLACED, Tag.FRAME, Tag.ROW_LENGTH, Tag.OF_ROUND)
+_HOST_ONLY = {Tag.SCALAR, Tag.GIVEN, Tag.PLACED, Tag.FRAME, Tag.ROW_LENGTH, Tag.OF_ROUND}
+_HOST_ONLY |= {Tag.CALL_FRAME}
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ class Tag(IntEnum):
     GIVEN = auto()  # like Do.META, of the tensor that the caller passed
     PLACED = auto()  # the same, of the tensor that kernels find
     FRAME = auto()  # the same, of the frame
+    CALL_FRAME = auto()  # and of the call's, in a pass
     ROW_LENGTH = auto()
     OF_ROUND = auto()  # as Do.ROUND
     ROW_MAJOR = auto()  # in place of an index's axis: the whole frame,

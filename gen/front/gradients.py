@@ -204,12 +204,22 @@ class _Deriver:
         plain = indexing.with_ranges(builder, [values(root).node for root in roots])
         takes_axes = any(node.do in (Do.REDUCE, Do.SCAN) for node in plain)
         wanted = [first + n for n in self._wanted]
+        whole = [n for n, each in enumerate(its.inputs, first) if each.whole]
         inputs = [node for node in nodes if node.do in (Do.READ, Do.INPUT)]
         try:
             self._check_reads(its, nodes, table, wanted, takes_axes)
             made = derive(
                 Problem(
-                    form, values, roots, reads, inputs, wanted, table, its.names_axes, takes_axes
+                    form,
+                    values,
+                    roots,
+                    reads,
+                    inputs,
+                    wanted,
+                    table,
+                    whole,
+                    its.names_axes,
+                    takes_axes,
                 )
             )
         except Underivable as problem:

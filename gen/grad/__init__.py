@@ -12,6 +12,8 @@ scans        and for scans, which run backwards
 recurrences  and for recurrences
 windows      an index whose range depends on others, turned into one that does not
 gathering    the gradient of an input that is read by subscripts
+inputs       all its terms together
+frames       the same in an op with a frame
 ordering     which writes to scratch memory are needed, and in what order
 derive       the whole form
 """

@@ -1,21 +1,18 @@
 """Makes the form of a gradient from the marked graph of an op."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import chain
-from operator import add
 
-from gen.dtypes import DType
 from gen.grad import attention, recurrences, reducers, scans
 from gen.grad.formula import Formula, Underivable, number
-from gen.grad.gathering import Gatherer, scattered
+from gen.grad.frames import Frame
 from gen.grad.indices import Indices
+from gen.grad.inputs import assembled, terms_of_read
 from gen.grad.marks import Flow, Values
 from gen.grad.ordering import finished
 from gen.grad.reverse import Reverse, Rule
-from gen.grad.shares import Share, joined
-from gen.grad.totals import is_product
+from gen.grad.shares import Share
 from gen.grad.windows import Placed
 from gen.graph import reachable
 from gen.ir import Do, Form, Gradient, Index, Node, Write
@@ -40,6 +37,7 @@ class Problem:
     reads: Sequence[Node]  # those of all inputs, with subscripts or without
     wanted: Sequence[int]  # the input for each output
     indices: Mapping[int, Index]
+    whole: Container[int]  # the inputs that are no plain operands
     named: bool  # it names its outputs' axes
     has_rows: bool  # it takes axes
 
@@ -97,9 +95,13 @@ def _over_frame(
     terms = {n: number(indices.graph, 0, form.dtypes[n].compute).node for n in problem.wanted}
     products = (node for node in reachable(problem.results) if node.do is Do.MATMUL)
     product, factors = next((problem.values(node).node for node in products), None), []
+    reads = {source: found.pop(source) for source in [*found] if source.do is Do.READ}
+    for read in reads:
+        if product and any(factor.number == read.number for factor in product.args):
+            raise Underivable(
+                read, "a factor of 'matmul' cannot also have a gradient by subscripts"
+            )
     for source, shares in found.items():
-        if source.do is Do.READ:
-            raise Underivable(source, "subscripts in an op with a frame are not derived")
         total = reverse.total(source, shares).whole.node
         if source.do is Do.MATMUL:
             sides = [arg.number if arg.do is Do.WHOLE else -1 for arg in source.args]
@@ -110,64 +112,51 @@ def _over_frame(
     seeds = tuple(seed.number for seed in problem.seeds.values())
     gradient = Gradient(tuple(problem.wanted), seeds, per_row, product, tuple(factors))
     form = replace(form, results=tuple(terms.values()), gradient=gradient)
-    return finished(form, indices, (), (), problem.reads)
+    after = _subscripted(problem, indices, reads, per_row) if reads else []
+    return finished(form, indices, (), after, problem.reads)
 
 
-def _named(problem: Problem, indices: Indices, found: dict[Node, list[Share]]) -> Form:
-    values, results, places, after = problem.values, list[Node](), [], list[Write]()
-    seeds = [seed.number for seed in problem.seeds.values()]
+def _subscripted(
+    problem: Problem, indices: Indices, found: Mapping[Node, list[Share]], per_row: bool
+) -> list[Write]:
+    """What is written after the pass over the frame, for the inputs that have subscripts."""
+    placed = _placed(problem.values, found)
+    by_row = [its for its in placed if per_row and not its.share.along_row]
+    by_element = [its for its in placed if its not in by_row]
+    seeds, after = [seed.number for seed in problem.seeds.values()], list[Write]()
+    frame, rows = Frame(indices, by_element), Frame(indices, by_row, seeds[0])
+    placed = [(rows if its in by_row else frame).placed(its, problem.has_rows) for its in placed]
     for output, input in enumerate(problem.wanted):
-        own = [read for read in problem.reads if read.number == input]
-        axes, dtype = _axes(indices, own), problem.form.dtypes[output]
-        gatherer, terms, strewn = Gatherer(indices, axes, seeds), [], []
-        for source in (source for source in reversed(found) if source.number == input):
-            for share in _merged(found[source], source.free):
-                its = Placed(source, tuple(values(source).args), share)
-                if term := gatherer.gathered(its):
-                    terms.append(term)
-                else:
-                    strewn.append(scattered(indices, its))
-        total = reduce(add, terms) if terms else number(indices.graph, 0, dtype.compute)
-        if dtype.is_narrow and strewn and len(strewn) + len(terms) > 1:
-            total, strewn = _added_wide(indices, axes, total, strewn, dtype), []
-        results.append(total.node)
-        places.append(tuple(indices[n].node for n in axes))
-        after += [Write(output, tuple(s.node for s in at), v.node, "+=") for at, v in strewn]
+        if terms := [its for its in placed if its.read.number == input]:
+            reads = [read for read in problem.reads if read.number == input and read.do is Do.READ]
+            gathered, strewn = assembled(indices, output, reads, terms, ())
+            if input in problem.whole:
+                after.append(gathered)
+            elif gathered.value.do is not Do.CONST:
+                after.append(replace(gathered, how="+="))
+            after += (each for write in strewn for each in frame.by_rows(write, input))
+    return after
+
+
+def _named(problem: Problem, indices: Indices, found: Mapping[Node, list[Share]]) -> Form:
+    seeds, placed = [seed.number for seed in problem.seeds.values()], _placed(problem.values, found)
+    outputs = [
+        assembled(
+            indices,
+            output,
+            [read for read in problem.reads if read.number == input],
+            (its for its in placed if its.read.number == input),
+            seeds,
+        )
+        for output, input in enumerate(problem.wanted)
+    ]
+    places = [each.gathered.place for each in outputs]
     for index in chain(*places):
         indices.table[index.number] = replace(indices.table[index.number], of_output=True)
-    form = replace(problem.form, results=tuple(results))
+    form = replace(problem.form, results=tuple(each.gathered.value for each in outputs))
+    after = [write for each in outputs for write in each.strewn]
     return finished(form, indices, places, after, problem.reads)
 
 
-def _merged(shares: Iterable[Share], own: int) -> list[Share]:
-    """Those with the same indices go together, but a product stays one."""
-    alike: dict[object, list[Share]] = {}
-    for share in shares:
-        key = share if is_product(share.value, share.loops & ~own) else share.loops, share.along_row
-        alike.setdefault(key, []).append(share)
-    return [joined(each) for each in alike.values()]
-
-
-def _axes(indices: Indices, reads: Sequence[Node]) -> list[int]:
-    """An index for each axis of an input: the op's own, if one runs over all of it."""
-    axes: list[int] = []
-    for axis, subscripts in enumerate(zip(*(read.args for read in reads), strict=True)):
-        alone = (each.number for each in subscripts if each.do is Do.NAMED)
-        whole = [n for n in alone if not indices.table[n].bounds and n not in axes]
-        axes.append(whole[0] if whole else indices.new("at", axes=[(reads[0].number, axis)]))
-    return axes
-
-
-def _added_wide(
-    indices: Indices,
-    axes: Sequence[int],
-    total: Formula,
-    strewn: Iterable[tuple[Sequence[Formula], Formula]],
-    dtype: DType,
-) -> Formula:
-    """So that the sum is rounded once."""
-    tensor = indices.reserve(dtype.compute, axes)
-    indices.write(tensor, (indices[n] for n in axes), total)
-    for place, value in strewn:
-        indices.write(tensor, place, value, "+=")
-    return indices.read(tensor)
+def _placed(values: Values, found: Mapping[Node, list[Share]]) -> list[Placed]:
+    return [its for read in reversed([*found]) for its in terms_of_read(values, read, found[read])]

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
-from itertools import count
+from itertools import chain, count
 
 from gen.dtypes import I64, DType
 from gen.grad.formula import Formula, Underivable, number
 from gen.graph import IN_STEP, Graph, Varies, bits, reachable
-from gen.ir import Do, Index, Node, Requirement, Stored, Write
+from gen.ir import Do, Index, Lies, Node, Requirement, Stored, Write
 from gen.passes.ranges import cut, is_scan
 from gen.passes.work import FIRST_SCRATCH
 from gen.tasks import Task, finish
@@ -42,14 +42,16 @@ class Indices:
         node = self.graph.node(Do.META, I64, self.number(axis).node, name="shape", number=tensor)
         return Formula(self.graph, node)
 
+    def meta(self, name: str, tensor: int) -> Formula:
+        return Formula(self.graph, self.graph.node(Do.META, I64, name=name, number=tensor))
+
     def new(
         self, name: str, bounds: Sequence[Formula] = (), axes: Sequence[tuple[int, int]] = ()
     ) -> int:
         """With no bounds its axes must agree; with them, it is cut to its axes."""
         index, taken = next(self._numbers), {each.name for each in self.table.values()}
-        name = next(
-            new for n in count(2) if (new := f"{name.rstrip('0123456789')}{n}") not in taken
-        )
+        names = chain([name], (f"{name.rstrip('0123456789')}{n}" for n in count(2)))
+        name = next(each for each in names if each not in taken)
         node = self.graph.node(Do.NAMED, I64, number=index)
         self.table[index] = Index(name, node, tuple(b.node for b in bounds), tuple(axes), False)
         return index
@@ -115,10 +117,21 @@ class Indices:
         in_frame = value.node.varies & (Varies.ELEMENT | IN_STEP)
         return not in_frame and self.is_fixed(value.free | indices)
 
-    def reserve(self, dtype: DType, indices: Sequence[int]) -> int:
-        self.stored.append(Stored(dtype, tuple(indices)))
+    def reserve(self, dtype: DType, indices: Sequence[int], lies: Lies = Lies.BY_INDICES) -> int:
+        return self._added(Stored(dtype, tuple(indices), lies))
+
+    def view(self, its: Stored) -> int:
+        return FIRST_SCRATCH + self.stored.index(its) if its in self.stored else self._added(its)
+
+    def viewed(self, tensor: int) -> int | None:
+        """The input that it is a view of."""
+        of = self.stored[tensor - FIRST_SCRATCH].of if tensor >= FIRST_SCRATCH else None
+        return of if of is not None and of < FIRST_SCRATCH else None
+
+    def _added(self, its: Stored) -> int:
+        self.stored.append(its)
         tensor = FIRST_SCRATCH + len(self.stored) - 1
-        self.dtypes[tensor] = dtype
+        self.dtypes[tensor] = its.dtype
         return tensor
 
     def write(self, tensor: int, place: Iterable[Formula], value: Formula, how: str = "=") -> None:

@@ -22,20 +22,20 @@ def finished(
     requirements = (*form.requirements, *dict.fromkeys(indices.requirements))
     roots = [*form.results, *(each.condition for each in requirements), *checked]
     nodes = _needs(indices, [*roots, *(node for place in places for node in place)], after)
-    needed, kept = _scratch_read(nodes), list[Write]()
+    needed, kept = _scratch_read(indices, nodes), list[Write]()
     for write in reversed(indices.writes):
         if write.tensor in needed or write.tensor < FIRST_SCRATCH:
             kept.append(write)
             nodes += (own := _needs(indices, (), [write]))
-            needed |= _scratch_read(own)
+            needed |= _scratch_read(indices, own)
     shapes = (indices.stored[tensor - FIRST_SCRATCH].indices for tensor in needed)
     nodes += _needs(indices, (indices[n].node for shape in shapes for n in shape), ())
     numbers = {old: new for new, old in enumerate(sorted(needed), FIRST_SCRATCH)}
 
     def renumbered(node: Node) -> Node:
-        if node.do is not Do.READ or node.number not in numbers:
+        if node.do not in (Do.READ, Do.INPUT) or node.number not in numbers:
             return node
-        return indices.graph.node(Do.READ, node.type, *node.args, number=numbers[node.number])
+        return indices.graph.node(node.do, node.type, *node.args, number=numbers[node.number])
 
     new = dict(zip(nodes, indices.graph.rewrite(nodes, renumbered), strict=True)).__getitem__
 
@@ -45,16 +45,20 @@ def finished(
             write, tensor=tensor, place=tuple(map(new, write.place)), value=new(write.value)
         )
 
+    stored = [indices.stored[tensor - FIRST_SCRATCH] for tensor in numbers]
     used = sorted({node.number for node in nodes if node.do is Do.NAMED})
     indexed = Indexed(
         indices.graph,
         {
-            n: replace(indices.table[n], bounds=tuple(map(new, indices.table[n].bounds)))
+            n: replace(
+                indices.table[n],
+                bounds=tuple(indices.graph.rewrite(indices.table[n].bounds, renumbered)),
+            )
             for n in used
         },
         tuple(places),
         "=",
-        tuple(indices.stored[tensor - FIRST_SCRATCH] for tensor in numbers),
+        tuple(replace(each, of=each.of and numbers.get(each.of, each.of)) for each in stored),
         tuple(tuple(map(moved, batch)) for batch in _batches(indices, kept[::-1])),
         tuple(map(moved, after)),
         tuple(map(new, checked)),
@@ -83,7 +87,7 @@ def _written_in_place(
         others = _needs(
             indices, results[:output] + results[output + 1 :], [*indices.writes, *after]
         )
-        if fits and is_exact and result.number not in _scratch_read(others):
+        if fits and is_exact and result.number not in _scratch_read(indices, others):
             indices.writes = [
                 replace(each, tensor=output) if each.tensor == result.number else each
                 for each in indices.writes
@@ -100,7 +104,7 @@ def _batches(indices: Indices, writes: Iterable[Write]) -> list[list[Write]]:
     after: dict[int, int] = {}  # how many batches it takes to make each tensor
     batches: list[list[Write]] = []
     for write in writes:
-        tensors = _scratch_read(_needs(indices, (), [write])) | {write.tensor}
+        tensors = _scratch_read(indices, _needs(indices, (), [write])) | {write.tensor}
         if write.rounds != rounds:
             floor, rounds = len(batches), write.rounds
         level = max(floor, *(after.get(tensor, 0) for tensor in tensors))
@@ -121,5 +125,11 @@ def _needs(indices: Indices, roots: Iterable[Node], writes: Sequence[Write]) -> 
     return nodes if {*nodes}.issuperset(more) else _needs(indices, [*nodes, *more], ())
 
 
-def _scratch_read(nodes: Iterable[Node]) -> set[int]:
-    return {node.number for node in nodes if node.do is Do.READ and node.number >= FIRST_SCRATCH}
+def _scratch_read(indices: Indices, nodes: Iterable[Node]) -> set[int]:
+    """With what that is a view of."""
+    read = {n.number for n in nodes if n.do in (Do.READ, Do.INPUT) and n.number >= FIRST_SCRATCH}
+    for tensor in sorted(range(FIRST_SCRATCH, FIRST_SCRATCH + len(indices.stored)), reverse=True):
+        of = indices.stored[tensor - FIRST_SCRATCH].of
+        if tensor in read and of is not None and of >= FIRST_SCRATCH:
+            read.add(of)
+    return read

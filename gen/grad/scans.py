@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from gen.grad.formula import Formula, Underivable
+from gen.grad.frames import is_leaf, stored_over_frame
 from gen.grad.indices import Indices
 from gen.grad.reverse import Reverse
 from gen.grad.shares import Share
-from gen.ir import Do, Node
+from gen.graph import reachable
+from gen.ir import Do, Lies, Node, Stored
 
 
 class _Line(Protocol):
@@ -52,19 +54,46 @@ class Along:
 class _Row:
     """The axis of a call."""
 
-    def __init__(self, scan: Formula) -> None:
-        raise Underivable(scan.node, "scans over an axis are not derived")
+    def __init__(self, indices: Indices) -> None:
+        self._indices = indices
+
+    def _flipped(self, y: Formula) -> Formula:
+        indices, new = self._indices, dict[Node, Node]()
+        for node in reachable([y.node], lambda node: not is_leaf(node)):
+            if node.do in (Do.INPUT, Do.INDEX, Do.SCAN):
+                of = (
+                    node
+                    if node.do is Do.INPUT
+                    else stored_over_frame(indices, y.of(node), False).node
+                )
+                view = indices.view(Stored(indices.dtypes[of.number], (), Lies.FLIPPED, of.number))
+                new[node] = y.graph.node(Do.INPUT, node.type, number=view)
+            elif node.do is Do.REDUCE:
+                new[node] = node
+        return y.of(y.graph.replace([y.node], new)[0])
+
+    def _before(self, name: str, a: Formula, b: Formula) -> Formula:
+        """The state of h = a h + b, before the element's step."""
+        return b.of(b.graph.node(Do.SCAN, b.type, a.node, b.node, name=name, number=1))
 
     def previous(self, y: Formula, first: float) -> Formula:
-        raise NotImplementedError
+        if y.node.name == "linear":
+            return self._before("linear", *y.args)
+        before = self._before("resetting", y.like(0), y)
+        return self._before("resetting", y.like(0), y.like(1)).equals(0).pick(first, before)
 
     def carried_back(self, g: Formula, a: Formula | None) -> Formula:
-        raise NotImplementedError
+        if not a:
+            return self._flipped(
+                g.of(g.graph.node(Do.SCAN, g.type, self._flipped(g).node, name="sum"))
+            )
+        factor = self._flipped(a)
+        return g + self._flipped(self._before("linear", factor, factor * self._flipped(g)))
 
 
 def back(reverse: Reverse, node: Node, share: Share) -> Iterator[tuple[Node, Share]]:
     y, g = reverse.values(node), share.whole
-    line: _Line = _Row(y) if node.do is Do.SCAN else Along(reverse.indices, y)
+    line: _Line = _Row(reverse.indices) if node.do is Do.SCAN else Along(reverse.indices, y)
     term, x = node.args[-1], y.args[-1]
     if node.name == "sum":
         yield term, share.summed_to(line.carried_back(g, None))

@@ -53,6 +53,15 @@ class Cutter(Schedule):
         if request.outputs or checks:
             self.passes.append(self._framed(request, repeats, per_row=per_row))
 
+    def store_over_frame(self, outputs: Sequence[Output], per_row: bool) -> None:
+        """In scratch memory that lies by the frame's rows, or by its elements."""
+        values = [each.value for each in outputs]
+        self._store_scans(values)
+        settled, repeats = self._settle(values, FRAME)
+        pairs = zip(outputs, self._store_totals(settled, per_row), strict=True)
+        request = Request(None, tuple(output._replace(value=value) for output, value in pairs))
+        self.passes.append(self._framed(request, repeats, per_row=per_row))
+
     def check(self, requirement: Requirement) -> None:
         ranges, zero = self._ranges, self._ranges.number(0)
         requirement = self._closed(

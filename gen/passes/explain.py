@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gen.graph import reachable
-from gen.ir import Do, Form, Op
+from gen.ir import Do, Form, Lies, Op
 from gen.passes.gradient import Factored, cleared_outputs, find_factors
 from gen.passes.nest import Nest
 from gen.passes.work import FIRST_SCRATCH, Axis, Family, Pass, Scratch, Work
@@ -31,7 +31,7 @@ def explain(op: Op, form: Form, work: Work, nest: Nest | None) -> list[str]:
                 lines.append(f"{'  ' * (depth + 1)}{text}:")
         under = heads
         lines.append(f"{'  ' * (len(under) + 1)}- {_step(each, names)}")
-    sizes = [f"{number} is {_size(its, form)}" for number, its in enumerate(nest.scratch, 1)]
+    sizes = [f"{number} is {_size(its, op, form)}" for number, its in enumerate(nest.scratch, 1)]
     if (factored := find_factors(form)) and factored.outputs:
         lines += _products(op, factored, names, nest.of_product)
         number = nest.of_product - FIRST_SCRATCH
@@ -80,9 +80,14 @@ def _headings(step: Pass) -> list[tuple[object, str]]:
     return [*rounds, *((c, c.text if holds else "otherwise") for c, holds in step.choices)]
 
 
-def _size(scratch: Scratch, form: Form) -> str:
+def _size(scratch: Scratch, op: Op, form: Form) -> str:
     type = "C" if scratch.dtype is form.variables[0].compute else scratch.dtype.name
-    return f"one {type} a row" if scratch.axes is None else f"{type}[{_listed(scratch.axes)}]"
+    if scratch.of is not None:
+        name = (*op.outputs, *op.inputs)[scratch.of].name if scratch.of < FIRST_SCRATCH else ""
+        copied = " (or a copy)" * (scratch.lies is not Lies.FLIPPED)
+        return f"a view of {name or f'scratch {scratch.of - FIRST_SCRATCH + 1}'}{copied}"
+    each = {Lies.BY_ROW: "a row", Lies.BY_ELEMENT: "an element"}.get(scratch.lies)
+    return f"one {type} {each}" if each else f"{type}[{_listed(scratch.axes)}]"
 
 
 def _with_check(work: Work) -> str:

@@ -8,7 +8,7 @@ from itertools import chain
 
 from gen.dtypes import BOOL
 from gen.graph import mask_of, reachable
-from gen.ir import Do, Form, Indexed, Node, Op, Requirement, Write
+from gen.ir import Do, Form, Indexed, Lies, Node, Op, Requirement, Write
 from gen.passes.attending import Attender
 from gen.passes.framing import Output
 from gen.passes.ranges import Ranges
@@ -72,12 +72,12 @@ def build_nest(op: Op, form: Form, indexed: Indexed) -> Nest:
     places, scratch = indexed.places, list[Scratch]()
     apart = Attender(op, form, ranges, scratch, fuses=False)
     for each in indexed.stored:
-        apart.reserve(each.dtype, apart.axes(each.indices))
-    _cut(apart, ranges, batches, checks, bool(places))
+        apart.reserve(each.dtype, apart.axes(each.indices), each.lies, each.of)
+    _cut(apart, ranges, batches, checks, indexed)
     passes = apart.passes
     if apart.cheap:
         fused = Attender(op, form, ranges, scratch, fuses=True)
-        _cut(fused, ranges, batches, checks, bool(places))
+        _cut(fused, ranges, batches, checks, indexed)
         holds = reduce(partial(ranges.call, "and"), dict.fromkeys(apart.cheap))
         choice = Choice(holds, "where storing its inner folds would not pay")
         passes = [
@@ -129,18 +129,24 @@ def _cut(
     ranges: Ranges,
     batches: Sequence[Sequence[Write]],
     checks: Sequence[Requirement],
-    has_places: bool,
+    indexed: Indexed,
 ) -> None:
     """The last batch but one has the results."""
-    if not has_places:
-        cutter.over_frame([each.value for each in batches[-2]], checks)
-        return
-    for check in checks:
+    for check in checks if indexed.places else ():
         cutter.check(check)
     cutter.added_to = {each.tensor for each in chain(*batches) if each.how != "="}
-    for batch in filter(None, batches):
-        with cutter.in_rounds(batch[0].rounds):
-            _write(cutter, ranges, batch)
+    lies = {n: each.lies for n, each in enumerate(indexed.stored, FIRST_SCRATCH)}
+    for batch in batches:
+        if batch is batches[-2] and not indexed.places:
+            cutter.over_frame([each.value for each in batch], checks)
+            continue
+        for way in (Lies.BY_ROW, Lies.BY_ELEMENT):
+            if own := [Output(w.tensor, (), w.value) for w in batch if lies.get(w.tensor) is way]:
+                cutter.store_over_frame(own, way is Lies.BY_ROW)
+        named = [w for w in batch if lies.get(w.tensor, Lies.BY_INDICES) is Lies.BY_INDICES]
+        for when in dict.fromkeys(each.when for each in named):
+            with cutter.in_rounds(named[0].rounds), cutter.only_when(when):
+                _write(cutter, ranges, [each for each in named if each.when == when])
 
 
 def _write(cutter: Attender, ranges: Ranges, batch: Sequence[Write]) -> None:

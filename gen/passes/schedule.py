@@ -1,11 +1,11 @@
 """The passes of an op so far, and what they have left in scratch memory."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 from gen.dtypes import DType
-from gen.ir import Do, Form, Node, Op
+from gen.ir import Do, Form, Lies, Node, Op
 from gen.passes.framing import Output, Request, frame_pass
 from gen.passes.gradient import find_factors, whole_outputs
 from gen.passes.ranges import Ranges
@@ -48,11 +48,17 @@ class Schedule:
         subscripts = [ranges.call("sub", ranges.index(axis.index), axis.start) for axis in axes]
         return ranges.graph.node(Do.READ, type, *subscripts, number=tensor)
 
-    def reserve(self, dtype: DType, axes: tuple[Axis, ...] | None) -> int:
+    def reserve(
+        self,
+        dtype: DType,
+        axes: tuple[Axis, ...],
+        lies: Lies = Lies.BY_INDICES,
+        of: int | None = None,
+    ) -> int:
         if len(self._scratch) == MOST_SCRATCH:
             raise Unsupported(f"it needs more than {MOST_SCRATCH} tensors of scratch memory")
         tensor = FIRST_SCRATCH + len(self._scratch)
-        self._scratch.append(Scratch(dtype, axes))
+        self._scratch.append(Scratch(dtype, axes, lies, of))
         self._ranges.dtypes[tensor] = dtype
         return tensor
 
@@ -64,6 +70,12 @@ class Schedule:
         for n, each in enumerate(self.passes[first:], first):
             self.passes[n] = replace(each, choices=((choice, holds), *each.choices))
         self._stored = stored
+
+    def only_when(self, when: tuple[Node, bool] | None) -> AbstractContextManager[None]:
+        """As in Write."""
+        if not when:
+            return nullcontext()
+        return self._under(Choice(when[0], "where it scatters whole rows"), when[1])
 
     @contextmanager
     def in_rounds(self, index: int | None) -> Iterator[None]:
@@ -78,7 +90,9 @@ class Schedule:
     def _store_totals(self, results: Sequence[Node], per_row: bool) -> Sequence[Node]:
         """In an op with axes, a pass that has a scan reads a row just once."""
         while totals := totals_to_store(results, per_row)[:_MOST_TOTALS]:
-            outputs = tuple(Output(self.reserve(each.type, None), (), each) for each in totals)
+            outputs = tuple(
+                Output(self.reserve(each.type, (), Lies.BY_ROW), (), each) for each in totals
+            )
             self.passes.append(self._framed(Request(None, outputs), per_row=True))
             graph = self._ranges.graph
             reads = {v: graph.node(Do.INPUT, v.type, number=tensor) for tensor, _, v in outputs}
@@ -89,7 +103,7 @@ class Schedule:
         """A gradient's have none for whole inputs, but may have that of a matmul."""
         outputs = [Output(n, (), value) for n, value in enumerate(results) if n not in self._whole]
         if (its := find_factors(self._form)) and its.outputs:
-            self.of_product = self.reserve(its.stored, None)
+            self.of_product = self.reserve(its.stored, (), Lies.BY_ROW)
             outputs += [] if its.seed else [Output(self.of_product, (), results[its.outputs[0]])]
         return tuple(outputs)
 

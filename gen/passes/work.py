@@ -6,7 +6,7 @@ from enum import Enum, IntEnum
 
 from gen.dtypes import DType
 from gen.graph import Varies, reachable
-from gen.ir import Do, Node, Requirement
+from gen.ir import Do, Lies, Node, Requirement
 
 Family = Enum("Family", "MAP ROWS PRODUCT WINDOW UNEVEN SCATTER SCAN ATTENTION")  # as OKL_FAMILY_*
 ViewKind = Enum("ViewKind", "WHOLE WALKED REST")  # as okl_view_kind
@@ -125,7 +125,9 @@ class Choice:
 @dataclass(frozen=True)
 class Scratch:
     dtype: DType
-    axes: tuple[Axis, ...] | None  # None: it has an element for each row of the call's frame
+    axes: tuple[Axis, ...]
+    lies: Lies = Lies.BY_INDICES
+    of: int | None = None  # as in Stored
 
 
 def family_over_frame(results: Sequence[Node], trusted: bool = False) -> Family:

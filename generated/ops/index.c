@@ -1106,6 +1106,511 @@ okl_status okl_embedding(okl_context *ctx, okl_tensor *out_, okl_tensor table_, 
     return okl_call_args(ctx, &okl__embedding_op, args, NULL, 0);
 }
 
+/* embedding_grad(table, row, d_out) -> (d_table) = grad(embedding) */
+
+OKL_CODE(okl__embedding_grad_f32__1,
+OKL_FN void okl__embedding_grad_f32__1_check(OKL_LANES *e) {
+    i64 *const s2 = OKL_SLOT(i64, 2);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    OKL_EACH {
+        const i32 v1 = s2[j] >= (i64)0;
+        const i32 v2 = s2[j] < v0;
+        const i32 v3 = v1 & v2;
+        const i64 v4 = v3 ? (i64)-1 : s4[j];
+        s4[j] = v4;
+    }
+})
+OKL_PART(okl__embedding_grad_f32__1_check)
+static const char *okl__embedding_grad_f32__1_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[1], (i64)0);
+    const i64 v1 = OKL_ROW_MAJOR;
+    facts->axes[0] = v1;
+    facts->uniforms[0] = (u64)v0;
+    return NULL;
+}
+static const okl_code okl__embedding_grad_f32__1_code = {
+    0x4305cb9227e07b13u, "okl__embedding_grad_f32__1", okl__embedding_grad_f32__1_text,
+    .prepare = okl__embedding_grad_f32__1_prepare,
+    .dtype_count = 4,
+    .index_count = 1,
+    .uniform_count = 1,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x14,
+         .map = {OKL_CLONES(okl__embedding_grad_f32__1_check), 0x14, 4},
+         .condition = "row >= 0 && row < shape(table, 0)",
+         .check_slot = 4},},
+};
+
+OKL_CODE(okl__embedding_grad_f32__2,
+OKL_FN void okl__embedding_grad_f32__2_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    OKL_EACH {
+        s0[j] = 0.0f;
+    }
+})
+OKL_PART(okl__embedding_grad_f32__2_map)
+static const okl_code okl__embedding_grad_f32__2_code = {
+    0xe3707a97bbd516cbu, "okl__embedding_grad_f32__2", okl__embedding_grad_f32__2_text,
+    .dtype_count = 1,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__embedding_grad_f32__2_map), 0x1, 0}},},
+};
+
+OKL_CODE(okl__embedding_grad_f32__3,
+OKL_FN void okl__embedding_grad_f32__3_aim(OKL_LANES *e) {
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(3);
+    const i32 v3 = (i32)OKL_UNIFORM(4);
+    const okl_memory v4 = OKL_MEMORY(3);
+    const i32 v5 = OKL_DTYPE(3);
+    const i64 v6 = (i64)OKL_UNIFORM(5);
+    const i64 v7 = (i64)OKL_UNIFORM(6);
+    OKL_EACH {
+        const i32 v8 = (okl_offset)s4[j] < (okl_offset)v0;
+        const okl_offset v9 = (okl_offset)s4[j] * (okl_offset)v1;
+        const i32 v10 = v8 & v3;
+        const okl_offset v11 = (okl_offset)(i64)0 * (okl_offset)v2 + v9;
+        const i64 v12 = OKL_READ(i64, 3, v4, v5, v10, v11);
+        const i32 v13 = (u64)v12 < (u64)v6;
+        const i32 v14 = 1 & v13;
+        const okl_offset v15 = (okl_offset)v12 * (okl_offset)v7;
+        const i64 v16 = (i64)v15;
+        const i64 v17 = v14 ? v16 : ((i64)-9223372036854775807 - 1);
+        s5[j] = v17;
+    }
+}
+OKL_FN void okl__embedding_grad_f32__3_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    OKL_EACH {
+        s0[j] = s2[j];
+    }
+})
+OKL_PART(okl__embedding_grad_f32__3_aim)
+OKL_PART(okl__embedding_grad_f32__3_map)
+static const char *okl__embedding_grad_f32__3_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[3], (i64)1);
+    const i32 v4 = (u64)(i64)0 < (u64)v2;
+    const i64 v5 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v6 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v7 = OKL_ALONG_ROW;
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = v7;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    return NULL;
+}
+static const okl_code okl__embedding_grad_f32__3_code = {
+    0x6a9b00192d262621u, "okl__embedding_grad_f32__3", okl__embedding_grad_f32__3_text,
+    .prepare = okl__embedding_grad_f32__3_prepare,
+    .dtype_count = 4,
+    .index_count = 2,
+    .uniform_count = 7,
+    .subscripted = 0x8,
+    .ranks = {[3] = 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_SCATTER,
+         .walked = 0x35,
+         .map = {OKL_CLONES(okl__embedding_grad_f32__3_map), 0x5, 0},
+         .position = 5,
+         .aim = {OKL_CLONES(okl__embedding_grad_f32__3_aim), 0x30, 12},
+         .write = OKL_WRITE_ADD},},
+};
+
+OKL_CODE(okl__embedding_grad_f32__4,
+OKL_FN void okl__embedding_grad_f32__4_aim(OKL_LANES *e) {
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    OKL_EACH {
+        const i64 v4 = i64_mul(s4[j], (i64)1);
+        const i32 v5 = (u64)s3[j] < (u64)v0;
+        const i32 v6 = 1 & v5;
+        const okl_offset v7 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i32 v8 = (u64)v4 < (u64)v2;
+        const i32 v9 = v6 & v8;
+        const okl_offset v10 = (okl_offset)v4 * (okl_offset)v3 + v7;
+        const i64 v11 = (i64)v10;
+        const i64 v12 = v9 ? v11 : ((i64)-9223372036854775807 - 1);
+        s5[j] = v12;
+    }
+}
+OKL_FN void okl__embedding_grad_f32__4_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    OKL_EACH {
+        s0[j] = s2[j];
+    }
+})
+OKL_PART(okl__embedding_grad_f32__4_aim)
+OKL_PART(okl__embedding_grad_f32__4_map)
+static const char *okl__embedding_grad_f32__4_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v4 = OKL_ALONG_ROW;
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = v4;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    return NULL;
+}
+static const okl_code okl__embedding_grad_f32__4_code = {
+    0xca26d0327bd0015cu, "okl__embedding_grad_f32__4", okl__embedding_grad_f32__4_text,
+    .prepare = okl__embedding_grad_f32__4_prepare,
+    .dtype_count = 4,
+    .index_count = 2,
+    .uniform_count = 4,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_SCATTER,
+         .walked = 0x3d,
+         .map = {OKL_CLONES(okl__embedding_grad_f32__4_map), 0x5, 0},
+         .position = 5,
+         .aim = {OKL_CLONES(okl__embedding_grad_f32__4_aim), 0x38, 9},
+         .write = OKL_WRITE_ADD},},
+};
+
+static const char *okl__embedding_grad_f32_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[2], (i64)-1);
+    const i32 v1 = v0 == (i64)1;
+    const i64 v2 = okl__shape(facts->given[3], (i64)-1);
+    const i64 v3 = okl__shape(facts->given[1], (i64)1);
+    const i32 v4 = v2 == v3;
+    if (!v1) return "shape(row, -1) == 1";
+    if (!v4) return "shape(out, -1) == shape(table, 1)";
+    return NULL;
+}
+static void okl__embedding_grad_f32_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[2], (i64)-1);
+    const i32 v1 = v0 == (i64)1;
+    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v3 = okl__shape(facts->call_frame, (i64)-1);
+    const i64 v4 = i64_max(v3, (i64)0);
+    const i64 v5 = okl__len(facts->call_frame);
+    const i64 v6 = i64_div(v5, v3);
+    const i64 v7 = i64_max(v6, (i64)0);
+    const i64 v8 = okl__shape(facts->given[1], (i64)0);
+    const i64 v9 = okl__shape(facts->given[1], (i64)-1);
+    const i32 v10 = v4 <= v9;
+    const i32 v11 = v10 & v1;
+    to->extents[0] = v4;
+    to->extents[1] = v7;
+    to->extents[2] = v8;
+    to->extents[3] = v2;
+    to->choices = (u64)v11 << 0;
+    to->cpu_choices = (u64)v11 << 0;
+}
+static const okl_code okl__embedding_grad_f32_code = {
+    0x34640356964fd707u, "okl__embedding_grad_f32", NULL,
+    .prepare = okl__embedding_grad_f32_prepare,
+    .dtype_count = 4,
+    .subscripted = 0x2,
+    .ranks = {[1] = 2},
+    .takes_i32 = 0x4,
+    .nest = &(const okl_nest){
+        .measure = okl__embedding_grad_f32_measure,
+        .named_count = 4,
+        .scratch_count = 2,
+        .pass_count = 4,
+        .named = (const okl_named[]){
+            {"axis", OKL_AXES_CUT_IT, 0, NULL},
+            {"rest", OKL_AXES_CUT_IT, 0, NULL},
+            {"at", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 0},}},
+            {"at2", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 1},}},},
+        .scratch = (const okl_scratch[]){
+            {3, {2, {1, 0}}, OKL_LIES_TRAILING, 3},
+            {2, {2, {1, 0}}, OKL_LIES_TRAILING, 2},},
+        .passes = (const okl_pass[]){
+            {&okl__embedding_grad_f32__1_code, (const uint8_t[]){0, 1, 2, 3}, 0, 0, {-1, {0}}, 0, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}, 0},
+            {&okl__embedding_grad_f32__2_code, (const uint8_t[]){0}, 0, 0, {2, {2, 3}}, 0, -1, 1, 1,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},}, 0},
+            {&okl__embedding_grad_f32__3_code, (const uint8_t[]){0, 0, 3, 2}, 0x1, 0, {2, {1, 0}}, 0, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{16, OKL_VIEW_WALKED, {1, 2}},{17, OKL_VIEW_WHOLE, {0}},}, 0},
+            {&okl__embedding_grad_f32__4_code, (const uint8_t[]){0, 0, 3, 2}, 0, 0x1, {2, {0, 1}}, 0, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0}},{0, OKL_VIEW_REST, {0, 0}},{16, OKL_VIEW_WALKED, {2, 1}},{17, OKL_VIEW_WALKED, {2, 1}},}, 0},},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x8},
+};
+
+OKL_CODE(okl__embedding_grad_f64__2,
+OKL_FN void okl__embedding_grad_f64__2_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    OKL_EACH {
+        s0[j] = 0.0;
+    }
+})
+OKL_PART(okl__embedding_grad_f64__2_map)
+static const okl_code okl__embedding_grad_f64__2_code = {
+    0x2a3e6a09175e75fcu, "okl__embedding_grad_f64__2", okl__embedding_grad_f64__2_text,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 1,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_MAP,
+         .walked = 0x1,
+         .map = {OKL_CLONES(okl__embedding_grad_f64__2_map), 0x1, 0}},},
+};
+
+OKL_CODE(okl__embedding_grad_f64__3,
+OKL_FN void okl__embedding_grad_f64__3_aim(OKL_LANES *e) {
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(3);
+    const i32 v3 = (i32)OKL_UNIFORM(4);
+    const okl_memory v4 = OKL_MEMORY(3);
+    const i32 v5 = OKL_DTYPE(3);
+    const i64 v6 = (i64)OKL_UNIFORM(5);
+    const i64 v7 = (i64)OKL_UNIFORM(6);
+    OKL_EACH {
+        const i32 v8 = (okl_offset)s4[j] < (okl_offset)v0;
+        const okl_offset v9 = (okl_offset)s4[j] * (okl_offset)v1;
+        const i32 v10 = v8 & v3;
+        const okl_offset v11 = (okl_offset)(i64)0 * (okl_offset)v2 + v9;
+        const i64 v12 = OKL_READ(i64, 3, v4, v5, v10, v11);
+        const i32 v13 = (u64)v12 < (u64)v6;
+        const i32 v14 = 1 & v13;
+        const okl_offset v15 = (okl_offset)v12 * (okl_offset)v7;
+        const i64 v16 = (i64)v15;
+        const i64 v17 = v14 ? v16 : ((i64)-9223372036854775807 - 1);
+        s5[j] = v17;
+    }
+}
+OKL_FN void okl__embedding_grad_f64__3_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    OKL_EACH {
+        s0[j] = s2[j];
+    }
+})
+OKL_PART(okl__embedding_grad_f64__3_aim)
+OKL_PART(okl__embedding_grad_f64__3_map)
+static const char *okl__embedding_grad_f64__3_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[3], (i64)1);
+    const i32 v4 = (u64)(i64)0 < (u64)v2;
+    const i64 v5 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v6 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v7 = OKL_ALONG_ROW;
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = v7;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    facts->uniforms[4] = (u64)v4;
+    facts->uniforms[5] = (u64)v5;
+    facts->uniforms[6] = (u64)v6;
+    return NULL;
+}
+static const okl_code okl__embedding_grad_f64__3_code = {
+    0x74e342b1cc2be770u, "okl__embedding_grad_f64__3", okl__embedding_grad_f64__3_text,
+    .prepare = okl__embedding_grad_f64__3_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 4,
+    .index_count = 2,
+    .uniform_count = 7,
+    .subscripted = 0x8,
+    .ranks = {[3] = 2},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_SCATTER,
+         .walked = 0x35,
+         .map = {OKL_CLONES(okl__embedding_grad_f64__3_map), 0x5, 0},
+         .position = 5,
+         .aim = {OKL_CLONES(okl__embedding_grad_f64__3_aim), 0x30, 12},
+         .write = OKL_WRITE_ADD},},
+};
+
+OKL_CODE(okl__embedding_grad_f64__4,
+OKL_FN void okl__embedding_grad_f64__4_aim(OKL_LANES *e) {
+    i64 *const s3 = OKL_SLOT(i64, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    OKL_EACH {
+        const i64 v4 = i64_mul(s4[j], (i64)1);
+        const i32 v5 = (u64)s3[j] < (u64)v0;
+        const i32 v6 = 1 & v5;
+        const okl_offset v7 = (okl_offset)s3[j] * (okl_offset)v1;
+        const i32 v8 = (u64)v4 < (u64)v2;
+        const i32 v9 = v6 & v8;
+        const okl_offset v10 = (okl_offset)v4 * (okl_offset)v3 + v7;
+        const i64 v11 = (i64)v10;
+        const i64 v12 = v9 ? v11 : ((i64)-9223372036854775807 - 1);
+        s5[j] = v12;
+    }
+}
+OKL_FN void okl__embedding_grad_f64__4_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    OKL_EACH {
+        s0[j] = s2[j];
+    }
+})
+OKL_PART(okl__embedding_grad_f64__4_aim)
+OKL_PART(okl__embedding_grad_f64__4_map)
+static const char *okl__embedding_grad_f64__4_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v1 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v2 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v3 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v4 = OKL_ALONG_ROW;
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = v4;
+    facts->uniforms[0] = (u64)v0;
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v3;
+    return NULL;
+}
+static const okl_code okl__embedding_grad_f64__4_code = {
+    0x4240f6f835c3cc57u, "okl__embedding_grad_f64__4", okl__embedding_grad_f64__4_text,
+    .prepare = okl__embedding_grad_f64__4_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 4,
+    .index_count = 2,
+    .uniform_count = 4,
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_SCATTER,
+         .walked = 0x3d,
+         .map = {OKL_CLONES(okl__embedding_grad_f64__4_map), 0x5, 0},
+         .position = 5,
+         .aim = {OKL_CLONES(okl__embedding_grad_f64__4_aim), 0x38, 9},
+         .write = OKL_WRITE_ADD},},
+};
+
+static const char *okl__embedding_grad_f64_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[2], (i64)-1);
+    const i32 v1 = v0 == (i64)1;
+    const i64 v2 = okl__shape(facts->given[3], (i64)-1);
+    const i64 v3 = okl__shape(facts->given[1], (i64)1);
+    const i32 v4 = v2 == v3;
+    if (!v1) return "shape(row, -1) == 1";
+    if (!v4) return "shape(out, -1) == shape(table, 1)";
+    return NULL;
+}
+static void okl__embedding_grad_f64_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[2], (i64)-1);
+    const i32 v1 = v0 == (i64)1;
+    const i64 v2 = okl__shape(facts->given[1], (i64)1);
+    const i64 v3 = okl__shape(facts->call_frame, (i64)-1);
+    const i64 v4 = i64_max(v3, (i64)0);
+    const i64 v5 = okl__len(facts->call_frame);
+    const i64 v6 = i64_div(v5, v3);
+    const i64 v7 = i64_max(v6, (i64)0);
+    const i64 v8 = okl__shape(facts->given[1], (i64)0);
+    const i64 v9 = okl__shape(facts->given[1], (i64)-1);
+    const i32 v10 = v4 <= v9;
+    const i32 v11 = v10 & v1;
+    to->extents[0] = v4;
+    to->extents[1] = v7;
+    to->extents[2] = v8;
+    to->extents[3] = v2;
+    to->choices = (u64)v11 << 0;
+    to->cpu_choices = (u64)v11 << 0;
+}
+static const okl_code okl__embedding_grad_f64_code = {
+    0x87b4d8198be38278u, "okl__embedding_grad_f64", NULL,
+    .prepare = okl__embedding_grad_f64_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 4,
+    .subscripted = 0x2,
+    .ranks = {[1] = 2},
+    .takes_i32 = 0x4,
+    .nest = &(const okl_nest){
+        .measure = okl__embedding_grad_f64_measure,
+        .named_count = 4,
+        .scratch_count = 2,
+        .pass_count = 4,
+        .named = (const okl_named[]){
+            {"axis", OKL_AXES_CUT_IT, 0, NULL},
+            {"rest", OKL_AXES_CUT_IT, 0, NULL},
+            {"at", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 0},}},
+            {"at2", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{1, 1},}},},
+        .scratch = (const okl_scratch[]){
+            {3, {2, {1, 0}}, OKL_LIES_TRAILING, 3},
+            {2, {2, {1, 0}}, OKL_LIES_TRAILING, 2},},
+        .passes = (const okl_pass[]){
+            {&okl__embedding_grad_f32__1_code, (const uint8_t[]){0, 1, 2, 3}, 0, 0, {-1, {0}}, 0, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WHOLE, {0}},{1, OKL_VIEW_WHOLE, {0}},{2, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},}, 0},
+            {&okl__embedding_grad_f64__2_code, (const uint8_t[]){0}, 0, 0, {2, {2, 3}}, 0, -1, 1, 1,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2}},}, 0},
+            {&okl__embedding_grad_f64__3_code, (const uint8_t[]){0, 0, 3, 2}, 0x1, 0, {2, {1, 0}}, 0, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 2}},{0, OKL_VIEW_REST, {0, 2}},{16, OKL_VIEW_WALKED, {1, 2}},{17, OKL_VIEW_WHOLE, {0}},}, 0},
+            {&okl__embedding_grad_f64__4_code, (const uint8_t[]){0, 0, 3, 2}, 0, 0x1, {2, {0, 1}}, 0, -1, 1, 4,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0}},{0, OKL_VIEW_REST, {0, 0}},{16, OKL_VIEW_WALKED, {2, 1}},{17, OKL_VIEW_WALKED, {2, 1}},}, 0},},},
+    .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x8},
+};
+
+static const okl_form okl__embedding_grad_forms[] = {
+    {&okl__embedding_grad_f32_code, (const uint8_t[]){OKL_F8E4M3, OKL_F8E4M3, OKL_I64, OKL_F8E4M3}},
+    {&okl__embedding_grad_f32_code, (const uint8_t[]){OKL_F8E5M2, OKL_F8E5M2, OKL_I64, OKL_F8E5M2}},
+    {&okl__embedding_grad_f32_code, (const uint8_t[]){OKL_BF16, OKL_BF16, OKL_I64, OKL_BF16}},
+    {&okl__embedding_grad_f32_code, (const uint8_t[]){OKL_F16, OKL_F16, OKL_I64, OKL_F16}},
+    {&okl__embedding_grad_f32_code, (const uint8_t[]){OKL_F32, OKL_F32, OKL_I64, OKL_F32}},
+    {&okl__embedding_grad_f64_code, (const uint8_t[]){OKL_F64, OKL_F64, OKL_I64, OKL_F64}},
+};
+const okl_op okl__embedding_grad_op = {
+    .version = OKL_OP_VERSION,
+    .name = "embedding_grad",
+    .signature = "embedding_grad(table, row, d_out) -> (d_table) = grad(embedding)",
+    .doc = "The gradient of embedding: each row of d_out, added to the row of d_table that it came from.",
+    .out_count = 1, .in_count = 3, .scalar_count = 0,
+    .takes_axes = false,
+    .whole = 0x2,
+    .params = (const char *const[]){"d_table", "table", "row", "d_out"},
+    .form_count = 6,
+    .forms = okl__embedding_grad_forms,
+};
+const okl_op *okl_op_embedding_grad(void) { return &okl__embedding_grad_op; }
+okl_status okl_embedding_grad(okl_context *ctx, okl_tensor *d_table_, okl_tensor table_, okl_tensor row_, okl_tensor d_out_) {
+    const okl_arg args[] = {{d_table_, OKL_NO_DTYPE}, {&table_, OKL_NO_DTYPE}, {&row_, OKL_NO_DTYPE}, {&d_out_, OKL_NO_DTYPE}};
+    return okl_call_args(ctx, &okl__embedding_grad_op, args, NULL, 0);
+}
+
 /* embedding_or_zero(table[], row: i64) for all */
 
 OKL_CODE(okl__embedding_or_zero_bool,

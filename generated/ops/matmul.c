@@ -444,13 +444,13 @@ static void okl__matmul_grad_f32_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__matmul_grad_f32_code = {
-    0xdda1e9eae0d78297u, "okl__matmul_grad_f32", NULL,
+    0x2679fd2b34c3aa61u, "okl__matmul_grad_f32", NULL,
     .dtype_count = 6,
     .nest = &(const okl_nest){
         .measure = okl__matmul_grad_f32_measure,
         .scratch_count = 1,
         .scratch = (const okl_scratch[]){
-            {5, {-1, {0}}},},
+            {5, {0, {0}}, OKL_LIES_BY_ROW, 0},},
         .passes = NULL,},
     .gradient = &(const okl_gradient){.of = {2, 3}, .seeds = 0x10, .product = {2, 3, OKL_F32, 16, 4, {1, 2}}},
 };
@@ -461,13 +461,13 @@ static void okl__matmul_grad_f64_measure(const okl_facts *facts, okl_measures *t
     to->cpu_choices = 0;
 }
 static const okl_code okl__matmul_grad_f64_code = {
-    0xac64422474f73c02u, "okl__matmul_grad_f64", NULL,
+    0x005d06f76ae8f015u, "okl__matmul_grad_f64", NULL,
     .dtype_count = 6,
     .nest = &(const okl_nest){
         .measure = okl__matmul_grad_f64_measure,
         .scratch_count = 1,
         .scratch = (const okl_scratch[]){
-            {5, {-1, {0}}},},
+            {5, {0, {0}}, OKL_LIES_BY_ROW, 0},},
         .passes = NULL,},
     .gradient = &(const okl_gradient){.of = {2, 3}, .seeds = 0x10, .product = {2, 3, OKL_F64, 16, 4, {1, 2}}},
 };

@@ -7439,7 +7439,7 @@ static void okl__quantize_q4_0_f32_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = (u64)v18 << 0;
 }
 static const okl_code okl__quantize_q4_0_f32_code = {
-    0xd9682d423f3aa1c7u, "okl__quantize_q4_0_f32", NULL,
+    0x49d05074b3545abau, "okl__quantize_q4_0_f32", NULL,
     .prepare = okl__quantize_q4_0_f32_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -7457,9 +7457,9 @@ static const okl_code okl__quantize_q4_0_f32_code = {
             {"byte", OKL_AXES_HOLD_IT, 1, (const okl_tensor_axis[]){{0, 2},}},
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
         .scratch = (const okl_scratch[]){
-            {2, {2, {3, 1}}},
-            {3, {2, {3, 1}}},
-            {4, {2, {3, 1}}},},
+            {2, {2, {3, 1}}, OKL_LIES_BY_INDICES, 0},
+            {3, {2, {3, 1}}, OKL_LIES_BY_INDICES, 0},
+            {4, {2, {3, 1}}, OKL_LIES_BY_INDICES, 0},},
         .passes = (const okl_pass[]){
             {&okl__quantize_q4_0_f32__1_code, (const uint8_t[]){2, 3, 4, 1, 5, 6}, 0x1, 0, {3, {3, 1, 0}}, 0x4, -1, 3, 4,
              (const okl_view[]){{16, OKL_VIEW_WALKED, {1, 2}},{17, OKL_VIEW_WALKED, {1, 2}},{18, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},
@@ -7808,7 +7808,7 @@ static void okl__quantize_q8_0_f32_measure(const okl_facts *facts, okl_measures 
     to->cpu_choices = (u64)v18 << 0;
 }
 static const okl_code okl__quantize_q8_0_f32_code = {
-    0x28303bb02dfde3e5u, "okl__quantize_q8_0_f32", NULL,
+    0xb5f9c31957117ec3u, "okl__quantize_q8_0_f32", NULL,
     .prepare = okl__quantize_q8_0_f32_prepare,
     .dtype_count = 7,
     .subscripted = 0x2,
@@ -7826,9 +7826,9 @@ static const okl_code okl__quantize_q8_0_f32_code = {
             {"byte", OKL_AXES_HOLD_IT, 1, (const okl_tensor_axis[]){{0, 2},}},
             {"n", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{1, 0},{0, 0},}},},
         .scratch = (const okl_scratch[]){
-            {2, {2, {3, 1}}},
-            {3, {2, {3, 1}}},
-            {4, {2, {3, 1}}},},
+            {2, {2, {3, 1}}, OKL_LIES_BY_INDICES, 0},
+            {3, {2, {3, 1}}, OKL_LIES_BY_INDICES, 0},
+            {4, {2, {3, 1}}, OKL_LIES_BY_INDICES, 0},},
         .passes = (const okl_pass[]){
             {&okl__quantize_q8_0_f32__1_code, (const uint8_t[]){2, 3, 4, 1, 5, 6}, 0x1, 0, {3, {3, 1, 0}}, 0x4, -1, 3, 4,
              (const okl_view[]){{16, OKL_VIEW_WALKED, {1, 2}},{17, OKL_VIEW_WALKED, {1, 2}},{18, OKL_VIEW_WALKED, {1, 2}},{1, OKL_VIEW_WHOLE, {0}},}, 0},

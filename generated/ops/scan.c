@@ -213,7 +213,7 @@ static void okl__compress_bool_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_bool_code = {
-    0x8297cea4552d2753u, "okl__compress_bool", NULL,
+    0xcaa47d2b259ba6d4u, "okl__compress_bool", NULL,
     .dtype_count = 5,
     .subscripted = 0xc,
     .ranks = {[3] = 1, [2] = 1},
@@ -230,7 +230,7 @@ static const okl_code okl__compress_bool_code = {
         .named = (const okl_named[]){
             {"i", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{3, 0},{2, 0},}},},
         .scratch = (const okl_scratch[]){
-            {4, {1, {0}}},},
+            {4, {1, {0}}, OKL_LIES_BY_INDICES, 0},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
              (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
@@ -371,7 +371,7 @@ static void okl__compress_i32_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_i32_code = {
-    0x01879c38eccd2934u, "okl__compress_i32", NULL,
+    0x0a0d81706410415bu, "okl__compress_i32", NULL,
     .dtype_count = 5,
     .subscripted = 0xc,
     .ranks = {[3] = 1, [2] = 1},
@@ -388,7 +388,7 @@ static const okl_code okl__compress_i32_code = {
         .named = (const okl_named[]){
             {"i", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{3, 0},{2, 0},}},},
         .scratch = (const okl_scratch[]){
-            {4, {1, {0}}},},
+            {4, {1, {0}}, OKL_LIES_BY_INDICES, 0},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
              (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
@@ -529,7 +529,7 @@ static void okl__compress_i64_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_i64_code = {
-    0x420840f3d81f0bebu, "okl__compress_i64", NULL,
+    0xa5ffb7e8e6e43efau, "okl__compress_i64", NULL,
     .dtype_count = 5,
     .subscripted = 0xc,
     .ranks = {[3] = 1, [2] = 1},
@@ -546,7 +546,7 @@ static const okl_code okl__compress_i64_code = {
         .named = (const okl_named[]){
             {"i", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{3, 0},{2, 0},}},},
         .scratch = (const okl_scratch[]){
-            {4, {1, {0}}},},
+            {4, {1, {0}}, OKL_LIES_BY_INDICES, 0},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
              (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
@@ -687,7 +687,7 @@ static void okl__compress_u32_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_u32_code = {
-    0x23d0e3ac76059dc5u, "okl__compress_u32", NULL,
+    0x52e3d30f5353dda0u, "okl__compress_u32", NULL,
     .dtype_count = 5,
     .subscripted = 0xc,
     .ranks = {[3] = 1, [2] = 1},
@@ -704,7 +704,7 @@ static const okl_code okl__compress_u32_code = {
         .named = (const okl_named[]){
             {"i", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{3, 0},{2, 0},}},},
         .scratch = (const okl_scratch[]){
-            {4, {1, {0}}},},
+            {4, {1, {0}}, OKL_LIES_BY_INDICES, 0},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
              (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
@@ -845,7 +845,7 @@ static void okl__compress_u64_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_u64_code = {
-    0xac854b155c4ba12bu, "okl__compress_u64", NULL,
+    0x9d43496e8eafeb3au, "okl__compress_u64", NULL,
     .dtype_count = 5,
     .subscripted = 0xc,
     .ranks = {[3] = 1, [2] = 1},
@@ -862,7 +862,7 @@ static const okl_code okl__compress_u64_code = {
         .named = (const okl_named[]){
             {"i", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{3, 0},{2, 0},}},},
         .scratch = (const okl_scratch[]){
-            {4, {1, {0}}},},
+            {4, {1, {0}}, OKL_LIES_BY_INDICES, 0},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
              (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
@@ -1003,7 +1003,7 @@ static void okl__compress_f32_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_f32_code = {
-    0xeeff1d7ea7d648d1u, "okl__compress_f32", NULL,
+    0x662ee15035c9ee95u, "okl__compress_f32", NULL,
     .dtype_count = 5,
     .subscripted = 0xc,
     .ranks = {[3] = 1, [2] = 1},
@@ -1020,7 +1020,7 @@ static const okl_code okl__compress_f32_code = {
         .named = (const okl_named[]){
             {"i", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{3, 0},{2, 0},}},},
         .scratch = (const okl_scratch[]){
-            {4, {1, {0}}},},
+            {4, {1, {0}}, OKL_LIES_BY_INDICES, 0},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
              (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
@@ -1162,7 +1162,7 @@ static void okl__compress_f64_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_f64_code = {
-    0x4fcd145f8b87c8c8u, "okl__compress_f64", NULL,
+    0x947c044b4394be92u, "okl__compress_f64", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .subscripted = 0xc,
@@ -1180,7 +1180,7 @@ static const okl_code okl__compress_f64_code = {
         .named = (const okl_named[]){
             {"i", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{3, 0},{2, 0},}},},
         .scratch = (const okl_scratch[]){
-            {4, {1, {0}}},},
+            {4, {1, {0}}, OKL_LIES_BY_INDICES, 0},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
              (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
@@ -1321,7 +1321,7 @@ static void okl__compress_c64_measure(const okl_facts *facts, okl_measures *to) 
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_c64_code = {
-    0x73f078132a974615u, "okl__compress_c64", NULL,
+    0x4ed96ada10ba96f7u, "okl__compress_c64", NULL,
     .dtype_count = 5,
     .subscripted = 0xc,
     .ranks = {[3] = 1, [2] = 1},
@@ -1338,7 +1338,7 @@ static const okl_code okl__compress_c64_code = {
         .named = (const okl_named[]){
             {"i", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{3, 0},{2, 0},}},},
         .scratch = (const okl_scratch[]){
-            {4, {1, {0}}},},
+            {4, {1, {0}}, OKL_LIES_BY_INDICES, 0},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
              (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},
@@ -1480,7 +1480,7 @@ static void okl__compress_c128_measure(const okl_facts *facts, okl_measures *to)
     to->cpu_choices = (u64)1 << 0;
 }
 static const okl_code okl__compress_c128_code = {
-    0xbc7eaa14bd9c5e19u, "okl__compress_c128", NULL,
+    0xd146804430ef84a9u, "okl__compress_c128", NULL,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .subscripted = 0xc,
@@ -1498,7 +1498,7 @@ static const okl_code okl__compress_c128_code = {
         .named = (const okl_named[]){
             {"i", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{3, 0},{2, 0},}},},
         .scratch = (const okl_scratch[]){
-            {4, {1, {0}}},},
+            {4, {1, {0}}, OKL_LIES_BY_INDICES, 0},},
         .passes = (const okl_pass[]){
             {&okl__compress_i32__1_code, (const uint8_t[]){1, 3}, 0, 0, {1, {0}}, 0x1, -1, 1, 2,
              (const okl_view[]){{1, OKL_VIEW_WALKED, {0}},{3, OKL_VIEW_WALKED, {1}},}, 0},

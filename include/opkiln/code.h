@@ -38,6 +38,7 @@ typedef struct okl_facts {
     uint64_t uniforms[OKL_MAX_UNIFORMS]; /* the values that are the same for all elements */
     /* For passes that run in rounds: which this is, and the scratch that one should aim at. */
     int64_t round, round_bytes;
+    const okl_tensor *call_frame; /* which a pass's may differ from */
 } okl_facts;
 
 /* A block of elements on the cpu. Op code reads and writes slots: arrays of a compute type, one

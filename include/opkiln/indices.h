@@ -57,9 +57,21 @@ typedef struct okl_pass {
     int32_t rounds;
 } okl_pass;
 
+typedef enum {
+    OKL_LIES_BY_INDICES,
+    OKL_LIES_BY_ROW, /* these two have no `shape`, but that of the call's frame */
+    OKL_LIES_BY_ELEMENT,
+    /* The rest are views of a plain operand, or of scratch of those two kinds. */
+    OKL_LIES_FLIPPED,  /* along the one axis that is reduced */
+    OKL_LIES_LEADING,  /* by the frame's first axes, then by all its others as one */
+    OKL_LIES_TRAILING, /* by all its other axes as one, then by its last ones */
+    OKL_LIES_ROWS      /* by all its rows as one axis */
+} okl_lies;
+
 typedef struct okl_scratch {
-    uint8_t dtype;   /* where the form's table has it */
-    okl_space shape; /* of rank -1 for one element for each row of the call's frame */
+    uint8_t dtype; /* where the form's table has it */
+    okl_space shape;
+    uint8_t lies, of; /* an okl_lies, and the tensor that it views */
 } okl_scratch;
 
 typedef struct okl_measures {

@@ -58,6 +58,7 @@ static okl_status check(okl_call_state *call, const okl_arg *args, const okl_sca
     OKL_TRY(okl__check_context(call->ctx));
     if (call->op->scalar_count && !scalars)
         return OKL_FAIL(OKL_ERROR_ARGUMENT, "the list of scalars is NULL");
+    call->job.facts.call_frame = &call->job.facts.frame;
     call->job.facts.round = 0;
     call->job.facts.round_bytes = call->ctx->target.round_bytes;
     okl_dtype dtypes[OKL_MAX_TENSORS];

@@ -37,6 +37,11 @@ okl_status okl__find_named_outputs(okl_call_state *call);
 okl_status okl__check_indices(okl_call_state *call);
 okl_status okl__run_passes(okl_call_state *call);
 
+/* Of scratch that views the tensor `of`. If that takes a copy, the caller frees it. */
+okl_status okl__view_scratch(const okl_call_state *call, const okl_scratch *its,
+                             const okl_tensor *of, const int64_t *shape, okl_tensor *view,
+                             bool *is_copy);
+
 static inline bool okl__names_outputs(const okl_call_state *call) {
     return call->steps.nest && call->steps.nest->named_outputs;
 }

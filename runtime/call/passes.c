@@ -6,7 +6,7 @@
 typedef struct {
     okl_call_state *call;
     uint64_t choices; /* as the first round has them */
-    uint32_t allocated;
+    uint32_t allocated, viewed;
     okl_tensor scratch[OKL_MAX_SCRATCH];
 } memory;
 
@@ -29,9 +29,11 @@ static int scratch_shape(const okl_call_state *call, const okl_scratch *its, int
         return made.rank;
     }
     shape_of(call, &its->shape, shape);
-    for (int d = 0; its->shape.rank < 0 && d < facts->frame.rank; d++)
-        shape[d] = okl__has(facts->reduced, d) ? 1 : facts->frame.shape[d];
-    return its->shape.rank < 0 ? facts->frame.rank : its->shape.rank;
+    if (its->lies != OKL_LIES_BY_ROW && its->lies != OKL_LIES_BY_ELEMENT) return its->shape.rank;
+    const uint32_t gone = its->lies == OKL_LIES_BY_ROW ? facts->reduced : 0;
+    for (int d = 0; d < facts->frame.rank; d++)
+        shape[d] = okl__has(gone, d) ? 1 : facts->frame.shape[d];
+    return facts->frame.rank;
 }
 
 /* So that a pass that is too large fails before any has written. */
@@ -54,6 +56,25 @@ static okl_status make_room(memory *m, const okl_pass *pass) {
         m->allocated |= 1U << n;
     }
     return OKL_OK;
+}
+
+/* Of the call, or in scratch. A view is made when it is first read. */
+/* NOLINTNEXTLINE(misc-no-recursion): a view is of an earlier tensor */
+static okl_status find_tensor(memory *m, int tensor, const okl_tensor **found) {
+    const int n = tensor - OKL_MAX_TENSORS;
+    const okl_scratch *its = n < 0 ? NULL : &m->call->steps.nest->scratch[n];
+    const bool is_view = its && its->lies >= OKL_LIES_FLIPPED;
+    *found = its ? &m->scratch[n] : m->call->job.facts.placed[tensor];
+    if (!is_view || okl__has(m->viewed, n)) return OKL_OK;
+    const okl_tensor *of;
+    int64_t shape[OKL_MAX_RANK];
+    OKL_TRY(find_tensor(m, its->of, &of));
+    shape_of(m->call, &its->shape, shape);
+    bool is_copy = false;
+    const okl_status status = okl__view_scratch(m->call, its, of, shape, &m->scratch[n], &is_copy);
+    m->allocated |= (uint32_t)is_copy << n;
+    m->viewed |= 1U << n;
+    return status;
 }
 
 static void make_view(const okl_tensor *t, const okl_view *view, const okl_tensor *frame,
@@ -115,13 +136,16 @@ static okl_status run_pass(memory *m, const okl_pass *pass) {
     okl__take_pass(&job, pass, whole->dtypes);
     memcpy(job.facts.given, whole->given, sizeof whole->given);
     memcpy(job.facts.scalars, whole->scalars, (size_t)call->op->scalar_count * sizeof(okl_scalar));
+    job.facts.call_frame = whole->call_frame;
     job.facts.round = whole->round;
     job.facts.round_bytes = whole->round_bytes;
     set_frame(call, pass, &job.facts);
     for (int i = 0; i < pass->view_count; i++) {
         const okl_view *view = &pass->views[i];
         if (view->tensor >= OKL_MAX_TENSORS) {
-            OKL_TRY(okl__place(call->ctx, &job, i, &m->scratch[view->tensor - OKL_MAX_TENSORS]));
+            const okl_tensor *t;
+            OKL_TRY(find_tensor(m, view->tensor, &t));
+            OKL_TRY(okl__place(call->ctx, &job, i, t));
         } else {
             job.facts.placed[i] = whole->placed[view->tensor];
             job.addresses[i] = call->job.addresses[view->tensor];
@@ -203,7 +227,7 @@ static okl_status for_each_stretch(memory *m, action *act) {
 okl_status okl__run_passes(okl_call_state *call) {
     memory m;
     m.call = call;
-    m.allocated = 0;
+    m.allocated = m.viewed = 0;
     m.choices = choices_of(call);
     okl_status status = for_each_stretch(&m, make_room_for_all);
     if (status == OKL_OK) status = for_each_stretch(&m, run_all);

@@ -56,6 +56,10 @@ static uint32_t tensors_read(const okl_call_state *call) {
     if (okl__names_outputs(call)) return read;
     for (int n = 0; call->steps.nest && n < call->steps.nest->pass_count; n++)
         read |= walked_by(&call->steps.nest->passes[n]);
+    for (int n = 0; call->steps.nest && n < call->steps.nest->scratch_count; n++) {
+        const okl_scratch *its = &call->steps.nest->scratch[n];
+        if (its->lies >= OKL_LIES_FLIPPED && its->of < OKL_MAX_TENSORS) read |= 1U << its->of;
+    }
     for (const okl_step *step = call->steps.items; step <= okl__last_step(&call->steps); step++) {
         const okl_family *family = okl__families[step->family];
         read |= step->walked | (family->whole_inputs ? family->whole_inputs(step) : 0);

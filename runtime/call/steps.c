@@ -47,7 +47,9 @@ void okl__find_steps(const okl_op *op, const okl_form *form, okl_steps *steps) {
     }
     const okl_nest *nest = steps->nest;
     const okl_gradient *gradient = steps->gradient;
-    if (gradient && nest && (gradient->product.dtype || !nest->pass_count)) {
+    int last = nest ? nest->pass_count - 1 : -1;
+    while (gradient && last >= 0 && nest->passes[last].frame.rank >= 0) last--;
+    if (gradient && nest && (gradient->product.dtype || last < 0)) {
         steps->upgraded[0] = (okl_step){
             gradient->product.dtype ? OKL_FAMILY_PRODUCT : OKL_FAMILY_MAP,
             .walked = gradient->product.seed ? 1U << gradient->product.seed : 0,
@@ -56,7 +58,7 @@ void okl__find_steps(const okl_op *op, const okl_form *form, okl_steps *steps) {
         steps->count = 1;
         return;
     }
-    const okl_code *code = nest ? nest->passes[nest->pass_count - 1].code : form->code;
+    const okl_code *code = nest ? nest->passes[last].code : form->code;
     steps->items = code->steps;
     steps->count = code->step_count;
 }

@@ -29,6 +29,7 @@ _PATTERNS = {
     Tag.GIVEN: "okl__{v.name}(facts->given[{v.number}]{more})",
     Tag.PLACED: "okl__{v.name}(facts->placed[{v.number}]{more})",
     Tag.FRAME: "okl__{v.name}(&facts->frame{more})",
+    Tag.CALL_FRAME: "okl__{v.name}(facts->call_frame{more})",
     Tag.ROW_LENGTH: "facts->row_length",
     Tag.OF_ROUND: "facts->{v.name}",
     Tag.ROW_MAJOR: "OKL_ROW_MAJOR",

@@ -30,7 +30,7 @@ def nest_tables(passes: Passes, name: str, codes: Sequence[str]) -> str:
         for axis in nest.axes
     ]
     scratch = [
-        f"{entry}, {_space(nest, its.axes)}"
+        f"{entry}, {_space(nest, its.axes)}, OKL_LIES_{its.lies.name}, {its.of or 0}"
         for entry, its in zip(passes.scratch, nest.scratch, strict=True)
     ]
     rows = [_pass(nest, *each) for each in zip(nest.passes, codes, passes.entries, strict=True)]

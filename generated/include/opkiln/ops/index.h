@@ -161,6 +161,43 @@ static inline okl_status okl_embedding_c128(okl_context *ctx, okl_tensor_c128 *o
     return okl_call_args(ctx, okl_op_embedding(), args, NULL, 0);
 }
 
+/* The gradient of embedding: each row of d_out, added to the row of d_table that it came from.
+ * embedding_grad(table, row, d_out) -> (d_table) = grad(embedding)
+ * Steps:
+ *   - a check that waits over the frame
+ *   - map over at, at2, writes d_table
+ *   where it scatters whole rows:
+ *     - scatter over rest, axis, writes d_table
+ *   otherwise:
+ *     - scatter over axis, rest, writes d_table
+ * Scratch: 1 is a view of d_out (or a copy); 2 is a view of row (or a copy); a scatter that adds floats takes up to 3 times its inputs. */
+OKL_API okl_status okl_embedding_grad(okl_context *ctx, okl_tensor *d_table_, okl_tensor table_, okl_tensor row_, okl_tensor d_out_);
+OKL_API const okl_op *okl_op_embedding_grad(void);
+static inline okl_status okl_embedding_grad_f8e4m3(okl_context *ctx, okl_tensor_f8e4m3 *d_table_, okl_tensor_f8e4m3 table_, okl_tensor_i64 row_, okl_tensor_f8e4m3 d_out_) {
+    const okl_arg args[] = {{d_table_, OKL_F8E4M3}, {&table_, OKL_F8E4M3}, {&row_, OKL_I64}, {&d_out_, OKL_F8E4M3}};
+    return okl_call_args(ctx, okl_op_embedding_grad(), args, NULL, 0);
+}
+static inline okl_status okl_embedding_grad_f8e5m2(okl_context *ctx, okl_tensor_f8e5m2 *d_table_, okl_tensor_f8e5m2 table_, okl_tensor_i64 row_, okl_tensor_f8e5m2 d_out_) {
+    const okl_arg args[] = {{d_table_, OKL_F8E5M2}, {&table_, OKL_F8E5M2}, {&row_, OKL_I64}, {&d_out_, OKL_F8E5M2}};
+    return okl_call_args(ctx, okl_op_embedding_grad(), args, NULL, 0);
+}
+static inline okl_status okl_embedding_grad_bf16(okl_context *ctx, okl_tensor_bf16 *d_table_, okl_tensor_bf16 table_, okl_tensor_i64 row_, okl_tensor_bf16 d_out_) {
+    const okl_arg args[] = {{d_table_, OKL_BF16}, {&table_, OKL_BF16}, {&row_, OKL_I64}, {&d_out_, OKL_BF16}};
+    return okl_call_args(ctx, okl_op_embedding_grad(), args, NULL, 0);
+}
+static inline okl_status okl_embedding_grad_f16(okl_context *ctx, okl_tensor_f16 *d_table_, okl_tensor_f16 table_, okl_tensor_i64 row_, okl_tensor_f16 d_out_) {
+    const okl_arg args[] = {{d_table_, OKL_F16}, {&table_, OKL_F16}, {&row_, OKL_I64}, {&d_out_, OKL_F16}};
+    return okl_call_args(ctx, okl_op_embedding_grad(), args, NULL, 0);
+}
+static inline okl_status okl_embedding_grad_f32(okl_context *ctx, okl_tensor_f32 *d_table_, okl_tensor_f32 table_, okl_tensor_i64 row_, okl_tensor_f32 d_out_) {
+    const okl_arg args[] = {{d_table_, OKL_F32}, {&table_, OKL_F32}, {&row_, OKL_I64}, {&d_out_, OKL_F32}};
+    return okl_call_args(ctx, okl_op_embedding_grad(), args, NULL, 0);
+}
+static inline okl_status okl_embedding_grad_f64(okl_context *ctx, okl_tensor_f64 *d_table_, okl_tensor_f64 table_, okl_tensor_i64 row_, okl_tensor_f64 d_out_) {
+    const okl_arg args[] = {{d_table_, OKL_F64}, {&table_, OKL_F64}, {&row_, OKL_I64}, {&d_out_, OKL_F64}};
+    return okl_call_args(ctx, okl_op_embedding_grad(), args, NULL, 0);
+}
+
 /* embedding that gives zeros for a bad row, and never waits.
  * embedding_or_zero(table[], row: i64) for all
  * Steps: window. Scratch: none. */
