@@ -31,6 +31,7 @@ static uint32_t describe(const cli_args *args, cli_call *call) {
     uint32_t left = shape ? 0 : (1U << op->out_count) - 1;
     if (!inputs) {
         okl_sample_call sample = usual_sample(call);
+        sample.axes = call->axes;
         if (shape) sample.rank = parse_shape(shape, sample.shape);
         must(okl__describe_sample(op, call->form, &sample, described, &left));
     }

@@ -21,6 +21,7 @@
 #define OKL_DEPTH (OKL_VECTORS / OKL_BUNCH)
 #define OKL_ROW_OF(j) (OKL_ACROSS ? (j) % OKL_V : (j) / (OKL_DEPTH * OKL_V) % OKL_BUNCH)
 #define OKL_LANE_OF(r) (OKL_ACROSS ? (r) : (r) * OKL_DEPTH * OKL_V)
+#define OKL_JOINED (OKL_WIDTH < OKL_WARP ? OKL_WIDTH : OKL_WARP)
 #define OKL_IS(mask, n) (OKL_##mask >> (n) & 1)
 #define OKL_EACH_VECTOR OKL_UNROLL for (int u = 0; u < OKL_VECTORS; u++)
 #define OKL_EACH_LANE OKL_UNROLL for (int v = 0; v < OKL_V; v++)
@@ -163,7 +164,7 @@ OKL_FN void okl_fill(okl_lanes *e, const okl_thread *t, OKL_ARGS okl_reduce_args
 @loads    if (reads$n) {
 @        if (OKL_RAGGED) OKL_EACH_LANE e->s$n[OKL_N - OKL_V + v] = $d_read(t->m$n, t->live[OKL_ITEMS - 1], t->at[OKL_ITEMS - 1][$n]);
 @        OKL_EACH_VECTOR if (!OKL_IS(LOOSE, $n)) $d_unpack(e->s$n + u * OKL_V, w$n[u], OKL_V);
-@        else OKL_EACH_LANE e->s$n[u * OKL_V + v] = $d_read(t->m$n, t->live[u], t->at[u][$n] + v * okl_lane_step(a, $n));
+@        else OKL_EACH_LANE e->s$n[u * OKL_V + v] = v && OKL_ACROSS && OKL_IS(COMMON, $n) ? e->s$n[u * OKL_V] : $d_read(t->m$n, t->live[u], t->at[u][$n] + v * okl_lane_step(a, $n));
 @    }
     okl_fill_indices(e, t, a);
 }
@@ -381,6 +382,17 @@ OKL_FN void okl_run_tile(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *
 #endif
 }
 
+// With OKL_ACROSS, a vector's lanes are at one place along their rows, and so are neighbouring threads.
+// The first lane of the first of those in a warp gets the partial sums of all.
+OKL_FN void okl_join_partials(okl_thread *t) {
+    OKL_UNROLL for (int v = OKL_V / 2; v > 0; v /= 2) {
+@summed        OKL_EACH if (j % OKL_V < v) t->partials$n[j] += t->partials$n[j + v];
+    }
+    OKL_UNROLL for (int bit = 1; bit < OKL_JOINED; bit *= 2) {
+@summed        OKL_EACH_VECTOR t->partials$n[u * OKL_V] += $c_share(t->partials$n[u * OKL_V], (u32)get_local_id(0) ^ bit);
+    }
+}
+
 // A thread has had the same chunk of each of its rows. Their lines are those of its first tile.
 OKL_FN void okl_save_partials(const okl_thread *t, OKL_ARGS okl_reduce_args *a, __global u8 *scratch, u32 tile) {
     int stages = 0;
@@ -389,7 +401,8 @@ OKL_FN void okl_save_partials(const okl_thread *t, OKL_ARGS okl_reduce_args *a, 
     OKL_EACH {
         const int u = j / OKL_V, v = j % OKL_V;
         const u64 place = okl_place(t, tile, u / OKL_DEPTH), along = first + u % OKL_DEPTH * OKL_TEAM;
-        const u64 at = OKL_ACROSS ? (place * OKL_V + v) * a->length + along : (place * a->length + along) * OKL_V + v;
+        const u64 at = OKL_ACROSS ? place / OKL_JOINED * a->length + along : (place * a->length + along) * OKL_V + v;
+        if (OKL_ACROSS && (v || place % OKL_JOINED)) continue;
 @summed        if (place < a->places && along < a->length) ((__global $c *)(scratch + a->partials[$n]))[at] = t->partials$n[j];
     }
 }
@@ -432,6 +445,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
         okl_run_tile(&e, &t, a, scratch, next);
         if (OKL_ENTRIES > 0) barrier(CLK_LOCAL_MEM_FENCE); // all have read the board
     }
+    if (OKL_ACROSS) okl_join_partials(&t);
     if (a->pass == OKL_MAP) okl_save_partials(&t, a, scratch, tile);
 #else
     okl_run_tile(&e, &t, a, scratch, tile);

@@ -31,7 +31,8 @@ typedef struct {
     int pass;              /* the stage whose pieces are to be saved, or stage_count for the map */
     char *saved;           /* a line for each tile, piece and total */
     char *rooms;           /* each thread's stacks, unless they are small */
-    okl_partials partials; /* each task has a line for each of a tile's rows */
+    okl_partials partials; /* each task has a line for each of a tile's rows, */
+    bool joins;            /* or with this, one for all of them */
     int64_t room_bytes, tasks;
     _Atomic int64_t next;
     int sizes[OKL_MAX_ROW_SLOTS];
@@ -131,18 +132,33 @@ static void map_rows(worker *w) {
     ((type *)sums)[first + y * p->position_step + x] +=                                            \
         ((const type *)w->block.slots[i])[y * width + x]
 
+/* Adds up the tile's rows in an output's slot, which then has one value for each position. */
+static void join_rows(const worker *w, int output, int depth) {
+    const okl_row_slot slot = {OKL_ROW_ADD, okl__slot_type(w->s->job, output), 0};
+    const size_t size = okl_dtype_size(slot.dtype);
+    okl_fold_fn *const add = okl__find_fold(slot);
+    char *values = w->block.slots[output];
+    for (size_t y = 0; y < (size_t)depth; y++) {
+        char *line = values + y * (size_t)w->width * size;
+        add(line, NULL, &(okl_lines){.depth = w->width, .width = 1});
+        memmove(values + y * size, line, size);
+    }
+}
+
 /* Adds what the map made of a chunk to the task's partial sums. */
 static void add_partials(const worker *w, int64_t chunk, int depth) {
     const sweep *s = w->s;
     const okl_partials *p = &s->partials;
     const int64_t position = chunk / s->chunks_abreast * s->rows->reduced.axes[0].size +
                              chunk % s->chunks_abreast * s->depth;
+    const int64_t lines = s->joins ? 1 : s->width;
     const int64_t first =
-        w->tile / s->tiles_per_task * s->width * p->line_step + position * p->position_step;
-    const int64_t width = s->width == 1 ? depth : w->width, height = s->width == 1 ? 1 : depth;
+        w->tile / s->tiles_per_task * lines * p->line_step + position * p->position_step;
+    const int64_t width = lines == 1 ? depth : w->width, height = lines == 1 ? 1 : depth;
     for (int i = 0; i < s->job->out_count; i++) {
         if (!okl__has(s->job->step->across, i)) continue;
         void *sums = (char *)p->memory.data + p->starts[i];
+        if (s->joins) join_rows(w, i, depth);
         if (okl__slot_type(s->job, i) == OKL_F32)
             ADD_LINES(float);
         else
@@ -337,10 +353,12 @@ static void share_out(sweep *s) {
         const int64_t even = okl__max(okl__ceil_div(s->tiles, ENOUGH_TASKS), s->tiles_per_task);
         s->tiles_per_task = okl__min(okl__max(even, LEAST_SUMMED), OKL_MOST_PLAIN_TERMS);
         tasks = okl__ceil_div(s->tiles, s->tiles_per_task);
-        const int64_t lines = tasks * s->width;
-        s->partials.lines = lines;
-        s->partials.line_step = s->width == 1 ? length : 1;
-        s->partials.position_step = s->width == 1 ? 1 : lines;
+        /* With few tiles, a line for each of their rows would be much of the frame. */
+        s->joins = s->rows->across && s->tiles < LEAST_SUMMED && s->width >= OKL_GRAIN;
+        const int64_t each = s->joins ? 1 : s->width;
+        s->partials.lines = tasks * each;
+        s->partials.line_step = each == 1 ? length : 1;
+        s->partials.position_step = each == 1 ? 1 : tasks * each;
     }
     s->pieces = okl__max(1, okl__min(ENOUGH_TASKS / tasks, elements / TASK_ELEMENTS));
     s->pieces = okl__min(s->pieces, okl__most_pieces(s->job, s->rows, s->tiles * s->width));

@@ -132,9 +132,10 @@ okl_status okl__run_rows(okl_context *ctx, okl_target *target, const okl_job *jo
     okl__begin_plan(target, job, &rows->kept, &variant, &plan);
     plan.launch.shared_bytes = (uint32_t)s.shared_bytes;
     plan.launch.cluster = okl__in_cluster(&s) ? (uint32_t)s.pieces : 0;
-    const int64_t in_tile = (int64_t)s.width * (rows->across ? s.vector : s.bunch);
-    okl_partials partials = {okl__min(rows->count, count_runs(target, job, &s) * in_tile),
-                             .line_step = rows->length, .position_step = 1};
+    const int64_t places = okl__min(s.places, count_runs(target, job, &s) * s.width * s.bunch);
+    const int64_t joined = rows->across ? okl__min(s.width, target->warp) : 1;
+    okl_partials partials = {okl__ceil_div(places, joined), .line_step = rows->length,
+                             .position_step = 1};
     OKL_TRY(okl__make_partials(ctx, job, rows, s.scratch_bytes, &partials));
     plan.launch.buffers[plan.launch.buffer_count++] = partials.memory.data;
     okl_status status = launch_passes(ctx, target, job, rows, &s, &partials, &plan);

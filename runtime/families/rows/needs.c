@@ -103,6 +103,7 @@ okl_row_shape okl__weigh_rows(const okl_target *target, const okl_job *job, cons
     okl_row_shape s = {OKL_HELD, .bunch = 1, .width = 1, .chunks = 1, .pieces = 1, .early = early};
     /* The lead goes by vectors whatever it is. */
     s.steady = rows->steady & ~(rows->length ? 1U << rows->lead : 0);
+    if (n->sums && rows->length == 1) s.steady = 0; /* so that the others do too */
     s.common = rows->across || rows->tiled ? rows->common : 0;
     weigh_lanes(n, s.steady);
     n->most_group = (int)okl__min(1024, power_above(target->max_group + 1) / 2);
