@@ -1,4 +1,4 @@
-# make examples       build/demo, build/heat, build/cg, build/kmeans and build/llama
+# make examples       build/demo, build/heat, build/cg, build/kmeans, build/llama and build/train
 # make llama          fetches SmolLM2 and asks it PROMPT; ARGS go to build/llama
 # make check-llama    compares build/llama with the transformers library, in f32
 
@@ -6,6 +6,7 @@
 
 packages_of_llama = jansson libpcre2-8
 packages_of_heat = ompi-c
+packages_of_train = ompi-c
 headers_of = $(if $(1),$(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(1))))
 
 define EXAMPLE
@@ -22,16 +23,16 @@ $(BUILD)/$(1): $(call objects,$(wildcard examples/$(1)/*.c)) $(BUILD)/ops/$(1).o
 lint-now: $(BUILD)/ops/$(1).h
 lint-now: TEST_FLAGS += $$(call headers_of,$(packages_of_$(1)))
 endef
-$(foreach name,cg heat kmeans llama,$(eval $(call EXAMPLE,$(name))))
+$(foreach name,cg heat kmeans llama train,$(eval $(call EXAMPLE,$(name))))
 
 $(BUILD)/obj/examples/shared/%.o: LOCAL = -D_GNU_SOURCE
-$(BUILD)/llama: $(call objects,examples/shared/program.c)
+$(BUILD)/llama $(BUILD)/train: $(call objects,examples/shared/program.c)
 
 # examples/outside has its own build; the linter needs only its header.
 $(eval $(call OPS,my,$(wildcard examples/outside/*.ops)))
 lint-now: $(BUILD)/ops/my.h
 
-EXAMPLES = $(addprefix $(BUILD)/,demo cg heat kmeans llama)
+EXAMPLES = $(addprefix $(BUILD)/,demo cg heat kmeans llama train)
 
 examples:
 	@scripts/setup examples
