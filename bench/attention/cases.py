@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
+from ..gradients.cases import backward
 from ..indices.case import Case, InTurn, Maker
 from ..peers import Run, Tensors
 from ..reference import Reference
@@ -110,6 +111,33 @@ def capped(make: Maker, *words: str) -> Case:
         return CAP * torch.tanh(s / CAP)
 
     return _case(make, "capped_attention", _prompt(make, words), [window, CAP], mask, score)
+
+
+def gradient(make: Maker, kind: str, *words: str) -> Case:
+    """The peers keep the output and the log sums of their forward pass; opkiln works them out."""
+    qkv, causal = _prompt(make, words), kind == "causal"
+    seed = make.normal(*qkv[0].shape, dtype=make.half)
+    fused = partial(F.scaled_dot_product_attention, is_causal=causal)
+
+    def by(backend: SDPBackend, inputs: Tensors, seed: torch.Tensor) -> Run:
+        return backward(lambda: sdpa_kernel(backend)(fused), inputs, seed)
+
+    def reference() -> Reference:
+        values = [torch.empty_like(x, dtype=torch.float64) for x in qkv]
+        for b, h in product(*map(range, seed.shape[:2])):
+            *wide, own = (x[b, h].double() for x in (*qkv, seed))
+            for value, found in zip(values, by(SDPBackend.MATH, wide, own)(), strict=True):
+                value[b, h] = found
+        sizes = [x.square().mean((0, 1, 3), True).sqrt() + x.abs().mean() for x in values]
+        return Reference(values, sizes, steps=2**19 if seed.dtype == torch.bfloat16 else 1024)
+
+    backends = {"cuDNN": SDPBackend.CUDNN_ATTENTION, "torch": SDPBackend.FLASH_ATTENTION}
+    peers = {who: by(backend, qkv, seed) for who, backend in backends.items()}
+    outputs, scalars = (
+        [make.output(*x.shape, dtype=x.dtype) for x in qkv],
+        [seed.shape[3] ** -0.5, causal],
+    )
+    return Case("attention_grad", [*qkv, seed], outputs, reference, peers, scalars, same_bits=True)
 
 
 # One query

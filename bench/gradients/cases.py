@@ -26,7 +26,7 @@ NORMS: dict[str, tuple[Forward, int]] = {
 torch._functorch.config.donated_buffer = False
 
 
-def _backward(forward: Callable[[], Forward], inputs: Tensors, seed: torch.Tensor) -> Run:
+def backward(forward: Callable[[], Forward], inputs: Tensors, seed: torch.Tensor) -> Run:
     """The forward pass runs at the first call only, and keeps whatever it likes for the others."""
     leaves = [x.detach().requires_grad_() for x in inputs]
     output = cache(lambda: forward()(*leaves))
@@ -37,12 +37,12 @@ def _case(make: Maker, op: str, forward: Forward, inputs: Tensors) -> Case:
     seed = make.normal(*inputs[0].shape, dtype=make.half)
 
     def reference() -> Reference:
-        values = _backward(lambda: forward, [x.double() for x in inputs], seed.double())()
+        values = backward(lambda: forward, [x.double() for x in inputs], seed.double())()
         return Reference(values, [x.square().mean().sqrt() for x in values])
 
     peers = {
-        "torch": _backward(lambda: forward, inputs, seed),
-        "compile": _backward(
+        "torch": backward(lambda: forward, inputs, seed),
+        "compile": backward(
             lambda: torch.compile(forward, dynamic=False, fullgraph=True), inputs, seed
         ),
     }

@@ -3,7 +3,7 @@ the same inputs. It fails where the worst or the root-mean-square error is past 
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import product
@@ -20,6 +20,8 @@ from opkiln import DTYPE_NAMES, Context, Tensor
 MOST = 2
 EDGES = [edge + step for edge in (16, 32, 64, 128, 256) for step in (-1, 0, 1)]
 HOME = "cuda" if torch.cuda.is_available() else "cpu"
+
+Tensors = list[torch.Tensor]
 
 
 class Shape(NamedTuple):
@@ -42,32 +44,48 @@ def _shapes() -> Iterator[Shape]:
         yield from (Shape(1, length, False), Shape(4, length, True), Shape(257, length, True))
 
 
-def _inputs(dtype: str, size: int, shape: Shape) -> list[torch.Tensor]:
-    """With enough results that the worst is steady. Four heads share their keys."""
+def _inputs(dtype: str, size: int, shape: Shape) -> Tensors:
+    """q, k, v and a gradient, so large that the worst is steady. Four heads share their keys."""
     random = torch.Generator(HOME).manual_seed(1000 * shape.keys + shape.queries)
     key_heads = -(-(2**13) // (4 * shape.queries * size))
-    sides = (4 * key_heads, shape.queries), (key_heads, shape.keys), (key_heads, shape.keys)
+    rows, keys = (4 * key_heads, shape.queries), (key_heads, shape.keys)
+    sides = rows, keys, keys, rows
     drawn = (torch.randn(1, *side, size, generator=random, device=HOME) for side in sides)
     return [x.to(getattr(torch, DTYPE_NAMES[dtype])) for x in drawn]
 
 
-def _ours(context: Context, dtype: str, inputs: list[torch.Tensor], causal: bool) -> torch.Tensor:
-    held = [torch.empty_like(inputs[0], device="cpu"), *(x.cpu() for x in inputs)]
-    out, *ins = (Tensor.host(context.library, x.data_ptr(), dtype, x.shape, x) for x in held)
-    context.call("attention", [out], ins, [inputs[0].shape[3] ** -0.5, causal])
-    return held[0].to(HOME)
+def _ours(context: Context, dtype: str, inputs: Tensors, causal: bool) -> Tensors:
+    op, count = ("attention_grad", 3) if inputs[3:] else ("attention", 1)
+    held = [
+        *(torch.empty_like(x, device="cpu") for x in inputs[:count]),
+        *(x.cpu() for x in inputs),
+    ]
+    each = [Tensor.host(context.library, x.data_ptr(), dtype, x.shape, x) for x in held]
+    context.call(op, each[:count], each[count:], [inputs[0].shape[3] ** -0.5, causal])
+    return [x.to(HOME) for x in held[:count]]
 
 
-def _theirs(inputs: list[torch.Tensor], shape: Shape) -> tuple[torch.Tensor, torch.Tensor]:
-    """PyTorch's result, and the one in f64."""
-    q, k, v = inputs[0], *(x.repeat_interleave(4, 1) for x in inputs[1:])
+def _fused(shape: Shape, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
     mask = causal_lower_right(shape.queries, shape.keys) if shape.causal else None
-    fused = F.scaled_dot_product_attention(q, k, v, mask)
-    scores = q.double() @ k.double().mT * q.shape[3] ** -0.5
+    return F.scaled_dot_product_attention(q, k, v, mask)
+
+
+def _plain(shape: Shape, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    scores = q @ k.mT * q.shape[3] ** -0.5
     if shape.causal:
         unseen = torch.ones_like(scores, dtype=torch.bool).triu(shape.keys - shape.queries + 1)
-        scores.masked_fill_(unseen, -torch.inf)
-    return fused, scores.softmax(-1) @ v.double()
+        scores = scores.masked_fill(unseen, -torch.inf)
+    return scores.softmax(-1) @ v
+
+
+def _theirs(attend: Callable[..., torch.Tensor], inputs: Tensors) -> Tensors:
+    sides = [inputs[0].clone(), *(x.repeat_interleave(4, 1) for x in inputs[1:3])]
+    if not inputs[3:]:
+        return [attend(*sides)]
+    d_q, *others = torch.autograd.grad(
+        attend(*(x.requires_grad_() for x in sides)), sides, inputs[3]
+    )
+    return [d_q, *(x.unflatten(1, (-1, 4)).sum(2) for x in others)]
 
 
 def _errors(got: torch.Tensor, wanted: torch.Tensor) -> Errors:
@@ -75,19 +93,23 @@ def _errors(got: torch.Tensor, wanted: torch.Tensor) -> Errors:
     return Errors(float(error.abs().max()), float(error.square().mean().sqrt()))
 
 
-def _measure(context: Context, form: tuple[str, int]) -> tuple[str, list[str]]:
+def _measure(context: Context, gradient: bool, form: tuple[str, int]) -> tuple[str, list[str]]:
     """A line of the table, and the faults."""
     dtype, size = form
     found, faults = [], []
     for shape in _shapes():
-        inputs = _inputs(dtype, size, shape)
-        fused, wanted = _theirs(inputs, shape)
-        ours = _errors(_ours(context, dtype, inputs, shape.causal), wanted)
-        theirs = _errors(fused, wanted)
-        ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-        found.append([ours.worst, theirs.worst, *ratios])
-        if not max(ratios) <= MOST:
-            faults.append(f"FAILED {dtype}, size {size}, {shape}: {ours}; PyTorch has {theirs}")
+        inputs = _inputs(dtype, size, shape)[: 3 + gradient]
+        for got, fused, wanted in zip(
+            _ours(context, dtype, inputs, shape.causal),
+            _theirs(partial(_fused, shape), inputs),
+            _theirs(partial(_plain, shape), [x.double() for x in inputs]),
+            strict=True,
+        ):
+            ours, theirs = _errors(got, wanted), _errors(fused, wanted)
+            ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+            found.append([ours.worst, theirs.worst, *ratios])
+            if not max(ratios) <= MOST:
+                faults.append(f"FAILED {dtype}, size {size}, {shape}: {ours}; PyTorch has {theirs}")
     most = [max(column) for column in zip(*found, strict=True)]
     return "{:6}{:5}{:11.2e}{:11.2e}{:13.2f}{:12.2f}".format(*form, *most), faults
 
@@ -101,6 +123,7 @@ def main() -> int:
         "--dtypes", nargs="+", default=["bf16", "f16", "f32"], choices=["bf16", "f16", "f32"]
     )
     parser.add_argument("--sizes", nargs="+", type=int, default=[64, 128, 256], help="of a head")
+    parser.add_argument("--gradient", action="store_true", help="take d_q, d_k and d_v instead")
     arguments = parser.parse_args()
     context, failed = opened(arguments.device), False
     print(f"{context.name} and PyTorch {torch.__version__} ({HOME}), {len([*_shapes()])} shapes")
@@ -108,7 +131,7 @@ def main() -> int:
     forms = product(arguments.dtypes, arguments.sizes)
     fused = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
     with sdpa_kernel(fused), ThreadPoolExecutor(8 if HOME == "cuda" else 1) as threads:
-        for line, faults in threads.map(partial(_measure, context), forms):
+        for line, faults in threads.map(partial(_measure, context, arguments.gradient), forms):
             print(line, *faults[:5], sep="\n", flush=True)
             failed |= bool(faults)
     return failed
