@@ -133,6 +133,7 @@ class Indexed:
     after: tuple[Write, ...] = ()  # what is added to the results
     checked: tuple[Node, ...] = ()  # the reads of the op that it derives, which it may not make
     written: frozenset[int] = frozenset()  # the outputs that `before` writes; their results are 0
+    like: tuple[int, ...] = ()  # for each output 0, or the input of one element whose shape it has
 
 
 @dataclass(frozen=True)

@@ -54,17 +54,25 @@ def derive(problem: Problem) -> Form:
 
     reverse = Reverse(indices, values, Flow(is_source), RULES, problem.has_rows)
     if problem.named:
-        attention.take_over(reverse, problem.results)
+        attention.take_over(reverse, [problem.results[output] for output in problem.seeds])
     plain = [values(result).node for result in problem.results]
     per_row = problem.has_rows and is_per_row(plain)
     for output, seed in problem.seeds.items():
         along_row = problem.has_rows and not per_row
         share = Share(Formula(values.graph, seed), (), seed.free, along_row)
-        reverse.add(problem.results[output], share)
+        reverse.add(problem.results[output], _where_written(indices, share))
     found = reverse.run()
     if problem.named:
         return _named(problem, indices, found)
     return _over_frame(problem, reverse, found, per_row)
+
+
+def _where_written(indices: Indices, seed: Share) -> Share:
+    """A write that is dropped is a branch that is not taken."""
+    for axis, at in enumerate(seed.value.args):
+        if at.node.do is not Do.NAMED:
+            seed = seed.under((at >= 0) & (at < indices.shape(seed.value.node.number, axis)))
+    return replace(seed, is_zeroed=bool(seed.guards))
 
 
 def terms_of(
@@ -155,7 +163,9 @@ def _named(problem: Problem, indices: Indices, found: Mapping[Node, list[Share]]
         indices.table[index.number] = replace(indices.table[index.number], of_output=True)
     form = replace(problem.form, results=tuple(each.gathered.value for each in outputs))
     after = [write for each in outputs for write in each.strewn]
-    return finished(form, indices, places, after, problem.reads)
+    form = finished(form, indices, places, after, problem.reads)
+    like = tuple(0 if place else n for n, place in zip(problem.wanted, places, strict=True))
+    return replace(form, indexed=form.indexed and replace(form.indexed, like=like))
 
 
 def _placed(values: Values, found: Mapping[Node, list[Share]]) -> list[Placed]:

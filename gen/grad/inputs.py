@@ -38,9 +38,10 @@ def assembled(
     seeds: Sequence[int],
 ) -> Assembled:
     """`reads` are all those of the input, with a gradient or not."""
-    axes, dtype = _axes(indices, reads), indices.dtypes[output]
+    axes, dtype = _axes(indices, [read for read in reads if read.args]), indices.dtypes[output]
     gatherer, sums, strewn = Gatherer(indices, axes, seeds), [], []
     for its in terms:
+        its = replace(its, place=its.place or (indices.number(0),) * len(axes))  # of one element
         if term := gatherer.gathered(its):
             sums.append(term)
         else:

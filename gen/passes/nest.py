@@ -36,6 +36,7 @@ class Nest:
     kept: int
     single: int
     out_ranks: tuple[int, ...]
+    like: tuple[int, ...]
     in_place: tuple[int, ...]
     ranks: dict[int, int]  # of the inputs that have subscripts
     recurrences: tuple[Node, ...]
@@ -98,6 +99,7 @@ def build_nest(op: Op, form: Form, indexed: Indexed) -> Nest:
         kept=mask_of(kept),
         single=mask_of(singles) if places else 0,
         out_ranks=tuple(map(len, places)),
+        like=indexed.like,
         in_place=tuple(
             _in_place(passes, output, len(op.inputs), count) for output in range(len(places))
         ),

@@ -89,6 +89,8 @@ typedef struct okl_nest {
     uint32_t kept;      /* those that keep some of their values, or add to them */
     uint32_t single;    /* the inputs that must have one element */
     uint8_t out_ranks[OKL_MAX_TENSORS];
+    /* Of an output with no subscripts: 0, or the input of one element whose gradient it is. */
+    uint8_t like[OKL_MAX_TENSORS];
     uint16_t in_place[OKL_MAX_TENSORS]; /* for each output, the inputs that it may be */
     /* For each output, the choices that need racing stores to leave its elements whole. */
     uint64_t if_whole[OKL_MAX_TENSORS];

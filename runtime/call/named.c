@@ -12,6 +12,16 @@ static int64_t size_of(const okl_call_state *call, okl_tensor_axis at) {
     return call->job.facts.given[at.tensor]->shape[at.axis];
 }
 
+/* If the input has several elements, that is the fault to report. */
+static okl_status check_like(const okl_call_state *call, int output, int input) {
+    const okl_tensor *const *given = call->job.facts.given;
+    const bool fits = given[output]->rank == given[input]->rank && call->extents[output].count == 1;
+    if (fits || call->extents[input].count != 1) return OKL_OK;
+    return OKL_FAIL(OKL_ERROR_SHAPE, "it has shape %s, but is the gradient of '%s', of shape %s",
+                    shape_text(call, output).text, call->op->params[input],
+                    shape_text(call, input).text);
+}
+
 static okl_status check_operand(const okl_call_state *call, int i) {
     const okl_nest *nest = call->steps.nest;
     if (okl__has(nest->single, i) && call->extents[i].count != 1)
@@ -24,6 +34,7 @@ static okl_status check_operand(const okl_call_state *call, int i) {
                         okl__has(nest->kept, i) ? "the op updates what it holds"
                                                 : "the inputs do not imply its shape");
     if (i >= call->op->out_count || okl__has(call->fresh, i)) return OKL_OK;
+    if (nest->like[i]) return check_like(call, i, nest->like[i]);
     const int rank = call->job.facts.given[i]->rank, wanted = nest->out_ranks[i];
     if (rank == wanted) return OKL_OK;
     return OKL_FAIL(OKL_ERROR_SHAPE,
@@ -33,6 +44,8 @@ static okl_status check_operand(const okl_call_state *call, int i) {
 
 static okl_status describe_fresh(okl_call_state *call, int output) {
     const okl_nest *nest = call->steps.nest;
+    const okl_tensor *like = call->job.facts.given[nest->like[output]];
+    if (nest->like[output]) return okl__take_output(call, output, like->rank, like->shape);
     int64_t shape[OKL_MAX_RANK] = {0};
     for (int n = 0; n < nest->named_count; n++)
         for (int k = 0; k < nest->named[n].axis_count; k++)

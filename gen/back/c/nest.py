@@ -45,6 +45,7 @@ def nest_tables(passes: Passes, name: str, codes: Sequence[str]) -> str:
         "kept": nest.kept,
         "single": nest.single,
         "out_ranks": any(nest.out_ranks) and _numbers(nest.out_ranks),
+        "like": any(nest.like) and _numbers(nest.like),
         "in_place": any(nest.in_place) and _numbers(nest.in_place),
         "if_whole": any(if_whole) and _numbers(if_whole),
         "named_count": len(named),
