@@ -238,6 +238,34 @@ SWEEP(seeded_broadcasts, rounds(200, 30)) {
     check(&t, seed);
 }
 
+/* The terms are those of the same call with nothing broadcast. */
+SWEEP(any_step_is_summed, 12) {
+    const okl_op *ops[] = {spec_op_g_drawn_grad(), spec_op_g_looked_grad(), spec_op_g_power_grad(),
+                           spec_op_g_running_grad()};
+    const okl_op *op = ops[item % COUNT(ops)];
+    const int64_t frame[RANK] = {1, 3, 10, 72};
+    const uint32_t axes = (uint32_t[]){8, 6, 0}[item / COUNT(ops)];
+    uint64_t seed = (uint64_t)item;
+    okl_tensor ins[] = {make(OKL_F32, frame, ALL, 3, &seed), blank(OKL_F32, 3, frame + 1),
+                        LIST(OKL_I32, 2, -3, 5), make(OKL_F32, frame, ALL, 3, &seed)};
+    const okl_tensor w = make(OKL_F32, frame, axes, least_rank(axes), &seed);
+    for (int64_t n = 0; n < count_of(ins); n++)
+        set_value(&ins[1], n, value_at(&w, index_in(frame, axes, n)));
+    okl_tensor terms[] = {blank(OKL_F32, 3, frame + 1), blank(OKL_F32, 3, frame + 1)};
+    okl_tensor outs[] = {blank(OKL_F32, 3, frame + 1), blank(OKL_F32, w.rank, w.shape)};
+    const okl_axes along = op->takes_axes ? OKL_AXIS(-1) : 0;
+    doing("%s, with w on axes %#x", op->name, axes);
+    EXPECT_OK(okl_call(ctx, op, terms, 2, ins, 4, NULL, 0, along));
+    ins[1] = w;
+    EXPECT_OK(okl_call(ctx, op, outs, 2, ins, 4, NULL, 0, along));
+    total *wanted = new_totals(count_of(&w));
+    for (int64_t n = 0; n < count_of(ins); n++)
+        add(&wanted[index_in(frame, axes, n)], value_at(&terms[1], n));
+    EXPECT_SAME(outs[0], terms[0]);
+    expect_totals(outs[1], &w, wanted, 1);
+    release_temps();
+}
+
 /* Ops with a matmul. Its frame's last two axes are m and n. */
 
 typedef enum { PLAIN, BIASED, SQUARED, ONLY_C, ONLY_B, SELF, HALF, MIXED, PRODUCTS } product_model;

@@ -159,6 +159,7 @@ static okl_status draw_gradient_call(const okl_op *op, const okl_form *form) {
                                 (!is_whole || is_product(form));
         for (int d = 0; may_shrink && d < t[i].rank - 2 * is_whole; d++)
             if (one_in(3)) t[i].shape[d] = 1;
+        if (is_input && form->code->subscripted >> i & 1) draw_shape(t[i].rank, 10, t[i].shape);
         const okl_tensor *like = &t[is_input ? i : gradient->of[i]];
         t[i] = draw_tensor(draw_dtype(form, i), like->rank, like->shape, is_input, mess);
     }

@@ -6,6 +6,8 @@
 #include "families/families.h"
 #include "loops/rows.h"
 
+#include <string.h>
+
 typedef struct {
     const okl_call_state *call;
     const okl_job *job;
@@ -133,8 +135,9 @@ okl_status okl__run_summed(const okl_call_state *call, okl_job *job) {
         for (int i = 0; i < job->out_count; i++) OKL_TRY(okl__clear(call, job->facts.placed[i]));
         return OKL_OK;
     }
-    summing s;
+    summing s; /* too large to clear */
     s.call = call, s.job = job;
+    memset(s.summed, 0, sizeof s.summed);
     bool as_is = true;
     for (int i = 0; i < job->out_count; i++) {
         s.outputs[i] = okl__in_rank(job->facts.placed[i], frame->rank);

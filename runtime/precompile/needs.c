@@ -135,11 +135,14 @@ static okl_status note_mixes(lister *l, const okl_pass *pass, okl_steps *steps) 
     return note_steps(l, pass, steps, 0);
 }
 
-/* What a gradient's call does after its passes. */
+/* What a gradient's call does beside its passes. It may copy its scratch. */
 static okl_status note_whole(lister *l, const okl_step *step) {
     uint8_t narrowed[OKL_MAX_TENSORS];
     for (int i = 0; i < l->op->out_count + l->op->in_count; i++)
         narrowed[i] = okl__has(narrowable(l->op, l->form), i) ? OKL_I32 : l->form->dtypes[i];
+    const okl_nest *nest = l->form->code->nest;
+    for (int n = 0; n < nest->scratch_count; n++)
+        OKL_TRY(note_moves(l->dry, l->form->dtypes[nest->scratch[n].dtype]));
     OKL_TRY(okl__list_whole(l->dry, l->op, l->form, l->form->dtypes));
     OKL_TRY(okl__list_whole(l->dry, l->op, l->form, narrowed));
     if (l->usual && okl__is_matmul(step))
