@@ -62,8 +62,9 @@ class Do(IntEnum):
     # The rest are only in an op that is being derived, and gen.grad takes them out.
     DETACH = auto()  # args: a value, through which no gradient goes
     SEED = auto()  # number: an output, whose gradient a `grad` clause reads
-    # args: the COUNT of a call's row, or 0; its `number` outputs; the input and the term of each
-    # clause. It is named "whole" in an op that names its outputs' axes.
+    # args: the COUNT of a call's row, or 0; `number` more, which are a RULE of its arguments and
+    # then its outputs; the input and the term of each clause. It is named "whole" in an op that
+    # names its outputs' axes.
     RULE = auto()
     # number: an output of a call with clauses; args: its value, and the RULE. It has the name of
     # the op, if that is the catalogue's.

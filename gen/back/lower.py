@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
+from gen import limits
 from gen.back import recurrence, systems
 from gen.back.folds import Folds, split
 from gen.back.moves import find_moves
@@ -11,7 +12,6 @@ from gen.back.scans import Scans
 from gen.back.stages import Role, Stages
 from gen.back.values import MEMORY, NOTHING, OFFSET, Stores, Tag, Value, Values
 from gen.dtypes import BOOL, I32, I64, DType, Kind
-from gen.front import limits
 from gen.graph import reachable
 from gen.ir import CALL_FRAME, Do, Node
 from gen.passes.work import Family, Work

@@ -8,11 +8,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
+from gen import limits
 from gen.back.counting import Counting
 from gen.back.sites import offsets_of
 from gen.back.values import Tag, Value, Values
 from gen.dtypes import I32, I64, DType
-from gen.front import limits
 from gen.graph import Varies, reachable
 from gen.linear import part
 

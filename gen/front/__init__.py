@@ -8,8 +8,9 @@ forms, inline           each program is run once for each choice of types, and l
 declarations, folding   named indices, and the reducers that run over them
 coupling, recurrences   which recurrences step together, and their states
 indexing                the axes of each index, and what is wrong with the indices as a whole
-clauses, gradients      `detach` and `grad` clauses; the ops that grad(...) defines
-pulling                 calls of those from other ops
+clauses                 `detach` and `grad` clauses
+derived, gradients      the parameters of an op that grad(...) defines, and its forms
+pulling                 calls of such ops from others
 counting                warns of integers that a loop variable makes floats of
 """
 

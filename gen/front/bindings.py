@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from gen import limits
 from gen.errors import Place
-from gen.front import limits
 from gen.front.report import Report, quoted
 from gen.front.syntax import Definition, Expr, Is
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+from gen import limits
 from gen.dtypes import BOOL, I32, I64, DType, Kind
-from gen.front import bits, clauses, limits, random, scans
+from gen.front import bits, clauses, random, scans
 from gen.front.operators import primitive, working_type
 from gen.front.report import Mistake, quoted
 from gen.front.values import Builder, Const, Item, Tensor, Value, Whole, operand

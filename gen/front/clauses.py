@@ -6,10 +6,10 @@ from typing import TypeVar
 
 from gen.dtypes import BOOL, I64, DType
 from gen.front.promotion import is_inexact
-from gen.front.report import Mistake
-from gen.front.syntax import Definition
+from gen.front.report import Mistake, quoted
+from gen.front.syntax import Definition, Expr, Is
 from gen.front.values import Builder, Item, Value, Whole, operand
-from gen.graph import Varies, reachable
+from gen.graph import Varies, bits, reachable
 from gen.ir import Do, Node
 from gen.render import ROOT
 
@@ -34,7 +34,7 @@ def seed(builder: Builder, output: int, dtype: DType) -> Value:
     return Value(builder.node(Do.SEED, dtype.loaded, number=output), dtype)
 
 
-def pair(builder: Builder, target: Item, term: Item) -> list[Node]:
+def pair(builder: Builder, target: Item, term: Item, written: Expr) -> list[Node]:
     """The input of a clause and its gradient; nothing for a type that has none."""
     if isinstance(target, Whole):
         name = target.tensor.name
@@ -43,6 +43,10 @@ def pair(builder: Builder, target: Item, term: Item) -> list[Node]:
     if not is_inexact(target.dtype):
         return []
     value = builder.held(operand(term), target.dtype)
+    is_plain = written.kind is Is.NAME and not (target.tensor and target.tensor.whole)
+    if is_plain and value.free and not builder.derives:
+        name = builder.index_names[bits(value.free)[0]]
+        raise Mistake(f"this gradient depends on the index {quoted(name)}; fold it")
     return [target.node.args[0] if builder.derives else target.node, value]
 
 
@@ -63,7 +67,14 @@ def ruled(
     count = builder.node(Do.COUNT if reduces else Do.CONST, I64)
     name = "whole" * definition.names_axes
     op = definition.name * (Path(definition.source.name).resolve().parent == ROOT / "specs")
-    rule = builder.node(Do.RULE, BOOL, count, *outputs, *pairs, name=name, number=len(outputs))
+    plain = [
+        each.node
+        for each in arguments
+        if isinstance(each, Value) and not (each.tensor and each.tensor.whole)
+    ]
+    passed = builder.node(Do.RULE, BOOL, count, *plain, number=len(plain))
+    known = [passed, *outputs]
+    rule = builder.node(Do.RULE, BOOL, count, *known, *pairs, name=name, number=len(known))
     return [
         Value(
             builder.node(Do.RULED, each.node.type, each.node, rule, name=op, number=n), each.dtype

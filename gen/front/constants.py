@@ -10,8 +10,8 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
+from gen import limits
 from gen.dtypes import BF16, BOOL, F8E4M3, F8E5M2, F16, F32, F64, DType, Kind
-from gen.front import limits
 from gen.front.report import Mistake, quoted
 
 Number = Fraction | float  # a float only for what a Fraction cannot hold: inf, -inf, nan and -0.0

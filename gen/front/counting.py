@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+from gen import limits
 from gen.dtypes import BOOL, F64, U32, U64, DType
-from gen.front import lexer, limits
+from gen.front import lexer
 from gen.front.program import Act, Instruction, Member, Program
 from gen.front.promotion import is_inexact
 from gen.front.report import quoted

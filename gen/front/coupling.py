@@ -6,8 +6,8 @@ A set of recurrences is a mask, with a bit for each in the order of the `where` 
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
+from gen import limits
 from gen.errors import Place, Source
-from gen.front import limits
 from gen.front.bindings import Recurrence, small_literal, split_offset
 from gen.front.report import Report, quoted
 from gen.front.syntax import Expr, Is

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sized
 from typing import TypeVar
 
-from gen.front import lexer, limits
+from gen import limits
+from gen.front import lexer
 from gen.front.lexer import BadSyntax, Statement
 from gen.front.report import Report, quoted
 from gen.front.syntax import Declared, Expr, Is, Word

@@ -5,8 +5,8 @@ A call is inlined as if it had no `for`. Its bare reducers are bound afterwards.
 
 from collections.abc import Callable, Sequence
 
+from gen import limits
 from gen.dtypes import I64
-from gen.front import limits
 from gen.front.report import Mistake, quoted
 from gen.front.values import Builder, Item, Span, Value
 from gen.graph import Varies

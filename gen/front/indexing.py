@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from gen import limits
 from gen.dtypes import BOOL, I64, DType, Kind
-from gen.front import limits
 from gen.front.report import quoted
 from gen.front.syntax import Definition
 from gen.front.values import Builder

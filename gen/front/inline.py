@@ -93,12 +93,13 @@ class Inliner:
 
     def _ruled(self, frame: Frame, results: list[Value]) -> list[Value] | None:
         """Only an op's own form, and a gradient, run its clauses. They add no requirements."""
-        builder, program, required = self._builder, frame.program, dict(self.requirements)
+        builder, program, pairs = self._builder, frame.program, []
         if frame.call and not builder.derives:
             return results
-        calls, pairs = dict(self._calls), []
+        kept = self.requirements, self._calls, builder.derives
+        self.requirements, self._calls, builder.derives = {}, {}, False
         self._execute(frame)
-        self.requirements, self._calls = required, calls
+        self.requirements, self._calls, builder.derives = kept
         if program.in_loop:
             self._advise(frame)
         for (input, term), written in zip(
@@ -108,7 +109,7 @@ class Inliner:
             if target is None or value is None:
                 return None
             try:
-                pairs += clauses.pair(builder, target, value)
+                pairs += clauses.pair(builder, target, value, written.target)
             except Mistake as mistake:
                 self._fail(frame, written.target.at, mistake)
                 return None

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, product
 from pathlib import Path
 
+from gen import limits
 from gen.dtypes import DType
 from gen.errors import Place, Source
-from gen.front import lexer, limits, parser, signature, source
+from gen.front import lexer, parser, signature, source
 from gen.front.builtins import BUILTINS
 from gen.front.program import Act, Program, Spec
 from gen.front.report import Mistake, Report, quoted

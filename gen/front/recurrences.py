@@ -9,8 +9,8 @@ from fractions import Fraction
 from functools import partial, reduce
 from typing import NamedTuple
 
+from gen import limits
 from gen.dtypes import BOOL, I32, I64, U32, DType, Kind
-from gen.front import limits
 from gen.front.program import Act, Instruction, Member, Program, System
 from gen.front.promotion import join
 from gen.front.report import Mistake, quoted

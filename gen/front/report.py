@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
 
+from gen import limits
 from gen.errors import Place, SpecErrors
-from gen.front import limits
 
 # The search for a near miss is slow, so it is bounded.
 _SUGGESTIONS = 50

@@ -3,10 +3,9 @@
 import math
 from collections.abc import Iterable
 
-from gen import dtypes
+from gen import dtypes, limits
 from gen.dtypes import DType
 from gen.errors import Place
-from gen.front import limits
 from gen.front.report import Report, quoted
 from gen.front.syntax import Choices, Definition
 

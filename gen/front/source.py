@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
+from gen import limits
 from gen.errors import Source
-from gen.front import limits
 from gen.front.report import Mistake
 
 # A byte order mark, or else the zero bytes of the ASCII character that a spec starts with.

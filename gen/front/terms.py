@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from gen.front import limits
+from gen import limits
 from gen.front.bindings import Recurrence, small_literal, split_offset
 from gen.front.coupling import Coupling, steps_back
 from gen.front.emitter import Context, Emitter

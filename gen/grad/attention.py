@@ -15,8 +15,8 @@ from functools import partial, reduce
 from itertools import chain
 from operator import add, and_, mul
 
+from gen import limits
 from gen.dtypes import BF16, F16, I64, DType
-from gen.front import limits
 from gen.grad.formula import Formula, truth
 from gen.grad.indices import free_in
 from gen.grad.marks import Flow

@@ -1,9 +1,10 @@
 """The indices of a gradient, the op's and new ones, and the scratch memory that it asks for."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, reduce
 from itertools import chain, count
 
+from gen import limits
 from gen.dtypes import I64, DType
 from gen.grad.formula import Formula, Underivable, number
 from gen.graph import IN_STEP, Graph, Varies, bits, reachable
@@ -11,6 +12,8 @@ from gen.ir import Do, Index, Lies, Node, Requirement, Stored, Write
 from gen.passes.ranges import cut, is_scan
 from gen.passes.work import FIRST_SCRATCH
 from gen.tasks import Task, finish
+
+_MOST_NODES = 16 * limits.NODES  # with those that a gradient makes on its way
 
 Changes = Mapping[int, Formula]  # what stands for each of some indices
 
@@ -24,13 +27,19 @@ class Indices:
         self.stored: list[Stored] = []
         self.writes: list[Write] = []  # of that, in order
         self.requirements: list[Requirement] = []
-        self._numbers = count(
-            1 + max((n.number for n in graph.nodes.values() if n.do is Do.NAMED), default=-1)
-        )
         self._twins: dict[tuple[int, tuple[Node, ...]], int] = {}
         self._alike: dict[tuple[object, ...], int] = {}
         self.made: dict[tuple[object, ...], Formula] = {}  # what rules keep, to share it
         self._reads: dict[tuple[Formula, DType], Formula] = {}
+
+    @cached_property
+    def _numbers(self) -> Iterator[int]:
+        named = (node.number for node in self.graph.nodes.values() if node.do is Do.NAMED)
+        return count(1 + max(named, default=-1))
+
+    def check_size(self, at: Node) -> None:
+        if len(self.graph.nodes) > _MOST_NODES or len(self.table) > 8 * limits.INDICES:
+            raise Underivable(at, "its gradient is too large; split the op in two")
 
     def __getitem__(self, index: int) -> Formula:
         return Formula(self.graph, self.table[index].node)
@@ -161,6 +170,7 @@ class Indices:
     def substitute(self, root: Formula, changes: Changes) -> Formula:
         """A bare index may stand only for one whose axes it fits. A scan along an index that
         becomes anything else is read from scratch memory."""
+        self.check_size(root.node)
         return root.of(finish(self._changed(root.node, changes, {})))
 
     def _changed(self, node: Node, changes: Changes, done: dict[object, Node]) -> Task[Node]:

@@ -1,6 +1,7 @@
 """`detach` and `grad` clauses in a graph, and which of its nodes a gradient goes through."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 
 from gen.dtypes import Kind
 from gen.grad.formula import Formula
@@ -26,27 +27,39 @@ class Values:
         return Formula(self.graph, plain[root])
 
 
-class Flow:
-    """Tells whether a node moves with some `source`."""
+class Spreads:
+    """Tells whether a node is a source, or has one among its args or theirs."""
 
-    def __init__(self, is_source: Callable[[Node], bool]) -> None:
-        self.is_source = is_source
-        self._moves: dict[Node, bool] = {}
+    def __init__(
+        self,
+        is_source: Callable[[Node], bool],
+        args: Callable[[Node], Sequence[Node]] = attrgetter("args"),
+    ) -> None:
+        self.is_source, self._args = is_source, args
+        self._known: dict[Node, bool] = {}
 
     def __call__(self, root: Node) -> bool:
-        moves = self._moves
-        for node in reachable([root], lambda node: node not in moves):
-            if node not in moves:
-                is_smooth = node.type.kind in (Kind.FLOAT, Kind.COMPLEX) or node.do is Do.RULE
-                moves[node] = is_smooth and (
-                    self.is_source(node) or any(moves[arg] for arg in causes(node))
-                )
-        return moves[root]
+        known = self._known
+        for node in () if root in known else reachable([root], lambda node: node not in known):
+            if node not in known:
+                known[node] = self.is_source(node) or any(known[arg] for arg in self._args(node))
+        return known[root]
+
+
+class Flow(Spreads):
+    """Tells whether a node moves with some source."""
+
+    def __init__(self, is_source: Callable[[Node], bool]) -> None:
+        super().__init__(lambda node: _is_smooth(node) and is_source(node), causes)
+
+
+def _is_smooth(node: Node) -> bool:
+    return node.type.kind in (Kind.FLOAT, Kind.COMPLEX) or node.do is Do.RULE
 
 
 def causes(node: Node) -> Sequence[Node]:
     """The args that a gradient may go to."""
-    if node.do is Do.DETACH or (node.do is Do.CALL and node.name in FLAT):
+    if node.do is Do.DETACH or not _is_smooth(node) or (node.do is Do.CALL and node.name in FLAT):
         return ()
     if node.do is Do.CALL and node.name in SLOPES:
         return [arg for arg, slope in zip(node.args, SLOPES[node.name], strict=True) if slope]

@@ -1,6 +1,6 @@
 """Takes gradients from results to the nodes that they are made from, the latest node first."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from heapq import heappop, heappush
@@ -9,11 +9,11 @@ from operator import and_
 from gen.dtypes import BOOL, Kind
 from gen.grad.formula import Formula, Underivable
 from gen.grad.indices import Indices, free_in
-from gen.grad.marks import Flow, Values, clauses
+from gen.grad.marks import Flow, Spreads, Values, clauses
 from gen.grad.shares import Share, joined
 from gen.grad.slopes import SLOPES
 from gen.grad.totals import spread, summed, summed_along_row
-from gen.graph import Varies, reachable
+from gen.graph import reachable
 from gen.ir import Do, Node
 
 # From a node and its gradient to shares for others, which may be nodes that it has just made.
@@ -40,7 +40,8 @@ class Reverse:
         self._shares: dict[Node, list[Share]] = {}
         self._waiting: list[tuple[int, Node]] = []
         self._seeds: dict[Node, dict[int, list[Share]]] = {}  # of each RULE, by output
-        self._along_row: dict[Node, bool] = {}
+        self._along_row = Spreads(lambda node: node.do in _PER_ELEMENT, _outside_reducers)
+        self._has_seed = Spreads(lambda node: node.do is Do.SEED)
         self._joints: dict[Node, tuple[list[Node], Joint]] = {}
 
     def join(self, nodes: Iterable[Node], rule: Joint) -> None:
@@ -63,6 +64,7 @@ class Reverse:
         found: dict[Node, list[Share]] = {}
         while self._waiting:
             node = heappop(self._waiting)[1]
+            self.indices.check_size(node)
             if node in self._joints:
                 self._together(*self._joints[node])
                 continue
@@ -105,24 +107,15 @@ class Reverse:
 
     def _call_space(self, rule: Node, of_inputs: bool) -> tuple[int, bool]:
         """A call with clauses is worked out for all indices of its inputs and outputs together."""
-        count, *outputs = (self.values(arg).node for arg in rule.args[: 1 + rule.number])
-        inputs = [self.values(input).node for input, _ in clauses(rule)]
-        kept = free_in(outputs) | (count.bound if of_inputs else 0)
-        called = free_in(each for each in inputs if each.do is not Do.READ or not count.bound)
-        loops = self.indices.closure(kept | count.free | called & ~count.bound)
+        count, passed, *outputs = (self.values(arg).node for arg in rule.args[: 1 + rule.number])
+        row = count.bound if of_inputs else 0
+        loops = self.indices.closure(free_in(outputs) | row | passed.free & ~count.bound)
         reduces = count.do is Do.COUNT
-        rows = any(map(self._is_along_row, outputs if reduces else [*outputs, *inputs]))
+        rows = any(map(self._is_along_row, outputs if reduces else [*outputs, passed]))
         return loops, rows or (reduces and of_inputs)
 
     def _is_along_row(self, value: Node) -> bool:
-        known = self._along_row
-        if not self._has_rows or not value.varies & Varies.ELEMENT:
-            return False
-        for node in reachable([value], lambda node: node not in known):
-            if node not in known:
-                from_args = node.do is not Do.REDUCE and any(known[arg] for arg in node.args)
-                known[node] = from_args or node.do in _PER_ELEMENT
-        return known[value]
+        return self._has_rows and self._along_row(value)
 
     def _back(self, node: Node, share: Share) -> Iterable[tuple[Node, Share]]:
         if node.do is Do.CALL and node.name in SLOPES:
@@ -158,7 +151,9 @@ class Reverse:
         for input, written in clauses(rule):
             term = self._seeded(self.values(written), seeds)
             own = self.indices.closure(term.free | self.values(input).free) if self._rules else 0
-            kept = self._of_rows(rule, guards) if _folds_a_seed(written) else guards
+            kept = (
+                self._of_rows(rule, guards) if self._folds_a_seed(self.values(written)) else guards
+            )
             share = Share(term, kept, own if rule.name else own | loops, along_row)
             if self._rules and free_in(guard.node for guard in guards) & ~share.loops:
                 share = replace(share, guards=())
@@ -180,15 +175,21 @@ class Reverse:
         return *(guard for guard in guards if guard not in within), count.of(some)
 
     def _seeded(self, term: Formula, seeds: Mapping[int, Share]) -> Formula:
-        new = {}
-        for node in (node for node in reachable([term.node]) if node.do is Do.SEED):
+        is_bare = len(seeds) == 1 and not self._folds_a_seed(term)
+
+        def given(node: Node) -> Node:
+            if node.do is not Do.SEED:
+                return node
             seed = seeds.get(node.number)
-            is_bare = len(seeds) == 1 and not term.node.varies & Varies.TOTAL
-            given = (seed.value if is_bare else seed.whole) if seed else term.of(node).like(0)
-            new[node] = given.to(node.type).node
-        return term.of(term.graph.replace([term.node], new)[0])
+            value = (seed.value if is_bare else seed.whole) if seed else term.of(node).like(0)
+            return value.to(node.type).node
+
+        return term.of(term.graph.rewrite([term.node], given, self._has_seed)[0])
+
+    def _folds_a_seed(self, term: Formula) -> bool:
+        nodes = filter(self._has_seed, reachable([term.node], self._has_seed))
+        return any(node.do in (Do.REDUCE, Do.FOLD, Do.SCAN, Do.PREFIX) for node in nodes)
 
 
-def _folds_a_seed(term: Node) -> bool:
-    folds = [n for n in reachable([term]) if n.do in (Do.REDUCE, Do.FOLD, Do.SCAN, Do.PREFIX)]
-    return any(node.do is Do.SEED for node in reachable(folds))
+def _outside_reducers(node: Node) -> Sequence[Node]:
+    return () if node.do is Do.REDUCE else node.args

@@ -7,6 +7,8 @@ from operator import add, and_, or_
 
 from gen.grad.formula import Formula
 
+_MOST_GUARDS = 16  # that are kept apart
+
 
 @dataclass(frozen=True)
 class Share:
@@ -26,7 +28,8 @@ class Share:
         return replace(self, value=value, is_zeroed=self.is_zeroed and value == self.value)
 
     def under(self, guard: Formula) -> "Share":
-        return replace(self, guards=tuple(dict.fromkeys((*self.guards, guard))), is_zeroed=False)
+        guards = self.guards if len(self.guards) < _MOST_GUARDS else [reduce(and_, self.guards)]
+        return replace(self, guards=tuple(dict.fromkeys((*guards, guard))), is_zeroed=False)
 
     def summed_to(self, total: Formula, kept: Sequence[Formula] = ()) -> "Share":
         """For a sum of its terms, which has used up all guards but the `kept`. If all its terms

@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from gen import limits
 from gen.dtypes import BOOL, I64, DType, Kind
-from gen.front import limits
 from gen.graph import Varies, bits, mask_of, reachable
 from gen.ir import Do, Node, Requirement
 from gen.passes.products import Product, bare, held_as

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 
+from gen import limits
 from gen.dtypes import I64, DType
-from gen.front import limits
 from gen.graph import Varies
 from gen.ir import Do, Node
 from gen.passes.attention import Attention

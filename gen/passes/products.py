@@ -6,8 +6,8 @@ from functools import reduce
 from itertools import combinations
 from operator import or_
 
+from gen import limits
 from gen.dtypes import BOOL, I8, I32, I64, U8, U16, DType, Kind
-from gen.front import limits
 from gen.graph import reachable
 from gen.ir import Do, Node
 from gen.passes.ranges import Ranges, Runs

@@ -26,6 +26,13 @@ op g(x) for float = x / sum(e) * count where e = exp(x - amax(x))
 op h(a[], b[]) -> U for i8, U in sint = U(matmul(a, b) << 2) & highest(U)
 """
 WITH_INDICES = [
+    """op act(x, w) for f32 = max(x, 0) * detach(w) / sum(e) where e = exp(x) grad x = d_out * e
+op back = grad(act, x)
+op twice(x) for f32 = back(x, 1, x) * cumsum(x)
+op twice_grad = grad(twice)
+op pool(x, t: i64) -> o[i] for f16 = amax(x[a] for a in range(2*i, 2*i + 3)) * x[t[i]]
+op pool_grad = grad(pool)
+""",
     """const R = 1
 op blur(u, w; s: i64) -> out[i, j] for f32 = sum(w[a, b] * u[s*i + a - R, j + b - R] for a, b)
     + amax(u[c, j] for c in range(2*i - 1, 2*i + 2))

@@ -15,7 +15,7 @@ import tracemalloc
 import pytest
 from front_support import SPECS, error, errors, generated, ops
 
-from gen.front import limits
+from gen import limits
 
 FULL = bool(os.environ.get("OPKILN_TEST_FULL"))
 large = pytest.mark.skipif(not FULL, reason="set OPKILN_TEST_FULL=1 for the large cases")

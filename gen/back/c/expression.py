@@ -2,9 +2,9 @@
 
 import math
 
+from gen import limits
 from gen.back.values import OFFSET, Tag, Value
 from gen.dtypes import F32, F64, I32, DType, Kind
-from gen.front import limits
 
 # The primitives for which C's operator is right, by the kind of their args.
 _FOR_REAL = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
