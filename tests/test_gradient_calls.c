@@ -8,6 +8,7 @@
 #include "support/tensors.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { RANK = 4, MOST_INPUTS = 3, ALL = (1 << RANK) - 1 };
 
@@ -169,12 +170,12 @@ static void check(const trial *t, uint64_t seed) {
     release_temps();
 }
 
-/* A sum across rows takes one small launch more. */
+/* Each sum across rows takes a small launch more, or two where that splits its rows. */
 static const trial trials[] = {
     {AFFINE, OKL_F32, {1, 1, 30, 100}, {ALL, ALL, ALL}, .launches = 1},
-    {AFFINE, OKL_BF16, {1, 3, 50, 256}, {ALL, 8, 8}, .launches = 3},
-    {NORM, OKL_BF16, {1, 3, 50, 768}, {ALL, 8, 8}, 8, .launches = 3},
-    {NORM, OKL_F32, {1, 1, 700, 24}, {ALL, 8, 8}, 8, .launches = 3},
+    {AFFINE, OKL_BF16, {1, 3, 50, 256}, {ALL, 8, 8}, .launches = 5},
+    {NORM, OKL_BF16, {1, 3, 50, 768}, {ALL, 8, 8}, 8, .launches = 5},
+    {NORM, OKL_F32, {1, 1, 700, 24}, {ALL, 8, 8}, 8, .launches = 5},
     {NORM, OKL_F32, {1, 1, 5, 30001}, {ALL, 8, 8}, .reduced = 8},
     {NORM, OKL_F16, {2, 3, 20, 64}, {ALL, 9, 0}, .reduced = 8},
     {NORM, OKL_F32, {1, 1, 1, 300}, {ALL, 8, 8}, 8, .launches = 1},
@@ -182,12 +183,12 @@ static const trial trials[] = {
     {SPREADS, OKL_F64, {1, 1, 60, 50}, {ALL, 4}, .reduced = 8},
     {SPREADS, OKL_F32, {3, 4, 5, 6}, {3, 12}, .reduced = 10},
     {TOTAL, OKL_F32, {1, 7, 30, 16}, {ALL}, 4, .launches = 1},
-    {AFFINE, OKL_F32, {1, 1, 300, 200}, {ALL, 4, 4}, .launches = 3},
-    {AFFINE, OKL_BF16, {1, 1, 1, 70001}, {ALL, 0, 0}, .launches = 5},
-    {AFFINE, OKL_F32, {1, 1, 90, 1000}, {ALL, 0, 8}, .launches = 5},
-    {AFFINE, OKL_F16, {6, 5, 7, 8}, {ALL, 2, 2}, .launches = 3},
+    {AFFINE, OKL_F32, {1, 1, 300, 200}, {ALL, 4, 4}, .launches = 5},
+    {AFFINE, OKL_BF16, {1, 1, 1, 70001}, {ALL, 0, 0}, .launches = 9},
+    {AFFINE, OKL_F32, {1, 1, 90, 1000}, {ALL, 0, 8}, .launches = 9},
+    {AFFINE, OKL_F16, {6, 5, 7, 8}, {ALL, 2, 2}, .launches = 5},
     {AFFINE, OKL_F32, {1, 9, 20, 33}, .axes = {4, 8, 12}},
-    {CHOOSE, OKL_BF16, {1, 1, 900, 40}, {ALL, 8}, .launches = 2},
+    {CHOOSE, OKL_BF16, {1, 1, 900, 40}, {ALL, 8}, .launches = 3},
     {CHOOSE, OKL_F8E4M3, {1, 1, 70, 40}, .axes = {4, 8}},
     {AFFINE, OKL_F32, {1, 1, 0, 40}, .axes = {ALL, 8, 0}},
     {NORM, OKL_F32, {1, 1, 5, 0}, {ALL, 4, 8}, .reduced = 8},
@@ -397,6 +398,30 @@ SWEEP(seeded_products, rounds(160, 24)) {
         t.axes[1] = t.axes[0] |= 12;
     doing("seed %d", item);
     check_product(&t, seed);
+}
+
+/* Terms that went through memory would take the frame's bytes, and each batch's product as many. */
+BACKEND_TEST(sums_take_little_scratch) {
+    static const int64_t weights[][3] = {
+        {1, 1, 256}, {1, 1, 256}, {16, 256, 1}, {1, 1, 1}, {1, 256, 256}};
+    for (int i = 0; i < COUNT(weights); i++) {
+        if (i && strcmp(device, "cpu") != 0 && !in_sample(i)) continue;
+        ASSERT_OK(okl_open(&ctx, device));
+        ctx->target.units = 2;
+        okl_tensor ins[4], outs[3];
+        for (int n = 0; n < 3; n++) {
+            const int64_t *shape = n ? weights[i] : (const int64_t[]){16, 256, 256};
+            ins[n] = unfilled(ctx, OKL_F32, 3, shape), outs[n] = unfilled(ctx, OKL_F32, 3, shape);
+        }
+        const okl_op *op = i == 0 ? op_of(NORM) : i < 4 ? op_of(AFFINE) : product_op(PLAIN);
+        ins[op->in_count - 1] = ins[0];
+        const int64_t before = okl_stat(ctx, "peak_bytes");
+        EXPECT_OK(okl_call(ctx, op, outs, op->out_count, ins, op->in_count, NULL, 0,
+                           op->takes_axes ? OKL_AXIS(-1) : 0));
+        const int64_t taken = okl_stat(ctx, "peak_bytes") - before;
+        EXPECT(taken < (int64_t)ins->bytes / 6, "case %d took %lld bytes", i, (long long)taken);
+        okl_close(ctx);
+    }
 }
 
 BACKEND_TEST(general_kernels_take_them_too) {
