@@ -58,10 +58,12 @@ def build(text, every_isa=False, name="my.ops", keep=None, optimised=True):
             os.environ.get("CXX", "c++"), "-std=c++17", *_FLAGS, "-fsyntax-only", folder / "app.cpp"
         )
         options = ["-std=c11", "-O2", "-shared", "-fPIC", *_FLAGS, *["-DOKL_ONE_ISA"][every_isa:]]
-        options += [] if optimised else ["-O0", "-w"]
+        compiler = os.environ.get("CC", "cc")
+        if not optimised:  # a pragma has GCC optimise op code whatever its options
+            compiler, options = shutil.which("clang") or compiler, [*options, "-O0", "-w"]
         options += os.environ.get("OPKILN_TEST_CFLAGS", "").split()
         link = [f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lopkiln", "-lm"]
-        _run(os.environ.get("CC", "cc"), *options, folder / "my.c", "-o", folder / "my.so", *link)
+        _run(compiler, *options, folder / "my.c", "-o", folder / "my.so", *link)
         if keep:
             shutil.copy(folder / "my.so", keep)
         return Library(folder / "my.so")
