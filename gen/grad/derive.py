@@ -153,7 +153,7 @@ def _named(problem: Problem, indices: Indices, found: Mapping[Node, list[Share]]
             indices,
             output,
             [read for read in problem.reads if read.number == input],
-            (its for its in placed if its.read.number == input),
+            [its for its in placed if its.read.number == input],
             seeds,
         )
         for output, input in enumerate(problem.wanted)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from gen.dtypes import DType
 from gen.grad.formula import Formula
 from gen.grad.indices import Indices
 from gen.grad.totals import confined, is_confined_by_a_read, is_product, summed
@@ -40,7 +41,8 @@ class Gatherer:
         self._phases: dict[int, Formula] = {}  # indices of scratch memory, with where it is read
         self._needs: list[Requirement] = []
 
-    def gathered(self, its: Placed) -> Formula | None:
+    def gathered(self, its: Placed, dtype: DType | None = None) -> Formula | None:
+        """With a `dtype`, the term may be rounded to that."""
         indices, self._phases, self._needs = self._indices, {}, []
         its, left = self._renamed(straightened(indices, its, cuts=False))
         its = with_folds_stored(indices, its, its.free & its.share.loops)
@@ -56,7 +58,21 @@ class Gatherer:
             its = solved
         indices.requirements += self._needs
         total = summed(indices, its.share, its.share.loops).whole
-        return indices.substitute(indices.store(total), self._phases) if self._phases else total
+        return self._from_phases(its.share.value, total, dtype) if self._phases else total
+
+    def _from_phases(self, term: Formula, total: Formula, dtype: DType | None) -> Formula:
+        """Scratch memory has the product as a matrix, with the weights' own indices last."""
+        indices, first = self._indices, next(iter(self._phases))
+        rows = next((each.free for each in term.args if each.free >> first & 1), 0)
+
+        def order(index: int) -> tuple[bool, bool]:
+            is_column = not rows >> index & 1
+            return is_column, (index in self._phases) != is_column
+
+        axes = sorted(bits(total.free), key=order)
+        tensor = indices.reserve(dtype or total.type, axes)
+        indices.write(tensor, (indices[n] for n in axes), total)
+        return indices.substitute(indices.read(tensor), self._phases)
 
     def _renamed(self, its: Placed) -> tuple[Placed, list[int]]:
         """An index that runs over all of an axis becomes that axis's. Gives the other axes too."""

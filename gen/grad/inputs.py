@@ -34,7 +34,7 @@ def assembled(
     indices: Indices,
     output: int,
     reads: Sequence[Node],
-    terms: Iterable[Placed],
+    terms: Sequence[Placed],
     seeds: Sequence[int],
 ) -> Assembled:
     """`reads` are all those of the input, with a gradient or not."""
@@ -42,7 +42,7 @@ def assembled(
     gatherer, sums, strewn = Gatherer(indices, axes, seeds), [], []
     for its in terms:
         its = replace(its, place=its.place or (indices.number(0),) * len(axes))  # of one element
-        if term := gatherer.gathered(its):
+        if term := gatherer.gathered(its, None if terms[1:] else dtype):
             sums.append(term)
         else:
             place, value = scattered(indices, its)
