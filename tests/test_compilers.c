@@ -79,6 +79,8 @@ static void make_large_calls(okl_context *dry) {
         {"index_add", OKL_F32, {2, .shape = {65536, 1024}}},
         {"bincount", OKL_U8, {1, .shape = {1 << 24}}},
         {"cross_entropy", OKL_BF16, {2, .shape = {8192, 128256}}},
+        {"layer_norm_grad", OKL_BF16, {2, .shape = {16384, 768}, OKL_AXIS(1), .lean = true}},
+        {"prelu_grad", OKL_F16, {2, .shape = {16384, 256}, .lean = true}},
     };
     for (int i = 0; i < COUNT(calls); i++) ASSERT_OK(make_blank_call(dry, &calls[i]));
     make_products(dry);

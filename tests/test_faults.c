@@ -61,6 +61,7 @@ static okl_status fail_once(const setting *s, const errand *e, int call) {
     okl_status status = okl_open(&on, s->device);
     faults.kinds = s->kinds;
     if (status == OKL_OK && on->target.dialect) on->target.gpu = true;
+    if (status == OKL_OK) on->target.round_bytes = FEW_ROUNDS;
     if (status == OKL_OK) status = run_errand(on, e);
     faults.kinds = 0;
 

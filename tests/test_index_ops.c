@@ -3,7 +3,7 @@
  * OPKILN_TEST_OPS="bincount histogram" leaves the others out of the sweep. */
 #include <opkiln/opkiln.h>
 
-#include "support/reference_indices.h"
+#include "support/reference_gradients.h"
 
 #include <opkiln/code.h>
 
@@ -121,7 +121,9 @@ TEST(every_op_has_a_reference) {
     const okl_op *op;
     for (int n = 0; (op = okl_nth_op(n)); n++) {
         const index_reference *reference = find_index_reference(op->name);
-        if (op == okl_op_compress()) continue; /* it has two outputs; see scan_cases */
+        if (op == okl_op_compress()) continue;       /* it has two outputs; see scan_cases */
+        if (op == okl_op_attention_grad()) continue; /* it has a suite */
+        if (find_gradient_reference(op->name)) continue;
         if (!op->forms->code->nest || !EXPECT(reference, "%s has no reference", op->name)) continue;
         int x = op->out_count;
         while (op->forms->code->takes_i32 >> x & 1 && op->forms[1].dtypes[x] == OKL_I64) x++;

@@ -16,6 +16,7 @@ WHOLE_SWEEP(workloads, is_simulated() ? 2 * workload_count : 0) {
     const errand e = prepare_errand(item / 2);
     const okl_target own = ctx->target;
     ctx->target.gpu = item % 2;
+    ctx->target.round_bytes = FEW_ROUNDS;
     if (EXPECT_OK(run_errand(ctx, &e))) expect_errand_right(&e);
     ctx->target = own;
     release_temps();

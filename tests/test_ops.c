@@ -1,7 +1,7 @@
 /* Every per-element op and recurrence, in every dtype and layout, against its reference.
  * OPKILN_TEST_OPS="exp ln" and OPKILN_TEST_DTYPES="f16 f32" choose forms in place of the sample. */
 #include "support/reference.h"
-#include "support/reference_indices.h"
+#include "support/reference_gradients.h"
 #include "support/samples.h"
 
 #include <opkiln/code.h>
@@ -230,12 +230,12 @@ static const void *dense_element(const okl_tensor *t, int64_t index) {
 }
 
 static bool judge(const trial *t, int output) {
-    const bool flushes = !okl_stat(ctx, "subnormals") &&
-                         among(compute_of(t->form->type), ONLY(OKL_F32) | ONLY(OKL_C64));
     const okl_tensor *out = &t->outs[output];
     const int64_t count = count_of(out);
     question q = t->question;
     q.output = output;
+    q.flushes = !okl_stat(ctx, "subnormals") &&
+                among(compute_of(t->form->type), ONLY(OKL_F32) | ONLY(OKL_C64));
     int64_t wrong = 0;
     for (int64_t i = 0; i < count; i++) {
         for (int n = 0; n < t->op->in_count; n++)
@@ -246,7 +246,7 @@ static bool judge(const trial *t, int output) {
                 ? !memcmp(got, dense_element(&t->ins[wanted.from], i), size_of(out->dtype))
                 : acceptable(out->dtype, got, &wanted))
             continue;
-        if (flushes && wanted.how != MOVED && is_right_but_flushed(t, &q, wanted, got)) continue;
+        if (q.flushes && wanted.how != MOVED && is_right_but_flushed(t, &q, wanted, got)) continue;
         if (wanted.how == MOVED) wanted.value = q.args[wanted.from];
         EXPECT(++wrong > 2, "output %d of %s: got %s, wanted %s%.21Lg%+.21Lgi within %.3Lg", output,
                show_inputs(t, i).text, show(out->dtype, got).text,
@@ -325,6 +325,7 @@ static void try_layouts(trial *t, int round) {
     okl_tensor results[2] = {OKL_EMPTY};
     for (int i = 1; i < COUNT(layouts); i++)
         if (!is_spared(t, i) && run(t, &layouts[i], results)) expect_same_bits(t, results, count);
+    if (t->form->row->kind == GRADIENT) return; /* it would sum; see gradient_calls */
     try_repeated(t, "broadcast row", 5, 1001, false);
     try_repeated(t, "broadcast element", 1001, 1, false);
 }
@@ -339,13 +340,16 @@ SWEEP(match_references, sampling() && !narrowed ? sample_count : chosen_count) {
     if (!EXPECT(t.op, "no such op")) return;
     if (!supported(f->type) || !supported(f->out_type)) SKIP("the device has no fp64");
     const int inputs = t.op->in_count;
-    t.every_16_bits = few_combinations(f->in_type, inputs) && inputs * size_of(f->in_type) == 2;
+    /* A gradient in 16 bits gets every value of its one input, each with some seed. */
+    const int swept = f->row->kind == GRADIENT && size_of(f->type) == 2 ? inputs - 1 : inputs;
+    t.every_16_bits = few_combinations(f->in_type, swept) && swept * size_of(f->in_type) == 2;
     int64_t shape[] = {t.every_16_bits ? 259 : 131, t.every_16_bits ? 255 : 77};
     if (is_simulated()) shape[0] = 5;
     for (int i = 0; i < inputs; i++)
         t.ins[i] = blank(f->row->kind == SELECTS && i == 0 ? OKL_BOOL : f->in_type, 2, shape);
     for (int i = 0; i < t.op->out_count; i++) t.outs[i] = blank(f->out_type, 2, shape);
     fill_samples(t.ins, inputs);
+    if (t.every_16_bits && swept < inputs) fill_samples(t.ins, swept);
     for (int round = 0; choose_scalars(&t, round); round++) {
         if (is_spared(&t, round)) continue;
         if (!strcmp(f->name, "cast_checked")) try_refusals(&t);
@@ -366,6 +370,7 @@ TEST(every_op_has_a_reference) {
         if (holds(random, op->name)) continue; /* see the suite of that name */
         if (holds(indexing, op->name) || holds(products, op->name) || op->takes_axes) continue;
         if (op->forms->code->nest || find_index_reference(op->name)) continue; /* see index_ops */
+        if (find_gradient_reference(op->name)) continue;
         int count = 0;
         for (int i = 0; i < form_count; i++) count += !strcmp(forms[i].name, op->name);
         EXPECT(count == op->form_count, "%s has %d forms, and references for %d", op->name,

@@ -78,12 +78,10 @@ static void replay_errand(okl_context *on, const errand *e, okl_tensor *out, okl
     }
     if (!(e->w->flags & FRESH)) EXPECT_OK(upload_exactly(on, start, out));
     EXPECT_OK(okl_record(on));
-    const okl_status status = e->op ? okl_call(on, e->op, result, 1, read, e->count, e->scalars,
-                                               e->op->scalar_count, e->w->axes)
-                                    : okl_concat(on, result, read, e->count, 1);
+    const okl_status status = call_errand(on, e, result, read);
     okl_graph *graph = recorded(on);
     EXPECT(okl_stat(on, "launches") == 0, "something ran");
-    const bool waits = strcmp(e->w->op, "embedding") == 0;
+    const bool waits = strstr(e->w->op, "embedding");
     if (waits) EXPECT_ERROR(status, OKL_ERROR_UNSUPPORTED, "require");
     for (int round = 0; round < 2 && !waits && EXPECT_OK(status); round++) {
         memset(e->out.data, 0xFF, e->out.bytes);

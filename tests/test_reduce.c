@@ -3,6 +3,7 @@
 #include <opkiln/opkiln.h>
 
 #include "spec.h"
+#include "support/reference_gradients.h"
 #include "support/reference_rows.h"
 
 #include <opkiln/code.h>
@@ -135,6 +136,7 @@ TEST(every_op_has_a_reference) {
     for (int n = 0; (op = okl_nth_op(n)); n++) {
         const row_reference *reference = find_row_reference(op->name);
         if (op->forms->code->flags & OKL_CODE_SCANS) continue; /* see the suite `scans` */
+        if (find_gradient_reference(op->name)) continue;
         if (!op->takes_axes || !EXPECT(reference, "%s has no reference", op->name)) continue;
         unsigned types = 0;
         for (int i = 0; i < op->form_count; i++) types |= ONLY(op->forms[i].dtypes[1]);

@@ -14,6 +14,7 @@ from . import inputs
 from .complexes import COMPLEX_ELEMENTS
 from .elements import ELEMENTS, Reference
 from .exact import exact
+from .gradients import GRADIENTS
 from .indices import INDEXED
 from .judge import Answer, Call, compute_type, format_of
 from .recurrences import RECURRENCES
@@ -26,6 +27,9 @@ UNMEASURED = {
     "copy", "fill", "select", "take", "take_or_zero", "embedding", "embedding_or_zero",
     "complex", "real", "imag", "conj", "amax", "amin", "cummax", "cummin", "max_pool2d",
     "rand", "randn", "dropout",  # tests/test_random.c bounds these
+    # And the suites ops, gradient_ops and attention_grad, these.
+    "relu_grad", "leaky_relu_grad", "prelu_grad", "prelu_scalar_grad", "matmul_grad",
+    "embedding_grad", "cross_entropy_grad", "attention_grad",
 }
 # fmt: on
 
@@ -197,6 +201,6 @@ def calls(op: str, dtype: str, count: int) -> Iterator[Call]:
     kinds = {"cast": _casts, "cast_saturate": _casts, "arange": _ranges}
     kinds |= dict.fromkeys(REDUCERS | SCANS, _reductions) | dict.fromkeys(PRODUCTS, _products)
     random = np.random.default_rng(zlib.crc32(f"{op} {dtype}".encode()))
-    if op in INDEXED:
-        return INDEXED[op](random, dtype, count)
+    if op in INDEXED | GRADIENTS:
+        return (INDEXED | GRADIENTS)[op](random, dtype, count)
     return kinds.get(op, _elements)(random, op, dtype, forms(op)[dtype], count)

@@ -62,7 +62,7 @@ def built_in(name: str) -> Callable[..., Answer]:
 def _erfinv(dtype: str, x: Exact) -> Answer:
     """MPFR lacks it. Newton's method on the logarithm of erfc, then on erf for a small x."""
     size = where(abs(x) < 1, abs(x), 0.5)
-    y, slope = sqrt(-log1p(-(size * size)) * _pi() / 4), 2 / sqrt(_pi())
+    y, slope = sqrt(-log1p(-(size * size)) * pi() / 4), 2 / sqrt(pi())
     for _ in range(5):
         rest = mpfr("erfc", y)
         miss = where(size < 0.25, size - mpfr("erf", y), mpfr("log", rest / (1 - size)) * rest)
@@ -103,22 +103,22 @@ def _mish(x: Exact) -> tuple[Exact, Exact]:
     return _gated(x, gate, (1 - gate * gate) * slope)
 
 
-def _pi() -> Exact:
+def pi() -> Exact:
     return mpfr("acos", -1)
 
 
 def _gelu(x: Exact) -> tuple[Exact, Exact]:
     z = x / -sqrt(2)
-    return _gated(x, mpfr("erfc", z) / 2, exp(-(z * z)) / sqrt(2 * _pi()))
+    return _gated(x, mpfr("erfc", z) / 2, exp(-(z * z)) / sqrt(2 * pi()))
 
 
 def gelu_tanh(x: Exact) -> tuple[Exact, Exact]:
-    factor, bend = sqrt(8 / _pi()), exact(44715) / 10**6 * x * x
+    factor, bend = sqrt(8 / pi()), exact(44715) / 10**6 * x * x
     gate, slope = _sigmoid(factor * x * (1 + bend))
     return _gated(x, gate, slope * factor * (1 + 3 * bend))
 
 
-def _conditioned(value: Exact, change: Exact, **rest: Any) -> Answer:
+def conditioned(value: Exact, change: Exact, **rest: Any) -> Answer:
     """8 ULP times the condition number, which counts only while the result has not underflowed."""
     condition = np.abs((change / value).double())
     matters = np.isfinite(condition) & (value.octave > -1100)
@@ -128,7 +128,7 @@ def _conditioned(value: Exact, change: Exact, **rest: Any) -> Answer:
 def activation(curve: Callable[[Exact], tuple[Exact, Exact]]) -> Callable[..., Answer]:
     def reference(dtype: str, x: Exact) -> Answer:
         value, slope = curve(x)
-        return _conditioned(value, x * slope, function=True)
+        return conditioned(value, x * slope, function=True)
 
     return reference
 
@@ -137,14 +137,14 @@ def _swiglu(dtype: str, gate: Exact, up: Exact) -> Answer:
     """silu of a finite gate is zero only at zero, though even MPFR may underflow."""
     silu, slope = _silu(gate)
     value = where(gate.finite & up.is_a(INFINITE), gate, silu) * up
-    return _conditioned(value, gate * slope * up)
+    return conditioned(value, gate * slope * up)
 
 
 def _logaddexp(dtype: str, a: Exact, b: Exact) -> Answer:
     top, rest = where(a > b, a, b), where(a > b, b, a)
     e = where(top.is_a(INFINITE) & ~rest.is_a(NAN), 0, exp(rest - top))
     change = (abs(top) + where(e.is_a(ZERO), 0, abs(rest) * e)) / (1 + e)
-    return _conditioned(top + log1p(e), change, signed_zero=False)
+    return conditioned(top + log1p(e), change, signed_zero=False)
 
 
 # Arithmetic

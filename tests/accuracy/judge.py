@@ -47,10 +47,13 @@ class Answer:
 class Call:
     ins: list[np.ndarray]
     scalars: list[Any]
-    shape: tuple[int, ...]  # of the outputs
+    shape: tuple[int, ...] | None  # of the outputs, unless each has that of its input
     answers: tuple[Answer, ...]  # for each output, or each part of it
     axis: int | None = None  # if 0, the answers are transposed
     start: np.ndarray | None = None  # what the output holds, if the op adds to that
+
+    def shape_of(self, output: int) -> tuple[int, ...]:
+        return self.ins[output].shape if self.shape is None else self.shape
 
 
 @dataclass(frozen=True)

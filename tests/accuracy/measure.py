@@ -39,7 +39,7 @@ def _run(device: str, op: str, dtype: str, call: Call) -> list[np.ndarray] | Non
     form = forms(op)[dtype]
     if not _open(device).stat("fp64") and "f64" in map(compute_type, form.ins + form.outs):
         return None
-    outs = [np.empty(call.shape, DTYPES[name]) for name in form.outs]
+    outs = [np.empty(call.shape_of(n), DTYPES[name]) for n, name in enumerate(form.outs)]
     if call.start is not None:
         outs[0][...] = call.start
     _open(device).call(op, outs, call.ins, call.scalars, () if call.axis is None else [call.axis])

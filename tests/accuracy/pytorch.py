@@ -47,6 +47,17 @@ def _attention(q: Any, k: Any, v: Any, scale: float, causal: bool) -> Any:
     return F.scaled_dot_product_attention(q, k, v, mask, scale=scale)
 
 
+def _gradient(function: Callable[..., Any], count: int) -> Callable[..., Any]:
+    """By autograd, of a function of `count` tensors. The seed follows those."""
+
+    def call(*arguments: Any) -> Any:
+        tensors = [x.requires_grad_() for x in arguments[:count]]
+        seed, *rest = arguments[count:]
+        return torch.autograd.grad(function(*tensors, *rest), tensors, seed)
+
+    return call
+
+
 # The arguments are the tensors, the scalars, then any axis. Other ops have the same name there.
 SPELLINGS: dict[str, Callable[..., Any] | None] = {
     "ln": torch.log,
@@ -111,7 +122,10 @@ class PyTorch:
 
     def results(self, op: str, dtype: str, call: Call) -> list[np.ndarray] | None:
         """None if PyTorch has no such op for the dtype, or refuses a scalar past its range."""
-        function = SPELLINGS.get(op, getattr(torch, op.removesuffix("_scalar"), None))
+        name = op.removesuffix("_grad")
+        function = SPELLINGS.get(name, getattr(torch, name.removesuffix("_scalar"), None))
+        if name != op:
+            function = _gradient(function, len(call.answers))
         if op == "resize_bilinear":
             function = lambda x: F.interpolate(x, call.shape[2:], mode="bilinear")  # noqa: E731
         elif op == "index_add":
@@ -128,4 +142,5 @@ class PyTorch:
                 return None
             raise
         outs = [y.cpu() for y in (given if isinstance(given, tuple) else [given])]
-        return [(y if y.is_complex() else y.double()).numpy().reshape(call.shape) for y in outs]
+        wide = [y if y.is_complex() else y.double() for y in outs]
+        return [y.numpy().reshape(call.shape_of(n)) for n, y in enumerate(wide)]

@@ -3,6 +3,7 @@
 from library_support import COMPLEXES, FLOATS, ROOT
 
 from .elements import BUILT_INS, ELEMENTS
+from .gradients import GRADIENTS
 from .indices import INDEXED
 from .measure import PYTORCH, Result
 from .recurrences import RECURRENCES
@@ -53,6 +54,8 @@ def _family(op: str) -> str:
         return "Activations"
     if op in INDEXED:
         return "Named indices"
+    if op in GRADIENTS:
+        return "Gradients"
     if op in SCANS:
         return "Scans"
     if op in RECURRENCES:

@@ -18,14 +18,14 @@ def _answer(value: Exact, terms: Exact, size: Exact | None = None) -> Answer:
     return Answer(value, math.log2(terms.count) + 32, size, signed_zero=False)
 
 
-def _mean(x: Exact) -> Exact:
+def mean(x: Exact) -> Exact:
     return x.fold("add") / x.count
 
 
-def _centred(x: Exact) -> Exact:
+def centred(x: Exact) -> Exact:
     """The first element comes off first, so that even this mean has no rounding to show."""
     d = x - x[..., :1]
-    return d - _mean(d)
+    return d - mean(d)
 
 
 def _sums(dtype: str, parts: tuple[Exact, ...], sizes: Exact) -> tuple[Answer, ...]:
@@ -58,11 +58,11 @@ def _prod(dtype: str, *parts: Exact) -> tuple[Answer, ...]:
 
 
 def _var(dtype: str, x: Exact, ddof: Exact) -> Answer:
-    d = _centred(x)
+    d = centred(x)
     return _answer((d * d).fold("add") / (x.count - ddof), x)
 
 
-def _exponentials(x: Exact) -> tuple[Exact, Exact, Exact]:
+def exponentials(x: Exact) -> tuple[Exact, Exact, Exact]:
     top = x.fold("max")
     e = exp(x - top)
     return top, e, e.fold("add")
@@ -70,13 +70,13 @@ def _exponentials(x: Exact) -> tuple[Exact, Exact, Exact]:
 
 def _softmax(dtype: str, x: Exact) -> Answer:
     """The rounding of x - amax(x) counts as an activation's condition number does."""
-    top, e, total = _exponentials(x)
+    top, e, total = exponentials(x)
     return replace(_answer(e / total, x), condition=np.clip((top - x).double(), 1, 800))
 
 
 def log_of_sum(x: Exact) -> tuple[Exact, Exact, np.ndarray]:
     """The greatest element, the logarithm of the exponentials' sum, and its condition number."""
-    top, e, _ = _exponentials(x)
+    top, e, _ = exponentials(x)
     is_below = (top - x).double() > 0
     rest = (e * is_below).fold("add") + (np.sum(~is_below, -1, keepdims=True) - 1)
     gap = np.min((top - x).double(), -1, keepdims=True, where=is_below, initial=800)
@@ -97,13 +97,13 @@ def _logsumexp(dtype: str, x: Exact) -> Answer:
 
 def _rms_norm(dtype: str, x: Exact, w: Exact, eps: Exact) -> Answer:
     """Where x over its root mean square is subnormal, w magnifies its rounding."""
-    return _answer(x / sqrt(_mean(x * x) + eps) * w, x, least_normal(dtype) * w)
+    return _answer(x / sqrt(mean(x * x) + eps) * w, x, least_normal(dtype) * w)
 
 
 def _layer_norm(dtype: str, x: Exact, w: Exact, b: Exact, eps: Exact) -> Answer:
-    d, least = _centred(x), least_normal(dtype)
-    scale = w / sqrt(_mean(d * d) + eps)
-    return _answer(d * scale + b, x, (abs(d) + _mean(abs(d)) + least) * abs(scale) + abs(b))
+    d, least = centred(x), least_normal(dtype)
+    scale = w / sqrt(mean(d * d) + eps)
+    return _answer(d * scale + b, x, (abs(d) + mean(abs(d)) + least) * abs(scale) + abs(b))
 
 
 def _matmul(dtype: str, *parts: Exact) -> tuple[Answer, ...]:
@@ -129,7 +129,7 @@ REDUCERS: dict[str, Reference] = {
     "sum": _sum,
     "dot": _dot,
     "prod": _prod,
-    "mean": lambda dtype, x: _answer(_mean(x), x, _mean(abs(x))),
+    "mean": lambda dtype, x: _answer(mean(x), x, mean(abs(x))),
     "var": _var,
     "norm2": lambda dtype, x: _answer(sqrt((x * x).fold("add")), x),
     "logsumexp": _logsumexp,

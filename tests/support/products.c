@@ -21,6 +21,14 @@ okl_tensor laid_out(okl_dtype dtype, matrix_layout layout, int rank, const int64
     return okl_strided(memory, rank, shape, strides, offset);
 }
 
+okl_tensor copy_laid_out(okl_tensor t, matrix_layout layout) {
+    if (t.rank < 2) return t;
+    const okl_tensor copy = laid_out(t.dtype, layout, t.rank, t.shape);
+    for (int64_t i = 0, count = count_of(&t); i < count; i++)
+        memcpy(element(&copy, i), element(&t, i), size_of(t.dtype));
+    return copy;
+}
+
 okl_tensor with_random_values(okl_tensor t, uint64_t seed) {
     for (int64_t i = 0, count = count_of(&t); i < count; i++) {
         const uint64_t bits = random_bits(&seed), more = random_bits(&seed);

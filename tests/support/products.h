@@ -10,6 +10,8 @@ typedef enum { BY_ROWS, BY_COLUMNS, PADDED_ROWS, PADDED_COLUMNS, SCATTERED, LAYO
 
 /* A host tensor whose memory, gaps included, is all ones: NaN, in a float dtype. */
 okl_tensor laid_out(okl_dtype dtype, matrix_layout layout, int rank, const int64_t *shape);
+/* The values of a host tensor in such a one. A vector stays as it is. */
+okl_tensor copy_laid_out(okl_tensor t, matrix_layout layout);
 /* Sets its elements: any bits of an integer, or floats from -1 to 1. Returns `t`. */
 okl_tensor with_random_values(okl_tensor t, uint64_t seed);
 /* The same with small whole numbers, whose sums are exact. */

@@ -8,6 +8,7 @@
 typedef struct {
     okl_dtype type, out_type;
     int output;
+    bool flushes; /* the device has no subnormals in the compute type */
     number args[4];
 } question;
 
@@ -34,6 +35,7 @@ typedef enum {
     SELECTS,    /* the first input is bool */
     CASTS,      /* to each dtype of `out_types` */
     HAS_DEGREE, /* a recurrence */
+    GRADIENT,   /* the last input is the seed, and each output has its own input's shape */
 } signature;
 
 typedef struct {

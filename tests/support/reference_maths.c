@@ -119,6 +119,98 @@ static answer swiglu(const question *q, real gate, real up) {
     return within(q, s * up, activation_ulps(silu, gate, 0, s) * unit(q, s * up), STRICT);
 }
 
+/* Their slopes */
+
+/* The slope of x times a gate. Where the gate is level, an infinite x adds nothing. */
+static real gated_slope(real x, real gate, real slope) {
+    return slope == 0 ? gate : gate + x * slope;
+}
+static real logistic_slope(real x) {
+    return logistic(x) * logistic(-x);
+}
+static real mish_slope(real x, __attribute__((unused)) real y) {
+    const real inner = log_add_exp(x, 0), secant = 1 / coshl(inner);
+    return gated_slope(x, tanhl(inner), secant * secant * logistic(x));
+}
+static real gelu_tanh_slope(real x, __attribute__((unused)) real y) {
+    const real factor = 2 * sqrtl(2 / M_PIl), u = factor * (x + 0.044715L * x * x * x);
+    const real bend = isinf(x) ? 0 : 3 * 0.044715L * x * x;
+    return gated_slope(x, logistic(u), logistic_slope(u) * factor * (1 + bend));
+}
+ACTIVATION(sigmoid_slope, logistic_slope(x))
+ACTIVATION(log_sigmoid_slope, logistic(-x))
+ACTIVATION(silu_slope, gated_slope(x, logistic(x), logistic_slope(x)))
+ACTIVATION(gelu_slope,
+           gated_slope(x, erfcl(-x *M_SQRT1_2l) / 2, expl(-x *x / 2) / sqrtl(2 * M_PIl)))
+ACTIVATION(elu_slope, x > 0 ? 1 : expl(x))
+
+/* A value on the way, and how far off it may be. */
+typedef struct {
+    real value, slack;
+} estimate;
+
+static real step_at(const question *q, real x) {
+    return fmaxl(unit(q, x), q->flushes ? FLT_MIN : 0);
+}
+
+/* It has the bound of an activation. */
+static estimate slope_at(const question *q, real (*f)(real, real), real x) {
+    const real value = f(x, 0);
+    return (estimate){value, activation_ulps(f, x, 0, value) * step_at(q, value)};
+}
+
+/* With the product's rounding. */
+static estimate times(const question *q, estimate x, real factor) {
+    const real value = x.value * factor;
+    /* What may have underflowed gives NaN beside an infinity. */
+    if (isinf(factor) && fabsl(x.value) <= x.slack) return (estimate){value, INFINITY};
+    return (estimate){value, isfinite(value)  ? x.slack * fabsl(factor) + step_at(q, value)
+                             : isinf(x.slack) ? INFINITY
+                                              : 0};
+}
+
+/* The narrow dtypes may be 1 ULP off. */
+static answer gradient(const question *q, estimate x) {
+    if (!isfinite(x.value) && isinf(x.slack)) return (answer){.how = NONFINITE};
+    answer wanted = within(q, x.value, x.slack, ANY_ZERO);
+    wanted.slack.re = fmaxl(wanted.slack.re, ulp(q->out_type, x.value));
+    return wanted;
+}
+
+static answer seeded(const question *q, real (*slope)(real, real), real x, real seed) {
+    return gradient(q, times(q, slope_at(q, slope, x), seed));
+}
+
+/* The factors may meet in either order. */
+static answer seeded_with(const question *q, estimate slope, real factor, real seed) {
+    const estimate one = times(q, times(q, slope, factor), seed);
+    const estimate other = times(q, times(q, slope, seed), factor);
+    return gradient(q, (estimate){one.value, fmaxl(one.slack, other.slack)});
+}
+
+static answer elu_grad(const question *q, real x, real seed, real alpha) {
+    if (x > 0) return (answer){.value = {seed, 0}, .how = ANY_ZERO};
+    return seeded_with(q, slope_at(q, elu_slope, x), alpha, seed);
+}
+
+static answer swiglu_grad(const question *q, real gate, real up, real seed) {
+    if (q->output) return seeded(q, silu, gate, seed);
+    if (gate >= 0 && isfinite(up) && fabsl(up) > 0.75L * highest(compute_of(q->type)))
+        return (answer){.how = ANYTHING}; /* it may overflow on the way */
+    return seeded_with(q, slope_at(q, silu_slope, gate), up, seed);
+}
+
+/* The seed where x is positive, and else one product. */
+static answer leaky_grad(const question *q, real x, real seed, real slope) {
+    const real value = q->output ? (x > 0 ? 0 : x * seed) : x > 0 ? seed : slope * seed;
+    const real rounded = q->type == OKL_F64 && !(x > 0)
+                             ? (double)(q->output ? x : slope) * (double)seed
+                             : round_to(compute_of(q->type), value);
+    return (answer){.value = {rounded, 0}, .how = ANY_ZERO};
+}
+
+/* Other ops of real numbers */
+
 static answer lerp(const question *q, real a, real b, real t) {
     if (isnan(a) || isnan(b) || isnan(t)) return exactly(NAN);
     if (t == 0 || t == 1) return exactly(t == 0 ? a : b);
@@ -309,6 +401,18 @@ static answer recurrence(const question *q, step (*terms)(real, real, real)) {
     NAMED(ROW, gelu_tanh, SAME_TYPE, activation(q, gelu_tanh, a, 0))                               \
     NAMED(ROW, elu, SAME_TYPE, ulps(q, elu(a, b), 8))                                              \
     NAMED(ROW, swiglu, SAME_TYPE, swiglu(q, a, b))                                                 \
+    NAMED(ROW, relu_grad, GRADIENT, exactly(a <= 0 ? 0 : b)) \
+    ROW(leaky_grad, "leaky_relu_grad prelu_scalar_grad", FLOATS, GRADIENT, leaky_grad(q, a, b, c)) \
+    NAMED(ROW, prelu_grad, GRADIENT, leaky_grad(q, a, c, b)) \
+    NAMED(ROW, elu_grad, GRADIENT, elu_grad(q, a, b, c)) \
+    NAMED(ROW, sigmoid_grad, GRADIENT, seeded(q, sigmoid_slope, a, b)) \
+    NAMED(ROW, log_sigmoid_grad, GRADIENT, seeded(q, log_sigmoid_slope, a, b)) \
+    NAMED(ROW, softplus_grad, GRADIENT, seeded(q, sigmoid, a, b)) \
+    NAMED(ROW, silu_grad, GRADIENT, seeded(q, silu_slope, a, b)) \
+    NAMED(ROW, mish_grad, GRADIENT, seeded(q, mish_slope, a, b)) \
+    NAMED(ROW, gelu_grad, GRADIENT, seeded(q, gelu_slope, a, b)) \
+    NAMED(ROW, gelu_tanh_grad, GRADIENT, seeded(q, gelu_tanh_slope, a, b)) \
+    NAMED(ROW, swiglu_grad, GRADIENT, swiglu_grad(q, a, b, c)) \
     NAMED(ROW, logaddexp, SAME_TYPE, logaddexp(q, a, b))                                           \
     NAMED(ROW, lerp, SAME_TYPE, lerp(q, a, b, c))                                                  \
     NAMED(ROW, floor_div, SAME_TYPE, floor_div(q, a, b))                                           \

@@ -204,7 +204,7 @@ const row_reference *find_row_reference(const char *name) {
     return NULL;
 }
 
-static bool is_within(okl_dtype dtype, real got, real wanted, real bound) {
+bool is_within_bound(okl_dtype dtype, real got, real wanted, real bound) {
     if (!isfinite(wanted)) bound = 0;
     const real low = round_to(dtype, wanted - bound), high = round_to(dtype, wanted + bound);
     if (isnan(got)) return isnan(low) || isnan(high);
@@ -226,8 +226,8 @@ static bool judge_row(const row *r, const okl_tensor *out, int64_t first, int64_
     const okl_dtype part = part_of(out->dtype);
     for (int64_t i = 0; i < count; i++) {
         const number got = load(out->dtype, element(out, first + i)), wanted = r->wanted[i];
-        if (!EXPECT(is_within(part, got.re, wanted.re, r->bound[i]) &&
-                        is_within(part, got.im, wanted.im, r->bound[i]),
+        if (!EXPECT(is_within_bound(part, got.re, wanted.re, r->bound[i]) &&
+                        is_within_bound(part, got.im, wanted.im, r->bound[i]),
                     "element %" PRId64 " of row %" PRId64
                     ": got %.20Lg%+Lgi, wanted %.20Lg%+Lgi within %Lg",
                     i, first / count, got.re, got.im, wanted.re, wanted.im, r->bound[i]))

@@ -27,6 +27,9 @@ extern const int row_reference_count;
 
 const row_reference *find_row_reference(const char *name);
 
+/* Whether some value within the bound of `wanted` rounds to `got`. */
+bool is_within_bound(okl_dtype dtype, real got, real wanted, real bound);
+
 /* Whether `out` is right for host inputs of one shape. Bit d of `axes` is axis d. */
 bool judge_rows(const row_reference *reference, okl_tensor out, const okl_tensor *ins, int in_count,
                 uint32_t axes);

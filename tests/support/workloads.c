@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "device/context.h"
 #include "forms.h"
-#include "reference_indices.h"
+#include "reference_gradients.h"
 
 #include <string.h>
 
@@ -24,6 +24,10 @@ const workload workloads[] = {
     {"softmax", OKL_F32, 300, 0, 512, .axes = DOWN, .flags = INEXACT | LARGE},
     {"csr_matvec", OKL_I32, 0, .flags = ON_HOST | WITH_I32 | ESSENTIAL},
     {"index_add", OKL_BF16, 0, .flags = INEXACT | ESSENTIAL},
+    {"layer_norm_grad", OKL_F32, 2, .flags = INEXACT | FRESH},
+    {"matmul_grad", OKL_BF16, 0, .a = PADDED_ROWS, .b = BY_COLUMNS, .flags = INEXACT | ON_HOST},
+    {"embedding_grad", OKL_F16, 0, .b = PADDED_ROWS, .flags = INEXACT},
+    {"attention_grad", OKL_F32, 3, .flags = INEXACT | FRESH},
 
     {"copy", OKL_U8, 3, 0, 700, PADDED_ROWS, .flags = 0},
     {"mul", OKL_F16, 24, 0, 64, PADDED_ROWS, .flags = 0},
@@ -69,13 +73,53 @@ const workload workloads[] = {
     {"attention_cached", OKL_F32, 5, .flags = INEXACT | LARGE},
     {"attention_paged", OKL_F32, 2, .flags = INEXACT | WITH_I32},
     {"rope", OKL_BF16, 0, .flags = INEXACT},
+    {"rms_norm_grad", OKL_F32, 0, .flags = INEXACT | ESSENTIAL},
+    {"layer_norm_grad", OKL_F16, 1, .flags = INEXACT},
+    {"softmax_grad", OKL_BF16, 4, .flags = INEXACT | LARGE},
+    {"cross_entropy_grad", OKL_F32, 1, .flags = INEXACT},
 };
 const int workload_count = COUNT(workloads);
 
-static okl_status call(okl_context *on, const errand *e, okl_tensor *out, const okl_tensor *ins) {
-    return e->op ? okl_call(on, e->op, out, 1, ins, e->count, e->scalars, e->op->scalar_count,
-                            e->w->axes)
-                 : okl_concat(on, out, ins, e->count, 1);
+static bool is_gradient(const errand *e) {
+    return strstr(e->w->op, "_grad");
+}
+
+static okl_status call_op(okl_context *on, const errand *e, okl_tensor *outs,
+                          const okl_tensor *ins) {
+    return okl_call(on, e->op, outs, e->op->out_count, ins, e->count, e->scalars,
+                    e->op->scalar_count, e->axes);
+}
+
+static okl_tensor part_for(const errand *e, const okl_tensor *out, int output) {
+    int64_t start = 0;
+    for (int i = 0; i < output; i++) start += count_of(&e->ins[i]);
+    const okl_tensor *like = &e->ins[output];
+    return okl_reshape(okl_slice(*out, 0, start, start + count_of(like), 1), like->rank,
+                       like->shape);
+}
+
+/* Fresh outputs are joined afterwards. */
+static okl_status call_gradient(okl_context *on, const errand *e, okl_tensor *out,
+                                const okl_tensor *ins) {
+    const int count = e->op->out_count;
+    okl_tensor outs[MOST_INPUTS] = {OKL_EMPTY}, flat[MOST_INPUTS];
+    if (!(e->w->flags & FRESH)) {
+        for (int i = 0; i < count; i++) outs[i] = part_for(e, out, i);
+        return call_op(on, e, outs, ins);
+    }
+    okl_status status = call_op(on, e, outs, ins);
+    for (int i = 0; i < count && status != OKL_OK; i++)
+        EXPECT(!outs[i].data && !outs[i].rank, "a failure changed OKL_EMPTY");
+    OKL_TRY(status);
+    for (int i = 0; i < count; i++) flat[i] = okl_reshape(outs[i], OKL_SHAPE(count_of(&outs[i])));
+    status = okl_concat(on, out, flat, count, 0);
+    for (int i = 0; i < count; i++) EXPECT_OK(okl_free(&outs[i]));
+    return status;
+}
+
+okl_status call_errand(okl_context *on, const errand *e, okl_tensor *out, const okl_tensor *ins) {
+    if (!e->op) return okl_concat(on, out, ins, e->count, 1);
+    return (is_gradient(e) ? call_gradient : call_op)(on, e, out, ins);
 }
 
 static okl_status run_on_device(okl_context *on, const errand *e, okl_tensor *out,
@@ -84,21 +128,21 @@ static okl_status run_on_device(okl_context *on, const errand *e, okl_tensor *ou
     const okl_tensor *result = out;
     if (e->w->flags & OVERLAPPED) {
         result = ins;
-        OKL_TRY(call(on, e, ins, (okl_tensor[]){okl_flip(ins[0], OKL_ALL_AXES)}));
+        OKL_TRY(call_errand(on, e, ins, (okl_tensor[]){okl_flip(ins[0], OKL_ALL_AXES)}));
     } else if (e->w->flags & FRESH) {
-        const okl_status status = call(on, e, out, ins);
+        const okl_status status = call_errand(on, e, out, ins);
         EXPECT(status == OKL_OK || (!out->data && !out->rank), "a failure changed OKL_EMPTY");
         OKL_TRY(status);
     } else {
         OKL_TRY(upload_exactly(on, e->start.data ? &e->start : &e->out, out));
-        OKL_TRY(call(on, e, out, ins));
+        OKL_TRY(call_errand(on, e, out, ins));
     }
     return on->backend->download(on, e->out.data, result->data, 0, e->out.bytes);
 }
 
 okl_status run_errand(okl_context *on, const errand *e) {
     memset(e->out.data, 0xFF, e->out.bytes);
-    if (e->w->flags & ON_HOST) return call(on, e, (okl_tensor[]){e->out}, e->ins);
+    if (e->w->flags & ON_HOST) return call_errand(on, e, (okl_tensor[]){e->out}, e->ins);
     okl_tensor out = OKL_EMPTY, ins[MOST_INPUTS] = {OKL_EMPTY};
     const okl_status status = run_on_device(on, e, &out, ins);
     for (int i = 0; i < e->count; i++) EXPECT_OK(free_exactly(&ins[i]));
@@ -131,7 +175,7 @@ okl_status make_blank_call(okl_context *on, const blank_call *c) {
     okl_scalar scalars[OKL_MAX_SCALARS];
     okl_status status = okl__make_sample(on, op, form_for(op, c->dtype), &c->sample, t);
     if (status == OKL_OK) status = okl__call_with_guesses(on, op, t, scalars, c->sample.axes);
-    for (int i = 0; i <= op->in_count; i++) okl_free(&t[i]);
+    for (int i = 0; i < op->out_count + op->in_count; i++) okl_free(&t[i]);
     return status;
 }
 
@@ -163,11 +207,29 @@ static void pose(const workload *w, errand *e) {
     e->out = blank(p.out.dtype, p.out.rank, p.out.shape);
 }
 
+/* Its float operands become small and whole, as other workloads' are. */
+static void pose_as_gradient(const workload *w, errand *e) {
+    const gradient_problem p = pose_gradient(w->op, w->dtype, (int)w->m);
+    int64_t count = 0;
+    e->count = e->op->in_count;
+    for (int i = 0; i < e->count; i++) {
+        e->ins[i] = copy_laid_out(p.ins[i], i + 1 < e->count ? w->a : w->b);
+        if (e->ins[i].dtype == w->dtype) with_whole_values(e->ins[i], i);
+        if (i < e->op->out_count) count += count_of(&p.ins[i]);
+    }
+    memcpy(e->scalars, p.scalars, sizeof p.scalars);
+    e->axes = p.axes;
+    e->out = blank(w->dtype, OKL_SHAPE(count));
+}
+
 errand prepare_errand(int workload_number) {
     const workload *w = &workloads[workload_number];
-    errand e = {w, okl_find_op(w->op), .count = (int)w->k, .scalars = {okl_scalar_i64(3)}};
+    errand e = {w, okl_find_op(w->op), .count = (int)w->k, .axes = w->axes,
+                .scalars = {okl_scalar_i64(3)}};
     doing("workload %d, %s %s", workload_number, w->op, okl_dtype_name(w->dtype));
-    if (e.op && names_outputs(e.op->forms)) {
+    if (is_gradient(&e)) {
+        pose_as_gradient(w, &e);
+    } else if (e.op && names_outputs(e.op->forms)) {
         pose(w, &e);
     } else if (e.op) {
         make_op_tensors(w, &e);

@@ -18,7 +18,8 @@ enum {
 };
 
 /* Tensors are m by n. Whole operands are k by n, but a product's first is m by k. A concat has k
- * parts. An op with named indices has the tensors of size m of reference_indices.h. */
+ * parts. An op with named indices has the tensors of size m of reference_indices.h. A gradient
+ * has those of reference_gradients.h, with `b` for the seed's layout. */
 typedef struct {
     const char *op;
     okl_dtype dtype;
@@ -29,7 +30,9 @@ typedef struct {
 } workload;
 
 /* The first CORE_WORKLOADS take each path of the host's code; the rest, the other kernels. */
-enum { CORE_WORKLOADS = 14, MOST_INPUTS = 5 };
+enum { CORE_WORKLOADS = 18, MOST_INPUTS = 5 };
+/* As a target's round_bytes, it cuts attention's gradient in two. */
+enum { FEW_ROUNDS = 1000 };
 extern const workload workloads[];
 extern const int workload_count;
 
@@ -38,12 +41,15 @@ typedef struct {
     const workload *w;
     const okl_op *op; /* NULL for a concat */
     int count;
-    okl_tensor ins[MOST_INPUTS], out, wanted;
+    okl_tensor ins[MOST_INPUTS], out, wanted; /* a gradient's outputs follow each other in `out` */
+    okl_axes axes;
     okl_tensor start; /* what the output holds beforehand, if the op has named indices */
     okl_scalar scalars[3];
 } errand;
 
 errand prepare_errand(int workload_number);
+/* The bare call, on any tensors like the errand's. */
+okl_status call_errand(okl_context *on, const errand *e, okl_tensor *out, const okl_tensor *ins);
 /* Leaves the result in `e->out`. However it ends, it must leave nothing allocated in `on`. */
 okl_status run_errand(okl_context *on, const errand *e);
 bool expect_errand_right(const errand *e);
