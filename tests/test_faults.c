@@ -37,7 +37,9 @@ static void judge_failure(const setting *s, const errand *e, okl_status status) 
     EXPECT(s->kinds != FILES, "a file cost more than time: %s", okl_last_error());
     EXPECT(status == OKL_ERROR_MEMORY || (status == OKL_ERROR_DEVICE && s->kinds & DRIVER),
            "status %d: %s", status, okl_last_error());
-    if (s->kinds == HOST_MEMORY && e->w->flags & ON_HOST)
+    /* On cpu, a gradient's first product is written before its second one asks for memory. */
+    const bool in_turn = !strcmp(s->device, "cpu") && !strcmp(e->w->op, "matmul_grad");
+    if (s->kinds == HOST_MEMORY && e->w->flags & ON_HOST && !in_turn)
         for (size_t at = 0; at < e->out.bytes; at++)
             if (!EXPECT(((uint8_t *)e->out.data)[at] == 0xFF, "the output was written")) break;
 }

@@ -3,6 +3,7 @@
 #include <opkiln/opkiln.h>
 
 #include "device/context.h"
+#include "spec.h"
 #include "support/children.h"
 #include "support/workloads.h"
 
@@ -143,6 +144,17 @@ static void *run_one(void *e) {
     return NULL;
 }
 
+/* A gradient's passes, with a sum across rows and that of its partial sums, go deepest. */
+static void *run_deepest(void *unused) {
+    const okl_tensor x = to_device(uniform(OKL_F32, 1, 1, OKL_SHAPE(600, 64)));
+    const okl_tensor w = okl_slice(x, 0, 0, 64, 1), bias = okl_slice(x, 0, 0, 1, 1);
+    okl_tensor d_x = to_device(x), d_w = to_device(w), d_bias = to_device(bias);
+    if (EXPECT_OK(spec_g_biased_grad(ctx, &d_x, &d_w, &d_bias, x, w, bias, x)))
+        EXPECT_SAME(d_bias, uniform(OKL_F32, 600, 600, OKL_SHAPE(64)));
+    release_temps();
+    return unused;
+}
+
 /* The guard is wide, so that a large frame cannot step over it. */
 BACKEND_TEST(a_small_stack_is_enough) {
     if (UNDER_SANITIZER) SKIP("sanitizers need more");
@@ -159,6 +171,10 @@ BACKEND_TEST(a_small_stack_is_enough) {
         pthread_join(thread, NULL);
         release_temps();
     }
+    pthread_t thread;
+    doing("the deepest call");
+    if (!sampling() && EXPECT(!pthread_create(&thread, &small, run_deepest, NULL), "no thread"))
+        pthread_join(thread, NULL);
     okl_close(ctx);
 }
 

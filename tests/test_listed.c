@@ -101,6 +101,16 @@ static okl_dtype draw_dtype(const okl_form *form, int i) {
     return form->code->takes_i32 >> i & 1 && one_in(2) ? OKL_I32 : form->dtypes[i];
 }
 
+/* A factor or a table may be the square of the sample, and too large even to pretend. */
+static bool is_too_large(const okl_op *op, const okl_tensor *t) {
+    for (int i = 0; i < op->out_count + op->in_count; i++) {
+        double count = 1;
+        for (int d = 0; d < t[i].rank; d++) count *= (double)t[i].shape[d];
+        if (count > 0x1p40) return true;
+    }
+    return false;
+}
+
 /* The shapes follow from the indices. Outputs that are left to a first call are given to a second.
  */
 static okl_status draw_named_call(const okl_op *op, const okl_form *form) {
@@ -116,12 +126,7 @@ static okl_status draw_named_call(const okl_op *op, const okl_form *form) {
     okl_scalar scalars[OKL_MAX_SCALARS];
     uint32_t left;
     OKL_TRY(okl__describe_sample(op, form, &sample, t, &left));
-    /* A product's factor may be the square of the sample, and too large even to pretend. */
-    for (int i = 0; i < op->out_count + op->in_count; i++) {
-        double count = 1;
-        for (int d = 0; d < t[i].rank; d++) count *= (double)t[i].shape[d];
-        if (count > 0x1p40) return OKL_ERROR_SHAPE;
-    }
+    if (is_too_large(op, t)) return OKL_ERROR_SHAPE;
     for (int i = 0; i < op->out_count + op->in_count; i++) {
         /* The axes of a needed output that no index runs along may have any size. */
         if (leading > 0 && i < op->out_count && t[i].rank && bits <= 24 && one_in(8))
@@ -152,6 +157,7 @@ static okl_status draw_gradient_call(const okl_op *op, const okl_form *form) {
     okl_scalar scalars[OKL_MAX_SCALARS];
     uint32_t left;
     OKL_TRY(okl__describe_sample(op, form, &sample, t, &left));
+    if (is_too_large(op, t)) return OKL_ERROR_SHAPE;
     for (int i = op->out_count + op->in_count - 1; i >= 0; i--) {
         const bool is_whole = op->whole >> i & 1, is_input = i >= op->out_count;
         const bool may_shrink = is_input && !(gradient->seeds >> i & 1) &&
@@ -244,8 +250,8 @@ static int try_form(const okl_op *op, const okl_form *form, int calls) {
     return taken;
 }
 
-/* One form of every third op, of the catalogue and the tests, and of each with named indices;
- * with --full, every form of all. */
+/* One form of every third op, of the catalogue and the tests, and of each gradient or op with named
+ * indices; with --full, every form of all. */
 TEST(random_calls_need_only_listed_kernels) {
     ASSERT_OK(spec_register());
     int made = 0, taken = 0;
@@ -253,7 +259,8 @@ TEST(random_calls_need_only_listed_kernels) {
         const okl_op *op = okl_nth_op(n);
         const int calls = (op->takes_axes || op->whole ? 60 : 100) * (full ? 4 : 1);
         for (int f = 0; f < op->form_count; f++) {
-            if (!full && ((n % 3 && !op->forms->code->nest) || f != n * 7 % op->form_count))
+            if (!full && ((n % 3 && !op->forms->code->nest && !op->forms->code->gradient) ||
+                          f != n * 7 % op->form_count))
                 continue;
             seed = 1000 * (uint64_t)n + (uint64_t)f;
             taken += try_form(op, &op->forms[f], calls);

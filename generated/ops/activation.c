@@ -107,14 +107,11 @@ OKL_FN void okl__elu_grad_f32_map(OKL_LANES *e) {
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     OKL_EACH {
         const i32 v1 = s1[j] > 0.0f;
-        const i32 v2 = !v1;
-        const f32 v3 = s2[j] * v0;
-        const f32 v4 = f32_exp(s1[j]);
-        const f32 v5 = v3 * v4;
-        const f32 v6 = v1 ? s2[j] : 0.0f;
-        const f32 v7 = v2 ? v5 : 0.0f;
-        const f32 v8 = v6 + v7;
-        s0[j] = v8;
+        const f32 v2 = f32_exp(s1[j]);
+        const f32 v3 = v0 * v2;
+        const f32 v4 = s2[j] * v3;
+        const f32 v5 = v1 ? s2[j] : v4;
+        s0[j] = v5;
     }
 })
 OKL_PART(okl__elu_grad_f32_map)
@@ -125,7 +122,7 @@ static const char *okl__elu_grad_f32_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__elu_grad_f32_code = {
-    0x612d5fac9af529abu, "okl__elu_grad_f32", okl__elu_grad_f32_text,
+    0x2ce3c1b76573bf43u, "okl__elu_grad_f32", okl__elu_grad_f32_text,
     .prepare = okl__elu_grad_f32_prepare,
     .dtype_count = 4,
     .uniform_count = 1,
@@ -133,7 +130,7 @@ static const okl_code okl__elu_grad_f32_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_MAP,
          .walked = 0x7,
-         .map = {OKL_CLONES(okl__elu_grad_f32_map), 0x7, 17}},},
+         .map = {OKL_CLONES(okl__elu_grad_f32_map), 0x7, 14}},},
     .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
 };
 
@@ -145,14 +142,11 @@ OKL_FN void okl__elu_grad_f64_map(OKL_LANES *e) {
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
     OKL_EACH {
         const i32 v1 = s1[j] > 0.0;
-        const i32 v2 = !v1;
-        const f64 v3 = s2[j] * v0;
-        const f64 v4 = f64_exp(s1[j]);
-        const f64 v5 = v3 * v4;
-        const f64 v6 = v1 ? s2[j] : 0.0;
-        const f64 v7 = v2 ? v5 : 0.0;
-        const f64 v8 = v6 + v7;
-        s0[j] = v8;
+        const f64 v2 = f64_exp(s1[j]);
+        const f64 v3 = v0 * v2;
+        const f64 v4 = s2[j] * v3;
+        const f64 v5 = v1 ? s2[j] : v4;
+        s0[j] = v5;
     }
 })
 OKL_PART(okl__elu_grad_f64_map)
@@ -163,7 +157,7 @@ static const char *okl__elu_grad_f64_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__elu_grad_f64_code = {
-    0x8a08a1fe91624b71u, "okl__elu_grad_f64", okl__elu_grad_f64_text,
+    0x9595394b812a68d6u, "okl__elu_grad_f64", okl__elu_grad_f64_text,
     .prepare = okl__elu_grad_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -172,7 +166,7 @@ static const okl_code okl__elu_grad_f64_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_MAP,
          .walked = 0x7,
-         .map = {OKL_CLONES(okl__elu_grad_f64_map), 0x7, 17}},},
+         .map = {OKL_CLONES(okl__elu_grad_f64_map), 0x7, 14}},},
     .gradient = &(const okl_gradient){.of = {1}, .seeds = 0x4},
 };
 

@@ -6,7 +6,7 @@
 #include "families/families.h"
 #include "loops/rows.h"
 
-#include <string.h>
+#include <stdlib.h>
 
 typedef struct {
     const okl_call_state *call;
@@ -135,19 +135,22 @@ okl_status okl__run_summed(const okl_call_state *call, okl_job *job) {
         for (int i = 0; i < job->out_count; i++) OKL_TRY(okl__clear(call, job->facts.placed[i]));
         return OKL_OK;
     }
-    summing s; /* too large to clear */
-    s.call = call, s.job = job;
-    memset(s.summed, 0, sizeof s.summed);
     bool as_is = true;
-    for (int i = 0; i < job->out_count; i++) {
-        s.outputs[i] = okl__in_rank(job->facts.placed[i], frame->rank);
-        s.summed[i] = longer_axes(frame, &s.outputs[i]);
-        as_is &= !s.summed[i] && job->facts.placed[i]->rank == frame->rank;
-    }
+    for (int i = 0; i < job->out_count; i++)
+        as_is &= okl__has_shape(job->facts.placed[i], frame->rank, frame->shape);
     if (as_is) return okl__run_step(call, job);
-    const okl_status status = attempt(&s, axes_across(&s), false);
+    summing *s = calloc(1, sizeof *s); /* the steps below it need the stack */
+    if (!s) return OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory for a gradient's sums");
+    s->call = call, s->job = job;
+    for (int i = 0; i < job->out_count; i++) {
+        s->outputs[i] = okl__in_rank(job->facts.placed[i], frame->rank);
+        s->summed[i] = longer_axes(frame, &s->outputs[i]);
+    }
+    okl_status status = attempt(s, axes_across(s), false);
     /* A precompiled cache cannot have kernels for each set of outputs that may be summed. */
-    return status == OKL_ERROR_NO_DEVICE ? attempt(&s, 0, true) : status;
+    if (status == OKL_ERROR_NO_DEVICE) status = attempt(s, 0, true);
+    free(s);
+    return status;
 }
 
 okl_status okl__list_total(okl_context *dry, okl_dtype to, okl_dtype from) {

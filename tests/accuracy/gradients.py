@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -53,6 +54,9 @@ def _gelu_tanh_slope(x: Exact) -> Exact:
     return _gated(x, _logistic(u), _logistic_slope(u) * factor * (1 + 3 * bend))
 
 
+# These are sums of two terms that can cancel.
+GATED = (_silu_slope, _mish_slope, _gelu_slope, _gelu_tanh_slope)
+
 # What each output is where the other operands are 1.
 SLOPES: dict[str, tuple[Curve, ...]] = {
     "elu_grad": (lambda x: where(x > 0, 1, exp(x)),),
@@ -71,7 +75,8 @@ def _slope(curve: Curve, x: Exact) -> Answer:
     """The condition number comes of a difference."""
     value, step = curve(x), 2.0**-24
     change = (curve(x + x * step) - value) / step
-    return conditioned(value, change, function=True, signed_zero=False)
+    answer = conditioned(value, change, function=True, signed_zero=False)
+    return replace(answer, ulps=16) if curve in GATED else answer
 
 
 def _slopes(random: Generator, dtype: str, count: int, op: str) -> Iterator[Call]:

@@ -153,10 +153,12 @@ static real step_at(const question *q, real x) {
     return fmaxl(unit(q, x), q->flushes ? FLT_MIN : 0);
 }
 
-/* It has the bound of an activation. */
+/* It has the bound of an activation, or twice that if it is a sum of two terms that can cancel. */
 static estimate slope_at(const question *q, real (*f)(real, real), real x) {
     const real value = f(x, 0);
-    return (estimate){value, activation_ulps(f, x, 0, value) * step_at(q, value)};
+    const int terms =
+        f == silu_slope || f == mish_slope || f == gelu_slope || f == gelu_tanh_slope ? 2 : 1;
+    return (estimate){value, terms * activation_ulps(f, x, 0, value) * step_at(q, value)};
 }
 
 /* With the product's rounding. */
