@@ -68,7 +68,7 @@ static trainer make_trainer(okl_context *ctx, options o) {
     check_memory(ctx, o, rows);
     trainer t = {make_model(ctx, o), .batch = make(ctx, OKL_U8, OKL_SHAPE(rows, o.context + 1))};
     t.p = make_pass(&t.m, okl_slice(t.batch, 1, 0, o.context, 1), first, o.dropout);
-    t.step = make(ctx, OKL_I64, 0, NULL);
+    t.step = make(ctx, OKL_I32, 0, NULL);
     t.one = make(ctx, OKL_F32, 0, NULL);
     t.exact = make(ctx, OKL_F32, 1, t.m.w.all.shape);
     t.mean = make(ctx, OKL_F32, 1, t.m.w.all.shape);
