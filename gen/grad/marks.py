@@ -49,8 +49,12 @@ class Spreads:
 class Flow(Spreads):
     """Tells whether a node moves with some source."""
 
-    def __init__(self, is_source: Callable[[Node], bool]) -> None:
-        super().__init__(lambda node: _is_smooth(node) and is_source(node), causes)
+    def __init__(
+        self,
+        is_source: Callable[[Node], bool],
+        args: Callable[[Node], Sequence[Node]] | None = None,
+    ) -> None:
+        super().__init__(lambda node: _is_smooth(node) and is_source(node), args or causes)
 
 
 def _is_smooth(node: Node) -> bool:

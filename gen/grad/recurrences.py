@@ -106,10 +106,15 @@ def _pull(
     reverse: Reverse, seeds: Mapping[Node, Formula], is_source: Callable[[Node], bool]
 ) -> dict[Node, Share]:
     """The gradients of the sources, within one step."""
-    inner = Reverse(reverse.indices, reverse.values, Flow(is_source))
+    inner = Reverse(reverse.indices, reverse.values, Flow(is_source, _per_element_causes))
     for root, seed in seeds.items():
         inner.add(root, Share(seed))
     return {source: joined(shares) for source, shares in inner.run().items()}
+
+
+def _per_element_causes(node: Node) -> Sequence[Node]:
+    """Another recurrence has terms of its own."""
+    return causes(node) if node.do in _PER_ELEMENT else ()
 
 
 def backward(reverse: Reverse, node: Node, share: Share) -> Iterator[tuple[Node, Share]]:
@@ -134,7 +139,7 @@ def backward(reverse: Reverse, node: Node, share: Share) -> Iterator[tuple[Node,
         )
         for term in terms
     }
-    steps_at = graph.replace(steps, held)
+    steps_at = graph.rewrite(steps, lambda each: held.get(each, each), has_terms)
     carried = {
         n: running.of(graph.node(Do.TERM, zeros[n].type, number=at)) for at, n in enumerate(floats)
     }

@@ -21,6 +21,7 @@ Rule = Callable[["Reverse", Node, Share], Iterable[tuple[Node, Share]]]
 # The same for several nodes at once, of which it gets those that have a gradient.
 Joint = Callable[[Mapping[Node, Share]], Iterable[tuple[Node, Share]]]
 
+_COMPLEX = "its gradient would pass through a complex number"
 _PER_ELEMENT = (Do.INPUT, Do.INDEX, Do.SCAN)
 
 
@@ -53,7 +54,7 @@ class Reverse:
         if not self.moves(node):
             return
         if node.type.kind is Kind.COMPLEX:
-            raise Underivable(node, "its gradient would pass through a complex number")
+            raise Underivable(node, _COMPLEX)
         if node not in self._shares:
             due = self._joints[node][0][0] if node in self._joints else node
             heappush(self._waiting, (-due.serial, due))
@@ -136,12 +137,8 @@ class Reverse:
                 yield node.args[1], share
         elif node.do in self._rules:
             yield from self._rules[node.do](self, node, share)
-        elif any(arg.type.kind is Kind.COMPLEX for arg in node.args):
-            raise Underivable(node, "its gradient would pass through a complex number")
-        else:
-            raise Underivable(
-                node, "it reads an input at a place that changes with each step of a recurrence"
-            )
+        else:  # only the parts of complex numbers are left
+            raise Underivable(node, _COMPLEX)
 
     def _apply(self, rule: Node) -> None:
         """The clauses of a call count wherever any of its outputs does."""

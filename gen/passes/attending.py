@@ -43,7 +43,7 @@ class Attender(Aimer):
         nodes = reachable(rest, lambda node: not has_loop(node))
         loops = [node for node in nodes if has_loop(node) and node is not its.product]
         sides = [side for side in dict.fromkeys(its.sides) if any(map(has_loop, reachable([side])))]
-        search = Search(ranges, [its.mean], lambda _: None, False)
+        search = Search(ranges, [its.mean, *sides], lambda _: None, False)
         found: list[tuple[Output, DType | None]] = []
         for node in [*loops, *sides]:
             if (axes := search.axes(node)) is None:
