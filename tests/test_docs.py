@@ -31,7 +31,7 @@ AMBIENT = """
 #include <opkiln/opkiln.h>
 #include <stdio.h>
 extern okl_context *ctx;
-extern okl_tensor a, b, c, s, w, x, y, z, out, bias, total;
+extern okl_tensor a, b, c, s, w, x, y, z, out, bias, total, d_b, d_w, d_x, d_y;
 """
 INCLUDE = re.compile(r"^#include.*\n", re.MULTILINE)
 DEFINITION = re.compile(r"^(?!if|for|while|switch)\w+ [^=;]*\) \{", re.MULTILINE)

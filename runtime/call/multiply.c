@@ -3,7 +3,6 @@
 #include "call.h"
 
 #include "families/families.h"
-#include "loops/product.h"
 
 enum { LEFT = 1, RIGHT = 2, BOTH = LEFT | RIGHT };
 
@@ -13,7 +12,8 @@ typedef struct {
 } product;
 
 static void begin_product(okl_job *job, okl_dtype sum, const uint8_t *dtypes, bool adds) {
-    const okl_op *op = adds ? &okl__product__times_plus_op : &okl__product__times_op;
+    const okl_family *family = okl__families[OKL_FAMILY_PRODUCT];
+    const okl_op *op = adds ? family->times_plus : family->times;
     const okl_form *form = op->forms;
     while (form->dtypes[0] != dtypes[0] || form->dtypes[1] != sum) form++;
     *job = (okl_job){form->code, form->code->steps, 1, .tensor_count = 1 + op->in_count};

@@ -4,7 +4,6 @@
 #include "call.h"
 
 #include "families/families.h"
-#include "loops/rows.h"
 
 #include <stdlib.h>
 
@@ -30,7 +29,7 @@ static int64_t count_along(const okl_tensor *t, uint32_t axes) {
 
 static void begin_total(okl_job *sum, okl_dtype to, okl_dtype from) {
     *sum = (okl_job){.facts = {.dtypes = {to, from}}};
-    okl__take_own_op(sum, &okl__rows__total_op, okl__compute_type(from));
+    okl__take_own_op(sum, okl__families[OKL_FAMILY_ROWS]->total, okl__compute_type(from));
 }
 
 okl_status okl__add_up(const okl_call_state *call, const okl_tensor *to, const okl_tensor *from) {

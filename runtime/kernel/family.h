@@ -36,4 +36,6 @@ typedef struct okl_family {
     /* The job's views of an input that is better read from a copy with the `wanted` strides, or 0.
      */
     uint32_t (*repacks)(const okl_target *target, const okl_job *job, okl_tensor *wanted);
+    /* The ops of its own that the call of a gradient runs. */
+    const okl_op *total, *times, *times_plus;
 } okl_family;

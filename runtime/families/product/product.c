@@ -122,4 +122,6 @@ const okl_family okl__product_family = {run,
                                         factors,
                                         has_role,
                                         spell,
-                                        okl__product_repacks};
+                                        okl__product_repacks,
+                                        .times = &okl__product__times_op,
+                                        .times_plus = &okl__product__times_plus_op};

@@ -57,4 +57,5 @@ const okl_family okl__rows_family = {okl__device_rows,
                                      okl__list_general_rows,
                                      list_usual,
                                      .has_role = okl__has_row_role,
+                                     .total = &okl__rows__total_op,
                                      .spell = okl__spell_for_rows};
