@@ -2,10 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from gen import limits
-from gen.dtypes import DType
+from gen.dtypes import I64, DType
 from gen.errors import Place
 from gen.front import indexing
 from gen.front.derived import Case, Derived, Refused
@@ -107,9 +108,10 @@ class _Run:
         marked = indexing.with_ranges(builder, roots)
         builder.ranges = {n: self._values(span).node for n, span in builder.ranges.items()}
         nodes = indexing.with_ranges(builder, self._plain(marked))
+        own = indexing.with_ranges(builder, self._plain([*results, *chain(*places)]))
+        nodes += self._other_reads(own, nodes)
         indexed = indexing.describe(builder, its, nodes, places)
         table = indexed.indices if indexed else {}
-        own = indexing.with_ranges(builder, self._plain(results))
         has_rows = any(node.do in (Do.REDUCE, Do.SCAN) for node in own)
         reads = [node for node in nodes if node.do in (Do.READ, Do.INPUT)]
         self._check(nodes, table, has_rows)
@@ -135,6 +137,16 @@ class _Run:
             has_rows=has_rows,
         )
 
+    def _other_reads(self, own: Sequence[Node], needed: Sequence[Node]) -> list[Node]:
+        """Those of the outputs with no gradient, whose axes still cut the needed indices."""
+        known, zero = {*needed}, self._builder.node(Do.CONST, I64)
+        kept = {node for node in needed if node.do is Do.NAMED}
+        reads = [node for node in own if node.do in (Do.READ, Do.INPUT) and node not in known]
+        return [
+            self._builder.with_args(read, [at if at in kept else zero for at in read.args])
+            for read in reads
+        ]
+
     def _check(self, nodes: Sequence[Node], table: Mapping[int, Index], has_rows: bool) -> None:
         for node in nodes:
             index = table[node.number] if node.do is Do.NAMED else None
@@ -152,7 +164,7 @@ class _Run:
             if self._inputs[n] not in read:
                 raise Refused(
                     derived.at,
-                    f"no float output of {derived.name} reads {quoted(self._its.inputs[n].name)}, "
+                    f"no output of {derived.name} reads {quoted(self._its.inputs[n].name)}, "
                     f"so its gradient has no axes; list the other inputs after {derived.name}",
                 )
 

@@ -39,7 +39,7 @@ CASES = [
     (F + "op g = grad(f, x, @x)", "listed twice"),
     ("op f(x, d_x) for f32 = x * d_x" + G, "needs the name 'd_x'"),
     ("op f(a, b, c, d, e, h, i, j) for f32 = a" + G, "would have 17; list fewer inputs"),
-    ("op f(x, y) -> o[i] for f32 = x[i]" + G, "no float output of 'f' reads 'y'"),
+    ("op f(x, y) -> o[i] for f32 = x[i]" + G, "no output of 'f' reads 'y'"),
     # What cannot be derived
     ("op f(x, at: i64) -> o[at[e]] for f32 max= x[e]" + G, "what the output held"),
     ("op f(x) for f32 = abs(exp(complex(x, x)))" + G, "1:23: its gradient would pass through a"),

@@ -65,7 +65,7 @@ def random_spec(rng, count, themes=()):
         form = Form(*ops[name], choices(*ops[name])[0], ops)
         floats = [n for n, p in enumerate(form.tensors) if is_float(p)]
         results = [form.results[n] for n in floats if n < form.outputs]
-        read = {use[1] for use in needs(*results)[1] if use[0] in ("rank", "single")}
+        read = {use[1] for use in needs(*form.results)[1] if use[0] in ("rank", "single")}
         inputs = floats[len(results) :]
         some = [n for n in inputs if n in read or not form.named][: 16 - len(form.tensors)]
         if results and some:
