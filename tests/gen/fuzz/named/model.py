@@ -31,6 +31,7 @@ op swiglu(gate, up) for float = silu(gate) * up
 op prelu(x, slope) for float = x > 0 ? x : slope * x
 op elu(x; alpha) for float = x > 0 ? x : alpha * expm1(x)
 op logaddexp(a, b) for float = log(exp(a) + exp(b))
+op hermite_h(x; n: u32) for float = p[n] where p[0] = 1, p[1] = 2*x, p[k+1] = 2*x*p[k] - 2*k*p[k-1]
 op lerp(a, b; t) for float = a + t * (b - a)
 op mod(a, b) for float = a - b * floor(a / b)
 op dot(a, b) for float|complex = sum(a * b)
