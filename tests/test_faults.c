@@ -118,7 +118,8 @@ static int fail_on_fake_cuda(setting s, unsigned failure) {
     fake.free_bytes = 1 << 28;
     fake.failure = failure;
     s.device = "cuda";
-    return fail_each_call(s, CORE_WORKLOADS);
+    /* The last has a dozen kernels, which would be compiled again for each failure. */
+    return fail_each_call(s, CORE_WORKLOADS - (s.cold && !full));
 }
 
 TEST(allocations_on_cuda) {

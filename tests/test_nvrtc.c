@@ -9,6 +9,7 @@
 #include "precompile/sample.h"
 #include "support/fake_cuda.h"
 #include "support/forms.h"
+#include "support/workloads.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -68,6 +69,12 @@ static void note_named(okl_context *dry, const okl_op *op) {
     ASSERT_OK(okl__note_ops(dry, &op, 1, &(okl_precompile_options){.minimal = true}));
 }
 
+static void compile_noted(const okl_target *target, const okl_noted *k) {
+    okl_job job = {k->code, &k->step, k->out_count, .tensor_count = k->tensor_count};
+    memcpy(job.facts.dtypes, k->dtypes, sizeof k->dtypes);
+    compiles(target, &job, k->variant);
+}
+
 /* Compiles every `step`-th kernel of the op's passes. */
 static void compile_passes(const okl_op *op, int arch, int step) {
     const okl_target target = okl__cuda_target(arch);
@@ -79,10 +86,7 @@ static void compile_passes(const okl_op *op, int arch, int step) {
     const okl_noted *kernels = okl__noted(dry, &count);
     for (const okl_noted *k = kernels; k < kernels + count; k++) {
         for (int i = 0; i < nest->pass_count; i++) {
-            if (nest->passes[i].code != k->code || own++ % step) continue;
-            okl_job job = {k->code, &k->step, k->out_count, .tensor_count = k->tensor_count};
-            memcpy(job.facts.dtypes, k->dtypes, sizeof k->dtypes);
-            compiles(&target, &job, k->variant);
+            if (nest->passes[i].code == k->code && own++ % step == 0) compile_noted(&target, k);
         }
     }
     EXPECT(own > 0, "%s has no kernel", op->name);
@@ -93,13 +97,51 @@ static void compile_passes(const okl_op *op, int arch, int step) {
 TEST(every_op_with_named_indices_compiles) {
     for (int n = 0, turn = 0; okl_nth_op(n); n++) {
         const okl_op *op = okl_nth_op(n);
-        for (int f = 0; op->forms->code->nest && f < op->form_count; f++) {
+        if (!op->forms->code->nest || op->forms->code->gradient) continue;
+        for (int f = 0; f < op->form_count; f++) {
             if (!full && (f != n * 7 % op->form_count || !in_sample(turn++))) continue;
             const int arch = architectures[(n + f) % COUNT(architectures)];
             if (!real_nvrtc(arch)) SKIP("NVRTC is not installed");
             okl_op alone = *op;
             alone.forms += f, alone.form_count = 1;
             compile_passes(&alone, arch, full ? 1 : 5);
+        }
+    }
+}
+
+/* The kernels of a large call in which all inputs but the first are broadcast. */
+static void compile_gradient(const okl_op *op, okl_dtype dtype, int arch) {
+    const okl_target target = okl__cuda_target(arch);
+    const okl_axes axes = op->takes_axes ? OKL_AXIS(-1) : 0;
+    const blank_call call = {op->name, dtype, {3, .shape = {512, 512, 768}, axes, .lean = true}};
+    okl_context *dry;
+    int64_t count;
+    doing("%s %s", op->name, okl_dtype_name(dtype));
+    ASSERT_OK(okl__open_dry(&dry, &target));
+    if (op == okl_op_embedding_grad()) { /* no sample meets its `require` */
+        okl_tensor d_table = OKL_EMPTY;
+        const okl_tensor x = unfilled(dry, dtype, OKL_SHAPE(8192, 768));
+        ASSERT_OK(
+            okl_embedding_grad(dry, &d_table, x, unfilled(dry, OKL_I64, OKL_SHAPE(8192, 1)), x));
+    } else {
+        ASSERT_OK(make_blank_call(dry, &call));
+    }
+    const okl_noted *kernels = okl__noted(dry, &count);
+    EXPECT(count > 0, "it has no kernel");
+    for (int64_t i = 0; i < count; i++) compile_noted(&target, &kernels[i]);
+    okl_close(dry);
+}
+
+/* Those with a frame, less what is left to every_op_compiles. With --full, in every dtype. */
+TEST(every_gradient_compiles) {
+    for (int n = 0, turn = 0; okl_nth_op(n); n++) {
+        const okl_op *op = okl_nth_op(n);
+        if (!op->forms->code->gradient || (is_per_element(op) && op->out_count == 1)) continue;
+        for (int f = 0; f < op->form_count; f++) {
+            if (!full && (f != n % op->form_count || !in_sample(turn++))) continue;
+            const int arch = architectures[(n + f) % COUNT(architectures)];
+            if (!real_nvrtc(arch)) SKIP("NVRTC is not installed");
+            compile_gradient(op, op->forms[f].dtypes[0], arch);
         }
     }
 }
