@@ -64,7 +64,7 @@ OCLGRIND_WHOLE := oclgrind named cases indexing jobs general reduce.random_layou
     epilogues.factors_of_two_dtypes concat.many_short_rows \
     row_outputs.each_output_gets_its_shape pairs.sums joins.the_catalogue_keeps_its_bounds \
     sort.every_loop_in_a_simulator
-OCLGRIND_SAMPLED := ops scatter window sites nested index_ops uneven.a_matrix_times_a_vector uneven.a_matrix_times_a_matrix \
+OCLGRIND_SAMPLED := ops gradient_ops scatter window sites nested index_ops uneven.a_matrix_times_a_vector uneven.a_matrix_times_a_matrix \
     scans.seeded scan_cases.compress random einsum attention cases.tiles_reach_back_to_the_start_of_a_sector
 
 test-oclgrind:
@@ -73,7 +73,7 @@ test-oclgrind:
 	$(IN_OCLGRIND) -- $(OCLGRIND_WHOLE) $(addprefix -,$(OCLGRIND_SAMPLED))
 	$(IN_OCLGRIND) --sample 20 --seed 2 $(ARGS) $(OCLGRIND_SAMPLED)
 
-ON_EACH_ISA := ops window nested cases indexing index_ops recurrences scans scan_cases random reduce uneven matmul.every_kernel epilogues \
+ON_EACH_ISA := ops gradient_ops window nested cases indexing index_ops recurrences scans scan_cases random reduce uneven matmul.every_kernel epilogues \
     einsum sort.lengths_around_each_boundary sort.seeded_sizes attention
 
 test-isas:

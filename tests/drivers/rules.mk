@@ -19,7 +19,7 @@ test-rusticl:
 	$(call on_driver,rusticl,--sample 20 --seed 1 $(ARGS) -- -faults.calls_of_opencl_and_its_allocations)
 
 ON_SMALL_GPU := devices memory concat general jobs reduce matmul epilogues index_ops uneven scatter \
-    einsum sort.seeded_sizes scans.every_form
+    einsum sort.seeded_sizes scans.every_form gradient_ops
 
 test-small-gpu:
 	@scripts/setup test
@@ -42,7 +42,7 @@ test-intel:
 AARCH64 := aarch64-linux-gnu
 ON_AARCH64 := abi views overlap calls refusals cases indexing recurrences require jobs concat \
     ops index_ops scans scan_cases random reduce uneven matmul epilogues einsum sort \
-    hosts.the_apps_floating_point_mode_changes_nothing
+    gradient_ops hosts.the_apps_floating_point_mode_changes_nothing
 
 ifneq ($(and $(shell command -v $(AARCH64)-gcc),$(shell command -v qemu-aarch64), \
              $(wildcard /usr/lib/$(AARCH64)/libcheck*.a)),)
