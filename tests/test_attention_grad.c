@@ -76,7 +76,7 @@ SWEEP(seeded, (full ? 8 : is_sparing() ? 1 : 3) * COUNT(gradients)) {
         const int64_t line = c.depth + c.width, head = 4 * c.queries * (3 * c.keys + 2 * line);
         const int64_t group = 3 * head + 8 * c.keys * line;
         const int64_t rooms[] = {head * 2 / 5, head * 5 / 2, group * 5 / 2, group * 7, 1 << 30};
-        on->target.round_bytes = (int)rooms[turn];
+        on->target.round_bytes = rooms[turn];
         check(on, c);
     }
     okl_close(on);

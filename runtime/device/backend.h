@@ -15,7 +15,7 @@ typedef struct {
     int shared_bytes; /* the most local memory that a group can be given */
     int param_bytes;  /* the most that a kernel takes by value; 0 if a buffer does better */
     int whole_bytes; /* the widest plain access that stays whole when threads race; 0 if none may */
-    int round_bytes; /* the scratch memory that a round of passes should aim at; 0 for the usual */
+    int64_t round_bytes; /* the scratch memory for a round of passes; the context sets it */
     bool long_atomics; /* it can add, and compare and swap, 64 bits */
     bool gpu;          /* it runs best with many small threads */
     bool flat;         /* buffers are addresses in one space, so one can be reached from another */
