@@ -10,6 +10,7 @@ reverse      the walk from the results to the inputs
 reducers     its rules for reducers and folds
 scans        and for scans, which run backwards
 recurrences  and for recurrences
+attention    and for attention, which weighing finds; slicing cuts it up, to go in rounds
 windows      an index whose range depends on others, turned into one that does not
 gathering    the gradient of an input that is read by subscripts
 inputs       all its terms together

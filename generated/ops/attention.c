@@ -2167,11 +2167,11 @@ OKL_FN f32 okl__attention_grad_f32__4_element0(OKL_LANES *e, const i64 *at) {
     const i64 v4 = at[2];
     const i64 v5 = at[3];
     const i64 v6 = at[4];
-    const i64 v7 = i64_add(v3, v6);
-    const i64 v8 = i64_mul(v7, v0);
-    const i64 v9 = i64_add(v2, v5);
-    const i64 v10 = i64_add(v8, v9);
-    const i64 v11 = i64_add(v1, v4);
+    const i64 v7 = i64_add(v1, v4);
+    const i64 v8 = i64_add(v3, v6);
+    const i64 v9 = i64_mul(v8, v0);
+    const i64 v10 = i64_add(v2, v5);
+    const i64 v11 = i64_add(v9, v10);
     const i64 v12 = (i64)OKL_UNIFORM(11);
     const i64 v13 = at[1];
     const i64 v14 = at[5];
@@ -2182,14 +2182,14 @@ OKL_FN f32 okl__attention_grad_f32__4_element0(OKL_LANES *e, const i64 *at) {
     const okl_offset v19 = (okl_offset)v15 * (okl_offset)v17;
     const i64 v20 = (i64)OKL_UNIFORM(14);
     const i64 v21 = (i64)OKL_UNIFORM(15);
-    const i32 v22 = (u64)v10 < (u64)v20;
+    const i32 v22 = (u64)v11 < (u64)v20;
     const i32 v23 = v18 & v22;
-    const okl_offset v24 = (okl_offset)v10 * (okl_offset)v21 + v19;
+    const okl_offset v24 = (okl_offset)v11 * (okl_offset)v21 + v19;
     const i64 v25 = (i64)OKL_UNIFORM(16);
     const i64 v26 = (i64)OKL_UNIFORM(17);
-    const i32 v27 = (u64)v11 < (u64)v25;
+    const i32 v27 = (u64)v7 < (u64)v25;
     const i32 v28 = v23 & v27;
-    const okl_offset v29 = (okl_offset)v11 * (okl_offset)v26 + v24;
+    const okl_offset v29 = (okl_offset)v7 * (okl_offset)v26 + v24;
     const i64 v30 = (i64)OKL_UNIFORM(18);
     const i32 v31 = v28 & 1;
     const okl_offset v32 = (okl_offset)v13 * (okl_offset)v30 + v29;
@@ -2207,11 +2207,11 @@ OKL_FN i64 okl__attention_grad_f32__4_line0(OKL_LANES *e, const i64 *at) {
     const i64 v4 = at[2];
     const i64 v5 = at[3];
     const i64 v6 = at[4];
-    const i64 v7 = i64_add(v3, v6);
-    const i64 v8 = i64_mul(v7, v0);
-    const i64 v9 = i64_add(v2, v5);
-    const i64 v10 = i64_add(v8, v9);
-    const i64 v11 = i64_add(v1, v4);
+    const i64 v7 = i64_add(v1, v4);
+    const i64 v8 = i64_add(v3, v6);
+    const i64 v9 = i64_mul(v8, v0);
+    const i64 v10 = i64_add(v2, v5);
+    const i64 v11 = i64_add(v9, v10);
     const i64 v12 = (i64)OKL_UNIFORM(11);
     const i64 v13 = at[5];
     const i64 v14 = i64_add(v12, v13);
@@ -2220,18 +2220,18 @@ OKL_FN i64 okl__attention_grad_f32__4_line0(OKL_LANES *e, const i64 *at) {
     const i32 v17 = (u64)v14 < (u64)v15;
     const i64 v18 = (i64)OKL_UNIFORM(14);
     const i64 v19 = (i64)OKL_UNIFORM(15);
-    const i32 v20 = (u64)v10 < (u64)v18;
+    const i32 v20 = (u64)v11 < (u64)v18;
     const i32 v21 = v17 & v20;
     const i64 v22 = (i64)OKL_UNIFORM(16);
     const i64 v23 = (i64)OKL_UNIFORM(17);
-    const i32 v24 = (u64)v11 < (u64)v22;
+    const i32 v24 = (u64)v7 < (u64)v22;
     const i32 v25 = v21 & v24;
     const i32 v26 = v25 & 1;
     const i64 v27 = i64_mul(v14, v16);
     const i64 v28 = i64_add((i64)0, v27);
-    const i64 v29 = i64_mul(v10, v19);
+    const i64 v29 = i64_mul(v11, v19);
     const i64 v30 = i64_add(v28, v29);
-    const i64 v31 = i64_mul(v11, v23);
+    const i64 v31 = i64_mul(v7, v23);
     const i64 v32 = i64_add(v30, v31);
     const i64 v33 = v26 ? v32 : ((i64)-9223372036854775807 - 1);
     return v33;
@@ -2409,14 +2409,14 @@ OKL_FN f32 okl__attention_grad_f32__4_element4(OKL_LANES *e, const i64 *at, f32 
     const i64 v7 = at[3];
     const i64 v8 = at[4];
     const f32 v9 = log_sum;
-    const i64 v10 = i64_add(v5, v8);
-    const i64 v11 = i64_mul(v10, v2);
-    const i64 v12 = i64_add(v4, v7);
-    const i64 v13 = i64_add(v11, v12);
-    const i32 v14 = v13 < v0;
-    const i64 v15 = i64_add(v3, v6);
-    const i32 v16 = v15 < v1;
-    const i32 v17 = v14 & v16;
+    const i64 v10 = i64_add(v3, v6);
+    const i32 v11 = v10 < v1;
+    const i64 v12 = i64_add(v5, v8);
+    const i64 v13 = i64_mul(v12, v2);
+    const i64 v14 = i64_add(v4, v7);
+    const i64 v15 = i64_add(v13, v14);
+    const i32 v16 = v15 < v0;
+    const i32 v17 = v11 & v16;
     const f32 v18 = v17 ? v9 : (-f32_from_bits(0x7f800000u));
     return v18;
 }
@@ -2472,17 +2472,17 @@ OKL_FN void okl__attention_grad_f32__4_locate0(OKL_LANES *e, const i64 *at, i64 
     const i64 v4 = at[2];
     const i64 v5 = at[3];
     const i64 v6 = at[4];
-    const i64 v7 = i64_add(v3, v6);
-    const i64 v8 = i64_mul(v7, v0);
-    const i64 v9 = i64_add(v2, v5);
-    const i64 v10 = i64_add(v8, v9);
-    const i64 v11 = i64_add(v1, v4);
+    const i64 v7 = i64_add(v1, v4);
+    const i64 v8 = i64_add(v3, v6);
+    const i64 v9 = i64_mul(v8, v0);
+    const i64 v10 = i64_add(v2, v5);
+    const i64 v11 = i64_add(v9, v10);
     const i64 v12 = (i64)OKL_UNIFORM(11);
     const i64 v13 = at[5];
     const i64 v14 = i64_add(v12, v13);
     to[0] = v14;
-    to[1] = v10;
-    to[2] = v11;
+    to[1] = v11;
+    to[2] = v7;
     to[3] = (i64)0;
 }
 OKL_FN void okl__attention_grad_f32__4_locate1(OKL_LANES *e, const i64 *at, i64 *to) {
@@ -2821,32 +2821,30 @@ static const char *okl__attention_grad_f32__4_prepare(okl_facts *facts) {
     const i64 v109 = okl__shape(facts->placed[2], (i64)2);
     const i64 v110 = okl__stride(facts->placed[2], (i64)2);
     const i64 v111 = okl__stride(facts->placed[2], (i64)3);
-    const i32 v112 = v3 > (i64)0;
-    const i32 v113 = v3 < (i64)0;
-    const i64 v114 = v113 ? (i64)-1 : (i64)0;
-    const i64 v115 = v112 ? (i64)1 : v114;
-    const i64 v116 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v117 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v118 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v119 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v120 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v121 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v122 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v123 = okl__shape(facts->placed[4], (i64)0);
-    const i64 v124 = okl__stride(facts->placed[4], (i64)0);
-    const i64 v125 = okl__shape(facts->placed[4], (i64)1);
-    const i64 v126 = okl__stride(facts->placed[4], (i64)1);
-    const i64 v127 = okl__shape(facts->placed[4], (i64)2);
-    const i64 v128 = okl__stride(facts->placed[4], (i64)2);
-    const i64 v129 = okl__stride(facts->placed[4], (i64)3);
-    const i64 v130 = okl__stride(facts->placed[0], (i64)0);
-    const i64 v131 = okl__stride(facts->placed[0], (i64)1);
-    const i64 v132 = okl__stride(facts->placed[0], (i64)2);
-    const i64 v133 = okl__stride(facts->placed[0], (i64)3);
-    const i64 v134 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v135 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v136 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v137 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v112 = i64_max(v3, (i64)-1);
+    const i64 v113 = i64_min(v112, (i64)1);
+    const i64 v114 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v115 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v116 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v117 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v118 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v119 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v120 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v121 = okl__shape(facts->placed[4], (i64)0);
+    const i64 v122 = okl__stride(facts->placed[4], (i64)0);
+    const i64 v123 = okl__shape(facts->placed[4], (i64)1);
+    const i64 v124 = okl__stride(facts->placed[4], (i64)1);
+    const i64 v125 = okl__shape(facts->placed[4], (i64)2);
+    const i64 v126 = okl__stride(facts->placed[4], (i64)2);
+    const i64 v127 = okl__stride(facts->placed[4], (i64)3);
+    const i64 v128 = okl__stride(facts->placed[0], (i64)0);
+    const i64 v129 = okl__stride(facts->placed[0], (i64)1);
+    const i64 v130 = okl__stride(facts->placed[0], (i64)2);
+    const i64 v131 = okl__stride(facts->placed[0], (i64)3);
+    const i64 v132 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v133 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v134 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v135 = okl__stride(facts->placed[1], (i64)3);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v4;
@@ -2866,33 +2864,33 @@ static const char *okl__attention_grad_f32__4_prepare(okl_facts *facts) {
     facts->uniforms[16] = (u64)v109;
     facts->uniforms[17] = (u64)v110;
     facts->uniforms[18] = (u64)v111;
-    facts->uniforms[19] = (u64)v115;
-    facts->uniforms[20] = (u64)v116;
-    facts->uniforms[21] = (u64)v117;
-    facts->uniforms[22] = (u64)v118;
-    facts->uniforms[23] = (u64)v119;
-    facts->uniforms[24] = (u64)v120;
-    facts->uniforms[25] = (u64)v121;
-    facts->uniforms[26] = (u64)v122;
-    facts->uniforms[27] = (u64)v123;
-    facts->uniforms[28] = (u64)v124;
-    facts->uniforms[29] = (u64)v125;
-    facts->uniforms[30] = (u64)v126;
-    facts->uniforms[31] = (u64)v127;
-    facts->uniforms[32] = (u64)v128;
-    facts->uniforms[33] = (u64)v129;
-    facts->uniforms[34] = (u64)v130;
-    facts->uniforms[35] = (u64)v131;
-    facts->uniforms[36] = (u64)v132;
-    facts->uniforms[37] = (u64)v133;
-    facts->uniforms[38] = (u64)v134;
-    facts->uniforms[39] = (u64)v135;
-    facts->uniforms[40] = (u64)v136;
-    facts->uniforms[41] = (u64)v137;
+    facts->uniforms[19] = (u64)v113;
+    facts->uniforms[20] = (u64)v114;
+    facts->uniforms[21] = (u64)v115;
+    facts->uniforms[22] = (u64)v116;
+    facts->uniforms[23] = (u64)v117;
+    facts->uniforms[24] = (u64)v118;
+    facts->uniforms[25] = (u64)v119;
+    facts->uniforms[26] = (u64)v120;
+    facts->uniforms[27] = (u64)v121;
+    facts->uniforms[28] = (u64)v122;
+    facts->uniforms[29] = (u64)v123;
+    facts->uniforms[30] = (u64)v124;
+    facts->uniforms[31] = (u64)v125;
+    facts->uniforms[32] = (u64)v126;
+    facts->uniforms[33] = (u64)v127;
+    facts->uniforms[34] = (u64)v128;
+    facts->uniforms[35] = (u64)v129;
+    facts->uniforms[36] = (u64)v130;
+    facts->uniforms[37] = (u64)v131;
+    facts->uniforms[38] = (u64)v132;
+    facts->uniforms[39] = (u64)v133;
+    facts->uniforms[40] = (u64)v134;
+    facts->uniforms[41] = (u64)v135;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__4_code = {
-    0xcca5b606e7407e1eu, "okl__attention_grad_f32__4", okl__attention_grad_f32__4_text,
+    0x55f9e3eacaa498aeu, "okl__attention_grad_f32__4", okl__attention_grad_f32__4_text,
     .prepare = okl__attention_grad_f32__4_prepare,
     .dtype_count = 7,
     .uniform_count = 42,
@@ -3050,38 +3048,36 @@ static const char *okl__attention_grad_f32__5_prepare(okl_facts *facts) {
     const i64 v95 = v88 ? v94 : (i64)0;
     const i64 v96 = i64_rem(v82, v92);
     const i64 v97 = i64_mul(v96, v95);
-    const i32 v98 = v3 > (i64)0;
-    const i32 v99 = v3 < (i64)0;
-    const i64 v100 = v99 ? (i64)-1 : (i64)0;
-    const i64 v101 = v98 ? (i64)1 : v100;
-    const i64 v102 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v103 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v104 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v105 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v106 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v107 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v108 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v109 = okl__stride(facts->placed[1], (i64)3);
-    const i64 v110 = i64_mul(v83, v101);
+    const i64 v98 = i64_max(v3, (i64)-1);
+    const i64 v99 = i64_min(v98, (i64)1);
+    const i64 v100 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v101 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v102 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v103 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v104 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v105 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v106 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v107 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v108 = i64_mul(v83, v99);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->uniforms[0] = (u64)v97;
-    facts->uniforms[1] = (u64)v101;
-    facts->uniforms[2] = (u64)v102;
-    facts->uniforms[3] = (u64)v103;
-    facts->uniforms[4] = (u64)v104;
-    facts->uniforms[5] = (u64)v105;
-    facts->uniforms[6] = (u64)v106;
-    facts->uniforms[7] = (u64)v107;
-    facts->uniforms[8] = (u64)v108;
-    facts->uniforms[9] = (u64)v109;
-    facts->uniforms[10] = (u64)v110;
+    facts->uniforms[1] = (u64)v99;
+    facts->uniforms[2] = (u64)v100;
+    facts->uniforms[3] = (u64)v101;
+    facts->uniforms[4] = (u64)v102;
+    facts->uniforms[5] = (u64)v103;
+    facts->uniforms[6] = (u64)v104;
+    facts->uniforms[7] = (u64)v105;
+    facts->uniforms[8] = (u64)v106;
+    facts->uniforms[9] = (u64)v107;
+    facts->uniforms[10] = (u64)v108;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__5_code = {
-    0x41f621cf2ca7a4cfu, "okl__attention_grad_f32__5", okl__attention_grad_f32__5_text,
+    0x236f937d8cca4f78u, "okl__attention_grad_f32__5", okl__attention_grad_f32__5_text,
     .prepare = okl__attention_grad_f32__5_prepare,
     .dtype_count = 4,
     .index_count = 4,
@@ -4018,19 +4014,17 @@ static const char *okl__attention_grad_f8e4m3__8_prepare(okl_facts *facts) {
     const i64 v109 = v102 ? v108 : (i64)0;
     const i64 v110 = i64_rem(v96, v106);
     const i64 v111 = i64_mul(v110, v109);
-    const i32 v112 = v17 > (i64)0;
-    const i32 v113 = v17 < (i64)0;
-    const i64 v114 = v113 ? (i64)-1 : (i64)0;
-    const i64 v115 = v112 ? (i64)1 : v114;
-    const i64 v116 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v117 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v118 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v119 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v120 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v121 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v122 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v123 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v124 = i64_mul(v97, v115);
+    const i64 v112 = i64_max(v17, (i64)-1);
+    const i64 v113 = i64_min(v112, (i64)1);
+    const i64 v114 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v115 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v116 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v117 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v118 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v119 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v120 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v121 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v122 = i64_mul(v97, v113);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -4044,20 +4038,20 @@ static const char *okl__attention_grad_f8e4m3__8_prepare(okl_facts *facts) {
     facts->uniforms[10] = (u64)v13;
     facts->uniforms[11] = (u64)v97;
     facts->uniforms[12] = (u64)v111;
-    facts->uniforms[13] = (u64)v115;
-    facts->uniforms[14] = (u64)v116;
-    facts->uniforms[15] = (u64)v117;
-    facts->uniforms[16] = (u64)v118;
-    facts->uniforms[17] = (u64)v119;
-    facts->uniforms[18] = (u64)v120;
-    facts->uniforms[19] = (u64)v121;
-    facts->uniforms[20] = (u64)v122;
-    facts->uniforms[21] = (u64)v123;
-    facts->uniforms[22] = (u64)v124;
+    facts->uniforms[13] = (u64)v113;
+    facts->uniforms[14] = (u64)v114;
+    facts->uniforms[15] = (u64)v115;
+    facts->uniforms[16] = (u64)v116;
+    facts->uniforms[17] = (u64)v117;
+    facts->uniforms[18] = (u64)v118;
+    facts->uniforms[19] = (u64)v119;
+    facts->uniforms[20] = (u64)v120;
+    facts->uniforms[21] = (u64)v121;
+    facts->uniforms[22] = (u64)v122;
     return NULL;
 }
 static const okl_code okl__attention_grad_f8e4m3__8_code = {
-    0x59ae0f394f34bbd3u, "okl__attention_grad_f8e4m3__8", okl__attention_grad_f8e4m3__8_text,
+    0x0a628f4c7b6c2315u, "okl__attention_grad_f8e4m3__8", okl__attention_grad_f8e4m3__8_text,
     .prepare = okl__attention_grad_f8e4m3__8_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -4119,16 +4113,16 @@ OKL_FN void okl__attention_grad_f8e4m3__9_map(OKL_LANES *e) {
     const i64 v5 = (i64)OKL_UNIFORM(5);
     OKL_EACH {
         const i64 v6 = i64_add(v5, s7[j]);
-        const i32 v7 = s4[j] != (-f32_from_bits(0x7f800000u));
-        const i32 v8 = s8[j] >= (i64)0;
-        const i32 v9 = v7 & v8;
-        const i64 v10 = i64_add(v3, v6);
-        const i64 v11 = i64_add(v10, (i64)1);
-        const i64 v12 = v1 ? v11 : v2;
-        const i64 v13 = i64_min(v12, v4);
-        const i64 v14 = i64_max(v13, (i64)0);
-        const i32 v15 = s8[j] < v14;
-        const i32 v16 = v9 & v15;
+        const i32 v7 = s8[j] >= (i64)0;
+        const i64 v8 = i64_add(v3, v6);
+        const i64 v9 = i64_add(v8, (i64)1);
+        const i64 v10 = v1 ? v9 : v2;
+        const i64 v11 = i64_min(v10, v4);
+        const i64 v12 = i64_max(v11, (i64)0);
+        const i32 v13 = s8[j] < v12;
+        const i32 v14 = v7 & v13;
+        const i32 v15 = s4[j] != (-f32_from_bits(0x7f800000u));
+        const i32 v16 = v14 & v15;
         const f32 v17 = v0 * s5[j];
         const i32 v18 = v17 != (-f32_from_bits(0x7f800000u));
         const i32 v19 = v16 & v18;
@@ -4489,19 +4483,17 @@ static const char *okl__attention_grad_f8e4m3__9_prepare(okl_facts *facts) {
     const i64 v114 = v107 ? v113 : (i64)0;
     const i64 v115 = i64_rem(v101, v111);
     const i64 v116 = i64_mul(v115, v114);
-    const i32 v117 = v57 > (i64)0;
-    const i32 v118 = v57 < (i64)0;
-    const i64 v119 = v118 ? (i64)-1 : (i64)0;
-    const i64 v120 = v117 ? (i64)1 : v119;
-    const i64 v121 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v122 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v123 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v124 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v125 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v126 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v127 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v128 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v129 = i64_mul(v102, v120);
+    const i64 v117 = i64_max(v57, (i64)-1);
+    const i64 v118 = i64_min(v117, (i64)1);
+    const i64 v119 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v120 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v121 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v122 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v123 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v124 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v125 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v126 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v127 = i64_mul(v102, v118);
     facts->axes[0] = (i64)3;
     facts->axes[1] = (i64)4;
     facts->uniforms[0] = f32_bits(v0);
@@ -4523,20 +4515,20 @@ static const char *okl__attention_grad_f8e4m3__9_prepare(okl_facts *facts) {
     facts->uniforms[16] = (u64)v54;
     facts->uniforms[17] = (u64)v102;
     facts->uniforms[18] = (u64)v116;
-    facts->uniforms[19] = (u64)v120;
-    facts->uniforms[20] = (u64)v121;
-    facts->uniforms[21] = (u64)v122;
-    facts->uniforms[22] = (u64)v123;
-    facts->uniforms[23] = (u64)v124;
-    facts->uniforms[24] = (u64)v125;
-    facts->uniforms[25] = (u64)v126;
-    facts->uniforms[26] = (u64)v127;
-    facts->uniforms[27] = (u64)v128;
-    facts->uniforms[28] = (u64)v129;
+    facts->uniforms[19] = (u64)v118;
+    facts->uniforms[20] = (u64)v119;
+    facts->uniforms[21] = (u64)v120;
+    facts->uniforms[22] = (u64)v121;
+    facts->uniforms[23] = (u64)v122;
+    facts->uniforms[24] = (u64)v123;
+    facts->uniforms[25] = (u64)v124;
+    facts->uniforms[26] = (u64)v125;
+    facts->uniforms[27] = (u64)v126;
+    facts->uniforms[28] = (u64)v127;
     return NULL;
 }
 static const okl_code okl__attention_grad_f8e4m3__9_code = {
-    0xd9e89895b027b91au, "okl__attention_grad_f8e4m3__9", okl__attention_grad_f8e4m3__9_text,
+    0x71b7780aba5b7ecbu, "okl__attention_grad_f8e4m3__9", okl__attention_grad_f8e4m3__9_text,
     .prepare = okl__attention_grad_f8e4m3__9_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 9,
@@ -5120,7 +5112,7 @@ static const char *okl__attention_grad_f32__11_prepare(okl_facts *facts) {
     const i64 v57 = v53 ? v56 : (i64)0;
     const i64 v58 = i64_rem(v46, v57);
     const i32 v59 = v58 == (i64)0;
-    const i32 v60 = v59 & v47;
+    const i32 v60 = v47 & v59;
     const i64 v61 = okl__shape(facts->placed[1], (i64)0);
     const i64 v62 = okl__stride(facts->placed[1], (i64)0);
     const i64 v63 = okl__shape(facts->placed[1], (i64)1);
@@ -5171,7 +5163,7 @@ static const char *okl__attention_grad_f32__11_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__11_code = {
-    0x34631e1f36679d8au, "okl__attention_grad_f32__11", okl__attention_grad_f32__11_text,
+    0xbb4c1d55cb9b4309u, "okl__attention_grad_f32__11", okl__attention_grad_f32__11_text,
     .prepare = okl__attention_grad_f32__11_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -5467,7 +5459,7 @@ static const char *okl__attention_grad_f32__12_prepare(okl_facts *facts) {
     const i64 v56 = v52 ? v55 : (i64)0;
     const i64 v57 = i64_rem(v45, v56);
     const i32 v58 = v57 == (i64)0;
-    const i32 v59 = v58 & v46;
+    const i32 v59 = v46 & v58;
     const i64 v60 = okl__shape(facts->placed[1], (i64)0);
     const i64 v61 = okl__stride(facts->placed[1], (i64)0);
     const i64 v62 = okl__shape(facts->placed[1], (i64)1);
@@ -5517,7 +5509,7 @@ static const char *okl__attention_grad_f32__12_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__12_code = {
-    0x6ea6fc529a6c161du, "okl__attention_grad_f32__12", okl__attention_grad_f32__12_text,
+    0x37a738c3ee0d7251u, "okl__attention_grad_f32__12", okl__attention_grad_f32__12_text,
     .prepare = okl__attention_grad_f32__12_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -5880,29 +5872,27 @@ static const char *okl__attention_grad_f32__14_prepare(okl_facts *facts) {
     const i64 v95 = v88 ? v94 : (i64)0;
     const i64 v96 = i64_rem(v82, v92);
     const i64 v97 = i64_mul(v96, v95);
-    const i32 v98 = v3 > (i64)0;
-    const i32 v99 = v3 < (i64)0;
-    const i64 v100 = v99 ? (i64)-1 : (i64)0;
-    const i64 v101 = v98 ? (i64)1 : v100;
-    const i64 v102 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v103 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v104 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v105 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v106 = OKL_ALONG_ROW;
+    const i64 v98 = i64_max(v3, (i64)-1);
+    const i64 v99 = i64_min(v98, (i64)1);
+    const i64 v100 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v101 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v102 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v103 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v104 = OKL_ALONG_ROW;
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
-    facts->axes[2] = v106;
+    facts->axes[2] = v104;
     facts->uniforms[0] = (u64)v83;
     facts->uniforms[1] = (u64)v97;
-    facts->uniforms[2] = (u64)v101;
-    facts->uniforms[3] = (u64)v102;
-    facts->uniforms[4] = (u64)v103;
-    facts->uniforms[5] = (u64)v104;
-    facts->uniforms[6] = (u64)v105;
+    facts->uniforms[2] = (u64)v99;
+    facts->uniforms[3] = (u64)v100;
+    facts->uniforms[4] = (u64)v101;
+    facts->uniforms[5] = (u64)v102;
+    facts->uniforms[6] = (u64)v103;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__14_code = {
-    0xb9b4483c9866201fu, "okl__attention_grad_f32__14", okl__attention_grad_f32__14_text,
+    0x142ba2147a5bcbffu, "okl__attention_grad_f32__14", okl__attention_grad_f32__14_text,
     .prepare = okl__attention_grad_f32__14_prepare,
     .dtype_count = 5,
     .index_count = 3,
@@ -6069,7 +6059,7 @@ static void okl__attention_grad_f8e4m3_measure(const okl_facts *facts, okl_measu
     const i32 v130 = v40 == v41;
     const i64 v131 = i64_sub(v72, (i64)1);
     const i32 v132 = v76 == v131;
-    const i32 v133 = v132 & v130;
+    const i32 v133 = v130 & v132;
     const i64 v134 = v133 ? v15 : (i64)0;
     const i64 v135 = i64_min(v134, v6);
     const i64 v136 = i64_max(v135, (i64)0);
@@ -6117,7 +6107,7 @@ static void okl__attention_grad_f8e4m3_measure(const okl_facts *facts, okl_measu
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_grad_f8e4m3_code = {
-    0x4bab9fba670b658cu, "okl__attention_grad_f8e4m3", NULL,
+    0xc076433009f80856u, "okl__attention_grad_f8e4m3", NULL,
     .prepare = okl__attention_grad_f8e4m3_prepare,
     .dtype_count = 10,
     .subscripted = 0x78,
@@ -6757,19 +6747,17 @@ static const char *okl__attention_grad_f32__8_prepare(okl_facts *facts) {
     const i64 v109 = v102 ? v108 : (i64)0;
     const i64 v110 = i64_rem(v96, v106);
     const i64 v111 = i64_mul(v110, v109);
-    const i32 v112 = v17 > (i64)0;
-    const i32 v113 = v17 < (i64)0;
-    const i64 v114 = v113 ? (i64)-1 : (i64)0;
-    const i64 v115 = v112 ? (i64)1 : v114;
-    const i64 v116 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v117 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v118 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v119 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v120 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v121 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v122 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v123 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v124 = i64_mul(v97, v115);
+    const i64 v112 = i64_max(v17, (i64)-1);
+    const i64 v113 = i64_min(v112, (i64)1);
+    const i64 v114 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v115 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v116 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v117 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v118 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v119 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v120 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v121 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v122 = i64_mul(v97, v113);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -6783,20 +6771,20 @@ static const char *okl__attention_grad_f32__8_prepare(okl_facts *facts) {
     facts->uniforms[10] = (u64)v13;
     facts->uniforms[11] = (u64)v97;
     facts->uniforms[12] = (u64)v111;
-    facts->uniforms[13] = (u64)v115;
-    facts->uniforms[14] = (u64)v116;
-    facts->uniforms[15] = (u64)v117;
-    facts->uniforms[16] = (u64)v118;
-    facts->uniforms[17] = (u64)v119;
-    facts->uniforms[18] = (u64)v120;
-    facts->uniforms[19] = (u64)v121;
-    facts->uniforms[20] = (u64)v122;
-    facts->uniforms[21] = (u64)v123;
-    facts->uniforms[22] = (u64)v124;
+    facts->uniforms[13] = (u64)v113;
+    facts->uniforms[14] = (u64)v114;
+    facts->uniforms[15] = (u64)v115;
+    facts->uniforms[16] = (u64)v116;
+    facts->uniforms[17] = (u64)v117;
+    facts->uniforms[18] = (u64)v118;
+    facts->uniforms[19] = (u64)v119;
+    facts->uniforms[20] = (u64)v120;
+    facts->uniforms[21] = (u64)v121;
+    facts->uniforms[22] = (u64)v122;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__8_code = {
-    0x59b1077959c8883du, "okl__attention_grad_f32__8", okl__attention_grad_f32__8_text,
+    0xc3d0d82a7545fdf6u, "okl__attention_grad_f32__8", okl__attention_grad_f32__8_text,
     .prepare = okl__attention_grad_f32__8_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -6856,16 +6844,16 @@ OKL_FN void okl__attention_grad_f32__9_map(OKL_LANES *e) {
     const i64 v5 = (i64)OKL_UNIFORM(5);
     OKL_EACH {
         const i64 v6 = i64_add(v5, s7[j]);
-        const i32 v7 = s4[j] != (-f32_from_bits(0x7f800000u));
-        const i32 v8 = s8[j] >= (i64)0;
-        const i32 v9 = v7 & v8;
-        const i64 v10 = i64_add(v3, v6);
-        const i64 v11 = i64_add(v10, (i64)1);
-        const i64 v12 = v1 ? v11 : v2;
-        const i64 v13 = i64_min(v12, v4);
-        const i64 v14 = i64_max(v13, (i64)0);
-        const i32 v15 = s8[j] < v14;
-        const i32 v16 = v9 & v15;
+        const i32 v7 = s8[j] >= (i64)0;
+        const i64 v8 = i64_add(v3, v6);
+        const i64 v9 = i64_add(v8, (i64)1);
+        const i64 v10 = v1 ? v9 : v2;
+        const i64 v11 = i64_min(v10, v4);
+        const i64 v12 = i64_max(v11, (i64)0);
+        const i32 v13 = s8[j] < v12;
+        const i32 v14 = v7 & v13;
+        const i32 v15 = s4[j] != (-f32_from_bits(0x7f800000u));
+        const i32 v16 = v14 & v15;
         const f32 v17 = v0 * s5[j];
         const i32 v18 = v17 != (-f32_from_bits(0x7f800000u));
         const i32 v19 = v16 & v18;
@@ -7210,19 +7198,17 @@ static const char *okl__attention_grad_f32__9_prepare(okl_facts *facts) {
     const i64 v114 = v107 ? v113 : (i64)0;
     const i64 v115 = i64_rem(v101, v111);
     const i64 v116 = i64_mul(v115, v114);
-    const i32 v117 = v57 > (i64)0;
-    const i32 v118 = v57 < (i64)0;
-    const i64 v119 = v118 ? (i64)-1 : (i64)0;
-    const i64 v120 = v117 ? (i64)1 : v119;
-    const i64 v121 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v122 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v123 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v124 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v125 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v126 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v127 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v128 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v129 = i64_mul(v102, v120);
+    const i64 v117 = i64_max(v57, (i64)-1);
+    const i64 v118 = i64_min(v117, (i64)1);
+    const i64 v119 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v120 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v121 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v122 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v123 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v124 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v125 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v126 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v127 = i64_mul(v102, v118);
     facts->axes[0] = (i64)3;
     facts->axes[1] = (i64)4;
     facts->uniforms[0] = f32_bits(v0);
@@ -7244,20 +7230,20 @@ static const char *okl__attention_grad_f32__9_prepare(okl_facts *facts) {
     facts->uniforms[16] = (u64)v54;
     facts->uniforms[17] = (u64)v102;
     facts->uniforms[18] = (u64)v116;
-    facts->uniforms[19] = (u64)v120;
-    facts->uniforms[20] = (u64)v121;
-    facts->uniforms[21] = (u64)v122;
-    facts->uniforms[22] = (u64)v123;
-    facts->uniforms[23] = (u64)v124;
-    facts->uniforms[24] = (u64)v125;
-    facts->uniforms[25] = (u64)v126;
-    facts->uniforms[26] = (u64)v127;
-    facts->uniforms[27] = (u64)v128;
-    facts->uniforms[28] = (u64)v129;
+    facts->uniforms[19] = (u64)v118;
+    facts->uniforms[20] = (u64)v119;
+    facts->uniforms[21] = (u64)v120;
+    facts->uniforms[22] = (u64)v121;
+    facts->uniforms[23] = (u64)v122;
+    facts->uniforms[24] = (u64)v123;
+    facts->uniforms[25] = (u64)v124;
+    facts->uniforms[26] = (u64)v125;
+    facts->uniforms[27] = (u64)v126;
+    facts->uniforms[28] = (u64)v127;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__9_code = {
-    0x3aca9c4c43576e0cu, "okl__attention_grad_f32__9", okl__attention_grad_f32__9_text,
+    0x67bf6c766fa3ccb2u, "okl__attention_grad_f32__9", okl__attention_grad_f32__9_text,
     .prepare = okl__attention_grad_f32__9_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 9,
@@ -7453,7 +7439,7 @@ static void okl__attention_grad_bf16_measure(const okl_facts *facts, okl_measure
     const i32 v130 = v40 == v41;
     const i64 v131 = i64_sub(v72, (i64)1);
     const i32 v132 = v76 == v131;
-    const i32 v133 = v132 & v130;
+    const i32 v133 = v130 & v132;
     const i64 v134 = v133 ? v15 : (i64)0;
     const i64 v135 = i64_min(v134, v6);
     const i64 v136 = i64_max(v135, (i64)0);
@@ -7501,7 +7487,7 @@ static void okl__attention_grad_bf16_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_grad_bf16_code = {
-    0x4e839d0bfdbe4ceeu, "okl__attention_grad_bf16", NULL,
+    0x9e6f4b51a83b0accu, "okl__attention_grad_bf16", NULL,
     .prepare = okl__attention_grad_bf16_prepare,
     .dtype_count = 11,
     .subscripted = 0x78,
@@ -7746,7 +7732,7 @@ static void okl__attention_grad_f32_measure(const okl_facts *facts, okl_measures
     const i32 v130 = v40 == v41;
     const i64 v131 = i64_sub(v72, (i64)1);
     const i32 v132 = v76 == v131;
-    const i32 v133 = v132 & v130;
+    const i32 v133 = v130 & v132;
     const i64 v134 = v133 ? v15 : (i64)0;
     const i64 v135 = i64_min(v134, v6);
     const i64 v136 = i64_max(v135, (i64)0);
@@ -7794,7 +7780,7 @@ static void okl__attention_grad_f32_measure(const okl_facts *facts, okl_measures
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_grad_f32_code = {
-    0x39ed206f98061c7cu, "okl__attention_grad_f32", NULL,
+    0x87f84a4154918157u, "okl__attention_grad_f32", NULL,
     .prepare = okl__attention_grad_f32_prepare,
     .dtype_count = 10,
     .subscripted = 0x78,
@@ -7939,11 +7925,11 @@ OKL_FN f64 okl__attention_grad_f64__4_element0(OKL_LANES *e, const i64 *at) {
     const i64 v4 = at[2];
     const i64 v5 = at[3];
     const i64 v6 = at[4];
-    const i64 v7 = i64_add(v3, v6);
-    const i64 v8 = i64_mul(v7, v0);
-    const i64 v9 = i64_add(v2, v5);
-    const i64 v10 = i64_add(v8, v9);
-    const i64 v11 = i64_add(v1, v4);
+    const i64 v7 = i64_add(v1, v4);
+    const i64 v8 = i64_add(v3, v6);
+    const i64 v9 = i64_mul(v8, v0);
+    const i64 v10 = i64_add(v2, v5);
+    const i64 v11 = i64_add(v9, v10);
     const i64 v12 = (i64)OKL_UNIFORM(11);
     const i64 v13 = at[1];
     const i64 v14 = at[5];
@@ -7954,14 +7940,14 @@ OKL_FN f64 okl__attention_grad_f64__4_element0(OKL_LANES *e, const i64 *at) {
     const okl_offset v19 = (okl_offset)v15 * (okl_offset)v17;
     const i64 v20 = (i64)OKL_UNIFORM(14);
     const i64 v21 = (i64)OKL_UNIFORM(15);
-    const i32 v22 = (u64)v10 < (u64)v20;
+    const i32 v22 = (u64)v11 < (u64)v20;
     const i32 v23 = v18 & v22;
-    const okl_offset v24 = (okl_offset)v10 * (okl_offset)v21 + v19;
+    const okl_offset v24 = (okl_offset)v11 * (okl_offset)v21 + v19;
     const i64 v25 = (i64)OKL_UNIFORM(16);
     const i64 v26 = (i64)OKL_UNIFORM(17);
-    const i32 v27 = (u64)v11 < (u64)v25;
+    const i32 v27 = (u64)v7 < (u64)v25;
     const i32 v28 = v23 & v27;
-    const okl_offset v29 = (okl_offset)v11 * (okl_offset)v26 + v24;
+    const okl_offset v29 = (okl_offset)v7 * (okl_offset)v26 + v24;
     const i64 v30 = (i64)OKL_UNIFORM(18);
     const i32 v31 = v28 & 1;
     const okl_offset v32 = (okl_offset)v13 * (okl_offset)v30 + v29;
@@ -7979,11 +7965,11 @@ OKL_FN i64 okl__attention_grad_f64__4_line0(OKL_LANES *e, const i64 *at) {
     const i64 v4 = at[2];
     const i64 v5 = at[3];
     const i64 v6 = at[4];
-    const i64 v7 = i64_add(v3, v6);
-    const i64 v8 = i64_mul(v7, v0);
-    const i64 v9 = i64_add(v2, v5);
-    const i64 v10 = i64_add(v8, v9);
-    const i64 v11 = i64_add(v1, v4);
+    const i64 v7 = i64_add(v1, v4);
+    const i64 v8 = i64_add(v3, v6);
+    const i64 v9 = i64_mul(v8, v0);
+    const i64 v10 = i64_add(v2, v5);
+    const i64 v11 = i64_add(v9, v10);
     const i64 v12 = (i64)OKL_UNIFORM(11);
     const i64 v13 = at[5];
     const i64 v14 = i64_add(v12, v13);
@@ -7992,18 +7978,18 @@ OKL_FN i64 okl__attention_grad_f64__4_line0(OKL_LANES *e, const i64 *at) {
     const i32 v17 = (u64)v14 < (u64)v15;
     const i64 v18 = (i64)OKL_UNIFORM(14);
     const i64 v19 = (i64)OKL_UNIFORM(15);
-    const i32 v20 = (u64)v10 < (u64)v18;
+    const i32 v20 = (u64)v11 < (u64)v18;
     const i32 v21 = v17 & v20;
     const i64 v22 = (i64)OKL_UNIFORM(16);
     const i64 v23 = (i64)OKL_UNIFORM(17);
-    const i32 v24 = (u64)v11 < (u64)v22;
+    const i32 v24 = (u64)v7 < (u64)v22;
     const i32 v25 = v21 & v24;
     const i32 v26 = v25 & 1;
     const i64 v27 = i64_mul(v14, v16);
     const i64 v28 = i64_add((i64)0, v27);
-    const i64 v29 = i64_mul(v10, v19);
+    const i64 v29 = i64_mul(v11, v19);
     const i64 v30 = i64_add(v28, v29);
-    const i64 v31 = i64_mul(v11, v23);
+    const i64 v31 = i64_mul(v7, v23);
     const i64 v32 = i64_add(v30, v31);
     const i64 v33 = v26 ? v32 : ((i64)-9223372036854775807 - 1);
     return v33;
@@ -8181,14 +8167,14 @@ OKL_FN f64 okl__attention_grad_f64__4_element4(OKL_LANES *e, const i64 *at, f64 
     const i64 v7 = at[3];
     const i64 v8 = at[4];
     const f64 v9 = log_sum;
-    const i64 v10 = i64_add(v5, v8);
-    const i64 v11 = i64_mul(v10, v2);
-    const i64 v12 = i64_add(v4, v7);
-    const i64 v13 = i64_add(v11, v12);
-    const i32 v14 = v13 < v0;
-    const i64 v15 = i64_add(v3, v6);
-    const i32 v16 = v15 < v1;
-    const i32 v17 = v14 & v16;
+    const i64 v10 = i64_add(v3, v6);
+    const i32 v11 = v10 < v1;
+    const i64 v12 = i64_add(v5, v8);
+    const i64 v13 = i64_mul(v12, v2);
+    const i64 v14 = i64_add(v4, v7);
+    const i64 v15 = i64_add(v13, v14);
+    const i32 v16 = v15 < v0;
+    const i32 v17 = v11 & v16;
     const f64 v18 = v17 ? v9 : (-f64_from_bits(0x7ff0000000000000u));
     return v18;
 }
@@ -8244,17 +8230,17 @@ OKL_FN void okl__attention_grad_f64__4_locate0(OKL_LANES *e, const i64 *at, i64 
     const i64 v4 = at[2];
     const i64 v5 = at[3];
     const i64 v6 = at[4];
-    const i64 v7 = i64_add(v3, v6);
-    const i64 v8 = i64_mul(v7, v0);
-    const i64 v9 = i64_add(v2, v5);
-    const i64 v10 = i64_add(v8, v9);
-    const i64 v11 = i64_add(v1, v4);
+    const i64 v7 = i64_add(v1, v4);
+    const i64 v8 = i64_add(v3, v6);
+    const i64 v9 = i64_mul(v8, v0);
+    const i64 v10 = i64_add(v2, v5);
+    const i64 v11 = i64_add(v9, v10);
     const i64 v12 = (i64)OKL_UNIFORM(11);
     const i64 v13 = at[5];
     const i64 v14 = i64_add(v12, v13);
     to[0] = v14;
-    to[1] = v10;
-    to[2] = v11;
+    to[1] = v11;
+    to[2] = v7;
     to[3] = (i64)0;
 }
 OKL_FN void okl__attention_grad_f64__4_locate1(OKL_LANES *e, const i64 *at, i64 *to) {
@@ -8592,32 +8578,30 @@ static const char *okl__attention_grad_f64__4_prepare(okl_facts *facts) {
     const i64 v109 = okl__shape(facts->placed[2], (i64)2);
     const i64 v110 = okl__stride(facts->placed[2], (i64)2);
     const i64 v111 = okl__stride(facts->placed[2], (i64)3);
-    const i32 v112 = v3 > (i64)0;
-    const i32 v113 = v3 < (i64)0;
-    const i64 v114 = v113 ? (i64)-1 : (i64)0;
-    const i64 v115 = v112 ? (i64)1 : v114;
-    const i64 v116 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v117 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v118 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v119 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v120 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v121 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v122 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v123 = okl__shape(facts->placed[4], (i64)0);
-    const i64 v124 = okl__stride(facts->placed[4], (i64)0);
-    const i64 v125 = okl__shape(facts->placed[4], (i64)1);
-    const i64 v126 = okl__stride(facts->placed[4], (i64)1);
-    const i64 v127 = okl__shape(facts->placed[4], (i64)2);
-    const i64 v128 = okl__stride(facts->placed[4], (i64)2);
-    const i64 v129 = okl__stride(facts->placed[4], (i64)3);
-    const i64 v130 = okl__stride(facts->placed[0], (i64)0);
-    const i64 v131 = okl__stride(facts->placed[0], (i64)1);
-    const i64 v132 = okl__stride(facts->placed[0], (i64)2);
-    const i64 v133 = okl__stride(facts->placed[0], (i64)3);
-    const i64 v134 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v135 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v136 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v137 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v112 = i64_max(v3, (i64)-1);
+    const i64 v113 = i64_min(v112, (i64)1);
+    const i64 v114 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v115 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v116 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v117 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v118 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v119 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v120 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v121 = okl__shape(facts->placed[4], (i64)0);
+    const i64 v122 = okl__stride(facts->placed[4], (i64)0);
+    const i64 v123 = okl__shape(facts->placed[4], (i64)1);
+    const i64 v124 = okl__stride(facts->placed[4], (i64)1);
+    const i64 v125 = okl__shape(facts->placed[4], (i64)2);
+    const i64 v126 = okl__stride(facts->placed[4], (i64)2);
+    const i64 v127 = okl__stride(facts->placed[4], (i64)3);
+    const i64 v128 = okl__stride(facts->placed[0], (i64)0);
+    const i64 v129 = okl__stride(facts->placed[0], (i64)1);
+    const i64 v130 = okl__stride(facts->placed[0], (i64)2);
+    const i64 v131 = okl__stride(facts->placed[0], (i64)3);
+    const i64 v132 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v133 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v134 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v135 = okl__stride(facts->placed[1], (i64)3);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v4;
@@ -8637,33 +8621,33 @@ static const char *okl__attention_grad_f64__4_prepare(okl_facts *facts) {
     facts->uniforms[16] = (u64)v109;
     facts->uniforms[17] = (u64)v110;
     facts->uniforms[18] = (u64)v111;
-    facts->uniforms[19] = (u64)v115;
-    facts->uniforms[20] = (u64)v116;
-    facts->uniforms[21] = (u64)v117;
-    facts->uniforms[22] = (u64)v118;
-    facts->uniforms[23] = (u64)v119;
-    facts->uniforms[24] = (u64)v120;
-    facts->uniforms[25] = (u64)v121;
-    facts->uniforms[26] = (u64)v122;
-    facts->uniforms[27] = (u64)v123;
-    facts->uniforms[28] = (u64)v124;
-    facts->uniforms[29] = (u64)v125;
-    facts->uniforms[30] = (u64)v126;
-    facts->uniforms[31] = (u64)v127;
-    facts->uniforms[32] = (u64)v128;
-    facts->uniforms[33] = (u64)v129;
-    facts->uniforms[34] = (u64)v130;
-    facts->uniforms[35] = (u64)v131;
-    facts->uniforms[36] = (u64)v132;
-    facts->uniforms[37] = (u64)v133;
-    facts->uniforms[38] = (u64)v134;
-    facts->uniforms[39] = (u64)v135;
-    facts->uniforms[40] = (u64)v136;
-    facts->uniforms[41] = (u64)v137;
+    facts->uniforms[19] = (u64)v113;
+    facts->uniforms[20] = (u64)v114;
+    facts->uniforms[21] = (u64)v115;
+    facts->uniforms[22] = (u64)v116;
+    facts->uniforms[23] = (u64)v117;
+    facts->uniforms[24] = (u64)v118;
+    facts->uniforms[25] = (u64)v119;
+    facts->uniforms[26] = (u64)v120;
+    facts->uniforms[27] = (u64)v121;
+    facts->uniforms[28] = (u64)v122;
+    facts->uniforms[29] = (u64)v123;
+    facts->uniforms[30] = (u64)v124;
+    facts->uniforms[31] = (u64)v125;
+    facts->uniforms[32] = (u64)v126;
+    facts->uniforms[33] = (u64)v127;
+    facts->uniforms[34] = (u64)v128;
+    facts->uniforms[35] = (u64)v129;
+    facts->uniforms[36] = (u64)v130;
+    facts->uniforms[37] = (u64)v131;
+    facts->uniforms[38] = (u64)v132;
+    facts->uniforms[39] = (u64)v133;
+    facts->uniforms[40] = (u64)v134;
+    facts->uniforms[41] = (u64)v135;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__4_code = {
-    0x0c536efc830ed072u, "okl__attention_grad_f64__4", okl__attention_grad_f64__4_text,
+    0xb782eaf2742fcc9au, "okl__attention_grad_f64__4", okl__attention_grad_f64__4_text,
     .prepare = okl__attention_grad_f64__4_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 7,
@@ -8822,38 +8806,36 @@ static const char *okl__attention_grad_f64__5_prepare(okl_facts *facts) {
     const i64 v95 = v88 ? v94 : (i64)0;
     const i64 v96 = i64_rem(v82, v92);
     const i64 v97 = i64_mul(v96, v95);
-    const i32 v98 = v3 > (i64)0;
-    const i32 v99 = v3 < (i64)0;
-    const i64 v100 = v99 ? (i64)-1 : (i64)0;
-    const i64 v101 = v98 ? (i64)1 : v100;
-    const i64 v102 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v103 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v104 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v105 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v106 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v107 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v108 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v109 = okl__stride(facts->placed[1], (i64)3);
-    const i64 v110 = i64_mul(v83, v101);
+    const i64 v98 = i64_max(v3, (i64)-1);
+    const i64 v99 = i64_min(v98, (i64)1);
+    const i64 v100 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v101 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v102 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v103 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v104 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v105 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v106 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v107 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v108 = i64_mul(v83, v99);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->uniforms[0] = (u64)v97;
-    facts->uniforms[1] = (u64)v101;
-    facts->uniforms[2] = (u64)v102;
-    facts->uniforms[3] = (u64)v103;
-    facts->uniforms[4] = (u64)v104;
-    facts->uniforms[5] = (u64)v105;
-    facts->uniforms[6] = (u64)v106;
-    facts->uniforms[7] = (u64)v107;
-    facts->uniforms[8] = (u64)v108;
-    facts->uniforms[9] = (u64)v109;
-    facts->uniforms[10] = (u64)v110;
+    facts->uniforms[1] = (u64)v99;
+    facts->uniforms[2] = (u64)v100;
+    facts->uniforms[3] = (u64)v101;
+    facts->uniforms[4] = (u64)v102;
+    facts->uniforms[5] = (u64)v103;
+    facts->uniforms[6] = (u64)v104;
+    facts->uniforms[7] = (u64)v105;
+    facts->uniforms[8] = (u64)v106;
+    facts->uniforms[9] = (u64)v107;
+    facts->uniforms[10] = (u64)v108;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__5_code = {
-    0x647c6b8720ad72a3u, "okl__attention_grad_f64__5", okl__attention_grad_f64__5_text,
+    0xd71b67425bad957du, "okl__attention_grad_f64__5", okl__attention_grad_f64__5_text,
     .prepare = okl__attention_grad_f64__5_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -9777,19 +9759,17 @@ static const char *okl__attention_grad_f64__8_prepare(okl_facts *facts) {
     const i64 v109 = v102 ? v108 : (i64)0;
     const i64 v110 = i64_rem(v96, v106);
     const i64 v111 = i64_mul(v110, v109);
-    const i32 v112 = v17 > (i64)0;
-    const i32 v113 = v17 < (i64)0;
-    const i64 v114 = v113 ? (i64)-1 : (i64)0;
-    const i64 v115 = v112 ? (i64)1 : v114;
-    const i64 v116 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v117 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v118 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v119 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v120 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v121 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v122 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v123 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v124 = i64_mul(v97, v115);
+    const i64 v112 = i64_max(v17, (i64)-1);
+    const i64 v113 = i64_min(v112, (i64)1);
+    const i64 v114 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v115 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v116 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v117 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v118 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v119 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v120 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v121 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v122 = i64_mul(v97, v113);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -9803,20 +9783,20 @@ static const char *okl__attention_grad_f64__8_prepare(okl_facts *facts) {
     facts->uniforms[10] = (u64)v13;
     facts->uniforms[11] = (u64)v97;
     facts->uniforms[12] = (u64)v111;
-    facts->uniforms[13] = (u64)v115;
-    facts->uniforms[14] = (u64)v116;
-    facts->uniforms[15] = (u64)v117;
-    facts->uniforms[16] = (u64)v118;
-    facts->uniforms[17] = (u64)v119;
-    facts->uniforms[18] = (u64)v120;
-    facts->uniforms[19] = (u64)v121;
-    facts->uniforms[20] = (u64)v122;
-    facts->uniforms[21] = (u64)v123;
-    facts->uniforms[22] = (u64)v124;
+    facts->uniforms[13] = (u64)v113;
+    facts->uniforms[14] = (u64)v114;
+    facts->uniforms[15] = (u64)v115;
+    facts->uniforms[16] = (u64)v116;
+    facts->uniforms[17] = (u64)v117;
+    facts->uniforms[18] = (u64)v118;
+    facts->uniforms[19] = (u64)v119;
+    facts->uniforms[20] = (u64)v120;
+    facts->uniforms[21] = (u64)v121;
+    facts->uniforms[22] = (u64)v122;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__8_code = {
-    0x252e2236b8e12255u, "okl__attention_grad_f64__8", okl__attention_grad_f64__8_text,
+    0x3ccd9678fa69b4dcu, "okl__attention_grad_f64__8", okl__attention_grad_f64__8_text,
     .prepare = okl__attention_grad_f64__8_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -9876,16 +9856,16 @@ OKL_FN void okl__attention_grad_f64__9_map(OKL_LANES *e) {
     const i64 v5 = (i64)OKL_UNIFORM(5);
     OKL_EACH {
         const i64 v6 = i64_add(v5, s7[j]);
-        const i32 v7 = s4[j] != (-f64_from_bits(0x7ff0000000000000u));
-        const i32 v8 = s8[j] >= (i64)0;
-        const i32 v9 = v7 & v8;
-        const i64 v10 = i64_add(v3, v6);
-        const i64 v11 = i64_add(v10, (i64)1);
-        const i64 v12 = v1 ? v11 : v2;
-        const i64 v13 = i64_min(v12, v4);
-        const i64 v14 = i64_max(v13, (i64)0);
-        const i32 v15 = s8[j] < v14;
-        const i32 v16 = v9 & v15;
+        const i32 v7 = s8[j] >= (i64)0;
+        const i64 v8 = i64_add(v3, v6);
+        const i64 v9 = i64_add(v8, (i64)1);
+        const i64 v10 = v1 ? v9 : v2;
+        const i64 v11 = i64_min(v10, v4);
+        const i64 v12 = i64_max(v11, (i64)0);
+        const i32 v13 = s8[j] < v12;
+        const i32 v14 = v7 & v13;
+        const i32 v15 = s4[j] != (-f64_from_bits(0x7ff0000000000000u));
+        const i32 v16 = v14 & v15;
         const f64 v17 = v0 * s5[j];
         const i32 v18 = v17 != (-f64_from_bits(0x7ff0000000000000u));
         const i32 v19 = v16 & v18;
@@ -10230,19 +10210,17 @@ static const char *okl__attention_grad_f64__9_prepare(okl_facts *facts) {
     const i64 v114 = v107 ? v113 : (i64)0;
     const i64 v115 = i64_rem(v101, v111);
     const i64 v116 = i64_mul(v115, v114);
-    const i32 v117 = v57 > (i64)0;
-    const i32 v118 = v57 < (i64)0;
-    const i64 v119 = v118 ? (i64)-1 : (i64)0;
-    const i64 v120 = v117 ? (i64)1 : v119;
-    const i64 v121 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v122 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v123 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v124 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v125 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v126 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v127 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v128 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v129 = i64_mul(v102, v120);
+    const i64 v117 = i64_max(v57, (i64)-1);
+    const i64 v118 = i64_min(v117, (i64)1);
+    const i64 v119 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v120 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v121 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v122 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v123 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v124 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v125 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v126 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v127 = i64_mul(v102, v118);
     facts->axes[0] = (i64)3;
     facts->axes[1] = (i64)4;
     facts->uniforms[0] = f64_bits(v0);
@@ -10264,20 +10242,20 @@ static const char *okl__attention_grad_f64__9_prepare(okl_facts *facts) {
     facts->uniforms[16] = (u64)v54;
     facts->uniforms[17] = (u64)v102;
     facts->uniforms[18] = (u64)v116;
-    facts->uniforms[19] = (u64)v120;
-    facts->uniforms[20] = (u64)v121;
-    facts->uniforms[21] = (u64)v122;
-    facts->uniforms[22] = (u64)v123;
-    facts->uniforms[23] = (u64)v124;
-    facts->uniforms[24] = (u64)v125;
-    facts->uniforms[25] = (u64)v126;
-    facts->uniforms[26] = (u64)v127;
-    facts->uniforms[27] = (u64)v128;
-    facts->uniforms[28] = (u64)v129;
+    facts->uniforms[19] = (u64)v118;
+    facts->uniforms[20] = (u64)v119;
+    facts->uniforms[21] = (u64)v120;
+    facts->uniforms[22] = (u64)v121;
+    facts->uniforms[23] = (u64)v122;
+    facts->uniforms[24] = (u64)v123;
+    facts->uniforms[25] = (u64)v124;
+    facts->uniforms[26] = (u64)v125;
+    facts->uniforms[27] = (u64)v126;
+    facts->uniforms[28] = (u64)v127;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__9_code = {
-    0x7bdb4fb4bb2fcbb2u, "okl__attention_grad_f64__9", okl__attention_grad_f64__9_text,
+    0xe8ac8e738eaf1859u, "okl__attention_grad_f64__9", okl__attention_grad_f64__9_text,
     .prepare = okl__attention_grad_f64__9_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 9,
@@ -10859,7 +10837,7 @@ static const char *okl__attention_grad_f64__11_prepare(okl_facts *facts) {
     const i64 v57 = v53 ? v56 : (i64)0;
     const i64 v58 = i64_rem(v46, v57);
     const i32 v59 = v58 == (i64)0;
-    const i32 v60 = v59 & v47;
+    const i32 v60 = v47 & v59;
     const i64 v61 = okl__shape(facts->placed[1], (i64)0);
     const i64 v62 = okl__stride(facts->placed[1], (i64)0);
     const i64 v63 = okl__shape(facts->placed[1], (i64)1);
@@ -10910,7 +10888,7 @@ static const char *okl__attention_grad_f64__11_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__11_code = {
-    0x006de63421f06e90u, "okl__attention_grad_f64__11", okl__attention_grad_f64__11_text,
+    0xe1da5f1a1285bee5u, "okl__attention_grad_f64__11", okl__attention_grad_f64__11_text,
     .prepare = okl__attention_grad_f64__11_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -11206,7 +11184,7 @@ static const char *okl__attention_grad_f64__12_prepare(okl_facts *facts) {
     const i64 v56 = v52 ? v55 : (i64)0;
     const i64 v57 = i64_rem(v45, v56);
     const i32 v58 = v57 == (i64)0;
-    const i32 v59 = v58 & v46;
+    const i32 v59 = v46 & v58;
     const i64 v60 = okl__shape(facts->placed[1], (i64)0);
     const i64 v61 = okl__stride(facts->placed[1], (i64)0);
     const i64 v62 = okl__shape(facts->placed[1], (i64)1);
@@ -11256,7 +11234,7 @@ static const char *okl__attention_grad_f64__12_prepare(okl_facts *facts) {
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__12_code = {
-    0xea0e0fabafe56689u, "okl__attention_grad_f64__12", okl__attention_grad_f64__12_text,
+    0xab3e67a0fd825095u, "okl__attention_grad_f64__12", okl__attention_grad_f64__12_text,
     .prepare = okl__attention_grad_f64__12_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -11620,29 +11598,27 @@ static const char *okl__attention_grad_f64__14_prepare(okl_facts *facts) {
     const i64 v95 = v88 ? v94 : (i64)0;
     const i64 v96 = i64_rem(v82, v92);
     const i64 v97 = i64_mul(v96, v95);
-    const i32 v98 = v3 > (i64)0;
-    const i32 v99 = v3 < (i64)0;
-    const i64 v100 = v99 ? (i64)-1 : (i64)0;
-    const i64 v101 = v98 ? (i64)1 : v100;
-    const i64 v102 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v103 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v104 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v105 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v106 = OKL_ALONG_ROW;
+    const i64 v98 = i64_max(v3, (i64)-1);
+    const i64 v99 = i64_min(v98, (i64)1);
+    const i64 v100 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v101 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v102 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v103 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v104 = OKL_ALONG_ROW;
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
-    facts->axes[2] = v106;
+    facts->axes[2] = v104;
     facts->uniforms[0] = (u64)v83;
     facts->uniforms[1] = (u64)v97;
-    facts->uniforms[2] = (u64)v101;
-    facts->uniforms[3] = (u64)v102;
-    facts->uniforms[4] = (u64)v103;
-    facts->uniforms[5] = (u64)v104;
-    facts->uniforms[6] = (u64)v105;
+    facts->uniforms[2] = (u64)v99;
+    facts->uniforms[3] = (u64)v100;
+    facts->uniforms[4] = (u64)v101;
+    facts->uniforms[5] = (u64)v102;
+    facts->uniforms[6] = (u64)v103;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__14_code = {
-    0xace18f99655e4603u, "okl__attention_grad_f64__14", okl__attention_grad_f64__14_text,
+    0x433f37216da55b6au, "okl__attention_grad_f64__14", okl__attention_grad_f64__14_text,
     .prepare = okl__attention_grad_f64__14_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -11810,7 +11786,7 @@ static void okl__attention_grad_f64_measure(const okl_facts *facts, okl_measures
     const i32 v130 = v40 == v41;
     const i64 v131 = i64_sub(v72, (i64)1);
     const i32 v132 = v76 == v131;
-    const i32 v133 = v132 & v130;
+    const i32 v133 = v130 & v132;
     const i64 v134 = v133 ? v15 : (i64)0;
     const i64 v135 = i64_min(v134, v6);
     const i64 v136 = i64_max(v135, (i64)0);
@@ -11858,7 +11834,7 @@ static void okl__attention_grad_f64_measure(const okl_facts *facts, okl_measures
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_grad_f64_code = {
-    0x043ed5753b2456e9u, "okl__attention_grad_f64", NULL,
+    0x1f13528935fb22b9u, "okl__attention_grad_f64", NULL,
     .prepare = okl__attention_grad_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 10,

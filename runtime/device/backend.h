@@ -16,8 +16,8 @@ typedef struct {
     int param_bytes;  /* the most that a kernel takes by value; 0 if a buffer does better */
     int whole_bytes; /* the widest plain access that stays whole when threads race; 0 if none may */
     int64_t round_bytes; /* the scratch memory for a round of passes; the context sets it */
-    bool long_atomics; /* it can add, and compare and swap, 64 bits */
-    bool gpu;          /* it runs best with many small threads */
+    bool long_atomics;   /* it can add, and compare and swap, 64 bits */
+    bool gpu;            /* it runs best with many small threads */
     bool flat;         /* buffers are addresses in one space, so one can be reached from another */
     bool matrix_units; /* a warp can multiply fragments of f16, bf16 and f64 */
     bool tensor_maps;  /* it has Hopper's TMA and wgmma, and the back end has map_tensor */

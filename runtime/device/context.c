@@ -2,9 +2,9 @@
 #include "context.h"
 
 #include "base/error.h"
-#include "base/settings.h"
 #include "base/exit.h"
 #include "base/float_mode.h"
+#include "base/settings.h"
 #include "kernels.h"
 #include "pool.h"
 #include "recording.h"
@@ -130,8 +130,8 @@ okl_status okl__open_context(okl_context **ctx, const okl_backend *backend, int 
                                     : OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory");
     okl__leave_default_mode(&mode);
     if (!made->target.warp) made->target.warp = 1;
-    made->target.round_bytes =
-        okl__number_setting("OPKILN_ROUND_BYTES", 1, INT64_C(1) << 40, (made->target.gpu ? 384 : 32) << 20);
+    made->target.round_bytes = okl__number_setting("OPKILN_ROUND_BYTES", 1, INT64_C(1) << 40,
+                                                   (made->target.gpu ? 384 : 32) << 20);
     if (status == OKL_OK) status = okl__open_pool(made);
     if (status == OKL_OK && made->target.dialect) status = okl__open_kernels(made);
     if (status != OKL_OK) {

@@ -1,4 +1,4 @@
-"""Which sums are attention, and that the ways to write one agree with the model."""
+"""Which sums are attention, and that the ways to write one agree with the model, gradients too."""
 
 import re
 from pathlib import Path
@@ -9,6 +9,7 @@ from fuzz.device import Device
 from fuzz.syntax import by_name
 
 WAYS = Path(__file__).with_name("fuzz").joinpath("named", "attention.ops").read_text()
+FOR_GRADIENTS = Path(__file__).with_name("fuzz").joinpath("named", "attention_grad.ops").read_text()
 SCORE = "sum(q[i, c] * k[j, c] for c)"
 WEIGHT = f"softmax({SCORE} for j)"
 
@@ -69,3 +70,33 @@ def test_a_gpus_planners_take_each_way(built, library):
     reports, tally = batch.check(WAYS, built, Device(library, "plans"), 8, named=True)
     assert not reports, "\n\n".join(reports)
     assert tally["calls"] >= 8 * tally["ops"] * 0.7
+
+
+# Each takes seconds to build, so these are the ways that differ for a gradient.
+DERIVED = ["grouped", "itself", "ragged", "by_hand", "projected", "stacked"]
+GRADIENTS = "".join(
+    statement.replace("f32", "f64") + f"\nop d_{name} = grad({name})\n"
+    for text, names in ((WAYS, DERIVED), (FOR_GRADIENTS, by_name(FOR_GRADIENTS)))
+    for statement, name in re.findall(r"^(op (\w+).*\n(?: .*\n)*)", text, re.MULTILINE)
+    if name in names
+)
+
+
+@pytest.fixture(scope="module")
+def derived(library):
+    return batch.build(GRADIENTS, optimised=False)
+
+
+def test_gradients_go_in_rounds_unless_a_mark_changes_the_softmax(command):
+    text = command(GRADIENTS, "--explain")[1]
+    ops = re.findall(r"^d_(\w+)(.*\n(?: .*\n)*)", text, re.MULTILINE)
+    assert {name for name, its in ops if "in rounds" not in its} == {"frozen", "leaky", "dropped"}
+
+
+@pytest.mark.parametrize("round_bytes", [1, 3000, 1 << 25])
+def test_gradients_agree_with_differences(derived, library, monkeypatch, round_bytes):
+    monkeypatch.setenv("OPKILN_ROUND_BYTES", str(round_bytes))
+    names = re.findall(r"^op (d_\w+)", GRADIENTS, re.MULTILINE)
+    reports, tally = batch.check(GRADIENTS, derived, Device(library, "cpu"), 2, round_bytes, names)
+    assert not reports, "\n\n".join(reports)
+    assert tally["slopes"] >= 3 * len(names)
