@@ -12,14 +12,16 @@ in a tensor of its own, and the general rules go on from those.
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial, reduce
+from itertools import takewhile
 from operator import add, and_, mul
 
 from gen import limits
-from gen.dtypes import BF16, F16, DType
+from gen.dtypes import DType
 from gen.grad.formula import Formula
 from gen.grad.indices import free_in
 from gen.grad.marks import Flow
 from gen.grad.reverse import Reverse
+from gen.grad.rounds import Slice
 from gen.grad.shares import Share, joined
 from gen.grad.slicing import Slicing, loops_in
 from gen.grad.weighing import Weighing, find_weighings
@@ -28,7 +30,7 @@ from gen.ir import Do, Node
 from gen.passes.products import held_in, leaves_of
 from gen.passes.work import FIRST_SCRATCH
 
-_PITCH = 16  # elements, to a multiple of which a row of scores is padded
+_PITCH = 16  # elements, to a multiple of which lines in scratch memory are padded
 
 _Found = list[tuple[Node, Share]]
 
@@ -61,8 +63,7 @@ class _Backward:
         self._reverse, self._its, self._indices = reverse, its, reverse.indices
         self._sliced = Slicing(reverse.indices, reverse.values, its)
         self._rounds, self._found = self._sliced.rounds, _Found()
-        held = {held_in(self._indices.dtypes, self._sliced(s).node) for s in self._sliced.sides}
-        self._narrow: DType = held.pop() if held in ({F16}, {BF16}) else its.mean.type
+        self._narrow = self._sliced.narrow
 
     def run(self, d_mean: Formula, d_log: Formula | None) -> _Found:
         its, indices, sliced, narrow = self._its, self._indices, self._sliced, self._narrow
@@ -79,13 +80,20 @@ class _Backward:
             d_mean = d_mean.to(narrow)
         shift = indices.fold("sum", d_mean * mean, mask_of(columns))
         shift = store(shift - self._seed(d_log, own) if d_log else shift, rows)
-        d_mean = store(d_mean, [*rows, *columns], narrow)
-        q = store(sees.pick(q, 0), [*rows, sliced.depth], narrow)
-
-        product = indices.fold("sum", q * k, 1 << sliced.depth)
-        d_weight = indices.fold("sum", d_mean * v, mask_of(columns)) - shift
-        weight, d_product, scales = self._scores(product, d_weight, log)
-        self._side(0, d_product, self._finite(k), scales)
+        q = sees.pick(q, 0)
+        if narrow is not its.mean.type and columns:
+            q, d_mean, product, d_weight = self._side_by_side(q, d_mean, k, v)
+        else:
+            q, d_mean = (
+                store(q, [*rows, sliced.depth], narrow),
+                store(d_mean, [*rows, *columns], narrow),
+            )
+            product = self._store_scores(indices.fold("sum", q * k, 1 << sliced.depth))
+            d_weight = indices.fold("sum", d_mean * v, mask_of(columns))
+        weight, d_product, scales = self._scores(product, d_weight - shift, log)
+        # A row that sees a key that is not finite has NaN among its weights already.
+        k = self._store_keys(k.call("isfinite").pick(k, 0), k.free, sliced.depth)
+        self._side(0, d_product, k, scales)
         self._side(1, d_product, q, scales)
         self._side(2, weight, d_mean, [])
         self._rounds.finish()
@@ -96,47 +104,89 @@ class _Backward:
             gradient = self._indices.store(gradient)
         return self._sliced(self._indices.graph.replace([gradient.node], own)[0])
 
+    def _side_by_side(
+        self, q: Formula, d_mean: Formula, k: Formula, v: Formula
+    ) -> tuple[Formula, Formula, Formula, Formula]:
+        """Reads of Q and dO, and then S and dO V' as [Q dO] times [K 0]' and [0 V]'. Those share a
+        factor, and so a kernel. Matrix units take less time over the zeros than memory over S."""
+        indices, sliced, store = self._indices, self._sliced, self._rounds.store
+        depth, (column,) = sliced.depth, sliced.columns
+        middle = _padded(sliced.length(depth))
+        both = indices.new("both", [middle.like(0), middle + _padded(sliced.length(column))])
+
+        def placed(side: Formula, index: int, start: Formula) -> Formula:
+            at = indices[both].call("sub", start)  # a bare index would be trusted to fit
+            inside = (at >= 0) & (at < sliced.length(index))
+            return inside.pick(indices.substitute(side, {index: at}), 0)
+
+        firsts = [placed(side, depth, middle.like(0)) for side in (q, k)]
+        lasts = [placed(side, column, middle) for side in (d_mean, v)]
+        left = (indices[both] < middle).pick(firsts[0], lasts[0])
+        left = store(left, [*sliced.rows, both], self._narrow)
+        rights = (self._store_keys(each, k.free | v.free, both) for each in (firsts[1], lasts[1]))
+        product, d_weight = (indices.fold("sum", left * each, 1 << both) for each in rights)
+        q, d_mean = (
+            indices.substitute(left, {both: at})
+            for at in (indices[depth], middle + indices[column])
+        )
+        return q, d_mean, product, d_weight
+
+    def _store_keys(self, value: Formula, free: int, line: int) -> Formula:
+        """In the first of the rounds that share them."""
+        sliced, inner = self._sliced, self._inner(free)
+        rows, keys = [row for row in sliced.rows if free >> row & 1], sliced.keys
+        if inner:
+            keys = self._rounds.only(sliced.all_keys, (each.is_first for each in inner))
+        value = self._indices.substitute(value, {sliced.keys: self._indices[keys]})
+        shape = [*rows, sliced.all_keys, line]
+        stored = self._rounds.store(value, [*rows, keys, line], self._narrow, shape)
+        return self._rounds.read(stored.node.number, [*rows, sliced.keys, line])
+
+    def _inner(self, free: int) -> list[Slice]:
+        """The innermost slices, as far as none is of those indices."""
+        slices = reversed(self._rounds.slices.values())
+        return [*takewhile(lambda each: not free >> each.index & 1, slices)]
+
+    def _store_scores(self, value: Formula, dtype: DType | None = None) -> Formula:
+        sliced, zero = self._sliced, self._indices.number(0)
+        pitch = self._indices.shared(sliced.key, [zero, _padded(sliced.length(sliced.all_keys))])
+        return self._rounds.store(value, [*sliced.rows, sliced.keys], dtype, [*sliced.rows, pitch])
+
     def _scores(
         self, product: Formula, d_weight: Formula, log: Formula
     ) -> tuple[Formula, Formula, list[Formula]]:
         """Stores P and dS. The scalar factors of dS are left for later, as f16 would underflow."""
         its, indices, sliced, graph = self._its, self._indices, self._sliced, self._indices.graph
-        padded = (sliced.length(sliced.all_keys) + (_PITCH - 1)) / _PITCH * _PITCH
-        pitch = indices.new(indices.table[sliced.key].name, [indices.number(0), padded])
-        axes = [*sliced.rows, sliced.keys]
-        store = partial(self._rounds.store, axes=axes, shape=[*sliced.rows, pitch])
-        product = store(product)
+        store = self._store_scores
+        in_hand, product = product, product if product.node.do is Do.READ else store(product)
         whole = sliced.product_of([product.node, *its.constants])
         (score,) = graph.replace([its.score], {**sliced.reads, its.product: whole.node})
         first, end = (sliced(each.node) for each in indices.limits(sliced.key))
         key, value = indices[sliced.keys], sliced(score)
-        seen = (key >= first) & (key < end) & log.call("ne", -math.inf)
-        seen &= value.call("ne", -math.inf)
+        seen = (key < end) & log.call("ne", -math.inf) & value.call("ne", -math.inf)
+        if not first.is_number(0):
+            seen &= key >= first
         weight = (value - log).call("min", 0).call("exp")
 
-        # The score's own gradient is in hand for the product, and in memory for any other read.
+        # The score and its gradient are in hand for the product, and in memory for any other read.
         stand_in = graph.node(Do.ARGUMENT, value.type, varies=Varies.DATA)
         terms = self._down_to_reads(score, value.of(stand_in), sliced.keys, product.node)
 
-        def given(term: Formula, d_score: Formula) -> Formula:
-            return term.of(graph.replace([term.node], {stand_in: d_score.node})[0])
+        def given(term: Formula, node: Node, new: Formula) -> Formula:
+            return term.of(graph.replace([term.node], {node: new.node})[0])
 
         factors = [*map(value.of, leaves_of(terms.pop(product.node, value.like(0)).node))]
         slope = reduce(mul, (each for each in factors if each.node.varies), value.like(1))
-        d_product = store(seen.pick(given(slope, weight * d_weight), 0), dtype=self._narrow)
-        d_score = store(seen.pick(weight * d_weight, 0))
-        weight = store(seen.pick(weight, 0), dtype=self._narrow)
+        d_product, d_score, weight = (
+            given(seen.pick(each, 0), product.node, in_hand)
+            for each in (given(slope, stand_in, weight * d_weight), weight * d_weight, weight)
+        )
+        d_product, d_score = store(d_product, self._narrow), store(d_score)
+        weight = store(weight, self._narrow)
         for read, term in terms.items():
-            term = _unless_zero(d_score, given(term, d_score))
-            self._collect(read, term, axes, sliced.keys, sliced.rows)
+            term = _unless_zero(d_score, given(term, stand_in, d_score))
+            self._collect(read, term, [*sliced.rows, sliced.keys], sliced.keys, sliced.rows)
         return weight, d_product, [each for each in factors if not each.node.varies]
-
-    def _finite(self, k: Formula) -> Formula:
-        """A row that sees a key that is not finite has NaN among its weights already."""
-        sliced = self._sliced
-        rows = [row for row in sliced.rows if k.free >> row & 1]
-        axes, shape = ([*rows, key, sliced.depth] for key in (sliced.keys, sliced.all_keys))
-        return self._rounds.store(k.call("isfinite").pick(k, 0), axes, self._narrow, shape)
 
     def _side(self, side: int, a: Formula, b: Formula, scales: Sequence[Formula]) -> None:
         """Its gradient is a sum of a * b, which goes on over the `inner` slices that share it."""
@@ -146,18 +196,16 @@ class _Backward:
         axes = [n for n in every if free >> n & 1]
         total = reduce(mul, scales, indices.fold("sum", a * b, (a.free | b.free) & ~free))
         tensor = indices.reserve(total.type, [sliced.all_keys if n == keys else n for n in axes])
-        outer, inner, last = [*rounds.slices.values()], [], keys
-        while keys in axes and outer and outer[-1].index not in axes:
-            inner.append(outer.pop())
+        inner, last = self._inner(free) if keys in axes else [], keys
         if inner:
             is_first = reduce(and_, (each.is_first for each in inner))
             total += is_first.pick(0, rounds.read(tensor, axes))
             last = rounds.only(sliced.all_keys, (each.is_last for each in inner))
         rounds.write(tensor, (indices[n] for n in axes), total)
         axes = [last if n == keys else n for n in axes]
-        total = rounds.read(tensor, axes)
+        total, outer = rounds.read(tensor, axes), sliced.rows[: len(sliced.rows) - len(inner)]
         for read, term in self._down_to_reads(sliced.sides[side], total, last).items():
-            self._collect(read, _unless_zero(total, term), axes, last, [s.index for s in outer])
+            self._collect(read, _unless_zero(total, term), axes, last, outer)
 
     def _down_to_reads(
         self, root: Node, gradient: Formula, keys: int, product: Node | None = None
@@ -199,6 +247,10 @@ class _Backward:
         total = indices.read(tensor)
         share = Share(total, (total.call("ne", 0),), mask_of(axes), is_zeroed=True)
         self._found.append((target, share))
+
+
+def _padded(length: Formula) -> Formula:
+    return (length + (_PITCH - 1)) / _PITCH * _PITCH
 
 
 def _unless_zero(gradient: Formula, term: Formula) -> Formula:

@@ -54,7 +54,8 @@ class Rounds:
     def only(self, index: int, conditions: Iterable[Formula]) -> int:
         """A twin of an index from 0, which is empty in the rounds where one of those fails."""
         zero, end = self._indices.limits(index)
-        return self._indices.twin(index, [zero, reduce(and_, conditions).pick(end, 0)])
+        bounds = [zero, reduce(and_, conditions).pick(end, 0)]
+        return self._indices.shared(index, bounds, self._indices.table[index].axes)
 
     def write(self, tensor: int, place: Iterable[Formula], value: Formula, how: str = "=") -> None:
         self._writes.append(Write(tensor, tuple(each.node for each in place), value.node, how))

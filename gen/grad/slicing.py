@@ -5,7 +5,7 @@ from functools import reduce
 from itertools import chain
 from operator import add, mul
 
-from gen.dtypes import I64, DType
+from gen.dtypes import BF16, F16, F32, I64, DType
 from gen.grad.formula import Formula, truth
 from gen.grad.indices import Indices
 from gen.grad.marks import Values
@@ -41,6 +41,8 @@ class Slicing:
         for node in loops_in([its.score, *its.constants, *bounds], [its.product]):
             self._store(node, node.type)
         self.sides = [self.product_of(factors).node for factors in its.sides]  # marked
+        held = {held_in(indices.dtypes, values(side).node) for side in self.sides}
+        self.narrow = held.pop() if held in ({F16}, {BF16}) else its.mean.type  # of all factors
         self.depth = self._from_zero(its.product.args[1].number)
         self.columns = [] if its.column is None else [self._from_zero(its.column)]
         self._slice_rows()
@@ -106,12 +108,11 @@ class Slicing:
     def _slice(self, rows: Sequence[int], sides: Sequence[int]) -> dict[int, Formula]:
         """Those that keys and values have go outside, and the query inside. Gives each's value."""
         indices, rounds, query = self._indices, self.rounds, self._its.query
-        size = self._its.mean.type.size  # also for what is narrower, so that forms share their code
         keys, line = self.length(self.all_keys), map(self.length, (self.depth, *self.columns))
-        both = reduce(add, line)
+        both, size = reduce(add, line), self._its.mean.type.size
         users = {row: sum(free >> row & 1 for free in sides) for row in rows}
         order = sorted(reversed(rows), key=lambda row: (users[row], row != query))
-        rounds.takes((3 * keys + 2 * both) * size)
+        rounds.takes(3 * keys * self._narrow_size() + 2 * both * size)
         for row in order:
             if row == next(filter(users.get, order), None):
                 rounds.takes(2 * keys * both * size)
@@ -123,6 +124,13 @@ class Slicing:
         if query is not None:
             self.is_row = at[query] < self.length(query)
         return at
+
+    def _narrow_size(self) -> Formula:
+        """From its greatest value, which the host looks up, so that forms can share their code."""
+        graph, type = self._indices.graph, self._its.mean.type
+        highest = Formula(graph, graph.node(Do.LIMIT, type, name="highest", dtype=self.narrow))
+        wide = self._indices.number(type.size)
+        return (highest < 3.4e38).pick(2, wide) if type is F32 else wide
 
     def _keys_in_reach(self) -> Formula:
         """The first round of some keys takes them all, so as to start their sums."""

@@ -2609,159 +2609,34 @@ static void okl__attention_grad_f32__4_sizes(const okl_facts *facts, okl_attenti
     const i64 v22 = i64_max(v21, (i64)0);
     const i64 v23 = i64_add(v8, v10);
     const i64 v24 = i64_mul((i64)3, v22);
-    const i64 v25 = i64_mul((i64)2, v23);
-    const i64 v26 = i64_add(v24, v25);
-    const i64 v27 = i64_mul(v26, (i64)4);
-    const i64 v28 = i64_add((i64)1, v27);
-    const i64 v29 = i64_max(v28, (i64)1);
-    const i64 v30 = i64_add((i64)1, v6);
-    const i64 v31 = i64_max(v30, v30);
-    const i64 v32 = v0 ? v31 : v4;
-    const i64 v33 = i64_div(v22, (i64)2);
-    const i32 v34 = v32 < v33;
-    const i64 v35 = v34 ? (i64)1024 : v5;
-    const i64 v36 = i64_div(v12, v29);
-    const i64 v37 = i64_min(v36, v35);
-    const i64 v38 = i64_max(v37, (i64)1);
-    const i32 v39 = v5 > (i64)0;
-    const i64 v40 = i64_sub(v5, (i64)1);
-    const i64 v41 = i64_div(v40, v38);
-    const i64 v42 = i64_add(v41, (i64)1);
-    const i64 v43 = v39 ? v42 : (i64)0;
-    const i64 v44 = i64_div(v40, v43);
-    const i64 v45 = i64_add(v44, (i64)1);
-    const i64 v46 = v39 ? v45 : (i64)0;
-    const i64 v47 = i64_div(v11, v43);
-    const i64 v48 = i64_mul(v29, v46);
-    const i64 v49 = i64_max(v17, (i64)0);
-    const i64 v50 = i64_div(v12, v48);
-    const i64 v51 = i64_min(v50, v50);
-    const i64 v52 = i64_max(v51, (i64)1);
-    const i32 v53 = v49 > (i64)0;
-    const i64 v54 = i64_sub(v49, (i64)1);
-    const i64 v55 = i64_div(v54, v52);
-    const i64 v56 = i64_add(v55, (i64)1);
-    const i64 v57 = v53 ? v56 : (i64)0;
-    const i64 v58 = i64_div(v54, v57);
-    const i64 v59 = i64_add(v58, (i64)1);
-    const i64 v60 = v53 ? v59 : (i64)0;
-    const i64 v61 = i64_rem(v47, v57);
-    const i64 v62 = i64_div(v47, v57);
-    const i64 v63 = i64_mul(v61, v60);
-    const i64 v64 = i64_mul(v48, v60);
-    const i64 v65 = i64_mul((i64)2, v22);
-    const i64 v66 = i64_mul(v65, v23);
-    const i64 v67 = i64_mul(v66, (i64)4);
-    const i64 v68 = i64_add(v64, v67);
-    const i64 v69 = i64_max(v68, (i64)1);
-    const i64 v70 = i64_max(v20, (i64)0);
-    const i64 v71 = i64_div(v12, v69);
-    const i64 v72 = i64_min(v71, v71);
-    const i64 v73 = i64_max(v72, (i64)1);
-    const i32 v74 = v70 > (i64)0;
-    const i64 v75 = i64_sub(v70, (i64)1);
-    const i64 v76 = i64_div(v75, v73);
-    const i64 v77 = i64_add(v76, (i64)1);
-    const i64 v78 = v74 ? v77 : (i64)0;
-    const i64 v79 = i64_div(v75, v78);
-    const i64 v80 = i64_add(v79, (i64)1);
-    const i64 v81 = v74 ? v80 : (i64)0;
-    const i64 v82 = i64_rem(v62, v78);
-    const i64 v83 = i64_mul(v82, v81);
-    const f32 v84 = (f32)facts->scalars[0].as.f[0];
-    const i64 v85 = okl__shape(facts->given[3], (i64)0);
-    const i64 v86 = i64_div(v62, v78);
-    const i64 v87 = i64_mul(v69, v81);
-    const i64 v88 = i64_div(v12, v87);
-    const i64 v89 = i64_min(v88, v88);
-    const i64 v90 = i64_max(v89, (i64)1);
-    const i32 v91 = v85 > (i64)0;
-    const i64 v92 = i64_sub(v85, (i64)1);
-    const i64 v93 = i64_div(v92, v90);
-    const i64 v94 = i64_add(v93, (i64)1);
-    const i64 v95 = v91 ? v94 : (i64)0;
-    const i64 v96 = i64_div(v92, v95);
-    const i64 v97 = i64_add(v96, (i64)1);
-    const i64 v98 = v91 ? v97 : (i64)0;
-    const i64 v99 = i64_rem(v86, v95);
-    const i64 v100 = i64_mul(v99, v98);
-    const i64 v101 = i64_max(v46, (i64)0);
-    const i64 v102 = i64_sub(v49, v63);
-    const i64 v103 = i64_min(v60, v102);
-    const i64 v104 = i64_max(v103, (i64)0);
-    const i64 v105 = i64_max(v9, (i64)0);
-    const f64 v106 = f64_from_f32(v84);
-    const i64 v107 = i64_sub(v70, v83);
-    const i64 v108 = i64_min(v81, v107);
-    const i64 v109 = i64_max(v108, (i64)0);
-    const i64 v110 = i64_sub(v85, v100);
-    const i64 v111 = i64_min(v98, v110);
-    const i64 v112 = i64_max(v111, (i64)0);
-    to->depth = v8;
-    to->width = v10;
-    to->queries = v101;
-    to->heads = v104;
-    to->share = (i64)9223372036854775807;
-    to->most_keys = v105;
-    to->scale = v106;
-    to->outer[0] = v109;
-    to->outer[1] = v112;
-}
-static const char *okl__attention_grad_f32__4_prepare(okl_facts *facts) {
-    (void)facts;
-    const i32 v0 = (i32)facts->scalars[1].as.i;
-    const i64 v1 = okl__shape(facts->given[3], (i64)1);
-    const i64 v2 = okl__shape(facts->given[4], (i64)1);
-    const i64 v3 = i64_div(v1, v2);
-    const i64 v4 = okl__shape(facts->given[4], (i64)2);
-    const i64 v5 = okl__shape(facts->given[3], (i64)2);
-    const i64 v6 = i64_sub(v4, v5);
-    const i64 v7 = okl__shape(facts->given[5], (i64)2);
-    const i64 v8 = okl__shape(facts->given[3], (i64)3);
-    const i64 v9 = i64_min(v4, v7);
-    const i64 v10 = okl__shape(facts->given[5], (i64)3);
-    const i64 v11 = facts->round;
-    const i64 v12 = facts->round_bytes;
-    const i64 v13 = i64_abs(v3);
-    const i32 v14 = v13 > (i64)0;
-    const i32 v15 = v13 < v1;
-    const i32 v16 = v14 & v15;
-    const i64 v17 = v16 ? v13 : v1;
-    const i64 v18 = i64_add(v1, v17);
-    const i64 v19 = i64_sub(v18, (i64)1);
-    const i64 v20 = i64_div(v19, v17);
-    const i64 v21 = i64_min(v9, v9);
-    const i64 v22 = i64_max(v21, (i64)0);
-    const i64 v23 = i64_add(v8, v10);
-    const i64 v24 = i64_mul((i64)3, v22);
-    const i64 v25 = i64_mul((i64)2, v23);
-    const i64 v26 = i64_add(v24, v25);
-    const i64 v27 = i64_mul(v26, (i64)4);
-    const i64 v28 = i64_add((i64)1, v27);
-    const i64 v29 = i64_max(v28, (i64)1);
-    const i64 v30 = i64_add((i64)1, v6);
-    const i64 v31 = i64_max(v30, v30);
-    const i64 v32 = v0 ? v31 : v4;
-    const i64 v33 = i64_div(v22, (i64)2);
-    const i32 v34 = v32 < v33;
-    const i64 v35 = v34 ? (i64)1024 : v5;
-    const i64 v36 = i64_div(v12, v29);
-    const i64 v37 = i64_min(v36, v35);
-    const i64 v38 = i64_max(v37, (i64)1);
-    const i32 v39 = v5 > (i64)0;
-    const i64 v40 = i64_sub(v5, (i64)1);
-    const i64 v41 = i64_div(v40, v38);
-    const i64 v42 = i64_add(v41, (i64)1);
-    const i64 v43 = v39 ? v42 : (i64)0;
-    const i64 v44 = i64_div(v40, v43);
-    const i64 v45 = i64_add(v44, (i64)1);
-    const i64 v46 = v39 ? v45 : (i64)0;
-    const i64 v47 = i64_rem(v11, v43);
-    const i64 v48 = i64_div(v11, v43);
-    const i64 v49 = i64_sub(v43, (i64)1);
-    const i64 v50 = i64_sub(v49, v47);
-    const i64 v51 = i64_mul(v50, v46);
-    const i64 v52 = i64_mul(v29, v46);
+    const f32 v25 = f32_highest(facts->dtypes[7]);
+    const i32 v26 = v25 < 3.39999995e+38f;
+    const i64 v27 = v26 ? (i64)2 : (i64)4;
+    const i64 v28 = i64_mul(v24, v27);
+    const i64 v29 = i64_mul((i64)2, v23);
+    const i64 v30 = i64_mul(v29, (i64)4);
+    const i64 v31 = i64_add(v28, v30);
+    const i64 v32 = i64_add((i64)1, v31);
+    const i64 v33 = i64_max(v32, (i64)1);
+    const i64 v34 = i64_add((i64)1, v6);
+    const i64 v35 = i64_max(v34, v34);
+    const i64 v36 = v0 ? v35 : v4;
+    const i64 v37 = i64_div(v22, (i64)2);
+    const i32 v38 = v36 < v37;
+    const i64 v39 = v38 ? (i64)1024 : v5;
+    const i64 v40 = i64_div(v12, v33);
+    const i64 v41 = i64_min(v40, v39);
+    const i64 v42 = i64_max(v41, (i64)1);
+    const i32 v43 = v5 > (i64)0;
+    const i64 v44 = i64_sub(v5, (i64)1);
+    const i64 v45 = i64_div(v44, v42);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v43 ? v46 : (i64)0;
+    const i64 v48 = i64_div(v44, v47);
+    const i64 v49 = i64_add(v48, (i64)1);
+    const i64 v50 = v43 ? v49 : (i64)0;
+    const i64 v51 = i64_div(v11, v47);
+    const i64 v52 = i64_mul(v33, v50);
     const i64 v53 = i64_max(v17, (i64)0);
     const i64 v54 = i64_div(v12, v52);
     const i64 v55 = i64_min(v54, v54);
@@ -2774,8 +2649,8 @@ static const char *okl__attention_grad_f32__4_prepare(okl_facts *facts) {
     const i64 v62 = i64_div(v58, v61);
     const i64 v63 = i64_add(v62, (i64)1);
     const i64 v64 = v57 ? v63 : (i64)0;
-    const i64 v65 = i64_rem(v48, v61);
-    const i64 v66 = i64_div(v48, v61);
+    const i64 v65 = i64_rem(v51, v61);
+    const i64 v66 = i64_div(v51, v61);
     const i64 v67 = i64_mul(v65, v64);
     const i64 v68 = i64_mul(v52, v64);
     const i64 v69 = i64_mul((i64)2, v22);
@@ -2814,37 +2689,170 @@ static const char *okl__attention_grad_f32__4_prepare(okl_facts *facts) {
     const i64 v102 = v95 ? v101 : (i64)0;
     const i64 v103 = i64_rem(v90, v99);
     const i64 v104 = i64_mul(v103, v102);
-    const i64 v105 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v106 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v107 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v108 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v109 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v110 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v111 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v112 = i64_max(v3, (i64)-1);
-    const i64 v113 = i64_min(v112, (i64)1);
-    const i64 v114 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v115 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v116 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v117 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v118 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v119 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v120 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v121 = okl__shape(facts->placed[4], (i64)0);
-    const i64 v122 = okl__stride(facts->placed[4], (i64)0);
-    const i64 v123 = okl__shape(facts->placed[4], (i64)1);
-    const i64 v124 = okl__stride(facts->placed[4], (i64)1);
-    const i64 v125 = okl__shape(facts->placed[4], (i64)2);
-    const i64 v126 = okl__stride(facts->placed[4], (i64)2);
-    const i64 v127 = okl__stride(facts->placed[4], (i64)3);
-    const i64 v128 = okl__stride(facts->placed[0], (i64)0);
-    const i64 v129 = okl__stride(facts->placed[0], (i64)1);
-    const i64 v130 = okl__stride(facts->placed[0], (i64)2);
-    const i64 v131 = okl__stride(facts->placed[0], (i64)3);
-    const i64 v132 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v133 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v134 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v135 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v105 = i64_max(v50, (i64)0);
+    const i64 v106 = i64_sub(v53, v67);
+    const i64 v107 = i64_min(v64, v106);
+    const i64 v108 = i64_max(v107, (i64)0);
+    const i64 v109 = i64_max(v9, (i64)0);
+    const f64 v110 = f64_from_f32(v88);
+    const i64 v111 = i64_sub(v74, v87);
+    const i64 v112 = i64_min(v85, v111);
+    const i64 v113 = i64_max(v112, (i64)0);
+    const i64 v114 = i64_sub(v89, v104);
+    const i64 v115 = i64_min(v102, v114);
+    const i64 v116 = i64_max(v115, (i64)0);
+    to->depth = v8;
+    to->width = v10;
+    to->queries = v105;
+    to->heads = v108;
+    to->share = (i64)9223372036854775807;
+    to->most_keys = v109;
+    to->scale = v110;
+    to->outer[0] = v113;
+    to->outer[1] = v116;
+}
+static const char *okl__attention_grad_f32__4_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[5], (i64)3);
+    const i64 v11 = facts->round;
+    const i64 v12 = facts->round_bytes;
+    const i64 v13 = i64_abs(v3);
+    const i32 v14 = v13 > (i64)0;
+    const i32 v15 = v13 < v1;
+    const i32 v16 = v14 & v15;
+    const i64 v17 = v16 ? v13 : v1;
+    const i64 v18 = i64_add(v1, v17);
+    const i64 v19 = i64_sub(v18, (i64)1);
+    const i64 v20 = i64_div(v19, v17);
+    const i64 v21 = i64_min(v9, v9);
+    const i64 v22 = i64_max(v21, (i64)0);
+    const i64 v23 = i64_add(v8, v10);
+    const i64 v24 = i64_mul((i64)3, v22);
+    const f32 v25 = f32_highest(facts->dtypes[7]);
+    const i32 v26 = v25 < 3.39999995e+38f;
+    const i64 v27 = v26 ? (i64)2 : (i64)4;
+    const i64 v28 = i64_mul(v24, v27);
+    const i64 v29 = i64_mul((i64)2, v23);
+    const i64 v30 = i64_mul(v29, (i64)4);
+    const i64 v31 = i64_add(v28, v30);
+    const i64 v32 = i64_add((i64)1, v31);
+    const i64 v33 = i64_max(v32, (i64)1);
+    const i64 v34 = i64_add((i64)1, v6);
+    const i64 v35 = i64_max(v34, v34);
+    const i64 v36 = v0 ? v35 : v4;
+    const i64 v37 = i64_div(v22, (i64)2);
+    const i32 v38 = v36 < v37;
+    const i64 v39 = v38 ? (i64)1024 : v5;
+    const i64 v40 = i64_div(v12, v33);
+    const i64 v41 = i64_min(v40, v39);
+    const i64 v42 = i64_max(v41, (i64)1);
+    const i32 v43 = v5 > (i64)0;
+    const i64 v44 = i64_sub(v5, (i64)1);
+    const i64 v45 = i64_div(v44, v42);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v43 ? v46 : (i64)0;
+    const i64 v48 = i64_div(v44, v47);
+    const i64 v49 = i64_add(v48, (i64)1);
+    const i64 v50 = v43 ? v49 : (i64)0;
+    const i64 v51 = i64_rem(v11, v47);
+    const i64 v52 = i64_div(v11, v47);
+    const i64 v53 = i64_sub(v47, (i64)1);
+    const i64 v54 = i64_sub(v53, v51);
+    const i64 v55 = i64_mul(v54, v50);
+    const i64 v56 = i64_mul(v33, v50);
+    const i64 v57 = i64_max(v17, (i64)0);
+    const i64 v58 = i64_div(v12, v56);
+    const i64 v59 = i64_min(v58, v58);
+    const i64 v60 = i64_max(v59, (i64)1);
+    const i32 v61 = v57 > (i64)0;
+    const i64 v62 = i64_sub(v57, (i64)1);
+    const i64 v63 = i64_div(v62, v60);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v61 ? v64 : (i64)0;
+    const i64 v66 = i64_div(v62, v65);
+    const i64 v67 = i64_add(v66, (i64)1);
+    const i64 v68 = v61 ? v67 : (i64)0;
+    const i64 v69 = i64_rem(v52, v65);
+    const i64 v70 = i64_div(v52, v65);
+    const i64 v71 = i64_mul(v69, v68);
+    const i64 v72 = i64_mul(v56, v68);
+    const i64 v73 = i64_mul((i64)2, v22);
+    const i64 v74 = i64_mul(v73, v23);
+    const i64 v75 = i64_mul(v74, (i64)4);
+    const i64 v76 = i64_add(v72, v75);
+    const i64 v77 = i64_max(v76, (i64)1);
+    const i64 v78 = i64_max(v20, (i64)0);
+    const i64 v79 = i64_div(v12, v77);
+    const i64 v80 = i64_min(v79, v79);
+    const i64 v81 = i64_max(v80, (i64)1);
+    const i32 v82 = v78 > (i64)0;
+    const i64 v83 = i64_sub(v78, (i64)1);
+    const i64 v84 = i64_div(v83, v81);
+    const i64 v85 = i64_add(v84, (i64)1);
+    const i64 v86 = v82 ? v85 : (i64)0;
+    const i64 v87 = i64_div(v83, v86);
+    const i64 v88 = i64_add(v87, (i64)1);
+    const i64 v89 = v82 ? v88 : (i64)0;
+    const i64 v90 = i64_rem(v70, v86);
+    const i64 v91 = i64_mul(v90, v89);
+    const f32 v92 = (f32)facts->scalars[0].as.f[0];
+    const i64 v93 = okl__shape(facts->given[3], (i64)0);
+    const i64 v94 = i64_div(v70, v86);
+    const i64 v95 = i64_mul(v77, v89);
+    const i64 v96 = i64_div(v12, v95);
+    const i64 v97 = i64_min(v96, v96);
+    const i64 v98 = i64_max(v97, (i64)1);
+    const i32 v99 = v93 > (i64)0;
+    const i64 v100 = i64_sub(v93, (i64)1);
+    const i64 v101 = i64_div(v100, v98);
+    const i64 v102 = i64_add(v101, (i64)1);
+    const i64 v103 = v99 ? v102 : (i64)0;
+    const i64 v104 = i64_div(v100, v103);
+    const i64 v105 = i64_add(v104, (i64)1);
+    const i64 v106 = v99 ? v105 : (i64)0;
+    const i64 v107 = i64_rem(v94, v103);
+    const i64 v108 = i64_mul(v107, v106);
+    const i64 v109 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v110 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v111 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v112 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v113 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v114 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v115 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v116 = i64_max(v3, (i64)-1);
+    const i64 v117 = i64_min(v116, (i64)1);
+    const i64 v118 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v119 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v120 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v121 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v122 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v123 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v124 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v125 = okl__shape(facts->placed[4], (i64)0);
+    const i64 v126 = okl__stride(facts->placed[4], (i64)0);
+    const i64 v127 = okl__shape(facts->placed[4], (i64)1);
+    const i64 v128 = okl__stride(facts->placed[4], (i64)1);
+    const i64 v129 = okl__shape(facts->placed[4], (i64)2);
+    const i64 v130 = okl__stride(facts->placed[4], (i64)2);
+    const i64 v131 = okl__stride(facts->placed[4], (i64)3);
+    const i64 v132 = okl__stride(facts->placed[0], (i64)0);
+    const i64 v133 = okl__stride(facts->placed[0], (i64)1);
+    const i64 v134 = okl__stride(facts->placed[0], (i64)2);
+    const i64 v135 = okl__stride(facts->placed[0], (i64)3);
+    const i64 v136 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v137 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v138 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v139 = okl__stride(facts->placed[1], (i64)3);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v4;
@@ -2852,47 +2860,47 @@ static const char *okl__attention_grad_f32__4_prepare(okl_facts *facts) {
     facts->uniforms[4] = (u64)v6;
     facts->uniforms[5] = (u64)v9;
     facts->uniforms[6] = (u64)v17;
-    facts->uniforms[7] = (u64)v51;
-    facts->uniforms[8] = (u64)v67;
-    facts->uniforms[9] = (u64)v87;
-    facts->uniforms[10] = f32_bits(v88);
-    facts->uniforms[11] = (u64)v104;
-    facts->uniforms[12] = (u64)v105;
-    facts->uniforms[13] = (u64)v106;
-    facts->uniforms[14] = (u64)v107;
-    facts->uniforms[15] = (u64)v108;
-    facts->uniforms[16] = (u64)v109;
-    facts->uniforms[17] = (u64)v110;
-    facts->uniforms[18] = (u64)v111;
-    facts->uniforms[19] = (u64)v113;
-    facts->uniforms[20] = (u64)v114;
-    facts->uniforms[21] = (u64)v115;
-    facts->uniforms[22] = (u64)v116;
-    facts->uniforms[23] = (u64)v117;
-    facts->uniforms[24] = (u64)v118;
-    facts->uniforms[25] = (u64)v119;
-    facts->uniforms[26] = (u64)v120;
-    facts->uniforms[27] = (u64)v121;
-    facts->uniforms[28] = (u64)v122;
-    facts->uniforms[29] = (u64)v123;
-    facts->uniforms[30] = (u64)v124;
-    facts->uniforms[31] = (u64)v125;
-    facts->uniforms[32] = (u64)v126;
-    facts->uniforms[33] = (u64)v127;
-    facts->uniforms[34] = (u64)v128;
-    facts->uniforms[35] = (u64)v129;
-    facts->uniforms[36] = (u64)v130;
-    facts->uniforms[37] = (u64)v131;
-    facts->uniforms[38] = (u64)v132;
-    facts->uniforms[39] = (u64)v133;
-    facts->uniforms[40] = (u64)v134;
-    facts->uniforms[41] = (u64)v135;
+    facts->uniforms[7] = (u64)v55;
+    facts->uniforms[8] = (u64)v71;
+    facts->uniforms[9] = (u64)v91;
+    facts->uniforms[10] = f32_bits(v92);
+    facts->uniforms[11] = (u64)v108;
+    facts->uniforms[12] = (u64)v109;
+    facts->uniforms[13] = (u64)v110;
+    facts->uniforms[14] = (u64)v111;
+    facts->uniforms[15] = (u64)v112;
+    facts->uniforms[16] = (u64)v113;
+    facts->uniforms[17] = (u64)v114;
+    facts->uniforms[18] = (u64)v115;
+    facts->uniforms[19] = (u64)v117;
+    facts->uniforms[20] = (u64)v118;
+    facts->uniforms[21] = (u64)v119;
+    facts->uniforms[22] = (u64)v120;
+    facts->uniforms[23] = (u64)v121;
+    facts->uniforms[24] = (u64)v122;
+    facts->uniforms[25] = (u64)v123;
+    facts->uniforms[26] = (u64)v124;
+    facts->uniforms[27] = (u64)v125;
+    facts->uniforms[28] = (u64)v126;
+    facts->uniforms[29] = (u64)v127;
+    facts->uniforms[30] = (u64)v128;
+    facts->uniforms[31] = (u64)v129;
+    facts->uniforms[32] = (u64)v130;
+    facts->uniforms[33] = (u64)v131;
+    facts->uniforms[34] = (u64)v132;
+    facts->uniforms[35] = (u64)v133;
+    facts->uniforms[36] = (u64)v134;
+    facts->uniforms[37] = (u64)v135;
+    facts->uniforms[38] = (u64)v136;
+    facts->uniforms[39] = (u64)v137;
+    facts->uniforms[40] = (u64)v138;
+    facts->uniforms[41] = (u64)v139;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__4_code = {
-    0x55f9e3eacaa498aeu, "okl__attention_grad_f32__4", okl__attention_grad_f32__4_text,
+    0x02b7b5b68ae3eb87u, "okl__attention_grad_f32__4", okl__attention_grad_f32__4_text,
     .prepare = okl__attention_grad_f32__4_prepare,
-    .dtype_count = 7,
+    .dtype_count = 8,
     .uniform_count = 42,
     .subscripted = 0x1f,
     .ranks = {[2] = 4, [3] = 4, [4] = 4, [0] = 5, [1] = 4},
@@ -2976,110 +2984,114 @@ static const char *okl__attention_grad_f32__5_prepare(okl_facts *facts) {
     const i64 v23 = i64_max(v22, (i64)0);
     const i64 v24 = i64_add(v8, v11);
     const i64 v25 = i64_mul((i64)3, v23);
-    const i64 v26 = i64_mul((i64)2, v24);
-    const i64 v27 = i64_add(v25, v26);
-    const i64 v28 = i64_mul(v27, (i64)4);
-    const i64 v29 = i64_add((i64)1, v28);
-    const i64 v30 = i64_max(v29, (i64)1);
-    const i64 v31 = i64_add((i64)1, v6);
-    const i64 v32 = i64_max(v31, v31);
-    const i64 v33 = v0 ? v32 : v4;
-    const i64 v34 = i64_div(v23, (i64)2);
-    const i32 v35 = v33 < v34;
-    const i64 v36 = v35 ? (i64)1024 : v5;
-    const i64 v37 = i64_div(v13, v30);
-    const i64 v38 = i64_min(v37, v36);
-    const i64 v39 = i64_max(v38, (i64)1);
-    const i32 v40 = v5 > (i64)0;
-    const i64 v41 = i64_sub(v5, (i64)1);
-    const i64 v42 = i64_div(v41, v39);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v40 ? v43 : (i64)0;
-    const i64 v45 = i64_div(v41, v44);
-    const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v40 ? v46 : (i64)0;
-    const i64 v48 = i64_div(v12, v44);
-    const i64 v49 = i64_mul(v30, v47);
-    const i64 v50 = i64_max(v18, (i64)0);
-    const i64 v51 = i64_div(v13, v49);
-    const i64 v52 = i64_min(v51, v51);
-    const i64 v53 = i64_max(v52, (i64)1);
-    const i32 v54 = v50 > (i64)0;
-    const i64 v55 = i64_sub(v50, (i64)1);
-    const i64 v56 = i64_div(v55, v53);
-    const i64 v57 = i64_add(v56, (i64)1);
-    const i64 v58 = v54 ? v57 : (i64)0;
-    const i64 v59 = i64_div(v55, v58);
-    const i64 v60 = i64_add(v59, (i64)1);
-    const i64 v61 = v54 ? v60 : (i64)0;
-    const i64 v62 = i64_div(v48, v58);
-    const i64 v63 = i64_mul(v49, v61);
-    const i64 v64 = i64_mul((i64)2, v23);
-    const i64 v65 = i64_mul(v64, v24);
-    const i64 v66 = i64_mul(v65, (i64)4);
-    const i64 v67 = i64_add(v63, v66);
-    const i64 v68 = i64_max(v67, (i64)1);
-    const i64 v69 = i64_max(v21, (i64)0);
-    const i64 v70 = i64_div(v13, v68);
-    const i64 v71 = i64_min(v70, v70);
+    const f32 v26 = f32_highest(facts->dtypes[4]);
+    const i32 v27 = v26 < 3.39999995e+38f;
+    const i64 v28 = v27 ? (i64)2 : (i64)4;
+    const i64 v29 = i64_mul(v25, v28);
+    const i64 v30 = i64_mul((i64)2, v24);
+    const i64 v31 = i64_mul(v30, (i64)4);
+    const i64 v32 = i64_add(v29, v31);
+    const i64 v33 = i64_add((i64)1, v32);
+    const i64 v34 = i64_max(v33, (i64)1);
+    const i64 v35 = i64_add((i64)1, v6);
+    const i64 v36 = i64_max(v35, v35);
+    const i64 v37 = v0 ? v36 : v4;
+    const i64 v38 = i64_div(v23, (i64)2);
+    const i32 v39 = v37 < v38;
+    const i64 v40 = v39 ? (i64)1024 : v5;
+    const i64 v41 = i64_div(v13, v34);
+    const i64 v42 = i64_min(v41, v40);
+    const i64 v43 = i64_max(v42, (i64)1);
+    const i32 v44 = v5 > (i64)0;
+    const i64 v45 = i64_sub(v5, (i64)1);
+    const i64 v46 = i64_div(v45, v43);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v44 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v45, v48);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v44 ? v50 : (i64)0;
+    const i64 v52 = i64_div(v12, v48);
+    const i64 v53 = i64_mul(v34, v51);
+    const i64 v54 = i64_max(v18, (i64)0);
+    const i64 v55 = i64_div(v13, v53);
+    const i64 v56 = i64_min(v55, v55);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v54 > (i64)0;
+    const i64 v59 = i64_sub(v54, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_div(v52, v62);
+    const i64 v67 = i64_mul(v53, v65);
+    const i64 v68 = i64_mul((i64)2, v23);
+    const i64 v69 = i64_mul(v68, v24);
+    const i64 v70 = i64_mul(v69, (i64)4);
+    const i64 v71 = i64_add(v67, v70);
     const i64 v72 = i64_max(v71, (i64)1);
-    const i32 v73 = v69 > (i64)0;
-    const i64 v74 = i64_sub(v69, (i64)1);
-    const i64 v75 = i64_div(v74, v72);
-    const i64 v76 = i64_add(v75, (i64)1);
-    const i64 v77 = v73 ? v76 : (i64)0;
-    const i64 v78 = i64_div(v74, v77);
-    const i64 v79 = i64_add(v78, (i64)1);
-    const i64 v80 = v73 ? v79 : (i64)0;
-    const i64 v81 = i64_rem(v62, v77);
-    const i64 v82 = i64_div(v62, v77);
-    const i64 v83 = i64_mul(v81, v80);
-    const i64 v84 = i64_mul(v68, v80);
-    const i64 v85 = i64_div(v13, v84);
-    const i64 v86 = i64_min(v85, v85);
-    const i64 v87 = i64_max(v86, (i64)1);
-    const i32 v88 = v10 > (i64)0;
-    const i64 v89 = i64_sub(v10, (i64)1);
-    const i64 v90 = i64_div(v89, v87);
-    const i64 v91 = i64_add(v90, (i64)1);
-    const i64 v92 = v88 ? v91 : (i64)0;
-    const i64 v93 = i64_div(v89, v92);
-    const i64 v94 = i64_add(v93, (i64)1);
-    const i64 v95 = v88 ? v94 : (i64)0;
-    const i64 v96 = i64_rem(v82, v92);
-    const i64 v97 = i64_mul(v96, v95);
-    const i64 v98 = i64_max(v3, (i64)-1);
-    const i64 v99 = i64_min(v98, (i64)1);
-    const i64 v100 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v101 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v102 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v103 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v104 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v105 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v106 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v107 = okl__stride(facts->placed[1], (i64)3);
-    const i64 v108 = i64_mul(v83, v99);
+    const i64 v73 = i64_max(v21, (i64)0);
+    const i64 v74 = i64_div(v13, v72);
+    const i64 v75 = i64_min(v74, v74);
+    const i64 v76 = i64_max(v75, (i64)1);
+    const i32 v77 = v73 > (i64)0;
+    const i64 v78 = i64_sub(v73, (i64)1);
+    const i64 v79 = i64_div(v78, v76);
+    const i64 v80 = i64_add(v79, (i64)1);
+    const i64 v81 = v77 ? v80 : (i64)0;
+    const i64 v82 = i64_div(v78, v81);
+    const i64 v83 = i64_add(v82, (i64)1);
+    const i64 v84 = v77 ? v83 : (i64)0;
+    const i64 v85 = i64_rem(v66, v81);
+    const i64 v86 = i64_div(v66, v81);
+    const i64 v87 = i64_mul(v85, v84);
+    const i64 v88 = i64_mul(v72, v84);
+    const i64 v89 = i64_div(v13, v88);
+    const i64 v90 = i64_min(v89, v89);
+    const i64 v91 = i64_max(v90, (i64)1);
+    const i32 v92 = v10 > (i64)0;
+    const i64 v93 = i64_sub(v10, (i64)1);
+    const i64 v94 = i64_div(v93, v91);
+    const i64 v95 = i64_add(v94, (i64)1);
+    const i64 v96 = v92 ? v95 : (i64)0;
+    const i64 v97 = i64_div(v93, v96);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v92 ? v98 : (i64)0;
+    const i64 v100 = i64_rem(v86, v96);
+    const i64 v101 = i64_mul(v100, v99);
+    const i64 v102 = i64_max(v3, (i64)-1);
+    const i64 v103 = i64_min(v102, (i64)1);
+    const i64 v104 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v105 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v106 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v107 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v108 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v109 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v110 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v111 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v112 = i64_mul(v87, v103);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v97;
-    facts->uniforms[1] = (u64)v99;
-    facts->uniforms[2] = (u64)v100;
-    facts->uniforms[3] = (u64)v101;
-    facts->uniforms[4] = (u64)v102;
-    facts->uniforms[5] = (u64)v103;
-    facts->uniforms[6] = (u64)v104;
-    facts->uniforms[7] = (u64)v105;
-    facts->uniforms[8] = (u64)v106;
-    facts->uniforms[9] = (u64)v107;
-    facts->uniforms[10] = (u64)v108;
+    facts->uniforms[0] = (u64)v101;
+    facts->uniforms[1] = (u64)v103;
+    facts->uniforms[2] = (u64)v104;
+    facts->uniforms[3] = (u64)v105;
+    facts->uniforms[4] = (u64)v106;
+    facts->uniforms[5] = (u64)v107;
+    facts->uniforms[6] = (u64)v108;
+    facts->uniforms[7] = (u64)v109;
+    facts->uniforms[8] = (u64)v110;
+    facts->uniforms[9] = (u64)v111;
+    facts->uniforms[10] = (u64)v112;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__5_code = {
-    0x236f937d8cca4f78u, "okl__attention_grad_f32__5", okl__attention_grad_f32__5_text,
+    0x53cc59f3a81140c5u, "okl__attention_grad_f32__5", okl__attention_grad_f32__5_text,
     .prepare = okl__attention_grad_f32__5_prepare,
-    .dtype_count = 4,
+    .dtype_count = 5,
     .index_count = 4,
     .uniform_count = 11,
     .subscripted = 0x2,
@@ -3104,355 +3116,7 @@ static const okl_code okl__attention_grad_f32__5_code = {
 };
 
 OKL_CODE(okl__attention_grad_f32__6,
-OKL_FN void okl__attention_grad_f32__6_terms0(OKL_LANES *e) {
-    f32 *const s2 = OKL_SLOT(f32, 2);
-    f32 *const s4 = OKL_SLOT(f32, 4);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const okl_memory v13 = OKL_MEMORY(3);
-    const i32 v14 = OKL_DTYPE(3);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
-    OKL_PLACES(site0, 4);
-    OKL_EACH {
-        const i64 v15 = i64_add(v4, s5[j]);
-        const i64 v16 = i64_add(v3, s6[j]);
-        const i32 v17 = s2[j] != (-f32_from_bits(0x7f800000u));
-        const i64 v18 = i64_mul(v16, v0);
-        const i64 v19 = i64_add(v2, s7[j]);
-        const i64 v20 = i64_add(v18, v19);
-        const i64 v21 = i64_add(v1, s8[j]);
-        const i32 v22 = (u64)v15 < (u64)v5;
-        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
-        const i32 v24 = (u64)v20 < (u64)v7;
-        const i32 v25 = v22 & v24;
-        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
-        const i32 v27 = (u64)v21 < (u64)v9;
-        const i32 v28 = v25 & v27;
-        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
-        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
-        const i32 v31 = v28 & v30;
-        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
-        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f32, r33, OKL_READ(f32, 3, v13, v14, v31, v32), site0, 0, 3, 4);
-        const f32 v34 = v17 ? r33 : 0.0f;
-        const f32 v35 = v34 * s4[j];
-        s24[j] = v35;
-    }
-}
 OKL_FN void okl__attention_grad_f32__6_map(OKL_LANES *e) {
-    f32 *const s0 = OKL_SLOT(f32, 0);
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    f32 *const s2 = OKL_SLOT(f32, 2);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const okl_memory v13 = OKL_MEMORY(3);
-    const i32 v14 = OKL_DTYPE(3);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
-    OKL_PLACES(site0, 4);
-    OKL_EACH {
-        const i64 v15 = i64_add(v4, s5[j]);
-        const i64 v16 = i64_add(v3, s6[j]);
-        const i32 v17 = s2[j] != (-f32_from_bits(0x7f800000u));
-        const i64 v18 = i64_mul(v16, v0);
-        const i64 v19 = i64_add(v2, s7[j]);
-        const i64 v20 = i64_add(v18, v19);
-        const i64 v21 = i64_add(v1, s8[j]);
-        const i32 v22 = (u64)v15 < (u64)v5;
-        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
-        const i32 v24 = (u64)v20 < (u64)v7;
-        const i32 v25 = v22 & v24;
-        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
-        const i32 v27 = (u64)v21 < (u64)v9;
-        const i32 v28 = v25 & v27;
-        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
-        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
-        const i32 v31 = v28 & v30;
-        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
-        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f32, r33, OKL_READ(f32, 3, v13, v14, v31, v32), site0, 0, 3, 4);
-        const f32 v34 = v17 ? r33 : 0.0f;
-        const f32 v35 = s24[j];
-        s0[j] = v34;
-        s1[j] = v35;
-    }
-}
-OKL_FN void okl__attention_grad_f32__6_adds(OKL_LANES *e) {
-    f32 *const s2 = OKL_SLOT(f32, 2);
-    f32 *const s4 = OKL_SLOT(f32, 4);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
-    f32 *const s24 = OKL_SLOT(f32, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const okl_memory v13 = OKL_MEMORY(3);
-    const i32 v14 = OKL_DTYPE(3);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
-    OKL_PLACES(site0, 4);
-    OKL_EACH {
-        const i64 v15 = i64_add(v4, s5[j]);
-        const i64 v16 = i64_add(v3, s6[j]);
-        const i32 v17 = s2[j] != (-f32_from_bits(0x7f800000u));
-        const i64 v18 = i64_mul(v16, v0);
-        const i64 v19 = i64_add(v2, s7[j]);
-        const i64 v20 = i64_add(v18, v19);
-        const i64 v21 = i64_add(v1, s8[j]);
-        const i32 v22 = (u64)v15 < (u64)v5;
-        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
-        const i32 v24 = (u64)v20 < (u64)v7;
-        const i32 v25 = v22 & v24;
-        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
-        const i32 v27 = (u64)v21 < (u64)v9;
-        const i32 v28 = v25 & v27;
-        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
-        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
-        const i32 v31 = v28 & v30;
-        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
-        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f32, r33, OKL_READ(f32, 3, v13, v14, v31, v32), site0, 0, 3, 4);
-        const f32 v34 = v17 ? r33 : 0.0f;
-        const f32 v35 = f32_fma(v34, s4[j], s24[j]);
-        s24[j] = v35;
-    }
-})
-OKL_PART(okl__attention_grad_f32__6_terms0)
-OKL_PART(okl__attention_grad_f32__6_map)
-static const char *okl__attention_grad_f32__6_prepare(okl_facts *facts) {
-    (void)facts;
-    const i32 v0 = (i32)facts->scalars[1].as.i;
-    const i64 v1 = okl__shape(facts->given[3], (i64)1);
-    const i64 v2 = okl__shape(facts->given[4], (i64)1);
-    const i64 v3 = i64_div(v1, v2);
-    const i64 v4 = okl__shape(facts->given[4], (i64)2);
-    const i64 v5 = okl__shape(facts->given[3], (i64)2);
-    const i64 v6 = i64_sub(v4, v5);
-    const i64 v7 = okl__shape(facts->given[5], (i64)2);
-    const i64 v8 = okl__shape(facts->given[3], (i64)3);
-    const i64 v9 = i64_min(v4, v7);
-    const i64 v10 = okl__shape(facts->given[3], (i64)0);
-    const i64 v11 = okl__shape(facts->given[5], (i64)3);
-    const i64 v12 = facts->round;
-    const i64 v13 = facts->round_bytes;
-    const i64 v14 = i64_abs(v3);
-    const i32 v15 = v14 > (i64)0;
-    const i32 v16 = v14 < v1;
-    const i32 v17 = v15 & v16;
-    const i64 v18 = v17 ? v14 : v1;
-    const i64 v19 = i64_add(v1, v18);
-    const i64 v20 = i64_sub(v19, (i64)1);
-    const i64 v21 = i64_div(v20, v18);
-    const i64 v22 = i64_min(v9, v9);
-    const i64 v23 = i64_max(v22, (i64)0);
-    const i64 v24 = i64_add(v8, v11);
-    const i64 v25 = i64_mul((i64)3, v23);
-    const i64 v26 = i64_mul((i64)2, v24);
-    const i64 v27 = i64_add(v25, v26);
-    const i64 v28 = i64_mul(v27, (i64)4);
-    const i64 v29 = i64_add((i64)1, v28);
-    const i64 v30 = i64_max(v29, (i64)1);
-    const i64 v31 = i64_add((i64)1, v6);
-    const i64 v32 = i64_max(v31, v31);
-    const i64 v33 = v0 ? v32 : v4;
-    const i64 v34 = i64_div(v23, (i64)2);
-    const i32 v35 = v33 < v34;
-    const i64 v36 = v35 ? (i64)1024 : v5;
-    const i64 v37 = i64_div(v13, v30);
-    const i64 v38 = i64_min(v37, v36);
-    const i64 v39 = i64_max(v38, (i64)1);
-    const i32 v40 = v5 > (i64)0;
-    const i64 v41 = i64_sub(v5, (i64)1);
-    const i64 v42 = i64_div(v41, v39);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v40 ? v43 : (i64)0;
-    const i64 v45 = i64_div(v41, v44);
-    const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v40 ? v46 : (i64)0;
-    const i64 v48 = i64_rem(v12, v44);
-    const i64 v49 = i64_div(v12, v44);
-    const i64 v50 = i64_sub(v44, (i64)1);
-    const i64 v51 = i64_sub(v50, v48);
-    const i64 v52 = i64_mul(v51, v47);
-    const i64 v53 = i64_mul(v30, v47);
-    const i64 v54 = i64_max(v18, (i64)0);
-    const i64 v55 = i64_div(v13, v53);
-    const i64 v56 = i64_min(v55, v55);
-    const i64 v57 = i64_max(v56, (i64)1);
-    const i32 v58 = v54 > (i64)0;
-    const i64 v59 = i64_sub(v54, (i64)1);
-    const i64 v60 = i64_div(v59, v57);
-    const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v58 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v59, v62);
-    const i64 v64 = i64_add(v63, (i64)1);
-    const i64 v65 = v58 ? v64 : (i64)0;
-    const i64 v66 = i64_rem(v49, v62);
-    const i64 v67 = i64_div(v49, v62);
-    const i64 v68 = i64_mul(v66, v65);
-    const i64 v69 = i64_mul(v53, v65);
-    const i64 v70 = i64_mul((i64)2, v23);
-    const i64 v71 = i64_mul(v70, v24);
-    const i64 v72 = i64_mul(v71, (i64)4);
-    const i64 v73 = i64_add(v69, v72);
-    const i64 v74 = i64_max(v73, (i64)1);
-    const i64 v75 = i64_max(v21, (i64)0);
-    const i64 v76 = i64_div(v13, v74);
-    const i64 v77 = i64_min(v76, v76);
-    const i64 v78 = i64_max(v77, (i64)1);
-    const i32 v79 = v75 > (i64)0;
-    const i64 v80 = i64_sub(v75, (i64)1);
-    const i64 v81 = i64_div(v80, v78);
-    const i64 v82 = i64_add(v81, (i64)1);
-    const i64 v83 = v79 ? v82 : (i64)0;
-    const i64 v84 = i64_div(v80, v83);
-    const i64 v85 = i64_add(v84, (i64)1);
-    const i64 v86 = v79 ? v85 : (i64)0;
-    const i64 v87 = i64_rem(v67, v83);
-    const i64 v88 = i64_div(v67, v83);
-    const i64 v89 = i64_mul(v87, v86);
-    const i64 v90 = i64_mul(v74, v86);
-    const i64 v91 = i64_div(v13, v90);
-    const i64 v92 = i64_min(v91, v91);
-    const i64 v93 = i64_max(v92, (i64)1);
-    const i32 v94 = v10 > (i64)0;
-    const i64 v95 = i64_sub(v10, (i64)1);
-    const i64 v96 = i64_div(v95, v93);
-    const i64 v97 = i64_add(v96, (i64)1);
-    const i64 v98 = v94 ? v97 : (i64)0;
-    const i64 v99 = i64_div(v95, v98);
-    const i64 v100 = i64_add(v99, (i64)1);
-    const i64 v101 = v94 ? v100 : (i64)0;
-    const i64 v102 = i64_rem(v88, v98);
-    const i64 v103 = i64_mul(v102, v101);
-    const i64 v104 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v105 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v106 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v107 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v108 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v109 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v110 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v111 = okl__stride(facts->placed[3], (i64)3);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
-    facts->axes[2] = (i64)2;
-    facts->axes[3] = (i64)3;
-    facts->axes[4] = (i64)4;
-    facts->uniforms[0] = (u64)v18;
-    facts->uniforms[1] = (u64)v52;
-    facts->uniforms[2] = (u64)v68;
-    facts->uniforms[3] = (u64)v89;
-    facts->uniforms[4] = (u64)v103;
-    facts->uniforms[5] = (u64)v104;
-    facts->uniforms[6] = (u64)v105;
-    facts->uniforms[7] = (u64)v106;
-    facts->uniforms[8] = (u64)v107;
-    facts->uniforms[9] = (u64)v108;
-    facts->uniforms[10] = (u64)v109;
-    facts->uniforms[11] = (u64)v110;
-    facts->uniforms[12] = (u64)v111;
-    return NULL;
-}
-static const okl_code okl__attention_grad_f32__6_code = {
-    0x42d9d5157c8fdcc4u, "okl__attention_grad_f32__6", okl__attention_grad_f32__6_text,
-    .prepare = okl__attention_grad_f32__6_prepare,
-    .dtype_count = 7,
-    .index_count = 5,
-    .uniform_count = 13,
-    .subscripted = 0x8,
-    .ranks = {[3] = 4},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x3f7,
-         .map = {OKL_CLONES(okl__attention_grad_f32__6_map), 0x3e7, 22},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__attention_grad_f32__6_terms0), 0x3f4, 23}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F32, 0},},
-         .once = 2,
-         .traits = OKL_STEP_EARLY | OKL_STEP_ADDS,
-         .window = &(const okl_window){16, 1, 0, 0, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 4, 0, 0},
-            {OKL_TERM_SLOT, 5, 0, 0},
-            {OKL_TERM_ADD, 0, 1, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 2, 0, 0},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
-            {OKL_TERM_SLOT, 6, 0, 0},
-            {OKL_TERM_SLOT, 7, 0, 0},
-            {OKL_TERM_ADD, 5, 6, 0},
-            {OKL_TERM_MUL, 8, 3, 0},
-            {OKL_TERM_ADD, 4, 7, 0},
-            {OKL_TERM_ADD, 9, 10, 0},
-            {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_SLOT, 8, 0, 0},
-            {OKL_TERM_ADD, 12, 13, 0},
-            {OKL_TERM_SLOT, 9, 0, 0},}, (const okl_site[]){
-            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x20, 0, 0, 0, 0, 0x0}, {11, 0xc0, 0, 0, 0, 0, 0x0}, {14, 0x100, 0, 0, 0, 0, 0x0}, {15, 0x200, 0, 0, 0, 0, 0x0}}},}, NULL}},},
-};
-
-OKL_CODE(okl__attention_grad_f32__7,
-OKL_FN void okl__attention_grad_f32__7_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     i64 *const s3 = OKL_SLOT(i64, 3);
@@ -3498,6 +3162,349 @@ OKL_FN void okl__attention_grad_f32__7_map(OKL_LANES *e) {
         s0[j] = v21;
     }
 })
+OKL_PART(okl__attention_grad_f32__6_map)
+static const char *okl__attention_grad_f32__6_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const f32 v26 = f32_highest(facts->dtypes[5]);
+    const i32 v27 = v26 < 3.39999995e+38f;
+    const i64 v28 = v27 ? (i64)2 : (i64)4;
+    const i64 v29 = i64_mul(v25, v28);
+    const i64 v30 = i64_mul((i64)2, v24);
+    const i64 v31 = i64_mul(v30, (i64)4);
+    const i64 v32 = i64_add(v29, v31);
+    const i64 v33 = i64_add((i64)1, v32);
+    const i64 v34 = i64_max(v33, (i64)1);
+    const i64 v35 = i64_add((i64)1, v6);
+    const i64 v36 = i64_max(v35, v35);
+    const i64 v37 = v0 ? v36 : v4;
+    const i64 v38 = i64_div(v23, (i64)2);
+    const i32 v39 = v37 < v38;
+    const i64 v40 = v39 ? (i64)1024 : v5;
+    const i64 v41 = i64_div(v13, v34);
+    const i64 v42 = i64_min(v41, v40);
+    const i64 v43 = i64_max(v42, (i64)1);
+    const i32 v44 = v5 > (i64)0;
+    const i64 v45 = i64_sub(v5, (i64)1);
+    const i64 v46 = i64_div(v45, v43);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v44 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v45, v48);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v44 ? v50 : (i64)0;
+    const i64 v52 = i64_rem(v12, v48);
+    const i64 v53 = i64_div(v12, v48);
+    const i64 v54 = i64_sub(v48, (i64)1);
+    const i64 v55 = i64_sub(v54, v52);
+    const i64 v56 = i64_mul(v55, v51);
+    const i64 v57 = i64_mul(v34, v51);
+    const i64 v58 = i64_max(v18, (i64)0);
+    const i64 v59 = i64_div(v13, v57);
+    const i64 v60 = i64_min(v59, v59);
+    const i64 v61 = i64_max(v60, (i64)1);
+    const i32 v62 = v58 > (i64)0;
+    const i64 v63 = i64_sub(v58, (i64)1);
+    const i64 v64 = i64_div(v63, v61);
+    const i64 v65 = i64_add(v64, (i64)1);
+    const i64 v66 = v62 ? v65 : (i64)0;
+    const i64 v67 = i64_div(v63, v66);
+    const i64 v68 = i64_add(v67, (i64)1);
+    const i64 v69 = v62 ? v68 : (i64)0;
+    const i64 v70 = i64_rem(v53, v66);
+    const i64 v71 = i64_div(v53, v66);
+    const i64 v72 = i64_mul(v70, v69);
+    const i64 v73 = i64_mul(v57, v69);
+    const i64 v74 = i64_mul((i64)2, v23);
+    const i64 v75 = i64_mul(v74, v24);
+    const i64 v76 = i64_mul(v75, (i64)4);
+    const i64 v77 = i64_add(v73, v76);
+    const i64 v78 = i64_max(v77, (i64)1);
+    const i64 v79 = i64_max(v21, (i64)0);
+    const i64 v80 = i64_div(v13, v78);
+    const i64 v81 = i64_min(v80, v80);
+    const i64 v82 = i64_max(v81, (i64)1);
+    const i32 v83 = v79 > (i64)0;
+    const i64 v84 = i64_sub(v79, (i64)1);
+    const i64 v85 = i64_div(v84, v82);
+    const i64 v86 = i64_add(v85, (i64)1);
+    const i64 v87 = v83 ? v86 : (i64)0;
+    const i64 v88 = i64_div(v84, v87);
+    const i64 v89 = i64_add(v88, (i64)1);
+    const i64 v90 = v83 ? v89 : (i64)0;
+    const i64 v91 = i64_rem(v71, v87);
+    const i64 v92 = i64_div(v71, v87);
+    const i64 v93 = i64_mul(v91, v90);
+    const i64 v94 = i64_mul(v78, v90);
+    const i64 v95 = i64_div(v13, v94);
+    const i64 v96 = i64_min(v95, v95);
+    const i64 v97 = i64_max(v96, (i64)1);
+    const i32 v98 = v10 > (i64)0;
+    const i64 v99 = i64_sub(v10, (i64)1);
+    const i64 v100 = i64_div(v99, v97);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v98 ? v101 : (i64)0;
+    const i64 v103 = i64_div(v99, v102);
+    const i64 v104 = i64_add(v103, (i64)1);
+    const i64 v105 = v98 ? v104 : (i64)0;
+    const i64 v106 = i64_rem(v92, v102);
+    const i64 v107 = i64_mul(v106, v105);
+    const i64 v108 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v109 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v110 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v111 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v112 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v113 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v114 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v115 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v116 = i64_mul(v18, v93);
+    const i64 v117 = i64_add(v72, v116);
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = (i64)4;
+    facts->uniforms[0] = (u64)v18;
+    facts->uniforms[1] = (u64)v56;
+    facts->uniforms[2] = (u64)v107;
+    facts->uniforms[3] = (u64)v108;
+    facts->uniforms[4] = (u64)v109;
+    facts->uniforms[5] = (u64)v110;
+    facts->uniforms[6] = (u64)v111;
+    facts->uniforms[7] = (u64)v112;
+    facts->uniforms[8] = (u64)v113;
+    facts->uniforms[9] = (u64)v114;
+    facts->uniforms[10] = (u64)v115;
+    facts->uniforms[11] = (u64)v117;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f32__6_code = {
+    0x98cfddf2fbee7e53u, "okl__attention_grad_f32__6", okl__attention_grad_f32__6_text,
+    .prepare = okl__attention_grad_f32__6_prepare,
+    .dtype_count = 6,
+    .index_count = 5,
+    .uniform_count = 12,
+    .subscripted = 0x4,
+    .ranks = {[2] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0xfb,
+         .map = {OKL_CLONES(okl__attention_grad_f32__6_map), 0xfb, 10},
+         .window = &(const okl_window){14, 1, 0, 40, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_ADD, 0, 1, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_MUL, 3, 4, 0},
+            {OKL_TERM_UNIFORM, 11, 0, 0},
+            {OKL_TERM_ADD, 7, 6, 0},
+            {OKL_TERM_ADD, 8, 5, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_ADD, 10, 11, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{2, 0x8, 0, 0, 0, 0, 0x0}, {9, 0x30, 0, 0, 0, 0, 0x0}, {12, 0x40, 0, 0, 0, 0, 0x0}, {13, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+OKL_CODE(okl__attention_grad_f32__7,
+OKL_FN void okl__attention_grad_f32__7_terms0(OKL_LANES *e) {
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s5[j]);
+        const i64 v16 = i64_add(v3, s6[j]);
+        const i64 v17 = i64_mul(v16, v0);
+        const i64 v18 = i64_add(v2, s7[j]);
+        const i64 v19 = i64_add(v17, v18);
+        const i64 v20 = i64_add(v1, s8[j]);
+        const i32 v21 = s2[j] != (-f32_from_bits(0x7f800000u));
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v19 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v20 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r33, OKL_READ(f32, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f32 v34 = v21 ? r33 : 0.0f;
+        const f32 v35 = v34 * s4[j];
+        s24[j] = v35;
+    }
+}
+OKL_FN void okl__attention_grad_f32__7_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s5[j]);
+        const i64 v16 = i64_add(v3, s6[j]);
+        const i64 v17 = i64_mul(v16, v0);
+        const i64 v18 = i64_add(v2, s7[j]);
+        const i64 v19 = i64_add(v17, v18);
+        const i64 v20 = i64_add(v1, s8[j]);
+        const i32 v21 = s2[j] != (-f32_from_bits(0x7f800000u));
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v19 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v20 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r33, OKL_READ(f32, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f32 v34 = v21 ? r33 : 0.0f;
+        const f32 v35 = s24[j];
+        s0[j] = v34;
+        s1[j] = v35;
+    }
+}
+OKL_FN void okl__attention_grad_f32__7_adds(OKL_LANES *e) {
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s4 = OKL_SLOT(f32, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s5[j]);
+        const i64 v16 = i64_add(v3, s6[j]);
+        const i64 v17 = i64_mul(v16, v0);
+        const i64 v18 = i64_add(v2, s7[j]);
+        const i64 v19 = i64_add(v17, v18);
+        const i64 v20 = i64_add(v1, s8[j]);
+        const i32 v21 = s2[j] != (-f32_from_bits(0x7f800000u));
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v19 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v20 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r33, OKL_READ(f32, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f32 v34 = v21 ? r33 : 0.0f;
+        const f32 v35 = f32_fma(v34, s4[j], s24[j]);
+        s24[j] = v35;
+    }
+})
+OKL_PART(okl__attention_grad_f32__7_terms0)
 OKL_PART(okl__attention_grad_f32__7_map)
 static const char *okl__attention_grad_f32__7_prepare(okl_facts *facts) {
     (void)facts;
@@ -3527,142 +3534,155 @@ static const char *okl__attention_grad_f32__7_prepare(okl_facts *facts) {
     const i64 v23 = i64_max(v22, (i64)0);
     const i64 v24 = i64_add(v8, v11);
     const i64 v25 = i64_mul((i64)3, v23);
-    const i64 v26 = i64_mul((i64)2, v24);
-    const i64 v27 = i64_add(v25, v26);
-    const i64 v28 = i64_mul(v27, (i64)4);
-    const i64 v29 = i64_add((i64)1, v28);
-    const i64 v30 = i64_max(v29, (i64)1);
-    const i64 v31 = i64_add((i64)1, v6);
-    const i64 v32 = i64_max(v31, v31);
-    const i64 v33 = v0 ? v32 : v4;
-    const i64 v34 = i64_div(v23, (i64)2);
-    const i32 v35 = v33 < v34;
-    const i64 v36 = v35 ? (i64)1024 : v5;
-    const i64 v37 = i64_div(v13, v30);
-    const i64 v38 = i64_min(v37, v36);
-    const i64 v39 = i64_max(v38, (i64)1);
-    const i32 v40 = v5 > (i64)0;
-    const i64 v41 = i64_sub(v5, (i64)1);
-    const i64 v42 = i64_div(v41, v39);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v40 ? v43 : (i64)0;
-    const i64 v45 = i64_div(v41, v44);
-    const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v40 ? v46 : (i64)0;
-    const i64 v48 = i64_rem(v12, v44);
-    const i64 v49 = i64_div(v12, v44);
-    const i64 v50 = i64_sub(v44, (i64)1);
-    const i64 v51 = i64_sub(v50, v48);
-    const i64 v52 = i64_mul(v51, v47);
-    const i64 v53 = i64_mul(v30, v47);
-    const i64 v54 = i64_max(v18, (i64)0);
-    const i64 v55 = i64_div(v13, v53);
-    const i64 v56 = i64_min(v55, v55);
-    const i64 v57 = i64_max(v56, (i64)1);
-    const i32 v58 = v54 > (i64)0;
-    const i64 v59 = i64_sub(v54, (i64)1);
-    const i64 v60 = i64_div(v59, v57);
-    const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v58 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v59, v62);
-    const i64 v64 = i64_add(v63, (i64)1);
-    const i64 v65 = v58 ? v64 : (i64)0;
-    const i64 v66 = i64_rem(v49, v62);
-    const i64 v67 = i64_div(v49, v62);
-    const i64 v68 = i64_mul(v66, v65);
-    const i64 v69 = i64_mul(v53, v65);
-    const i64 v70 = i64_mul((i64)2, v23);
-    const i64 v71 = i64_mul(v70, v24);
-    const i64 v72 = i64_mul(v71, (i64)4);
-    const i64 v73 = i64_add(v69, v72);
-    const i64 v74 = i64_max(v73, (i64)1);
-    const i64 v75 = i64_max(v21, (i64)0);
-    const i64 v76 = i64_div(v13, v74);
-    const i64 v77 = i64_min(v76, v76);
+    const f32 v26 = f32_highest(facts->dtypes[7]);
+    const i32 v27 = v26 < 3.39999995e+38f;
+    const i64 v28 = v27 ? (i64)2 : (i64)4;
+    const i64 v29 = i64_mul(v25, v28);
+    const i64 v30 = i64_mul((i64)2, v24);
+    const i64 v31 = i64_mul(v30, (i64)4);
+    const i64 v32 = i64_add(v29, v31);
+    const i64 v33 = i64_add((i64)1, v32);
+    const i64 v34 = i64_max(v33, (i64)1);
+    const i64 v35 = i64_add((i64)1, v6);
+    const i64 v36 = i64_max(v35, v35);
+    const i64 v37 = v0 ? v36 : v4;
+    const i64 v38 = i64_div(v23, (i64)2);
+    const i32 v39 = v37 < v38;
+    const i64 v40 = v39 ? (i64)1024 : v5;
+    const i64 v41 = i64_div(v13, v34);
+    const i64 v42 = i64_min(v41, v40);
+    const i64 v43 = i64_max(v42, (i64)1);
+    const i32 v44 = v5 > (i64)0;
+    const i64 v45 = i64_sub(v5, (i64)1);
+    const i64 v46 = i64_div(v45, v43);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v44 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v45, v48);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v44 ? v50 : (i64)0;
+    const i64 v52 = i64_rem(v12, v48);
+    const i64 v53 = i64_div(v12, v48);
+    const i64 v54 = i64_sub(v48, (i64)1);
+    const i64 v55 = i64_sub(v54, v52);
+    const i64 v56 = i64_mul(v55, v51);
+    const i64 v57 = i64_mul(v34, v51);
+    const i64 v58 = i64_max(v18, (i64)0);
+    const i64 v59 = i64_div(v13, v57);
+    const i64 v60 = i64_min(v59, v59);
+    const i64 v61 = i64_max(v60, (i64)1);
+    const i32 v62 = v58 > (i64)0;
+    const i64 v63 = i64_sub(v58, (i64)1);
+    const i64 v64 = i64_div(v63, v61);
+    const i64 v65 = i64_add(v64, (i64)1);
+    const i64 v66 = v62 ? v65 : (i64)0;
+    const i64 v67 = i64_div(v63, v66);
+    const i64 v68 = i64_add(v67, (i64)1);
+    const i64 v69 = v62 ? v68 : (i64)0;
+    const i64 v70 = i64_rem(v53, v66);
+    const i64 v71 = i64_div(v53, v66);
+    const i64 v72 = i64_mul(v70, v69);
+    const i64 v73 = i64_mul(v57, v69);
+    const i64 v74 = i64_mul((i64)2, v23);
+    const i64 v75 = i64_mul(v74, v24);
+    const i64 v76 = i64_mul(v75, (i64)4);
+    const i64 v77 = i64_add(v73, v76);
     const i64 v78 = i64_max(v77, (i64)1);
-    const i32 v79 = v75 > (i64)0;
-    const i64 v80 = i64_sub(v75, (i64)1);
-    const i64 v81 = i64_div(v80, v78);
-    const i64 v82 = i64_add(v81, (i64)1);
-    const i64 v83 = v79 ? v82 : (i64)0;
-    const i64 v84 = i64_div(v80, v83);
-    const i64 v85 = i64_add(v84, (i64)1);
-    const i64 v86 = v79 ? v85 : (i64)0;
-    const i64 v87 = i64_rem(v67, v83);
-    const i64 v88 = i64_div(v67, v83);
-    const i64 v89 = i64_mul(v87, v86);
-    const i64 v90 = i64_mul(v74, v86);
-    const i64 v91 = i64_div(v13, v90);
-    const i64 v92 = i64_min(v91, v91);
-    const i64 v93 = i64_max(v92, (i64)1);
-    const i32 v94 = v10 > (i64)0;
-    const i64 v95 = i64_sub(v10, (i64)1);
-    const i64 v96 = i64_div(v95, v93);
-    const i64 v97 = i64_add(v96, (i64)1);
-    const i64 v98 = v94 ? v97 : (i64)0;
-    const i64 v99 = i64_div(v95, v98);
-    const i64 v100 = i64_add(v99, (i64)1);
-    const i64 v101 = v94 ? v100 : (i64)0;
-    const i64 v102 = i64_rem(v88, v98);
-    const i64 v103 = i64_mul(v102, v101);
-    const i64 v104 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v105 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v106 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v107 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v108 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v109 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v110 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v111 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v112 = i64_mul(v18, v89);
-    const i64 v113 = i64_add(v68, v112);
+    const i64 v79 = i64_max(v21, (i64)0);
+    const i64 v80 = i64_div(v13, v78);
+    const i64 v81 = i64_min(v80, v80);
+    const i64 v82 = i64_max(v81, (i64)1);
+    const i32 v83 = v79 > (i64)0;
+    const i64 v84 = i64_sub(v79, (i64)1);
+    const i64 v85 = i64_div(v84, v82);
+    const i64 v86 = i64_add(v85, (i64)1);
+    const i64 v87 = v83 ? v86 : (i64)0;
+    const i64 v88 = i64_div(v84, v87);
+    const i64 v89 = i64_add(v88, (i64)1);
+    const i64 v90 = v83 ? v89 : (i64)0;
+    const i64 v91 = i64_rem(v71, v87);
+    const i64 v92 = i64_div(v71, v87);
+    const i64 v93 = i64_mul(v91, v90);
+    const i64 v94 = i64_mul(v78, v90);
+    const i64 v95 = i64_div(v13, v94);
+    const i64 v96 = i64_min(v95, v95);
+    const i64 v97 = i64_max(v96, (i64)1);
+    const i32 v98 = v10 > (i64)0;
+    const i64 v99 = i64_sub(v10, (i64)1);
+    const i64 v100 = i64_div(v99, v97);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v98 ? v101 : (i64)0;
+    const i64 v103 = i64_div(v99, v102);
+    const i64 v104 = i64_add(v103, (i64)1);
+    const i64 v105 = v98 ? v104 : (i64)0;
+    const i64 v106 = i64_rem(v92, v102);
+    const i64 v107 = i64_mul(v106, v105);
+    const i64 v108 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v109 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v110 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v111 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v112 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v113 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v114 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v115 = okl__stride(facts->placed[3], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->uniforms[0] = (u64)v18;
-    facts->uniforms[1] = (u64)v52;
-    facts->uniforms[2] = (u64)v103;
-    facts->uniforms[3] = (u64)v104;
-    facts->uniforms[4] = (u64)v105;
-    facts->uniforms[5] = (u64)v106;
-    facts->uniforms[6] = (u64)v107;
-    facts->uniforms[7] = (u64)v108;
-    facts->uniforms[8] = (u64)v109;
-    facts->uniforms[9] = (u64)v110;
-    facts->uniforms[10] = (u64)v111;
-    facts->uniforms[11] = (u64)v113;
+    facts->uniforms[1] = (u64)v56;
+    facts->uniforms[2] = (u64)v72;
+    facts->uniforms[3] = (u64)v93;
+    facts->uniforms[4] = (u64)v107;
+    facts->uniforms[5] = (u64)v108;
+    facts->uniforms[6] = (u64)v109;
+    facts->uniforms[7] = (u64)v110;
+    facts->uniforms[8] = (u64)v111;
+    facts->uniforms[9] = (u64)v112;
+    facts->uniforms[10] = (u64)v113;
+    facts->uniforms[11] = (u64)v114;
+    facts->uniforms[12] = (u64)v115;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__7_code = {
-    0xcfc6cc1acaefb8f2u, "okl__attention_grad_f32__7", okl__attention_grad_f32__7_text,
+    0xf38b9954668e516au, "okl__attention_grad_f32__7", okl__attention_grad_f32__7_text,
     .prepare = okl__attention_grad_f32__7_prepare,
-    .dtype_count = 5,
+    .dtype_count = 8,
     .index_count = 5,
-    .uniform_count = 12,
-    .subscripted = 0x4,
-    .ranks = {[2] = 4},
+    .uniform_count = 13,
+    .subscripted = 0x8,
+    .ranks = {[3] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0xfb,
-         .map = {OKL_CLONES(okl__attention_grad_f32__7_map), 0xfb, 10},
-         .window = &(const okl_window){14, 1, 0, 40, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 2, 0, 0},
-            {OKL_TERM_SLOT, 3, 0, 0},
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3f7,
+         .map = {OKL_CLONES(okl__attention_grad_f32__7_map), 0x3e7, 22},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__attention_grad_f32__7_terms0), 0x3f4, 23}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F32, 0},},
+         .once = 2,
+         .traits = OKL_STEP_EARLY | OKL_STEP_ADDS,
+         .window = &(const okl_window){16, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_ADD, 0, 1, 0},
             {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_SLOT, 5, 0, 0},
-            {OKL_TERM_MUL, 3, 4, 0},
-            {OKL_TERM_UNIFORM, 11, 0, 0},
-            {OKL_TERM_ADD, 7, 6, 0},
-            {OKL_TERM_ADD, 8, 5, 0},
-            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
-            {OKL_TERM_ADD, 10, 11, 0},
-            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{2, 0x8, 0, 0, 0, 0, 0x0}, {9, 0x30, 0, 0, 0, 0, 0x0}, {12, 0x40, 0, 0, 0, 0, 0x0}, {13, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_ADD, 5, 6, 0},
+            {OKL_TERM_MUL, 8, 3, 0},
+            {OKL_TERM_ADD, 4, 7, 0},
+            {OKL_TERM_ADD, 9, 10, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 8, 0, 0},
+            {OKL_TERM_ADD, 12, 13, 0},
+            {OKL_TERM_SLOT, 9, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x20, 0, 0, 0, 0, 0x0}, {11, 0xc0, 0, 0, 0, 0, 0x0}, {14, 0x100, 0, 0, 0, 0, 0x0}, {15, 0x200, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__attention_grad_f8e4m3__8,
@@ -3942,89 +3962,93 @@ static const char *okl__attention_grad_f8e4m3__8_prepare(okl_facts *facts) {
     const i64 v37 = i64_max(v36, (i64)0);
     const i64 v38 = i64_add(v22, v25);
     const i64 v39 = i64_mul((i64)3, v37);
-    const i64 v40 = i64_mul((i64)2, v38);
-    const i64 v41 = i64_add(v39, v40);
-    const i64 v42 = i64_mul(v41, (i64)4);
-    const i64 v43 = i64_add((i64)1, v42);
-    const i64 v44 = i64_max(v43, (i64)1);
-    const i64 v45 = i64_add((i64)1, v20);
-    const i64 v46 = i64_max(v45, v45);
-    const i64 v47 = v14 ? v46 : v18;
-    const i64 v48 = i64_div(v37, (i64)2);
-    const i32 v49 = v47 < v48;
-    const i64 v50 = v49 ? (i64)1024 : v19;
-    const i64 v51 = i64_div(v27, v44);
-    const i64 v52 = i64_min(v51, v50);
-    const i64 v53 = i64_max(v52, (i64)1);
-    const i32 v54 = v19 > (i64)0;
-    const i64 v55 = i64_sub(v19, (i64)1);
-    const i64 v56 = i64_div(v55, v53);
-    const i64 v57 = i64_add(v56, (i64)1);
-    const i64 v58 = v54 ? v57 : (i64)0;
-    const i64 v59 = i64_div(v55, v58);
-    const i64 v60 = i64_add(v59, (i64)1);
-    const i64 v61 = v54 ? v60 : (i64)0;
-    const i64 v62 = i64_div(v26, v58);
-    const i64 v63 = i64_mul(v44, v61);
-    const i64 v64 = i64_max(v32, (i64)0);
-    const i64 v65 = i64_div(v27, v63);
-    const i64 v66 = i64_min(v65, v65);
-    const i64 v67 = i64_max(v66, (i64)1);
-    const i32 v68 = v64 > (i64)0;
-    const i64 v69 = i64_sub(v64, (i64)1);
-    const i64 v70 = i64_div(v69, v67);
-    const i64 v71 = i64_add(v70, (i64)1);
-    const i64 v72 = v68 ? v71 : (i64)0;
-    const i64 v73 = i64_div(v69, v72);
-    const i64 v74 = i64_add(v73, (i64)1);
-    const i64 v75 = v68 ? v74 : (i64)0;
-    const i64 v76 = i64_div(v62, v72);
-    const i64 v77 = i64_mul(v63, v75);
-    const i64 v78 = i64_mul((i64)2, v37);
-    const i64 v79 = i64_mul(v78, v38);
-    const i64 v80 = i64_mul(v79, (i64)4);
-    const i64 v81 = i64_add(v77, v80);
-    const i64 v82 = i64_max(v81, (i64)1);
-    const i64 v83 = i64_max(v35, (i64)0);
-    const i64 v84 = i64_div(v27, v82);
-    const i64 v85 = i64_min(v84, v84);
+    const f32 v40 = f32_highest(facts->dtypes[5]);
+    const i32 v41 = v40 < 3.39999995e+38f;
+    const i64 v42 = v41 ? (i64)2 : (i64)4;
+    const i64 v43 = i64_mul(v39, v42);
+    const i64 v44 = i64_mul((i64)2, v38);
+    const i64 v45 = i64_mul(v44, (i64)4);
+    const i64 v46 = i64_add(v43, v45);
+    const i64 v47 = i64_add((i64)1, v46);
+    const i64 v48 = i64_max(v47, (i64)1);
+    const i64 v49 = i64_add((i64)1, v20);
+    const i64 v50 = i64_max(v49, v49);
+    const i64 v51 = v14 ? v50 : v18;
+    const i64 v52 = i64_div(v37, (i64)2);
+    const i32 v53 = v51 < v52;
+    const i64 v54 = v53 ? (i64)1024 : v19;
+    const i64 v55 = i64_div(v27, v48);
+    const i64 v56 = i64_min(v55, v54);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v19 > (i64)0;
+    const i64 v59 = i64_sub(v19, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_div(v26, v62);
+    const i64 v67 = i64_mul(v48, v65);
+    const i64 v68 = i64_max(v32, (i64)0);
+    const i64 v69 = i64_div(v27, v67);
+    const i64 v70 = i64_min(v69, v69);
+    const i64 v71 = i64_max(v70, (i64)1);
+    const i32 v72 = v68 > (i64)0;
+    const i64 v73 = i64_sub(v68, (i64)1);
+    const i64 v74 = i64_div(v73, v71);
+    const i64 v75 = i64_add(v74, (i64)1);
+    const i64 v76 = v72 ? v75 : (i64)0;
+    const i64 v77 = i64_div(v73, v76);
+    const i64 v78 = i64_add(v77, (i64)1);
+    const i64 v79 = v72 ? v78 : (i64)0;
+    const i64 v80 = i64_div(v66, v76);
+    const i64 v81 = i64_mul(v67, v79);
+    const i64 v82 = i64_mul((i64)2, v37);
+    const i64 v83 = i64_mul(v82, v38);
+    const i64 v84 = i64_mul(v83, (i64)4);
+    const i64 v85 = i64_add(v81, v84);
     const i64 v86 = i64_max(v85, (i64)1);
-    const i32 v87 = v83 > (i64)0;
-    const i64 v88 = i64_sub(v83, (i64)1);
-    const i64 v89 = i64_div(v88, v86);
-    const i64 v90 = i64_add(v89, (i64)1);
-    const i64 v91 = v87 ? v90 : (i64)0;
-    const i64 v92 = i64_div(v88, v91);
-    const i64 v93 = i64_add(v92, (i64)1);
-    const i64 v94 = v87 ? v93 : (i64)0;
-    const i64 v95 = i64_rem(v76, v91);
-    const i64 v96 = i64_div(v76, v91);
-    const i64 v97 = i64_mul(v95, v94);
-    const i64 v98 = i64_mul(v82, v94);
-    const i64 v99 = i64_div(v27, v98);
-    const i64 v100 = i64_min(v99, v99);
-    const i64 v101 = i64_max(v100, (i64)1);
-    const i32 v102 = v24 > (i64)0;
-    const i64 v103 = i64_sub(v24, (i64)1);
-    const i64 v104 = i64_div(v103, v101);
-    const i64 v105 = i64_add(v104, (i64)1);
-    const i64 v106 = v102 ? v105 : (i64)0;
-    const i64 v107 = i64_div(v103, v106);
-    const i64 v108 = i64_add(v107, (i64)1);
-    const i64 v109 = v102 ? v108 : (i64)0;
-    const i64 v110 = i64_rem(v96, v106);
-    const i64 v111 = i64_mul(v110, v109);
-    const i64 v112 = i64_max(v17, (i64)-1);
-    const i64 v113 = i64_min(v112, (i64)1);
-    const i64 v114 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v115 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v116 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v117 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v118 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v119 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v120 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v121 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v122 = i64_mul(v97, v113);
+    const i64 v87 = i64_max(v35, (i64)0);
+    const i64 v88 = i64_div(v27, v86);
+    const i64 v89 = i64_min(v88, v88);
+    const i64 v90 = i64_max(v89, (i64)1);
+    const i32 v91 = v87 > (i64)0;
+    const i64 v92 = i64_sub(v87, (i64)1);
+    const i64 v93 = i64_div(v92, v90);
+    const i64 v94 = i64_add(v93, (i64)1);
+    const i64 v95 = v91 ? v94 : (i64)0;
+    const i64 v96 = i64_div(v92, v95);
+    const i64 v97 = i64_add(v96, (i64)1);
+    const i64 v98 = v91 ? v97 : (i64)0;
+    const i64 v99 = i64_rem(v80, v95);
+    const i64 v100 = i64_div(v80, v95);
+    const i64 v101 = i64_mul(v99, v98);
+    const i64 v102 = i64_mul(v86, v98);
+    const i64 v103 = i64_div(v27, v102);
+    const i64 v104 = i64_min(v103, v103);
+    const i64 v105 = i64_max(v104, (i64)1);
+    const i32 v106 = v24 > (i64)0;
+    const i64 v107 = i64_sub(v24, (i64)1);
+    const i64 v108 = i64_div(v107, v105);
+    const i64 v109 = i64_add(v108, (i64)1);
+    const i64 v110 = v106 ? v109 : (i64)0;
+    const i64 v111 = i64_div(v107, v110);
+    const i64 v112 = i64_add(v111, (i64)1);
+    const i64 v113 = v106 ? v112 : (i64)0;
+    const i64 v114 = i64_rem(v100, v110);
+    const i64 v115 = i64_mul(v114, v113);
+    const i64 v116 = i64_max(v17, (i64)-1);
+    const i64 v117 = i64_min(v116, (i64)1);
+    const i64 v118 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v119 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v120 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v121 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v122 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v123 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v124 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v125 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v126 = i64_mul(v101, v117);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -4036,25 +4060,25 @@ static const char *okl__attention_grad_f8e4m3__8_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v11;
     facts->uniforms[9] = (u64)v12;
     facts->uniforms[10] = (u64)v13;
-    facts->uniforms[11] = (u64)v97;
-    facts->uniforms[12] = (u64)v111;
-    facts->uniforms[13] = (u64)v113;
-    facts->uniforms[14] = (u64)v114;
-    facts->uniforms[15] = (u64)v115;
-    facts->uniforms[16] = (u64)v116;
-    facts->uniforms[17] = (u64)v117;
-    facts->uniforms[18] = (u64)v118;
-    facts->uniforms[19] = (u64)v119;
-    facts->uniforms[20] = (u64)v120;
-    facts->uniforms[21] = (u64)v121;
-    facts->uniforms[22] = (u64)v122;
+    facts->uniforms[11] = (u64)v101;
+    facts->uniforms[12] = (u64)v115;
+    facts->uniforms[13] = (u64)v117;
+    facts->uniforms[14] = (u64)v118;
+    facts->uniforms[15] = (u64)v119;
+    facts->uniforms[16] = (u64)v120;
+    facts->uniforms[17] = (u64)v121;
+    facts->uniforms[18] = (u64)v122;
+    facts->uniforms[19] = (u64)v123;
+    facts->uniforms[20] = (u64)v124;
+    facts->uniforms[21] = (u64)v125;
+    facts->uniforms[22] = (u64)v126;
     return NULL;
 }
 static const okl_code okl__attention_grad_f8e4m3__8_code = {
-    0x0a628f4c7b6c2315u, "okl__attention_grad_f8e4m3__8", okl__attention_grad_f8e4m3__8_text,
+    0x360f9b64295fb443u, "okl__attention_grad_f8e4m3__8", okl__attention_grad_f8e4m3__8_text,
     .prepare = okl__attention_grad_f8e4m3__8_prepare,
     .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 5,
+    .dtype_count = 6,
     .uniform_count = 23,
     .subscripted = 0x6,
     .ranks = {[1] = 5, [2] = 4},
@@ -4113,28 +4137,26 @@ OKL_FN void okl__attention_grad_f8e4m3__9_map(OKL_LANES *e) {
     const i64 v5 = (i64)OKL_UNIFORM(5);
     OKL_EACH {
         const i64 v6 = i64_add(v5, s7[j]);
-        const i32 v7 = s8[j] >= (i64)0;
-        const i64 v8 = i64_add(v3, v6);
-        const i64 v9 = i64_add(v8, (i64)1);
-        const i64 v10 = v1 ? v9 : v2;
-        const i64 v11 = i64_min(v10, v4);
-        const i64 v12 = i64_max(v11, (i64)0);
-        const i32 v13 = s8[j] < v12;
-        const i32 v14 = v7 & v13;
-        const i32 v15 = s4[j] != (-f32_from_bits(0x7f800000u));
-        const i32 v16 = v14 & v15;
-        const f32 v17 = v0 * s5[j];
-        const i32 v18 = v17 != (-f32_from_bits(0x7f800000u));
-        const i32 v19 = v16 & v18;
-        const f32 v20 = v17 - s4[j];
-        const f32 v21 = f32_min(v20, 0.0f);
-        const f32 v22 = f32_exp(v21);
-        const f32 v23 = s2[j] - s6[j];
-        const f32 v24 = v22 * v23;
-        const f32 v25 = v19 ? v24 : 0.0f;
-        const f32 v26 = v19 ? v22 : 0.0f;
-        s0[j] = v25;
-        s1[j] = v26;
+        const i64 v7 = i64_add(v3, v6);
+        const i64 v8 = i64_add(v7, (i64)1);
+        const i64 v9 = v1 ? v8 : v2;
+        const i64 v10 = i64_min(v9, v4);
+        const i64 v11 = i64_max(v10, (i64)0);
+        const i32 v12 = s8[j] < v11;
+        const i32 v13 = s4[j] != (-f32_from_bits(0x7f800000u));
+        const i32 v14 = v12 & v13;
+        const f32 v15 = v0 * s5[j];
+        const i32 v16 = v15 != (-f32_from_bits(0x7f800000u));
+        const i32 v17 = v14 & v16;
+        const f32 v18 = v15 - s4[j];
+        const f32 v19 = f32_min(v18, 0.0f);
+        const f32 v20 = f32_exp(v19);
+        const f32 v21 = s2[j] - s6[j];
+        const f32 v22 = v20 * v21;
+        const f32 v23 = v17 ? v22 : 0.0f;
+        const f32 v24 = v17 ? v20 : 0.0f;
+        s0[j] = v23;
+        s1[j] = v24;
     }
 })
 OKL_PART(okl__attention_grad_f8e4m3__9_map)
@@ -4381,119 +4403,123 @@ static const char *okl__attention_grad_f8e4m3__9_prepare(okl_facts *facts) {
     const i64 v12 = i64_max(v11, (i64)0);
     const i64 v13 = i64_add(v6, v8);
     const i64 v14 = i64_mul((i64)3, v12);
-    const i64 v15 = i64_mul((i64)2, v13);
-    const i64 v16 = i64_add(v14, v15);
-    const i64 v17 = i64_mul(v16, (i64)4);
-    const i64 v18 = i64_add((i64)1, v17);
-    const i64 v19 = i64_max(v18, (i64)1);
-    const i64 v20 = i64_add((i64)1, v4);
-    const i64 v21 = i64_max(v20, v20);
-    const i64 v22 = v1 ? v21 : v2;
-    const i64 v23 = i64_div(v12, (i64)2);
-    const i32 v24 = v22 < v23;
-    const i64 v25 = v24 ? (i64)1024 : v3;
-    const i64 v26 = i64_div(v10, v19);
-    const i64 v27 = i64_min(v26, v25);
-    const i64 v28 = i64_max(v27, (i64)1);
-    const i32 v29 = v3 > (i64)0;
-    const i64 v30 = i64_sub(v3, (i64)1);
-    const i64 v31 = i64_div(v30, v28);
-    const i64 v32 = i64_add(v31, (i64)1);
-    const i64 v33 = v29 ? v32 : (i64)0;
-    const i64 v34 = i64_div(v30, v33);
-    const i64 v35 = i64_add(v34, (i64)1);
-    const i64 v36 = v29 ? v35 : (i64)0;
-    const i64 v37 = i64_rem(v9, v33);
-    const i64 v38 = i64_sub(v33, (i64)1);
-    const i64 v39 = i64_sub(v38, v37);
-    const i64 v40 = i64_mul(v39, v36);
-    const i64 v41 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v42 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v43 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v44 = okl__stride(facts->placed[2], (i64)1);
-    const i32 v45 = 1 & 1;
-    const i64 v46 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v47 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v48 = v45 & 1;
-    const i64 v49 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v50 = okl__stride(facts->placed[2], (i64)3);
-    const i32 v51 = v48 & 1;
-    const i64 v52 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v53 = okl__stride(facts->placed[2], (i64)4);
-    const i32 v54 = v51 & 1;
-    const i64 v55 = okl__shape(facts->given[3], (i64)1);
-    const i64 v56 = okl__shape(facts->given[4], (i64)1);
-    const i64 v57 = i64_div(v55, v56);
-    const i64 v58 = okl__shape(facts->given[3], (i64)0);
-    const i64 v59 = i64_abs(v57);
-    const i32 v60 = v59 > (i64)0;
-    const i32 v61 = v59 < v55;
-    const i32 v62 = v60 & v61;
-    const i64 v63 = v62 ? v59 : v55;
-    const i64 v64 = i64_add(v55, v63);
-    const i64 v65 = i64_sub(v64, (i64)1);
-    const i64 v66 = i64_div(v65, v63);
-    const i64 v67 = i64_div(v9, v33);
-    const i64 v68 = i64_mul(v19, v36);
-    const i64 v69 = i64_max(v63, (i64)0);
-    const i64 v70 = i64_div(v10, v68);
-    const i64 v71 = i64_min(v70, v70);
-    const i64 v72 = i64_max(v71, (i64)1);
-    const i32 v73 = v69 > (i64)0;
-    const i64 v74 = i64_sub(v69, (i64)1);
-    const i64 v75 = i64_div(v74, v72);
-    const i64 v76 = i64_add(v75, (i64)1);
-    const i64 v77 = v73 ? v76 : (i64)0;
-    const i64 v78 = i64_div(v74, v77);
-    const i64 v79 = i64_add(v78, (i64)1);
-    const i64 v80 = v73 ? v79 : (i64)0;
-    const i64 v81 = i64_div(v67, v77);
-    const i64 v82 = i64_mul(v68, v80);
-    const i64 v83 = i64_mul((i64)2, v12);
-    const i64 v84 = i64_mul(v83, v13);
-    const i64 v85 = i64_mul(v84, (i64)4);
-    const i64 v86 = i64_add(v82, v85);
-    const i64 v87 = i64_max(v86, (i64)1);
-    const i64 v88 = i64_max(v66, (i64)0);
-    const i64 v89 = i64_div(v10, v87);
-    const i64 v90 = i64_min(v89, v89);
+    const f32 v15 = f32_highest(facts->dtypes[9]);
+    const i32 v16 = v15 < 3.39999995e+38f;
+    const i64 v17 = v16 ? (i64)2 : (i64)4;
+    const i64 v18 = i64_mul(v14, v17);
+    const i64 v19 = i64_mul((i64)2, v13);
+    const i64 v20 = i64_mul(v19, (i64)4);
+    const i64 v21 = i64_add(v18, v20);
+    const i64 v22 = i64_add((i64)1, v21);
+    const i64 v23 = i64_max(v22, (i64)1);
+    const i64 v24 = i64_add((i64)1, v4);
+    const i64 v25 = i64_max(v24, v24);
+    const i64 v26 = v1 ? v25 : v2;
+    const i64 v27 = i64_div(v12, (i64)2);
+    const i32 v28 = v26 < v27;
+    const i64 v29 = v28 ? (i64)1024 : v3;
+    const i64 v30 = i64_div(v10, v23);
+    const i64 v31 = i64_min(v30, v29);
+    const i64 v32 = i64_max(v31, (i64)1);
+    const i32 v33 = v3 > (i64)0;
+    const i64 v34 = i64_sub(v3, (i64)1);
+    const i64 v35 = i64_div(v34, v32);
+    const i64 v36 = i64_add(v35, (i64)1);
+    const i64 v37 = v33 ? v36 : (i64)0;
+    const i64 v38 = i64_div(v34, v37);
+    const i64 v39 = i64_add(v38, (i64)1);
+    const i64 v40 = v33 ? v39 : (i64)0;
+    const i64 v41 = i64_rem(v9, v37);
+    const i64 v42 = i64_sub(v37, (i64)1);
+    const i64 v43 = i64_sub(v42, v41);
+    const i64 v44 = i64_mul(v43, v40);
+    const i64 v45 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v46 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v47 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v48 = okl__stride(facts->placed[2], (i64)1);
+    const i32 v49 = 1 & 1;
+    const i64 v50 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v51 = okl__stride(facts->placed[2], (i64)2);
+    const i32 v52 = v49 & 1;
+    const i64 v53 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v54 = okl__stride(facts->placed[2], (i64)3);
+    const i32 v55 = v52 & 1;
+    const i64 v56 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v57 = okl__stride(facts->placed[2], (i64)4);
+    const i32 v58 = v55 & 1;
+    const i64 v59 = okl__shape(facts->given[3], (i64)1);
+    const i64 v60 = okl__shape(facts->given[4], (i64)1);
+    const i64 v61 = i64_div(v59, v60);
+    const i64 v62 = okl__shape(facts->given[3], (i64)0);
+    const i64 v63 = i64_abs(v61);
+    const i32 v64 = v63 > (i64)0;
+    const i32 v65 = v63 < v59;
+    const i32 v66 = v64 & v65;
+    const i64 v67 = v66 ? v63 : v59;
+    const i64 v68 = i64_add(v59, v67);
+    const i64 v69 = i64_sub(v68, (i64)1);
+    const i64 v70 = i64_div(v69, v67);
+    const i64 v71 = i64_div(v9, v37);
+    const i64 v72 = i64_mul(v23, v40);
+    const i64 v73 = i64_max(v67, (i64)0);
+    const i64 v74 = i64_div(v10, v72);
+    const i64 v75 = i64_min(v74, v74);
+    const i64 v76 = i64_max(v75, (i64)1);
+    const i32 v77 = v73 > (i64)0;
+    const i64 v78 = i64_sub(v73, (i64)1);
+    const i64 v79 = i64_div(v78, v76);
+    const i64 v80 = i64_add(v79, (i64)1);
+    const i64 v81 = v77 ? v80 : (i64)0;
+    const i64 v82 = i64_div(v78, v81);
+    const i64 v83 = i64_add(v82, (i64)1);
+    const i64 v84 = v77 ? v83 : (i64)0;
+    const i64 v85 = i64_div(v71, v81);
+    const i64 v86 = i64_mul(v72, v84);
+    const i64 v87 = i64_mul((i64)2, v12);
+    const i64 v88 = i64_mul(v87, v13);
+    const i64 v89 = i64_mul(v88, (i64)4);
+    const i64 v90 = i64_add(v86, v89);
     const i64 v91 = i64_max(v90, (i64)1);
-    const i32 v92 = v88 > (i64)0;
-    const i64 v93 = i64_sub(v88, (i64)1);
-    const i64 v94 = i64_div(v93, v91);
-    const i64 v95 = i64_add(v94, (i64)1);
-    const i64 v96 = v92 ? v95 : (i64)0;
-    const i64 v97 = i64_div(v93, v96);
-    const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v92 ? v98 : (i64)0;
-    const i64 v100 = i64_rem(v81, v96);
-    const i64 v101 = i64_div(v81, v96);
-    const i64 v102 = i64_mul(v100, v99);
-    const i64 v103 = i64_mul(v87, v99);
-    const i64 v104 = i64_div(v10, v103);
-    const i64 v105 = i64_min(v104, v104);
-    const i64 v106 = i64_max(v105, (i64)1);
-    const i32 v107 = v58 > (i64)0;
-    const i64 v108 = i64_sub(v58, (i64)1);
-    const i64 v109 = i64_div(v108, v106);
-    const i64 v110 = i64_add(v109, (i64)1);
-    const i64 v111 = v107 ? v110 : (i64)0;
-    const i64 v112 = i64_div(v108, v111);
-    const i64 v113 = i64_add(v112, (i64)1);
-    const i64 v114 = v107 ? v113 : (i64)0;
-    const i64 v115 = i64_rem(v101, v111);
-    const i64 v116 = i64_mul(v115, v114);
-    const i64 v117 = i64_max(v57, (i64)-1);
-    const i64 v118 = i64_min(v117, (i64)1);
-    const i64 v119 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v120 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v121 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v122 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v123 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v124 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v125 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v126 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v127 = i64_mul(v102, v118);
+    const i64 v92 = i64_max(v70, (i64)0);
+    const i64 v93 = i64_div(v10, v91);
+    const i64 v94 = i64_min(v93, v93);
+    const i64 v95 = i64_max(v94, (i64)1);
+    const i32 v96 = v92 > (i64)0;
+    const i64 v97 = i64_sub(v92, (i64)1);
+    const i64 v98 = i64_div(v97, v95);
+    const i64 v99 = i64_add(v98, (i64)1);
+    const i64 v100 = v96 ? v99 : (i64)0;
+    const i64 v101 = i64_div(v97, v100);
+    const i64 v102 = i64_add(v101, (i64)1);
+    const i64 v103 = v96 ? v102 : (i64)0;
+    const i64 v104 = i64_rem(v85, v100);
+    const i64 v105 = i64_div(v85, v100);
+    const i64 v106 = i64_mul(v104, v103);
+    const i64 v107 = i64_mul(v91, v103);
+    const i64 v108 = i64_div(v10, v107);
+    const i64 v109 = i64_min(v108, v108);
+    const i64 v110 = i64_max(v109, (i64)1);
+    const i32 v111 = v62 > (i64)0;
+    const i64 v112 = i64_sub(v62, (i64)1);
+    const i64 v113 = i64_div(v112, v110);
+    const i64 v114 = i64_add(v113, (i64)1);
+    const i64 v115 = v111 ? v114 : (i64)0;
+    const i64 v116 = i64_div(v112, v115);
+    const i64 v117 = i64_add(v116, (i64)1);
+    const i64 v118 = v111 ? v117 : (i64)0;
+    const i64 v119 = i64_rem(v105, v115);
+    const i64 v120 = i64_mul(v119, v118);
+    const i64 v121 = i64_max(v61, (i64)-1);
+    const i64 v122 = i64_min(v121, (i64)1);
+    const i64 v123 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v124 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v125 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v126 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v127 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v128 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v129 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v130 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v131 = i64_mul(v106, v122);
     facts->axes[0] = (i64)3;
     facts->axes[1] = (i64)4;
     facts->uniforms[0] = f32_bits(v0);
@@ -4501,37 +4527,37 @@ static const char *okl__attention_grad_f8e4m3__9_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v4;
     facts->uniforms[4] = (u64)v7;
-    facts->uniforms[5] = (u64)v40;
-    facts->uniforms[6] = (u64)v41;
-    facts->uniforms[7] = (u64)v42;
-    facts->uniforms[8] = (u64)v43;
-    facts->uniforms[9] = (u64)v44;
-    facts->uniforms[10] = (u64)v46;
-    facts->uniforms[11] = (u64)v47;
-    facts->uniforms[12] = (u64)v49;
-    facts->uniforms[13] = (u64)v50;
-    facts->uniforms[14] = (u64)v52;
-    facts->uniforms[15] = (u64)v53;
-    facts->uniforms[16] = (u64)v54;
-    facts->uniforms[17] = (u64)v102;
-    facts->uniforms[18] = (u64)v116;
-    facts->uniforms[19] = (u64)v118;
-    facts->uniforms[20] = (u64)v119;
-    facts->uniforms[21] = (u64)v120;
-    facts->uniforms[22] = (u64)v121;
-    facts->uniforms[23] = (u64)v122;
-    facts->uniforms[24] = (u64)v123;
-    facts->uniforms[25] = (u64)v124;
-    facts->uniforms[26] = (u64)v125;
-    facts->uniforms[27] = (u64)v126;
-    facts->uniforms[28] = (u64)v127;
+    facts->uniforms[5] = (u64)v44;
+    facts->uniforms[6] = (u64)v45;
+    facts->uniforms[7] = (u64)v46;
+    facts->uniforms[8] = (u64)v47;
+    facts->uniforms[9] = (u64)v48;
+    facts->uniforms[10] = (u64)v50;
+    facts->uniforms[11] = (u64)v51;
+    facts->uniforms[12] = (u64)v53;
+    facts->uniforms[13] = (u64)v54;
+    facts->uniforms[14] = (u64)v56;
+    facts->uniforms[15] = (u64)v57;
+    facts->uniforms[16] = (u64)v58;
+    facts->uniforms[17] = (u64)v106;
+    facts->uniforms[18] = (u64)v120;
+    facts->uniforms[19] = (u64)v122;
+    facts->uniforms[20] = (u64)v123;
+    facts->uniforms[21] = (u64)v124;
+    facts->uniforms[22] = (u64)v125;
+    facts->uniforms[23] = (u64)v126;
+    facts->uniforms[24] = (u64)v127;
+    facts->uniforms[25] = (u64)v128;
+    facts->uniforms[26] = (u64)v129;
+    facts->uniforms[27] = (u64)v130;
+    facts->uniforms[28] = (u64)v131;
     return NULL;
 }
 static const okl_code okl__attention_grad_f8e4m3__9_code = {
-    0x71b7780aba5b7ecbu, "okl__attention_grad_f8e4m3__9", okl__attention_grad_f8e4m3__9_text,
+    0xd9373e4871d02b32u, "okl__attention_grad_f8e4m3__9", okl__attention_grad_f8e4m3__9_text,
     .prepare = okl__attention_grad_f8e4m3__9_prepare,
     .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 9,
+    .dtype_count = 10,
     .index_count = 2,
     .uniform_count = 29,
     .subscripted = 0xc,
@@ -4540,7 +4566,7 @@ static const okl_code okl__attention_grad_f8e4m3__9_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x1f3,
-         .map = {OKL_CLONES(okl__attention_grad_f8e4m3__9_map), 0x1f3, 30},
+         .map = {OKL_CLONES(okl__attention_grad_f8e4m3__9_map), 0x1f3, 28},
          .product = {2, 3, OKL_F32},
          .window = &(const okl_window){21, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -5075,98 +5101,102 @@ static const char *okl__attention_grad_f32__11_prepare(okl_facts *facts) {
     const i64 v20 = i64_max(v19, (i64)0);
     const i64 v21 = i64_add(v9, v11);
     const i64 v22 = i64_mul((i64)3, v20);
-    const i64 v23 = i64_mul((i64)2, v21);
-    const i64 v24 = i64_add(v22, v23);
-    const i64 v25 = i64_mul(v24, (i64)4);
-    const i64 v26 = i64_add((i64)1, v25);
-    const i64 v27 = i64_max(v26, (i64)1);
-    const i64 v28 = i64_add((i64)1, v7);
-    const i64 v29 = i64_max(v28, v28);
-    const i64 v30 = v1 ? v29 : v5;
-    const i64 v31 = i64_div(v20, (i64)2);
-    const i32 v32 = v30 < v31;
-    const i64 v33 = v32 ? (i64)1024 : v6;
-    const i64 v34 = i64_div(v13, v27);
-    const i64 v35 = i64_min(v34, v33);
-    const i64 v36 = i64_max(v35, (i64)1);
-    const i32 v37 = v6 > (i64)0;
-    const i64 v38 = i64_sub(v6, (i64)1);
-    const i64 v39 = i64_div(v38, v36);
-    const i64 v40 = i64_add(v39, (i64)1);
-    const i64 v41 = v37 ? v40 : (i64)0;
-    const i64 v42 = i64_div(v38, v41);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v37 ? v43 : (i64)0;
-    const i64 v45 = i64_rem(v12, v41);
-    const i64 v46 = i64_div(v12, v41);
-    const i32 v47 = v45 == (i64)0;
-    const i64 v48 = i64_mul(v27, v44);
-    const i64 v49 = i64_max(v18, (i64)0);
-    const i64 v50 = i64_div(v13, v48);
-    const i64 v51 = i64_min(v50, v50);
-    const i64 v52 = i64_max(v51, (i64)1);
-    const i32 v53 = v49 > (i64)0;
-    const i64 v54 = i64_sub(v49, (i64)1);
-    const i64 v55 = i64_div(v54, v52);
-    const i64 v56 = i64_add(v55, (i64)1);
-    const i64 v57 = v53 ? v56 : (i64)0;
-    const i64 v58 = i64_rem(v46, v57);
-    const i32 v59 = v58 == (i64)0;
-    const i32 v60 = v47 & v59;
-    const i64 v61 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v62 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v63 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v64 = okl__stride(facts->placed[1], (i64)1);
-    const i32 v65 = 1 & 1;
-    const i64 v66 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v67 = okl__stride(facts->placed[1], (i64)2);
-    const i32 v68 = v65 & 1;
-    const i64 v69 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v70 = okl__stride(facts->placed[1], (i64)3);
-    const i32 v71 = v68 & 1;
-    const i64 v72 = okl__shape(facts->placed[1], (i64)4);
-    const i64 v73 = okl__stride(facts->placed[1], (i64)4);
-    const i32 v74 = v71 & 1;
-    const i64 v75 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v76 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v77 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v78 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v79 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v80 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v81 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v82 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v83 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v84 = okl__stride(facts->placed[2], (i64)4);
+    const f32 v23 = f32_highest(facts->dtypes[6]);
+    const i32 v24 = v23 < 3.39999995e+38f;
+    const i64 v25 = v24 ? (i64)2 : (i64)4;
+    const i64 v26 = i64_mul(v22, v25);
+    const i64 v27 = i64_mul((i64)2, v21);
+    const i64 v28 = i64_mul(v27, (i64)4);
+    const i64 v29 = i64_add(v26, v28);
+    const i64 v30 = i64_add((i64)1, v29);
+    const i64 v31 = i64_max(v30, (i64)1);
+    const i64 v32 = i64_add((i64)1, v7);
+    const i64 v33 = i64_max(v32, v32);
+    const i64 v34 = v1 ? v33 : v5;
+    const i64 v35 = i64_div(v20, (i64)2);
+    const i32 v36 = v34 < v35;
+    const i64 v37 = v36 ? (i64)1024 : v6;
+    const i64 v38 = i64_div(v13, v31);
+    const i64 v39 = i64_min(v38, v37);
+    const i64 v40 = i64_max(v39, (i64)1);
+    const i32 v41 = v6 > (i64)0;
+    const i64 v42 = i64_sub(v6, (i64)1);
+    const i64 v43 = i64_div(v42, v40);
+    const i64 v44 = i64_add(v43, (i64)1);
+    const i64 v45 = v41 ? v44 : (i64)0;
+    const i64 v46 = i64_div(v42, v45);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v41 ? v47 : (i64)0;
+    const i64 v49 = i64_rem(v12, v45);
+    const i64 v50 = i64_div(v12, v45);
+    const i32 v51 = v49 == (i64)0;
+    const i64 v52 = i64_mul(v31, v48);
+    const i64 v53 = i64_max(v18, (i64)0);
+    const i64 v54 = i64_div(v13, v52);
+    const i64 v55 = i64_min(v54, v54);
+    const i64 v56 = i64_max(v55, (i64)1);
+    const i32 v57 = v53 > (i64)0;
+    const i64 v58 = i64_sub(v53, (i64)1);
+    const i64 v59 = i64_div(v58, v56);
+    const i64 v60 = i64_add(v59, (i64)1);
+    const i64 v61 = v57 ? v60 : (i64)0;
+    const i64 v62 = i64_rem(v50, v61);
+    const i32 v63 = v62 == (i64)0;
+    const i32 v64 = v51 & v63;
+    const i64 v65 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v66 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v67 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v68 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v69 = 1 & 1;
+    const i64 v70 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v71 = okl__stride(facts->placed[1], (i64)2);
+    const i32 v72 = v69 & 1;
+    const i64 v73 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v74 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v75 = v72 & 1;
+    const i64 v76 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v77 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v78 = v75 & 1;
+    const i64 v79 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v80 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v81 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v82 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v83 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v84 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v85 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v86 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v87 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v88 = okl__stride(facts->placed[2], (i64)4);
     facts->uniforms[0] = f32_bits(v0);
-    facts->uniforms[1] = (u64)v60;
-    facts->uniforms[2] = (u64)v61;
-    facts->uniforms[3] = (u64)v62;
-    facts->uniforms[4] = (u64)v63;
-    facts->uniforms[5] = (u64)v64;
-    facts->uniforms[6] = (u64)v66;
-    facts->uniforms[7] = (u64)v67;
-    facts->uniforms[8] = (u64)v69;
-    facts->uniforms[9] = (u64)v70;
-    facts->uniforms[10] = (u64)v72;
-    facts->uniforms[11] = (u64)v73;
-    facts->uniforms[12] = (u64)v74;
-    facts->uniforms[13] = (u64)v75;
-    facts->uniforms[14] = (u64)v76;
-    facts->uniforms[15] = (u64)v77;
-    facts->uniforms[16] = (u64)v78;
-    facts->uniforms[17] = (u64)v79;
-    facts->uniforms[18] = (u64)v80;
-    facts->uniforms[19] = (u64)v81;
-    facts->uniforms[20] = (u64)v82;
-    facts->uniforms[21] = (u64)v83;
-    facts->uniforms[22] = (u64)v84;
+    facts->uniforms[1] = (u64)v64;
+    facts->uniforms[2] = (u64)v65;
+    facts->uniforms[3] = (u64)v66;
+    facts->uniforms[4] = (u64)v67;
+    facts->uniforms[5] = (u64)v68;
+    facts->uniforms[6] = (u64)v70;
+    facts->uniforms[7] = (u64)v71;
+    facts->uniforms[8] = (u64)v73;
+    facts->uniforms[9] = (u64)v74;
+    facts->uniforms[10] = (u64)v76;
+    facts->uniforms[11] = (u64)v77;
+    facts->uniforms[12] = (u64)v78;
+    facts->uniforms[13] = (u64)v79;
+    facts->uniforms[14] = (u64)v80;
+    facts->uniforms[15] = (u64)v81;
+    facts->uniforms[16] = (u64)v82;
+    facts->uniforms[17] = (u64)v83;
+    facts->uniforms[18] = (u64)v84;
+    facts->uniforms[19] = (u64)v85;
+    facts->uniforms[20] = (u64)v86;
+    facts->uniforms[21] = (u64)v87;
+    facts->uniforms[22] = (u64)v88;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__11_code = {
-    0xbb4c1d55cb9b4309u, "okl__attention_grad_f32__11", okl__attention_grad_f32__11_text,
+    0xf62798c4b1c2eae1u, "okl__attention_grad_f32__11", okl__attention_grad_f32__11_text,
     .prepare = okl__attention_grad_f32__11_prepare,
     .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 6,
+    .dtype_count = 7,
     .uniform_count = 23,
     .subscripted = 0x6,
     .ranks = {[1] = 5, [2] = 5},
@@ -5422,97 +5452,101 @@ static const char *okl__attention_grad_f32__12_prepare(okl_facts *facts) {
     const i64 v19 = i64_max(v18, (i64)0);
     const i64 v20 = i64_add(v8, v10);
     const i64 v21 = i64_mul((i64)3, v19);
-    const i64 v22 = i64_mul((i64)2, v20);
-    const i64 v23 = i64_add(v21, v22);
-    const i64 v24 = i64_mul(v23, (i64)4);
-    const i64 v25 = i64_add((i64)1, v24);
-    const i64 v26 = i64_max(v25, (i64)1);
-    const i64 v27 = i64_add((i64)1, v6);
-    const i64 v28 = i64_max(v27, v27);
-    const i64 v29 = v0 ? v28 : v4;
-    const i64 v30 = i64_div(v19, (i64)2);
-    const i32 v31 = v29 < v30;
-    const i64 v32 = v31 ? (i64)1024 : v5;
-    const i64 v33 = i64_div(v12, v26);
-    const i64 v34 = i64_min(v33, v32);
-    const i64 v35 = i64_max(v34, (i64)1);
-    const i32 v36 = v5 > (i64)0;
-    const i64 v37 = i64_sub(v5, (i64)1);
-    const i64 v38 = i64_div(v37, v35);
-    const i64 v39 = i64_add(v38, (i64)1);
-    const i64 v40 = v36 ? v39 : (i64)0;
-    const i64 v41 = i64_div(v37, v40);
-    const i64 v42 = i64_add(v41, (i64)1);
-    const i64 v43 = v36 ? v42 : (i64)0;
-    const i64 v44 = i64_rem(v11, v40);
-    const i64 v45 = i64_div(v11, v40);
-    const i32 v46 = v44 == (i64)0;
-    const i64 v47 = i64_mul(v26, v43);
-    const i64 v48 = i64_max(v17, (i64)0);
-    const i64 v49 = i64_div(v12, v47);
-    const i64 v50 = i64_min(v49, v49);
-    const i64 v51 = i64_max(v50, (i64)1);
-    const i32 v52 = v48 > (i64)0;
-    const i64 v53 = i64_sub(v48, (i64)1);
-    const i64 v54 = i64_div(v53, v51);
-    const i64 v55 = i64_add(v54, (i64)1);
-    const i64 v56 = v52 ? v55 : (i64)0;
-    const i64 v57 = i64_rem(v45, v56);
-    const i32 v58 = v57 == (i64)0;
-    const i32 v59 = v46 & v58;
-    const i64 v60 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v61 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v62 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v63 = okl__stride(facts->placed[1], (i64)1);
-    const i32 v64 = 1 & 1;
-    const i64 v65 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v66 = okl__stride(facts->placed[1], (i64)2);
-    const i32 v67 = v64 & 1;
-    const i64 v68 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v69 = okl__stride(facts->placed[1], (i64)3);
-    const i32 v70 = v67 & 1;
-    const i64 v71 = okl__shape(facts->placed[1], (i64)4);
-    const i64 v72 = okl__stride(facts->placed[1], (i64)4);
-    const i32 v73 = v70 & 1;
-    const i64 v74 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v75 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v76 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v77 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v78 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v79 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v80 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v81 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v82 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v83 = okl__stride(facts->placed[2], (i64)4);
-    facts->uniforms[0] = (u64)v59;
-    facts->uniforms[1] = (u64)v60;
-    facts->uniforms[2] = (u64)v61;
-    facts->uniforms[3] = (u64)v62;
-    facts->uniforms[4] = (u64)v63;
-    facts->uniforms[5] = (u64)v65;
-    facts->uniforms[6] = (u64)v66;
-    facts->uniforms[7] = (u64)v68;
-    facts->uniforms[8] = (u64)v69;
-    facts->uniforms[9] = (u64)v71;
-    facts->uniforms[10] = (u64)v72;
-    facts->uniforms[11] = (u64)v73;
-    facts->uniforms[12] = (u64)v74;
-    facts->uniforms[13] = (u64)v75;
-    facts->uniforms[14] = (u64)v76;
-    facts->uniforms[15] = (u64)v77;
-    facts->uniforms[16] = (u64)v78;
-    facts->uniforms[17] = (u64)v79;
-    facts->uniforms[18] = (u64)v80;
-    facts->uniforms[19] = (u64)v81;
-    facts->uniforms[20] = (u64)v82;
-    facts->uniforms[21] = (u64)v83;
+    const f32 v22 = f32_highest(facts->dtypes[6]);
+    const i32 v23 = v22 < 3.39999995e+38f;
+    const i64 v24 = v23 ? (i64)2 : (i64)4;
+    const i64 v25 = i64_mul(v21, v24);
+    const i64 v26 = i64_mul((i64)2, v20);
+    const i64 v27 = i64_mul(v26, (i64)4);
+    const i64 v28 = i64_add(v25, v27);
+    const i64 v29 = i64_add((i64)1, v28);
+    const i64 v30 = i64_max(v29, (i64)1);
+    const i64 v31 = i64_add((i64)1, v6);
+    const i64 v32 = i64_max(v31, v31);
+    const i64 v33 = v0 ? v32 : v4;
+    const i64 v34 = i64_div(v19, (i64)2);
+    const i32 v35 = v33 < v34;
+    const i64 v36 = v35 ? (i64)1024 : v5;
+    const i64 v37 = i64_div(v12, v30);
+    const i64 v38 = i64_min(v37, v36);
+    const i64 v39 = i64_max(v38, (i64)1);
+    const i32 v40 = v5 > (i64)0;
+    const i64 v41 = i64_sub(v5, (i64)1);
+    const i64 v42 = i64_div(v41, v39);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v40 ? v43 : (i64)0;
+    const i64 v45 = i64_div(v41, v44);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v40 ? v46 : (i64)0;
+    const i64 v48 = i64_rem(v11, v44);
+    const i64 v49 = i64_div(v11, v44);
+    const i32 v50 = v48 == (i64)0;
+    const i64 v51 = i64_mul(v30, v47);
+    const i64 v52 = i64_max(v17, (i64)0);
+    const i64 v53 = i64_div(v12, v51);
+    const i64 v54 = i64_min(v53, v53);
+    const i64 v55 = i64_max(v54, (i64)1);
+    const i32 v56 = v52 > (i64)0;
+    const i64 v57 = i64_sub(v52, (i64)1);
+    const i64 v58 = i64_div(v57, v55);
+    const i64 v59 = i64_add(v58, (i64)1);
+    const i64 v60 = v56 ? v59 : (i64)0;
+    const i64 v61 = i64_rem(v49, v60);
+    const i32 v62 = v61 == (i64)0;
+    const i32 v63 = v50 & v62;
+    const i64 v64 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v65 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v66 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v67 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v68 = 1 & 1;
+    const i64 v69 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v70 = okl__stride(facts->placed[1], (i64)2);
+    const i32 v71 = v68 & 1;
+    const i64 v72 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v73 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v74 = v71 & 1;
+    const i64 v75 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v76 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v77 = v74 & 1;
+    const i64 v78 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v79 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v80 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v81 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v82 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v83 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v84 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v85 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v86 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v87 = okl__stride(facts->placed[2], (i64)4);
+    facts->uniforms[0] = (u64)v63;
+    facts->uniforms[1] = (u64)v64;
+    facts->uniforms[2] = (u64)v65;
+    facts->uniforms[3] = (u64)v66;
+    facts->uniforms[4] = (u64)v67;
+    facts->uniforms[5] = (u64)v69;
+    facts->uniforms[6] = (u64)v70;
+    facts->uniforms[7] = (u64)v72;
+    facts->uniforms[8] = (u64)v73;
+    facts->uniforms[9] = (u64)v75;
+    facts->uniforms[10] = (u64)v76;
+    facts->uniforms[11] = (u64)v77;
+    facts->uniforms[12] = (u64)v78;
+    facts->uniforms[13] = (u64)v79;
+    facts->uniforms[14] = (u64)v80;
+    facts->uniforms[15] = (u64)v81;
+    facts->uniforms[16] = (u64)v82;
+    facts->uniforms[17] = (u64)v83;
+    facts->uniforms[18] = (u64)v84;
+    facts->uniforms[19] = (u64)v85;
+    facts->uniforms[20] = (u64)v86;
+    facts->uniforms[21] = (u64)v87;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__12_code = {
-    0x37a738c3ee0d7251u, "okl__attention_grad_f32__12", okl__attention_grad_f32__12_text,
+    0x660b75df284d5851u, "okl__attention_grad_f32__12", okl__attention_grad_f32__12_text,
     .prepare = okl__attention_grad_f32__12_prepare,
     .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 6,
+    .dtype_count = 7,
     .uniform_count = 22,
     .subscripted = 0x6,
     .ranks = {[1] = 5, [2] = 5},
@@ -5618,113 +5652,117 @@ static const char *okl__attention_grad_f32__13_prepare(okl_facts *facts) {
     const i64 v23 = i64_max(v22, (i64)0);
     const i64 v24 = i64_add(v8, v11);
     const i64 v25 = i64_mul((i64)3, v23);
-    const i64 v26 = i64_mul((i64)2, v24);
-    const i64 v27 = i64_add(v25, v26);
-    const i64 v28 = i64_mul(v27, (i64)4);
-    const i64 v29 = i64_add((i64)1, v28);
-    const i64 v30 = i64_max(v29, (i64)1);
-    const i64 v31 = i64_add((i64)1, v6);
-    const i64 v32 = i64_max(v31, v31);
-    const i64 v33 = v0 ? v32 : v4;
-    const i64 v34 = i64_div(v23, (i64)2);
-    const i32 v35 = v33 < v34;
-    const i64 v36 = v35 ? (i64)1024 : v5;
-    const i64 v37 = i64_div(v13, v30);
-    const i64 v38 = i64_min(v37, v36);
-    const i64 v39 = i64_max(v38, (i64)1);
-    const i32 v40 = v5 > (i64)0;
-    const i64 v41 = i64_sub(v5, (i64)1);
-    const i64 v42 = i64_div(v41, v39);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v40 ? v43 : (i64)0;
-    const i64 v45 = i64_div(v41, v44);
-    const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v40 ? v46 : (i64)0;
-    const i64 v48 = i64_rem(v12, v44);
-    const i64 v49 = i64_div(v12, v44);
-    const i64 v50 = i64_sub(v44, (i64)1);
-    const i64 v51 = i64_sub(v50, v48);
-    const i64 v52 = i64_mul(v51, v47);
-    const i64 v53 = i64_mul(v30, v47);
-    const i64 v54 = i64_max(v18, (i64)0);
-    const i64 v55 = i64_div(v13, v53);
-    const i64 v56 = i64_min(v55, v55);
-    const i64 v57 = i64_max(v56, (i64)1);
-    const i32 v58 = v54 > (i64)0;
-    const i64 v59 = i64_sub(v54, (i64)1);
-    const i64 v60 = i64_div(v59, v57);
-    const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v58 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v59, v62);
-    const i64 v64 = i64_add(v63, (i64)1);
-    const i64 v65 = v58 ? v64 : (i64)0;
-    const i64 v66 = i64_rem(v49, v62);
-    const i64 v67 = i64_div(v49, v62);
-    const i64 v68 = i64_mul(v66, v65);
-    const i64 v69 = i64_mul(v53, v65);
-    const i64 v70 = i64_mul((i64)2, v23);
-    const i64 v71 = i64_mul(v70, v24);
-    const i64 v72 = i64_mul(v71, (i64)4);
-    const i64 v73 = i64_add(v69, v72);
-    const i64 v74 = i64_max(v73, (i64)1);
-    const i64 v75 = i64_max(v21, (i64)0);
-    const i64 v76 = i64_div(v13, v74);
-    const i64 v77 = i64_min(v76, v76);
+    const f32 v26 = f32_highest(facts->dtypes[5]);
+    const i32 v27 = v26 < 3.39999995e+38f;
+    const i64 v28 = v27 ? (i64)2 : (i64)4;
+    const i64 v29 = i64_mul(v25, v28);
+    const i64 v30 = i64_mul((i64)2, v24);
+    const i64 v31 = i64_mul(v30, (i64)4);
+    const i64 v32 = i64_add(v29, v31);
+    const i64 v33 = i64_add((i64)1, v32);
+    const i64 v34 = i64_max(v33, (i64)1);
+    const i64 v35 = i64_add((i64)1, v6);
+    const i64 v36 = i64_max(v35, v35);
+    const i64 v37 = v0 ? v36 : v4;
+    const i64 v38 = i64_div(v23, (i64)2);
+    const i32 v39 = v37 < v38;
+    const i64 v40 = v39 ? (i64)1024 : v5;
+    const i64 v41 = i64_div(v13, v34);
+    const i64 v42 = i64_min(v41, v40);
+    const i64 v43 = i64_max(v42, (i64)1);
+    const i32 v44 = v5 > (i64)0;
+    const i64 v45 = i64_sub(v5, (i64)1);
+    const i64 v46 = i64_div(v45, v43);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v44 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v45, v48);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v44 ? v50 : (i64)0;
+    const i64 v52 = i64_rem(v12, v48);
+    const i64 v53 = i64_div(v12, v48);
+    const i64 v54 = i64_sub(v48, (i64)1);
+    const i64 v55 = i64_sub(v54, v52);
+    const i64 v56 = i64_mul(v55, v51);
+    const i64 v57 = i64_mul(v34, v51);
+    const i64 v58 = i64_max(v18, (i64)0);
+    const i64 v59 = i64_div(v13, v57);
+    const i64 v60 = i64_min(v59, v59);
+    const i64 v61 = i64_max(v60, (i64)1);
+    const i32 v62 = v58 > (i64)0;
+    const i64 v63 = i64_sub(v58, (i64)1);
+    const i64 v64 = i64_div(v63, v61);
+    const i64 v65 = i64_add(v64, (i64)1);
+    const i64 v66 = v62 ? v65 : (i64)0;
+    const i64 v67 = i64_div(v63, v66);
+    const i64 v68 = i64_add(v67, (i64)1);
+    const i64 v69 = v62 ? v68 : (i64)0;
+    const i64 v70 = i64_rem(v53, v66);
+    const i64 v71 = i64_div(v53, v66);
+    const i64 v72 = i64_mul(v70, v69);
+    const i64 v73 = i64_mul(v57, v69);
+    const i64 v74 = i64_mul((i64)2, v23);
+    const i64 v75 = i64_mul(v74, v24);
+    const i64 v76 = i64_mul(v75, (i64)4);
+    const i64 v77 = i64_add(v73, v76);
     const i64 v78 = i64_max(v77, (i64)1);
-    const i32 v79 = v75 > (i64)0;
-    const i64 v80 = i64_sub(v75, (i64)1);
-    const i64 v81 = i64_div(v80, v78);
-    const i64 v82 = i64_add(v81, (i64)1);
-    const i64 v83 = v79 ? v82 : (i64)0;
-    const i64 v84 = i64_div(v80, v83);
-    const i64 v85 = i64_add(v84, (i64)1);
-    const i64 v86 = v79 ? v85 : (i64)0;
-    const i64 v87 = i64_rem(v67, v83);
-    const i64 v88 = i64_div(v67, v83);
-    const i64 v89 = i64_mul(v87, v86);
-    const i64 v90 = i64_mul(v74, v86);
-    const i64 v91 = i64_div(v13, v90);
-    const i64 v92 = i64_min(v91, v91);
-    const i64 v93 = i64_max(v92, (i64)1);
-    const i32 v94 = v10 > (i64)0;
-    const i64 v95 = i64_sub(v10, (i64)1);
-    const i64 v96 = i64_div(v95, v93);
-    const i64 v97 = i64_add(v96, (i64)1);
-    const i64 v98 = v94 ? v97 : (i64)0;
-    const i64 v99 = i64_div(v95, v98);
-    const i64 v100 = i64_add(v99, (i64)1);
-    const i64 v101 = v94 ? v100 : (i64)0;
-    const i64 v102 = i64_rem(v88, v98);
-    const i64 v103 = i64_mul(v102, v101);
-    const i64 v104 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v105 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v106 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v107 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v108 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v109 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v110 = OKL_ALONG_ROW;
+    const i64 v79 = i64_max(v21, (i64)0);
+    const i64 v80 = i64_div(v13, v78);
+    const i64 v81 = i64_min(v80, v80);
+    const i64 v82 = i64_max(v81, (i64)1);
+    const i32 v83 = v79 > (i64)0;
+    const i64 v84 = i64_sub(v79, (i64)1);
+    const i64 v85 = i64_div(v84, v82);
+    const i64 v86 = i64_add(v85, (i64)1);
+    const i64 v87 = v83 ? v86 : (i64)0;
+    const i64 v88 = i64_div(v84, v87);
+    const i64 v89 = i64_add(v88, (i64)1);
+    const i64 v90 = v83 ? v89 : (i64)0;
+    const i64 v91 = i64_rem(v71, v87);
+    const i64 v92 = i64_div(v71, v87);
+    const i64 v93 = i64_mul(v91, v90);
+    const i64 v94 = i64_mul(v78, v90);
+    const i64 v95 = i64_div(v13, v94);
+    const i64 v96 = i64_min(v95, v95);
+    const i64 v97 = i64_max(v96, (i64)1);
+    const i32 v98 = v10 > (i64)0;
+    const i64 v99 = i64_sub(v10, (i64)1);
+    const i64 v100 = i64_div(v99, v97);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v98 ? v101 : (i64)0;
+    const i64 v103 = i64_div(v99, v102);
+    const i64 v104 = i64_add(v103, (i64)1);
+    const i64 v105 = v98 ? v104 : (i64)0;
+    const i64 v106 = i64_rem(v92, v102);
+    const i64 v107 = i64_mul(v106, v105);
+    const i64 v108 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v109 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v110 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v111 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v112 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v113 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v114 = OKL_ALONG_ROW;
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->axes[4] = v110;
+    facts->axes[4] = v114;
     facts->uniforms[0] = (u64)v18;
-    facts->uniforms[1] = (u64)v52;
-    facts->uniforms[2] = (u64)v68;
-    facts->uniforms[3] = (u64)v89;
-    facts->uniforms[4] = (u64)v103;
-    facts->uniforms[5] = (u64)v104;
-    facts->uniforms[6] = (u64)v105;
-    facts->uniforms[7] = (u64)v106;
-    facts->uniforms[8] = (u64)v107;
-    facts->uniforms[9] = (u64)v108;
-    facts->uniforms[10] = (u64)v109;
+    facts->uniforms[1] = (u64)v56;
+    facts->uniforms[2] = (u64)v72;
+    facts->uniforms[3] = (u64)v93;
+    facts->uniforms[4] = (u64)v107;
+    facts->uniforms[5] = (u64)v108;
+    facts->uniforms[6] = (u64)v109;
+    facts->uniforms[7] = (u64)v110;
+    facts->uniforms[8] = (u64)v111;
+    facts->uniforms[9] = (u64)v112;
+    facts->uniforms[10] = (u64)v113;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__13_code = {
-    0x6c767c0d1ddbc62bu, "okl__attention_grad_f32__13", okl__attention_grad_f32__13_text,
+    0xff965678e1488139u, "okl__attention_grad_f32__13", okl__attention_grad_f32__13_text,
     .prepare = okl__attention_grad_f32__13_prepare,
-    .dtype_count = 5,
+    .dtype_count = 6,
     .index_count = 5,
     .uniform_count = 11,
     .step_count = 1,
@@ -5800,101 +5838,105 @@ static const char *okl__attention_grad_f32__14_prepare(okl_facts *facts) {
     const i64 v23 = i64_max(v22, (i64)0);
     const i64 v24 = i64_add(v8, v11);
     const i64 v25 = i64_mul((i64)3, v23);
-    const i64 v26 = i64_mul((i64)2, v24);
-    const i64 v27 = i64_add(v25, v26);
-    const i64 v28 = i64_mul(v27, (i64)4);
-    const i64 v29 = i64_add((i64)1, v28);
-    const i64 v30 = i64_max(v29, (i64)1);
-    const i64 v31 = i64_add((i64)1, v6);
-    const i64 v32 = i64_max(v31, v31);
-    const i64 v33 = v0 ? v32 : v4;
-    const i64 v34 = i64_div(v23, (i64)2);
-    const i32 v35 = v33 < v34;
-    const i64 v36 = v35 ? (i64)1024 : v5;
-    const i64 v37 = i64_div(v13, v30);
-    const i64 v38 = i64_min(v37, v36);
-    const i64 v39 = i64_max(v38, (i64)1);
-    const i32 v40 = v5 > (i64)0;
-    const i64 v41 = i64_sub(v5, (i64)1);
-    const i64 v42 = i64_div(v41, v39);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v40 ? v43 : (i64)0;
-    const i64 v45 = i64_div(v41, v44);
-    const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v40 ? v46 : (i64)0;
-    const i64 v48 = i64_div(v12, v44);
-    const i64 v49 = i64_mul(v30, v47);
-    const i64 v50 = i64_max(v18, (i64)0);
-    const i64 v51 = i64_div(v13, v49);
-    const i64 v52 = i64_min(v51, v51);
-    const i64 v53 = i64_max(v52, (i64)1);
-    const i32 v54 = v50 > (i64)0;
-    const i64 v55 = i64_sub(v50, (i64)1);
-    const i64 v56 = i64_div(v55, v53);
-    const i64 v57 = i64_add(v56, (i64)1);
-    const i64 v58 = v54 ? v57 : (i64)0;
-    const i64 v59 = i64_div(v55, v58);
-    const i64 v60 = i64_add(v59, (i64)1);
-    const i64 v61 = v54 ? v60 : (i64)0;
-    const i64 v62 = i64_div(v48, v58);
-    const i64 v63 = i64_mul(v49, v61);
-    const i64 v64 = i64_mul((i64)2, v23);
-    const i64 v65 = i64_mul(v64, v24);
-    const i64 v66 = i64_mul(v65, (i64)4);
-    const i64 v67 = i64_add(v63, v66);
-    const i64 v68 = i64_max(v67, (i64)1);
-    const i64 v69 = i64_max(v21, (i64)0);
-    const i64 v70 = i64_div(v13, v68);
-    const i64 v71 = i64_min(v70, v70);
+    const f32 v26 = f32_highest(facts->dtypes[5]);
+    const i32 v27 = v26 < 3.39999995e+38f;
+    const i64 v28 = v27 ? (i64)2 : (i64)4;
+    const i64 v29 = i64_mul(v25, v28);
+    const i64 v30 = i64_mul((i64)2, v24);
+    const i64 v31 = i64_mul(v30, (i64)4);
+    const i64 v32 = i64_add(v29, v31);
+    const i64 v33 = i64_add((i64)1, v32);
+    const i64 v34 = i64_max(v33, (i64)1);
+    const i64 v35 = i64_add((i64)1, v6);
+    const i64 v36 = i64_max(v35, v35);
+    const i64 v37 = v0 ? v36 : v4;
+    const i64 v38 = i64_div(v23, (i64)2);
+    const i32 v39 = v37 < v38;
+    const i64 v40 = v39 ? (i64)1024 : v5;
+    const i64 v41 = i64_div(v13, v34);
+    const i64 v42 = i64_min(v41, v40);
+    const i64 v43 = i64_max(v42, (i64)1);
+    const i32 v44 = v5 > (i64)0;
+    const i64 v45 = i64_sub(v5, (i64)1);
+    const i64 v46 = i64_div(v45, v43);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v44 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v45, v48);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v44 ? v50 : (i64)0;
+    const i64 v52 = i64_div(v12, v48);
+    const i64 v53 = i64_mul(v34, v51);
+    const i64 v54 = i64_max(v18, (i64)0);
+    const i64 v55 = i64_div(v13, v53);
+    const i64 v56 = i64_min(v55, v55);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v54 > (i64)0;
+    const i64 v59 = i64_sub(v54, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_div(v52, v62);
+    const i64 v67 = i64_mul(v53, v65);
+    const i64 v68 = i64_mul((i64)2, v23);
+    const i64 v69 = i64_mul(v68, v24);
+    const i64 v70 = i64_mul(v69, (i64)4);
+    const i64 v71 = i64_add(v67, v70);
     const i64 v72 = i64_max(v71, (i64)1);
-    const i32 v73 = v69 > (i64)0;
-    const i64 v74 = i64_sub(v69, (i64)1);
-    const i64 v75 = i64_div(v74, v72);
-    const i64 v76 = i64_add(v75, (i64)1);
-    const i64 v77 = v73 ? v76 : (i64)0;
-    const i64 v78 = i64_div(v74, v77);
-    const i64 v79 = i64_add(v78, (i64)1);
-    const i64 v80 = v73 ? v79 : (i64)0;
-    const i64 v81 = i64_rem(v62, v77);
-    const i64 v82 = i64_div(v62, v77);
-    const i64 v83 = i64_mul(v81, v80);
-    const i64 v84 = i64_mul(v68, v80);
-    const i64 v85 = i64_div(v13, v84);
-    const i64 v86 = i64_min(v85, v85);
-    const i64 v87 = i64_max(v86, (i64)1);
-    const i32 v88 = v10 > (i64)0;
-    const i64 v89 = i64_sub(v10, (i64)1);
-    const i64 v90 = i64_div(v89, v87);
-    const i64 v91 = i64_add(v90, (i64)1);
-    const i64 v92 = v88 ? v91 : (i64)0;
-    const i64 v93 = i64_div(v89, v92);
-    const i64 v94 = i64_add(v93, (i64)1);
-    const i64 v95 = v88 ? v94 : (i64)0;
-    const i64 v96 = i64_rem(v82, v92);
-    const i64 v97 = i64_mul(v96, v95);
-    const i64 v98 = i64_max(v3, (i64)-1);
-    const i64 v99 = i64_min(v98, (i64)1);
-    const i64 v100 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v101 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v102 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v103 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v104 = OKL_ALONG_ROW;
+    const i64 v73 = i64_max(v21, (i64)0);
+    const i64 v74 = i64_div(v13, v72);
+    const i64 v75 = i64_min(v74, v74);
+    const i64 v76 = i64_max(v75, (i64)1);
+    const i32 v77 = v73 > (i64)0;
+    const i64 v78 = i64_sub(v73, (i64)1);
+    const i64 v79 = i64_div(v78, v76);
+    const i64 v80 = i64_add(v79, (i64)1);
+    const i64 v81 = v77 ? v80 : (i64)0;
+    const i64 v82 = i64_div(v78, v81);
+    const i64 v83 = i64_add(v82, (i64)1);
+    const i64 v84 = v77 ? v83 : (i64)0;
+    const i64 v85 = i64_rem(v66, v81);
+    const i64 v86 = i64_div(v66, v81);
+    const i64 v87 = i64_mul(v85, v84);
+    const i64 v88 = i64_mul(v72, v84);
+    const i64 v89 = i64_div(v13, v88);
+    const i64 v90 = i64_min(v89, v89);
+    const i64 v91 = i64_max(v90, (i64)1);
+    const i32 v92 = v10 > (i64)0;
+    const i64 v93 = i64_sub(v10, (i64)1);
+    const i64 v94 = i64_div(v93, v91);
+    const i64 v95 = i64_add(v94, (i64)1);
+    const i64 v96 = v92 ? v95 : (i64)0;
+    const i64 v97 = i64_div(v93, v96);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v92 ? v98 : (i64)0;
+    const i64 v100 = i64_rem(v86, v96);
+    const i64 v101 = i64_mul(v100, v99);
+    const i64 v102 = i64_max(v3, (i64)-1);
+    const i64 v103 = i64_min(v102, (i64)1);
+    const i64 v104 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v105 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v106 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v107 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v108 = OKL_ALONG_ROW;
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
-    facts->axes[2] = v104;
-    facts->uniforms[0] = (u64)v83;
-    facts->uniforms[1] = (u64)v97;
-    facts->uniforms[2] = (u64)v99;
-    facts->uniforms[3] = (u64)v100;
-    facts->uniforms[4] = (u64)v101;
-    facts->uniforms[5] = (u64)v102;
-    facts->uniforms[6] = (u64)v103;
+    facts->axes[2] = v108;
+    facts->uniforms[0] = (u64)v87;
+    facts->uniforms[1] = (u64)v101;
+    facts->uniforms[2] = (u64)v103;
+    facts->uniforms[3] = (u64)v104;
+    facts->uniforms[4] = (u64)v105;
+    facts->uniforms[5] = (u64)v106;
+    facts->uniforms[6] = (u64)v107;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__14_code = {
-    0x142ba2147a5bcbffu, "okl__attention_grad_f32__14", okl__attention_grad_f32__14_text,
+    0xb29dee0de5114abeu, "okl__attention_grad_f32__14", okl__attention_grad_f32__14_text,
     .prepare = okl__attention_grad_f32__14_prepare,
-    .dtype_count = 5,
+    .dtype_count = 6,
     .index_count = 3,
     .uniform_count = 7,
     .step_count = 1,
@@ -5944,132 +5986,141 @@ static void okl__attention_grad_f8e4m3_measure(const okl_facts *facts, okl_measu
     const i64 v15 = i64_max(v14, (i64)0);
     const i64 v16 = i64_add(v5, v9);
     const i64 v17 = i64_mul((i64)3, v15);
-    const i64 v18 = i64_mul((i64)2, v16);
-    const i64 v19 = i64_add(v17, v18);
-    const i64 v20 = i64_mul(v19, (i64)4);
-    const i64 v21 = i64_add((i64)1, v20);
-    const i64 v22 = i64_max(v21, (i64)1);
-    const i64 v23 = i64_add((i64)1, v11);
-    const i64 v24 = i64_max(v23, v23);
-    const i64 v25 = v10 ? v24 : v2;
-    const i64 v26 = i64_div(v15, (i64)2);
-    const i32 v27 = v25 < v26;
-    const i64 v28 = v27 ? (i64)1024 : v8;
-    const i64 v29 = i64_div(v13, v22);
-    const i64 v30 = i64_min(v29, v28);
-    const i64 v31 = i64_max(v30, (i64)1);
-    const i32 v32 = v8 > (i64)0;
-    const i64 v33 = i64_sub(v8, (i64)1);
-    const i64 v34 = i64_div(v33, v31);
-    const i64 v35 = i64_add(v34, (i64)1);
-    const i64 v36 = v32 ? v35 : (i64)0;
-    const i64 v37 = i64_div(v33, v36);
-    const i64 v38 = i64_add(v37, (i64)1);
-    const i64 v39 = v32 ? v38 : (i64)0;
-    const i64 v40 = i64_rem(v12, v36);
-    const i64 v41 = i64_sub(v36, (i64)1);
-    const i64 v42 = i64_sub(v41, v40);
-    const i64 v43 = i64_mul(v42, v39);
-    const i32 v44 = v40 == (i64)0;
-    const i64 v45 = i64_add(v43, v39);
-    const i64 v46 = i64_sub(v45, (i64)1);
-    const i64 v47 = i64_add(v23, v43);
-    const i64 v48 = i64_add(v23, v46);
-    const i64 v49 = i64_max(v47, v48);
-    const i64 v50 = v10 ? v49 : v2;
-    const i64 v51 = i64_min(v50, v15);
-    const i64 v52 = v44 ? v15 : v51;
-    const i64 v53 = i64_min(v52, v6);
-    const i64 v54 = i64_max(v53, (i64)0);
-    const i64 v55 = i64_max(v39, (i64)0);
-    const i64 v56 = i64_div(v0, v1);
-    const i64 v57 = i64_abs(v56);
-    const i32 v58 = v57 > (i64)0;
-    const i32 v59 = v57 < v0;
-    const i32 v60 = v58 & v59;
-    const i64 v61 = v60 ? v57 : v0;
-    const i64 v62 = i64_div(v12, v36);
-    const i64 v63 = i64_mul(v22, v39);
-    const i64 v64 = i64_max(v61, (i64)0);
-    const i64 v65 = i64_div(v13, v63);
-    const i64 v66 = i64_min(v65, v65);
-    const i64 v67 = i64_max(v66, (i64)1);
-    const i32 v68 = v64 > (i64)0;
-    const i64 v69 = i64_sub(v64, (i64)1);
-    const i64 v70 = i64_div(v69, v67);
-    const i64 v71 = i64_add(v70, (i64)1);
-    const i64 v72 = v68 ? v71 : (i64)0;
-    const i64 v73 = i64_div(v69, v72);
-    const i64 v74 = i64_add(v73, (i64)1);
-    const i64 v75 = v68 ? v74 : (i64)0;
-    const i64 v76 = i64_rem(v62, v72);
-    const i64 v77 = i64_mul(v76, v75);
-    const i64 v78 = i64_sub(v64, v77);
-    const i64 v79 = i64_min(v75, v78);
-    const i64 v80 = i64_max(v79, (i64)0);
-    const i64 v81 = i64_add(v0, v61);
-    const i64 v82 = i64_sub(v81, (i64)1);
-    const i64 v83 = i64_div(v82, v61);
-    const i64 v84 = i64_div(v62, v72);
-    const i64 v85 = i64_mul(v63, v75);
-    const i64 v86 = i64_mul((i64)2, v15);
-    const i64 v87 = i64_mul(v86, v16);
-    const i64 v88 = i64_mul(v87, (i64)4);
-    const i64 v89 = i64_add(v85, v88);
-    const i64 v90 = i64_max(v89, (i64)1);
-    const i64 v91 = i64_max(v83, (i64)0);
-    const i64 v92 = i64_div(v13, v90);
-    const i64 v93 = i64_min(v92, v92);
+    const f32 v18 = f32_highest(facts->dtypes[9]);
+    const i32 v19 = v18 < 3.39999995e+38f;
+    const i64 v20 = v19 ? (i64)2 : (i64)4;
+    const i64 v21 = i64_mul(v17, v20);
+    const i64 v22 = i64_mul((i64)2, v16);
+    const i64 v23 = i64_mul(v22, (i64)4);
+    const i64 v24 = i64_add(v21, v23);
+    const i64 v25 = i64_add((i64)1, v24);
+    const i64 v26 = i64_max(v25, (i64)1);
+    const i64 v27 = i64_add((i64)1, v11);
+    const i64 v28 = i64_max(v27, v27);
+    const i64 v29 = v10 ? v28 : v2;
+    const i64 v30 = i64_div(v15, (i64)2);
+    const i32 v31 = v29 < v30;
+    const i64 v32 = v31 ? (i64)1024 : v8;
+    const i64 v33 = i64_div(v13, v26);
+    const i64 v34 = i64_min(v33, v32);
+    const i64 v35 = i64_max(v34, (i64)1);
+    const i32 v36 = v8 > (i64)0;
+    const i64 v37 = i64_sub(v8, (i64)1);
+    const i64 v38 = i64_div(v37, v35);
+    const i64 v39 = i64_add(v38, (i64)1);
+    const i64 v40 = v36 ? v39 : (i64)0;
+    const i64 v41 = i64_div(v37, v40);
+    const i64 v42 = i64_add(v41, (i64)1);
+    const i64 v43 = v36 ? v42 : (i64)0;
+    const i64 v44 = i64_rem(v12, v40);
+    const i64 v45 = i64_sub(v40, (i64)1);
+    const i64 v46 = i64_sub(v45, v44);
+    const i64 v47 = i64_mul(v46, v43);
+    const i32 v48 = v44 == (i64)0;
+    const i64 v49 = i64_add(v47, v43);
+    const i64 v50 = i64_sub(v49, (i64)1);
+    const i64 v51 = i64_add(v27, v47);
+    const i64 v52 = i64_add(v27, v50);
+    const i64 v53 = i64_max(v51, v52);
+    const i64 v54 = v10 ? v53 : v2;
+    const i64 v55 = i64_min(v54, v15);
+    const i64 v56 = v48 ? v15 : v55;
+    const i64 v57 = i64_min(v56, v6);
+    const i64 v58 = i64_max(v57, (i64)0);
+    const i64 v59 = i64_max(v43, (i64)0);
+    const i64 v60 = i64_div(v0, v1);
+    const i64 v61 = i64_abs(v60);
+    const i32 v62 = v61 > (i64)0;
+    const i32 v63 = v61 < v0;
+    const i32 v64 = v62 & v63;
+    const i64 v65 = v64 ? v61 : v0;
+    const i64 v66 = i64_div(v12, v40);
+    const i64 v67 = i64_mul(v26, v43);
+    const i64 v68 = i64_max(v65, (i64)0);
+    const i64 v69 = i64_div(v13, v67);
+    const i64 v70 = i64_min(v69, v69);
+    const i64 v71 = i64_max(v70, (i64)1);
+    const i32 v72 = v68 > (i64)0;
+    const i64 v73 = i64_sub(v68, (i64)1);
+    const i64 v74 = i64_div(v73, v71);
+    const i64 v75 = i64_add(v74, (i64)1);
+    const i64 v76 = v72 ? v75 : (i64)0;
+    const i64 v77 = i64_div(v73, v76);
+    const i64 v78 = i64_add(v77, (i64)1);
+    const i64 v79 = v72 ? v78 : (i64)0;
+    const i64 v80 = i64_rem(v66, v76);
+    const i64 v81 = i64_mul(v80, v79);
+    const i64 v82 = i64_sub(v68, v81);
+    const i64 v83 = i64_min(v79, v82);
+    const i64 v84 = i64_max(v83, (i64)0);
+    const i64 v85 = i64_add(v0, v65);
+    const i64 v86 = i64_sub(v85, (i64)1);
+    const i64 v87 = i64_div(v86, v65);
+    const i64 v88 = i64_div(v66, v76);
+    const i64 v89 = i64_mul(v67, v79);
+    const i64 v90 = i64_mul((i64)2, v15);
+    const i64 v91 = i64_mul(v90, v16);
+    const i64 v92 = i64_mul(v91, (i64)4);
+    const i64 v93 = i64_add(v89, v92);
     const i64 v94 = i64_max(v93, (i64)1);
-    const i32 v95 = v91 > (i64)0;
-    const i64 v96 = i64_sub(v91, (i64)1);
-    const i64 v97 = i64_div(v96, v94);
-    const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v95 ? v98 : (i64)0;
-    const i64 v100 = i64_div(v96, v99);
-    const i64 v101 = i64_add(v100, (i64)1);
-    const i64 v102 = v95 ? v101 : (i64)0;
-    const i64 v103 = i64_rem(v84, v99);
-    const i64 v104 = i64_mul(v103, v102);
-    const i64 v105 = i64_sub(v91, v104);
-    const i64 v106 = i64_min(v102, v105);
-    const i64 v107 = i64_max(v106, (i64)0);
-    const i64 v108 = i64_div(v84, v99);
-    const i64 v109 = i64_mul(v90, v102);
-    const i64 v110 = i64_div(v13, v109);
-    const i64 v111 = i64_min(v110, v110);
-    const i64 v112 = i64_max(v111, (i64)1);
-    const i32 v113 = v7 > (i64)0;
-    const i64 v114 = i64_sub(v7, (i64)1);
-    const i64 v115 = i64_div(v114, v112);
-    const i64 v116 = i64_add(v115, (i64)1);
-    const i64 v117 = v113 ? v116 : (i64)0;
-    const i64 v118 = i64_div(v114, v117);
-    const i64 v119 = i64_add(v118, (i64)1);
-    const i64 v120 = v113 ? v119 : (i64)0;
-    const i64 v121 = i64_rem(v108, v117);
-    const i64 v122 = i64_mul(v121, v120);
-    const i64 v123 = i64_sub(v7, v122);
-    const i64 v124 = i64_min(v120, v123);
-    const i64 v125 = i64_max(v124, (i64)0);
-    const i64 v126 = i64_add(v15, (i64)15);
-    const i64 v127 = i64_div(v126, (i64)16);
-    const i64 v128 = i64_mul(v127, (i64)16);
+    const i64 v95 = i64_max(v87, (i64)0);
+    const i64 v96 = i64_div(v13, v94);
+    const i64 v97 = i64_min(v96, v96);
+    const i64 v98 = i64_max(v97, (i64)1);
+    const i32 v99 = v95 > (i64)0;
+    const i64 v100 = i64_sub(v95, (i64)1);
+    const i64 v101 = i64_div(v100, v98);
+    const i64 v102 = i64_add(v101, (i64)1);
+    const i64 v103 = v99 ? v102 : (i64)0;
+    const i64 v104 = i64_div(v100, v103);
+    const i64 v105 = i64_add(v104, (i64)1);
+    const i64 v106 = v99 ? v105 : (i64)0;
+    const i64 v107 = i64_rem(v88, v103);
+    const i64 v108 = i64_mul(v107, v106);
+    const i64 v109 = i64_sub(v95, v108);
+    const i64 v110 = i64_min(v106, v109);
+    const i64 v111 = i64_max(v110, (i64)0);
+    const i64 v112 = i64_div(v88, v103);
+    const i64 v113 = i64_mul(v94, v106);
+    const i64 v114 = i64_div(v13, v113);
+    const i64 v115 = i64_min(v114, v114);
+    const i64 v116 = i64_max(v115, (i64)1);
+    const i32 v117 = v7 > (i64)0;
+    const i64 v118 = i64_sub(v7, (i64)1);
+    const i64 v119 = i64_div(v118, v116);
+    const i64 v120 = i64_add(v119, (i64)1);
+    const i64 v121 = v117 ? v120 : (i64)0;
+    const i64 v122 = i64_div(v118, v121);
+    const i64 v123 = i64_add(v122, (i64)1);
+    const i64 v124 = v117 ? v123 : (i64)0;
+    const i64 v125 = i64_rem(v112, v121);
+    const i64 v126 = i64_mul(v125, v124);
+    const i64 v127 = i64_sub(v7, v126);
+    const i64 v128 = i64_min(v124, v127);
     const i64 v129 = i64_max(v128, (i64)0);
-    const i32 v130 = v40 == v41;
-    const i64 v131 = i64_sub(v72, (i64)1);
-    const i32 v132 = v76 == v131;
-    const i32 v133 = v130 & v132;
-    const i64 v134 = v133 ? v15 : (i64)0;
-    const i64 v135 = i64_min(v134, v6);
-    const i64 v136 = i64_max(v135, (i64)0);
-    const i64 v137 = okl__shape(facts->given[4], (i64)0);
-    const i64 v138 = okl__shape(facts->given[4], (i64)3);
-    const i64 v139 = okl__shape(facts->given[5], (i64)0);
-    const i64 v140 = i64_mul(v36, v72);
-    const i64 v141 = i64_mul(v140, v99);
-    const i64 v142 = i64_mul(v141, v117);
-    const i64 v143 = i64_max(v142, (i64)0);
+    const i64 v130 = i64_add(v15, (i64)15);
+    const i64 v131 = i64_div(v130, (i64)16);
+    const i64 v132 = i64_mul(v131, (i64)16);
+    const i64 v133 = i64_max(v132, (i64)0);
+    const i32 v134 = v80 == (i64)0;
+    const i32 v135 = v48 & v134;
+    const i64 v136 = v135 ? v15 : (i64)0;
+    const i64 v137 = i64_min(v136, v6);
+    const i64 v138 = i64_max(v137, (i64)0);
+    const i32 v139 = v44 == v45;
+    const i64 v140 = i64_sub(v76, (i64)1);
+    const i32 v141 = v80 == v140;
+    const i32 v142 = v139 & v141;
+    const i64 v143 = v142 ? v15 : (i64)0;
+    const i64 v144 = i64_min(v143, v6);
+    const i64 v145 = i64_max(v144, (i64)0);
+    const i64 v146 = okl__shape(facts->given[4], (i64)0);
+    const i64 v147 = okl__shape(facts->given[4], (i64)3);
+    const i64 v148 = okl__shape(facts->given[5], (i64)0);
+    const i64 v149 = i64_mul(v40, v76);
+    const i64 v150 = i64_mul(v149, v103);
+    const i64 v151 = i64_mul(v150, v121);
+    const i64 v152 = i64_max(v151, (i64)0);
     to->extents[0] = v5;
     to->extents[1] = v6;
     to->extents[2] = v7;
@@ -6077,28 +6128,28 @@ static void okl__attention_grad_f8e4m3_measure(const okl_facts *facts, okl_measu
     to->extents[4] = v8;
     to->extents[5] = v9;
     to->extents[6] = v6;
-    to->extents[7] = v54;
-    to->extents[8] = v55;
-    to->extents[9] = v80;
+    to->extents[7] = v58;
+    to->extents[8] = v59;
+    to->extents[9] = v84;
     to->extents[10] = v15;
-    to->extents[11] = v107;
-    to->extents[12] = v125;
-    to->extents[13] = v129;
-    to->extents[14] = v7;
-    to->extents[15] = v0;
-    to->extents[16] = v8;
-    to->extents[17] = v5;
-    to->extents[18] = v136;
-    to->extents[19] = v137;
-    to->extents[20] = v1;
-    to->extents[21] = v2;
-    to->extents[22] = v138;
-    to->extents[23] = v136;
-    to->extents[24] = v139;
+    to->extents[11] = v111;
+    to->extents[12] = v129;
+    to->extents[13] = v133;
+    to->extents[14] = v138;
+    to->extents[15] = v7;
+    to->extents[16] = v0;
+    to->extents[17] = v8;
+    to->extents[18] = v5;
+    to->extents[19] = v145;
+    to->extents[20] = v146;
+    to->extents[21] = v1;
+    to->extents[22] = v2;
+    to->extents[23] = v147;
+    to->extents[24] = v148;
     to->extents[25] = v3;
     to->extents[26] = v4;
     to->extents[27] = v9;
-    to->extents[28] = v143;
+    to->extents[28] = v152;
     to->extents[29] = v1;
     to->extents[30] = v2;
     to->extents[31] = v3;
@@ -6107,7 +6158,7 @@ static void okl__attention_grad_f8e4m3_measure(const okl_facts *facts, okl_measu
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_grad_f8e4m3_code = {
-    0xc076433009f80856u, "okl__attention_grad_f8e4m3", NULL,
+    0x6d36c2eac61d3fa1u, "okl__attention_grad_f8e4m3", NULL,
     .prepare = okl__attention_grad_f8e4m3_prepare,
     .dtype_count = 10,
     .subscripted = 0x78,
@@ -6134,16 +6185,16 @@ static const okl_code okl__attention_grad_f8e4m3_code = {
             {"group2", OKL_AXES_CUT_IT, 0, NULL},
             {"b2", OKL_AXES_CUT_IT, 0, NULL},
             {"j5", OKL_AXES_CUT_IT, 0, NULL},
+            {"j6", OKL_AXES_CUT_IT, 0, NULL},
             {"at", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 0},}},
             {"at2", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 1},}},
             {"at3", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 2},}},
             {"at4", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 3},}},
-            {"j6", OKL_AXES_CUT_IT, 0, NULL},
+            {"j7", OKL_AXES_CUT_IT, 0, NULL},
             {"at5", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 0},}},
             {"at6", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 1},}},
             {"at7", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 2},}},
             {"at8", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 3},}},
-            {"j7", OKL_AXES_CUT_IT, 0, NULL},
             {"at9", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 0},}},
             {"at10", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 1},}},
             {"at11", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 2},}},
@@ -6157,8 +6208,8 @@ static const okl_code okl__attention_grad_f8e4m3_code = {
             {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
-            {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 0}}, OKL_LIES_BY_INDICES, 0},
+            {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
@@ -6167,43 +6218,42 @@ static const okl_code okl__attention_grad_f8e4m3_code = {
             {9, {4, {12, 11, 10, 0}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 10, 5}}, OKL_LIES_BY_INDICES, 0},},
         .passes = (const okl_pass[]){
-            {&okl__attention_grad_f32__1_code, (const uint8_t[]){0, 7, 8}, 0, 0, {4, {14, 15, 16, 17}}, 0, -1, 1, 1,
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){0, 7, 8}, 0, 0, {4, {15, 16, 17, 18}}, 0, -1, 1, 1,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
-            {&okl__attention_grad_f32__1_code, (const uint8_t[]){1, 7, 8}, 0, 0, {4, {19, 20, 21, 22}}, 0, -1, 1, 1,
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){1, 7, 8}, 0, 0, {4, {20, 21, 22, 23}}, 0, -1, 1, 1,
              (const okl_view[]){{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
             {&okl__attention_grad_f32__1_code, (const uint8_t[]){2, 7, 8}, 0, 0, {4, {24, 25, 26, 27}}, 0, -1, 1, 1,
              (const okl_view[]){{2, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
-            {&okl__attention_grad_f32__4_code, (const uint8_t[]){9, 9, 3, 4, 5, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0, -1, 2, 5,
+            {&okl__attention_grad_f32__4_code, (const uint8_t[]){9, 9, 3, 4, 5, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0, -1, 2, 5,
              (const okl_view[]){{16, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__5_code, (const uint8_t[]){9, 4, 7, 8}, 0, 0, {4, {12, 11, 7, 0}}, 0, -1, 1, 2,
+            {&okl__attention_grad_f32__5_code, (const uint8_t[]){9, 4, 7, 8, 9}, 0, 0, {4, {12, 11, 14, 0}}, 0, -1, 1, 2,
              (const okl_view[]){{24, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__6_code, (const uint8_t[]){9, 9, 9, 6, 9, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
-             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
-            {&okl__attention_grad_f32__7_code, (const uint8_t[]){9, 9, 3, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f8e4m3__8_code, (const uint8_t[]){9, 9, 4, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
-             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f8e4m3__9_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
-             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__6_code, (const uint8_t[]){9, 9, 3, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__7_code, (const uint8_t[]){9, 9, 9, 6, 9, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
+             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
+            {&okl__attention_grad_f8e4m3__8_code, (const uint8_t[]){9, 9, 4, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f8e4m3__9_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
+             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
             {&okl__attention_grad_f32__10_code, (const uint8_t[]){9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
              (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WHOLE, {0}},{24, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__13_code, (const uint8_t[]){0, 0, 9, 7, 8}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
+            {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__13_code, (const uint8_t[]){0, 0, 9, 7, 8, 9}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{25, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
-            {&okl__attention_grad_f32__14_code, (const uint8_t[]){1, 1, 9, 7, 8}, 0, 0, {4, {12, 11, 18, 0}}, 0, -1, 1, 3,
+            {&okl__attention_grad_f32__14_code, (const uint8_t[]){1, 1, 9, 7, 8, 9}, 0, 0, {4, {12, 11, 19, 0}}, 0, -1, 1, 3,
              (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__14_code, (const uint8_t[]){2, 2, 9, 7, 8}, 0, 0, {4, {12, 11, 23, 5}}, 0, -1, 1, 3,
+            {&okl__attention_grad_f32__14_code, (const uint8_t[]){2, 2, 9, 7, 8, 9}, 0, 0, {4, {12, 11, 19, 5}}, 0, -1, 1, 3,
              (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},},},
 };
 
-OKL_CODE(okl__attention_grad_bf16__7,
-OKL_FN void okl__attention_grad_bf16__7_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_bf16__5,
+OKL_FN void okl__attention_grad_bf16__5_map(OKL_LANES *e) {
     i32 *const s0 = OKL_SLOT(i32, 0);
-    f32 *const s1 = OKL_SLOT(f32, 1);
-    i64 *const s3 = OKL_SLOT(i64, 3);
+    i32 *const s1 = OKL_SLOT(i32, 1);
     i64 *const s4 = OKL_SLOT(i64, 4);
     i64 *const s5 = OKL_SLOT(i64, 5);
     i64 *const s6 = OKL_SLOT(i64, 6);
@@ -6220,30 +6270,336 @@ OKL_FN void okl__attention_grad_bf16__7_map(OKL_LANES *e) {
     const i64 v9 = (i64)OKL_UNIFORM(9);
     const i64 v10 = (i64)OKL_UNIFORM(10);
     const i64 v11 = (i64)OKL_UNIFORM(11);
-    OKL_ARRAY(i32, a13, 0);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const i64 v13 = (i64)OKL_UNIFORM(13);
+    const i64 v14 = (i64)OKL_UNIFORM(14);
+    const i64 v15 = (i64)OKL_UNIFORM(15);
+    const i64 v16 = (i64)OKL_UNIFORM(16);
+    const i64 v17 = (i64)OKL_UNIFORM(17);
+    const i64 v18 = (i64)OKL_UNIFORM(18);
+    const i64 v19 = (i64)OKL_UNIFORM(19);
+    const i64 v20 = (i64)OKL_UNIFORM(20);
+    const i64 v21 = (i64)OKL_UNIFORM(21);
+    const i64 v22 = (i64)OKL_UNIFORM(22);
+    OKL_ARRAY(i32, a31, 0);
+    OKL_ARRAY(i32, a32, 4);
     OKL_EACH {
-        const i32 v12 = s1[j] != (-f32_from_bits(0x7f800000u));
-        a13[j] = v12;
+        const i64 v23 = i64_sub(s7[j], (i64)0);
+        const i32 v24 = v23 >= (i64)0;
+        const i32 v25 = v23 < v0;
+        const i32 v26 = v24 & v25;
+        const i64 v27 = i64_sub(s7[j], v4);
+        const i32 v28 = v27 >= (i64)0;
+        const i32 v29 = v27 < v1;
+        const i32 v30 = v28 & v29;
+        a31[j] = v26;
+        a32[j] = v30;
     }
-    const i64 p19_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
-    OKL_SITE(p19, 4, 4);
-    OKL_EACH_AIMED(0x1u) {
-        const i64 v14 = i64_add(v2, s3[j]);
-        const i64 v15 = i64_add(v1, s6[j]);
-        const i64 v16 = i64_mul(v0, s4[j]);
-        const i64 v17 = i64_add(v11, v16);
-        const i64 v18 = i64_add(v17, s5[j]);
-        p19[0 * OKL_N + j] = v14;
-        p19[1 * OKL_N + j] = v18;
-        p19[2 * OKL_N + j] = v15;
-        p19[3 * OKL_N + j] = s7[j];
+    const i64 p36_axes[] = {v5, v6, v7, v8, v9, v10, v11, v12};
+    OKL_SITE(p36, 4, 8);
+    const i64 p38_axes[] = {v13, v14, v15, v16, v17, v18, v19, v20};
+    OKL_SITE(p38, 4, 40);
+    OKL_EACH_AIMED(0x3u) {
+        const i64 v33 = i64_add(v2, s4[j]);
+        const i64 v34 = i64_mul(v3, s5[j]);
+        const i64 v35 = i64_add(v21, v34);
+        p36[0 * OKL_N + j] = v33;
+        p36[1 * OKL_N + j] = v35;
+        p36[2 * OKL_N + j] = s6[j];
+        p36[3 * OKL_N + j] = s7[j];
+        const i64 v37 = i64_add(v22, s7[j]);
+        p38[0 * OKL_N + j] = v33;
+        p38[1 * OKL_N + j] = v35;
+        p38[2 * OKL_N + j] = s6[j];
+        p38[3 * OKL_N + j] = v37;
     }
-    OKL_AIM(p19, 0, 2);
-    const i64 r20_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
-    OKL_FETCH(i32, r20, 36, p19, 0, 2, 4, 0);
+    OKL_AIM(p36, 0, 2);
+    OKL_AIM(p38, 1, 3);
+    const i64 r39_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(i32, r39, 72, p36, 0, 2, 4, 0);
+    const i64 r40_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(i32, r40, 76, p38, 1, 3, 4, 0);
     OKL_EACH {
-        const i32 v21 = a13[j] ? r20[j] : 0;
-        s0[j] = v21;
+        const i32 v41 = a31[j] ? r39[j] : 0;
+        const i32 v42 = a32[j] ? r40[j] : 0;
+        s0[j] = v41;
+        s1[j] = v42;
+    }
+})
+OKL_PART(okl__attention_grad_bf16__5_map)
+static const char *okl__attention_grad_bf16__5_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const f32 v26 = f32_highest(facts->dtypes[6]);
+    const i32 v27 = v26 < 3.39999995e+38f;
+    const i64 v28 = v27 ? (i64)2 : (i64)4;
+    const i64 v29 = i64_mul(v25, v28);
+    const i64 v30 = i64_mul((i64)2, v24);
+    const i64 v31 = i64_mul(v30, (i64)4);
+    const i64 v32 = i64_add(v29, v31);
+    const i64 v33 = i64_add((i64)1, v32);
+    const i64 v34 = i64_max(v33, (i64)1);
+    const i64 v35 = i64_add((i64)1, v6);
+    const i64 v36 = i64_max(v35, v35);
+    const i64 v37 = v0 ? v36 : v4;
+    const i64 v38 = i64_div(v23, (i64)2);
+    const i32 v39 = v37 < v38;
+    const i64 v40 = v39 ? (i64)1024 : v5;
+    const i64 v41 = i64_div(v13, v34);
+    const i64 v42 = i64_min(v41, v40);
+    const i64 v43 = i64_max(v42, (i64)1);
+    const i32 v44 = v5 > (i64)0;
+    const i64 v45 = i64_sub(v5, (i64)1);
+    const i64 v46 = i64_div(v45, v43);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v44 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v45, v48);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v44 ? v50 : (i64)0;
+    const i64 v52 = i64_div(v12, v48);
+    const i64 v53 = i64_mul(v34, v51);
+    const i64 v54 = i64_max(v18, (i64)0);
+    const i64 v55 = i64_div(v13, v53);
+    const i64 v56 = i64_min(v55, v55);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v54 > (i64)0;
+    const i64 v59 = i64_sub(v54, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_div(v52, v62);
+    const i64 v67 = i64_mul(v53, v65);
+    const i64 v68 = i64_mul((i64)2, v23);
+    const i64 v69 = i64_mul(v68, v24);
+    const i64 v70 = i64_mul(v69, (i64)4);
+    const i64 v71 = i64_add(v67, v70);
+    const i64 v72 = i64_max(v71, (i64)1);
+    const i64 v73 = i64_max(v21, (i64)0);
+    const i64 v74 = i64_div(v13, v72);
+    const i64 v75 = i64_min(v74, v74);
+    const i64 v76 = i64_max(v75, (i64)1);
+    const i32 v77 = v73 > (i64)0;
+    const i64 v78 = i64_sub(v73, (i64)1);
+    const i64 v79 = i64_div(v78, v76);
+    const i64 v80 = i64_add(v79, (i64)1);
+    const i64 v81 = v77 ? v80 : (i64)0;
+    const i64 v82 = i64_div(v78, v81);
+    const i64 v83 = i64_add(v82, (i64)1);
+    const i64 v84 = v77 ? v83 : (i64)0;
+    const i64 v85 = i64_rem(v66, v81);
+    const i64 v86 = i64_div(v66, v81);
+    const i64 v87 = i64_mul(v85, v84);
+    const i64 v88 = i64_mul(v72, v84);
+    const i64 v89 = i64_div(v13, v88);
+    const i64 v90 = i64_min(v89, v89);
+    const i64 v91 = i64_max(v90, (i64)1);
+    const i32 v92 = v10 > (i64)0;
+    const i64 v93 = i64_sub(v10, (i64)1);
+    const i64 v94 = i64_div(v93, v91);
+    const i64 v95 = i64_add(v94, (i64)1);
+    const i64 v96 = v92 ? v95 : (i64)0;
+    const i64 v97 = i64_div(v93, v96);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v92 ? v98 : (i64)0;
+    const i64 v100 = i64_rem(v86, v96);
+    const i64 v101 = i64_mul(v100, v99);
+    const i64 v102 = i64_max(v3, (i64)-1);
+    const i64 v103 = i64_min(v102, (i64)1);
+    const i64 v104 = i64_add(v8, (i64)15);
+    const i64 v105 = i64_div(v104, (i64)16);
+    const i64 v106 = i64_mul(v105, (i64)16);
+    const i64 v107 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v108 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v109 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v110 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v111 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v112 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v113 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v114 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v115 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v116 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v117 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v118 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v119 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v120 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v121 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v122 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v123 = i64_mul(v87, v103);
+    const i64 v124 = i64_mul((i64)-1, v106);
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->uniforms[0] = (u64)v8;
+    facts->uniforms[1] = (u64)v11;
+    facts->uniforms[2] = (u64)v101;
+    facts->uniforms[3] = (u64)v103;
+    facts->uniforms[4] = (u64)v106;
+    facts->uniforms[5] = (u64)v107;
+    facts->uniforms[6] = (u64)v108;
+    facts->uniforms[7] = (u64)v109;
+    facts->uniforms[8] = (u64)v110;
+    facts->uniforms[9] = (u64)v111;
+    facts->uniforms[10] = (u64)v112;
+    facts->uniforms[11] = (u64)v113;
+    facts->uniforms[12] = (u64)v114;
+    facts->uniforms[13] = (u64)v115;
+    facts->uniforms[14] = (u64)v116;
+    facts->uniforms[15] = (u64)v117;
+    facts->uniforms[16] = (u64)v118;
+    facts->uniforms[17] = (u64)v119;
+    facts->uniforms[18] = (u64)v120;
+    facts->uniforms[19] = (u64)v121;
+    facts->uniforms[20] = (u64)v122;
+    facts->uniforms[21] = (u64)v123;
+    facts->uniforms[22] = (u64)v124;
+    return NULL;
+}
+static const okl_code okl__attention_grad_bf16__5_code = {
+    0xfd56b966bcd47abbu, "okl__attention_grad_bf16__5", okl__attention_grad_bf16__5_text,
+    .prepare = okl__attention_grad_bf16__5_prepare,
+    .dtype_count = 7,
+    .index_count = 4,
+    .uniform_count = 23,
+    .moved = 0xf,
+    .subscripted = 0xc,
+    .ranks = {[2] = 4, [3] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0xf3,
+         .map = {OKL_CLONES(okl__attention_grad_bf16__5_map), 0xf3, 20},
+         .window = &(const okl_window){12, 2, 0, 80, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_ADD, 0, 1, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_UNIFORM, 21, 0, 0},
+            {OKL_TERM_MUL, 3, 4, 0},
+            {OKL_TERM_ADD, 5, 6, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_UNIFORM, 22, 0, 0},
+            {OKL_TERM_ADD, 10, 9, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{2, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x20, 0, 0, 0, 0, 0x0}, {8, 0x40, 0, 0, 0, 0, 0x0}, {9, 0x80, 0, 0, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x20, 0, 0, 0, 0, 0x0}, {8, 0x40, 0, 0, 0, 0, 0x0}, {11, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+OKL_CODE(okl__attention_grad_bf16__7,
+OKL_FN void okl__attention_grad_bf16__7_map(OKL_LANES *e) {
+    i32 *const s0 = OKL_SLOT(i32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const i64 v13 = (i64)OKL_UNIFORM(13);
+    const i64 v14 = (i64)OKL_UNIFORM(14);
+    const i64 v15 = (i64)OKL_UNIFORM(15);
+    const i64 v16 = (i64)OKL_UNIFORM(16);
+    const i64 v17 = (i64)OKL_UNIFORM(17);
+    const i64 v18 = (i64)OKL_UNIFORM(18);
+    const i64 v19 = (i64)OKL_UNIFORM(19);
+    const i64 v20 = (i64)OKL_UNIFORM(20);
+    const i64 v21 = (i64)OKL_UNIFORM(21);
+    const i64 v22 = (i64)OKL_UNIFORM(22);
+    const i64 v23 = (i64)OKL_UNIFORM(23);
+    OKL_ARRAY(i32, a34, 0);
+    OKL_ARRAY(i32, a35, 4);
+    OKL_ARRAY(i32, a36, 8);
+    OKL_ARRAY(i32, a37, 12);
+    OKL_EACH {
+        const i32 v24 = s8[j] < v5;
+        const i64 v25 = i64_sub(s8[j], (i64)0);
+        const i32 v26 = v25 >= (i64)0;
+        const i32 v27 = v25 < v0;
+        const i32 v28 = v26 & v27;
+        const i32 v29 = s1[j] != (-f32_from_bits(0x7f800000u));
+        const i64 v30 = i64_sub(s8[j], v5);
+        const i32 v31 = v30 >= (i64)0;
+        const i32 v32 = v30 < v1;
+        const i32 v33 = v31 & v32;
+        a34[j] = v24;
+        a35[j] = v28;
+        a36[j] = v29;
+        a37[j] = v33;
+    }
+    const i64 p43_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_SITE(p43, 4, 16);
+    const i64 p45_axes[] = {v14, v15, v16, v17, v18, v19, v20, v21};
+    OKL_SITE(p45, 4, 48);
+    OKL_EACH_AIMED(0x3u) {
+        const i64 v38 = i64_add(v4, s4[j]);
+        const i64 v39 = i64_add(v3, s7[j]);
+        const i64 v40 = i64_mul(v2, s5[j]);
+        const i64 v41 = i64_add(v22, v40);
+        const i64 v42 = i64_add(v41, s6[j]);
+        p43[0 * OKL_N + j] = v38;
+        p43[1 * OKL_N + j] = v42;
+        p43[2 * OKL_N + j] = v39;
+        p43[3 * OKL_N + j] = s8[j];
+        const i64 v44 = i64_add(v23, s8[j]);
+        p45[0 * OKL_N + j] = v38;
+        p45[1 * OKL_N + j] = v42;
+        p45[2 * OKL_N + j] = v39;
+        p45[3 * OKL_N + j] = v44;
+    }
+    OKL_AIM(p43, 0, 2);
+    OKL_AIM(p45, 1, 3);
+    const i64 r46_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(i32, r46, 80, p43, 0, 2, 4, 0);
+    const i64 r47_shifts[] = {(i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0, (i64)0};
+    OKL_FETCH(i32, r47, 84, p45, 1, 3, 4, 0);
+    OKL_EACH {
+        const i32 v48 = a36[j] ? r46[j] : 0;
+        const i32 v49 = a35[j] ? v48 : 0;
+        const i32 v50 = a36[j] ? r47[j] : 0;
+        const i32 v51 = a37[j] ? v50 : 0;
+        const i32 v52 = a34[j] ? v49 : v51;
+        s0[j] = v52;
     }
 })
 OKL_PART(okl__attention_grad_bf16__7_map)
@@ -6275,18 +6631,1190 @@ static const char *okl__attention_grad_bf16__7_prepare(okl_facts *facts) {
     const i64 v23 = i64_max(v22, (i64)0);
     const i64 v24 = i64_add(v8, v11);
     const i64 v25 = i64_mul((i64)3, v23);
-    const i64 v26 = i64_mul((i64)2, v24);
-    const i64 v27 = i64_add(v25, v26);
-    const i64 v28 = i64_mul(v27, (i64)4);
+    const f32 v26 = f32_highest(facts->dtypes[6]);
+    const i32 v27 = v26 < 3.39999995e+38f;
+    const i64 v28 = v27 ? (i64)2 : (i64)4;
+    const i64 v29 = i64_mul(v25, v28);
+    const i64 v30 = i64_mul((i64)2, v24);
+    const i64 v31 = i64_mul(v30, (i64)4);
+    const i64 v32 = i64_add(v29, v31);
+    const i64 v33 = i64_add((i64)1, v32);
+    const i64 v34 = i64_max(v33, (i64)1);
+    const i64 v35 = i64_add((i64)1, v6);
+    const i64 v36 = i64_max(v35, v35);
+    const i64 v37 = v0 ? v36 : v4;
+    const i64 v38 = i64_div(v23, (i64)2);
+    const i32 v39 = v37 < v38;
+    const i64 v40 = v39 ? (i64)1024 : v5;
+    const i64 v41 = i64_div(v13, v34);
+    const i64 v42 = i64_min(v41, v40);
+    const i64 v43 = i64_max(v42, (i64)1);
+    const i32 v44 = v5 > (i64)0;
+    const i64 v45 = i64_sub(v5, (i64)1);
+    const i64 v46 = i64_div(v45, v43);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v44 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v45, v48);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v44 ? v50 : (i64)0;
+    const i64 v52 = i64_rem(v12, v48);
+    const i64 v53 = i64_div(v12, v48);
+    const i64 v54 = i64_sub(v48, (i64)1);
+    const i64 v55 = i64_sub(v54, v52);
+    const i64 v56 = i64_mul(v55, v51);
+    const i64 v57 = i64_mul(v34, v51);
+    const i64 v58 = i64_max(v18, (i64)0);
+    const i64 v59 = i64_div(v13, v57);
+    const i64 v60 = i64_min(v59, v59);
+    const i64 v61 = i64_max(v60, (i64)1);
+    const i32 v62 = v58 > (i64)0;
+    const i64 v63 = i64_sub(v58, (i64)1);
+    const i64 v64 = i64_div(v63, v61);
+    const i64 v65 = i64_add(v64, (i64)1);
+    const i64 v66 = v62 ? v65 : (i64)0;
+    const i64 v67 = i64_div(v63, v66);
+    const i64 v68 = i64_add(v67, (i64)1);
+    const i64 v69 = v62 ? v68 : (i64)0;
+    const i64 v70 = i64_rem(v53, v66);
+    const i64 v71 = i64_div(v53, v66);
+    const i64 v72 = i64_mul(v70, v69);
+    const i64 v73 = i64_mul(v57, v69);
+    const i64 v74 = i64_mul((i64)2, v23);
+    const i64 v75 = i64_mul(v74, v24);
+    const i64 v76 = i64_mul(v75, (i64)4);
+    const i64 v77 = i64_add(v73, v76);
+    const i64 v78 = i64_max(v77, (i64)1);
+    const i64 v79 = i64_max(v21, (i64)0);
+    const i64 v80 = i64_div(v13, v78);
+    const i64 v81 = i64_min(v80, v80);
+    const i64 v82 = i64_max(v81, (i64)1);
+    const i32 v83 = v79 > (i64)0;
+    const i64 v84 = i64_sub(v79, (i64)1);
+    const i64 v85 = i64_div(v84, v82);
+    const i64 v86 = i64_add(v85, (i64)1);
+    const i64 v87 = v83 ? v86 : (i64)0;
+    const i64 v88 = i64_div(v84, v87);
+    const i64 v89 = i64_add(v88, (i64)1);
+    const i64 v90 = v83 ? v89 : (i64)0;
+    const i64 v91 = i64_rem(v71, v87);
+    const i64 v92 = i64_div(v71, v87);
+    const i64 v93 = i64_mul(v91, v90);
+    const i64 v94 = i64_mul(v78, v90);
+    const i64 v95 = i64_div(v13, v94);
+    const i64 v96 = i64_min(v95, v95);
+    const i64 v97 = i64_max(v96, (i64)1);
+    const i32 v98 = v10 > (i64)0;
+    const i64 v99 = i64_sub(v10, (i64)1);
+    const i64 v100 = i64_div(v99, v97);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v98 ? v101 : (i64)0;
+    const i64 v103 = i64_div(v99, v102);
+    const i64 v104 = i64_add(v103, (i64)1);
+    const i64 v105 = v98 ? v104 : (i64)0;
+    const i64 v106 = i64_rem(v92, v102);
+    const i64 v107 = i64_mul(v106, v105);
+    const i64 v108 = i64_add(v8, (i64)15);
+    const i64 v109 = i64_div(v108, (i64)16);
+    const i64 v110 = i64_mul(v109, (i64)16);
+    const i64 v111 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v112 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v113 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v114 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v115 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v116 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v117 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v118 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v119 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v120 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v121 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v122 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v123 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v124 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v125 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v126 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v127 = i64_mul(v18, v93);
+    const i64 v128 = i64_add(v72, v127);
+    const i64 v129 = i64_mul((i64)-1, v110);
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = (i64)4;
+    facts->uniforms[0] = (u64)v8;
+    facts->uniforms[1] = (u64)v11;
+    facts->uniforms[2] = (u64)v18;
+    facts->uniforms[3] = (u64)v56;
+    facts->uniforms[4] = (u64)v107;
+    facts->uniforms[5] = (u64)v110;
+    facts->uniforms[6] = (u64)v111;
+    facts->uniforms[7] = (u64)v112;
+    facts->uniforms[8] = (u64)v113;
+    facts->uniforms[9] = (u64)v114;
+    facts->uniforms[10] = (u64)v115;
+    facts->uniforms[11] = (u64)v116;
+    facts->uniforms[12] = (u64)v117;
+    facts->uniforms[13] = (u64)v118;
+    facts->uniforms[14] = (u64)v119;
+    facts->uniforms[15] = (u64)v120;
+    facts->uniforms[16] = (u64)v121;
+    facts->uniforms[17] = (u64)v122;
+    facts->uniforms[18] = (u64)v123;
+    facts->uniforms[19] = (u64)v124;
+    facts->uniforms[20] = (u64)v125;
+    facts->uniforms[21] = (u64)v126;
+    facts->uniforms[22] = (u64)v128;
+    facts->uniforms[23] = (u64)v129;
+    return NULL;
+}
+static const okl_code okl__attention_grad_bf16__7_code = {
+    0x9a3e9cb73152a785u, "okl__attention_grad_bf16__7", okl__attention_grad_bf16__7_text,
+    .prepare = okl__attention_grad_bf16__7_prepare,
+    .dtype_count = 7,
+    .index_count = 5,
+    .uniform_count = 24,
+    .moved = 0xd,
+    .subscripted = 0xc,
+    .ranks = {[2] = 4, [3] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0x1f3,
+         .map = {OKL_CLONES(okl__attention_grad_bf16__7_map), 0x1f3, 27},
+         .window = &(const okl_window){16, 2, 0, 88, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_ADD, 0, 1, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_MUL, 3, 4, 0},
+            {OKL_TERM_UNIFORM, 22, 0, 0},
+            {OKL_TERM_ADD, 7, 6, 0},
+            {OKL_TERM_ADD, 8, 5, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_ADD, 10, 11, 0},
+            {OKL_TERM_SLOT, 8, 0, 0},
+            {OKL_TERM_UNIFORM, 23, 0, 0},
+            {OKL_TERM_ADD, 14, 13, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{2, 0x10, 0, 0, 0, 0, 0x0}, {9, 0x60, 0, 0, 0, 0, 0x0}, {12, 0x80, 0, 0, 0, 0, 0x0}, {13, 0x100, 0, 0, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x10, 0, 0, 0, 0, 0x0}, {9, 0x60, 0, 0, 0, 0, 0x0}, {12, 0x80, 0, 0, 0, 0, 0x0}, {15, 0x100, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+OKL_CODE(okl__attention_grad_bf16__8,
+OKL_FN void okl__attention_grad_bf16__8_terms0(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(2);
+    const i32 v14 = OKL_DTYPE(2);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s4[j]);
+        const i64 v16 = i64_add(v3, s5[j]);
+        const i32 v17 = s1[j] != (-f32_from_bits(0x7f800000u));
+        const i64 v18 = i64_mul(v16, v0);
+        const i64 v19 = i64_add(v2, s6[j]);
+        const i64 v20 = i64_add(v18, v19);
+        const i64 v21 = i64_add(v1, s7[j]);
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v20 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v21 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s8[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s8[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s8[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r33, OKL_READ(f32, 2, v13, v14, v31, v32), site0, 0, 2, 4);
+        const f32 v34 = v17 ? r33 : 0.0f;
+        const f32 v35 = v34 * s3[j];
+        s24[j] = v35;
+    }
+}
+OKL_FN void okl__attention_grad_bf16__8_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    OKL_EACH {
+        s0[j] = s24[j];
+    }
+}
+OKL_FN void okl__attention_grad_bf16__8_adds(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(2);
+    const i32 v14 = OKL_DTYPE(2);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s4[j]);
+        const i64 v16 = i64_add(v3, s5[j]);
+        const i32 v17 = s1[j] != (-f32_from_bits(0x7f800000u));
+        const i64 v18 = i64_mul(v16, v0);
+        const i64 v19 = i64_add(v2, s6[j]);
+        const i64 v20 = i64_add(v18, v19);
+        const i64 v21 = i64_add(v1, s7[j]);
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v20 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v21 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s8[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s8[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s8[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f32, r33, OKL_READ(f32, 2, v13, v14, v31, v32), site0, 0, 2, 4);
+        const f32 v34 = v17 ? r33 : 0.0f;
+        const f32 v35 = f32_fma(v34, s3[j], s24[j]);
+        s24[j] = v35;
+    }
+})
+OKL_PART(okl__attention_grad_bf16__8_terms0)
+OKL_PART(okl__attention_grad_bf16__8_map)
+static const char *okl__attention_grad_bf16__8_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const f32 v26 = f32_highest(facts->dtypes[6]);
+    const i32 v27 = v26 < 3.39999995e+38f;
+    const i64 v28 = v27 ? (i64)2 : (i64)4;
+    const i64 v29 = i64_mul(v25, v28);
+    const i64 v30 = i64_mul((i64)2, v24);
+    const i64 v31 = i64_mul(v30, (i64)4);
+    const i64 v32 = i64_add(v29, v31);
+    const i64 v33 = i64_add((i64)1, v32);
+    const i64 v34 = i64_max(v33, (i64)1);
+    const i64 v35 = i64_add((i64)1, v6);
+    const i64 v36 = i64_max(v35, v35);
+    const i64 v37 = v0 ? v36 : v4;
+    const i64 v38 = i64_div(v23, (i64)2);
+    const i32 v39 = v37 < v38;
+    const i64 v40 = v39 ? (i64)1024 : v5;
+    const i64 v41 = i64_div(v13, v34);
+    const i64 v42 = i64_min(v41, v40);
+    const i64 v43 = i64_max(v42, (i64)1);
+    const i32 v44 = v5 > (i64)0;
+    const i64 v45 = i64_sub(v5, (i64)1);
+    const i64 v46 = i64_div(v45, v43);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v44 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v45, v48);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v44 ? v50 : (i64)0;
+    const i64 v52 = i64_rem(v12, v48);
+    const i64 v53 = i64_div(v12, v48);
+    const i64 v54 = i64_sub(v48, (i64)1);
+    const i64 v55 = i64_sub(v54, v52);
+    const i64 v56 = i64_mul(v55, v51);
+    const i64 v57 = i64_mul(v34, v51);
+    const i64 v58 = i64_max(v18, (i64)0);
+    const i64 v59 = i64_div(v13, v57);
+    const i64 v60 = i64_min(v59, v59);
+    const i64 v61 = i64_max(v60, (i64)1);
+    const i32 v62 = v58 > (i64)0;
+    const i64 v63 = i64_sub(v58, (i64)1);
+    const i64 v64 = i64_div(v63, v61);
+    const i64 v65 = i64_add(v64, (i64)1);
+    const i64 v66 = v62 ? v65 : (i64)0;
+    const i64 v67 = i64_div(v63, v66);
+    const i64 v68 = i64_add(v67, (i64)1);
+    const i64 v69 = v62 ? v68 : (i64)0;
+    const i64 v70 = i64_rem(v53, v66);
+    const i64 v71 = i64_div(v53, v66);
+    const i64 v72 = i64_mul(v70, v69);
+    const i64 v73 = i64_mul(v57, v69);
+    const i64 v74 = i64_mul((i64)2, v23);
+    const i64 v75 = i64_mul(v74, v24);
+    const i64 v76 = i64_mul(v75, (i64)4);
+    const i64 v77 = i64_add(v73, v76);
+    const i64 v78 = i64_max(v77, (i64)1);
+    const i64 v79 = i64_max(v21, (i64)0);
+    const i64 v80 = i64_div(v13, v78);
+    const i64 v81 = i64_min(v80, v80);
+    const i64 v82 = i64_max(v81, (i64)1);
+    const i32 v83 = v79 > (i64)0;
+    const i64 v84 = i64_sub(v79, (i64)1);
+    const i64 v85 = i64_div(v84, v82);
+    const i64 v86 = i64_add(v85, (i64)1);
+    const i64 v87 = v83 ? v86 : (i64)0;
+    const i64 v88 = i64_div(v84, v87);
+    const i64 v89 = i64_add(v88, (i64)1);
+    const i64 v90 = v83 ? v89 : (i64)0;
+    const i64 v91 = i64_rem(v71, v87);
+    const i64 v92 = i64_div(v71, v87);
+    const i64 v93 = i64_mul(v91, v90);
+    const i64 v94 = i64_mul(v78, v90);
+    const i64 v95 = i64_div(v13, v94);
+    const i64 v96 = i64_min(v95, v95);
+    const i64 v97 = i64_max(v96, (i64)1);
+    const i32 v98 = v10 > (i64)0;
+    const i64 v99 = i64_sub(v10, (i64)1);
+    const i64 v100 = i64_div(v99, v97);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v98 ? v101 : (i64)0;
+    const i64 v103 = i64_div(v99, v102);
+    const i64 v104 = i64_add(v103, (i64)1);
+    const i64 v105 = v98 ? v104 : (i64)0;
+    const i64 v106 = i64_rem(v92, v102);
+    const i64 v107 = i64_mul(v106, v105);
+    const i64 v108 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v109 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v110 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v111 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v112 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v113 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v114 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v115 = okl__stride(facts->placed[2], (i64)3);
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = (i64)4;
+    facts->uniforms[0] = (u64)v18;
+    facts->uniforms[1] = (u64)v56;
+    facts->uniforms[2] = (u64)v72;
+    facts->uniforms[3] = (u64)v93;
+    facts->uniforms[4] = (u64)v107;
+    facts->uniforms[5] = (u64)v108;
+    facts->uniforms[6] = (u64)v109;
+    facts->uniforms[7] = (u64)v110;
+    facts->uniforms[8] = (u64)v111;
+    facts->uniforms[9] = (u64)v112;
+    facts->uniforms[10] = (u64)v113;
+    facts->uniforms[11] = (u64)v114;
+    facts->uniforms[12] = (u64)v115;
+    return NULL;
+}
+static const okl_code okl__attention_grad_bf16__8_code = {
+    0x3f9952d26fbb5865u, "okl__attention_grad_bf16__8", okl__attention_grad_bf16__8_text,
+    .prepare = okl__attention_grad_bf16__8_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 7,
+    .index_count = 5,
+    .uniform_count = 13,
+    .subscripted = 0x4,
+    .ranks = {[2] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x1fb,
+         .map = {OKL_CLONES(okl__attention_grad_bf16__8_map), 0x1, 0},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__attention_grad_bf16__8_terms0), 0x1fa, 23}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F32, 0},},
+         .traits = OKL_STEP_ADDS,
+         .window = &(const okl_window){16, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_ADD, 0, 1, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_ADD, 5, 6, 0},
+            {OKL_TERM_MUL, 8, 3, 0},
+            {OKL_TERM_ADD, 4, 7, 0},
+            {OKL_TERM_ADD, 9, 10, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_ADD, 12, 13, 0},
+            {OKL_TERM_SLOT, 8, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{2, 0x10, 0, 0, 0, 0, 0x0}, {11, 0x60, 0, 0, 0, 0, 0x0}, {14, 0x80, 0, 0, 0, 0, 0x0}, {15, 0x100, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+OKL_CODE(okl__attention_grad_bf16__9,
+OKL_FN void okl__attention_grad_bf16__9_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s2 = OKL_SLOT(f32, 2);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    f32 *const s5 = OKL_SLOT(f32, 5);
+    f32 *const s6 = OKL_SLOT(f32, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    const i32 v1 = (i32)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    OKL_EACH {
+        const i64 v6 = i64_add(v5, s7[j]);
+        const i64 v7 = i64_add(v3, v6);
+        const i64 v8 = i64_add(v7, (i64)1);
+        const i64 v9 = v1 ? v8 : v2;
+        const i64 v10 = i64_min(v9, v4);
+        const i64 v11 = i64_max(v10, (i64)0);
+        const i32 v12 = s8[j] < v11;
+        const i32 v13 = s5[j] != (-f32_from_bits(0x7f800000u));
+        const i32 v14 = v12 & v13;
+        const f32 v15 = v0 * s2[j];
+        const i32 v16 = v15 != (-f32_from_bits(0x7f800000u));
+        const i32 v17 = v14 & v16;
+        const f32 v18 = v15 - s5[j];
+        const f32 v19 = f32_min(v18, 0.0f);
+        const f32 v20 = f32_exp(v19);
+        const f32 v21 = s3[j] - s6[j];
+        const f32 v22 = v20 * v21;
+        const f32 v23 = v17 ? v22 : 0.0f;
+        const f32 v24 = v17 ? v20 : 0.0f;
+        s0[j] = v23;
+        s1[j] = v24;
+    }
+})
+OKL_PART(okl__attention_grad_bf16__9_map)
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_bf16__9_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[2];
+        const i64 v2 = at[3];
+        const i64 v3 = at[5];
+        const i64 v4 = at[0];
+        const i64 v5 = (i64)OKL_UNIFORM(7);
+        const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(9);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(11);
+        const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(13);
+        const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+        const i64 v13 = (i64)OKL_UNIFORM(16);
+        const i32 v14 = (i32)OKL_UNIFORM(17);
+        const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+        const okl_memory v16 = OKL_MEMORY(2);
+        const i32 v17 = OKL_DTYPE(2);
+        const f32 v18 = OKL_READ(f32, 2, v16, v17, v14, v15);
+        to[j] = v18;
+    }
+})
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_bf16__9_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[5];
+        const i64 v2 = at[0];
+        const i32 v3 = (i32)OKL_UNIFORM(14);
+        const i64 v4 = at[4];
+        const i64 v5 = (i64)OKL_UNIFORM(19);
+        const okl_offset v6 = (okl_offset)v2 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(21);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(23);
+        const okl_offset v10 = (okl_offset)v4 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(25);
+        const okl_offset v12 = (okl_offset)v1 * (okl_offset)v11 + v10;
+        const okl_memory v13 = OKL_MEMORY(3);
+        const i32 v14 = OKL_DTYPE(3);
+        const f32 v15 = OKL_READ(f32, 3, v13, v14, v3, v12);
+        to[j] = v15;
+    }
+})
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_bf16__9_fill2(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[5];
+        const i64 v2 = at[0];
+        const i32 v3 = (i32)OKL_UNIFORM(14);
+        const i64 v4 = at[4];
+        const i64 v5 = (i64)OKL_UNIFORM(27);
+        const okl_offset v6 = (okl_offset)v2 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(29);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(31);
+        const okl_offset v10 = (okl_offset)v4 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(33);
+        const okl_offset v12 = (okl_offset)v1 * (okl_offset)v11 + v10;
+        const okl_memory v13 = OKL_MEMORY(4);
+        const i32 v14 = OKL_DTYPE(4);
+        const f32 v15 = OKL_READ(f32, 4, v13, v14, v3, v12);
+        to[j] = v15;
+    }
+})
+OKL_DEVICE_CODE(okl__attention_grad_bf16__9_functions,
+OKL_FN f32 okl__attention_grad_bf16__9_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[5];
+    const i64 v4 = at[0];
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(9);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(11);
+    const okl_offset v10 = (okl_offset)v1 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(13);
+    const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+    const i64 v13 = (i64)OKL_UNIFORM(16);
+    const i32 v14 = (i32)OKL_UNIFORM(17);
+    const okl_offset v15 = (okl_offset)v3 * (okl_offset)v13 + v12;
+    const okl_memory v16 = OKL_MEMORY(2);
+    const i32 v17 = OKL_DTYPE(2);
+    const f32 v18 = OKL_READ(f32, 2, v16, v17, v14, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_bf16__9_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[3];
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(6);
+    const i64 v5 = (i64)OKL_UNIFORM(7);
+    const i64 v6 = (i64)OKL_UNIFORM(8);
+    const i64 v7 = (i64)OKL_UNIFORM(9);
+    const i64 v8 = (i64)OKL_UNIFORM(10);
+    const i64 v9 = (i64)OKL_UNIFORM(11);
+    const i64 v10 = (i64)OKL_UNIFORM(12);
+    const i64 v11 = (i64)OKL_UNIFORM(13);
+    const i64 v12 = (i64)OKL_UNIFORM(15);
+    const i64 v13 = (i64)OKL_UNIFORM(16);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v3, v0, v1, v2, v15};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 2, 5, 4, 8);
+}
+OKL_FN bool okl__attention_grad_bf16__9_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 2, 8);
+    const f32 v0 = OKL_ELEMENT(2, span0, 0);
+    const f32 v1 = OKL_ELEMENT(2, span0, 1);
+    const f32 v2 = OKL_ELEMENT(2, span0, 2);
+    const f32 v3 = OKL_ELEMENT(2, span0, 3);
+    const f32 v4 = OKL_ELEMENT(2, span0, 4);
+    const f32 v5 = OKL_ELEMENT(2, span0, 5);
+    const f32 v6 = OKL_ELEMENT(2, span0, 6);
+    const f32 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+}
+OKL_FN f32 okl__attention_grad_bf16__9_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[5];
+    const i64 v2 = at[0];
+    const i32 v3 = (i32)OKL_UNIFORM(14);
+    const i64 v4 = at[4];
+    const i64 v5 = (i64)OKL_UNIFORM(19);
+    const okl_offset v6 = (okl_offset)v2 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(21);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(23);
+    const okl_offset v10 = (okl_offset)v4 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(25);
+    const okl_offset v12 = (okl_offset)v1 * (okl_offset)v11 + v10;
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const f32 v15 = OKL_READ(f32, 3, v13, v14, v3, v12);
+    return v15;
+}
+OKL_FN void okl__attention_grad_bf16__9_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[0];
+    const i64 v2 = at[4];
+    const i64 v3 = (i64)OKL_UNIFORM(18);
+    const i64 v4 = (i64)OKL_UNIFORM(19);
+    const i64 v5 = (i64)OKL_UNIFORM(20);
+    const i64 v6 = (i64)OKL_UNIFORM(21);
+    const i64 v7 = (i64)OKL_UNIFORM(22);
+    const i64 v8 = (i64)OKL_UNIFORM(23);
+    const i64 v9 = (i64)OKL_UNIFORM(24);
+    const i64 v10 = (i64)OKL_UNIFORM(25);
+    const i64 v11 = at[16];
+    const i64 v12 = i64_mul((i64)8, v11);
+    const i64 span0[] = {v1, v0, v2, v12};
+    const i64 span0_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 4, 3, 8);
+}
+OKL_FN bool okl__attention_grad_bf16__9_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 8);
+    const f32 v0 = OKL_ELEMENT(3, span0, 0);
+    const f32 v1 = OKL_ELEMENT(3, span0, 1);
+    const f32 v2 = OKL_ELEMENT(3, span0, 2);
+    const f32 v3 = OKL_ELEMENT(3, span0, 3);
+    const f32 v4 = OKL_ELEMENT(3, span0, 4);
+    const f32 v5 = OKL_ELEMENT(3, span0, 5);
+    const f32 v6 = OKL_ELEMENT(3, span0, 6);
+    const f32 v7 = OKL_ELEMENT(3, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+}
+OKL_FN f32 okl__attention_grad_bf16__9_factor2(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[5];
+    const i64 v2 = at[0];
+    const i32 v3 = (i32)OKL_UNIFORM(14);
+    const i64 v4 = at[4];
+    const i64 v5 = (i64)OKL_UNIFORM(27);
+    const okl_offset v6 = (okl_offset)v2 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(29);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(31);
+    const okl_offset v10 = (okl_offset)v4 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(33);
+    const okl_offset v12 = (okl_offset)v1 * (okl_offset)v11 + v10;
+    const okl_memory v13 = OKL_MEMORY(4);
+    const i32 v14 = OKL_DTYPE(4);
+    const f32 v15 = OKL_READ(f32, 4, v13, v14, v3, v12);
+    return v15;
+}
+OKL_FN void okl__attention_grad_bf16__9_fetch2(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[0];
+    const i64 v2 = at[4];
+    const i64 v3 = (i64)OKL_UNIFORM(26);
+    const i64 v4 = (i64)OKL_UNIFORM(27);
+    const i64 v5 = (i64)OKL_UNIFORM(28);
+    const i64 v6 = (i64)OKL_UNIFORM(29);
+    const i64 v7 = (i64)OKL_UNIFORM(30);
+    const i64 v8 = (i64)OKL_UNIFORM(31);
+    const i64 v9 = (i64)OKL_UNIFORM(32);
+    const i64 v10 = (i64)OKL_UNIFORM(33);
+    const i64 v11 = at[16];
+    const i64 v12 = i64_mul((i64)8, v11);
+    const i64 span0[] = {v1, v0, v2, v12};
+    const i64 span0_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
+    OKL_FETCH_SPAN(raw + 0, span0, 2, 4, 4, 3, 8);
+}
+OKL_FN bool okl__attention_grad_bf16__9_make2(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 2, 4, 8);
+    const f32 v0 = OKL_ELEMENT(4, span0, 0);
+    const f32 v1 = OKL_ELEMENT(4, span0, 1);
+    const f32 v2 = OKL_ELEMENT(4, span0, 2);
+    const f32 v3 = OKL_ELEMENT(4, span0, 3);
+    const f32 v4 = OKL_ELEMENT(4, span0, 4);
+    const f32 v5 = OKL_ELEMENT(4, span0, 5);
+    const f32 v6 = OKL_ELEMENT(4, span0, 6);
+    const f32 v7 = OKL_ELEMENT(4, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+})
+static const char *okl__attention_grad_bf16__9_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    const i32 v1 = (i32)facts->scalars[1].as.i;
+    const i64 v2 = okl__shape(facts->given[4], (i64)2);
+    const i64 v3 = okl__shape(facts->given[3], (i64)2);
+    const i64 v4 = i64_sub(v2, v3);
+    const i64 v5 = okl__shape(facts->given[5], (i64)2);
+    const i64 v6 = okl__shape(facts->given[3], (i64)3);
+    const i64 v7 = i64_min(v2, v5);
+    const i64 v8 = okl__shape(facts->given[5], (i64)3);
+    const i64 v9 = facts->round;
+    const i64 v10 = facts->round_bytes;
+    const i64 v11 = i64_min(v7, v7);
+    const i64 v12 = i64_max(v11, (i64)0);
+    const i64 v13 = i64_add(v6, v8);
+    const i64 v14 = i64_mul((i64)3, v12);
+    const f32 v15 = f32_highest(facts->dtypes[9]);
+    const i32 v16 = v15 < 3.39999995e+38f;
+    const i64 v17 = v16 ? (i64)2 : (i64)4;
+    const i64 v18 = i64_mul(v14, v17);
+    const i64 v19 = i64_mul((i64)2, v13);
+    const i64 v20 = i64_mul(v19, (i64)4);
+    const i64 v21 = i64_add(v18, v20);
+    const i64 v22 = i64_add((i64)1, v21);
+    const i64 v23 = i64_max(v22, (i64)1);
+    const i64 v24 = i64_add((i64)1, v4);
+    const i64 v25 = i64_max(v24, v24);
+    const i64 v26 = v1 ? v25 : v2;
+    const i64 v27 = i64_div(v12, (i64)2);
+    const i32 v28 = v26 < v27;
+    const i64 v29 = v28 ? (i64)1024 : v3;
+    const i64 v30 = i64_div(v10, v23);
+    const i64 v31 = i64_min(v30, v29);
+    const i64 v32 = i64_max(v31, (i64)1);
+    const i32 v33 = v3 > (i64)0;
+    const i64 v34 = i64_sub(v3, (i64)1);
+    const i64 v35 = i64_div(v34, v32);
+    const i64 v36 = i64_add(v35, (i64)1);
+    const i64 v37 = v33 ? v36 : (i64)0;
+    const i64 v38 = i64_div(v34, v37);
+    const i64 v39 = i64_add(v38, (i64)1);
+    const i64 v40 = v33 ? v39 : (i64)0;
+    const i64 v41 = i64_rem(v9, v37);
+    const i64 v42 = i64_sub(v37, (i64)1);
+    const i64 v43 = i64_sub(v42, v41);
+    const i64 v44 = i64_mul(v43, v40);
+    const i64 v45 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v46 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v47 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v48 = okl__stride(facts->placed[2], (i64)1);
+    const i32 v49 = 1 & 1;
+    const i64 v50 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v51 = okl__stride(facts->placed[2], (i64)2);
+    const i32 v52 = v49 & 1;
+    const i64 v53 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v54 = okl__stride(facts->placed[2], (i64)3);
+    const i32 v55 = v52 & 1;
+    const i64 v56 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v57 = okl__stride(facts->placed[2], (i64)4);
+    const i32 v58 = v55 & 1;
+    const i64 v59 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v60 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v61 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v62 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v63 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v64 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v65 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v66 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v67 = okl__shape(facts->placed[4], (i64)0);
+    const i64 v68 = okl__stride(facts->placed[4], (i64)0);
+    const i64 v69 = okl__shape(facts->placed[4], (i64)1);
+    const i64 v70 = okl__stride(facts->placed[4], (i64)1);
+    const i64 v71 = okl__shape(facts->placed[4], (i64)2);
+    const i64 v72 = okl__stride(facts->placed[4], (i64)2);
+    const i64 v73 = okl__shape(facts->placed[4], (i64)3);
+    const i64 v74 = okl__stride(facts->placed[4], (i64)3);
+    facts->axes[0] = (i64)3;
+    facts->axes[1] = (i64)4;
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v2;
+    facts->uniforms[3] = (u64)v4;
+    facts->uniforms[4] = (u64)v7;
+    facts->uniforms[5] = (u64)v44;
+    facts->uniforms[6] = (u64)v45;
+    facts->uniforms[7] = (u64)v46;
+    facts->uniforms[8] = (u64)v47;
+    facts->uniforms[9] = (u64)v48;
+    facts->uniforms[10] = (u64)v50;
+    facts->uniforms[11] = (u64)v51;
+    facts->uniforms[12] = (u64)v53;
+    facts->uniforms[13] = (u64)v54;
+    facts->uniforms[14] = (u64)v55;
+    facts->uniforms[15] = (u64)v56;
+    facts->uniforms[16] = (u64)v57;
+    facts->uniforms[17] = (u64)v58;
+    facts->uniforms[18] = (u64)v59;
+    facts->uniforms[19] = (u64)v60;
+    facts->uniforms[20] = (u64)v61;
+    facts->uniforms[21] = (u64)v62;
+    facts->uniforms[22] = (u64)v63;
+    facts->uniforms[23] = (u64)v64;
+    facts->uniforms[24] = (u64)v65;
+    facts->uniforms[25] = (u64)v66;
+    facts->uniforms[26] = (u64)v67;
+    facts->uniforms[27] = (u64)v68;
+    facts->uniforms[28] = (u64)v69;
+    facts->uniforms[29] = (u64)v70;
+    facts->uniforms[30] = (u64)v71;
+    facts->uniforms[31] = (u64)v72;
+    facts->uniforms[32] = (u64)v73;
+    facts->uniforms[33] = (u64)v74;
+    return NULL;
+}
+static const okl_code okl__attention_grad_bf16__9_code = {
+    0x22ce5aa2aac99b12u, "okl__attention_grad_bf16__9", okl__attention_grad_bf16__9_text,
+    .prepare = okl__attention_grad_bf16__9_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 10,
+    .index_count = 2,
+    .uniform_count = 34,
+    .subscripted = 0x1c,
+    .ranks = {[2] = 5, [3] = 4, [4] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x1e3,
+         .map = {OKL_CLONES(okl__attention_grad_bf16__9_map), 0x1e3, 28},
+         .product = {2, 3, OKL_F32},
+         .window = &(const okl_window){10, 6, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 5, 4, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {7, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {4, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {7, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}}},
+            {3, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {7, 0x10, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}}},
+            {4, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {7, 0x10, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){3, 6, 1, 0, 0, okl__attention_grad_bf16__9_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 3, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_bf16__9_fill0, okl__attention_grad_bf16__9_fill0, okl__attention_grad_bf16__9_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 4, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_bf16__9_fill1, okl__attention_grad_bf16__9_fill1, okl__attention_grad_bf16__9_fill1}, 0, 11}},
+            {.axes = 0x33, .read = 5, .run = 8, .assumes = 9, .first_span = 2, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_bf16__9_fill2, okl__attention_grad_bf16__9_fill2, okl__attention_grad_bf16__9_fill2}, 0, 11}},}}},},
+};
+
+OKL_CODE(okl__attention_grad_bf16__12,
+OKL_FN void okl__attention_grad_bf16__12_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s3 = OKL_SLOT(f32, 3);
+    const i32 v0 = (i32)OKL_UNIFORM(0);
+    OKL_EACH {
+        const f32 v1 = v0 ? 0.0f : s3[j];
+        const f32 v2 = s1[j] + v1;
+        s0[j] = v2;
+    }
+})
+OKL_PART(okl__attention_grad_bf16__12_map)
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_bf16__12_fill0(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[2];
+        const i64 v2 = at[4];
+        const i64 v3 = at[5];
+        const i64 v4 = at[0];
+        const i64 v5 = (i64)OKL_UNIFORM(2);
+        const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+        const i64 v7 = (i64)OKL_UNIFORM(4);
+        const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+        const i64 v9 = (i64)OKL_UNIFORM(6);
+        const okl_offset v10 = (okl_offset)v3 * (okl_offset)v9 + v8;
+        const i64 v11 = (i64)OKL_UNIFORM(8);
+        const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+        const i64 v13 = (i64)OKL_UNIFORM(11);
+        const i32 v14 = (i32)OKL_UNIFORM(12);
+        const okl_offset v15 = (okl_offset)v1 * (okl_offset)v13 + v12;
+        const okl_memory v16 = OKL_MEMORY(1);
+        const i32 v17 = OKL_DTYPE(1);
+        const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
+        to[j] = v18;
+    }
+})
+OKL_CPU_CODE(
+OKL_FN void okl__attention_grad_bf16__12_fill1(OKL_LANES *e) {
+    f32 *const to = OKL_SLOT(f32, 0);
+    const i64 *const first = OKL_SLOT(i64, 1);
+    i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
+    (void)at;
+    for (int j = 0, count = e->count; j < count; j++) {
+        at[5] = first[5] + j;
+        const i64 v0 = at[1];
+        const i64 v1 = at[4];
+        const i64 v2 = at[5];
+        const i64 v3 = at[0];
+        const i32 v4 = (i32)OKL_UNIFORM(9);
+        const i64 v5 = (i64)OKL_UNIFORM(13);
+        const i64 v6 = at[3];
+        const i64 v7 = i64_add(v5, v6);
+        const i64 v8 = (i64)OKL_UNIFORM(15);
+        const okl_offset v9 = (okl_offset)v3 * (okl_offset)v8;
+        const i64 v10 = (i64)OKL_UNIFORM(17);
+        const okl_offset v11 = (okl_offset)v0 * (okl_offset)v10 + v9;
+        const i64 v12 = (i64)OKL_UNIFORM(19);
+        const okl_offset v13 = (okl_offset)v2 * (okl_offset)v12 + v11;
+        const i64 v14 = (i64)OKL_UNIFORM(21);
+        const okl_offset v15 = (okl_offset)v1 * (okl_offset)v14 + v13;
+        const i64 v16 = (i64)OKL_UNIFORM(22);
+        const i64 v17 = (i64)OKL_UNIFORM(23);
+        const i32 v18 = (u64)v7 < (u64)v16;
+        const i32 v19 = v4 & v18;
+        const okl_offset v20 = (okl_offset)v7 * (okl_offset)v17 + v15;
+        const okl_memory v21 = OKL_MEMORY(2);
+        const i32 v22 = OKL_DTYPE(2);
+        const f32 v23 = OKL_READ(f32, 2, v21, v22, v19, v20);
+        to[j] = v23;
+    }
+})
+OKL_DEVICE_CODE(okl__attention_grad_bf16__12_functions,
+OKL_FN f32 okl__attention_grad_bf16__12_factor0(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[4];
+    const i64 v3 = at[5];
+    const i64 v4 = at[0];
+    const i64 v5 = (i64)OKL_UNIFORM(2);
+    const okl_offset v6 = (okl_offset)v4 * (okl_offset)v5;
+    const i64 v7 = (i64)OKL_UNIFORM(4);
+    const okl_offset v8 = (okl_offset)v0 * (okl_offset)v7 + v6;
+    const i64 v9 = (i64)OKL_UNIFORM(6);
+    const okl_offset v10 = (okl_offset)v3 * (okl_offset)v9 + v8;
+    const i64 v11 = (i64)OKL_UNIFORM(8);
+    const okl_offset v12 = (okl_offset)v2 * (okl_offset)v11 + v10;
+    const i64 v13 = (i64)OKL_UNIFORM(11);
+    const i32 v14 = (i32)OKL_UNIFORM(12);
+    const okl_offset v15 = (okl_offset)v1 * (okl_offset)v13 + v12;
+    const okl_memory v16 = OKL_MEMORY(1);
+    const i32 v17 = OKL_DTYPE(1);
+    const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
+    return v18;
+}
+OKL_FN void okl__attention_grad_bf16__12_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[2];
+    const i64 v2 = at[4];
+    const i64 v3 = at[0];
+    const i64 v4 = (i64)OKL_UNIFORM(1);
+    const i64 v5 = (i64)OKL_UNIFORM(2);
+    const i64 v6 = (i64)OKL_UNIFORM(3);
+    const i64 v7 = (i64)OKL_UNIFORM(4);
+    const i64 v8 = (i64)OKL_UNIFORM(5);
+    const i64 v9 = (i64)OKL_UNIFORM(6);
+    const i64 v10 = (i64)OKL_UNIFORM(7);
+    const i64 v11 = (i64)OKL_UNIFORM(8);
+    const i64 v12 = (i64)OKL_UNIFORM(10);
+    const i64 v13 = (i64)OKL_UNIFORM(11);
+    const i64 v14 = at[16];
+    const i64 v15 = i64_mul((i64)8, v14);
+    const i64 span0[] = {v3, v0, v15, v2, v1};
+    const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
+    OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 2, 8);
+}
+OKL_FN bool okl__attention_grad_bf16__12_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
+    const f32 v0 = OKL_ELEMENT(1, span0, 0);
+    const f32 v1 = OKL_ELEMENT(1, span0, 1);
+    const f32 v2 = OKL_ELEMENT(1, span0, 2);
+    const f32 v3 = OKL_ELEMENT(1, span0, 3);
+    const f32 v4 = OKL_ELEMENT(1, span0, 4);
+    const f32 v5 = OKL_ELEMENT(1, span0, 5);
+    const f32 v6 = OKL_ELEMENT(1, span0, 6);
+    const f32 v7 = OKL_ELEMENT(1, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+}
+OKL_FN f32 okl__attention_grad_bf16__12_factor1(OKL_LANES *e, const i64 *at) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[4];
+    const i64 v2 = at[5];
+    const i64 v3 = at[0];
+    const i32 v4 = (i32)OKL_UNIFORM(9);
+    const i64 v5 = (i64)OKL_UNIFORM(13);
+    const i64 v6 = at[3];
+    const i64 v7 = i64_add(v5, v6);
+    const i64 v8 = (i64)OKL_UNIFORM(15);
+    const okl_offset v9 = (okl_offset)v3 * (okl_offset)v8;
+    const i64 v10 = (i64)OKL_UNIFORM(17);
+    const okl_offset v11 = (okl_offset)v0 * (okl_offset)v10 + v9;
+    const i64 v12 = (i64)OKL_UNIFORM(19);
+    const okl_offset v13 = (okl_offset)v2 * (okl_offset)v12 + v11;
+    const i64 v14 = (i64)OKL_UNIFORM(21);
+    const okl_offset v15 = (okl_offset)v1 * (okl_offset)v14 + v13;
+    const i64 v16 = (i64)OKL_UNIFORM(22);
+    const i64 v17 = (i64)OKL_UNIFORM(23);
+    const i32 v18 = (u64)v7 < (u64)v16;
+    const i32 v19 = v4 & v18;
+    const okl_offset v20 = (okl_offset)v7 * (okl_offset)v17 + v15;
+    const okl_memory v21 = OKL_MEMORY(2);
+    const i32 v22 = OKL_DTYPE(2);
+    const f32 v23 = OKL_READ(f32, 2, v21, v22, v19, v20);
+    return v23;
+}
+OKL_FN void okl__attention_grad_bf16__12_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+    const i64 v0 = at[1];
+    const i64 v1 = at[4];
+    const i64 v2 = at[0];
+    const i64 v3 = (i64)OKL_UNIFORM(13);
+    const i64 v4 = at[3];
+    const i64 v5 = i64_add(v3, v4);
+    const i64 v6 = (i64)OKL_UNIFORM(14);
+    const i64 v7 = (i64)OKL_UNIFORM(15);
+    const i64 v8 = (i64)OKL_UNIFORM(16);
+    const i64 v9 = (i64)OKL_UNIFORM(17);
+    const i64 v10 = (i64)OKL_UNIFORM(18);
+    const i64 v11 = (i64)OKL_UNIFORM(19);
+    const i64 v12 = (i64)OKL_UNIFORM(20);
+    const i64 v13 = (i64)OKL_UNIFORM(21);
+    const i64 v14 = (i64)OKL_UNIFORM(22);
+    const i64 v15 = (i64)OKL_UNIFORM(23);
+    const i64 v16 = at[16];
+    const i64 v17 = i64_mul((i64)8, v16);
+    const i64 span0[] = {v2, v0, v17, v1, v5};
+    const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13, v14, v15};
+    OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 5, 2, 8);
+}
+OKL_FN bool okl__attention_grad_bf16__12_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+    u32 span0[18];
+    OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
+    const f32 v0 = OKL_ELEMENT(2, span0, 0);
+    const f32 v1 = OKL_ELEMENT(2, span0, 1);
+    const f32 v2 = OKL_ELEMENT(2, span0, 2);
+    const f32 v3 = OKL_ELEMENT(2, span0, 3);
+    const f32 v4 = OKL_ELEMENT(2, span0, 4);
+    const f32 v5 = OKL_ELEMENT(2, span0, 5);
+    const f32 v6 = OKL_ELEMENT(2, span0, 6);
+    const f32 v7 = OKL_ELEMENT(2, span0, 7);
+    to[0] = v0;
+    to[1] = v1;
+    to[2] = v2;
+    to[3] = v3;
+    to[4] = v4;
+    to[5] = v5;
+    to[6] = v6;
+    to[7] = v7;
+    return false;
+})
+static const char *okl__attention_grad_bf16__12_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[5], (i64)3);
+    const i64 v11 = facts->round;
+    const i64 v12 = facts->round_bytes;
+    const i64 v13 = i64_abs(v3);
+    const i32 v14 = v13 > (i64)0;
+    const i32 v15 = v13 < v1;
+    const i32 v16 = v14 & v15;
+    const i64 v17 = v16 ? v13 : v1;
+    const i64 v18 = i64_min(v9, v9);
+    const i64 v19 = i64_max(v18, (i64)0);
+    const i64 v20 = i64_add(v8, v10);
+    const i64 v21 = i64_mul((i64)3, v19);
+    const f32 v22 = f32_highest(facts->dtypes[6]);
+    const i32 v23 = v22 < 3.39999995e+38f;
+    const i64 v24 = v23 ? (i64)2 : (i64)4;
+    const i64 v25 = i64_mul(v21, v24);
+    const i64 v26 = i64_mul((i64)2, v20);
+    const i64 v27 = i64_mul(v26, (i64)4);
+    const i64 v28 = i64_add(v25, v27);
     const i64 v29 = i64_add((i64)1, v28);
     const i64 v30 = i64_max(v29, (i64)1);
     const i64 v31 = i64_add((i64)1, v6);
     const i64 v32 = i64_max(v31, v31);
     const i64 v33 = v0 ? v32 : v4;
-    const i64 v34 = i64_div(v23, (i64)2);
+    const i64 v34 = i64_div(v19, (i64)2);
     const i32 v35 = v33 < v34;
     const i64 v36 = v35 ? (i64)1024 : v5;
-    const i64 v37 = i64_div(v13, v30);
+    const i64 v37 = i64_div(v12, v30);
     const i64 v38 = i64_min(v37, v36);
     const i64 v39 = i64_max(v38, (i64)1);
     const i32 v40 = v5 > (i64)0;
@@ -6297,121 +7825,421 @@ static const char *okl__attention_grad_bf16__7_prepare(okl_facts *facts) {
     const i64 v45 = i64_div(v41, v44);
     const i64 v46 = i64_add(v45, (i64)1);
     const i64 v47 = v40 ? v46 : (i64)0;
-    const i64 v48 = i64_rem(v12, v44);
-    const i64 v49 = i64_div(v12, v44);
-    const i64 v50 = i64_sub(v44, (i64)1);
-    const i64 v51 = i64_sub(v50, v48);
-    const i64 v52 = i64_mul(v51, v47);
-    const i64 v53 = i64_mul(v30, v47);
-    const i64 v54 = i64_max(v18, (i64)0);
-    const i64 v55 = i64_div(v13, v53);
-    const i64 v56 = i64_min(v55, v55);
-    const i64 v57 = i64_max(v56, (i64)1);
-    const i32 v58 = v54 > (i64)0;
-    const i64 v59 = i64_sub(v54, (i64)1);
-    const i64 v60 = i64_div(v59, v57);
-    const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v58 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v59, v62);
-    const i64 v64 = i64_add(v63, (i64)1);
-    const i64 v65 = v58 ? v64 : (i64)0;
-    const i64 v66 = i64_rem(v49, v62);
-    const i64 v67 = i64_div(v49, v62);
-    const i64 v68 = i64_mul(v66, v65);
-    const i64 v69 = i64_mul(v53, v65);
-    const i64 v70 = i64_mul((i64)2, v23);
-    const i64 v71 = i64_mul(v70, v24);
-    const i64 v72 = i64_mul(v71, (i64)4);
-    const i64 v73 = i64_add(v69, v72);
-    const i64 v74 = i64_max(v73, (i64)1);
-    const i64 v75 = i64_max(v21, (i64)0);
-    const i64 v76 = i64_div(v13, v74);
-    const i64 v77 = i64_min(v76, v76);
-    const i64 v78 = i64_max(v77, (i64)1);
-    const i32 v79 = v75 > (i64)0;
-    const i64 v80 = i64_sub(v75, (i64)1);
-    const i64 v81 = i64_div(v80, v78);
-    const i64 v82 = i64_add(v81, (i64)1);
-    const i64 v83 = v79 ? v82 : (i64)0;
-    const i64 v84 = i64_div(v80, v83);
-    const i64 v85 = i64_add(v84, (i64)1);
-    const i64 v86 = v79 ? v85 : (i64)0;
-    const i64 v87 = i64_rem(v67, v83);
-    const i64 v88 = i64_div(v67, v83);
-    const i64 v89 = i64_mul(v87, v86);
-    const i64 v90 = i64_mul(v74, v86);
-    const i64 v91 = i64_div(v13, v90);
-    const i64 v92 = i64_min(v91, v91);
-    const i64 v93 = i64_max(v92, (i64)1);
-    const i32 v94 = v10 > (i64)0;
-    const i64 v95 = i64_sub(v10, (i64)1);
-    const i64 v96 = i64_div(v95, v93);
-    const i64 v97 = i64_add(v96, (i64)1);
-    const i64 v98 = v94 ? v97 : (i64)0;
-    const i64 v99 = i64_div(v95, v98);
-    const i64 v100 = i64_add(v99, (i64)1);
-    const i64 v101 = v94 ? v100 : (i64)0;
-    const i64 v102 = i64_rem(v88, v98);
-    const i64 v103 = i64_mul(v102, v101);
-    const i64 v104 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v105 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v106 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v107 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v108 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v109 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v110 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v111 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v112 = i64_mul(v18, v89);
-    const i64 v113 = i64_add(v68, v112);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
-    facts->axes[2] = (i64)2;
-    facts->axes[3] = (i64)3;
-    facts->axes[4] = (i64)4;
-    facts->uniforms[0] = (u64)v18;
-    facts->uniforms[1] = (u64)v52;
-    facts->uniforms[2] = (u64)v103;
-    facts->uniforms[3] = (u64)v104;
-    facts->uniforms[4] = (u64)v105;
-    facts->uniforms[5] = (u64)v106;
-    facts->uniforms[6] = (u64)v107;
-    facts->uniforms[7] = (u64)v108;
-    facts->uniforms[8] = (u64)v109;
-    facts->uniforms[9] = (u64)v110;
-    facts->uniforms[10] = (u64)v111;
-    facts->uniforms[11] = (u64)v113;
+    const i64 v48 = i64_rem(v11, v44);
+    const i64 v49 = i64_div(v11, v44);
+    const i32 v50 = v48 == (i64)0;
+    const i64 v51 = i64_mul(v30, v47);
+    const i64 v52 = i64_max(v17, (i64)0);
+    const i64 v53 = i64_div(v12, v51);
+    const i64 v54 = i64_min(v53, v53);
+    const i64 v55 = i64_max(v54, (i64)1);
+    const i32 v56 = v52 > (i64)0;
+    const i64 v57 = i64_sub(v52, (i64)1);
+    const i64 v58 = i64_div(v57, v55);
+    const i64 v59 = i64_add(v58, (i64)1);
+    const i64 v60 = v56 ? v59 : (i64)0;
+    const i64 v61 = i64_rem(v49, v60);
+    const i32 v62 = v61 == (i64)0;
+    const i32 v63 = v50 & v62;
+    const i64 v64 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v65 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v66 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v67 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v68 = 1 & 1;
+    const i64 v69 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v70 = okl__stride(facts->placed[1], (i64)2);
+    const i32 v71 = v68 & 1;
+    const i64 v72 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v73 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v74 = v71 & 1;
+    const i64 v75 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v76 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v77 = v74 & 1;
+    const i64 v78 = i64_add(v8, (i64)15);
+    const i64 v79 = i64_div(v78, (i64)16);
+    const i64 v80 = i64_mul(v79, (i64)16);
+    const i64 v81 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v82 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v83 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v84 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v85 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v86 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v87 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v88 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v89 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v90 = okl__stride(facts->placed[2], (i64)4);
+    facts->uniforms[0] = (u64)v63;
+    facts->uniforms[1] = (u64)v64;
+    facts->uniforms[2] = (u64)v65;
+    facts->uniforms[3] = (u64)v66;
+    facts->uniforms[4] = (u64)v67;
+    facts->uniforms[5] = (u64)v69;
+    facts->uniforms[6] = (u64)v70;
+    facts->uniforms[7] = (u64)v72;
+    facts->uniforms[8] = (u64)v73;
+    facts->uniforms[9] = (u64)v74;
+    facts->uniforms[10] = (u64)v75;
+    facts->uniforms[11] = (u64)v76;
+    facts->uniforms[12] = (u64)v77;
+    facts->uniforms[13] = (u64)v80;
+    facts->uniforms[14] = (u64)v81;
+    facts->uniforms[15] = (u64)v82;
+    facts->uniforms[16] = (u64)v83;
+    facts->uniforms[17] = (u64)v84;
+    facts->uniforms[18] = (u64)v85;
+    facts->uniforms[19] = (u64)v86;
+    facts->uniforms[20] = (u64)v87;
+    facts->uniforms[21] = (u64)v88;
+    facts->uniforms[22] = (u64)v89;
+    facts->uniforms[23] = (u64)v90;
     return NULL;
 }
-static const okl_code okl__attention_grad_bf16__7_code = {
-    0x611b7ae1a4c53aceu, "okl__attention_grad_bf16__7", okl__attention_grad_bf16__7_text,
-    .prepare = okl__attention_grad_bf16__7_prepare,
-    .dtype_count = 5,
-    .index_count = 5,
-    .uniform_count = 12,
-    .moved = 0x5,
-    .subscripted = 0x4,
-    .ranks = {[2] = 4},
+static const okl_code okl__attention_grad_bf16__12_code = {
+    0xdaeee9d043a03630u, "okl__attention_grad_bf16__12", okl__attention_grad_bf16__12_text,
+    .prepare = okl__attention_grad_bf16__12_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 7,
+    .uniform_count = 24,
+    .subscripted = 0x6,
+    .ranks = {[1] = 5, [2] = 5},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0xfb,
-         .map = {OKL_CLONES(okl__attention_grad_bf16__7_map), 0xfb, 10},
-         .window = &(const okl_window){14, 1, 0, 40, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 2, 0, 0},
-            {OKL_TERM_SLOT, 3, 0, 0},
-            {OKL_TERM_ADD, 0, 1, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
+        {.family = OKL_FAMILY_PRODUCT,
+         .walked = 0x9,
+         .map = {OKL_CLONES(okl__attention_grad_bf16__12_map), 0x9, 2},
+         .product = {1, 2, OKL_F32},
+         .window = &(const okl_window){12, 4, 0, 0, (const okl_term[]){
+            {OKL_TERM_SLOT, 0, 0, 0},
+            {OKL_TERM_SLOT, 1, 0, 0},
+            {OKL_TERM_SLOT, 16, 0, 0},
+            {OKL_TERM_NUMBER, 8, 0, 0},
+            {OKL_TERM_MUL, 3, 2, 0},
             {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 2, 0, 0},
+            {OKL_TERM_UNIFORM, 13, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_ADD, 7, 8, 0},
             {OKL_TERM_SLOT, 5, 0, 0},
-            {OKL_TERM_MUL, 3, 4, 0},
-            {OKL_TERM_UNIFORM, 11, 0, 0},
-            {OKL_TERM_ADD, 7, 6, 0},
-            {OKL_TERM_ADD, 8, 5, 0},
-            {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_SLOT, 6, 0, 0},
-            {OKL_TERM_ADD, 10, 11, 0},
-            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{2, 0x8, 0, 0, 0, 0, 0x0}, {9, 0x30, 0, 0, 0, 0, 0x0}, {12, 0x40, 0, 0, 0, 0, 0x0}, {13, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {OKL_TERM_NUMBER, 1, 0, 0},}, (const okl_site[]){
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {4, 0x10000, 0, 7, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {4, 0x10000, 0, 7, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {9, 0x8, 0, 0, 0, 0, 0x0}}},
+            {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {10, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},
+            {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {10, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {9, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL},
+         .factors = &(const okl_factors){2, 6, 2, 0, 0, okl__attention_grad_bf16__12_functions, (const okl_factor_code[]){
+            {.axes = 0x37, .read = 2, .run = 8, .assumes = 11, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_bf16__12_fill0, okl__attention_grad_bf16__12_fill0, okl__attention_grad_bf16__12_fill0}, 0, 13}},
+            {.axes = 0x3b, .read = 3, .run = 8, .assumes = 11, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_bf16__12_fill1, okl__attention_grad_bf16__12_fill1, okl__attention_grad_bf16__12_fill1}, 0, 16}},}}},},
+};
+
+static const char *okl__attention_grad_bf16_prepare(okl_facts *facts) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[3], (i64)1);
+    const i64 v1 = okl__shape(facts->given[4], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)2);
+    const i32 v3 = v1 > (i64)0;
+    const i64 v4 = i64_rem(v0, v1);
+    const i32 v5 = v4 == (i64)0;
+    const i64 v6 = okl__shape(facts->given[5], (i64)1);
+    const i32 v7 = v6 == v1;
+    const i64 v8 = okl__shape(facts->given[5], (i64)2);
+    const i32 v9 = v8 == v2;
+    if (!v3) return "shape(k, 1) > 0";
+    if (!v5) return "shape(q, 1) % shape(k, 1) == 0";
+    if (!v7) return "shape(v, 1) == shape(k, 1)";
+    if (!v9) return "shape(v, 2) == shape(k, 2)";
+    return NULL;
+}
+static void okl__attention_grad_bf16_measure(const okl_facts *facts, okl_measures *to) {
+    (void)facts;
+    const i64 v0 = okl__shape(facts->given[3], (i64)1);
+    const i64 v1 = okl__shape(facts->given[4], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)2);
+    const i64 v3 = okl__shape(facts->given[5], (i64)1);
+    const i64 v4 = okl__shape(facts->given[5], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)3);
+    const i64 v6 = i64_min(v2, v4);
+    const i64 v7 = okl__shape(facts->given[3], (i64)0);
+    const i64 v8 = okl__shape(facts->given[3], (i64)2);
+    const i64 v9 = okl__shape(facts->given[5], (i64)3);
+    const i64 v10 = i64_add(v5, (i64)15);
+    const i64 v11 = i64_div(v10, (i64)16);
+    const i64 v12 = i64_mul(v11, (i64)16);
+    const i64 v13 = i64_add(v9, (i64)15);
+    const i64 v14 = i64_div(v13, (i64)16);
+    const i64 v15 = i64_mul(v14, (i64)16);
+    const i64 v16 = i64_add(v12, v15);
+    const i64 v17 = i64_max(v16, (i64)0);
+    const i32 v18 = (i32)facts->scalars[1].as.i;
+    const i64 v19 = i64_sub(v2, v8);
+    const i64 v20 = facts->round;
+    const i64 v21 = facts->round_bytes;
+    const i64 v22 = i64_min(v6, v6);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v5, v9);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const f32 v26 = f32_highest(facts->dtypes[10]);
+    const i32 v27 = v26 < 3.39999995e+38f;
+    const i64 v28 = v27 ? (i64)2 : (i64)4;
+    const i64 v29 = i64_mul(v25, v28);
+    const i64 v30 = i64_mul((i64)2, v24);
+    const i64 v31 = i64_mul(v30, (i64)4);
+    const i64 v32 = i64_add(v29, v31);
+    const i64 v33 = i64_add((i64)1, v32);
+    const i64 v34 = i64_max(v33, (i64)1);
+    const i64 v35 = i64_add((i64)1, v19);
+    const i64 v36 = i64_max(v35, v35);
+    const i64 v37 = v18 ? v36 : v2;
+    const i64 v38 = i64_div(v23, (i64)2);
+    const i32 v39 = v37 < v38;
+    const i64 v40 = v39 ? (i64)1024 : v8;
+    const i64 v41 = i64_div(v21, v34);
+    const i64 v42 = i64_min(v41, v40);
+    const i64 v43 = i64_max(v42, (i64)1);
+    const i32 v44 = v8 > (i64)0;
+    const i64 v45 = i64_sub(v8, (i64)1);
+    const i64 v46 = i64_div(v45, v43);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v44 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v45, v48);
+    const i64 v50 = i64_add(v49, (i64)1);
+    const i64 v51 = v44 ? v50 : (i64)0;
+    const i64 v52 = i64_rem(v20, v48);
+    const i64 v53 = i64_sub(v48, (i64)1);
+    const i64 v54 = i64_sub(v53, v52);
+    const i64 v55 = i64_mul(v54, v51);
+    const i32 v56 = v52 == (i64)0;
+    const i64 v57 = i64_add(v55, v51);
+    const i64 v58 = i64_sub(v57, (i64)1);
+    const i64 v59 = i64_add(v35, v55);
+    const i64 v60 = i64_add(v35, v58);
+    const i64 v61 = i64_max(v59, v60);
+    const i64 v62 = v18 ? v61 : v2;
+    const i64 v63 = i64_min(v62, v23);
+    const i64 v64 = v56 ? v23 : v63;
+    const i64 v65 = i64_min(v64, v6);
+    const i64 v66 = i64_max(v65, (i64)0);
+    const i64 v67 = i64_max(v51, (i64)0);
+    const i64 v68 = i64_div(v0, v1);
+    const i64 v69 = i64_abs(v68);
+    const i32 v70 = v69 > (i64)0;
+    const i32 v71 = v69 < v0;
+    const i32 v72 = v70 & v71;
+    const i64 v73 = v72 ? v69 : v0;
+    const i64 v74 = i64_div(v20, v48);
+    const i64 v75 = i64_mul(v34, v51);
+    const i64 v76 = i64_max(v73, (i64)0);
+    const i64 v77 = i64_div(v21, v75);
+    const i64 v78 = i64_min(v77, v77);
+    const i64 v79 = i64_max(v78, (i64)1);
+    const i32 v80 = v76 > (i64)0;
+    const i64 v81 = i64_sub(v76, (i64)1);
+    const i64 v82 = i64_div(v81, v79);
+    const i64 v83 = i64_add(v82, (i64)1);
+    const i64 v84 = v80 ? v83 : (i64)0;
+    const i64 v85 = i64_div(v81, v84);
+    const i64 v86 = i64_add(v85, (i64)1);
+    const i64 v87 = v80 ? v86 : (i64)0;
+    const i64 v88 = i64_rem(v74, v84);
+    const i64 v89 = i64_mul(v88, v87);
+    const i64 v90 = i64_sub(v76, v89);
+    const i64 v91 = i64_min(v87, v90);
+    const i64 v92 = i64_max(v91, (i64)0);
+    const i64 v93 = i64_add(v0, v73);
+    const i64 v94 = i64_sub(v93, (i64)1);
+    const i64 v95 = i64_div(v94, v73);
+    const i64 v96 = i64_div(v74, v84);
+    const i64 v97 = i64_mul(v75, v87);
+    const i64 v98 = i64_mul((i64)2, v23);
+    const i64 v99 = i64_mul(v98, v24);
+    const i64 v100 = i64_mul(v99, (i64)4);
+    const i64 v101 = i64_add(v97, v100);
+    const i64 v102 = i64_max(v101, (i64)1);
+    const i64 v103 = i64_max(v95, (i64)0);
+    const i64 v104 = i64_div(v21, v102);
+    const i64 v105 = i64_min(v104, v104);
+    const i64 v106 = i64_max(v105, (i64)1);
+    const i32 v107 = v103 > (i64)0;
+    const i64 v108 = i64_sub(v103, (i64)1);
+    const i64 v109 = i64_div(v108, v106);
+    const i64 v110 = i64_add(v109, (i64)1);
+    const i64 v111 = v107 ? v110 : (i64)0;
+    const i64 v112 = i64_div(v108, v111);
+    const i64 v113 = i64_add(v112, (i64)1);
+    const i64 v114 = v107 ? v113 : (i64)0;
+    const i64 v115 = i64_rem(v96, v111);
+    const i64 v116 = i64_mul(v115, v114);
+    const i64 v117 = i64_sub(v103, v116);
+    const i64 v118 = i64_min(v114, v117);
+    const i64 v119 = i64_max(v118, (i64)0);
+    const i64 v120 = i64_div(v96, v111);
+    const i64 v121 = i64_mul(v102, v114);
+    const i64 v122 = i64_div(v21, v121);
+    const i64 v123 = i64_min(v122, v122);
+    const i64 v124 = i64_max(v123, (i64)1);
+    const i32 v125 = v7 > (i64)0;
+    const i64 v126 = i64_sub(v7, (i64)1);
+    const i64 v127 = i64_div(v126, v124);
+    const i64 v128 = i64_add(v127, (i64)1);
+    const i64 v129 = v125 ? v128 : (i64)0;
+    const i64 v130 = i64_div(v126, v129);
+    const i64 v131 = i64_add(v130, (i64)1);
+    const i64 v132 = v125 ? v131 : (i64)0;
+    const i64 v133 = i64_rem(v120, v129);
+    const i64 v134 = i64_mul(v133, v132);
+    const i64 v135 = i64_sub(v7, v134);
+    const i64 v136 = i64_min(v132, v135);
+    const i64 v137 = i64_max(v136, (i64)0);
+    const i32 v138 = v88 == (i64)0;
+    const i32 v139 = v56 & v138;
+    const i64 v140 = v139 ? v23 : (i64)0;
+    const i64 v141 = i64_min(v140, v6);
+    const i64 v142 = i64_max(v141, (i64)0);
+    const i64 v143 = i64_add(v23, (i64)15);
+    const i64 v144 = i64_div(v143, (i64)16);
+    const i64 v145 = i64_mul(v144, (i64)16);
+    const i64 v146 = i64_max(v145, (i64)0);
+    const i32 v147 = v52 == v53;
+    const i64 v148 = i64_sub(v84, (i64)1);
+    const i32 v149 = v88 == v148;
+    const i32 v150 = v147 & v149;
+    const i64 v151 = v150 ? v23 : (i64)0;
+    const i64 v152 = i64_min(v151, v6);
+    const i64 v153 = i64_max(v152, (i64)0);
+    const i64 v154 = okl__shape(facts->given[4], (i64)0);
+    const i64 v155 = okl__shape(facts->given[4], (i64)3);
+    const i64 v156 = okl__shape(facts->given[5], (i64)0);
+    const i64 v157 = i64_mul(v48, v84);
+    const i64 v158 = i64_mul(v157, v111);
+    const i64 v159 = i64_mul(v158, v129);
+    const i64 v160 = i64_max(v159, (i64)0);
+    to->extents[0] = v5;
+    to->extents[1] = v6;
+    to->extents[2] = v7;
+    to->extents[3] = v0;
+    to->extents[4] = v8;
+    to->extents[5] = v9;
+    to->extents[6] = v6;
+    to->extents[7] = v17;
+    to->extents[8] = v66;
+    to->extents[9] = v67;
+    to->extents[10] = v92;
+    to->extents[11] = v23;
+    to->extents[12] = v119;
+    to->extents[13] = v137;
+    to->extents[14] = v142;
+    to->extents[15] = v146;
+    to->extents[16] = v7;
+    to->extents[17] = v0;
+    to->extents[18] = v8;
+    to->extents[19] = v5;
+    to->extents[20] = v153;
+    to->extents[21] = v154;
+    to->extents[22] = v1;
+    to->extents[23] = v2;
+    to->extents[24] = v155;
+    to->extents[25] = v156;
+    to->extents[26] = v3;
+    to->extents[27] = v4;
+    to->extents[28] = v9;
+    to->extents[29] = v160;
+    to->extents[30] = v1;
+    to->extents[31] = v2;
+    to->extents[32] = v3;
+    to->extents[33] = v4;
+    to->choices = 0;
+    to->cpu_choices = 0;
+}
+static const okl_code okl__attention_grad_bf16_code = {
+    0x47acfc5b43d96cfeu, "okl__attention_grad_bf16", NULL,
+    .prepare = okl__attention_grad_bf16_prepare,
+    .dtype_count = 11,
+    .subscripted = 0x78,
+    .ranks = {[3] = 4, [4] = 4, [5] = 4, [6] = 4},
+    .nest = &(const okl_nest){
+        .measure = okl__attention_grad_bf16_measure,
+        .named_outputs = 1,
+        .out_ranks = {4, 4, 4},
+        .named_count = 34,
+        .scratch_count = 12,
+        .pass_count = 15,
+        .named = (const okl_named[]){
+            {"c", OKL_AXES_AGREE, 4, (const okl_tensor_axis[]){{3, 3},{4, 3},{0, 3},{1, 3},}},
+            {"j", OKL_AXES_CUT_IT, 0, NULL},
+            {"b", OKL_AXES_AGREE, 7, (const okl_tensor_axis[]){{3, 0},{4, 0},{5, 0},{6, 0},{0, 0},{1, 0},{2, 0},}},
+            {"h", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{3, 1},{6, 1},{0, 1},}},
+            {"i", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{3, 2},{6, 2},{0, 2},}},
+            {"d", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{5, 3},{6, 3},{2, 3},}},
+            {"j4", OKL_AXES_CUT_IT, 0, NULL},
+            {"both", OKL_AXES_CUT_IT, 0, NULL},
+            {"j3", OKL_AXES_CUT_IT, 0, NULL},
+            {"i2", OKL_AXES_CUT_IT, 0, NULL},
+            {"h3", OKL_AXES_CUT_IT, 0, NULL},
+            {"j2", OKL_AXES_CUT_IT, 0, NULL},
+            {"group2", OKL_AXES_CUT_IT, 0, NULL},
+            {"b2", OKL_AXES_CUT_IT, 0, NULL},
+            {"j5", OKL_AXES_CUT_IT, 0, NULL},
+            {"j6", OKL_AXES_CUT_IT, 0, NULL},
+            {"at", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 0},}},
+            {"at2", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 1},}},
+            {"at3", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 2},}},
+            {"at4", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 3},}},
+            {"j7", OKL_AXES_CUT_IT, 0, NULL},
+            {"at5", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 0},}},
+            {"at6", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 1},}},
+            {"at7", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 2},}},
+            {"at8", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 3},}},
+            {"at9", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 0},}},
+            {"at10", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 1},}},
+            {"at11", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 2},}},
+            {"at12", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 3},}},
+            {"rounds, each with a slice of b2, group2, h3, i2", OKL_AXES_CUT_IT, 0, NULL},
+            {"at13", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{1, 1},}},
+            {"at14", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 2},{1, 2},}},
+            {"at15", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{5, 1},{2, 1},}},
+            {"at16", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{5, 2},{2, 2},}},},
+        .scratch = (const okl_scratch[]){
+            {9, {5, {13, 12, 10, 9, 5}}, OKL_LIES_BY_INDICES, 0},
+            {9, {4, {13, 12, 10, 9}}, OKL_LIES_BY_INDICES, 0},
+            {9, {4, {13, 12, 10, 9}}, OKL_LIES_BY_INDICES, 0},
+            {10, {5, {13, 12, 10, 9, 7}}, OKL_LIES_BY_INDICES, 0},
+            {10, {4, {13, 12, 11, 7}}, OKL_LIES_BY_INDICES, 0},
+            {10, {4, {13, 12, 11, 7}}, OKL_LIES_BY_INDICES, 0},
+            {10, {5, {13, 12, 10, 9, 15}}, OKL_LIES_BY_INDICES, 0},
+            {10, {5, {13, 12, 10, 9, 15}}, OKL_LIES_BY_INDICES, 0},
+            {10, {4, {13, 12, 11, 0}}, OKL_LIES_BY_INDICES, 0},
+            {9, {5, {13, 12, 10, 9, 0}}, OKL_LIES_BY_INDICES, 0},
+            {9, {4, {13, 12, 11, 0}}, OKL_LIES_BY_INDICES, 0},
+            {9, {4, {13, 12, 11, 5}}, OKL_LIES_BY_INDICES, 0},},
+        .passes = (const okl_pass[]){
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){0, 7, 8}, 0, 0, {4, {16, 17, 18, 19}}, 0, -1, 1, 1,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){1, 7, 8}, 0, 0, {4, {21, 22, 23, 24}}, 0, -1, 1, 1,
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){2, 7, 8}, 0, 0, {4, {25, 26, 27, 28}}, 0, -1, 1, 1,
+             (const okl_view[]){{2, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
+            {&okl__attention_grad_f32__4_code, (const uint8_t[]){9, 9, 3, 4, 5, 7, 8, 10}, 0, 0, {5, {13, 12, 10, 9, 5}}, 0, -1, 2, 5,
+             (const okl_view[]){{16, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 30},
+            {&okl__attention_grad_bf16__5_code, (const uint8_t[]){10, 10, 4, 5, 7, 8, 10}, 0, 0, {4, {13, 12, 14, 7}}, 0, -1, 2, 4,
+             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 30},
+            {&okl__attention_grad_f32__5_code, (const uint8_t[]){10, 4, 7, 8, 10}, 0, 0, {4, {13, 12, 14, 0}}, 0, -1, 1, 2,
+             (const okl_view[]){{24, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 30},
+            {&okl__attention_grad_bf16__7_code, (const uint8_t[]){10, 9, 3, 6, 7, 8, 10}, 0, 0, {5, {13, 12, 10, 9, 7}}, 0, -1, 1, 4,
+             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{6, OKL_VIEW_WHOLE, {0}},}, 30},
+            {&okl__attention_grad_bf16__8_code, (const uint8_t[]){9, 9, 6, 9, 7, 8, 10}, 0, 0, {5, {13, 12, 10, 9, 5}}, 0x10, -1, 1, 4,
+             (const okl_view[]){{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 30},
+            {&okl__attention_grad_bf16__9_code, (const uint8_t[]){10, 10, 10, 10, 10, 9, 9, 7, 8, 10}, 0, 0, {6, {13, 12, 10, 9, 8, 7}}, 0x20, -1, 2, 7,
+             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{21, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
+            {&okl__attention_grad_f32__10_code, (const uint8_t[]){9, 10, 10, 7, 8}, 0, 0, {6, {13, 12, 10, 9, 0, 8}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WHOLE, {0}},{24, OKL_VIEW_WHOLE, {0}},}, 30},
+            {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 10, 10, 9, 7, 8, 10}, 0, 0, {6, {13, 12, 8, 0, 9, 10}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
+            {&okl__attention_grad_bf16__12_code, (const uint8_t[]){9, 10, 10, 9, 7, 8, 10}, 0, 0, {6, {13, 12, 8, 5, 9, 10}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
+            {&okl__attention_grad_f32__13_code, (const uint8_t[]){0, 0, 9, 7, 8, 10}, 0, 0, {5, {13, 10, 12, 9, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{25, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 30},
+            {&okl__attention_grad_f32__14_code, (const uint8_t[]){1, 1, 9, 7, 8, 10}, 0, 0, {4, {13, 12, 20, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
+            {&okl__attention_grad_f32__14_code, (const uint8_t[]){2, 2, 9, 7, 8, 10}, 0, 0, {4, {13, 12, 20, 5}}, 0, -1, 1, 3,
+             (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},},},
 };
 
 OKL_CODE(okl__attention_grad_f32__8,
@@ -6675,89 +8503,93 @@ static const char *okl__attention_grad_f32__8_prepare(okl_facts *facts) {
     const i64 v37 = i64_max(v36, (i64)0);
     const i64 v38 = i64_add(v22, v25);
     const i64 v39 = i64_mul((i64)3, v37);
-    const i64 v40 = i64_mul((i64)2, v38);
-    const i64 v41 = i64_add(v39, v40);
-    const i64 v42 = i64_mul(v41, (i64)4);
-    const i64 v43 = i64_add((i64)1, v42);
-    const i64 v44 = i64_max(v43, (i64)1);
-    const i64 v45 = i64_add((i64)1, v20);
-    const i64 v46 = i64_max(v45, v45);
-    const i64 v47 = v14 ? v46 : v18;
-    const i64 v48 = i64_div(v37, (i64)2);
-    const i32 v49 = v47 < v48;
-    const i64 v50 = v49 ? (i64)1024 : v19;
-    const i64 v51 = i64_div(v27, v44);
-    const i64 v52 = i64_min(v51, v50);
-    const i64 v53 = i64_max(v52, (i64)1);
-    const i32 v54 = v19 > (i64)0;
-    const i64 v55 = i64_sub(v19, (i64)1);
-    const i64 v56 = i64_div(v55, v53);
-    const i64 v57 = i64_add(v56, (i64)1);
-    const i64 v58 = v54 ? v57 : (i64)0;
-    const i64 v59 = i64_div(v55, v58);
-    const i64 v60 = i64_add(v59, (i64)1);
-    const i64 v61 = v54 ? v60 : (i64)0;
-    const i64 v62 = i64_div(v26, v58);
-    const i64 v63 = i64_mul(v44, v61);
-    const i64 v64 = i64_max(v32, (i64)0);
-    const i64 v65 = i64_div(v27, v63);
-    const i64 v66 = i64_min(v65, v65);
-    const i64 v67 = i64_max(v66, (i64)1);
-    const i32 v68 = v64 > (i64)0;
-    const i64 v69 = i64_sub(v64, (i64)1);
-    const i64 v70 = i64_div(v69, v67);
-    const i64 v71 = i64_add(v70, (i64)1);
-    const i64 v72 = v68 ? v71 : (i64)0;
-    const i64 v73 = i64_div(v69, v72);
-    const i64 v74 = i64_add(v73, (i64)1);
-    const i64 v75 = v68 ? v74 : (i64)0;
-    const i64 v76 = i64_div(v62, v72);
-    const i64 v77 = i64_mul(v63, v75);
-    const i64 v78 = i64_mul((i64)2, v37);
-    const i64 v79 = i64_mul(v78, v38);
-    const i64 v80 = i64_mul(v79, (i64)4);
-    const i64 v81 = i64_add(v77, v80);
-    const i64 v82 = i64_max(v81, (i64)1);
-    const i64 v83 = i64_max(v35, (i64)0);
-    const i64 v84 = i64_div(v27, v82);
-    const i64 v85 = i64_min(v84, v84);
+    const f32 v40 = f32_highest(facts->dtypes[5]);
+    const i32 v41 = v40 < 3.39999995e+38f;
+    const i64 v42 = v41 ? (i64)2 : (i64)4;
+    const i64 v43 = i64_mul(v39, v42);
+    const i64 v44 = i64_mul((i64)2, v38);
+    const i64 v45 = i64_mul(v44, (i64)4);
+    const i64 v46 = i64_add(v43, v45);
+    const i64 v47 = i64_add((i64)1, v46);
+    const i64 v48 = i64_max(v47, (i64)1);
+    const i64 v49 = i64_add((i64)1, v20);
+    const i64 v50 = i64_max(v49, v49);
+    const i64 v51 = v14 ? v50 : v18;
+    const i64 v52 = i64_div(v37, (i64)2);
+    const i32 v53 = v51 < v52;
+    const i64 v54 = v53 ? (i64)1024 : v19;
+    const i64 v55 = i64_div(v27, v48);
+    const i64 v56 = i64_min(v55, v54);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v19 > (i64)0;
+    const i64 v59 = i64_sub(v19, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_div(v26, v62);
+    const i64 v67 = i64_mul(v48, v65);
+    const i64 v68 = i64_max(v32, (i64)0);
+    const i64 v69 = i64_div(v27, v67);
+    const i64 v70 = i64_min(v69, v69);
+    const i64 v71 = i64_max(v70, (i64)1);
+    const i32 v72 = v68 > (i64)0;
+    const i64 v73 = i64_sub(v68, (i64)1);
+    const i64 v74 = i64_div(v73, v71);
+    const i64 v75 = i64_add(v74, (i64)1);
+    const i64 v76 = v72 ? v75 : (i64)0;
+    const i64 v77 = i64_div(v73, v76);
+    const i64 v78 = i64_add(v77, (i64)1);
+    const i64 v79 = v72 ? v78 : (i64)0;
+    const i64 v80 = i64_div(v66, v76);
+    const i64 v81 = i64_mul(v67, v79);
+    const i64 v82 = i64_mul((i64)2, v37);
+    const i64 v83 = i64_mul(v82, v38);
+    const i64 v84 = i64_mul(v83, (i64)4);
+    const i64 v85 = i64_add(v81, v84);
     const i64 v86 = i64_max(v85, (i64)1);
-    const i32 v87 = v83 > (i64)0;
-    const i64 v88 = i64_sub(v83, (i64)1);
-    const i64 v89 = i64_div(v88, v86);
-    const i64 v90 = i64_add(v89, (i64)1);
-    const i64 v91 = v87 ? v90 : (i64)0;
-    const i64 v92 = i64_div(v88, v91);
-    const i64 v93 = i64_add(v92, (i64)1);
-    const i64 v94 = v87 ? v93 : (i64)0;
-    const i64 v95 = i64_rem(v76, v91);
-    const i64 v96 = i64_div(v76, v91);
-    const i64 v97 = i64_mul(v95, v94);
-    const i64 v98 = i64_mul(v82, v94);
-    const i64 v99 = i64_div(v27, v98);
-    const i64 v100 = i64_min(v99, v99);
-    const i64 v101 = i64_max(v100, (i64)1);
-    const i32 v102 = v24 > (i64)0;
-    const i64 v103 = i64_sub(v24, (i64)1);
-    const i64 v104 = i64_div(v103, v101);
-    const i64 v105 = i64_add(v104, (i64)1);
-    const i64 v106 = v102 ? v105 : (i64)0;
-    const i64 v107 = i64_div(v103, v106);
-    const i64 v108 = i64_add(v107, (i64)1);
-    const i64 v109 = v102 ? v108 : (i64)0;
-    const i64 v110 = i64_rem(v96, v106);
-    const i64 v111 = i64_mul(v110, v109);
-    const i64 v112 = i64_max(v17, (i64)-1);
-    const i64 v113 = i64_min(v112, (i64)1);
-    const i64 v114 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v115 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v116 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v117 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v118 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v119 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v120 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v121 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v122 = i64_mul(v97, v113);
+    const i64 v87 = i64_max(v35, (i64)0);
+    const i64 v88 = i64_div(v27, v86);
+    const i64 v89 = i64_min(v88, v88);
+    const i64 v90 = i64_max(v89, (i64)1);
+    const i32 v91 = v87 > (i64)0;
+    const i64 v92 = i64_sub(v87, (i64)1);
+    const i64 v93 = i64_div(v92, v90);
+    const i64 v94 = i64_add(v93, (i64)1);
+    const i64 v95 = v91 ? v94 : (i64)0;
+    const i64 v96 = i64_div(v92, v95);
+    const i64 v97 = i64_add(v96, (i64)1);
+    const i64 v98 = v91 ? v97 : (i64)0;
+    const i64 v99 = i64_rem(v80, v95);
+    const i64 v100 = i64_div(v80, v95);
+    const i64 v101 = i64_mul(v99, v98);
+    const i64 v102 = i64_mul(v86, v98);
+    const i64 v103 = i64_div(v27, v102);
+    const i64 v104 = i64_min(v103, v103);
+    const i64 v105 = i64_max(v104, (i64)1);
+    const i32 v106 = v24 > (i64)0;
+    const i64 v107 = i64_sub(v24, (i64)1);
+    const i64 v108 = i64_div(v107, v105);
+    const i64 v109 = i64_add(v108, (i64)1);
+    const i64 v110 = v106 ? v109 : (i64)0;
+    const i64 v111 = i64_div(v107, v110);
+    const i64 v112 = i64_add(v111, (i64)1);
+    const i64 v113 = v106 ? v112 : (i64)0;
+    const i64 v114 = i64_rem(v100, v110);
+    const i64 v115 = i64_mul(v114, v113);
+    const i64 v116 = i64_max(v17, (i64)-1);
+    const i64 v117 = i64_min(v116, (i64)1);
+    const i64 v118 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v119 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v120 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v121 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v122 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v123 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v124 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v125 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v126 = i64_mul(v101, v117);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -6769,25 +8601,25 @@ static const char *okl__attention_grad_f32__8_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v11;
     facts->uniforms[9] = (u64)v12;
     facts->uniforms[10] = (u64)v13;
-    facts->uniforms[11] = (u64)v97;
-    facts->uniforms[12] = (u64)v111;
-    facts->uniforms[13] = (u64)v113;
-    facts->uniforms[14] = (u64)v114;
-    facts->uniforms[15] = (u64)v115;
-    facts->uniforms[16] = (u64)v116;
-    facts->uniforms[17] = (u64)v117;
-    facts->uniforms[18] = (u64)v118;
-    facts->uniforms[19] = (u64)v119;
-    facts->uniforms[20] = (u64)v120;
-    facts->uniforms[21] = (u64)v121;
-    facts->uniforms[22] = (u64)v122;
+    facts->uniforms[11] = (u64)v101;
+    facts->uniforms[12] = (u64)v115;
+    facts->uniforms[13] = (u64)v117;
+    facts->uniforms[14] = (u64)v118;
+    facts->uniforms[15] = (u64)v119;
+    facts->uniforms[16] = (u64)v120;
+    facts->uniforms[17] = (u64)v121;
+    facts->uniforms[18] = (u64)v122;
+    facts->uniforms[19] = (u64)v123;
+    facts->uniforms[20] = (u64)v124;
+    facts->uniforms[21] = (u64)v125;
+    facts->uniforms[22] = (u64)v126;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__8_code = {
-    0xc3d0d82a7545fdf6u, "okl__attention_grad_f32__8", okl__attention_grad_f32__8_text,
+    0x31ba6dbe22b6db9du, "okl__attention_grad_f32__8", okl__attention_grad_f32__8_text,
     .prepare = okl__attention_grad_f32__8_prepare,
     .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 5,
+    .dtype_count = 6,
     .uniform_count = 23,
     .subscripted = 0x6,
     .ranks = {[1] = 5, [2] = 4},
@@ -6844,28 +8676,26 @@ OKL_FN void okl__attention_grad_f32__9_map(OKL_LANES *e) {
     const i64 v5 = (i64)OKL_UNIFORM(5);
     OKL_EACH {
         const i64 v6 = i64_add(v5, s7[j]);
-        const i32 v7 = s8[j] >= (i64)0;
-        const i64 v8 = i64_add(v3, v6);
-        const i64 v9 = i64_add(v8, (i64)1);
-        const i64 v10 = v1 ? v9 : v2;
-        const i64 v11 = i64_min(v10, v4);
-        const i64 v12 = i64_max(v11, (i64)0);
-        const i32 v13 = s8[j] < v12;
-        const i32 v14 = v7 & v13;
-        const i32 v15 = s4[j] != (-f32_from_bits(0x7f800000u));
-        const i32 v16 = v14 & v15;
-        const f32 v17 = v0 * s5[j];
-        const i32 v18 = v17 != (-f32_from_bits(0x7f800000u));
-        const i32 v19 = v16 & v18;
-        const f32 v20 = v17 - s4[j];
-        const f32 v21 = f32_min(v20, 0.0f);
-        const f32 v22 = f32_exp(v21);
-        const f32 v23 = s2[j] - s6[j];
-        const f32 v24 = v22 * v23;
-        const f32 v25 = v19 ? v24 : 0.0f;
-        const f32 v26 = v19 ? v22 : 0.0f;
-        s0[j] = v25;
-        s1[j] = v26;
+        const i64 v7 = i64_add(v3, v6);
+        const i64 v8 = i64_add(v7, (i64)1);
+        const i64 v9 = v1 ? v8 : v2;
+        const i64 v10 = i64_min(v9, v4);
+        const i64 v11 = i64_max(v10, (i64)0);
+        const i32 v12 = s8[j] < v11;
+        const i32 v13 = s4[j] != (-f32_from_bits(0x7f800000u));
+        const i32 v14 = v12 & v13;
+        const f32 v15 = v0 * s5[j];
+        const i32 v16 = v15 != (-f32_from_bits(0x7f800000u));
+        const i32 v17 = v14 & v16;
+        const f32 v18 = v15 - s4[j];
+        const f32 v19 = f32_min(v18, 0.0f);
+        const f32 v20 = f32_exp(v19);
+        const f32 v21 = s2[j] - s6[j];
+        const f32 v22 = v20 * v21;
+        const f32 v23 = v17 ? v22 : 0.0f;
+        const f32 v24 = v17 ? v20 : 0.0f;
+        s0[j] = v23;
+        s1[j] = v24;
     }
 })
 OKL_PART(okl__attention_grad_f32__9_map)
@@ -7096,119 +8926,123 @@ static const char *okl__attention_grad_f32__9_prepare(okl_facts *facts) {
     const i64 v12 = i64_max(v11, (i64)0);
     const i64 v13 = i64_add(v6, v8);
     const i64 v14 = i64_mul((i64)3, v12);
-    const i64 v15 = i64_mul((i64)2, v13);
-    const i64 v16 = i64_add(v14, v15);
-    const i64 v17 = i64_mul(v16, (i64)4);
-    const i64 v18 = i64_add((i64)1, v17);
-    const i64 v19 = i64_max(v18, (i64)1);
-    const i64 v20 = i64_add((i64)1, v4);
-    const i64 v21 = i64_max(v20, v20);
-    const i64 v22 = v1 ? v21 : v2;
-    const i64 v23 = i64_div(v12, (i64)2);
-    const i32 v24 = v22 < v23;
-    const i64 v25 = v24 ? (i64)1024 : v3;
-    const i64 v26 = i64_div(v10, v19);
-    const i64 v27 = i64_min(v26, v25);
-    const i64 v28 = i64_max(v27, (i64)1);
-    const i32 v29 = v3 > (i64)0;
-    const i64 v30 = i64_sub(v3, (i64)1);
-    const i64 v31 = i64_div(v30, v28);
-    const i64 v32 = i64_add(v31, (i64)1);
-    const i64 v33 = v29 ? v32 : (i64)0;
-    const i64 v34 = i64_div(v30, v33);
-    const i64 v35 = i64_add(v34, (i64)1);
-    const i64 v36 = v29 ? v35 : (i64)0;
-    const i64 v37 = i64_rem(v9, v33);
-    const i64 v38 = i64_sub(v33, (i64)1);
-    const i64 v39 = i64_sub(v38, v37);
-    const i64 v40 = i64_mul(v39, v36);
-    const i64 v41 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v42 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v43 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v44 = okl__stride(facts->placed[2], (i64)1);
-    const i32 v45 = 1 & 1;
-    const i64 v46 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v47 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v48 = v45 & 1;
-    const i64 v49 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v50 = okl__stride(facts->placed[2], (i64)3);
-    const i32 v51 = v48 & 1;
-    const i64 v52 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v53 = okl__stride(facts->placed[2], (i64)4);
-    const i32 v54 = v51 & 1;
-    const i64 v55 = okl__shape(facts->given[3], (i64)1);
-    const i64 v56 = okl__shape(facts->given[4], (i64)1);
-    const i64 v57 = i64_div(v55, v56);
-    const i64 v58 = okl__shape(facts->given[3], (i64)0);
-    const i64 v59 = i64_abs(v57);
-    const i32 v60 = v59 > (i64)0;
-    const i32 v61 = v59 < v55;
-    const i32 v62 = v60 & v61;
-    const i64 v63 = v62 ? v59 : v55;
-    const i64 v64 = i64_add(v55, v63);
-    const i64 v65 = i64_sub(v64, (i64)1);
-    const i64 v66 = i64_div(v65, v63);
-    const i64 v67 = i64_div(v9, v33);
-    const i64 v68 = i64_mul(v19, v36);
-    const i64 v69 = i64_max(v63, (i64)0);
-    const i64 v70 = i64_div(v10, v68);
-    const i64 v71 = i64_min(v70, v70);
-    const i64 v72 = i64_max(v71, (i64)1);
-    const i32 v73 = v69 > (i64)0;
-    const i64 v74 = i64_sub(v69, (i64)1);
-    const i64 v75 = i64_div(v74, v72);
-    const i64 v76 = i64_add(v75, (i64)1);
-    const i64 v77 = v73 ? v76 : (i64)0;
-    const i64 v78 = i64_div(v74, v77);
-    const i64 v79 = i64_add(v78, (i64)1);
-    const i64 v80 = v73 ? v79 : (i64)0;
-    const i64 v81 = i64_div(v67, v77);
-    const i64 v82 = i64_mul(v68, v80);
-    const i64 v83 = i64_mul((i64)2, v12);
-    const i64 v84 = i64_mul(v83, v13);
-    const i64 v85 = i64_mul(v84, (i64)4);
-    const i64 v86 = i64_add(v82, v85);
-    const i64 v87 = i64_max(v86, (i64)1);
-    const i64 v88 = i64_max(v66, (i64)0);
-    const i64 v89 = i64_div(v10, v87);
-    const i64 v90 = i64_min(v89, v89);
+    const f32 v15 = f32_highest(facts->dtypes[9]);
+    const i32 v16 = v15 < 3.39999995e+38f;
+    const i64 v17 = v16 ? (i64)2 : (i64)4;
+    const i64 v18 = i64_mul(v14, v17);
+    const i64 v19 = i64_mul((i64)2, v13);
+    const i64 v20 = i64_mul(v19, (i64)4);
+    const i64 v21 = i64_add(v18, v20);
+    const i64 v22 = i64_add((i64)1, v21);
+    const i64 v23 = i64_max(v22, (i64)1);
+    const i64 v24 = i64_add((i64)1, v4);
+    const i64 v25 = i64_max(v24, v24);
+    const i64 v26 = v1 ? v25 : v2;
+    const i64 v27 = i64_div(v12, (i64)2);
+    const i32 v28 = v26 < v27;
+    const i64 v29 = v28 ? (i64)1024 : v3;
+    const i64 v30 = i64_div(v10, v23);
+    const i64 v31 = i64_min(v30, v29);
+    const i64 v32 = i64_max(v31, (i64)1);
+    const i32 v33 = v3 > (i64)0;
+    const i64 v34 = i64_sub(v3, (i64)1);
+    const i64 v35 = i64_div(v34, v32);
+    const i64 v36 = i64_add(v35, (i64)1);
+    const i64 v37 = v33 ? v36 : (i64)0;
+    const i64 v38 = i64_div(v34, v37);
+    const i64 v39 = i64_add(v38, (i64)1);
+    const i64 v40 = v33 ? v39 : (i64)0;
+    const i64 v41 = i64_rem(v9, v37);
+    const i64 v42 = i64_sub(v37, (i64)1);
+    const i64 v43 = i64_sub(v42, v41);
+    const i64 v44 = i64_mul(v43, v40);
+    const i64 v45 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v46 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v47 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v48 = okl__stride(facts->placed[2], (i64)1);
+    const i32 v49 = 1 & 1;
+    const i64 v50 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v51 = okl__stride(facts->placed[2], (i64)2);
+    const i32 v52 = v49 & 1;
+    const i64 v53 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v54 = okl__stride(facts->placed[2], (i64)3);
+    const i32 v55 = v52 & 1;
+    const i64 v56 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v57 = okl__stride(facts->placed[2], (i64)4);
+    const i32 v58 = v55 & 1;
+    const i64 v59 = okl__shape(facts->given[3], (i64)1);
+    const i64 v60 = okl__shape(facts->given[4], (i64)1);
+    const i64 v61 = i64_div(v59, v60);
+    const i64 v62 = okl__shape(facts->given[3], (i64)0);
+    const i64 v63 = i64_abs(v61);
+    const i32 v64 = v63 > (i64)0;
+    const i32 v65 = v63 < v59;
+    const i32 v66 = v64 & v65;
+    const i64 v67 = v66 ? v63 : v59;
+    const i64 v68 = i64_add(v59, v67);
+    const i64 v69 = i64_sub(v68, (i64)1);
+    const i64 v70 = i64_div(v69, v67);
+    const i64 v71 = i64_div(v9, v37);
+    const i64 v72 = i64_mul(v23, v40);
+    const i64 v73 = i64_max(v67, (i64)0);
+    const i64 v74 = i64_div(v10, v72);
+    const i64 v75 = i64_min(v74, v74);
+    const i64 v76 = i64_max(v75, (i64)1);
+    const i32 v77 = v73 > (i64)0;
+    const i64 v78 = i64_sub(v73, (i64)1);
+    const i64 v79 = i64_div(v78, v76);
+    const i64 v80 = i64_add(v79, (i64)1);
+    const i64 v81 = v77 ? v80 : (i64)0;
+    const i64 v82 = i64_div(v78, v81);
+    const i64 v83 = i64_add(v82, (i64)1);
+    const i64 v84 = v77 ? v83 : (i64)0;
+    const i64 v85 = i64_div(v71, v81);
+    const i64 v86 = i64_mul(v72, v84);
+    const i64 v87 = i64_mul((i64)2, v12);
+    const i64 v88 = i64_mul(v87, v13);
+    const i64 v89 = i64_mul(v88, (i64)4);
+    const i64 v90 = i64_add(v86, v89);
     const i64 v91 = i64_max(v90, (i64)1);
-    const i32 v92 = v88 > (i64)0;
-    const i64 v93 = i64_sub(v88, (i64)1);
-    const i64 v94 = i64_div(v93, v91);
-    const i64 v95 = i64_add(v94, (i64)1);
-    const i64 v96 = v92 ? v95 : (i64)0;
-    const i64 v97 = i64_div(v93, v96);
-    const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v92 ? v98 : (i64)0;
-    const i64 v100 = i64_rem(v81, v96);
-    const i64 v101 = i64_div(v81, v96);
-    const i64 v102 = i64_mul(v100, v99);
-    const i64 v103 = i64_mul(v87, v99);
-    const i64 v104 = i64_div(v10, v103);
-    const i64 v105 = i64_min(v104, v104);
-    const i64 v106 = i64_max(v105, (i64)1);
-    const i32 v107 = v58 > (i64)0;
-    const i64 v108 = i64_sub(v58, (i64)1);
-    const i64 v109 = i64_div(v108, v106);
-    const i64 v110 = i64_add(v109, (i64)1);
-    const i64 v111 = v107 ? v110 : (i64)0;
-    const i64 v112 = i64_div(v108, v111);
-    const i64 v113 = i64_add(v112, (i64)1);
-    const i64 v114 = v107 ? v113 : (i64)0;
-    const i64 v115 = i64_rem(v101, v111);
-    const i64 v116 = i64_mul(v115, v114);
-    const i64 v117 = i64_max(v57, (i64)-1);
-    const i64 v118 = i64_min(v117, (i64)1);
-    const i64 v119 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v120 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v121 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v122 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v123 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v124 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v125 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v126 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v127 = i64_mul(v102, v118);
+    const i64 v92 = i64_max(v70, (i64)0);
+    const i64 v93 = i64_div(v10, v91);
+    const i64 v94 = i64_min(v93, v93);
+    const i64 v95 = i64_max(v94, (i64)1);
+    const i32 v96 = v92 > (i64)0;
+    const i64 v97 = i64_sub(v92, (i64)1);
+    const i64 v98 = i64_div(v97, v95);
+    const i64 v99 = i64_add(v98, (i64)1);
+    const i64 v100 = v96 ? v99 : (i64)0;
+    const i64 v101 = i64_div(v97, v100);
+    const i64 v102 = i64_add(v101, (i64)1);
+    const i64 v103 = v96 ? v102 : (i64)0;
+    const i64 v104 = i64_rem(v85, v100);
+    const i64 v105 = i64_div(v85, v100);
+    const i64 v106 = i64_mul(v104, v103);
+    const i64 v107 = i64_mul(v91, v103);
+    const i64 v108 = i64_div(v10, v107);
+    const i64 v109 = i64_min(v108, v108);
+    const i64 v110 = i64_max(v109, (i64)1);
+    const i32 v111 = v62 > (i64)0;
+    const i64 v112 = i64_sub(v62, (i64)1);
+    const i64 v113 = i64_div(v112, v110);
+    const i64 v114 = i64_add(v113, (i64)1);
+    const i64 v115 = v111 ? v114 : (i64)0;
+    const i64 v116 = i64_div(v112, v115);
+    const i64 v117 = i64_add(v116, (i64)1);
+    const i64 v118 = v111 ? v117 : (i64)0;
+    const i64 v119 = i64_rem(v105, v115);
+    const i64 v120 = i64_mul(v119, v118);
+    const i64 v121 = i64_max(v61, (i64)-1);
+    const i64 v122 = i64_min(v121, (i64)1);
+    const i64 v123 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v124 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v125 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v126 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v127 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v128 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v129 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v130 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v131 = i64_mul(v106, v122);
     facts->axes[0] = (i64)3;
     facts->axes[1] = (i64)4;
     facts->uniforms[0] = f32_bits(v0);
@@ -7216,37 +9050,37 @@ static const char *okl__attention_grad_f32__9_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v4;
     facts->uniforms[4] = (u64)v7;
-    facts->uniforms[5] = (u64)v40;
-    facts->uniforms[6] = (u64)v41;
-    facts->uniforms[7] = (u64)v42;
-    facts->uniforms[8] = (u64)v43;
-    facts->uniforms[9] = (u64)v44;
-    facts->uniforms[10] = (u64)v46;
-    facts->uniforms[11] = (u64)v47;
-    facts->uniforms[12] = (u64)v49;
-    facts->uniforms[13] = (u64)v50;
-    facts->uniforms[14] = (u64)v52;
-    facts->uniforms[15] = (u64)v53;
-    facts->uniforms[16] = (u64)v54;
-    facts->uniforms[17] = (u64)v102;
-    facts->uniforms[18] = (u64)v116;
-    facts->uniforms[19] = (u64)v118;
-    facts->uniforms[20] = (u64)v119;
-    facts->uniforms[21] = (u64)v120;
-    facts->uniforms[22] = (u64)v121;
-    facts->uniforms[23] = (u64)v122;
-    facts->uniforms[24] = (u64)v123;
-    facts->uniforms[25] = (u64)v124;
-    facts->uniforms[26] = (u64)v125;
-    facts->uniforms[27] = (u64)v126;
-    facts->uniforms[28] = (u64)v127;
+    facts->uniforms[5] = (u64)v44;
+    facts->uniforms[6] = (u64)v45;
+    facts->uniforms[7] = (u64)v46;
+    facts->uniforms[8] = (u64)v47;
+    facts->uniforms[9] = (u64)v48;
+    facts->uniforms[10] = (u64)v50;
+    facts->uniforms[11] = (u64)v51;
+    facts->uniforms[12] = (u64)v53;
+    facts->uniforms[13] = (u64)v54;
+    facts->uniforms[14] = (u64)v56;
+    facts->uniforms[15] = (u64)v57;
+    facts->uniforms[16] = (u64)v58;
+    facts->uniforms[17] = (u64)v106;
+    facts->uniforms[18] = (u64)v120;
+    facts->uniforms[19] = (u64)v122;
+    facts->uniforms[20] = (u64)v123;
+    facts->uniforms[21] = (u64)v124;
+    facts->uniforms[22] = (u64)v125;
+    facts->uniforms[23] = (u64)v126;
+    facts->uniforms[24] = (u64)v127;
+    facts->uniforms[25] = (u64)v128;
+    facts->uniforms[26] = (u64)v129;
+    facts->uniforms[27] = (u64)v130;
+    facts->uniforms[28] = (u64)v131;
     return NULL;
 }
 static const okl_code okl__attention_grad_f32__9_code = {
-    0x67bf6c766fa3ccb2u, "okl__attention_grad_f32__9", okl__attention_grad_f32__9_text,
+    0xf802dd36c12e1720u, "okl__attention_grad_f32__9", okl__attention_grad_f32__9_text,
     .prepare = okl__attention_grad_f32__9_prepare,
     .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 9,
+    .dtype_count = 10,
     .index_count = 2,
     .uniform_count = 29,
     .subscripted = 0xc,
@@ -7255,7 +9089,7 @@ static const okl_code okl__attention_grad_f32__9_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x1f3,
-         .map = {OKL_CLONES(okl__attention_grad_f32__9_map), 0x1f3, 30},
+         .map = {OKL_CLONES(okl__attention_grad_f32__9_map), 0x1f3, 28},
          .product = {2, 3, OKL_F32},
          .window = &(const okl_window){19, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -7284,299 +9118,6 @@ static const okl_code okl__attention_grad_f32__9_code = {
          .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f32__9_functions, (const okl_factor_code[]){
             {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__9_fill0, okl__attention_grad_f32__9_fill0, okl__attention_grad_f32__9_fill0}, 0, 13}},
             {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__9_fill1, okl__attention_grad_f32__9_fill1, okl__attention_grad_f32__9_fill1}, 0, 19}},}}},},
-};
-
-static const char *okl__attention_grad_bf16_prepare(okl_facts *facts) {
-    (void)facts;
-    const i64 v0 = okl__shape(facts->given[3], (i64)1);
-    const i64 v1 = okl__shape(facts->given[4], (i64)1);
-    const i64 v2 = okl__shape(facts->given[4], (i64)2);
-    const i32 v3 = v1 > (i64)0;
-    const i64 v4 = i64_rem(v0, v1);
-    const i32 v5 = v4 == (i64)0;
-    const i64 v6 = okl__shape(facts->given[5], (i64)1);
-    const i32 v7 = v6 == v1;
-    const i64 v8 = okl__shape(facts->given[5], (i64)2);
-    const i32 v9 = v8 == v2;
-    if (!v3) return "shape(k, 1) > 0";
-    if (!v5) return "shape(q, 1) % shape(k, 1) == 0";
-    if (!v7) return "shape(v, 1) == shape(k, 1)";
-    if (!v9) return "shape(v, 2) == shape(k, 2)";
-    return NULL;
-}
-static void okl__attention_grad_bf16_measure(const okl_facts *facts, okl_measures *to) {
-    (void)facts;
-    const i64 v0 = okl__shape(facts->given[3], (i64)1);
-    const i64 v1 = okl__shape(facts->given[4], (i64)1);
-    const i64 v2 = okl__shape(facts->given[4], (i64)2);
-    const i64 v3 = okl__shape(facts->given[5], (i64)1);
-    const i64 v4 = okl__shape(facts->given[5], (i64)2);
-    const i64 v5 = okl__shape(facts->given[3], (i64)3);
-    const i64 v6 = i64_min(v2, v4);
-    const i64 v7 = okl__shape(facts->given[3], (i64)0);
-    const i64 v8 = okl__shape(facts->given[3], (i64)2);
-    const i64 v9 = okl__shape(facts->given[5], (i64)3);
-    const i32 v10 = (i32)facts->scalars[1].as.i;
-    const i64 v11 = i64_sub(v2, v8);
-    const i64 v12 = facts->round;
-    const i64 v13 = facts->round_bytes;
-    const i64 v14 = i64_min(v6, v6);
-    const i64 v15 = i64_max(v14, (i64)0);
-    const i64 v16 = i64_add(v5, v9);
-    const i64 v17 = i64_mul((i64)3, v15);
-    const i64 v18 = i64_mul((i64)2, v16);
-    const i64 v19 = i64_add(v17, v18);
-    const i64 v20 = i64_mul(v19, (i64)4);
-    const i64 v21 = i64_add((i64)1, v20);
-    const i64 v22 = i64_max(v21, (i64)1);
-    const i64 v23 = i64_add((i64)1, v11);
-    const i64 v24 = i64_max(v23, v23);
-    const i64 v25 = v10 ? v24 : v2;
-    const i64 v26 = i64_div(v15, (i64)2);
-    const i32 v27 = v25 < v26;
-    const i64 v28 = v27 ? (i64)1024 : v8;
-    const i64 v29 = i64_div(v13, v22);
-    const i64 v30 = i64_min(v29, v28);
-    const i64 v31 = i64_max(v30, (i64)1);
-    const i32 v32 = v8 > (i64)0;
-    const i64 v33 = i64_sub(v8, (i64)1);
-    const i64 v34 = i64_div(v33, v31);
-    const i64 v35 = i64_add(v34, (i64)1);
-    const i64 v36 = v32 ? v35 : (i64)0;
-    const i64 v37 = i64_div(v33, v36);
-    const i64 v38 = i64_add(v37, (i64)1);
-    const i64 v39 = v32 ? v38 : (i64)0;
-    const i64 v40 = i64_rem(v12, v36);
-    const i64 v41 = i64_sub(v36, (i64)1);
-    const i64 v42 = i64_sub(v41, v40);
-    const i64 v43 = i64_mul(v42, v39);
-    const i32 v44 = v40 == (i64)0;
-    const i64 v45 = i64_add(v43, v39);
-    const i64 v46 = i64_sub(v45, (i64)1);
-    const i64 v47 = i64_add(v23, v43);
-    const i64 v48 = i64_add(v23, v46);
-    const i64 v49 = i64_max(v47, v48);
-    const i64 v50 = v10 ? v49 : v2;
-    const i64 v51 = i64_min(v50, v15);
-    const i64 v52 = v44 ? v15 : v51;
-    const i64 v53 = i64_min(v52, v6);
-    const i64 v54 = i64_max(v53, (i64)0);
-    const i64 v55 = i64_max(v39, (i64)0);
-    const i64 v56 = i64_div(v0, v1);
-    const i64 v57 = i64_abs(v56);
-    const i32 v58 = v57 > (i64)0;
-    const i32 v59 = v57 < v0;
-    const i32 v60 = v58 & v59;
-    const i64 v61 = v60 ? v57 : v0;
-    const i64 v62 = i64_div(v12, v36);
-    const i64 v63 = i64_mul(v22, v39);
-    const i64 v64 = i64_max(v61, (i64)0);
-    const i64 v65 = i64_div(v13, v63);
-    const i64 v66 = i64_min(v65, v65);
-    const i64 v67 = i64_max(v66, (i64)1);
-    const i32 v68 = v64 > (i64)0;
-    const i64 v69 = i64_sub(v64, (i64)1);
-    const i64 v70 = i64_div(v69, v67);
-    const i64 v71 = i64_add(v70, (i64)1);
-    const i64 v72 = v68 ? v71 : (i64)0;
-    const i64 v73 = i64_div(v69, v72);
-    const i64 v74 = i64_add(v73, (i64)1);
-    const i64 v75 = v68 ? v74 : (i64)0;
-    const i64 v76 = i64_rem(v62, v72);
-    const i64 v77 = i64_mul(v76, v75);
-    const i64 v78 = i64_sub(v64, v77);
-    const i64 v79 = i64_min(v75, v78);
-    const i64 v80 = i64_max(v79, (i64)0);
-    const i64 v81 = i64_add(v0, v61);
-    const i64 v82 = i64_sub(v81, (i64)1);
-    const i64 v83 = i64_div(v82, v61);
-    const i64 v84 = i64_div(v62, v72);
-    const i64 v85 = i64_mul(v63, v75);
-    const i64 v86 = i64_mul((i64)2, v15);
-    const i64 v87 = i64_mul(v86, v16);
-    const i64 v88 = i64_mul(v87, (i64)4);
-    const i64 v89 = i64_add(v85, v88);
-    const i64 v90 = i64_max(v89, (i64)1);
-    const i64 v91 = i64_max(v83, (i64)0);
-    const i64 v92 = i64_div(v13, v90);
-    const i64 v93 = i64_min(v92, v92);
-    const i64 v94 = i64_max(v93, (i64)1);
-    const i32 v95 = v91 > (i64)0;
-    const i64 v96 = i64_sub(v91, (i64)1);
-    const i64 v97 = i64_div(v96, v94);
-    const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v95 ? v98 : (i64)0;
-    const i64 v100 = i64_div(v96, v99);
-    const i64 v101 = i64_add(v100, (i64)1);
-    const i64 v102 = v95 ? v101 : (i64)0;
-    const i64 v103 = i64_rem(v84, v99);
-    const i64 v104 = i64_mul(v103, v102);
-    const i64 v105 = i64_sub(v91, v104);
-    const i64 v106 = i64_min(v102, v105);
-    const i64 v107 = i64_max(v106, (i64)0);
-    const i64 v108 = i64_div(v84, v99);
-    const i64 v109 = i64_mul(v90, v102);
-    const i64 v110 = i64_div(v13, v109);
-    const i64 v111 = i64_min(v110, v110);
-    const i64 v112 = i64_max(v111, (i64)1);
-    const i32 v113 = v7 > (i64)0;
-    const i64 v114 = i64_sub(v7, (i64)1);
-    const i64 v115 = i64_div(v114, v112);
-    const i64 v116 = i64_add(v115, (i64)1);
-    const i64 v117 = v113 ? v116 : (i64)0;
-    const i64 v118 = i64_div(v114, v117);
-    const i64 v119 = i64_add(v118, (i64)1);
-    const i64 v120 = v113 ? v119 : (i64)0;
-    const i64 v121 = i64_rem(v108, v117);
-    const i64 v122 = i64_mul(v121, v120);
-    const i64 v123 = i64_sub(v7, v122);
-    const i64 v124 = i64_min(v120, v123);
-    const i64 v125 = i64_max(v124, (i64)0);
-    const i64 v126 = i64_add(v15, (i64)15);
-    const i64 v127 = i64_div(v126, (i64)16);
-    const i64 v128 = i64_mul(v127, (i64)16);
-    const i64 v129 = i64_max(v128, (i64)0);
-    const i32 v130 = v40 == v41;
-    const i64 v131 = i64_sub(v72, (i64)1);
-    const i32 v132 = v76 == v131;
-    const i32 v133 = v130 & v132;
-    const i64 v134 = v133 ? v15 : (i64)0;
-    const i64 v135 = i64_min(v134, v6);
-    const i64 v136 = i64_max(v135, (i64)0);
-    const i64 v137 = okl__shape(facts->given[4], (i64)0);
-    const i64 v138 = okl__shape(facts->given[4], (i64)3);
-    const i64 v139 = okl__shape(facts->given[5], (i64)0);
-    const i64 v140 = i64_mul(v36, v72);
-    const i64 v141 = i64_mul(v140, v99);
-    const i64 v142 = i64_mul(v141, v117);
-    const i64 v143 = i64_max(v142, (i64)0);
-    to->extents[0] = v5;
-    to->extents[1] = v6;
-    to->extents[2] = v7;
-    to->extents[3] = v0;
-    to->extents[4] = v8;
-    to->extents[5] = v9;
-    to->extents[6] = v6;
-    to->extents[7] = v54;
-    to->extents[8] = v55;
-    to->extents[9] = v80;
-    to->extents[10] = v15;
-    to->extents[11] = v107;
-    to->extents[12] = v125;
-    to->extents[13] = v129;
-    to->extents[14] = v7;
-    to->extents[15] = v0;
-    to->extents[16] = v8;
-    to->extents[17] = v5;
-    to->extents[18] = v136;
-    to->extents[19] = v137;
-    to->extents[20] = v1;
-    to->extents[21] = v2;
-    to->extents[22] = v138;
-    to->extents[23] = v136;
-    to->extents[24] = v139;
-    to->extents[25] = v3;
-    to->extents[26] = v4;
-    to->extents[27] = v9;
-    to->extents[28] = v143;
-    to->extents[29] = v1;
-    to->extents[30] = v2;
-    to->extents[31] = v3;
-    to->extents[32] = v4;
-    to->choices = 0;
-    to->cpu_choices = 0;
-}
-static const okl_code okl__attention_grad_bf16_code = {
-    0x9e6f4b51a83b0accu, "okl__attention_grad_bf16", NULL,
-    .prepare = okl__attention_grad_bf16_prepare,
-    .dtype_count = 11,
-    .subscripted = 0x78,
-    .ranks = {[3] = 4, [4] = 4, [5] = 4, [6] = 4},
-    .nest = &(const okl_nest){
-        .measure = okl__attention_grad_bf16_measure,
-        .named_outputs = 1,
-        .out_ranks = {4, 4, 4},
-        .named_count = 33,
-        .scratch_count = 12,
-        .pass_count = 15,
-        .named = (const okl_named[]){
-            {"c", OKL_AXES_AGREE, 4, (const okl_tensor_axis[]){{3, 3},{4, 3},{0, 3},{1, 3},}},
-            {"j", OKL_AXES_CUT_IT, 0, NULL},
-            {"b", OKL_AXES_AGREE, 7, (const okl_tensor_axis[]){{3, 0},{4, 0},{5, 0},{6, 0},{0, 0},{1, 0},{2, 0},}},
-            {"h", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{3, 1},{6, 1},{0, 1},}},
-            {"i", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{3, 2},{6, 2},{0, 2},}},
-            {"d", OKL_AXES_AGREE, 3, (const okl_tensor_axis[]){{5, 3},{6, 3},{2, 3},}},
-            {"j4", OKL_AXES_CUT_IT, 0, NULL},
-            {"j3", OKL_AXES_CUT_IT, 0, NULL},
-            {"i2", OKL_AXES_CUT_IT, 0, NULL},
-            {"h3", OKL_AXES_CUT_IT, 0, NULL},
-            {"j2", OKL_AXES_CUT_IT, 0, NULL},
-            {"group2", OKL_AXES_CUT_IT, 0, NULL},
-            {"b2", OKL_AXES_CUT_IT, 0, NULL},
-            {"j5", OKL_AXES_CUT_IT, 0, NULL},
-            {"at", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 0},}},
-            {"at2", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 1},}},
-            {"at3", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 2},}},
-            {"at4", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 3},}},
-            {"j6", OKL_AXES_CUT_IT, 0, NULL},
-            {"at5", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 0},}},
-            {"at6", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 1},}},
-            {"at7", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 2},}},
-            {"at8", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 3},}},
-            {"j7", OKL_AXES_CUT_IT, 0, NULL},
-            {"at9", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 0},}},
-            {"at10", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 1},}},
-            {"at11", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 2},}},
-            {"at12", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 3},}},
-            {"rounds, each with a slice of b2, group2, h3, i2", OKL_AXES_CUT_IT, 0, NULL},
-            {"at13", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 1},{1, 1},}},
-            {"at14", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{4, 2},{1, 2},}},
-            {"at15", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{5, 1},{2, 1},}},
-            {"at16", OKL_AXES_AGREE, 2, (const okl_tensor_axis[]){{5, 2},{2, 2},}},},
-        .scratch = (const okl_scratch[]){
-            {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
-            {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
-            {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
-            {10, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
-            {10, {5, {12, 11, 9, 8, 0}}, OKL_LIES_BY_INDICES, 0},
-            {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
-            {10, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
-            {10, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
-            {10, {4, {12, 11, 10, 0}}, OKL_LIES_BY_INDICES, 0},
-            {9, {5, {12, 11, 9, 8, 0}}, OKL_LIES_BY_INDICES, 0},
-            {9, {4, {12, 11, 10, 0}}, OKL_LIES_BY_INDICES, 0},
-            {9, {4, {12, 11, 10, 5}}, OKL_LIES_BY_INDICES, 0},},
-        .passes = (const okl_pass[]){
-            {&okl__attention_grad_f32__1_code, (const uint8_t[]){0, 7, 8}, 0, 0, {4, {14, 15, 16, 17}}, 0, -1, 1, 1,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
-            {&okl__attention_grad_f32__1_code, (const uint8_t[]){1, 7, 8}, 0, 0, {4, {19, 20, 21, 22}}, 0, -1, 1, 1,
-             (const okl_view[]){{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
-            {&okl__attention_grad_f32__1_code, (const uint8_t[]){2, 7, 8}, 0, 0, {4, {24, 25, 26, 27}}, 0, -1, 1, 1,
-             (const okl_view[]){{2, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
-            {&okl__attention_grad_f32__4_code, (const uint8_t[]){9, 9, 3, 4, 5, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0, -1, 2, 5,
-             (const okl_view[]){{16, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__5_code, (const uint8_t[]){10, 4, 7, 8}, 0, 0, {4, {12, 11, 7, 0}}, 0, -1, 1, 2,
-             (const okl_view[]){{24, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__6_code, (const uint8_t[]){10, 9, 9, 6, 9, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
-             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
-            {&okl__attention_grad_bf16__7_code, (const uint8_t[]){10, 9, 3, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__8_code, (const uint8_t[]){9, 10, 4, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
-             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__9_code, (const uint8_t[]){10, 10, 10, 5, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
-             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__10_code, (const uint8_t[]){9, 10, 10, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
-             (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WHOLE, {0}},{24, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 10, 10, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 10, 10, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__13_code, (const uint8_t[]){0, 0, 9, 7, 8}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{25, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
-            {&okl__attention_grad_f32__14_code, (const uint8_t[]){1, 1, 9, 7, 8}, 0, 0, {4, {12, 11, 18, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__14_code, (const uint8_t[]){2, 2, 9, 7, 8}, 0, 0, {4, {12, 11, 23, 5}}, 0, -1, 1, 3,
-             (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},},},
 };
 
 static const char *okl__attention_grad_f32_prepare(okl_facts *facts) {
@@ -7617,132 +9158,141 @@ static void okl__attention_grad_f32_measure(const okl_facts *facts, okl_measures
     const i64 v15 = i64_max(v14, (i64)0);
     const i64 v16 = i64_add(v5, v9);
     const i64 v17 = i64_mul((i64)3, v15);
-    const i64 v18 = i64_mul((i64)2, v16);
-    const i64 v19 = i64_add(v17, v18);
-    const i64 v20 = i64_mul(v19, (i64)4);
-    const i64 v21 = i64_add((i64)1, v20);
-    const i64 v22 = i64_max(v21, (i64)1);
-    const i64 v23 = i64_add((i64)1, v11);
-    const i64 v24 = i64_max(v23, v23);
-    const i64 v25 = v10 ? v24 : v2;
-    const i64 v26 = i64_div(v15, (i64)2);
-    const i32 v27 = v25 < v26;
-    const i64 v28 = v27 ? (i64)1024 : v8;
-    const i64 v29 = i64_div(v13, v22);
-    const i64 v30 = i64_min(v29, v28);
-    const i64 v31 = i64_max(v30, (i64)1);
-    const i32 v32 = v8 > (i64)0;
-    const i64 v33 = i64_sub(v8, (i64)1);
-    const i64 v34 = i64_div(v33, v31);
-    const i64 v35 = i64_add(v34, (i64)1);
-    const i64 v36 = v32 ? v35 : (i64)0;
-    const i64 v37 = i64_div(v33, v36);
-    const i64 v38 = i64_add(v37, (i64)1);
-    const i64 v39 = v32 ? v38 : (i64)0;
-    const i64 v40 = i64_rem(v12, v36);
-    const i64 v41 = i64_sub(v36, (i64)1);
-    const i64 v42 = i64_sub(v41, v40);
-    const i64 v43 = i64_mul(v42, v39);
-    const i32 v44 = v40 == (i64)0;
-    const i64 v45 = i64_add(v43, v39);
-    const i64 v46 = i64_sub(v45, (i64)1);
-    const i64 v47 = i64_add(v23, v43);
-    const i64 v48 = i64_add(v23, v46);
-    const i64 v49 = i64_max(v47, v48);
-    const i64 v50 = v10 ? v49 : v2;
-    const i64 v51 = i64_min(v50, v15);
-    const i64 v52 = v44 ? v15 : v51;
-    const i64 v53 = i64_min(v52, v6);
-    const i64 v54 = i64_max(v53, (i64)0);
-    const i64 v55 = i64_max(v39, (i64)0);
-    const i64 v56 = i64_div(v0, v1);
-    const i64 v57 = i64_abs(v56);
-    const i32 v58 = v57 > (i64)0;
-    const i32 v59 = v57 < v0;
-    const i32 v60 = v58 & v59;
-    const i64 v61 = v60 ? v57 : v0;
-    const i64 v62 = i64_div(v12, v36);
-    const i64 v63 = i64_mul(v22, v39);
-    const i64 v64 = i64_max(v61, (i64)0);
-    const i64 v65 = i64_div(v13, v63);
-    const i64 v66 = i64_min(v65, v65);
-    const i64 v67 = i64_max(v66, (i64)1);
-    const i32 v68 = v64 > (i64)0;
-    const i64 v69 = i64_sub(v64, (i64)1);
-    const i64 v70 = i64_div(v69, v67);
-    const i64 v71 = i64_add(v70, (i64)1);
-    const i64 v72 = v68 ? v71 : (i64)0;
-    const i64 v73 = i64_div(v69, v72);
-    const i64 v74 = i64_add(v73, (i64)1);
-    const i64 v75 = v68 ? v74 : (i64)0;
-    const i64 v76 = i64_rem(v62, v72);
-    const i64 v77 = i64_mul(v76, v75);
-    const i64 v78 = i64_sub(v64, v77);
-    const i64 v79 = i64_min(v75, v78);
-    const i64 v80 = i64_max(v79, (i64)0);
-    const i64 v81 = i64_add(v0, v61);
-    const i64 v82 = i64_sub(v81, (i64)1);
-    const i64 v83 = i64_div(v82, v61);
-    const i64 v84 = i64_div(v62, v72);
-    const i64 v85 = i64_mul(v63, v75);
-    const i64 v86 = i64_mul((i64)2, v15);
-    const i64 v87 = i64_mul(v86, v16);
-    const i64 v88 = i64_mul(v87, (i64)4);
-    const i64 v89 = i64_add(v85, v88);
-    const i64 v90 = i64_max(v89, (i64)1);
-    const i64 v91 = i64_max(v83, (i64)0);
-    const i64 v92 = i64_div(v13, v90);
-    const i64 v93 = i64_min(v92, v92);
+    const f32 v18 = f32_highest(facts->dtypes[9]);
+    const i32 v19 = v18 < 3.39999995e+38f;
+    const i64 v20 = v19 ? (i64)2 : (i64)4;
+    const i64 v21 = i64_mul(v17, v20);
+    const i64 v22 = i64_mul((i64)2, v16);
+    const i64 v23 = i64_mul(v22, (i64)4);
+    const i64 v24 = i64_add(v21, v23);
+    const i64 v25 = i64_add((i64)1, v24);
+    const i64 v26 = i64_max(v25, (i64)1);
+    const i64 v27 = i64_add((i64)1, v11);
+    const i64 v28 = i64_max(v27, v27);
+    const i64 v29 = v10 ? v28 : v2;
+    const i64 v30 = i64_div(v15, (i64)2);
+    const i32 v31 = v29 < v30;
+    const i64 v32 = v31 ? (i64)1024 : v8;
+    const i64 v33 = i64_div(v13, v26);
+    const i64 v34 = i64_min(v33, v32);
+    const i64 v35 = i64_max(v34, (i64)1);
+    const i32 v36 = v8 > (i64)0;
+    const i64 v37 = i64_sub(v8, (i64)1);
+    const i64 v38 = i64_div(v37, v35);
+    const i64 v39 = i64_add(v38, (i64)1);
+    const i64 v40 = v36 ? v39 : (i64)0;
+    const i64 v41 = i64_div(v37, v40);
+    const i64 v42 = i64_add(v41, (i64)1);
+    const i64 v43 = v36 ? v42 : (i64)0;
+    const i64 v44 = i64_rem(v12, v40);
+    const i64 v45 = i64_sub(v40, (i64)1);
+    const i64 v46 = i64_sub(v45, v44);
+    const i64 v47 = i64_mul(v46, v43);
+    const i32 v48 = v44 == (i64)0;
+    const i64 v49 = i64_add(v47, v43);
+    const i64 v50 = i64_sub(v49, (i64)1);
+    const i64 v51 = i64_add(v27, v47);
+    const i64 v52 = i64_add(v27, v50);
+    const i64 v53 = i64_max(v51, v52);
+    const i64 v54 = v10 ? v53 : v2;
+    const i64 v55 = i64_min(v54, v15);
+    const i64 v56 = v48 ? v15 : v55;
+    const i64 v57 = i64_min(v56, v6);
+    const i64 v58 = i64_max(v57, (i64)0);
+    const i64 v59 = i64_max(v43, (i64)0);
+    const i64 v60 = i64_div(v0, v1);
+    const i64 v61 = i64_abs(v60);
+    const i32 v62 = v61 > (i64)0;
+    const i32 v63 = v61 < v0;
+    const i32 v64 = v62 & v63;
+    const i64 v65 = v64 ? v61 : v0;
+    const i64 v66 = i64_div(v12, v40);
+    const i64 v67 = i64_mul(v26, v43);
+    const i64 v68 = i64_max(v65, (i64)0);
+    const i64 v69 = i64_div(v13, v67);
+    const i64 v70 = i64_min(v69, v69);
+    const i64 v71 = i64_max(v70, (i64)1);
+    const i32 v72 = v68 > (i64)0;
+    const i64 v73 = i64_sub(v68, (i64)1);
+    const i64 v74 = i64_div(v73, v71);
+    const i64 v75 = i64_add(v74, (i64)1);
+    const i64 v76 = v72 ? v75 : (i64)0;
+    const i64 v77 = i64_div(v73, v76);
+    const i64 v78 = i64_add(v77, (i64)1);
+    const i64 v79 = v72 ? v78 : (i64)0;
+    const i64 v80 = i64_rem(v66, v76);
+    const i64 v81 = i64_mul(v80, v79);
+    const i64 v82 = i64_sub(v68, v81);
+    const i64 v83 = i64_min(v79, v82);
+    const i64 v84 = i64_max(v83, (i64)0);
+    const i64 v85 = i64_add(v0, v65);
+    const i64 v86 = i64_sub(v85, (i64)1);
+    const i64 v87 = i64_div(v86, v65);
+    const i64 v88 = i64_div(v66, v76);
+    const i64 v89 = i64_mul(v67, v79);
+    const i64 v90 = i64_mul((i64)2, v15);
+    const i64 v91 = i64_mul(v90, v16);
+    const i64 v92 = i64_mul(v91, (i64)4);
+    const i64 v93 = i64_add(v89, v92);
     const i64 v94 = i64_max(v93, (i64)1);
-    const i32 v95 = v91 > (i64)0;
-    const i64 v96 = i64_sub(v91, (i64)1);
-    const i64 v97 = i64_div(v96, v94);
-    const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v95 ? v98 : (i64)0;
-    const i64 v100 = i64_div(v96, v99);
-    const i64 v101 = i64_add(v100, (i64)1);
-    const i64 v102 = v95 ? v101 : (i64)0;
-    const i64 v103 = i64_rem(v84, v99);
-    const i64 v104 = i64_mul(v103, v102);
-    const i64 v105 = i64_sub(v91, v104);
-    const i64 v106 = i64_min(v102, v105);
-    const i64 v107 = i64_max(v106, (i64)0);
-    const i64 v108 = i64_div(v84, v99);
-    const i64 v109 = i64_mul(v90, v102);
-    const i64 v110 = i64_div(v13, v109);
-    const i64 v111 = i64_min(v110, v110);
-    const i64 v112 = i64_max(v111, (i64)1);
-    const i32 v113 = v7 > (i64)0;
-    const i64 v114 = i64_sub(v7, (i64)1);
-    const i64 v115 = i64_div(v114, v112);
-    const i64 v116 = i64_add(v115, (i64)1);
-    const i64 v117 = v113 ? v116 : (i64)0;
-    const i64 v118 = i64_div(v114, v117);
-    const i64 v119 = i64_add(v118, (i64)1);
-    const i64 v120 = v113 ? v119 : (i64)0;
-    const i64 v121 = i64_rem(v108, v117);
-    const i64 v122 = i64_mul(v121, v120);
-    const i64 v123 = i64_sub(v7, v122);
-    const i64 v124 = i64_min(v120, v123);
-    const i64 v125 = i64_max(v124, (i64)0);
-    const i64 v126 = i64_add(v15, (i64)15);
-    const i64 v127 = i64_div(v126, (i64)16);
-    const i64 v128 = i64_mul(v127, (i64)16);
+    const i64 v95 = i64_max(v87, (i64)0);
+    const i64 v96 = i64_div(v13, v94);
+    const i64 v97 = i64_min(v96, v96);
+    const i64 v98 = i64_max(v97, (i64)1);
+    const i32 v99 = v95 > (i64)0;
+    const i64 v100 = i64_sub(v95, (i64)1);
+    const i64 v101 = i64_div(v100, v98);
+    const i64 v102 = i64_add(v101, (i64)1);
+    const i64 v103 = v99 ? v102 : (i64)0;
+    const i64 v104 = i64_div(v100, v103);
+    const i64 v105 = i64_add(v104, (i64)1);
+    const i64 v106 = v99 ? v105 : (i64)0;
+    const i64 v107 = i64_rem(v88, v103);
+    const i64 v108 = i64_mul(v107, v106);
+    const i64 v109 = i64_sub(v95, v108);
+    const i64 v110 = i64_min(v106, v109);
+    const i64 v111 = i64_max(v110, (i64)0);
+    const i64 v112 = i64_div(v88, v103);
+    const i64 v113 = i64_mul(v94, v106);
+    const i64 v114 = i64_div(v13, v113);
+    const i64 v115 = i64_min(v114, v114);
+    const i64 v116 = i64_max(v115, (i64)1);
+    const i32 v117 = v7 > (i64)0;
+    const i64 v118 = i64_sub(v7, (i64)1);
+    const i64 v119 = i64_div(v118, v116);
+    const i64 v120 = i64_add(v119, (i64)1);
+    const i64 v121 = v117 ? v120 : (i64)0;
+    const i64 v122 = i64_div(v118, v121);
+    const i64 v123 = i64_add(v122, (i64)1);
+    const i64 v124 = v117 ? v123 : (i64)0;
+    const i64 v125 = i64_rem(v112, v121);
+    const i64 v126 = i64_mul(v125, v124);
+    const i64 v127 = i64_sub(v7, v126);
+    const i64 v128 = i64_min(v124, v127);
     const i64 v129 = i64_max(v128, (i64)0);
-    const i32 v130 = v40 == v41;
-    const i64 v131 = i64_sub(v72, (i64)1);
-    const i32 v132 = v76 == v131;
-    const i32 v133 = v130 & v132;
-    const i64 v134 = v133 ? v15 : (i64)0;
-    const i64 v135 = i64_min(v134, v6);
-    const i64 v136 = i64_max(v135, (i64)0);
-    const i64 v137 = okl__shape(facts->given[4], (i64)0);
-    const i64 v138 = okl__shape(facts->given[4], (i64)3);
-    const i64 v139 = okl__shape(facts->given[5], (i64)0);
-    const i64 v140 = i64_mul(v36, v72);
-    const i64 v141 = i64_mul(v140, v99);
-    const i64 v142 = i64_mul(v141, v117);
-    const i64 v143 = i64_max(v142, (i64)0);
+    const i64 v130 = i64_add(v15, (i64)15);
+    const i64 v131 = i64_div(v130, (i64)16);
+    const i64 v132 = i64_mul(v131, (i64)16);
+    const i64 v133 = i64_max(v132, (i64)0);
+    const i32 v134 = v80 == (i64)0;
+    const i32 v135 = v48 & v134;
+    const i64 v136 = v135 ? v15 : (i64)0;
+    const i64 v137 = i64_min(v136, v6);
+    const i64 v138 = i64_max(v137, (i64)0);
+    const i32 v139 = v44 == v45;
+    const i64 v140 = i64_sub(v76, (i64)1);
+    const i32 v141 = v80 == v140;
+    const i32 v142 = v139 & v141;
+    const i64 v143 = v142 ? v15 : (i64)0;
+    const i64 v144 = i64_min(v143, v6);
+    const i64 v145 = i64_max(v144, (i64)0);
+    const i64 v146 = okl__shape(facts->given[4], (i64)0);
+    const i64 v147 = okl__shape(facts->given[4], (i64)3);
+    const i64 v148 = okl__shape(facts->given[5], (i64)0);
+    const i64 v149 = i64_mul(v40, v76);
+    const i64 v150 = i64_mul(v149, v103);
+    const i64 v151 = i64_mul(v150, v121);
+    const i64 v152 = i64_max(v151, (i64)0);
     to->extents[0] = v5;
     to->extents[1] = v6;
     to->extents[2] = v7;
@@ -7750,28 +9300,28 @@ static void okl__attention_grad_f32_measure(const okl_facts *facts, okl_measures
     to->extents[4] = v8;
     to->extents[5] = v9;
     to->extents[6] = v6;
-    to->extents[7] = v54;
-    to->extents[8] = v55;
-    to->extents[9] = v80;
+    to->extents[7] = v58;
+    to->extents[8] = v59;
+    to->extents[9] = v84;
     to->extents[10] = v15;
-    to->extents[11] = v107;
-    to->extents[12] = v125;
-    to->extents[13] = v129;
-    to->extents[14] = v7;
-    to->extents[15] = v0;
-    to->extents[16] = v8;
-    to->extents[17] = v5;
-    to->extents[18] = v136;
-    to->extents[19] = v137;
-    to->extents[20] = v1;
-    to->extents[21] = v2;
-    to->extents[22] = v138;
-    to->extents[23] = v136;
-    to->extents[24] = v139;
+    to->extents[11] = v111;
+    to->extents[12] = v129;
+    to->extents[13] = v133;
+    to->extents[14] = v138;
+    to->extents[15] = v7;
+    to->extents[16] = v0;
+    to->extents[17] = v8;
+    to->extents[18] = v5;
+    to->extents[19] = v145;
+    to->extents[20] = v146;
+    to->extents[21] = v1;
+    to->extents[22] = v2;
+    to->extents[23] = v147;
+    to->extents[24] = v148;
     to->extents[25] = v3;
     to->extents[26] = v4;
     to->extents[27] = v9;
-    to->extents[28] = v143;
+    to->extents[28] = v152;
     to->extents[29] = v1;
     to->extents[30] = v2;
     to->extents[31] = v3;
@@ -7780,7 +9330,7 @@ static void okl__attention_grad_f32_measure(const okl_facts *facts, okl_measures
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_grad_f32_code = {
-    0x87f84a4154918157u, "okl__attention_grad_f32", NULL,
+    0x15ca6ae8ce13cafau, "okl__attention_grad_f32", NULL,
     .prepare = okl__attention_grad_f32_prepare,
     .dtype_count = 10,
     .subscripted = 0x78,
@@ -7807,16 +9357,16 @@ static const okl_code okl__attention_grad_f32_code = {
             {"group2", OKL_AXES_CUT_IT, 0, NULL},
             {"b2", OKL_AXES_CUT_IT, 0, NULL},
             {"j5", OKL_AXES_CUT_IT, 0, NULL},
+            {"j6", OKL_AXES_CUT_IT, 0, NULL},
             {"at", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 0},}},
             {"at2", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 1},}},
             {"at3", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 2},}},
             {"at4", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 3},}},
-            {"j6", OKL_AXES_CUT_IT, 0, NULL},
+            {"j7", OKL_AXES_CUT_IT, 0, NULL},
             {"at5", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 0},}},
             {"at6", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 1},}},
             {"at7", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 2},}},
             {"at8", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 3},}},
-            {"j7", OKL_AXES_CUT_IT, 0, NULL},
             {"at9", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 0},}},
             {"at10", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 1},}},
             {"at11", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 2},}},
@@ -7830,8 +9380,8 @@ static const okl_code okl__attention_grad_f32_code = {
             {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
-            {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 0}}, OKL_LIES_BY_INDICES, 0},
+            {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
@@ -7840,35 +9390,35 @@ static const okl_code okl__attention_grad_f32_code = {
             {9, {4, {12, 11, 10, 0}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 10, 5}}, OKL_LIES_BY_INDICES, 0},},
         .passes = (const okl_pass[]){
-            {&okl__attention_grad_f32__1_code, (const uint8_t[]){0, 7, 8}, 0, 0, {4, {14, 15, 16, 17}}, 0, -1, 1, 1,
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){0, 7, 8}, 0, 0, {4, {15, 16, 17, 18}}, 0, -1, 1, 1,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
-            {&okl__attention_grad_f32__1_code, (const uint8_t[]){1, 7, 8}, 0, 0, {4, {19, 20, 21, 22}}, 0, -1, 1, 1,
+            {&okl__attention_grad_f32__1_code, (const uint8_t[]){1, 7, 8}, 0, 0, {4, {20, 21, 22, 23}}, 0, -1, 1, 1,
              (const okl_view[]){{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
             {&okl__attention_grad_f32__1_code, (const uint8_t[]){2, 7, 8}, 0, 0, {4, {24, 25, 26, 27}}, 0, -1, 1, 1,
              (const okl_view[]){{2, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
-            {&okl__attention_grad_f32__4_code, (const uint8_t[]){9, 9, 3, 4, 5, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0, -1, 2, 5,
+            {&okl__attention_grad_f32__4_code, (const uint8_t[]){9, 9, 3, 4, 5, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0, -1, 2, 5,
              (const okl_view[]){{16, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__5_code, (const uint8_t[]){9, 4, 7, 8}, 0, 0, {4, {12, 11, 7, 0}}, 0, -1, 1, 2,
+            {&okl__attention_grad_f32__5_code, (const uint8_t[]){9, 4, 7, 8, 9}, 0, 0, {4, {12, 11, 14, 0}}, 0, -1, 1, 2,
              (const okl_view[]){{24, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__6_code, (const uint8_t[]){9, 9, 9, 6, 9, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
-             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
-            {&okl__attention_grad_f32__7_code, (const uint8_t[]){9, 9, 3, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__8_code, (const uint8_t[]){9, 9, 4, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
-             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__9_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
-             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__6_code, (const uint8_t[]){9, 9, 3, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__7_code, (const uint8_t[]){9, 9, 9, 6, 9, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
+             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
+            {&okl__attention_grad_f32__8_code, (const uint8_t[]){9, 9, 4, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__9_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
+             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
             {&okl__attention_grad_f32__10_code, (const uint8_t[]){9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
              (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WHOLE, {0}},{24, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__13_code, (const uint8_t[]){0, 0, 9, 7, 8}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
+            {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__13_code, (const uint8_t[]){0, 0, 9, 7, 8, 9}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{25, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
-            {&okl__attention_grad_f32__14_code, (const uint8_t[]){1, 1, 9, 7, 8}, 0, 0, {4, {12, 11, 18, 0}}, 0, -1, 1, 3,
+            {&okl__attention_grad_f32__14_code, (const uint8_t[]){1, 1, 9, 7, 8, 9}, 0, 0, {4, {12, 11, 19, 0}}, 0, -1, 1, 3,
              (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__14_code, (const uint8_t[]){2, 2, 9, 7, 8}, 0, 0, {4, {12, 11, 23, 5}}, 0, -1, 1, 3,
+            {&okl__attention_grad_f32__14_code, (const uint8_t[]){2, 2, 9, 7, 8, 9}, 0, 0, {4, {12, 11, 19, 5}}, 0, -1, 1, 3,
              (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},},},
 };
 
@@ -8367,102 +9917,103 @@ static void okl__attention_grad_f64__4_sizes(const okl_facts *facts, okl_attenti
     const i64 v22 = i64_max(v21, (i64)0);
     const i64 v23 = i64_add(v8, v10);
     const i64 v24 = i64_mul((i64)3, v22);
-    const i64 v25 = i64_mul((i64)2, v23);
-    const i64 v26 = i64_add(v24, v25);
+    const i64 v25 = i64_mul(v24, (i64)8);
+    const i64 v26 = i64_mul((i64)2, v23);
     const i64 v27 = i64_mul(v26, (i64)8);
-    const i64 v28 = i64_add((i64)1, v27);
-    const i64 v29 = i64_max(v28, (i64)1);
-    const i64 v30 = i64_add((i64)1, v6);
-    const i64 v31 = i64_max(v30, v30);
-    const i64 v32 = v0 ? v31 : v4;
-    const i64 v33 = i64_div(v22, (i64)2);
-    const i32 v34 = v32 < v33;
-    const i64 v35 = v34 ? (i64)1024 : v5;
-    const i64 v36 = i64_div(v12, v29);
-    const i64 v37 = i64_min(v36, v35);
-    const i64 v38 = i64_max(v37, (i64)1);
-    const i32 v39 = v5 > (i64)0;
-    const i64 v40 = i64_sub(v5, (i64)1);
-    const i64 v41 = i64_div(v40, v38);
-    const i64 v42 = i64_add(v41, (i64)1);
-    const i64 v43 = v39 ? v42 : (i64)0;
-    const i64 v44 = i64_div(v40, v43);
-    const i64 v45 = i64_add(v44, (i64)1);
-    const i64 v46 = v39 ? v45 : (i64)0;
-    const i64 v47 = i64_div(v11, v43);
-    const i64 v48 = i64_mul(v29, v46);
-    const i64 v49 = i64_max(v17, (i64)0);
-    const i64 v50 = i64_div(v12, v48);
-    const i64 v51 = i64_min(v50, v50);
-    const i64 v52 = i64_max(v51, (i64)1);
-    const i32 v53 = v49 > (i64)0;
-    const i64 v54 = i64_sub(v49, (i64)1);
-    const i64 v55 = i64_div(v54, v52);
-    const i64 v56 = i64_add(v55, (i64)1);
-    const i64 v57 = v53 ? v56 : (i64)0;
-    const i64 v58 = i64_div(v54, v57);
-    const i64 v59 = i64_add(v58, (i64)1);
-    const i64 v60 = v53 ? v59 : (i64)0;
-    const i64 v61 = i64_rem(v47, v57);
-    const i64 v62 = i64_div(v47, v57);
-    const i64 v63 = i64_mul(v61, v60);
-    const i64 v64 = i64_mul(v48, v60);
-    const i64 v65 = i64_mul((i64)2, v22);
-    const i64 v66 = i64_mul(v65, v23);
-    const i64 v67 = i64_mul(v66, (i64)8);
-    const i64 v68 = i64_add(v64, v67);
-    const i64 v69 = i64_max(v68, (i64)1);
-    const i64 v70 = i64_max(v20, (i64)0);
-    const i64 v71 = i64_div(v12, v69);
-    const i64 v72 = i64_min(v71, v71);
-    const i64 v73 = i64_max(v72, (i64)1);
-    const i32 v74 = v70 > (i64)0;
-    const i64 v75 = i64_sub(v70, (i64)1);
-    const i64 v76 = i64_div(v75, v73);
-    const i64 v77 = i64_add(v76, (i64)1);
-    const i64 v78 = v74 ? v77 : (i64)0;
-    const i64 v79 = i64_div(v75, v78);
-    const i64 v80 = i64_add(v79, (i64)1);
-    const i64 v81 = v74 ? v80 : (i64)0;
-    const i64 v82 = i64_rem(v62, v78);
-    const i64 v83 = i64_mul(v82, v81);
-    const f64 v84 = (f64)facts->scalars[0].as.f[0];
-    const i64 v85 = okl__shape(facts->given[3], (i64)0);
-    const i64 v86 = i64_div(v62, v78);
-    const i64 v87 = i64_mul(v69, v81);
-    const i64 v88 = i64_div(v12, v87);
-    const i64 v89 = i64_min(v88, v88);
-    const i64 v90 = i64_max(v89, (i64)1);
-    const i32 v91 = v85 > (i64)0;
-    const i64 v92 = i64_sub(v85, (i64)1);
-    const i64 v93 = i64_div(v92, v90);
-    const i64 v94 = i64_add(v93, (i64)1);
-    const i64 v95 = v91 ? v94 : (i64)0;
-    const i64 v96 = i64_div(v92, v95);
-    const i64 v97 = i64_add(v96, (i64)1);
-    const i64 v98 = v91 ? v97 : (i64)0;
-    const i64 v99 = i64_rem(v86, v95);
-    const i64 v100 = i64_mul(v99, v98);
-    const i64 v101 = i64_max(v46, (i64)0);
-    const i64 v102 = i64_sub(v49, v63);
-    const i64 v103 = i64_min(v60, v102);
-    const i64 v104 = i64_max(v103, (i64)0);
-    const i64 v105 = i64_max(v9, (i64)0);
-    const i64 v106 = i64_sub(v70, v83);
-    const i64 v107 = i64_min(v81, v106);
-    const i64 v108 = i64_max(v107, (i64)0);
-    const i64 v109 = i64_sub(v85, v100);
-    const i64 v110 = i64_min(v98, v109);
-    const i64 v111 = i64_max(v110, (i64)0);
+    const i64 v28 = i64_add(v25, v27);
+    const i64 v29 = i64_add((i64)1, v28);
+    const i64 v30 = i64_max(v29, (i64)1);
+    const i64 v31 = i64_add((i64)1, v6);
+    const i64 v32 = i64_max(v31, v31);
+    const i64 v33 = v0 ? v32 : v4;
+    const i64 v34 = i64_div(v22, (i64)2);
+    const i32 v35 = v33 < v34;
+    const i64 v36 = v35 ? (i64)1024 : v5;
+    const i64 v37 = i64_div(v12, v30);
+    const i64 v38 = i64_min(v37, v36);
+    const i64 v39 = i64_max(v38, (i64)1);
+    const i32 v40 = v5 > (i64)0;
+    const i64 v41 = i64_sub(v5, (i64)1);
+    const i64 v42 = i64_div(v41, v39);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v40 ? v43 : (i64)0;
+    const i64 v45 = i64_div(v41, v44);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v40 ? v46 : (i64)0;
+    const i64 v48 = i64_div(v11, v44);
+    const i64 v49 = i64_mul(v30, v47);
+    const i64 v50 = i64_max(v17, (i64)0);
+    const i64 v51 = i64_div(v12, v49);
+    const i64 v52 = i64_min(v51, v51);
+    const i64 v53 = i64_max(v52, (i64)1);
+    const i32 v54 = v50 > (i64)0;
+    const i64 v55 = i64_sub(v50, (i64)1);
+    const i64 v56 = i64_div(v55, v53);
+    const i64 v57 = i64_add(v56, (i64)1);
+    const i64 v58 = v54 ? v57 : (i64)0;
+    const i64 v59 = i64_div(v55, v58);
+    const i64 v60 = i64_add(v59, (i64)1);
+    const i64 v61 = v54 ? v60 : (i64)0;
+    const i64 v62 = i64_rem(v48, v58);
+    const i64 v63 = i64_div(v48, v58);
+    const i64 v64 = i64_mul(v62, v61);
+    const i64 v65 = i64_mul(v49, v61);
+    const i64 v66 = i64_mul((i64)2, v22);
+    const i64 v67 = i64_mul(v66, v23);
+    const i64 v68 = i64_mul(v67, (i64)8);
+    const i64 v69 = i64_add(v65, v68);
+    const i64 v70 = i64_max(v69, (i64)1);
+    const i64 v71 = i64_max(v20, (i64)0);
+    const i64 v72 = i64_div(v12, v70);
+    const i64 v73 = i64_min(v72, v72);
+    const i64 v74 = i64_max(v73, (i64)1);
+    const i32 v75 = v71 > (i64)0;
+    const i64 v76 = i64_sub(v71, (i64)1);
+    const i64 v77 = i64_div(v76, v74);
+    const i64 v78 = i64_add(v77, (i64)1);
+    const i64 v79 = v75 ? v78 : (i64)0;
+    const i64 v80 = i64_div(v76, v79);
+    const i64 v81 = i64_add(v80, (i64)1);
+    const i64 v82 = v75 ? v81 : (i64)0;
+    const i64 v83 = i64_rem(v63, v79);
+    const i64 v84 = i64_mul(v83, v82);
+    const f64 v85 = (f64)facts->scalars[0].as.f[0];
+    const i64 v86 = okl__shape(facts->given[3], (i64)0);
+    const i64 v87 = i64_div(v63, v79);
+    const i64 v88 = i64_mul(v70, v82);
+    const i64 v89 = i64_div(v12, v88);
+    const i64 v90 = i64_min(v89, v89);
+    const i64 v91 = i64_max(v90, (i64)1);
+    const i32 v92 = v86 > (i64)0;
+    const i64 v93 = i64_sub(v86, (i64)1);
+    const i64 v94 = i64_div(v93, v91);
+    const i64 v95 = i64_add(v94, (i64)1);
+    const i64 v96 = v92 ? v95 : (i64)0;
+    const i64 v97 = i64_div(v93, v96);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v92 ? v98 : (i64)0;
+    const i64 v100 = i64_rem(v87, v96);
+    const i64 v101 = i64_mul(v100, v99);
+    const i64 v102 = i64_max(v47, (i64)0);
+    const i64 v103 = i64_sub(v50, v64);
+    const i64 v104 = i64_min(v61, v103);
+    const i64 v105 = i64_max(v104, (i64)0);
+    const i64 v106 = i64_max(v9, (i64)0);
+    const i64 v107 = i64_sub(v71, v84);
+    const i64 v108 = i64_min(v82, v107);
+    const i64 v109 = i64_max(v108, (i64)0);
+    const i64 v110 = i64_sub(v86, v101);
+    const i64 v111 = i64_min(v99, v110);
+    const i64 v112 = i64_max(v111, (i64)0);
     to->depth = v8;
     to->width = v10;
-    to->queries = v101;
-    to->heads = v104;
+    to->queries = v102;
+    to->heads = v105;
     to->share = (i64)9223372036854775807;
-    to->most_keys = v105;
-    to->scale = v84;
-    to->outer[0] = v108;
-    to->outer[1] = v111;
+    to->most_keys = v106;
+    to->scale = v85;
+    to->outer[0] = v109;
+    to->outer[1] = v112;
 }
 static const char *okl__attention_grad_f64__4_prepare(okl_facts *facts) {
     (void)facts;
@@ -8491,117 +10042,118 @@ static const char *okl__attention_grad_f64__4_prepare(okl_facts *facts) {
     const i64 v22 = i64_max(v21, (i64)0);
     const i64 v23 = i64_add(v8, v10);
     const i64 v24 = i64_mul((i64)3, v22);
-    const i64 v25 = i64_mul((i64)2, v23);
-    const i64 v26 = i64_add(v24, v25);
+    const i64 v25 = i64_mul(v24, (i64)8);
+    const i64 v26 = i64_mul((i64)2, v23);
     const i64 v27 = i64_mul(v26, (i64)8);
-    const i64 v28 = i64_add((i64)1, v27);
-    const i64 v29 = i64_max(v28, (i64)1);
-    const i64 v30 = i64_add((i64)1, v6);
-    const i64 v31 = i64_max(v30, v30);
-    const i64 v32 = v0 ? v31 : v4;
-    const i64 v33 = i64_div(v22, (i64)2);
-    const i32 v34 = v32 < v33;
-    const i64 v35 = v34 ? (i64)1024 : v5;
-    const i64 v36 = i64_div(v12, v29);
-    const i64 v37 = i64_min(v36, v35);
-    const i64 v38 = i64_max(v37, (i64)1);
-    const i32 v39 = v5 > (i64)0;
-    const i64 v40 = i64_sub(v5, (i64)1);
-    const i64 v41 = i64_div(v40, v38);
-    const i64 v42 = i64_add(v41, (i64)1);
-    const i64 v43 = v39 ? v42 : (i64)0;
-    const i64 v44 = i64_div(v40, v43);
-    const i64 v45 = i64_add(v44, (i64)1);
-    const i64 v46 = v39 ? v45 : (i64)0;
-    const i64 v47 = i64_rem(v11, v43);
-    const i64 v48 = i64_div(v11, v43);
-    const i64 v49 = i64_sub(v43, (i64)1);
-    const i64 v50 = i64_sub(v49, v47);
-    const i64 v51 = i64_mul(v50, v46);
-    const i64 v52 = i64_mul(v29, v46);
-    const i64 v53 = i64_max(v17, (i64)0);
-    const i64 v54 = i64_div(v12, v52);
-    const i64 v55 = i64_min(v54, v54);
-    const i64 v56 = i64_max(v55, (i64)1);
-    const i32 v57 = v53 > (i64)0;
-    const i64 v58 = i64_sub(v53, (i64)1);
-    const i64 v59 = i64_div(v58, v56);
-    const i64 v60 = i64_add(v59, (i64)1);
-    const i64 v61 = v57 ? v60 : (i64)0;
-    const i64 v62 = i64_div(v58, v61);
-    const i64 v63 = i64_add(v62, (i64)1);
-    const i64 v64 = v57 ? v63 : (i64)0;
-    const i64 v65 = i64_rem(v48, v61);
-    const i64 v66 = i64_div(v48, v61);
-    const i64 v67 = i64_mul(v65, v64);
-    const i64 v68 = i64_mul(v52, v64);
-    const i64 v69 = i64_mul((i64)2, v22);
-    const i64 v70 = i64_mul(v69, v23);
-    const i64 v71 = i64_mul(v70, (i64)8);
-    const i64 v72 = i64_add(v68, v71);
-    const i64 v73 = i64_max(v72, (i64)1);
-    const i64 v74 = i64_max(v20, (i64)0);
-    const i64 v75 = i64_div(v12, v73);
-    const i64 v76 = i64_min(v75, v75);
-    const i64 v77 = i64_max(v76, (i64)1);
-    const i32 v78 = v74 > (i64)0;
-    const i64 v79 = i64_sub(v74, (i64)1);
-    const i64 v80 = i64_div(v79, v77);
-    const i64 v81 = i64_add(v80, (i64)1);
-    const i64 v82 = v78 ? v81 : (i64)0;
-    const i64 v83 = i64_div(v79, v82);
-    const i64 v84 = i64_add(v83, (i64)1);
-    const i64 v85 = v78 ? v84 : (i64)0;
-    const i64 v86 = i64_rem(v66, v82);
-    const i64 v87 = i64_mul(v86, v85);
-    const f64 v88 = (f64)facts->scalars[0].as.f[0];
-    const i64 v89 = okl__shape(facts->given[3], (i64)0);
-    const i64 v90 = i64_div(v66, v82);
-    const i64 v91 = i64_mul(v73, v85);
-    const i64 v92 = i64_div(v12, v91);
-    const i64 v93 = i64_min(v92, v92);
-    const i64 v94 = i64_max(v93, (i64)1);
-    const i32 v95 = v89 > (i64)0;
-    const i64 v96 = i64_sub(v89, (i64)1);
-    const i64 v97 = i64_div(v96, v94);
-    const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v95 ? v98 : (i64)0;
-    const i64 v100 = i64_div(v96, v99);
-    const i64 v101 = i64_add(v100, (i64)1);
-    const i64 v102 = v95 ? v101 : (i64)0;
-    const i64 v103 = i64_rem(v90, v99);
-    const i64 v104 = i64_mul(v103, v102);
-    const i64 v105 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v106 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v107 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v108 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v109 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v110 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v111 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v112 = i64_max(v3, (i64)-1);
-    const i64 v113 = i64_min(v112, (i64)1);
-    const i64 v114 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v115 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v116 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v117 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v118 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v119 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v120 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v121 = okl__shape(facts->placed[4], (i64)0);
-    const i64 v122 = okl__stride(facts->placed[4], (i64)0);
-    const i64 v123 = okl__shape(facts->placed[4], (i64)1);
-    const i64 v124 = okl__stride(facts->placed[4], (i64)1);
-    const i64 v125 = okl__shape(facts->placed[4], (i64)2);
-    const i64 v126 = okl__stride(facts->placed[4], (i64)2);
-    const i64 v127 = okl__stride(facts->placed[4], (i64)3);
-    const i64 v128 = okl__stride(facts->placed[0], (i64)0);
-    const i64 v129 = okl__stride(facts->placed[0], (i64)1);
-    const i64 v130 = okl__stride(facts->placed[0], (i64)2);
-    const i64 v131 = okl__stride(facts->placed[0], (i64)3);
-    const i64 v132 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v133 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v134 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v135 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v28 = i64_add(v25, v27);
+    const i64 v29 = i64_add((i64)1, v28);
+    const i64 v30 = i64_max(v29, (i64)1);
+    const i64 v31 = i64_add((i64)1, v6);
+    const i64 v32 = i64_max(v31, v31);
+    const i64 v33 = v0 ? v32 : v4;
+    const i64 v34 = i64_div(v22, (i64)2);
+    const i32 v35 = v33 < v34;
+    const i64 v36 = v35 ? (i64)1024 : v5;
+    const i64 v37 = i64_div(v12, v30);
+    const i64 v38 = i64_min(v37, v36);
+    const i64 v39 = i64_max(v38, (i64)1);
+    const i32 v40 = v5 > (i64)0;
+    const i64 v41 = i64_sub(v5, (i64)1);
+    const i64 v42 = i64_div(v41, v39);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v40 ? v43 : (i64)0;
+    const i64 v45 = i64_div(v41, v44);
+    const i64 v46 = i64_add(v45, (i64)1);
+    const i64 v47 = v40 ? v46 : (i64)0;
+    const i64 v48 = i64_rem(v11, v44);
+    const i64 v49 = i64_div(v11, v44);
+    const i64 v50 = i64_sub(v44, (i64)1);
+    const i64 v51 = i64_sub(v50, v48);
+    const i64 v52 = i64_mul(v51, v47);
+    const i64 v53 = i64_mul(v30, v47);
+    const i64 v54 = i64_max(v17, (i64)0);
+    const i64 v55 = i64_div(v12, v53);
+    const i64 v56 = i64_min(v55, v55);
+    const i64 v57 = i64_max(v56, (i64)1);
+    const i32 v58 = v54 > (i64)0;
+    const i64 v59 = i64_sub(v54, (i64)1);
+    const i64 v60 = i64_div(v59, v57);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v58 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v59, v62);
+    const i64 v64 = i64_add(v63, (i64)1);
+    const i64 v65 = v58 ? v64 : (i64)0;
+    const i64 v66 = i64_rem(v49, v62);
+    const i64 v67 = i64_div(v49, v62);
+    const i64 v68 = i64_mul(v66, v65);
+    const i64 v69 = i64_mul(v53, v65);
+    const i64 v70 = i64_mul((i64)2, v22);
+    const i64 v71 = i64_mul(v70, v23);
+    const i64 v72 = i64_mul(v71, (i64)8);
+    const i64 v73 = i64_add(v69, v72);
+    const i64 v74 = i64_max(v73, (i64)1);
+    const i64 v75 = i64_max(v20, (i64)0);
+    const i64 v76 = i64_div(v12, v74);
+    const i64 v77 = i64_min(v76, v76);
+    const i64 v78 = i64_max(v77, (i64)1);
+    const i32 v79 = v75 > (i64)0;
+    const i64 v80 = i64_sub(v75, (i64)1);
+    const i64 v81 = i64_div(v80, v78);
+    const i64 v82 = i64_add(v81, (i64)1);
+    const i64 v83 = v79 ? v82 : (i64)0;
+    const i64 v84 = i64_div(v80, v83);
+    const i64 v85 = i64_add(v84, (i64)1);
+    const i64 v86 = v79 ? v85 : (i64)0;
+    const i64 v87 = i64_rem(v67, v83);
+    const i64 v88 = i64_mul(v87, v86);
+    const f64 v89 = (f64)facts->scalars[0].as.f[0];
+    const i64 v90 = okl__shape(facts->given[3], (i64)0);
+    const i64 v91 = i64_div(v67, v83);
+    const i64 v92 = i64_mul(v74, v86);
+    const i64 v93 = i64_div(v12, v92);
+    const i64 v94 = i64_min(v93, v93);
+    const i64 v95 = i64_max(v94, (i64)1);
+    const i32 v96 = v90 > (i64)0;
+    const i64 v97 = i64_sub(v90, (i64)1);
+    const i64 v98 = i64_div(v97, v95);
+    const i64 v99 = i64_add(v98, (i64)1);
+    const i64 v100 = v96 ? v99 : (i64)0;
+    const i64 v101 = i64_div(v97, v100);
+    const i64 v102 = i64_add(v101, (i64)1);
+    const i64 v103 = v96 ? v102 : (i64)0;
+    const i64 v104 = i64_rem(v91, v100);
+    const i64 v105 = i64_mul(v104, v103);
+    const i64 v106 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v107 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v108 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v109 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v110 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v111 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v112 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v113 = i64_max(v3, (i64)-1);
+    const i64 v114 = i64_min(v113, (i64)1);
+    const i64 v115 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v116 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v117 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v118 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v119 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v120 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v121 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v122 = okl__shape(facts->placed[4], (i64)0);
+    const i64 v123 = okl__stride(facts->placed[4], (i64)0);
+    const i64 v124 = okl__shape(facts->placed[4], (i64)1);
+    const i64 v125 = okl__stride(facts->placed[4], (i64)1);
+    const i64 v126 = okl__shape(facts->placed[4], (i64)2);
+    const i64 v127 = okl__stride(facts->placed[4], (i64)2);
+    const i64 v128 = okl__stride(facts->placed[4], (i64)3);
+    const i64 v129 = okl__stride(facts->placed[0], (i64)0);
+    const i64 v130 = okl__stride(facts->placed[0], (i64)1);
+    const i64 v131 = okl__stride(facts->placed[0], (i64)2);
+    const i64 v132 = okl__stride(facts->placed[0], (i64)3);
+    const i64 v133 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v134 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v135 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v136 = okl__stride(facts->placed[1], (i64)3);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v4;
@@ -8609,45 +10161,45 @@ static const char *okl__attention_grad_f64__4_prepare(okl_facts *facts) {
     facts->uniforms[4] = (u64)v6;
     facts->uniforms[5] = (u64)v9;
     facts->uniforms[6] = (u64)v17;
-    facts->uniforms[7] = (u64)v51;
-    facts->uniforms[8] = (u64)v67;
-    facts->uniforms[9] = (u64)v87;
-    facts->uniforms[10] = f64_bits(v88);
-    facts->uniforms[11] = (u64)v104;
-    facts->uniforms[12] = (u64)v105;
-    facts->uniforms[13] = (u64)v106;
-    facts->uniforms[14] = (u64)v107;
-    facts->uniforms[15] = (u64)v108;
-    facts->uniforms[16] = (u64)v109;
-    facts->uniforms[17] = (u64)v110;
-    facts->uniforms[18] = (u64)v111;
-    facts->uniforms[19] = (u64)v113;
-    facts->uniforms[20] = (u64)v114;
-    facts->uniforms[21] = (u64)v115;
-    facts->uniforms[22] = (u64)v116;
-    facts->uniforms[23] = (u64)v117;
-    facts->uniforms[24] = (u64)v118;
-    facts->uniforms[25] = (u64)v119;
-    facts->uniforms[26] = (u64)v120;
-    facts->uniforms[27] = (u64)v121;
-    facts->uniforms[28] = (u64)v122;
-    facts->uniforms[29] = (u64)v123;
-    facts->uniforms[30] = (u64)v124;
-    facts->uniforms[31] = (u64)v125;
-    facts->uniforms[32] = (u64)v126;
-    facts->uniforms[33] = (u64)v127;
-    facts->uniforms[34] = (u64)v128;
-    facts->uniforms[35] = (u64)v129;
-    facts->uniforms[36] = (u64)v130;
-    facts->uniforms[37] = (u64)v131;
-    facts->uniforms[38] = (u64)v132;
-    facts->uniforms[39] = (u64)v133;
-    facts->uniforms[40] = (u64)v134;
-    facts->uniforms[41] = (u64)v135;
+    facts->uniforms[7] = (u64)v52;
+    facts->uniforms[8] = (u64)v68;
+    facts->uniforms[9] = (u64)v88;
+    facts->uniforms[10] = f64_bits(v89);
+    facts->uniforms[11] = (u64)v105;
+    facts->uniforms[12] = (u64)v106;
+    facts->uniforms[13] = (u64)v107;
+    facts->uniforms[14] = (u64)v108;
+    facts->uniforms[15] = (u64)v109;
+    facts->uniforms[16] = (u64)v110;
+    facts->uniforms[17] = (u64)v111;
+    facts->uniforms[18] = (u64)v112;
+    facts->uniforms[19] = (u64)v114;
+    facts->uniforms[20] = (u64)v115;
+    facts->uniforms[21] = (u64)v116;
+    facts->uniforms[22] = (u64)v117;
+    facts->uniforms[23] = (u64)v118;
+    facts->uniforms[24] = (u64)v119;
+    facts->uniforms[25] = (u64)v120;
+    facts->uniforms[26] = (u64)v121;
+    facts->uniforms[27] = (u64)v122;
+    facts->uniforms[28] = (u64)v123;
+    facts->uniforms[29] = (u64)v124;
+    facts->uniforms[30] = (u64)v125;
+    facts->uniforms[31] = (u64)v126;
+    facts->uniforms[32] = (u64)v127;
+    facts->uniforms[33] = (u64)v128;
+    facts->uniforms[34] = (u64)v129;
+    facts->uniforms[35] = (u64)v130;
+    facts->uniforms[36] = (u64)v131;
+    facts->uniforms[37] = (u64)v132;
+    facts->uniforms[38] = (u64)v133;
+    facts->uniforms[39] = (u64)v134;
+    facts->uniforms[40] = (u64)v135;
+    facts->uniforms[41] = (u64)v136;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__4_code = {
-    0xb782eaf2742fcc9au, "okl__attention_grad_f64__4", okl__attention_grad_f64__4_text,
+    0x442ee8d8d7cec06du, "okl__attention_grad_f64__4", okl__attention_grad_f64__4_text,
     .prepare = okl__attention_grad_f64__4_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 7,
@@ -8734,108 +10286,109 @@ static const char *okl__attention_grad_f64__5_prepare(okl_facts *facts) {
     const i64 v23 = i64_max(v22, (i64)0);
     const i64 v24 = i64_add(v8, v11);
     const i64 v25 = i64_mul((i64)3, v23);
-    const i64 v26 = i64_mul((i64)2, v24);
-    const i64 v27 = i64_add(v25, v26);
+    const i64 v26 = i64_mul(v25, (i64)8);
+    const i64 v27 = i64_mul((i64)2, v24);
     const i64 v28 = i64_mul(v27, (i64)8);
-    const i64 v29 = i64_add((i64)1, v28);
-    const i64 v30 = i64_max(v29, (i64)1);
-    const i64 v31 = i64_add((i64)1, v6);
-    const i64 v32 = i64_max(v31, v31);
-    const i64 v33 = v0 ? v32 : v4;
-    const i64 v34 = i64_div(v23, (i64)2);
-    const i32 v35 = v33 < v34;
-    const i64 v36 = v35 ? (i64)1024 : v5;
-    const i64 v37 = i64_div(v13, v30);
-    const i64 v38 = i64_min(v37, v36);
-    const i64 v39 = i64_max(v38, (i64)1);
-    const i32 v40 = v5 > (i64)0;
-    const i64 v41 = i64_sub(v5, (i64)1);
-    const i64 v42 = i64_div(v41, v39);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v40 ? v43 : (i64)0;
-    const i64 v45 = i64_div(v41, v44);
-    const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v40 ? v46 : (i64)0;
-    const i64 v48 = i64_div(v12, v44);
-    const i64 v49 = i64_mul(v30, v47);
-    const i64 v50 = i64_max(v18, (i64)0);
-    const i64 v51 = i64_div(v13, v49);
-    const i64 v52 = i64_min(v51, v51);
-    const i64 v53 = i64_max(v52, (i64)1);
-    const i32 v54 = v50 > (i64)0;
-    const i64 v55 = i64_sub(v50, (i64)1);
-    const i64 v56 = i64_div(v55, v53);
-    const i64 v57 = i64_add(v56, (i64)1);
-    const i64 v58 = v54 ? v57 : (i64)0;
-    const i64 v59 = i64_div(v55, v58);
-    const i64 v60 = i64_add(v59, (i64)1);
-    const i64 v61 = v54 ? v60 : (i64)0;
-    const i64 v62 = i64_div(v48, v58);
-    const i64 v63 = i64_mul(v49, v61);
-    const i64 v64 = i64_mul((i64)2, v23);
-    const i64 v65 = i64_mul(v64, v24);
-    const i64 v66 = i64_mul(v65, (i64)8);
-    const i64 v67 = i64_add(v63, v66);
-    const i64 v68 = i64_max(v67, (i64)1);
-    const i64 v69 = i64_max(v21, (i64)0);
-    const i64 v70 = i64_div(v13, v68);
-    const i64 v71 = i64_min(v70, v70);
-    const i64 v72 = i64_max(v71, (i64)1);
-    const i32 v73 = v69 > (i64)0;
-    const i64 v74 = i64_sub(v69, (i64)1);
-    const i64 v75 = i64_div(v74, v72);
-    const i64 v76 = i64_add(v75, (i64)1);
-    const i64 v77 = v73 ? v76 : (i64)0;
-    const i64 v78 = i64_div(v74, v77);
-    const i64 v79 = i64_add(v78, (i64)1);
-    const i64 v80 = v73 ? v79 : (i64)0;
-    const i64 v81 = i64_rem(v62, v77);
-    const i64 v82 = i64_div(v62, v77);
-    const i64 v83 = i64_mul(v81, v80);
-    const i64 v84 = i64_mul(v68, v80);
-    const i64 v85 = i64_div(v13, v84);
-    const i64 v86 = i64_min(v85, v85);
-    const i64 v87 = i64_max(v86, (i64)1);
-    const i32 v88 = v10 > (i64)0;
-    const i64 v89 = i64_sub(v10, (i64)1);
-    const i64 v90 = i64_div(v89, v87);
-    const i64 v91 = i64_add(v90, (i64)1);
-    const i64 v92 = v88 ? v91 : (i64)0;
-    const i64 v93 = i64_div(v89, v92);
-    const i64 v94 = i64_add(v93, (i64)1);
-    const i64 v95 = v88 ? v94 : (i64)0;
-    const i64 v96 = i64_rem(v82, v92);
-    const i64 v97 = i64_mul(v96, v95);
-    const i64 v98 = i64_max(v3, (i64)-1);
-    const i64 v99 = i64_min(v98, (i64)1);
-    const i64 v100 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v101 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v102 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v103 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v104 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v105 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v106 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v107 = okl__stride(facts->placed[1], (i64)3);
-    const i64 v108 = i64_mul(v83, v99);
+    const i64 v29 = i64_add(v26, v28);
+    const i64 v30 = i64_add((i64)1, v29);
+    const i64 v31 = i64_max(v30, (i64)1);
+    const i64 v32 = i64_add((i64)1, v6);
+    const i64 v33 = i64_max(v32, v32);
+    const i64 v34 = v0 ? v33 : v4;
+    const i64 v35 = i64_div(v23, (i64)2);
+    const i32 v36 = v34 < v35;
+    const i64 v37 = v36 ? (i64)1024 : v5;
+    const i64 v38 = i64_div(v13, v31);
+    const i64 v39 = i64_min(v38, v37);
+    const i64 v40 = i64_max(v39, (i64)1);
+    const i32 v41 = v5 > (i64)0;
+    const i64 v42 = i64_sub(v5, (i64)1);
+    const i64 v43 = i64_div(v42, v40);
+    const i64 v44 = i64_add(v43, (i64)1);
+    const i64 v45 = v41 ? v44 : (i64)0;
+    const i64 v46 = i64_div(v42, v45);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v41 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v12, v45);
+    const i64 v50 = i64_mul(v31, v48);
+    const i64 v51 = i64_max(v18, (i64)0);
+    const i64 v52 = i64_div(v13, v50);
+    const i64 v53 = i64_min(v52, v52);
+    const i64 v54 = i64_max(v53, (i64)1);
+    const i32 v55 = v51 > (i64)0;
+    const i64 v56 = i64_sub(v51, (i64)1);
+    const i64 v57 = i64_div(v56, v54);
+    const i64 v58 = i64_add(v57, (i64)1);
+    const i64 v59 = v55 ? v58 : (i64)0;
+    const i64 v60 = i64_div(v56, v59);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v55 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v49, v59);
+    const i64 v64 = i64_mul(v50, v62);
+    const i64 v65 = i64_mul((i64)2, v23);
+    const i64 v66 = i64_mul(v65, v24);
+    const i64 v67 = i64_mul(v66, (i64)8);
+    const i64 v68 = i64_add(v64, v67);
+    const i64 v69 = i64_max(v68, (i64)1);
+    const i64 v70 = i64_max(v21, (i64)0);
+    const i64 v71 = i64_div(v13, v69);
+    const i64 v72 = i64_min(v71, v71);
+    const i64 v73 = i64_max(v72, (i64)1);
+    const i32 v74 = v70 > (i64)0;
+    const i64 v75 = i64_sub(v70, (i64)1);
+    const i64 v76 = i64_div(v75, v73);
+    const i64 v77 = i64_add(v76, (i64)1);
+    const i64 v78 = v74 ? v77 : (i64)0;
+    const i64 v79 = i64_div(v75, v78);
+    const i64 v80 = i64_add(v79, (i64)1);
+    const i64 v81 = v74 ? v80 : (i64)0;
+    const i64 v82 = i64_rem(v63, v78);
+    const i64 v83 = i64_div(v63, v78);
+    const i64 v84 = i64_mul(v82, v81);
+    const i64 v85 = i64_mul(v69, v81);
+    const i64 v86 = i64_div(v13, v85);
+    const i64 v87 = i64_min(v86, v86);
+    const i64 v88 = i64_max(v87, (i64)1);
+    const i32 v89 = v10 > (i64)0;
+    const i64 v90 = i64_sub(v10, (i64)1);
+    const i64 v91 = i64_div(v90, v88);
+    const i64 v92 = i64_add(v91, (i64)1);
+    const i64 v93 = v89 ? v92 : (i64)0;
+    const i64 v94 = i64_div(v90, v93);
+    const i64 v95 = i64_add(v94, (i64)1);
+    const i64 v96 = v89 ? v95 : (i64)0;
+    const i64 v97 = i64_rem(v83, v93);
+    const i64 v98 = i64_mul(v97, v96);
+    const i64 v99 = i64_max(v3, (i64)-1);
+    const i64 v100 = i64_min(v99, (i64)1);
+    const i64 v101 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v102 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v103 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v104 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v105 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v106 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v107 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v108 = okl__stride(facts->placed[1], (i64)3);
+    const i64 v109 = i64_mul(v84, v100);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->uniforms[0] = (u64)v97;
-    facts->uniforms[1] = (u64)v99;
-    facts->uniforms[2] = (u64)v100;
-    facts->uniforms[3] = (u64)v101;
-    facts->uniforms[4] = (u64)v102;
-    facts->uniforms[5] = (u64)v103;
-    facts->uniforms[6] = (u64)v104;
-    facts->uniforms[7] = (u64)v105;
-    facts->uniforms[8] = (u64)v106;
-    facts->uniforms[9] = (u64)v107;
-    facts->uniforms[10] = (u64)v108;
+    facts->uniforms[0] = (u64)v98;
+    facts->uniforms[1] = (u64)v100;
+    facts->uniforms[2] = (u64)v101;
+    facts->uniforms[3] = (u64)v102;
+    facts->uniforms[4] = (u64)v103;
+    facts->uniforms[5] = (u64)v104;
+    facts->uniforms[6] = (u64)v105;
+    facts->uniforms[7] = (u64)v106;
+    facts->uniforms[8] = (u64)v107;
+    facts->uniforms[9] = (u64)v108;
+    facts->uniforms[10] = (u64)v109;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__5_code = {
-    0xd71b67425bad957du, "okl__attention_grad_f64__5", okl__attention_grad_f64__5_text,
+    0x801ecd0cd92f101eu, "okl__attention_grad_f64__5", okl__attention_grad_f64__5_text,
     .prepare = okl__attention_grad_f64__5_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 4,
@@ -8863,356 +10416,7 @@ static const okl_code okl__attention_grad_f64__5_code = {
 };
 
 OKL_CODE(okl__attention_grad_f64__6,
-OKL_FN void okl__attention_grad_f64__6_terms0(OKL_LANES *e) {
-    f64 *const s2 = OKL_SLOT(f64, 2);
-    f64 *const s4 = OKL_SLOT(f64, 4);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
-    f64 *const s24 = OKL_SLOT(f64, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const okl_memory v13 = OKL_MEMORY(3);
-    const i32 v14 = OKL_DTYPE(3);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
-    OKL_PLACES(site0, 4);
-    OKL_EACH {
-        const i64 v15 = i64_add(v4, s5[j]);
-        const i64 v16 = i64_add(v3, s6[j]);
-        const i32 v17 = s2[j] != (-f64_from_bits(0x7ff0000000000000u));
-        const i64 v18 = i64_mul(v16, v0);
-        const i64 v19 = i64_add(v2, s7[j]);
-        const i64 v20 = i64_add(v18, v19);
-        const i64 v21 = i64_add(v1, s8[j]);
-        const i32 v22 = (u64)v15 < (u64)v5;
-        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
-        const i32 v24 = (u64)v20 < (u64)v7;
-        const i32 v25 = v22 & v24;
-        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
-        const i32 v27 = (u64)v21 < (u64)v9;
-        const i32 v28 = v25 & v27;
-        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
-        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
-        const i32 v31 = v28 & v30;
-        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
-        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f64, r33, OKL_READ(f64, 3, v13, v14, v31, v32), site0, 0, 3, 4);
-        const f64 v34 = v17 ? r33 : 0.0;
-        const f64 v35 = v34 * s4[j];
-        s24[j] = v35;
-    }
-}
 OKL_FN void okl__attention_grad_f64__6_map(OKL_LANES *e) {
-    f64 *const s0 = OKL_SLOT(f64, 0);
-    f64 *const s1 = OKL_SLOT(f64, 1);
-    f64 *const s2 = OKL_SLOT(f64, 2);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
-    f64 *const s24 = OKL_SLOT(f64, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const okl_memory v13 = OKL_MEMORY(3);
-    const i32 v14 = OKL_DTYPE(3);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
-    OKL_PLACES(site0, 4);
-    OKL_EACH {
-        const i64 v15 = i64_add(v4, s5[j]);
-        const i64 v16 = i64_add(v3, s6[j]);
-        const i32 v17 = s2[j] != (-f64_from_bits(0x7ff0000000000000u));
-        const i64 v18 = i64_mul(v16, v0);
-        const i64 v19 = i64_add(v2, s7[j]);
-        const i64 v20 = i64_add(v18, v19);
-        const i64 v21 = i64_add(v1, s8[j]);
-        const i32 v22 = (u64)v15 < (u64)v5;
-        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
-        const i32 v24 = (u64)v20 < (u64)v7;
-        const i32 v25 = v22 & v24;
-        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
-        const i32 v27 = (u64)v21 < (u64)v9;
-        const i32 v28 = v25 & v27;
-        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
-        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
-        const i32 v31 = v28 & v30;
-        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
-        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f64, r33, OKL_READ(f64, 3, v13, v14, v31, v32), site0, 0, 3, 4);
-        const f64 v34 = v17 ? r33 : 0.0;
-        const f64 v35 = s24[j];
-        s0[j] = v34;
-        s1[j] = v35;
-    }
-}
-OKL_FN void okl__attention_grad_f64__6_adds(OKL_LANES *e) {
-    f64 *const s2 = OKL_SLOT(f64, 2);
-    f64 *const s4 = OKL_SLOT(f64, 4);
-    i64 *const s5 = OKL_SLOT(i64, 5);
-    i64 *const s6 = OKL_SLOT(i64, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
-    i64 *const s8 = OKL_SLOT(i64, 8);
-    i64 *const s9 = OKL_SLOT(i64, 9);
-    f64 *const s24 = OKL_SLOT(f64, 24);
-    const i64 v0 = (i64)OKL_UNIFORM(0);
-    const i64 v1 = (i64)OKL_UNIFORM(1);
-    const i64 v2 = (i64)OKL_UNIFORM(2);
-    const i64 v3 = (i64)OKL_UNIFORM(3);
-    const i64 v4 = (i64)OKL_UNIFORM(4);
-    const i64 v5 = (i64)OKL_UNIFORM(5);
-    const i64 v6 = (i64)OKL_UNIFORM(6);
-    const i64 v7 = (i64)OKL_UNIFORM(7);
-    const i64 v8 = (i64)OKL_UNIFORM(8);
-    const i64 v9 = (i64)OKL_UNIFORM(9);
-    const i64 v10 = (i64)OKL_UNIFORM(10);
-    const i64 v11 = (i64)OKL_UNIFORM(11);
-    const i64 v12 = (i64)OKL_UNIFORM(12);
-    const okl_memory v13 = OKL_MEMORY(3);
-    const i32 v14 = OKL_DTYPE(3);
-    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
-    OKL_PLACES(site0, 4);
-    OKL_EACH {
-        const i64 v15 = i64_add(v4, s5[j]);
-        const i64 v16 = i64_add(v3, s6[j]);
-        const i32 v17 = s2[j] != (-f64_from_bits(0x7ff0000000000000u));
-        const i64 v18 = i64_mul(v16, v0);
-        const i64 v19 = i64_add(v2, s7[j]);
-        const i64 v20 = i64_add(v18, v19);
-        const i64 v21 = i64_add(v1, s8[j]);
-        const i32 v22 = (u64)v15 < (u64)v5;
-        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
-        const i32 v24 = (u64)v20 < (u64)v7;
-        const i32 v25 = v22 & v24;
-        const okl_offset v26 = (okl_offset)v20 * (okl_offset)v8 + v23;
-        const i32 v27 = (u64)v21 < (u64)v9;
-        const i32 v28 = v25 & v27;
-        const okl_offset v29 = (okl_offset)v21 * (okl_offset)v10 + v26;
-        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
-        const i32 v31 = v28 & v30;
-        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
-        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
-        OKL_PLACE_AT(site0, 1, i64_sub(v20, 0));
-        OKL_PLACE_AT(site0, 2, i64_sub(v21, 0));
-        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
-        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
-        OKL_READ_AT(f64, r33, OKL_READ(f64, 3, v13, v14, v31, v32), site0, 0, 3, 4);
-        const f64 v34 = v17 ? r33 : 0.0;
-        const f64 v35 = f64_fma(v34, s4[j], s24[j]);
-        s24[j] = v35;
-    }
-})
-OKL_PART(okl__attention_grad_f64__6_terms0)
-OKL_PART(okl__attention_grad_f64__6_map)
-static const char *okl__attention_grad_f64__6_prepare(okl_facts *facts) {
-    (void)facts;
-    const i32 v0 = (i32)facts->scalars[1].as.i;
-    const i64 v1 = okl__shape(facts->given[3], (i64)1);
-    const i64 v2 = okl__shape(facts->given[4], (i64)1);
-    const i64 v3 = i64_div(v1, v2);
-    const i64 v4 = okl__shape(facts->given[4], (i64)2);
-    const i64 v5 = okl__shape(facts->given[3], (i64)2);
-    const i64 v6 = i64_sub(v4, v5);
-    const i64 v7 = okl__shape(facts->given[5], (i64)2);
-    const i64 v8 = okl__shape(facts->given[3], (i64)3);
-    const i64 v9 = i64_min(v4, v7);
-    const i64 v10 = okl__shape(facts->given[3], (i64)0);
-    const i64 v11 = okl__shape(facts->given[5], (i64)3);
-    const i64 v12 = facts->round;
-    const i64 v13 = facts->round_bytes;
-    const i64 v14 = i64_abs(v3);
-    const i32 v15 = v14 > (i64)0;
-    const i32 v16 = v14 < v1;
-    const i32 v17 = v15 & v16;
-    const i64 v18 = v17 ? v14 : v1;
-    const i64 v19 = i64_add(v1, v18);
-    const i64 v20 = i64_sub(v19, (i64)1);
-    const i64 v21 = i64_div(v20, v18);
-    const i64 v22 = i64_min(v9, v9);
-    const i64 v23 = i64_max(v22, (i64)0);
-    const i64 v24 = i64_add(v8, v11);
-    const i64 v25 = i64_mul((i64)3, v23);
-    const i64 v26 = i64_mul((i64)2, v24);
-    const i64 v27 = i64_add(v25, v26);
-    const i64 v28 = i64_mul(v27, (i64)8);
-    const i64 v29 = i64_add((i64)1, v28);
-    const i64 v30 = i64_max(v29, (i64)1);
-    const i64 v31 = i64_add((i64)1, v6);
-    const i64 v32 = i64_max(v31, v31);
-    const i64 v33 = v0 ? v32 : v4;
-    const i64 v34 = i64_div(v23, (i64)2);
-    const i32 v35 = v33 < v34;
-    const i64 v36 = v35 ? (i64)1024 : v5;
-    const i64 v37 = i64_div(v13, v30);
-    const i64 v38 = i64_min(v37, v36);
-    const i64 v39 = i64_max(v38, (i64)1);
-    const i32 v40 = v5 > (i64)0;
-    const i64 v41 = i64_sub(v5, (i64)1);
-    const i64 v42 = i64_div(v41, v39);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v40 ? v43 : (i64)0;
-    const i64 v45 = i64_div(v41, v44);
-    const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v40 ? v46 : (i64)0;
-    const i64 v48 = i64_rem(v12, v44);
-    const i64 v49 = i64_div(v12, v44);
-    const i64 v50 = i64_sub(v44, (i64)1);
-    const i64 v51 = i64_sub(v50, v48);
-    const i64 v52 = i64_mul(v51, v47);
-    const i64 v53 = i64_mul(v30, v47);
-    const i64 v54 = i64_max(v18, (i64)0);
-    const i64 v55 = i64_div(v13, v53);
-    const i64 v56 = i64_min(v55, v55);
-    const i64 v57 = i64_max(v56, (i64)1);
-    const i32 v58 = v54 > (i64)0;
-    const i64 v59 = i64_sub(v54, (i64)1);
-    const i64 v60 = i64_div(v59, v57);
-    const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v58 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v59, v62);
-    const i64 v64 = i64_add(v63, (i64)1);
-    const i64 v65 = v58 ? v64 : (i64)0;
-    const i64 v66 = i64_rem(v49, v62);
-    const i64 v67 = i64_div(v49, v62);
-    const i64 v68 = i64_mul(v66, v65);
-    const i64 v69 = i64_mul(v53, v65);
-    const i64 v70 = i64_mul((i64)2, v23);
-    const i64 v71 = i64_mul(v70, v24);
-    const i64 v72 = i64_mul(v71, (i64)8);
-    const i64 v73 = i64_add(v69, v72);
-    const i64 v74 = i64_max(v73, (i64)1);
-    const i64 v75 = i64_max(v21, (i64)0);
-    const i64 v76 = i64_div(v13, v74);
-    const i64 v77 = i64_min(v76, v76);
-    const i64 v78 = i64_max(v77, (i64)1);
-    const i32 v79 = v75 > (i64)0;
-    const i64 v80 = i64_sub(v75, (i64)1);
-    const i64 v81 = i64_div(v80, v78);
-    const i64 v82 = i64_add(v81, (i64)1);
-    const i64 v83 = v79 ? v82 : (i64)0;
-    const i64 v84 = i64_div(v80, v83);
-    const i64 v85 = i64_add(v84, (i64)1);
-    const i64 v86 = v79 ? v85 : (i64)0;
-    const i64 v87 = i64_rem(v67, v83);
-    const i64 v88 = i64_div(v67, v83);
-    const i64 v89 = i64_mul(v87, v86);
-    const i64 v90 = i64_mul(v74, v86);
-    const i64 v91 = i64_div(v13, v90);
-    const i64 v92 = i64_min(v91, v91);
-    const i64 v93 = i64_max(v92, (i64)1);
-    const i32 v94 = v10 > (i64)0;
-    const i64 v95 = i64_sub(v10, (i64)1);
-    const i64 v96 = i64_div(v95, v93);
-    const i64 v97 = i64_add(v96, (i64)1);
-    const i64 v98 = v94 ? v97 : (i64)0;
-    const i64 v99 = i64_div(v95, v98);
-    const i64 v100 = i64_add(v99, (i64)1);
-    const i64 v101 = v94 ? v100 : (i64)0;
-    const i64 v102 = i64_rem(v88, v98);
-    const i64 v103 = i64_mul(v102, v101);
-    const i64 v104 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v105 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v106 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v107 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v108 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v109 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v110 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v111 = okl__stride(facts->placed[3], (i64)3);
-    facts->axes[0] = (i64)0;
-    facts->axes[1] = (i64)1;
-    facts->axes[2] = (i64)2;
-    facts->axes[3] = (i64)3;
-    facts->axes[4] = (i64)4;
-    facts->uniforms[0] = (u64)v18;
-    facts->uniforms[1] = (u64)v52;
-    facts->uniforms[2] = (u64)v68;
-    facts->uniforms[3] = (u64)v89;
-    facts->uniforms[4] = (u64)v103;
-    facts->uniforms[5] = (u64)v104;
-    facts->uniforms[6] = (u64)v105;
-    facts->uniforms[7] = (u64)v106;
-    facts->uniforms[8] = (u64)v107;
-    facts->uniforms[9] = (u64)v108;
-    facts->uniforms[10] = (u64)v109;
-    facts->uniforms[11] = (u64)v110;
-    facts->uniforms[12] = (u64)v111;
-    return NULL;
-}
-static const okl_code okl__attention_grad_f64__6_code = {
-    0x0b02eb03643ed777u, "okl__attention_grad_f64__6", okl__attention_grad_f64__6_text,
-    .prepare = okl__attention_grad_f64__6_prepare,
-    .flags = OKL_CODE_F64,
-    .dtype_count = 7,
-    .index_count = 5,
-    .uniform_count = 13,
-    .subscripted = 0x8,
-    .ranks = {[3] = 4},
-    .step_count = 1,
-    .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_ROWS,
-         .walked = 0x3f7,
-         .map = {OKL_CLONES(okl__attention_grad_f64__6_map), 0x3e7, 22},
-         .stage_count = 1,
-         .row_slot_count = 1,
-         .stages = (const okl_stage[]){
-            {.terms = {OKL_CLONES(okl__attention_grad_f64__6_terms0), 0x3f4, 23}},},
-         .row_slots = (const okl_row_slot[]){
-            {OKL_ROW_ADD, OKL_F64, 0},},
-         .once = 2,
-         .traits = OKL_STEP_EARLY | OKL_STEP_ADDS,
-         .window = &(const okl_window){16, 1, 0, 0, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 4, 0, 0},
-            {OKL_TERM_SLOT, 5, 0, 0},
-            {OKL_TERM_ADD, 0, 1, 0},
-            {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_UNIFORM, 2, 0, 0},
-            {OKL_TERM_UNIFORM, 3, 0, 0},
-            {OKL_TERM_SLOT, 6, 0, 0},
-            {OKL_TERM_SLOT, 7, 0, 0},
-            {OKL_TERM_ADD, 5, 6, 0},
-            {OKL_TERM_MUL, 8, 3, 0},
-            {OKL_TERM_ADD, 4, 7, 0},
-            {OKL_TERM_ADD, 9, 10, 0},
-            {OKL_TERM_UNIFORM, 1, 0, 0},
-            {OKL_TERM_SLOT, 8, 0, 0},
-            {OKL_TERM_ADD, 12, 13, 0},
-            {OKL_TERM_SLOT, 9, 0, 0},}, (const okl_site[]){
-            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x20, 0, 0, 0, 0, 0x0}, {11, 0xc0, 0, 0, 0, 0, 0x0}, {14, 0x100, 0, 0, 0, 0, 0x0}, {15, 0x200, 0, 0, 0, 0, 0x0}}},}, NULL}},},
-};
-
-OKL_CODE(okl__attention_grad_f64__7,
-OKL_FN void okl__attention_grad_f64__7_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s1 = OKL_SLOT(f64, 1);
     i64 *const s3 = OKL_SLOT(i64, 3);
@@ -9258,6 +10462,347 @@ OKL_FN void okl__attention_grad_f64__7_map(OKL_LANES *e) {
         s0[j] = v21;
     }
 })
+OKL_PART(okl__attention_grad_f64__6_map)
+static const char *okl__attention_grad_f64__6_prepare(okl_facts *facts) {
+    (void)facts;
+    const i32 v0 = (i32)facts->scalars[1].as.i;
+    const i64 v1 = okl__shape(facts->given[3], (i64)1);
+    const i64 v2 = okl__shape(facts->given[4], (i64)1);
+    const i64 v3 = i64_div(v1, v2);
+    const i64 v4 = okl__shape(facts->given[4], (i64)2);
+    const i64 v5 = okl__shape(facts->given[3], (i64)2);
+    const i64 v6 = i64_sub(v4, v5);
+    const i64 v7 = okl__shape(facts->given[5], (i64)2);
+    const i64 v8 = okl__shape(facts->given[3], (i64)3);
+    const i64 v9 = i64_min(v4, v7);
+    const i64 v10 = okl__shape(facts->given[3], (i64)0);
+    const i64 v11 = okl__shape(facts->given[5], (i64)3);
+    const i64 v12 = facts->round;
+    const i64 v13 = facts->round_bytes;
+    const i64 v14 = i64_abs(v3);
+    const i32 v15 = v14 > (i64)0;
+    const i32 v16 = v14 < v1;
+    const i32 v17 = v15 & v16;
+    const i64 v18 = v17 ? v14 : v1;
+    const i64 v19 = i64_add(v1, v18);
+    const i64 v20 = i64_sub(v19, (i64)1);
+    const i64 v21 = i64_div(v20, v18);
+    const i64 v22 = i64_min(v9, v9);
+    const i64 v23 = i64_max(v22, (i64)0);
+    const i64 v24 = i64_add(v8, v11);
+    const i64 v25 = i64_mul((i64)3, v23);
+    const i64 v26 = i64_mul(v25, (i64)8);
+    const i64 v27 = i64_mul((i64)2, v24);
+    const i64 v28 = i64_mul(v27, (i64)8);
+    const i64 v29 = i64_add(v26, v28);
+    const i64 v30 = i64_add((i64)1, v29);
+    const i64 v31 = i64_max(v30, (i64)1);
+    const i64 v32 = i64_add((i64)1, v6);
+    const i64 v33 = i64_max(v32, v32);
+    const i64 v34 = v0 ? v33 : v4;
+    const i64 v35 = i64_div(v23, (i64)2);
+    const i32 v36 = v34 < v35;
+    const i64 v37 = v36 ? (i64)1024 : v5;
+    const i64 v38 = i64_div(v13, v31);
+    const i64 v39 = i64_min(v38, v37);
+    const i64 v40 = i64_max(v39, (i64)1);
+    const i32 v41 = v5 > (i64)0;
+    const i64 v42 = i64_sub(v5, (i64)1);
+    const i64 v43 = i64_div(v42, v40);
+    const i64 v44 = i64_add(v43, (i64)1);
+    const i64 v45 = v41 ? v44 : (i64)0;
+    const i64 v46 = i64_div(v42, v45);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v41 ? v47 : (i64)0;
+    const i64 v49 = i64_rem(v12, v45);
+    const i64 v50 = i64_div(v12, v45);
+    const i64 v51 = i64_sub(v45, (i64)1);
+    const i64 v52 = i64_sub(v51, v49);
+    const i64 v53 = i64_mul(v52, v48);
+    const i64 v54 = i64_mul(v31, v48);
+    const i64 v55 = i64_max(v18, (i64)0);
+    const i64 v56 = i64_div(v13, v54);
+    const i64 v57 = i64_min(v56, v56);
+    const i64 v58 = i64_max(v57, (i64)1);
+    const i32 v59 = v55 > (i64)0;
+    const i64 v60 = i64_sub(v55, (i64)1);
+    const i64 v61 = i64_div(v60, v58);
+    const i64 v62 = i64_add(v61, (i64)1);
+    const i64 v63 = v59 ? v62 : (i64)0;
+    const i64 v64 = i64_div(v60, v63);
+    const i64 v65 = i64_add(v64, (i64)1);
+    const i64 v66 = v59 ? v65 : (i64)0;
+    const i64 v67 = i64_rem(v50, v63);
+    const i64 v68 = i64_div(v50, v63);
+    const i64 v69 = i64_mul(v67, v66);
+    const i64 v70 = i64_mul(v54, v66);
+    const i64 v71 = i64_mul((i64)2, v23);
+    const i64 v72 = i64_mul(v71, v24);
+    const i64 v73 = i64_mul(v72, (i64)8);
+    const i64 v74 = i64_add(v70, v73);
+    const i64 v75 = i64_max(v74, (i64)1);
+    const i64 v76 = i64_max(v21, (i64)0);
+    const i64 v77 = i64_div(v13, v75);
+    const i64 v78 = i64_min(v77, v77);
+    const i64 v79 = i64_max(v78, (i64)1);
+    const i32 v80 = v76 > (i64)0;
+    const i64 v81 = i64_sub(v76, (i64)1);
+    const i64 v82 = i64_div(v81, v79);
+    const i64 v83 = i64_add(v82, (i64)1);
+    const i64 v84 = v80 ? v83 : (i64)0;
+    const i64 v85 = i64_div(v81, v84);
+    const i64 v86 = i64_add(v85, (i64)1);
+    const i64 v87 = v80 ? v86 : (i64)0;
+    const i64 v88 = i64_rem(v68, v84);
+    const i64 v89 = i64_div(v68, v84);
+    const i64 v90 = i64_mul(v88, v87);
+    const i64 v91 = i64_mul(v75, v87);
+    const i64 v92 = i64_div(v13, v91);
+    const i64 v93 = i64_min(v92, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i32 v95 = v10 > (i64)0;
+    const i64 v96 = i64_sub(v10, (i64)1);
+    const i64 v97 = i64_div(v96, v94);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v95 ? v98 : (i64)0;
+    const i64 v100 = i64_div(v96, v99);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v95 ? v101 : (i64)0;
+    const i64 v103 = i64_rem(v89, v99);
+    const i64 v104 = i64_mul(v103, v102);
+    const i64 v105 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v106 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v107 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v108 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v109 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v110 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v111 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v112 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v113 = i64_mul(v18, v90);
+    const i64 v114 = i64_add(v69, v113);
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = (i64)4;
+    facts->uniforms[0] = (u64)v18;
+    facts->uniforms[1] = (u64)v53;
+    facts->uniforms[2] = (u64)v104;
+    facts->uniforms[3] = (u64)v105;
+    facts->uniforms[4] = (u64)v106;
+    facts->uniforms[5] = (u64)v107;
+    facts->uniforms[6] = (u64)v108;
+    facts->uniforms[7] = (u64)v109;
+    facts->uniforms[8] = (u64)v110;
+    facts->uniforms[9] = (u64)v111;
+    facts->uniforms[10] = (u64)v112;
+    facts->uniforms[11] = (u64)v114;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f64__6_code = {
+    0x1046ad625b28375au, "okl__attention_grad_f64__6", okl__attention_grad_f64__6_text,
+    .prepare = okl__attention_grad_f64__6_prepare,
+    .flags = OKL_CODE_F64,
+    .dtype_count = 5,
+    .index_count = 5,
+    .uniform_count = 12,
+    .subscripted = 0x4,
+    .ranks = {[2] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_WINDOW,
+         .walked = 0xfb,
+         .map = {OKL_CLONES(okl__attention_grad_f64__6_map), 0xfb, 10},
+         .window = &(const okl_window){14, 1, 0, 44, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_SLOT, 3, 0, 0},
+            {OKL_TERM_ADD, 0, 1, 0},
+            {OKL_TERM_UNIFORM, 0, 0, 0},
+            {OKL_TERM_SLOT, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
+            {OKL_TERM_MUL, 3, 4, 0},
+            {OKL_TERM_UNIFORM, 11, 0, 0},
+            {OKL_TERM_ADD, 7, 6, 0},
+            {OKL_TERM_ADD, 8, 5, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 6, 0, 0},
+            {OKL_TERM_ADD, 10, 11, 0},
+            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
+            {2, 1, 0x0, (const okl_site_axis[]){{2, 0x8, 0, 0, 0, 0, 0x0}, {9, 0x30, 0, 0, 0, 0, 0x0}, {12, 0x40, 0, 0, 0, 0, 0x0}, {13, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+};
+
+OKL_CODE(okl__attention_grad_f64__7,
+OKL_FN void okl__attention_grad_f64__7_terms0(OKL_LANES *e) {
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s4 = OKL_SLOT(f64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s5[j]);
+        const i64 v16 = i64_add(v3, s6[j]);
+        const i64 v17 = i64_mul(v16, v0);
+        const i64 v18 = i64_add(v2, s7[j]);
+        const i64 v19 = i64_add(v17, v18);
+        const i64 v20 = i64_add(v1, s8[j]);
+        const i32 v21 = s2[j] != (-f64_from_bits(0x7ff0000000000000u));
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v19 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v20 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r33, OKL_READ(f64, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f64 v34 = v21 ? r33 : 0.0;
+        const f64 v35 = v34 * s4[j];
+        s24[j] = v35;
+    }
+}
+OKL_FN void okl__attention_grad_f64__7_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s5[j]);
+        const i64 v16 = i64_add(v3, s6[j]);
+        const i64 v17 = i64_mul(v16, v0);
+        const i64 v18 = i64_add(v2, s7[j]);
+        const i64 v19 = i64_add(v17, v18);
+        const i64 v20 = i64_add(v1, s8[j]);
+        const i32 v21 = s2[j] != (-f64_from_bits(0x7ff0000000000000u));
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v19 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v20 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r33, OKL_READ(f64, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f64 v34 = v21 ? r33 : 0.0;
+        const f64 v35 = s24[j];
+        s0[j] = v34;
+        s1[j] = v35;
+    }
+}
+OKL_FN void okl__attention_grad_f64__7_adds(OKL_LANES *e) {
+    f64 *const s2 = OKL_SLOT(f64, 2);
+    f64 *const s4 = OKL_SLOT(f64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    const i64 v0 = (i64)OKL_UNIFORM(0);
+    const i64 v1 = (i64)OKL_UNIFORM(1);
+    const i64 v2 = (i64)OKL_UNIFORM(2);
+    const i64 v3 = (i64)OKL_UNIFORM(3);
+    const i64 v4 = (i64)OKL_UNIFORM(4);
+    const i64 v5 = (i64)OKL_UNIFORM(5);
+    const i64 v6 = (i64)OKL_UNIFORM(6);
+    const i64 v7 = (i64)OKL_UNIFORM(7);
+    const i64 v8 = (i64)OKL_UNIFORM(8);
+    const i64 v9 = (i64)OKL_UNIFORM(9);
+    const i64 v10 = (i64)OKL_UNIFORM(10);
+    const i64 v11 = (i64)OKL_UNIFORM(11);
+    const i64 v12 = (i64)OKL_UNIFORM(12);
+    const okl_memory v13 = OKL_MEMORY(3);
+    const i32 v14 = OKL_DTYPE(3);
+    const i64 site0_axes[] = {(i64)OKL_UNIFORM(5), (i64)OKL_UNIFORM(6), (i64)OKL_UNIFORM(7), (i64)OKL_UNIFORM(8), (i64)OKL_UNIFORM(9), (i64)OKL_UNIFORM(10), (i64)OKL_UNIFORM(11), (i64)OKL_UNIFORM(12)};
+    OKL_PLACES(site0, 4);
+    OKL_EACH {
+        const i64 v15 = i64_add(v4, s5[j]);
+        const i64 v16 = i64_add(v3, s6[j]);
+        const i64 v17 = i64_mul(v16, v0);
+        const i64 v18 = i64_add(v2, s7[j]);
+        const i64 v19 = i64_add(v17, v18);
+        const i64 v20 = i64_add(v1, s8[j]);
+        const i32 v21 = s2[j] != (-f64_from_bits(0x7ff0000000000000u));
+        const i32 v22 = (u64)v15 < (u64)v5;
+        const okl_offset v23 = (okl_offset)v15 * (okl_offset)v6;
+        const i32 v24 = (u64)v19 < (u64)v7;
+        const i32 v25 = v22 & v24;
+        const okl_offset v26 = (okl_offset)v19 * (okl_offset)v8 + v23;
+        const i32 v27 = (u64)v20 < (u64)v9;
+        const i32 v28 = v25 & v27;
+        const okl_offset v29 = (okl_offset)v20 * (okl_offset)v10 + v26;
+        const i32 v30 = (okl_offset)s9[j] < (okl_offset)v11;
+        const i32 v31 = v28 & v30;
+        const okl_offset v32 = (okl_offset)s9[j] * (okl_offset)v12 + v29;
+        OKL_PLACE_AT(site0, 0, i64_sub(v15, 0));
+        OKL_PLACE_AT(site0, 1, i64_sub(v19, 0));
+        OKL_PLACE_AT(site0, 2, i64_sub(v20, 0));
+        OKL_PLACE_AT(site0, 3, i64_sub(s9[j], 0));
+        const i64 r33_shifts[] = {0, 0, 0, 0, 0, 0, 0, 0};
+        OKL_READ_AT(f64, r33, OKL_READ(f64, 3, v13, v14, v31, v32), site0, 0, 3, 4);
+        const f64 v34 = v21 ? r33 : 0.0;
+        const f64 v35 = f64_fma(v34, s4[j], s24[j]);
+        s24[j] = v35;
+    }
+})
+OKL_PART(okl__attention_grad_f64__7_terms0)
 OKL_PART(okl__attention_grad_f64__7_map)
 static const char *okl__attention_grad_f64__7_prepare(okl_facts *facts) {
     (void)facts;
@@ -9287,143 +10832,153 @@ static const char *okl__attention_grad_f64__7_prepare(okl_facts *facts) {
     const i64 v23 = i64_max(v22, (i64)0);
     const i64 v24 = i64_add(v8, v11);
     const i64 v25 = i64_mul((i64)3, v23);
-    const i64 v26 = i64_mul((i64)2, v24);
-    const i64 v27 = i64_add(v25, v26);
+    const i64 v26 = i64_mul(v25, (i64)8);
+    const i64 v27 = i64_mul((i64)2, v24);
     const i64 v28 = i64_mul(v27, (i64)8);
-    const i64 v29 = i64_add((i64)1, v28);
-    const i64 v30 = i64_max(v29, (i64)1);
-    const i64 v31 = i64_add((i64)1, v6);
-    const i64 v32 = i64_max(v31, v31);
-    const i64 v33 = v0 ? v32 : v4;
-    const i64 v34 = i64_div(v23, (i64)2);
-    const i32 v35 = v33 < v34;
-    const i64 v36 = v35 ? (i64)1024 : v5;
-    const i64 v37 = i64_div(v13, v30);
-    const i64 v38 = i64_min(v37, v36);
-    const i64 v39 = i64_max(v38, (i64)1);
-    const i32 v40 = v5 > (i64)0;
-    const i64 v41 = i64_sub(v5, (i64)1);
-    const i64 v42 = i64_div(v41, v39);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v40 ? v43 : (i64)0;
-    const i64 v45 = i64_div(v41, v44);
-    const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v40 ? v46 : (i64)0;
-    const i64 v48 = i64_rem(v12, v44);
-    const i64 v49 = i64_div(v12, v44);
-    const i64 v50 = i64_sub(v44, (i64)1);
-    const i64 v51 = i64_sub(v50, v48);
-    const i64 v52 = i64_mul(v51, v47);
-    const i64 v53 = i64_mul(v30, v47);
-    const i64 v54 = i64_max(v18, (i64)0);
-    const i64 v55 = i64_div(v13, v53);
-    const i64 v56 = i64_min(v55, v55);
-    const i64 v57 = i64_max(v56, (i64)1);
-    const i32 v58 = v54 > (i64)0;
-    const i64 v59 = i64_sub(v54, (i64)1);
-    const i64 v60 = i64_div(v59, v57);
-    const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v58 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v59, v62);
-    const i64 v64 = i64_add(v63, (i64)1);
-    const i64 v65 = v58 ? v64 : (i64)0;
-    const i64 v66 = i64_rem(v49, v62);
-    const i64 v67 = i64_div(v49, v62);
-    const i64 v68 = i64_mul(v66, v65);
-    const i64 v69 = i64_mul(v53, v65);
-    const i64 v70 = i64_mul((i64)2, v23);
-    const i64 v71 = i64_mul(v70, v24);
-    const i64 v72 = i64_mul(v71, (i64)8);
-    const i64 v73 = i64_add(v69, v72);
-    const i64 v74 = i64_max(v73, (i64)1);
-    const i64 v75 = i64_max(v21, (i64)0);
-    const i64 v76 = i64_div(v13, v74);
-    const i64 v77 = i64_min(v76, v76);
-    const i64 v78 = i64_max(v77, (i64)1);
-    const i32 v79 = v75 > (i64)0;
-    const i64 v80 = i64_sub(v75, (i64)1);
-    const i64 v81 = i64_div(v80, v78);
-    const i64 v82 = i64_add(v81, (i64)1);
-    const i64 v83 = v79 ? v82 : (i64)0;
-    const i64 v84 = i64_div(v80, v83);
-    const i64 v85 = i64_add(v84, (i64)1);
-    const i64 v86 = v79 ? v85 : (i64)0;
-    const i64 v87 = i64_rem(v67, v83);
-    const i64 v88 = i64_div(v67, v83);
-    const i64 v89 = i64_mul(v87, v86);
-    const i64 v90 = i64_mul(v74, v86);
-    const i64 v91 = i64_div(v13, v90);
-    const i64 v92 = i64_min(v91, v91);
-    const i64 v93 = i64_max(v92, (i64)1);
-    const i32 v94 = v10 > (i64)0;
-    const i64 v95 = i64_sub(v10, (i64)1);
-    const i64 v96 = i64_div(v95, v93);
-    const i64 v97 = i64_add(v96, (i64)1);
-    const i64 v98 = v94 ? v97 : (i64)0;
-    const i64 v99 = i64_div(v95, v98);
-    const i64 v100 = i64_add(v99, (i64)1);
-    const i64 v101 = v94 ? v100 : (i64)0;
-    const i64 v102 = i64_rem(v88, v98);
-    const i64 v103 = i64_mul(v102, v101);
-    const i64 v104 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v105 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v106 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v107 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v108 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v109 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v110 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v111 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v112 = i64_mul(v18, v89);
-    const i64 v113 = i64_add(v68, v112);
+    const i64 v29 = i64_add(v26, v28);
+    const i64 v30 = i64_add((i64)1, v29);
+    const i64 v31 = i64_max(v30, (i64)1);
+    const i64 v32 = i64_add((i64)1, v6);
+    const i64 v33 = i64_max(v32, v32);
+    const i64 v34 = v0 ? v33 : v4;
+    const i64 v35 = i64_div(v23, (i64)2);
+    const i32 v36 = v34 < v35;
+    const i64 v37 = v36 ? (i64)1024 : v5;
+    const i64 v38 = i64_div(v13, v31);
+    const i64 v39 = i64_min(v38, v37);
+    const i64 v40 = i64_max(v39, (i64)1);
+    const i32 v41 = v5 > (i64)0;
+    const i64 v42 = i64_sub(v5, (i64)1);
+    const i64 v43 = i64_div(v42, v40);
+    const i64 v44 = i64_add(v43, (i64)1);
+    const i64 v45 = v41 ? v44 : (i64)0;
+    const i64 v46 = i64_div(v42, v45);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v41 ? v47 : (i64)0;
+    const i64 v49 = i64_rem(v12, v45);
+    const i64 v50 = i64_div(v12, v45);
+    const i64 v51 = i64_sub(v45, (i64)1);
+    const i64 v52 = i64_sub(v51, v49);
+    const i64 v53 = i64_mul(v52, v48);
+    const i64 v54 = i64_mul(v31, v48);
+    const i64 v55 = i64_max(v18, (i64)0);
+    const i64 v56 = i64_div(v13, v54);
+    const i64 v57 = i64_min(v56, v56);
+    const i64 v58 = i64_max(v57, (i64)1);
+    const i32 v59 = v55 > (i64)0;
+    const i64 v60 = i64_sub(v55, (i64)1);
+    const i64 v61 = i64_div(v60, v58);
+    const i64 v62 = i64_add(v61, (i64)1);
+    const i64 v63 = v59 ? v62 : (i64)0;
+    const i64 v64 = i64_div(v60, v63);
+    const i64 v65 = i64_add(v64, (i64)1);
+    const i64 v66 = v59 ? v65 : (i64)0;
+    const i64 v67 = i64_rem(v50, v63);
+    const i64 v68 = i64_div(v50, v63);
+    const i64 v69 = i64_mul(v67, v66);
+    const i64 v70 = i64_mul(v54, v66);
+    const i64 v71 = i64_mul((i64)2, v23);
+    const i64 v72 = i64_mul(v71, v24);
+    const i64 v73 = i64_mul(v72, (i64)8);
+    const i64 v74 = i64_add(v70, v73);
+    const i64 v75 = i64_max(v74, (i64)1);
+    const i64 v76 = i64_max(v21, (i64)0);
+    const i64 v77 = i64_div(v13, v75);
+    const i64 v78 = i64_min(v77, v77);
+    const i64 v79 = i64_max(v78, (i64)1);
+    const i32 v80 = v76 > (i64)0;
+    const i64 v81 = i64_sub(v76, (i64)1);
+    const i64 v82 = i64_div(v81, v79);
+    const i64 v83 = i64_add(v82, (i64)1);
+    const i64 v84 = v80 ? v83 : (i64)0;
+    const i64 v85 = i64_div(v81, v84);
+    const i64 v86 = i64_add(v85, (i64)1);
+    const i64 v87 = v80 ? v86 : (i64)0;
+    const i64 v88 = i64_rem(v68, v84);
+    const i64 v89 = i64_div(v68, v84);
+    const i64 v90 = i64_mul(v88, v87);
+    const i64 v91 = i64_mul(v75, v87);
+    const i64 v92 = i64_div(v13, v91);
+    const i64 v93 = i64_min(v92, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i32 v95 = v10 > (i64)0;
+    const i64 v96 = i64_sub(v10, (i64)1);
+    const i64 v97 = i64_div(v96, v94);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v95 ? v98 : (i64)0;
+    const i64 v100 = i64_div(v96, v99);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v95 ? v101 : (i64)0;
+    const i64 v103 = i64_rem(v89, v99);
+    const i64 v104 = i64_mul(v103, v102);
+    const i64 v105 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v106 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v107 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v108 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v109 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v110 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v111 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v112 = okl__stride(facts->placed[3], (i64)3);
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
     facts->axes[4] = (i64)4;
     facts->uniforms[0] = (u64)v18;
-    facts->uniforms[1] = (u64)v52;
-    facts->uniforms[2] = (u64)v103;
-    facts->uniforms[3] = (u64)v104;
-    facts->uniforms[4] = (u64)v105;
-    facts->uniforms[5] = (u64)v106;
-    facts->uniforms[6] = (u64)v107;
-    facts->uniforms[7] = (u64)v108;
-    facts->uniforms[8] = (u64)v109;
-    facts->uniforms[9] = (u64)v110;
-    facts->uniforms[10] = (u64)v111;
-    facts->uniforms[11] = (u64)v113;
+    facts->uniforms[1] = (u64)v53;
+    facts->uniforms[2] = (u64)v69;
+    facts->uniforms[3] = (u64)v90;
+    facts->uniforms[4] = (u64)v104;
+    facts->uniforms[5] = (u64)v105;
+    facts->uniforms[6] = (u64)v106;
+    facts->uniforms[7] = (u64)v107;
+    facts->uniforms[8] = (u64)v108;
+    facts->uniforms[9] = (u64)v109;
+    facts->uniforms[10] = (u64)v110;
+    facts->uniforms[11] = (u64)v111;
+    facts->uniforms[12] = (u64)v112;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__7_code = {
-    0xf8f369c4dbd23634u, "okl__attention_grad_f64__7", okl__attention_grad_f64__7_text,
+    0x1e1dde160c8d4d2du, "okl__attention_grad_f64__7", okl__attention_grad_f64__7_text,
     .prepare = okl__attention_grad_f64__7_prepare,
     .flags = OKL_CODE_F64,
-    .dtype_count = 5,
+    .dtype_count = 7,
     .index_count = 5,
-    .uniform_count = 12,
-    .subscripted = 0x4,
-    .ranks = {[2] = 4},
+    .uniform_count = 13,
+    .subscripted = 0x8,
+    .ranks = {[3] = 4},
     .step_count = 1,
     .steps = (const okl_step[]){
-        {.family = OKL_FAMILY_WINDOW,
-         .walked = 0xfb,
-         .map = {OKL_CLONES(okl__attention_grad_f64__7_map), 0xfb, 10},
-         .window = &(const okl_window){14, 1, 0, 44, (const okl_term[]){
-            {OKL_TERM_UNIFORM, 2, 0, 0},
-            {OKL_TERM_SLOT, 3, 0, 0},
+        {.family = OKL_FAMILY_ROWS,
+         .walked = 0x3f7,
+         .map = {OKL_CLONES(okl__attention_grad_f64__7_map), 0x3e7, 22},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__attention_grad_f64__7_terms0), 0x3f4, 23}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F64, 0},},
+         .once = 2,
+         .traits = OKL_STEP_EARLY | OKL_STEP_ADDS,
+         .window = &(const okl_window){16, 1, 0, 0, (const okl_term[]){
+            {OKL_TERM_UNIFORM, 4, 0, 0},
+            {OKL_TERM_SLOT, 5, 0, 0},
             {OKL_TERM_ADD, 0, 1, 0},
             {OKL_TERM_UNIFORM, 0, 0, 0},
-            {OKL_TERM_SLOT, 4, 0, 0},
-            {OKL_TERM_SLOT, 5, 0, 0},
-            {OKL_TERM_MUL, 3, 4, 0},
-            {OKL_TERM_UNIFORM, 11, 0, 0},
-            {OKL_TERM_ADD, 7, 6, 0},
-            {OKL_TERM_ADD, 8, 5, 0},
-            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_UNIFORM, 2, 0, 0},
+            {OKL_TERM_UNIFORM, 3, 0, 0},
             {OKL_TERM_SLOT, 6, 0, 0},
-            {OKL_TERM_ADD, 10, 11, 0},
-            {OKL_TERM_SLOT, 7, 0, 0},}, (const okl_site[]){
-            {2, 1, 0x0, (const okl_site_axis[]){{2, 0x8, 0, 0, 0, 0, 0x0}, {9, 0x30, 0, 0, 0, 0, 0x0}, {12, 0x40, 0, 0, 0, 0, 0x0}, {13, 0x80, 0, 0, 0, 0, 0x0}}},}, NULL}},},
+            {OKL_TERM_SLOT, 7, 0, 0},
+            {OKL_TERM_ADD, 5, 6, 0},
+            {OKL_TERM_MUL, 8, 3, 0},
+            {OKL_TERM_ADD, 4, 7, 0},
+            {OKL_TERM_ADD, 9, 10, 0},
+            {OKL_TERM_UNIFORM, 1, 0, 0},
+            {OKL_TERM_SLOT, 8, 0, 0},
+            {OKL_TERM_ADD, 12, 13, 0},
+            {OKL_TERM_SLOT, 9, 0, 0},}, (const okl_site[]){
+            {3, 1, 0x0, (const okl_site_axis[]){{2, 0x20, 0, 0, 0, 0, 0x0}, {11, 0xc0, 0, 0, 0, 0, 0x0}, {14, 0x100, 0, 0, 0, 0, 0x0}, {15, 0x200, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
 OKL_CODE(okl__attention_grad_f64__8,
@@ -9687,89 +11242,90 @@ static const char *okl__attention_grad_f64__8_prepare(okl_facts *facts) {
     const i64 v37 = i64_max(v36, (i64)0);
     const i64 v38 = i64_add(v22, v25);
     const i64 v39 = i64_mul((i64)3, v37);
-    const i64 v40 = i64_mul((i64)2, v38);
-    const i64 v41 = i64_add(v39, v40);
+    const i64 v40 = i64_mul(v39, (i64)8);
+    const i64 v41 = i64_mul((i64)2, v38);
     const i64 v42 = i64_mul(v41, (i64)8);
-    const i64 v43 = i64_add((i64)1, v42);
-    const i64 v44 = i64_max(v43, (i64)1);
-    const i64 v45 = i64_add((i64)1, v20);
-    const i64 v46 = i64_max(v45, v45);
-    const i64 v47 = v14 ? v46 : v18;
-    const i64 v48 = i64_div(v37, (i64)2);
-    const i32 v49 = v47 < v48;
-    const i64 v50 = v49 ? (i64)1024 : v19;
-    const i64 v51 = i64_div(v27, v44);
-    const i64 v52 = i64_min(v51, v50);
-    const i64 v53 = i64_max(v52, (i64)1);
-    const i32 v54 = v19 > (i64)0;
-    const i64 v55 = i64_sub(v19, (i64)1);
-    const i64 v56 = i64_div(v55, v53);
-    const i64 v57 = i64_add(v56, (i64)1);
-    const i64 v58 = v54 ? v57 : (i64)0;
-    const i64 v59 = i64_div(v55, v58);
-    const i64 v60 = i64_add(v59, (i64)1);
-    const i64 v61 = v54 ? v60 : (i64)0;
-    const i64 v62 = i64_div(v26, v58);
-    const i64 v63 = i64_mul(v44, v61);
-    const i64 v64 = i64_max(v32, (i64)0);
-    const i64 v65 = i64_div(v27, v63);
-    const i64 v66 = i64_min(v65, v65);
-    const i64 v67 = i64_max(v66, (i64)1);
-    const i32 v68 = v64 > (i64)0;
-    const i64 v69 = i64_sub(v64, (i64)1);
-    const i64 v70 = i64_div(v69, v67);
-    const i64 v71 = i64_add(v70, (i64)1);
-    const i64 v72 = v68 ? v71 : (i64)0;
-    const i64 v73 = i64_div(v69, v72);
-    const i64 v74 = i64_add(v73, (i64)1);
-    const i64 v75 = v68 ? v74 : (i64)0;
-    const i64 v76 = i64_div(v62, v72);
-    const i64 v77 = i64_mul(v63, v75);
-    const i64 v78 = i64_mul((i64)2, v37);
-    const i64 v79 = i64_mul(v78, v38);
-    const i64 v80 = i64_mul(v79, (i64)8);
-    const i64 v81 = i64_add(v77, v80);
-    const i64 v82 = i64_max(v81, (i64)1);
-    const i64 v83 = i64_max(v35, (i64)0);
-    const i64 v84 = i64_div(v27, v82);
-    const i64 v85 = i64_min(v84, v84);
-    const i64 v86 = i64_max(v85, (i64)1);
-    const i32 v87 = v83 > (i64)0;
-    const i64 v88 = i64_sub(v83, (i64)1);
-    const i64 v89 = i64_div(v88, v86);
-    const i64 v90 = i64_add(v89, (i64)1);
-    const i64 v91 = v87 ? v90 : (i64)0;
-    const i64 v92 = i64_div(v88, v91);
-    const i64 v93 = i64_add(v92, (i64)1);
-    const i64 v94 = v87 ? v93 : (i64)0;
-    const i64 v95 = i64_rem(v76, v91);
-    const i64 v96 = i64_div(v76, v91);
-    const i64 v97 = i64_mul(v95, v94);
-    const i64 v98 = i64_mul(v82, v94);
-    const i64 v99 = i64_div(v27, v98);
-    const i64 v100 = i64_min(v99, v99);
-    const i64 v101 = i64_max(v100, (i64)1);
-    const i32 v102 = v24 > (i64)0;
-    const i64 v103 = i64_sub(v24, (i64)1);
-    const i64 v104 = i64_div(v103, v101);
-    const i64 v105 = i64_add(v104, (i64)1);
-    const i64 v106 = v102 ? v105 : (i64)0;
-    const i64 v107 = i64_div(v103, v106);
-    const i64 v108 = i64_add(v107, (i64)1);
-    const i64 v109 = v102 ? v108 : (i64)0;
-    const i64 v110 = i64_rem(v96, v106);
-    const i64 v111 = i64_mul(v110, v109);
-    const i64 v112 = i64_max(v17, (i64)-1);
-    const i64 v113 = i64_min(v112, (i64)1);
-    const i64 v114 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v115 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v116 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v117 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v118 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v119 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v120 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v121 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v122 = i64_mul(v97, v113);
+    const i64 v43 = i64_add(v40, v42);
+    const i64 v44 = i64_add((i64)1, v43);
+    const i64 v45 = i64_max(v44, (i64)1);
+    const i64 v46 = i64_add((i64)1, v20);
+    const i64 v47 = i64_max(v46, v46);
+    const i64 v48 = v14 ? v47 : v18;
+    const i64 v49 = i64_div(v37, (i64)2);
+    const i32 v50 = v48 < v49;
+    const i64 v51 = v50 ? (i64)1024 : v19;
+    const i64 v52 = i64_div(v27, v45);
+    const i64 v53 = i64_min(v52, v51);
+    const i64 v54 = i64_max(v53, (i64)1);
+    const i32 v55 = v19 > (i64)0;
+    const i64 v56 = i64_sub(v19, (i64)1);
+    const i64 v57 = i64_div(v56, v54);
+    const i64 v58 = i64_add(v57, (i64)1);
+    const i64 v59 = v55 ? v58 : (i64)0;
+    const i64 v60 = i64_div(v56, v59);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v55 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v26, v59);
+    const i64 v64 = i64_mul(v45, v62);
+    const i64 v65 = i64_max(v32, (i64)0);
+    const i64 v66 = i64_div(v27, v64);
+    const i64 v67 = i64_min(v66, v66);
+    const i64 v68 = i64_max(v67, (i64)1);
+    const i32 v69 = v65 > (i64)0;
+    const i64 v70 = i64_sub(v65, (i64)1);
+    const i64 v71 = i64_div(v70, v68);
+    const i64 v72 = i64_add(v71, (i64)1);
+    const i64 v73 = v69 ? v72 : (i64)0;
+    const i64 v74 = i64_div(v70, v73);
+    const i64 v75 = i64_add(v74, (i64)1);
+    const i64 v76 = v69 ? v75 : (i64)0;
+    const i64 v77 = i64_div(v63, v73);
+    const i64 v78 = i64_mul(v64, v76);
+    const i64 v79 = i64_mul((i64)2, v37);
+    const i64 v80 = i64_mul(v79, v38);
+    const i64 v81 = i64_mul(v80, (i64)8);
+    const i64 v82 = i64_add(v78, v81);
+    const i64 v83 = i64_max(v82, (i64)1);
+    const i64 v84 = i64_max(v35, (i64)0);
+    const i64 v85 = i64_div(v27, v83);
+    const i64 v86 = i64_min(v85, v85);
+    const i64 v87 = i64_max(v86, (i64)1);
+    const i32 v88 = v84 > (i64)0;
+    const i64 v89 = i64_sub(v84, (i64)1);
+    const i64 v90 = i64_div(v89, v87);
+    const i64 v91 = i64_add(v90, (i64)1);
+    const i64 v92 = v88 ? v91 : (i64)0;
+    const i64 v93 = i64_div(v89, v92);
+    const i64 v94 = i64_add(v93, (i64)1);
+    const i64 v95 = v88 ? v94 : (i64)0;
+    const i64 v96 = i64_rem(v77, v92);
+    const i64 v97 = i64_div(v77, v92);
+    const i64 v98 = i64_mul(v96, v95);
+    const i64 v99 = i64_mul(v83, v95);
+    const i64 v100 = i64_div(v27, v99);
+    const i64 v101 = i64_min(v100, v100);
+    const i64 v102 = i64_max(v101, (i64)1);
+    const i32 v103 = v24 > (i64)0;
+    const i64 v104 = i64_sub(v24, (i64)1);
+    const i64 v105 = i64_div(v104, v102);
+    const i64 v106 = i64_add(v105, (i64)1);
+    const i64 v107 = v103 ? v106 : (i64)0;
+    const i64 v108 = i64_div(v104, v107);
+    const i64 v109 = i64_add(v108, (i64)1);
+    const i64 v110 = v103 ? v109 : (i64)0;
+    const i64 v111 = i64_rem(v97, v107);
+    const i64 v112 = i64_mul(v111, v110);
+    const i64 v113 = i64_max(v17, (i64)-1);
+    const i64 v114 = i64_min(v113, (i64)1);
+    const i64 v115 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v116 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v117 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v118 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v119 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v120 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v121 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v122 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v123 = i64_mul(v98, v114);
     facts->uniforms[0] = (u64)v0;
     facts->uniforms[1] = (u64)v1;
     facts->uniforms[2] = (u64)v2;
@@ -9781,22 +11337,22 @@ static const char *okl__attention_grad_f64__8_prepare(okl_facts *facts) {
     facts->uniforms[8] = (u64)v11;
     facts->uniforms[9] = (u64)v12;
     facts->uniforms[10] = (u64)v13;
-    facts->uniforms[11] = (u64)v97;
-    facts->uniforms[12] = (u64)v111;
-    facts->uniforms[13] = (u64)v113;
-    facts->uniforms[14] = (u64)v114;
-    facts->uniforms[15] = (u64)v115;
-    facts->uniforms[16] = (u64)v116;
-    facts->uniforms[17] = (u64)v117;
-    facts->uniforms[18] = (u64)v118;
-    facts->uniforms[19] = (u64)v119;
-    facts->uniforms[20] = (u64)v120;
-    facts->uniforms[21] = (u64)v121;
-    facts->uniforms[22] = (u64)v122;
+    facts->uniforms[11] = (u64)v98;
+    facts->uniforms[12] = (u64)v112;
+    facts->uniforms[13] = (u64)v114;
+    facts->uniforms[14] = (u64)v115;
+    facts->uniforms[15] = (u64)v116;
+    facts->uniforms[16] = (u64)v117;
+    facts->uniforms[17] = (u64)v118;
+    facts->uniforms[18] = (u64)v119;
+    facts->uniforms[19] = (u64)v120;
+    facts->uniforms[20] = (u64)v121;
+    facts->uniforms[21] = (u64)v122;
+    facts->uniforms[22] = (u64)v123;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__8_code = {
-    0x3ccd9678fa69b4dcu, "okl__attention_grad_f64__8", okl__attention_grad_f64__8_text,
+    0x124df9a2217a772du, "okl__attention_grad_f64__8", okl__attention_grad_f64__8_text,
     .prepare = okl__attention_grad_f64__8_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
@@ -9856,28 +11412,26 @@ OKL_FN void okl__attention_grad_f64__9_map(OKL_LANES *e) {
     const i64 v5 = (i64)OKL_UNIFORM(5);
     OKL_EACH {
         const i64 v6 = i64_add(v5, s7[j]);
-        const i32 v7 = s8[j] >= (i64)0;
-        const i64 v8 = i64_add(v3, v6);
-        const i64 v9 = i64_add(v8, (i64)1);
-        const i64 v10 = v1 ? v9 : v2;
-        const i64 v11 = i64_min(v10, v4);
-        const i64 v12 = i64_max(v11, (i64)0);
-        const i32 v13 = s8[j] < v12;
-        const i32 v14 = v7 & v13;
-        const i32 v15 = s4[j] != (-f64_from_bits(0x7ff0000000000000u));
-        const i32 v16 = v14 & v15;
-        const f64 v17 = v0 * s5[j];
-        const i32 v18 = v17 != (-f64_from_bits(0x7ff0000000000000u));
-        const i32 v19 = v16 & v18;
-        const f64 v20 = v17 - s4[j];
-        const f64 v21 = f64_min(v20, 0.0);
-        const f64 v22 = f64_exp(v21);
-        const f64 v23 = s2[j] - s6[j];
-        const f64 v24 = v22 * v23;
-        const f64 v25 = v19 ? v24 : 0.0;
-        const f64 v26 = v19 ? v22 : 0.0;
-        s0[j] = v25;
-        s1[j] = v26;
+        const i64 v7 = i64_add(v3, v6);
+        const i64 v8 = i64_add(v7, (i64)1);
+        const i64 v9 = v1 ? v8 : v2;
+        const i64 v10 = i64_min(v9, v4);
+        const i64 v11 = i64_max(v10, (i64)0);
+        const i32 v12 = s8[j] < v11;
+        const i32 v13 = s4[j] != (-f64_from_bits(0x7ff0000000000000u));
+        const i32 v14 = v12 & v13;
+        const f64 v15 = v0 * s5[j];
+        const i32 v16 = v15 != (-f64_from_bits(0x7ff0000000000000u));
+        const i32 v17 = v14 & v16;
+        const f64 v18 = v15 - s4[j];
+        const f64 v19 = f64_min(v18, 0.0);
+        const f64 v20 = f64_exp(v19);
+        const f64 v21 = s2[j] - s6[j];
+        const f64 v22 = v20 * v21;
+        const f64 v23 = v17 ? v22 : 0.0;
+        const f64 v24 = v17 ? v20 : 0.0;
+        s0[j] = v23;
+        s1[j] = v24;
     }
 })
 OKL_PART(okl__attention_grad_f64__9_map)
@@ -10108,119 +11662,120 @@ static const char *okl__attention_grad_f64__9_prepare(okl_facts *facts) {
     const i64 v12 = i64_max(v11, (i64)0);
     const i64 v13 = i64_add(v6, v8);
     const i64 v14 = i64_mul((i64)3, v12);
-    const i64 v15 = i64_mul((i64)2, v13);
-    const i64 v16 = i64_add(v14, v15);
+    const i64 v15 = i64_mul(v14, (i64)8);
+    const i64 v16 = i64_mul((i64)2, v13);
     const i64 v17 = i64_mul(v16, (i64)8);
-    const i64 v18 = i64_add((i64)1, v17);
-    const i64 v19 = i64_max(v18, (i64)1);
-    const i64 v20 = i64_add((i64)1, v4);
-    const i64 v21 = i64_max(v20, v20);
-    const i64 v22 = v1 ? v21 : v2;
-    const i64 v23 = i64_div(v12, (i64)2);
-    const i32 v24 = v22 < v23;
-    const i64 v25 = v24 ? (i64)1024 : v3;
-    const i64 v26 = i64_div(v10, v19);
-    const i64 v27 = i64_min(v26, v25);
-    const i64 v28 = i64_max(v27, (i64)1);
-    const i32 v29 = v3 > (i64)0;
-    const i64 v30 = i64_sub(v3, (i64)1);
-    const i64 v31 = i64_div(v30, v28);
-    const i64 v32 = i64_add(v31, (i64)1);
-    const i64 v33 = v29 ? v32 : (i64)0;
-    const i64 v34 = i64_div(v30, v33);
-    const i64 v35 = i64_add(v34, (i64)1);
-    const i64 v36 = v29 ? v35 : (i64)0;
-    const i64 v37 = i64_rem(v9, v33);
-    const i64 v38 = i64_sub(v33, (i64)1);
-    const i64 v39 = i64_sub(v38, v37);
-    const i64 v40 = i64_mul(v39, v36);
-    const i64 v41 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v42 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v43 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v44 = okl__stride(facts->placed[2], (i64)1);
-    const i32 v45 = 1 & 1;
-    const i64 v46 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v47 = okl__stride(facts->placed[2], (i64)2);
-    const i32 v48 = v45 & 1;
-    const i64 v49 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v50 = okl__stride(facts->placed[2], (i64)3);
-    const i32 v51 = v48 & 1;
-    const i64 v52 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v53 = okl__stride(facts->placed[2], (i64)4);
-    const i32 v54 = v51 & 1;
-    const i64 v55 = okl__shape(facts->given[3], (i64)1);
-    const i64 v56 = okl__shape(facts->given[4], (i64)1);
-    const i64 v57 = i64_div(v55, v56);
-    const i64 v58 = okl__shape(facts->given[3], (i64)0);
-    const i64 v59 = i64_abs(v57);
-    const i32 v60 = v59 > (i64)0;
-    const i32 v61 = v59 < v55;
-    const i32 v62 = v60 & v61;
-    const i64 v63 = v62 ? v59 : v55;
-    const i64 v64 = i64_add(v55, v63);
-    const i64 v65 = i64_sub(v64, (i64)1);
-    const i64 v66 = i64_div(v65, v63);
-    const i64 v67 = i64_div(v9, v33);
-    const i64 v68 = i64_mul(v19, v36);
-    const i64 v69 = i64_max(v63, (i64)0);
-    const i64 v70 = i64_div(v10, v68);
-    const i64 v71 = i64_min(v70, v70);
-    const i64 v72 = i64_max(v71, (i64)1);
-    const i32 v73 = v69 > (i64)0;
-    const i64 v74 = i64_sub(v69, (i64)1);
-    const i64 v75 = i64_div(v74, v72);
-    const i64 v76 = i64_add(v75, (i64)1);
-    const i64 v77 = v73 ? v76 : (i64)0;
-    const i64 v78 = i64_div(v74, v77);
-    const i64 v79 = i64_add(v78, (i64)1);
-    const i64 v80 = v73 ? v79 : (i64)0;
-    const i64 v81 = i64_div(v67, v77);
-    const i64 v82 = i64_mul(v68, v80);
-    const i64 v83 = i64_mul((i64)2, v12);
-    const i64 v84 = i64_mul(v83, v13);
-    const i64 v85 = i64_mul(v84, (i64)8);
-    const i64 v86 = i64_add(v82, v85);
-    const i64 v87 = i64_max(v86, (i64)1);
-    const i64 v88 = i64_max(v66, (i64)0);
-    const i64 v89 = i64_div(v10, v87);
-    const i64 v90 = i64_min(v89, v89);
-    const i64 v91 = i64_max(v90, (i64)1);
-    const i32 v92 = v88 > (i64)0;
-    const i64 v93 = i64_sub(v88, (i64)1);
-    const i64 v94 = i64_div(v93, v91);
-    const i64 v95 = i64_add(v94, (i64)1);
-    const i64 v96 = v92 ? v95 : (i64)0;
-    const i64 v97 = i64_div(v93, v96);
-    const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v92 ? v98 : (i64)0;
-    const i64 v100 = i64_rem(v81, v96);
-    const i64 v101 = i64_div(v81, v96);
-    const i64 v102 = i64_mul(v100, v99);
-    const i64 v103 = i64_mul(v87, v99);
-    const i64 v104 = i64_div(v10, v103);
-    const i64 v105 = i64_min(v104, v104);
-    const i64 v106 = i64_max(v105, (i64)1);
-    const i32 v107 = v58 > (i64)0;
-    const i64 v108 = i64_sub(v58, (i64)1);
-    const i64 v109 = i64_div(v108, v106);
-    const i64 v110 = i64_add(v109, (i64)1);
-    const i64 v111 = v107 ? v110 : (i64)0;
-    const i64 v112 = i64_div(v108, v111);
-    const i64 v113 = i64_add(v112, (i64)1);
-    const i64 v114 = v107 ? v113 : (i64)0;
-    const i64 v115 = i64_rem(v101, v111);
-    const i64 v116 = i64_mul(v115, v114);
-    const i64 v117 = i64_max(v57, (i64)-1);
-    const i64 v118 = i64_min(v117, (i64)1);
-    const i64 v119 = okl__shape(facts->placed[3], (i64)0);
-    const i64 v120 = okl__stride(facts->placed[3], (i64)0);
-    const i64 v121 = okl__shape(facts->placed[3], (i64)1);
-    const i64 v122 = okl__stride(facts->placed[3], (i64)1);
-    const i64 v123 = okl__shape(facts->placed[3], (i64)2);
-    const i64 v124 = okl__stride(facts->placed[3], (i64)2);
-    const i64 v125 = okl__shape(facts->placed[3], (i64)3);
-    const i64 v126 = okl__stride(facts->placed[3], (i64)3);
-    const i64 v127 = i64_mul(v102, v118);
+    const i64 v18 = i64_add(v15, v17);
+    const i64 v19 = i64_add((i64)1, v18);
+    const i64 v20 = i64_max(v19, (i64)1);
+    const i64 v21 = i64_add((i64)1, v4);
+    const i64 v22 = i64_max(v21, v21);
+    const i64 v23 = v1 ? v22 : v2;
+    const i64 v24 = i64_div(v12, (i64)2);
+    const i32 v25 = v23 < v24;
+    const i64 v26 = v25 ? (i64)1024 : v3;
+    const i64 v27 = i64_div(v10, v20);
+    const i64 v28 = i64_min(v27, v26);
+    const i64 v29 = i64_max(v28, (i64)1);
+    const i32 v30 = v3 > (i64)0;
+    const i64 v31 = i64_sub(v3, (i64)1);
+    const i64 v32 = i64_div(v31, v29);
+    const i64 v33 = i64_add(v32, (i64)1);
+    const i64 v34 = v30 ? v33 : (i64)0;
+    const i64 v35 = i64_div(v31, v34);
+    const i64 v36 = i64_add(v35, (i64)1);
+    const i64 v37 = v30 ? v36 : (i64)0;
+    const i64 v38 = i64_rem(v9, v34);
+    const i64 v39 = i64_sub(v34, (i64)1);
+    const i64 v40 = i64_sub(v39, v38);
+    const i64 v41 = i64_mul(v40, v37);
+    const i64 v42 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v43 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v44 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v45 = okl__stride(facts->placed[2], (i64)1);
+    const i32 v46 = 1 & 1;
+    const i64 v47 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v48 = okl__stride(facts->placed[2], (i64)2);
+    const i32 v49 = v46 & 1;
+    const i64 v50 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v51 = okl__stride(facts->placed[2], (i64)3);
+    const i32 v52 = v49 & 1;
+    const i64 v53 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v54 = okl__stride(facts->placed[2], (i64)4);
+    const i32 v55 = v52 & 1;
+    const i64 v56 = okl__shape(facts->given[3], (i64)1);
+    const i64 v57 = okl__shape(facts->given[4], (i64)1);
+    const i64 v58 = i64_div(v56, v57);
+    const i64 v59 = okl__shape(facts->given[3], (i64)0);
+    const i64 v60 = i64_abs(v58);
+    const i32 v61 = v60 > (i64)0;
+    const i32 v62 = v60 < v56;
+    const i32 v63 = v61 & v62;
+    const i64 v64 = v63 ? v60 : v56;
+    const i64 v65 = i64_add(v56, v64);
+    const i64 v66 = i64_sub(v65, (i64)1);
+    const i64 v67 = i64_div(v66, v64);
+    const i64 v68 = i64_div(v9, v34);
+    const i64 v69 = i64_mul(v20, v37);
+    const i64 v70 = i64_max(v64, (i64)0);
+    const i64 v71 = i64_div(v10, v69);
+    const i64 v72 = i64_min(v71, v71);
+    const i64 v73 = i64_max(v72, (i64)1);
+    const i32 v74 = v70 > (i64)0;
+    const i64 v75 = i64_sub(v70, (i64)1);
+    const i64 v76 = i64_div(v75, v73);
+    const i64 v77 = i64_add(v76, (i64)1);
+    const i64 v78 = v74 ? v77 : (i64)0;
+    const i64 v79 = i64_div(v75, v78);
+    const i64 v80 = i64_add(v79, (i64)1);
+    const i64 v81 = v74 ? v80 : (i64)0;
+    const i64 v82 = i64_div(v68, v78);
+    const i64 v83 = i64_mul(v69, v81);
+    const i64 v84 = i64_mul((i64)2, v12);
+    const i64 v85 = i64_mul(v84, v13);
+    const i64 v86 = i64_mul(v85, (i64)8);
+    const i64 v87 = i64_add(v83, v86);
+    const i64 v88 = i64_max(v87, (i64)1);
+    const i64 v89 = i64_max(v67, (i64)0);
+    const i64 v90 = i64_div(v10, v88);
+    const i64 v91 = i64_min(v90, v90);
+    const i64 v92 = i64_max(v91, (i64)1);
+    const i32 v93 = v89 > (i64)0;
+    const i64 v94 = i64_sub(v89, (i64)1);
+    const i64 v95 = i64_div(v94, v92);
+    const i64 v96 = i64_add(v95, (i64)1);
+    const i64 v97 = v93 ? v96 : (i64)0;
+    const i64 v98 = i64_div(v94, v97);
+    const i64 v99 = i64_add(v98, (i64)1);
+    const i64 v100 = v93 ? v99 : (i64)0;
+    const i64 v101 = i64_rem(v82, v97);
+    const i64 v102 = i64_div(v82, v97);
+    const i64 v103 = i64_mul(v101, v100);
+    const i64 v104 = i64_mul(v88, v100);
+    const i64 v105 = i64_div(v10, v104);
+    const i64 v106 = i64_min(v105, v105);
+    const i64 v107 = i64_max(v106, (i64)1);
+    const i32 v108 = v59 > (i64)0;
+    const i64 v109 = i64_sub(v59, (i64)1);
+    const i64 v110 = i64_div(v109, v107);
+    const i64 v111 = i64_add(v110, (i64)1);
+    const i64 v112 = v108 ? v111 : (i64)0;
+    const i64 v113 = i64_div(v109, v112);
+    const i64 v114 = i64_add(v113, (i64)1);
+    const i64 v115 = v108 ? v114 : (i64)0;
+    const i64 v116 = i64_rem(v102, v112);
+    const i64 v117 = i64_mul(v116, v115);
+    const i64 v118 = i64_max(v58, (i64)-1);
+    const i64 v119 = i64_min(v118, (i64)1);
+    const i64 v120 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v121 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v122 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v123 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v124 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v125 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v126 = okl__shape(facts->placed[3], (i64)3);
+    const i64 v127 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v128 = i64_mul(v103, v119);
     facts->axes[0] = (i64)3;
     facts->axes[1] = (i64)4;
     facts->uniforms[0] = f64_bits(v0);
@@ -10228,34 +11783,34 @@ static const char *okl__attention_grad_f64__9_prepare(okl_facts *facts) {
     facts->uniforms[2] = (u64)v2;
     facts->uniforms[3] = (u64)v4;
     facts->uniforms[4] = (u64)v7;
-    facts->uniforms[5] = (u64)v40;
-    facts->uniforms[6] = (u64)v41;
-    facts->uniforms[7] = (u64)v42;
-    facts->uniforms[8] = (u64)v43;
-    facts->uniforms[9] = (u64)v44;
-    facts->uniforms[10] = (u64)v46;
-    facts->uniforms[11] = (u64)v47;
-    facts->uniforms[12] = (u64)v49;
-    facts->uniforms[13] = (u64)v50;
-    facts->uniforms[14] = (u64)v52;
-    facts->uniforms[15] = (u64)v53;
-    facts->uniforms[16] = (u64)v54;
-    facts->uniforms[17] = (u64)v102;
-    facts->uniforms[18] = (u64)v116;
-    facts->uniforms[19] = (u64)v118;
-    facts->uniforms[20] = (u64)v119;
-    facts->uniforms[21] = (u64)v120;
-    facts->uniforms[22] = (u64)v121;
-    facts->uniforms[23] = (u64)v122;
-    facts->uniforms[24] = (u64)v123;
-    facts->uniforms[25] = (u64)v124;
-    facts->uniforms[26] = (u64)v125;
-    facts->uniforms[27] = (u64)v126;
-    facts->uniforms[28] = (u64)v127;
+    facts->uniforms[5] = (u64)v41;
+    facts->uniforms[6] = (u64)v42;
+    facts->uniforms[7] = (u64)v43;
+    facts->uniforms[8] = (u64)v44;
+    facts->uniforms[9] = (u64)v45;
+    facts->uniforms[10] = (u64)v47;
+    facts->uniforms[11] = (u64)v48;
+    facts->uniforms[12] = (u64)v50;
+    facts->uniforms[13] = (u64)v51;
+    facts->uniforms[14] = (u64)v53;
+    facts->uniforms[15] = (u64)v54;
+    facts->uniforms[16] = (u64)v55;
+    facts->uniforms[17] = (u64)v103;
+    facts->uniforms[18] = (u64)v117;
+    facts->uniforms[19] = (u64)v119;
+    facts->uniforms[20] = (u64)v120;
+    facts->uniforms[21] = (u64)v121;
+    facts->uniforms[22] = (u64)v122;
+    facts->uniforms[23] = (u64)v123;
+    facts->uniforms[24] = (u64)v124;
+    facts->uniforms[25] = (u64)v125;
+    facts->uniforms[26] = (u64)v126;
+    facts->uniforms[27] = (u64)v127;
+    facts->uniforms[28] = (u64)v128;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__9_code = {
-    0xe8ac8e738eaf1859u, "okl__attention_grad_f64__9", okl__attention_grad_f64__9_text,
+    0xbceca7d8cad60ea1u, "okl__attention_grad_f64__9", okl__attention_grad_f64__9_text,
     .prepare = okl__attention_grad_f64__9_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 9,
@@ -10267,7 +11822,7 @@ static const okl_code okl__attention_grad_f64__9_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x1f3,
-         .map = {OKL_CLONES(okl__attention_grad_f64__9_map), 0x1f3, 30},
+         .map = {OKL_CLONES(okl__attention_grad_f64__9_map), 0x1f3, 28},
          .product = {2, 3, OKL_F64},
          .window = &(const okl_window){19, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -10800,95 +12355,96 @@ static const char *okl__attention_grad_f64__11_prepare(okl_facts *facts) {
     const i64 v20 = i64_max(v19, (i64)0);
     const i64 v21 = i64_add(v9, v11);
     const i64 v22 = i64_mul((i64)3, v20);
-    const i64 v23 = i64_mul((i64)2, v21);
-    const i64 v24 = i64_add(v22, v23);
+    const i64 v23 = i64_mul(v22, (i64)8);
+    const i64 v24 = i64_mul((i64)2, v21);
     const i64 v25 = i64_mul(v24, (i64)8);
-    const i64 v26 = i64_add((i64)1, v25);
-    const i64 v27 = i64_max(v26, (i64)1);
-    const i64 v28 = i64_add((i64)1, v7);
-    const i64 v29 = i64_max(v28, v28);
-    const i64 v30 = v1 ? v29 : v5;
-    const i64 v31 = i64_div(v20, (i64)2);
-    const i32 v32 = v30 < v31;
-    const i64 v33 = v32 ? (i64)1024 : v6;
-    const i64 v34 = i64_div(v13, v27);
-    const i64 v35 = i64_min(v34, v33);
-    const i64 v36 = i64_max(v35, (i64)1);
-    const i32 v37 = v6 > (i64)0;
-    const i64 v38 = i64_sub(v6, (i64)1);
-    const i64 v39 = i64_div(v38, v36);
-    const i64 v40 = i64_add(v39, (i64)1);
-    const i64 v41 = v37 ? v40 : (i64)0;
-    const i64 v42 = i64_div(v38, v41);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v37 ? v43 : (i64)0;
-    const i64 v45 = i64_rem(v12, v41);
-    const i64 v46 = i64_div(v12, v41);
-    const i32 v47 = v45 == (i64)0;
-    const i64 v48 = i64_mul(v27, v44);
-    const i64 v49 = i64_max(v18, (i64)0);
-    const i64 v50 = i64_div(v13, v48);
-    const i64 v51 = i64_min(v50, v50);
-    const i64 v52 = i64_max(v51, (i64)1);
-    const i32 v53 = v49 > (i64)0;
-    const i64 v54 = i64_sub(v49, (i64)1);
-    const i64 v55 = i64_div(v54, v52);
-    const i64 v56 = i64_add(v55, (i64)1);
-    const i64 v57 = v53 ? v56 : (i64)0;
-    const i64 v58 = i64_rem(v46, v57);
-    const i32 v59 = v58 == (i64)0;
-    const i32 v60 = v47 & v59;
-    const i64 v61 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v62 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v63 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v64 = okl__stride(facts->placed[1], (i64)1);
-    const i32 v65 = 1 & 1;
-    const i64 v66 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v67 = okl__stride(facts->placed[1], (i64)2);
-    const i32 v68 = v65 & 1;
-    const i64 v69 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v70 = okl__stride(facts->placed[1], (i64)3);
-    const i32 v71 = v68 & 1;
-    const i64 v72 = okl__shape(facts->placed[1], (i64)4);
-    const i64 v73 = okl__stride(facts->placed[1], (i64)4);
-    const i32 v74 = v71 & 1;
-    const i64 v75 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v76 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v77 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v78 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v79 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v80 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v81 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v82 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v83 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v84 = okl__stride(facts->placed[2], (i64)4);
+    const i64 v26 = i64_add(v23, v25);
+    const i64 v27 = i64_add((i64)1, v26);
+    const i64 v28 = i64_max(v27, (i64)1);
+    const i64 v29 = i64_add((i64)1, v7);
+    const i64 v30 = i64_max(v29, v29);
+    const i64 v31 = v1 ? v30 : v5;
+    const i64 v32 = i64_div(v20, (i64)2);
+    const i32 v33 = v31 < v32;
+    const i64 v34 = v33 ? (i64)1024 : v6;
+    const i64 v35 = i64_div(v13, v28);
+    const i64 v36 = i64_min(v35, v34);
+    const i64 v37 = i64_max(v36, (i64)1);
+    const i32 v38 = v6 > (i64)0;
+    const i64 v39 = i64_sub(v6, (i64)1);
+    const i64 v40 = i64_div(v39, v37);
+    const i64 v41 = i64_add(v40, (i64)1);
+    const i64 v42 = v38 ? v41 : (i64)0;
+    const i64 v43 = i64_div(v39, v42);
+    const i64 v44 = i64_add(v43, (i64)1);
+    const i64 v45 = v38 ? v44 : (i64)0;
+    const i64 v46 = i64_rem(v12, v42);
+    const i64 v47 = i64_div(v12, v42);
+    const i32 v48 = v46 == (i64)0;
+    const i64 v49 = i64_mul(v28, v45);
+    const i64 v50 = i64_max(v18, (i64)0);
+    const i64 v51 = i64_div(v13, v49);
+    const i64 v52 = i64_min(v51, v51);
+    const i64 v53 = i64_max(v52, (i64)1);
+    const i32 v54 = v50 > (i64)0;
+    const i64 v55 = i64_sub(v50, (i64)1);
+    const i64 v56 = i64_div(v55, v53);
+    const i64 v57 = i64_add(v56, (i64)1);
+    const i64 v58 = v54 ? v57 : (i64)0;
+    const i64 v59 = i64_rem(v47, v58);
+    const i32 v60 = v59 == (i64)0;
+    const i32 v61 = v48 & v60;
+    const i64 v62 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v63 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v64 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v65 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v66 = 1 & 1;
+    const i64 v67 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v68 = okl__stride(facts->placed[1], (i64)2);
+    const i32 v69 = v66 & 1;
+    const i64 v70 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v71 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v72 = v69 & 1;
+    const i64 v73 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v74 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v75 = v72 & 1;
+    const i64 v76 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v77 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v78 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v79 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v80 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v81 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v82 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v83 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v84 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v85 = okl__stride(facts->placed[2], (i64)4);
     facts->uniforms[0] = f64_bits(v0);
-    facts->uniforms[1] = (u64)v60;
-    facts->uniforms[2] = (u64)v61;
-    facts->uniforms[3] = (u64)v62;
-    facts->uniforms[4] = (u64)v63;
-    facts->uniforms[5] = (u64)v64;
-    facts->uniforms[6] = (u64)v66;
-    facts->uniforms[7] = (u64)v67;
-    facts->uniforms[8] = (u64)v69;
-    facts->uniforms[9] = (u64)v70;
-    facts->uniforms[10] = (u64)v72;
-    facts->uniforms[11] = (u64)v73;
-    facts->uniforms[12] = (u64)v74;
-    facts->uniforms[13] = (u64)v75;
-    facts->uniforms[14] = (u64)v76;
-    facts->uniforms[15] = (u64)v77;
-    facts->uniforms[16] = (u64)v78;
-    facts->uniforms[17] = (u64)v79;
-    facts->uniforms[18] = (u64)v80;
-    facts->uniforms[19] = (u64)v81;
-    facts->uniforms[20] = (u64)v82;
-    facts->uniforms[21] = (u64)v83;
-    facts->uniforms[22] = (u64)v84;
+    facts->uniforms[1] = (u64)v61;
+    facts->uniforms[2] = (u64)v62;
+    facts->uniforms[3] = (u64)v63;
+    facts->uniforms[4] = (u64)v64;
+    facts->uniforms[5] = (u64)v65;
+    facts->uniforms[6] = (u64)v67;
+    facts->uniforms[7] = (u64)v68;
+    facts->uniforms[8] = (u64)v70;
+    facts->uniforms[9] = (u64)v71;
+    facts->uniforms[10] = (u64)v73;
+    facts->uniforms[11] = (u64)v74;
+    facts->uniforms[12] = (u64)v75;
+    facts->uniforms[13] = (u64)v76;
+    facts->uniforms[14] = (u64)v77;
+    facts->uniforms[15] = (u64)v78;
+    facts->uniforms[16] = (u64)v79;
+    facts->uniforms[17] = (u64)v80;
+    facts->uniforms[18] = (u64)v81;
+    facts->uniforms[19] = (u64)v82;
+    facts->uniforms[20] = (u64)v83;
+    facts->uniforms[21] = (u64)v84;
+    facts->uniforms[22] = (u64)v85;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__11_code = {
-    0xe1da5f1a1285bee5u, "okl__attention_grad_f64__11", okl__attention_grad_f64__11_text,
+    0x55a1ae64be68958eu, "okl__attention_grad_f64__11", okl__attention_grad_f64__11_text,
     .prepare = okl__attention_grad_f64__11_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -11147,94 +12703,95 @@ static const char *okl__attention_grad_f64__12_prepare(okl_facts *facts) {
     const i64 v19 = i64_max(v18, (i64)0);
     const i64 v20 = i64_add(v8, v10);
     const i64 v21 = i64_mul((i64)3, v19);
-    const i64 v22 = i64_mul((i64)2, v20);
-    const i64 v23 = i64_add(v21, v22);
+    const i64 v22 = i64_mul(v21, (i64)8);
+    const i64 v23 = i64_mul((i64)2, v20);
     const i64 v24 = i64_mul(v23, (i64)8);
-    const i64 v25 = i64_add((i64)1, v24);
-    const i64 v26 = i64_max(v25, (i64)1);
-    const i64 v27 = i64_add((i64)1, v6);
-    const i64 v28 = i64_max(v27, v27);
-    const i64 v29 = v0 ? v28 : v4;
-    const i64 v30 = i64_div(v19, (i64)2);
-    const i32 v31 = v29 < v30;
-    const i64 v32 = v31 ? (i64)1024 : v5;
-    const i64 v33 = i64_div(v12, v26);
-    const i64 v34 = i64_min(v33, v32);
-    const i64 v35 = i64_max(v34, (i64)1);
-    const i32 v36 = v5 > (i64)0;
-    const i64 v37 = i64_sub(v5, (i64)1);
-    const i64 v38 = i64_div(v37, v35);
-    const i64 v39 = i64_add(v38, (i64)1);
-    const i64 v40 = v36 ? v39 : (i64)0;
-    const i64 v41 = i64_div(v37, v40);
-    const i64 v42 = i64_add(v41, (i64)1);
-    const i64 v43 = v36 ? v42 : (i64)0;
-    const i64 v44 = i64_rem(v11, v40);
-    const i64 v45 = i64_div(v11, v40);
-    const i32 v46 = v44 == (i64)0;
-    const i64 v47 = i64_mul(v26, v43);
-    const i64 v48 = i64_max(v17, (i64)0);
-    const i64 v49 = i64_div(v12, v47);
-    const i64 v50 = i64_min(v49, v49);
-    const i64 v51 = i64_max(v50, (i64)1);
-    const i32 v52 = v48 > (i64)0;
-    const i64 v53 = i64_sub(v48, (i64)1);
-    const i64 v54 = i64_div(v53, v51);
-    const i64 v55 = i64_add(v54, (i64)1);
-    const i64 v56 = v52 ? v55 : (i64)0;
-    const i64 v57 = i64_rem(v45, v56);
-    const i32 v58 = v57 == (i64)0;
-    const i32 v59 = v46 & v58;
-    const i64 v60 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v61 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v62 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v63 = okl__stride(facts->placed[1], (i64)1);
-    const i32 v64 = 1 & 1;
-    const i64 v65 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v66 = okl__stride(facts->placed[1], (i64)2);
-    const i32 v67 = v64 & 1;
-    const i64 v68 = okl__shape(facts->placed[1], (i64)3);
-    const i64 v69 = okl__stride(facts->placed[1], (i64)3);
-    const i32 v70 = v67 & 1;
-    const i64 v71 = okl__shape(facts->placed[1], (i64)4);
-    const i64 v72 = okl__stride(facts->placed[1], (i64)4);
-    const i32 v73 = v70 & 1;
-    const i64 v74 = okl__shape(facts->placed[2], (i64)0);
-    const i64 v75 = okl__stride(facts->placed[2], (i64)0);
-    const i64 v76 = okl__shape(facts->placed[2], (i64)1);
-    const i64 v77 = okl__stride(facts->placed[2], (i64)1);
-    const i64 v78 = okl__shape(facts->placed[2], (i64)2);
-    const i64 v79 = okl__stride(facts->placed[2], (i64)2);
-    const i64 v80 = okl__shape(facts->placed[2], (i64)3);
-    const i64 v81 = okl__stride(facts->placed[2], (i64)3);
-    const i64 v82 = okl__shape(facts->placed[2], (i64)4);
-    const i64 v83 = okl__stride(facts->placed[2], (i64)4);
-    facts->uniforms[0] = (u64)v59;
-    facts->uniforms[1] = (u64)v60;
-    facts->uniforms[2] = (u64)v61;
-    facts->uniforms[3] = (u64)v62;
-    facts->uniforms[4] = (u64)v63;
-    facts->uniforms[5] = (u64)v65;
-    facts->uniforms[6] = (u64)v66;
-    facts->uniforms[7] = (u64)v68;
-    facts->uniforms[8] = (u64)v69;
-    facts->uniforms[9] = (u64)v71;
-    facts->uniforms[10] = (u64)v72;
-    facts->uniforms[11] = (u64)v73;
-    facts->uniforms[12] = (u64)v74;
-    facts->uniforms[13] = (u64)v75;
-    facts->uniforms[14] = (u64)v76;
-    facts->uniforms[15] = (u64)v77;
-    facts->uniforms[16] = (u64)v78;
-    facts->uniforms[17] = (u64)v79;
-    facts->uniforms[18] = (u64)v80;
-    facts->uniforms[19] = (u64)v81;
-    facts->uniforms[20] = (u64)v82;
-    facts->uniforms[21] = (u64)v83;
+    const i64 v25 = i64_add(v22, v24);
+    const i64 v26 = i64_add((i64)1, v25);
+    const i64 v27 = i64_max(v26, (i64)1);
+    const i64 v28 = i64_add((i64)1, v6);
+    const i64 v29 = i64_max(v28, v28);
+    const i64 v30 = v0 ? v29 : v4;
+    const i64 v31 = i64_div(v19, (i64)2);
+    const i32 v32 = v30 < v31;
+    const i64 v33 = v32 ? (i64)1024 : v5;
+    const i64 v34 = i64_div(v12, v27);
+    const i64 v35 = i64_min(v34, v33);
+    const i64 v36 = i64_max(v35, (i64)1);
+    const i32 v37 = v5 > (i64)0;
+    const i64 v38 = i64_sub(v5, (i64)1);
+    const i64 v39 = i64_div(v38, v36);
+    const i64 v40 = i64_add(v39, (i64)1);
+    const i64 v41 = v37 ? v40 : (i64)0;
+    const i64 v42 = i64_div(v38, v41);
+    const i64 v43 = i64_add(v42, (i64)1);
+    const i64 v44 = v37 ? v43 : (i64)0;
+    const i64 v45 = i64_rem(v11, v41);
+    const i64 v46 = i64_div(v11, v41);
+    const i32 v47 = v45 == (i64)0;
+    const i64 v48 = i64_mul(v27, v44);
+    const i64 v49 = i64_max(v17, (i64)0);
+    const i64 v50 = i64_div(v12, v48);
+    const i64 v51 = i64_min(v50, v50);
+    const i64 v52 = i64_max(v51, (i64)1);
+    const i32 v53 = v49 > (i64)0;
+    const i64 v54 = i64_sub(v49, (i64)1);
+    const i64 v55 = i64_div(v54, v52);
+    const i64 v56 = i64_add(v55, (i64)1);
+    const i64 v57 = v53 ? v56 : (i64)0;
+    const i64 v58 = i64_rem(v46, v57);
+    const i32 v59 = v58 == (i64)0;
+    const i32 v60 = v47 & v59;
+    const i64 v61 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v62 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v63 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v64 = okl__stride(facts->placed[1], (i64)1);
+    const i32 v65 = 1 & 1;
+    const i64 v66 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v67 = okl__stride(facts->placed[1], (i64)2);
+    const i32 v68 = v65 & 1;
+    const i64 v69 = okl__shape(facts->placed[1], (i64)3);
+    const i64 v70 = okl__stride(facts->placed[1], (i64)3);
+    const i32 v71 = v68 & 1;
+    const i64 v72 = okl__shape(facts->placed[1], (i64)4);
+    const i64 v73 = okl__stride(facts->placed[1], (i64)4);
+    const i32 v74 = v71 & 1;
+    const i64 v75 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v76 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v77 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v78 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v79 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v80 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v81 = okl__shape(facts->placed[2], (i64)3);
+    const i64 v82 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v83 = okl__shape(facts->placed[2], (i64)4);
+    const i64 v84 = okl__stride(facts->placed[2], (i64)4);
+    facts->uniforms[0] = (u64)v60;
+    facts->uniforms[1] = (u64)v61;
+    facts->uniforms[2] = (u64)v62;
+    facts->uniforms[3] = (u64)v63;
+    facts->uniforms[4] = (u64)v64;
+    facts->uniforms[5] = (u64)v66;
+    facts->uniforms[6] = (u64)v67;
+    facts->uniforms[7] = (u64)v69;
+    facts->uniforms[8] = (u64)v70;
+    facts->uniforms[9] = (u64)v72;
+    facts->uniforms[10] = (u64)v73;
+    facts->uniforms[11] = (u64)v74;
+    facts->uniforms[12] = (u64)v75;
+    facts->uniforms[13] = (u64)v76;
+    facts->uniforms[14] = (u64)v77;
+    facts->uniforms[15] = (u64)v78;
+    facts->uniforms[16] = (u64)v79;
+    facts->uniforms[17] = (u64)v80;
+    facts->uniforms[18] = (u64)v81;
+    facts->uniforms[19] = (u64)v82;
+    facts->uniforms[20] = (u64)v83;
+    facts->uniforms[21] = (u64)v84;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__12_code = {
-    0xab3e67a0fd825095u, "okl__attention_grad_f64__12", okl__attention_grad_f64__12_text,
+    0x89b300e9bdabc53au, "okl__attention_grad_f64__12", okl__attention_grad_f64__12_text,
     .prepare = okl__attention_grad_f64__12_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 6,
@@ -11343,111 +12900,112 @@ static const char *okl__attention_grad_f64__13_prepare(okl_facts *facts) {
     const i64 v23 = i64_max(v22, (i64)0);
     const i64 v24 = i64_add(v8, v11);
     const i64 v25 = i64_mul((i64)3, v23);
-    const i64 v26 = i64_mul((i64)2, v24);
-    const i64 v27 = i64_add(v25, v26);
+    const i64 v26 = i64_mul(v25, (i64)8);
+    const i64 v27 = i64_mul((i64)2, v24);
     const i64 v28 = i64_mul(v27, (i64)8);
-    const i64 v29 = i64_add((i64)1, v28);
-    const i64 v30 = i64_max(v29, (i64)1);
-    const i64 v31 = i64_add((i64)1, v6);
-    const i64 v32 = i64_max(v31, v31);
-    const i64 v33 = v0 ? v32 : v4;
-    const i64 v34 = i64_div(v23, (i64)2);
-    const i32 v35 = v33 < v34;
-    const i64 v36 = v35 ? (i64)1024 : v5;
-    const i64 v37 = i64_div(v13, v30);
-    const i64 v38 = i64_min(v37, v36);
-    const i64 v39 = i64_max(v38, (i64)1);
-    const i32 v40 = v5 > (i64)0;
-    const i64 v41 = i64_sub(v5, (i64)1);
-    const i64 v42 = i64_div(v41, v39);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v40 ? v43 : (i64)0;
-    const i64 v45 = i64_div(v41, v44);
-    const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v40 ? v46 : (i64)0;
-    const i64 v48 = i64_rem(v12, v44);
-    const i64 v49 = i64_div(v12, v44);
-    const i64 v50 = i64_sub(v44, (i64)1);
-    const i64 v51 = i64_sub(v50, v48);
-    const i64 v52 = i64_mul(v51, v47);
-    const i64 v53 = i64_mul(v30, v47);
-    const i64 v54 = i64_max(v18, (i64)0);
-    const i64 v55 = i64_div(v13, v53);
-    const i64 v56 = i64_min(v55, v55);
-    const i64 v57 = i64_max(v56, (i64)1);
-    const i32 v58 = v54 > (i64)0;
-    const i64 v59 = i64_sub(v54, (i64)1);
-    const i64 v60 = i64_div(v59, v57);
-    const i64 v61 = i64_add(v60, (i64)1);
-    const i64 v62 = v58 ? v61 : (i64)0;
-    const i64 v63 = i64_div(v59, v62);
-    const i64 v64 = i64_add(v63, (i64)1);
-    const i64 v65 = v58 ? v64 : (i64)0;
-    const i64 v66 = i64_rem(v49, v62);
-    const i64 v67 = i64_div(v49, v62);
-    const i64 v68 = i64_mul(v66, v65);
-    const i64 v69 = i64_mul(v53, v65);
-    const i64 v70 = i64_mul((i64)2, v23);
-    const i64 v71 = i64_mul(v70, v24);
-    const i64 v72 = i64_mul(v71, (i64)8);
-    const i64 v73 = i64_add(v69, v72);
-    const i64 v74 = i64_max(v73, (i64)1);
-    const i64 v75 = i64_max(v21, (i64)0);
-    const i64 v76 = i64_div(v13, v74);
-    const i64 v77 = i64_min(v76, v76);
-    const i64 v78 = i64_max(v77, (i64)1);
-    const i32 v79 = v75 > (i64)0;
-    const i64 v80 = i64_sub(v75, (i64)1);
-    const i64 v81 = i64_div(v80, v78);
-    const i64 v82 = i64_add(v81, (i64)1);
-    const i64 v83 = v79 ? v82 : (i64)0;
-    const i64 v84 = i64_div(v80, v83);
-    const i64 v85 = i64_add(v84, (i64)1);
-    const i64 v86 = v79 ? v85 : (i64)0;
-    const i64 v87 = i64_rem(v67, v83);
-    const i64 v88 = i64_div(v67, v83);
-    const i64 v89 = i64_mul(v87, v86);
-    const i64 v90 = i64_mul(v74, v86);
-    const i64 v91 = i64_div(v13, v90);
-    const i64 v92 = i64_min(v91, v91);
-    const i64 v93 = i64_max(v92, (i64)1);
-    const i32 v94 = v10 > (i64)0;
-    const i64 v95 = i64_sub(v10, (i64)1);
-    const i64 v96 = i64_div(v95, v93);
-    const i64 v97 = i64_add(v96, (i64)1);
-    const i64 v98 = v94 ? v97 : (i64)0;
-    const i64 v99 = i64_div(v95, v98);
-    const i64 v100 = i64_add(v99, (i64)1);
-    const i64 v101 = v94 ? v100 : (i64)0;
-    const i64 v102 = i64_rem(v88, v98);
-    const i64 v103 = i64_mul(v102, v101);
-    const i64 v104 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v105 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v106 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v107 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v108 = okl__shape(facts->placed[1], (i64)2);
-    const i64 v109 = okl__stride(facts->placed[1], (i64)2);
-    const i64 v110 = OKL_ALONG_ROW;
+    const i64 v29 = i64_add(v26, v28);
+    const i64 v30 = i64_add((i64)1, v29);
+    const i64 v31 = i64_max(v30, (i64)1);
+    const i64 v32 = i64_add((i64)1, v6);
+    const i64 v33 = i64_max(v32, v32);
+    const i64 v34 = v0 ? v33 : v4;
+    const i64 v35 = i64_div(v23, (i64)2);
+    const i32 v36 = v34 < v35;
+    const i64 v37 = v36 ? (i64)1024 : v5;
+    const i64 v38 = i64_div(v13, v31);
+    const i64 v39 = i64_min(v38, v37);
+    const i64 v40 = i64_max(v39, (i64)1);
+    const i32 v41 = v5 > (i64)0;
+    const i64 v42 = i64_sub(v5, (i64)1);
+    const i64 v43 = i64_div(v42, v40);
+    const i64 v44 = i64_add(v43, (i64)1);
+    const i64 v45 = v41 ? v44 : (i64)0;
+    const i64 v46 = i64_div(v42, v45);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v41 ? v47 : (i64)0;
+    const i64 v49 = i64_rem(v12, v45);
+    const i64 v50 = i64_div(v12, v45);
+    const i64 v51 = i64_sub(v45, (i64)1);
+    const i64 v52 = i64_sub(v51, v49);
+    const i64 v53 = i64_mul(v52, v48);
+    const i64 v54 = i64_mul(v31, v48);
+    const i64 v55 = i64_max(v18, (i64)0);
+    const i64 v56 = i64_div(v13, v54);
+    const i64 v57 = i64_min(v56, v56);
+    const i64 v58 = i64_max(v57, (i64)1);
+    const i32 v59 = v55 > (i64)0;
+    const i64 v60 = i64_sub(v55, (i64)1);
+    const i64 v61 = i64_div(v60, v58);
+    const i64 v62 = i64_add(v61, (i64)1);
+    const i64 v63 = v59 ? v62 : (i64)0;
+    const i64 v64 = i64_div(v60, v63);
+    const i64 v65 = i64_add(v64, (i64)1);
+    const i64 v66 = v59 ? v65 : (i64)0;
+    const i64 v67 = i64_rem(v50, v63);
+    const i64 v68 = i64_div(v50, v63);
+    const i64 v69 = i64_mul(v67, v66);
+    const i64 v70 = i64_mul(v54, v66);
+    const i64 v71 = i64_mul((i64)2, v23);
+    const i64 v72 = i64_mul(v71, v24);
+    const i64 v73 = i64_mul(v72, (i64)8);
+    const i64 v74 = i64_add(v70, v73);
+    const i64 v75 = i64_max(v74, (i64)1);
+    const i64 v76 = i64_max(v21, (i64)0);
+    const i64 v77 = i64_div(v13, v75);
+    const i64 v78 = i64_min(v77, v77);
+    const i64 v79 = i64_max(v78, (i64)1);
+    const i32 v80 = v76 > (i64)0;
+    const i64 v81 = i64_sub(v76, (i64)1);
+    const i64 v82 = i64_div(v81, v79);
+    const i64 v83 = i64_add(v82, (i64)1);
+    const i64 v84 = v80 ? v83 : (i64)0;
+    const i64 v85 = i64_div(v81, v84);
+    const i64 v86 = i64_add(v85, (i64)1);
+    const i64 v87 = v80 ? v86 : (i64)0;
+    const i64 v88 = i64_rem(v68, v84);
+    const i64 v89 = i64_div(v68, v84);
+    const i64 v90 = i64_mul(v88, v87);
+    const i64 v91 = i64_mul(v75, v87);
+    const i64 v92 = i64_div(v13, v91);
+    const i64 v93 = i64_min(v92, v92);
+    const i64 v94 = i64_max(v93, (i64)1);
+    const i32 v95 = v10 > (i64)0;
+    const i64 v96 = i64_sub(v10, (i64)1);
+    const i64 v97 = i64_div(v96, v94);
+    const i64 v98 = i64_add(v97, (i64)1);
+    const i64 v99 = v95 ? v98 : (i64)0;
+    const i64 v100 = i64_div(v96, v99);
+    const i64 v101 = i64_add(v100, (i64)1);
+    const i64 v102 = v95 ? v101 : (i64)0;
+    const i64 v103 = i64_rem(v89, v99);
+    const i64 v104 = i64_mul(v103, v102);
+    const i64 v105 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v106 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v107 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v108 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v109 = okl__shape(facts->placed[1], (i64)2);
+    const i64 v110 = okl__stride(facts->placed[1], (i64)2);
+    const i64 v111 = OKL_ALONG_ROW;
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
     facts->axes[2] = (i64)2;
     facts->axes[3] = (i64)3;
-    facts->axes[4] = v110;
+    facts->axes[4] = v111;
     facts->uniforms[0] = (u64)v18;
-    facts->uniforms[1] = (u64)v52;
-    facts->uniforms[2] = (u64)v68;
-    facts->uniforms[3] = (u64)v89;
-    facts->uniforms[4] = (u64)v103;
-    facts->uniforms[5] = (u64)v104;
-    facts->uniforms[6] = (u64)v105;
-    facts->uniforms[7] = (u64)v106;
-    facts->uniforms[8] = (u64)v107;
-    facts->uniforms[9] = (u64)v108;
-    facts->uniforms[10] = (u64)v109;
+    facts->uniforms[1] = (u64)v53;
+    facts->uniforms[2] = (u64)v69;
+    facts->uniforms[3] = (u64)v90;
+    facts->uniforms[4] = (u64)v104;
+    facts->uniforms[5] = (u64)v105;
+    facts->uniforms[6] = (u64)v106;
+    facts->uniforms[7] = (u64)v107;
+    facts->uniforms[8] = (u64)v108;
+    facts->uniforms[9] = (u64)v109;
+    facts->uniforms[10] = (u64)v110;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__13_code = {
-    0x4e2c22a6070856b7u, "okl__attention_grad_f64__13", okl__attention_grad_f64__13_text,
+    0x5876a8289bde5705u, "okl__attention_grad_f64__13", okl__attention_grad_f64__13_text,
     .prepare = okl__attention_grad_f64__13_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -11526,99 +13084,100 @@ static const char *okl__attention_grad_f64__14_prepare(okl_facts *facts) {
     const i64 v23 = i64_max(v22, (i64)0);
     const i64 v24 = i64_add(v8, v11);
     const i64 v25 = i64_mul((i64)3, v23);
-    const i64 v26 = i64_mul((i64)2, v24);
-    const i64 v27 = i64_add(v25, v26);
+    const i64 v26 = i64_mul(v25, (i64)8);
+    const i64 v27 = i64_mul((i64)2, v24);
     const i64 v28 = i64_mul(v27, (i64)8);
-    const i64 v29 = i64_add((i64)1, v28);
-    const i64 v30 = i64_max(v29, (i64)1);
-    const i64 v31 = i64_add((i64)1, v6);
-    const i64 v32 = i64_max(v31, v31);
-    const i64 v33 = v0 ? v32 : v4;
-    const i64 v34 = i64_div(v23, (i64)2);
-    const i32 v35 = v33 < v34;
-    const i64 v36 = v35 ? (i64)1024 : v5;
-    const i64 v37 = i64_div(v13, v30);
-    const i64 v38 = i64_min(v37, v36);
-    const i64 v39 = i64_max(v38, (i64)1);
-    const i32 v40 = v5 > (i64)0;
-    const i64 v41 = i64_sub(v5, (i64)1);
-    const i64 v42 = i64_div(v41, v39);
-    const i64 v43 = i64_add(v42, (i64)1);
-    const i64 v44 = v40 ? v43 : (i64)0;
-    const i64 v45 = i64_div(v41, v44);
-    const i64 v46 = i64_add(v45, (i64)1);
-    const i64 v47 = v40 ? v46 : (i64)0;
-    const i64 v48 = i64_div(v12, v44);
-    const i64 v49 = i64_mul(v30, v47);
-    const i64 v50 = i64_max(v18, (i64)0);
-    const i64 v51 = i64_div(v13, v49);
-    const i64 v52 = i64_min(v51, v51);
-    const i64 v53 = i64_max(v52, (i64)1);
-    const i32 v54 = v50 > (i64)0;
-    const i64 v55 = i64_sub(v50, (i64)1);
-    const i64 v56 = i64_div(v55, v53);
-    const i64 v57 = i64_add(v56, (i64)1);
-    const i64 v58 = v54 ? v57 : (i64)0;
-    const i64 v59 = i64_div(v55, v58);
-    const i64 v60 = i64_add(v59, (i64)1);
-    const i64 v61 = v54 ? v60 : (i64)0;
-    const i64 v62 = i64_div(v48, v58);
-    const i64 v63 = i64_mul(v49, v61);
-    const i64 v64 = i64_mul((i64)2, v23);
-    const i64 v65 = i64_mul(v64, v24);
-    const i64 v66 = i64_mul(v65, (i64)8);
-    const i64 v67 = i64_add(v63, v66);
-    const i64 v68 = i64_max(v67, (i64)1);
-    const i64 v69 = i64_max(v21, (i64)0);
-    const i64 v70 = i64_div(v13, v68);
-    const i64 v71 = i64_min(v70, v70);
-    const i64 v72 = i64_max(v71, (i64)1);
-    const i32 v73 = v69 > (i64)0;
-    const i64 v74 = i64_sub(v69, (i64)1);
-    const i64 v75 = i64_div(v74, v72);
-    const i64 v76 = i64_add(v75, (i64)1);
-    const i64 v77 = v73 ? v76 : (i64)0;
-    const i64 v78 = i64_div(v74, v77);
-    const i64 v79 = i64_add(v78, (i64)1);
-    const i64 v80 = v73 ? v79 : (i64)0;
-    const i64 v81 = i64_rem(v62, v77);
-    const i64 v82 = i64_div(v62, v77);
-    const i64 v83 = i64_mul(v81, v80);
-    const i64 v84 = i64_mul(v68, v80);
-    const i64 v85 = i64_div(v13, v84);
-    const i64 v86 = i64_min(v85, v85);
-    const i64 v87 = i64_max(v86, (i64)1);
-    const i32 v88 = v10 > (i64)0;
-    const i64 v89 = i64_sub(v10, (i64)1);
-    const i64 v90 = i64_div(v89, v87);
-    const i64 v91 = i64_add(v90, (i64)1);
-    const i64 v92 = v88 ? v91 : (i64)0;
-    const i64 v93 = i64_div(v89, v92);
-    const i64 v94 = i64_add(v93, (i64)1);
-    const i64 v95 = v88 ? v94 : (i64)0;
-    const i64 v96 = i64_rem(v82, v92);
-    const i64 v97 = i64_mul(v96, v95);
-    const i64 v98 = i64_max(v3, (i64)-1);
-    const i64 v99 = i64_min(v98, (i64)1);
-    const i64 v100 = okl__shape(facts->placed[1], (i64)0);
-    const i64 v101 = okl__stride(facts->placed[1], (i64)0);
-    const i64 v102 = okl__shape(facts->placed[1], (i64)1);
-    const i64 v103 = okl__stride(facts->placed[1], (i64)1);
-    const i64 v104 = OKL_ALONG_ROW;
+    const i64 v29 = i64_add(v26, v28);
+    const i64 v30 = i64_add((i64)1, v29);
+    const i64 v31 = i64_max(v30, (i64)1);
+    const i64 v32 = i64_add((i64)1, v6);
+    const i64 v33 = i64_max(v32, v32);
+    const i64 v34 = v0 ? v33 : v4;
+    const i64 v35 = i64_div(v23, (i64)2);
+    const i32 v36 = v34 < v35;
+    const i64 v37 = v36 ? (i64)1024 : v5;
+    const i64 v38 = i64_div(v13, v31);
+    const i64 v39 = i64_min(v38, v37);
+    const i64 v40 = i64_max(v39, (i64)1);
+    const i32 v41 = v5 > (i64)0;
+    const i64 v42 = i64_sub(v5, (i64)1);
+    const i64 v43 = i64_div(v42, v40);
+    const i64 v44 = i64_add(v43, (i64)1);
+    const i64 v45 = v41 ? v44 : (i64)0;
+    const i64 v46 = i64_div(v42, v45);
+    const i64 v47 = i64_add(v46, (i64)1);
+    const i64 v48 = v41 ? v47 : (i64)0;
+    const i64 v49 = i64_div(v12, v45);
+    const i64 v50 = i64_mul(v31, v48);
+    const i64 v51 = i64_max(v18, (i64)0);
+    const i64 v52 = i64_div(v13, v50);
+    const i64 v53 = i64_min(v52, v52);
+    const i64 v54 = i64_max(v53, (i64)1);
+    const i32 v55 = v51 > (i64)0;
+    const i64 v56 = i64_sub(v51, (i64)1);
+    const i64 v57 = i64_div(v56, v54);
+    const i64 v58 = i64_add(v57, (i64)1);
+    const i64 v59 = v55 ? v58 : (i64)0;
+    const i64 v60 = i64_div(v56, v59);
+    const i64 v61 = i64_add(v60, (i64)1);
+    const i64 v62 = v55 ? v61 : (i64)0;
+    const i64 v63 = i64_div(v49, v59);
+    const i64 v64 = i64_mul(v50, v62);
+    const i64 v65 = i64_mul((i64)2, v23);
+    const i64 v66 = i64_mul(v65, v24);
+    const i64 v67 = i64_mul(v66, (i64)8);
+    const i64 v68 = i64_add(v64, v67);
+    const i64 v69 = i64_max(v68, (i64)1);
+    const i64 v70 = i64_max(v21, (i64)0);
+    const i64 v71 = i64_div(v13, v69);
+    const i64 v72 = i64_min(v71, v71);
+    const i64 v73 = i64_max(v72, (i64)1);
+    const i32 v74 = v70 > (i64)0;
+    const i64 v75 = i64_sub(v70, (i64)1);
+    const i64 v76 = i64_div(v75, v73);
+    const i64 v77 = i64_add(v76, (i64)1);
+    const i64 v78 = v74 ? v77 : (i64)0;
+    const i64 v79 = i64_div(v75, v78);
+    const i64 v80 = i64_add(v79, (i64)1);
+    const i64 v81 = v74 ? v80 : (i64)0;
+    const i64 v82 = i64_rem(v63, v78);
+    const i64 v83 = i64_div(v63, v78);
+    const i64 v84 = i64_mul(v82, v81);
+    const i64 v85 = i64_mul(v69, v81);
+    const i64 v86 = i64_div(v13, v85);
+    const i64 v87 = i64_min(v86, v86);
+    const i64 v88 = i64_max(v87, (i64)1);
+    const i32 v89 = v10 > (i64)0;
+    const i64 v90 = i64_sub(v10, (i64)1);
+    const i64 v91 = i64_div(v90, v88);
+    const i64 v92 = i64_add(v91, (i64)1);
+    const i64 v93 = v89 ? v92 : (i64)0;
+    const i64 v94 = i64_div(v90, v93);
+    const i64 v95 = i64_add(v94, (i64)1);
+    const i64 v96 = v89 ? v95 : (i64)0;
+    const i64 v97 = i64_rem(v83, v93);
+    const i64 v98 = i64_mul(v97, v96);
+    const i64 v99 = i64_max(v3, (i64)-1);
+    const i64 v100 = i64_min(v99, (i64)1);
+    const i64 v101 = okl__shape(facts->placed[1], (i64)0);
+    const i64 v102 = okl__stride(facts->placed[1], (i64)0);
+    const i64 v103 = okl__shape(facts->placed[1], (i64)1);
+    const i64 v104 = okl__stride(facts->placed[1], (i64)1);
+    const i64 v105 = OKL_ALONG_ROW;
     facts->axes[0] = (i64)0;
     facts->axes[1] = (i64)1;
-    facts->axes[2] = v104;
-    facts->uniforms[0] = (u64)v83;
-    facts->uniforms[1] = (u64)v97;
-    facts->uniforms[2] = (u64)v99;
-    facts->uniforms[3] = (u64)v100;
-    facts->uniforms[4] = (u64)v101;
-    facts->uniforms[5] = (u64)v102;
-    facts->uniforms[6] = (u64)v103;
+    facts->axes[2] = v105;
+    facts->uniforms[0] = (u64)v84;
+    facts->uniforms[1] = (u64)v98;
+    facts->uniforms[2] = (u64)v100;
+    facts->uniforms[3] = (u64)v101;
+    facts->uniforms[4] = (u64)v102;
+    facts->uniforms[5] = (u64)v103;
+    facts->uniforms[6] = (u64)v104;
     return NULL;
 }
 static const okl_code okl__attention_grad_f64__14_code = {
-    0x433f37216da55b6au, "okl__attention_grad_f64__14", okl__attention_grad_f64__14_text,
+    0x9f5e29b5ba6c37a3u, "okl__attention_grad_f64__14", okl__attention_grad_f64__14_text,
     .prepare = okl__attention_grad_f64__14_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
@@ -11671,132 +13230,138 @@ static void okl__attention_grad_f64_measure(const okl_facts *facts, okl_measures
     const i64 v15 = i64_max(v14, (i64)0);
     const i64 v16 = i64_add(v5, v9);
     const i64 v17 = i64_mul((i64)3, v15);
-    const i64 v18 = i64_mul((i64)2, v16);
-    const i64 v19 = i64_add(v17, v18);
+    const i64 v18 = i64_mul(v17, (i64)8);
+    const i64 v19 = i64_mul((i64)2, v16);
     const i64 v20 = i64_mul(v19, (i64)8);
-    const i64 v21 = i64_add((i64)1, v20);
-    const i64 v22 = i64_max(v21, (i64)1);
-    const i64 v23 = i64_add((i64)1, v11);
-    const i64 v24 = i64_max(v23, v23);
-    const i64 v25 = v10 ? v24 : v2;
-    const i64 v26 = i64_div(v15, (i64)2);
-    const i32 v27 = v25 < v26;
-    const i64 v28 = v27 ? (i64)1024 : v8;
-    const i64 v29 = i64_div(v13, v22);
-    const i64 v30 = i64_min(v29, v28);
-    const i64 v31 = i64_max(v30, (i64)1);
-    const i32 v32 = v8 > (i64)0;
-    const i64 v33 = i64_sub(v8, (i64)1);
-    const i64 v34 = i64_div(v33, v31);
-    const i64 v35 = i64_add(v34, (i64)1);
-    const i64 v36 = v32 ? v35 : (i64)0;
-    const i64 v37 = i64_div(v33, v36);
-    const i64 v38 = i64_add(v37, (i64)1);
-    const i64 v39 = v32 ? v38 : (i64)0;
-    const i64 v40 = i64_rem(v12, v36);
-    const i64 v41 = i64_sub(v36, (i64)1);
-    const i64 v42 = i64_sub(v41, v40);
-    const i64 v43 = i64_mul(v42, v39);
-    const i32 v44 = v40 == (i64)0;
-    const i64 v45 = i64_add(v43, v39);
-    const i64 v46 = i64_sub(v45, (i64)1);
-    const i64 v47 = i64_add(v23, v43);
-    const i64 v48 = i64_add(v23, v46);
-    const i64 v49 = i64_max(v47, v48);
-    const i64 v50 = v10 ? v49 : v2;
-    const i64 v51 = i64_min(v50, v15);
-    const i64 v52 = v44 ? v15 : v51;
-    const i64 v53 = i64_min(v52, v6);
-    const i64 v54 = i64_max(v53, (i64)0);
-    const i64 v55 = i64_max(v39, (i64)0);
-    const i64 v56 = i64_div(v0, v1);
-    const i64 v57 = i64_abs(v56);
-    const i32 v58 = v57 > (i64)0;
-    const i32 v59 = v57 < v0;
-    const i32 v60 = v58 & v59;
-    const i64 v61 = v60 ? v57 : v0;
-    const i64 v62 = i64_div(v12, v36);
-    const i64 v63 = i64_mul(v22, v39);
-    const i64 v64 = i64_max(v61, (i64)0);
-    const i64 v65 = i64_div(v13, v63);
-    const i64 v66 = i64_min(v65, v65);
-    const i64 v67 = i64_max(v66, (i64)1);
-    const i32 v68 = v64 > (i64)0;
-    const i64 v69 = i64_sub(v64, (i64)1);
-    const i64 v70 = i64_div(v69, v67);
-    const i64 v71 = i64_add(v70, (i64)1);
-    const i64 v72 = v68 ? v71 : (i64)0;
-    const i64 v73 = i64_div(v69, v72);
-    const i64 v74 = i64_add(v73, (i64)1);
-    const i64 v75 = v68 ? v74 : (i64)0;
-    const i64 v76 = i64_rem(v62, v72);
-    const i64 v77 = i64_mul(v76, v75);
-    const i64 v78 = i64_sub(v64, v77);
-    const i64 v79 = i64_min(v75, v78);
-    const i64 v80 = i64_max(v79, (i64)0);
-    const i64 v81 = i64_add(v0, v61);
-    const i64 v82 = i64_sub(v81, (i64)1);
-    const i64 v83 = i64_div(v82, v61);
-    const i64 v84 = i64_div(v62, v72);
-    const i64 v85 = i64_mul(v63, v75);
-    const i64 v86 = i64_mul((i64)2, v15);
-    const i64 v87 = i64_mul(v86, v16);
-    const i64 v88 = i64_mul(v87, (i64)8);
-    const i64 v89 = i64_add(v85, v88);
-    const i64 v90 = i64_max(v89, (i64)1);
-    const i64 v91 = i64_max(v83, (i64)0);
-    const i64 v92 = i64_div(v13, v90);
-    const i64 v93 = i64_min(v92, v92);
-    const i64 v94 = i64_max(v93, (i64)1);
-    const i32 v95 = v91 > (i64)0;
-    const i64 v96 = i64_sub(v91, (i64)1);
-    const i64 v97 = i64_div(v96, v94);
-    const i64 v98 = i64_add(v97, (i64)1);
-    const i64 v99 = v95 ? v98 : (i64)0;
-    const i64 v100 = i64_div(v96, v99);
-    const i64 v101 = i64_add(v100, (i64)1);
-    const i64 v102 = v95 ? v101 : (i64)0;
-    const i64 v103 = i64_rem(v84, v99);
-    const i64 v104 = i64_mul(v103, v102);
-    const i64 v105 = i64_sub(v91, v104);
-    const i64 v106 = i64_min(v102, v105);
-    const i64 v107 = i64_max(v106, (i64)0);
-    const i64 v108 = i64_div(v84, v99);
-    const i64 v109 = i64_mul(v90, v102);
-    const i64 v110 = i64_div(v13, v109);
-    const i64 v111 = i64_min(v110, v110);
-    const i64 v112 = i64_max(v111, (i64)1);
-    const i32 v113 = v7 > (i64)0;
-    const i64 v114 = i64_sub(v7, (i64)1);
-    const i64 v115 = i64_div(v114, v112);
-    const i64 v116 = i64_add(v115, (i64)1);
-    const i64 v117 = v113 ? v116 : (i64)0;
-    const i64 v118 = i64_div(v114, v117);
-    const i64 v119 = i64_add(v118, (i64)1);
-    const i64 v120 = v113 ? v119 : (i64)0;
-    const i64 v121 = i64_rem(v108, v117);
-    const i64 v122 = i64_mul(v121, v120);
-    const i64 v123 = i64_sub(v7, v122);
-    const i64 v124 = i64_min(v120, v123);
-    const i64 v125 = i64_max(v124, (i64)0);
-    const i64 v126 = i64_add(v15, (i64)15);
-    const i64 v127 = i64_div(v126, (i64)16);
-    const i64 v128 = i64_mul(v127, (i64)16);
-    const i64 v129 = i64_max(v128, (i64)0);
-    const i32 v130 = v40 == v41;
-    const i64 v131 = i64_sub(v72, (i64)1);
-    const i32 v132 = v76 == v131;
-    const i32 v133 = v130 & v132;
-    const i64 v134 = v133 ? v15 : (i64)0;
-    const i64 v135 = i64_min(v134, v6);
-    const i64 v136 = i64_max(v135, (i64)0);
-    const i64 v137 = okl__shape(facts->given[4], (i64)0);
-    const i64 v138 = okl__shape(facts->given[4], (i64)3);
-    const i64 v139 = okl__shape(facts->given[5], (i64)0);
-    const i64 v140 = i64_mul(v36, v72);
-    const i64 v141 = i64_mul(v140, v99);
-    const i64 v142 = i64_mul(v141, v117);
-    const i64 v143 = i64_max(v142, (i64)0);
+    const i64 v21 = i64_add(v18, v20);
+    const i64 v22 = i64_add((i64)1, v21);
+    const i64 v23 = i64_max(v22, (i64)1);
+    const i64 v24 = i64_add((i64)1, v11);
+    const i64 v25 = i64_max(v24, v24);
+    const i64 v26 = v10 ? v25 : v2;
+    const i64 v27 = i64_div(v15, (i64)2);
+    const i32 v28 = v26 < v27;
+    const i64 v29 = v28 ? (i64)1024 : v8;
+    const i64 v30 = i64_div(v13, v23);
+    const i64 v31 = i64_min(v30, v29);
+    const i64 v32 = i64_max(v31, (i64)1);
+    const i32 v33 = v8 > (i64)0;
+    const i64 v34 = i64_sub(v8, (i64)1);
+    const i64 v35 = i64_div(v34, v32);
+    const i64 v36 = i64_add(v35, (i64)1);
+    const i64 v37 = v33 ? v36 : (i64)0;
+    const i64 v38 = i64_div(v34, v37);
+    const i64 v39 = i64_add(v38, (i64)1);
+    const i64 v40 = v33 ? v39 : (i64)0;
+    const i64 v41 = i64_rem(v12, v37);
+    const i64 v42 = i64_sub(v37, (i64)1);
+    const i64 v43 = i64_sub(v42, v41);
+    const i64 v44 = i64_mul(v43, v40);
+    const i32 v45 = v41 == (i64)0;
+    const i64 v46 = i64_add(v44, v40);
+    const i64 v47 = i64_sub(v46, (i64)1);
+    const i64 v48 = i64_add(v24, v44);
+    const i64 v49 = i64_add(v24, v47);
+    const i64 v50 = i64_max(v48, v49);
+    const i64 v51 = v10 ? v50 : v2;
+    const i64 v52 = i64_min(v51, v15);
+    const i64 v53 = v45 ? v15 : v52;
+    const i64 v54 = i64_min(v53, v6);
+    const i64 v55 = i64_max(v54, (i64)0);
+    const i64 v56 = i64_max(v40, (i64)0);
+    const i64 v57 = i64_div(v0, v1);
+    const i64 v58 = i64_abs(v57);
+    const i32 v59 = v58 > (i64)0;
+    const i32 v60 = v58 < v0;
+    const i32 v61 = v59 & v60;
+    const i64 v62 = v61 ? v58 : v0;
+    const i64 v63 = i64_div(v12, v37);
+    const i64 v64 = i64_mul(v23, v40);
+    const i64 v65 = i64_max(v62, (i64)0);
+    const i64 v66 = i64_div(v13, v64);
+    const i64 v67 = i64_min(v66, v66);
+    const i64 v68 = i64_max(v67, (i64)1);
+    const i32 v69 = v65 > (i64)0;
+    const i64 v70 = i64_sub(v65, (i64)1);
+    const i64 v71 = i64_div(v70, v68);
+    const i64 v72 = i64_add(v71, (i64)1);
+    const i64 v73 = v69 ? v72 : (i64)0;
+    const i64 v74 = i64_div(v70, v73);
+    const i64 v75 = i64_add(v74, (i64)1);
+    const i64 v76 = v69 ? v75 : (i64)0;
+    const i64 v77 = i64_rem(v63, v73);
+    const i64 v78 = i64_mul(v77, v76);
+    const i64 v79 = i64_sub(v65, v78);
+    const i64 v80 = i64_min(v76, v79);
+    const i64 v81 = i64_max(v80, (i64)0);
+    const i64 v82 = i64_add(v0, v62);
+    const i64 v83 = i64_sub(v82, (i64)1);
+    const i64 v84 = i64_div(v83, v62);
+    const i64 v85 = i64_div(v63, v73);
+    const i64 v86 = i64_mul(v64, v76);
+    const i64 v87 = i64_mul((i64)2, v15);
+    const i64 v88 = i64_mul(v87, v16);
+    const i64 v89 = i64_mul(v88, (i64)8);
+    const i64 v90 = i64_add(v86, v89);
+    const i64 v91 = i64_max(v90, (i64)1);
+    const i64 v92 = i64_max(v84, (i64)0);
+    const i64 v93 = i64_div(v13, v91);
+    const i64 v94 = i64_min(v93, v93);
+    const i64 v95 = i64_max(v94, (i64)1);
+    const i32 v96 = v92 > (i64)0;
+    const i64 v97 = i64_sub(v92, (i64)1);
+    const i64 v98 = i64_div(v97, v95);
+    const i64 v99 = i64_add(v98, (i64)1);
+    const i64 v100 = v96 ? v99 : (i64)0;
+    const i64 v101 = i64_div(v97, v100);
+    const i64 v102 = i64_add(v101, (i64)1);
+    const i64 v103 = v96 ? v102 : (i64)0;
+    const i64 v104 = i64_rem(v85, v100);
+    const i64 v105 = i64_mul(v104, v103);
+    const i64 v106 = i64_sub(v92, v105);
+    const i64 v107 = i64_min(v103, v106);
+    const i64 v108 = i64_max(v107, (i64)0);
+    const i64 v109 = i64_div(v85, v100);
+    const i64 v110 = i64_mul(v91, v103);
+    const i64 v111 = i64_div(v13, v110);
+    const i64 v112 = i64_min(v111, v111);
+    const i64 v113 = i64_max(v112, (i64)1);
+    const i32 v114 = v7 > (i64)0;
+    const i64 v115 = i64_sub(v7, (i64)1);
+    const i64 v116 = i64_div(v115, v113);
+    const i64 v117 = i64_add(v116, (i64)1);
+    const i64 v118 = v114 ? v117 : (i64)0;
+    const i64 v119 = i64_div(v115, v118);
+    const i64 v120 = i64_add(v119, (i64)1);
+    const i64 v121 = v114 ? v120 : (i64)0;
+    const i64 v122 = i64_rem(v109, v118);
+    const i64 v123 = i64_mul(v122, v121);
+    const i64 v124 = i64_sub(v7, v123);
+    const i64 v125 = i64_min(v121, v124);
+    const i64 v126 = i64_max(v125, (i64)0);
+    const i64 v127 = i64_add(v15, (i64)15);
+    const i64 v128 = i64_div(v127, (i64)16);
+    const i64 v129 = i64_mul(v128, (i64)16);
+    const i64 v130 = i64_max(v129, (i64)0);
+    const i32 v131 = v77 == (i64)0;
+    const i32 v132 = v45 & v131;
+    const i64 v133 = v132 ? v15 : (i64)0;
+    const i64 v134 = i64_min(v133, v6);
+    const i64 v135 = i64_max(v134, (i64)0);
+    const i32 v136 = v41 == v42;
+    const i64 v137 = i64_sub(v73, (i64)1);
+    const i32 v138 = v77 == v137;
+    const i32 v139 = v136 & v138;
+    const i64 v140 = v139 ? v15 : (i64)0;
+    const i64 v141 = i64_min(v140, v6);
+    const i64 v142 = i64_max(v141, (i64)0);
+    const i64 v143 = okl__shape(facts->given[4], (i64)0);
+    const i64 v144 = okl__shape(facts->given[4], (i64)3);
+    const i64 v145 = okl__shape(facts->given[5], (i64)0);
+    const i64 v146 = i64_mul(v37, v73);
+    const i64 v147 = i64_mul(v146, v100);
+    const i64 v148 = i64_mul(v147, v118);
+    const i64 v149 = i64_max(v148, (i64)0);
     to->extents[0] = v5;
     to->extents[1] = v6;
     to->extents[2] = v7;
@@ -11804,28 +13369,28 @@ static void okl__attention_grad_f64_measure(const okl_facts *facts, okl_measures
     to->extents[4] = v8;
     to->extents[5] = v9;
     to->extents[6] = v6;
-    to->extents[7] = v54;
-    to->extents[8] = v55;
-    to->extents[9] = v80;
+    to->extents[7] = v55;
+    to->extents[8] = v56;
+    to->extents[9] = v81;
     to->extents[10] = v15;
-    to->extents[11] = v107;
-    to->extents[12] = v125;
-    to->extents[13] = v129;
-    to->extents[14] = v7;
-    to->extents[15] = v0;
-    to->extents[16] = v8;
-    to->extents[17] = v5;
-    to->extents[18] = v136;
-    to->extents[19] = v137;
-    to->extents[20] = v1;
-    to->extents[21] = v2;
-    to->extents[22] = v138;
-    to->extents[23] = v136;
-    to->extents[24] = v139;
+    to->extents[11] = v108;
+    to->extents[12] = v126;
+    to->extents[13] = v130;
+    to->extents[14] = v135;
+    to->extents[15] = v7;
+    to->extents[16] = v0;
+    to->extents[17] = v8;
+    to->extents[18] = v5;
+    to->extents[19] = v142;
+    to->extents[20] = v143;
+    to->extents[21] = v1;
+    to->extents[22] = v2;
+    to->extents[23] = v144;
+    to->extents[24] = v145;
     to->extents[25] = v3;
     to->extents[26] = v4;
     to->extents[27] = v9;
-    to->extents[28] = v143;
+    to->extents[28] = v149;
     to->extents[29] = v1;
     to->extents[30] = v2;
     to->extents[31] = v3;
@@ -11834,7 +13399,7 @@ static void okl__attention_grad_f64_measure(const okl_facts *facts, okl_measures
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_grad_f64_code = {
-    0x1f13528935fb22b9u, "okl__attention_grad_f64", NULL,
+    0x81e861e9baf65039u, "okl__attention_grad_f64", NULL,
     .prepare = okl__attention_grad_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 10,
@@ -11862,16 +13427,16 @@ static const okl_code okl__attention_grad_f64_code = {
             {"group2", OKL_AXES_CUT_IT, 0, NULL},
             {"b2", OKL_AXES_CUT_IT, 0, NULL},
             {"j5", OKL_AXES_CUT_IT, 0, NULL},
+            {"j6", OKL_AXES_CUT_IT, 0, NULL},
             {"at", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 0},}},
             {"at2", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 1},}},
             {"at3", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 2},}},
             {"at4", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{3, 3},}},
-            {"j6", OKL_AXES_CUT_IT, 0, NULL},
+            {"j7", OKL_AXES_CUT_IT, 0, NULL},
             {"at5", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 0},}},
             {"at6", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 1},}},
             {"at7", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 2},}},
             {"at8", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{4, 3},}},
-            {"j7", OKL_AXES_CUT_IT, 0, NULL},
             {"at9", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 0},}},
             {"at10", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 1},}},
             {"at11", OKL_AXES_AGREE, 1, (const okl_tensor_axis[]){{5, 2},}},
@@ -11885,8 +13450,8 @@ static const okl_code okl__attention_grad_f64_code = {
             {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
-            {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 0}}, OKL_LIES_BY_INDICES, 0},
+            {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
@@ -11895,35 +13460,35 @@ static const okl_code okl__attention_grad_f64_code = {
             {9, {4, {12, 11, 10, 0}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 10, 5}}, OKL_LIES_BY_INDICES, 0},},
         .passes = (const okl_pass[]){
-            {&okl__attention_grad_f64__1_code, (const uint8_t[]){0, 7, 8}, 0, 0, {4, {14, 15, 16, 17}}, 0, -1, 1, 1,
+            {&okl__attention_grad_f64__1_code, (const uint8_t[]){0, 7, 8}, 0, 0, {4, {15, 16, 17, 18}}, 0, -1, 1, 1,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
-            {&okl__attention_grad_f64__1_code, (const uint8_t[]){1, 7, 8}, 0, 0, {4, {19, 20, 21, 22}}, 0, -1, 1, 1,
+            {&okl__attention_grad_f64__1_code, (const uint8_t[]){1, 7, 8}, 0, 0, {4, {20, 21, 22, 23}}, 0, -1, 1, 1,
              (const okl_view[]){{1, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
             {&okl__attention_grad_f64__1_code, (const uint8_t[]){2, 7, 8}, 0, 0, {4, {24, 25, 26, 27}}, 0, -1, 1, 1,
              (const okl_view[]){{2, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 0},
             {&okl__attention_grad_f64__4_code, (const uint8_t[]){9, 9, 3, 4, 5, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0, -1, 2, 5,
              (const okl_view[]){{16, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f64__5_code, (const uint8_t[]){9, 4, 7, 8}, 0, 0, {4, {12, 11, 7, 0}}, 0, -1, 1, 2,
+            {&okl__attention_grad_f64__5_code, (const uint8_t[]){9, 4, 7, 8}, 0, 0, {4, {12, 11, 14, 0}}, 0, -1, 1, 2,
              (const okl_view[]){{24, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f64__6_code, (const uint8_t[]){9, 9, 9, 6, 9, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
-             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
-            {&okl__attention_grad_f64__7_code, (const uint8_t[]){9, 9, 3, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f64__6_code, (const uint8_t[]){9, 9, 3, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f64__7_code, (const uint8_t[]){9, 9, 9, 6, 9, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
+             (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
             {&okl__attention_grad_f64__8_code, (const uint8_t[]){9, 9, 4, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
-             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+             (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f64__9_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
-             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
             {&okl__attention_grad_f64__10_code, (const uint8_t[]){9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
              (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WHOLE, {0}},{24, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f64__11_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
             {&okl__attention_grad_f64__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
             {&okl__attention_grad_f64__13_code, (const uint8_t[]){0, 0, 9, 7, 8}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
              (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{25, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
-            {&okl__attention_grad_f64__14_code, (const uint8_t[]){1, 1, 9, 7, 8}, 0, 0, {4, {12, 11, 18, 0}}, 0, -1, 1, 3,
+            {&okl__attention_grad_f64__14_code, (const uint8_t[]){1, 1, 9, 7, 8}, 0, 0, {4, {12, 11, 19, 0}}, 0, -1, 1, 3,
              (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f64__14_code, (const uint8_t[]){2, 2, 9, 7, 8}, 0, 0, {4, {12, 11, 23, 5}}, 0, -1, 1, 3,
+            {&okl__attention_grad_f64__14_code, (const uint8_t[]){2, 2, 9, 7, 8}, 0, 0, {4, {12, 11, 19, 5}}, 0, -1, 1, 3,
              (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},},},
 };
 
