@@ -58,11 +58,10 @@ def is_product(term: Formula, folded: int) -> bool:
 def confined(share: Share, holds: Formula) -> Share:
     """With 0 for the terms that the op does not have. A product gets that in one of its factors."""
     value = share.value
-    if value.is_call("mul"):
-        has_it = [bool(factor.free & holds.free & share.loops) for factor in value.args]
+    if value.is_call("mul") and holds.free & share.loops:
         for side, factor in enumerate(value.args):
             other = value.args[not side]
-            is_plain = other.node.do is Do.READ or not has_it[not side]
+            is_plain = other.node.do is Do.READ or not other.free & holds.free
             if is_plain and not holds.free & ~factor.free and other.free & ~factor.free:
                 return share.having(holds.pick(factor, 0) * other)
     return share.under(holds)
