@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
+from operator import and_
 
+from gen.dtypes import I64
 from gen.grad.formula import Formula
+from gen.grad.indices import Indices
 from gen.grad.reverse import Reverse
 from gen.grad.shares import Share
-from gen.grad.totals import as_factor
+from gen.grad.totals import as_factor, repeatable
 from gen.ir import Do, Node
 
 
@@ -19,10 +23,23 @@ def back(reverse: Reverse, node: Node, share: Share) -> Iterator[tuple[Node, Sha
         share = share.having(share.value * _others(total, x))
     elif node.name != "sum":
         # Ties share it equally. The others are not taken, as in a branch.
-        wins = x.equals(total) | x.call("isnan")
-        share = share.having(share.value / _fold(total, "sum", wins.to(x.type))).under(wins)
+        if same := x if node.do is Do.REDUCE else repeatable(reverse.indices, x):
+            wins = same.equals(_fold(total, node.name, same)) | same.call("isnan")
+            share = share.having(share.value / _fold(total, "sum", wins.to(x.type))).under(wins)
+        else:
+            share = share.under(_is_first(reverse.indices, total))
     along_row = share.along_row or node.do is Do.REDUCE
     yield node.args[0], replace(share, loops=share.loops | node.bound, along_row=along_row)
+
+
+def _is_first(indices: Indices, best: Formula) -> Formula:
+    """Whether this is the first of the greatest or least terms, by its place and not its value."""
+    (term, *spans), name, tests = best.node.args, best.node.name, []
+    for span in reversed(spans):
+        place = best.graph.node(Do.FOLD, I64, term, span, name=f"arg{name[1:]}")
+        tests.append(indices[span.number].equals(best.of(place)))
+        term = best.graph.node(Do.FOLD, best.type, term, span, name=name)
+    return reduce(and_, tests)
 
 
 def _fold(like: Formula, name: str, term: Formula) -> Formula:

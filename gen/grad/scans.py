@@ -8,6 +8,7 @@ from gen.grad.frames import is_leaf, stored_over_frame
 from gen.grad.indices import Indices
 from gen.grad.reverse import Reverse
 from gen.grad.shares import Share
+from gen.grad.totals import repeatable
 from gen.graph import reachable
 from gen.ir import Do, Lies, Node, Stored
 
@@ -112,5 +113,7 @@ def back(reverse: Reverse, node: Node, share: Share) -> Iterator[tuple[Node, Sha
         state = share.summed_to(line.carried_back(g, kept))
         yield term, state.having(x.equals(nothing).pick(0, state.value * (x - y).call("exp")))
     else:  # the latest of equal terms takes it
+        if node.do is Do.PREFIX and (same := repeatable(reverse.indices, x)):
+            x, y = same, y.of(y.graph.with_args(y.node, [*y.node.args[:-1], same.node]))
         wins = x.equals(y) | x.call("isnan")
         yield term, share.summed_to(line.carried_back(g, (~wins).to(x.type))).under(wins)
