@@ -25,7 +25,16 @@ def in_frame(node: Node) -> bool:
 
 def is_leaf(node: Node) -> bool:
     """Whether only a pass over the frame can work it out."""
-    return node.do in _LEAVES
+    return node.do in _LEAVES or is_a_tie(node)
+
+
+def is_a_tie(node: Node) -> bool:
+    """Whether it compares a term with the greatest or least, which holds only in the pass that
+    finds that: another may round the term's sums differently."""
+    if node.do is not Do.CALL or node.name != "eq" or node.free:
+        return False
+    term, best = node.args
+    return best.do in (Do.REDUCE, Do.SCAN) and best.args[-1] is term and term.do is not Do.INPUT
 
 
 class Frame:

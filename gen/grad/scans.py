@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from gen.grad.formula import Formula, Underivable
-from gen.grad.frames import is_leaf, stored_over_frame
+from gen.grad.frames import is_a_tie, is_leaf, stored_over_frame
 from gen.grad.indices import Indices
 from gen.grad.reverse import Reverse
 from gen.grad.shares import Share
@@ -61,7 +61,7 @@ class _Row:
     def _flipped(self, y: Formula) -> Formula:
         indices, new = self._indices, dict[Node, Node]()
         for node in reachable([y.node], lambda node: not is_leaf(node)):
-            if node.do in (Do.INPUT, Do.INDEX, Do.SCAN):
+            if node.do in (Do.INPUT, Do.INDEX, Do.SCAN) or is_a_tie(node):
                 of = (
                     node
                     if node.do is Do.INPUT
