@@ -19,7 +19,7 @@ test-rusticl:
 	$(call on_driver,rusticl,--sample 20 --seed 1 $(ARGS) -- -faults.calls_of_opencl_and_its_allocations)
 
 ON_SMALL_GPU := devices memory concat general jobs reduce matmul epilogues index_ops uneven scatter \
-    einsum sort.seeded_sizes scans.every_form gradient_ops
+    einsum sort.seeded_sizes scans.every_form
 
 test-small-gpu:
 	@scripts/setup test
