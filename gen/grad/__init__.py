@@ -8,6 +8,7 @@ indices      the op's indices and new ones; substitution; scratch memory
 totals       sums of shares over indices, which products must survive as products
 reverse      the walk from the results to the inputs
 reducers     its rules for reducers and folds
+ties         terms that come out the same in every step, to be compared with their maximum
 scans        and for scans, which run backwards
 recurrences  and for recurrences
 attention    and for attention, which weighing finds; slicing cuts it up, to go in rounds

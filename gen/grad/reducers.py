@@ -10,7 +10,8 @@ from gen.grad.formula import Formula
 from gen.grad.indices import Indices
 from gen.grad.reverse import Reverse
 from gen.grad.shares import Share
-from gen.grad.totals import as_factor, repeatable
+from gen.grad.ties import repeatable
+from gen.grad.totals import as_factor
 from gen.ir import Do, Node
 
 

@@ -8,7 +8,7 @@ from gen.grad.frames import is_a_tie, is_leaf, stored_over_frame
 from gen.grad.indices import Indices
 from gen.grad.reverse import Reverse
 from gen.grad.shares import Share
-from gen.grad.totals import repeatable
+from gen.grad.ties import repeatable
 from gen.graph import reachable
 from gen.ir import Do, Lies, Node, Stored
 

@@ -2,15 +2,13 @@
 
 from dataclasses import replace
 
-from gen.dtypes import BF16, F16, I64, DType, Kind
+from gen.dtypes import BF16, F16, I64, DType
 from gen.grad.formula import Formula
 from gen.grad.indices import Indices
 from gen.grad.shares import Share, masked
-from gen.graph import bits, reachable
-from gen.ir import Do, Node
+from gen.graph import bits
+from gen.ir import Do
 from gen.passes.products import are_apart, held_in, leaves_of
-
-_FOLDS = (Do.FOLD, Do.PREFIX, Do.RUNNING)
 
 
 def summed(indices: Indices, share: Share, over: int) -> Share:
@@ -51,24 +49,6 @@ def as_factor(indices: Indices, fold: Formula, share: Share) -> Share:
     if not share.guards and dtype in (term.type, held_in(indices.dtypes, share.value.node)):
         return share
     return share.summed_to(indices.store(share.whole, dtype))
-
-
-def repeatable(indices: Indices, term: Formula) -> Formula | None:
-    """The same with its sums stored, if they can be: two steps may not round one alike."""
-    nodes = reachable([term.node], lambda node: not _regroups(node))
-    sums = [term.of(node) for node in nodes if _regroups(node)]
-    if not all(map(indices.can_store, sums)):
-        return None
-    stored = {each.node: indices.store(each).node for each in sums}
-    return term.of(term.graph.replace([term.node], stored)[0])
-
-
-def _regroups(node: Node) -> bool:
-    """Whether it is a fold or a scan of floats that adds or multiplies, or holds one."""
-    if node.do not in _FOLDS or node.type.kind is not Kind.FLOAT:
-        return False
-    picks = node.name in ("amax", "amin")
-    return not picks or any(map(_regroups, reachable(node.args, lambda n: n.do not in _FOLDS)))
 
 
 def is_product(term: Formula, folded: int) -> bool:
