@@ -16,6 +16,7 @@ from gen.grad.windows import Placed, straightened, with_folds_stored
 from gen.graph import bits, mask_of
 from gen.ir import Do, Requirement
 from gen.linear import Linear, part
+from gen.passes.products import leaves_of
 from gen.passes.work import FIRST_SCRATCH
 
 
@@ -172,8 +173,12 @@ class Gatherer:
         indices, share = self._indices, its.share
         exact = {*self._seeds, *(n for n in indices.dtypes if n >= FIRST_SCRATCH)}
         its = its.changed(indices, changes, loops)
+        # A lone term gains little from trusting a read's 0, and its other factor may be NaN.
+        trusts = (
+            its.share.loops or sum(bool(leaf.varies) for leaf in leaves_of(share.value.node)) < 2
+        )
         for index, new in changes.items():
-            if not is_confined_by_a_read(indices, share.value, index, exact):
+            if not (trusts and is_confined_by_a_read(indices, share.value, index, exact)):
                 first, end = indices.limits(index)
                 its = replace(its, share=confined(its.share, (new >= first) & (new < end)))
         return its
