@@ -243,9 +243,9 @@ SWEEP(seeded_broadcasts, rounds(200, 30)) {
 SWEEP(any_step_is_summed, 12) {
     const okl_op *ops[] = {spec_op_g_drawn_grad(), spec_op_g_looked_grad(), spec_op_g_power_grad(),
                            spec_op_g_running_grad()};
-    const okl_op *op = ops[item % COUNT(ops)];
+    const okl_op *op = ops[item % 4];
     const int64_t frame[RANK] = {1, 3, 10, 72};
-    const uint32_t axes = (uint32_t[]){8, 6, 0}[item / COUNT(ops)];
+    const uint32_t axes = (uint32_t[]){8, 6, 0}[item / 4];
     uint64_t seed = (uint64_t)item;
     okl_tensor ins[] = {make(OKL_F32, frame, ALL, 3, &seed), blank(OKL_F32, 3, frame + 1),
                         LIST(OKL_I32, 2, -3, 5), make(OKL_F32, frame, ALL, 3, &seed)};

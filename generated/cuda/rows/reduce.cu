@@ -442,7 +442,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
 @summed    OKL_EACH t.partials$n[j] = 0;
     OKL_ROLLED for (u32 next = tile; next < a->tiles; next += a->runs) {
         okl_run_tile(&e, &t, a, scratch, next);
-        if (OKL_ENTRIES > 0) __syncthreads(); // all have read the board
+@stages        if ($n == 0 && OKL_ENTRIES > 0) __syncthreads(); // all have read the board
     }
     if (OKL_ACROSS) okl_join_partials(&t);
     if (a->pass == OKL_MAP) okl_save_partials(&t, a, scratch, tile);

@@ -443,7 +443,7 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
 @summed    OKL_EACH t.partials$n[j] = 0;
     OKL_ROLLED for (u32 next = tile; next < a->tiles; next += a->runs) {
         okl_run_tile(&e, &t, a, scratch, next);
-        if (OKL_ENTRIES > 0) barrier(CLK_LOCAL_MEM_FENCE); // all have read the board
+@stages        if ($n == 0 && OKL_ENTRIES > 0) barrier(CLK_LOCAL_MEM_FENCE); // all have read the board
     }
     if (OKL_ACROSS) okl_join_partials(&t);
     if (a->pass == OKL_MAP) okl_save_partials(&t, a, scratch, tile);

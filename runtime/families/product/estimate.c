@@ -54,9 +54,13 @@ static double wgmma_time(const okl_problem *p, const okl_tiling *t, int64_t tile
 
 void okl__weigh_wgmma_pieces(const okl_target *target, const okl_problem *p, okl_tiling *t) {
     const int64_t whole = okl__count_tiles(p, t->rows, okl__tile_columns(p, t));
-    if (2 * whole > target->units) return;
-    double least = wgmma_time(p, t, whole);
-    for (okl_tiling cut = *t; cut.columns <= 128; cut.columns += 64 * okl__planes(p->job->step)) {
+    /* Narrow tiles that fill half of the units give way only to wide ones that are much faster. */
+    const bool is_busy = 2 * whole > target->units;
+    if (is_busy && (whole > target->units || t->rows <= 64)) return;
+    double least = wgmma_time(p, t, whole) * (is_busy ? 0.8 : 1);
+    const int widest = is_busy ? 192 : 128;
+    for (okl_tiling cut = *t; cut.columns <= widest;
+         cut.columns += 64 * okl__planes(p->job->step)) {
         const int64_t tiles = okl__count_tiles(p, cut.rows, okl__tile_columns(p, &cut));
         for (int count = 2; count <= target->max_cluster; count++) {
             /* Each piece needs a group to itself, and all need room at once. */

@@ -3,6 +3,7 @@
 
 enum {
     MOST_BUNCH = 8,
+    FEW_LANES = 8,
     FEW_CHUNKS = 4,
     MANY_CHUNKS = 128,
     MOST_MOVES = 32,
@@ -203,6 +204,22 @@ static void tile(const needs *n, okl_row_shape *s) {
     split(n, s);
 }
 
+/* A step with no stages has no rows to hold. Small threads take a stretch of the fastest axis. */
+static void take_stretches(needs *n, okl_row_shape *s) {
+    const int64_t group = okl__min(n->most_group, 256);
+    n->usual_depth = (int)clamp(FEW_LANES / s->vector, 1, okl__min(n->most_depth, s->length));
+    s->width =
+        (int)(group / okl__min(power_above(okl__ceil_div(s->length, n->usual_depth)), group));
+    /* Without warps, each thread of a team's width has a line of partial sums. */
+    const int64_t widest = n->target->warp > 1 ? group : okl__min(group, FEW_LANES);
+    const int64_t abreast = n->rows->across ? n->rows->kept.axes[0].size / s->vector : 1;
+    s->width = (int)okl__max(s->width, okl__min(power_above(abreast), widest));
+    stream(n, s, group);
+    s->mode = OKL_SPLIT;
+    const bool is_light = n->loaded <= 16 && n->cost <= 16;
+    s->resident = (is_light && !n->rows->across ? 1024 : 512) / (int)group;
+}
+
 static void finish(const needs *n, okl_row_shape *s) {
     s->early &= s->mode >= OKL_STREAMED;
     s->tiles = okl__ceil_div(s->places, (int64_t)s->width * s->bunch);
@@ -214,6 +231,11 @@ static void finish(const needs *n, okl_row_shape *s) {
 okl_row_shape okl__shape_rows(const okl_target *target, const okl_job *job, const okl_rows *rows) {
     needs n;
     okl_row_shape s = okl__weigh_rows(target, job, rows, &n);
+    if (!job->step->stage_count) {
+        take_stretches(&n, &s);
+        finish(&n, &s);
+        return s;
+    }
     if (rows->tiled)
         tile(&n, &s);
     else
