@@ -124,6 +124,7 @@ static okl_tensor column(okl_tensor list) {
 
 /* The scores are all 0. The first query sees no key, the second one, and the last both. */
 KERNEL_TEST(a_query_that_sees_no_key_may_hold_anything) {
+    if (is_sparing()) SKIP("only on cpu and cuda, or with --full");
     okl_tensor d_q = column(blank(OKL_F32, OKL_SHAPE(3))), d_k = column(LIST(OKL_F32, 9, 9)),
                d_v = column(LIST(OKL_F32, 9, 9));
     const okl_tensor q = column(LIST(OKL_F32, NAN, 5, 2)), k = column(LIST(OKL_F32, 0, 0));

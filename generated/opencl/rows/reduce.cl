@@ -16,6 +16,7 @@
 //
 // Outputs in OKL_ONCE have an element for each row. Those in OKL_SUMMED are summed across rows: a
 // group takes several tiles of them, and each of a tile's rows has a line of partial sums in `scratch`.
+// With OKL_MERGES its teams share their lines. It stashes a tile while it works on the one before.
 
 #define OKL_VECTORS (OKL_ITEMS - OKL_RAGGED)
 #define OKL_DEPTH (OKL_VECTORS / OKL_BUNCH)
@@ -139,14 +140,19 @@ OKL_FN __local u8 *okl_stashed(const okl_thread *t, int operand, int size, int u
     return t->stash + (((t->turn * OKL_VECTORS + u) * all + before) * OKL_GROUP + (u32)get_local_id(0) * size) * OKL_V;
 }
 
-// Starts all of the thread's loads at once, with zeros past the row's end, and waits for them.
-OKL_FN void okl_stash(okl_thread *t, OKL_ARGS okl_reduce_args *a) {
+// Starts to copy a chunk there, with zeros past the row's end.
+OKL_FN void okl_stash_chunk(okl_thread *t, OKL_ARGS okl_reduce_args *a, okl_offset chunk) {
 #if OKL_STASHED
-    OKL_ROLLED for (okl_offset chunk = t->piece; chunk < (okl_offset)a->chunks; chunk += t->pieces) {
-        okl_seek(t, a, chunk, false);
-@loads        if (OKL_IS(STASHED, $n)) OKL_EACH_VECTOR
-@            asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"((u32)(u64)(okl_stashed(t, $n, $s, u))), "l"(t->m$n + (t->live[u] ? t->at[u][$n] : 0) * $s), "r"(t->live[u] ? 16 : 0) : "memory");
-    }
+    okl_seek(t, a, chunk, false);
+@loads    if (OKL_IS(STASHED, $n)) OKL_EACH_VECTOR
+@        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"((u32)(u64)(okl_stashed(t, $n, $s, u))), "l"(t->m$n + (t->live[u] ? t->at[u][$n] : 0) * $s), "r"(t->live[u] ? 16 : 0) : "memory");
+#endif
+}
+
+// Starts all of the thread's loads at once, and waits for them.
+OKL_FN void okl_stash(okl_thread *t, OKL_ARGS okl_reduce_args *a) {
+#if OKL_STASHED && !OKL_SUMMED
+    OKL_ROLLED for (okl_offset chunk = t->piece; chunk < (okl_offset)a->chunks; chunk += t->pieces) okl_stash_chunk(t, a, chunk);
     asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
 }
@@ -158,7 +164,7 @@ OKL_FN void okl_fill_indices(okl_lanes *e, const okl_thread *t, OKL_ARGS okl_red
 // Fills the other slots. A row that is held is read once, each operand when it is first needed.
 OKL_FN void okl_fill(okl_lanes *e, const okl_thread *t, OKL_ARGS okl_reduce_args *a, int stage) {
 @loads    u32 w$n[OKL_VECTORS][4] = { {0} };
-@    const bool reads$n = !OKL_IS(STEADY, $n) && (OKL_MODE >= OKL_STREAMED ? stage >= $g : stage == $g);
+@    const bool reads$n = !OKL_IS(STEADY, $n) && (OKL_MODE >= OKL_STREAMED || OKL_REFILLS ? stage >= $g : stage == $g);
 @    OKL_EACH_VECTOR if (reads$n && OKL_IS(STASHED, $n)) okl_fetch(w$n[u], okl_stashed(t, $n, $s, u), OKL_V * $s);
 @    else if (reads$n && !OKL_IS(LOOSE, $n) && t->live[u]) okl_load(w$n[u], t->m$n + t->at[u][$n] * $s, OKL_V * $s);
 @loads    if (reads$n) {
@@ -382,6 +388,45 @@ OKL_FN void okl_run_tile(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *
 #endif
 }
 
+// Runs a group's tiles, from `tile` on. With a stash, they take turns in two halves of it and of the board.
+OKL_FN void okl_run_tiles(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *a, __global u8 *scratch, u32 tile) {
+#if OKL_STASHED
+    __local okl_total *const boards = t->board;
+    __local u8 *const stashes = t->stash;
+    u32 bytes = 0;
+@loads    if (OKL_IS(STASHED, $n)) bytes += OKL_GROUP * OKL_N * $s;
+    okl_find_rows(t, a, tile);
+    okl_stash_chunk(t, a, t->piece);
+    asm volatile("cp.async.commit_group;" ::: "memory");
+    OKL_ROLLED for (u32 side = 0; tile < a->tiles; tile += a->runs, side ^= 1) {
+        t->stash = stashes + (side ^ 1) * bytes;
+        okl_find_rows(t, a, tile + a->runs);
+        if (tile + a->runs < a->tiles) okl_stash_chunk(t, a, t->piece);
+        asm volatile("cp.async.commit_group; cp.async.wait_group 1;" ::: "memory");
+        t->stash = stashes + side * bytes;
+        t->board = boards + side * OKL_ROWS * OKL_ENTRIES;
+        okl_run_tile(e, t, a, scratch, tile);
+    }
+#else
+    OKL_ROLLED for (; tile < a->tiles; tile += a->runs) {
+        okl_run_tile(e, t, a, scratch, tile);
+@stages        if ($n == 0 && OKL_ENTRIES > 0) barrier(CLK_LOCAL_MEM_FENCE); // all have read the board
+    }
+#endif
+}
+
+// Adds the other teams' partial sums to those of the first, as a tree.
+OKL_FN void okl_merge_partials(okl_thread *t, __local u8 *shared) {
+    const u32 item = (u32)get_local_id(0);
+    OKL_ROLLED for (u32 upper = OKL_GROUP / 2; upper >= OKL_TEAM; upper /= 2) {
+@summed        __local $c *const line$n = (__local $c *)shared + (item & (upper - 1));
+@        barrier(CLK_LOCAL_MEM_FENCE);
+@        if (item >= upper && item < 2 * upper) OKL_EACH line$n[j * (OKL_GROUP / 2)] = t->partials$n[j];
+@        barrier(CLK_LOCAL_MEM_FENCE);
+@        if (item < upper) OKL_EACH t->partials$n[j] += line$n[j * (OKL_GROUP / 2)];
+    }
+}
+
 // With OKL_ACROSS, a vector's lanes are at one place along their rows, and so are neighbouring threads.
 // The first lane of the first of those in a warp gets the partial sums of all.
 OKL_FN void okl_join_partials(okl_thread *t) {
@@ -397,13 +442,17 @@ OKL_FN void okl_join_partials(okl_thread *t) {
 OKL_FN void okl_save_partials(const okl_thread *t, OKL_ARGS okl_reduce_args *a, __global u8 *scratch, u32 tile) {
     int stages = 0;
 @stages    stages++;
-    const u64 first = (u64)okl_in_turn(a, t->piece, stages) * (OKL_DEPTH * OKL_TEAM) + t->member;
-    OKL_EACH {
-        const int u = j / OKL_V, v = j % OKL_V;
-        const u64 place = okl_place(t, tile, u / OKL_DEPTH), along = first + u % OKL_DEPTH * OKL_TEAM;
-        const u64 at = OKL_ACROSS ? place / OKL_JOINED * a->length + along : (place * a->length + along) * OKL_V + v;
-        if (OKL_ACROSS && (v || place % OKL_JOINED)) continue;
-@summed        if (place < a->places && along < a->length) ((__global $c *)(scratch + a->partials[$n]))[at] = t->partials$n[j];
+    const u64 chunk = OKL_MODE == OKL_SPLIT ? okl_in_turn(a, t->piece, stages) : t->piece;
+    const int count = OKL_ACROSS ? 1 : OKL_V;
+    OKL_EACH_VECTOR {
+        const u64 place = OKL_MERGES ? (u64)tile * OKL_BUNCH + u / OKL_DEPTH : okl_place(t, tile, u / OKL_DEPTH);
+        const u64 along = (chunk * OKL_DEPTH + u % OKL_DEPTH) * OKL_TEAM + t->member;
+        const u64 at = ((OKL_ACROSS ? place / OKL_JOINED : place) * a->length + along) * count;
+        const bool has_line = OKL_MERGES ? t->team == 0 : place < a->places && !(OKL_ACROSS && place % OKL_JOINED);
+        u32 w[4];
+@summed        const int size$n = sizeof($c), most$n = count * size$n < 16 ? count : 16 / size$n;
+@        OKL_EACH_LANE if (has_line && along < a->length && v < count && v % most$n == 0)
+@            $c_pack(w, t->partials$n + u * OKL_V + v, most$n), okl_store(scratch + a->partials[$n] + (at + v) * size$n, w, most$n * size$n);
     }
 }
 
@@ -441,10 +490,8 @@ __kernel OKL_GROUP_IS_FIXED void okl_kernel(
     t.board = (__local okl_total *)shared;
 #if OKL_SUMMED
 @summed    OKL_EACH t.partials$n[j] = 0;
-    OKL_ROLLED for (u32 next = tile; next < a->tiles; next += a->runs) {
-        okl_run_tile(&e, &t, a, scratch, next);
-@stages        if ($n == 0 && OKL_ENTRIES > 0) barrier(CLK_LOCAL_MEM_FENCE); // all have read the board
-    }
+    okl_run_tiles(&e, &t, a, scratch, tile);
+    if (OKL_MERGES) okl_merge_partials(&t, shared);
     if (OKL_ACROSS) okl_join_partials(&t);
     if (a->pass == OKL_MAP) okl_save_partials(&t, a, scratch, tile);
 #else

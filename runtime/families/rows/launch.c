@@ -60,6 +60,7 @@ static okl_variant variant_of(const okl_job *job, const okl_rows *rows, const ok
                     [OKL_OPTION_ADDS] = s->rounds && job->step->traits & OKL_STEP_ADDS,
                     [OKL_OPTION_MOVES] = !!(job->step->traits & OKL_STEP_MOVES),
                     [OKL_OPTION_STASHED] = (int)s->stashed,
+                    [OKL_OPTION_MERGES] = s->merges,
                     [OKL_OPTION_EARLY] = s->early ? job->step->stage_count : 0},
     };
     if (!s->general && rows->length)
@@ -132,7 +133,8 @@ okl_status okl__run_rows(okl_context *ctx, okl_target *target, const okl_job *jo
     okl__begin_plan(target, job, &rows->kept, &variant, &plan);
     plan.launch.shared_bytes = (uint32_t)s.shared_bytes;
     plan.launch.cluster = okl__in_cluster(&s) ? (uint32_t)s.pieces : 0;
-    const int64_t places = okl__min(s.places, count_runs(target, job, &s) * s.width * s.bunch);
+    const int64_t bunches = count_runs(target, job, &s) * s.bunch;
+    const int64_t places = s.merges ? bunches : okl__min(s.places, bunches * s.width);
     const int64_t joined = rows->across ? okl__min(s.width, target->warp) : 1;
     okl_partials partials = {okl__ceil_div(places, joined), .line_step = rows->length,
                              .position_step = 1};

@@ -26,6 +26,7 @@ static void weigh_lanes(needs *n, uint32_t steady) {
     }
     for (int i = 0; i < job->out_count; i++)
         if (okl__has(step->across, i)) held += okl__max(4, okl__size(job, i));
+    n->held = (int)held;
     /* Such a thread stays for many rows, and does best with many registers. */
     const int room = n->sums ? 3 * MOST_HELD : MOST_HELD;
     n->lanes = n->target->gpu ? MOST_LANES : MOST_LANES / 4;

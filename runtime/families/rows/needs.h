@@ -20,6 +20,7 @@ typedef struct {
     bool sums;       /* some outputs are summed across rows */
     uint32_t folded; /* the operands that the stages read */
     int lanes;       /* the most that a thread can hold */
+    int held;        /* bytes of registers that each takes */
     int loaded;      /* bytes that the first stage reads for a lane */
     int64_t cost;    /* of all the parts, for a lane */
     int usual_depth, most_depth, most_group, most_shared;

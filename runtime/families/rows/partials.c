@@ -27,6 +27,13 @@ static void begin_sum(const okl_job *job, int output, okl_job *sum) {
     okl__take_own_op(sum, &okl__rows__total_op, type);
 }
 
+bool okl__adds_partials(const okl_job *job) {
+    const okl_op *op = &okl__rows__total_op;
+    for (int i = 0; i < op->form_count; i++)
+        if (op->forms[i].code == job->code) return true;
+    return false;
+}
+
 static void add_axis(okl_tensor *t, int64_t size, int64_t stride) {
     t->shape[t->rank] = size;
     t->strides[t->rank++] = stride;

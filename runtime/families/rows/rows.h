@@ -37,7 +37,7 @@ typedef struct {
     okl_row_mode mode;
     int vector, depth, bunch, team, width, resident, rounds;
     uint32_t loose, steady, common, stashed;
-    bool ragged, general;
+    bool ragged, general, merges;
     bool early;             /* the last stage's pass writes the outputs for each element */
     bool wide;              /* offsets take 64 bits even if they need not */
     int64_t places, length; /* rows, and positions along one; whichever has vectors counts those */
@@ -79,6 +79,8 @@ okl_status okl__make_partials(okl_context *ctx, const okl_job *job, const okl_ro
 /* Adds up the lines, and writes those outputs. */
 okl_status okl__sum_partials(okl_context *ctx, const okl_job *job, const okl_rows *rows,
                              const okl_partials *partials);
+/* Whether this is a job that adds them up. */
+bool okl__adds_partials(const okl_job *job);
 /* Asks a dry context for the kernels that may take. */
 okl_status okl__list_partial_sums(okl_context *ctx, const okl_job *job);
 

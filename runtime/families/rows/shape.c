@@ -8,6 +8,7 @@ enum {
     MANY_CHUNKS = 128,
     MOST_MOVES = 32,
     MOST_REJOINED = 4096,   /* pieces, where each piece's group joins the totals of them all */
+    REGISTERS = 64 * 1024,  /* of a multiprocessor */
     MOST_STASH = 64 * 1024, /* bytes of a group, so that three fit on a multiprocessor */
 };
 
@@ -127,15 +128,22 @@ static void shrink_team(const needs *n, okl_row_shape *s) {
     stream(n, s, (int64_t)s->width * team);
 }
 
+/* Those of these inputs that are large, and go by whole vectors. */
+static uint32_t worth_stashing(const needs *n, const okl_row_shape *s, uint32_t inputs) {
+    uint32_t stashed = 0;
+    for (int i = n->job->out_count; i < n->job->tensor_count; i++) {
+        const bool large = n->rows->elements[i] > n->rows->elements[n->rows->lead] / 4;
+        const bool follows = okl__has(inputs & ~s->loose, i);
+        stashed |= (uint32_t)(large && follows && s->vector * okl__size(n->job, i) == 16) << i;
+    }
+    return stashed;
+}
+
 /* Keeps the large inputs of a row, as they are stored, in the local memory of a group or a cluster:
  * `room` bytes of it for each `group` threads. */
 static bool stash_in(const needs *n, okl_row_shape *shape, int group, int64_t room) {
     okl_row_shape s = *shape;
-    for (int i = n->job->out_count; i < n->job->tensor_count; i++) {
-        const bool large = n->rows->elements[i] > n->rows->elements[n->rows->lead] / 4;
-        const bool follows = okl__has(n->folded & ~s.loose, i);
-        s.stashed |= (uint32_t)(large && follows && s.vector * okl__size(n->job, i) == 16) << i;
-    }
+    s.stashed = worth_stashing(n, &s, n->folded);
     stream(n, &s, group);
     /* Small groups have the registers for longer chunks, and so move their totals less often. */
     const bool is_light = __builtin_popcount(s.stashed) == 1 && n->lanes == MOST_LANES;
@@ -163,7 +171,34 @@ static bool stash(const needs *n, okl_row_shape *s) {
     return true;
 }
 
+/* With sums across rows, a group stashes its next rows while it holds these. Few threads then keep
+ * the memory busy, so each can have many registers, and teams are small. The devices that have
+ * matrix units also have such copies. */
+static bool hold_and_stash(const needs *n, okl_row_shape *shape) {
+    okl_row_shape s = *shape;
+    s.stashed = worth_stashing(n, &s, ~s.steady);
+    const bool can_copy = s.stashed && n->target->matrix_units && n->most_group >= 256;
+    if (!can_copy || n->rows->across || s.length <= WARP) return false;
+    int lanes = MOST_LANES;
+    while (lanes > n->lanes && (lanes * n->held > 5 * MOST_HELD || lanes * n->cost > MOST_COST))
+        lanes /= 2;
+    needs roomy = *n;
+    roomy.usual_depth = roomy.most_depth = lanes / s.vector;
+    if (!hold_in_team(&roomy, &s)) return false;
+    const int64_t group = (int64_t)s.team * s.width, vectors = (int64_t)s.depth * s.bunch;
+    /* A team of over 256 leaves its row in the stash; see OKL_REFILLS. */
+    const int64_t registers = s.team > 256 ? 128 : vectors * s.vector * n->held / 4 + 40;
+    s.stash_bytes = 2 * group * vectors * 16 * __builtin_popcount(s.stashed);
+    const int64_t bytes = s.stash_bytes + 2 * board_bytes(n, &s, group) + 1024;
+    s.resident = (int)okl__min(okl__min(REGISTERS / registers, 512) / group,
+                               n->target->shared_bytes / bytes);
+    if (s.resident * group < 256) return false;
+    *shape = s;
+    return true;
+}
+
 static void choose_mode(const needs *n, okl_row_shape *s) {
+    if (n->sums && hold_and_stash(n, s)) return;
     if (hold_in_team(n, s)) return;
     /* Narrow elements take less room in local memory than in registers. */
     const bool packs = n->rows->lead_size < 4 && !n->per_row;
@@ -220,12 +255,34 @@ static void take_stretches(needs *n, okl_row_shape *s) {
     s->resident = (is_light && !n->rows->across ? 1024 : 512) / (int)group;
 }
 
+/* Partial sums are few, and in the cache. Narrow tiles give them to many groups in one launch. */
+static void spread(const needs *n, okl_row_shape *shape) {
+    okl_row_shape s = *shape;
+    while (s.width > 2 && s.places / s.width < n->target->units / 2) s.width /= 2;
+    s.pieces = 1, s.scratch_bytes = 0;
+    stream(n, &s, 256);
+    if (s.chunks <= FEW_CHUNKS) *shape = s;
+}
+
+/* A group's teams add up their partial sums, if local memory has room for half of them. */
+static void merge(const needs *n, okl_row_shape *s) {
+    int64_t size = 0;
+    for (int i = 0; i < n->job->out_count; i++)
+        if (okl__has(n->job->step->across, i))
+            size = okl__max(size, (int64_t)okl_dtype_size(okl__slot_type(n->job, i)));
+    const int64_t bytes = size * s->vector * s->depth * s->bunch * s->team * s->width / 2;
+    s->merges = bytes <= (s->stashed ? s->shared_bytes : n->most_shared);
+    if (s->merges) s->shared_bytes = okl__max(s->shared_bytes, bytes);
+}
+
 static void finish(const needs *n, okl_row_shape *s) {
     s->early &= s->mode >= OKL_STREAMED;
     s->tiles = okl__ceil_div(s->places, (int64_t)s->width * s->bunch);
     s->shared_bytes = board_bytes(n, s, (int64_t)s->team * s->width);
     if (okl__in_cluster(s)) s->shared_bytes += s->pieces * board_bytes(n, s, s->width);
+    if (s->stashed && n->sums) s->shared_bytes *= 2;
     if (s->stashed) s->shared_bytes = okl__round_up(s->shared_bytes, 16) + s->stash_bytes;
+    if (n->sums && !n->rows->across && s->width > 1) merge(n, s);
 }
 
 okl_row_shape okl__shape_rows(const okl_target *target, const okl_job *job, const okl_rows *rows) {
@@ -241,8 +298,9 @@ okl_row_shape okl__shape_rows(const okl_target *target, const okl_job *job, cons
     else
         choose_mode(&n, &s);
     if (!n.rereads && !rows->across && !rows->tiled && s.mode != OKL_SPLIT) shrink_team(&n, &s);
+    if (rows->across && s.mode != OKL_HELD && okl__adds_partials(job)) spread(&n, &s);
     /* Asking for few threads leaves the compiler the registers to start all of a chunk's loads. */
-    if (n.sums || (!n.rereads && (rows->across || s.mode == OKL_HELD)))
+    if (n.sums ? !s.stashed : !n.rereads && (rows->across || s.mode == OKL_HELD))
         s.resident = 512 / (s.team * s.width);
     finish(&n, &s);
     return s;
