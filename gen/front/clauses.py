@@ -34,16 +34,23 @@ def seed(builder: Builder, output: int, dtype: DType) -> Value:
     return Value(builder.node(Do.SEED, dtype.loaded, number=output), dtype)
 
 
-def pair(builder: Builder, target: Item, term: Item, written: Expr) -> list[Node]:
+def pair(
+    builder: Builder, target: Item, term: Item, written: Expr, results: Sequence[Value]
+) -> list[Node]:
     """The input of a clause and its gradient; nothing for a type that has none."""
+    assert isinstance(target, (Value, Whole))
+    tensor, is_name = target.tensor, written.kind is Is.NAME
+    if tensor and is_name and tensor.whole and not builder.derives:
+        nodes = reachable([each.node for each in results])
+        if any(node.do is Do.READ and node.number == tensor.number for node in nodes):
+            target = Whole(tensor, target.dtype)
     if isinstance(target, Whole):
         name = target.tensor.name
         raise Mistake(f"this input is whole; give the place of each term, as in {name}[i] = ...")
-    assert isinstance(target, Value)
     if not is_inexact(target.dtype):
         return []
     value = builder.held(operand(term), target.dtype)
-    is_plain = written.kind is Is.NAME and not (target.tensor and target.tensor.whole)
+    is_plain = is_name and not (tensor and tensor.whole)
     if is_plain and value.free and not builder.derives:
         name = builder.index_names[bits(value.free)[0]]
         raise Mistake(f"this gradient depends on the index {quoted(name)}; fold it")

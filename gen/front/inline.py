@@ -109,7 +109,7 @@ class Inliner:
             if target is None or value is None:
                 return None
             try:
-                pairs += clauses.pair(builder, target, value, written.target)
+                pairs += clauses.pair(builder, target, value, written.target, results)
             except Mistake as mistake:
                 self._fail(frame, written.target.at, mistake)
                 return None

@@ -16,7 +16,7 @@ from itertools import takewhile
 from operator import add, and_, mul
 
 from gen import limits
-from gen.dtypes import DType
+from gen.dtypes import I64, DType
 from gen.grad.formula import Formula
 from gen.grad.indices import free_in
 from gen.grad.marks import Flow
@@ -31,6 +31,7 @@ from gen.passes.products import held_in, leaves_of
 from gen.passes.work import FIRST_SCRATCH
 
 _PITCH = 16  # elements, to a multiple of which lines in scratch memory are padded
+_FAR = 2**14  # past this, the rounding of L would show in P
 
 _Found = list[tuple[Node, Share]]
 
@@ -166,7 +167,7 @@ class _Backward:
         seen = (key < end) & log.call("ne", -math.inf) & value.call("ne", -math.inf)
         if not first.is_number(0):
             seen &= key >= first
-        weight = (value - log).call("min", 0).call("exp")
+        weight = (value - log - self._lost_from(log, first, end)).call("min", 0).call("exp")
 
         # The score and its gradient are in hand for the product, and in memory for any other read.
         stand_in = graph.node(Do.ARGUMENT, value.type, varies=Varies.DATA)
@@ -187,6 +188,19 @@ class _Backward:
             term = _unless_zero(d_score, given(term, stand_in, d_score))
             self._collect(read, term, [*sliced.rows, sliced.keys], sliced.keys, sliced.rows)
         return weight, d_product, [each for each in factors if not each.node.varies]
+
+    def _lost_from(self, log: Formula, first: Formula, end: Formula) -> Formula:
+        """What L lost to rounding: all of log(n), where n keys are masked with -1e9. Only such
+        rows go through their keys again. The floor is for scores that then round another way."""
+        indices, sliced = self._indices, self._sliced
+        is_far = log.call("isfinite") & (log.call("abs") > _FAR)
+        # With no end that the host knows, no step will store the products of all rows for this.
+        again = indices.new("again", [first.like(0), is_far.to(I64) * (end - first)])
+        key = first.call("add", indices[again])
+        score = indices.substitute(sliced(self._its.score), {sliced.keys: key})
+        weight = (score - log).call("min", 0).call("exp")
+        total = indices.fold("sum", weight, 1 << again).call("max", 2.0**-24)
+        return self._rounds.store(is_far.pick(total.call("log"), 0), sliced.rows)
 
     def _side(self, side: int, a: Formula, b: Formula, scales: Sequence[Formula]) -> None:
         """Its gradient is a sum of a * b, which goes on over the `inner` slices that share it."""

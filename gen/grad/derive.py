@@ -45,7 +45,7 @@ class Problem:
 def derive(problem: Problem) -> Form:
     values, wanted = problem.values, problem.wanted
     tensors = 1 + max(seed.number for seed in problem.seeds.values())
-    indices = Indices(values.graph, problem.indices, problem.form.dtypes[:tensors])
+    indices = Indices(values.graph, problem.indices, problem.form.dtypes[:tensors], problem.named)
 
     def is_source(node: Node) -> bool:
         if node.do is Do.MATMUL:

@@ -20,8 +20,14 @@ Changes = Mapping[int, Formula]  # what stands for each of some indices
 
 class Indices:
     def __init__(
-        self, graph: Graph[Do], table: Mapping[int, Index], dtypes: Sequence[DType]
+        self,
+        graph: Graph[Do],
+        table: Mapping[int, Index],
+        dtypes: Sequence[DType],
+        named: bool = False,
     ) -> None:
+        # Where outputs are named there is no frame, and an input with no subscripts is one number.
+        self._unstorable = IN_STEP if named else IN_STEP | Varies.ELEMENT
         self.graph, self.table = graph, dict(table)
         self.dtypes = dict(enumerate(dtypes))  # of the tensors, scratch memory among them
         self.stored: list[Stored] = []
@@ -123,8 +129,7 @@ class Indices:
         return self.graph.node(Do.RANGE, I64, *self.table[index].bounds, number=index)
 
     def can_store(self, value: Formula, indices: int = 0) -> bool:
-        in_frame = value.node.varies & (Varies.ELEMENT | IN_STEP)
-        return not in_frame and self.is_fixed(value.free | indices)
+        return not value.node.varies & self._unstorable and self.is_fixed(value.free | indices)
 
     def reserve(self, dtype: DType, indices: Sequence[int], lies: Lies = Lies.BY_INDICES) -> int:
         return self._added(Stored(dtype, tuple(indices), lies))

@@ -31,7 +31,7 @@ def forward(reverse: Reverse, node: Node, share: Share) -> Iterator[tuple[Node, 
         return each.do is Do.TERM or each in inputs
 
     def slopes(root: Node) -> dict[Node, Share]:
-        return _pull(reverse, {root: number(graph, 1, root.type.real)}, is_source)
+        return _pull(reverse, {root: Share(number(graph, 1, root.type.real))}, is_source)
 
     slots = {
         (input, n): len(starts) + at
@@ -103,12 +103,12 @@ def _inputs(reverse: Reverse, roots: Sequence[Node]) -> dict[Node, None]:
 
 
 def _pull(
-    reverse: Reverse, seeds: Mapping[Node, Formula], is_source: Callable[[Node], bool]
+    reverse: Reverse, seeds: Mapping[Node, Share], is_source: Callable[[Node], bool]
 ) -> dict[Node, Share]:
     """The gradients of the sources, within one step."""
     inner = Reverse(reverse.indices, reverse.values, Flow(is_source, _per_element_causes))
     for root, seed in seeds.items():
-        inner.add(root, Share(seed))
+        inner.add(root, seed)
     return {source: joined(shares) for source, shares in inner.run().items()}
 
 
@@ -146,7 +146,9 @@ def backward(reverse: Reverse, node: Node, share: Share) -> Iterator[tuple[Node,
     seeds: dict[Node, Formula] = {}
     for n, seed in plus_seed(carried, share.whole, "next").items():
         seeds[steps_at[n]] = seeds[steps_at[n]] + seed if steps_at[n] in seeds else seed
-    pulled = _pull(reverse, seeds, set(held.values()).__contains__)
+    # Past the last result that is taken, the steps may hold NaN.
+    shares = {at: _or_zero(Share(g), g) if share.guards else Share(g) for at, g in seeds.items()}
+    pulled = _pull(reverse, shares, set(held.values()).__contains__)
     earlier = zeros | {t.number: pulled[held[t]].whole for t in terms if held[t] in pulled}
     back_steps = map(line.flipped, plus_seed(earlier, share.whole, "").values())
     args = [each.node for each in (line.t, *zeros.values(), *back_steps)]

@@ -7,7 +7,7 @@ from gen.grad.formula import Formula, Underivable
 from gen.grad.frames import is_a_tie, is_leaf, stored_over_frame
 from gen.grad.indices import Indices
 from gen.grad.reverse import Reverse
-from gen.grad.shares import Share
+from gen.grad.shares import Share, masked
 from gen.grad.ties import repeatable
 from gen.graph import reachable
 from gen.ir import Do, Lies, Node, Stored
@@ -96,21 +96,28 @@ def back(reverse: Reverse, node: Node, share: Share) -> Iterator[tuple[Node, Sha
     y, g = reverse.values(node), share.whole
     line: _Line = _Row(reverse.indices) if node.do is Do.SCAN else Along(reverse.indices, y)
     term, x = node.args[-1], y.args[-1]
+
+    def carried(factor: Formula) -> Share:
+        if share.guards:  # past the last result that is taken, the factors may hold NaN
+            taken = line.carried_back(masked(g.like(1), share.guards), None)
+            factor = taken.equals(0).pick(0, factor)
+        return share.summed_to(line.carried_back(g, factor))
+
     if node.name == "sum":
         yield term, share.summed_to(line.carried_back(g, None))
     elif node.name == "linear":
-        state = share.summed_to(line.carried_back(g, y.args[-2]))
+        state = carried(y.args[-2])
         yield term, state
         if reverse.moves(node.args[-2]):
             yield node.args[-2], state.having(state.value * line.previous(y, 0))
     elif node.name == "prod":
-        state = share.summed_to(line.carried_back(g, x))
+        state = carried(x)
         yield term, state.having(state.value * line.previous(y, 1))
     elif node.name == "logsumexp":
         nothing = float("-inf")
         before = line.previous(y, nothing)
         kept = before.equals(nothing).pick(0, (before - y).call("exp"))
-        state = share.summed_to(line.carried_back(g, kept))
+        state = carried(kept)
         yield term, state.having(x.equals(nothing).pick(0, state.value * (x - y).call("exp")))
     else:  # the latest of equal terms takes it
         if node.do is Do.PREFIX and (same := repeatable(reverse.indices, x)):

@@ -15,7 +15,7 @@ from gen.passes.scanning import (
 )
 from gen.passes.work import FIRST_SCRATCH, Axis, Choice, Family, Pass, Scratch, Unsupported
 
-MOST_SCRATCH = 32  # OKL_MAX_SCRATCH
+MOST_SCRATCH = 96  # OKL_MAX_SCRATCH
 _MOST_TOTALS = 8  # that one pass stores for the rows of a frame
 
 Over = tuple[Node, ...]  # the ranges of a fold
@@ -56,7 +56,9 @@ class Schedule:
         of: int | None = None,
     ) -> int:
         if len(self._scratch) == MOST_SCRATCH:
-            raise Unsupported(f"it needs more than {MOST_SCRATCH} tensors of scratch memory")
+            raise Unsupported(
+                f"it needs more than {MOST_SCRATCH} tensors of scratch memory; split it in two"
+            )
         tensor = FIRST_SCRATCH + len(self._scratch)
         self._scratch.append(Scratch(dtype, axes, lies, of))
         self._ranges.dtypes[tensor] = dtype

@@ -11,8 +11,8 @@ static const char *const options[] = {
     "PTX", "WARP", "GROUP", "RESIDENT", "V", "ITEMS", "RAGGED", "WIDE", "WHOLE_WARPS", "SIGNS",
     "BY_VALUE", "OPERANDS", "UNIFORMS", "ORIGINS", "SIZE_0", "SITES", "MODE", "TEAM", "BUNCH",
     "ACROSS", "LOOSE", "KEPT", "REDUCED", "PER_ROW", "ONCE", "SUMMED", "STEADY", "COMMON",
-    "ROUNDS", "ADDS", "MOVES", "EARLY", "STASHED", "MERGES", "REFILLS", "POSITION", "STOP",
-    "SHARING", "ADJACENT", "PACKED", NULL};
+    "ROUNDS", "ADDS", "MOVES", "EARLY", "STASHED", "MERGES", "POSITION", "STOP", "SHARING",
+    "ADJACENT", "PACKED", NULL};
 static const char *const roles[] = {
     "uniforms", "tensors", "slots", "stores", "sources", "loads", "indices", "reads",
     "rebased", "stages", "rows", "totals", "derived", "singles", "pairs", "picks", "sums",
@@ -40,7 +40,6 @@ const okl_loop okl__rows_uneven = {"rows/uneven", "rows/shared", NULL, &okl__row
 #define OKL_EARLY plan->variant.options[OKL_OPTION_EARLY]
 #define OKL_STASHED plan->variant.options[OKL_OPTION_STASHED]
 #define OKL_MERGES plan->variant.options[OKL_OPTION_MERGES]
-#define OKL_REFILLS plan->variant.options[OKL_OPTION_REFILLS]
 #define OKL_POSITION plan->variant.options[OKL_OPTION_POSITION]
 #define OKL_STOP plan->variant.options[OKL_OPTION_STOP]
 #define OKL_SHARING plan->variant.options[OKL_OPTION_SHARING]

@@ -3685,17 +3685,335 @@ static const okl_code okl__attention_grad_f32__7_code = {
             {3, 1, 0x0, (const okl_site_axis[]){{2, 0x20, 0, 0, 0, 0, 0x0}, {11, 0xc0, 0, 0, 0, 0, 0x0}, {14, 0x100, 0, 0, 0, 0, 0x0}, {15, 0x200, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
-OKL_CODE(okl__attention_grad_f8e4m3__8,
-OKL_FN void okl__attention_grad_f8e4m3__8_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f32__8,
+OKL_FN void okl__attention_grad_f32__8_terms0(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
+    const i64 v1 = (i64)OKL_UNIFORM(4);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const i64 v6 = (i64)OKL_UNIFORM(10);
+    const i64 v7 = (i64)OKL_UNIFORM(11);
+    const i64 v8 = (i64)OKL_UNIFORM(12);
+    const i64 v9 = (i64)OKL_UNIFORM(13);
+    const i64 v10 = (i64)OKL_UNIFORM(14);
+    const i64 v11 = (i64)OKL_UNIFORM(15);
+    const i64 v12 = (i64)OKL_UNIFORM(16);
+    const i64 v13 = (i64)OKL_UNIFORM(17);
+    const i64 v14 = (i64)OKL_UNIFORM(18);
+    const okl_memory v15 = OKL_MEMORY(2);
+    const i32 v16 = OKL_DTYPE(2);
+    const i64 v17 = (i64)OKL_UNIFORM(19);
+    const i64 v18 = (i64)OKL_UNIFORM(20);
+    const i64 v19 = (i64)OKL_UNIFORM(21);
+    const i64 v20 = (i64)OKL_UNIFORM(22);
+    const i64 v21 = (i64)OKL_UNIFORM(23);
+    const i64 v22 = (i64)OKL_UNIFORM(24);
+    const i64 v23 = (i64)OKL_UNIFORM(25);
+    const okl_memory v24 = OKL_MEMORY(3);
+    const i32 v25 = OKL_DTYPE(3);
+    OKL_EACH {
+        const i64 v26 = i64_add(v6, s4[j]);
+        const i64 v27 = i64_add(v5, s5[j]);
+        const i64 v28 = i64_mul(v27, v7);
+        const i64 v29 = i64_mul(v27, v2);
+        const i64 v30 = i64_add(v4, s6[j]);
+        const i64 v31 = i64_add(v29, v30);
+        const i64 v32 = i64_add(v3, s7[j]);
+        const i32 v33 = (u64)v26 < (u64)v8;
+        const okl_offset v34 = (okl_offset)v26 * (okl_offset)v9;
+        const i32 v35 = (u64)v31 < (u64)v10;
+        const i32 v36 = v33 & v35;
+        const okl_offset v37 = (okl_offset)v31 * (okl_offset)v11 + v34;
+        const i32 v38 = (u64)v32 < (u64)v12;
+        const i32 v39 = v36 & v38;
+        const okl_offset v40 = (okl_offset)v32 * (okl_offset)v13 + v37;
+        const i32 v41 = v39 & 1;
+        const i64 v42 = i64_add((i64)0, s8[j]);
+        const i32 v43 = (u64)v26 < (u64)v17;
+        const okl_offset v44 = (okl_offset)v26 * (okl_offset)v18;
+        const i32 v45 = (u64)v28 < (u64)v19;
+        const i32 v46 = v43 & v45;
+        const okl_offset v47 = (okl_offset)v28 * (okl_offset)v20 + v44;
+        const i32 v48 = (u64)v42 < (u64)v21;
+        const i32 v49 = v46 & v48;
+        const okl_offset v50 = (okl_offset)v42 * (okl_offset)v22 + v47;
+        const i32 v51 = v49 & 1;
+        f32 t52_0 = 0.0f;
+        f32 t52_1 = 0.0f;
+        for (i64 n53 = (i64)0; n53 < v1; n53++) {
+            const okl_offset v54 = (okl_offset)n53 * (okl_offset)v14 + v40;
+            const f32 v55 = OKL_READ(f32, 2, v15, v16, v41, v54);
+            const okl_offset v56 = (okl_offset)n53 * (okl_offset)v23 + v50;
+            const f32 v57 = OKL_READ(f32, 3, v24, v25, v51, v56);
+            const f32 v58 = v55 * v57;
+            const f32 v59 = v58 + t52_1;
+            const f32 v60 = t52_0 + v59;
+            const f32 v61 = f32_lost(t52_0, v59, v60);
+            t52_0 = v60;
+            t52_1 = v61;
+        }
+        const f32 v62 = v0 * t52_0;
+        const f32 v63 = v62 - s1[j];
+        const f32 v64 = f32_min(v63, 0.0f);
+        const f32 v65 = f32_exp(v64);
+        s24[j] = v65;
+    }
+}
+OKL_FN void okl__attention_grad_f32__8_aim(OKL_LANES *e) {
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    const i32 v0 = (i32)OKL_UNIFORM(1);
+    const i64 v1 = (i64)OKL_UNIFORM(2);
+    const i64 v2 = (i64)OKL_UNIFORM(3);
+    const i64 v3 = (i64)OKL_UNIFORM(5);
+    const i64 v4 = (i64)OKL_UNIFORM(7);
+    OKL_EACH {
+        const i64 v5 = i64_add(v4, s7[j]);
+        const i32 v6 = f32_isfinite(s1[j]);
+        const f32 v7 = f32_abs(s1[j]);
+        const i32 v8 = v7 > 16384.0f;
+        const i32 v9 = v6 & v8;
+        const i64 v10 = i64_from_i32(v9);
+        const i64 v11 = i64_add(v2, v5);
+        const i64 v12 = i64_add(v11, (i64)1);
+        const i64 v13 = v0 ? v12 : v1;
+        const i64 v14 = i64_min(v13, v3);
+        const i64 v15 = i64_max(v14, (i64)0);
+        const i64 v16 = i64_mul(v10, v15);
+        const i64 v17 = i64_max(v16, (i64)0);
+        s8[j] = (i64)0;
+        s9[j] = v17;
+    }
+}
+OKL_FN void okl__attention_grad_f32__8_map(OKL_LANES *e) {
+    f32 *const s0 = OKL_SLOT(f32, 0);
+    f32 *const s1 = OKL_SLOT(f32, 1);
+    f32 *const s24 = OKL_SLOT(f32, 24);
+    OKL_EACH {
+        const i32 v0 = f32_isfinite(s1[j]);
+        const f32 v1 = f32_abs(s1[j]);
+        const i32 v2 = v1 > 16384.0f;
+        const i32 v3 = v0 & v2;
+        const f32 v4 = f32_max(s24[j], 5.96046448e-08f);
+        const f32 v5 = f32_log(v4);
+        const f32 v6 = v3 ? v5 : 0.0f;
+        s0[j] = v6;
+    }
+})
+OKL_PART(okl__attention_grad_f32__8_terms0)
+OKL_PART(okl__attention_grad_f32__8_aim)
+OKL_PART(okl__attention_grad_f32__8_map)
+static const char *okl__attention_grad_f32__8_prepare(okl_facts *facts) {
+    (void)facts;
+    const f32 v0 = (f32)facts->scalars[0].as.f[0];
+    const i32 v1 = (i32)facts->scalars[1].as.i;
+    const i64 v2 = okl__shape(facts->given[3], (i64)1);
+    const i64 v3 = okl__shape(facts->given[4], (i64)1);
+    const i64 v4 = i64_div(v2, v3);
+    const i64 v5 = okl__shape(facts->given[4], (i64)2);
+    const i64 v6 = okl__shape(facts->given[3], (i64)2);
+    const i64 v7 = i64_sub(v5, v6);
+    const i64 v8 = okl__shape(facts->given[5], (i64)2);
+    const i64 v9 = okl__shape(facts->given[3], (i64)3);
+    const i64 v10 = i64_min(v5, v8);
+    const i64 v11 = okl__shape(facts->given[3], (i64)0);
+    const i64 v12 = okl__shape(facts->given[5], (i64)3);
+    const i64 v13 = facts->round;
+    const i64 v14 = facts->round_bytes;
+    const i64 v15 = i64_abs(v4);
+    const i32 v16 = v15 > (i64)0;
+    const i32 v17 = v15 < v2;
+    const i32 v18 = v16 & v17;
+    const i64 v19 = v18 ? v15 : v2;
+    const i64 v20 = i64_add(v2, v19);
+    const i64 v21 = i64_sub(v20, (i64)1);
+    const i64 v22 = i64_div(v21, v19);
+    const i64 v23 = i64_min(v10, v10);
+    const i64 v24 = i64_max(v23, (i64)0);
+    const i64 v25 = i64_add(v9, v12);
+    const i64 v26 = i64_mul((i64)3, v24);
+    const f32 v27 = f32_highest(facts->dtypes[6]);
+    const i32 v28 = v27 < 3.39999995e+38f;
+    const i64 v29 = v28 ? (i64)2 : (i64)4;
+    const i64 v30 = i64_mul(v26, v29);
+    const i64 v31 = i64_mul((i64)2, v25);
+    const i64 v32 = i64_mul(v31, (i64)4);
+    const i64 v33 = i64_add(v30, v32);
+    const i64 v34 = i64_add((i64)1, v33);
+    const i64 v35 = i64_max(v34, (i64)1);
+    const i64 v36 = i64_add((i64)1, v7);
+    const i64 v37 = i64_max(v36, v36);
+    const i64 v38 = v1 ? v37 : v5;
+    const i64 v39 = i64_div(v24, (i64)2);
+    const i32 v40 = v38 < v39;
+    const i64 v41 = v40 ? (i64)1024 : v6;
+    const i64 v42 = i64_div(v14, v35);
+    const i64 v43 = i64_min(v42, v41);
+    const i64 v44 = i64_max(v43, (i64)1);
+    const i32 v45 = v6 > (i64)0;
+    const i64 v46 = i64_sub(v6, (i64)1);
+    const i64 v47 = i64_div(v46, v44);
+    const i64 v48 = i64_add(v47, (i64)1);
+    const i64 v49 = v45 ? v48 : (i64)0;
+    const i64 v50 = i64_div(v46, v49);
+    const i64 v51 = i64_add(v50, (i64)1);
+    const i64 v52 = v45 ? v51 : (i64)0;
+    const i64 v53 = i64_rem(v13, v49);
+    const i64 v54 = i64_div(v13, v49);
+    const i64 v55 = i64_sub(v49, (i64)1);
+    const i64 v56 = i64_sub(v55, v53);
+    const i64 v57 = i64_mul(v56, v52);
+    const i64 v58 = i64_mul(v35, v52);
+    const i64 v59 = i64_max(v19, (i64)0);
+    const i64 v60 = i64_div(v14, v58);
+    const i64 v61 = i64_min(v60, v60);
+    const i64 v62 = i64_max(v61, (i64)1);
+    const i32 v63 = v59 > (i64)0;
+    const i64 v64 = i64_sub(v59, (i64)1);
+    const i64 v65 = i64_div(v64, v62);
+    const i64 v66 = i64_add(v65, (i64)1);
+    const i64 v67 = v63 ? v66 : (i64)0;
+    const i64 v68 = i64_div(v64, v67);
+    const i64 v69 = i64_add(v68, (i64)1);
+    const i64 v70 = v63 ? v69 : (i64)0;
+    const i64 v71 = i64_rem(v54, v67);
+    const i64 v72 = i64_div(v54, v67);
+    const i64 v73 = i64_mul(v71, v70);
+    const i64 v74 = i64_mul(v58, v70);
+    const i64 v75 = i64_mul((i64)2, v24);
+    const i64 v76 = i64_mul(v75, v25);
+    const i64 v77 = i64_mul(v76, (i64)4);
+    const i64 v78 = i64_add(v74, v77);
+    const i64 v79 = i64_max(v78, (i64)1);
+    const i64 v80 = i64_max(v22, (i64)0);
+    const i64 v81 = i64_div(v14, v79);
+    const i64 v82 = i64_min(v81, v81);
+    const i64 v83 = i64_max(v82, (i64)1);
+    const i32 v84 = v80 > (i64)0;
+    const i64 v85 = i64_sub(v80, (i64)1);
+    const i64 v86 = i64_div(v85, v83);
+    const i64 v87 = i64_add(v86, (i64)1);
+    const i64 v88 = v84 ? v87 : (i64)0;
+    const i64 v89 = i64_div(v85, v88);
+    const i64 v90 = i64_add(v89, (i64)1);
+    const i64 v91 = v84 ? v90 : (i64)0;
+    const i64 v92 = i64_rem(v72, v88);
+    const i64 v93 = i64_div(v72, v88);
+    const i64 v94 = i64_mul(v92, v91);
+    const i64 v95 = i64_mul(v79, v91);
+    const i64 v96 = i64_div(v14, v95);
+    const i64 v97 = i64_min(v96, v96);
+    const i64 v98 = i64_max(v97, (i64)1);
+    const i32 v99 = v11 > (i64)0;
+    const i64 v100 = i64_sub(v11, (i64)1);
+    const i64 v101 = i64_div(v100, v98);
+    const i64 v102 = i64_add(v101, (i64)1);
+    const i64 v103 = v99 ? v102 : (i64)0;
+    const i64 v104 = i64_div(v100, v103);
+    const i64 v105 = i64_add(v104, (i64)1);
+    const i64 v106 = v99 ? v105 : (i64)0;
+    const i64 v107 = i64_rem(v93, v103);
+    const i64 v108 = i64_mul(v107, v106);
+    const i64 v109 = i64_max(v4, (i64)-1);
+    const i64 v110 = i64_min(v109, (i64)1);
+    const i64 v111 = OKL_ALONG_ROW;
+    const i64 v112 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v113 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v114 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v115 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v116 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v117 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v118 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v119 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v120 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v121 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v122 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v123 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v124 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v125 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v126 = OKL_ALONG_ROW;
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = v111;
+    facts->axes[5] = v126;
+    facts->uniforms[0] = f32_bits(v0);
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v5;
+    facts->uniforms[3] = (u64)v7;
+    facts->uniforms[4] = (u64)v9;
+    facts->uniforms[5] = (u64)v10;
+    facts->uniforms[6] = (u64)v19;
+    facts->uniforms[7] = (u64)v57;
+    facts->uniforms[8] = (u64)v73;
+    facts->uniforms[9] = (u64)v94;
+    facts->uniforms[10] = (u64)v108;
+    facts->uniforms[11] = (u64)v110;
+    facts->uniforms[12] = (u64)v112;
+    facts->uniforms[13] = (u64)v113;
+    facts->uniforms[14] = (u64)v114;
+    facts->uniforms[15] = (u64)v115;
+    facts->uniforms[16] = (u64)v116;
+    facts->uniforms[17] = (u64)v117;
+    facts->uniforms[18] = (u64)v118;
+    facts->uniforms[19] = (u64)v119;
+    facts->uniforms[20] = (u64)v120;
+    facts->uniforms[21] = (u64)v121;
+    facts->uniforms[22] = (u64)v122;
+    facts->uniforms[23] = (u64)v123;
+    facts->uniforms[24] = (u64)v124;
+    facts->uniforms[25] = (u64)v125;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f32__8_code = {
+    0x9aba9df4fb3f65c4u, "okl__attention_grad_f32__8", okl__attention_grad_f32__8_text,
+    .prepare = okl__attention_grad_f32__8_prepare,
+    .flags = OKL_CODE_PER_ROW,
+    .dtype_count = 7,
+    .index_count = 6,
+    .uniform_count = 26,
+    .subscripted = 0xc,
+    .ranks = {[2] = 4, [3] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_UNEVEN,
+         .walked = 0x3f3,
+         .map = {OKL_CLONES(okl__attention_grad_f32__8_map), 0x3, 31},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .position = 8,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__attention_grad_f32__8_terms0), 0x1f2, 86}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F32, 0},},
+         .traits = OKL_STEP_NESTS,
+         .aim = {OKL_CLONES(okl__attention_grad_f32__8_aim), 0x382, 13},
+         .end = 9},},
+};
+
+OKL_CODE(okl__attention_grad_f8e4m3__9,
+OKL_FN void okl__attention_grad_f8e4m3__9_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     OKL_EACH {
         s0[j] = s1[j];
     }
 })
-OKL_PART(okl__attention_grad_f8e4m3__8_map)
+OKL_PART(okl__attention_grad_f8e4m3__9_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f8e4m3__8_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f8e4m3__9_fill0(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -3725,7 +4043,7 @@ OKL_FN void okl__attention_grad_f8e4m3__8_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f8e4m3__8_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f8e4m3__9_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -3763,8 +4081,8 @@ OKL_FN void okl__attention_grad_f8e4m3__8_fill1(OKL_LANES *e) {
         to[j] = v27;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_f8e4m3__8_functions,
-OKL_FN f32 okl__attention_grad_f8e4m3__8_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_f8e4m3__9_functions,
+OKL_FN f32 okl__attention_grad_f8e4m3__9_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -3786,7 +4104,7 @@ OKL_FN f32 okl__attention_grad_f8e4m3__8_factor0(OKL_LANES *e, const i64 *at) {
     const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f8e4m3__8_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f8e4m3__9_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -3807,7 +4125,7 @@ OKL_FN void okl__attention_grad_f8e4m3__8_fetch0(OKL_LANES *e, const i64 *at, u3
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 4, 8);
 }
-OKL_FN bool okl__attention_grad_f8e4m3__8_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f8e4m3__9_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -3828,7 +4146,7 @@ OKL_FN bool okl__attention_grad_f8e4m3__8_make0(OKL_LANES *e, const i64 *at, con
     to[7] = v7;
     return false;
 }
-OKL_FN f32 okl__attention_grad_f8e4m3__8_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f32 okl__attention_grad_f8e4m3__9_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[5];
     const i64 v2 = at[0];
@@ -3859,7 +4177,7 @@ OKL_FN f32 okl__attention_grad_f8e4m3__8_factor1(OKL_LANES *e, const i64 *at) {
     const f32 v27 = OKL_READ(f32, 2, v25, v26, v23, v24);
     return v27;
 }
-OKL_FN void okl__attention_grad_f8e4m3__8_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f8e4m3__9_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[0];
     const i64 v2 = (i64)OKL_UNIFORM(12);
@@ -3883,7 +4201,7 @@ OKL_FN void okl__attention_grad_f8e4m3__8_fetch1(OKL_LANES *e, const i64 *at, u3
     const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 3, 16);
 }
-OKL_FN bool okl__attention_grad_f8e4m3__8_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f8e4m3__9_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 16);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -3920,7 +4238,7 @@ OKL_FN bool okl__attention_grad_f8e4m3__8_make1(OKL_LANES *e, const i64 *at, con
     to[15] = v15;
     return false;
 })
-static const char *okl__attention_grad_f8e4m3__8_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_f8e4m3__9_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
@@ -4074,9 +4392,9 @@ static const char *okl__attention_grad_f8e4m3__8_prepare(okl_facts *facts) {
     facts->uniforms[22] = (u64)v126;
     return NULL;
 }
-static const okl_code okl__attention_grad_f8e4m3__8_code = {
-    0x360f9b64295fb443u, "okl__attention_grad_f8e4m3__8", okl__attention_grad_f8e4m3__8_text,
-    .prepare = okl__attention_grad_f8e4m3__8_prepare,
+static const okl_code okl__attention_grad_f8e4m3__9_code = {
+    0x360f9b64295fb443u, "okl__attention_grad_f8e4m3__9", okl__attention_grad_f8e4m3__9_text,
+    .prepare = okl__attention_grad_f8e4m3__9_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .uniform_count = 23,
@@ -4086,7 +4404,7 @@ static const okl_code okl__attention_grad_f8e4m3__8_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x1,
-         .map = {OKL_CLONES(okl__attention_grad_f8e4m3__8_map), 0x1, 0},
+         .map = {OKL_CLONES(okl__attention_grad_f8e4m3__9_map), 0x1, 0},
          .product = {1, 2, OKL_F32},
          .window = &(const okl_window){21, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -4114,21 +4432,22 @@ static const okl_code okl__attention_grad_f8e4m3__8_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {12, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {15, 0x10000, 0, 15, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {16, 0x20, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {19, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {16, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f8e4m3__8_functions, (const okl_factor_code[]){
-            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 20, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f8e4m3__8_fill0, okl__attention_grad_f8e4m3__8_fill0, okl__attention_grad_f8e4m3__8_fill0}, 0, 13}},
-            {.axes = 0x33, .read = 3, .run = 16, .assumes = 20, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f8e4m3__8_fill1, okl__attention_grad_f8e4m3__8_fill1, okl__attention_grad_f8e4m3__8_fill1}, 0, 19}},}}},},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f8e4m3__9_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 20, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f8e4m3__9_fill0, okl__attention_grad_f8e4m3__9_fill0, okl__attention_grad_f8e4m3__9_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 16, .assumes = 20, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f8e4m3__9_fill1, okl__attention_grad_f8e4m3__9_fill1, okl__attention_grad_f8e4m3__9_fill1}, 0, 19}},}}},},
 };
 
-OKL_CODE(okl__attention_grad_f8e4m3__9,
-OKL_FN void okl__attention_grad_f8e4m3__9_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f8e4m3__10,
+OKL_FN void okl__attention_grad_f8e4m3__10_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s2 = OKL_SLOT(f32, 2);
     f32 *const s4 = OKL_SLOT(f32, 4);
     f32 *const s5 = OKL_SLOT(f32, 5);
     f32 *const s6 = OKL_SLOT(f32, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
+    f32 *const s7 = OKL_SLOT(f32, 7);
     i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     const i32 v1 = (i32)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
@@ -4136,32 +4455,33 @@ OKL_FN void okl__attention_grad_f8e4m3__9_map(OKL_LANES *e) {
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
     OKL_EACH {
-        const i64 v6 = i64_add(v5, s7[j]);
+        const i64 v6 = i64_add(v5, s8[j]);
         const i64 v7 = i64_add(v3, v6);
         const i64 v8 = i64_add(v7, (i64)1);
         const i64 v9 = v1 ? v8 : v2;
         const i64 v10 = i64_min(v9, v4);
         const i64 v11 = i64_max(v10, (i64)0);
-        const i32 v12 = s8[j] < v11;
+        const i32 v12 = s9[j] < v11;
         const i32 v13 = s4[j] != (-f32_from_bits(0x7f800000u));
         const i32 v14 = v12 & v13;
         const f32 v15 = v0 * s5[j];
         const i32 v16 = v15 != (-f32_from_bits(0x7f800000u));
         const i32 v17 = v14 & v16;
         const f32 v18 = v15 - s4[j];
-        const f32 v19 = f32_min(v18, 0.0f);
-        const f32 v20 = f32_exp(v19);
-        const f32 v21 = s2[j] - s6[j];
-        const f32 v22 = v20 * v21;
-        const f32 v23 = v17 ? v22 : 0.0f;
-        const f32 v24 = v17 ? v20 : 0.0f;
-        s0[j] = v23;
-        s1[j] = v24;
+        const f32 v19 = v18 - s6[j];
+        const f32 v20 = f32_min(v19, 0.0f);
+        const f32 v21 = f32_exp(v20);
+        const f32 v22 = s2[j] - s7[j];
+        const f32 v23 = v21 * v22;
+        const f32 v24 = v17 ? v23 : 0.0f;
+        const f32 v25 = v17 ? v21 : 0.0f;
+        s0[j] = v24;
+        s1[j] = v25;
     }
 })
-OKL_PART(okl__attention_grad_f8e4m3__9_map)
+OKL_PART(okl__attention_grad_f8e4m3__10_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f8e4m3__9_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f8e4m3__10_fill0(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -4191,7 +4511,7 @@ OKL_FN void okl__attention_grad_f8e4m3__9_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f8e4m3__9_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f8e4m3__10_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -4229,8 +4549,8 @@ OKL_FN void okl__attention_grad_f8e4m3__9_fill1(OKL_LANES *e) {
         to[j] = v27;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_f8e4m3__9_functions,
-OKL_FN f32 okl__attention_grad_f8e4m3__9_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_f8e4m3__10_functions,
+OKL_FN f32 okl__attention_grad_f8e4m3__10_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -4252,7 +4572,7 @@ OKL_FN f32 okl__attention_grad_f8e4m3__9_factor0(OKL_LANES *e, const i64 *at) {
     const f32 v18 = OKL_READ(f32, 2, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f8e4m3__9_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f8e4m3__10_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -4273,7 +4593,7 @@ OKL_FN void okl__attention_grad_f8e4m3__9_fetch0(OKL_LANES *e, const i64 *at, u3
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 2, 5, 4, 8);
 }
-OKL_FN bool okl__attention_grad_f8e4m3__9_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f8e4m3__10_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 2, 8);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -4294,7 +4614,7 @@ OKL_FN bool okl__attention_grad_f8e4m3__9_make0(OKL_LANES *e, const i64 *at, con
     to[7] = v7;
     return false;
 }
-OKL_FN f32 okl__attention_grad_f8e4m3__9_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f32 okl__attention_grad_f8e4m3__10_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[5];
     const i64 v2 = at[0];
@@ -4325,7 +4645,7 @@ OKL_FN f32 okl__attention_grad_f8e4m3__9_factor1(OKL_LANES *e, const i64 *at) {
     const f32 v27 = OKL_READ(f32, 3, v25, v26, v23, v24);
     return v27;
 }
-OKL_FN void okl__attention_grad_f8e4m3__9_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f8e4m3__10_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[0];
     const i64 v2 = (i64)OKL_UNIFORM(18);
@@ -4349,7 +4669,7 @@ OKL_FN void okl__attention_grad_f8e4m3__9_fetch1(OKL_LANES *e, const i64 *at, u3
     const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 4, 3, 16);
 }
-OKL_FN bool okl__attention_grad_f8e4m3__9_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f8e4m3__10_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 16);
     const f32 v0 = OKL_ELEMENT(3, span0, 0);
@@ -4386,7 +4706,7 @@ OKL_FN bool okl__attention_grad_f8e4m3__9_make1(OKL_LANES *e, const i64 *at, con
     to[15] = v15;
     return false;
 })
-static const char *okl__attention_grad_f8e4m3__9_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_f8e4m3__10_prepare(okl_facts *facts) {
     (void)facts;
     const f32 v0 = (f32)facts->scalars[0].as.f[0];
     const i32 v1 = (i32)facts->scalars[1].as.i;
@@ -4403,7 +4723,7 @@ static const char *okl__attention_grad_f8e4m3__9_prepare(okl_facts *facts) {
     const i64 v12 = i64_max(v11, (i64)0);
     const i64 v13 = i64_add(v6, v8);
     const i64 v14 = i64_mul((i64)3, v12);
-    const f32 v15 = f32_highest(facts->dtypes[9]);
+    const f32 v15 = f32_highest(facts->dtypes[10]);
     const i32 v16 = v15 < 3.39999995e+38f;
     const i64 v17 = v16 ? (i64)2 : (i64)4;
     const i64 v18 = i64_mul(v14, v17);
@@ -4553,11 +4873,11 @@ static const char *okl__attention_grad_f8e4m3__9_prepare(okl_facts *facts) {
     facts->uniforms[28] = (u64)v131;
     return NULL;
 }
-static const okl_code okl__attention_grad_f8e4m3__9_code = {
-    0xd9373e4871d02b32u, "okl__attention_grad_f8e4m3__9", okl__attention_grad_f8e4m3__9_text,
-    .prepare = okl__attention_grad_f8e4m3__9_prepare,
+static const okl_code okl__attention_grad_f8e4m3__10_code = {
+    0xf4c5b1c89e4ce00cu, "okl__attention_grad_f8e4m3__10", okl__attention_grad_f8e4m3__10_text,
+    .prepare = okl__attention_grad_f8e4m3__10_prepare,
     .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 10,
+    .dtype_count = 11,
     .index_count = 2,
     .uniform_count = 29,
     .subscripted = 0xc,
@@ -4565,8 +4885,8 @@ static const okl_code okl__attention_grad_f8e4m3__9_code = {
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
-         .walked = 0x1f3,
-         .map = {OKL_CLONES(okl__attention_grad_f8e4m3__9_map), 0x1f3, 28},
+         .walked = 0x3f3,
+         .map = {OKL_CLONES(okl__attention_grad_f8e4m3__10_map), 0x3f3, 29},
          .product = {2, 3, OKL_F32},
          .window = &(const okl_window){21, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -4594,13 +4914,13 @@ static const okl_code okl__attention_grad_f8e4m3__9_code = {
             {3, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {12, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {15, 0x10000, 0, 15, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {16, 0x20, 0, 0, 0, 0, 0x0}}},
             {3, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {19, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {16, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f8e4m3__9_functions, (const okl_factor_code[]){
-            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 20, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f8e4m3__9_fill0, okl__attention_grad_f8e4m3__9_fill0, okl__attention_grad_f8e4m3__9_fill0}, 0, 13}},
-            {.axes = 0x33, .read = 3, .run = 16, .assumes = 20, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f8e4m3__9_fill1, okl__attention_grad_f8e4m3__9_fill1, okl__attention_grad_f8e4m3__9_fill1}, 0, 19}},}}},},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f8e4m3__10_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 20, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f8e4m3__10_fill0, okl__attention_grad_f8e4m3__10_fill0, okl__attention_grad_f8e4m3__10_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 16, .assumes = 20, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f8e4m3__10_fill1, okl__attention_grad_f8e4m3__10_fill1, okl__attention_grad_f8e4m3__10_fill1}, 0, 19}},}}},},
 };
 
-OKL_CODE(okl__attention_grad_f32__10,
-OKL_FN void okl__attention_grad_f32__10_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f32__11,
+OKL_FN void okl__attention_grad_f32__11_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
@@ -4609,9 +4929,9 @@ OKL_FN void okl__attention_grad_f32__10_map(OKL_LANES *e) {
         s0[j] = v1;
     }
 })
-OKL_PART(okl__attention_grad_f32__10_map)
+OKL_PART(okl__attention_grad_f32__11_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f32__10_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__11_fill0(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -4641,7 +4961,7 @@ OKL_FN void okl__attention_grad_f32__10_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f32__10_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__11_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -4667,8 +4987,8 @@ OKL_FN void okl__attention_grad_f32__10_fill1(OKL_LANES *e) {
         to[j] = v15;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_f32__10_functions,
-OKL_FN f32 okl__attention_grad_f32__10_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_f32__11_functions,
+OKL_FN f32 okl__attention_grad_f32__11_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -4690,7 +5010,7 @@ OKL_FN f32 okl__attention_grad_f32__10_factor0(OKL_LANES *e, const i64 *at) {
     const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f32__10_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f32__11_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -4711,7 +5031,7 @@ OKL_FN void okl__attention_grad_f32__10_fetch0(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 4, 8);
 }
-OKL_FN bool okl__attention_grad_f32__10_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f32__11_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -4732,7 +5052,7 @@ OKL_FN bool okl__attention_grad_f32__10_make0(OKL_LANES *e, const i64 *at, const
     to[7] = v7;
     return false;
 }
-OKL_FN f32 okl__attention_grad_f32__10_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f32 okl__attention_grad_f32__11_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[5];
     const i64 v2 = at[0];
@@ -4751,7 +5071,7 @@ OKL_FN f32 okl__attention_grad_f32__10_factor1(OKL_LANES *e, const i64 *at) {
     const f32 v15 = OKL_READ(f32, 2, v13, v14, v3, v12);
     return v15;
 }
-OKL_FN void okl__attention_grad_f32__10_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f32__11_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[0];
     const i64 v2 = at[4];
@@ -4769,7 +5089,7 @@ OKL_FN void okl__attention_grad_f32__10_fetch1(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 2, 8);
 }
-OKL_FN bool okl__attention_grad_f32__10_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f32__11_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -4790,7 +5110,7 @@ OKL_FN bool okl__attention_grad_f32__10_make1(OKL_LANES *e, const i64 *at, const
     to[7] = v7;
     return false;
 })
-static const char *okl__attention_grad_f32__10_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_f32__11_prepare(okl_facts *facts) {
     (void)facts;
     const f32 v0 = (f32)facts->scalars[0].as.f[0];
     const i64 v1 = okl__shape(facts->placed[1], (i64)0);
@@ -4838,9 +5158,9 @@ static const char *okl__attention_grad_f32__10_prepare(okl_facts *facts) {
     facts->uniforms[20] = (u64)v22;
     return NULL;
 }
-static const okl_code okl__attention_grad_f32__10_code = {
-    0x795470143b06b0cdu, "okl__attention_grad_f32__10", okl__attention_grad_f32__10_text,
-    .prepare = okl__attention_grad_f32__10_prepare,
+static const okl_code okl__attention_grad_f32__11_code = {
+    0x795470143b06b0cdu, "okl__attention_grad_f32__11", okl__attention_grad_f32__11_text,
+    .prepare = okl__attention_grad_f32__11_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .uniform_count = 21,
@@ -4850,7 +5170,7 @@ static const okl_code okl__attention_grad_f32__10_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x1,
-         .map = {OKL_CLONES(okl__attention_grad_f32__10_map), 0x1, 1},
+         .map = {OKL_CLONES(okl__attention_grad_f32__11_map), 0x1, 1},
          .product = {1, 2, OKL_F32},
          .window = &(const okl_window){10, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -4867,13 +5187,13 @@ static const okl_code okl__attention_grad_f32__10_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}, {7, 0x10, 0, 0, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {7, 0x10, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f32__10_functions, (const okl_factor_code[]){
-            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__10_fill0, okl__attention_grad_f32__10_fill0, okl__attention_grad_f32__10_fill0}, 0, 13}},
-            {.axes = 0x33, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__10_fill1, okl__attention_grad_f32__10_fill1, okl__attention_grad_f32__10_fill1}, 0, 11}},}}},},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f32__11_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__11_fill0, okl__attention_grad_f32__11_fill0, okl__attention_grad_f32__11_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__11_fill1, okl__attention_grad_f32__11_fill1, okl__attention_grad_f32__11_fill1}, 0, 11}},}}},},
 };
 
-OKL_CODE(okl__attention_grad_f32__11,
-OKL_FN void okl__attention_grad_f32__11_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f32__12,
+OKL_FN void okl__attention_grad_f32__12_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s3 = OKL_SLOT(f32, 3);
@@ -4886,9 +5206,9 @@ OKL_FN void okl__attention_grad_f32__11_map(OKL_LANES *e) {
         s0[j] = v4;
     }
 })
-OKL_PART(okl__attention_grad_f32__11_map)
+OKL_PART(okl__attention_grad_f32__12_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f32__11_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__12_fill0(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -4918,7 +5238,7 @@ OKL_FN void okl__attention_grad_f32__11_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f32__11_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__12_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -4947,8 +5267,8 @@ OKL_FN void okl__attention_grad_f32__11_fill1(OKL_LANES *e) {
         to[j] = v18;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_f32__11_functions,
-OKL_FN f32 okl__attention_grad_f32__11_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_f32__12_functions,
+OKL_FN f32 okl__attention_grad_f32__12_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[4];
@@ -4970,7 +5290,7 @@ OKL_FN f32 okl__attention_grad_f32__11_factor0(OKL_LANES *e, const i64 *at) {
     const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f32__11_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f32__12_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[4];
@@ -4991,7 +5311,7 @@ OKL_FN void okl__attention_grad_f32__11_fetch0(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 2, 8);
 }
-OKL_FN bool okl__attention_grad_f32__11_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f32__12_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -5012,7 +5332,7 @@ OKL_FN bool okl__attention_grad_f32__11_make0(OKL_LANES *e, const i64 *at, const
     to[7] = v7;
     return false;
 }
-OKL_FN f32 okl__attention_grad_f32__11_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f32 okl__attention_grad_f32__12_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[4];
     const i64 v2 = at[5];
@@ -5034,7 +5354,7 @@ OKL_FN f32 okl__attention_grad_f32__11_factor1(OKL_LANES *e, const i64 *at) {
     const f32 v18 = OKL_READ(f32, 2, v16, v17, v4, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f32__11_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f32__12_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[4];
     const i64 v2 = at[0];
@@ -5055,7 +5375,7 @@ OKL_FN void okl__attention_grad_f32__11_fetch1(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 5, 2, 8);
 }
-OKL_FN bool okl__attention_grad_f32__11_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f32__12_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -5076,7 +5396,7 @@ OKL_FN bool okl__attention_grad_f32__11_make1(OKL_LANES *e, const i64 *at, const
     to[7] = v7;
     return false;
 })
-static const char *okl__attention_grad_f32__11_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_f32__12_prepare(okl_facts *facts) {
     (void)facts;
     const f32 v0 = (f32)facts->scalars[0].as.f[0];
     const i32 v1 = (i32)facts->scalars[1].as.i;
@@ -5192,9 +5512,9 @@ static const char *okl__attention_grad_f32__11_prepare(okl_facts *facts) {
     facts->uniforms[22] = (u64)v88;
     return NULL;
 }
-static const okl_code okl__attention_grad_f32__11_code = {
-    0xf62798c4b1c2eae1u, "okl__attention_grad_f32__11", okl__attention_grad_f32__11_text,
-    .prepare = okl__attention_grad_f32__11_prepare,
+static const okl_code okl__attention_grad_f32__12_code = {
+    0xf62798c4b1c2eae1u, "okl__attention_grad_f32__12", okl__attention_grad_f32__12_text,
+    .prepare = okl__attention_grad_f32__12_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
     .uniform_count = 23,
@@ -5204,7 +5524,7 @@ static const okl_code okl__attention_grad_f32__11_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x9,
-         .map = {OKL_CLONES(okl__attention_grad_f32__11_map), 0x9, 3},
+         .map = {OKL_CLONES(okl__attention_grad_f32__12_map), 0x9, 3},
          .product = {1, 2, OKL_F32},
          .window = &(const okl_window){10, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -5221,13 +5541,13 @@ static const okl_code okl__attention_grad_f32__11_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {4, 0x10000, 0, 7, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 2, 0, 0, okl__attention_grad_f32__11_functions, (const okl_factor_code[]){
-            {.axes = 0x37, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__11_fill0, okl__attention_grad_f32__11_fill0, okl__attention_grad_f32__11_fill0}, 0, 13}},
-            {.axes = 0x3b, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__11_fill1, okl__attention_grad_f32__11_fill1, okl__attention_grad_f32__11_fill1}, 0, 13}},}}},},
+         .factors = &(const okl_factors){2, 6, 2, 0, 0, okl__attention_grad_f32__12_functions, (const okl_factor_code[]){
+            {.axes = 0x37, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__12_fill0, okl__attention_grad_f32__12_fill0, okl__attention_grad_f32__12_fill0}, 0, 13}},
+            {.axes = 0x3b, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__12_fill1, okl__attention_grad_f32__12_fill1, okl__attention_grad_f32__12_fill1}, 0, 13}},}}},},
 };
 
-OKL_CODE(okl__attention_grad_f32__12,
-OKL_FN void okl__attention_grad_f32__12_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f32__13,
+OKL_FN void okl__attention_grad_f32__13_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s3 = OKL_SLOT(f32, 3);
@@ -5238,9 +5558,9 @@ OKL_FN void okl__attention_grad_f32__12_map(OKL_LANES *e) {
         s0[j] = v2;
     }
 })
-OKL_PART(okl__attention_grad_f32__12_map)
+OKL_PART(okl__attention_grad_f32__13_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f32__12_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__13_fill0(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -5270,7 +5590,7 @@ OKL_FN void okl__attention_grad_f32__12_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f32__12_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__13_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -5299,8 +5619,8 @@ OKL_FN void okl__attention_grad_f32__12_fill1(OKL_LANES *e) {
         to[j] = v18;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_f32__12_functions,
-OKL_FN f32 okl__attention_grad_f32__12_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_f32__13_functions,
+OKL_FN f32 okl__attention_grad_f32__13_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[4];
@@ -5322,7 +5642,7 @@ OKL_FN f32 okl__attention_grad_f32__12_factor0(OKL_LANES *e, const i64 *at) {
     const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f32__12_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f32__13_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[4];
@@ -5343,7 +5663,7 @@ OKL_FN void okl__attention_grad_f32__12_fetch0(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 2, 8);
 }
-OKL_FN bool okl__attention_grad_f32__12_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f32__13_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -5364,7 +5684,7 @@ OKL_FN bool okl__attention_grad_f32__12_make0(OKL_LANES *e, const i64 *at, const
     to[7] = v7;
     return false;
 }
-OKL_FN f32 okl__attention_grad_f32__12_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f32 okl__attention_grad_f32__13_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[4];
     const i64 v2 = at[5];
@@ -5386,7 +5706,7 @@ OKL_FN f32 okl__attention_grad_f32__12_factor1(OKL_LANES *e, const i64 *at) {
     const f32 v18 = OKL_READ(f32, 2, v16, v17, v4, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f32__12_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f32__13_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[4];
     const i64 v2 = at[0];
@@ -5407,7 +5727,7 @@ OKL_FN void okl__attention_grad_f32__12_fetch1(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 5, 2, 8);
 }
-OKL_FN bool okl__attention_grad_f32__12_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f32__13_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -5428,7 +5748,7 @@ OKL_FN bool okl__attention_grad_f32__12_make1(OKL_LANES *e, const i64 *at, const
     to[7] = v7;
     return false;
 })
-static const char *okl__attention_grad_f32__12_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_f32__13_prepare(okl_facts *facts) {
     (void)facts;
     const i32 v0 = (i32)facts->scalars[1].as.i;
     const i64 v1 = okl__shape(facts->given[3], (i64)1);
@@ -5542,9 +5862,9 @@ static const char *okl__attention_grad_f32__12_prepare(okl_facts *facts) {
     facts->uniforms[21] = (u64)v87;
     return NULL;
 }
-static const okl_code okl__attention_grad_f32__12_code = {
-    0x660b75df284d5851u, "okl__attention_grad_f32__12", okl__attention_grad_f32__12_text,
-    .prepare = okl__attention_grad_f32__12_prepare,
+static const okl_code okl__attention_grad_f32__13_code = {
+    0x660b75df284d5851u, "okl__attention_grad_f32__13", okl__attention_grad_f32__13_text,
+    .prepare = okl__attention_grad_f32__13_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
     .uniform_count = 22,
@@ -5554,7 +5874,7 @@ static const okl_code okl__attention_grad_f32__12_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x9,
-         .map = {OKL_CLONES(okl__attention_grad_f32__12_map), 0x9, 2},
+         .map = {OKL_CLONES(okl__attention_grad_f32__13_map), 0x9, 2},
          .product = {1, 2, OKL_F32},
          .window = &(const okl_window){10, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -5571,13 +5891,13 @@ static const okl_code okl__attention_grad_f32__12_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {4, 0x10000, 0, 7, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 2, 0, 0, okl__attention_grad_f32__12_functions, (const okl_factor_code[]){
-            {.axes = 0x37, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__12_fill0, okl__attention_grad_f32__12_fill0, okl__attention_grad_f32__12_fill0}, 0, 13}},
-            {.axes = 0x3b, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__12_fill1, okl__attention_grad_f32__12_fill1, okl__attention_grad_f32__12_fill1}, 0, 13}},}}},},
+         .factors = &(const okl_factors){2, 6, 2, 0, 0, okl__attention_grad_f32__13_functions, (const okl_factor_code[]){
+            {.axes = 0x37, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__13_fill0, okl__attention_grad_f32__13_fill0, okl__attention_grad_f32__13_fill0}, 0, 13}},
+            {.axes = 0x3b, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__13_fill1, okl__attention_grad_f32__13_fill1, okl__attention_grad_f32__13_fill1}, 0, 13}},}}},},
 };
 
-OKL_CODE(okl__attention_grad_f32__13,
-OKL_FN void okl__attention_grad_f32__13_aim(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f32__14,
+OKL_FN void okl__attention_grad_f32__14_aim(OKL_LANES *e) {
     i64 *const s3 = OKL_SLOT(i64, 3);
     i64 *const s4 = OKL_SLOT(i64, 4);
     i64 *const s5 = OKL_SLOT(i64, 5);
@@ -5615,16 +5935,16 @@ OKL_FN void okl__attention_grad_f32__13_aim(OKL_LANES *e) {
         s7[j] = v27;
     }
 }
-OKL_FN void okl__attention_grad_f32__13_map(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__14_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s2 = OKL_SLOT(f32, 2);
     OKL_EACH {
         s0[j] = s2[j];
     }
 })
-OKL_PART(okl__attention_grad_f32__13_aim)
-OKL_PART(okl__attention_grad_f32__13_map)
-static const char *okl__attention_grad_f32__13_prepare(okl_facts *facts) {
+OKL_PART(okl__attention_grad_f32__14_aim)
+OKL_PART(okl__attention_grad_f32__14_map)
+static const char *okl__attention_grad_f32__14_prepare(okl_facts *facts) {
     (void)facts;
     const i32 v0 = (i32)facts->scalars[1].as.i;
     const i64 v1 = okl__shape(facts->given[3], (i64)1);
@@ -5759,9 +6079,9 @@ static const char *okl__attention_grad_f32__13_prepare(okl_facts *facts) {
     facts->uniforms[10] = (u64)v113;
     return NULL;
 }
-static const okl_code okl__attention_grad_f32__13_code = {
-    0xff965678e1488139u, "okl__attention_grad_f32__13", okl__attention_grad_f32__13_text,
-    .prepare = okl__attention_grad_f32__13_prepare,
+static const okl_code okl__attention_grad_f32__14_code = {
+    0xff965678e1488139u, "okl__attention_grad_f32__14", okl__attention_grad_f32__14_text,
+    .prepare = okl__attention_grad_f32__14_prepare,
     .dtype_count = 6,
     .index_count = 5,
     .uniform_count = 11,
@@ -5769,13 +6089,13 @@ static const okl_code okl__attention_grad_f32__13_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_SCATTER,
          .walked = 0xfd,
-         .map = {OKL_CLONES(okl__attention_grad_f32__13_map), 0x5, 0},
+         .map = {OKL_CLONES(okl__attention_grad_f32__14_map), 0x5, 0},
          .position = 7,
-         .aim = {OKL_CLONES(okl__attention_grad_f32__13_aim), 0xf8, 17}},},
+         .aim = {OKL_CLONES(okl__attention_grad_f32__14_aim), 0xf8, 17}},},
 };
 
-OKL_CODE(okl__attention_grad_f32__14,
-OKL_FN void okl__attention_grad_f32__14_aim(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f32__15,
+OKL_FN void okl__attention_grad_f32__15_aim(OKL_LANES *e) {
     i64 *const s3 = OKL_SLOT(i64, 3);
     i64 *const s4 = OKL_SLOT(i64, 4);
     i64 *const s5 = OKL_SLOT(i64, 5);
@@ -5801,16 +6121,16 @@ OKL_FN void okl__attention_grad_f32__14_aim(OKL_LANES *e) {
         s5[j] = v17;
     }
 }
-OKL_FN void okl__attention_grad_f32__14_map(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__15_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s2 = OKL_SLOT(f32, 2);
     OKL_EACH {
         s0[j] = s2[j];
     }
 })
-OKL_PART(okl__attention_grad_f32__14_aim)
-OKL_PART(okl__attention_grad_f32__14_map)
-static const char *okl__attention_grad_f32__14_prepare(okl_facts *facts) {
+OKL_PART(okl__attention_grad_f32__15_aim)
+OKL_PART(okl__attention_grad_f32__15_map)
+static const char *okl__attention_grad_f32__15_prepare(okl_facts *facts) {
     (void)facts;
     const i32 v0 = (i32)facts->scalars[1].as.i;
     const i64 v1 = okl__shape(facts->given[3], (i64)1);
@@ -5933,9 +6253,9 @@ static const char *okl__attention_grad_f32__14_prepare(okl_facts *facts) {
     facts->uniforms[6] = (u64)v107;
     return NULL;
 }
-static const okl_code okl__attention_grad_f32__14_code = {
-    0xb29dee0de5114abeu, "okl__attention_grad_f32__14", okl__attention_grad_f32__14_text,
-    .prepare = okl__attention_grad_f32__14_prepare,
+static const okl_code okl__attention_grad_f32__15_code = {
+    0xb29dee0de5114abeu, "okl__attention_grad_f32__15", okl__attention_grad_f32__15_text,
+    .prepare = okl__attention_grad_f32__15_prepare,
     .dtype_count = 6,
     .index_count = 3,
     .uniform_count = 7,
@@ -5943,9 +6263,9 @@ static const okl_code okl__attention_grad_f32__14_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_SCATTER,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__attention_grad_f32__14_map), 0x5, 0},
+         .map = {OKL_CLONES(okl__attention_grad_f32__15_map), 0x5, 0},
          .position = 5,
-         .aim = {OKL_CLONES(okl__attention_grad_f32__14_aim), 0x38, 11}},},
+         .aim = {OKL_CLONES(okl__attention_grad_f32__15_aim), 0x38, 11}},},
 };
 
 static const char *okl__attention_grad_f8e4m3_prepare(okl_facts *facts) {
@@ -6158,7 +6478,7 @@ static void okl__attention_grad_f8e4m3_measure(const okl_facts *facts, okl_measu
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_grad_f8e4m3_code = {
-    0x6d36c2eac61d3fa1u, "okl__attention_grad_f8e4m3", NULL,
+    0x306918c1248a54ecu, "okl__attention_grad_f8e4m3", NULL,
     .prepare = okl__attention_grad_f8e4m3_prepare,
     .dtype_count = 10,
     .subscripted = 0x78,
@@ -6168,8 +6488,8 @@ static const okl_code okl__attention_grad_f8e4m3_code = {
         .named_outputs = 1,
         .out_ranks = {4, 4, 4},
         .named_count = 33,
-        .scratch_count = 12,
-        .pass_count = 15,
+        .scratch_count = 13,
+        .pass_count = 16,
         .named = (const okl_named[]){
             {"c", OKL_AXES_AGREE, 4, (const okl_tensor_axis[]){{3, 3},{4, 3},{0, 3},{1, 3},}},
             {"j", OKL_AXES_CUT_IT, 0, NULL},
@@ -6211,6 +6531,7 @@ static const okl_code okl__attention_grad_f8e4m3_code = {
             {9, {5, {12, 11, 9, 8, 0}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
+            {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 10, 0}}, OKL_LIES_BY_INDICES, 0},
@@ -6227,27 +6548,29 @@ static const okl_code okl__attention_grad_f8e4m3_code = {
             {&okl__attention_grad_f32__4_code, (const uint8_t[]){9, 9, 3, 4, 5, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0, -1, 2, 5,
              (const okl_view[]){{16, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f32__5_code, (const uint8_t[]){9, 4, 7, 8, 9}, 0, 0, {4, {12, 11, 14, 0}}, 0, -1, 1, 2,
-             (const okl_view[]){{24, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+             (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f32__6_code, (const uint8_t[]){9, 9, 3, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
              (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f32__7_code, (const uint8_t[]){9, 9, 9, 6, 9, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
              (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
-            {&okl__attention_grad_f8e4m3__8_code, (const uint8_t[]){9, 9, 4, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
+            {&okl__attention_grad_f32__8_code, (const uint8_t[]){9, 9, 3, 4, 7, 8, 9}, 0, 0, {4, {12, 11, 9, 8}}, 0, -1, 1, 4,
+             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f8e4m3__9_code, (const uint8_t[]){9, 9, 4, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
              (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f8e4m3__9_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
-             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__10_code, (const uint8_t[]){9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
-             (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WHOLE, {0}},{24, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__13_code, (const uint8_t[]){0, 0, 9, 7, 8, 9}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{25, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
-            {&okl__attention_grad_f32__14_code, (const uint8_t[]){1, 1, 9, 7, 8, 9}, 0, 0, {4, {12, 11, 19, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__14_code, (const uint8_t[]){2, 2, 9, 7, 8, 9}, 0, 0, {4, {12, 11, 19, 5}}, 0, -1, 1, 3,
-             (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},},},
+            {&okl__attention_grad_f8e4m3__10_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 8,
+             (const okl_view[]){{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{24, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WHOLE, {0}},{25, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__13_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},{24, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__14_code, (const uint8_t[]){0, 0, 9, 7, 8, 9}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{26, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
+            {&okl__attention_grad_f32__15_code, (const uint8_t[]){1, 1, 9, 7, 8, 9}, 0, 0, {4, {12, 11, 19, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__15_code, (const uint8_t[]){2, 2, 9, 7, 8, 9}, 0, 0, {4, {12, 11, 19, 5}}, 0, -1, 1, 3,
+             (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},},},
 };
 
 OKL_CODE(okl__attention_grad_bf16__5,
@@ -7102,16 +7425,17 @@ static const okl_code okl__attention_grad_bf16__8_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{2, 0x10, 0, 0, 0, 0, 0x0}, {11, 0x60, 0, 0, 0, 0, 0x0}, {14, 0x80, 0, 0, 0, 0, 0x0}, {15, 0x100, 0, 0, 0, 0, 0x0}}},}, NULL}},},
 };
 
-OKL_CODE(okl__attention_grad_bf16__9,
-OKL_FN void okl__attention_grad_bf16__9_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_bf16__10,
+OKL_FN void okl__attention_grad_bf16__10_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s2 = OKL_SLOT(f32, 2);
     f32 *const s3 = OKL_SLOT(f32, 3);
     f32 *const s5 = OKL_SLOT(f32, 5);
     f32 *const s6 = OKL_SLOT(f32, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
+    f32 *const s7 = OKL_SLOT(f32, 7);
     i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     const i32 v1 = (i32)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
@@ -7119,32 +7443,33 @@ OKL_FN void okl__attention_grad_bf16__9_map(OKL_LANES *e) {
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
     OKL_EACH {
-        const i64 v6 = i64_add(v5, s7[j]);
+        const i64 v6 = i64_add(v5, s8[j]);
         const i64 v7 = i64_add(v3, v6);
         const i64 v8 = i64_add(v7, (i64)1);
         const i64 v9 = v1 ? v8 : v2;
         const i64 v10 = i64_min(v9, v4);
         const i64 v11 = i64_max(v10, (i64)0);
-        const i32 v12 = s8[j] < v11;
+        const i32 v12 = s9[j] < v11;
         const i32 v13 = s5[j] != (-f32_from_bits(0x7f800000u));
         const i32 v14 = v12 & v13;
         const f32 v15 = v0 * s2[j];
         const i32 v16 = v15 != (-f32_from_bits(0x7f800000u));
         const i32 v17 = v14 & v16;
         const f32 v18 = v15 - s5[j];
-        const f32 v19 = f32_min(v18, 0.0f);
-        const f32 v20 = f32_exp(v19);
-        const f32 v21 = s3[j] - s6[j];
-        const f32 v22 = v20 * v21;
-        const f32 v23 = v17 ? v22 : 0.0f;
-        const f32 v24 = v17 ? v20 : 0.0f;
-        s0[j] = v23;
-        s1[j] = v24;
+        const f32 v19 = v18 - s6[j];
+        const f32 v20 = f32_min(v19, 0.0f);
+        const f32 v21 = f32_exp(v20);
+        const f32 v22 = s3[j] - s7[j];
+        const f32 v23 = v21 * v22;
+        const f32 v24 = v17 ? v23 : 0.0f;
+        const f32 v25 = v17 ? v21 : 0.0f;
+        s0[j] = v24;
+        s1[j] = v25;
     }
 })
-OKL_PART(okl__attention_grad_bf16__9_map)
+OKL_PART(okl__attention_grad_bf16__10_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_bf16__9_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_bf16__10_fill0(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -7174,7 +7499,7 @@ OKL_FN void okl__attention_grad_bf16__9_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_bf16__9_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_bf16__10_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -7201,7 +7526,7 @@ OKL_FN void okl__attention_grad_bf16__9_fill1(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_bf16__9_fill2(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_bf16__10_fill2(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -7227,8 +7552,8 @@ OKL_FN void okl__attention_grad_bf16__9_fill2(OKL_LANES *e) {
         to[j] = v15;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_bf16__9_functions,
-OKL_FN f32 okl__attention_grad_bf16__9_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_bf16__10_functions,
+OKL_FN f32 okl__attention_grad_bf16__10_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -7250,7 +7575,7 @@ OKL_FN f32 okl__attention_grad_bf16__9_factor0(OKL_LANES *e, const i64 *at) {
     const f32 v18 = OKL_READ(f32, 2, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_bf16__9_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_bf16__10_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -7271,7 +7596,7 @@ OKL_FN void okl__attention_grad_bf16__9_fetch0(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 2, 5, 4, 8);
 }
-OKL_FN bool okl__attention_grad_bf16__9_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_bf16__10_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 2, 8);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -7292,7 +7617,7 @@ OKL_FN bool okl__attention_grad_bf16__9_make0(OKL_LANES *e, const i64 *at, const
     to[7] = v7;
     return false;
 }
-OKL_FN f32 okl__attention_grad_bf16__9_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f32 okl__attention_grad_bf16__10_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[5];
     const i64 v2 = at[0];
@@ -7311,7 +7636,7 @@ OKL_FN f32 okl__attention_grad_bf16__9_factor1(OKL_LANES *e, const i64 *at) {
     const f32 v15 = OKL_READ(f32, 3, v13, v14, v3, v12);
     return v15;
 }
-OKL_FN void okl__attention_grad_bf16__9_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_bf16__10_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[0];
     const i64 v2 = at[4];
@@ -7329,7 +7654,7 @@ OKL_FN void okl__attention_grad_bf16__9_fetch1(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 4, 3, 8);
 }
-OKL_FN bool okl__attention_grad_bf16__9_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_bf16__10_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 8);
     const f32 v0 = OKL_ELEMENT(3, span0, 0);
@@ -7350,7 +7675,7 @@ OKL_FN bool okl__attention_grad_bf16__9_make1(OKL_LANES *e, const i64 *at, const
     to[7] = v7;
     return false;
 }
-OKL_FN f32 okl__attention_grad_bf16__9_factor2(OKL_LANES *e, const i64 *at) {
+OKL_FN f32 okl__attention_grad_bf16__10_factor2(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[5];
     const i64 v2 = at[0];
@@ -7369,7 +7694,7 @@ OKL_FN f32 okl__attention_grad_bf16__9_factor2(OKL_LANES *e, const i64 *at) {
     const f32 v15 = OKL_READ(f32, 4, v13, v14, v3, v12);
     return v15;
 }
-OKL_FN void okl__attention_grad_bf16__9_fetch2(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_bf16__10_fetch2(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[0];
     const i64 v2 = at[4];
@@ -7387,7 +7712,7 @@ OKL_FN void okl__attention_grad_bf16__9_fetch2(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
     OKL_FETCH_SPAN(raw + 0, span0, 2, 4, 4, 3, 8);
 }
-OKL_FN bool okl__attention_grad_bf16__9_make2(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_bf16__10_make2(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 2, 4, 8);
     const f32 v0 = OKL_ELEMENT(4, span0, 0);
@@ -7408,7 +7733,7 @@ OKL_FN bool okl__attention_grad_bf16__9_make2(OKL_LANES *e, const i64 *at, const
     to[7] = v7;
     return false;
 })
-static const char *okl__attention_grad_bf16__9_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_bf16__10_prepare(okl_facts *facts) {
     (void)facts;
     const f32 v0 = (f32)facts->scalars[0].as.f[0];
     const i32 v1 = (i32)facts->scalars[1].as.i;
@@ -7425,7 +7750,7 @@ static const char *okl__attention_grad_bf16__9_prepare(okl_facts *facts) {
     const i64 v12 = i64_max(v11, (i64)0);
     const i64 v13 = i64_add(v6, v8);
     const i64 v14 = i64_mul((i64)3, v12);
-    const f32 v15 = f32_highest(facts->dtypes[9]);
+    const f32 v15 = f32_highest(facts->dtypes[10]);
     const i32 v16 = v15 < 3.39999995e+38f;
     const i64 v17 = v16 ? (i64)2 : (i64)4;
     const i64 v18 = i64_mul(v14, v17);
@@ -7523,11 +7848,11 @@ static const char *okl__attention_grad_bf16__9_prepare(okl_facts *facts) {
     facts->uniforms[33] = (u64)v74;
     return NULL;
 }
-static const okl_code okl__attention_grad_bf16__9_code = {
-    0x22ce5aa2aac99b12u, "okl__attention_grad_bf16__9", okl__attention_grad_bf16__9_text,
-    .prepare = okl__attention_grad_bf16__9_prepare,
+static const okl_code okl__attention_grad_bf16__10_code = {
+    0xfe89371444391cbfu, "okl__attention_grad_bf16__10", okl__attention_grad_bf16__10_text,
+    .prepare = okl__attention_grad_bf16__10_prepare,
     .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 10,
+    .dtype_count = 11,
     .index_count = 2,
     .uniform_count = 34,
     .subscripted = 0x1c,
@@ -7535,8 +7860,8 @@ static const okl_code okl__attention_grad_bf16__9_code = {
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
-         .walked = 0x1e3,
-         .map = {OKL_CLONES(okl__attention_grad_bf16__9_map), 0x1e3, 28},
+         .walked = 0x3e3,
+         .map = {OKL_CLONES(okl__attention_grad_bf16__10_map), 0x3e3, 29},
          .product = {2, 3, OKL_F32},
          .window = &(const okl_window){10, 6, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -7555,14 +7880,14 @@ static const okl_code okl__attention_grad_bf16__9_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}}},
             {3, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {7, 0x10, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}}},
             {4, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {7, 0x10, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){3, 6, 1, 0, 0, okl__attention_grad_bf16__9_functions, (const okl_factor_code[]){
-            {.axes = 0x2f, .read = 3, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_bf16__9_fill0, okl__attention_grad_bf16__9_fill0, okl__attention_grad_bf16__9_fill0}, 0, 13}},
-            {.axes = 0x33, .read = 4, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_bf16__9_fill1, okl__attention_grad_bf16__9_fill1, okl__attention_grad_bf16__9_fill1}, 0, 11}},
-            {.axes = 0x33, .read = 5, .run = 8, .assumes = 9, .first_span = 2, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_bf16__9_fill2, okl__attention_grad_bf16__9_fill2, okl__attention_grad_bf16__9_fill2}, 0, 11}},}}},},
+         .factors = &(const okl_factors){3, 6, 1, 0, 0, okl__attention_grad_bf16__10_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 3, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_bf16__10_fill0, okl__attention_grad_bf16__10_fill0, okl__attention_grad_bf16__10_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 4, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_bf16__10_fill1, okl__attention_grad_bf16__10_fill1, okl__attention_grad_bf16__10_fill1}, 0, 11}},
+            {.axes = 0x33, .read = 5, .run = 8, .assumes = 9, .first_span = 2, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_bf16__10_fill2, okl__attention_grad_bf16__10_fill2, okl__attention_grad_bf16__10_fill2}, 0, 11}},}}},},
 };
 
-OKL_CODE(okl__attention_grad_bf16__12,
-OKL_FN void okl__attention_grad_bf16__12_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_bf16__13,
+OKL_FN void okl__attention_grad_bf16__13_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s3 = OKL_SLOT(f32, 3);
@@ -7573,9 +7898,9 @@ OKL_FN void okl__attention_grad_bf16__12_map(OKL_LANES *e) {
         s0[j] = v2;
     }
 })
-OKL_PART(okl__attention_grad_bf16__12_map)
+OKL_PART(okl__attention_grad_bf16__13_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_bf16__12_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_bf16__13_fill0(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -7605,7 +7930,7 @@ OKL_FN void okl__attention_grad_bf16__12_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_bf16__12_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_bf16__13_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -7639,8 +7964,8 @@ OKL_FN void okl__attention_grad_bf16__12_fill1(OKL_LANES *e) {
         to[j] = v23;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_bf16__12_functions,
-OKL_FN f32 okl__attention_grad_bf16__12_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_bf16__13_functions,
+OKL_FN f32 okl__attention_grad_bf16__13_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[4];
@@ -7662,7 +7987,7 @@ OKL_FN f32 okl__attention_grad_bf16__12_factor0(OKL_LANES *e, const i64 *at) {
     const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_bf16__12_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_bf16__13_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[4];
@@ -7683,7 +8008,7 @@ OKL_FN void okl__attention_grad_bf16__12_fetch0(OKL_LANES *e, const i64 *at, u32
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 2, 8);
 }
-OKL_FN bool okl__attention_grad_bf16__12_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_bf16__13_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -7704,7 +8029,7 @@ OKL_FN bool okl__attention_grad_bf16__12_make0(OKL_LANES *e, const i64 *at, cons
     to[7] = v7;
     return false;
 }
-OKL_FN f32 okl__attention_grad_bf16__12_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f32 okl__attention_grad_bf16__13_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[4];
     const i64 v2 = at[5];
@@ -7731,7 +8056,7 @@ OKL_FN f32 okl__attention_grad_bf16__12_factor1(OKL_LANES *e, const i64 *at) {
     const f32 v23 = OKL_READ(f32, 2, v21, v22, v19, v20);
     return v23;
 }
-OKL_FN void okl__attention_grad_bf16__12_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_bf16__13_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[4];
     const i64 v2 = at[0];
@@ -7754,7 +8079,7 @@ OKL_FN void okl__attention_grad_bf16__12_fetch1(OKL_LANES *e, const i64 *at, u32
     const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13, v14, v15};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 5, 2, 8);
 }
-OKL_FN bool okl__attention_grad_bf16__12_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_bf16__13_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -7775,7 +8100,7 @@ OKL_FN bool okl__attention_grad_bf16__12_make1(OKL_LANES *e, const i64 *at, cons
     to[7] = v7;
     return false;
 })
-static const char *okl__attention_grad_bf16__12_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_bf16__13_prepare(okl_facts *facts) {
     (void)facts;
     const i32 v0 = (i32)facts->scalars[1].as.i;
     const i64 v1 = okl__shape(facts->given[3], (i64)1);
@@ -7894,9 +8219,9 @@ static const char *okl__attention_grad_bf16__12_prepare(okl_facts *facts) {
     facts->uniforms[23] = (u64)v90;
     return NULL;
 }
-static const okl_code okl__attention_grad_bf16__12_code = {
-    0xdaeee9d043a03630u, "okl__attention_grad_bf16__12", okl__attention_grad_bf16__12_text,
-    .prepare = okl__attention_grad_bf16__12_prepare,
+static const okl_code okl__attention_grad_bf16__13_code = {
+    0xdaeee9d043a03630u, "okl__attention_grad_bf16__13", okl__attention_grad_bf16__13_text,
+    .prepare = okl__attention_grad_bf16__13_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 7,
     .uniform_count = 24,
@@ -7906,7 +8231,7 @@ static const okl_code okl__attention_grad_bf16__12_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x9,
-         .map = {OKL_CLONES(okl__attention_grad_bf16__12_map), 0x9, 2},
+         .map = {OKL_CLONES(okl__attention_grad_bf16__13_map), 0x9, 2},
          .product = {1, 2, OKL_F32},
          .window = &(const okl_window){12, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -7925,9 +8250,9 @@ static const okl_code okl__attention_grad_bf16__12_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {4, 0x10000, 0, 7, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {9, 0x8, 0, 0, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {10, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {10, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {9, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 2, 0, 0, okl__attention_grad_bf16__12_functions, (const okl_factor_code[]){
-            {.axes = 0x37, .read = 2, .run = 8, .assumes = 11, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_bf16__12_fill0, okl__attention_grad_bf16__12_fill0, okl__attention_grad_bf16__12_fill0}, 0, 13}},
-            {.axes = 0x3b, .read = 3, .run = 8, .assumes = 11, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_bf16__12_fill1, okl__attention_grad_bf16__12_fill1, okl__attention_grad_bf16__12_fill1}, 0, 16}},}}},},
+         .factors = &(const okl_factors){2, 6, 2, 0, 0, okl__attention_grad_bf16__13_functions, (const okl_factor_code[]){
+            {.axes = 0x37, .read = 2, .run = 8, .assumes = 11, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_bf16__13_fill0, okl__attention_grad_bf16__13_fill0, okl__attention_grad_bf16__13_fill0}, 0, 13}},
+            {.axes = 0x3b, .read = 3, .run = 8, .assumes = 11, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_bf16__13_fill1, okl__attention_grad_bf16__13_fill1, okl__attention_grad_bf16__13_fill1}, 0, 16}},}}},},
 };
 
 static const char *okl__attention_grad_bf16_prepare(okl_facts *facts) {
@@ -8149,7 +8474,7 @@ static void okl__attention_grad_bf16_measure(const okl_facts *facts, okl_measure
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_grad_bf16_code = {
-    0x47acfc5b43d96cfeu, "okl__attention_grad_bf16", NULL,
+    0x94751d969b10013cu, "okl__attention_grad_bf16", NULL,
     .prepare = okl__attention_grad_bf16_prepare,
     .dtype_count = 11,
     .subscripted = 0x78,
@@ -8159,8 +8484,8 @@ static const okl_code okl__attention_grad_bf16_code = {
         .named_outputs = 1,
         .out_ranks = {4, 4, 4},
         .named_count = 34,
-        .scratch_count = 12,
-        .pass_count = 15,
+        .scratch_count = 13,
+        .pass_count = 16,
         .named = (const okl_named[]){
             {"c", OKL_AXES_AGREE, 4, (const okl_tensor_axis[]){{3, 3},{4, 3},{0, 3},{1, 3},}},
             {"j", OKL_AXES_CUT_IT, 0, NULL},
@@ -8203,6 +8528,7 @@ static const okl_code okl__attention_grad_bf16_code = {
             {10, {5, {13, 12, 10, 9, 7}}, OKL_LIES_BY_INDICES, 0},
             {10, {4, {13, 12, 11, 7}}, OKL_LIES_BY_INDICES, 0},
             {10, {4, {13, 12, 11, 7}}, OKL_LIES_BY_INDICES, 0},
+            {9, {4, {13, 12, 10, 9}}, OKL_LIES_BY_INDICES, 0},
             {10, {5, {13, 12, 10, 9, 15}}, OKL_LIES_BY_INDICES, 0},
             {10, {5, {13, 12, 10, 9, 15}}, OKL_LIES_BY_INDICES, 0},
             {10, {4, {13, 12, 11, 0}}, OKL_LIES_BY_INDICES, 0},
@@ -8221,38 +8547,40 @@ static const okl_code okl__attention_grad_bf16_code = {
             {&okl__attention_grad_bf16__5_code, (const uint8_t[]){10, 10, 4, 5, 7, 8, 10}, 0, 0, {4, {13, 12, 14, 7}}, 0, -1, 2, 4,
              (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 30},
             {&okl__attention_grad_f32__5_code, (const uint8_t[]){10, 4, 7, 8, 10}, 0, 0, {4, {13, 12, 14, 0}}, 0, -1, 1, 2,
-             (const okl_view[]){{24, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 30},
+             (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 30},
             {&okl__attention_grad_bf16__7_code, (const uint8_t[]){10, 9, 3, 6, 7, 8, 10}, 0, 0, {5, {13, 12, 10, 9, 7}}, 0, -1, 1, 4,
              (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{6, OKL_VIEW_WHOLE, {0}},}, 30},
             {&okl__attention_grad_bf16__8_code, (const uint8_t[]){9, 9, 6, 9, 7, 8, 10}, 0, 0, {5, {13, 12, 10, 9, 5}}, 0x10, -1, 1, 4,
              (const okl_view[]){{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 30},
-            {&okl__attention_grad_bf16__9_code, (const uint8_t[]){10, 10, 10, 10, 10, 9, 9, 7, 8, 10}, 0, 0, {6, {13, 12, 10, 9, 8, 7}}, 0x20, -1, 2, 7,
-             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{21, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
-            {&okl__attention_grad_f32__10_code, (const uint8_t[]){9, 10, 10, 7, 8}, 0, 0, {6, {13, 12, 10, 9, 0, 8}}, 0x20, -1, 1, 3,
-             (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WHOLE, {0}},{24, OKL_VIEW_WHOLE, {0}},}, 30},
-            {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 10, 10, 9, 7, 8, 10}, 0, 0, {6, {13, 12, 8, 0, 9, 10}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
-            {&okl__attention_grad_bf16__12_code, (const uint8_t[]){9, 10, 10, 9, 7, 8, 10}, 0, 0, {6, {13, 12, 8, 5, 9, 10}}, 0x30, -1, 1, 4,
+            {&okl__attention_grad_f32__8_code, (const uint8_t[]){9, 9, 3, 4, 7, 8, 10}, 0, 0, {4, {13, 12, 10, 9}}, 0, -1, 1, 4,
+             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 30},
+            {&okl__attention_grad_bf16__10_code, (const uint8_t[]){10, 10, 10, 10, 10, 9, 9, 9, 7, 8, 10}, 0, 0, {6, {13, 12, 10, 9, 8, 7}}, 0x20, -1, 2, 8,
+             (const okl_view[]){{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{24, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{21, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
+            {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 10, 10, 7, 8}, 0, 0, {6, {13, 12, 10, 9, 0, 8}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WHOLE, {0}},{25, OKL_VIEW_WHOLE, {0}},}, 30},
+            {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 10, 10, 9, 7, 8, 10}, 0, 0, {6, {13, 12, 8, 0, 9, 10}}, 0x30, -1, 1, 4,
              (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
-            {&okl__attention_grad_f32__13_code, (const uint8_t[]){0, 0, 9, 7, 8, 10}, 0, 0, {5, {13, 10, 12, 9, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{25, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 30},
-            {&okl__attention_grad_f32__14_code, (const uint8_t[]){1, 1, 9, 7, 8, 10}, 0, 0, {4, {13, 12, 20, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
-            {&okl__attention_grad_f32__14_code, (const uint8_t[]){2, 2, 9, 7, 8, 10}, 0, 0, {4, {13, 12, 20, 5}}, 0, -1, 1, 3,
-             (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},},},
+            {&okl__attention_grad_bf16__13_code, (const uint8_t[]){9, 10, 10, 9, 7, 8, 10}, 0, 0, {6, {13, 12, 8, 5, 9, 10}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},{24, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
+            {&okl__attention_grad_f32__14_code, (const uint8_t[]){0, 0, 9, 7, 8, 10}, 0, 0, {5, {13, 10, 12, 9, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{26, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 30},
+            {&okl__attention_grad_f32__15_code, (const uint8_t[]){1, 1, 9, 7, 8, 10}, 0, 0, {4, {13, 12, 20, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},
+            {&okl__attention_grad_f32__15_code, (const uint8_t[]){2, 2, 9, 7, 8, 10}, 0, 0, {4, {13, 12, 20, 5}}, 0, -1, 1, 3,
+             (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 30},},},
 };
 
-OKL_CODE(okl__attention_grad_f32__8,
-OKL_FN void okl__attention_grad_f32__8_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f32__9,
+OKL_FN void okl__attention_grad_f32__9_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     OKL_EACH {
         s0[j] = s1[j];
     }
 })
-OKL_PART(okl__attention_grad_f32__8_map)
+OKL_PART(okl__attention_grad_f32__9_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f32__8_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__9_fill0(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -8282,7 +8610,7 @@ OKL_FN void okl__attention_grad_f32__8_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f32__8_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__9_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -8320,8 +8648,8 @@ OKL_FN void okl__attention_grad_f32__8_fill1(OKL_LANES *e) {
         to[j] = v27;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_f32__8_functions,
-OKL_FN f32 okl__attention_grad_f32__8_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_f32__9_functions,
+OKL_FN f32 okl__attention_grad_f32__9_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -8343,7 +8671,7 @@ OKL_FN f32 okl__attention_grad_f32__8_factor0(OKL_LANES *e, const i64 *at) {
     const f32 v18 = OKL_READ(f32, 1, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f32__8_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f32__9_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -8364,7 +8692,7 @@ OKL_FN void okl__attention_grad_f32__8_fetch0(OKL_LANES *e, const i64 *at, u32 *
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 4, 8);
 }
-OKL_FN bool okl__attention_grad_f32__8_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f32__9_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f32 v0 = OKL_ELEMENT(1, span0, 0);
@@ -8385,7 +8713,7 @@ OKL_FN bool okl__attention_grad_f32__8_make0(OKL_LANES *e, const i64 *at, const 
     to[7] = v7;
     return false;
 }
-OKL_FN f32 okl__attention_grad_f32__8_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f32 okl__attention_grad_f32__9_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[5];
     const i64 v2 = at[0];
@@ -8416,7 +8744,7 @@ OKL_FN f32 okl__attention_grad_f32__8_factor1(OKL_LANES *e, const i64 *at) {
     const f32 v27 = OKL_READ(f32, 2, v25, v26, v23, v24);
     return v27;
 }
-OKL_FN void okl__attention_grad_f32__8_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f32__9_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[0];
     const i64 v2 = (i64)OKL_UNIFORM(12);
@@ -8440,7 +8768,7 @@ OKL_FN void okl__attention_grad_f32__8_fetch1(OKL_LANES *e, const i64 *at, u32 *
     const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 3, 8);
 }
-OKL_FN bool okl__attention_grad_f32__8_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f32__9_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -8461,7 +8789,7 @@ OKL_FN bool okl__attention_grad_f32__8_make1(OKL_LANES *e, const i64 *at, const 
     to[7] = v7;
     return false;
 })
-static const char *okl__attention_grad_f32__8_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_f32__9_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
@@ -8615,9 +8943,9 @@ static const char *okl__attention_grad_f32__8_prepare(okl_facts *facts) {
     facts->uniforms[22] = (u64)v126;
     return NULL;
 }
-static const okl_code okl__attention_grad_f32__8_code = {
-    0x31ba6dbe22b6db9du, "okl__attention_grad_f32__8", okl__attention_grad_f32__8_text,
-    .prepare = okl__attention_grad_f32__8_prepare,
+static const okl_code okl__attention_grad_f32__9_code = {
+    0x31ba6dbe22b6db9du, "okl__attention_grad_f32__9", okl__attention_grad_f32__9_text,
+    .prepare = okl__attention_grad_f32__9_prepare,
     .flags = OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .uniform_count = 23,
@@ -8627,7 +8955,7 @@ static const okl_code okl__attention_grad_f32__8_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x1,
-         .map = {OKL_CLONES(okl__attention_grad_f32__8_map), 0x1, 0},
+         .map = {OKL_CLONES(okl__attention_grad_f32__9_map), 0x1, 0},
          .product = {1, 2, OKL_F32},
          .window = &(const okl_window){19, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -8653,21 +8981,22 @@ static const okl_code okl__attention_grad_f32__8_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {12, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f32__8_functions, (const okl_factor_code[]){
-            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__8_fill0, okl__attention_grad_f32__8_fill0, okl__attention_grad_f32__8_fill0}, 0, 13}},
-            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__8_fill1, okl__attention_grad_f32__8_fill1, okl__attention_grad_f32__8_fill1}, 0, 19}},}}},},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f32__9_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__9_fill0, okl__attention_grad_f32__9_fill0, okl__attention_grad_f32__9_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__9_fill1, okl__attention_grad_f32__9_fill1, okl__attention_grad_f32__9_fill1}, 0, 19}},}}},},
 };
 
-OKL_CODE(okl__attention_grad_f32__9,
-OKL_FN void okl__attention_grad_f32__9_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f32__10,
+OKL_FN void okl__attention_grad_f32__10_map(OKL_LANES *e) {
     f32 *const s0 = OKL_SLOT(f32, 0);
     f32 *const s1 = OKL_SLOT(f32, 1);
     f32 *const s2 = OKL_SLOT(f32, 2);
     f32 *const s4 = OKL_SLOT(f32, 4);
     f32 *const s5 = OKL_SLOT(f32, 5);
     f32 *const s6 = OKL_SLOT(f32, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
+    f32 *const s7 = OKL_SLOT(f32, 7);
     i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
     const f32 v0 = f32_from_bits((u32)OKL_UNIFORM(0));
     const i32 v1 = (i32)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
@@ -8675,32 +9004,33 @@ OKL_FN void okl__attention_grad_f32__9_map(OKL_LANES *e) {
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
     OKL_EACH {
-        const i64 v6 = i64_add(v5, s7[j]);
+        const i64 v6 = i64_add(v5, s8[j]);
         const i64 v7 = i64_add(v3, v6);
         const i64 v8 = i64_add(v7, (i64)1);
         const i64 v9 = v1 ? v8 : v2;
         const i64 v10 = i64_min(v9, v4);
         const i64 v11 = i64_max(v10, (i64)0);
-        const i32 v12 = s8[j] < v11;
+        const i32 v12 = s9[j] < v11;
         const i32 v13 = s4[j] != (-f32_from_bits(0x7f800000u));
         const i32 v14 = v12 & v13;
         const f32 v15 = v0 * s5[j];
         const i32 v16 = v15 != (-f32_from_bits(0x7f800000u));
         const i32 v17 = v14 & v16;
         const f32 v18 = v15 - s4[j];
-        const f32 v19 = f32_min(v18, 0.0f);
-        const f32 v20 = f32_exp(v19);
-        const f32 v21 = s2[j] - s6[j];
-        const f32 v22 = v20 * v21;
-        const f32 v23 = v17 ? v22 : 0.0f;
-        const f32 v24 = v17 ? v20 : 0.0f;
-        s0[j] = v23;
-        s1[j] = v24;
+        const f32 v19 = v18 - s6[j];
+        const f32 v20 = f32_min(v19, 0.0f);
+        const f32 v21 = f32_exp(v20);
+        const f32 v22 = s2[j] - s7[j];
+        const f32 v23 = v21 * v22;
+        const f32 v24 = v17 ? v23 : 0.0f;
+        const f32 v25 = v17 ? v21 : 0.0f;
+        s0[j] = v24;
+        s1[j] = v25;
     }
 })
-OKL_PART(okl__attention_grad_f32__9_map)
+OKL_PART(okl__attention_grad_f32__10_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f32__9_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__10_fill0(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -8730,7 +9060,7 @@ OKL_FN void okl__attention_grad_f32__9_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f32__9_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f32__10_fill1(OKL_LANES *e) {
     f32 *const to = OKL_SLOT(f32, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -8768,8 +9098,8 @@ OKL_FN void okl__attention_grad_f32__9_fill1(OKL_LANES *e) {
         to[j] = v27;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_f32__9_functions,
-OKL_FN f32 okl__attention_grad_f32__9_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_f32__10_functions,
+OKL_FN f32 okl__attention_grad_f32__10_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -8791,7 +9121,7 @@ OKL_FN f32 okl__attention_grad_f32__9_factor0(OKL_LANES *e, const i64 *at) {
     const f32 v18 = OKL_READ(f32, 2, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f32__9_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f32__10_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -8812,7 +9142,7 @@ OKL_FN void okl__attention_grad_f32__9_fetch0(OKL_LANES *e, const i64 *at, u32 *
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 2, 5, 4, 8);
 }
-OKL_FN bool okl__attention_grad_f32__9_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f32__10_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 2, 8);
     const f32 v0 = OKL_ELEMENT(2, span0, 0);
@@ -8833,7 +9163,7 @@ OKL_FN bool okl__attention_grad_f32__9_make0(OKL_LANES *e, const i64 *at, const 
     to[7] = v7;
     return false;
 }
-OKL_FN f32 okl__attention_grad_f32__9_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f32 okl__attention_grad_f32__10_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[5];
     const i64 v2 = at[0];
@@ -8864,7 +9194,7 @@ OKL_FN f32 okl__attention_grad_f32__9_factor1(OKL_LANES *e, const i64 *at) {
     const f32 v27 = OKL_READ(f32, 3, v25, v26, v23, v24);
     return v27;
 }
-OKL_FN void okl__attention_grad_f32__9_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f32__10_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[0];
     const i64 v2 = (i64)OKL_UNIFORM(18);
@@ -8888,7 +9218,7 @@ OKL_FN void okl__attention_grad_f32__9_fetch1(OKL_LANES *e, const i64 *at, u32 *
     const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 4, 3, 8);
 }
-OKL_FN bool okl__attention_grad_f32__9_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f32__10_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f32 *to, u32 *words) {
     u32 span0[18];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 8);
     const f32 v0 = OKL_ELEMENT(3, span0, 0);
@@ -8909,7 +9239,7 @@ OKL_FN bool okl__attention_grad_f32__9_make1(OKL_LANES *e, const i64 *at, const 
     to[7] = v7;
     return false;
 })
-static const char *okl__attention_grad_f32__9_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_f32__10_prepare(okl_facts *facts) {
     (void)facts;
     const f32 v0 = (f32)facts->scalars[0].as.f[0];
     const i32 v1 = (i32)facts->scalars[1].as.i;
@@ -8926,7 +9256,7 @@ static const char *okl__attention_grad_f32__9_prepare(okl_facts *facts) {
     const i64 v12 = i64_max(v11, (i64)0);
     const i64 v13 = i64_add(v6, v8);
     const i64 v14 = i64_mul((i64)3, v12);
-    const f32 v15 = f32_highest(facts->dtypes[9]);
+    const f32 v15 = f32_highest(facts->dtypes[10]);
     const i32 v16 = v15 < 3.39999995e+38f;
     const i64 v17 = v16 ? (i64)2 : (i64)4;
     const i64 v18 = i64_mul(v14, v17);
@@ -9076,11 +9406,11 @@ static const char *okl__attention_grad_f32__9_prepare(okl_facts *facts) {
     facts->uniforms[28] = (u64)v131;
     return NULL;
 }
-static const okl_code okl__attention_grad_f32__9_code = {
-    0xf802dd36c12e1720u, "okl__attention_grad_f32__9", okl__attention_grad_f32__9_text,
-    .prepare = okl__attention_grad_f32__9_prepare,
+static const okl_code okl__attention_grad_f32__10_code = {
+    0x8e541318cfb0cc9bu, "okl__attention_grad_f32__10", okl__attention_grad_f32__10_text,
+    .prepare = okl__attention_grad_f32__10_prepare,
     .flags = OKL_CODE_PER_ROW,
-    .dtype_count = 10,
+    .dtype_count = 11,
     .index_count = 2,
     .uniform_count = 29,
     .subscripted = 0xc,
@@ -9088,8 +9418,8 @@ static const okl_code okl__attention_grad_f32__9_code = {
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
-         .walked = 0x1f3,
-         .map = {OKL_CLONES(okl__attention_grad_f32__9_map), 0x1f3, 28},
+         .walked = 0x3f3,
+         .map = {OKL_CLONES(okl__attention_grad_f32__10_map), 0x3f3, 29},
          .product = {2, 3, OKL_F32},
          .window = &(const okl_window){19, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -9115,9 +9445,9 @@ static const okl_code okl__attention_grad_f32__9_code = {
             {3, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {12, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},
             {3, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f32__9_functions, (const okl_factor_code[]){
-            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__9_fill0, okl__attention_grad_f32__9_fill0, okl__attention_grad_f32__9_fill0}, 0, 13}},
-            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__9_fill1, okl__attention_grad_f32__9_fill1, okl__attention_grad_f32__9_fill1}, 0, 19}},}}},},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f32__10_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__10_fill0, okl__attention_grad_f32__10_fill0, okl__attention_grad_f32__10_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 18, .fill = {{okl__attention_grad_f32__10_fill1, okl__attention_grad_f32__10_fill1, okl__attention_grad_f32__10_fill1}, 0, 19}},}}},},
 };
 
 static const char *okl__attention_grad_f32_prepare(okl_facts *facts) {
@@ -9330,7 +9660,7 @@ static void okl__attention_grad_f32_measure(const okl_facts *facts, okl_measures
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_grad_f32_code = {
-    0x15ca6ae8ce13cafau, "okl__attention_grad_f32", NULL,
+    0x1a9d4e574ded7e7fu, "okl__attention_grad_f32", NULL,
     .prepare = okl__attention_grad_f32_prepare,
     .dtype_count = 10,
     .subscripted = 0x78,
@@ -9340,8 +9670,8 @@ static const okl_code okl__attention_grad_f32_code = {
         .named_outputs = 1,
         .out_ranks = {4, 4, 4},
         .named_count = 33,
-        .scratch_count = 12,
-        .pass_count = 15,
+        .scratch_count = 13,
+        .pass_count = 16,
         .named = (const okl_named[]){
             {"c", OKL_AXES_AGREE, 4, (const okl_tensor_axis[]){{3, 3},{4, 3},{0, 3},{1, 3},}},
             {"j", OKL_AXES_CUT_IT, 0, NULL},
@@ -9383,6 +9713,7 @@ static const okl_code okl__attention_grad_f32_code = {
             {9, {5, {12, 11, 9, 8, 0}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
+            {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 10, 0}}, OKL_LIES_BY_INDICES, 0},
@@ -9399,27 +9730,29 @@ static const okl_code okl__attention_grad_f32_code = {
             {&okl__attention_grad_f32__4_code, (const uint8_t[]){9, 9, 3, 4, 5, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0, -1, 2, 5,
              (const okl_view[]){{16, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f32__5_code, (const uint8_t[]){9, 4, 7, 8, 9}, 0, 0, {4, {12, 11, 14, 0}}, 0, -1, 1, 2,
-             (const okl_view[]){{24, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+             (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f32__6_code, (const uint8_t[]){9, 9, 3, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
              (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f32__7_code, (const uint8_t[]){9, 9, 9, 6, 9, 7, 8, 9}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
              (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
-            {&okl__attention_grad_f32__8_code, (const uint8_t[]){9, 9, 4, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
+            {&okl__attention_grad_f32__8_code, (const uint8_t[]){9, 9, 3, 4, 7, 8, 9}, 0, 0, {4, {12, 11, 9, 8}}, 0, -1, 1, 4,
+             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__9_code, (const uint8_t[]){9, 9, 4, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
              (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__9_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
-             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__10_code, (const uint8_t[]){9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
-             (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WHOLE, {0}},{24, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__13_code, (const uint8_t[]){0, 0, 9, 7, 8, 9}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{25, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
-            {&okl__attention_grad_f32__14_code, (const uint8_t[]){1, 1, 9, 7, 8, 9}, 0, 0, {4, {12, 11, 19, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f32__14_code, (const uint8_t[]){2, 2, 9, 7, 8, 9}, 0, 0, {4, {12, 11, 19, 5}}, 0, -1, 1, 3,
-             (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},},},
+            {&okl__attention_grad_f32__10_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 8,
+             (const okl_view[]){{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{24, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__11_code, (const uint8_t[]){9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WHOLE, {0}},{25, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f32__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__13_code, (const uint8_t[]){9, 9, 9, 9, 7, 8, 9}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},{24, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__14_code, (const uint8_t[]){0, 0, 9, 7, 8, 9}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{26, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
+            {&okl__attention_grad_f32__15_code, (const uint8_t[]){1, 1, 9, 7, 8, 9}, 0, 0, {4, {12, 11, 19, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f32__15_code, (const uint8_t[]){2, 2, 9, 7, 8, 9}, 0, 0, {4, {12, 11, 19, 5}}, 0, -1, 1, 3,
+             (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},},},
 };
 
 OKL_CODE(okl__attention_grad_f64__1,
@@ -10982,16 +11315,331 @@ static const okl_code okl__attention_grad_f64__7_code = {
 };
 
 OKL_CODE(okl__attention_grad_f64__8,
+OKL_FN void okl__attention_grad_f64__8_terms0(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    i64 *const s4 = OKL_SLOT(i64, 4);
+    i64 *const s5 = OKL_SLOT(i64, 5);
+    i64 *const s6 = OKL_SLOT(i64, 6);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
+    const i64 v1 = (i64)OKL_UNIFORM(4);
+    const i64 v2 = (i64)OKL_UNIFORM(6);
+    const i64 v3 = (i64)OKL_UNIFORM(7);
+    const i64 v4 = (i64)OKL_UNIFORM(8);
+    const i64 v5 = (i64)OKL_UNIFORM(9);
+    const i64 v6 = (i64)OKL_UNIFORM(10);
+    const i64 v7 = (i64)OKL_UNIFORM(11);
+    const i64 v8 = (i64)OKL_UNIFORM(12);
+    const i64 v9 = (i64)OKL_UNIFORM(13);
+    const i64 v10 = (i64)OKL_UNIFORM(14);
+    const i64 v11 = (i64)OKL_UNIFORM(15);
+    const i64 v12 = (i64)OKL_UNIFORM(16);
+    const i64 v13 = (i64)OKL_UNIFORM(17);
+    const i64 v14 = (i64)OKL_UNIFORM(18);
+    const okl_memory v15 = OKL_MEMORY(2);
+    const i32 v16 = OKL_DTYPE(2);
+    const i64 v17 = (i64)OKL_UNIFORM(19);
+    const i64 v18 = (i64)OKL_UNIFORM(20);
+    const i64 v19 = (i64)OKL_UNIFORM(21);
+    const i64 v20 = (i64)OKL_UNIFORM(22);
+    const i64 v21 = (i64)OKL_UNIFORM(23);
+    const i64 v22 = (i64)OKL_UNIFORM(24);
+    const i64 v23 = (i64)OKL_UNIFORM(25);
+    const okl_memory v24 = OKL_MEMORY(3);
+    const i32 v25 = OKL_DTYPE(3);
+    OKL_EACH {
+        const i64 v26 = i64_add(v6, s4[j]);
+        const i64 v27 = i64_add(v5, s5[j]);
+        const i64 v28 = i64_mul(v27, v7);
+        const i64 v29 = i64_mul(v27, v2);
+        const i64 v30 = i64_add(v4, s6[j]);
+        const i64 v31 = i64_add(v29, v30);
+        const i64 v32 = i64_add(v3, s7[j]);
+        const i32 v33 = (u64)v26 < (u64)v8;
+        const okl_offset v34 = (okl_offset)v26 * (okl_offset)v9;
+        const i32 v35 = (u64)v31 < (u64)v10;
+        const i32 v36 = v33 & v35;
+        const okl_offset v37 = (okl_offset)v31 * (okl_offset)v11 + v34;
+        const i32 v38 = (u64)v32 < (u64)v12;
+        const i32 v39 = v36 & v38;
+        const okl_offset v40 = (okl_offset)v32 * (okl_offset)v13 + v37;
+        const i32 v41 = v39 & 1;
+        const i64 v42 = i64_add((i64)0, s8[j]);
+        const i32 v43 = (u64)v26 < (u64)v17;
+        const okl_offset v44 = (okl_offset)v26 * (okl_offset)v18;
+        const i32 v45 = (u64)v28 < (u64)v19;
+        const i32 v46 = v43 & v45;
+        const okl_offset v47 = (okl_offset)v28 * (okl_offset)v20 + v44;
+        const i32 v48 = (u64)v42 < (u64)v21;
+        const i32 v49 = v46 & v48;
+        const okl_offset v50 = (okl_offset)v42 * (okl_offset)v22 + v47;
+        const i32 v51 = v49 & 1;
+        f64 t52_0 = 0.0;
+        f64 t52_1 = 0.0;
+        for (i64 n53 = (i64)0; n53 < v1; n53++) {
+            const okl_offset v54 = (okl_offset)n53 * (okl_offset)v14 + v40;
+            const f64 v55 = OKL_READ(f64, 2, v15, v16, v41, v54);
+            const okl_offset v56 = (okl_offset)n53 * (okl_offset)v23 + v50;
+            const f64 v57 = OKL_READ(f64, 3, v24, v25, v51, v56);
+            const f64 v58 = v55 * v57;
+            const f64 v59 = v58 + t52_1;
+            const f64 v60 = t52_0 + v59;
+            const f64 v61 = f64_lost(t52_0, v59, v60);
+            t52_0 = v60;
+            t52_1 = v61;
+        }
+        const f64 v62 = v0 * t52_0;
+        const f64 v63 = v62 - s1[j];
+        const f64 v64 = f64_min(v63, 0.0);
+        const f64 v65 = f64_exp(v64);
+        s24[j] = v65;
+    }
+}
+OKL_FN void okl__attention_grad_f64__8_aim(OKL_LANES *e) {
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    i64 *const s7 = OKL_SLOT(i64, 7);
+    i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
+    const i32 v0 = (i32)OKL_UNIFORM(1);
+    const i64 v1 = (i64)OKL_UNIFORM(2);
+    const i64 v2 = (i64)OKL_UNIFORM(3);
+    const i64 v3 = (i64)OKL_UNIFORM(5);
+    const i64 v4 = (i64)OKL_UNIFORM(7);
+    OKL_EACH {
+        const i64 v5 = i64_add(v4, s7[j]);
+        const i32 v6 = f64_isfinite(s1[j]);
+        const f64 v7 = f64_abs(s1[j]);
+        const i32 v8 = v7 > 16384.0;
+        const i32 v9 = v6 & v8;
+        const i64 v10 = i64_from_i32(v9);
+        const i64 v11 = i64_add(v2, v5);
+        const i64 v12 = i64_add(v11, (i64)1);
+        const i64 v13 = v0 ? v12 : v1;
+        const i64 v14 = i64_min(v13, v3);
+        const i64 v15 = i64_max(v14, (i64)0);
+        const i64 v16 = i64_mul(v10, v15);
+        const i64 v17 = i64_max(v16, (i64)0);
+        s8[j] = (i64)0;
+        s9[j] = v17;
+    }
+}
 OKL_FN void okl__attention_grad_f64__8_map(OKL_LANES *e) {
+    f64 *const s0 = OKL_SLOT(f64, 0);
+    f64 *const s1 = OKL_SLOT(f64, 1);
+    f64 *const s24 = OKL_SLOT(f64, 24);
+    OKL_EACH {
+        const i32 v0 = f64_isfinite(s1[j]);
+        const f64 v1 = f64_abs(s1[j]);
+        const i32 v2 = v1 > 16384.0;
+        const i32 v3 = v0 & v2;
+        const f64 v4 = f64_max(s24[j], 5.960464477539063e-08);
+        const f64 v5 = f64_log(v4);
+        const f64 v6 = v3 ? v5 : 0.0;
+        s0[j] = v6;
+    }
+})
+OKL_PART(okl__attention_grad_f64__8_terms0)
+OKL_PART(okl__attention_grad_f64__8_aim)
+OKL_PART(okl__attention_grad_f64__8_map)
+static const char *okl__attention_grad_f64__8_prepare(okl_facts *facts) {
+    (void)facts;
+    const f64 v0 = (f64)facts->scalars[0].as.f[0];
+    const i32 v1 = (i32)facts->scalars[1].as.i;
+    const i64 v2 = okl__shape(facts->given[3], (i64)1);
+    const i64 v3 = okl__shape(facts->given[4], (i64)1);
+    const i64 v4 = i64_div(v2, v3);
+    const i64 v5 = okl__shape(facts->given[4], (i64)2);
+    const i64 v6 = okl__shape(facts->given[3], (i64)2);
+    const i64 v7 = i64_sub(v5, v6);
+    const i64 v8 = okl__shape(facts->given[5], (i64)2);
+    const i64 v9 = okl__shape(facts->given[3], (i64)3);
+    const i64 v10 = i64_min(v5, v8);
+    const i64 v11 = okl__shape(facts->given[3], (i64)0);
+    const i64 v12 = okl__shape(facts->given[5], (i64)3);
+    const i64 v13 = facts->round;
+    const i64 v14 = facts->round_bytes;
+    const i64 v15 = i64_abs(v4);
+    const i32 v16 = v15 > (i64)0;
+    const i32 v17 = v15 < v2;
+    const i32 v18 = v16 & v17;
+    const i64 v19 = v18 ? v15 : v2;
+    const i64 v20 = i64_add(v2, v19);
+    const i64 v21 = i64_sub(v20, (i64)1);
+    const i64 v22 = i64_div(v21, v19);
+    const i64 v23 = i64_min(v10, v10);
+    const i64 v24 = i64_max(v23, (i64)0);
+    const i64 v25 = i64_add(v9, v12);
+    const i64 v26 = i64_mul((i64)3, v24);
+    const i64 v27 = i64_mul(v26, (i64)8);
+    const i64 v28 = i64_mul((i64)2, v25);
+    const i64 v29 = i64_mul(v28, (i64)8);
+    const i64 v30 = i64_add(v27, v29);
+    const i64 v31 = i64_add((i64)1, v30);
+    const i64 v32 = i64_max(v31, (i64)1);
+    const i64 v33 = i64_add((i64)1, v7);
+    const i64 v34 = i64_max(v33, v33);
+    const i64 v35 = v1 ? v34 : v5;
+    const i64 v36 = i64_div(v24, (i64)2);
+    const i32 v37 = v35 < v36;
+    const i64 v38 = v37 ? (i64)1024 : v6;
+    const i64 v39 = i64_div(v14, v32);
+    const i64 v40 = i64_min(v39, v38);
+    const i64 v41 = i64_max(v40, (i64)1);
+    const i32 v42 = v6 > (i64)0;
+    const i64 v43 = i64_sub(v6, (i64)1);
+    const i64 v44 = i64_div(v43, v41);
+    const i64 v45 = i64_add(v44, (i64)1);
+    const i64 v46 = v42 ? v45 : (i64)0;
+    const i64 v47 = i64_div(v43, v46);
+    const i64 v48 = i64_add(v47, (i64)1);
+    const i64 v49 = v42 ? v48 : (i64)0;
+    const i64 v50 = i64_rem(v13, v46);
+    const i64 v51 = i64_div(v13, v46);
+    const i64 v52 = i64_sub(v46, (i64)1);
+    const i64 v53 = i64_sub(v52, v50);
+    const i64 v54 = i64_mul(v53, v49);
+    const i64 v55 = i64_mul(v32, v49);
+    const i64 v56 = i64_max(v19, (i64)0);
+    const i64 v57 = i64_div(v14, v55);
+    const i64 v58 = i64_min(v57, v57);
+    const i64 v59 = i64_max(v58, (i64)1);
+    const i32 v60 = v56 > (i64)0;
+    const i64 v61 = i64_sub(v56, (i64)1);
+    const i64 v62 = i64_div(v61, v59);
+    const i64 v63 = i64_add(v62, (i64)1);
+    const i64 v64 = v60 ? v63 : (i64)0;
+    const i64 v65 = i64_div(v61, v64);
+    const i64 v66 = i64_add(v65, (i64)1);
+    const i64 v67 = v60 ? v66 : (i64)0;
+    const i64 v68 = i64_rem(v51, v64);
+    const i64 v69 = i64_div(v51, v64);
+    const i64 v70 = i64_mul(v68, v67);
+    const i64 v71 = i64_mul(v55, v67);
+    const i64 v72 = i64_mul((i64)2, v24);
+    const i64 v73 = i64_mul(v72, v25);
+    const i64 v74 = i64_mul(v73, (i64)8);
+    const i64 v75 = i64_add(v71, v74);
+    const i64 v76 = i64_max(v75, (i64)1);
+    const i64 v77 = i64_max(v22, (i64)0);
+    const i64 v78 = i64_div(v14, v76);
+    const i64 v79 = i64_min(v78, v78);
+    const i64 v80 = i64_max(v79, (i64)1);
+    const i32 v81 = v77 > (i64)0;
+    const i64 v82 = i64_sub(v77, (i64)1);
+    const i64 v83 = i64_div(v82, v80);
+    const i64 v84 = i64_add(v83, (i64)1);
+    const i64 v85 = v81 ? v84 : (i64)0;
+    const i64 v86 = i64_div(v82, v85);
+    const i64 v87 = i64_add(v86, (i64)1);
+    const i64 v88 = v81 ? v87 : (i64)0;
+    const i64 v89 = i64_rem(v69, v85);
+    const i64 v90 = i64_div(v69, v85);
+    const i64 v91 = i64_mul(v89, v88);
+    const i64 v92 = i64_mul(v76, v88);
+    const i64 v93 = i64_div(v14, v92);
+    const i64 v94 = i64_min(v93, v93);
+    const i64 v95 = i64_max(v94, (i64)1);
+    const i32 v96 = v11 > (i64)0;
+    const i64 v97 = i64_sub(v11, (i64)1);
+    const i64 v98 = i64_div(v97, v95);
+    const i64 v99 = i64_add(v98, (i64)1);
+    const i64 v100 = v96 ? v99 : (i64)0;
+    const i64 v101 = i64_div(v97, v100);
+    const i64 v102 = i64_add(v101, (i64)1);
+    const i64 v103 = v96 ? v102 : (i64)0;
+    const i64 v104 = i64_rem(v90, v100);
+    const i64 v105 = i64_mul(v104, v103);
+    const i64 v106 = i64_max(v4, (i64)-1);
+    const i64 v107 = i64_min(v106, (i64)1);
+    const i64 v108 = OKL_ALONG_ROW;
+    const i64 v109 = okl__shape(facts->placed[2], (i64)0);
+    const i64 v110 = okl__stride(facts->placed[2], (i64)0);
+    const i64 v111 = okl__shape(facts->placed[2], (i64)1);
+    const i64 v112 = okl__stride(facts->placed[2], (i64)1);
+    const i64 v113 = okl__shape(facts->placed[2], (i64)2);
+    const i64 v114 = okl__stride(facts->placed[2], (i64)2);
+    const i64 v115 = okl__stride(facts->placed[2], (i64)3);
+    const i64 v116 = okl__shape(facts->placed[3], (i64)0);
+    const i64 v117 = okl__stride(facts->placed[3], (i64)0);
+    const i64 v118 = okl__shape(facts->placed[3], (i64)1);
+    const i64 v119 = okl__stride(facts->placed[3], (i64)1);
+    const i64 v120 = okl__shape(facts->placed[3], (i64)2);
+    const i64 v121 = okl__stride(facts->placed[3], (i64)2);
+    const i64 v122 = okl__stride(facts->placed[3], (i64)3);
+    const i64 v123 = OKL_ALONG_ROW;
+    facts->axes[0] = (i64)0;
+    facts->axes[1] = (i64)1;
+    facts->axes[2] = (i64)2;
+    facts->axes[3] = (i64)3;
+    facts->axes[4] = v108;
+    facts->axes[5] = v123;
+    facts->uniforms[0] = f64_bits(v0);
+    facts->uniforms[1] = (u64)v1;
+    facts->uniforms[2] = (u64)v5;
+    facts->uniforms[3] = (u64)v7;
+    facts->uniforms[4] = (u64)v9;
+    facts->uniforms[5] = (u64)v10;
+    facts->uniforms[6] = (u64)v19;
+    facts->uniforms[7] = (u64)v54;
+    facts->uniforms[8] = (u64)v70;
+    facts->uniforms[9] = (u64)v91;
+    facts->uniforms[10] = (u64)v105;
+    facts->uniforms[11] = (u64)v107;
+    facts->uniforms[12] = (u64)v109;
+    facts->uniforms[13] = (u64)v110;
+    facts->uniforms[14] = (u64)v111;
+    facts->uniforms[15] = (u64)v112;
+    facts->uniforms[16] = (u64)v113;
+    facts->uniforms[17] = (u64)v114;
+    facts->uniforms[18] = (u64)v115;
+    facts->uniforms[19] = (u64)v116;
+    facts->uniforms[20] = (u64)v117;
+    facts->uniforms[21] = (u64)v118;
+    facts->uniforms[22] = (u64)v119;
+    facts->uniforms[23] = (u64)v120;
+    facts->uniforms[24] = (u64)v121;
+    facts->uniforms[25] = (u64)v122;
+    return NULL;
+}
+static const okl_code okl__attention_grad_f64__8_code = {
+    0x41b849b08dcd3b41u, "okl__attention_grad_f64__8", okl__attention_grad_f64__8_text,
+    .prepare = okl__attention_grad_f64__8_prepare,
+    .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
+    .dtype_count = 6,
+    .index_count = 6,
+    .uniform_count = 26,
+    .subscripted = 0xc,
+    .ranks = {[2] = 4, [3] = 4},
+    .step_count = 1,
+    .steps = (const okl_step[]){
+        {.family = OKL_FAMILY_UNEVEN,
+         .walked = 0x3f3,
+         .map = {OKL_CLONES(okl__attention_grad_f64__8_map), 0x3, 31},
+         .stage_count = 1,
+         .row_slot_count = 1,
+         .position = 8,
+         .stages = (const okl_stage[]){
+            {.terms = {OKL_CLONES(okl__attention_grad_f64__8_terms0), 0x1f2, 86}},},
+         .row_slots = (const okl_row_slot[]){
+            {OKL_ROW_ADD, OKL_F64, 0},},
+         .traits = OKL_STEP_NESTS,
+         .aim = {OKL_CLONES(okl__attention_grad_f64__8_aim), 0x382, 13},
+         .end = 9},},
+};
+
+OKL_CODE(okl__attention_grad_f64__9,
+OKL_FN void okl__attention_grad_f64__9_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s1 = OKL_SLOT(f64, 1);
     OKL_EACH {
         s0[j] = s1[j];
     }
 })
-OKL_PART(okl__attention_grad_f64__8_map)
+OKL_PART(okl__attention_grad_f64__9_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f64__8_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__9_fill0(OKL_LANES *e) {
     f64 *const to = OKL_SLOT(f64, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -11021,7 +11669,7 @@ OKL_FN void okl__attention_grad_f64__8_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f64__8_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__9_fill1(OKL_LANES *e) {
     f64 *const to = OKL_SLOT(f64, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -11059,8 +11707,8 @@ OKL_FN void okl__attention_grad_f64__8_fill1(OKL_LANES *e) {
         to[j] = v27;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_f64__8_functions,
-OKL_FN f64 okl__attention_grad_f64__8_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_f64__9_functions,
+OKL_FN f64 okl__attention_grad_f64__9_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -11082,7 +11730,7 @@ OKL_FN f64 okl__attention_grad_f64__8_factor0(OKL_LANES *e, const i64 *at) {
     const f64 v18 = OKL_READ(f64, 1, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f64__8_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f64__9_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -11103,7 +11751,7 @@ OKL_FN void okl__attention_grad_f64__8_fetch0(OKL_LANES *e, const i64 *at, u32 *
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 4, 8);
 }
-OKL_FN bool okl__attention_grad_f64__8_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f64__9_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f64 v0 = OKL_ELEMENT(1, span0, 0);
@@ -11124,7 +11772,7 @@ OKL_FN bool okl__attention_grad_f64__8_make0(OKL_LANES *e, const i64 *at, const 
     to[7] = v7;
     return false;
 }
-OKL_FN f64 okl__attention_grad_f64__8_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f64 okl__attention_grad_f64__9_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[5];
     const i64 v2 = at[0];
@@ -11155,7 +11803,7 @@ OKL_FN f64 okl__attention_grad_f64__8_factor1(OKL_LANES *e, const i64 *at) {
     const f64 v27 = OKL_READ(f64, 2, v25, v26, v23, v24);
     return v27;
 }
-OKL_FN void okl__attention_grad_f64__8_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f64__9_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[0];
     const i64 v2 = (i64)OKL_UNIFORM(12);
@@ -11179,7 +11827,7 @@ OKL_FN void okl__attention_grad_f64__8_fetch1(OKL_LANES *e, const i64 *at, u32 *
     const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 3, 8);
 }
-OKL_FN bool okl__attention_grad_f64__8_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f64__9_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f64 v0 = OKL_ELEMENT(2, span0, 0);
@@ -11200,7 +11848,7 @@ OKL_FN bool okl__attention_grad_f64__8_make1(OKL_LANES *e, const i64 *at, const 
     to[7] = v7;
     return false;
 })
-static const char *okl__attention_grad_f64__8_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_f64__9_prepare(okl_facts *facts) {
     (void)facts;
     const i64 v0 = okl__shape(facts->placed[1], (i64)0);
     const i64 v1 = okl__stride(facts->placed[1], (i64)0);
@@ -11351,9 +11999,9 @@ static const char *okl__attention_grad_f64__8_prepare(okl_facts *facts) {
     facts->uniforms[22] = (u64)v123;
     return NULL;
 }
-static const okl_code okl__attention_grad_f64__8_code = {
-    0x124df9a2217a772du, "okl__attention_grad_f64__8", okl__attention_grad_f64__8_text,
-    .prepare = okl__attention_grad_f64__8_prepare,
+static const okl_code okl__attention_grad_f64__9_code = {
+    0x124df9a2217a772du, "okl__attention_grad_f64__9", okl__attention_grad_f64__9_text,
+    .prepare = okl__attention_grad_f64__9_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .uniform_count = 23,
@@ -11363,7 +12011,7 @@ static const okl_code okl__attention_grad_f64__8_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x1,
-         .map = {OKL_CLONES(okl__attention_grad_f64__8_map), 0x1, 0},
+         .map = {OKL_CLONES(okl__attention_grad_f64__9_map), 0x1, 0},
          .product = {1, 2, OKL_F64},
          .window = &(const okl_window){19, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -11389,21 +12037,22 @@ static const okl_code okl__attention_grad_f64__8_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {12, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f64__8_functions, (const okl_factor_code[]){
-            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__8_fill0, okl__attention_grad_f64__8_fill0, okl__attention_grad_f64__8_fill0}, 0, 13}},
-            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__8_fill1, okl__attention_grad_f64__8_fill1, okl__attention_grad_f64__8_fill1}, 0, 19}},}}},},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f64__9_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__9_fill0, okl__attention_grad_f64__9_fill0, okl__attention_grad_f64__9_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__9_fill1, okl__attention_grad_f64__9_fill1, okl__attention_grad_f64__9_fill1}, 0, 19}},}}},},
 };
 
-OKL_CODE(okl__attention_grad_f64__9,
-OKL_FN void okl__attention_grad_f64__9_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f64__10,
+OKL_FN void okl__attention_grad_f64__10_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s1 = OKL_SLOT(f64, 1);
     f64 *const s2 = OKL_SLOT(f64, 2);
     f64 *const s4 = OKL_SLOT(f64, 4);
     f64 *const s5 = OKL_SLOT(f64, 5);
     f64 *const s6 = OKL_SLOT(f64, 6);
-    i64 *const s7 = OKL_SLOT(i64, 7);
+    f64 *const s7 = OKL_SLOT(f64, 7);
     i64 *const s8 = OKL_SLOT(i64, 8);
+    i64 *const s9 = OKL_SLOT(i64, 9);
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
     const i32 v1 = (i32)OKL_UNIFORM(1);
     const i64 v2 = (i64)OKL_UNIFORM(2);
@@ -11411,32 +12060,33 @@ OKL_FN void okl__attention_grad_f64__9_map(OKL_LANES *e) {
     const i64 v4 = (i64)OKL_UNIFORM(4);
     const i64 v5 = (i64)OKL_UNIFORM(5);
     OKL_EACH {
-        const i64 v6 = i64_add(v5, s7[j]);
+        const i64 v6 = i64_add(v5, s8[j]);
         const i64 v7 = i64_add(v3, v6);
         const i64 v8 = i64_add(v7, (i64)1);
         const i64 v9 = v1 ? v8 : v2;
         const i64 v10 = i64_min(v9, v4);
         const i64 v11 = i64_max(v10, (i64)0);
-        const i32 v12 = s8[j] < v11;
+        const i32 v12 = s9[j] < v11;
         const i32 v13 = s4[j] != (-f64_from_bits(0x7ff0000000000000u));
         const i32 v14 = v12 & v13;
         const f64 v15 = v0 * s5[j];
         const i32 v16 = v15 != (-f64_from_bits(0x7ff0000000000000u));
         const i32 v17 = v14 & v16;
         const f64 v18 = v15 - s4[j];
-        const f64 v19 = f64_min(v18, 0.0);
-        const f64 v20 = f64_exp(v19);
-        const f64 v21 = s2[j] - s6[j];
-        const f64 v22 = v20 * v21;
-        const f64 v23 = v17 ? v22 : 0.0;
-        const f64 v24 = v17 ? v20 : 0.0;
-        s0[j] = v23;
-        s1[j] = v24;
+        const f64 v19 = v18 - s6[j];
+        const f64 v20 = f64_min(v19, 0.0);
+        const f64 v21 = f64_exp(v20);
+        const f64 v22 = s2[j] - s7[j];
+        const f64 v23 = v21 * v22;
+        const f64 v24 = v17 ? v23 : 0.0;
+        const f64 v25 = v17 ? v21 : 0.0;
+        s0[j] = v24;
+        s1[j] = v25;
     }
 })
-OKL_PART(okl__attention_grad_f64__9_map)
+OKL_PART(okl__attention_grad_f64__10_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f64__9_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__10_fill0(OKL_LANES *e) {
     f64 *const to = OKL_SLOT(f64, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -11466,7 +12116,7 @@ OKL_FN void okl__attention_grad_f64__9_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f64__9_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__10_fill1(OKL_LANES *e) {
     f64 *const to = OKL_SLOT(f64, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -11504,8 +12154,8 @@ OKL_FN void okl__attention_grad_f64__9_fill1(OKL_LANES *e) {
         to[j] = v27;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_f64__9_functions,
-OKL_FN f64 okl__attention_grad_f64__9_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_f64__10_functions,
+OKL_FN f64 okl__attention_grad_f64__10_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -11527,7 +12177,7 @@ OKL_FN f64 okl__attention_grad_f64__9_factor0(OKL_LANES *e, const i64 *at) {
     const f64 v18 = OKL_READ(f64, 2, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f64__9_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f64__10_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -11548,7 +12198,7 @@ OKL_FN void okl__attention_grad_f64__9_fetch0(OKL_LANES *e, const i64 *at, u32 *
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 2, 5, 4, 8);
 }
-OKL_FN bool okl__attention_grad_f64__9_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f64__10_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 2, 8);
     const f64 v0 = OKL_ELEMENT(2, span0, 0);
@@ -11569,7 +12219,7 @@ OKL_FN bool okl__attention_grad_f64__9_make0(OKL_LANES *e, const i64 *at, const 
     to[7] = v7;
     return false;
 }
-OKL_FN f64 okl__attention_grad_f64__9_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f64 okl__attention_grad_f64__10_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[5];
     const i64 v2 = at[0];
@@ -11600,7 +12250,7 @@ OKL_FN f64 okl__attention_grad_f64__9_factor1(OKL_LANES *e, const i64 *at) {
     const f64 v27 = OKL_READ(f64, 3, v25, v26, v23, v24);
     return v27;
 }
-OKL_FN void okl__attention_grad_f64__9_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f64__10_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[0];
     const i64 v2 = (i64)OKL_UNIFORM(18);
@@ -11624,7 +12274,7 @@ OKL_FN void okl__attention_grad_f64__9_fetch1(OKL_LANES *e, const i64 *at, u32 *
     const i64 span0_axes[] = {v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 3, 4, 3, 8);
 }
-OKL_FN bool okl__attention_grad_f64__9_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f64__10_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 3, 8);
     const f64 v0 = OKL_ELEMENT(3, span0, 0);
@@ -11645,7 +12295,7 @@ OKL_FN bool okl__attention_grad_f64__9_make1(OKL_LANES *e, const i64 *at, const 
     to[7] = v7;
     return false;
 })
-static const char *okl__attention_grad_f64__9_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_f64__10_prepare(okl_facts *facts) {
     (void)facts;
     const f64 v0 = (f64)facts->scalars[0].as.f[0];
     const i32 v1 = (i32)facts->scalars[1].as.i;
@@ -11809,11 +12459,11 @@ static const char *okl__attention_grad_f64__9_prepare(okl_facts *facts) {
     facts->uniforms[28] = (u64)v128;
     return NULL;
 }
-static const okl_code okl__attention_grad_f64__9_code = {
-    0xbceca7d8cad60ea1u, "okl__attention_grad_f64__9", okl__attention_grad_f64__9_text,
-    .prepare = okl__attention_grad_f64__9_prepare,
+static const okl_code okl__attention_grad_f64__10_code = {
+    0xad60192f7b81704au, "okl__attention_grad_f64__10", okl__attention_grad_f64__10_text,
+    .prepare = okl__attention_grad_f64__10_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
-    .dtype_count = 9,
+    .dtype_count = 10,
     .index_count = 2,
     .uniform_count = 29,
     .subscripted = 0xc,
@@ -11821,8 +12471,8 @@ static const okl_code okl__attention_grad_f64__9_code = {
     .step_count = 1,
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
-         .walked = 0x1f3,
-         .map = {OKL_CLONES(okl__attention_grad_f64__9_map), 0x1f3, 28},
+         .walked = 0x3f3,
+         .map = {OKL_CLONES(okl__attention_grad_f64__10_map), 0x3f3, 29},
          .product = {2, 3, OKL_F64},
          .window = &(const okl_window){19, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -11848,13 +12498,13 @@ static const okl_code okl__attention_grad_f64__9_code = {
             {3, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {12, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},
             {3, 1, 0x0, (const okl_site_axis[]){{8, 0x1, 0, 0, 0, 0, 0x0}, {17, 0x2, 0, 0, 0, 0, 0x0}, {13, 0x10, 0, 0, 0, 0, 0x0}, {14, 0x20, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f64__9_functions, (const okl_factor_code[]){
-            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__9_fill0, okl__attention_grad_f64__9_fill0, okl__attention_grad_f64__9_fill0}, 0, 13}},
-            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__9_fill1, okl__attention_grad_f64__9_fill1, okl__attention_grad_f64__9_fill1}, 0, 19}},}}},},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f64__10_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 18, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__10_fill0, okl__attention_grad_f64__10_fill0, okl__attention_grad_f64__10_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 8, .assumes = 18, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__10_fill1, okl__attention_grad_f64__10_fill1, okl__attention_grad_f64__10_fill1}, 0, 19}},}}},},
 };
 
-OKL_CODE(okl__attention_grad_f64__10,
-OKL_FN void okl__attention_grad_f64__10_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f64__11,
+OKL_FN void okl__attention_grad_f64__11_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s1 = OKL_SLOT(f64, 1);
     const f64 v0 = f64_from_bits(OKL_UNIFORM(0));
@@ -11863,9 +12513,9 @@ OKL_FN void okl__attention_grad_f64__10_map(OKL_LANES *e) {
         s0[j] = v1;
     }
 })
-OKL_PART(okl__attention_grad_f64__10_map)
+OKL_PART(okl__attention_grad_f64__11_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f64__10_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__11_fill0(OKL_LANES *e) {
     f64 *const to = OKL_SLOT(f64, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -11895,7 +12545,7 @@ OKL_FN void okl__attention_grad_f64__10_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f64__10_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__11_fill1(OKL_LANES *e) {
     f64 *const to = OKL_SLOT(f64, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -11921,8 +12571,8 @@ OKL_FN void okl__attention_grad_f64__10_fill1(OKL_LANES *e) {
         to[j] = v15;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_f64__10_functions,
-OKL_FN f64 okl__attention_grad_f64__10_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_f64__11_functions,
+OKL_FN f64 okl__attention_grad_f64__11_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -11944,7 +12594,7 @@ OKL_FN f64 okl__attention_grad_f64__10_factor0(OKL_LANES *e, const i64 *at) {
     const f64 v18 = OKL_READ(f64, 1, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f64__10_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f64__11_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[3];
@@ -11965,7 +12615,7 @@ OKL_FN void okl__attention_grad_f64__10_fetch0(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 4, 8);
 }
-OKL_FN bool okl__attention_grad_f64__10_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f64__11_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f64 v0 = OKL_ELEMENT(1, span0, 0);
@@ -11986,7 +12636,7 @@ OKL_FN bool okl__attention_grad_f64__10_make0(OKL_LANES *e, const i64 *at, const
     to[7] = v7;
     return false;
 }
-OKL_FN f64 okl__attention_grad_f64__10_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f64 okl__attention_grad_f64__11_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[5];
     const i64 v2 = at[0];
@@ -12005,7 +12655,7 @@ OKL_FN f64 okl__attention_grad_f64__10_factor1(OKL_LANES *e, const i64 *at) {
     const f64 v15 = OKL_READ(f64, 2, v13, v14, v3, v12);
     return v15;
 }
-OKL_FN void okl__attention_grad_f64__10_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f64__11_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[0];
     const i64 v2 = at[4];
@@ -12023,7 +12673,7 @@ OKL_FN void okl__attention_grad_f64__10_fetch1(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v3, v4, v5, v6, v7, v8, v9, v10};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 4, 2, 8);
 }
-OKL_FN bool okl__attention_grad_f64__10_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f64__11_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f64 v0 = OKL_ELEMENT(2, span0, 0);
@@ -12044,7 +12694,7 @@ OKL_FN bool okl__attention_grad_f64__10_make1(OKL_LANES *e, const i64 *at, const
     to[7] = v7;
     return false;
 })
-static const char *okl__attention_grad_f64__10_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_f64__11_prepare(okl_facts *facts) {
     (void)facts;
     const f64 v0 = (f64)facts->scalars[0].as.f[0];
     const i64 v1 = okl__shape(facts->placed[1], (i64)0);
@@ -12092,9 +12742,9 @@ static const char *okl__attention_grad_f64__10_prepare(okl_facts *facts) {
     facts->uniforms[20] = (u64)v22;
     return NULL;
 }
-static const okl_code okl__attention_grad_f64__10_code = {
-    0x51226e83744bd742u, "okl__attention_grad_f64__10", okl__attention_grad_f64__10_text,
-    .prepare = okl__attention_grad_f64__10_prepare,
+static const okl_code okl__attention_grad_f64__11_code = {
+    0x51226e83744bd742u, "okl__attention_grad_f64__11", okl__attention_grad_f64__11_text,
+    .prepare = okl__attention_grad_f64__11_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 5,
     .uniform_count = 21,
@@ -12104,7 +12754,7 @@ static const okl_code okl__attention_grad_f64__10_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x1,
-         .map = {OKL_CLONES(okl__attention_grad_f64__10_map), 0x1, 1},
+         .map = {OKL_CLONES(okl__attention_grad_f64__11_map), 0x1, 1},
          .product = {1, 2, OKL_F64},
          .window = &(const okl_window){10, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -12121,13 +12771,13 @@ static const okl_code okl__attention_grad_f64__10_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {6, 0x10000, 0, 7, 0, 0, 0x0}, {7, 0x10, 0, 0, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {2, 0x4, 0, 0, 0, 0, 0x0}, {3, 0x8, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {7, 0x10, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f64__10_functions, (const okl_factor_code[]){
-            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__10_fill0, okl__attention_grad_f64__10_fill0, okl__attention_grad_f64__10_fill0}, 0, 13}},
-            {.axes = 0x33, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__10_fill1, okl__attention_grad_f64__10_fill1, okl__attention_grad_f64__10_fill1}, 0, 11}},}}},},
+         .factors = &(const okl_factors){2, 6, 1, 0, 0, okl__attention_grad_f64__11_functions, (const okl_factor_code[]){
+            {.axes = 0x2f, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__11_fill0, okl__attention_grad_f64__11_fill0, okl__attention_grad_f64__11_fill0}, 0, 13}},
+            {.axes = 0x33, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__11_fill1, okl__attention_grad_f64__11_fill1, okl__attention_grad_f64__11_fill1}, 0, 11}},}}},},
 };
 
-OKL_CODE(okl__attention_grad_f64__11,
-OKL_FN void okl__attention_grad_f64__11_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f64__12,
+OKL_FN void okl__attention_grad_f64__12_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s1 = OKL_SLOT(f64, 1);
     f64 *const s3 = OKL_SLOT(f64, 3);
@@ -12140,9 +12790,9 @@ OKL_FN void okl__attention_grad_f64__11_map(OKL_LANES *e) {
         s0[j] = v4;
     }
 })
-OKL_PART(okl__attention_grad_f64__11_map)
+OKL_PART(okl__attention_grad_f64__12_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f64__11_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__12_fill0(OKL_LANES *e) {
     f64 *const to = OKL_SLOT(f64, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -12172,7 +12822,7 @@ OKL_FN void okl__attention_grad_f64__11_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f64__11_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__12_fill1(OKL_LANES *e) {
     f64 *const to = OKL_SLOT(f64, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -12201,8 +12851,8 @@ OKL_FN void okl__attention_grad_f64__11_fill1(OKL_LANES *e) {
         to[j] = v18;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_f64__11_functions,
-OKL_FN f64 okl__attention_grad_f64__11_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_f64__12_functions,
+OKL_FN f64 okl__attention_grad_f64__12_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[4];
@@ -12224,7 +12874,7 @@ OKL_FN f64 okl__attention_grad_f64__11_factor0(OKL_LANES *e, const i64 *at) {
     const f64 v18 = OKL_READ(f64, 1, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f64__11_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f64__12_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[4];
@@ -12245,7 +12895,7 @@ OKL_FN void okl__attention_grad_f64__11_fetch0(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 2, 8);
 }
-OKL_FN bool okl__attention_grad_f64__11_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f64__12_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f64 v0 = OKL_ELEMENT(1, span0, 0);
@@ -12266,7 +12916,7 @@ OKL_FN bool okl__attention_grad_f64__11_make0(OKL_LANES *e, const i64 *at, const
     to[7] = v7;
     return false;
 }
-OKL_FN f64 okl__attention_grad_f64__11_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f64 okl__attention_grad_f64__12_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[4];
     const i64 v2 = at[5];
@@ -12288,7 +12938,7 @@ OKL_FN f64 okl__attention_grad_f64__11_factor1(OKL_LANES *e, const i64 *at) {
     const f64 v18 = OKL_READ(f64, 2, v16, v17, v4, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f64__11_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f64__12_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[4];
     const i64 v2 = at[0];
@@ -12309,7 +12959,7 @@ OKL_FN void okl__attention_grad_f64__11_fetch1(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 5, 2, 8);
 }
-OKL_FN bool okl__attention_grad_f64__11_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f64__12_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f64 v0 = OKL_ELEMENT(2, span0, 0);
@@ -12330,7 +12980,7 @@ OKL_FN bool okl__attention_grad_f64__11_make1(OKL_LANES *e, const i64 *at, const
     to[7] = v7;
     return false;
 })
-static const char *okl__attention_grad_f64__11_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_f64__12_prepare(okl_facts *facts) {
     (void)facts;
     const f64 v0 = (f64)facts->scalars[0].as.f[0];
     const i32 v1 = (i32)facts->scalars[1].as.i;
@@ -12443,9 +13093,9 @@ static const char *okl__attention_grad_f64__11_prepare(okl_facts *facts) {
     facts->uniforms[22] = (u64)v85;
     return NULL;
 }
-static const okl_code okl__attention_grad_f64__11_code = {
-    0x55a1ae64be68958eu, "okl__attention_grad_f64__11", okl__attention_grad_f64__11_text,
-    .prepare = okl__attention_grad_f64__11_prepare,
+static const okl_code okl__attention_grad_f64__12_code = {
+    0x55a1ae64be68958eu, "okl__attention_grad_f64__12", okl__attention_grad_f64__12_text,
+    .prepare = okl__attention_grad_f64__12_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .uniform_count = 23,
@@ -12455,7 +13105,7 @@ static const okl_code okl__attention_grad_f64__11_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x9,
-         .map = {OKL_CLONES(okl__attention_grad_f64__11_map), 0x9, 3},
+         .map = {OKL_CLONES(okl__attention_grad_f64__12_map), 0x9, 3},
          .product = {1, 2, OKL_F64},
          .window = &(const okl_window){10, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -12472,13 +13122,13 @@ static const okl_code okl__attention_grad_f64__11_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {4, 0x10000, 0, 7, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 2, 0, 0, okl__attention_grad_f64__11_functions, (const okl_factor_code[]){
-            {.axes = 0x37, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__11_fill0, okl__attention_grad_f64__11_fill0, okl__attention_grad_f64__11_fill0}, 0, 13}},
-            {.axes = 0x3b, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__11_fill1, okl__attention_grad_f64__11_fill1, okl__attention_grad_f64__11_fill1}, 0, 13}},}}},},
+         .factors = &(const okl_factors){2, 6, 2, 0, 0, okl__attention_grad_f64__12_functions, (const okl_factor_code[]){
+            {.axes = 0x37, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__12_fill0, okl__attention_grad_f64__12_fill0, okl__attention_grad_f64__12_fill0}, 0, 13}},
+            {.axes = 0x3b, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__12_fill1, okl__attention_grad_f64__12_fill1, okl__attention_grad_f64__12_fill1}, 0, 13}},}}},},
 };
 
-OKL_CODE(okl__attention_grad_f64__12,
-OKL_FN void okl__attention_grad_f64__12_map(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f64__13,
+OKL_FN void okl__attention_grad_f64__13_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s1 = OKL_SLOT(f64, 1);
     f64 *const s3 = OKL_SLOT(f64, 3);
@@ -12489,9 +13139,9 @@ OKL_FN void okl__attention_grad_f64__12_map(OKL_LANES *e) {
         s0[j] = v2;
     }
 })
-OKL_PART(okl__attention_grad_f64__12_map)
+OKL_PART(okl__attention_grad_f64__13_map)
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f64__12_fill0(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__13_fill0(OKL_LANES *e) {
     f64 *const to = OKL_SLOT(f64, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -12521,7 +13171,7 @@ OKL_FN void okl__attention_grad_f64__12_fill0(OKL_LANES *e) {
     }
 })
 OKL_CPU_CODE(
-OKL_FN void okl__attention_grad_f64__12_fill1(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__13_fill1(OKL_LANES *e) {
     f64 *const to = OKL_SLOT(f64, 0);
     const i64 *const first = OKL_SLOT(i64, 1);
     i64 at[] = {first[0], first[1], first[2], first[3], first[4], first[5]};
@@ -12550,8 +13200,8 @@ OKL_FN void okl__attention_grad_f64__12_fill1(OKL_LANES *e) {
         to[j] = v18;
     }
 })
-OKL_DEVICE_CODE(okl__attention_grad_f64__12_functions,
-OKL_FN f64 okl__attention_grad_f64__12_factor0(OKL_LANES *e, const i64 *at) {
+OKL_DEVICE_CODE(okl__attention_grad_f64__13_functions,
+OKL_FN f64 okl__attention_grad_f64__13_factor0(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[4];
@@ -12573,7 +13223,7 @@ OKL_FN f64 okl__attention_grad_f64__12_factor0(OKL_LANES *e, const i64 *at) {
     const f64 v18 = OKL_READ(f64, 1, v16, v17, v14, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f64__12_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f64__13_fetch0(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[2];
     const i64 v2 = at[4];
@@ -12594,7 +13244,7 @@ OKL_FN void okl__attention_grad_f64__12_fetch0(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 0, 1, 5, 2, 8);
 }
-OKL_FN bool okl__attention_grad_f64__12_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f64__13_make0(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 0, 1, 8);
     const f64 v0 = OKL_ELEMENT(1, span0, 0);
@@ -12615,7 +13265,7 @@ OKL_FN bool okl__attention_grad_f64__12_make0(OKL_LANES *e, const i64 *at, const
     to[7] = v7;
     return false;
 }
-OKL_FN f64 okl__attention_grad_f64__12_factor1(OKL_LANES *e, const i64 *at) {
+OKL_FN f64 okl__attention_grad_f64__13_factor1(OKL_LANES *e, const i64 *at) {
     const i64 v0 = at[1];
     const i64 v1 = at[4];
     const i64 v2 = at[5];
@@ -12637,7 +13287,7 @@ OKL_FN f64 okl__attention_grad_f64__12_factor1(OKL_LANES *e, const i64 *at) {
     const f64 v18 = OKL_READ(f64, 2, v16, v17, v4, v15);
     return v18;
 }
-OKL_FN void okl__attention_grad_f64__12_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
+OKL_FN void okl__attention_grad_f64__13_fetch1(OKL_LANES *e, const i64 *at, u32 *raw) {
     const i64 v0 = at[1];
     const i64 v1 = at[4];
     const i64 v2 = at[0];
@@ -12658,7 +13308,7 @@ OKL_FN void okl__attention_grad_f64__12_fetch1(OKL_LANES *e, const i64 *at, u32 
     const i64 span0_axes[] = {v4, v5, v6, v7, v8, v9, v10, v11, v12, v13};
     OKL_FETCH_SPAN(raw + 0, span0, 1, 2, 5, 2, 8);
 }
-OKL_FN bool okl__attention_grad_f64__12_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
+OKL_FN bool okl__attention_grad_f64__13_make1(OKL_LANES *e, const i64 *at, const u32 *raw, f64 *to, u32 *words) {
     u32 span0[26];
     OKL_ALIGN_SPAN(span0, raw + 0, 1, 2, 8);
     const f64 v0 = OKL_ELEMENT(2, span0, 0);
@@ -12679,7 +13329,7 @@ OKL_FN bool okl__attention_grad_f64__12_make1(OKL_LANES *e, const i64 *at, const
     to[7] = v7;
     return false;
 })
-static const char *okl__attention_grad_f64__12_prepare(okl_facts *facts) {
+static const char *okl__attention_grad_f64__13_prepare(okl_facts *facts) {
     (void)facts;
     const i32 v0 = (i32)facts->scalars[1].as.i;
     const i64 v1 = okl__shape(facts->given[3], (i64)1);
@@ -12790,9 +13440,9 @@ static const char *okl__attention_grad_f64__12_prepare(okl_facts *facts) {
     facts->uniforms[21] = (u64)v84;
     return NULL;
 }
-static const okl_code okl__attention_grad_f64__12_code = {
-    0x89b300e9bdabc53au, "okl__attention_grad_f64__12", okl__attention_grad_f64__12_text,
-    .prepare = okl__attention_grad_f64__12_prepare,
+static const okl_code okl__attention_grad_f64__13_code = {
+    0x89b300e9bdabc53au, "okl__attention_grad_f64__13", okl__attention_grad_f64__13_text,
+    .prepare = okl__attention_grad_f64__13_prepare,
     .flags = OKL_CODE_F64 | OKL_CODE_PER_ROW,
     .dtype_count = 6,
     .uniform_count = 22,
@@ -12802,7 +13452,7 @@ static const okl_code okl__attention_grad_f64__12_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_PRODUCT,
          .walked = 0x9,
-         .map = {OKL_CLONES(okl__attention_grad_f64__12_map), 0x9, 2},
+         .map = {OKL_CLONES(okl__attention_grad_f64__13_map), 0x9, 2},
          .product = {1, 2, OKL_F64},
          .window = &(const okl_window){10, 4, 0, 0, (const okl_term[]){
             {OKL_TERM_SLOT, 0, 0, 0},
@@ -12819,13 +13469,13 @@ static const okl_code okl__attention_grad_f64__12_code = {
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {4, 0x10000, 0, 7, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},
             {1, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {6, 0x4, 0, 0, 0, 0, 0x0}}},
             {2, 1, 0x0, (const okl_site_axis[]){{0, 0x1, 0, 0, 0, 0, 0x0}, {1, 0x2, 0, 0, 0, 0, 0x0}, {8, 0x20, 0, 0, 0, 0, 0x0}, {5, 0x10, 0, 0, 0, 0, 0x0}, {7, 0x8, 0, 0, 0, 0, 0x0}}},}, NULL},
-         .factors = &(const okl_factors){2, 6, 2, 0, 0, okl__attention_grad_f64__12_functions, (const okl_factor_code[]){
-            {.axes = 0x37, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__12_fill0, okl__attention_grad_f64__12_fill0, okl__attention_grad_f64__12_fill0}, 0, 13}},
-            {.axes = 0x3b, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__12_fill1, okl__attention_grad_f64__12_fill1, okl__attention_grad_f64__12_fill1}, 0, 13}},}}},},
+         .factors = &(const okl_factors){2, 6, 2, 0, 0, okl__attention_grad_f64__13_functions, (const okl_factor_code[]){
+            {.axes = 0x37, .read = 2, .run = 8, .assumes = 9, .first_span = 0, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__13_fill0, okl__attention_grad_f64__13_fill0, okl__attention_grad_f64__13_fill0}, 0, 13}},
+            {.axes = 0x3b, .read = 3, .run = 8, .assumes = 9, .first_span = 1, .span_count = 1, .words = 26, .fill = {{okl__attention_grad_f64__13_fill1, okl__attention_grad_f64__13_fill1, okl__attention_grad_f64__13_fill1}, 0, 13}},}}},},
 };
 
-OKL_CODE(okl__attention_grad_f64__13,
-OKL_FN void okl__attention_grad_f64__13_aim(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f64__14,
+OKL_FN void okl__attention_grad_f64__14_aim(OKL_LANES *e) {
     i64 *const s3 = OKL_SLOT(i64, 3);
     i64 *const s4 = OKL_SLOT(i64, 4);
     i64 *const s5 = OKL_SLOT(i64, 5);
@@ -12863,16 +13513,16 @@ OKL_FN void okl__attention_grad_f64__13_aim(OKL_LANES *e) {
         s7[j] = v27;
     }
 }
-OKL_FN void okl__attention_grad_f64__13_map(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__14_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s2 = OKL_SLOT(f64, 2);
     OKL_EACH {
         s0[j] = s2[j];
     }
 })
-OKL_PART(okl__attention_grad_f64__13_aim)
-OKL_PART(okl__attention_grad_f64__13_map)
-static const char *okl__attention_grad_f64__13_prepare(okl_facts *facts) {
+OKL_PART(okl__attention_grad_f64__14_aim)
+OKL_PART(okl__attention_grad_f64__14_map)
+static const char *okl__attention_grad_f64__14_prepare(okl_facts *facts) {
     (void)facts;
     const i32 v0 = (i32)facts->scalars[1].as.i;
     const i64 v1 = okl__shape(facts->given[3], (i64)1);
@@ -13004,9 +13654,9 @@ static const char *okl__attention_grad_f64__13_prepare(okl_facts *facts) {
     facts->uniforms[10] = (u64)v110;
     return NULL;
 }
-static const okl_code okl__attention_grad_f64__13_code = {
-    0x5876a8289bde5705u, "okl__attention_grad_f64__13", okl__attention_grad_f64__13_text,
-    .prepare = okl__attention_grad_f64__13_prepare,
+static const okl_code okl__attention_grad_f64__14_code = {
+    0x5876a8289bde5705u, "okl__attention_grad_f64__14", okl__attention_grad_f64__14_text,
+    .prepare = okl__attention_grad_f64__14_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .index_count = 5,
@@ -13015,13 +13665,13 @@ static const okl_code okl__attention_grad_f64__13_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_SCATTER,
          .walked = 0xfd,
-         .map = {OKL_CLONES(okl__attention_grad_f64__13_map), 0x5, 0},
+         .map = {OKL_CLONES(okl__attention_grad_f64__14_map), 0x5, 0},
          .position = 7,
-         .aim = {OKL_CLONES(okl__attention_grad_f64__13_aim), 0xf8, 17}},},
+         .aim = {OKL_CLONES(okl__attention_grad_f64__14_aim), 0xf8, 17}},},
 };
 
-OKL_CODE(okl__attention_grad_f64__14,
-OKL_FN void okl__attention_grad_f64__14_aim(OKL_LANES *e) {
+OKL_CODE(okl__attention_grad_f64__15,
+OKL_FN void okl__attention_grad_f64__15_aim(OKL_LANES *e) {
     i64 *const s3 = OKL_SLOT(i64, 3);
     i64 *const s4 = OKL_SLOT(i64, 4);
     i64 *const s5 = OKL_SLOT(i64, 5);
@@ -13047,16 +13697,16 @@ OKL_FN void okl__attention_grad_f64__14_aim(OKL_LANES *e) {
         s5[j] = v17;
     }
 }
-OKL_FN void okl__attention_grad_f64__14_map(OKL_LANES *e) {
+OKL_FN void okl__attention_grad_f64__15_map(OKL_LANES *e) {
     f64 *const s0 = OKL_SLOT(f64, 0);
     f64 *const s2 = OKL_SLOT(f64, 2);
     OKL_EACH {
         s0[j] = s2[j];
     }
 })
-OKL_PART(okl__attention_grad_f64__14_aim)
-OKL_PART(okl__attention_grad_f64__14_map)
-static const char *okl__attention_grad_f64__14_prepare(okl_facts *facts) {
+OKL_PART(okl__attention_grad_f64__15_aim)
+OKL_PART(okl__attention_grad_f64__15_map)
+static const char *okl__attention_grad_f64__15_prepare(okl_facts *facts) {
     (void)facts;
     const i32 v0 = (i32)facts->scalars[1].as.i;
     const i64 v1 = okl__shape(facts->given[3], (i64)1);
@@ -13176,9 +13826,9 @@ static const char *okl__attention_grad_f64__14_prepare(okl_facts *facts) {
     facts->uniforms[6] = (u64)v104;
     return NULL;
 }
-static const okl_code okl__attention_grad_f64__14_code = {
-    0x9f5e29b5ba6c37a3u, "okl__attention_grad_f64__14", okl__attention_grad_f64__14_text,
-    .prepare = okl__attention_grad_f64__14_prepare,
+static const okl_code okl__attention_grad_f64__15_code = {
+    0x9f5e29b5ba6c37a3u, "okl__attention_grad_f64__15", okl__attention_grad_f64__15_text,
+    .prepare = okl__attention_grad_f64__15_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 5,
     .index_count = 3,
@@ -13187,9 +13837,9 @@ static const okl_code okl__attention_grad_f64__14_code = {
     .steps = (const okl_step[]){
         {.family = OKL_FAMILY_SCATTER,
          .walked = 0x3d,
-         .map = {OKL_CLONES(okl__attention_grad_f64__14_map), 0x5, 0},
+         .map = {OKL_CLONES(okl__attention_grad_f64__15_map), 0x5, 0},
          .position = 5,
-         .aim = {OKL_CLONES(okl__attention_grad_f64__14_aim), 0x38, 11}},},
+         .aim = {OKL_CLONES(okl__attention_grad_f64__15_aim), 0x38, 11}},},
 };
 
 static const char *okl__attention_grad_f64_prepare(okl_facts *facts) {
@@ -13399,7 +14049,7 @@ static void okl__attention_grad_f64_measure(const okl_facts *facts, okl_measures
     to->cpu_choices = 0;
 }
 static const okl_code okl__attention_grad_f64_code = {
-    0x81e861e9baf65039u, "okl__attention_grad_f64", NULL,
+    0xc373d7c2b0dfd192u, "okl__attention_grad_f64", NULL,
     .prepare = okl__attention_grad_f64_prepare,
     .flags = OKL_CODE_F64,
     .dtype_count = 10,
@@ -13410,8 +14060,8 @@ static const okl_code okl__attention_grad_f64_code = {
         .named_outputs = 1,
         .out_ranks = {4, 4, 4},
         .named_count = 33,
-        .scratch_count = 12,
-        .pass_count = 15,
+        .scratch_count = 13,
+        .pass_count = 16,
         .named = (const okl_named[]){
             {"c", OKL_AXES_AGREE, 4, (const okl_tensor_axis[]){{3, 3},{4, 3},{0, 3},{1, 3},}},
             {"j", OKL_AXES_CUT_IT, 0, NULL},
@@ -13453,6 +14103,7 @@ static const okl_code okl__attention_grad_f64_code = {
             {9, {5, {12, 11, 9, 8, 0}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 5}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
+            {9, {4, {12, 11, 9, 8}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {5, {12, 11, 9, 8, 13}}, OKL_LIES_BY_INDICES, 0},
             {9, {4, {12, 11, 10, 0}}, OKL_LIES_BY_INDICES, 0},
@@ -13469,27 +14120,29 @@ static const okl_code okl__attention_grad_f64_code = {
             {&okl__attention_grad_f64__4_code, (const uint8_t[]){9, 9, 3, 4, 5, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0, -1, 2, 5,
              (const okl_view[]){{16, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WHOLE, {0}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f64__5_code, (const uint8_t[]){9, 4, 7, 8}, 0, 0, {4, {12, 11, 14, 0}}, 0, -1, 1, 2,
-             (const okl_view[]){{24, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+             (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f64__6_code, (const uint8_t[]){9, 9, 3, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 0}}, 0, -1, 1, 3,
              (const okl_view[]){{19, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},}, 29},
             {&okl__attention_grad_f64__7_code, (const uint8_t[]){9, 9, 9, 6, 9, 7, 8}, 0, 0, {5, {12, 11, 9, 8, 5}}, 0x10, -1, 2, 5,
              (const okl_view[]){{20, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{6, OKL_VIEW_WHOLE, {0}},{16, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},}, 29},
-            {&okl__attention_grad_f64__8_code, (const uint8_t[]){9, 9, 4, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
+            {&okl__attention_grad_f64__8_code, (const uint8_t[]){9, 9, 3, 4, 7, 8}, 0, 0, {4, {12, 11, 9, 8}}, 0, -1, 1, 4,
+             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{3, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f64__9_code, (const uint8_t[]){9, 9, 4, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 0}}, 0x20, -1, 1, 3,
              (const okl_view[]){{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{19, OKL_VIEW_WHOLE, {0}},{4, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f64__9_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 7,
-             (const okl_view[]){{22, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f64__10_code, (const uint8_t[]){9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
-             (const okl_view[]){{25, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WHOLE, {0}},{24, OKL_VIEW_WHOLE, {0}},}, 29},
-            {&okl__attention_grad_f64__11_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},{22, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f64__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
-             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f64__13_code, (const uint8_t[]){0, 0, 9, 7, 8}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{25, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
-            {&okl__attention_grad_f64__14_code, (const uint8_t[]){1, 1, 9, 7, 8}, 0, 0, {4, {12, 11, 19, 0}}, 0, -1, 1, 3,
-             (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{26, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
-            {&okl__attention_grad_f64__14_code, (const uint8_t[]){2, 2, 9, 7, 8}, 0, 0, {4, {12, 11, 19, 5}}, 0, -1, 1, 3,
-             (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},},},
+            {&okl__attention_grad_f64__10_code, (const uint8_t[]){9, 9, 9, 5, 9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 7, 5}}, 0x20, -1, 2, 8,
+             (const okl_view[]){{23, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{24, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{20, OKL_VIEW_WHOLE, {0}},{5, OKL_VIEW_WHOLE, {0}},{17, OKL_VIEW_WALKED, {1, 2, 3, 4}},{21, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{22, OKL_VIEW_WALKED, {1, 2, 3, 4}},{18, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f64__11_code, (const uint8_t[]){9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 9, 8, 0, 7}}, 0x20, -1, 1, 3,
+             (const okl_view[]){{26, OKL_VIEW_WALKED, {1, 2, 3, 4, 5}},{23, OKL_VIEW_WHOLE, {0}},{25, OKL_VIEW_WHOLE, {0}},}, 29},
+            {&okl__attention_grad_f64__12_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 0, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},{23, OKL_VIEW_WHOLE, {0}},{19, OKL_VIEW_WHOLE, {0}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f64__13_code, (const uint8_t[]){9, 9, 9, 9, 7, 8}, 0, 0, {6, {12, 11, 7, 5, 8, 9}}, 0x30, -1, 1, 4,
+             (const okl_view[]){{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},{24, OKL_VIEW_WHOLE, {0}},{20, OKL_VIEW_WHOLE, {0}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f64__14_code, (const uint8_t[]){0, 0, 9, 7, 8}, 0, 0, {5, {12, 9, 11, 8, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{0, OKL_VIEW_WALKED, {0, 0, 0, 5}},{0, OKL_VIEW_REST, {0, 0, 0, 5}},{26, OKL_VIEW_WALKED, {1, 3, 2, 4, 5}},}, 29},
+            {&okl__attention_grad_f64__15_code, (const uint8_t[]){1, 1, 9, 7, 8}, 0, 0, {4, {12, 11, 19, 0}}, 0, -1, 1, 3,
+             (const okl_view[]){{1, OKL_VIEW_WALKED, {0, 0, 3, 4}},{1, OKL_VIEW_REST, {0, 0, 3, 4}},{27, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},
+            {&okl__attention_grad_f64__15_code, (const uint8_t[]){2, 2, 9, 7, 8}, 0, 0, {4, {12, 11, 19, 5}}, 0, -1, 1, 3,
+             (const okl_view[]){{2, OKL_VIEW_WALKED, {0, 0, 3, 4}},{2, OKL_VIEW_REST, {0, 0, 3, 4}},{28, OKL_VIEW_WALKED, {1, 2, 3, 4}},}, 29},},},
 };
 
 static const okl_form okl__attention_grad_forms[] = {

@@ -4,7 +4,7 @@
 
 #include <opkiln/code.h>
 
-enum { OKL_MAX_NAMED = 256, OKL_MAX_SCRATCH = 32, OKL_MAX_CHOICES = 64 };
+enum { OKL_MAX_NAMED = 256, OKL_MAX_SCRATCH = 96, OKL_MAX_CHOICES = 64 };
 
 /* An op with named indices is a nest: a list of passes. Each runs a code of its own over a frame of
  * indices, on views of the call's tensors and of scratch memory. */

@@ -6,8 +6,8 @@
 typedef struct {
     okl_call_state *call;
     uint64_t choices; /* as the first round has them */
-    uint32_t allocated, viewed;
-    okl_tensor scratch[OKL_MAX_SCRATCH];
+    okl_tensor *scratch;
+    bool allocated[OKL_MAX_SCRATCH], viewed[OKL_MAX_SCRATCH];
 } memory;
 
 static void shape_of(const okl_call_state *call, const okl_space *space, int64_t *shape) {
@@ -45,7 +45,7 @@ static okl_status make_room(memory *m, const okl_pass *pass) {
         return OKL_FAIL(OKL_ERROR_SHAPE, "its indices have too many values: %s", okl_last_error());
     for (int i = 0; i < pass->out_count; i++) {
         const int n = pass->views[i].tensor - OKL_MAX_TENSORS;
-        if (n < 0 || okl__has(m->allocated, n)) continue;
+        if (n < 0 || m->allocated[n]) continue;
         const okl_scratch *its = &call->steps.nest->scratch[n];
         const int rank = scratch_shape(call, its, shape);
         const okl_status status =
@@ -53,7 +53,7 @@ static okl_status make_room(memory *m, const okl_pass *pass) {
         if (status != OKL_OK)
             return OKL_FAIL(status, "scratch of shape %s: %s", okl__list_text(rank, shape).text,
                             okl_last_error());
-        m->allocated |= 1U << n;
+        m->allocated[n] = true;
     }
     return OKL_OK;
 }
@@ -65,16 +65,13 @@ static okl_status find_tensor(memory *m, int tensor, const okl_tensor **found) {
     const okl_scratch *its = n < 0 ? NULL : &m->call->steps.nest->scratch[n];
     const bool is_view = its && its->lies >= OKL_LIES_FLIPPED;
     *found = its ? &m->scratch[n] : m->call->job.facts.placed[tensor];
-    if (!is_view || okl__has(m->viewed, n)) return OKL_OK;
+    if (!is_view || m->viewed[n]) return OKL_OK;
     const okl_tensor *of;
     int64_t shape[OKL_MAX_RANK];
     OKL_TRY(find_tensor(m, its->of, &of));
     shape_of(m->call, &its->shape, shape);
-    bool is_copy = false;
-    const okl_status status = okl__view_scratch(m->call, its, of, shape, &m->scratch[n], &is_copy);
-    m->allocated |= (uint32_t)is_copy << n;
-    m->viewed |= 1U << n;
-    return status;
+    m->viewed[n] = true;
+    return okl__view_scratch(m->call, its, of, shape, &m->scratch[n], &m->allocated[n]);
 }
 
 static void make_view(const okl_tensor *t, const okl_view *view, const okl_tensor *frame,
@@ -225,17 +222,16 @@ static okl_status for_each_stretch(memory *m, action *act) {
 }
 
 okl_status okl__run_passes(okl_call_state *call) {
-    memory m;
-    m.call = call;
-    m.allocated = m.viewed = 0;
-    m.choices = choices_of(call);
+    const int count = call->steps.nest->scratch_count;
+    okl_tensor scratch[count + 1];
+    memory m = {call, choices_of(call), .scratch = scratch};
     okl_status status = for_each_stretch(&m, make_room_for_all);
     if (status == OKL_OK) status = for_each_stretch(&m, run_all);
     if (status == OKL_OK && call->steps.gradient) {
         const int n = scratch_of_product(call);
-        status = okl__write_whole(call, n >= 0 && okl__has(m.allocated, n) ? &m.scratch[n] : NULL);
+        status = okl__write_whole(call, n >= 0 && m.allocated[n] ? &scratch[n] : NULL);
     }
-    for (uint32_t left = m.allocated; left; left &= left - 1)
-        okl_free(&m.scratch[__builtin_ctz(left)]);
+    for (int n = 0; n < count; n++)
+        if (m.allocated[n]) okl_free(&scratch[n]);
     return status;
 }

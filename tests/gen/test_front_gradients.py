@@ -67,6 +67,7 @@ CASES = [
     (CLAUSE + "x = 1, @x = 2", "already has a 'grad' clause"),
     (CLAUSE + "x = 1, @grad w[0] = 2", "write 'grad' once"),
     (CLAUSE + "@w = d_out", "give the place of each term, as in w[i] = ..."),
+    ("op f(x) -> y[i] for f32 = round(x[i]) grad @x = d_y", "as in x[i] = ..."),
     (CLAUSE + "x = @d_out[0]", "use it with no subscripts"),
     (CLAUSE + "x = @d_y", "unknown name 'd_y'"),
     (CLAUSE + "@x = w[k] where k in range(2)", "depends on the index 'k'; fold it"),

@@ -41,6 +41,20 @@ op masked_grad = grad(masked)
 op lengths(x, keep: bool) for f32 = keep ? x * sqrt(sum(x * x)) : 0
 op lengths_grad = grad(lengths)
 
+op faded(x, rate) -> y[t] for f32 = h[t+1] where h[0] = 0, h[t+1] = rate * h[t] + x[t]
+op faded_grad = grad(faded)
+
+op products(x, keep: bool) for f32 = keep ? cumprod(x) : 0
+op products_grad = grad(products)
+
+op padded(x, n) -> y[b, t] for f32 = C(t) < n[b] ? h[t+1] : 0
+    where h[0] = 0, h[t+1] = square(h[t] + x[b, t])
+op padded_grad = grad(padded, x)
+
+op hidden(q, k, v, mask) -> o[i, d] for f32
+    = sum(softmax(sum(q[i, c] * k[j, c] for c) + mask[i, j] for j) * v[j, d] for j)
+op hidden_grad = grad(hidden, v)
+
 op gammas(x) -> (a, b) for f64 = (lgamma(x), tgamma(x))
 op gammas_grad = grad(gammas)
 """
@@ -110,6 +124,23 @@ def test_a_product_in_a_branch_that_is_not_taken_adds_nothing(call):
 def test_a_total_that_no_taken_branch_reads_adds_nothing(call):
     keep, d = np.array([[0, 0], [1, 0]], bool), np.ones((2, 2))
     assert call("lengths_grad", 1, [[0, 0], [4, 0]], keep, d, axes=[1]) == [[[0, 0], [8, 0]]]
+
+
+def test_a_scan_may_read_a_tensor_of_one_element(call):
+    assert call("faded_grad", 2, [1, 2, 3], 2, [1, 1, 1]) == [[7, 3, 1], 7]
+
+
+def test_steps_past_the_last_result_that_is_taken_add_nothing(call):
+    x, keep = [1.5, 2, np.nan, np.inf], np.array([1, 1, 0, 0], bool)
+    assert call("products_grad", 1, x, keep, np.ones(4), axes=[0]) == [[3, 1.5, 0, 0]]
+    assert call("padded_grad", 1, [x], [2], np.ones((1, 4))) == [[[28.5, 8.5, 0, 0]]]
+
+
+@pytest.mark.parametrize("far", [-1e5, -1e9, np.finfo("f4").min])
+def test_a_row_of_attention_that_is_all_masked_has_weights_that_sum_to_one(call, far):
+    q, k, mask = np.zeros((2, 1)), np.zeros((4, 1)), [[far] * 4, [0, 0, far, far]]
+    (d_v,) = call("hidden_grad", 1, q, k, np.ones((4, 1)), mask, [[1], [10]], shapes=[(4, 1)])
+    np.testing.assert_allclose(d_v, [[5.25], [5.25], [0.25], [0.25]], rtol=1e-6)
 
 
 def test_the_gamma_functions(call):

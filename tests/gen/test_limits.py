@@ -279,7 +279,7 @@ def test_work_grows_in_step_with_an_op_that_has_indices(name):
     ("term", "count", "words"),
     [
         ("sum(x[i] for j@ in range(2))", limits.INDICES, "at most 128 indices"),
-        ("sum(x[i, j@] * @ for j@)", 100, "more than 32 tensors of scratch memory"),
+        ("sum(x[i, j@] * @ for j@)", 100, "more than 96 tensors of scratch memory"),
     ],
 )
 def test_too_many_indices_or_steps_are_refused(term, count, words):

@@ -16,13 +16,14 @@
 //
 // Outputs in OKL_ONCE have an element for each row. Those in OKL_SUMMED are summed across rows: a
 // group takes several tiles of them, and each of a tile's rows has a line of partial sums in `scratch`.
-// With OKL_MERGES its teams share their lines. It stashes a tile while it works on the one before.
+// With OKL_MERGES its teams share their lines. With OKL_STASHED it copies a tile during the one before.
 
 #define OKL_VECTORS (OKL_ITEMS - OKL_RAGGED)
 #define OKL_DEPTH (OKL_VECTORS / OKL_BUNCH)
 #define OKL_ROW_OF(j) (OKL_ACROSS ? (j) % OKL_V : (j) / (OKL_DEPTH * OKL_V) % OKL_BUNCH)
 #define OKL_LANE_OF(r) (OKL_ACROSS ? (r) : (r) * OKL_DEPTH * OKL_V)
 #define OKL_JOINED (OKL_WIDTH < OKL_WARP ? OKL_WIDTH : OKL_WARP)
+#define OKL_REFILLS (OKL_STASHED && OKL_TEAM > 256) // too many threads to have registers for the row
 #define OKL_IS(mask, n) (OKL_##mask >> (n) & 1)
 #define OKL_EACH_VECTOR OKL_UNROLL for (int u = 0; u < OKL_VECTORS; u++)
 #define OKL_EACH_LANE OKL_UNROLL for (int v = 0; v < OKL_V; v++)

@@ -19,8 +19,7 @@ enum {
     LINES_AHEAD = 2,
     LEAST_SUMMED = 16, /* rows for each line of partial sums */
     STACK_BYTES = 96 * 1024,
-    SMALL_STACK_BYTES = 24 * 1024,
-    OWN_STACK_BYTES = 4 * 1024 /* larger ones are too much for a thread's own stack */
+    SMALL_STACK_BYTES = 24 * 1024 /* larger ones are too much for a thread's own stack */
 };
 
 typedef struct {
@@ -48,7 +47,6 @@ typedef struct {
     int width, height; /* of this tile, and of the stacks */
     okl_block block;
     char *stacks[OKL_MAX_ROW_SLOTS];
-    _Alignas(64) char room[OWN_STACK_BYTES];
 } worker;
 
 /* Adds the offsets of the `n`th stretch of `step` along the first axis, and returns its length. */
@@ -282,7 +280,8 @@ static void run_thread(void *context, int64_t thread) {
     worker w;
     w.s = s;
     okl__open_block(&w.block, s->job, s->job->step->walked);
-    char *room = s->rooms ? s->rooms + thread * s->room_bytes : w.room;
+    _Alignas(64) char own[s->rooms ? 1 : s->room_bytes + 1];
+    char *room = s->rooms ? s->rooms + thread * s->room_bytes : own;
     memset(room, 0, (size_t)s->room_bytes); /* parts also run on the lanes past the last */
     for (int n = 0; n < s->job->step->row_slot_count; n++) {
         w.block.slots[OKL_MAX_OPERANDS + n] = w.stacks[n] = room;
@@ -298,7 +297,7 @@ static void run_thread(void *context, int64_t thread) {
 static okl_status run_passes(okl_context *ctx, sweep *s) {
     const int64_t groups = okl__ceil_div(s->tiles, s->tiles_per_task);
     const int64_t threads = okl__min(ctx->workers.count, groups * s->pieces);
-    if (s->room_bytes > OWN_STACK_BYTES &&
+    if (s->room_bytes > SMALL_STACK_BYTES &&
         !(s->rooms = aligned_alloc(64, (size_t)(threads * s->room_bytes))))
         return OKL_FAIL(OKL_ERROR_MEMORY, "out of host memory for the totals of rows");
     const int last = s->job->step->stage_count;
@@ -329,7 +328,7 @@ static void size_chunks(sweep *s, int slot_bytes) {
     const int64_t short_rows = okl__max(SHORT_WIDTH, lanes / okl__max(along, 1) & -OKL_GRAIN);
     const int64_t widest = rows->across ? lanes : along < SHORT_ROW ? short_rows : 1;
     const bool small = (double)rows->count * (double)rows->length <= SMALL_ELEMENTS;
-    const int most = small ? SMALL_STACK_BYTES : STACK_BYTES; /* so it has little to clear */
+    const int most = small ? SMALL_STACK_BYTES : STACK_BYTES; /* so it allocates nothing */
     s->width = (int)okl__min(abreast, widest);
     for (;; lanes /= lanes > OKL_GRAIN ? 2 : 1, s->width -= s->width / 2) {
         s->width = (int)okl__min(s->width, lanes);
