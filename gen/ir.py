@@ -149,6 +149,7 @@ class Gradient:
     of: tuple[int, ...]  # for each output, the input whose shape it has
     seeds: tuple[int, ...]  # the inputs that have the shape of that op's outputs
     per_row: bool  # which is one element for each row
+    scans: bool  # that op takes just one axis, though no gradient may go through its scans
     product: Node | None = None  # its MATMUL
     factors: tuple[int | None, ...] = ()  # for each side of that, the output that it adds to
 

@@ -52,6 +52,7 @@ def build_whole(op: Op, form: Form) -> Whole:
     nest = build_nest(op, form, indexed) if indexed else None
     code, passes = _with_passes(work, nest) if nest else (build_code(work), None)
     flags = code.flags | {Flag.NO_FRAME} if _guesses_frame(op, form, family) else code.flags
+    flags |= {Flag.SCANS} if form.gradient and form.gradient.scans else set()
     code = replace(code, flags=flags, takes_i32=form.takes_i32)
     return Whole(code, passes, explain(op, form, work, nest))
 

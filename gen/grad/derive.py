@@ -118,7 +118,9 @@ def _over_frame(
         else:
             terms[source.number] = total
     seeds = tuple(seed.number for seed in problem.seeds.values())
-    gradient = Gradient(tuple(problem.wanted), seeds, per_row, product, tuple(factors))
+    plain = [problem.values(result).node for result in problem.results]
+    has_scans = any(node.do is Do.SCAN for node in reachable(plain))
+    gradient = Gradient(tuple(problem.wanted), seeds, per_row, has_scans, product, tuple(factors))
     form = replace(form, results=tuple(terms.values()), gradient=gradient)
     after = _subscripted(problem, indices, reads, per_row) if reads else []
     return finished(form, indices, (), after, problem.reads)

@@ -47,6 +47,9 @@ op faded_grad = grad(faded)
 op products(x, keep: bool) for f32 = keep ? cumprod(x) : 0
 op products_grad = grad(products)
 
+op counted(x) for f32 = x + cumsum(detach(x))
+op counted_grad = grad(counted)
+
 op padded(x, n) -> y[b, t] for f32 = C(t) < n[b] ? h[t+1] : 0
     where h[0] = 0, h[t+1] = square(h[t] + x[b, t])
 op padded_grad = grad(padded, x)
@@ -54,6 +57,13 @@ op padded_grad = grad(padded, x)
 op hidden(q, k, v, mask) -> o[i, d] for f32
     = sum(softmax(sum(q[i, c] * k[j, c] for c) + mask[i, j] for j) * v[j, d] for j)
 op hidden_grad = grad(hidden, v)
+
+op gate(x, h) for f32 = tanh(x + h)
+op cell(x, h, w, u) -> o[b, j] for f32 = (1 - z) * n + z * h[b, j]
+    where r = gate(sum(x[b, k] * w[0, j, k] for k), sum(h[b, m] * u[0, j, m] for m)),
+        z = gate(sum(x[b, k] * w[1, j, k] for k), sum(h[b, m] * u[1, j, m] for m)),
+        n = gate(sum(x[b, k] * w[2, j, k] for k), r * sum(h[b, m] * u[2, j, m] for m))
+op cell_grad = grad(cell)
 
 op gammas(x) -> (a, b) for f64 = (lgamma(x), tgamma(x))
 op gammas_grad = grad(gammas)
@@ -130,6 +140,12 @@ def test_a_scan_may_read_a_tensor_of_one_element(call):
     assert call("faded_grad", 2, [1, 2, 3], 2, [1, 1, 1]) == [[7, 3, 1], 7]
 
 
+def test_a_scan_with_no_gradient_still_takes_one_axis(call):
+    assert call("counted_grad", 1, [[1, 2]], [[3, 4]], axes=[1]) == [[[3, 4]]]
+    with pytest.raises(OpkilnError, match="one axis"):
+        call("counted_grad", 1, [[1, 2]], [[3, 4]], axes=[0, 1])
+
+
 def test_steps_past_the_last_result_that_is_taken_add_nothing(call):
     x, keep = [1.5, 2, np.nan, np.inf], np.array([1, 1, 0, 0], bool)
     assert call("products_grad", 1, x, keep, np.ones(4), axes=[0]) == [[3, 1.5, 0, 0]]
@@ -141,6 +157,12 @@ def test_a_row_of_attention_that_is_all_masked_has_weights_that_sum_to_one(call,
     q, k, mask = np.zeros((2, 1)), np.zeros((4, 1)), [[far] * 4, [0, 0, far, far]]
     (d_v,) = call("hidden_grad", 1, q, k, np.ones((4, 1)), mask, [[1], [10]], shapes=[(4, 1)])
     np.testing.assert_allclose(d_v, [[5.25], [5.25], [0.25], [0.25]], rtol=1e-6)
+
+
+def test_a_recurrent_cell_is_one_op(call):
+    zeros = np.zeros((3, 1, 1))
+    found = call("cell_grad", 4, [[2]], [[3]], zeros, zeros, [[1]])
+    assert found == [[[0]], [[0]], [[[0]], [[6]], [[2]]], [[[0]], [[9]], [[0]]]]
 
 
 def test_the_gamma_functions(call):

@@ -31,7 +31,7 @@ REFUSED = {
     "has no float output": """all any argmax argmin cast_checked eq eq_scalar ge ge_scalar gt
         gt_scalar histogram isfinite isinf isnan le le_scalar logical_and logical_not logical_or
         logical_xor lt lt_scalar ne ne_scalar quantize_q4_0 quantize_q8_0 sample""",
-    "complex numbers": "angle complex conj imag real",
+    "has complex tensors": "angle complex conj imag real",
     "depends on what the output held before": "index_max",
 }
 SPECS = "".join(path.read_text("utf-8") for path in ROOT.glob("specs/*.ops"))
