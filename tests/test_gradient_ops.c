@@ -33,7 +33,7 @@ static void judge(const gradient_problem *p, int output, okl_tensor got) {
 /* The second call must give the same bits. */
 static void try_layout(const gradient_problem *p, matrix_layout layout) {
     const okl_op *op = p->op;
-    okl_tensor ins[COUNT(p->ins)], outs[2][COUNT(p->answers)];
+    okl_tensor ins[OKL_MAX_TENSORS] = {OKL_EMPTY}, outs[2][OKL_MAX_TENSORS];
     for (int i = 0; i < op->in_count; i++) ins[i] = to_device(copy_laid_out(p->ins[i], layout));
     for (int turn = 0; turn < 2; turn++) {
         for (int i = 0; i < op->out_count; i++)

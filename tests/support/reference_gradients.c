@@ -2,6 +2,7 @@
 
 #include "products.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static real draw_real(gradient_problem *p) {
@@ -111,7 +112,7 @@ typedef struct {
     cell *cells;
 } row;
 
-#define EACH(c) for (cell *c = r->cells; (c) < r->cells + r->length; (c)++)
+#define EACH(c) for (cell * (c) = r->cells; (c) < r->cells + r->length; (c)++)
 
 static int64_t index_of(const row *r, const cell *c) {
     return r->first + (c - r->cells);
@@ -214,8 +215,8 @@ static void norm(gradient_problem *p) { for_each_row(p, norm_row); }
 
 /* The operands of the op's own problem, and a seed. */
 static void pose_named(gradient_problem *p, int size) {
-    char name[32] = "";
-    memcpy(name, p->op->name, strlen(p->op->name) - strlen("_grad"));
+    char name[32];
+    snprintf(name, sizeof name, "%.*s", (int)(strlen(p->op->name) - strlen("_grad")), p->op->name);
     const index_problem of = pose_index_problem(find_index_reference(name), p->dtype,
                                                 size % 2 ? OKL_I32 : OKL_I64, size % INDEX_SIZES);
     memcpy(p->ins, of.ins, sizeof p->ins);

@@ -54,6 +54,7 @@ typedef struct {
 @tensors    u8 *m$n;
     okl_total *saved;
     okl_total *board;
+    u32 side; // of the board, where gatherings take turns in two
     u32 team, member, piece, pieces;
     bool has_row[OKL_BUNCH], has_edge;
     okl_offset starts[OKL_BUNCH][OKL_OPERANDS], length; // length: in vectors
@@ -344,7 +345,8 @@ OKL_FN void okl_run_stage(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args 
         OKL_EACH_ROW okl_carry(&totals[r], &lost[r], more[r], stage);
     }
 #endif
-    okl_gather(totals, t->board, stage);
+    okl_gather(totals, t->board + t->side * OKL_ROWS * OKL_ENTRIES, stage);
+    if (OKL_STASHED && OKL_SUMMED) t->side ^= 1;
     okl_gather_cluster(totals, t->board, t->team, t->member, t->piece, t->pieces, stage);
     if (OKL_MODE == OKL_SPLIT && in_pass && t->member == 0)
         OKL_EACH_ROW okl_save(t->saved + t->piece * (OKL_WIDTH * OKL_ROWS) + r, totals[r], stage);
@@ -389,10 +391,9 @@ OKL_FN void okl_run_tile(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *
 #endif
 }
 
-// Runs a group's tiles, from `tile` on. With a stash, they take turns in two halves of it and of the board.
+// Runs a group's tiles, from `tile` on. With a stash, they take turns in two halves of it.
 OKL_FN void okl_run_tiles(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args *a, u8 *scratch, u32 tile) {
 #if OKL_STASHED
-    okl_total *const boards = t->board;
     u8 *const stashes = t->stash;
     u32 bytes = 0;
 @loads    if (OKL_IS(STASHED, $n)) bytes += OKL_GROUP * OKL_N * $s;
@@ -405,7 +406,6 @@ OKL_FN void okl_run_tiles(okl_lanes *e, okl_thread *t, OKL_ARGS okl_reduce_args 
         if (tile + a->runs < a->tiles) okl_stash_chunk(t, a, t->piece);
         asm volatile("cp.async.commit_group; cp.async.wait_group 1;" ::: "memory");
         t->stash = stashes + side * bytes;
-        t->board = boards + side * OKL_ROWS * OKL_ENTRIES;
         okl_run_tile(e, t, a, scratch, tile);
     }
 #else
@@ -488,6 +488,7 @@ extern "C" __global__ __launch_bounds__(OKL_GROUP, OKL_RESIDENT) void okl_kernel
     t.piece = blockIdx.x - tile * t.pieces;
     t.stash = shared + a->stash;
     t.board = (okl_total *)shared;
+    t.side = 0;
 #if OKL_SUMMED
 @summed    OKL_EACH t.partials$n[j] = 0;
     okl_run_tiles(&e, &t, a, scratch, tile);
